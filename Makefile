@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint bench clean
+
+# Exit code 1 means findings, and the demo is there to show some.
+demo: $(VENV)/installed
+	$(BIN)/ovcheck run cases/reducelogsumexp.yaml || test $$? -eq 1
+
+test: lint
+	$(BIN)/pytest -q -n auto
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# `make bench ONLY="run scan"` picks suites.
+bench: $(VENV)/installed-dev
+	$(BIN)/python -m tests.bench $(ONLY)
+
+clean:
+	rm -rf .venv .venv-* .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@ $(VENV)/installed

@@ -1,0 +1,1 @@
+"""Pure numpy: verdicts, onsets and causes."""

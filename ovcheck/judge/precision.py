@@ -1,0 +1,31 @@
+"""Arithmetic as a simple kernel does it, for the naive references."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ovcheck import dtypes
+from ovcheck.dtypes import Array, DType
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Call it on each intermediate result: it rounds to `dtype` and hands back a float64."""
+
+    dtype: DType
+    flush: bool = False
+    # Kernels that build exp(x) as 2^round(x / ln 2) times a polynomial overflow half a binade early.
+    early_exp: bool = False
+
+    def __call__(self, values: Any) -> Array:
+        rounded = dtypes.round_to(np.asarray(values), self.dtype).astype(np.float64)
+        return dtypes.flush_subnormals(rounded, self.dtype) if self.flush else rounded
+
+    def exp(self, values: Array) -> Array:
+        result = self(np.exp(values))
+        if not self.early_exp:
+            return result
+        top = math.frexp(dtypes.float_info(self.dtype).max)[1]
+        return np.where(self(values * self(1 / math.log(2))) >= top - 0.5, np.inf, result)

@@ -1,0 +1,89 @@
+"""The right answer for one output, and how far from it a provider may be."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck import dtypes
+from ovcheck.dtypes import Array, DType
+
+_PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused")
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The per-element fields are scalars, or arrays that broadcast against `value`."""
+
+    value: Array  # unrounded for floats, exact for the rest
+    dtype: DType
+    ulps: Array | float = 0.0  # the float32 budget; 0 asks for the correctly rounded value
+    scale: Array | float = 0.0  # ULPs are taken at this magnitude where it exceeds the value's
+    floor: Array | float = 0.0  # within budget at this magnitude is imprecise, not wrong
+    slack: Array | float = 0.0  # an absolute allowance on top
+    undefined: Array | bool = False  # the spec does not say what the result is
+    excused: Array | bool = False  # Inf and NaN are acceptable results
+    nan_excused: Array | bool = False  # NaN alone is
+    bounds: tuple[float, float] | None = None  # the operator's range
+
+    def rounded(self) -> Array:
+        return dtypes.round_to(self.value, self.dtype)
+
+    def allowance(self, *, at_floor: bool = False) -> Array:
+        """The largest absolute error that is within budget."""
+        if not dtypes.is_float(self.dtype):
+            return np.asarray(self.slack)
+        magnitude = np.fmax(np.abs(self.value), self.scale)
+        if at_floor:
+            magnitude = np.fmax(magnitude, self.floor)
+        step = dtypes.ulp(magnitude, self.dtype)
+        if self.dtype.itemsize > 2:
+            return np.asarray(self.ulps * step + self.slack)
+        # Half-width types are computed in float32 and rounded once more.
+        in_float32 = self.ulps * dtypes.ulp(magnitude, dtypes.FLOAT32)
+        return np.asarray(in_float32 + step * (np.asarray(self.ulps) > 0) + self.slack)
+
+    def map(self, change: Callable[[Array], Array]) -> "Truth":
+        """Applies one indexing or reshaping step to the value and to all that goes with it."""
+        changed: dict[str, Any] = {
+            name: change(np.broadcast_to(getattr(self, name), self.value.shape))
+            for name in _PER_ELEMENT
+            if np.ndim(getattr(self, name))
+        }
+        return replace(self, value=change(self.value), **changed)
+
+    def take(self, index: Any) -> "Truth":
+        return self.map(lambda array: np.asarray(array[index]))
+
+
+def stack_truths(truths: Sequence[Truth]) -> Truth:
+    """Joins one truth a point into one with a leading axis of points."""
+    first = truths[0]
+    stacked: dict[str, Any] = {}
+    for name in _PER_ELEMENT:
+        parts = [getattr(truth, name) for truth in truths]
+        if any(np.ndim(part) or part != parts[0] for part in parts):
+            stacked[name] = np.stack([np.broadcast_to(part, first.value.shape) for part in parts])
+    return replace(first, value=np.stack([truth.value for truth in truths]), **stacked)
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A case's own allowance, in place of the operator's budget."""
+
+    ulp: float | None = None
+    rtol: float = 0.0
+    atol: float = 0.0
+
+    def apply(self, truth: Truth) -> Truth:
+        floating = dtypes.is_float(truth.dtype)
+        magnitude = np.abs(truth.value if floating else truth.value.astype(np.float64))
+        if self.ulp is None:
+            slack = self.atol + self.rtol * np.where(np.isfinite(magnitude), magnitude, 0)
+        else:
+            slack = self.ulp * (dtypes.ulp(magnitude, truth.dtype) if floating else np.ones(()))
+        return replace(truth, ulps=0.0, scale=0.0, floor=0.0, slack=slack)
+
+    def __str__(self) -> str:
+        return f"rtol {self.rtol:g}, atol {self.atol:g}" if self.ulp is None else f"{self.ulp:g} ULP"
