@@ -1,0 +1,1 @@
+"""The runtimes, each kept in a process of its own."""

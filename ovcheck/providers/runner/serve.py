@@ -1,0 +1,110 @@
+"""The runner's main loop: model bytes and tensors in, tensors out."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import sys
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import IO, Any
+
+import numpy as np
+
+from . import wire
+from .adapter import Absent, Adapter, Broken, Declined, Session
+from .wire import Array
+
+_KEPT_SESSIONS = 6
+# Results go back at least this often, so that silence means one call is stuck.
+_REPORT_SECONDS = 0.05
+
+
+def load_adapter(provider: str, options: dict[str, str]) -> Adapter:
+    from .ort import OrtAdapter
+
+    return OrtAdapter(provider, options)
+
+
+def main(load: Callable[[str, dict[str, str]], Adapter] = load_adapter) -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # runtimes print to standard output
+    threading.Thread(target=exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    try:
+        hello, _ = wire.receive(sys.stdin.buffer)
+        try:
+            adapter = load(hello["provider"], hello["options"])
+        except (Absent, Broken) as error:
+            wire.send(replies, {"absent" if isinstance(error, Absent) else "broken": str(error)})
+            return
+        versions = {"python": platform.python_version(), **adapter.versions()}
+        wire.send(replies, {"versions": versions})
+        server = _Server(adapter, replies)
+        while True:
+            server.handle(*wire.receive(sys.stdin.buffer))
+    except (EOFError, BrokenPipeError):
+        os._exit(0)
+
+
+def exit_with_parent(parent: int) -> None:
+    """Ends a process that is stuck in native code when ovcheck is killed."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+class _Server:
+    def __init__(self, adapter: Adapter, replies: IO[bytes]) -> None:
+        self._adapter = adapter
+        self._replies = replies
+        self._sessions: OrderedDict[tuple[bytes, bool, bool], Session] = OrderedDict()
+
+    def handle(self, request: dict[str, Any], tensors: list[Array]) -> None:
+        try:
+            session = self._session(tensors[0].tobytes(), request["mixed"], request["optimize"])
+            placement = session.placement() if request["mixed"] else []
+        except Exception as error:
+            wire.send(self._replies, {"declined" if isinstance(error, Declined) else "error": str(error)})
+            return
+        wire.send(self._replies, {"placement": placement})
+        feeds = {name: tensors[1 + position] for position, name in enumerate(request["feeds"])}
+        self._run_points(session, feeds, request["count"], 0 if request["stepwise"] else _REPORT_SECONDS)
+
+    def _session(self, model: bytes, mixed: bool, optimize: bool) -> Session:
+        key = (hashlib.sha256(model).digest(), mixed, optimize)
+        if key not in self._sessions:
+            self._sessions[key] = self._adapter.open(model, mixed=mixed, optimize=optimize)
+            if len(self._sessions) > _KEPT_SESSIONS:
+                self._sessions.popitem(last=False)
+        self._sessions.move_to_end(key)
+        return self._sessions[key]
+
+    def _run_points(self, session: Session, feeds: dict[str, Array], count: int, interval: float) -> None:
+        pending: list[list[Array]] = []
+        reported = time.monotonic()
+        for point in range(count):
+            try:
+                outputs = session.run({name: rows[point % len(rows), ...] for name, rows in feeds.items()})
+                shapes = [output.shape for output in outputs]
+            except Exception as error:
+                self._report(pending)
+                wire.send(self._replies, {"count": 1, "error": str(error)})
+                continue
+            if pending and shapes != [output.shape for output in pending[0]]:
+                self._report(pending)
+            pending.append(outputs)
+            if time.monotonic() - reported >= interval:
+                self._report(pending)
+                reported = time.monotonic()
+        self._report(pending)
+
+    def _report(self, pending: list[list[Array]]) -> None:
+        if pending:
+            columns = [[outputs[index] for outputs in pending] for index in range(len(pending[0]))]
+            stacked = [column[0][None] if len(column) == 1 else np.array(column) for column in columns]
+            wire.send(self._replies, {"count": len(pending)}, stacked)
+            pending.clear()
