@@ -1,0 +1,1 @@
+"""One record an operator: references, budget, domain and probes."""

@@ -1,0 +1,57 @@
+"""Conversions between dtypes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ovcheck import dtypes
+from ovcheck.dtypes import DType
+from ovcheck.judge.truth import Truth
+from ovcheck.operators import stacking
+from ovcheck.operators.node import Call, onnx_type
+from ovcheck.operators.pointwise import exact, pointwise
+from ovcheck.operators.probe import Over, Probe, ProbeContext
+from ovcheck.operators.probes.elementwise import unary, value_sweep
+from ovcheck.operators.record import EXACT, NoReference
+
+
+def _cast(call: Call) -> Truth:
+    x, target = call.x, call.dtype
+    for dtype in (call.raw(0).dtype, target):
+        if dtype not in dtypes.BY_NAME.values():
+            raise NoReference(f"there is no reference for casts of {dtype.name}")
+    if dtypes.is_float(target):
+        return Truth(x.astype(np.longdouble if call.raw(0).itemsize == 8 else np.float64), target)
+    if target == dtypes.BOOL or not dtypes.is_float(x.dtype):
+        return Truth(x.astype(target), target)
+    low, high = dtypes.integer_range(target)
+    whole = np.trunc(x)
+    undefined = ~((whole >= low) & (whole < float(high + 1)))
+    return Truth(np.where(undefined, 0, whole).astype(target), target, undefined=undefined)
+
+
+def _targets(context: ProbeContext, *, every: bool) -> list[DType]:
+    common = [dtypes.FLOAT32, dtypes.FLOAT16, dtypes.INT64, dtypes.BOOL]
+    wide_source = context.dtype in (dtypes.FLOAT32, dtypes.INT64)
+    choices = dtypes.BY_NAME.values() if every and wide_source else common
+    return [dtype for dtype in choices if dtype != context.dtype]
+
+
+def _cast_probes(context: ProbeContext) -> Iterator[Probe]:
+    values = Over(value_sweep(context))
+    for target in _targets(context, every=context.main_opset):
+        yield Probe(f"to={target.name}", [values], {"to": onnx_type(target)}, batched=True)
+
+
+def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
+    if context.main_dtype or (context.main_opset and context.dtype.itemsize == 8):
+        values = Over(value_sweep(context))
+        for target in _targets(context, every=False):
+            yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
+
+
+OPERATORS = (
+    pointwise("Cast", _cast, EXACT, _cast_probes),
+    pointwise("CastLike", _cast, EXACT, _cast_like_probes, stack=stacking.first_input),
+    exact("Identity", lambda x: x, unary()),
+)

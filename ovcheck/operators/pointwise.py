@@ -1,0 +1,84 @@
+"""Builds the record of an operator that works on each element alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ovcheck import dtypes
+from ovcheck.dtypes import Array, DType
+from ovcheck.judge.precision import Precision
+from ovcheck.judge.truth import Truth
+from ovcheck.operators import stacking
+from ovcheck.operators.fallback import exactly
+from ovcheck.operators.node import Call
+from ovcheck.operators.probe import ProbeSource
+from ovcheck.operators.probes.elementwise import unary
+from ovcheck.operators.record import EXACT, PUBLISHED, Budget, Naive, Operator, Reference, Stacking
+
+Bounds = tuple[float, float]
+
+
+def pointwise(
+    name: str,
+    reference: Reference,
+    budget: Budget,
+    probes: ProbeSource,
+    *,
+    naive: Naive | None = None,
+    stack: Stacking = stacking.broadcasting,
+    silent_on_nan: bool = False,
+) -> Operator:
+    return Operator(
+        name, reference, budget, probes, naive, stack, elementwise=True, silent_on_nan=silent_on_nan
+    )
+
+
+def exact(
+    name: str, function: Callable[..., Array], probes: ProbeSource, *, silent_on_nan: bool = False
+) -> Operator:
+    """An operator with no rounding, given as a numpy function of its inputs."""
+
+    def reference(call: Call) -> Truth:
+        return exactly(np.asarray(function(*map(dtypes.widen, call.given))), call.dtype)
+
+    return pointwise(name, reference, EXACT, probes, silent_on_nan=silent_on_nan)
+
+
+def ulp_budget(ulps: float, floor: float = 0) -> Budget:
+    return Budget(f"{ulps:g} ULP" + (f", floor scale {floor:g}" if floor else ""), PUBLISHED)
+
+
+def rounded(
+    name: str,
+    stable: Callable[[Call], Array],
+    ulps: float,
+    *,
+    floor: float = 0,
+    bounds: Bounds | None = None,
+    naive: Naive | None = None,
+    probes: ProbeSource | None = None,
+    silent_on_nan: bool = False,
+) -> Operator:
+    """A real function of one input, with a budget in ULP."""
+
+    def reference(call: Call) -> Truth:
+        if not dtypes.is_float(call.dtype):
+            return Truth(np.zeros_like(call.x), call.dtype, undefined=True)  # no rounding rule is given
+        infinite = np.isinf(call.raw(0))
+        formula_fails: Array | bool = False
+        if naive and infinite.any():
+            formula_fails = infinite & np.isnan(naive(call, Precision(dtypes.FLOAT64)))
+        return Truth(stable(call), call.dtype, ulps, floor=floor, bounds=bounds, nan_excused=formula_fails)
+
+    return pointwise(
+        name, reference, ulp_budget(ulps, floor), probes or unary(), naive=naive, silent_on_nan=silent_on_nan
+    )
+
+
+def integer_result(wrapped: Array, estimate: Array, dtype: DType) -> Truth:
+    """Unsigned arithmetic wraps, and signed overflow is undefined.
+
+    `estimate` is the same result in floating point; a wrap moves `wrapped` 2^bits away from it.
+    """
+    overflows = ~(np.abs(estimate - wrapped.astype(np.float64)) < 2.0 ** (8 * dtype.itemsize - 1))
+    return Truth(wrapped.astype(dtype), dtype, undefined=overflows & (dtype.kind == "i"))

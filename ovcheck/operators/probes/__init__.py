@@ -1,0 +1,1 @@
+"""Probes by kind of hazard, shared among the families."""

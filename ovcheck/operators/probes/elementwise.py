@@ -1,0 +1,135 @@
+"""Probes for operators that work on each element alone."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck import dtypes, sweeps
+from ovcheck.dtypes import Array
+from ovcheck.edges import edges
+from ovcheck.operators.probe import Each, Over, Probe, ProbeContext, ProbeSource
+from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks, spread
+
+Attributes = Mapping[str, Any]
+# Spots operand pairs that can kill a provider; they are undefined, so nothing is lost by avoiding them.
+Traps = Callable[[Array, Array], Array]
+
+_BROADCASTS = (((3, 3), (3,)), ((3, 1), (1, 3)), ((3,), (3, 3, 3)), ((2, 3, 3, 3), (3, 1, 1)))
+
+
+def setting_name(attributes: Attributes) -> str:
+    return ",".join(f"{name}={value}" for name, value in attributes.items())
+
+
+def value_sweep(context: ProbeContext, saturates_near: Sequence[float] = ()) -> sweeps.Sweep:
+    """Every value of a dtype of up to 16 bits; otherwise a spread, dense where the operator saturates."""
+    dtype = context.dtype
+    if dtype.itemsize <= 2:
+        return sweeps.Sweep.of([sweeps.every_value(dtype)], dtype)
+    values = spread(dtype, 20_000 if context.main_opset else 2_000)
+    dense = []
+    if dtype == dtypes.FLOAT32 and context.main_opset:
+        for centre in saturates_near:
+            dense.append(sweeps.every_value(dtype, (centre / 2, centre * 2)))
+            values = values[~((values / centre >= 0.5) & (values / centre <= 2))]
+    return sweeps.Sweep.of([sweeps.Values(values), *dense], dtype)
+
+
+def unary(*settings: Attributes, saturates_near: Sequence[float] = ()) -> ProbeSource:
+    """`settings` are attribute values to try beside the defaults."""
+
+    def probes(context: ProbeContext) -> Iterator[Probe]:
+        with np.errstate(all="ignore"):
+            sweep = value_sweep(context, saturates_near)
+        yield Probe("values", [Over(sweep)], batched=True)
+        if context.main_dtype or context.main_opset:
+            for attributes in settings:
+                yield Probe(setting_name(attributes), [Over(value_sweep(context))], attributes, batched=True)
+        if context.main_opset and (context.main_dtype or context.dtype.itemsize == 8):
+            filled = np.repeat(edges(context.dtype)[:, None], LENGTHS[-1], axis=1)
+            yield Probe("tails", [Each(filled)])
+
+    return probes
+
+
+def operand_pairs(context: ProbeContext) -> Iterator[tuple[str, Array, Array]]:
+    """Flat arrays of left and right operands, by hazard."""
+
+    def cross(left: Array, right: Array) -> tuple[Array, Array]:
+        return np.repeat(left, len(right)), np.tile(right, len(left))
+
+    def either_side(special: Array, others: Array) -> tuple[Array, Array]:
+        left, right = cross(special, np.concatenate([special, others]))
+        return np.concatenate([left, right]), np.concatenate([right, left])
+
+    yield "ordinary", context.normal(400), context.normal(400)
+    marks = landmarks(context.dtype)
+    if context.floating:
+        halves = context.cast(np.arange(-7, 8) / 2)
+        yield "ties", *cross(halves, halves)
+        yield "extremes", *cross(marks, marks)
+        yield "nan", *either_side(context.cast([np.nan]), marks)
+        yield "infinity", *either_side(context.cast([np.inf, -np.inf]), marks)
+    elif context.dtype != dtypes.BOOL:
+        yield LARGE_INTEGERS, *cross(marks, marks)
+        yield LARGE_INTEGERS, *cross(context.cast([3, 5, 7, -3]), context.cast(np.arange(64)))
+
+
+def in_rows(values: Array, length: int) -> Each:
+    return Each(np.resize(values, (-(-len(values) // length), length)))
+
+
+def binary(*settings: Attributes, traps: Traps | None = None) -> ProbeSource:
+    """`settings` are the attribute values to try, if the operator needs any."""
+
+    def probes(context: ProbeContext) -> Iterator[Probe]:
+        for attributes in settings or ({},):
+            for probe in _binary_probes(context, traps):
+                suffix = f",{setting_name(attributes)}" if attributes else ""
+                yield replace(probe, hazard=probe.hazard + suffix, attributes=attributes)
+
+    return probes
+
+
+def _binary_probes(context: ProbeContext, traps: Traps | None) -> Iterator[Probe]:
+    def safe(left: Array, right: Array) -> Array:
+        """The right operand, with 1 wherever it would trap."""
+        if traps is None or context.floating:
+            return right
+        worst = left if left.shape == right.shape else np.asarray(left.min())
+        return np.where(traps(worst, right), np.ones((), right.dtype), right)
+
+    pairs = [(hazard, left, safe(left, right)) for hazard, left, right in operand_pairs(context)]
+    for length in (LENGTHS[0], LENGTHS[-1]) if context.main_opset else LENGTHS[-1:]:
+        for hazard, left, right in pairs:
+            yield Probe(hazard, [in_rows(left, length), in_rows(right, length)])
+    if context.main_dtype:
+        for shapes in _BROADCASTS if context.main_opset else _BROADCASTS[:1]:
+            left, right = (context.normal(*shape) for shape in shapes)
+            yield Probe("broadcast", [left, safe(left, right)])
+    if context.main_opset and (context.main_dtype or context.dtype in (dtypes.INT32, dtypes.INT64)):
+        yield from _scalar_probes(context, safe)
+
+
+def _scalar_probes(context: ProbeContext, safe: Callable[[Array, Array], Array]) -> Iterator[Probe]:
+    """A single operand takes other code than a tensor, and a constant one is often rewritten."""
+    marks = landmarks(context.dtype)
+    if context.floating:
+        marks = np.concatenate([marks, context.cast([np.inf, -np.inf, np.nan])])
+    singles = safe(marks, marks[:, None])
+    yield Probe("scalar-operand", [marks, Each(singles)])
+    yield Probe("scalar-operand", [Each(marks[:, None]), singles[:, 0]])
+    chosen = [0, 0.5, 1, -1, 2, 3, dtypes.float_info(context.dtype).max] if context.floating else [1, 3]
+    for constant in np.unique(context.cast(chosen)):
+        yield Probe("constant-operand", [marks, np.array([constant])], constant={1: True})
+
+
+def variadic(context: ProbeContext) -> Iterator[Probe]:
+    yield from binary()(context)
+    if context.main_dtype:
+        yield Probe("operand-count", [context.normal(5)])
+        yield Probe("operand-count", [context.normal(3, 3) for _ in range(4)])
+        if context.main_opset:
+            yield Probe("broadcast", [context.normal(3), context.normal(3, 1), context.normal(3, 1, 1)])

@@ -1,0 +1,102 @@
+"""Evaluates one node's references on many points.
+
+A *stack* is a tensor with a leading axis: one row a point, or a single row for all points.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ovcheck import dtypes
+from ovcheck.dtypes import Array
+from ovcheck.errors import last_line
+from ovcheck.judge.precision import Precision
+from ovcheck.judge.truth import Truth, stack_truths
+from ovcheck.operators.node import Call, Node
+from ovcheck.operators.record import NoReference, Unpredictable
+from ovcheck.operators.registry import operator
+
+Stacks = Mapping[str, Array]
+
+_RANDOM = (
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+)
+
+
+class Ragged(Exception):
+    """The points cannot be evaluated together, so they must be taken one at a time."""
+
+
+def point_count(stacks: Stacks) -> int:
+    return max(map(len, stacks.values()), default=1)
+
+
+def take_points(stacks: Stacks, index: Array | slice) -> dict[str, Array]:
+    return {name: rows if len(rows) == 1 else rows[index] for name, rows in stacks.items()}
+
+
+def stacked_call(node: Node, stacks: Stacks) -> Call | None:
+    """One call that computes all the points, if the operator has a way."""
+    stacking = operator(node.op).stacking
+    return stacking(Call(node, tuple(stacks.get(name) for name in node.inputs))) if stacking else None
+
+
+def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Truth]]) -> list[Truth]:
+    own = {name: stacks[name] for name in node.inputs if name}
+    try:
+        with np.errstate(all="ignore"):
+            if call := stacked_call(node, own):
+                return list(compute(call))
+            per_point = [
+                compute(Call(node, tuple(_row(own[name], point) if name else None for name in node.inputs)))
+                for point in range(point_count(own))
+            ]
+    except (NoReference, MemoryError):
+        raise
+    except Exception as error:
+        raise NoReference(f"the reference for {node.op} rejects these inputs: {last_line(error)}") from error
+    if len({tuple((truth.value.shape, truth.dtype) for truth in truths) for truths in per_point}) > 1:
+        raise Ragged
+    return [stack_truths(truths) for truths in zip(*per_point, strict=True)]
+
+
+def _row(rows: Array, point: int) -> Array:
+    return rows[point % len(rows), ...]
+
+
+def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
+    """Raises NoReference or Ragged."""
+    if node.op in _RANDOM:
+        raise Unpredictable(f"{node.op} gives random results")
+    if node.schema is None:
+        raise NoReference(f"there is no reference for {node.op}")
+    reference = operator(node.op).reference
+
+    def compute(call: Call) -> Sequence[Truth]:
+        result = reference(call)
+        truths = [result] if isinstance(result, Truth) else result[: len(node.outputs)]
+        return [replace(truth, value=np.asarray(truth.value)) for truth in truths]
+
+    return {
+        name: truth
+        for name, truth in zip(node.outputs, _evaluate(node, stacks, compute), strict=True)
+        if name
+    }
+
+
+def node_naive(node: Node, stacks: Stacks, precision: Precision) -> dict[str, Array]:
+    """The naive result, in the output's dtype. Empty when the operator has no naive form for it."""
+    naive = operator(node.op).naive
+    if naive is None or not dtypes.is_float(stacks[node.inputs[0]].dtype):
+        return {}
+
+    def compute(call: Call) -> list[Truth]:
+        return [Truth(dtypes.round_to(np.asarray(naive(call, precision)), call.dtype), call.dtype)]
+
+    return {node.outputs[0]: _evaluate(node, stacks, compute)[0].value}
