@@ -1,0 +1,1 @@
+"""Case files, and the variants and points that they describe."""

@@ -1,0 +1,121 @@
+"""Graphs from ONNX text and from .onnx files."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+from onnx import helper
+
+from ovcheck import limits
+from ovcheck.case.document import Item
+from ovcheck.errors import Place, suggest
+from ovcheck.operators import registry
+from ovcheck.operators.node import Graph, all_nodes
+
+
+def ir_version(opset: int) -> int:
+    """The oldest that fits, so that older runtimes load the model. Initializers need 4."""
+    return max(4, int(helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)))
+
+
+def one_line(error: object) -> str:
+    text = (
+        error.args[0].decode()
+        if isinstance(error, Exception) and error.args and isinstance(error.args[0], bytes)
+        else error
+    )
+    return " ".join(str(text).split())[:400]
+
+
+def parse_text(item: Item) -> onnx.GraphProto:
+    import onnx.parser
+
+    text = item.text()
+    depth = 0
+    for bracket in re.findall(r"[(){}]", text):  # the parser recurses on the C stack
+        depth += 1 if bracket in "({" else -1
+        if depth > limits.NESTING:
+            raise item.error(f"nested deeper than the limit of {limits.NESTING}.")
+    try:
+        return onnx.parser.parse_graph(text)
+    except Exception as error:
+        message = one_line(error)
+        line = re.search(r"line: (\d+)", message)
+        place = replace(item.place, line=item.place.line + (int(line[1]) if line and "\n" in text else 0))
+        raise place.error(f"not valid ONNX text: {message.split(']', 1)[-1].strip()}") from error
+
+
+def from_graph(graph: onnx.GraphProto, opset: int, place: Place) -> Graph:
+    domains = {node.domain for node in all_nodes(graph)} - {""}
+    imports = [
+        helper.make_opsetid("", opset),
+        *(helper.make_opsetid(domain, 1) for domain in sorted(domains)),
+    ]
+    return _checked(helper.make_model(graph, opset_imports=imports, ir_version=ir_version(opset)), place)
+
+
+def load_model(path: Path, place: Place) -> Graph:
+    """External data is read only from the model's own folder; onnx refuses any other location."""
+    try:
+        if path.stat().st_size > limits.MODEL_BYTES:
+            raise ValueError("it is over the limit of 2 GiB")
+        model = onnx.load(path, format="protobuf")
+        if not model.graph.output:
+            raise ValueError("it has no outputs")
+        if model.ByteSize() > limits.MODEL_BYTES:
+            raise ValueError("with its external data, it is over the limit of 2 GiB")
+    except OSError as error:
+        raise place.error(f"cannot read {error.filename or path}: {error.strerror}.") from error
+    except Exception as error:
+        raise place.error(f"{path} is not a usable ONNX model: {one_line(error)}") from error
+    if model.functions:
+        from onnx import inliner
+
+        model = inliner.inline_local_functions(model)
+    # onnx stamps new files with its newest IR version, which runtimes refuse though nothing needs it.
+    model.ir_version = max(4, min(model.ir_version, ir_version(Graph(model).opset or 1)))
+    return _checked(model, place)
+
+
+def _checked(model: onnx.ModelProto, place: Place) -> Graph:
+    for node in all_nodes(model.graph):
+        if not node.domain and node.op_type not in registry.schema_history():
+            raise place.error(
+                f"'{node.op_type}' is not an ONNX operator. "
+                f"{suggest(node.op_type, registry.schema_history())}"
+            )
+    taken: set[str] = set()
+    for position, node in enumerate(model.graph.node):
+        while not node.name or node.name in taken:
+            node.name = f"{node.name or node.op_type}_{position}"
+        taken.add(node.name)
+    # The checker demands shapes on the ports, though runtimes do not.
+    shapeless = [
+        port.type.tensor_type for port in (*model.graph.input, *model.graph.output) if _lacks_shape(port)
+    ]
+    try:
+        for tensor_type in shapeless:
+            tensor_type.shape.SetInParent()
+        onnx.checker.check_model(model)
+    except Exception as error:
+        raise place.error(f"not a valid graph at opset {Graph(model).opset}: {one_line(error)}") from error
+    for tensor_type in shapeless:
+        tensor_type.ClearField("shape")
+    return Graph(model)
+
+
+def _lacks_shape(port: onnx.ValueInfoProto) -> bool:
+    return port.type.HasField("tensor_type") and not port.type.tensor_type.HasField("shape")
+
+
+def with_outputs(graph: Graph, names: Item) -> Graph:
+    ports = {port.name: port for port in graph.model.graph.output}
+    for item in names.items():
+        if item.text() not in ports:
+            raise item.error(f"the graph has no output '{item.text()}'. {suggest(item.text(), ports)}")
+    model = onnx.ModelProto()
+    model.CopyFrom(graph.model)
+    del model.graph.output[:]
+    model.graph.output.extend(ports[item.text()] for item in names.items())
+    return Graph(model)

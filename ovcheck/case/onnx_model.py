@@ -1,0 +1,100 @@
+"""Builds the ONNX model that runs a block's points."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ovcheck.case.graphs import ir_version
+from ovcheck.case.points import Block
+from ovcheck.operators.node import Call, Graph, Node, onnx_type
+
+
+class Padding(NamedTuple):
+    """Identity nodes around the subject. Some providers decline an operator that stands alone."""
+
+    leading: int = 0
+    trailing: int = 0
+
+
+NO_PADDING = Padding()
+
+
+def output_names(block: Block) -> list[str]:
+    return [name for name in block.subject.outputs if name]
+
+
+def build_model(block: Block, padding: Padding = NO_PADDING) -> onnx.ModelProto:
+    subject, tensors = block.subject, block.tensors
+    fed = [
+        helper.make_tensor_value_info(name, onnx_type(tensor.dtype), tensor.shape)
+        for name, tensor in tensors.items()
+        if name not in block.constants
+    ]
+    model = _copy_of(subject) if isinstance(subject, Graph) else _around(subject, block)
+    graph = model.graph
+    del graph.input[:]
+    graph.input.extend(fed)
+    for position in reversed(range(len(graph.initializer))):
+        if graph.initializer[position].name in tensors:
+            del graph.initializer[position]
+    graph.initializer.extend(
+        numpy_helper.from_array(np.array(tensors[name]), name) for name in sorted(block.constants)
+    )
+    if padding != NO_PADDING:
+        _pad(graph, padding)
+    return model
+
+
+def _copy_of(graph: Graph) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    model.CopyFrom(graph.model)
+    return model
+
+
+def _around(node: Node, block: Block) -> onnx.ModelProto:
+    call = Call(node, tuple(block.stacks.get(name) for name in node.inputs))
+    outputs = [
+        helper.make_empty_tensor_value_info(name)
+        if dtype is None
+        else helper.make_tensor_value_info(name, onnx_type(dtype), None)
+        for name, dtype in zip(node.outputs, call.output_dtypes, strict=True)
+        if name
+    ]
+    graph = helper.make_graph([node.proto], node.op, [], outputs)
+    opsets = [helper.make_opsetid("", node.opset)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version(node.opset))
+
+
+def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
+    """Keeps the graph's input and output names, so the same feeds serve."""
+
+    def identities(names: list[str]) -> list[onnx.NodeProto]:
+        return [helper.make_node("Identity", [a], [b], name=f"pad:{a}") for a, b in pairwise(names)]
+
+    before: list[onnx.NodeProto] = []
+    after: list[onnx.NodeProto] = []
+    inner = {}
+    for port in graph.input:
+        names = [port.name, *(f"{port.name}__in{step}" for step in range(padding.leading))]
+        before += identities(names)
+        inner[port.name] = names[-1]
+    made = {name for node in graph.node for name in node.output}
+    for port in graph.output:
+        if port.name in made:
+            names = [*(f"{port.name}__out{step}" for step in range(padding.trailing)), port.name]
+            after += identities(names)
+            inner[port.name] = names[0]
+    nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in graph.node]
+    for node in nodes:
+        node.input[:] = [inner.get(name, name) for name in node.input]
+        node.output[:] = [inner.get(name, name) for name in node.output]
+    del graph.node[:]
+    graph.node.extend([*before, *nodes, *after])
+
+
+def infer_shapes(block: Block) -> onnx.ModelProto:
+    """The block's model with its shapes inferred. Raises if the spec refuses these types or shapes."""
+    return onnx.shape_inference.infer_shapes(build_model(block), check_type=True, strict_mode=True)

@@ -1,0 +1,171 @@
+"""Expands a Case into its variants, and refuses what could not run, before anything runs."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ovcheck import dtypes, limits
+from ovcheck.case import numbers
+from ovcheck.case.bind_graph import bind_graph, graph_dtype
+from ovcheck.case.bind_op import bind_op, read_overrides
+from ovcheck.case.graphs import one_line
+from ovcheck.case.onnx_model import infer_shapes
+from ovcheck.case.points import Block, Points
+from ovcheck.case.probing import INVALID_MODEL, probe_context, probe_experiments
+from ovcheck.case.schema import Case
+from ovcheck.case.signature import Signature
+from ovcheck.case.variant import Experiment, Variant
+from ovcheck.dtypes import Array, DType
+from ovcheck.errors import suggest
+from ovcheck.operators import registry
+from ovcheck.operators.node import Node, numpy_type, schema_at
+from ovcheck.operators.stacked import stacked_call
+
+
+def plan(case: Case) -> list[Variant]:
+    """Raises InputError."""
+    if case.op:
+        return list(_op_variants(case))
+    return [
+        _bound(
+            case,
+            Variant(case.name, graph.op, graph.opset, graph_dtype(graph)),
+            partial(bind_graph, case, graph),
+        )
+        for graph in case.graphs
+    ]
+
+
+def _op_variants(case: Case) -> Iterator[Variant]:
+    signatures = [_signature(case, opset) for opset in case.opsets]
+    allowed = list(
+        dict.fromkeys(dtype for item in signatures for dtype in registry.variant_dtypes(item.schema))
+    )
+    for dtype in case.dtypes:
+        if dtype not in allowed:
+            names = ", ".join(item.name for item in allowed)
+            raise case.place_of("dtype").error(
+                f"{case.op} does not take {dtype.name} here. Choose from: {names}."
+            )
+    for signature in signatures:
+        for dtype in case.dtypes or allowed[:1]:
+            variant = Variant(case.name, case.op, signature.opset, dtype.name)
+            if dtype not in registry.variant_dtypes(signature.schema):
+                yield replace(variant, skipped=f"{case.op} does not take {dtype.name} at this opset")
+            elif case.inputs or not signature.formals:
+                yield _bound(case, variant, partial(bind_op, case, signature, dtype))
+            else:
+                yield _probed(case, variant, signature, dtype)
+
+
+def _signature(case: Case, opset: int) -> Signature:
+    schema = schema_at(case.op, opset)
+    if schema is None:
+        first = registry.since_versions(case.op)[0]
+        raise case.place_of("opset").error(
+            f"{case.op} does not exist at opset {opset}. Use {first} or later."
+        )
+    return Signature(schema, opset)
+
+
+def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
+    if "expect" in case.fields:
+        raise case.place_of("expect").error("'expect' needs one point. Add 'inputs'.")
+    context = replace(probe_context(signature, dtype), main_dtype=True)
+    try:
+        experiments = partial(probe_experiments, signature, context, read_overrides(case, signature, dtype))
+    except numbers.Overflow as overflow:
+        return replace(variant, skipped=str(overflow))
+    if next(experiments(), None) is None:
+        raise case.place_of("attributes", "op").error(
+            f"no built-in probe fits {case.op} at opset {signature.opset} as given. Add 'inputs'."
+        )
+    return replace(variant, experiments=experiments)
+
+
+def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
+    notes: list[str] = []
+    try:
+        points = bind(notes)
+        _check_counts(case, points)
+        output_types = _check_models(case, points)
+    except numbers.Overflow as overflow:
+        return replace(variant, skipped=str(overflow))
+    experiment = Experiment(points, tolerance=case.tolerance, expect=_expected(case, points, output_types))
+    return replace(variant, experiments=lambda: [experiment], notes=tuple(notes))
+
+
+def can_batch(points: Points) -> bool:
+    if points.model_changers or not isinstance(points.subject, Node):
+        return False
+    # These points differ in every input that varies.
+    corners = next(points.blocks(np.array([0, points.count - 1])))
+    return corners.count > 1 and stacked_call(points.subject, corners.stacks) is not None
+
+
+def _check_counts(case: Case, points: Points) -> None:
+    place = case.place_of("sweep", "inputs")
+    for axis in points.axes:
+        if len({points.columns[name].count for name in axis}) > 1:
+            counts = ", ".join(f"{name} has {points.columns[name].count:,}" for name in axis)
+            raise place.error(f"inputs that advance together need equally many points, but {counts}.")
+    if points.count > limits.POINTS:
+        raise place.error(
+            f"{points.count:,} points, over the limit of {limits.POINTS:,}. Sweep fewer values."
+        )
+    if points.count > limits.UNBATCHED_POINTS and not can_batch(points):
+        raise place.error(
+            f"{points.count:,} points that cannot be batched, over the limit of {limits.UNBATCHED_POINTS:,}."
+        )
+    changing = [axis for axis in points.axes if set(axis) & set(points.model_changers)]
+    if (sessions := math.prod(points.columns[axis[0]].count for axis in changing)) > limits.SESSIONS:
+        raise place.error(
+            f"{sessions:,} different constants, over the limit of {limits.SESSIONS:,}. Say 'constant: false'."
+        )
+
+
+def _check_models(case: Case, points: Points) -> dict[str, DType]:
+    """Checks the distinct models that the first points need. Returns the outputs' dtypes."""
+    types: dict[str, DType] = {}
+    for block in points.blocks(np.arange(min(points.count, 1000) if points.model_changers else 1)):
+        types = _check_model(case, block)
+    return types
+
+
+def _check_model(case: Case, block: Block) -> dict[str, DType]:
+    place = case.place_of("inputs", "sweep", "attributes", "graph", "model")
+    try:
+        graph = infer_shapes(block).graph
+    except (*INVALID_MODEL, ValueError) as error:
+        raise place.error(
+            f"ONNX refuses these inputs and attributes at opset {block.subject.opset}: {one_line(error)}"
+        ) from error
+    for port in (*graph.value_info, *graph.output):
+        numbers.checked_shape(
+            tuple(max(size.dim_value, 0) for size in port.type.tensor_type.shape.dim), place
+        )
+    codes = {port.name: port.type.tensor_type.elem_type for port in graph.output}
+    types = {name: numpy_type(code) for name, code in codes.items() if code}
+    for name in codes:
+        if name not in types or types[name] not in dtypes.BY_NAME.values():
+            raise place.error(
+                f"the output '{name}' is not a numeric tensor. Use a graph that turns it into one."
+            )
+    return types
+
+
+def _expected(case: Case, points: Points, types: Mapping[str, DType]) -> dict[str, Array]:
+    if "expect" in case.fields and points.count != 1:
+        raise case.place_of("expect").error(f"'expect' needs one point, but the case has {points.count:,}.")
+    by_lower = {name.lower(): name for name in types}
+    expected = {}
+    for key, item in case.section("expect").items():
+        name = key if key in types else by_lower.get(key.lower())
+        if name is None:
+            raise item.error(f"there is no output '{key}'. {suggest(key, types)}")
+        values, shape = numbers.nested(item, partial(numbers.number, dtype=types[name]))
+        expected[name] = numbers.as_array(values, types[name]).reshape(shape)
+    return expected

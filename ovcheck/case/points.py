@@ -1,0 +1,256 @@
+"""The points of an experiment, made on demand and handed out in blocks."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ovcheck import draws, dtypes
+from ovcheck.dtypes import Array, DType
+from ovcheck.operators.node import Subject
+from ovcheck.operators.stacked import Stacks, take_points
+from ovcheck.sweeps import Sweep
+
+# Elements in a block's largest input: chunks that outgrow the cache cost up to twice as much.
+BLOCK_ELEMENTS = 65_536
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One tensor a point; a single tensor serves every point."""
+
+    tensors: Array | Sequence[Array]  # a stack, or a list when the shapes differ
+
+    @property
+    def count(self) -> int:
+        return len(self.tensors)
+
+    @cached_property
+    def size(self) -> int:
+        return int(
+            self.tensors[0].size
+            if isinstance(self.tensors, np.ndarray)
+            else max(t.size for t in self.tensors)
+        )
+
+    def take(self, indices: Array) -> Array:
+        if isinstance(self.tensors, np.ndarray):
+            return self.tensors if self.count == 1 else np.asarray(self.tensors[indices])
+        return np.stack([self.tensors[index] for index in indices])
+
+
+def fixed(tensor: Array) -> Listed:
+    return Listed(np.asarray(tensor)[None])
+
+
+@dataclass(frozen=True)
+class Swept:
+    """The swept value stands in `template` wherever `slots` is true."""
+
+    sweep: Sweep
+    template: Array
+    slots: Array
+
+    @property
+    def count(self) -> int:
+        return self.sweep.count
+
+    @property
+    def size(self) -> int:
+        return self.template.size
+
+    def take(self, indices: Array) -> Array:
+        return self.fill(self.sweep.take(indices))
+
+    def fill(self, values: Array) -> Array:
+        if self.size == 1:
+            return values.reshape(-1, *self.template.shape)
+        if self.size > 8:
+            return np.where(self.slots, values.reshape(-1, *[1] * self.template.ndim), self.template)
+        # numpy broadcasts slowly along a short last axis.
+        columns = zip(self.slots.flat, self.template.flat, strict=True)
+        stack = np.empty((len(values), self.size), values.dtype)
+        for position, (swept, constant) in enumerate(columns):
+            stack[:, position] = values if swept else constant
+        return stack.reshape(len(values), *self.template.shape)
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Seeded tensors: uniform between two ends, or normal with a mean and a deviation."""
+
+    normal: bool
+    parameters: tuple[float, float]
+    count: int
+    seed: int
+    position: int
+    shape: tuple[int, ...]
+    dtype: DType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def take(self, indices: Array) -> Array:
+        wanted, order = np.unique(indices, return_inverse=True)
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted) != 1) + 1)
+        flat = np.concatenate([self._draw(int(run[0]), len(run)) for run in runs])
+        return np.asarray(flat.reshape(len(wanted), *self.shape)[order])
+
+    def _draw(self, first: int, count: int) -> Array:
+        skip = first * self.size * (draws.RAW_PER_NORMAL if self.normal else 1)
+        stream = draws.stream(self.seed, self.position, skip)
+        size = count * self.size
+        a, b = self.parameters
+        if self.normal:
+            values = a + b * draws.normal(stream, size)
+        elif dtypes.is_float(self.dtype):
+            share = draws.uniform(stream, size)
+            values = a * (1 - share) + b * share
+        else:
+            raw, span = np.asarray(stream.random_raw(size)), int(b) - int(a) + 1
+            offsets = raw if span == 2**64 else raw % np.uint64(span)
+            return (offsets + np.uint64(int(a) % 2**64)).astype(self.dtype)
+        if dtypes.is_float(self.dtype):
+            return dtypes.round_to(values, self.dtype)
+        low, high = dtypes.integer_range(self.dtype)
+        return np.asarray(np.clip(np.rint(values), low, np.nextafter(high + 1.0, 0))).astype(self.dtype)
+
+
+Column = Listed | Swept | Drawn
+
+
+@dataclass(frozen=True)
+class Block:
+    """Points that share one model: the same shapes and the same constants."""
+
+    subject: Subject
+    stacks: Stacks
+    constants: frozenset[str]
+    indices: Array  # each point's number in its experiment
+    swept: Array | None = None  # each point's swept value, when exactly one input is swept
+
+    @property
+    def count(self) -> int:
+        return len(self.indices)
+
+    def take(self, index: Array | slice) -> "Block":
+        swept = None if self.swept is None else self.swept[index]
+        return replace(self, stacks=take_points(self.stacks, index), indices=self.indices[index], swept=swept)
+
+    def point(self, position: int) -> "Block":
+        return self.take(slice(position, position + 1))
+
+    @property
+    def tensors(self) -> dict[str, Array]:
+        """The first point's inputs."""
+        return {name: rows[0, ...] for name, rows in self.stacks.items()}
+
+
+def single_block(subject: Subject, tensors: Mapping[str, Array], constants: frozenset[str]) -> Block:
+    return Block(
+        subject, {name: tensor[None] for name, tensor in tensors.items()}, constants, np.zeros(1, int)
+    )
+
+
+@dataclass(frozen=True)
+class Points:
+    subject: Subject
+    columns: Mapping[str, Column]
+    constants: frozenset[str] = frozenset()
+    zipped: bool = False
+
+    @cached_property
+    def axes(self) -> list[list[str]]:
+        """The inputs that vary, in groups that advance together. The last group varies fastest."""
+        groups: dict[str | None, list[str]] = {}
+        for name, column in self.columns.items():
+            if column.count > 1:
+                groups.setdefault(None if self.zipped or isinstance(column, Drawn) else name, []).append(name)
+        # Constants go first, so that the points of one session lie together.
+        return sorted(groups.values(), key=self.constants.isdisjoint)
+
+    @cached_property
+    def count(self) -> int:
+        return math.prod(self.columns[axis[0]].count for axis in self.axes)
+
+    @cached_property
+    def swept(self) -> str:
+        """The one swept input, if nothing else varies."""
+        swept = [name for name, column in self.columns.items() if isinstance(column, Swept)]
+        varying = {name for axis in self.axes for name in axis}
+        return swept[0] if len(swept) == 1 and varying <= set(swept) else ""
+
+    @property
+    def swept_column(self) -> Swept:
+        column = self.columns[self.swept]
+        assert isinstance(column, Swept)
+        return column
+
+    @cached_property
+    def model_changers(self) -> list[str]:
+        """The varying inputs whose values change the model: constants, and lists of mixed shapes."""
+        return [
+            name
+            for name, column in self.columns.items()
+            if column.count > 1
+            and (
+                name in self.constants
+                or (isinstance(column, Listed) and not isinstance(column.tensors, np.ndarray))
+            )
+        ]
+
+    @cached_property
+    def block_size(self) -> int:
+        """Points in a block. Outputs may be as large as any input, so fixed inputs count too."""
+        return max(
+            1, BLOCK_ELEMENTS // max((column.size or 1 for column in self.columns.values()), default=1)
+        )
+
+    def chunks(self) -> Iterator[range]:
+        """All point numbers, in ranges of one block that never cross a sweep's segments."""
+        for span in self.swept_column.sweep.spans() if self.swept else [range(self.count)]:
+            for start in range(span.start, span.stop, self.block_size):
+                yield range(start, min(start + self.block_size, span.stop))
+
+    def blocks(self, indices: Array) -> Iterator[Block]:
+        for start in range(0, len(indices), self.block_size):
+            chunk = indices[start : start + self.block_size]
+            rows = self._rows(chunk)
+            if not self.model_changers:
+                yield self._block(chunk, rows)
+                continue
+            keys = np.stack([rows[name] for name in self.model_changers], axis=1)
+            groups = np.unique(keys, axis=0, return_inverse=True)[1].reshape(-1)
+            for group in range(groups.max() + 1):
+                members = np.flatnonzero(groups == group)
+                yield self._block(chunk[members], {name: row[members] for name, row in rows.items()})
+
+    def first_block(self) -> Block:
+        return next(self.blocks(np.zeros(1, int)))
+
+    def at(self, values: Array) -> Block:
+        """Points for any swept values, listed or not. A constant input takes one value at a time."""
+        first = self.first_block()
+        stacks = {**first.stacks, self.swept: self.swept_column.fill(values)}
+        return replace(first, stacks=stacks, indices=np.zeros(len(values), int), swept=values)
+
+    def _rows(self, indices: Array) -> dict[str, Array]:
+        rows: dict[str, Array] = {}
+        for axis in reversed(self.axes[1:]):
+            indices, row = np.divmod(indices, self.columns[axis[0]].count)
+            rows |= dict.fromkeys(axis, row)
+        return rows | dict.fromkeys(self.axes[0] if self.axes else [], indices)
+
+    def _block(self, indices: Array, rows: Mapping[str, Array]) -> Block:
+        stacks, swept = {}, None
+        for name, column in self.columns.items():
+            row = rows.get(name, np.zeros(1, int))[: 1 if name in self.constants else None]
+            if name == self.swept:
+                values = self.swept_column.sweep.take(row)
+                stacks[name], swept = self.swept_column.fill(values), np.broadcast_to(values, len(indices))
+            else:
+                stacks[name] = column.take(row)
+        return Block(self.subject, stacks, self.constants, indices, swept)

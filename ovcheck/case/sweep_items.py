@@ -1,0 +1,112 @@
+"""Reads a `sweep:` for one dtype."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+
+from ovcheck import dtypes, limits, sweeps
+from ovcheck.case import numbers
+from ovcheck.case.document import Item
+from ovcheck.dtypes import DType
+from ovcheck.edges import edges
+from ovcheck.errors import suggest
+
+_SCALES = ("linear", "log", "bits")
+_DEFAULT_COUNT = 100
+
+
+def read_sweep(item: Item, dtype: DType, notes: list[str], *, keep_order: bool) -> sweeps.Sweep:
+    """Finite values that overflow the dtype are left out, with a note; Overflow if none is left."""
+    if not item.items():
+        raise item.error("the sweep is empty. List some values.")
+    segments: list[sweeps.Segment] = []
+    listed: list[int | float] = []
+    skipped = 0
+
+    def end_list() -> None:
+        nonlocal skipped
+        values = numbers.as_array(listed, dtype)
+        kept = values[np.isfinite(values) | ~np.isfinite(np.array(listed, np.float64))]
+        skipped += len(values) - len(kept)
+        segments.append(sweeps.Values(kept) if keep_order else sweeps.ascending(kept))
+        listed.clear()
+
+    for entry in item.items():
+        if isinstance(entry.value, list):
+            raise entry.error("a sweep holds single values. Use 'points:' for whole tensors, or 'pattern:'.")
+        if isinstance(entry.value, dict):
+            end_list()
+            whole = _range(entry, dtype)
+            segments.append(sweeps.finite_part(whole, dtype) if dtypes.is_float(dtype) else whole)
+            skipped += whole.count - segments[-1].count
+        elif entry.text().lower() in numbers.SWEEP_WORDS:
+            end_list()
+            segments.append(
+                sweeps.every_value(dtype) if entry.text().lower() == "all" else sweeps.Values(edges(dtype))
+            )
+        else:
+            listed.append(numbers.number(entry, dtype))
+    end_list()
+    count = sum(segment.count for segment in segments)
+    if count > limits.POINTS:
+        raise item.error(
+            f"{count:,} points in {dtype.name}, over the limit of {limits.POINTS:,}. Sweep a range."
+        )
+    if not count:
+        raise numbers.Overflow(f"every swept value overflows {dtype.name}")
+    if skipped and keep_order:
+        raise numbers.Overflow(f"a zipped swept value overflows {dtype.name}")
+    if skipped:
+        notes.append(f"skipped {skipped:,} swept {'value' if skipped == 1 else 'values'} beyond {dtype.name}")
+    return sweeps.Sweep.of(segments, dtype, keep_order=keep_order)
+
+
+def _range(item: Item, dtype: DType) -> sweeps.Segment:
+    fields = item.fields(("from", "to", "count", "step", "scale"))
+    if "from" not in fields or "to" not in fields:
+        raise item.error("a range needs both ends, as in {from: 80, to: 100, count: 1000}.")
+    if "step" in fields and fields.keys() & {"count", "scale"}:
+        raise fields["step"].error("a range has a step, or a count and a scale. Remove one.")
+    first, last = numbers.finite(fields["from"], dtype), numbers.finite(fields["to"], dtype)
+    if "step" in fields:
+        return _stepped(first, last, fields["step"], dtype)
+    scale = fields["scale"].text().lower() if "scale" in fields else "linear"
+    if scale not in _SCALES:
+        raise fields["scale"].error(f"unknown scale '{scale}'. {suggest(scale, _SCALES)}")
+    count = numbers.whole(fields["count"], 1 if first == last else 2) if "count" in fields else None
+    if count and count > limits.POINTS:
+        raise fields["count"].error(f"{count:,} points, over the limit of {limits.POINTS:,}.")
+    if scale == "log":
+        if not (min(first, last) > 0 or max(first, last) < 0):
+            raise item.error("a log range cannot reach zero. Use ends of one sign, or 'scale: bits'.")
+        return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype, logarithmic=True)
+    if scale == "linear" and dtypes.is_float(dtype):
+        return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype)
+    start, stop = (dtypes.ordinal(end, dtype) for end in numbers.as_array([first, last], dtype))
+    available = abs(stop - start) + 1
+    if count is None and scale == "bits" and available > limits.POINTS:
+        raise item.error(f"{available:,} points, over the limit of {limits.POINTS:,}. Add a count.")
+    return sweeps.Ordinals(
+        start, stop, min(count or (available if scale == "bits" else _DEFAULT_COUNT), available), dtype
+    )
+
+
+def _stepped(first: float, last: float, item: Item, dtype: DType) -> sweeps.Segment:
+    floating = dtypes.is_float(dtype)
+    # In decimal, so that 0.3 is three steps of 0.1.
+    start, stop = Decimal(repr(first)), Decimal(repr(last))
+    step = abs(Decimal(repr(numbers.finite(item, dtype if floating else dtypes.INT64)))).copy_sign(
+        stop - start
+    )
+    if not step:
+        raise item.error("the step must not be zero.")
+    steps = math.floor((stop - start) / step)
+    if steps >= limits.POINTS:
+        raise item.error(
+            f"{Decimal(steps + 1):.3g} points, over the limit of {limits.POINTS:,}. Use a larger step."
+        )
+    end = start + steps * step
+    if floating:
+        return sweeps.Spaced(first, float(end), steps + 1, dtype)
+    return sweeps.Ordinals(int(first), int(end), steps + 1, dtype)
