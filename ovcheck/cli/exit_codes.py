@@ -1,0 +1,18 @@
+"""Exit codes, and the messages that go with those that are no verdict."""
+
+import sys
+from enum import IntEnum
+
+from ovcheck.errors import printable
+
+
+class ExitCode(IntEnum):
+    CLEAN = 0
+    FINDINGS = 1
+    BAD_INPUT = 2
+    NOT_MEASURED = 3
+    INTERRUPTED = 130
+
+
+def complain(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)

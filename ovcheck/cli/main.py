@@ -1,0 +1,71 @@
+"""The entry point: finds the command, and turns errors into exit codes."""
+
+import contextlib
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from ovcheck import __version__
+from ovcheck.cli.exit_codes import ExitCode, complain
+from ovcheck.errors import InputError, MeasurementError, describe_failure
+
+# Each is the `command` of the module with its name, loaded only when it is used.
+_COMMANDS = ("run",)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"ovcheck.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="ovcheck", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Check ONNX execution providers against stable references.
+
+    \b
+    Exit codes: 0 no finding, 1 findings, 2 wrong command line or case file,
+    3 could not measure, 130 interrupted.
+    """
+
+
+def invoke(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return int(cli.main(arguments, prog_name="ovcheck", standalone_mode=False) or ExitCode.CLEAN)
+    except click.ClickException as error:
+        error.show()
+        return ExitCode.BAD_INPUT
+    except InputError as error:
+        complain(str(error))
+        return ExitCode.BAD_INPUT
+    except (KeyboardInterrupt, click.Abort):
+        complain("interrupted.")
+        return ExitCode.INTERRUPTED
+    except Exception as error:
+        if os.environ.get("OVCHECK_TRACEBACK"):
+            raise
+        complain(
+            str(error)
+            if isinstance(error, MeasurementError)
+            else f"ovcheck failed: {describe_failure(error)}"
+        )
+        return ExitCode.NOT_MEASURED
+
+
+def main() -> NoReturn:
+    # BLAS threads would only compete with the providers, and take long to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    code = invoke()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    sys.exit(code)

@@ -1,0 +1,1 @@
+"""Joins the stages: runs variants on providers and collects the findings."""

@@ -1,0 +1,91 @@
+"""Compares targets with each other, where the reference is missing or unverified."""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+import numpy as np
+
+from ovcheck import dtypes
+from ovcheck.case.onnx_model import output_names
+from ovcheck.dtypes import Array
+from ovcheck.engine.assess import Fault, Outcome
+from ovcheck.engine.expectation import Expectation
+from ovcheck.judge.verdict import FIRST_FAULT, judge
+from ovcheck.operators import reference
+from ovcheck.operators.fallback import exactly, loosely
+from ovcheck.providers.target import Target
+
+_UNDEFINED_POINTS_COMPARED = 32
+
+
+def _agree(first: Array, second: Array) -> bool:
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    if first.dtype not in dtypes.BY_NAME.values():
+        return bool(np.array_equal(first, second))
+    return bool(judge(first, loosely(exactly(second))).max(initial=0) < FIRST_FAULT)
+
+
+def crosscheck(expectation: Expectation, outcomes: Mapping[Target, Outcome]) -> None:
+    """Adds `disagree` faults, marks disputes, and notes disagreement on undefined inputs."""
+    names = output_names(expectation.block)
+    unverified = not expectation.experiment.expect and not all(
+        record.verified for record in reference.records(expectation.block.subject)
+    )
+    for (one, first), (other, second) in combinations(outcomes.items(), 2):
+        if first.execution.declined or second.execution.declined:
+            continue
+        for index, name in enumerate(names):
+            if name in expectation.truths:
+                if unverified and one.runtime != other.runtime:
+                    _look_for_dispute(first, second, index, name)
+            elif expectation.comparable:
+                _look_for_disagreement((first, second), (one, other), index, names)
+        if not first.execution.batched:
+            _note_undefined(expectation, (first, second), (one, other))
+
+
+def _both(pair: tuple[Outcome, Outcome], position: int) -> tuple[list[Array], list[Array]] | None:
+    first, second = (outcome.execution.outputs_at(position) for outcome in pair)
+    return None if first is None or second is None else (first, second)
+
+
+def _look_for_dispute(first: Outcome, second: Outcome, index: int, name: str) -> None:
+    def faulted(outcome: Outcome) -> set[int]:
+        return {
+            int(p) for fault in outcome.faults if fault.output == name for p in np.flatnonzero(fault.points)
+        }
+
+    for position in faulted(first) & faulted(second):
+        outputs = _both((first, second), position)
+        if outputs and _agree(outputs[0][index], outputs[1][index]):
+            first.disputed = second.disputed = True
+            return
+
+
+def _look_for_disagreement(
+    pair: tuple[Outcome, Outcome], targets: tuple[Target, Target], index: int, names: list[str]
+) -> None:
+    count = len(pair[0].judged)
+    for position in range(count):
+        outputs = _both(pair, position)
+        if outputs and not _agree(outputs[0][index], outputs[1][index]):
+            for side, outcome in enumerate(pair):
+                others = dict(zip(names, outputs[1 - side], strict=True))
+                message = f"it differs from {targets[1 - side].label}, and no reference says which is right"
+                outcome.faults.append(
+                    Fault(names[index], "disagree", np.arange(count) == position, message, others)
+                )
+
+
+def _note_undefined(
+    expectation: Expectation, pair: tuple[Outcome, Outcome], targets: tuple[Target, Target]
+) -> None:
+    for position in np.flatnonzero(expectation.undefined_points(wholly=True))[:_UNDEFINED_POINTS_COMPARED]:
+        outputs = _both(pair, int(position))
+        if outputs and not all(map(_agree, *outputs)):
+            for side, outcome in enumerate(pair):
+                outcome.notes.append(
+                    f"it differs from {targets[1 - side].label} where the spec leaves the result undefined"
+                )
+            return

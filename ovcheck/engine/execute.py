@@ -1,0 +1,139 @@
+"""Gets one target to run blocks of points, and keeps the proof of what ran them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ovcheck.case.onnx_model import NO_PADDING, Padding, build_model
+from ovcheck.case.points import Block, single_block
+from ovcheck.dtypes import Array
+from ovcheck.operators.node import Graph, Node
+from ovcheck.operators.stacked import stacked_call
+from ovcheck.providers.client import Failure, Reply, Request, Runner
+from ovcheck.providers.runner.adapter import Declined
+
+_PADDINGS = (NO_PADDING, Padding(1), Padding(3), Padding(1, 1))
+_NO_COMPUTATION = ("Identity", "Constant")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some of a block's points, by position, with their stacked outputs or their shared failure."""
+
+    positions: Array
+    result: list[Array] | Failure
+
+
+@dataclass(frozen=True)
+class Route:
+    """How the provider was got to take a model."""
+
+    padding: Padding = NO_PADDING
+    mixed: bool = False
+
+
+@dataclass
+class Execution:
+    """Points that no piece covers were not run."""
+
+    pieces: list[Piece] = field(default_factory=list)
+    declined: str = ""
+    route: Route = field(default_factory=Route)
+    placement: list[tuple[str, str, bool]] = field(default_factory=list)
+    batched: bool = False
+
+    def outputs_at(self, position: int) -> list[Array] | None:
+        for piece in self.pieces:
+            if (
+                not isinstance(piece.result, Failure)
+                and (found := np.flatnonzero(piece.positions == position)).size
+            ):
+                return [stack[found[0], ...] for stack in piece.result]
+        return None
+
+
+def as_one_call(block: Block) -> Block | None:
+    """The block's points as a single point of a larger model, if the operator allows that."""
+    call = stacked_call(block.subject, block.stacks) if isinstance(block.subject, Node) else None
+    if call is None:
+        return None
+    tensors = {
+        name: tensor for name, tensor in zip(call.node.inputs, call.inputs, strict=True) if tensor is not None
+    }
+    return single_block(call.node, tensors, block.constants | (tensors.keys() - block.stacks.keys()))
+
+
+class Executor:
+    """Serves one variant, so that what it learns cannot depend on what else ran."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.target = runner.target
+        self._last_route = Route()
+        self._declined: dict[bytes, str] = {}
+
+    def execute(self, block: Block, risky: Array | None = None, *, optimize: bool = True) -> Execution:
+        """One call a point. `risky` points are undefined: they run last, until one kills the runner."""
+        risky = np.zeros(block.count, bool) if risky is None else risky
+        execution = Execution()
+        for positions, last in ((np.flatnonzero(~risky), False), (np.flatnonzero(risky), True)):
+            if not positions.size:
+                continue
+            part = block if positions.size == block.count else block.take(positions)
+            try:
+                reply, execution.route = self._run(part, optimize=optimize, stop_at_death=last)
+            except Declined as declined:
+                return Execution(declined=str(declined))
+            execution.placement = reply.placement
+            execution.pieces += [
+                Piece(positions[s.start : s.start + s.count], s.result) for s in reply.stretches
+            ]
+        return execution
+
+    def execute_batch(self, block: Block) -> Execution | None:
+        """All points in one call. None if that fails, so that they can be run one by one."""
+        batch = as_one_call(block) if block.count > 1 else None
+        execution = self.execute(batch) if batch else None
+        outputs = execution.outputs_at(0) if execution else None
+        if execution is None or execution.declined:
+            return execution
+        if outputs is None or any(stack.shape[:1] != (block.count,) for stack in outputs):
+            return None
+        return Execution([Piece(np.arange(block.count), outputs)], route=execution.route, batched=True)
+
+    def _run(self, block: Block, *, optimize: bool, stop_at_death: bool) -> tuple[Reply, Route]:
+        plain = build_model(block).SerializeToString()
+        if plain in self._declined:
+            raise Declined(self._declined[plain])
+        feeds = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
+        reasons = []
+        for route in self._routes(block):
+            model = (
+                plain
+                if route.padding == NO_PADDING
+                else build_model(block, route.padding).SerializeToString()
+            )
+            try:
+                reply = self.runner.run(
+                    Request(model, feeds, block.count, route.mixed, optimize, stop_at_death)
+                )
+            except Declined as declined:
+                reasons.append(str(declined))
+                continue
+            computing = [taken for _, op, taken in reply.placement if op not in _NO_COMPUTATION]
+            if route.mixed and not any(computing):
+                reasons.append("the provider takes none of its computing nodes")
+                continue
+            self._last_route = Route() if route.mixed else route
+            return reply, route
+        self._declined[plain] = reasons[-1]
+        raise Declined(reasons[-1])
+
+    def _routes(self, block: Block) -> list[Route]:
+        if self.target.provider == "cpu":
+            return [Route()]
+        subject = block.subject
+        # Padding only changes the mind of a provider about a small graph.
+        paddings = _PADDINGS[:1] if isinstance(subject, Graph) and len(subject.nodes) > 3 else _PADDINGS
+        routes = sorted(map(Route, paddings), key=lambda route: route != self._last_route)
+        return [*routes, Route(mixed=True)] if isinstance(subject, Graph) else routes

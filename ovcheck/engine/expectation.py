@@ -1,0 +1,79 @@
+"""The truth for a block of points, as its experiment wants it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ovcheck.case.points import Block
+from ovcheck.case.variant import Experiment
+from ovcheck.dtypes import Array
+from ovcheck.judge.truth import Truth
+from ovcheck.operators import reference
+from ovcheck.operators.fallback import exactly
+from ovcheck.operators.record import NoReference, Unpredictable
+from ovcheck.operators.stacked import Ragged
+
+
+def per_point(mask: Array) -> Array:
+    """Whether each point has a true element."""
+    flat = mask.reshape(len(mask), mask.size // len(mask))
+    return flat[:, 0] if flat.shape[1] == 1 else np.asarray(flat.any(axis=1))
+
+
+@dataclass(frozen=True)
+class Expectation:
+    experiment: Experiment
+    block: Block
+    truths: Mapping[str, Truth]  # stacked; an output with no reference is absent
+    reason: str = ""  # why one is absent
+    comparable: bool = True  # providers should at least agree with each other
+
+    def undefined_points(self, *, wholly: bool = False) -> Array:
+        """Points at which the spec leaves some element, or every element, open."""
+        masks = [np.broadcast_to(truth.undefined, truth.value.shape) for truth in self.truths.values()]
+        if not any(np.any(truth.undefined) for truth in self.truths.values()):
+            return np.zeros(self.block.count, bool)
+        some = np.asarray(np.any([per_point(mask) for mask in masks], axis=0))
+        return some & ~np.any([per_point(~mask) for mask in masks], axis=0) if wholly else some
+
+    def take(self, positions: Array | slice) -> "Expectation":
+        truths = {name: truth.take(positions) for name, truth in self.truths.items()}
+        return replace(self, block=self.block.take(positions), truths=truths)
+
+
+def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) -> dict[str, Truth]:
+    """With the case's own tolerance, and a row for every point."""
+    if experiment.tolerance:
+        truths = {name: experiment.tolerance.apply(truth) for name, truth in truths.items()}
+    return {
+        name: truth if len(truth.value) == count else truth.take(np.zeros(count, int))
+        for name, truth in truths.items()
+    }
+
+
+def expectations(experiment: Experiment, block: Block) -> Iterator[Expectation]:
+    """One for the block, or one a point if their outputs differ in shape or some have no reference."""
+    truths: dict[str, Truth] = {}
+    reason, comparable = "", True
+    try:
+        truths = reference.truths(block.subject, block.stacks)
+    except (Ragged, NoReference) as error:
+        reason, comparable = str(error), not isinstance(error, Unpredictable)
+        if block.count > 1 and comparable:
+            for position in range(block.count):
+                yield from expectations(experiment, block.point(position))
+            return
+    for name, values in experiment.expect.items():
+        truths[name] = _as_stated(values[None], truths.get(name))
+    yield Expectation(experiment, block, adjusted(experiment, truths, block.count), reason, comparable)
+
+
+def _as_stated(values: Array, computed: Truth | None) -> Truth:
+    """The case's own values, under the operator's budget."""
+    stated = exactly(values)
+    if computed is None:
+        return stated
+    if computed.value.size == values.size and (values.ndim == 1 or computed.value.shape == values.shape):
+        return replace(computed, value=stated.value.reshape(computed.value.shape), undefined=False)
+    return replace(stated, ulps=float(np.max(computed.ulps, initial=0)), bounds=computed.bounds)

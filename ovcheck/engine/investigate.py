@@ -1,0 +1,218 @@
+"""Turns counted failures into a finding: confirmed example, exact onsets and cause."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ovcheck import dtypes
+from ovcheck.case.points import Block
+from ovcheck.case.variant import Experiment, Variant
+from ovcheck.dtypes import Array
+from ovcheck.engine.assess import ELEMENT_KINDS, Examiner, Outcome
+from ovcheck.engine.causes import find_cause
+from ovcheck.engine.census import MOST_SPANS, Key, Tally, merged, regions
+from ovcheck.engine.evidence import Exhibit, exhibit
+from ovcheck.engine.example import make_example, make_witness, worst_element
+from ovcheck.engine.execute import as_one_call
+from ovcheck.engine.expectation import expectations
+from ovcheck.engine.shrink import shrink
+from ovcheck.judge.onset import find_onset
+from ovcheck.operators import reference
+from ovcheck.operators.record import EXACT
+from ovcheck.providers.target import Target
+from ovcheck.report.model import Finding, Span
+from ovcheck.report.numbers import plain
+from ovcheck.report.witness import Witness
+
+_DEADLY = ("crash", "timeout")
+_ONSET_MARGIN = 4  # representable values
+
+
+def finding_id(variant: Variant, target: Target, key: Sequence[str]) -> str:
+    """Never from versions, cause or onset, so that a finding keeps its id from night to night."""
+    parts = [variant.case, variant.opset, variant.dtype, target.provider, target.env, *key]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
+
+
+@dataclass
+class Investigation:
+    variant: Variant
+    examiner: Examiner
+    key: Key
+    tally: Tally
+    experiment: Experiment  # the one that first showed it
+    exhibits: list[Exhibit]  # in the declared shape; empty if only batches showed it
+    offset: int = 0  # the run's number for that experiment's first point
+    remarks: list[str] = field(default_factory=list)
+
+    def conclude(self) -> tuple[Finding, Witness]:
+        outcome = self._confirmed_example()
+        ends = self._ends() if self.key.region else {}
+        cause = self._cause(outcome)
+        if self.key.probe and outcome.failing(self.key.output, self.key.kind).any():
+            outcome = shrink(outcome, worst_element(outcome, self.key), self._attempt)
+        witness = make_witness(outcome, self.key)
+        shown = witness.wrong is not None and witness.wrong.any()
+        self._remark_on_reference(witness)
+        finding = Finding(
+            id=finding_id(self.variant, self.examiner.executor.target, self.key),
+            kind=self.key.kind,
+            cause=cause,
+            count=self.tally.count,
+            example=make_example(
+                witness, self.key.output, worst_element(outcome, self.key) if shown else None
+            ),
+            output=self.key.output,
+            region=self.key.region,
+            probe=self.key.probe,
+            budget=self._budget(witness),
+            message="; ".join(filter(None, [self._message(outcome), *self.remarks])),
+            **ends
+            or {"failing_points": [Span(*span[:3]) for span in merged(self.tally.intervals, MOST_SPANS)]},
+        )
+        return finding, witness
+
+    def _message(self, outcome: Outcome) -> str:
+        own = (fault.message for fault in outcome.faults if (fault.output, fault.kind) == self.key[1:3])
+        return next(own, self.tally.message)
+
+    def _examine(self, block: Block, *, optimize: bool = True) -> list[Outcome]:
+        return [
+            self.examiner.examine(item, optimize=optimize) for item in expectations(self.experiment, block)
+        ]
+
+    def _failing(self, outcome: Outcome) -> Array:
+        points = outcome.failing(self.key.output, self.key.kind)
+        parts = dict(regions(outcome.expectation.block.swept, points))
+        return parts.get(self.key.region, parts.get("", np.zeros_like(points)))
+
+    def _attempt(self, block: Block) -> tuple[Outcome, tuple[int, ...] | None] | None:
+        (outcome,) = self._examine(block)
+        return (outcome, worst_element(outcome, self.key)) if self._failing(outcome).any() else None
+
+    def _confirmed_example(self) -> Outcome:
+        """One failing point, run again alone."""
+        if not self.exhibits:
+            return self._example_in_a_batch()
+        first = self.exhibits[0].example
+        assert first is not None
+        self.experiment = first.expectation.experiment
+        if self.key.kind in (*_DEADLY, "disagree"):
+            return first  # a death was repeated when it was found, and a disagreement takes two
+        outcome = self.examiner.examine(first.expectation)
+        if not self._failing(outcome).any():
+            self.remarks.append(
+                "it did not recur when the example was run again, so the provider is not repeatable"
+            )
+            return first
+        return outcome
+
+    def _example_in_a_batch(self) -> Outcome:
+        """The smallest batch around a failing point that still fails, as one call."""
+        points = self.experiment.points
+        suspect = self.tally.suspects()[0] - self.offset
+        chunk = next(chunk for chunk in points.chunks() if suspect in chunk)
+        self.remarks.append("it shows only in a batch of points, not in the declared shape")
+        for length in (2, 4, 16, 64, 1024, len(chunk)):
+            start = max(chunk.start, min(suspect - length // 2, chunk.stop - length))
+            block = next(points.blocks(np.arange(start, min(start + length, chunk.stop))))
+            (outcome,) = self._examine(as_one_call(block) or block.point(0))
+            if self._failing(outcome).any():
+                self.exhibits.append(exhibit(outcome, self.key.output, self._failing(outcome)))
+                return outcome
+        self.remarks.append("it did not recur when the batch was run again")
+        return outcome
+
+    def _ends(self) -> dict[str, Any]:
+        """The lowest and highest bad value, each refined if a swept value lies beyond it."""
+        sweep = self.experiment.points.swept_column.sweep
+        spans = merged(self.tally.intervals, MOST_SPANS)
+        bounds = [list(dtypes.from_ordinals([span.low, span.high], sweep.dtype)) for span in spans]
+        refined = []
+        for name, side, direction in (("from", 0, -1), ("to", -1, 1)):
+            beyond = sweep.beyond(bounds[side][side], direction) if self.key.region != "nan" else None
+            if beyond is not None and (onset := self._onset(bounds[side][side], beyond)) is not None:
+                bounds[side][side] = onset
+                refined.append(name)
+        ranges = [
+            Span(plain(low), plain(high), span.count) for (low, high), span in zip(bounds, spans, strict=True)
+        ]
+        return {"first": ranges[0].first, "last": ranges[-1].last, "refined": refined, "ranges": ranges}
+
+    def _onset(self, bad: Any, good: Any) -> Any | None:
+        points = self.experiment.points
+        if self.key.kind in ("timeout", "disagree"):
+            return None
+        # A constant needs a session for each value, and a crash needs a new process.
+        singly = points.swept in points.constants or self.key.kind == "crash"
+        dtype = points.swept_column.sweep.dtype
+
+        def outcomes(values: Array) -> list[Outcome]:
+            parts = np.split(values, len(values)) if singly else [values]
+            return [outcome for part in parts for outcome in self._examine(points.at(part))]
+
+        def fails(values: Array) -> Array:
+            return np.concatenate([self._failing(outcome) for outcome in outcomes(values)])
+
+        onset = find_onset(bad, good, dtype, fails, width=1 if singly else 31)
+        rank = dtypes.ordinal(onset, dtype)
+        inner, outer = dtypes.ordinal(bad, dtype), dtypes.ordinal(good, dtype)
+        step = 1 if outer > rank else -1
+        if fails(dtypes.from_ordinals([rank, rank + step], dtype)).tolist() != [True, False]:
+            return None
+        # A model of the cause must put the onset in the same place, give or take its own rounding.
+        margin = step * (_ONSET_MARGIN if dtypes.is_float(dtype) and dtype.itemsize > 2 else 1)
+        beside = [sorted((inner, outer, rank + offset))[1] for offset in (step - margin, margin)]
+        for outcome in (
+            outcomes(dtypes.from_ordinals(beside, dtype)) if self.key.kind in ELEMENT_KINDS else ()
+        ):
+            self.exhibits.append(exhibit(outcome, self.key.output, self._failing(outcome)))
+        return onset
+
+    def _cause(self, example: Outcome) -> str | None:
+        if self.examiner.executor.target.provider == "cpu" and self.key.kind not in (*_DEADLY, "disagree"):
+            unoptimized = self.examiner.examine(example.expectation, optimize=False)
+            if example.faults and unoptimized.judged.all() and not unoptimized.faults:
+                return "optimizer"
+        return find_cause(self.key, self.exhibits) if self.exhibits else None
+
+    def _budget(self, witness: Witness) -> str:
+        if self.key.kind not in ELEMENT_KINDS:
+            return ""
+        source = "the probe" if self.key.probe else "the case"
+        if witness.tolerance:
+            return f"{witness.tolerance} ({source})"
+        return str(
+            reference.budget(witness.subject)
+            if dtypes.is_float(witness.truths[self.key.output].dtype)
+            else EXACT
+        )
+
+    def _remark_on_reference(self, witness: Witness) -> None:
+        if self.key.kind not in (*ELEMENT_KINDS, "shape") or witness.stated:
+            return
+        records = reference.records(witness.subject)
+        has_nan = any(
+            dtypes.is_float(item.dtype) and np.isnan(item).any() for item in witness.inputs.values()
+        )
+        if has_nan and any(record.silent_on_nan for record in records):
+            self.remarks.append("the spec is silent on NaN here, so numpy's convention is the truth")
+        if not all(record.verified for record in records):
+            self.remarks.append("the truth comes from onnx.reference, and ovcheck has not verified it")
+        truth, got = witness.truths.get(self.key.output), witness.got.get(self.key.output)
+        if (
+            self.key.kind == "value"
+            and truth
+            and truth.bounds
+            and got is not None
+            and witness.wrong is not None
+        ):
+            low, high = dtypes.round_to(np.array(truth.bounds), truth.dtype)
+            if ((got < low) | (got > high))[witness.wrong].any():
+                self.remarks.append(
+                    f"it is outside the operator's range of {truth.bounds[0]:g} to {truth.bounds[1]:g}"
+                )

@@ -1,0 +1,75 @@
+"""Gives each run its status. Only judged points can make a run `ok`."""
+
+from typing import Any
+
+from ovcheck.case.variant import Variant
+from ovcheck.engine.census import Census
+from ovcheck.judge.verdict import Verdict
+from ovcheck.providers.target import Target
+from ovcheck.report.model import Finding, Run, Status
+from ovcheck.report.numbers import counted
+
+
+def _run(
+    variant: Variant, target: Target, status: Status, points: int, findings: list[Finding], **more: Any
+) -> Run:
+    return Run(
+        variant.case,
+        variant.op,
+        variant.opset,
+        variant.dtype,
+        target.provider,
+        target.env,
+        status,
+        points,
+        findings,
+        **more,
+    )
+
+
+def skipped_run(variant: Variant, target: Target, reason: str) -> Run:
+    return _run(variant, target, "skipped", 0, [], reason=reason)
+
+
+def _status(census: Census, findings: list[Finding]) -> tuple[Status, str]:
+    if findings:
+        return "diverged", ""
+    if census.disputed:
+        return "unjudged", "disputed: two runtimes agree with each other and not with onnx.reference"
+    if census.judged:
+        return "ok", ""
+    if not census.points:
+        return "skipped", "no built-in probe fits this variant"
+    if not census.ran:
+        return "declined", max(census.declined, key=census.declined.__getitem__, default="nothing ran")
+    return "unjudged", census.unjudged_reason or "the spec leaves every result undefined"
+
+
+def make_run(variant: Variant, target: Target, census: Census, findings: list[Finding], swept: str) -> Run:
+    status, reason = _status(census, findings)
+    undefined = census.counts[Verdict.UNDEFINED]
+    unchecked = max(0, census.points - census.judged - undefined)
+    notes = [*variant.notes, *census.notes]
+    if unchecked and not reason:
+        why = census.unjudged_reason or next(
+            iter(census.declined), "not run after a streak of crashes or timeouts"
+        )
+        notes.append(f"{counted(unchecked, 'point')} not checked: {why}")
+    return _run(
+        variant,
+        target,
+        status,
+        census.points,
+        findings,
+        reason=reason,
+        notes=notes,
+        swept=swept,
+        unchecked=unchecked,
+        imprecise=census.counts[Verdict.IMPRECISE],
+        flushed=census.counts[Verdict.FLUSHED],
+        undefined=undefined,
+        batched=census.batched,
+        identities=sum(census.route.padding),
+        nodes_on_provider=[name or op for name, op, taken in census.placement if taken],
+        nodes_on_cpu=[name or op for name, op, taken in census.placement if not taken],
+    )

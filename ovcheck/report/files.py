@@ -1,0 +1,69 @@
+"""Writes files whole or not at all."""
+
+import contextlib
+import os
+import re
+import secrets
+from pathlib import Path
+
+from ovcheck.errors import InputError, MeasurementError
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(6)}.tmp")
+
+
+def check_writable(path: Path) -> None:
+    """Refuses a path before the work starts, not after it."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only. Choose another path.")
+        if path.is_file() or not path.exists():
+            probe = _beside(path.resolve())
+            probe.touch()
+            probe.unlink()
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror}. Create its folder, or choose another path."
+        ) from error
+
+
+def prepare_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot create the folder {folder}: {error.strerror}. Choose another path."
+        ) from error
+    check_writable(folder / "probe")
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    destination = path.resolve()  # so that a symbolic link stays one
+    temporary = _beside(destination)
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # a device or a pipe must not be replaced
+            return
+        with temporary.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if destination.exists():
+            temporary.chmod(destination.stat().st_mode)
+        temporary.replace(destination)
+    except OSError as error:
+        raise MeasurementError(
+            f"cannot write {path}: {error.strerror}. Any earlier file is unchanged."
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def file_name(*parts: object) -> str:
+    """Users' text as one harmless file name."""
+    return "-".join(re.sub(r"[^a-z0-9]+", "-", str(part).lower()).strip("-")[:40] or "x" for part in parts)
