@@ -15,7 +15,7 @@ from ovcheck.cli.exit_codes import ExitCode, complain
 from ovcheck.errors import InputError, MeasurementError, describe_failure
 
 # Each is the `command` of the module with its name, loaded only when it is used.
-_COMMANDS = ("run",)
+_COMMANDS = ("run", "scan", "model", "diff", "new", "ops", "doctor")
 
 
 class _Commands(click.Group):
@@ -23,7 +23,8 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"ovcheck.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        module = f"ovcheck.cli.{cmd_name}"
+        return importlib.import_module(module).command if cmd_name in _COMMANDS else None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -112,7 +112,7 @@ def example_text(finding: Finding) -> str:
     return f"{inputs} gives {show(example.got_value)}{element}, not {show(example.expected_value)}{error}"
 
 
-def why(finding: Finding) -> str:
+def why(finding: Finding, *, with_cause: bool = True) -> str:
     """The cause and whatever else is known, as whole sentences."""
     sentences = []
     if finding.message:
@@ -120,7 +120,7 @@ def why(finding: Finding) -> str:
         sentences.append(lead + finding.message[0].upper() + finding.message[1:].rstrip(".") + ".")
     if finding.kind == "value" and finding.budget and "operator's range" not in finding.message:
         sentences.append(f"That is over a budget of {finding.budget}.")
-    if finding.cause:
+    if finding.cause and with_cause:
         sentences.append(f"Cause: {explain_cause(finding.cause)} [{finding.cause}].")
     return " ".join(sentences)
 

@@ -1,0 +1,57 @@
+"""Chooses the variants of a scan from the operators' schemas."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from ovcheck import dtypes
+from ovcheck.case.probing import Overrides, probe_context, probe_experiments
+from ovcheck.case.signature import Signature
+from ovcheck.case.variant import Variant
+from ovcheck.dtypes import DType
+from ovcheck.errors import InputError, Place
+from ovcheck.operators import registry
+from ovcheck.operators.node import schema_at
+
+# What ONNX Runtime 1.24 loads. Other opsets are probed when they are asked for.
+_OPSETS = range(7, 26)
+
+
+def choose_operators(names: Sequence[str]) -> list[str]:
+    """The named operators, or all that have probes."""
+    probed = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
+    chosen = list(dict.fromkeys(registry.parse_op(name, Place("")) for name in names))
+    for op in chosen:
+        if op not in probed:
+            raise InputError(
+                f"{op} has no probes. 'ovcheck ops {op}' says why; a case file can still give it inputs."
+            )
+    return chosen or probed
+
+
+def scan_opsets(op: str) -> list[int]:
+    """Each opset at which a runtime may pick other code: a new version, or a function body."""
+    bodies = [opset for schema in registry.schema_history()[op] for opset in _function_opsets(schema)]
+    opsets = {max(opset, _OPSETS.start) for opset in (*registry.all_opsets(op), *bodies)}
+    usable = (opset for opset in sorted(opsets) if (schema := schema_at(op, opset)) and not schema.deprecated)
+    return [opset for opset in usable if opset in _OPSETS or opset == registry.default_opset(op)]
+
+
+def _function_opsets(schema: object) -> list[int]:
+    names = ("function_opset_versions", "context_dependent_function_opset_versions")
+    return [opset for name in names for opset in getattr(schema, name)]
+
+
+def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequence[int]) -> Iterator[Variant]:
+    """By default, every dtype at the default opset, and the main dtype and float16 at the others."""
+    for opset in wanted_opsets or scan_opsets(op):
+        schema = schema_at(op, opset)
+        if schema is None:
+            continue
+        signature = Signature(schema, opset)
+        allowed = registry.variant_dtypes(schema)
+        every = wanted_opsets or opset == registry.default_opset(op)
+        chosen = wanted_dtypes or (allowed if every else [allowed[0], dtypes.FLOAT16])
+        for dtype in allowed:
+            if dtype in chosen:
+                probes = partial(probe_experiments, signature, probe_context(signature, dtype), Overrides())
+                yield Variant(op, op, opset, dtype.name, probes)
