@@ -12,6 +12,7 @@ from ovcheck import dtypes
 from ovcheck.dtypes import Array, DType
 from ovcheck.errors import suggest
 from ovcheck.operators import registry
+from ovcheck.operators.node import attribute_type
 
 _Option = defs.OpSchema.FormalParameterOption
 # Spellings of one setting that changed with its move from attribute to input.
@@ -39,7 +40,7 @@ class Signature:
 
     @cached_property
     def attribute_types(self) -> dict[str, int]:
-        return {name: attribute.type.value for name, attribute in self.schema.attributes.items()}
+        return {name: attribute_type(attribute) for name, attribute in self.schema.attributes.items()}
 
     @property
     def _title(self) -> str:

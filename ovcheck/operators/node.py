@@ -21,6 +21,11 @@ def schema_at(op: str, opset: int, domain: str = "") -> defs.OpSchema | None:
         return None
 
 
+def attribute_type(attribute: Any) -> int:
+    """A schema attribute's type, as an AttributeProto code."""
+    return int(attribute.type)
+
+
 def onnx_type(dtype: DType) -> int:
     return int(helper.np_dtype_to_tensor_dtype(dtype))
 
@@ -54,7 +59,7 @@ class Node:
         proto = helper.make_node(op, inputs, outputs, name=op)
         declared = defs.get_schema(op, opset).attributes
         for name, value in sorted(attributes.items()):
-            kind: Any = declared[name].type.value
+            kind: Any = attribute_type(declared[name])
             if kind == onnx.AttributeProto.FLOAT:
                 value = float(value)
             elif kind == onnx.AttributeProto.TENSOR:

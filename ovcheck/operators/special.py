@@ -8,7 +8,8 @@ from ovcheck.dtypes import Array
 def erf(x: Array) -> Array:
     from scipy import special  # slow to import, and seldom needed
 
-    return np.asarray(special.erf(x.astype(np.float64, copy=False)), x.dtype)
+    values: Array = special.erf(x.astype(np.float64, copy=False))
+    return values.astype(x.dtype, copy=False)
 
 
 def normal_cdf(x: Array) -> Array:

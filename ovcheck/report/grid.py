@@ -20,6 +20,15 @@ class Grid:
     captions: list[str]
 
 
+@dataclass(frozen=True)
+class Section:
+    """More about a case's runs than its table of points shows."""
+
+    title: str
+    grid: Grid | None = None
+    lines: Sequence[str] = ()
+
+
 def is_fault(cell: Cell) -> bool:
     return cell.verdict not in _PASSING
 

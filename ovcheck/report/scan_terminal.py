@@ -3,6 +3,7 @@
 from ovcheck.report import overview, terminal, wording
 from ovcheck.report.model import Finding, Report, Run
 from ovcheck.report.screen import Screen
+from ovcheck.report.sections import extra_sections
 from ovcheck.report.wording import grouped, listed, variants_text
 
 # With no more operators than this, there is room for every distinct finding and every note.
@@ -27,6 +28,9 @@ def print_scan(screen: Screen, report: Report, *, show_all: bool = False) -> Non
             alike = entry.by_operator()[:1]
         for members in alike:
             screen.line(_line(members), indent="  ", hang="    ")
+    if sections := extra_sections(report.runs):
+        screen.line()
+        terminal.print_sections(screen, sections)
     for runs in grouped(report.runs, lambda run: run.op) if detailed else ():
         screen.line()
         screen.line(runs[0].op, "bold")

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from ovcheck.report import wording
-from ovcheck.report.grid import Grid, alike_tables, legend, make_grid
+from ovcheck.report.grid import Grid, Section, alike_tables, legend, make_grid
 from ovcheck.report.model import CaseInfo, Finding, Report, Run, Table
 from ovcheck.report.screen import Screen
+from ovcheck.report.sections import extra_sections
 from ovcheck.report.wording import grouped, listed, variants_text
 
 
@@ -38,37 +39,49 @@ def print_case(screen: Screen, runs: Sequence[Run], info: CaseInfo, tables: Sequ
     for alike in alike_tables(tables):
         screen.line()
         screen.line(f"{alike[0].op}, {variants_text(alike)}", "bold")
-        _print_table(screen, alike[0])
+        _print_grid(
+            screen, [make_grid(alike[0], screen.fault_mark, two_line_ranges=two) for two in (False, True)]
+        )
     if tables:
         screen.line(legend(tables, screen.fault_mark), "dim")
         screen.line()
+    print_sections(screen, extra_sections(runs))
     print_findings(screen, runs, examples=not all(run.swept for run in runs if run.findings) or not tables)
     print_statuses(screen, runs)
 
 
-def _print_table(screen: Screen, table: Table) -> None:
-    for two_line_ranges in (False, True):
-        grid = make_grid(table, screen.fault_mark, two_line_ranges=two_line_ranges)
+def print_sections(screen: Screen, sections: Sequence[Section]) -> None:
+    for section in sections:
+        screen.line(section.title, "bold")
+        if section.grid:
+            _print_grid(screen, [section.grid])
+        for line in section.lines:
+            screen.line(line, hang="  ")
+        screen.line()
+
+
+def _print_grid(screen: Screen, layouts: Sequence[Grid]) -> None:
+    """The first layout that fits the screen, or else a list."""
+    for grid in layouts:
         rows = [[(text, "bold red" if fault else "") for text, fault in row] for row in grid.rows]
         if screen.table(grid.headers, rows, left=(0, 1)):
             break
     else:
-        _print_as_list(screen, make_grid(table, screen.fault_mark))
-    for caption in grid.captions:
+        _print_as_list(screen, layouts[0])
+    for caption in layouts[0].captions:
         screen.line(caption, "dim")
 
 
 def _print_as_list(screen: Screen, grid: Grid) -> None:
-    """For a table too wide for the screen."""
     headers = [header.replace("\n@", "@").replace("\n", "-") for header in grid.headers]
-    for (mark, finding), *cells in grid.rows:
+    for row in grid.rows:
         parts: list[str] = []
-        for header, (text, _) in zip(headers[1:], cells, strict=True):
-            if header != "ULP":
-                parts.append(f"{header}={text}" if parts else f"{header} = {text}:")
-            elif text:
+        for header, (text, _) in zip(headers, row, strict=True):
+            if header == "ULP" and text:
                 parts[-1] += f" ({text}{' ULP' * text[-1].isdigit()})"
-        screen.line(" ".join(parts), "red" if finding else "", indent=f"{mark:<3}")
+            elif text:
+                parts.append(f"{header}={text}" if header else text)
+        screen.line("  ".join(parts), "red" if any(fault for _, fault in row) else "", hang="    ")
 
 
 def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:

@@ -30,7 +30,10 @@ _VERBS = {
     "timeout": "hangs",
     "nan": "gives NaN",
     "inf": "gives inf",
+    "growth": "takes time that grows faster than promised",
+    "slow": "is slower than elsewhere",
 }
+_TIMING_KINDS = ("growth", "slow")  # their message says it all
 _INLINE_CHARACTERS = 72
 
 
@@ -127,6 +130,8 @@ def why(finding: Finding, *, with_cause: bool = True) -> str:
 
 def finding_sentence(runs: Sequence[Run], finding: Finding, *, with_example: bool = True) -> str:
     """Who is wrong, from which input, and why. `runs` are those that have this same finding."""
+    if finding.kind in _TIMING_KINDS:
+        return f"{runs[0].target} {what_happens(finding)}, in {variants_text(runs)}. {why(finding)}"
     probe = f" of the probe '{finding.probe}'" if finding.probe else ""
     nodes = f" at {listed(finding.nodes)}" if finding.nodes else ""
     example = (
