@@ -10,9 +10,11 @@ from typing import Any
 import click
 
 from ovcheck.errors import InputError, suggest
-from ovcheck.providers.target import DEFAULT_PROVIDERS, Target
+from ovcheck.providers.environments import choose_environments
+from ovcheck.providers.target import DEFAULT_ENV, DEFAULT_PROVIDERS, NATIVE, Target
 
 _FULL_NAMES = {"cpuexecutionprovider": "cpu", "openvinoexecutionprovider": "openvino"}
+_SHORT_NAMES = (*DEFAULT_PROVIDERS, NATIVE)
 _MOST_DEFAULT_JOBS = 4
 
 
@@ -20,6 +22,7 @@ _MOST_DEFAULT_JOBS = 4
 class Options:
     providers: tuple[str, ...]
     provider_options: tuple[str, ...]
+    environments: tuple[str, ...]
     json_file: str | None
     strict: bool
     show_all: bool
@@ -40,7 +43,11 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
 
 _OPTIONS = (
     click.option(
-        "--provider", "providers", multiple=True, metavar="NAME", help="Repeatable. [default: cpu, openvino]"
+        "--provider",
+        "providers",
+        multiple=True,
+        metavar="NAME",
+        help="cpu, openvino, openvino-native or a full name. Repeatable. [default: cpu, openvino]",
     ),
     click.option(
         "--provider-option",
@@ -48,6 +55,13 @@ _OPTIONS = (
         multiple=True,
         metavar="PROVIDER:KEY=VALUE",
         help="Repeatable.",
+    ),
+    click.option(
+        "--env",
+        "environments",
+        multiple=True,
+        metavar="[LABEL=]SPEC",
+        help="Run in another environment: a path, requirements to install, or default. Repeatable.",
     ),
     click.option("--json", "json_file", metavar="FILE", help="Write the JSON report; - is standard output."),
     click.option("--strict", is_flag=True, help="Count imprecise results as findings."),
@@ -88,12 +102,12 @@ def shared_options(command: Callable[..., int]) -> Callable[..., int]:
 
 def _provider_name(text: str) -> str:
     name = _FULL_NAMES.get(text.lower(), text.lower())
-    if name in DEFAULT_PROVIDERS:
+    if name in _SHORT_NAMES:
         return name
     if re.fullmatch(r"\w+ExecutionProvider", text):
         return text
     raise InputError(
-        f"unknown provider '{text}'. {suggest(text, DEFAULT_PROVIDERS)} "
+        f"unknown provider '{text}'. {suggest(text, _SHORT_NAMES)} "
         "Name any other ONNX Runtime provider in full, such as CUDAExecutionProvider."
     )
 
@@ -111,6 +125,16 @@ def choose_targets(options: Options) -> list[Target]:
                 f"--provider-option names {provider}, which is not being run. Add --provider {provider}."
             )
         settings[provider][match[2]] = match[3]
-    return [
-        Target(provider, options=settings[provider], named=bool(options.providers)) for provider in providers
-    ]
+    targets = []
+    for environment in choose_environments(options.environments):
+        # Whoever asks for an environment with the openvino package means to run it.
+        native = (
+            not options.providers and environment.label != DEFAULT_ENV and environment.has_native_openvino
+        )
+        targets += [
+            Target(
+                name, environment.label, environment.command, settings.get(name, {}), bool(options.providers)
+            )
+            for name in [*providers, *[NATIVE] * native]
+        ]
+    return targets

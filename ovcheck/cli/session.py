@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ovcheck.cli.options import Options, choose_targets
+from ovcheck.errors import InputError
 from ovcheck.providers.process import Process
 
 if TYPE_CHECKING:
@@ -41,7 +42,12 @@ def open_session(options: Options, *, tables: bool = True) -> Iterator[Session]:
     with contextlib.ExitStack() as stack:
         started = []
         for target in targets:
-            started.append(Process(target.command))
+            try:
+                started.append(Process(target.command))
+            except OSError as error:
+                raise InputError(
+                    f"cannot start {target.command[0]}: {error.strerror}. Check --env."
+                ) from error
             stack.callback(started[-1].kill)
 
         from ovcheck.cli.deliver import check_destinations

@@ -13,7 +13,7 @@ from ovcheck.errors import last_line
 from ovcheck.providers.client import Failure, Request, Runner
 from ovcheck.providers.process import Process
 from ovcheck.providers.runner.adapter import Absent, Broken, Declined
-from ovcheck.providers.target import Target
+from ovcheck.providers.target import NATIVE, Target
 
 _CANARY_SECONDS = 120
 _CANARY_FIX = "Check any --provider-option, then reinstall the runtime with pip install --force-reinstall."
@@ -24,6 +24,7 @@ class Pool:
         """`started` holds one process a target, if they were started early."""
         self.targets = tuple(targets)
         self.versions: dict[str, dict[str, str]] = {}  # by environment
+        self.requirements: dict[str, list[str]] = {}  # by target
         self.absent: dict[Target, str] = {}
         self.broken: dict[Target, str] = {}
         self._timeout = timeout
@@ -43,16 +44,23 @@ class Pool:
         """A broken provider raises the same error as a declined op. A known-good model tells them apart."""
         if self._verified:
             return
-        for runner in self._runners:
-            versions = self.versions.setdefault(runner.target.env, {})
+        self.versions.update({target.env: {} for target in self.targets})
+        for runner in sorted(self._runners, key=lambda runner: runner.target.provider == NATIVE):
             try:
-                versions.update(runner.start())
+                self._record(runner)
                 _run_canary(runner)
             except Absent as error:
                 self.absent[runner.target] = str(error)
             except Broken as error:
                 self.broken[runner.target] = str(error)
         self._verified = True
+
+    def _record(self, runner: Runner) -> None:
+        found, versions = dict(runner.start()), self.versions[runner.target.env]
+        if runner.target.provider == NATIVE and "openvino" in versions:
+            found[NATIVE] = found.pop("openvino")  # the bridge brings an OpenVINO of its own
+        versions.update(found)
+        self.requirements[runner.target.label] = runner.requirements
 
     @contextmanager
     def lane(self) -> Iterator[list[Runner]]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ovcheck.dtypes import BFLOAT16, Array
 from ovcheck.errors import MeasurementError, last_line
+from ovcheck.providers.placement import placement_from_trace
 from ovcheck.providers.process import Process, ProcessDied
 from ovcheck.providers.runner import wire
 from ovcheck.providers.runner.adapter import Absent, Broken, Declined
@@ -63,6 +64,7 @@ class Runner:
     def __init__(self, target: Target, timeout: float, process: Process | None = None) -> None:
         self.target = target
         self.timeout = timeout
+        self.requirements: list[str] = []  # known once it has started
         self._process = process
         self._versions: dict[str, str] | None = None
         self._lock = threading.Lock()
@@ -83,6 +85,7 @@ class Runner:
             if "versions" not in answer:
                 raise Absent(answer["absent"]) if "absent" in answer else Broken(answer["broken"])
             self._versions = answer["versions"]
+            self.requirements = answer.get("requirements", [])
         return self._versions
 
     def run(self, request: Request) -> Reply:
@@ -132,7 +135,10 @@ class Runner:
             yield Stretch(start, request.count - start, _failure(answer))
             return
         reply.opened = True
-        reply.placement = [tuple(node) for node in answer["placement"]]
+        if answer["placement"] is None:
+            reply.placement = placement_from_trace(request.model, answer["kernels"])
+        else:
+            reply.placement = [tuple(node) for node in answer["placement"]]
         while start < request.count:
             with process.within(self.timeout):
                 answer, tensors = wire.receive(process.replies)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 DEFAULT_PROVIDERS = ("cpu", "openvino")
+NATIVE = "openvino-native"
 DEFAULT_ENV = "default"
 LAUNCHER = str(Path(__file__).with_name("launch.py"))
 

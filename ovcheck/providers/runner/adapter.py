@@ -23,8 +23,11 @@ class Session(Protocol):
     def run(self, feeds: dict[str, Array]) -> list[Array]:
         """One call. Outputs come in the model's order."""
 
-    def placement(self) -> list[tuple[str, str, bool]]:
-        """For a mixed session, each node's name and operator, and whether the provider took it."""
+    def placement(self) -> list[tuple[str, str, bool]] | None:
+        """For a mixed session, each node's name and operator, and whether the provider took it.
+
+        None when only the profiler of this runtime can tell.
+        """
 
     def end_profile(self) -> list[dict[str, Any]]:
         """For a profiled session, ONNX Runtime's trace events so far. Ends the profiling."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import importlib.metadata
 import json
 import tempfile
 import uuid
@@ -13,27 +12,53 @@ from typing import Any
 import numpy as np
 
 from .adapter import Absent, Broken, Declined
+from .openvino_config import bridge_options
+from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed
 from .wire import BFLOAT16_BITS, Array
 
 CPU = "CPUExecutionProvider"
 OPENVINO = "OpenVINOExecutionProvider"
 _SHORT_NAMES = {"cpu": CPU, "openvino": OPENVINO}
-_DISTRIBUTIONS = ("onnxruntime", "onnxruntime-openvino", "onnxruntime-gpu", "onnxruntime-directml")
 _ONNX_BFLOAT16 = 16
-# Without the hint, OpenVINO computes in bfloat16 on hosts that have it.
-_OPENVINO_CPU = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1", "ENABLE_CPU_PINNING": "NO"}
 
 
 class OrtAdapter:
     def __init__(self, provider: str, options: dict[str, str]) -> None:
         self._provider = _SHORT_NAMES.get(provider, provider)
-        self._installed = _installed_distributions()
+        self._installed = list(installed(ONNXRUNTIME_BUILDS))
         self._ort = self._import_runtime()
-        self._options = _openvino_options(options) if self._provider == OPENVINO else options
+        self._options = bridge_options(options) if self._provider == OPENVINO else options
+        self._plugin_devices: list[Any] = []
+        self._libraries = Path(self._ort.__file__).parent / "capi"
         if self._provider not in self._ort.get_available_providers():
             if self._provider == OPENVINO and "onnxruntime-openvino" in self._installed:
                 raise Broken(f"onnxruntime-openvino is installed but lacks its provider. {self._fix()}")
-            raise Absent(f"{' '.join(self._installed)} {self._ort.__version__} has no {self._provider}")
+            if self._provider != OPENVINO or not installed([OPENVINO_PLUGIN]):
+                name = self._installed[0] if self._installed else "onnxruntime"
+                raise Absent(f"{name} {self._ort.__version__} has no {self._provider}")
+            self._load_plugin()
+
+    def _load_plugin(self) -> None:
+        """Merely naming a plugin in `providers` would silently run the CPU provider."""
+        try:
+            import onnxruntime_ep_openvino
+
+            library = onnxruntime_ep_openvino.get_library_path()
+            self._ort.register_execution_provider_library("openvino", library)
+        except Exception as error:
+            raise Broken(f"{OPENVINO_PLUGIN} does not load ({error}). It needs onnxruntime>=1.23.") from error
+        self._libraries = Path(library).parent
+        wanted = self._options.pop("device_type")
+        devices = [device for device in self._ort.get_ep_devices() if device.ep_name == OPENVINO]
+        names = [device.ep_metadata.get("ov_device", "") for device in devices]
+        if wanted == "CPU" and wanted not in names:
+            raise Absent(
+                f"{OPENVINO_PLUGIN} does not offer this CPU, as it takes only Intel's; "
+                "the provider openvino-native has no such limit"
+            )
+        if wanted not in names:
+            raise Broken(f"the plugin has no device {wanted}. It has: {', '.join(names) or 'none'}.")
+        self._plugin_devices = [devices[names.index(wanted)]]
 
     def _import_runtime(self) -> Any:
         if len(self._installed) > 1:
@@ -56,7 +81,8 @@ class OrtAdapter:
     def versions(self) -> dict[str, str]:
         versions = {"onnxruntime": str(self._ort.__version__)}
         if self._provider == OPENVINO:
-            versions.update(_openvino_version(Path(self._ort.__file__).parent / "capi"))
+            versions.update(installed([OPENVINO_PLUGIN]) if self._plugin_devices else {})
+            versions.update(_openvino_version(self._libraries))
         return versions
 
     def open(self, model: bytes, *, mixed: bool, optimize: bool, profile: bool = False) -> OrtSession:
@@ -74,9 +100,11 @@ class OrtAdapter:
         elif self._provider != CPU:
             settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         try:
-            session = self._ort.InferenceSession(
-                model, settings, providers=[(self._provider, self._options)], enable_fallback=0
-            )
+            if self._plugin_devices:
+                settings.add_provider_for_devices(self._plugin_devices, self._options)
+            providers = None if self._plugin_devices else [(self._provider, self._options)]
+            session = self._ort.InferenceSession(model, settings, providers=providers, enable_fallback=0)
+            session.disable_fallback()  # older versions ignore that argument
         except Exception as error:
             reason = _why_declined(error)
             if reason is None:
@@ -95,6 +123,8 @@ class OrtSession:
         self._outputs = [output.name for output in session.get_outputs()]
         ports = [*session.get_inputs(), *session.get_outputs()]
         self._has_bfloat16 = any(port.type == "tensor(bfloat16)" for port in ports)
+        if self._has_bfloat16 and not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+            raise Declined("this version of the runtime takes no bfloat16 from Python")
 
     def run(self, feeds: dict[str, Array]) -> list[Array]:
         if not self._has_bfloat16:
@@ -108,7 +138,9 @@ class OrtSession:
             return self._ort.OrtValue.ortvalue_from_numpy(tensor)
         return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(tensor.view(np.uint16), _ONNX_BFLOAT16)
 
-    def placement(self) -> list[tuple[str, str, bool]]:
+    def placement(self) -> list[tuple[str, str, bool]] | None:
+        if not hasattr(self._session, "get_provider_graph_assignment_info"):
+            return None
         return [
             (node.name, node.op_type, part.ep_name == self._provider)
             for part in self._session.get_provider_graph_assignment_info()
@@ -146,23 +178,11 @@ def _why_declined(error: Exception) -> str | None:
     return "the runtime cannot load it: " + text.split(" : ", 3)[-1].strip()
 
 
-def _installed_distributions() -> list[str]:
-    def is_installed(name: str) -> bool:
-        return any(True for _ in importlib.metadata.distributions(name=name))
-
-    return [name for name in _DISTRIBUTIONS if is_installed(name)]
-
-
-def _openvino_options(options: dict[str, str]) -> dict[str, str]:
-    try:
-        config = json.loads(options.get("load_config", "{}"))
-        config["CPU"] = {**_OPENVINO_CPU, **config.get("CPU", {})}
-    except (ValueError, TypeError, AttributeError) as error:
-        raise Broken('load_config must be JSON such as {"CPU": {"KEY": "VALUE"}}') from error
-    return {"device_type": "CPU", **options, "load_config": json.dumps(config)}
-
-
 def _openvino_version(folder: Path) -> dict[str, str]:
+    """From the name of the bundled library: libopenvino.so.2025.4.1, or only libopenvino.so.2641."""
     for path in sorted(folder.glob("libopenvino.so.*"), key=lambda path: -len(path.name))[:1]:
-        return {"openvino": path.name.removeprefix("libopenvino.so.")}
-    return {}
+        version = path.name.removeprefix("libopenvino.so.")
+        if len(version) == 4 and version.isdecimal():
+            version = f"20{version[:2]}.{version[2]}.{version[3]}"
+        return {"openvino": version}
+    return installed(["openvino"])  # where none is bundled, the provider uses that package's

@@ -14,16 +14,22 @@ from typing import IO, Any
 
 import numpy as np
 
-from . import wire
+from . import packages, wire
 from .adapter import Absent, Adapter, Broken, Declined, Session
 from .wire import Array
 
 _KEPT_SESSIONS = 6
+_TRACED_POINTS = 16
+_CPU = "CPUExecutionProvider"
 # Results go back at least this often, so that silence means one call is stuck.
 _REPORT_SECONDS = 0.05
 
 
 def load_adapter(provider: str, options: dict[str, str]) -> Adapter:
+    if provider == "openvino-native":
+        from .native import NativeAdapter
+
+        return NativeAdapter(options)
     from .ort import OrtAdapter
 
     return OrtAdapter(provider, options)
@@ -42,7 +48,7 @@ def main(load: Callable[[str, dict[str, str]], Adapter] = load_adapter) -> None:
             wire.send(replies, {"absent" if isinstance(error, Absent) else "broken": str(error)})
             return
         versions = {"python": platform.python_version(), **adapter.versions()}
-        wire.send(replies, {"versions": versions})
+        wire.send(replies, {"versions": versions, "requirements": packages.requirements(hello["provider"])})
         server = _Server(adapter, replies)
         while True:
             server.handle(*wire.receive(sys.stdin.buffer))
@@ -57,21 +63,36 @@ def exit_with_parent(parent: int) -> None:
     os._exit(1)
 
 
+def _point(feeds: dict[str, Array], point: int) -> dict[str, Array]:
+    return {name: rows[point % len(rows), ...] for name, rows in feeds.items()}
+
+
+def _succeeds(session: Session, feeds: dict[str, Array], point: int) -> bool:
+    try:
+        session.run(_point(feeds, point))
+    except Exception:
+        return False
+    return True
+
+
 class _Server:
     def __init__(self, adapter: Adapter, replies: IO[bytes]) -> None:
         self._adapter = adapter
         self._replies = replies
         self._sessions: OrderedDict[tuple[bytes, bool, bool], Session] = OrderedDict()
+        self._traced: tuple[bytes, list[tuple[str, str, bool]]] = (b"", [])
 
     def handle(self, request: dict[str, Any], tensors: list[Array]) -> None:
+        model = tensors[0].tobytes()
+        feeds = {name: tensors[1 + position] for position, name in enumerate(request["feeds"])}
         try:
-            session = self._session(tensors[0].tobytes(), request["mixed"], request["optimize"])
+            session = self._session(model, request["mixed"], request["optimize"])
             placement = session.placement() if request["mixed"] else []
+            kernels = self._trace(model, feeds, request["count"]) if placement is None else None
         except Exception as error:
             wire.send(self._replies, {"declined" if isinstance(error, Declined) else "error": str(error)})
             return
-        wire.send(self._replies, {"placement": placement})
-        feeds = {name: tensors[1 + position] for position, name in enumerate(request["feeds"])}
+        wire.send(self._replies, {"placement": placement, "kernels": kernels})
         self._run_points(session, feeds, request["count"], 0 if request["stepwise"] else _REPORT_SECONDS)
 
     def _session(self, model: bytes, mixed: bool, optimize: bool) -> Session:
@@ -83,12 +104,32 @@ class _Server:
         self._sessions.move_to_end(key)
         return self._sessions[key]
 
+    def _trace(self, model: bytes, feeds: dict[str, Array], count: int) -> list[tuple[str, str, bool]]:
+        """The kernels of one whole call: name, operator, and whether it is not the CPU provider's."""
+        if self._traced[0] != model:
+            session = self._adapter.open(model, mixed=True, optimize=False, profile=True)
+            try:
+                finished = any(
+                    _succeeds(session, feeds, point) for point in range(min(count, _TRACED_POINTS))
+                )
+            finally:
+                events = session.end_profile()
+            if not finished:
+                raise Declined("it fails, and this runtime cannot tell which provider ran the failing node")
+            kernels = [
+                (event["name"].removesuffix("_kernel_time"), args["op_name"], args["provider"] != _CPU)
+                for event in events
+                if "provider" in (args := event.get("args", {}))
+            ]
+            self._traced = (model, kernels)
+        return self._traced[1]
+
     def _run_points(self, session: Session, feeds: dict[str, Array], count: int, interval: float) -> None:
         pending: list[list[Array]] = []
         reported = time.monotonic()
         for point in range(count):
             try:
-                outputs = session.run({name: rows[point % len(rows), ...] for name, rows in feeds.items()})
+                outputs = session.run(_point(feeds, point))
                 shapes = [output.shape for output in outputs]
             except Exception as error:
                 self._report(pending)

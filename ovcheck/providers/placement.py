@@ -1,0 +1,38 @@
+"""Which nodes a provider took, for runtimes that tell only which kernels they ran."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import onnx
+
+Placement = list[tuple[str, str, bool]]
+
+
+def placement_from_trace(model: bytes, kernels: Sequence[tuple[str, str, bool]]) -> Placement:
+    """A provider's nodes run as nameless fused kernels, so they are those that the CPU provider left.
+
+    In doubt a node counts as the CPU provider's.
+    """
+    nodes = [node for node in onnx.load_from_string(model).graph.node if node.op_type != "Constant"]
+    on_cpu = {name: op for name, op, taken in kernels if not taken}
+    # The runtime calls a node that has no name OP_POSITION.
+    names = [node.name or f"{node.op_type}_{position}" for position, node in enumerate(nodes)]
+    strangers = Counter(op for name, op in on_cpu.items() if name not in names)
+    provider_ran = any(taken for _, _, taken in kernels)
+
+    def taken(name: str, op: str) -> bool:
+        return (
+            provider_ran and name not in on_cpu and op not in strangers and not (strangers and _inlined(op))
+        )
+
+    return [
+        (node.name, node.op_type, taken(name, node.op_type)) for name, node in zip(names, nodes, strict=True)
+    ]
+
+
+def _inlined(op: str) -> bool:
+    """Whether the runtime may have put the operator's function body in its place."""
+    if not onnx.defs.has(op):
+        return True
+    schema = onnx.defs.get_schema(op)
+    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]

@@ -1,0 +1,77 @@
+"""The `openvino` package, with no ONNX Runtime in between."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+import numpy as np
+
+from .adapter import Absent, Broken, Declined
+from .openvino_config import native_settings
+from .packages import installed
+from .wire import BFLOAT16_BITS, Array
+
+_UNSUPPORTED = re.compile(r"unsupported|not supported|n[o']t support|supports only|not implemented", re.I)
+
+
+class NativeAdapter:
+    def __init__(self, options: dict[str, str]) -> None:
+        # The converter reports usage as it is imported. None makes an import fail, which openvino expects.
+        sys.modules.update(dict.fromkeys(["openvino.tools.ovc", "openvino_telemetry"]))  # type: ignore[arg-type]
+        try:
+            import openvino
+
+            self._core = openvino.Core()
+        except Exception as error:
+            if not installed(["openvino"]):
+                raise Absent("the openvino package is not installed; add --env openvino") from error
+            raise Broken(f"openvino cannot be imported ({error}). Reinstall it.") from error
+        self._openvino = openvino
+        self._device, self._properties = native_settings(options)
+
+    def versions(self) -> dict[str, str]:
+        return {"openvino": str(self._openvino.get_version()).split("-")[0]}
+
+    def open(self, model: bytes, *, mixed: bool, optimize: bool, profile: bool = False) -> NativeSession:
+        try:
+            converted = self._core.read_model(model)
+        except Exception as error:
+            raise Declined("OpenVINO cannot convert it") from error
+        try:
+            compiled = self._core.compile_model(converted, self._device, self._properties)
+        except Exception as error:
+            if _UNSUPPORTED.search(str(error)):
+                raise Declined(str(error)) from error
+            raise
+        return NativeSession(self._openvino, compiled)
+
+
+class NativeSession:
+    def __init__(self, openvino: Any, compiled: Any) -> None:
+        self._openvino = openvino
+        self._request = compiled.create_infer_request()
+        self._inputs = [(port.get_names(), port.get_element_type()) for port in compiled.inputs]
+
+    def run(self, feeds: dict[str, Array]) -> list[Array]:
+        # An input that nothing reads is dropped, and one that feeds an output directly may be renamed.
+        for position, (names, kind) in enumerate(self._inputs):
+            name = next((name for name in feeds if name in names), None)
+            tensor = list(feeds.values())[position] if name is None else feeds[name]
+            port = self._openvino.Tensor(kind, list(tensor.shape))
+            if tensor.size:
+                port.data.reshape(-1).view(np.uint8)[:] = np.ravel(tensor).view(np.uint8)
+            self._request.set_input_tensor(position, port)
+        self._request.infer(share_outputs=True)
+        return [self._to_array(tensor) for tensor in self._request.output_tensors]
+
+    def _to_array(self, tensor: Any) -> Array:
+        array = np.array(tensor.data)
+        return array.view(BFLOAT16_BITS) if tensor.element_type == self._openvino.Type.bf16 else array
+
+    def placement(self) -> list[tuple[str, str, bool]]:
+        return []
+
+    def end_profile(self) -> list[dict[str, Any]]:
+        return []
