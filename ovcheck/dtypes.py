@@ -1,6 +1,6 @@
 """The element types that ovcheck can judge, and exact arithmetic on their grids."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, cast
 
 import ml_dtypes
@@ -25,6 +25,8 @@ INTEGERS: tuple[DType, ...] = tuple(
     np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (64, 32, 16, 8)
 )
 BY_NAME = {dtype.name: dtype for dtype in (*FLOATS, *INTEGERS, BOOL)}
+
+_FLOAT64_EXPONENT = np.uint64(0x7FF << 52)
 
 _ALIASES = {
     "float16": ("fp16", "f16", "half"),
@@ -87,10 +89,18 @@ def widen(values: Array) -> Array:
     return values.astype(np.longdouble if values.dtype.itemsize >= 8 else np.float64)
 
 
+def comparable(values: Array) -> Array:
+    """Half-width floats as float32, which numpy sorts and reduces quickly and with NaN last."""
+    return values.astype(np.float32) if is_float(values.dtype) and values.dtype.itemsize == 2 else values
+
+
 def ulp(values: Array | float, dtype: DType) -> Array:
     """The spacing of `dtype` at each value; beyond its range, and at NaN, the widest spacing."""
     info = float_info(dtype)
     magnitude = np.maximum(np.fmin(np.abs(values), np.float64(info.max)), info.tiny)
+    if magnitude.dtype == FLOAT64:
+        binade = (np.asarray(magnitude).view(np.uint64) & _FLOAT64_EXPONENT).view(np.float64)
+        return np.asarray(binade * info.eps)
     exponent = np.frexp(magnitude)[1]
     return np.asarray(np.ldexp(1.0, exponent - 1 - info.mantissa_bits))
 
@@ -124,6 +134,7 @@ def ordinal(value: Any, dtype: DType) -> int:
     return bits if bits >= 0 else bits ^ (2 ** (8 * dtype.itemsize - 1) - 1)
 
 
+@cache
 def ordinal_range(dtype: DType) -> tuple[int, int]:
     return integer_range(np.dtype(f"i{dtype.itemsize}") if is_float(dtype) else dtype)
 
@@ -135,6 +146,22 @@ def from_ordinals(ordinals: Array | list[int], dtype: DType) -> Array:
     magnitude_bits = ranks.dtype.type(ordinal_range(dtype)[1])
     bits = ranks ^ ((ranks >> (8 * dtype.itemsize - 1)) & magnitude_bits)
     return np.asarray(bits).view(dtype)
+
+
+def ordinal_run(first: int, count: int, dtype: DType) -> Array:
+    """The `count` values from the rank `first` upwards."""
+    if not is_float(dtype) or first < 0 < first + count or count >= 2 ** (8 * dtype.itemsize - 1):
+        return from_ordinals(first + np.arange(count, dtype=np.uint64 if first >= 0 else np.int64), dtype)
+    steps = counting(count, np.dtype(f"i{dtype.itemsize}"))
+    return (first + steps if first >= 0 else (first ^ ordinal_range(dtype)[1]) - steps).view(dtype)
+
+
+@lru_cache(maxsize=8)
+def counting(count: int, dtype: DType = INT64) -> Array:
+    """0, 1, 2 and so on, shared and read-only."""
+    numbers = np.arange(count, dtype=dtype)
+    numbers.flags.writeable = False
+    return numbers
 
 
 def sort_key(values: Array) -> Array:

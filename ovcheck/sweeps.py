@@ -153,6 +153,15 @@ class Sweep:
     def count(self) -> int:
         return self._starts[-1]
 
+    @property
+    def has_every_value(self) -> bool:
+        first, last = dtypes.ordinal_range(self.dtype)
+        if self.count <= last - first:
+            return False
+        if self.count > _SORTED_UP_TO:
+            return any(isinstance(item, Ordinals) and item.count > last - first for item in self.segments)
+        return len(np.unique(dtypes.sort_key(self.take(np.arange(self.count))))) > last - first
+
     def spans(self) -> Iterator[range]:
         """The index range of each segment."""
         return map(range, self._starts, self._starts[1:])
@@ -166,6 +175,17 @@ class Sweep:
             owned = owners == owner
             values[owned] = self.segments[owner].take(indices[owned] - self._starts[owner])
         return values
+
+    def take_chunk(self, chunk: range) -> Array:
+        """Consecutive values of one segment."""
+        owner = bisect_right(self._starts, chunk.start) - 1
+        segment, start = self.segments[owner], chunk.start - self._starts[owner]
+        while isinstance(segment, Window):
+            start += segment.start
+            segment = segment.segment
+        if isinstance(segment, Ordinals) and segment.last - segment.first + 1 == segment.count:
+            return dtypes.ordinal_run(segment.first + start, len(chunk), self.dtype)
+        return segment.take(start + dtypes.counting(len(chunk)))
 
     def beyond(self, value: Any, direction: int) -> Any | None:
         """The nearest swept value above (`direction` 1) or below (-1) a value, if there is one."""

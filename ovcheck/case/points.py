@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -136,6 +137,13 @@ class Block:
     def count(self) -> int:
         return len(self.indices)
 
+    @cached_property
+    def swept_range(self) -> tuple[Any, Any]:
+        """The lowest and highest swept value; both are NaN if one value is."""
+        assert self.swept is not None
+        values = dtypes.comparable(self.swept)
+        return self.swept[values.argmin()], self.swept[values.argmax()]
+
     def take(self, index: Array | slice) -> "Block":
         swept = None if self.swept is None else self.swept[index]
         return replace(self, stacks=take_points(self.stacks, index), indices=self.indices[index], swept=swept)
@@ -203,11 +211,13 @@ class Points:
         ]
 
     @cached_property
+    def largest_input(self) -> int:
+        """In elements. Outputs may be as large as any input, so fixed inputs count too."""
+        return max((column.size or 1 for column in self.columns.values()), default=1)
+
+    @cached_property
     def block_size(self) -> int:
-        """Points in a block. Outputs may be as large as any input, so fixed inputs count too."""
-        return max(
-            1, BLOCK_ELEMENTS // max((column.size or 1 for column in self.columns.values()), default=1)
-        )
+        return max(1, BLOCK_ELEMENTS // self.largest_input)
 
     def chunks(self) -> Iterator[range]:
         """All point numbers, in ranges of one block that never cross a sweep's segments."""
@@ -228,14 +238,27 @@ class Points:
                 members = np.flatnonzero(groups == group)
                 yield self._block(chunk[members], {name: row[members] for name, row in rows.items()})
 
+    def chunk_blocks(self, chunk: range) -> Iterator[Block]:
+        """The same as `blocks` for one of `chunks`, and quicker."""
+        indices = chunk.start + dtypes.counting(len(chunk))
+        if self.swept and not self.model_changers and self.swept not in self.constants:
+            yield self.at(self.swept_column.sweep.take_chunk(chunk), indices)
+        else:
+            yield from self.blocks(indices)
+
     def first_block(self) -> Block:
+        return self._first_block
+
+    @cached_property
+    def _first_block(self) -> Block:
         return next(self.blocks(np.zeros(1, int)))
 
-    def at(self, values: Array) -> Block:
+    def at(self, values: Array, indices: Array | None = None) -> Block:
         """Points for any swept values, listed or not. A constant input takes one value at a time."""
         first = self.first_block()
         stacks = {**first.stacks, self.swept: self.swept_column.fill(values)}
-        return replace(first, stacks=stacks, indices=np.zeros(len(values), int), swept=values)
+        indices = np.zeros(len(values), int) if indices is None else indices
+        return Block(self.subject, stacks, self.constants, indices, values)
 
     def _rows(self, indices: Array) -> dict[str, Array]:
         rows: dict[str, Array] = {}

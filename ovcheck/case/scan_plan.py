@@ -1,12 +1,13 @@
 """Chooses the variants of a scan from the operators' schemas."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
-from ovcheck import dtypes
+from ovcheck import dtypes, limits, sweeps
 from ovcheck.case.probing import Overrides, probe_context, probe_experiments
 from ovcheck.case.signature import Signature
-from ovcheck.case.variant import Variant
+from ovcheck.case.variant import Experiment, Variant
 from ovcheck.dtypes import DType
 from ovcheck.errors import InputError, Place
 from ovcheck.operators import registry
@@ -55,3 +56,38 @@ def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequen
             if dtype in chosen:
                 probes = partial(probe_experiments, signature, probe_context(signature, dtype), Overrides())
                 yield Variant(op, op, opset, dtype.name, probes)
+
+
+def exhaustive_variants(
+    op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequence[int]
+) -> Iterator[Variant]:
+    """Those of a one-input operator, with every value swept. By default, float32 at the default opset."""
+    for dtype in wanted_dtypes:
+        if (count := sweeps.every_value(dtype).count) > limits.POINTS:
+            raise InputError(
+                f"--exhaustive in {dtype.name} is {count:,} points, over the limit of {limits.POINTS:,}. "
+                "Choose a dtype of up to 32 bits."
+            )
+    if registry.operator(op).elementwise:
+        for variant in scan_variants(
+            op, wanted_dtypes or [dtypes.FLOAT32], wanted_opsets or [registry.default_opset(op)]
+        ):
+            if any(map(_sweeps_values, variant.experiments())):
+                yield replace(variant, experiments=partial(_with_every_value, variant))
+
+
+def _sweeps_values(experiment: Experiment) -> bool:
+    return experiment.probe == "values" and bool(experiment.points.swept)
+
+
+def _with_every_value(variant: Variant) -> Iterator[Experiment]:
+    """The probe keeps its name, so that a finding has the same id as in an ordinary scan."""
+    for experiment in variant.experiments():
+        if _sweeps_values(experiment):
+            points, dtype = experiment.points, experiment.points.swept_column.sweep.dtype
+            column = replace(points.swept_column, sweep=sweeps.Sweep.of([sweeps.every_value(dtype)], dtype))
+            yield replace(
+                experiment, points=replace(points, columns={**points.columns, points.swept: column})
+            )
+        else:
+            yield experiment

@@ -10,6 +10,7 @@ from ovcheck.dtypes import Array
 from ovcheck.engine.execute import Execution, Executor, Piece
 from ovcheck.engine.expectation import Expectation, adjusted, per_point
 from ovcheck.judge.precision import Precision
+from ovcheck.judge.screen import Errors
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
 from ovcheck.operators import reference
@@ -35,6 +36,7 @@ class Outcome:
     got: dict[str, Array] = field(default_factory=dict)  # in the truth's shape, where `compared`
     compared: dict[str, Array] = field(default_factory=dict)
     verdicts: dict[str, Array] = field(default_factory=dict)
+    errors: dict[str, Errors] = field(default_factory=dict)  # of the outputs that the screen judged
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     disputed: bool = False
@@ -77,8 +79,8 @@ class Examiner:
         return assess(expectation, execution, strict=self.strict)
 
     def _batch(self, expectation: Expectation) -> Execution | None:
-        block, undefined = expectation.block, expectation.undefined_points(wholly=True)
-        if undefined.any() and not undefined.all():
+        block = expectation.block
+        if expectation.has_undefined and not (undefined := expectation.undefined_points(wholly=True)).all():
             # One undefined point can kill the whole call, and its result is not judged anyway.
             block = block.take(np.where(undefined, np.argmin(undefined), np.arange(block.count)))
         return self.executor.execute_batch(block)
@@ -91,7 +93,8 @@ def assess(expectation: Expectation, execution: Execution, *, strict: bool) -> O
         if name in expectation.truths and not execution.declined:
             _gather(outcome, position, name)
             _judge_output(outcome, name, strict=strict)
-    outcome.judged &= ~expectation.undefined_points(wholly=True)
+    if expectation.has_undefined:
+        outcome.judged &= ~expectation.undefined_points(wholly=True)
     return outcome
 
 
@@ -123,15 +126,20 @@ def _judge_failures(outcome: Outcome) -> None:
 def _gather(outcome: Outcome, position: int, name: str) -> None:
     """Lines the target's outputs up with the truth, and faults those of another shape or dtype."""
     truth = outcome.expectation.truths[name]
+    pieces = outcome.execution.pieces
+    if len(pieces) == 1 and not isinstance(result := pieces[0].result, Failure):
+        stack = result[position]
+        if stack.dtype == truth.dtype and stack.shape == truth.value.shape:
+            outcome.got[name], outcome.compared[name] = stack, np.ones(len(stack), bool)
+            outcome.judged.fill(True)
+            return
     got = np.zeros(truth.value.shape, truth.dtype)
     compared = np.zeros(len(got), bool)
-    for piece in outcome.execution.pieces:
+    for piece in pieces:
         if isinstance(piece.result, Failure):
             continue
         stack = piece.result[position]
-        if stack.dtype == truth.dtype and stack.shape == got.shape:
-            got, compared = stack, ~compared
-        elif stack.dtype == truth.dtype and stack.shape[1:] == got.shape[1:]:
+        if stack.dtype == truth.dtype and stack.shape[1:] == got.shape[1:]:
             got[piece.positions], compared[piece.positions] = stack, True
         elif (wrong := _mask(outcome, piece.positions) & ~outcome.expectation.undefined_points()).any():
             message = f"it gives {stack.dtype.name}{list(stack.shape[1:])} "
@@ -143,24 +151,36 @@ def _gather(outcome: Outcome, position: int, name: str) -> None:
 
 
 def _judge_output(outcome: Outcome, name: str, *, strict: bool) -> None:
-    verdicts = outcome.verdicts[name] = judge(outcome.got[name], outcome.expectation.truths[name])
-    if not outcome.compared[name].all():
-        verdicts[~outcome.compared[name]] = Verdict.OK
-    if verdicts.max(initial=0) < Verdict.BORDERLINE:
+    verdicts = outcome.verdicts[name] = _first_verdicts(outcome, name)
+    # Verdicts are compared as plain integers: numpy would widen every element to match an enum.
+    threshold = int(Verdict.IMPRECISE if strict else FIRST_FAULT)
+    if name not in outcome.errors:
+        _settle_borderline(outcome, name)
+    if verdicts.max(initial=0) < threshold:
         return
-    _settle_borderline(outcome, name)
-    _hear_appeals(outcome, name, Verdict.IMPRECISE if strict else FIRST_FAULT)
+    _hear_appeals(outcome, name, threshold)
     if strict:
-        verdicts[verdicts == Verdict.IMPRECISE] = Verdict.VALUE
+        verdicts += verdicts == threshold  # IMPRECISE becomes VALUE
     for kind, verdict in ELEMENT_KINDS.items():
-        if (points := per_point(verdicts == verdict)).any():
+        if (points := per_point(verdicts == int(verdict))).any():
             outcome.faults.append(Fault(name, kind, points))
+
+
+def _first_verdicts(outcome: Outcome, name: str) -> Array:
+    got, compared = outcome.got[name], outcome.compared[name]
+    if compared.all() and (screened := outcome.expectation.screens[name](got)):
+        if screened.errors:
+            outcome.errors[name] = screened.errors
+        return np.full(got.shape, screened.verdicts, np.uint8)
+    verdicts = judge(got, outcome.expectation.truths[name])
+    verdicts[~compared] = Verdict.OK
+    return verdicts
 
 
 def _settle_borderline(outcome: Outcome, name: str) -> None:
     """Inf within budget of overflow is excused, unless the naive formula shows where it came from."""
     verdicts = outcome.verdicts[name]
-    positions = np.flatnonzero(per_point(verdicts == Verdict.BORDERLINE))
+    positions = np.flatnonzero(per_point(verdicts == int(Verdict.BORDERLINE)))
     if positions.size:
         block = outcome.expectation.block.take(positions)
         naive = reference.naive(block.subject, block.stacks, Precision(outcome.got[name].dtype)).get(name)
@@ -171,12 +191,15 @@ def _settle_borderline(outcome: Outcome, name: str) -> None:
         )
 
 
-def _hear_appeals(outcome: Outcome, name: str, threshold: Verdict) -> None:
+def _hear_appeals(outcome: Outcome, name: str, threshold: int) -> None:
     """A failing element passes if another reading that the rules allow accepts it."""
     verdicts, experiment = outcome.verdicts[name], outcome.expectation.experiment
-    positions = np.flatnonzero(per_point(verdicts >= threshold))
-    if not positions.size or name in experiment.expect:
+    failing = per_point(verdicts >= threshold)
+    if name in experiment.expect:
         return
+    # The batched points of one node are independent, and picking out most of them costs more than it saves.
+    most = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
+    positions = slice(None) if most else np.flatnonzero(failing)
     block, got, part = (
         outcome.expectation.block.take(positions),
         outcome.got[name][positions],
@@ -195,6 +218,7 @@ def _hear_appeals(outcome: Outcome, name: str, threshold: Verdict) -> None:
             appeal = judge(got, truth)
             upheld = (part >= threshold) & (appeal < threshold) & (appeal != Verdict.BORDERLINE)
             part = np.where(upheld, np.maximum(appeal, at_best), part)
+            verdicts[positions] = part
+            outcome.errors.pop(name, None)
         if part.max() < threshold:
             break
-    verdicts[positions] = part

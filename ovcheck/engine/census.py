@@ -1,21 +1,27 @@
 """Counts a run's verdicts as they stream by, in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ovcheck import dtypes
+from ovcheck.case.points import Block
 from ovcheck.dtypes import Array
 from ovcheck.engine.assess import Fault, Outcome
 from ovcheck.engine.execute import Route
 from ovcheck.engine.expectation import per_point
+from ovcheck.engine.profile import Profile
 from ovcheck.judge.verdict import Verdict
 
 MOST_SPANS = 16
 _SUSPECTS = 16
+_MOST_NOTES = 8
+# Each crash costs a new process and each hang a whole timeout, so this many end a streamed sweep.
+_MOST_DEATHS = {"crash": 64, "timeout": 8}
 
 
 class Key(NamedTuple):
@@ -48,10 +54,19 @@ def regions(swept: Array | None, points: Array) -> Iterator[tuple[str, Array]]:
 
 
 def keyed_faults(outcome: Outcome) -> Iterator[tuple[Key, Array, Fault]]:
-    probe, swept = outcome.expectation.experiment.probe, outcome.expectation.block.swept
+    probe, block = outcome.expectation.experiment.probe, outcome.expectation.block
     for fault in outcome.faults:
-        for region, points in regions(swept, fault.points):
+        only = _only_region(block)
+        for region, points in [(only, fault.points)] if only else regions(block.swept, fault.points):
             yield Key(probe, fault.output, fault.kind, region), points, fault
+
+
+def _only_region(block: Block) -> str:
+    """The sign that all the block's swept values share, if none is zero."""
+    if block.swept is None:
+        return ""
+    low, high = block.swept_range
+    return "positive" if low > 0 else "negative" if high < 0 else ""
 
 
 def _join(first: Interval, second: Interval) -> Interval:
@@ -95,6 +110,16 @@ def _intervals(ranks: Array, numbers: Array) -> list[Interval]:
     return [Interval(*map(int, row)) for row in zip(*columns, numbers[starts], numbers[ends], strict=True)]
 
 
+def _failing_intervals(block: Block, points: Array, offset: int) -> list[Interval]:
+    first, last = int(block.indices[0]) + offset, int(block.indices[-1]) + offset
+    if last - first + 1 == block.count and _only_region(block) and points.all():
+        low, high = (dtypes.ordinal(end, end.dtype) for end in block.swept_range)
+        return [Interval(low, high, block.count, first, last)]
+    positions = np.flatnonzero(points)
+    numbers = block.indices[positions] + offset
+    return _intervals(numbers if block.swept is None else dtypes.sort_key(block.swept[positions]), numbers)
+
+
 @dataclass
 class Tally:
     """The failing points of one finding."""
@@ -136,6 +161,24 @@ class Census:
     batched: bool = False
     route: Route = field(default_factory=Route)
     placement: list[Any] = field(default_factory=list)
+    profile: Profile | None = None  # when it counts one sweep
+
+    @property
+    def keeps_dying(self) -> bool:
+        deaths = Counter[str]()
+        for key, tally in self.tallies.items():
+            deaths[key.kind] += tally.count if key.kind in _MOST_DEATHS else 0
+        return any(deaths[kind] >= most for kind, most in _MOST_DEATHS.items())
+
+    @property
+    def all_declined(self) -> bool:
+        return 1 < self.points == sum(self.declined.values())
+
+    def pass_over(self, points: int) -> None:
+        """Counts points that were not run, because of what happened to those before them."""
+        if self.all_declined:
+            self.declined[next(iter(self.declined))] += points
+        self.points += points
 
     def add(self, outcome: Outcome, offset: int = 0) -> None:
         """`offset` is the number of points in the run's earlier experiments."""
@@ -146,17 +189,43 @@ class Census:
             return
         self.ran += sum(len(piece.positions) for piece in execution.pieces)
         self.judged += int(np.count_nonzero(outcome.judged))
-        self.notes |= dict.fromkeys(outcome.notes[:3] if len(self.notes) < 8 else ())
+        self._note(outcome.notes[:3])
         self.unjudged_reason = self.unjudged_reason or outcome.expectation.reason
         self.disputed |= outcome.disputed
         self.batched |= execution.batched
-        self.route = max(self.route, execution.route, key=lambda route: (route.mixed, route.padding))
+        self._take_route(execution.route)
         self.placement = self.placement or execution.placement
         self._count_verdicts(outcome)
         for key, points, fault in keyed_faults(outcome):
-            numbers = block.indices[points] + offset
-            ranks = numbers if block.swept is None else dtypes.sort_key(block.swept[points])
-            self.tallies.setdefault(key, Tally(fault.message)).add(_intervals(ranks, numbers))
+            self.tallies.setdefault(key, Tally(fault.message)).add(_failing_intervals(block, points, offset))
+        if self.profile:
+            self.profile.add(outcome)
+
+    def merge(self, later: "Census") -> None:
+        self.points += later.points
+        self.judged += later.judged
+        self.ran += later.ran
+        self.counts.update(later.counts)
+        for key, tally in later.tallies.items():
+            self.tallies.setdefault(key, Tally(tally.message)).add(tally.intervals)
+        for reason, points in later.declined.items():
+            self.declined[reason] = self.declined.get(reason, 0) + points
+        self._note(later.notes)
+        self.unjudged_reason = self.unjudged_reason or later.unjudged_reason
+        self.disputed |= later.disputed
+        self.batched |= later.batched
+        self._take_route(later.route)
+        self.placement = self.placement or later.placement
+        if self.profile and later.profile:
+            self.profile.merge(later.profile)
+
+    def _note(self, notes: Iterable[str]) -> None:
+        if len(self.notes) < _MOST_NOTES:
+            self.notes |= dict.fromkeys(notes)
+
+    def _take_route(self, route: Route) -> None:
+        if (route.mixed, route.padding) > (self.route.mixed, self.route.padding):
+            self.route = route
 
     def adopt(self, sample: "Census") -> None:
         """Takes in what only a sample of the same points showed, when it ran in the declared shape."""
@@ -173,10 +242,10 @@ class Census:
             )
 
     def _count_verdicts(self, outcome: Outcome) -> None:
-        self.counts[Verdict.UNDEFINED] += int(
-            np.count_nonzero(outcome.expectation.undefined_points(wholly=True))
-        )
-        noteworthy = [verdicts for verdicts in outcome.verdicts.values() if verdicts.any()]
+        if outcome.expectation.has_undefined:
+            undefined = outcome.expectation.undefined_points(wholly=True)
+            self.counts[Verdict.UNDEFINED] += int(np.count_nonzero(undefined))
+        noteworthy = [verdicts for verdicts in outcome.verdicts.values() if verdicts.max(initial=0)]
         for verdict in (Verdict.IMPRECISE, Verdict.FLUSHED) if noteworthy else ():
-            masks = [per_point(verdicts == verdict) for verdicts in noteworthy]
-            self.counts[verdict] += int(np.count_nonzero(np.any(masks, axis=0)))
+            masks = [per_point(verdicts == int(verdict)) for verdicts in noteworthy]
+            self.counts[verdict] += int(np.count_nonzero(reduce(np.logical_or, masks)))

@@ -12,6 +12,8 @@ import numpy as np
 
 from ovcheck import __version__
 from ovcheck.case.variant import Variant
+from ovcheck.engine.bulk import Crew
+from ovcheck.engine.counting import keep_freed_memory
 from ovcheck.engine.pool import Pool
 from ovcheck.engine.runs import skipped_run
 from ovcheck.engine.settings import Settings
@@ -44,6 +46,7 @@ class Scheduler:
     pool: Pool
     settings: Settings
     progress: Progress
+    crew: Crew
     results: dict[int, VariantResult] = field(default_factory=dict)  # by position, so the order never varies
     errors: dict[int, str] = field(default_factory=dict)
     _shares: dict[int, float] = field(default_factory=dict)
@@ -54,7 +57,8 @@ class Scheduler:
         started = time.monotonic()
         while queue or any(lane.is_alive() for lane in lanes):
             warmed_up = time.monotonic() - started > _SECONDS_BEFORE_MORE_LANES
-            if queue and len(lanes) < (self.settings.jobs if warmed_up else 1):
+            spare_cores = warmed_up and not self.crew.turn.locked()
+            if queue and len(lanes) < (self.settings.jobs if spare_cores else 1):
                 lanes.append(threading.Thread(target=self._work, args=(queue,), daemon=True))
                 lanes[-1].start()
             next((lane for lane in lanes if lane.is_alive()), lanes[-1]).join(0.1)
@@ -73,7 +77,7 @@ class Scheduler:
     def _check(self, position: int, runners: list[Runner]) -> None:
         variant = self.variants[position]
         try:
-            check = VariantCheck(variant, runners, self.settings, partial(self._advance, position))
+            check = VariantCheck(variant, runners, self.settings, partial(self._advance, position), self.crew)
             self.results[position] = check.run() if runners and not variant.skipped else VariantResult()
         except Exception as error:
             if not self.pool.closed:
@@ -99,7 +103,8 @@ def check(
     progress: Progress = lambda done: None,
 ) -> Checked:
     """Ctrl-C ends the work early, and the report then holds what was finished."""
-    scheduler = Scheduler(variants, pool, settings, progress)
+    scheduler = Scheduler(variants, pool, settings, progress, Crew(settings.jobs))
+    keep_freed_memory()
     interrupted = False
     try:
         pool.verify()
@@ -107,6 +112,8 @@ def check(
     except KeyboardInterrupt:
         pool.close()
         interrupted = True
+    finally:
+        scheduler.crew.close()
     results = sorted(dict(scheduler.results).items())
     runs = [run for position, result in results for run in _runs_of(variants[position], result, pool)]
     errors = [f"{target.label} is broken: {why}" for target, why in pool.broken.items()]

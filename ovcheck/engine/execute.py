@@ -1,12 +1,14 @@
 """Gets one target to run blocks of points, and keeps the proof of what ran them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
 from ovcheck.case.onnx_model import NO_PADDING, Padding, build_model
 from ovcheck.case.points import Block, single_block
-from ovcheck.dtypes import Array
+from ovcheck.dtypes import Array, counting
 from ovcheck.operators.node import Graph, Node
 from ovcheck.operators.stacked import stacked_call
 from ovcheck.providers.client import Failure, Reply, Request, Runner
@@ -14,6 +16,8 @@ from ovcheck.providers.runner.adapter import Declined
 
 _PADDINGS = (NO_PADDING, Padding(1), Padding(3), Padding(1, 1))
 _NO_COMPUTATION = ("Identity", "Constant")
+
+Models = Callable[[Padding], bytes]
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ def as_one_call(block: Block) -> Block | None:
     return single_block(call.node, tensors, block.constants | (tensors.keys() - block.stacks.keys()))
 
 
+def _models(block: Block) -> Models:
+    return cache(lambda padding: build_model(block, padding).SerializeToString())
+
+
 class Executor:
     """Serves one variant, so that what it learns cannot depend on what else ran."""
 
@@ -71,6 +79,7 @@ class Executor:
         self.target = runner.target
         self._last_route = Route()
         self._declined: dict[bytes, str] = {}
+        self._last_batch: tuple[list[object], Models] | None = None
 
     def execute(self, block: Block, risky: Array | None = None, *, optimize: bool = True) -> Execution:
         """One call a point. `risky` points are undefined: they run last, until one kills the runner."""
@@ -81,7 +90,7 @@ class Executor:
                 continue
             part = block if positions.size == block.count else block.take(positions)
             try:
-                reply, execution.route = self._run(part, optimize=optimize, stop_at_death=last)
+                reply, execution.route = self._run(part, _models(part), optimize=optimize, stop_at_death=last)
             except Declined as declined:
                 return Execution(declined=str(declined))
             execution.placement = reply.placement
@@ -93,26 +102,39 @@ class Executor:
     def execute_batch(self, block: Block) -> Execution | None:
         """All points in one call. None if that fails, so that they can be run one by one."""
         batch = as_one_call(block) if block.count > 1 else None
-        execution = self.execute(batch) if batch else None
-        outputs = execution.outputs_at(0) if execution else None
-        if execution is None or execution.declined:
-            return execution
-        if outputs is None or any(stack.shape[:1] != (block.count,) for stack in outputs):
+        if batch is None:
             return None
-        return Execution([Piece(np.arange(block.count), outputs)], route=execution.route, batched=True)
+        try:
+            reply, route = self._run(batch, self._batch_models(batch), optimize=True, stop_at_death=False)
+        except Declined as declined:
+            return Execution(declined=str(declined))
+        result = reply.stretches[0].result
+        if isinstance(result, Failure) or any(stack.shape[1:2] != (block.count,) for stack in result):
+            return None
+        outputs = [stack[0] for stack in result]
+        return Execution([Piece(counting(block.count), outputs)], route=route, batched=True)
 
-    def _run(self, block: Block, *, optimize: bool, stop_at_death: bool) -> tuple[Reply, Route]:
-        plain = build_model(block).SerializeToString()
+    def _batch_models(self, batch: Block) -> Models:
+        """A sweep's batches nearly all share one model, which costs more to build than to run."""
+        assert isinstance(batch.subject, Node)
+        key = [batch.subject.proto.SerializeToString(), batch.subject.opset] + [
+            (name, rows.shape, rows.dtype, name in batch.constants and rows.tobytes())
+            for name, rows in batch.stacks.items()
+        ]
+        if self._last_batch is None or self._last_batch[0] != key:
+            self._last_batch = key, _models(batch)
+        return self._last_batch[1]
+
+    def _run(
+        self, block: Block, models: Models, *, optimize: bool, stop_at_death: bool
+    ) -> tuple[Reply, Route]:
+        plain = models(NO_PADDING)
         if plain in self._declined:
             raise Declined(self._declined[plain])
         feeds = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
         reasons = []
         for route in self._routes(block):
-            model = (
-                plain
-                if route.padding == NO_PADDING
-                else build_model(block, route.padding).SerializeToString()
-            )
+            model = models(route.padding)
             try:
                 reply = self.runner.run(
                     Request(model, feeds, block.count, route.mixed, optimize, stop_at_death)

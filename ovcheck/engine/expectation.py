@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ovcheck.case.points import Block
 from ovcheck.case.variant import Experiment
 from ovcheck.dtypes import Array
-from ovcheck.judge.truth import Truth
+from ovcheck.judge.screen import Screen
+from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.operators import reference
 from ovcheck.operators.fallback import exactly
 from ovcheck.operators.record import NoReference, Unpredictable
@@ -29,11 +31,19 @@ class Expectation:
     reason: str = ""  # why one is absent
     comparable: bool = True  # providers should at least agree with each other
 
+    @cached_property
+    def screens(self) -> dict[str, Screen]:
+        return {name: Screen(truth) for name, truth in self.truths.items()}
+
+    @cached_property
+    def has_undefined(self) -> bool:
+        return any(anywhere(truth.undefined) for truth in self.truths.values())
+
     def undefined_points(self, *, wholly: bool = False) -> Array:
         """Points at which the spec leaves some element, or every element, open."""
-        masks = [np.broadcast_to(truth.undefined, truth.value.shape) for truth in self.truths.values()]
-        if not any(np.any(truth.undefined) for truth in self.truths.values()):
+        if not self.has_undefined:
             return np.zeros(self.block.count, bool)
+        masks = [np.broadcast_to(truth.undefined, truth.value.shape) for truth in self.truths.values()]
         some = np.asarray(np.any([per_point(mask) for mask in masks], axis=0))
         return some & ~np.any([per_point(~mask) for mask in masks], axis=0) if wholly else some
 

@@ -6,6 +6,7 @@ from ovcheck.case.variant import Variant
 from ovcheck.engine.census import Census
 from ovcheck.judge.verdict import Verdict
 from ovcheck.providers.target import Target
+from ovcheck.report.accuracy_model import Accuracy
 from ovcheck.report.model import Finding, Run, Status
 from ovcheck.report.numbers import counted
 
@@ -45,7 +46,14 @@ def _status(census: Census, findings: list[Finding]) -> tuple[Status, str]:
     return "unjudged", census.unjudged_reason or "the spec leaves every result undefined"
 
 
-def make_run(variant: Variant, target: Target, census: Census, findings: list[Finding], swept: str) -> Run:
+def make_run(
+    variant: Variant,
+    target: Target,
+    census: Census,
+    findings: list[Finding],
+    swept: str,
+    accuracy: Accuracy | None = None,
+) -> Run:
     status, reason = _status(census, findings)
     undefined = census.counts[Verdict.UNDEFINED]
     unchecked = max(0, census.points - census.judged - undefined)
@@ -69,6 +77,7 @@ def make_run(variant: Variant, target: Target, census: Census, findings: list[Fi
         flushed=census.counts[Verdict.FLUSHED],
         undefined=undefined,
         batched=census.batched,
+        accuracy=accuracy if status in ("ok", "diverged") else None,
         identities=sum(census.route.padding),
         nodes_on_provider=[name or op for name, op, taken in census.placement if taken],
         nodes_on_cpu=[name or op for name, op, taken in census.placement if not taken],

@@ -9,3 +9,4 @@ class Settings:
     strict: bool = False
     show_all: bool = False
     tables: bool = True
+    exhaustive: bool = False  # the probes that sweep every value were asked for

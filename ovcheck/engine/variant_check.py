@@ -11,18 +11,21 @@ from ovcheck.case.points import Points
 from ovcheck.case.variant import Experiment, Variant
 from ovcheck.dtypes import Array
 from ovcheck.edges import edges
-from ovcheck.engine.assess import Examiner, Outcome
+from ovcheck.engine.assess import Examiner
+from ovcheck.engine.bulk import Crew, count_all, is_bulk
 from ovcheck.engine.census import Census, Key
-from ovcheck.engine.crosscheck import crosscheck
+from ovcheck.engine.counting import Count, examine_all
 from ovcheck.engine.evidence import Evidence
 from ovcheck.engine.execute import Executor
-from ovcheck.engine.expectation import Expectation, expectations
+from ovcheck.engine.expectation import expectations
 from ovcheck.engine.investigate import Investigation
+from ovcheck.engine.profile import Profile
 from ovcheck.engine.runs import make_run
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.table import TableBuilder
 from ovcheck.providers.client import Runner
 from ovcheck.providers.target import Target
+from ovcheck.report.accuracy_model import Accuracy
 from ovcheck.report.model import Run, Table
 from ovcheck.report.witness import Witness
 
@@ -47,17 +50,21 @@ class _Side:
     census: Census = field(default_factory=Census)
     evidence: Evidence = field(default_factory=Evidence)
     origins: dict[Key, tuple[Experiment, int]] = field(default_factory=dict)
+    accuracy: Accuracy | None = None
 
 
 class VariantCheck:
     def __init__(
-        self, variant: Variant, runners: Sequence[Runner], settings: Settings, advance: Advance
+        self, variant: Variant, runners: Sequence[Runner], settings: Settings, advance: Advance, crew: Crew
     ) -> None:
         self._variant = variant
+        self._settings = settings
         self._advance = advance
+        self._crew = crew
         self._sides = {
             runner.target: _Side(Examiner(Executor(runner), settings.strict)) for runner in runners
         }
+        self._examiners = {target: side.examiner for target, side in self._sides.items()}
         self._table = TableBuilder(variant, settings.show_all) if settings.tables else None
         self._offset = 0
 
@@ -66,23 +73,39 @@ class VariantCheck:
         for experiment in self._variant.experiments():
             points = experiment.points
             swept = "" if experiment.probe else points.swept
-            if points.count <= limits.DECLARED_SHAPE_POINTS and not experiment.batched:
-                self._declared(
-                    experiment, np.arange(points.count), {t: s.census for t, s in self._sides.items()}
-                )
-            else:
-                self._streamed(experiment)
-            for side in self._sides.values():
-                for key in side.census.tallies:
-                    side.origins.setdefault(key, (experiment, self._offset))
+            for target, census in self._check(experiment).items():
+                self._record(self._sides[target], experiment, census)
             self._offset += points.count
         result = VariantResult(table=self._table.build() if self._table else None)
         for target, side in self._sides.items():
             concluded = [self._investigate(side, key).conclude() for key in _reportable(side.census)]
             result.witnesses |= {finding.id: witness for finding, witness in concluded}
             findings = [finding for finding, _ in concluded]
-            result.runs[target] = make_run(self._variant, target, side.census, findings, swept)
+            result.runs[target] = make_run(self._variant, target, side.census, findings, swept, side.accuracy)
         return result
+
+    def _check(self, experiment: Experiment) -> dict[Target, Census]:
+        points = experiment.points
+        declared = points.count <= limits.DECLARED_SHAPE_POINTS and not experiment.batched
+        batched = not declared and can_batch(points)
+        count = Count(
+            experiment, batched, self._settings.strict, self._offset, Profile.for_experiment(experiment)
+        )
+        if not declared:
+            return self._streamed(count)
+        censuses = {target: count.blank() for target in self._sides}
+        self._declared(experiment, np.arange(points.count), censuses)
+        return censuses
+
+    def _record(self, side: _Side, experiment: Experiment, census: Census) -> None:
+        side.census.merge(census)
+        for key in census.tallies:
+            side.origins.setdefault(key, (experiment, self._offset))
+        if census.profile and side.accuracy is None:
+            asked = self._settings.exhaustive or not experiment.probe
+            exhaustive = asked and experiment.points.swept_column.sweep.has_every_value
+            if exhaustive or census.tallies or not experiment.probe:
+                side.accuracy = census.profile.accuracy(experiment, exhaustive=exhaustive)
 
     def _investigate(self, side: _Side, key: Key) -> Investigation:
         experiment, offset = side.origins[key]
@@ -91,19 +114,11 @@ class VariantCheck:
             self._variant, side.examiner, key, side.census.tallies[key], experiment, exhibits, offset
         )
 
-    def _examine(self, expectation: Expectation, *, batched: bool) -> dict[Target, Outcome]:
-        outcomes = {
-            target: side.examiner.examine(expectation, batched=batched)
-            for target, side in self._sides.items()
-        }
-        crosscheck(expectation, outcomes)
-        return outcomes
-
     def _declared(self, experiment: Experiment, indices: Array, censuses: dict[Target, Census]) -> None:
         """Runs points one call each, and keeps what the table and the findings need of them."""
         for block in experiment.points.blocks(indices):
             for expectation in expectations(experiment, block):
-                outcomes = self._examine(expectation, batched=False)
+                outcomes = examine_all(self._examiners, expectation, batched=False)
                 for target, outcome in outcomes.items():
                     censuses[target].add(outcome, self._offset)
                     self._sides[target].evidence.add(outcome)
@@ -112,34 +127,25 @@ class VariantCheck:
             if not experiment.probe and len(indices) == experiment.points.count:
                 self._advance(block.count / len(indices))
 
-    def _streamed(self, experiment: Experiment) -> None:
+    def _streamed(self, count: Count) -> dict[Target, Census]:
         """Counts every point, in batches if it can. Then a sample, with the failures, runs as declared."""
-        points = experiment.points
-        self._count_all(experiment)
+        experiment, points = count.experiment, count.experiment.points
+        # A variant's probes are many and small, unless one is so large that it is nearly all the work.
+        share = 1 / points.count if not experiment.probe or is_bulk(points) else 0
+        censuses = count_all(count, self._examiners, self._crew, lambda done: self._advance(done * share))
         suspects = [
             number - self._offset
-            for side in self._sides.values()
-            for tally in side.census.tallies.values()
+            for census in censuses.values()
+            for tally in census.tallies.values()
             for number in tally.suspects()
-            if number >= self._offset
         ]
         sampled = {target: Census() for target in self._sides}
         if self._table and not experiment.probe:
             self._table.sampled = True
         self._declared(experiment, np.union1d(_sample(points), np.array(suspects, int)), sampled)
-        for target, side in self._sides.items():
-            side.census.adopt(sampled[target])
-
-    def _count_all(self, experiment: Experiment) -> None:
-        points = experiment.points
-        batched = can_batch(points)
-        for chunk in points.chunks():
-            for block in points.blocks(np.arange(chunk.start, chunk.stop)):
-                for expectation in expectations(experiment, block):
-                    for target, outcome in self._examine(expectation, batched=batched).items():
-                        self._sides[target].census.add(outcome, self._offset)
-            if not experiment.probe:
-                self._advance(len(chunk) / points.count)
+        for target, census in censuses.items():
+            census.adopt(sampled[target])
+        return censuses
 
 
 def _reportable(census: Census) -> list[Key]:

@@ -12,6 +12,11 @@ from ovcheck.dtypes import Array, DType
 _PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused")
 
 
+def anywhere(mask: Array | bool) -> bool:
+    """`np.any`, without its cost on a plain bool."""
+    return bool(mask.any() if isinstance(mask, np.ndarray) else mask)
+
+
 @dataclass(frozen=True)
 class Truth:
     """The per-element fields are scalars, or arrays that broadcast against `value`."""

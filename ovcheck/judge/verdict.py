@@ -1,11 +1,12 @@
 """The rules that give each output element its verdict (docs/verdicts.md)."""
 
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
 from ovcheck import dtypes
-from ovcheck.dtypes import Array
+from ovcheck.dtypes import Array, DType
 from ovcheck.judge.truth import Truth
 
 
@@ -32,6 +33,8 @@ def judge(got: Array, truth: Truth) -> Array:
     verdicts = np.zeros(got.shape, np.uint8)
     with np.errstate(all="ignore"):
         suspects = ~surely_ok(got, truth)
+        if suspects.ndim and suspects.all():
+            return judge_fully(got, truth)
         if suspects.any():
             verdicts[suspects] = judge_fully(got[suspects], truth.take(suspects))
     return verdicts
@@ -44,7 +47,7 @@ def surely_ok(got: Array, truth: Truth) -> Array:
         relative = truth.ulps * (dtypes.float_info(truth.dtype).eps / 2)
         passed = np.abs(got - truth.value) < relative * np.abs(truth.value)
         if truth.bounds:
-            low, high = _rounded_bounds(truth)
+            low, high = rounded_bounds(truth.bounds, truth.dtype)
             passed &= (got >= low) & (got <= high)
     else:
         passed = got == truth.rounded()
@@ -63,7 +66,7 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
     info = dtypes.float_info(truth.dtype)
     result, rounded = got.astype(np.float64), truth.rounded().astype(np.float64)
     error, allowance = absolute_error(got, truth), truth.allowance()
-    low, high = _rounded_bounds(truth)
+    low, high = rounded_bounds(truth.bounds, truth.dtype)
     magnitude = np.abs(truth.value)
     within = np.isfinite(error) & (error <= allowance)
     may_overflow = (magnitude + allowance > info.max) & (np.sign(truth.value) * result == np.inf)
@@ -83,8 +86,9 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
     return np.select([rule for rule, _ in rules], [int(verdict) for _, verdict in rules], Verdict.VALUE)
 
 
-def _rounded_bounds(truth: Truth) -> tuple[float, float]:
-    low, high = dtypes.round_to(np.array(truth.bounds or (-np.inf, np.inf), np.float64), truth.dtype)
+@lru_cache(maxsize=64)
+def rounded_bounds(bounds: tuple[float, float] | None, dtype: DType) -> tuple[float, float]:
+    low, high = dtypes.round_to(np.array(bounds or (-np.inf, np.inf), np.float64), dtype)
     return float(low), float(high)
 
 

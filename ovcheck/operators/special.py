@@ -18,7 +18,7 @@ def normal_cdf(x: Array) -> Array:
     # erfcx is insensitive to the rounding of its argument; the steep factor keeps x's precision.
     scaled = special.erfcx(np.abs(x).astype(np.float64) / np.sqrt(2.0))
     tail = scaled * np.exp(-x * x / 2) / 2
-    return np.where(x < 0, tail, 1 - tail)
+    return np.asarray(np.where(x < 0, tail, 1 - tail))
 
 
 def sigmoid(x: Array) -> Array:

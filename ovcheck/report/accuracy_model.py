@@ -26,3 +26,6 @@ class Accuracy(Record, frozen=True):
     worst_input: Number
     histogram: list[ErrorBin]
     bands: list[Band]  # ascending, and a few hundred at most
+    points: int = 0  # in the sweep; the histogram leaves out flushed, excused and undefined results
+    probe: str = ""  # the built-in probe that holds the sweep
+    exhaustive: bool = False  # every value was asked for, with `sweep: all` or `scan --exhaustive`

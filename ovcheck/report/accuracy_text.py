@@ -2,15 +2,74 @@
 
 from collections.abc import Sequence
 
-from ovcheck.report.grid import Section
+from ovcheck import limits
+from ovcheck.report.accuracy_model import Accuracy
+from ovcheck.report.grid import Grid, Section
 from ovcheck.report.model import Run
 from ovcheck.report.numbers import show
+from ovcheck.report.record import Number
+from ovcheck.report.wording import grouped, variants_text
+
+# A histogram's bins are folded into these rows, so that it fits a screen.
+_ROWS = (0.5, 1, 4, 16, 256, 65536)
+
+
+def _is_large(accuracy: Accuracy) -> bool:
+    return accuracy.exhaustive or (not accuracy.probe and accuracy.points > limits.DECLARED_SHAPE_POINTS)
+
+
+def error_text(ulp: Number) -> str:
+    error = float(ulp)
+    return f"{error:,.0f}" if 1000 <= error < 1e9 else f"{error:.3g}".replace("e+0", "e").replace("e+", "e")
 
 
 def accuracy_sections(runs: Sequence[Run]) -> list[Section]:
-    lines = [
-        f"{run.target}: {show(run.accuracy.worst_ulp)} ULP at {show(run.accuracy.worst_input)}"
-        for run in runs
-        if run.accuracy
+    """One variant gets its histogram, and several get a row for each run."""
+    measured = [(run, run.accuracy) for run in runs if run.accuracy and _is_large(run.accuracy)]
+    if not measured:
+        return []
+    if len(grouped(measured, lambda pair: (pair[0].case, pair[0].opset, pair[0].dtype))) == 1:
+        return [_histogram(measured)]
+    return [_worst_errors(measured)]
+
+
+def _section(title: str, headers: list[str], rows: list[list[str]]) -> Section:
+    return Section(title, Grid(headers, [[(text, False) for text in row] for row in rows], []))
+
+
+def _histogram(measured: list[tuple[Run, Accuracy]]) -> Section:
+    run, first = measured[0]
+    labels = [*(f"up to {limit:,}" for limit in _ROWS), "larger", "wrong Inf/NaN", "not measured"]
+    columns = [_folded(accuracy) for _, accuracy in measured]
+    rows = [
+        ["", label, *(f"{count:,}" for count in counts)]
+        for label, *counts in zip(labels, *columns, strict=True)
+        if any(counts)
     ]
-    return [Section("Worst errors", lines=lines)] if lines else []
+    rows.append(["", "worst", *(error_text(accuracy.worst_ulp) for _, accuracy in measured)])
+    rows.append(["", "at input", *(show(accuracy.worst_input) for _, accuracy in measured)])
+    extent = f"all {first.points:,} values" if first.exhaustive else f"{first.points:,} points"
+    headers = ["", "error in ULP", *(run.target.replace("@", "\n@") for run, _ in measured)]
+    return _section(f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows)
+
+
+def _folded(accuracy: Accuracy) -> list[int]:
+    counts = [0] * (len(_ROWS) + 2)
+    for item in accuracy.histogram:
+        row = -1 if item.ulp == "inf" else sum(float(item.ulp) > limit for limit in _ROWS)
+        counts[row] += item.count
+    return [*counts, accuracy.points - sum(counts)]
+
+
+def _worst_errors(measured: list[tuple[Run, Accuracy]]) -> Section:
+    rows = [
+        [
+            f"{run.op}-{run.opset} {run.dtype}",
+            run.target,
+            error_text(accuracy.worst_ulp),
+            show(accuracy.worst_input),
+            f"{_folded(accuracy)[-2]:,}",
+        ]
+        for run, accuracy in measured
+    ]
+    return _section("Worst errors", ["variant", "provider", "ULP", "at input", "wrong\nInf/NaN"], rows)
