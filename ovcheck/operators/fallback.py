@@ -71,16 +71,24 @@ def exactly(value: Array, dtype: DType | None = None) -> Truth:
     return Truth(value if value.dtype in (np.float64, np.longdouble) else value.astype(np.float64), dtype)
 
 
+def largest_finite(values: Array) -> float:
+    return float(np.max(np.abs(values), where=np.isfinite(values), initial=0))
+
+
 def loosely(truth: Truth) -> Truth:
     """The budget for arithmetic of which nothing is known."""
     if not dtypes.is_float(truth.dtype):
         return truth
-    largest = np.max(np.abs(truth.value), where=np.isfinite(truth.value), initial=0)
-    return replace(truth, ulps=_LOOSE_ULPS, scale=float(largest))
+    return replace(truth, ulps=_LOOSE_ULPS, scale=largest_finite(truth.value))
 
 
 def borrowed_exactly(call: Call) -> list[Truth]:
     return [exactly(*pair) for pair in zip(onnx_reference(call), call.output_dtypes, strict=True)]
+
+
+def unspecified(call: Call) -> list[Truth]:
+    """For a call of which the spec leaves everything open, the outputs' shapes too."""
+    return [Truth(np.zeros(()), dtypes.FLOAT64, undefined=True) for _ in call.node.outputs]
 
 
 def data_movement(
@@ -89,9 +97,7 @@ def data_movement(
     """An operator that only moves values. `undefined` spots inputs such as an index out of range."""
 
     def reference(call: Call) -> list[Truth]:
-        if undefined and undefined(call):
-            return [Truth(np.zeros(()), dtypes.FLOAT64, undefined=True) for _ in call.node.outputs]
-        return borrowed_exactly(call)
+        return unspecified(call) if undefined and undefined(call) else borrowed_exactly(call)
 
     return Operator(name, reference, EXACT, probes, borrowed=True)
 

@@ -1,0 +1,94 @@
+"""Our references against the expected outputs of ONNX's own node tests."""
+
+import warnings
+from fnmatch import fnmatch
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+from ovcheck import dtypes
+from ovcheck.operators.node import Node
+from ovcheck.operators.record import NoReference
+from ovcheck.operators.registry import recorded_operators
+from ovcheck.operators.stacked import node_truths
+
+# Tests that we do not follow, by name, each with its reason.
+EXCEPTIONS = {}
+
+
+def as_array(value):
+    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def is_supported(value):
+    return isinstance(value, np.ndarray | np.generic) and value.dtype in dtypes.BY_NAME.values()
+
+
+def difference(node, inputs, outputs, case):
+    """What keeps our reference from matching, or nothing."""
+    try:
+        truths = node_truths(node, {name: np.asarray(value)[None] for name, value in inputs.items()})
+    except NoReference as error:
+        return str(error)
+    for name, expected in outputs.items():
+        truth = truths[name].take(0)
+        if truth.value.size and np.all(truth.undefined):
+            return f"{name} is wholly undefined"
+        if (truth.value.shape, truth.dtype) != (expected.shape, expected.dtype):
+            return f"{name} is {truth.dtype}{truth.value.shape}, not {expected.dtype}{expected.shape}"
+        ours = truth.rounded()
+        if dtypes.is_float(truth.dtype):
+            # ONNX computed its expected values in the dtype itself, so they carry its rounding.
+            rtol = max(case.rtol, 2 * dtypes.float_info(truth.dtype).eps)
+            ours, expected = ours.astype(np.float64), expected.astype(np.float64)
+            same = np.isclose(ours, expected, rtol, case.atol, equal_nan=True)
+            same |= np.abs(ours - expected) <= truth.allowance()
+        else:
+            same = np.abs(ours.astype(object) - expected.astype(object)) <= truth.slack
+        if not np.all(same | truth.undefined):
+            return f"{name} differs"
+    return ""
+
+
+@pytest.fixture(scope="module")
+def results():
+    """For each test of one recorded operator on dtypes that we support: its operator, and how we differ."""
+    found = {}
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        for case in collect_testcases(None):
+            graph = case.model.graph
+            if len(graph.node) != 1 or graph.node[0].op_type not in recorded_operators():
+                continue
+            if graph.node[0].domain not in ("", "ai.onnx") or "_expanded" in case.name:
+                continue
+            node = Node(graph.node[0], case.model.opset_import[0].version)
+            inputs, outputs = (
+                {port.name: as_array(value) for port, value in zip(ports, values, strict=True)}
+                for ports, values in zip((graph.input, graph.output), case.data_sets[0], strict=True)
+            )
+            if all(map(is_supported, [*inputs.values(), *outputs.values()])):
+                found[case.name] = node.op, difference(node, inputs, outputs, case)
+    return found
+
+
+def test_references_agree(results):
+    unexplained = {
+        name: problem
+        for name, (_, problem) in results.items()
+        if problem and not any(fnmatch(name, pattern) for pattern in EXCEPTIONS)
+    }
+    assert not unexplained, "\n".join(f"{name}: {problem}" for name, problem in unexplained.items())
+
+
+def test_no_exception_is_stale(results):
+    differing = [name for name, (_, problem) in results.items() if problem]
+    assert [pattern for pattern in EXCEPTIONS if not any(fnmatch(name, pattern) for name in differing)] == []
+
+
+def test_nearly_every_operator_has_a_test_that_agrees(results):
+    agreeing = {op for op, problem in results.values() if not problem}
+    assert set(recorded_operators()) - agreeing == set()
