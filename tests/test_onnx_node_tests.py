@@ -16,7 +16,9 @@ from ovcheck.operators.registry import recorded_operators
 from ovcheck.operators.stacked import node_truths
 
 # Tests that we do not follow, by name, each with its reason.
-EXCEPTIONS = {}
+EXCEPTIONS = {
+    "test_maxunpool_export_with_output_shape": "it counts indices in another tensor than the spec's text does",
+}
 
 
 def as_array(value):

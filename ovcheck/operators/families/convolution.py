@@ -29,9 +29,10 @@ def convolve(call: Call, x: Array, w: Array) -> Array:
     axes, groups = windows.sliding_axes(call, x.shape[2:], w.shape[2:]), call.get("group")
     places = math.prod(windows.counts(axes))
     total = np.zeros((len(x), groups, len(w) // groups, places), x.dtype)
+    kernels = np.moveaxis(w, (0, 1), (-2, -1))
     multiply: Any = np.multiply if w.shape[1] == 1 else np.matmul
     for tap, met in windows.taps(x, axes):
-        weights = np.ascontiguousarray(w[:, :, *tap]).reshape(groups, len(w) // groups, w.shape[1])
+        weights = np.ascontiguousarray(kernels[tap]).reshape(groups, len(w) // groups, w.shape[1])
         total += multiply(weights, met.reshape(len(x), groups, w.shape[1], places))
     return total.reshape(len(x), len(w), *windows.counts(axes))
 

@@ -34,7 +34,7 @@ def _element_places(call: Call) -> Array | None:
     indices, axis = call.raw(1), call.get("axis")
     if not _in_range(call, indices, call.raw(0).shape[axis]):
         return None
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
     coordinates[axis] = indices
     return np.asarray(_numbered(call)[tuple(coordinates)])
 
@@ -82,6 +82,17 @@ def _multiplied(call: Call, places: Array, factors: int) -> Truth:
     return Truth(value, call.dtype, 2.0 * factors, undefined=(growth > info.max) | (decay < info.tiny))
 
 
+def _mean(total: Truth, counts: Array) -> Truth:
+    if dtypes.is_float(total.dtype):
+        return replace(total, value=total.value / counts, scale=total.scale / counts)
+    # An unsigned total may have wrapped, which its mean must not.
+    return replace(
+        total,
+        value=total.value // counts.astype(total.dtype),
+        undefined=total.undefined | (total.dtype.kind == "u"),
+    )
+
+
 def _writing(find: Places) -> Reference:
     def reference(call: Call) -> Truth | list[Truth]:
         places, reduction = find(call), call.get("reduction", "none")
@@ -102,7 +113,8 @@ def _writing(find: Places) -> Reference:
         terms = int(writes.max(initial=0)) + 1
         if reduction == "mul":
             return _multiplied(call, places, terms)
-        return summed(lambda x, y: _combine(np.add, places, x, y), [data, updates], terms, call.dtype)
+        total = summed(lambda x, y: _combine(np.add, places, x, y), [data, updates], terms, call.dtype)
+        return _mean(total, writes + 1) if reduction == "mean" else total
 
     return reference
 
@@ -148,7 +160,7 @@ def _long_condition(call: Call) -> bool:
     return bool(call.raw(1).size > (data.size if axis is None else data.shape[axis]))
 
 
-_SCATTER = Budget("0 ULP; with add or mul, 2n ULP")
+_SCATTER = Budget("0 ULP; with add, mul or mean, 2n ULP")
 
 OPERATORS = (
     Operator("Gather", _gather, EXACT, probes.gather),

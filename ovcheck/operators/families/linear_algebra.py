@@ -27,7 +27,7 @@ def _matmul(call: Call) -> Truth:
 
 def _gemm_factors(call: Call) -> tuple[Array, Array]:
     a, b = call.x, call.wide(1)
-    return a.T if call.get("transA") else a, b.T if call.get("transB") else b
+    return a.mT if call.get("transA") and a.ndim > 1 else a, b.T if call.get("transB") else b
 
 
 def _gemm(call: Call) -> Truth | list[Truth]:
@@ -40,14 +40,14 @@ def _gemm(call: Call) -> Truth | list[Truth]:
     truth = summed(
         lambda a, b, c, alpha, beta: alpha * (a @ b) + beta * c,
         [a, b, c, np.asarray(alpha), np.asarray(beta)],
-        a.shape[1] + 2,
+        a.shape[-1] + 2,
         call.dtype,
     )
     if not dtypes.is_float(call.dtype) or alpha == beta == 1:
         return truth
     # alpha may scale the product or either factor, and each of those may overflow first.
     top = dtypes.float_info(call.dtype).max
-    unscaled = summed(np.matmul, [a, b], a.shape[1], call.dtype)
+    unscaled = summed(np.matmul, [a, b], a.shape[-1], call.dtype)
     factor_overflows = abs(alpha) * max(largest_finite(a), largest_finite(b)) > top
     # By the BLAS convention, a term with a coefficient of zero is not even read.
     unread = (alpha == 0) & ~np.isfinite(unscaled.value) | (beta == 0) & ~np.isfinite(c)

@@ -49,7 +49,7 @@ class _Pool:
         return self.fold(np.add, values)
 
     def members(self, *, with_padding: bool = False) -> Array:
-        """How many elements each window holds. What overhangs the padding never counts."""
+        """How many elements each window holds."""
         along = []
         for axis in self.axes:
             low, high = (-axis.before, axis.length + axis.after) if with_padding else (0, axis.length)
@@ -84,7 +84,9 @@ def _pooling(reference: Callable[[_Pool], Truth | Sequence[Truth]]) -> Reference
 def _average(pool: _Pool) -> Truth:
     members = pool.members(with_padding=bool(pool.call.get("count_include_pad")))
     total, divisor = summed(pool.sum, [pool.call.x], pool.size, pool.call.dtype), np.maximum(members, 1)
-    return replace(total, value=total.value / divisor, scale=total.scale / divisor, undefined=members == 0)
+    # ONNX's own tests differ on whether what overhangs the padding counts as padding.
+    undefined = members < pool.size if pool.call.get("count_include_pad") else members == 0
+    return replace(total, value=total.value / divisor, scale=total.scale / divisor, undefined=undefined)
 
 
 def _max(pool: _Pool) -> list[Truth]:

@@ -92,6 +92,12 @@ def _axes(call: Call) -> list[_Axis] | None:
         scales = _fractions(call.get("scales"))
         sizes = [math.floor(scale * length) for scale, length in zip(scales, lengths, strict=True)]
         in_float32 = np.floor(np.array(scales, np.float32) * np.array(lengths, np.float32)).tolist()
+        # By the text, an axis that keeps its length has a scale of 1, whatever scale was asked for.
+        if any(
+            size == length > 1 and scale != 1
+            for size, length, scale in zip(sizes, lengths, scales, strict=True)
+        ):
+            return None
         # The text multiplies the size by the roi's extent, and ONNX's shape inference does not.
         if sizes != in_float32 or any(end - start != 1 for start, end in zip(starts, ends, strict=True)):
             return None
@@ -101,10 +107,7 @@ def _axes(call: Call) -> list[_Axis] | None:
             indices, lengths, sizes, scales, starts, ends, strict=True
         )
     ]
-    # By the text, an axis that keeps its length has a scale of 1, whatever scale was asked for.
-    if len(set(indices)) < len(indices) or any(a.size == a.length > 1 and a.scale != 1 for a in axes):
-        return None
-    return [axis for axis in axes if not axis.unchanged]
+    return [axis for axis in axes if not axis.unchanged] if len(set(indices)) == len(indices) else None
 
 
 def _nearest(call: Call, axes: list[_Axis]) -> Truth:

@@ -41,8 +41,8 @@ def _pad(call: Call) -> Truth | list[Truth]:
     added, removed = np.maximum(widths, 0), np.maximum(-widths, 0)
     kept = np.array(x.shape) - removed.sum(axis=1)
     # What is left of an axis must be long enough to copy from.
-    needed = {"constant": 0, "reflect": added.max(axis=1, initial=0) + 1}.get(mode, 1)
-    too_short = (kept < 0) | (added.any(axis=1) & (kept < needed))
+    needed = added.max(axis=1, initial=0) + 1 if mode == "reflect" else added.any(axis=1)
+    too_short = kept + added.sum(axis=1) < 0 if mode == "constant" else (kept < needed) & widths.any(axis=1)
     if len(set(axes)) < len(axes) or too_short.any() or (mode == "wrap" and call.node.opset < 19):
         return unspecified(call)
 
@@ -57,9 +57,9 @@ def _pad(call: Call) -> Truth | list[Truth]:
         fill = np.asarray(call.get("constant_value", call.get("value", 0))).reshape(())
         return np.pad(tensor, added, constant_values=fill.astype(tensor.dtype))
 
-    value = extend(crop(x))
+    value = crop(extend(x))
     # The spec does not say whether elements are removed before or after others are added.
-    order_matters = bool(removed.any()) and ~dtypes.same_values(value, crop(extend(x)))
+    order_matters = mode != "constant" and bool(removed.any()) and ~dtypes.same_values(value, extend(crop(x)))
     return replace(exactly(value, call.dtype), undefined=order_matters)
 
 

@@ -110,8 +110,8 @@ def _reductions(context: ProbeContext, repeated: Array) -> Iterator[Probe]:
                 f"{hazard},{name}", [Each(in_each_position(data, value)), repeated, updates], attributes
             )
         if not context.floating:
-            data = extreme_values(context, 3)[1]
-            yield Probe(f"{hazard},{LARGE_INTEGERS}", [data, repeated, context.cast(np.ones(5))], attributes)
+            large = extreme_values(context, 3)[1]
+            yield Probe(f"{hazard},{LARGE_INTEGERS}", [large, repeated, context.cast(np.ones(5))], attributes)
 
 
 def scatter_elements(context: ProbeContext) -> Iterator[Probe]:
