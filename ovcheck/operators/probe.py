@@ -41,7 +41,7 @@ class Probe:
     inputs: Sequence[Array | Each | Over | None] | Mapping[str, Array | Each | Over]
     attributes: Mapping[str, Any] = field(default_factory=dict)
     outputs: Sequence[str] | int | None = None  # names or a count; by default the required ones
-    constant: Mapping[int | str, bool] = field(default_factory=dict)  # by the keys of `inputs`
+    constant: Mapping[Any, bool] = field(default_factory=dict)  # by the keys of `inputs`
     tolerance: Tolerance | None = None
     batched: bool = False  # run in batches however few the points are, to reach vector code
 

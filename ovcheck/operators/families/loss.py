@@ -57,7 +57,7 @@ def _cross_entropy(call: Call) -> list[Truth]:
     floor, ulps = np.maximum(np.abs(peak), 1), 2.0 * call.x.shape[1] + 18
     infinite = bool(np.any(call.x == np.inf))  # as for LogSoftmax
     loss = _loss(call, logarithms, floor, ulps)
-    overflows = np.isinf(dtypes.round_to(logarithms, call.dtype)).any()
+    overflows = bool(np.isinf(dtypes.round_to(logarithms, call.dtype)).any())
     return [
         replace(loss, undefined=loss.undefined | infinite, excused=loss.excused | overflows),
         Truth(logarithms, call.dtype, ulps, floor=floor, undefined=infinite),

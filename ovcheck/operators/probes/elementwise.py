@@ -49,7 +49,10 @@ def unary(*settings: Attributes, saturates_near: Sequence[float] = ()) -> ProbeS
                 yield Probe(setting_name(attributes), [Over(value_sweep(context))], attributes, batched=True)
         if context.main_opset and (context.main_dtype or context.dtype.itemsize == 8):
             filled = np.repeat(edges(context.dtype)[:, None], LENGTHS[-1], axis=1)
-            yield Probe("tails", [Each(filled)])
+            numbers = filled[:, 0] == filled[:, 0]
+            yield Probe("tails", [Each(filled[numbers])])
+            if not numbers.all():
+                yield Probe("nan,tails", [Each(filled[~numbers])])
 
     return probes
 
