@@ -29,7 +29,6 @@ from ovcheck.report.numbers import plain
 from ovcheck.report.witness import Witness
 
 _DEADLY = ("crash", "timeout")
-_ONSET_MARGIN = 4  # representable values
 
 
 def finding_id(variant: Variant, target: Target, key: Sequence[str]) -> str:
@@ -47,13 +46,15 @@ class Investigation:
     experiment: Experiment  # the one that first showed it
     exhibits: list[Exhibit]  # in the declared shape; empty if only batches showed it
     offset: int = 0  # the run's number for that experiment's first point
+    causes: set[str] = field(default_factory=set)  # of the run's findings so far, and shared with them
     remarks: list[str] = field(default_factory=list)
 
     def conclude(self) -> tuple[Finding, Witness]:
         outcome = self._confirmed_example()
         ends = self._ends() if self.key.region else {}
-        cause = self._cause(outcome)
-        if self.key.probe and outcome.failing(self.key.output, self.key.kind).any():
+        if cause := self._cause(outcome):
+            self.causes.add(cause)
+        if self.key.probe and self.key.kind not in (*_DEADLY, "disagree") and self._failing(outcome).any():
             outcome = shrink(outcome, worst_element(outcome, self.key), self._attempt)
         witness = make_witness(outcome, self.key)
         shown = witness.wrong is not None and witness.wrong.any()
@@ -160,17 +161,12 @@ class Investigation:
 
         onset = find_onset(bad, good, dtype, fails, width=1 if singly else 31)
         rank = dtypes.ordinal(onset, dtype)
-        inner, outer = dtypes.ordinal(bad, dtype), dtypes.ordinal(good, dtype)
-        step = 1 if outer > rank else -1
-        if fails(dtypes.from_ordinals([rank, rank + step], dtype)).tolist() != [True, False]:
+        neighbour = rank + (1 if dtypes.ordinal(good, dtype) > rank else -1)
+        final = outcomes(dtypes.from_ordinals([rank, neighbour], dtype))
+        if np.concatenate([self._failing(outcome) for outcome in final]).tolist() != [True, False]:
             return None
-        # A model of the cause must put the onset in the same place, give or take its own rounding.
-        margin = step * (_ONSET_MARGIN if dtypes.is_float(dtype) and dtype.itemsize > 2 else 1)
-        beside = [sorted((inner, outer, rank + offset))[1] for offset in (step - margin, margin)]
-        for outcome in (
-            outcomes(dtypes.from_ordinals(beside, dtype)) if self.key.kind in ELEMENT_KINDS else ()
-        ):
-            self.exhibits.append(exhibit(outcome, self.key.output, self._failing(outcome)))
+        # A model of the cause must put the onset in the same place.
+        self.exhibits += [exhibit(outcome, self.key.output, self._failing(outcome)) for outcome in final]
         return onset
 
     def _cause(self, example: Outcome) -> str | None:
@@ -178,7 +174,7 @@ class Investigation:
             unoptimized = self.examiner.examine(example.expectation, optimize=False)
             if example.faults and unoptimized.judged.all() and not unoptimized.faults:
                 return "optimizer"
-        return find_cause(self.key, self.exhibits) if self.exhibits else None
+        return find_cause(self.key, self.exhibits, self.causes)
 
     def _budget(self, witness: Witness) -> str:
         if self.key.kind not in ELEMENT_KINDS:

@@ -24,14 +24,13 @@ Tensors = Mapping[str, Array]
 
 def shrink(outcome: Outcome, element: tuple[int, ...] | None, attempt: Attempt) -> Outcome:
     block = outcome.expectation.block
-    if element is None:
-        return outcome
-    if reference.records(block.subject)[0].elementwise:
+    if element is not None and reference.records(block.subject)[0].elementwise:
         for tensors in _around_element(block, element):
             if found := _try(block, tensors, attempt):
                 return found[0]
         return outcome
-    tries = 0
+    # Shape inference misses some invalid models, on which an error or another shape would be no fault.
+    tries = _SHAPES_TRIED if element is None else 0
     while tries < _SHAPES_TRIED:
         for tensors in _sliced(block):
             if not _is_valid(single_block(block.subject, tensors, block.constants)):

@@ -40,7 +40,7 @@ def case_files(stem: str, run: Run, finding: Finding, witness: Witness) -> dict[
         files[f"{stem}.onnx"] = subject.model.SerializeToString()
         lines += [f"model: {stem}.onnx"]
     else:
-        lines += _node_lines(subject, run.dtype)
+        lines += node_lines(subject, run.dtype)
     lines += ["inputs:"] if witness.inputs else []
     for position, name in enumerate(witness.inputs if isinstance(subject, Graph) else subject.inputs):
         entry = "null"
@@ -63,7 +63,7 @@ def case_files(stem: str, run: Run, finding: Finding, witness: Witness) -> dict[
     return {f"{stem}.yaml": ("\n".join(lines) + "\n").encode(), **files}
 
 
-def _node_lines(node: Node, dtype: str) -> list[str]:
+def node_lines(node: Node, dtype: str) -> list[str]:
     assert node.schema is not None
     lines = [f"op: {node.op}", f"opset: {node.opset}"]
     if dtype in (item.name for item in variant_dtypes(node.schema)):

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from ovcheck.report.model import Example, Finding, Report, Run
+from ovcheck.report.model import Example, Finding, Host, Report, Run
 from ovcheck.report.numbers import counted, show, ulp_text
 
 Item = TypeVar("Item")
 
 _CAUSES = {
+    "unwritten-output": "it never writes the output, so the result is whatever the memory held",
+    "one-pass-variance": "it takes the variance as E[x^2] - E[x]^2, which cancels",
     "dropped-nan": "a NaN input is treated as a number",
     "early-exp-overflow": "its exp overflows half a binade early, where x / ln 2 rounds up to 128",
     "clamped-infinity": "infinity is clamped to the largest finite value",
@@ -149,6 +151,10 @@ def versions_text(versions: dict[str, str]) -> str:
     return ", ".join(f"{names.get(name, name)} {version}" for name, version in ordered)
 
 
+def host_text(host: Host) -> str:
+    return f"{host.cpu} ({host.isa}), {host.os}"
+
+
 def header_lines(report: Report) -> list[str]:
     environments = [
         (label, versions_text(versions)) for label, versions in report.environments.items() if versions
@@ -162,7 +168,7 @@ def header_lines(report: Report) -> list[str]:
         for key, value in items.items()
     ]
     lines += [f"Provider options: {' '.join(options)}"] if options else []
-    return [*lines, f"{report.host.cpu} ({report.host.isa}), {report.host.os}"]
+    return [*lines, host_text(report.host)]
 
 
 def run_notes(run: Run) -> list[str]:

@@ -14,7 +14,7 @@ from ovcheck.operators.node import Call
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import binary, unary, variadic
-from ovcheck.operators.record import EXACT, PUBLISHED, Budget, Operator
+from ovcheck.operators.record import EXACT, PUBLISHED, Budget, NoReference, Operator
 from ovcheck.operators.sums import SUM_BUDGET, summed
 
 _DIV_ULPS = 3
@@ -65,7 +65,7 @@ def _mod(call: Call) -> Truth:
 
 def _naive_mod(call: Call, p: Precision) -> Array:
     left, right = p(call.x), p(call.wide(1))
-    return p(left - p(np.trunc(p(left / right)) * right))
+    return p(left - p((np.trunc if call.get("fmod") else np.floor)(p(left / right)) * right))
 
 
 def _mod_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -79,7 +79,9 @@ def _pow(call: Call) -> Truth:
         exponent = exponent.astype(np.longdouble if call.raw(1).itemsize == 8 else base.dtype)
         # Past the cap, the allowance would be as large as the result.
         ulps = _POW_ULPS + np.fmin(np.abs(exponent), 2**20).astype(np.float64)
-        return Truth(np.power(base, exponent), call.dtype, ulps)
+        # For a fractional power of -inf, C's pow gives inf or 0, and a square root gives NaN.
+        undefined = (base == -np.inf) & (exponent != np.floor(exponent))
+        return Truth(np.power(base, exponent), call.dtype, ulps, undefined=undefined)
     whole = (exponent >= 0) & (exponent == np.floor(exponent)) & (exponent < 2.0**63)
     steps = np.where(whole, exponent, 0).astype(np.int64)
     wrapped = np.power(base.astype(np.int64), steps).astype(call.dtype)
@@ -98,8 +100,21 @@ def _pow_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("mixed-types", [context.normal(17), exponents])
 
 
+def _operands(call: Call) -> list[Array]:
+    if call.node.opset < 8 and len({item.shape[1:] for item in call.given}) > 1:
+        raise NoReference(f"{call.node.op} does not broadcast before opset 8")
+    return [dtypes.widen(item) for item in call.given]
+
+
+def _extreme(name: str, function: np.ufunc) -> Operator:
+    def reference(call: Call) -> Truth:
+        return Truth(reduce(function, _operands(call)), call.dtype)
+
+    return pointwise(name, reference, EXACT, variadic, silent_on_nan=True)
+
+
 def _total(call: Call, divisor: int) -> Truth:
-    operands = [dtypes.widen(item) for item in call.given]
+    operands = _operands(call)
     return summed(lambda *terms: reduce(np.add, terms), operands, len(operands), call.dtype, divisor=divisor)
 
 
@@ -113,8 +128,8 @@ OPERATORS = (
     pointwise("Div", _div, ulp_budget(_DIV_ULPS), binary(traps=_division_traps), naive=_naive_div),
     pointwise("Mod", _mod, EXACT, _mod_probes, naive=_naive_mod),
     pointwise("Pow", _pow, Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED), _pow_probes),
-    exact("Max", lambda *items: reduce(np.maximum, items), variadic, silent_on_nan=True),
-    exact("Min", lambda *items: reduce(np.minimum, items), variadic, silent_on_nan=True),
+    _extreme("Max", np.maximum),
+    _extreme("Min", np.minimum),
     pointwise("Sum", lambda call: _total(call, 1), SUM_BUDGET, variadic),
     pointwise("Mean", lambda call: _total(call, len(call.given)), SUM_BUDGET, variadic),
 )

@@ -44,10 +44,9 @@ def _cast_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
-    if context.main_dtype or (context.main_opset and context.dtype.itemsize == 8):
-        values = Over(value_sweep(context))
-        for target in _targets(context, every=False):
-            yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
+    values = Over(value_sweep(context))
+    for target in _targets(context, every=False)[: None if context.main_opset else 1]:
+        yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
 
 
 OPERATORS = (

@@ -67,6 +67,7 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
         stash,
         divisor=layout.length,
     )
+    result = replace(result, excused=mean.excused & layout.centred)
     return [
         result.map(lambda values: values.reshape(call.x.shape)),
         mean,
@@ -75,10 +76,12 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
 
 
 def _naive_standardize(call: Call, layout: _Layout, p: Precision) -> Array:
-    """The variance as E[x²] - E[x]², which cancels under an offset and overflows early."""
+    def average(values: Array) -> Array:
+        return p(p.sum(values, layout.axes) / layout.length)
+
     x = p(layout.x)
-    mean = p(layout.mean(x)) if layout.centred else np.zeros(())
-    variance = p(p(p(np.sum(p(x * x), layout.axes, keepdims=True)) / layout.length) - p(mean * mean))
+    mean = average(x) if layout.centred else np.zeros(())
+    variance = p(average(x * x) - p(mean * mean)) if p.one_pass_variance else average(p(x - mean) ** 2)
     normal = p(p(x - mean) / p(np.sqrt(p(variance + layout.epsilon))))
     return p(p(normal * layout.scale) + layout.bias).reshape(call.x.shape)
 
@@ -147,7 +150,10 @@ def _batch(call: Call) -> list[Truth]:
     overflows = np.isfinite(terms) & (
         np.maximum(terms, np.abs(x) + np.abs(mean)) > dtypes.float_info(call.dtype).max
     )
-    return [Truth((x - mean) * gain + bias, call.dtype, _BATCH_ULPS, scale=terms, excused=overflows)]
+    # Runtimes fold the four weights into a gain and a shift, and keep those in the weights' own type.
+    slack = 2 * dtypes.ulp(terms, call.raw(1).dtype) if call.raw(1).itemsize == 2 else 0.0
+    value = (x - mean) * gain + bias
+    return [Truth(value, call.dtype, _BATCH_ULPS, scale=terms, slack=slack, excused=overflows)]
 
 
 def _batch_in_training(call: Call, layout: _Layout) -> list[Truth]:

@@ -249,17 +249,17 @@ def _cumulative_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    _reduction("ReduceSum", lambda r: r.summed(r.x), SUM_BUDGET, lambda r, p: p(r.sum(p(r.x)))),
-    _reduction("ReduceMean", _mean, SUM_BUDGET, lambda r, p: p(p(r.sum(p(r.x))) / r.length)),
-    _reduction("ReduceL1", _l1, SUM_BUDGET, lambda r, p: p(r.sum(p(np.abs(r.x))))),
-    _reduction("ReduceSumSquare", _sum_square, SUM_BUDGET, lambda r, p: p(r.sum(p(r.x * r.x)))),
-    _reduction("ReduceL2", _l2, Budget("2n + 3 ULP"), lambda r, p: p(np.sqrt(p(r.sum(p(r.x * r.x)))))),
+    _reduction("ReduceSum", lambda r: r.summed(r.x), SUM_BUDGET, lambda r, p: p.sum(p(r.x), r.axes)),
+    _reduction("ReduceMean", _mean, SUM_BUDGET, lambda r, p: p(p.sum(p(r.x), r.axes) / r.length)),
+    _reduction("ReduceL1", _l1, SUM_BUDGET, lambda r, p: p.sum(p(np.abs(r.x)), r.axes)),
+    _reduction("ReduceSumSquare", _sum_square, SUM_BUDGET, lambda r, p: p.sum(p(r.x * r.x), r.axes)),
+    _reduction("ReduceL2", _l2, Budget("2n + 3 ULP"), lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes)))),
     _reduction("ReduceProd", _prod, Budget("2n ULP"), lambda r, p: p(r.fold(np.multiply, p(r.x)))),
     _reduction(
         "ReduceLogSum",
         _log_sum,
         Budget("2n + 5 ULP, floor scale 1"),
-        lambda r, p: p(np.log(p(r.sum(p(r.x))))),
+        lambda r, p: p(np.log(p.sum(p(r.x), r.axes))),
     ),
     _reduction(
         "ReduceLogSumExp",

@@ -130,7 +130,7 @@ def _scalar_probes(context: ProbeContext, safe: Callable[[Array, Array], Array])
 
 
 def variadic(context: ProbeContext) -> Iterator[Probe]:
-    yield from binary()(context)
+    yield from (probe for probe in binary()(context) if context.opset >= 8 or probe.hazard != "broadcast")
     if context.main_dtype:
         yield Probe("operand-count", [context.normal(5)])
         yield Probe("operand-count", [context.normal(3, 3) for _ in range(4)])
