@@ -16,6 +16,9 @@ from ovcheck.sweeps import Sweep
 
 # Elements in a block's largest input: chunks that outgrow the cache cost up to twice as much.
 BLOCK_ELEMENTS = 65_536
+# From this many input elements in all, an experiment repays the start of bulk workers.
+BULK_ELEMENTS = 2**26
+BULK_BLOCK_ELEMENTS = 65_536
 
 
 @dataclass(frozen=True)
@@ -217,7 +220,11 @@ class Points:
 
     @cached_property
     def block_size(self) -> int:
-        return max(1, BLOCK_ELEMENTS // self.largest_input)
+        return max(1, (BULK_BLOCK_ELEMENTS if self.is_bulk else BLOCK_ELEMENTS) // self.largest_input)
+
+    @property
+    def is_bulk(self) -> bool:
+        return self.count * self.largest_input >= BULK_ELEMENTS
 
     def chunks(self) -> Iterator[range]:
         """All point numbers, in ranges of one block that never cross a sweep's segments."""

@@ -17,8 +17,6 @@ from ovcheck.providers.client import Stopped
 from ovcheck.providers.process import Process, ProcessDied
 from ovcheck.providers.target import Target
 
-# On fewer input elements than this, workers cost more to start than they save.
-BULK_ELEMENTS = 2**26
 # A worker must import the very ovcheck that starts it, whatever the current folder holds.
 WORKER_CODE = (
     "import sys; sys.path[:] = sys.argv[1:]; from ovcheck.engine import bulk_worker; bulk_worker.main()"
@@ -27,10 +25,6 @@ _STARTUP_SECONDS = 120
 _LEGS_AHEAD = 4  # for each worker
 
 Censuses = dict[Target, Census]
-
-
-def is_bulk(points: Points) -> bool:
-    return points.count * points.largest_input >= BULK_ELEMENTS
 
 
 class Crew:
@@ -150,7 +144,7 @@ def count_all(count: Count, examiners: Examiners, crew: Crew, counted: Callable[
 
     with contextlib.ExitStack() as stack:
         results: Iterator[tuple[Leg, Censuses | None]] = ((leg, None) for leg in count.legs())
-        if count.batched and is_bulk(count.experiment.points):
+        if count.batched and count.experiment.points.is_bulk:
             results = stack.enter_context(contextlib.closing(_from_workers(crew, count, examiners, wanted)))
         for leg, censuses in results:
             size, targets = sum(map(len, leg)), wanted()

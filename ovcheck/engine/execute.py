@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ovcheck.case.onnx_model import NO_PADDING, Padding, build_model
 from ovcheck.case.points import Block, single_block
 from ovcheck.dtypes import Array, counting
-from ovcheck.operators.node import Graph, Node
+from ovcheck.operators.node import Call, Graph, Node
+from ovcheck.operators.registry import operator
 from ovcheck.operators.stacked import stacked_call
 from ovcheck.providers.client import Failure, Reply, Request, Runner
 from ovcheck.providers.runner.adapter import Declined
@@ -58,13 +60,38 @@ class Execution:
 
 def as_one_call(block: Block) -> Block | None:
     """The block's points as a single point of a larger model, if the operator allows that."""
+    batch = _batch_of(block)
+    return batch.call if batch else None
+
+
+class _Batch(NamedTuple):
+    call: Block
+    dropped_axes: int  # of length 1, which each output gets back
+
+
+def _batch_of(block: Block) -> _Batch | None:
     call = stacked_call(block.subject, block.stacks) if isinstance(block.subject, Node) else None
     if call is None:
         return None
     tensors = {
         name: tensor for name, tensor in zip(call.node.inputs, call.inputs, strict=True) if tensor is not None
     }
-    return single_block(call.node, tensors, block.constants | (tensors.keys() - block.stacks.keys()))
+    dropped = 0
+    if _is_single_elements(call):
+        # OpenVINO vectorizes the last axis alone, so it would run [n, 1] as n scalars, ten times slower.
+        dropped = max(tensor.ndim for tensor in tensors.values()) - 1
+        tensors = {name: tensor.reshape(tensor.shape[:1]) for name, tensor in tensors.items()}
+    constants = block.constants | (tensors.keys() - block.stacks.keys())
+    return _Batch(single_block(call.node, tensors, constants), dropped)
+
+
+def _is_single_elements(call: Call) -> bool:
+    rank = max(tensor.ndim for tensor in call.given)
+    return (
+        operator(call.node.op).elementwise
+        and "axis" not in call.node.settings
+        and all(item.size == 1 or (item.ndim == rank and item.size == len(item)) for item in call.given)
+    )
 
 
 def _models(block: Block) -> Models:
@@ -101,17 +128,17 @@ class Executor:
 
     def execute_batch(self, block: Block) -> Execution | None:
         """All points in one call. None if that fails, so that they can be run one by one."""
-        batch = as_one_call(block) if block.count > 1 else None
+        batch = _batch_of(block) if block.count > 1 else None
         if batch is None:
             return None
         try:
-            reply, route = self._run(batch, self._batch_models(batch), optimize=True, stop_at_death=False)
+            reply, route = self._run(batch.call, self._batch_models(batch.call), optimize=True, stop_at_death=False)
         except Declined as declined:
             return Execution(declined=str(declined))
         result = reply.stretches[0].result
         if isinstance(result, Failure) or any(stack.shape[1:2] != (block.count,) for stack in result):
             return None
-        outputs = [stack[0] for stack in result]
+        outputs = [stack.reshape(stack.shape[1:] + (1,) * batch.dropped_axes) for stack in result]
         return Execution([Piece(counting(block.count), outputs)], route=route, batched=True)
 
     def _batch_models(self, batch: Block) -> Models:

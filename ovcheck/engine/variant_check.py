@@ -12,7 +12,7 @@ from ovcheck.case.variant import Experiment, Variant
 from ovcheck.dtypes import Array
 from ovcheck.edges import edges
 from ovcheck.engine.assess import Examiner
-from ovcheck.engine.bulk import Crew, count_all, is_bulk
+from ovcheck.engine.bulk import Crew, count_all
 from ovcheck.engine.census import Census, Key
 from ovcheck.engine.counting import Count, examine_all
 from ovcheck.engine.evidence import Evidence
@@ -131,7 +131,7 @@ class VariantCheck:
         """Counts every point, in batches if it can. Then a sample, with the failures, runs as declared."""
         experiment, points = count.experiment, count.experiment.points
         # A variant's probes are many and small, unless one is so large that it is nearly all the work.
-        share = 1 / points.count if not experiment.probe or is_bulk(points) else 0
+        share = 1 / points.count if not experiment.probe or points.is_bulk else 0
         censuses = count_all(count, self._examiners, self._crew, lambda done: self._advance(done * share))
         suspects = [
             number - self._offset
