@@ -82,7 +82,6 @@ class Spaced:
 
     def take(self, indices: Array) -> Array:
         gaps = max(self.count - 1, 1)
-        share = indices / gaps
         with np.errstate(all="ignore"):
             if self.logarithmic:
                 start, stop = np.log10(abs(self.first)), np.log10(abs(self.last))
@@ -90,9 +89,11 @@ class Spaced:
             elif np.isfinite((self.last - self.first) * gaps):
                 values = self.first + (self.last - self.first) * indices / gaps
             else:
+                share = indices / gaps
                 values = self.first * (1 - share) + self.last * share
         values = np.clip(values, min(self.first, self.last), max(self.first, self.last))
-        values = np.where(indices == 0, self.first, np.where(indices == gaps, self.last, values))
+        values[indices == gaps] = self.last
+        values[indices == 0] = self.first
         if dtypes.is_float(self.dtype):
             return dtypes.round_to(values, self.dtype)
         low, high = sorted((int(self.first), int(self.last)))
@@ -176,16 +177,16 @@ class Sweep:
             values[owned] = self.segments[owner].take(indices[owned] - self._starts[owner])
         return values
 
-    def take_chunk(self, chunk: range) -> Array:
-        """Consecutive values of one segment."""
+    def take_chunk(self, chunk: range) -> tuple[Array, bool]:
+        """Consecutive values of one segment, and whether they are sure to rise."""
         owner = bisect_right(self._starts, chunk.start) - 1
         segment, start = self.segments[owner], chunk.start - self._starts[owner]
         while isinstance(segment, Window):
             start += segment.start
             segment = segment.segment
         if isinstance(segment, Ordinals) and segment.last - segment.first + 1 == segment.count:
-            return dtypes.ordinal_run(segment.first + start, len(chunk), self.dtype)
-        return segment.take(start + dtypes.counting(len(chunk)))
+            return dtypes.ordinal_run(segment.first + start, len(chunk), self.dtype), True
+        return segment.take(start + dtypes.counting(len(chunk))), False
 
     def beyond(self, value: Any, direction: int) -> Any | None:
         """The nearest swept value above (`direction` 1) or below (-1) a value, if there is one."""

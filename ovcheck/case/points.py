@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,8 @@ from ovcheck.sweeps import Sweep
 BLOCK_ELEMENTS = 65_536
 # From this many input elements in all, an experiment repays the start of bulk workers.
 BULK_ELEMENTS = 2**26
-BULK_BLOCK_ELEMENTS = 65_536
+# Its blocks are larger, as the fixed cost of judging a block would show beside the providers.
+BULK_BLOCK_ELEMENTS = 262_144
 
 
 @dataclass(frozen=True)
@@ -133,8 +134,9 @@ class Block:
     subject: Subject
     stacks: Stacks
     constants: frozenset[str]
-    indices: Array  # each point's number in its experiment
+    indices: Array | range  # each point's number in its experiment
     swept: Array | None = None  # each point's swept value, when exactly one input is swept
+    rising: bool = False  # the swept values are known to be in order
 
     @property
     def count(self) -> int:
@@ -144,12 +146,21 @@ class Block:
     def swept_range(self) -> tuple[Any, Any]:
         """The lowest and highest swept value; both are NaN if one value is."""
         assert self.swept is not None
-        values = dtypes.comparable(self.swept)
-        return self.swept[values.argmin()], self.swept[values.argmax()]
+        candidates = self.swept[[0, -1]] if self.rising else self.swept
+        values = dtypes.comparable(candidates)
+        return candidates[values.argmin()], candidates[values.argmax()]
+
+    def numbers(self, index: Array | slice) -> Array:
+        """The numbers of the points at some positions."""
+        if not isinstance(self.indices, range):
+            return np.asarray(self.indices[index])
+        return np.asarray(self.indices.start + dtypes.counting(self.count)[index])
 
     def take(self, index: Array | slice) -> "Block":
         swept = None if self.swept is None else self.swept[index]
-        return replace(self, stacks=take_points(self.stacks, index), indices=self.indices[index], swept=swept)
+        return Block(
+            self.subject, take_points(self.stacks, index), self.constants, self.numbers(index), swept
+        )
 
     def point(self, position: int) -> "Block":
         return self.take(slice(position, position + 1))
@@ -247,11 +258,11 @@ class Points:
 
     def chunk_blocks(self, chunk: range) -> Iterator[Block]:
         """The same as `blocks` for one of `chunks`, and quicker."""
-        indices = chunk.start + dtypes.counting(len(chunk))
-        if self.swept and not self.model_changers and self.swept not in self.constants:
-            yield self.at(self.swept_column.sweep.take_chunk(chunk), indices)
+        if self.swept and self.swept not in self.constants:
+            values, rising = self.swept_column.sweep.take_chunk(chunk)
+            yield Block(self.subject, self._stacks_at(values), self.constants, chunk, values, rising)
         else:
-            yield from self.blocks(indices)
+            yield from self.blocks(np.arange(chunk.start, chunk.stop))
 
     def first_block(self) -> Block:
         return self._first_block
@@ -260,12 +271,14 @@ class Points:
     def _first_block(self) -> Block:
         return next(self.blocks(np.zeros(1, int)))
 
-    def at(self, values: Array, indices: Array | None = None) -> Block:
+    def at(self, values: Array) -> Block:
         """Points for any swept values, listed or not. A constant input takes one value at a time."""
-        first = self.first_block()
-        stacks = {**first.stacks, self.swept: self.swept_column.fill(values)}
-        indices = np.zeros(len(values), int) if indices is None else indices
-        return Block(self.subject, stacks, self.constants, indices, values)
+        return Block(
+            self.subject, self._stacks_at(values), self.constants, np.zeros(len(values), int), values
+        )
+
+    def _stacks_at(self, values: Array) -> Stacks:
+        return {**self._first_block.stacks, self.swept: self.swept_column.fill(values)}
 
     def _rows(self, indices: Array) -> dict[str, Array]:
         rows: dict[str, Array] = {}

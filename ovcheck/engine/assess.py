@@ -200,11 +200,8 @@ def _hear_appeals(outcome: Outcome, name: str, threshold: int) -> None:
     # The batched points of one node are independent, and picking out most of them costs more than it saves.
     most = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
     positions = slice(None) if most else np.flatnonzero(failing)
-    block, got, part = (
-        outcome.expectation.block.take(positions),
-        outcome.got[name][positions],
-        verdicts[positions],
-    )
+    block = outcome.expectation.block if most else outcome.expectation.block.take(positions)
+    got, part = outcome.got[name][positions], verdicts[positions]
 
     def opinions() -> Iterator[tuple[Mapping[str, Truth], Verdict]]:
         yield from (

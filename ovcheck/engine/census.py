@@ -116,7 +116,7 @@ def _failing_intervals(block: Block, points: Array, offset: int) -> list[Interva
         low, high = (dtypes.ordinal(end, end.dtype) for end in block.swept_range)
         return [Interval(low, high, block.count, first, last)]
     positions = np.flatnonzero(points)
-    numbers = block.indices[positions] + offset
+    numbers = block.numbers(positions) + offset
     return _intervals(numbers if block.swept is None else dtypes.sort_key(block.swept[positions]), numbers)
 
 

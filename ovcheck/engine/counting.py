@@ -15,7 +15,7 @@ from ovcheck.engine.profile import Profile
 from ovcheck.providers.target import Target
 
 # Fixed, so that the report does not depend on how many processes shared the legs.
-LEG_CHUNKS = 128
+LEG_CHUNKS = 32
 
 Leg = list[range]
 Examiners = Mapping[Target, Examiner]

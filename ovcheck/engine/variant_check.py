@@ -50,6 +50,7 @@ class _Side:
     census: Census = field(default_factory=Census)
     evidence: Evidence = field(default_factory=Evidence)
     origins: dict[Key, tuple[Experiment, int]] = field(default_factory=dict)
+    causes: set[str] = field(default_factory=set)
     accuracy: Accuracy | None = None
 
 
@@ -111,7 +112,14 @@ class VariantCheck:
         experiment, offset = side.origins[key]
         exhibits = side.evidence.exhibits.get(key, [])
         return Investigation(
-            self._variant, side.examiner, key, side.census.tallies[key], experiment, exhibits, offset
+            self._variant,
+            side.examiner,
+            key,
+            side.census.tallies[key],
+            experiment,
+            exhibits,
+            offset,
+            causes=side.causes,
         )
 
     def _declared(self, experiment: Experiment, indices: Array, censuses: dict[Target, Census]) -> None:

@@ -161,16 +161,16 @@ class Screen:
         return 1 / dtypes.ulp(self._truth.value, FLOAT32)
 
     def _budget(self, scale: Array | float) -> Array | float:
-        truth, per_step = self._truth, self._per_step
+        truth = self._truth
         ulps, slack = truth.ulps, truth.slack
         if not (
             isinstance(ulps, np.ndarray) or isinstance(scale, np.ndarray) or isinstance(slack, np.ndarray)
         ):
             if not scale and not slack:
                 return float(ulps)
-            if isinstance(per_step, float):
+            if isinstance(per_step := self._per_step, float):
                 return _binade_allowance(1 / per_step, ulps, scale, slack) * per_step
-        return replace(truth, scale=scale).allowance() * per_step
+        return replace(truth, scale=scale).allowance() * self._per_step
 
     @cached_property
     def budget(self) -> Array | float:

@@ -1,8 +1,12 @@
 """Special functions that keep their relative accuracy in the tails, in float64 or long double."""
 
+from functools import reduce
+
 import numpy as np
 
 from ovcheck.dtypes import Array
+
+_SHORT_ROW = 7
 
 
 def erf(x: Array) -> Array:
@@ -35,15 +39,22 @@ def gated(x: Array, gate: Array) -> Array:
     return np.asarray(np.where(gate == 0, 0, x) * gate)
 
 
+def _fold(ufunc: np.ufunc, values: Array, axes: tuple[int, ...], initial: float) -> Array:
+    """`ufunc.reduce`, keeping the axes. numpy is slow along many short rows, so those go by columns."""
+    if len(axes) != 1 or not 0 < values.shape[axes[0]] <= _SHORT_ROW:
+        return np.asarray(ufunc.reduce(values, axes, keepdims=True, initial=initial))
+    return np.asarray(reduce(ufunc, np.split(values, values.shape[axes[0]], axes[0])))
+
+
 def row_peak(x: Array, axes: tuple[int, ...]) -> Array:
     """The largest value along the axes, or 0 where that is not finite: safe to subtract."""
-    peak = np.max(x, axes, keepdims=True, initial=-np.inf)
+    peak = _fold(np.maximum, x, axes, -np.inf)
     return np.where(np.isfinite(peak), peak, 0)
 
 
 def log_sum_exp_above_peak(shifted: Array, axes: tuple[int, ...]) -> Array:
     """log(sum(exp(shifted))), for values whose `row_peak` has been subtracted."""
-    at_peak = shifted == 0
+    at_peak = (shifted == 0).astype(shifted.dtype)
     # Leaving the peak's own 1 out of the sum keeps a result near zero accurate.
-    rest = np.sum(np.where(at_peak, 0, np.exp(shifted)), axes, keepdims=True)
-    return np.asarray(np.log1p(rest + (np.sum(at_peak, axes, keepdims=True) - 1)))
+    rest = _fold(np.add, np.exp(shifted) - at_peak, axes, 0)
+    return np.asarray(np.log1p(rest + (_fold(np.add, at_peak, axes, 0) - 1)))
