@@ -1,14 +1,20 @@
 """Finds case files, and loads them so that one bad file does not stop the others."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ovcheck.case.load import load_cases
 from ovcheck.case.plan import plan
 from ovcheck.case.schema import Case
 from ovcheck.case.variant import Variant
 from ovcheck.errors import InputError, Place, suggest
+
+if TYPE_CHECKING:
+    from ovcheck.case.timing import Ladder
 
 _SUFFIXES = (".yaml", ".yml")
 
@@ -17,6 +23,7 @@ _SUFFIXES = (".yaml", ".yml")
 class Suite:
     cases: dict[str, Case] = field(default_factory=dict)
     variants: list[Variant] = field(default_factory=list)
+    ladders: list[Ladder] = field(default_factory=list)  # the variants of timing cases
     errors: list[str] = field(default_factory=list)
 
 
@@ -92,7 +99,12 @@ def _add(suite: Suite, case: Case) -> None:
                 f"the name '{case.name}' is taken by {other.place.file}:{other.place.line}. "
                 "Set another with 'name'."
             )
-        suite.variants += plan(case)
+        if case.timed:
+            from ovcheck.case.timing import plan_ladders
+
+            suite.ladders += plan_ladders(case)
+        else:
+            suite.variants += plan(case)
         suite.cases[case.name] = case
     except InputError as error:
         suite.errors.append(str(error))

@@ -17,7 +17,7 @@ _SUBJECTS = ("op", "graph", "model")
 _SHORTHAND = ("shape", "sweep", "pattern")
 _KEYS = (
     *("name", "description", "link", *_SUBJECTS, "opset", "dtype", "attributes", "inputs", "outputs"),
-    *(*_SHORTHAND, "combine", "expect", "tolerance"),
+    *(*_SHORTHAND, "combine", "expect", "tolerance", "timing", "alternatives"),
 )
 _INPUT_KEYS = (*SOURCES, "shape", "dtype", "constant", "pattern", "at")
 
@@ -35,7 +35,8 @@ def parse_case(document: Item, default_name: str | None) -> Case:
     if not name:
         raise document.error("each case in a file of several needs a name. Add 'name: ...'.")
     subjects = [key for key in _SUBJECTS if key in fields]
-    if len(subjects) != 1:
+    timed = bool(fields.keys() & {"timing", "alternatives"})
+    if len(subjects) > 1 or not (subjects or timed):
         where = fields[subjects[-1]] if subjects else document
         raise where.error("a case needs exactly one of op, graph and model, such as 'op: Relu'.")
     case = Case(
@@ -48,6 +49,8 @@ def parse_case(document: Item, default_name: str | None) -> Case:
         description=fields["description"].text().strip() if "description" in fields else "",
         link=fields["link"].text().strip() if "link" in fields else "",
     )
+    if timed:
+        return replace(case, timed=True)
     return _with_op(case) if "op" in fields else _with_graph(case)
 
 

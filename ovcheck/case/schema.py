@@ -38,6 +38,7 @@ class Case:
     tolerance: Tolerance | None = None
     description: str = ""
     link: str = ""
+    timed: bool = False  # its op or graph is then read later, once for each size
 
     @property
     def folder(self) -> Path:

@@ -76,16 +76,13 @@ def _largest_common(run: Run, other: Run) -> _Pair | None:
 
 def compare(run: Run, other: Run) -> Comparison | None:
     pair = _largest_common(run, other)
-    return pair and Comparison(other.target, pair.here.n, round(pair.ratio, 3), pair.changes())
+    return Comparison(other.target, pair.here.n, round(pair.ratio, 3), pair.changes()) if pair else None
 
 
 @dataclass(frozen=True)
 class Slowdown:
     message: str
     nodes: list[str]
-
-    def finding(self, id_: str) -> Finding:
-        return Finding(id_, "slow", None, 1, message=self.message, nodes=self.nodes)
 
 
 def _slowdown(
@@ -161,5 +158,8 @@ def slowdowns(old: Report, new: Report) -> list[tuple[Run, Finding]]:
             limit = SAME_HOST_FACTOR if same_host else FOREIGN_FACTOR
             if slowdown := _slowdown(run, other, where, limit, machine):
                 name = json.dumps([*_identity(run), "slower than stored"]).encode()
-                found.append((run, slowdown.finding(hashlib.sha256(name).hexdigest()[:12])))
+                id_ = hashlib.sha256(name).hexdigest()[:12]
+                found.append(
+                    (run, Finding(id_, "slow", None, 1, message=slowdown.message, nodes=slowdown.nodes))
+                )
     return found

@@ -1,0 +1,148 @@
+"""Turns the entrants' times into runs, with their `growth` and `slow` findings."""
+
+from collections.abc import Sequence
+from statistics import median
+
+import numpy as np
+from msgspec.structs import replace
+
+from ovcheck.engine.timing.entrant import Entrant, Size
+from ovcheck.judge import growth
+from ovcheck.judge.growth import FEWEST_SIZES, Growth, Promise
+from ovcheck.providers.target import Target
+from ovcheck.report.model import Finding, Run
+from ovcheck.report.numbers import counted
+from ovcheck.report.timing_compare import compare, duration, slower_than_peers, timing_of
+from ovcheck.report.timing_model import SizeTiming, TimedNode, Timing
+from ovcheck.report.wording import listed
+
+_PROFILER_RESOLUTION = 1e-6
+
+
+def conclude(entrants: Sequence[Entrant]) -> list[Run]:
+    runs = {entrant: _run(entrant) for entrant in entrants}
+    return [
+        _compared(entrant, run, [runs[e] for e in entrants if e.way is entrant.way and e is not entrant])
+        for entrant, run in runs.items()
+    ]
+
+
+def _rounded(seconds: float) -> float:
+    return float(f"{seconds:.4g}")
+
+
+def _size_timing(entrant: Entrant, size: Size) -> SizeTiming:
+    nodes = {
+        name: _rounded(median(times.get(name, 0) for times in size.node_times))
+        for name in entrant.nodes
+        if any(name in times for times in size.node_times)
+    }
+    middle, low, high = map(_rounded, (median(size.times), min(size.times), max(size.times)))
+    return SizeTiming(size.n, middle, low, high, size.volume, nodes)
+
+
+def _node_series(sizes: Sequence[SizeTiming]) -> tuple[list[int], dict[str, list[float]]]:
+    profiled = [size for size in sizes if size.nodes]
+    names = dict.fromkeys(name for size in profiled for name in size.nodes)
+    return [size.n for size in profiled], {n: [size.nodes.get(n, 0) for size in profiled] for n in names}
+
+
+def _provider(name: str, target: Target) -> str:
+    return "cpu" if name == "CPUExecutionProvider" else target.provider
+
+
+def _nodes(entrant: Entrant, sizes: Sequence[SizeTiming]) -> list[TimedNode]:
+    ladder, series = _node_series(sizes)
+    nodes = []
+    for name, times in series.items():
+        op, provider = entrant.nodes[name]
+        resolved = len(ladder) > 1 and min(times) >= 5 * _PROFILER_RESOLUTION
+        exponent = round(growth.exponent_of(ladder, times), 2) if resolved else None
+        nodes.append(TimedNode(name, op, _provider(provider, entrant.target), exponent))
+    return nodes
+
+
+def _fit(entrant: Entrant) -> Growth:
+    sizes, promise = entrant.sizes, entrant.way.promise
+    times, cached = np.array([size.times for size in sizes]).T, None
+    if promise:
+        volumes = np.array([size.volume for size in sizes], float)
+        cached = growth.without_cache_misses(times, volumes, np.array([median(s.copy_times) for s in sizes]))
+    return growth.fit_growth([size.n for size in sizes], times, promise, cached)
+
+
+def _growth_finding(entrant: Entrant, sizes: Sequence[SizeTiming], fit: Growth, promise: Promise) -> Finding:
+    interval = f" ({fit.interval[0]:.2f} to {fit.interval[1]:.2f})" if fit.interval else ""
+    tail = f", and as n^{fit.tail:.2f} at the largest sizes" if fit.tail > fit.exponent + 0.2 else ""
+    sentences = [
+        f"The promise is {promise.word}, but the time{f' of {entrant.way.name}' * bool(entrant.way.name)} "
+        f"grows as n^{fit.exponent:.2f}{interval}{tail}: from {duration(sizes[0].median)} at "
+        f"n = {sizes[0].n:,} to {duration(sizes[-1].median)} at n = {sizes[-1].n:,}."
+    ]
+    if fit.overhead:
+        sentences.append(f"A fixed {duration(fit.overhead)} a call is left out of the fit.")
+    ladder, series = _node_series(sizes)
+    nodes = growth.growing_parts(ladder, series, promise) if len(ladder) > 1 else []
+    # A Loop's own time holds the profiler's work on its body, and so grows with the body.
+    nodes = [name for name in nodes if not any(inner.startswith(f"{name}/") for inner in nodes)]
+    if nodes:
+        named = (
+            name if entrant.nodes[name][0] in name else f"{name} ({entrant.nodes[name][0]})" for name in nodes
+        )
+        sentences.append(f"The growth is in {listed(named)}.")
+    return entrant.finding("growth", " ".join(sentences), nodes)
+
+
+def _growth_note(verdict: str, count: int) -> list[str]:
+    if count < FEWEST_SIZES:
+        return [f"growth was not judged: it takes three sizes, and {counted(count, 'size')} finished"]
+    return {
+        "too-small": ["the sizes are too small or too close to tell how the time grows; add larger ones"],
+        "unclear": [
+            "the time rises faster than promised, but not steadily enough for a finding; add larger sizes"
+        ],
+    }.get(verdict, [])
+
+
+def _run(entrant: Entrant) -> Run:
+    run, promise = entrant.run, entrant.way.promise
+    timing = Timing(entrant.way.name, promise=promise.word if promise else "")
+    notes = [*run.notes, *entrant.notes]
+    sizes = [_size_timing(entrant, size) for size in entrant.sizes]
+    if not sizes:
+        return replace(run, timing=timing, notes=notes)
+    timing = replace(
+        timing,
+        processes=len(entrant.sizes[0].times),
+        calibration=_rounded(median(entrant.calibrations)),
+        nodes=_nodes(entrant, sizes),
+    )
+    run = replace(run, points=len(sizes), sizes=sizes)
+    fit = _fit(entrant) if len(sizes) > 1 else None
+    if fit:
+        interval = [round(end, 3) for end in fit.interval or ()]
+        timing = replace(timing, interval=interval, overhead=_rounded(fit.overhead))
+        run = replace(run, exponent=round(fit.exponent, 3))
+    if promise:
+        timing = replace(timing, promised=round(promise.exponent([size.n for size in sizes]), 3))
+    if not run.judged:
+        notes.append("its outputs were not judged, so its times give no finding")
+    elif promise:
+        timing = replace(timing, growth=fit.verdict if fit and fit.verdict else "too-small")
+        notes += _growth_note(timing.growth, len(sizes))
+        if fit and fit.verdict == "exceeded":
+            run = replace(run, status="diverged", findings=[_growth_finding(entrant, sizes, fit, promise)])
+    return replace(run, timing=timing, notes=notes)
+
+
+def _compared(entrant: Entrant, run: Run, peers: Sequence[Run]) -> Run:
+    comparisons = [
+        comparison
+        for peer in peers
+        if peer.provider == run.provider and (comparison := compare(run, peer)) is not None
+    ]
+    run = replace(run, timing=replace(timing_of(run), comparisons=comparisons))
+    if slowdown := slower_than_peers(run, peers):
+        finding = entrant.finding("slow", slowdown.message, slowdown.nodes)
+        return replace(run, status="diverged", findings=[*run.findings, finding])
+    return run

@@ -1,0 +1,71 @@
+"""Times the entrants. Each round has fresh processes, and takes the entrants in turn at each size."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from ovcheck.engine.timing.entrant import Entrant, Size
+from ovcheck.engine.timing.processes import NoAnswer, TimedProcesses
+from ovcheck.report.wording import grouped
+
+_ROUNDS = 5
+_FEWEST_ROUNDS = 3  # enough for long calls, which vary less
+_LONG_LADDER_SECONDS = 3.0
+_PROFILED_ROUNDS = 3
+_MOST_EVENTS = 200_000  # in one profiled call; the trace takes about half a kilobyte for each
+_MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
+
+
+def time_entrants(entrants: Sequence[Entrant], timeout: float, progress: Callable[[float], None]) -> None:
+    for number in range(_ROUNDS):
+        timed = [entrant for entrant in entrants if entrant.sizes]
+        if number >= _FEWEST_ROUNDS and _ladder_seconds(timed) > _LONG_LADDER_SECONDS:
+            return
+        with TimedProcesses(timeout) as processes:
+            _round(timed[:: -1 if number % 2 else 1], processes)
+            for entrant in timed:
+                if number < _PROFILED_ROUNDS and not entrant.way.function:
+                    _profile(entrant, processes)
+        progress((number + 1) / _ROUNDS)
+
+
+def _ladder_seconds(entrants: Sequence[Entrant]) -> float:
+    return sum(min(size.times) for entrant in entrants for size in entrant.sizes)
+
+
+def _round(entrants: Sequence[Entrant], processes: TimedProcesses) -> None:
+    for n in sorted({size.n for entrant in entrants for size in entrant.sizes}):
+        for entrant in entrants:
+            if size := next((size for size in entrant.sizes if size.n == n), None):
+                _time(entrant, size, processes)
+    for sharing in grouped((entrant for entrant in entrants if entrant.sizes), lambda item: item.target):
+        seconds = processes.ask(sharing[0], {"task": "calibrate"})[0]["seconds"]
+        for entrant in sharing:
+            entrant.calibrations.append(seconds)
+
+
+def _time(entrant: Entrant, size: Size, processes: TimedProcesses) -> None:
+    try:
+        answer, _ = processes.ask(entrant, {"task": "time", **size.request}, size.tensors)
+    except NoAnswer as failure:
+        kind = failure.kind if failure.kind in ("crash", "timeout") else "error"
+        entrant.died(kind, size.n, str(failure))
+        return
+    size.times.append(answer["seconds"])
+    if entrant.way.promise:
+        size.copy_times.append(processes.ask(entrant, {"task": "copy", "bytes": size.volume})[0]["seconds"])
+
+
+def _profile(entrant: Entrant, processes: TimedProcesses) -> None:
+    """Apart from the timed calls, which the profiler would slow. A failure costs only the nodes' times."""
+    events, previous = 1.0, None
+    with contextlib.suppress(NoAnswer):
+        for size in entrant.sizes:
+            if previous and events > 2 * len(entrant.nodes) + 10:  # it loops
+                events *= size.n / previous.n
+            if events > (_MOST_REPEATED_EVENTS if size.node_times else _MOST_EVENTS):
+                return
+            request = {"task": "profile", "seconds": size.times[-1], "events": events, **size.request}
+            answer, _ = processes.ask(entrant, request, size.tensors)
+            size.node_times.append(answer["seconds"])
+            entrant.nodes |= answer["nodes"]
+            events, previous = max(answer["events"], 1), size
