@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from ovcheck.report.grid import Grid, Section
 from ovcheck.report.model import Run
 from ovcheck.report.timing_compare import duration, factor, timing_of
-from ovcheck.report.wording import grouped, variants_text
+from ovcheck.report.wording import grouped
 
 _MOST_NODES = 6
 _RANKED_NODES = 3
@@ -50,7 +50,8 @@ def _times(runs: Sequence[Run]) -> Section:
     caption = f"The spread is over {timing_of(runs[0]).processes} processes."
     caption += " The ratio is to the fastest run." * (len(runs) > 1)
     grid = Grid([headers[i] for i in shown], [[row[i] for i in shown] for row in rows], [caption])
-    return Section(f"Time of a call, {variants_text(runs)}", grid)
+    variant = f", {runs[0].dtype} at opset {runs[0].opset}" if runs[0].opset else ""
+    return Section(f"Time of a call{variant}", grid)
 
 
 def _growth(runs: Sequence[Run]) -> Section:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ovcheck.case.onnx_model import build_model
 from ovcheck.case.timing import Ladder, Rung
 from ovcheck.dtypes import Array
+from ovcheck.engine.bulk import Crew
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.timing.agreement import difference
@@ -90,7 +91,8 @@ class Qualification:
             experiments=lambda: [rung.experiments[way.name]],
         )
         runners = [self.runners[entrant.target] for entrant in entrants]
-        result = VariantCheck(variant, runners, self.settings, lambda share: None).run()
+        # One point never starts the crew's workers.
+        result = VariantCheck(variant, runners, self.settings, lambda share: None, Crew(1)).run()
         self.witnesses |= result.witnesses
         if result.table and any(run.findings for run in result.runs.values()):
             self.tables.append(replace(result.table, case=name))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.machinery
-import importlib.util
 import inspect
 import sys
 import traceback
@@ -24,14 +22,12 @@ class Misuse(Exception):
 
 @cache
 def _module(file: str) -> ModuleType:
-    sys.dont_write_bytecode = True
     sys.path.insert(0, str(Path(file).parent))
-    loader = importlib.machinery.SourceFileLoader(f"ovcheck_case_{len(sys.modules)}", file)
-    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=file))
+    module = ModuleType(f"ovcheck_case_{len(sys.modules)}")
     module.__file__ = file
-    sys.modules[loader.name] = module
+    sys.modules[module.__name__] = module
     try:
-        loader.exec_module(module)
+        exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
     except ImportError:
         raise
     except BaseException as error:
