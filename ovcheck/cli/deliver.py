@@ -1,39 +1,25 @@
 """Prints and writes a finished report, and chooses the exit code."""
 
-import contextlib
-import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ovcheck.cli.exit_codes import ExitCode, complain
-from ovcheck.cli.options import Options
 from ovcheck.cli.session import Session
+from ovcheck.cli.standard_output import tolerating_closed_pipe
 from ovcheck.engine.check import Checked
+from ovcheck.errors import MeasurementError
 from ovcheck.report import files, terminal
+from ovcheck.report.change_text import print_changes
+from ovcheck.report.compare import compare
 from ovcheck.report.json_format import render_json
 from ovcheck.report.model import Report
 from ovcheck.report.screen import Screen
 from ovcheck.report.wording import grouped
 
-STANDARD_OUTPUT = "-"
-
-
-def check_destinations(options: Options) -> None:
-    if options.json_file is not None and options.json_file != STANDARD_OUTPUT:
-        files.check_writable(Path(options.json_file))
-
-
-@contextlib.contextmanager
-def tolerating_closed_pipe() -> Iterator[None]:
-    """`ovcheck ... | head` must not change the exit code."""
-    try:
-        yield
-        sys.stdout.flush()
-    except (BrokenPipeError, SystemExit):  # rich exits on a closed pipe
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+Show = Callable[[Screen, Report], None]
 
 
 def _measurement_errors(session: Session, report: Report) -> list[str]:
@@ -54,33 +40,62 @@ def _measurement_errors(session: Session, report: Report) -> list[str]:
 
 
 def deliver(
-    session: Session,
-    checked: Checked,
-    show: Callable[[Screen, Report], None] = terminal.print_report,
-    input_errors: Sequence[str] = (),
+    session: Session, checked: Checked, show: Show = terminal.print_report, input_errors: Sequence[str] = ()
 ) -> ExitCode:
-    options, report = session.options, checked.report
+    destinations, report = session.destinations, checked.report
     errors = [] if checked.interrupted else _measurement_errors(session, report)
-    report = replace(report, errors=[*input_errors, *errors], complete=report.complete and not input_errors)
-    with tolerating_closed_pipe():
-        if options.json_file == STANDARD_OUTPUT:
-            sys.stdout.buffer.write(render_json(report).encode())
-        elif options.quiet:
-            _print_findings_only(Screen(), report)
-        else:
-            show(Screen(), report)
-    for error in report.errors:
-        complain(error)
-    if options.json_file not in (None, STANDARD_OUTPUT):
-        files.write_whole(Path(options.json_file), render_json(report))
+    report = replace(
+        report,
+        errors=[*input_errors, *errors],
+        complete=report.complete and not input_errors,
+        requirements=dict(session.pool.requirements),
+    )
+    if destinations.baseline:
+        report = replace(
+            report, changes=compare(destinations.baseline, report, interrupted=checked.interrupted)
+        )
+    # Files come first: a pager may hold standard output for as long as it likes.
+    failures = destinations.write(report, checked.witnesses)
+    try:
+        with tolerating_closed_pipe():
+            _print(session, report, checked, show)
+    except MeasurementError as error:
+        failures.append(str(error))
+    for message in [*report.errors, *failures, *["interrupted."] * checked.interrupted]:
+        complain(message)
+    if path := destinations.baseline_to_write:
+        if report.complete and not report.errors and not failures:
+            _accept(session, report, path)
+            return ExitCode.CLEAN
+        complain(f"the baseline {path} is left as it was, because this run did not finish cleanly.")
     if checked.interrupted:
-        complain("interrupted.")
         return ExitCode.INTERRUPTED
     if input_errors:
         return ExitCode.BAD_INPUT
-    if errors:
+    if errors or failures:
         return ExitCode.NOT_MEASURED
-    return ExitCode.FINDINGS if report.findings() else ExitCode.CLEAN
+    alarming = report.changes.alarming if report.changes else report.findings()
+    return ExitCode.FINDINGS if alarming else ExitCode.CLEAN
+
+
+def _print(session: Session, report: Report, checked: Checked, show: Show) -> None:
+    destinations, quiet = session.destinations, session.options.quiet
+    if name := destinations.printed_format:
+        text = destinations.render(name, report, checked.witnesses)
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    elif report.changes:
+        print_changes(Screen(), report.changes, quiet=quiet)
+    elif not quiet:
+        show(Screen(), report)
+    elif not destinations.baseline_to_write:
+        _print_findings_only(Screen(), report)
+
+
+def _accept(session: Session, report: Report, path: Path) -> None:
+    files.write_whole(path, render_json(replace(report, changes=None)))
+    if not session.options.quiet and not session.destinations.printed_format:
+        with tolerating_closed_pipe():
+            Screen().line(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
 
 
 def _print_findings_only(screen: Screen, report: Report) -> None:

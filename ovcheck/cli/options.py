@@ -24,6 +24,12 @@ class Options:
     provider_options: tuple[str, ...]
     environments: tuple[str, ...]
     json_file: str | None
+    markdown_file: str | None
+    html_file: str | None
+    junit_file: str | None
+    repro: str | None
+    baseline: str | None
+    update_baseline: bool
     strict: bool
     show_all: bool
     quiet: bool
@@ -64,9 +70,15 @@ _OPTIONS = (
         help="Run in another environment: a path, requirements to install, or default. Repeatable.",
     ),
     click.option("--json", "json_file", metavar="FILE", help="Write the JSON report; - is standard output."),
+    click.option("--markdown", "markdown_file", metavar="FILE", help="Write a bug report to paste."),
+    click.option("--html", "html_file", metavar="FILE", help="Write one page with plots."),
+    click.option("--junit", "junit_file", metavar="FILE", help="Write JUnit XML, for CI."),
+    click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),
+    click.option("--baseline", metavar="FILE", help="Show only what changed since this JSON report."),
+    click.option("--update-baseline", is_flag=True, help="Create the baseline, or accept the changes."),
     click.option("--strict", is_flag=True, help="Count imprecise results as findings."),
     click.option("--all", "show_all", is_flag=True, help="Show passing points too."),
-    click.option("--quiet", "-q", is_flag=True, help="Print only findings and errors."),
+    click.option("--quiet", "-q", is_flag=True, help="Print only findings, changes and errors."),
     click.option(
         "--jobs",
         "-j",

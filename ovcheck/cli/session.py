@@ -14,6 +14,7 @@ from ovcheck.providers.process import Process
 
 if TYPE_CHECKING:
     from ovcheck.case.variant import Variant
+    from ovcheck.cli.destinations import Destinations
     from ovcheck.engine.check import Checked
     from ovcheck.engine.pool import Pool
     from ovcheck.engine.settings import Settings
@@ -25,6 +26,7 @@ class Session:
     options: Options
     pool: Pool
     settings: Settings
+    destinations: Destinations
 
     def check(
         self, variants: Sequence[Variant], command: str, cases: Mapping[str, CaseInfo] | None = None
@@ -50,13 +52,14 @@ def open_session(options: Options, *, tables: bool = True) -> Iterator[Session]:
                 ) from error
             stack.callback(started[-1].kill)
 
-        from ovcheck.cli.deliver import check_destinations
+        from ovcheck.cli.destinations import check_destinations
         from ovcheck.engine.pool import Pool
         from ovcheck.engine.settings import Settings
 
-        check_destinations(options)
+        destinations = check_destinations(options)
         settings = Settings(options.jobs, options.strict, options.show_all, tables)
-        yield Session(options, stack.enter_context(Pool(targets, options.timeout, started)), settings)
+        pool = stack.enter_context(Pool(targets, options.timeout, started))
+        yield Session(options, pool, settings, destinations)
 
 
 @contextlib.contextmanager

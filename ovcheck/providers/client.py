@@ -20,6 +20,8 @@ _STARTUP_SECONDS = 120
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {"crash": 16, "timeout": 3}
 _SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
+_STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
+_SIGNATURE = re.compile(r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? ")
 
 
 class Stopped(Exception):
@@ -183,4 +185,5 @@ def _tidy(message: str) -> str:
     """Native errors bury their cause under build paths and C++ signatures."""
     lines = [line for line in message.splitlines() if line.strip() and not line.startswith("Exception from")]
     cause = (lines[-1] if lines else message).split("Status Message: ")[-1]
-    return _SOURCE_LOCATION.sub(r"\1", cause).strip()[-300:]
+    cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))
+    return _SIGNATURE.sub(r"\1 ", cause).strip()[-300:]

@@ -10,7 +10,7 @@ from ovcheck.errors import InputError, MeasurementError
 
 
 def _beside(path: Path) -> Path:
-    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(6)}.tmp")
+    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.tmp")
 
 
 def check_writable(path: Path) -> None:
@@ -21,7 +21,7 @@ def check_writable(path: Path) -> None:
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError(f"cannot write {path}: it is read-only. Choose another path.")
         if path.is_file() or not path.exists():
-            probe = _beside(path.resolve())
+            probe = _beside(Path(os.path.realpath(path)))
             probe.touch()
             probe.unlink()
     except OSError as error:
@@ -40,9 +40,17 @@ def prepare_folder(folder: Path) -> None:
     check_writable(folder / "probe")
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise MeasurementError(f"cannot create the folder {folder}: {error.strerror}.") from error
+
+
+def write_whole(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    """A file that is not `durable` survives a kill or a full disk, but perhaps not a power cut."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    destination = path.resolve()  # so that a symbolic link stays one
+    destination = Path(os.path.realpath(path))  # so that a symbolic link stays one
     temporary = _beside(destination)
     try:
         if path.exists() and not path.is_file():
@@ -50,8 +58,9 @@ def write_whole(path: Path, content: str | bytes) -> None:
             return
         with temporary.open("xb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         if destination.exists():
             temporary.chmod(destination.stat().st_mode)
         temporary.replace(destination)

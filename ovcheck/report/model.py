@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from ovcheck.report.accuracy_model import Accuracy
+from ovcheck.report.change_model import Changes
 from ovcheck.report.record import Number, Record
 from ovcheck.report.timing_model import SizeTiming, Timing
 
@@ -57,6 +58,8 @@ class Finding(Record, frozen=True):
     budget: str = ""
     message: str = ""  # the runtime's error, or what is special about this finding
     nodes: list[str] = []
+    ops: list[str] = []  # the operator of each of the nodes
+    affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
 
 
 class Run(Record, frozen=True):
@@ -148,6 +151,8 @@ class Report(Record, frozen=True):
     tables: list[Table] = []
     provider_options: dict[str, dict[str, str]] = {}
     errors: list[str] = []  # why something could not be loaded or measured
+    requirements: dict[str, list[str]] = {}  # by target: what to install to get it
+    changes: Changes | None = None  # against --baseline
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]

@@ -16,10 +16,12 @@ import numpy as np
 
 from . import packages, wire
 from .adapter import Absent, Adapter, Broken, Declined, Session
+from .memory import marked_memory
 from .wire import Array
 
 _KEPT_SESSIONS = 6
 _TRACED_POINTS = 16
+_MARKED_BYTES = 2**16  # marking costs too much on larger points
 _CPU = "CPUExecutionProvider"
 # Results go back at least this often, so that silence means one call is stuck.
 _REPORT_SECONDS = 0.05
@@ -93,7 +95,8 @@ class _Server:
             wire.send(self._replies, {"declined" if isinstance(error, Declined) else "error": str(error)})
             return
         wire.send(self._replies, {"placement": placement, "kernels": kernels})
-        self._run_points(session, feeds, request["count"], 0 if request["stepwise"] else _REPORT_SECONDS)
+        with marked_memory(sum(rows[:1].nbytes for rows in feeds.values()) <= _MARKED_BYTES):
+            self._run_points(session, feeds, request["count"], 0 if request["stepwise"] else _REPORT_SECONDS)
 
     def _session(self, model: bytes, mixed: bool, optimize: bool) -> Session:
         key = (hashlib.sha256(model).digest(), mixed, optimize)

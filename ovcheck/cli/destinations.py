@@ -1,0 +1,113 @@
+"""Where a report goes. Every path is checked before the work starts."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ovcheck.cli.options import Options
+from ovcheck.errors import InputError, MeasurementError
+from ovcheck.report import files
+from ovcheck.report.json_format import read_report, render_json
+from ovcheck.report.model import Report
+from ovcheck.report.witness import Witness
+
+STANDARD_OUTPUT = "-"
+_INPUT_SUFFIXES = (".yaml", ".yml", ".onnx", ".npy", ".npz", ".pb", ".py")
+
+
+@dataclass(frozen=True)
+class Destinations:
+    formats: Mapping[str, str]  # a path, or "-", by the format's name
+    repro: Path | None
+    baseline: Report | None
+    baseline_to_write: Path | None
+    timeout: float
+
+    @property
+    def printed_format(self) -> str | None:
+        return next((name for name, path in self.formats.items() if path == STANDARD_OUTPUT), None)
+
+    def render(self, name: str, report: Report, witnesses: Mapping[str, Witness]) -> str:
+        """The renderers load late, so that a run pays only for those it uses."""
+        if name == "json":
+            return render_json(report)
+        if name == "markdown":
+            from ovcheck.report.markdown import render_markdown
+
+            return render_markdown(report, witnesses, self.timeout)
+        if name == "html":
+            from ovcheck.report.html import render_html
+
+            return render_html(report)
+        from ovcheck.report.junit import render_junit
+
+        return render_junit(report)
+
+    def write(self, report: Report, witnesses: Mapping[str, Witness]) -> list[str]:
+        """Writes the files, and returns what went wrong: one failure does not cost the other files."""
+        errors = []
+        for name, path in self.formats.items():
+            try:
+                if path != STANDARD_OUTPUT:
+                    files.write_whole(Path(path), self.render(name, report, witnesses))
+            except MeasurementError as error:
+                errors.append(str(error))
+        if self.repro:
+            from ovcheck.report.repro import write_repros
+
+            try:
+                write_repros(self.repro, report, witnesses, self.timeout)
+            except MeasurementError as error:
+                errors.append(str(error))
+        return errors
+
+
+def check_destinations(options: Options) -> Destinations:
+    wanted = {
+        "json": options.json_file,
+        "markdown": options.markdown_file,
+        "html": options.html_file,
+        "junit": options.junit_file,
+    }
+    formats = {name: path for name, path in wanted.items() if path is not None}
+    _check_distinct({**formats, "baseline": options.baseline, "repro": options.repro})
+    baseline = _read_baseline(options)
+    for name, path in formats.items():
+        if path.lower().endswith(_INPUT_SUFFIXES) and os.path.lexists(path):
+            raise InputError(
+                f"--{name} would overwrite {path}, which looks like an input. Name another file."
+            )
+        if path != STANDARD_OUTPUT:
+            files.check_writable(Path(path))
+    to_write = Path(options.baseline) if options.baseline and options.update_baseline else None
+    if to_write:
+        files.check_writable(to_write)
+    repro = Path(options.repro) if options.repro else None
+    if repro:
+        files.prepare_folder(repro)
+    return Destinations(formats, repro, baseline, to_write, options.timeout)
+
+
+def _check_distinct(paths: Mapping[str, str | None]) -> None:
+    owners: dict[str, str] = {}
+    for name, path in paths.items():
+        if path == "" or (path == STANDARD_OUTPUT and name in ("baseline", "repro")):
+            raise InputError(f"--{name} needs a path.")
+        if path is None or path == os.devnull:
+            continue
+        place = "standard output" if path == STANDARD_OUTPUT else os.path.realpath(path)
+        if owners.setdefault(place, name) != name:
+            raise InputError(f"--{owners[place]} and --{name} both name {place}. Give each its own path.")
+
+
+def _read_baseline(options: Options) -> Report | None:
+    if options.baseline is None:
+        if options.update_baseline:
+            raise InputError("--update-baseline needs --baseline FILE.")
+        return None
+    if not os.path.exists(options.baseline):  # noqa: PTH110 - never raises
+        if options.update_baseline:
+            return None
+        raise InputError(f"there is no baseline {options.baseline}. Add --update-baseline to create it.")
+    return read_report(Path(options.baseline), "Restore it, or remove it and run with --update-baseline.")

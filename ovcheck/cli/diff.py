@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import click
+
+from ovcheck.cli.exit_codes import ExitCode, complain
+
+
+@click.command("diff")
+@click.argument("old", type=click.Path(path_type=Path), metavar="OLD.json")
+@click.argument("new", type=click.Path(path_type=Path), metavar="NEW.json")
+@click.option("--quiet", "-q", is_flag=True, help="Print nothing when nothing changed.")
+def command(old: Path, new: Path, quiet: bool) -> int:
+    """Show what changed between two JSON reports.
+
+    Exits 1 for a new or worse finding, or for lost coverage.
+    """
+    from ovcheck.cli.standard_output import tolerating_closed_pipe
+    from ovcheck.report.change_text import print_changes
+    from ovcheck.report.compare import compare
+    from ovcheck.report.json_format import read_report
+    from ovcheck.report.screen import Screen
+
+    before, after = read_report(old), read_report(new)
+    changes = compare(before, after)
+    with tolerating_closed_pipe():
+        print_changes(Screen(), changes, quiet=quiet)
+    if not after.complete and not changes.alarming:
+        complain(f"{new} is incomplete, so this is no pass.")
+        return ExitCode.NOT_MEASURED
+    return ExitCode.FINDINGS if changes.alarming else ExitCode.CLEAN

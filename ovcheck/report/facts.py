@@ -1,0 +1,139 @@
+"""What a bug report says about a finding and about a run, for Markdown, HTML and JUnit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ovcheck.report import wording
+from ovcheck.report.model import Example, Finding, Report, Run
+from ovcheck.report.numbers import counted, show, ulp_text
+from ovcheck.report.wording import grouped, listed, variants_text
+
+_TENSOR_CHARACTERS = 200
+_PROVIDERS = {
+    "cpu": "ONNX Runtime's CPU provider",
+    "openvino": "ONNX Runtime's OpenVINO provider",
+    "openvino-native": "OpenVINO itself, with no ONNX Runtime",
+}
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def headline(runs: Sequence[Run], finding: Finding) -> str:
+    run = runs[0]
+    nodes = f" at {listed(finding.nodes)}" if finding.nodes else ""
+    place = f" {wording.where(finding)}" if finding.first is not None else ""
+    subject = run.case if run.op == "graph" else run.op
+    return f"{subject} on {run.target} {wording.what_happens(finding)}{nodes}{place}"
+
+
+def _tensors(example: Example, tensors: Mapping[str, Any], *, shaped: bool = True) -> str:
+    def text(name: str, values: Any) -> str:
+        if values is not None and len(whole := show(values)) <= _TENSOR_CHARACTERS:
+            return f"{name} = {whole}"
+        return f"{name} of shape {example.shapes.get(name, [])}" if shaped else name
+
+    return ", ".join(text(name, values) for name, values in tensors.items())
+
+
+def _expected_and_seen(finding: Finding, example: Example) -> tuple[str, str]:
+    name = finding.output
+    if name not in example.got:
+        return _tensors(example, example.expected) or "a result", finding.message
+    expected = _tensors(example, {name: example.expected.get(name)})
+    seen = _tensors(example, {name: example.got[name]}, shaped=False)
+    if example.index is None:
+        return expected, seen if "=" in seen else finding.message
+    if "=" not in expected or "=" not in seen or any(size > 4 for size in example.shapes.get(name, [])):
+        element = f"{name}{example.index}"
+        expected, seen = f"{element} = {show(example.expected_value)}", f"{element} = {show(example.got_value)}"
+    inexact = finding.kind == "value" and "float" in example.dtypes.get(name, "float")
+    return expected, seen + (f" ({ulp_text(float(example.ulp or 0))} ULP off)" if inexact else "")
+
+
+def onsets(finding: Finding) -> list[Any]:
+    """The ends that bisection made exact, or else the end nearest zero."""
+    if finding.first is None or finding.region == "nan":
+        return []
+    ends = {"from": finding.first, "to": finding.last}
+    inner = "to" if finding.region == "negative" else "from"
+    return list(dict.fromkeys(ends[name] for name in finding.refined or [inner]))
+
+
+def _onset(finding: Finding) -> str:
+    if not (values := onsets(finding)):
+        return ""
+    how = "exact, by bisection" if finding.refined else "a swept value, not refined"
+    return f"{' and '.join(map(show, values))} ({how})"
+
+
+def ran_on(run: Run) -> str:
+    provider = _PROVIDERS.get(run.provider, run.provider)
+    if run.nodes_on_cpu:
+        on_cpu = clipped(listed(run.nodes_on_cpu), 200)
+        return f"{provider}, except that the CPU provider ran {on_cpu}"
+    proof = "" if run.provider in ("cpu", "openvino-native") else ", with fallback to the CPU provider disabled"
+    padding = f", behind {counted(run.identities, 'Identity node')}" if run.identities else ""
+    return f"{provider}{proof}{padding}"
+
+
+def finding_facts(runs: Sequence[Run], finding: Finding) -> list[tuple[str, str]]:
+    """Labelled facts. `runs` are those that have this same finding."""
+    example = finding.example
+    facts = [("Variants", variants_text(runs)), ("Probe", finding.probe)]
+    seen = ""
+    if example:
+        expected, seen = _expected_and_seen(finding, example)
+        attributes = ", ".join(f"{name} = {show(value)}" for name, value in example.attributes.items())
+        facts += [("Input", _tensors(example, example.inputs)), ("Attributes", attributes)]
+        facts += [("Other provider" if finding.kind == "disagree" else "Expected", expected), ("Seen", seen)]
+        facts += [("Failing", f"{finding.count:,} of {counted(runs[0].points, 'point')}")]
+    cause = f"{wording.explain_cause(finding.cause)} ({finding.cause})" if finding.cause else "not identified"
+    facts += [
+        ("Onset", _onset(finding)),
+        ("Budget", finding.budget if finding.kind == "value" else ""),
+        ("Cause", cause if example else ""),
+        ("Note", "" if finding.message == seen else finding.message),
+        ("Ran on", ran_on(runs[0])),
+    ]
+    return [(label, text) for label, text in facts if text]
+
+
+def status_lines(runs: Sequence[Run]) -> list[str]:
+    """What passed, what was not checked and why, and the notes."""
+    lines = [
+        f"{group[0].target} is ok in {variants_text(group)}."
+        for group in grouped((run for run in runs if run.status == "ok"), lambda run: run.target)
+    ]
+    lines += [
+        f"{group[0].target} was not checked in {variants_text(group)} ({group[0].status}): {group[0].reason}."
+        for group in grouped((run for run in runs if not run.judged), lambda run: (run.target, run.status, run.reason))
+    ]
+    for pairs in grouped(((run, note) for run in runs for note in wording.run_notes(run)), lambda pair: pair[1]):
+        having = [run for run, _ in pairs]
+        lines.append(f"Note on {listed(run.target for run in having)} in {variants_text(having)}: {pairs[0][1]}.")
+    return lines
+
+
+def environment_facts(report: Report) -> list[tuple[str, str]]:
+    several = list(report.environments) != ["default"]
+    facts = [
+        (f"Versions ({label})" if several else "Versions", wording.versions_text(versions))
+        for label, versions in report.environments.items()
+    ]
+    options = [f"{name}:{key}={value}" for name, items in report.provider_options.items() for key, value in items.items()]
+    facts += [
+        ("Provider options", " ".join(options)),
+        ("OS", report.host.os),
+        ("CPU", report.host.cpu),
+        ("Instruction sets", report.host.isa),
+        ("Checked by", f"ovcheck {report.ovcheck}{' with --strict' * report.strict}"),
+    ]
+    return [(label, text) for label, text in facts if text]
+
+
+def web_link(link: str) -> str:
+    """A case's link if it is safe to follow, else nothing."""
+    safe = link.isascii() and link.isprintable() and not set(link) & set(" <>\"'`\\") and len(link) <= 500
+    return link if safe and link.startswith(("https://", "http://")) else ""

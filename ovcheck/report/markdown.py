@@ -1,0 +1,158 @@
+"""The report as a GitHub issue."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+import onnx
+
+from ovcheck.report import facts, overview, wording
+from ovcheck.report import markdown_text as md
+from ovcheck.report.case_file import case_files
+from ovcheck.report.change_text import change_lines, change_summary
+from ovcheck.report.grid import Grid, alike_tables, legend, make_grid
+from ovcheck.report.model import CaseInfo, Finding, Report, Run
+from ovcheck.report.numbers import counted
+from ovcheck.report.repro import repro_script
+from ovcheck.report.sections import extra_sections
+from ovcheck.report.terminal import same_findings
+from ovcheck.report.witness import Witness
+from ovcheck.report.wording import grouped, listed, variants_text
+
+LIMIT = 65_536  # GitHub's, for the body of an issue
+_SPARE = 1500  # for a few words of the user's own
+_DETAILED_CASES = 3
+_DETAILED_FINDINGS = 24
+_SCRIPT_BYTES = 12_000
+_INLINE_ELEMENTS = 512
+_FAULT = "✗"
+_CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold more, and so does a run of fewer cases.*"
+
+
+def render_markdown(report: Report, witnesses: Mapping[str, Witness], timeout: float) -> str:
+    """The opening and the closing are bounded and always there; the details get what room is left."""
+    entries = overview.entries(report)
+    cases = grouped(report.runs, lambda run: run.case)
+    opening = [f"# {md.text(facts.clipped(_title(report, entries), 200))}"]
+    opening += map(md.text, wording.summary_lines(report))
+    opening += ["## Errors", md.bullets(report.errors, 3000)] if report.errors else []
+    if changes := report.changes:
+        lines = [f"{kind}: {text}" for kind, text in change_lines(changes)]
+        opening += ["## Against the baseline", md.text(change_summary(changes))]
+        opening += [md.bullets([*changes.versions, *changes.context, *lines], 10_000)]
+    if len(cases) > _DETAILED_CASES and entries:
+        opening += ["## Overview", md.bullets([_entry_line(entry) for entry in entries], 16_000)]
+    environment = md.leading((md.labelled([fact]) for fact in facts.environment_facts(report)), 6000)
+    closing = ["## Environment", "\n".join(environment), *_reproduce(report, entries, witnesses, timeout)]
+    room = LIMIT - _SPARE - sum(map(md.size, [*opening, *closing, _CUT]))
+    blocks = list(_details(report, entries, cases))
+    kept = md.leading(blocks, room)
+    return "\n\n".join(filter(None, [*opening, *kept, _CUT * (len(kept) < len(blocks)), *closing])) + "\n"
+
+
+def _title(report: Report, entries: Sequence[overview.Entry]) -> str:
+    subjects = list(overview.matrix(report))
+    affected = sorted({name for entry in entries for name in entry.operators})
+    if len(affected) == 1:
+        run, finding = _lead(entries)[0]
+        return facts.headline([run], finding)
+    if affected:
+        names = listed(affected) if len(affected) <= 4 else counted(len(affected), "operator")
+        return f"Wrong results of {names} on {listed(entry.members[0][0].target for entry in entries)}"
+    names = listed(subjects) if 0 < len(subjects) <= 4 else counted(len(subjects), "operator")
+    return f"No finding in {names}" if any(run.judged for run in report.runs) else "Nothing was judged"
+
+
+def _lead(entries: Sequence[overview.Entry]) -> list[tuple[Run, Finding]]:
+    """Each entry's most telling finding. Of two tails that are as bad, the positive one reads better."""
+    leads = [entry.members[0] for entry in entries]
+    return sorted(
+        leads,
+        key=lambda pair: (overview.severity(pair[1].kind), pair[0].dtype != "float32", pair[1].region != "positive"),
+    )
+
+
+def _entry_line(entry: overview.Entry) -> str:
+    return entry.headline + (f": {facts.clipped(listed(entry.operators), 300)}" if entry.cause else "")
+
+
+def _finding(runs: Sequence[Run], finding: Finding) -> str:
+    return f"### {md.text(facts.headline(runs, finding))}\n\n{md.labelled(facts.finding_facts(runs, finding))}"
+
+
+def _details(report: Report, entries: Sequence[overview.Entry], cases: list[list[Run]]) -> Iterator[str]:
+    if report.command != "scan" or len(cases) <= _DETAILED_CASES:
+        for runs in sorted(cases, key=lambda runs: not any(run.findings for run in runs)):
+            yield from _case(report, runs)
+        return
+    matrix = overview.matrix(report)
+    targets = list(dict.fromkeys(run.target for run in report.runs))
+    affected = {name for entry in entries for name in entry.operators}
+    rows = [
+        [(name, False), *((cells.get(target, ""), False) for target in targets)]
+        for name, cells in sorted(matrix.items(), key=lambda item: item[0] not in affected)
+    ]
+    yield "## Operators\n\n" + md.table(Grid(["operator", *targets], rows, []), numeric=False)
+    yield from _sections(report.runs)
+    yield "## One example of each" if entries else ""
+    yield from (_finding([run], finding) for run, finding in (entry.members[0] for entry in entries))
+
+
+def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
+    info = report.cases.get(runs[0].case, CaseInfo())
+    link = f"<{info.link}>" if facts.web_link(info.link) else md.text(info.link)
+    yield "\n\n".join(filter(None, [f"## {md.text(runs[0].case)}", md.text(info.description), link]))
+    findings = sorted(same_findings(runs), key=lambda pair: overview.severity(pair[1].kind))
+    yield from (_finding(*pair) for pair in findings[:_DETAILED_FINDINGS])
+    if rest := findings[_DETAILED_FINDINGS:]:
+        lines = [wording.finding_sentence(*pair, with_example=False) for pair in rest]
+        yield f"### More findings\n\n{md.bullets(lines, 6000)}"
+    tables = [table for table in report.tables if table.case == runs[0].case]
+    for alike in alike_tables(tables):
+        yield f"### {md.text(f'{alike[0].op}, {variants_text(alike)}')}\n\n{md.table(make_grid(alike[0], _FAULT))}"
+    yield md.text(legend(tables, _FAULT)) if tables else ""
+    yield from _sections(runs)
+    yield f"### Coverage\n\n{md.bullets(lines, 4000)}" if (lines := facts.status_lines(runs)) else ""
+
+
+def _sections(runs: Sequence[Run]) -> Iterator[str]:
+    for section in extra_sections(runs):
+        parts = [md.table(section.grid) if section.grid else "", md.bullets(section.lines, 4000)]
+        yield "\n\n".join(filter(None, [f"### {md.text(section.title)}", *parts]))
+
+
+def _reproduce(
+    report: Report, entries: Sequence[overview.Entry], witnesses: Mapping[str, Witness], timeout: float
+) -> list[str]:
+    if not entries:
+        return []
+    others = "For any finding, add `--repro DIR` to the ovcheck command and attach that finding's folder."
+    for run, finding in _lead(entries)[:20]:
+        witness = witnesses.get(finding.id)
+        if witness and (blocks := _script(report, run, finding, witness, timeout)):
+            return ["## To reproduce", *blocks, others]
+    command = "run CASE" if report.command == "run" else report.command
+    again = f"Run `ovcheck {command}` on the attached input, with the versions above."
+    return ["## To reproduce", again, others * bool(witnesses)]
+
+
+def _script(report: Report, run: Run, finding: Finding, witness: Witness, timeout: float) -> list[str]:
+    """A script that needs no other file, if the finding is small enough for that."""
+    elements = sum(tensor.size for tensor in witness.inputs.values())
+    if elements > _INLINE_ELEMENTS or witness.model.ByteSize() > _SCRIPT_BYTES:
+        return []
+    packages = shlex.join(["numpy", *report.requirements.get(run.target, [])])
+    # The openvino package would bring its telemetry along.
+    commands = f"pip install {'--no-deps ' * (run.provider == 'openvino-native')}{packages}\npython repro.py"
+    script = md.fenced(repro_script(report, run, finding, witness, timeout, inline=True), "python")
+    model = md.fenced(onnx.printer.to_text(witness.model.graph), "text")
+    case = case_files("case", run, finding, witness)
+    blocks = [
+        md.text(f"This shows that {facts.headline([run], finding)}, in {variants_text([run])}."),
+        md.fenced(commands, "sh"),
+        f"<details><summary>repro.py, which exits 1 while the fault is there</summary>\n\n{script}\n\n</details>",
+        f"The model in it:\n\n{model}",
+    ]
+    if len(case) == 1:
+        command = f"`ovcheck run case.yaml --provider {run.provider}{' --strict' * report.strict}`"
+        blocks.append(f"Or, with {command}:\n\n{md.fenced(case['case.yaml'].decode(), 'yaml')}")
+    return blocks if sum(map(md.size, blocks)) <= _SCRIPT_BYTES else []

@@ -1,0 +1,125 @@
+"""For each finding, a folder that shows it with only numpy and the runtime."""
+
+import base64
+import io
+import re
+import textwrap
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ovcheck.dtypes import BFLOAT16, Array
+from ovcheck.providers.runner.openvino_config import bridge_options, native_settings
+from ovcheck.report import files, wording
+from ovcheck.report.acceptance import checks
+from ovcheck.report.case_file import case_files, finding_stem
+from ovcheck.report.model import Finding, Report, Run
+from ovcheck.report.numbers import plain, plain_tensor, show
+from ovcheck.report.privacy import without_home
+from ovcheck.report.templating import render_template
+from ovcheck.report.witness import Witness
+
+
+def write_repros(folder: Path, report: Report, witnesses: Mapping[str, Witness], timeout: float) -> None:
+    for run, finding in report.findings():
+        if (witness := witnesses.get(finding.id)) is None:
+            continue
+        stem = finding_stem(run, finding)
+        contents = {
+            "model.onnx": witness.model.SerializeToString(),
+            "inputs.npz": _archive(witness),
+            **case_files(stem, run, finding, witness),
+            "repro.py": repro_script(
+                report, run, finding, witness, timeout
+            ).encode(),  # last, as it needs the rest
+        }
+        files.make_folder(folder / stem)
+        for name, content in contents.items():
+            files.write_whole(folder / stem / name, content, durable=False)
+
+
+def _feeds(witness: Witness) -> list[tuple[str, str, Array]]:
+    """Each fed input's name, a key that is safe as a file name, and its tensor; bfloat16 as its bits."""
+    fed = [(name, tensor) for name, tensor in witness.inputs.items() if name not in witness.constants]
+    plain_names = all(re.fullmatch(r"\w{1,64}", name, re.ASCII) for name, _ in fed)
+    return [
+        (
+            name,
+            name if plain_names else f"input_{position}",
+            tensor.view(np.uint16) if tensor.dtype == BFLOAT16 else tensor,
+        )
+        for position, (name, tensor) in enumerate(fed)
+    ]
+
+
+def _archive(witness: Witness) -> bytes:
+    """Not np.savez, which mistakes an input named `file` for its own argument."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for _, key, tensor in _feeds(witness):
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                np.save(member, tensor, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _source(value: Any) -> str:
+    """Numbers as Python source, given the names `inf` and `nan`."""
+    return (
+        show(value)
+        .replace("true", "True")
+        .replace("false", "False")
+        .replace("-0,", "-0.0,")
+        .replace("-0]", "-0.0]")
+    )
+
+
+def _tensor_source(tensor: Array) -> str:
+    values = _source(plain_tensor(tensor.ravel()))
+    reshape = "" if tensor.ndim == 1 else f".reshape({list(tensor.shape)})"
+    return f'np.array({values}, "{tensor.dtype.name}"){reshape}'
+
+
+def repro_script(
+    report: Report, run: Run, finding: Finding, witness: Witness, timeout: float, *, inline: bool = False
+) -> str:
+    """An `inline` script holds its model and inputs, and needs no other file."""
+    truth, got = witness.truths.get(finding.output), witness.got.get(finding.output)
+    comparable = truth and got is not None and (got.shape, got.dtype) == (truth.value.shape, truth.dtype)
+    with np.errstate(all="ignore"):
+        elements = checks(witness, finding.output, strict=report.strict) if comparable else []
+    options = {
+        key: without_home(value) for key, value in report.provider_options.get(run.provider, {}).items()
+    }
+    native = run.provider == "openvino-native"
+    sentence = without_home(f"{run.op}: {wording.finding_sentence([run], finding, with_example=False)}")
+    outputs = [port.name for port in witness.model.graph.output]
+    types = [item.dtype for group in (witness.inputs, witness.truths) for item in group.values()]
+    return render_template(
+        "repro.py",
+        comment=textwrap.wrap(sentence.encode("unicode_escape").decode(), 98, break_on_hyphens=False),
+        requirements=ascii(" ".join(report.requirements.get(run.target, [])))[1:-1],
+        model=textwrap.wrap(base64.b64encode(witness.model.SerializeToString()).decode(), 92)
+        if inline
+        else None,
+        feeds=[
+            (name, _tensor_source(tensor) if inline else f"saved[{key!a}]")
+            for name, key, tensor in _feeds(witness)
+        ],
+        bfloat16_inputs=[name for name, _, _ in _feeds(witness) if witness.inputs[name].dtype == BFLOAT16],
+        bfloat16=any(dtype == BFLOAT16 for dtype in types),
+        kind=finding.kind,
+        timeout=timeout,
+        output=finding.output,
+        position=outputs.index(finding.output) if finding.output in outputs else 0,
+        layout=truth and (truth.dtype.name.replace("bfloat16", "float32"), truth.value.shape),
+        checks=[(check.index, _source([plain(check.expected)])[1:-1], check.accepted) for check in elements],
+        provider={"cpu": "CPUExecutionProvider"}.get(run.provider, run.provider),
+        openvino=run.provider in ("openvino", "openvino-native"),
+        native=native,
+        options=bridge_options({} if native else options) if "openvino" in run.provider else options,
+        native_settings=native_settings(options if native else {}),
+        mixed=witness.mixed,
+    )
