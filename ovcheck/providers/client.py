@@ -21,7 +21,9 @@ _STARTUP_SECONDS = 120
 _DEATHS_IN_A_ROW = {"crash": 16, "timeout": 3}
 _SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
 _STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
-_SIGNATURE = re.compile(r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? ")
+_SIGNATURE = re.compile(
+    r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? "
+)
 
 
 class Stopped(Exception):

@@ -6,6 +6,7 @@ from typing import Any
 from ovcheck.report import wording
 from ovcheck.report.model import Example, Finding, Report, Run
 from ovcheck.report.numbers import counted, show, ulp_text
+from ovcheck.report.overview import severity
 from ovcheck.report.wording import grouped, listed, variants_text
 
 _TENSOR_CHARACTERS = 200
@@ -18,6 +19,11 @@ _PROVIDERS = {
 
 def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def rank(run: Run, finding: Finding) -> tuple[object, ...]:
+    """The worst kind first, and then the plainest example of it."""
+    return severity(finding.kind), run.dtype != "float32", finding.region != "positive"
 
 
 def headline(runs: Sequence[Run], finding: Finding) -> str:
@@ -47,7 +53,10 @@ def _expected_and_seen(finding: Finding, example: Example) -> tuple[str, str]:
         return expected, seen if "=" in seen else finding.message
     if "=" not in expected or "=" not in seen or any(size > 4 for size in example.shapes.get(name, [])):
         element = f"{name}{example.index}"
-        expected, seen = f"{element} = {show(example.expected_value)}", f"{element} = {show(example.got_value)}"
+        expected, seen = (
+            f"{element} = {show(example.expected_value)}",
+            f"{element} = {show(example.got_value)}",
+        )
     inexact = finding.kind == "value" and "float" in example.dtypes.get(name, "float")
     return expected, seen + (f" ({ulp_text(float(example.ulp or 0))} ULP off)" if inexact else "")
 
@@ -73,7 +82,9 @@ def ran_on(run: Run) -> str:
     if run.nodes_on_cpu:
         on_cpu = clipped(listed(run.nodes_on_cpu), 200)
         return f"{provider}, except that the CPU provider ran {on_cpu}"
-    proof = "" if run.provider in ("cpu", "openvino-native") else ", with fallback to the CPU provider disabled"
+    proof = (
+        "" if run.provider in ("cpu", "openvino-native") else ", with fallback to the CPU provider disabled"
+    )
     padding = f", behind {counted(run.identities, 'Identity node')}" if run.identities else ""
     return f"{provider}{proof}{padding}"
 
@@ -108,11 +119,17 @@ def status_lines(runs: Sequence[Run]) -> list[str]:
     ]
     lines += [
         f"{group[0].target} was not checked in {variants_text(group)} ({group[0].status}): {group[0].reason}."
-        for group in grouped((run for run in runs if not run.judged), lambda run: (run.target, run.status, run.reason))
+        for group in grouped(
+            (run for run in runs if not run.judged), lambda run: (run.target, run.status, run.reason)
+        )
     ]
-    for pairs in grouped(((run, note) for run in runs for note in wording.run_notes(run)), lambda pair: pair[1]):
+    for pairs in grouped(
+        ((run, note) for run in runs for note in wording.run_notes(run)), lambda pair: pair[1]
+    ):
         having = [run for run, _ in pairs]
-        lines.append(f"Note on {listed(run.target for run in having)} in {variants_text(having)}: {pairs[0][1]}.")
+        lines.append(
+            f"Note on {listed(run.target for run in having)} in {variants_text(having)}: {pairs[0][1]}."
+        )
     return lines
 
 
@@ -122,7 +139,11 @@ def environment_facts(report: Report) -> list[tuple[str, str]]:
         (f"Versions ({label})" if several else "Versions", wording.versions_text(versions))
         for label, versions in report.environments.items()
     ]
-    options = [f"{name}:{key}={value}" for name, items in report.provider_options.items() for key, value in items.items()]
+    options = [
+        f"{name}:{key}={value}"
+        for name, items in report.provider_options.items()
+        for key, value in items.items()
+    ]
     facts += [
         ("Provider options", " ".join(options)),
         ("OS", report.host.os),

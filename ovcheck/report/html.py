@@ -72,7 +72,9 @@ def _plots(runs: Sequence[Run], most: int, bands: int) -> tuple[list[plot.Plot],
 def _sections(report: Report, runs: Sequence[Run], rows: int) -> list[Section]:
     tables = [table for table in report.tables if table.case == runs[0].case]
     sections = [
-        Section(f"{alike[0].op}, {variants_text(alike)}", make_grid(alike[0], _FAULT), [legend(alike, _FAULT)])
+        Section(
+            f"{alike[0].op}, {variants_text(alike)}", make_grid(alike[0], _FAULT), [legend(alike, _FAULT)]
+        )
         for alike in alike_tables(tables)
     ]
     sections = [*sections, *extra_sections(runs)]
@@ -80,18 +82,29 @@ def _sections(report: Report, runs: Sequence[Run], rows: int) -> list[Section]:
 
     def bounded(grid: Grid) -> Grid:
         cut = [f"{len(grid.rows) - share:,} more rows not shown."] * (len(grid.rows) > share)
-        return Grid([header.replace("\n@", "@") for header in grid.headers], grid.rows[:share], [*cut, *grid.captions])
+        return Grid(
+            [header.replace("\n@", "@") for header in grid.headers], grid.rows[:share], [*cut, *grid.captions]
+        )
 
-    kept = [Section(item.title, item.grid and bounded(item.grid), _cut(item.lines, share)) for item in sections[: rows // 2]]
-    return kept + [Section(f"{len(sections) - len(kept):,} more tables not shown")] * (len(kept) < len(sections))
+    kept = [
+        Section(item.title, item.grid and bounded(item.grid), _cut(item.lines, share))
+        for item in sections[: rows // 2]
+    ]
+    return kept + [Section(f"{len(sections) - len(kept):,} more tables not shown")] * (
+        len(kept) < len(sections)
+    )
 
 
 def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Case:
-    findings = sorted(same_findings(runs), key=lambda pair: (overview.severity(pair[1].kind), pair[0][0].dtype != "float32"))
+    findings = sorted(same_findings(runs), key=lambda pair: facts.rank(pair[0][0], pair[1]))
     shown = findings[: _FINDINGS // sharing]
     plots, plots_left = _plots(runs, _PLOTS // sharing, _BANDS // sharing)
     left_out = {"findings": len(findings) - len(shown), "plots": plots_left}
-    lines = [f"{count:,} more {what} not shown; run this alone to see them." for what, count in left_out.items() if count]
+    lines = [
+        f"{count:,} more {what} not shown; run this alone to see them."
+        for what, count in left_out.items()
+        if count
+    ]
     return _Case(
         runs[0].case,
         f"case-{number}",
@@ -105,8 +118,12 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
 
 
 def render_html(report: Report) -> str:
-    every = sorted(grouped(report.runs, lambda run: run.case), key=lambda runs: not any(r.findings for r in runs))
-    sharing = max(1, sum(any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES]))
+    every = sorted(
+        grouped(report.runs, lambda run: run.case), key=lambda runs: not any(r.findings for r in runs)
+    )
+    sharing = max(
+        1, sum(any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES])
+    )
     cases = [_case(report, runs, number, sharing) for number, runs in enumerate(every[:_CASES])]
     anchors: dict[str, str] = {}
     for case, runs in zip(cases, every, strict=False):

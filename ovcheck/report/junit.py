@@ -26,7 +26,9 @@ def _add(parent: Element, tag: str, body: str = "", **attributes: str) -> Elemen
 
 def _test(suite: Element, item: Run | Change) -> Element:
     alternative = identity(item)[-1]
-    name = f"{item.op} opset {item.opset} {item.dtype} on {item.target}" + f" ({alternative})" * bool(alternative)
+    name = f"{item.op} opset {item.opset} {item.dtype} on {item.target}" + f" ({alternative})" * bool(
+        alternative
+    )
     return _add(suite, "testcase", classname=item.case, name=name)
 
 
@@ -42,7 +44,9 @@ def _add_run(suite: Element, run: Run, alarms: Sequence[Change] | None) -> None:
     if alarms:
         _fail_on_changes(test, alarms)
     elif lines and alarms is None:
-        _add(test, "failure", "\n".join(lines), message=facts.clipped(lines[0], 500), type=run.findings[0].kind)
+        _add(
+            test, "failure", "\n".join(lines), message=facts.clipped(lines[0], 500), type=run.findings[0].kind
+        )
     elif lines:
         _add(test, "skipped", "\n".join(lines), message="its findings are in the baseline")
     elif not run.judged:

@@ -25,7 +25,7 @@ _DETAILED_FINDINGS = 24
 _SCRIPT_BYTES = 12_000
 _INLINE_ELEMENTS = 512
 _FAULT = "✗"
-_CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold more, and so does a run of fewer cases.*"
+_CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold more.*"
 
 
 def render_markdown(report: Report, witnesses: Mapping[str, Witness], timeout: float) -> str:
@@ -63,12 +63,9 @@ def _title(report: Report, entries: Sequence[overview.Entry]) -> str:
 
 
 def _lead(entries: Sequence[overview.Entry]) -> list[tuple[Run, Finding]]:
-    """Each entry's most telling finding. Of two tails that are as bad, the positive one reads better."""
-    leads = [entry.members[0] for entry in entries]
-    return sorted(
-        leads,
-        key=lambda pair: (overview.severity(pair[1].kind), pair[0].dtype != "float32", pair[1].region != "positive"),
-    )
+    """The findings that could head the report, the most telling first."""
+    members = [member for entry in entries[:20] for member in entry.members[:8]]
+    return sorted(members, key=lambda member: facts.rank(*member))
 
 
 def _entry_line(entry: overview.Entry) -> str:
@@ -76,7 +73,9 @@ def _entry_line(entry: overview.Entry) -> str:
 
 
 def _finding(runs: Sequence[Run], finding: Finding) -> str:
-    return f"### {md.text(facts.headline(runs, finding))}\n\n{md.labelled(facts.finding_facts(runs, finding))}"
+    return (
+        f"### {md.text(facts.headline(runs, finding))}\n\n{md.labelled(facts.finding_facts(runs, finding))}"
+    )
 
 
 def _details(report: Report, entries: Sequence[overview.Entry], cases: list[list[Run]]) -> Iterator[str]:
@@ -101,14 +100,15 @@ def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
     info = report.cases.get(runs[0].case, CaseInfo())
     link = f"<{info.link}>" if facts.web_link(info.link) else md.text(info.link)
     yield "\n\n".join(filter(None, [f"## {md.text(runs[0].case)}", md.text(info.description), link]))
-    findings = sorted(same_findings(runs), key=lambda pair: overview.severity(pair[1].kind))
+    findings = sorted(same_findings(runs), key=lambda pair: facts.rank(pair[0][0], pair[1]))
     yield from (_finding(*pair) for pair in findings[:_DETAILED_FINDINGS])
     if rest := findings[_DETAILED_FINDINGS:]:
         lines = [wording.finding_sentence(*pair, with_example=False) for pair in rest]
         yield f"### More findings\n\n{md.bullets(lines, 6000)}"
     tables = [table for table in report.tables if table.case == runs[0].case]
     for alike in alike_tables(tables):
-        yield f"### {md.text(f'{alike[0].op}, {variants_text(alike)}')}\n\n{md.table(make_grid(alike[0], _FAULT))}"
+        heading = md.text(f"{alike[0].op}, {variants_text(alike)}")
+        yield f"### {heading}\n\n{md.table(make_grid(alike[0], _FAULT))}"
     yield md.text(legend(tables, _FAULT)) if tables else ""
     yield from _sections(runs)
     yield f"### Coverage\n\n{md.bullets(lines, 4000)}" if (lines := facts.status_lines(runs)) else ""
@@ -149,7 +149,7 @@ def _script(report: Report, run: Run, finding: Finding, witness: Witness, timeou
     blocks = [
         md.text(f"This shows that {facts.headline([run], finding)}, in {variants_text([run])}."),
         md.fenced(commands, "sh"),
-        f"<details><summary>repro.py, which exits 1 while the fault is there</summary>\n\n{script}\n\n</details>",
+        f"<details><summary>repro.py</summary>\n\n{script}\n\n</details>",
         f"The model in it:\n\n{model}",
     ]
     if len(case) == 1:

@@ -55,7 +55,9 @@ def _position(bands: Sequence[Band], value: float) -> float:
     low, high = float(bands[number].low), float(bands[number].high)
     if value > high:
         return number + 1
-    return number + ((value / 2 - low / 2) / (high / 2 - low / 2) if 0 < high / 2 - low / 2 < math.inf else 0.5)
+    return number + (
+        (value / 2 - low / 2) / (high / 2 - low / 2) if 0 < high / 2 - low / 2 < math.inf else 0.5
+    )
 
 
 def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
@@ -63,7 +65,9 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
     bands = accuracy.bands[:_MOST_BANDS]
     width = (RIGHT - LEFT) / len(bands)
     budgets = [float(band.budget_ulp) for band in bands]
-    finite = [error for error in (*(float(band.worst_ulp) for band in bands), *budgets) if 0 < error < math.inf]
+    finite = [
+        error for error in (*(float(band.worst_ulp) for band in bands), *budgets) if 0 < error < math.inf
+    ]
     low, high = round(math.log10(_SMALLEST_ULP)), math.floor(math.log10(max([1, *finite]))) + 1
 
     def x(position: float) -> float:
@@ -84,25 +88,39 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
         )
 
     steps = "".join(
-        f"M{x(number):g} {y(budget)}H{x(number + 1):g}" for number, budget in enumerate(budgets) if math.isfinite(budget)
+        f"M{x(number):g} {y(budget)}H{x(number + 1):g}"
+        for number, budget in enumerate(budgets)
+        if math.isfinite(budget)
     )
     ticked = sorted({round(step * (len(bands) - 1) / _MOST_TICKS) for step in range(_MOST_TICKS + 1)})
     run = runs[0]
     marked = [value for item in run.findings if item.probe == accuracy.probe for value in onsets(item)]
     return Plot(
         f"{run.target}, {variants_text(runs)}",
-        f"{run.swept or 'input'}, in sweep order" + f" (probe '{accuracy.probe}')" * bool(accuracy.probe),
+        f"{run.swept or 'input'}, ascending" + f" (probe '{accuracy.probe}')" * bool(accuracy.probe),
         "worst error in ULP",
         [(round(x(number + 0.5)), _brief(float(bands[number].low))) for number in ticked],
-        [(TOP, "Inf/NaN"), *((y(10.0**p), "≤" * (p == low) + _brief(10.0**p)) for p in _decades(low, min(high, 308)))],
-        [Trace("pass", bars(False), "no finding"), Trace("fail", bars(True), "finding"), Trace("budget", steps, "budget")],
-        [(round(x(_position(bands, float(value)))), show(value)) for value in sorted(set(marked), key=float)[:6]],
+        [
+            (TOP, "Inf/NaN"),
+            *((y(10.0**p), "≤" * (p == low) + _brief(10.0**p)) for p in _decades(low, min(high, 308))),
+        ],
+        [
+            Trace("pass", bars(False), "no finding"),
+            Trace("fail", bars(True), "finding"),
+            Trace("budget", steps, "budget"),
+        ],
+        [
+            (round(x(_position(bands, float(value)))), show(value))
+            for value in sorted(set(marked), key=float)[:6]
+        ],
     )
 
 
 def timing_plot(runs: Sequence[Run]) -> Plot | None:
     """Time against size, both logarithmic, so that a growth exponent is a slope."""
-    series = [(run, sizes) for run in runs[:8] if len(sizes := [s for s in run.sizes if min(s.n, s.low) > 0]) > 1]
+    series = [
+        (run, sizes) for run in runs[:8] if len(sizes := [s for s in run.sizes if min(s.n, s.low) > 0]) > 1
+    ]
     every = [size for _, sizes in series for size in sizes]
     counts = sorted({size.n for size in every})
     if len(counts) < 2:
@@ -111,7 +129,9 @@ def timing_plot(runs: Sequence[Run]) -> Plot | None:
     high = math.floor(math.log10(max(size.high for size in every))) + 1
 
     def x(n: int) -> int:
-        return round(LEFT + 16 + math.log(n / counts[0]) / math.log(counts[-1] / counts[0]) * (RIGHT - LEFT - 32))
+        return round(
+            LEFT + 16 + math.log(n / counts[0]) / math.log(counts[-1] / counts[0]) * (RIGHT - LEFT - 32)
+        )
 
     def y(seconds: float) -> int:
         return round(BOTTOM - (math.log10(seconds) - low) / (high - low) * (BOTTOM - TOP))

@@ -112,6 +112,7 @@ def repro_script(
         bfloat16=any(dtype == BFLOAT16 for dtype in types),
         kind=finding.kind,
         timeout=timeout,
+        unwritten=finding.cause == "unwritten-output",
         output=finding.output,
         position=outputs.index(finding.output) if finding.output in outputs else 0,
         layout=truth and (truth.dtype.name.replace("bfloat16", "float32"), truth.value.shape),

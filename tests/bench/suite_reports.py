@@ -1,0 +1,89 @@
+"""What the formats and --env cost, and what newer runtimes do. Installs those runtimes, once."""
+
+import contextlib
+import io
+import json
+import time
+from unittest import mock
+
+from ovcheck.cli.destinations import Destinations
+from ovcheck.cli.main import invoke
+from ovcheck.providers.environments import choose_environments
+from tests.bench.harness import OVCHECK, Result, median_seconds, run
+
+ENVIRONMENTS = {
+    "1.23.0": "onnxruntime-openvino==1.23.0",
+    "1.24.1": "onnxruntime-openvino==1.24.1",
+    "plugin": "onnxruntime==1.32.0 onnxruntime-ep-openvino==1.8.1",
+    "native": "openvino==2026.5.1",
+}
+OVERFLOWS = {"1.23.0": True, "1.24.1": True, "plugin": False, "native": False}
+SOFTPLUS = "op: Softplus\nopset: 18\nsweep: [-20]\n"
+
+
+def measure(folder):
+    yield from newer_runtimes(folder)
+    yield from cached_environment()
+    yield from all_formats(folder)
+
+
+def newer_runtimes(folder):
+    (folder / "softplus.yaml").write_text(SOFTPLUS)
+    specs = [f"{label}={spec}" for label, spec in ENVIRONMENTS.items()]
+    outputs = ["--json", "report.json", "--repro", "repro", *(f"--env={spec}" for spec in specs)]
+    run([*OVCHECK, "run", "reducelogsumexp", "softplus.yaml", *outputs], cwd=folder)
+    runs = json.loads((folder / "report.json").read_text())["runs"]
+
+    def runs_of(case, label):
+        provider = "openvino-native" if label == "native" else "openvino"
+        wanted = {"case": case, "env": label, "provider": provider, "opset": 18, "dtype": "float32"}
+        return next(item for item in runs if wanted.items() <= item.items())
+
+    for environment in choose_environments(specs):
+        label = environment.label
+        for case, faulty in (("reducelogsumexp", OVERFLOWS[label]), ("softplus", True)):
+            own = runs_of(case, label)
+            if label == "plugin" and "does not offer this CPU" in own.get("reason", ""):
+                print(f"  NOT MEASURED {case} on the plugin: it offers no device on this CPU")
+                continue
+            (script,) = (folder / "repro").glob(f"*{runs_of(case, '1.24.1')['findings'][-1]['id']}/repro.py")
+            run([environment.python, "-E", script], codes=(int(faulty),))
+            status = "diverged" if faulty else "ok"
+            detail = f"{status}, and repro.py exits {faulty:d}"
+            yield Result(f"{case} on {label}", own["status"] != status, "surprises", at_most=0, detail=detail)
+
+
+def cached_environment():
+    command = [*OVCHECK, "run", "reducelogsumexp"]
+    own, cached = median_seconds(
+        lambda: run(command).seconds, lambda: run([*command, "--env", ENVIRONMENTS["1.24.1"]]).seconds
+    )
+    yield Result("a cached --env adds", cached - own, "s", at_most=1, detail=f"to {own:.2f} s")
+
+
+def all_formats(folder, ops=()):
+    """One full scan, with a clock on its writing: two scans would differ by more than the writing takes."""
+    write, spent = Destinations.write, []
+
+    def timed(*arguments):
+        started = time.perf_counter()
+        errors = write(*arguments)
+        spent.append(time.perf_counter() - started)
+        return errors
+
+    outputs = [
+        f"--{name}={folder / f'scan.{name}'}" for name in ("json", "markdown", "html", "junit", "repro")
+    ]
+    started = time.perf_counter()
+    with mock.patch.object(Destinations, "write", timed), contextlib.redirect_stdout(io.StringIO()):
+        code = invoke(["scan", *ops, *outputs])
+    scan = time.perf_counter() - started - sum(spent)
+    if code != 1:
+        raise RuntimeError(f"the scan exited {code}")
+    detail = f"{sum(spent):.1f} s on {scan:.0f} s"
+    yield Result(
+        "all formats and --repro add to a full scan", 100 * sum(spent) / scan, "%", at_most=10, detail=detail
+    )
+    characters = len((folder / "scan.markdown").read_text(encoding="utf-8"))
+    yield Result("its Markdown", characters, "characters", at_most=65_536)
+    yield Result("its HTML", (folder / "scan.html").stat().st_size / 1e6, "MB", at_most=10)
