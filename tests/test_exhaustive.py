@@ -1,0 +1,247 @@
+"""Large sweeps: bulk workers, exact counts, and `scan --exhaustive`."""
+
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from ovcheck import dtypes
+from ovcheck.case import points
+from ovcheck.cli import session
+from ovcheck.dtypes import FLOAT32
+from ovcheck.engine import bulk, counting
+from ovcheck.engine.bulk_worker import runs_in_process
+from ovcheck.providers.target import Target
+
+ROOT = Path(__file__).parents[1]
+EXP = "op: Exp\nsweep: {from: 88, to: 89, scale: bits}\n"
+NEG = "op: Neg\nsweep: {from: 1, to: 1.01, scale: bits}\n"
+
+# The real CPU provider, with a fault planted after each call.
+PLANTED = """
+import os, sys, time
+import numpy as np
+sys.path.insert(0, {folder!r})
+from runner import ort, serve
+
+def run(self, feeds, real=ort.OrtSession.run):
+    (x,), (y,) = feeds.values(), real(self, feeds)
+    if "x" not in feeds:  # the canary's input
+        {fault}
+    return [y]
+
+ort.OrtSession.run = run
+serve.main()
+"""
+
+
+def rank(value):
+    return dtypes.ordinal(value, FLOAT32)
+
+
+@pytest.fixture
+def small_bulk(monkeypatch):
+    """Makes short sweeps take the bulk path. Returns the legs that runners had to count."""
+    monkeypatch.setattr(points, "BULK_ELEMENTS", 20_000)
+    monkeypatch.setattr(points, "BULK_BLOCK_ELEMENTS", 2048)
+    monkeypatch.setattr(counting, "LEG_CHUNKS", 4)
+    replayed, real = [], counting.Count.run
+
+    def run(self, leg, examiners, counted):
+        replayed.extend([leg] if examiners else [])
+        return real(self, leg, examiners, counted)
+
+    monkeypatch.setattr(counting.Count, "run", run)
+    return replayed
+
+
+@pytest.fixture
+def plant(monkeypatch, tmp_path):
+    def call(fault):
+        script = tmp_path / "planted.py"
+        script.write_text(PLANTED.format(folder=str(ROOT / "ovcheck" / "providers"), fault=fault))
+        target = Target("cpu", command=(sys.executable, str(script)))
+        monkeypatch.setattr(session, "choose_targets", lambda *_, **__: [target])
+
+    return call
+
+
+def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk, monkeypatch):
+    one, two = run_case(EXP, "--jobs", 1), run_case(EXP, "--jobs", 2)
+    assert not small_bulk
+    monkeypatch.setattr(bulk, "WORKER_CODE", "raise SystemExit")
+    by_runners = run_case(EXP, "--jobs", 2)
+    assert small_bulk
+    assert one.report["runs"] == two.report["runs"] == by_runners.report["runs"]
+    assert one.out == two.out == by_runners.out
+    assert one.run(provider="cpu")["status"] == "ok"
+    (finding,) = one.findings(provider="openvino")
+    count = rank(88.72283) - rank(88.37627) + 1
+    assert (finding["kind"], finding["count"]) == ("inf", count)
+    assert finding["ranges"] == [{"from": 88.37627, "to": 88.72283, "count": count}]
+    accuracy = one.run(provider="openvino")["accuracy"]
+    assert accuracy["histogram"][-1] == {"ulp": "inf", "count": count}
+    assert sum(band.get("failing", 0) for band in accuracy["bands"]) == count
+    assert f"wrong Inf/NaN 0 {count:,}" in one.prose
+
+
+@pytest.mark.parametrize("failure", ["os.abort()", "time.sleep(60)"])
+def test_a_worker_that_dies_or_hangs_costs_no_point(run_case, small_bulk, monkeypatch, failure):
+    sabotage = (
+        "import os, time; from ovcheck.engine.counting import Count; real = Count.run; "
+        f"Count.run = lambda s, leg, *a: {failure} if 30_000 in leg[2] else real(s, leg, *a); "
+    )
+    monkeypatch.setattr(
+        bulk, "WORKER_CODE", bulk.WORKER_CODE.replace("from ovcheck", sabotage + "from ovcheck")
+    )
+    monkeypatch.setattr(counting, "LEG_CHUNKS", 3 * 4)
+    result = run_case(NEG, "--provider", "cpu", "--timeout", 2, "--jobs", 1)
+    run = result.run()
+    assert any(30_000 in leg[2] for leg in small_bulk)
+    assert (run["status"], run["points"], run.get("unchecked")) == ("ok", rank(1.01) - rank(1) + 1, None)
+    assert run["accuracy"]["histogram"] == [{"ulp": 0.5, "count": run["points"]}]
+
+
+def test_scattered_failures_are_counted_exactly_and_merge_into_a_few_ranges(run_case, small_bulk, plant):
+    plant("y[x.view(np.int32) % 7 == 0] *= np.float32(1.5)")
+    (finding,) = run_case(NEG, "--jobs", 2).findings()
+    bad = [number for number in range(rank(1), rank(1.01) + 1) if number % 7 == 0]
+    assert not small_bulk
+    assert finding["count"] == sum(span["count"] for span in finding["ranges"]) == len(bad)
+    assert len(finding["ranges"]) <= 16
+    assert (rank(finding["from"]), rank(finding["to"])) == (bad[0], bad[-1])
+
+
+def test_a_crash_in_a_large_sweep_is_pinned_on_its_input(run_case, small_bulk, plant):
+    plant("(x == np.float32(1.005)).any() and os.abort()")
+    run = run_case(NEG, "--jobs", 1).run()
+    (finding,) = run["findings"]
+    assert (finding["kind"], finding["count"], finding["from"], finding["to"]) == ("crash", 1, 1.005, 1.005)
+    assert sum(item["count"] for item in run["accuracy"]["histogram"]) == run["points"] - 1
+
+
+def test_a_provider_that_keeps_crashing_ends_its_sweep(run_case, small_bulk, plant, monkeypatch):
+    monkeypatch.setattr(bulk, "WORKER_CODE", "raise SystemExit")
+    monkeypatch.setattr("ovcheck.engine.census._MOST_DEATHS", {"crash": 1})
+    plant("(x == np.float32(1.0001)).any() and os.abort()")
+    result = run_case(NEG)
+    assert result.run()["unchecked"] == result.run()["points"] - 2048
+    assert "not run after a streak of crashes" in result.prose
+
+
+def test_a_declined_sweep_is_no_pass_and_ends_early(run_case, small_bulk):
+    result = run_case(
+        "op: Exp\ndtype: float64\nsweep: {from: 1, to: 2, count: 1000000}", "--provider", "openvino"
+    )
+    assert (result.code, result.run()["status"], result.run()["unchecked"]) == (3, "declined", 1_000_000)
+    assert "accuracy" not in result.run()
+
+
+def test_variants_in_threads_take_turns_with_the_workers(run_case, small_bulk, monkeypatch):
+    monkeypatch.setattr("ovcheck.engine.check._SECONDS_BEFORE_MORE_LANES", -1)
+    result = run_case(EXP + "opset: [12, 13]", "--jobs", 2, "--provider", "cpu")
+    first, second = result.runs(status="ok")
+    assert first["accuracy"] == second["accuracy"]
+    assert not small_bulk
+
+
+def test_only_plain_providers_share_a_process_with_the_reference():
+    assert runs_in_process(Target("openvino"))
+    assert not runs_in_process(Target("openvino", options={"load_config": "{}"}))
+    assert not runs_in_process(Target("openvino", env="old"))
+    assert not runs_in_process(Target("openvino-native"))
+    assert not runs_in_process(Target("cpu", command=("python", "other.py")))
+
+
+def test_ctrl_c_leaves_no_worker():
+    command = [sys.executable, "-m", "ovcheck", "scan", "--exhaustive", "Exp", "--jobs", "2"]
+    with psutil.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            deadline, workers = time.monotonic() + 60, []
+            while len(workers) < 2 and time.monotonic() < deadline:
+                time.sleep(0.1)
+                workers = [child for child in process.children() if is_working(child)]
+            children = process.children(recursive=True)
+        finally:
+            process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=30)[1]
+    assert (len(workers), process.returncode) == (2, 130)
+    assert b"Traceback" not in errors
+    assert not [child for child in children if child.is_running()]
+
+
+def is_working(child):
+    try:
+        return bulk.WORKER_CODE in child.cmdline() and child.cpu_times().user > 1
+    except psutil.Error:
+        return False
+
+
+def test_the_profile_agrees_with_measuring_each_point(run_case, plant):
+    """The sweep falls, crosses many binades, and has results that are off by 0 to 1,000 ULP."""
+    plant("y.view(np.int32)[...] += x.view(np.int32) % 1001 * (np.abs(x) > 1)")
+    result = run_case("op: Neg\nsweep: {from: 1000, to: 0.001, scale: bits, count: 1200000}")
+    accuracy = result.run()["accuracy"]
+    ranks = np.rint(np.linspace(rank(1000), rank(0.001), 1_200_000)).astype(np.int32)
+    x = ranks.view(np.float32)
+    got = (ranks + ranks % 1001 * (x > 1)).astype(np.int32).view(np.float32)
+    errors = (got.astype(float) - x) / np.spacing(x)
+    assert accuracy["worst_ulp"] == errors.max()
+    assert errors[x == np.float32(accuracy["worst_input"])] == errors.max()
+    limits = [-1, *(item["ulp"] for item in accuracy["histogram"])]
+    counts = np.diff([np.count_nonzero(errors <= limit) for limit in limits])
+    assert [item["count"] for item in accuracy["histogram"]] == counts.tolist()
+    assert sum(band["points"] for band in accuracy["bands"]) == len(x) == counts.sum()
+    for band in accuracy["bands"]:
+        inside = errors[(x >= np.float32(band["low"])) & (x <= np.float32(band["high"]))]
+        assert (band["points"], band["worst_ulp"]) == (len(inside), inside.max())
+        assert band.get("failing", 0) == np.count_nonzero(inside)
+
+
+def test_a_small_sweep_has_a_band_for_each_value_and_no_extra_table(run_case):
+    result = run_case("op: Exp\nsweep: [-100, 1, 88.5, nan]\n")
+    accuracy = result.run(provider="openvino")["accuracy"]
+    assert [band["low"] for band in accuracy["bands"]] == [-100, 1, 88.5]
+    assert [band["worst_ulp"] == "inf" for band in accuracy["bands"]] == [False, False, True]
+    assert (accuracy["worst_input"], accuracy["bands"][1]["budget_ulp"]) == (1, 32)
+    assert "Errors of" not in result.out
+
+
+def test_scan_sweeps_every_float16_and_shows_the_errors_only_on_request(ovcheck):
+    ordinary = ovcheck("scan", "Exp", "--dtype", "float16", "--opset", 13)
+    asked = ovcheck("scan", "Exp", "--dtype", "float16", "--exhaustive")
+    assert ordinary.run(provider="cpu")["points"] == asked.run(provider="cpu")["points"] >= 2**16
+    assert [item["id"] for item in ordinary.findings()] == [item["id"] for item in asked.findings()]
+    assert "accuracy" not in ordinary.run(provider="cpu")
+    assert len(ordinary.run(provider="openvino")["accuracy"]["bands"]) <= 24
+    assert "Errors of" not in ordinary.out
+    assert "Errors of Exp over all 65,536 values" in asked.out
+    assert asked.run(provider="cpu")["accuracy"]["worst_ulp"] <= 0.501
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("op: Exp\ndtype: float64\nsweep: all", 2**64),
+        ("op: Add\ninputs: {A: {sweep: all}, B: {sweep: all}}", 2**64),
+    ],
+)
+def test_too_many_points_are_refused_with_their_count(run_case, text, count):
+    result = run_case(text)
+    assert result.code == 2
+    assert f"{count:,} points" in result.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["Exp", "--dtype", "float64"], f"{2**64:,} points"), (["Add"], "Scan it without --exhaustive")],
+)
+def test_scan_refuses_what_it_cannot_exhaust(ovcheck, arguments, words):
+    result = ovcheck("scan", "--exhaustive", *arguments)
+    assert result.code == 2
+    assert words in " ".join(result.err.split())
