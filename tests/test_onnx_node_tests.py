@@ -17,7 +17,11 @@ from ovcheck.operators.stacked import node_truths
 
 # Tests that we do not follow, by name, each with its reason.
 EXCEPTIONS = {
-    "test_maxunpool_export_with_output_shape": "it counts indices in another tensor than the spec's text does",
+    "test_maxunpool_export_with_output_shape": "it counts indices in another tensor than the text does",
+    "test_roialign_mode_max": "it takes the largest weighted corner, where the text interpolates first",
+    "test_nonmaxsuppression_identical_boxes": "the spec does not say which of equal scores wins",
+    "test_nonmaxsuppression_iou_threshold_boundary": "its threshold is 1/7, so rounding decides the result",
+    "test_training_dropout*": "its expected values come from numpy's random numbers",
 }
 
 

@@ -150,7 +150,8 @@ def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
         hazard = "constant-operand," * constant + hazard
         return Probe(hazard, operands, attributes, constant={1: constant, 2: constant})
 
-    yield from _dot_hazards(context, {})
+    if context.opset >= 11:  # before that, C is required
+        yield from _dot_hazards(context, {})
     yield probe("alpha,beta", (3,), False, alpha=2.0, beta=3.0)
     if context.main_dtype and new_version(context):
         yield probe("transA=1,transB=1", (3, 1), False, transA=1, transB=1)
