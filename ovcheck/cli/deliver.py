@@ -29,11 +29,11 @@ def _measurement_errors(session: Session, report: Report) -> list[str]:
         ran = any(run.status not in ("declined", "skipped") for run in runs)
         if target.named and runs and not ran and target not in session.pool.broken:
             errors.append(f"{target.provider} was asked for, but ran nothing: {runs[0].reason}.")
-    for targets in (
-        grouped(session.pool.targets, lambda target: target.env) if session.options.environments else ()
-    ):
-        if not errors and all(target in session.pool.absent for target in targets):
-            errors.append(f"the environment {targets[0].env} ran nothing: {session.pool.absent[targets[0]]}.")
+    for targets in grouped(session.pool.targets, lambda target: target.env):
+        env, absent = targets[0].env, all(target in session.pool.absent for target in targets)
+        judged = any(run.env == env and run.judged for run in report.runs)  # perhaps as Python code
+        if session.options.environments and absent and not judged and not errors:
+            errors.append(f"the environment {env} ran nothing: {session.pool.absent[targets[0]]}.")
     if not errors and not any(run.judged for run in report.runs):
         errors.append("nothing was judged, so this is no pass.")
     return list(dict.fromkeys(errors))

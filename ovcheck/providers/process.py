@@ -29,7 +29,7 @@ class Process:
             stdout=subprocess.PIPE,
             stderr=self._log,
             env={**os.environ, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # so that Ctrl-C is not mistaken for a provider's crash
+            process_group=0,  # so that Ctrl-C is not mistaken for a provider's crash
         )
         self.requests = cast(IO[bytes], self._child.stdin)
         self.replies = cast(IO[bytes], self._child.stdout)
