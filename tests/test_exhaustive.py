@@ -48,7 +48,8 @@ def rank(value):
 def small_bulk(monkeypatch):
     """Makes short sweeps take the bulk path. Returns the legs that runners had to count."""
     monkeypatch.setattr(points, "BULK_ELEMENTS", 20_000)
-    monkeypatch.setattr(points, "BULK_BLOCK_ELEMENTS", 2048)
+    monkeypatch.setattr(points, "BLOCK_ELEMENTS", 2048)
+    monkeypatch.setattr(points, "LARGE_BLOCK_ELEMENTS", 2048)
     monkeypatch.setattr(counting, "LEG_CHUNKS", 4)
     replayed, real = [], counting.Count.run
 

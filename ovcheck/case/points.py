@@ -16,10 +16,11 @@ from ovcheck.sweeps import Sweep
 
 # Elements in a block's largest input: chunks that outgrow the cache cost up to twice as much.
 BLOCK_ELEMENTS = 65_536
+# In an experiment of many such blocks, their fixed cost outweighs that, so they are larger.
+LARGE_BLOCK_ELEMENTS = 262_144
+_MANY_BLOCKS = 64
 # From this many input elements in all, an experiment repays the start of bulk workers.
 BULK_ELEMENTS = 2**26
-# Its blocks are larger, as the fixed cost of judging a block would show beside the providers.
-BULK_BLOCK_ELEMENTS = 262_144
 
 
 @dataclass(frozen=True)
@@ -231,7 +232,8 @@ class Points:
 
     @cached_property
     def block_size(self) -> int:
-        return max(1, (BULK_BLOCK_ELEMENTS if self.is_bulk else BLOCK_ELEMENTS) // self.largest_input)
+        large = self.count * self.largest_input > _MANY_BLOCKS * BLOCK_ELEMENTS
+        return max(1, (LARGE_BLOCK_ELEMENTS if large else BLOCK_ELEMENTS) // self.largest_input)
 
     @property
     def is_bulk(self) -> bool:

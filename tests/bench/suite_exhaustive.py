@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 
 from ovcheck import dtypes
-from ovcheck.case.points import BULK_BLOCK_ELEMENTS, BULK_ELEMENTS
+from ovcheck.case.points import BULK_ELEMENTS, LARGE_BLOCK_ELEMENTS
 from ovcheck.dtypes import FLOAT32
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import ulp_error
@@ -37,7 +37,7 @@ def stretches(points):
     """(first rank, count) pairs. Only the whole range holds NaNs, which a case's range cannot name."""
     if points == EVERY:
         return [(first, 2**24) for first in range(-(2**31), 2**31, 2**24)]
-    length = points // 64 // BULK_BLOCK_ELEMENTS * BULK_BLOCK_ELEMENTS
+    length = points // 64 // LARGE_BLOCK_ELEMENTS * LARGE_BLOCK_ELEMENTS
     return [(first + 2**24, length) for first in range(-(2**31), 2**31, 2**26)]
 
 
