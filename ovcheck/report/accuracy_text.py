@@ -1,5 +1,6 @@
 """The worst errors of large sweeps, as tables."""
 
+import math
 from collections.abc import Sequence
 
 from ovcheck import limits
@@ -21,6 +22,10 @@ def _is_large(accuracy: Accuracy) -> bool:
 def error_text(ulp: Number) -> str:
     error = float(ulp)
     return f"{error:,.0f}" if 1000 <= error < 1e9 else f"{error:.3g}".replace("e+0", "e").replace("e+", "e")
+
+
+def worst_input_text(accuracy: Accuracy) -> str:
+    return show(accuracy.worst_input) if 0 < float(accuracy.worst_ulp) < math.inf else "-"
 
 
 def accuracy_sections(runs: Sequence[Run]) -> list[Section]:
@@ -47,7 +52,7 @@ def _histogram(measured: list[tuple[Run, Accuracy]]) -> Section:
         if any(counts)
     ]
     rows.append(["", "worst", *(error_text(accuracy.worst_ulp) for _, accuracy in measured)])
-    rows.append(["", "at input", *(show(accuracy.worst_input) for _, accuracy in measured)])
+    rows.append(["", "at input", *(worst_input_text(accuracy) for _, accuracy in measured)])
     extent = f"all {first.points:,} values" if first.exhaustive else f"{first.points:,} points"
     headers = ["", "error in ULP", *(run.target.replace("@", "\n@") for run, _ in measured)]
     return _section(f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows)
@@ -67,7 +72,7 @@ def _worst_errors(measured: list[tuple[Run, Accuracy]]) -> Section:
             f"{run.op}-{run.opset} {run.dtype}",
             run.target,
             error_text(accuracy.worst_ulp),
-            show(accuracy.worst_input),
+            worst_input_text(accuracy),
             f"{_folded(accuracy)[-2]:,}",
         ]
         for run, accuracy in measured
