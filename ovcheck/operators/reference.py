@@ -14,11 +14,14 @@ from ovcheck.operators.node import Graph, Node, Subject
 from ovcheck.operators.record import EXACT, Budget, NoReference, Operator
 from ovcheck.operators.registry import operator
 from ovcheck.operators.stacked import Ragged, Stacks, node_naive, node_truths
+from ovcheck.operators.walk import computing_nodes
 
 
 def truths(subject: Subject, stacks: Stacks) -> dict[str, Truth]:
     """The stable reference, stacked, by output name. Raises NoReference or Ragged."""
-    return chain.graph_truths(subject, stacks) if isinstance(subject, Graph) else node_truths(subject, stacks)
+    if isinstance(subject, Graph):
+        return chain.NoiseStudy(subject, stacks).truths()
+    return node_truths(subject, stacks)
 
 
 def naive(subject: Subject, stacks: Stacks, precision: Precision) -> dict[str, Array]:
@@ -47,7 +50,7 @@ def second_opinions(subject: Subject, stacks: Stacks) -> Iterator[dict[str, Trut
     """Other readings that the spec allows. A result that any of them accepts is no fault."""
     with contextlib.suppress(NoReference, Ragged):
         if isinstance(subject, Graph):
-            yield from chain.graph_second_opinions(subject, stacks)
+            yield from chain.NoiseStudy(subject, stacks).opinions()
         elif coarse := _with_coarse_attributes(subject, stacks):
             yield node_truths(coarse, stacks)
 
@@ -66,10 +69,11 @@ def _with_coarse_attributes(node: Node, stacks: Stacks) -> Node | None:
 
 
 def records(subject: Subject) -> list[Operator]:
-    return [operator(node.op) for node in (subject.nodes if isinstance(subject, Graph) else [subject])]
+    nodes = list(computing_nodes(subject)) if isinstance(subject, Graph) else [subject]
+    return [operator(node.op) for node in nodes] or [operator("Identity")]
 
 
 def budget(subject: Subject) -> Budget:
     budgets = {record.budget for record in records(subject)}
-    single = len(records(subject)) == 1 or budgets == {EXACT}
-    return budgets.pop() if single and budgets else chain.GRAPH_BUDGET
+    alone = isinstance(subject, Node) or [node.op for node in subject.nodes] == [records(subject)[0].name]
+    return budgets.pop() if alone or budgets == {EXACT} else chain.GRAPH_BUDGET

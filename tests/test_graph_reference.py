@@ -1,0 +1,181 @@
+"""The reference for graphs must raise no false alarm, and must not be blind."""
+
+import numpy as np
+import onnx.parser
+import pytest
+
+from ovcheck.case.graphs import from_graph
+from ovcheck.errors import Place
+from ovcheck.judge.verdict import FIRST_FAULT, judge
+from ovcheck.operators import reference
+from ovcheck.operators.node import Graph
+from ovcheck.operators.record import NoReference
+from tests.networks import Network, tangled
+
+
+def parsed(text, opset=18):
+    return from_graph(onnx.parser.parse_graph(text), opset, Place("test"))
+
+
+def truths_of(graph, **inputs):
+    return reference.truths(graph, {name: np.asarray(tensor)[None] for name, tensor in inputs.items()})
+
+
+def refused(graph, got, **inputs):
+    """A mask of the first output's elements that no opinion accepts."""
+    stacks = {name: np.asarray(tensor)[None] for name, tensor in inputs.items()}
+    opinions = [reference.truths(graph, stacks), *reference.second_opinions(graph, stacks)]
+    verdicts = [judge(got[None], truths[graph.outputs[0]])[0] for truths in opinions]
+    return np.min(verdicts, axis=0) >= FIRST_FAULT
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def case(graph, inputs="", opset=18):
+    return f"opset: {opset}\ngraph: |\n  {' '.join(graph.split())}\n" + (inputs and f"inputs: {inputs}\n")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("discontinuous", [False, True])
+def test_correct_networks_pass_on_both_providers(ovcheck, tmp_path, dtype, discontinuous):
+    for seed in range(3):
+        tangled(seed, dtype, discontinuous=discontinuous).save(tmp_path / f"{seed}.onnx")
+        (tmp_path / f"{seed}.yaml").write_text(f"model: {seed}.onnx\n")
+    result = ovcheck("run", "0.yaml", "1.yaml", "2.yaml")
+    assert [run["status"] for run in result.runs()] == ["ok"] * 6, result.out
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 0.01), (np.float32, 0.001), (np.float16, 0.1)])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_error_planted_in_the_middle_is_caught(dtype, error, seed):
+    def network(factor):
+        made = Network([4, 32], dtype, seed)
+        made.dense(6)
+        made.add("Mul", factor)
+        made.dense(5)
+        return Graph(made.model())
+
+    x = np.random.default_rng(seed).normal(size=(4, 32)).astype(dtype)
+    right, wrong = (next(iter(truths_of(network(f), x=x).values())).rounded()[0] for f in (1, 1 + error))
+    assert not refused(network(1), right, x=x).any()
+    assert refused(network(1), wrong, x=x).any()
+
+
+def test_a_large_element_does_not_excuse_a_small_one():
+    graph = parsed("g (float[2] x) => (float[2] y) { t = Exp(x) y = Mul(t, x) }")
+    x = floats(20, 0.001)
+    right = truths_of(graph, x=x)["y"].rounded()[0]
+    assert refused(graph, right * floats(1, 1.01), x=x).tolist() == [False, True]
+
+
+def test_a_tie_excuses_only_its_own_element():
+    graph = parsed("g (float[2] x) => (float[2] y) <float c = {0.1}> { t = Mul(x, c) y = Floor(t) }")
+    x = floats(30, 35)
+    assert not refused(graph, floats(2, 3), x=x).any()
+    assert not refused(graph, floats(3, 3), x=x).any()
+    assert refused(graph, floats(3, 4), x=x).tolist() == [False, True]
+
+
+def test_a_regrouped_sum_is_no_fault():
+    graph = parsed(
+        "g (float[1] x) => (float[1] y) <float a = {-300.1}, float b = {0.7}> { t = Add(x, a) y = Mul(t, b) }"
+    )
+    x, a, b = floats(300.11), np.float32(-300.1), np.float32(0.7)
+    assert x * b + a * b != (x + a) * b
+    assert not refused(graph, x * b + a * b, x=x).any()
+
+
+def test_a_mask_of_the_lowest_float_does_not_blind():
+    graph = parsed(
+        """g (float[3] x, float[3] mask) => (float[3] y) <float one = {1}, float low = {-3.4028234e38}> {
+            hidden = Sub(one, mask) penalty = Mul(hidden, low)
+            logits = Add(x, penalty) y = Softmax(logits) }"""
+    )
+    inputs = {"x": floats(1, 2, 3), "mask": floats(1, 1, 0)}
+    right = truths_of(graph, **inputs)["y"].rounded()[0]
+    assert refused(graph, right * 1.001, **inputs).tolist() == [True, True, False]
+
+
+def test_sizes_computed_in_floats_stay_sizes():
+    graph = parsed(
+        """g (float[6] x) => (float[3] y) <float half = {0.5}, int64[1] zero = {0}> {
+            n = Shape(x) f = Cast <to = 1> (n) h = Mul(f, half) end = Cast <to = 7> (h)
+            e = Exp(x) part = Slice(e, zero, end) y = Sqrt(part) }"""
+    )
+    x = floats(1, 2, 3, 4, 5, 6)
+    assert not refused(graph, np.exp(x[:3] / 2), x=x).any()
+    assert refused(graph, np.exp(x[:3] / 2) * 1.001, x=x).all()
+
+
+def test_an_undefined_result_taints_only_the_outputs_that_rest_on_it():
+    graph = parsed(
+        "g (float[1] x) => (float[1] y, int32[1] z) { y = Exp(x) t = Cast <to = 6> (y) z = Abs(t) }"
+    )
+    truths = truths_of(graph, x=floats(50))
+    assert (np.any(truths["y"].undefined), np.all(truths["z"].undefined)) == (False, True)
+
+
+def test_float16_may_overflow_inside_or_be_kept_wider():
+    graph = parsed("g (float16[1] x) => (float16[1] y) { t = Mul(x, x) y = Sqrt(t) }")
+    verdicts = [refused(graph, np.float16([y]), x=np.float16([300])).any() for y in (np.inf, 300, 330)]
+    assert verdicts == [False, False, True]
+
+
+def test_a_point_is_judged_alike_alone_and_among_others():
+    graph = Graph(tangled(1, np.float32).model())
+    xs = np.random.default_rng(0).normal(size=(3, 3, 24)).astype(np.float32)
+    (together,), (alone,) = (reference.truths(graph, {"x": rows}).values() for rows in (xs, xs[2:]))
+    np.testing.assert_allclose(together.allowance()[2], alone.allowance()[0], rtol=1e-3)
+
+
+LOOP = """g ({t}[4] x) => ({t}[4] y, {t}[40, 4] steps) <int64 n = {{40}}, bool go = {{1}}> {{
+    y, steps = Loop (n, go, x) <body = b (int64 i, bool c, {t}[4] v) => (bool d, {t}[4] w, {t}[4] s) {{
+        d = Identity(c) s = Sigmoid(v) w = Add(v, s) }}> }}"""
+SCAN = """g (float[2] start, float[2, 3] x) => (float[2] y, float[2, 3] sums) {
+    y, sums = Scan (start, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+        scan_output_axes = [1], body = b (float[2] a, float[2] item) => (float[2] next, float[2] out) {
+            next = Add(a, item) out = Exp(next) }> }"""
+SEQUENCE = """g (float[4] x) => (float[4] y) <int64 first = {0}> {
+    e = Exp(x) s = SequenceConstruct(e, x) t = SequenceAt(s, first) y = Log(t) }"""
+BRANCH = """g (float[2] x, bool c) => (float[1] y) {
+    y = If (c) <then_branch = a () => (float[1] p) { p = ReduceLogSumExp(x) },
+                else_branch = b () => (float[1] q) { q = ReduceMax(x) }> }"""
+
+
+@pytest.mark.parametrize("graph", [LOOP.format(t="float"), LOOP.format(t="float16"), SCAN, SEQUENCE])
+def test_control_flow_and_sequences_pass(run_case, graph):
+    result = run_case(case(graph))
+    assert result.run(provider="cpu")["status"] == "ok", result.out
+    # OpenVINO takes some loops, and then fails to compile them.
+    assert {finding["kind"] for finding in result.findings()} <= {"error"}
+
+
+def test_a_loop_is_not_blind():
+    graph, x = parsed(LOOP.format(t="float")), floats(-1, 0, 1, 2)
+    right = x.astype(np.float64)
+    for _ in range(40):
+        right += 1 / (1 + np.exp(-right))
+    assert not refused(graph, right.astype(np.float32), x=x).any()
+    assert refused(graph, (right * 1.001).astype(np.float32), x=x).all()
+
+
+def test_a_branch_has_a_stable_reference():
+    values = [
+        truths_of(parsed(BRANCH), x=floats(1000, 1000), c=c)["y"].rounded().item() for c in (True, False)
+    ]
+    assert values == [np.float32(1000 + np.log(2)), 1000]
+
+
+def test_a_custom_domain_has_no_reference():
+    with pytest.raises(NoReference, match=r"com\.microsoft\.Gelu"):
+        truths_of(parsed("g (float[1] x) => (float[1] y) { y = com.microsoft.Gelu(x) }"), x=floats(1))
+
+
+def test_resize_then_round_may_tip_either_way(run_case):
+    graph = """g (uint8[1, 1, 390, 388] x) => (uint8[1, 1, 225, 224] y) <int64[4] sizes = {1, 1, 225, 224}> {
+        f = Cast <to = 1> (x) r = Resize <mode = "linear"> (f, , , sizes)
+        w = Round(r) y = Cast <to = 2> (w) }"""
+    result = run_case(case(graph, "{x: {random: {low: 0, high: 255}}}"))
+    assert [run["status"] for run in result.runs()] == ["ok", "ok"], result.out
