@@ -1,0 +1,59 @@
+from functools import partial
+from pathlib import Path
+
+import click
+
+from ovcheck.cli.options import Options, shared_options
+from ovcheck.cli.session import open_session
+from ovcheck.errors import Place
+
+
+@click.command("model")
+@click.argument("file", type=click.Path(path_type=Path), metavar="FILE.onnx")
+@click.option(
+    "--input",
+    "input_files",
+    multiple=True,
+    metavar="[NAME=]FILE",
+    help="An .npz file, NAME=FILE.npy, or a test_data_set folder. Repeatable. [default: seeded inputs]",
+)
+@click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="NAME=1x128",
+    help="The shape of a seeded input, or the size of a named dimension. Repeatable.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="For seeded inputs. [default: 0]"
+)
+@click.option(
+    "--save-cases", type=click.Path(path_type=Path), metavar="DIR", help="Write a case file for each finding."
+)
+@shared_options
+def command(
+    file: Path,
+    input_files: tuple[str, ...],
+    shapes: tuple[str, ...],
+    seed: int,
+    save_cases: Path | None,
+    options: Options,
+) -> int:
+    """Name the nodes of a model that a provider gets wrong."""
+    with open_session(options, tables=False) as session:
+        from ovcheck.case.graphs import load_model
+        from ovcheck.case.model_inputs import model_inputs
+        from ovcheck.cli.deliver import deliver
+        from ovcheck.engine.model.diagnose import Diagnosis
+        from ovcheck.report import case_file, files
+        from ovcheck.report.model_terminal import print_model
+
+        inputs = model_inputs(load_model(file, Place(str(file))), input_files, shapes, seed)
+        if save_cases:
+            files.prepare_folder(save_cases)
+        check = partial(session.check, command="model")
+        checked = Diagnosis(file.stem, inputs, session.pool, session.settings, check).run()
+        code = deliver(session, checked, partial(print_model, show_all=options.show_all))
+        if save_cases:
+            case_file.save_cases(save_cases, checked.report, checked.witnesses)
+        return code

@@ -1,0 +1,220 @@
+"""Makes a model's Report: one run a target, and one more for each thing that was not checked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ovcheck.case.variant import Variant
+from ovcheck.engine.model.culprits import Culprit
+from ovcheck.engine.model.trace import Trace
+from ovcheck.engine.model.whole import Result
+from ovcheck.engine.pool import Pool
+from ovcheck.engine.runs import skipped_run
+from ovcheck.operators.node import Node
+from ovcheck.providers.target import Target
+from ovcheck.report.model import CaseInfo, Finding, Report, Run, Status
+from ovcheck.report.model_terminal import some_of
+from ovcheck.report.numbers import counted
+from ovcheck.report.wording import grouped, listed
+
+_FAULTS = {
+    "nan": "NaN",
+    "inf": "infinite",
+    "masked": "finite where the truth is not",
+    "value": "wrong values",
+    "shape": "wrong shape or dtype",
+}
+
+
+@dataclass
+class Account:
+    """What is known of one target."""
+
+    variant: Variant  # the whole model's
+    target: Target
+    alone: dict[Node, Run] = field(default_factory=dict)
+    culprits: list[Culprit] = field(default_factory=list)
+    whole: Result | None = None
+    members: Sequence[Node] = ()  # of the whole
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, nodes: list[Node], run: Run) -> None:
+        """The last node is the subject. Any others make a sequence that it reads."""
+        for node in nodes[:-1]:
+            self.alone.setdefault(node, run)
+        self.alone[nodes[-1]] = run
+        if run.findings:
+            self.culprits.append(Culprit(nodes, run))
+
+
+def model_report(
+    report: Report,
+    trace: Trace,
+    accounts: Sequence[Account],
+    pool: Pool,
+    errors: list[str],
+    interrupted: bool,
+) -> Report:
+    runs: list[Run] = []
+    for account in accounts:
+        target = account.target
+        if target in pool.working:
+            runs += _runs(account, trace)
+        else:
+            runs.append(
+                skipped_run(account.variant, target, pool.absent.get(target, "the provider is broken"))
+            )
+    name = accounts[0].variant.case
+    return replace(
+        report,
+        runs=sorted(runs, key=lambda run: run.case != name),
+        cases={name: CaseInfo(_description(trace))},
+        errors=errors,
+        complete=not errors and not interrupted,
+    )
+
+
+def _description(trace: Trace) -> str:
+    inputs = trace.inputs
+    described = (
+        f"{name} {tensor.dtype.name}{list(tensor.shape)}{' (seeded)' * (name in inputs.seeded)}"
+        for name, tensor in inputs.tensors.items()
+    )
+    text = f"{counted(len(inputs.graph.nodes), 'node')} at opset {inputs.graph.opset}"
+    return f"{text}, on {listed(described) or 'no input'}. {trace.blame_on_the_model()}".strip()
+
+
+def _runs(account: Account, trace: Trace) -> Iterator[Run]:
+    parts, whole = trace.parts, account.whole
+    culprits = sorted(account.culprits, key=lambda culprit: parts.position[culprit.nodes[0]])
+    findings = [
+        _finding(item, culprit, account.target) for culprit in culprits for item in culprit.run.findings
+    ]
+    open_nodes = {node: gap for node in parts.nodes if (gap := _gap(node, account, trace))}
+    judged = len(parts.nodes) - len(open_nodes)
+    blank = skipped_run(account.variant, account.target, "")
+    gaps = []
+    if whole is None or whole.unjudged:
+        status: Status = "declined" if whole and whole.execution.declined else "unjudged"
+        reason = whole.unjudged if whole else "it was not run"
+        gaps.append(
+            replace(blank, case=f"{blank.case}/whole", status=status, reason=f"the whole model: {reason}")
+        )
+    for nodes in grouped(open_nodes, lambda node: (node.op, open_nodes[node])):
+        status, reason = open_nodes[nodes[0]]
+        names = [node.proto.name for node in nodes]
+        label = f"{nodes[0].op} ({some_of(names)})"
+        gaps.append(
+            replace(
+                blank,
+                case=f"{blank.case}/{nodes[0].op}/{names[0]}",
+                op=nodes[0].op,
+                status=status,
+                points=len(nodes),
+                reason=f"{label}: {reason}",
+            )
+        )
+    checked_whole = whole is not None and not whole.unjudged
+    status, reason = ("diverged" if findings else "ok"), ""
+    if not findings and not judged and not checked_whole:
+        status, reason = gaps[-1].status, gaps[-1].reason
+    elif not findings and whole and whole.fails:
+        status, reason = "unjudged", "the whole model is wrong, but no node that it ran can be blamed"
+    runs = [run for run in account.alone.values() if run.judged]
+    yield replace(
+        blank,
+        status=status,
+        reason=reason,
+        points=len(parts.nodes) + 1,
+        findings=findings,
+        notes=[*_verdicts(account, len(parts.nodes), judged), *account.notes],
+        unchecked=len(open_nodes) + (not checked_whole),
+        imprecise=sum(run.imprecise for run in runs),
+        flushed=sum(run.flushed for run in runs),
+        nodes_on_provider=_placed(account, taken=True),
+        nodes_on_cpu=_placed(account, taken=False),
+    )
+    yield from gaps
+
+
+def _gap(node: Node, account: Account, trace: Trace) -> tuple[Status, str] | None:
+    """Why the node was not judged alone."""
+    run = account.alone.get(node)
+    if run and run.findings:
+        first = run.findings[0]
+        if first.output or any(culprit.run is run for culprit in account.culprits):
+            return None
+        return "unjudged", f"it runs within the model, but fails alone ({first.message.rstrip('.')})"
+    if node in trace.unjudged:
+        return "unjudged", trace.unjudged[node]
+    if run is None:
+        has_tensor = any(map(trace.parts.can_feed, node.outputs))
+        return (
+            ("skipped", "it was not run") if has_tensor else ("unjudged", "its result is no numeric tensor")
+        )
+    return None if run.judged else (run.status, run.reason + " alone" * run.reason.endswith("take it"))
+
+
+def _placed(account: Account, *, taken: bool) -> list[str]:
+    if account.whole is None or account.whole.execution.declined:
+        return []
+    if placement := account.whole.execution.placement:
+        return [name or op for name, op, on_provider in placement if on_provider == taken]
+    return [node.proto.name for node in account.members if taken]
+
+
+def _verdicts(account: Account, total: int, judged: int) -> Iterator[str]:
+    whole = account.whole
+    if whole and not whole.unjudged:
+        left_out = total - len(account.members)
+        subject = (
+            f"the model without its {counted(left_out, 'unjudged node')}" if left_out else "the whole model"
+        )
+        if whole.failure:
+            verdict = f"{subject} fails ({whole.failure.message})"
+        elif whole.wrong:
+            faults = [f"{name} ({_FAULTS[kind]})" for name, kind in whole.wrong.items()]
+            verdict = f"{subject} is wrong in {some_of(faults)}"
+        else:
+            verdict = f"{subject} is right"
+        ran_all = f", and it ran all {counted(len(account.members), 'computing node')} itself"
+        yield verdict + ("" if _placed(account, taken=False) else ran_all)
+    if whole and whole.shaky:
+        yield (
+            f"it gives NaN or infinity in {some_of(whole.shaky)} where the reference is finite; "
+            "the model is so unstable there that rounding alone can do that"
+        )
+    guilty = sum(not culprit.together for culprit in account.culprits)
+    if judged:
+        yield f"{judged:,} of {counted(total, 'node')} judged alone: {guilty or 'none'} wrong"
+
+
+def _finding(finding: Finding, culprit: Culprit, target: Target) -> Finding:
+    remarks = [finding.message]
+    if culprit.together:
+        if finding.cause == "optimizer":
+            remarks.append("the fault shows only in these nodes together")
+        elif target.provider == "cpu":
+            remarks.append("the fault shows only in these nodes together, with the optimizer on or off")
+        else:
+            remarks.append(
+                "the fault shows only in these nodes together, as the provider compiles them; "
+                "ONNX Runtime's optimizer is off, so it is not the cause"
+            )
+        if culprit.run.nodes_on_cpu:
+            remarks.append(f"the CPU provider ran {some_of(culprit.run.nodes_on_cpu)}")
+    if culprit.affects is None:
+        remarks.append("whether it affects the model's outputs is not known")
+    elif culprit.affects:
+        remarks.append(f"it affects the output{'s' * (len(culprit.affects) > 1)} {some_of(culprit.affects)}")
+    else:
+        remarks.append("it does not affect the model's outputs on these inputs")
+    return replace(
+        finding,
+        probe="",
+        message="; ".join(filter(None, remarks)),
+        nodes=[node.proto.name for node in culprit.nodes],
+        ops=[node.op for node in culprit.nodes],
+        affects=culprit.affects,
+    )

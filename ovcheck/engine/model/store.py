@@ -1,0 +1,69 @@
+"""Holds every tensor of a model's reference in bounded memory."""
+
+import tempfile
+import threading
+from typing import IO
+
+import numpy as np
+
+from ovcheck.dtypes import Array, DType
+from ovcheck.errors import MeasurementError
+
+_MEMORY_BYTES = 128 * 2**20
+_SMALL_BYTES = 4096
+
+
+class TensorStore:
+    """What exceeds the memory goes to a temporary file that has no name."""
+
+    def __init__(self, memory: int = _MEMORY_BYTES) -> None:
+        self.layouts: dict[str, tuple[DType, tuple[int, ...]]] = {}
+        self._room = memory
+        self._held: dict[str, Array] = {}
+        self._offsets: dict[str, int] = {}
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.layouts
+
+    def hold(self, name: str, tensor: Array) -> None:
+        """For a tensor that is in memory anyway."""
+        self.layouts[name] = tensor.dtype, tensor.shape
+        self._held[name] = tensor
+
+    def put(self, name: str, tensor: Array) -> None:
+        if tensor.nbytes <= max(self._room, _SMALL_BYTES) or tensor.dtype.hasobject:
+            self._room -= tensor.nbytes
+            self.hold(name, tensor)
+            return
+        self.layouts[name] = tensor.dtype, tensor.shape
+        try:
+            with self._lock:
+                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                self._offsets[name] = self._file.seek(0, 2)
+                self._file.write(tensor.tobytes())
+                self._file.flush()
+        except OSError as error:
+            raise MeasurementError(
+                f"cannot keep the model's tensors in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room, or use smaller inputs."
+            ) from error
+
+    def __getitem__(self, name: str) -> Array:
+        if name in self._held:
+            return self._held[name]
+        dtype, shape = self.layouts[name]
+        with self._lock:
+            assert self._file is not None
+            self._file.seek(self._offsets[name])
+            return np.frombuffer(self._file.read(dtype.itemsize * int(np.prod(shape))), dtype).reshape(shape)
+
+    def small(self, name: str) -> bytes | None:
+        """The tensor's bytes, if they are few."""
+        tensor = self._held.get(name)
+        return tensor.tobytes() if tensor is not None and tensor.nbytes <= _SMALL_BYTES else None
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

@@ -1,0 +1,133 @@
+"""Runs many nodes together, and reduces a set that fails to the smallest that still does."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ovcheck import dtypes
+from ovcheck.case.points import Block, Points
+from ovcheck.dtypes import Array
+from ovcheck.engine.execute import Execution, Executor
+from ovcheck.judge.truth import Truth
+from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
+from ovcheck.operators import reference
+from ovcheck.operators.chain import FIRST_TRIALS, NoiseStudy
+from ovcheck.operators.node import Graph, Node
+from ovcheck.operators.record import NoReference
+from ovcheck.providers.client import Failure, Runner
+
+_MOST_ATTEMPTS = 300
+# An error this many times the largest allowance is not one that more trials would explain.
+_GLARING = 8
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one target made of a part."""
+
+    execution: Execution
+    wrong: dict[str, str] = field(default_factory=dict)  # the kind of fault, by output
+    failure: Failure | None = None
+    unjudged: str = ""  # why nothing could be said
+    shaky: Sequence[str] = ()  # outputs with a NaN or an infinity that rounding alone can explain
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.wrong or self.failure)
+
+
+@dataclass
+class Joint:
+    """A part of several nodes. It only screens: a finding is made by the engine's full check."""
+
+    points: Points
+    strict: bool
+
+    @cached_property
+    def block(self) -> Block:
+        return self.points.first_block()
+
+    @cached_property
+    def _study(self) -> NoiseStudy:
+        assert isinstance(self.block.subject, Graph)
+        return NoiseStudy(self.block.subject, self.block.stacks)
+
+    def run(self, runner: Runner, *, thorough: bool = False) -> Result:
+        execution = Executor(runner).execute(self.block)
+        if execution.declined:
+            return Result(execution, unjudged=execution.declined)
+        try:
+            self._study.truths(1)
+        except NoReference as reason:
+            return Result(execution, unjudged=str(reason))
+        outputs = execution.outputs_at(0)
+        if outputs is None:
+            return Result(
+                execution, failure=next(p.result for p in execution.pieces if isinstance(p.result, Failure))
+            )
+        got = dict(zip(self.block.subject.outputs, outputs, strict=True))
+        wrong = self.wrong(got, thorough=thorough)
+        truths = self._study.truths(1)  # with all the trials so far
+        shaky = [name for name in got if name not in wrong and _is_shaky(got[name][None], truths[name])]
+        if not wrong and all(np.all(truth.undefined) for truth in truths.values()):
+            return Result(execution, unjudged="the spec or rounding leaves every output open", shaky=shaky)
+        return Result(execution, wrong, shaky=shaky)
+
+    def wrong(self, outputs: Mapping[str, Array], *, thorough: bool = False) -> dict[str, str]:
+        """The allowance only grows with more trials, so a right result costs few."""
+        threshold = Verdict.IMPRECISE if self.strict else FIRST_FAULT
+        suspects = {name: np.full((1, *got.shape), Verdict.INF, np.uint8) for name, got in outputs.items()}
+        misshapen = set()
+        for turn, truths in enumerate(self._opinions()):
+            glaring = set()
+            for name in suspects.keys() & truths.keys():
+                got, truth = outputs[name][None], truths[name]
+                if (got.shape, got.dtype) != (truth.value.shape, truth.dtype):
+                    misshapen.add(name)
+                    verdicts = np.asarray(
+                        Verdict.OK if truth.value.size and np.all(truth.undefined) else Verdict.INF
+                    )
+                else:
+                    verdicts = judge(got, truth)
+                    if turn == 2 and _is_glaring(got, truth):
+                        glaring.add(name)
+                suspects[name] = np.minimum(suspects[name], verdicts)
+                if not (suspects[name] >= threshold).any() and (got.size or name not in misshapen):
+                    del suspects[name]
+            if suspects.keys() <= (set() if thorough else glaring):
+                break
+        return {
+            name: "shape" if name in misshapen else Verdict(max(verdicts.max(), FIRST_FAULT)).name.lower()
+            for name, verdicts in suspects.items()
+        }
+
+    def _opinions(self) -> Iterator[Mapping[str, Truth]]:
+        yield from map(self._study.truths, (1, 2, FIRST_TRIALS))
+        yield from reference.flushed_truths(self.block.subject, self.block.stacks)
+        yield from self._study.opinions()
+
+
+def _is_shaky(got: Array, truth: Truth) -> bool:
+    comparable = dtypes.is_float(got.dtype) and got.shape == truth.value.shape
+    return comparable and bool((~np.isfinite(got) & np.isfinite(truth.rounded())).any())
+
+
+def _is_glaring(got: Array, truth: Truth) -> bool:
+    generous = replace(truth, slack=_GLARING * float(np.max(truth.slack, initial=0)))
+    return bool(judge(got, generous).max(initial=0) >= FIRST_FAULT)
+
+
+def smallest(nodes: Sequence[Node], fails: Callable[[Sequence[Node]], bool]) -> list[Node]:
+    """Drops ever shorter stretches for as long as the rest fails, until no single node can go."""
+    kept, length, attempts = list(nodes), (len(nodes) + 1) // 2, 0
+    while length and len(kept) > 1 and attempts < _MOST_ATTEMPTS:
+        before = len(kept)
+        for start in reversed(range(0, len(kept), length)):
+            rest = kept[:start] + kept[start + length :]
+            attempts += 1
+            if rest and attempts <= _MOST_ATTEMPTS and fails(rest):
+                kept = rest
+        length = (min(length, len(kept)) + 1) // 2 if length > 1 else int(len(kept) < before)
+    return kept

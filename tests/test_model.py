@@ -1,0 +1,161 @@
+"""`ovcheck model` on the real providers."""
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+from ovcheck.engine.model import diagnose
+from ovcheck.engine.model.store import TensorStore
+from ovcheck.engine.model.whole import smallest
+from tests.networks import Network, overflowing, pad_then_pool
+
+
+def blamed(result):
+    return [(run["provider"], finding["nodes"]) for run in result.runs() for finding in run["findings"]]
+
+
+def save_text(text, opset=18, domains=""):
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}{domains}]> {text}'), "m.onnx"
+    )
+    return "m.onnx"
+
+
+@pytest.mark.parametrize("width", [16, 256])
+def test_it_names_the_guilty_node_and_no_other(ovcheck, width):
+    result = ovcheck("model", overflowing(width).save("net.onnx"))
+    assert (result.code, blamed(result)) == (1, [("openvino", ["lse"])]), result.out
+    (finding,) = result.findings()
+    assert (finding["kind"], finding["cause"], finding["affects"]) == ("inf", "naive-float32", ["add49_out"])
+    assert result.run(provider="cpu")["status"] == "ok"
+    assert len(result.run(provider="openvino")["nodes_on_provider"]) == 50
+    assert "lse (ReduceLogSumExp)" in result.out
+
+
+def test_two_faults_come_in_graph_order_with_distinct_stable_ids(ovcheck):
+    overflowing(8, 15, faults=("z", "a")).save("net.onnx")
+    first, second = ovcheck("model", "net.onnx"), ovcheck("model", "net.onnx", "--seed", 1, "--jobs", 1)
+    assert blamed(first) == [("openvino", ["z"]), ("openvino", ["a"])]
+    ids = [finding["id"] for finding in first.findings()]
+    assert len(set(ids)) == 2
+    assert ids == [finding["id"] for finding in second.findings()]
+
+
+def test_a_fault_that_later_nodes_hide_does_not_affect_the_outputs(ovcheck):
+    model = save_text(
+        """g (float[2, 4] x) => (float[2, 1] y) <float big = {300}, float one = {1}, int64[1] axes = {1}> {
+            logits = Add(x, big)
+            [hidden] a = ReduceLogSumExp(logits, axes)
+            capped = Min(a, one)
+            [shown] b = ReduceLogSumExp(logits, axes)
+            y = Add(capped, b) }"""
+    )
+    findings = ovcheck("model", model).findings()
+    assert [(item["nodes"], item["affects"]) for item in findings] == [(["hidden"], []), (["shown"], ["y"])]
+
+
+def test_fusion_faults_are_reduced_and_saved_without_other_weights(ovcheck, tmp_path):
+    network = Network([1, 2, 8, 8], opset=19)
+    for suffix in "12":
+        network.dense(6)
+        pad_then_pool(network, suffix)
+    network.log_softmax_near_300("lse")
+    result = ovcheck("model", network.save("net.onnx"), "--save-cases", "saved")
+    assert blamed(result) == [("cpu", ["pad1", "pool1"]), ("cpu", ["pad2", "pool2"]), ("openvino", ["lse"])]
+    assert [finding["cause"] for finding in result.findings(provider="cpu")] == ["optimizer"] * 2
+    parts = [onnx.load(path).graph for path in (tmp_path / "saved").glob("*.onnx")]
+    assert [(len(part.node), len(part.initializer)) for part in parts] == [(2, 1)] * 2
+    (tmp_path / "net.onnx").unlink()
+    again = ovcheck("run", "saved")
+    assert sorted(item["cause"] for item in again.findings()) == ["naive-float32", "optimizer", "optimizer"]
+
+
+@pytest.mark.parametrize("domain", ["com.microsoft", "org.example"])
+def test_nodes_after_a_custom_one_are_still_checked(ovcheck, domain):
+    network = Network([2, 8])
+    network.dense(2)
+    network.add("Gelu", name="custom", domain=domain)
+    network.log_softmax_near_300("lse")
+    result = ovcheck("model", network.save("net.onnx"))
+    assert (result.code, blamed(result)) == (1, [("openvino", ["lse"])]), result.out
+    assert "custom" in result.run(provider="cpu", status="unjudged")["reason"]
+    assert f"unjudged: {domain}.Gelu (custom)" in result.out
+
+
+def test_control_flow_and_sequences_are_judged(ovcheck):
+    model = save_text(
+        """g (float[4] x) => (float[4] y, seq(float[4]) s) <int64 first = {0}, float zero = {0}> {
+            e = Exp(x) s = SequenceConstruct(e, x) t = SequenceAt(s, first)
+            total = ReduceSum <keepdims = 0> (t) c = Greater(total, zero)
+            y = If (c) <then_branch = a () => (float[4] p) { p = Log(t) },
+                        else_branch = b () => (float[4] q) { q = Neg(x) }> }"""
+    )
+    result = ovcheck("model", model, "--provider", "cpu")
+    assert result.code == 0, result.out + result.err
+    run = result.run(provider="cpu")
+    assert (run["status"], run.get("unchecked", 0)) == ("ok", 0)
+
+
+def test_a_nan_of_the_models_own_blames_no_provider(ovcheck):
+    model = save_text("g (float[8] x) => (float[8] y) { t = Neg(x) [root] r = Sqrt(t) y = Add(r, x) }")
+    result = ovcheck("model", model)
+    assert result.code == 0
+    assert "NaN or infinity in y, starting at the node root (Sqrt)" in result.prose
+
+
+def test_a_harmless_overshoot_is_a_note_unless_strict(ovcheck):
+    model = save_text("g (float[20000] x) => (float[20000] y) { [t] t = Tanh(x) y = Add(t, x) }")
+    np.save("x.npy", np.linspace(7, 10, 20000, dtype=np.float32))
+    usual, strict = (
+        ovcheck("model", model, "--input", "x.npy", "--provider", "cpu", *more) for more in ([], ["--strict"])
+    )
+    assert usual.code == 0
+    # Whether this Tanh exceeds 1 depends on the instruction set.
+    assert ("leaves the operator's range at t" in usual.prose) == (blamed(strict) == [("cpu", ["t"])])
+
+
+def test_a_broken_provider_blames_nothing(ovcheck):
+    overflowing(4, 6).save("net.onnx")
+    result = ovcheck("model", "net.onnx", "--provider-option", "openvino:device_type=NOWHERE")
+    assert (result.code, blamed(result), result.report["complete"]) == (3, [], False)
+
+
+def test_a_failure_of_the_check_itself_blames_nothing(ovcheck, monkeypatch):
+    network = Network([1, 1, 2, 2], opset=19)
+    pad_then_pool(network)
+
+    def fail(self, node):
+        raise MemoryError
+
+    monkeypatch.setattr(diagnose.Parts, "alone", fail)
+    result = ovcheck("model", network.save("net.onnx"), "--provider", "cpu")
+    assert (result.code, blamed(result)) == (3, [])
+    assert "ovcheck failed" in result.err
+
+
+def test_a_model_that_nobody_can_judge_is_no_pass(ovcheck):
+    model = save_text(
+        "g (float[2] x) => (float[2] y) { y = org.example.Thing(x) }", domains=', "org.example": 1'
+    )
+    result = ovcheck("model", model)
+    assert result.code == 3
+    assert not [run for run in result.runs() if run["status"] == "ok"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_reduction_finds_exactly_the_nodes_that_matter(seed):
+    random = np.random.default_rng(seed)
+    total = int(random.integers(3, 600))
+    needed = set(random.choice(total, random.integers(1, 4), replace=False).tolist())
+    assert smallest(range(total), lambda rest: needed <= set(rest)) == sorted(needed)
+
+
+def test_tensors_beyond_the_memory_come_back_from_disk():
+    store = TensorStore(memory=10_000)
+    tensors = {str(seed): np.random.default_rng(seed).normal(size=(40, 30)).T for seed in range(4)}
+    for name, tensor in tensors.items():
+        store.put(name, tensor)
+    assert [store[name] is tensor for name, tensor in tensors.items()] == [True, False, False, False]
+    assert all(np.array_equal(store[name], tensor) for name, tensor in tensors.items())
+    store.close()
