@@ -132,7 +132,9 @@ class Executor:
         if batch is None:
             return None
         try:
-            reply, route = self._run(batch.call, self._batch_models(batch.call), optimize=True, stop_at_death=False)
+            reply, route = self._run(
+                batch.call, self._batch_models(batch.call), optimize=True, stop_at_death=False
+            )
         except Declined as declined:
             return Execution(declined=str(declined))
         result = reply.stretches[0].result

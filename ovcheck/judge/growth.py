@@ -20,10 +20,10 @@ _LEAST_STEP = 1.4
 # Two steep steps must also cost this many times what was promised.
 _LEAST_EXCESS = 1.7
 _AGREEING_PROCESSES = 0.8
-# An operator passes over its tensors a few times, where a copy passes once.
-_PASSES_OVER_MEMORY = 4
+# A call that costs fewer copies of its tensors than this may be waiting on memory alone.
+_MEMORY_BOUND_COPIES = 25
 
-Verdict = Literal["kept", "exceeded", "unclear", "too-small"]
+Verdict = Literal["kept", "exceeded", "caches", "unclear", "too-small"]
 
 
 @dataclass(frozen=True)
@@ -79,16 +79,17 @@ def _levelled(times: Array) -> Array:
 
 
 def _overhead(sizes: Array, typical: Array) -> float:
-    """The `a` of a + b * n^k, where the curve starts flat and then bends up. Otherwise 0."""
-    first, last = (_slope(sizes[part], np.log(typical[part])) for part in (slice(2), slice(-2, None)))
-    if len(sizes) <= FEWEST_SIZES or first > min(0.8, 0.7 * last):
+    """The fixed cost of a call, where that is most of the time at the smallest size. Otherwise 0.
+
+    It comes from a line through the first step. A fit to all sizes would take a late bend, such as
+    a cache's, for a large fixed cost under a steep curve.
+    """
+    second = int(np.argmax(sizes >= sizes[0] * _LEAST_STEP))
+    if not second:
         return 0.0
-    fits = []
-    for power in np.arange(0.5, 4, 0.02):
-        relative = np.stack([1 / typical, (sizes / sizes[-1]) ** power / typical], axis=1)
-        weights = np.linalg.lstsq(relative, np.ones(len(sizes)))[0]
-        fits.append((np.square(relative @ weights - 1).sum(), weights[0]))
-    return float(np.clip(min(fits)[1], 0, typical.min()))
+    per_item = max(typical[second] - typical[0], 0) / (sizes[second] - sizes[0])
+    fixed = float(typical[0] - per_item * sizes[0])
+    return fixed if fixed > typical[0] * 2 / 3 else 0.0
 
 
 def _last_steps(sizes: Array) -> list[int]:
@@ -100,13 +101,14 @@ def _last_steps(sizes: Array) -> list[int]:
     return chosen
 
 
-def without_cache_misses(times: Array, volumes: Array, copies: Array) -> Array:
-    """Takes off what outgrowing a cache explains. `copies` are the times to copy `volumes` of bytes."""
-    per_byte = copies / np.maximum(volumes, 1)
-    best = np.minimum.accumulate(per_byte)
-    return np.asarray(
-        np.maximum(times * best / per_byte, times - _PASSES_OVER_MEMORY * (per_byte - best) * volumes)
-    )
+def memory_bound(sizes: Sequence[int], volumes: Sequence[int], copies: float, promise: Promise) -> bool:
+    """Whether caches can explain a steep end: the tensors grow as promised, and little is done with them.
+
+    `copies` is the time of the largest call over the time to copy its `volumes[-1]` bytes.
+    """
+    n = np.array(sizes, float)
+    beyond = _slope(n, np.log(np.maximum(volumes, 1)) - promise.log_cost(n))
+    return bool(copies < _MEMORY_BOUND_COPIES and beyond < _MARGIN)
 
 
 def _breaks(sizes: Array, times: Array, promise: Promise) -> bool:
@@ -141,35 +143,38 @@ def _interval(exponent: float, slopes: Array) -> tuple[float, float] | None:
     return exponent - half, exponent + half
 
 
+def _rises(sizes: Array, curve: Array, promise: Promise) -> bool:
+    """Over the whole ladder, or over its last step."""
+    beyond = curve - promise.log_cost(sizes)
+    return any(_slope(sizes[part], beyond[part]) > _MARGIN for part in (slice(None), _last_steps(sizes)[-2:]))
+
+
 def fit_growth(
-    sizes: Sequence[int], times: Array, promise: Promise | None = None, cached: Array | None = None
+    sizes: Sequence[int], times: Array, promise: Promise | None = None, *, caches: bool = False
 ) -> Growth:
-    """Needs two sizes or more, rising. `cached` are the times after `without_cache_misses`."""
-    n = np.array(sizes, float)
-    level = _levelled(times)
-    cached = level if cached is None else cached * level / times
+    """Needs two sizes or more, rising. `caches` is what `memory_bound` says."""
+    n, level = np.array(sizes, float), _levelled(times)
     typical = np.median(level, axis=0)
     overhead = _overhead(n, typical)
-    # Where the overhead is most of a call, what is left of the time is mostly noise.
-    usable = typical >= 1.5 * overhead
-    if len(_last_steps(n[usable])) < FEWEST_SIZES:
+    # A size counts when what is left of its time stands well clear of the noise.
+    usable = typical >= overhead * (1 + np.clip(10 * np.log(level / typical).std(), 0.15, 0.5))
+    if drowned := len(_last_steps(n[usable])) < FEWEST_SIZES:
         overhead, usable = 0.0, np.ones(len(n), bool)
-    net, net_cached = (np.maximum(t - overhead, t / 10)[:, usable] for t in (level, cached))
-    kept, curve = n[usable], np.log(np.median(net, axis=0))
+    kept, net = n[usable], np.maximum(level - overhead, level / 10)[:, usable]
+    curve = np.log(np.median(net, axis=0))
     exponent = float(_slope(kept, curve))
-    interval = _interval(exponent, _slope(kept, np.log(net)))
     steps = _last_steps(kept)
     tail = float(_slope(kept[steps], curve[steps])) if len(steps) > 1 else exponent
     verdict: Verdict | None = None
-    if promise and _breaks(kept, net_cached, promise):
-        verdict = "exceeded"
-    elif promise and _too_small(n, typical, promise):
+    if promise and _breaks(kept, net, promise):
+        verdict = "caches" if caches else "exceeded"
+    elif promise and ((drowned and promise.power > 0) or _too_small(n, typical, promise)):
         verdict = "too-small"
+    elif promise and _rises(kept, curve, promise):
+        verdict = "caches" if caches else "unclear"
     elif promise:
-        over = np.log(np.median(net_cached, axis=0)) - promise.log_cost(kept)
-        steepest = max(_slope(kept[part], over[part]) for part in (slice(None), steps[-2:]))
-        verdict = "unclear" if steepest > _MARGIN else "kept"
-    return Growth(exponent, interval, overhead, tail, verdict)
+        verdict = "kept"
+    return Growth(exponent, _interval(exponent, _slope(kept, np.log(net))), overhead, tail, verdict)
 
 
 def growing_parts(sizes: Sequence[int], parts: Mapping[str, Sequence[float]], promise: Promise) -> list[str]:

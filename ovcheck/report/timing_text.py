@@ -9,7 +9,7 @@ from ovcheck.report.wording import grouped
 
 _MOST_NODES = 6
 _RANKED_NODES = 3
-_VERDICTS = {"too-small": "too small to tell", "": "-"}
+_VERDICTS = {"too-small": "too small to tell", "caches": "within cache effects", "": "-"}
 
 
 def timing_sections(runs: Sequence[Run]) -> list[Section]:

@@ -13,6 +13,7 @@ from ovcheck.providers.target import Target
 from ovcheck.report.model import Finding, Run
 
 PYTHON = "python"  # the provider that a Python function is listed under
+_LARGEST_GUESS = 2**28
 
 
 @dataclass
@@ -43,6 +44,10 @@ class Entrant:
     def finding(self, kind: str, message: str, nodes: list[str] | None = None) -> Finding:
         id_ = finding_id(self.ladder.variant, self.target, ["timing", self.way.name, kind])
         return Finding(id_, kind, None, 1, message=message, nodes=nodes or [])
+
+    def footprint(self, size: Size) -> int:
+        """The bytes that a call touches. A function's set-up is hidden, so it is taken to make n doubles."""
+        return max(size.volume, min(8 * size.n, _LARGEST_GUESS)) if self.way.function else size.volume
 
     def at(self, n: int) -> str:
         return f" at n = {n:,}" if self.ladder.sized else ""

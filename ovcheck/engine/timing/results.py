@@ -17,6 +17,11 @@ from ovcheck.report.timing_model import SizeTiming, TimedNode, Timing
 from ovcheck.report.wording import listed
 
 _PROFILER_RESOLUTION = 1e-6
+_NOTES = {
+    "too-small": "the sizes are too small or too close to tell how the time grows; add larger ones",
+    "unclear": "the time rises faster than promised, but not steadily enough for a finding; add larger sizes",
+    "caches": "the time rises faster than promised, but by no more than outgrowing a cache explains",
+}
 
 
 def conclude(entrants: Sequence[Entrant]) -> list[Run]:
@@ -64,11 +69,11 @@ def _nodes(entrant: Entrant, sizes: Sequence[SizeTiming]) -> list[TimedNode]:
 
 def _fit(entrant: Entrant) -> Growth:
     sizes, promise = entrant.sizes, entrant.way.promise
-    times, cached = np.array([size.times for size in sizes]).T, None
+    ladder, caches = [size.n for size in sizes], False
     if promise:
-        volumes = np.array([size.volume for size in sizes], float)
-        cached = growth.without_cache_misses(times, volumes, np.array([median(s.copy_times) for s in sizes]))
-    return growth.fit_growth([size.n for size in sizes], times, promise, cached)
+        copies = median(sizes[-1].times) / median(sizes[-1].copy_times)
+        caches = growth.memory_bound(ladder, [entrant.footprint(size) for size in sizes], copies, promise)
+    return growth.fit_growth(ladder, np.array([size.times for size in sizes]).T, promise, caches=caches)
 
 
 def _growth_finding(entrant: Entrant, sizes: Sequence[SizeTiming], fit: Growth, promise: Promise) -> Finding:
@@ -96,12 +101,7 @@ def _growth_finding(entrant: Entrant, sizes: Sequence[SizeTiming], fit: Growth, 
 def _growth_note(verdict: str, count: int) -> list[str]:
     if count < FEWEST_SIZES:
         return [f"growth was not judged: it takes three sizes, and {counted(count, 'size')} finished"]
-    return {
-        "too-small": ["the sizes are too small or too close to tell how the time grows; add larger ones"],
-        "unclear": [
-            "the time rises faster than promised, but not steadily enough for a finding; add larger sizes"
-        ],
-    }.get(verdict, [])
+    return [_NOTES[verdict]] if verdict in _NOTES else []
 
 
 def _run(entrant: Entrant) -> Run:

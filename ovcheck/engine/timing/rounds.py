@@ -52,7 +52,8 @@ def _time(entrant: Entrant, size: Size, processes: TimedProcesses) -> None:
         return
     size.times.append(answer["seconds"])
     if entrant.way.promise:
-        size.copy_times.append(processes.ask(entrant, {"task": "copy", "bytes": size.volume})[0]["seconds"])
+        answer, _ = processes.ask(entrant, {"task": "copy", "bytes": entrant.footprint(size)})
+        size.copy_times.append(answer["seconds"])
 
 
 def _profile(entrant: Entrant, processes: TimedProcesses) -> None:

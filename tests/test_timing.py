@@ -1,0 +1,257 @@
+"""Timing cases on the real providers. Nothing here depends on how fast the machine is."""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+from ovcheck.case.discover import bundled_folder, load_suite
+from ovcheck.engine.timing import processes, rounds
+from ovcheck.engine.timing.agreement import difference
+from ovcheck.providers.runner.trace import node_times
+
+RELU = "op: Relu\ninputs: {X: {shape: [n], random: {}}}\n"
+SIZES = "timing: {n: [1000, 2000, 4000], growth: linear}\n"
+CPU = ("--provider", "cpu")
+
+
+@pytest.fixture(autouse=True)
+def few_rounds(monkeypatch):
+    monkeypatch.setattr(rounds, "_ROUNDS", 1)
+
+
+@pytest.fixture
+def planted_times(monkeypatch):
+    """Calls really run, but their times come from a formula of the input's length."""
+
+    def plant(seconds):
+        ask = processes.TimedProcesses.ask
+
+        def planted(self, entrant, request, tensors=()):
+            answer, outputs = ask(self, entrant, request, tensors)
+            if request["task"] == "time":
+                answer["seconds"] = seconds(entrant, len(tensors[0]))
+            return answer, outputs
+
+        monkeypatch.setattr(processes.TimedProcesses, "ask", planted)
+
+    return plant
+
+
+@pytest.fixture
+def ways(tmp_path):
+    return lambda text: (tmp_path / "ways.py").write_text(textwrap.dedent(text).lstrip("\n"))
+
+
+def functions(*names):
+    return "alternatives:\n" + "".join(f"  {name}: {{python: 'ways.py:{name}'}}\n" for name in names)
+
+
+def by_way(result, provider=None):
+    runs = result.runs(provider=provider) if provider else result.runs()
+    return {run["timing"].get("alternative", ""): run for run in runs}
+
+
+def small_sequence_case():
+    text = (bundled_folder() / "timing" / "sequenceinsert.yaml").read_text()
+    return text.replace("500, 1000, 2000, 4000, 8000", "16, 32, 64")
+
+
+def test_an_op_is_timed_on_each_provider_in_several_processes(run_case, monkeypatch):
+    monkeypatch.setattr(rounds, "_ROUNDS", 2)
+    result = run_case(RELU + "timing: {n: [40, 10, 2e1], growth: linear}")
+    assert result.code == 0
+    for provider in ("cpu", "openvino"):
+        run = result.run(provider=provider)
+        assert [(size["n"], size["bytes"]) for size in run["sizes"]] == [(10, 80), (20, 160), (40, 320)]
+        assert all(0 < size["low"] <= size["median"] <= size["high"] for size in run["sizes"])
+        assert run["timing"]["interval"][0] <= run["exponent"] <= run["timing"]["interval"][1]
+        assert run["timing"]["processes"] == 2
+        assert [node["provider"] for node in run["timing"]["nodes"]] == [provider]
+    assert "too small" in result.prose
+
+
+def test_growth_and_slowness_are_findings_of_the_run_that_has_them(run_case, planted_times):
+    planted_times(lambda entrant, n: 1e-7 * n ** (2 if entrant.target.provider == "openvino" else 1))
+    result = run_case(RELU + SIZES)
+    assert result.code == 1
+    assert result.run(provider="cpu")["status"] == "ok"
+    assert result.run(provider="openvino")["exponent"] == 2
+    assert [finding["kind"] for finding in result.findings(provider="openvino")] == ["growth", "slow"]
+
+
+def test_a_baseline_accepts_known_growth_and_catches_a_slowdown(run_case, planted_times):
+    unit = [1e-7]
+    planted_times(lambda entrant, n: unit[0] * n**2)
+    arguments = (RELU + SIZES, *CPU, "--baseline", "known.json")
+    run_case(*arguments, "--update-baseline")
+    assert run_case(*arguments).code == 0
+    unit[0] *= 1000
+    result = run_case(*arguments)
+    assert result.code == 1
+    assert "slower" in result.prose
+
+
+def test_nodes_inside_a_loop_are_timed_by_name(run_case):
+    result = run_case(small_sequence_case())
+    ways = by_way(result, "cpu")
+    assert ways[""]["sizes"][-1]["nodes"]["Loop_4/SequenceInsert_2"] > 0
+    assert "SequenceInsert" not in {node["op"] for node in ways["scan-output"]["timing"]["nodes"]}
+    assert all(run["status"] == "declined" and "sizes" not in run for run in result.runs(provider="openvino"))
+
+
+def test_a_mixed_graph_says_who_ran_each_node(run_case):
+    result = run_case(
+        """
+        graph: 'g (float[n, 8] x) => (float[n, 8] y) { a = Exp(x) b = Neg(a) c = Abs(b) d = Relu(c) y = Hardmax(d) }'
+        timing: {n: [8]}
+        """,
+        "--provider",
+        "openvino",
+    )
+    providers = {node["op"]: node["provider"] for node in result.run()["timing"]["nodes"]}
+    assert providers == {"compiled": "openvino", "Hardmax": "cpu"}
+    assert "openvino (mixed)" in result.out
+
+
+def test_a_wrong_result_is_reported_and_not_timed(run_case):
+    result = run_case("op: ReduceLogSumExp\ninputs: [{shape: [2, n], value: 100}]\n" + SIZES)
+    run = result.run(provider="openvino")
+    assert [finding["kind"] for finding in run["findings"]] == ["inf"]
+    assert "sizes" not in run
+    assert len(result.run(provider="cpu")["sizes"]) == 3
+
+
+def test_a_size_past_the_timeout_ends_the_ladder(run_case):
+    result = run_case(
+        """
+        graph: |
+          g (int64 count) => (int64 total) <bool go = {1}, int64 zero = {0}> {
+            total = Loop (count, go, zero) <body = b (int64 i, bool c, int64 s) => (bool d, int64 t) {
+              d = Identity (c)
+              t = Add (s, i)
+            }>
+          }
+        inputs: {count: n}
+        timing: {n: [2, 4, 8, 1e12, 2e12], growth: linear}
+        """,
+        *CPU,
+        "--timeout",
+        "1",
+    )
+    assert result.code == 0
+    assert [size["n"] for size in result.run()["sizes"]] == [2, 4, 8]
+    assert "ends before n = 1,000,000,000,000" in result.prose
+
+
+def test_alternatives_must_agree(run_case, ways):
+    ways("""
+        import numpy as np
+        def plain(x): return np.maximum(x.astype(float), 0)
+        def set_up(n, X):
+            print("noise on standard output")
+            zeros = np.zeros(n, X.dtype)
+            return lambda: np.maximum(X, zeros)
+        def late(n, x): return np.maximum(x, 0) + (n > 10)
+        def fails(n): return 1 / 0
+        def dies(n): __import__("os").abort()
+        def lacking(n): import no_such_package
+    """)
+    graphs = "".join(
+        f"  {op}: {{graph: 'g (float[n] a) => (float[n] b) <float z = {{0}}> {{ b = {op}(a, z) }}'}}\n"
+        for op in ("Max", "Min")
+    )
+    names = functions("plain", "set_up", "late", "fails", "dies", "lacking")
+    result = run_case(RELU + "timing: {n: [10, 20]}\n" + names + graphs, *CPU, "--allow-code")
+    runs = by_way(result)
+    assert result.code == 1
+    assert [name for name, run in runs.items() if "sizes" in run] == ["", "plain", "set_up", "Max"]
+    kinds = {name: run["findings"][0]["kind"] for name, run in runs.items() if run["findings"]}
+    assert kinds == {"late": "disagree", "fails": "error", "dies": "crash", "Min": "disagree"}
+    assert "ways.py, line 8" in runs["fails"]["findings"][0]["message"]
+    assert runs["lacking"]["status"] == "skipped"
+    assert "no_such_package" in runs["lacking"]["reason"]
+
+
+def test_python_runs_only_when_allowed(run_case, ways, tmp_path):
+    ways("""
+        open("ran", "w").close()
+        def formula(n): return n * (n - 1) // 2
+        def loop(n): return sum(range(n))
+    """)
+    case = "timing: {n: [10, 20]}\n" + functions("formula", "loop")
+    refused = run_case(case)
+    assert refused.code == 3
+    assert all(run["status"] == "skipped" and "--allow-code" in run["reason"] for run in refused.runs())
+    assert not (tmp_path / "ran").exists()
+    assert [run["status"] for run in run_case(case, "--allow-code").runs()] == ["ok", "ok"]
+    assert (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [("def other(n): ...", "no function 'way'"), ("def way(size): ...", "'size'"), ("def way(", "line 1")],
+)
+def test_a_function_that_cannot_be_called_is_bad_input(run_case, ways, code, message):
+    ways(code)
+    result = run_case(RELU + "timing: {n: 4}\n" + functions("way"), *CPU, "--allow-code")
+    assert result.code == 2
+    assert "case.yaml:5" in result.err
+    assert message in result.err
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [
+        (RELU + "timing: {n: [1, 2, 2], growth: linear}", 3, "three different sizes, not 2"),
+        (RELU + "timing: {growth: linear}", 3, "three different sizes, not 0"),
+        (RELU + "timing: {n: [1, 2, 4], growth: liner}", 3, "Did you mean linear"),
+        (RELU + "timing: {n: [1, 2, 4], growth: nan}", 3, "from 0 to 10"),
+        (RELU + "timing: {n: [0, 2, 4]}", 3, "at least 1"),
+        (RELU + "timing: {n: [1e12]}", 2, "over the limit"),
+        (RELU + "timing: linear", 3, "expected sizes"),
+        (RELU + "timing: {}", 2, "n has no values"),
+        ("op: Relu\ninputs: [[1, 2]]\n" + SIZES, 3, "nothing depends on n"),
+        ("op: Relu\n" + SIZES, 1, "needs its inputs"),
+        ("op: Relu\nshape: [n]\nsweep: [1, 2]\n" + SIZES, 3, "one point at each size"),
+        (SIZES, 1, "needs an op"),
+        (RELU + SIZES + "alternatives: {a: {python: 'gone.py:f'}}", 4, "cannot read"),
+        (RELU + SIZES + "alternatives: {a: {python: f}}", 4, "name the file"),
+        (RELU + SIZES + "alternatives: {a: {}}", 4, "exactly one of"),
+        (RELU + SIZES + "alternatives: {a: {graph: 'g (int32[n] x) => (int32[n] y) {y = Abs(x)}'}}", 4, "int32"),
+    ],
+)
+def test_bad_timing_cases_name_the_line_and_the_fix(tmp_path, text, line, message):
+    (tmp_path / "case.yaml").write_text(text)
+    (error,) = load_suite([str(tmp_path / "case.yaml")]).errors
+    assert f"case.yaml:{line}" in error
+    assert message in error
+
+
+def test_two_sizes_with_a_promise_exit_2(run_case):
+    assert run_case(RELU + "timing: {n: [1, 2], growth: linear}", *CPU).code == 2
+
+
+def test_the_bundled_cases_load():
+    suite = load_suite([str(bundled_folder() / "timing")])
+    assert not suite.errors
+    assert list(suite.cases) == ["jagged-unbind", "resize-round", "sequenceinsert"]
+
+
+def test_results_are_compared_by_value():
+    values = np.array([0.1, np.nan, 3])
+    assert difference([values], [values.astype(np.float32)], None, None) == ""
+    assert "at [2]" in difference([values * [1, 1, 1.01]], [values], None, None)
+    assert "shape [2]" in difference([values[:2]], [values], None, None)
+    assert "2 outputs" in difference([values, values], [values], None, None)
+    assert "holds 1.5, not 1" in difference([np.array(1.5)], [np.array(1)], None, None)
+
+
+def test_a_loop_is_not_charged_for_its_body():
+    def event(name, op, start, length):
+        arguments = {"op_name": op, "provider": "CPUExecutionProvider"}
+        return {"cat": "Node", "name": f"{name}_kernel_time", "ts": start, "dur": length, "args": arguments}
+
+    events = [event("a", "Neg", 0, 5), event("b", "Add", 11, 20), event("b", "Add", 35, 20)]
+    events += [event("loop", "Loop", 10, 50), {"cat": "Session", "name": "model_run"}]
+    assert node_times(events)[0] == [pytest.approx({"a": 5e-6, "b": 40e-6, "loop": 10e-6})]
