@@ -218,7 +218,11 @@ def test_a_function_that_cannot_be_called_is_bad_input(run_case, ways, code, mes
         (RELU + SIZES + "alternatives: {a: {python: 'gone.py:f'}}", 4, "cannot read"),
         (RELU + SIZES + "alternatives: {a: {python: f}}", 4, "name the file"),
         (RELU + SIZES + "alternatives: {a: {}}", 4, "exactly one of"),
-        (RELU + SIZES + "alternatives: {a: {graph: 'g (int32[n] x) => (int32[n] y) {y = Abs(x)}'}}", 4, "int32"),
+        (
+            RELU + SIZES + "alternatives: {a: {graph: 'g (int32[n] x) => (int32[n] y) {y = Abs(x)}'}}",
+            4,
+            "int32",
+        ),
     ],
 )
 def test_bad_timing_cases_name_the_line_and_the_fix(tmp_path, text, line, message):

@@ -26,7 +26,9 @@ def scaled(run, machine=1, calibration=None, **nodes):
     (size,) = run.sizes
     times = {name: seconds * machine * nodes.get(name, 1) for name, seconds in size.nodes.items()}
     whole = sum(times.values()) / sum(size.nodes.values())
-    size = replace(size, median=size.median * whole, low=size.low * whole, high=size.high * whole, nodes=times)
+    size = replace(
+        size, median=size.median * whole, low=size.low * whole, high=size.high * whole, nodes=times
+    )
     timing = replace(
         run.timing, calibration=run.timing.calibration * (machine if calibration is None else calibration)
     )
@@ -50,7 +52,9 @@ def test_a_slower_machine_is_no_finding(stored, machine, mismatch, same_host):
 
 @given(st.floats(0.2, 20), st.floats(0.5, 2), st.sampled_from([ROUND, "Resize_1", "Cast_3"]))
 def test_one_node_fifty_times_slower_is_named_on_any_machine(stored, machine, mismatch, node):
-    found = slowdowns(stored, elsewhere(stored, machine=machine, calibration=machine * mismatch, **{node: 50}))
+    found = slowdowns(
+        stored, elsewhere(stored, machine=machine, calibration=machine * mismatch, **{node: 50})
+    )
     assert [(finding.kind, finding.nodes) for _, finding in found] == [("slow", [node])] * 2
     assert len({finding.id for _, finding in found}) == 2
 

@@ -13,6 +13,4 @@ graph: |
   }
 inputs:
   image: {random: {low: 0, high: 255}}
-# An interpolated value next to a tie may round either way.
-tolerance: {ulp: 1}
 timing: {}
