@@ -219,7 +219,7 @@ def test_scan_sweeps_every_float16_and_shows_the_errors_only_on_request(ovcheck)
     assert ordinary.run(provider="cpu")["points"] == asked.run(provider="cpu")["points"] >= 2**16
     assert [item["id"] for item in ordinary.findings()] == [item["id"] for item in asked.findings()]
     assert "accuracy" not in ordinary.run(provider="cpu")
-    assert len(ordinary.run(provider="openvino")["accuracy"]["bands"]) <= 24
+    assert len(ordinary.run(provider="openvino")["accuracy"]["bands"]) <= 16
     assert "Errors of" not in ordinary.out
     assert "Errors of Exp over all 65,536 values" in asked.out
     assert asked.run(provider="cpu")["accuracy"]["worst_ulp"] <= 0.501

@@ -25,7 +25,7 @@ from ovcheck.sweeps import Sweep
 # The histogram's upper limits. Larger errors, and then wrong Inf or NaN, each have one more bin.
 _LIMITS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 256.0, 2.0**12, 2.0**16, 2.0**24, sys.float_info.max)
 _BANDS = 256
-_PROBE_BANDS = 24  # a full scan holds hundreds of probe sweeps
+_PROBE_BANDS = 16  # a full scan holds hundreds of probe sweeps
 _UNMEASURED = -1.0
 _WHOLE = slice(None)
 

@@ -22,7 +22,8 @@ def normal_cdf(x: Array) -> Array:
     # erfcx is insensitive to the rounding of its argument; the steep factor keeps x's precision.
     scaled = special.erfcx(np.abs(x).astype(np.float64) / np.sqrt(2.0))
     tail = scaled * np.exp(-x * x / 2) / 2
-    return np.asarray(np.where(x < 0, tail, 1 - tail))
+    # Near zero erfcx is the less accurate of the two, and 1 + erf does not cancel there.
+    return np.asarray(np.where(x > -1, (1 + erf(x / np.sqrt(2.0))) / 2, tail))
 
 
 def sigmoid(x: Array) -> Array:
