@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from ovcheck.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, float_info
 from ovcheck.report import wording
 from ovcheck.report.model import Example, Finding, Report, Run
-from ovcheck.report.numbers import counted, show, ulp_text
+from ovcheck.report.numbers import counted, plain, show, ulp_text
 from ovcheck.report.overview import severity
 from ovcheck.report.wording import grouped, listed, variants_text
 
 _TENSOR_CHARACTERS = 200
+# A fault that lasts to the end of its dtype has no onset there.
+_LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
 _PROVIDERS = {
     "cpu": "ONNX Runtime's CPU provider",
     "openvino": "ONNX Runtime's OpenVINO provider",
@@ -61,20 +66,25 @@ def _expected_and_seen(finding: Finding, example: Example) -> tuple[str, str]:
     return expected, seen + (f" ({ulp_text(float(example.ulp or 0))} ULP off)" if inexact else "")
 
 
+def _ends(finding: Finding) -> dict[str, Any]:
+    """The end nearest zero, and the far one if bisection found where the fault stops."""
+    if finding.first is None or finding.last is None or finding.region == "nan":
+        return {}
+    ends = [("from", finding.first), ("to", finding.last)]
+    near, (name, far) = ends[::-1] if finding.region == "negative" else ends
+    stops = name in finding.refined and far != near[1] and abs(float(far)) not in _LARGEST
+    return dict([near, *[(name, far)] * stops])
+
+
 def onsets(finding: Finding) -> list[Any]:
-    """The ends that bisection made exact, or else the end nearest zero."""
-    if finding.first is None or finding.region == "nan":
-        return []
-    ends = {"from": finding.first, "to": finding.last}
-    inner = "to" if finding.region == "negative" else "from"
-    return list(dict.fromkeys(ends[name] for name in finding.refined or [inner]))
+    return list(_ends(finding).values())
 
 
 def _onset(finding: Finding) -> str:
-    if not (values := onsets(finding)):
-        return ""
-    how = "exact, by bisection" if finding.refined else "a swept value, not refined"
-    return f"{' and '.join(map(show, values))} ({how})"
+    return ", ending at ".join(
+        f"{show(value)} ({'exact, by bisection' if name in finding.refined else 'a swept value'})"
+        for name, value in _ends(finding).items()
+    )
 
 
 def ran_on(run: Run) -> str:

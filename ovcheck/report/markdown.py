@@ -57,7 +57,7 @@ def _title(report: Report, entries: Sequence[overview.Entry]) -> str:
         return facts.headline([run], finding)
     if affected:
         names = listed(affected) if len(affected) <= 4 else counted(len(affected), "operator")
-        return f"Wrong results of {names} on {listed(entry.members[0][0].target for entry in entries)}"
+        return f"Findings in {names} on {listed(entry.members[0][0].target for entry in entries)}"
     names = listed(subjects) if 0 < len(subjects) <= 4 else counted(len(subjects), "operator")
     return f"No finding in {names}" if any(run.judged for run in report.runs) else "Nothing was judged"
 

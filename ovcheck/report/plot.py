@@ -60,6 +60,12 @@ def _position(bands: Sequence[Band], value: float) -> float:
     )
 
 
+def _style(band: Band) -> str:
+    if band.failing:
+        return "fail"
+    return "tolerated" if float(band.worst_ulp) > float(band.budget_ulp) else "pass"
+
+
 def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
     """Bands are spaced evenly: no one scale would show both 87 to 90 and 3e38."""
     bands = accuracy.bands[:_MOST_BANDS]
@@ -79,12 +85,12 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
         share = (math.log10(max(ulp, _SMALLEST_ULP)) - low) / (high - low)
         return round(BOTTOM - 2 - share * (BOTTOM - 2 - TOP - _WRONG_LANE))
 
-    def bars(failing: bool) -> str:
+    def bars(style: str) -> str:
         gap = 0.1 * (width > 8)
         return "".join(
             f"M{x(number + gap):g} {BOTTOM}V{y(float(band.worst_ulp))}H{x(number + 1 - gap):g}V{BOTTOM}"
             for number, band in enumerate(bands)
-            if bool(band.failing) == failing
+            if _style(band) == style
         )
 
     steps = "".join(
@@ -105,8 +111,8 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
             *((y(10.0**p), "≤" * (p == low) + _brief(10.0**p)) for p in _decades(low, min(high, 308))),
         ],
         [
-            Trace("pass", bars(False), "no finding"),
-            Trace("fail", bars(True), "finding"),
+            Trace("pass", bars("pass"), "within budget"), Trace("tolerated", bars("tolerated"), "imprecise, no finding"),
+            Trace("fail", bars("fail"), "finding"),
             Trace("budget", steps, "budget"),
         ],
         [

@@ -1,0 +1,179 @@
+"""What counts as a change, on the stored format 1 report. That file must open in every release."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from ovcheck.report.extent import compare_extent
+from ovcheck.report.json_format import read_report, render_json
+from ovcheck.report.model import Finding, Run, Span
+
+STORED = Path(__file__).parent / "data" / "report-format-1.json"
+
+
+def overflow(report):
+    """OpenVINO's float32 run at opset 12, and its finding from 88.02969 up."""
+    wanted = {"provider": "openvino", "dtype": "float32", "opset": 12}
+    run = next(run for run in report["runs"] if wanted.items() <= run.items())
+    return run, next(item for item in run["findings"] if item["region"] == "positive")
+
+
+@pytest.fixture
+def diff(ovcheck, tmp_path):
+    def call(edit, *arguments, reverse=False):
+        report = json.loads(STORED.read_text())
+        edit(report, *overflow(report))
+        (tmp_path / "edited.json").write_text(json.dumps(report))
+        paths = [STORED, "edited.json"]
+        return ovcheck("diff", *(paths[::-1] if reverse else paths), *arguments)
+
+    return call
+
+
+def test_format_1_opens_and_loses_nothing():
+    report = read_report(STORED)
+    assert len(report.findings()) == 10
+    assert json.loads(render_json(report)) == json.loads(STORED.read_text())
+
+
+def test_no_change_is_silent_under_quiet(diff):
+    result = diff(lambda report, run, item: report["host"].update(isa="another"), "--quiet")
+    assert (result.code, result.out, result.err) == (0, "", "")
+
+
+def test_new_and_fixed(diff):
+    def drop(report, run, item):
+        run["findings"].remove(item)
+
+    fixed, new = diff(drop), diff(drop, reverse=True)
+    assert (fixed.code, new.code) == (0, 1)
+    assert (
+        "fixed reducelogsumexp in float32 at opset 12: openvino no longer gives inf from 88.0" in fixed.prose
+    )
+    assert "Changes: 1 new." in new.out
+
+
+@pytest.mark.parametrize(
+    ("change", "summary", "code"),
+    [
+        ({"from": 87.5}, "1 worse", 1),
+        ({"count": 7}, "1 worse", 1),
+        ({"from": 88.72}, "1 moved", 0),
+        ({"count": 5}, "1 moved", 0),
+        ({"from": 88.02966}, "No change.", 0),
+        ({"cause": None}, "No change.", 0),
+    ],
+)
+def test_worse_moved_and_noise(diff, change, summary, code):
+    result = diff(lambda report, run, item: item.update(change))
+    assert result.code == code
+    assert summary in result.out
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda report, run, item: report["runs"].remove(run), "is now missing"),
+        (
+            lambda report, run, item: run.update(status="declined", findings=[], reason="no"),
+            "now declined: no",
+        ),
+        (lambda report, run, item: run.update(unchecked=6, findings=[]), "6 points unchecked"),
+        (lambda report, run, item: run.update(nodes_on_cpu=["a"], findings=[]), "1 node to the CPU provider"),
+    ],
+)
+def test_lost_coverage_is_never_a_fix(diff, edit, words):
+    result = diff(edit)
+    assert result.code == 1
+    assert words in result.prose
+    assert "Changes: 1 lost." in result.out
+
+
+def test_a_new_version_is_shown_but_is_no_alarm(diff):
+    result = diff(lambda report, run, item: report["environments"]["default"].update(openvino="2026.1"), "-q")
+    assert result.code == 0
+    assert "OpenVINO 2025.4.1 is now 2026.1." in result.out
+
+
+def test_two_single_environments_compare_whatever_their_labels(diff):
+    def relabel(report, *_):
+        report["environments"] = {"next": report["environments"]["default"]}
+        for run in report["runs"]:
+            run["env"] = "next"
+            for item in run["findings"]:
+                item["id"] += "x"
+
+    assert diff(relabel).out == "No change.\n"
+
+
+def test_an_incomplete_report_is_no_pass(diff):
+    assert diff(lambda report, *_: report.update(complete=False)).code == 3
+
+
+def test_unknown_keys_and_kinds_are_tolerated(diff):
+    def extend(report, run, item):
+        report["later"] = run["later"] = {"a": 1}
+        run["findings"].append({"id": "1", "kind": "later-kind", "cause": None, "count": 1})
+
+    assert "has a 'later-kind' finding" in diff(extend).prose
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_report_opens_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "r.json").write_text(STORED.read_text(), encoding=encoding, newline="\r\n")
+    assert read_report(tmp_path / "r.json") == read_report(STORED)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "is empty"),
+        (STORED.read_text()[:900], "is damaged"),
+        ("[]", "is damaged"),
+        ('{"format": 1}', "missing required field"),
+        ('{"format": 2, "runs": 5}', "has format 2"),
+        (STORED.read_text().replace('"from": 88.02969', '"from": "soon"'), "'soon' where a number belongs"),
+    ],
+    ids=range(6),
+)
+def test_a_damaged_report_exits_2_with_the_cause(ovcheck, tmp_path, text, words):
+    (tmp_path / "bad.json").write_text(text)
+    result = ovcheck("diff", "bad.json", STORED)
+    assert result.code == 2
+    assert "bad.json" in result.err
+    assert words in result.err
+
+
+def failing(points, kind="inf", total=12):
+    run = Run("c", "Exp", 13, "float32", "cpu", "default", "diverged", total, [])
+    spans = [Span(int(part[0]), int(part[-1]), len(part)) for part in unbroken(sorted(points))]
+    return run, Finding("id", kind, None, len(points), failing_points=spans)
+
+
+def unbroken(points):
+    return np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
+
+
+@given(*[st.sets(st.integers(0, 11), min_size=1)] * 2, st.sampled_from(["inf", "value"]))
+def test_worse_means_that_a_point_that_passed_now_fails(old, new, kind):
+    expected = "worse" if new - old else "moved" if old - new else None
+    assert compare_extent(*failing(old, kind), *failing(new, kind)) == expected
+
+
+def test_a_ragged_edge_in_a_dense_sweep_has_a_margin():
+    run = failing({0}, total=10**6)[0]
+    old = Finding("id", "value", None, 400, first=8.0, last=31.0, region="positive")
+    assert compare_extent(run, old, run, replace(old, count=430, first=7.9)) is None
+    assert compare_extent(run, old, run, replace(old, count=500)) == "worse"
+    assert compare_extent(run, old, run, replace(old, first=40.0, last=50.0)) == "worse"
+
+
+def test_integer_ends_are_exact():
+    run = replace(failing({0})[0], dtype="int64")
+    old = Finding("id", "value", None, 3, first=2**62 + 1, last=2**63 - 1, region="positive")
+    assert compare_extent(run, old, run, replace(old, first=2**62)) == "worse"

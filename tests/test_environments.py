@@ -1,0 +1,207 @@
+"""--env and the routes to OpenVINO. Nothing is downloaded: `make bench` tries real releases."""
+
+import importlib.metadata
+import sys
+import venv
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import onnx
+import pytest
+
+from ovcheck.errors import InputError
+from ovcheck.providers import environments
+from ovcheck.providers.client import _tidy
+from ovcheck.providers.env_cache import cached_python
+from ovcheck.providers.environments import choose_environments
+from ovcheck.providers.placement import placement_from_trace
+from ovcheck.providers.runner import ort
+from ovcheck.providers.runner.adapter import Absent, Broken
+
+OVERFLOW = "op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]\n"
+
+
+def site_packages(folder):
+    return next(folder.glob("lib/python*/site-packages"))
+
+
+def environment_with(folder, *distributions):
+    """A virtual environment that holds links to some of our own packages, and nothing else."""
+    venv.create(folder, symlinks=True)
+    for distribution in map(importlib.metadata.distribution, distributions):
+        for top in {path.parts[0] for path in distribution.files} - {".."}:
+            (site_packages(folder) / top).symlink_to(distribution.locate_file(top))
+    return folder
+
+
+def test_environments_stand_side_by_side(run_case, tmp_path):
+    folder = environment_with(tmp_path / "other env", "numpy", "onnxruntime-openvino")
+    result = run_case(OVERFLOW, "--provider", "openvino", "--env", "default", "--env", f"old={folder}")
+    assert result.code == 1
+    assert result.report["environments"]["old"] == result.report["environments"]["default"]
+    (own,), (other,) = result.findings(env="default"), result.findings(env="old")
+    assert own["from"] == other["from"]
+    assert own["id"] != other["id"]
+    assert "@old" in result.out
+    assert str(tmp_path) not in str(result.report)
+
+
+def test_an_environment_that_can_run_nothing_is_no_pass(run_case, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(np.__file__).parents[1]))  # must not lend it our runtime
+    for name, packages, words in (("a", ["numpy"], "a ran nothing"), ("b", [], "No module named 'numpy'")):
+        result = run_case(OVERFLOW, "--env", "default", "--env", environment_with(tmp_path / name, *packages))
+        assert result.code == 3
+        assert words in result.err
+
+
+def test_a_runtime_without_the_assignment_api_gives_the_same_placement(run_case, tmp_path):
+    folder = environment_with(tmp_path / "old", "numpy", "onnxruntime-openvino")
+    (site_packages(folder) / "old.pth").write_text(
+        "import onnxruntime as o; del o.InferenceSession.__base__.get_provider_graph_assignment_info\n"
+    )
+    nodes = "a = Exp(x) b = Sigmoid(a) c = Neg(b) d = Hardmax(c) e = Add(d, x) y = Tanh(e)"
+    case = f"graph: 'g (float[1,3] x) => (float[1,3] y) {{ {nodes} }}'\ninputs: {{x: [[0, 1, 2]]}}"
+    result = run_case(case, "--provider", "openvino", "--env", "default", "--env", folder)
+    own, old = result.runs()
+    assert [name[:7] for name in old["nodes_on_cpu"]] == ["Hardmax"]
+    assert sorted(old["nodes_on_provider"]) == sorted(own["nodes_on_provider"])
+
+
+def test_in_doubt_a_traced_node_is_the_cpu_providers():
+    text = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (float[1] y) { a = Exp(x) y = Mish(a) }'
+    model = onnx.parser.parse_model(text).SerializeToString()
+    inlined = [("fused", "fused", True), ("_inlined_1", "Tanh", False)]
+    assert [taken for *_, taken in placement_from_trace(model, inlined)] == [True, False]
+    assert not any(taken for *_, taken in placement_from_trace(model, []))
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "installed"),
+    [
+        (["onnxruntime-openvino == 1.23.0"], ["1.23.0"], ("onnxruntime-openvino==1.23.0",)),
+        (["new=openvino>=2026, <2027"], ["new"], ("openvino>=2026,<2027",)),
+        (
+            ["default", "onnxruntime-ep-openvino"],
+            ["default", "onnxruntime-ep-openvino"],
+            ("onnxruntime", "onnxruntime-ep-openvino"),
+        ),
+        (["onnxruntime==1.2", "openvino==1.2"], ["onnxruntime==1.2", "openvino==1.2"], ("openvino==1.2",)),
+    ],
+)
+def test_specs_and_labels(texts, labels, installed):
+    with mock.patch.object(environments, "cached_python") as install:
+        assert [item.label for item in choose_environments(texts)] == labels
+    install.assert_called_with(installed)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [""],
+        ["venv2"],
+        ["../openvino"],
+        ["onnxruntime=1.2"],
+        ["openvino --pre"],
+        ["default=openvino"],
+        ["a=openvino", "a=default"],
+    ],
+)
+def test_a_wrong_spec_installs_nothing(texts):
+    with mock.patch.object(environments, "cached_python") as install, pytest.raises(InputError):
+        choose_environments(["onnxruntime", *texts])
+    install.assert_not_called()
+
+
+def make_wheel(folder, name, requires=""):
+    with zipfile.ZipFile(folder / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{name}/__init__.py", "")
+        info = f"{name}-1.0.dist-info"
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n{requires}")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/RECORD", "")
+
+
+def test_requirements_are_installed_once_whole_and_without_telemetry(tmp_path, monkeypatch):
+    make_wheel(tmp_path, "numpy")
+    make_wheel(tmp_path, "openvino_telemetry")
+    make_wheel(tmp_path, "openvino", "Requires-Dist: openvino-telemetry\n")
+    settings = {
+        "UV_OFFLINE": 1,
+        "UV_FIND_LINKS": tmp_path,
+        "UV_CACHE_DIR": tmp_path / "uv",
+        "OVCHECK_CACHE": tmp_path,
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, str(value))
+    with pytest.raises(InputError, match="openvino==2"):
+        cached_python(["openvino==2"])
+    assert not list((tmp_path / "envs").iterdir())
+    (environment,) = choose_environments(["openvino==1.0"])
+    assert environment.has_native_openvino
+    assert not list(site_packages(Path(environment.python).parents[1]).glob("*telemetry*"))
+    with mock.patch("subprocess.run", side_effect=AssertionError("installed again")):
+        assert choose_environments(["openvino==1.0"]) == [environment]
+
+
+@pytest.fixture
+def plugin(monkeypatch, tmp_path):
+    """A stand-in, as the real plugin needs another environment and an Intel CPU."""
+    (tmp_path / "libopenvino.so.2641").touch()
+    runtime = mock.MagicMock(__file__="onnxruntime/__init__.py", __version__="1.32.0")
+    runtime.get_available_providers.return_value = [ort.CPU]
+    runtime.InferenceSession().get_providers.return_value = [ort.OPENVINO, ort.CPU]
+    library = SimpleNamespace(get_library_path=lambda: str(tmp_path / "plugin.so"))
+    monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
+    monkeypatch.setitem(sys.modules, "onnxruntime_ep_openvino", library)
+    versions = {"onnxruntime": "1.32.0", "onnxruntime-ep-openvino": "1.8.1"}
+    monkeypatch.setattr(ort, "installed", lambda names: {n: versions[n] for n in names if n in versions})
+    return runtime
+
+
+def test_the_plugin_is_chosen_by_device_and_never_by_name(plugin):
+    plugin.get_ep_devices.return_value = devices = [
+        SimpleNamespace(ep_name=name, ep_metadata={"ov_device": device})
+        for name, device in ((f"{ort.OPENVINO}.AUTO", "CPU"), (ort.OPENVINO, "GPU"), (ort.OPENVINO, "CPU"))
+    ]
+    adapter = ort.OrtAdapter("openvino", {})
+    adapter.open(b"", mixed=False, optimize=True)
+    chosen, options = plugin.SessionOptions().add_provider_for_devices.call_args.args
+    assert chosen == devices[2:]
+    assert '"INFERENCE_PRECISION_HINT": "f32"' in options["load_config"]
+    assert plugin.InferenceSession.call_args.kwargs["providers"] is None
+    assert adapter.versions()["openvino"] == "2026.4.1"
+    with pytest.raises(Broken, match="no device NPU"):
+        ort.OrtAdapter("openvino", {"device_type": "NPU"})
+
+
+def test_a_plugin_that_offers_no_cpu_is_absent(plugin):
+    plugin.get_ep_devices.return_value = []
+    with pytest.raises(Absent, match="does not offer this CPU"):
+        ort.OrtAdapter("openvino", {})
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("CUDAExecutionProvider", "has no CUDA"), ("openvino-native", "--env openvino")]
+)
+def test_a_named_provider_that_is_absent_exits_3(run_case, name, words):
+    result = run_case(OVERFLOW, "--provider", "cpu", "--provider", name)
+    assert result.code == 3
+    assert words in result.err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only glibc marks fresh memory")
+def test_an_unwritten_output_reads_the_same_each_time(run_case):
+    (finding,) = run_case("op: Sum\ninputs: [[1.5]]", "--provider", "openvino").findings()
+    assert finding["example"]["got_value"] == 3.3961514e38
+
+
+def test_native_errors_lose_their_signatures():
+    message = (
+        "[ONNXRuntimeError] : 1 : FAIL : Exception during initialization: /src/ops.cc:1012 "
+        "ort::Status ort::Max_6<T>::Compute(ort::Context*) const [with T = float] "
+        "a.Shape() == b was false. Why"
+    )
+    assert _tidy(message) == "ops.cc:1012 a.Shape() == b was false. Why"

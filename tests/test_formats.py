@@ -1,0 +1,185 @@
+"""Markdown, HTML and JUnit: what they say, that they are bounded, and that text stays text."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+from ovcheck.errors import printable
+from ovcheck.report import markdown_text
+from ovcheck.report.html import render_html
+from ovcheck.report.json_format import read_report
+from ovcheck.report.junit import render_junit
+from ovcheck.report.markdown import LIMIT, render_markdown
+from ovcheck.report.model import CaseInfo
+from ovcheck.report.timing_model import SizeTiming, Timing
+
+STORED = read_report(Path(__file__).parent / "data" / "report-format-1.json")
+GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+AWKWARD = "../</title><script>x</script> | *a* [b](c) ``` \"'{{1}} \x1b[31m\x00 ]]> @someone\n# d"
+BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("href", "src")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_markdown_is_a_whole_bug_report_with_a_script_that_runs(ovcheck):
+    result = ovcheck("run", "reducelogsumexp", "--markdown", "-")
+    assert result.out.startswith("# ReduceLogSumExp on openvino gives inf from 88.02969")
+    for words in (
+        "**Expected:** reduced = [89.693146]",
+        "**Seen:** reduced = [inf]",
+        "**Onset:** 88.02969 (exact",
+        "naive-float32",
+        "fallback to the CPU provider disabled",
+        "OpenVINO 2025.4.1",
+        "pip install numpy onnxruntime-openvino==1.24.1",
+        *result.report["host"].values(),
+    ):
+        assert words in result.out.replace("\\", "")
+    assert "table" in Page(GITHUB.render(result.out)).tags
+    blocks = {token.info: token.content for token in GITHUB.parse(result.out) if token.type == "fence"}
+    shown = subprocess.run([sys.executable, "-c", blocks["python"]], capture_output=True, text=True)
+    assert shown.returncode == 1
+    assert "expected 89.693146 actual inf" in shown.stdout
+    Path("case.yaml").write_text(blocks["yaml"])
+    assert ovcheck("run", "case.yaml", "--provider", "openvino").code == 1
+
+
+def test_junit_has_a_test_for_each_run():
+    runs = [*STORED.runs, replace(STORED.runs[0], opset=9, status="declined", reason="no kernel")]
+    root = ElementTree.fromstring(render_junit(replace(STORED, runs=runs, errors=["it broke"])))
+    assert [root.get(name) for name in ("tests", "failures", "skipped", "errors")] == ["10", "5", "1", "1"]
+    assert len({(test.get("classname"), test.get("name")) for test in root.iter("testcase")}) == 10
+    assert any("88.02969" in failure.text for failure in root.iter("failure"))
+
+
+def test_html_marks_the_onset_between_passing_and_failing_inputs():
+    html = render_html(STORED)
+    figure = next(part for part in html.split("<figure>") if "onset 88.02969" in part)
+    (onset,) = re.findall(r'class="onset" d="M(\d+) [^>]*/><text[^>]*>onset 88\.', figure)
+    passing, failing = (
+        [float(x) for x in re.findall(r"M([\d.]+)", re.search(f'<path class="{style}" d="(.*?)"', figure)[1])]
+        for style in ("pass", "fail")
+    )
+    assert max(passing) < float(onset)
+    assert sum(x >= float(onset) - 1 for x in failing) == 5  # 89, 90, 708.75, 9999 and max
+    assert 'path class="budget"' in figure
+    page = Page(html)
+    assert [link for link in page.links if not link.startswith("#")] == [STORED.cases["reducelogsumexp"].link]
+    assert not page.tags & {"script", "link", "img", "iframe"}
+
+
+def test_html_plots_time_against_size():
+    sizes = [SizeTiming(n, n * n * 1e-9, n * n * 0.9e-9, n * n * 1.1e-9) for n in (100, 200, 400)]
+    run = replace(STORED.runs[0], sizes=sizes, exponent=2.0, timing=Timing("loop", 1.0))
+    html = render_html(replace(STORED, runs=[run]))
+    assert "cpu loop, exponent 2.00" in html
+    (x0, y0), (x1, y1), (x2, y2) = [
+        map(int, point.split())
+        for point in re.search(r'<path class="line series0" d="M(.*?)M', html)[1].split("L")
+    ]
+    assert (x1 - x0, y1 - y0) == pytest.approx((x2 - x1, y2 - y1), abs=1)  # a power law is a straight line
+
+
+@pytest.mark.skipif(not BROWSER, reason="no Chromium is installed")
+def test_html_draws_in_a_browser(tmp_path):
+    (tmp_path / "report.html").write_text(render_html(STORED), encoding="utf-8")
+    (tmp_path / "probe.html").write_text(
+        """<iframe src="report.html" width="1200" height="900" onload="
+        const page = this.contentDocument, area = e => e.getBBox().width * e.getBBox().height;
+        document.body.textContent = JSON.stringify({
+          bars: [...page.querySelectorAll('path.fail')].filter(e => area(e) > 1000).length,
+          onsets: page.querySelectorAll('path.onset').length,
+          rows: page.querySelectorAll('#matrix tr').length,
+          fetched: this.contentWindow.performance.getEntriesByType('resource').length,
+          overflows: page.documentElement.scrollWidth > 1200})"></iframe>"""
+    )
+    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
+    flags += ["disable-component-update", "disable-sync", "allow-file-access-from-files", "dump-dom"]
+    flags += [
+        f"user-data-dir={tmp_path / 'profile'}",
+        *["no-sandbox"] * (getattr(os, "geteuid", object)() == 0),
+    ]
+    command = [BROWSER, *(f"--{flag}" for flag in flags), (tmp_path / "probe.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    drawn = json.loads(Page(dom).text)
+    assert drawn == {"bars": 3, "onsets": 6, "rows": 2, "fetched": 0, "overflows": False}
+
+
+@pytest.mark.parametrize("command", ["run", "scan"])
+def test_a_huge_report_stays_bounded(command):
+    names = [f"{number}-{'é' * 200}" for number in range(600)]
+    huge = replace(
+        STORED,
+        command=command,
+        runs=[replace(run, case=name, op=name, findings=[replace(item, cause=None) for item in run.findings]) for name in names for run in STORED.runs[2:6]],
+        tables=[replace(STORED.tables[0], case=name, rows=STORED.tables[0].rows * 5) for name in names],
+        cases=dict.fromkeys(names, CaseInfo("<" * 2000)),
+        errors=["<" * 2000] * 50,
+    )
+    markdown = render_markdown(huge, {}, 60)
+    assert len(markdown.encode()) <= LIMIT
+    assert "does not fit" in markdown
+    assert "OpenVINO 2025.4.1" in markdown
+    assert len(render_html(huge).encode()) < 12e6
+
+
+def test_a_case_files_text_stays_text_everywhere(run_case, tmp_path):
+    quoted = json.dumps(AWKWARD)
+    case = f"name: {quoted}\ndescription: {quoted}\nlink: 'javascript:x()'\n"
+    formats = ["--markdown", "r.md", "--html", "r.html", "--junit", "r.xml", "--repro", "out/repro"]
+    result = run_case(f"{case}op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]", *formats)
+    assert result.code == 1
+    assert "\x1b" not in result.out
+    for html in (GITHUB.render((tmp_path / "r.md").read_text()), (tmp_path / "r.html").read_text()):
+        page = Page(html)
+        assert not page.tags & {"script", "em"}
+        assert all(link.startswith("#") for link in page.links)
+        assert "<script>x</script> | *a* [b](c) ``` \"'{{1}} \\x1b[31m" in page.text
+    assert "@someone" not in (tmp_path / "r.md").read_text()
+    assert ElementTree.parse(tmp_path / "r.xml").find("testsuite").get("name") == printable(AWKWARD)
+    (script,) = (tmp_path / "out").rglob("repro.py")
+    assert script.parents[1] == tmp_path / "out" / "repro"
+    assert re.fullmatch(r"[a-z0-9-]+", script.parent.name)
+
+
+@given(st.text("\\`*_[]()<>&!#|~$@:^-+=.1ax \n;", min_size=1, max_size=12).filter(str.strip))
+def test_any_text_renders_as_itself_in_markdown(text):
+    escaped = markdown_text.text(text)
+    for source, tags in ((escaped, {"p"}), (f"- {escaped}", {"ul", "li"}), (f"## {escaped}", {"h2"})):
+        page = Page(GITHUB.render(source))
+        assert page.tags == tags
+        assert page.text.replace("\u2060", "").split() == text.split()
+
+
+def test_shared_formats_name_no_user_and_no_home(monkeypatch):
+    monkeypatch.setenv("HOME", "/srv/people/ada")
+    monkeypatch.setenv("USER", "ada")
+    errors = ["/srv/people/ada/case.yaml:3: wrong", "cannot read /home/ada/x", "in /data/ada/y"]
+    report = replace(STORED, errors=errors, provider_options={"openvino": {"cache_dir": "/srv/people/ada/c"}})
+    for text in (render_markdown(report, {}, 60), render_html(report)):
+        assert not re.search(r"\bada\b", text)
+        assert "~/case.yaml:3" in text

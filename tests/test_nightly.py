@@ -1,0 +1,149 @@
+"""--baseline on the real providers, and the promise that no file is lost."""
+
+import contextlib
+import errno
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from ovcheck.cli import session
+from ovcheck.errors import MeasurementError
+from ovcheck.report.files import write_whole
+
+ROOT = Path(__file__).parents[1]
+STORED = (ROOT / "tests" / "data" / "report-format-1.json").read_text()
+OVERFLOW = "op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]\n"
+BASELINE = ("--baseline", "base.json")
+
+
+def test_create_compare_alarm_and_accept(run_case, tmp_path):
+    created = run_case(OVERFLOW, *BASELINE, "--update-baseline", "--quiet")
+    assert (created.code, created.out, created.err) == (0, "", "")
+    assert run_case(OVERFLOW, *BASELINE).out == "No change.\n"
+
+    wider, before = OVERFLOW.replace("[1,", "[-100, 1,"), (tmp_path / "base.json").read_bytes()
+    alarm = run_case(wider, *BASELINE, "--junit", "r.xml", "--markdown", "r.md")
+    assert alarm.code == 1
+    assert [change["kind"] for change in alarm.report["changes"]["items"]] == ["new"]
+    assert "-inf from -87.3" in alarm.prose
+    assert "88.0" not in alarm.out
+    assert ElementTree.parse(tmp_path / "r.xml").getroot().get("failures") == "1"
+    assert "Changes: 1 new." in (tmp_path / "r.md").read_text()
+    assert (tmp_path / "base.json").read_bytes() == before
+
+    assert run_case(wider, *BASELINE, "--update-baseline").code == 0
+    assert "changes" not in json.loads((tmp_path / "base.json").read_text())
+    assert run_case(wider, *BASELINE, "--junit", "r.xml").code == 0
+    assert ElementTree.parse(tmp_path / "r.xml").getroot().get("failures") == "0"
+
+
+def test_cron_gets_no_mail_from_other_jobs_or_instructions(ovcheck, tmp_path):
+    cases = ["reducelogsumexp", str(ROOT / "cases" / "softmax.yaml")]
+    assert ovcheck("run", *cases, *BASELINE, "--update-baseline", "--jobs", 2).code == 0
+    bare = {"PATH": "/usr/bin:/bin", "PYTHONPATH": str(ROOT), "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    arguments = ["run", *cases, "--baseline", tmp_path / "base.json", "--quiet", "--jobs", "1"]
+    result = subprocess.run(
+        [sys.executable, "-m", "ovcheck", *arguments], env=bare, cwd="/", input=b"", capture_output=True
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--html", "nowhere/r.html"], "cannot write nowhere/r.html"),
+        (["--junit", "."], "is a folder"),
+        (["--repro", "case.yaml/r"], "cannot create the folder"),
+        (["--markdown", "case.yaml"], "looks like an input"),
+        (["--markdown", "-", "--html", "-"], "both name standard output"),
+        (["--json", "b.json", "--baseline", "./b.json", "--update-baseline"], "both name"),
+        (["--update-baseline"], "needs --baseline"),
+        (["--baseline", "none.json"], "Add --update-baseline"),
+        (["--baseline", "case.yaml", "--update-baseline"], "is damaged"),
+        (["--baseline", "nowhere/b.json", "--update-baseline"], "cannot write"),
+    ],
+)
+def test_bad_destinations_are_refused_before_the_work(run_case, tmp_path, arguments, words):
+    result = run_case(OVERFLOW, *arguments)
+    assert (result.code, result.out, result.report) == (2, "", None)
+    assert words in result.err
+    assert (tmp_path / "case.yaml").read_text() == OVERFLOW
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["--provider-option", "openvino:device_type=NOPE"], 3),
+        (["missing.yaml"], 2),
+        pytest.param(
+            ["--html", "/dev/full"], 3, marks=pytest.mark.skipif(sys.platform != "linux", reason="Linux")
+        ),
+    ],
+)
+def test_a_run_that_failed_never_replaces_a_baseline(run_case, tmp_path, arguments, code):
+    (tmp_path / "base.json").write_text(STORED)
+    result = run_case(OVERFLOW, *BASELINE, "--update-baseline", *arguments)
+    assert result.code == code
+    assert "left as it was" in result.err
+    assert result.report["runs"]
+    assert (tmp_path / "base.json").read_text() == STORED
+
+
+def test_an_interrupted_run_writes_what_it_finished(run_case, tmp_path, monkeypatch):
+    def interrupt(done):
+        if done > 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(session, "progress_bar", lambda *_, **__: contextlib.nullcontext(interrupt))
+    (tmp_path / "base.json").write_text(STORED)
+    cases = f"name: short\n{OVERFLOW}---\nname: long\nop: Exp\nsweep: all\n"
+    formats = ["--markdown", "r.md", "--html", "r.html", "--junit", "r.xml"]
+    result = run_case(cases, *BASELINE, "--update-baseline", "--jobs", 1, *formats)
+    assert result.code == 130
+    assert result.report["complete"] is False
+    assert len(result.findings(case="short")) == 1
+    assert "missing" not in result.out
+    assert all("incomplete" in (tmp_path / name).read_text() for name in ("r.md", "r.html"))
+    assert ElementTree.parse(tmp_path / "r.xml").getroot().get("errors") == "1"
+    assert (tmp_path / "base.json").read_text() == STORED
+
+
+def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    (tmp_path / "r").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(MeasurementError, match="No space left"):
+        write_whole(tmp_path / "r", "new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"r": "old"}
+
+
+def test_overlapping_and_killed_writers_leave_a_whole_file(tmp_path):
+    path, size = tmp_path / "r", 500_000
+    loop = (
+        "import sys, pathlib, ovcheck.report.files as f\nwhile 1: f.write_whole(pathlib.Path(sys.argv[1]), "
+    )
+    writers = [
+        subprocess.Popen([sys.executable, "-c", f"{loop}'{c}' * {size})", path], cwd=ROOT) for c in "ab"
+    ]
+    whole, seen, deadline = {"a" * size, "b" * size}, [], time.monotonic() + 60
+    try:
+        while (len(seen) < 100 or len(set(seen)) < 2) and time.monotonic() < deadline:
+            with contextlib.suppress(FileNotFoundError):
+                text = path.read_text()
+                assert text in whole
+                seen.append(text[0])
+            time.sleep(0.002)
+    finally:
+        for writer in writers:
+            writer.kill()
+            writer.wait()
+    assert set(seen) == {"a", "b"}
+    assert path.read_text() in whole

@@ -1,0 +1,121 @@
+"""The scripts of --repro, run as a maintainer would run them."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ovcheck import dtypes
+from ovcheck.judge.truth import Truth
+from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
+from ovcheck.report.acceptance import checks
+from ovcheck.report.json_format import read_report
+from ovcheck.report.repro import repro_script
+from ovcheck.report.witness import Witness
+
+KNOWN = Path(__file__).parents[1] / "cases" / "known"
+STORED = read_report(Path(__file__).parent / "data" / "report-format-1.json")
+
+
+def run(script):
+    return subprocess.run([sys.executable, "-E", script], capture_output=True, text=True, cwd="/")
+
+
+def on_the_cpu_provider(script):
+    """Stands in for a fixed OpenVINO, where the CPU provider is right."""
+    source = script.read_text().replace("OpenVINOExecutionProvider", "CPUExecutionProvider")
+    script.write_text(source.replace('fallback", "1"', 'fallback", "0"'))
+    return run(script)
+
+
+@pytest.mark.parametrize(
+    "name", ["softplus-negative", "abs-int64", "relu-nan", "averagepool-ceil", "pad-wrap"]
+)
+def test_exits_1_while_the_fault_is_there_and_0_without_it(ovcheck, tmp_path, name):
+    result = ovcheck("run", KNOWN / f"{name}.yaml", "--provider", "openvino", "--repro", "out")
+    folders = sorted((tmp_path / "out").iterdir())
+    assert len(folders) == len(result.findings()) > 0
+    assert sorted(path.suffix for path in folders[0].iterdir()) == [".npz", ".onnx", ".py", ".yaml"]
+    script = folders[0] / "repro.py"
+    shown = run(script)
+    assert shown.returncode == 1
+    assert "expected" in shown.stdout
+    assert "actual" in shown.stdout
+    assert on_the_cpu_provider(script).returncode == 0
+
+
+def test_a_missing_runtime_is_skipped_and_not_blamed(run_case, tmp_path):
+    run_case("op: Softplus\nsweep: [-20]", "--repro", "out")
+    (script,) = tmp_path.glob("out/*/repro.py")
+    (script.parent / "onnxruntime.py").write_text("raise ImportError('a broken build')")
+    result = run(script)
+    assert result.returncode == 125
+    assert "a broken build" in result.stdout
+
+
+def test_awkward_names_in_a_model_stay_text(run_case, tmp_path):
+    source, result = '../"x"\n{y}', '"""\'\nraise SystemExit(7)'
+    ports = [
+        [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1])] for name in (source, result)
+    ]
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Softplus", [source], [result], result)], "g", *ports
+    )
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=8)
+    onnx.save(model, tmp_path / "m.onnx")
+    assert run_case("model: m.onnx\ninputs: [[-20]]", "--repro", "out").code == 1
+    (script,) = tmp_path.glob("out/*/repro.py")
+    assert "WRONG" in run(script).stdout
+    assert list(np.load(script.with_name("inputs.npz"))) == ["input_0"]
+
+
+def test_bfloat16_needs_only_numpy(run_case, tmp_path):
+    case = "op: Cast\ndtype: bfloat16\nattributes: {to: bfloat16}\ninputs: [[1.5]]\nexpect: {output: [2]}"
+    assert run_case(case, "--provider", "cpu", "--repro", "out").code == 1
+    (script,) = tmp_path.glob("out/*/repro.py")
+    assert "expected 2 actual 1.5 WRONG" in run(script).stdout
+
+
+@pytest.mark.parametrize(("body", "code"), [("os.abort()", 1), ("return", 0)])
+def test_a_crash_exits_1_so_that_a_bisection_goes_on(tmp_path, body, code):
+    from msgspec.structs import replace as changed
+
+    run_, finding = STORED.findings()[0]
+    witness = Witness(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
+    source = repro_script(STORED, run_, changed(finding, kind="crash", output=""), witness, 60)
+    (tmp_path / "repro.py").write_text(source.replace("def run_ort():", f"def run_ort():\n    {body}"))
+    (tmp_path / "model.onnx").touch()
+    np.savez(tmp_path / "inputs.npz")
+    (tmp_path / "onnxruntime.py").touch()
+    assert run(tmp_path / "repro.py").returncode == code
+
+
+@given(
+    st.sampled_from([dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32]),
+    st.floats(width=32) | st.sampled_from([0.0, 1.0, 65504.0, 65519.0, 1e-7, 1e-40]),
+    st.sampled_from([0, 1, 18]),
+    st.sampled_from([{}, {"floor": 1.0}, {"excused": True}, {"bounds": (0, np.inf)}]),
+)
+def test_a_script_accepts_what_the_judge_accepts(dtype, value, ulps, extras):
+    with np.errstate(all="ignore"):
+        truth = Truth(np.array([abs(value) if "bounds" in extras else value]), dtype, ulps, **extras)
+        steps = truth.allowance(at_floor=True) * np.array([0, 0.5, 0.99, 1, 1.01, 1.5, 3])
+        near = dtypes.round_to(np.concatenate([truth.value + steps, truth.value - steps]), dtype)
+        results = np.concatenate([near, np.array([0, -1, np.inf, -np.inf, np.nan], dtype)])
+        verdicts = judge(results, replace(truth, value=np.repeat(truth.value, len(results))))
+        seen = {"y": np.array([-12345], dtype)}
+        witness = Witness(
+            None, {}, frozenset(), None, False, seen, {"y": truth}, np.ones(1, bool), stated=True
+        )
+        (check,) = checks(witness, "y", strict=False)
+    for result, verdict in zip(results.astype(float), verdicts, strict=True):
+        accepted = any(
+            low <= result <= high or (low != low and result != result) for low, high in check.accepted
+        )
+        assert accepted == (verdict < FIRST_FAULT), (result, Verdict(verdict), check)
