@@ -3,15 +3,18 @@
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from ovcheck.report.compare import compare
 from ovcheck.report.extent import compare_extent
 from ovcheck.report.json_format import read_report, render_json
-from ovcheck.report.model import Finding, Run, Span
+from ovcheck.report.model import Finding, Report, Run, Span
+from ovcheck.report.timing_model import SizeTiming, Timing
 
 STORED = Path(__file__).parent / "data" / "report-format-1.json"
 
@@ -177,3 +180,25 @@ def test_integer_ends_are_exact():
     run = replace(failing({0})[0], dtype="int64")
     old = Finding("id", "value", None, 3, first=2**62 + 1, last=2**63 - 1, region="positive")
     assert compare_extent(run, old, run, replace(old, first=2**62)) == "worse"
+
+
+def test_timing_runs_compare_by_alternative():
+    def report(seconds, growth, findings):
+        def run(name, time, found):
+            sizes = [SizeTiming(1000, time, time, time)]
+            base = failing({0})[0]
+            return replace(base, sizes=sizes, timing=Timing(name, growth=growth), findings=found)
+
+        return replace(read_report(STORED), runs=[run("", 0.01, findings), run("other", seconds, [])])
+
+    old = report(0.001, "exceeded", [Finding("id", "growth", None, 1)])
+    assert compare(old, report(0.002, "unclear", [])).items == []
+    changes = compare(old, report(0.1, "kept", [])).items
+    assert [(change.kind, change.alternative) for change in changes] == [("new", "other"), ("fixed", "")]
+
+
+def test_every_key_of_the_format_is_documented():
+    page = (Path(__file__).parents[1] / "docs" / "report.md").read_text()
+    _, records = msgspec.json.schema_components([Report])
+    keys = {key for record in records.values() for key in record["properties"]}
+    assert {key for key in keys if f"`{key}`" not in page} == set()

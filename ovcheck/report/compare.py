@@ -75,7 +75,8 @@ def _run_changes(old: Run | None, new: Run) -> Iterator[Change]:
     if old and (loss := _loss(old, new)):
         yield _change("lost", new, loss)  # so a finding that has gone may only be hidden
     else:
-        for finding in unmatched.values():
+        undecided = new.timing is not None and new.timing.growth == "unclear"
+        for finding in (item for item in unmatched.values() if not (undecided and item.kind == "growth")):
             yield _change("fixed", new, f"no longer {_describe(finding)}", finding)
 
 

@@ -18,6 +18,7 @@ _LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in 
 _PROVIDERS = {
     "cpu": "ONNX Runtime's CPU provider",
     "openvino": "ONNX Runtime's OpenVINO provider",
+    "python": "the case's own Python code",
     "openvino-native": "OpenVINO itself, with no ONNX Runtime",
 }
 
@@ -93,7 +94,7 @@ def ran_on(run: Run) -> str:
         on_cpu = clipped(listed(run.nodes_on_cpu), 200)
         return f"{provider}, except that the CPU provider ran {on_cpu}"
     proof = (
-        "" if run.provider in ("cpu", "openvino-native") else ", with fallback to the CPU provider disabled"
+        "" if run.provider in ("cpu", "openvino-native", "python") else ", with fallback to the CPU provider disabled"
     )
     padding = f", behind {counted(run.identities, 'Identity node')}" if run.identities else ""
     return f"{provider}{proof}{padding}"
@@ -116,6 +117,7 @@ def finding_facts(runs: Sequence[Run], finding: Finding) -> list[tuple[str, str]
         ("Budget", finding.budget if finding.kind == "value" else ""),
         ("Cause", cause if example else ""),
         ("Note", "" if finding.message == seen else finding.message),
+        ("Wrong model outputs", "" if finding.affects is None else listed(finding.affects) or "none"),
         ("Ran on", ran_on(runs[0])),
     ]
     return [(label, text) for label, text in facts if text]

@@ -133,12 +133,12 @@ class _Server:
         for point in range(count):
             try:
                 outputs = session.run(_point(feeds, point))
-                shapes = [output.shape for output in outputs]
+                layout = [(output.shape, output.dtype) for output in outputs]
             except Exception as error:
                 self._report(pending)
                 wire.send(self._replies, {"count": 1, "error": str(error)})
                 continue
-            if pending and shapes != [output.shape for output in pending[0]]:
+            if pending and layout != [(output.shape, output.dtype) for output in pending[0]]:
                 self._report(pending)
             pending.append(outputs)
             if time.monotonic() - reported >= interval:
