@@ -135,7 +135,11 @@ def test_a_huge_report_stays_bounded(command):
     huge = replace(
         STORED,
         command=command,
-        runs=[replace(run, case=name, op=name, findings=[replace(item, cause=None) for item in run.findings]) for name in names for run in STORED.runs[2:6]],
+        runs=[
+            replace(run, case=name, op=name, findings=[replace(item, cause=None) for item in run.findings])
+            for name in names
+            for run in STORED.runs[2:6]
+        ],
         tables=[replace(STORED.tables[0], case=name, rows=STORED.tables[0].rows * 5) for name in names],
         cases=dict.fromkeys(names, CaseInfo("<" * 2000)),
         errors=["<" * 2000] * 50,

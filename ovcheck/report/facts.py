@@ -14,7 +14,9 @@ from ovcheck.report.wording import grouped, listed, variants_text
 
 _TENSOR_CHARACTERS = 200
 # A fault that lasts to the end of its dtype has no onset there.
-_LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
+_LARGEST = {
+    float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
+}
 _PROVIDERS = {
     "cpu": "ONNX Runtime's CPU provider",
     "openvino": "ONNX Runtime's OpenVINO provider",
@@ -94,7 +96,9 @@ def ran_on(run: Run) -> str:
         on_cpu = clipped(listed(run.nodes_on_cpu), 200)
         return f"{provider}, except that the CPU provider ran {on_cpu}"
     proof = (
-        "" if run.provider in ("cpu", "openvino-native", "python") else ", with fallback to the CPU provider disabled"
+        ""
+        if run.provider in ("cpu", "openvino-native", "python")
+        else ", with fallback to the CPU provider disabled"
     )
     padding = f", behind {counted(run.identities, 'Identity node')}" if run.identities else ""
     return f"{provider}{proof}{padding}"

@@ -111,7 +111,8 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
             *((y(10.0**p), "≤" * (p == low) + _brief(10.0**p)) for p in _decades(low, min(high, 308))),
         ],
         [
-            Trace("pass", bars("pass"), "within budget"), Trace("tolerated", bars("tolerated"), "imprecise, no finding"),
+            Trace("pass", bars("pass"), "within budget"),
+            Trace("tolerated", bars("tolerated"), "imprecise, no finding"),
             Trace("fail", bars("fail"), "finding"),
             Trace("budget", steps, "budget"),
         ],
