@@ -103,7 +103,8 @@ def test_nodes_inside_a_loop_are_timed_by_name(run_case):
 def test_a_mixed_graph_says_who_ran_each_node(run_case):
     result = run_case(
         """
-        graph: 'g (float[n, 8] x) => (float[n, 8] y) { a = Exp(x) b = Neg(a) c = Abs(b) d = Relu(c) y = Hardmax(d) }'
+        graph: |
+          g (float[n, 8] x) => (float[n, 8] y) { a = Exp(x) b = Neg(a) c = Abs(b) d = Relu(c) y = Hardmax(d) }
         timing: {n: [8]}
         """,
         "--provider",

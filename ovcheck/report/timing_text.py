@@ -59,10 +59,10 @@ def _growth(runs: Sequence[Run]) -> Section:
     for run in runs:
         timing = timing_of(run)
         if run.exponent is not None:
-            interval = " to ".join(f"{end:.2f}" for end in timing.interval)
+            interval = " to ".join(f"{end:z.2f}" for end in timing.interval)
             verdict = (_VERDICTS.get(timing.growth, timing.growth), _has(run, "growth"))
             rows.append(
-                [*_plain(_name(run), timing.promise or "-", f"{run.exponent:.2f}", interval), verdict]
+                [*_plain(_name(run), timing.promise or "-", f"{run.exponent:z.2f}", interval), verdict]
             )
         if timing.overhead:
             captions.append(f"{_name(run)}: a fixed {duration(timing.overhead)} is left out of the fit.")
@@ -81,7 +81,7 @@ def _nodes(runs: Sequence[Run]) -> Section:
         shown = [name for rank, name in enumerate(ranked) if rank < _MOST_NODES or name in blamed]
         for name in shown:
             node, share = nodes[name], size.nodes[name] / (sum(size.nodes.values()) or 1)
-            exponent = "-" if node.exponent is None else f"{node.exponent:.2f}"
+            exponent = "-" if node.exponent is None else f"{node.exponent:z.2f}"
             time = duration(size.nodes[name]) if size.nodes[name] else "under 1 µs"
             rows.append(
                 [

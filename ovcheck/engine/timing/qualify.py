@@ -133,8 +133,10 @@ class Qualification:
             standard = next((item for item in standards if item.target is entrant.target), standards[0])
             experiment = rung.experiments.get(standard.way.name)
             if differs := difference(results[entrant], results[standard], self.ladder.tolerance, experiment):
-                other = standard.way.name or f"the case's own {self.ladder.variant.op}"
-                entrant.fail("disagree", rung.n, f"against {other}, {differs}")
+                own = f"the case's own {self.ladder.variant.op}"
+                other = f"'{standard.way.name}'" if standard.way.name else own
+                message = f"the alternative '{entrant.way.name}' differs from {other}: {differs}"
+                entrant.fail("disagree", rung.n, message)
             else:
                 confirmed |= {entrant, standard}
         for entrant in ranked:

@@ -9,7 +9,7 @@ from ovcheck.report.wording import grouped
 
 _ROUNDS = 5
 _FEWEST_ROUNDS = 3  # enough for long calls, which vary less
-_LONG_LADDER_SECONDS = 3.0
+_LONG_ROUND_SECONDS = 3.0  # in CPU time or in timed calls, so that load does not cut rounds
 _PROFILED_ROUNDS = 3
 _MOST_EVENTS = 200_000  # in one profiled call; the trace takes about half a kilobyte for each
 _MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
@@ -18,14 +18,15 @@ _MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
 def time_entrants(entrants: Sequence[Entrant], timeout: float, progress: Callable[[float], None]) -> None:
     for number in range(_ROUNDS):
         timed = [entrant for entrant in entrants if entrant.sizes]
-        if number >= _FEWEST_ROUNDS and _ladder_seconds(timed) > _LONG_LADDER_SECONDS:
-            return
         with TimedProcesses(timeout) as processes:
             _round(timed[:: -1 if number % 2 else 1], processes)
+            spent = _calibrate(timed, processes)
             for entrant in timed:
                 if number < _PROFILED_ROUNDS and not entrant.way.function:
                     _profile(entrant, processes)
         progress((number + 1) / _ROUNDS)
+        if number + 1 >= _FEWEST_ROUNDS and max(spent, _ladder_seconds(timed)) > _LONG_ROUND_SECONDS:
+            return
 
 
 def _ladder_seconds(entrants: Sequence[Entrant]) -> float:
@@ -37,10 +38,17 @@ def _round(entrants: Sequence[Entrant], processes: TimedProcesses) -> None:
         for entrant in entrants:
             if size := next((size for size in entrant.sizes if size.n == n), None):
                 _time(entrant, size, processes)
+
+
+def _calibrate(entrants: Sequence[Entrant], processes: TimedProcesses) -> float:
+    """Returns the most CPU time that a process has spent."""
+    spent = 0.0
     for sharing in grouped((entrant for entrant in entrants if entrant.sizes), lambda item: item.target):
-        seconds = processes.ask(sharing[0], {"task": "calibrate"})[0]["seconds"]
+        answer, _ = processes.ask(sharing[0], {"task": "calibrate"})
+        spent = max(spent, answer["spent"])
         for entrant in sharing:
-            entrant.calibrations.append(seconds)
+            entrant.calibrations.append(answer["seconds"])
+    return spent
 
 
 def _time(entrant: Entrant, size: Size, processes: TimedProcesses) -> None:

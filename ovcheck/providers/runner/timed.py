@@ -68,7 +68,7 @@ class _Server:
             self._adapter = serve.load_adapter(request["provider"], request["options"])
             return {}, []
         if task == "calibrate":
-            return {"seconds": self._stopwatch.calibration()}, []
+            return {"seconds": self._stopwatch.calibration(), "spent": time.process_time()}, []
         if task == "copy":
             return {"seconds": self._stopwatch.copying(request["bytes"])}, []
         if "file" in request:
