@@ -53,9 +53,9 @@ def small_bulk(monkeypatch):
     monkeypatch.setattr(counting, "LEG_CHUNKS", 4)
     replayed, real = [], counting.Count.run
 
-    def run(self, leg, examiners, counted):
+    def run(self, leg, examiners, counted, **options):
         replayed.extend([leg] if examiners else [])
-        return real(self, leg, examiners, counted)
+        return real(self, leg, examiners, counted, **options)
 
     monkeypatch.setattr(counting.Count, "run", run)
     return replayed

@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
-from ovcheck.case.points import Points
 from ovcheck.engine.bulk_worker import receive, send
 from ovcheck.engine.census import Census
 from ovcheck.engine.counting import Count, Examiners, Leg
@@ -149,7 +148,10 @@ def count_all(count: Count, examiners: Examiners, crew: Crew, counted: Callable[
         for leg, censuses in results:
             size, targets = sum(map(len, leg)), wanted()
             if censuses is None:
-                censuses = count.run(leg, {target: examiners[target] for target in targets}, counted)
+                ahead = count.batched and crew.size > 1 and len(leg) > 1
+                censuses = count.run(
+                    leg, {target: examiners[target] for target in targets}, counted, ahead=ahead
+                )
             else:
                 counted(size)
             for target, total in totals.items():

@@ -1,8 +1,9 @@
 """Counts the verdicts of one leg of a large experiment. Bulk workers and lanes both run this."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -54,16 +55,37 @@ class Count:
     def blank(self) -> Census:
         return Census(profile=self.profile.blank() if self.profile else None)
 
-    def run(self, leg: Leg, examiners: Examiners, counted: Callable[[int], None]) -> dict[Target, Census]:
-        """`counted` is told the size of each chunk that is done."""
+    def run(
+        self, leg: Leg, examiners: Examiners, counted: Callable[[int], None], *, ahead: bool = False
+    ) -> dict[Target, Census]:
+        """`counted` is told the size of each chunk that is done.
+
+        With `ahead`, a thread computes the next chunk's reference while this one waits for runners.
+        """
         censuses = {target: self.blank() for target in examiners}
-        for chunk in leg:
+        expected = map(self._expectations, leg if examiners else ())
+        for chunk, chunk_expectations in zip_longest(leg, _one_ahead(expected) if ahead else expected):
             living = {target: item for target, item in examiners.items() if not censuses[target].keeps_dying}
             for target in examiners.keys() - living.keys():
                 censuses[target].pass_over(len(chunk))
-            for block in self.experiment.points.chunk_blocks(chunk) if living else ():
-                for expectation in expectations(self.experiment, block):
-                    for target, outcome in examine_all(living, expectation, batched=self.batched).items():
-                        censuses[target].add(outcome, self.offset)
+            for expectation in chunk_expectations or ():
+                for target, outcome in examine_all(living, expectation, batched=self.batched).items():
+                    censuses[target].add(outcome, self.offset)
             counted(len(chunk))
         return censuses
+
+    def _expectations(self, chunk: range) -> Iterable[Expectation]:
+        for block in self.experiment.points.chunk_blocks(chunk):
+            yield from expectations(self.experiment, block)
+
+
+def _one_ahead(chunks: Iterator[Iterable[Expectation]]) -> Iterator[Iterable[Expectation]]:
+    def compute() -> list[Expectation]:
+        with np.errstate(all="ignore"):
+            return list(next(chunks, ()))
+
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(compute)
+        while computed := coming.result():
+            coming = thread.submit(compute)
+            yield computed
