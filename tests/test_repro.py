@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import onnx
 import pytest
@@ -84,11 +85,11 @@ def test_bfloat16_needs_only_numpy(run_case, tmp_path):
 
 @pytest.mark.parametrize(("body", "code"), [("os.abort()", 1), ("return", 0)])
 def test_a_crash_exits_1_so_that_a_bisection_goes_on(tmp_path, body, code):
-    from msgspec.structs import replace as changed
-
     run_, finding = STORED.findings()[0]
     witness = Witness(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
-    source = repro_script(STORED, run_, changed(finding, kind="crash", output=""), witness, 60)
+    source = repro_script(
+        STORED, run_, msgspec.structs.replace(finding, kind="crash", output=""), witness, 60
+    )
     (tmp_path / "repro.py").write_text(source.replace("def run_ort():", f"def run_ort():\n    {body}"))
     (tmp_path / "model.onnx").touch()
     np.savez(tmp_path / "inputs.npz")

@@ -1,18 +1,20 @@
 """Where a report goes. Every path is checked before the work starts."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ovcheck.cli.options import Options
-from ovcheck.errors import InputError, MeasurementError
+from ovcheck.errors import InputError, MeasurementError, describe_failure
 from ovcheck.report import files
 from ovcheck.report.json_format import read_report, render_json
 from ovcheck.report.model import Report
 from ovcheck.report.witness import Witness
 
 STANDARD_OUTPUT = "-"
+_MOST_ERRORS = 10  # a full disk fails every repro
 _INPUT_SUFFIXES = (".yaml", ".yml", ".onnx", ".npy", ".npz", ".pb", ".py")
 
 
@@ -46,21 +48,31 @@ class Destinations:
 
     def write(self, report: Report, witnesses: Mapping[str, Witness]) -> list[str]:
         """Writes the files, and returns what went wrong: one failure does not cost the other files."""
-        errors = []
+        errors: list[str] = []
         for name, path in self.formats.items():
-            try:
-                if path != STANDARD_OUTPUT:
+            if path != STANDARD_OUTPUT:
+                with _collecting(errors, path):
                     files.write_whole(Path(path), self.render(name, report, witnesses))
-            except MeasurementError as error:
-                errors.append(str(error))
         if self.repro:
-            from ovcheck.report.repro import write_repros
+            from ovcheck.report.repro import write_repro
 
-            try:
-                write_repros(self.repro, report, witnesses, self.timeout)
-            except MeasurementError as error:
-                errors.append(str(error))
-        return errors
+            for run, finding in report.findings():
+                if finding.id in witnesses:
+                    with _collecting(errors, f"the repro of finding {finding.id}"):
+                        write_repro(self.repro, report, run, finding, witnesses[finding.id], self.timeout)
+        return errors[:_MOST_ERRORS]
+
+
+@contextlib.contextmanager
+def _collecting(errors: list[str], what: str) -> Iterator[None]:
+    try:
+        yield
+    except MeasurementError as error:
+        errors.append(str(error))
+    except Exception as error:
+        if os.environ.get("OVCHECK_TRACEBACK"):
+            raise
+        errors.append(f"ovcheck failed to write {what}: {describe_failure(error)}")
 
 
 def check_destinations(options: Options) -> Destinations:

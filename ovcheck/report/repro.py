@@ -5,7 +5,6 @@ import io
 import re
 import textwrap
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,22 +22,20 @@ from ovcheck.report.templating import render_template
 from ovcheck.report.witness import Witness
 
 
-def write_repros(folder: Path, report: Report, witnesses: Mapping[str, Witness], timeout: float) -> None:
-    for run, finding in report.findings():
-        if (witness := witnesses.get(finding.id)) is None:
-            continue
-        stem = finding_stem(run, finding)
-        contents = {
-            "model.onnx": witness.model.SerializeToString(),
-            "inputs.npz": _archive(witness),
-            **case_files(stem, run, finding, witness),
-            "repro.py": repro_script(
-                report, run, finding, witness, timeout
-            ).encode(),  # last, as it needs the rest
-        }
-        files.make_folder(folder / stem)
-        for name, content in contents.items():
-            files.write_whole(folder / stem / name, content, durable=False)
+def write_repro(
+    parent: Path, report: Report, run: Run, finding: Finding, witness: Witness, timeout: float
+) -> None:
+    stem = finding_stem(run, finding)
+    contents = {
+        "model.onnx": witness.model.SerializeToString(),
+        "inputs.npz": _archive(witness),
+        **case_files(stem, run, finding, witness),
+        # Last, so that a folder with a script is a whole one.
+        "repro.py": repro_script(report, run, finding, witness, timeout).encode(),
+    }
+    files.make_folder(parent / stem)
+    for name, content in contents.items():
+        files.write_whole(parent / stem / name, content, durable=False)
 
 
 def _feeds(witness: Witness) -> list[tuple[str, str, Array]]:
