@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support import read_table
+
 
 @pytest.fixture
 def result(ovcheck):
@@ -30,3 +32,65 @@ def test_onsets_and_causes(result):
         ("cpu", 18, "float16", -65504, -745.5, "naive-float64"),
     }
     assert len(result.runs(provider="cpu", status="ok")) == 3
+
+
+def test_all_shows_every_value_of_the_published_table(ovcheck):
+    result = ovcheck("run", "reducelogsumexp", "--all")
+    (table,) = (t for t in result.report["tables"] if (t["opset"], t["dtype"]) == (12, "float16"))
+    rows = {float(row["input"]): row for row in table["rows"]}
+    printed = [line.replace("✗", "").split() for line in result.out.splitlines()]
+    published = read_table("logsumexp-table.csv")
+    assert len(published) == 11
+    for line in published:
+        row = rows[float(line["x"])]
+        cells = [row["cells"][provider]["value"] for provider in ("cpu", "openvino")]
+        values = [row["stable"], row["naive"]["float16"], row["naive"]["float32"], *cells]
+        assert list(map(float, values)) == [float(line[column]) for column in list(line)[1:]]
+        texts = [text.removesuffix(".0") for text in line.values()]
+        assert any(all(words.count(text) >= texts.count(text) for text in texts) for words in printed)
+
+
+def test_it_fits_one_screen_of_80_columns_with_no_number_cut(ovcheck, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    result = ovcheck("run", "reducelogsumexp")
+    lines = result.out.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert len(lines) <= 60
+    assert "…" not in result.out
+    for number in ("88.02969", "-87.336555", "11.6953125", "3.4028235e38", "65504", "709.5", "-745.5"):
+        assert number in result.out
+
+
+def test_the_example_of_the_report_format(run_case):
+    result = run_case("""
+        op: ReduceLogSumExp
+        opset: 12
+        attributes: {axes: [0], keepdims: 1}
+        shape: [2]
+        sweep: [10, 11, 12, 87, 88, 89, 90, 708.74999, 708.75, 9999, max]
+    """)
+    run = result.run(provider="openvino")
+    (finding,) = run["findings"]
+    assert (run["status"], run["points"], finding["kind"], finding["count"]) == ("diverged", 11, "inf", 6)
+    assert finding["refined"] == ["from"]
+    assert {key: finding["example"][key] for key in ("inputs", "got", "expected")} == {
+        "inputs": {"data": [89, 89]},
+        "got": {"reduced": ["inf"]},
+        "expected": {"reduced": [89.693146]},
+    }
+
+
+def test_a_batched_sweep_finds_the_same_onsets(run_case):
+    result = run_case("""
+        op: ReduceLogSumExp
+        shape: [2]
+        sweep: {from: -100, to: 100, count: 200001}
+    """)
+    run = result.run(provider="openvino")
+    assert run["batched"]
+    assert [(item["from"], item["to"], item["count"]) for item in run["findings"]] == [
+        (-100, -87.336555, 12664),
+        (88.02969, 100, 11971),
+    ]
+    assert "ran in batches" in result.prose
+    assert len(result.out.splitlines()) < 50

@@ -26,10 +26,13 @@ def output_names(block: Block) -> list[str]:
     return [name for name in block.subject.outputs if name]
 
 
-def build_model(block: Block, padding: Padding = NO_PADDING) -> onnx.ModelProto:
+def build_model(block: Block, padding: Padding = NO_PADDING, *, static: bool = False) -> onnx.ModelProto:
+    """A graph keeps its open dimensions unless `static`, as providers compile other code for them."""
     subject, tensors = block.subject, block.tensors
+    ports = subject.model.graph.input if isinstance(subject, Graph) and not static else ()
+    declared = {port.name: port for port in ports if port.type.tensor_type.HasField("shape")}
     fed = [
-        helper.make_tensor_value_info(name, onnx_type(tensor.dtype), tensor.shape)
+        declared.get(name) or helper.make_tensor_value_info(name, onnx_type(tensor.dtype), tensor.shape)
         for name, tensor in tensors.items()
         if name not in block.constants
     ]
@@ -97,4 +100,6 @@ def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
 
 def infer_shapes(block: Block) -> onnx.ModelProto:
     """The block's model with its shapes inferred. Raises if the spec refuses these types or shapes."""
-    return onnx.shape_inference.infer_shapes(build_model(block), check_type=True, strict_mode=True)
+    return onnx.shape_inference.infer_shapes(
+        build_model(block, static=True), check_type=True, strict_mode=True
+    )

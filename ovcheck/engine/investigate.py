@@ -27,8 +27,10 @@ from ovcheck.providers.target import Target
 from ovcheck.report.model import Finding, Span
 from ovcheck.report.numbers import plain
 from ovcheck.report.witness import Witness
+from ovcheck.sweeps import Ordinals
 
 _DEADLY = ("crash", "timeout")
+_GAP_SAMPLES = 64
 
 
 def finding_id(variant: Variant, target: Target, key: Sequence[str]) -> str:
@@ -139,10 +141,22 @@ class Investigation:
             if beyond is not None and (onset := self._onset(bounds[side][side], beyond)) is not None:
                 bounds[side][side] = onset
                 refined.append(name)
+        if len(spans) == 1 and refined and self._has_gaps(*bounds[0]):
+            self.remarks.append("not every value in between fails")
         ranges = [
             Span(plain(low), plain(high), span.count) for (low, high), span in zip(bounds, spans, strict=True)
         ]
         return {"first": ranges[0].first, "last": ranges[-1].last, "refined": refined, "ranges": ranges}
+
+    def _has_gaps(self, low: Any, high: Any) -> bool:
+        """Bisection finds one edge, and a scattered fault has many."""
+        points = self.experiment.points
+        dtype = points.swept_column.sweep.dtype
+        if self.key.kind not in ELEMENT_KINDS or points.swept in points.constants:
+            return False
+        between = Ordinals(dtypes.ordinal(low, dtype), dtypes.ordinal(high, dtype), _GAP_SAMPLES, dtype)
+        outcomes = self._examine(points.at(between.take(np.arange(_GAP_SAMPLES))))
+        return not all(self._failing(outcome).all() for outcome in outcomes)
 
     def _onset(self, bad: Any, good: Any) -> Any | None:
         points = self.experiment.points

@@ -7,190 +7,20 @@ from itertools import groupby
 import numpy as np
 from msgspec.structs import replace
 
-from ovcheck import dtypes, limits
+from ovcheck import limits
 from ovcheck.case.onnx_model import output_names
-from ovcheck.case.points import Block, Swept
+from ovcheck.case.points import Swept
 from ovcheck.case.variant import Variant
 from ovcheck.dtypes import Array
-from ovcheck.engine.assess import ELEMENT_KINDS, Outcome
+from ovcheck.engine.assess import Outcome
 from ovcheck.engine.expectation import Expectation
-from ovcheck.judge.precision import Precision
-from ovcheck.judge.verdict import FIRST_FAULT, Verdict, ulp_error
-from ovcheck.operators import reference
+from ovcheck.engine.sheet import INLINE_ELEMENTS, Sheet, make_sheet
 from ovcheck.providers.target import Target
-from ovcheck.report.model import Cell, Row, Table
-from ovcheck.report.numbers import plain, plain_tensor, plain_ulp, show
+from ovcheck.report.model import Row, Table
+from ovcheck.report.numbers import plain, show
 
 _MOST_ROWS = 14
 _SHORTEST_FOLD = 3
-_ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
-_INLINE_ELEMENTS = 4
-# A cell's code indexes this list.
-_CELL_WORDS = [
-    *(verdict.name.lower() for verdict in Verdict),
-    "shape",
-    "disagree",
-    "error",
-    "crash",
-    "timeout",
-    "unchecked",
-]
-_UNCHECKED = _CELL_WORDS.index("unchecked")
-
-
-@dataclass(frozen=True)
-class _Sheet:
-    """Candidate rows for one output of one block, as columns of numbers."""
-
-    expectation: Expectation
-    output: str
-    points: Array
-    elements: Array
-    references: Mapping[str, Array]  # "stable", and each naive precision
-    got: Mapping[str, tuple[Array, Array] | None]  # values and errors, by target
-    codes: Mapping[str, Array]
-
-    def findings(self) -> Array:
-        return np.asarray(
-            np.any([(code >= FIRST_FAULT) & (code != _UNCHECKED) for code in self.codes.values()], axis=0)
-        )
-
-    def classes(self) -> list[Array]:
-        """For each column of values: 0 for a finite number, or a code for the special value."""
-        columns = [*self.references.values(), *(pair[0] for pair in self.got.values() if pair)]
-        floats = [column for column in columns if dtypes.is_float(column.dtype)]
-        return [np.isnan(column) + 2 * (column == np.inf) + 3 * (column == -np.inf) for column in floats]
-
-    def likeness(self) -> Array:
-        """Neighbouring rows fold when this is equal, and no point between them is left out."""
-        faults = [np.where(code >= FIRST_FAULT, code, 0) for code in self.codes.values()]
-        swept = self.expectation.block.swept
-        sign = (
-            np.zeros(len(self.points))
-            if swept is None
-            else (swept[self.points] < 0) + 2 * (swept != swept)[self.points]
-        )
-        return np.stack([sign, *faults, *self.classes()], axis=1).astype(np.uint8)
-
-    def row(self, at: int) -> Row:
-        references = {name: plain(column[at]) for name, column in self.references.items()}
-        cells = {}
-        for label, pair in self.got.items():
-            code = int(self.codes[label][at])
-            if pair and code <= max(Verdict):
-                error = pair[1][at] if code != Verdict.UNDEFINED else np.inf
-                cells[label] = Cell(
-                    plain(pair[0][at]), _CELL_WORDS[code], plain_ulp(error) if np.isfinite(error) else None
-                )
-            else:
-                cells[label] = Cell(None, _CELL_WORDS[code])
-        stable = references.pop("stable", None)
-        if any(cell.verdict == "undefined" for cell in cells.values()):
-            stable, references = None, {}
-        finding = any(
-            cell.verdict in (*ELEMENT_KINDS, *_CELL_WORDS[len(Verdict) : -1]) for cell in cells.values()
-        )
-        return Row(self.label(at), stable, references, cells, finding, self._element_name(at))
-
-    def _index(self, at: int) -> tuple[int, ...]:
-        truth = self.expectation.truths.get(self.output)
-        shape = truth.value.shape[1:] if truth else ()
-        return tuple(map(int, np.unravel_index(self.elements[at], shape))) if np.prod(shape) > 1 else ()
-
-    def _element_name(self, at: int) -> str:
-        name = self.output if len(output_names(self.expectation.block)) > 1 else ""
-        return name + (str(list(self._index(at))).replace(" ", "") if self._index(at) else "")
-
-    def label(self, at: int) -> str:
-        block, point, probe = self.expectation.block, int(self.points[at]), self.expectation.experiment.probe
-        text = (
-            show(plain(block.swept[point]))
-            if block.swept is not None
-            else _describe(block.point(point), self._index(at))
-        )
-        return f"{probe}: {text}" if probe else text
-
-
-def _describe(block: Block, element: tuple[int, ...]) -> str:
-    tensors = [tensor for name, tensor in block.tensors.items() if name not in block.constants]
-    records = reference.records(block.subject)
-    if all(record.elementwise for record in records):
-        tensors = list(block.tensors.values())
-        shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
-        if np.prod(shape) and (len(element) == len(shape) or np.prod(shape) == 1):
-            index = element or (0,) * len(shape)
-            return ", ".join(show(plain(np.broadcast_to(tensor, shape)[index])) for tensor in tensors)
-    if tensors and sum(tensor.size for tensor in tensors) <= _INLINE_ELEMENTS:
-        return ", ".join(show(plain_tensor(tensor)) for tensor in tensors)
-    return f"point {block.indices[0]}"
-
-
-def _flat(stack: Array) -> Array:
-    return stack.reshape(len(stack), stack.size // len(stack))
-
-
-def _naive_columns(expectation: Expectation, output: str) -> dict[str, Array]:
-    block, truth = expectation.block, expectation.truths[output]
-    columns = {}
-    for dtype in dict.fromkeys((truth.dtype, dtypes.FLOAT32)) if dtypes.is_float(truth.dtype) else ():
-        stack = reference.naive(block.subject, block.stacks, Precision(dtype)).get(output)
-        if stack is not None and stack.shape[1:] == truth.value.shape[1:]:
-            columns[dtype.name] = np.broadcast_to(stack, truth.value.shape)
-    return columns
-
-
-def _sheet(expectation: Expectation, output: str, outcomes: Mapping[Target, Outcome]) -> _Sheet:
-    count, truth = expectation.block.count, expectation.truths.get(output)
-    points, elements = np.arange(count), np.zeros(count, int)
-    references: dict[str, Array] = {}
-    compared: dict[str, tuple[Array, Array, Array]] = {}
-    if truth and truth.value.size:
-        references = {
-            name: _flat(stack)
-            for name, stack in {"stable": truth.rounded(), **_naive_columns(expectation, output)}.items()
-        }
-        for target, outcome in outcomes.items():
-            if output in outcome.got:
-                got = outcome.got[output]
-                compared[target.label] = (
-                    _flat(got),
-                    _flat(ulp_error(got, truth)),
-                    _flat(outcome.verdicts[output]),
-                )
-        points, elements = _choose(references, compared, expectation.experiment.points.count == 1)
-    got_columns: dict[str, tuple[Array, Array] | None] = {}
-    codes = {}
-    for target, outcome in outcomes.items():
-        code = np.full(len(points), _UNCHECKED)
-        got_columns[target.label] = None
-        if target.label in compared:
-            values, errors, verdicts = (column[points, elements] for column in compared[target.label])
-            got_columns[target.label] = (values, errors)
-            code = np.where(outcome.compared[output][points], verdicts, code)
-        for fault in outcome.faults:
-            if fault.kind not in ELEMENT_KINDS and fault.output in ("", output):
-                code = np.where(fault.points[points], _CELL_WORDS.index(fault.kind), code)
-        codes[target.label] = code
-    chosen = {name: column[points, elements] for name, column in references.items()}
-    return _Sheet(expectation, output, points, elements, chosen, got_columns, codes)
-
-
-def _choose(
-    references: Mapping[str, Array], compared: Mapping[str, tuple[Array, Array, Array]], each_element: bool
-) -> tuple[Array, Array]:
-    """Each point's most telling element: a fault, else a special value, else the largest error."""
-    count, size = references["stable"].shape
-    if size == 1:
-        return np.arange(count), np.zeros(count, int)
-    interest = np.zeros((count, size))
-    for values in (*references.values(), *(columns[0] for columns in compared.values())):
-        interest = np.maximum(interest, 2.0 * ~np.isfinite(values))
-    for _, errors, verdicts in compared.values():
-        interest = np.maximum(interest, 3.0 * (verdicts >= FIRST_FAULT) + 1 - 1 / (1 + errors))
-    if each_element:
-        elements = np.sort(np.argsort(-interest[0], kind="stable")[:_ELEMENT_ROWS])
-        return np.zeros(len(elements), int), elements
-    return np.arange(count), np.argmax(interest, axis=1)
 
 
 @dataclass
@@ -209,9 +39,9 @@ class TableBuilder:
             self._heading = _swept_heading(points.swept, points.swept_column)
         with np.errstate(all="ignore"):
             for output in output_names(expectation.block) if ran else ():
-                self._add_sheet(_sheet(expectation, output, ran))
+                self._add_sheet(make_sheet(expectation, output, ran))
 
-    def _add_sheet(self, sheet: _Sheet) -> None:
+    def _add_sheet(self, sheet: Sheet) -> None:
         special = np.any([np.zeros(len(sheet.points)), *sheet.classes()], axis=0)
         findings = sheet.findings()
         room = limits.DECLARED_SHAPE_POINTS if self.show_all else 20 * _MOST_ROWS
@@ -225,7 +55,7 @@ class TableBuilder:
                 first, *_, last = reversed(members) if sheet.label(members[0]).startswith("-") else members
                 self._rows.append(replace(sheet.row(first), last=sheet.label(last), count=len(members)))
 
-    def _runs(self, sheet: _Sheet, shown: Array) -> Iterator[list[int]]:
+    def _runs(self, sheet: Sheet, shown: Array) -> Iterator[list[int]]:
         expectation = sheet.expectation
         if (
             expectation.block.swept is None
@@ -263,7 +93,7 @@ class TableBuilder:
 def _swept_heading(name: str, column: Swept) -> str:
     if column.size == 1:
         return name
-    if column.size > _INLINE_ELEMENTS or column.template.ndim != 1:
+    if column.size > INLINE_ELEMENTS or column.template.ndim != 1:
         return f"x in {name}"
     entries = (
         "x" if slot else show(plain(value)) for slot, value in zip(column.slots, column.template, strict=True)

@@ -40,7 +40,9 @@ def case_files(stem: str, run: Run, finding: Finding, witness: Witness) -> dict[
         files[f"{stem}.onnx"] = subject.model.SerializeToString()
         lines += [f"model: {stem}.onnx"]
     else:
-        lines += node_lines(subject, run.dtype)
+        # A node from a model need not have the dtype of the model's run.
+        names = [tensor.dtype.name for tensor in witness.inputs.values()]
+        lines += node_lines(subject, run.dtype if run.dtype in names or not names else names[0])
     lines += ["inputs:"] if witness.inputs else []
     for position, name in enumerate(witness.inputs if isinstance(subject, Graph) else subject.inputs):
         entry = "null"

@@ -15,13 +15,14 @@ from rich.text import Text
 from ovcheck.errors import printable
 
 _PROSE_WIDTH = 100
+_PIPE_WIDTH = 240  # for tables, where no screen sets a limit
 
 
 class Screen:
     def __init__(self, stream: IO[str] | None = None) -> None:
         self._console = Console(file=stream or sys.stdout, markup=False, emoji=False, highlight=False)
         bounded = self._console.is_terminal or os.environ.get("COLUMNS", "").isdecimal()
-        self.width = self._console.width if bounded else _PROSE_WIDTH
+        self.width = self._console.width if bounded else _PIPE_WIDTH
         self.unicode = self._console.encoding.startswith("utf")
         self.fault_mark = "✗" if self.unicode else "X"
 

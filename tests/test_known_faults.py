@@ -1,0 +1,63 @@
+"""Public bug reports, on the real providers."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from ovcheck.report.host import describe_host
+from tests.support import ROOT, read_table, verdict
+
+KNOWN = ROOT / "cases" / "known"
+VERDICTS = {row["case"]: row for row in read_table("known-verdicts.csv")}
+
+
+@pytest.mark.parametrize("stated", [True, False], ids=["with expect", "by our references"])
+def test_each_known_fault_gets_its_verdict(ovcheck, tmp_path, stated):
+    for path in KNOWN.glob("*.yaml"):
+        text = path.read_text()
+        (tmp_path / path.name).write_text(text if stated else text[: text.index("expect:")])
+    result = ovcheck("run", tmp_path)
+    got = {(run["case"], run["provider"]): verdict(run) for run in result.runs()}
+    assert len(VERDICTS) == 21
+    assert got == {(name, side): row[side] for name, row in VERDICTS.items() for side in ("cpu", "openvino")}
+    assert all(info["description"] and info["link"] for info in result.report["cases"].values())
+
+
+@pytest.mark.parametrize("name", [name for name in VERDICTS if "op:" in (KNOWN / f"{name}.yaml").read_text()])
+def test_scan_finds_each_single_operator_fault_unaided(ovcheck, name):
+    fields = dict(re.findall(r"^(op|opset|dtype): (\w+)", (KNOWN / f"{name}.yaml").read_text(), re.MULTILINE))
+    # The default scan runs a dtype other than the main one only at the default opset.
+    opset = ["--opset", fields["opset"]] if name == "softmax-opset11" else []
+    result = ovcheck("scan", fields["op"], "--dtype", fields["dtype"], *opset)
+    for provider in ("cpu", "openvino"):
+        if VERDICTS[name][provider] != "ok":
+            assert VERDICTS[name][provider] in {item["kind"] for item in result.findings(provider=provider)}
+
+
+def test_scan_finds_the_faults_that_are_easy_to_miss(ovcheck):
+    result = ovcheck("scan", "Exp", "Softplus", "Gelu")
+    exp = result.findings(op="Exp", provider="openvino", dtype="float32", opset=13)
+    assert (88.37627, 88.72283) in [(item.get("from"), item.get("to")) for item in exp]
+    assert not result.findings(op="Exp", provider="cpu")
+    (softplus,) = result.findings(op="Softplus", provider="cpu")
+    assert softplus in result.findings(opset=18, dtype="float16")
+    assert softplus["kind"] == "inf"
+    assert softplus["from"] <= 100 <= softplus["to"]
+    if "AVX-512" in describe_host().isa:  # the AVX2 kernel does not have this fault
+        gelu = result.findings(op="Gelu", provider="openvino", dtype="float32")
+        assert any(item["kind"] == "inf" and 1.7e38 < item.get("from", 0) < 1.71e38 for item in gelu)
+
+
+def test_scan_finds_that_the_largest_of_all_minus_inf_is_finite(ovcheck):
+    result = ovcheck("scan", "ReduceMax", "--dtype", "float32", "--opset", 20, "--provider", "openvino")
+    (finding,) = (item for item in result.findings() if item["cause"] == "clamped-infinity")
+    assert (finding["example"]["got_value"], finding["example"]["expected_value"]) == (-3.4028235e38, "-inf")
+
+
+def test_the_bundled_library_loads_and_is_judged(ovcheck):
+    files = sorted(path for path in Path(ROOT, "cases").glob("*.yaml"))
+    result = ovcheck("run", *files)
+    assert (result.code, result.err) == (1, "")
+    for case in result.report["cases"]:
+        assert any(run["status"] in ("ok", "diverged") for run in result.runs(case=case)), case
