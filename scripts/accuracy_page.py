@@ -83,7 +83,14 @@ def main(paths: list[str]) -> None:
         for op in ops
     ]
     failures = [
-        row(op, name, KINDS.get(item["kind"], item["kind"]), show(item["from"]), show(item["to"]), f"{item['count']:,}")
+        row(
+            op,
+            name,
+            KINDS.get(item["kind"], item["kind"]),
+            show(item["from"]),
+            show(item["to"]),
+            f"{item['count']:,}",
+        )
         for (op, name), run in sorted(runs.items())
         for item in swept_findings(run)
     ]

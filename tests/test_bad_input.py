@@ -24,7 +24,11 @@ BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("op: Gelu\nopset: 13", "2: opset", "Use 20 or later"),
         ("op: Relu\nopset: 99", "2: opset", "The latest is"),
         ("op: Exp\ndtype: int32", "2: dtype", "Choose from: float32"),
-        ("op: ArgMax\nopset: 11\nattributes:\n  select_last_index: 1", "4: attributes.select_last_index", "Opset 12"),
+        (
+            "op: ArgMax\nopset: 11\nattributes:\n  select_last_index: 1",
+            "4: attributes.select_last_index",
+            "Opset 12",
+        ),
         ("op: Elu\nattributes: {alhpa: 1}", "2: attributes.alhpa", "Did you mean alpha"),
         ("op: Gelu\nattributes: {approximate: tahn}", "2: attributes.approximate", "Did you mean tanh"),
         ("op: Cast\nsweep: 1", "2: sweep", "needs the attribute 'to'"),
@@ -44,11 +48,19 @@ BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("op: Abs\ninputs:\n  X: {file: gone.npy}", "3: inputs.X.file", "cannot read"),
         ("op: Add\ninputs: [[1]]", "2: inputs", "needs the input 'B'"),
         ("op: Add\ninputs: [[1, 2], [1, 2, 3]]", "2: inputs", "ONNX refuses"),
-        ("op: Add\ncombine: zip\ninputs: [{sweep: [1, 2]}, {sweep: [1, 2, 3]}]", "3: inputs", "A has 2, B has 3"),
+        (
+            "op: Add\ncombine: zip\ninputs: [{sweep: [1, 2]}, {sweep: [1, 2, 3]}]",
+            "3: inputs",
+            "A has 2, B has 3",
+        ),
         ("op: Abs\nsweep: [1, 2]\nexpect: {Y: [1]}", "3: expect", "one point"),
         ("op: Abs\nsweep: 1\ntolerance: {ulp: -1}", "3: tolerance", "from 0 up"),
         ("op: Abs\n---\nop: Neg", "1", "needs a name"),
-        ("graph: |\n  g (float[1] x) => (float[1] y) {\n    y = Relu(x\n  }", "4: graph", "not valid ONNX text"),
+        (
+            "graph: |\n  g (float[1] x) => (float[1] y) {\n    y = Relu(x\n  }",
+            "4: graph",
+            "not valid ONNX text",
+        ),
         ("graph: 'g (float[1] x) => (float[1] y) { y = Rellu(x) }'", "1: graph", "Did you mean Relu"),
         ("model: case.yaml", "1: model", "not a usable ONNX model"),
         ("op: Relu\nsweep: [1, 2", "2", "not valid YAML"),
@@ -63,7 +75,9 @@ BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("op: Abs\nshape: [100000, 100000]\nsweep: 1", "2: shape", "over the limit"),
         ("op: Expand\ninputs: [[1], [100000, 100000]]", "2: inputs", "over the limit"),
         pytest.param(BOMB, "9: sweep", "aliases expanded", id="alias bomb"),
-        pytest.param("op: Relu\nsweep: " + "[" * 5000 + "]" * 5000, "2: sweep", "nested deeper", id="nesting"),
+        pytest.param(
+            "op: Relu\nsweep: " + "[" * 5000 + "]" * 5000, "2: sweep", "nested deeper", id="nesting"
+        ),
     ],
 )
 def test_the_error_names_the_line_the_key_and_the_fix(tmp_path, text, place, words):
@@ -122,9 +136,59 @@ def test_a_wrong_command_line_exits_2(ovcheck, arguments, words):
     assert words in result.err
 
 
-KEYS = ["opset", "dtype", "shape", "sweep", "pattern", "inputs", "attributes", "outputs", "expect", "tolerance"]
-WORDS = st.sampled_from("0 1 -1 2.5 13 1e400 x nan max all edges int8 X Y null '' float16".split())
-INNER_KEYS = st.sampled_from("X value sweep points random shape from to step count at low std ulp axes axis".split())
+KEYS = [
+    "opset",
+    "dtype",
+    "shape",
+    "sweep",
+    "pattern",
+    "inputs",
+    "attributes",
+    "outputs",
+    "expect",
+    "tolerance",
+]
+WORDS = st.sampled_from(
+    [
+        "0",
+        "1",
+        "-1",
+        "2.5",
+        "13",
+        "1e400",
+        "x",
+        "nan",
+        "max",
+        "all",
+        "edges",
+        "int8",
+        "X",
+        "Y",
+        "null",
+        "''",
+        "float16",
+    ]
+)
+INNER_KEYS = st.sampled_from(
+    [
+        "X",
+        "value",
+        "sweep",
+        "points",
+        "random",
+        "shape",
+        "from",
+        "to",
+        "step",
+        "count",
+        "at",
+        "low",
+        "std",
+        "ulp",
+        "axes",
+        "axis",
+    ]
+)
 VALUES = st.recursive(
     WORDS,
     lambda inner: (
@@ -137,7 +201,10 @@ VALUES = st.recursive(
 )
 
 
-@given(st.sampled_from(["Relu", "ReduceSum", "Clip", "Split"]), st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3))
+@given(
+    st.sampled_from(["Relu", "ReduceSum", "Clip", "Split"]),
+    st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3),
+)
 def test_any_mix_of_keys_loads_or_gets_a_message(tmp_path_factory, op, fields):
     path = tmp_path_factory.mktemp("mix") / "case.yaml"
     path.write_text("\n".join(f"{key}: {value}" for key, value in {"op": op, **fields}.items()))

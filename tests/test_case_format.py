@@ -31,7 +31,9 @@ def calls(variant):
     """Each point's inputs as lists, in the order of the points."""
     points = points_of(variant)
     blocks = points.blocks(np.arange(points.count))
-    singles = sorted((block.point(i) for block in blocks for i in range(block.count)), key=lambda b: b.indices[0])
+    singles = sorted(
+        (block.point(i) for block in blocks for i in range(block.count)), key=lambda b: b.indices[0]
+    )
     return [[tensor.tolist() for tensor in block.tensors.values()] for block in singles]
 
 
@@ -42,7 +44,11 @@ def swept(variant):
 @pytest.mark.parametrize(
     ("dtype", "sweep", "expected"),
     [
-        ("float16", "[max, -max, lowest, tiny, subnormal, -eps]", [-65504] * 2 + [-(2**-10), 2**-24, 2**-14, 65504]),
+        (
+            "float16",
+            "[max, -max, lowest, tiny, subnormal, -eps]",
+            [-65504] * 2 + [-(2**-10), 2**-24, 2**-14, 65504],
+        ),
         ("double", "[1e-5, '2.5', +3, 0x10, 1_000, .5]", [1e-5, 0.5, 2.5, 3, 16, 1000]),
         ("fp32", "[.inf, -Inf, -.INF, Infinity]", [-np.inf, -np.inf, np.inf, np.inf]),
         ("double", "{from: 0, to: 1, count: 5}", [0, 0.25, 0.5, 0.75, 1]),
@@ -71,7 +77,9 @@ def test_edges_hold_the_special_values_and_the_thresholds(variants):
 
 
 def test_a_value_that_overflows_one_dtype_is_skipped_there_with_a_note(variants):
-    half, single = variants("op: Exp\ndtype: [float16, float32]\nsweep: [1, 1e5, {from: 0, to: 1e5, count: 3}, inf]")
+    half, single = variants(
+        "op: Exp\ndtype: [float16, float32]\nsweep: [1, 1e5, {from: 0, to: 1e5, count: 3}, inf]"
+    )
     assert (swept(half), half.notes) == ([0, 1, 49984, np.inf], ("skipped 2 swept values beyond float16",))
     assert (len(swept(single)), single.notes) == (6, ())
     assert "overflows float16" in variants("op: Exp\ndtype: float16\ninputs: [[1e5]]")[0].skipped
@@ -124,7 +132,9 @@ def test_tensor_files(variants, tmp_path):
     assert calls(variant) == [[tensor.tolist()] * 3]
 
 
-@pytest.mark.parametrize("spelling", ["attributes: {axes: [0]}\ninputs: [[1]]", "inputs: {data: [1], AXES: [0]}"])
+@pytest.mark.parametrize(
+    "spelling", ["attributes: {axes: [0]}\ninputs: [[1]]", "inputs: {data: [1], AXES: [0]}"]
+)
 def test_a_setting_goes_where_each_opset_wants_it(variants, spelling):
     old, new = map(points_of, variants(f"op: ReduceSum\nopset: [11, 13]\n{spelling}"))
     assert (old.subject.attributes, old.subject.inputs) == ({"axes": [0]}, ("data",))
@@ -161,13 +171,17 @@ def test_a_dtype_that_one_opset_lacks_is_skipped_there(variants):
 
 
 def test_optional_outputs(variants):
-    (variant,) = variants("op: MaxPool\nattributes: {kernel_shape: [1]}\ninputs: [[[[1]]]]\noutputs: [y, indices]")
+    (variant,) = variants(
+        "op: MaxPool\nattributes: {kernel_shape: [1]}\ninputs: [[[[1]]]]\noutputs: [y, indices]"
+    )
     assert points_of(variant).subject.outputs == ("Y", "Indices")
 
 
 def test_a_model_file_is_found_beside_the_case(variants, tmp_path):
     graph = onnx.parser.parse_graph("g (float[2] x) => (float[2] y) { y = Neg(x) }")
-    onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)]), tmp_path / "m.onnx")
+    onnx.save(
+        onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)]), tmp_path / "m.onnx"
+    )
     (variant,) = variants("model: m.onnx\nsweep: [3]")
     assert (variant.opset, variant.dtype, calls(variant)) == (17, "float32", [[[3, 3]]])
 

@@ -15,11 +15,12 @@ from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
 
 
 def find_cause(key: Key, exhibits: Sequence[Exhibit], suspected: Collection[str] = ()) -> str | None:
-    """Where several models fit, one that explains the run's other findings is preferred."""
+    """Where the naive formula fits in several precisions, that of the run's other findings is preferred."""
     if key.kind not in ELEMENT_KINDS:
         return None
+    preferred = tuple(name.removesuffix("-ftz") for name in suspected if name.startswith("naive-"))
     with np.errstate(all="ignore"):
-        for cause in sorted(CAUSES, key=lambda cause: cause.name not in suspected):
+        for cause in sorted(CAUSES, key=lambda cause: not cause.name.startswith(preferred)):
             predicted = 0
             for exhibit in exhibits:
                 if (count := _predictions(cause, key, exhibit)) is None:

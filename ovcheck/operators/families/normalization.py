@@ -124,13 +124,17 @@ def _group(call: Call) -> _Layout:
 
 
 def _mean_variance_layout(call: Call) -> _Layout:
-    return _Layout(call.x, tuple(call.get("axes")), 0.0)
+    return _Layout(call.x, tuple(call.get("axes") or range(call.x.ndim)), 0.0)
 
 
 def _mean_variance(call: Call) -> Truth:
     layout = _mean_variance_layout(call)
     truth, deviation = _standardize(call, layout)[0], np.sqrt(layout.variance())
-    # The spec's function body adds an epsilon to the deviation, and its formula does not.
+    if (epsilon := call.get("epsilon")) is not None:
+        centred = call.x - layout.mean(call.x)
+        scale = (np.abs(centred) + layout.mean(np.abs(call.x))) / (deviation + epsilon)
+        return replace(truth, value=centred / (deviation + epsilon), scale=scale)
+    # Before epsilon was an attribute, the spec's function body adds one, and its formula does not.
     slack = np.abs(truth.value) * _MVN_EPSILON / (deviation + _MVN_EPSILON)
     return replace(truth, slack=slack, undefined=deviation <= _MVN_EPSILON)
 

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import click
+
+from ovcheck.cli.exit_codes import ExitCode
+from ovcheck.errors import InputError, Place
+
+
+@click.command("new")
+@click.argument("op")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write FILE, if it does not exist.",
+)
+def command(op: str, output: Path | None) -> int:
+    """Print a starter case for an operator: ovcheck new Softplus > softplus.yaml"""
+    from ovcheck.guide.starter import starter_case
+    from ovcheck.operators.registry import parse_op
+    from ovcheck.report import files
+
+    text = starter_case(parse_op(op, Place("")))
+    if output is None or str(output) == "-":
+        click.echo(text, nl=False)
+    elif output.exists():
+        raise InputError(f"{output} exists already. Choose another name, or remove it.")
+    else:
+        files.check_writable(output)
+        files.write_whole(output, text)
+        click.echo(f"Wrote {output}. Run it with: ovcheck run {output}", err=True)
+    return ExitCode.CLEAN

@@ -1,0 +1,1 @@
+"""What `ovcheck new` and `ovcheck ops` tell the user about operators."""

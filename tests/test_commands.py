@@ -1,0 +1,229 @@
+"""The commands as a user meets them: exit codes, output, and what they leave behind."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+import zipfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ovcheck import __version__
+from ovcheck.case.discover import load_suite
+from ovcheck.operators import registry
+from tests.support import ROOT, verdict
+
+PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
+
+
+def start(*arguments, path=ROOT, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", "ovcheck", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env={**os.environ, "PYTHONPATH": str(path), **environment},
+        cwd=Path(sys.executable).parent,
+    )
+
+
+def finish(process):
+    out, err = process.communicate(timeout=120)
+    return process.returncode, out.decode(), err.decode()
+
+
+def test_version():
+    assert finish(start("--version")) == (0, f"ovcheck {__version__}\n", "")
+
+
+def test_a_clean_run_exits_0_and_a_row_with_no_finding_does_not_change_that(run_case):
+    result = run_case("op: Softplus\nsweep: [1, 100]")
+    (row,) = result.report["tables"][0]["rows"]
+    assert (result.code, row["naive"], row["finding"]) == (0, {"float32": "inf"}, False)
+    assert run_case("op: Softplus\nsweep: [1, 100]", "--quiet").out == ""
+
+
+@pytest.mark.parametrize(
+    "case", ["op: Det\ninputs: [[[1, 2], [3, 4]]]", "op: Exp\ndtype: float64\nsweep: [1]"]
+)
+def test_what_openvino_declines_is_never_a_pass(run_case, case):
+    result = run_case(case)
+    assert [run["status"] for run in result.runs()] == ["ok", "declined"]
+    assert result.code == 0
+    assert "openvino was not checked" in result.prose
+    assert "openvino: 1 not checked (1 declined)" in result.prose
+    assert run_case(case, "--provider", "cpu", "--provider", "openvino").code == 3
+
+
+def test_an_opset_that_no_runtime_loads_is_declined_and_nothing_is_judged(run_case):
+    result = run_case("op: Relu\nopset: 28\nsweep: [1]")
+    assert ([run["status"] for run in result.runs()], result.code) == (["declined"] * 2, 3)
+
+
+def test_a_declined_op_is_retried_behind_identity_nodes_and_says_so(run_case):
+    result = run_case("op: ReduceMin\ninputs: [[1, 2]]")
+    assert (result.run(provider="openvino")["status"], result.run(provider="openvino")["identities"]) == (
+        "ok",
+        1,
+    )
+    assert "behind 1 Identity node" in result.prose
+
+
+def test_a_mixed_graph_says_which_nodes_ran_where(run_case):
+    def run(nodes):
+        return run_case(f"graph: 'g (float[2, 2] x) => (float[2, 2] y) {{ {nodes} }}'").run(
+            provider="openvino"
+        )
+
+    mixed = run("a = Exp(x) b = Tanh(a) c = Relu(b) y = Hardmax(c)")
+    assert (mixed["status"], mixed["nodes_on_cpu"]) == ("ok", ["Hardmax_3"])
+    assert run("a = Identity(x) y = Hardmax(a)")["status"] == "declined"
+
+
+def test_a_division_by_zero_costs_no_other_point(run_case):
+    result = run_case("op: Div\ndtype: int32\ninputs: [[7], {sweep: {from: -3, to: 3, step: 1}}]")
+    assert result.code == 0
+    for run in result.runs():
+        assert (run["status"], run["points"], run["undefined"], run.get("unchecked", 0)) == ("ok", 7, 1, 0)
+    assert "SIGFPE" in result.prose
+
+
+def test_several_outputs_and_bfloat16(run_case):
+    result = run_case("""
+        name: top
+        op: TopK
+        inputs: {X: [3, 1, 2], K: [2]}
+        expect: {Values: [3, 2], Indices: [0, 1]}
+        ---
+        name: narrow
+        op: Cast
+        attributes: {to: bfloat16}
+        sweep: [1.00390625, 1.01171875]
+    """)
+    assert [(item["output"], item["kind"]) for item in result.findings(provider="cpu")] == [
+        ("Indices", "value")
+    ]
+    assert result.run(case="narrow", provider="cpu")["status"] == "ok"
+
+
+def test_json_on_standard_output_is_alone_and_strict(ovcheck):
+    result = ovcheck("run", "reducelogsumexp", "--json", "-")
+    report = json.loads(result.out, parse_constant=pytest.fail)
+    assert (report["format"], report["ovcheck"], report["complete"]) == (1, __version__, True)
+    assert report["environments"]["default"].keys() >= {"python", "onnxruntime", "openvino"}
+    assert len({item["id"] for run in report["runs"] for item in run["findings"]}) == 10
+
+
+def test_an_ascii_locale_gets_plain_marks_and_users_text_stays_text(tmp_path):
+    text = 'description: "caf\u00e9 [bold]x[/bold] \\e[31m"\nop: Relu\nsweep: [nan]'
+    (tmp_path / "case.yaml").write_text(text, encoding="utf-8")
+    code, out, err = finish(start("run", tmp_path, PYTHONIOENCODING="ascii", NO_COLOR="1"))
+    assert (code, err) == (1, "")
+    assert out.isascii()
+    assert "caf\\xe9 [bold]x[/bold] \\x1b[31m" in out
+    assert "X openvino gives" in out
+
+
+def test_a_table_too_wide_for_the_screen_loses_no_digit(ovcheck, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    result = ovcheck("run", "pow-int64")
+    assert max(map(len, result.out.splitlines())) <= 60
+    assert "stable=4052555153018976267" in result.out
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupt_leaves_no_worker_behind(tmp_path, sent):
+    (tmp_path / "case.yaml").write_text("op: Exp\nsweep: all")
+    process = start("run", tmp_path)
+    while len(workers := psutil.Process(process.pid).children(recursive=True)) < 3:
+        time.sleep(0.05)
+    process.send_signal(sent)
+    code, _, err = finish(process)
+    assert (code, "Traceback" in err) == (-sent if sent == signal.SIGKILL else 130, False)
+    _, alive = psutil.wait_procs(workers, timeout=20)
+    assert [worker for worker in alive if worker.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_doctor_proves_both_providers(ovcheck):
+    result = ovcheck("doctor")
+    assert result.code == 0
+    assert ("cpu: ok" in result.out, "openvino: ok" in result.out) == (True, True)
+
+
+@pytest.mark.parametrize("arguments", [["doctor"], ["run", "reducelogsumexp"]])
+def test_the_clash_of_the_two_packages_exits_3_with_the_fix(ovcheck, tmp_path, monkeypatch, arguments):
+    (tmp_path / "onnxruntime-1.24.1.dist-info").mkdir()
+    (tmp_path / "onnxruntime-1.24.1.dist-info" / "METADATA").write_text(
+        "Name: onnxruntime\nVersion: 1.24.1\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    result = ovcheck(*arguments)
+    assert result.code == 3
+    assert "pip uninstall -y onnxruntime onnxruntime-openvino" in result.err
+
+
+def test_a_broken_openvino_exits_3_and_the_cpu_results_still_print(ovcheck, tmp_path, monkeypatch):
+    installed = Path(sysconfig.get_path("purelib"), "onnxruntime")
+    copy = tmp_path / "site" / "onnxruntime"
+    for source in installed.rglob("*"):
+        if source.is_file() and "providers_openvino" not in source.name:
+            destination = copy / source.relative_to(installed)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            destination.symlink_to(source)
+    monkeypatch.setenv("PYTHONPATH", str(copy.parent), prepend=os.pathsep)
+    result = ovcheck("run", "reducelogsumexp")
+    assert result.code == 3
+    assert "libonnxruntime_providers_openvino" in result.err
+    assert "pip install" in result.err
+    assert {run["status"] for run in result.runs(provider="openvino")} == {"skipped"}
+    assert "cpu is ok" in result.prose
+
+
+def test_a_bad_provider_option_is_not_mistaken_for_a_declined_op(ovcheck):
+    result = ovcheck("run", "reducelogsumexp", "--provider-option", "openvino:device_type=NOWHERE")
+    assert (result.code, "openvino is broken" in result.err) == (3, True)
+
+
+def test_every_starter_case_loads(ovcheck, tmp_path):
+    for op in PROBED:
+        assert ovcheck("new", op, "--output", f"{op}.yaml").code == 0
+    suite = load_suite([str(tmp_path)])
+    assert (suite.errors, len(suite.cases)) == ([], len(PROBED))
+    assert ovcheck("new", "Relu", "--output", "Relu.yaml").code == 2
+    result = ovcheck("run", "Softplus.yaml", "Conv.yaml", "Add.yaml")
+    assert {run["status"] for run in result.runs(provider="cpu")} == {"ok"}
+
+
+def test_ops_lists_every_operator(ovcheck):
+    result = ovcheck("ops")
+    assert set(registry.schema_history()) <= set(result.out.split())
+    assert len(PROBED) >= 150
+    assert "32 ULP (after OpenCL" in ovcheck("ops", "exp").out
+
+
+def test_a_scan_is_the_same_whatever_the_jobs_and_its_saved_cases_reproduce(ovcheck):
+    arguments = ["scan", "Abs", "Softmax", "Sum", "--dtype", "float32,int64", "--opset", 11, "--opset", 13]
+    serial = ovcheck(*arguments, "--jobs", 1, "--save-cases", "saved")
+    assert ovcheck(*arguments, "--jobs", 3).report["runs"] == serial.report["runs"]
+    assert serial.out.count("[int32-narrowing]") == 1
+    replayed = ovcheck("run", "saved")
+    assert len(serial.findings()) > 8
+    for run in serial.runs():
+        for finding in run["findings"]:
+            (again,) = (
+                r for r in replayed.runs(provider=run["provider"]) if r["case"].endswith(finding["id"])
+            )
+            assert finding["kind"] in verdict(again)
+
+
+def test_the_wheel_carries_the_cases(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    code, out, _ = finish(start("run", "reducelogsumexp", "known/relu-nan", path=tmp_path / "site"))
+    assert (code, "88.02969" in out, "relu-nan" in out) == (1, True, True)

@@ -1,0 +1,51 @@
+"""Data flows one way, and so do imports."""
+
+import ast
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+PACKAGE = ROOT / "ovcheck"
+MAY_IMPORT = {
+    "judge": set(),
+    "providers": set(),
+    "operators": {"judge"},
+    "case": {"judge", "operators"},
+    "report": {"judge", "operators", "providers"},
+    "guide": {"operators", "case", "report"},
+    "engine": {"judge", "operators", "case", "providers", "report"},
+    "cli": {"judge", "operators", "case", "providers", "report", "guide", "engine"},
+}
+RUNTIMES = {"onnxruntime", "onnxruntime_ep_openvino", "openvino"}
+SOURCES = sorted(path for path in PACKAGE.rglob("*.py") if path.name != "__main__.py")
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", [*MAY_IMPORT, ""])
+def test_imports_point_down(layer):
+    paths = [
+        path
+        for path in SOURCES
+        if path.relative_to(PACKAGE).parent.as_posix().strip(".").split("/")[0] == layer
+    ]
+    used = {name[1] for path in paths for name in imports(path) if name[0] == "ovcheck"}
+    assert paths
+    assert used & MAY_IMPORT.keys() <= MAY_IMPORT.get(layer, set()) | {layer}
+
+
+def test_only_the_runner_imports_a_runtime_and_it_needs_nothing_else():
+    for path in SOURCES:
+        used = {name[0] for name in imports(path)} - sys.stdlib_module_names
+        if path.parent == PACKAGE / "providers" / "runner":
+            assert used <= RUNTIMES | {"numpy"}, path
+        else:
+            assert not used & RUNTIMES, path
