@@ -9,7 +9,7 @@ from typing import Any
 from ovcheck.errors import Place, suggest
 
 _RECURRENT = ("forward", "reverse", "bidirectional")
-_SCATTER = ("none", "add", "mul", "max", "min")
+_SCATTER = ("none", "add", "mul", "max", "min", "mean")
 _LOSS = ("none", "sum", "mean")
 _CHOICES: dict[tuple[str, str], tuple[str, ...]] = {
     ("", "auto_pad"): ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"),
@@ -24,6 +24,9 @@ _CHOICES: dict[tuple[str, str], tuple[str, ...]] = {
     ("NegativeLogLikelihoodLoss", "reduction"): _LOSS,
     ("SoftmaxCrossEntropyLoss", "reduction"): _LOSS,
     ("Pad", "mode"): ("constant", "reflect", "edge", "wrap"),
+    ("SpaceToDepth", "mode"): ("DCR", "CRD"),
+    ("TensorScatter", "mode"): ("linear", "circular"),
+    ("Upsample", "mode"): ("nearest", "linear", "bilinear"),
     ("Resize", "mode"): ("nearest", "linear", "cubic"),
     ("Resize", "nearest_mode"): ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
     ("Resize", "keep_aspect_ratio_policy"): ("stretch", "not_larger", "not_smaller"),

@@ -25,7 +25,13 @@ def per_channel(values: Array, rank: int) -> Array:
     return values.reshape(-1, *[1] * (rank - 2))
 
 
+def _check_kernel(call: Call, w: Array) -> None:
+    if tuple(call.get("kernel_shape", w.shape[2:])) != w.shape[2:]:
+        raise ValueError("kernel_shape is not the shape of the weights")
+
+
 def convolve(call: Call, x: Array, w: Array) -> Array:
+    _check_kernel(call, w)
     axes, groups = windows.sliding_axes(call, x.shape[2:], w.shape[2:]), call.get("group")
     places = math.prod(windows.counts(axes))
     total = np.zeros((len(x), groups, len(w) // groups, places), x.dtype)
@@ -41,6 +47,8 @@ def _with_bias(call: Call, formula: Any, terms: int) -> Truth:
     x, w = call.x, call.wide(1)
     bias = per_channel(call.get("B", np.zeros(1, x.dtype)), x.ndim)
     truth = summed(lambda x, w, bias: formula(x, w) + bias, [x, w, bias], terms + 1, call.dtype)
+    if call.get("B") is not None and len(bias) != truth.value.shape[1]:
+        raise ValueError("B needs one value for each output channel")
     if np.isfinite(w).all():
         return truth
     # Padding may be skipped, or multiplied as zeros. That shows only beside a weight that is not finite.
@@ -79,6 +87,7 @@ def _transposed_axes(call: Call) -> list[windows.Axis] | None:
 
 
 def _conv_transpose(call: Call) -> Truth | list[Truth]:
+    _check_kernel(call, call.raw(1))
     axes, groups = _transposed_axes(call), call.get("group")
     if axes is None:
         return unspecified(call)
@@ -113,6 +122,8 @@ _TRANSPOSED_LAYOUTS: list[Layout] = [
     ((3, 3), {"kernel_shape": [3, 3], "strides": [2, 2], "output_shape": [5, 7]}),
     ((3, 3), {"kernel_shape": [3, 3], "strides": [2, 2], "output_shape": [6, 6], "output_padding": [1, 1]}),
     ((4,), {"kernel_shape": [3], "strides": [3], "dilations": [2], "output_padding": [1]}),
+    ((3, 3), {"kernel_shape": [3, 3], "strides": [3, 2], "output_shape": [10, 8]}),
+    ((6, 6), {"kernel_shape": [2, 2], "dilations": [2, 2], "output_padding": [1, 1]}),
     *(
         ((3, 3), {"kernel_shape": [3, 3], "strides": [2, 2], "output_shape": [6, 4], "auto_pad": auto_pad})
         for auto_pad in ("SAME_UPPER", "SAME_LOWER")
@@ -139,6 +150,8 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     layouts = list(window_layouts(context))
     if transposed and context.main_dtype and new_version(context):
         layouts += chosen(context, _TRANSPOSED_LAYOUTS, 2)
+    if thorough(context):  # pads as wide as the kernel
+        layouts.append(((7, 7), {"kernel_shape": [2, 1], "pads": [3, 1, 2, 2]}))
     for spatial, attributes in layouts:
         tensors = operands(spatial, attributes["kernel_shape"], (2, 2, 1))
         yield Probe(hazard_of(attributes, "kernel_shape"), tensors, attributes, constant=stored)

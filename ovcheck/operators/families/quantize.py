@@ -27,12 +27,14 @@ def _real(call: Call, position: int) -> Array:
 def _spread(call: Call, position: int) -> Array:
     """A scale or zero point, lined up with the first input."""
     values, shape = _real(call, position), call.raw(0).shape
-    if values.size == 1:
+    if values.size == 1 and not (values.ndim and call.get("block_size")):
         return values.reshape(())
     axis = call.get("axis", 1) % len(shape)
     if block := call.get("block_size"):
+        if values.shape != (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :]):
+            raise ValueError("there must be one scale and one zero point for each block")
         return np.asarray(np.take(values, np.arange(shape[axis]) // block, axis))
-    return values.reshape(-1, *[1] * (len(shape) - 1 - axis))
+    return values.reshape(shape[axis], *[1] * (len(shape) - 1 - axis))
 
 
 def _quantized(steps: Array, doubt: Array, zero: Array, dtype: DType) -> Truth:
@@ -67,7 +69,7 @@ def _dequantize(call: Call) -> Truth:
     magnitude = (np.abs(x) + np.abs(zero)) * np.abs(scale)
     # The product is taken in the output's type, so its factors may be rounded to that first.
     slack = np.where(np.isfinite(magnitude), magnitude, 0) * info.eps if call.dtype.itemsize == 2 else 0.0
-    excused = np.abs(x - zero) > info.max
+    excused = np.maximum(np.abs(x - zero), np.maximum(np.abs(x), np.abs(zero))) > info.max
     return Truth((x - zero) * scale, call.dtype, 3.0, scale=magnitude, slack=slack, excused=excused)
 
 

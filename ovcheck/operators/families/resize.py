@@ -40,9 +40,7 @@ class _Axis:
 
     @property
     def unchanged(self) -> bool:
-        return (
-            self.scale == 1 and self.start == 0 and self.end == 1 and self.transform != "tf_half_pixel_for_nn"
-        )
+        return self.scale == 1 and self.start == 0 and self.end == 1
 
     @cached_property
     def coordinates(self) -> list[Fraction]:
@@ -107,6 +105,14 @@ def _axes(call: Call) -> list[_Axis] | None:
             indices, lengths, sizes, scales, starts, ends, strict=True
         )
     ]
+    # That transform's formula shifts even an axis of scale 1 by half an element, batch and channels too.
+    shift_shows = call.get("mode") != "nearest" or "ceil" in call.get("nearest_mode", "")
+    if (
+        transform == "tf_half_pixel_for_nn"
+        and shift_shows
+        and any(a.unchanged and a.length > 1 for a in axes)
+    ):
+        return None
     return [axis for axis in axes if not axis.unchanged] if len(set(indices)) == len(indices) else None
 
 

@@ -26,9 +26,10 @@ def _top_k(call: Call) -> list[Truth]:
         return unspecified(call)
     # Both reverse the order without overflow, and a stable sort keeps the lower index first.
     reversed_order = -x if dtypes.is_float(call.dtype) else ~x
-    order = np.argsort(reversed_order if call.get("largest", 1) else x, axis, kind="stable")
+    # As in numpy, NaN ranks above every number.
+    order = np.lexsort((reversed_order, ~np.isnan(x)) if call.get("largest", 1) else (x,), axis)
     indices = np.take(order, np.arange(k), axis)
-    undefined = np.asarray(np.isnan(x).any(axis, keepdims=True) | (not call.get("sorted", 1) and k > 1))
+    undefined = not call.get("sorted", 1) and k > 1
     return [
         Truth(np.take_along_axis(x, indices, axis), call.dtype, undefined=undefined),
         Truth(indices, dtypes.INT64, undefined=undefined),
@@ -108,9 +109,8 @@ def _top_k_probes(context: ProbeContext) -> Iterator[Probe]:
     for shape, attributes in chosen(context, settings, 2):
         options = {name: value for name, value in attributes.items() if name != "k"}
         for hazard, rows in hazard_rows(context, *shape):
-            name = hazard_of(options) if hazard == "ordinary" else hazard
-            if hazard != "nan":
-                yield Probe(name, [Each(rows)], attributes, outputs=2)
+            name = {"ordinary": hazard_of(options), "cancellation": "ties"}.get(hazard, hazard)
+            yield Probe(name, [Each(rows)], attributes, outputs=2)
     if thorough(context):
         counts = Each(np.array([[1], [4], [17]]))
         yield Probe("fed-k", [distinct(context, 2, 17), counts], outputs=2, constant={1: False})
@@ -166,7 +166,7 @@ def _suppress_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    Operator("TopK", _top_k, EXACT, _top_k_probes),
+    Operator("TopK", _top_k, EXACT, _top_k_probes, silent_on_nan=True),
     Operator("Unique", _unique, EXACT, _unique_probes),
     Operator("NonZero", _non_zero, EXACT, _non_zero_probes),
     Operator("NonMaxSuppression", _suppress, EXACT, _suppress_probes),

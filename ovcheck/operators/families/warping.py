@@ -178,17 +178,17 @@ def _grid_probes(context: ProbeContext) -> Iterator[Probe]:
     for mode, padding, aligned in settings if context.main_dtype and new_version(context) else settings[:1]:
         attributes = {"mode": mode, "padding_mode": padding, "align_corners": aligned}
         for hazard, places in grids(2, 3, 7, 2):
-            named = attributes if hazard == "outside" else {"mode": mode}
-            yield Probe(f"{hazard_of(named)},{hazard}", [distinct(context, 2, 2, 4, 5), places], attributes)
+            name = f"padding_mode={padding}" if hazard == "outside" else f"mode={mode},{hazard}"
+            yield Probe(name, [distinct(context, 2, 2, 4, 5), places], attributes)
     for spatial, mode in (
         product([(3, 4, 5), (1, 4)], modes[:2])
         if context.main_dtype and context.opset >= 20 and new_version(context)
         else ()
     ):
-        for hazard, places in grids(1, *[3] * len(spatial), len(spatial)):
+        for _, places in grids(1, *[3] * len(spatial), len(spatial)):
             attributes = {"mode": mode, "padding_mode": "reflection", "align_corners": 1}
             name = "volume" if len(spatial) == 3 else "single-row"
-            yield Probe(f"{name},{hazard}", [distinct(context, 1, 2, *spatial), places], attributes)
+            yield Probe(name, [distinct(context, 1, 2, *spatial), places], attributes)
 
 
 def _affine_probes(context: ProbeContext) -> Iterator[Probe]:

@@ -51,7 +51,10 @@ def quantize(context: ProbeContext) -> Iterator[Probe]:
         steps = {"ordinary": context.uniform(-reach, reach, 268), "ties": np.arange(-134, 134) + 0.5}
         values = {hazard: context.cast(item * float(held)) for hazard, item in steps.items()}
         for hazard, data in {**values, "saturation": edges(context.dtype)}.items():
-            inputs = (in_rows(data, 67), held, zero)
+            stray_ties = (np.modf(np.abs(dtypes.widen(data) / dtypes.widen(held)))[0] == 0.5) & (
+                hazard != "ties"
+            )
+            inputs = (in_rows(data[~stray_ties], 67), held, zero)
             yield Probe("fed," * fed + hazard, inputs, attributes, constant={1: not fed, 2: not fed})
 
     yield from probes(2, np.array(127, _UINT8))

@@ -1,7 +1,10 @@
 """Probes for Resize and Upsample."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ovcheck.operators.probe import Each, Probe, ProbeContext
 from ovcheck.operators.probes.layouts import distinct, extreme_values, fed, hazard_of, new_version
@@ -54,16 +57,40 @@ def resize_probes(context: ProbeContext) -> Iterator[Probe]:
             yield from _mode_probes(context, mode)
 
 
+def _fragile_ties(transform: str, nearest_mode: str) -> list[tuple[int, int]]:
+    """The shortest lengths, in and out, at which float32 puts a tie on its wrong side.
+
+    There is a pair for dividing by the rounded scale, and one for multiplying by its rounded inverse.
+    """
+    length, size, x = np.ogrid[2:64, 2:64, 0:63]
+    less, shift = int(transform == "align_corners"), np.float32(0.5 * ("half_pixel" in transform))
+    old, new, centre = (item.astype(np.float32) for item in (length - less, size - less, x + shift))
+    exact = centre.astype(np.float64) * old / new - shift
+    tie = (
+        (exact % 1 == 0.5 * nearest_mode.startswith("round"))
+        & (x < size)
+        & (exact > 0)
+        & (exact < length - 1)
+    )
+    pairs = set()
+    for computed in (centre / (new / old) - shift, centre * (old / new) - shift):
+        wrong_side = computed < exact if nearest_mode in ("floor", "round_prefer_ceil") else computed > exact
+        found = np.argwhere((tie & wrong_side).any(axis=2)) + 2
+        pairs |= {(int(old), int(new)) for old, new in sorted(found, key=sum)[:1]}
+    return sorted(pairs)
+
+
 def _transform_probes(context: ProbeContext, transform: str) -> Iterator[Probe]:
     chosen: dict[str, Any] = {_TRANSFORM: transform}
     for nearest_mode in _NEAREST_MODES:
         settings = {"mode": "nearest", "nearest_mode": nearest_mode, **chosen}
         # Coordinates that are exactly whole or half: with ratios that float32 holds, and with others.
         yield _probe(context, (1, 1, 8, 3), sizes=[1, 1, 4, 12], **settings)
-        for lengths, sizes in (((20, 14), (6, 6)), ((14, 26), (46, 22))) if context.main_opset else ():
-            yield _probe(context, (1, 1, *lengths), "ties", sizes=[1, 1, *sizes], **settings)
+        for length, size in _fragile_ties(transform, nearest_mode) if context.main_opset else ():
+            probe = _probe(context, (1, 1, 1, length), sizes=[1, 1, 1, size], **settings)
+            yield replace(probe, hazard="mode=nearest,ties")
     for mode in _MODES if context.main_opset else _MODES[1:]:
-        yield _probe(context, (1, 2, 7, 5), sizes=[1, 2, 4, 9], mode=mode, **chosen)
+        yield _probe(context, (1, 1, 7, 5), sizes=[1, 1, 4, 9], mode=mode, **chosen)
         if context.main_opset:
             yield _probe(
                 context, (1, 2, 7, 5), "fractional-scale", scales=[1, 1, 0.625, 1.75], mode=mode, **chosen
@@ -83,6 +110,7 @@ def _mode_probes(context: ProbeContext, mode: str) -> Iterator[Probe]:
         yield probe((2, 2, 4), "rank-3", scales=[1, 1, 2])
         yield probe((1, 2, 2, 4, 4), "rank-5", scales=[1, 1, 2, 0.5, 2])
         yield probe((1, 4, 4, 3), "channels-last", scales=[1, 2, 0.5, 1])
+        yield probe((1, 2, 4, 4), "resized-channels", scales=[1, 2, 2, 2])
         yield probe((1, 19, 4, 4), "channels", scales=[1, 1, 2, 2])
     for policy in ("not_larger", "not_smaller"):
         yield probe((1, 1, 4, 8), axes=[2, 3], sizes=[8, 4], keep_aspect_ratio_policy=policy)
