@@ -166,6 +166,8 @@ def _attention_probes(context: ProbeContext) -> Iterator[Probe]:
 
     yield probe("ordinary")
     yield probe("overflow", gain=12)
+    # The spec scales Q and K before it multiplies them, so these scores do not overflow.
+    yield probe("overflow,scale", gain=dtypes.float_info(context.dtype).max ** 0.5, scale=2.0**-16)
     if not (context.main_dtype and new_version(context)):
         return
     shown = (context.uniform(0, 1, 4, 4) < 0.5) | np.eye(4, dtype=bool)

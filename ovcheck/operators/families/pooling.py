@@ -175,7 +175,7 @@ def _global_probes(context: ProbeContext) -> Iterator[Probe]:
     for shape in chosen(context, [(1, 2, 3, 3), (1, 1, 17), (2, 1, 2, 2, 2)]):
         for hazard, rows in hazard_rows(context, *shape):
             yield Probe(hazard, [Each(rows)])
-    if thorough(context):
+    if context.main_dtype and new_version(context):
         for shape in ((2, 19, 7, 7), (3, 3, 1, 1), (1, 2, 67, 67)):
             yield Probe("shapes", [context.normal(*shape)])
         for p in (1, 3) if context.op == "GlobalLpPool" else ():

@@ -112,6 +112,9 @@ def _top_k_probes(context: ProbeContext) -> Iterator[Probe]:
             name = {"ordinary": hazard_of(options), "cancellation": "ties"}.get(hazard, hazard)
             yield Probe(name, [Each(rows)], attributes, outputs=2)
     if thorough(context):
+        for k in (1, 5, 300):
+            yield Probe("long-rows", [distinct(context, 2, 1000)], {"k": k}, outputs=2)
+            yield Probe("ties", [context.cast(np.rint(context.gaussian(2, 1000)))], {"k": k}, outputs=2)
         counts = Each(np.array([[1], [4], [17]]))
         yield Probe("fed-k", [distinct(context, 2, 17), counts], outputs=2, constant={1: False})
 

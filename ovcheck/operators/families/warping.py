@@ -208,7 +208,7 @@ def _roi_probes(context: ProbeContext) -> Iterator[Probe]:
         "at-the-edge": [[0, 0, 8, 7], [0, 0, 3, 2], [5, 4, 8.5, 7.25]],
         "small": [[2.25, 3.25, 2.75, 3.5], [1, 1, 4, 1.5], [4, 2, 4.5, 6]],
     }
-    for attributes in chosen(context, settings, 2):
+    for attributes in settings if context.main_dtype and new_version(context) else settings[:1]:
         for hazard, boxes in regions.items():
             inputs = [distinct(context, 2, 3, 8, 9), context.cast(boxes), ints(1, 0, 1)]
             sized = {"output_height": 2, "output_width": 3, **attributes}

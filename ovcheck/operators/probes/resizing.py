@@ -46,6 +46,10 @@ def upsample_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def resize_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from upsample_probes(context)
+    if context.main_opset and context.dtype.name in ("int8", "uint8", "int32"):
+        # Integer images have kernels of their own.
+        yield _probe(context, (1, 4, 6, 3), "channels-last", mode="linear", scales=[1, 2, 1.5, 1])
+        yield _probe(context, (1, 2, 8, 12), mode="linear", sizes=[1, 2, 3, 5], antialias=1)
     if not context.main_dtype or context.opset < 11 or not new_version(context):
         return
     for transform in _transforms(context.opset):

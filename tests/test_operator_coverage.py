@@ -1,0 +1,41 @@
+"""Every operator is probed or left out with a reason, and no probe is lost by mistake."""
+
+import pytest
+
+from ovcheck.case.probing import INVALID_MODEL, Overrides, probe_context, probe_experiment
+from ovcheck.case.scan_plan import scan_opsets
+from ovcheck.case.signature import Signature
+from ovcheck.operators import registry
+from ovcheck.operators.left_out import LEFT_OUT
+from ovcheck.operators.node import schema_at
+
+PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
+
+
+def test_each_operator_is_probed_or_left_out():
+    assert sorted([*PROBED, *LEFT_OUT]) == sorted(registry.schema_history())
+    assert len(PROBED) >= 150
+
+
+def is_deliberate(error):
+    """Probes are shared among opsets and kindred operators, so they may name what only another has."""
+    return any(
+        words in str(error) for words in ("has it: change the opset", "has no output", "has only 1 outputs")
+    )
+
+
+@pytest.mark.parametrize("op", PROBED)
+def test_every_opset_takes_probes_and_none_is_dropped_by_mistake(op):
+    for opset in scan_opsets(op):
+        signature = Signature(schema_at(op, opset), opset)
+        dtype = registry.variant_dtypes(signature.schema)[0]
+        taken, dropped = 0, {}
+        for probe in registry.operator(op).probes(probe_context(signature, dtype)):
+            try:
+                probe_experiment(probe, signature, dtype, Overrides())
+                taken += 1
+            except (Mismatch, *INVALID_MODEL) as error:
+                if not is_deliberate(error):
+                    dropped[probe.hazard] = str(error)
+        assert taken, f"no probe at opset {opset}"
+        assert not dropped, f"at opset {opset}"

@@ -1,0 +1,174 @@
+"""The references of the tensor operators, against sums written out by hand, and on the real providers."""
+
+import math
+from fractions import Fraction
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from ovcheck.judge.verdict import FIRST_FAULT, judge
+from ovcheck.operators.node import Node
+from ovcheck.operators.record import NoReference
+from ovcheck.operators.stacked import node_truths
+
+
+def truth_of(op, *inputs, opset=22, **attributes):
+    names = ["" if tensor is None else f"input{position}" for position, tensor in enumerate(inputs)]
+    stacks = {name: np.asarray(tensor)[None] for name, tensor in zip(names, inputs, strict=True) if name}
+    outputs = ["y", "indices"] if op == "TopK" else ["y"]
+    return node_truths(Node.make(op, opset, names, outputs, attributes), stacks)["y"].take(0)
+
+
+def floats(values):
+    return np.array(values, np.float32)
+
+
+def normal(*shape):
+    return floats(np.random.default_rng(shape).normal(size=shape))
+
+
+def whole(*shape):
+    return np.rint(9 * normal(*shape))
+
+
+# The length, the kernel, the stride, the dilation and the two pads.
+windows = st.tuples(*(st.integers(*ends) for ends in ((5, 9), (1, 3), (1, 3), (1, 2), (0, 2), (0, 2))))
+
+
+@given(windows, st.integers(1, 2))
+def test_conv_is_the_sum_that_the_spec_describes(window, groups):
+    length, kernel, stride, dilation, before, after = window
+    x, w = whole(1, 2 * groups, length), whole(3 * groups, 2, kernel)
+    expected = np.zeros(
+        (1, 3 * groups, (length + before + after - (kernel - 1) * dilation - 1) // stride + 1)
+    )
+    for m, place, c, tap in product(range(3 * groups), range(expected.shape[2]), range(2), range(kernel)):
+        if 0 <= (at := place * stride + tap * dilation - before) < length:
+            expected[0, m, place] += x[0, m // 3 * 2 + c, at] * w[m, c, tap]
+    truth = truth_of("Conv", x, w, group=groups, strides=[stride], dilations=[dilation], pads=[before, after])
+    assert np.array_equal(truth.value, expected)
+
+
+@given(windows, st.integers(1, 2))
+def test_conv_transpose_is_the_adjoint_of_conv(window, groups):
+    length, kernel, stride, dilation, before, after = window
+    settings = {"group": groups, "strides": [stride], "dilations": [dilation], "pads": [before, after]}
+    x, w = whole(1, 2 * groups, length), whole(3 * groups, 2, kernel)
+    forward = truth_of("Conv", x, w, **settings).value
+    y = whole(*forward.shape)
+    left_over = (length + before + after - (kernel - 1) * dilation - 1) % stride
+    backward = truth_of("ConvTranspose", y, w, output_padding=[left_over], **settings).value
+    assert np.sum(forward * y) == np.sum(backward * x)
+
+
+@given(windows, st.booleans())
+def test_pools_see_only_the_elements_inside(window, ceil_mode):
+    length, kernel, stride, dilation, before, after = window
+    x, rounding = whole(1, 1, length) - 99, math.ceil if ceil_mode else math.floor
+    count = rounding(Fraction(length + before + after - (kernel - 1) * dilation - 1, stride)) + 1
+    starts = [place * stride - before for place in range(count)]
+    starts = starts[:-1] if ceil_mode and starts[-1] >= length else starts
+    members = [
+        [float(x[0, 0, at]) for at in range(s, s + kernel * dilation, dilation) if 0 <= at < length]
+        for s in starts
+    ]
+    assume(all(members))
+    settings = {
+        "kernel_shape": [kernel],
+        "strides": [stride],
+        "dilations": [dilation],
+        "pads": [before, after],
+    }
+    for op, combine in (("MaxPool", max), ("AveragePool", np.mean)):
+        truth = truth_of(op, x, ceil_mode=int(ceil_mode), **settings)
+        assert truth.value.ravel().tolist() == [combine(group) for group in members]
+
+
+@given(st.integers(1, 99), st.integers(1, 99))
+def test_nearest_resize_breaks_ties_as_integers_do(length, size):
+    x = floats(np.arange(length))
+    truth = truth_of("Resize", x, None, None, [size], opset=19, nearest_mode="round_prefer_ceil")
+    assert truth.value.tolist() == [(2 * place + 1) * length // (2 * size) for place in range(size)]
+    assert not np.any(truth.undefined)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("Gather", [floats([1, 2]), [2]], {}),
+        ("GatherND", [floats([1, 2]), [[-3]]], {}),
+        ("ScatterElements", [floats([1]), [0, 0], floats([5, 6])], {}),
+        ("Pad", [floats([1, 2]), [2, 0]], {"mode": "reflect"}),
+        ("Range", [floats(0), floats(1), floats(0)], {}),
+        ("Resize", [normal(10), None, floats([0.7])], {}),
+        ("MaxPool", [normal(1, 1, 4)], {"kernel_shape": [1], "strides": [2], "ceil_mode": 1, "opset": 12}),
+        ("QuantizeLinear", [floats([np.nan]), floats(1)], {}),
+        ("TopK", [normal(4), [2]], {"sorted": 0}),
+    ],
+)
+def test_what_the_spec_leaves_open_is_undefined(op, inputs, attributes):
+    assert np.all(truth_of(op, *inputs, **attributes).undefined)
+
+
+def test_shapes_that_contradict_the_attributes_have_no_reference():
+    with pytest.raises(NoReference, match="kernel_shape"):
+        truth_of("ConvTranspose", normal(1, 1, 4), normal(1, 1, 2), kernel_shape=[3])
+    with pytest.raises(NoReference, match="each block"):
+        truth_of("DequantizeLinear", np.ones((2, 2), np.int8), normal(2, 2), block_size=2)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("MatMul", [normal(8, 64), normal(64, 8)], {}),
+        ("Conv", [normal(1, 8, 6, 6), normal(4, 8, 3, 3)], {}),
+        ("Det", [normal(20, 3, 3)], {}),
+        ("Resize", [normal(1, 1, 30, 30), None, None, [1, 1, 41, 17]], {"mode": "linear"}),
+        ("GridSample", [normal(1, 1, 9, 9), normal(1, 4, 4, 2) / 4], {}),
+        ("LSTM", [normal(40, 2, 8), normal(1, 64, 8) / 4, normal(1, 64, 16) / 4], {"hidden_size": 16}),
+        ("Attention", [normal(1, 2, 8, 16), normal(1, 2, 9, 16), normal(1, 2, 9, 4)], {"opset": 23}),
+        ("DFT", [normal(2, 64, 2)], {}),
+    ],
+)
+def test_a_budget_catches_an_error_of_one_in_a_thousand(op, inputs, attributes):
+    truth = truth_of(op, *inputs, **attributes)
+    assert judge(truth.rounded(), truth).max() < FIRST_FAULT
+    assert np.mean(judge(floats(truth.value * 1.001), truth) >= FIRST_FAULT) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "attributes"),
+    [
+        ("MatMul", {"A": [2, 128, 768], "B": [768, 256]}, {}),
+        ("Gemm", {"A": [8, 2048], "B": [1000, 2048], "C": [1000]}, {"transB": 1}),
+        ("Conv", {"X": [1, 64, 56, 56], "W": [64, 64, 3, 3], "B": [64]}, {"pads": [1, 1, 1, 1]}),
+    ],
+)
+@pytest.mark.parametrize("mean", [0, 100])
+def test_normal_data_at_real_sizes_gives_no_alarm(run_case, op, shapes, attributes, mean):
+    inputs = {
+        name: {
+            "shape": shape,
+            "random": {"mean": 0 if position else mean, "std": 1},
+            "constant": position > 0,
+        }
+        for position, (name, shape) in enumerate(shapes.items())
+    }
+    result = run_case(f"op: {op}\ndtype: [float16, float32]\nattributes: {attributes}\ninputs: {inputs}\n")
+    assert [run["status"] for run in result.runs()] == ["ok"] * 4
+
+
+@pytest.mark.parametrize(
+    ("op", "opset", "provider", "probe", "kind"),
+    [
+        ("AveragePool", 22, "openvino", "pads,ceil_mode=1", "shape"),
+        ("Pad", 19, "openvino", "mode=wrap", "error"),
+        ("Resize", 19, "cpu", "mode=nearest,ties", "value"),
+    ],
+)
+def test_the_scan_finds_known_faults_unaided(ovcheck, op, opset, provider, probe, kind):
+    result = ovcheck("scan", op, "--opset", opset, "--dtype", "float32", "--provider", provider)
+    assert (probe, kind) in {(finding["probe"], finding["kind"]) for finding in result.findings()}
