@@ -4,12 +4,15 @@ import pytest
 
 from ovcheck.case.probing import INVALID_MODEL, Overrides, probe_context, probe_experiment
 from ovcheck.case.scan_plan import scan_opsets
-from ovcheck.case.signature import Signature
+from ovcheck.case.signature import Mismatch, Signature
 from ovcheck.operators import registry
 from ovcheck.operators.left_out import LEFT_OUT
 from ovcheck.operators.node import schema_at
 
 PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
+
+# ONNX's own shape inference refuses this operator's function body when `axes` is left to its default.
+REFUSED_BY_ONNX = {"MeanVarianceNormalization": "must be specified for a Constant node"}
 
 
 def test_each_operator_is_probed_or_left_out():
@@ -35,7 +38,9 @@ def test_every_opset_takes_probes_and_none_is_dropped_by_mistake(op):
                 probe_experiment(probe, signature, dtype, Overrides())
                 taken += 1
             except (Mismatch, *INVALID_MODEL) as error:
-                if not is_deliberate(error):
+                if not is_deliberate(error) and not (
+                    op in REFUSED_BY_ONNX and REFUSED_BY_ONNX[op] in str(error)
+                ):
                     dropped[probe.hazard] = str(error)
         assert taken, f"no probe at opset {opset}"
         assert not dropped, f"at opset {opset}"
