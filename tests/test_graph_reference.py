@@ -179,3 +179,9 @@ def test_resize_then_round_may_tip_either_way(run_case):
         w = Round(r) y = Cast <to = 2> (w) }"""
     result = run_case(case(graph, "{x: {random: {low: 0, high: 255}}}"))
     assert [run["status"] for run in result.runs()] == ["ok", "ok"], result.out
+
+
+def test_a_large_integer_may_move_only_as_far_as_its_float():
+    graph = parsed("g (float[1] x) => (int64[1] y) { t = Exp(x) y = Cast <to = 7> (t) }")
+    right = np.exp(floats(30)).astype(np.int64)
+    assert [refused(graph, y, x=floats(30)).any() for y in (right + 2**20, right % 2**31)] == [False, True]

@@ -125,10 +125,11 @@ def test_a_failure_of_the_check_itself_blames_nothing(ovcheck, monkeypatch):
     network = Network([1, 1, 2, 2], opset=19)
     pad_then_pool(network)
 
-    def fail(self, node):
+    def fail(self):
         raise MemoryError
 
-    monkeypatch.setattr(diagnose.Parts, "alone", fail)
+    monkeypatch.setattr(diagnose, "cleared", lambda *arguments: ())
+    monkeypatch.setattr(diagnose.VariantCheck, "run", fail)
     result = ovcheck("model", network.save("net.onnx"), "--provider", "cpu")
     assert (result.code, blamed(result)) == (3, [])
     assert "ovcheck failed" in result.err
@@ -159,3 +160,34 @@ def test_tensors_beyond_the_memory_come_back_from_disk():
     assert [store[name] is tensor for name, tensor in tensors.items()] == [True, False, False, False]
     assert all(np.array_equal(store[name], tensor) for name, tensor in tensors.items())
     store.close()
+
+
+def test_strings_inside_a_model_leave_the_rest_checked(ovcheck):
+    model = save_text(
+        "g (float[2] x) => (float[2] y) { s = Cast <to = 8> (x) f = Cast <to = 1> (s) y = Exp(f) }"
+    )
+    result = ovcheck("model", model, "--provider", "cpu")
+    assert (result.code, result.run(op="graph")["unchecked"]) == (0, 2), result.out + result.err
+
+
+def test_an_overshoot_that_spoils_an_output_is_a_finding(ovcheck):
+    model = save_text(
+        """g (float[20000] x) => (float[20000] y) <float one = {1}> {
+            [t] t = Tanh(x) room = Sub(one, t) y = Sqrt(room) }"""
+    )
+    np.save("x.npy", np.linspace(7, 10, 20000, dtype=np.float32))
+    usual, strict = (
+        ovcheck("model", model, "--input", "x.npy", "--provider", "cpu", *more) for more in ([], ["--strict"])
+    )
+    assert blamed(usual) == blamed(strict)
+
+
+def test_every_format_a_repro_and_a_baseline_work(ovcheck, tmp_path):
+    overflowing(4, 6, faults=("<guilty>",)).save("net.onnx")
+    formats = ("--markdown", "r.md", "--html", "r.html", "--junit", "r.xml", "--repro", "repro")
+    ovcheck("model", "net.onnx", *formats, "--baseline", "known.json", "--update-baseline")
+    assert all("guilty" in (tmp_path / name).read_text() for name in formats[1:6:2])
+    assert list((tmp_path / "repro").rglob("*.py"))
+    assert ovcheck("model", "net.onnx", "--baseline", "known.json").code == 0
+    overflowing(4, 9, faults=("<guilty>", "new")).save("net.onnx")
+    assert ovcheck("model", "net.onnx", "--baseline", "known.json").code == 1

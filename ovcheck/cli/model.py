@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from ovcheck.cli.options import Options, shared_options
-from ovcheck.cli.session import open_session
+from ovcheck.cli.session import open_session, progress_bar
 from ovcheck.errors import Place
 
 
@@ -51,8 +51,8 @@ def command(
         inputs = model_inputs(load_model(file, Place(str(file))), input_files, shapes, seed)
         if save_cases:
             files.prepare_folder(save_cases)
-        check = partial(session.check, command="model")
-        checked = Diagnosis(file.stem, inputs, session.pool, session.settings, check).run()
+        with progress_bar(1, quiet=options.quiet) as progress:
+            checked = Diagnosis(file.stem, inputs, session.pool, session.settings, progress).run()
         code = deliver(session, checked, partial(print_model, show_all=options.show_all))
         if save_cases:
             case_file.save_cases(save_cases, checked.report, checked.witnesses)

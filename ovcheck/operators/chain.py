@@ -24,6 +24,8 @@ _ALL_TRIALS = 24
 _SAFETY_FACTOR = 2
 # A few trials can miss by chance at one element, so its own deviation counts this many times.
 _ELEMENT_FACTOR = 8
+# An integer that noise moves by more than this share of itself may be an index, and is not judged.
+_NEARBY = 2.0**-16
 
 
 class NoiseStudy:
@@ -79,6 +81,10 @@ class NoiseStudy:
                     self._deviation[name], np.where(np.isfinite(error), error, 0)
                 )
                 changed &= ~np.isfinite(error)
+            elif dtypes.is_integer(truth.dtype):
+                error = absolute_error(other.value, truth)
+                self._deviation[name] = np.maximum(self._deviation[name], error)
+                changed &= error > _NEARBY * np.abs(truth.value.astype(np.float64))
             self._unstable[name] |= changed | other.undefined
 
     def _allowing(self, name: str) -> Truth:

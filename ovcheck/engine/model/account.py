@@ -118,7 +118,10 @@ def _runs(account: Account, trace: Trace) -> Iterator[Run]:
     checked_whole = whole is not None and not whole.unjudged
     status, reason = ("diverged" if findings else "ok"), ""
     if not findings and not judged and not checked_whole:
-        status, reason = gaps[-1].status, gaps[-1].reason
+        declined = any(gap.status == "declined" for gap in gaps[1:])
+        status, reason = (
+            ("declined", "it runs none of the nodes") if declined else ("unjudged", "no node was judged")
+        )
     elif not findings and whole and whole.fails:
         status, reason = "unjudged", "the whole model is wrong, but no node that it ran can be blamed"
     runs = [run for run in account.alone.values() if run.judged]
@@ -168,9 +171,7 @@ def _verdicts(account: Account, total: int, judged: int) -> Iterator[str]:
     whole = account.whole
     if whole and not whole.unjudged:
         left_out = total - len(account.members)
-        subject = (
-            f"the model without its {counted(left_out, 'unjudged node')}" if left_out else "the whole model"
-        )
+        subject = f"the model, less {counted(left_out, 'unjudged node')}," if left_out else "the whole model"
         if whole.failure:
             verdict = f"{subject} fails ({whole.failure.message})"
         elif whole.wrong:
@@ -178,8 +179,7 @@ def _verdicts(account: Account, total: int, judged: int) -> Iterator[str]:
             verdict = f"{subject} is wrong in {some_of(faults)}"
         else:
             verdict = f"{subject} is right"
-        ran_all = f", and it ran all {counted(len(account.members), 'computing node')} itself"
-        yield verdict + ("" if _placed(account, taken=False) else ran_all)
+        yield verdict + ("" if _placed(account, taken=False) else ", and the provider ran every node itself")
     if whole and whole.shaky:
         yield (
             f"it gives NaN or infinity in {some_of(whole.shaky)} where the reference is finite; "

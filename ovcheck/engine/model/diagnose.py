@@ -14,15 +14,17 @@ from ovcheck.case.model_inputs import ModelInputs
 from ovcheck.case.points import single_block
 from ovcheck.case.variant import Experiment, Variant
 from ovcheck.engine.bulk import Crew
-from ovcheck.engine.check import Checked
+from ovcheck.engine.check import Checked, Progress, check
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.model.account import Account, model_report
+from ovcheck.engine.model.bundles import cleared
 from ovcheck.engine.model.culprits import Search
 from ovcheck.engine.model.parts import Parts
 from ovcheck.engine.model.store import TensorStore
 from ovcheck.engine.model.trace import Trace
 from ovcheck.engine.model.whole import Joint
 from ovcheck.engine.pool import Pool
+from ovcheck.engine.runs import make_run
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.variant_check import VariantCheck
 from ovcheck.errors import InputError, MeasurementError, describe_failure
@@ -35,6 +37,8 @@ from ovcheck.report.witness import Witness
 _OPSET_REFUSED = "the runtime cannot load this opset"
 # The engine shrinks the failing input of a probe, so a node goes to it as one.
 _AS_PROBE = "node"
+# Roughly the share of the work that is done after each step.
+_TRACED, _EACH_NODE = 0.15, 0.7
 
 
 @dataclass
@@ -43,7 +47,7 @@ class Diagnosis:
     inputs: ModelInputs
     pool: Pool
     settings: Settings
-    check: Callable[[Sequence[Variant]], Checked]
+    progress: Progress  # told the share that is done
     _witnesses: dict[str, Witness] = field(default_factory=dict)
 
     def run(self) -> Checked:
@@ -54,7 +58,7 @@ class Diagnosis:
             with self.pool.lane() as runners:
                 _require_opset(parts.graph.opset, runners)
                 trace = Trace(parts, self.inputs, runners)
-                trace.run()
+                trace.run(lambda share: self.progress(_TRACED * share))
             accounts = {target: Account(self._variant(parts, []), target) for target in self.pool.targets}
             checked = self._each_node(trace, accounts)
             errors, interrupted = list(checked.report.errors), checked.interrupted
@@ -89,13 +93,22 @@ class Diagnosis:
             points, _ = parts.alone(node)
             return [Experiment(points, _AS_PROBE if isinstance(points.subject, Node) else "")]
 
-        runnable = [node for node in parts.nodes if node not in trace.stranded]
-        nodes = sorted(
-            (node for node in runnable if any(map(parts.can_feed, node.outputs))), key=parts.likeness
-        )
-        variants = [self._variant(parts, [node], partial(alone, node)) for node in nodes]
-        checked = self.check(variants)
-        by_case = {variant.case: node for variant, node in zip(variants, nodes, strict=True)}
+        runnable = (node for node in parts.nodes if node not in trace.stranded)
+        nodes = (node for node in runnable if any(map(parts.can_feed, node.outputs)))
+        variants = {node: self._variant(parts, [node], partial(alone, node)) for node in nodes}
+        total, judged = len(variants) or 1, [node for node in variants if node not in trace.unjudged]
+
+        def show(done: float) -> None:
+            self.progress(_TRACED + (_EACH_NODE - _TRACED) * (total - len(variants) + done) / total)
+
+        with self.pool.lane() as runners:
+            for node, censuses in cleared(parts, judged, runners, self.settings.strict):
+                variant = variants.pop(node)
+                for target, census in censuses.items():
+                    accounts[target].add([node], make_run(variant, target, census, [], ""))
+                show(0)
+        checked = check(list(variants.values()), self.pool, self.settings, command="model", progress=show)
+        by_case = {variant.case: node for node, variant in variants.items()}
         by_label = {target.label: account for target, account in accounts.items()}
         for run in checked.report.runs:
             by_label[run.target].add(parts.with_makers([by_case[run.case]]), run)
@@ -129,6 +142,7 @@ class Diagnosis:
                 confirm = partial(self._confirm, parts, runner)
                 search = Search(parts, whole, nodes, runner, confirm, account.culprits, account.notes)
                 result = search.run(wrong_on_cpu)
+                self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
                 if result.failure and result.failure.kind == "timeout":
                     yield f"{target.label} did not finish the whole model in time. Raise --timeout."
                 else:

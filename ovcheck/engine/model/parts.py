@@ -22,6 +22,7 @@ class Parts:
     inputs: Mapping[str, Array]
     values: TensorStore  # the reference's
     constants: set[str] = field(default_factory=set)  # values that no input changes
+    irregular: set[Node] = field(default_factory=set)  # nodes that the reference does not take
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -62,8 +63,10 @@ class Parts:
         return {port.name: port for port in self.graph.model.graph.input}
 
     @cached_property
-    def _described(self) -> dict[str, onnx.ValueInfoProto]:
-        return {port.name: port for port in self.graph.model.graph.value_info}
+    def declared(self) -> dict[str, onnx.ValueInfoProto]:
+        """What the model says of its nodes' results."""
+        graph = self.graph.model.graph
+        return {port.name: port for port in (*graph.value_info, *graph.output)}
 
     def can_feed(self, name: str) -> bool:
         return name in self.values and self.values.layouts[name][0] in dtypes.BY_NAME.values()
@@ -96,13 +99,14 @@ class Parts:
 
     def results(self, nodes: Collection[Node]) -> list[str]:
         """The tensors that the nodes give to the rest of the model, or to its user."""
-        members, outputs = set(nodes), set(self.graph.outputs)
-        return [
+        members, outputs = set(nodes), {name: place for place, name in enumerate(self.graph.outputs)}
+        names = [
             name
             for node in nodes
             for name in node.outputs
             if self.can_feed(name) and (name in outputs or not members.issuperset(self.readers.get(name, ())))
         ]
+        return sorted(names, key=lambda name: outputs.get(name, len(outputs)))
 
     def ends(self, nodes: Collection[Node]) -> list[str]:
         """Those of their results that they do not read themselves."""
@@ -111,14 +115,13 @@ class Parts:
         return [name for name in results if name in outputs or members.isdisjoint(self.readers[name])]
 
     def alone(self, node: Node) -> tuple[Points, list[str]]:
-        """One node, and what the model calls its outputs. Nodes that are alike get the same model."""
+        """One node under its schema's names, as in a case file, and what the model calls its outputs."""
         names = [name for name in node.outputs if name]
-        members = self.with_makers([node])
-        unusual = any(name in self.values and not self.can_feed(name) for name in (*node.inputs, *names))
+        unusual = not all(map(self.can_feed, filter(None, (*node.inputs, *names))))
         nested = any(subgraphs(node.proto)) or node.op.startswith(CONTAINER_OPS)
-        if node.schema is None or len(members) > 1 or nested or unusual:
+        if node.schema is None or node in self.irregular or nested or unusual:
             names = [name for name in names if self.can_feed(name)] or names
-            return self.cut(members, names), names
+            return self.cut([node], names), names
         signature = Signature(node.schema, node.opset)
         given = {position: name for position, name in enumerate(node.inputs) if name}
         constant = {position for position in given if self._fixes_shape(node, position)}
@@ -136,20 +139,6 @@ class Parts:
         columns = {proto.input[position]: fixed(self.values[name]) for position, name in given.items()}
         return Points(Node(proto, node.opset), columns, frozenset(proto.input[i] for i in constant)), names
 
-    def likeness(self, node: Node) -> str:
-        """Equal for nodes whose `alone` models are equal, so that sorting by it lets them share a session."""
-        operands = [
-            (
-                self.values.layouts.get(name),
-                (self.values.small(name) or name)
-                if name in self.constants or self._fixes_shape(node, i)
-                else "",
-            )
-            for i, name in enumerate(node.inputs)
-        ]
-        settings = [hash(attribute.SerializeToString()) for attribute in node.proto.attribute]
-        return repr((node.op, operands, settings))
-
     @staticmethod
     def _fixes_shape(node: Node, position: int) -> bool:
         return node.schema is not None and Signature(node.schema, node.opset).constant_by_default(position)
@@ -158,7 +147,7 @@ class Parts:
         """The nodes as a graph, which holds no weight but theirs."""
         members = self.with_makers(nodes)
         outputs = self.results(members) if outputs is None else outputs
-        if len(members) == len(self.nodes) and set(outputs) == set(self.graph.outputs):
+        if len(members) == len(self.nodes) and tuple(outputs) == self.graph.outputs:
             return Points(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()})
         made = {name for node in members for name in node.outputs}
         needed = dict.fromkeys(name for node in members for name in self.operands[node] if name not in made)
@@ -180,8 +169,8 @@ class Parts:
             self._ports[name] if name in self.inputs else self._port(name) for name in fed
         )
         model.graph.output.extend(self._port(name, sized=False) for name in outputs)
-        inner = sorted((made & self._described.keys()).difference(outputs))
-        model.graph.value_info.extend(self._described[name] for name in inner)
+        inner = sorted((made & self.declared.keys()).difference(outputs))
+        model.graph.value_info.extend(self.declared[name] for name in inner)
         for name in fed:
             del needed[name]
         for name in needed:

@@ -59,11 +59,6 @@ class TensorStore:
             self._file.seek(self._offsets[name])
             return np.frombuffer(self._file.read(dtype.itemsize * int(np.prod(shape))), dtype).reshape(shape)
 
-    def small(self, name: str) -> bytes | None:
-        """The tensor's bytes, if they are few."""
-        tensor = self._held.get(name)
-        return tensor.tobytes() if tensor is not None and tensor.nbytes <= _SMALL_BYTES else None
-
     def close(self) -> None:
         if self._file:
             self._file.close()

@@ -1,19 +1,26 @@
 """Works out the reference's value of every tensor in a model, and finds stand-ins where it has none."""
 
+import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import onnx
+from onnx import helper
 
 from ovcheck import dtypes, limits
 from ovcheck.case.model_inputs import ModelInputs, known_shape, seeded_floats
+from ovcheck.case.probing import INVALID_MODEL
 from ovcheck.dtypes import Array
+from ovcheck.engine.check import Progress
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.model.parts import Parts
 from ovcheck.errors import InputError
-from ovcheck.operators.node import Node, numpy_type
+from ovcheck.judge.truth import Truth
+from ovcheck.operators.node import Graph, Node, numpy_type
 from ovcheck.operators.record import NoReference
-from ovcheck.operators.walk import Value, Walk
+from ovcheck.operators.walk import Value, Walk, bodies
 from ovcheck.providers.client import Failure, Runner
 
 _REFUSED = "the runtime cannot load it"
@@ -31,13 +38,14 @@ class Trace:
     _containers: dict[str, Value] = field(default_factory=dict)
     _invented: set[str] = field(default_factory=set)  # and all that follows from them
 
-    def run(self) -> None:
+    def run(self, progress: Progress) -> None:
         """Raises InputError when the model cannot run on these inputs at all."""
         parts = self.parts
         for name, tensor in {**parts.graph.weights, **parts.inputs}.items():
             parts.values.hold(name, tensor)
         parts.constants |= parts.graph.weights.keys() - parts.inputs.keys()
-        for node in parts.graph.nodes:
+        for position, node in enumerate(parts.graph.nodes):
+            progress(position / len(parts.graph.nodes))
             operands = parts.operands[node]
             try:
                 self._evaluate(node)
@@ -59,7 +67,8 @@ class Trace:
                 raise NoReference("there is no value for one of its inputs")
             scope[name] = Value(values[name][None]) if name in values else self._containers[name]
         results = Walk().step(node, scope)
-        if any(truth and np.ndim(truth.undefined) == 0 and truth.undefined for _, truth in results.values()):
+        left_open = {name for name, (_, truth) in results.items() if truth and _is_open(truth)}
+        if left_open and (left_open == results.keys() or not left_open.isdisjoint(self.parts.readers)):
             raise NoReference("the spec leaves its result undefined on these inputs")
         for name, (value, _) in results.items():
             if value.is_tensor:
@@ -70,15 +79,36 @@ class Trace:
     def _stand_in(self, node: Node, reason: str) -> None:
         """A provider's own results if one runs the node, or else seeded values."""
         self.unjudged[node] = reason
-        if node in self.stranded or not self._borrow(node):
-            self._invent(node)
+        self.parts.irregular.add(node)
+        ports = [port for port in self._ports(node) if _may_be_numeric(port)]
+        if node in self.stranded or not self._borrow(node, [port.name for port in ports]):
+            self._invent(node, ports)
 
-    def _borrow(self, node: Node) -> bool:
-        points, names = self.parts.alone(node)
-        for runner in sorted(self.runners, key=lambda runner: runner.target.provider != "cpu"):
-            execution = Executor(runner).execute(points.first_block())
+    def _ports(self, node: Node) -> list[onnx.ValueInfoProto]:
+        """The node's outputs, as the model declares them or as ONNX infers them."""
+        names = list(filter(None, node.outputs))
+        ports = {name: helper.make_empty_tensor_value_info(name) for name in names}
+        if node not in self.stranded:
+            subject = self.parts.cut([node], names).subject
+            assert isinstance(subject, Graph)
+            with contextlib.suppress(*INVALID_MODEL):
+                ports |= {
+                    port.name: port for port in onnx.shape_inference.infer_shapes(subject.model).graph.output
+                }
+        declared = self.parts.declared
+        return [
+            declared[name] if name in declared and declared[name].HasField("type") else ports[name]
+            for name in names
+        ]
+
+    def _borrow(self, node: Node, names: list[str]) -> bool:
+        block = self.parts.cut([node], names).first_block()
+        for runner in (
+            sorted(self.runners, key=lambda runner: runner.target.provider != "cpu") if names else ()
+        ):
+            execution = Executor(runner).execute(block)
             if (outputs := execution.outputs_at(0)) is not None:
-                for name, tensor in zip(names, outputs, strict=True):
+                for name, tensor in zip(block.subject.outputs, outputs, strict=True):
                     self.parts.values.put(name, tensor)
                 self.unjudged[node] += f"; later nodes are fed what {runner.target.label} gives"
                 return True
@@ -86,42 +116,42 @@ class Trace:
             for piece in execution.pieces:
                 if isinstance(piece.result, Failure) and piece.result.kind == "error":
                     refusals.append(piece.result.message)
-            if refusals and runner.target.provider == "cpu" and isinstance(points.subject, Node):
+            if refusals and runner.target.provider == "cpu":
                 self._refuse(node, refusals[0])
         return False
 
     def _refuse(self, node: Node, message: str) -> None:
-        """Neither the reference nor the runtime takes the node's inputs, so they are wrong."""
-        if self._invented.isdisjoint(node.inputs):
-            layouts = (self.parts.values.layouts[name] for name in node.inputs if name)
+        """Neither the reference nor the runtime takes a plain operator's real inputs, so they are wrong."""
+        names = list(filter(None, node.inputs))
+        plain = node.schema and not bodies(node) and all(map(self.parts.can_feed, names))
+        if plain and self._invented.isdisjoint(names):
+            layouts = (self.parts.values.layouts[name] for name in names)
             operands = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in layouts)
-            source = (
+            fix = (
                 "Give real inputs with --input"
                 if self.inputs.seeded
                 else "Check the inputs' sizes and values"
             )
             raise InputError(
                 f"the model cannot run on these inputs: its node '{node.proto.name}' ({node.op}) refuses "
-                f"{operands} ({message}). {source}. {self.inputs.needs()}"
+                f"{operands} ({message}). {fix}. {self.inputs.needs()}"
             )
 
-    def _invent(self, node: Node) -> None:
+    def _invent(self, node: Node, ports: Sequence[onnx.ValueInfoProto]) -> None:
         """In the declared type and shape, and failing that in those of the node's first input."""
-        values, graph = self.parts.values, self.parts.graph.model.graph
+        values = self.parts.values
         first = next((values.layouts[name] for name in node.inputs if self.parts.can_feed(name)), None)
-        ports = {port.name: port for port in (*graph.value_info, *graph.output) if port.name in node.outputs}
-        for name in filter(None, node.outputs):
+        for port in ports:
             dtype, shape = first or (None, None)
-            if port := ports.get(name):
-                code = port.type.tensor_type.elem_type
-                dtype = numpy_type(code) if code else None if port.type.WhichOneof("value") else dtype
-                shape = declared if (declared := known_shape(port, self.inputs.sizes)) is not None else shape
-            if dtype is None or shape is None or np.prod(shape, dtype=float) > limits.TENSOR_ELEMENTS:
+            dtype = numpy_type(code) if (code := port.type.tensor_type.elem_type) else dtype
+            shape = declared if (declared := known_shape(port, self.inputs.sizes)) is not None else shape
+            if dtype is None or shape is None or math.prod(shape) > limits.TENSOR_ELEMENTS:
                 continue
-            if dtypes.is_float(dtype):
-                values.put(name, seeded_floats(shape, dtype, 0, self.parts.position[node]))
-            elif dtype in dtypes.BY_NAME.values():
-                values.put(name, np.zeros(shape, dtype))
+            seeded = dtypes.is_float(dtype)
+            position = self.parts.position[node]
+            values.put(
+                port.name, seeded_floats(shape, dtype, 0, position) if seeded else np.zeros(shape, dtype)
+            )
         self._invented.update(node.outputs)
         if any(name in values and name in self.parts.readers for name in node.outputs):
             self.unjudged[node] += "; no provider runs it, so later nodes are fed seeded values"
@@ -147,5 +177,16 @@ class Trace:
         )
 
 
+def _is_open(truth: Truth) -> bool:
+    return bool(truth.value.size and np.all(truth.undefined))
+
+
 def _is_finite(tensor: Array) -> bool:
     return not dtypes.is_float(tensor.dtype) or bool(np.isfinite(tensor).all())
+
+
+def _may_be_numeric(port: onnx.ValueInfoProto) -> bool:
+    code = port.type.tensor_type.elem_type
+    if code:
+        return numpy_type(code) in dtypes.BY_NAME.values()
+    return port.type.WhichOneof("value") in (None, "tensor_type")

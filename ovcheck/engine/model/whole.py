@@ -1,6 +1,7 @@
 """Runs many nodes together, and reduces a set that fails to the smallest that still does."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -55,13 +56,16 @@ class Joint:
         return NoiseStudy(self.block.subject, self.block.stacks)
 
     def run(self, runner: Runner, *, thorough: bool = False) -> Result:
-        execution = Executor(runner).execute(self.block)
-        if execution.declined:
-            return Result(execution, unjudged=execution.declined)
+        thread = ThreadPoolExecutor(1)  # the provider works while the reference does
+        pending = thread.submit(Executor(runner).execute, self.block)
+        thread.shutdown(wait=False)
         try:
             self._study.truths(1)
         except NoReference as reason:
-            return Result(execution, unjudged=str(reason))
+            return Result(pending.result(), unjudged=str(reason))
+        execution = pending.result()
+        if execution.declined:
+            return Result(execution, unjudged=execution.declined)
         outputs = execution.outputs_at(0)
         if outputs is None:
             return Result(
@@ -71,7 +75,7 @@ class Joint:
         wrong = self.wrong(got, thorough=thorough)
         truths = self._study.truths(1)  # with all the trials so far
         shaky = [name for name in got if name not in wrong and _is_shaky(got[name][None], truths[name])]
-        if not wrong and all(np.all(truth.undefined) for truth in truths.values()):
+        if not wrong and all(truth.value.size and np.all(truth.undefined) for truth in truths.values()):
             return Result(execution, unjudged="the spec or rounding leaves every output open", shaky=shaky)
         return Result(execution, wrong, shaky=shaky)
 
