@@ -167,7 +167,7 @@ def test_strings_inside_a_model_leave_the_rest_checked(ovcheck):
         "g (float[2] x) => (float[2] y) { s = Cast <to = 8> (x) f = Cast <to = 1> (s) y = Exp(f) }"
     )
     result = ovcheck("model", model, "--provider", "cpu")
-    assert (result.code, result.run(op="graph")["unchecked"]) == (0, 2), result.out + result.err
+    assert (result.code, result.run(case="m")["unchecked"]) == (0, 2), result.out + result.err
 
 
 def test_an_overshoot_that_spoils_an_output_is_a_finding(ovcheck):

@@ -66,7 +66,7 @@ class Parts:
     def declared(self) -> dict[str, onnx.ValueInfoProto]:
         """What the model says of its nodes' results."""
         graph = self.graph.model.graph
-        return {port.name: port for port in (*graph.value_info, *graph.output)}
+        return {port.name: port for port in (*graph.value_info, *graph.output) if port.HasField("type")}
 
     def can_feed(self, name: str) -> bool:
         return name in self.values and self.values.layouts[name][0] in dtypes.BY_NAME.values()

@@ -1,9 +1,12 @@
 """Works out the reference's value of every tensor in a model, and finds stand-ins where it has none."""
 
 import contextlib
+import copy
 import math
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -18,7 +21,7 @@ from ovcheck.engine.execute import Executor
 from ovcheck.engine.model.parts import Parts
 from ovcheck.errors import InputError
 from ovcheck.judge.truth import Truth
-from ovcheck.operators.node import Graph, Node, numpy_type
+from ovcheck.operators.node import Graph, Node, Subject, numpy_type
 from ovcheck.operators.record import NoReference
 from ovcheck.operators.walk import Value, Walk, bodies
 from ovcheck.providers.client import Failure, Runner
@@ -87,19 +90,15 @@ class Trace:
     def _ports(self, node: Node) -> list[onnx.ValueInfoProto]:
         """The node's outputs, as the model declares them or as ONNX infers them."""
         names = list(filter(None, node.outputs))
-        ports = {name: helper.make_empty_tensor_value_info(name) for name in names}
-        if node not in self.stranded:
-            subject = self.parts.cut([node], names).subject
-            assert isinstance(subject, Graph)
-            with contextlib.suppress(*INVALID_MODEL):
-                ports |= {
-                    port.name: port for port in onnx.shape_inference.infer_shapes(subject.model).graph.output
-                }
-        declared = self.parts.declared
-        return [
-            declared[name] if name in declared and declared[name].HasField("type") else ports[name]
-            for name in names
-        ]
+        inferred = (
+            self._all_ports if node in self.stranded else _inferred(self.parts.cut([node], names).subject)
+        )
+        known = ChainMap(self.parts.declared, inferred)
+        return [known.get(name) or helper.make_empty_tensor_value_info(name) for name in names]
+
+    @cached_property
+    def _all_ports(self) -> dict[str, onnx.ValueInfoProto]:
+        return _inferred(self.parts.graph)
 
     def _borrow(self, node: Node, names: list[str]) -> bool:
         block = self.parts.cut([node], names).first_block()
@@ -175,6 +174,14 @@ class Trace:
             f"The reference itself has NaN or infinity in {output}, starting at {source}: "
             "that comes from the model and its inputs, not from a provider."
         )
+
+
+def _inferred(subject: Subject) -> dict[str, onnx.ValueInfoProto]:
+    assert isinstance(subject, Graph)
+    with contextlib.suppress(*INVALID_MODEL):
+        graph = onnx.shape_inference.infer_shapes(subject.model).graph
+        return {port.name: copy.copy(port) for port in (*graph.value_info, *graph.output)}
+    return {}
 
 
 def _is_open(truth: Truth) -> bool:
