@@ -225,3 +225,12 @@ CLEAN = "# caf\u00e9\nop: Relu\nsweep: [-1, 2]\n"
 )
 def test_however_a_file_was_saved_it_means_the_same(variants, content):
     assert swept(*variants(content)) == [-1, 2]
+
+
+def test_a_lone_sweep_is_in_order_even_when_zipped(variants):
+    assert swept(*variants("op: Exp\ncombine: zip\nsweep: [3, 1, 2]")) == [1, 2, 3]
+
+
+def test_an_opset_that_no_probe_fits_is_skipped(variants):
+    skipped = {variant.opset: bool(variant.skipped) for variant in variants("op: Cast\nopset: [1, 13]")}
+    assert skipped == {1: True, 13: False}

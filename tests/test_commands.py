@@ -28,6 +28,8 @@ def start(*arguments, path=ROOT, **environment):
         stderr=subprocess.PIPE,
         env={**os.environ, "PYTHONPATH": str(path), **environment},
         cwd=Path(sys.executable).parent,
+        # A test run in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
@@ -139,7 +141,10 @@ def test_a_table_too_wide_for_the_screen_loses_no_digit(ovcheck, monkeypatch):
 def test_an_interrupt_leaves_no_worker_behind(tmp_path, sent):
     (tmp_path / "case.yaml").write_text("op: Exp\nsweep: all")
     process = start("run", tmp_path)
-    while len(workers := psutil.Process(process.pid).children(recursive=True)) < 3:
+    workers = set()
+    # The first two runners, and then a worker of the sweep itself.
+    while len(workers) < 3 and process.poll() is None:
+        workers.update(psutil.Process(process.pid).children(recursive=True))
         time.sleep(0.05)
     process.send_signal(sent)
     code, _, err = finish(process)

@@ -198,6 +198,4 @@ class _Composer:
                 "Put tensors in .npy files."
             )
         if depth > limits.NESTING:
-            raise replace(place, key=place.key[:40]).error(
-                f"nested deeper than the limit of {limits.NESTING}."
-            )
+            raise replace(place, key=place.key[:40]).error(_TOO_DEEP)

@@ -24,16 +24,21 @@ from ovcheck.operators import registry
 from ovcheck.operators.node import Node, numpy_type, schema_at
 from ovcheck.operators.stacked import stacked_call
 
+_NO_PROBE = "no built-in probe fits this variant"
+
 
 def plan(case: Case) -> list[Variant]:
     """Raises InputError."""
     if case.op:
-        return list(_op_variants(case))
+        variants = list(_op_variants(case))
+        if all(variant.skipped == _NO_PROBE for variant in variants):
+            raise case.place_of("attributes", "op").error(f"{_NO_PROBE} as given. Add 'inputs'.")
+        return variants
     return [
         _bound(
             case,
             Variant(case.name, graph.op, graph.opset, graph_dtype(graph)),
-            partial(bind_graph, case, graph),
+            partial(bind_graph, graph=graph),
         )
         for graph in case.graphs
     ]
@@ -56,7 +61,7 @@ def _op_variants(case: Case) -> Iterator[Variant]:
             if dtype not in registry.variant_dtypes(signature.schema):
                 yield replace(variant, skipped=f"{case.op} does not take {dtype.name} at this opset")
             elif case.inputs or not signature.formals:
-                yield _bound(case, variant, partial(bind_op, case, signature, dtype))
+                yield _bound(case, variant, partial(bind_op, signature=signature, dtype=dtype))
             else:
                 yield _probed(case, variant, signature, dtype)
 
@@ -80,16 +85,17 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
     except numbers.Overflow as overflow:
         return replace(variant, skipped=str(overflow))
     if next(experiments(), None) is None:
-        raise case.place_of("attributes", "op").error(
-            f"no built-in probe fits {case.op} at opset {signature.opset} as given. Add 'inputs'."
-        )
+        return replace(variant, skipped=_NO_PROBE)
     return replace(variant, experiments=experiments)
 
 
 def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
     notes: list[str] = []
     try:
-        points = bind(notes)
+        points = bind(case, notes=notes)
+        if points.swept and case.zipped:
+            # A lone sweep has nothing to keep step with, and bisection needs it in order.
+            points = bind(replace(case, zipped=False), notes=[])
         _check_counts(case, points)
         output_types = _check_models(case, points)
     except numbers.Overflow as overflow:

@@ -48,8 +48,12 @@ def assemble(
     results = signature.outputs(outputs, attributes, parts)
     # A few schemas give an input and an output the same name.
     results = [f"{name}_out" if name and name in names else name for name in results]
+    try:
+        node = Node.make(signature.schema.name, signature.opset, names, results, attributes)
+    except (TypeError, ValueError) as error:
+        raise Mismatch(f"an attribute has another type at opset {signature.opset}: {error}") from error
     return Points(
-        Node.make(signature.schema.name, signature.opset, names, results, attributes),
+        node,
         {names[position]: columns[position] for position in sorted(columns)},
         frozenset(names[i] for i in columns if constants.get(i, signature.constant_by_default(i))),
         zipped,

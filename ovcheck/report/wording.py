@@ -120,11 +120,11 @@ def example_text(finding: Finding) -> str:
 def why(finding: Finding, *, with_cause: bool = True) -> str:
     """The cause and whatever else is known, as whole sentences."""
     sentences = []
+    if finding.kind == "value" and finding.budget and "operator's range" not in finding.message:
+        sentences.append(f"That is over a budget of {finding.budget}.")
     if finding.message:
         lead = "The runtime says: " if finding.kind == "error" else ""
         sentences.append(lead + finding.message[0].upper() + finding.message[1:].rstrip(".") + ".")
-    if finding.kind == "value" and finding.budget and "operator's range" not in finding.message:
-        sentences.append(f"That is over a budget of {finding.budget}.")
     if finding.cause and with_cause:
         sentences.append(f"Cause: {explain_cause(finding.cause)} [{finding.cause}].")
     return " ".join(sentences)

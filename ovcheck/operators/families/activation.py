@@ -213,6 +213,7 @@ OPERATORS = (
         lambda call: special.sigmoid(call.x),
         34,
         floor=1,
+        monotonic=True,
         bounds=(0.0, 1.0),
         naive=lambda call, p: _naive_sigmoid(call.x, p),
         probes=unary(saturates_near=(-16, 16)),

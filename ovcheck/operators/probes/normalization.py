@@ -63,7 +63,7 @@ def group(context: ProbeContext) -> Iterator[Probe]:
 
 
 def mean_variance(context: ProbeContext) -> Iterator[Probe]:
-    yield from _hazards(context, (1, 1, 1, 17), [])
+    yield from _hazards(context, (1, 1, 1, 17), [], {"axes": [0, 2, 3]})
     yield from _settings(context, (3, 3, 3, 3), [], {}, {"axes": [1]}, {"axes": [2, 3]}, {"axes": [1, 2, 3]})
 
 

@@ -1,0 +1,15 @@
+"""A full scan, and the scan of one operator."""
+
+import json
+
+from tests.bench.harness import OVCHECK, Result, median_seconds, run
+
+
+def measure(folder):
+    (single,) = median_seconds(lambda: run([*OVCHECK, "scan", "Softplus"], codes=(1,)).seconds, repeats=3)
+    yield Result("scan Softplus", single, "s", at_most=5)
+    full = run([*OVCHECK, "scan", "--jobs", 2, "--json", folder / "scan.json"], codes=(1,), weigh=True)
+    runs = json.loads((folder / "scan.json").read_text())["runs"]
+    detail = f"[{len({item['op'] for item in runs})} operators, {len(runs):,} runs]"
+    yield Result("full scan with two jobs", full.seconds, "s", at_most=300, detail=detail)
+    yield Result("full scan, all processes", full.megabytes, "MB", at_most=2000)
