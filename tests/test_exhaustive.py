@@ -246,3 +246,11 @@ def test_scan_refuses_what_it_cannot_exhaust(ovcheck, arguments, words):
     result = ovcheck("scan", "--exhaustive", *arguments)
     assert result.code == 2
     assert words in " ".join(result.err.split())
+
+
+def test_one_error_on_many_probes_is_one_finding(ovcheck, plant):
+    plant("raise RuntimeError('one' if x.shape[-1] > 3 else 'other')")
+    run = ovcheck("scan", "ReduceMax", "--dtype", "float32", "--opset", 13).run()
+    errors = [item for item in run["findings"] if not item.get("region")]
+    assert sorted(item["message"] for item in errors) == ["one", "other"]
+    assert sum(item["count"] for item in run["findings"]) == run["points"]

@@ -241,6 +241,13 @@ class Census:
                 ]
             )
 
+    def fold_repeated_errors(self) -> None:
+        """One runtime error that many probes meet is one finding, under the first probe's key."""
+        first: dict[str, Tally] = {}
+        for key, tally in list(self.tallies.items()):
+            if key.kind == "error" and not key.region and first.setdefault(tally.message, tally) is not tally:
+                first[tally.message].add(self.tallies.pop(key).intervals)
+
     def _count_verdicts(self, outcome: Outcome) -> None:
         if outcome.expectation.has_undefined:
             undefined = outcome.expectation.undefined_points(wholly=True)

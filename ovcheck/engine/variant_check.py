@@ -79,6 +79,7 @@ class VariantCheck:
             self._offset += points.count
         result = VariantResult(table=self._table.build() if self._table else None)
         for target, side in self._sides.items():
+            side.census.fold_repeated_errors()
             concluded = [self._investigate(side, key).conclude() for key in _reportable(side.census)]
             result.witnesses |= {finding.id: witness for finding, witness in concluded}
             findings = [finding for finding, _ in concluded]
