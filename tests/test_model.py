@@ -191,3 +191,15 @@ def test_every_format_a_repro_and_a_baseline_work(ovcheck, tmp_path):
     assert ovcheck("model", "net.onnx", "--baseline", "known.json").code == 0
     overflowing(4, 9, faults=("<guilty>", "new")).save("net.onnx")
     assert ovcheck("model", "net.onnx", "--baseline", "known.json").code == 1
+
+
+def test_a_node_left_to_the_cpu_provider_is_blamed_only_there(ovcheck):
+    save_text(
+        """g (float[8] x, double[3] d) => (float[8] y, double[1] top) {
+            a = Exp(x) b = Neg(a) c = Exp(b) y = Neg(c) [most] top = ReduceMax(d) }"""
+    )
+    np.savez("in.npz", x=np.ones(8), d=[1, np.nan, 2])
+    result = ovcheck("model", "m.onnx", "--input", "in.npz")
+    assert blamed(result) == [("cpu", ["most"])], result.out
+    assert result.run(case="m", provider="openvino")["nodes_on_cpu"] == ["most"]
+    assert "leaves most to the CPU provider" in result.prose

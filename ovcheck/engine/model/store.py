@@ -9,7 +9,7 @@ import numpy as np
 from ovcheck.dtypes import Array, DType
 from ovcheck.errors import MeasurementError
 
-_MEMORY_BYTES = 128 * 2**20
+_MEMORY_BYTES = 64 * 2**20
 _SMALL_BYTES = 4096
 
 
