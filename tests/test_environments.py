@@ -14,12 +14,13 @@ import pytest
 
 from ovcheck.errors import InputError
 from ovcheck.providers import environments
-from ovcheck.providers.client import _tidy
+from ovcheck.providers.client import Failure, Request, Runner, _tidy
 from ovcheck.providers.env_cache import cached_python
 from ovcheck.providers.environments import choose_environments
 from ovcheck.providers.placement import placement_from_trace
 from ovcheck.providers.runner import ort
 from ovcheck.providers.runner.adapter import Absent, Broken
+from ovcheck.providers.target import Target
 
 OVERFLOW = "op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]\n"
 
@@ -205,3 +206,14 @@ def test_native_errors_lose_their_signatures():
         "a.Shape() == b was false. Why"
     )
     assert _tidy(message) == "ops.cc:1012 a.Shape() == b was false. Why"
+
+
+def test_an_output_of_strings_is_an_error_of_that_call():
+    text = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (string[1] y) { y = Cast<to=8>(x) }'
+    request = Request(onnx.parser.parse_model(text).SerializeToString(), {"x": np.ones((1, 1), "f")}, 1)
+    runner = Runner(Target("cpu"), 60)
+    try:
+        (stretch,) = runner.run(request).stretches
+    finally:
+        runner.stop()
+    assert stretch.result == Failure("error", "the output is not a numeric tensor")

@@ -105,9 +105,9 @@ def _run_canary(runner: Runner) -> None:
     try:
         reply = runner.run(Request(model.SerializeToString(), {"x": np.array([[-2, 3]], np.float32)}, 1))
     except Declined as error:
-        raise Broken(
-            f"it cannot run a trivial model: {last_line(runner.log_tail() or error)}. {_CANARY_FIX}"
-        ) from error
+        cause = (runner.first_logged_error() or last_line(error)).rstrip(".")
+        options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())
+        raise Broken(f"it cannot run a trivial model{options}: {cause}. {_CANARY_FIX}") from error
     finally:
         runner.timeout = timeout
     result = reply.stretches[0].result

@@ -20,6 +20,7 @@ _STARTUP_SECONDS = 120
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {"crash": 16, "timeout": 3}
 _SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
+_LOG_RECORD = re.compile(r"^[\d: .-]+\[[A-Z]:onnxruntime[^\]]*\] ", re.MULTILINE)
 _STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
 _SIGNATURE = re.compile(
     r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? "
@@ -149,6 +150,12 @@ class Runner:
             outputs = [bits.view(BFLOAT16) if bits.dtype == wire.BFLOAT16_BITS else bits for bits in tensors]
             yield Stretch(start, answer["count"], _failure(answer) if "error" in answer else outputs)
             start += answer["count"]
+
+    def first_logged_error(self) -> str:
+        """The cause comes first in the runtime's log, and its consequences follow."""
+        records = _LOG_RECORD.split(self.log_tail())[1:]
+        # A refused fallback says only that the provider took nothing.
+        return next((_tidy(text) for text in records if "explicitly disabled" not in text), "")
 
     def log_tail(self) -> str:
         return self._process.log_tail() if self._process else ""

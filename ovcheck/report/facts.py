@@ -34,12 +34,16 @@ def rank(run: Run, finding: Finding) -> tuple[object, ...]:
     return severity(finding.kind), run.dtype != "float32", finding.region != "positive"
 
 
+def subject(run: Run, finding: Finding) -> str:
+    return listed(finding.ops) or (run.case if run.op == "graph" else run.op)
+
+
 def headline(runs: Sequence[Run], finding: Finding) -> str:
     run = runs[0]
     nodes = f" at {listed(finding.nodes)}" if finding.nodes else ""
     place = f" {wording.where(finding)}" if finding.first is not None else ""
-    subject = run.case if run.op == "graph" else run.op
-    return f"{subject} on {run.target} {wording.what_happens(finding)}{nodes}{place}"
+    nodes += f" of {run.case}" if finding.ops else ""
+    return f"{subject(run, finding)} on {run.target} {wording.what_happens(finding)}{nodes}{place}"
 
 
 def _tensors(example: Example, tensors: Mapping[str, Any], *, shaped: bool = True) -> str:

@@ -15,6 +15,7 @@ from ovcheck.providers.runner.openvino_config import bridge_options, native_sett
 from ovcheck.report import files, wording
 from ovcheck.report.acceptance import checks
 from ovcheck.report.case_file import case_files, finding_stem
+from ovcheck.report.facts import subject
 from ovcheck.report.model import Finding, Report, Run
 from ovcheck.report.numbers import plain, plain_tensor, show
 from ovcheck.report.privacy import without_home
@@ -91,7 +92,9 @@ def repro_script(
         key: without_home(value) for key, value in report.provider_options.get(run.provider, {}).items()
     }
     native = run.provider == "openvino-native"
-    sentence = without_home(f"{run.op}: {wording.finding_sentence([run], finding, with_example=False)}")
+    sentence = without_home(
+        f"{subject(run, finding)}: {wording.finding_sentence([run], finding, with_example=False)}"
+    )
     outputs = [port.name for port in witness.model.graph.output]
     types = [item.dtype for group in (witness.inputs, witness.truths) for item in group.values()]
     return render_template(

@@ -20,6 +20,7 @@ from .memory import marked_memory
 from .wire import Array
 
 _KEPT_SESSIONS = 6
+_KEPT_MODEL_BYTES = 32 * 2**20  # a session takes several times its model's size
 _TRACED_POINTS = 16
 _MARKED_BYTES = 2**16  # marking costs too much on larger points
 _CPU = "CPUExecutionProvider"
@@ -81,7 +82,7 @@ class _Server:
     def __init__(self, adapter: Adapter, replies: IO[bytes]) -> None:
         self._adapter = adapter
         self._replies = replies
-        self._sessions: OrderedDict[tuple[bytes, bool, bool], Session] = OrderedDict()
+        self._sessions: OrderedDict[tuple[int, bytes, bool, bool], Session] = OrderedDict()
         self._traced: tuple[bytes, list[tuple[str, str, bool]]] = (b"", [])
 
     def handle(self, request: dict[str, Any], tensors: list[Array]) -> None:
@@ -99,11 +100,14 @@ class _Server:
             self._run_points(session, feeds, request["count"], 0 if request["stepwise"] else _REPORT_SECONDS)
 
     def _session(self, model: bytes, mixed: bool, optimize: bool) -> Session:
-        key = (hashlib.sha256(model).digest(), mixed, optimize)
+        key = (len(model), hashlib.sha256(model).digest(), mixed, optimize)
         if key not in self._sessions:
-            self._sessions[key] = self._adapter.open(model, mixed=mixed, optimize=optimize)
-            if len(self._sessions) > _KEPT_SESSIONS:
+            while self._sessions and (
+                len(self._sessions) >= _KEPT_SESSIONS
+                or len(model) + sum(size for size, *_ in self._sessions) > _KEPT_MODEL_BYTES
+            ):
                 self._sessions.popitem(last=False)
+            self._sessions[key] = self._adapter.open(model, mixed=mixed, optimize=optimize)
         self._sessions.move_to_end(key)
         return self._sessions[key]
 
@@ -133,6 +137,8 @@ class _Server:
         for point in range(count):
             try:
                 outputs = session.run(_point(feeds, point))
+                if any(output.dtype.hasobject for output in outputs):
+                    raise TypeError("the output is not a numeric tensor")
                 layout = [(output.shape, output.dtype) for output in outputs]
             except Exception as error:
                 self._report(pending)
