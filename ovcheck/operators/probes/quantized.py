@@ -55,7 +55,8 @@ def quantize(context: ProbeContext) -> Iterator[Probe]:
                 hazard != "ties"
             )
             inputs = (in_rows(data[~stray_ties], 67), held, zero)
-            yield Probe("fed," * fed + hazard, inputs, attributes, constant={1: not fed, 2: not fed})
+            name = hazard_of(attributes) if attributes else "fed," * fed + hazard
+            yield Probe(name, inputs, attributes, constant={1: not fed, 2: not fed})
 
     yield from probes(2, np.array(127, _UINT8))
     if context.main_dtype and new_version(context):
