@@ -21,7 +21,7 @@ The last bits depend on the instruction set, so another processor can give other
 
 ```sh
 ovcheck scan --exhaustive --json accuracy.json
-python scripts/accuracy_page.py accuracy.json > docs/accuracy.md
+python docs/accuracy_page.py accuracy.json > docs/accuracy.md
 ```
 
 ## Worst errors
