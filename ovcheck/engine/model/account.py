@@ -164,7 +164,8 @@ def _placed(account: Account, *, taken: bool) -> list[str]:
         return []
     if placement := account.whole.execution.placement:
         return [name or op for name, op, on_provider in placement if on_provider == taken]
-    return [node.proto.name for node in account.members if taken]
+    # A call that fails may not have got as far as sharing the nodes out.
+    return [node.proto.name for node in account.members if taken and not account.whole.failure]
 
 
 def _verdicts(account: Account, total: int, judged: int) -> Iterator[str]:
@@ -179,7 +180,8 @@ def _verdicts(account: Account, total: int, judged: int) -> Iterator[str]:
             verdict = f"{subject} is wrong in {some_of(faults)}"
         else:
             verdict = f"{subject} is right"
-        yield verdict + ("" if _placed(account, taken=False) else ", and the provider ran every node itself")
+        unaided = _placed(account, taken=True) and not _placed(account, taken=False)
+        yield verdict + (", and the provider ran every node itself" if unaided else "")
     if whole and whole.shaky:
         yield (
             f"it gives NaN or infinity in {some_of(whole.shaky)} where the reference is finite; "
