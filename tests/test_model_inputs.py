@@ -80,7 +80,7 @@ def test_wrong_inputs_say_what_the_model_needs(files, shapes, message):
 def test_a_file_that_is_no_model_exits_2(ovcheck, content):
     Path("bad.onnx").write_bytes(content)
     result = ovcheck("model", "bad.onnx")
-    assert (result.code, "bad.onnx: it is not an ONNX model" in result.err) == (2, True)
+    assert (result.code, "bad.onnx: it is not a usable ONNX model" in result.err) == (2, True)
 
 
 def test_inputs_that_a_node_refuses_exit_2(ovcheck):

@@ -77,7 +77,9 @@ def load_model(path: Path, place: Place) -> Graph:
     except OSError as error:
         raise place.error(f"cannot read {named}: {error.strerror}.") from error
     except Exception as error:
-        raise place.error(f"{named} is not an ONNX model ({one_line(error)}). Name an .onnx file.") from error
+        raise place.error(
+            f"{named} is not a usable ONNX model ({one_line(error)}). Name an .onnx file."
+        ) from error
     try:
         onnx.load_external_data_for_model(model, str(path.absolute().parent))
     except Exception as error:
