@@ -195,4 +195,5 @@ def _tidy(message: str) -> str:
     lines = [line for line in message.splitlines() if line.strip() and not line.startswith("Exception from")]
     cause = (lines[-1] if lines else message).split("Status Message: ")[-1]
     cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))
-    return _SIGNATURE.sub(r"\1 ", cause).strip()[-300:]
+    cause = _SIGNATURE.sub(r"\1 ", cause).strip()
+    return cause if len(cause) <= 300 else cause[-300:].split(" ", 1)[-1]
