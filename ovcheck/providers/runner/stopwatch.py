@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 _WARM_UP_SECONDS = 0.01
+_WARM_UP_CALLS = 5  # the first four can still be touching fresh memory, at several times the cost
+_LONGEST_WARM_UP = 0.2
 _BATCH_SECONDS = 0.0005  # far above the cost of reading the clocks
 _SAMPLING_SECONDS = 0.03
 _LONG_CALL_SECONDS = 0.05  # one such call averages over the noise by itself
@@ -51,9 +53,8 @@ class Stopwatch:
         """The median time of a call, after warm-up."""
         gc.disable()  # a collection's cost depends on all else that the process holds
         try:
-            count, calls = 1, 0
-            spent = each = self.batch(call)[0]
-            while each < _LONG_CALL_SECONDS and (spent < min(_WARM_UP_SECONDS, seconds) or calls < 2):
+            count, calls, spent = 1, 0, 0.0
+            while spent < (_LONGEST_WARM_UP if calls < _WARM_UP_CALLS else min(_WARM_UP_SECONDS, seconds)):
                 each = self.batch(call, count)[0]
                 spent, calls = spent + each * count, calls + count
                 count = min(int(_BATCH_SECONDS / each) + 1, 10 * count)
