@@ -1,10 +1,13 @@
 """Runs each module here that has a `measure(folder)`, which yields Results."""
 
+import compileall
 import importlib
 import pkgutil
 import sys
 import tempfile
 from pathlib import Path
+
+from tests.bench.harness import ROOT
 
 
 def main(wanted):
@@ -12,6 +15,8 @@ def main(wanted):
     suites = [name.removeprefix("suite_") for name in names if name.startswith("suite_")]
     if unknown := set(wanted) - set(suites):
         sys.exit(f"no such suite: {', '.join(unknown)}. Choose from: {', '.join(suites)}")
+    # As an install does, so that no timed start pays for it.
+    compileall.compile_dir(ROOT / "ovcheck", quiet=1)
     missed = 0
     for suite in wanted or suites:
         print(f"\n{suite}", flush=True)

@@ -1,6 +1,5 @@
 """`ovcheck model`: against Polygraphy, on a real model, and as the node count grows."""
 
-import compileall
 import hashlib
 import json
 import os
@@ -116,7 +115,6 @@ def real_model(folder):
 
 def measure(folder):
     # An installed package has its bytecode, as Polygraphy does, even where Python is told to write none.
-    compileall.compile_dir(harness.ROOT / "ovcheck", quiet=1)
     yield from against_polygraphy(folder)
     yield from growth(folder)
     yield from real_model(folder)

@@ -1,4 +1,4 @@
-"""Makes an output that a provider never wrote read the same each time, and never right by luck."""
+"""Makes memory that a provider never wrote, or should not read, hold the same bytes in every run."""
 
 from __future__ import annotations
 
@@ -7,8 +7,13 @@ import ctypes
 import sys
 from collections.abc import Iterator
 
+import numpy as np
+
+from .wire import Array
+
 _M_PERTURB = -6
 _FILL = 0x80  # glibc fills fresh memory with the complement: 0x7f7f7f7f, or 3.3961514e38 as a float32
+_MOST_BYTES_WITH_MARGINS = 2**16
 _mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
 
 
@@ -22,3 +27,13 @@ def marked_memory(wanted: bool) -> Iterator[None]:
         yield
     finally:
         _mallopt(_M_PERTURB, 0)
+
+
+def with_margins(rows: Array) -> Array:
+    """The same stack of points, each followed by filler, so that a read past its end is repeatable too."""
+    size = rows[:1].nbytes
+    if not size or len(rows) * size > _MOST_BYTES_WITH_MARGINS:
+        return rows
+    slab = np.full((len(rows), -(-3 * size // 64) * 64), _FILL ^ 0xFF, np.uint8)
+    slab[:, :size] = rows.reshape(len(rows), -1).view(np.uint8)
+    return slab[:, :size].view(rows.dtype).reshape(rows.shape)

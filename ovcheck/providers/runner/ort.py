@@ -92,8 +92,6 @@ class OrtAdapter:
         if self._provider != CPU or not optimize:
             # The optimizer would fold or rewrite nodes on the CPU provider's behalf.
             settings.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if self._provider != CPU:
-            settings.enable_cpu_mem_arena = False  # a reused block would escape memory.py's marking
         if profile:
             settings.enable_profiling = True
             settings.profile_file_prefix = str(Path(tempfile.gettempdir(), f"ovcheck-{uuid.uuid4().hex}"))

@@ -16,7 +16,7 @@ import numpy as np
 
 from . import packages, wire
 from .adapter import Absent, Adapter, Broken, Declined, Session
-from .memory import marked_memory
+from .memory import marked_memory, with_margins
 from .wire import Array
 
 _KEPT_SESSIONS = 6
@@ -87,7 +87,7 @@ class _Server:
 
     def handle(self, request: dict[str, Any], tensors: list[Array]) -> None:
         model = tensors[0].tobytes()
-        feeds = {name: tensors[1 + position] for position, name in enumerate(request["feeds"])}
+        feeds = {name: with_margins(tensors[1 + position]) for position, name in enumerate(request["feeds"])}
         try:
             session = self._session(model, request["mixed"], request["optimize"])
             placement = session.placement() if request["mixed"] else []
@@ -107,7 +107,9 @@ class _Server:
                 or len(model) + sum(size for size, *_ in self._sessions) > _KEPT_MODEL_BYTES
             ):
                 self._sessions.popitem(last=False)
-            self._sessions[key] = self._adapter.open(model, mixed=mixed, optimize=optimize)
+            # A session's own arena is marked as it is made, and keeps stray writes out of the shared heap.
+            with marked_memory(len(model) <= _MARKED_BYTES):
+                self._sessions[key] = self._adapter.open(model, mixed=mixed, optimize=optimize)
         self._sessions.move_to_end(key)
         return self._sessions[key]
 
