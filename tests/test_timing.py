@@ -8,7 +8,7 @@ import pytest
 from ovcheck.case.discover import bundled_folder, load_suite
 from ovcheck.engine.timing import processes, rounds
 from ovcheck.engine.timing.agreement import difference
-from ovcheck.providers.runner.trace import node_times
+from ovcheck.providers.runner.trace import node_spells, own_times
 
 RELU = "op: Relu\ninputs: {X: {shape: [n], random: {}}}\n"
 SIZES = "timing: {n: [1000, 2000, 4000], growth: linear}\n"
@@ -259,4 +259,11 @@ def test_a_loop_is_not_charged_for_its_body():
 
     events = [event("a", "Neg", 0, 5), event("b", "Add", 11, 20), event("b", "Add", 35, 20)]
     events += [event("loop", "Loop", 10, 50), {"cat": "Session", "name": "model_run"}]
-    assert node_times(events)[0] == [pytest.approx({"a": 5e-6, "b": 40e-6, "loop": 10e-6})]
+    (spells,), _ = node_spells(events)
+    assert own_times(spells, 1, 1) == pytest.approx({"a": 5e-6, "b": 40e-6, "loop": 10e-6})
+
+
+def test_a_lost_core_is_not_charged_to_the_node_that_it_hit():
+    spells = {"light": [1e-6] * 99 + [0.020001], "heavy": [1e-4] * 100}
+    assert own_times(spells, 0.0101, 0.0301) == pytest.approx({"light": 1e-4, "heavy": 1e-2})
+    assert own_times(spells, 0.0301, 0.0301)["light"] == pytest.approx(0.0201)

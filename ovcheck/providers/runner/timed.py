@@ -94,13 +94,9 @@ class _Server:
             ]
         finally:
             events = session.end_profile()
-        calls, nodes = trace.node_times(events)
+        calls, nodes = trace.node_spells(events)
         if len(calls) < len(laps):
             return {"error": "the profiler ran out of room"}, []
-        # The profiler reads the wall clock, so its times shrink by the share that others took.
-        shares = [own / elapsed for own, elapsed in laps]
-        seconds = {
-            name: statistics.median(calls[i].get(name, 0) * shares[i] for i in range(warm_up, len(laps)))
-            for name in nodes
-        }
+        times = [trace.own_times(calls[i], *laps[i]) for i in range(warm_up, len(laps))]
+        seconds = {name: statistics.median(call.get(name, 0) for call in times) for name in nodes}
         return {"seconds": seconds, "nodes": nodes, "events": len(events) // len(laps)}, []

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import re
+import statistics
 from collections import defaultdict
 from typing import Any
 
 _SUFFIX = "_kernel_time"
 # A compiled part's name holds a counter that differs from one session to the next.
 _COMPILED = re.compile(r"\w+?ExecutionProvider_(.+)_\d+_(\d+)")
+# Losing the core costs a whole time slice, so it stands out among a loop's like iterations.
+_LEAST_PAUSE = 300e-6
+
+# For each node, the stretches of time that were its own, in seconds.
+Spells = dict[str, list[float]]
 
 
 def _describe(event: dict[str, Any]) -> tuple[str, str, str]:
@@ -18,25 +24,42 @@ def _describe(event: dict[str, Any]) -> tuple[str, str, str]:
     return name, op, event["args"].get("provider", "")
 
 
-def node_times(events: list[dict[str, Any]]) -> tuple[list[dict[str, float]], dict[str, tuple[str, str]]]:
-    """Seconds by node for each whole call, and each node's operator and provider.
+def node_spells(events: list[dict[str, Any]]) -> tuple[list[Spells], dict[str, tuple[str, str]]]:
+    """The spells of each whole call, and each node's operator and provider.
 
     Events come in the order in which they ended, so the nodes of a body precede its Loop.
     """
-    calls: list[dict[str, float]] = []
+    calls: list[Spells] = []
     nodes: dict[str, tuple[str, str]] = {}
-    own: dict[str, float] = defaultdict(float)
+    spells: Spells = defaultdict(list)
     unclaimed: list[dict[str, Any]] = []
     for event in events:
         if event["name"] == "model_run":
-            calls.append(dict(own))
-            own, unclaimed = defaultdict(float), []
+            calls.append(spells)
+            spells, unclaimed = defaultdict(list), []
         elif event.get("cat") == "Node" and event["name"].endswith(_SUFFIX):
             name, op, provider = _describe(event)
-            inside = 0
+            end = event["ts"] + event["dur"]
             while op in ("Loop", "Scan", "If") and unclaimed and unclaimed[-1]["ts"] >= event["ts"]:
-                inside += unclaimed.pop()["dur"]
+                inner = unclaimed.pop()
+                spells[name].append((end - inner["ts"] - inner["dur"]) / 1e6)
+                end = inner["ts"]
+            spells[name].append((end - event["ts"]) / 1e6)
             unclaimed.append(event)
-            own[name] += max(event["dur"] - inside, 0) / 1e6
             nodes[name] = (op, provider)
     return calls, nodes
+
+
+def own_times(spells: Spells, own: float, elapsed: float) -> dict[str, float]:
+    """Seconds by node, without the time that other processes took from the call.
+
+    The profiler reads the wall clock. The loss comes off unusually long spells first, then off all alike.
+    """
+    pauses = {}
+    for name, lengths in spells.items():
+        usual = statistics.median(lengths)
+        pauses[name] = sum(length - usual for length in lengths if length > usual + _LEAST_PAUSE)
+    paused = sum(pauses.values())
+    located = min(paused, elapsed - own)
+    share, scale = located / paused if paused else 0, own / max(elapsed - located, own)
+    return {name: max(sum(lengths) - share * pauses[name], 0) * scale for name, lengths in spells.items()}
