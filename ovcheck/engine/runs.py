@@ -46,6 +46,14 @@ def _status(census: Census, findings: list[Finding]) -> tuple[Status, str]:
     return "unjudged", census.unjudged_reason or "the spec leaves every result undefined"
 
 
+def _why_unchecked(census: Census) -> str:
+    if census.unjudged_reason or census.declined:
+        return census.unjudged_reason or next(iter(census.declined))
+    if census.ran < census.points:
+        return "not run after a streak of crashes or timeouts"
+    return "the call failed, or gave another shape, where the spec leaves part of the result undefined"
+
+
 def make_run(
     variant: Variant,
     target: Target,
@@ -59,10 +67,7 @@ def make_run(
     unchecked = max(0, census.points - census.judged - undefined)
     notes = [*variant.notes, *census.notes]
     if unchecked and not reason:
-        why = census.unjudged_reason or next(
-            iter(census.declined), "not run after a streak of crashes or timeouts"
-        )
-        notes.append(f"{counted(unchecked, 'point')} not checked: {why}")
+        notes.append(f"{counted(unchecked, 'point')} not checked: {_why_unchecked(census)}")
     return _run(
         variant,
         target,

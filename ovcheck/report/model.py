@@ -93,6 +93,15 @@ class Run(Record, frozen=True):
         return self.provider if self.env == "default" else f"{self.provider}@{self.env}"
 
     @property
+    def actor(self) -> str:
+        """The target, and in a timing case the alternative that it ran."""
+        return (
+            f"{self.target} ({self.timing.alternative})"
+            if self.timing and self.timing.alternative
+            else self.target
+        )
+
+    @property
     def judged(self) -> bool:
         return self.status in ("ok", "diverged")
 

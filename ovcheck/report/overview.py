@@ -48,7 +48,7 @@ def _title(run: Run) -> str:
     return run.case if run.op == "graph" else run.op
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     """One target's findings that share a cause or, where none is known, an operator and a kind."""
 

@@ -1,13 +1,18 @@
 """The report of `ovcheck scan`, for a terminal or a log."""
 
+import textwrap
+
 from ovcheck.report import overview, terminal, wording
 from ovcheck.report.model import Finding, Report, Run
+from ovcheck.report.numbers import counted, show
 from ovcheck.report.screen import Screen
 from ovcheck.report.sections import extra_sections
 from ovcheck.report.wording import grouped, listed, variants_text
 
 # With no more operators than this, there is room for every distinct finding and every note.
 _DETAILED_OPERATORS = 3
+_DEADLY = ("crash", "timeout")
+_BRIEF_MESSAGE = 90
 _NO_FINDING = ("ok", "unjudged", "declined", "skipped")
 
 
@@ -17,17 +22,16 @@ def print_scan(screen: Screen, report: Report, *, show_all: bool = False) -> Non
     terminal.print_header(screen, report)
     screen.line()
     _print_matrix(screen, matrix, detailed=detailed)
-    for entry in overview.entries(report):
-        screen.line()
-        screen.line(entry.headline, "bold", indent=f"{screen.fault_mark} ")
-        if len(entry.operators) > 1:
-            screen.line(f"Operators: {listed(entry.operators)}.", indent="  ")
-        if detailed:
-            alike = grouped(entry.members, lambda member: (member[0].op, member[0].dtype, _place(member[1])))
-        else:
-            alike = entry.by_operator()[:1]
-        for members in alike:
-            screen.line(_line(members), indent="  ", hang="    ")
+    entries = overview.entries(report)
+    # A long scan lists what has no known cause last, and briefly, unless it ends a process.
+    brief = [
+        entry for entry in entries if not (detailed or entry.cause or entry.members[0][1].kind in _DEADLY)
+    ]
+    for entry in entries:
+        if entry not in brief:
+            _print_entry(screen, entry, detailed=detailed)
+    for group in grouped(brief, lambda entry: entry.members[0][0].target):
+        _print_briefly(screen, group)
     if sections := extra_sections(report.runs):
         screen.line()
         terminal.print_sections(screen, sections)
@@ -36,6 +40,38 @@ def print_scan(screen: Screen, report: Report, *, show_all: bool = False) -> Non
         screen.line(runs[0].op, "bold")
         terminal.print_statuses(screen, runs)
     terminal.print_summary(screen, report)
+
+
+def _print_entry(screen: Screen, entry: overview.Entry, *, detailed: bool) -> None:
+    screen.line()
+    screen.line(entry.headline, "bold", indent=f"{screen.fault_mark} ")
+    if len(entry.operators) > 1:
+        screen.line(f"Operators: {listed(entry.operators)}.", indent="  ")
+    if detailed:
+        alike = grouped(entry.members, lambda member: (member[0].op, member[0].dtype, _place(member[1])))
+    else:
+        alike = entry.by_operator()[:1]
+    for members in alike:
+        screen.line(_line(members), indent="  ", hang="    ")
+
+
+def _print_briefly(screen: Screen, entries: list[overview.Entry]) -> None:
+    """One target's findings with no known cause: each operator's worst."""
+    count = counted(sum(len(entry.members) for entry in entries), "finding")
+    screen.line()
+    target = entries[0].members[0][0].target
+    title = f"{target}: no known cause ({count}). 'ovcheck scan OP' shows all of an operator's."
+    screen.line(title, "bold", indent=f"{screen.fault_mark} ")
+    for group in grouped(entries, lambda entry: entry.operators[0]):
+        run, finding = group[0].members[0]
+        example = finding.example
+        if example and example.index is not None:
+            detail = f"it gives {show(example.got_value)}, not {show(example.expected_value)}"
+        else:
+            lead = "it fails: " if finding.kind == "error" else ""
+            detail = lead + textwrap.shorten(finding.message, _BRIEF_MESSAGE, placeholder=" [...]")
+        where = f"{run.dtype}, opset {run.opset}, {finding.probe}"
+        screen.line(f"{run.op} ({where}): {detail}", indent="  ", hang="    ")
 
 
 def _print_matrix(screen: Screen, matrix: dict[str, dict[str, str]], *, detailed: bool) -> None:

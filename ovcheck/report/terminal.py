@@ -91,7 +91,7 @@ def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:
     def likeness(pair: tuple[Run, Finding]) -> tuple[object, ...]:
         run, item = pair
         values = item.example and (item.example.got_value, item.example.expected_value)
-        return run.target, run.dtype, wording.finding_sentence(runs[:1], item, with_example=False), values
+        return run.actor, run.dtype, wording.finding_sentence(runs[:1], item, with_example=False), values
 
     by_cause = [
         pair for group in grouped(pairs, lambda pair: (pair[0].target, pair[1].cause)) for pair in group
@@ -106,16 +106,16 @@ def print_findings(screen: Screen, runs: Sequence[Run], *, examples: bool = True
 
 
 def print_statuses(screen: Screen, runs: Sequence[Run]) -> None:
-    for group in grouped((run for run in runs if run.status == "ok"), lambda run: run.target):
-        screen.line(f"{group[0].target} is ok in {variants_text(group)}.", "green", indent="  ")
+    for group in grouped((run for run in runs if run.status == "ok"), lambda run: run.actor):
+        screen.line(f"{group[0].actor} is ok in {variants_text(group)}.", "green", indent="  ")
     for group in grouped(
-        (run for run in runs if not run.judged), lambda run: (run.target, run.status, run.reason)
+        (run for run in runs if not run.judged), lambda run: (run.actor, run.status, run.reason)
     ):
         first = group[0]
-        text = f"{first.target} was not checked in {variants_text(group)} ({first.status}): {first.reason}."
+        text = f"{first.actor} was not checked in {variants_text(group)} ({first.status}): {first.reason}."
         screen.line(text, "yellow", indent="- ")
     noted = [(run, note) for run in runs for note in wording.run_notes(run)]
     for pairs in grouped(noted, lambda pair: pair[1]):
         having = [run for run, _ in pairs]
-        text = f"Note on {listed(run.target for run in having)} in {variants_text(having)}: {pairs[0][1]}."
+        text = f"Note on {listed(run.actor for run in having)} in {variants_text(having)}: {pairs[0][1]}."
         screen.line(text, "dim", indent="  ")

@@ -67,7 +67,9 @@ def variants_text(runs: Sequence[Any]) -> str:
     parts = []
     for names in grouped(by_dtype, by_dtype.__getitem__):
         opsets = by_dtype[names[0]]
-        parts.append(f"{listed(names)} at opset{'s' * (len(opsets) > 1)} {listed(opsets)}")
+        # Python functions have no opset.
+        at = f" at opset{'s' * (len(opsets) > 1)} {listed(opsets)}" if any(opsets) else ""
+        parts.append(listed(names) + at)
     return "; ".join(parts)
 
 
@@ -133,15 +135,13 @@ def why(finding: Finding, *, with_cause: bool = True) -> str:
 def finding_sentence(runs: Sequence[Run], finding: Finding, *, with_example: bool = True) -> str:
     """Who is wrong, from which input, and why. `runs` are those that have this same finding."""
     if finding.kind in _TIMING_KINDS:
-        return f"{runs[0].target} {what_happens(finding)}, in {variants_text(runs)}. {why(finding)}"
+        return f"{runs[0].actor} {what_happens(finding)}, in {variants_text(runs)}. {why(finding)}"
     probe = f" of the probe '{finding.probe}'" if finding.probe else ""
     nodes = f" at {listed(finding.nodes)}" if finding.nodes else ""
     example = (
         f" {example_text(finding)}." if with_example and finding.example and finding.example.inputs else ""
     )
-    head = (
-        f"{runs[0].target} {what_happens(finding)}{nodes} {where(finding)}{probe}, in {variants_text(runs)}"
-    )
+    head = f"{runs[0].actor} {what_happens(finding)}{nodes} {where(finding)}{probe}, in {variants_text(runs)}"
     return f"{head}{':' + example if example else '.'} {why(finding)}".strip()
 
 
