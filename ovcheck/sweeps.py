@@ -138,6 +138,8 @@ def finite_part(segment: Segment, dtype: DType) -> Window:
 class Sweep:
     segments: tuple[Segment, ...]
     dtype: DType
+    # In a zipped sweep, the positions whose values overflowed: the other inputs must skip them too.
+    gaps: tuple[range, ...] = ()
 
     @classmethod
     def of(cls, segments: Sequence[Segment], dtype: DType, *, keep_order: bool = False) -> "Sweep":

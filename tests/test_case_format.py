@@ -219,6 +219,8 @@ CLEAN = "# caf\u00e9\nop: Relu\nsweep: [-1, 2]\n"
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.upper().encode(),
+        f"```yaml\n{CLEAN}```\n".encode(),
+        CLEAN.replace("R", "\uff32").encode(),
         CLEAN.replace("-", "\u2212").replace(" ", "\u00a0").encode(),
         b'{"op": "Relu", "sweep": [-1, 2]}',
     ],
@@ -234,3 +236,41 @@ def test_a_lone_sweep_is_in_order_even_when_zipped(variants):
 def test_an_opset_that_no_probe_fits_is_skipped(variants):
     skipped = {variant.opset: bool(variant.skipped) for variant in variants("op: Cast\nopset: [1, 13]")}
     assert skipped == {1: True, 13: False}
+
+
+def test_zipped_inputs_skip_an_overflowing_point_together(variants):
+    (variant,) = variants("""
+        op: Sum
+        dtype: float16
+        combine: zip
+        inputs:
+          - {sweep: [1, 1e9, 3, 4, 5]}
+          - {sweep: [6, 7, {from: 0, to: 1e5, count: 3}]}
+          - {points: [[10], [20], [30], [40], [50]]}
+    """)
+    assert calls(variant) == [[[1], [6], [10]], [[3], [0], [30]], [[4], [49984], [40]]]
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("op: Range\ninputs: {start: 0, limit: {sweep: [5]}, delta: 1}", [0, 5, 1]),
+        ("op: ConstantOfShape\nattributes: {value: 2.5}\ninputs: [[2]]", [[2]]),
+        ("op: Split\noutputs: [a, b]\ninputs: [[1, 2]]", [[1, 2]]),
+        ("op: ReduceSum\nattributes: {keepdims: no}\ninputs: [[1]]", [[1]]),
+        ("graph: 'g (float[N, 2] x) => (float[N, 2] y) { y = Neg(x) }'\nsweep: 3", [[[3, 3]]]),
+    ],
+)
+def test_what_a_case_leaves_unsaid_is_filled_in(variants, case, expected):
+    assert calls(*variants(case)) == [expected]
+
+
+def test_a_graph_may_keep_its_header(variants):
+    text = '<ir_version: 8, opset_import: ["" : 17]> g (float[1] x) => (float[1] y) { y = Neg(x) }'
+    assert [variant.opset for variant in variants(f"graph: '{text}'")] == [17]
+
+
+def test_all_opsets_skips_those_that_the_case_does_not_fit(variants):
+    found = variants("op: ArgMax\nopset: all\nattributes: {select_last_index: 1}\ninputs: [[1, 2]]")
+    assert [variant.opset for variant in found if not variant.skipped] == [12, 13, 14]
+    assert "select_last_index" in found[0].skipped

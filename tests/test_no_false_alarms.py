@@ -75,3 +75,27 @@ def test_a_broadcast_that_the_opset_forbids_is_not_blamed_on_the_providers(run_c
     result = run_case("op: Max\nopset: 7\ninputs: [[[1, 2], [3, 4]], [1, 2]]")
     assert (result.findings(), result.code) == ([], 3)
     assert "does not broadcast" in result.prose
+
+
+def test_a_fault_of_the_batched_model_is_not_blamed_on_the_declared_one(run_case):
+    # With one more axis, OpenVINO applies the slopes to the wrong one.
+    result = run_case("""
+        op: PRelu
+        inputs:
+          X: {shape: [2, 2], sweep: {from: -5, to: 2, count: 11000}}
+          slope: {value: [0.1, 0.2], constant: true}
+    """)
+    assert_clean(result)
+    assert "each point ran alone" in result.prose
+
+
+def test_a_wrong_expect_gets_no_cause_and_a_warning(run_case):
+    result = run_case("op: Div\ndtype: int32\ninputs: [[-7], [2]]\nexpect: {C: [-4]}")
+    assert [(item["cause"], "check 'expect'" in item["message"]) for item in result.findings()] == [
+        (None, True)
+    ] * 2
+
+
+def test_squeeze_with_an_empty_list_of_axes_is_not_judged(run_case):
+    result = run_case("op: Squeeze\nopset: 13\ninputs: {data: [[1]], axes: []}")
+    assert (result.findings(), result.run(provider="cpu")["status"]) == ([], "unjudged")

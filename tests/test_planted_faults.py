@@ -95,7 +95,7 @@ def test_a_crash_inside_a_batch_is_traced_to_its_point(plant):
 def test_a_fault_that_only_batches_show_says_so(plant):
     (finding,) = plant("op: Abs\nsweep: {from: 1, to: 20000, step: 1}", "batch-only", 777).findings()
     assert "only in a batch" in finding["message"]
-    assert finding["example"]["inputs"] == {"X": [[776], [777]]}
+    assert finding["example"]["inputs"] == {"X": [776, 777]}
 
 
 def test_two_providers_that_are_wrong_together_are_both_found(plant):

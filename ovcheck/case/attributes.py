@@ -41,7 +41,7 @@ def read_attribute(name: str, kind: int, item: Item, dtype: dtypes.DType) -> Any
         fields = item.fields(("value", "dtype")) if isinstance(item.value, dict) else {"value": item}
         if "value" not in fields:
             raise item.error("write a tensor, or {value: ..., dtype: ...}.")
-        own = dtypes.parse_dtype(fields["dtype"].text(), item.place) if "dtype" in fields else dtype
+        own = dtypes.parse_dtype(fields["dtype"].text(), item.place) if "dtype" in fields else dtypes.FLOAT32
         return np.atleast_1d(numbers.tensor(fields["value"], own))
     raise item.error("this kind of attribute cannot be written here. Use 'graph' instead of 'op'.")
 

@@ -1,5 +1,7 @@
 """Gives a `graph` or `model` case's inputs their values."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 
@@ -68,6 +70,8 @@ def bind_graph(case: Case, graph: Graph, notes: list[str]) -> Points:
         if spec is None and port.name not in graph.inputs:
             continue
         slot = port_slot(port, position, place)
+        if (declared := declared_shape(port)) is not None:
+            slot = replace(slot, shape=tuple(size if isinstance(size, int) else 1 for size in declared))
         if spec is None:
             if specs or slot.shape is None or not dtypes.is_float(slot.dtype):
                 raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")

@@ -83,7 +83,10 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[str]) ->
             if isinstance(place, str):
                 attributes[place] = _as_attribute(case, signature, place, spec, dtype)
                 continue
-            slot = Slot(signature.input_name(place), place, signature.input_dtype(place, dtype, chosen))
+            shape = () if signature.is_scalar(place) else None
+            slot = Slot(
+                signature.input_name(place), place, signature.input_dtype(place, dtype, chosen), shape
+            )
             columns[place] = read_column(spec, slot, case.folder, notes, zipped=case.zipped)
             if spec.constant is not None:
                 constants[place] = spec.constant

@@ -23,7 +23,7 @@ class Slot:
     name: str
     position: int
     dtype: DType
-    shape: tuple[int, ...] | None = None  # when a graph declares it in full
+    shape: tuple[int, ...] | None = None  # for a source that names none
 
 
 def read_column(spec: InputSpec, slot: Slot, folder: Path, notes: list[str], *, zipped: bool) -> Column:

@@ -69,6 +69,8 @@ def find_files(argument: str) -> list[Path]:
                 f"no such file, folder or bundled case. {suggest(path.stem, bundled)}"
             )
         path = bundled[name]
+    if path.suffix.lower() == ".onnx":
+        raise Place(argument).error(f"this is a model, not a case file. Use: ovcheck model {argument}")
     files = _files_under(path) if path.is_dir() else [path]
     if not files:
         raise Place(argument).error("the folder holds no .yaml file. 'ovcheck new OP' writes a starter.")

@@ -5,6 +5,7 @@ stays text until its key says what it should be. That is why `1e-5` and `"3"` ar
 """
 
 import codecs
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -84,6 +85,8 @@ class Item:
 
 def read_documents(path: Path) -> list[Item]:
     text = _read_text(path)
+    if text.lstrip().startswith("```"):  # copied from a bug report, fence and all
+        text = re.sub(r"^```\w*[ \t]*", "", text, flags=re.MULTILINE)
     try:
         documents = list(_Composer(str(path), text).documents())
     except yaml.MarkedYAMLError as error:

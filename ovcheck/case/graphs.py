@@ -19,6 +19,8 @@ from ovcheck.operators.walk import reads
 
 _UNKNOWN_DOMAIN = "ovcheck.unknown"
 
+_HEADER = re.compile(r"\A\s*<[^>]*>")
+
 
 def ir_version(opset: int) -> int:
     """The oldest that fits, so that older runtimes load the model. Initializers need 4."""
@@ -34,10 +36,17 @@ def one_line(error: object) -> str:
     return " ".join(str(text).split())[:400]
 
 
+def header_opset(item: Item) -> int | None:
+    """The opset in a model header, such as `onnx.printer` puts before the graph."""
+    header = _HEADER.match(item.text())
+    opset = re.search(r'"(?:ai\.onnx)?"\s*:\s*(\d{1,3})', header[0]) if header else None
+    return int(opset[1]) if opset else None
+
+
 def parse_text(item: Item) -> onnx.GraphProto:
     import onnx.parser
 
-    text = item.text()
+    text = _HEADER.sub(lambda header: "\n" * header[0].count("\n"), item.text())
     depth = 0
     for bracket in re.findall(r"[(){}]", text):  # the parser recurses on the C stack
         depth += 1 if bracket in "({" else -1

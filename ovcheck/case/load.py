@@ -78,9 +78,10 @@ def _with_graph(case: Case) -> Case:
         graph = graphs.parse_text(fields["graph"])
         ops = {node.op_type for node in graph.node} & registry.schema_history().keys()
         default = max([registry.DEFAULT_OPSET_CEILING, *map(registry.default_opset, ops)])
+        stated = graphs.header_opset(fields["graph"])
         first = max((registry.since_versions(op)[0] for op in ops), default=1)
         every = sorted({opset for op in ops for opset in registry.all_opsets(op) if opset >= first})
-        opsets = _opsets(fields["opset"], every) if "opset" in fields else [default]
+        opsets = _opsets(fields["opset"], every) if "opset" in fields else [stated or default]
         built = [graphs.from_graph(graph, opset, fields["graph"].place) for opset in opsets]
     else:
         built = [graphs.load_model(case.folder / fields["model"].text(), fields["model"].place)]

@@ -15,7 +15,7 @@ from ovcheck.errors import Place, suggest
 
 NAMES = ("max", "lowest", "tiny", "subnormal", "eps", "inf", "nan")
 SWEEP_WORDS = ("edges", "all")
-_WORDS = {"true": "1", "false": "0", ".inf": "inf", ".nan": "nan"}
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", ".inf": "inf", ".nan": "nan"}
 
 
 class Overflow(Exception):
@@ -56,9 +56,8 @@ def _named(item: Item, text: str, dtype: DType) -> Decimal:
             "'min' is ambiguous. Write lowest (the most negative value) or tiny (the least normal one)."
         )
     if name not in NAMES:
-        raise item.error(
-            f"'{item.text()[:40]}' is not a number or the name of one. {suggest(name, NAMES + SWEEP_WORDS)}"
-        )
+        choices = NAMES + SWEEP_WORDS * item.place.key.lower().endswith("sweep")
+        raise item.error(f"'{item.text()[:40]}' is not a number or the name of one. {suggest(name, choices)}")
     values: dict[str, float]
     if dtypes.is_float(dtype):
         info = dtypes.float_info(dtype)

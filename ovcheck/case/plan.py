@@ -18,8 +18,9 @@ from ovcheck.case.probing import INVALID_MODEL, probe_context, probe_experiments
 from ovcheck.case.schema import Case
 from ovcheck.case.signature import Signature
 from ovcheck.case.variant import Experiment, Variant
+from ovcheck.case.zipping import without_skipped_points
 from ovcheck.dtypes import Array, DType
-from ovcheck.errors import suggest
+from ovcheck.errors import InputError, suggest
 from ovcheck.operators import registry
 from ovcheck.operators.node import Node, numpy_type, schema_at
 from ovcheck.operators.stacked import stacked_call
@@ -55,15 +56,27 @@ def _op_variants(case: Case) -> Iterator[Variant]:
             raise case.place_of("dtype").error(
                 f"{case.op} does not take {dtype.name} here. Choose from: {names}."
             )
+    every = "opset" in case.fields and any(
+        item.text().lower() == "all" for item in case.fields["opset"].items()
+    )
     for signature in signatures:
         for dtype in case.dtypes or allowed[:1]:
             variant = Variant(case.name, case.op, signature.opset, dtype.name)
-            if dtype not in registry.variant_dtypes(signature.schema):
-                yield replace(variant, skipped=f"{case.op} does not take {dtype.name} at this opset")
-            elif case.inputs or not signature.formals:
-                yield _bound(case, variant, partial(bind_op, signature=signature, dtype=dtype))
-            else:
-                yield _probed(case, variant, signature, dtype)
+            try:
+                yield _op_variant(case, variant, signature, dtype)
+            except InputError as error:
+                # One case cannot suit every version. It must suit the default one.
+                if not every or signature.opset == registry.default_opset(case.op):
+                    raise
+                yield replace(variant, skipped=f"the case does not fit this opset: {error}".rstrip("."))
+
+
+def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
+    if dtype not in registry.variant_dtypes(signature.schema):
+        return replace(variant, skipped=f"{case.op} does not take {dtype.name} at this opset")
+    if case.inputs or not signature.formals:
+        return _bound(case, variant, partial(bind_op, signature=signature, dtype=dtype))
+    return _probed(case, variant, signature, dtype)
 
 
 def _signature(case: Case, opset: int) -> Signature:
@@ -92,8 +105,8 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
 def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
     notes: list[str] = []
     try:
-        points = bind(case, notes=notes)
-        if points.swept and case.zipped:
+        points = without_skipped_points(bind(case, notes=notes))
+        if points.swept and case.zipped and points.count > 1:
             # A lone sweep has nothing to keep step with, and bisection needs it in order.
             points = bind(replace(case, zipped=False), notes=[])
         _check_counts(case, points)

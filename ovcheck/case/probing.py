@@ -46,6 +46,8 @@ def assemble(
     names = [signature.input_name(i) if i in columns else "" for i in range(max(columns, default=-1) + 1)]
     parts = len(attributes.get("split", ())) or (columns[1].size if 1 in columns else 0)
     results = signature.outputs(outputs, attributes, parts)
+    if "num_outputs" in signature.attribute_types and not parts:
+        attributes = {"num_outputs": len(results), **attributes}
     # A few schemas give an input and an output the same name.
     results = [f"{name}_out" if name and name in names else name for name in results]
     try:

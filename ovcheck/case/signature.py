@@ -1,5 +1,6 @@
 """Places names where one opset of an operator wants them, and chooses the inputs' dtypes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ _SHAPE_FIXING = (
     *("image_shape", "output_shape", "pads", "repeats", "roi", "scales", "shape", "size", "sizes", "split"),
     *("starts", "steps"),
 )
+_SCALAR = re.compile(r"^(\(optional\) )?(a )?(scalar|0-D)|must be a scalar", re.IGNORECASE)
 _ALL_INPUTS_FIX_SHAPE = ("ConstantOfShape", "Range", "MelWeightMatrix")
 
 
@@ -126,6 +128,10 @@ class Signature:
             return dtype
         preferred = (variant, dtypes.FLOAT32, dtypes.INT64, dtypes.BY_NAME["uint8"], allowed[0])
         return next(dtype for dtype in preferred if dtype in allowed)
+
+    def is_scalar(self, position: int) -> bool:
+        """Schemas say so only in prose."""
+        return bool(_SCALAR.search(self.formal(position).description))
 
     def constant_by_default(self, position: int) -> bool:
         """Inputs that fix an output's shape."""

@@ -1,6 +1,7 @@
 """Reads a `sweep:` for one dtype."""
 
 import math
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -22,14 +23,16 @@ def read_sweep(item: Item, dtype: DType, notes: list[str], *, keep_order: bool) 
         raise item.error("the sweep is empty. List some values.")
     segments: list[sweeps.Segment] = []
     listed: list[int | float] = []
-    skipped = 0
+    gaps: list[range] = []
+
+    def written() -> int:
+        return sum(segment.count for segment in segments) + sum(map(len, gaps))
 
     def end_list() -> None:
-        nonlocal skipped
-        values = numbers.as_array(listed, dtype)
-        kept = values[np.isfinite(values) | ~np.isfinite(np.array(listed, np.float64))]
-        skipped += len(values) - len(kept)
-        segments.append(sweeps.Values(kept) if keep_order else sweeps.ascending(kept))
+        values, start = numbers.as_array(listed, dtype), written()
+        fits = np.isfinite(values) | ~np.isfinite(np.array(listed, np.float64))
+        gaps.extend(range(start + at, start + at + 1) for at in np.flatnonzero(~fits).tolist())
+        segments.append(sweeps.Values(values[fits]) if keep_order else sweeps.ascending(values[fits]))
         listed.clear()
 
     for entry in item.items():
@@ -37,9 +40,20 @@ def read_sweep(item: Item, dtype: DType, notes: list[str], *, keep_order: bool) 
             raise entry.error("a sweep holds single values. Use 'points:' for whole tensors, or 'pattern:'.")
         if isinstance(entry.value, dict):
             end_list()
-            whole = _range(entry, dtype)
-            segments.append(sweeps.finite_part(whole, dtype) if dtypes.is_float(dtype) else whole)
-            skipped += whole.count - segments[-1].count
+            whole, start = _range(entry, dtype), written()
+            part = (
+                sweeps.finite_part(whole, dtype)
+                if dtypes.is_float(dtype)
+                else sweeps.Window(whole, 0, whole.count)
+            )
+            if part.count == whole.count:
+                segments.append(whole)
+                continue
+            segments.append(part)
+            gaps += [
+                range(start, start + part.start),
+                range(start + part.start + part.count, start + whole.count),
+            ]
         elif entry.text().lower() in numbers.SWEEP_WORDS:
             end_list()
             segments.append(
@@ -55,11 +69,9 @@ def read_sweep(item: Item, dtype: DType, notes: list[str], *, keep_order: bool) 
         )
     if not count:
         raise numbers.Overflow(f"every swept value overflows {dtype.name}")
-    if skipped and keep_order:
-        raise numbers.Overflow(f"a zipped swept value overflows {dtype.name}")
-    if skipped:
+    if skipped := sum(map(len, gaps)):
         notes.append(f"skipped {skipped:,} swept {'value' if skipped == 1 else 'values'} beyond {dtype.name}")
-    return sweeps.Sweep.of(segments, dtype, keep_order=keep_order)
+    return replace(sweeps.Sweep.of(segments, dtype, keep_order=keep_order), gaps=tuple(gaps) * keep_order)
 
 
 def _range(item: Item, dtype: DType) -> sweeps.Segment:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -139,7 +139,7 @@ class Investigation:
         for name, side, direction in (("from", 0, -1), ("to", -1, 1)):
             beyond = sweep.beyond(bounds[side][side], direction) if self.key.region != "nan" else None
             if beyond is not None and (onset := self._onset(bounds[side][side], beyond)) is not None:
-                bounds[side][side] = onset
+                bounds[side][side] = abs(onset) if onset == 0 else onset
                 refined.append(name)
         if len(spans) == 1 and refined and self._has_gaps(*bounds[0]):
             self.remarks.append("not every value in between fails")
@@ -184,11 +184,21 @@ class Investigation:
         return onset
 
     def _cause(self, example: Outcome) -> str | None:
+        if self.key.output in self.experiment.expect and self._reference_sides_with_provider(example):
+            self.remarks.append("ovcheck's own reference agrees with the provider, so check 'expect'")
+            return None
         if self.examiner.executor.target.provider == "cpu" and self.key.kind not in (*_DEADLY, "disagree"):
             unoptimized = self.examiner.examine(example.expectation, optimize=False)
             if example.faults and unoptimized.judged.all() and not unoptimized.faults:
                 return "optimizer"
         return find_cause(self.key, self.exhibits, self.causes)
+
+    def _reference_sides_with_provider(self, example: Outcome) -> bool:
+        (unstated,) = expectations(replace(self.experiment, expect={}), example.expectation.block)
+        outcome = self.examiner.examine(unstated)
+        return bool(outcome.judged.all()) and not any(
+            fault.output == self.key.output for fault in outcome.faults
+        )
 
     def _budget(self, witness: Witness) -> str:
         if self.key.kind not in ELEMENT_KINDS:

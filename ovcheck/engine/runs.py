@@ -43,7 +43,10 @@ def _status(census: Census, findings: list[Finding]) -> tuple[Status, str]:
         return "skipped", "no built-in probe fits this variant"
     if not census.ran:
         return "declined", max(census.declined, key=census.declined.__getitem__, default="nothing ran")
-    return "unjudged", census.unjudged_reason or "the spec leaves every result undefined"
+    return (
+        "unjudged",
+        census.unjudged_reason or "every result is undefined, or too sensitive to rounding to judge",
+    )
 
 
 def _why_unchecked(census: Census) -> str:

@@ -1,7 +1,7 @@
 """Checks one variant on every target."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -152,9 +152,27 @@ class VariantCheck:
         if self._table and not experiment.probe:
             self._table.sampled = True
         self._declared(experiment, np.union1d(_sample(points), np.array(suspects, int)), sampled)
+        unconfirmed = [
+            target for target, census in censuses.items() if census.tallies.keys() - sampled[target].tallies
+        ]
+        if unconfirmed and count.batched and _batch_changes_the_model(experiment):
+            censuses = count_all(
+                replace(count, batched=False), self._examiners, self._crew, lambda done: None
+            )
+            for target in unconfirmed:
+                censuses[target].notes[
+                    "it failed in batches but not as declared, so each point ran alone"
+                ] = None
         for target, census in censuses.items():
             census.adopt(sampled[target])
         return censuses
+
+
+def _batch_changes_the_model(experiment: Experiment) -> bool:
+    """A batch of single values asks vector code the same question. One more axis asks another."""
+    points = experiment.points
+    tensors = any(column.size > 1 for column in points.columns.values())
+    return tensors and not experiment.probe and points.count <= limits.UNBATCHED_POINTS
 
 
 def _reportable(census: Census) -> list[Key]:

@@ -17,7 +17,7 @@ from ovcheck.operators.node import Node, schema_at
 from ovcheck.report.case_file import node_lines
 from ovcheck.report.numbers import plain_tensor, show
 
-_FLOAT_SWEEP = "[lowest, -100, -1, -tiny, 0, tiny, 1, 100, max, {from: -10, to: 10, count: 41}]"
+_FLOAT_SWEEP = "[lowest, -100, -1, -tiny, 0, tiny, 1, 100, max, {from: -25, to: 25, step: 0.5}]"
 _LITERAL_ELEMENTS = 8
 _SPECIAL_PROBES = ("empty", "nan", "infinity", "overflow", "underflow", "large", "exact")
 

@@ -1,16 +1,15 @@
 """Why some operators of the default domain have no probes."""
 
+RANDOM_OPS = (
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+)
 _REASONS = {
-    "Its results are random.": (
-        *(
-            "Bernoulli",
-            "Multinomial",
-            "RandomNormal",
-            "RandomNormalLike",
-            "RandomUniform",
-            "RandomUniformLike",
-        ),
-    ),
+    "Its results are random.": RANDOM_OPS,
     "It runs a subgraph, and computes nothing itself.": ("If", "Loop", "Scan"),
     "It takes or gives a sequence or an optional value, not a tensor.": (
         *("ConcatFromSequence", "Optional", "OptionalGetElement", "OptionalHasElement", "SequenceAt"),

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import unicodedata
 from functools import cache
 
 from onnx import defs
@@ -44,9 +45,10 @@ def schema_history() -> dict[str, list[defs.OpSchema]]:
 
 def parse_op(text: str, place: Place) -> str:
     by_lower = {name.lower(): name for name in schema_history()}
-    if text.strip().lower() not in by_lower:
+    name = unicodedata.normalize("NFKC", text).strip().lower()
+    if name not in by_lower:
         raise place.error(f"'{text}' is not an ONNX operator. {suggest(text, schema_history())}")
-    return by_lower[text.strip().lower()]
+    return by_lower[name]
 
 
 def since_versions(op: str) -> list[int]:

@@ -8,7 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ovcheck import dtypes
 from ovcheck.dtypes import Array
+from ovcheck.judge.truth import Truth
+from ovcheck.operators.fallback import largest_finite
+from ovcheck.operators.node import Call
 
 
 def linear_kernel(distance: Array) -> Array:
@@ -59,3 +63,17 @@ def sample(x: Array, coordinates: Sequence[Array], mode: str, padding: str) -> A
         indices, weights = zip(*corner, strict=True)
         total = total + x[(slice(None), *indices)] * math.prod(weights)
     return np.asarray(total)
+
+
+def interpolated(call: Call, value: Array, ulps: Array | float, undefined: Array | bool) -> Truth:
+    """Errors scale with the largest sample, and weighted sums near the top of the range may overflow."""
+    peak, info = largest_finite(call.x), dtypes.float_info(call.dtype)
+    return Truth(
+        value,
+        call.dtype,
+        ulps,
+        scale=peak,
+        slack=8 * info.tiny,
+        undefined=undefined,
+        excused=peak > info.max / 4,
+    )

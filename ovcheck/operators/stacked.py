@@ -13,20 +13,12 @@ from ovcheck.dtypes import Array
 from ovcheck.errors import last_line
 from ovcheck.judge.precision import Precision
 from ovcheck.judge.truth import Truth, stack_truths
+from ovcheck.operators.left_out import RANDOM_OPS
 from ovcheck.operators.node import Call, Node
 from ovcheck.operators.record import NoReference, Unpredictable
 from ovcheck.operators.registry import operator
 
 Stacks = Mapping[str, Array]
-
-_RANDOM = (
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-)
 
 
 class Ragged(Exception):
@@ -72,7 +64,7 @@ def _row(rows: Array, point: int) -> Array:
 
 def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
     """Raises NoReference or Ragged."""
-    if node.op in _RANDOM:
+    if node.op in RANDOM_OPS:
         raise Unpredictable(f"{node.op} gives random results")
     if node.schema is None:
         raise NoReference(f"there is no reference for {node.op}")

@@ -16,7 +16,7 @@ _ROWS = (0.5, 1, 4, 16, 256, 65536)
 
 
 def _is_large(accuracy: Accuracy) -> bool:
-    return accuracy.exhaustive or (not accuracy.probe and accuracy.points > limits.DECLARED_SHAPE_POINTS)
+    return accuracy.exhaustive if accuracy.probe else accuracy.points > limits.DECLARED_SHAPE_POINTS
 
 
 def error_text(ulp: Number) -> str:

@@ -74,6 +74,9 @@ def _run_changes(old: Run | None, new: Run) -> Iterator[Change]:
             yield _change(kind, new, text, finding)
     if old and (loss := _loss(old, new)):
         yield _change("lost", new, loss)  # so a finding that has gone may only be hidden
+    elif old and unmatched and new.points < old.points:
+        fewer = f"has {counted(new.points, 'point')}; before, {old.points:,}"
+        yield _change("lost", new, f"{fewer}. A finding has gone, perhaps only with its points.")
     else:
         undecided = new.timing is not None and new.timing.growth == "unclear"
         for finding in (item for item in unmatched.values() if not (undecided and item.kind == "growth")):

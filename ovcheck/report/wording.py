@@ -212,7 +212,10 @@ def summary_lines(report: Report) -> list[str]:
     tolerated = {
         "imprecise (findings under --strict)": sum(run.imprecise for run in report.runs),
         "with a subnormal flushed to zero": sum(run.flushed for run in report.runs),
-        "undefined by the spec": sum(run.undefined for run in report.runs),
+        "undefined by the spec": sum(run.undefined for run in report.runs if run.op != "graph"),
+        "undefined, or too sensitive to rounding to judge": sum(
+            run.undefined for run in report.runs if run.op == "graph"
+        ),
     }
     if counts := [f"{count:,} {text}" for text, count in tolerated.items() if count]:
         lines.append(f"Points that are no finding: {', '.join(counts)}.")

@@ -16,7 +16,7 @@ from ovcheck.operators.fallback import exactly, largest_finite, unspecified
 from ovcheck.operators.node import Call
 from ovcheck.operators.probes.resizing import resize_probes, upsample_probes
 from ovcheck.operators.record import Budget, Operator
-from ovcheck.operators.sampling import cubic_kernel, linear_kernel, near_non_finite
+from ovcheck.operators.sampling import cubic_kernel, interpolated, linear_kernel, near_non_finite
 
 _HALF = Fraction(1, 2)
 _CROP = "tf_crop_and_resize"
@@ -178,16 +178,7 @@ def _interpolated(call: Call, axes: list[_Axis]) -> Truth:
         poisoned = np.abs(_interpolate(call, axes, np.isnan(x).astype(np.float64))) > 0.01
         reached = _interpolate(call, axes, near_non_finite(x, 2 if cubic else 1), marking=True) > 0
         value, undefined = np.where(poisoned, np.nan, value), reached & ~poisoned
-    info = dtypes.float_info(call.dtype)
-    return Truth(
-        value,
-        call.dtype,
-        ulps,
-        scale=peak,
-        slack=8 * info.tiny,
-        undefined=undefined,
-        excused=peak > info.max / 4,
-    )
+    return interpolated(call, value, ulps, undefined)
 
 
 def _extrapolated(call: Call, axes: list[_Axis], truth: Truth) -> Truth:

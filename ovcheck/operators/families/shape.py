@@ -267,10 +267,17 @@ _SHAPE_SLICES = [
     {"start": 2, "end": 1},
 ]
 
+
+def _has_empty_axes(call: Call) -> bool:
+    """The spec covers absent axes, but not whether an empty list means none or all."""
+    axes = call.get("axes")
+    return axes is not None and np.size(axes) == 0
+
+
 OPERATORS = (
     data_movement("Reshape", moving(*_RESHAPES, feeding=5)),
     data_movement("Flatten", moving(*(((2, 3, 4), {"axis": axis}) for axis in (2, 0, 1, 3, -1, -3)))),
-    data_movement("Squeeze", moving(*_SQUEEZES, everywhere=2, feeding=3)),
+    data_movement("Squeeze", moving(*_SQUEEZES, everywhere=2, feeding=3), _has_empty_axes),
     data_movement("Unsqueeze", moving(*_UNSQUEEZES, feeding=3)),
     data_movement("Transpose", moving(*_TRANSPOSES)),
     data_movement("Concat", _concat_probes),

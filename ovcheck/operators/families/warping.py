@@ -18,7 +18,7 @@ from ovcheck.operators.node import Call
 from ovcheck.operators.probe import Each, Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
 from ovcheck.operators.record import Budget, Operator
-from ovcheck.operators.sampling import sample
+from ovcheck.operators.sampling import interpolated, sample
 from ovcheck.operators.sums import summed
 
 _FAR = 2.0**20  # float32 keeps almost no fraction of a coordinate beyond this
@@ -32,19 +32,6 @@ def _finite(x: Array) -> Array:
 def _spoiled_channels(x: Array) -> Array:
     """A neighbour of weight zero may or may not be read, so one NaN or infinity leaves its channel open."""
     return np.asarray(~np.isfinite(x).all(axis=tuple(range(2, x.ndim)), keepdims=True))
-
-
-def _interpolated(call: Call, value: Array, ulps: Array | float, undefined: Array) -> Truth:
-    peak, info = largest_finite(call.x), dtypes.float_info(call.dtype)
-    return Truth(
-        value,
-        call.dtype,
-        ulps,
-        scale=peak,
-        slack=8 * info.tiny,
-        undefined=undefined,
-        excused=peak > info.max / 4,
-    )
 
 
 def _grid_sample(call: Call) -> Truth | list[Truth]:
@@ -77,7 +64,7 @@ def _grid_sample(call: Call) -> Truth | list[Truth]:
     if mode == "nearest":
         return Truth(value, call.dtype, undefined=undefined)
     ulps = (4 + 4 * size.sum(axis=-1, dtype=np.float64)[:, None]) * (4 if mode == "cubic" else 1)
-    return _interpolated(call, value, ulps, undefined)
+    return interpolated(call, value, ulps, undefined)
 
 
 def _affine_grid(call: Call) -> Truth:
@@ -123,7 +110,7 @@ def _roi_align(call: Call) -> Truth | list[Truth]:
         )
         undefined[number] = open_rows[:, None] | open_columns | spoiled[batch]
         samples = max(samples, rows.shape[1] * columns.shape[1])
-    truth = _interpolated(call, value, 4.0 + 4 * sum(x.shape[2:]) + 2 * samples, undefined)
+    truth = interpolated(call, value, 4.0 + 4 * sum(x.shape[2:]) + 2 * samples, undefined)
     return replace(truth, excused=largest_finite(x) * samples > dtypes.float_info(call.dtype).max / 4)
 
 
