@@ -203,10 +203,3 @@ def test_a_node_left_to_the_cpu_provider_is_blamed_only_there(ovcheck):
     assert blamed(result) == [("cpu", ["most"])], result.out
     assert result.run(case="m", provider="openvino")["nodes_on_cpu"] == ["most"]
     assert "leaves most to the CPU provider" in result.prose
-
-
-def test_a_finding_whose_point_was_removed_is_not_called_fixed(run_case):
-    assert run_case("op: Exp\nsweep: [1, 88.5, 100]", "--baseline", "b.json", "--update-baseline").code == 0
-    result = run_case("op: Exp\nsweep: [1, 100]", "--baseline", "b.json")
-    assert (result.code, "no longer gives" in result.prose) == (1, False)
-    assert "has 2 points; before, 3" in result.prose

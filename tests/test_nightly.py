@@ -147,3 +147,10 @@ def test_overlapping_and_killed_writers_leave_a_whole_file(tmp_path):
             writer.wait()
     assert set(seen) == {"a", "b"}
     assert path.read_text() in whole
+
+
+def test_a_finding_whose_point_was_removed_is_not_called_fixed(run_case):
+    assert run_case("op: Exp\nsweep: [1, 88.5, 100]", "--baseline", "b.json", "--update-baseline").code == 0
+    result = run_case("op: Exp\nsweep: [1, 100]", "--baseline", "b.json")
+    assert (result.code, "no longer gives" in result.prose) == (1, False)
+    assert "has 2 points; before, 3" in result.prose

@@ -99,3 +99,8 @@ def test_a_wrong_expect_gets_no_cause_and_a_warning(run_case):
 def test_squeeze_with_an_empty_list_of_axes_is_not_judged(run_case):
     result = run_case("op: Squeeze\nopset: 13\ninputs: {data: [[1]], axes: []}")
     assert (result.findings(), result.run(provider="cpu")["status"]) == ([], "unjudged")
+
+
+def test_a_failure_on_our_own_padding_is_a_decline(run_case):
+    result = run_case("op: HannWindow\ninputs: {size: {value: 2, constant: false}}")
+    assert [run["status"] for run in result.runs()] == ["ok", "declined"]

@@ -171,6 +171,10 @@ class Executor:
             except Declined as declined:
                 reasons.append(str(declined))
                 continue
+            if route.padding.trailing and not reply.opened:
+                # A provider can take our own last Identity alone, and fail on its unknown shape.
+                reasons.append("the provider does not take it")
+                continue
             computing = [taken for _, op, taken in reply.placement if op not in _NO_COMPUTATION]
             if route.mixed and not any(computing):
                 reasons.append("the provider takes none of its computing nodes")

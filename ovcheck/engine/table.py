@@ -36,7 +36,8 @@ class TableBuilder:
         ran = {target: outcome for target, outcome in outcomes.items() if not outcome.execution.declined}
         points = expectation.experiment.points
         if points.swept and not expectation.experiment.probe:
-            self._heading = _swept_heading(points.swept, points.swept_column)
+            several = len(points.columns.keys() - points.constants) > 1
+            self._heading = _swept_heading(points.swept, points.swept_column, named=several)
         with np.errstate(all="ignore"):
             for output in output_names(expectation.block) if ran else ():
                 self._add_sheet(make_sheet(expectation, output, ran))
@@ -90,7 +91,7 @@ class TableBuilder:
         return table if rows else None
 
 
-def _swept_heading(name: str, column: Swept) -> str:
+def _swept_heading(name: str, column: Swept, *, named: bool) -> str:
     if column.size == 1:
         return name
     if column.size > INLINE_ELEMENTS or column.template.ndim != 1:
@@ -98,4 +99,4 @@ def _swept_heading(name: str, column: Swept) -> str:
     entries = (
         "x" if slot else show(plain(value)) for slot, value in zip(column.slots, column.template, strict=True)
     )
-    return f"[{', '.join(entries)}]"
+    return f"{name} = " * named + f"[{', '.join(entries)}]"

@@ -29,9 +29,7 @@ def starter_case(op: str) -> str:
     signature, allowed = Signature(schema, opset), registry.variant_dtypes(schema)
     experiments = list(probe_experiments(signature, probe_context(signature, allowed[0]), Overrides()))
     if not experiments:
-        raise InputError(
-            f"there is no starter for {op}: {LEFT_OUT[op].rstrip('.')}. Write a case with 'graph'."
-        )
+        raise InputError(f"there is no starter for {op}: {LEFT_OUT[op].rstrip('.')}. Write the case by hand.")
     plain = [item for item in experiments if not item.probe.startswith(_SPECIAL_PROBES)]
     points = (plain or experiments)[0].points
     assert isinstance(points.subject, Node)
