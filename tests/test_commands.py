@@ -232,3 +232,13 @@ def test_the_wheel_carries_the_cases(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     code, out, _ = finish(start("run", "reducelogsumexp", "known/relu-nan", path=tmp_path / "site"))
     assert (code, "88.02969" in out, "relu-nan" in out) == (1, True, True)
+
+
+def test_a_constant_is_no_pass_for_a_provider_that_never_sees_it(run_case):
+    result = run_case("op: Constant\nattributes: {value_float: 1.5}")
+    assert [run["status"] for run in result.runs()] == ["ok", "declined"]
+
+
+def test_a_runtimes_error_holds_no_counter_of_its_process(ovcheck):
+    result = ovcheck("scan", "LSTM", "--provider", "openvino", "--dtype", "float32", "--opset", 22)
+    assert "Unknown activation function: elu" in [item.get("message") for item in result.findings()]

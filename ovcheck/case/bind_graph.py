@@ -73,9 +73,11 @@ def bind_graph(case: Case, graph: Graph, notes: list[str]) -> Points:
         if (declared := declared_shape(port)) is not None:
             slot = replace(slot, shape=tuple(size if isinstance(size, int) else 1 for size in declared))
         if spec is None:
-            if specs or slot.shape is None or not dtypes.is_float(slot.dtype):
+            if specs or slot.shape is None:
                 raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")
-            columns[port.name] = Drawn(True, (0, 1), _DEFAULT_DRAWS, 0, position, slot.shape, slot.dtype)
+            columns[port.name] = Drawn(
+                dtypes.is_float(slot.dtype), (0, 1), _DEFAULT_DRAWS, 0, position, slot.shape, slot.dtype
+            )
             continue
         if spec.dtype is not None and spec.dtype != slot.dtype:
             raise spec.place.error(f"the graph declares '{port.name}' as {slot.dtype.name}. Remove 'dtype'.")

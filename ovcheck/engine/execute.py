@@ -157,6 +157,9 @@ class Executor:
     def _run(
         self, block: Block, models: Models, *, optimize: bool, stop_at_death: bool
     ) -> tuple[Reply, Route]:
+        nodes = block.subject.nodes if isinstance(block.subject, Graph) else [block.subject]
+        if self.target.provider != "cpu" and all(node.op == "Constant" for node in nodes):
+            raise Declined("the model has no node that a provider would run")
         plain = models(NO_PADDING)
         if plain in self._declined:
             raise Declined(self._declined[plain])

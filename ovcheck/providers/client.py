@@ -19,6 +19,8 @@ from ovcheck.providers.target import Target
 _STARTUP_SECONDS = 120
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {"crash": 16, "timeout": 3}
+# OpenVINO numbers the nodes that it makes, counting from the start of the process.
+_NODE_COUNTER = re.compile(r"(?<=[a-z])_\d+(?=\[\d+\]| \()|(?<=-subgraph)_[\d_]+")
 _SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
 _LOG_RECORD = re.compile(r"^[\d: .-]+\[[A-Z]:onnxruntime[^\]]*\] ", re.MULTILINE)
 _STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
@@ -194,6 +196,7 @@ def _tidy(message: str) -> str:
     """Native errors bury their cause under build paths and C++ signatures."""
     lines = [line for line in message.splitlines() if line.strip() and not line.startswith("Exception from")]
     cause = (lines[-1] if lines else message).split("Status Message: ")[-1]
+    cause = _NODE_COUNTER.sub("", cause.split("CALLBACK HAS THROWN: ")[-1])
     cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))
     cause = _SIGNATURE.sub(r"\1 ", cause).strip()
     return cause if len(cause) <= 300 else cause[-300:].split(" ", 1)[-1]

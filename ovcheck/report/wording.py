@@ -125,8 +125,8 @@ def why(finding: Finding, *, with_cause: bool = True) -> str:
     if finding.kind == "value" and finding.budget and "operator's range" not in finding.message:
         sentences.append(f"That is over a budget of {finding.budget}.")
     if finding.message:
-        lead = "The runtime says: " if finding.kind == "error" else ""
-        sentences.append(lead + finding.message[0].upper() + finding.message[1:].rstrip(".") + ".")
+        text = f"the runtime says: {finding.message}" if finding.kind == "error" else finding.message
+        sentences.append(text[0].upper() + text[1:].rstrip(".") + ".")
     if finding.cause and with_cause:
         sentences.append(f"Cause: {explain_cause(finding.cause)} [{finding.cause}].")
     return " ".join(sentences)
