@@ -1,6 +1,7 @@
 """Data flows one way, and so do imports."""
 
 import ast
+import subprocess
 import sys
 
 import pytest
@@ -49,3 +50,13 @@ def test_only_the_runner_imports_a_runtime_and_it_needs_nothing_else():
             assert used <= RUNTIMES | {"numpy"}, path
         else:
             assert not used & RUNTIMES, path
+
+
+def test_the_canary_is_its_text_and_needs_no_onnx():
+    import onnx.parser
+
+    from ovcheck.providers import canary
+
+    assert onnx.ModelProto.FromString(canary.MODEL) == onnx.parser.parse_model(canary.TEXT)
+    check = "import sys, ovcheck.engine.pool; sys.exit('onnx' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=False).returncode == 0

@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns errors into exit codes."""
 
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -16,6 +17,7 @@ from ovcheck.errors import InputError, MeasurementError, describe_failure
 
 # Each is the `command` of the module with its name, loaded only when it is used.
 _COMMANDS = ("run", "scan", "model", "diff", "new", "ops", "doctor")
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 class _Commands(click.Group):
@@ -65,7 +67,10 @@ def main() -> NoReturn:
     # BLAS threads would only compete with the providers, and take long to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Start-up makes many objects and frees none, so frequent collections only cost time.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     code = invoke()
+    gc.freeze()  # or the exit collects them all
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()

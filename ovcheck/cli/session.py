@@ -52,13 +52,15 @@ def open_session(options: Options, *, tables: bool = True) -> Iterator[Session]:
                 ) from error
             stack.callback(started[-1].kill)
 
-        from ovcheck.cli.destinations import check_destinations
         from ovcheck.engine.pool import Pool
+
+        pool = stack.enter_context(Pool(targets, options.timeout, started))
+
+        from ovcheck.cli.destinations import check_destinations
         from ovcheck.engine.settings import Settings
 
         destinations = check_destinations(options)
         settings = Settings(options.jobs, options.strict, options.show_all, tables)
-        pool = stack.enter_context(Pool(targets, options.timeout, started))
         yield Session(options, pool, settings, destinations)
 
 

@@ -47,6 +47,8 @@ def _predictions(cause: Cause, key: Key, exhibit: Exhibit) -> int | None:
         predicted |= wrong & alike & np.isin(guessed, (kind, Verdict.BORDERLINE, Verdict.IMPRECISE))
         unexplained &= ~(alike | unknown)
         contradicted &= (guessed == kind) & ~alike & ~unknown
+        if predicted.any() == wrong.any() and not (unexplained.any() or contradicted.any()):
+            break
     return None if unexplained.any() or contradicted.any() else int(predicted.sum())
 
 

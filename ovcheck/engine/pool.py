@@ -2,21 +2,16 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
-import numpy as np
-from onnx import TensorProto, helper
-
-from ovcheck.errors import last_line
-from ovcheck.providers.client import Failure, Request, Runner
+from ovcheck.providers.canary import run_canary
+from ovcheck.providers.client import Runner
 from ovcheck.providers.process import Process
-from ovcheck.providers.runner.adapter import Absent, Broken, Declined
+from ovcheck.providers.runner.adapter import Absent, Broken
 from ovcheck.providers.target import NATIVE, Target
-
-_CANARY_SECONDS = 120
-_CANARY_FIX = "Check any --provider-option, then reinstall the runtime with pip install --force-reinstall."
 
 
 class Pool:
@@ -35,20 +30,24 @@ class Pool:
         self._idle = [list(self._runners)]
         self._verified = False
         self.closed = False
+        # In the background, as the caller still has onnx to import and cases to read.
+        threads = ThreadPoolExecutor(len(self._runners))
+        self._canaries = {runner: threads.submit(run_canary, runner) for runner in self._runners}
+        threads.shutdown(wait=False)
 
     @property
     def working(self) -> list[Target]:
         return [target for target in self.targets if target not in self.absent and target not in self.broken]
 
     def verify(self) -> None:
-        """A broken provider raises the same error as a declined op. A known-good model tells them apart."""
+        """Waits until each target is known to be working, absent or broken."""
         if self._verified:
             return
         self.versions.update({target.env: {} for target in self.targets})
         for runner in sorted(self._runners, key=lambda runner: runner.target.provider == NATIVE):
             try:
+                self._canaries[runner].result()
                 self._record(runner)
-                _run_canary(runner)
             except Absent as error:
                 self.absent[runner.target] = str(error)
             except Broken as error:
@@ -91,27 +90,3 @@ class Pool:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
-
-
-def _run_canary(runner: Runner) -> None:
-    names = ["x", "a", "b", "c", "y"]  # four nodes, as some versions decline smaller graphs
-    nodes = [
-        helper.make_node(op, [names[i]], [names[i + 1]]) for i, op in enumerate(("Neg", "Relu", "Neg", "Abs"))
-    ]
-    x, y = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, [2])] for name in "xy")
-    graph = helper.make_graph(nodes, "canary", x, y)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
-    timeout, runner.timeout = runner.timeout, _CANARY_SECONDS
-    try:
-        reply = runner.run(Request(model.SerializeToString(), {"x": np.array([[-2, 3]], np.float32)}, 1))
-    except Declined as error:
-        cause = (runner.first_logged_error() or last_line(error)).rstrip(".")
-        options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())
-        raise Broken(f"it cannot run a trivial model{options}: {cause}. {_CANARY_FIX}") from error
-    finally:
-        runner.timeout = timeout
-    result = reply.stretches[0].result
-    if isinstance(result, Failure):
-        raise Broken(f"it fails on a trivial model: {result.message}. {_CANARY_FIX}")
-    if result[0].tolist() != [[2, 0]]:
-        raise Broken(f"it gets a trivial model wrong. {_CANARY_FIX}")

@@ -10,7 +10,6 @@ import numpy as np
 
 from ovcheck.dtypes import BFLOAT16, Array
 from ovcheck.errors import MeasurementError, last_line
-from ovcheck.providers.placement import placement_from_trace
 from ovcheck.providers.process import Process, ProcessDied
 from ovcheck.providers.runner import wire
 from ovcheck.providers.runner.adapter import Absent, Broken, Declined
@@ -143,6 +142,8 @@ class Runner:
             return
         reply.opened = True
         if answer["placement"] is None:
+            from ovcheck.providers.placement import placement_from_trace  # it imports onnx
+
             reply.placement = placement_from_trace(request.model, answer["kernels"])
         else:
             reply.placement = [tuple(node) for node in answer["placement"]]
