@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+from ovcheck.case.scan_plan import choose_operators, exhaustive_variants
 from ovcheck.report.accuracy_text import error_text
 from ovcheck.report.numbers import show
 
@@ -14,7 +15,7 @@ PAGE = """\
 # Accuracy over every float32
 
 The worst error of {count} one-input operators on ONNX Runtime's CPU and OpenVINO providers, over all
-4,294,967,296 float32 inputs, with default attributes.
+4,294,967,296 float32 inputs, with default attributes.{missing}
 
 Measured with {setting}.
 The last bits depend on the instruction set, so another processor can give other figures.
@@ -95,6 +96,8 @@ def main(paths: list[str]) -> None:
         for item in swept_findings(run)
     ]
     fields = {"errors": "\n".join(errors), "failures": "\n".join(failures)}
+    missing = [op for op in choose_operators([]) if op not in ops and any(exhaustive_variants(op, [], []))]
+    fields["missing"] = f"\nNot measured: {', '.join(missing)}." if missing else ""
     print(PAGE.format(count=len(ops), setting=settings.pop(), **fields), end="")
 
 
