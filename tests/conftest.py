@@ -1,7 +1,9 @@
 import json
 import os
+import sys
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -11,6 +13,23 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# The real CPU provider, with a fault planted after each call.
+PLANTED = """
+import os, sys, time
+import numpy as np
+sys.path.insert(0, {folder!r})
+from runner import ort, serve
+
+def run(self, feeds, real=ort.OrtSession.run):
+    (x,), (y,) = feeds.values(), real(self, feeds)
+    if "x" not in feeds:  # the canary's input
+        {fault}
+    return [y]
+
+ort.OrtSession.run = run
+serve.main()
+"""
 
 
 @dataclass
@@ -64,5 +83,21 @@ def run_case(ovcheck, tmp_path):
     def call(text, *arguments):
         (tmp_path / "case.yaml").write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
         return ovcheck("run", "case.yaml", *arguments)
+
+    return call
+
+
+@pytest.fixture
+def plant_in_cpu(monkeypatch, tmp_path):
+    """Makes the CPU provider the only one, and runs a statement on its input `x` and output `y`."""
+    from ovcheck import providers
+    from ovcheck.cli import session
+    from ovcheck.providers.target import Target
+
+    def call(fault):
+        script = tmp_path / "planted.py"
+        script.write_text(PLANTED.format(folder=str(Path(providers.__file__).parent), fault=fault))
+        target = Target("cpu", command=(sys.executable, str(script)))
+        monkeypatch.setattr(session, "choose_targets", lambda *_, **__: [target])
 
     return call

@@ -1,14 +1,11 @@
 """The quick ways to make a chunk's values agree with the general ones."""
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ovcheck import dtypes, sweeps
-from ovcheck.operators import pointwise, special
-from ovcheck.operators.node import Node
-from ovcheck.operators.stacked import node_truths
+from ovcheck.operators import special
 
 SWEEPABLE = [dtype for dtype in dtypes.BY_NAME.values() if dtype != dtypes.BOOL]
 
@@ -37,15 +34,3 @@ def test_short_rows_reduce_like_long_ones(row):
             for x in (short, long)
         ]
     np.testing.assert_allclose(*results, rtol=1e-14, atol=1e-15)
-
-
-@pytest.mark.parametrize("op", ["Exp", "Tanh", "Erf", "Sigmoid"])
-def test_a_saturated_reference_has_the_bits_of_one_computed_in_full(op, monkeypatch):
-    node = Node.make(op, 13, ["x"], ["y"], {})
-    for first in range(-(2**31), 2**31, 2**21):
-        stacks = {"x": dtypes.from_ordinals(first + np.arange(0, 2**21, 2**16), dtypes.FLOAT32)[:, None]}
-        values = []
-        for least in (1, 2**40):
-            monkeypatch.setattr(pointwise, "_PLATEAU_ELEMENTS", least)
-            values.append(node_truths(node, stacks)["y"].value.tobytes())
-        assert values[0] == values[1]

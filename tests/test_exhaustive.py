@@ -12,7 +12,6 @@ import pytest
 
 from ovcheck import dtypes
 from ovcheck.case import points
-from ovcheck.cli import session
 from ovcheck.dtypes import FLOAT32
 from ovcheck.engine import bulk, counting
 from ovcheck.engine.bulk_worker import runs_in_process
@@ -21,23 +20,6 @@ from ovcheck.providers.target import Target
 ROOT = Path(__file__).parents[1]
 EXP = "op: Exp\nsweep: {from: 88, to: 89, scale: bits}\n"
 NEG = "op: Neg\nsweep: {from: 1, to: 1.01, scale: bits}\n"
-
-# The real CPU provider, with a fault planted after each call.
-PLANTED = """
-import os, sys, time
-import numpy as np
-sys.path.insert(0, {folder!r})
-from runner import ort, serve
-
-def run(self, feeds, real=ort.OrtSession.run):
-    (x,), (y,) = feeds.values(), real(self, feeds)
-    if "x" not in feeds:  # the canary's input
-        {fault}
-    return [y]
-
-ort.OrtSession.run = run
-serve.main()
-"""
 
 
 def rank(value):
@@ -59,17 +41,6 @@ def small_bulk(monkeypatch):
 
     monkeypatch.setattr(counting.Count, "run", run)
     return replayed
-
-
-@pytest.fixture
-def plant(monkeypatch, tmp_path):
-    def call(fault):
-        script = tmp_path / "planted.py"
-        script.write_text(PLANTED.format(folder=str(ROOT / "ovcheck" / "providers"), fault=fault))
-        target = Target("cpu", command=(sys.executable, str(script)))
-        monkeypatch.setattr(session, "choose_targets", lambda *_, **__: [target])
-
-    return call
 
 
 def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk, monkeypatch):
@@ -108,8 +79,10 @@ def test_a_worker_that_dies_or_hangs_costs_no_point(run_case, small_bulk, monkey
     assert run["accuracy"]["histogram"] == [{"ulp": 0.5, "count": run["points"]}]
 
 
-def test_scattered_failures_are_counted_exactly_and_merge_into_a_few_ranges(run_case, small_bulk, plant):
-    plant("y[x.view(np.int32) % 7 == 0] *= np.float32(1.5)")
+def test_scattered_failures_are_counted_exactly_and_merge_into_a_few_ranges(
+    run_case, small_bulk, plant_in_cpu
+):
+    plant_in_cpu("y[x.view(np.int32) % 7 == 0] *= np.float32(1.5)")
     (finding,) = run_case(NEG, "--jobs", 2).findings()
     bad = [number for number in range(rank(1), rank(1.01) + 1) if number % 7 == 0]
     assert not small_bulk
@@ -118,18 +91,18 @@ def test_scattered_failures_are_counted_exactly_and_merge_into_a_few_ranges(run_
     assert (rank(finding["from"]), rank(finding["to"])) == (bad[0], bad[-1])
 
 
-def test_a_crash_in_a_large_sweep_is_pinned_on_its_input(run_case, small_bulk, plant):
-    plant("(x == np.float32(1.005)).any() and os.abort()")
+def test_a_crash_in_a_large_sweep_is_pinned_on_its_input(run_case, small_bulk, plant_in_cpu):
+    plant_in_cpu("(x == np.float32(1.005)).any() and os.abort()")
     run = run_case(NEG, "--jobs", 1).run()
     (finding,) = run["findings"]
     assert (finding["kind"], finding["count"], finding["from"], finding["to"]) == ("crash", 1, 1.005, 1.005)
     assert sum(item["count"] for item in run["accuracy"]["histogram"]) == run["points"] - 1
 
 
-def test_a_provider_that_keeps_crashing_ends_its_sweep(run_case, small_bulk, plant, monkeypatch):
+def test_a_provider_that_keeps_crashing_ends_its_sweep(run_case, small_bulk, plant_in_cpu, monkeypatch):
     monkeypatch.setattr(bulk, "WORKER_CODE", "raise SystemExit")
     monkeypatch.setattr("ovcheck.engine.census._MOST_DEATHS", {"crash": 1})
-    plant("(x == np.float32(1.0001)).any() and os.abort()")
+    plant_in_cpu("(x == np.float32(1.0001)).any() and os.abort()")
     result = run_case(NEG)
     assert result.run()["unchecked"] == result.run()["points"] - 2048
     assert "not run after a streak of crashes" in result.prose
@@ -183,9 +156,9 @@ def is_working(child):
         return False
 
 
-def test_the_profile_agrees_with_measuring_each_point(run_case, plant):
+def test_the_profile_agrees_with_measuring_each_point(run_case, plant_in_cpu):
     """The sweep falls, crosses many binades, and has results that are off by 0 to 1,000 ULP."""
-    plant("y.view(np.int32)[...] += x.view(np.int32) % 1001 * (np.abs(x) > 1)")
+    plant_in_cpu("y.view(np.int32)[...] += x.view(np.int32) % 1001 * (np.abs(x) > 1)")
     result = run_case("op: Neg\nsweep: {from: 1000, to: 0.001, scale: bits, count: 1200000}")
     accuracy = result.run()["accuracy"]
     ranks = np.rint(np.linspace(rank(1000), rank(0.001), 1_200_000)).astype(np.int32)
@@ -248,8 +221,8 @@ def test_scan_refuses_what_it_cannot_exhaust(ovcheck, arguments, words):
     assert words in " ".join(result.err.split())
 
 
-def test_one_error_on_many_probes_is_one_finding(ovcheck, plant):
-    plant("raise RuntimeError('one' if x.shape[-1] > 3 else 'other')")
+def test_one_error_on_many_probes_is_one_finding(ovcheck, plant_in_cpu):
+    plant_in_cpu("raise RuntimeError('one' if x.shape[-1] > 3 else 'other')")
     run = ovcheck("scan", "ReduceMax", "--dtype", "float32", "--opset", 13).run()
     errors = [item for item in run["findings"] if not item.get("region")]
     assert sorted(item["message"] for item in errors) == ["one", "other"]

@@ -71,19 +71,18 @@ class Examiner:
     strict: bool
 
     def examine(self, expectation: Expectation, *, batched: bool = False, optimize: bool = True) -> Outcome:
-        execution = self._batch(expectation) if batched else None
+        execution = self.executor.execute_batch(expectation.batch) if batched else None
+        return self.conclude(expectation, execution, optimize=optimize)
+
+    def conclude(
+        self, expectation: Expectation, execution: Execution | None, *, optimize: bool = True
+    ) -> Outcome:
+        """Judges a batch that has run. Without one, it runs the points one by one."""
         if execution is None:
             execution = self.executor.execute(
                 expectation.block, expectation.undefined_points(), optimize=optimize
             )
         return assess(expectation, execution, strict=self.strict)
-
-    def _batch(self, expectation: Expectation) -> Execution | None:
-        block = expectation.block
-        if expectation.has_undefined and not (undefined := expectation.undefined_points(wholly=True)).all():
-            # One undefined point can kill the whole call, and its result is not judged anyway.
-            block = block.take(np.where(undefined, np.argmin(undefined), np.arange(block.count)))
-        return self.executor.execute_batch(block)
 
 
 def assess(expectation: Expectation, execution: Execution, *, strict: bool) -> Outcome:

@@ -112,8 +112,10 @@ def _intervals(ranks: Array, numbers: Array) -> list[Interval]:
 
 def _failing_intervals(block: Block, points: Array, offset: int) -> list[Interval]:
     first, last = int(block.indices[0]) + offset, int(block.indices[-1]) + offset
-    if last - first + 1 == block.count and _only_region(block) and points.all():
-        low, high = (dtypes.ordinal(end, end.dtype) for end in block.swept_range)
+    whole = last - first + 1 == block.count and (block.rising or _only_region(block)) and points.all()
+    if whole and block.swept is not None:
+        ends = block.swept[[0, -1]] if block.rising else block.swept_range
+        low, high = (dtypes.ordinal(end, end.dtype) for end in ends)
         return [Interval(low, high, block.count, first, last)]
     positions = np.flatnonzero(points)
     numbers = block.numbers(positions) + offset
@@ -165,10 +167,10 @@ class Census:
 
     @property
     def keeps_dying(self) -> bool:
-        deaths = Counter[str]()
-        for key, tally in self.tallies.items():
-            deaths[key.kind] += tally.count if key.kind in _MOST_DEATHS else 0
-        return any(deaths[kind] >= most for kind, most in _MOST_DEATHS.items())
+        return bool(self.tallies) and any(
+            sum(tally.count for key, tally in self.tallies.items() if key.kind == kind) >= most
+            for kind, most in _MOST_DEATHS.items()
+        )
 
     @property
     def all_declined(self) -> bool:
@@ -200,6 +202,14 @@ class Census:
             self.tallies.setdefault(key, Tally(fault.message)).add(_failing_intervals(block, points, offset))
         if self.profile:
             self.profile.add(outcome)
+
+    def add_correctly_rounded(self, points: int, beside: Any) -> None:
+        """Counts points that lie between two counted ones, in the band of the swept value `beside`."""
+        self.points += points
+        self.ran += points
+        self.judged += points
+        if self.profile:
+            self.profile.add_correctly_rounded(points, beside)
 
     def merge(self, later: "Census") -> None:
         self.points += later.points

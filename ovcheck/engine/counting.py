@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ovcheck.engine.assess import Examiner, Outcome
 from ovcheck.engine.census import Census
 from ovcheck.engine.crosscheck import crosscheck
 from ovcheck.engine.expectation import Expectation, expectations
+from ovcheck.engine.plateaus import Plateaus
 from ovcheck.engine.profile import Profile
 from ovcheck.providers.target import Target
 
@@ -63,16 +64,34 @@ class Count:
         With `ahead`, a thread computes the next chunk's reference while this one waits for runners.
         """
         censuses = {target: self.blank() for target in examiners}
-        expected = map(self._expectations, leg if examiners else ())
-        for chunk, chunk_expectations in zip_longest(leg, _one_ahead(expected) if ahead else expected):
+        plateaus = (
+            Plateaus.find(self.experiment, leg, self.profile) if self.batched and self.profile else None
+        )
+        steep = [chunk for chunk in leg if not (plateaus and chunk in plateaus)]
+        expected: Iterator[Iterable[Expectation]] = map(self._expectations, steep if examiners else ())
+        if ahead:
+            expected = _one_ahead(expected)
+        for chunk in leg:
             living = {target: item for target, item in examiners.items() if not censuses[target].keeps_dying}
             for target in examiners.keys() - living.keys():
                 censuses[target].pass_over(len(chunk))
-            for expectation in chunk_expectations or ():
-                for target, outcome in examine_all(living, expectation, batched=self.batched).items():
-                    censuses[target].add(outcome, self.offset)
+            outcomes = (
+                plateaus.examine(chunk, living)
+                if plateaus and chunk in plateaus
+                else self._examine(next(expected, ()), living)
+            )
+            for target, outcome in outcomes:
+                censuses[target].add(outcome, self.offset)
             counted(len(chunk))
+        if plateaus:
+            plateaus.settle(examiners, censuses)
         return censuses
+
+    def _examine(
+        self, expected: Iterable[Expectation], examiners: Examiners
+    ) -> Iterator[tuple[Target, Outcome]]:
+        for expectation in expected:
+            yield from examine_all(examiners, expectation, batched=self.batched).items()
 
     def _expectations(self, chunk: range) -> Iterable[Expectation]:
         for block in self.experiment.points.chunk_blocks(chunk):

@@ -60,16 +60,17 @@ class Execution:
 
 def as_one_call(block: Block) -> Block | None:
     """The block's points as a single point of a larger model, if the operator allows that."""
-    batch = _batch_of(block)
+    batch = batch_of(block)
     return batch.call if batch else None
 
 
-class _Batch(NamedTuple):
+class Batch(NamedTuple):
     call: Block
+    points: int
     dropped_axes: int  # of length 1, which each output gets back
 
 
-def _batch_of(block: Block) -> _Batch | None:
+def batch_of(block: Block) -> Batch | None:
     call = stacked_call(block.subject, block.stacks) if isinstance(block.subject, Node) else None
     if call is None:
         return None
@@ -82,7 +83,7 @@ def _batch_of(block: Block) -> _Batch | None:
         dropped = max(tensor.ndim for tensor in tensors.values()) - 1
         tensors = {name: tensor.reshape(tensor.shape[:1]) for name, tensor in tensors.items()}
     constants = block.constants | (tensors.keys() - block.stacks.keys())
-    return _Batch(single_block(call.node, tensors, constants), dropped)
+    return Batch(single_block(call.node, tensors, constants), block.count, dropped)
 
 
 def _is_single_elements(call: Call) -> bool:
@@ -126,10 +127,9 @@ class Executor:
             ]
         return execution
 
-    def execute_batch(self, block: Block) -> Execution | None:
+    def execute_batch(self, batch: Batch | None) -> Execution | None:
         """All points in one call. None if that fails, so that they can be run one by one."""
-        batch = _batch_of(block) if block.count > 1 else None
-        if batch is None:
+        if batch is None or batch.points == 1:
             return None
         try:
             reply, route = self._run(
@@ -138,10 +138,10 @@ class Executor:
         except Declined as declined:
             return Execution(declined=str(declined))
         result = reply.stretches[0].result
-        if isinstance(result, Failure) or any(stack.shape[1:2] != (block.count,) for stack in result):
+        if isinstance(result, Failure) or any(stack.shape[1:2] != (batch.points,) for stack in result):
             return None
         outputs = [stack.reshape(stack.shape[1:] + (1,) * batch.dropped_axes) for stack in result]
-        return Execution([Piece(counting(block.count), outputs)], route=route, batched=True)
+        return Execution([Piece(counting(batch.points), outputs)], route=route, batched=True)
 
     def _batch_models(self, batch: Block) -> Models:
         """A sweep's batches nearly all share one model, which costs more to build than to run."""

@@ -9,6 +9,7 @@ import numpy as np
 from ovcheck.case.points import Block
 from ovcheck.case.variant import Experiment
 from ovcheck.dtypes import Array
+from ovcheck.engine.execute import Batch, batch_of
 from ovcheck.judge.screen import Screen
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.operators import reference
@@ -38,6 +39,14 @@ class Expectation:
     @cached_property
     def has_undefined(self) -> bool:
         return any(anywhere(truth.undefined) for truth in self.truths.values())
+
+    @cached_property
+    def batch(self) -> Batch | None:
+        block = self.block
+        if self.has_undefined and not (undefined := self.undefined_points(wholly=True)).all():
+            # One undefined point can kill the whole call, and its result is not judged anyway.
+            block = block.take(np.where(undefined, np.argmin(undefined), np.arange(block.count)))
+        return batch_of(block)
 
     def undefined_points(self, *, wholly: bool = False) -> Array:
         """Points at which the spec leaves some element, or every element, open."""

@@ -87,6 +87,13 @@ class Profile:
             failed = 0 if failing is None else int(np.count_nonzero(failing[part]))
             self._merge_band(number, _Band(low, high, points, failed, worst, budget))
 
+    def add_correctly_rounded(self, points: int, beside: Any) -> None:
+        self.histogram[0] += points
+        self.bands[self.band_of(beside)].points += points
+
+    def band_of(self, value: Any) -> int:
+        return bisect_right(self.starts, value)
+
     def _count(self, errors: Errors, swept: Array) -> None:
         if errors.worst < 0:
             return
@@ -106,14 +113,16 @@ class Profile:
         """Each band that the block reaches, with its points there and their extremes. NaN is in none."""
         assert block.swept is not None
         low, high = block.swept_range
-        if low == low and (number := bisect_right(self.starts, low)) == bisect_right(self.starts, high):
+        if low == low and (number := self.band_of(low)) == self.band_of(high):
             yield number, _WHOLE, low, high
             return
         values = dtypes.comparable(block.swept)
+        if not (numbers := int(np.count_nonzero(values == values))):
+            return
         order = None if (values[1:] >= values[:-1]).all() else np.argsort(values, kind="stable")
         values = values if order is None else values[order]
         cuts = [0, *np.searchsorted(values, np.array(self.starts, values.dtype)).tolist()]
-        for number, (start, stop) in enumerate(pairwise([*cuts, int(np.count_nonzero(values == values))])):
+        for number, (start, stop) in enumerate(pairwise([*cuts, numbers])):
             if start < stop:
                 part = slice(start, stop) if order is None else order[start:stop]
                 own = block.swept[part]

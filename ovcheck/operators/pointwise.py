@@ -1,6 +1,5 @@
 """Builds the record of an operator that works on each element alone."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,8 +17,6 @@ from ovcheck.operators.probes.elementwise import unary
 from ovcheck.operators.record import EXACT, PUBLISHED, Budget, Naive, Operator, Reference, Stacking
 
 Bounds = tuple[float, float]
-
-_PLATEAU_ELEMENTS = 16_384  # fewer are not worth the look
 
 
 def pointwise(
@@ -52,21 +49,6 @@ def ulp_budget(ulps: float, floor: float = 0) -> Budget:
     return Budget(f"{ulps:g} ULP" + (f", floor scale {floor:g}" if floor else ""), PUBLISHED)
 
 
-def _plateau(stable: Callable[[Call], Array], call: Call) -> Array | None:
-    """A monotonic function's only value, if it is the same at the lowest and the highest input.
-
-    Most float32 values are so large or so small that Exp has saturated there, even in float64.
-    """
-    x = call.raw(0)
-    if x.size < _PLATEAU_ELEMENTS or x.dtype != dtypes.FLOAT32:
-        return None
-    low, high = x.item(x.argmin()), x.item(x.argmax())
-    if not -math.inf < low < high < math.inf:
-        return None
-    ends = stable(replace(call, inputs=(np.array([low, high], x.dtype), *call.inputs[1:])))
-    return ends[0, ...] if ends[0] == ends[1] else None
-
-
 def rounded(
     name: str,
     stable: Callable[[Call], Array],
@@ -79,22 +61,21 @@ def rounded(
     silent_on_nan: bool = False,
     monotonic: bool = False,
 ) -> Operator:
-    """A real function of one input, with a budget in ULP. `monotonic` must hold over all the reals."""
+    """A real function of one input, with a budget in ULP."""
 
     def reference(call: Call) -> Truth:
         if not dtypes.is_float(call.dtype):
             return Truth(np.zeros_like(call.x), call.dtype, undefined=True)  # no rounding rule is given
-        if monotonic and (level := _plateau(stable, call)) is not None:
-            return Truth(np.full(call.raw(0).shape, level), call.dtype, ulps, floor=floor, bounds=bounds)
         infinite = np.isinf(call.raw(0))
         formula_fails: Array | bool = False
         if naive and infinite.any():
             formula_fails = infinite & np.isnan(naive(call, Precision(dtypes.FLOAT64)))
         return Truth(stable(call), call.dtype, ulps, floor=floor, bounds=bounds, nan_excused=formula_fails)
 
-    return pointwise(
+    record = pointwise(
         name, reference, ulp_budget(ulps, floor), probes or unary(), naive=naive, silent_on_nan=silent_on_nan
     )
+    return replace(record, monotonic=monotonic)
 
 
 def integer_result(wrapped: Array, estimate: Array, dtype: DType) -> Truth:

@@ -53,6 +53,7 @@ class Operator:
     naive: Naive | None = None
     stacking: Stacking | None = None
     elementwise: bool = False
+    monotonic: bool = False  # it has one input, and never falls or never rises, from -inf to inf
     borrowed: bool = False  # the values come from onnx.reference
     verified: bool = True  # the reference was checked against the spec, so it outvotes the runtimes
     silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth

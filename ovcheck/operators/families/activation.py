@@ -27,8 +27,12 @@ def _activation(
     naive: Naive | None = None,
     probes: ProbeSource | None = None,
     bounds: Bounds | None = None,
+    *,
+    monotonic: bool = False,
 ) -> Operator:
-    return rounded(name, stable, _ULPS, floor=1, bounds=bounds, naive=naive, probes=probes)
+    return rounded(
+        name, stable, _ULPS, floor=1, bounds=bounds, naive=naive, probes=probes, monotonic=monotonic
+    )
 
 
 def _selu(call: Call) -> Array:
@@ -182,20 +186,31 @@ OPERATORS = (
     _activation("Selu", _selu, _naive_selu, unary({"alpha": 2.5, "gamma": 0.5})),
     _activation("Celu", _celu, _naive_celu, unary({"alpha": 0.25})),
     _activation("Gelu", _gelu, _naive_gelu, unary({"approximate": "tanh"})),
-    _activation("Softplus", lambda call: special.softplus(call.x), _naive_softplus, bounds=(0.0, np.inf)),
+    _activation(
+        "Softplus",
+        lambda call: special.softplus(call.x),
+        _naive_softplus,
+        bounds=(0.0, np.inf),
+        monotonic=True,
+    ),
     _activation(
         "Mish",
         lambda call: special.gated(call.x, np.tanh(special.softplus(call.x))),
         lambda call, p: p(p(call.x) * p(np.tanh(_naive_softplus(call, p)))),
     ),
     _activation(
-        "Softsign", _softsign, lambda call, p: p(p(call.x) / p(1 + np.abs(call.x))), bounds=(-1.0, 1.0)
+        "Softsign",
+        _softsign,
+        lambda call, p: p(p(call.x) / p(1 + np.abs(call.x))),
+        bounds=(-1.0, 1.0),
+        monotonic=True,
     ),
     _activation(
         "HardSigmoid",
         lambda call: np.clip(call.get("alpha") * call.x + call.get("beta"), 0, 1),
         probes=unary({"alpha": 0.5, "beta": 0.25}),
         bounds=(0.0, 1.0),
+        monotonic=True,
     ),
     _activation(
         "HardSwish",

@@ -16,9 +16,16 @@ _HALF_TURN = (-np.pi / 2, np.pi / 2)
 
 
 def _library(
-    name: str, function: np.ufunc, bounds: Bounds | None = None, naive: Naive | None = None
+    name: str,
+    function: np.ufunc,
+    bounds: Bounds | None = None,
+    naive: Naive | None = None,
+    *,
+    monotonic: bool = False,
 ) -> Operator:
-    return rounded(name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive)
+    return rounded(
+        name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, monotonic=monotonic
+    )
 
 
 def _naive_sinh(call: Call, p: Precision) -> Array:
@@ -68,8 +75,8 @@ OPERATORS = (
     _library("Tan", np.tan),
     _library("Asin", np.arcsin, _HALF_TURN),
     _library("Acos", np.arccos, (0.0, np.pi)),
-    _library("Atan", np.arctan, _HALF_TURN),
-    _library("Sinh", np.sinh, naive=_naive_sinh),
+    _library("Atan", np.arctan, _HALF_TURN, monotonic=True),
+    _library("Sinh", np.sinh, naive=_naive_sinh, monotonic=True),
     _library("Cosh", np.cosh, (1.0, np.inf), _naive_cosh),
     _library("Asinh", np.arcsinh, naive=_naive_asinh),
     _library("Acosh", np.arccosh, _POSITIVE, _naive_acosh),
