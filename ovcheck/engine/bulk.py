@@ -121,13 +121,16 @@ def _from_workers(
                 for leg in islice(legs, _LEGS_AHEAD * crew.size - len(pending)):
                     pending.append((leg, threads.submit(run, leg, wanted())))
                 if not pending:
-                    return
+                    break
                 leg, future = pending.popleft()
                 yield leg, future.result()
         finally:
             threads.shutdown(cancel_futures=True)
             for worker in workers:
                 worker.end()
+    with ThreadPoolExecutor(len(runners)) as starters:
+        for runner in runners:
+            starters.submit(runner.start)  # together; one that fails says so when it is next used
 
 
 def count_all(count: Count, examiners: Examiners, crew: Crew, counted: Callable[[int], None]) -> Censuses:
