@@ -49,12 +49,12 @@ def save_model(folder, node, shape, result_shape):
     return folder / "model.onnx"
 
 
-def floor_seconds(folder, op):
+def floor_seconds(folder, op, cores=CORES):
     command = [sys.executable, HERE / "floor.py", save_model(folder, op, [CHUNK], [CHUNK]), op]
     parts = [f"{first}:{count}" for first, count in stretches(POINTS)]
     started = time.perf_counter()
-    with ThreadPoolExecutor(CORES) as threads:
-        list(threads.map(lambda core: run([*command, *parts[core::CORES]], codes=(0,)), range(CORES)))
+    with ThreadPoolExecutor(cores) as threads:
+        list(threads.map(lambda core: run([*command, *parts[core::cores]], codes=(0,)), range(cores)))
     return time.perf_counter() - started
 
 
@@ -89,30 +89,32 @@ def against_the_floor(folder):
         floor, ours = floor_seconds(folder, op), check(folder, op).seconds
         detail = f"{ours:.1f} s against {floor:.1f} s, {POINTS:,} points on {CORES} cores"
         yield Result(f"{op} against the floor", ours / floor, "times", at_most=most, detail=detail)
-        if op == "Exp":
-            yield from [exp_findings(folder)] if POINTS == EVERY else []
-            yield against_polygraphy(folder, POINTS / ours)
-            two, one = (
-                ours if CORES == 2 else check(folder, op, jobs=2).seconds,
-                check(folder, op, jobs=1).seconds,
-            )
-            yield Result(
-                "two workers against one",
-                one / two,
-                "times",
-                at_least=1.7,
-                detail=f"{two:.1f} s against {one:.1f} s",
-            )
+        if op == "Exp" and POINTS == EVERY:
+            yield exp_findings(folder)
 
 
-def against_polygraphy(folder, rate):
+def against_polygraphy(folder):
     model = save_model(folder, "Exp", [2**20], [2**20])
     command = [polygraphy().with_name("python"), HERE / "polygraphy_batches.py", model]
-    theirs = float(run(command, codes=(0,)).output.split()[-1])
-    detail = f"{rate / 1e6:.1f} against {theirs / 1e6:.1f} million"
-    return Result(
-        "points a second against batched Polygraphy", rate / theirs, "times", at_least=40, detail=detail
+    ours, theirs = median_seconds(
+        lambda: check(folder, "Exp").seconds,
+        lambda: POINTS / float(run(command, codes=(0,)).output.split()[-1]),
     )
+    detail = f"{POINTS / ours / 1e6:.1f} against {POINTS / theirs / 1e6:.1f} million"
+    return Result(
+        "points a second against batched Polygraphy", theirs / ours, "times", at_least=40, detail=detail
+    )
+
+
+def two_workers(folder):
+    """The floor's own gain shows what a second core is worth on this host."""
+    two, one, floor_two, floor_one = median_seconds(
+        *(lambda jobs=jobs: check(folder, "Exp", jobs=jobs).seconds for jobs in (2, 1)),
+        *(lambda cores=cores: floor_seconds(folder, "Exp", cores) for cores in (2, 1)),
+        repeats=3,
+    )
+    detail = f"{two:.1f} s against {one:.1f} s; the floor gains {floor_one / floor_two:.2f} times"
+    return Result("two workers against one", one / two, "times", at_least=1.7, detail=detail)
 
 
 def memory(folder):
@@ -169,4 +171,6 @@ def measure(folder):
     yield from glibc_errors()
     yield from ten_million_pairs(folder)
     yield from against_the_floor(folder)
+    yield against_polygraphy(folder)
+    yield two_workers(folder)
     yield from memory(folder)
