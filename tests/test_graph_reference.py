@@ -185,3 +185,31 @@ def test_a_large_integer_may_move_only_as_far_as_its_float():
     graph = parsed("g (float[1] x) => (int64[1] y) { t = Exp(x) y = Cast <to = 7> (t) }")
     right = np.exp(floats(30)).astype(np.int64)
     assert [refused(graph, y, x=floats(30)).any() for y in (right + 2**20, right % 2**31)] == [False, True]
+
+
+@pytest.mark.parametrize(("position", "expected"), [(2, [1, 1, -1]), (0, [-1, 1, 1]), (-1, [1, -1, 1])])
+def test_a_tensor_may_be_inserted_at_either_end_of_a_sequence(position, expected):
+    graph = parsed("""g (float[1] x, int64 at) => (float[3] y) {
+        n = Neg(x) s = SequenceConstruct(x, x) t = SequenceInsert(s, n, at)
+        y = ConcatFromSequence <axis = 0> (t) }""")
+    assert truths_of(graph, x=floats(1), at=position)["y"].value.tolist() == [expected]
+
+
+def test_an_optional_gives_back_what_it_holds():
+    graph = parsed("""g (float[1] x) => (float[1] y, bool full, bool empty, bool plain) {
+        o = Optional(x) same = Identity(o) t = OptionalGetElement(same) y = Neg(t)
+        none = Optional <type = float[1]> () full = OptionalHasElement(o)
+        empty = OptionalHasElement(none) plain = OptionalHasElement(x) }""")
+    truths = truths_of(graph, x=floats(3))
+    assert [truth.value.item() for truth in truths.values()] == [-3, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("step", "x"),
+    [("e = Exp(x) keep = Greater(e, one)", 1e-8), ("i = Cast <to = 7> (x) keep = Cast <to = 9> (i)", np.nan)],
+)
+def test_an_empty_result_is_not_judged_where_its_shape_is_in_doubt(step, x):
+    graph = parsed(f"g (float[1] x) => (int64[1, n] y) <float one = {{1}}> {{ {step} y = NonZero(keep) }}")
+    assert truths_of(graph, x=floats(x))["y"].take(0).undefined
+    certain = truths_of(graph, x=floats(-0.5))["y"]
+    assert (certain.value.shape, np.any(certain.undefined)) == ((1, 1, 0), False)

@@ -16,7 +16,7 @@ from ovcheck.operators.noise import CleanWalk, NoisyWalk
 from ovcheck.operators.record import EXACT, Budget, NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.operators.stacked import Ragged, Stacks, node_naive, node_truths, point_count
-from ovcheck.operators.walk import CONTROL_OPS, Walk, computing_nodes, per_point, reads, spread
+from ovcheck.operators.walk import CONTROL_OPS, Walk, computing_nodes, per_point, reads, spread, wholly_open
 
 GRAPH_BUDGET = Budget("what rounding noise in each node explains")
 FIRST_TRIALS = 4
@@ -38,6 +38,7 @@ class NoiseStudy:
         self._clean = (NoisyWalk(0, wide) if wide else self._walk).outputs(graph, stacks)
         self._deviation = {name: np.zeros(truth.value.shape) for name, truth in self._clean.items()}
         self._unstable = {name: np.zeros(truth.value.shape, bool) for name, truth in self._clean.items()}
+        self._reshaped: set[str] = set()
         self._trials = 0
         self._noisy = _hands_on_rounding(graph)
 
@@ -72,6 +73,7 @@ class NoiseStudy:
             other = noisy.get(name)
             if other is None or other.value.shape != truth.value.shape:
                 self._unstable[name][...] = True
+                self._reshaped.add(name)
                 continue
             changed = ~dtypes.same_values(other.rounded(), truth.rounded())
             if dtypes.is_float(truth.dtype):
@@ -90,6 +92,8 @@ class NoiseStudy:
     def _allowing(self, name: str) -> Truth:
         """Where noise changes the outcome itself, nothing is judged."""
         truth, deviation = self._clean[name], self._deviation[name]
+        if name in self._reshaped and not truth.value.size:
+            return wholly_open().take(np.zeros(len(truth.value), int))
         largest = spread(per_point(deviation).max(axis=1, initial=0), deviation)
         with np.errstate(over="ignore"):
             slack = _SAFETY_FACTOR * np.minimum(largest, _ELEMENT_FACTOR * deviation)

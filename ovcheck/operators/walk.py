@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from onnx import helper
 
-from ovcheck.dtypes import Array
+from ovcheck.dtypes import FLOAT64, Array
 from ovcheck.errors import last_line
 from ovcheck.judge.truth import Truth
+from ovcheck.operators.containers import container_results
 from ovcheck.operators.fallback import evaluate_node, exactly
 from ovcheck.operators.node import Graph, Node, all_nodes, subgraphs
 from ovcheck.operators.record import NoReference
@@ -232,11 +233,10 @@ def _joined(rows: Sequence[Sequence[Value]], columns: int) -> list[Value]:
 
 
 def _on_containers(node: Node, operands: Mapping[str, Value]) -> dict[str, Any]:
-    """Sequences and optionals only hold tensors, so `onnx.reference` serves."""
     feeds = {name: value.data[0, ...] if value.is_tensor else value.data for name, value in operands.items()}
     if bodies(node):
         raise NoReference(f"there is no reference for the arithmetic inside {node.op}")
-    results = evaluate_node(node, feeds)
+    results = container_results(node, feeds)
     return {
         name: exactly(np.asarray(result)[None]) if isinstance(result, np.ndarray | np.generic) else result
         for name, result in results.items()
@@ -249,9 +249,18 @@ def _undefined_points(truth: Truth) -> Array | bool:
     return np.asarray(per_point(np.broadcast_to(truth.undefined, truth.value.shape)).any(axis=1))
 
 
+def wholly_open(undefined: Array | bool = True) -> Truth:
+    """Stands in for an empty result whose shape is in doubt, as that has no element to mark."""
+    if not np.all(undefined):
+        raise Ragged
+    return Truth(np.zeros(1), FLOAT64, undefined=True)
+
+
 def _tainted(truth: Truth, undefined: Array | bool) -> Truth:
     if not np.any(undefined):
         return truth
+    if not truth.value.size:
+        return wholly_open(undefined)
     mask = truth.undefined | spread(undefined, truth.value)
     shape = np.broadcast_shapes(mask.shape, truth.value.shape)
     return replace(truth.map(lambda stack: np.broadcast_to(stack, shape)), undefined=mask)
