@@ -9,17 +9,18 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from ovcheck.judge.verdict import FIRST_FAULT, judge
-from ovcheck.operators.node import Node
+from ovcheck.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
+from ovcheck.operators.node import Node, onnx_type
 from ovcheck.operators.record import NoReference
 from ovcheck.operators.stacked import node_truths
 
 
-def truth_of(op, *inputs, opset=22, **attributes):
+def truth_of(op, *inputs, opset=22, outputs=1, **attributes):
     names = ["" if tensor is None else f"input{position}" for position, tensor in enumerate(inputs)]
     stacks = {name: np.asarray(tensor)[None] for name, tensor in zip(names, inputs, strict=True) if name}
-    outputs = ["y", "indices"] if op == "TopK" else ["y"]
-    return node_truths(Node.make(op, opset, names, outputs, attributes), stacks)["y"].take(0)
+    results = ["y", *(f"output{position}" for position in range(1, outputs))]
+    return node_truths(Node.make(op, opset, names, results, attributes), stacks)["y"].take(0)
 
 
 def floats(values):
@@ -106,7 +107,11 @@ def test_nearest_resize_breaks_ties_as_integers_do(length, size):
         ("Resize", [normal(10), None, floats([0.7])], {}),
         ("MaxPool", [normal(1, 1, 4)], {"kernel_shape": [1], "strides": [2], "ceil_mode": 1, "opset": 12}),
         ("QuantizeLinear", [floats([np.nan]), floats(1)], {}),
-        ("TopK", [normal(4), [2]], {"sorted": 0}),
+        ("TopK", [normal(4), [2]], {"sorted": 0, "outputs": 2}),
+        ("Split", [normal(5)], {"num_outputs": 4, "outputs": 4}),
+        ("Split", [normal(5)], {"outputs": 2, "opset": 13}),
+        ("Split", [normal(5), [2, 2]], {"outputs": 2}),
+        ("Tile", [normal(2, 2), [2]], {}),
     ],
 )
 def test_what_the_spec_leaves_open_is_undefined(op, inputs, attributes):
@@ -118,6 +123,87 @@ def test_shapes_that_contradict_the_attributes_have_no_reference():
         truth_of("ConvTranspose", normal(1, 1, 4), normal(1, 1, 2), kernel_shape=[3])
     with pytest.raises(NoReference, match="each block"):
         truth_of("DequantizeLinear", np.ones((2, 2), np.int8), normal(2, 2), block_size=2)
+    cube = np.ones((2, 2, 2), np.uint8)
+    with pytest.raises(NoReference, match="one matrix"):
+        truth_of("MatMulInteger", cube, cube, None, cube[0, 0])
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "attributes", "expected"),
+    [
+        ("Unsqueeze", (4, 2, 2), {"axes": [2, 0]}, (1, 4, 1, 2, 2)),
+        ("Unsqueeze", (4, 3, 4), {"axes": [-4, -3]}, (4, 1, 1, 3, 4)),
+        ("Squeeze", (1, 2, 1, 1), {"axes": [3, 2]}, (1, 2)),
+        ("Squeeze", (1, 1, 3), {"axes": [-3, -2]}, (3,)),
+        ("Flatten", (0, 3, 4), {}, (0, 12)),
+    ],
+)
+def test_axes_may_come_in_any_order_and_be_empty(op, shape, attributes, expected):
+    assert truth_of(op, np.ones(shape, np.float32), opset=11, **attributes).value.shape == expected
+
+
+def test_early_opsets_broadcast_from_the_axis():
+    truth = truth_of("Add", floats([[0, 0], [0, 0]]), floats([1, 2]), opset=6, broadcast=1, axis=0)
+    assert truth.value.tolist() == [[1, 1], [2, 2]]
+
+
+def test_early_opsets_drop_out_unless_told_to_test():
+    assert truth_of("Dropout", floats([3]), opset=6, is_test=1).value == 3
+    with pytest.raises(NoReference, match="random"):
+        truth_of("Dropout", floats([3]), opset=6)
+
+
+def test_an_overlap_at_the_threshold_counts_only_where_float32_finds_it_exactly():
+    def kept(width, height):
+        boxes = floats([[[0, 0, width, 2 * height], [0, 0, width, height]]])
+        return truth_of("NonMaxSuppression", boxes, floats([[[0.9, 0.8]]]), [2], floats([0.5]))
+
+    assert kept(3, 5).value[:, 2].tolist() == [0, 1]
+    assert kept(1.1, 2.3).undefined
+
+
+@pytest.mark.parametrize("op", ["LayerNormalization", "RMSNormalization", "GroupNormalization"])
+@pytest.mark.parametrize(
+    ("dtype", "stash"), [(FLOAT16, FLOAT32), (BFLOAT16, FLOAT32), (FLOAT32, BFLOAT16), (FLOAT16, FLOAT16)]
+)
+def test_a_normalization_may_round_where_the_spec_does(op, dtype, stash):
+    centred, grouped = op != "RMSNormalization", op == "GroupNormalization"
+    x, (scale, bias) = normal(200, 64).astype(dtype), normal(2, 64).astype(dtype)
+
+    def mean(values):
+        return values.astype(np.float32).mean(axis=1, keepdims=True).astype(stash)
+
+    deviations = x.astype(stash) - mean(x.astype(stash)) if centred else x.astype(stash)
+    spread = np.sqrt(mean(deviations * deviations) + stash.type(1e-5))
+    y = (deviations / spread).astype(dtype) * scale + bias * dtype.type(centred)
+    settings = {"stash_type": onnx_type(stash)} | ({"num_groups": 1} if grouped else {})
+    truth = truth_of(op, *[x, scale, bias][: 2 + centred], opset=23, **settings)
+    assert judge(y, truth).max() == Verdict.OK
+    assert np.mean(judge(y * dtype.type(1.5), truth) >= FIRST_FAULT) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("SoftmaxCrossEntropyLoss", [floats([[1, -np.inf, 2]]), [0]], {}),
+        ("DFT", [normal(1, 400, 1).astype(np.float16)], {}),
+        ("InstanceNormalization", [np.array([[[1e40, 3e40]]]), np.ones(1), np.ones(1)], {}),
+        (
+            "BatchNormalization",
+            [np.float16(100 + normal(999, 1)), *np.ones((4, 1), np.float16)],
+            {"training_mode": 1, "outputs": 3},
+        ),
+    ],
+)
+def test_nan_is_not_excused_where_nothing_overflows(op, inputs, attributes):
+    truth = truth_of(op, *inputs, **attributes)
+    assert np.all(judge(np.full(truth.value.shape, np.nan, truth.dtype), truth) == Verdict.NAN)
+
+
+def test_an_extreme_score_leaves_only_its_own_loss_open():
+    scores = floats([[np.inf, 0], [3e38, -3e38], [1, 2]])
+    truth = truth_of("SoftmaxCrossEntropyLoss", scores, [0, 1, 0], reduction="none")
+    assert judge(floats([np.nan] * 3), truth).tolist() == [Verdict.UNDEFINED, Verdict.EXCUSED, Verdict.NAN]
 
 
 @pytest.mark.parametrize(

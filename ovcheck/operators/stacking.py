@@ -14,7 +14,14 @@ def broadcasting(call: Call) -> Call:
         None if rows is None else rows.reshape(len(rows), *[1] * (rank - rows.ndim), *rows.shape[1:])
         for rows in call.inputs
     ]
-    return replace(call, inputs=tuple(aligned))
+    if "axis" not in call.node.attributes:
+        return replace(call, inputs=tuple(aligned))
+    # Before opset 7, a smaller second input lines up from this axis of the first.
+    if (second := call.raw(1)).ndim < rank and second.size > len(second):
+        leading = call.get("axis") % (rank - 1)
+        trailing = rank - second.ndim - leading
+        aligned[1] = second.reshape(len(second), *[1] * leading, *second.shape[1:], *[1] * trailing)
+    return Call(call.node.with_attributes(axis=0), tuple(aligned))
 
 
 def first_input(call: Call) -> Call | None:

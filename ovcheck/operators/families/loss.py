@@ -1,7 +1,6 @@
 """Classification losses."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,8 +17,13 @@ from ovcheck.operators.record import Budget, Operator
 _CLASS_AXIS = (1,)
 
 
-def _loss(call: Call, logarithms: Array, error_scale: Array, ulps: float) -> Truth:
-    """The weighted negative log-likelihood. Each logarithm is good to `ulps` at `error_scale`."""
+def _loss(
+    call: Call, logarithms: Array, error_scale: Array, ulps: float, unknown: Array | bool = False
+) -> Truth:
+    """The weighted negative log-likelihood.
+
+    Each logarithm is good to `ulps` at `error_scale`, unless it is `unknown`.
+    """
     labels, classes = call.raw(1), logarithms.shape[1]
     kept = labels != call.get("ignore_index", np.nan)
     valid = (labels >= 0) & (labels < classes)
@@ -27,16 +31,18 @@ def _loss(call: Call, logarithms: Array, error_scale: Array, ulps: float) -> Tru
     class_weights = call.get("weight", call.get("weights", np.ones(classes)))
     weights = np.where(kept, class_weights[index], 0)
 
+    def chosen(values: Array | bool) -> Array:
+        return np.take_along_axis(np.broadcast_to(values, logarithms.shape), index[:, None], 1)[:, 0]
+
     def weighted(values: Array) -> Array:
-        chosen = np.take_along_axis(np.broadcast_to(values, logarithms.shape), index[:, None], 1)[:, 0]
-        return np.where(kept, chosen * weights, 0)
+        return np.where(kept, chosen(values) * weights, 0)
 
     value, scale = -weighted(logarithms), np.abs(weighted(np.fmax(error_scale, np.abs(logarithms))))
-    undefined = np.asarray((kept & ~valid).any())
+    undefined = (kept & ~valid).any() | chosen(unknown)
+    overflows = kept & chosen(np.isfinite(logarithms) & np.isinf(dtypes.round_to(logarithms, call.dtype)))
     if call.get("reduction") != "none":
         divisor = weights.sum() if call.get("reduction") == "mean" else 1
         total = np.sum(scale, where=np.isfinite(scale))
-        overflows = total > dtypes.float_info(call.dtype).max
         spread = np.abs(weights).sum() / abs(divisor) if call.get("reduction") == "mean" else 1
         scale = total / abs(divisor) * spread
         ulps += 4.0 * labels.size
@@ -45,21 +51,19 @@ def _loss(call: Call, logarithms: Array, error_scale: Array, ulps: float) -> Tru
             call.dtype,
             ulps,
             scale,
-            undefined=undefined | (divisor == 0),
-            excused=overflows,
+            undefined=undefined.any() | (divisor == 0),
+            excused=overflows.any() | (total > dtypes.float_info(call.dtype).max),
         )
-    return Truth(value, call.dtype, ulps + 1, scale, undefined=undefined)
+    return Truth(value, call.dtype, ulps + 1, scale, undefined=undefined, excused=overflows)
 
 
 def _cross_entropy(call: Call) -> list[Truth]:
     peak = special.row_peak(call.x, _CLASS_AXIS)
     logarithms = call.x - peak - special.log_sum_exp_above_peak(call.x - peak, _CLASS_AXIS)
     floor, ulps = np.maximum(np.abs(peak), 1), 2.0 * call.x.shape[1] + 18
-    infinite = bool(np.any(call.x == np.inf))  # as for LogSoftmax
-    loss = _loss(call, logarithms, floor, ulps)
-    overflows = bool(np.isinf(dtypes.round_to(logarithms, call.dtype)).any())
+    infinite = np.any(call.x == np.inf, _CLASS_AXIS, keepdims=True)  # as for LogSoftmax
     return [
-        replace(loss, undefined=loss.undefined | infinite, excused=loss.excused | overflows),
+        _loss(call, logarithms, floor, ulps, infinite),
         Truth(logarithms, call.dtype, ulps, floor=floor, undefined=infinite),
     ]
 

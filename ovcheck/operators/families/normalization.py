@@ -11,7 +11,7 @@ from ovcheck.dtypes import Array
 from ovcheck.judge.precision import Precision
 from ovcheck.judge.truth import Truth
 from ovcheck.operators import stacking
-from ovcheck.operators.node import Call, onnx_type
+from ovcheck.operators.node import Call, numpy_type
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.probes import normalization as probes
 from ovcheck.operators.record import EXACT, Budget, NoReference, Operator, Stacking, Unpredictable
@@ -19,6 +19,7 @@ from ovcheck.operators.sums import summed
 
 _STANDARDIZING = Budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
 _BATCH_ULPS = 8.0
+_STASH_ULPS = 8.0
 _MVN_EPSILON = 1e-9
 
 
@@ -54,12 +55,17 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
     ulps = 2.0 * layout.length + 18
     scale = (np.abs(normal) + offset) * np.abs(layout.scale) + np.abs(layout.bias)
     result = Truth(normal * layout.scale + layout.bias, call.dtype, ulps, scale=scale)
-    if call.dtype == dtypes.FLOAT64 and call.get("stash_type") == onnx_type(dtypes.FLOAT32):
+    named = call.get("stash_type")
+    stash = numpy_type(named) if named else dtypes.FLOAT64 if call.dtype == dtypes.FLOAT64 else dtypes.FLOAT32
+    if call.dtype == dtypes.FLOAT64 and stash == dtypes.FLOAT32:
         # The spec asks for float32 arithmetic here.
         narrow = dtypes.round_to(x * x, dtypes.FLOAT32)
         beyond = np.any(~np.isfinite(narrow) | (np.abs(x) < 1e-30) & (x != 0), layout.axes, keepdims=True)
         result = replace(result, slack=replace(result, dtype=dtypes.FLOAT32).allowance(), undefined=beyond)
-    stash = next((dtype for dtype in call.output_dtypes[1:] if dtype is not None), dtypes.FLOAT32)
+    if named and call.dtype.itemsize == 2:
+        # The spec rounds the normalized value to the dtype, and then its product with the scale.
+        roundings = dtypes.ulp(normal, call.dtype) * np.abs(layout.scale)
+        result = replace(result, slack=(roundings + dtypes.ulp(normal * layout.scale, call.dtype)) / 2)
     mean = summed(
         lambda terms: np.sum(terms, layout.axes, keepdims=True),
         [x],
@@ -67,12 +73,20 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
         stash,
         divisor=layout.length,
     )
-    result = replace(result, excused=mean.excused & layout.centred)
-    return [
-        result.map(lambda values: values.reshape(call.x.shape)),
+    truths = [
+        replace(result, excused=mean.excused & layout.centred),
         mean,
         Truth(inverse, stash, ulps, scale=inverse * (1 + offset)),
     ]
+    if stash.itemsize == 2:
+        # The spec asks for 16-bit arithmetic here, in which each step rounds and the squares may not fit.
+        info, squares = dtypes.float_info(stash), np.max(x * x, layout.axes, keepdims=True, initial=0)
+        beyond = (4 * squares > info.max) | (layout.variance() + layout.epsilon < info.tiny)
+        truths = [
+            replace(truth, slack=truth.slack + _STASH_ULPS * dtypes.ulp(truth.scale, stash), undefined=beyond)
+            for truth in truths
+        ]
+    return [truths[0].map(lambda values: values.reshape(call.x.shape)), *truths[1:]]
 
 
 def _naive_standardize(call: Call, layout: _Layout, p: Precision) -> Array:
@@ -202,7 +216,8 @@ def _local_response_truth(call: Call) -> Truth:
 
 
 def _dropout(call: Call) -> list[Truth]:
-    if call.get("training_mode") and call.get("ratio", 0.5) != 0:
+    training = call.get("training_mode") or call.get("is_test") == 0
+    if training and call.get("ratio", 0.5) != 0:
         raise Unpredictable("Dropout in training mode gives random results")
     mask_type = call.output_dtypes[-1] or dtypes.BOOL
     ones = np.ones(call.x.shape, np.float64 if dtypes.is_float(mask_type) else mask_type)

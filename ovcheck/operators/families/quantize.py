@@ -94,6 +94,9 @@ def _single(values: Array) -> Array:
 
 
 def _matrices(call: Call, a: int, b: int, a_zero: int, b_zero: int) -> tuple[Array, Array]:
+    for matrix, zero in ((a, _real(call, a_zero)), (b, _real(call, b_zero))):
+        if zero.ndim == 1 and zero.size > 1 and call.raw(matrix).ndim != 2:
+            raise ValueError("a vector of zero points is for one matrix alone")
     return _real(call, a) - _per_row(_real(call, a_zero)), _real(call, b) - _single(_real(call, b_zero))
 
 

@@ -68,11 +68,22 @@ def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
         best, waiting = int(waiting[0]), waiting[1:]
         sides = np.minimum(high[best], high[waiting]) - np.maximum(low[best], low[waiting])
         shared = np.prod(np.maximum(sides, 0), axis=1)
-        overlap = shared / (areas[best] + areas[waiting] - shared)
+        both = areas[best] + areas[waiting]
+        overlap = shared / (both - shared)
+        # An overlap at the threshold has one right answer only if float32 reaches it without rounding.
+        steps = [
+            *corners[best],
+            *corners[waiting].T,
+            areas[best],
+            areas[waiting],
+            shared,
+            both,
+            both - shared,
+        ]
+        exact = np.all([step == step.astype(np.float32) for step in np.broadcast_arrays(*steps)], axis=0)
         blur = 2.0**-19 * np.max(np.abs(corners[best])) / np.min(high[best] - low[best])
-        doubtful = np.isnan(overlap) | (shared > 0) & (overlap != most_overlap) & (
-            np.abs(overlap - most_overlap) < blur
-        )
+        near = (np.abs(overlap - most_overlap) < blur) & ~(exact & (overlap == most_overlap))
+        doubtful = np.isnan(overlap) | (shared > 0) & near
         if scores[best] == lowest_score or scores[best] in scores[waiting[:1]] or doubtful.any():
             return None
         kept.append(best)

@@ -224,6 +224,7 @@ _TRANSPOSES: list[Layout] = [
     ((2,) * 7, {"perm": [6, 0, 4, 2, 5, 1, 3]}),
     ((2, 0, 3), {}),
 ]
+_FLATTENINGS: list[Layout] = [((2, 3, 4), {"axis": axis}) for axis in (2, 0, 1, 3, -1, -3)]
 _SQUEEZES: list[Layout] = [
     ((1, 3, 1, 2), {"axes": [2]}),
     ((1, 3, 1, 2), {}),
@@ -268,22 +269,46 @@ _SHAPE_SLICES = [
 ]
 
 
-def _has_empty_axes(call: Call) -> bool:
-    """The spec covers absent axes, but not whether an empty list means none or all."""
-    axes = call.get("axes")
-    return axes is not None and np.size(axes) == 0
+def _squeeze(call: Call) -> Truth | list[Truth]:
+    axes = None if call.get("axes") is None else tuple(np.ravel(call.get("axes")))
+    # The spec covers absent axes, but not whether an empty list means none or all.
+    return unspecified(call) if axes == () else exactly(np.squeeze(call.raw(0), axes))
+
+
+def _unsqueeze(call: Call) -> Truth:
+    return exactly(np.expand_dims(call.raw(0), tuple(np.ravel(call.get("axes")))))
+
+
+def _flatten(call: Call) -> Truth:
+    x, axis = call.raw(0), call.get("axis")
+    if abs(axis) > x.ndim:
+        raise ValueError("the axis is out of range")
+    return exactly(x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+def _parts_do_not_fit(call: Call) -> bool:
+    length, parts = call.raw(0).shape[call.get("axis", 0)], len(call.node.outputs)
+    if (sizes := call.get("split")) is not None:
+        return bool(np.sum(sizes) != length or np.any(np.less(sizes, 0)))
+    # Since opset 18 the last part may be smaller, but the others must still fit.
+    return bool(-(-length // parts) * (parts - (call.node.opset >= 18)) > length)
+
+
+def _repeats_do_not_fit(call: Call) -> bool:
+    return call.raw(1).shape != (call.raw(0).ndim,)
 
 
 OPERATORS = (
     data_movement("Reshape", moving(*_RESHAPES, feeding=5)),
-    data_movement("Flatten", moving(*(((2, 3, 4), {"axis": axis}) for axis in (2, 0, 1, 3, -1, -3)))),
-    data_movement("Squeeze", moving(*_SQUEEZES, everywhere=2, feeding=3), _has_empty_axes),
-    data_movement("Unsqueeze", moving(*_UNSQUEEZES, feeding=3)),
+    # onnx.reference misplaces unsorted axes before opset 13, and cannot flatten every empty tensor.
+    Operator("Flatten", _flatten, EXACT, moving(*_FLATTENINGS)),
+    Operator("Squeeze", _squeeze, EXACT, moving(*_SQUEEZES, everywhere=2, feeding=3)),
+    Operator("Unsqueeze", _unsqueeze, EXACT, moving(*_UNSQUEEZES, feeding=3)),
     data_movement("Transpose", moving(*_TRANSPOSES)),
     data_movement("Concat", _concat_probes),
-    data_movement("Split", _split_probes),
+    data_movement("Split", _split_probes, _parts_do_not_fit),
     data_movement("Expand", moving(*_EXPANSIONS, feeding=2)),
-    data_movement("Tile", moving(*_TILINGS)),
+    data_movement("Tile", moving(*_TILINGS), _repeats_do_not_fit),
     data_movement("DepthToSpace", moving(*_block_layouts((2, 8, 2, 3), (1, 18, 2, 2)), everywhere=2)),
     data_movement("SpaceToDepth", moving(*_block_layouts((2, 2, 4, 6), (1, 2, 6, 6)))),
     data_movement("CenterCropPad", moving(*_CROPS)),

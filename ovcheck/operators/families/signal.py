@@ -34,6 +34,7 @@ def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
     value = result[..., None] if inverse and onesided else np.stack([result.real, result.imag], axis=-1)
     magnitude = np.abs(signal).sum(axis, keepdims=True)[..., None] * (2 if inverse and onesided else 1)
     info = dtypes.float_info(call.dtype)
+    computed_in = dtypes.float_info(dtypes.FLOAT32) if call.dtype.itemsize == 2 else info
     return Truth(
         value,
         call.dtype,
@@ -42,7 +43,7 @@ def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
         slack=length * info.tiny,
         # Each algorithm spreads a NaN or an infinity in its own way.
         undefined=~np.isfinite(magnitude),
-        excused=magnitude * length > info.max,
+        excused=(magnitude > info.max) | (magnitude * length > computed_in.max),
     )
 
 
