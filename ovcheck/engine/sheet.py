@@ -14,6 +14,7 @@ from ovcheck.engine.expectation import Expectation
 from ovcheck.judge.precision import Precision
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, ulp_error
 from ovcheck.operators import reference
+from ovcheck.operators.walk import per_point
 from ovcheck.providers.target import Target
 from ovcheck.report.model import Cell, Row
 from ovcheck.report.numbers import plain, plain_tensor, plain_ulp, show
@@ -87,9 +88,13 @@ class Sheet:
         )
         return Row(self.label(at), stable, references, cells, finding, self._element_name(at))
 
-    def _index(self, at: int) -> tuple[int, ...]:
+    @property
+    def _shape(self) -> tuple[int, ...]:
         truth = self.expectation.truths.get(self.output)
-        shape = truth.value.shape[1:] if truth else ()
+        return truth.value.shape[1:] if truth else ()
+
+    def _index(self, at: int) -> tuple[int, ...]:
+        shape = self._shape
         return tuple(map(int, np.unravel_index(self.elements[at], shape))) if np.prod(shape) > 1 else ()
 
     def _element_name(self, at: int) -> str:
@@ -101,27 +106,32 @@ class Sheet:
         text = (
             show(plain(block.swept[point]))
             if block.swept is not None
-            else _describe(block.point(point), self._index(at))
+            else _describe(block.point(point), self._shape, int(self.elements[at]))
         )
         return f"{probe}: {text}" if probe else text
 
 
-def _describe(block: Block, element: tuple[int, ...]) -> str:
+def _operand(tensor: Array, shape: tuple[int, ...], element: int) -> Array | None:
+    """What broadcasts to an element of an output of this shape. In a graph, an input need not fit."""
+    try:
+        return np.asarray(
+            tensor.flat[0] if tensor.size == 1 else np.broadcast_to(tensor, shape).flat[element]
+        )
+    except (ValueError, IndexError):
+        return None
+
+
+def _describe(block: Block, shape: tuple[int, ...], element: int) -> str:
     tensors = [tensor for name, tensor in block.tensors.items() if name not in block.constants]
     records = reference.records(block.subject)
     if all(record.elementwise for record in records):
         tensors = list(block.tensors.values())
-        shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
-        if np.prod(shape) and (len(element) == len(shape) or np.prod(shape) == 1):
-            index = element or (0,) * len(shape)
-            return ", ".join(show(plain(np.broadcast_to(tensor, shape)[index])) for tensor in tensors)
+        operands = [item for tensor in tensors if (item := _operand(tensor, shape, element)) is not None]
+        if len(operands) == len(tensors):
+            return ", ".join(show(plain(operand[()])) for operand in operands)
     if tensors and sum(tensor.size for tensor in tensors) <= INLINE_ELEMENTS:
         return ", ".join(show(plain_tensor(tensor)) for tensor in tensors)
     return f"point {block.indices[0]}"
-
-
-def _flat(stack: Array) -> Array:
-    return stack.reshape(len(stack), stack.size // len(stack))
 
 
 def _naive_columns(expectation: Expectation, output: str) -> dict[str, Array]:
@@ -141,16 +151,16 @@ def make_sheet(expectation: Expectation, output: str, outcomes: Mapping[Target, 
     compared: dict[str, tuple[Array, Array, Array]] = {}
     if truth and truth.value.size:
         references = {
-            name: _flat(stack)
+            name: per_point(stack)
             for name, stack in {"stable": truth.rounded(), **_naive_columns(expectation, output)}.items()
         }
         for target, outcome in outcomes.items():
             if output in outcome.got:
                 got = outcome.got[output]
                 compared[target.label] = (
-                    _flat(got),
-                    _flat(ulp_error(got, truth)),
-                    _flat(outcome.verdicts[output]),
+                    per_point(got),
+                    per_point(ulp_error(got, truth)),
+                    per_point(outcome.verdicts[output]),
                 )
         points, elements = _choose(references, compared, expectation.experiment.points.count == 1)
     got_columns: dict[str, tuple[Array, Array] | None] = {}
