@@ -7,7 +7,7 @@ import pytest
 from ovcheck.case.graphs import from_graph
 from ovcheck.errors import Place
 from ovcheck.judge.verdict import FIRST_FAULT, judge
-from ovcheck.operators import reference
+from ovcheck.operators import headroom, reference
 from ovcheck.operators.node import Graph
 from ovcheck.operators.record import NoReference
 from tests.networks import Network, tangled
@@ -213,3 +213,25 @@ def test_an_empty_result_is_not_judged_where_its_shape_is_in_doubt(step, x):
     assert truths_of(graph, x=floats(x))["y"].take(0).undefined
     certain = truths_of(graph, x=floats(-0.5))["y"]
     assert (certain.value.shape, np.any(certain.undefined)) == ((1, 1, 0), False)
+
+
+def test_without_a_wide_long_double_only_inexact_float64_loses_its_reference(monkeypatch):
+    monkeypatch.setattr(headroom, "WIDE_LONG_DOUBLE", False)
+    with pytest.raises(NoReference, match="long double"):
+        truths_of(parsed("g (double[1] x) => (double[1] y) { y = Exp(x) }"), x=[1.0])
+    assert truths_of(parsed("g (double[1] x) => (double[1] y) { y = Neg(x) }"), x=[1.0])["y"].value == -1
+    overflowing = parsed("g (float[1] x) => (float[1] y) { e = Exp(x) y = Log(e) }")
+    assert not refused(overflowing, floats(100), x=floats(100)).any()
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "g (float[3] x, float[2] z) => (float[3] y, float[2] w) { y = Exp(x) w = Neg(z) }",
+        "g (float[2, 1] x) => (float[2, 3] y) <float[3] w = {1, 2, 3}> { y = Add(x, w) }",
+        "g (float[3] x, float[2] like) => (float[3] y) { e = Exp(x) y = CastLike(e, like) }",
+    ],
+)
+def test_elementwise_inputs_need_not_have_the_shape_of_the_output(run_case, graph):
+    result = run_case(case(graph), "--all", "--provider", "cpu")
+    assert (result.code, result.run()["status"]) == (0, "ok"), result.err

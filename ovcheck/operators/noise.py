@@ -10,6 +10,7 @@ from ovcheck import dtypes
 from ovcheck.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
 from ovcheck.judge.truth import Truth
 from ovcheck.operators.node import Node
+from ovcheck.operators.stacked import Stacks, node_truths
 from ovcheck.operators.walk import Value, Walk, per_point, spread
 
 _WIDER = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, FLOAT32: FLOAT64}
@@ -64,6 +65,10 @@ class NoisyWalk(Walk):
             return Value(stack)
         is_mask = stored or np.asarray(per_point((stack == 0) | (stack == 1)).all(axis=1))
         return Value(self._carried(stack), steady=is_mask)
+
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        """A float64 that only carries a float32 needs no headroom, and the clean walk vetted the rest."""
+        return node_truths(node, tensors)
 
     def _carried(self, stack: Array) -> Array:
         return stack.astype(self._carriers.get(stack.dtype, stack.dtype), copy=False)

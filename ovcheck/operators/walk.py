@@ -16,6 +16,7 @@ from ovcheck.errors import last_line
 from ovcheck.judge.truth import Truth
 from ovcheck.operators.containers import container_results
 from ovcheck.operators.fallback import evaluate_node, exactly
+from ovcheck.operators.headroom import with_headroom
 from ovcheck.operators.node import Graph, Node, all_nodes, subgraphs
 from ovcheck.operators.record import NoReference
 from ovcheck.operators.stacked import Ragged, Stacks, node_truths, point_count
@@ -96,7 +97,7 @@ class Walk:
         return Value(stack)
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
-        return node_truths(node, tensors)
+        return with_headroom(node_truths(node, tensors))
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
         return Value(truth.rounded())
