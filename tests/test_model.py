@@ -1,5 +1,7 @@
 """`ovcheck model` on the real providers."""
 
+from itertools import islice
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -8,6 +10,7 @@ import pytest
 from ovcheck.engine.model import diagnose
 from ovcheck.engine.model.store import TensorStore
 from ovcheck.engine.model.whole import smallest
+from ovcheck.operators.record import NoReference
 from tests.networks import Network, overflowing, pad_then_pool
 
 
@@ -203,3 +206,70 @@ def test_a_node_left_to_the_cpu_provider_is_blamed_only_there(ovcheck):
     assert blamed(result) == [("cpu", ["most"])], result.out
     assert result.run(case="m", provider="openvino")["nodes_on_cpu"] == ["most"]
     assert "leaves most to the CPU provider" in result.prose
+
+
+BRANCHES = """g (double[3] d, float[8] x) => (float[8] y, double[1] top) <bool c = {1}> {
+    [branch] y, top = If (c) <
+        then_branch = a () => (float[8] p, double[1] most) { p = Exp(x) most = ReduceMax(d) },
+        else_branch = b () => (float[8] q, double[1] least) { q = Neg(x) least = ReduceMin(d) }> }"""
+
+
+@pytest.mark.parametrize(("middle", "guilty"), [(np.nan, [("cpu", ["branch"])]), (5, [])])
+def test_what_the_cpu_provider_runs_in_a_branch_is_neither_blame_nor_credit(ovcheck, middle, guilty):
+    np.savez("in.npz", x=np.ones(8), d=[1, middle, 2])
+    result = ovcheck("model", save_text(BRANCHES), "--input", "in.npz")
+    assert blamed(result) == guilty, result.out
+    assert {run["status"] for run in result.runs(provider="openvino")} == {"declined"}
+    assert "leaves ReduceMax, ReduceMin to the CPU provider" in result.prose
+
+
+def test_an_undefined_result_in_a_branch_leaves_the_rest_checked(ovcheck):
+    model = save_text(
+        """g (float[10] x) => (float[7] y) <bool c = {1}, float[1] scale = {0.7}> {
+            [branch] r = If (c) <then_branch = a () => (float[7] p) { p = Resize(x, , scale) },
+                                 else_branch = b () => (float[7] q) { q = Resize(x, , scale) }>
+            y = Softmax(r) }"""
+    )
+    result = ovcheck("model", model, "--provider", "cpu")
+    assert result.code == 0, result.err
+    assert "1 of 2 nodes judged alone" in result.prose
+    assert "later nodes are fed what cpu gives" in result.run(op="If")["reason"]
+
+
+@pytest.mark.parametrize(("step", "judged"), [("_evaluate", 0), ("cleared", 2)])
+def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch, step, judged):
+    evaluate, cleared = diagnose.Trace._evaluate, diagnose.cleared
+
+    def evaluate_until_the_last(trace, node):
+        if node.op == "Abs":
+            raise KeyboardInterrupt
+        evaluate(trace, node)
+
+    def clear_two(*arguments):
+        yield from islice(cleared(*arguments), 2)
+        raise KeyboardInterrupt
+
+    if step == "cleared":
+        monkeypatch.setattr(diagnose, step, clear_two)
+    else:
+        monkeypatch.setattr(diagnose.Trace, step, evaluate_until_the_last)
+    model = save_text("g (float[4] x) => (float[4] y) { a = Exp(x) b = Neg(a) y = Abs(b) }")
+    result = ovcheck("model", model, "--provider", "cpu")
+    assert (result.code, result.report["complete"]) == (130, False)
+    run = result.run(case="m")
+    assert (run["status"], run["unchecked"]) == ("ok" if judged else "unjudged", 4 - judged)
+    assert result.run(op="Abs")["status"] == "skipped"
+
+
+def test_a_guilty_node_that_the_whole_runs_without_is_not_called_harmless(ovcheck, monkeypatch):
+    evaluate = diagnose.Trace._evaluate
+
+    def all_but_the_guilty(trace, node):
+        if node.op == "ReduceLogSumExp":
+            raise NoReference("planted")
+        evaluate(trace, node)
+
+    monkeypatch.setattr(diagnose.Trace, "_evaluate", all_but_the_guilty)
+    (finding,) = ovcheck("model", overflowing(4, 6).save("net.onnx")).findings()
+    assert finding.get("affects") is None
+    assert "is not known" in finding["message"]

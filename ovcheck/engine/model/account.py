@@ -1,6 +1,6 @@
 """Makes a model's Report: one run a target, and one more for each thing that was not checked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from ovcheck.engine.model.whole import Result
 from ovcheck.engine.pool import Pool
 from ovcheck.engine.runs import skipped_run
 from ovcheck.operators.node import Node
+from ovcheck.operators.walk import CONTROL_OPS, bodies, computing_nodes
 from ovcheck.providers.target import Target
 from ovcheck.report.model import CaseInfo, Finding, Report, Run, Status
 from ovcheck.report.model_terminal import some_of
@@ -46,6 +47,12 @@ class Account:
         self.alone[nodes[-1]] = run
         if run.findings:
             self.culprits.append(Culprit(nodes, run))
+
+    def acquit(self, wrong_on_cpu: Collection[Node]) -> None:
+        """Drops the findings of nodes that it hands, in part, to a CPU provider that is wrong there."""
+        for culprit in list(self.culprits):
+            if culprit.nodes[-1] in wrong_on_cpu and _handed_over(culprit.nodes[-1], culprit.run):
+                self.culprits.remove(culprit)
 
 
 def model_report(
@@ -117,14 +124,17 @@ def _runs(account: Account, trace: Trace) -> Iterator[Run]:
         )
     checked_whole = whole is not None and not whole.unjudged
     status, reason = ("diverged" if findings else "ok"), ""
-    if not findings and not judged and not checked_whole:
-        declined = any(gap.status == "declined" for gap in gaps[1:])
+    # What a provider took of a subgraph may lie in a branch that never ran.
+    took_a_node = not {node.proto.name for node in parts.nodes}.isdisjoint(_placed(account, taken=True))
+    only_inside = not took_a_node and any(map(bodies, account.members))
+    if not findings and not judged and (only_inside or not checked_whole):
+        declined = any(gap[0] == "declined" for gap in open_nodes.values())
         status, reason = (
             ("declined", "it runs none of the nodes") if declined else ("unjudged", "no node was judged")
         )
     elif not findings and whole and whole.fails:
         status, reason = "unjudged", "the whole model is wrong, but no node that it ran can be blamed"
-    runs = [run for run in account.alone.values() if run.judged]
+    runs = [run for node, run in account.alone.items() if run.judged and node not in open_nodes]
     yield replace(
         blank,
         status=status,
@@ -144,19 +154,31 @@ def _runs(account: Account, trace: Trace) -> Iterator[Run]:
 def _gap(node: Node, account: Account, trace: Trace) -> tuple[Status, str] | None:
     """Why the node was not judged alone."""
     run = account.alone.get(node)
+    if run and run.findings and any(culprit.run is run for culprit in account.culprits):
+        return None
+    if run and run.judged and (handed := _handed_over(node, run)):
+        return "declined", f"it leaves {some_of(handed)} to the CPU provider"
     if run and run.findings:
         first = run.findings[0]
-        if first.output or any(culprit.run is run for culprit in account.culprits):
+        if first.output:
             return None
         return "unjudged", f"it runs within the model, but fails alone ({first.message.rstrip('.')})"
     if node in trace.unjudged:
         return "unjudged", trace.unjudged[node]
     if run is None:
-        has_tensor = any(map(trace.parts.can_feed, node.outputs))
-        return (
-            ("skipped", "it was not run") if has_tensor else ("unjudged", "its result is no numeric tensor")
-        )
+        if node in trace.reached and not any(map(trace.parts.can_feed, node.outputs)):
+            return "unjudged", "its result is no numeric tensor"
+        return "skipped", "it was not run"
     return None if run.judged else (run.status, run.reason + " alone" * run.reason.endswith("take it"))
+
+
+def _handed_over(node: Node, run: Run) -> list[str]:
+    """What the CPU provider computed of a node that ran with its subgraphs, or with other nodes."""
+    inner = (
+        item for body in bodies(node).values() for item in computing_nodes(body) if item.op != "Identity"
+    )
+    names = (item.proto.name or item.proto.op_type for item in (inner if node.op in CONTROL_OPS else [node]))
+    return [name for name in dict.fromkeys(names) if name in run.nodes_on_cpu]
 
 
 def _placed(account: Account, *, taken: bool) -> list[str]:
@@ -204,8 +226,8 @@ def _finding(finding: Finding, culprit: Culprit, target: Target) -> Finding:
                 "the fault shows only in these nodes together, as the provider compiles them; "
                 "ONNX Runtime's optimizer is off, so it is not the cause"
             )
-        if culprit.run.nodes_on_cpu:
-            remarks.append(f"the CPU provider ran {some_of(culprit.run.nodes_on_cpu)}")
+    if culprit.run.nodes_on_cpu:
+        remarks.append(f"the CPU provider ran {some_of(culprit.run.nodes_on_cpu)}")
     if culprit.affects is None:
         remarks.append("whether it affects the model's outputs is not known")
     elif culprit.affects:

@@ -127,6 +127,8 @@ class Search:
         spoiled = list(self.whole.block.subject.outputs if result.failure else result.wrong)
         within = set(self.nodes)
         for culprit in self.culprits:
+            if not within.issuperset(culprit.nodes):
+                continue  # the whole ran without it, and so shows nothing of its effect
             reached = self.parts.downstream(culprit.nodes, within) if spoiled or result.shaky else set()
             culprit.affects = [name for name in spoiled if name in reached]
             if not culprit.affects and not reached.isdisjoint(result.shaky):

@@ -4,7 +4,7 @@ import contextlib
 import os
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -54,13 +54,18 @@ class Diagnosis:
         """Raises InputError when the model or its inputs cannot run."""
         with contextlib.closing(TensorStore()) as values, np.errstate(all="ignore"):
             parts = Parts(self.inputs.graph, self.inputs.tensors, values)
-            self.pool.verify()
-            with self.pool.lane() as runners:
-                _require_opset(parts.graph.opset, runners)
-                trace = Trace(parts, self.inputs, runners)
-                trace.run(lambda share: self.progress(_TRACED * share))
             accounts = {target: Account(self._variant(parts, []), target) for target in self.pool.targets}
-            checked = self._each_node(trace, accounts)
+            # With nothing to check, this proves the targets and gives a report that Ctrl-C can fall back on.
+            checked = check([], self.pool, self.settings, command="model")
+            trace = Trace(parts, self.inputs)
+            try:
+                if not checked.interrupted:
+                    with self.pool.lane() as runners:
+                        _require_opset(parts.graph.opset, runners)
+                        trace.run(runners, lambda share: self.progress(_TRACED * share))
+                    checked = self._each_node(trace, accounts)
+            except KeyboardInterrupt:
+                checked = replace(checked, interrupted=True)
             errors, interrupted = list(checked.report.errors), checked.interrupted
             try:
                 # If some node could not be checked, its fault would be laid on its neighbours.
@@ -112,6 +117,8 @@ class Diagnosis:
         by_label = {target.label: account for target, account in accounts.items()}
         for run in checked.report.runs:
             by_label[run.target].add(parts.with_makers([by_case[run.case]]), run)
+        for target, account in accounts.items():
+            account.acquit(_wrong_on_cpu(accounts, target))
         return checked
 
     def _together(self, trace: Trace, accounts: dict[Target, Account]) -> Iterator[str]:
@@ -132,16 +139,9 @@ class Diagnosis:
         with self.pool.lane() as runners:
             for runner in runners:
                 target, account = runner.target, accounts[runner.target]
-                wrong_on_cpu = [
-                    node
-                    for other in accounts.values()
-                    if (other.target.provider, other.target.env) == ("cpu", target.env)
-                    for culprit in other.culprits
-                    for node in culprit.nodes
-                ]
                 confirm = partial(self._confirm, parts, runner)
                 search = Search(parts, whole, nodes, runner, confirm, account.culprits, account.notes)
-                result = search.run(wrong_on_cpu)
+                result = search.run(_wrong_on_cpu(accounts, target))
                 self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
                 if result.failure and result.failure.kind == "timeout":
                     yield f"{target.label} did not finish the whole model in time. Raise --timeout."
@@ -153,6 +153,16 @@ class Diagnosis:
         result = VariantCheck(variant, [runner], self.settings, lambda share: None, Crew(1)).run()
         self._witnesses |= result.witnesses
         return result.runs[runner.target]
+
+
+def _wrong_on_cpu(accounts: dict[Target, Account], target: Target) -> list[Node]:
+    return [
+        node
+        for other in accounts.values()
+        if (other.target.provider, other.target.env) == ("cpu", target.env)
+        for culprit in other.culprits
+        for node in culprit.nodes
+    ]
 
 
 def _require_opset(opset: int, runners: Sequence[Runner]) -> None:

@@ -29,15 +29,14 @@ class TensorStore:
 
     def hold(self, name: str, tensor: Array) -> None:
         """For a tensor that is in memory anyway."""
-        self.layouts[name] = tensor.dtype, tensor.shape
         self._held[name] = tensor
+        self.layouts[name] = tensor.dtype, tensor.shape
 
     def put(self, name: str, tensor: Array) -> None:
         if tensor.nbytes <= max(self._room, _SMALL_BYTES) or tensor.dtype.hasobject:
             self._room -= tensor.nbytes
             self.hold(name, tensor)
             return
-        self.layouts[name] = tensor.dtype, tensor.shape
         try:
             with self._lock:
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
@@ -49,6 +48,7 @@ class TensorStore:
                 f"cannot keep the model's tensors in {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with more room, or use smaller inputs."
             ) from error
+        self.layouts[name] = tensor.dtype, tensor.shape  # last, so that Ctrl-C leaves no half entry
 
     def __getitem__(self, name: str) -> Array:
         if name in self._held:

@@ -35,13 +35,13 @@ class Trace:
 
     parts: Parts
     inputs: ModelInputs
-    runners: Sequence[Runner]
     unjudged: dict[Node, str] = field(default_factory=dict)  # and why
     stranded: set[Node] = field(default_factory=set)  # unjudged, and with no inputs to run on
+    reached: set[Node] = field(default_factory=set)  # all, unless Ctrl-C came first
     _containers: dict[str, Value] = field(default_factory=dict)
     _invented: set[str] = field(default_factory=set)  # and all that follows from them
 
-    def run(self, progress: Progress) -> None:
+    def run(self, runners: Sequence[Runner], progress: Progress) -> None:
         """Raises InputError when the model cannot run on these inputs at all."""
         parts = self.parts
         for name, tensor in {**parts.graph.weights, **parts.inputs}.items():
@@ -53,7 +53,7 @@ class Trace:
             try:
                 self._evaluate(node)
             except NoReference as reason:
-                self._stand_in(node, str(reason))
+                self._stand_in(node, str(reason), runners)
             if node not in self.unjudged and parts.constants.issuperset(operands):
                 parts.constants.update(node.outputs)
             if not self._invented.isdisjoint(operands):
@@ -61,6 +61,7 @@ class Trace:
             for name in operands:
                 if parts.readers[name][-1] is node:
                     self._containers.pop(name, None)
+            self.reached.add(node)
 
     def _evaluate(self, node: Node) -> None:
         values, scope = self.parts.values, {}
@@ -70,7 +71,7 @@ class Trace:
                 raise NoReference("there is no value for one of its inputs")
             scope[name] = Value(values[name][None]) if name in values else self._containers[name]
         results = Walk().step(node, scope)
-        left_open = {name for name, (_, truth) in results.items() if truth and _is_open(truth)}
+        left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
         if left_open and (left_open == results.keys() or not left_open.isdisjoint(self.parts.readers)):
             raise NoReference("the spec leaves its result undefined on these inputs")
         for name, (value, _) in results.items():
@@ -79,12 +80,12 @@ class Trace:
             else:
                 self._containers[name] = value
 
-    def _stand_in(self, node: Node, reason: str) -> None:
+    def _stand_in(self, node: Node, reason: str, runners: Sequence[Runner]) -> None:
         """A provider's own results if one runs the node, or else seeded values."""
         self.unjudged[node] = reason
         self.parts.irregular.add(node)
         ports = [port for port in self._ports(node) if _may_be_numeric(port)]
-        if node in self.stranded or not self._borrow(node, [port.name for port in ports]):
+        if node in self.stranded or not self._borrow(node, [port.name for port in ports], runners):
             self._invent(node, ports)
 
     def _ports(self, node: Node) -> list[onnx.ValueInfoProto]:
@@ -100,11 +101,9 @@ class Trace:
     def _all_ports(self) -> dict[str, onnx.ValueInfoProto]:
         return _inferred(self.parts.graph)
 
-    def _borrow(self, node: Node, names: list[str]) -> bool:
+    def _borrow(self, node: Node, names: list[str], runners: Sequence[Runner]) -> bool:
         block = self.parts.cut([node], names).first_block()
-        for runner in (
-            sorted(self.runners, key=lambda runner: runner.target.provider != "cpu") if names else ()
-        ):
+        for runner in sorted(runners, key=lambda runner: runner.target.provider != "cpu") if names else ():
             execution = Executor(runner).execute(block)
             if (outputs := execution.outputs_at(0)) is not None:
                 for name, tensor in zip(block.subject.outputs, outputs, strict=True):
@@ -122,7 +121,7 @@ class Trace:
     def _refuse(self, node: Node, message: str) -> None:
         """Neither the reference nor the runtime takes a plain operator's real inputs, so they are wrong."""
         names = list(filter(None, node.inputs))
-        plain = node.schema and not bodies(node) and all(map(self.parts.can_feed, names))
+        plain = names and node.schema and not bodies(node) and all(map(self.parts.can_feed, names))
         if plain and self._invented.isdisjoint(names):
             layouts = (self.parts.values.layouts[name] for name in names)
             operands = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in layouts)
@@ -153,7 +152,8 @@ class Trace:
             )
         self._invented.update(node.outputs)
         if any(name in values and name in self.parts.readers for name in node.outputs):
-            self.unjudged[node] += "; no provider runs it, so later nodes are fed seeded values"
+            why = "" if node in self.stranded else "no provider runs it, so "
+            self.unjudged[node] += f"; {why}later nodes are fed seeded values"
 
     def blame_on_the_model(self) -> str:
         """Where a NaN or an infinity in the reference's own outputs comes from."""
@@ -184,7 +184,9 @@ def _inferred(subject: Subject) -> dict[str, onnx.ValueInfoProto]:
     return {}
 
 
-def _is_open(truth: Truth) -> bool:
+def _is_open(value: Value, truth: Truth | None) -> bool:
+    if truth is None:  # from a subgraph, where even the shape and the dtype may be made up
+        return bool(np.any(value.undefined))
     return bool(truth.value.size and np.all(truth.undefined))
 
 
