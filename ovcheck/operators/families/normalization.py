@@ -11,6 +11,7 @@ from ovcheck.dtypes import Array
 from ovcheck.judge.precision import Precision
 from ovcheck.judge.truth import Truth
 from ovcheck.operators import stacking
+from ovcheck.operators.families.convolution import per_channel
 from ovcheck.operators.node import Call, numpy_type
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.probes import normalization as probes
@@ -113,10 +114,6 @@ def _standardizing(
     )
 
 
-def _per_channel(values: Array, rank: int) -> Array:
-    return values.reshape(-1, *[1] * (rank - 2))
-
-
 def _layer(call: Call) -> _Layout:
     axes = tuple(range(range(call.x.ndim)[call.get("axis")], call.x.ndim))
     centred = call.node.op == "LayerNormalization"
@@ -125,7 +122,7 @@ def _layer(call: Call) -> _Layout:
 
 def _instance(call: Call) -> _Layout:
     rank = call.x.ndim
-    scale, bias = (_per_channel(call.wide(position), rank) for position in (1, 2))
+    scale, bias = (per_channel(call.wide(position), rank) for position in (1, 2))
     return _Layout(call.x, tuple(range(2, rank)), call.get("epsilon"), scale, bias)
 
 
@@ -157,7 +154,7 @@ def _batch(call: Call) -> list[Truth]:
     x, epsilon = call.x, call.get("epsilon")
     spatial = call.get("spatial", 1)
     scale, bias, mean, variance = (
-        _per_channel(call.wide(i), x.ndim) if spatial else call.wide(i) for i in range(1, 5)
+        per_channel(call.wide(i), x.ndim) if spatial else call.wide(i) for i in range(1, 5)
     )
     if call.get("training_mode"):
         return _batch_in_training(call, _Layout(x, (0, *range(2, x.ndim)), epsilon, scale, bias))
