@@ -2,7 +2,7 @@
 
 import pytest
 
-from ovcheck.operators import registry
+from ovcheck.operators import headroom, registry
 
 FAMILIES = registry.operators_by_family()
 NEEDS_MORE_INPUTS = ("PRelu", "CumSum")
@@ -104,3 +104,11 @@ def test_squeeze_with_an_empty_list_of_axes_is_not_judged(run_case):
 def test_a_failure_on_our_own_padding_is_a_decline(run_case):
     result = run_case("op: HannWindow\ninputs: {size: {value: 2, constant: false}}")
     assert [run["status"] for run in result.runs()] == ["ok", "declined"]
+
+
+def test_inexact_float64_is_not_judged_without_a_wide_long_double(run_case, monkeypatch):
+    monkeypatch.setattr(headroom, "WIDE_LONG_DOUBLE", False)
+    cases = "\n---\n".join(f"name: {op}\nop: {op}\ndtype: float64\nsweep: [1, 2]" for op in ("Exp", "Neg"))
+    inexact, exact = run_case(cases, "--provider", "cpu").runs()
+    assert (inexact["status"], exact["status"]) == ("unjudged", "ok")
+    assert "long double" in inexact["reason"]

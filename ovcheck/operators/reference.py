@@ -10,6 +10,7 @@ from ovcheck.dtypes import Array
 from ovcheck.judge.precision import Precision
 from ovcheck.judge.truth import Truth
 from ovcheck.operators import chain
+from ovcheck.operators.headroom import with_headroom
 from ovcheck.operators.node import Graph, Node, Subject
 from ovcheck.operators.record import EXACT, Budget, NoReference, Operator
 from ovcheck.operators.registry import operator
@@ -21,7 +22,7 @@ def truths(subject: Subject, stacks: Stacks) -> dict[str, Truth]:
     """The stable reference, stacked, by output name. Raises NoReference or Ragged."""
     if isinstance(subject, Graph):
         return chain.NoiseStudy(subject, stacks).truths()
-    return node_truths(subject, stacks)
+    return with_headroom(node_truths(subject, stacks))
 
 
 def naive(subject: Subject, stacks: Stacks, precision: Precision) -> dict[str, Array]:
