@@ -112,3 +112,11 @@ def test_inexact_float64_is_not_judged_without_a_wide_long_double(run_case, monk
     inexact, exact = run_case(cases, "--provider", "cpu").runs()
     assert (inexact["status"], exact["status"]) == ("unjudged", "ok")
     assert "long double" in inexact["reason"]
+
+
+def test_a_vector_of_slopes_before_opset_7_is_not_judged(run_case):
+    inputs = "[{shape: [1, 3, 3, 3], random: {mean: 0, std: 1}}, {value: [0.1, 0.5, 2], constant: true}]"
+    result = run_case(f"op: PRelu\nopset: [6, 7]\ninputs: {inputs}", "--provider", "openvino")
+    assert not result.findings(opset=6)
+    assert result.run(opset=6)["status"] == "unjudged"
+    assert result.run(opset=7)["status"] != "unjudged"

@@ -8,7 +8,7 @@ from ovcheck import dtypes
 from ovcheck.dtypes import Array
 from ovcheck.judge.precision import Precision
 from ovcheck.judge.truth import Truth
-from ovcheck.operators import special, stacking
+from ovcheck.operators import headroom, special, stacking
 from ovcheck.operators.node import Call
 from ovcheck.operators.pointwise import Bounds, exact, integer_result, pointwise, rounded, ulp_budget
 from ovcheck.operators.probe import Each, Probe, ProbeContext, ProbeSource
@@ -93,6 +93,9 @@ def _hard_swish_gate(x: Array) -> Array:
 
 def _prelu(call: Call) -> Truth:
     x, slope = call.x, call.wide(1)
+    if call.node.opset < 7 and slope.ndim == 1 and slope.size > 1:
+        # One slope a channel, or along the last axis: the spec did not yet say.
+        return Truth(np.zeros_like(x), call.dtype, undefined=True)
     value = np.where(x < 0, x * slope, x)
     if dtypes.is_float(call.dtype):
         return Truth(value, call.dtype, _ULPS, floor=1)
@@ -124,6 +127,8 @@ def _shrink(call: Call) -> Truth:
         return Truth(value, call.dtype, _ULPS, floor=1, undefined=np.isnan(x))
     low, high = dtypes.integer_range(call.dtype)
     undefined = (value < low) | (value > high) | (bias != int(bias))
+    if not headroom.WIDE_LONG_DOUBLE:
+        undefined |= np.maximum(np.abs(x), np.abs(value)) >= 2.0**53  # the reference has lost bits
     return Truth(np.where(undefined, 0, value).astype(call.dtype), call.dtype, undefined=undefined)
 
 
