@@ -1,5 +1,7 @@
 """Builds the ONNX model that runs a block's points."""
 
+import copy
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,7 +11,8 @@ from onnx import helper, numpy_helper
 
 from ovcheck.case.graphs import ir_version
 from ovcheck.case.points import Block
-from ovcheck.operators.node import Call, Graph, Node, onnx_type
+from ovcheck.operators.node import Call, Graph, Node, all_nodes, onnx_type, schema_at
+from ovcheck.operators.registry import schema_history
 
 
 class Padding(NamedTuple):
@@ -46,6 +49,8 @@ def build_model(block: Block, padding: Padding = NO_PADDING, *, static: bool = F
     graph.initializer.extend(
         numpy_helper.from_array(np.array(tensors[name]), name) for name in sorted(block.constants)
     )
+    if isinstance(subject, Node) and not static and _may_lack_shape_inference(subject.op):
+        _declare_ranks(model)
     if padding != NO_PADDING:
         _pad(graph, padding)
     return model
@@ -69,6 +74,33 @@ def _around(node: Node, block: Block) -> onnx.ModelProto:
     graph = helper.make_graph([node.proto], node.op, [], outputs)
     opsets = [helper.make_opsetid("", node.opset)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version(node.opset))
+
+
+@cache
+def _may_lack_shape_inference(op: str) -> bool:
+    """A runtime has the schemas of its own day, so one version without it casts doubt on the rest."""
+    history = schema_history().get(op, [])
+    return any(item.since_version > 6 and not item.has_type_and_shape_inference_function for item in history)
+
+
+def _with_defaults(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Where onnx infers through a function body, it forgets the attributes' defaults."""
+    opset = next((item.version for item in model.opset_import if not item.domain), 0)
+    for node in all_nodes(model.graph):
+        schema = None if node.domain else schema_at(node.op_type, opset)
+        if schema and not schema.has_type_and_shape_inference_function:
+            given = {item.name for item in node.attribute}
+            defaults = (item.default_value for name, item in schema.attributes.items() if name not in given)
+            node.attribute.extend(item for item in defaults if item.name)
+    return model
+
+
+def _declare_ranks(model: onnx.ModelProto) -> None:
+    """The spec wants a rank on each output. Where a runtime cannot infer one, a provider may then fail."""
+    inferred = onnx.shape_inference.infer_shapes(_with_defaults(copy.copy(model))).graph.output
+    for port, known in zip(model.graph.output, inferred, strict=True):
+        for _ in known.type.tensor_type.shape.dim:
+            port.type.tensor_type.shape.dim.add()
 
 
 def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
@@ -101,5 +133,5 @@ def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
 def infer_shapes(block: Block) -> onnx.ModelProto:
     """The block's model with its shapes inferred. Raises if the spec refuses these types or shapes."""
     return onnx.shape_inference.infer_shapes(
-        build_model(block, static=True), check_type=True, strict_mode=True
+        _with_defaults(build_model(block, static=True)), check_type=True, strict_mode=True
     )
