@@ -12,6 +12,8 @@ import numpy as np
 import onnx
 import pytest
 
+from ovcheck.case.discover import load_suite
+from ovcheck.case.onnx_model import build_model
 from ovcheck.errors import InputError
 from ovcheck.providers import environments
 from ovcheck.providers.client import Failure, Request, Runner, _tidy
@@ -217,3 +219,23 @@ def test_an_output_of_strings_is_an_error_of_that_call():
     finally:
         runner.stop()
     assert stretch.result == Failure("error", "the output is not a numeric tensor")
+
+
+def test_a_model_that_the_plugin_takes_and_cannot_compile_is_a_fault(plugin):
+    plugin.get_ep_devices.return_value = [
+        SimpleNamespace(ep_name=ort.OPENVINO, ep_metadata={"ov_device": "CPU"})
+    ]
+    # The start and the end of what plugin 1.8.1 says of cases/known/pad-wrap.yaml.
+    plugin.InferenceSession.side_effect = RuntimeError(
+        "[ONNXRuntimeError] : 11 : EP_FAIL : Check 'false' failed\n-- Conversion is failed for: Pad-19\n"
+    )
+    with pytest.raises(RuntimeError, match="Pad-19"):
+        ort.OrtAdapter("openvino", {}).open(b"", mixed=False, optimize=True)
+
+
+def test_an_output_that_runtimes_cannot_infer_is_given_its_rank(tmp_path):
+    (tmp_path / "case.yaml").write_text("op: MeanVarianceNormalization\nshape: [1, 2, 3, 4]\nsweep: [1]")
+    (experiment,) = load_suite([str(tmp_path)]).variants[0].experiments()
+    model = build_model(experiment.points.first_block())
+    onnx.checker.check_model(model)
+    assert len(model.graph.output[0].type.tensor_type.shape.dim) == 4

@@ -120,3 +120,25 @@ def test_a_script_accepts_what_the_judge_accepts(dtype, value, ulps, extras):
             low <= result <= high or (low != low and result != result) for low, high in check.accepted
         )
         assert accepted == (verdict < FIRST_FAULT), (result, Verdict(verdict), check)
+
+
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ("FAIL : model.cc:181 Unsupported model IR version: 12, max supported IR version: 11", 125),
+        ("EP_FAIL : No conversion rule found for operations: Pad-19", 1),
+    ],
+)
+def test_a_runtime_that_cannot_load_the_model_is_not_blamed_for_an_error(tmp_path, message, code):
+    run_, finding = next(pair for pair in STORED.findings() if pair[0].provider == "openvino")
+    witness = Witness(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
+    failure = msgspec.structs.replace(finding, kind="error", output="")
+    source = repro_script(STORED, run_, failure, witness, 60)
+    (tmp_path / "repro.py").write_text(
+        source.replace("def run_ort():", f"def run_ort():\n    raise OSError({message!r})")
+    )
+    (tmp_path / "model.onnx").touch()
+    np.savez(tmp_path / "inputs.npz")
+    result = run(tmp_path / "repro.py")
+    assert result.returncode == code
+    assert message in result.stdout

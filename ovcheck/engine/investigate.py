@@ -24,12 +24,11 @@ from ovcheck.judge.onset import find_onset
 from ovcheck.operators import reference
 from ovcheck.operators.record import EXACT
 from ovcheck.providers.target import Target
-from ovcheck.report.model import Finding, Span
+from ovcheck.report.model import DEADLY, Finding, Span
 from ovcheck.report.numbers import plain
 from ovcheck.report.witness import Witness
 from ovcheck.sweeps import Ordinals
 
-_DEADLY = ("crash", "timeout")
 _GAP_SAMPLES = 64
 
 
@@ -56,7 +55,7 @@ class Investigation:
         ends = self._ends() if self.key.region else {}
         if cause := self._cause(outcome):
             self.causes.add(cause)
-        if self.key.probe and self.key.kind not in (*_DEADLY, "disagree") and self._failing(outcome).any():
+        if self.key.probe and self.key.kind not in (*DEADLY, "disagree") and self._failing(outcome).any():
             outcome = shrink(outcome, worst_element(outcome, self.key), self._attempt)
         witness = make_witness(outcome, self.key)
         shown = witness.wrong is not None and witness.wrong.any()
@@ -104,7 +103,7 @@ class Investigation:
         first = self.exhibits[0].example
         assert first is not None
         self.experiment = first.expectation.experiment
-        if self.key.kind in (*_DEADLY, "disagree"):
+        if self.key.kind in (*DEADLY, "disagree"):
             return first  # a death was repeated when it was found, and a disagreement takes two
         outcome = self.examiner.examine(first.expectation)
         if not self._failing(outcome).any():
@@ -187,7 +186,7 @@ class Investigation:
         if self.key.output in self.experiment.expect and self._reference_sides_with_provider(example):
             self.remarks.append("ovcheck's own reference agrees with the provider, so check 'expect'")
             return None
-        if self.examiner.executor.target.provider == "cpu" and self.key.kind not in (*_DEADLY, "disagree"):
+        if self.examiner.executor.target.provider == "cpu" and self.key.kind not in (*DEADLY, "disagree"):
             unoptimized = self.examiner.examine(example.expectation, optimize=False)
             if example.faults and unoptimized.judged.all() and not unoptimized.faults:
                 return "optimizer"

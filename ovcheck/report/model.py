@@ -13,6 +13,7 @@ from ovcheck.report.record import Number, Record
 from ovcheck.report.timing_model import SizeTiming, Timing
 
 FORMAT = 1
+DEADLY = ("crash", "timeout")  # the kinds of finding that end a process
 
 Status = Literal["ok", "diverged", "declined", "unjudged", "skipped"]
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from ovcheck.dtypes import BFLOAT16, Array
 from ovcheck.providers.runner.openvino_config import bridge_options, native_settings
+from ovcheck.providers.runner.ort import REFUSALS
 from ovcheck.report import files, wording
 from ovcheck.report.acceptance import checks
 from ovcheck.report.case_file import case_files, finding_stem
 from ovcheck.report.facts import subject
-from ovcheck.report.model import Finding, Report, Run
+from ovcheck.report.model import DEADLY, Finding, Report, Run
 from ovcheck.report.numbers import plain, plain_tensor, show
 from ovcheck.report.privacy import without_home
 from ovcheck.report.templating import render_template
@@ -111,6 +112,8 @@ def repro_script(
         bfloat16_inputs=[name for name, _, _ in _feeds(witness) if witness.inputs[name].dtype == BFLOAT16],
         bfloat16=any(dtype == BFLOAT16 for dtype in types),
         kind=finding.kind,
+        deadly=finding.kind in DEADLY,
+        refusals=list(REFUSALS),
         timeout=timeout,
         unwritten=finding.cause == "unwritten-output",
         output=finding.output,

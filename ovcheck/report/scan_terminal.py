@@ -3,7 +3,7 @@
 import textwrap
 
 from ovcheck.report import overview, terminal, wording
-from ovcheck.report.model import Finding, Report, Run
+from ovcheck.report.model import DEADLY, Finding, Report, Run
 from ovcheck.report.numbers import counted, show
 from ovcheck.report.screen import Screen
 from ovcheck.report.sections import extra_sections
@@ -11,7 +11,6 @@ from ovcheck.report.wording import grouped, listed, variants_text
 
 # With no more operators than this, there is room for every distinct finding and every note.
 _DETAILED_OPERATORS = 3
-_DEADLY = ("crash", "timeout")
 _BRIEF_MESSAGE = 90
 _NO_FINDING = ("ok", "unjudged", "declined", "skipped")
 
@@ -25,7 +24,7 @@ def print_scan(screen: Screen, report: Report, *, show_all: bool = False) -> Non
     entries = overview.entries(report)
     # A long scan lists what has no known cause last, and briefly, unless it ends a process.
     brief = [
-        entry for entry in entries if not (detailed or entry.cause or entry.members[0][1].kind in _DEADLY)
+        entry for entry in entries if not (detailed or entry.cause or entry.members[0][1].kind in DEADLY)
     ]
     for entry in entries:
         if entry not in brief:

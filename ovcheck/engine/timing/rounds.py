@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ovcheck.engine.timing.entrant import Entrant, Size
 from ovcheck.engine.timing.processes import NoAnswer, TimedProcesses
+from ovcheck.report.model import DEADLY
 from ovcheck.report.wording import grouped
 
 _ROUNDS = 5
@@ -55,7 +56,7 @@ def _time(entrant: Entrant, size: Size, processes: TimedProcesses) -> None:
     try:
         answer, _ = processes.ask(entrant, {"task": "time", **size.request}, size.tensors)
     except NoAnswer as failure:
-        kind = failure.kind if failure.kind in ("crash", "timeout") else "error"
+        kind = failure.kind if failure.kind in DEADLY else "error"
         entrant.died(kind, size.n, str(failure))
         return
     size.times.append(answer["seconds"])

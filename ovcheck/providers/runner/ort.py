@@ -20,6 +20,15 @@ CPU = "CPUExecutionProvider"
 OPENVINO = "OpenVINOExecutionProvider"
 _SHORT_NAMES = {"cpu": CPU, "openvino": OPENVINO}
 _ONNX_BFLOAT16 = 16
+REFUSALS = {
+    "fallback to CPU EP has been explicitly disabled": "the provider does not take it",
+    "Could not find an implementation": "the runtime has no kernel for it",
+    "Failed to find kernel": "the runtime has no kernel for it",
+    "is under development": "the runtime cannot load this opset",
+    "Unsupported model IR version": "the runtime cannot load this opset",
+}
+# A built-in provider throws as it compiles the nodes that it took, and a plugin returns EP_FAIL.
+_COMPILE_FAILURES = ("Exception during initialization", "-EP]", " : EP_FAIL : ")
 
 
 class OrtAdapter:
@@ -167,14 +176,10 @@ def _from_value(value: Any) -> Array:
 def _why_declined(error: Exception) -> str | None:
     """None when the model was taken and then failed, which is a fault."""
     text = str(error)
-    if "fallback to CPU EP has been explicitly disabled" in text:
-        return "the provider does not take it"
-    if "Could not find an implementation" in text or "Failed to find kernel" in text:
-        return "the runtime has no kernel for it"
-    if "Exception during initialization" in text or "-EP]" in text:
+    if reason := next((reason for sign, reason in REFUSALS.items() if sign in text), None):
+        return reason
+    if any(sign in text for sign in _COMPILE_FAILURES):
         return None
-    if "is under development" in text or "Unsupported model IR version" in text:
-        return "the runtime cannot load this opset"
     return "the runtime cannot load it: " + text.split(" : ", 3)[-1].strip()
 
 
