@@ -17,7 +17,7 @@ from ovcheck import limits
 from ovcheck.errors import InputError, Place, suggest
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}."
+TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}."
 _NULLS = ("", "~", "null")
 _FLAGS = {
     "true": True,
@@ -102,7 +102,7 @@ def _syntax_error(file: str, error: yaml.MarkedYAMLError) -> InputError:
     unclosed = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
     line = (marks[0] if unclosed else marks[-1]) if marks else 0
     if "nesting depth" in (error.problem or ""):  # the parser's own limit, which it may meet first
-        return Place(file, line).error(_TOO_DEEP)
+        return Place(file, line).error(TOO_DEEP)
     return Place(file, line).error(
         f"not valid YAML: {error.problem}. "
         "Check the brackets, indent with spaces, and quote text that holds ': '."
@@ -201,4 +201,4 @@ class _Composer:
                 "Put tensors in .npy files."
             )
         if depth > limits.NESTING:
-            raise replace(place, key=place.key[:40]).error(_TOO_DEEP)
+            raise replace(place, key=place.key[:40]).error(TOO_DEEP)

@@ -11,7 +11,7 @@ import onnx
 from onnx import helper
 
 from ovcheck import limits
-from ovcheck.case.document import Item
+from ovcheck.case.document import TOO_DEEP, Item
 from ovcheck.errors import Place, suggest
 from ovcheck.operators import registry
 from ovcheck.operators.node import Graph, Node, all_nodes
@@ -51,7 +51,7 @@ def parse_text(item: Item) -> onnx.GraphProto:
     for bracket in re.findall(r"[(){}]", text):  # the parser recurses on the C stack
         depth += 1 if bracket in "({" else -1
         if depth > limits.NESTING:
-            raise item.error(f"nested deeper than the limit of {limits.NESTING}.")
+            raise item.error(TOO_DEEP)
     try:
         return onnx.parser.parse_graph(text)
     except Exception as error:

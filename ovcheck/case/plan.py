@@ -17,7 +17,7 @@ from ovcheck.case.points import Block, Points
 from ovcheck.case.probing import INVALID_MODEL, probe_context, probe_experiments
 from ovcheck.case.schema import Case
 from ovcheck.case.signature import Signature
-from ovcheck.case.variant import Experiment, Variant
+from ovcheck.case.variant import NO_PROBE, Experiment, Variant
 from ovcheck.case.zipping import without_skipped_points
 from ovcheck.dtypes import Array, DType
 from ovcheck.errors import InputError, suggest
@@ -25,15 +25,13 @@ from ovcheck.operators import registry
 from ovcheck.operators.node import Node, numpy_type, schema_at
 from ovcheck.operators.stacked import stacked_call
 
-_NO_PROBE = "no built-in probe fits this variant"
-
 
 def plan(case: Case) -> list[Variant]:
     """Raises InputError."""
     if case.op:
         variants = list(_op_variants(case))
-        if all(variant.skipped == _NO_PROBE for variant in variants):
-            raise case.place_of("attributes", "op").error(f"{_NO_PROBE} as given. Add 'inputs'.")
+        if all(variant.skipped == NO_PROBE for variant in variants):
+            raise case.place_of("attributes", "op").error(f"{NO_PROBE} as given. Add 'inputs'.")
         return variants
     return [
         _bound(
@@ -98,7 +96,7 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
     except numbers.Overflow as overflow:
         return replace(variant, skipped=str(overflow))
     if next(experiments(), None) is None:
-        return replace(variant, skipped=_NO_PROBE)
+        return replace(variant, skipped=NO_PROBE)
     return replace(variant, experiments=experiments)
 
 

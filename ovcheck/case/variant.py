@@ -7,6 +7,8 @@ from ovcheck.case.points import Points
 from ovcheck.dtypes import Array
 from ovcheck.judge.truth import Tolerance
 
+NO_PROBE = "no built-in probe fits this variant"
+
 
 @dataclass(frozen=True)
 class Experiment:

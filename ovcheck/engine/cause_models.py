@@ -15,11 +15,11 @@ from ovcheck.operators import reference
 from ovcheck.operators.node import Subject
 from ovcheck.operators.record import NoReference
 from ovcheck.operators.stacked import Ragged, Stacks
+from ovcheck.providers.runner.memory import UNWRITTEN_BYTE
 
 Change = Callable[[Array], Array]
 
 _NUDGE_ULPS = 2
-_UNWRITTEN_BYTE = 0x7F  # what runners fill fresh memory with
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _unwritten(scene: Scene) -> Iterator[Truth]:
     width = scene.got.itemsize
     if width > 1:  # a single byte is too easily right by chance
         # By bits, as the filler is a NaN in float16.
-        untouched = scene.got.view(f"u{width}") == int.from_bytes(bytes([_UNWRITTEN_BYTE] * width))
+        untouched = scene.got.view(f"u{width}") == int.from_bytes(bytes([UNWRITTEN_BYTE] * width))
         yield scene.guess(np.where(untouched, scene.got, scene.truth.rounded()))
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ovcheck.case.variant import Variant
+from ovcheck.case.variant import NO_PROBE, Variant
 from ovcheck.engine.census import Census
 from ovcheck.judge.verdict import Verdict
 from ovcheck.providers.target import Target
@@ -40,7 +40,7 @@ def _status(census: Census, findings: list[Finding]) -> tuple[Status, str]:
     if census.judged:
         return "ok", ""
     if not census.points:
-        return "skipped", "no built-in probe fits this variant"
+        return "skipped", NO_PROBE
     if not census.ran:
         return "declined", max(census.declined, key=census.declined.__getitem__, default="nothing ran")
     return (

@@ -8,12 +8,7 @@ from ovcheck.report.numbers import counted
 from ovcheck.report.screen import Screen
 from ovcheck.report.wording import grouped, listed
 
-_NAMES_SHOWN = 6
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return listed(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+some_of = wording.some_of
 
 
 def print_model(screen: Screen, report: Report, *, show_all: bool = False) -> None:

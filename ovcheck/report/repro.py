@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck.dtypes import BFLOAT16, Array
+from ovcheck.providers.runner.memory import PERTURBATION
 from ovcheck.providers.runner.openvino_config import bridge_options, native_settings
 from ovcheck.providers.runner.ort import REFUSALS
 from ovcheck.report import files, wording
@@ -116,6 +117,7 @@ def repro_script(
         refusals=list(REFUSALS),
         timeout=timeout,
         unwritten=finding.cause == "unwritten-output",
+        perturbation=hex(PERTURBATION),
         output=finding.output,
         position=outputs.index(finding.output) if finding.output in outputs else 0,
         layout=truth and (truth.dtype.name.replace("bfloat16", "float32"), truth.value.shape),

@@ -178,7 +178,8 @@ def run_notes(run: Run) -> list[str]:
             f"it declined the bare model, and ran it behind {counted(run.identities, 'Identity node')}"
         )
     if run.nodes_on_cpu:
-        notes.append(f"it ran {_some(run.nodes_on_provider)}; the CPU provider ran {_some(run.nodes_on_cpu)}")
+        own, others = some_of(run.nodes_on_provider), some_of(run.nodes_on_cpu)
+        notes.append(f"it ran {own}; the CPU provider ran {others}")
     if run.batched and run.swept:
         notes.append(
             f"{counted(run.points, 'point')} ran in batches, and a sample also in the declared shape"
@@ -188,7 +189,7 @@ def run_notes(run: Run) -> list[str]:
     return notes
 
 
-def _some(names: Sequence[str], most: int = 6) -> str:
+def some_of(names: Sequence[str], most: int = 6) -> str:
     return listed(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from .wire import Array
 
 _M_PERTURB = -6
-_FILL = 0x80  # glibc fills fresh memory with the complement: 0x7f7f7f7f, or 3.3961514e38 as a float32
+UNWRITTEN_BYTE = 0x7F  # four of them are 3.3961514e38 as a float32
+PERTURBATION = UNWRITTEN_BYTE ^ 0xFF  # glibc fills fresh memory with the complement
 _MOST_BYTES_WITH_MARGINS = 2**16
 _mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
 
@@ -22,7 +23,7 @@ def marked_memory(wanted: bool) -> Iterator[None]:
     if not wanted or _mallopt is None:
         yield
         return
-    _mallopt(_M_PERTURB, _FILL)
+    _mallopt(_M_PERTURB, PERTURBATION)
     try:
         yield
     finally:
@@ -34,6 +35,6 @@ def with_margins(rows: Array) -> Array:
     size = rows[:1].nbytes
     if not size or len(rows) * size > _MOST_BYTES_WITH_MARGINS:
         return rows
-    slab = np.full((len(rows), -(-3 * size // 64) * 64), _FILL ^ 0xFF, np.uint8)
+    slab = np.full((len(rows), -(-3 * size // 64) * 64), UNWRITTEN_BYTE, np.uint8)
     slab[:, :size] = rows.reshape(len(rows), -1).view(np.uint8)
     return slab[:, :size].view(rows.dtype).reshape(rows.shape)
