@@ -239,3 +239,14 @@ def test_an_output_that_runtimes_cannot_infer_is_given_its_rank(tmp_path):
     model = build_model(experiment.points.first_block())
     onnx.checker.check_model(model)
     assert len(model.graph.output[0].type.tensor_type.shape.dim) == 4
+
+
+def test_an_option_of_the_cpu_provider_is_said_to_have_no_effect(run_case):
+    case, words = "op: Relu\nsweep: [1]", "takes no options, so those given to it were not tested"
+    run_case(case, "--provider", "cpu", "--baseline", "base.json", "--update-baseline")
+    arguments = ("--provider", "cpu", "--provider-option", "cpu:threads=4")
+    result = run_case(case, *arguments)
+    assert result.code == 0
+    assert "cpu:threads=4 (no effect)" in result.prose
+    assert words in result.run()["notes"][0]
+    assert words in run_case(case, *arguments, "--baseline", "base.json").prose

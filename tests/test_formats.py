@@ -187,3 +187,10 @@ def test_shared_formats_name_no_user_and_no_home(monkeypatch):
     for text in (render_markdown(report, {}, 60), render_html(report)):
         assert not re.search(r"\bada\b", text)
         assert "~/case.yaml:3" in text
+
+
+def test_coverage_names_the_alternative_that_passed():
+    passed = next(run for run in STORED.runs if run.status == "ok")
+    report = replace(STORED, runs=[replace(passed, timing=Timing("fast"))])
+    for text in (render_markdown(report, {}, 60), render_html(report)):
+        assert "cpu (fast) is ok" in text

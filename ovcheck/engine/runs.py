@@ -9,6 +9,7 @@ from ovcheck.providers.target import Target
 from ovcheck.report.accuracy_model import Accuracy
 from ovcheck.report.model import Finding, Run, Status
 from ovcheck.report.numbers import counted
+from ovcheck.report.wording import CPU_IGNORES_OPTIONS
 
 
 def _run(
@@ -69,6 +70,8 @@ def make_run(
     undefined = census.counts[Verdict.UNDEFINED]
     unchecked = max(0, census.points - census.judged - undefined)
     notes = [*variant.notes, *census.notes]
+    if target.provider == "cpu" and target.options:
+        notes.append(CPU_IGNORES_OPTIONS)
     if unchecked and not reason:
         notes.append(f"{counted(unchecked, 'point')} not checked: {_why_unchecked(census)}")
     return _run(

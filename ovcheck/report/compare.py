@@ -140,6 +140,8 @@ def _context(old: Report, new: Report) -> Iterator[str]:
         yield f"Only the {'earlier' if old.strict else 'later'} report was made with --strict."
     if old.provider_options != new.provider_options:
         yield "The provider options differ."
+    if "cpu" in new.provider_options:
+        yield f"{wording.CPU_IGNORES_OPTIONS}."
     for report, name in ((old, "earlier"), (new, "later")):
         if not report.complete:
             yield f"The {name} report is incomplete."

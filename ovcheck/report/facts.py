@@ -10,7 +10,7 @@ from ovcheck.report import wording
 from ovcheck.report.model import Example, Finding, Report, Run
 from ovcheck.report.numbers import counted, plain, show, ulp_text
 from ovcheck.report.overview import severity
-from ovcheck.report.wording import grouped, listed, variants_text
+from ovcheck.report.wording import listed, variants_text
 
 _TENSOR_CHARACTERS = 200
 # A fault that lasts to the end of its dtype has no onset there.
@@ -132,25 +132,7 @@ def finding_facts(runs: Sequence[Run], finding: Finding) -> list[tuple[str, str]
 
 
 def status_lines(runs: Sequence[Run]) -> list[str]:
-    """What passed, what was not checked and why, and the notes."""
-    lines = [
-        f"{group[0].target} is ok in {variants_text(group)}."
-        for group in grouped((run for run in runs if run.status == "ok"), lambda run: run.target)
-    ]
-    lines += [
-        f"{group[0].target} was not checked in {variants_text(group)} ({group[0].status}): {group[0].reason}."
-        for group in grouped(
-            (run for run in runs if not run.judged), lambda run: (run.target, run.status, run.reason)
-        )
-    ]
-    for pairs in grouped(
-        ((run, note) for run in runs for note in wording.run_notes(run)), lambda pair: pair[1]
-    ):
-        having = [run for run, _ in pairs]
-        lines.append(
-            f"Note on {listed(run.target for run in having)} in {variants_text(having)}: {pairs[0][1]}."
-        )
-    return lines
+    return [text for _, text in wording.statuses(runs)]
 
 
 def environment_facts(report: Report) -> list[tuple[str, str]]:
@@ -159,13 +141,8 @@ def environment_facts(report: Report) -> list[tuple[str, str]]:
         (f"Versions ({label})" if several else "Versions", wording.versions_text(versions))
         for label, versions in report.environments.items()
     ]
-    options = [
-        f"{name}:{key}={value}"
-        for name, items in report.provider_options.items()
-        for key, value in items.items()
-    ]
     facts += [
-        ("Provider options", " ".join(options)),
+        ("Provider options", wording.options_text(report)),
         ("OS", report.host.os),
         ("CPU", report.host.cpu),
         ("Instruction sets", report.host.isa),

@@ -7,7 +7,9 @@ from ovcheck.report.grid import Grid, Section, alike_tables, legend, make_grid
 from ovcheck.report.model import CaseInfo, Finding, Report, Run, Table
 from ovcheck.report.screen import Screen
 from ovcheck.report.sections import extra_sections
-from ovcheck.report.wording import grouped, listed, variants_text
+from ovcheck.report.wording import grouped, variants_text
+
+_STATUS_STYLES = {"ok": "green", "unchecked": "yellow", "note": "dim"}
 
 
 def print_header(screen: Screen, report: Report) -> None:
@@ -106,16 +108,5 @@ def print_findings(screen: Screen, runs: Sequence[Run], *, examples: bool = True
 
 
 def print_statuses(screen: Screen, runs: Sequence[Run]) -> None:
-    for group in grouped((run for run in runs if run.status == "ok"), lambda run: run.actor):
-        screen.line(f"{group[0].actor} is ok in {variants_text(group)}.", "green", indent="  ")
-    for group in grouped(
-        (run for run in runs if not run.judged), lambda run: (run.actor, run.status, run.reason)
-    ):
-        first = group[0]
-        text = f"{first.actor} was not checked in {variants_text(group)} ({first.status}): {first.reason}."
-        screen.line(text, "yellow", indent="- ")
-    noted = [(run, note) for run in runs for note in wording.run_notes(run)]
-    for pairs in grouped(noted, lambda pair: pair[1]):
-        having = [run for run, _ in pairs]
-        text = f"Note on {listed(run.actor for run in having)} in {variants_text(having)}: {pairs[0][1]}."
-        screen.line(text, "dim", indent="  ")
+    for kind, text in wording.statuses(runs):
+        screen.line(text, _STATUS_STYLES[kind], indent="- " if kind == "unchecked" else "  ")

@@ -1,7 +1,7 @@
 """The sentences that every format shares."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ovcheck.report.model import Example, Finding, Host, Report, Run
@@ -35,6 +35,7 @@ _VERBS = {
     "growth": "takes time that grows faster than promised",
     "slow": "is slower than elsewhere",
 }
+CPU_IGNORES_OPTIONS = "ONNX Runtime's CPU provider takes no options, so those given to it were not tested"
 _TIMING_KINDS = ("growth", "slow")  # their message says it all
 _INLINE_CHARACTERS = 72
 
@@ -155,6 +156,14 @@ def host_text(host: Host) -> str:
     return f"{host.cpu} ({host.isa}), {host.os}"
 
 
+def options_text(report: Report) -> str:
+    return " ".join(
+        f"{name}:{key}={value}" + " (no effect)" * (name == "cpu")
+        for name, items in report.provider_options.items()
+        for key, value in items.items()
+    )
+
+
 def header_lines(report: Report) -> list[str]:
     environments = [
         (label, versions_text(versions)) for label, versions in report.environments.items() if versions
@@ -162,12 +171,7 @@ def header_lines(report: Report) -> list[str]:
     lines = [f"ovcheck {report.ovcheck}", *(f"{label}: {text}" for label, text in environments)]
     if [label for label, _ in environments] == ["default"]:
         lines = [f"ovcheck {report.ovcheck}, {environments[0][1]}"]
-    options = [
-        f"{name}:{key}={value}"
-        for name, items in report.provider_options.items()
-        for key, value in items.items()
-    ]
-    lines += [f"Provider options: {' '.join(options)}"] if options else []
+    lines += [f"Provider options: {options_text(report)}"] if report.provider_options else []
     return [*lines, host_text(report.host)]
 
 
@@ -193,12 +197,28 @@ def some_of(names: Sequence[str], most: int = 6) -> str:
     return listed(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def statuses(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
+    """What is `ok`, what is `unchecked` and why, and each `note`."""
+    for group in grouped((run for run in runs if run.status == "ok"), lambda run: run.actor):
+        yield "ok", f"{group[0].actor} is ok in {variants_text(group)}."
+    unchecked = (run for run in runs if not run.judged)
+    for group in grouped(unchecked, lambda run: (run.actor, run.status, run.reason)):
+        run, variants = group[0], variants_text(group)
+        yield "unchecked", f"{run.actor} was not checked in {variants} ({run.status}): {run.reason}."
+    for pairs in grouped(((run, note) for run in runs for note in run_notes(run)), lambda pair: pair[1]):
+        having = [run for run, _ in pairs]
+        yield (
+            "note",
+            f"Note on {listed(run.actor for run in having)} in {variants_text(having)}: {pairs[0][1]}.",
+        )
+
+
 def summary_lines(report: Report) -> list[str]:
     lines = []
     for runs in grouped(report.runs, lambda run: run.target):
-        statuses = Counter(run.status for run in runs)
-        parts = [f"{statuses[status]:,} {status}" for status in ("ok", "diverged") if statuses[status]]
-        unchecked = [f"{statuses[s]:,} {s}" for s in ("declined", "unjudged", "skipped") if statuses[s]]
+        tally = Counter(run.status for run in runs)
+        parts = [f"{tally[status]:,} {status}" for status in ("ok", "diverged") if tally[status]]
+        unchecked = [f"{tally[s]:,} {s}" for s in ("declined", "unjudged", "skipped") if tally[s]]
         parts += (
             [f"{sum(not run.judged for run in runs):,} not checked ({', '.join(unchecked)})"]
             if unchecked
