@@ -18,8 +18,9 @@ from msgspec.structs import replace
 
 from ovcheck.errors import printable
 from ovcheck.report import markdown_text
+from ovcheck.report.compare import compare
 from ovcheck.report.html import render_html
-from ovcheck.report.json_format import read_report
+from ovcheck.report.json_format import read_report, render_json
 from ovcheck.report.junit import render_junit
 from ovcheck.report.markdown import LIMIT, render_markdown
 from ovcheck.report.model import CaseInfo
@@ -184,7 +185,11 @@ def test_shared_formats_name_no_user_and_no_home(monkeypatch):
     monkeypatch.setenv("USER", "ada")
     errors = ["/srv/people/ada/case.yaml:3: wrong", "cannot read /home/ada/x", "in /data/ada/y"]
     report = replace(STORED, errors=errors, provider_options={"openvino": {"cache_dir": "/srv/people/ada/c"}})
-    for text in (render_markdown(report, {}, 60), render_html(report)):
+    run, finding = STORED.findings()[0]
+    runs = [replace(run, reason=errors[0], notes=errors, findings=[replace(finding, message=errors[1])])]
+    report = replace(report, runs=runs, changes=compare(replace(STORED, runs=[]), replace(report, runs=runs)))
+    stored = render_json(replace(report, provider_options={}))
+    for text in (render_markdown(report, {}, 60), render_html(report), render_junit(report), stored):
         assert not re.search(r"\bada\b", text)
         assert "~/case.yaml:3" in text
 

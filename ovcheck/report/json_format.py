@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ovcheck.errors import InputError
 from ovcheck.report.model import FORMAT, Report
+from ovcheck.report.privacy import without_home
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NON_FINITE = ("inf", "-inf", "nan")
@@ -17,7 +19,26 @@ class _Head(msgspec.Struct):
     format: int
 
 
+def _without_homes(report: Report) -> Report:
+    """In messages only. Names and options stay exact, as later reports are compared by them."""
+    runs = [
+        replace(
+            run,
+            reason=without_home(run.reason),
+            notes=list(map(without_home, run.notes)),
+            findings=[replace(item, message=without_home(item.message)) for item in run.findings],
+        )
+        for run in report.runs
+    ]
+    if changes := report.changes:
+        changes = replace(
+            changes, items=[replace(item, text=without_home(item.text)) for item in changes.items]
+        )
+    return replace(report, runs=runs, errors=list(map(without_home, report.errors)), changes=changes)
+
+
 def render_json(report: Report) -> str:
+    report = _without_homes(report)
     try:
         data = msgspec.json.encode(report)
     except UnicodeEncodeError:  # a file name that is not UTF-8

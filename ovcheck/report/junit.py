@@ -9,6 +9,7 @@ from ovcheck.report import facts, wording
 from ovcheck.report.change_model import ALARMS, Change
 from ovcheck.report.compare import identity
 from ovcheck.report.model import Report, Run
+from ovcheck.report.privacy import without_home
 from ovcheck.report.wording import grouped
 
 _NOT_XML = re.compile("[\ufffe\uffff]")
@@ -17,7 +18,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 def _add(parent: Element, tag: str, body: str = "", **attributes: str) -> Element:
     def clean(text: str) -> str:
-        return _NOT_XML.sub("\ufffd", printable(text))
+        return _NOT_XML.sub("\ufffd", printable(without_home(text)))
 
     element = SubElement(parent, tag, {name: clean(value) for name, value in attributes.items()})
     element.text = clean(body) or None
