@@ -202,3 +202,9 @@ def test_every_key_of_the_format_is_documented():
     _, records = msgspec.json.schema_components([Report])
     keys = {key for record in records.values() for key in record["properties"]}
     assert {key for key in keys if f"`{key}`" not in page} == set()
+
+
+def test_a_later_report_that_could_not_measure_is_no_pass(diff):
+    result = diff(lambda report, run, item: report.update(errors=["nothing was judged, so this is no pass."]))
+    assert result.code == 3
+    assert "nothing was judged" in result.err

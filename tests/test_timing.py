@@ -1,5 +1,6 @@
 """Timing cases on the real providers. Nothing here depends on how fast the machine is."""
 
+import sys
 import textwrap
 
 import numpy as np
@@ -267,3 +268,21 @@ def test_a_lost_core_is_not_charged_to_the_node_that_it_hit():
     spells = {"light": [1e-6] * 99 + [0.020001], "heavy": [1e-4] * 100}
     assert own_times(spells, 0.0101, 0.0301) == pytest.approx({"light": 1e-4, "heavy": 1e-2})
     assert own_times(spells, 0.0301, 0.0301)["light"] == pytest.approx(0.0201)
+
+
+def test_a_size_that_now_hangs_is_lost_coverage(run_case, ways):
+    case = "timing: {n: [1, 2, 3]}\n" + functions("first", "second")
+    arguments = (*CPU, "--allow-code", "--timeout", "1", "--baseline", "base.json")
+    ways("def first(n): return n\nsecond = first")
+    assert run_case(case, *arguments, "--update-baseline").code == 0
+    ways("import time\ndef first(n): return n\ndef second(n): return time.sleep(60) if n > 2 else n")
+    result = run_case(case, *arguments)
+    assert result.code == 1
+    assert "no longer finishes at n = 3" in result.prose
+
+
+def test_another_environment_is_timed_on_its_own_runtime(run_case, tmp_path, monkeypatch):
+    (tmp_path / "onnxruntime.py").write_text("raise ImportError('some other runtime')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    result = run_case("op: Relu\nsweep: [1]\ntiming: {}", *CPU, "--env", f"other={sys.executable}")
+    assert (result.code, len(result.run()["sizes"])) == (0, 1)

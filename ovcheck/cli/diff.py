@@ -24,7 +24,9 @@ def command(old: Path, new: Path, quiet: bool) -> int:
     changes = compare(before, after)
     with tolerating_closed_pipe():
         print_changes(Screen(), changes, quiet=quiet)
-    if not after.complete and not changes.alarming:
-        complain(f"{new} is incomplete, so this is no pass.")
+    if (after.errors or not after.complete) and not changes.alarming:
+        complain(
+            f"{new}: {after.errors[0]}" if after.complete else f"{new} is incomplete, so this is no pass."
+        )
         return ExitCode.NOT_MEASURED
     return ExitCode.FINDINGS if changes.alarming else ExitCode.CLEAN

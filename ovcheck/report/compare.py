@@ -9,7 +9,7 @@ from ovcheck.report.change_model import KINDS, Change, Changes
 from ovcheck.report.extent import compare_extent
 from ovcheck.report.model import Finding, Report, Run
 from ovcheck.report.numbers import counted
-from ovcheck.report.timing_compare import slowdowns
+from ovcheck.report.timing_compare import slowdowns, timing_of
 
 Identity = tuple[str, str, int, str, str, str, str]
 
@@ -90,6 +90,8 @@ def _loss(old: Run, new: Run) -> str:
         return f"was judged, and is now {new.status}{': ' * bool(new.reason)}{new.reason}."
     if new.unchecked > old.unchecked and new.points - new.unchecked < old.points - old.unchecked:
         return f"leaves {counted(new.unchecked, 'point')} unchecked; before, {old.unchecked:,}."
+    if old.sizes and 0 < (end := timing_of(new).ended_before) <= old.sizes[-1].n:
+        return f"no longer finishes at n = {end:,}; before, it reached {old.sizes[-1].n:,}."
     if len(new.nodes_on_cpu) > len(old.nodes_on_cpu):
         count = counted(len(new.nodes_on_cpu), "node")
         return f"leaves {count} to the CPU provider; before, {len(old.nodes_on_cpu):,}."

@@ -47,3 +47,4 @@ class Timing(Record, frozen=True):
     calibration: float = 0.0  # a fixed workload, timed in the same processes
     nodes: list[TimedNode] = []
     comparisons: list[Comparison] = []
+    ended_before: int = 0  # the first size that did not finish, where one did not

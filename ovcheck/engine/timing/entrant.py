@@ -36,6 +36,7 @@ class Entrant:
     target: Target
     run: Run  # as far as it is known
     climbing: bool = True
+    ended_before: int = 0
     sizes: list[Size] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     calibrations: list[float] = field(default_factory=list)
@@ -64,6 +65,7 @@ class Entrant:
     def end_before(self, n: int, why: str) -> None:
         """The smaller sizes are kept."""
         self.climbing, self.sizes = False, [size for size in self.sizes if size.n < n]
+        self.ended_before = n
         self.notes.append(f"the ladder ends before n = {n:,}: {why}")
 
     def died(self, kind: str, n: int, message: str) -> None:

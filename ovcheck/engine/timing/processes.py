@@ -40,7 +40,10 @@ class TimedProcesses:
         if function:
             subject = {"file": str(function.file), "function": function.name}
         if target not in self._processes:
-            self._processes[target], self._loaded[target] = Process([target.command[0], _LAUNCHER]), []
+            # A runtime must be the one that was checked, but a function may import from PYTHONPATH.
+            flags = ["-E"] if "-E" in target.command and not function else []
+            self._processes[target] = Process([target.command[0], *flags, _LAUNCHER])
+            self._loaded[target] = []
         if subject not in self._loaded[target]:
             self._exchange(target, {"task": "load", **subject}, (), max(self._timeout, _STARTUP_SECONDS))
             self._loaded[target].append(subject)

@@ -116,6 +116,7 @@ def _run(entrant: Entrant) -> Run:
         processes=len(entrant.sizes[0].times),
         calibration=_rounded(median(entrant.calibrations)),
         nodes=_nodes(entrant, sizes),
+        ended_before=entrant.ended_before,
     )
     run = replace(run, points=len(sizes), sizes=sizes)
     fit = _fit(entrant) if len(sizes) > 1 else None
