@@ -154,3 +154,36 @@ def test_a_finding_whose_point_was_removed_is_not_called_fixed(run_case):
     result = run_case("op: Exp\nsweep: [1, 100]", "--baseline", "b.json")
     assert (result.code, "no longer gives" in result.prose) == (1, False)
     assert "has 2 points; before, 3" in result.prose
+
+
+def in_a_child(*arguments, **streams):
+    return subprocess.run([sys.executable, "-m", "ovcheck", *arguments], cwd=ROOT, **streams).returncode
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/stdout")
+def test_a_report_to_dev_stdout_does_not_replace_the_log(tmp_path):
+    log = tmp_path / "log"
+    log.write_text("last night\n")
+    with log.open("a") as file:
+        assert (
+            in_a_child("run", "known/relu-nan", "--provider", "cpu", "--json", "/dev/stdout", stdout=file)
+            == 0
+        )
+    assert log.read_text().startswith('last night\n{\n "format": 1')
+    assert "No finding" in log.read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
+def test_a_full_log_or_a_closed_pipe_leaves_the_exit_code_alone():
+    with Path("/dev/full").open("w") as full:
+        assert in_a_child("diff", "gone.json", "gone.json", stderr=full) == 2
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as closed:
+        assert in_a_child("doctor", stdout=closed) == 0
+
+
+def test_a_report_does_not_overwrite_a_case_through_a_link(run_case, tmp_path):
+    (tmp_path / "latest").symlink_to("case.yaml")
+    assert run_case(OVERFLOW, "--json", "latest").code == 2
+    assert (tmp_path / "case.yaml").read_text() == OVERFLOW

@@ -86,7 +86,8 @@ def check_destinations(options: Options) -> Destinations:
     _check_distinct({**formats, "baseline": options.baseline, "repro": options.repro})
     baseline = _read_baseline(options)
     for name, path in formats.items():
-        if path.lower().endswith(_INPUT_SUFFIXES) and os.path.lexists(path):
+        spellings = (path, os.path.realpath(path))
+        if any(item.lower().endswith(_INPUT_SUFFIXES) for item in spellings) and os.path.lexists(path):
             raise InputError(
                 f"--{name} would overwrite {path}, which looks like an input. Name another file."
             )

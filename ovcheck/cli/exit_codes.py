@@ -3,6 +3,7 @@
 import sys
 from enum import IntEnum
 
+from ovcheck.cli.standard_output import discard
 from ovcheck.errors import printable
 
 
@@ -15,4 +16,7 @@ class ExitCode(IntEnum):
 
 
 def complain(message: str) -> None:
-    print(f"error: {printable(message)}", file=sys.stderr)
+    try:
+        print(f"error: {printable(message)}", file=sys.stderr, flush=True)
+    except OSError:  # a full log must not change the exit code
+        discard(sys.stderr)

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from ovcheck.cli.exit_codes import ExitCode
+from ovcheck.cli.standard_output import tolerating_closed_pipe
 from ovcheck.errors import InputError, Place
 
 
@@ -23,7 +24,8 @@ def command(op: str, output: Path | None) -> int:
 
     text = starter_case(parse_op(op, Place("")))
     if output is None or str(output) == "-":
-        click.echo(text, nl=False)
+        with tolerating_closed_pipe():
+            click.echo(text, nl=False)
     elif output.exists():
         raise InputError(f"{output} exists already. Choose another name, or remove it.")
     else:

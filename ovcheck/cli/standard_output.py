@@ -4,8 +4,14 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from typing import TextIO
 
 from ovcheck.errors import MeasurementError
+
+
+def discard(stream: TextIO) -> None:
+    """What is still buffered would fail again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextlib.contextmanager
@@ -15,6 +21,6 @@ def tolerating_closed_pipe() -> Iterator[None]:
         yield
         sys.stdout.flush()
     except (OSError, SystemExit) as error:  # rich exits on a closed pipe
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
             raise MeasurementError(f"cannot write to standard output: {error.strerror}.") from error

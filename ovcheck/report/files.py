@@ -13,6 +13,15 @@ def _beside(path: Path) -> Path:
     return path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.tmp")
 
 
+def _standard_stream(path: Path) -> int | None:
+    """The descriptor of standard output or error, if that is where the path leads, as /dev/stdout does."""
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
 def check_writable(path: Path) -> None:
     """Refuses a path before the work starts, not after it."""
     try:
@@ -20,7 +29,7 @@ def check_writable(path: Path) -> None:
             raise InputError(f"{path} is a folder. Name a file.")
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError(f"cannot write {path}: it is read-only. Choose another path.")
-        if path.is_file() or not path.exists():
+        if (path.is_file() and not _standard_stream(path)) or not path.exists():
             probe = _beside(Path(os.path.realpath(path)))
             probe.touch()
             probe.unlink()
@@ -53,6 +62,10 @@ def write_whole(path: Path, content: str | bytes, *, durable: bool = True) -> No
     destination = Path(os.path.realpath(path))  # so that a symbolic link stays one
     temporary = _beside(destination)
     try:
+        if stream := _standard_stream(path):
+            with open(stream, "wb", closefd=False) as file:  # a log that is appended to must not be replaced
+                file.write(data)
+            return
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # a device or a pipe must not be replaced
             return
