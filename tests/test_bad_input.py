@@ -1,8 +1,10 @@
 """A wrong case file names its line, its key and the fix, and stops nothing else."""
 
+import os
 import pickle
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -55,6 +57,9 @@ BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ),
         ("op: Abs\nsweep: [1, 2]\nexpect: {Y: [1]}", "3: expect", "one point"),
         ("op: Abs\nsweep: 1\ntolerance: {ulp: -1}", "3: tolerance", "from 0 up"),
+        ("op: Sum\ninputs: [[1], null, [2]]", "2: inputs", "cannot skip 'data_1'"),
+        ("op: Split\ninputs: [[1, 2]]\noutputs: [a, '']", "3: outputs", "to name from 1"),
+        ("op: Cast\nattributes: {to: 8}", "2: attributes", "not a numeric tensor"),
         ("op: Abs\n---\nop: Neg", "1", "needs a name"),
         (
             "graph: |\n  g (float[1] x) => (float[1] y) {\n    y = Relu(x\n  }",
@@ -74,6 +79,7 @@ BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("op: Abs\nsweep: {from: 0, to: 1, step: 1e-30}", "2: sweep.step", "over the limit"),
         ("op: Abs\nshape: [100000, 100000]\nsweep: 1", "2: shape", "over the limit"),
         ("op: Expand\ninputs: [[1], [100000, 100000]]", "2: inputs", "over the limit"),
+        ("graph: 'g (float[99999999,99999999] x) => (float[?,?] y) { y = Abs(x) }'", "1: graph", "memory"),
         pytest.param(BOMB, "9: sweep", "aliases expanded", id="alias bomb"),
         pytest.param("op: Relu\nsweep: " + "[" * 5000 + "]" * 5000, "2", "nested deeper", id="nesting"),
     ],
@@ -208,3 +214,29 @@ def test_any_mix_of_keys_loads_or_gets_a_message(tmp_path_factory, op, fields):
     path.write_text("\n".join(f"{key}: {value}" for key, value in {"op": op, **fields}.items()))
     suite = load_suite([str(path)])
     assert suite.variants or suite.errors[0].startswith(f"{path}:")
+
+
+def test_a_folder_that_cannot_be_listed_is_no_pass(tmp_path, monkeypatch):
+    (tmp_path / "a.yaml").write_text("op: Relu\nsweep: [1]")
+    (tmp_path / "locked").mkdir()
+    scandir = os.scandir
+
+    def refusing(path):  # permissions do not bind root
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    suite = load_suite([str(tmp_path)])
+    assert list(suite.cases) == ["a"]
+    assert "locked: cannot read it" in suite.errors[0]
+
+
+def test_a_damaged_weight_is_bad_input(run_case, tmp_path):
+    text = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (float[1] y) { y = Add(x, w) }'
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[1], raw_data=bytes(8))
+    onnx.save(model, tmp_path / "m.onnx")
+    result = run_case("model: m.onnx")
+    assert result.code == 2
+    assert "case.yaml:1: model: a stored tensor is damaged" in result.err

@@ -168,7 +168,14 @@ def _checked(model: onnx.ModelProto, place: Place) -> Graph:
     for node in unknown:
         node.domain = ""
     del model.opset_import[-1]
-    return Graph(model)
+    graph = Graph(model)
+    try:
+        _ = graph.weights  # the checker lets a tensor hold too many bytes
+    except ValueError as error:
+        raise place.error(
+            f"a stored tensor is damaged: {one_line(error)}. Export the model again."
+        ) from error
+    return graph
 
 
 def _lacks_shape(port: onnx.ValueInfoProto) -> bool:

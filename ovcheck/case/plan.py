@@ -9,6 +9,7 @@ import numpy as np
 
 from ovcheck import dtypes, limits
 from ovcheck.case import numbers
+from ovcheck.case.attributes import TYPE_VALUED
 from ovcheck.case.bind_graph import bind_graph, graph_dtype
 from ovcheck.case.bind_op import bind_op, read_overrides
 from ovcheck.case.graphs import one_line
@@ -95,8 +96,10 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
         experiments = partial(probe_experiments, signature, context, read_overrides(case, signature, dtype))
     except numbers.Overflow as overflow:
         return replace(variant, skipped=str(overflow))
-    if next(experiments(), None) is None:
+    if (first := next(experiments(), None)) is None:
         return replace(variant, skipped=NO_PROBE)
+    if any(name.lower() in TYPE_VALUED for name in case.section("attributes")):
+        _check_model(case, first.points.first_block())  # the output may be of a type that is not judged
     return replace(variant, experiments=experiments)
 
 
@@ -111,6 +114,9 @@ def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
         output_types = _check_models(case, points)
     except numbers.Overflow as overflow:
         return replace(variant, skipped=str(overflow))
+    except MemoryError as error:  # a graph may declare any shape
+        place = case.place_of("graph", "model", "inputs")
+        raise place.error("the inputs do not fit in memory. Use smaller shapes.") from error
     experiment = Experiment(points, tolerance=case.tolerance, expect=_expected(case, points, output_types))
     return replace(variant, experiments=lambda: [experiment], notes=tuple(notes))
 

@@ -107,6 +107,9 @@ class Signature:
         for position, formal in enumerate(self.formals):
             if position not in positions and formal.option != _Option.Optional:
                 raise Mismatch(f"{self._title} needs the input '{formal.name}'. Add it under 'inputs'.")
+        for position in range(len(self.formals), max(positions, default=0)):
+            if position not in positions:  # runtimes crash on such a model
+                raise Mismatch(f"{self._title} cannot skip '{self.input_name(position)}'. Close the gap.")
         for name, attribute in self.schema.attributes.items():
             if attribute.required and name not in attributes:
                 raise Mismatch(f"{self._title} needs the attribute '{name}'. Add it under 'attributes'.")
@@ -171,7 +174,7 @@ class Signature:
                 if isinstance(wanted, int)
                 else len(wanted or ()) or attributes.get("num_outputs") or parts
             )
-            if not 0 < count <= 1024:
+            if not 0 < count <= 1024 or (isinstance(wanted, Sequence) and not all(wanted)):
                 raise Mismatch(
                     f"{self._title} needs 'outputs' to name from 1 to 1,024 results, as in [a, b]."
                 )
