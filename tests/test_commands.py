@@ -203,6 +203,20 @@ def test_every_starter_case_loads(ovcheck, tmp_path):
     assert {run["status"] for run in result.runs(provider="cpu")} == {"ok"}
 
 
+def test_starters_with_structured_inputs_judge_every_point(ovcheck):
+    ops = ("RoiAlign", "QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger")
+    for op in ops:
+        ovcheck("new", op, "--output", f"{op}.yaml")
+    judged = [run for run in ovcheck("run", ".").runs() if run["status"] in ("ok", "diverged")]
+    assert {run["op"] for run in judged if not run.keys() & {"undefined", "unchecked"}} == set(ops)
+
+
+def test_alike_nan_inputs_share_one_row(run_case):
+    result = run_case("op: Exp\ndtype: float16\nsweep: all")
+    assert [row["input"] for row in result.report["tables"][0]["rows"]].count("nan") == 1
+    assert "nan to nan" not in result.out
+
+
 def test_ops_lists_every_operator(ovcheck):
     result = ovcheck("ops")
     assert set(registry.schema_history()) <= set(result.out.split())

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -72,7 +73,8 @@ class TableBuilder:
             yield [at for _, at in run]
 
     def build(self) -> Table | None:
-        rows, omitted = self._rows, self._omitted
+        rows = self._rows if self.show_all and not self.sampled else _with_nans_joined(self._rows)
+        omitted = self._omitted
         if not self.show_all and len(rows) > _MOST_ROWS:
             # Each different pattern of verdicts gets a row before any gets a second.
             seen: dict[tuple[str, ...], int] = {}
@@ -89,6 +91,19 @@ class TableBuilder:
             variant.case, variant.op, variant.opset, variant.dtype, self._heading, rows, omitted, self.sampled
         )
         return table if rows else None
+
+
+def _with_nans_joined(rows: list[Row]) -> list[Row]:
+    """NaNs lie at both ends of a sweep, and all print alike."""
+    joined: list[Row] = []
+    places: dict[bytes, int] = {}
+    for row in rows:
+        likeness = msgspec.json.encode(replace(row, last="", count=1)) if row.input == "nan" else b""
+        if likeness and (at := places.setdefault(likeness, len(joined))) < len(joined):
+            joined[at] = replace(row, last="nan", count=joined[at].count + row.count)
+        else:
+            joined.append(row)
+    return joined
 
 
 def _swept_heading(name: str, column: Swept, *, named: bool) -> str:

@@ -19,6 +19,7 @@ from ovcheck.report.numbers import plain_tensor, show
 
 _FLOAT_SWEEP = "[lowest, -100, -1, -tiny, 0, tiny, 1, 100, max, {from: -25, to: 25, step: 0.5}]"
 _LITERAL_ELEMENTS = 8
+_LITERAL_PARAMETERS = 12  # a later input may have a structure, such as the corners of boxes
 _SPECIAL_PROBES = ("empty", "nan", "infinity", "overflow", "underflow", "large", "exact")
 
 
@@ -31,7 +32,7 @@ def starter_case(op: str) -> str:
     if not experiments:
         raise InputError(f"there is no starter for {op}: {LEFT_OUT[op].rstrip('.')}. Write the case by hand.")
     plain = [item for item in experiments if not item.probe.startswith(_SPECIAL_PROBES)]
-    points = (plain or experiments)[0].points
+    points = min((item.points for item in plain or experiments), key=_mixes_signs)
     assert isinstance(points.subject, Node)
     help_text = (
         f"Opsets: {', '.join(map(str, registry.since_versions(op)))}, or all. "
@@ -47,6 +48,11 @@ def starter_case(op: str) -> str:
         *(["inputs:", *_input_lines(points, signature, allowed[0])] if points.columns else []),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _mixes_signs(points: Points) -> bool:
+    """Runtimes have few kernels for int8 beside uint8."""
+    return {"int8", "uint8"} <= {tensor.dtype.name for tensor in points.first_block().tensors.values()}
 
 
 def _input_lines(points: Points, signature: Signature, variant: DType) -> Iterator[str]:
@@ -69,7 +75,8 @@ def _input_lines(points: Points, signature: Signature, variant: DType) -> Iterat
 
 def _sample(tensor: Array, *, fed: bool, first: bool) -> list[str]:
     """Random data like the probe's, unless its exact values may matter."""
-    if tensor.size > _LITERAL_ELEMENTS and (dtypes.is_float(tensor.dtype) or first):
+    most = _LITERAL_ELEMENTS if first else _LITERAL_PARAMETERS
+    if tensor.size > most and (dtypes.is_float(tensor.dtype) or first):
         values = tensor.astype(np.float64)
         low, high = (int(np.floor(values.min())), int(np.ceil(values.max())))
         count = ", count: 10" if fed and first else ""

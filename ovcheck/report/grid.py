@@ -67,7 +67,8 @@ def legend(tables: Sequence[Table], fault_mark: str) -> str:
 def _input_text(row: Row, table: Table, separator: str) -> str:
     if not row.last:
         return row.input
-    return f"{row.input}{separator}to {row.last}" + ("" if table.sampled else f" ({row.count:,})")
+    extent = row.input if row.last == row.input else f"{row.input}{separator}to {row.last}"
+    return extent + ("" if table.sampled else f" ({row.count:,})")
 
 
 def _result(cell: Cell | None, fault_mark: str) -> list[tuple[str, bool]]:
