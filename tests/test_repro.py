@@ -142,3 +142,27 @@ def test_a_runtime_that_cannot_load_the_model_is_not_blamed_for_an_error(tmp_pat
     result = run(tmp_path / "repro.py")
     assert result.returncode == code
     assert message in result.stdout
+
+
+def test_a_home_folder_in_an_option_is_the_readers_own(run_case, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "author"))
+    option = f"openvino:cache_dir={tmp_path}/author/cache"
+    run_case("op: Softplus\nsweep: [-20]", "--provider-option", option, "--repro", "out")
+    (script,) = tmp_path.glob("out/*/repro.py")
+    monkeypatch.setenv("HOME", str(tmp_path / "reader"))
+    assert subprocess.run([sys.executable, script], cwd=script.parent).returncode == 1
+    assert (tmp_path / "reader" / "cache").is_dir()
+    assert not (script.parent / "~").exists()
+
+
+def test_a_provider_that_takes_no_node_of_a_mixed_model_is_not_judged(run_case, tmp_path):
+    nodes = "a = Softplus(x) b = Neg(a) c = Abs(b) d = Neg(c) y = Det(d)"
+    case = f"graph: 'g (float[1,1] x) => (float y) {{ {nodes} }}'\ninputs: [[[-20]]]\ntolerance: {{ulp: 9}}"
+    run_case(case, "--provider", "openvino", "--repro", "out")
+    (script,) = tmp_path.glob("out/*/repro.py")
+    assert run(script).returncode == 1
+    model = onnx.load(script.with_name("model.onnx"))
+    del model.graph.node[:-1]
+    model.graph.node[0].input[0] = "x"
+    onnx.save(model, script.with_name("model.onnx"))
+    assert run(script).returncode == 125
