@@ -3,12 +3,15 @@
 import contextlib
 import io
 import json
+import shlex
+import shutil
 import time
 from unittest import mock
 
 from ovcheck.cli.destinations import Destinations
 from ovcheck.cli.main import invoke
 from ovcheck.providers.environments import choose_environments
+from ovcheck.report.host import describe_host
 from tests.bench.harness import OVCHECK, Result, median_seconds, run
 
 ENVIRONMENTS = {
@@ -27,9 +30,25 @@ def measure(folder):
     yield from all_formats(folder)
 
 
+def on_an_intel_cpu(spec, folder):
+    """The plugin offers no device on an AMD CPU, so there it runs on one that qemu-user emulates."""
+    emulator = shutil.which("qemu-x86_64")
+    if "Intel" in describe_host().cpu or not emulator:
+        return spec
+    print("  The plugin runs on an emulated Haswell CPU.")
+    (environment,) = choose_environments([spec])
+    command = shlex.join([emulator, "-cpu", "Haswell,check=off", str(environment.python)])
+    python = folder / "emulated" / "bin" / "python"
+    python.parent.mkdir(parents=True)
+    python.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    python.chmod(0o755)
+    return python
+
+
 def newer_runtimes(folder):
     (folder / "softplus.yaml").write_text(SOFTPLUS)
-    specs = [f"{label}={spec}" for label, spec in ENVIRONMENTS.items()]
+    environments = ENVIRONMENTS | {"plugin": on_an_intel_cpu(ENVIRONMENTS["plugin"], folder)}
+    specs = [f"{label}={spec}" for label, spec in environments.items()]
     outputs = ["--json", "report.json", "--repro", "repro", *(f"--env={spec}" for spec in specs)]
     run([*OVCHECK, "run", "reducelogsumexp", "softplus.yaml", *outputs], cwd=folder)
     runs = json.loads((folder / "report.json").read_text())["runs"]
@@ -44,7 +63,7 @@ def newer_runtimes(folder):
         for case, faulty in (("reducelogsumexp", OVERFLOWS[label]), ("softplus", True)):
             own = runs_of(case, label)
             if label == "plugin" and "does not offer this CPU" in own.get("reason", ""):
-                print(f"  NOT MEASURED {case} on the plugin: it offers no device on this CPU")
+                print(f"  NOT MEASURED {case} on the plugin: it needs an Intel CPU, or qemu-user")
                 continue
             (script,) = (folder / "repro").glob(f"*{runs_of(case, '1.24.1')['findings'][-1]['id']}/repro.py")
             run([environment.python, "-E", script], codes=(int(faulty),))
