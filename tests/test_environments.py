@@ -210,6 +210,11 @@ def test_native_errors_lose_their_signatures():
     assert _tidy(message) == "ops.cc:1012 a.Shape() == b was false. Why"
 
 
+def test_the_cause_of_a_failed_conversion_outlives_its_summary():
+    cause = "Unsupported padding mode: [wrap]"
+    assert _tidy(f"{cause}\n\nSummary:\n-- Conversion is failed for: Pad-19\n") == cause
+
+
 def test_an_output_of_strings_is_an_error_of_that_call():
     text = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (string[1] y) { y = Cast<to=8>(x) }'
     request = Request(onnx.parser.parse_model(text).SerializeToString(), {"x": np.ones((1, 1), "f")}, 1)

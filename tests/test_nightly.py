@@ -187,3 +187,26 @@ def test_a_report_does_not_overwrite_a_case_through_a_link(run_case, tmp_path):
     (tmp_path / "latest").symlink_to("case.yaml")
     assert run_case(OVERFLOW, "--json", "latest").code == 2
     assert (tmp_path / "case.yaml").read_text() == OVERFLOW
+
+
+@pytest.mark.parametrize("closed", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_standard_stream_leaves_the_exit_code_and_the_report_alone(closed, tmp_path):
+    report = tmp_path / "report.json"
+    command = [
+        sys.executable,
+        "-m",
+        "ovcheck",
+        "run",
+        "known/relu-nan",
+        "--provider",
+        "cpu",
+        "--json",
+        report,
+    ]
+    assert subprocess.run(["sh", "-c", f'"$@" {closed}', "sh", *command], cwd=ROOT).returncode == 0
+    assert '"status": "ok"' in report.read_text()
+
+
+def test_a_bundled_case_does_not_stand_in_for_a_missing_file_unannounced(ovcheck):
+    assert "no relu-nan.yaml in this folder" in ovcheck("run", "relu-nan.yaml", "--provider", "cpu").err
+    assert not ovcheck("run", "relu-nan", "--provider", "cpu").err

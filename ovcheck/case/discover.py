@@ -26,6 +26,7 @@ class Suite:
     variants: list[Variant] = field(default_factory=list)
     ladders: list[Ladder] = field(default_factory=list)  # the variants of timing cases
     errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def bundled_folder() -> Path:
@@ -84,6 +85,10 @@ def load_suite(arguments: Iterable[str]) -> Suite:
     for argument in arguments:
         try:
             files |= {path.resolve(): path for path in find_files(argument)}
+            if argument.lower().endswith(_SUFFIXES) and "/" not in argument and not Path(argument).exists():
+                suite.notes.append(
+                    f"there is no {argument} in this folder, so the bundled case of that name runs."
+                )
         except InputError as error:
             suite.errors.append(str(error))
     for path in files.values():

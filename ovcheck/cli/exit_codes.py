@@ -15,8 +15,8 @@ class ExitCode(IntEnum):
     INTERRUPTED = 130
 
 
-def complain(message: str) -> None:
+def complain(message: str, label: str = "error") -> None:
     try:
-        print(f"error: {printable(message)}", file=sys.stderr, flush=True)
+        print(f"{label}: {printable(message)}", file=sys.stderr, flush=True)
     except OSError:  # a full log must not change the exit code
         discard(sys.stderr)

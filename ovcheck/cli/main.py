@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -64,6 +65,9 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    for name in ("stdin", "stdout", "stderr"):  # in order, so that each gets its own descriptor back
+        if getattr(sys, name) is None:  # closed by the shell
+            setattr(sys, name, Path(os.devnull).open("r+", encoding="utf-8"))  # noqa: SIM115
     # BLAS threads would only compete with the providers, and take long to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -17,6 +17,8 @@ def command(cases: tuple[str, ...], allow_code: bool, options: Options) -> int:
         from ovcheck.report.model import CaseInfo
 
         suite = load_suite(cases)
+        for note in () if options.quiet else suite.notes:
+            complain(note, "note")
         if not suite.variants and not suite.ladders:
             for error in suite.errors:
                 complain(error)

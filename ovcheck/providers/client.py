@@ -23,6 +23,7 @@ _NODE_COUNTER = re.compile(r"(?<=[a-z])_\d+(?=\[\d+\]| \()|(?<=-subgraph)_[\d_]+
 _SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
 _LOG_RECORD = re.compile(r"^[\d: .-]+\[[A-Z]:onnxruntime[^\]]*\] ", re.MULTILINE)
 _STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
+_FILLER_LINES = ("Exception from", "Summary:", "-- Conversion is failed for")
 _SIGNATURE = re.compile(
     r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? "
 )
@@ -195,7 +196,7 @@ def _failure(answer: dict[str, Any]) -> Failure:
 
 def _tidy(message: str) -> str:
     """Native errors bury their cause under build paths and C++ signatures."""
-    lines = [line for line in message.splitlines() if line.strip() and not line.startswith("Exception from")]
+    lines = [line for line in message.splitlines() if line.strip() and not line.startswith(_FILLER_LINES)]
     cause = (lines[-1] if lines else message).split("Status Message: ")[-1]
     cause = _NODE_COUNTER.sub("", cause.split("CALLBACK HAS THROWN: ")[-1])
     cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))

@@ -8,8 +8,6 @@ from ovcheck.report.numbers import counted
 from ovcheck.report.screen import Screen
 from ovcheck.report.wording import grouped, listed
 
-some_of = wording.some_of
-
 
 def print_model(screen: Screen, report: Report, *, show_all: bool = False) -> None:
     terminal.print_header(screen, report)

@@ -15,9 +15,8 @@ from ovcheck.operators.node import Node
 from ovcheck.operators.walk import CONTROL_OPS, bodies, computing_nodes
 from ovcheck.providers.target import Target
 from ovcheck.report.model import CaseInfo, Finding, Report, Run, Status
-from ovcheck.report.model_terminal import some_of
 from ovcheck.report.numbers import counted
-from ovcheck.report.wording import grouped, listed
+from ovcheck.report.wording import grouped, listed, some_of
 
 _FAULTS = {
     "nan": "NaN",

@@ -14,7 +14,7 @@ from ovcheck.operators.record import NoReference
 from ovcheck.operators.walk import Walk
 from ovcheck.providers.client import Runner
 from ovcheck.report.model import Run
-from ovcheck.report.model_terminal import some_of
+from ovcheck.report.wording import some_of
 
 _MOST_SUBGRAPHS = 16
 # Each costs a pass through the reference. Beyond this many, a culprit affects every wrong output it feeds.
