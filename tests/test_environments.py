@@ -238,12 +238,15 @@ def test_a_model_that_the_plugin_takes_and_cannot_compile_is_a_fault(plugin):
         ort.OrtAdapter("openvino", {}).open(b"", mixed=False, optimize=True)
 
 
-def test_an_output_that_runtimes_cannot_infer_is_given_its_rank(tmp_path):
-    (tmp_path / "case.yaml").write_text("op: MeanVarianceNormalization\nshape: [1, 2, 3, 4]\nsweep: [1]")
+@pytest.mark.parametrize(
+    ("op", "rank"), [("MeanVarianceNormalization", 4), ("Exp", 4), ("Shape", 1), ("Size", 0)]
+)
+def test_the_model_of_an_operator_is_valid_and_gives_its_output_a_rank(tmp_path, op, rank):
+    (tmp_path / "case.yaml").write_text(f"op: {op}\nshape: [1, 2, 3, 4]\nsweep: [1]")
     (experiment,) = load_suite([str(tmp_path)]).variants[0].experiments()
     model = build_model(experiment.points.first_block())
     onnx.checker.check_model(model)
-    assert len(model.graph.output[0].type.tensor_type.shape.dim) == 4
+    assert len(model.graph.output[0].type.tensor_type.shape.dim) == rank
 
 
 def test_an_option_of_the_cpu_provider_is_said_to_have_no_effect(run_case):

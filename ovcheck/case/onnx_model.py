@@ -1,7 +1,6 @@
 """Builds the ONNX model that runs a block's points."""
 
 import copy
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from onnx import helper, numpy_helper
 from ovcheck.case.graphs import ir_version
 from ovcheck.case.points import Block
 from ovcheck.operators.node import Call, Graph, Node, all_nodes, onnx_type, schema_at
-from ovcheck.operators.registry import schema_history
 
 
 class Padding(NamedTuple):
@@ -49,7 +47,7 @@ def build_model(block: Block, padding: Padding = NO_PADDING, *, static: bool = F
     graph.initializer.extend(
         numpy_helper.from_array(np.array(tensors[name]), name) for name in sorted(block.constants)
     )
-    if isinstance(subject, Node) and not static and _may_lack_shape_inference(subject.op):
+    if isinstance(subject, Node) and not static:
         _declare_ranks(model)
     if padding != NO_PADDING:
         _pad(graph, padding)
@@ -76,13 +74,6 @@ def _around(node: Node, block: Block) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version(node.opset))
 
 
-@cache
-def _may_lack_shape_inference(op: str) -> bool:
-    """A runtime has the schemas of its own day, so one version without it casts doubt on the rest."""
-    history = schema_history().get(op, [])
-    return any(item.since_version > 6 and not item.has_type_and_shape_inference_function for item in history)
-
-
 def _with_defaults(model: onnx.ModelProto) -> onnx.ModelProto:
     """Where onnx infers through a function body, it forgets the attributes' defaults."""
     opset = next((item.version for item in model.opset_import if not item.domain), 0)
@@ -96,9 +87,11 @@ def _with_defaults(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _declare_ranks(model: onnx.ModelProto) -> None:
-    """The spec wants a rank on each output. Where a runtime cannot infer one, a provider may then fail."""
+    """The spec wants a rank on each output. Without one, the checker refuses, and some providers fail."""
     inferred = onnx.shape_inference.infer_shapes(_with_defaults(copy.copy(model))).graph.output
     for port, known in zip(model.graph.output, inferred, strict=True):
+        if known.type.tensor_type.HasField("shape"):
+            port.type.tensor_type.shape.SetInParent()  # a scalar has an empty shape
         for _ in known.type.tensor_type.shape.dim:
             port.type.tensor_type.shape.dim.add()
 
