@@ -133,3 +133,17 @@ def test_with_no_reference_providers_that_differ_disagree(plant):
     assert [verdict(run) for run in result.runs()] == ["disagree", "disagree"]
     agreeing = plant(case, "3", 99)
     assert ([verdict(run) for run in agreeing.runs()], agreeing.code) == (["unjudged", "unjudged"], 3)
+
+
+@pytest.mark.parametrize(
+    ("op", "fault", "cause"),
+    [
+        ("Greater", "y = ~(x <= [[-1], [1]])", "negated-comparison"),
+        ("LessOrEqual", "y = ~(x > [[-1], [1]])", "negated-comparison"),
+        ("Greater", "y = np.nan_to_num(x) > [[-1], [1]]", "dropped-nan"),
+    ],
+)
+def test_a_negated_comparison_is_told_from_a_dropped_nan(run_case, plant_in_cpu, op, fault, cause):
+    plant_in_cpu(fault)
+    result = run_case(f"op: {op}\ninputs: [[-2, nan, 2], {{value: [[-1], [1]], constant: true}}]")
+    assert [finding["cause"] for finding in result.findings()] == [cause]

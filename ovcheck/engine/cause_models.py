@@ -12,7 +12,7 @@ from ovcheck.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, Array, DType
 from ovcheck.judge.precision import Precision
 from ovcheck.judge.truth import Truth
 from ovcheck.operators import reference
-from ovcheck.operators.node import Subject
+from ovcheck.operators.node import Graph, Subject
 from ovcheck.operators.record import NoReference
 from ovcheck.operators.stacked import Ragged, Stacks
 from ovcheck.providers.runner.memory import UNWRITTEN_BYTE
@@ -20,6 +20,7 @@ from ovcheck.providers.runner.memory import UNWRITTEN_BYTE
 Change = Callable[[Array], Array]
 
 _NUDGE_ULPS = 2
+_ORDERINGS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,17 @@ def _naive(precision: Precision, scene: Scene) -> Iterator[Truth]:
 
 def _largest(rows: Array) -> float:
     return dtypes.float_info(rows.dtype).max
+
+
+def _negated_comparison(scene: Scene) -> Iterator[Truth]:
+    """a > b as not (a <= b) differs only where an operand is NaN."""
+    nodes = scene.subject.nodes if isinstance(scene.subject, Graph) else (scene.subject,)
+    if len(nodes) != 1 or nodes[0].op not in _ORDERINGS or "axis" in nodes[0].attributes:
+        return  # before opset 7, `axis` aligns operands in another way than numpy
+    value = scene.truth.rounded()
+    for rows in (rows for name, rows in scene.stacks.items() if name in nodes[0].inputs):
+        value = value | np.expand_dims(np.isnan(rows), tuple(range(1, 1 + value.ndim - rows.ndim)))
+    yield scene.guess(value)
 
 
 def _dropped_nan(scene: Scene) -> Iterator[Truth]:
@@ -239,6 +251,7 @@ def _in_float32(scene: Scene) -> Iterator[Truth]:
 # Simplest and likeliest first. report/wording.py says what each name means.
 CAUSES = (
     Cause("unwritten-output", _unwritten, positional=True),
+    Cause("negated-comparison", _negated_comparison),
     Cause("dropped-nan", _dropped_nan, positional=True),
     *(
         Cause(f"naive-{dtype.name}{'-ftz' * flush}", partial(_naive, Precision(dtype, flush)))

@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 _CAUSES = {
     "unwritten-output": "it never writes the output, so the result is whatever the memory held",
     "one-pass-variance": "it takes the variance as E[x^2] - E[x]^2, which cancels",
+    "negated-comparison": "it negates the opposite comparison, so a NaN operand gives true",
     "dropped-nan": "a NaN input is treated as a number",
     "early-exp-overflow": "its exp overflows half a binade early, where x / ln 2 rounds up to 128",
     "clamped-infinity": "infinity is clamped to the largest finite value",
