@@ -36,7 +36,7 @@ def test_scan_finds_each_single_operator_fault_unaided(ovcheck, name):
 
 
 def test_scan_finds_the_faults_that_are_easy_to_miss(ovcheck):
-    result = ovcheck("scan", "Exp", "Softplus", "Gelu")
+    result = ovcheck("scan", "Exp", "Softplus")
     exp = result.findings(op="Exp", provider="openvino", dtype="float32", opset=13)
     assert (88.37627, 88.72283) in [(item.get("from"), item.get("to")) for item in exp]
     assert not result.findings(op="Exp", provider="cpu")
@@ -44,9 +44,27 @@ def test_scan_finds_the_faults_that_are_easy_to_miss(ovcheck):
     assert softplus in result.findings(opset=18, dtype="float16")
     assert softplus["kind"] == "inf"
     assert softplus["from"] <= 100 <= softplus["to"]
-    if "AVX-512" in describe_host().isa:  # the AVX2 kernel does not have this fault
-        gelu = result.findings(op="Gelu", provider="openvino", dtype="float32")
-        assert any(item["kind"] == "inf" and 1.7e38 < item.get("from", 0) < 1.71e38 for item in gelu)
+
+
+@pytest.mark.skipif("AVX-512" not in describe_host().isa, reason="needs a processor with AVX-512")
+@pytest.mark.parametrize("cap", [None, "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"])
+def test_faults_of_the_avx512_kernels_go_under_a_cap_that_the_report_names(ovcheck, monkeypatch, cap):
+    monkeypatch.delenv("ONEDNN_MAX_CPU_ISA", raising=False)
+    monkeypatch.delenv("DNNL_MAX_CPU_ISA", raising=False)
+    if cap:
+        monkeypatch.setenv(cap, "AVX2")
+    ops = ("Gelu", "Greater", "GreaterOrEqual")
+    result = ovcheck("scan", *ops, "--dtype", "float32", "--opset", 20, "--provider", "openvino")
+    found = {(op, item["kind"], item["cause"]) for op in ops for item in result.findings(op=op)}
+    faults = {
+        ("Gelu", "inf", "naive-float32"),
+        ("Gelu", "nan", None),
+        ("Greater", "value", "negated-comparison"),
+        ("GreaterOrEqual", "value", "negated-comparison"),
+    }
+    assert {run["status"] for run in result.runs()} == {"ok" if cap else "diverged"}
+    assert found == (set() if cap else faults)
+    assert ("capped at AVX2" in result.report["host"]["isa"]) == bool(cap)
 
 
 def test_scan_finds_that_the_largest_of_all_minus_inf_is_finite(ovcheck):

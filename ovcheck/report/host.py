@@ -27,7 +27,7 @@ def describe_host() -> Host:
     fields = dict(re.findall(r"^(.+?)\s*: (.*)$", cpuinfo, re.MULTILINE))
     flags = (fields.get("flags") or fields.get("Features", "")).split()
     isa = " ".join(name for flag, name in _INSTRUCTION_SETS.items() if flag in flags) or platform.machine()
-    if cap := os.environ.get("ONEDNN_MAX_CPU_ISA"):
+    if cap := os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA"):
         isa += f" (oneDNN capped at {cap})"
     return Host(
         os=f"{platform.system()} {platform.release().split('-')[0]} {platform.machine()}",
