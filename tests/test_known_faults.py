@@ -65,6 +65,9 @@ def test_faults_of_the_avx512_kernels_go_under_a_cap_that_the_report_names(ovche
     assert {run["status"] for run in result.runs()} == {"ok" if cap else "diverged"}
     assert found == (set() if cap else faults)
     assert ("capped at AVX2" in result.report["host"]["isa"]) == bool(cap)
+    if not cap:
+        gelu = result.findings(op="Gelu")
+        assert any(item["kind"] == "inf" and 1.7e38 < item.get("from", 0) < 1.71e38 for item in gelu)
 
 
 def test_scan_finds_that_the_largest_of_all_minus_inf_is_finite(ovcheck):
