@@ -4,9 +4,9 @@ import json
 import sys
 from pathlib import Path
 
-from ovcheck.case.scan_plan import choose_operators, exhaustive_variants
-from ovcheck.report.accuracy_text import error_text
-from ovcheck.report.numbers import show
+from ovcheck.plan.scan import choose_operators, exhaustive_variants
+from ovcheck.render.accuracy import error_text
+from ovcheck.text import show
 
 PROVIDERS = ("cpu", "openvino")
 KINDS = {"inf": "Inf", "nan": "NaN", "masked": "a finite number for Inf or NaN", "value": "a wrong value"}

@@ -1,11 +1,8 @@
 """Errors that are shown to the user as a message, without a traceback."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(Exception):
@@ -17,7 +14,7 @@ class MeasurementError(Exception):
 
 
 @dataclass(frozen=True)
-class Place:
+class SourceLocation:
     """Where in a file something was written."""
 
     file: str
@@ -55,6 +52,10 @@ def describe_failure(error: BaseException) -> str:
     return f"{type(error).__name__}: {last_line(error)}{where}"
 
 
-def printable(text: str) -> str:
-    """Users' text cannot move the cursor or reorder a line."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+def one_line(error: object) -> str:
+    text = (
+        error.args[0].decode()
+        if isinstance(error, Exception) and error.args and isinstance(error.args[0], bytes)
+        else error
+    )
+    return " ".join(str(text).split())[:400]

@@ -19,7 +19,7 @@ PLANTED = """
 import os, sys, time
 import numpy as np
 sys.path.insert(0, {folder!r})
-from runner import ort, serve
+from worker import ort, serve
 
 def run(self, feeds, real=ort.OrtSession.run):
     (x,), (y,) = feeds.values(), real(self, feeds)
@@ -90,13 +90,13 @@ def run_case(ovcheck, tmp_path):
 @pytest.fixture
 def plant_in_cpu(monkeypatch, tmp_path):
     """Makes the CPU provider the only one, and runs a statement on its input `x` and output `y`."""
-    from ovcheck import providers
+    from ovcheck import runtimes
     from ovcheck.cli import session
-    from ovcheck.providers.target import Target
+    from ovcheck.runtimes.target import Target
 
     def call(fault):
         script = tmp_path / "planted.py"
-        script.write_text(PLANTED.format(folder=str(Path(providers.__file__).parent), fault=fault))
+        script.write_text(PLANTED.format(folder=str(Path(runtimes.__file__).parent), fault=fault))
         target = Target("cpu", command=(sys.executable, str(script)))
         monkeypatch.setattr(session, "choose_targets", lambda *_, **__: [target])
 

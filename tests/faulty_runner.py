@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from ovcheck.providers.runner import serve
+from ovcheck.runtimes.worker import serve
 
 
 def _plant(fault, trigger, x, y):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ovcheck import limits
-from ovcheck.case.discover import load_suite
+from ovcheck.casefile.discover import load_suite
 
 BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
     f" - &a{level} [{', '.join([f'*a{level - 1}'] * 8)}]\n" for level in range(1, 12)

@@ -8,8 +8,8 @@ import onnx
 import onnx.parser
 import pytest
 
-from ovcheck.case.load import load_cases
-from ovcheck.case.plan import plan
+from ovcheck.casefile.expand import plan
+from ovcheck.casefile.load import load_cases
 
 
 @pytest.fixture

@@ -4,15 +4,16 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ovcheck import dtypes, sweeps
-from ovcheck.operators import special
+from ovcheck.numerics import dtypes, sweeps
+from ovcheck.numerics.ulp import ordinal_range
+from ovcheck.operators.math import special
 
 SWEEPABLE = [dtype for dtype in dtypes.BY_NAME.values() if dtype != dtypes.BOOL]
 
 
 @given(st.sampled_from(SWEEPABLE), st.data())
 def test_a_chunk_holds_the_same_bits_as_its_indices(dtype, data):
-    low, high = dtypes.ordinal_range(dtype)
+    low, high = ordinal_range(dtype)
     first = data.draw(st.sampled_from([low, max(low, -100), 0, high - 100]) | st.integers(low, high - 100))
     count = data.draw(st.integers(1, min(high - first + 1, 70_000)))
     start = data.draw(st.integers(0, count - 1))

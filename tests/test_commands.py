@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from ovcheck import __version__
-from ovcheck.case.discover import load_suite
+from ovcheck.casefile.discover import load_suite
+from ovcheck.ir import schemas
 from ovcheck.operators import registry
 from tests.support import ROOT, verdict
 
@@ -219,7 +220,7 @@ def test_alike_nan_inputs_share_one_row(run_case):
 
 def test_ops_lists_every_operator(ovcheck):
     result = ovcheck("ops")
-    assert set(registry.schema_history()) <= set(result.out.split())
+    assert set(schemas.schema_history()) <= set(result.out.split())
     assert len(PROBED) >= 150
     assert "32 ULP (after OpenCL" in ovcheck("ops", "exp").out
 

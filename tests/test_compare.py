@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ovcheck.report.compare import compare
-from ovcheck.report.extent import compare_extent
-from ovcheck.report.json_format import read_report, render_json
-from ovcheck.report.model import Finding, Report, Run, Span
-from ovcheck.report.timing_model import SizeTiming, Timing
+from ovcheck.baseline.diff import compare
+from ovcheck.baseline.range_change import compare_extent
+from ovcheck.results.report import Finding, Report, Run, Span
+from ovcheck.results.stored import read_report, render_json
+from ovcheck.results.timing import SizeTiming, Timing
 
 STORED = Path(__file__).parent / "data" / "report-format-1.json"
 

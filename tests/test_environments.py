@@ -12,17 +12,16 @@ import numpy as np
 import onnx
 import pytest
 
-from ovcheck.case.discover import load_suite
-from ovcheck.case.onnx_model import build_model
+from ovcheck.casefile.discover import load_suite
 from ovcheck.errors import InputError
-from ovcheck.providers import environments
-from ovcheck.providers.client import Failure, Request, Runner, _tidy
-from ovcheck.providers.env_cache import cached_python
-from ovcheck.providers.environments import choose_environments
-from ovcheck.providers.placement import placement_from_trace
-from ovcheck.providers.runner import ort
-from ovcheck.providers.runner.adapter import Absent, Broken
-from ovcheck.providers.target import Target
+from ovcheck.runtimes import environments
+from ovcheck.runtimes.client import Failure, Request, Runner, _tidy
+from ovcheck.runtimes.env_cache import cached_python
+from ovcheck.runtimes.environments import choose_environments
+from ovcheck.runtimes.placement import placement_from_trace
+from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker import ort
+from ovcheck.runtimes.worker.adapter import Absent, Broken
 
 OVERFLOW = "op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]\n"
 
@@ -244,7 +243,7 @@ def test_a_model_that_the_plugin_takes_and_cannot_compile_is_a_fault(plugin):
 def test_the_model_of_an_operator_is_valid_and_gives_its_output_a_rank(tmp_path, op, rank):
     (tmp_path / "case.yaml").write_text(f"op: {op}\nshape: [1, 2, 3, 4]\nsweep: [1]")
     (experiment,) = load_suite([str(tmp_path)]).variants[0].experiments()
-    model = build_model(experiment.points.first_block())
+    model = experiment.points.first_block().model()
     onnx.checker.check_model(model)
     assert len(model.graph.output[0].type.tensor_type.shape.dim) == rank
 

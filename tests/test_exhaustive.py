@@ -10,12 +10,12 @@ import numpy as np
 import psutil
 import pytest
 
-from ovcheck import dtypes
-from ovcheck.case import points
-from ovcheck.dtypes import FLOAT32
-from ovcheck.engine import bulk, counting
-from ovcheck.engine.bulk_worker import runs_in_process
-from ovcheck.providers.target import Target
+from ovcheck.engine.bulk import pool, shard
+from ovcheck.engine.bulk.worker import runs_in_process
+from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.numerics.ulp import ordinal
+from ovcheck.plan import points
+from ovcheck.runtimes.target import Target
 
 ROOT = Path(__file__).parents[1]
 EXP = "op: Exp\nsweep: {from: 88, to: 89, scale: bits}\n"
@@ -23,30 +23,30 @@ NEG = "op: Neg\nsweep: {from: 1, to: 1.01, scale: bits}\n"
 
 
 def rank(value):
-    return dtypes.ordinal(value, FLOAT32)
+    return ordinal(value, FLOAT32)
 
 
 @pytest.fixture
 def small_bulk(monkeypatch):
-    """Makes short sweeps take the bulk path. Returns the legs that runners had to count."""
+    """Makes short sweeps take the bulk path. Returns the shards that runners had to count."""
     monkeypatch.setattr(points, "BULK_ELEMENTS", 20_000)
     monkeypatch.setattr(points, "BLOCK_ELEMENTS", 2048)
     monkeypatch.setattr(points, "LARGE_BLOCK_ELEMENTS", 2048)
-    monkeypatch.setattr(counting, "LEG_CHUNKS", 4)
-    replayed, real = [], counting.Count.run
+    monkeypatch.setattr(shard, "SHARD_CHUNKS", 4)
+    replayed, real = [], shard.SweepJob.run
 
-    def run(self, leg, examiners, counted, **options):
-        replayed.extend([leg] if examiners else [])
-        return real(self, leg, examiners, counted, **options)
+    def run(self, shard, checkers, counted, **options):
+        replayed.extend([shard] if checkers else [])
+        return real(self, shard, checkers, counted, **options)
 
-    monkeypatch.setattr(counting.Count, "run", run)
+    monkeypatch.setattr(shard.SweepJob, "run", run)
     return replayed
 
 
 def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk, monkeypatch):
     one, two = run_case(EXP, "--jobs", 1), run_case(EXP, "--jobs", 2)
     assert not small_bulk
-    monkeypatch.setattr(bulk, "WORKER_CODE", "raise SystemExit")
+    monkeypatch.setattr(pool, "WORKER_CODE", "raise SystemExit")
     by_runners = run_case(EXP, "--jobs", 2)
     assert small_bulk
     assert one.report["runs"] == two.report["runs"] == by_runners.report["runs"]
@@ -65,16 +65,16 @@ def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk
 @pytest.mark.parametrize("failure", ["os.abort()", "time.sleep(60)"])
 def test_a_worker_that_dies_or_hangs_costs_no_point(run_case, small_bulk, monkeypatch, failure):
     sabotage = (
-        "import os, time; from ovcheck.engine.counting import Count; real = Count.run; "
-        f"Count.run = lambda s, leg, *a: {failure} if 30_000 in leg[2] else real(s, leg, *a); "
+        "import os, time; from ovcheck.engine.counting import SweepJob; real = SweepJob.run; "
+        f"SweepJob.run = lambda s, shard, *a: {failure} if 30_000 in shard[2] else real(s, shard, *a); "
     )
     monkeypatch.setattr(
-        bulk, "WORKER_CODE", bulk.WORKER_CODE.replace("from ovcheck", sabotage + "from ovcheck")
+        pool, "WORKER_CODE", pool.WORKER_CODE.replace("from ovcheck", sabotage + "from ovcheck")
     )
-    monkeypatch.setattr(counting, "LEG_CHUNKS", 3 * 4)
+    monkeypatch.setattr(shard, "SHARD_CHUNKS", 3 * 4)
     result = run_case(NEG, "--provider", "cpu", "--timeout", 2, "--jobs", 1)
     run = result.run()
-    assert any(30_000 in leg[2] for leg in small_bulk)
+    assert any(30_000 in shard[2] for shard in small_bulk)
     assert (run["status"], run["points"], run.get("unchecked")) == ("ok", rank(1.01) - rank(1) + 1, None)
     assert run["accuracy"]["histogram"] == [{"ulp": 0.5, "count": run["points"]}]
 
@@ -100,8 +100,8 @@ def test_a_crash_in_a_large_sweep_is_pinned_on_its_input(run_case, small_bulk, p
 
 
 def test_a_provider_that_keeps_crashing_ends_its_sweep(run_case, small_bulk, plant_in_cpu, monkeypatch):
-    monkeypatch.setattr(bulk, "WORKER_CODE", "raise SystemExit")
-    monkeypatch.setattr("ovcheck.engine.census._MOST_DEATHS", {"crash": 1})
+    monkeypatch.setattr(pool, "WORKER_CODE", "raise SystemExit")
+    monkeypatch.setattr("ovcheck.engine.counts._MOST_DEATHS", {"crash": 1})
     plant_in_cpu("(x == np.float32(1.0001)).any() and os.abort()")
     result = run_case(NEG)
     assert result.run()["unchecked"] == result.run()["points"] - 2048
@@ -117,7 +117,7 @@ def test_a_declined_sweep_is_no_pass_and_ends_early(run_case, small_bulk):
 
 
 def test_variants_in_threads_take_turns_with_the_workers(run_case, small_bulk, monkeypatch):
-    monkeypatch.setattr("ovcheck.engine.check._SECONDS_BEFORE_MORE_LANES", -1)
+    monkeypatch.setattr("ovcheck.engine.scheduler._SECONDS_BEFORE_MORE_THREADS", -1)
     result = run_case(EXP + "opset: [12, 13]", "--jobs", 2, "--provider", "cpu")
     first, second = result.runs(status="ok")
     assert first["accuracy"] == second["accuracy"]
@@ -151,7 +151,7 @@ def test_ctrl_c_leaves_no_worker():
 
 def is_working(child):
     try:
-        return bulk.WORKER_CODE in child.cmdline() and child.cpu_times().user > 1
+        return pool.WORKER_CODE in child.cmdline() and child.cpu_times().user > 1
     except psutil.Error:
         return False
 

@@ -16,15 +16,15 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from ovcheck.errors import printable
-from ovcheck.report import markdown_text
-from ovcheck.report.compare import compare
-from ovcheck.report.html import render_html
-from ovcheck.report.json_format import read_report, render_json
-from ovcheck.report.junit import render_junit
-from ovcheck.report.markdown import LIMIT, render_markdown
-from ovcheck.report.model import CaseInfo
-from ovcheck.report.timing_model import SizeTiming, Timing
+from ovcheck.baseline.diff import compare
+from ovcheck.render import markdown_escape
+from ovcheck.render.html import render_html
+from ovcheck.render.junit import render_junit
+from ovcheck.render.markdown import LIMIT, render_markdown
+from ovcheck.results.report import CaseInfo
+from ovcheck.results.stored import read_report, render_json
+from ovcheck.results.timing import SizeTiming, Timing
+from ovcheck.text import printable
 
 STORED = read_report(Path(__file__).parent / "data" / "report-format-1.json")
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -173,7 +173,7 @@ def test_a_case_files_text_stays_text_everywhere(run_case, tmp_path):
 
 @given(st.text("\\`*_[]()<>&!#|~$@:^-+=.1ax \n;", min_size=1, max_size=12).filter(str.strip))
 def test_any_text_renders_as_itself_in_markdown(text):
-    escaped = markdown_text.text(text)
+    escaped = markdown_escape.text(text)
     for source, tags in ((escaped, {"p"}), (f"- {escaped}", {"ul", "li"}), (f"## {escaped}", {"h2"})):
         page = Page(GITHUB.render(source))
         assert page.tags == tags

@@ -4,17 +4,17 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from ovcheck.case.graphs import from_graph
-from ovcheck.errors import Place
+from ovcheck import reference
+from ovcheck.errors import SourceLocation
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.load import from_graph
 from ovcheck.judge.verdict import FIRST_FAULT, judge
-from ovcheck.operators import headroom, reference
-from ovcheck.operators.node import Graph
-from ovcheck.operators.record import NoReference
+from ovcheck.operators.operator import NoReference
 from tests.networks import Network, tangled
 
 
 def parsed(text, opset=18):
-    return from_graph(onnx.parser.parse_graph(text), opset, Place("test"))
+    return from_graph(onnx.parser.parse_graph(text), opset, SourceLocation("test"))
 
 
 def truths_of(graph, **inputs):
@@ -216,7 +216,7 @@ def test_an_empty_result_is_not_judged_where_its_shape_is_in_doubt(step, x):
 
 
 def test_without_a_wide_long_double_only_inexact_float64_loses_its_reference(monkeypatch):
-    monkeypatch.setattr(headroom, "WIDE_LONG_DOUBLE", False)
+    monkeypatch.setattr("ovcheck.numerics.dtypes.WIDE_LONG_DOUBLE", False)
     with pytest.raises(NoReference, match="long double"):
         truths_of(parsed("g (double[1] x) => (double[1] y) { y = Exp(x) }"), x=[1.0])
     assert truths_of(parsed("g (double[1] x) => (double[1] y) { y = Neg(x) }"), x=[1.0])["y"].value == -1

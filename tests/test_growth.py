@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ovcheck.judge.growth import PROMISES, Promise, fit_growth, growing_parts, memory_bound
+from ovcheck.timing.growth import GROWTH_BOUNDS, GrowthBound, fit_growth, growing_parts, memory_bound
 
-LINEAR = PROMISES["linear"]
+LINEAR = GROWTH_BOUNDS["linear"]
 SIZES = np.array([500, 1000, 2000, 4000, 8000])
 seeds = st.integers(0, 2**32)
 
@@ -26,7 +26,7 @@ def test_quadratic_growth_is_found(seed, unit):
     assert fit.exponent == pytest.approx(2, abs=0.1)
 
 
-@given(seeds, st.sampled_from(list(PROMISES.values())), st.floats(0, 100))
+@given(seeds, st.sampled_from(list(GROWTH_BOUNDS.values())), st.floats(0, 100))
 def test_a_kept_promise_raises_no_alarm_under_any_overhead(seed, promise, overhead):
     cost = np.exp(promise.log_cost(SIZES))
     times = observed(1e-3 * (overhead + cost / cost[0]), seed, noise=0.1)
@@ -90,15 +90,15 @@ def test_the_interval_covers_the_true_exponent():
 
 
 def test_each_promise_is_broken_by_the_next_power():
-    for promise in [*PROMISES.values(), Promise("n^1.5", 1.5)]:
+    for promise in [*GROWTH_BOUNDS.values(), GrowthBound("n^1.5", 1.5)]:
         times = observed(1e-5 * SIZES ** (promise.power + 1), 0)
         assert fit_growth(SIZES, times, promise).verdict == "exceeded"
-    assert PROMISES["nlogn"].exponent(SIZES) == pytest.approx(1.13, abs=0.01)
+    assert GROWTH_BOUNDS["nlogn"].exponent(SIZES) == pytest.approx(1.13, abs=0.01)
 
 
 def test_caches_excuse_only_light_work_on_tensors_that_grow_as_promised():
     sizes, transposing = [256, 512, 1024, 2048], np.array([34, 161, 1256, 8740]) * 1e-6
-    volumes, quadratic = [8 * n * n for n in sizes], PROMISES["quadratic"]
+    volumes, quadratic = [8 * n * n for n in sizes], GROWTH_BOUNDS["quadratic"]
     assert memory_bound(sizes, volumes, 5, quadratic)
     assert not memory_bound(sizes, volumes, 500, quadratic)
     assert not memory_bound(sizes, volumes, 5, LINEAR)

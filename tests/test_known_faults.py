@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ovcheck.report.host import describe_host
+from ovcheck.results.host import describe_host
 from tests.support import ROOT, read_table, verdict
 
 KNOWN = ROOT / "cases" / "known"

@@ -7,10 +7,10 @@ import onnx
 import onnx.parser
 import pytest
 
-from ovcheck.engine.model import diagnose
-from ovcheck.engine.model.store import TensorStore
-from ovcheck.engine.model.whole import smallest
-from ovcheck.operators.record import NoReference
+from ovcheck.localize import steps
+from ovcheck.localize.subgraph_check import smallest
+from ovcheck.localize.tensor_store import TensorStore
+from ovcheck.operators.operator import NoReference
 from tests.networks import Network, overflowing, pad_then_pool
 
 
@@ -131,8 +131,8 @@ def test_a_failure_of_the_check_itself_blames_nothing(ovcheck, monkeypatch):
     def fail(self):
         raise MemoryError
 
-    monkeypatch.setattr(diagnose, "cleared", lambda *arguments: ())
-    monkeypatch.setattr(diagnose.VariantCheck, "run", fail)
+    monkeypatch.setattr(steps, "cleared", lambda *arguments: ())
+    monkeypatch.setattr(steps.VariantCheck, "run", fail)
     result = ovcheck("model", network.save("net.onnx"), "--provider", "cpu")
     assert (result.code, blamed(result)) == (3, [])
     assert "ovcheck failed" in result.err
@@ -238,7 +238,7 @@ def test_an_undefined_result_in_a_branch_leaves_the_rest_checked(ovcheck):
 
 @pytest.mark.parametrize(("step", "judged"), [("_evaluate", 0), ("cleared", 2)])
 def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch, step, judged):
-    evaluate, cleared = diagnose.Trace._evaluate, diagnose.cleared
+    evaluate, cleared = steps.ReferenceValues._evaluate, steps.cleared
 
     def evaluate_until_the_last(trace, node):
         if node.op == "Abs":
@@ -250,9 +250,9 @@ def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch,
         raise KeyboardInterrupt
 
     if step == "cleared":
-        monkeypatch.setattr(diagnose, step, clear_two)
+        monkeypatch.setattr(steps, step, clear_two)
     else:
-        monkeypatch.setattr(diagnose.Trace, step, evaluate_until_the_last)
+        monkeypatch.setattr(steps.ReferenceValues, step, evaluate_until_the_last)
     model = save_text("g (float[4] x) => (float[4] y) { a = Exp(x) b = Neg(a) y = Abs(b) }")
     result = ovcheck("model", model, "--provider", "cpu")
     assert (result.code, result.report["complete"]) == (130, False)
@@ -262,14 +262,14 @@ def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch,
 
 
 def test_a_guilty_node_that_the_whole_runs_without_is_not_called_harmless(ovcheck, monkeypatch):
-    evaluate = diagnose.Trace._evaluate
+    evaluate = steps.ReferenceValues._evaluate
 
     def all_but_the_guilty(trace, node):
         if node.op == "ReduceLogSumExp":
             raise NoReference("planted")
         evaluate(trace, node)
 
-    monkeypatch.setattr(diagnose.Trace, "_evaluate", all_but_the_guilty)
+    monkeypatch.setattr(steps.ReferenceValues, "_evaluate", all_but_the_guilty)
     (finding,) = ovcheck("model", overflowing(4, 6).save("net.onnx")).findings()
     assert finding.get("affects") is None
     assert "is not known" in finding["message"]

@@ -8,9 +8,9 @@ import onnx.parser
 import pytest
 from onnx import numpy_helper
 
-from ovcheck.case.graphs import load_model
-from ovcheck.case.model_inputs import model_inputs
-from ovcheck.errors import InputError, Place
+from ovcheck.errors import InputError, SourceLocation
+from ovcheck.ir.load import load_model
+from ovcheck.localize.inputs import model_inputs
 from tests.networks import overflowing
 
 TEXT = """<ir_version: 9, opset_import: ["": 18]>
@@ -32,7 +32,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def read(files=(), shapes=(), seed=0):
-    return model_inputs(load_model(Path("m.onnx"), Place("m.onnx")), files, shapes, seed).tensors
+    return model_inputs(load_model(Path("m.onnx"), SourceLocation("m.onnx")), files, shapes, seed).tensors
 
 
 @pytest.mark.parametrize(
@@ -115,4 +115,4 @@ def test_external_data_outside_the_models_folder_is_refused(tmp_path, way):
         next(entry for entry in tensor.external_data if entry.key == "location").value = location
     Path("folder/net.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(InputError, match="model's own folder"):
-        load_model(Path("folder/net.onnx"), Place("net.onnx"))
+        load_model(Path("folder/net.onnx"), SourceLocation("net.onnx"))

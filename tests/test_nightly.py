@@ -14,7 +14,7 @@ import pytest
 
 from ovcheck.cli import session
 from ovcheck.errors import MeasurementError
-from ovcheck.report.files import write_whole
+from ovcheck.files import write_whole
 
 ROOT = Path(__file__).parents[1]
 STORED = (ROOT / "tests" / "data" / "report-format-1.json").read_text()
@@ -127,9 +127,7 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
 
 def test_overlapping_and_killed_writers_leave_a_whole_file(tmp_path):
     path, size = tmp_path / "r", 500_000
-    loop = (
-        "import sys, pathlib, ovcheck.report.files as f\nwhile 1: f.write_whole(pathlib.Path(sys.argv[1]), "
-    )
+    loop = "import sys, pathlib, ovcheck.files as f\nwhile 1: f.write_whole(pathlib.Path(sys.argv[1]), "
     writers = [
         subprocess.Popen([sys.executable, "-c", f"{loop}'{c}' * {size})", path], cwd=ROOT) for c in "ab"
     ]

@@ -2,13 +2,13 @@
 
 import pytest
 
-from ovcheck.operators import headroom, registry
+from ovcheck.operators import registry
 
 FAMILIES = registry.operators_by_family()
 NEEDS_MORE_INPUTS = ("PRelu", "CumSum")
 ONE_INPUT = [
     record.name
-    for family in ("activation", "functions", "reduction", "softmax")
+    for family in ("activation", "unary_math", "reduction", "softmax")
     for record in FAMILIES[family]
     if record.name not in NEEDS_MORE_INPUTS
 ]
@@ -107,7 +107,7 @@ def test_a_failure_on_our_own_padding_is_a_decline(run_case):
 
 
 def test_inexact_float64_is_not_judged_without_a_wide_long_double(run_case, monkeypatch):
-    monkeypatch.setattr(headroom, "WIDE_LONG_DOUBLE", False)
+    monkeypatch.setattr("ovcheck.numerics.dtypes.WIDE_LONG_DOUBLE", False)
     cases = "\n---\n".join(f"name: {op}\nop: {op}\ndtype: float64\nsweep: [1, 2]" for op in ("Exp", "Neg"))
     inexact, exact = run_case(cases, "--provider", "cpu").runs()
     assert (inexact["status"], exact["status"]) == ("unjudged", "ok")

@@ -9,11 +9,11 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-from ovcheck import dtypes
-from ovcheck.operators.node import Node
-from ovcheck.operators.record import NoReference
+from ovcheck.ir.node import Node
+from ovcheck.numerics import dtypes
+from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import recorded_operators
-from ovcheck.operators.stacked import node_truths
+from ovcheck.reference.node import node_truths
 
 # Tests that we do not follow, by name, each with its reason.
 EXCEPTIONS = {

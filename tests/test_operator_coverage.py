@@ -2,12 +2,14 @@
 
 import pytest
 
-from ovcheck.case.probing import INVALID_MODEL, Overrides, probe_context, probe_experiment
-from ovcheck.case.scan_plan import scan_opsets
-from ovcheck.case.signature import Mismatch, Signature
+from ovcheck.ir import schemas
+from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.schemas import schema_at
 from ovcheck.operators import registry
-from ovcheck.operators.left_out import LEFT_OUT
-from ovcheck.operators.node import schema_at
+from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.standard.unprobed import LEFT_OUT
+from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
+from ovcheck.plan.scan import scan_opsets
 
 PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
 
@@ -16,7 +18,7 @@ REFUSED_BY_ONNX = {"MeanVarianceNormalization": "must be specified for a Constan
 
 
 def test_each_operator_is_probed_or_left_out():
-    assert sorted([*PROBED, *LEFT_OUT]) == sorted(registry.schema_history())
+    assert sorted([*PROBED, *LEFT_OUT]) == sorted(schemas.schema_history())
     assert len(PROBED) >= 150
 
 
@@ -31,7 +33,7 @@ def is_deliberate(error):
 def test_every_opset_takes_probes_and_none_is_dropped_by_mistake(op):
     for opset in scan_opsets(op):
         signature = Signature(schema_at(op, opset), opset)
-        dtype = registry.variant_dtypes(signature.schema)[0]
+        dtype = schemas.variant_dtypes(signature.schema)[0]
         taken, dropped = 0, {}
         for probe in registry.operator(op).probes(probe_context(signature, dtype)):
             try:

@@ -9,11 +9,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from ovcheck.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import onnx_type
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
-from ovcheck.operators.node import Node, onnx_type
-from ovcheck.operators.record import NoReference
-from ovcheck.operators.stacked import node_truths
+from ovcheck.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from ovcheck.operators.operator import NoReference
+from ovcheck.reference.node import node_truths
 
 
 def truth_of(op, *inputs, opset=22, outputs=1, **attributes):

@@ -5,13 +5,14 @@ import json
 import numpy as np
 import pytest
 
-from ovcheck import dtypes
-from ovcheck.dtypes import FLOAT32
-from ovcheck.engine.census import Census
-from ovcheck.engine.plateaus import Plateaus
-from ovcheck.operators.node import Node
-from ovcheck.operators.registry import default_opset, recorded_operators
-from ovcheck.operators.stacked import node_truths
+from ovcheck.engine.bulk.flat_ranges import FlatRanges
+from ovcheck.engine.counts import RunCounts
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import default_opset
+from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.numerics.ulp import from_ordinals, ordinal
+from ovcheck.operators.registry import recorded_operators
+from ovcheck.reference.node import node_truths
 
 MONOTONIC = [name for name, record in recorded_operators().items() if record.monotonic]
 CHUNK = 256
@@ -23,19 +24,19 @@ ONE_INPUT = "x == np.float32(1.0005e-20)"
 
 @pytest.fixture
 def skipped(monkeypatch):
-    """Makes short sweeps have plateaus. Returns the counts of points that were judged from ends."""
-    monkeypatch.setattr("ovcheck.sweeps._SORTED_UP_TO", 0)
-    monkeypatch.setattr("ovcheck.case.points.BLOCK_ELEMENTS", CHUNK)
-    monkeypatch.setattr("ovcheck.case.points.LARGE_BLOCK_ELEMENTS", CHUNK)
-    monkeypatch.setattr("ovcheck.engine.profile._BANDS", 7)
-    monkeypatch.setattr("ovcheck.engine.variant_check._SAMPLE_POINTS", 4)
-    counts, real = [], Census.add_correctly_rounded
+    """Makes short sweeps have flat. Returns the counts of points that were judged from ends."""
+    monkeypatch.setattr("ovcheck.numerics.sweeps._SORTED_UP_TO", 0)
+    monkeypatch.setattr("ovcheck.plan.points.BLOCK_ELEMENTS", CHUNK)
+    monkeypatch.setattr("ovcheck.plan.points.LARGE_BLOCK_ELEMENTS", CHUNK)
+    monkeypatch.setattr("ovcheck.engine.error_histogram._BANDS", 7)
+    monkeypatch.setattr("ovcheck.engine.check_variant._SAMPLE_POINTS", 4)
+    counts, real = [], RunCounts.add_correctly_rounded
 
     def add(self, points, beside):
         counts.append(points)
         real(self, points, beside)
 
-    monkeypatch.setattr(Census, "add_correctly_rounded", add)
+    monkeypatch.setattr(RunCounts, "add_correctly_rounded", add)
     return counts
 
 
@@ -45,21 +46,21 @@ def truth_of(op, x):
 
 @pytest.mark.parametrize("op", MONOTONIC)
 def test_an_operator_marked_monotonic_is(op):
-    top = dtypes.ordinal(np.inf, FLOAT32)
+    top = ordinal(np.inf, FLOAT32)
     ranks = np.sort([-top - 1, top, *np.random.default_rng(1).integers(-top, top, 100_000)])
-    rounded = truth_of(op, dtypes.from_ordinals(ranks, FLOAT32)).rounded()
+    rounded = truth_of(op, from_ordinals(ranks, FLOAT32)).rounded()
     assert (rounded[1:] >= rounded[:-1]).all()
 
 
 @pytest.mark.parametrize("op", MONOTONIC)
 def test_plateaus_never_change_a_report(op, run_case, skipped, monkeypatch):
-    centres = [dtypes.ordinal(sign * brink, FLOAT32) for brink in BRINKS for sign in (1, -1)]
+    centres = [ordinal(sign * brink, FLOAT32) for brink in BRINKS for sign in (1, -1)]
     centres += np.random.default_rng(2).integers(-0x7F000000, 0x7F000000, 12).tolist()
-    ends = [dtypes.from_ordinals([rank - 400, rank + 400], FLOAT32).tolist() for rank in centres]
+    ends = [from_ordinals([rank - 400, rank + 400], FLOAT32).tolist() for rank in centres]
     case = json.dumps({"op": op, "sweep": [{"from": low, "to": high, "scale": "bits"} for low, high in ends]})
     quick = run_case(case).runs()
     assert sum(skipped) > 10 * CHUNK
-    monkeypatch.setattr(Plateaus, "find", lambda *_: None)
+    monkeypatch.setattr(FlatRanges, "find", lambda *_: None)
     full = run_case(case).runs()
     for run in quick + full:
         del run["accuracy"]["worst_input"]  # any of the inputs that have the worst error

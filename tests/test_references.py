@@ -10,10 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ovcheck import dtypes
-from ovcheck.edges import edges
-from ovcheck.operators import reference, registry
-from ovcheck.operators.node import Node
+from ovcheck import reference
+from ovcheck.ir import schemas
+from ovcheck.ir.node import Node
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.edges import edges
+from ovcheck.numerics.ulp import ulp
+from ovcheck.operators import registry
 from ovcheck.operators.probes.values import landmarks
 
 mp.mp.prec = 400
@@ -130,9 +133,9 @@ ROWS = {
 
 def truth_of(op, *stacks, **attributes):
     names = [f"x{position}" for position in range(len(stacks))]
-    opset = 28 if op == "Celu" else registry.default_opset(op)  # the first with every float type
+    opset = 28 if op == "Celu" else schemas.default_opset(op)  # the first with every float type
     node = Node.make(op, opset, names, ["y"], attributes)
-    if stacks[0].dtype not in registry.variant_dtypes(node.schema):
+    if stacks[0].dtype not in schemas.variant_dtypes(node.schema):
         pytest.skip(f"{op} does not take {stacks[0].dtype}")
     return reference.truths(node, dict(zip(names, stacks, strict=True)))["y"]
 
@@ -146,7 +149,7 @@ def assert_close(truth, inputs, function, ulps):
     compared = 0
     with np.errstate(all="ignore"):
         rounded = truth.rounded().astype(np.float64)
-        steps = dtypes.ulp(np.fmax(np.abs(truth.value), truth.scale), truth.dtype)
+        steps = ulp(np.fmax(np.abs(truth.value), truth.scale), truth.dtype)
     undefined = np.broadcast_to(truth.undefined, truth.value.shape)
     for point, arguments in enumerate(inputs):
         try:
@@ -218,7 +221,7 @@ def test_functions_of_a_row(op, dtype, ulps):
 def test_every_function_and_activation_is_compared_with_mpmath():
     families = registry.operators_by_family()
     names = {
-        record.name for family in ("functions", "activation", "arithmetic") for record in families[family]
+        record.name for family in ("unary_math", "activation", "arithmetic") for record in families[family]
     }
     assert names - {"Mod"} <= UNARY.keys() | BINARY.keys()
 

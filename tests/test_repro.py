@@ -12,13 +12,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ovcheck import dtypes
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
-from ovcheck.report.acceptance import checks
-from ovcheck.report.json_format import read_report
-from ovcheck.report.repro import repro_script
-from ovcheck.report.witness import Witness
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.ulp import round_to
+from ovcheck.repro.accepted_ranges import checks
+from ovcheck.repro.script import repro_script
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.stored import read_report
 
 KNOWN = Path(__file__).parents[1] / "cases" / "known"
 STORED = read_report(Path(__file__).parent / "data" / "report-format-1.json")
@@ -86,9 +87,9 @@ def test_bfloat16_needs_only_numpy(run_case, tmp_path):
 @pytest.mark.parametrize(("body", "code"), [("os.abort()", 1), ("return", 0)])
 def test_a_crash_exits_1_so_that_a_bisection_goes_on(tmp_path, body, code):
     run_, finding = STORED.findings()[0]
-    witness = Witness(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
+    counterexample = Counterexample(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
     source = repro_script(
-        STORED, run_, msgspec.structs.replace(finding, kind="crash", output=""), witness, 60
+        STORED, run_, msgspec.structs.replace(finding, kind="crash", output=""), counterexample, 60
     )
     (tmp_path / "repro.py").write_text(source.replace("def run_ort():", f"def run_ort():\n    {body}"))
     (tmp_path / "model.onnx").touch()
@@ -107,14 +108,14 @@ def test_a_script_accepts_what_the_judge_accepts(dtype, value, ulps, extras):
     with np.errstate(all="ignore"):
         truth = Truth(np.array([abs(value) if "bounds" in extras else value]), dtype, ulps, **extras)
         steps = truth.allowance(at_floor=True) * np.array([0, 0.5, 0.99, 1, 1.01, 1.5, 3])
-        near = dtypes.round_to(np.concatenate([truth.value + steps, truth.value - steps]), dtype)
+        near = round_to(np.concatenate([truth.value + steps, truth.value - steps]), dtype)
         results = np.concatenate([near, np.array([0, -1, np.inf, -np.inf, np.nan], dtype)])
         verdicts = judge(results, replace(truth, value=np.repeat(truth.value, len(results))))
         seen = {"y": np.array([-12345], dtype)}
-        witness = Witness(
+        counterexample = Counterexample(
             None, {}, frozenset(), None, False, seen, {"y": truth}, np.ones(1, bool), stated=True
         )
-        (check,) = checks(witness, "y", strict=False)
+        (check,) = checks(counterexample, "y", strict=False)
     for result, verdict in zip(results.astype(float), verdicts, strict=True):
         accepted = any(
             low <= result <= high or (low != low and result != result) for low, high in check.accepted
@@ -131,9 +132,9 @@ def test_a_script_accepts_what_the_judge_accepts(dtype, value, ulps, extras):
 )
 def test_a_runtime_that_cannot_load_the_model_is_not_blamed_for_an_error(tmp_path, message, code):
     run_, finding = next(pair for pair in STORED.findings() if pair[0].provider == "openvino")
-    witness = Witness(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
+    counterexample = Counterexample(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
     failure = msgspec.structs.replace(finding, kind="error", output="")
-    source = repro_script(STORED, run_, failure, witness, 60)
+    source = repro_script(STORED, run_, failure, counterexample, 60)
     (tmp_path / "repro.py").write_text(
         source.replace("def run_ort():", f"def run_ort():\n    raise OSError({message!r})")
     )

@@ -1,4 +1,4 @@
-"""The screens only save time: they never change a verdict or an error."""
+"""The fast_paths only save time: they never change a verdict or an error."""
 
 from collections import Counter
 
@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ovcheck import dtypes
-from ovcheck.dtypes import FLOAT32
-from ovcheck.judge.screen import Screen
+from ovcheck.judge.fast_path import FastPath
 from ovcheck.judge.truth import Tolerance, Truth
 from ovcheck.judge.verdict import Verdict, judge, judge_fully, ulp_error
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.numerics.ulp import from_ordinals, sort_key, ulp
 
 INFO = dtypes.float_info(FLOAT32)
 # Where some rule begins or ends.
@@ -38,10 +39,10 @@ def random_block(rng):
 
     shape = pick((1,), (6,), (6,), (3, 2))
     centre = pick(1, -1) * pick(*CENTRES)
-    width = pick(0, 0.3, 3, 100, 1e7) * dtypes.ulp(centre, FLOAT32)
+    width = pick(0, 0.3, 3, 100, 1e7) * ulp(centre, FLOAT32)
     value = centre + width * rng.uniform(*pick((-1, 1), (0, 1), (-1, 0)), shape)
     if rng.random() < 0.3:  # ties, and errors of exactly the budget
-        value = value.astype(np.float32) + pick(0, 0.5) * dtypes.ulp(value, FLOAT32)
+        value = value.astype(np.float32) + pick(0, 0.5) * ulp(value, FLOAT32)
     if rng.random() < 0.1:
         value.flat[rng.integers(value.size)] = pick(*SPECIALS)
     truth = Truth(
@@ -59,8 +60,8 @@ def random_block(rng):
     if rng.random() < 0.1:
         truth = pick(Tolerance(ulp=2), Tolerance(rtol=1e-6, atol=1e-8)).apply(truth)
     steps = pick(1, -1) * pick(*OFFSETS) + pick(0, 0, 1) * rng.integers(-1, 2, shape)
-    ranks = np.clip(dtypes.sort_key(truth.rounded()) + steps.astype(np.int64), -(2**31), 2**31 - 1)
-    got = dtypes.from_ordinals(ranks, FLOAT32)
+    ranks = np.clip(sort_key(truth.rounded()) + steps.astype(np.int64), -(2**31), 2**31 - 1)
+    got = from_ordinals(ranks, FLOAT32)
     match rng.integers(6):
         case 0:
             got[:] = got.flat[0]
@@ -76,13 +77,13 @@ def test_the_block_screen_never_changes_a_verdict_or_an_error():
     reached = Counter()
     for _ in range(12_000):
         got, truth = random_block(rng)
-        screened = Screen(truth)(got)
-        if screened is None:
+        fast = FastPath(truth)(got)
+        if fast is None:
             continue
         verdicts = judge_fully(got, truth)
-        assert (verdicts == screened.verdicts).all(), (got, truth)
+        assert (verdicts == fast.verdicts).all(), (got, truth)
         reached.update(set(verdicts.flat))
-        if errors := screened.errors:
+        if errors := fast.errors:
             full = np.where(verdicts >= Verdict.MASKED, np.inf, ulp_error(got, truth))
             assert (errors.each == full).all(), (got, truth)
             assert errors.least <= full.min() <= full.max() == errors.worst == full.flat[errors.position]
@@ -100,7 +101,7 @@ def test_the_element_screen_never_changes_a_verdict():
 @settings(max_examples=200)
 @given(st.floats(), st.sampled_from(dtypes.FLOATS))
 def test_ulp_of_float64_values_agrees_with_that_of_wider_ones(value, dtype):
-    assert dtypes.ulp(np.array([value]), dtype) == dtypes.ulp(np.array([value], np.longdouble), dtype)
+    assert ulp(np.array([value]), dtype) == ulp(np.array([value], np.longdouble), dtype)
 
 
 @pytest.mark.parametrize(
@@ -115,4 +116,4 @@ def test_the_ulp_measure_gives_the_published_errors_of_glibc(function, x, result
     truth = Truth(function(np.array([float.fromhex(x)])), FLOAT32, 1.0)
     got = np.array([float.fromhex(result)], np.float32)
     assert round(ulp_error(got, truth).item(), 3) == published
-    assert round(Screen(truth)(got).errors.worst, 3) == published
+    assert round(FastPath(truth)(got).errors.worst, 3) == published

@@ -6,10 +6,10 @@ import textwrap
 import numpy as np
 import pytest
 
-from ovcheck.case.discover import bundled_folder, load_suite
-from ovcheck.engine.timing import processes, rounds
-from ovcheck.engine.timing.agreement import difference
-from ovcheck.providers.runner.trace import node_spells, own_times
+from ovcheck.casefile.discover import bundled_folder, load_suite
+from ovcheck.runtimes.worker.timing.ort_profile import node_durations, own_times
+from ovcheck.timing import client, rounds
+from ovcheck.timing.agreement import difference
 
 RELU = "op: Relu\ninputs: {X: {shape: [n], random: {}}}\n"
 SIZES = "timing: {n: [1000, 2000, 4000], growth: linear}\n"
@@ -26,7 +26,7 @@ def planted_times(monkeypatch):
     """Calls really run, but their times come from a formula of the input's length."""
 
     def plant(seconds):
-        ask = processes.TimedProcesses.ask
+        ask = client.TimedProcesses.ask
 
         def planted(self, entrant, request, tensors=()):
             answer, outputs = ask(self, entrant, request, tensors)
@@ -34,7 +34,7 @@ def planted_times(monkeypatch):
                 answer["seconds"] = seconds(entrant, len(tensors[0]))
             return answer, outputs
 
-        monkeypatch.setattr(processes.TimedProcesses, "ask", planted)
+        monkeypatch.setattr(client.TimedProcesses, "ask", planted)
 
     return plant
 
@@ -260,14 +260,14 @@ def test_a_loop_is_not_charged_for_its_body():
 
     events = [event("a", "Neg", 0, 5), event("b", "Add", 11, 20), event("b", "Add", 35, 20)]
     events += [event("loop", "Loop", 10, 50), {"cat": "Session", "name": "model_run"}]
-    (spells,), _ = node_spells(events)
-    assert own_times(spells, 1, 1) == pytest.approx({"a": 5e-6, "b": 40e-6, "loop": 10e-6})
+    (durations,), _ = node_durations(events)
+    assert own_times(durations, 1, 1) == pytest.approx({"a": 5e-6, "b": 40e-6, "loop": 10e-6})
 
 
 def test_a_lost_core_is_not_charged_to_the_node_that_it_hit():
-    spells = {"light": [1e-6] * 99 + [0.020001], "heavy": [1e-4] * 100}
-    assert own_times(spells, 0.0101, 0.0301) == pytest.approx({"light": 1e-4, "heavy": 1e-2})
-    assert own_times(spells, 0.0301, 0.0301)["light"] == pytest.approx(0.0201)
+    durations = {"light": [1e-6] * 99 + [0.020001], "heavy": [1e-4] * 100}
+    assert own_times(durations, 0.0101, 0.0301) == pytest.approx({"light": 1e-4, "heavy": 1e-2})
+    assert own_times(durations, 0.0301, 0.0301)["light"] == pytest.approx(0.0201)
 
 
 def test_a_size_that_now_hangs_is_lost_coverage(run_case, ways):

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ovcheck.report.model import Host, Report
-from ovcheck.report.timing_compare import compare, duration, slowdowns, slower_than_peers
+from ovcheck.results.report import Host, Report
+from ovcheck.text import duration
+from ovcheck.timing.slowdown import compare, slowdowns, slower_than_peers
 
 STORED = Path(__file__).parent / "data" / "timing-resize-round.json"
 ROUND = "Round_2"

@@ -3,11 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ovcheck import dtypes, sweeps
 from ovcheck.judge.onset import find_onset
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import Verdict, judge
-from ovcheck.report.numbers import plain, show
+from ovcheck.numerics import dtypes, sweeps
+from ovcheck.numerics.ulp import from_ordinals, ordinal, ordinal_range, round_to, sort_key
+from ovcheck.results.values import plain
+from ovcheck.text import show
 
 INF, NAN = np.inf, np.nan
 MAX = float(np.finfo(np.float32).max)
@@ -74,39 +76,33 @@ any_dtype = st.sampled_from([*dtypes.FLOATS, *dtypes.INTEGERS])
 def ranks(draw, count):
     """A dtype, and the sorted ranks of some of its values other than NaN."""
     dtype = draw(any_dtype)
-    ends = (
-        [dtypes.ordinal(end, dtype) for end in (-INF, INF)]
-        if dtypes.is_float(dtype)
-        else dtypes.ordinal_range(dtype)
-    )
+    ends = [ordinal(end, dtype) for end in (-INF, INF)] if dtypes.is_float(dtype) else ordinal_range(dtype)
     return dtype, sorted(draw(st.lists(st.integers(*ends), min_size=count, max_size=count, unique=True)))
 
 
 @given(ranks(2))
 def test_ordinals_round_trip_and_keep_order(drawn):
     dtype, chosen = drawn
-    values = dtypes.from_ordinals(chosen, dtype)
-    assert [dtypes.ordinal(value, dtype) for value in values] == chosen == dtypes.sort_key(values).tolist()
+    values = from_ordinals(chosen, dtype)
+    assert [ordinal(value, dtype) for value in values] == chosen == sort_key(values).tolist()
     assert values[0] <= values[1]
 
 
 @given(ranks(3), st.sampled_from([1, 31]), st.booleans())
 def test_bisection_finds_the_exact_onset(drawn, width, upward):
     dtype, (low, onset, high) = drawn
-    bad, good = dtypes.from_ordinals([high, low] if upward else [low, high], dtype)
+    bad, good = from_ordinals([high, low] if upward else [low, high], dtype)
 
     def fails(values):
-        return np.array(
-            [rank >= onset if upward else rank <= onset for rank in dtypes.sort_key(values).tolist()]
-        )
+        return np.array([rank >= onset if upward else rank <= onset for rank in sort_key(values).tolist()])
 
-    assert dtypes.ordinal(find_onset(bad, good, dtype, fails, width), dtype) == onset
+    assert ordinal(find_onset(bad, good, dtype, fails, width), dtype) == onset
 
 
 @given(ranks(1))
 def test_a_printed_number_reads_back_to_the_same_value(drawn):
     dtype, (rank,) = drawn
-    value = dtypes.from_ordinals([rank], dtype)[0]
+    value = from_ordinals([rank], dtype)[0]
     text = show(plain(value))
     assert dtype.type(float(text) if dtypes.is_float(dtype) else int(text)) == value
     if dtype.itemsize == 2:
@@ -116,7 +112,7 @@ def test_a_printed_number_reads_back_to_the_same_value(drawn):
 @given(ranks(2), st.integers(2, 50))
 def test_a_range_by_rank_has_both_ends_and_rises(drawn, count):
     dtype, (low, high) = drawn
-    found = dtypes.sort_key(sweeps.Ordinals(low, high, count, dtype).take(np.arange(count))).tolist()
+    found = sort_key(sweeps.Ordinals(low, high, count, dtype).take(np.arange(count))).tolist()
     assert (found[0], found[-1], found) == (low, high, sorted(found))
 
 
@@ -124,4 +120,4 @@ def test_a_range_by_rank_has_both_ends_and_rises(drawn, count):
 def test_rounding_to_a_half_type_happens_once(dtype):
     step = dtypes.float_info(dtype).eps
     just_over_a_tie = np.array([1 + step / 2 + 2.0**-40])
-    assert float(dtypes.round_to(just_over_a_tie, dtype)[0]) == 1 + step
+    assert float(round_to(just_over_a_tie, dtype)[0]) == 1 + step

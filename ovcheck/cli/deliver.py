@@ -6,20 +6,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ovcheck import files
+from ovcheck.baseline.diff import compare
 from ovcheck.cli.exit_codes import ExitCode, complain
 from ovcheck.cli.session import Session
 from ovcheck.cli.standard_output import tolerating_closed_pipe
-from ovcheck.engine.check import Checked
+from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import MeasurementError
-from ovcheck.report import files, terminal
-from ovcheck.report.change_text import print_changes
-from ovcheck.report.compare import compare
-from ovcheck.report.json_format import render_json
-from ovcheck.report.model import Report
-from ovcheck.report.screen import Screen
-from ovcheck.report.wording import grouped
+from ovcheck.render.changes import print_changes
+from ovcheck.render.terminal.console import Console
+from ovcheck.render.terminal.run import print_findings, print_report
+from ovcheck.results.report import Report
+from ovcheck.results.stored import render_json
+from ovcheck.text import grouped
 
-Show = Callable[[Screen, Report], None]
+Show = Callable[[Console, Report], None]
 
 
 def _measurement_errors(session: Session, report: Report) -> list[str]:
@@ -40,7 +41,7 @@ def _measurement_errors(session: Session, report: Report) -> list[str]:
 
 
 def deliver(
-    session: Session, checked: Checked, show: Show = terminal.print_report, input_errors: Sequence[str] = ()
+    session: Session, checked: CheckResult, show: Show = print_report, input_errors: Sequence[str] = ()
 ) -> ExitCode:
     destinations, report = session.destinations, checked.report
     errors = [] if checked.interrupted else _measurement_errors(session, report)
@@ -55,7 +56,7 @@ def deliver(
             report, changes=compare(destinations.baseline, report, interrupted=checked.interrupted)
         )
     # Files come first: a pager may hold standard output for as long as it likes.
-    failures = destinations.write(report, checked.witnesses)
+    failures = destinations.write(report, checked.counterexamples)
     try:
         with tolerating_closed_pipe():
             _print(session, report, checked, show)
@@ -78,27 +79,27 @@ def deliver(
     return ExitCode.FINDINGS if alarming else ExitCode.CLEAN
 
 
-def _print(session: Session, report: Report, checked: Checked, show: Show) -> None:
+def _print(session: Session, report: Report, checked: CheckResult, show: Show) -> None:
     destinations, quiet = session.destinations, session.options.quiet
     if name := destinations.printed_format:
-        text = destinations.render(name, report, checked.witnesses)
+        text = destinations.render(name, report, checked.counterexamples)
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     elif report.changes:
-        print_changes(Screen(), report.changes, quiet=quiet)
+        print_changes(Console(), report.changes, quiet=quiet)
     elif not quiet:
-        show(Screen(), report)
+        show(Console(), report)
     elif not destinations.baseline_to_write:
-        _print_findings_only(Screen(), report)
+        _print_findings_only(Console(), report)
 
 
 def _accept(session: Session, report: Report, path: Path) -> None:
     files.write_whole(path, render_json(replace(report, changes=None)))
     if not session.options.quiet and not session.destinations.printed_format:
         with tolerating_closed_pipe():
-            Screen().line(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
+            Console().line(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
 
 
-def _print_findings_only(screen: Screen, report: Report) -> None:
+def _print_findings_only(console: Console, report: Report) -> None:
     for runs in grouped((run for run in report.runs if run.findings), lambda run: run.case):
-        screen.line(f"{runs[0].case}:", "bold")
-        terminal.print_findings(screen, runs)
+        console.line(f"{runs[0].case}:", "bold")
+        print_findings(console, runs)

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ovcheck import files
 from ovcheck.cli.options import Options
 from ovcheck.errors import InputError, MeasurementError, describe_failure
-from ovcheck.report import files
-from ovcheck.report.json_format import read_report, render_json
-from ovcheck.report.model import Report
-from ovcheck.report.witness import Witness
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.report import Report
+from ovcheck.results.stored import read_report, render_json
 
 STANDARD_OUTPUT = "-"
 _MOST_ERRORS = 10  # a full disk fails every repro
@@ -30,36 +30,38 @@ class Destinations:
     def printed_format(self) -> str | None:
         return next((name for name, path in self.formats.items() if path == STANDARD_OUTPUT), None)
 
-    def render(self, name: str, report: Report, witnesses: Mapping[str, Witness]) -> str:
+    def render(self, name: str, report: Report, counterexamples: Mapping[str, Counterexample]) -> str:
         """The renderers load late, so that a run pays only for those it uses."""
         if name == "json":
             return render_json(report)
         if name == "markdown":
-            from ovcheck.report.markdown import render_markdown
+            from ovcheck.render.markdown import render_markdown
 
-            return render_markdown(report, witnesses, self.timeout)
+            return render_markdown(report, counterexamples, self.timeout)
         if name == "html":
-            from ovcheck.report.html import render_html
+            from ovcheck.render.html import render_html
 
             return render_html(report)
-        from ovcheck.report.junit import render_junit
+        from ovcheck.render.junit import render_junit
 
         return render_junit(report)
 
-    def write(self, report: Report, witnesses: Mapping[str, Witness]) -> list[str]:
+    def write(self, report: Report, counterexamples: Mapping[str, Counterexample]) -> list[str]:
         """Writes the files, and returns what went wrong: one failure does not cost the other files."""
         errors: list[str] = []
         for name, path in self.formats.items():
             if path != STANDARD_OUTPUT:
                 with _collecting(errors, path):
-                    files.write_whole(Path(path), self.render(name, report, witnesses))
+                    files.write_whole(Path(path), self.render(name, report, counterexamples))
         if self.repro:
-            from ovcheck.report.repro import write_repro
+            from ovcheck.repro.script import write_repro
 
             for run, finding in report.findings():
-                if finding.id in witnesses:
+                if finding.id in counterexamples:
                     with _collecting(errors, f"the repro of finding {finding.id}"):
-                        write_repro(self.repro, report, run, finding, witnesses[finding.id], self.timeout)
+                        write_repro(
+                            self.repro, report, run, finding, counterexamples[finding.id], self.timeout
+                        )
         return errors[:_MOST_ERRORS]
 
 

@@ -14,16 +14,16 @@ def command(old: Path, new: Path, quiet: bool) -> int:
 
     Exits 1 for a new or worse finding, or for lost coverage.
     """
+    from ovcheck.baseline.diff import compare
     from ovcheck.cli.standard_output import tolerating_closed_pipe
-    from ovcheck.report.change_text import print_changes
-    from ovcheck.report.compare import compare
-    from ovcheck.report.json_format import read_report
-    from ovcheck.report.screen import Screen
+    from ovcheck.render.changes import print_changes
+    from ovcheck.render.terminal.console import Console
+    from ovcheck.results.stored import read_report
 
     before, after = read_report(old), read_report(new)
     changes = compare(before, after)
     with tolerating_closed_pipe():
-        print_changes(Screen(), changes, quiet=quiet)
+        print_changes(Console(), changes, quiet=quiet)
     if (after.errors or not after.complete) and not changes.alarming:
         complain(
             f"{new}: {after.errors[0]}" if after.complete else f"{new} is incomplete, so this is no pass."

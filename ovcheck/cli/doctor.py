@@ -2,7 +2,7 @@ import click
 
 from ovcheck.cli.exit_codes import ExitCode, complain
 from ovcheck.cli.standard_output import tolerating_closed_pipe
-from ovcheck.providers.target import DEFAULT_PROVIDERS, Target
+from ovcheck.runtimes.target import DEFAULT_PROVIDERS, Target
 
 _SECONDS = 60
 
@@ -13,32 +13,32 @@ def command() -> int:
     from importlib.metadata import version
 
     from ovcheck import __version__
-    from ovcheck.engine.pool import Pool
-    from ovcheck.report.host import describe_host
-    from ovcheck.report.screen import Screen
-    from ovcheck.report.wording import host_text, versions_text
+    from ovcheck.render.run import host_text, versions_text
+    from ovcheck.render.terminal.console import Console
+    from ovcheck.results.host import describe_host
+    from ovcheck.runtimes.pool import Pool
 
-    screen = Screen()
+    console = Console()
     with Pool([Target(provider) for provider in DEFAULT_PROVIDERS], _SECONDS) as pool:
         pool.verify()
     libraries = {name: version(name) for name in ("onnx", "numpy")}
     with tolerating_closed_pipe():
         for versions in pool.versions.values():
-            screen.line(f"ovcheck {__version__}, {versions_text(versions | libraries)}", hang="  ")
-        screen.line(host_text(describe_host()), hang="  ")
-        screen.line("Telemetry is off (ORT_DISABLE_TELEMETRY=1).")
-        screen.line()
+            console.line(f"ovcheck {__version__}, {versions_text(versions | libraries)}", hang="  ")
+        console.line(host_text(describe_host()), hang="  ")
+        console.line("Telemetry is off (ORT_DISABLE_TELEMETRY=1).")
+        console.line()
         for target in pool.targets:
             if target in pool.broken:
-                screen.line(f"{target.label}: broken", "red")
+                console.line(f"{target.label}: broken", "red")
             elif target in pool.absent:
-                screen.line(
+                console.line(
                     f"{target.label}: not available, so it is not checked: {pool.absent[target]}.",
                     "yellow",
                     hang="  ",
                 )
             else:
-                screen.line(
+                console.line(
                     f"{target.label}: ok. It ran a test model with no fallback, and got it right.", "green"
                 )
     for target, why in pool.broken.items():

@@ -4,7 +4,7 @@ import sys
 from enum import IntEnum
 
 from ovcheck.cli.standard_output import discard
-from ovcheck.errors import printable
+from ovcheck.text import printable
 
 
 class ExitCode(IntEnum):

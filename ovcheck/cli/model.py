@@ -5,7 +5,7 @@ import click
 
 from ovcheck.cli.options import Options, shared_options
 from ovcheck.cli.session import open_session, progress_bar
-from ovcheck.errors import Place
+from ovcheck.errors import SourceLocation
 
 
 @click.command("model")
@@ -28,7 +28,11 @@ from ovcheck.errors import Place
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="For seeded inputs. [default: 0]"
 )
 @click.option(
-    "--save-cases", type=click.Path(path_type=Path), metavar="DIR", help="Write a case file for each finding."
+    "--save-cases",
+    "case_folder",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Write a case file for each finding.",
 )
 @shared_options
 def command(
@@ -36,24 +40,25 @@ def command(
     input_files: tuple[str, ...],
     shapes: tuple[str, ...],
     seed: int,
-    save_cases: Path | None,
+    case_folder: Path | None,
     options: Options,
 ) -> int:
     """Name the nodes of a model that a provider gets wrong."""
     with open_session(options, tables=False) as session:
-        from ovcheck.case.graphs import load_model
-        from ovcheck.case.model_inputs import model_inputs
+        from ovcheck import files
+        from ovcheck.casefile.write import save_cases
         from ovcheck.cli.deliver import deliver
-        from ovcheck.engine.model.diagnose import Diagnosis
-        from ovcheck.report import case_file, files
-        from ovcheck.report.model_terminal import print_model
+        from ovcheck.ir.load import load_model
+        from ovcheck.localize.inputs import model_inputs
+        from ovcheck.localize.steps import Localizer
+        from ovcheck.render.terminal.model import print_model
 
-        inputs = model_inputs(load_model(file, Place(str(file))), input_files, shapes, seed)
-        if save_cases:
-            files.prepare_folder(save_cases)
+        inputs = model_inputs(load_model(file, SourceLocation(str(file))), input_files, shapes, seed)
+        if case_folder:
+            files.prepare_folder(case_folder)
         with progress_bar(1, quiet=options.quiet) as progress:
-            checked = Diagnosis(file.stem, inputs, session.pool, session.settings, progress).run()
+            checked = Localizer(file.stem, inputs, session.pool, session.settings, progress).run()
         code = deliver(session, checked, partial(print_model, show_all=options.show_all))
-        if save_cases:
-            case_file.save_cases(save_cases, checked.report, checked.witnesses)
+        if case_folder:
+            save_cases(case_folder, checked.report, checked.counterexamples)
         return code

@@ -4,7 +4,7 @@ import click
 
 from ovcheck.cli.exit_codes import ExitCode
 from ovcheck.cli.standard_output import tolerating_closed_pipe
-from ovcheck.errors import InputError, Place
+from ovcheck.errors import InputError, SourceLocation
 
 
 @click.command("new")
@@ -18,11 +18,11 @@ from ovcheck.errors import InputError, Place
 )
 def command(op: str, output: Path | None) -> int:
     """Print a starter case for an operator: ovcheck new Softplus > softplus.yaml"""
-    from ovcheck.guide.starter import starter_case
+    from ovcheck import files
+    from ovcheck.casefile.starter import starter_case
     from ovcheck.operators.registry import parse_op
-    from ovcheck.report import files
 
-    text = starter_case(parse_op(op, Place("")))
+    text = starter_case(parse_op(op, SourceLocation("")))
     if output is None or str(output) == "-":
         with tolerating_closed_pipe():
             click.echo(text, nl=False)

@@ -1,7 +1,7 @@
 import click
 
 from ovcheck.cli.exit_codes import ExitCode
-from ovcheck.errors import Place
+from ovcheck.errors import SourceLocation
 
 
 @click.command("ops")
@@ -9,14 +9,14 @@ from ovcheck.errors import Place
 def command(ops: tuple[str, ...]) -> int:
     """List the operators with their references and budgets, or show some in detail."""
     from ovcheck.cli.standard_output import tolerating_closed_pipe
-    from ovcheck.guide import catalogue
     from ovcheck.operators import registry
-    from ovcheck.report.screen import Screen
+    from ovcheck.render.terminal.console import Console
+    from ovcheck.render.terminal.operators import detail, listing
 
-    chosen = [registry.parse_op(name, Place("")) for name in ops]
-    lines = [line for op in chosen for line in catalogue.detail(op)] if chosen else catalogue.listing()
-    screen = Screen()
+    chosen = [registry.parse_op(name, SourceLocation("")) for name in ops]
+    lines = [line for op in chosen for line in detail(op)] if chosen else listing()
+    console = Console()
     with tolerating_closed_pipe():
         for line in lines:
-            screen.line(line.text, "bold" if line.heading else "", indent=line.label)
+            console.line(line.text, "bold" if line.heading else "", indent=line.label)
     return ExitCode.CLEAN

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from ovcheck.errors import InputError, suggest
-from ovcheck.providers.environments import choose_environments
-from ovcheck.providers.target import DEFAULT_ENV, DEFAULT_PROVIDERS, NATIVE, Target
+from ovcheck.runtimes.environments import choose_environments
+from ovcheck.runtimes.target import DEFAULT_ENV, DEFAULT_PROVIDERS, NATIVE, Target
 
 _FULL_NAMES = {"cpuexecutionprovider": "cpu", "openvinoexecutionprovider": "openvino"}
 _SHORT_NAMES = (*DEFAULT_PROVIDERS, NATIVE)

@@ -12,9 +12,9 @@ from ovcheck.cli.session import open_session, progress_bar
 def command(cases: tuple[str, ...], allow_code: bool, options: Options) -> int:
     """Run case files, folders of them, or bundled cases by name."""
     with open_session(options) as session:
-        from ovcheck.case.discover import load_suite
+        from ovcheck.casefile.discover import load_suite
         from ovcheck.cli.deliver import deliver
-        from ovcheck.report.model import CaseInfo
+        from ovcheck.results.report import CaseInfo
 
         suite = load_suite(cases)
         for note in () if options.quiet else suite.notes:
@@ -26,7 +26,7 @@ def command(cases: tuple[str, ...], allow_code: bool, options: Options) -> int:
         infos = {name: CaseInfo(case.description, case.link) for name, case in suite.cases.items()}
         checked = session.check(suite.variants, "run", infos)
         if suite.ladders:
-            from ovcheck.engine.timing.check import TimingCheck
+            from ovcheck.timing.check import TimingCheck
 
             timing = TimingCheck(session.pool, session.settings, options.timeout, allow_code)
             with progress_bar(len(suite.ladders), quiet=options.quiet) as progress:

@@ -6,7 +6,7 @@ import click
 
 from ovcheck.cli.options import Options, shared_options
 from ovcheck.cli.session import open_session
-from ovcheck.errors import InputError, Place
+from ovcheck.errors import InputError, SourceLocation
 
 
 @click.command("scan")
@@ -24,7 +24,11 @@ from ovcheck.errors import InputError, Place
     "--exhaustive", is_flag=True, help="Put every float32 (or --dtype) value through one-input operators."
 )
 @click.option(
-    "--save-cases", type=click.Path(path_type=Path), metavar="DIR", help="Write a case file for each finding."
+    "--save-cases",
+    "case_folder",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Write a case file for each finding.",
 )
 @shared_options
 def command(
@@ -32,19 +36,22 @@ def command(
     dtype_names: tuple[str, ...],
     opsets: tuple[int, ...],
     exhaustive: bool,
-    save_cases: Path | None,
+    case_folder: Path | None,
     options: Options,
 ) -> int:
     """Probe operators with no case file; all of them by default."""
     with open_session(options, tables=False) as session:
-        from ovcheck.case.scan_plan import choose_operators, exhaustive_variants, scan_variants
+        from ovcheck import files
+        from ovcheck.casefile.write import save_cases
         from ovcheck.cli.deliver import deliver
-        from ovcheck.dtypes import parse_dtype
-        from ovcheck.report import case_file, files
-        from ovcheck.report.scan_terminal import print_scan
-        from ovcheck.report.wording import listed
+        from ovcheck.numerics.dtypes import parse_dtype
+        from ovcheck.plan.scan import choose_operators, exhaustive_variants, scan_variants
+        from ovcheck.render.terminal.scan import print_scan
+        from ovcheck.text import listed
 
-        dtypes = [parse_dtype(name, Place("--dtype")) for text in dtype_names for name in text.split(",")]
+        dtypes = [
+            parse_dtype(name, SourceLocation("--dtype")) for text in dtype_names for name in text.split(",")
+        ]
         variants = []
         for op in choose_operators(ops):
             own = list(
@@ -62,11 +69,11 @@ def command(
                     f"{op} has no variant with that --dtype and --opset. 'ovcheck ops {op}' lists them."
                 )
             variants += own
-        if save_cases:
-            files.prepare_folder(save_cases)
+        if case_folder:
+            files.prepare_folder(case_folder)
         session = replace(session, settings=replace(session.settings, exhaustive=exhaustive))
         checked = session.check(variants, "scan")
         code = deliver(session, checked, partial(print_scan, show_all=options.show_all))
-        if save_cases:
-            case_file.save_cases(save_cases, checked.report, checked.witnesses)
+        if case_folder:
+            save_cases(case_folder, checked.report, checked.counterexamples)
         return code

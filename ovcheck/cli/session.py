@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 from ovcheck.cli.options import Options, choose_targets
 from ovcheck.errors import InputError
-from ovcheck.providers.process import Process
+from ovcheck.runtimes.process import Process
 
 if TYPE_CHECKING:
-    from ovcheck.case.variant import Variant
     from ovcheck.cli.destinations import Destinations
-    from ovcheck.engine.check import Checked
-    from ovcheck.engine.pool import Pool
+    from ovcheck.engine.scheduler import CheckResult
     from ovcheck.engine.settings import Settings
-    from ovcheck.report.model import CaseInfo
+    from ovcheck.plan.variant import Variant
+    from ovcheck.results.report import CaseInfo
+    from ovcheck.runtimes.pool import Pool
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Session:
 
     def check(
         self, variants: Sequence[Variant], command: str, cases: Mapping[str, CaseInfo] | None = None
-    ) -> Checked:
-        from ovcheck.engine.check import check
+    ) -> CheckResult:
+        from ovcheck.engine.scheduler import check
 
         with progress_bar(len(variants), quiet=self.options.quiet) as progress:
             return check(variants, self.pool, self.settings, command=command, cases=cases, progress=progress)
@@ -52,7 +52,7 @@ def open_session(options: Options, *, tables: bool = True) -> Iterator[Session]:
                 ) from error
             stack.callback(started[-1].kill)
 
-        from ovcheck.engine.pool import Pool
+        from ovcheck.runtimes.pool import Pool
 
         pool = stack.enter_context(Pool(targets, options.timeout, started))
 

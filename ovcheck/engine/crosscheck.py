@@ -5,15 +5,14 @@ from itertools import combinations
 
 import numpy as np
 
-from ovcheck import dtypes
-from ovcheck.case.onnx_model import output_names
-from ovcheck.dtypes import Array
-from ovcheck.engine.assess import Fault, Outcome
-from ovcheck.engine.expectation import Expectation
+from ovcheck import reference
+from ovcheck.engine.expected import ExpectedBlock
+from ovcheck.engine.judge_block import Fault, JudgedBlock
+from ovcheck.judge.truth import exactly, loosely
 from ovcheck.judge.verdict import FIRST_FAULT, judge
-from ovcheck.operators import reference
-from ovcheck.operators.fallback import exactly, loosely
-from ovcheck.providers.target import Target
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.runtimes.target import Target
 
 _UNDEFINED_POINTS_COMPARED = 32
 
@@ -26,32 +25,32 @@ def _agree(first: Array, second: Array) -> bool:
     return bool(judge(first, loosely(exactly(second))).max(initial=0) < FIRST_FAULT)
 
 
-def crosscheck(expectation: Expectation, outcomes: Mapping[Target, Outcome]) -> None:
+def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) -> None:
     """Adds `disagree` faults, marks disputes, and notes disagreement on undefined inputs."""
-    names = output_names(expectation.block)
-    unverified = not expectation.experiment.expect and not all(
-        record.verified for record in reference.records(expectation.block.subject)
+    names = expected.block.output_names
+    unverified = not expected.experiment.expect and not all(
+        record.verified for record in reference.records(expected.block.subject)
     )
     for (one, first), (other, second) in combinations(outcomes.items(), 2):
         if first.execution.declined or second.execution.declined:
             continue
         for index, name in enumerate(names):
-            if name in expectation.truths:
+            if name in expected.truths:
                 if unverified and one.runtime != other.runtime:
                     _look_for_dispute(first, second, index, name)
-            elif expectation.comparable:
+            elif expected.comparable:
                 _look_for_disagreement((first, second), (one, other), index, names)
         if not first.execution.batched:
-            _note_undefined(expectation, (first, second), (one, other))
+            _note_undefined(expected, (first, second), (one, other))
 
 
-def _both(pair: tuple[Outcome, Outcome], position: int) -> tuple[list[Array], list[Array]] | None:
+def _both(pair: tuple[JudgedBlock, JudgedBlock], position: int) -> tuple[list[Array], list[Array]] | None:
     first, second = (outcome.execution.outputs_at(position) for outcome in pair)
     return None if first is None or second is None else (first, second)
 
 
-def _look_for_dispute(first: Outcome, second: Outcome, index: int, name: str) -> None:
-    def faulted(outcome: Outcome) -> set[int]:
+def _look_for_dispute(first: JudgedBlock, second: JudgedBlock, index: int, name: str) -> None:
+    def faulted(outcome: JudgedBlock) -> set[int]:
         return {
             int(p) for fault in outcome.faults if fault.output == name for p in np.flatnonzero(fault.points)
         }
@@ -64,7 +63,7 @@ def _look_for_dispute(first: Outcome, second: Outcome, index: int, name: str) ->
 
 
 def _look_for_disagreement(
-    pair: tuple[Outcome, Outcome], targets: tuple[Target, Target], index: int, names: list[str]
+    pair: tuple[JudgedBlock, JudgedBlock], targets: tuple[Target, Target], index: int, names: list[str]
 ) -> None:
     count = len(pair[0].judged)
     for position in range(count):
@@ -79,9 +78,9 @@ def _look_for_disagreement(
 
 
 def _note_undefined(
-    expectation: Expectation, pair: tuple[Outcome, Outcome], targets: tuple[Target, Target]
+    expected: ExpectedBlock, pair: tuple[JudgedBlock, JudgedBlock], targets: tuple[Target, Target]
 ) -> None:
-    for position in np.flatnonzero(expectation.undefined_points(wholly=True))[:_UNDEFINED_POINTS_COMPARED]:
+    for position in np.flatnonzero(expected.undefined_points(wholly=True))[:_UNDEFINED_POINTS_COMPARED]:
         outputs = _both(pair, int(position))
         if outputs and not all(map(_agree, *outputs)):
             for side, outcome in enumerate(pair):

@@ -7,14 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.case.onnx_model import NO_PADDING, Padding, build_model
-from ovcheck.case.points import Block, single_block
-from ovcheck.dtypes import Array, counting
-from ovcheck.operators.node import Call, Graph, Node
+from ovcheck.ir.build import NO_PADDING, Padding
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.ulp import counting
+from ovcheck.operators.call import Call
 from ovcheck.operators.registry import operator
-from ovcheck.operators.stacked import stacked_call
-from ovcheck.providers.client import Failure, Reply, Request, Runner
-from ovcheck.providers.runner.adapter import Declined
+from ovcheck.plan.points import Block, single_block
+from ovcheck.reference.node import batched_call
+from ovcheck.runtimes.client import Failure, Reply, Request, Runner
+from ovcheck.runtimes.worker.adapter import Declined
 
 _PADDINGS = (NO_PADDING, Padding(1), Padding(3), Padding(1, 1))
 _NO_COMPUTATION = ("Identity", "Constant")
@@ -31,7 +34,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Route:
+class PlacementAttempt:
     """How the provider was got to take a model."""
 
     padding: Padding = NO_PADDING
@@ -44,7 +47,7 @@ class Execution:
 
     pieces: list[Piece] = field(default_factory=list)
     declined: str = ""
-    route: Route = field(default_factory=Route)
+    attempt: PlacementAttempt = field(default_factory=PlacementAttempt)
     placement: list[tuple[str, str, bool]] = field(default_factory=list)
     batched: bool = False
 
@@ -71,7 +74,7 @@ class Batch(NamedTuple):
 
 
 def batch_of(block: Block) -> Batch | None:
-    call = stacked_call(block.subject, block.stacks) if isinstance(block.subject, Node) else None
+    call = batched_call(block.subject, block.stacks) if isinstance(block.subject, Node) else None
     if call is None:
         return None
     tensors = {
@@ -96,7 +99,7 @@ def _is_single_elements(call: Call) -> bool:
 
 
 def _models(block: Block) -> Models:
-    return cache(lambda padding: build_model(block, padding).SerializeToString())
+    return cache(lambda padding: block.model(padding).SerializeToString())
 
 
 class Executor:
@@ -105,7 +108,7 @@ class Executor:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.target = runner.target
-        self._last_route = Route()
+        self._last_attempt = PlacementAttempt()
         self._declined: dict[bytes, str] = {}
         self._last_batch: tuple[list[object], Models] | None = None
 
@@ -118,7 +121,9 @@ class Executor:
                 continue
             part = block if positions.size == block.count else block.take(positions)
             try:
-                reply, execution.route = self._run(part, _models(part), optimize=optimize, stop_at_death=last)
+                reply, execution.attempt = self._run(
+                    part, _models(part), optimize=optimize, stop_at_death=last
+                )
             except Declined as declined:
                 return Execution(declined=str(declined))
             execution.placement = reply.placement
@@ -132,7 +137,7 @@ class Executor:
         if batch is None or batch.points == 1:
             return None
         try:
-            reply, route = self._run(
+            reply, attempt = self._run(
                 batch.call, self._batch_models(batch.call), optimize=True, stop_at_death=False
             )
         except Declined as declined:
@@ -141,7 +146,7 @@ class Executor:
         if isinstance(result, Failure) or any(stack.shape[1:2] != (batch.points,) for stack in result):
             return None
         outputs = [stack.reshape(stack.shape[1:] + (1,) * batch.dropped_axes) for stack in result]
-        return Execution([Piece(counting(batch.points), outputs)], route=route, batched=True)
+        return Execution([Piece(counting(batch.points), outputs)], attempt=attempt, batched=True)
 
     def _batch_models(self, batch: Block) -> Models:
         """A sweep's batches nearly all share one model, which costs more to build than to run."""
@@ -156,7 +161,7 @@ class Executor:
 
     def _run(
         self, block: Block, models: Models, *, optimize: bool, stop_at_death: bool
-    ) -> tuple[Reply, Route]:
+    ) -> tuple[Reply, PlacementAttempt]:
         nodes = block.subject.nodes if isinstance(block.subject, Graph) else [block.subject]
         if self.target.provider != "cpu" and all(node.op == "Constant" for node in nodes):
             raise Declined("the model has no node that a provider would run")
@@ -165,33 +170,33 @@ class Executor:
             raise Declined(self._declined[plain])
         feeds = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
         reasons = []
-        for route in self._routes(block):
-            model = models(route.padding)
+        for attempt in self._attempts(block):
+            model = models(attempt.padding)
             try:
                 reply = self.runner.run(
-                    Request(model, feeds, block.count, route.mixed, optimize, stop_at_death)
+                    Request(model, feeds, block.count, attempt.mixed, optimize, stop_at_death)
                 )
             except Declined as declined:
                 reasons.append(str(declined))
                 continue
-            if route.padding.trailing and not reply.opened:
+            if attempt.padding.trailing and not reply.opened:
                 # A provider can take our own last Identity alone, and fail on its unknown shape.
                 reasons.append("the provider does not take it")
                 continue
             computing = [taken for _, op, taken in reply.placement if op not in _NO_COMPUTATION]
-            if route.mixed and not any(computing):
+            if attempt.mixed and not any(computing):
                 reasons.append("the provider takes none of its computing nodes")
                 continue
-            self._last_route = Route() if route.mixed else route
-            return reply, route
+            self._last_attempt = PlacementAttempt() if attempt.mixed else attempt
+            return reply, attempt
         self._declined[plain] = reasons[-1]
         raise Declined(reasons[-1])
 
-    def _routes(self, block: Block) -> list[Route]:
+    def _attempts(self, block: Block) -> list[PlacementAttempt]:
         if self.target.provider == "cpu":
-            return [Route()]
+            return [PlacementAttempt()]
         subject = block.subject
         # Padding only changes the mind of a provider about a small graph.
         paddings = _PADDINGS[:1] if isinstance(subject, Graph) and len(subject.nodes) > 3 else _PADDINGS
-        routes = sorted(map(Route, paddings), key=lambda route: route != self._last_route)
-        return [*routes, Route(mixed=True)] if isinstance(subject, Graph) else routes
+        attempts = sorted(map(PlacementAttempt, paddings), key=lambda attempt: attempt != self._last_attempt)
+        return [*attempts, PlacementAttempt(mixed=True)] if isinstance(subject, Graph) else attempts

@@ -1,1 +1,1 @@
-"""Pure numpy: verdicts, onsets and causes."""
+"""Pure numpy: what a truth allows, verdicts and onsets."""

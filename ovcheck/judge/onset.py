@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck import dtypes
-from ovcheck.dtypes import Array, DType
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.ulp import from_ordinals, ordinal
 
 
 def find_onset(bad: Any, good: Any, dtype: DType, fails: Callable[[Array], Array], width: int = 31) -> Any:
@@ -14,11 +14,11 @@ def find_onset(bad: Any, good: Any, dtype: DType, fails: Callable[[Array], Array
 
     Each round tries `width` evenly spaced values, and keeps the failing one nearest to `good`.
     """
-    inner, outer = dtypes.ordinal(bad, dtype), dtypes.ordinal(good, dtype)
+    inner, outer = ordinal(bad, dtype), ordinal(good, dtype)
     while abs(outer - inner) > 1:
         parts = min(width + 1, abs(outer - inner))
         ranks = [inner + (outer - inner) * part // parts for part in range(parts + 1)]
-        failing = np.flatnonzero(fails(dtypes.from_ordinals(ranks[1:-1], dtype)))
+        failing = np.flatnonzero(fails(from_ordinals(ranks[1:-1], dtype)))
         last = int(failing[-1]) + 1 if len(failing) else 0
         inner, outer = ranks[last], ranks[last + 1]
-    return dtypes.from_ordinals([inner], dtype)[0]
+    return from_ordinals([inner], dtype)[0]

@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck import dtypes
-from ovcheck.dtypes import Array, DType
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.ulp import round_to, ulp
 
 _PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused")
+
+
+LOOSE_ULPS = 256.0
 
 
 def anywhere(mask: Array | bool) -> bool:
@@ -33,7 +37,7 @@ class Truth:
     bounds: tuple[float, float] | None = None  # the operator's range
 
     def rounded(self) -> Array:
-        return dtypes.round_to(self.value, self.dtype)
+        return round_to(self.value, self.dtype)
 
     def allowance(self, *, at_floor: bool = False) -> Array:
         """The largest absolute error that is within budget."""
@@ -42,11 +46,11 @@ class Truth:
         magnitude = np.fmax(np.abs(self.value), self.scale)
         if at_floor:
             magnitude = np.fmax(magnitude, self.floor)
-        step = dtypes.ulp(magnitude, self.dtype)
+        step = ulp(magnitude, self.dtype)
         if self.dtype.itemsize > 2:
             return np.asarray(self.ulps * step + self.slack)
         # Half-width types are computed in float32 and rounded once more.
-        in_float32 = self.ulps * dtypes.ulp(magnitude, dtypes.FLOAT32)
+        in_float32 = self.ulps * ulp(magnitude, dtypes.FLOAT32)
         return np.asarray(in_float32 + step * (np.asarray(self.ulps) > 0) + self.slack)
 
     def map(self, change: Callable[[Array], Array]) -> "Truth":
@@ -87,8 +91,26 @@ class Tolerance:
         if self.ulp is None:
             slack = self.atol + self.rtol * np.where(np.isfinite(magnitude), magnitude, 0)
         else:
-            slack = self.ulp * (dtypes.ulp(magnitude, truth.dtype) if floating else np.ones(()))
+            slack = self.ulp * (ulp(magnitude, truth.dtype) if floating else np.ones(()))
         return replace(truth, ulps=0.0, scale=0.0, floor=0.0, slack=slack)
 
     def __str__(self) -> str:
         return f"rtol {self.rtol:g}, atol {self.atol:g}" if self.ulp is None else f"{self.ulp:g} ULP"
+
+
+def exactly(value: Array, dtype: DType | None = None) -> Truth:
+    dtype = value.dtype if dtype is None else dtype
+    if not dtypes.is_float(dtype):
+        return Truth(value.astype(dtype, copy=False), dtype)
+    return Truth(value if value.dtype in (np.float64, np.longdouble) else value.astype(np.float64), dtype)
+
+
+def largest_finite(values: Array) -> float:
+    return float(np.max(np.abs(values), where=np.isfinite(values), initial=0))
+
+
+def loosely(truth: Truth) -> Truth:
+    """The budget for arithmetic of which nothing is known."""
+    if not dtypes.is_float(truth.dtype):
+        return truth
+    return replace(truth, ulps=LOOSE_ULPS, scale=largest_finite(truth.value))

@@ -5,9 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from ovcheck import dtypes
-from ovcheck.dtypes import Array, DType
 from ovcheck.judge.truth import Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.ulp import round_to, ulp
 
 
 class Verdict(IntEnum):
@@ -88,7 +89,7 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
 
 @lru_cache(maxsize=64)
 def rounded_bounds(bounds: tuple[float, float] | None, dtype: DType) -> tuple[float, float]:
-    low, high = dtypes.round_to(np.array(bounds or (-np.inf, np.inf), np.float64), dtype)
+    low, high = round_to(np.array(bounds or (-np.inf, np.inf), np.float64), dtype)
     return float(low), float(high)
 
 
@@ -108,7 +109,7 @@ def ulp_error(got: Array, truth: Truth) -> Array:
         error = absolute_error(got, truth)
         if not dtypes.is_float(truth.dtype):
             return error
-        error = (error / dtypes.ulp(truth.value, truth.dtype)).astype(np.float64)
+        error = (error / ulp(truth.value, truth.dtype)).astype(np.float64)
         return np.where(
             np.isfinite(error), error, np.where(dtypes.same_values(got, truth.rounded()), 0, np.inf)
         )

@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ovcheck import dtypes
-from ovcheck.dtypes import Array, DType
-from ovcheck.judge.precision import Precision
-from ovcheck.judge.truth import Truth
-from ovcheck.operators import stacking
-from ovcheck.operators.fallback import exactly
-from ovcheck.operators.node import Call
+from ovcheck.judge.truth import Truth, exactly
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.simulated import Precision
+from ovcheck.operators import batching
+from ovcheck.operators.call import Call
+from ovcheck.operators.operator import EXACT, PUBLISHED, Batching, Budget, Naive, Operator, Reference
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.probes.elementwise import unary
-from ovcheck.operators.record import EXACT, PUBLISHED, Budget, Naive, Operator, Reference, Stacking
 
 Bounds = tuple[float, float]
 
@@ -26,7 +25,7 @@ def pointwise(
     probes: ProbeSource,
     *,
     naive: Naive | None = None,
-    stack: Stacking = stacking.broadcasting,
+    stack: Batching = batching.broadcasting,
     silent_on_nan: bool = False,
 ) -> Operator:
     return Operator(

@@ -8,37 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck import draws, dtypes
-from ovcheck.dtypes import Array, DType
 from ovcheck.judge.truth import Tolerance
-from ovcheck.sweeps import Sweep
-
-
-@dataclass(frozen=True)
-class Each:
-    """One point a row. Several in one probe advance together."""
-
-    rows: Array
-
-
-@dataclass(frozen=True)
-class Over:
-    """One point a swept value, which stands for each "x" in the pattern."""
-
-    sweep: Sweep
-    pattern: Sequence[Any] = ("x",)
+from ovcheck.numerics import dtypes, seeded
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.sources import Listed, Swept
+from ovcheck.numerics.ulp import round_to
 
 
 @dataclass(frozen=True)
 class Probe:
     """Inputs and attributes are spelled as in a case file, and placed as the opset requires.
 
+    Its listed inputs advance together.
     A probe that names what the opset lacks, or whose dtypes the opset refuses, is left out.
     Probes with the same shapes, constants and attributes share a session when they follow closely.
     """
 
     hazard: str  # part of a finding's id, so faults of different kinds stay apart
-    inputs: Sequence[Array | Each | Over | None] | Mapping[str, Array | Each | Over]
+    inputs: Sequence[Array | Listed | Swept | None] | Mapping[str, Array | Listed | Swept]
     attributes: Mapping[str, Any] = field(default_factory=dict)
     outputs: Sequence[str] | int | None = None  # names or a count; by default the required ones
     constant: Mapping[Any, bool] = field(default_factory=dict)  # by the keys of `inputs`
@@ -63,24 +50,26 @@ class ProbeContext:
 
     @cached_property
     def _stream(self) -> np.random.PCG64:
-        return draws.stream(zlib.crc32(self.op.encode()), 0)
+        return seeded.stream(zlib.crc32(self.op.encode()), 0)
 
     def cast(self, values: Any, dtype: DType | None = None) -> Array:
         """In the variant's dtype; integers are rounded, made positive if unsigned, and clipped."""
         dtype = self.dtype if dtype is None else dtype
         numbers = np.asarray(values, np.float64)
         if dtypes.is_float(dtype):
-            return dtypes.round_to(numbers, dtype)
+            return round_to(numbers, dtype)
         low, high = dtypes.integer_range(dtype)
         return np.asarray(np.clip(np.rint(numbers if low else np.abs(numbers)), low, high)).astype(dtype)
 
     def gaussian(self, *shape: int) -> Array:
         """Seeded standard normal numbers, in float64."""
-        return draws.normal(self._stream, int(np.prod(shape, dtype=int))).reshape(shape)
+        return seeded.normal(self._stream, int(np.prod(shape, dtype=int))).reshape(shape)
 
     def uniform(self, low: float, high: float, *shape: int) -> Array:
         """Seeded uniform numbers, in float64."""
-        return low + (high - low) * draws.uniform(self._stream, int(np.prod(shape, dtype=int))).reshape(shape)
+        return low + (high - low) * seeded.uniform(self._stream, int(np.prod(shape, dtype=int))).reshape(
+            shape
+        )
 
     def normal(self, *shape: int) -> Array:
         """Ordinary data in the variant's dtype: normal floats, small integers or booleans."""

@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ovcheck import dtypes
-from ovcheck.case.points import BULK_ELEMENTS, LARGE_BLOCK_ELEMENTS
-from ovcheck.dtypes import FLOAT32
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import ulp_error
+from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.numerics.ulp import from_ordinals
+from ovcheck.plan.points import BULK_ELEMENTS, LARGE_BLOCK_ELEMENTS
 from tests.bench.floor import CHUNK
 from tests.bench.harness import OVCHECK, Result, median_seconds, polygraphy, run
 
@@ -59,10 +59,7 @@ def floor_seconds(folder, op, cores=CORES):
 
 
 def check(folder, op, points=POINTS, jobs=CORES, weigh=False):
-    ends = [
-        dtypes.from_ordinals([first, first + count - 1], FLOAT32).tolist()
-        for first, count in stretches(points)
-    ]
+    ends = [from_ordinals([first, first + count - 1], FLOAT32).tolist() for first, count in stretches(points)]
     sweep = "all" if points == EVERY else [{"from": low, "to": high, "scale": "bits"} for low, high in ends]
     return run_case(folder, {"op": op, "opset": 13, "sweep": sweep}, "--jobs", jobs, weigh=weigh)
 

@@ -10,8 +10,8 @@ from unittest import mock
 
 from ovcheck.cli.destinations import Destinations
 from ovcheck.cli.main import invoke
-from ovcheck.providers.environments import choose_environments
-from ovcheck.report.host import describe_host
+from ovcheck.results.host import describe_host
+from ovcheck.runtimes.environments import choose_environments
 from tests.bench.harness import OVCHECK, Result, median_seconds, run
 
 ENVIRONMENTS = {

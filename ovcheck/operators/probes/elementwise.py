@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck import dtypes, sweeps
-from ovcheck.dtypes import Array
-from ovcheck.edges import edges
-from ovcheck.operators.probe import Each, Over, Probe, ProbeContext, ProbeSource
+from ovcheck.numerics import dtypes, sweeps
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.edges import edges
+from ovcheck.numerics.sources import Listed, Swept
+from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks, spread
 
 Attributes = Mapping[str, Any]
@@ -43,16 +44,18 @@ def unary(*settings: Attributes, saturates_near: Sequence[float] = ()) -> ProbeS
     def probes(context: ProbeContext) -> Iterator[Probe]:
         with np.errstate(all="ignore"):
             sweep = value_sweep(context, saturates_near)
-        yield Probe("values", [Over(sweep)], batched=True)
+        yield Probe("values", [Swept.of(sweep)], batched=True)
         if context.main_dtype or context.main_opset:
             for attributes in settings:
-                yield Probe(setting_name(attributes), [Over(value_sweep(context))], attributes, batched=True)
+                yield Probe(
+                    setting_name(attributes), [Swept.of(value_sweep(context))], attributes, batched=True
+                )
         if context.main_opset and (context.main_dtype or context.dtype.itemsize == 8):
             filled = np.repeat(edges(context.dtype)[:, None], LENGTHS[-1], axis=1)
             numbers = filled[:, 0] == filled[:, 0]
-            yield Probe("tails", [Each(filled[numbers])])
+            yield Probe("tails", [Listed(filled[numbers])])
             if not numbers.all():
-                yield Probe("nan,tails", [Each(filled[~numbers])])
+                yield Probe("nan,tails", [Listed(filled[~numbers])])
 
     return probes
 
@@ -80,8 +83,8 @@ def operand_pairs(context: ProbeContext) -> Iterator[tuple[str, Array, Array]]:
         yield LARGE_INTEGERS, *cross(context.cast([3, 5, 7, -3]), context.cast(np.arange(64)))
 
 
-def in_rows(values: Array, length: int) -> Each:
-    return Each(np.resize(values, (-(-len(values) // length), length)))
+def in_rows(values: Array, length: int) -> Listed:
+    return Listed(np.resize(values, (-(-len(values) // length), length)))
 
 
 def binary(*settings: Attributes, traps: Traps | None = None) -> ProbeSource:
@@ -122,8 +125,8 @@ def _scalar_probes(context: ProbeContext, safe: Callable[[Array, Array], Array])
     if context.floating:
         marks = np.concatenate([marks, context.cast([np.inf, -np.inf, np.nan])])
     singles = safe(marks, marks[:, None])
-    yield Probe("scalar-operand", [marks, Each(singles)])
-    yield Probe("scalar-operand", [Each(marks[:, None]), singles[:, 0]])
+    yield Probe("scalar-operand", [marks, Listed(singles)])
+    yield Probe("scalar-operand", [Listed(marks[:, None]), singles[:, 0]])
     chosen = [0, 0.5, 1, -1, 2, 3, dtypes.float_info(context.dtype).max] if context.floating else [1, 3]
     for constant in np.unique(context.cast(chosen)):
         yield Probe("constant-operand", [marks, np.array([constant])], constant={1: True})

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck import dtypes
-from ovcheck.dtypes import Array
-from ovcheck.edges import edges
-from ovcheck.operators.node import schema_at
-from ovcheck.operators.probe import Each, Probe, ProbeContext, ProbeSource
+from ovcheck.ir.schemas import schema_at
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.edges import edges
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.values import LARGE_INTEGERS
 
 Attributes = Mapping[str, Any]
@@ -45,12 +46,12 @@ def distinct(context: ProbeContext, *shape: int) -> Array:
     return context.cast(order % (127 if context.dtype.itemsize == 1 else 2047) + 1)
 
 
-def extreme_values(context: ProbeContext, *shape: int) -> tuple[str, Each]:
+def extreme_values(context: ProbeContext, *shape: int) -> tuple[str, Listed]:
     """Tensors that between them hold each edge of the dtype, and the name of that hazard."""
     values = edges(context.dtype)
     count = min(-(-len(values) // max(math.prod(shape), 1)), 16)
     hazard = "special-values" if context.floating else LARGE_INTEGERS
-    return hazard, Each(np.resize(values, (count, *shape)))
+    return hazard, Listed(np.resize(values, (count, *shape)))
 
 
 def input_names(context: ProbeContext) -> list[str]:
@@ -58,7 +59,7 @@ def input_names(context: ProbeContext) -> list[str]:
     return [formal.name for formal in schema.inputs] if schema else []
 
 
-def fed(context: ProbeContext, hazard: str, data: Array | Each, attributes: Attributes) -> Iterator[Probe]:
+def fed(context: ProbeContext, hazard: str, data: Array | Listed, attributes: Attributes) -> Iterator[Probe]:
     """The same call with its constant inputs fed, which leaves the output's shape open until it runs."""
     first, *others = input_names(context)
     inputs = {name: np.asarray(value) for name, value in attributes.items() if name in others}

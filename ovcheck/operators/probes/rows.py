@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck import dtypes, sweeps
-from ovcheck.dtypes import Array
 from ovcheck.judge.truth import Tolerance
-from ovcheck.operators.probe import Each, Over, Probe, ProbeContext
+from ovcheck.numerics import dtypes, sweeps
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.sources import Listed, Swept
+from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import setting_name
 from ovcheck.operators.probes.values import LENGTHS, exact_terms, hazard_rows, spread
 
@@ -25,11 +26,11 @@ def along_rows(context: ProbeContext, last_axis: Attributes, first_axis: Attribu
     """Hazards along a contiguous axis and a strided one, given the attributes that select each."""
     for length in row_lengths(context):
         for hazard, rows in hazard_rows(context, 1, length):
-            yield Probe(hazard, [Each(rows)], last_axis)
+            yield Probe(hazard, [Listed(rows)], last_axis)
     if context.main_opset and context.main_dtype:
         for hazard, rows in hazard_rows(context, 3, LENGTHS[1]):
-            yield Probe(hazard, [Each(rows)], first_axis)
-            yield Probe(hazard, [Each(rows)], last_axis)
+            yield Probe(hazard, [Listed(rows)], first_axis)
+            yield Probe(hazard, [Listed(rows)], last_axis)
 
 
 def magnitude_sweeps(context: ProbeContext, last_axis: Attributes) -> Iterator[Probe]:
@@ -37,9 +38,9 @@ def magnitude_sweeps(context: ProbeContext, last_axis: Attributes) -> Iterator[P
     if context.floating:
         values = spread(context.dtype, 200)
         sweep = sweeps.Sweep.of([sweeps.Values(values[np.isfinite(values)])], context.dtype)
-        yield Probe("[x,x]", [Over(sweep, ["x", "x"])], last_axis)
+        yield Probe("[x,x]", [Swept.of(sweep, ["x", "x"])], last_axis)
         if context.main_opset:
-            yield Probe("[x,0]", [Over(sweep, ["x", 0])], last_axis)
+            yield Probe("[x,0]", [Swept.of(sweep, ["x", 0])], last_axis)
 
 
 def each_setting(context: ProbeContext, settings: Sequence[Attributes], *others: Array) -> Iterator[Probe]:
@@ -52,7 +53,7 @@ def each_setting(context: ProbeContext, settings: Sequence[Attributes], *others:
             ties = context.cast(np.rint(context.uniform(0, 1, 1, 3, 3, 3)))
             hazard = setting_name(attributes) or "defaults"
             yield Probe(
-                hazard, [Each(np.concatenate([data, ties]).astype(context.dtype)), *others], attributes
+                hazard, [Listed(np.concatenate([data, ties]).astype(context.dtype)), *others], attributes
             )
 
 
@@ -60,5 +61,5 @@ def exact_sums(context: ProbeContext, last_axis: Attributes) -> Iterator[Probe]:
     """A budget of 2n ULP is nearly blind on long sums, so these must be exact."""
     if context.dtype == dtypes.FLOAT32 and context.main_opset:
         yield Probe(
-            "exact-sum", [Each(exact_terms(context, 4, 1, 4096))], last_axis, tolerance=Tolerance(ulp=0)
+            "exact-sum", [Listed(exact_terms(context, 4, 1, 4096))], last_axis, tolerance=Tolerance(ulp=0)
         )

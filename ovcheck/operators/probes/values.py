@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ovcheck import dtypes, sweeps
-from ovcheck.dtypes import Array, DType
-from ovcheck.edges import edges
+from ovcheck.numerics import dtypes, sweeps
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.edges import edges
+from ovcheck.numerics.ulp import from_ordinals, ordinal, ordinal_range, round_to, sort_key
 from ovcheck.operators.probe import ProbeContext
 
 # Shorter than a vector, a vector and a tail, and an unrolled loop and a tail.
@@ -35,23 +36,23 @@ def landmarks(dtype: DType) -> Array:
         info.max,
     ]
     magnitudes = np.array([*small, *large])
-    return dtypes.round_to(np.concatenate([magnitudes, -magnitudes]), dtype)
+    return round_to(np.concatenate([magnitudes, -magnitudes]), dtype)
 
 
 def spread(dtype: DType, count: int) -> Array:
     """Distinct values of every magnitude, with the edges, the ties and a fine grid near zero."""
     if dtype == dtypes.BOOL:
         return edges(dtype)
-    low, high = dtypes.ordinal_range(dtype)
+    low, high = ordinal_range(dtype)
     parts = [edges(dtype), sweeps.Ordinals(low, high, count, dtype).take(np.arange(count))]
     if dtypes.is_float(dtype):
-        halves = dtypes.round_to(np.arange(-24, 25) / 2, dtype)
-        beside = [dtypes.ordinal(half, dtype) + step for half in halves for step in (-1, 0, 1)]
+        halves = round_to(np.arange(-24, 25) / 2, dtype)
+        beside = [ordinal(half, dtype) + step for half in halves for step in (-1, 0, 1)]
         grid = np.concatenate([np.linspace(-reach, reach, count // 2) for reach in (1.1, 21, 111)])
-        parts += [dtypes.from_ordinals(beside, dtype), dtypes.round_to(grid, dtype)]
+        parts += [from_ordinals(beside, dtype), round_to(grid, dtype)]
         parts[1] = parts[1][~np.isnan(parts[1])]
     values = np.concatenate(parts)
-    return np.asarray(values[np.unique(dtypes.sort_key(values), return_index=True)[1]])
+    return np.asarray(values[np.unique(sort_key(values), return_index=True)[1]])
 
 
 def in_each_position(base: Array, value: object) -> Array:

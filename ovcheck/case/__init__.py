@@ -1,1 +1,0 @@
-"""Case files, and the variants and points that they describe."""

@@ -1,0 +1,1 @@
+"""Case files, read into variants and written from findings."""

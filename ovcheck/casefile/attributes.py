@@ -1,0 +1,50 @@
+"""Reads attribute values as the schema types them."""
+
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto
+
+from ovcheck.casefile import literals
+from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.ir.schemas import onnx_type
+from ovcheck.numerics import dtypes
+
+TYPE_VALUED = (
+    "to",
+    "dtype",
+    "output_dtype",
+    "output_datatype",
+    "stash_type",
+    "precision",
+    "softmax_precision",
+)
+
+
+def read_attribute(name: str, kind: int, item: YamlNode, dtype: dtypes.DType) -> Any:
+    """`dtype` is the variant's, which gives names such as `max` their value."""
+    if kind == AttributeProto.INT:
+        if name in TYPE_VALUED and not item.text().isdecimal():
+            return onnx_type(dtypes.parse_dtype(item.text(), item.place))
+        return literals.whole(item)
+    if kind == AttributeProto.FLOAT:
+        return _float(item, dtype)
+    if kind == AttributeProto.STRING:
+        return item.text()
+    if kind == AttributeProto.INTS:
+        return [literals.whole(entry) for entry in item.items()]
+    if kind == AttributeProto.FLOATS:
+        return [_float(entry, dtype) for entry in item.items()]
+    if kind == AttributeProto.STRINGS:
+        return [entry.text() for entry in item.items()]
+    if kind == AttributeProto.TENSOR:
+        fields = item.fields(("value", "dtype")) if isinstance(item.value, dict) else {"value": item}
+        if "value" not in fields:
+            raise item.error("write a tensor, or {value: ..., dtype: ...}.")
+        own = dtypes.parse_dtype(fields["dtype"].text(), item.place) if "dtype" in fields else dtypes.FLOAT32
+        return np.atleast_1d(literals.tensor(fields["value"], own))
+    raise item.error("this kind of attribute cannot be written here. Use 'graph' instead of 'op'.")
+
+
+def _float(item: YamlNode, dtype: dtypes.DType) -> float:
+    return literals.number(item, dtype if dtypes.is_float(dtype) else dtypes.FLOAT32)

@@ -1,0 +1,80 @@
+"""Gives a `graph` or `model` case's inputs their values."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from ovcheck.casefile.bind_op import with_shorthand
+from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec
+from ovcheck.casefile.inputs import InputPort, read_source
+from ovcheck.errors import SourceLocation, suggest
+from ovcheck.ir.graph import Graph, check_fit, declared_shape
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.sources import Listed, Seeded, Source
+from ovcheck.plan.points import Points
+
+# The points that a graph gets when the case gives it no inputs.
+_DEFAULT_DRAWS = 8
+
+
+def input_port(port: onnx.ValueInfoProto, position: int, place: SourceLocation) -> InputPort:
+    code = port.type.tensor_type.elem_type
+    if not code or numpy_type(code) not in dtypes.BY_NAME.values():
+        raise place.error(f"the input '{port.name}' is not a numeric tensor. Make it inside the graph.")
+    shape = declared_shape(port)
+    sizes = tuple(size for size in shape or () if isinstance(size, int))
+    return InputPort(
+        port.name,
+        position,
+        numpy_type(code),
+        sizes if shape is not None and len(sizes) == len(shape) else None,
+    )
+
+
+def bind_graph(case: Case, graph: Graph, notes: list[str]) -> Points:
+    specs = _locate_inputs(case, graph)
+    place = case.place_of("inputs", "graph", "model")
+    sources: dict[str, Source] = {}
+    for position, port in enumerate(graph.model.graph.input):
+        spec = specs.get(port.name)
+        if spec is None and port.name not in graph.inputs:
+            continue
+        wanted = input_port(port, position, place)
+        if (declared := declared_shape(port)) is not None:
+            wanted = replace(wanted, shape=tuple(size if isinstance(size, int) else 1 for size in declared))
+        if spec is None:
+            if specs or wanted.shape is None:
+                raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")
+            sources[port.name] = Seeded(
+                dtypes.is_float(wanted.dtype), (0, 1), _DEFAULT_DRAWS, 0, position, wanted.shape, wanted.dtype
+            )
+            continue
+        if spec.dtype is not None and spec.dtype != wanted.dtype:
+            raise spec.place.error(
+                f"the graph declares '{port.name}' as {wanted.dtype.name}. Remove 'dtype'."
+            )
+        source = sources[port.name] = read_source(spec, wanted, case.folder, notes, zipped=case.zipped)
+        for tensor in source.tensors if isinstance(source, Listed) else source.take(np.zeros(1, int)):
+            check_fit(port, tensor.shape, spec.place)
+    return Points(
+        graph, sources, frozenset(name for name, spec in specs.items() if spec.constant), case.zipped
+    )
+
+
+def _locate_inputs(case: Case, graph: Graph) -> dict[str, InputSpec]:
+    names = [port.name for port in graph.model.graph.input]
+    known: dict[str | int, str] = {name.lower(): name for name in names}
+    known.update({name: name for name in names})
+    known.update(enumerate(graph.inputs))
+    specs: dict[str, InputSpec] = {}
+    for key, spec in case.inputs.items():
+        name = known.get(0 if key == SHORTHAND_KEY else key) or known.get(str(key).lower())
+        if name is None:
+            raise spec.place.error(f"the graph has no input '{key}'. {suggest(str(key), names)}")
+        if key == SHORTHAND_KEY:
+            specs[name] = with_shorthand(case, specs.get(name)) or spec
+        elif specs.setdefault(name, spec) is not spec:
+            raise spec.place.error("this input is given twice. Remove one.")
+    return specs

@@ -1,0 +1,52 @@
+"""A case as it was written. Its numbers stay text until a variant gives them a dtype."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.errors import SourceLocation
+from ovcheck.ir.graph import Graph
+from ovcheck.judge.truth import Tolerance
+from ovcheck.numerics.dtypes import DType
+
+SOURCES = ("value", "sweep", "points", "random", "file")
+# Holds the top-level shape, sweep and pattern among the inputs.
+SHORTHAND_KEY = -1
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    place: SourceLocation
+    source: str  # one of SOURCES
+    fields: Mapping[str, YamlNode]  # the source, and shape, pattern, at or value beside it
+    dtype: DType | None = None
+    constant: bool | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    place: SourceLocation
+    fields: Mapping[str, YamlNode]  # every key as written, for messages and late reading
+    op: str = ""
+    graphs: tuple[Graph, ...] = ()  # instead of an op: one for each opset
+    opsets: tuple[int, ...] = ()
+    dtypes: tuple[DType, ...] = ()
+    inputs: Mapping[str | int, InputSpec] = field(default_factory=dict)  # by name or position
+    zipped: bool = False
+    tolerance: Tolerance | None = None
+    description: str = ""
+    link: str = ""
+    timed: bool = False  # its op or graph is then read later, once for each size
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.place.file).parent
+
+    def place_of(self, *keys: str) -> SourceLocation:
+        """Where the first of these keys that is present stands."""
+        return next((self.fields[key].place for key in keys if key in self.fields), self.place)
+
+    def section(self, key: str) -> Mapping[str, YamlNode]:
+        return self.fields[key].mapping() if key in self.fields else {}

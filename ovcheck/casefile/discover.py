@@ -1,0 +1,122 @@
+"""Finds case files, and loads them so that one bad file does not stop the others."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ovcheck.casefile.case import Case
+from ovcheck.casefile.expand import plan
+from ovcheck.casefile.load import load_cases
+from ovcheck.errors import InputError, SourceLocation, suggest
+from ovcheck.plan.variant import Variant
+
+if TYPE_CHECKING:
+    from ovcheck.timing.plan import TimingPlan
+
+_SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass
+class Suite:
+    cases: dict[str, Case] = field(default_factory=dict)
+    variants: list[Variant] = field(default_factory=list)
+    ladders: list[TimingPlan] = field(default_factory=list)  # the variants of timing cases
+    errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def bundled_folder() -> Path:
+    package = Path(__file__).parents[1]
+    installed = package / "bundled_cases"
+    return installed if installed.is_dir() else package.parent / "cases"
+
+
+def _files_under(folder: Path) -> list[Path]:
+    """A folder that cannot be listed counts as a file, so that reading it gives the error."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=lambda error: files.append(Path(error.filename))):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        files.extend(path for path in paths if path.suffix.lower() in _SUFFIXES)
+    return sorted(files)
+
+
+def _bundled() -> dict[str, Path]:
+    root = bundled_folder()
+    files = _files_under(root)
+    paths = [*files, *{path.parent for path in files} - {root}]
+    by_stem = {path.stem: path for path in paths}
+    return (
+        by_stem
+        | {path.relative_to(root).with_suffix("").as_posix(): path for path in paths}
+        | {"cases": root}
+    )
+
+
+def find_files(argument: str) -> list[Path]:
+    path = Path(argument)
+    try:
+        exists = path.exists()
+    except OSError as error:
+        raise SourceLocation(argument).error(f"cannot read it: {error.strerror}.") from error
+    if not exists:
+        bundled = _bundled()
+        name = argument.lower().removeprefix("cases/").removesuffix(".yaml").rstrip("/") or "cases"
+        if name not in bundled:
+            raise SourceLocation(argument).error(
+                f"no such file, folder or bundled case. {suggest(path.stem, bundled)}"
+            )
+        path = bundled[name]
+    if path.suffix.lower() == ".onnx":
+        raise SourceLocation(argument).error(
+            f"this is a model, not a case file. Use: ovcheck model {argument}"
+        )
+    files = _files_under(path) if path.is_dir() else [path]
+    if not files:
+        raise SourceLocation(argument).error(
+            "the folder holds no .yaml file. 'ovcheck new OP' writes a starter."
+        )
+    return files
+
+
+def load_suite(arguments: Iterable[str]) -> Suite:
+    suite = Suite()
+    files: dict[Path, Path] = {}
+    for argument in arguments:
+        try:
+            files |= {path.resolve(): path for path in find_files(argument)}
+            if argument.lower().endswith(_SUFFIXES) and "/" not in argument and not Path(argument).exists():
+                suite.notes.append(
+                    f"there is no {argument} in this folder, so the bundled case of that name runs."
+                )
+        except InputError as error:
+            suite.errors.append(str(error))
+    for path in files.values():
+        try:
+            for case in load_cases(path):
+                _add(suite, case)
+        except InputError as error:
+            suite.errors.append(str(error))
+    return suite
+
+
+def _add(suite: Suite, case: Case) -> None:
+    try:
+        if other := suite.cases.get(case.name):
+            raise case.place_of("name").error(
+                f"the name '{case.name}' is taken by {other.place.file}:{other.place.line}. "
+                "Set another with 'name'."
+            )
+        if case.timed:
+            from ovcheck.timing.plan import plan_timing
+
+            suite.ladders += plan_timing(case)
+        else:
+            suite.variants += plan(case)
+        suite.cases[case.name] = case
+    except InputError as error:
+        suite.errors.append(str(error))

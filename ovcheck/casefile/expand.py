@@ -1,0 +1,185 @@
+"""Expands a Case into its variants, and refuses what could not run, before anything runs."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ovcheck import limits
+from ovcheck.casefile import literals
+from ovcheck.casefile.attributes import TYPE_VALUED
+from ovcheck.casefile.bind_graph import bind_graph
+from ovcheck.casefile.bind_op import bind_op, read_overrides
+from ovcheck.casefile.case import Case
+from ovcheck.casefile.zipping import without_skipped_points
+from ovcheck.errors import InputError, one_line, suggest
+from ovcheck.ir import schemas
+from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.graph import graph_dtype
+from ovcheck.ir.schemas import numpy_type, schema_at
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.conversion import Overflow, checked_shape
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.operators.signature import Signature
+from ovcheck.plan.points import Block, Points, can_batch
+from ovcheck.plan.probes import probe_context, probe_experiments
+from ovcheck.plan.variant import NO_PROBE, Experiment, Variant
+
+
+def plan(case: Case) -> list[Variant]:
+    """Raises InputError."""
+    if case.op:
+        variants = list(_op_variants(case))
+        if all(variant.skipped == NO_PROBE for variant in variants):
+            raise case.place_of("attributes", "op").error(f"{NO_PROBE} as given. Add 'inputs'.")
+        return variants
+    return [
+        _bound(
+            case,
+            Variant(case.name, graph.op, graph.opset, graph_dtype(graph)),
+            partial(bind_graph, graph=graph),
+        )
+        for graph in case.graphs
+    ]
+
+
+def _op_variants(case: Case) -> Iterator[Variant]:
+    signatures = [_signature(case, opset) for opset in case.opsets]
+    allowed = list(
+        dict.fromkeys(dtype for item in signatures for dtype in schemas.variant_dtypes(item.schema))
+    )
+    for dtype in case.dtypes:
+        if dtype not in allowed:
+            names = ", ".join(item.name for item in allowed)
+            raise case.place_of("dtype").error(
+                f"{case.op} does not take {dtype.name} here. Choose from: {names}."
+            )
+    every = "opset" in case.fields and any(
+        item.text().lower() == "all" for item in case.fields["opset"].items()
+    )
+    for signature in signatures:
+        for dtype in case.dtypes or allowed[:1]:
+            variant = Variant(case.name, case.op, signature.opset, dtype.name)
+            try:
+                yield _op_variant(case, variant, signature, dtype)
+            except InputError as error:
+                # One case cannot suit every version. It must suit the default one.
+                if not every or signature.opset == schemas.default_opset(case.op):
+                    raise
+                yield replace(variant, skipped=f"the case does not fit this opset: {error}".rstrip("."))
+
+
+def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
+    if dtype not in schemas.variant_dtypes(signature.schema):
+        return replace(variant, skipped=f"{case.op} does not take {dtype.name} at this opset")
+    if case.inputs or not signature.formals:
+        return _bound(case, variant, partial(bind_op, signature=signature, dtype=dtype))
+    return _probed(case, variant, signature, dtype)
+
+
+def _signature(case: Case, opset: int) -> Signature:
+    schema = schema_at(case.op, opset)
+    if schema is None:
+        first = schemas.since_versions(case.op)[0]
+        raise case.place_of("opset").error(
+            f"{case.op} does not exist at opset {opset}. Use {first} or later."
+        )
+    return Signature(schema, opset)
+
+
+def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
+    if "expect" in case.fields:
+        raise case.place_of("expect").error("'expect' needs one point. Add 'inputs'.")
+    context = replace(probe_context(signature, dtype), main_dtype=True)
+    try:
+        experiments = partial(probe_experiments, signature, context, read_overrides(case, signature, dtype))
+    except Overflow as overflow:
+        return replace(variant, skipped=str(overflow))
+    if (first := next(experiments(), None)) is None:
+        return replace(variant, skipped=NO_PROBE)
+    if any(name.lower() in TYPE_VALUED for name in case.section("attributes")):
+        _check_model(case, first.points.first_block())  # the output may be of a type that is not judged
+    return replace(variant, experiments=experiments)
+
+
+def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
+    notes: list[str] = []
+    try:
+        points = without_skipped_points(bind(case, notes=notes))
+        if points.swept and case.zipped and points.count > 1:
+            # A lone sweep has nothing to keep step with, and bisection needs it in order.
+            points = bind(replace(case, zipped=False), notes=[])
+        _check_counts(case, points)
+        output_types = _check_models(case, points)
+    except Overflow as overflow:
+        return replace(variant, skipped=str(overflow))
+    except MemoryError as error:  # a graph may declare any shape
+        place = case.place_of("graph", "model", "inputs")
+        raise place.error("the inputs do not fit in memory. Use smaller shapes.") from error
+    experiment = Experiment(points, tolerance=case.tolerance, expect=_expected(case, points, output_types))
+    return replace(variant, experiments=lambda: [experiment], notes=tuple(notes))
+
+
+def _check_counts(case: Case, points: Points) -> None:
+    place = case.place_of("sweep", "inputs")
+    for axis in points.axes:
+        if len({points.sources[name].count for name in axis}) > 1:
+            counts = ", ".join(f"{name} has {points.sources[name].count:,}" for name in axis)
+            raise place.error(f"inputs that advance together need equally many points, but {counts}.")
+    if points.count > limits.POINTS:
+        raise place.error(
+            f"{points.count:,} points, over the limit of {limits.POINTS:,}. Sweep fewer values."
+        )
+    if points.count > limits.UNBATCHED_POINTS and not can_batch(points):
+        raise place.error(
+            f"{points.count:,} points that cannot be batched, over the limit of {limits.UNBATCHED_POINTS:,}."
+        )
+    changing = [axis for axis in points.axes if set(axis) & set(points.model_changers)]
+    if (sessions := math.prod(points.sources[axis[0]].count for axis in changing)) > limits.SESSIONS:
+        raise place.error(
+            f"{sessions:,} different constants, over the limit of {limits.SESSIONS:,}. Say 'constant: false'."
+        )
+
+
+def _check_models(case: Case, points: Points) -> dict[str, DType]:
+    """Checks the distinct models that the first points need. Returns the outputs' dtypes."""
+    types: dict[str, DType] = {}
+    for block in points.blocks(np.arange(min(points.count, 1000) if points.model_changers else 1)):
+        types = _check_model(case, block)
+    return types
+
+
+def _check_model(case: Case, block: Block) -> dict[str, DType]:
+    place = case.place_of("inputs", "sweep", "attributes", "graph", "model")
+    try:
+        graph = block.infer_shapes().graph
+    except (*INVALID_MODEL, ValueError) as error:
+        raise place.error(
+            f"ONNX refuses these inputs and attributes at opset {block.subject.opset}: {one_line(error)}"
+        ) from error
+    for port in (*graph.value_info, *graph.output):
+        checked_shape(tuple(max(size.dim_value, 0) for size in port.type.tensor_type.shape.dim), place)
+    codes = {port.name: port.type.tensor_type.elem_type for port in graph.output}
+    types = {name: numpy_type(code) for name, code in codes.items() if code}
+    for name in codes:
+        if name not in types or types[name] not in dtypes.BY_NAME.values():
+            raise place.error(
+                f"the output '{name}' is not a numeric tensor. Use a graph that turns it into one."
+            )
+    return types
+
+
+def _expected(case: Case, points: Points, types: Mapping[str, DType]) -> dict[str, Array]:
+    if "expect" in case.fields and points.count != 1:
+        raise case.place_of("expect").error(f"'expect' needs one point, but the case has {points.count:,}.")
+    by_lower = {name.lower(): name for name in types}
+    expected = {}
+    for key, item in case.section("expect").items():
+        name = key if key in types else by_lower.get(key.lower())
+        if name is None:
+            raise item.error(f"there is no output '{key}'. {suggest(key, types)}")
+        values, shape = literals.nested(item, partial(literals.number, dtype=types[name]))
+        expected[name] = literals.as_array(values, types[name]).reshape(shape)
+    return expected

@@ -1,0 +1,137 @@
+"""Reads one input's source for one dtype."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ovcheck import limits
+from ovcheck.casefile import literals
+from ovcheck.casefile.case import SOURCES, InputSpec
+from ovcheck.casefile.sweeps import read_sweep
+from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.ir import tensor_files
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.conversion import convert, refuse_overflow
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.sources import Listed, Seeded, Source, Swept, fixed
+
+
+@dataclass(frozen=True)
+class InputPort:
+    """What the operator or graph says about the input."""
+
+    name: str
+    position: int
+    dtype: DType
+    shape: tuple[int, ...] | None = None  # for a source that names none
+
+
+def read_source(spec: InputSpec, port: InputPort, folder: Path, notes: list[str], *, zipped: bool) -> Source:
+    """Raises Overflow when the variant's dtype cannot hold the input."""
+    fields = spec.fields
+    if not spec.source:
+        raise spec.place.error(f"the input needs a source. Add one of: {', '.join(SOURCES)}.")
+    for key in ("pattern", "at"):
+        if key in fields and spec.source != "sweep":
+            raise fields[key].error("this key goes with 'sweep'. Add a sweep, or remove it.")
+    shape = literals.shape(fields["shape"]) if "shape" in fields else None
+    source = fields[spec.source]
+    if spec.source == "sweep":
+        template, slots = _template(spec, port, shape)
+        return Swept(read_sweep(source, port.dtype, notes, keep_order=zipped), template, slots)
+    if spec.source == "random":
+        return _drawn(source, port, _first_shape(shape, port.shape))
+    if spec.source == "file":
+        return fixed(_shaped(_from_file(source, port, folder), shape, port, source))
+    items = source.items() if spec.source == "points" else [source]
+    if not items:
+        raise source.error("the list is empty. Add a tensor.")
+    tensors = [_shaped(literals.tensor(item, port.dtype), shape, port, item) for item in items]
+    return Listed(np.stack(tensors) if len({tensor.shape for tensor in tensors}) == 1 else tensors)
+
+
+def _first_shape(*shapes: tuple[int, ...] | None) -> tuple[int, ...]:
+    return next((shape for shape in shapes if shape is not None), (1,))
+
+
+def _shaped(tensor: Array, shape: tuple[int, ...] | None, port: InputPort, item: YamlNode) -> Array:
+    if tensor.ndim == 0:
+        # A view, so that a large constant tensor takes no memory until it is sent.
+        return np.broadcast_to(tensor, _first_shape(shape, port.shape, ()))
+    if shape is not None and tensor.size != math.prod(shape):
+        raise item.error(f"{tensor.size} values do not fill the shape {list(shape)}. Change one of them.")
+    return tensor if shape is None else tensor.reshape(shape)
+
+
+def _template(spec: InputSpec, port: InputPort, shape: tuple[int, ...] | None) -> tuple[Array, Array]:
+    fields = spec.fields
+    if ("value" in fields) != ("at" in fields) or fields.keys() >= {"value", "pattern"}:
+        raise spec.place.error(
+            "a sweep fills 'shape', or a 'pattern', or the element 'at' of a 'value'. Keep one."
+        )
+    if "at" in fields:
+        template = _shaped(literals.tensor(fields["value"], port.dtype), shape, port, fields["value"])
+        index = tuple(literals.whole(item) for item in fields["at"].items())
+        inside = len(index) == template.ndim and all(
+            -n <= i < n for i, n in zip(index, template.shape, strict=True)
+        )
+        if not inside:
+            raise fields["at"].error(
+                f"{list(index)} is no element of shape {list(template.shape)}. Count from 0."
+            )
+        slots = np.zeros(template.shape, bool)
+        slots[index] = True
+        return template, slots
+    if "pattern" in fields:
+        return _pattern(fields["pattern"], port.dtype, shape)
+    size = _first_shape(shape, port.shape)
+    return np.zeros(size, port.dtype), np.ones(size, bool)
+
+
+def _pattern(item: YamlNode, dtype: DType, shape: Sequence[int] | None) -> tuple[Array, Array]:
+    def is_slot(leaf: YamlNode) -> bool:
+        return leaf.text().strip().lower() == "x"
+
+    marks, dimensions = literals.nested(item, is_slot)
+    if not any(marks):
+        raise item.error("the pattern has no x. Write x where the swept value goes, as in [x, 0].")
+    if shape is not None and tuple(shape) != dimensions:
+        raise item.error(f"the pattern sets the shape {list(dimensions)}. Remove 'shape'.")
+    values, _ = literals.nested(item, lambda leaf: 0 if is_slot(leaf) else literals.number(leaf, dtype))
+    template = refuse_overflow(np.array(values, np.float64), literals.as_array(values, dtype), item.place)
+    return template.reshape(dimensions), np.array(marks).reshape(dimensions)
+
+
+def _drawn(item: YamlNode, port: InputPort, shape: tuple[int, ...]) -> Seeded:
+    fields = item.fields(("low", "high", "mean", "std", "count", "seed"))
+    normal = bool(fields.keys() & {"mean", "std"})
+    if normal and fields.keys() & {"low", "high"}:
+        raise item.error("give low and high, or mean and std, not both.")
+    signed = dtypes.is_float(port.dtype) or port.dtype.kind == "i"
+    defaults = {"mean": 0, "std": 1} if normal else {"low": -1 if signed else 0, "high": 1}
+    read_as = dtypes.FLOAT64 if normal and not dtypes.is_float(port.dtype) else port.dtype
+    a, b = (
+        literals.finite(fields[key], read_as) if key in fields else value for key, value in defaults.items()
+    )
+    if b < (0 if normal else a):
+        raise item.error(
+            "std must not be negative." if normal else f"low ({a}) is above high ({b}). Swap them."
+        )
+    if dtypes.is_float(port.dtype):
+        refuse_overflow(np.array([a, b], np.float64), literals.as_array([a, b], port.dtype), item.place)
+    count = literals.whole(fields["count"], 1) if "count" in fields else 1
+    if count > limits.POINTS:
+        raise fields["count"].error(f"{count:,} points, over the limit of {limits.POINTS:,}.")
+    seed = literals.whole(fields["seed"], 0) if "seed" in fields else 0
+    return Seeded(normal, (a, b), count, seed, port.position, shape, port.dtype)
+
+
+def _from_file(item: YamlNode, port: InputPort, folder: Path) -> Array:
+    tensors = tensor_files.read_tensors(folder / item.text(), item.place)
+    chosen = [name for name in tensors if name.lower() == port.name.lower() or len(tensors) == 1]
+    if not chosen:
+        raise item.error(f"the file holds {', '.join(tensors) or 'nothing'}. Name one array '{port.name}'.")
+    return convert(tensors[chosen[0]], port.dtype, item.place)

@@ -1,0 +1,111 @@
+"""Numbers and tensors as they are written, and their values in a dtype."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+
+from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.errors import suggest
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.conversion import checked_shape, refuse_overflow
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.ulp import round_to
+
+NAMES = ("max", "lowest", "tiny", "subnormal", "eps", "inf", "nan")
+SWEEP_WORDS = ("edges", "all")
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", ".inf": "inf", ".nan": "nan"}
+
+
+def _decimal(text: str) -> Decimal | None:
+    """Exact, so that a large integer keeps every digit."""
+    sign, body = ("-", text[1:]) if text.startswith("-") else ("", text.removeprefix("+"))
+    with contextlib.suppress(InvalidOperation, ValueError, OverflowError):
+        if body.startswith("0x"):
+            return Decimal(float.fromhex(text) if "p" in body or "." in body else int(text, 16))
+        value = Decimal(sign + _WORDS.get(body, body))
+        return None if value.is_snan() else value
+    return None
+
+
+def number(item: YamlNode, dtype: DType) -> int | float:
+    """A Python number: for a float dtype not yet rounded, for the others checked to fit."""
+    text = item.text().strip().lower()
+    value = _decimal(text)
+    if value is None:
+        value = _named(item, text, dtype)
+    if dtypes.is_float(dtype):
+        if value.is_finite() and math.isinf(float(value)):
+            raise item.error(f"{text} is beyond every float type. Write max or inf.")
+        return float(value)
+    low, high = dtypes.integer_range(dtype)
+    if not (value.is_finite() and low <= value <= high and value == value.to_integral_value()):
+        raise item.error(f"{dtype.name} cannot hold {text}. Use a whole number from {low} to {high}.")
+    return int(value)
+
+
+def _named(item: YamlNode, text: str, dtype: DType) -> Decimal:
+    name = text.removeprefix("-").removeprefix("+")
+    if name == "min":
+        raise item.error(
+            "'min' is ambiguous. Write lowest (the most negative value) or tiny (the least normal one)."
+        )
+    if name not in NAMES:
+        choices = NAMES + SWEEP_WORDS * item.place.key.lower().endswith("sweep")
+        raise item.error(f"'{item.text()[:40]}' is not a number or the name of one. {suggest(name, choices)}")
+    values: dict[str, float]
+    if dtypes.is_float(dtype):
+        info = dtypes.float_info(dtype)
+        values = {**info._asdict(), "lowest": -info.max}
+    else:
+        values = dict(zip(("lowest", "max"), dtypes.integer_range(dtype), strict=True))
+    if name not in values:
+        raise item.error(f"{dtype.name} has no '{name}'. Use lowest, max or a whole number.")
+    return Decimal(-values[name] if text.startswith("-") else values[name])
+
+
+def whole(item: YamlNode, least: int = -(2**63)) -> int:
+    value = int(number(item, dtypes.INT64))
+    if value < least:
+        raise item.error(f"must be at least {least}, not {value}.")
+    return value
+
+
+def finite(item: YamlNode, dtype: DType = dtypes.FLOAT64) -> float:
+    value = number(item, dtype)
+    if not math.isfinite(value):
+        raise item.error("must be a finite number.")
+    return value
+
+
+def shape(item: YamlNode) -> tuple[int, ...]:
+    return checked_shape(tuple(whole(size, 0) for size in item.items()), item.place)
+
+
+def nested(item: YamlNode, convert: Callable[[YamlNode], Any]) -> tuple[list[Any], tuple[int, ...]]:
+    """The converted leaves of nested lists, and the shape that they form."""
+    if not isinstance(item.value, list):
+        return [convert(item)], ()
+    parts = [nested(child, convert) for child in item.value]
+    for child, (_, child_shape) in zip(item.value, parts, strict=True):
+        if child_shape != parts[0][1]:
+            raise child.error("the rows differ in length. Make them equal.")
+    dimensions = checked_shape((len(parts), *(parts[0][1] if parts else ())), item.place)
+    return [leaf for leaves, _ in parts for leaf in leaves], dimensions
+
+
+def as_array(values: list[int | float], dtype: DType) -> Array:
+    return (
+        round_to(np.array(values, np.float64), dtype) if dtypes.is_float(dtype) else np.array(values, dtype)
+    )
+
+
+def tensor(item: YamlNode, dtype: DType) -> Array:
+    """Raises Overflow."""
+    values, dimensions = nested(item, lambda leaf: number(leaf, dtype))
+    return refuse_overflow(np.array(values, np.float64), as_array(values, dtype), item.place).reshape(
+        dimensions
+    )

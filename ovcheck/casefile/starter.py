@@ -1,0 +1,87 @@
+"""Writes a first case for an operator, from its schema and its plainest probe."""
+
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+
+from ovcheck.casefile.write import node_lines
+from ovcheck.errors import InputError
+from ovcheck.ir import schemas
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import schema_at
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.operators import registry
+from ovcheck.operators.signature import Signature
+from ovcheck.operators.standard.unprobed import LEFT_OUT
+from ovcheck.plan.points import Points
+from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
+from ovcheck.results.values import plain_tensor
+from ovcheck.text import show
+
+_FLOAT_SWEEP = "[lowest, -100, -1, -tiny, 0, tiny, 1, 100, max, {from: -25, to: 25, step: 0.5}]"
+_LITERAL_ELEMENTS = 8
+_LITERAL_PARAMETERS = 12  # a later input may have a structure, such as the corners of boxes
+_SPECIAL_PROBES = ("empty", "nan", "infinity", "overflow", "underflow", "large", "exact")
+
+
+def starter_case(op: str) -> str:
+    opset = schemas.default_opset(op)
+    schema = schema_at(op, opset)
+    assert schema is not None
+    signature, allowed = Signature(schema, opset), schemas.variant_dtypes(schema)
+    experiments = list(probe_experiments(signature, probe_context(signature, allowed[0]), Overrides()))
+    if not experiments:
+        raise InputError(f"there is no starter for {op}: {LEFT_OUT[op].rstrip('.')}. Write the case by hand.")
+    plain = [item for item in experiments if not item.probe.startswith(_SPECIAL_PROBES)]
+    points = min((item.points for item in plain or experiments), key=_mixes_signs)
+    assert isinstance(points.subject, Node)
+    help_text = (
+        f"Opsets: {', '.join(map(str, schemas.since_versions(op)))}, or all. "
+        f"Dtypes: {', '.join(dtype.name for dtype in allowed)}. "
+        f"Inputs: {', '.join(formal.name for formal in schema.inputs) or 'none'}. "
+        f"Attributes: {', '.join(sorted(schema.attributes)) or 'none'}. "
+        "An input takes value, sweep, points, random or file. Without inputs, the built-in probes run."
+    )
+    lines = [
+        *textwrap.wrap(help_text, 100, initial_indent="# ", subsequent_indent="# "),
+        f"description: {op} gives the right values",
+        *node_lines(points.subject, allowed[0].name),
+        *(["inputs:", *_input_lines(points, signature, allowed[0])] if points.sources else []),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _mixes_signs(points: Points) -> bool:
+    """Runtimes have few kernels for int8 beside uint8."""
+    return {"int8", "uint8"} <= {tensor.dtype.name for tensor in points.first_block().tensors.values()}
+
+
+def _input_lines(points: Points, signature: Signature, variant: DType) -> Iterator[str]:
+    elementwise = registry.operator(signature.schema.name).elementwise
+    for name, tensor in points.first_block().tensors.items():
+        position = points.subject.inputs.index(name)
+        if name == points.swept or (elementwise and tensor.size > 1):
+            shape = list(tensor.shape) if name == points.swept else [1]
+            sweep = _FLOAT_SWEEP if dtypes.is_float(tensor.dtype) else "edges"
+            fields = [f"shape: {shape}", f"sweep: {sweep}"]
+        else:
+            fields = _sample(tensor, fed=name not in points.constants, first=position == 0)
+        if tensor.dtype != signature.input_dtype(position, variant, {}):
+            fields.append(f"dtype: {tensor.dtype.name}")
+        if (name in points.constants) != signature.constant_by_default(position):
+            fields.append(f"constant: {show(name in points.constants)}")
+        yield f"  {name}:"
+        yield from (f"    {field}" for field in fields)
+
+
+def _sample(tensor: Array, *, fed: bool, first: bool) -> list[str]:
+    """Random data like the probe's, unless its exact values may matter."""
+    most = _LITERAL_ELEMENTS if first else _LITERAL_PARAMETERS
+    if tensor.size > most and (dtypes.is_float(tensor.dtype) or first):
+        values = tensor.astype(np.float64)
+        low, high = (int(np.floor(values.min())), int(np.ceil(values.max())))
+        count = ", count: 10" if fed and first else ""
+        return [f"shape: {list(tensor.shape)}", f"random: {{low: {low}, high: {high}{count}}}"]
+    return [f"value: {show(plain_tensor(tensor))}"]

@@ -1,0 +1,127 @@
+"""Reads a `sweep:` for one dtype."""
+
+import math
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+
+from ovcheck import limits
+from ovcheck.casefile import literals
+from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.errors import suggest
+from ovcheck.numerics import dtypes, sweeps
+from ovcheck.numerics.conversion import Overflow
+from ovcheck.numerics.dtypes import DType
+from ovcheck.numerics.edges import edges
+from ovcheck.numerics.ulp import ordinal
+
+_SCALES = ("linear", "log", "bits")
+_DEFAULT_COUNT = 100
+
+
+def read_sweep(item: YamlNode, dtype: DType, notes: list[str], *, keep_order: bool) -> sweeps.Sweep:
+    """Finite values that overflow the dtype are left out, with a note; Overflow if none is left."""
+    if not item.items():
+        raise item.error("the sweep is empty. List some values.")
+    segments: list[sweeps.Segment] = []
+    listed: list[int | float] = []
+    gaps: list[range] = []
+
+    def written() -> int:
+        return sum(segment.count for segment in segments) + sum(map(len, gaps))
+
+    def end_list() -> None:
+        values, start = literals.as_array(listed, dtype), written()
+        fits = np.isfinite(values) | ~np.isfinite(np.array(listed, np.float64))
+        gaps.extend(range(start + at, start + at + 1) for at in np.flatnonzero(~fits).tolist())
+        segments.append(sweeps.Values(values[fits]) if keep_order else sweeps.ascending(values[fits]))
+        listed.clear()
+
+    for entry in item.items():
+        if isinstance(entry.value, list):
+            raise entry.error("a sweep holds single values. Use 'points:' for whole tensors, or 'pattern:'.")
+        if isinstance(entry.value, dict):
+            end_list()
+            whole, start = _range(entry, dtype), written()
+            part = (
+                sweeps.finite_part(whole, dtype)
+                if dtypes.is_float(dtype)
+                else sweeps.Window(whole, 0, whole.count)
+            )
+            if part.count == whole.count:
+                segments.append(whole)
+                continue
+            segments.append(part)
+            gaps += [
+                range(start, start + part.start),
+                range(start + part.start + part.count, start + whole.count),
+            ]
+        elif entry.text().lower() in literals.SWEEP_WORDS:
+            end_list()
+            segments.append(
+                sweeps.every_value(dtype) if entry.text().lower() == "all" else sweeps.Values(edges(dtype))
+            )
+        else:
+            listed.append(literals.number(entry, dtype))
+    end_list()
+    count = sum(segment.count for segment in segments)
+    if count > limits.POINTS:
+        raise item.error(
+            f"{count:,} points in {dtype.name}, over the limit of {limits.POINTS:,}. Sweep a range."
+        )
+    if not count:
+        raise Overflow(f"every swept value overflows {dtype.name}")
+    if skipped := sum(map(len, gaps)):
+        notes.append(f"skipped {skipped:,} swept {'value' if skipped == 1 else 'values'} beyond {dtype.name}")
+    return replace(sweeps.Sweep.of(segments, dtype, keep_order=keep_order), gaps=tuple(gaps) * keep_order)
+
+
+def _range(item: YamlNode, dtype: DType) -> sweeps.Segment:
+    fields = item.fields(("from", "to", "count", "step", "scale"))
+    if "from" not in fields or "to" not in fields:
+        raise item.error("a range needs both ends, as in {from: 80, to: 100, count: 1000}.")
+    if "step" in fields and fields.keys() & {"count", "scale"}:
+        raise fields["step"].error("a range has a step, or a count and a scale. Remove one.")
+    first, last = literals.finite(fields["from"], dtype), literals.finite(fields["to"], dtype)
+    if "step" in fields:
+        return _stepped(first, last, fields["step"], dtype)
+    scale = fields["scale"].text().lower() if "scale" in fields else "linear"
+    if scale not in _SCALES:
+        raise fields["scale"].error(f"unknown scale '{scale}'. {suggest(scale, _SCALES)}")
+    count = literals.whole(fields["count"], 1 if first == last else 2) if "count" in fields else None
+    if count and count > limits.POINTS:
+        raise fields["count"].error(f"{count:,} points, over the limit of {limits.POINTS:,}.")
+    if scale == "log":
+        if not (min(first, last) > 0 or max(first, last) < 0):
+            raise item.error("a log range cannot reach zero. Use ends of one sign, or 'scale: bits'.")
+        return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype, logarithmic=True)
+    if scale == "linear" and dtypes.is_float(dtype):
+        return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype)
+    start, stop = (ordinal(end, dtype) for end in literals.as_array([first, last], dtype))
+    available = abs(stop - start) + 1
+    if count is None and scale == "bits" and available > limits.POINTS:
+        raise item.error(f"{available:,} points, over the limit of {limits.POINTS:,}. Add a count.")
+    return sweeps.Ordinals(
+        start, stop, min(count or (available if scale == "bits" else _DEFAULT_COUNT), available), dtype
+    )
+
+
+def _stepped(first: float, last: float, item: YamlNode, dtype: DType) -> sweeps.Segment:
+    floating = dtypes.is_float(dtype)
+    # In decimal, so that 0.3 is three steps of 0.1.
+    start, stop = Decimal(repr(first)), Decimal(repr(last))
+    step = abs(Decimal(repr(literals.finite(item, dtype if floating else dtypes.INT64)))).copy_sign(
+        stop - start
+    )
+    if not step:
+        raise item.error("the step must not be zero.")
+    steps = math.floor((stop - start) / step)
+    if steps >= limits.POINTS:
+        raise item.error(
+            f"{Decimal(steps + 1):.3g} points, over the limit of {limits.POINTS:,}. Use a larger step."
+        )
+    end = start + steps * step
+    if floating:
+        return sweeps.Spaced(first, float(end), steps + 1, dtype)
+    return sweeps.Ordinals(int(first), int(end), steps + 1, dtype)

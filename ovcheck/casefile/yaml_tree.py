@@ -1,0 +1,206 @@
+"""Reads YAML into a tree of text that remembers its lines.
+
+Only the parser is used: no tag is ever constructed, so loading cannot run code, and each scalar
+stays text until its key says what it should be. That is why `1e-5` and `"3"` are numbers.
+"""
+
+import codecs
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ovcheck import limits
+from ovcheck.errors import InputError, SourceLocation, suggest
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}."
+_NULLS = ("", "~", "null")
+_FLAGS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class YamlNode:
+    value: "str | list[YamlNode] | dict[str, YamlNode] | None"
+    place: SourceLocation
+    size: int = 1  # the values in it, with aliases expanded
+    depth: int = 0
+
+    def error(self, message: str) -> InputError:
+        return self.place.error(message)
+
+    def text(self) -> str:
+        if not isinstance(self.value, str):
+            raise self.error(f"expected a single value, not {self._kind()}.")
+        return self.value
+
+    def flag(self) -> bool:
+        if self.text().lower() not in _FLAGS:
+            raise self.error(f"expected true or false, not '{self.text()}'.")
+        return _FLAGS[self.text().lower()]
+
+    def items(self) -> "list[YamlNode]":
+        """A list's items; anything else counts as a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
+
+    def mapping(self) -> "dict[str, YamlNode]":
+        if not isinstance(self.value, dict):
+            raise self.error(f"expected 'key: value' pairs, not {self._kind()}.")
+        return self.value
+
+    def fields(self, allowed: Collection[str]) -> "dict[str, YamlNode]":
+        """A mapping whose keys, in any letter case, are among `allowed`. Empty values are left out."""
+        fields: dict[str, YamlNode] = {}
+        for key, item in self.mapping().items():
+            if key.lower() not in allowed:
+                raise item.error(f"unknown key. {suggest(key, allowed)}")
+            if key.lower() in fields:
+                raise item.error("this key appears twice. Remove one.")
+            fields[key.lower()] = item
+        return {key: item for key, item in fields.items() if item.value is not None}
+
+    def _kind(self) -> str:
+        if isinstance(self.value, str):
+            return f"'{self.value[:40]}'"
+        return "nothing" if self.value is None else "a list" if isinstance(self.value, list) else "a mapping"
+
+
+def read_documents(path: Path) -> list[YamlNode]:
+    text = _read_text(path)
+    if text.lstrip().startswith("```"):  # copied from a bug report, fence and all
+        text = re.sub(r"^```\w*[ \t]*", "", text, flags=re.MULTILINE)
+    try:
+        documents = list(_Composer(str(path), text).documents())
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(str(path), error) from error
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + 1
+        raise SourceLocation(str(path), line).error(
+            "this is not text. Remove the control character."
+        ) from error
+    return [document for document in documents if document.value is not None]
+
+
+def _syntax_error(file: str, error: yaml.MarkedYAMLError) -> InputError:
+    marks = [mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark]
+    unclosed = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
+    line = (marks[0] if unclosed else marks[-1]) if marks else 0
+    if "nesting depth" in (error.problem or ""):  # the parser's own limit, which it may meet first
+        return SourceLocation(file, line).error(TOO_DEEP)
+    return SourceLocation(file, line).error(
+        f"not valid YAML: {error.problem}. "
+        "Check the brackets, indent with spaces, and quote text that holds ': '."
+    )
+
+
+def _read_text(path: Path) -> str:
+    place = SourceLocation(str(path))
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise place.error(f"cannot read it: {error.strerror}.") from error
+    if len(raw) > limits.FILE_BYTES:
+        raise place.error(
+            f"larger than the limit of {limits.FILE_BYTES >> 20} MiB. Put tensors in .npy files."
+        )
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and raw[:2].count(0) == 1:
+        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+    for attempt in (encoding, "cp1252"):
+        try:
+            # Files joined with cat keep their marks, and web pages turn spaces and minus signs fancy.
+            return raw.decode(attempt).replace("\ufeff", "").replace("\xa0", " ").replace("\u2212", "-")
+        except UnicodeDecodeError:
+            continue
+    raise place.error("this is not a text file. Save it as UTF-8.")
+
+
+class _Composer:
+    def __init__(self, file: str, text: str) -> None:
+        self._file = file
+        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._anchors: dict[str, YamlNode] = {}
+        self._values = 0
+
+    def documents(self) -> Iterator[YamlNode]:
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                yield self._item(event, "", 0)
+
+    def _item(self, event: Any, key: str, depth: int) -> YamlNode:
+        place = SourceLocation(self._file, event.start_mark.line + 1, key)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise place.error(f"*{event.anchor} has no finished &{event.anchor} before it.")
+            item = replace(self._anchors[str(event.anchor)], place=place)
+            self._count(item.size, depth + item.depth, place)
+            return item
+        if event.tag and event.tag.rpartition(":")[2] not in ("str", "int", "float", "bool", "seq", "map"):
+            raise place.error(f"the tag {event.tag} is not supported. Remove it, or quote the text.")
+        self._count(1, depth, place)
+        before = self._values
+        if isinstance(event, yaml.ScalarEvent):
+            item = YamlNode(None if not event.style and event.value.lower() in _NULLS else event.value, place)
+        else:
+            listed = isinstance(event, yaml.SequenceStartEvent)
+            value = (
+                [self._item(e, key, depth + 1) for e in self._children()]
+                if listed
+                else self._pairs(key, depth)
+            )
+            children = value.values() if isinstance(value, dict) else value
+            below = max((child.depth for child in children), default=0)
+            item = YamlNode(value, place, self._values - before + 1, below + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = item
+        return item
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _pairs(self, parent: str, depth: int) -> dict[str, YamlNode]:
+        own: dict[str, YamlNode] = {}
+        merged: dict[str, YamlNode] = {}
+        for event in self._children():
+            key = self._item(event, parent, depth + 1)
+            name = event.value if isinstance(event, yaml.ScalarEvent) else key.text()
+            place = replace(key.place, key=f"{parent}.{name}" if parent else name)
+            item = replace(self._item(next(self._events), place.key, depth + 1), place=place)
+            if name == "<<":
+                for source in item.items():
+                    merged = source.mapping() | merged
+            elif name in own:
+                raise place.error(f"this key is already on line {own[name].place.line}. Remove one.")
+            else:
+                own[name] = item
+        return merged | own
+
+    def _count(self, values: int, depth: int, place: SourceLocation) -> None:
+        self._values += values
+        if self._values > limits.YAML_VALUES:
+            raise place.error(
+                f"more than the limit of {limits.YAML_VALUES:,} values, with aliases expanded. "
+                "Put tensors in .npy files."
+            )
+        if depth > limits.NESTING:
+            raise replace(place, key=place.key[:40]).error(TOO_DEEP)

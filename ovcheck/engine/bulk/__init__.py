@@ -1,0 +1,1 @@
+"""Large sweeps, on all cores."""

@@ -1,0 +1,100 @@
+"""Proves whole chunks of a sweep right from their two ends.
+
+If a monotonic function rounds to one value at both ends of a chunk, it does so in between, and most
+float32 values are so large or so small that this holds for Exp. A provider still runs every input.
+Where it gives that value for all of them, they are all correctly rounded, and an end has the worst error.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ovcheck.engine.counts import RunCounts
+from ovcheck.engine.error_histogram import ErrorHistogram
+from ovcheck.engine.execute import Execution, Piece, batch_of
+from ovcheck.engine.expected import ExpectedBlock, expected_blocks
+from ovcheck.engine.judge_block import BlockChecker, JudgedBlock
+from ovcheck.ir.node import Node
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.operators.registry import operator
+from ovcheck.plan.variant import Experiment
+from ovcheck.runtimes.client import Failure
+from ovcheck.runtimes.target import Target
+
+
+@dataclass
+class FlatRanges:
+    """The level chunks of one shard, and for each target those in which it has kept to the level."""
+
+    _ends: ExpectedBlock  # two points for each chunk of the shard
+    _levels: Array  # the rounded truth at each of those
+    _first_ends: dict[range, int]  # by level chunk: the position of its first point in `_ends`
+    _kept: dict[Target, list[range]] = field(default_factory=lambda: defaultdict(list))
+    _executions: dict[Target, Execution] = field(default_factory=dict)
+
+    @classmethod
+    def find(
+        cls, experiment: Experiment, shard: Sequence[range], errors: ErrorHistogram
+    ) -> "FlatRanges | None":
+        points = experiment.points
+        if not (
+            isinstance(points.subject, Node)
+            and operator(points.subject.op).monotonic
+            and points.swept_source.size == 1
+            and points.swept_source.sweep.dtype == dtypes.FLOAT32
+            and not points.constants
+        ):
+            return None
+        values = points.swept_source.sweep.take(np.array([(chunk[0], chunk[-1]) for chunk in shard]).ravel())
+        ends = next(expected_blocks(experiment, points.at(values)))
+        if ends.reason or ends.has_undefined:
+            return None
+        (levels,) = (truth.rounded() for truth in ends.truths.values())
+        first_ends = {
+            chunk: end
+            for chunk, end in zip(shard, range(0, len(values), 2), strict=True)
+            if levels.item(end) == levels.item(end + 1)
+            and errors.band_of(values[end]) == errors.band_of(values[end + 1])
+        }
+        return cls(ends, levels, first_ends)
+
+    def __contains__(self, chunk: range) -> bool:
+        return chunk in self._first_ends
+
+    def check(
+        self, chunk: range, checkers: Mapping[Target, BlockChecker]
+    ) -> Iterator[tuple[Target, JudgedBlock]]:
+        """Runs a level chunk. Results that leave the level are judged in full, and the rest by `settle`."""
+        experiment = self._ends.experiment
+        (block,) = experiment.points.chunk_blocks(chunk)
+        batch, in_full = batch_of(block), None
+        for target, checker in checkers.items():
+            execution = checker.executor.execute_batch(batch)
+            if block.rising and execution and self._keeps_level(execution, chunk):
+                self._kept[target].append(chunk)
+                self._executions[target] = execution
+            else:
+                in_full = in_full or next(expected_blocks(experiment, block))
+                yield target, checker.conclude(in_full, execution)
+
+    def _keeps_level(self, execution: Execution, chunk: range) -> bool:
+        if execution.declined or isinstance(outputs := execution.pieces[0].result, Failure):
+            return False
+        got, level = outputs[0], self._levels.item(self._first_ends[chunk])
+        same_type = (got.dtype, got.shape[1:]) == (self._levels.dtype, self._levels.shape[1:])
+        return bool(same_type and got.min() == level == got.max())
+
+    def settle(self, checkers: Mapping[Target, BlockChecker], totals: Mapping[Target, RunCounts]) -> None:
+        """Judges the ends of the chunks that kept their level, and counts the points in between."""
+        for target, chunks in self._kept.items():
+            positions = np.array([self._first_ends[chunk] + end for chunk in chunks for end in (0, 1)])
+            ends = self._ends.take(positions)
+            piece = Piece(np.arange(len(positions)), [self._levels[positions]])
+            execution = replace(self._executions[target], pieces=[piece])
+            totals[target].add(checkers[target].conclude(ends, execution))
+            assert ends.block.swept is not None
+            for chunk, first in zip(chunks, ends.block.swept[::2], strict=True):
+                totals[target].add_correctly_rounded(len(chunk) - 2, first)

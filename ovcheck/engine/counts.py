@@ -1,0 +1,223 @@
+"""Counts a run's verdicts as they stream by, in bounded memory."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovcheck.engine.error_histogram import ErrorHistogram
+from ovcheck.engine.execute import PlacementAttempt
+from ovcheck.engine.judge_block import Fault, JudgedBlock
+from ovcheck.judge.verdict import Verdict
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.intervals import MOST_SPANS, Interval, intervals_of, merged
+from ovcheck.numerics.stacks import any_per_point
+from ovcheck.numerics.ulp import ordinal, sort_key
+from ovcheck.plan.points import Block
+
+_SUSPECTS = 16
+_MOST_NOTES = 8
+# Each crash costs a new process and each hang a whole timeout, so this many end a streamed sweep.
+_MOST_DEATHS = {"crash": 64, "timeout": 8}
+
+
+class FindingKey(NamedTuple):
+    """What makes a finding one finding within a run."""
+
+    probe: str
+    output: str
+    kind: str
+    region: str
+
+
+def regions(swept: Array | None, points: Array) -> Iterator[tuple[str, Array]]:
+    """Splits a mask of points by the sign of their swept value: two tails are two findings."""
+    if swept is None:
+        yield "", points
+        return
+    for region, inside in (("negative", swept < 0), ("positive", swept >= 0), ("nan", swept != swept)):
+        if (part := points & inside).any():
+            yield region, part
+
+
+def keyed_faults(outcome: JudgedBlock) -> Iterator[tuple[FindingKey, Array, Fault]]:
+    probe, block = outcome.expected.experiment.probe, outcome.expected.block
+    for fault in outcome.faults:
+        only = _only_region(block)
+        for region, points in [(only, fault.points)] if only else regions(block.swept, fault.points):
+            yield FindingKey(probe, fault.output, fault.kind, region), points, fault
+
+
+def _only_region(block: Block) -> str:
+    """The sign that all the block's swept values share, if none is zero."""
+    if block.swept is None:
+        return ""
+    low, high = block.swept_range
+    return "positive" if low > 0 else "negative" if high < 0 else ""
+
+
+def _failing_intervals(block: Block, points: Array, offset: int) -> list[Interval]:
+    first, last = int(block.indices[0]) + offset, int(block.indices[-1]) + offset
+    whole = last - first + 1 == block.count and (block.rising or _only_region(block)) and points.all()
+    if whole and block.swept is not None:
+        ends = block.swept[[0, -1]] if block.rising else block.swept_range
+        low, high = (ordinal(end, end.dtype) for end in ends)
+        return [Interval(low, high, block.count, first, last)]
+    positions = np.flatnonzero(points)
+    numbers = block.numbers(positions) + offset
+    return intervals_of(numbers if block.swept is None else sort_key(block.swept[positions]), numbers)
+
+
+@dataclass
+class FailingPoints:
+    """The failing points of one finding."""
+
+    message: str = ""
+    intervals: list[Interval] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return sum(interval.count for interval in self.intervals)
+
+    def add(self, intervals: list[Interval]) -> None:
+        self.intervals += intervals
+        if len(self.intervals) > 64 * MOST_SPANS:
+            self.intervals = merged(self.intervals, 16 * MOST_SPANS)
+
+    def suspects(self) -> list[int]:
+        """The numbers of some failing points, from each end of each range."""
+        return [
+            point
+            for span in merged(self.intervals, _SUSPECTS)
+            for point in (span.first_point, span.last_point)
+        ]
+
+
+@dataclass
+class RunCounts:
+    """Plain numbers only, so that counts taken apart can be merged."""
+
+    points: int = 0
+    judged: int = 0
+    ran: int = 0
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    failing: dict[FindingKey, FailingPoints] = field(default_factory=dict)
+    declined: dict[str, int] = field(default_factory=dict)  # points, by reason
+    notes: dict[str, None] = field(default_factory=dict)  # an ordered set
+    unjudged_reason: str = ""
+    disputed: bool = False
+    batched: bool = False
+    attempt: PlacementAttempt = field(default_factory=PlacementAttempt)
+    placement: list[Any] = field(default_factory=list)
+    errors: ErrorHistogram | None = None  # when it counts one sweep
+
+    @property
+    def keeps_dying(self) -> bool:
+        return bool(self.failing) and any(
+            sum(failures.count for key, failures in self.failing.items() if key.kind == kind) >= most
+            for kind, most in _MOST_DEATHS.items()
+        )
+
+    @property
+    def all_declined(self) -> bool:
+        return 1 < self.points == sum(self.declined.values())
+
+    def pass_over(self, points: int) -> None:
+        """Counts points that were not run, because of what happened to those before them."""
+        if self.all_declined:
+            self.declined[next(iter(self.declined))] += points
+        self.points += points
+
+    def add(self, outcome: JudgedBlock, offset: int = 0) -> None:
+        """`offset` is the number of points in the run's earlier experiments."""
+        block, execution = outcome.expected.block, outcome.execution
+        self.points += block.count
+        if execution.declined:
+            self.declined[execution.declined] = self.declined.get(execution.declined, 0) + block.count
+            return
+        self.ran += sum(len(piece.positions) for piece in execution.pieces)
+        self.judged += int(np.count_nonzero(outcome.judged))
+        self._note(outcome.notes[:3])
+        self.unjudged_reason = self.unjudged_reason or outcome.expected.reason
+        self.disputed |= outcome.disputed
+        self.batched |= execution.batched
+        self._take_attempt(execution.attempt)
+        self.placement = self.placement or execution.placement
+        self._count_verdicts(outcome)
+        for key, points, fault in keyed_faults(outcome):
+            self.failing.setdefault(key, FailingPoints(fault.message)).add(
+                _failing_intervals(block, points, offset)
+            )
+        if self.errors:
+            self.errors.add(outcome)
+
+    def add_correctly_rounded(self, points: int, beside: Any) -> None:
+        """Counts points that lie between two counted ones, in the band of the swept value `beside`."""
+        self.points += points
+        self.ran += points
+        self.judged += points
+        if self.errors:
+            self.errors.add_correctly_rounded(points, beside)
+
+    def merge(self, later: "RunCounts") -> None:
+        self.points += later.points
+        self.judged += later.judged
+        self.ran += later.ran
+        self.verdicts.update(later.verdicts)
+        for key, failures in later.failing.items():
+            self.failing.setdefault(key, FailingPoints(failures.message)).add(failures.intervals)
+        for reason, points in later.declined.items():
+            self.declined[reason] = self.declined.get(reason, 0) + points
+        self._note(later.notes)
+        self.unjudged_reason = self.unjudged_reason or later.unjudged_reason
+        self.disputed |= later.disputed
+        self.batched |= later.batched
+        self._take_attempt(later.attempt)
+        self.placement = self.placement or later.placement
+        if self.errors and later.errors:
+            self.errors.merge(later.errors)
+
+    def _note(self, notes: Iterable[str]) -> None:
+        if len(self.notes) < _MOST_NOTES:
+            self.notes |= dict.fromkeys(notes)
+
+    def _take_attempt(self, attempt: PlacementAttempt) -> None:
+        if (attempt.mixed, attempt.padding) > (self.attempt.mixed, self.attempt.padding):
+            self.attempt = attempt
+
+    def adopt(self, sample: "RunCounts") -> None:
+        """Takes in what only a sample of the same points showed, when it ran in the declared shape."""
+        self.notes |= sample.notes
+        self.ran, self.judged = max(self.ran, sample.ran), max(self.judged, sample.judged)
+        for key, failures in sample.failing.items():
+            own = self.failing.setdefault(key, FailingPoints(failures.message))
+            own.add(
+                [
+                    new
+                    for new in failures.intervals
+                    if not any(new.low <= old.high and old.low <= new.high for old in own.intervals)
+                ]
+            )
+
+    def fold_repeated_errors(self) -> None:
+        """One runtime error that many probes meet is one finding, under the first probe's key."""
+        first: dict[str, FailingPoints] = {}
+        for key, failures in list(self.failing.items()):
+            if (
+                key.kind == "error"
+                and not key.region
+                and first.setdefault(failures.message, failures) is not failures
+            ):
+                first[failures.message].add(self.failing.pop(key).intervals)
+
+    def _count_verdicts(self, outcome: JudgedBlock) -> None:
+        if outcome.expected.has_undefined:
+            undefined = outcome.expected.undefined_points(wholly=True)
+            self.verdicts[Verdict.UNDEFINED] += int(np.count_nonzero(undefined))
+        noteworthy = [verdicts for verdicts in outcome.verdicts.values() if verdicts.max(initial=0)]
+        for verdict in (Verdict.IMPRECISE, Verdict.FLUSHED) if noteworthy else ():
+            masks = [any_per_point(verdicts == int(verdict)) for verdicts in noteworthy]
+            self.verdicts[verdict] += int(np.count_nonzero(reduce(np.logical_or, masks)))

@@ -1,0 +1,92 @@
+"""The truth for a block of points, as its experiment wants it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ovcheck import reference
+from ovcheck.engine.execute import Batch, batch_of
+from ovcheck.judge.fast_path import FastPath
+from ovcheck.judge.truth import Truth, anywhere, exactly
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.stacks import any_per_point
+from ovcheck.operators.operator import NoReference, Unpredictable
+from ovcheck.plan.points import Block
+from ovcheck.plan.variant import Experiment
+from ovcheck.reference.node import NotBatchable
+
+
+@dataclass(frozen=True)
+class ExpectedBlock:
+    experiment: Experiment
+    block: Block
+    truths: Mapping[str, Truth]  # stacked; an output with no reference is absent
+    reason: str = ""  # why one is absent
+    comparable: bool = True  # providers should at least agree with each other
+
+    @cached_property
+    def fast_paths(self) -> dict[str, FastPath]:
+        return {name: FastPath(truth) for name, truth in self.truths.items()}
+
+    @cached_property
+    def has_undefined(self) -> bool:
+        return any(anywhere(truth.undefined) for truth in self.truths.values())
+
+    @cached_property
+    def batch(self) -> Batch | None:
+        block = self.block
+        if self.has_undefined and not (undefined := self.undefined_points(wholly=True)).all():
+            # One undefined point can kill the whole call, and its result is not judged anyway.
+            block = block.take(np.where(undefined, np.argmin(undefined), np.arange(block.count)))
+        return batch_of(block)
+
+    def undefined_points(self, *, wholly: bool = False) -> Array:
+        """Points at which the spec leaves some element, or every element, open."""
+        if not self.has_undefined:
+            return np.zeros(self.block.count, bool)
+        masks = [np.broadcast_to(truth.undefined, truth.value.shape) for truth in self.truths.values()]
+        some = np.asarray(np.any([any_per_point(mask) for mask in masks], axis=0))
+        return some & ~np.any([any_per_point(~mask) for mask in masks], axis=0) if wholly else some
+
+    def take(self, positions: Array | slice) -> "ExpectedBlock":
+        truths = {name: truth.take(positions) for name, truth in self.truths.items()}
+        return replace(self, block=self.block.take(positions), truths=truths)
+
+
+def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) -> dict[str, Truth]:
+    """With the case's own tolerance, and a row for every point."""
+    if experiment.tolerance:
+        truths = {name: experiment.tolerance.apply(truth) for name, truth in truths.items()}
+    return {
+        name: truth if len(truth.value) == count else truth.take(np.zeros(count, int))
+        for name, truth in truths.items()
+    }
+
+
+def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBlock]:
+    """One for the block, or one a point if their outputs differ in shape or some have no reference."""
+    truths: dict[str, Truth] = {}
+    reason, comparable = "", True
+    try:
+        truths = reference.truths(block.subject, block.stacks)
+    except (NotBatchable, NoReference) as error:
+        reason, comparable = str(error), not isinstance(error, Unpredictable)
+        if block.count > 1 and comparable:
+            for position in range(block.count):
+                yield from expected_blocks(experiment, block.point(position))
+            return
+    for name, values in experiment.expect.items():
+        truths[name] = _as_stated(values[None], truths.get(name))
+    yield ExpectedBlock(experiment, block, adjusted(experiment, truths, block.count), reason, comparable)
+
+
+def _as_stated(values: Array, computed: Truth | None) -> Truth:
+    """The case's own values, under the operator's budget."""
+    stated = exactly(values)
+    if computed is None:
+        return stated
+    if computed.value.size == values.size and (values.ndim == 1 or computed.value.shape == values.shape):
+        return replace(computed, value=stated.value.reshape(computed.value.shape), undefined=False)
+    return replace(stated, ulps=float(np.max(computed.ulps, initial=0)), bounds=computed.bounds)

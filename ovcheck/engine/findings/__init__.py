@@ -1,0 +1,1 @@
+"""Turns counted failures into findings: confirmed, shrunk and with a cause."""

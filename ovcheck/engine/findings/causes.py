@@ -1,0 +1,273 @@
+"""Simulations of the usual causes: each guesses what a provider with that flaw would give."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ovcheck import reference
+from ovcheck.ir.graph import Graph, Subject
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, Array, DType
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.stacks import Stacks
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.operator import NoReference
+from ovcheck.reference.node import NotBatchable
+from ovcheck.runtimes.worker.memory import UNWRITTEN_BYTE
+
+Change = Callable[[Array], Array]
+
+_NUDGE_ULPS = 2
+_ORDERINGS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+
+
+@dataclass(frozen=True)
+class CauseInput:
+    """Some points, their truth for one output, and what the provider gave."""
+
+    subject: Subject
+    stacks: Stacks
+    output: str
+    truth: Truth
+    got: Array
+
+    @property
+    def types(self) -> set[DType]:
+        return {self.truth.dtype, *(rows.dtype for rows in self.stacks.values())}
+
+    @property
+    def data(self) -> Array:
+        """The first input."""
+        return next(iter(self.stacks.values()), self.got)
+
+    def changed(self, change: Change) -> "CauseInput":
+        return replace(self, stacks={name: change(rows) for name, rows in self.stacks.items()})
+
+    def with_data_as(self, convert: Change) -> "CauseInput":
+        """Converts the inputs that share the first one's dtype, but not those such as `axes`."""
+        fixed_type = {"axes", "axis", "indices", "shape", "pads", "K"}
+        stacks = {
+            name: convert(rows) if rows.dtype == self.data.dtype and name not in fixed_type else rows
+            for name, rows in self.stacks.items()
+        }
+        return replace(self, stacks=stacks)
+
+    def results(self) -> Iterator[Truth]:
+        """The reference's result, if it has one of the right shape."""
+        with contextlib.suppress(NoReference, NotBatchable):
+            truth = reference.truths(self.subject, self.stacks)[self.output]
+            if truth.value.shape[1:] == self.truth.value.shape[1:]:
+                yield truth
+
+    def guess(self, value: Array, *, slack: Array | float = 0.0, unknown: Array | bool = False) -> Truth:
+        return Truth(round_to(value, self.truth.dtype), self.truth.dtype, slack=slack, undefined=unknown)
+
+    def redo(self, before: Change, after: Change = np.asarray) -> Iterator[Truth]:
+        for truth in self.changed(before).results():
+            yield self.guess(after(truth.rounded()), unknown=truth.undefined)
+
+    def by_point(self, reduce: Callable[..., Array], values: Array) -> Array:
+        """Reduces an input to one number a point, shaped to broadcast against the output."""
+        return reduce(values.reshape(len(values), -1), axis=1).reshape(-1, *[1] * (self.got.ndim - 1))
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: str
+    # Several guesses stand for a kernel's different code paths. A guess's slack is how far it may
+    # be off, and its undefined elements are those that the simulation cannot predict.
+    guesses: Callable[[CauseInput], Iterator[Truth]]
+    positional: bool = False  # it strikes in some positions only, so passing points say nothing
+
+
+def _on_floats(change: Change) -> Change:
+    def apply(rows: Array) -> Array:
+        return round_to(change(rows), rows.dtype) if dtypes.is_float(rows.dtype) else rows
+
+    return apply
+
+
+def _on_integers(change: Change) -> Change:
+    return lambda rows: change(rows).astype(rows.dtype) if dtypes.is_integer(rows.dtype) else rows
+
+
+def _unwritten(seen: CauseInput) -> Iterator[Truth]:
+    width = seen.got.itemsize
+    if width > 1:  # a single byte is too easily right by chance
+        # By bits, as the filler is a NaN in float16.
+        untouched = seen.got.view(f"u{width}") == int.from_bytes(bytes([UNWRITTEN_BYTE] * width))
+        yield seen.guess(np.where(untouched, seen.got, seen.truth.rounded()))
+
+
+def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
+    if precision.dtype.itemsize == 2 and precision.dtype not in seen.types:
+        return
+
+    def nudged(direction: int, rows: Array) -> Array:
+        """The provider's own functions round differently, which moves an onset by a value or two."""
+        if rows.itemsize == 2:
+            return rows
+        moved = rows * rows.dtype.type(1 + direction * _NUDGE_ULPS * dtypes.float_info(rows.dtype).eps)
+        return np.where(np.isfinite(moved), moved, rows)
+
+    for direction in (0, 1, -1):
+        stacks = seen.changed(_on_floats(partial(nudged, direction))).stacks
+        value = reference.naive(seen.subject, stacks, precision).get(seen.output)
+        if value is None or value.shape[1:] != seen.truth.value.shape[1:]:
+            return
+        yield seen.guess(value)
+
+
+def _largest(rows: Array) -> float:
+    return dtypes.float_info(rows.dtype).max
+
+
+def _negated_comparison(seen: CauseInput) -> Iterator[Truth]:
+    """a > b as not (a <= b) differs only where an operand is NaN."""
+    nodes = seen.subject.nodes if isinstance(seen.subject, Graph) else (seen.subject,)
+    if len(nodes) != 1 or nodes[0].op not in _ORDERINGS or "axis" in nodes[0].attributes:
+        return  # before opset 7, `axis` aligns operands in another way than numpy
+    value = seen.truth.rounded()
+    for rows in (rows for name, rows in seen.stacks.items() if name in nodes[0].inputs):
+        value = value | np.expand_dims(np.isnan(rows), tuple(range(1, 1 + value.ndim - rows.ndim)))
+    yield seen.guess(value)
+
+
+def _dropped_nan(seen: CauseInput) -> Iterator[Truth]:
+    if not any(dtypes.is_float(rows.dtype) and np.isnan(rows).any() for rows in seen.stacks.values()):
+        return
+
+    def replaced(multiple: float, rows: Array) -> Array:
+        return np.where(np.isnan(rows), multiple * _largest(rows), dtypes.widen(rows))
+
+    for multiple in (-np.inf, np.inf, 0, -1, 1):
+        yield from seen.redo(_on_floats(partial(replaced, multiple)))
+    if all(record.silent_on_nan for record in reference.records(seen.subject)):
+        # Every comparison with NaN is false, so a search that meets one can end on any other element.
+        met = seen.by_point(np.any, np.isnan(seen.data)) & ~np.isnan(seen.got)
+        yield seen.guess(np.where(met, seen.got, seen.truth.rounded()))
+
+
+def _clamped_infinity(seen: CauseInput) -> Iterator[Truth]:
+    clamp = _on_floats(lambda rows: np.clip(dtypes.widen(rows), -_largest(rows), _largest(rows)))
+    if any(dtypes.is_float(rows.dtype) and np.isinf(rows).any() for rows in seen.stacks.values()):
+        yield from seen.redo(clamp)
+    yield seen.guess(clamp(seen.truth.rounded()))
+
+
+def _clamp(values: Array, dtype: DType) -> Array:
+    low, high = dtypes.integer_range(dtype)
+    return np.asarray(np.clip(np.nan_to_num(np.trunc(values.astype(np.longdouble))), low, high)).astype(dtype)
+
+
+def _saturated(seen: CauseInput) -> Iterator[Truth]:
+    dtype = seen.truth.dtype
+    if dtypes.is_integer(dtype) and dtype.itemsize < 8:
+        yield seen.guess(seen.truth.value)  # vector code saturates, and its scalar tail may not
+        if seen.subject.op.startswith("Cast"):
+            yield seen.guess(_clamp(seen.data, dtype))
+        for truth in seen.with_data_as(lambda rows: rows.astype(FLOAT64)).results():
+            yield seen.guess(_clamp(truth.value, dtype))
+            if dtype.itemsize == 1:  # bytes are multiplied in 16-bit lanes
+                yield seen.guess(_clamp(truth.value.astype(np.int64).astype(np.int16), dtype))
+
+
+def _in_float(carrier: DType, seen: CauseInput) -> Iterator[Truth]:
+    """Only for integers that are wider than the carrier's significand."""
+    if not any(
+        dtypes.is_integer(rows.dtype) and rows.itemsize >= carrier.itemsize for rows in seen.stacks.values()
+    ):
+        return
+    through = _on_integers(lambda rows: _clamp(rows.astype(carrier), rows.dtype))
+    yield from seen.redo(through, through)
+    if not (dtypes.is_integer(seen.truth.dtype) and dtypes.is_integer(seen.data.dtype)):
+        return
+    low, high = dtypes.integer_range(seen.data.dtype)
+    magnitudes = np.abs(seen.data.astype(carrier))
+    floats = seen.with_data_as(lambda rows: rows.astype(carrier))
+    naive = reference.naive(seen.subject, floats.stacks, Precision(carrier)).get(seen.output)
+    for truth in (*floats.results(), *([] if naive is None else [Truth(naive, carrier)])):
+        # What a float beyond the integer type converts to is anyone's guess.
+        lost = ~((truth.rounded() >= low) & (truth.rounded() < float(high + 1)))
+        if not all(record.elementwise for record in reference.records(seen.subject)):
+            lost = lost | (seen.by_point(np.sum, magnitudes) >= float(high + 1))
+        # Rounding along the way is fair only if the result is a number that the carrier holds.
+        held = seen.got.astype(carrier).astype(np.longdouble) == seen.got.astype(np.longdouble)
+        slack = np.where(held, truth.allowance(), 0) if dtypes.is_float(truth.dtype) else 0.0
+        for whole in (np.trunc, np.rint):
+            yield seen.guess(_clamp(whole(truth.rounded()), seen.data.dtype), slack=slack, unknown=lost)
+
+
+def _wrap_to_int32(rows: Array) -> Array:
+    return rows.astype(INT32)
+
+
+def _is_wider_than_int32(seen: CauseInput) -> bool:
+    return any(dtypes.is_integer(dtype) and dtype.itemsize >= 4 and dtype != INT32 for dtype in seen.types)
+
+
+def _narrowed(seen: CauseInput) -> Iterator[Truth]:
+    wrap, clamp = _on_integers(_wrap_to_int32), _on_integers(partial(_clamp, dtype=INT32))
+    # x86 converts whatever does not fit to the lowest int32.
+    lowest = _on_integers(lambda rows: np.where(rows == rows.astype(INT32), rows.astype(INT32), -(2**31)))
+    for before in (wrap, clamp) if _is_wider_than_int32(seen) else ():
+        for truth in seen.changed(before).results():
+            for after in (wrap, clamp, lowest):
+                yield seen.guess(after(truth.rounded()), unknown=truth.undefined)
+
+
+def _narrowed_in_float(seen: CauseInput) -> Iterator[Truth]:
+    """Narrowing, and then the float32 arithmetic that such a provider uses for int32."""
+    if _is_wider_than_int32(seen) and dtypes.is_integer(seen.data.dtype):
+        yield from _narrowed(seen)
+        for narrow in (_wrap_to_int32, partial(_clamp, dtype=INT32)):
+            narrowed = seen.with_data_as(narrow)
+            yield from narrowed.redo(np.asarray)
+            got = seen.got.astype(INT32) if seen.got.dtype == seen.data.dtype else seen.got
+            yield from _in_float(FLOAT32, replace(narrowed, got=got))
+
+
+def _in_float32(seen: CauseInput) -> Iterator[Truth]:
+    def narrow(top: float, rows: Array) -> Array:
+        return (
+            np.asarray(np.clip(rows, -top, top)).astype(FLOAT32).astype(FLOAT64)
+            if rows.dtype == FLOAT64
+            else rows
+        )
+
+    for top in (np.inf, dtypes.float_info(FLOAT32).max) if FLOAT64 in seen.types else ():
+        for truth in seen.changed(partial(narrow, top)).results():
+            held = seen.got == narrow(np.inf, seen.got)
+            slack = replace(truth, dtype=FLOAT32).allowance(at_floor=True) if truth.dtype == FLOAT64 else 0.0
+            yield seen.guess(
+                narrow(top, truth.rounded()), slack=np.where(held, slack, 0), unknown=truth.undefined
+            )
+
+
+# Simplest and likeliest first. render/finding.py says what each name means.
+CAUSES = (
+    Cause("unwritten-output", _unwritten, positional=True),
+    Cause("negated-comparison", _negated_comparison),
+    Cause("dropped-nan", _dropped_nan, positional=True),
+    *(
+        Cause(f"naive-{dtype.name}{'-ftz' * flush}", partial(_naive, Precision(dtype, flush)))
+        for flush in (False, True)
+        for dtype in (FLOAT32, FLOAT64, FLOAT16)
+    ),
+    Cause("early-exp-overflow", partial(_naive, Precision(FLOAT32, early_exp=True))),
+    *(
+        Cause("one-pass-variance", partial(_naive, Precision(dtype, one_pass_variance=True)))
+        for dtype in (FLOAT32, FLOAT64)
+    ),
+    Cause("clamped-infinity", _clamped_infinity, positional=True),
+    Cause("saturation", _saturated),
+    Cause("int32-narrowing", _narrowed),
+    Cause("integer-in-float64", partial(_in_float, FLOAT64)),
+    Cause("integer-in-float32", partial(_in_float, FLOAT32)),
+    Cause("int32-narrowing", _narrowed_in_float),
+    Cause("float64-in-float32", _in_float32),
+)

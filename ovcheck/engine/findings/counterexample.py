@@ -1,0 +1,97 @@
+"""Describes one failing call: in full as a Counterexample, and briefly as an Example."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ovcheck.engine.counts import FindingKey
+from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import exactly, loosely
+from ovcheck.judge.verdict import ulp_error
+from ovcheck.numerics.dtypes import Array
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.report import Example
+from ovcheck.results.values import plain, plain_tensor, plain_ulp
+
+_PRINTED_ELEMENTS = 4096
+
+
+def wrong_elements(outcome: JudgedBlock, key: FindingKey) -> Array | None:
+    """For an outcome of one point."""
+    if key.kind not in ELEMENT_KINDS:
+        return None
+    return np.asarray(outcome.verdicts[key.output][0, ...] == ELEMENT_KINDS[key.kind])
+
+
+def worst_element(outcome: JudgedBlock, key: FindingKey) -> tuple[int, ...] | None:
+    wrong = wrong_elements(outcome, key)
+    if wrong is None:
+        return None
+    errors = ulp_error(outcome.got[key.output], outcome.expected.truths[key.output])[0, ...]
+    return tuple(map(int, np.unravel_index(np.argmax(np.where(wrong, errors, -1)), wrong.shape)))
+
+
+def make_counterexample(outcome: JudgedBlock, key: FindingKey) -> Counterexample:
+    expected, attempt = outcome.expected, outcome.execution.attempt
+    block = expected.block
+    truths = {name: truth.take(0) for name, truth in expected.truths.items()}
+    for fault in outcome.faults:
+        truths |= {name: loosely(exactly(values)) for name, values in fault.others.items()}
+    return Counterexample(
+        block.subject,
+        {name: np.array(tensor) for name, tensor in block.tensors.items()},
+        block.constants,
+        block.model(attempt.padding),
+        attempt.mixed,
+        dict(zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)),
+        truths,
+        wrong_elements(outcome, key),
+        expected.experiment.tolerance,
+        bool(expected.experiment.expect),
+    )
+
+
+def _printable(tensors: Mapping[str, Array]) -> dict[str, Any]:
+    return {
+        name: plain_tensor(item) if item.size <= _PRINTED_ELEMENTS else None for name, item in tensors.items()
+    }
+
+
+def plain_attribute(value: Any) -> Any:
+    if isinstance(value, float):
+        return plain(np.float32(value))
+    if isinstance(value, np.ndarray):
+        return plain_tensor(value)
+    if isinstance(value, list):
+        return [plain_attribute(item) for item in value]
+    return value if isinstance(value, int | str) else type(value).__name__
+
+
+def make_example(counterexample: Counterexample, output: str, element: tuple[int, ...] | None) -> Example:
+    expected = {name: truth.rounded() for name, truth in counterexample.truths.items()}
+    tensors = {**expected, **counterexample.inputs}
+    attributes = counterexample.subject.attributes if isinstance(counterexample.subject, Node) else {}
+    details: dict[str, Any] = {}
+    if element is not None:
+        got, truth = (
+            np.asarray(counterexample.got[output][element]),
+            counterexample.truths[output].take(element),
+        )
+        details = {
+            "index": list(element),
+            "got_value": plain(got),
+            "expected_value": plain(truth.rounded()),
+            "ulp": plain_ulp(ulp_error(got, truth)),
+        }
+    return Example(
+        _printable(counterexample.inputs),
+        _printable(counterexample.got),
+        _printable(expected),
+        shapes={name: list(tensor.shape) for name, tensor in tensors.items()},
+        dtypes={name: tensor.dtype.name for name, tensor in tensors.items()},
+        attributes={name: plain_attribute(value) for name, value in attributes.items()},
+        constants=sorted(counterexample.constants),
+        **details,
+    )

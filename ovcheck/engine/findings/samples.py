@@ -1,0 +1,71 @@
+"""Keeps a few failing and passing points of each finding, to confirm and explain it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ovcheck.engine.counts import FindingKey, keyed_faults
+from ovcheck.engine.expected import ExpectedBlock
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.numerics.dtypes import Array
+
+_FAILING_POINTS = 48
+_PASSING_POINTS = 128
+_ELEMENTS = 20_000
+_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some points of one block, with what the target gave for one output."""
+
+    expected: ExpectedBlock
+    failing: Array  # a mask over the points
+    got: Array | None  # None when no values were compared
+    verdicts: Array | None
+    example: JudgedBlock | None  # the plainest failing point alone
+
+    @property
+    def size(self) -> int:
+        return sum(rows[0].size for rows in self.expected.block.stacks.values())
+
+
+def _some(positions: Array, most: int) -> Array:
+    """Evenly spread, with both ends."""
+    return (
+        positions
+        if len(positions) <= most
+        else positions[np.linspace(0, len(positions) - 1, most).astype(int)]
+    )
+
+
+def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
+    block = outcome.expected.block
+    faulty = np.any([failing, *(fault.points for fault in outcome.faults)], axis=0)
+    size = max((rows[0].size for rows in block.stacks.values()), default=1)
+    room = max(2, _ELEMENTS // max(size, 1))
+    bad = np.flatnonzero(failing)
+    if block.swept is not None:
+        bad = bad[np.argsort(np.abs(block.swept[bad].astype(np.float64)), kind="stable")]
+    good = _some(np.flatnonzero(outcome.judged & ~faulty), min(room, _PASSING_POINTS))
+    positions = np.sort(np.concatenate([_some(bad, min(room, _FAILING_POINTS)), good]))
+    got, verdicts = outcome.got.get(output), outcome.verdicts.get(output)
+    return Sample(
+        outcome.expected.take(positions),
+        failing[positions],
+        None if got is None else got[positions],
+        None if verdicts is None else verdicts[positions],
+        outcome.point(int(bad[0])) if bad.size else None,
+    )
+
+
+@dataclass
+class SampleStore:
+    samples: dict[FindingKey, list[Sample]] = field(default_factory=dict)
+
+    def add(self, outcome: JudgedBlock) -> None:
+        for key, points, _ in keyed_faults(outcome):
+            kept = self.samples.setdefault(key, [])
+            kept.append(sample_of(outcome, key.output, points))
+            kept.sort(key=lambda item: item.size)
+            del kept[_SAMPLES:]

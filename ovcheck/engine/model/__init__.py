@@ -1,1 +1,0 @@
-"""Finds the nodes of a model that a provider gets wrong (docs/models.md)."""

@@ -1,0 +1,149 @@
+"""Checks variants on all cores, and gathers the Report."""
+
+import os
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ovcheck import __version__
+from ovcheck.engine.bulk.pool import WorkerPool
+from ovcheck.engine.bulk.shard import keep_freed_memory
+from ovcheck.engine.check_variant import VariantCheck, VariantResult
+from ovcheck.engine.run_status import skipped_run
+from ovcheck.engine.settings import Settings
+from ovcheck.errors import describe_failure
+from ovcheck.plan.variant import Variant
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.host import describe_host
+from ovcheck.results.report import FORMAT, CaseInfo, Report, Run
+from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.pool import Pool
+
+# More runners cost more to start than they save on work shorter than this.
+_SECONDS_BEFORE_MORE_THREADS = 1.0
+
+# Told how many variants' worth of work has been done so far.
+Progress = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    report: Report
+    counterexamples: Mapping[str, Counterexample]  # by finding id
+    interrupted: bool = False
+
+
+@dataclass
+class Scheduler:
+    """Threads suffice: the providers work in other processes, and numpy releases the lock."""
+
+    variants: Sequence[Variant]
+    pool: Pool
+    settings: Settings
+    progress: Progress
+    workers: WorkerPool
+    results: dict[int, VariantResult] = field(default_factory=dict)  # by position, so the order never varies
+    errors: dict[int, str] = field(default_factory=dict)
+    _shares: dict[int, float] = field(default_factory=dict)
+
+    def run(self) -> None:
+        queue = list(reversed(range(len(self.variants))))
+        threads: list[threading.Thread] = []
+        started = time.monotonic()
+        while queue or any(thread.is_alive() for thread in threads):
+            warmed_up = time.monotonic() - started > _SECONDS_BEFORE_MORE_THREADS
+            spare_cores = warmed_up and not self.workers.turn.locked()
+            if queue and len(threads) < (self.settings.jobs if spare_cores else 1):
+                threads.append(threading.Thread(target=self._work, args=(queue,), daemon=True))
+                threads[-1].start()
+            next((thread for thread in threads if thread.is_alive()), threads[-1]).join(0.1)
+            self.progress(sum(list(self._shares.values())))
+
+    def _work(self, queue: list[int]) -> None:
+        with self.pool.runner_set() as runners, np.errstate(all="ignore"):
+            while not self.pool.closed:
+                try:
+                    position = queue.pop()
+                except IndexError:
+                    return
+                self._check(position, runners)
+                self._shares[position] = 1
+
+    def _check(self, position: int, runners: list[Runner]) -> None:
+        variant = self.variants[position]
+        try:
+            check = VariantCheck(
+                variant, runners, self.settings, partial(self._advance, position), self.workers
+            )
+            self.results[position] = check.run() if runners and not variant.skipped else VariantResult()
+        except Exception as error:
+            if not self.pool.closed:
+                if os.environ.get("OVCHECK_TRACEBACK"):
+                    traceback.print_exc()
+                where = f"{variant.case} (opset {variant.opset}, {variant.dtype})"
+                self.errors[position] = f"ovcheck failed on {where}: {describe_failure(error)}"
+                self.results[position] = VariantResult()
+                for runner in runners:
+                    runner.discard()  # it may be in the middle of a reply
+
+    def _advance(self, position: int, share: float) -> None:
+        self._shares[position] = self._shares.get(position, 0) + share
+
+
+def check(
+    variants: Sequence[Variant],
+    pool: Pool,
+    settings: Settings,
+    *,
+    command: str,
+    cases: Mapping[str, CaseInfo] | None = None,
+    progress: Progress = lambda done: None,
+) -> CheckResult:
+    """Ctrl-C ends the work early, and the report then holds what was finished."""
+    scheduler = Scheduler(variants, pool, settings, progress, WorkerPool(settings.jobs))
+    keep_freed_memory()
+    interrupted = False
+    try:
+        pool.verify()
+        scheduler.run()
+    except KeyboardInterrupt:
+        pool.close()
+        interrupted = True
+    finally:
+        scheduler.workers.close()
+    results = sorted(dict(scheduler.results).items())
+    runs = [run for position, result in results for run in _runs_of(variants[position], result, pool)]
+    errors = [f"{target.label} is broken: {why}" for target, why in pool.broken.items()]
+    errors += [message for _, message in sorted(dict(scheduler.errors).items())]
+    report = Report(
+        format=FORMAT,
+        ovcheck=__version__,
+        complete=not interrupted and not errors,
+        host=describe_host(),
+        environments=pool.versions,
+        runs=runs,
+        command=command,
+        strict=settings.strict,
+        cases=dict(cases or {}),
+        tables=[result.table for _, result in results if result.table],
+        provider_options={target.provider: dict(target.options) for target in pool.targets if target.options},
+        errors=errors,
+    )
+    counterexamples = {
+        id_: counterexample for _, result in results for id_, counterexample in result.counterexamples.items()
+    }
+    return CheckResult(report, counterexamples, interrupted)
+
+
+def _runs_of(variant: Variant, result: VariantResult, pool: Pool) -> list[Run]:
+    runs = []
+    for target in pool.targets:
+        unavailable = pool.absent.get(target) or ("the provider is broken" if target in pool.broken else "")
+        reason = unavailable or variant.skipped or "ovcheck failed"
+        runs.append(result.runs.get(target) or skipped_run(variant, target, reason))
+    return runs

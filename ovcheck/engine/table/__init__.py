@@ -1,0 +1,1 @@
+"""Chooses the rows of the table of points."""

@@ -1,0 +1,200 @@
+"""Candidate table rows for one block of points, kept as columns until a row is wanted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ovcheck import reference
+from ovcheck.engine.expected import ExpectedBlock
+from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.judge.verdict import FIRST_FAULT, Verdict, ulp_error
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.stacks import flatten_points
+from ovcheck.plan.points import Block
+from ovcheck.results.report import Cell, Row
+from ovcheck.results.values import plain, plain_tensor, plain_ulp
+from ovcheck.runtimes.target import Target
+from ovcheck.text import show
+
+_ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
+INLINE_ELEMENTS = 4
+# A cell's code indexes this list.
+_CELL_WORDS = [
+    *(verdict.name.lower() for verdict in Verdict),
+    "shape",
+    "disagree",
+    "error",
+    "crash",
+    "timeout",
+    "unchecked",
+]
+_UNCHECKED = _CELL_WORDS.index("unchecked")
+
+
+@dataclass(frozen=True)
+class RowCandidates:
+    """Candidate rows for one output of one block, as columns of numbers."""
+
+    expected: ExpectedBlock
+    output: str
+    points: Array
+    elements: Array
+    references: Mapping[str, Array]  # "stable", and each naive precision
+    got: Mapping[str, tuple[Array, Array] | None]  # values and errors, by target
+    codes: Mapping[str, Array]
+
+    def findings(self) -> Array:
+        return np.asarray(
+            np.any([(code >= FIRST_FAULT) & (code != _UNCHECKED) for code in self.codes.values()], axis=0)
+        )
+
+    def classes(self) -> list[Array]:
+        """For each column of values: 0 for a finite number, or a code for the special value."""
+        columns = [*self.references.values(), *(pair[0] for pair in self.got.values() if pair)]
+        floats = [column for column in columns if dtypes.is_float(column.dtype)]
+        return [np.isnan(column) + 2 * (column == np.inf) + 3 * (column == -np.inf) for column in floats]
+
+    def likeness(self) -> Array:
+        """Neighbouring rows fold when this is equal, and no point between them is left out."""
+        faults = [np.where(code >= FIRST_FAULT, code, 0) for code in self.codes.values()]
+        swept = self.expected.block.swept
+        sign = (
+            np.zeros(len(self.points))
+            if swept is None
+            else (swept[self.points] < 0) + 2 * (swept != swept)[self.points]
+        )
+        return np.stack([sign, *faults, *self.classes()], axis=1).astype(np.uint8)
+
+    def row(self, at: int) -> Row:
+        references = {name: plain(column[at]) for name, column in self.references.items()}
+        cells = {}
+        for label, pair in self.got.items():
+            code = int(self.codes[label][at])
+            if pair and code <= max(Verdict):
+                error = pair[1][at] if code != Verdict.UNDEFINED else np.inf
+                cells[label] = Cell(
+                    plain(pair[0][at]), _CELL_WORDS[code], plain_ulp(error) if np.isfinite(error) else None
+                )
+            else:
+                cells[label] = Cell(None, _CELL_WORDS[code])
+        stable = references.pop("stable", None)
+        if any(cell.verdict == "undefined" for cell in cells.values()):
+            stable, references = None, {}
+        finding = any(
+            cell.verdict in (*ELEMENT_KINDS, *_CELL_WORDS[len(Verdict) : -1]) for cell in cells.values()
+        )
+        return Row(self.label(at), stable, references, cells, finding, self._element_name(at))
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        truth = self.expected.truths.get(self.output)
+        return truth.value.shape[1:] if truth else ()
+
+    def _index(self, at: int) -> tuple[int, ...]:
+        shape = self._shape
+        return tuple(map(int, np.unravel_index(self.elements[at], shape))) if np.prod(shape) > 1 else ()
+
+    def _element_name(self, at: int) -> str:
+        name = self.output if len(self.expected.block.output_names) > 1 else ""
+        return name + (str(list(self._index(at))).replace(" ", "") if self._index(at) else "")
+
+    def label(self, at: int) -> str:
+        block, point, probe = self.expected.block, int(self.points[at]), self.expected.experiment.probe
+        text = (
+            show(plain(block.swept[point]))
+            if block.swept is not None
+            else _describe(block.point(point), self._shape, int(self.elements[at]))
+        )
+        return f"{probe}: {text}" if probe else text
+
+
+def _operand(tensor: Array, shape: tuple[int, ...], element: int) -> Array | None:
+    """What broadcasts to an element of an output of this shape. In a graph, an input need not fit."""
+    try:
+        return np.asarray(
+            tensor.flat[0] if tensor.size == 1 else np.broadcast_to(tensor, shape).flat[element]
+        )
+    except (ValueError, IndexError):
+        return None
+
+
+def _describe(block: Block, shape: tuple[int, ...], element: int) -> str:
+    tensors = [tensor for name, tensor in block.tensors.items() if name not in block.constants]
+    records = reference.records(block.subject)
+    if all(record.elementwise for record in records):
+        tensors = list(block.tensors.values())
+        operands = [item for tensor in tensors if (item := _operand(tensor, shape, element)) is not None]
+        if len(operands) == len(tensors):
+            return ", ".join(show(plain(operand[()])) for operand in operands)
+    if tensors and sum(tensor.size for tensor in tensors) <= INLINE_ELEMENTS:
+        return ", ".join(show(plain_tensor(tensor)) for tensor in tensors)
+    return f"point {block.indices[0]}"
+
+
+def _naive_columns(expected: ExpectedBlock, output: str) -> dict[str, Array]:
+    block, truth = expected.block, expected.truths[output]
+    columns = {}
+    for dtype in dict.fromkeys((truth.dtype, dtypes.FLOAT32)) if dtypes.is_float(truth.dtype) else ():
+        stack = reference.naive(block.subject, block.stacks, Precision(dtype)).get(output)
+        if stack is not None and stack.shape[1:] == truth.value.shape[1:]:
+            columns[dtype.name] = np.broadcast_to(stack, truth.value.shape)
+    return columns
+
+
+def row_candidates(
+    expected: ExpectedBlock, output: str, outcomes: Mapping[Target, JudgedBlock]
+) -> RowCandidates:
+    count, truth = expected.block.count, expected.truths.get(output)
+    points, elements = np.arange(count), np.zeros(count, int)
+    references: dict[str, Array] = {}
+    compared: dict[str, tuple[Array, Array, Array]] = {}
+    if truth and truth.value.size:
+        references = {
+            name: flatten_points(stack)
+            for name, stack in {"stable": truth.rounded(), **_naive_columns(expected, output)}.items()
+        }
+        for target, outcome in outcomes.items():
+            if output in outcome.got:
+                got = outcome.got[output]
+                compared[target.label] = (
+                    flatten_points(got),
+                    flatten_points(ulp_error(got, truth)),
+                    flatten_points(outcome.verdicts[output]),
+                )
+        points, elements = _choose(references, compared, expected.experiment.points.count == 1)
+    got_columns: dict[str, tuple[Array, Array] | None] = {}
+    codes = {}
+    for target, outcome in outcomes.items():
+        code = np.full(len(points), _UNCHECKED)
+        got_columns[target.label] = None
+        if target.label in compared:
+            values, errors, verdicts = (column[points, elements] for column in compared[target.label])
+            got_columns[target.label] = (values, errors)
+            code = np.where(outcome.compared[output][points], verdicts, code)
+        for fault in outcome.faults:
+            if fault.kind not in ELEMENT_KINDS and fault.output in ("", output):
+                code = np.where(fault.points[points], _CELL_WORDS.index(fault.kind), code)
+        codes[target.label] = code
+    chosen = {name: column[points, elements] for name, column in references.items()}
+    return RowCandidates(expected, output, points, elements, chosen, got_columns, codes)
+
+
+def _choose(
+    references: Mapping[str, Array], compared: Mapping[str, tuple[Array, Array, Array]], each_element: bool
+) -> tuple[Array, Array]:
+    """Each point's most telling element: a fault, else a special value, else the largest error."""
+    count, size = references["stable"].shape
+    if size == 1:
+        return np.arange(count), np.zeros(count, int)
+    interest = np.zeros((count, size))
+    for values in (*references.values(), *(columns[0] for columns in compared.values())):
+        interest = np.maximum(interest, 2.0 * ~np.isfinite(values))
+    for _, errors, verdicts in compared.values():
+        interest = np.maximum(interest, 3.0 * (verdicts >= FIRST_FAULT) + 1 - 1 / (1 + errors))
+    if each_element:
+        elements = np.sort(np.argsort(-interest[0], kind="stable")[:_ELEMENT_ROWS])
+        return np.zeros(len(elements), int), elements
+    return np.arange(count), np.argmax(interest, axis=1)

@@ -1,1 +1,0 @@
-"""What `ovcheck new` and `ovcheck ops` tell the user about operators."""

@@ -1,0 +1,1 @@
+"""ONNX nodes, graphs, schemas and files."""

@@ -1,0 +1,139 @@
+"""Builds the ONNX model that runs a node or a graph on given tensors."""
+
+import copy
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ovcheck.ir.graph import Graph, Subject, all_nodes
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import onnx_type, schema_at
+from ovcheck.numerics.dtypes import Array
+
+INVALID_MODEL = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
+
+
+class Padding(NamedTuple):
+    """Identity nodes around the subject. Some providers decline an operator that stands alone."""
+
+    leading: int = 0
+    trailing: int = 0
+
+
+NO_PADDING = Padding()
+
+
+def build_model(
+    subject: Subject,
+    tensors: Mapping[str, Array],
+    constants: frozenset[str],
+    padding: Padding = NO_PADDING,
+    *,
+    static: bool = False,
+) -> onnx.ModelProto:
+    """A graph keeps its open dimensions unless `static`, as providers compile other code for them."""
+    ports = subject.model.graph.input if isinstance(subject, Graph) and not static else ()
+    declared = {port.name: port for port in ports if port.type.tensor_type.HasField("shape")}
+    fed = [
+        declared.get(name) or helper.make_tensor_value_info(name, onnx_type(tensor.dtype), tensor.shape)
+        for name, tensor in tensors.items()
+        if name not in constants
+    ]
+    model = _copy_of(subject) if isinstance(subject, Graph) else _around(subject, tensors)
+    graph = model.graph
+    del graph.input[:]
+    graph.input.extend(fed)
+    for position in reversed(range(len(graph.initializer))):
+        if graph.initializer[position].name in tensors:
+            del graph.initializer[position]
+    graph.initializer.extend(
+        numpy_helper.from_array(np.array(tensors[name]), name) for name in sorted(constants)
+    )
+    if isinstance(subject, Node) and not static:
+        _declare_ranks(model)
+    if padding != NO_PADDING:
+        _pad(graph, padding)
+    return model
+
+
+def _copy_of(graph: Graph) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    model.CopyFrom(graph.model)
+    return model
+
+
+def _around(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
+    types = node.output_dtypes(tuple(tensors[name].dtype if name else None for name in node.inputs))
+    outputs = [
+        helper.make_empty_tensor_value_info(name)
+        if dtype is None
+        else helper.make_tensor_value_info(name, onnx_type(dtype), None)
+        for name, dtype in zip(node.outputs, types, strict=True)
+        if name
+    ]
+    graph = helper.make_graph([node.proto], node.op, [], outputs)
+    opsets = [helper.make_opsetid("", node.opset)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version(node.opset))
+
+
+def _with_defaults(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Where onnx infers through a function body, it forgets the attributes' defaults."""
+    opset = next((item.version for item in model.opset_import if not item.domain), 0)
+    for node in all_nodes(model.graph):
+        schema = None if node.domain else schema_at(node.op_type, opset)
+        if schema and not schema.has_type_and_shape_inference_function:
+            given = {item.name for item in node.attribute}
+            defaults = (item.default_value for name, item in schema.attributes.items() if name not in given)
+            node.attribute.extend(item for item in defaults if item.name)
+    return model
+
+
+def _declare_ranks(model: onnx.ModelProto) -> None:
+    """The spec wants a rank on each output. Without one, the checker refuses, and some providers fail."""
+    inferred = onnx.shape_inference.infer_shapes(_with_defaults(copy.copy(model))).graph.output
+    for port, known in zip(model.graph.output, inferred, strict=True):
+        if known.type.tensor_type.HasField("shape"):
+            port.type.tensor_type.shape.SetInParent()  # a scalar has an empty shape
+        for _ in known.type.tensor_type.shape.dim:
+            port.type.tensor_type.shape.dim.add()
+
+
+def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
+    """Keeps the graph's input and output names, so the same feeds serve."""
+
+    def identities(names: list[str]) -> list[onnx.NodeProto]:
+        return [helper.make_node("Identity", [a], [b], name=f"pad:{a}") for a, b in pairwise(names)]
+
+    before: list[onnx.NodeProto] = []
+    after: list[onnx.NodeProto] = []
+    inner = {}
+    for port in graph.input:
+        names = [port.name, *(f"{port.name}__in{step}" for step in range(padding.leading))]
+        before += identities(names)
+        inner[port.name] = names[-1]
+    made = {name for node in graph.node for name in node.output}
+    for port in graph.output:
+        if port.name in made:
+            names = [*(f"{port.name}__out{step}" for step in range(padding.trailing)), port.name]
+            after += identities(names)
+            inner[port.name] = names[0]
+    nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in graph.node]
+    for node in nodes:
+        node.input[:] = [inner.get(name, name) for name in node.input]
+        node.output[:] = [inner.get(name, name) for name in node.output]
+    del graph.node[:]
+    graph.node.extend([*before, *nodes, *after])
+
+
+def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Raises one of INVALID_MODEL if the spec refuses these types or shapes."""
+    return onnx.shape_inference.infer_shapes(_with_defaults(model), check_type=True, strict_mode=True)
+
+
+def ir_version(opset: int) -> int:
+    """The oldest that fits, so that older runtimes load the model. Initializers need 4."""
+    return max(4, int(helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)))

@@ -1,0 +1,139 @@
+"""Loads and checks ONNX graphs and models."""
+
+import contextlib
+import copy
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+import onnx
+from onnx import helper
+
+from ovcheck import limits
+from ovcheck.errors import SourceLocation, one_line, suggest
+from ovcheck.ir import schemas
+from ovcheck.ir.build import ir_version
+from ovcheck.ir.graph import Graph, all_nodes, reads
+from ovcheck.ir.node import Node
+
+_UNKNOWN_DOMAIN = "ovcheck.unknown"
+
+
+def from_graph(graph: onnx.GraphProto, opset: int, place: SourceLocation) -> Graph:
+    for node in _unknown_nodes(graph):
+        raise place.error(
+            f"'{node.op_type}' is not an ONNX operator. {suggest(node.op_type, schemas.schema_history())}"
+        )
+    domains = {node.domain for node in all_nodes(graph)} - {""}
+    imports = [
+        helper.make_opsetid("", opset),
+        *(helper.make_opsetid(domain, 1) for domain in sorted(domains)),
+    ]
+    return _checked(helper.make_model(graph, opset_imports=imports, ir_version=ir_version(opset)), place)
+
+
+def load_model(path: Path, place: SourceLocation) -> Graph:
+    """External data is read only from the model's own folder; onnx refuses any other location."""
+    named = "it" if place.file == str(path) else path
+    try:
+        if path.stat().st_size > limits.MODEL_BYTES:
+            raise ValueError("it is over the limit of 2 GiB")
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        if not model.graph.output:
+            raise ValueError("it has no outputs")
+    except OSError as error:
+        raise place.error(f"cannot read {named}: {error.strerror}.") from error
+    except Exception as error:
+        raise place.error(
+            f"{named} is not a usable ONNX model ({one_line(error)}). Name an .onnx file."
+        ) from error
+    try:
+        onnx.load_external_data_for_model(model, str(path.absolute().parent))
+    except Exception as error:
+        raise place.error(
+            f"cannot read the external data of {path.name}: {one_line(error).rstrip('.')}. "
+            "It must be an ordinary file in the model's own folder."
+        ) from error
+    if _too_large(model):
+        raise place.error(f"with its external data, {named} is over the limit of 2 GiB. Check it in parts.")
+    for item in (*model.opset_import, *all_nodes(model.graph)):
+        if item.domain == "ai.onnx":
+            item.domain = ""
+    if model.functions:
+        from onnx import inliner
+
+        try:
+            model = inliner.inline_local_functions(model)
+        except Exception as error:
+            raise place.error(f"cannot expand the functions of {path.name}: {one_line(error)}") from error
+    # onnx stamps new files with its newest IR version, which runtimes refuse though nothing needs it.
+    model.ir_version = max(4, min(model.ir_version, ir_version(Graph(model).opset or 1)))
+    model.graph.name = model.graph.name or "graph"
+    _put_in_order(model.graph)
+    return _checked(model, place)
+
+
+def _too_large(model: onnx.ModelProto) -> bool:
+    try:
+        return bool(model.ByteSize() > limits.MODEL_BYTES)
+    except Exception:  # some builds of protobuf cannot even measure it
+        return True
+
+
+def _put_in_order(graph: onnx.GraphProto) -> None:
+    """Runtimes take nodes in any order, so some tools write them so. A cycle is left for the checker."""
+    maker = {name: position for position, node in enumerate(graph.node) for name in node.output if name}
+    needs = {
+        position: {maker[name] for name in reads(Node(node, 0)) if name in maker} - {position}
+        for position, node in enumerate(graph.node)
+    }
+    if any(other > position for position, others in needs.items() for other in others):
+        with contextlib.suppress(CycleError):
+            order = list(TopologicalSorter(needs).static_order())
+            nodes = [copy.copy(graph.node[position]) for position in order]
+            del graph.node[:]
+            graph.node.extend(nodes)
+
+
+def _unknown_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    known = schemas.schema_history()
+    return [node for node in all_nodes(graph) if not node.domain and node.op_type not in known]
+
+
+def _checked(model: onnx.ModelProto, place: SourceLocation) -> Graph:
+    taken: set[str] = set()
+    for position, node in enumerate(model.graph.node):
+        while not node.name or node.name in taken:
+            node.name = f"{node.name or node.op_type}_{position}"
+        taken.add(node.name)
+    # The checker demands shapes on the ports, though runtimes do not.
+    shapeless = [
+        port.type.tensor_type for port in (*model.graph.input, *model.graph.output) if _lacks_shape(port)
+    ]
+    # ONNX Runtime puts some operators of its own in the default domain.
+    unknown = _unknown_nodes(model.graph)
+    model.opset_import.append(helper.make_opsetid(_UNKNOWN_DOMAIN, 1))
+    for node in unknown:
+        node.domain = _UNKNOWN_DOMAIN
+    try:
+        for tensor_type in shapeless:
+            tensor_type.shape.SetInParent()
+        onnx.checker.check_model(model)
+    except Exception as error:
+        raise place.error(f"not a valid graph at opset {Graph(model).opset}: {one_line(error)}") from error
+    for tensor_type in shapeless:
+        tensor_type.ClearField("shape")
+    for node in unknown:
+        node.domain = ""
+    del model.opset_import[-1]
+    graph = Graph(model)
+    try:
+        _ = graph.weights  # the checker lets a tensor hold too many bytes
+    except ValueError as error:
+        raise place.error(
+            f"a stored tensor is damaged: {one_line(error)}. Export the model again."
+        ) from error
+    return graph
+
+
+def _lacks_shape(port: onnx.ValueInfoProto) -> bool:
+    return port.type.HasField("tensor_type") and not port.type.tensor_type.HasField("shape")

@@ -1,0 +1,78 @@
+"""Tensors from .npy, .npz and .pb files. Nothing is ever unpickled."""
+
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from ovcheck import limits
+from ovcheck.errors import InputError, SourceLocation, one_line
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.conversion import checked_shape
+from ovcheck.numerics.dtypes import Array
+
+
+def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
+    """By the name stored with each, which is empty for .npy."""
+    readers: dict[str, Callable[[Path, SourceLocation], dict[str, Array]]] = {
+        ".npy": _npy,
+        ".npz": _npz,
+        ".pb": _pb,
+    }
+    if path.suffix.lower() not in readers:
+        raise place.error(f"{path.name} is not a tensor file. Use .npy, .npz or .pb.")
+    try:
+        tensors = readers[path.suffix.lower()](path, place)
+    except InputError:
+        raise
+    except OSError as error:
+        raise place.error(f"cannot read {path}: {error.strerror or error}.") from error
+    except Exception as error:
+        raise place.error(f"{path} is not a valid tensor file ({one_line(error)}). Save it again.") from error
+    for tensor in tensors.values():
+        if tensor.dtype not in dtypes.BY_NAME.values():
+            raise place.error(f"{path} holds {tensor.dtype}. Save it as floats, integers or booleans.")
+    return tensors
+
+
+def _array(file: IO[bytes], place: SourceLocation) -> Array:
+    """Checks the header's shape before any memory is taken."""
+    formats = np.lib.format
+    read_header = (
+        formats.read_array_header_1_0 if formats.read_magic(file) == (1, 0) else formats.read_array_header_2_0
+    )
+    shape, _, dtype = read_header(file)
+    checked_shape(shape, place)
+    if dtype.kind not in "biuf":
+        raise place.error(f"the file holds {dtype}, and ovcheck never unpickles. Save plain numbers.")
+    file.seek(0)
+    array = formats.read_array(file, allow_pickle=False)
+    return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+
+
+def _npy(path: Path, place: SourceLocation) -> dict[str, Array]:
+    with path.open("rb") as file:
+        return {"": _array(file, place)}
+
+
+def _npz(path: Path, place: SourceLocation) -> dict[str, Array]:
+    tensors = {}
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as file:
+                tensors[name.removesuffix(".npy")] = _array(file, place)
+    return tensors
+
+
+def _pb(path: Path, place: SourceLocation) -> dict[str, Array]:
+    if path.stat().st_size > 16 * limits.TENSOR_ELEMENTS:
+        raise place.error(f"{path} is over the limit of {limits.TENSOR_ELEMENTS:,} elements.")
+    proto = onnx.load_tensor(path, format="protobuf")
+    checked_shape(tuple(proto.dims), place)
+    if proto.data_location == onnx.TensorProto.EXTERNAL:
+        raise place.error(f"{path} points to external data. Store the values in the file itself.")
+    return {proto.name: numpy_helper.to_array(proto)}

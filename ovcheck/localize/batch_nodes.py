@@ -1,0 +1,112 @@
+"""Clears most nodes quickly: many of them, side by side and unconnected, share one session."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+from onnx import NodeProto, helper
+
+from ovcheck.engine.counts import RunCounts
+from ovcheck.engine.execute import Execution, Executor, Piece
+from ovcheck.engine.expected import expected_blocks
+from ovcheck.engine.judge_block import judge_block
+from ovcheck.ir.build import ir_version
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import onnx_type
+from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.numerics.dtypes import Array
+from ovcheck.plan.points import Block, Points, single_block
+from ovcheck.plan.variant import Experiment
+from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.target import Target
+
+_MOST_NODES = 64
+_MOST_ELEMENTS = 2**22
+
+Member = tuple[Node, Points]
+
+
+def cleared(
+    cutter: SubgraphCutter, nodes: Sequence[Node], runners: Sequence[Runner], strict: bool
+) -> Iterator[tuple[Node, dict[Target, RunCounts]]]:
+    """The nodes that every target ran and got right. Nothing is said of the others."""
+    threads = ThreadPoolExecutor(len(runners) or 1)
+    try:
+        for bundle in _bundles(cutter, nodes) if runners else ():
+            block = _side_by_side(cutter, bundle)
+            pending = {runner.target: threads.submit(Executor(runner).execute, block) for runner in runners}
+            results: dict[Target, list[Execution | None]] = {}
+            for position, (node, points) in enumerate(bundle):
+                (expected,) = expected_blocks(Experiment(points), points.first_block())
+                results = results or {t: list(_split(bundle, job.result())) for t, job in pending.items()}
+                totals = {}
+                for target, executions in results.items():
+                    outcome = (own := executions[position]) and judge_block(expected, own, strict=strict)
+                    if not outcome or outcome.faults or not outcome.judged.all():
+                        break
+                    totals[target] = RunCounts()
+                    totals[target].add(outcome)
+                else:
+                    yield node, totals
+    finally:
+        threads.shutdown(wait=False)
+
+
+def _bundles(cutter: SubgraphCutter, nodes: Sequence[Node]) -> Iterator[list[Member]]:
+    bundle: list[Member] = []
+    held = 0
+    for node in nodes:
+        points, outputs = cutter.alone(node)
+        if not isinstance(points.subject, Node):
+            continue
+        size = sum(math.prod(cutter.values.layouts[name][1]) for name in (*node.inputs, *outputs) if name)
+        if bundle and (len(bundle) == _MOST_NODES or held + size > _MOST_ELEMENTS):
+            yield bundle
+            bundle, held = [], 0
+        bundle.append((node, points))
+        held += size
+    if bundle:
+        yield bundle
+
+
+def _side_by_side(cutter: SubgraphCutter, bundle: Sequence[Member]) -> Block:
+    graph = helper.make_graph([], "bundle", [], [])
+    tensors: dict[str, Array] = {}
+    constants: set[str] = set()
+    for position, (node, points) in enumerate(bundle):
+        proto: NodeProto = graph.node.add()
+        proto.CopyFrom(node.proto)
+        proto.name = _label(position)
+        own = points.subject.inputs
+        proto.input[:] = [name and f"{position}.in.{name}" for name in own]
+        proto.output[:] = [name and f"{position}.out.{name}" for name in points.subject.outputs]
+        tensors |= {f"{position}.in.{name}": tensor for name, tensor in points.first_block().tensors.items()}
+        constants |= {f"{position}.in.{name}" for name in points.constants}
+        graph.output.extend(
+            helper.make_tensor_value_info(new, onnx_type(cutter.values.layouts[old][0]), None)
+            for old, new in zip(node.outputs, proto.output, strict=True)
+            if old
+        )
+    opset = cutter.graph.opset
+    model = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=ir_version(opset)
+    )
+    return single_block(Graph(model), tensors, frozenset(constants))
+
+
+def _label(position: int) -> str:
+    return f"member {position}"
+
+
+def _split(bundle: Sequence[Member], execution: Execution) -> Iterator[Execution | None]:
+    """Each member's share, if the provider itself is known to have run it."""
+    outputs = execution.outputs_at(0)
+    stream = iter(outputs or ())
+    taken = {name for name, _, on_provider in execution.placement if on_provider}
+    for position, (node, _) in enumerate(bundle):
+        own = [tensor[None] for tensor in islice(stream, sum(map(bool, node.outputs)))]
+        ran = outputs is not None and (not execution.attempt.mixed or _label(position) in taken)
+        yield Execution([Piece(np.zeros(1, int), own)]) if ran else None

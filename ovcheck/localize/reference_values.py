@@ -1,0 +1,206 @@
+"""Works out the reference's value of every tensor in a model, and finds stand-ins where it has none."""
+
+import contextlib
+import copy
+import math
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from ovcheck import limits
+from ovcheck.engine.execute import Executor
+from ovcheck.engine.scheduler import Progress
+from ovcheck.errors import InputError
+from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.graph import Graph, Subject, bodies, known_shape
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.judge.truth import Truth
+from ovcheck.localize.inputs import ModelInputs, seeded_floats
+from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.operators.operator import NoReference
+from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.runtimes.client import Failure, Runner
+
+_REFUSED = "the runtime cannot load it"
+
+
+@dataclass
+class ReferenceValues:
+    """Fills `cutter` with values."""
+
+    cutter: SubgraphCutter
+    inputs: ModelInputs
+    unjudged: dict[Node, str] = field(default_factory=dict)  # and why
+    without_inputs: set[Node] = field(default_factory=set)  # unjudged, and with no inputs to run on
+    reached: set[Node] = field(default_factory=set)  # all, unless Ctrl-C came first
+    _containers: dict[str, Value] = field(default_factory=dict)
+    _invented: set[str] = field(default_factory=set)  # and all that follows from them
+
+    def run(self, runners: Sequence[Runner], progress: Progress) -> None:
+        """Raises InputError when the model cannot run on these inputs at all."""
+        cutter = self.cutter
+        for name, tensor in {**cutter.graph.weights, **cutter.inputs}.items():
+            cutter.values.hold(name, tensor)
+        cutter.constants |= cutter.graph.weights.keys() - cutter.inputs.keys()
+        for position, node in enumerate(cutter.graph.nodes):
+            progress(position / len(cutter.graph.nodes))
+            operands = cutter.operands[node]
+            try:
+                self._evaluate(node)
+            except NoReference as reason:
+                self._stand_in(node, str(reason), runners)
+            if node not in self.unjudged and cutter.constants.issuperset(operands):
+                cutter.constants.update(node.outputs)
+            if not self._invented.isdisjoint(operands):
+                self._invented.update(node.outputs)
+            for name in operands:
+                if cutter.readers[name][-1] is node:
+                    self._containers.pop(name, None)
+            self.reached.add(node)
+
+    def _evaluate(self, node: Node) -> None:
+        values, scope = self.cutter.values, {}
+        for name in self.cutter.operands[node]:
+            if name not in values and name not in self._containers:
+                self.without_inputs.add(node)
+                raise NoReference("there is no value for one of its inputs")
+            scope[name] = Value(values[name][None]) if name in values else self._containers[name]
+        results = Interpreter().step(node, scope)
+        left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
+        if left_open and (left_open == results.keys() or not left_open.isdisjoint(self.cutter.readers)):
+            raise NoReference("the spec leaves its result undefined on these inputs")
+        for name, (value, _) in results.items():
+            if value.is_tensor:
+                values.put(name, value.data[0, ...])
+            else:
+                self._containers[name] = value
+
+    def _stand_in(self, node: Node, reason: str, runners: Sequence[Runner]) -> None:
+        """A provider's own results if one runs the node, or else seeded values."""
+        self.unjudged[node] = reason
+        self.cutter.irregular.add(node)
+        ports = [port for port in self._ports(node) if _may_be_numeric(port)]
+        if node in self.without_inputs or not self._borrow(node, [port.name for port in ports], runners):
+            self._invent(node, ports)
+
+    def _ports(self, node: Node) -> list[onnx.ValueInfoProto]:
+        """The node's outputs, as the model declares them or as ONNX infers them."""
+        names = list(filter(None, node.outputs))
+        inferred = (
+            self._all_ports
+            if node in self.without_inputs
+            else _inferred(self.cutter.cut([node], names).subject)
+        )
+        known = ChainMap(self.cutter.declared, inferred)
+        return [known.get(name) or helper.make_empty_tensor_value_info(name) for name in names]
+
+    @cached_property
+    def _all_ports(self) -> dict[str, onnx.ValueInfoProto]:
+        return _inferred(self.cutter.graph)
+
+    def _borrow(self, node: Node, names: list[str], runners: Sequence[Runner]) -> bool:
+        block = self.cutter.cut([node], names).first_block()
+        for runner in sorted(runners, key=lambda runner: runner.target.provider != "cpu") if names else ():
+            execution = Executor(runner).execute(block)
+            if (outputs := execution.outputs_at(0)) is not None:
+                for name, tensor in zip(block.subject.outputs, outputs, strict=True):
+                    self.cutter.values.put(name, tensor)
+                self.unjudged[node] += f"; later nodes are fed what {runner.target.label} gives"
+                return True
+            refusals = [execution.declined] if execution.declined.startswith(_REFUSED) else []
+            for piece in execution.pieces:
+                if isinstance(piece.result, Failure) and piece.result.kind == "error":
+                    refusals.append(piece.result.message)
+            if refusals and runner.target.provider == "cpu":
+                self._refuse(node, refusals[0])
+        return False
+
+    def _refuse(self, node: Node, message: str) -> None:
+        """Neither the reference nor the runtime takes a plain operator's real inputs, so they are wrong."""
+        names = list(filter(None, node.inputs))
+        plain = names and node.schema and not bodies(node) and all(map(self.cutter.can_feed, names))
+        if plain and self._invented.isdisjoint(names):
+            layouts = (self.cutter.values.layouts[name] for name in names)
+            operands = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in layouts)
+            fix = (
+                "Give real inputs with --input"
+                if self.inputs.seeded
+                else "Check the inputs' sizes and values"
+            )
+            raise InputError(
+                f"the model cannot run on these inputs: its node '{node.proto.name}' ({node.op}) refuses "
+                f"{operands} ({message}). {fix}. {self.inputs.needs()}"
+            )
+
+    def _invent(self, node: Node, ports: Sequence[onnx.ValueInfoProto]) -> None:
+        """In the declared type and shape, and failing that in those of the node's first input."""
+        values = self.cutter.values
+        first = next((values.layouts[name] for name in node.inputs if self.cutter.can_feed(name)), None)
+        for port in ports:
+            dtype, shape = first or (None, None)
+            dtype = numpy_type(code) if (code := port.type.tensor_type.elem_type) else dtype
+            shape = declared if (declared := known_shape(port, self.inputs.sizes)) is not None else shape
+            if dtype is None or shape is None or math.prod(shape) > limits.TENSOR_ELEMENTS:
+                continue
+            seeded = dtypes.is_float(dtype)
+            position = self.cutter.position[node]
+            values.put(
+                port.name, seeded_floats(shape, dtype, 0, position) if seeded else np.zeros(shape, dtype)
+            )
+        self._invented.update(node.outputs)
+        if any(name in values and name in self.cutter.readers for name in node.outputs):
+            why = "" if node in self.without_inputs else "no provider runs it, so "
+            self.unjudged[node] += f"; {why}later nodes are fed seeded values"
+
+    def blame_on_the_model(self) -> str:
+        """Where a NaN or an infinity in the reference's own outputs comes from."""
+        cutter = self.cutter
+
+        def unfinite(names: Sequence[str]) -> str:
+            real = (name for name in names if cutter.can_feed(name) and name not in self._invented)
+            return next((name for name in real if not _is_finite(cutter.values[name])), "")
+
+        if not (output := unfinite(cutter.graph.outputs)):
+            return ""
+        name = output
+        while name in cutter.maker and (earlier := unfinite(cutter.operands[cutter.maker[name]])):
+            name = earlier
+        node = cutter.maker.get(name)
+        source = f"the node {node.proto.name} ({node.op})" if node else f"the tensor {name}"
+        return (
+            f"The reference itself has NaN or infinity in {output}, starting at {source}: "
+            "that comes from the model and its inputs, not from a provider."
+        )
+
+
+def _inferred(subject: Subject) -> dict[str, onnx.ValueInfoProto]:
+    assert isinstance(subject, Graph)
+    with contextlib.suppress(*INVALID_MODEL):
+        graph = onnx.shape_inference.infer_shapes(subject.model).graph
+        return {port.name: copy.copy(port) for port in (*graph.value_info, *graph.output)}
+    return {}
+
+
+def _is_open(value: Value, truth: Truth | None) -> bool:
+    if truth is None:  # from a subgraph, where even the shape and the dtype may be made up
+        return bool(np.any(value.undefined))
+    return bool(truth.value.size and np.all(truth.undefined))
+
+
+def _is_finite(tensor: Array) -> bool:
+    return not dtypes.is_float(tensor.dtype) or bool(np.isfinite(tensor).all())
+
+
+def _may_be_numeric(port: onnx.ValueInfoProto) -> bool:
+    code = port.type.tensor_type.elem_type
+    if code:
+        return numpy_type(code) in dtypes.BY_NAME.values()
+    return port.type.WhichOneof("value") in (None, "tensor_type")

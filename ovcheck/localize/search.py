@@ -1,0 +1,161 @@
+"""Follows one target's wrong outputs back to faulty nodes, and to nodes that fail only together."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from ovcheck import reference
+from ovcheck.engine.execute import Executor
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node
+from ovcheck.judge.verdict import FIRST_FAULT, judge
+from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult, smallest
+from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.operators.operator import NoReference
+from ovcheck.plan.variant import Experiment
+from ovcheck.reference.interpreter import Interpreter
+from ovcheck.results.report import Run
+from ovcheck.runtimes.client import Runner
+from ovcheck.text import some_of
+
+_MOST_SUBGRAPHS = 16
+# Each costs a pass through the reference. Beyond this many, each affects every wrong output it feeds.
+_MOST_FOLLOWED = 16
+
+
+@dataclass(eq=False)
+class FaultyNodes:
+    nodes: list[Node]
+    run: Run  # of these nodes alone, with their findings
+    together: bool = False  # found by reducing the model
+    affects: list[str] | None = None
+
+
+@dataclass
+class Search:
+    cutter: SubgraphCutter
+    whole: SubgraphCheck
+    nodes: Sequence[Node]  # the whole's
+    runner: Runner
+    confirm: Callable[[Sequence[Node], Experiment], Run]  # the engine's full check on this target
+    faulty_nodes: list[FaultyNodes]  # at first, the nodes that are wrong alone
+    notes: list[str] = field(default_factory=list)
+    _failure: str = ""  # how the whole model's call failed, if it did
+
+    def run(self, wrong_on_cpu: Collection[Node]) -> SubgraphResult:
+        """Returns the verdict on the whole model."""
+        result = self.whole.run(self.runner)
+        if result.failure and result.failure.kind == "timeout":
+            return result
+        self._failure = result.failure.kind if result.failure else ""
+        if not result.failure and not result.execution.declined:
+            self.faulty_nodes[:] = [
+                item for item in self.faulty_nodes if not self._fails_only_when_cut_out(item)
+            ]
+        handed_over = {name for name, _, taken in result.execution.placement if not taken}
+        borrowed = [node for node in wrong_on_cpu if node.proto.name in handed_over]
+        if result.fails:
+            self._reduce_all(borrowed)
+            if borrowed:
+                names = ", ".join(node.proto.name for node in borrowed)
+                self.notes.append(f"it leaves {names} to the CPU provider, which is wrong there")
+            elif not self.faulty_nodes:
+                result = self.whole.run(self.runner, thorough=True)
+        if not result.unjudged:
+            self._follow(result)
+        self._drop_harmless_overshoots()
+        return result
+
+    def _fails_only_when_cut_out(self, faulty: FaultyNodes) -> bool:
+        return faulty.nodes[-1] in self.nodes and not any(item.output for item in faulty.run.findings)
+
+    def _reduce_all(self, excused: Collection[Node]) -> None:
+        """Takes out what is known to be wrong, and looks again for as long as the rest fails."""
+        for _ in range(_MOST_SUBGRAPHS):
+            known = {*excused, *(node for faulty in self.faulty_nodes for node in faulty.nodes)}
+            rest = [node for node in self.nodes if node not in known]
+            # Each extra output changes how a provider compiles the rest, so a first look asks for few.
+            if known and not self._fails(rest, self.cutter.ends(rest), thorough=False):
+                return
+            faulty = self._reduce(rest, thorough=False)
+            if faulty is None and self._fails(rest, thorough=True):
+                faulty = self._reduce(rest, thorough=True)
+            if faulty is None or known.issuperset(faulty.nodes):
+                return
+            self.faulty_nodes.append(faulty)
+        self.notes.append(f"the search stopped after {_MOST_SUBGRAPHS} subgraphs, and there may be more")
+
+    def _fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, thorough: bool) -> bool:
+        """A crash or an error that the model itself lacks comes from the cutting, and does not count."""
+        points = self.cutter.cut(nodes, outputs)
+        if not points.subject.outputs:
+            return False
+        result = SubgraphCheck(points, self.whole.strict).run(self.runner, thorough=thorough)
+        return result.failure.kind == self._failure if result.failure else result.fails
+
+    def _reduce(self, nodes: Sequence[Node], *, thorough: bool) -> FaultyNodes | None:
+        kept = self.cutter.with_makers(smallest(nodes, lambda rest: self._fails(rest, thorough=thorough)))
+        run = self.confirm(kept, Experiment(self.cutter.cut(kept)))
+        found = any(finding.output or finding.kind == self._failure for finding in run.findings)
+        return FaultyNodes(kept, run, together=True) if found else None
+
+    def _drop_harmless_overshoots(self) -> None:
+        """Tanh at 1.0000001 is within its budget, and is guilty in a model only if an output suffers."""
+        harmless = [item for item in self.faulty_nodes if item.affects == [] and self._only_overshoots(item)]
+        self.faulty_nodes[:] = [faulty for faulty in self.faulty_nodes if faulty not in harmless]
+        if harmless:
+            names = some_of([faulty.nodes[0].proto.name for faulty in harmless])
+            self.notes.append(
+                f"it leaves the operator's range at {names}, but within budget and with no effect on the "
+                "outputs (a finding under --strict)"
+            )
+
+    def _only_overshoots(self, faulty: FaultyNodes) -> bool:
+        if self.whole.strict or faulty.together or any(item.kind != "value" for item in faulty.run.findings):
+            return False
+        block = self.cutter.alone(faulty.nodes[-1])[0].first_block()
+        truths = reference.truths(block.subject, block.stacks).values()
+        if not any(truth.bounds for truth in truths):
+            return False
+        outputs = Executor(self.runner).execute(block).outputs_at(0)
+        return outputs is not None and all(
+            judge(got[None], replace(truth, bounds=None)).max(initial=0) < FIRST_FAULT
+            for got, truth in zip(outputs, truths, strict=True)
+        )
+
+    def _follow(self, result: SubgraphResult) -> None:
+        spoiled = list(self.whole.block.subject.outputs if result.failure else result.wrong)
+        within = set(self.nodes)
+        for faulty in self.faulty_nodes:
+            if not within.issuperset(faulty.nodes):
+                continue  # the whole ran without it, and so shows nothing of its effect
+            reached = self.cutter.downstream(faulty.nodes, within) if spoiled or result.unstable else set()
+            faulty.affects = [name for name in spoiled if name in reached]
+            if not faulty.affects and not reached.isdisjoint(result.unstable):
+                faulty.affects = None
+        if 1 < len(self.faulty_nodes) <= _MOST_FOLLOWED:
+            for faulty in self.faulty_nodes:
+                if faulty.affects and (alone := self._spoiled_by(faulty)) is not None:
+                    faulty.affects = [name for name in faulty.affects if name in alone]
+
+    def _spoiled_by(self, faulty: FaultyNodes) -> Collection[str] | None:
+        """The outputs that go wrong when the reference carries on from the faulty nodes' results."""
+        if faulty.together:
+            points = self.cutter.cut(faulty.nodes)
+            names = list(points.subject.outputs)
+        else:
+            points, names = self.cutter.alone(faulty.nodes[-1])
+        outputs = Executor(self.runner).execute(points.first_block()).outputs_at(0)
+        if outputs is None:
+            return None
+        got = dict(zip(names, outputs, strict=True))
+        wanted, reached = faulty.affects or [], self.cutter.downstream(faulty.nodes, set(self.nodes))
+        later = [node for node in self.nodes if node not in faulty.nodes and node.outputs[0] in reached]
+        block = self.cutter.cut(later, [name for name in wanted if name not in got]).first_block()
+        assert isinstance(block.subject, Graph)
+        stacks = {**block.stacks, **{name: tensor[None] for name, tensor in got.items()}}
+        try:
+            truths = Interpreter().outputs(block.subject, stacks)
+        except NoReference:
+            return None
+        got |= {name: truth.rounded()[0, ...] for name, truth in truths.items()}
+        return self.whole.wrong({name: got[name] for name in wanted})

@@ -1,0 +1,197 @@
+"""The steps of `ovcheck model`: the reference, each node alone, then the whole and its reduction."""
+
+import contextlib
+import os
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from ovcheck.engine.bulk.pool import WorkerPool
+from ovcheck.engine.check_variant import VariantCheck
+from ovcheck.engine.execute import Executor
+from ovcheck.engine.run_status import make_run
+from ovcheck.engine.scheduler import CheckResult, Progress, check
+from ovcheck.engine.settings import Settings
+from ovcheck.errors import InputError, MeasurementError, describe_failure
+from ovcheck.ir.graph import graph_dtype
+from ovcheck.ir.node import Node
+from ovcheck.localize.batch_nodes import cleared
+from ovcheck.localize.inputs import ModelInputs
+from ovcheck.localize.reference_values import ReferenceValues
+from ovcheck.localize.results import TargetFindings, model_report
+from ovcheck.localize.search import Search
+from ovcheck.localize.subgraph_check import SubgraphCheck
+from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.localize.tensor_store import TensorStore
+from ovcheck.plan.points import single_block
+from ovcheck.plan.variant import Experiment, Variant
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.report import Run
+from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.pool import Pool
+from ovcheck.runtimes.target import Target
+
+_OPSET_REFUSED = "the runtime cannot load this opset"
+# The engine shrinks the failing input of a probe, so a node goes to it as one.
+_AS_PROBE = "node"
+# Roughly the share of the work that is done after each step.
+_TRACED, _EACH_NODE = 0.15, 0.7
+
+
+@dataclass
+class Localizer:
+    name: str
+    inputs: ModelInputs
+    pool: Pool
+    settings: Settings
+    progress: Progress  # told the share that is done
+    _counterexamples: dict[str, Counterexample] = field(default_factory=dict)
+
+    def run(self) -> CheckResult:
+        """Raises InputError when the model or its inputs cannot run."""
+        with contextlib.closing(TensorStore()) as values, np.errstate(all="ignore"):
+            cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, values)
+            by_target = {
+                target: TargetFindings(self._variant(cutter, []), target) for target in self.pool.targets
+            }
+            # With nothing to check, this proves the targets and gives a report that Ctrl-C can fall back on.
+            checked = check([], self.pool, self.settings, command="model")
+            reference_values = ReferenceValues(cutter, self.inputs)
+            try:
+                if not checked.interrupted:
+                    with self.pool.runner_set() as runners:
+                        _require_opset(cutter.graph.opset, runners)
+                        reference_values.run(runners, lambda share: self.progress(_TRACED * share))
+                    checked = self._each_node(reference_values, by_target)
+            except KeyboardInterrupt:
+                checked = replace(checked, interrupted=True)
+            errors, interrupted = list(checked.report.errors), checked.interrupted
+            try:
+                # If some node could not be checked, its fault would be laid on its neighbours.
+                if len(errors) == len(self.pool.broken) and not interrupted:
+                    errors += self._together(reference_values, by_target)
+            except KeyboardInterrupt:
+                interrupted = True
+            except Exception as error:
+                if os.environ.get("OVCHECK_TRACEBACK"):
+                    traceback.print_exc()
+                failure = error if isinstance(error, MeasurementError) else describe_failure(error)
+                errors.append(f"ovcheck failed on the whole model: {failure}")
+            report = model_report(
+                checked.report, reference_values, list(by_target.values()), self.pool, errors, interrupted
+            )
+            return CheckResult(report, {**checked.counterexamples, **self._counterexamples}, interrupted)
+
+    def _variant(
+        self,
+        cutter: SubgraphCutter,
+        nodes: Sequence[Node],
+        experiments: Callable[[], list[Experiment]] = list,
+    ) -> Variant:
+        """Finding ids come from its case, so that holds the nodes' names."""
+        case = "/".join([self.name, *(node.proto.name for node in nodes)])
+        op = nodes[0].op if len(nodes) == 1 else "graph"
+        return Variant(case, op, cutter.graph.opset, graph_dtype(cutter.graph), experiments)
+
+    def _each_node(
+        self, reference_values: ReferenceValues, by_target: dict[Target, TargetFindings]
+    ) -> CheckResult:
+        cutter = reference_values.cutter
+
+        def alone(node: Node) -> list[Experiment]:
+            points, _ = cutter.alone(node)
+            return [Experiment(points, _AS_PROBE if isinstance(points.subject, Node) else "")]
+
+        runnable = (node for node in cutter.nodes if node not in reference_values.without_inputs)
+        nodes = (node for node in runnable if any(map(cutter.can_feed, node.outputs)))
+        variants = {node: self._variant(cutter, [node], partial(alone, node)) for node in nodes}
+        total, judged = (
+            len(variants) or 1,
+            [node for node in variants if node not in reference_values.unjudged],
+        )
+
+        def show(done: float) -> None:
+            self.progress(_TRACED + (_EACH_NODE - _TRACED) * (total - len(variants) + done) / total)
+
+        with self.pool.runner_set() as runners:
+            for node, totals in cleared(cutter, judged, runners, self.settings.strict):
+                variant = variants.pop(node)
+                for target, counts in totals.items():
+                    by_target[target].add([node], make_run(variant, target, counts, [], ""))
+                show(0)
+        checked = check(list(variants.values()), self.pool, self.settings, command="model", progress=show)
+        by_case = {variant.case: node for node, variant in variants.items()}
+        by_label = {target.label: found for target, found in by_target.items()}
+        for run in checked.report.runs:
+            by_label[run.target].add(cutter.with_makers([by_case[run.case]]), run)
+        for target, found in by_target.items():
+            found.drop_cpu_faults(_wrong_on_cpu(by_target, target))
+        return checked
+
+    def _together(
+        self, reference_values: ReferenceValues, by_target: dict[Target, TargetFindings]
+    ) -> Iterator[str]:
+        """Yields what could not be measured."""
+        cutter = reference_values.cutter
+        doubted = {
+            node
+            for item in by_target.values()
+            for node, run in item.alone.items()
+            if run.status == "unjudged"
+        }
+        nodes: list[Node] = []
+        left_out = {*reference_values.unjudged, *doubted}
+        for node in cutter.nodes:
+            if left_out.isdisjoint(cutter.with_makers([node])):
+                nodes.append(node)
+        points = cutter.cut(nodes)
+        if not nodes or not points.subject.outputs:
+            return
+        whole = SubgraphCheck(points, self.settings.strict)
+        with self.pool.runner_set() as runners:
+            for runner in runners:
+                target, found = runner.target, by_target[runner.target]
+                confirm = partial(self._confirm, cutter, runner)
+                search = Search(cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
+                result = search.run(_wrong_on_cpu(by_target, target))
+                self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
+                if result.failure and result.failure.kind == "timeout":
+                    yield f"{target.label} did not finish the whole model in time. Raise --timeout."
+                else:
+                    found.whole, found.members = result, nodes
+
+    def _confirm(
+        self, cutter: SubgraphCutter, runner: Runner, nodes: Sequence[Node], experiment: Experiment
+    ) -> Run:
+        variant = self._variant(cutter, nodes, lambda: [experiment])
+        result = VariantCheck(variant, [runner], self.settings, lambda share: None, WorkerPool(1)).run()
+        self._counterexamples |= result.counterexamples
+        return result.runs[runner.target]
+
+
+def _wrong_on_cpu(by_target: dict[Target, TargetFindings], target: Target) -> list[Node]:
+    return [
+        node
+        for other in by_target.values()
+        if (other.target.provider, other.target.env) == ("cpu", target.env)
+        for faulty in other.faulty_nodes
+        for node in faulty.nodes
+    ]
+
+
+def _require_opset(opset: int, runners: Sequence[Runner]) -> None:
+    def loads(version: int) -> bool:
+        block = single_block(
+            Node.make("Neg", version, ["x"], ["y"], {}), {"x": np.ones(2, np.float32)}, frozenset()
+        )
+        return any(Executor(runner).execute(block).declined != _OPSET_REFUSED for runner in runners)
+
+    if opset and runners and not loads(opset):
+        newest = next((version for version in range(min(opset, 99) - 1, 6, -1) if loads(version)), 7)
+        raise InputError(
+            f"the model needs opset {opset}, and the runtime loads none above {newest}. "
+            f"Export the model at opset {newest} or lower, or name a newer runtime with --env."
+        )

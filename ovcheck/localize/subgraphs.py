@@ -1,0 +1,195 @@
+"""Cuts subgraphs out of a model: one node, or any set of them, fed the reference's values."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import onnx
+from onnx import helper, numpy_helper
+
+from ovcheck.ir.graph import Graph, all_nodes, reads, subgraphs
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import onnx_type
+from ovcheck.localize.tensor_store import TensorStore
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.sources import fixed
+from ovcheck.operators.signature import Signature
+from ovcheck.plan.points import Points
+from ovcheck.reference.interpreter import CONTAINER_OPS
+
+
+@dataclass
+class SubgraphCutter:
+    graph: Graph
+    inputs: Mapping[str, Array]
+    values: TensorStore  # the reference's
+    constants: set[str] = field(default_factory=set)  # values that no input changes
+    irregular: set[Node] = field(default_factory=set)  # nodes that the reference does not take
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Those that compute."""
+        return [node for node in self.graph.nodes if node.op != "Constant"]
+
+    @cached_property
+    def position(self) -> dict[Node, int]:
+        return {node: position for position, node in enumerate(self.graph.nodes)}
+
+    @cached_property
+    def maker(self) -> dict[str, Node]:
+        return {name: node for node in self.graph.nodes for name in node.outputs if name}
+
+    @cached_property
+    def operands(self) -> dict[Node, list[str]]:
+        """What each node reads from outside itself."""
+        outer = {*self.maker, *self.inputs, *self._stored}
+        return {
+            node: [name for name in reads(node) if name in outer or name in node.inputs]
+            for node in self.graph.nodes
+        }
+
+    @cached_property
+    def readers(self) -> dict[str, list[Node]]:
+        readers: dict[str, list[Node]] = {}
+        for node, names in self.operands.items():
+            for name in names:
+                readers.setdefault(name, []).append(node)
+        return readers
+
+    @cached_property
+    def _stored(self) -> dict[str, onnx.TensorProto]:
+        return {tensor.name: tensor for tensor in self.graph.model.graph.initializer}
+
+    @cached_property
+    def _ports(self) -> dict[str, onnx.ValueInfoProto]:
+        return {port.name: port for port in self.graph.model.graph.input}
+
+    @cached_property
+    def declared(self) -> dict[str, onnx.ValueInfoProto]:
+        """What the model says of its nodes' results."""
+        graph = self.graph.model.graph
+        return {port.name: port for port in (*graph.value_info, *graph.output) if port.HasField("type")}
+
+    def can_feed(self, name: str) -> bool:
+        return name in self.values and self.values.layouts[name][0] in dtypes.BY_NAME.values()
+
+    def _can_cut(self, name: str) -> bool:
+        return self.can_feed(name) or (name in self.constants and name in self.values)
+
+    def with_makers(self, nodes: Iterable[Node]) -> list[Node]:
+        """In order, with the nodes that make what cannot be fed, such as a sequence."""
+        members = set(nodes)
+        waiting = list(members)
+        while waiting:
+            for name in self.operands[waiting.pop()]:
+                maker = self.maker.get(name)
+                if maker and maker not in members and not self._can_cut(name):
+                    members.add(maker)
+                    waiting.append(maker)
+        return sorted(members, key=self.position.__getitem__)
+
+    def downstream(self, nodes: Iterable[Node], within: Collection[Node]) -> set[str]:
+        """The names whose values the nodes reach."""
+        waiting = [name for node in nodes for name in node.outputs]
+        reached = set(waiting)
+        while waiting:
+            for reader in self.readers.get(waiting.pop(), ()):
+                fresh = set(reader.outputs) - reached if reader in within else set()
+                reached |= fresh
+                waiting += fresh
+        return reached
+
+    def results(self, nodes: Collection[Node]) -> list[str]:
+        """The tensors that the nodes give to the rest of the model, or to its user."""
+        members, outputs = set(nodes), {name: place for place, name in enumerate(self.graph.outputs)}
+        names = [
+            name
+            for node in nodes
+            for name in node.outputs
+            if self.can_feed(name) and (name in outputs or not members.issuperset(self.readers.get(name, ())))
+        ]
+        return sorted(names, key=lambda name: outputs.get(name, len(outputs)))
+
+    def ends(self, nodes: Collection[Node]) -> list[str]:
+        """Those of their results that they do not read themselves."""
+        members, outputs = set(nodes), set(self.graph.outputs)
+        results = self.results(nodes)
+        return [name for name in results if name in outputs or members.isdisjoint(self.readers[name])]
+
+    def alone(self, node: Node) -> tuple[Points, list[str]]:
+        """One node under its schema's names, as in a case file, and what the model calls its outputs."""
+        names = [name for name in node.outputs if name]
+        unusual = not all(map(self.can_feed, filter(None, (*node.inputs, *names))))
+        nested = any(subgraphs(node.proto)) or node.op.startswith(CONTAINER_OPS)
+        if node.schema is None or node in self.irregular or nested or unusual:
+            names = [name for name in names if self.can_feed(name)] or names
+            return self.cut([node], names), names
+        signature = Signature(node.schema, node.opset)
+        given = {position: name for position, name in enumerate(node.inputs) if name}
+        constant = {position for position in given if self._fixes_shape(node, position)}
+        free = [position for position in given if position not in constant]
+        stored = [position for position in free if given[position] in self.constants]
+        # With no input fed, a runtime would fold the node away.
+        constant.update(stored[len(stored) == len(free) :])
+        proto = helper.make_node(
+            node.op,
+            [name and signature.input_name(position) for position, name in enumerate(node.inputs)],
+            _formal_outputs(node),
+            name=node.op,
+        )
+        proto.attribute.extend(node.proto.attribute)
+        sources = {proto.input[position]: fixed(self.values[name]) for position, name in given.items()}
+        return Points(Node(proto, node.opset), sources, frozenset(proto.input[i] for i in constant)), names
+
+    @staticmethod
+    def _fixes_shape(node: Node, position: int) -> bool:
+        return node.schema is not None and Signature(node.schema, node.opset).constant_by_default(position)
+
+    def cut(self, nodes: Collection[Node], outputs: list[str] | None = None) -> Points:
+        """The nodes as a graph, which holds no weight but theirs."""
+        members = self.with_makers(nodes)
+        outputs = self.results(members) if outputs is None else outputs
+        if len(members) == len(self.nodes) and tuple(outputs) == self.graph.outputs:
+            return Points(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()})
+        made = {name for node in members for name in node.outputs}
+        needed = dict.fromkeys(name for node in members for name in self.operands[node] if name not in made)
+        shapes = {
+            name
+            for node in members
+            for position, name in enumerate(node.inputs)
+            if self._fixes_shape(node, position) and name not in self.inputs
+        }
+        fed = [name for name in needed if name not in self.constants and name not in shapes]
+        fed = fed or [name for name in needed if name not in shapes and self.can_feed(name)][:1]
+        source = self.graph.model
+        model = helper.make_model(helper.make_graph([], "part", [], []), ir_version=source.ir_version)
+        model.graph.node.extend(node.proto for node in members)
+        domains = {"", *(node.domain for node in all_nodes(model.graph))}
+        del model.opset_import[:]
+        model.opset_import.extend(item for item in source.opset_import if item.domain in domains)
+        model.graph.input.extend(
+            self._ports[name] if name in self.inputs else self._port(name) for name in fed
+        )
+        model.graph.output.extend(self._port(name, sized=False) for name in outputs)
+        inner = sorted((made & self.declared.keys()).difference(outputs))
+        model.graph.value_info.extend(self.declared[name] for name in inner)
+        for name in fed:
+            del needed[name]
+        for name in needed:
+            stored = self._stored.get(name)
+            model.graph.initializer.append(stored or numpy_helper.from_array(self.values[name], name))
+        return Points(Graph(model), {name: fixed(self.values[name]) for name in fed})
+
+    def _port(self, name: str, *, sized: bool = True) -> onnx.ValueInfoProto:
+        if name not in self.values:
+            return helper.make_empty_tensor_value_info(name)
+        dtype, shape = self.values.layouts[name]
+        return helper.make_tensor_value_info(name, onnx_type(dtype), shape if sized else [None] * len(shape))
+
+
+def _formal_outputs(node: Node) -> list[str]:
+    assert node.schema is not None
+    formals = [formal.name for formal in node.schema.outputs]
+    variadic = node.schema.max_output > len(formals)
+    return [name and (f"output_{i}" if variadic else formals[i]) for i, name in enumerate(node.outputs)]

@@ -1,0 +1,64 @@
+"""Holds every tensor of a model's reference in bounded memory."""
+
+import tempfile
+import threading
+from typing import IO
+
+import numpy as np
+
+from ovcheck.errors import MeasurementError
+from ovcheck.numerics.dtypes import Array, DType
+
+_MEMORY_BYTES = 64 * 2**20
+_SMALL_BYTES = 4096
+
+
+class TensorStore:
+    """What exceeds the memory goes to a temporary file that has no name."""
+
+    def __init__(self, memory: int = _MEMORY_BYTES) -> None:
+        self.layouts: dict[str, tuple[DType, tuple[int, ...]]] = {}
+        self._room = memory
+        self._held: dict[str, Array] = {}
+        self._offsets: dict[str, int] = {}
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.layouts
+
+    def hold(self, name: str, tensor: Array) -> None:
+        """For a tensor that is in memory anyway."""
+        self._held[name] = tensor
+        self.layouts[name] = tensor.dtype, tensor.shape
+
+    def put(self, name: str, tensor: Array) -> None:
+        if tensor.nbytes <= max(self._room, _SMALL_BYTES) or tensor.dtype.hasobject:
+            self._room -= tensor.nbytes
+            self.hold(name, tensor)
+            return
+        try:
+            with self._lock:
+                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                self._offsets[name] = self._file.seek(0, 2)
+                self._file.write(tensor.tobytes())
+                self._file.flush()
+        except OSError as error:
+            raise MeasurementError(
+                f"cannot keep the model's tensors in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room, or use smaller inputs."
+            ) from error
+        self.layouts[name] = tensor.dtype, tensor.shape  # last, so that Ctrl-C leaves no half entry
+
+    def __getitem__(self, name: str) -> Array:
+        if name in self._held:
+            return self._held[name]
+        dtype, shape = self.layouts[name]
+        with self._lock:
+            assert self._file is not None
+            self._file.seek(self._offsets[name])
+            return np.frombuffer(self._file.read(dtype.itemsize * int(np.prod(shape))), dtype).reshape(shape)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

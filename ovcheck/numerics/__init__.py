@@ -1,0 +1,1 @@
+"""Dtypes, their arithmetic, and sequences of their values. Knows nothing of ONNX."""

@@ -1,0 +1,42 @@
+"""Fits a user's tensor to a dtype and to the limits."""
+
+import math
+
+import numpy as np
+
+from ovcheck import limits
+from ovcheck.errors import SourceLocation
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.ulp import round_to
+
+
+class Overflow(Exception):
+    """A finite number is beyond a float dtype, so the variant cannot use it."""
+
+
+def checked_shape(dimensions: tuple[int, ...], place: SourceLocation) -> tuple[int, ...]:
+    if len(dimensions) > limits.RANK:
+        raise place.error(f"more than the limit of {limits.RANK} dimensions.")
+    if (size := math.prod(filter(None, dimensions))) > limits.TENSOR_ELEMENTS:
+        raise place.error(
+            f"{size:,} elements, over the limit of {limits.TENSOR_ELEMENTS:,}. Use a smaller shape."
+        )
+    return dimensions
+
+
+def refuse_overflow(original: Array, converted: Array, place: SourceLocation) -> Array:
+    if dtypes.is_float(converted.dtype) and (lost := np.isinf(converted) & np.isfinite(original)).any():
+        raise Overflow(str(place.error(f"{original[lost][0]:g} overflows {converted.dtype.name}")))
+    return converted
+
+
+def convert(tensor: Array, dtype: DType, place: SourceLocation) -> Array:
+    """Floats are rounded (or raise Overflow); an integer dtype must hold each value exactly."""
+    if dtypes.is_float(dtype):
+        return refuse_overflow(tensor, round_to(tensor, dtype), place)
+    with np.errstate(all="ignore"):
+        converted = tensor.astype(dtype)
+    if (lost := converted != tensor).any():
+        raise place.error(f"{dtype.name} cannot hold {tensor[lost][0]}. Save the tensor as {dtype.name}.")
+    return converted

@@ -1,0 +1,43 @@
+"""The values of a dtype at which arithmetic changes its behaviour."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.ulp import from_ordinals, ordinal, round_to
+
+_INTEGER_WIDTHS = (7, 8, 11, 15, 16, 24, 31, 32, 53, 63)
+
+
+@cache
+def edges(dtype: DType) -> Array:
+    """Special values and thresholds with their neighbours, in both signs, ascending."""
+    if not dtypes.is_float(dtype):
+        return _integer_edges(dtype)
+    with np.errstate(all="ignore"):
+        centres = round_to(np.array(_float_thresholds()), dtype)
+    infinity = ordinal(np.inf, dtype)
+    ranks = {ordinal(centre, dtype) + step for centre in centres for step in (-1, 0, 1)}
+    positive = sorted(rank for rank in ranks if 0 <= rank <= infinity)
+    negative = [-1 - rank for rank in reversed(positive)]
+    return from_ordinals([*negative, *positive, ordinal(np.nan, dtype)], dtype)
+
+
+def _float_thresholds() -> list[float]:
+    thresholds = [0.0, 0.5, 1.0, 2.0, math.inf, *(2.0**bits for bits in _INTEGER_WIDTHS)]
+    # Every float type's thresholds matter, because a provider may compute in another type.
+    for info in map(dtypes.float_info, dtypes.FLOATS):
+        thresholds += [info.max, info.max / 2, info.tiny, info.subnormal, info.eps, 1 / info.eps]
+        for limit in (info.max, info.tiny, info.subnormal, info.eps):
+            thresholds += [math.sqrt(limit), abs(math.log(limit))]
+    return thresholds
+
+
+def _integer_edges(dtype: DType) -> Array:
+    low, high = dtypes.integer_range(dtype)
+    centres = [0, 2, high, -low, *(2**bits for bits in _INTEGER_WIDTHS)]
+    values = {sign * (centre + step) for centre in centres for step in (-1, 0, 1) for sign in (1, -1)}
+    return np.array(sorted(value for value in values if low <= value <= high), dtype)

@@ -1,0 +1,126 @@
+"""Where one input's tensors come from: a list, a sweep or a seed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ovcheck.numerics import dtypes, seeded
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.sweeps import Sweep
+from ovcheck.numerics.ulp import round_to
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One tensor a point; a single tensor serves every point."""
+
+    tensors: Array | Sequence[Array]  # a stack, or a list when the shapes differ
+
+    @property
+    def count(self) -> int:
+        return len(self.tensors)
+
+    @cached_property
+    def size(self) -> int:
+        return int(
+            self.tensors[0].size
+            if isinstance(self.tensors, np.ndarray)
+            else max(t.size for t in self.tensors)
+        )
+
+    def take(self, indices: Array) -> Array:
+        if isinstance(self.tensors, np.ndarray):
+            return self.tensors if self.count == 1 else np.asarray(self.tensors[indices])
+        return np.stack([self.tensors[index] for index in indices])
+
+
+def fixed(tensor: Array) -> Listed:
+    return Listed(np.asarray(tensor)[None])
+
+
+@dataclass(frozen=True)
+class Swept:
+    """The swept value stands in `template` wherever `slots` is true."""
+
+    sweep: Sweep
+    template: Array
+    slots: Array
+
+    @classmethod
+    def of(cls, sweep: Sweep, pattern: Sequence[Any] = ("x",)) -> "Swept":
+        """The swept value stands for each "x" in the pattern."""
+        entries = np.array(pattern, object)
+        slots = entries == "x"
+        return cls(sweep, round_to(np.where(slots, 0, entries).astype(np.float64), sweep.dtype), slots)
+
+    @property
+    def count(self) -> int:
+        return self.sweep.count
+
+    @property
+    def size(self) -> int:
+        return self.template.size
+
+    def take(self, indices: Array) -> Array:
+        return self.fill(self.sweep.take(indices))
+
+    def fill(self, values: Array) -> Array:
+        if self.size == 1:
+            return values.reshape(-1, *self.template.shape)
+        if self.size > 8:
+            return np.where(self.slots, values.reshape(-1, *[1] * self.template.ndim), self.template)
+        # numpy broadcasts slowly along a short last axis.
+        columns = zip(self.slots.flat, self.template.flat, strict=True)
+        stack = np.empty((len(values), self.size), values.dtype)
+        for position, (swept, constant) in enumerate(columns):
+            stack[:, position] = values if swept else constant
+        return stack.reshape(len(values), *self.template.shape)
+
+
+@dataclass(frozen=True)
+class Seeded:
+    """Seeded tensors: uniform between two ends, or normal with a mean and a deviation."""
+
+    normal: bool
+    parameters: tuple[float, float]
+    count: int
+    seed: int
+    position: int
+    shape: tuple[int, ...]
+    dtype: DType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def take(self, indices: Array) -> Array:
+        wanted, order = np.unique(indices, return_inverse=True)
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted) != 1) + 1)
+        flat = np.concatenate([self._draw(int(run[0]), len(run)) for run in runs])
+        return np.asarray(flat.reshape(len(wanted), *self.shape)[order])
+
+    def _draw(self, first: int, count: int) -> Array:
+        skip = first * self.size * (seeded.RAW_PER_NORMAL if self.normal else 1)
+        stream = seeded.stream(self.seed, self.position, skip)
+        size = count * self.size
+        a, b = self.parameters
+        if self.normal:
+            values = a + b * seeded.normal(stream, size)
+        elif dtypes.is_float(self.dtype):
+            share = seeded.uniform(stream, size)
+            values = a * (1 - share) + b * share
+        else:
+            raw, span = np.asarray(stream.random_raw(size)), int(b) - int(a) + 1
+            offsets = raw if span == 2**64 else raw % np.uint64(span)
+            return (offsets + np.uint64(int(a) % 2**64)).astype(self.dtype)
+        if dtypes.is_float(self.dtype):
+            return round_to(values, self.dtype)
+        low, high = dtypes.integer_range(self.dtype)
+        return np.asarray(np.clip(np.rint(values), low, np.nextafter(high + 1.0, 0))).astype(self.dtype)
+
+
+Source = Listed | Swept | Seeded

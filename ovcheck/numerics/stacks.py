@@ -1,0 +1,32 @@
+"""A *stack* is a tensor with a leading axis: one row a point, or a single row for all points."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ovcheck.numerics.dtypes import Array
+
+Stacks = Mapping[str, Array]
+
+
+def point_count(stacks: Stacks) -> int:
+    return max(map(len, stacks.values()), default=1)
+
+
+def take_points(stacks: Stacks, index: Array | slice) -> dict[str, Array]:
+    return {name: rows if len(rows) == 1 else rows[index] for name, rows in stacks.items()}
+
+
+def flatten_points(stack: Array) -> Array:
+    return stack.reshape(len(stack), stack.size // len(stack))
+
+
+def spread(by_point: Array | bool, stack: Array) -> Array:
+    """Lines one entry a point up with a stack."""
+    return np.reshape(by_point, (-1, *[1] * (stack.ndim - 1)))
+
+
+def any_per_point(mask: Array) -> Array:
+    """Whether each point has a true element."""
+    flat = flatten_points(mask)
+    return flat[:, 0] if flat.shape[1] == 1 else np.asarray(flat.any(axis=1))

@@ -1,0 +1,99 @@
+"""Exact arithmetic on a dtype's values: their spacing, rounding to them, and their ranks."""
+
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from ovcheck.numerics.dtypes import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Array,
+    DType,
+    float_info,
+    integer_range,
+    is_float,
+)
+
+_FLOAT64_EXPONENT = np.uint64(0x7FF << 52)
+
+
+def ulp(values: Array | float, dtype: DType) -> Array:
+    """The spacing of `dtype` at each value; beyond its range, and at NaN, the widest spacing."""
+    info = float_info(dtype)
+    magnitude = np.maximum(np.fmin(np.abs(values), np.float64(info.max)), info.tiny)
+    if magnitude.dtype == FLOAT64:
+        binade = (np.asarray(magnitude).view(np.uint64) & _FLOAT64_EXPONENT).view(np.float64)
+        return np.asarray(binade * info.eps)
+    exponent = np.frexp(magnitude)[1]
+    return np.asarray(np.ldexp(1.0, exponent - 1 - info.mantissa_bits))
+
+
+def round_to(values: Array, dtype: DType) -> Array:
+    """Round to nearest, once. Values beyond a float type's range become infinite."""
+    if values.dtype == dtype:
+        return values
+    with np.errstate(all="ignore"):
+        if dtype.itemsize == 2 and is_float(dtype) and values.dtype not in (FLOAT32, FLOAT16, BFLOAT16):
+            # A direct cast may pass through float32, and so round twice.
+            wide = values if values.dtype.kind == "f" else values.astype(np.longdouble)
+            step = ulp(wide, dtype)
+            values = np.asarray(np.rint(wide / step) * step).astype(np.float32)
+        return values.astype(dtype)
+
+
+def is_subnormal(values: Array, dtype: DType) -> Array:
+    return np.asarray((values != 0) & (np.abs(values) < float_info(dtype).tiny))
+
+
+def flush_subnormals(values: Array, dtype: DType) -> Array:
+    return np.where(is_subnormal(values, dtype), values * values.dtype.type(0), values)
+
+
+def ordinal(value: Any, dtype: DType) -> int:
+    """A value's rank among all values of its dtype: neighbours differ by one, and -0 is -1."""
+    if not is_float(dtype):
+        return int(value)
+    bits = int(np.asarray(value, dtype).view(f"i{dtype.itemsize}"))
+    return bits if bits >= 0 else bits ^ (2 ** (8 * dtype.itemsize - 1) - 1)
+
+
+@cache
+def ordinal_range(dtype: DType) -> tuple[int, int]:
+    return integer_range(np.dtype(f"i{dtype.itemsize}") if is_float(dtype) else dtype)
+
+
+def from_ordinals(ordinals: Array | list[int], dtype: DType) -> Array:
+    if not is_float(dtype):
+        return np.asarray(ordinals, dtype)
+    ranks = np.asarray(ordinals, f"i{dtype.itemsize}")
+    magnitude_bits = ranks.dtype.type(ordinal_range(dtype)[1])
+    bits = ranks ^ ((ranks >> (8 * dtype.itemsize - 1)) & magnitude_bits)
+    return np.asarray(bits).view(dtype)
+
+
+def ordinal_run(first: int, count: int, dtype: DType) -> Array:
+    """The `count` values from the rank `first` upwards."""
+    if not is_float(dtype) or first < 0 < first + count or count >= 2 ** (8 * dtype.itemsize - 1):
+        return from_ordinals(first + np.arange(count, dtype=np.uint64 if first >= 0 else np.int64), dtype)
+    steps = counting(count, np.dtype(f"i{dtype.itemsize}"))
+    return (first + steps if first >= 0 else (first ^ ordinal_range(dtype)[1]) - steps).view(dtype)
+
+
+@lru_cache(maxsize=8)
+def counting(count: int, dtype: DType = INT64) -> Array:
+    """0, 1, 2 and so on, shared and read-only."""
+    numbers = np.arange(count, dtype=dtype)
+    numbers.flags.writeable = False
+    return numbers
+
+
+def sort_key(values: Array) -> Array:
+    """Integers that order the values as `ordinal` does."""
+    if not is_float(values.dtype):
+        return values
+    integer = np.dtype(f"i{values.dtype.itemsize}")
+    return from_ordinals(values.view(integer), values.dtype).view(integer)

@@ -1,0 +1,92 @@
+"""References borrowed from `onnx.reference`, for operators with no numerical hazard."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from ovcheck.errors import last_line
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import LOOSE_ULPS, Truth, exactly, loosely
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.operators.call import Call
+from ovcheck.operators.operator import EXACT, Budget, NoReference, Operator
+from ovcheck.operators.probe import ProbeSource
+
+LOOSE = Budget(f"{LOOSE_ULPS:g} ULP of the largest output")
+
+
+@lru_cache(maxsize=256)
+def _evaluator(node: Node, inputs: tuple[str, ...]) -> Any:
+    from onnx.reference import ReferenceEvaluator
+
+    def untyped(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
+        return [helper.make_empty_tensor_value_info(name) for name in names if name]
+
+    # On a bare node, the evaluator would ignore the opset.
+    graph = helper.make_graph([node.proto], "reference", untyped(inputs), untyped(node.outputs))
+    return ReferenceEvaluator(helper.make_model(graph, opset_imports=[helper.make_opsetid("", node.opset)]))
+
+
+def evaluate_node(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        results = _evaluator(node, tuple(feeds)).run(None, dict(feeds))
+    except Exception as error:
+        raise NoReference(
+            f"onnx.reference fails on {node.op}: {last_line(error.__cause__ or error)}"
+        ) from error
+    return dict(zip(filter(None, node.outputs), results, strict=True))
+
+
+def onnx_reference(call: Call, inputs: Sequence[Array | None] | None = None) -> list[Array]:
+    """Each output in float64, from the call's inputs or from stand-ins for them."""
+    node = call.node
+    if len(set(filter(None, node.inputs))) < len(call.given):
+        node = _with_distinct_inputs(node)
+    feeds = {
+        name: tensor.astype(np.float64) if dtypes.is_float(tensor.dtype) else tensor
+        for name, tensor in zip(node.inputs, call.inputs if inputs is None else inputs, strict=True)
+        if tensor is not None
+    }
+    results = evaluate_node(node, feeds)
+    return [np.asarray(results.get(name, ())) for name in node.outputs]
+
+
+def _with_distinct_inputs(node: Node) -> Node:
+    proto = onnx.NodeProto()
+    proto.CopyFrom(node.proto)
+    proto.input[:] = [name and f"{name}#{position}" for position, name in enumerate(node.inputs)]
+    return Node(proto, node.opset)
+
+
+def borrowed_exactly(call: Call) -> list[Truth]:
+    return [exactly(*pair) for pair in zip(onnx_reference(call), call.output_dtypes, strict=True)]
+
+
+def unspecified(call: Call) -> list[Truth]:
+    """For a call of which the spec leaves everything open, the outputs' shapes too."""
+    return [Truth(np.zeros(()), dtypes.FLOAT64, undefined=True) for _ in call.node.outputs]
+
+
+def data_movement(
+    name: str, probes: ProbeSource | None, undefined: Callable[[Call], bool] | None = None
+) -> Operator:
+    """An operator that only moves values. `undefined` spots inputs such as an index out of range."""
+
+    def reference(call: Call) -> list[Truth]:
+        return unspecified(call) if undefined and undefined(call) else borrowed_exactly(call)
+
+    return Operator(name, reference, EXACT, probes, borrowed=True)
+
+
+def unverified(name: str) -> Operator:
+    """The stand-in for an operator that has no record."""
+
+    def reference(call: Call) -> list[Truth]:
+        return [loosely(truth) for truth in borrowed_exactly(call)]
+
+    return Operator(name, reference, LOOSE, borrowed=True, verified=False)

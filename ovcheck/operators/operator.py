@@ -1,0 +1,59 @@
+"""All that ovcheck knows about one operator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.operators.call import Call
+from ovcheck.operators.probe import ProbeSource
+
+# One Truth an output, in the schema's order. Outputs that the node does not ask for are ignored.
+Reference = Callable[[Call], Truth | Sequence[Truth]]
+# The textbook formula for the first output, with each intermediate passed through the Precision.
+Naive = Callable[[Call, Precision], Array]
+# Takes a call whose inputs have a leading axis (one row a point, or one row for all points).
+# Returns one call that computes every point, with that axis leading its outputs; or None.
+Batching = Callable[[Call], Call | None]
+
+PUBLISHED = "after OpenCL, WebNN, WGSL and TOSA"
+OURS = "ovcheck's own"
+SPEC = "the ONNX spec"
+
+
+class NoReference(Exception):
+    """There is no result to trust. The message says why."""
+
+
+class Unpredictable(NoReference):
+    """The result is random, so providers cannot even be compared with each other."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How reports name a budget. The numbers themselves travel in each Truth."""
+
+    text: str
+    source: str = OURS
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.source})"
+
+
+EXACT = Budget("0 ULP", SPEC)
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    reference: Reference
+    budget: Budget
+    probes: ProbeSource | None = None
+    naive: Naive | None = None
+    batching: Batching | None = None
+    elementwise: bool = False
+    monotonic: bool = False  # it has one input, and never falls or never rises, from -inf to inf
+    borrowed: bool = False  # the values come from onnx.reference
+    verified: bool = True  # the reference was checked against the spec, so it outvotes the runtimes
+    silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth

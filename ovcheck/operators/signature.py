@@ -1,0 +1,198 @@
+"""Places names where one opset of an operator wants them, and chooses the inputs' dtypes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, defs
+
+from ovcheck.errors import suggest
+from ovcheck.ir import schemas
+from ovcheck.ir.schemas import attribute_type
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+
+_Option = defs.OpSchema.FormalParameterOption
+# Spellings of one setting that changed with its move from attribute to input.
+_RENAMED = {"Pad": ("value", "constant_value")}
+_SHAPE_FIXING = (
+    *("axes", "axis", "block_shape", "depth", "dft_length", "ends", "frame_length", "frame_step", "K"),
+    *("image_shape", "output_shape", "pads", "repeats", "roi", "scales", "shape", "size", "sizes", "split"),
+    *("starts", "steps"),
+)
+_SCALAR = re.compile(r"^(\(optional\) )?(a )?(scalar|0-D)|must be a scalar", re.IGNORECASE)
+_ALL_INPUTS_FIX_SHAPE = ("ConstantOfShape", "Range", "MelWeightMatrix")
+
+
+class Mismatch(Exception):
+    """This opset of the operator does not take that. The message says what it does take."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    schema: defs.OpSchema
+    opset: int
+
+    @cached_property
+    def formals(self) -> list[defs.OpSchema.FormalParameter]:
+        return list(self.schema.inputs)
+
+    @cached_property
+    def attribute_types(self) -> dict[str, int]:
+        return {name: attribute_type(attribute) for name, attribute in self.schema.attributes.items()}
+
+    @property
+    def _title(self) -> str:
+        return f"{self.schema.name} at opset {self.opset}"
+
+    def formal(self, position: int) -> defs.OpSchema.FormalParameter:
+        return self.formals[min(position, len(self.formals) - 1)]
+
+    def input_name(self, position: int) -> str:
+        formal = self.formal(position)
+        if formal.option == _Option.Variadic:
+            return f"{formal.name.removesuffix('_0')}_{position - len(self.formals) + 1}"
+        return str(formal.name)
+
+    def locate(self, key: str | int, kind: str) -> str | int:
+        """An attribute's name or an input's position, for an attribute or input as it was written."""
+        variadic = bool(self.formals) and self.formals[-1].option == _Option.Variadic
+        if isinstance(key, int):
+            if key < len(self.formals) or variadic:
+                return key
+            latest = schemas.schema_history()[self.schema.name][-1].inputs
+            if key >= len(latest):
+                raise Mismatch(f"{self._title} takes at most {len(self.formals)} inputs. Remove this one.")
+            key = latest[key].name
+        inputs: dict[str, str | int] = {formal.name: position for position, formal in enumerate(self.formals)}
+        if variadic and (number := key.rpartition("_")[2]).isdecimal():
+            position = len(self.formals) - 1 + int(number)
+            inputs[self.input_name(position)] = position
+        attributes: dict[str, str | int] = {name: name for name in self.attribute_types}
+        choices = inputs if kind == "input" else attributes
+        places = attributes | inputs if kind == "input" else inputs | attributes
+        renamed = _RENAMED.get(self.schema.name, ())
+        for spelling in (key, *(renamed if key.lower() in renamed else ())):
+            for name in sorted(places, key=lambda name: name != spelling):
+                if name.lower() == spelling.lower():
+                    return places[name]
+        if kind == "input" and (position := self._position_in_other_opsets(key)) < len(self.formals):
+            return position
+        raise Mismatch(f"{self._title} has no {kind} '{key}'. {self._hint(key, choices)}")
+
+    def _position_in_other_opsets(self, key: str) -> int:
+        """Some inputs were renamed while they kept their place."""
+        history = schemas.schema_history()[self.schema.name]
+        alike = (other for other in history if len(other.inputs) == len(self.formals))
+        positions = (
+            i
+            for other in alike
+            for i, formal in enumerate(other.inputs)
+            if formal.name.lower() == key.lower()
+        )
+        return next(positions, len(self.formals))
+
+    def _hint(self, key: str, choices: Mapping[str, Any]) -> str:
+        for other in schemas.schema_history()[self.schema.name]:
+            if key.lower() in (
+                name.lower() for name in (*other.attributes, *(item.name for item in other.inputs))
+            ):
+                return f"Opset {other.since_version} has it: change the opset, or remove it."
+        return suggest(key, choices)
+
+    def require(self, positions: Sequence[int], attributes: Sequence[str]) -> None:
+        for position, formal in enumerate(self.formals):
+            if position not in positions and formal.option != _Option.Optional:
+                raise Mismatch(f"{self._title} needs the input '{formal.name}'. Add it under 'inputs'.")
+        for position in range(len(self.formals), max(positions, default=0)):
+            if position not in positions:  # runtimes crash on such a model
+                raise Mismatch(f"{self._title} cannot skip '{self.input_name(position)}'. Close the gap.")
+        for name, attribute in self.schema.attributes.items():
+            if attribute.required and name not in attributes:
+                raise Mismatch(f"{self._title} needs the attribute '{name}'. Add it under 'attributes'.")
+
+    def input_dtype(self, position: int, variant: DType, chosen: Mapping[int, DType]) -> DType:
+        """Its own dtype, or that of an input with the same type variable, or the variant's."""
+        formal = self.formal(position)
+        allowed = schemas.allowed_dtypes(formal)
+        if not allowed:
+            raise Mismatch(f"the input '{formal.name}' is not a numeric tensor. Use a 'graph' to make it.")
+        shared = [dtype for other, dtype in chosen.items() if self.formal(other).type_str == formal.type_str]
+        if position in chosen or shared:
+            dtype = chosen[position] if position in chosen else shared[0]
+            if dtype not in allowed:
+                names = ", ".join(item.name for item in allowed)
+                raise Mismatch(
+                    f"'{formal.name}' of {self._title} cannot be {dtype.name}. Choose from: {names}."
+                )
+            return dtype
+        preferred = (variant, dtypes.FLOAT32, dtypes.INT64, dtypes.BY_NAME["uint8"], allowed[0])
+        return next(dtype for dtype in preferred if dtype in allowed)
+
+    def is_scalar(self, position: int) -> bool:
+        """Schemas say so only in prose."""
+        return bool(_SCALAR.search(self.formal(position).description))
+
+    def constant_by_default(self, position: int) -> bool:
+        """Inputs that fix an output's shape."""
+        fixes_shape = self.formal(position).name in _SHAPE_FIXING and (position > 0 or len(self.formals) == 1)
+        return fixes_shape or self.schema.name in _ALL_INPUTS_FIX_SHAPE
+
+    def attribute_as_input(self, position: int, tensor: Array) -> Array:
+        """Attributes that are single numbers became scalars, except the lists and TopK's k."""
+        listed = self.formal(position).name in (
+            "K",
+            "axes",
+            "pads",
+            "split",
+            "starts",
+            "ends",
+            "scales",
+            "shape",
+        )
+        return np.atleast_1d(tensor) if listed else tensor
+
+    def input_as_attribute(self, name: str, tensor: Array) -> Any:
+        values = dtypes.widen(tensor).astype(np.float64) if dtypes.is_float(tensor.dtype) else tensor
+        if self.attribute_types[name] in (AttributeProto.INTS, AttributeProto.FLOATS):
+            return values.reshape(-1).tolist()
+        if tensor.size != 1:
+            raise Mismatch(f"'{name}' is an attribute of {self._title}, so it takes one number.")
+        return values.item()
+
+    def outputs(
+        self, wanted: Sequence[str] | int | None, attributes: Mapping[str, Any], parts: int
+    ) -> list[str]:
+        """The node's output names, with an empty one for each that is skipped."""
+        formals = list(self.schema.outputs)
+        if formals[-1].option == _Option.Variadic:
+            count = (
+                wanted
+                if isinstance(wanted, int)
+                else len(wanted or ()) or attributes.get("num_outputs") or parts
+            )
+            if not 0 < count <= 1024 or (isinstance(wanted, Sequence) and not all(wanted)):
+                raise Mismatch(
+                    f"{self._title} needs 'outputs' to name from 1 to 1,024 results, as in [a, b]."
+                )
+            return (
+                [f"output_{index}" for index in range(count)]
+                if isinstance(wanted, int | None)
+                else list(wanted)
+            )
+        by_lower = {formal.name.lower(): formal.name for formal in formals}
+        if isinstance(wanted, int):
+            if wanted > len(formals):
+                raise Mismatch(f"{self._title} has only {len(formals)} outputs.")
+            wanted = [formal.name for formal in formals[:wanted]]
+        for name in wanted or ():
+            if name.lower() not in by_lower:
+                raise Mismatch(f"{self._title} has no output '{name}'. {suggest(name, by_lower.values())}")
+        chosen = {name.lower() for name in wanted or [formals[0].name]}
+        names = [f.name if f.option != _Option.Optional or f.name.lower() in chosen else "" for f in formals]
+        while not names[-1]:
+            names.pop()
+        return names

@@ -1,0 +1,243 @@
+"""Activation functions."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators import batching
+from ovcheck.operators.call import Call
+from ovcheck.operators.math import special
+from ovcheck.operators.operator import EXACT, Naive, Operator
+from ovcheck.operators.pointwise import Bounds, exact, integer_result, pointwise, rounded, ulp_budget
+from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
+from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
+from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks
+
+_ULPS = 18
+_GELU_CUBIC = np.longdouble("0.044715")
+_GELU_GAIN = np.sqrt(2 / (4 * np.arctan(np.longdouble(1))))
+
+
+def _activation(
+    name: str,
+    stable: Callable[[Call], Array],
+    naive: Naive | None = None,
+    probes: ProbeSource | None = None,
+    bounds: Bounds | None = None,
+    *,
+    monotonic: bool = False,
+) -> Operator:
+    return rounded(
+        name, stable, _ULPS, floor=1, bounds=bounds, naive=naive, probes=probes, monotonic=monotonic
+    )
+
+
+def _selu(call: Call) -> Array:
+    """Elu too, which has no gamma."""
+    return np.asarray(
+        call.get("gamma", 1) * np.where(call.x < 0, call.get("alpha") * np.expm1(call.x), call.x)
+    )
+
+
+def _naive_selu(call: Call, p: Precision) -> Array:
+    x = p(call.x)
+    return p(call.get("gamma", 1) * np.where(x < 0, p(call.get("alpha") * p(p.exp(x) - 1)), x))
+
+
+def _celu(call: Call) -> Array:
+    alpha = call.get("alpha")
+    return np.asarray(np.maximum(call.x, 0) + np.minimum(0, alpha * np.expm1(call.x / alpha)))
+
+
+def _naive_celu(call: Call, p: Precision) -> Array:
+    alpha = call.get("alpha")
+    scaled = p(call.x / alpha)
+    return p(alpha * np.where(scaled < 0, p(p.exp(scaled) - 1), scaled))
+
+
+def _gelu(call: Call) -> Array:
+    x = call.x
+    if call.get("approximate") != "tanh":
+        return special.gated(x, special.normal_cdf(x))
+    inner = x.dtype.type(_GELU_GAIN) * (x + x.dtype.type(_GELU_CUBIC) * x * x * x)
+    return special.gated(x, special.sigmoid(2 * inner))
+
+
+def _naive_gelu(call: Call, p: Precision) -> Array:
+    x = p(call.x)
+    if call.get("approximate") == "tanh":
+        step = np.tanh(p(_GELU_GAIN * p(x + p(_GELU_CUBIC * p(x * x * x)))))
+    else:
+        step = special.erf(p(x / np.sqrt(2)))
+    return p(p(x * p(1 + p(step))) / 2)
+
+
+def _naive_softplus(call: Call, p: Precision) -> Array:
+    return p(np.log(p(p.exp(p(call.x)) + 1)))
+
+
+def _naive_sigmoid(x: Array, p: Precision) -> Array:
+    return p(1 / p(1 + p.exp(-p(x))))
+
+
+def _softsign(call: Call) -> Array:
+    return np.where(np.isinf(call.x), np.sign(call.x), call.x / (1 + np.abs(call.x)))
+
+
+def _hard_swish_gate(x: Array) -> Array:
+    return np.asarray(np.clip((x + 3) / 6, 0, 1))
+
+
+def _prelu(call: Call) -> Truth:
+    x, slope = call.x, call.wide(1)
+    if call.node.opset < 7 and slope.ndim == 1 and slope.size > 1:
+        # One slope a channel, or along the last axis: the spec did not yet say.
+        return Truth(np.zeros_like(x), call.dtype, undefined=True)
+    value = np.where(x < 0, x * slope, x)
+    if dtypes.is_float(call.dtype):
+        return Truth(value, call.dtype, _ULPS, floor=1)
+    return integer_result(value, np.where(x < 0, x.astype(np.float64) * slope, x), call.dtype)
+
+
+def _prelu_probes(context: ProbeContext) -> Iterator[Probe]:
+    for hazard, x, slope in operand_pairs(context):
+        yield Probe(hazard, [in_rows(x, LENGTHS[-1]), in_rows(slope, LENGTHS[-1])])
+    if context.main_dtype:
+        for shape in ((1,), (3,), (3, 1), (3, 1, 1)):
+            for constant in (False, True) if context.main_opset else (False,):
+                yield Probe(
+                    "broadcast", [context.normal(3, 3, 3, 3), context.normal(*shape)], constant={1: constant}
+                )
+
+
+def _thresholded_relu(call: Call) -> Truth:
+    # Read literally, "0 otherwise" covers NaN; passing it on is as defensible.
+    return Truth(np.where(call.x > call.get("alpha"), call.x, 0), call.dtype, undefined=np.isnan(call.x))
+
+
+def _shrink(call: Call) -> Truth:
+    floating = dtypes.is_float(call.dtype)
+    x = call.x if floating else call.x.astype(np.longdouble)
+    threshold, bias = call.get("lambd"), call.get("bias")
+    value = np.where(x < -threshold, x + bias, np.where(x > threshold, x - bias, 0))
+    if floating:
+        return Truth(value, call.dtype, _ULPS, floor=1, undefined=np.isnan(x))
+    low, high = dtypes.integer_range(call.dtype)
+    undefined = (value < low) | (value > high) | (bias != int(bias))
+    if not dtypes.WIDE_LONG_DOUBLE:
+        undefined |= np.maximum(np.abs(x), np.abs(value)) >= 2.0**53  # the reference has lost bits
+    return Truth(np.where(undefined, 0, value).astype(call.dtype), call.dtype, undefined=undefined)
+
+
+def _clip(call: Call) -> Truth:
+    floating = dtypes.is_float(call.dtype)
+    top = dtypes.float_info(call.dtype).max if floating else 0
+    lowest, highest = (-top, top) if floating else dtypes.integer_range(call.dtype)
+    low, high = call.get("min", lowest), call.get("max", highest)
+    value = np.minimum(np.maximum(call.x, low), high)
+    if not floating:
+        return Truth(value, call.dtype)
+    # An absent bound is the largest finite value by the spec's text, and no bound by its function body.
+    fed = zip(call.node.formal_inputs, call.node.inputs, strict=False)
+    given = {*call.node.attributes, *(formal for formal, name in fed if name)}
+    unbounded = ((call.x < low) & ("min" not in given)) | ((call.x > high) & ("max" not in given))
+    return Truth(value, call.dtype, undefined=unbounded | np.isnan(low) | np.isnan(high))
+
+
+def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
+    marks = landmarks(context.dtype)
+    by_hazard = [("extremes" if context.floating else LARGE_INTEGERS, marks)]
+    if context.floating:
+        by_hazard += [("nan", context.cast([np.nan])), ("infinity", context.cast([np.inf, -np.inf]))]
+    low, high = context.cast(0), context.cast(100)
+    for constant in (True, False) if context.opset >= 11 else (True,):
+        for length in (LENGTHS[0], LENGTHS[-1]) if context.main_opset else LENGTHS[:1]:
+            for hazard, values in by_hazard:
+                filled = Listed(np.repeat(values[:, None], length, axis=1))
+                yield Probe(
+                    hazard,
+                    {"input": filled, "min": low, "max": high},
+                    constant={"min": constant, "max": constant},
+                )
+    if context.main_dtype:
+        data, one, two = context.normal(17), context.cast(0.5), context.cast(-0.5)
+        for bounds in ({}, {"min": one}, {"max": one}):
+            yield Probe("bounds", {"input": data, **bounds})
+        if context.opset >= 13:  # the first to say what crossed bounds give
+            yield Probe("crossed-bounds", {"input": data, "min": one, "max": two})
+            yield Probe(
+                "crossed-bounds", {"input": data, "min": one, "max": two}, constant={"min": True, "max": True}
+            )
+    if context.opset >= 11:
+        bounds_low, bounds_high = np.sort(context.pick(marks, 2, 64), axis=0)
+        yield Probe(by_hazard[0][0], [marks, Listed(bounds_low), Listed(bounds_high)])
+
+
+OPERATORS = (
+    exact("Relu", lambda x: np.maximum(x, 0), unary(), silent_on_nan=True),
+    pointwise("Clip", _clip, EXACT, _clip_probes, stack=batching.first_input, silent_on_nan=True),
+    pointwise("ThresholdedRelu", _thresholded_relu, EXACT, unary({"alpha": -2.5})),
+    pointwise("PRelu", _prelu, ulp_budget(_ULPS, 1), _prelu_probes, stack=batching.first_input),
+    pointwise("Shrink", _shrink, ulp_budget(_ULPS, 1), unary({"lambd": 3.0, "bias": 2.0})),
+    _activation(
+        "LeakyRelu",
+        lambda call: np.where(call.x < 0, call.get("alpha") * call.x, call.x),
+        probes=unary({"alpha": 2.5}, {"alpha": -0.5}),
+    ),
+    _activation("Elu", _selu, _naive_selu, unary({"alpha": 2.5})),
+    _activation("Selu", _selu, _naive_selu, unary({"alpha": 2.5, "gamma": 0.5})),
+    _activation("Celu", _celu, _naive_celu, unary({"alpha": 0.25})),
+    _activation("Gelu", _gelu, _naive_gelu, unary({"approximate": "tanh"})),
+    _activation(
+        "Softplus",
+        lambda call: special.softplus(call.x),
+        _naive_softplus,
+        bounds=(0.0, np.inf),
+        monotonic=True,
+    ),
+    _activation(
+        "Mish",
+        lambda call: special.gated(call.x, np.tanh(special.softplus(call.x))),
+        lambda call, p: p(p(call.x) * p(np.tanh(_naive_softplus(call, p)))),
+    ),
+    _activation(
+        "Softsign",
+        _softsign,
+        lambda call, p: p(p(call.x) / p(1 + np.abs(call.x))),
+        bounds=(-1.0, 1.0),
+        monotonic=True,
+    ),
+    _activation(
+        "HardSigmoid",
+        lambda call: np.clip(call.get("alpha") * call.x + call.get("beta"), 0, 1),
+        probes=unary({"alpha": 0.5, "beta": 0.25}),
+        bounds=(0.0, 1.0),
+        monotonic=True,
+    ),
+    _activation(
+        "HardSwish",
+        lambda call: special.gated(call.x, _hard_swish_gate(call.x)),
+        lambda call, p: p(p(p(call.x) * np.clip(p(call.x + 3), 0, 6)) / 6),
+    ),
+    _activation(
+        "Swish",
+        lambda call: special.gated(call.x, special.sigmoid(call.get("alpha") * call.x)),
+        lambda call, p: p(p(call.x) * _naive_sigmoid(call.get("alpha") * call.x, p)),
+        unary({"alpha": 2.5}),
+    ),
+    rounded(
+        "Sigmoid",
+        lambda call: special.sigmoid(call.x),
+        34,
+        floor=1,
+        monotonic=True,
+        bounds=(0.0, 1.0),
+        naive=lambda call, p: _naive_sigmoid(call.x, p),
+        probes=unary(saturates_near=(-16, 16)),
+    ),
+)

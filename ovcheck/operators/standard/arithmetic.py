@@ -1,0 +1,135 @@
+"""Arithmetic on two or more operands, and on the sign of one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.operators.call import Call
+from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.operator import EXACT, PUBLISHED, Budget, NoReference, Operator
+from ovcheck.operators.pointwise import exact, integer_result, pointwise, ulp_budget
+from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
+from ovcheck.operators.probes.elementwise import binary, unary, variadic
+
+_DIV_ULPS = 3
+_POW_ULPS = 32
+
+
+def _ring(name: str, function: Callable[..., Array], ulps: float, probes: ProbeSource) -> Operator:
+    def reference(call: Call) -> Truth:
+        value = np.asarray(function(*map(dtypes.widen, call.given)))
+        if dtypes.is_float(call.dtype):
+            return Truth(value, call.dtype, ulps)
+        return integer_result(value, function(*(item.astype(np.float64) for item in call.given)), call.dtype)
+
+    return pointwise(name, reference, ulp_budget(ulps) if ulps else EXACT, probes)
+
+
+def _division_traps(left: Array, right: Array) -> Array:
+    lowest = dtypes.integer_range(left.dtype)[0]
+    return np.asarray((right == 0) | ((left == lowest) & (right == -1) if lowest else False))
+
+
+def _integer_division(call: Call, function: Callable[[Array, Array], Array]) -> Truth:
+    left, right = call.raw(0), call.raw(1)
+    undefined = _division_traps(left, right)
+    return Truth(
+        function(left, np.where(undefined, 1, right).astype(right.dtype)), call.dtype, undefined=undefined
+    )
+
+
+def _div(call: Call) -> Truth:
+    if dtypes.is_float(call.dtype):
+        return Truth(call.x / call.wide(1), call.dtype, _DIV_ULPS)
+    return _integer_division(call, lambda left, right: (left - np.fmod(left, right)) // right)
+
+
+def _naive_div(call: Call, p: Precision) -> Array:
+    return p(p(call.x) * p(1 / p(call.wide(1))))
+
+
+def _mod(call: Call) -> Truth:
+    function = np.fmod if call.get("fmod") else np.mod
+    if not dtypes.is_float(call.dtype):
+        return _integer_division(call, function)
+    return Truth(
+        function(call.x, call.wide(1)), call.dtype, undefined=not call.get("fmod") and call.node.opset < 28
+    )
+
+
+def _naive_mod(call: Call, p: Precision) -> Array:
+    left, right = p(call.x), p(call.wide(1))
+    return p(left - p((np.trunc if call.get("fmod") else np.floor)(p(left / right)) * right))
+
+
+def _mod_probes(context: ProbeContext) -> Iterator[Probe]:
+    settings = [{"fmod": 1}] if context.floating else [{"fmod": 0}, {"fmod": 1}]
+    yield from binary(*settings, traps=_division_traps)(context)
+
+
+def _pow(call: Call) -> Truth:
+    base, exponent = call.x, call.wide(1)
+    if dtypes.is_float(call.dtype):
+        exponent = exponent.astype(np.longdouble if call.raw(1).itemsize == 8 else base.dtype)
+        # Past the cap, the allowance would be as large as the result.
+        ulps = _POW_ULPS + np.fmin(np.abs(exponent), 2**20).astype(np.float64)
+        # For a fractional power of -inf, C's pow gives inf or 0, and a square root gives NaN.
+        undefined = (base == -np.inf) & (exponent != np.floor(exponent))
+        return Truth(np.power(base, exponent), call.dtype, ulps, undefined=undefined)
+    whole = (exponent >= 0) & (exponent == np.floor(exponent)) & (exponent < 2.0**63)
+    steps = np.where(whole, exponent, 0).astype(np.int64)
+    wrapped = np.power(base.astype(np.int64), steps).astype(call.dtype)
+    estimate = np.power(np.abs(base.astype(np.float64)), steps) * np.where(
+        (base < 0) & (steps % 2 == 1), -1, 1
+    )
+    truth = integer_result(wrapped, estimate, call.dtype)
+    return replace(truth, undefined=truth.undefined | ~whole)
+
+
+def _pow_probes(context: ProbeContext) -> Iterator[Probe]:
+    yield from binary()(context)
+    if context.main_opset and context.dtype.itemsize >= 4:
+        other = dtypes.INT64 if context.floating else dtypes.FLOAT32
+        exponents = context.cast(np.arange(-3, 9).reshape(-1, 1), other)
+        yield Probe("mixed-types", [context.normal(17), exponents])
+
+
+def _operands(call: Call) -> list[Array]:
+    if call.node.opset < 8 and len({item.shape[1:] for item in call.given}) > 1:
+        raise NoReference(f"{call.node.op} does not broadcast before opset 8")
+    return [dtypes.widen(item) for item in call.given]
+
+
+def _extreme(name: str, function: np.ufunc) -> Operator:
+    def reference(call: Call) -> Truth:
+        return Truth(reduce(function, _operands(call)), call.dtype)
+
+    return pointwise(name, reference, EXACT, variadic, silent_on_nan=True)
+
+
+def _total(call: Call, divisor: int) -> Truth:
+    operands = _operands(call)
+    return summed(lambda *terms: reduce(np.add, terms), operands, len(operands), call.dtype, divisor=divisor)
+
+
+OPERATORS = (
+    _ring("Abs", np.abs, 0, unary()),
+    _ring("Neg", np.negative, 0, unary()),
+    exact("Sign", np.sign, unary(), silent_on_nan=True),
+    _ring("Add", np.add, 1, binary()),
+    _ring("Sub", np.subtract, 1, binary()),
+    _ring("Mul", np.multiply, 1, binary()),
+    pointwise("Div", _div, ulp_budget(_DIV_ULPS), binary(traps=_division_traps), naive=_naive_div),
+    pointwise("Mod", _mod, EXACT, _mod_probes, naive=_naive_mod),
+    pointwise("Pow", _pow, Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED), _pow_probes),
+    _extreme("Max", np.maximum),
+    _extreme("Min", np.minimum),
+    pointwise("Sum", lambda call: _total(call, 1), SUM_BUDGET, variadic),
+    pointwise("Mean", lambda call: _total(call, len(call.given)), SUM_BUDGET, variadic),
+)

@@ -1,0 +1,243 @@
+"""Scaled dot-product attention, and rotary position embeddings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.judge.truth import Truth, exactly
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.sources import Listed
+from ovcheck.numerics.ulp import ulp
+from ovcheck.operators.call import Call
+from ovcheck.operators.math import special
+from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Budget, Operator
+from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version
+
+
+def _by_head(tensor: Array, heads: int | None) -> Array:
+    """In the shape (batch, heads, sequence, size)."""
+    return tensor if tensor.ndim == 4 else tensor.reshape(*tensor.shape[:2], heads or 0, -1).swapaxes(1, 2)
+
+
+def _joined_heads(tensor: Array) -> Array:
+    return tensor.swapaxes(1, 2).reshape(len(tensor), tensor.shape[2], -1)
+
+
+def _with_past(call: Call, position: int, name: str) -> Array:
+    new, past = _by_head(call.wide(position), call.get("kv_num_heads")), call.get(name)
+    return new if past is None else np.concatenate([past, new], axis=2)
+
+
+def _bias(call: Call, queries: int, keys: int) -> Array:
+    """What is added to the scores: -inf hides a key."""
+    bias = np.asarray(call.get("attn_mask", np.zeros(keys)))
+    if bias.dtype == dtypes.BOOL:
+        bias = np.where(bias, 0, -np.inf)
+    if call.node.opset >= 24:
+        widths = [(0, 0)] * (bias.ndim - 1) + [(0, keys - bias.shape[-1])]
+        bias = np.pad(bias.astype(call.x.dtype), widths, constant_values=-np.inf)
+    past, valid = call.get("past_key"), call.get("nonpad_kv_seqlen")
+    key, offset, visible = np.arange(keys), 0 if past is None else past.shape[2], np.ones((), bool)
+    if valid is not None:
+        offset, visible = valid.reshape(-1, 1, 1, 1) - queries, key < valid.reshape(-1, 1, 1, 1)
+    ahead = key - (np.arange(queries)[:, None] + offset)
+    if (right := 0 if call.get("is_causal") else call.get("right_window_size", -1)) >= 0:
+        visible = visible & (ahead <= right)
+    if (left := call.get("left_window_size", -1)) >= 0:
+        visible = visible & (ahead >= -left)
+    return np.where(visible, bias, -np.inf)
+
+
+def _weights(scores: Array, error: Array) -> tuple[Array, Array]:
+    """The softmax, zero in a row that is wholly hidden, and the most that the scores' errors change it."""
+    shifted = scores - special.row_peak(scores, (-1,))
+
+    def share(own: Array, others: Array) -> Array:
+        total = np.exp(others).sum(axis=-1, keepdims=True)
+        return np.where(np.isneginf(own), 0, np.fmin(np.exp(own) / total, 1))
+
+    weights = share(shifted, shifted)
+    most, least = share(shifted + error, shifted - error), share(shifted - error, shifted + error)
+    return weights, np.maximum(most - weights, weights - least)
+
+
+def _attention(call: Call) -> list[Truth]:
+    q = _by_head(call.x, call.get("q_num_heads"))
+    keys, values = _with_past(call, 1, "past_key"), _with_past(call, 2, "past_value")
+    k, v = (np.repeat(tensor, q.shape[1] // keys.shape[1], axis=1) for tensor in (keys, values))
+    scale, cap = call.get("scale", 1 / np.sqrt(q.dtype.type(q.shape[-1]))), call.get("softcap")
+    # The spec's function body rounds every step to the input's type, or to the softmax's.
+    named = [numpy_type(code) for code in [call.get("softmax_precision")] if code]
+    eps = max(dtypes.float_info(dtype).eps for dtype in (call.dtype, *named))
+    raw = summed(lambda q, k, scale: q @ k.mT * scale, [q, k, np.asarray(scale)], q.shape[-1], call.dtype)
+    # The scale is a float32, and so is its square root.
+    raw = replace(raw, slack=raw.slack + 2 * max(eps, 2.0**-23) * raw.scale)
+    capped = (
+        replace(raw, value=cap * np.tanh(raw.value / cap), slack=raw.slack + 16 * eps * cap)
+        if cap > 0
+        else raw
+    )
+    scores = capped.value + _bias(call, q.shape[2], k.shape[2])
+    biased = replace(
+        capped, value=scores, slack=capped.slack + eps * np.where(np.isfinite(scores), np.abs(scores), 0)
+    )
+    weights, doubt = _weights(scores, np.where(np.isfinite(scores), biased.allowance(), 0))
+    # What a hidden NaN, or a score that overflows, does to its row is not specified.
+    too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(call.dtype).max)
+    lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
+    spoiled = (raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost).any(axis=-1, keepdims=True)
+    ulps, doubt = 5.0 * k.shape[2] + 3, doubt + 2 * eps * weights
+    peak = np.abs(v).max(axis=2, keepdims=True)
+    y = Truth(
+        weights @ v,
+        call.dtype,
+        ulps,
+        scale=peak,
+        slack=doubt @ np.abs(v),
+        undefined=spoiled | ~np.isfinite(peak),
+    )
+    stages = [raw, capped, biased, Truth(weights, call.dtype, ulps, scale=1.0, slack=doubt)]
+    return [
+        y.map(_joined_heads) if call.x.ndim == 3 else y,
+        exactly(keys, call.raw(1).dtype),
+        exactly(values, call.raw(2).dtype),
+        replace(stages[call.get("qk_matmul_output_mode")], undefined=spoiled),
+    ]
+
+
+def _rotary(call: Call) -> Truth | list[Truth]:
+    x, cos, sin, positions = (
+        _by_head(call.x, call.get("num_heads")),
+        call.wide(1),
+        call.wide(2),
+        call.get("position_ids"),
+    )
+    if positions is not None:
+        if ((positions < 0) | (positions >= len(cos))).any():
+            return unspecified(call)
+        cos, sin = cos[positions], sin[positions]
+    size = call.get("rotary_embedding_dim") or x.shape[-1]
+    halves = (
+        (slice(0, size, 2), slice(1, size, 2))
+        if call.get("interleaved")
+        else (slice(size // 2), slice(size // 2, size))
+    )
+
+    def formula(x: Array, cos: Array, sin: Array, minus_sin: Array) -> Array:
+        first, second, y = x[..., halves[0]], x[..., halves[1]], x.copy()
+        y[..., halves[0]], y[..., halves[1]] = cos * first + minus_sin * second, sin * first + cos * second
+        return y
+
+    truth = summed(formula, [x, cos[:, None], sin[:, None], -sin[:, None]], 2, call.dtype)
+    if call.dtype.itemsize == 2:  # the function body rounds each product
+        truth = replace(truth, slack=truth.slack + ulp(truth.scale, call.dtype))
+    return truth.map(_joined_heads) if call.x.ndim == 3 else truth
+
+
+def _attention_probes(context: ProbeContext) -> Iterator[Probe]:
+    def probe(
+        hazard: str = "",
+        *,
+        heads: int = 4,
+        keys: int = 4,
+        gain: float = 1,
+        extra: Any = None,
+        outputs: Any = None,
+        **attributes: Any,
+    ) -> Probe:
+        q, k, v = (
+            context.gaussian(2, 4, *shape) for shape in ((4, 4, 4), (heads, keys, 4), (heads, keys, 3))
+        )
+        if "q_num_heads" in attributes:
+            q, k, v = (np.stack([_joined_heads(point) for point in tensor]) for tensor in (q, k, v))
+        inputs = {
+            name: Listed(context.cast(tensor))
+            for name, tensor in (("Q", gain * q), ("K", gain * k), ("V", v))
+        }
+        return Probe(hazard or hazard_of(attributes), inputs | (extra or {}), attributes, outputs)
+
+    def masked(hazard: str, mask: Array, **attributes: Any) -> Probe:
+        return probe(
+            hazard, extra={"attn_mask": mask if mask.dtype == bool else context.cast(mask)}, **attributes
+        )
+
+    yield probe("ordinary")
+    yield probe("overflow", gain=12)
+    # The spec scales Q and K before it multiplies them, so these scores do not overflow.
+    yield probe("overflow,scale", gain=dtypes.float_info(context.dtype).max ** 0.5, scale=2.0**-16)
+    if not (context.main_dtype and new_version(context)):
+        return
+    shown = (context.uniform(0, 1, 4, 4) < 0.5) | np.eye(4, dtype=bool)
+    past = {"past_key": context.normal(4, 4, 2, 4), "past_value": context.normal(4, 4, 2, 3)}
+    yield probe(is_causal=1)
+    yield masked("boolean-mask", shown)
+    yield probe("past,is_causal=1", extra=past, outputs=3, is_causal=1)
+    if context.opset >= 24:
+        for causal in (0, 1):
+            yield probe(
+                f"nonpad_kv_seqlen,is_causal={causal}",
+                keys=6,
+                extra={"nonpad_kv_seqlen": ints(6, 4, 5, 6)},
+                is_causal=causal,
+            )
+        yield probe("short-mask", keys=6, extra={"attn_mask": shown, "nonpad_kv_seqlen": ints(4, 4, 4, 4)})
+        yield probe(left_window_size=1, right_window_size=2)
+    if not context.main_opset:
+        return
+    yield probe(scale=0.125)
+    yield probe(softcap=1.5)
+    yield probe("tails", keys=35)
+    yield probe("past", extra=past, outputs=3)
+    for keys in (2, 6):
+        yield probe("is_causal=1,not-square", keys=keys, is_causal=1)
+    for heads in (1, 2):
+        yield probe("grouped-heads", heads=heads)
+        yield probe("packed-heads", heads=2 * heads, q_num_heads=4, kv_num_heads=2 * heads)
+    for shape in ((4, 4), (4, 4, 4), (4, 1, 4, 4), (1, 4, 4, 4), (4, 1, 1, 4)):
+        yield masked(f"mask-shape={'x'.join(map(str, shape))}", context.gaussian(*shape))
+    hiding = np.where(shown, 0, -np.inf)
+    yield masked("infinite-mask", hiding)
+    yield masked("infinite-mask,softcap", hiding, softcap=1.5)
+    yield masked("boolean-mask,is_causal=1", shown, is_causal=1)
+    yield masked("hidden-row", shown & (np.arange(4) > 0)[:, None])
+    yield masked("hidden-row", np.where(np.arange(4)[:, None] > 0, hiding, -np.inf))
+    for mode in range(4):
+        yield masked(
+            f"qk_matmul_output_mode={mode}",
+            context.gaussian(4, 4),
+            outputs=["Y", "qk_matmul_output"],
+            qk_matmul_output_mode=mode,
+        )
+
+
+def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
+    settings: list[dict[str, Any]] = [{}, {"interleaved": 1}, {"rotary_embedding_dim": 4}, {"num_heads": 3}]
+    settings += [{"rotary_embedding_dim": 4, "interleaved": 1, "num_heads": 3}]
+    for attributes in chosen(context, settings):
+        x = context.normal(3, 3, 54) if "num_heads" in attributes else context.normal(3, 3, 3, 18)
+        angles = context.uniform(-3, 3, 5, attributes.get("rotary_embedding_dim", 18) // 2)
+        positions = context.uniform(0, 5, 3, 3).astype(np.int64)
+        cos, sin = context.cast(np.cos(angles)), context.cast(np.sin(angles))
+        yield Probe(hazard_of(attributes), [x, cos, sin, positions], attributes)
+        if context.main_dtype:
+            yield Probe(
+                f"{hazard_of(attributes)},no-positions", [x, cos[positions], sin[positions]], attributes
+            )
+
+
+OPERATORS = (
+    Operator(
+        "Attention",
+        _attention,
+        Budget("5n + 3 ULP of the largest value, and what the scores' rounding changes"),
+        _attention_probes,
+    ),
+    Operator("RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes),
+)

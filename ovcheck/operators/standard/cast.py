@@ -1,0 +1,58 @@
+"""Conversions between dtypes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ovcheck.ir.schemas import onnx_type
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import DType
+from ovcheck.numerics.sources import Swept
+from ovcheck.operators import batching
+from ovcheck.operators.call import Call
+from ovcheck.operators.operator import EXACT, NoReference
+from ovcheck.operators.pointwise import exact, pointwise
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.elementwise import unary, value_sweep
+
+
+def _cast(call: Call) -> Truth:
+    x, target = call.x, call.dtype
+    for dtype in (call.raw(0).dtype, target):
+        if dtype not in dtypes.BY_NAME.values():
+            raise NoReference(f"there is no reference for casts of {dtype.name}")
+    if dtypes.is_float(target):
+        return Truth(x.astype(np.longdouble if call.raw(0).itemsize == 8 else np.float64), target)
+    if target == dtypes.BOOL or not dtypes.is_float(x.dtype):
+        return Truth(x.astype(target), target)
+    low, high = dtypes.integer_range(target)
+    whole = np.trunc(x)
+    undefined = ~((whole >= low) & (whole < float(high + 1)))
+    return Truth(np.where(undefined, 0, whole).astype(target), target, undefined=undefined)
+
+
+def _targets(context: ProbeContext, *, every: bool) -> list[DType]:
+    common = [dtypes.FLOAT32, dtypes.FLOAT16, dtypes.INT64, dtypes.BOOL]
+    wide_source = context.dtype in (dtypes.FLOAT32, dtypes.INT64)
+    choices = dtypes.BY_NAME.values() if every and wide_source else common
+    return [dtype for dtype in choices if dtype != context.dtype]
+
+
+def _cast_probes(context: ProbeContext) -> Iterator[Probe]:
+    values = Swept.of(value_sweep(context))
+    for target in _targets(context, every=context.main_opset):
+        yield Probe(f"to={target.name}", [values], {"to": onnx_type(target)}, batched=True)
+
+
+def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
+    values = Swept.of(value_sweep(context))
+    for target in _targets(context, every=False)[: None if context.main_opset else 1]:
+        yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
+
+
+OPERATORS = (
+    pointwise("Cast", _cast, EXACT, _cast_probes),
+    pointwise("CastLike", _cast, EXACT, _cast_like_probes, stack=batching.first_input),
+    exact("Identity", lambda x: x, unary()),
+)

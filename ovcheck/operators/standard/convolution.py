@@ -1,0 +1,196 @@
+"""Convolutions, and their reverse."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck.judge.truth import Tolerance, Truth
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.call import Call
+from ovcheck.operators.math import windows
+from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Operator
+from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probes.layouts import Layout, chosen, hazard_of, new_version, thorough
+from ovcheck.operators.probes.sliding import window_layouts
+from ovcheck.operators.probes.values import exact_terms, hazard_rows
+
+
+def per_channel(values: Array, rank: int) -> Array:
+    """Lines one value a channel up with a tensor of this rank."""
+    return values.reshape(-1, *[1] * (rank - 2))
+
+
+def _check_kernel(call: Call, w: Array) -> None:
+    if tuple(call.get("kernel_shape", w.shape[2:])) != w.shape[2:]:
+        raise ValueError("kernel_shape is not the shape of the weights")
+
+
+def convolve(call: Call, x: Array, w: Array) -> Array:
+    _check_kernel(call, w)
+    axes, groups = windows.sliding_axes(call, x.shape[2:], w.shape[2:]), call.get("group")
+    places = math.prod(windows.counts(axes))
+    total = np.zeros((len(x), groups, len(w) // groups, places), x.dtype)
+    kernels = np.moveaxis(w, (0, 1), (-2, -1))
+    multiply: Any = np.multiply if w.shape[1] == 1 else np.matmul
+    for tap, met in windows.taps(x, axes):
+        weights = np.ascontiguousarray(kernels[tap]).reshape(groups, len(w) // groups, w.shape[1])
+        total += multiply(weights, met.reshape(len(x), groups, w.shape[1], places))
+    return total.reshape(len(x), len(w), *windows.counts(axes))
+
+
+def _with_bias(call: Call, formula: Any, terms: int) -> Truth:
+    x, w = call.x, call.wide(1)
+    bias = per_channel(call.get("B", np.zeros(1, x.dtype)), x.ndim)
+    truth = summed(lambda x, w, bias: formula(x, w) + bias, [x, w, bias], terms + 1, call.dtype)
+    if call.get("B") is not None and len(bias) != truth.value.shape[1]:
+        raise ValueError("B needs one value for each output channel")
+    if np.isfinite(w).all():
+        return truth
+    # Padding may be skipped, or multiplied as zeros. That shows only beside a weight that is not finite.
+    reached = formula(np.ones_like(x), (~np.isfinite(w)).astype(x.dtype))
+    most = reached.max(axis=tuple(range(2, x.ndim)), keepdims=True)
+    return replace(truth, undefined=(reached < most) | (reached == 0) & ~np.isfinite(truth.value))
+
+
+def _conv(call: Call) -> Truth:
+    return _with_bias(call, lambda x, w: convolve(call, x, w), math.prod(call.raw(1).shape[1:]))
+
+
+def _transposed_axes(call: Call) -> list[windows.Axis] | None:
+    """The geometry of the convolution that this one reverses, or None if the spec does not settle it."""
+    counts, kernels, auto_pad = call.x.shape[2:], call.raw(1).shape[2:], call.get("auto_pad")
+    rank, wanted = len(counts), call.get("output_shape")
+    pads = windows.per_axis(call, "pads", 2 * rank, 0) if auto_pad == "NOTSET" else [0] * 2 * rank
+    strides, dilations = (windows.per_axis(call, name, rank, 1) for name in ("strides", "dilations"))
+    extras = windows.per_axis(call, "output_padding", rank, 0)
+    axes = []
+    for i, (count, kernel) in enumerate(zip(counts, kernels, strict=True)):
+        full = strides[i] * (count - 1) + windows.span(kernel, dilations[i]) + extras[i]
+        before, after = pads[i], pads[rank + i]
+        if wanted or auto_pad.startswith("SAME"):
+            total = full - (wanted[i - rank] if wanted else count * strides[i])
+            # Before opset 11, the text contradicts itself on which end gets an odd padding.
+            if total < -1 or (total < 0 and not wanted) or (call.node.opset < 11 and total % 2):
+                return None
+            if not wanted and (extras[i] or (call.node.opset < 11 and strides[i] > 1)):
+                return None
+            before, after = windows.split_padding(total, auto_pad) if total > 0 else (0, total)
+        axes.append(
+            windows.Axis(full - before - after, kernel, strides[i], dilations[i], before, after, count)
+        )
+    return axes
+
+
+def _conv_transpose(call: Call) -> Truth | list[Truth]:
+    _check_kernel(call, call.raw(1))
+    axes, groups = _transposed_axes(call), call.get("group")
+    if axes is None:
+        return unspecified(call)
+
+    def formula(x: Array, w: Array) -> Array:
+        leading = (len(x), groups * w.shape[1])
+        grouped = x.reshape(len(x), groups, len(w) // groups, math.prod(x.shape[2:]))
+        kernels = np.moveaxis(w.reshape(groups, len(w) // groups, w.shape[1], -1), (3, 2), (0, 2))
+        parts = ((np.ascontiguousarray(k) @ grouped).reshape(*leading, *x.shape[2:]) for k in kernels)
+        return windows.overlap_add(parts, leading, axes, x.dtype)
+
+    w = call.raw(1)
+    return _with_bias(call, formula, len(w) // groups * math.prod(w.shape[2:]))
+
+
+def _col2im(call: Call) -> Truth:
+    block = call.raw(2).tolist()
+    axes, size = windows.sliding_axes(call, call.raw(1).tolist(), block), math.prod(block)
+
+    def formula(x: Array) -> Array:
+        leading = (len(x), x.shape[1] // size)
+        columns = x.reshape(*leading, size, *windows.counts(axes))
+        return windows.overlap_add(iter(np.moveaxis(columns, 2, 0)), leading, axes, x.dtype)
+
+    return summed(formula, [call.x], size, call.dtype)
+
+
+_TRANSPOSED_LAYOUTS: list[Layout] = [
+    ((3, 3), {"kernel_shape": [3, 3], "strides": [3, 2], "output_padding": [2, 1]}),
+    ((3, 3), {"kernel_shape": [3, 3], "strides": [2, 2], "output_shape": [6, 5]}),
+    ((3, 3), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 0, 1, 2], "output_padding": [1, 1]}),
+    ((3, 3), {"kernel_shape": [3, 3], "strides": [2, 2], "output_shape": [5, 7]}),
+    ((3, 3), {"kernel_shape": [3, 3], "strides": [2, 2], "output_shape": [6, 6], "output_padding": [1, 1]}),
+    ((4,), {"kernel_shape": [3], "strides": [3], "dilations": [2], "output_padding": [1]}),
+    ((3, 3), {"kernel_shape": [3, 3], "strides": [3, 2], "output_shape": [10, 8]}),
+    ((6, 6), {"kernel_shape": [2, 2], "dilations": [2, 2], "output_padding": [1, 1]}),
+    *(
+        ((3, 3), {"kernel_shape": [3, 3], "strides": [2, 2], "output_shape": [6, 4], "auto_pad": auto_pad})
+        for auto_pad in ("SAME_UPPER", "SAME_LOWER")
+    ),
+]
+# Input channels, output channels and groups. Runtimes have kernels for each of these forms.
+_CHANNELS = ((4, 6, 2), (4, 4, 4), (3, 6, 3), (16, 16, 16), (17, 19, 1), (32, 16, 2), (1, 8, 1))
+
+
+def _probes(context: ProbeContext) -> Iterator[Probe]:
+    transposed = context.op == "ConvTranspose"
+
+    def operands(spatial: Sequence[int], kernel: Sequence[int], channels: Sequence[int]) -> list[Array]:
+        inputs, outputs, groups = channels
+        weights = (inputs, outputs // groups) if transposed else (outputs, inputs // groups)
+        return [
+            context.normal(2, inputs, *spatial),
+            context.normal(*weights, *kernel),
+            context.normal(outputs),
+        ]
+
+    stored: dict[int | str, bool] = {1: True, 2: True}
+    yield Probe("ordinary", operands((5, 5), (3, 3), (3, 3, 1)), {"pads": [1, 1, 1, 1]}, constant=stored)
+    layouts = list(window_layouts(context))
+    if transposed and context.main_dtype and new_version(context):
+        layouts += chosen(context, _TRANSPOSED_LAYOUTS, 2)
+    if thorough(context):  # pads as wide as the kernel
+        layouts.append(((7, 7), {"kernel_shape": [2, 1], "pads": [3, 1, 2, 2]}))
+    for spatial, attributes in layouts:
+        tensors = operands(spatial, attributes["kernel_shape"], (2, 2, 1))
+        yield Probe(hazard_of(attributes, "kernel_shape"), tensors, attributes, constant=stored)
+    if not thorough(context):
+        return
+    for channels in _CHANNELS:
+        hazard = "group" if channels[2] > 1 else "channels"
+        settings = {"group": channels[2], "pads": [1, 0, 1, 2], "strides": [1, 2]}
+        yield Probe(hazard, operands((5, 9), (3, 3), channels), settings, constant=stored)
+        yield Probe(hazard, operands((3, 3), (1, 1), channels)[:2], {"group": channels[2]}, constant=stored)
+    for spatial in ((7,), (5, 5), (3, 3, 3)):
+        yield Probe("fed-weights", operands(spatial, [2] * len(spatial), (4, 4, 2)), {"group": 2})
+    yield Probe("fed-weights", operands((5, 5), (3, 3), (3, 3, 1)))
+    weights = context.cast(np.sign(context.gaussian(2, 2, 3)))
+    for hazard, rows in hazard_rows(context, 1, 2, 9):
+        yield Probe(hazard, [Listed(rows), weights], {"pads": [1, 1]}, constant=stored)
+    signs = context.cast(np.sign(context.gaussian(*((448, 2) if transposed else (2, 448)), 3, 3)))
+    terms = exact_terms(context, 1, 448, 3, 3)
+    yield Probe("exact-sum", [terms, signs], constant=stored, tolerance=Tolerance(ulp=0))
+
+
+def _col2im_probes(context: ProbeContext) -> Iterator[Probe]:
+    # The image, the block, the number of blocks, and the attributes.
+    settings: list[tuple[list[int], list[int], int, dict[str, Any]]] = [
+        ([4, 4], [2, 3], 6, {}),
+        ([5, 5], [2, 3], 6, {"strides": [2, 1]}),
+        ([4, 4], [2, 2], 24, {"pads": [1, 0, 2, 1]}),
+        ([5, 5], [2, 2], 6, {"dilations": [2, 3]}),
+        ([3, 3, 3], [1, 2, 3], 6, {}),
+        ([7], [3], 4, {"strides": [2], "pads": [2, 0]}),
+    ]
+    for image, block, count, attributes in chosen(context, settings):
+        columns = context.normal(2, 2 * math.prod(block), count)
+        yield Probe(hazard_of(attributes), [columns, ints(*image), ints(*block)], attributes)
+
+
+OPERATORS = (
+    Operator("Conv", _conv, SUM_BUDGET, _probes),
+    Operator("ConvTranspose", _conv_transpose, SUM_BUDGET, _probes),
+    Operator("Col2Im", _col2im, SUM_BUDGET, _col2im_probes),
+)

@@ -1,0 +1,212 @@
+"""Products of matrices and tensors, and determinants."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ovcheck.judge.truth import Tolerance, Truth, largest_finite
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.call import Call
+from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Budget, Operator
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import Shape, hazard_of, new_version, thorough
+from ovcheck.operators.probes.values import exact_terms, hazard_rows
+
+
+def _matmul(call: Call) -> Truth:
+    return summed(np.matmul, [call.x, call.wide(1)], call.x.shape[-1], call.dtype)
+
+
+def _gemm_factors(call: Call) -> tuple[Array, Array]:
+    a, b = call.x, call.wide(1)
+    return a.mT if call.get("transA") and a.ndim > 1 else a, b.T if call.get("transB") else b
+
+
+def _gemm(call: Call) -> Truth | list[Truth]:
+    a, b = _gemm_factors(call)
+    c = call.get("C", np.zeros((), a.dtype))
+    wanted = np.array([call.get("alpha"), call.get("beta")])
+    alpha, beta = coefficients = wanted.astype(a.dtype)
+    if (coefficients != wanted).any():  # the spec gives no rounding rule for integers
+        return unspecified(call)
+    truth = summed(
+        lambda a, b, c, alpha, beta: alpha * (a @ b) + beta * c,
+        [a, b, c, np.asarray(alpha), np.asarray(beta)],
+        a.shape[-1] + 2,
+        call.dtype,
+    )
+    if not dtypes.is_float(call.dtype) or alpha == beta == 1:
+        return truth
+    # alpha may scale the product or either factor, and each of those may overflow first.
+    top = dtypes.float_info(call.dtype).max
+    unscaled = summed(np.matmul, [a, b], a.shape[-1], call.dtype)
+    factor_overflows = abs(alpha) * max(largest_finite(a), largest_finite(b)) > top
+    # By the BLAS convention, a term with a coefficient of zero is not even read.
+    unread = (alpha == 0) & ~np.isfinite(unscaled.value) | (beta == 0) & ~np.isfinite(c)
+    return replace(
+        truth,
+        slack=truth.slack * max(float(abs(alpha)), 1),
+        excused=truth.excused | unscaled.excused | factor_overflows,
+        undefined=unread,
+    )
+
+
+def _naive_gemm(call: Call, p: Precision) -> Array:
+    a, b = _gemm_factors(call)
+    return p(p(call.get("alpha") * p(p(a) @ p(b))) + p(call.get("beta") * p(call.get("C", 0))))
+
+
+def _einsum(call: Call) -> Truth:
+    operands = [dtypes.widen(tensor) for tensor in call.given]
+    formula = partial(np.einsum, call.get("equation").replace(" ", ""), optimize=len(operands) > 1)
+    terms = int(np.max(formula(*(np.ones(operand.shape) for operand in operands)), initial=0))
+    truth = summed(formula, operands, terms + len(operands) - 1, call.dtype)
+    if terms == 1 and len(operands) == 1:
+        return replace(truth, ulps=0.0, slack=0.0, excused=False)
+    if len(operands) > 1 and any(np.isinf(operand).any() for operand in operands):
+        # inf * (a + b) is not inf * a + inf * b, and the spec does not say which is computed.
+        return replace(truth, undefined=~np.isfinite(truth.value))
+    return truth
+
+
+def _det(call: Call) -> Truth:
+    x = call.x
+    finite = np.isfinite(x).all(axis=(-2, -1))
+    x = np.where(np.isfinite(x), x, 0)
+    # Hadamard's bound, by rows and by columns: elimination errs in proportion to it.
+    norms = np.stack([np.sqrt(np.sum(x * x, axis)) for axis in (-1, -2)])
+    growth = np.prod(np.maximum(norms, 1), axis=-1).max(axis=0)
+    decay = np.prod(np.where(norms > 0, np.minimum(norms, 1), 1), axis=-1).min(axis=0)
+    info = dtypes.float_info(call.dtype)
+    return Truth(
+        np.asarray(np.linalg.det(x.astype(np.float64))),
+        call.dtype,
+        8.0 * max(x.shape[-1], 1),
+        scale=np.prod(norms, axis=-1).max(axis=0),
+        slack=info.tiny,
+        excused=growth > info.max,
+        undefined=~finite | (decay < info.tiny) & (growth > 1),
+    )
+
+
+def _dot_hazards(context: ProbeContext, attributes: dict[str, Any]) -> Iterator[Probe]:
+    """Hazards in either factor of a matrix product."""
+    weights = context.cast(np.sign(context.gaussian(17, 3)))
+    for hazard, rows in hazard_rows(context, 2, 17) if context.main_opset else ():
+        yield Probe(hazard, [Listed(rows), weights], attributes)
+    yield Probe("ordinary", [context.normal(2, 17), context.normal(17, 3)], attributes)
+    if not thorough(context):
+        return
+    for hazard, rows in hazard_rows(context, 2, 17):
+        yield Probe(f"constant-operand,{hazard}", [Listed(rows), weights], attributes, constant={1: True})
+    for hazard, rows in hazard_rows(context, 3, 3):
+        # A kernel that skips zeros loses the NaN of 0 * inf.
+        yield Probe(hazard, [context.cast(np.eye(3)), Listed(rows)], attributes)
+    signs = context.cast(np.sign(context.gaussian(4096, 3)))
+    for constant in (False, True):
+        operands = [exact_terms(context, 2, 4096), signs]
+        yield Probe("exact-sum", operands, attributes, constant={1: constant}, tolerance=Tolerance(ulp=0))
+
+
+_MATMUL_SHAPES: dict[str, list[tuple[Shape, Shape]]] = {
+    "vector": [((3,), (3,)), ((3,), (3, 3)), ((3, 3), (3,)), ((3,), (3, 3, 3)), ((3, 3, 3), (3,))],
+    "broadcast": [
+        ((3, 3, 3), (3, 3)),
+        ((3, 3), (3, 3, 3)),
+        ((3, 1, 3, 3), (3, 3, 3)),
+        ((1, 3, 2, 4), (3, 1, 4, 2)),
+        ((2, 3, 3), (1, 1, 3, 3)),
+    ],
+    "tails": [((1, 67), (67, 35)), ((35, 67), (67, 1)), ((19, 1), (1, 19)), ((33, 130), (130, 67))],
+    "empty": [((2, 0), (0, 3)), ((0, 3), (3, 2))],
+}
+
+
+def _matmul_probes(context: ProbeContext) -> Iterator[Probe]:
+    yield from _dot_hazards(context, {})
+    for hazard, pairs in _MATMUL_SHAPES.items() if thorough(context) else ():
+        for (left, right), constant in product(pairs, (False, True)):
+            operands = [context.normal(*left), context.normal(*right)]
+            yield Probe("constant-operand," * constant + hazard, operands, constant={1: constant})
+    if thorough(context):
+        yield Probe("constant-operand", [context.normal(3, 3), context.normal(3, 3, 3)], constant={0: True})
+
+
+def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
+    def probe(hazard: str, bias: tuple[int, ...] | None, constant: bool, **attributes: Any) -> Probe:
+        operands = [
+            context.normal(3, 3),
+            context.normal(3, 3),
+            None if bias is None else context.normal(*bias),
+        ]
+        hazard = "constant-operand," * constant + hazard
+        return Probe(hazard, operands, attributes, constant={1: constant, 2: constant})
+
+    if context.opset >= 11:  # before that, C is required
+        yield from _dot_hazards(context, {})
+    yield probe("alpha,beta", (3,), False, alpha=2.0, beta=3.0)
+    if context.main_dtype and new_version(context):
+        yield probe("transA=1,transB=1", (3, 1), False, transA=1, transB=1)
+    for constant in (False, True) if thorough(context) else ():
+        for flags in ({"transA": 1}, {"transB": 1}):
+            yield probe(hazard_of(flags), (3,), constant, **flags)
+        for shape in ((), (1,), (1, 3), (3, 1), (3, 3)):
+            yield probe("broadcast", shape, constant)
+        for alpha, beta in ((-0.5, 0.25), (0.0, 1.0), (1.0, 0.0)):
+            yield probe("alpha,beta", (3, 3), constant, alpha=alpha, beta=beta)
+        yield probe("alpha,no-bias", None, constant, alpha=0.5, beta=2.0)
+    if thorough(context):
+        yield Probe("empty", [context.normal(2, 0), context.normal(0, 3), context.normal(3)], {"beta": 2.0})
+
+
+_EQUATIONS = {
+    "one-operand": ["ij->ji", "ijk->j", "ij->", "ijk->kij"],
+    "diagonal": ["ii->i", "ii", "iji->j", "iij,jk->ik"],
+    "implicit-output": ["ji", "kj,ji", "i,i", "aB,Bc", "bA"],
+    "contraction": ["bij,bjk->bik", "bhid,bhjd->bhij", "ij,kl->ik", "ijk,kji->j", "i j, j -> i"],
+    "no-contraction": ["i,j->ji", "ij,ji->ij"],
+    "three-operands": ["ij,jk,kl->il", "i,ij,j->"],
+    "ellipsis": ["...ij,...jk->...ik", "i...->...", "...ii->...i", "i...j,j->...i", "...j,j"],
+}
+
+
+def _einsum_probes(context: ProbeContext) -> Iterator[Probe]:
+    yield from _dot_hazards(context, {"equation": "ij,jk->ik"})
+    if not thorough(context):
+        return
+    for hazard, equations in _EQUATIONS.items():
+        for equation in equations:
+            terms = equation.replace(" ", "").partition("->")[0].replace("...", "..").split(",")
+            yield Probe(hazard, [context.normal(*[3] * len(term)) for term in terms], {"equation": equation})
+    operands = [context.normal(3, 1, 3, 3), context.normal(1, 3, 3, 3)]
+    yield Probe("broadcast", operands, {"equation": "...ij,...jk->...ik"})
+
+
+def _det_probes(context: ProbeContext) -> Iterator[Probe]:
+    yield Probe("ordinary", [Listed(context.normal(8, 3, 3))])
+    # A zero on the diagonal needs a row swap, which changes the sign.
+    yield Probe(
+        "pivoting", [Listed(context.cast([np.eye(3)[[1, 0, 2]], np.eye(3)[[1, 2, 0]], np.ones((3, 3))]))]
+    )
+    if thorough(context):
+        for shape in ((1, 1), (2, 2), (7, 7), (3, 3, 3), (2, 1, 4, 4)):
+            yield Probe("shapes", [Listed(context.normal(4, *shape))])
+        for hazard, rows in hazard_rows(context, 3, 3):
+            yield Probe(hazard, [Listed(rows)])
+
+
+OPERATORS = (
+    Operator("MatMul", _matmul, SUM_BUDGET, _matmul_probes, lambda call, p: p(p(call.x) @ p(call.wide(1)))),
+    Operator("Gemm", _gemm, SUM_BUDGET, _gemm_probes, _naive_gemm),
+    Operator("Einsum", _einsum, SUM_BUDGET, _einsum_probes),
+    Operator("Det", _det, Budget("8n ULP of Hadamard's bound"), _det_probes),
+)

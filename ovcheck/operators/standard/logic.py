@@ -1,0 +1,67 @@
+"""Comparisons, logic and bit operations."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics.edges import edges
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.call import Call
+from ovcheck.operators.operator import EXACT
+from ovcheck.operators.pointwise import exact, pointwise
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.elementwise import binary, in_rows, operand_pairs, unary
+from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS
+
+
+def _is_inf(call: Call) -> Truth:
+    positive = (call.x == np.inf) & bool(call.get("detect_positive"))
+    negative = (call.x == -np.inf) & bool(call.get("detect_negative"))
+    return Truth(positive | negative, call.dtype)
+
+
+def _bit_shift(call: Call) -> Truth:
+    shift = np.left_shift if call.get("direction") == "LEFT" else np.right_shift
+    amount = call.raw(1)
+    too_far = (amount < 0) | (amount >= 8 * call.dtype.itemsize)
+    return Truth(shift(call.x, amount), call.dtype, undefined=too_far & (call.node.opset < 28))
+
+
+def _bit_shift_probes(context: ProbeContext) -> Iterator[Probe]:
+    values = edges(context.dtype)
+    amounts = np.repeat(context.cast(np.arange(8 * context.dtype.itemsize))[:, None], len(values), axis=1)
+    for direction in ("LEFT", "RIGHT"):
+        yield Probe(LARGE_INTEGERS, [values, Listed(amounts)], {"direction": direction})
+        yield Probe("broadcast", [context.normal(3, 3), context.cast([0, 1, 2])], {"direction": direction})
+
+
+def _where_probes(context: ProbeContext) -> Iterator[Probe]:
+    for hazard, left, right in operand_pairs(context):
+        condition = context.gaussian(len(left)) > 0
+        yield Probe(hazard, [in_rows(values, LENGTHS[-1]) for values in (condition, left, right)])
+    if context.main_dtype:
+        for shapes in (((3,), (3, 1), (3, 3)), ((3, 1, 1), (3,), (3, 1)), ((3, 3), (1,), (1,))):
+            conditions = Listed(context.gaussian(4, *shapes[0]) > 0)
+            yield Probe("broadcast", [conditions, context.normal(*shapes[1]), context.normal(*shapes[2])])
+
+
+OPERATORS = (
+    exact("Equal", np.equal, binary()),
+    exact("Greater", np.greater, binary()),
+    exact("GreaterOrEqual", np.greater_equal, binary()),
+    exact("Less", np.less, binary()),
+    exact("LessOrEqual", np.less_equal, binary()),
+    exact("And", np.logical_and, binary()),
+    exact("Or", np.logical_or, binary()),
+    exact("Xor", np.logical_xor, binary()),
+    exact("Not", np.logical_not, unary()),
+    exact("BitwiseAnd", np.bitwise_and, binary()),
+    exact("BitwiseOr", np.bitwise_or, binary()),
+    exact("BitwiseXor", np.bitwise_xor, binary()),
+    exact("BitwiseNot", np.invert, unary()),
+    exact("IsNaN", np.isnan, unary()),
+    exact("Where", np.where, _where_probes),
+    pointwise("IsInf", _is_inf, EXACT, unary({"detect_positive": 0}, {"detect_negative": 0})),
+    pointwise("BitShift", _bit_shift, EXACT, _bit_shift_probes),
+)

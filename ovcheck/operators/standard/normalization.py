@@ -1,0 +1,247 @@
+"""Normalizations, and Dropout."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.ulp import round_to, ulp
+from ovcheck.operators import batching
+from ovcheck.operators.call import Call
+from ovcheck.operators.math.sums import summed
+from ovcheck.operators.operator import EXACT, Batching, Budget, NoReference, Operator, Unpredictable
+from ovcheck.operators.probe import ProbeSource
+from ovcheck.operators.standard import normalization_probes as probes
+from ovcheck.operators.standard.convolution import per_channel
+
+_STANDARDIZING = Budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
+_BATCH_ULPS = 8.0
+_STASH_ULPS = 8.0
+_MVN_EPSILON = 1e-9
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """One standardization: `x` is normalized over `axes`, then scaled and shifted."""
+
+    x: Array
+    axes: tuple[int, ...]
+    epsilon: float
+    scale: Array | float = 1.0
+    bias: Array | float = 0.0
+    centred: bool = True
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.x.shape[axis] for axis in self.axes)
+
+    def mean(self, values: Array) -> Array:
+        return np.asarray(np.sum(values, self.axes, keepdims=True) / self.length)
+
+    def variance(self) -> Array:
+        return self.mean((self.x - self.mean(self.x) if self.centred else self.x) ** 2)
+
+
+def _standardize(call: Call, layout: _Layout) -> list[Truth]:
+    """The result, the mean and the inverse deviation."""
+    x = layout.x
+    inverse = 1 / np.sqrt(layout.variance() + layout.epsilon)
+    normal = (x - layout.mean(x) if layout.centred else x) * inverse
+    # Rounding the mean moves every element by this much, however it is computed.
+    offset = layout.mean(np.abs(x)) * inverse if layout.centred else 0
+    ulps = 2.0 * layout.length + 18
+    scale = (np.abs(normal) + offset) * np.abs(layout.scale) + np.abs(layout.bias)
+    result = Truth(normal * layout.scale + layout.bias, call.dtype, ulps, scale=scale)
+    named = call.get("stash_type")
+    stash = numpy_type(named) if named else dtypes.FLOAT64 if call.dtype == dtypes.FLOAT64 else dtypes.FLOAT32
+    if call.dtype == dtypes.FLOAT64 and stash == dtypes.FLOAT32:
+        # The spec asks for float32 arithmetic here.
+        narrow = round_to(x * x, dtypes.FLOAT32)
+        beyond = np.any(~np.isfinite(narrow) | (np.abs(x) < 1e-30) & (x != 0), layout.axes, keepdims=True)
+        result = replace(result, slack=replace(result, dtype=dtypes.FLOAT32).allowance(), undefined=beyond)
+    if named and call.dtype.itemsize == 2:
+        # The spec rounds the normalized value to the dtype, and then its product with the scale.
+        roundings = ulp(normal, call.dtype) * np.abs(layout.scale)
+        result = replace(result, slack=(roundings + ulp(normal * layout.scale, call.dtype)) / 2)
+    mean = summed(
+        lambda terms: np.sum(terms, layout.axes, keepdims=True),
+        [x],
+        layout.length,
+        stash,
+        divisor=layout.length,
+    )
+    truths = [
+        replace(result, excused=mean.excused & layout.centred),
+        mean,
+        Truth(inverse, stash, ulps, scale=inverse * (1 + offset)),
+    ]
+    if stash.itemsize == 2:
+        # The spec asks for 16-bit arithmetic here, in which each step rounds and the squares may not fit.
+        info, squares = dtypes.float_info(stash), np.max(x * x, layout.axes, keepdims=True, initial=0)
+        beyond = (4 * squares > info.max) | (layout.variance() + layout.epsilon < info.tiny)
+        truths = [
+            replace(truth, slack=truth.slack + _STASH_ULPS * ulp(truth.scale, stash), undefined=beyond)
+            for truth in truths
+        ]
+    return [truths[0].map(lambda values: values.reshape(call.x.shape)), *truths[1:]]
+
+
+def _naive_standardize(call: Call, layout: _Layout, p: Precision) -> Array:
+    def average(values: Array) -> Array:
+        return p(p.sum(values, layout.axes) / layout.length)
+
+    x = p(layout.x)
+    mean = average(x) if layout.centred else np.zeros(())
+    variance = p(average(x * x) - p(mean * mean)) if p.one_pass_variance else average(p(x - mean) ** 2)
+    normal = p(p(x - mean) / p(np.sqrt(p(variance + layout.epsilon))))
+    return p(p(normal * layout.scale) + layout.bias).reshape(call.x.shape)
+
+
+def _standardizing(
+    name: str, lay_out: Callable[[Call], _Layout], source: ProbeSource, stack: Batching | None = None
+) -> Operator:
+    return Operator(
+        name,
+        lambda call: _standardize(call, lay_out(call)),
+        _STANDARDIZING,
+        source,
+        lambda call, p: _naive_standardize(call, lay_out(call), p),
+        stack,
+    )
+
+
+def _layer(call: Call) -> _Layout:
+    axes = tuple(range(range(call.x.ndim)[call.get("axis")], call.x.ndim))
+    centred = call.node.op == "LayerNormalization"
+    return _Layout(call.x, axes, call.get("epsilon"), call.wide(1), call.get("B", 0.0), centred)
+
+
+def _instance(call: Call) -> _Layout:
+    rank = call.x.ndim
+    scale, bias = (per_channel(call.wide(position), rank) for position in (1, 2))
+    return _Layout(call.x, tuple(range(2, rank)), call.get("epsilon"), scale, bias)
+
+
+def _group(call: Call) -> _Layout:
+    groups, (batch, channels) = call.get("num_groups"), call.x.shape[:2]
+    x = call.x.reshape(batch, groups, channels // groups, math.prod(call.x.shape[2:]))
+    # One scale a group before opset 21, and one a channel since.
+    scale, bias = (call.wide(position).reshape(groups, -1, 1) for position in (1, 2))
+    return _Layout(x, (2, 3), call.get("epsilon"), scale, bias)
+
+
+def _mean_variance_layout(call: Call) -> _Layout:
+    return _Layout(call.x, tuple(call.get("axes") or range(call.x.ndim)), 0.0)
+
+
+def _mean_variance(call: Call) -> Truth:
+    layout = _mean_variance_layout(call)
+    truth, deviation = _standardize(call, layout)[0], np.sqrt(layout.variance())
+    if (epsilon := call.get("epsilon")) is not None:
+        centred = call.x - layout.mean(call.x)
+        scale = (np.abs(centred) + layout.mean(np.abs(call.x))) / (deviation + epsilon)
+        return replace(truth, value=centred / (deviation + epsilon), scale=scale)
+    # Before epsilon was an attribute, the spec's function body adds one, and its formula does not.
+    slack = np.abs(truth.value) * _MVN_EPSILON / (deviation + _MVN_EPSILON)
+    return replace(truth, slack=slack, undefined=deviation <= _MVN_EPSILON)
+
+
+def _batch(call: Call) -> list[Truth]:
+    x, epsilon = call.x, call.get("epsilon")
+    spatial = call.get("spatial", 1)
+    scale, bias, mean, variance = (
+        per_channel(call.wide(i), x.ndim) if spatial else call.wide(i) for i in range(1, 5)
+    )
+    if call.get("training_mode"):
+        return _batch_in_training(call, _Layout(x, (0, *range(2, x.ndim)), epsilon, scale, bias))
+    if len(call.node.outputs) > 1:
+        raise NoReference("the spec does not define this opset's training outputs")
+    gain = scale / np.sqrt(variance + epsilon)
+    terms = (np.abs(x) + np.abs(mean)) * np.abs(gain) + np.abs(bias)
+    overflows = np.isfinite(terms) & (
+        np.maximum(terms, np.abs(x) + np.abs(mean)) > dtypes.float_info(call.dtype).max
+    )
+    # Runtimes fold the four weights into a gain and a shift, and keep those in the weights' own type.
+    slack = 2 * ulp(terms, call.raw(1).dtype) if call.raw(1).itemsize == 2 else 0.0
+    value = (x - mean) * gain + bias
+    return [Truth(value, call.dtype, _BATCH_ULPS, scale=terms, slack=slack, excused=overflows)]
+
+
+def _batch_in_training(call: Call, layout: _Layout) -> list[Truth]:
+    momentum, size = call.get("momentum"), layout.mean(np.abs(layout.x))
+    variance = layout.variance()
+    statistics = ((layout.mean(layout.x), size), (variance, variance + size * np.sqrt(variance)))
+    truths = _standardize(call, layout)[:1]
+    for position, (current, terms) in enumerate(statistics, 3):
+        old = call.wide(position)
+        value = old * momentum + current.reshape(-1) * (1 - momentum)
+        scale = np.abs(old) + terms.reshape(-1)
+        truths.append(Truth(value, call.raw(position).dtype, 2.0 * layout.length + 18, scale=scale))
+    return truths
+
+
+def _lp(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
+    x, axis = p(call.x), call.get("axis")
+    if call.get("p") == 1:
+        norm = p(np.sum(np.abs(x), axis, keepdims=True))
+    else:
+        norm = p(np.sqrt(p(np.sum(p(x * x), axis, keepdims=True))))
+    return p(np.where(norm == 0, 0, x / norm))
+
+
+def _lp_truth(call: Call) -> Truth:
+    return Truth(_lp(call), call.dtype, 2.0 * call.x.shape[call.get("axis")] + 6)
+
+
+def _local_response(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
+    x, size = p(call.x), call.get("size")
+    padding = [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(p(x * x), padding), size, axis=1)
+    base = p(call.get("bias") + p(x.dtype.type(call.get("alpha")) / size * p(windows.sum(-1))))
+    return p(x / p(base ** call.get("beta")))
+
+
+def _local_response_truth(call: Call) -> Truth:
+    # A sum of squares, then Pow, which multiplies the error of its base by the exponent.
+    return Truth(
+        _local_response(call), call.dtype, (2.0 * call.get("size") + 36) * max(1, abs(call.get("beta")))
+    )
+
+
+def _dropout(call: Call) -> list[Truth]:
+    training = call.get("training_mode") or call.get("is_test") == 0
+    if training and call.get("ratio", 0.5) != 0:
+        raise Unpredictable("Dropout in training mode gives random results")
+    mask_type = call.output_dtypes[-1] or dtypes.BOOL
+    ones = np.ones(call.x.shape, np.float64 if dtypes.is_float(mask_type) else mask_type)
+    return [Truth(call.x, call.dtype), Truth(ones, mask_type, undefined=call.node.opset < 12)]
+
+
+OPERATORS = (
+    _standardizing("LayerNormalization", _layer, probes.layer, batching.along_axis),
+    _standardizing("RMSNormalization", _layer, probes.layer, batching.along_axis),
+    _standardizing("InstanceNormalization", _instance, probes.instance),
+    _standardizing("GroupNormalization", _group, probes.group),
+    Operator(
+        "MeanVarianceNormalization",
+        _mean_variance,
+        _STANDARDIZING,
+        probes.mean_variance,
+        lambda call, p: _naive_standardize(call, _mean_variance_layout(call), p),
+    ),
+    Operator(
+        "BatchNormalization",
+        _batch,
+        Budget(f"{_BATCH_ULPS:g} ULP of (|x| + |mean|) |scale| / sqrt(var + epsilon) + |bias|"),
+        probes.batch,
+    ),
+    Operator("LpNormalization", _lp_truth, Budget("2n + 6 ULP"), probes.lp, _lp, batching.along_axis),
+    Operator("LRN", _local_response_truth, Budget("2 size + 36 ULP"), probes.local_response, _local_response),
+    Operator("Dropout", _dropout, EXACT, probes.dropout),
+)

@@ -1,0 +1,119 @@
+"""Probes for the normalization operators."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes import rows
+from ovcheck.operators.probes.elementwise import setting_name
+from ovcheck.operators.probes.values import hazard_rows
+
+_WEIGHTS_CONSTANT = dict.fromkeys((1, 2, 3, 4), True)
+
+
+def _hazards(
+    context: ProbeContext, shape: Sequence[int], others: Sequence[Array], attributes: Mapping[str, Any] = {}
+) -> Iterator[Probe]:
+    for hazard, tensors in hazard_rows(context, *shape):
+        yield Probe(hazard, [Listed(tensors), *others], attributes, constant=_WEIGHTS_CONSTANT)
+
+
+def _plain_weights(context: ProbeContext, length: int) -> list[Array]:
+    return [context.cast(np.ones(length)), context.cast(np.zeros(length))]
+
+
+def _settings(
+    context: ProbeContext, shape: Sequence[int], others: Sequence[Array], *settings: Mapping[str, Any]
+) -> Iterator[Probe]:
+    """Ordinary data, with the weights both constant and fed."""
+    for attributes in settings if context.main_dtype else settings[:1]:
+        for constant in (_WEIGHTS_CONSTANT, {}) if others and context.main_opset else ({},):
+            inputs: list[Array | Listed] = [Listed(context.normal(4, *shape)), *others]
+            yield Probe(setting_name(attributes) or "defaults", inputs, attributes, constant=constant)
+
+
+def layer(context: ProbeContext) -> Iterator[Probe]:
+    weights = 2 if context.op == "LayerNormalization" else 1
+    for length in (2, *rows.row_lengths(context)) if context.main_dtype else rows.row_lengths(context):
+        yield from _hazards(context, (1, length), _plain_weights(context, length)[:1])
+    for rank, attributes in ((1, {}), (2, {"axis": 1}), (3, {"axis": 0}), (1, {"epsilon": 0.25})):
+        yield from _settings(
+            context, (3, 3, 3), [context.normal(*[3] * rank) for _ in range(weights)], attributes
+        )
+    if context.main_dtype:
+        scale = context.normal(3)
+        yield Probe("broadcast", [context.normal(3, 3, 3), scale], {"axis": 1})
+        for outputs in (["Y", "Mean", "InvStdDev"], ["Y", "InvStdDev"]):
+            yield Probe("statistics", [context.normal(3, 3, 3), scale], outputs=outputs)
+
+
+def instance(context: ProbeContext) -> Iterator[Probe]:
+    for length in rows.row_lengths(context):
+        yield from _hazards(context, (1, 1, length), _plain_weights(context, 1))
+    yield from _settings(context, (3, 3, 3, 3), [context.normal(3), context.normal(3)], {}, {"epsilon": 0.25})
+
+
+def group(context: ProbeContext) -> Iterator[Probe]:
+    yield from _hazards(context, (1, 2, 9), _plain_weights(context, 2), {"num_groups": 1})
+    settings = ({"num_groups": 2}, {"num_groups": 4}, {"num_groups": 1, "epsilon": 0.25})
+    yield from _settings(context, (2, 4, 4, 4), [context.normal(4), context.normal(4)], *settings)
+
+
+def mean_variance(context: ProbeContext) -> Iterator[Probe]:
+    yield from _hazards(context, (1, 1, 1, 17), [], {"axes": [0, 2, 3]})
+    yield from _settings(context, (3, 3, 3, 3), [], {}, {"axes": [1]}, {"axes": [2, 3]}, {"axes": [1, 2, 3]})
+
+
+def batch(context: ProbeContext) -> Iterator[Probe]:
+    def weights(mean: float, variance: float) -> list[Array]:
+        spread = context.cast(variance * context.uniform(0.5, 2, 3))
+        return [context.normal(3), context.normal(3), context.cast(mean + context.gaussian(3)), spread]
+
+    yield from _hazards(context, (1, 3, 6), weights(0, 1))
+    yield from _settings(context, (3, 3, 3, 3), weights(0, 1), {}, {"epsilon": 0.25})
+    if context.main_dtype:
+        yield Probe("cancellation", [context.cast(1000 + context.gaussian(2, 3, 17)), *weights(1000, 1)])
+        yield Probe("zero-variance", [context.normal(2, 3, 17), *weights(0, 0)])
+        yield Probe("rank-2", [context.normal(3, 3), *weights(0, 1)])
+        for offset in (0, 1000):
+            data = context.cast(offset + context.gaussian(3, 3, 5))
+            yield Probe(
+                "training_mode=1", [data, *weights(0, 1)], {"training_mode": 1, "momentum": 0.75}, outputs=3
+            )
+
+
+def lp(context: ProbeContext) -> Iterator[Probe]:
+    for order in (1, 2):
+        for hazard, tensors in hazard_rows(context, 1, 17):
+            yield Probe(f"{hazard},p={order}", [Listed(tensors)], {"p": order})
+    yield from rows.each_setting(context, [{"axis": 0}, {"axis": 1, "p": 1}])
+
+
+def local_response(context: ProbeContext) -> Iterator[Probe]:
+    yield from _hazards(context, (1, 6, 1, 3), [], {"size": 3})
+    strong = {"alpha": 2.0, "bias": 0.5}
+    settings = (
+        {"size": 3, **strong},
+        {"size": 4, **strong},
+        {"size": 9, **strong, "beta": 0.5},
+        {"size": 1, "beta": 2.0},
+    )
+    yield from _settings(context, (2, 5, 5, 5), [], *settings)
+    if context.main_dtype:
+        # A running sum of squares loses what follows one large channel.
+        data = context.gaussian(1, 8, 1, 3) * np.array([1e5, *[1] * 7]).reshape(-1, 1, 1)
+        yield Probe("cancellation", [context.cast(data)], {"size": 3, **strong})
+
+
+def dropout(context: ProbeContext) -> Iterator[Probe]:
+    yield from _hazards(context, (17,), [])
+    if context.main_dtype:
+        data = context.normal(3, 5)
+        yield Probe("mask", [data], {"ratio": 0.75}, outputs=2)
+        for training, ratio in ((False, 0.75), (True, 0)):
+            inputs = [data, context.cast(ratio), np.array(training)]
+            yield Probe(f"training_mode={int(training)}", inputs, outputs=2, constant=_WEIGHTS_CONSTANT)

@@ -1,0 +1,213 @@
+"""Pooling over sliding windows or whole channels, and its reverse."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from ovcheck.judge.truth import Truth, exactly
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.call import Call
+from ovcheck.operators.math import windows
+from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import EXACT, Budget, Operator, Reference
+from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
+from ovcheck.operators.probes.sliding import window_layouts
+from ovcheck.operators.probes.values import hazard_rows
+
+
+@dataclass(frozen=True)
+class _Pool:
+    call: Call
+
+    @cached_property
+    def whole(self) -> bool:
+        return self.call.node.op.startswith("Global")
+
+    @cached_property
+    def axes(self) -> list[windows.Axis]:
+        spatial = self.call.x.shape[2:]
+        return windows.sliding_axes(self.call, spatial, self.call.get("kernel_shape", spatial))
+
+    @property
+    def size(self) -> int:
+        return math.prod(axis.kernel for axis in self.axes)
+
+    def fold(self, ufunc: np.ufunc, values: Array, fill: Any = 0) -> Array:
+        if self.whole:
+            return np.asarray(ufunc.reduce(values, tuple(range(2, values.ndim)), keepdims=True))
+        return np.asarray(reduce(ufunc, (met for _, met in windows.taps(values, self.axes, fill))))
+
+    def sum(self, values: Array) -> Array:
+        return self.fold(np.add, values)
+
+    def members(self, *, with_padding: bool = False) -> Array:
+        """How many elements each window holds."""
+        along = []
+        for axis in self.axes:
+            low, high = (-axis.before, axis.length + axis.after) if with_padding else (0, axis.length)
+            positions = axis.positions()
+            along.append(np.sum((positions >= low) & (positions < high), axis=1))
+        return np.asarray(reduce(np.multiply.outer, along, np.ones((), int)))
+
+    def is_ambiguous(self) -> bool:
+        """Whether the spec's text and its shape inference, or two parts of the text, disagree here."""
+        call, auto_pad = self.call, self.call.get("auto_pad", "NOTSET")
+        # Only these versions say that a window must not start in the padding at the end.
+        drops_windows = call.node.opset >= 22 and call.node.op != "LpPool" and auto_pad == "NOTSET"
+        for axis in self.axes:
+            left_over = axis.before + axis.length + axis.after - axis.reach
+            if auto_pad.startswith("SAME") and left_over > 1:  # the formula gives a negative padding
+                return True
+            if call.get("ceil_mode") and not drops_windows:
+                room = left_over + (axis.count - 1) * axis.stride
+                if -(-room // axis.stride) + 1 != axis.count:
+                    return True
+        return False
+
+
+def _pooling(reference: Callable[[_Pool], Truth | Sequence[Truth]]) -> Reference:
+    def guarded(call: Call) -> Truth | Sequence[Truth]:
+        pool = _Pool(call)
+        return unspecified(call) if pool.is_ambiguous() else reference(pool)
+
+    return guarded
+
+
+def _average(pool: _Pool) -> Truth:
+    members = pool.members(with_padding=bool(pool.call.get("count_include_pad")))
+    total, divisor = summed(pool.sum, [pool.call.x], pool.size, pool.call.dtype), np.maximum(members, 1)
+    # ONNX's own tests differ on whether what overhangs the padding counts as padding.
+    undefined = members < pool.size if pool.call.get("count_include_pad") else members == 0
+    return replace(total, value=total.value / divisor, scale=total.scale / divisor, undefined=undefined)
+
+
+def _max(pool: _Pool) -> list[Truth]:
+    call = pool.call
+    lowest = -np.inf if dtypes.is_float(call.dtype) else dtypes.integer_range(call.dtype)[0]
+    peak = pool.fold(np.maximum, call.x, lowest)
+    values = Truth(peak, call.dtype, undefined=pool.members() == 0)
+    return [values, _peak_indices(pool, peak)] if len(call.node.outputs) > 1 else [values]
+
+
+def _peak_indices(pool: _Pool, peak: Array) -> Truth:
+    x, by_columns = pool.call.x, bool(pool.call.get("storage_order"))
+    numbers = np.arange(x.size).reshape(x.shape, order="F" if by_columns else "C")
+    index, peaks = np.zeros(peak.shape, np.int64), np.zeros(peak.shape, int)
+    for (_, met), (_, number) in zip(
+        windows.taps(x, pool.axes), windows.taps(numbers, pool.axes, -1), strict=True
+    ):
+        found = (met == peak) & (number >= 0)
+        index, peaks = np.where(found, number, index), peaks + found
+    # The spec says neither which of equal peaks is chosen, nor how column-major order counts channels.
+    return Truth(index, dtypes.INT64, undefined=(peaks != 1) | (by_columns and math.prod(x.shape[:2]) > 1))
+
+
+def _norm(pool: _Pool) -> Truth:
+    call, p = pool.call, pool.call.get("p")
+    value = pool.sum(np.abs(call.x) ** p) ** (1 / call.x.dtype.type(p))
+    # A root taken with 1/p rounded to the dtype errs in proportion to the logarithm.
+    logarithm = np.abs(np.log(np.where(np.isfinite(value) & (value > 0), value, 1)))
+    ulps = 2.0 * pool.size + 32 + (0 if p in (1, 2) else logarithm.astype(np.float64))
+    return Truth(value, call.dtype, ulps, undefined=pool.members() == 0, bounds=(0.0, np.inf))
+
+
+def _naive_norm(call: Call, p: Precision) -> Array:
+    return p(p(_Pool(call).sum(p(np.abs(call.x) ** call.get("p")))) ** (1 / call.get("p")))
+
+
+def _unpool(call: Call) -> Truth | list[Truth]:
+    x, indices, kernels = call.x, call.raw(1), call.get("kernel_shape")
+    rank = len(kernels)
+    strides, pads = windows.per_axis(call, "strides", rank, 1), windows.per_axis(call, "pads", 2 * rank, 0)
+    spatial = [(x.shape[2 + i] - 1) * strides[i] + kernels[i] - pads[i] - pads[rank + i] for i in range(rank)]
+    shape = (*x.shape[:2], *spatial)
+    value = np.zeros(math.prod(shape), x.dtype)
+    # With another output_shape, the text and ONNX's own test count the indices in different tensors.
+    if tuple(call.get("output_shape", shape)) != shape or ((indices < 0) | (indices >= value.size)).any():
+        return unspecified(call)
+    value[indices] = x
+    contested = np.zeros(value.size, bool)
+    contested[indices[~dtypes.same_values(value[indices], x)]] = True
+    return replace(exactly(value.reshape(shape), call.dtype), undefined=contested.reshape(shape))
+
+
+def _window_probes(context: ProbeContext) -> Iterator[Probe]:
+    options: dict[str, list[dict[str, Any]]] = {
+        "AveragePool": [{"count_include_pad": 1}],
+        "LpPool": [{"p": 3}],
+    }
+    padded = {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]}
+    # Below zero, a maximum that takes the padding for zeros shows.
+    yield Probe(
+        "ordinary", [Listed(context.cast([context.gaussian(1, 2, 3, 3) - shift for shift in (0, 9)]))], padded
+    )
+    for hazard, rows in hazard_rows(context, 1, 2, 3, 3) if context.main_opset else ():
+        yield Probe(hazard, [Listed(rows)], padded)
+    for spatial, attributes in window_layouts(context, ceil_mode=True):
+        data = Listed(context.cast([context.gaussian(2, 3, *spatial) - shift for shift in (0, 9)]))
+        hazard = hazard_of(attributes, "kernel_shape", "strides")
+        yield Probe(hazard, [data], attributes)
+        if context.op == "AveragePool" and attributes.keys() & {"pads", "auto_pad", "ceil_mode"}:
+            yield Probe(f"{hazard},count_include_pad=1", [data], {**attributes, "count_include_pad": 1})
+        if context.op == "MaxPool" and context.main_opset:
+            yield Probe(f"{hazard},indices", [data], attributes, outputs=2)
+    if context.main_dtype and new_version(context):
+        for option in options.get(context.op, ()):
+            yield Probe(hazard_of(option), [context.normal(1, 2, 3, 3)], {**padded, **option})
+    if thorough(context):
+        yield Probe("channels", [context.normal(1, 19, 4, 4)], padded)
+        if context.op == "LpPool":
+            yield Probe("p=1", [context.normal(1, 2, 3, 3)], {**padded, "p": 1})
+    for spatial in ((4, 5), (3, 4, 5)) if context.op == "MaxPool" and thorough(context) else ():
+        attributes = {"kernel_shape": [2] * len(spatial), "storage_order": 1}
+        yield Probe("storage_order=1", [distinct(context, 1, 1, *spatial)], attributes, outputs=2)
+
+
+def _global_probes(context: ProbeContext) -> Iterator[Probe]:
+    for shape in chosen(context, [(1, 2, 3, 3), (1, 1, 17), (2, 1, 2, 2, 2)]):
+        for hazard, rows in hazard_rows(context, *shape):
+            yield Probe(hazard, [Listed(rows)])
+    if context.main_dtype and new_version(context):
+        for shape in ((2, 19, 7, 7), (3, 3, 1, 1), (1, 2, 67, 67)):
+            yield Probe("shapes", [context.normal(*shape)])
+        for p in (1, 3) if context.op == "GlobalLpPool" else ():
+            yield Probe(f"p={p}", [context.normal(2, 3, 3, 3)], {"p": p})
+
+
+def _unpool_probes(context: ProbeContext) -> Iterator[Probe]:
+    # The input's spatial shape, the output's, and the attributes.
+    settings: list[tuple[tuple[int, ...], tuple[int, ...], dict[str, Any]]] = [
+        ((2, 2), (4, 4), {"kernel_shape": [2, 2], "strides": [2, 2]}),
+        ((2, 2), (4, 3), {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 0, 1]}),
+        ((3,), (4,), {"kernel_shape": [2]}),
+        ((2, 1, 2), (4, 2, 4), {"kernel_shape": [2, 2, 2], "strides": [2, 2, 2]}),
+    ]
+    for pooled, spatial, attributes in chosen(context, settings):
+        x = context.normal(2, 2, *pooled)
+        places = np.argsort(context.uniform(0, 1, 4, math.prod(spatial)))[:, : math.prod(pooled)]
+        indices = (places + np.arange(4)[:, None] * math.prod(spatial)).reshape(x.shape)
+        yield Probe(hazard_of(attributes, "kernel_shape"), [x, indices], attributes)
+        if thorough(context):
+            yield Probe("output_shape", [x, indices, ints(2, 2, *spatial)], attributes)
+
+
+_NORM_BUDGET = Budget("2n + 32 ULP, and |ln y| more for p above 2")
+
+OPERATORS = (
+    Operator("AveragePool", _pooling(_average), SUM_BUDGET, _window_probes),
+    Operator("MaxPool", _pooling(_max), EXACT, _window_probes, silent_on_nan=True),
+    Operator("LpPool", _pooling(_norm), _NORM_BUDGET, _window_probes, _naive_norm),
+    Operator("GlobalAveragePool", _pooling(_average), SUM_BUDGET, _global_probes),
+    Operator("GlobalMaxPool", _pooling(_max), EXACT, _global_probes, silent_on_nan=True),
+    Operator("GlobalLpPool", _pooling(_norm), _NORM_BUDGET, _global_probes, _naive_norm),
+    Operator("MaxUnpool", _unpool, EXACT, _unpool_probes),
+)

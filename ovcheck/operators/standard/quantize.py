@@ -1,0 +1,168 @@
+"""Quantization, and products of quantized tensors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.call import Call
+from ovcheck.operators.operator import EXACT, Budget, NoReference, Operator
+from ovcheck.operators.standard import quantize_probes as probes
+from ovcheck.operators.standard.convolution import convolve, per_channel
+
+_UINT8 = dtypes.BY_NAME["uint8"]
+_EPS = dtypes.float_info(dtypes.FLOAT32).eps
+
+
+def _real(call: Call, position: int) -> Array:
+    """An input in float64, which holds every quantized value; zero if it is absent."""
+    tensor = call.inputs[position] if position < len(call.inputs) else None
+    return np.zeros(()) if tensor is None else tensor.astype(np.float64)
+
+
+def _spread(call: Call, position: int) -> Array:
+    """A scale or zero point, lined up with the first input."""
+    values, shape = _real(call, position), call.raw(0).shape
+    if values.size == 1 and not (values.ndim and call.get("block_size")):
+        return values.reshape(())
+    axis = call.get("axis", 1) % len(shape)
+    if block := call.get("block_size"):
+        if values.shape != (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :]):
+            raise ValueError("there must be one scale and one zero point for each block")
+        return np.asarray(np.take(values, np.arange(shape[axis]) // block, axis))
+    return values.reshape(shape[axis], *[1] * (len(shape) - 1 - axis))
+
+
+def _quantized(steps: Array, doubt: Array, zero: Array, dtype: DType) -> Truth:
+    """Rounds and saturates. Any result is accepted that `steps`, moved by up to `doubt`, would give."""
+    if not dtypes.is_integer(dtype):
+        raise NoReference(f"there is no reference for quantizing to {dtype.name}")
+    low, high = dtypes.integer_range(dtype)
+    # A zero point that is added before the rounding costs digits too.
+    doubt = np.where(np.isfinite(steps) & (doubt > 0), doubt + 4 * _EPS * (high - low), 0)
+    least, value, most = (np.clip(np.rint(steps + shift) + zero, low, high) for shift in (-doubt, 0, doubt))
+    slack = np.nan_to_num(np.maximum(most - value, value - least))
+    return Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, undefined=np.isnan(value))
+
+
+def _quantize(call: Call) -> Truth:
+    x, scale = _real(call, 0), _spread(call, 1)
+    precision = numpy_type(call.get("precision")) if call.get("precision") else call.raw(1).dtype
+    precision = precision if dtypes.is_float(precision) else dtypes.FLOAT32
+    info, steps = dtypes.float_info(precision), x / scale
+    # A quotient that the division gives exactly leaves no doubt, so its ties must go to even.
+    exact = (round_to(x, precision) == x) & (round_to(steps, precision) * scale == x)
+    truth = _quantized(steps, np.where(exact, 0, 2 * info.eps * np.abs(steps)), _spread(call, 2), call.dtype)
+    unfit = np.isfinite(x) & (np.abs(x) > info.max) | ~np.isfinite(scale) | (np.abs(scale) < info.subnormal)
+    return replace(truth, undefined=truth.undefined | unfit)
+
+
+def _dequantize(call: Call) -> Truth:
+    x, scale, zero = _real(call, 0), _spread(call, 1), _spread(call, 2)
+    if not dtypes.is_float(call.dtype):
+        raise NoReference(f"there is no reference for dequantizing to {call.dtype.name}")
+    info = dtypes.float_info(call.dtype)
+    magnitude = (np.abs(x) + np.abs(zero)) * np.abs(scale)
+    # The product is taken in the output's type, so its factors may be rounded to that first.
+    slack = np.where(np.isfinite(magnitude), magnitude, 0) * info.eps if call.dtype.itemsize == 2 else 0.0
+    excused = np.maximum(np.abs(x - zero), np.maximum(np.abs(x), np.abs(zero))) > info.max
+    return Truth((x - zero) * scale, call.dtype, 3.0, scale=magnitude, slack=slack, excused=excused)
+
+
+def _quantize_dynamically(call: Call) -> list[Truth]:
+    x, info = call.x, dtypes.float_info(dtypes.FLOAT32)
+    low, high = np.min(x, initial=0), np.max(x, initial=0)
+    scale = np.asarray((high - low) / 255 if high != low else 1.0)
+    inexact = 4 * _EPS * (np.frexp(scale)[0] != 0.5)
+    zero = _quantized(np.asarray(-low / scale), inexact * np.abs(low / scale), np.zeros(()), _UINT8)
+    y = _quantized(x / scale, inexact * np.abs(x / scale), zero.value, _UINT8)
+    undefined = not (high - low <= info.max and scale >= info.tiny)
+    truths = [replace(y, slack=y.slack + zero.slack), Truth(scale, dtypes.FLOAT32, 3.0), zero]
+    return [replace(truth, undefined=undefined) for truth in truths]
+
+
+def _per_row(values: Array) -> Array:
+    return values[:, None] if values.ndim == 1 and values.size > 1 else _single(values)
+
+
+def _single(values: Array) -> Array:
+    return values.reshape(()) if values.size == 1 else values
+
+
+def _matrices(call: Call, a: int, b: int, a_zero: int, b_zero: int) -> tuple[Array, Array]:
+    for matrix, zero in ((a, _real(call, a_zero)), (b, _real(call, b_zero))):
+        if zero.ndim == 1 and zero.size > 1 and call.raw(matrix).ndim != 2:
+            raise ValueError("a vector of zero points is for one matrix alone")
+    return _real(call, a) - _per_row(_real(call, a_zero)), _real(call, b) - _single(_real(call, b_zero))
+
+
+def _image_and_filters(call: Call, x: int, w: int, x_zero: int, w_zero: int) -> tuple[Array, Array]:
+    filters = _real(call, w)
+    zeros = _real(call, w_zero).reshape(-1, *[1] * (filters.ndim - 1))
+    return _real(call, x) - _single(_real(call, x_zero)), filters - zeros
+
+
+def _accumulated(
+    formula: Callable[[Array, Array], Array], left: Array, right: Array
+) -> tuple[Array, Array, Array]:
+    """The sums, the sums of the terms' magnitudes, and where 32 bits may overflow."""
+    total, magnitude = np.asarray(formula(left, right)), np.asarray(formula(np.abs(left), np.abs(right)))
+    return total, magnitude, np.asarray(magnitude + np.abs(total) >= 2.0**32)
+
+
+def _integer_product(formula: Callable[[Array, Array], Array], left: Array, right: Array) -> Truth:
+    total, _, overflows = _accumulated(formula, left, right)
+    return Truth(total.astype(np.int64).astype(np.int32), dtypes.INT32, undefined=overflows)
+
+
+def _requantized(call: Call, total: Array, magnitude: Array, overflows: Array, scales: list[Array]) -> Truth:
+    ratio = scales[0] * scales[1] / scales[2]
+    eps = dtypes.float_info(call.raw(1).dtype).eps
+    exact = all(np.all(np.frexp(scale)[0] == 0.5) for scale in scales) & (magnitude < 2**24)
+    doubt = np.where(exact, 0, np.abs(ratio) * (4 * eps * np.abs(total) + 8 * _EPS * magnitude))
+    truth = _quantized(total * ratio, doubt, _single(_real(call, 7)), call.dtype)
+    return replace(truth, undefined=truth.undefined | overflows | ~np.isfinite(ratio))
+
+
+def _qlinear_matmul(call: Call) -> Truth:
+    scales = [_per_row(_real(call, 1)), _single(_real(call, 4)), _single(_real(call, 6))]
+    return _requantized(call, *_accumulated(np.matmul, *_matrices(call, 0, 3, 2, 5)), scales)
+
+
+def _qlinear_conv(call: Call) -> Truth:
+    rank = call.raw(0).ndim
+    total, magnitude, overflows = _accumulated(partial(convolve, call), *_image_and_filters(call, 0, 3, 2, 5))
+    bias = per_channel(_real(call, 8), rank)
+    scales = [_single(_real(call, 1)), per_channel(_real(call, 4), rank), _single(_real(call, 6))]
+    return _requantized(call, total + bias, magnitude + np.abs(bias), overflows, scales)
+
+
+_ROUNDED = Budget("exact, or either neighbour where rounding error hides a tie")
+
+OPERATORS = (
+    Operator("QuantizeLinear", _quantize, _ROUNDED, probes.quantize),
+    Operator(
+        "DequantizeLinear", _dequantize, Budget("3 ULP of (|x| + |zero point|) |scale|"), probes.dequantize
+    ),
+    Operator("DynamicQuantizeLinear", _quantize_dynamically, _ROUNDED, probes.dynamic),
+    Operator(
+        "MatMulInteger",
+        lambda call: _integer_product(np.matmul, *_matrices(call, 0, 1, 2, 3)),
+        EXACT,
+        probes.products,
+    ),
+    Operator(
+        "ConvInteger",
+        lambda call: _integer_product(partial(convolve, call), *_image_and_filters(call, 0, 1, 2, 3)),
+        EXACT,
+        probes.products,
+    ),
+    Operator("QLinearMatMul", _qlinear_matmul, _ROUNDED, probes.products),
+    Operator("QLinearConv", _qlinear_conv, _ROUNDED, probes.products),
+)

@@ -1,0 +1,185 @@
+"""RNN, GRU and LSTM.
+
+A worst-case bound on their error grows with every step until it accepts anything. So the budget is
+measured: the recurrence runs again with rounding-sized noise, and may be off by a few times as much.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ovcheck.judge.truth import Truth, largest_finite
+from ovcheck.numerics import dtypes, seeded
+from ovcheck.numerics.dtypes import Array
+from ovcheck.operators.call import Call
+from ovcheck.operators.math import special
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Budget, Operator
+from ovcheck.operators.standard.recurrent_probes import recurrent_probes
+
+Activation = Callable[[Array], Array]
+
+_NOISY_RUNS = 3
+_NOISE_ULPS = 16
+_MARGIN = 4
+# Each function of x, alpha and beta, with the defaults of the parameters that it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float | None, ...]]] = {
+    "relu": (lambda x: np.maximum(x, 0), ()),
+    "tanh": (np.tanh, ()),
+    "sigmoid": (special.sigmoid, ()),
+    "affine": (lambda x, a, b: a * x + b, (None, None)),
+    "leakyrelu": (lambda x, a: np.where(x >= 0, x, a * x), (0.01,)),
+    "thresholdedrelu": (lambda x, a: np.where(x >= a, x, 0), (1.0,)),
+    "scaledtanh": (lambda x, a, b: a * np.tanh(b * x), (None, None)),
+    "hardsigmoid": (lambda x, a, b: np.clip(a * x + b, 0, 1), (0.2, 0.5)),
+    "elu": (lambda x, a: np.where(x >= 0, x, a * np.expm1(x)), (1.0,)),
+    "softsign": (lambda x: x / (1 + np.abs(x)), ()),
+    "softplus": (special.softplus, ()),
+}
+_DEFAULTS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+
+
+def _activations(call: Call, directions: int) -> list[Activation] | None:
+    """None if a parameter is missing that has no default."""
+    names = call.node.attributes.get("activations") or _DEFAULTS[call.node.op] * directions
+    supplies: list[Iterator[float]] = [
+        iter(call.get(f"activation_{name}") or ()) for name in ("alpha", "beta")
+    ]
+
+    def bind(function: Callable[..., Any], parameters: list[Any]) -> Activation:
+        return lambda x: np.asarray(function(x, *parameters))
+
+    bound = []
+    for name in names:
+        function, defaults = _ACTIVATIONS[name.lower()]
+        parameters = [next(supply, default) for supply, default in zip(supplies, defaults, strict=False)]
+        if None in parameters:
+            return None
+        bound.append(bind(function, parameters))
+    return bound
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """One direction's weights, by gate, and the arithmetic of one run."""
+
+    call: Call
+    w: Array
+    r: Array
+    biases: Array  # those of W, then those of R
+    peepholes: Array
+    activations: list[Activation]
+    jitter: Callable[[Array], Array]  # noise in proportion to the magnitudes given
+    clips_state: bool
+
+    def term(self, x: Array, weights: Array, bias: Array) -> Array:
+        return np.asarray(x @ weights.T + bias + self.jitter(np.abs(x) @ np.abs(weights.T) + np.abs(bias)))
+
+    def from_input(self, gate: int, x: Array) -> Array:
+        return self.term(x, self.w[gate], self.biases[0, gate])
+
+    def from_state(self, gate: int, h: Array) -> Array:
+        return self.term(h, self.r[gate], self.biases[1, gate])
+
+    def activate(self, which: int, x: Array, *, clipped: bool = True) -> Array:
+        limit = self.call.get("clip", np.inf) if clipped else np.inf
+        y = self.activations[which](np.clip(x, -limit, limit))
+        return y + self.jitter(np.maximum(np.abs(y), 1))
+
+    def step(self, x: Array, h: Array, c: Array) -> tuple[Array, Array]:
+        def gate(number: int, which: int = 0, extra: Array | float = 0) -> Array:
+            return self.activate(which, self.from_input(number, x) + self.from_state(number, h) + extra)
+
+        if self.call.node.op == "RNN":
+            return gate(0), c
+        if self.call.node.op == "GRU":
+            update, reset = gate(0), gate(1)
+            late = self.call.get("linear_before_reset")
+            recurrent = reset * self.from_state(2, h) if late else self.from_state(2, reset * h)
+            return (1 - update) * self.activate(1, self.from_input(2, x) + recurrent) + update * h, c
+        entering = gate(0, extra=self.peepholes[0] * c)
+        staying = 1 - entering if self.call.get("input_forget") else gate(2, extra=self.peepholes[2] * c)
+        c = staying * c + entering * gate(3, which=1)
+        return gate(1, extra=self.peepholes[1] * c) * self.activate(2, c, clipped=self.clips_state), c
+
+
+def _time_major(call: Call, name: str, default: Array) -> Array:
+    tensor = call.get(name)
+    return default if tensor is None else np.asarray(tensor.swapaxes(0, 1) if call.get("layout") else tensor)
+
+
+def _run(
+    call: Call,
+    lengths: Array,
+    activations: list[Activation],
+    jitter: Callable[[Array], Array],
+    *,
+    clips_state: bool = True,
+) -> list[Array]:
+    """Y, Y_h and Y_c, with time leading."""
+    x, w, r = _time_major(call, "X", call.x), call.wide(1), call.wide(2)
+    directions, hidden, each = len(w), r.shape[-1], len(_DEFAULTS[call.node.op])
+    gates, zeros = w.shape[1] // hidden, np.zeros((directions, x.shape[1], hidden), x.dtype)
+    biases = call.get("B", np.zeros((directions, 2 * gates * hidden))).reshape(directions, 2, gates, hidden)
+    peepholes = call.get("P", np.zeros((directions, 3 * hidden))).reshape(directions, 3, hidden)
+    h, c = (_time_major(call, name, zeros).copy() for name in ("initial_h", "initial_c"))
+    y = np.zeros((len(x), *zeros.shape), x.dtype)
+    for d in range(directions):
+        weights = w[d].reshape(gates, hidden, -1), r[d].reshape(gates, hidden, -1)
+        cell = _Cell(call, *weights, biases[d], peepholes[d], activations[d * each :], jitter, clips_state)
+        backwards = d == 1 or call.get("direction") == "reverse"
+        for t in range(len(x))[:: -1 if backwards else 1]:
+            live = t < lengths
+            h[d, live], c[d, live] = cell.step(x[t, live], h[d, live], c[d, live])
+            y[t, d, live] = h[d, live]
+    return [y, h, c]
+
+
+def _recurrent(call: Call) -> list[Truth]:
+    steps, batch = _time_major(call, "X", call.x).shape[:2]
+    lengths, activations = (
+        call.get("sequence_lens", np.full(batch, steps)),
+        _activations(call, len(call.raw(1))),
+    )
+    if activations is None or ((lengths < 0) | (lengths > steps)).any():
+        return unspecified(call)
+    info, stream = dtypes.float_info(call.dtype), seeded.stream(0, 0)
+    noise = info.eps * (1 if call.dtype.itemsize == 2 else _NOISE_ULPS)
+
+    def jitter(magnitude: Array) -> Array:
+        signs = np.sign(seeded.uniform(stream, magnitude.size) - 0.5).reshape(magnitude.shape)
+        return np.asarray(noise * magnitude * signs)
+
+    exact = _run(call, lengths, activations, np.zeros_like)
+    noisy = [_run(call, lengths, activations, jitter) for _ in range(_NOISY_RUNS)]
+    # The text clips "the input of activations"; whether the cell state is one is read both ways.
+    unclipped = (
+        _run(call, lengths, activations, np.zeros_like, clips_state=False) if call.get("clip") else exact
+    )
+    # What a gate makes of NaN, or of a sum that overflows, is not specified.
+    reach = max(largest_finite(call.x), largest_finite(exact[0])) * max(
+        np.abs(call.wide(i)).sum(axis=-1).max() for i in (1, 2)
+    )
+    spoiled = not (reach < info.max / 2 and all(np.isfinite(tensor).all() for tensor in call.given))
+    # Nor is Y beyond a sequence's end, or the last state of a sequence with no steps.
+    ended = [(np.arange(steps)[:, None] >= lengths)[:, None, :, None], *[(lengths == 0)[:, None]] * 2]
+    truths = []
+    for position, value in enumerate(exact):
+        deviation = np.max([np.abs(run[position] - value) for run in noisy], axis=(0, -1))[..., None]
+        slack = _MARGIN * deviation + noise * np.abs(value)
+        undefined = (
+            spoiled
+            | ended[position]
+            | ~np.isfinite(slack)
+            | (np.abs(unclipped[position] - value) > slack / _MARGIN)
+        )
+        truth = Truth(value, call.dtype, 1.0, slack=slack, undefined=undefined)
+        truths.append(truth.map(lambda array: np.moveaxis(array, -2, 0)) if call.get("layout") else truth)
+    return truths
+
+
+_BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")
+
+OPERATORS = tuple(Operator(name, _recurrent, _BUDGET, recurrent_probes) for name in _DEFAULTS)

@@ -1,0 +1,113 @@
+"""Probes for RNN, GRU and LSTM. Steps, batch, inputs and hidden size are equal, so they can be confused."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import hazard_of, new_version, thorough
+
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_SIZE = 3
+_STATES = ("initial_h", "initial_c")
+# Each activation, with the alpha and beta to give it.
+_ACTIVATIONS: list[tuple[str, Sequence[float]]] = [
+    ("Relu", ()),
+    ("Sigmoid", ()),
+    ("Softsign", ()),
+    ("Softplus", ()),
+    ("LeakyRelu", ()),
+    ("HardSigmoid", ()),
+    ("Elu", ()),
+    ("LeakyRelu", (0.25,)),
+    ("ThresholdedRelu", (0.25,)),
+    ("Elu", (0.5,)),
+    ("HardSigmoid", (0.25, 0.375)),
+    ("Affine", (0.5, 0.25)),
+    ("ScaledTanh", (0.75, 1.5)),
+]
+
+
+def _probe(
+    context: ProbeContext,
+    optional: Sequence[str] = ("B",),
+    hazard: str = "",
+    *,
+    hidden: int = _SIZE,
+    gain: float = 1,
+    outputs: Sequence[str] | None = None,
+    **attributes: Any,
+) -> Probe:
+    lstm, gates = context.op == "LSTM", _GATES[context.op] * hidden
+    directions = 2 if attributes.get("direction") == "bidirectional" else 1
+    state = (_SIZE, directions, hidden) if attributes.get("layout") else (directions, _SIZE, hidden)
+    shapes = {"W": (directions, gates, _SIZE), "R": (directions, gates, hidden), "B": (directions, 2 * gates)}
+    shapes |= {"P": (directions, 3 * hidden), "initial_h": state, "initial_c": state}
+    names = ["W", "R", *(name for name in optional if lstm or name not in ("P", "initial_c"))]
+    inputs: dict[str, Array | Listed] = {
+        "X": Listed(context.cast(gain * context.gaussian(3, _SIZE, _SIZE, _SIZE)))
+    }
+    for name in names:
+        lengths = name == "sequence_lens"
+        inputs[name] = (
+            np.array([2, 3, 1], np.int32) if lengths else context.cast(context.gaussian(*shapes[name]) / 2)
+        )
+    return Probe(
+        hazard or hazard_of(attributes),
+        inputs,
+        {"hidden_size": hidden, **attributes},
+        outputs or 2 + lstm,
+        dict.fromkeys(("W", "R", "B", "P"), hazard != "fed-weights"),
+    )
+
+
+def recurrent_probes(context: ProbeContext) -> Iterator[Probe]:
+    yield _probe(context, ("B", *_STATES), "ordinary")
+    if context.main_dtype and new_version(context):
+        yield _probe(context, ("B", *_STATES), direction="bidirectional")
+        yield _probe(context, ("B", *_STATES), layout=1)
+    if not thorough(context):
+        return
+    yield _probe(context, (), "no-bias")
+    yield _probe(context, hazard="fed-weights")
+    yield _probe(context, hazard="tails", hidden=19)
+    for gain in (30, 1e4):
+        yield _probe(context, hazard="saturation", gain=gain)
+    for direction in ("forward", "reverse", "bidirectional"):
+        yield _probe(
+            context,
+            ("B", "sequence_lens", *_STATES),
+            f"sequence_lens,direction={direction}",
+            direction=direction,
+        )
+    yield _probe(context, direction="reverse")
+    yield _probe(context, ("B", *_STATES), layout=1, direction="bidirectional")
+    yield _probe(context, clip=0.75)
+    for name in ("Y", "Y_h", "Y_c")[: 3 if context.op == "LSTM" else 2]:
+        yield _probe(context, hazard="outputs", outputs=[name])
+    if context.op == "GRU":
+        yield _probe(context, (), linear_before_reset=1)
+        for direction in ("forward", "bidirectional"):
+            yield _probe(context, ("B", *_STATES), linear_before_reset=1, direction=direction)
+    if context.op == "LSTM":
+        yield _probe(context, ("B", *_STATES), input_forget=1)
+        yield _probe(context, ("B", "P", *_STATES), "peepholes")
+    yield from _activation_probes(context)
+
+
+def _activation_probes(context: ProbeContext) -> Iterator[Probe]:
+    count = min(_GATES[context.op], 3) - (context.op == "GRU")
+    for name, parameters in _ACTIVATIONS:
+        # Only the first takes parameters, so it does not matter how a runtime hands them out.
+        attributes: dict[str, Any] = {"activations": [name, *["Tanh"] * (count - 1)]}
+        attributes |= {
+            f"activation_{key}": [value] for key, value in zip(("alpha", "beta"), parameters, strict=False)
+        }
+        yield _probe(context, hazard=f"activations={name}" + ",parameters" * bool(parameters), **attributes)
+    each_direction = [*["Sigmoid", "Tanh", "Relu"][:count], *["Tanh", "Relu", "Sigmoid"][:count]]
+    yield _probe(
+        context, hazard="activations-by-direction", direction="bidirectional", activations=each_direction
+    )

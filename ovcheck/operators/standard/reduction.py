@@ -1,0 +1,277 @@
+"""Reductions over axes, and running sums."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ovcheck.judge.truth import Tolerance, Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators import batching
+from ovcheck.operators.call import Call
+from ovcheck.operators.math import special
+from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.operator import EXACT, Budget, Operator
+from ovcheck.operators.pointwise import integer_result
+from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probes import rows
+from ovcheck.operators.probes.values import exact_terms, hazard_rows
+
+
+@dataclass(frozen=True)
+class _Reduction:
+    """A call's data and axes. Results keep their reduced axes until `finish`."""
+
+    call: Call
+
+    @cached_property
+    def axes(self) -> tuple[int, ...]:
+        axes = tuple(int(axis) for axis in np.ravel(self.call.get("axes", [])))
+        return axes if axes or self.call.get("noop_with_empty_axes") else tuple(range(self.x.ndim))
+
+    @property
+    def x(self) -> Array:
+        return self.call.x
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.x.shape[axis] for axis in self.axes)
+
+    @property
+    def floating(self) -> bool:
+        return dtypes.is_float(self.call.dtype)
+
+    def fold(self, ufunc: np.ufunc, values: Array, **options: Any) -> Array:
+        return np.asarray(ufunc.reduce(values, self.axes, keepdims=True, **options))
+
+    def sum(self, values: Array) -> Array:
+        return self.fold(np.add, values)
+
+    def finish(self, values: Array) -> Array:
+        return values if self.call.get("keepdims") else np.squeeze(values, self.axes)
+
+    def summed(self, terms: Array, divisor: float = 1) -> Truth:
+        return summed(self.sum, [terms], self.length, self.call.dtype, divisor=divisor)
+
+    def unspecified(self) -> Truth:
+        return Truth(self.sum(self.x).astype(self.call.dtype), self.call.dtype, undefined=True)
+
+
+def _mean(r: _Reduction) -> Truth:
+    if r.floating:
+        return replace(r.summed(r.x, max(r.length, 1)), undefined=r.length == 0)
+    exact_total = r.sum(r.x.astype(object))
+    low, high = dtypes.integer_range(r.call.dtype)
+    count = max(r.length, 1)
+    undefined = r.summed(r.x).undefined | (exact_total > high) | (exact_total < low) | (r.length == 0)
+    toward_zero = np.asarray(np.sign(exact_total) * (np.abs(exact_total) // count))
+    # The spec does not say which way an inexact integer mean rounds.
+    slack = np.asarray(exact_total % count != 0).astype(np.float64)
+    return Truth(toward_zero.astype(r.call.dtype), r.call.dtype, slack=slack, undefined=undefined)
+
+
+def _l1(r: _Reduction) -> Truth:
+    truth = r.summed(np.abs(r.x))
+    # The lowest signed integer has no absolute value.
+    return (
+        truth
+        if r.floating
+        else replace(truth, undefined=truth.undefined | r.fold(np.logical_or, np.abs(r.x) < 0))
+    )
+
+
+def _sum_square(r: _Reduction) -> Truth:
+    return summed(lambda x: r.sum(x * x), [r.x], r.length, r.call.dtype)
+
+
+def _l2(r: _Reduction) -> Truth:
+    if r.floating:
+        return Truth(np.sqrt(r.sum(r.x * r.x)), r.call.dtype, 2.0 * r.length + 3, bounds=(0.0, np.inf))
+    squares = r.sum(r.x.astype(np.longdouble) ** 2)
+    undefined = squares > dtypes.integer_range(r.call.dtype)[1]
+    root = np.sqrt(np.where(undefined, 0, squares))
+    slack = np.asarray(root != np.floor(root), np.float64)
+    return Truth(root.astype(r.call.dtype), r.call.dtype, slack=slack, undefined=undefined)
+
+
+def _prod(r: _Reduction) -> Truth:
+    value = r.fold(np.multiply, r.x)
+    size = np.abs(r.x if r.floating else r.x.astype(np.float64))
+    growth = r.fold(np.multiply, np.where(np.isfinite(size) & (size > 1), size, 1))
+    if not r.floating:
+        truth = integer_result(
+            value.astype(r.call.dtype), r.fold(np.multiply, r.x.astype(np.float64)), r.call.dtype
+        )
+        return replace(truth, undefined=truth.undefined | (growth > 2.0 ** (8 * r.x.itemsize - 1)))
+    info = dtypes.float_info(r.call.dtype)
+    decay = r.fold(np.multiply, np.where((size > 0) & (size < 1), size, 1))
+    overflows, underflows = growth * (1 + r.length * info.eps) > info.max, decay < info.tiny
+    return Truth(
+        value,
+        r.call.dtype,
+        2.0 * max(r.length, 1),
+        # A subnormal partial product loses digits: up to all of them, in either direction.
+        slack=np.where(underflows & np.isfinite(value), np.abs(value), 0),
+        excused=overflows,
+        nan_excused=underflows & np.isinf(value),
+        # If the terms can both overflow and underflow, the order decides everything.
+        undefined=(overflows & underflows) | np.isinf(growth) & ~np.isinf(value),
+    )
+
+
+def _log_sum(r: _Reduction) -> Truth:
+    if not r.floating:
+        return r.unspecified()
+    total = r.summed(r.x)
+    # Where the terms cancel, the sum's rounding decides the result, and even its sign.
+    cancelled = (np.abs(total.value) <= total.allowance()) & (np.abs(total.value) < total.scale)
+    amplification = np.where(
+        np.isfinite(total.value) & (total.value != 0), total.scale / np.abs(total.value), 1
+    )
+    ulps = 2.0 * r.length + 5
+    return Truth(
+        np.log(total.value),
+        r.call.dtype,
+        ulps,
+        floor=amplification,
+        undefined=cancelled,
+        excused=total.excused,
+    )
+
+
+def _log_sum_exp(r: _Reduction) -> Truth:
+    if not r.floating:
+        return r.unspecified()
+    peak = special.row_peak(r.x, r.axes)
+    value = peak + special.log_sum_exp_above_peak(r.x - peak, r.axes)
+    return Truth(value, r.call.dtype, 2.0 * r.length + 18, floor=np.maximum(np.abs(peak), 1))
+
+
+def _extreme(ufunc: np.ufunc, end: int) -> Callable[[_Reduction], Truth]:
+    def reference(r: _Reduction) -> Truth:
+        ends = (-np.inf, np.inf) if r.floating else dtypes.integer_range(r.call.dtype)
+        return Truth(r.fold(ufunc, r.x, initial=ends[end]), r.call.dtype)
+
+    return reference
+
+
+def _probes(context: ProbeContext) -> Iterator[Probe]:
+    yield from rows.magnitude_sweeps(context, {"axes": [0]})
+    yield from rows.along_rows(context, {"axes": [1]}, {"axes": [0]})
+    settings: list[dict[str, Any]] = [{}, {"axes": [1], "keepdims": 0}, {"noop_with_empty_axes": 1}]
+    if context.main_opset:
+        settings += [{"keepdims": 0}, {"axes": [0, 2]}, {"axes": [0, 1], "keepdims": 0}, {"axes": [-1, -2]}]
+    yield from rows.each_setting(context, settings)
+    if context.op in ("ReduceSum", "ReduceL1"):
+        yield from rows.exact_sums(context, {"axes": [1]})
+    if context.main_opset and context.main_dtype:
+        yield Probe("fed-axes", [context.normal(3, 3, 3), Listed(ints([0], [1], [-1]))], constant={1: False})
+        yield Probe("empty", [context.normal(2, 0, 3)], {"axes": [1]})
+        yield Probe("single-element", [Listed(context.normal(4, 3, 1))], {"axes": [1]})
+        for hazard, tensors in hazard_rows(context, 17):
+            yield Probe(hazard, [Listed(tensors)])
+
+
+def _reduction(
+    name: str,
+    reference: Callable[[_Reduction], Truth],
+    budget: Budget,
+    naive: Callable[[_Reduction, Precision], Array] | None = None,
+) -> Operator:
+    def stable(call: Call) -> Truth:
+        reduction = _Reduction(call)
+        return reference(reduction).map(reduction.finish)
+
+    def textbook(call: Call, p: Precision) -> Array:
+        assert naive
+        reduction = _Reduction(call)
+        return reduction.finish(naive(reduction, p))
+
+    return Operator(
+        name,
+        stable,
+        budget,
+        _probes,
+        textbook if naive else None,
+        batching.along_axes,
+        silent_on_nan=budget == EXACT,
+    )
+
+
+def _arg_extreme(name: str, function: Callable[..., Array]) -> Operator:
+    def reference(call: Call) -> Truth:
+        axis, keepdims = call.get("axis"), bool(call.get("keepdims"))
+        if call.get("select_last_index"):
+            index = call.x.shape[axis] - 1 - function(np.flip(call.x, axis), axis, keepdims=keepdims)
+        else:
+            index = function(call.x, axis, keepdims=keepdims)
+        return Truth(np.asarray(index, np.int64), dtypes.INT64)
+
+    def probes(context: ProbeContext) -> Iterator[Probe]:
+        yield from rows.along_rows(context, {"axis": 1}, {"axis": 0})
+        last = {"select_last_index": 1}
+        yield from rows.each_setting(context, [{}, {"axis": 1, "keepdims": 0}, last, {"axis": -1, **last}])
+
+    return Operator(name, reference, EXACT, probes, batching=batching.along_axis, silent_on_nan=True)
+
+
+def _cumulative_sum(call: Call) -> Truth:
+    axis = int(call.raw(1).item())
+
+    def running(x: Array) -> Array:
+        x = np.moveaxis(np.flip(x, axis) if call.get("reverse") else x, axis, 0)
+        if call.get("exclusive"):
+            x = np.concatenate([np.zeros_like(x[:1]), x[:-1]])
+        totals = np.moveaxis(np.cumsum(x, 0), 0, axis)
+        return np.flip(totals, axis) if call.get("reverse") else totals
+
+    return summed(running, [call.x], call.x.shape[axis], call.dtype)
+
+
+def _cumulative_probes(context: ProbeContext) -> Iterator[Probe]:
+    axis = np.array(1, np.int64)
+    for hazard, tensors in hazard_rows(context, 1, 17):
+        yield Probe(hazard, [Listed(tensors), axis])
+        if context.main_opset and context.main_dtype:
+            yield Probe(f"{hazard},exclusive=1", [Listed(tensors), axis], {"exclusive": 1})
+    yield from rows.each_setting(
+        context, [{"exclusive": 1}, {"reverse": 1}, {"exclusive": 1, "reverse": 1}], axis
+    )
+    if context.main_dtype:
+        yield Probe(
+            "fed-axis", [context.normal(3, 3, 3), Listed(np.array([0, -1], np.int32))], constant={1: False}
+        )
+        yield Probe("exact-sum", [exact_terms(context, 1, 4096), axis], tolerance=Tolerance(ulp=0))
+
+
+OPERATORS = (
+    _reduction("ReduceSum", lambda r: r.summed(r.x), SUM_BUDGET, lambda r, p: p.sum(p(r.x), r.axes)),
+    _reduction("ReduceMean", _mean, SUM_BUDGET, lambda r, p: p(p.sum(p(r.x), r.axes) / r.length)),
+    _reduction("ReduceL1", _l1, SUM_BUDGET, lambda r, p: p.sum(p(np.abs(r.x)), r.axes)),
+    _reduction("ReduceSumSquare", _sum_square, SUM_BUDGET, lambda r, p: p.sum(p(r.x * r.x), r.axes)),
+    _reduction("ReduceL2", _l2, Budget("2n + 3 ULP"), lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes)))),
+    _reduction("ReduceProd", _prod, Budget("2n ULP"), lambda r, p: p(r.fold(np.multiply, p(r.x)))),
+    _reduction(
+        "ReduceLogSum",
+        _log_sum,
+        Budget("2n + 5 ULP, floor scale 1"),
+        lambda r, p: p(np.log(p.sum(p(r.x), r.axes))),
+    ),
+    _reduction(
+        "ReduceLogSumExp",
+        _log_sum_exp,
+        Budget("2n + 18 ULP, floor scale max(|max x|, 1)"),
+        lambda r, p: p(np.log(p(r.sum(p.exp(p(r.x)))))),
+    ),
+    _reduction("ReduceMax", _extreme(np.maximum, 0), EXACT),
+    _reduction("ReduceMin", _extreme(np.minimum, 1), EXACT),
+    _arg_extreme("ArgMax", np.argmax),
+    _arg_extreme("ArgMin", np.argmin),
+    Operator("CumSum", _cumulative_sum, SUM_BUDGET, _cumulative_probes, batching=batching.along_axis),
+)

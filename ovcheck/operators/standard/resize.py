@@ -1,0 +1,219 @@
+"""Resize and its forerunner Upsample. Coordinates are exact fractions, so that ties are real ties."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ovcheck.judge.truth import Truth, exactly, largest_finite
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.operators.call import Call
+from ovcheck.operators.math.interpolation import cubic_kernel, interpolated, linear_kernel, near_non_finite
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Budget, Operator
+from ovcheck.operators.standard.resize_probes import resize_probes, upsample_probes
+
+_HALF = Fraction(1, 2)
+_CROP = "tf_crop_and_resize"
+_ROUNDINGS = {
+    "round_prefer_floor": lambda x: math.ceil(x - _HALF),
+    "round_prefer_ceil": lambda x: math.floor(x + _HALF),
+    "floor": math.floor,
+    "ceil": math.ceil,
+}
+
+
+@dataclass(frozen=True)
+class _Axis:
+    index: int
+    length: int
+    size: int  # in the output
+    scale: Fraction
+    transform: str
+    start: Fraction = Fraction(0)
+    end: Fraction = Fraction(1)
+
+    @property
+    def unchanged(self) -> bool:
+        return self.scale == 1 and self.start == 0 and self.end == 1
+
+    @cached_property
+    def coordinates(self) -> list[Fraction]:
+        """Where in the input each output element lies."""
+        step, last = 1 / self.scale, self.length - 1
+        first = (step - 1) / 2
+        if self.transform == "half_pixel_symmetric":
+            first += (self.length - self.size * step) / 2
+        elif self.transform == "asymmetric" or (self.transform == "pytorch_half_pixel" and self.size == 1):
+            first = Fraction(0)
+        elif self.transform == "tf_half_pixel_for_nn":
+            first = step / 2
+        elif self.transform in ("align_corners", _CROP):
+            step = (self.end - self.start) * last / max(self.size - 1, 1)
+            centred = self.transform == _CROP and self.size == 1
+            first = ((self.start + self.end) / 2 if centred else self.start) * last
+        return [first + position * step for position in range(self.size)]
+
+    @property
+    def blur(self) -> float:
+        """How far float32 arithmetic can move a coordinate."""
+        return 2.0**-21 * self.length
+
+    def along(self, values: Any, rank: int) -> Array:
+        return np.reshape(values, (-1, *[1] * (rank - 1 - self.index)))
+
+
+def _fractions(values: Any) -> list[Fraction]:
+    return [Fraction(float(value)) for value in np.ravel(values)]
+
+
+def _axes(call: Call) -> list[_Axis] | None:
+    """None where the spec can be read in two ways."""
+    indices = [axis % call.x.ndim for axis in call.get("axes") or range(call.x.ndim)]
+    lengths = [call.x.shape[index] for index in indices]
+    transform = call.get("coordinate_transformation_mode", "asymmetric")
+    roi = _fractions(call.get("roi", [])) if transform == _CROP else []
+    roi = roi or _fractions([0] * len(indices) + [1] * len(indices))
+    starts, ends = roi[: len(indices)], roi[len(indices) :]
+    sizes = [int(size) for size in call.get("sizes", [])]
+    if sizes:
+        scales = [Fraction(size, length or 1) for size, length in zip(sizes, lengths, strict=True)]
+        if (policy := call.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
+            scales = [(min if policy == "not_larger" else max)(scales)] * len(scales)
+            sizes = [math.floor(scales[0] * length + _HALF) for length in lengths]
+    else:
+        scales = _fractions(call.get("scales"))
+        sizes = [math.floor(scale * length) for scale, length in zip(scales, lengths, strict=True)]
+        in_float32 = np.floor(np.array(scales, np.float32) * np.array(lengths, np.float32)).tolist()
+        # By the text, an axis that keeps its length has a scale of 1, whatever scale was asked for.
+        if any(
+            size == length > 1 and scale != 1
+            for size, length, scale in zip(sizes, lengths, scales, strict=True)
+        ):
+            return None
+        # The text multiplies the size by the roi's extent, and ONNX's shape inference does not.
+        if sizes != in_float32 or any(end - start != 1 for start, end in zip(starts, ends, strict=True)):
+            return None
+    axes = [
+        _Axis(index, length, size, scale, transform, start, end)
+        for index, length, size, scale, start, end in zip(
+            indices, lengths, sizes, scales, starts, ends, strict=True
+        )
+    ]
+    # That transform's formula shifts even an axis of scale 1 by half an element, batch and channels too.
+    shift_shows = call.get("mode") != "nearest" or "ceil" in call.get("nearest_mode", "")
+    if (
+        transform == "tf_half_pixel_for_nn"
+        and shift_shows
+        and any(a.unchanged and a.length > 1 for a in axes)
+    ):
+        return None
+    return [axis for axis in axes if not axis.unchanged] if len(set(indices)) == len(indices) else None
+
+
+def _nearest(call: Call, axes: list[_Axis]) -> Truth:
+    value, undefined = call.x, np.zeros((), bool)
+    mode = call.get("nearest_mode", "floor")
+    for axis in axes:
+        picked = np.array([_ROUNDINGS[mode](x) for x in axis.coordinates], int)
+        value = np.take(value, np.clip(picked, 0, axis.length - 1), axis.index)
+        shifted = (x + _HALF if mode.startswith("round") else x for x in axis.coordinates)
+        # An exact tie has one right answer. A near one is decided by the rounding of the scale.
+        near_tie = np.array([0 < abs(x - round(x)) < axis.blur for x in shifted], bool)
+        # Before opset 11, nothing says which neighbour a shrinking axis keeps.
+        undefined = undefined | axis.along(near_tie | (call.node.opset < 11 and axis.scale < 1), value.ndim)
+    return replace(exactly(value, call.dtype), undefined=undefined)
+
+
+def _taps(call: Call, axis: _Axis) -> Iterator[tuple[Array, Array]]:
+    """The index and the weight of each neighbour, for every output element."""
+    cubic = call.get("mode") == "cubic"
+    stretch = min(axis.scale, Fraction(1)) if call.get("antialias") else 1
+    radius = math.ceil((2 if cubic else 1) / stretch)
+    offsets = np.arange(1 - radius, radius + 1)[:, None]
+    floors = np.array([math.floor(x) for x in axis.coordinates], int)
+    distances = (offsets - np.array([float(x % 1) for x in axis.coordinates])) * float(stretch)
+    weights = cubic_kernel(distances, call.get("cubic_coeff_a")) if cubic else linear_kernel(distances)
+    indices = floors + offsets
+    if call.get("exclude_outside"):
+        weights = np.where((indices >= 0) & (indices < axis.length), weights, 0)
+    return zip(np.clip(indices, 0, axis.length - 1), weights / weights.sum(axis=0), strict=True)
+
+
+def _interpolate(call: Call, axes: list[_Axis], x: Array, *, marking: bool = False) -> Array:
+    """With `marking`, every neighbour counts in full, so a non-zero result shows what was reached."""
+    for axis in axes:
+        x = np.asarray(
+            sum(
+                np.take(x, indices, axis.index) * (1 if marking else axis.along(weights, x.ndim))
+                for indices, weights in _taps(call, axis)
+            )
+        )
+    return x
+
+
+def _interpolated(call: Call, axes: list[_Axis]) -> Truth:
+    x = call.x if dtypes.is_float(call.dtype) else call.x.astype(np.longdouble)
+    value = _interpolate(call, axes, np.where(np.isfinite(x), x, 0))
+    cubic = call.get("mode") == "cubic"
+    ulps = (4.0 + 4 * sum(axis.length for axis in axes)) * (4 if cubic else 1)
+    peak = largest_finite(x)
+    if not dtypes.is_float(call.dtype):
+        low, high = dtypes.integer_range(call.dtype)
+        # The spec gives no rounding rule for integers, nor says what an overshoot becomes.
+        return Truth(
+            np.clip(np.rint(value), low, high).astype(call.dtype),
+            call.dtype,
+            slack=1 + ulps * peak * 2.0**-23,
+            undefined=(value < low - 0.5) | (value > high + 0.5) | (call.dtype == dtypes.BOOL),
+        )
+    undefined: Array | bool = False
+    if not np.isfinite(x).all():
+        # A neighbour of weight zero may be skipped, or give 0 * inf. Only a NaN that has weight is sure.
+        poisoned = np.abs(_interpolate(call, axes, np.isnan(x).astype(np.float64))) > 0.01
+        reached = _interpolate(call, axes, near_non_finite(x, 2 if cubic else 1), marking=True) > 0
+        value, undefined = np.where(poisoned, np.nan, value), reached & ~poisoned
+    return interpolated(call, value, ulps, undefined)
+
+
+def _extrapolated(call: Call, axes: list[_Axis], truth: Truth) -> Truth:
+    outside = doubtful = np.zeros((), bool)
+    for axis in axes:
+        last = axis.length - 1
+        beyond = [not 0 <= x <= last for x in axis.coordinates]
+        # Rounding can push a computed coordinate over the edge; the first one is not computed.
+        on_edge = [
+            min(abs(x), abs(x - last)) < axis.blur and (position > 0 or x not in (0, last))
+            for position, x in enumerate(axis.coordinates)
+        ]
+        outside = outside | axis.along(np.array(beyond, bool), call.x.ndim)
+        doubtful = doubtful | axis.along(np.array(on_edge, bool), call.x.ndim)
+    fill = np.asarray(call.get("extrapolation_value"))
+    held = fill.astype(truth.value.dtype)
+    unfit = not dtypes.is_float(call.dtype) and held != fill
+    return replace(
+        truth,
+        value=np.where(outside, held, truth.value),
+        undefined=np.where(outside, unfit, truth.undefined) | doubtful,
+    )
+
+
+def _resize(call: Call) -> Truth | list[Truth]:
+    axes = _axes(call)
+    if axes is None:
+        return unspecified(call)
+    truth = _nearest(call, axes) if call.get("mode") == "nearest" else _interpolated(call, axes)
+    return _extrapolated(call, axes, truth) if call.get("coordinate_transformation_mode") == _CROP else truth
+
+
+_BUDGET = Budget("nearest 0 ULP; linear 4 + 4L ULP of the largest input; cubic four times that")
+
+OPERATORS = (
+    Operator("Resize", _resize, _BUDGET, resize_probes),
+    Operator("Upsample", _resize, _BUDGET, upsample_probes),
+)

@@ -1,0 +1,188 @@
+"""Operators that choose elements by their values."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck.judge.truth import Truth, exactly
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.edges import edges
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.call import Call
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import EXACT, Operator
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import chosen, distinct, extreme_values, hazard_of, thorough
+from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
+
+
+def _top_k(call: Call) -> list[Truth]:
+    x, axis = call.x, call.get("axis")
+    k = int(np.ravel(call.get("K", call.get("k")))[0])
+    if not 0 < k <= x.shape[axis]:
+        return unspecified(call)
+    # Both reverse the order without overflow, and a stable sort keeps the lower index first.
+    reversed_order = -x if dtypes.is_float(call.dtype) else ~x
+    # As in numpy, NaN ranks above every number.
+    order = np.lexsort((reversed_order, ~np.isnan(x)) if call.get("largest", 1) else (x,), axis)
+    indices = np.take(order, np.arange(k), axis)
+    undefined = not call.get("sorted", 1) and k > 1
+    return [
+        Truth(np.take_along_axis(x, indices, axis), call.dtype, undefined=undefined),
+        Truth(indices, dtypes.INT64, undefined=undefined),
+    ]
+
+
+def _unique(call: Call) -> list[Truth]:
+    x, axis = call.x, call.get("axis")
+    if np.isnan(x).any():  # the spec does not say whether NaN equals NaN
+        return unspecified(call)
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis)
+    _, first, inverse, counts = np.unique(x, True, True, True, axis)
+    order = np.arange(len(first)) if call.get("sorted") else np.argsort(first)
+    numbers = (first[order], np.argsort(order)[inverse.ravel()], counts[order])
+    return [exactly(np.take(x, first[order], axis), call.dtype), *(exactly(n, dtypes.INT64) for n in numbers)]
+
+
+def _non_zero(call: Call) -> Truth | list[Truth]:
+    if call.x.ndim == 0:  # the text gives one shape for this, and ONNX's shape inference another
+        return unspecified(call)
+    return Truth(np.array(np.nonzero(call.x), np.int64), dtypes.INT64)
+
+
+def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
+    """For one batch and class. None if the result hangs on a tie, or on rounding."""
+    limit, most_overlap = (
+        np.ravel(call.get(name, 0))[0] for name in ("max_output_boxes_per_class", "iou_threshold")
+    )
+    lowest_score = np.ravel(call.get("score_threshold", -np.inf))[0]
+    low, high = np.minimum(corners[:, :2], corners[:, 2:]), np.maximum(corners[:, :2], corners[:, 2:])
+    areas = np.prod(high - low, axis=1)
+    waiting = np.argsort(-scores, kind="stable")
+    waiting = waiting[scores[waiting] >= lowest_score]
+    kept: list[int] = []
+    while len(waiting) and len(kept) < limit:
+        best, waiting = int(waiting[0]), waiting[1:]
+        sides = np.minimum(high[best], high[waiting]) - np.maximum(low[best], low[waiting])
+        shared = np.prod(np.maximum(sides, 0), axis=1)
+        both = areas[best] + areas[waiting]
+        overlap = shared / (both - shared)
+        # An overlap at the threshold has one right answer only if float32 reaches it without rounding.
+        steps = [
+            *corners[best],
+            *corners[waiting].T,
+            areas[best],
+            areas[waiting],
+            shared,
+            both,
+            both - shared,
+        ]
+        exact = np.all([step == step.astype(np.float32) for step in np.broadcast_arrays(*steps)], axis=0)
+        blur = 2.0**-19 * np.max(np.abs(corners[best])) / np.min(high[best] - low[best])
+        near = (np.abs(overlap - most_overlap) < blur) & ~(exact & (overlap == most_overlap))
+        doubtful = np.isnan(overlap) | (shared > 0) & near
+        if scores[best] == lowest_score or scores[best] in scores[waiting[:1]] or doubtful.any():
+            return None
+        kept.append(best)
+        waiting = waiting[overlap <= most_overlap]
+    return kept
+
+
+def _suppress(call: Call) -> Truth | list[Truth]:
+    boxes, scores = call.x, call.wide(1)
+    if call.get("center_point_box"):
+        centres, halves = boxes[..., :2], boxes[..., 2:] / 2
+        boxes = np.concatenate([centres - halves, centres + halves], axis=-1)
+    if not np.isfinite(boxes).all() or np.isnan(scores).any():
+        return unspecified(call)
+    rows = []
+    for batch, label in np.ndindex(scores.shape[:2]):
+        if (kept := _kept_boxes(boxes[batch], scores[batch, label], call)) is None:
+            return unspecified(call)
+        rows += [(batch, label, box) for box in kept]
+    return Truth(np.array(rows, np.int64).reshape(-1, 3), dtypes.INT64)
+
+
+def _top_k_probes(context: ProbeContext) -> Iterator[Probe]:
+    # The shape, and the attributes. Runtimes sort, select or keep a heap, depending on k and the length.
+    settings: list[tuple[tuple[int, ...], dict[str, Any]]] = [
+        ((1, 17), {"k": 3}),
+        ((1, 17), {"k": 3, "largest": 0}),
+        ((1, 17), {"k": 17}),
+        ((1, 17), {"k": 1, "sorted": 0}),
+        ((1, 67), {"k": 35}),
+        ((5, 5), {"k": 2, "axis": 0}),
+        ((3, 3, 3), {"k": 1, "axis": -2, "largest": 0}),
+    ]
+    for shape, attributes in chosen(context, settings, 2):
+        options = {name: value for name, value in attributes.items() if name != "k"}
+        for hazard, rows in hazard_rows(context, *shape):
+            name = {"ordinary": hazard_of(options), "cancellation": "ties"}.get(hazard, hazard)
+            yield Probe(name, [Listed(rows)], attributes, outputs=2)
+    if thorough(context):
+        for k in (1, 5, 300):
+            yield Probe("long-rows", [distinct(context, 2, 1000)], {"k": k}, outputs=2)
+            yield Probe("ties", [context.cast(np.rint(context.gaussian(2, 1000)))], {"k": k}, outputs=2)
+        counts = Listed(np.array([[1], [4], [17]]))
+        yield Probe("fed-k", [distinct(context, 2, 17), counts], outputs=2, constant={1: False})
+
+
+def _unique_probes(context: ProbeContext) -> Iterator[Probe]:
+    settings: list[dict[str, Any]] = [{}, {"sorted": 0}, {"axis": 0}, {"axis": -1, "sorted": 0}, {"axis": 1}]
+    for attributes in chosen(context, settings):
+        blocks = context.cast(np.rint(context.uniform(-1.5, 1.5, 4, 2, 2, 2)))
+        repeats = blocks[:, [1, 0, 1]][:, :, [1, 1, 0]][..., [0, 1, 0]]
+        yield Probe(hazard_of(attributes), [Listed(repeats)], attributes, outputs=4)
+    values = edges(context.dtype)
+    values = context.pick(values[values == values], 2, 3, 3, 3)
+    yield Probe("special-values" if context.floating else LARGE_INTEGERS, [Listed(values)], outputs=4)
+    if thorough(context):
+        yield Probe("signed-zeros", [context.cast([0.0, 1, -0.0])], outputs=4)
+        yield Probe("outputs", [context.cast([2, 1, 2])], outputs=["Y", "counts"])
+
+
+def _non_zero_probes(context: ProbeContext) -> Iterator[Probe]:
+    for shape in chosen(context, [(3, 17), (67,), (2, 2, 2), (2, 3, 1, 2), (2, 1, 2, 2, 2, 2), (2, 0)]):
+        shares = np.reshape([0, 0.3, 0.8, 1], (-1, *[1] * len(shape)))
+        sparse = context.uniform(0, 1, 4, *shape) < shares
+        yield Probe("ordinary" if math.prod(shape) else "empty", [Listed(sparse.astype(context.dtype))])
+        if shape == (3, 17):
+            hazard, tensors = extreme_values(context, *shape)
+            yield Probe(hazard, [tensors])
+
+
+def _suppress_probes(context: ProbeContext) -> Iterator[Probe]:
+    def probe(hazard: str, boxes: Any, scores: Any, *limits: float, **attributes: Any) -> Probe:
+        numbers = [np.array([limit], context.dtype if i else np.int64) for i, limit in enumerate(limits)]
+        tensors: list[Array | Listed] = [Listed(context.cast(boxes)), Listed(context.cast(scores)), *numbers]
+        return Probe(hazard, tensors, attributes, constant=dict.fromkeys(range(2, 5), True))
+
+    starts, sizes = context.uniform(0, 4, 6, 2, 12, 2), context.uniform(1, 4, 6, 2, 12, 2)
+    boxes, scores = np.concatenate([starts, starts + sizes], axis=-1), context.uniform(0, 1, 6, 2, 2, 12)
+    ordinary = probe("ordinary", boxes, scores, 5, 0.3, 0.2)
+    yield ordinary
+    if not thorough(context):
+        return
+    yield replace(ordinary, hazard="fed-limits", constant={})
+    yield probe("flipped-corners", boxes[..., [2, 1, 0, 3]], scores, 5, 0.3, 0.2)
+    yield probe("nothing-selected", boxes, scores / 8, 5, 0.3, 0.2)
+    yield probe(
+        "center_point_box=1", np.concatenate([starts, sizes], axis=-1), scores, 5, 0.3, center_point_box=1
+    )
+    yield probe("negative-scores", boxes, scores - 0.5, 12, 0.5)
+    yield probe("no-thresholds", boxes, scores, 12)
+    yield probe("no-limit", boxes, scores)
+    yield probe(LARGE_INTEGERS, boxes, scores, 2**63 - 1, 0.5, 0.1)
+    yield probe("overlap-at-threshold", [[[[0, 0, 2, 2], [0, 0, 2, 1]]]], [[[[0.9, 0.8]]]], 2, 0.5, 0.1)
+
+
+OPERATORS = (
+    Operator("TopK", _top_k, EXACT, _top_k_probes, silent_on_nan=True),
+    Operator("Unique", _unique, EXACT, _unique_probes),
+    Operator("NonZero", _non_zero, EXACT, _non_zero_probes),
+    Operator("NonMaxSuppression", _suppress, EXACT, _suppress_probes),
+)

@@ -1,0 +1,151 @@
+"""Fourier transforms, and the windows that go with them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ovcheck.ir.schemas import onnx_type
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators.call import Call
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Budget, Operator
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
+
+_WINDOW_ULPS = 32.0
+# The weights of cos(0), cos(t) and cos(2t), as the operators' function bodies give them.
+_COSINE_SUMS = {
+    "HannWindow": (0.5, -0.5),
+    "HammingWindow": (25 / 46, -21 / 46),
+    "BlackmanWindow": (0.42, -0.5, 0.08),
+}
+
+
+def _complex(pairs: Array) -> Array:
+    return pairs[..., 0] if pairs.shape[-1] == 1 else pairs[..., 0] + 1j * pairs[..., 1]
+
+
+def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
+    inverse, onesided = call.get("inverse"), call.get("onesided")
+    transforms: Any = ((np.fft.fft, np.fft.rfft), (np.fft.ifft, np.fft.irfft))
+    result = transforms[bool(inverse)][bool(onesided)](signal, length, axis)
+    value = result[..., None] if inverse and onesided else np.stack([result.real, result.imag], axis=-1)
+    magnitude = np.abs(signal).sum(axis, keepdims=True)[..., None] * (2 if inverse and onesided else 1)
+    info = dtypes.float_info(call.dtype)
+    computed_in = dtypes.float_info(dtypes.FLOAT32) if call.dtype.itemsize == 2 else info
+    return Truth(
+        value,
+        call.dtype,
+        2.0 * length + 16,
+        scale=magnitude / (length if inverse else 1),
+        slack=length * info.tiny,
+        # Each algorithm spreads a NaN or an infinity in its own way.
+        undefined=~np.isfinite(magnitude),
+        excused=(magnitude > info.max) | (magnitude * length > computed_in.max),
+    )
+
+
+def _dft(call: Call) -> Truth | list[Truth]:
+    axis = int(np.ravel(call.get("axis", -2))[0]) % call.x.ndim
+    to_real = call.get("inverse") and call.get("onesided")
+    if call.get("onesided") and call.x.shape[-1] != (2 if to_real else 1):
+        return unspecified(call)
+    default = 2 * (call.x.shape[axis] - 1) if to_real else call.x.shape[axis]
+    return _transformed(call, _complex(call.x), axis, int(np.ravel(call.get("dft_length", default))[0]))
+
+
+def _stft(call: Call) -> Truth | list[Truth]:
+    if call.get("onesided") and call.x.shape[-1] == 2:
+        return unspecified(call)
+    window = call.get("window", np.ones(np.ravel(call.get("frame_length", call.x.shape[1]))[0]))
+    frames = np.lib.stride_tricks.sliding_window_view(_complex(call.x), len(window), axis=1)
+    return _transformed(call, frames[:, :: call.raw(1).item()] * window, 2, len(window))
+
+
+def _window(call: Call) -> Truth | list[Truth]:
+    size = call.raw(0).item()
+    period = size if call.get("periodic") else size - 1
+    if period < 1 or not dtypes.is_float(call.dtype):
+        return unspecified(call)
+    weights = (
+        (call.get("alpha"), -call.get("beta"))
+        if call.get("alpha") is not None
+        else _COSINE_SUMS[call.node.op]
+    )
+    angles = 2 * np.pi * np.arange(size) / period
+    value = sum(weight * np.cos(order * angles) for order, weight in enumerate(weights))
+    # The function bodies compute in float32, whatever the output's type.
+    return Truth(
+        np.asarray(value), call.dtype, 1.0, slack=_WINDOW_ULPS * dtypes.float_info(dtypes.FLOAT32).eps
+    )
+
+
+def _dft_probes(context: ProbeContext) -> Iterator[Probe]:
+    # Lengths that are a power of two, even, odd and prime take different algorithms.
+    settings: list[tuple[tuple[int, ...], dict[str, Any]]] = [
+        ((2, 8, 2), {}),
+        ((2, 6, 1), {"onesided": 1}),
+        ((2, 7, 2), {"inverse": 1}),
+        ((3, 3, 3, 2), {}),
+        *(((3, 3, 3, 2), {"axis": axis}) for axis in (0, 1, -2, -3)),
+        *(((2, length, 1), {"onesided": flag}) for length in (1, 8, 17, 400) for flag in (0, 1)),
+        *(((2, 6, 2), {"dft_length": length}) for length in (4, 5, 9)),
+        ((2, 6, 1), {"dft_length": 9, "onesided": 1}),
+        ((2, 6, 2), {"dft_length": 8, "inverse": 1}),
+        ((2, 8, 1), {"inverse": 1}),
+    ]
+    for shape, attributes in settings if context.main_dtype and new_version(context) else settings[:1]:
+        yield Probe(hazard_of(attributes), [Listed(context.normal(2, *shape))], attributes)
+    for length, attributes in ((8, {}), (7, {"dft_length": 7})) if thorough(context) else ():
+        spectrum = np.fft.rfft(context.gaussian(2, length))
+        pairs = context.cast(np.stack([spectrum.real, spectrum.imag], axis=-1))
+        yield Probe("inverse=1,onesided=1", [pairs], {"inverse": 1, "onesided": 1, **attributes})
+
+
+def _stft_probes(context: ProbeContext) -> Iterator[Probe]:
+    # The signal's last dimension, whether there is a window, the frame's length, and onesided.
+    settings = [
+        (1, True, 8, 1),
+        (1, False, 8, 1),
+        (1, True, 7, 1),
+        (1, True, 6, 0),
+        (2, True, 8, 0),
+        (2, False, 5, 0),
+    ]
+    for parts, windowed, length, onesided in chosen(context, settings):
+        window = context.cast(context.uniform(0, 1, length)) if windowed else None
+        inputs = (Listed(context.normal(2, 2, 21, parts)), np.array(3), window, np.array(length))
+        hazard = f"onesided={onesided}" + ",complex" * (parts == 2) + ",window" * windowed
+        yield Probe(hazard, inputs, {"onesided": onesided}, constant={2: True})
+    if thorough(context):
+        yield Probe("no-frame-length", [context.normal(1, 21, 1), np.array(9), context.normal(4)])
+
+
+def _window_probes(context: ProbeContext) -> Iterator[Probe]:
+    settings: list[dict[str, Any]] = [{}, {"periodic": 0}]
+    settings += [{"output_datatype": onnx_type(dtype)} for dtype in (dtypes.FLOAT64, dtypes.FLOAT16)]
+    for attributes in chosen(context, settings):
+        yield Probe(
+            hazard_of(attributes),
+            [Listed(context.cast([2, 3, 16, 17, 400]))],
+            attributes,
+            constant={0: False},
+        )
+    if thorough(context):
+        yield Probe("constant-operand", [context.cast(10)])
+
+
+_FOURIER = Budget("2n + 16 ULP of the sum of the inputs' magnitudes")
+
+OPERATORS = (
+    Operator("DFT", _dft, _FOURIER, _dft_probes),
+    Operator("STFT", _stft, _FOURIER, _stft_probes),
+    *(
+        Operator(name, _window, Budget(f"{_WINDOW_ULPS:g} float32 ULP of 1"), _window_probes)
+        for name in _COSINE_SUMS
+    ),
+)

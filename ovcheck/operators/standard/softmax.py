@@ -1,0 +1,102 @@
+"""Softmax and its relatives."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.operators import batching
+from ovcheck.operators.call import Call
+from ovcheck.operators.math import special
+from ovcheck.operators.operator import EXACT, Budget, Operator
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes import rows
+
+
+def _axes(call: Call) -> tuple[int, ...]:
+    """Before opset 13, the input is flattened from `axis` on."""
+    axis = range(call.x.ndim)[call.get("axis")]
+    return (axis,) if call.node.opset >= 13 else tuple(range(axis, call.x.ndim))
+
+
+def _length(call: Call) -> int:
+    return math.prod(call.x.shape[axis] for axis in _axes(call))
+
+
+def _logarithms(call: Call) -> tuple[Array, Array, Array]:
+    """LogSoftmax, each row's peak, and the rows that hold +inf.
+
+    For those, the spec's formula and its function body disagree (0 or NaN), so they are not judged.
+    """
+    axes = _axes(call)
+    peak = special.row_peak(call.x, axes)
+    shifted = call.x - peak
+    infinite = np.any(call.x == np.inf, axes, keepdims=True)
+    return shifted - special.log_sum_exp_above_peak(shifted, axes), peak, infinite
+
+
+def _softmax(call: Call) -> Truth:
+    logarithms, _, infinite = _logarithms(call)
+    value = np.exp(logarithms)
+    floor = np.max(value, _axes(call), keepdims=True, initial=0)
+    return Truth(
+        value, call.dtype, 3.0 * _length(call) + 3, floor=floor, undefined=infinite, bounds=(0.0, 1.0)
+    )
+
+
+def _log_softmax(call: Call) -> Truth:
+    value, peak, infinite = _logarithms(call)
+    floor = np.maximum(np.abs(peak), 1)
+    return Truth(
+        value, call.dtype, 2.0 * _length(call) + 18, floor=floor, undefined=infinite, bounds=(-np.inf, 0.0)
+    )
+
+
+def _naive_softmax(call: Call, p: Precision) -> Array:
+    powers = p.exp(p(call.x))
+    return p(powers / p(np.sum(powers, _axes(call), keepdims=True)))
+
+
+def _naive_log_softmax(call: Call, p: Precision) -> Array:
+    powers = p.exp(p(call.x - np.max(call.x, _axes(call), keepdims=True)))
+    return p(np.log(p(powers / p(np.sum(powers, _axes(call), keepdims=True)))))
+
+
+def _hardmax(call: Call) -> Truth:
+    axes = _axes(call)
+    merged = call.x.reshape(*call.x.shape[: axes[0]], _length(call), *call.x.shape[axes[-1] + 1 :])
+    value = np.zeros_like(merged)
+    np.put_along_axis(value, np.argmax(merged, axes[0], keepdims=True), 1, axes[0])
+    return Truth(value.reshape(call.x.shape), call.dtype)
+
+
+def _probes(context: ProbeContext) -> Iterator[Probe]:
+    yield from rows.magnitude_sweeps(context, {"axis": 0})
+    yield from rows.along_rows(context, {"axis": 1}, {"axis": 0})
+    yield from rows.each_setting(
+        context, [{}, {"axis": 0}, {"axis": 1}, {"axis": -1 if context.opset >= 11 else 2}]
+    )
+
+
+OPERATORS = (
+    Operator(
+        "Softmax",
+        _softmax,
+        Budget("3n + 3 ULP, floor scale the row's largest output"),
+        _probes,
+        _naive_softmax,
+        batching.along_axis,
+    ),
+    Operator(
+        "LogSoftmax",
+        _log_softmax,
+        Budget("2n + 18 ULP, floor scale max(|max x|, 1)"),
+        _probes,
+        _naive_log_softmax,
+        batching.along_axis,
+    ),
+    Operator("Hardmax", _hardmax, EXACT, _probes, batching=batching.along_axis, silent_on_nan=True),
+)

@@ -1,0 +1,104 @@
+"""Mathematical functions of one input."""
+
+import numpy as np
+
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.operators.call import Call
+from ovcheck.operators.math import special
+from ovcheck.operators.operator import Naive, Operator
+from ovcheck.operators.pointwise import Bounds, exact, rounded
+from ovcheck.operators.probes.elementwise import unary
+
+_UNIT = (-1.0, 1.0)
+_POSITIVE = (0.0, np.inf)
+_HALF_TURN = (-np.pi / 2, np.pi / 2)
+
+
+def _library(
+    name: str,
+    function: np.ufunc,
+    bounds: Bounds | None = None,
+    naive: Naive | None = None,
+    *,
+    monotonic: bool = False,
+) -> Operator:
+    return rounded(
+        name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, monotonic=monotonic
+    )
+
+
+def _naive_sinh(call: Call, p: Precision) -> Array:
+    return p(p(p.exp(p(call.x)) - p.exp(-p(call.x))) / 2)
+
+
+def _naive_cosh(call: Call, p: Precision) -> Array:
+    return p(p(p.exp(p(call.x)) + p.exp(-p(call.x))) / 2)
+
+
+def _naive_tanh(call: Call, p: Precision) -> Array:
+    return p(1 - p(2 / p(p.exp(p(2 * call.x)) + 1)))
+
+
+def _naive_asinh(call: Call, p: Precision) -> Array:
+    x = p(call.x)
+    return np.asarray(np.sign(x) * p(np.log(p(np.abs(x) + p(np.sqrt(p(p(x * x) + 1)))))))
+
+
+def _naive_acosh(call: Call, p: Precision) -> Array:
+    x = p(call.x)
+    return p(np.log(p(x + p(np.sqrt(p(p(x * x) - 1))))))
+
+
+def _naive_atanh(call: Call, p: Precision) -> Array:
+    x = p(call.x)
+    return p(p(np.log(p(p(1 + x) / p(1 - x)))) / 2)
+
+
+OPERATORS = (
+    exact("Ceil", np.ceil, unary()),
+    exact("Floor", np.floor, unary()),
+    exact("Round", np.rint, unary()),
+    rounded("Reciprocal", lambda call: 1 / call.x, 3),
+    rounded("Sqrt", lambda call: np.sqrt(call.x), 3, bounds=_POSITIVE),
+    rounded(
+        "Exp",
+        lambda call: np.exp(call.x),
+        32,
+        monotonic=True,
+        bounds=_POSITIVE,
+        naive=lambda call, p: p.exp(p(call.x)),
+    ),
+    _library("Log", np.log),
+    _library("Sin", np.sin, _UNIT),
+    _library("Cos", np.cos, _UNIT),
+    _library("Tan", np.tan),
+    _library("Asin", np.arcsin, _HALF_TURN),
+    _library("Acos", np.arccos, (0.0, np.pi)),
+    _library("Atan", np.arctan, _HALF_TURN, monotonic=True),
+    _library("Sinh", np.sinh, naive=_naive_sinh, monotonic=True),
+    _library("Cosh", np.cosh, (1.0, np.inf), _naive_cosh),
+    _library("Asinh", np.arcsinh, naive=_naive_asinh),
+    _library("Acosh", np.arccosh, _POSITIVE, _naive_acosh),
+    _library("Atanh", np.arctanh, naive=_naive_atanh),
+    # `saturates_near` is where the float32 result reaches its bound.
+    rounded(
+        "Tanh",
+        lambda call: np.tanh(call.x),
+        16,
+        floor=1,
+        monotonic=True,
+        bounds=_UNIT,
+        naive=_naive_tanh,
+        probes=unary(saturates_near=(-9, 9)),
+    ),
+    rounded(
+        "Erf",
+        lambda call: special.erf(call.x),
+        16,
+        floor=1,
+        monotonic=True,
+        bounds=_UNIT,
+        probes=unary(saturates_near=(-4, 4)),
+    ),
+)

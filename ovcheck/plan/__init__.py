@@ -1,0 +1,1 @@
+"""What the engine runs: variants, experiments and their points. Knows no YAML."""

@@ -1,0 +1,109 @@
+"""Turns an operator's built-in probes into experiments."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ovcheck.ir import schemas
+from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Tolerance
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.sources import Listed, Source, Swept, fixed
+from ovcheck.operators import registry
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.plan.points import Points
+from ovcheck.plan.variant import Experiment
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What a case without inputs says itself. It wins over each probe."""
+
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    constants: Mapping[int, Array] = field(default_factory=dict)  # attributes that are inputs here
+    outputs: Sequence[str] | None = None
+    tolerance: Tolerance | None = None
+
+
+def assemble(
+    signature: Signature,
+    sources: Mapping[int, Source],
+    constants: Mapping[int, bool],
+    attributes: Mapping[str, Any],
+    outputs: Sequence[str] | int | None,
+    *,
+    zipped: bool,
+) -> Points:
+    """Raises Mismatch."""
+    signature.require(list(sources), list(attributes))
+    names = [signature.input_name(i) if i in sources else "" for i in range(max(sources, default=-1) + 1)]
+    parts = len(attributes.get("split", ())) or (sources[1].size if 1 in sources else 0)
+    results = signature.outputs(outputs, attributes, parts)
+    if "num_outputs" in signature.attribute_types and not parts:
+        attributes = {"num_outputs": len(results), **attributes}
+    # A few schemas give an input and an output the same name.
+    results = [f"{name}_out" if name and name in names else name for name in results]
+    try:
+        node = Node.make(signature.schema.name, signature.opset, names, results, attributes)
+    except (TypeError, ValueError) as error:
+        raise Mismatch(f"an attribute has another type at opset {signature.opset}: {error}") from error
+    return Points(
+        node,
+        {names[position]: sources[position] for position in sorted(sources)},
+        frozenset(names[i] for i in sources if constants.get(i, signature.constant_by_default(i))),
+        zipped,
+    )
+
+
+def probe_context(signature: Signature, dtype: DType) -> ProbeContext:
+    op = signature.schema.name
+    main_dtype = dtype == schemas.variant_dtypes(signature.schema)[0]
+    return ProbeContext(op, signature.opset, dtype, main_dtype, signature.opset == schemas.default_opset(op))
+
+
+def probe_experiments(
+    signature: Signature, context: ProbeContext, overrides: Overrides
+) -> Iterator[Experiment]:
+    source = registry.operator(context.op).probes
+    for probe in source(context) if source else ():
+        with contextlib.suppress(Mismatch, *INVALID_MODEL):
+            yield probe_experiment(probe, signature, context.dtype, overrides)
+
+
+def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides: Overrides) -> Experiment:
+    """Raises Mismatch or one of INVALID_MODEL when this opset does not take the probe."""
+    sources: dict[int, Source] = {}
+    constants: dict[int, bool] = {}
+    attributes: dict[str, Any] = {}
+    for key, source in probe.inputs.items() if isinstance(probe.inputs, Mapping) else enumerate(probe.inputs):
+        if source is None:
+            continue
+        place = signature.locate(key, "input")
+        if isinstance(place, int):
+            sources[place] = source if isinstance(source, Listed | Swept) else fixed(source)
+            if key in probe.constant:
+                constants[place] = probe.constant[key]
+        elif isinstance(source, Listed | Swept) or probe.constant.get(key) is False:
+            raise Mismatch(f"'{place}' is an attribute")
+        else:
+            attributes[place] = signature.input_as_attribute(place, np.asarray(source))
+    for name, value in probe.attributes.items():
+        place = signature.locate(name, "attribute")
+        if isinstance(place, str):
+            attributes[place] = value
+        else:
+            tensor = np.asarray(value).astype(signature.input_dtype(place, dtype, {}))
+            sources[place], constants[place] = fixed(signature.attribute_as_input(place, tensor)), True
+    for position, tensor in overrides.constants.items():
+        sources[position], constants[position] = fixed(tensor), True
+    attributes.update(overrides.attributes)
+    points = assemble(
+        signature, sources, constants, attributes, overrides.outputs or probe.outputs, zipped=True
+    )
+    points.first_block().infer_shapes()
+    return Experiment(points, probe.hazard, overrides.tolerance or probe.tolerance, batched=probe.batched)

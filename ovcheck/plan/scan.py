@@ -1,0 +1,95 @@
+"""Chooses the variants of a scan from the operators' schemas."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ovcheck import limits
+from ovcheck.errors import InputError, SourceLocation
+from ovcheck.ir import schemas
+from ovcheck.ir.schemas import schema_at
+from ovcheck.numerics import dtypes, sweeps
+from ovcheck.numerics.dtypes import DType
+from ovcheck.operators import registry
+from ovcheck.operators.signature import Signature
+from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
+from ovcheck.plan.variant import Experiment, Variant
+
+# What ONNX Runtime 1.24 loads. Other opsets are probed when they are asked for.
+_OPSETS = range(7, 26)
+
+
+def choose_operators(names: Sequence[str]) -> list[str]:
+    """The named operators, or all that have probes."""
+    probed = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
+    chosen = list(dict.fromkeys(registry.parse_op(name, SourceLocation("")) for name in names))
+    for op in chosen:
+        if op not in probed:
+            raise InputError(
+                f"{op} has no probes. 'ovcheck ops {op}' says why; a case file can still give it inputs."
+            )
+    return chosen or probed
+
+
+def scan_opsets(op: str) -> list[int]:
+    """Each opset at which a runtime may pick other code: a new version, or a function body."""
+    bodies = [opset for schema in schemas.schema_history()[op] for opset in _function_opsets(schema)]
+    opsets = {max(opset, _OPSETS.start) for opset in (*schemas.all_opsets(op), *bodies)}
+    usable = (opset for opset in sorted(opsets) if (schema := schema_at(op, opset)) and not schema.deprecated)
+    return [opset for opset in usable if opset in _OPSETS or opset == schemas.default_opset(op)]
+
+
+def _function_opsets(schema: object) -> list[int]:
+    names = ("function_opset_versions", "context_dependent_function_opset_versions")
+    return [opset for name in names for opset in getattr(schema, name)]
+
+
+def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequence[int]) -> Iterator[Variant]:
+    """By default, every dtype at the default opset, and the main dtype and float16 at the others."""
+    for opset in wanted_opsets or scan_opsets(op):
+        schema = schema_at(op, opset)
+        if schema is None:
+            continue
+        signature = Signature(schema, opset)
+        allowed = schemas.variant_dtypes(schema)
+        every = wanted_opsets or opset == schemas.default_opset(op)
+        chosen = wanted_dtypes or (allowed if every else [allowed[0], dtypes.FLOAT16])
+        for dtype in allowed:
+            if dtype in chosen:
+                probes = partial(probe_experiments, signature, probe_context(signature, dtype), Overrides())
+                yield Variant(op, op, opset, dtype.name, probes)
+
+
+def exhaustive_variants(
+    op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequence[int]
+) -> Iterator[Variant]:
+    """Those of a one-input operator, with every value swept. By default, float32 at the default opset."""
+    for dtype in wanted_dtypes:
+        if (count := sweeps.every_value(dtype).count) > limits.POINTS:
+            raise InputError(
+                f"--exhaustive in {dtype.name} is {count:,} points, over the limit of {limits.POINTS:,}. "
+                "Choose a dtype of up to 32 bits."
+            )
+    if registry.operator(op).elementwise:
+        for variant in scan_variants(
+            op, wanted_dtypes or [dtypes.FLOAT32], wanted_opsets or [schemas.default_opset(op)]
+        ):
+            if any(map(_sweeps_values, variant.experiments())):
+                yield replace(variant, experiments=partial(_with_every_value, variant))
+
+
+def _sweeps_values(experiment: Experiment) -> bool:
+    return experiment.probe == "values" and bool(experiment.points.swept)
+
+
+def _with_every_value(variant: Variant) -> Iterator[Experiment]:
+    """The probe keeps its name, so that a finding has the same id as in an ordinary scan."""
+    for experiment in variant.experiments():
+        if _sweeps_values(experiment):
+            points, dtype = experiment.points, experiment.points.swept_source.sweep.dtype
+            source = replace(points.swept_source, sweep=sweeps.Sweep.of([sweeps.every_value(dtype)], dtype))
+            yield replace(
+                experiment, points=replace(points, sources={**points.sources, points.swept: source})
+            )
+        else:
+            yield experiment

@@ -1,0 +1,32 @@
+"""What the engine runs: variants, each a series of experiments."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from ovcheck.judge.truth import Tolerance
+from ovcheck.numerics.dtypes import Array
+from ovcheck.plan.points import Points
+
+NO_PROBE = "no built-in probe fits this variant"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One subject and its points: a case's own inputs, or one built-in probe."""
+
+    points: Points
+    probe: str = ""
+    tolerance: Tolerance | None = None
+    expect: Mapping[str, Array] = field(default_factory=dict)
+    batched: bool = False  # batch even a few points
+
+
+@dataclass(frozen=True)
+class Variant:
+    case: str
+    op: str
+    opset: int
+    dtype: str
+    experiments: Callable[[], Iterable[Experiment]] = tuple  # made late, as probes are many
+    skipped: str = ""  # why it cannot run
+    notes: tuple[str, ...] = ()

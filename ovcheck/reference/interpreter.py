@@ -1,0 +1,238 @@
+"""Passes values through a graph by its nodes' references, into the bodies of If, Loop and Scan too."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ovcheck.errors import last_line
+from ovcheck.ir.graph import Graph, bodies, reads
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth, exactly
+from ovcheck.numerics.dtypes import FLOAT64, Array
+from ovcheck.numerics.stacks import Stacks, flatten_points, point_count, spread
+from ovcheck.operators.onnx_reference import evaluate_node
+from ovcheck.operators.operator import NoReference
+from ovcheck.reference.node import NotBatchable, node_truths, with_headroom
+from ovcheck.reference.sequences import container_results
+
+CONTROL_OPS = ("If", "Loop", "Scan")
+MOST_ITERATIONS = 10_000
+CONTAINER_OPS = ("Sequence", "Optional", "SplitToSequence", "ConcatFromSequence")
+
+
+@dataclass(frozen=True)
+class Value:
+    """What a name holds. The masks have one entry a point, or one for all."""
+
+    data: Any  # a stack of tensors; or, for one point, a sequence or an optional
+    undefined: Array | bool = False  # it rests on a result that the spec leaves open
+    unrounded: Array | bool = True  # no rounding has touched it
+
+    @property
+    def is_tensor(self) -> bool:
+        return isinstance(self.data, np.ndarray)
+
+
+Scope = MutableMapping[str, Value]
+
+
+def computing_nodes(graph: Graph) -> Iterator[Node]:
+    """At every depth, without those that only hold values or steer them."""
+    for node in graph.nodes:
+        if node.op in CONTROL_OPS:
+            for body in bodies(node).values():
+                yield from computing_nodes(body)
+        elif bodies(node) or not (node.op == "Constant" or node.op.startswith(CONTAINER_OPS)):
+            yield node
+
+
+def any_undefined(values: Sequence[Value]) -> Array | bool:
+    masks: list[Any] = [value.undefined for value in values]
+    return reduce(np.logical_or, masks, False)
+
+
+class Interpreter:
+    """Rounds each result to its dtype. Subclasses change what a node gives, or what later nodes see."""
+
+    def admit(self, stack: Array, *, stored: bool) -> Value:
+        """For a graph's inputs and its stored weights."""
+        return Value(stack)
+
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        return with_headroom(node_truths(node, tensors))
+
+    def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
+        return Value(truth.rounded())
+
+    def outputs(self, graph: Graph, stacks: Stacks) -> dict[str, Truth]:
+        """With a row for every point. Raises NoReference or NotBatchable."""
+        scope = self._stored(graph) | {name: self.admit(rows, stored=False) for name, rows in stacks.items()}
+        results = {name: _as_truth(scope[name]) for name in graph.outputs if name in scope}
+        wanted = set(graph.outputs)
+        last_reader = {name: node for node in graph.nodes for name in reads(node)}
+        for node in graph.nodes:
+            inherited = any_undefined([scope[name] for name in reads(node) if name in scope])
+            for name, (value, truth) in self.step(node, scope).items():
+                if name in last_reader:
+                    scope[name] = value
+                if name in wanted:
+                    results[name] = _tainted(truth, inherited) if truth else _as_truth(value)
+            for name in reads(node):
+                if last_reader[name] is node:
+                    scope.pop(name, None)
+        points, truths = point_count(stacks), {}
+        for name in graph.outputs:
+            if (result := results.get(name)) is None:
+                raise NoReference(f"output {name} is not a tensor")
+            truths[name] = result.map(lambda stack: np.broadcast_to(stack, (points, *stack.shape[1:])))
+        return truths
+
+    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+        """Each output as later nodes see it, and its truth where the node has a budget of its own."""
+        operands = {name: scope[name] for name in reads(node) if name in scope}
+        inherited = any_undefined(list(operands.values()))
+        tensors = {name: value.data for name, value in operands.items() if value.is_tensor}
+        plain = len(tensors) == len(operands) and not node.op.startswith(CONTAINER_OPS)
+        if node.op == "Constant":
+            (constant,) = evaluate_node(node, {}).values()
+            return {node.outputs[0]: (self.admit(np.asarray(constant)[None], stored=True), None)}
+        if plain and node.op not in CONTROL_OPS:
+            results: Mapping[str, Any] = self.truths(node, tensors)
+        elif point_count(tensors) > 1:
+            raise NotBatchable
+        elif node.op in CONTROL_OPS:
+            return {
+                name: (replace(value, undefined=value.undefined | inherited), None)
+                for name, value in zip(node.outputs, self._control(node, operands), strict=False)
+                if name
+            }
+        else:
+            results = _on_containers(node, operands)
+        unrounded = all(np.all(value.unrounded) for value in operands.values())
+        made: dict[str, tuple[Value, Truth | None]] = {}
+        for name, result in results.items():
+            if isinstance(result, Truth):
+                value = self.hand_over(node, name, result, operands)
+                made[name] = replace(value, undefined=inherited | _undefined_points(result)), result
+            else:
+                made[name] = Value(result, inherited, unrounded), None
+        return made
+
+    def _stored(self, graph: Graph) -> dict[str, Value]:
+        return {name: self.admit(weight[None], stored=True) for name, weight in graph.weights.items()}
+
+    def _control(self, node: Node, operands: Scope) -> list[Value]:
+        try:
+            if node.op == "If":
+                branch = "then_branch" if operands[node.inputs[0]].data.item() else "else_branch"
+                return self._enter(bodies(node)[branch], [], operands)
+            return self._loop(node, operands) if node.op == "Loop" else self._scan(node, operands)
+        except (ValueError, IndexError, AttributeError) as error:
+            raise NoReference(
+                f"the reference for {node.op} rejects these inputs: {last_line(error)}"
+            ) from error
+
+    def _enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
+        scope = ChainMap(self._stored(body) | dict(zip(body.inputs, arguments, strict=True)), outer)
+        for node in body.nodes:
+            scope.update({name: value for name, (value, _) in self.step(node, scope).items()})
+        return [scope[name] for name in body.outputs]
+
+    def _loop(self, node: Node, operands: Scope) -> list[Value]:
+        limit, condition = (operands.get(name) for name in (*node.inputs, "")[:2])
+        carried = [operands[name] for name in node.inputs[2:]]
+        going = condition or Value(np.ones(1, bool))
+        seen, rows = [going], []
+        for turn in range(limit.data.item()) if limit else count():
+            if not going.data.item():
+                break
+            if turn == MOST_ITERATIONS:
+                raise NoReference(f"the loop takes more than {MOST_ITERATIONS:,} turns")
+            arguments = [Value(np.full(1, turn, np.int64)), going, *carried]
+            going, *results = self._enter(bodies(node)["body"], arguments, operands)
+            if condition is None and not going.data.item():
+                # The spec says to ignore it, and runtimes do not.
+                raise NoReference("the loop has no condition input, and its body asks to stop")
+            carried = results[: len(carried)]
+            rows.append(results[len(carried) :])
+            seen.append(going)
+        scanned = _joined(rows, len(node.outputs) - len(carried))
+        return [replace(value, undefined=any_undefined([value, *seen])) for value in (*carried, *scanned)]
+
+    def _scan(self, node: Node, operands: Scope) -> list[Value]:
+        if node.opset < 9:
+            raise NoReference("there is no reference for Scan before opset 9")
+        values = [operands[name] for name in node.inputs]
+        states = len(values) - node.attributes["num_scan_inputs"]
+        carried, sources = values[:states], []
+
+        def setting(name: str, position: int) -> int:
+            return int(node.attributes[name][position]) if name in node.attributes else 0
+
+        for position, value in enumerate(values[states:]):
+            slices = np.moveaxis(value.data[0], setting("scan_input_axes", position), 0)
+            ordered = slices[::-1] if setting("scan_input_directions", position) else slices
+            sources.append([replace(value, data=ordered[turn : turn + 1]) for turn in range(len(ordered))])
+        rows = []
+        for items in zip(*sources, strict=True):
+            results = self._enter(bodies(node)["body"], [*carried, *items], operands)
+            carried = results[:states]
+            rows.append(results[states:])
+        for position, value in enumerate(_joined(rows, len(node.outputs) - states)):
+            ordered = value.data[0, ::-1] if setting("scan_output_directions", position) else value.data[0]
+            moved = np.moveaxis(ordered, 0, setting("scan_output_axes", position))
+            carried = [*carried, replace(value, data=moved[None])]
+        return carried
+
+
+def _joined(rows: Sequence[Sequence[Value]], columns: int) -> list[Value]:
+    """A loop's scan outputs, from what each turn gave."""
+    if columns and not rows:
+        raise NoReference("the loop takes no turn, so the shapes of its scan outputs are open")
+    return [
+        Value(np.stack([value.data for value in column], axis=1), any_undefined(column), False)
+        for column in zip(*rows, strict=True)
+    ]
+
+
+def _on_containers(node: Node, operands: Mapping[str, Value]) -> dict[str, Any]:
+    feeds = {name: value.data[0, ...] if value.is_tensor else value.data for name, value in operands.items()}
+    if bodies(node):
+        raise NoReference(f"there is no reference for the arithmetic inside {node.op}")
+    results = container_results(node, feeds)
+    return {
+        name: exactly(np.asarray(result)[None]) if isinstance(result, np.ndarray | np.generic) else result
+        for name, result in results.items()
+    }
+
+
+def _undefined_points(truth: Truth) -> Array | bool:
+    if not np.any(truth.undefined):
+        return False
+    return np.asarray(flatten_points(np.broadcast_to(truth.undefined, truth.value.shape)).any(axis=1))
+
+
+def wholly_open(undefined: Array | bool = True) -> Truth:
+    """Stands in for an empty result whose shape is in doubt, as that has no element to mark."""
+    if not np.all(undefined):
+        raise NotBatchable
+    return Truth(np.zeros(1), FLOAT64, undefined=True)
+
+
+def _tainted(truth: Truth, undefined: Array | bool) -> Truth:
+    if not np.any(undefined):
+        return truth
+    if not truth.value.size:
+        return wholly_open(undefined)
+    mask = truth.undefined | spread(undefined, truth.value)
+    shape = np.broadcast_shapes(mask.shape, truth.value.shape)
+    return replace(truth.map(lambda stack: np.broadcast_to(stack, shape)), undefined=mask)
+
+
+def _as_truth(value: Value) -> Truth | None:
+    return _tainted(exactly(value.data), value.undefined) if value.is_tensor else None

@@ -1,0 +1,96 @@
+"""One node's references, on many points at once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ovcheck.errors import last_line
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth, stack_truths
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import FLOAT64, Array
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.stacks import Stacks, point_count
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.call import Call
+from ovcheck.operators.operator import NoReference, Unpredictable
+from ovcheck.operators.registry import operator
+from ovcheck.operators.standard.unprobed import RANDOM_OPS
+
+
+class NotBatchable(Exception):
+    """The points cannot be evaluated together, so they must be taken one at a time."""
+
+
+def batched_call(node: Node, stacks: Stacks) -> Call | None:
+    """One call that computes all the points, if the operator has a way."""
+    batching = operator(node.op).batching
+    return batching(Call(node, tuple(stacks.get(name) for name in node.inputs))) if batching else None
+
+
+def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Truth]]) -> list[Truth]:
+    own = {name: stacks[name] for name in node.inputs if name}
+    try:
+        with np.errstate(all="ignore"):
+            if call := batched_call(node, own):
+                return list(compute(call))
+            per_point = [
+                compute(Call(node, tuple(_row(own[name], point) if name else None for name in node.inputs)))
+                for point in range(point_count(own))
+            ]
+    except (NoReference, MemoryError):
+        raise
+    except Exception as error:
+        raise NoReference(f"the reference for {node.op} rejects these inputs: {last_line(error)}") from error
+    if len({tuple((truth.value.shape, truth.dtype) for truth in truths) for truths in per_point}) > 1:
+        raise NotBatchable
+    return [stack_truths(truths) for truths in zip(*per_point, strict=True)]
+
+
+def _row(rows: Array, point: int) -> Array:
+    return rows[point % len(rows), ...]
+
+
+def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
+    """Raises NoReference or NotBatchable."""
+    if node.op in RANDOM_OPS:
+        raise Unpredictable(f"{node.op} gives random results")
+    if node.schema is None:
+        raise NoReference(f"there is no reference for {node.op}")
+    reference = operator(node.op).reference
+
+    def compute(call: Call) -> Sequence[Truth]:
+        result = reference(call)
+        truths = [result] if isinstance(result, Truth) else result[: len(node.outputs)]
+        return [replace(truth, value=np.asarray(truth.value)) for truth in truths]
+
+    return {
+        name: truth
+        for name, truth in zip(node.outputs, _evaluate(node, stacks, compute), strict=True)
+        if name
+    }
+
+
+def node_naive(node: Node, stacks: Stacks, precision: Precision) -> dict[str, Array]:
+    """The naive result, in the output's dtype. Empty when the operator has no naive form for it."""
+    naive = operator(node.op).naive
+    if naive is None or not dtypes.is_float(stacks[node.inputs[0]].dtype):
+        return {}
+
+    def compute(call: Call) -> list[Truth]:
+        return [Truth(round_to(np.asarray(naive(call, precision)), call.dtype), call.dtype)]
+
+    return {node.outputs[0]: _evaluate(node, stacks, compute)[0].value}
+
+
+def with_headroom(truths: dict[str, Truth]) -> dict[str, Truth]:
+    """The same truths. Raises NoReference if one is no more accurate than what it would judge."""
+    if not dtypes.WIDE_LONG_DOUBLE and any(
+        item.dtype == FLOAT64 and np.any(item.ulps) for item in truths.values()
+    ):
+        raise NoReference(
+            "there is no reference for inexact float64 results on this platform, "
+            "whose long double is no wider than float64"
+        )
+    return truths

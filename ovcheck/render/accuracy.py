@@ -1,0 +1,80 @@
+"""The worst errors of large sweeps, as tables."""
+
+import math
+from collections.abc import Sequence
+
+from ovcheck import limits
+from ovcheck.render.run import variants_text
+from ovcheck.render.tables import Grid, Section
+from ovcheck.results.accuracy import Accuracy
+from ovcheck.results.record import Number
+from ovcheck.results.report import Run
+from ovcheck.text import grouped, show
+
+# A histogram's bins are folded into these rows, so that it fits a screen.
+_ROWS = (0.5, 1, 4, 16, 256, 65536)
+
+
+def _is_large(accuracy: Accuracy) -> bool:
+    return accuracy.exhaustive if accuracy.probe else accuracy.points > limits.DECLARED_SHAPE_POINTS
+
+
+def error_text(ulp: Number) -> str:
+    error = float(ulp)
+    return f"{error:,.0f}" if 1000 <= error < 1e9 else f"{error:.3g}".replace("e+0", "e").replace("e+", "e")
+
+
+def worst_input_text(accuracy: Accuracy) -> str:
+    return show(accuracy.worst_input) if 0 < float(accuracy.worst_ulp) < math.inf else "-"
+
+
+def accuracy_sections(runs: Sequence[Run]) -> list[Section]:
+    """One variant gets its histogram, and several get a row for each run."""
+    measured = [(run, run.accuracy) for run in runs if run.accuracy and _is_large(run.accuracy)]
+    if not measured:
+        return []
+    if len(grouped(measured, lambda pair: (pair[0].case, pair[0].opset, pair[0].dtype))) == 1:
+        return [_histogram(measured)]
+    return [_worst_errors(measured)]
+
+
+def _section(title: str, headers: list[str], rows: list[list[str]]) -> Section:
+    return Section(title, Grid(headers, [[(text, False) for text in row] for row in rows], []))
+
+
+def _histogram(measured: list[tuple[Run, Accuracy]]) -> Section:
+    run, first = measured[0]
+    labels = [*(f"up to {limit:,}" for limit in _ROWS), "larger", "wrong Inf/NaN", "not measured"]
+    columns = [_folded(accuracy) for _, accuracy in measured]
+    rows = [
+        ["", label, *(f"{count:,}" for count in counts)]
+        for label, *counts in zip(labels, *columns, strict=True)
+        if any(counts)
+    ]
+    rows.append(["", "worst", *(error_text(accuracy.worst_ulp) for _, accuracy in measured)])
+    rows.append(["", "at input", *(worst_input_text(accuracy) for _, accuracy in measured)])
+    extent = f"all {first.points:,} values" if first.exhaustive else f"{first.points:,} points"
+    headers = ["", "error in ULP", *(run.target.replace("@", "\n@") for run, _ in measured)]
+    return _section(f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows)
+
+
+def _folded(accuracy: Accuracy) -> list[int]:
+    counts = [0] * (len(_ROWS) + 2)
+    for item in accuracy.histogram:
+        row = -1 if item.ulp == "inf" else sum(float(item.ulp) > limit for limit in _ROWS)
+        counts[row] += item.count
+    return [*counts, accuracy.points - sum(counts)]
+
+
+def _worst_errors(measured: list[tuple[Run, Accuracy]]) -> Section:
+    rows = [
+        [
+            f"{run.op}-{run.opset} {run.dtype}",
+            run.target,
+            error_text(accuracy.worst_ulp),
+            worst_input_text(accuracy),
+            f"{_folded(accuracy)[-2]:,}",
+        ]
+        for run, accuracy in measured
+    ]
+    return _section("Worst errors", ["variant", "provider", "ULP", "at input", "wrong\nInf/NaN"], rows)

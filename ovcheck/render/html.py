@@ -1,0 +1,153 @@
+"""The report as one page, with no script and nothing to fetch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from ovcheck.render import overview, svg_plots
+from ovcheck.render.case import extra_sections
+from ovcheck.render.changes import change_lines, change_summary
+from ovcheck.render.finding import environment_facts, finding_facts, headline, rank, status_lines, web_link
+from ovcheck.render.redact import without_home
+from ovcheck.render.run import summary_lines, variants_text
+from ovcheck.render.tables import Grid, Section, alike_tables, legend, make_grid
+from ovcheck.render.terminal.run import same_findings
+from ovcheck.results.changes import ALARMS
+from ovcheck.results.report import CaseInfo, Report, Run
+from ovcheck.templating import render_template
+from ovcheck.text import clipped, grouped, printable
+
+# The page is bounded by these, which its cases share evenly.
+_CASES = 500
+_FINDINGS = 3000
+_PLOTS = 1000
+_BANDS = 60_000
+_ROWS = 4000
+_LINES = 1000
+_LONGEST_TEXT = 1000
+_OPEN_CASES = 3
+_FAULT = "✗"
+
+
+@dataclass(frozen=True)
+class _Case:
+    name: str
+    anchor: str
+    info: CaseInfo
+    count: int
+    findings: list[tuple[str, list[tuple[str, str]]]]
+    plots: list[svg_plots.Plot]
+    sections: list[Section]
+    lines: list[str]
+
+
+def _text(value: object) -> str:
+    return clipped(printable(without_home(str(value))), _LONGEST_TEXT)
+
+
+def _cut(lines: Sequence[str], most: int) -> list[str]:
+    return [*lines[:most], *[f"{len(lines) - most:,} more not shown."] * (len(lines) > most)]
+
+
+def _plots(runs: Sequence[Run], most: int, bands: int) -> tuple[list[svg_plots.Plot], int]:
+    """Also says how many did not fit. Opsets that behave alike share a plot."""
+    timed = grouped((run for run in runs if run.sizes), lambda run: (run.opset, run.dtype))
+    plots = [drawn for alike in timed[:most] if (drawn := svg_plots.timing_plot(alike))]
+
+    def likeness(run: Run) -> tuple[object, ...]:
+        ends = tuple((item.probe, item.first, item.last) for item in run.findings)
+        return run.target, run.dtype, msgspec.json.encode(run.accuracy), ends
+
+    swept = grouped((run for run in runs if run.accuracy and run.accuracy.bands), likeness)
+    swept.sort(key=lambda alike: (not alike[0].findings, alike[0].dtype != "float32"))
+    for drawn_so_far, alike in enumerate(swept):
+        if drawn_so_far >= most or bands <= 0:
+            return plots, len(swept) - drawn_so_far
+        assert alike[0].accuracy is not None
+        bands -= len(alike[0].accuracy.bands)
+        plots.append(svg_plots.error_plot(alike, alike[0].accuracy))
+    return plots, 0
+
+
+def _sections(report: Report, runs: Sequence[Run], rows: int) -> list[Section]:
+    tables = [table for table in report.tables if table.case == runs[0].case]
+    sections = [
+        Section(
+            f"{alike[0].op}, {variants_text(alike)}", make_grid(alike[0], _FAULT), [legend(alike, _FAULT)]
+        )
+        for alike in alike_tables(tables)
+    ]
+    sections = [*sections, *extra_sections(runs)]
+    share = max(4, rows // max(len(sections), 1))
+
+    def bounded(grid: Grid) -> Grid:
+        cut = [f"{len(grid.rows) - share:,} more rows not shown."] * (len(grid.rows) > share)
+        return Grid(
+            [header.replace("\n@", "@") for header in grid.headers], grid.rows[:share], [*cut, *grid.captions]
+        )
+
+    kept = [
+        Section(item.title, item.grid and bounded(item.grid), _cut(item.lines, share))
+        for item in sections[: rows // 2]
+    ]
+    return kept + [Section(f"{len(sections) - len(kept):,} more tables not shown")] * (
+        len(kept) < len(sections)
+    )
+
+
+def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Case:
+    findings = sorted(same_findings(runs), key=lambda pair: rank(pair[0][0], pair[1]))
+    shown = findings[: _FINDINGS // sharing]
+    plots, plots_left = _plots(runs, _PLOTS // sharing, _BANDS // sharing)
+    left_out = {"findings": len(findings) - len(shown), "plots": plots_left}
+    lines = [
+        f"{count:,} more {what} not shown; run this alone to see them."
+        for what, count in left_out.items()
+        if count
+    ]
+    return _Case(
+        runs[0].case,
+        f"case-{number}",
+        report.cases.get(runs[0].case, CaseInfo()),
+        sum(len(run.findings) for run in runs),
+        [(headline(*pair), finding_facts(*pair)) for pair in shown],
+        plots,
+        _sections(report, runs, _ROWS // sharing),
+        [*lines, *_cut(status_lines(runs), 20)],
+    )
+
+
+def render_html(report: Report) -> str:
+    every = sorted(
+        grouped(report.runs, lambda run: run.case), key=lambda runs: not any(r.findings for r in runs)
+    )
+    sharing = max(
+        1, sum(any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES])
+    )
+    cases = [_case(report, runs, number, sharing) for number, runs in enumerate(every[:_CASES])]
+    anchors: dict[str, str] = {}
+    for case, runs in zip(cases, every, strict=False):
+        anchors.setdefault(runs[0].case if runs[0].op == "graph" else runs[0].op, case.anchor)
+    changes = report.changes
+    return render_template(
+        Path(__file__).with_name("page.html.jinja"),
+        text=_text,
+        web_link=web_link,
+        frame=(svg_plots.LEFT, svg_plots.RIGHT, svg_plots.TOP, svg_plots.BOTTOM),
+        report=report,
+        summary=summary_lines(report),
+        environment=environment_facts(report),
+        errors=_cut(report.errors, 100),
+        change_summary=changes and change_summary(changes),
+        changes=change_lines(changes)[:_LINES] if changes else [],
+        alarms=ALARMS,
+        targets=list(dict.fromkeys(run.target for run in report.runs)),
+        matrix=[(name, cells) for name, cells in overview.matrix(report).items() if name in anchors],
+        anchors=anchors,
+        entries=overview.entries(report)[:_LINES] if len(every) > 1 else [],
+        cases=cases,
+        cases_left=len(every) - len(cases),
+        unfolded=len(cases) <= _OPEN_CASES,
+    )

@@ -1,0 +1,92 @@
+"""A scan at a glance, for any format: the operator matrix, and the findings by cause."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ovcheck.render.run import explain_cause, what_happens
+from ovcheck.results.report import Finding, Report, Run
+from ovcheck.text import counted, grouped, listed
+
+WORST_FIRST = (
+    "crash",
+    "timeout",
+    "shape",
+    "nan",
+    "inf",
+    "value",
+    "masked",
+    "error",
+    "disagree",
+    "growth",
+    "slow",
+)
+
+
+def severity(kind: str) -> int:
+    return WORST_FIRST.index(kind) if kind in WORST_FIRST else len(WORST_FIRST)
+
+
+def matrix_cell(runs: Sequence[Run]) -> str:
+    """The kinds of finding, worst first; else `ok`; else why nothing was judged."""
+    kinds = sorted({finding.kind for run in runs for finding in run.findings}, key=severity)
+    statuses = {run.status for run in runs}
+    return listed(kinds) or next(
+        status for status in ("ok", "unjudged", "declined", "skipped") if status in statuses
+    )
+
+
+def matrix(report: Report) -> dict[str, dict[str, str]]:
+    """By operator (for a graph, by case), then by target."""
+    return {
+        _title(runs[0]): {same[0].target: matrix_cell(same) for same in grouped(runs, lambda run: run.target)}
+        for runs in grouped(report.runs, _title)
+    }
+
+
+def _title(run: Run) -> str:
+    return run.case if run.op == "graph" else run.op
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One target's findings that share a cause or, where none is known, an operator and a kind."""
+
+    members: Sequence[tuple[Run, Finding]]  # the most telling first
+
+    @property
+    def cause(self) -> str | None:
+        return self.members[0][1].cause
+
+    @property
+    def operators(self) -> list[str]:
+        return sorted({_title(run) for run, _ in self.members})
+
+    @property
+    def headline(self) -> str:
+        run, finding = self.members[0]
+        count = counted(len(self.members), "finding")
+        if self.cause:
+            return f"{run.target}: {explain_cause(self.cause)} [{self.cause}] ({count})"
+        return f"{run.target}: {_title(run)} {what_happens(finding)} ({count})"
+
+    def by_operator(self) -> list[list[tuple[Run, Finding]]]:
+        return grouped(self.members, lambda member: _title(member[0]))
+
+
+def _telling(member: tuple[Run, Finding]) -> tuple[object, ...]:
+    run, finding = member
+    plain_input = finding.region != "nan" and not finding.probe.startswith(("nan", "infinity"))
+    return severity(finding.kind), not plain_input, run.dtype != "float32", finding.first is None, -run.opset
+
+
+def entries(report: Report) -> list[Entry]:
+    """Worst first."""
+
+    def key(member: tuple[Run, Finding]) -> tuple[str, ...]:
+        run, finding = member
+        return (run.target, finding.cause) if finding.cause else (run.target, _title(run), finding.kind)
+
+    groups = [Entry(members) for members in grouped(sorted(report.findings(), key=_telling), key)]
+    return sorted(
+        groups, key=lambda entry: (_telling(entry.members[0])[:2], -len(entry.operators), entry.headline)
+    )

@@ -1,0 +1,76 @@
+"""A terminal, a pipe or a log that text is written to."""
+
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+from typing import IO
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console as RichConsole
+from rich.table import Table
+from rich.text import Text
+
+from ovcheck.text import printable
+
+_PROSE_WIDTH = 100
+_PIPE_WIDTH = 240  # for tables, where no screen sets a limit
+
+
+class Console:
+    def __init__(self, stream: IO[str] | None = None) -> None:
+        self._console = RichConsole(file=stream or sys.stdout, markup=False, emoji=False, highlight=False)
+        bounded = self._console.is_terminal or os.environ.get("COLUMNS", "").isdecimal()
+        self.width = self._console.width if bounded else _PIPE_WIDTH
+        self.unicode = self._console.encoding.startswith("utf")
+        self.fault_mark = "✗" if self.unicode else "X"
+
+    def _encodable(self, text: str) -> str:
+        encoding = self._console.encoding
+        return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+    def line(self, text: str = "", style: str = "", *, indent: str = "", hang: str | None = None) -> None:
+        """Wraps between words only, so a number or a link is never split."""
+        wrapped = textwrap.fill(
+            self._encodable(text),
+            min(self.width, _PROSE_WIDTH),
+            initial_indent=indent,
+            subsequent_indent=" " * len(indent) if hang is None else hang,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        self._console.print(Text(wrapped, style), soft_wrap=True)
+
+    def table(
+        self, headers: Sequence[str], rows: Sequence[Sequence[tuple[str, str]]], *, left: Sequence[int] = (0,)
+    ) -> bool:
+        """Prints rows of (text, style) cells, and says whether it did: it will not cut a cell short."""
+        cells = [[(self._encodable(text), style) for text, style in row] for row in rows]
+        titles = [self._encodable(header) for header in headers]
+        columns = zip(titles, *([text for text, _ in row] for row in cells), strict=True)
+        widths = [max(cell_len(line) for text in column for line in text.split("\n")) for column in columns]
+        for padding in (1, 0):
+            total = sum(widths) + (1 + padding) * (len(widths) - 1)
+            if total <= self.width:
+                table = Table(
+                    box=box.SIMPLE_HEAD if self.unicode else _ASCII_HEAD,
+                    show_edge=False,
+                    pad_edge=False,
+                    padding=(0, padding, 0, 0),
+                )
+                for position, title in enumerate(titles):
+                    table.add_column(
+                        Text(title), justify="left" if position in left else "right", no_wrap=True
+                    )
+                for row in cells:
+                    table.add_row(*(Text(text, style) for text, style in row))
+                for segments in self._console.render_lines(table, self._console.options.update_width(total)):
+                    line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+                    line.rstrip()
+                    self._console.print(line, soft_wrap=True)
+                return True
+        return False
+
+
+_ASCII_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)

@@ -1,0 +1,112 @@
+"""The report of `ovcheck run`, for a terminal or a log."""
+
+from collections.abc import Sequence
+
+from ovcheck.render.case import extra_sections
+from ovcheck.render.run import finding_sentence, header_lines, statuses, summary_lines, variants_text
+from ovcheck.render.tables import Grid, Section, alike_tables, legend, make_grid
+from ovcheck.render.terminal.console import Console
+from ovcheck.results.report import CaseInfo, Finding, Report, Run, Table
+from ovcheck.text import grouped
+
+_STATUS_STYLES = {"ok": "green", "unchecked": "yellow", "note": "dim"}
+
+
+def print_header(console: Console, report: Report) -> None:
+    for line in header_lines(report):
+        console.line(line, "dim", hang="  ")
+
+
+def print_summary(console: Console, report: Report) -> None:
+    console.line()
+    for position, line in enumerate(summary_lines(report)):
+        console.line(line, "" if position else "bold", hang="  ")
+
+
+def print_report(console: Console, report: Report) -> None:
+    print_header(console, report)
+    for runs in grouped(report.runs, lambda run: run.case):
+        name = runs[0].case
+        print_case(
+            console, runs, report.cases.get(name, CaseInfo()), [t for t in report.tables if t.case == name]
+        )
+    print_summary(console, report)
+
+
+def print_case(console: Console, runs: Sequence[Run], info: CaseInfo, tables: Sequence[Table]) -> None:
+    console.line()
+    console.line(f"{runs[0].case}: {info.description or runs[0].op}", "bold", hang="  ")
+    if info.link:
+        console.line(info.link, "dim")
+    for alike in alike_tables(tables):
+        console.line()
+        console.line(f"{alike[0].op}, {variants_text(alike)}", "bold")
+        _print_grid(
+            console, [make_grid(alike[0], console.fault_mark, two_line_ranges=two) for two in (False, True)]
+        )
+    if tables:
+        console.line(legend(tables, console.fault_mark), "dim")
+        console.line()
+    print_sections(console, extra_sections(runs))
+    print_findings(console, runs, examples=not all(run.swept for run in runs if run.findings) or not tables)
+    print_statuses(console, runs)
+
+
+def print_sections(console: Console, sections: Sequence[Section]) -> None:
+    for section in sections:
+        console.line(section.title, "bold")
+        if section.grid:
+            _print_grid(console, [section.grid])
+        for line in section.lines:
+            console.line(line, hang="  ")
+        console.line()
+
+
+def _print_grid(console: Console, layouts: Sequence[Grid]) -> None:
+    """The first layout that fits the screen, or else a list."""
+    for grid in layouts:
+        rows = [[(text, "bold red" if fault else "") for text, fault in row] for row in grid.rows]
+        if console.table(grid.headers, rows, left=(0, 1)):
+            break
+    else:
+        _print_as_list(console, layouts[0])
+    for caption in layouts[0].captions:
+        console.line(caption, "dim")
+
+
+def _print_as_list(console: Console, grid: Grid) -> None:
+    headers = [header.replace("\n@", "@").replace("\n", "-") for header in grid.headers]
+    for row in grid.rows:
+        parts: list[str] = []
+        for header, (text, _) in zip(headers, row, strict=True):
+            if header == "ULP" and text:
+                parts[-1] += f" ({text}{' ULP' * text[-1].isdigit()})"
+            elif text:
+                parts.append(f"{header}={text}" if header else text)
+        console.line("  ".join(parts), "red" if any(fault for _, fault in row) else "", hang="    ")
+
+
+def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:
+    """Each finding once, with the runs that have it alike: those with one cause lie together."""
+    pairs = [(run, finding) for run in runs for finding in run.findings]
+
+    def likeness(pair: tuple[Run, Finding]) -> tuple[object, ...]:
+        run, item = pair
+        values = item.example and (item.example.got_value, item.example.expected_value)
+        return run.label, run.dtype, finding_sentence(runs[:1], item, with_example=False), values
+
+    by_cause = [
+        pair for group in grouped(pairs, lambda pair: (pair[0].target, pair[1].cause)) for pair in group
+    ]
+    return [([run for run, _ in group], group[0][1]) for group in grouped(by_cause, likeness)]
+
+
+def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = True) -> None:
+    for having, finding in same_findings(runs):
+        sentence = finding_sentence(having, finding, with_example=examples or finding.kind == "value")
+        console.line(sentence, indent=f"{console.fault_mark} ")
+
+
+def print_statuses(console: Console, runs: Sequence[Run]) -> None:
+    for kind, text in statuses(runs):
+        console.line(text, _STATUS_STYLES[kind], indent="- " if kind == "unchecked" else "  ")

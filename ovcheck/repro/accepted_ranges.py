@@ -1,0 +1,92 @@
+"""The judge's rules for a few elements, as plain ranges that a script can test without ovcheck."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ovcheck import reference
+from ovcheck.judge.truth import Truth
+from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge, ulp_error
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.ulp import round_to
+from ovcheck.results.counterexample import Counterexample
+
+_MOST_ELEMENTS = 8
+
+Range = tuple[float, float]  # both ends pass; a range of NaN accepts NaN
+
+
+@dataclass(frozen=True)
+class Check:
+    index: tuple[int, ...]
+    expected: Array
+    accepted: list[Range]
+
+
+def checks(counterexample: Counterexample, output: str, *, strict: bool) -> list[Check]:
+    """For the finding's worst elements only, so that another fault of the same call does not count."""
+    truth, got = counterexample.truths[output], counterexample.got[output]
+    wrong = judge(got, truth) >= FIRST_FAULT if counterexample.wrong is None else counterexample.wrong
+    if not wrong.any():  # the provider is not repeatable, so any element may fail
+        wrong = ~np.broadcast_to(truth.undefined, got.shape)
+    errors = np.where(wrong, ulp_error(got, truth), -1).ravel()
+    worst = np.argsort(-errors, kind="stable")[: min(_MOST_ELEMENTS, np.count_nonzero(wrong))]
+    readings = [truth, *_other_readings(counterexample, output)]
+    result = []
+    for position in worst:
+        index = tuple(map(int, np.unravel_index(position, got.shape)))
+        seen = np.asarray(got[index])
+        ranges = [item for reading in readings for item in _accepted(reading.take(index), seen, strict)]
+        result.append(Check(index, truth.take(index).rounded(), _distinct(ranges)))
+    return result
+
+
+def _other_readings(counterexample: Counterexample, output: str) -> Iterator[Truth]:
+    """Those that the engine hears on appeal."""
+    if counterexample.stated or counterexample.wrong is None:
+        return
+    subject, stacks = (
+        counterexample.subject,
+        {name: tensor[None] for name, tensor in counterexample.inputs.items()},
+    )
+    for truths in (*reference.flushed_truths(subject, stacks), *reference.second_opinions(subject, stacks)):
+        if output in truths and truths[output].value.shape[1:] == counterexample.got[output].shape:
+            truth = truths[output].take(0)
+            yield counterexample.tolerance.apply(truth) if counterexample.tolerance else truth
+
+
+def _accepted(truth: Truth, seen: Array, strict: bool) -> Iterator[Range]:
+    """The judge itself is asked about each end and each special value, so the two cannot drift apart."""
+    if not dtypes.is_float(truth.dtype):
+        value, slack = truth.value.item(), int(truth.slack)
+        yield (value - slack, value + slack) if slack else (value, value)
+        return
+    largest = dtypes.float_info(truth.dtype).max
+    allowance = truth.allowance(at_floor=not strict)
+    low, high = truth.bounds or (-largest, largest)
+    ends = np.array(
+        [max(truth.value - allowance, low, -largest), min(truth.value + allowance, high, largest)]
+    )
+    rounded = round_to(ends, truth.dtype)
+    inward = np.nextafter(rounded, np.array([np.inf, -np.inf], truth.dtype))
+    special = np.array([0, np.inf, -np.inf, np.nan], truth.dtype)
+    candidates = np.concatenate([rounded, inward, truth.rounded().reshape(1), special])
+    verdicts = judge(candidates, truth.map(lambda array: np.broadcast_to(array, candidates.shape)))
+    passing = verdicts < (Verdict.IMPRECISE if strict else FIRST_FAULT)
+    passing &= (verdicts != Verdict.BORDERLINE) | (candidates != seen)  # that Inf was not excused
+    values = candidates.astype(np.float64)
+    inside = values[:5][passing[:5] & np.isfinite(values[:5]) & (verdicts[:5] != Verdict.FLUSHED)]
+    if inside.size:
+        yield float(inside.min()), float(inside.max())
+    yield from ((value, value) for value in values[5:][passing[5:]].tolist())
+
+
+def _distinct(ranges: list[Range]) -> list[Range]:
+    kept: list[Range] = []
+    for low, high in ranges:
+        if not any(a <= low <= high <= b or (math.isnan(a) and math.isnan(low)) for a, b in kept):
+            kept.append((low, high))
+    return kept

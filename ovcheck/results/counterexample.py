@@ -1,0 +1,27 @@
+"""One confirmed call that shows a finding, in full: what a case file or a repro is made from.
+
+A Report holds only what is small enough to print, so counterexamples travel beside it and are not stored.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import onnx
+
+from ovcheck.ir.graph import Subject
+from ovcheck.judge.truth import Tolerance, Truth
+from ovcheck.numerics.dtypes import Array
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    subject: Subject
+    inputs: Mapping[str, Array]
+    constants: frozenset[str]
+    model: onnx.ModelProto  # as the provider took it, with any Identity padding
+    mixed: bool  # some nodes ran on the CPU provider
+    got: Mapping[str, Array]  # empty when the call failed
+    truths: Mapping[str, Truth]  # for `disagree`, the other provider's outputs
+    wrong: Array | None  # a mask over the finding's output, when values were compared
+    tolerance: Tolerance | None = None
+    stated: bool = False  # the truth is the case's own `expect`

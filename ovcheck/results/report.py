@@ -1,0 +1,168 @@
+"""The Report: all that any format shows. Its JSON form is format 1 (docs/report.md).
+
+Fields are only ever added, with defaults, so that stored reports keep opening.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from ovcheck.results.accuracy import Accuracy
+from ovcheck.results.changes import Changes
+from ovcheck.results.record import Number, Record
+from ovcheck.results.timing import SizeTiming, Timing
+
+FORMAT = 1
+DEADLY = ("crash", "timeout")  # the kinds of finding that end a process
+
+Status = Literal["ok", "diverged", "declined", "unjudged", "skipped"]
+
+
+class Example(Record, frozen=True):
+    """One call that shows a finding. A tensor too large to print is null; `shapes` has its shape."""
+
+    inputs: dict[str, Any]
+    got: dict[str, Any]
+    expected: dict[str, Any]
+    shapes: dict[str, list[int]] = {}
+    dtypes: dict[str, str] = {}
+    attributes: dict[str, Any] = {}
+    constants: list[str] = []
+    index: list[int] | None = None  # the output element that is wrong
+    got_value: Number | None = None
+    expected_value: Number | None = None
+    ulp: Number | None = None
+
+
+class Span(Record, frozen=True):
+    """`count` failing points lie between two swept values, or two point numbers."""
+
+    first: Number = msgspec.field(name="from")
+    last: Number = msgspec.field(name="to")
+    count: int
+
+
+class Finding(Record, frozen=True):
+    id: str
+    kind: str
+    cause: str | None
+    count: int
+    example: Example | None = None
+    first: Number | None = msgspec.field(default=None, name="from")
+    last: Number | None = msgspec.field(default=None, name="to")
+    refined: list[str] = []  # which of "from" and "to" bisection made exact
+    output: str = ""
+    region: str = ""  # on one swept value: "negative", "positive" or "nan"
+    probe: str = ""  # the hazard that a built-in probe was after
+    ranges: list[Span] = []  # of the swept value
+    failing_points: list[Span] = []  # of point numbers, where nothing is swept
+    budget: str = ""
+    message: str = ""  # the runtime's error, or what is special about this finding
+    nodes: list[str] = []
+    ops: list[str] = []  # the operator of each of the nodes
+    affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
+
+
+class Run(Record, frozen=True):
+    case: str
+    op: str
+    opset: int
+    dtype: str
+    provider: str
+    env: str
+    status: Status
+    points: int
+    findings: list[Finding]
+    reason: str = ""
+    notes: list[str] = []
+    swept: str = ""  # the swept input, when there is exactly one
+    unchecked: int = 0  # points that were declined, not run or not judged
+    imprecise: int = 0
+    flushed: int = 0
+    undefined: int = 0
+    batched: bool = False
+    identities: int = 0  # Identity nodes added to get the provider to take the model
+    nodes_on_provider: list[str] = []  # both are empty unless a graph ran mixed
+    nodes_on_cpu: list[str] = []
+    accuracy: Accuracy | None = None  # for one swept input
+    exponent: float | None = None  # this and the next two are for timing runs
+    sizes: list[SizeTiming] = []
+    timing: Timing | None = None
+
+    @property
+    def target(self) -> str:
+        return self.provider if self.env == "default" else f"{self.provider}@{self.env}"
+
+    @property
+    def label(self) -> str:
+        """The target, and in a timing case the alternative that it ran."""
+        return (
+            f"{self.target} ({self.timing.alternative})"
+            if self.timing and self.timing.alternative
+            else self.target
+        )
+
+    @property
+    def judged(self) -> bool:
+        return self.status in ("ok", "diverged")
+
+
+class Cell(Record, frozen=True):
+    value: Number | None  # null when the call gave no value to compare
+    verdict: str  # a finding's kind, or ok, imprecise, flushed, excused, undefined, unchecked
+    ulp: Number | None = None
+
+
+class Row(Record, frozen=True):
+    """One point, or `count` like points up to `last` with the values of the first."""
+
+    input: str
+    stable: Number | None
+    naive: dict[str, Number]
+    cells: dict[str, Cell]  # by target
+    finding: bool
+    element: str = ""
+    last: str = ""
+    count: int = 1
+
+
+class Table(Record, frozen=True):
+    case: str
+    op: str
+    opset: int
+    dtype: str
+    heading: str  # what the input column holds
+    rows: list[Row]
+    omitted: int = 0
+    sampled: bool = False  # the rows come from a sample of a batched sweep
+
+
+class CaseInfo(Record, frozen=True):
+    description: str = ""
+    link: str = ""
+
+
+class Host(Record, frozen=True):
+    os: str
+    cpu: str
+    isa: str
+
+
+class Report(Record, frozen=True):
+    format: int
+    ovcheck: str
+    complete: bool
+    host: Host
+    environments: dict[str, dict[str, str]]
+    runs: list[Run]
+    command: str = ""
+    strict: bool = False
+    cases: dict[str, CaseInfo] = {}
+    tables: list[Table] = []
+    provider_options: dict[str, dict[str, str]] = {}
+    errors: list[str] = []  # why something could not be loaded or measured
+    requirements: dict[str, list[str]] = {}  # by target: what to install to get it
+    changes: Changes | None = None  # against --baseline
+
+    def findings(self) -> list[tuple[Run, Finding]]:
+        return [(run, finding) for run in self.runs for finding in run.findings]

@@ -1,0 +1,30 @@
+"""Numbers as reports hold and print them: exact, and as short as that allows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ovcheck.numerics.dtypes import FLOAT32, Array, is_float
+from ovcheck.results.record import Number
+
+
+def plain(value: Any) -> Number:
+    """A numpy scalar as JSON holds it. A float32 keeps only the digits that identify it."""
+    scalar = np.asarray(value)
+    if not is_float(scalar.dtype):
+        exact: Number = scalar.item()
+        return exact
+    number = float(scalar)
+    # Whole numbers below 1e16 print in full anyway, so they keep their true digits.
+    if scalar.dtype == FLOAT32 and not (number.is_integer() and abs(number) < 1e16):
+        number = float(str(scalar[()]))
+    return number if math.isfinite(number) else str(number)
+
+
+def plain_tensor(tensor: Array) -> Any:
+    return plain(tensor) if tensor.ndim == 0 else [plain_tensor(np.asarray(row)) for row in tensor]
+
+
+def plain_ulp(error: Any) -> Number:
+    return plain(float(f"{float(error):.3g}") if float(error) < 1000 else np.rint(np.float64(error)))

@@ -1,0 +1,38 @@
+"""A known-good model: a broken provider raises the same error as a declined op, and this tells them apart."""
+
+import numpy as np
+
+from ovcheck.errors import last_line
+from ovcheck.runtimes.client import Failure, Request, Runner
+from ovcheck.runtimes.worker.adapter import Broken, Declined
+
+# Four nodes, as some versions decline smaller graphs.
+TEXT = """<ir_version: 7, opset_import: ["" : 13]>
+canary (float[2] x) => (float[2] y) { a = Neg(x) b = Relu(a) c = Neg(b) y = Abs(c) }"""
+# TEXT, serialized, so that the canary can run while onnx is still being imported.
+MODEL = bytes.fromhex(
+    "08073a670a0d0a017812016122034e65673a000a0e0a0161120162220452656c753a000a0d0a016212016322034e65673a00"
+    "0a0d0a016312017922034162733a00120663616e6172795a0f0a0178120a0a08080112040a020802620f0a0179120a0a0808"
+    "0112040a02080242040a00100d"
+)
+_SECONDS = 120
+_FIX = "Check any --provider-option, then reinstall the runtime with pip install --force-reinstall."
+
+
+def run_canary(runner: Runner) -> None:
+    """Raises Absent or Broken."""
+    runner.start()
+    timeout, runner.timeout = runner.timeout, _SECONDS
+    try:
+        reply = runner.run(Request(MODEL, {"x": np.array([[-2, 3]], np.float32)}, 1))
+    except Declined as error:
+        cause = (runner.first_logged_error() or last_line(error)).rstrip(".")
+        options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())
+        raise Broken(f"it cannot run a trivial model{options}: {cause}. {_FIX}") from error
+    finally:
+        runner.timeout = timeout
+    result = reply.stretches[0].result
+    if isinstance(result, Failure):
+        raise Broken(f"it fails on a trivial model: {result.message}. {_FIX}")
+    if result[0].tolist() != [[2, 0]]:
+        raise Broken(f"it gets a trivial model wrong. {_FIX}")

@@ -1,0 +1,122 @@
+"""What `--env` names: ovcheck's own Python, another one, or requirements to install. Light to import."""
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ovcheck.errors import InputError
+from ovcheck.runtimes.env_cache import cached_python, python_in
+from ovcheck.runtimes.target import DEFAULT_ENV, LAUNCHER
+
+_LABELLED = re.compile(r"([\w.+-]+)=(?!=)(.*)", re.DOTALL)
+_AROUND_OPERATOR = re.compile(r"\s*(===?|[<>!~]=|[<>,])\s*")
+_RUNTIME = re.compile(r"onnxruntime|openvino", re.IGNORECASE)
+_PLUGIN = "onnxruntime-ep-openvino"
+
+
+@dataclass(frozen=True)
+class Environment:
+    label: str
+    python: str
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        # Without -E, PYTHONPATH could put some other runtime under this label.
+        return (self.python, LAUNCHER) if self.label == DEFAULT_ENV else (self.python, "-E", LAUNCHER)
+
+    @property
+    def has_native_openvino(self) -> bool:
+        root = Path(self.python).parent.parent
+        folders = [*root.glob("lib/python*/site-packages"), root / "Lib" / "site-packages"]
+        return any((folder / "openvino" / "__init__.py").exists() for folder in folders)
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    label: str
+    labelled: bool  # by the user
+    python: str = ""
+    requirements: tuple[str, ...] = ()
+
+
+def choose_environments(texts: Sequence[str]) -> list[Environment]:
+    """Every text is checked before anything is installed."""
+    wanted = _distinctly_labelled(list(dict.fromkeys(map(_parse, texts or [DEFAULT_ENV]))))
+    return [Environment(item.label, item.python or str(cached_python(item.requirements))) for item in wanted]
+
+
+def _parse(text: str) -> _Wanted:
+    match = None if os.path.lexists(text) else _LABELLED.fullmatch(text.strip())
+    label, spec = (match[1], match[2].strip()) if match else ("", text.strip())
+    if match and _RUNTIME.match(label) and re.fullmatch(r"[\d.]+", spec) and not os.path.lexists(spec):
+        raise InputError(f"--env '{text}': a version takes two equals signs, as in '{label}=={spec}'.")
+    if spec == DEFAULT_ENV:
+        return _Wanted(label or DEFAULT_ENV, True, sys.executable)
+    if label == DEFAULT_ENV:
+        raise InputError(f"--env '{text}': the label '{DEFAULT_ENV}' is ovcheck's own. Choose another.")
+    if python := _find_python(spec):
+        is_venv = (python.parent.parent / "pyvenv.cfg").exists() or not Path(spec).expanduser().is_file()
+        name = python.parent.parent.name if is_venv else python.name
+        return _Wanted(label or (f"{name}-env" if name == DEFAULT_ENV else name), bool(label), str(python))
+    requirements = _requirements(spec)
+    return _Wanted(label or _short_label(requirements), bool(label), requirements=requirements)
+
+
+def _find_python(spec: str) -> Path | None:
+    # Not resolved: a virtual environment's Python is a link to one outside it.
+    path = Path(os.path.abspath(os.path.expanduser(spec)))  # noqa: PTH100, PTH111
+    python = python_in(path) if os.path.isdir(path) else path  # noqa: PTH112 - never raises
+    return python if spec and os.path.isfile(python) and os.access(python, os.X_OK) else None  # noqa: PTH113
+
+
+def _requirements(spec: str) -> tuple[str, ...]:
+    """Some runtime must be among them, so that a mistyped folder is never installed as a package."""
+    items = _AROUND_OPERATOR.sub(r"\1", spec).split()
+    if option := next((item for item in items if item.startswith("-")), None):
+        raise InputError(f"--env '{spec}': {option} is no requirement. Give uv its options in UV_ variables.")
+    for item in items:
+        if item.endswith(".whl") and "://" not in item and not Path(item).is_file():
+            raise InputError(f"--env '{spec}': there is no wheel {item}.")
+    packages = [item for item in items if item.endswith(".whl") or not re.search(r"[/\\]", item)]
+    if packages != items or not any(_RUNTIME.match(_name(item)) for item in items):
+        raise InputError(
+            f"--env '{spec}' is neither a virtual environment, nor a Python, nor requirements that name a "
+            "runtime, such as 'onnxruntime-openvino==1.23.0'."
+        )
+    names = set(map(_name, items))
+    if _PLUGIN in names and not any(name.startswith("onnxruntime") for name in names - {_PLUGIN}):
+        items.insert(0, "onnxruntime")  # the plugin needs it, and does not say so
+    return tuple(items)
+
+
+def _name(requirement: str) -> str:
+    text = Path(requirement).name.split("-")[0] if requirement.endswith(".whl") else requirement
+    return re.split(r"[^\w.-]", text)[0].lower().replace("_", "-")
+
+
+def _short_label(requirements: Sequence[str]) -> str:
+    """The version or the name of the last runtime, as a label heads a column."""
+    last = [item for item in requirements if _RUNTIME.match(_name(item))][-1]
+    return last.partition("==")[2] or _name(last)
+
+
+def _distinctly_labelled(wanted: list[_Wanted]) -> list[_Wanted]:
+    uses = Counter(item.label for item in wanted)
+    result = [
+        replace(item, label=_long_label(item)) if uses[item.label] > 1 and not item.labelled else item
+        for item in wanted
+    ]
+    for label, count in Counter(item.label for item in result).items():
+        if count > 1:
+            raise InputError(f"two environments have the label '{label}'. Name each: --env LABEL=SPEC.")
+    return result
+
+
+def _long_label(item: _Wanted) -> str:
+    if item.requirements:
+        return "+".join(Path(requirement).name for requirement in item.requirements)
+    return f"{Path(item.python).parent.parent.parent.name}/{item.label}"

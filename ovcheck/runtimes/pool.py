@@ -1,0 +1,92 @@
+"""Owns the runners, and proves that each target works before anything is believed of it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Self
+
+from ovcheck.runtimes.canary import run_canary
+from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.process import Process
+from ovcheck.runtimes.target import NATIVE, Target
+from ovcheck.runtimes.worker.adapter import Absent, Broken
+
+
+class Pool:
+    def __init__(self, targets: Sequence[Target], timeout: float, started: Sequence[Process] = ()) -> None:
+        """`started` holds one process a target, if they were started early."""
+        self.targets = tuple(targets)
+        self.versions: dict[str, dict[str, str]] = {}  # by environment
+        self.requirements: dict[str, list[str]] = {}  # by target
+        self.absent: dict[Target, str] = {}
+        self.broken: dict[Target, str] = {}
+        self._timeout = timeout
+        self._lock = threading.Lock()
+        self._runners = [
+            Runner(target, timeout, started[i] if started else None) for i, target in enumerate(targets)
+        ]
+        self._idle = [list(self._runners)]
+        self._verified = False
+        self.closed = False
+        # In the background, as the caller still has onnx to import and cases to read.
+        threads = ThreadPoolExecutor(len(self._runners))
+        self._canaries = {runner: threads.submit(run_canary, runner) for runner in self._runners}
+        threads.shutdown(wait=False)
+
+    @property
+    def working(self) -> list[Target]:
+        return [target for target in self.targets if target not in self.absent and target not in self.broken]
+
+    def verify(self) -> None:
+        """Waits until each target is known to be working, absent or broken."""
+        if self._verified:
+            return
+        self.versions.update({target.env: {} for target in self.targets})
+        for runner in sorted(self._runners, key=lambda runner: runner.target.provider == NATIVE):
+            try:
+                self._canaries[runner].result()
+                self._record(runner)
+            except Absent as error:
+                self.absent[runner.target] = str(error)
+            except Broken as error:
+                self.broken[runner.target] = str(error)
+        self._verified = True
+
+    def _record(self, runner: Runner) -> None:
+        found, versions = dict(runner.start()), self.versions[runner.target.env]
+        if runner.target.provider == NATIVE and "openvino" in versions:
+            found[NATIVE] = found.pop("openvino")  # the bridge brings an OpenVINO of its own
+        versions.update(found)
+        self.requirements[runner.target.label] = runner.requirements
+
+    @contextmanager
+    def runner_set(self) -> Iterator[list[Runner]]:
+        """One runner for each working target, for one thread's use."""
+        with self._lock:
+            if self._idle:
+                runners = self._idle.pop()
+            else:
+                runners = [Runner(target, self._timeout) for target in self.working]
+                self._runners += runners
+                for runner in runners if self.closed else ():
+                    runner.stop()
+        try:
+            yield [runner for runner in runners if runner.target in self.working]
+        finally:
+            self._idle.append(runners)
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            for runner in self._runners:
+                runner.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()

@@ -1,0 +1,118 @@
+"""The other ways in which a timing case gets its result, and the growth that each promises."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ovcheck.casefile.bind_graph import input_port
+from ovcheck.casefile.case import Case
+from ovcheck.casefile.load import parse_case
+from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.errors import SourceLocation, one_line, suggest
+from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.graph import check_fit
+from ovcheck.plan.points import Points
+from ovcheck.plan.variant import Experiment
+from ovcheck.timing.growth import GROWTH_BOUNDS, GrowthBound
+
+_KINDS = ("graph", "model", "python")
+_STEEPEST_BOUND = 10
+
+
+@dataclass(frozen=True)
+class Function:
+    """Loading a case never imports the file."""
+
+    file: Path
+    name: str
+    place: SourceLocation
+
+
+@dataclass(frozen=True, eq=False)
+class Alternative:
+    name: str  # empty for the case's own op or graph
+    promise: GrowthBound | None
+    subject: Mapping[str, YamlNode] = field(default_factory=dict)  # its `graph` or `model` key
+    function: Function | None = None
+
+
+def read_bound(item: YamlNode) -> GrowthBound:
+    word = "".join(item.text().lower().split())
+    if word in GROWTH_BOUNDS:
+        return GROWTH_BOUNDS[word]
+    try:
+        power = float(word)
+    except ValueError:
+        hint = suggest(word, GROWTH_BOUNDS)
+        raise item.error(
+            f"'{item.text()[:40]}' is no kind of growth. {hint} An exponent also serves."
+        ) from None
+    if not 0 <= power <= _STEEPEST_BOUND:
+        raise item.error(f"the exponent must be from 0 to {_STEEPEST_BOUND}, not {item.text()}.")
+    return GrowthBound(f"n^{power:g}", power)
+
+
+def read_alternatives(listed: YamlNode, promise: GrowthBound | None, folder: Path) -> list[Alternative]:
+    alternatives = []
+    for name, item in listed.mapping().items():
+        fields = item.fields((*_KINDS, "growth"))
+        kinds = [kind for kind in _KINDS if kind in fields]
+        if len(kinds) != 1 or not name.strip():
+            raise item.error("an alternative needs a name, and exactly one of graph, model and python.")
+        own = read_bound(fields["growth"]) if "growth" in fields else promise
+        if "python" in fields:
+            alternatives.append(Alternative(name, own, function=_function(fields["python"], folder)))
+        else:
+            alternatives.append(Alternative(name, own, {kinds[0]: fields[kinds[0]]}))
+    return alternatives
+
+
+def _function(item: YamlNode, folder: Path) -> Function:
+    file, _, name = (part.strip() for part in item.text().rpartition(":"))
+    if not file or not name.isidentifier():
+        raise item.error("name the file and the function, as in 'python: ways.py:by_index'.")
+    try:
+        (folder / file).open("rb").close()
+    except OSError as error:
+        raise item.error(
+            f"cannot read {folder / file}: {error.strerror}. The path is relative to the case file."
+        ) from error
+    return Function((folder / file).resolve(), name, item.place)
+
+
+def bind_alternative(case: Case, alternative: Alternative, leading: Experiment) -> Experiment:
+    """Gives a graph the very tensors that the leading alternative gets: by name, or else by position."""
+    place = next(iter(alternative.subject.values())).place
+    fields = dict(alternative.subject)
+    if "opset" in case.fields and "graph" in fields:
+        fields["opset"] = YamlNode(str(leading.points.subject.opset), place)
+    (graph,) = parse_case(YamlNode(fields, place), case.name).graphs
+    given = leading.points.first_block().tensors
+    by_lower = {name.lower(): name for name in given}
+    sources = [name if name in given else by_lower.get(name.lower(), "") for name in graph.inputs]
+    if not any(sources) and len(sources) <= len(given):
+        sources = list(given)[: len(sources)]
+    ports = {port.name: port for port in graph.model.graph.input}
+    for position, (name, source) in enumerate(zip(graph.inputs, sources, strict=True)):
+        if not source:
+            raise place.error(f"the case has no input '{name}'. {suggest(name, given)}")
+        if (wanted := input_port(ports[name], position, place).dtype) != given[source].dtype:
+            raise place.error(
+                f"'{name}' is {wanted.name} here, but the case gives {given[source].dtype.name}. "
+                "Use one dtype in both."
+            )
+        check_fit(ports[name], given[source].shape, place)
+    bound = dict(zip(graph.inputs, sources, strict=True))
+    points = Points(
+        graph,
+        {name: leading.points.sources[source] for name, source in bound.items()},
+        frozenset(name for name, source in bound.items() if source in leading.points.constants),
+    )
+    try:
+        outputs = points.first_block().infer_shapes().graph.output
+    except (*INVALID_MODEL, ValueError) as error:
+        raise place.error(f"ONNX refuses this graph on the case's inputs: {one_line(error)}") from error
+    for port in outputs:
+        if not port.type.HasField("tensor_type"):
+            raise place.error(f"the output '{port.name}' is not a tensor. Turn it into one.")
+    return Experiment(points, tolerance=leading.tolerance)

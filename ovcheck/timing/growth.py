@@ -1,0 +1,189 @@
+"""How time grows with size, and whether that breaks a promise. Statistics only: no clock is read here.
+
+Times come as a matrix, with a row for each process and a column for each size. A process that is
+slow throughout only shifts its own row on a log scale, so slopes are taken within rows.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ovcheck.numerics.dtypes import Array
+
+FEWEST_SIZES = 3
+# A step of the ladder is steep when its slope is this far above the promise.
+_MARGIN = 0.3
+# Closer sizes turn a little noise into a large slope.
+_LEAST_STEP = 1.4
+# Two steep steps must also cost this many times what was promised.
+_LEAST_EXCESS = 1.7
+_AGREEING_PROCESSES = 0.8
+# A call that costs fewer copies of its tensors than this may be waiting on memory alone.
+_MEMORY_BOUND_COPIES = 25
+
+GrowthVerdict = Literal["kept", "exceeded", "caches", "unclear", "too-small"]
+
+
+@dataclass(frozen=True)
+class GrowthBound:
+    word: str
+    power: float
+    logarithmic: bool = False
+
+    def log_cost(self, sizes: Array) -> Array:
+        logs = np.log(sizes)
+        return np.asarray(self.power * logs + self.logarithmic * np.log(np.maximum(logs, 1)))
+
+    def exponent(self, sizes: Sequence[int]) -> float:
+        """The slope that a fit would find over these sizes."""
+        n = np.array(sizes, float)
+        return float(_slope(n, self.log_cost(n))) if self.logarithmic and len(n) > 1 else self.power
+
+
+GROWTH_BOUNDS = {
+    promise.word: promise
+    for promise in (
+        GrowthBound("constant", 0),
+        GrowthBound("linear", 1),
+        GrowthBound("nlogn", 1, logarithmic=True),
+        GrowthBound("quadratic", 2),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Growth:
+    exponent: float
+    interval: tuple[float, float] | None  # at 95%, from the differences between processes
+    overhead: float  # taken off every time before the fit
+    tail: float  # the slope over the last two steps
+    verdict: GrowthVerdict | None  # None without a promise
+
+
+def _slope(sizes: Array, log_times: Array) -> Array:
+    """By least squares, for each row."""
+    centred = np.log(sizes) - np.log(sizes).mean()
+    return np.asarray(log_times @ centred / (centred @ centred))
+
+
+def exponent_of(sizes: Sequence[int], times: Sequence[float]) -> float:
+    return float(_slope(np.array(sizes, float), np.log(times)))
+
+
+def _levelled(times: Array) -> Array:
+    """With each process's own speed divided out."""
+    logs = np.log(times)
+    return np.asarray(np.exp(logs - np.median(logs - np.median(logs, axis=0), axis=1, keepdims=True)))
+
+
+def _overhead(sizes: Array, typical: Array) -> float:
+    """The fixed cost of a call, where that is most of the time at the smallest size. Otherwise 0.
+
+    It comes from a line through the first step. A fit to all sizes would take a late bend, such as
+    a cache's, for a large fixed cost under a steep curve.
+    """
+    second = int(np.argmax(sizes >= sizes[0] * _LEAST_STEP))
+    if not second:
+        return 0.0
+    per_item = max(typical[second] - typical[0], 0) / (sizes[second] - sizes[0])
+    fixed = float(typical[0] - per_item * sizes[0])
+    return fixed if fixed > typical[0] * 2 / 3 else 0.0
+
+
+def _last_steps(sizes: Array) -> list[int]:
+    """The positions of the largest size and of up to two below it, well apart."""
+    chosen = [len(sizes) - 1]
+    for position in reversed(range(len(sizes))):
+        if len(chosen) < FEWEST_SIZES and sizes[position] * _LEAST_STEP <= sizes[chosen[0]]:
+            chosen.insert(0, position)
+    return chosen
+
+
+def memory_bound(sizes: Sequence[int], volumes: Sequence[int], copies: float, promise: GrowthBound) -> bool:
+    """Whether caches can explain a steep end: the tensors grow as promised, and little is done with them.
+
+    `copies` is the time of the largest call over the time to copy its `volumes[-1]` bytes.
+    """
+    n = np.array(sizes, float)
+    beyond = _slope(n, np.log(np.maximum(volumes, 1)) - promise.log_cost(n))
+    return bool(copies < _MEMORY_BOUND_COPIES and beyond < _MARGIN)
+
+
+def _breaks(sizes: Array, times: Array, promise: GrowthBound) -> bool:
+    """One steep step is a cache or an allocator. Two in a row, in nearly every process, are growth."""
+    steps = _last_steps(sizes)
+    if len(steps) < FEWEST_SIZES:
+        return False
+    excess = np.diff(np.log(times[:, steps]) - promise.log_cost(sizes[steps]), axis=1)
+    margins = _MARGIN * np.diff(np.log(sizes[steps]))
+    return bool(
+        (np.median(excess, axis=0) > margins).all()
+        and np.median(excess.sum(axis=1)) > np.log(_LEAST_EXCESS)
+        and np.mean(excess.sum(axis=1) > margins.sum()) >= _AGREEING_PROCESSES
+    )
+
+
+def _too_small(sizes: Array, typical: Array, promise: GrowthBound) -> bool:
+    """A steeper term could still be hiding under the fixed and the per-item costs."""
+    steps = _last_steps(sizes)
+    if len(steps) < FEWEST_SIZES or (sizes[-1] < 1000 and typical[-1] < 2e-3):
+        return True
+    flat = _slope(sizes[steps], np.log(typical[steps])) < min(promise.power, 1) * 0.7
+    return bool(promise.power > 0 and (flat or typical[-1] < 50e-6))
+
+
+def _interval(exponent: float, slopes: Array) -> tuple[float, float] | None:
+    if len(slopes) < 2:
+        return None
+    from scipy.special import stdtrit
+
+    half = float(stdtrit(len(slopes) - 1, 0.975) * slopes.std(ddof=1) / np.sqrt(len(slopes)))
+    return exponent - half, exponent + half
+
+
+def _rises(sizes: Array, curve: Array, promise: GrowthBound) -> bool:
+    """Over the whole ladder, or over its last step."""
+    beyond = curve - promise.log_cost(sizes)
+    return any(_slope(sizes[part], beyond[part]) > _MARGIN for part in (slice(None), _last_steps(sizes)[-2:]))
+
+
+def fit_growth(
+    sizes: Sequence[int], times: Array, promise: GrowthBound | None = None, *, caches: bool = False
+) -> Growth:
+    """Needs two sizes or more, rising. `caches` is what `memory_bound` says."""
+    n, level = np.array(sizes, float), _levelled(times)
+    typical = np.median(level, axis=0)
+    overhead = _overhead(n, typical)
+    # A size counts when what is left of its time stands well clear of the noise.
+    usable = typical >= overhead * (1 + np.clip(10 * np.log(level / typical).std(), 0.15, 0.5))
+    if drowned := len(_last_steps(n[usable])) < FEWEST_SIZES:
+        overhead, usable = 0.0, np.ones(len(n), bool)
+    kept, net = n[usable], np.maximum(level - overhead, level / 10)[:, usable]
+    curve = np.log(np.median(net, axis=0))
+    exponent = float(_slope(kept, curve))
+    steps = _last_steps(kept)
+    tail = float(_slope(kept[steps], curve[steps])) if len(steps) > 1 else exponent
+    verdict: GrowthVerdict | None = None
+    if promise and _breaks(kept, net, promise):
+        verdict = "caches" if caches else "exceeded"
+    elif promise and ((drowned and promise.power > 0) or _too_small(n, typical, promise)):
+        verdict = "too-small"
+    elif promise and _rises(kept, curve, promise):
+        verdict = "caches" if caches else "unclear"
+    elif promise:
+        verdict = "kept"
+    return Growth(exponent, _interval(exponent, _slope(kept, np.log(net))), overhead, tail, verdict)
+
+
+def growing_parts(
+    sizes: Sequence[int], parts: Mapping[str, Sequence[float]], promise: GrowthBound
+) -> list[str]:
+    """The parts that account for the time beyond the promise, the largest first."""
+    n = np.array(sizes, float)
+    start = _last_steps(n)[0]
+    allowed = np.exp(np.diff(promise.log_cost(n[[start, -1]])))[0]
+    beyond = {name: times[-1] - times[start] * allowed for name, times in parts.items()}
+    total = sum(max(seconds, 0) for seconds in beyond.values())
+    return [name for name in sorted(beyond, key=lambda name: -beyond[name]) if beyond[name] > total / 4]

@@ -1,0 +1,206 @@
+"""Reads a timing case. Each size becomes an ordinary case, with `n` filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx
+
+from ovcheck.casefile import literals
+from ovcheck.casefile.case import Case
+from ovcheck.casefile.expand import plan
+from ovcheck.casefile.inputs import InputPort, read_source
+from ovcheck.casefile.load import parse_case
+from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.ir.graph import Graph
+from ovcheck.judge.truth import Tolerance
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.conversion import Overflow
+from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics.sources import fixed
+from ovcheck.plan.points import Points
+from ovcheck.plan.variant import Experiment, Variant
+from ovcheck.timing.alternatives import Alternative, bind_alternative, read_alternatives, read_bound
+from ovcheck.timing.growth import FEWEST_SIZES
+
+_SUBJECTS = {"op", "graph", "model"}
+_SIZED_KEYS = ("inputs", "shape", "attributes")
+_MOST_SIZES = 64
+_EXAMPLE = "such as 'timing: {n: [1000, 2000, 4000], growth: linear}'"
+
+
+@dataclass(frozen=True)
+class SizePlan:
+    """One size of a plan."""
+
+    n: int
+    experiments: Mapping[str, Experiment]  # of one point each, by the name of each ONNX alternative
+    inputs: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class TimingPlan:
+    """One variant of a timing case: its alternatives, each to be timed at each size."""
+
+    variant: Variant  # names it; the experiments are on the steps
+    alternatives: tuple[Alternative, ...]
+    steps: tuple[SizePlan, ...]
+    tolerance: Tolerance | None
+    sized: bool  # the case names sizes
+
+
+def plan_timing(case: Case) -> list[TimingPlan]:
+    """Raises InputError."""
+    timing = _timing_fields(case)
+    sizes = _sizes(timing["n"]) if "n" in timing else []
+    promise = read_bound(timing["growth"]) if "growth" in timing else None
+    if "alternatives" in timing and "alternatives" in case.fields:
+        raise timing["alternatives"].error("this key is also at the top level. Remove one.")
+    listed = timing.get("alternatives") or case.fields.get("alternatives")
+    alternatives = [Alternative("", promise)] if case.fields.keys() & _SUBJECTS else []
+    alternatives += read_alternatives(listed, promise, case.folder) if listed else []
+    if not alternatives or (len(alternatives) == 1 and alternatives[0].function):
+        raise (listed.place if listed else case.place).error(
+            "a timing case needs an op, a graph or a model, or two alternatives to check against each other."
+        )
+    if len(sizes) < FEWEST_SIZES and any(alternative.promise for alternative in alternatives):
+        raise (timing["n"].place if "n" in timing else case.place_of("timing", "alternatives")).error(
+            f"a growth promise needs at least three different sizes, not {len(sizes)}, {_EXAMPLE}."
+        )
+    if all(alternative.function for alternative in alternatives):
+        return [_python_plan(case, alternatives, sizes)]
+    by_size = [plan(_ordinary(case, alternatives, n)) for n in _or_none(sizes)]
+    return [_timing_plan(case, alternatives, sizes, variants) for variants in zip(*by_size, strict=True)]
+
+
+def _timing_fields(case: Case) -> dict[str, YamlNode]:
+    item = case.fields.get("timing")
+    if item is None or (isinstance(item.value, str) and item.value.lower() == "true"):
+        return {}
+    if not isinstance(item.value, dict):
+        raise item.error(f"expected sizes and a promise, {_EXAMPLE}, or {{}} for one fixed size.")
+    return item.fields(("n", "growth", "alternatives"))
+
+
+def _sizes(item: YamlNode) -> list[int]:
+    sizes = sorted({literals.whole(entry, 1) for entry in item.items()})
+    if not 0 < len(sizes) <= _MOST_SIZES:
+        raise item.error(f"list from 1 to {_MOST_SIZES} sizes, not {len(sizes)}.")
+    return sizes
+
+
+def _or_none(sizes: list[int]) -> list[int | None]:
+    return [*sizes] or [None]
+
+
+def _with_size(item: YamlNode, n: int | None) -> YamlNode:
+    if isinstance(item.value, list):
+        return replace(item, value=[_with_size(child, n) for child in item.value])
+    if isinstance(item.value, dict):
+        return replace(item, value={key: _with_size(child, n) for key, child in item.value.items()})
+    if item.value not in ("n", "N"):
+        return item
+    if n is None:
+        raise item.error(f"n has no values. List them, {_EXAMPLE}.")
+    return replace(item, value=str(n))
+
+
+def _sized_fields(case: Case, n: int | None) -> dict[str, YamlNode]:
+    return {
+        key: _with_size(item, n) if key in _SIZED_KEYS else item
+        for key, item in case.fields.items()
+        if key not in ("timing", "alternatives")
+    }
+
+
+def _with_dimension(graph: Graph, n: int | None) -> Graph:
+    def dimensions(model: onnx.ModelProto) -> list[onnx.TensorShapeProto.Dimension]:
+        shapes = (port.type.tensor_type.shape for port in model.graph.input)
+        return [size for shape in shapes for size in shape.dim if size.dim_param in ("n", "N")]
+
+    if n is None or not dimensions(graph.model):
+        return graph
+    model = onnx.ModelProto()
+    model.CopyFrom(graph.model)
+    for size in dimensions(model):
+        size.dim_value = n
+    return replace(graph, model=model)
+
+
+def _leader(alternatives: list[Alternative]) -> Alternative:
+    """The alternative whose inputs the case describes."""
+    return next(alternative for alternative in alternatives if not alternative.function)
+
+
+def _ordinary(case: Case, alternatives: list[Alternative], n: int | None) -> Case:
+    fields = _sized_fields(case, n)
+    plain = parse_case(YamlNode({**fields, **_leader(alternatives).subject}, case.place), case.name)
+    graphs = tuple(_with_dimension(graph, n) for graph in plain.graphs)
+    if plain.op and not plain.inputs:
+        raise case.place_of("op").error(
+            "a timing case needs its inputs, such as 'inputs: [{shape: [n], random: {}}]'."
+        )
+    unused = graphs == plain.graphs and all(item == case.fields[key] for key, item in fields.items())
+    if n is not None and unused:
+        raise case.place_of("timing").error(
+            "nothing depends on n. Write n in a shape, as a value, or as a dimension of the graph."
+        )
+    return replace(plain, graphs=graphs)
+
+
+def _one_point(case: Case, variant: Variant) -> Experiment:
+    (experiment,) = variant.experiments()
+    points = experiment.points
+    if points.count > 1 and case.inputs:
+        raise case.place_of("inputs", "sweep").error(
+            f"a timing case has one point at each size, not {points.count:,}. Give each input one tensor."
+        )
+    sources = {name: fixed(tensor) for name, tensor in points.first_block().tensors.items()}
+    return replace(experiment, points=Points(points.subject, sources, points.constants))
+
+
+def _timing_plan(
+    case: Case, alternatives: list[Alternative], sizes: list[int], variants: tuple[Variant, ...]
+) -> TimingPlan:
+    skipped = next((variant.skipped for variant in variants if variant.skipped), "")
+    named = replace(variants[0], experiments=tuple, skipped=skipped)
+    steps = []
+    for n, variant in [] if skipped else zip(sizes or [1], variants, strict=True):
+        leading = _one_point(case, variant)
+        experiments = {
+            alternative.name: leading
+            if alternative is _leader(alternatives)
+            else bind_alternative(case, alternative, leading)
+            for alternative in alternatives
+            if not alternative.function
+        }
+        steps.append(SizePlan(n, experiments, leading.points.first_block().tensors))
+    return TimingPlan(named, tuple(alternatives), tuple(steps), case.tolerance, bool(sizes))
+
+
+def _python_plan(case: Case, alternatives: list[Alternative], sizes: list[int]) -> TimingPlan:
+    for key in ("opset", "attributes", "outputs", "expect", "shape", "sweep", "pattern"):
+        if key in case.fields:
+            raise case.fields[key].error("this key needs an op or a graph. Remove it.")
+    written = case.fields.get("dtype")
+    dtype = dtypes.parse_dtype(written.text(), written.place) if written else dtypes.FLOAT32
+    variant = Variant(case.name, "python", 0, dtype.name)
+    steps = []
+    for n in _or_none(sizes):
+        sized = parse_case(
+            YamlNode({**_sized_fields(case, n), "timing": YamlNode({}, case.place)}, case.place), "_"
+        )
+        inputs = {}
+        for position, (name, spec) in enumerate(sized.inputs.items()):
+            port = InputPort(str(name), position, spec.dtype or dtype)
+            try:
+                source = read_source(spec, port, case.folder, [], zipped=False)
+            except Overflow as overflow:
+                return TimingPlan(
+                    replace(variant, skipped=str(overflow)), tuple(alternatives), (), None, bool(sizes)
+                )
+            if source.count > 1 or isinstance(name, int):
+                raise spec.place.error("a Python function takes one tensor for each input, by name.")
+            inputs[name] = source.take(np.zeros(1, int))[0, ...]
+        steps.append(SizePlan(n or 1, {}, inputs))
+    return TimingPlan(variant, tuple(alternatives), tuple(steps), case.tolerance, bool(sizes))

@@ -1,0 +1,83 @@
+"""Times the calls. Each round has fresh processes, and takes the series in turn at each size."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from ovcheck.results.report import DEADLY
+from ovcheck.text import grouped
+from ovcheck.timing.client import NoAnswer, TimedProcesses
+from ovcheck.timing.series import Size, TimingSeries
+
+_ROUNDS = 5
+_FEWEST_ROUNDS = 3  # enough for long calls, which vary less
+_LONG_ROUND_SECONDS = 3.0  # in CPU time or in timed calls, so that load does not cut rounds
+_PROFILED_ROUNDS = 3
+_MOST_EVENTS = 200_000  # in one profiled call; the trace takes about half a kilobyte for each
+_MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
+
+
+def time_series(
+    all_series: Sequence[TimingSeries], timeout: float, progress: Callable[[float], None]
+) -> None:
+    for number in range(_ROUNDS):
+        timed = [series for series in all_series if series.sizes]
+        with TimedProcesses(timeout) as processes:
+            _round(timed[:: -1 if number % 2 else 1], processes)
+            spent = _calibrate(timed, processes)
+            for series in timed:
+                if number < _PROFILED_ROUNDS and not series.alternative.function:
+                    _profile(series, processes)
+        progress((number + 1) / _ROUNDS)
+        if number + 1 >= _FEWEST_ROUNDS and max(spent, _timed_seconds(timed)) > _LONG_ROUND_SECONDS:
+            return
+
+
+def _timed_seconds(all_series: Sequence[TimingSeries]) -> float:
+    return sum(min(size.times) for series in all_series for size in series.sizes)
+
+
+def _round(all_series: Sequence[TimingSeries], processes: TimedProcesses) -> None:
+    for n in sorted({size.n for series in all_series for size in series.sizes}):
+        for series in all_series:
+            if size := next((size for size in series.sizes if size.n == n), None):
+                _time(series, size, processes)
+
+
+def _calibrate(all_series: Sequence[TimingSeries], processes: TimedProcesses) -> float:
+    """Returns the most CPU time that a process has spent."""
+    spent = 0.0
+    for sharing in grouped((series for series in all_series if series.sizes), lambda item: item.target):
+        answer, _ = processes.ask(sharing[0], {"task": "calibrate"})
+        spent = max(spent, answer["spent"])
+        for series in sharing:
+            series.calibrations.append(answer["seconds"])
+    return spent
+
+
+def _time(series: TimingSeries, size: Size, processes: TimedProcesses) -> None:
+    try:
+        answer, _ = processes.ask(series, {"task": "time", **size.request}, size.tensors)
+    except NoAnswer as failure:
+        kind = failure.kind if failure.kind in DEADLY else "error"
+        series.died(kind, size.n, str(failure))
+        return
+    size.times.append(answer["seconds"])
+    if series.alternative.promise:
+        answer, _ = processes.ask(series, {"task": "copy", "bytes": series.footprint(size)})
+        size.copy_times.append(answer["seconds"])
+
+
+def _profile(series: TimingSeries, processes: TimedProcesses) -> None:
+    """Apart from the timed calls, which the profiler would slow. A failure costs only the nodes' times."""
+    events, previous = 1.0, None
+    with contextlib.suppress(NoAnswer):
+        for size in series.sizes:
+            if previous and events > 2 * len(series.nodes) + 10:  # it loops
+                events *= size.n / previous.n
+            if events > (_MOST_REPEATED_EVENTS if size.node_times else _MOST_EVENTS):
+                return
+            request = {"task": "profile", "seconds": size.times[-1], "events": events, **size.request}
+            answer, _ = processes.ask(series, request, size.tensors)
+            size.node_times.append(answer["seconds"])
+            series.nodes |= answer["nodes"]
+            events, previous = max(answer["events"], 1), size

@@ -1,0 +1,154 @@
+"""Runs each size once, untimed, and admits those whose outputs are right."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+from msgspec.structs import replace
+
+from ovcheck.engine.bulk.pool import WorkerPool
+from ovcheck.engine.check_variant import VariantCheck
+from ovcheck.engine.execute import Executor
+from ovcheck.engine.settings import Settings
+from ovcheck.ir.graph import subgraphs
+from ovcheck.numerics.dtypes import Array
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.report import Table
+from ovcheck.runtimes.client import Failure, Runner
+from ovcheck.runtimes.target import Target
+from ovcheck.text import grouped
+from ovcheck.timing.agreement import difference
+from ovcheck.timing.client import NoAnswer, TimedProcesses
+from ovcheck.timing.plan import SizePlan, TimingPlan
+from ovcheck.timing.series import Size, TimingSeries
+
+
+def _name_inner_nodes(graph: onnx.GraphProto, owner: str = "") -> None:
+    """The profiler knows a node only by its name, and bodies may repeat names or have none."""
+    for position, node in enumerate(graph.node):
+        if owner:
+            node.name = f"{owner}/{node.name or f'{node.op_type}_{position}'}"
+        bodies = list(subgraphs(node))
+        for number, body in enumerate(bodies):
+            _name_inner_nodes(body, f"{node.name}/{number}" if len(bodies) > 1 else node.name)
+
+
+def _volume(*tensors: Array) -> int:
+    return sum(tensor.nbytes for tensor in tensors)
+
+
+@dataclass
+class OutputVerification:
+    plan: TimingPlan
+    runners: Mapping[Target, Runner]
+    settings: Settings
+    processes: TimedProcesses
+    tables: list[Table] = field(default_factory=list)
+    counterexamples: dict[str, Counterexample] = field(default_factory=dict)
+
+    def run(self, all_series: Sequence[TimingSeries]) -> None:
+        """Raises InputError for a Python function that cannot be called as the case says."""
+        for step in self.plan.steps:
+            results: dict[TimingSeries, list[Array]] = {}
+            for alike in grouped((item for item in all_series if item.active), lambda item: item.alternative):
+                attempt = self._call_function if alike[0].alternative.function else self._call_model
+                outputs = {series: attempt(series, step) for series in alike}
+                if not alike[0].alternative.function:
+                    self._judge([series for series in alike if series.active], step)
+                results |= {series: got for series, got in outputs.items() if series.active}
+            self._compare(results, step)
+
+    def _call_model(self, series: TimingSeries, step: SizePlan) -> list[Array]:
+        """Comes before the reference, which no timeout could stop on a size that is far too large."""
+        block = step.experiments[series.alternative.name].points.first_block()
+        execution = Executor(self.runners[series.target]).execute(block)
+        result = execution.pieces[0].result if execution.pieces else None
+        if series.sizes and execution.declined:
+            series.end_before(step.n, execution.declined)
+        elif series.sizes and isinstance(result, Failure) and result.kind == "timeout":
+            series.died(result.kind, step.n, result.message)
+        outputs = execution.outputs_at(0)
+        if outputs is not None:
+            model = block.model(execution.attempt.padding)
+            _name_inner_nodes(model.graph)
+            feeds = {name: tensor for name, tensor in block.tensors.items() if name not in block.constants}
+            request = {"feeds": list(feeds), "mixed": execution.attempt.mixed}
+            tensors = [*feeds.values(), np.frombuffer(model.SerializeToString(), np.uint8)]
+            series.sizes.append(Size(step.n, request, tensors, _volume(*block.tensors.values(), *outputs)))
+        return outputs or []
+
+    def _judge(self, all_series: Sequence[TimingSeries], step: SizePlan) -> None:
+        """As an ordinary case."""
+        if not all_series:
+            return
+        name, alternative = self.plan.variant.case, all_series[0].alternative
+        # Its own case gives each alternative's findings their own ids.
+        variant = dataclasses.replace(
+            self.plan.variant,
+            case=f"{name}/{alternative.name}" if alternative.name else name,
+            experiments=lambda: [step.experiments[alternative.name]],
+        )
+        runners = [self.runners[series.target] for series in all_series]
+        # One point never starts the crew's workers.
+        result = VariantCheck(variant, runners, self.settings, lambda share: None, WorkerPool(1)).run()
+        self.counterexamples |= result.counterexamples
+        if result.table and any(run.findings for run in result.runs.values()):
+            self.tables.append(replace(result.table, case=name))
+        for series in all_series:
+            run = replace(result.runs[series.target], case=name, accuracy=None)
+            if run.findings:
+                series.withdraw(run)
+                series.notes.append(f"it fails{series.at(step.n)}, so it was not timed")
+            elif not series.sizes:
+                series.withdraw(run)
+            elif series.sizes[-1].n != step.n or (series.run.judged and not run.judged):
+                series.end_before(step.n, run.reason or "it gave no result")
+            elif series.run.status != "unjudged":
+                series.run = run
+
+    def _call_function(self, series: TimingSeries, step: SizePlan) -> list[Array]:
+        request, tensors = {"feeds": list(step.inputs), "n": step.n}, list(step.inputs.values())
+        try:
+            _, outputs = self.processes.ask(series, {"task": "result", **request}, tensors)
+        except NoAnswer as failure:
+            if failure.kind == "misuse" and series.alternative.function:
+                raise series.alternative.function.place.error(f"{failure}.") from failure
+            if failure.kind == "missing":
+                reason = f"a package is missing ({failure}); install it, or name an --env that has it"
+                series.withdraw(replace(series.run, status="skipped", reason=reason))
+            else:
+                series.died(failure.kind, step.n, str(failure))
+            return []
+        series.sizes.append(Size(step.n, request, tensors, _volume(*tensors, *outputs)))
+        return outputs
+
+    def _compare(self, results: Mapping[TimingSeries, list[Array]], step: SizePlan) -> None:
+        """Holds each alternative to the first with a reference, if any, on one target if it can."""
+        ranked = sorted(results, key=lambda series: series.alternative.function is not None)
+        standards = [series for series in ranked if series.alternative is ranked[0].alternative]
+        confirmed = set()
+        for series in ranked[len(standards) :]:
+            standard = next((item for item in standards if item.target is series.target), standards[0])
+            experiment = step.experiments.get(standard.alternative.name)
+            if differs := difference(results[series], results[standard], self.plan.tolerance, experiment):
+                own = f"the case's own {self.plan.variant.op}"
+                other = f"'{standard.alternative.name}'" if standard.alternative.name else own
+                message = f"the alternative '{series.alternative.name}' differs from {other}: {differs}"
+                series.fail("disagree", step.n, message)
+            else:
+                confirmed |= {series, standard}
+        for series in ranked:
+            if series.alternative.function and series.active:
+                self._settle_function(series, step, confirmed=series in confirmed)
+
+    def _settle_function(self, series: TimingSeries, step: SizePlan, *, confirmed: bool) -> None:
+        """A function has no reference, so another alternative's agreement is its only check."""
+        why = "no other alternative confirms its result"
+        if confirmed:
+            series.run = replace(series.run, status="ok", reason="")
+        elif len(series.sizes) > 1:
+            series.end_before(step.n, why)
+        else:
+            series.withdraw(replace(series.run, status="unjudged", reason=why))
