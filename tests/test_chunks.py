@@ -8,7 +8,7 @@ from ovcheck.numerics import dtypes, sweeps
 from ovcheck.numerics.ulp import ordinal_range
 from ovcheck.operators.math import special
 
-SWEEPABLE = [dtype for dtype in dtypes.BY_NAME.values() if dtype != dtypes.BOOL]
+SWEEPABLE = [dtype for dtype in dtypes.TYPES if dtype != dtypes.BOOL]
 
 
 @given(st.sampled_from(SWEEPABLE), st.data())

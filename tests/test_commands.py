@@ -220,7 +220,7 @@ def test_alike_nan_inputs_share_one_row(run_case):
 
 def test_ops_lists_every_operator(ovcheck):
     result = ovcheck("ops")
-    assert set(schemas.schema_history()) <= set(result.out.split())
+    assert set(schemas.standard_operators()) <= set(result.out.split())
     assert len(PROBED) >= 150
     assert "32 ULP (after OpenCL" in ovcheck("ops", "exp").out
 

@@ -65,7 +65,7 @@ def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk
 @pytest.mark.parametrize("failure", ["os.abort()", "time.sleep(60)"])
 def test_a_worker_that_dies_or_hangs_costs_no_point(run_case, small_bulk, monkeypatch, failure):
     sabotage = (
-        "import os, time; from ovcheck.engine.counting import SweepJob; real = SweepJob.run; "
+        "import os, time; from ovcheck.engine.bulk.shard import SweepJob; real = SweepJob.run; "
         f"SweepJob.run = lambda s, shard, *a: {failure} if 30_000 in shard[2] else real(s, shard, *a); "
     )
     monkeypatch.setattr(
@@ -74,7 +74,7 @@ def test_a_worker_that_dies_or_hangs_costs_no_point(run_case, small_bulk, monkey
     monkeypatch.setattr(shard, "SHARD_CHUNKS", 3 * 4)
     result = run_case(NEG, "--provider", "cpu", "--timeout", 2, "--jobs", 1)
     run = result.run()
-    assert any(30_000 in shard[2] for shard in small_bulk)
+    assert [30_000 in counted[2] for counted in small_bulk] == [True]
     assert (run["status"], run["points"], run.get("unchecked")) == ("ok", rank(1.01) - rank(1) + 1, None)
     assert run["accuracy"]["histogram"] == [{"ulp": 0.5, "count": run["points"]}]
 

@@ -30,7 +30,7 @@ def as_array(value):
 
 
 def is_supported(value):
-    return isinstance(value, np.ndarray | np.generic) and value.dtype in dtypes.BY_NAME.values()
+    return isinstance(value, np.ndarray | np.generic) and value.dtype in dtypes.TYPES
 
 
 def difference(node, inputs, outputs, case):
@@ -71,7 +71,7 @@ def results():
                 continue
             if graph.node[0].domain not in ("", "ai.onnx") or "_expanded" in case.name:
                 continue
-            node = Node(graph.node[0], case.model.opset_import[0].version)
+            node = Node(graph.node[0], {"": case.model.opset_import[0].version})
             inputs, outputs = (
                 {port.name: as_array(value) for port, value in zip(ports, values, strict=True)}
                 for ports, values in zip((graph.input, graph.output), case.data_sets[0], strict=True)

@@ -4,10 +4,8 @@ import pytest
 
 from ovcheck.ir import schemas
 from ovcheck.ir.build import INVALID_MODEL
-from ovcheck.ir.schemas import schema_at
 from ovcheck.operators import registry
 from ovcheck.operators.signature import Mismatch, Signature
-from ovcheck.operators.standard.unprobed import LEFT_OUT
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
 from ovcheck.plan.scan import scan_opsets
 
@@ -18,7 +16,8 @@ REFUSED_BY_ONNX = {"MeanVarianceNormalization": "must be specified for a Constan
 
 
 def test_each_operator_is_probed_or_left_out():
-    assert sorted([*PROBED, *LEFT_OUT]) == sorted(schemas.schema_history())
+    left_out = [op for op, record in registry.recorded_operators().items() if record.unprobed]
+    assert sorted([*PROBED, *left_out]) == schemas.standard_operators()
     assert len(PROBED) >= 150
 
 
@@ -32,7 +31,7 @@ def is_deliberate(error):
 @pytest.mark.parametrize("op", PROBED)
 def test_every_opset_takes_probes_and_none_is_dropped_by_mistake(op):
     for opset in scan_opsets(op):
-        signature = Signature(schema_at(op, opset), opset)
+        signature = Signature(op, opset)
         dtype = schemas.variant_dtypes(signature.schema)[0]
         taken, dropped = 0, {}
         for probe in registry.operator(op).probes(probe_context(signature, dtype)):

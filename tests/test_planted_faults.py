@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from ovcheck.cli import session
+from ovcheck.operators.onnx_reference import unverified
 from tests.support import ROOT, verdict
 
 FIVE_POINTS = "op: Exp\nsweep: [-1, 0, 1, 5, 7]"
@@ -111,7 +112,7 @@ def test_a_finite_result_for_nan_is_masked(plant):
 def without_record(monkeypatch):
     from ovcheck.operators import registry
 
-    monkeypatch.delitem(registry.recorded_operators(), "Exp")
+    monkeypatch.setitem(registry.recorded_operators(), "Exp", unverified("Exp"))
 
 
 def test_runtimes_that_agree_against_an_unverified_reference_dispute_it(plant, without_record):

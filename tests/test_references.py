@@ -278,7 +278,7 @@ def assert_exact_or_undefined(truth, expected, dtype):
             assert (skipped, got) == (False, wanted if low else wanted % (high + 1))
 
 
-@pytest.mark.parametrize("dtype", dtypes.INTEGERS, ids=str)
+@pytest.mark.parametrize("dtype", list(filter(dtypes.is_integer, dtypes.TYPES)), ids=str)
 @pytest.mark.parametrize(("op", "attributes", "function"), INTEGER_OPS)
 def test_integer_arithmetic_is_exact_and_wraps_only_when_unsigned(op, attributes, function, dtype):
     rows = pairs(dtype)

@@ -99,7 +99,7 @@ def test_the_element_screen_never_changes_a_verdict():
 
 
 @settings(max_examples=200)
-@given(st.floats(), st.sampled_from(dtypes.FLOATS))
+@given(st.floats(), st.sampled_from(list(filter(dtypes.is_float, dtypes.TYPES))))
 def test_ulp_of_float64_values_agrees_with_that_of_wider_ones(value, dtype):
     assert ulp(np.array([value]), dtype) == ulp(np.array([value], np.longdouble), dtype)
 

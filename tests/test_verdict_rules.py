@@ -69,7 +69,7 @@ def test_large_integers_are_compared_exactly():
     ]
 
 
-any_dtype = st.sampled_from([*dtypes.FLOATS, *dtypes.INTEGERS])
+any_dtype = st.sampled_from([dtype for dtype in dtypes.TYPES if dtype != dtypes.BOOL])
 
 
 @st.composite

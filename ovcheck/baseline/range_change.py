@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
+from ovcheck.numerics.dtypes import TYPES, float_info, is_narrow
 from ovcheck.results.record import Number
 from ovcheck.results.report import Finding, Run
 
-# How far an end may move, as (relative, absolute): 16 float32 steps, or one step of a half-width type.
+# How far an end may move, as (relative, absolute): 16 float32 steps, or one step of a narrow type.
 # float64 gets float32's margin, because providers compute it in float32.
 _FULL_WIDTH = (16 * 2.0**-23, 16 * 2.0**-149)
-_END_MARGINS = {"float16": (2.0**-10, 2.0**-24), "bfloat16": (2.0**-7, 2.0**-133)}
 _COUNT_MARGIN = 0.001
 _DENSE_POINTS = 1000
 _DENSE_COUNT_MARGIN = 32  # both ends may move by 16 steps
@@ -55,7 +55,8 @@ class _Side:
     def widened(self, stretch: Stretch) -> Stretch:
         if self.finding.first is None or not all(isinstance(end, float) for end in stretch):
             return stretch  # point numbers and integers are exact
-        relative, absolute = _END_MARGINS.get(self.swept_dtype, _FULL_WIDTH)
+        narrow = (float_info(dtype) for dtype in TYPES if is_narrow(dtype) and dtype.name == self.swept_dtype)
+        relative, absolute = next(((info.eps, info.subnormal) for info in narrow), _FULL_WIDTH)
         low, high = (0 if math.isinf(end) else max(abs(end) * relative, absolute) for end in stretch)
         return stretch[0] - low, stretch[1] + high
 

@@ -7,18 +7,8 @@ from onnx import AttributeProto
 
 from ovcheck.casefile import literals
 from ovcheck.casefile.yaml_tree import YamlNode
-from ovcheck.ir.schemas import onnx_type
+from ovcheck.ir.schemas import TYPE_VALUED, onnx_type
 from ovcheck.numerics import dtypes
-
-TYPE_VALUED = (
-    "to",
-    "dtype",
-    "output_dtype",
-    "output_datatype",
-    "stash_type",
-    "precision",
-    "softmax_precision",
-)
 
 
 def read_attribute(name: str, kind: int, item: YamlNode, dtype: dtypes.DType) -> Any:

@@ -21,7 +21,7 @@ _DEFAULT_DRAWS = 8
 
 def input_port(port: onnx.ValueInfoProto, position: int, place: SourceLocation) -> InputPort:
     code = port.type.tensor_type.elem_type
-    if not code or numpy_type(code) not in dtypes.BY_NAME.values():
+    if not code or numpy_type(code) not in dtypes.TYPES:
         raise place.error(f"the input '{port.name}' is not a numeric tensor. Make it inside the graph.")
     shape = declared_shape(port)
     sizes = tuple(size for size in shape or () if isinstance(size, int))

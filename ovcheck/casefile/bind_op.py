@@ -11,7 +11,6 @@ from onnx import AttributeProto
 from ovcheck.casefile import literals
 from ovcheck.casefile.attributes import read_attribute
 from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec
-from ovcheck.casefile.choices import check_choices
 from ovcheck.casefile.inputs import InputPort, read_source
 from ovcheck.errors import SourceLocation
 from ovcheck.numerics import dtypes
@@ -55,7 +54,7 @@ def read_overrides(
                 raise Mismatch("this attribute is given twice. Remove one.")
             if isinstance(place, str):
                 value = read_attribute(place, signature.attribute_types[place], item, dtype)
-                attributes[place] = check_choices(case.op, place, value, item.place)
+                attributes[place] = signature.choice(place, value)
             else:
                 tensor = literals.tensor(item, signature.input_dtype(place, dtype, chosen))
                 constants[place] = signature.attribute_as_input(place, tensor)

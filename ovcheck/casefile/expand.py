@@ -9,7 +9,6 @@ import numpy as np
 
 from ovcheck import limits
 from ovcheck.casefile import literals
-from ovcheck.casefile.attributes import TYPE_VALUED
 from ovcheck.casefile.bind_graph import bind_graph
 from ovcheck.casefile.bind_op import bind_op, read_overrides
 from ovcheck.casefile.case import Case
@@ -18,7 +17,7 @@ from ovcheck.errors import InputError, one_line, suggest
 from ovcheck.ir import schemas
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import graph_dtype
-from ovcheck.ir.schemas import numpy_type, schema_at
+from ovcheck.ir.schemas import TYPE_VALUED, numpy_type, schema_at
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.conversion import Overflow, checked_shape
 from ovcheck.numerics.dtypes import Array, DType
@@ -80,13 +79,12 @@ def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType
 
 
 def _signature(case: Case, opset: int) -> Signature:
-    schema = schema_at(case.op, opset)
-    if schema is None:
+    if schema_at(case.op, opset) is None:
         first = schemas.since_versions(case.op)[0]
         raise case.place_of("opset").error(
             f"{case.op} does not exist at opset {opset}. Use {first} or later."
         )
-    return Signature(schema, opset)
+    return Signature(case.op, opset)
 
 
 def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
@@ -164,7 +162,7 @@ def _check_model(case: Case, block: Block) -> dict[str, DType]:
     codes = {port.name: port.type.tensor_type.elem_type for port in graph.output}
     types = {name: numpy_type(code) for name, code in codes.items() if code}
     for name in codes:
-        if name not in types or types[name] not in dtypes.BY_NAME.values():
+        if name not in types or types[name] not in dtypes.TYPES:
             raise place.error(
                 f"the output '{name}' is not a numeric tensor. Use a graph that turns it into one."
             )

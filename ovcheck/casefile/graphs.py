@@ -1,5 +1,6 @@
 """A case's graph, from ONNX text."""
 
+import copy
 import re
 from dataclasses import replace
 
@@ -43,8 +44,7 @@ def with_outputs(graph: Graph, names: YamlNode) -> Graph:
     for item in names.items():
         if item.text() not in ports:
             raise item.error(f"the graph has no output '{item.text()}'. {suggest(item.text(), ports)}")
-    model = onnx.ModelProto()
-    model.CopyFrom(graph.model)
+    model = copy.copy(graph.model)
     del model.graph.output[:]
     model.graph.output.extend(ports[item.text()] for item in names.items())
     return Graph(model)

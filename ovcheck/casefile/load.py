@@ -77,7 +77,7 @@ def _with_graph(case: Case) -> Case:
             raise fields[key].error(f"a graph or model brings its own {key}. Remove this key.")
     if "graph" in fields:
         graph = parse_text(fields["graph"])
-        ops = {node.op_type for node in graph.node} & schemas.schema_history().keys()
+        ops = {node.op_type for node in graph.node if defs.has(node.op_type)}
         default = max([schemas.DEFAULT_OPSET_CEILING, *map(schemas.default_opset, ops)])
         stated = header_opset(fields["graph"])
         first = max((schemas.since_versions(op)[0] for op in ops), default=1)

@@ -9,12 +9,10 @@ from ovcheck.casefile.write import node_lines
 from ovcheck.errors import InputError
 from ovcheck.ir import schemas
 from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import schema_at
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.operators import registry
 from ovcheck.operators.signature import Signature
-from ovcheck.operators.standard.unprobed import LEFT_OUT
 from ovcheck.plan.points import Points
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
 from ovcheck.results.values import plain_tensor
@@ -28,12 +26,12 @@ _SPECIAL_PROBES = ("empty", "nan", "infinity", "overflow", "underflow", "large",
 
 def starter_case(op: str) -> str:
     opset = schemas.default_opset(op)
-    schema = schema_at(op, opset)
-    assert schema is not None
-    signature, allowed = Signature(schema, opset), schemas.variant_dtypes(schema)
+    signature = Signature(op, opset)
+    schema, allowed = signature.schema, schemas.variant_dtypes(signature.schema)
     experiments = list(probe_experiments(signature, probe_context(signature, allowed[0]), Overrides()))
     if not experiments:
-        raise InputError(f"there is no starter for {op}: {LEFT_OUT[op].rstrip('.')}. Write the case by hand.")
+        why = registry.operator(op).unprobed.rstrip(".")
+        raise InputError(f"there is no starter for {op}: {why}. Write the case by hand.")
     plain = [item for item in experiments if not item.probe.startswith(_SPECIAL_PROBES)]
     points = min((item.points for item in plain or experiments), key=_mixes_signs)
     assert isinstance(points.subject, Node)
@@ -59,7 +57,7 @@ def _mixes_signs(points: Points) -> bool:
 
 
 def _input_lines(points: Points, signature: Signature, variant: DType) -> Iterator[str]:
-    elementwise = registry.operator(signature.schema.name).elementwise
+    elementwise = registry.operator(signature.op).elementwise
     for name, tensor in points.first_block().tensors.items():
         position = points.subject.inputs.index(name)
         if name == points.swept or (elementwise and tensor.size > 1):

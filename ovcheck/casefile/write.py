@@ -13,7 +13,8 @@ from ovcheck.files import file_name, write_whole
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type, variant_dtypes
-from ovcheck.numerics.dtypes import BFLOAT16, Array
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array
 from ovcheck.render.run import finding_sentence
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Finding, Report, Run
@@ -108,7 +109,7 @@ def _source(tensor: Array, name: str, files: dict[str, bytes]) -> str:
         shape = "" if tensor.size else f", shape: {list(tensor.shape)}"
         return f"value: {show(plain_tensor(tensor))}{shape}, {dtype}"
     buffer = io.BytesIO()
-    np.save(buffer, tensor.astype(np.float32) if tensor.dtype == BFLOAT16 else tensor, allow_pickle=False)
+    np.save(buffer, tensor.astype(np.float32) if dtypes.bits_of(tensor.dtype) else tensor, allow_pickle=False)
     files[name] = buffer.getvalue()
     return f"file: {name}, {dtype}"
 

@@ -20,7 +20,7 @@ _UNDEFINED_POINTS_COMPARED = 32
 def _agree(first: Array, second: Array) -> bool:
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
-    if first.dtype not in dtypes.BY_NAME.values():
+    if first.dtype not in dtypes.TYPES:
         return bool(np.array_equal(first, second))
     return bool(judge(first, loosely(exactly(second))).max(initial=0) < FIRST_FAULT)
 

@@ -162,8 +162,7 @@ class Executor:
     def _run(
         self, block: Block, models: Models, *, optimize: bool, stop_at_death: bool
     ) -> tuple[Reply, PlacementAttempt]:
-        nodes = block.subject.nodes if isinstance(block.subject, Graph) else [block.subject]
-        if self.target.provider != "cpu" and all(node.op == "Constant" for node in nodes):
+        if self.target.provider != "cpu" and all(node.op == "Constant" for node in block.subject.nodes):
             raise Declined("the model has no node that a provider would run")
         plain = models(NO_PADDING)
         if plain in self._declined:
@@ -197,6 +196,6 @@ class Executor:
             return [PlacementAttempt()]
         subject = block.subject
         # Padding only changes the mind of a provider about a small graph.
-        paddings = _PADDINGS[:1] if isinstance(subject, Graph) and len(subject.nodes) > 3 else _PADDINGS
+        paddings = _PADDINGS[:1] if len(subject.nodes) > 3 else _PADDINGS
         attempts = sorted(map(PlacementAttempt, paddings), key=lambda attempt: attempt != self._last_attempt)
         return [*attempts, PlacementAttempt(mixed=True)] if isinstance(subject, Graph) else attempts

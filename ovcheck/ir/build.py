@@ -10,8 +10,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ovcheck.ir.graph import Graph, Subject, all_nodes
-from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import onnx_type, schema_at
+from ovcheck.ir.node import Node, model_of
+from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.dtypes import Array
 
 INVALID_MODEL = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
@@ -43,7 +43,7 @@ def build_model(
         for name, tensor in tensors.items()
         if name not in constants
     ]
-    model = _copy_of(subject) if isinstance(subject, Graph) else _around(subject, tensors)
+    model = copy.copy(subject.model) if isinstance(subject, Graph) else _around(subject, tensors)
     graph = model.graph
     del graph.input[:]
     graph.input.extend(fed)
@@ -60,12 +60,6 @@ def build_model(
     return model
 
 
-def _copy_of(graph: Graph) -> onnx.ModelProto:
-    model = onnx.ModelProto()
-    model.CopyFrom(graph.model)
-    return model
-
-
 def _around(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
     types = node.output_dtypes(tuple(tensors[name].dtype if name else None for name in node.inputs))
     outputs = [
@@ -75,16 +69,14 @@ def _around(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
         for name, dtype in zip(node.outputs, types, strict=True)
         if name
     ]
-    graph = helper.make_graph([node.proto], node.op, [], outputs)
-    opsets = [helper.make_opsetid("", node.opset)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version(node.opset))
+    return model_of(helper.make_graph([node.proto], node.op, [], outputs), node.opsets)
 
 
 def _with_defaults(model: onnx.ModelProto) -> onnx.ModelProto:
     """Where onnx infers through a function body, it forgets the attributes' defaults."""
-    opset = next((item.version for item in model.opset_import if not item.domain), 0)
+    opsets = Graph(model).opsets
     for node in all_nodes(model.graph):
-        schema = None if node.domain else schema_at(node.op_type, opset)
+        schema = Node(node, opsets).schema
         if schema and not schema.has_type_and_shape_inference_function:
             given = {item.name for item in node.attribute}
             defaults = (item.default_value for name, item in schema.attributes.items() if name not in given)
@@ -132,8 +124,3 @@ def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
 def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     """Raises one of INVALID_MODEL if the spec refuses these types or shapes."""
     return onnx.shape_inference.infer_shapes(_with_defaults(model), check_type=True, strict_mode=True)
-
-
-def ir_version(opset: int) -> int:
-    """The oldest that fits, so that older runtimes load the model. Initializers need 4."""
-    return max(4, int(helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)))

@@ -6,10 +6,10 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from ovcheck.errors import SourceLocation
-from ovcheck.ir.node import Node
+from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
@@ -38,12 +38,17 @@ class Graph:
     op = "graph"
 
     @cached_property
+    def opsets(self) -> Mapping[str, int]:
+        imports = reversed(self.model.opset_import)
+        return {"" if item.domain == "ai.onnx" else item.domain: item.version for item in imports}
+
+    @property
     def opset(self) -> int:
-        return next((item.version for item in self.model.opset_import if item.domain in ("", "ai.onnx")), 0)
+        return self.opsets.get("", 0)
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        return tuple(Node(proto, self.opset) for proto in self.model.graph.node)
+        return tuple(Node(proto, self.opsets) for proto in self.model.graph.node)
 
     @cached_property
     def weights(self) -> Mapping[str, Array]:
@@ -78,9 +83,8 @@ def reads(node: Node) -> list[str]:
 def bodies(node: Node) -> dict[str, Graph]:
     """The node's subgraphs, by attribute."""
     if node not in _BODIES:
-        imports = [helper.make_opsetid("", node.opset)]
         _BODIES[node] = {
-            item.name: Graph(helper.make_model(item.g, opset_imports=imports))
+            item.name: Graph(model_of(item.g, node.opsets))
             for item in node.proto.attribute
             if item.HasField("g")
         }

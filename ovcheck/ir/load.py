@@ -11,9 +11,8 @@ from onnx import helper
 from ovcheck import limits
 from ovcheck.errors import SourceLocation, one_line, suggest
 from ovcheck.ir import schemas
-from ovcheck.ir.build import ir_version
 from ovcheck.ir.graph import Graph, all_nodes, reads
-from ovcheck.ir.node import Node
+from ovcheck.ir.node import Node, ir_version, model_of
 
 _UNKNOWN_DOMAIN = "ovcheck.unknown"
 
@@ -21,14 +20,10 @@ _UNKNOWN_DOMAIN = "ovcheck.unknown"
 def from_graph(graph: onnx.GraphProto, opset: int, place: SourceLocation) -> Graph:
     for node in _unknown_nodes(graph):
         raise place.error(
-            f"'{node.op_type}' is not an ONNX operator. {suggest(node.op_type, schemas.schema_history())}"
+            f"'{node.op_type}' is not an ONNX operator. {suggest(node.op_type, schemas.standard_operators())}"
         )
-    domains = {node.domain for node in all_nodes(graph)} - {""}
-    imports = [
-        helper.make_opsetid("", opset),
-        *(helper.make_opsetid(domain, 1) for domain in sorted(domains)),
-    ]
-    return _checked(helper.make_model(graph, opset_imports=imports, ir_version=ir_version(opset)), place)
+    others = dict.fromkeys(sorted({node.domain for node in all_nodes(graph)} - {""}), 1)
+    return _checked(model_of(graph, {"": opset, **others}), place)
 
 
 def load_model(path: Path, place: SourceLocation) -> Graph:
@@ -83,7 +78,7 @@ def _put_in_order(graph: onnx.GraphProto) -> None:
     """Runtimes take nodes in any order, so some tools write them so. A cycle is left for the checker."""
     maker = {name: position for position, node in enumerate(graph.node) for name in node.output if name}
     needs = {
-        position: {maker[name] for name in reads(Node(node, 0)) if name in maker} - {position}
+        position: {maker[name] for name in reads(Node(node, {})) if name in maker} - {position}
         for position, node in enumerate(graph.node)
     }
     if any(other > position for position, others in needs.items() for other in others):
@@ -95,8 +90,7 @@ def _put_in_order(graph: onnx.GraphProto) -> None:
 
 
 def _unknown_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    known = schemas.schema_history()
-    return [node for node in all_nodes(graph) if not node.domain and node.op_type not in known]
+    return [node for node in all_nodes(graph) if not node.domain and not onnx.defs.has(node.op_type)]
 
 
 def _checked(model: onnx.ModelProto, place: SourceLocation) -> Graph:

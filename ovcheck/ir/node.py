@@ -1,4 +1,4 @@
-"""What gets checked, one node or a graph of them, and one call of a node."""
+"""One node, with its attributes and its schema."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +7,25 @@ from typing import Any
 
 import onnx
 from onnx import defs, helper, numpy_helper
+from onnx.shape_inference import infer_node_outputs
 
-from ovcheck.ir.schemas import attribute_type, numpy_type, onnx_type, schema_at
+from ovcheck.ir.schemas import attribute_type, numpy_type, onnx_type, qualified, schema_at
 from ovcheck.numerics.dtypes import DType
+
+_PADDING_OPSET = 13  # for the Identity nodes around an operator of another domain
+
+
+def _imports(opsets: Mapping[str, int]) -> list[onnx.OperatorSetIdProto]:
+    return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+
+
+def ir_version(opset: int) -> int:
+    """The oldest that fits, so that older runtimes load the model. Initializers need 4."""
+    return max(4, int(helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)))
+
+
+def model_of(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> onnx.ModelProto:
+    return helper.make_model(graph, opset_imports=_imports(opsets), ir_version=ir_version(opsets.get("", 1)))
 
 
 def _decode(attribute: onnx.AttributeProto) -> Any:
@@ -24,7 +40,7 @@ def _decode(attribute: onnx.AttributeProto) -> Any:
 @dataclass(frozen=True, eq=False)
 class Node:
     proto: onnx.NodeProto
-    opset: int
+    opsets: Mapping[str, int]  # by domain
     _output_dtypes: dict[tuple[DType | None, ...], tuple[DType | None, ...]] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -34,8 +50,9 @@ class Node:
         cls, op: str, opset: int, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any]
     ) -> "Node":
         """An empty name skips an optional input or output."""
-        proto = helper.make_node(op, inputs, outputs, name=op)
-        declared = defs.get_schema(op, opset).attributes
+        domain, _, op_type = op.rpartition(".")
+        proto = helper.make_node(op_type, inputs, outputs, name=op_type, domain=domain or None)
+        declared = defs.get_schema(op_type, opset, domain).attributes
         for name, value in sorted(attributes.items()):
             kind: Any = attribute_type(declared[name])
             if kind == onnx.AttributeProto.FLOAT:
@@ -43,13 +60,15 @@ class Node:
             elif kind == onnx.AttributeProto.TENSOR:
                 value = numpy_helper.from_array(value)
             proto.attribute.append(helper.make_attribute(name, value, attr_type=kind))
-        return cls(proto, opset)
+        return cls(proto, {"": _PADDING_OPSET, domain: opset})
 
     @cached_property
     def op(self) -> str:
-        """The operator's name, with its domain unless that is the default one."""
-        domain = self.proto.domain
-        return self.proto.op_type if domain in ("", "ai.onnx") else f"{domain}.{self.proto.op_type}"
+        return qualified(self.proto.domain, self.proto.op_type)
+
+    @cached_property
+    def opset(self) -> int:
+        return self.opsets.get(self.op.rpartition(".")[0], 0)
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -63,7 +82,7 @@ class Node:
     def attributes(self) -> Mapping[str, Any]:
         return {attribute.name: _decode(attribute) for attribute in self.proto.attribute}
 
-    @property
+    @cached_property
     def schema(self) -> defs.OpSchema | None:
         return schema_at(self.op, self.opset)
 
@@ -78,6 +97,11 @@ class Node:
     def formal_inputs(self) -> tuple[str, ...]:
         return tuple(formal.name for formal in self.schema.inputs) if self.schema else ()
 
+    @property
+    def nodes(self) -> tuple["Node"]:
+        """As a graph has them."""
+        return (self,)
+
     def with_attributes(self, **changes: Any) -> "Node":
         return Node.make(self.op, self.opset, self.inputs, self.outputs, {**self.attributes, **changes})
 
@@ -89,11 +113,8 @@ class Node:
                 for name, dtype in zip(self.inputs, inputs, strict=True)
                 if dtype is not None
             }
-            schema = defs.get_schema(self.op, self.opset)
-            imports = [helper.make_opsetid("", self.opset)]
-            inferred = onnx.shape_inference.infer_node_outputs(
-                schema, self.proto, types, opset_imports=imports
-            )
+            assert self.schema is not None
+            inferred = infer_node_outputs(self.schema, self.proto, types, opset_imports=_imports(self.opsets))
             codes = [inferred[name].tensor_type.elem_type if name in inferred else 0 for name in self.outputs]
             self._output_dtypes[inputs] = tuple(numpy_type(code) if code else None for code in codes)
         return self._output_dtypes[inputs]

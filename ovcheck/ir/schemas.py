@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import onnx
 from onnx import defs, helper
 
 from ovcheck.numerics import dtypes
@@ -13,12 +14,27 @@ from ovcheck.numerics.dtypes import DType
 DEFAULT_OPSET_CEILING = 23
 
 
-@cache
-def schema_at(op: str, opset: int, domain: str = "") -> defs.OpSchema | None:
-    try:
-        return defs.get_schema(op, opset, domain)
-    except defs.SchemaError:
-        return None
+# ONNX gives this meaning to an integer attribute of one of these names, in any operator.
+TYPE_VALUED = (
+    "to",
+    "dtype",
+    "output_dtype",
+    "output_datatype",
+    "stash_type",
+    "precision",
+    "softmax_precision",
+)
+_schema = cache(defs.get_schema)
+
+
+def qualified(domain: str, name: str) -> str:
+    """An operator's key: its name, after its domain unless that is the default one."""
+    return name if domain in ("", "ai.onnx") else f"{domain}.{name}"
+
+
+def schema_at(op: str, opset: int) -> defs.OpSchema | None:
+    domain, _, name = op.rpartition(".")
+    return _schema(name, opset, domain) if defs.has(name, opset, domain) else None
 
 
 def attribute_type(attribute: Any) -> int:
@@ -26,6 +42,7 @@ def attribute_type(attribute: Any) -> int:
     return int(attribute.type)
 
 
+@cache
 def onnx_type(dtype: DType) -> int:
     return int(helper.np_dtype_to_tensor_dtype(dtype))
 
@@ -34,18 +51,20 @@ def numpy_type(element_type: int) -> DType:
     return np.dtype(helper.tensor_dtype_to_np_dtype(element_type))
 
 
-@cache
-def schema_history() -> dict[str, list[defs.OpSchema]]:
-    """Every schema of the default domain, oldest first, by operator."""
-    history: dict[str, list[defs.OpSchema]] = {}
-    for schema in sorted(defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
-        if schema.domain == "":
-            history.setdefault(schema.name, []).append(schema)
-    return dict(sorted(history.items()))
+def standard_operators() -> list[str]:
+    return sorted(schema.name for schema in defs.get_all_schemas() if not schema.domain)
+
+
+def schema_history(op: str) -> list[defs.OpSchema]:
+    """Oldest first."""
+    history = [schema] if (schema := schema_at(op, defs.onnx_opset_version())) else []
+    while history and (schema := schema_at(op, history[0].since_version - 1)):
+        history.insert(0, schema)
+    return history
 
 
 def since_versions(op: str) -> list[int]:
-    history = schema_history()[op]
+    history = schema_history(op)
     return [schema.since_version for schema in [item for item in history if not item.deprecated] or history]
 
 
@@ -56,14 +75,14 @@ def default_opset(op: str) -> int:
 
 def all_opsets(op: str) -> list[int]:
     """Each version of the operator, and the opset after it, where a runtime may pick other code."""
-    opsets = {version + step for version in since_versions(op) for step in (0, 1)}
+    opsets = {version + step for version in since_versions(op) for step in (0, "." not in op)}
     return sorted(opset for opset in opsets if opset <= defs.onnx_opset_version())
 
 
 def allowed_dtypes(formal: defs.OpSchema.FormalParameter) -> list[DType]:
     """In the order in which they are preferred."""
-    names = {text.replace("(float)", "(float32)").replace("(double)", "(float64)") for text in formal.types}
-    return [dtype for name, dtype in dtypes.BY_NAME.items() if f"tensor({name})" in names]
+    types, name = formal.types, onnx.TensorProto.DataType.Name
+    return [dtype for dtype in dtypes.TYPES if f"tensor({name(onnx_type(dtype)).lower()})" in types]
 
 
 def variant_dtypes(schema: defs.OpSchema) -> list[DType]:

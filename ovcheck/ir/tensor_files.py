@@ -34,7 +34,7 @@ def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
     except Exception as error:
         raise place.error(f"{path} is not a valid tensor file ({one_line(error)}). Save it again.") from error
     for tensor in tensors.values():
-        if tensor.dtype not in dtypes.BY_NAME.values():
+        if tensor.dtype not in dtypes.TYPES:
             raise place.error(f"{path} holds {tensor.dtype}. Save it as floats, integers or booleans.")
     return tensors
 

@@ -47,9 +47,9 @@ class Truth:
         if at_floor:
             magnitude = np.fmax(magnitude, self.floor)
         step = ulp(magnitude, self.dtype)
-        if self.dtype.itemsize > 2:
+        if not dtypes.is_narrow(self.dtype):
             return np.asarray(self.ulps * step + self.slack)
-        # Half-width types are computed in float32 and rounded once more.
+        # Narrow types are computed in float32 and rounded once more.
         in_float32 = self.ulps * ulp(magnitude, dtypes.FLOAT32)
         return np.asarray(in_float32 + step * (np.asarray(self.ulps) > 0) + self.slack)
 

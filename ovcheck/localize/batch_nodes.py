@@ -12,9 +12,8 @@ from ovcheck.engine.counts import RunCounts
 from ovcheck.engine.execute import Execution, Executor, Piece
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.judge_block import judge_block
-from ovcheck.ir.build import ir_version
 from ovcheck.ir.graph import Graph
-from ovcheck.ir.node import Node
+from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics.dtypes import Array
@@ -90,11 +89,8 @@ def _side_by_side(cutter: SubgraphCutter, bundle: Sequence[Member]) -> Block:
             for old, new in zip(node.outputs, proto.output, strict=True)
             if old
         )
-    opset = cutter.graph.opset
-    model = helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=ir_version(opset)
-    )
-    return single_block(Graph(model), tensors, frozenset(constants))
+    opsets = {domain: version for _, points in bundle for domain, version in points.subject.opsets.items()}
+    return single_block(Graph(model_of(graph, opsets)), tensors, frozenset(constants))
 
 
 def _label(position: int) -> str:

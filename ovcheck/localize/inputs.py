@@ -16,9 +16,7 @@ from ovcheck.numerics import dtypes
 from ovcheck.numerics.conversion import Overflow, checked_shape, convert
 from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.numerics.sources import Seeded
-
-# These pass their first input's values on, so an index is still an index after them.
-_KEEP_VALUES = ("Cast", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+from ovcheck.operators.registry import operator
 
 
 @dataclass
@@ -61,7 +59,7 @@ class ModelInputs:
 
 def _dtype(port: onnx.ValueInfoProto) -> DType:
     code = port.type.tensor_type.elem_type
-    if not code or numpy_type(code) not in dtypes.BY_NAME.values():
+    if not code or numpy_type(code) not in dtypes.TYPES:
         raise InputError(
             f"the model's input '{port.name}' is not a numeric tensor, and ovcheck feeds no other kind. "
             "Cut the model after that input with onnx.utils.extract_model."
@@ -210,7 +208,7 @@ def _table_rows(graph: Graph, name: str) -> int | None:
     tables = {tensor.name: tensor.dims for tensor in graph.model.graph.initializer}
     indices, rows = {name}, []
     for node in graph.nodes:
-        if node.op in _KEEP_VALUES and node.inputs[0] in indices:
+        if operator(node.op).keeps_values and node.inputs[0] in indices:
             indices.add(node.outputs[0])
         elif node.op == "Gather" and node.inputs[1] in indices and node.inputs[0] in tables:
             sizes, axis = tables[node.inputs[0]], node.settings["axis"]

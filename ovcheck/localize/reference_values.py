@@ -202,5 +202,5 @@ def _is_finite(tensor: Array) -> bool:
 def _may_be_numeric(port: onnx.ValueInfoProto) -> bool:
     code = port.type.tensor_type.elem_type
     if code:
-        return numpy_type(code) in dtypes.BY_NAME.values()
+        return numpy_type(code) in dtypes.TYPES
     return port.type.WhichOneof("value") in (None, "tensor_type")

@@ -14,7 +14,7 @@ from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.sources import fixed
-from ovcheck.operators.signature import Signature
+from ovcheck.operators.signature import Signature, fixes_shape
 from ovcheck.plan.points import Points
 from ovcheck.reference.interpreter import CONTAINER_OPS
 
@@ -72,7 +72,7 @@ class SubgraphCutter:
         return {port.name: port for port in (*graph.value_info, *graph.output) if port.HasField("type")}
 
     def can_feed(self, name: str) -> bool:
-        return name in self.values and self.values.layouts[name][0] in dtypes.BY_NAME.values()
+        return name in self.values and self.values.layouts[name][0] in dtypes.TYPES
 
     def _can_cut(self, name: str) -> bool:
         return self.can_feed(name) or (name in self.constants and name in self.values)
@@ -125,26 +125,24 @@ class SubgraphCutter:
         if node.schema is None or node in self.irregular or nested or unusual:
             names = [name for name in names if self.can_feed(name)] or names
             return self.cut([node], names), names
-        signature = Signature(node.schema, node.opset)
+        signature = Signature(node.op, node.opset)
         given = {position: name for position, name in enumerate(node.inputs) if name}
-        constant = {position for position in given if self._fixes_shape(node, position)}
+        constant = {position for position in given if fixes_shape(node, position)}
         free = [position for position in given if position not in constant]
         stored = [position for position in free if given[position] in self.constants]
         # With no input fed, a runtime would fold the node away.
         constant.update(stored[len(stored) == len(free) :])
         proto = helper.make_node(
-            node.op,
+            node.proto.op_type,
             [name and signature.input_name(position) for position, name in enumerate(node.inputs)],
             _formal_outputs(node),
-            name=node.op,
+            name=node.proto.op_type,
+            domain=node.proto.domain or None,
         )
         proto.attribute.extend(node.proto.attribute)
         sources = {proto.input[position]: fixed(self.values[name]) for position, name in given.items()}
-        return Points(Node(proto, node.opset), sources, frozenset(proto.input[i] for i in constant)), names
-
-    @staticmethod
-    def _fixes_shape(node: Node, position: int) -> bool:
-        return node.schema is not None and Signature(node.schema, node.opset).constant_by_default(position)
+        opsets = {"": self.graph.opset, proto.domain: node.opset}
+        return Points(Node(proto, opsets), sources, frozenset(proto.input[i] for i in constant)), names
 
     def cut(self, nodes: Collection[Node], outputs: list[str] | None = None) -> Points:
         """The nodes as a graph, which holds no weight but theirs."""
@@ -158,7 +156,7 @@ class SubgraphCutter:
             name
             for node in members
             for position, name in enumerate(node.inputs)
-            if self._fixes_shape(node, position) and name not in self.inputs
+            if fixes_shape(node, position) and name not in self.inputs
         }
         fed = [name for name in needed if name not in self.constants and name not in shapes]
         fed = fed or [name for name in needed if name not in shapes and self.can_feed(name)][:1]

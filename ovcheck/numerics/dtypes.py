@@ -1,4 +1,4 @@
-"""The element types that ovcheck can judge, and exact arithmetic on their grids."""
+"""The element types that ovcheck can judge, one record each."""
 
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -18,43 +18,64 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
+UINT8: DType = np.dtype(np.uint8)
 BOOL: DType = np.dtype(np.bool_)
-
-FLOATS = (FLOAT32, FLOAT16, FLOAT64, BFLOAT16)
-INTEGERS: tuple[DType, ...] = tuple(
-    np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (64, 32, 16, 8)
-)
-BY_NAME = {dtype.name: dtype for dtype in (*FLOATS, *INTEGERS, BOOL)}
 
 
 # Not so on Windows and Arm Macs.
 WIDE_LONG_DOUBLE = np.finfo(np.longdouble).eps < np.finfo(np.float64).eps
 
-_ALIASES = {
-    "float16": ("fp16", "f16", "half"),
-    "bfloat16": ("bf16", "bfloat"),
-    "float32": ("fp32", "f32", "float", "single"),
-    "float64": ("fp64", "f64", "double"),
-    "int32": ("int",),
-    "int64": ("long",),
-    "bool": ("boolean",),
+
+class Bits(NamedTuple):
+    """For a type that numpy lacks, whose values reach runners and repro scripts as unsigned integers."""
+
+    onnx_type: int
+    decoder: str  # an expression that turns `bits` into float32 with numpy alone
+
+
+class ElementType(NamedTuple):
+    dtype: DType
+    aliases: tuple[str, ...] = ()
+    computed_in: DType | None = None  # a narrow float is computed in this, and rounded once more
+    bits: Bits | None = None
+
+
+_BFLOAT16_BITS = Bits(16, "np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)")
+# In the order in which they are preferred.
+TYPES = {
+    record.dtype: record
+    for record in (
+        ElementType(FLOAT32, ("fp32", "f32", "float", "single")),
+        ElementType(FLOAT16, ("fp16", "f16", "half"), FLOAT32),
+        ElementType(FLOAT64, ("fp64", "f64", "double")),
+        ElementType(BFLOAT16, ("bf16", "bfloat"), FLOAT32, _BFLOAT16_BITS),
+        ElementType(INT64, ("i64", "long")),
+        ElementType(INT32, ("i32", "int")),
+        *(ElementType(np.dtype(f"int{bits}"), (f"i{bits}",)) for bits in (16, 8)),
+        *(ElementType(np.dtype(f"uint{bits}"), (f"u{bits}",)) for bits in (64, 32, 16, 8)),
+        ElementType(BOOL, ("boolean",)),
+    )
 }
-_SPELLINGS = (
-    BY_NAME
-    | {alias: BY_NAME[name] for name, aliases in _ALIASES.items() for alias in aliases}
-    | {f"{dtype.kind}{dtype.itemsize * 8}": dtype for dtype in INTEGERS}
-)
 
 
 def parse_dtype(text: str, place: SourceLocation) -> DType:
     name = text.strip().lower().removeprefix("tensor(").removesuffix(")")
-    if name not in _SPELLINGS:
-        raise place.error(f"'{text}' is not a dtype that ovcheck supports. {suggest(name, BY_NAME)}")
-    return _SPELLINGS[name]
+    for dtype, record in TYPES.items():
+        if name in (dtype.name, *record.aliases):
+            return dtype
+    raise place.error(f"'{text}' is not a dtype that ovcheck supports. {suggest(name, map(str, TYPES))}")
+
+
+def is_narrow(dtype: DType) -> bool:
+    return dtype in TYPES and TYPES[dtype].computed_in is not None
+
+
+def bits_of(dtype: DType) -> Bits | None:
+    return TYPES[dtype].bits if dtype in TYPES else None
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or dtype == BFLOAT16
+    return dtype.kind == "f" or is_narrow(dtype)
 
 
 def is_integer(dtype: DType) -> bool:
@@ -92,8 +113,8 @@ def widen(values: Array) -> Array:
 
 
 def comparable(values: Array) -> Array:
-    """Half-width floats as float32, which numpy sorts and reduces quickly and with NaN last."""
-    return values.astype(np.float32) if is_float(values.dtype) and values.dtype.itemsize == 2 else values
+    """Narrow floats as float32, which numpy sorts and reduces quickly and with NaN last."""
+    return values.astype(np.float32) if is_narrow(values.dtype) else values
 
 
 def same_values(first: Array, second: Array) -> Array:

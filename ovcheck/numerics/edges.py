@@ -18,7 +18,7 @@ def edges(dtype: DType) -> Array:
     if not dtypes.is_float(dtype):
         return _integer_edges(dtype)
     with np.errstate(all="ignore"):
-        centres = round_to(np.array(_float_thresholds()), dtype)
+        centres = round_to(np.array(_float_thresholds(dtype)), dtype)
     infinity = ordinal(np.inf, dtype)
     ranks = {ordinal(centre, dtype) + step for centre in centres for step in (-1, 0, 1)}
     positive = sorted(rank for rank in ranks if 0 <= rank <= infinity)
@@ -26,10 +26,12 @@ def edges(dtype: DType) -> Array:
     return from_ordinals([*negative, *positive, ordinal(np.nan, dtype)], dtype)
 
 
-def _float_thresholds() -> list[float]:
+def _float_thresholds(dtype: DType) -> list[float]:
     thresholds = [0.0, 0.5, 1.0, 2.0, math.inf, *(2.0**bits for bits in _INTEGER_WIDTHS)]
-    # Every float type's thresholds matter, because a provider may compute in another type.
-    for info in map(dtypes.float_info, dtypes.FLOATS):
+    # A provider may compute in any of these. They are fixed, so that a new dtype changes no other's sweep.
+    for info in map(
+        dtypes.float_info, (dtype, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
+    ):
         thresholds += [info.max, info.max / 2, info.tiny, info.subnormal, info.eps, 1 / info.eps]
         for limit in (info.max, info.tiny, info.subnormal, info.eps):
             thresholds += [math.sqrt(limit), abs(math.log(limit))]

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from ovcheck.numerics.dtypes import (
-    BFLOAT16,
-    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -16,6 +14,7 @@ from ovcheck.numerics.dtypes import (
     float_info,
     integer_range,
     is_float,
+    is_narrow,
 )
 
 _FLOAT64_EXPONENT = np.uint64(0x7FF << 52)
@@ -37,7 +36,7 @@ def round_to(values: Array, dtype: DType) -> Array:
     if values.dtype == dtype:
         return values
     with np.errstate(all="ignore"):
-        if dtype.itemsize == 2 and is_float(dtype) and values.dtype not in (FLOAT32, FLOAT16, BFLOAT16):
+        if is_narrow(dtype) and not (values.dtype == FLOAT32 or is_narrow(values.dtype)):
             # A direct cast may pass through float32, and so round twice.
             wide = values if values.dtype.kind == "f" else values.astype(np.longdouble)
             step = ulp(wide, dtype)

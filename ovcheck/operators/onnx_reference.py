@@ -1,5 +1,6 @@
 """References borrowed from `onnx.reference`, for operators with no numerical hazard."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ import onnx
 from onnx import helper
 
 from ovcheck.errors import last_line
-from ovcheck.ir.node import Node
+from ovcheck.ir.node import Node, model_of
 from ovcheck.judge.truth import LOOSE_ULPS, Truth, exactly, loosely
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
@@ -29,7 +30,7 @@ def _evaluator(node: Node, inputs: tuple[str, ...]) -> Any:
 
     # On a bare node, the evaluator would ignore the opset.
     graph = helper.make_graph([node.proto], "reference", untyped(inputs), untyped(node.outputs))
-    return ReferenceEvaluator(helper.make_model(graph, opset_imports=[helper.make_opsetid("", node.opset)]))
+    return ReferenceEvaluator(model_of(graph, node.opsets))
 
 
 def evaluate_node(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,10 +58,9 @@ def onnx_reference(call: Call, inputs: Sequence[Array | None] | None = None) -> 
 
 
 def _with_distinct_inputs(node: Node) -> Node:
-    proto = onnx.NodeProto()
-    proto.CopyFrom(node.proto)
+    proto = copy.copy(node.proto)
     proto.input[:] = [name and f"{name}#{position}" for position, name in enumerate(node.inputs)]
-    return Node(proto, node.opset)
+    return Node(proto, node.opsets)
 
 
 def borrowed_exactly(call: Call) -> list[Truth]:
@@ -73,20 +73,20 @@ def unspecified(call: Call) -> list[Truth]:
 
 
 def data_movement(
-    name: str, probes: ProbeSource | None, undefined: Callable[[Call], bool] | None = None
+    name: str, probes: ProbeSource | None, undefined: Callable[[Call], bool] | None = None, **facts: Any
 ) -> Operator:
     """An operator that only moves values. `undefined` spots inputs such as an index out of range."""
 
     def reference(call: Call) -> list[Truth]:
         return unspecified(call) if undefined and undefined(call) else borrowed_exactly(call)
 
-    return Operator(name, reference, EXACT, probes, borrowed=True)
+    return Operator(name, reference, EXACT, probes, borrowed=True, **facts)
 
 
-def unverified(name: str) -> Operator:
-    """The stand-in for an operator that has no record."""
+def unverified(name: str, **facts: Any) -> Operator:
+    """For an operator whose reference nobody has checked against the spec."""
 
     def reference(call: Call) -> list[Truth]:
         return [loosely(truth) for truth in borrowed_exactly(call)]
 
-    return Operator(name, reference, LOOSE, borrowed=True, verified=False)
+    return Operator(name, reference, LOOSE, borrowed=True, verified=False, **facts)

@@ -1,8 +1,11 @@
 """All that ovcheck knows about one operator."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from onnx import defs
+
+from ovcheck.ir.schemas import qualified
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.simulated import Precision
@@ -52,8 +55,30 @@ class Operator:
     probes: ProbeSource | None = None
     naive: Naive | None = None
     batching: Batching | None = None
-    elementwise: bool = False
-    monotonic: bool = False  # it has one input, and never falls or never rises, from -inf to inf
+    domain: str = ""
+    schemas: Sequence[defs.OpSchema] = ()  # where onnx does not have them
+    unprobed: str = ""  # why it has no probes
+
+    # What schemas say only in prose.
+    constant_inputs: tuple[str, ...] = ()  # they fix an output's shape, so they are initializers by default
+    scalar_inputs: tuple[str, ...] = ()  # those of them that the schema does not call a scalar
+    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of enumerated attributes
+    renamed: tuple[str, ...] = ()  # the names of a setting that moved from attribute to input
+
     borrowed: bool = False  # the values come from onnx.reference
     verified: bool = True  # the reference was checked against the spec, so it outvotes the runtimes
     silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
+    random: bool = False
+
+    elementwise: bool = False
+    monotonic: bool = False  # it has one input, and never falls or never rises, from -inf to inf
+    ordering: bool = False  # it is one of <, <=, > and >=
+    casts: bool = False
+    keeps_values: bool = False  # it passes its first input's values on, so an index stays an index
+    exact_if_possible: bool = False  # every runtime gives the exact result where the dtype holds it
+    regrouped: bool = False  # runtimes turn (x + a) * b into x * b + a * b, so operands set the error's scale
+    interpolates: bool = False  # a coordinate's rounding moves results all one way, up to the whole budget
+
+    @property
+    def op(self) -> str:
+        return qualified(self.domain, self.name)

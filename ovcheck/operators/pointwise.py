@@ -1,7 +1,7 @@
 """Builds the record of an operator that works on each element alone."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,37 +11,26 @@ from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.numerics.simulated import Precision
 from ovcheck.operators import batching
 from ovcheck.operators.call import Call
-from ovcheck.operators.operator import EXACT, PUBLISHED, Batching, Budget, Naive, Operator, Reference
+from ovcheck.operators.operator import EXACT, PUBLISHED, Budget, Naive, Operator, Reference
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.probes.elementwise import unary
 
 Bounds = tuple[float, float]
 
 
-def pointwise(
-    name: str,
-    reference: Reference,
-    budget: Budget,
-    probes: ProbeSource,
-    *,
-    naive: Naive | None = None,
-    stack: Batching = batching.broadcasting,
-    silent_on_nan: bool = False,
-) -> Operator:
-    return Operator(
-        name, reference, budget, probes, naive, stack, elementwise=True, silent_on_nan=silent_on_nan
-    )
+def pointwise(name: str, reference: Reference, budget: Budget, probes: ProbeSource, **facts: Any) -> Operator:
+    """`facts` are further fields of the record, as in every builder."""
+    facts.setdefault("batching", batching.broadcasting)
+    return Operator(name, reference, budget, probes, elementwise=True, **facts)
 
 
-def exact(
-    name: str, function: Callable[..., Array], probes: ProbeSource, *, silent_on_nan: bool = False
-) -> Operator:
+def exact(name: str, function: Callable[..., Array], probes: ProbeSource, **facts: Any) -> Operator:
     """An operator with no rounding, given as a numpy function of its inputs."""
 
     def reference(call: Call) -> Truth:
         return exactly(np.asarray(function(*map(dtypes.widen, call.given))), call.dtype)
 
-    return pointwise(name, reference, EXACT, probes, silent_on_nan=silent_on_nan)
+    return pointwise(name, reference, EXACT, probes, **facts)
 
 
 def ulp_budget(ulps: float, floor: float = 0) -> Budget:
@@ -57,8 +46,7 @@ def rounded(
     bounds: Bounds | None = None,
     naive: Naive | None = None,
     probes: ProbeSource | None = None,
-    silent_on_nan: bool = False,
-    monotonic: bool = False,
+    **facts: Any,
 ) -> Operator:
     """A real function of one input, with a budget in ULP."""
 
@@ -71,10 +59,7 @@ def rounded(
             formula_fails = infinite & np.isnan(naive(call, Precision(dtypes.FLOAT64)))
         return Truth(stable(call), call.dtype, ulps, floor=floor, bounds=bounds, nan_excused=formula_fails)
 
-    record = pointwise(
-        name, reference, ulp_budget(ulps, floor), probes or unary(), naive=naive, silent_on_nan=silent_on_nan
-    )
-    return replace(record, monotonic=monotonic)
+    return pointwise(name, reference, ulp_budget(ulps, floor), probes or unary(), naive=naive, **facts)
 
 
 def integer_result(wrapped: Array, estimate: Array, dtype: DType) -> Truth:

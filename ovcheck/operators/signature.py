@@ -11,20 +11,14 @@ from onnx import AttributeProto, defs
 
 from ovcheck.errors import suggest
 from ovcheck.ir import schemas
-from ovcheck.ir.schemas import attribute_type
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import attribute_type, schema_at
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.operators.registry import operator
 
 _Option = defs.OpSchema.FormalParameterOption
-# Spellings of one setting that changed with its move from attribute to input.
-_RENAMED = {"Pad": ("value", "constant_value")}
-_SHAPE_FIXING = (
-    *("axes", "axis", "block_shape", "depth", "dft_length", "ends", "frame_length", "frame_step", "K"),
-    *("image_shape", "output_shape", "pads", "repeats", "roi", "scales", "shape", "size", "sizes", "split"),
-    *("starts", "steps"),
-)
 _SCALAR = re.compile(r"^(\(optional\) )?(a )?(scalar|0-D)|must be a scalar", re.IGNORECASE)
-_ALL_INPUTS_FIX_SHAPE = ("ConstantOfShape", "Range", "MelWeightMatrix")
 
 
 class Mismatch(Exception):
@@ -33,8 +27,14 @@ class Mismatch(Exception):
 
 @dataclass(frozen=True)
 class Signature:
-    schema: defs.OpSchema
+    op: str
     opset: int
+
+    @cached_property
+    def schema(self) -> defs.OpSchema:
+        schema = schema_at(self.op, self.opset)
+        assert schema is not None
+        return schema
 
     @cached_property
     def formals(self) -> list[defs.OpSchema.FormalParameter]:
@@ -46,7 +46,7 @@ class Signature:
 
     @property
     def _title(self) -> str:
-        return f"{self.schema.name} at opset {self.opset}"
+        return f"{self.op} at opset {self.opset}"
 
     def formal(self, position: int) -> defs.OpSchema.FormalParameter:
         return self.formals[min(position, len(self.formals) - 1)]
@@ -63,7 +63,7 @@ class Signature:
         if isinstance(key, int):
             if key < len(self.formals) or variadic:
                 return key
-            latest = schemas.schema_history()[self.schema.name][-1].inputs
+            latest = schemas.schema_history(self.op)[-1].inputs
             if key >= len(latest):
                 raise Mismatch(f"{self._title} takes at most {len(self.formals)} inputs. Remove this one.")
             key = latest[key].name
@@ -74,7 +74,7 @@ class Signature:
         attributes: dict[str, str | int] = {name: name for name in self.attribute_types}
         choices = inputs if kind == "input" else attributes
         places = attributes | inputs if kind == "input" else inputs | attributes
-        renamed = _RENAMED.get(self.schema.name, ())
+        renamed = operator(self.op).renamed
         for spelling in (key, *(renamed if key.lower() in renamed else ())):
             for name in sorted(places, key=lambda name: name != spelling):
                 if name.lower() == spelling.lower():
@@ -85,7 +85,7 @@ class Signature:
 
     def _position_in_other_opsets(self, key: str) -> int:
         """Some inputs were renamed while they kept their place."""
-        history = schemas.schema_history()[self.schema.name]
+        history = schemas.schema_history(self.op)
         alike = (other for other in history if len(other.inputs) == len(self.formals))
         positions = (
             i
@@ -96,7 +96,7 @@ class Signature:
         return next(positions, len(self.formals))
 
     def _hint(self, key: str, choices: Mapping[str, Any]) -> str:
-        for other in schemas.schema_history()[self.schema.name]:
+        for other in schemas.schema_history(self.op):
             if key.lower() in (
                 name.lower() for name in (*other.attributes, *(item.name for item in other.inputs))
             ):
@@ -129,7 +129,7 @@ class Signature:
                     f"'{formal.name}' of {self._title} cannot be {dtype.name}. Choose from: {names}."
                 )
             return dtype
-        preferred = (variant, dtypes.FLOAT32, dtypes.INT64, dtypes.BY_NAME["uint8"], allowed[0])
+        preferred = (variant, dtypes.FLOAT32, dtypes.INT64, dtypes.UINT8, allowed[0])
         return next(dtype for dtype in preferred if dtype in allowed)
 
     def is_scalar(self, position: int) -> bool:
@@ -137,22 +137,22 @@ class Signature:
         return bool(_SCALAR.search(self.formal(position).description))
 
     def constant_by_default(self, position: int) -> bool:
-        """Inputs that fix an output's shape."""
-        fixes_shape = self.formal(position).name in _SHAPE_FIXING and (position > 0 or len(self.formals) == 1)
-        return fixes_shape or self.schema.name in _ALL_INPUTS_FIX_SHAPE
+        return self.formal(position).name in operator(self.op).constant_inputs
+
+    def choice(self, name: str, value: Any) -> Any:
+        """In the spec's letter case. ONNX's checker lets a typo through, to be blamed on a provider."""
+        choices = operator(self.op).choices.get(name, ())
+        for choice in choices:
+            if choice.lower() == value.lower():
+                return choice
+        if choices:
+            raise Mismatch(f"'{value}' is not a value of {name}. {suggest(value, choices)}")
+        return value
 
     def attribute_as_input(self, position: int, tensor: Array) -> Array:
-        """Attributes that are single numbers became scalars, except the lists and TopK's k."""
-        listed = self.formal(position).name in (
-            "K",
-            "axes",
-            "pads",
-            "split",
-            "starts",
-            "ends",
-            "scales",
-            "shape",
-        )
+        """One number stays a scalar, unless it stands for a list of sizes or axes."""
+        scalar = self.is_scalar(position) or self.formal(position).name in operator(self.op).scalar_inputs
+        listed = self.constant_by_default(position) and not scalar
         return np.atleast_1d(tensor) if listed else tensor
 
     def input_as_attribute(self, name: str, tensor: Array) -> Any:
@@ -196,3 +196,14 @@ class Signature:
         while not names[-1]:
             names.pop()
         return names
+
+
+def fixes_shape(node: Node, position: int) -> bool:
+    return bool(node.formal_inputs) and Signature(node.op, node.opset).constant_by_default(position)
+
+
+def index_inputs(node: Node) -> list[str]:
+    """The names of the inputs after the first that can only be indices or sizes."""
+    formals = node.schema.inputs[1:] if node.schema else []
+    pairs = zip(node.inputs[1:], formals, strict=False)
+    return [name for name, formal in pairs if formal.types <= {"tensor(int32)", "tensor(int64)"}]

@@ -49,7 +49,7 @@ def assemble(
     # A few schemas give an input and an output the same name.
     results = [f"{name}_out" if name and name in names else name for name in results]
     try:
-        node = Node.make(signature.schema.name, signature.opset, names, results, attributes)
+        node = Node.make(signature.op, signature.opset, names, results, attributes)
     except (TypeError, ValueError) as error:
         raise Mismatch(f"an attribute has another type at opset {signature.opset}: {error}") from error
     return Points(
@@ -61,7 +61,7 @@ def assemble(
 
 
 def probe_context(signature: Signature, dtype: DType) -> ProbeContext:
-    op = signature.schema.name
+    op = signature.op
     main_dtype = dtype == schemas.variant_dtypes(signature.schema)[0]
     return ProbeContext(op, signature.opset, dtype, main_dtype, signature.opset == schemas.default_opset(op))
 

@@ -33,7 +33,9 @@ def choose_operators(names: Sequence[str]) -> list[str]:
 
 def scan_opsets(op: str) -> list[int]:
     """Each opset at which a runtime may pick other code: a new version, or a function body."""
-    bodies = [opset for schema in schemas.schema_history()[op] for opset in _function_opsets(schema)]
+    if registry.operator(op).domain:
+        return schemas.since_versions(op)
+    bodies = [opset for schema in schemas.schema_history(op) for opset in _function_opsets(schema)]
     opsets = {max(opset, _OPSETS.start) for opset in (*schemas.all_opsets(op), *bodies)}
     usable = (opset for opset in sorted(opsets) if (schema := schema_at(op, opset)) and not schema.deprecated)
     return [opset for opset in usable if opset in _OPSETS or opset == schemas.default_opset(op)]
@@ -50,7 +52,7 @@ def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequen
         schema = schema_at(op, opset)
         if schema is None:
             continue
-        signature = Signature(schema, opset)
+        signature = Signature(op, opset)
         allowed = schemas.variant_dtypes(schema)
         every = wanted_opsets or opset == schemas.default_opset(op)
         chosen = wanted_dtypes or (allowed if every else [allowed[0], dtypes.FLOAT16])

@@ -61,7 +61,7 @@ def second_opinions(subject: Subject, stacks: Stacks) -> Iterator[dict[str, Trut
 def _with_coarse_attributes(node: Node, stacks: Stacks) -> Node | None:
     """The spec's function bodies cast float attributes to the input's type before using them."""
     first = stacks.get(node.inputs[0]) if node.inputs else None
-    if first is None or first.dtype not in (dtypes.FLOAT16, dtypes.BFLOAT16):
+    if first is None or not dtypes.is_narrow(first.dtype):
         return None
     changes = {
         name: float(round_to(np.asarray(value), first.dtype))
@@ -78,5 +78,5 @@ def records(subject: Subject) -> list[Operator]:
 
 def budget(subject: Subject) -> Budget:
     budgets = {record.budget for record in records(subject)}
-    alone = isinstance(subject, Node) or [node.op for node in subject.nodes] == [records(subject)[0].name]
+    alone = isinstance(subject, Node) or [node.op for node in subject.nodes] == [records(subject)[0].op]
     return budgets.pop() if alone or budgets == {EXACT} else graph_tolerance.GRAPH_BUDGET

@@ -106,7 +106,8 @@ def _hands_on_rounding(graph: Graph) -> bool:
     inexact = {node for node in computing_nodes(graph) if operator(node.op).budget != EXACT}
     read = {name for node in graph.nodes for name in reads(node)}
     return bool(inexact) and any(
-        node.op in (*CONTROL_OPS, "Cast", "CastLike")
+        node.op in CONTROL_OPS
+        or operator(node.op).casts
         or (node in inexact and not read.isdisjoint(node.outputs))
         for node in graph.nodes
     )

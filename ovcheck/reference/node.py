@@ -16,7 +16,6 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.call import Call
 from ovcheck.operators.operator import NoReference, Unpredictable
 from ovcheck.operators.registry import operator
-from ovcheck.operators.standard.unprobed import RANDOM_OPS
 
 
 class NotBatchable(Exception):
@@ -54,14 +53,14 @@ def _row(rows: Array, point: int) -> Array:
 
 def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
     """Raises NoReference or NotBatchable."""
-    if node.op in RANDOM_OPS:
+    record = operator(node.op)
+    if record.random:
         raise Unpredictable(f"{node.op} gives random results")
-    if node.schema is None:
+    if node.schema is None or ("." in node.op and not record.domain):
         raise NoReference(f"there is no reference for {node.op}")
-    reference = operator(node.op).reference
 
     def compute(call: Call) -> Sequence[Truth]:
-        result = reference(call)
+        result = record.reference(call)
         truths = [result] if isinstance(result, Truth) else result[: len(node.outputs)]
         return [replace(truth, value=np.asarray(truth.value)) for truth in truths]
 

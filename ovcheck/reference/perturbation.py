@@ -9,29 +9,13 @@ import numpy as np
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
+from ovcheck.numerics.dtypes import FLOAT32, FLOAT64, Array, DType
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.numerics.ulp import flush_subnormals, round_to
+from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter, Value
 from ovcheck.reference.node import node_truths
 
-_WIDER = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, FLOAT32: FLOAT64}
-# Every runtime gives the exact result of these where its dtype holds it.
-_EXACT_IF_POSSIBLE = (
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "Sqrt",
-    "Reciprocal",
-    "Sum",
-    "ReduceSum",
-    "ReduceProd",
-    "Range",
-)
-# The rounding of a coordinate moves a result all one way, so these can use up their whole budget.
-_INTERPOLATING = ("Resize", "Upsample", "GridSample", "RoiAlign")
-_CASTS = ("Cast", "CastLike")
 _LEANING_TRIALS = (3, 4)
 _LEAST_ULPS = 8
 _HALF_ULPS = 1.5
@@ -47,7 +31,11 @@ class CleanInterpreter(Interpreter):
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
         rounded = truth.rounded()
         self.types[name] = truth.dtype
-        if truth.dtype in _WIDER and (np.isinf(rounded) & np.isfinite(truth.value)).any():
+        if (
+            dtypes.is_float(truth.dtype)
+            and truth.dtype != FLOAT64
+            and (np.isinf(rounded) & np.isfinite(truth.value)).any()
+        ):
             self.overflowed.add(truth.dtype)
         return Value(rounded)
 
@@ -60,7 +48,9 @@ class NoisyInterpreter(Interpreter):
         # Trials come in mirrored pairs, so that a threshold is met from both sides.
         self._random = np.random.default_rng((trial + 1) // 2)
         self._types = wide.types if wide else {}
-        self._carriers = {dtype: _WIDER[dtype] for dtype in wide.overflowed} if wide else {}
+        self._carriers = (
+            {dtype: dtypes.TYPES[dtype].computed_in or FLOAT64 for dtype in wide.overflowed} if wide else {}
+        )
 
     def admit(self, stack: Array, *, stored: bool) -> Value:
         if not dtypes.is_float(stack.dtype):
@@ -82,17 +72,19 @@ class NoisyInterpreter(Interpreter):
         unrounded: Any = reduce(np.logical_and, masks, True)
         rounded, dtype = truth.rounded(), self._types.get(name, truth.dtype)
         source = operands[node.inputs[0]].data if node.inputs else rounded
-        narrows = node.op in _CASTS and dtypes.is_float(source.dtype) and source.itemsize > dtype.itemsize
+        narrows = (
+            operator(node.op).casts and dtypes.is_float(source.dtype) and source.itemsize > dtype.itemsize
+        )
         if not self._trial or not (narrows or np.any(truth.ulps)):
             return Value(self._carried(rounded), unrounded=unrounded)
-        if np.any(unrounded) and (narrows or node.op in _EXACT_IF_POSSIBLE):
+        if np.any(unrounded) and (narrows or operator(node.op).exact_if_possible):
             # Arithmetic on sizes and masks, which noise would turn into other shapes and masks.
             unrounded = unrounded & flatten_points(rounded == truth.value).all(axis=1)
         else:
             unrounded = False
         with np.errstate(all="ignore"):
             noisy = round_to(self._disturbed(node, truth, dtype, operands), truth.dtype)
-            if self._trial == _LEANING_TRIALS[-1] and dtype.itemsize > 2:
+            if self._trial == _LEANING_TRIALS[-1] and not dtypes.is_narrow(dtype):
                 noisy = flush_subnormals(noisy, dtype)
         if np.any(unrounded):
             noisy = np.where(spread(unrounded, noisy), rounded, noisy)
@@ -102,16 +94,18 @@ class NoisyInterpreter(Interpreter):
         value, info = truth.value, dtypes.float_info(dtype)
         magnitude = np.abs(value)
         # Runtimes regroup sums, as in (x + a) * b = x * b + a * b, so the operands set the scale.
-        terms = [np.abs(item.data) for item in operands.values()] if node.op in ("Add", "Sub") else []
+        terms = [np.abs(item.data) for item in operands.values()] if operator(node.op).regrouped else []
         for term in terms:
             aligned = term.reshape(len(term), *[1] * (value.ndim - term.ndim), *term.shape[1:])
             magnitude = np.fmax(magnitude, aligned)
         for scale in (truth.scale, truth.floor):
             magnitude = np.fmax(magnitude, scale) if np.any(scale) else magnitude
         # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
-        ulps = np.maximum(_LEAST_ULPS, truth.ulps if node.op in _INTERPOLATING else 3 * np.sqrt(truth.ulps))
+        ulps = np.maximum(
+            _LEAST_ULPS, truth.ulps if operator(node.op).interpolates else 3 * np.sqrt(truth.ulps)
+        )
         relative = ulps * dtypes.float_info(FLOAT64 if dtype == FLOAT64 else FLOAT32).eps
-        relative = relative + (_HALF_ULPS * info.eps if dtype.itemsize == 2 else 0)
+        relative = relative + (_HALF_ULPS * info.eps if dtypes.is_narrow(dtype) else 0)
         # A ULP is about three quarters of eps times the value.
         reach = 0.75 * relative * np.clip(magnitude, info.tiny, info.max) + truth.slack
         moved = value + np.where(magnitude > 0, self._draws(value.shape[1:]) * reach, 0)

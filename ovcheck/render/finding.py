@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, float_info
+from ovcheck.numerics.dtypes import TYPES, float_info, is_float
 from ovcheck.render.overview import severity
 from ovcheck.render.run import (
     explain_cause,
@@ -22,9 +22,7 @@ from ovcheck.text import clipped, counted, listed, show, ulp_text
 
 _TENSOR_CHARACTERS = 200
 # A fault that lasts to the end of its dtype has no onset there.
-_LARGEST = {
-    float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
-}
+_LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in TYPES if is_float(dtype)}
 _PROVIDERS = {
     "cpu": "ONNX Runtime's CPU provider",
     "openvino": "ONNX Runtime's OpenVINO provider",

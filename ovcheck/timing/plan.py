@@ -1,5 +1,6 @@
 """Reads a timing case. Each size becomes an ordinary case, with `n` filled in."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -120,8 +121,7 @@ def _with_dimension(graph: Graph, n: int | None) -> Graph:
 
     if n is None or not dimensions(graph.model):
         return graph
-    model = onnx.ModelProto()
-    model.CopyFrom(graph.model)
+    model = copy.copy(graph.model)
     for size in dimensions(model):
         size.dim_value = n
     return replace(graph, model=model)

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from ovcheck import reference
-from ovcheck.ir.graph import Graph, Subject
+from ovcheck.ir.graph import Subject
+from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, Array, DType
@@ -16,13 +17,14 @@ from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.registry import operator
+from ovcheck.operators.signature import index_inputs
 from ovcheck.reference.node import NotBatchable
 from ovcheck.runtimes.worker.memory import UNWRITTEN_BYTE
 
 Change = Callable[[Array], Array]
 
 _NUDGE_ULPS = 2
-_ORDERINGS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class CauseInput:
 
     def with_data_as(self, convert: Change) -> "CauseInput":
         """Converts the inputs that share the first one's dtype, but not those such as `axes`."""
-        fixed_type = {"axes", "axis", "indices", "shape", "pads", "K"}
+        fixed_type = {name for node in self.subject.nodes for name in index_inputs(node)}
         stacks = {
             name: convert(rows) if rows.dtype == self.data.dtype and name not in fixed_type else rows
             for name, rows in self.stacks.items()
@@ -104,12 +106,12 @@ def _unwritten(seen: CauseInput) -> Iterator[Truth]:
 
 
 def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
-    if precision.dtype.itemsize == 2 and precision.dtype not in seen.types:
+    if dtypes.is_narrow(precision.dtype) and precision.dtype not in seen.types:
         return
 
     def nudged(direction: int, rows: Array) -> Array:
         """The provider's own functions round differently, which moves an onset by a value or two."""
-        if rows.itemsize == 2:
+        if dtypes.is_narrow(rows.dtype):
             return rows
         moved = rows * rows.dtype.type(1 + direction * _NUDGE_ULPS * dtypes.float_info(rows.dtype).eps)
         return np.where(np.isfinite(moved), moved, rows)
@@ -128,8 +130,8 @@ def _largest(rows: Array) -> float:
 
 def _negated_comparison(seen: CauseInput) -> Iterator[Truth]:
     """a > b as not (a <= b) differs only where an operand is NaN."""
-    nodes = seen.subject.nodes if isinstance(seen.subject, Graph) else (seen.subject,)
-    if len(nodes) != 1 or nodes[0].op not in _ORDERINGS or "axis" in nodes[0].attributes:
+    nodes = seen.subject.nodes
+    if len(nodes) != 1 or not operator(nodes[0].op).ordering or "axis" in nodes[0].attributes:
         return  # before opset 7, `axis` aligns operands in another way than numpy
     value = seen.truth.rounded()
     for rows in (rows for name, rows in seen.stacks.items() if name in nodes[0].inputs):
@@ -168,7 +170,7 @@ def _saturated(seen: CauseInput) -> Iterator[Truth]:
     dtype = seen.truth.dtype
     if dtypes.is_integer(dtype) and dtype.itemsize < 8:
         yield seen.guess(seen.truth.value)  # vector code saturates, and its scalar tail may not
-        if seen.subject.op.startswith("Cast"):
+        if isinstance(seen.subject, Node) and operator(seen.subject.op).casts:
             yield seen.guess(_clamp(seen.data, dtype))
         for truth in seen.with_data_as(lambda rows: rows.astype(FLOAT64)).results():
             yield seen.guess(_clamp(truth.value, dtype))

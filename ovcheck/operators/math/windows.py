@@ -9,6 +9,8 @@ import numpy as np
 from ovcheck.numerics.dtypes import Array
 from ovcheck.operators.call import Call
 
+AUTO_PAD = {"auto_pad": ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")}
+
 
 @dataclass(frozen=True)
 class Axis:

@@ -1,6 +1,7 @@
 """Activation functions."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ovcheck.operators import batching
 from ovcheck.operators.call import Call
 from ovcheck.operators.math import special
 from ovcheck.operators.operator import EXACT, Naive, Operator
-from ovcheck.operators.pointwise import Bounds, exact, integer_result, pointwise, rounded, ulp_budget
+from ovcheck.operators.pointwise import exact, integer_result, pointwise, rounded, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks
@@ -28,13 +29,9 @@ def _activation(
     stable: Callable[[Call], Array],
     naive: Naive | None = None,
     probes: ProbeSource | None = None,
-    bounds: Bounds | None = None,
-    *,
-    monotonic: bool = False,
+    **facts: Any,
 ) -> Operator:
-    return rounded(
-        name, stable, _ULPS, floor=1, bounds=bounds, naive=naive, probes=probes, monotonic=monotonic
-    )
+    return rounded(name, stable, _ULPS, floor=1, naive=naive, probes=probes, **facts)
 
 
 def _selu(call: Call) -> Array:
@@ -180,9 +177,9 @@ def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
 
 OPERATORS = (
     exact("Relu", lambda x: np.maximum(x, 0), unary(), silent_on_nan=True),
-    pointwise("Clip", _clip, EXACT, _clip_probes, stack=batching.first_input, silent_on_nan=True),
+    pointwise("Clip", _clip, EXACT, _clip_probes, batching=batching.first_input, silent_on_nan=True),
     pointwise("ThresholdedRelu", _thresholded_relu, EXACT, unary({"alpha": -2.5})),
-    pointwise("PRelu", _prelu, ulp_budget(_ULPS, 1), _prelu_probes, stack=batching.first_input),
+    pointwise("PRelu", _prelu, ulp_budget(_ULPS, 1), _prelu_probes, batching=batching.first_input),
     pointwise("Shrink", _shrink, ulp_budget(_ULPS, 1), unary({"lambd": 3.0, "bias": 2.0})),
     _activation(
         "LeakyRelu",
@@ -192,7 +189,9 @@ OPERATORS = (
     _activation("Elu", _selu, _naive_selu, unary({"alpha": 2.5})),
     _activation("Selu", _selu, _naive_selu, unary({"alpha": 2.5, "gamma": 0.5})),
     _activation("Celu", _celu, _naive_celu, unary({"alpha": 0.25})),
-    _activation("Gelu", _gelu, _naive_gelu, unary({"approximate": "tanh"})),
+    _activation(
+        "Gelu", _gelu, _naive_gelu, unary({"approximate": "tanh"}), choices={"approximate": ("none", "tanh")}
+    ),
     _activation(
         "Softplus",
         lambda call: special.softplus(call.x),

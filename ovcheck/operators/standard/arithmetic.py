@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +22,16 @@ _DIV_ULPS = 3
 _POW_ULPS = 32
 
 
-def _ring(name: str, function: Callable[..., Array], ulps: float, probes: ProbeSource) -> Operator:
+def _ring(
+    name: str, function: Callable[..., Array], ulps: float, probes: ProbeSource, **facts: Any
+) -> Operator:
     def reference(call: Call) -> Truth:
         value = np.asarray(function(*map(dtypes.widen, call.given)))
         if dtypes.is_float(call.dtype):
             return Truth(value, call.dtype, ulps)
         return integer_result(value, function(*(item.astype(np.float64) for item in call.given)), call.dtype)
 
-    return pointwise(name, reference, ulp_budget(ulps) if ulps else EXACT, probes)
+    return pointwise(name, reference, ulp_budget(ulps) if ulps else EXACT, probes, **facts)
 
 
 def _division_traps(left: Array, right: Array) -> Array:
@@ -122,14 +125,21 @@ OPERATORS = (
     _ring("Abs", np.abs, 0, unary()),
     _ring("Neg", np.negative, 0, unary()),
     exact("Sign", np.sign, unary(), silent_on_nan=True),
-    _ring("Add", np.add, 1, binary()),
-    _ring("Sub", np.subtract, 1, binary()),
-    _ring("Mul", np.multiply, 1, binary()),
-    pointwise("Div", _div, ulp_budget(_DIV_ULPS), binary(traps=_division_traps), naive=_naive_div),
+    _ring("Add", np.add, 1, binary(), exact_if_possible=True, regrouped=True),
+    _ring("Sub", np.subtract, 1, binary(), exact_if_possible=True, regrouped=True),
+    _ring("Mul", np.multiply, 1, binary(), exact_if_possible=True),
+    pointwise(
+        "Div",
+        _div,
+        ulp_budget(_DIV_ULPS),
+        binary(traps=_division_traps),
+        naive=_naive_div,
+        exact_if_possible=True,
+    ),
     pointwise("Mod", _mod, EXACT, _mod_probes, naive=_naive_mod),
     pointwise("Pow", _pow, Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED), _pow_probes),
     _extreme("Max", np.maximum),
     _extreme("Min", np.minimum),
-    pointwise("Sum", lambda call: _total(call, 1), SUM_BUDGET, variadic),
+    pointwise("Sum", lambda call: _total(call, 1), SUM_BUDGET, variadic, exact_if_possible=True),
     pointwise("Mean", lambda call: _total(call, len(call.given)), SUM_BUDGET, variadic),
 )

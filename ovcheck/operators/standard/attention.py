@@ -136,7 +136,7 @@ def _rotary(call: Call) -> Truth | list[Truth]:
         return y
 
     truth = summed(formula, [x, cos[:, None], sin[:, None], -sin[:, None]], 2, call.dtype)
-    if call.dtype.itemsize == 2:  # the function body rounds each product
+    if dtypes.is_narrow(call.dtype):  # the function body rounds each product
         truth = replace(truth, slack=truth.slack + ulp(truth.scale, call.dtype))
     return truth.map(_joined_heads) if call.x.ndim == 3 else truth
 

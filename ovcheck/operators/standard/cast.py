@@ -20,7 +20,7 @@ from ovcheck.operators.probes.elementwise import unary, value_sweep
 def _cast(call: Call) -> Truth:
     x, target = call.x, call.dtype
     for dtype in (call.raw(0).dtype, target):
-        if dtype not in dtypes.BY_NAME.values():
+        if dtype not in dtypes.TYPES:
             raise NoReference(f"there is no reference for casts of {dtype.name}")
     if dtypes.is_float(target):
         return Truth(x.astype(np.longdouble if call.raw(0).itemsize == 8 else np.float64), target)
@@ -35,7 +35,7 @@ def _cast(call: Call) -> Truth:
 def _targets(context: ProbeContext, *, every: bool) -> list[DType]:
     common = [dtypes.FLOAT32, dtypes.FLOAT16, dtypes.INT64, dtypes.BOOL]
     wide_source = context.dtype in (dtypes.FLOAT32, dtypes.INT64)
-    choices = dtypes.BY_NAME.values() if every and wide_source else common
+    choices = dtypes.TYPES if every and wide_source else common
     return [dtype for dtype in choices if dtype != context.dtype]
 
 
@@ -52,7 +52,7 @@ def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    pointwise("Cast", _cast, EXACT, _cast_probes),
-    pointwise("CastLike", _cast, EXACT, _cast_like_probes, stack=batching.first_input),
-    exact("Identity", lambda x: x, unary()),
+    pointwise("Cast", _cast, EXACT, _cast_probes, casts=True, keeps_values=True),
+    pointwise("CastLike", _cast, EXACT, _cast_like_probes, batching=batching.first_input, casts=True),
+    exact("Identity", lambda x: x, unary(), keeps_values=True),
 )

@@ -13,6 +13,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators.call import Call
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Operator
 from ovcheck.operators.probe import Probe, ProbeContext, ints
@@ -190,7 +191,7 @@ def _col2im_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    Operator("Conv", _conv, SUM_BUDGET, _probes),
-    Operator("ConvTranspose", _conv_transpose, SUM_BUDGET, _probes),
-    Operator("Col2Im", _col2im, SUM_BUDGET, _col2im_probes),
+    Operator("Conv", _conv, SUM_BUDGET, _probes, choices=AUTO_PAD),
+    Operator("ConvTranspose", _conv_transpose, SUM_BUDGET, _probes, choices=AUTO_PAD),
+    Operator("Col2Im", _col2im, SUM_BUDGET, _col2im_probes, constant_inputs=("image_shape", "block_shape")),
 )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -162,19 +163,29 @@ def _long_condition(call: Call) -> bool:
 
 _SCATTER = Budget("0 ULP; with add, mul or mean, 2n ULP")
 
+_REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
+_reducing = partial(Operator, choices={"reduction": _REDUCTIONS}, silent_on_nan=True)
+
 OPERATORS = (
     Operator("Gather", _gather, EXACT, probes.gather),
     Operator("GatherElements", _reading(_element_places), EXACT, probes.gather_elements),
     Operator("GatherND", _reading(_tuple_places), EXACT, probes.gather_tuples),
     Operator("Scatter", _writing(_element_places), EXACT, probes.scatter_elements),
+    _reducing("ScatterElements", _writing(_element_places), _SCATTER, probes.scatter_elements),
+    _reducing("ScatterND", _writing(_tuple_places), _SCATTER, probes.scatter_tuples),
     Operator(
-        "ScatterElements", _writing(_element_places), _SCATTER, probes.scatter_elements, silent_on_nan=True
+        "Slice",
+        _slice,
+        EXACT,
+        probes.slices,
+        keeps_values=True,
+        constant_inputs=("starts", "ends", "axes", "steps"),
     ),
-    Operator("ScatterND", _writing(_tuple_places), _SCATTER, probes.scatter_tuples, silent_on_nan=True),
-    Operator("Slice", _slice, EXACT, probes.slices),
-    Operator("OneHot", _one_hot, EXACT, probes.one_hot),
+    Operator("OneHot", _one_hot, EXACT, probes.one_hot, constant_inputs=("depth",)),
     data_movement("Compress", probes.compress, _long_condition),
     data_movement("Trilu", probes.triangles),
     data_movement("ReverseSequence", probes.reverse_sequence, _bad_lengths),
-    data_movement("TensorScatter", probes.tensor_scatter, _bad_write),
+    data_movement(
+        "TensorScatter", probes.tensor_scatter, _bad_write, choices={"mode": ("linear", "circular")}
+    ),
 )

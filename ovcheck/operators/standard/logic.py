@@ -48,10 +48,10 @@ def _where_probes(context: ProbeContext) -> Iterator[Probe]:
 
 OPERATORS = (
     exact("Equal", np.equal, binary()),
-    exact("Greater", np.greater, binary()),
-    exact("GreaterOrEqual", np.greater_equal, binary()),
-    exact("Less", np.less, binary()),
-    exact("LessOrEqual", np.less_equal, binary()),
+    exact("Greater", np.greater, binary(), ordering=True),
+    exact("GreaterOrEqual", np.greater_equal, binary(), ordering=True),
+    exact("Less", np.less, binary(), ordering=True),
+    exact("LessOrEqual", np.less_equal, binary(), ordering=True),
     exact("And", np.logical_and, binary()),
     exact("Or", np.logical_or, binary()),
     exact("Xor", np.logical_xor, binary()),
@@ -63,5 +63,5 @@ OPERATORS = (
     exact("IsNaN", np.isnan, unary()),
     exact("Where", np.where, _where_probes),
     pointwise("IsInf", _is_inf, EXACT, unary({"detect_positive": 0}, {"detect_negative": 0})),
-    pointwise("BitShift", _bit_shift, EXACT, _bit_shift_probes),
+    pointwise("BitShift", _bit_shift, EXACT, _bit_shift_probes, choices={"direction": ("LEFT", "RIGHT")}),
 )

@@ -91,11 +91,13 @@ OPERATORS = (
         lambda call: _loss(call, call.x, np.zeros(()), 0),
         Budget("4n ULP of the sum of the terms' magnitudes"),
         _probes,
+        choices={"reduction": ("none", "sum", "mean")},
     ),
     Operator(
         "SoftmaxCrossEntropyLoss",
         _cross_entropy,
         Budget("LogSoftmax's budget, plus 4n ULP of the sum of the terms' magnitudes"),
         _probes,
+        choices={"reduction": ("none", "sum", "mean")},
     ),
 )

@@ -65,7 +65,7 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
         narrow = round_to(x * x, dtypes.FLOAT32)
         beyond = np.any(~np.isfinite(narrow) | (np.abs(x) < 1e-30) & (x != 0), layout.axes, keepdims=True)
         result = replace(result, slack=replace(result, dtype=dtypes.FLOAT32).allowance(), undefined=beyond)
-    if named and call.dtype.itemsize == 2:
+    if named and dtypes.is_narrow(call.dtype):
         # The spec rounds the normalized value to the dtype, and then its product with the scale.
         roundings = ulp(normal, call.dtype) * np.abs(layout.scale)
         result = replace(result, slack=(roundings + ulp(normal * layout.scale, call.dtype)) / 2)
@@ -81,7 +81,7 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
         mean,
         Truth(inverse, stash, ulps, scale=inverse * (1 + offset)),
     ]
-    if stash.itemsize == 2:
+    if dtypes.is_narrow(stash):
         # The spec asks for 16-bit arithmetic here, in which each step rounds and the squares may not fit.
         info, squares = dtypes.float_info(stash), np.max(x * x, layout.axes, keepdims=True, initial=0)
         beyond = (4 * squares > info.max) | (layout.variance() + layout.epsilon < info.tiny)
@@ -168,7 +168,7 @@ def _batch(call: Call) -> list[Truth]:
         np.maximum(terms, np.abs(x) + np.abs(mean)) > dtypes.float_info(call.dtype).max
     )
     # Runtimes fold the four weights into a gain and a shift, and keep those in the weights' own type.
-    slack = 2 * ulp(terms, call.raw(1).dtype) if call.raw(1).itemsize == 2 else 0.0
+    slack = 2 * ulp(terms, call.raw(1).dtype) if dtypes.is_narrow(call.raw(1).dtype) else 0.0
     value = (x - mean) * gain + bias
     return [Truth(value, call.dtype, _BATCH_ULPS, scale=terms, slack=slack, excused=overflows)]
 

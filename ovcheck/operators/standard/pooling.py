@@ -16,6 +16,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators.call import Call
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import EXACT, Budget, Operator, Reference
 from ovcheck.operators.probe import Probe, ProbeContext, ints
@@ -203,11 +204,11 @@ def _unpool_probes(context: ProbeContext) -> Iterator[Probe]:
 _NORM_BUDGET = Budget("2n + 32 ULP, and |ln y| more for p above 2")
 
 OPERATORS = (
-    Operator("AveragePool", _pooling(_average), SUM_BUDGET, _window_probes),
-    Operator("MaxPool", _pooling(_max), EXACT, _window_probes, silent_on_nan=True),
-    Operator("LpPool", _pooling(_norm), _NORM_BUDGET, _window_probes, _naive_norm),
+    Operator("AveragePool", _pooling(_average), SUM_BUDGET, _window_probes, choices=AUTO_PAD),
+    Operator("MaxPool", _pooling(_max), EXACT, _window_probes, silent_on_nan=True, choices=AUTO_PAD),
+    Operator("LpPool", _pooling(_norm), _NORM_BUDGET, _window_probes, _naive_norm, choices=AUTO_PAD),
     Operator("GlobalAveragePool", _pooling(_average), SUM_BUDGET, _global_probes),
     Operator("GlobalMaxPool", _pooling(_max), EXACT, _global_probes, silent_on_nan=True),
     Operator("GlobalLpPool", _pooling(_norm), _NORM_BUDGET, _global_probes, _naive_norm),
-    Operator("MaxUnpool", _unpool, EXACT, _unpool_probes),
+    Operator("MaxUnpool", _unpool, EXACT, _unpool_probes, constant_inputs=("output_shape",)),
 )

@@ -12,11 +12,11 @@ from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.call import Call
+from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.operator import EXACT, Budget, NoReference, Operator
 from ovcheck.operators.standard import quantize_probes as probes
 from ovcheck.operators.standard.convolution import convolve, per_channel
 
-_UINT8 = dtypes.BY_NAME["uint8"]
 _EPS = dtypes.float_info(dtypes.FLOAT32).eps
 
 
@@ -70,7 +70,7 @@ def _dequantize(call: Call) -> Truth:
     info = dtypes.float_info(call.dtype)
     magnitude = (np.abs(x) + np.abs(zero)) * np.abs(scale)
     # The product is taken in the output's type, so its factors may be rounded to that first.
-    slack = np.where(np.isfinite(magnitude), magnitude, 0) * info.eps if call.dtype.itemsize == 2 else 0.0
+    slack = np.where(np.isfinite(magnitude), magnitude, 0) * info.eps if dtypes.is_narrow(call.dtype) else 0.0
     excused = np.maximum(np.abs(x - zero), np.maximum(np.abs(x), np.abs(zero))) > info.max
     return Truth((x - zero) * scale, call.dtype, 3.0, scale=magnitude, slack=slack, excused=excused)
 
@@ -80,8 +80,8 @@ def _quantize_dynamically(call: Call) -> list[Truth]:
     low, high = np.min(x, initial=0), np.max(x, initial=0)
     scale = np.asarray((high - low) / 255 if high != low else 1.0)
     inexact = 4 * _EPS * (np.frexp(scale)[0] != 0.5)
-    zero = _quantized(np.asarray(-low / scale), inexact * np.abs(low / scale), np.zeros(()), _UINT8)
-    y = _quantized(x / scale, inexact * np.abs(x / scale), zero.value, _UINT8)
+    zero = _quantized(np.asarray(-low / scale), inexact * np.abs(low / scale), np.zeros(()), dtypes.UINT8)
+    y = _quantized(x / scale, inexact * np.abs(x / scale), zero.value, dtypes.UINT8)
     undefined = not (high - low <= info.max and scale >= info.tiny)
     truths = [replace(y, slack=y.slack + zero.slack), Truth(scale, dtypes.FLOAT32, 3.0), zero]
     return [replace(truth, undefined=undefined) for truth in truths]
@@ -162,7 +162,8 @@ OPERATORS = (
         lambda call: _integer_product(partial(convolve, call), *_image_and_filters(call, 0, 1, 2, 3)),
         EXACT,
         probes.products,
+        choices=AUTO_PAD,
     ),
     Operator("QLinearMatMul", _qlinear_matmul, _ROUNDED, probes.products),
-    Operator("QLinearConv", _qlinear_conv, _ROUNDED, probes.products),
+    Operator("QLinearConv", _qlinear_conv, _ROUNDED, probes.products, choices=AUTO_PAD),
 )

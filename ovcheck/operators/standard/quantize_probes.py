@@ -17,7 +17,7 @@ from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, new_v
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
 
-_UINT8, _INT8, _UINT16, _INT16 = (dtypes.BY_NAME[name] for name in ("uint8", "int8", "uint16", "int16"))
+_UINT8, _INT8, _UINT16, _INT16 = (np.dtype(name) for name in ("uint8", "int8", "uint16", "int16"))
 # The shape of the scales for data of shape (4, 4, 4), and the attributes that place them.
 _GRANULARITIES: list[tuple[Shape, Attributes]] = [
     ((4,), {"axis": 1}),

@@ -146,7 +146,7 @@ def _recurrent(call: Call) -> list[Truth]:
     if activations is None or ((lengths < 0) | (lengths > steps)).any():
         return unspecified(call)
     info, stream = dtypes.float_info(call.dtype), seeded.stream(0, 0)
-    noise = info.eps * (1 if call.dtype.itemsize == 2 else _NOISE_ULPS)
+    noise = info.eps * (1 if dtypes.is_narrow(call.dtype) else _NOISE_ULPS)
 
     def jitter(magnitude: Array) -> Array:
         signs = np.sign(seeded.uniform(stream, magnitude.size) - 0.5).reshape(magnitude.shape)
@@ -182,4 +182,7 @@ def _recurrent(call: Call) -> list[Truth]:
 
 _BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")
 
-OPERATORS = tuple(Operator(name, _recurrent, _BUDGET, recurrent_probes) for name in _DEFAULTS)
+_CHOICES = {"direction": ("forward", "reverse", "bidirectional")}
+OPERATORS = tuple(
+    Operator(name, _recurrent, _BUDGET, recurrent_probes, choices=_CHOICES) for name in _DEFAULTS
+)

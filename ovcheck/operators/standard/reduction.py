@@ -183,6 +183,7 @@ def _reduction(
     reference: Callable[[_Reduction], Truth],
     budget: Budget,
     naive: Callable[[_Reduction, Precision], Array] | None = None,
+    **facts: Any,
 ) -> Operator:
     def stable(call: Call) -> Truth:
         reduction = _Reduction(call)
@@ -200,7 +201,9 @@ def _reduction(
         _probes,
         textbook if naive else None,
         batching.along_axes,
+        constant_inputs=("axes",),
         silent_on_nan=budget == EXACT,
+        **facts,
     )
 
 
@@ -251,12 +254,24 @@ def _cumulative_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    _reduction("ReduceSum", lambda r: r.summed(r.x), SUM_BUDGET, lambda r, p: p.sum(p(r.x), r.axes)),
+    _reduction(
+        "ReduceSum",
+        lambda r: r.summed(r.x),
+        SUM_BUDGET,
+        lambda r, p: p.sum(p(r.x), r.axes),
+        exact_if_possible=True,
+    ),
     _reduction("ReduceMean", _mean, SUM_BUDGET, lambda r, p: p(p.sum(p(r.x), r.axes) / r.length)),
     _reduction("ReduceL1", _l1, SUM_BUDGET, lambda r, p: p.sum(p(np.abs(r.x)), r.axes)),
     _reduction("ReduceSumSquare", _sum_square, SUM_BUDGET, lambda r, p: p.sum(p(r.x * r.x), r.axes)),
     _reduction("ReduceL2", _l2, Budget("2n + 3 ULP"), lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes)))),
-    _reduction("ReduceProd", _prod, Budget("2n ULP"), lambda r, p: p(r.fold(np.multiply, p(r.x)))),
+    _reduction(
+        "ReduceProd",
+        _prod,
+        Budget("2n ULP"),
+        lambda r, p: p(r.fold(np.multiply, p(r.x))),
+        exact_if_possible=True,
+    ),
     _reduction(
         "ReduceLogSum",
         _log_sum,
@@ -273,5 +288,12 @@ OPERATORS = (
     _reduction("ReduceMin", _extreme(np.minimum, 1), EXACT),
     _arg_extreme("ArgMax", np.argmax),
     _arg_extreme("ArgMin", np.argmin),
-    Operator("CumSum", _cumulative_sum, SUM_BUDGET, _cumulative_probes, batching=batching.along_axis),
+    Operator(
+        "CumSum",
+        _cumulative_sum,
+        SUM_BUDGET,
+        _cumulative_probes,
+        batching=batching.along_axis,
+        constant_inputs=("axis",),
+    ),
 )

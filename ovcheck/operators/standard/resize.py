@@ -213,7 +213,33 @@ def _resize(call: Call) -> Truth | list[Truth]:
 
 _BUDGET = Budget("nearest 0 ULP; linear 4 + 4L ULP of the largest input; cubic four times that")
 
+_CHOICES = {
+    "mode": ("nearest", "linear", "cubic"),
+    "nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+    "keep_aspect_ratio_policy": ("stretch", "not_larger", "not_smaller"),
+    "coordinate_transformation_mode": (
+        *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"),
+        *("asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"),
+    ),
+}
+
 OPERATORS = (
-    Operator("Resize", _resize, _BUDGET, resize_probes),
-    Operator("Upsample", _resize, _BUDGET, upsample_probes),
+    Operator(
+        "Resize",
+        _resize,
+        _BUDGET,
+        resize_probes,
+        interpolates=True,
+        constant_inputs=("roi", "scales", "sizes"),
+        choices=_CHOICES,
+    ),
+    Operator(
+        "Upsample",
+        _resize,
+        _BUDGET,
+        upsample_probes,
+        interpolates=True,
+        constant_inputs=("scales",),
+        choices={"mode": ("nearest", "linear", "bilinear")},
+    ),
 )

@@ -181,7 +181,7 @@ def _suppress_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    Operator("TopK", _top_k, EXACT, _top_k_probes, silent_on_nan=True),
+    Operator("TopK", _top_k, EXACT, _top_k_probes, silent_on_nan=True, constant_inputs=("K",)),
     Operator("Unique", _unique, EXACT, _unique_probes),
     Operator("NonZero", _non_zero, EXACT, _non_zero_probes),
     Operator("NonMaxSuppression", _suppress, EXACT, _suppress_probes),

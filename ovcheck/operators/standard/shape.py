@@ -126,7 +126,7 @@ def _split_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _created_types(context: ProbeContext) -> list[ProbeContext]:
     """For operators whose output type is set by an attribute."""
-    types = dtypes.BY_NAME.values() if thorough(context) else [dtypes.FLOAT32]
+    types = dtypes.TYPES if thorough(context) else [dtypes.FLOAT32]
     return [replace(context, dtype=dtype) for dtype in types]
 
 
@@ -300,25 +300,58 @@ def _repeats_do_not_fit(call: Call) -> bool:
     return call.raw(1).shape != (call.raw(0).ndim,)
 
 
+_MODES = {"mode": ("DCR", "CRD")}
+
 OPERATORS = (
-    data_movement("Reshape", moving(*_RESHAPES, feeding=5)),
+    data_movement("Reshape", moving(*_RESHAPES, feeding=5), keeps_values=True, constant_inputs=("shape",)),
     # onnx.reference misplaces unsorted axes before opset 13, and cannot flatten every empty tensor.
-    Operator("Flatten", _flatten, EXACT, moving(*_FLATTENINGS)),
-    Operator("Squeeze", _squeeze, EXACT, moving(*_SQUEEZES, everywhere=2, feeding=3)),
-    Operator("Unsqueeze", _unsqueeze, EXACT, moving(*_UNSQUEEZES, feeding=3)),
-    data_movement("Transpose", moving(*_TRANSPOSES)),
+    Operator("Flatten", _flatten, EXACT, moving(*_FLATTENINGS), keeps_values=True),
+    Operator(
+        "Squeeze",
+        _squeeze,
+        EXACT,
+        moving(*_SQUEEZES, everywhere=2, feeding=3),
+        keeps_values=True,
+        constant_inputs=("axes",),
+    ),
+    Operator(
+        "Unsqueeze",
+        _unsqueeze,
+        EXACT,
+        moving(*_UNSQUEEZES, feeding=3),
+        keeps_values=True,
+        constant_inputs=("axes",),
+    ),
+    data_movement("Transpose", moving(*_TRANSPOSES), keeps_values=True),
     data_movement("Concat", _concat_probes),
-    data_movement("Split", _split_probes, _parts_do_not_fit),
-    data_movement("Expand", moving(*_EXPANSIONS, feeding=2)),
-    data_movement("Tile", moving(*_TILINGS), _repeats_do_not_fit),
-    data_movement("DepthToSpace", moving(*_block_layouts((2, 8, 2, 3), (1, 18, 2, 2)), everywhere=2)),
-    data_movement("SpaceToDepth", moving(*_block_layouts((2, 2, 4, 6), (1, 2, 6, 6)))),
-    data_movement("CenterCropPad", moving(*_CROPS)),
+    data_movement("Split", _split_probes, _parts_do_not_fit, constant_inputs=("split",)),
+    data_movement("Expand", moving(*_EXPANSIONS, feeding=2), constant_inputs=("shape",)),
+    data_movement("Tile", moving(*_TILINGS), _repeats_do_not_fit, constant_inputs=("repeats", "axis")),
+    data_movement(
+        "DepthToSpace", moving(*_block_layouts((2, 8, 2, 3), (1, 18, 2, 2)), everywhere=2), choices=_MODES
+    ),
+    data_movement("SpaceToDepth", moving(*_block_layouts((2, 2, 4, 6), (1, 2, 6, 6))), choices=_MODES),
+    data_movement("CenterCropPad", moving(*_CROPS), constant_inputs=("shape",)),
     data_movement("Shape", moving(*(((2, 3, 4), item) for item in _SHAPE_SLICES), ((), {}), ((2, 0), {}))),
     data_movement("Size", moving(((2, 3, 4), {}), ((), {}), ((2, 0), {}))),
     data_movement("EyeLike", _eye_probes),
     data_movement("Constant", _constant_probes),
-    data_movement("ConstantOfShape", _constant_of_shape_probes),
-    Operator("Pad", _pad, EXACT, _pad_probes),
-    Operator("Range", _range, Budget("i + 2 ULP of |start| + i |delta|, at element i"), _range_probes),
+    data_movement("ConstantOfShape", _constant_of_shape_probes, constant_inputs=("input",)),
+    Operator(
+        "Pad",
+        _pad,
+        EXACT,
+        _pad_probes,
+        constant_inputs=("pads", "axes"),
+        choices={"mode": ("constant", "reflect", "edge", "wrap")},
+        renamed=("value", "constant_value"),
+    ),
+    Operator(
+        "Range",
+        _range,
+        Budget("i + 2 ULP of |start| + i |delta|, at element i"),
+        _range_probes,
+        exact_if_possible=True,
+        constant_inputs=("start", "limit", "delta"),
+    ),
 )

@@ -36,7 +36,7 @@ def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
     value = result[..., None] if inverse and onesided else np.stack([result.real, result.imag], axis=-1)
     magnitude = np.abs(signal).sum(axis, keepdims=True)[..., None] * (2 if inverse and onesided else 1)
     info = dtypes.float_info(call.dtype)
-    computed_in = dtypes.float_info(dtypes.FLOAT32) if call.dtype.itemsize == 2 else info
+    computed_in = dtypes.float_info(dtypes.FLOAT32) if dtypes.is_narrow(call.dtype) else info
     return Truth(
         value,
         call.dtype,
@@ -142,10 +142,30 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
 _FOURIER = Budget("2n + 16 ULP of the sum of the inputs' magnitudes")
 
 OPERATORS = (
-    Operator("DFT", _dft, _FOURIER, _dft_probes),
-    Operator("STFT", _stft, _FOURIER, _stft_probes),
+    Operator(
+        "DFT",
+        _dft,
+        _FOURIER,
+        _dft_probes,
+        constant_inputs=("dft_length", "axis"),
+        scalar_inputs=("dft_length", "axis"),
+    ),
+    Operator(
+        "STFT",
+        _stft,
+        _FOURIER,
+        _stft_probes,
+        constant_inputs=("frame_step", "frame_length"),
+        scalar_inputs=("frame_length",),
+    ),
     *(
-        Operator(name, _window, Budget(f"{_WINDOW_ULPS:g} float32 ULP of 1"), _window_probes)
+        Operator(
+            name,
+            _window,
+            Budget(f"{_WINDOW_ULPS:g} float32 ULP of 1"),
+            _window_probes,
+            constant_inputs=("size",),
+        )
         for name in _COSINE_SUMS
     ),
 )

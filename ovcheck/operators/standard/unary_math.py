@@ -1,5 +1,7 @@
 """Mathematical functions of one input."""
 
+from typing import Any
+
 import numpy as np
 
 from ovcheck.numerics.dtypes import Array
@@ -20,12 +22,9 @@ def _library(
     function: np.ufunc,
     bounds: Bounds | None = None,
     naive: Naive | None = None,
-    *,
-    monotonic: bool = False,
+    **facts: Any,
 ) -> Operator:
-    return rounded(
-        name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, monotonic=monotonic
-    )
+    return rounded(name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, **facts)
 
 
 def _naive_sinh(call: Call, p: Precision) -> Array:
@@ -59,8 +58,8 @@ OPERATORS = (
     exact("Ceil", np.ceil, unary()),
     exact("Floor", np.floor, unary()),
     exact("Round", np.rint, unary()),
-    rounded("Reciprocal", lambda call: 1 / call.x, 3),
-    rounded("Sqrt", lambda call: np.sqrt(call.x), 3, bounds=_POSITIVE),
+    rounded("Reciprocal", lambda call: 1 / call.x, 3, exact_if_possible=True),
+    rounded("Sqrt", lambda call: np.sqrt(call.x), 3, bounds=_POSITIVE, exact_if_possible=True),
     rounded(
         "Exp",
         lambda call: np.exp(call.x),

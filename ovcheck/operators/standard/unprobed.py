@@ -1,37 +1,36 @@
-"""Why some operators of the default domain have no probes."""
+"""The operators that have no probes, and why. In a case or a model, `onnx.reference` judges them."""
 
-RANDOM_OPS = (
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
+from typing import Any
+
+from ovcheck.operators.onnx_reference import unverified
+from ovcheck.operators.operator import Operator
+
+
+def _unprobed(why: str, *names: str, **facts: Any) -> list[Operator]:
+    return [unverified(name, unprobed=why, **facts) for name in names]
+
+
+_CONTAINERS = "It takes or gives a sequence or an optional value, not a tensor."
+_BINS = "The spec does not say how its bins are rounded, so no result can be called wrong."
+_LATE = "It came after opset 25, the last that the default runtime loads."
+_RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+_TEXT = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer")
+_MEL_INPUTS = ("num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz")
+
+OPERATORS = (
+    *_unprobed("Its results are random.", "Bernoulli", "Multinomial", *_RANDOM, random=True),
+    *_unprobed("It runs a subgraph, and computes nothing itself.", "If", "Loop", "Scan"),
+    *_unprobed(_CONTAINERS, "ConcatFromSequence", "Optional", "OptionalGetElement", "OptionalHasElement"),
+    *_unprobed(_CONTAINERS, "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase"),
+    *_unprobed(_CONTAINERS, "SequenceInsert", "SequenceLength", "SequenceMap"),
+    *_unprobed(_CONTAINERS, "SplitToSequence", constant_inputs=("split",)),
+    *_unprobed("It works on text.", *_TEXT),
+    *_unprobed("It decodes image files, and decoders may differ.", "ImageDecoder"),
+    *_unprobed(_BINS, "MaxRoiPool"),
+    *_unprobed(_BINS, "MelWeightMatrix", constant_inputs=_MEL_INPUTS, scalar_inputs=_MEL_INPUTS),
+    *_unprobed(
+        _LATE, "BitCast", "CausalConvWithState", "DequantizePacked", "Expm1", "GeGLU", "GroupedMatMul"
+    ),
+    *_unprobed(_LATE, "LinearAttention", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"),
+    *_unprobed(_LATE, "CumProd", constant_inputs=("axis",)),
 )
-_REASONS = {
-    "Its results are random.": RANDOM_OPS,
-    "It runs a subgraph, and computes nothing itself.": ("If", "Loop", "Scan"),
-    "It takes or gives a sequence or an optional value, not a tensor.": (
-        *("ConcatFromSequence", "Optional", "OptionalGetElement", "OptionalHasElement", "SequenceAt"),
-        *("SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength"),
-        *("SequenceMap", "SplitToSequence"),
-    ),
-    "It works on text.": (
-        "RegexFullMatch",
-        "StringConcat",
-        "StringNormalizer",
-        "StringSplit",
-        "TfIdfVectorizer",
-    ),
-    "It decodes image files, and decoders may differ.": ("ImageDecoder",),
-    "The spec does not say how its bins are rounded, so no result can be called wrong.": (
-        "MaxRoiPool",
-        "MelWeightMatrix",
-    ),
-    "It came after opset 25, the last that the default runtime loads.": (
-        *("BitCast", "CausalConvWithState", "CumProd", "DequantizePacked", "Expm1", "GeGLU", "GroupedMatMul"),
-        *("LinearAttention", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"),
-    ),
-}
-
-LEFT_OUT: dict[str, str] = {name: reason for reason, names in _REASONS.items() for name in names}

@@ -226,10 +226,34 @@ def _deform_probes(context: ProbeContext) -> Iterator[Probe]:
 _SAMPLED = "4 + 4L ULP of the largest input"
 
 OPERATORS = (
-    Operator("GridSample", _grid_sample, Budget(f"{_SAMPLED}; cubic 4 times that; nearest 0"), _grid_probes),
     Operator(
-        "AffineGrid", _affine_grid, Budget("8 + 2L ULP of the sum of a row's magnitudes"), _affine_probes
+        "GridSample",
+        _grid_sample,
+        Budget(f"{_SAMPLED}; cubic 4 times that; nearest 0"),
+        _grid_probes,
+        interpolates=True,
+        choices={
+            "mode": ("linear", "nearest", "cubic", "bilinear", "bicubic"),
+            "padding_mode": ("zeros", "border", "reflection"),
+        },
     ),
-    Operator("RoiAlign", _roi_align, Budget(f"2n + {_SAMPLED}"), _roi_probes),
+    Operator(
+        "AffineGrid",
+        _affine_grid,
+        Budget("8 + 2L ULP of the sum of a row's magnitudes"),
+        _affine_probes,
+        constant_inputs=("size",),
+    ),
+    Operator(
+        "RoiAlign",
+        _roi_align,
+        Budget(f"2n + {_SAMPLED}"),
+        _roi_probes,
+        interpolates=True,
+        choices={
+            "mode": ("avg", "max"),
+            "coordinate_transformation_mode": ("half_pixel", "output_half_pixel"),
+        },
+    ),
     Operator("DeformConv", _deform_conv, Budget(f"2n + {_SAMPLED} times the weights"), _deform_probes),
 )

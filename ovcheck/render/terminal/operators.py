@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ovcheck.ir import schemas
 from ovcheck.operators import registry
 from ovcheck.operators.operator import Operator
-from ovcheck.operators.standard.unprobed import LEFT_OUT
+from ovcheck.operators.signature import Signature
 from ovcheck.plan.scan import scan_opsets
 
 
@@ -23,20 +23,18 @@ def _reference(record: Operator) -> str:
 
 
 def listing() -> Iterator[Line]:
-    width = max(map(len, schemas.schema_history())) + 2
-    probed = 0
+    every = sorted(registry.recorded_operators().items())
+    width = max(len(op) for op, _ in every) + 2
     for family, records in registry.operators_by_family().items():
-        yield Line(family.replace("_", " "), heading=True)
-        for record in sorted((record for record in records if record.probes), key=lambda record: record.name):
-            probed += 1
-            yield Line(f"{_reference(record)}; {record.budget}", f"  {record.name:<{width}}")
-        yield Line()
+        if probed := [(op, record) for op, record in every if record.probes and record in records]:
+            yield Line(family.replace("_", " "), heading=True)
+            yield from (Line(f"{_reference(item)}; {item.budget}", f"  {op:<{width}}") for op, item in probed)
+            yield Line()
     yield Line("left out", heading=True)
-    for name, reason in sorted(LEFT_OUT.items()):
-        yield Line(reason, f"  {name:<{width}}")
+    yield from (Line(record.unprobed, f"  {op:<{width}}") for op, record in every if record.unprobed)
     yield Line()
     yield Line(
-        f"{probed} of {len(schemas.schema_history())} operators are probed and judged. "
+        f"{sum(bool(record.probes) for _, record in every)} of {len(every)} operators are probed and judged. "
         "Budgets are for float32; n is the reduced length, and integers must be exact."
     )
 
@@ -44,11 +42,11 @@ def listing() -> Iterator[Line]:
 def detail(op: str) -> Iterator[Line]:
     record = registry.operator(op)
     opset = schemas.default_opset(op)
-    schema = next(item for item in schemas.schema_history()[op] if item.since_version == opset)
+    schema = Signature(op, opset).schema
     facts = {
         "reference": _reference(record),
         "budget": str(record.budget),
-        "left out": LEFT_OUT.get(op, ""),
+        "left out": record.unprobed,
         "versions": f"{', '.join(map(str, schemas.since_versions(op)))} (default {opset})",
         "scanned at": ", ".join(map(str, scan_opsets(op))) if record.probes else "",
         "dtypes": ", ".join(dtype.name for dtype in schemas.variant_dtypes(schema)),
