@@ -1,8 +1,20 @@
-"""A numerical conformance checker for ONNX execution providers."""
+"""A numerical conformance checker for ONNX execution providers. docs/python-api.md describes these names."""
 
-import os
+from ovcheck.api.functions import check_model, run, scan
+from ovcheck.api.report import Finding, Report, Run
+from ovcheck.errors import InputError, MeasurementError
+from ovcheck.results.kinds import FindingKind, Status
 
 __version__ = "0.1.0"
-
-# Set here so that it precedes every import of a runtime, and child processes inherit it.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+__all__ = [
+    "Finding",
+    "FindingKind",
+    "InputError",
+    "MeasurementError",
+    "Report",
+    "Run",
+    "Status",
+    "check_model",
+    "run",
+    "scan",
+]

@@ -1,12 +1,14 @@
 """Errors that are shown to the user as a message, without a traceback."""
 
+import os
+import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 
 class InputError(Exception):
-    """The command line or an input file is wrong (exit code 2)."""
+    """An argument or an input file is wrong (exit code 2)."""
 
 
 class MeasurementError(Exception):
@@ -21,9 +23,11 @@ class SourceLocation:
     line: int = 0
     key: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
     def error(self, message: str) -> InputError:
-        location = f"{self.file}:{self.line}" if self.line else self.file
-        return InputError(": ".join(part for part in (location, self.key, message) if part))
+        return InputError(": ".join(filter(None, (str(self), self.key, message))))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -41,17 +45,6 @@ def last_line(error: object) -> str:
     return lines[-1] if lines else type(error).__name__
 
 
-def describe_failure(error: BaseException) -> str:
-    """One line that says what went wrong and where, for a bug report against ovcheck."""
-    trace = error.__traceback__
-    where = ""
-    while trace:
-        module = trace.tb_frame.f_globals.get("__name__", "")
-        where = f" (in {module}, line {trace.tb_lineno})" if module.startswith("ovcheck") else where
-        trace = trace.tb_next
-    return f"{type(error).__name__}: {last_line(error)}{where}"
-
-
 def one_line(error: object) -> str:
     text = (
         error.args[0].decode()
@@ -59,3 +52,16 @@ def one_line(error: object) -> str:
         else error
     )
     return " ".join(str(text).split())[:400]
+
+
+def own_failure(what: str, error: Exception) -> str:
+    """One line on a failure of ovcheck itself, with where it happened."""
+    if os.environ.get("OVCHECK_TRACEBACK"):
+        traceback.print_exception(error)
+    if isinstance(error, MeasurementError):
+        return f"ovcheck failed{what}: {error}"
+    frames = [
+        (frame.f_globals.get("__name__", ""), line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    where = [f" (in {module}, line {line})" for module, line in frames if module.startswith("ovcheck")]
+    return f"ovcheck failed{what}: {type(error).__name__}: {last_line(error)}{''.join(where[-1:])}"

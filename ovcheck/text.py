@@ -1,10 +1,13 @@
 """Numbers and lists as text."""
 
+import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_RANKS = {"utf_8": 0, "cp1252": 1}
+_ENCODINGS = [*_RANKS, *(f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be"))]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -66,3 +69,13 @@ def clipped(text: str, most: int) -> str:
 def printable(text: str) -> str:
     """Users' text cannot move the cursor or reorder a line."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def decode(raw: bytes) -> str | None:
+    """From UTF-8, UTF-16, UTF-32 or Windows-1252. None if it is none of them."""
+    from charset_normalizer import from_bytes
+
+    # Its own ranking judges prose, and takes a short UTF-8 file with one symbol in it for another encoding.
+    readings = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
+    best = min(readings, key=lambda item: ("\0" in str(item), _RANKS.get(item.encoding, 2)), default=None)
+    return None if best is None else str(best)

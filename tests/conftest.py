@@ -1,12 +1,12 @@
 import json
 import os
-import sys
 import textwrap
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import pytest
 from hypothesis import settings
+
+from ovcheck.runtimes.registry import RUNTIMES
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -18,8 +18,7 @@ settings.load_profile("seeded")
 PLANTED = """
 import os, sys, time
 import numpy as np
-sys.path.insert(0, {folder!r})
-from worker import ort, serve
+from . import ort
 
 def run(self, feeds, real=ort.OrtSession.run):
     (x,), (y,) = feeds.values(), real(self, feeds)
@@ -28,7 +27,7 @@ def run(self, feeds, real=ort.OrtSession.run):
     return [y]
 
 ort.OrtSession.run = run
-serve.main()
+adapter = ort.OrtAdapter
 """
 
 
@@ -88,16 +87,24 @@ def run_case(ovcheck, tmp_path):
 
 
 @pytest.fixture
-def plant_in_cpu(monkeypatch, tmp_path):
+def change_runtime():
+    """Changes fields of a runtime's record."""
+
+    def call(name, **changes):
+        RUNTIMES[:] = [replace(item, **changes) if item.name == name else item for item in RUNTIMES]
+
+    original = list(RUNTIMES)
+    yield call
+    RUNTIMES[:] = original
+
+
+@pytest.fixture
+def plant_in_cpu(change_runtime, tmp_path):
     """Makes the CPU provider the only one, and runs a statement on its input `x` and output `y`."""
-    from ovcheck import runtimes
-    from ovcheck.cli import session
-    from ovcheck.runtimes.target import Target
 
     def call(fault):
-        script = tmp_path / "planted.py"
-        script.write_text(PLANTED.format(folder=str(Path(runtimes.__file__).parent), fault=fault))
-        target = Target("cpu", command=(sys.executable, str(script)))
-        monkeypatch.setattr(session, "choose_targets", lambda *_, **__: [target])
+        (tmp_path / "planted.py").write_text(PLANTED.format(fault=fault))
+        change_runtime("cpu", adapter=f"{tmp_path / 'planted.py'}:adapter", in_process=False)
+        change_runtime("openvino", default=False)
 
     return call

@@ -10,6 +10,7 @@ import pytest
 
 from ovcheck.casefile.expand import plan
 from ovcheck.casefile.load import load_cases
+from ovcheck.render.remarks import sentence
 
 
 @pytest.fixture
@@ -80,9 +81,10 @@ def test_a_value_that_overflows_one_dtype_is_skipped_there_with_a_note(variants)
     half, single = variants(
         "op: Exp\ndtype: [float16, float32]\nsweep: [1, 1e5, {from: 0, to: 1e5, count: 3}, inf]"
     )
-    assert (swept(half), half.notes) == ([0, 1, 49984, np.inf], ("skipped 2 swept values beyond float16",))
+    assert swept(half) == [0, 1, 49984, np.inf]
+    assert list(map(sentence, half.notes)) == ["skipped 2 swept values beyond float16"]
     assert (len(swept(single)), single.notes) == (6, ())
-    assert "overflows float16" in variants("op: Exp\ndtype: float16\ninputs: [[1e5]]")[0].skipped
+    assert "overflows float16" in sentence(variants("op: Exp\ndtype: float16\ninputs: [[1e5]]")[0].skipped)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +169,7 @@ def test_opsets(variants):
 
 def test_a_dtype_that_one_opset_lacks_is_skipped_there(variants):
     old, new = variants("op: Relu\nopset: [13, 14]\ndtype: int32\nsweep: 1")
-    assert (bool(old.skipped), new.skipped) == (True, "")
+    assert (bool(old.skipped), new.skipped) == (True, None)
 
 
 def test_optional_outputs(variants):
@@ -273,4 +275,4 @@ def test_a_graph_may_keep_its_header(variants):
 def test_all_opsets_skips_those_that_the_case_does_not_fit(variants):
     found = variants("op: ArgMax\nopset: all\nattributes: {select_last_index: 1}\ninputs: [[1, 2]]")
     assert [variant.opset for variant in found if not variant.skipped] == [12, 13, 14]
-    assert "select_last_index" in found[0].skipped
+    assert "select_last_index" in sentence(found[0].skipped)

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from ovcheck.baseline.diff import compare
 from ovcheck.baseline.range_change import compare_extent
+from ovcheck.render.json_report import render_json
+from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.report import Finding, Report, Run, Span
-from ovcheck.results.stored import read_report, render_json
+from ovcheck.results.stored import read_report
 from ovcheck.results.timing import SizeTiming, Timing
 
 STORED = Path(__file__).parent / "data" / "report-format-1.json"
@@ -191,16 +193,16 @@ def test_timing_runs_compare_by_alternative():
 
         return replace(read_report(STORED), runs=[run("", 0.01, findings), run("other", seconds, [])])
 
-    old = report(0.001, "exceeded", [Finding("id", "growth", None, 1)])
-    assert compare(old, report(0.002, "unclear", [])).items == []
-    changes = compare(old, report(0.1, "kept", [])).items
+    old = report(0.001, GrowthVerdict.EXCEEDED, [Finding("id", FindingKind.GROWTH, None, 1)])
+    assert compare(old, report(0.002, GrowthVerdict.UNCLEAR, [])).items == []
+    changes = compare(old, report(0.1, GrowthVerdict.KEPT, [])).items
     assert [(change.kind, change.alternative) for change in changes] == [("new", "other"), ("fixed", "")]
 
 
 def test_every_key_of_the_format_is_documented():
     page = (Path(__file__).parents[1] / "docs" / "report.md").read_text()
-    _, records = msgspec.json.schema_components([Report])
-    keys = {key for record in records.values() for key in record["properties"]}
+    _, records = msgspec.json.schema_components([Report], schema_hook=lambda _: {"type": "string"})
+    keys = {key for record in records.values() for key in record.get("properties", ())}
     assert {key for key in keys if f"`{key}`" not in page} == set()
 
 

@@ -15,10 +15,12 @@ import pytest
 from ovcheck.casefile.discover import load_suite
 from ovcheck.errors import InputError
 from ovcheck.runtimes import environments
-from ovcheck.runtimes.client import Failure, Request, Runner, _tidy
+from ovcheck.runtimes.client import Failure, Request, Runner
 from ovcheck.runtimes.env_cache import cached_python
 from ovcheck.runtimes.environments import choose_environments
+from ovcheck.runtimes.messages import tidy_native
 from ovcheck.runtimes.placement import placement_from_trace
+from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker import ort
 from ovcheck.runtimes.worker.adapter import Absent, Broken
@@ -95,8 +97,8 @@ def test_in_doubt_a_traced_node_is_the_cpu_providers():
 )
 def test_specs_and_labels(texts, labels, installed):
     with mock.patch.object(environments, "cached_python") as install:
-        assert [item.label for item in choose_environments(texts)] == labels
-    install.assert_called_with(installed)
+        assert [item.label for item in choose_environments(texts, print)] == labels
+    install.assert_called_with(installed, print)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +115,7 @@ def test_specs_and_labels(texts, labels, installed):
 )
 def test_a_wrong_spec_installs_nothing(texts):
     with mock.patch.object(environments, "cached_python") as install, pytest.raises(InputError):
-        choose_environments(["onnxruntime", *texts])
+        choose_environments(["onnxruntime", *texts], print)
     install.assert_not_called()
 
 
@@ -139,13 +141,13 @@ def test_requirements_are_installed_once_whole_and_without_telemetry(tmp_path, m
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
     with pytest.raises(InputError, match="openvino==2"):
-        cached_python(["openvino==2"])
+        cached_python(["openvino==2"], print)
     assert not list((tmp_path / "envs").iterdir())
-    (environment,) = choose_environments(["openvino==1.0"])
-    assert environment.has_native_openvino
+    (environment,) = choose_environments(["openvino==1.0"], print)
+    assert environment.has("openvino")
     assert not list(site_packages(Path(environment.python).parents[1]).glob("*telemetry*"))
     with mock.patch("subprocess.run", side_effect=AssertionError("installed again")):
-        assert choose_environments(["openvino==1.0"]) == [environment]
+        assert choose_environments(["openvino==1.0"], print) == [environment]
 
 
 @pytest.fixture
@@ -168,7 +170,7 @@ def test_the_plugin_is_chosen_by_device_and_never_by_name(plugin):
         SimpleNamespace(ep_name=name, ep_metadata={"ov_device": device})
         for name, device in ((f"{ort.OPENVINO}.AUTO", "CPU"), (ort.OPENVINO, "GPU"), (ort.OPENVINO, "CPU"))
     ]
-    adapter = ort.OrtAdapter("openvino", {})
+    adapter = ort.OrtAdapter(ort.OPENVINO, {})
     adapter.open(b"", mixed=False, optimize=True)
     chosen, options = plugin.SessionOptions().add_provider_for_devices.call_args.args
     assert chosen == devices[2:]
@@ -176,13 +178,13 @@ def test_the_plugin_is_chosen_by_device_and_never_by_name(plugin):
     assert plugin.InferenceSession.call_args.kwargs["providers"] is None
     assert adapter.versions()["openvino"] == "2026.4.1"
     with pytest.raises(Broken, match="no device NPU"):
-        ort.OrtAdapter("openvino", {"device_type": "NPU"})
+        ort.OrtAdapter(ort.OPENVINO, {"device_type": "NPU"})
 
 
 def test_a_plugin_that_offers_no_cpu_is_absent(plugin):
     plugin.get_ep_devices.return_value = []
     with pytest.raises(Absent, match="does not offer this CPU"):
-        ort.OrtAdapter("openvino", {})
+        ort.OrtAdapter(ort.OPENVINO, {})
 
 
 @pytest.mark.parametrize(
@@ -206,20 +208,20 @@ def test_native_errors_lose_their_signatures():
         "ort::Status ort::Max_6<T>::Compute(ort::Context*) const [with T = float] "
         "a.Shape() == b was false. Why"
     )
-    assert _tidy(message) == "ops.cc:1012 a.Shape() == b was false. Why"
+    assert tidy_native(message) == "ops.cc:1012 a.Shape() == b was false. Why"
 
 
 def test_the_cause_of_a_failed_conversion_outlives_its_summary():
     cause = "Unsupported padding mode: [wrap]"
-    assert _tidy(f"{cause}\n\nSummary:\n-- Conversion is failed for: Pad-19\n") == cause
+    assert tidy_native(f"{cause}\n\nSummary:\n-- Conversion is failed for: Pad-19\n") == cause
 
 
 def test_an_output_of_strings_is_an_error_of_that_call():
     text = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (string[1] y) { y = Cast<to=8>(x) }'
     request = Request(onnx.parser.parse_model(text).SerializeToString(), {"x": np.ones((1, 1), "f")}, 1)
-    runner = Runner(Target("cpu"), 60)
+    runner = Runner(Target(runtime("cpu")), 60)
     try:
-        (stretch,) = runner.run(request).stretches
+        (stretch,) = runner.run(request).slices
     finally:
         runner.stop()
     assert stretch.result == Failure("error", "the output is not a numeric tensor")
@@ -234,7 +236,7 @@ def test_a_model_that_the_plugin_takes_and_cannot_compile_is_a_fault(plugin):
         "[ONNXRuntimeError] : 11 : EP_FAIL : Check 'false' failed\n-- Conversion is failed for: Pad-19\n"
     )
     with pytest.raises(RuntimeError, match="Pad-19"):
-        ort.OrtAdapter("openvino", {}).open(b"", mixed=False, optimize=True)
+        ort.OrtAdapter(ort.OPENVINO, {}).open(b"", mixed=False, optimize=True)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from ovcheck.engine.bulk.worker import runs_in_process
 from ovcheck.numerics.dtypes import FLOAT32
 from ovcheck.numerics.ulp import ordinal
 from ovcheck.plan import points
+from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.target import Target
 
 ROOT = Path(__file__).parents[1]
@@ -125,11 +126,11 @@ def test_variants_in_threads_take_turns_with_the_workers(run_case, small_bulk, m
 
 
 def test_only_plain_providers_share_a_process_with_the_reference():
-    assert runs_in_process(Target("openvino"))
-    assert not runs_in_process(Target("openvino", options={"load_config": "{}"}))
-    assert not runs_in_process(Target("openvino", env="old"))
-    assert not runs_in_process(Target("openvino-native"))
-    assert not runs_in_process(Target("cpu", command=("python", "other.py")))
+    assert runs_in_process(Target(runtime("openvino")))
+    assert not runs_in_process(Target(runtime("openvino"), options={"load_config": "{}"}))
+    assert not runs_in_process(Target(runtime("openvino"), env="old"))
+    assert not runs_in_process(Target(runtime("openvino-native")))
+    assert not runs_in_process(Target(runtime("CUDAExecutionProvider")))
 
 
 def test_ctrl_c_leaves_no_worker():

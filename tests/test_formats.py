@@ -19,10 +19,13 @@ from msgspec.structs import replace
 from ovcheck.baseline.diff import compare
 from ovcheck.render import markdown_escape
 from ovcheck.render.html import render_html
+from ovcheck.render.json_report import render_json
 from ovcheck.render.junit import render_junit
 from ovcheck.render.markdown import LIMIT, render_markdown
+from ovcheck.results.kinds import Status
+from ovcheck.results.remarks import quoted
 from ovcheck.results.report import CaseInfo
-from ovcheck.results.stored import read_report, render_json
+from ovcheck.results.stored import read_report
 from ovcheck.results.timing import SizeTiming, Timing
 from ovcheck.text import printable
 
@@ -70,7 +73,10 @@ def test_markdown_is_a_whole_bug_report_with_a_script_that_runs(ovcheck):
 
 
 def test_junit_has_a_test_for_each_run():
-    runs = [*STORED.runs, replace(STORED.runs[0], opset=9, status="declined", reason="no kernel")]
+    runs = [
+        *STORED.runs,
+        replace(STORED.runs[0], opset=9, status=Status.DECLINED, reason=quoted("no kernel")),
+    ]
     root = ElementTree.fromstring(render_junit(replace(STORED, runs=runs, errors=["it broke"])))
     assert [root.get(name) for name in ("tests", "failures", "skipped", "errors")] == ["10", "5", "1", "1"]
     assert len({(test.get("classname"), test.get("name")) for test in root.iter("testcase")}) == 10
@@ -142,10 +148,10 @@ def test_a_huge_report_stays_bounded(command):
             for run in STORED.runs[2:6]
         ],
         tables=[replace(STORED.tables[0], case=name, rows=STORED.tables[0].rows * 5) for name in names],
-        cases=dict.fromkeys(names, CaseInfo("<" * 2000)),
+        cases=dict.fromkeys(names, CaseInfo(quoted("<" * 2000))),
         errors=["<" * 2000] * 50,
     )
-    markdown = render_markdown(huge, {}, 60)
+    markdown = render_markdown(huge, {})
     assert len(markdown.encode()) <= LIMIT
     assert "does not fit" in markdown
     assert "OpenVINO 2025.4.1" in markdown
@@ -153,8 +159,8 @@ def test_a_huge_report_stays_bounded(command):
 
 
 def test_a_case_files_text_stays_text_everywhere(run_case, tmp_path):
-    quoted = json.dumps(AWKWARD)
-    case = f"name: {quoted}\ndescription: {quoted}\nlink: 'javascript:x()'\n"
+    text = json.dumps(AWKWARD)
+    case = f"name: {text}\ndescription: {text}\nlink: 'javascript:x()'\n"
     formats = ["--markdown", "r.md", "--html", "r.html", "--junit", "r.xml", "--repro", "out/repro"]
     result = run_case(f"{case}op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]", *formats)
     assert result.code == 1
@@ -186,10 +192,11 @@ def test_shared_formats_name_no_user_and_no_home(monkeypatch):
     errors = ["/srv/people/ada/case.yaml:3: wrong", "cannot read /home/ada/x", "in /data/ada/y"]
     report = replace(STORED, errors=errors, provider_options={"openvino": {"cache_dir": "/srv/people/ada/c"}})
     run, finding = STORED.findings()[0]
-    runs = [replace(run, reason=errors[0], notes=errors, findings=[replace(finding, message=errors[1])])]
+    said = list(map(quoted, errors))
+    runs = [replace(run, reason=said[0], notes=said, findings=[replace(finding, message=said[1])])]
     report = replace(report, runs=runs, changes=compare(replace(STORED, runs=[]), replace(report, runs=runs)))
     stored = render_json(replace(report, provider_options={}))
-    for text in (render_markdown(report, {}, 60), render_html(report), render_junit(report), stored):
+    for text in (render_markdown(report, {}), render_html(report), render_junit(report), stored):
         assert not re.search(r"\bada\b", text)
         assert "~/case.yaml:3" in text
 
@@ -197,5 +204,5 @@ def test_shared_formats_name_no_user_and_no_home(monkeypatch):
 def test_coverage_names_the_alternative_that_passed():
     passed = next(run for run in STORED.runs if run.status == "ok")
     report = replace(STORED, runs=[replace(passed, timing=Timing("fast"))])
-    for text in (render_markdown(report, {}, 60), render_html(report)):
+    for text in (render_markdown(report, {}), render_html(report)):
         assert "cpu (fast) is ok" in text

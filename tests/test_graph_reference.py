@@ -10,6 +10,7 @@ from ovcheck.ir.graph import Graph
 from ovcheck.ir.load import from_graph
 from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.operators.operator import NoReference
+from ovcheck.reference.alternatives import alternative_truths, reconsider
 from tests.networks import Network, tangled
 
 
@@ -22,11 +23,12 @@ def truths_of(graph, **inputs):
 
 
 def refused(graph, got, **inputs):
-    """A mask of the first output's elements that no opinion accepts."""
+    """A mask of the first output's elements that no truth accepts."""
     stacks = {name: np.asarray(tensor)[None] for name, tensor in inputs.items()}
-    opinions = [reference.truths(graph, stacks), *reference.second_opinions(graph, stacks)]
-    verdicts = [judge(got[None], truths[graph.outputs[0]])[0] for truths in opinions]
-    return np.min(verdicts, axis=0) >= FIRST_FAULT
+    name = graph.outputs[0]
+    verdicts = {name: judge(got[None], reference.truths(graph, stacks)[name])}
+    reconsider(verdicts, {name: got[None]}, alternative_truths(graph, stacks), FIRST_FAULT)
+    return verdicts[name][0] >= FIRST_FAULT
 
 
 def floats(*values):

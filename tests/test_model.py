@@ -7,8 +7,8 @@ import onnx
 import onnx.parser
 import pytest
 
+from ovcheck.engine.findings.shrink import Shrinker, shrink_nodes
 from ovcheck.localize import steps
-from ovcheck.localize.subgraph_check import smallest
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.operators.operator import NoReference
 from tests.networks import Network, overflowing, pad_then_pool
@@ -152,7 +152,7 @@ def test_reduction_finds_exactly_the_nodes_that_matter(seed):
     random = np.random.default_rng(seed)
     total = int(random.integers(3, 600))
     needed = set(random.choice(total, random.integers(1, 4), replace=False).tolist())
-    assert smallest(range(total), lambda rest: needed <= set(rest)) == sorted(needed)
+    assert shrink_nodes(Shrinker(list(range(total)), lambda rest: needed <= set(rest))) == sorted(needed)
 
 
 def test_tensors_beyond_the_memory_come_back_from_disk():

@@ -12,7 +12,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ovcheck.cli import session
 from ovcheck.errors import MeasurementError
 from ovcheck.files import write_whole
 
@@ -100,7 +99,7 @@ def test_an_interrupted_run_writes_what_it_finished(run_case, tmp_path, monkeypa
         if done > 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(session, "progress_bar", lambda *_, **__: contextlib.nullcontext(interrupt))
+    monkeypatch.setattr("ovcheck.cli.output.progress_bar", lambda *_, **__: contextlib.nullcontext(interrupt))
     (tmp_path / "base.json").write_text(STORED)
     cases = f"name: short\n{OVERFLOW}---\nname: long\nop: Exp\nsweep: all\n"
     formats = ["--markdown", "r.md", "--html", "r.html", "--junit", "r.xml"]

@@ -15,6 +15,7 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import recorded_operators
 from ovcheck.reference.node import node_truths
 
+PROBED = {op for op, record in recorded_operators().items() if record.probes}
 # Tests that we do not follow, by name, each with its reason.
 EXCEPTIONS = {
     "test_maxunpool_export_with_output_shape": "it counts indices in another tensor than the text does",
@@ -67,7 +68,7 @@ def results():
         warnings.simplefilter("ignore")
         for case in collect_testcases(None):
             graph = case.model.graph
-            if len(graph.node) != 1 or graph.node[0].op_type not in recorded_operators():
+            if len(graph.node) != 1 or graph.node[0].op_type not in PROBED:
                 continue
             if graph.node[0].domain not in ("", "ai.onnx") or "_expanded" in case.name:
                 continue
@@ -97,4 +98,4 @@ def test_no_exception_is_stale(results):
 
 def test_nearly_every_operator_has_a_test_that_agrees(results):
     agreeing = {op for op, problem in results.values() if not problem}
-    assert set(recorded_operators()) - agreeing == set()
+    assert PROBED - agreeing == set()

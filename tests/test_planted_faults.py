@@ -1,11 +1,7 @@
 """Tests of the checker: each planted fault must get the right verdict, and nothing else may."""
 
-import sys
-from dataclasses import replace
-
 import pytest
 
-from ovcheck.cli import session
 from ovcheck.operators.onnx_reference import unverified
 from tests.support import ROOT, verdict
 
@@ -13,10 +9,9 @@ FIVE_POINTS = "op: Exp\nsweep: [-1, 0, 1, 5, 7]"
 
 
 @pytest.fixture
-def plant(run_case, monkeypatch):
-    real = session.choose_targets
-    command = (sys.executable, str(ROOT / "tests" / "faulty_runner.py"))
-    monkeypatch.setattr(session, "choose_targets", lambda *a: [replace(t, command=command) for t in real(*a)])
+def plant(run_case, change_runtime):
+    for name in ("cpu", "openvino"):
+        change_runtime(name, adapter=f"{ROOT / 'tests' / 'faulty_adapter.py'}:adapter", in_process=False)
 
     def call(text, fault, at, *arguments, providers=("cpu",)):
         options = [

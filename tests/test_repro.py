@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,13 +17,16 @@ from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.ulp import round_to
+from ovcheck.render.folders import script_of
 from ovcheck.repro.accepted_ranges import checks
-from ovcheck.repro.script import repro_script
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.kinds import FindingKind
 from ovcheck.results.stored import read_report
+from ovcheck.runtimes import canary
 
 KNOWN = Path(__file__).parents[1] / "cases" / "known"
 STORED = read_report(Path(__file__).parent / "data" / "report-format-1.json")
+MODEL = onnx.parser.parse_model(canary.TEXT)
 
 
 def run(script):
@@ -87,9 +91,9 @@ def test_bfloat16_needs_only_numpy(run_case, tmp_path):
 @pytest.mark.parametrize(("body", "code"), [("os.abort()", 1), ("return", 0)])
 def test_a_crash_exits_1_so_that_a_bisection_goes_on(tmp_path, body, code):
     run_, finding = STORED.findings()[0]
-    counterexample = Counterexample(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
-    source = repro_script(
-        STORED, run_, msgspec.structs.replace(finding, kind="crash", output=""), counterexample, 60
+    counterexample = Counterexample(None, {}, frozenset(), MODEL, False, {}, {}, None, 60)
+    source = script_of(
+        STORED, run_, msgspec.structs.replace(finding, kind=FindingKind.CRASH, output=""), counterexample
     )
     (tmp_path / "repro.py").write_text(source.replace("def run_ort():", f"def run_ort():\n    {body}"))
     (tmp_path / "model.onnx").touch()
@@ -113,7 +117,7 @@ def test_a_script_accepts_what_the_judge_accepts(dtype, value, ulps, extras):
         verdicts = judge(results, replace(truth, value=np.repeat(truth.value, len(results))))
         seen = {"y": np.array([-12345], dtype)}
         counterexample = Counterexample(
-            None, {}, frozenset(), None, False, seen, {"y": truth}, np.ones(1, bool), stated=True
+            None, {}, frozenset(), None, False, seen, {"y": truth}, np.ones(1, bool), 60, stated=True
         )
         (check,) = checks(counterexample, "y", strict=False)
     for result, verdict in zip(results.astype(float), verdicts, strict=True):
@@ -132,9 +136,9 @@ def test_a_script_accepts_what_the_judge_accepts(dtype, value, ulps, extras):
 )
 def test_a_runtime_that_cannot_load_the_model_is_not_blamed_for_an_error(tmp_path, message, code):
     run_, finding = next(pair for pair in STORED.findings() if pair[0].provider == "openvino")
-    counterexample = Counterexample(None, {}, frozenset(), onnx.ModelProto(), False, {}, {}, None)
-    failure = msgspec.structs.replace(finding, kind="error", output="")
-    source = repro_script(STORED, run_, failure, counterexample, 60)
+    counterexample = Counterexample(None, {}, frozenset(), MODEL, False, {}, {}, None, 60)
+    failure = msgspec.structs.replace(finding, kind=FindingKind.ERROR, output="")
+    source = script_of(STORED, run_, failure, counterexample)
     (tmp_path / "repro.py").write_text(
         source.replace("def run_ort():", f"def run_ort():\n    raise OSError({message!r})")
     )

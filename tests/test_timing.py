@@ -6,7 +6,9 @@ import textwrap
 import numpy as np
 import pytest
 
-from ovcheck.casefile.discover import bundled_folder, load_suite
+from ovcheck.api.checker import read_suite
+from ovcheck.casefile.discover import bundled_folder
+from ovcheck.render.remarks import sentence
 from ovcheck.runtimes.worker.timing.ort_profile import node_durations, own_times
 from ovcheck.timing import client, rounds
 from ovcheck.timing.agreement import difference
@@ -229,7 +231,7 @@ def test_a_function_that_cannot_be_called_is_bad_input(run_case, ways, code, mes
 )
 def test_bad_timing_cases_name_the_line_and_the_fix(tmp_path, text, line, message):
     (tmp_path / "case.yaml").write_text(text)
-    (error,) = load_suite([str(tmp_path / "case.yaml")]).errors
+    (error,) = read_suite([str(tmp_path / "case.yaml")]).errors
     assert f"case.yaml:{line}" in error
     assert message in error
 
@@ -239,18 +241,18 @@ def test_two_sizes_with_a_promise_exit_2(run_case):
 
 
 def test_the_bundled_cases_load():
-    suite = load_suite([str(bundled_folder() / "timing")])
+    suite = read_suite([str(bundled_folder() / "timing")])
     assert not suite.errors
     assert list(suite.cases) == ["jagged-unbind", "resize-round", "sequenceinsert"]
 
 
 def test_results_are_compared_by_value():
     values = np.array([0.1, np.nan, 3])
-    assert difference([values], [values.astype(np.float32)], None, None) == ""
-    assert "at [2]" in difference([values * [1, 1, 1.01]], [values], None, None)
-    assert "shape [2]" in difference([values[:2]], [values], None, None)
-    assert "2 outputs" in difference([values, values], [values], None, None)
-    assert "holds 1.5, not 1" in difference([np.array(1.5)], [np.array(1)], None, None)
+    assert difference([values], [values.astype(np.float32)], None, None) is None
+    assert "at [2]" in sentence(difference([values * [1, 1, 1.01]], [values], None, None))
+    assert "shape [2]" in sentence(difference([values[:2]], [values], None, None))
+    assert "2 outputs" in sentence(difference([values, values], [values], None, None))
+    assert "holds 1.5, not 1" in sentence(difference([np.array(1.5)], [np.array(1)], None, None))
 
 
 def test_a_loop_is_not_charged_for_its_body():

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ovcheck.results.report import Host, Report
+from ovcheck.render.json_report import render_json
+from ovcheck.render.remarks import sentence
+from ovcheck.results.report import Host
+from ovcheck.results.stored import read_report
 from ovcheck.text import duration
 from ovcheck.timing.slowdown import compare, slowdowns, slower_than_peers
 
@@ -20,7 +22,7 @@ OTHER_HOST = Host("Windows 11", "another CPU", "AVX2")
 @pytest.fixture(scope="module")
 def stored():
     """resize-round on the CPU provider of ONNX Runtime 1.20.1 (as `old`) and 1.24.1."""
-    return msgspec.json.decode(STORED.read_bytes(), type=Report)
+    return read_report(STORED)
 
 
 def scaled(run, machine=1, calibration=None, **nodes):
@@ -68,7 +70,7 @@ def test_without_calibration_the_shares_decide(stored):
 
 def test_a_whole_call_that_calibration_does_not_excuse_is_slow(stored):
     (_, finding), _ = slowdowns(stored, elsewhere(stored, stored.host, machine=8, calibration=1))
-    assert "8.00 times" in finding.message
+    assert "8.00 times" in sentence(finding.message)
 
 
 def test_a_faster_node_is_no_finding(stored):
@@ -96,12 +98,14 @@ def test_peers_in_one_run(stored):
     assert slower_than_peers(old, [new]) is None
     assert slower_than_peers(scaled(old, **{ROUND: 20}), [new]).nodes == [ROUND]
     assert slower_than_peers(replace(scaled(new, machine=6), provider="openvino"), [new]) is None
-    assert "on cpu" in slower_than_peers(replace(scaled(new, machine=50), provider="openvino"), [new]).message
+    assert "on cpu" in sentence(
+        slower_than_peers(replace(scaled(new, machine=50), provider="openvino"), [new]).message
+    )
 
 
 def test_diff_reports_the_slow_node_of_another_host(stored, ovcheck, tmp_path):
     for name, nodes, code in (("slower.json", {}, 0), ("round.json", {ROUND: 50}, 1)):
-        (tmp_path / name).write_bytes(msgspec.json.encode(elsewhere(stored, machine=3, **nodes)))
+        (tmp_path / name).write_text(render_json(elsewhere(stored, machine=3, **nodes)))
         result = ovcheck("diff", STORED, name)
         assert (result.code, ROUND in result.out) == (code, bool(code))
 

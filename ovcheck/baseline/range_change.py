@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ovcheck.numerics.dtypes import TYPES, float_info, is_narrow
+from ovcheck.results.kinds import ChangeKind, FindingKind, Region
 from ovcheck.results.record import Number
 from ovcheck.results.report import Finding, Run
 
@@ -38,7 +39,7 @@ class _Side:
         """Errors that hover around a budget pass and fail on their last bit, so they have no sharp edge."""
         example = self.finding.example
         result = example.dtypes.get(self.finding.output, self.run.dtype) if example else self.run.dtype
-        return self.finding.kind in ("value", "disagree") and "float" in result
+        return self.finding.kind in (FindingKind.VALUE, FindingKind.DISAGREE) and "float" in result
 
     def stretches(self, *, joined: bool) -> list[Stretch]:
         finding = self.finding
@@ -93,7 +94,9 @@ def _same_swept_points(old: _Side, new: _Side) -> bool:
     return before[inner] == after[inner] and not _apart(old, new)
 
 
-def compare_extent(old_run: Run, old_finding: Finding, new_run: Run, new_finding: Finding) -> str | None:
+def compare_extent(
+    old_run: Run, old_finding: Finding, new_run: Run, new_finding: Finding
+) -> ChangeKind | None:
     """'worse' if a point that passed now fails, 'moved' if some only stopped failing, else None."""
     old, new = _Side(old_run, old_finding), _Side(new_run, new_finding)
     same_points = old_run.points == new_run.points
@@ -103,9 +106,9 @@ def compare_extent(old_run: Run, old_finding: Finding, new_run: Run, new_finding
     growth = new_finding.count - old_finding.count if same_points else 0
     margin = _count_margin(old)
     if growth > margin:
-        return "worse"
-    if old_finding.region == "nan":
-        return "moved" if -growth > margin else None
+        return ChangeKind.WORSE
+    if old_finding.region is Region.NAN:
+        return ChangeKind.MOVED if -growth > margin else None
     if old.ragged and same_points and -growth <= margin:
         if margin and not _apart(old, new):
             return None
@@ -113,5 +116,5 @@ def compare_extent(old_run: Run, old_finding: Finding, new_run: Run, new_finding
             return None
     joined = not same_points or any(len(side.stretches(joined=False)) >= _FULL_LIST for side in (old, new))
     if _reaches_beyond(new, old, joined=joined):
-        return "worse"
-    return "moved" if -growth > margin or _reaches_beyond(old, new, joined=joined) else None
+        return ChangeKind.WORSE
+    return ChangeKind.MOVED if -growth > margin or _reaches_beyond(old, new, joined=joined) else None

@@ -14,6 +14,7 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.sources import Listed, Seeded, Source
 from ovcheck.plan.points import Points
+from ovcheck.results.remarks import Remark
 
 # The points that a graph gets when the case gives it no inputs.
 _DEFAULT_DRAWS = 8
@@ -33,7 +34,7 @@ def input_port(port: onnx.ValueInfoProto, position: int, place: SourceLocation) 
     )
 
 
-def bind_graph(case: Case, graph: Graph, notes: list[str]) -> Points:
+def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
     specs = _locate_inputs(case, graph)
     place = case.place_of("inputs", "graph", "model")
     sources: dict[str, Source] = {}

@@ -19,6 +19,7 @@ from ovcheck.numerics.sources import Source, fixed
 from ovcheck.operators.signature import Mismatch, Signature
 from ovcheck.plan.points import Points
 from ovcheck.plan.probes import Overrides, assemble
+from ovcheck.results.remarks import Remark
 
 
 @contextmanager
@@ -65,7 +66,7 @@ def read_overrides(
     return Overrides(attributes, constants, outputs, case.tolerance)
 
 
-def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[str]) -> Points:
+def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark]) -> Points:
     specs = _locate_inputs(case, signature)
     chosen = {
         place: spec.dtype

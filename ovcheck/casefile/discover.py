@@ -1,21 +1,18 @@
 """Finds case files, and loads them so that one bad file does not stop the others."""
 
-from __future__ import annotations
-
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ovcheck.casefile.case import Case
 from ovcheck.casefile.expand import plan
-from ovcheck.casefile.load import load_cases
+from ovcheck.casefile.load import dict_case, load_cases
 from ovcheck.errors import InputError, SourceLocation, suggest
 from ovcheck.plan.variant import Variant
-
-if TYPE_CHECKING:
-    from ovcheck.timing.plan import TimingPlan
 
 _SUFFIXES = (".yaml", ".yml")
 
@@ -24,7 +21,7 @@ _SUFFIXES = (".yaml", ".yml")
 class Suite:
     cases: dict[str, Case] = field(default_factory=dict)
     variants: list[Variant] = field(default_factory=list)
-    ladders: list[TimingPlan] = field(default_factory=list)  # the variants of timing cases
+    timed: list[Any] = field(default_factory=list)  # the plans of timing cases
     errors: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -83,40 +80,44 @@ def find_files(argument: str) -> list[Path]:
     return files
 
 
-def load_suite(arguments: Iterable[str]) -> Suite:
+def load_suite(
+    arguments: Iterable[str | Mapping[str, Any]], plan_timed: Callable[[Case], list[Any]] = lambda case: []
+) -> Suite:
     suite = Suite()
-    files: dict[Path, Path] = {}
-    for argument in arguments:
-        try:
-            files |= {path.resolve(): path for path in find_files(argument)}
+    loaders: dict[Path | int, Callable[[], list[Case]]] = {}
+    for number, argument in enumerate(arguments, 1):
+        if not isinstance(argument, str):
+            loaders[number] = partial(dict_case, argument, number)
+            continue
+        with _noting(suite.errors):
+            loaders |= {path.resolve(): partial(load_cases, path) for path in find_files(argument)}
             if argument.lower().endswith(_SUFFIXES) and "/" not in argument and not Path(argument).exists():
                 suite.notes.append(
                     f"there is no {argument} in this folder, so the bundled case of that name runs."
                 )
-        except InputError as error:
-            suite.errors.append(str(error))
-    for path in files.values():
-        try:
-            for case in load_cases(path):
-                _add(suite, case)
-        except InputError as error:
-            suite.errors.append(str(error))
+    for loader in loaders.values():
+        with _noting(suite.errors):
+            for case in loader():
+                with _noting(suite.errors):
+                    _add(suite, case, plan_timed)
     return suite
 
 
-def _add(suite: Suite, case: Case) -> None:
+@contextlib.contextmanager
+def _noting(errors: list[str]) -> Iterator[None]:
     try:
-        if other := suite.cases.get(case.name):
-            raise case.place_of("name").error(
-                f"the name '{case.name}' is taken by {other.place.file}:{other.place.line}. "
-                "Set another with 'name'."
-            )
-        if case.timed:
-            from ovcheck.timing.plan import plan_timing
-
-            suite.ladders += plan_timing(case)
-        else:
-            suite.variants += plan(case)
-        suite.cases[case.name] = case
+        yield
     except InputError as error:
-        suite.errors.append(str(error))
+        errors.append(str(error))
+
+
+def _add(suite: Suite, case: Case, plan_timed: Callable[[Case], list[Any]]) -> None:
+    if other := suite.cases.get(case.name):
+        raise case.place_of("name").error(
+            f"the name '{case.name}' is taken by {other.place}. Set another with 'name'."
+        )
+    if case.timed:
+        suite.timed += plan_timed(case)
+    else:
+        suite.variants += plan(case)
+    suite.cases[case.name] = case

@@ -24,15 +24,18 @@ from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.operators.signature import Signature
 from ovcheck.plan.points import Block, Points, can_batch
 from ovcheck.plan.probes import probe_context, probe_experiments
-from ovcheck.plan.variant import NO_PROBE, Experiment, Variant
+from ovcheck.plan.variant import Experiment, Variant
+from ovcheck.results.remarks import Reason, Remark, quoted
 
 
 def plan(case: Case) -> list[Variant]:
     """Raises InputError."""
     if case.op:
         variants = list(_op_variants(case))
-        if all(variant.skipped == NO_PROBE for variant in variants):
-            raise case.place_of("attributes", "op").error(f"{NO_PROBE} as given. Add 'inputs'.")
+        if all(variant.skipped == Remark(Reason.NO_PROBE) for variant in variants):
+            raise case.place_of("attributes", "op").error(
+                "no built-in probe fits this variant as given. Add 'inputs'."
+            )
         return variants
     return [
         _bound(
@@ -67,12 +70,12 @@ def _op_variants(case: Case) -> Iterator[Variant]:
                 # One case cannot suit every version. It must suit the default one.
                 if not every or signature.opset == schemas.default_opset(case.op):
                     raise
-                yield replace(variant, skipped=f"the case does not fit this opset: {error}".rstrip("."))
+                yield replace(variant, skipped=Remark(Reason.CASE_DOES_NOT_FIT, str(error).rstrip(".")))
 
 
 def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
     if dtype not in schemas.variant_dtypes(signature.schema):
-        return replace(variant, skipped=f"{case.op} does not take {dtype.name} at this opset")
+        return replace(variant, skipped=Remark(Reason.NO_SUCH_DTYPE, case.op, dtype.name))
     if case.inputs or not signature.formals:
         return _bound(case, variant, partial(bind_op, signature=signature, dtype=dtype))
     return _probed(case, variant, signature, dtype)
@@ -94,16 +97,16 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
     try:
         experiments = partial(probe_experiments, signature, context, read_overrides(case, signature, dtype))
     except Overflow as overflow:
-        return replace(variant, skipped=str(overflow))
+        return replace(variant, skipped=quoted(overflow))
     if (first := next(experiments(), None)) is None:
-        return replace(variant, skipped=NO_PROBE)
+        return replace(variant, skipped=Remark(Reason.NO_PROBE))
     if any(name.lower() in TYPE_VALUED for name in case.section("attributes")):
         _check_model(case, first.points.first_block())  # the output may be of a type that is not judged
     return replace(variant, experiments=experiments)
 
 
 def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
-    notes: list[str] = []
+    notes: list[Remark] = []
     try:
         points = without_skipped_points(bind(case, notes=notes))
         if points.swept and case.zipped and points.count > 1:
@@ -112,7 +115,7 @@ def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
         _check_counts(case, points)
         output_types = _check_models(case, points)
     except Overflow as overflow:
-        return replace(variant, skipped=str(overflow))
+        return replace(variant, skipped=quoted(overflow))
     except MemoryError as error:  # a graph may declare any shape
         place = case.place_of("graph", "model", "inputs")
         raise place.error("the inputs do not fit in memory. Use smaller shapes.") from error

@@ -17,6 +17,7 @@ from ovcheck.numerics import dtypes
 from ovcheck.numerics.conversion import convert, refuse_overflow
 from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.numerics.sources import Listed, Seeded, Source, Swept, fixed
+from ovcheck.results.remarks import Remark
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class InputPort:
     shape: tuple[int, ...] | None = None  # for a source that names none
 
 
-def read_source(spec: InputSpec, port: InputPort, folder: Path, notes: list[str], *, zipped: bool) -> Source:
+def read_source(
+    spec: InputSpec, port: InputPort, folder: Path, notes: list[Remark], *, zipped: bool
+) -> Source:
     """Raises Overflow when the variant's dtype cannot hold the input."""
     fields = spec.fields
     if not spec.source:

@@ -2,10 +2,11 @@
 
 import textwrap
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ovcheck.casefile.write import node_lines
+from ovcheck.casefile.write import node_keys, to_yaml
 from ovcheck.errors import InputError
 from ovcheck.ir import schemas
 from ovcheck.ir.node import Node
@@ -15,10 +16,8 @@ from ovcheck.operators import registry
 from ovcheck.operators.signature import Signature
 from ovcheck.plan.points import Points
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
-from ovcheck.results.values import plain_tensor
-from ovcheck.text import show
 
-_FLOAT_SWEEP = "[lowest, -100, -1, -tiny, 0, tiny, 1, 100, max, {from: -25, to: 25, step: 0.5}]"
+_FLOAT_SWEEP = ["lowest", -100, -1, "-tiny", 0, "tiny", 1, 100, "max", {"from": -25, "to": 25, "step": 0.5}]
 _LITERAL_ELEMENTS = 8
 _LITERAL_PARAMETERS = 12  # a later input may have a structure, such as the corners of boxes
 _SPECIAL_PROBES = ("empty", "nan", "infinity", "overflow", "underflow", "large", "exact")
@@ -42,13 +41,9 @@ def starter_case(op: str) -> str:
         f"Attributes: {', '.join(sorted(schema.attributes)) or 'none'}. "
         "An input takes value, sweep, points, random or file. Without inputs, the built-in probes run."
     )
-    lines = [
-        *textwrap.wrap(help_text, 100, initial_indent="# ", subsequent_indent="# "),
-        f"description: {op} gives the right values",
-        *node_lines(points.subject, allowed[0].name),
-        *(["inputs:", *_input_lines(points, signature, allowed[0])] if points.sources else []),
-    ]
-    return "\n".join(lines) + "\n"
+    case = {"description": f"{op} gives the right values", **node_keys(points.subject, allowed[0].name)}
+    case |= {"inputs": dict(_inputs(points, signature, allowed[0]))} if points.sources else {}
+    return textwrap.fill(help_text, 100, initial_indent="# ", subsequent_indent="# ") + "\n" + to_yaml(case)
 
 
 def _mixes_signs(points: Points) -> bool:
@@ -56,30 +51,29 @@ def _mixes_signs(points: Points) -> bool:
     return {"int8", "uint8"} <= {tensor.dtype.name for tensor in points.first_block().tensors.values()}
 
 
-def _input_lines(points: Points, signature: Signature, variant: DType) -> Iterator[str]:
+def _inputs(points: Points, signature: Signature, variant: DType) -> Iterator[tuple[str, dict[str, Any]]]:
     elementwise = registry.operator(signature.op).elementwise
     for name, tensor in points.first_block().tensors.items():
         position = points.subject.inputs.index(name)
         if name == points.swept or (elementwise and tensor.size > 1):
             shape = list(tensor.shape) if name == points.swept else [1]
             sweep = _FLOAT_SWEEP if dtypes.is_float(tensor.dtype) else "edges"
-            fields = [f"shape: {shape}", f"sweep: {sweep}"]
+            fields: dict[str, Any] = {"shape": shape, "sweep": sweep}
         else:
             fields = _sample(tensor, fed=name not in points.constants, first=position == 0)
         if tensor.dtype != signature.input_dtype(position, variant, {}):
-            fields.append(f"dtype: {tensor.dtype.name}")
+            fields["dtype"] = tensor.dtype.name
         if (name in points.constants) != signature.constant_by_default(position):
-            fields.append(f"constant: {show(name in points.constants)}")
-        yield f"  {name}:"
-        yield from (f"    {field}" for field in fields)
+            fields["constant"] = name in points.constants
+        yield name, fields
 
 
-def _sample(tensor: Array, *, fed: bool, first: bool) -> list[str]:
+def _sample(tensor: Array, *, fed: bool, first: bool) -> dict[str, Any]:
     """Random data like the probe's, unless its exact values may matter."""
     most = _LITERAL_ELEMENTS if first else _LITERAL_PARAMETERS
     if tensor.size > most and (dtypes.is_float(tensor.dtype) or first):
         values = tensor.astype(np.float64)
         low, high = (int(np.floor(values.min())), int(np.ceil(values.max())))
-        count = ", count: 10" if fed and first else ""
-        return [f"shape: {list(tensor.shape)}", f"random: {{low: {low}, high: {high}{count}}}"]
-    return [f"value: {show(plain_tensor(tensor))}"]
+        count = {"count": 10} if fed and first else {}
+        return {"shape": tensor.shape, "random": {"low": low, "high": high, **count}}
+    return {"value": tensor}

@@ -15,12 +15,13 @@ from ovcheck.numerics.conversion import Overflow
 from ovcheck.numerics.dtypes import DType
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.ulp import ordinal
+from ovcheck.results.remarks import Note, Remark
 
 _SCALES = ("linear", "log", "bits")
 _DEFAULT_COUNT = 100
 
 
-def read_sweep(item: YamlNode, dtype: DType, notes: list[str], *, keep_order: bool) -> sweeps.Sweep:
+def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order: bool) -> sweeps.Sweep:
     """Finite values that overflow the dtype are left out, with a note; Overflow if none is left."""
     if not item.items():
         raise item.error("the sweep is empty. List some values.")
@@ -73,7 +74,7 @@ def read_sweep(item: YamlNode, dtype: DType, notes: list[str], *, keep_order: bo
     if not count:
         raise Overflow(f"every swept value overflows {dtype.name}")
     if skipped := sum(map(len, gaps)):
-        notes.append(f"skipped {skipped:,} swept {'value' if skipped == 1 else 'values'} beyond {dtype.name}")
+        notes.append(Remark(Note.SKIPPED_VALUES, skipped, dtype.name))
     return replace(sweeps.Sweep.of(segments, dtype, keep_order=keep_order), gaps=tuple(gaps) * keep_order)
 
 

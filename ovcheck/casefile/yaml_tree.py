@@ -4,7 +4,6 @@ Only the parser is used: no tag is ever constructed, so loading cannot run code,
 stays text until its key says what it should be. That is why `1e-5` and `"3"` are numbers.
 """
 
-import codecs
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -15,26 +14,12 @@ import yaml
 
 from ovcheck import limits
 from ovcheck.errors import InputError, SourceLocation, suggest
+from ovcheck.text import decode
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}."
 _NULLS = ("", "~", "null")
-_FLAGS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,15 +72,17 @@ def read_documents(path: Path) -> list[YamlNode]:
     text = _read_text(path)
     if text.lstrip().startswith("```"):  # copied from a bug report, fence and all
         text = re.sub(r"^```\w*[ \t]*", "", text, flags=re.MULTILINE)
+    return parse_documents(text, str(path))
+
+
+def parse_documents(text: str, file: str, *, lines: bool = True) -> list[YamlNode]:
     try:
-        documents = list(_Composer(str(path), text).documents())
+        documents = list(_Composer(file, text, lines).documents())
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(str(path), error) from error
+        raise _syntax_error(file, error) from error
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
-        raise SourceLocation(str(path), line).error(
-            "this is not text. Remove the control character."
-        ) from error
+        raise SourceLocation(file, line).error("this is not text. Remove the control character.") from error
     return [document for document in documents if document.value is not None]
 
 
@@ -122,21 +109,15 @@ def _read_text(path: Path) -> str:
         raise place.error(
             f"larger than the limit of {limits.FILE_BYTES >> 20} MiB. Put tensors in .npy files."
         )
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and raw[:2].count(0) == 1:
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
-    for attempt in (encoding, "cp1252"):
-        try:
-            # Files joined with cat keep their marks, and web pages turn spaces and minus signs fancy.
-            return raw.decode(attempt).replace("\ufeff", "").replace("\xa0", " ").replace("\u2212", "-")
-        except UnicodeDecodeError:
-            continue
-    raise place.error("this is not a text file. Save it as UTF-8.")
+    if (text := decode(raw)) is None:
+        raise place.error("this is not a text file. Save it as UTF-8.")
+    # Files joined with cat keep their marks, and web pages turn spaces and minus signs fancy.
+    return text.replace("\ufeff", "").replace("\xa0", " ").replace("\u2212", "-")
 
 
 class _Composer:
-    def __init__(self, file: str, text: str) -> None:
-        self._file = file
+    def __init__(self, file: str, text: str, lines: bool) -> None:
+        self._file, self._lines = file, lines
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
         self._anchors: dict[str, YamlNode] = {}
         self._values = 0
@@ -147,7 +128,7 @@ class _Composer:
                 yield self._item(event, "", 0)
 
     def _item(self, event: Any, key: str, depth: int) -> YamlNode:
-        place = SourceLocation(self._file, event.start_mark.line + 1, key)
+        place = SourceLocation(self._file, (event.start_mark.line + 1) * self._lines, key)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise place.error(f"*{event.anchor} has no finished &{event.anchor} before it.")

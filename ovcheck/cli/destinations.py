@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ovcheck import files
 from ovcheck.cli.options import Options
-from ovcheck.errors import InputError, MeasurementError, describe_failure
+from ovcheck.errors import InputError, MeasurementError, own_failure
+from ovcheck.render import render
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Report
-from ovcheck.results.stored import read_report, render_json
+from ovcheck.results.stored import read_report
 
 STANDARD_OUTPUT = "-"
 _MOST_ERRORS = 10  # a full disk fails every repro
@@ -24,27 +27,11 @@ class Destinations:
     repro: Path | None
     baseline: Report | None
     baseline_to_write: Path | None
-    timeout: float
+    cases: Path | None
 
     @property
     def printed_format(self) -> str | None:
         return next((name for name, path in self.formats.items() if path == STANDARD_OUTPUT), None)
-
-    def render(self, name: str, report: Report, counterexamples: Mapping[str, Counterexample]) -> str:
-        """The renderers load late, so that a run pays only for those it uses."""
-        if name == "json":
-            return render_json(report)
-        if name == "markdown":
-            from ovcheck.render.markdown import render_markdown
-
-            return render_markdown(report, counterexamples, self.timeout)
-        if name == "html":
-            from ovcheck.render.html import render_html
-
-            return render_html(report)
-        from ovcheck.render.junit import render_junit
-
-        return render_junit(report)
 
     def write(self, report: Report, counterexamples: Mapping[str, Counterexample]) -> list[str]:
         """Writes the files, and returns what went wrong: one failure does not cost the other files."""
@@ -52,17 +39,21 @@ class Destinations:
         for name, path in self.formats.items():
             if path != STANDARD_OUTPUT:
                 with _collecting(errors, path):
-                    files.write_whole(Path(path), self.render(name, report, counterexamples))
-        if self.repro:
-            from ovcheck.repro.script import write_repro
+                    files.write_whole(Path(path), render(name, report, counterexamples))
+        for run, finding in report.findings() if self.repro or self.cases else ():
+            from ovcheck.render.folders import save_case, write_repro
 
-            for run, finding in report.findings():
-                if finding.id in counterexamples:
-                    with _collecting(errors, f"the repro of finding {finding.id}"):
-                        write_repro(
-                            self.repro, report, run, finding, counterexamples[finding.id], self.timeout
-                        )
+            if (call := counterexamples.get(finding.id)) is not None:
+                with _collecting(errors, f"the files of finding {finding.id}"):
+                    if self.repro:
+                        write_repro(self.repro, report, run, finding, call)
+                    if self.cases:
+                        save_case(self.cases, run, finding, call)
         return errors[:_MOST_ERRORS]
+
+    def write_baseline(self, report: Report) -> None:
+        assert self.baseline_to_write is not None
+        files.write_whole(self.baseline_to_write, render("json", replace(report, changes=None), {}))
 
 
 @contextlib.contextmanager
@@ -72,19 +63,11 @@ def _collecting(errors: list[str], what: str) -> Iterator[None]:
     except MeasurementError as error:
         errors.append(str(error))
     except Exception as error:
-        if os.environ.get("OVCHECK_TRACEBACK"):
-            raise
-        errors.append(f"ovcheck failed to write {what}: {describe_failure(error)}")
+        errors.append(own_failure(f" to write {what}", error))
 
 
-def check_destinations(options: Options) -> Destinations:
-    wanted = {
-        "json": options.json_file,
-        "markdown": options.markdown_file,
-        "html": options.html_file,
-        "junit": options.junit_file,
-    }
-    formats = {name: path for name, path in wanted.items() if path is not None}
+def check_destinations(options: Options, cases: Path | None) -> Destinations:
+    formats = options.formats
     _check_distinct({**formats, "baseline": options.baseline, "repro": options.repro})
     baseline = _read_baseline(options)
     for name, path in formats.items():
@@ -99,9 +82,9 @@ def check_destinations(options: Options) -> Destinations:
     if to_write:
         files.check_writable(to_write)
     repro = Path(options.repro) if options.repro else None
-    if repro:
-        files.prepare_folder(repro)
-    return Destinations(formats, repro, baseline, to_write, options.timeout)
+    for folder in filter(None, (repro, cases)):
+        files.prepare_folder(folder)
+    return Destinations(formats, repro, baseline, to_write, cases)
 
 
 def _check_distinct(paths: Mapping[str, str | None]) -> None:

@@ -16,7 +16,7 @@ def command(old: Path, new: Path, quiet: bool) -> int:
     """
     from ovcheck.baseline.diff import compare
     from ovcheck.cli.standard_output import tolerating_closed_pipe
-    from ovcheck.render.changes import print_changes
+    from ovcheck.render.terminal.changes import print_changes
     from ovcheck.render.terminal.console import Console
     from ovcheck.results.stored import read_report
 

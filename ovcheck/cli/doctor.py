@@ -1,10 +1,10 @@
 import click
 
+from ovcheck.api.checker import start_runners
 from ovcheck.cli.exit_codes import ExitCode, complain
 from ovcheck.cli.standard_output import tolerating_closed_pipe
-from ovcheck.runtimes.target import DEFAULT_PROVIDERS, Target
-
-_SECONDS = 60
+from ovcheck.engine.settings import DEFAULT_TIMEOUT
+from ovcheck.runtimes.target import choose_targets
 
 
 @click.command("doctor")
@@ -16,10 +16,9 @@ def command() -> int:
     from ovcheck.render.run import host_text, versions_text
     from ovcheck.render.terminal.console import Console
     from ovcheck.results.host import describe_host
-    from ovcheck.runtimes.pool import Pool
 
     console = Console()
-    with Pool([Target(provider) for provider in DEFAULT_PROVIDERS], _SECONDS) as pool:
+    with start_runners(choose_targets((), (), ()), DEFAULT_TIMEOUT) as pool:
         pool.verify()
     libraries = {name: version(name) for name in ("onnx", "numpy")}
     with tolerating_closed_pipe():

@@ -14,7 +14,7 @@ import click
 
 from ovcheck import __version__
 from ovcheck.cli.exit_codes import ExitCode, complain
-from ovcheck.errors import InputError, MeasurementError, describe_failure
+from ovcheck.errors import InputError, MeasurementError, own_failure
 
 # Each is the `command` of the module with its name, loaded only when it is used.
 _COMMANDS = ("run", "scan", "model", "diff", "new", "ops", "doctor")
@@ -54,13 +54,7 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
         complain("interrupted.")
         return ExitCode.INTERRUPTED
     except Exception as error:
-        if os.environ.get("OVCHECK_TRACEBACK"):
-            raise
-        complain(
-            str(error)
-            if isinstance(error, MeasurementError)
-            else f"ovcheck failed: {describe_failure(error)}"
-        )
+        complain(str(error) if isinstance(error, MeasurementError) else own_failure("", error))
         return ExitCode.NOT_MEASURED
 
 

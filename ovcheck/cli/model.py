@@ -1,11 +1,9 @@
-from functools import partial
 from pathlib import Path
 
 import click
 
-from ovcheck.cli.options import Options, shared_options
-from ovcheck.cli.session import open_session, progress_bar
-from ovcheck.errors import SourceLocation
+from ovcheck.cli.options import Options, save_cases_option, shared_options
+from ovcheck.cli.output import run_check
 
 
 @click.command("model")
@@ -27,38 +25,17 @@ from ovcheck.errors import SourceLocation
 @click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="For seeded inputs. [default: 0]"
 )
-@click.option(
-    "--save-cases",
-    "case_folder",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Write a case file for each finding.",
-)
+@save_cases_option
 @shared_options
 def command(
     file: Path,
     input_files: tuple[str, ...],
     shapes: tuple[str, ...],
     seed: int,
-    case_folder: Path | None,
+    save_cases: Path | None,
     options: Options,
 ) -> int:
     """Name the nodes of a model that a provider gets wrong."""
-    with open_session(options, tables=False) as session:
-        from ovcheck import files
-        from ovcheck.casefile.write import save_cases
-        from ovcheck.cli.deliver import deliver
-        from ovcheck.ir.load import load_model
-        from ovcheck.localize.inputs import model_inputs
-        from ovcheck.localize.steps import Localizer
-        from ovcheck.render.terminal.model import print_model
-
-        inputs = model_inputs(load_model(file, SourceLocation(str(file))), input_files, shapes, seed)
-        if case_folder:
-            files.prepare_folder(case_folder)
-        with progress_bar(1, quiet=options.quiet) as progress:
-            checked = Localizer(file.stem, inputs, session.pool, session.settings, progress).run()
-        code = deliver(session, checked, partial(print_model, show_all=options.show_all))
-        if case_folder:
-            save_cases(case_folder, checked.report, checked.counterexamples)
-        return code
+    return run_check(
+        options, lambda checker: checker.check_model(file, input_files, shapes, seed), save_cases
+    )

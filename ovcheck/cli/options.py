@@ -1,32 +1,26 @@
 """The options that `run`, `scan` and `model` share. Light to import: runners start before the rest loads."""
 
 import functools
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import click
 
-from ovcheck.errors import InputError, suggest
-from ovcheck.runtimes.environments import choose_environments
-from ovcheck.runtimes.target import DEFAULT_ENV, DEFAULT_PROVIDERS, NATIVE, Target
-
-_FULL_NAMES = {"cpuexecutionprovider": "cpu", "openvinoexecutionprovider": "openvino"}
-_SHORT_NAMES = (*DEFAULT_PROVIDERS, NATIVE)
-_MOST_DEFAULT_JOBS = 4
+from ovcheck import limits
+from ovcheck.engine.settings import DEFAULT_TIMEOUT, MOST_DEFAULT_JOBS, default_jobs
+from ovcheck.errors import InputError
+from ovcheck.render import FORMATS
 
 
 @dataclass(frozen=True)
 class Options:
     providers: tuple[str, ...]
-    provider_options: tuple[str, ...]
+    provider_options: list[tuple[str, str, str]]
     environments: tuple[str, ...]
-    json_file: str | None
-    markdown_file: str | None
-    html_file: str | None
-    junit_file: str | None
+    formats: dict[str, str]  # a path, or "-", by the format's name
     repro: str | None
     baseline: str | None
     update_baseline: bool
@@ -37,16 +31,21 @@ class Options:
     timeout: float
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _seconds(context: click.Context, parameter: click.Parameter, value: float) -> float:
-    if not 0 < value <= 1e6:
-        raise click.BadParameter("it must be above 0 and at most 1,000,000 seconds.")
+    if not 0 < value <= limits.TIMEOUT:
+        raise click.BadParameter(f"it must be above 0 and at most {limits.TIMEOUT:,} seconds.")
     return value
 
 
+def _provider_option(text: str) -> tuple[str, ...]:
+    if match := re.fullmatch(r"([^:]+):([^=]+)=(.*)", text, re.DOTALL):
+        return match.groups()
+    raise InputError(f"--provider-option '{text}' is not of the form PROVIDER:KEY=VALUE.")
+
+
+save_cases_option = click.option(
+    "--save-cases", type=click.Path(path_type=Path), metavar="DIR", help="Write a case file for each finding."
+)
 _OPTIONS = (
     click.option(
         "--provider",
@@ -59,6 +58,7 @@ _OPTIONS = (
         "--provider-option",
         "provider_options",
         multiple=True,
+        callback=lambda context, parameter, texts: list(map(_provider_option, texts)),
         metavar="PROVIDER:KEY=VALUE",
         help="Repeatable.",
     ),
@@ -69,10 +69,7 @@ _OPTIONS = (
         metavar="[LABEL=]SPEC",
         help="Run in another environment: a path, requirements to install, or default. Repeatable.",
     ),
-    click.option("--json", "json_file", metavar="FILE", help="Write the JSON report; - is standard output."),
-    click.option("--markdown", "markdown_file", metavar="FILE", help="Write a bug report to paste."),
-    click.option("--html", "html_file", metavar="FILE", help="Write one page with plots."),
-    click.option("--junit", "junit_file", metavar="FILE", help="Write JUnit XML, for CI."),
+    *(click.option(f"--{name}", metavar="FILE", help=text) for name, (_, text) in FORMATS.items()),
     click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),
     click.option("--baseline", metavar="FILE", help="Show only what changed since this JSON report."),
     click.option("--update-baseline", is_flag=True, help="Create the baseline, or accept the changes."),
@@ -83,14 +80,14 @@ _OPTIONS = (
         "--jobs",
         "-j",
         type=click.IntRange(1, 256),
-        default=lambda: min(_cores(), _MOST_DEFAULT_JOBS),
+        default=default_jobs,
         metavar="N",
-        help=f"Work in parallel. [default: the cores, up to {_MOST_DEFAULT_JOBS}]",
+        help=f"Work in parallel. [default: the cores, up to {MOST_DEFAULT_JOBS}]",
     ),
     click.option(
         "--timeout",
         type=float,
-        default=60.0,
+        default=DEFAULT_TIMEOUT,
         callback=_seconds,
         show_default=True,
         metavar="SECONDS",
@@ -104,49 +101,10 @@ def shared_options(command: Callable[..., int]) -> Callable[..., int]:
 
     @functools.wraps(command)
     def bundled(**arguments: Any) -> int:
+        arguments["formats"] = {name: path for name in FORMATS if (path := arguments.pop(name)) is not None}
         options = Options(**{item.name: arguments.pop(item.name) for item in fields(Options)})
         return command(options=options, **arguments)
 
     for option in reversed(_OPTIONS):
         bundled = option(bundled)
     return bundled
-
-
-def _provider_name(text: str) -> str:
-    name = _FULL_NAMES.get(text.lower(), text.lower())
-    if name in _SHORT_NAMES:
-        return name
-    if re.fullmatch(r"\w+ExecutionProvider", text):
-        return text
-    raise InputError(
-        f"unknown provider '{text}'. {suggest(text, _SHORT_NAMES)} "
-        "Name any other ONNX Runtime provider in full, such as CUDAExecutionProvider."
-    )
-
-
-def choose_targets(options: Options) -> list[Target]:
-    providers = list(dict.fromkeys(map(_provider_name, options.providers or DEFAULT_PROVIDERS)))
-    settings: dict[str, dict[str, str]] = {provider: {} for provider in providers}
-    for text in options.provider_options:
-        match = re.fullmatch(r"([^:]+):([^=]+)=(.*)", text, re.DOTALL)
-        if not match:
-            raise InputError(f"--provider-option '{text}' is not of the form PROVIDER:KEY=VALUE.")
-        provider = _provider_name(match[1])
-        if provider not in settings:
-            raise InputError(
-                f"--provider-option names {provider}, which is not being run. Add --provider {provider}."
-            )
-        settings[provider][match[2]] = match[3]
-    targets = []
-    for environment in choose_environments(options.environments):
-        # Whoever asks for an environment with the openvino package means to run it.
-        native = (
-            not options.providers and environment.label != DEFAULT_ENV and environment.has_native_openvino
-        )
-        targets += [
-            Target(
-                name, environment.label, environment.command, settings.get(name, {}), bool(options.providers)
-            )
-            for name in [*providers, *[NATIVE] * native]
-        ]
-    return targets

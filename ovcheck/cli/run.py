@@ -1,8 +1,11 @@
+from typing import Any
+
 import click
 
-from ovcheck.cli.exit_codes import ExitCode, complain
+from ovcheck.api.checker import Checker, read_suite
+from ovcheck.cli.exit_codes import complain
 from ovcheck.cli.options import Options, shared_options
-from ovcheck.cli.session import open_session, progress_bar
+from ovcheck.cli.output import run_check
 
 
 @click.command("run")
@@ -11,25 +14,15 @@ from ovcheck.cli.session import open_session, progress_bar
 @shared_options
 def command(cases: tuple[str, ...], allow_code: bool, options: Options) -> int:
     """Run case files, folders of them, or bundled cases by name."""
-    with open_session(options) as session:
-        from ovcheck.casefile.discover import load_suite
-        from ovcheck.cli.deliver import deliver
-        from ovcheck.results.report import CaseInfo
 
-        suite = load_suite(cases)
+    def check(checker: Checker) -> Any:
+        suite = read_suite(cases)
         for note in () if options.quiet else suite.notes:
             complain(note, "note")
-        if not suite.variants and not suite.ladders:
-            for error in suite.errors:
-                complain(error)
-            return ExitCode.BAD_INPUT
-        infos = {name: CaseInfo(case.description, case.link) for name, case in suite.cases.items()}
-        checked = session.check(suite.variants, "run", infos)
-        if suite.ladders:
-            from ovcheck.timing.check import TimingCheck
+        if suite.variants or suite.timed:
+            return checker.run(suite, allow_code=allow_code)
+        for error in suite.errors:
+            complain(error)
+        return None
 
-            timing = TimingCheck(session.pool, session.settings, options.timeout, allow_code)
-            with progress_bar(len(suite.ladders), quiet=options.quiet) as progress:
-                checked = timing.extend(checked, suite.ladders, progress)
-            suite.errors += dict.fromkeys(timing.input_errors)
-        return deliver(session, checked, input_errors=suite.errors)
+    return run_check(options, check)

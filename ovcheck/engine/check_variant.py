@@ -25,6 +25,7 @@ from ovcheck.plan.points import Points, can_batch
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.accuracy import Accuracy
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Run, Table
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
@@ -60,13 +61,13 @@ class VariantCheck:
         variant: Variant,
         runners: Sequence[Runner],
         settings: Settings,
-        advance: Advance,
-        workers: WorkerPool,
+        advance: Advance = lambda share: None,
+        workers: WorkerPool | None = None,
     ) -> None:
         self._variant = variant
         self._settings = settings
         self._advance = advance
-        self._workers = workers
+        self._workers = workers or WorkerPool(1)
         self._sides = {
             runner.target: _Side(BlockChecker(Executor(runner), settings.strict)) for runner in runners
         }
@@ -95,13 +96,8 @@ class VariantCheck:
         points = experiment.points
         declared = points.count <= limits.DECLARED_SHAPE_POINTS and not experiment.batched
         batched = not declared and can_batch(points)
-        job = SweepJob(
-            experiment,
-            batched,
-            self._settings.strict,
-            self._offset,
-            ErrorHistogram.for_experiment(experiment),
-        )
+        errors = ErrorHistogram.for_experiment(experiment)
+        job = SweepJob(experiment, batched, self._settings.strict, self._offset, errors)
         if not declared:
             return self._streamed(job)
         totals = {target: job.blank() for target in self._sides}
@@ -120,16 +116,9 @@ class VariantCheck:
 
     def _builder(self, side: _Side, key: FindingKey) -> FindingBuilder:
         experiment, offset = side.origins[key]
-        samples = side.samples.samples.get(key, [])
+        failures, samples = side.counts.failing[key], side.samples.by_key.get(key, [])
         return FindingBuilder(
-            self._variant,
-            side.checker,
-            key,
-            side.counts.failing[key],
-            experiment,
-            samples,
-            offset,
-            causes=side.causes,
+            self._variant, side.checker, key, failures, experiment, samples, offset, side.causes
         )
 
     def _declared(self, experiment: Experiment, indices: Array, totals: dict[Target, RunCounts]) -> None:
@@ -167,9 +156,7 @@ class VariantCheck:
         if unconfirmed and job.batched and _batch_changes_the_model(experiment):
             totals = count_all(replace(job, batched=False), self._checkers, self._workers, lambda done: None)
             for target in unconfirmed:
-                totals[target].notes["it failed in batches but not as declared, so each point ran alone"] = (
-                    None
-                )
+                totals[target].notes[Remark(Note.RAN_UNBATCHED)] = None
         for target, counts in totals.items():
             counts.adopt(sampled[target])
         return totals

@@ -17,11 +17,13 @@ from ovcheck.numerics.intervals import MOST_SPANS, Interval, intervals_of, merge
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.numerics.ulp import ordinal, sort_key
 from ovcheck.plan.points import Block
+from ovcheck.results.kinds import FindingKind, Region
+from ovcheck.results.remarks import Remark
 
 _SUSPECTS = 16
 _MOST_NOTES = 8
 # Each crash costs a new process and each hang a whole timeout, so this many end a streamed sweep.
-_MOST_DEATHS = {"crash": 64, "timeout": 8}
+_MOST_DEATHS = {FindingKind.CRASH: 64, FindingKind.TIMEOUT: 8}
 
 
 class FindingKey(NamedTuple):
@@ -29,16 +31,20 @@ class FindingKey(NamedTuple):
 
     probe: str
     output: str
-    kind: str
-    region: str
+    kind: FindingKind
+    region: Region
 
 
-def regions(swept: Array | None, points: Array) -> Iterator[tuple[str, Array]]:
+def regions(swept: Array | None, points: Array) -> Iterator[tuple[Region, Array]]:
     """Splits a mask of points by the sign of their swept value: two tails are two findings."""
     if swept is None:
-        yield "", points
+        yield Region.NONE, points
         return
-    for region, inside in (("negative", swept < 0), ("positive", swept >= 0), ("nan", swept != swept)):
+    for region, inside in (
+        (Region.NEGATIVE, swept < 0),
+        (Region.POSITIVE, swept >= 0),
+        (Region.NAN, swept != swept),
+    ):
         if (part := points & inside).any():
             yield region, part
 
@@ -51,12 +57,12 @@ def keyed_faults(outcome: JudgedBlock) -> Iterator[tuple[FindingKey, Array, Faul
             yield FindingKey(probe, fault.output, fault.kind, region), points, fault
 
 
-def _only_region(block: Block) -> str:
+def _only_region(block: Block) -> Region:
     """The sign that all the block's swept values share, if none is zero."""
     if block.swept is None:
-        return ""
+        return Region.NONE
     low, high = block.swept_range
-    return "positive" if low > 0 else "negative" if high < 0 else ""
+    return Region.POSITIVE if low > 0 else Region.NEGATIVE if high < 0 else Region.NONE
 
 
 def _failing_intervals(block: Block, points: Array, offset: int) -> list[Interval]:
@@ -75,7 +81,7 @@ def _failing_intervals(block: Block, points: Array, offset: int) -> list[Interva
 class FailingPoints:
     """The failing points of one finding."""
 
-    message: str = ""
+    message: Remark | None = None
     intervals: list[Interval] = field(default_factory=list)
 
     @property
@@ -105,9 +111,9 @@ class RunCounts:
     ran: int = 0
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     failing: dict[FindingKey, FailingPoints] = field(default_factory=dict)
-    declined: dict[str, int] = field(default_factory=dict)  # points, by reason
-    notes: dict[str, None] = field(default_factory=dict)  # an ordered set
-    unjudged_reason: str = ""
+    declined: dict[Remark, int] = field(default_factory=dict)  # points, by reason
+    notes: dict[Remark, None] = field(default_factory=dict)  # an ordered set
+    unjudged_reason: Remark | None = None
     disputed: bool = False
     batched: bool = False
     attempt: PlacementAttempt = field(default_factory=PlacementAttempt)
@@ -138,7 +144,7 @@ class RunCounts:
         if execution.declined:
             self.declined[execution.declined] = self.declined.get(execution.declined, 0) + block.count
             return
-        self.ran += sum(len(piece.positions) for piece in execution.pieces)
+        self.ran += sum(len(part.positions) for part in execution.slices)
         self.judged += int(np.count_nonzero(outcome.judged))
         self._note(outcome.notes[:3])
         self.unjudged_reason = self.unjudged_reason or outcome.expected.reason
@@ -180,7 +186,7 @@ class RunCounts:
         if self.errors and later.errors:
             self.errors.merge(later.errors)
 
-    def _note(self, notes: Iterable[str]) -> None:
+    def _note(self, notes: Iterable[Remark]) -> None:
         if len(self.notes) < _MOST_NOTES:
             self.notes |= dict.fromkeys(notes)
 
@@ -204,10 +210,10 @@ class RunCounts:
 
     def fold_repeated_errors(self) -> None:
         """One runtime error that many probes meet is one finding, under the first probe's key."""
-        first: dict[str, FailingPoints] = {}
+        first: dict[Remark | None, FailingPoints] = {}
         for key, failures in list(self.failing.items()):
             if (
-                key.kind == "error"
+                key.kind == FindingKind.ERROR
                 and not key.region
                 and first.setdefault(failures.message, failures) is not failures
             ):

@@ -12,6 +12,8 @@ from ovcheck.judge.truth import exactly, loosely
 from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
+from ovcheck.results.kinds import FindingKind
+from ovcheck.results.remarks import Detail, Note, Remark
 from ovcheck.runtimes.target import Target
 
 _UNDEFINED_POINTS_COMPARED = 32
@@ -36,7 +38,7 @@ def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) 
             continue
         for index, name in enumerate(names):
             if name in expected.truths:
-                if unverified and one.runtime != other.runtime:
+                if unverified and one.kernels != other.kernels:
                     _look_for_dispute(first, second, index, name)
             elif expected.comparable:
                 _look_for_disagreement((first, second), (one, other), index, names)
@@ -71,9 +73,9 @@ def _look_for_disagreement(
         if outputs and not _agree(outputs[0][index], outputs[1][index]):
             for side, outcome in enumerate(pair):
                 others = dict(zip(names, outputs[1 - side], strict=True))
-                message = f"it differs from {targets[1 - side].label}, and no reference says which is right"
+                message = Remark(Detail.DIFFERS_FROM, targets[1 - side].label)
                 outcome.faults.append(
-                    Fault(names[index], "disagree", np.arange(count) == position, message, others)
+                    Fault(names[index], FindingKind.DISAGREE, np.arange(count) == position, message, others)
                 )
 
 
@@ -84,7 +86,5 @@ def _note_undefined(
         outputs = _both(pair, int(position))
         if outputs and not all(map(_agree, *outputs)):
             for side, outcome in enumerate(pair):
-                outcome.notes.append(
-                    f"it differs from {targets[1 - side].label} where the spec leaves the result undefined"
-                )
+                outcome.notes.append(Remark(Note.DIFFERS_WHERE_UNDEFINED, targets[1 - side].label))
             return

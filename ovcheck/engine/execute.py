@@ -16,21 +16,14 @@ from ovcheck.operators.call import Call
 from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import batched_call
-from ovcheck.runtimes.client import Failure, Reply, Request, Runner
-from ovcheck.runtimes.worker.adapter import Declined
+from ovcheck.results.remarks import Remark
+from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
+from ovcheck.runtimes.worker.adapter import Declined, Refusal
 
 _PADDINGS = (NO_PADDING, Padding(1), Padding(3), Padding(1, 1))
 _NO_COMPUTATION = ("Identity", "Constant")
 
 Models = Callable[[Padding], bytes]
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Some of a block's points, by position, with their stacked outputs or their shared failure."""
-
-    positions: Array
-    result: list[Array] | Failure
 
 
 @dataclass(frozen=True)
@@ -43,21 +36,21 @@ class PlacementAttempt:
 
 @dataclass
 class Execution:
-    """Points that no piece covers were not run."""
+    """Points that no slice covers were not run."""
 
-    pieces: list[Piece] = field(default_factory=list)
-    declined: str = ""
+    slices: list[ResultSlice] = field(default_factory=list)
+    declined: Remark | None = None
     attempt: PlacementAttempt = field(default_factory=PlacementAttempt)
     placement: list[tuple[str, str, bool]] = field(default_factory=list)
     batched: bool = False
 
     def outputs_at(self, position: int) -> list[Array] | None:
-        for piece in self.pieces:
+        for part in self.slices:
             if (
-                not isinstance(piece.result, Failure)
-                and (found := np.flatnonzero(piece.positions == position)).size
+                not isinstance(part.result, Failure)
+                and (found := np.flatnonzero(part.positions == position)).size
             ):
-                return [stack[found[0], ...] for stack in piece.result]
+                return [stack[found[0], ...] for stack in part.result]
         return None
 
 
@@ -109,7 +102,7 @@ class Executor:
         self.runner = runner
         self.target = runner.target
         self._last_attempt = PlacementAttempt()
-        self._declined: dict[bytes, str] = {}
+        self._declined: dict[bytes, tuple[Refusal, str]] = {}
         self._last_batch: tuple[list[object], Models] | None = None
 
     def execute(self, block: Block, risky: Array | None = None, *, optimize: bool = True) -> Execution:
@@ -125,11 +118,9 @@ class Executor:
                     part, _models(part), optimize=optimize, stop_at_death=last
                 )
             except Declined as declined:
-                return Execution(declined=str(declined))
+                return Execution(declined=Remark(declined.refusal, str(declined)))
             execution.placement = reply.placement
-            execution.pieces += [
-                Piece(positions[s.start : s.start + s.count], s.result) for s in reply.stretches
-            ]
+            execution.slices += [ResultSlice(positions[s.positions], s.result) for s in reply.slices]
         return execution
 
     def execute_batch(self, batch: Batch | None) -> Execution | None:
@@ -141,12 +132,12 @@ class Executor:
                 batch.call, self._batch_models(batch.call), optimize=True, stop_at_death=False
             )
         except Declined as declined:
-            return Execution(declined=str(declined))
-        result = reply.stretches[0].result
+            return Execution(declined=Remark(declined.refusal, str(declined)))
+        result = reply.slices[0].result
         if isinstance(result, Failure) or any(stack.shape[1:2] != (batch.points,) for stack in result):
             return None
         outputs = [stack.reshape(stack.shape[1:] + (1,) * batch.dropped_axes) for stack in result]
-        return Execution([Piece(counting(batch.points), outputs)], attempt=attempt, batched=True)
+        return Execution([ResultSlice(counting(batch.points), outputs)], attempt=attempt, batched=True)
 
     def _batch_models(self, batch: Block) -> Models:
         """A sweep's batches nearly all share one model, which costs more to build than to run."""
@@ -162,11 +153,11 @@ class Executor:
     def _run(
         self, block: Block, models: Models, *, optimize: bool, stop_at_death: bool
     ) -> tuple[Reply, PlacementAttempt]:
-        if self.target.provider != "cpu" and all(node.op == "Constant" for node in block.subject.nodes):
-            raise Declined("the model has no node that a provider would run")
+        if not self.target.runtime.is_fallback and all(node.op == "Constant" for node in block.subject.nodes):
+            raise Declined(Refusal.ONLY_CONSTANTS)
         plain = models(NO_PADDING)
         if plain in self._declined:
-            raise Declined(self._declined[plain])
+            raise Declined(*self._declined[plain])
         feeds = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
         reasons = []
         for attempt in self._attempts(block):
@@ -176,26 +167,24 @@ class Executor:
                     Request(model, feeds, block.count, attempt.mixed, optimize, stop_at_death)
                 )
             except Declined as declined:
-                reasons.append(str(declined))
+                reasons.append((declined.refusal, str(declined)))
                 continue
             if attempt.padding.trailing and not reply.opened:
                 # A provider can take our own last Identity alone, and fail on its unknown shape.
-                reasons.append("the provider does not take it")
+                reasons.append((Refusal.NOT_TAKEN, ""))
                 continue
             computing = [taken for _, op, taken in reply.placement if op not in _NO_COMPUTATION]
             if attempt.mixed and not any(computing):
-                reasons.append("the provider takes none of its computing nodes")
+                reasons.append((Refusal.NO_COMPUTING_NODE, ""))
                 continue
             self._last_attempt = PlacementAttempt() if attempt.mixed else attempt
             return reply, attempt
         self._declined[plain] = reasons[-1]
-        raise Declined(reasons[-1])
+        raise Declined(*reasons[-1])
 
     def _attempts(self, block: Block) -> list[PlacementAttempt]:
-        if self.target.provider == "cpu":
-            return [PlacementAttempt()]
-        subject = block.subject
+        subject, runtime = block.subject, self.target.runtime
         # Padding only changes the mind of a provider about a small graph.
-        paddings = _PADDINGS[:1] if len(subject.nodes) > 3 else _PADDINGS
+        paddings = _PADDINGS if runtime.needs_padding and len(subject.nodes) <= 3 else _PADDINGS[:1]
         attempts = sorted(map(PlacementAttempt, paddings), key=lambda attempt: attempt != self._last_attempt)
-        return [*attempts, PlacementAttempt(mixed=True)] if isinstance(subject, Graph) else attempts
+        return attempts + [PlacementAttempt(mixed=True)] * (runtime.falls_back and isinstance(subject, Graph))

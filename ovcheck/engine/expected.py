@@ -16,6 +16,7 @@ from ovcheck.operators.operator import NoReference, Unpredictable
 from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.node import NotBatchable
+from ovcheck.results.remarks import Remark, quoted
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class ExpectedBlock:
     experiment: Experiment
     block: Block
     truths: Mapping[str, Truth]  # stacked; an output with no reference is absent
-    reason: str = ""  # why one is absent
+    reason: Remark | None = None  # why one is absent
     comparable: bool = True  # providers should at least agree with each other
 
     @cached_property
@@ -68,11 +69,11 @@ def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) ->
 def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBlock]:
     """One for the block, or one a point if their outputs differ in shape or some have no reference."""
     truths: dict[str, Truth] = {}
-    reason, comparable = "", True
+    reason, comparable = None, True
     try:
         truths = reference.truths(block.subject, block.stacks)
     except (NotBatchable, NoReference) as error:
-        reason, comparable = str(error), not isinstance(error, Unpredictable)
+        reason, comparable = quoted(error), not isinstance(error, Unpredictable)
         if block.count > 1 and comparable:
             for position in range(block.count):
                 yield from expected_blocks(experiment, block.point(position))

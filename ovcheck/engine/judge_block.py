@@ -1,30 +1,30 @@
 """Judges what one target gave for a block of points."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ovcheck import reference
-from ovcheck.engine.execute import Execution, Executor, Piece
+from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import ExpectedBlock, adjusted
 from ovcheck.judge.fast_path import Errors
-from ovcheck.judge.truth import Truth
-from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
+from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import any_per_point
-from ovcheck.runtimes.client import Failure
+from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
+from ovcheck.results.kinds import FindingKind
+from ovcheck.results.remarks import Detail, Note, Remark, quoted
+from ovcheck.runtimes.client import Failure, ResultSlice
 
-ELEMENT_KINDS = {verdict.name.lower(): verdict for verdict in Verdict if verdict >= FIRST_FAULT}
+ELEMENT_KINDS = {FindingKind[verdict.name]: verdict for verdict in Verdict if verdict >= FIRST_FAULT}
 
 
 @dataclass(frozen=True)
 class Fault:
     output: str  # empty when the call itself failed
-    kind: str
+    kind: FindingKind
     points: Array  # a mask over the block
-    message: str = ""
+    message: Remark | None = None
     others: Mapping[str, Array] = field(default_factory=dict)  # for `disagree`: the other side's outputs
 
 
@@ -38,10 +38,10 @@ class JudgedBlock:
     verdicts: dict[str, Array] = field(default_factory=dict)
     errors: dict[str, Errors] = field(default_factory=dict)  # of the outputs that the fast path judged
     faults: list[Fault] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
     disputed: bool = False
 
-    def failing(self, output: str, kind: str) -> Array:
+    def failing(self, output: str, kind: FindingKind) -> Array:
         masks = [fault.points for fault in self.faults if (fault.output, fault.kind) == (output, kind)]
         return np.asarray(np.any(masks, axis=0)) if masks else np.zeros(len(self.judged), bool)
 
@@ -49,10 +49,12 @@ class JudgedBlock:
         """One point alone, copied so that the block's memory can go."""
         only = np.array([position])
         outputs = self.execution.outputs_at(position)
-        pieces = [Piece(np.zeros(1, int), [np.array(tensor)[None] for tensor in outputs])] if outputs else []
+        slices = (
+            [ResultSlice(np.zeros(1, int), [np.array(tensor)[None] for tensor in outputs])] if outputs else []
+        )
         return JudgedBlock(
             self.expected.take(only),
-            replace(self.execution, pieces=pieces),
+            replace(self.execution, slices=slices),
             self.judged[only],
             got={name: stack[only] for name, stack in self.got.items()},
             compared={name: mask[only] for name, mask in self.compared.items()},
@@ -103,45 +105,42 @@ def _mask(outcome: JudgedBlock, positions: Array) -> Array:
 
 def _judge_failures(outcome: JudgedBlock) -> None:
     expected = outcome.expected
-    for piece in outcome.execution.pieces:
-        if not isinstance(failure := piece.result, Failure):
+    for part in outcome.execution.slices:
+        if not isinstance(failure := part.result, Failure):
             continue
-        failed, undefined = _mask(outcome, piece.positions), expected.undefined_points()
-        if not expected.truths and failure.kind == "error":
+        failed, undefined = _mask(outcome, part.positions), expected.undefined_points()
+        if not expected.truths and failure.kind is FindingKind.ERROR:
             # Without a reference, nothing shows that the input is valid.
-            outcome.notes.append(f"it gave an error: {failure.message}")
+            outcome.notes.append(Remark(Note.UNJUDGED_ERROR, failure.message))
             continue
         if (failed & undefined).any():
-            outcome.notes.append(
-                f"{failure.kind} on an input that the spec leaves undefined: {failure.message}"
-            )
+            outcome.notes.append(Remark(Note.FAILS_WHERE_UNDEFINED, failure.kind, failure.message))
         if (failed := failed & ~undefined).any():
-            outcome.faults.append(Fault("", failure.kind, failed, failure.message))
+            outcome.faults.append(Fault("", failure.kind, failed, quoted(failure.message)))
             outcome.judged |= failed
 
 
 def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
     """Lines the target's outputs up with the truth, and faults those of another shape or dtype."""
     truth = outcome.expected.truths[name]
-    pieces = outcome.execution.pieces
-    if len(pieces) == 1 and not isinstance(result := pieces[0].result, Failure):
+    slices = outcome.execution.slices
+    if len(slices) == 1 and not isinstance(result := slices[0].result, Failure):
         stack = result[position]
-        if stack.dtype == truth.dtype and stack.shape == truth.value.shape:
+        if truth.fits(stack):
             outcome.got[name], outcome.compared[name] = stack, np.ones(len(stack), bool)
             outcome.judged.fill(True)
             return
     got = np.zeros(truth.value.shape, truth.dtype)
     compared = np.zeros(len(got), bool)
-    for piece in pieces:
-        if isinstance(piece.result, Failure):
+    for part in slices:
+        if isinstance(part.result, Failure):
             continue
-        stack = piece.result[position]
+        stack = part.result[position]
         if stack.dtype == truth.dtype and stack.shape[1:] == got.shape[1:]:
-            got[piece.positions], compared[piece.positions] = stack, True
-        elif (wrong := _mask(outcome, piece.positions) & ~outcome.expected.undefined_points()).any():
-            message = f"it gives {stack.dtype.name}{list(stack.shape[1:])} "
-            message += f"instead of {truth.dtype.name}{list(got.shape[1:])}"
-            outcome.faults.append(Fault(name, "shape", wrong, message))
+            got[part.positions], compared[part.positions] = stack, True
+        elif (wrong := _mask(outcome, part.positions) & ~outcome.expected.undefined_points()).any():
+            message = Remark(Detail.OTHER_LAYOUT, stack.dtype, stack.shape[1:], truth.dtype, got.shape[1:])
+            outcome.faults.append(Fault(name, FindingKind.SHAPE, wrong, message))
             outcome.judged |= wrong
     outcome.got[name], outcome.compared[name] = got, compared
     outcome.judged |= compared
@@ -149,13 +148,13 @@ def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
 
 def _judge_output(outcome: JudgedBlock, name: str, *, strict: bool) -> None:
     verdicts = outcome.verdicts[name] = _first_verdicts(outcome, name)
-    # Verdicts are compared as plain integers: numpy would widen every element to match an enum.
-    threshold = int(Verdict.IMPRECISE if strict else FIRST_FAULT)
+    block, threshold = outcome.expected.block, fault_threshold(strict)
     if name not in outcome.errors:
-        _settle_borderline(outcome, name)
+        settle_borderline(verdicts, block.subject, block.stacks, name, outcome.got[name].dtype)
     if verdicts.max(initial=0) < threshold:
         return
-    _hear_appeals(outcome, name, threshold)
+    if name not in outcome.expected.experiment.expect:
+        _try_alternatives(outcome, name, threshold)
     if strict:
         verdicts += verdicts == threshold  # IMPRECISE becomes VALUE
     for kind, verdict in ELEMENT_KINDS.items():
@@ -174,45 +173,16 @@ def _first_verdicts(outcome: JudgedBlock, name: str) -> Array:
     return verdicts
 
 
-def _settle_borderline(outcome: JudgedBlock, name: str) -> None:
-    """Inf within budget of overflow is excused, unless the naive formula shows where it came from."""
-    verdicts = outcome.verdicts[name]
-    positions = np.flatnonzero(any_per_point(verdicts == int(Verdict.BORDERLINE)))
-    if positions.size:
-        block = outcome.expected.block.take(positions)
-        naive = reference.naive(block.subject, block.stacks, Precision(outcome.got[name].dtype)).get(name)
-        part = verdicts[positions]
-        overflows = naive is not None and naive.shape[1:] == part.shape[1:] and np.isinf(naive)
-        verdicts[positions] = np.where(
-            part == Verdict.BORDERLINE, np.where(overflows, Verdict.INF, Verdict.EXCUSED), part
-        )
-
-
-def _hear_appeals(outcome: JudgedBlock, name: str, threshold: int) -> None:
-    """A failing element passes if another reading that the rules allow accepts it."""
+def _try_alternatives(outcome: JudgedBlock, name: str, threshold: int) -> None:
     verdicts, experiment = outcome.verdicts[name], outcome.expected.experiment
     failing = any_per_point(verdicts >= threshold)
-    if name in experiment.expect:
-        return
     # The batched points of one node are independent, and picking out most of them costs more than it saves.
     most = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
     positions = slice(None) if most else np.flatnonzero(failing)
     block = outcome.expected.block if most else outcome.expected.block.take(positions)
-    got, part = outcome.got[name][positions], verdicts[positions]
-
-    def opinions() -> Iterator[tuple[Mapping[str, Truth], Verdict]]:
-        yield from (
-            (truths, Verdict.FLUSHED) for truths in reference.flushed_truths(block.subject, block.stacks)
-        )
-        yield from ((truths, Verdict.OK) for truths in reference.second_opinions(block.subject, block.stacks))
-
-    for truths, at_best in opinions():
-        truth = adjusted(experiment, truths, block.count).get(name)
-        if truth is not None and truth.value.shape == got.shape:
-            appeal = judge(got, truth)
-            upheld = (part >= threshold) & (appeal < threshold) & (appeal != Verdict.BORDERLINE)
-            part = np.where(upheld, np.maximum(appeal, at_best), part)
-            verdicts[positions] = part
-            outcome.errors.pop(name, None)
-        if part.max() < threshold:
-            break
+    others = alternative_truths(block.subject, block.stacks)
+    others = ((adjusted(experiment, truths, block.count), at_best) for truths, at_best in others)
+    part = {name: verdicts[positions]}
+    if reconsider(part, {name: outcome.got[name][positions]}, others, threshold):
+        verdicts[positions] = part[name]
+        outcome.errors.pop(name, None)

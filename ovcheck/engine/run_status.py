@@ -1,61 +1,42 @@
 """Gives each run its status. Only judged points can make a run `ok`."""
 
-from typing import Any
+from msgspec.structs import replace
 
 from ovcheck.engine.counts import RunCounts
 from ovcheck.judge.verdict import Verdict
-from ovcheck.plan.variant import NO_PROBE, Variant
-from ovcheck.render.run import CPU_IGNORES_OPTIONS
+from ovcheck.plan.variant import Variant
 from ovcheck.results.accuracy import Accuracy
-from ovcheck.results.report import Finding, Run, Status
+from ovcheck.results.kinds import Status
+from ovcheck.results.remarks import Note, Reason, Remark
+from ovcheck.results.report import Finding, Run
 from ovcheck.runtimes.target import Target
-from ovcheck.text import counted
 
 
-def _run(
-    variant: Variant, target: Target, status: Status, points: int, findings: list[Finding], **more: Any
-) -> Run:
-    return Run(
-        variant.case,
-        variant.op,
-        variant.opset,
-        variant.dtype,
-        target.provider,
-        target.env,
-        status,
-        points,
-        findings,
-        **more,
-    )
+def skipped_run(variant: Variant, target: Target, reason: Remark | None) -> Run:
+    where = variant.case, variant.op, variant.opset, variant.dtype, target.provider, target.env
+    return Run(*where, Status.SKIPPED, 0, [], reason)
 
 
-def skipped_run(variant: Variant, target: Target, reason: str) -> Run:
-    return _run(variant, target, "skipped", 0, [], reason=reason)
-
-
-def _status(counts: RunCounts, findings: list[Finding]) -> tuple[Status, str]:
+def _status(counts: RunCounts, findings: list[Finding]) -> tuple[Status, Remark | None]:
     if findings:
-        return "diverged", ""
+        return Status.DIVERGED, None
     if counts.disputed:
-        return "unjudged", "disputed: two runtimes agree with each other and not with onnx.reference"
+        return Status.UNJUDGED, Remark(Reason.DISPUTED)
     if counts.judged:
-        return "ok", ""
+        return Status.OK, None
     if not counts.points:
-        return "skipped", NO_PROBE
+        return Status.SKIPPED, Remark(Reason.NO_PROBE)
     if not counts.ran:
-        return "declined", max(counts.declined, key=counts.declined.__getitem__, default="nothing ran")
-    return (
-        "unjudged",
-        counts.unjudged_reason or "every result is undefined, or too sensitive to rounding to judge",
-    )
+        return Status.DECLINED, max(
+            counts.declined, key=counts.declined.__getitem__, default=Remark(Reason.NOT_RUN)
+        )
+    return Status.UNJUDGED, counts.unjudged_reason or Remark(Reason.ALL_UNDEFINED)
 
 
-def _why_unchecked(counts: RunCounts) -> str:
+def _why_unchecked(counts: RunCounts) -> Remark:
     if counts.unjudged_reason or counts.declined:
         return counts.unjudged_reason or next(iter(counts.declined))
-    if counts.ran < counts.points:
-        return "not run after a streak of crashes or timeouts"
-    return "the call failed, or gave another shape, where the spec leaves part of the result undefined"
+    return Remark(Reason.KEEPS_DYING if counts.ran < counts.points else Reason.FAILED_WHERE_UNDEFINED)
 
 
 def make_run(
@@ -70,17 +51,15 @@ def make_run(
     undefined = counts.verdicts[Verdict.UNDEFINED]
     unchecked = max(0, counts.points - counts.judged - undefined)
     notes = [*variant.notes, *counts.notes]
-    if target.provider == "cpu" and target.options:
-        notes.append(CPU_IGNORES_OPTIONS)
+    if target.runtime.is_fallback and target.options:
+        notes.append(Remark(Note.OPTIONS_IGNORED))
     if unchecked and not reason:
-        notes.append(f"{counted(unchecked, 'point')} not checked: {_why_unchecked(counts)}")
-    return _run(
-        variant,
-        target,
-        status,
-        counts.points,
-        findings,
-        reason=reason,
+        notes.append(Remark(Note.UNCHECKED_POINTS, unchecked, _why_unchecked(counts)))
+    return replace(
+        skipped_run(variant, target, reason),
+        status=status,
+        points=counts.points,
+        findings=findings,
         notes=notes,
         swept=swept,
         unchecked=unchecked,
@@ -88,7 +67,7 @@ def make_run(
         flushed=counts.verdicts[Verdict.FLUSHED],
         undefined=undefined,
         batched=counts.batched,
-        accuracy=accuracy if status in ("ok", "diverged") else None,
+        accuracy=accuracy if status in (Status.OK, Status.DIVERGED) else None,
         identities=sum(counts.attempt.padding),
         nodes_on_provider=[name or op for name, op, taken in counts.placement if taken],
         nodes_on_cpu=[name or op for name, op, taken in counts.placement if not taken],

@@ -1,10 +1,8 @@
 """Checks variants on all cores, and gathers the Report."""
 
-import os
 import threading
 import time
-import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,10 +14,11 @@ from ovcheck.engine.bulk.shard import keep_freed_memory
 from ovcheck.engine.check_variant import VariantCheck, VariantResult
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.engine.settings import Settings
-from ovcheck.errors import describe_failure
+from ovcheck.errors import own_failure
 from ovcheck.plan.variant import Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.host import describe_host
+from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import FORMAT, CaseInfo, Report, Run
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
@@ -36,6 +35,7 @@ class CheckResult:
     report: Report
     counterexamples: Mapping[str, Counterexample]  # by finding id
     interrupted: bool = False
+    input_errors: Sequence[str] = ()
 
 
 @dataclass
@@ -83,10 +83,8 @@ class Scheduler:
             self.results[position] = check.run() if runners and not variant.skipped else VariantResult()
         except Exception as error:
             if not self.pool.closed:
-                if os.environ.get("OVCHECK_TRACEBACK"):
-                    traceback.print_exc()
-                where = f"{variant.case} (opset {variant.opset}, {variant.dtype})"
-                self.errors[position] = f"ovcheck failed on {where}: {describe_failure(error)}"
+                where = f" on {variant.case} (opset {variant.opset}, {variant.dtype})"
+                self.errors[position] = own_failure(where, error)
                 self.results[position] = VariantResult()
                 for runner in runners:
                     runner.discard()  # it may be in the middle of a reply
@@ -140,10 +138,7 @@ def check(
     return CheckResult(report, counterexamples, interrupted)
 
 
-def _runs_of(variant: Variant, result: VariantResult, pool: Pool) -> list[Run]:
-    runs = []
+def _runs_of(variant: Variant, result: VariantResult, pool: Pool) -> Iterator[Run]:
     for target in pool.targets:
-        unavailable = pool.absent.get(target) or ("the provider is broken" if target in pool.broken else "")
-        reason = unavailable or variant.skipped or "ovcheck failed"
-        runs.append(result.runs.get(target) or skipped_run(variant, target, reason))
-    return runs
+        reason = pool.unavailable(target) or variant.skipped or Remark(Reason.OVCHECK_FAILED)
+        yield result.runs.get(target) or skipped_run(variant, target, reason)

@@ -1,6 +1,15 @@
 """What the user chose for one check."""
 
+import os
 from dataclasses import dataclass
+
+DEFAULT_TIMEOUT = 60.0
+MOST_DEFAULT_JOBS = 4
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MOST_DEFAULT_JOBS)
 
 
 @dataclass(frozen=True)

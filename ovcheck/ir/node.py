@@ -82,7 +82,7 @@ class Node:
     def attributes(self) -> Mapping[str, Any]:
         return {attribute.name: _decode(attribute) for attribute in self.proto.attribute}
 
-    @cached_property
+    @property  # not cached here, as a schema cannot be pickled for a bulk worker
     def schema(self) -> defs.OpSchema | None:
         return schema_at(self.op, self.opset)
 

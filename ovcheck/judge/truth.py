@@ -36,6 +36,13 @@ class Truth:
     nan_excused: Array | bool = False  # NaN alone is
     bounds: tuple[float, float] | None = None  # the operator's range
 
+    @property
+    def wholly_undefined(self) -> bool:
+        return bool(self.value.size and np.all(self.undefined))
+
+    def fits(self, got: Array) -> bool:
+        return got.shape == self.value.shape and got.dtype == self.dtype
+
     def rounded(self) -> Array:
         return round_to(self.value, self.dtype)
 

@@ -29,6 +29,11 @@ class Verdict(IntEnum):
 FIRST_FAULT = Verdict.VALUE
 
 
+def fault_threshold(strict: bool) -> int:
+    """The least verdict that is a finding, as an int: numpy would widen every element to match an enum."""
+    return int(Verdict.IMPRECISE if strict else FIRST_FAULT)
+
+
 def judge(got: Array, truth: Truth) -> Array:
     """A Verdict for each element. `got` has the truth's shape and dtype."""
     verdicts = np.zeros(got.shape, np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from ovcheck.engine.counts import RunCounts
-from ovcheck.engine.execute import Execution, Executor, Piece
+from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.judge_block import judge_block
 from ovcheck.ir.graph import Graph
@@ -19,7 +19,7 @@ from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics.dtypes import Array
 from ovcheck.plan.points import Block, Points, single_block
 from ovcheck.plan.variant import Experiment
-from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.client import ResultSlice, Runner
 from ovcheck.runtimes.target import Target
 
 _MOST_NODES = 64
@@ -105,4 +105,4 @@ def _split(bundle: Sequence[Member], execution: Execution) -> Iterator[Execution
     for position, (node, _) in enumerate(bundle):
         own = [tensor[None] for tensor in islice(stream, sum(map(bool, node.outputs)))]
         ran = outputs is not None and (not execution.attempt.mixed or _label(position) in taken)
-        yield Execution([Piece(np.zeros(1, int), own)]) if ran else None
+        yield Execution([ResultSlice(np.zeros(1, int), own)]) if ran else None

@@ -1,9 +1,10 @@
 """The inputs for `ovcheck model`: from the user's files, or seeded."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,7 +14,7 @@ from ovcheck.ir.graph import Graph, check_fit, declared_shape, known_shape
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.tensor_files import read_tensors
 from ovcheck.numerics import dtypes
-from ovcheck.numerics.conversion import Overflow, checked_shape, convert
+from ovcheck.numerics.conversion import Overflow, as_tensor, checked_shape, convert
 from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.numerics.sources import Seeded
 from ovcheck.operators.registry import operator
@@ -72,9 +73,14 @@ def _shape_text(port: onnx.ValueInfoProto) -> str:
     return " of any shape" if shape is None else f"[{', '.join(map(str, shape))}]"
 
 
-def model_inputs(graph: Graph, files: Sequence[str], shapes: Sequence[str], seed: int) -> ModelInputs:
-    """With files, every input needs a file or a shape. Raises InputError."""
+def model_inputs(
+    graph: Graph, files: Sequence[str], shapes: Sequence[str], seed: int, arrays: Mapping[str, Any] = {}
+) -> ModelInputs:
+    """With files or arrays, every input needs one of them or a shape. Raises InputError."""
     inputs = ModelInputs(graph)
+    for name, values in arrays.items():
+        place = SourceLocation(f"inputs[{name!r}]")
+        inputs.add(name, as_tensor(values, place), place)
     for text in files:
         for name, tensor, place in _given(inputs, text):
             inputs.add(name, tensor, place)
@@ -82,7 +88,7 @@ def model_inputs(graph: Graph, files: Sequence[str], shapes: Sequence[str], seed
     for position, name in enumerate(graph.inputs):
         if name in inputs.tensors:
             continue
-        if files and name not in chosen:
+        if (files or arrays) and name not in chosen:
             raise InputError(f"no --input gives '{name}'. Add --input {name}=FILE.npy. {inputs.needs()}")
         shape = checked_shape(
             chosen[name] if name in chosen else _bound_shape(inputs, name), SourceLocation("--shape")

@@ -27,9 +27,10 @@ from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
 from ovcheck.operators.operator import NoReference
 from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.results.kinds import FindingKind
+from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.client import Failure, Runner
-
-_REFUSED = "the runtime cannot load it"
+from ovcheck.runtimes.worker.adapter import Refusal
 
 
 @dataclass
@@ -38,7 +39,7 @@ class ReferenceValues:
 
     cutter: SubgraphCutter
     inputs: ModelInputs
-    unjudged: dict[Node, str] = field(default_factory=dict)  # and why
+    unjudged: dict[Node, Remark] = field(default_factory=dict)  # and why
     without_inputs: set[Node] = field(default_factory=set)  # unjudged, and with no inputs to run on
     reached: set[Node] = field(default_factory=set)  # all, unless Ctrl-C came first
     _containers: dict[str, Value] = field(default_factory=dict)
@@ -85,7 +86,7 @@ class ReferenceValues:
 
     def _stand_in(self, node: Node, reason: str, runners: Sequence[Runner]) -> None:
         """A provider's own results if one runs the node, or else seeded values."""
-        self.unjudged[node] = reason
+        self.unjudged[node] = quoted(reason)
         self.cutter.irregular.add(node)
         ports = [port for port in self._ports(node) if _may_be_numeric(port)]
         if node in self.without_inputs or not self._borrow(node, [port.name for port in ports], runners):
@@ -108,18 +109,21 @@ class ReferenceValues:
 
     def _borrow(self, node: Node, names: list[str], runners: Sequence[Runner]) -> bool:
         block = self.cutter.cut([node], names).first_block()
-        for runner in sorted(runners, key=lambda runner: runner.target.provider != "cpu") if names else ():
+        for runner in (
+            sorted(runners, key=lambda runner: not runner.target.runtime.is_fallback) if names else ()
+        ):
             execution = Executor(runner).execute(block)
             if (outputs := execution.outputs_at(0)) is not None:
                 for name, tensor in zip(block.subject.outputs, outputs, strict=True):
                     self.cutter.values.put(name, tensor)
-                self.unjudged[node] += f"; later nodes are fed what {runner.target.label} gives"
+                self.unjudged[node] = Remark(Reason.FED_BY_PROVIDER, self.unjudged[node], runner.target.label)
                 return True
-            refusals = [execution.declined] if execution.declined.startswith(_REFUSED) else []
-            for piece in execution.pieces:
-                if isinstance(piece.result, Failure) and piece.result.kind == "error":
-                    refusals.append(piece.result.message)
-            if refusals and runner.target.provider == "cpu":
+            declined = execution.declined
+            refusals = list(declined.details) if declined and declined.code is Refusal.CANNOT_LOAD else []
+            for part in execution.slices:
+                if isinstance(part.result, Failure) and part.result.kind == FindingKind.ERROR:
+                    refusals.append(part.result.message)
+            if refusals and runner.target.runtime.is_fallback:
                 self._refuse(node, refusals[0])
         return False
 
@@ -157,11 +161,11 @@ class ReferenceValues:
             )
         self._invented.update(node.outputs)
         if any(name in values and name in self.cutter.readers for name in node.outputs):
-            why = "" if node in self.without_inputs else "no provider runs it, so "
-            self.unjudged[node] += f"; {why}later nodes are fed seeded values"
+            why = Reason.FED_SEEDED if node in self.without_inputs else Reason.RUN_BY_NONE
+            self.unjudged[node] = Remark(why, self.unjudged[node])
 
-    def blame_on_the_model(self) -> str:
-        """Where a NaN or an infinity in the reference's own outputs comes from."""
+    def own_overflow(self) -> tuple[str, str, str] | None:
+        """An output of the reference with NaN or infinity, and the node or input where that starts."""
         cutter = self.cutter
 
         def unfinite(names: Sequence[str]) -> str:
@@ -169,16 +173,12 @@ class ReferenceValues:
             return next((name for name in real if not _is_finite(cutter.values[name])), "")
 
         if not (output := unfinite(cutter.graph.outputs)):
-            return ""
+            return None
         name = output
         while name in cutter.maker and (earlier := unfinite(cutter.operands[cutter.maker[name]])):
             name = earlier
         node = cutter.maker.get(name)
-        source = f"the node {node.proto.name} ({node.op})" if node else f"the tensor {name}"
-        return (
-            f"The reference itself has NaN or infinity in {output}, starting at {source}: "
-            "that comes from the model and its inputs, not from a provider."
-        )
+        return (output, node.proto.name, node.op) if node else (output, name, "")
 
 
 def _inferred(subject: Subject) -> dict[str, onnx.ValueInfoProto]:
@@ -192,7 +192,7 @@ def _inferred(subject: Subject) -> dict[str, onnx.ValueInfoProto]:
 def _is_open(value: Value, truth: Truth | None) -> bool:
     if truth is None:  # from a subgraph, where even the shape and the dtype may be made up
         return bool(np.any(value.undefined))
-    return bool(truth.value.size and np.all(truth.undefined))
+    return truth.wholly_undefined
 
 
 def _is_finite(tensor: Array) -> bool:

@@ -13,18 +13,13 @@ from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
 from ovcheck.plan.variant import Variant
 from ovcheck.reference.interpreter import CONTROL_OPS, computing_nodes
-from ovcheck.results.report import CaseInfo, Finding, Report, Run, Status
+from ovcheck.results.kinds import OPTIMIZER, Status
+from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined
+from ovcheck.results.report import CaseInfo, Finding, Report, Run
 from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.target import Target
-from ovcheck.text import counted, grouped, listed, some_of
-
-_FAULTS = {
-    "nan": "NaN",
-    "inf": "infinite",
-    "masked": "finite where the truth is not",
-    "value": "wrong values",
-    "shape": "wrong shape or dtype",
-}
+from ovcheck.runtimes.worker.adapter import Refusal
+from ovcheck.text import grouped
 
 
 @dataclass
@@ -37,7 +32,7 @@ class TargetFindings:
     faulty_nodes: list[FaultyNodes] = field(default_factory=list)
     whole: SubgraphResult | None = None
     members: Sequence[Node] = ()  # of the whole
-    notes: list[str] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
 
     def add(self, nodes: list[Node], run: Run) -> None:
         """The last node is the subject. Any others make a sequence that it reads."""
@@ -56,7 +51,7 @@ class TargetFindings:
 
 def model_report(
     report: Report,
-    reference_values: ReferenceValues,
+    values: ReferenceValues,
     by_target: Sequence[TargetFindings],
     pool: Pool,
     errors: list[str],
@@ -64,78 +59,55 @@ def model_report(
 ) -> Report:
     runs: list[Run] = []
     for found in by_target:
-        target = found.target
-        if target in pool.working:
-            runs += _runs(found, reference_values)
-        else:
-            runs.append(skipped_run(found.variant, target, pool.absent.get(target, "the provider is broken")))
-    name = by_target[0].variant.case
+        reason = pool.unavailable(found.target)
+        runs += [skipped_run(found.variant, found.target, reason)] if reason else _runs(found, values)
+    name, graph, inputs = by_target[0].variant.case, values.inputs.graph, values.inputs
+    layouts = [(key, item.dtype, item.shape, key in inputs.seeded) for key, item in inputs.tensors.items()]
+    about = Remark(Note.MODEL, len(graph.nodes), graph.opset, layouts, values.own_overflow())
     return replace(
         report,
         runs=sorted(runs, key=lambda run: run.case != name),
-        cases={name: CaseInfo(_description(reference_values))},
+        cases={name: CaseInfo(about)},
         errors=errors,
         complete=not errors and not interrupted,
     )
 
 
-def _description(reference_values: ReferenceValues) -> str:
-    inputs = reference_values.inputs
-    described = (
-        f"{name} {tensor.dtype.name}{list(tensor.shape)}{' (seeded)' * (name in inputs.seeded)}"
-        for name, tensor in inputs.tensors.items()
-    )
-    text = f"{counted(len(inputs.graph.nodes), 'node')} at opset {inputs.graph.opset}"
-    return f"{text}, on {listed(described) or 'no input'}. {reference_values.blame_on_the_model()}".strip()
-
-
-def _runs(found: TargetFindings, reference_values: ReferenceValues) -> Iterator[Run]:
-    cutter, whole = reference_values.cutter, found.whole
+def _runs(found: TargetFindings, values: ReferenceValues) -> Iterator[Run]:
+    cutter, whole = values.cutter, found.whole
     faulty_nodes = sorted(found.faulty_nodes, key=lambda faulty: cutter.position[faulty.nodes[0]])
     findings = [
         _finding(item, faulty, found.target) for faulty in faulty_nodes for item in faulty.run.findings
     ]
-    open_nodes = {node: gap for node in cutter.nodes if (gap := _gap(node, found, reference_values))}
+    open_nodes = {node: gap for node in cutter.nodes if (gap := _gap(node, found, values))}
     judged = len(cutter.nodes) - len(open_nodes)
-    blank = skipped_run(found.variant, found.target, "")
+    blank = skipped_run(found.variant, found.target, None)
     gaps = []
     if whole is None or whole.unjudged:
-        status: Status = "declined" if whole and whole.execution.declined else "unjudged"
-        reason = whole.unjudged if whole else "it was not run"
-        gaps.append(
-            replace(blank, case=f"{blank.case}/whole", status=status, reason=f"the whole model: {reason}")
-        )
+        status = Status.DECLINED if whole and whole.execution.declined else Status.UNJUDGED
+        reason = Remark(Reason.IN_WHOLE_MODEL, whole.unjudged if whole else Remark(Reason.NOT_RUN))
+        gaps.append(replace(blank, case=f"{blank.case}/whole", status=status, reason=reason))
     for nodes in grouped(open_nodes, lambda node: (node.op, open_nodes[node])):
-        status, reason = open_nodes[nodes[0]]
-        names = [node.proto.name for node in nodes]
-        label = f"{nodes[0].op} ({some_of(names)})"
-        gaps.append(
-            replace(
-                blank,
-                case=f"{blank.case}/{nodes[0].op}/{names[0]}",
-                op=nodes[0].op,
-                status=status,
-                points=len(nodes),
-                reason=f"{label}: {reason}",
-            )
-        )
+        (status, why), op, names = open_nodes[nodes[0]], nodes[0].op, [node.proto.name for node in nodes]
+        case, reason = f"{blank.case}/{op}/{names[0]}", Remark(Reason.IN_NODES, op, names, why)
+        gaps.append(replace(blank, case=case, op=op, status=status, points=len(nodes), reason=reason))
     checked_whole = whole is not None and not whole.unjudged
-    status, reason = ("diverged" if findings else "ok"), ""
+    status, code = (Status.DIVERGED if findings else Status.OK), None
     # What a provider took of a subgraph may lie in a branch that never ran.
     took_a_node = not {node.proto.name for node in cutter.nodes}.isdisjoint(_placed(found, taken=True))
     only_inside = not took_a_node and any(map(bodies, found.members))
     if not findings and not judged and (only_inside or not checked_whole):
-        declined = any(gap[0] == "declined" for gap in open_nodes.values())
-        status, reason = (
-            ("declined", "it runs none of the nodes") if declined else ("unjudged", "no node was judged")
+        declined = any(gap[0] == Status.DECLINED for gap in open_nodes.values())
+        status, code = (
+            (Status.DECLINED, Reason.RUNS_NO_NODE) if declined else (Status.UNJUDGED, Reason.NO_NODE_JUDGED)
         )
     elif not findings and whole and whole.fails:
-        status, reason = "unjudged", "the whole model is wrong, but no node that it ran can be blamed"
+        status, code = Status.UNJUDGED, Reason.NO_NODE_TO_BLAME
     runs = [run for node, run in found.alone.items() if run.judged and node not in open_nodes]
     yield replace(
         blank,
         status=status,
-        reason=reason,
+        reason=Remark(code) if code else None,
         points=len(cutter.nodes) + 1,
         findings=findings,
         notes=[*_verdicts(found, len(cutter.nodes), judged), *found.notes],
@@ -148,25 +120,24 @@ def _runs(found: TargetFindings, reference_values: ReferenceValues) -> Iterator[
     yield from gaps
 
 
-def _gap(node: Node, found: TargetFindings, reference_values: ReferenceValues) -> tuple[Status, str] | None:
+def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> tuple[Status, Remark | None] | None:
     """Why the node was not judged alone."""
     run = found.alone.get(node)
     if run and run.findings and any(faulty.run is run for faulty in found.faulty_nodes):
         return None
     if run and run.judged and (handed := _handed_over(node, run)):
-        return "declined", f"it leaves {some_of(handed)} to the CPU provider"
+        return Status.DECLINED, Remark(Reason.LEFT_TO_CPU, handed)
     if run and run.findings:
         first = run.findings[0]
-        if first.output:
-            return None
-        return "unjudged", f"it runs within the model, but fails alone ({first.message.rstrip('.')})"
-    if node in reference_values.unjudged:
-        return "unjudged", reference_values.unjudged[node]
+        return None if first.output else (Status.UNJUDGED, Remark(Reason.FAILS_ALONE, first.message))
+    if node in values.unjudged:
+        return Status.UNJUDGED, values.unjudged[node]
     if run is None:
-        if node in reference_values.reached and not any(map(reference_values.cutter.can_feed, node.outputs)):
-            return "unjudged", "its result is no numeric tensor"
-        return "skipped", "it was not run"
-    return None if run.judged else (run.status, run.reason + " alone" * run.reason.endswith("take it"))
+        if node in values.reached and not any(map(values.cutter.can_feed, node.outputs)):
+            return Status.UNJUDGED, Remark(Reason.NOT_NUMERIC)
+        return Status.SKIPPED, Remark(Reason.NOT_RUN)
+    not_taken = run.reason and run.reason.code is Refusal.NOT_TAKEN
+    return None if run.judged else (run.status, Remark(Reason.NOT_TAKEN_ALONE) if not_taken else run.reason)
 
 
 def _handed_over(node: Node, run: Run) -> list[str]:
@@ -187,54 +158,27 @@ def _placed(found: TargetFindings, *, taken: bool) -> list[str]:
     return [node.proto.name for node in found.members if taken and not found.whole.failure]
 
 
-def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[str]:
+def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark]:
     whole = found.whole
     if whole and not whole.unjudged:
-        left_out = total - len(found.members)
-        subject = f"the model, less {counted(left_out, 'unjudged node')}," if left_out else "the whole model"
-        if whole.failure:
-            verdict = f"{subject} fails ({whole.failure.message})"
-        elif whole.wrong:
-            faults = [f"{name} ({_FAULTS[kind]})" for name, kind in whole.wrong.items()]
-            verdict = f"{subject} is wrong in {some_of(faults)}"
-        else:
-            verdict = f"{subject} is right"
-        unaided = _placed(found, taken=True) and not _placed(found, taken=False)
-        yield verdict + (", and the provider ran every node itself" if unaided else "")
+        unaided = bool(_placed(found, taken=True) and not _placed(found, taken=False))
+        yield Remark(Note.WHOLE_MODEL, total - len(found.members), whole.failure, whole.wrong, unaided)
     if whole and whole.unstable:
-        yield (
-            f"it gives NaN or infinity in {some_of(whole.unstable)} where the reference is finite; "
-            "the model is so unstable there that rounding alone can do that"
-        )
-    guilty = sum(not faulty.together for faulty in found.faulty_nodes)
+        yield Remark(Note.UNSTABLE, whole.unstable)
     if judged:
-        yield f"{judged:,} of {counted(total, 'node')} judged alone: {guilty or 'none'} wrong"
+        yield Remark(Note.NODES_ALONE, judged, total, sum(not item.together for item in found.faulty_nodes))
 
 
 def _finding(finding: Finding, faulty: FaultyNodes, target: Target) -> Finding:
-    remarks = [finding.message]
-    if faulty.together:
-        if finding.cause == "optimizer":
-            remarks.append("the fault shows only in these nodes together")
-        elif target.provider == "cpu":
-            remarks.append("the fault shows only in these nodes together, with the optimizer on or off")
-        else:
-            remarks.append(
-                "the fault shows only in these nodes together, as the provider compiles them; "
-                "ONNX Runtime's optimizer is off, so it is not the cause"
-            )
-    if faulty.run.nodes_on_cpu:
-        remarks.append(f"the CPU provider ran {some_of(faulty.run.nodes_on_cpu)}")
-    if faulty.affects is None:
-        remarks.append("whether it affects the model's outputs is not known")
-    elif faulty.affects:
-        remarks.append(f"it affects the output{'s' * (len(faulty.affects) > 1)} {some_of(faulty.affects)}")
-    else:
-        remarks.append("it does not affect the model's outputs on these inputs")
+    otherwise = Detail.TOGETHER_ANYWAY if target.runtime.is_fallback else Detail.TOGETHER_COMPILED
+    together = (
+        Remark(Detail.TOGETHER if finding.cause == OPTIMIZER else otherwise) if faulty.together else None
+    )
+    on_cpu = Remark(Detail.CPU_RAN, faulty.run.nodes_on_cpu) if faulty.run.nodes_on_cpu else None
     return replace(
         finding,
         probe="",
-        message="; ".join(filter(None, remarks)),
+        message=joined(finding.message, together, on_cpu, Remark(Detail.AFFECTS, faulty.affects)),
         nodes=[node.proto.name for node in faulty.nodes],
         ops=[node.op for node in faulty.nodes],
         affects=faulty.affects,

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ovcheck import reference
 from ovcheck.engine.execute import Executor
+from ovcheck.engine.findings.shrink import Shrinker, shrink_nodes
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.judge.verdict import FIRST_FAULT, judge
-from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult, smallest
+from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.interpreter import Interpreter
+from ovcheck.results.kinds import FindingKind
+from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Run
 from ovcheck.runtimes.client import Runner
-from ovcheck.text import some_of
 
 _MOST_SUBGRAPHS = 16
 # Each costs a pass through the reference. Beyond this many, each affects every wrong output it feeds.
@@ -38,15 +41,15 @@ class Search:
     runner: Runner
     confirm: Callable[[Sequence[Node], Experiment], Run]  # the engine's full check on this target
     faulty_nodes: list[FaultyNodes]  # at first, the nodes that are wrong alone
-    notes: list[str] = field(default_factory=list)
-    _failure: str = ""  # how the whole model's call failed, if it did
+    notes: list[Remark] = field(default_factory=list)
+    _failure: FindingKind | None = None  # how the whole model's call failed, if it did
 
     def run(self, wrong_on_cpu: Collection[Node]) -> SubgraphResult:
         """Returns the verdict on the whole model."""
         result = self.whole.run(self.runner)
-        if result.failure and result.failure.kind == "timeout":
+        if result.failure and result.failure.kind == FindingKind.TIMEOUT:
             return result
-        self._failure = result.failure.kind if result.failure else ""
+        self._failure = result.failure.kind if result.failure else None
         if not result.failure and not result.execution.declined:
             self.faulty_nodes[:] = [
                 item for item in self.faulty_nodes if not self._fails_only_when_cut_out(item)
@@ -56,8 +59,7 @@ class Search:
         if result.fails:
             self._reduce_all(borrowed)
             if borrowed:
-                names = ", ".join(node.proto.name for node in borrowed)
-                self.notes.append(f"it leaves {names} to the CPU provider, which is wrong there")
+                self.notes.append(Remark(Note.CPU_IS_WRONG, [node.proto.name for node in borrowed]))
             elif not self.faulty_nodes:
                 result = self.whole.run(self.runner, thorough=True)
         if not result.unjudged:
@@ -82,7 +84,7 @@ class Search:
             if faulty is None or known.issuperset(faulty.nodes):
                 return
             self.faulty_nodes.append(faulty)
-        self.notes.append(f"the search stopped after {_MOST_SUBGRAPHS} subgraphs, and there may be more")
+        self.notes.append(Remark(Note.SEARCH_STOPPED, _MOST_SUBGRAPHS))
 
     def _fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, thorough: bool) -> bool:
         """A crash or an error that the model itself lacks comes from the cutting, and does not count."""
@@ -93,24 +95,26 @@ class Search:
         return result.failure.kind == self._failure if result.failure else result.fails
 
     def _reduce(self, nodes: Sequence[Node], *, thorough: bool) -> FaultyNodes | None:
-        kept = self.cutter.with_makers(smallest(nodes, lambda rest: self._fails(rest, thorough=thorough)))
+        kept = self.cutter.with_makers(
+            shrink_nodes(Shrinker(list(nodes), partial(self._fails, thorough=thorough)))
+        )
         run = self.confirm(kept, Experiment(self.cutter.cut(kept)))
         found = any(finding.output or finding.kind == self._failure for finding in run.findings)
         return FaultyNodes(kept, run, together=True) if found else None
 
     def _drop_harmless_overshoots(self) -> None:
-        """Tanh at 1.0000001 is within its budget, and is guilty in a model only if an output suffers."""
+        """Tanh at 1.0000001 is within its budget, and is at fault in a model only if an output suffers."""
         harmless = [item for item in self.faulty_nodes if item.affects == [] and self._only_overshoots(item)]
         self.faulty_nodes[:] = [faulty for faulty in self.faulty_nodes if faulty not in harmless]
         if harmless:
-            names = some_of([faulty.nodes[0].proto.name for faulty in harmless])
-            self.notes.append(
-                f"it leaves the operator's range at {names}, but within budget and with no effect on the "
-                "outputs (a finding under --strict)"
-            )
+            self.notes.append(Remark(Note.OVERSHOOT, [faulty.nodes[0].proto.name for faulty in harmless]))
 
     def _only_overshoots(self, faulty: FaultyNodes) -> bool:
-        if self.whole.strict or faulty.together or any(item.kind != "value" for item in faulty.run.findings):
+        if (
+            self.whole.strict
+            or faulty.together
+            or any(item.kind != FindingKind.VALUE for item in faulty.run.findings)
+        ):
             return False
         block = self.cutter.alone(faulty.nodes[-1])[0].first_block()
         truths = reference.truths(block.subject, block.stacks).values()

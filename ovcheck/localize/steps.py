@@ -1,21 +1,18 @@
 """The steps of `ovcheck model`: the reference, each node alone, then the whole and its reduction."""
 
 import contextlib
-import os
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from ovcheck.engine.bulk.pool import WorkerPool
 from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.run_status import make_run
 from ovcheck.engine.scheduler import CheckResult, Progress, check
 from ovcheck.engine.settings import Settings
-from ovcheck.errors import InputError, MeasurementError, describe_failure
+from ovcheck.errors import InputError, own_failure
 from ovcheck.ir.graph import graph_dtype
 from ovcheck.ir.node import Node
 from ovcheck.localize.batch_nodes import cleared
@@ -29,13 +26,15 @@ from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.plan.points import single_block
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.report import Run
+from ovcheck.results.kinds import FindingKind, Status
+from ovcheck.results.remarks import Remark
+from ovcheck.results.report import GRAPH, Run
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.adapter import Refusal
 
-_OPSET_REFUSED = "the runtime cannot load this opset"
-# The engine shrinks the failing input of a probe, so a node goes to it as one.
+# The engine shrinks the failing input of a probe, so a node goes to it as one. Ids depend on this name.
 _AS_PROBE = "node"
 # Roughly the share of the work that is done after each step.
 _TRACED, _EACH_NODE = 0.15, 0.7
@@ -52,36 +51,33 @@ class Localizer:
 
     def run(self) -> CheckResult:
         """Raises InputError when the model or its inputs cannot run."""
-        with contextlib.closing(TensorStore()) as values, np.errstate(all="ignore"):
-            cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, values)
+        with contextlib.closing(TensorStore()) as store, np.errstate(all="ignore"):
+            cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, store)
             by_target = {
                 target: TargetFindings(self._variant(cutter, []), target) for target in self.pool.targets
             }
             # With nothing to check, this proves the targets and gives a report that Ctrl-C can fall back on.
             checked = check([], self.pool, self.settings, command="model")
-            reference_values = ReferenceValues(cutter, self.inputs)
+            values = ReferenceValues(cutter, self.inputs)
             try:
                 if not checked.interrupted:
                     with self.pool.runner_set() as runners:
                         _require_opset(cutter.graph.opset, runners)
-                        reference_values.run(runners, lambda share: self.progress(_TRACED * share))
-                    checked = self._each_node(reference_values, by_target)
+                        values.run(runners, lambda share: self.progress(_TRACED * share))
+                    checked = self._each_node(values, by_target)
             except KeyboardInterrupt:
                 checked = replace(checked, interrupted=True)
             errors, interrupted = list(checked.report.errors), checked.interrupted
             try:
                 # If some node could not be checked, its fault would be laid on its neighbours.
                 if len(errors) == len(self.pool.broken) and not interrupted:
-                    errors += self._together(reference_values, by_target)
+                    errors += self._together(values, by_target)
             except KeyboardInterrupt:
                 interrupted = True
             except Exception as error:
-                if os.environ.get("OVCHECK_TRACEBACK"):
-                    traceback.print_exc()
-                failure = error if isinstance(error, MeasurementError) else describe_failure(error)
-                errors.append(f"ovcheck failed on the whole model: {failure}")
+                errors.append(own_failure(" on the whole model", error))
             report = model_report(
-                checked.report, reference_values, list(by_target.values()), self.pool, errors, interrupted
+                checked.report, values, list(by_target.values()), self.pool, errors, interrupted
             )
             return CheckResult(report, {**checked.counterexamples, **self._counterexamples}, interrupted)
 
@@ -93,24 +89,22 @@ class Localizer:
     ) -> Variant:
         """Finding ids come from its case, so that holds the nodes' names."""
         case = "/".join([self.name, *(node.proto.name for node in nodes)])
-        op = nodes[0].op if len(nodes) == 1 else "graph"
+        op = nodes[0].op if len(nodes) == 1 else GRAPH
         return Variant(case, op, cutter.graph.opset, graph_dtype(cutter.graph), experiments)
 
-    def _each_node(
-        self, reference_values: ReferenceValues, by_target: dict[Target, TargetFindings]
-    ) -> CheckResult:
-        cutter = reference_values.cutter
+    def _each_node(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> CheckResult:
+        cutter = values.cutter
 
         def alone(node: Node) -> list[Experiment]:
             points, _ = cutter.alone(node)
             return [Experiment(points, _AS_PROBE if isinstance(points.subject, Node) else "")]
 
-        runnable = (node for node in cutter.nodes if node not in reference_values.without_inputs)
+        runnable = (node for node in cutter.nodes if node not in values.without_inputs)
         nodes = (node for node in runnable if any(map(cutter.can_feed, node.outputs)))
         variants = {node: self._variant(cutter, [node], partial(alone, node)) for node in nodes}
         total, judged = (
             len(variants) or 1,
-            [node for node in variants if node not in reference_values.unjudged],
+            [node for node in variants if node not in values.unjudged],
         )
 
         def show(done: float) -> None:
@@ -131,19 +125,17 @@ class Localizer:
             found.drop_cpu_faults(_wrong_on_cpu(by_target, target))
         return checked
 
-    def _together(
-        self, reference_values: ReferenceValues, by_target: dict[Target, TargetFindings]
-    ) -> Iterator[str]:
+    def _together(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> Iterator[str]:
         """Yields what could not be measured."""
-        cutter = reference_values.cutter
+        cutter = values.cutter
         doubted = {
             node
             for item in by_target.values()
             for node, run in item.alone.items()
-            if run.status == "unjudged"
+            if run.status == Status.UNJUDGED
         }
         nodes: list[Node] = []
-        left_out = {*reference_values.unjudged, *doubted}
+        left_out = {*values.unjudged, *doubted}
         for node in cutter.nodes:
             if left_out.isdisjoint(cutter.with_makers([node])):
                 nodes.append(node)
@@ -158,7 +150,7 @@ class Localizer:
                 search = Search(cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
                 result = search.run(_wrong_on_cpu(by_target, target))
                 self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
-                if result.failure and result.failure.kind == "timeout":
+                if result.failure and result.failure.kind == FindingKind.TIMEOUT:
                     yield f"{target.label} did not finish the whole model in time. Raise --timeout."
                 else:
                     found.whole, found.members = result, nodes
@@ -167,7 +159,7 @@ class Localizer:
         self, cutter: SubgraphCutter, runner: Runner, nodes: Sequence[Node], experiment: Experiment
     ) -> Run:
         variant = self._variant(cutter, nodes, lambda: [experiment])
-        result = VariantCheck(variant, [runner], self.settings, lambda share: None, WorkerPool(1)).run()
+        result = VariantCheck(variant, [runner], self.settings).run()
         self._counterexamples |= result.counterexamples
         return result.runs[runner.target]
 
@@ -176,7 +168,7 @@ def _wrong_on_cpu(by_target: dict[Target, TargetFindings], target: Target) -> li
     return [
         node
         for other in by_target.values()
-        if (other.target.provider, other.target.env) == ("cpu", target.env)
+        if other.target.runtime.is_fallback and other.target.env == target.env
         for faulty in other.faulty_nodes
         for node in faulty.nodes
     ]
@@ -187,7 +179,9 @@ def _require_opset(opset: int, runners: Sequence[Runner]) -> None:
         block = single_block(
             Node.make("Neg", version, ["x"], ["y"], {}), {"x": np.ones(2, np.float32)}, frozenset()
         )
-        return any(Executor(runner).execute(block).declined != _OPSET_REFUSED for runner in runners)
+        return any(
+            Executor(runner).execute(block).declined != Remark(Refusal.OPSET, "") for runner in runners
+        )
 
     if opset and runners and not loads(opset):
         newest = next((version for version in range(min(opset, 99) - 1, 6, -1) if loads(version)), 7)

@@ -1,6 +1,8 @@
 """Fits a user's tensor to a dtype and to the limits."""
 
+import contextlib
 import math
+from typing import Any
 
 import numpy as np
 
@@ -40,3 +42,11 @@ def convert(tensor: Array, dtype: DType, place: SourceLocation) -> Array:
     if (lost := converted != tensor).any():
         raise place.error(f"{dtype.name} cannot hold {tensor[lost][0]}. Save the tensor as {dtype.name}.")
     return converted
+
+
+def as_tensor(values: Any, place: SourceLocation) -> Array:
+    with contextlib.suppress(ValueError, TypeError):
+        if (tensor := np.asarray(values, order="C")).dtype in dtypes.TYPES:
+            checked_shape(tensor.shape, place)
+            return tensor
+    raise place.error("expected an array of floats, integers or booleans.")

@@ -14,6 +14,7 @@ from ovcheck.operators import registry
 from ovcheck.operators.signature import Signature
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
 from ovcheck.plan.variant import Experiment, Variant
+from ovcheck.text import listed
 
 # What ONNX Runtime 1.24 loads. Other opsets are probed when they are asked for.
 _OPSETS = range(7, 26)
@@ -21,14 +22,13 @@ _OPSETS = range(7, 26)
 
 def choose_operators(names: Sequence[str]) -> list[str]:
     """The named operators, or all that have probes."""
-    probed = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
     chosen = list(dict.fromkeys(registry.parse_op(name, SourceLocation("")) for name in names))
     for op in chosen:
-        if op not in probed:
+        if not registry.operator(op).probes:
             raise InputError(
                 f"{op} has no probes. 'ovcheck ops {op}' says why; a case file can still give it inputs."
             )
-    return chosen or probed
+    return chosen or sorted(op for op, record in registry.recorded_operators().items() if record.probes)
 
 
 def scan_opsets(op: str) -> list[int]:
@@ -95,3 +95,29 @@ def _with_every_value(variant: Variant) -> Iterator[Experiment]:
             )
         else:
             yield experiment
+
+
+def plan_scan(
+    ops: Sequence[str], dtype_names: Sequence[str], opsets: Sequence[int], *, exhaustive: bool
+) -> list[Variant]:
+    """Raises InputError."""
+    types = [
+        dtypes.parse_dtype(name, SourceLocation("--dtype"))
+        for text in dtype_names
+        for name in text.split(",")
+    ]
+    variants = []
+    for op in choose_operators(ops):
+        own = list((exhaustive_variants if exhaustive else scan_variants)(op, types, sorted(set(opsets))))
+        if ops and exhaustive and not own:
+            raise InputError(
+                f"--exhaustive needs an elementwise operator of one {listed(types) or 'float32'} input, and "
+                f"{op} is not one{' at that --opset' if opsets else ''}. Scan it without --exhaustive, "
+                "or write a case that gives one input 'sweep: all'."
+            )
+        if ops and not own:
+            raise InputError(
+                f"{op} has no variant with that --dtype and --opset. 'ovcheck ops {op}' lists them."
+            )
+        variants += own
+    return variants

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics.dtypes import Array
 from ovcheck.plan.points import Points
-
-NO_PROBE = "no built-in probe fits this variant"
+from ovcheck.results.remarks import Remark
 
 
 @dataclass(frozen=True)
@@ -28,5 +27,5 @@ class Variant:
     opset: int
     dtype: str
     experiments: Callable[[], Iterable[Experiment]] = tuple  # made late, as probes are many
-    skipped: str = ""  # why it cannot run
-    notes: tuple[str, ...] = ()
+    skipped: Remark | None = None  # why it cannot run
+    notes: tuple[Remark, ...] = ()

@@ -50,7 +50,7 @@ class GraphTolerance:
             self._observe(NoisyInterpreter(self._trials, self._wide))
         return {name: self._allowing(name) for name in self._clean} if self._trials else self._clean
 
-    def opinions(self) -> Iterator[dict[str, Truth]]:
+    def wider(self) -> Iterator[dict[str, Truth]]:
         """For results that `truths` does not accept: more trials, then intermediates that are kept wider."""
         for trials in (6, 10, 16, _ALL_TRIALS) if self._noisy else ():
             yield self.truths(trials)

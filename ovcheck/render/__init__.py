@@ -1,1 +1,17 @@
-"""The Report, and one renderer a format."""
+"""Turns a Report into text. All the sentences of a report are made here."""
+
+import pkgutil
+from typing import Any
+
+# Each takes a report, and Markdown also its counterexamples. They load late, so a run pays only for its own.
+FORMATS = {
+    "json": ("json_report:render_json", "Write the JSON report; - is standard output."),
+    "markdown": ("markdown:render_markdown", "Write a bug report to paste."),
+    "html": ("html:render_html", "Write one page with plots."),
+    "junit": ("junit:render_junit", "Write JUnit XML, for CI."),
+}
+
+
+def render(name: str, report: Any, counterexamples: Any) -> str:
+    renderer = pkgutil.resolve_name(f"{__name__}.{FORMATS[name][0]}")
+    return str(renderer(report, counterexamples) if name == "markdown" else renderer(report))

@@ -1,12 +1,35 @@
-"""The sections that every format shows beside the tables of points."""
+"""What every format shows of a case, beside its tables of points."""
 
 from collections.abc import Sequence
 
 from ovcheck.render.accuracy import accuracy_sections
+from ovcheck.render.finding import FindingText
 from ovcheck.render.tables import Section
 from ovcheck.render.timing import timing_sections
-from ovcheck.results.report import Run
+from ovcheck.results.report import Finding, Run
+from ovcheck.text import grouped
 
 
 def extra_sections(runs: Sequence[Run]) -> list[Section]:
     return [*accuracy_sections(runs), *timing_sections(runs)]
+
+
+def web_link(link: str) -> str:
+    """A case's link if it is safe to follow, else nothing."""
+    safe = link.isascii() and link.isprintable() and not set(link) & set(" <>\"'`\\") and len(link) <= 500
+    return link if safe and link.startswith(("https://", "http://")) else ""
+
+
+def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:
+    """Each finding once, with the runs that have it alike: those with one cause lie together."""
+    pairs = [(run, finding) for run in runs for finding in run.findings]
+
+    def likeness(pair: tuple[Run, Finding]) -> tuple[object, ...]:
+        run, item = pair
+        values = item.example and (item.example.got_value, item.example.expected_value)
+        return run.label, run.dtype, FindingText(item).sentence(runs[:1], with_example=False), values
+
+    by_cause = [
+        pair for group in grouped(pairs, lambda pair: (pair[0].target, pair[1].cause)) for pair in group
+    ]
+    return [([run for run, _ in group], group[0][1]) for group in grouped(by_cause, likeness)]

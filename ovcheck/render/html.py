@@ -7,14 +7,16 @@ from pathlib import Path
 import msgspec
 
 from ovcheck.render import overview, svg_plots
-from ovcheck.render.case import extra_sections
-from ovcheck.render.changes import change_lines, change_summary
-from ovcheck.render.finding import environment_facts, finding_facts, headline, rank, status_lines, web_link
+from ovcheck.render.case import extra_sections, same_findings, web_link
+from ovcheck.render.changes import change_lines, change_summary, context_lines
+from ovcheck.render.finding import FindingText
+from ovcheck.render.overview import rank
 from ovcheck.render.redact import without_home
-from ovcheck.render.run import summary_lines, variants_text
+from ovcheck.render.remarks import sentence
+from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
 from ovcheck.render.tables import Grid, Section, alike_tables, legend, make_grid
-from ovcheck.render.terminal.run import same_findings
-from ovcheck.results.changes import ALARMS
+from ovcheck.results.kinds import ALARMS
+from ovcheck.results.remarks import Remark
 from ovcheck.results.report import CaseInfo, Report, Run
 from ovcheck.templating import render_template
 from ovcheck.text import clipped, grouped, printable
@@ -44,7 +46,9 @@ class _Case:
 
 
 def _text(value: object) -> str:
-    return clipped(printable(without_home(str(value))), _LONGEST_TEXT)
+    return clipped(
+        printable(without_home(sentence(value) if isinstance(value, Remark) else str(value))), _LONGEST_TEXT
+    )
 
 
 def _cut(lines: Sequence[str], most: int) -> list[str]:
@@ -112,10 +116,10 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
         f"case-{number}",
         report.cases.get(runs[0].case, CaseInfo()),
         sum(len(run.findings) for run in runs),
-        [(headline(*pair), finding_facts(*pair)) for pair in shown],
+        [(FindingText(item).headline(alike[0]), FindingText(item).facts(alike)) for alike, item in shown],
         plots,
         _sections(report, runs, _ROWS // sharing),
-        [*lines, *_cut(status_lines(runs), 20)],
+        [*lines, *_cut([text for _, text in statuses(runs)], 20)],
     )
 
 
@@ -129,7 +133,7 @@ def render_html(report: Report) -> str:
     cases = [_case(report, runs, number, sharing) for number, runs in enumerate(every[:_CASES])]
     anchors: dict[str, str] = {}
     for case, runs in zip(cases, every, strict=False):
-        anchors.setdefault(runs[0].case if runs[0].op == "graph" else runs[0].op, case.anchor)
+        anchors.setdefault(runs[0].subject, case.anchor)
     changes = report.changes
     return render_template(
         Path(__file__).with_name("page.html.jinja"),
@@ -142,6 +146,7 @@ def render_html(report: Report) -> str:
         errors=_cut(report.errors, 100),
         change_summary=changes and change_summary(changes),
         changes=change_lines(changes)[:_LINES] if changes else [],
+        context=context_lines(changes) if changes else [],
         alarms=ALARMS,
         targets=list(dict.fromkeys(run.target for run in report.runs)),
         matrix=[(name, cells) for name, cells in overview.matrix(report).items() if name in anchors],

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ovcheck.baseline.diff import identity
-from ovcheck.render.finding import environment_facts
+from ovcheck.render.changes import change_text
+from ovcheck.render.finding import FindingText
 from ovcheck.render.redact import without_home
-from ovcheck.render.run import finding_sentence, run_notes
-from ovcheck.results.changes import ALARMS, Change
+from ovcheck.render.remarks import sentence
+from ovcheck.render.run import environment_facts, run_notes
+from ovcheck.results.changes import Change
+from ovcheck.results.kinds import ALARMS
 from ovcheck.results.report import Report, Run
 from ovcheck.text import clipped, grouped, printable
 
@@ -26,22 +29,20 @@ def _add(parent: Element, tag: str, body: str = "", **attributes: str) -> Elemen
 
 
 def _test(suite: Element, item: Run | Change) -> Element:
-    alternative = identity(item)[-1]
-    name = f"{item.op} opset {item.opset} {item.dtype} on {item.target}" + f" ({alternative})" * bool(
-        alternative
-    )
+    alternative = f" ({item.alternative})" if item.alternative else ""
+    name = f"{item.op} opset {item.opset} {item.dtype} on {item.target}{alternative}"
     return _add(suite, "testcase", classname=item.case, name=name)
 
 
 def _fail_on_changes(test: Element, changes: Sequence[Change]) -> None:
-    lines = [f"{change.kind}: {change.target} {change.text}" for change in changes]
+    lines = [f"{change.kind}: {change.target} {change_text(change.text)}" for change in changes]
     _add(test, "failure", "\n".join(lines), message=clipped(lines[0], 500), type=changes[0].kind)
 
 
 def _add_run(suite: Element, run: Run, alarms: Sequence[Change] | None) -> None:
     """`alarms` is None without a baseline."""
     test = _test(suite, run)
-    lines = [finding_sentence([run], finding) for finding in run.findings]
+    lines = [FindingText(finding).sentence([run]) for finding in run.findings]
     if alarms:
         _fail_on_changes(test, alarms)
     elif lines and alarms is None:
@@ -49,7 +50,7 @@ def _add_run(suite: Element, run: Run, alarms: Sequence[Change] | None) -> None:
     elif lines:
         _add(test, "skipped", "\n".join(lines), message="its findings are in the baseline")
     elif not run.judged:
-        _add(test, "skipped", message=f"{run.status}: {run.reason}")
+        _add(test, "skipped", message=f"{run.status}: {sentence(run.reason)}")
     if notes := run_notes(run):
         _add(test, "system-out", "\n".join(notes))
 

@@ -8,15 +8,17 @@ import onnx
 from ovcheck.casefile.write import case_files
 from ovcheck.render import markdown_escape as md
 from ovcheck.render import overview
-from ovcheck.render.case import extra_sections
-from ovcheck.render.changes import change_lines, change_summary
-from ovcheck.render.finding import environment_facts, finding_facts, headline, rank, status_lines, web_link
-from ovcheck.render.run import finding_sentence, summary_lines, variants_text
+from ovcheck.render.case import extra_sections, same_findings, web_link
+from ovcheck.render.changes import change_lines, change_summary, context_lines
+from ovcheck.render.finding import FindingText
+from ovcheck.render.folders import script_of
+from ovcheck.render.overview import rank
+from ovcheck.render.remarks import sentence
+from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
 from ovcheck.render.tables import Grid, alike_tables, legend, make_grid
-from ovcheck.render.terminal.run import same_findings
-from ovcheck.repro.script import repro_script
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import CaseInfo, Finding, Report, Run
+from ovcheck.runtimes.registry import runtime
 from ovcheck.text import clipped, counted, grouped, listed
 
 LIMIT = 65_536  # GitHub's, for the body of an issue
@@ -29,7 +31,7 @@ _FAULT = "✗"
 _CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold more.*"
 
 
-def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample], timeout: float) -> str:
+def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample]) -> str:
     """The opening and the closing are bounded and always there; the details get what room is left."""
     entries = overview.entries(report)
     cases = grouped(report.runs, lambda run: run.case)
@@ -39,14 +41,14 @@ def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample
     if changes := report.changes:
         lines = [f"{kind}: {text}" for kind, text in change_lines(changes)]
         opening += ["## Against the baseline", md.text(change_summary(changes))]
-        opening += [md.bullets([*changes.versions, *changes.context, *lines], 10_000)]
+        opening += [md.bullets([*context_lines(changes), *lines], 10_000)]
     if len(cases) > _DETAILED_CASES and entries:
         opening += ["## Overview", md.bullets([_entry_line(entry) for entry in entries], 16_000)]
     environment = md.leading((md.labelled([fact]) for fact in environment_facts(report)), 6000)
     closing = [
         "## Environment",
         "\n".join(environment),
-        *_reproduce(report, entries, counterexamples, timeout),
+        *_reproduce(report, entries, counterexamples),
     ]
     room = LIMIT - _SPARE - sum(map(md.size, [*opening, *closing, _CUT]))
     blocks = list(_details(report, entries, cases))
@@ -59,7 +61,7 @@ def _title(report: Report, entries: Sequence[overview.Entry]) -> str:
     affected = sorted({name for entry in entries for name in entry.operators})
     if len(affected) == 1:
         run, finding = _lead(entries)[0]
-        return headline([run], finding)
+        return FindingText(finding).headline(run)
     if affected:
         names = listed(affected) if len(affected) <= 4 else counted(len(affected), "operator")
         return f"Findings in {names} on {listed(entry.members[0][0].target for entry in entries)}"
@@ -78,7 +80,8 @@ def _entry_line(entry: overview.Entry) -> str:
 
 
 def _finding(runs: Sequence[Run], finding: Finding) -> str:
-    return f"### {md.text(headline(runs, finding))}\n\n{md.labelled(finding_facts(runs, finding))}"
+    text = FindingText(finding)
+    return f"### {md.text(text.headline(runs[0]))}\n\n{md.labelled(text.facts(runs))}"
 
 
 def _details(report: Report, entries: Sequence[overview.Entry], cases: list[list[Run]]) -> Iterator[str]:
@@ -102,11 +105,13 @@ def _details(report: Report, entries: Sequence[overview.Entry], cases: list[list
 def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
     info = report.cases.get(runs[0].case, CaseInfo())
     link = f"<{info.link}>" if web_link(info.link) else md.text(info.link)
-    yield "\n\n".join(filter(None, [f"## {md.text(runs[0].case)}", md.text(info.description), link]))
+    yield "\n\n".join(
+        filter(None, [f"## {md.text(runs[0].case)}", md.text(sentence(info.description)), link])
+    )
     findings = sorted(same_findings(runs), key=lambda pair: rank(pair[0][0], pair[1]))
     yield from (_finding(*pair) for pair in findings[:_DETAILED_FINDINGS])
     if rest := findings[_DETAILED_FINDINGS:]:
-        lines = [finding_sentence(*pair, with_example=False) for pair in rest]
+        lines = [FindingText(item).sentence(alike, with_example=False) for alike, item in rest]
         yield f"### More findings\n\n{md.bullets(lines, 6000)}"
     tables = [table for table in report.tables if table.case == runs[0].case]
     for alike in alike_tables(tables):
@@ -114,7 +119,8 @@ def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
         yield f"### {heading}\n\n{md.table(make_grid(alike[0], _FAULT))}"
     yield md.text(legend(tables, _FAULT)) if tables else ""
     yield from _sections(runs)
-    yield f"### Coverage\n\n{md.bullets(lines, 4000)}" if (lines := status_lines(runs)) else ""
+    lines = [text for _, text in statuses(runs)]
+    yield f"### Coverage\n\n{md.bullets(lines, 4000)}" if lines else ""
 
 
 def _sections(runs: Sequence[Run]) -> Iterator[str]:
@@ -127,35 +133,33 @@ def _reproduce(
     report: Report,
     entries: Sequence[overview.Entry],
     counterexamples: Mapping[str, Counterexample],
-    timeout: float,
 ) -> list[str]:
     if not entries:
         return []
     others = "For any finding, add `--repro DIR` to the ovcheck command and attach that finding's folder."
     for run, finding in _lead(entries)[:20]:
-        counterexample = counterexamples.get(finding.id)
-        if counterexample and (blocks := _script(report, run, finding, counterexample, timeout)):
+        call = counterexamples.get(finding.id)
+        if call and (blocks := _script(report, run, finding, call)):
             return ["## To reproduce", *blocks, others]
     command = "run CASE" if report.command == "run" else report.command
     again = f"Run `ovcheck {command}` on the attached input, with the versions above."
     return ["## To reproduce", again, others * bool(counterexamples)]
 
 
-def _script(
-    report: Report, run: Run, finding: Finding, counterexample: Counterexample, timeout: float
-) -> list[str]:
+def _script(report: Report, run: Run, finding: Finding, call: Counterexample) -> list[str]:
     """A script that needs no other file, if the finding is small enough for that."""
-    elements = sum(tensor.size for tensor in counterexample.inputs.values())
-    if elements > _INLINE_ELEMENTS or counterexample.model.ByteSize() > _SCRIPT_BYTES:
+    elements = sum(tensor.size for tensor in call.inputs.values())
+    if elements > _INLINE_ELEMENTS or call.model.ByteSize() > _SCRIPT_BYTES:
         return []
-    packages = shlex.join(["numpy", *report.requirements.get(run.target, [])])
-    # The openvino package would bring its telemetry along.
-    commands = f"pip install {'--no-deps ' * (run.provider == 'openvino-native')}{packages}\npython repro.py"
-    script = md.fenced(repro_script(report, run, finding, counterexample, timeout, inline=True), "python")
-    model = md.fenced(onnx.printer.to_text(counterexample.model.graph), "text")
-    case = case_files("case", run, finding, counterexample)
+    packages = shlex.join(
+        [*runtime(run.provider).pip_options, "numpy", *report.requirements.get(run.target, [])]
+    )
+    commands = f"pip install {packages}\npython repro.py"
+    script = md.fenced(script_of(report, run, finding, call, inline=True), "python")
+    model = md.fenced(onnx.printer.to_text(call.model.graph), "text")
+    case = case_files("case", FindingText(finding).sentence([run], with_example=False), run.dtype, call)
     blocks = [
-        md.text(f"This shows that {headline([run], finding)}, in {variants_text([run])}."),
+        md.text(f"This shows that {FindingText(finding).headline(run)}, in {variants_text([run])}."),
         md.fenced(commands, "sh"),
         f"<details><summary>repro.py</summary>\n\n{script}\n\n</details>",
         f"The model in it:\n\n{model}",

@@ -3,48 +3,36 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ovcheck.render.run import explain_cause, what_happens
+from ovcheck.render.finding import FindingText, explain_cause
+from ovcheck.results.kinds import FindingKind, Region, Status
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.text import counted, grouped, listed
 
-WORST_FIRST = (
-    "crash",
-    "timeout",
-    "shape",
-    "nan",
-    "inf",
-    "value",
-    "masked",
-    "error",
-    "disagree",
-    "growth",
-    "slow",
-)
+NO_FINDING = (Status.OK, Status.UNJUDGED, Status.DECLINED, Status.SKIPPED)
 
 
-def severity(kind: str) -> int:
-    return WORST_FIRST.index(kind) if kind in WORST_FIRST else len(WORST_FIRST)
+def severity(kind: FindingKind) -> int:
+    return [*FindingKind, kind].index(kind)
+
+
+def rank(run: Run, finding: Finding) -> tuple[object, ...]:
+    """The worst kind first, and then the plainest example of it."""
+    return severity(finding.kind), run.dtype != "float32", finding.region is not Region.POSITIVE
 
 
 def matrix_cell(runs: Sequence[Run]) -> str:
     """The kinds of finding, worst first; else `ok`; else why nothing was judged."""
     kinds = sorted({finding.kind for run in runs for finding in run.findings}, key=severity)
     statuses = {run.status for run in runs}
-    return listed(kinds) or next(
-        status for status in ("ok", "unjudged", "declined", "skipped") if status in statuses
-    )
+    return listed(kinds) or next(status for status in NO_FINDING if status in statuses)
 
 
 def matrix(report: Report) -> dict[str, dict[str, str]]:
     """By operator (for a graph, by case), then by target."""
     return {
-        _title(runs[0]): {same[0].target: matrix_cell(same) for same in grouped(runs, lambda run: run.target)}
-        for runs in grouped(report.runs, _title)
+        runs[0].subject: {same[0].target: matrix_cell(same) for same in grouped(runs, lambda run: run.target)}
+        for runs in grouped(report.runs, lambda run: run.subject)
     }
-
-
-def _title(run: Run) -> str:
-    return run.case if run.op == "graph" else run.op
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +47,7 @@ class Entry:
 
     @property
     def operators(self) -> list[str]:
-        return sorted({_title(run) for run, _ in self.members})
+        return sorted({run.subject for run, _ in self.members})
 
     @property
     def headline(self) -> str:
@@ -67,15 +55,15 @@ class Entry:
         count = counted(len(self.members), "finding")
         if self.cause:
             return f"{run.target}: {explain_cause(self.cause)} [{self.cause}] ({count})"
-        return f"{run.target}: {_title(run)} {what_happens(finding)} ({count})"
+        return f"{run.target}: {run.subject} {FindingText(finding).what} ({count})"
 
     def by_operator(self) -> list[list[tuple[Run, Finding]]]:
-        return grouped(self.members, lambda member: _title(member[0]))
+        return grouped(self.members, lambda member: member[0].subject)
 
 
 def _telling(member: tuple[Run, Finding]) -> tuple[object, ...]:
     run, finding = member
-    plain_input = finding.region != "nan" and not finding.probe.startswith(("nan", "infinity"))
+    plain_input = finding.region is not Region.NAN and not finding.probe.startswith(("nan", "infinity"))
     return severity(finding.kind), not plain_input, run.dtype != "float32", finding.first is None, -run.opset
 
 
@@ -84,7 +72,7 @@ def entries(report: Report) -> list[Entry]:
 
     def key(member: tuple[Run, Finding]) -> tuple[str, ...]:
         run, finding = member
-        return (run.target, finding.cause) if finding.cause else (run.target, _title(run), finding.kind)
+        return (run.target, finding.cause) if finding.cause else (run.target, run.subject, finding.kind)
 
     groups = [Entry(members) for members in grouped(sorted(report.findings(), key=_telling), key)]
     return sorted(

@@ -99,7 +99,9 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
     )
     ticked = sorted({round(step * (len(bands) - 1) / _MOST_TICKS) for step in range(_MOST_TICKS + 1)})
     run = runs[0]
-    marked = [value for item in run.findings if item.probe == accuracy.probe for value in onsets(item)]
+    marked = [
+        value for item in run.findings if item.probe == accuracy.probe for value in onsets(item).values()
+    ]
     return Plot(
         f"{run.target}, {variants_text(runs)}",
         f"{run.swept or 'input'}, ascending" + f" (probe '{accuracy.probe}')" * bool(accuracy.probe),
@@ -146,7 +148,7 @@ def timing_plot(runs: Sequence[Run]) -> Plot | None:
     for number, (run, sizes) in enumerate(timed):
         line = "M" + "L".join(f"{x(size.n)} {y(size.median)}" for size in sizes)
         spreads = "".join(f"M{x(size.n)} {y(size.low) + 2}V{y(size.high) - 2}" for size in sizes)
-        name = f"{run.target} {run.timing.alternative if run.timing else ''}".strip()
+        name = f"{run.target} {run.alternative}".strip()
         slope = "" if run.exponent is None else f", exponent {run.exponent:.2f}"
         series.append(Series(f"line series{number}", line + spreads, name + slope))
     run, sizes = timed[0]

@@ -1,15 +1,17 @@
-"""Timing runs, as tables."""
+"""Timing runs, as tables, and the messages of their findings."""
 
 from collections.abc import Iterable, Sequence
 
 from ovcheck.render.tables import Grid, Section
-from ovcheck.results.report import Run
-from ovcheck.text import duration, factor, grouped
-from ovcheck.timing.slowdown import timing_of
+from ovcheck.results.kinds import FindingKind, GrowthVerdict
+from ovcheck.results.report import Host, Run, timing_of
+from ovcheck.results.timing import NodeChange, SizeTiming
+from ovcheck.text import duration, factor, grouped, listed
+from ovcheck.timing.growth import Growth
 
 _MOST_NODES = 6
 _RANKED_NODES = 3
-_VERDICTS = {"too-small": "too small to tell", "caches": "within cache effects", "": "-"}
+_VERDICTS = {GrowthVerdict.TOO_SMALL: "too small to tell", GrowthVerdict.CACHES: "within cache effects"}
 
 
 def timing_sections(runs: Sequence[Run]) -> list[Section]:
@@ -20,16 +22,15 @@ def timing_sections(runs: Sequence[Run]) -> list[Section]:
 
 
 def _name(run: Run) -> str:
-    timing = timing_of(run)
-    mixed = run.nodes_on_cpu or len({node.provider for node in timing.nodes}) > 1
-    return run.target + " (mixed)" * bool(mixed) + f", {timing.alternative}" * bool(timing.alternative)
+    mixed = run.nodes_on_cpu or len({node.provider for node in timing_of(run).nodes}) > 1
+    return run.target + " (mixed)" * bool(mixed) + f", {run.alternative}" * bool(run.alternative)
 
 
 def _plain(*texts: str) -> list[tuple[str, bool]]:
     return [(text, False) for text in texts]
 
 
-def _has(run: Run, kind: str) -> bool:
+def _has(run: Run, kind: FindingKind) -> bool:
     return any(finding.kind == kind for finding in run.findings)
 
 
@@ -39,7 +40,7 @@ def _times(runs: Sequence[Run]) -> Section:
     rows = [
         [
             *_plain(_name(run) if size is run.sizes[0] else "", f"{size.n:,}"),
-            (duration(size.median), _has(run, "slow") and size is run.sizes[-1]),
+            (duration(size.median), _has(run, FindingKind.SLOW) and size is run.sizes[-1]),
             *_plain(f"{duration(size.low)} to {duration(size.high)}"),
             *_plain(factor(size.median / fastest[size.n]) if fastest[size.n] > 0 else "-"),
         ]
@@ -60,7 +61,7 @@ def _growth(runs: Sequence[Run]) -> Section:
         timing = timing_of(run)
         if run.exponent is not None:
             interval = " to ".join(f"{end:z.2f}" for end in timing.interval)
-            verdict = (_VERDICTS.get(timing.growth, timing.growth), _has(run, "growth"))
+            verdict = (_VERDICTS.get(timing.growth, timing.growth or "-"), _has(run, FindingKind.GROWTH))
             rows.append(
                 [*_plain(_name(run), timing.promise or "-", f"{run.exponent:z.2f}", interval), verdict]
             )
@@ -113,3 +114,40 @@ def _rankings(runs: Sequence[Run]) -> Iterable[str]:
             ]
             if changes and comparison.against in later:
                 yield f"{_name(run)} against {comparison.against}: changed most is {', then '.join(changes)}."
+
+
+def growth_text(
+    name: str, promise: str, fit: Growth, first: SizeTiming, last: SizeTiming, ops: dict[str, str]
+) -> str:
+    interval = f" ({fit.interval[0]:.2f} to {fit.interval[1]:.2f})" if fit.interval else ""
+    tail = f", and as n^{fit.tail:.2f} at the largest sizes" if fit.tail > fit.exponent + 0.2 else ""
+    nodes = listed(node if op in node else f"{node} ({op})" for node, op in ops.items())
+    return (
+        f"The promise is {promise}, but the time{f' of {name}' * bool(name)} grows as n^{fit.exponent:.2f}"
+        f"{interval}{tail}: from {duration(first.median)} at n = {first.n:,} to {duration(last.median)} at "
+        f"n = {last.n:,}."
+        + f" A fixed {duration(fit.overhead)} a call is left out of the fit." * bool(fit.overhead)
+        + f" The growth is in {nodes}." * bool(nodes)
+    )
+
+
+def slowdown_text(
+    name: str,
+    here: SizeTiming,
+    there: SizeTiming,
+    where: str | Host | None,
+    nodes: list[NodeChange],
+    machine: float | None,
+) -> str:
+    other = f"{where.cpu}, {where.os}" if isinstance(where, Host) else where
+    sentences = [
+        f"A call{f' of {name}' * bool(name)}{f' at n = {here.n:,}' * (here.n > 1)} takes "
+        f"{duration(here.median)}, against {duration(there.median)} "
+        f"{f'on {other}' if other else 'in the earlier report'} ({factor(here.median / there.median)} times)."
+    ]
+    for node in nodes:
+        times = f"{duration(node.seconds)} against {duration(node.elsewhere)}"
+        sentences.append(f"{node.node} takes {times} ({factor(node.seconds / node.elsewhere)} times).")
+    if machine not in (1, None):
+        sentences.append(f"The calibration workload takes {factor(machine or 1)} times as long.")
+    return " ".join(sentences)

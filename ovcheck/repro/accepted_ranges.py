@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ovcheck import reference
 from ovcheck.judge.truth import Truth
-from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge, ulp_error
+from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge, ulp_error
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.ulp import round_to
+from ovcheck.reference.alternatives import accepts, alternative_truths
 from ovcheck.results.counterexample import Counterexample
 
 _MOST_ELEMENTS = 8
@@ -26,46 +26,46 @@ class Check:
     accepted: list[Range]
 
 
-def checks(counterexample: Counterexample, output: str, *, strict: bool) -> list[Check]:
+def checks(call: Counterexample, output: str, *, strict: bool) -> list[Check]:
     """For the finding's worst elements only, so that another fault of the same call does not count."""
-    truth, got = counterexample.truths[output], counterexample.got[output]
-    wrong = judge(got, truth) >= FIRST_FAULT if counterexample.wrong is None else counterexample.wrong
+    truth, got = call.truths[output], call.got[output]
+    wrong = judge(got, truth) >= FIRST_FAULT if call.wrong is None else call.wrong
     if not wrong.any():  # the provider is not repeatable, so any element may fail
         wrong = ~np.broadcast_to(truth.undefined, got.shape)
     errors = np.where(wrong, ulp_error(got, truth), -1).ravel()
     worst = np.argsort(-errors, kind="stable")[: min(_MOST_ELEMENTS, np.count_nonzero(wrong))]
-    readings = [truth, *_other_readings(counterexample, output)]
+    others, threshold = list(_alternatives(call, output)), fault_threshold(strict)
     result = []
     for position in worst:
         index = tuple(map(int, np.unravel_index(position, got.shape)))
         seen = np.asarray(got[index])
-        ranges = [item for reading in readings for item in _accepted(reading.take(index), seen, strict)]
+        ranges = list(_accepted(truth.take(index), threshold, seen))
+        ranges += [item for other in others for item in _accepted(other.take(index), threshold)]
         result.append(Check(index, truth.take(index).rounded(), _distinct(ranges)))
     return result
 
 
-def _other_readings(counterexample: Counterexample, output: str) -> Iterator[Truth]:
-    """Those that the engine hears on appeal."""
-    if counterexample.stated or counterexample.wrong is None:
+def _alternatives(call: Counterexample, output: str) -> Iterator[Truth]:
+    if call.stated or call.wrong is None:
         return
     subject, stacks = (
-        counterexample.subject,
-        {name: tensor[None] for name, tensor in counterexample.inputs.items()},
+        call.subject,
+        {name: tensor[None] for name, tensor in call.inputs.items()},
     )
-    for truths in (*reference.flushed_truths(subject, stacks), *reference.second_opinions(subject, stacks)):
-        if output in truths and truths[output].value.shape[1:] == counterexample.got[output].shape:
+    for truths, _ in alternative_truths(subject, stacks):
+        if output in truths and truths[output].value.shape[1:] == call.got[output].shape:
             truth = truths[output].take(0)
-            yield counterexample.tolerance.apply(truth) if counterexample.tolerance else truth
+            yield call.tolerance.apply(truth) if call.tolerance else truth
 
 
-def _accepted(truth: Truth, seen: Array, strict: bool) -> Iterator[Range]:
+def _accepted(truth: Truth, threshold: int, seen: Array | None = None) -> Iterator[Range]:
     """The judge itself is asked about each end and each special value, so the two cannot drift apart."""
     if not dtypes.is_float(truth.dtype):
         value, slack = truth.value.item(), int(truth.slack)
         yield (value - slack, value + slack) if slack else (value, value)
         return
     largest = dtypes.float_info(truth.dtype).max
-    allowance = truth.allowance(at_floor=not strict)
+    allowance = truth.allowance(at_floor=threshold > Verdict.IMPRECISE)
     low, high = truth.bounds or (-largest, largest)
     ends = np.array(
         [max(truth.value - allowance, low, -largest), min(truth.value + allowance, high, largest)]
@@ -75,8 +75,9 @@ def _accepted(truth: Truth, seen: Array, strict: bool) -> Iterator[Range]:
     special = np.array([0, np.inf, -np.inf, np.nan], truth.dtype)
     candidates = np.concatenate([rounded, inward, truth.rounded().reshape(1), special])
     verdicts = judge(candidates, truth.map(lambda array: np.broadcast_to(array, candidates.shape)))
-    passing = verdicts < (Verdict.IMPRECISE if strict else FIRST_FAULT)
-    passing &= (verdicts != Verdict.BORDERLINE) | (candidates != seen)  # that Inf was not excused
+    passing = accepts(verdicts, threshold)
+    if seen is not None:  # the first truth excuses an Inf near overflow, though it did not excuse this one
+        passing |= (verdicts == Verdict.BORDERLINE) & (candidates != seen)
     values = candidates.astype(np.float64)
     inside = values[:5][passing[:5] & np.isfinite(values[:5]) & (verdicts[:5] != Verdict.FLUSHED)]
     if inside.size:

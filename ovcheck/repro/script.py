@@ -1,4 +1,4 @@
-"""For each finding, a folder that shows it with only numpy and the runtime."""
+"""A script that shows one finding with only numpy and the runtime, and its inputs."""
 
 import base64
 import io
@@ -9,63 +9,40 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
-from ovcheck import files
-from ovcheck.casefile.write import case_files, finding_stem
-from ovcheck.numerics.dtypes import BFLOAT16, Array
-from ovcheck.render.finding import subject
-from ovcheck.render.redact import without_home
-from ovcheck.render.run import finding_sentence
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.numerics.dtypes import Array, bits_of
 from ovcheck.repro.accepted_ranges import checks
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.report import DEADLY, Finding, Report, Run
+from ovcheck.results.kinds import DEADLY, UNWRITTEN
+from ovcheck.results.report import Finding, Report, Run
 from ovcheck.results.values import plain, plain_tensor
+from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
-from ovcheck.runtimes.worker.openvino_config import bridge_options, native_settings
-from ovcheck.runtimes.worker.ort import REFUSALS
 from ovcheck.templating import render_template
 from ovcheck.text import show
 
 
-def write_repro(
-    parent: Path, report: Report, run: Run, finding: Finding, counterexample: Counterexample, timeout: float
-) -> None:
-    stem = finding_stem(run, finding)
-    contents = {
-        "model.onnx": counterexample.model.SerializeToString(),
-        "inputs.npz": _archive(counterexample),
-        **case_files(stem, run, finding, counterexample),
-        # Last, so that a folder with a script is a whole one.
-        "repro.py": repro_script(report, run, finding, counterexample, timeout).encode(),
-    }
-    files.make_folder(parent / stem)
-    for name, content in contents.items():
-        files.write_whole(parent / stem / name, content, durable=False)
-
-
-def _feeds(counterexample: Counterexample) -> list[tuple[str, str, Array]]:
-    """Each fed input's name, a key that is safe as a file name, and its tensor; bfloat16 as its bits."""
-    fed = [
-        (name, tensor)
-        for name, tensor in counterexample.inputs.items()
-        if name not in counterexample.constants
-    ]
+def _feeds(call: Counterexample) -> list[tuple[str, str, Array]]:
+    """Each fed input's name, a key that is safe as a file name, and its tensor, or its bits."""
+    fed = [(name, tensor) for name, tensor in call.inputs.items() if name not in call.constants]
     plain_names = all(re.fullmatch(r"\w{1,64}", name, re.ASCII) for name, _ in fed)
     return [
         (
             name,
-            name if plain_names else f"input_{position}",
-            tensor.view(np.uint16) if tensor.dtype == BFLOAT16 else tensor,
+            name if plain_names else f"input_{i}",
+            rows.view(f"u{rows.itemsize}") if bits_of(rows.dtype) else rows,
         )
-        for position, (name, tensor) in enumerate(fed)
+        for i, (name, rows) in enumerate(fed)
     ]
 
 
-def _archive(counterexample: Counterexample) -> bytes:
+def input_archive(call: Counterexample) -> bytes:
     """Not np.savez, which mistakes an input named `file` for its own argument."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for _, key, tensor in _feeds(counterexample):
+        for _, key, tensor in _feeds(call):
             with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
                 np.save(member, tensor, allow_pickle=False)
     return buffer.getvalue()
@@ -92,56 +69,52 @@ def repro_script(
     report: Report,
     run: Run,
     finding: Finding,
-    counterexample: Counterexample,
-    timeout: float,
+    call: Counterexample,
+    comment: str,
+    options: dict[str, str],
     *,
-    inline: bool = False,
+    inline: bool,
 ) -> str:
     """An `inline` script holds its model and inputs, and needs no other file."""
-    truth, got = counterexample.truths.get(finding.output), counterexample.got.get(finding.output)
-    comparable = truth and got is not None and (got.shape, got.dtype) == (truth.value.shape, truth.dtype)
+    truth, got = call.truths.get(finding.output), call.got.get(finding.output)
+    comparable = truth and got is not None and truth.fits(got)
     with np.errstate(all="ignore"):
-        elements = checks(counterexample, finding.output, strict=report.strict) if comparable else []
-    options = {
-        key: without_home(value) for key, value in report.provider_options.get(run.provider, {}).items()
+        elements = checks(call, finding.output, strict=report.strict) if comparable else []
+    ports = list(call.model.graph.output)
+    position = next((i for i, port in enumerate(ports) if port.name == finding.output), 0)
+    output_dtype = numpy_type(ports[position].type.tensor_type.elem_type or onnx.TensorProto.FLOAT)
+    dtypes = {name: call.inputs[name].dtype for name, _, _ in _feeds(call)}
+    record, model = runtime(run.provider), base64.b64encode(call.model.SerializeToString()) if inline else b""
+    values = {
+        "runtime": record,
+        "position": position,
+        "mixed": call.mixed,
+        "unwritten": finding.cause == UNWRITTEN,
+        "bit_inputs": {name: bits for name, dtype in dtypes.items() if (bits := bits_of(dtype))},
+        "bit_output": bits_of(output_dtype),
+        "output_size": output_dtype.itemsize,
     }
-    native = run.provider == "openvino-native"
-    sentence = without_home(
-        f"{subject(run, finding)}: {finding_sentence([run], finding, with_example=False)}"
-    )
-    outputs = [port.name for port in counterexample.model.graph.output]
-    types = [
-        item.dtype for group in (counterexample.inputs, counterexample.truths) for item in group.values()
-    ]
+    assert record.repro is not None
     return render_template(
         Path(__file__).with_name("script.py.jinja"),
-        comment=textwrap.wrap(sentence.encode("unicode_escape").decode(), 98, break_on_hyphens=False),
+        **values,
+        snippet=render_template(record.repro, **values, **record.repro_values(options)),
+        comment=textwrap.wrap(comment.encode("unicode_escape").decode(), 98, break_on_hyphens=False),
         requirements=ascii(" ".join(report.requirements.get(run.target, [])))[1:-1],
-        model=textwrap.wrap(base64.b64encode(counterexample.model.SerializeToString()).decode(), 92)
-        if inline
-        else None,
+        model=textwrap.wrap(model.decode(), 92),
         feeds=[
-            (name, _tensor_source(tensor) if inline else f"saved[{key!a}]")
-            for name, key, tensor in _feeds(counterexample)
+            (name, _tensor_source(rows) if inline else f"saved[{key!a}]") for name, key, rows in _feeds(call)
         ],
-        bfloat16_inputs=[
-            name for name, _, _ in _feeds(counterexample) if counterexample.inputs[name].dtype == BFLOAT16
-        ],
-        bfloat16=any(dtype == BFLOAT16 for dtype in types),
+        dtypes=dtypes,
+        output_dtype=output_dtype,
+        decoders={
+            f"from_{item}": bits for item in (*dtypes.values(), output_dtype) if (bits := bits_of(item))
+        },
         kind=finding.kind,
         deadly=finding.kind in DEADLY,
-        refusals=list(REFUSALS),
-        timeout=timeout,
-        unwritten=finding.cause == "unwritten-output",
+        timeout=call.timeout,
         perturbation=hex(PERTURBATION),
         output=finding.output,
-        position=outputs.index(finding.output) if finding.output in outputs else 0,
-        layout=truth and (truth.dtype.name.replace("bfloat16", "float32"), truth.value.shape),
+        layout=truth and ("float32" if bits_of(truth.dtype) else truth.dtype.name, truth.value.shape),
         checks=[(check.index, _source([plain(check.expected)])[1:-1], check.accepted) for check in elements],
-        provider={"cpu": "CPUExecutionProvider"}.get(run.provider, run.provider),
-        openvino=run.provider in ("openvino", "openvino-native"),
-        native=native,
-        options=bridge_options({} if native else options) if "openvino" in run.provider else options,
-        native_settings=native_settings(options if native else {}),
-        mixed=counterexample.mixed,
     )

@@ -1,34 +1,33 @@
 """How a report differs from an earlier one."""
 
+from ovcheck.results.kinds import ALARMS, ChangeKind, target_label
 from ovcheck.results.record import Record
-
-ALARMS = ("new", "worse", "lost")
-KINDS = (*ALARMS, "moved", "fixed")
+from ovcheck.results.remarks import Remark
 
 
 class Change(Record, frozen=True):
     """A finding that is new, worse, moved or fixed, or a run whose coverage is lost."""
 
-    kind: str
+    kind: ChangeKind
     case: str
     op: str
     opset: int
     dtype: str
     provider: str
     env: str
-    text: str
+    text: Remark
     alternative: str = ""
     finding: str = ""  # its id
 
     @property
     def target(self) -> str:
-        return self.provider if self.env == "default" else f"{self.provider}@{self.env}"
+        return target_label(self.provider, self.env)
 
 
 class Changes(Record, frozen=True):
     items: list[Change]
-    versions: list[str] = []  # those that differ
-    context: list[str] = []  # differences that are no change by themselves, such as the host
+    versions: list[Remark] = []  # those that differ
+    context: list[Remark] = []  # differences that are no change by themselves, such as the host
 
     @property
     def alarming(self) -> bool:

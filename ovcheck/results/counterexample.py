@@ -23,5 +23,6 @@ class Counterexample:
     got: Mapping[str, Array]  # empty when the call failed
     truths: Mapping[str, Truth]  # for `disagree`, the other provider's outputs
     wrong: Array | None  # a mask over the finding's output, when values were compared
+    timeout: float
     tolerance: Tolerance | None = None
     stated: bool = False  # the truth is the case's own `expect`

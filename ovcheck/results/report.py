@@ -3,19 +3,26 @@
 Fields are only ever added, with defaults, so that stored reports keep opening.
 """
 
-from typing import Any, Literal
+import hashlib
+import json
+from typing import Any
 
 import msgspec
 
 from ovcheck.results.accuracy import Accuracy
 from ovcheck.results.changes import Changes
+from ovcheck.results.kinds import FindingKind, Region, Status, target_label
 from ovcheck.results.record import Number, Record
+from ovcheck.results.remarks import Remark
 from ovcheck.results.timing import SizeTiming, Timing
 
 FORMAT = 1
-DEADLY = ("crash", "timeout")  # the kinds of finding that end a process
+GRAPH = "graph"  # the `op` of a graph or a model
 
-Status = Literal["ok", "diverged", "declined", "unjudged", "skipped"]
+
+def stable_id(*parts: object) -> str:
+    """For a finding. Never from versions, cause or onset, so that it keeps its id from night to night."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
 
 class Example(Record, frozen=True):
@@ -44,7 +51,7 @@ class Span(Record, frozen=True):
 
 class Finding(Record, frozen=True):
     id: str
-    kind: str
+    kind: FindingKind
     cause: str | None
     count: int
     example: Example | None = None
@@ -52,12 +59,12 @@ class Finding(Record, frozen=True):
     last: Number | None = msgspec.field(default=None, name="to")
     refined: list[str] = []  # which of "from" and "to" bisection made exact
     output: str = ""
-    region: str = ""  # on one swept value: "negative", "positive" or "nan"
+    region: Region = Region.NONE
     probe: str = ""  # the hazard that a built-in probe was after
     ranges: list[Span] = []  # of the swept value
     failing_points: list[Span] = []  # of point numbers, where nothing is swept
     budget: str = ""
-    message: str = ""  # the runtime's error, or what is special about this finding
+    message: Remark | None = None  # the runtime's error, or what is special about this finding
     nodes: list[str] = []
     ops: list[str] = []  # the operator of each of the nodes
     affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
@@ -73,8 +80,8 @@ class Run(Record, frozen=True):
     status: Status
     points: int
     findings: list[Finding]
-    reason: str = ""
-    notes: list[str] = []
+    reason: Remark | None = None
+    notes: list[Remark] = []
     swept: str = ""  # the swept input, when there is exactly one
     unchecked: int = 0  # points that were declined, not run or not judged
     imprecise: int = 0
@@ -91,20 +98,25 @@ class Run(Record, frozen=True):
 
     @property
     def target(self) -> str:
-        return self.provider if self.env == "default" else f"{self.provider}@{self.env}"
+        return target_label(self.provider, self.env)
+
+    @property
+    def alternative(self) -> str:
+        return self.timing.alternative if self.timing else ""
 
     @property
     def label(self) -> str:
         """The target, and in a timing case the alternative that it ran."""
-        return (
-            f"{self.target} ({self.timing.alternative})"
-            if self.timing and self.timing.alternative
-            else self.target
-        )
+        return f"{self.target} ({self.alternative})" if self.alternative else self.target
+
+    @property
+    def subject(self) -> str:
+        """The operator, or for a graph the case."""
+        return self.case if self.op == GRAPH else self.op
 
     @property
     def judged(self) -> bool:
-        return self.status in ("ok", "diverged")
+        return self.status in (Status.OK, Status.DIVERGED)
 
 
 class Cell(Record, frozen=True):
@@ -138,7 +150,7 @@ class Table(Record, frozen=True):
 
 
 class CaseInfo(Record, frozen=True):
-    description: str = ""
+    description: Remark | None = None
     link: str = ""
 
 
@@ -166,3 +178,15 @@ class Report(Record, frozen=True):
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]
+
+    @property
+    def alarming(self) -> bool:
+        return self.changes.alarming if self.changes else bool(self.findings())
+
+    @property
+    def ok(self) -> bool:
+        return self.complete and not self.errors and not self.alarming
+
+
+def timing_of(run: Run) -> Timing:
+    return run.timing or Timing()

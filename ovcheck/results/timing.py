@@ -1,5 +1,6 @@
 """What a timing run measured. All times are in seconds."""
 
+from ovcheck.results.kinds import GrowthVerdict
 from ovcheck.results.record import Record
 
 
@@ -40,7 +41,7 @@ class Timing(Record, frozen=True):
     alternative: str = ""  # empty for the case's own op or graph
     promised: float | None = None  # the exponent that the case promises
     promise: str = ""  # as the case words it
-    growth: str = ""  # kept, exceeded, caches, unclear or too-small; empty without a promise
+    growth: GrowthVerdict = GrowthVerdict.NONE
     interval: list[float] = []  # the exponent's 95% confidence interval
     overhead: float = 0.0  # the fixed cost of a call, where it was taken off before the fit
     processes: int = 0

@@ -28,3 +28,13 @@ def plain_tensor(tensor: Array) -> Any:
 
 def plain_ulp(error: Any) -> Number:
     return plain(float(f"{float(error):.3g}") if float(error) < 1000 else np.rint(np.float64(error)))
+
+
+def plain_attribute(value: Any) -> Any:
+    if isinstance(value, float):
+        return plain(np.float32(value))
+    if isinstance(value, np.ndarray):
+        return plain_tensor(value)
+    if isinstance(value, list):
+        return [plain_attribute(item) for item in value]
+    return value if isinstance(value, int | str) else type(value).__name__

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ovcheck.errors import last_line
 from ovcheck.runtimes.client import Failure, Request, Runner
+from ovcheck.runtimes.messages import first_logged_error
+from ovcheck.runtimes.process import STARTUP_SECONDS
 from ovcheck.runtimes.worker.adapter import Broken, Declined
 
 # Four nodes, as some versions decline smaller graphs.
@@ -15,23 +16,24 @@ MODEL = bytes.fromhex(
     "0a0d0a016312017922034162733a00120663616e6172795a0f0a0178120a0a08080112040a020802620f0a0179120a0a0808"
     "0112040a02080242040a00100d"
 )
-_SECONDS = 120
 _FIX = "Check any --provider-option, then reinstall the runtime with pip install --force-reinstall."
 
 
 def run_canary(runner: Runner) -> None:
     """Raises Absent or Broken."""
     runner.start()
-    timeout, runner.timeout = runner.timeout, _SECONDS
+    timeout, runner.timeout = runner.timeout, STARTUP_SECONDS
     try:
         reply = runner.run(Request(MODEL, {"x": np.array([[-2, 3]], np.float32)}, 1))
     except Declined as error:
-        cause = (runner.first_logged_error() or last_line(error)).rstrip(".")
+        cause = (
+            first_logged_error(runner.log_tail()) or str(error) or "the provider does not take it"
+        ).rstrip(".")
         options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())
         raise Broken(f"it cannot run a trivial model{options}: {cause}. {_FIX}") from error
     finally:
         runner.timeout = timeout
-    result = reply.stretches[0].result
+    result = reply.slices[0].result
     if isinstance(result, Failure):
         raise Broken(f"it fails on a trivial model: {result.message}. {_FIX}")
     if result[0].tolist() != [[2, 0]]:

@@ -1,50 +1,35 @@
 """Runs points on a target through a runner process, and outlives its crashes and hangs."""
 
-import re
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ovcheck.errors import MeasurementError, last_line
-from ovcheck.numerics.dtypes import BFLOAT16, Array
-from ovcheck.runtimes.process import Process, ProcessDied
+from ovcheck.numerics.dtypes import TYPES, Array, bits_of
+from ovcheck.results.kinds import FindingKind
+from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker import wire
-from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined
+from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined, Refusal
 
-_STARTUP_SECONDS = 120
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
-_DEATHS_IN_A_ROW = {"crash": 16, "timeout": 3}
-# OpenVINO numbers the nodes that it makes, counting from the start of the process.
-_NODE_COUNTER = re.compile(r"(?<=[a-z])_\d+(?=\[\d+\]| \()|(?<=-subgraph)_[\d_]+")
-_SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
-_LOG_RECORD = re.compile(r"^[\d: .-]+\[[A-Z]:onnxruntime[^\]]*\] ", re.MULTILINE)
-_STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
-_FILLER_LINES = ("Exception from", "Summary:", "-- Conversion is failed for")
-_SIGNATURE = re.compile(
-    r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? "
-)
-
-
-class Stopped(Exception):
-    """The runner was shut down from another thread."""
+_DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
 
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Literal["error", "crash", "timeout"]
+    kind: FindingKind
     message: str
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Consecutive points that ended alike: with stacked outputs of one shape, or in a failure."""
+class ResultSlice:
+    """Points that ended alike: with stacked outputs of one shape, or in one failure."""
 
-    start: int
-    count: int
+    positions: Array
     result: list[Array] | Failure
 
 
@@ -60,9 +45,9 @@ class Request:
 
 @dataclass
 class Reply:
-    """Points that no stretch covers were not run."""
+    """Points that no slice covers were not run."""
 
-    stretches: list[Stretch] = field(default_factory=list)
+    slices: list[ResultSlice] = field(default_factory=list)
     placement: list[tuple[str, str, bool]] = field(default_factory=list)
     opened: bool = False
 
@@ -82,17 +67,14 @@ class Runner:
         if self._versions is None:
             process = self._spawn()
             try:
-                with process.within(_STARTUP_SECONDS):
-                    hello = {"provider": self.target.provider, "options": dict(self.target.options)}
-                    wire.send(process.requests, hello)
-                    answer, _ = wire.receive(process.replies)
+                answer, _ = process.ask(self.target.load_request, (), STARTUP_SECONDS)
             except ProcessDied as death:
                 self._raise_if_stopped()
                 raise Broken(f"it cannot start: {death}: {last_line(process.log_tail())}") from death
             if "versions" not in answer:
                 raise Absent(answer["absent"]) if "absent" in answer else Broken(answer["broken"])
             self._versions = answer["versions"]
-            self.requirements = answer.get("requirements", [])
+            self.requirements = [f"{name}=={version}" for name, version in answer["packages"].items()]
         return self._versions
 
     def run(self, request: Request) -> Reply:
@@ -102,9 +84,9 @@ class Runner:
         stepwise = False
         while True:
             try:
-                for stretch in self._exchange(request, reply, done, stepwise):
-                    reply.stretches.append(stretch)
-                    done, streak = done + stretch.count, 0
+                for count, result in self._exchange(request, reply, done, stepwise):
+                    reply.slices.append(ResultSlice(np.arange(done, done + count), result))
+                    done, streak = done + count, 0
                 return reply
             except ProcessDied as death:
                 self.discard()
@@ -113,12 +95,16 @@ class Runner:
                     stepwise = True
                     continue
                 lost = 1 if reply.opened else request.count - done
-                reply.stretches.append(Stretch(done, lost, Failure(death.kind, str(death))))
+                reply.slices.append(
+                    ResultSlice(np.arange(done, done + lost), Failure(death.kind, str(death)))
+                )
                 done, streak = done + lost, streak + 1
                 if done == request.count or request.stop_at_death or streak >= _DEATHS_IN_A_ROW[death.kind]:
                     return reply
 
-    def _exchange(self, request: Request, reply: Reply, start: int, stepwise: bool) -> Iterator[Stretch]:
+    def _exchange(
+        self, request: Request, reply: Reply, start: int, stepwise: bool
+    ) -> Iterator[tuple[int, list[Array] | Failure]]:
         try:
             self.start()
         except (Absent, Broken) as error:
@@ -131,15 +117,13 @@ class Runner:
             "optimize": request.optimize,
             "stepwise": stepwise,
         }
-        rows = [stack if len(stack) == 1 else stack[start:] for stack in request.feeds.values()]
+        rows = [to_wire(stack if len(stack) == 1 else stack[start:]) for stack in request.feeds.values()]
         reply.opened = False
-        with process.within(self.timeout):
-            wire.send(process.requests, header, [np.frombuffer(request.model, np.uint8), *rows])
-            answer, _ = wire.receive(process.replies)
-        if "declined" in answer:
-            raise Declined(_tidy(answer["declined"]))
+        answer, _ = process.ask(header, [np.frombuffer(request.model, np.uint8), *rows], self.timeout)
+        if refusal := answer.get("refusal"):
+            raise Declined(Refusal[refusal], answer["error"] and self._failure(answer).message)
         if "error" in answer:
-            yield Stretch(start, request.count - start, _failure(answer))
+            yield request.count - start, self._failure(answer)
             return
         reply.opened = True
         if answer["placement"] is None:
@@ -149,17 +133,15 @@ class Runner:
         else:
             reply.placement = [tuple(node) for node in answer["placement"]]
         while start < request.count:
-            with process.within(self.timeout):
-                answer, tensors = wire.receive(process.replies)
-            outputs = [bits.view(BFLOAT16) if bits.dtype == wire.BFLOAT16_BITS else bits for bits in tensors]
-            yield Stretch(start, answer["count"], _failure(answer) if "error" in answer else outputs)
+            answer, tensors = process.answer(self.timeout)
+            yield (
+                answer["count"],
+                self._failure(answer) if "error" in answer else list(map(from_wire, tensors)),
+            )
             start += answer["count"]
 
-    def first_logged_error(self) -> str:
-        """The cause comes first in the runtime's log, and its consequences follow."""
-        records = _LOG_RECORD.split(self.log_tail())[1:]
-        # A refused fallback says only that the provider took nothing.
-        return next((_tidy(text) for text in records if "explicitly disabled" not in text), "")
+    def _failure(self, answer: dict[str, Any]) -> Failure:
+        return Failure(FindingKind.ERROR, self.target.runtime.tidy(answer["error"]))
 
     def log_tail(self) -> str:
         return self._process.log_tail() if self._process else ""
@@ -168,7 +150,7 @@ class Runner:
         with self._lock:
             self._raise_if_stopped()
             if self._process is None:
-                self._process = Process(self.target.command)
+                self._process = self.target.spawn()
             return self._process
 
     def _raise_if_stopped(self) -> None:
@@ -187,18 +169,15 @@ class Runner:
         with self._lock:
             self._stopped = True
             if self._process:
-                self._process.kill()
+                self._process.close()
 
 
-def _failure(answer: dict[str, Any]) -> Failure:
-    return Failure("error", _tidy(answer["error"]))
+def to_wire(tensor: Array) -> Array:
+    bits = bits_of(tensor.dtype)
+    return tensor.view(wire.bits_type(bits.onnx_type, tensor.itemsize)) if bits else tensor
 
 
-def _tidy(message: str) -> str:
-    """Native errors bury their cause under build paths and C++ signatures."""
-    lines = [line for line in message.splitlines() if line.strip() and not line.startswith(_FILLER_LINES)]
-    cause = (lines[-1] if lines else message).split("Status Message: ")[-1]
-    cause = _NODE_COUNTER.sub("", cause.split("CALLBACK HAS THROWN: ")[-1])
-    cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))
-    cause = _SIGNATURE.sub(r"\1 ", cause).strip()
-    return cause if len(cause) <= 300 else cause[-300:].split(" ", 1)[-1]
+def from_wire(tensor: Array) -> Array:
+    code = wire.onnx_type_of(tensor)
+    known = (item.dtype for item in TYPES.values() if item.bits and item.bits.onnx_type == code)
+    return tensor.view(next(known, f"u{tensor.itemsize}")) if code else tensor

@@ -9,11 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ovcheck.errors import InputError, MeasurementError
-from ovcheck.text import printable
 
 # An override whose marker is never true leaves a dependency out.
 _NO_TELEMETRY = "openvino-telemetry; sys_platform == 'never'\n"
@@ -27,17 +26,18 @@ def python_in(folder: Path) -> Path:
 
 
 def cache_folder() -> Path:
-    if own := os.environ.get("OVCHECK_CACHE"):
-        return Path(own).absolute()
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
-    return Path(base, "ovcheck").absolute()
+    from platformdirs import PlatformDirs, unix
+
+    folders = PlatformDirs if sys.platform == "win32" else unix.Unix  # ~/.cache on macOS too
+    return Path(
+        os.environ.get("OVCHECK_CACHE") or folders("ovcheck", False, opinion=False).user_cache_dir
+    ).absolute()
 
 
-def cached_python(requirements: Sequence[str]) -> Path:
+def cached_python(requirements: Sequence[str], announce: Callable[[str], None]) -> Path:
     folder = cache_folder() / "envs" / _key(requirements)
     if not python_in(folder).exists():
-        if sys.stderr.isatty():
-            print(f"Installing {printable(' '.join(requirements))}, once...", file=sys.stderr)
+        announce(" ".join(requirements))
         try:
             _install(requirements, folder)
         except OSError as error:

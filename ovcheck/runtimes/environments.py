@@ -4,18 +4,18 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ovcheck.errors import InputError
+from ovcheck.results.kinds import DEFAULT_ENV
 from ovcheck.runtimes.env_cache import cached_python, python_in
-from ovcheck.runtimes.target import DEFAULT_ENV, LAUNCHER
+from ovcheck.runtimes.registry import RUNTIMES
+from ovcheck.runtimes.worker.packages import OPENVINO_PLUGIN
 
 _LABELLED = re.compile(r"([\w.+-]+)=(?!=)(.*)", re.DOTALL)
 _AROUND_OPERATOR = re.compile(r"\s*(===?|[<>!~]=|[<>,])\s*")
-_RUNTIME = re.compile(r"onnxruntime|openvino", re.IGNORECASE)
-_PLUGIN = "onnxruntime-ep-openvino"
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,10 @@ class Environment:
     label: str
     python: str
 
-    @property
-    def command(self) -> tuple[str, ...]:
-        # Without -E, PYTHONPATH could put some other runtime under this label.
-        return (self.python, LAUNCHER) if self.label == DEFAULT_ENV else (self.python, "-E", LAUNCHER)
-
-    @property
-    def has_native_openvino(self) -> bool:
+    def has(self, package: str) -> bool:
         root = Path(self.python).parent.parent
         folders = [*root.glob("lib/python*/site-packages"), root / "Lib" / "site-packages"]
-        return any((folder / "openvino" / "__init__.py").exists() for folder in folders)
+        return any((folder / package / "__init__.py").exists() for folder in folders)
 
 
 @dataclass(frozen=True)
@@ -43,16 +37,19 @@ class _Wanted:
     requirements: tuple[str, ...] = ()
 
 
-def choose_environments(texts: Sequence[str]) -> list[Environment]:
+def choose_environments(texts: Sequence[str], announce: Callable[[str], None]) -> list[Environment]:
     """Every text is checked before anything is installed."""
     wanted = _distinctly_labelled(list(dict.fromkeys(map(_parse, texts or [DEFAULT_ENV]))))
-    return [Environment(item.label, item.python or str(cached_python(item.requirements))) for item in wanted]
+    return [
+        Environment(item.label, item.python or str(cached_python(item.requirements, announce)))
+        for item in wanted
+    ]
 
 
 def _parse(text: str) -> _Wanted:
     match = None if os.path.lexists(text) else _LABELLED.fullmatch(text.strip())
     label, spec = (match[1], match[2].strip()) if match else ("", text.strip())
-    if match and _RUNTIME.match(label) and re.fullmatch(r"[\d.]+", spec) and not os.path.lexists(spec):
+    if match and _is_runtime(label) and re.fullmatch(r"[\d.]+", spec) and not os.path.lexists(spec):
         raise InputError(f"--env '{text}': a version takes two equals signs, as in '{label}=={spec}'.")
     if spec == DEFAULT_ENV:
         return _Wanted(label or DEFAULT_ENV, True, sys.executable)
@@ -82,15 +79,21 @@ def _requirements(spec: str) -> tuple[str, ...]:
         if item.endswith(".whl") and "://" not in item and not Path(item).is_file():
             raise InputError(f"--env '{spec}': there is no wheel {item}.")
     packages = [item for item in items if item.endswith(".whl") or not re.search(r"[/\\]", item)]
-    if packages != items or not any(_RUNTIME.match(_name(item)) for item in items):
+    if packages != items or not any(_is_runtime(_name(item)) for item in items):
         raise InputError(
             f"--env '{spec}' is neither a virtual environment, nor a Python, nor requirements that name a "
             "runtime, such as 'onnxruntime-openvino==1.23.0'."
         )
     names = set(map(_name, items))
-    if _PLUGIN in names and not any(name.startswith("onnxruntime") for name in names - {_PLUGIN}):
+    if OPENVINO_PLUGIN in names and not any(
+        name.startswith("onnxruntime") for name in names - {OPENVINO_PLUGIN}
+    ):
         items.insert(0, "onnxruntime")  # the plugin needs it, and does not say so
     return tuple(items)
+
+
+def _is_runtime(package: str) -> bool:
+    return package.lower().startswith(tuple(name for runtime in RUNTIMES for name in runtime.packages))
 
 
 def _name(requirement: str) -> str:
@@ -100,7 +103,7 @@ def _name(requirement: str) -> str:
 
 def _short_label(requirements: Sequence[str]) -> str:
     """The version or the name of the last runtime, as a label heads a column."""
-    last = [item for item in requirements if _RUNTIME.match(_name(item))][-1]
+    last = [item for item in requirements if _is_runtime(_name(item))][-1]
     return last.partition("==")[2] or _name(last)
 
 

@@ -4,13 +4,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from types import TracebackType
-from typing import Self
 
+from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.canary import run_canary
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.process import Process
-from ovcheck.runtimes.target import NATIVE, Target
+from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Absent, Broken
 
 
@@ -22,7 +21,7 @@ class Pool:
         self.requirements: dict[str, list[str]] = {}  # by target
         self.absent: dict[Target, str] = {}
         self.broken: dict[Target, str] = {}
-        self._timeout = timeout
+        self.timeout = timeout
         self._lock = threading.Lock()
         self._runners = [
             Runner(target, timeout, started[i] if started else None) for i, target in enumerate(targets)
@@ -39,12 +38,17 @@ class Pool:
     def working(self) -> list[Target]:
         return [target for target in self.targets if target not in self.absent and target not in self.broken]
 
+    def unavailable(self, target: Target) -> Remark | None:
+        if target in self.broken:
+            return Remark(Reason.BROKEN)
+        return quoted(self.absent[target]) if target in self.absent else None
+
     def verify(self) -> None:
         """Waits until each target is known to be working, absent or broken."""
         if self._verified:
             return
         self.versions.update({target.env: {} for target in self.targets})
-        for runner in sorted(self._runners, key=lambda runner: runner.target.provider == NATIVE):
+        for runner in sorted(self._runners, key=lambda runner: bool(runner.target.runtime.module)):
             try:
                 self._canaries[runner].result()
                 self._record(runner)
@@ -56,8 +60,8 @@ class Pool:
 
     def _record(self, runner: Runner) -> None:
         found, versions = dict(runner.start()), self.versions[runner.target.env]
-        if runner.target.provider == NATIVE and "openvino" in versions:
-            found[NATIVE] = found.pop("openvino")  # the bridge brings an OpenVINO of its own
+        if (module := runner.target.runtime.module) in versions.keys() & found:
+            found[runner.target.provider] = found.pop(module)  # another runtime brings a copy of its own
         versions.update(found)
         self.requirements[runner.target.label] = runner.requirements
 
@@ -68,7 +72,7 @@ class Pool:
             if self._idle:
                 runners = self._idle.pop()
             else:
-                runners = [Runner(target, self._timeout) for target in self.working]
+                runners = [Runner(target, self.timeout) for target in self.working]
                 self._runners += runners
                 for runner in runners if self.closed else ():
                     runner.stop()
@@ -82,11 +86,3 @@ class Pool:
             self.closed = True
             for runner in self._runners:
                 runner.stop()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        self.close()

@@ -1,5 +1,7 @@
 """A child process that may crash or hang, and never outlives ovcheck."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import re
@@ -8,15 +10,25 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from typing import IO, Literal, cast
+from typing import IO, TYPE_CHECKING, cast
 
+from ovcheck.results.kinds import FindingKind
+
+if TYPE_CHECKING:
+    from ovcheck.runtimes.worker.wire import Array, Header
+
+STARTUP_SECONDS = 120
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
+class Stopped(Exception):
+    """The work was ended from another thread."""
+
+
 class ProcessDied(Exception):
-    def __init__(self, kind: Literal["crash", "timeout"], message: str) -> None:
+    def __init__(self, kind: FindingKind, message: str) -> None:
         super().__init__(message)
-        self.kind: Literal["crash", "timeout"] = kind
+        self.kind = kind
 
 
 class Process:
@@ -31,12 +43,28 @@ class Process:
             env={**os.environ, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"},
             process_group=0,  # so that Ctrl-C is not mistaken for a provider's crash
         )
-        self.requests = cast(IO[bytes], self._child.stdin)
-        self.replies = cast(IO[bytes], self._child.stdout)
+        self._requests = cast(IO[bytes], self._child.stdin)
+        self._replies = cast(IO[bytes], self._child.stdout)
+
+    def ask(self, header: Header, tensors: Sequence[Array], seconds: float) -> tuple[Header, list[Array]]:
+        from ovcheck.runtimes.worker import wire  # it imports numpy, and processes start before that
+
+        with self._within(max(seconds, STARTUP_SECONDS)):
+            wire.send(self._requests, header, tensors)
+        return self.answer(seconds)
+
+    def answer(self, seconds: float) -> tuple[Header, list[Array]]:
+        """The next reply. Raises ProcessDied if the process ends, or is silent for so many seconds."""
+        from ovcheck.runtimes.worker import wire
+
+        while True:
+            with self._within(seconds):
+                header, tensors = wire.receive(self._replies)
+            if "alive" not in header:
+                return header, tensors
 
     @contextlib.contextmanager
-    def within(self, seconds: float) -> Iterator[None]:
-        """Guards talk with the process: raises ProcessDied if it ends or overruns."""
+    def _within(self, seconds: float) -> Iterator[None]:
         watchdog = threading.Timer(seconds, self._time_out)
         watchdog.daemon = True
         watchdog.start()
@@ -44,8 +72,8 @@ class Process:
             yield
         except (EOFError, OSError) as error:
             if self._timed_out:
-                raise ProcessDied("timeout", f"no answer within {seconds:g} s") from error
-            raise ProcessDied("crash", self._describe_exit()) from error
+                raise ProcessDied(FindingKind.TIMEOUT, f"no answer within {seconds:g} s") from error
+            raise ProcessDied(FindingKind.CRASH, self._describe_exit()) from error
         finally:
             watchdog.cancel()
 
@@ -71,6 +99,6 @@ class Process:
 
     def close(self) -> None:
         self.kill()
-        for stream in (self.requests, self.replies, self._log):
+        for stream in (self._requests, self._replies, self._log):
             with contextlib.suppress(OSError):
                 stream.close()

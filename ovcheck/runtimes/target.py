@@ -1,29 +1,73 @@
 """A provider in an environment. Light to import: runners start before numpy and onnx load."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-DEFAULT_PROVIDERS = ("cpu", "openvino")
-NATIVE = "openvino-native"
-DEFAULT_ENV = "default"
-LAUNCHER = str(Path(__file__).with_name("launch.py"))
+from ovcheck.errors import InputError
+from ovcheck.results.kinds import DEFAULT_ENV, target_label
+from ovcheck.runtimes.environments import choose_environments
+from ovcheck.runtimes.process import Process
+from ovcheck.runtimes.registry import PYTHON, RUNTIMES, parse_provider, runtime
+from ovcheck.runtimes.runtime import Runtime
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    provider: str
+    runtime: Runtime
     env: str = DEFAULT_ENV
-    command: tuple[str, ...] = (sys.executable, LAUNCHER)
+    python: str = sys.executable
     options: Mapping[str, str] = field(default_factory=dict)
     named: bool = False  # the user asked for it, so it must run something
 
     @property
-    def label(self) -> str:
-        return self.provider if self.env == DEFAULT_ENV else f"{self.provider}@{self.env}"
+    def provider(self) -> str:
+        return self.runtime.name
 
     @property
-    def runtime(self) -> str:
-        """Targets that share their kernels cannot confirm each other."""
-        return "openvino" if "openvino" in self.provider.lower() else self.provider
+    def label(self) -> str:
+        return target_label(self.provider, self.env)
+
+    @property
+    def kernels(self) -> str:
+        return self.runtime.kernels or self.provider
+
+    @property
+    def load_request(self) -> dict[str, Any]:
+        """What a child process needs to load the adapter."""
+        item = self.runtime
+        provider, options = item.full_name or item.name, dict(self.options)
+        return {"adapter": item.adapter, "provider": provider, "options": options, "packages": item.packages}
+
+    def spawn(self, server: str = "serve") -> Process:
+        # Without -E, PYTHONPATH could put some other runtime under this label. A function may import from it.
+        flags = [] if self.env == DEFAULT_ENV or self.runtime is PYTHON else ["-E"]
+        return Process([self.python, *flags, str(Path(__file__).with_name("launch.py")), server])
+
+
+def choose_targets(
+    providers: Sequence[str],
+    options: Iterable[tuple[str, str, str]],
+    envs: Sequence[str],
+    announce: Callable[[str], None] = lambda requirements: None,
+) -> list[Target]:
+    """Each option is a provider, a key and a value. `announce` is told of an install before it starts."""
+    names = list(map(parse_provider, providers)) or [item.name for item in RUNTIMES if item.default]
+    settings: dict[str, dict[str, str]] = {name: {} for name in names}
+    for text, key, value in options:
+        if (name := parse_provider(text)) not in settings:
+            raise InputError(
+                f"--provider-option names {name}, which is not being run. Add --provider {name}."
+            )
+        settings[name][key] = value
+    targets = []
+    for env in choose_environments(envs, announce):
+        # Whoever asks for an environment with a runtime's own package means to run it.
+        unasked = [] if providers or env.label == DEFAULT_ENV else RUNTIMES
+        for name in [*settings, *(item.name for item in unasked if item.module and env.has(item.module))]:
+            targets.append(
+                Target(runtime(name), env.label, env.python, settings.get(name, {}), bool(providers))
+            )
+    return targets

@@ -10,8 +10,8 @@ from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
 from ovcheck.plan.variant import Experiment
+from ovcheck.results.remarks import Detail, Remark
 from ovcheck.results.values import plain
-from ovcheck.text import counted, show
 
 
 def _wrong(got: Array, truth: Truth) -> Array:
@@ -28,7 +28,7 @@ def _in_one_dtype(got: Array, standard: Array) -> tuple[Array, Array]:
 def _truth(experiment: Experiment | None, position: int) -> Truth | None:
     if experiment is None:
         return None
-    name = list(filter(None, experiment.points.subject.outputs))[position]
+    name = experiment.points.first_block().output_names[position]
     return next(expected_blocks(experiment, experiment.points.first_block())).truths.get(name)
 
 
@@ -37,15 +37,15 @@ def difference(
     standard: Sequence[Array],
     tolerance: Tolerance | None,
     experiment: Experiment | None,
-) -> str:
-    """Empty if they agree. `experiment` made the standard, and what its reference accepts also agrees."""
+) -> Remark | None:
+    """None if they agree. `experiment` made the standard, and what its reference accepts also agrees."""
     if len(got) != len(standard):
-        return f"it gives {counted(len(got), 'output')}, not {len(standard):,}"
+        return Remark(Detail.OTHER_COUNT, len(got), len(standard))
     for position, pair in enumerate(zip(got, standard, strict=True)):
         ours, theirs = _in_one_dtype(*pair)
-        output = f"output {position + 1}" if len(got) > 1 else "the result"
+        output = position + 1 if len(got) > 1 else 0
         if ours.shape != theirs.shape and not ours.size == theirs.size == 1:
-            return f"{output} has the shape {list(ours.shape)}, not {list(theirs.shape)}"
+            return Remark(Detail.OTHER_SHAPE, output, ours.shape, theirs.shape)
         wrong = _wrong(ours, tolerance.apply(exactly(theirs)) if tolerance else loosely(exactly(theirs)))
         truth = _truth(experiment, position) if wrong.any() else None
         if truth and truth.dtype == ours.dtype and truth.value.size == ours.size:
@@ -53,6 +53,6 @@ def difference(
         if wrong.any():
             first = int(np.argmax(wrong))
             index = [int(part) for part in np.unravel_index(first, ours.shape)]
-            here, there = (show(plain(tensor.reshape(-1)[first])) for tensor in (ours, theirs))
-            return f"{output} holds {here}{f' at {index}' if index else ''}, not {there}"
-    return ""
+            here, there = (plain(tensor.reshape(-1)[first]) for tensor in (ours, theirs))
+            return Remark(Detail.OTHER_VALUE, output, index, here, there)
+    return None

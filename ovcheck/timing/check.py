@@ -1,7 +1,6 @@
 """Runs timing cases, one at a time and after all other work, and adds them to the report."""
 
-import os
-import traceback
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,17 +11,19 @@ from msgspec.structs import replace
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.engine.scheduler import CheckResult, Progress
 from ovcheck.engine.settings import Settings
-from ovcheck.errors import InputError, describe_failure
+from ovcheck.errors import InputError, own_failure
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Run, Table
 from ovcheck.runtimes.pool import Pool
+from ovcheck.runtimes.registry import PYTHON
 from ovcheck.runtimes.target import Target
 from ovcheck.timing.alternatives import Alternative
 from ovcheck.timing.client import TimedProcesses
 from ovcheck.timing.plan import TimingPlan
 from ovcheck.timing.results import conclude
 from ovcheck.timing.rounds import time_series
-from ovcheck.timing.series import PYTHON, TimingSeries
+from ovcheck.timing.series import TimingSeries
 from ovcheck.timing.verify_outputs import OutputVerification
 
 
@@ -34,9 +35,8 @@ def _advance(progress: Progress, finished: int, share: float) -> None:
 class TimingCheck:
     pool: Pool
     settings: Settings
-    timeout: float
     allow_code: bool
-    input_errors: list[str] = field(default_factory=list)  # those that only running the code could show
+    _input_errors: list[str] = field(default_factory=list)  # those that only running the code could show
     _errors: list[str] = field(default_factory=list)
     _runs: list[Run] = field(default_factory=list)
     _tables: list[Table] = field(default_factory=list)
@@ -59,18 +59,17 @@ class TimingCheck:
             tables=[*report.tables, *self._tables],
             errors=[*report.errors, *self._errors],
         )
-        return CheckResult(report, {**checked.counterexamples, **self._counterexamples}, interrupted)
+        counterexamples = {**checked.counterexamples, **self._counterexamples}
+        return CheckResult(report, counterexamples, interrupted, list(dict.fromkeys(self._input_errors)))
 
     def _guarded(self, plan: TimingPlan, progress: Progress) -> list[Run]:
         try:
             return self._check(plan, progress)
         except InputError as error:
-            self.input_errors.append(str(error))
+            self._input_errors.append(str(error))
             return []
         except Exception as error:
-            if os.environ.get("OVCHECK_TRACEBACK"):
-                traceback.print_exc()
-            self._errors.append(f"ovcheck failed on {plan.variant.case}: {describe_failure(error)}")
+            self._errors.append(own_failure(f" on {plan.variant.case}", error))
             with self.pool.runner_set() as runners:
                 for runner in runners:
                     runner.discard()  # it may be in the middle of a reply
@@ -78,32 +77,32 @@ class TimingCheck:
 
     def _check(self, plan: TimingPlan, progress: Progress) -> list[Run]:
         all_series = self._all_series(plan)
-        with self.pool.runner_set() as runners, TimedProcesses(self.timeout) as processes:
+        with (
+            self.pool.runner_set() as runners,
+            contextlib.closing(TimedProcesses(self.pool.timeout)) as processes,
+        ):
             by_target = {runner.target: runner for runner in runners}
             verification = OutputVerification(plan, by_target, self.settings, processes)
             with np.errstate(all="ignore"):
                 verification.run(all_series)
         self._tables += verification.tables
         self._counterexamples |= verification.counterexamples
-        time_series(all_series, self.timeout, progress)
+        time_series(all_series, self.pool.timeout, progress)
         return conclude(all_series)
 
     def _all_series(self, plan: TimingPlan) -> list[TimingSeries]:
-        commands = {target.env: target.command for target in self.pool.targets}
-        pythons = [Target(PYTHON, env, command) for env, command in commands.items()]
+        pythons = list(
+            {item.env: Target(PYTHON, item.env, item.python) for item in self.pool.targets}.values()
+        )
         all_series = []
         for alternative in plan.alternatives:
             for target in pythons if alternative.function else self.pool.targets:
                 reason = self._why_not(alternative, target) or plan.variant.skipped
-                run = skipped_run(plan.variant, target, reason or "ovcheck failed")
+                run = skipped_run(plan.variant, target, reason or Remark(Reason.OVCHECK_FAILED))
                 all_series.append(TimingSeries(plan, alternative, target, run, active=not reason))
         return all_series
 
-    def _why_not(self, alternative: Alternative, target: Target) -> str:
-        if alternative.function:
-            return (
-                ""
-                if self.allow_code
-                else f"it runs {alternative.function.file.name}, which needs --allow-code"
-            )
-        return "the provider is broken" if target in self.pool.broken else self.pool.absent.get(target, "")
+    def _why_not(self, alternative: Alternative, target: Target) -> Remark | None:
+        if alternative.function and not self.allow_code:
+            return Remark(Reason.NEEDS_CODE, alternative.function.file.name)
+        return self.pool.unavailable(target)

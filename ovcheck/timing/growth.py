@@ -6,11 +6,11 @@ slow throughout only shifts its own row on a log scale, so slopes are taken with
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from ovcheck.numerics.dtypes import Array
+from ovcheck.results.kinds import GrowthVerdict
 
 FEWEST_SIZES = 3
 # A step of the ladder is steep when its slope is this far above the promise.
@@ -22,8 +22,6 @@ _LEAST_EXCESS = 1.7
 _AGREEING_PROCESSES = 0.8
 # A call that costs fewer copies of its tensors than this may be waiting on memory alone.
 _MEMORY_BOUND_COPIES = 25
-
-GrowthVerdict = Literal["kept", "exceeded", "caches", "unclear", "too-small"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Growth:
     interval: tuple[float, float] | None  # at 95%, from the differences between processes
     overhead: float  # taken off every time before the fit
     tail: float  # the slope over the last two steps
-    verdict: GrowthVerdict | None  # None without a promise
+    verdict: GrowthVerdict
 
 
 def _slope(sizes: Array, log_times: Array) -> Array:
@@ -165,15 +163,15 @@ def fit_growth(
     exponent = float(_slope(kept, curve))
     steps = _last_steps(kept)
     tail = float(_slope(kept[steps], curve[steps])) if len(steps) > 1 else exponent
-    verdict: GrowthVerdict | None = None
+    verdict = GrowthVerdict.NONE
     if promise and _breaks(kept, net, promise):
-        verdict = "caches" if caches else "exceeded"
+        verdict = GrowthVerdict.CACHES if caches else GrowthVerdict.EXCEEDED
     elif promise and ((drowned and promise.power > 0) or _too_small(n, typical, promise)):
-        verdict = "too-small"
+        verdict = GrowthVerdict.TOO_SMALL
     elif promise and _rises(kept, curve, promise):
-        verdict = "caches" if caches else "unclear"
+        verdict = GrowthVerdict.CACHES if caches else GrowthVerdict.UNCLEAR
     elif promise:
-        verdict = "kept"
+        verdict = GrowthVerdict.KEPT
     return Growth(exponent, _interval(exponent, _slope(kept, np.log(net))), overhead, tail, verdict)
 
 

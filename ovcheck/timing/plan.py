@@ -21,6 +21,7 @@ from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment, Variant
+from ovcheck.results.remarks import quoted
 from ovcheck.timing.alternatives import Alternative, bind_alternative, read_alternatives, read_bound
 from ovcheck.timing.growth import FEWEST_SIZES
 
@@ -162,7 +163,7 @@ def _one_point(case: Case, variant: Variant) -> Experiment:
 def _timing_plan(
     case: Case, alternatives: list[Alternative], sizes: list[int], variants: tuple[Variant, ...]
 ) -> TimingPlan:
-    skipped = next((variant.skipped for variant in variants if variant.skipped), "")
+    skipped = next((variant.skipped for variant in variants if variant.skipped), None)
     named = replace(variants[0], experiments=tuple, skipped=skipped)
     steps = []
     for n, variant in [] if skipped else zip(sizes or [1], variants, strict=True):
@@ -197,7 +198,7 @@ def _python_plan(case: Case, alternatives: list[Alternative], sizes: list[int]) 
                 source = read_source(spec, port, case.folder, [], zipped=False)
             except Overflow as overflow:
                 return TimingPlan(
-                    replace(variant, skipped=str(overflow)), tuple(alternatives), (), None, bool(sizes)
+                    replace(variant, skipped=quoted(overflow)), tuple(alternatives), (), None, bool(sizes)
                 )
             if source.count > 1 or isinstance(name, int):
                 raise spec.place.error("a Python function takes one tensor for each input, by name.")

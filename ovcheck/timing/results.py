@@ -6,21 +6,17 @@ from statistics import median
 import numpy as np
 from msgspec.structs import replace
 
-from ovcheck.results.report import Finding, Run
+from ovcheck.results.kinds import FindingKind, GrowthVerdict, Status
+from ovcheck.results.remarks import Detail, Note, Remark
+from ovcheck.results.report import Finding, Run, timing_of
 from ovcheck.results.timing import SizeTiming, TimedNode, Timing
 from ovcheck.runtimes.target import Target
-from ovcheck.text import counted, duration, listed
 from ovcheck.timing import growth
 from ovcheck.timing.growth import FEWEST_SIZES, Growth, GrowthBound
 from ovcheck.timing.series import Size, TimingSeries
-from ovcheck.timing.slowdown import compare, slower_than_peers, timing_of
+from ovcheck.timing.slowdown import compare, slower_than_peers
 
 _PROFILER_RESOLUTION = 1e-6
-_NOTES = {
-    "too-small": "the sizes are too small or too close to tell how the time grows; add larger ones",
-    "unclear": "the time rises faster than promised, but not steadily enough for a finding; add larger sizes",
-    "caches": "the time rises faster than promised, but by no more than outgrowing a cache explains",
-}
 
 
 def conclude(all_series: Sequence[TimingSeries]) -> list[Run]:
@@ -82,32 +78,13 @@ def _fit(series: TimingSeries) -> Growth:
 def _growth_finding(
     series: TimingSeries, sizes: Sequence[SizeTiming], fit: Growth, promise: GrowthBound
 ) -> Finding:
-    interval = f" ({fit.interval[0]:.2f} to {fit.interval[1]:.2f})" if fit.interval else ""
-    tail = f", and as n^{fit.tail:.2f} at the largest sizes" if fit.tail > fit.exponent + 0.2 else ""
-    name = series.alternative.name
-    sentences = [
-        f"The promise is {promise.word}, but the time{f' of {name}' * bool(name)} "
-        f"grows as n^{fit.exponent:.2f}{interval}{tail}: from {duration(sizes[0].median)} at "
-        f"n = {sizes[0].n:,} to {duration(sizes[-1].median)} at n = {sizes[-1].n:,}."
-    ]
-    if fit.overhead:
-        sentences.append(f"A fixed {duration(fit.overhead)} a call is left out of the fit.")
     counts, by_node = _node_series(sizes)
     nodes = growth.growing_parts(counts, by_node, promise) if len(counts) > 1 else []
     # A Loop's own time holds the profiler's work on its body, and so grows with the body.
     nodes = [name for name in nodes if not any(inner.startswith(f"{name}/") for inner in nodes)]
-    if nodes:
-        named = (
-            name if series.nodes[name][0] in name else f"{name} ({series.nodes[name][0]})" for name in nodes
-        )
-        sentences.append(f"The growth is in {listed(named)}.")
-    return series.finding("growth", " ".join(sentences), nodes)
-
-
-def _growth_note(verdict: str, count: int) -> list[str]:
-    if count < FEWEST_SIZES:
-        return [f"growth was not judged: it takes three sizes, and {counted(count, 'size')} finished"]
-    return [_NOTES[verdict]] if verdict in _NOTES else []
+    ops = {name: series.nodes[name][0] for name in nodes}
+    message = Remark(Detail.GROWTH, series.alternative.name, promise.word, fit, sizes[0], sizes[-1], ops)
+    return series.finding(FindingKind.GROWTH, message, nodes)
 
 
 def _run(series: TimingSeries) -> Run:
@@ -133,12 +110,17 @@ def _run(series: TimingSeries) -> Run:
     if promise:
         timing = replace(timing, promised=round(promise.exponent([size.n for size in sizes]), 3))
     if not run.judged:
-        notes.append("its outputs were not judged, so its times give no finding")
+        notes.append(Remark(Note.TIMES_UNJUDGED))
     elif promise:
-        timing = replace(timing, growth=fit.verdict if fit and fit.verdict else "too-small")
-        notes += _growth_note(timing.growth, len(sizes))
-        if fit and fit.verdict == "exceeded":
-            run = replace(run, status="diverged", findings=[_growth_finding(series, sizes, fit, promise)])
+        timing = replace(timing, growth=fit.verdict if fit else GrowthVerdict.TOO_SMALL)
+        if len(sizes) < FEWEST_SIZES:
+            notes.append(Remark(Note.TOO_FEW_SIZES, len(sizes)))
+        elif timing.growth not in (GrowthVerdict.KEPT, GrowthVerdict.EXCEEDED):
+            notes.append(Remark(Note.GROWTH_UNDECIDED, timing.growth))
+        if fit and fit.verdict is GrowthVerdict.EXCEEDED:
+            run = replace(
+                run, status=Status.DIVERGED, findings=[_growth_finding(series, sizes, fit, promise)]
+            )
     return replace(run, timing=timing, notes=notes)
 
 
@@ -150,6 +132,6 @@ def _compared(series: TimingSeries, run: Run, peers: Sequence[Run]) -> Run:
     ]
     run = replace(run, timing=replace(timing_of(run), comparisons=comparisons))
     if slowdown := slower_than_peers(run, peers):
-        finding = series.finding("slow", slowdown.message, slowdown.nodes)
-        return replace(run, status="diverged", findings=[*run.findings, finding])
+        finding = series.finding(FindingKind.SLOW, slowdown.message, slowdown.nodes)
+        return replace(run, status=Status.DIVERGED, findings=[*run.findings, finding])
     return run

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
-from ovcheck.results.report import DEADLY
 from ovcheck.text import grouped
 from ovcheck.timing.client import NoAnswer, TimedProcesses
 from ovcheck.timing.series import Size, TimingSeries
@@ -21,7 +20,7 @@ def time_series(
 ) -> None:
     for number in range(_ROUNDS):
         timed = [series for series in all_series if series.sizes]
-        with TimedProcesses(timeout) as processes:
+        with contextlib.closing(TimedProcesses(timeout)) as processes:
             _round(timed[:: -1 if number % 2 else 1], processes)
             spent = _calibrate(timed, processes)
             for series in timed:
@@ -58,8 +57,7 @@ def _time(series: TimingSeries, size: Size, processes: TimedProcesses) -> None:
     try:
         answer, _ = processes.ask(series, {"task": "time", **size.request}, size.tensors)
     except NoAnswer as failure:
-        kind = failure.kind if failure.kind in DEADLY else "error"
-        series.died(kind, size.n, str(failure))
+        series.died(failure.kind, size.n, str(failure))
         return
     size.times.append(answer["seconds"])
     if series.alternative.promise:

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from ovcheck.engine.findings.build import finding_id
 from ovcheck.numerics.dtypes import Array
+from ovcheck.results.kinds import FindingKind, Status
+from ovcheck.results.remarks import Note, Reason, Remark, quoted
 from ovcheck.results.report import Finding, Run
 from ovcheck.runtimes.target import Target
 from ovcheck.timing.alternatives import Alternative
 from ovcheck.timing.plan import TimingPlan
 
-PYTHON = "python"  # the provider that a Python function is listed under
 _LARGEST_GUESS = 2**28
 
 
@@ -38,11 +39,11 @@ class TimingSeries:
     active: bool = True
     ended_before: int = 0
     sizes: list[Size] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
     calibrations: list[float] = field(default_factory=list)
     nodes: dict[str, tuple[str, str]] = field(default_factory=dict)  # operator and provider, by name
 
-    def finding(self, kind: str, message: str, nodes: list[str] | None = None) -> Finding:
+    def finding(self, kind: FindingKind, message: Remark, nodes: list[str] | None = None) -> Finding:
         id_ = finding_id(self.plan.variant, self.target, ["timing", self.alternative.name, kind])
         return Finding(id_, kind, None, 1, message=message, nodes=nodes or [])
 
@@ -50,26 +51,23 @@ class TimingSeries:
         """The bytes that a call touches. A function's set-up is hidden, so it is taken to make n doubles."""
         return max(size.volume, min(8 * size.n, _LARGEST_GUESS)) if self.alternative.function else size.volume
 
-    def at(self, n: int) -> str:
-        return f" at n = {n:,}" if self.plan.sized else ""
-
-    def withdraw(self, run: Run) -> None:
-        """None of its times count."""
+    def withdraw(self, run: Run, n: int = 0) -> None:
+        """None of its times count. `n` is the size of any finding."""
         self.run, self.active, self.sizes = run, False, []
+        self.notes += [Remark(Note.NOT_TIMED, n * self.plan.sized)] if run.findings else []
 
-    def fail(self, kind: str, n: int, message: str) -> None:
+    def fail(self, kind: FindingKind, n: int, message: Remark) -> None:
         finding = self.finding(kind, message)
-        self.withdraw(replace(self.run, status="diverged", reason="", findings=[finding]))
-        self.notes.append(f"it fails{self.at(n)}, so it was not timed")
+        self.withdraw(replace(self.run, status=Status.DIVERGED, reason=None, findings=[finding]), n)
 
-    def end_before(self, n: int, why: str) -> None:
+    def end_before(self, n: int, why: Remark) -> None:
         """The smaller sizes are kept."""
         self.active, self.sizes = False, [size for size in self.sizes if size.n < n]
         self.ended_before = n
-        self.notes.append(f"the ladder ends before n = {n:,}: {why}")
+        self.notes.append(Remark(Note.ENDS_BEFORE, n, why))
 
-    def died(self, kind: str, n: int, message: str) -> None:
-        if kind == "timeout" and self.sizes and self.sizes[0].n < n:
-            self.end_before(n, f"{message} (--timeout)")
+    def died(self, kind: FindingKind, n: int, message: str) -> None:
+        if kind == FindingKind.TIMEOUT and self.sizes and self.sizes[0].n < n:
+            self.end_before(n, Remark(Reason.TIMED_OUT, message))
         else:
-            self.fail(kind, n, message)
+            self.fail(kind, n, quoted(message))

@@ -1,14 +1,13 @@
 """Decides whether a timing run is slower than the same work elsewhere."""
 
-import hashlib
-import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ovcheck.results.report import Finding, Report, Run
-from ovcheck.results.timing import Comparison, NodeChange, SizeTiming, Timing
-from ovcheck.text import duration, factor
+from ovcheck.results.kinds import FindingKind
+from ovcheck.results.remarks import Detail, Remark
+from ovcheck.results.report import Finding, Host, Report, Run, stable_id, timing_of
+from ovcheck.results.timing import Comparison, NodeChange, SizeTiming
 
 # Two processes on one shared host differ by up to 2 times with no change at all.
 SAME_HOST_FACTOR = 5.0
@@ -19,10 +18,6 @@ _LEAST_LOSS = 100e-6
 _LEAST_LOSS_TO_ANOTHER_PROVIDER = 5e-3
 _PROFILER_RESOLUTION = 2e-6
 _LEAST_SHARE = 0.05
-
-
-def timing_of(run: Run) -> Timing:
-    return run.timing or Timing()
 
 
 @dataclass(frozen=True)
@@ -70,14 +65,19 @@ def compare(run: Run, other: Run) -> Comparison | None:
 
 @dataclass(frozen=True)
 class Slowdown:
-    message: str
+    message: Remark
     nodes: list[str]
 
 
 def _slowdown(
-    run: Run, other: Run, where: str, limit: float, machine: float | None = 1, loss: float = _LEAST_LOSS
+    run: Run,
+    other: Run,
+    where: str | Host | None,
+    limit: float,
+    machine: float | None = 1,
+    loss: float = _LEAST_LOSS,
 ) -> Slowdown | None:
-    """`machine` is how many times slower this machine is, if that is known."""
+    """`where` is a target or a host, or None for this host. This machine is `machine` times slower."""
     pair = _largest_common(run, other)
     if pair is None or not (run.judged and other.judged):
         return None
@@ -97,20 +97,8 @@ def _slowdown(
     if not slow_nodes and not (apart and here.median >= max(limit * expected, expected + loss)):
         return None
     blamed = slow_nodes or [c for c in pair.changes() if c.seconds >= limit * c.elsewhere * (machine or 1)]
-    alternative = timing_of(run).alternative
-    size = f" at n = {here.n:,}" if here.n > 1 else ""
-    sentences = [
-        f"A call{f' of {alternative}' if alternative else ''}{size} takes {duration(here.median)}, "
-        f"against {duration(there.median)} {where} ({factor(pair.ratio)} times)."
-    ]
-    sentences += [
-        f"{change.node} takes {duration(change.seconds)} against {duration(change.elsewhere)} "
-        f"({factor(change.seconds / change.elsewhere)} times)."
-        for change in blamed[:3]
-    ]
-    if machine not in (1, None):
-        sentences.append(f"The calibration workload takes {factor(machine or 1)} times as long.")
-    return Slowdown(" ".join(sentences), [change.node for change in blamed])
+    message = Remark(Detail.SLOWDOWN, run.alternative, here, there, where, blamed[:3], machine)
+    return Slowdown(message, [change.node for change in blamed])
 
 
 def slower_than_peers(run: Run, peers: Sequence[Run]) -> Slowdown | None:
@@ -119,24 +107,24 @@ def slower_than_peers(run: Run, peers: Sequence[Run]) -> Slowdown | None:
     def candidates() -> Iterator[Slowdown | None]:
         for peer in peers:
             if peer.provider == run.provider and peer.env != run.env:
-                yield _slowdown(run, peer, f"on {peer.target}", SAME_HOST_FACTOR)
+                yield _slowdown(run, peer, peer.target, SAME_HOST_FACTOR)
         for peer in peers:
             if peer.provider != run.provider and peer.env == run.env:
                 loss = _LEAST_LOSS_TO_ANOTHER_PROVIDER
-                yield _slowdown(run, peer, f"on {peer.target}", FOREIGN_FACTOR, loss=loss)
+                yield _slowdown(run, peer, peer.target, FOREIGN_FACTOR, loss=loss)
 
     return next(filter(None, candidates()), None)
 
 
 def _identity(run: Run) -> tuple[object, ...]:
-    return run.case, run.opset, run.dtype, run.provider, run.env, timing_of(run).alternative
+    return run.case, run.opset, run.dtype, run.provider, run.env, run.alternative
 
 
 def slowdowns(old: Report, new: Report) -> list[tuple[Run, Finding]]:
     """`slow` findings on the runs of `new`. A machine that is slower as a whole gives none."""
     before = {_identity(run): run for run in old.runs if run.sizes}
-    same_host = (old.host.os, old.host.cpu, old.host.isa) == (new.host.os, new.host.cpu, new.host.isa)
-    where = "in the earlier report" if same_host else f"on {old.host.cpu}, {old.host.os}"
+    same_host = old.host == new.host
+    where = None if same_host else old.host
     found = []
     for run in new.runs:
         if other := before.get(_identity(run)):
@@ -146,9 +134,13 @@ def slowdowns(old: Report, new: Report) -> list[tuple[Run, Finding]]:
                 machine = max(machine or 1, 1)  # load can excuse a slow call, but never make one
             limit = SAME_HOST_FACTOR if same_host else FOREIGN_FACTOR
             if slowdown := _slowdown(run, other, where, limit, machine):
-                name = json.dumps([*_identity(run), "slower than stored"]).encode()
-                id_ = hashlib.sha256(name).hexdigest()[:12]
+                id_ = stable_id(*_identity(run), "slower than stored")
                 found.append(
-                    (run, Finding(id_, "slow", None, 1, message=slowdown.message, nodes=slowdown.nodes))
+                    (
+                        run,
+                        Finding(
+                            id_, FindingKind.SLOW, None, 1, message=slowdown.message, nodes=slowdown.nodes
+                        ),
+                    )
                 )
     return found

@@ -8,19 +8,20 @@ import numpy as np
 import onnx
 from msgspec.structs import replace
 
-from ovcheck.engine.bulk.pool import WorkerPool
 from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.settings import Settings
 from ovcheck.ir.graph import subgraphs
 from ovcheck.numerics.dtypes import Array
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.kinds import FindingKind, Status
+from ovcheck.results.remarks import Detail, Reason, Remark
 from ovcheck.results.report import Table
 from ovcheck.runtimes.client import Failure, Runner
 from ovcheck.runtimes.target import Target
 from ovcheck.text import grouped
 from ovcheck.timing.agreement import difference
-from ovcheck.timing.client import NoAnswer, TimedProcesses
+from ovcheck.timing.client import MissingPackage, NoAnswer, TimedProcesses
 from ovcheck.timing.plan import SizePlan, TimingPlan
 from ovcheck.timing.series import Size, TimingSeries
 
@@ -64,10 +65,10 @@ class OutputVerification:
         """Comes before the reference, which no timeout could stop on a size that is far too large."""
         block = step.experiments[series.alternative.name].points.first_block()
         execution = Executor(self.runners[series.target]).execute(block)
-        result = execution.pieces[0].result if execution.pieces else None
+        result = execution.slices[0].result if execution.slices else None
         if series.sizes and execution.declined:
             series.end_before(step.n, execution.declined)
-        elif series.sizes and isinstance(result, Failure) and result.kind == "timeout":
+        elif series.sizes and isinstance(result, Failure) and result.kind == FindingKind.TIMEOUT:
             series.died(result.kind, step.n, result.message)
         outputs = execution.outputs_at(0)
         if outputs is not None:
@@ -91,35 +92,29 @@ class OutputVerification:
             experiments=lambda: [step.experiments[alternative.name]],
         )
         runners = [self.runners[series.target] for series in all_series]
-        # One point never starts the crew's workers.
-        result = VariantCheck(variant, runners, self.settings, lambda share: None, WorkerPool(1)).run()
+        result = VariantCheck(variant, runners, self.settings).run()
         self.counterexamples |= result.counterexamples
         if result.table and any(run.findings for run in result.runs.values()):
             self.tables.append(replace(result.table, case=name))
         for series in all_series:
             run = replace(result.runs[series.target], case=name, accuracy=None)
-            if run.findings:
-                series.withdraw(run)
-                series.notes.append(f"it fails{series.at(step.n)}, so it was not timed")
-            elif not series.sizes:
-                series.withdraw(run)
+            if run.findings or not series.sizes:
+                series.withdraw(run, step.n)
             elif series.sizes[-1].n != step.n or (series.run.judged and not run.judged):
-                series.end_before(step.n, run.reason or "it gave no result")
-            elif series.run.status != "unjudged":
+                series.end_before(step.n, run.reason or Remark(Reason.NOT_RUN))
+            elif series.run.status != Status.UNJUDGED:
                 series.run = run
 
     def _call_function(self, series: TimingSeries, step: SizePlan) -> list[Array]:
         request, tensors = {"feeds": list(step.inputs), "n": step.n}, list(step.inputs.values())
         try:
             _, outputs = self.processes.ask(series, {"task": "result", **request}, tensors)
+        except MissingPackage as missing:
+            reason = Remark(Reason.MISSING_PACKAGE, str(missing))
+            series.withdraw(replace(series.run, status=Status.SKIPPED, reason=reason))
+            return []
         except NoAnswer as failure:
-            if failure.kind == "misuse" and series.alternative.function:
-                raise series.alternative.function.place.error(f"{failure}.") from failure
-            if failure.kind == "missing":
-                reason = f"a package is missing ({failure}); install it, or name an --env that has it"
-                series.withdraw(replace(series.run, status="skipped", reason=reason))
-            else:
-                series.died(failure.kind, step.n, str(failure))
+            series.died(failure.kind, step.n, str(failure))
             return []
         series.sizes.append(Size(step.n, request, tensors, _volume(*tensors, *outputs)))
         return outputs
@@ -133,10 +128,9 @@ class OutputVerification:
             standard = next((item for item in standards if item.target is series.target), standards[0])
             experiment = step.experiments.get(standard.alternative.name)
             if differs := difference(results[series], results[standard], self.plan.tolerance, experiment):
-                own = f"the case's own {self.plan.variant.op}"
-                other = f"'{standard.alternative.name}'" if standard.alternative.name else own
-                message = f"the alternative '{series.alternative.name}' differs from {other}: {differs}"
-                series.fail("disagree", step.n, message)
+                names = series.alternative.name, standard.alternative.name, self.plan.variant.op
+                message = Remark(Detail.ALTERNATIVE_DIFFERS, *names, differs)
+                series.fail(FindingKind.DISAGREE, step.n, message)
             else:
                 confirmed |= {series, standard}
         for series in ranked:
@@ -145,10 +139,10 @@ class OutputVerification:
 
     def _settle_function(self, series: TimingSeries, step: SizePlan, *, confirmed: bool) -> None:
         """A function has no reference, so another alternative's agreement is its only check."""
-        why = "no other alternative confirms its result"
+        why = Remark(Reason.UNCONFIRMED)
         if confirmed:
-            series.run = replace(series.run, status="ok", reason="")
+            series.run = replace(series.run, status=Status.OK, reason=None)
         elif len(series.sizes) > 1:
             series.end_before(step.n, why)
         else:
-            series.withdraw(replace(series.run, status="unjudged", reason=why))
+            series.withdraw(replace(series.run, status=Status.UNJUDGED, reason=why))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ovcheck.engine.counts import RunCounts
 from ovcheck.engine.error_histogram import ErrorHistogram
-from ovcheck.engine.execute import Execution, Piece, batch_of
+from ovcheck.engine.execute import Execution, batch_of
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.judge_block import BlockChecker, JudgedBlock
 from ovcheck.ir.node import Node
@@ -21,7 +21,7 @@ from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
 from ovcheck.operators.registry import operator
 from ovcheck.plan.variant import Experiment
-from ovcheck.runtimes.client import Failure
+from ovcheck.runtimes.client import Failure, ResultSlice
 from ovcheck.runtimes.target import Target
 
 
@@ -81,7 +81,7 @@ class FlatRanges:
                 yield target, checker.conclude(in_full, execution)
 
     def _keeps_level(self, execution: Execution, chunk: range) -> bool:
-        if execution.declined or isinstance(outputs := execution.pieces[0].result, Failure):
+        if execution.declined or isinstance(outputs := execution.slices[0].result, Failure):
             return False
         got, level = outputs[0], self._levels.item(self._first_ends[chunk])
         same_type = (got.dtype, got.shape[1:]) == (self._levels.dtype, self._levels.shape[1:])
@@ -92,8 +92,8 @@ class FlatRanges:
         for target, chunks in self._kept.items():
             positions = np.array([self._first_ends[chunk] + end for chunk in chunks for end in (0, 1)])
             ends = self._ends.take(positions)
-            piece = Piece(np.arange(len(positions)), [self._levels[positions]])
-            execution = replace(self._executions[target], pieces=[piece])
+            part = ResultSlice(np.arange(len(positions)), [self._levels[positions]])
+            execution = replace(self._executions[target], slices=[part])
             totals[target].add(checkers[target].conclude(ends, execution))
             assert ends.block.swept is not None
             for chunk, first in zip(chunks, ends.block.swept[::2], strict=True):

@@ -10,15 +10,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from ovcheck.engine.bulk.shard import BlockCheckers, Shard, SweepJob
-from ovcheck.engine.bulk.worker import receive, send
+from ovcheck.engine.bulk.worker import pickled, unpickled
 from ovcheck.engine.counts import RunCounts
-from ovcheck.runtimes.client import Stopped
-from ovcheck.runtimes.process import Process, ProcessDied
+from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
 
 # A worker must import the very ovcheck that starts it, whatever the current folder holds.
-WORKER_CODE = "import sys; sys.path[:] = sys.argv[1:]; from ovcheck.engine.bulk import worker; worker.main()"
-_STARTUP_SECONDS = 120
+WORKER_CODE = (
+    "import sys; sys.path[:] = sys.argv[1:]; from ovcheck.engine.bulk import worker; "
+    "import ovcheck.runtimes.worker.loop as loop; loop.serve(worker.Server)"
+)
 _SHARDS_AHEAD = 4  # for each worker
 
 CountsByTarget = dict[Target, RunCounts]
@@ -66,12 +67,8 @@ class _Worker:
             return None
         try:
             process = self._process or self._start()
-            with process.within(self._timeout):
-                send(process.requests, (shard, [self._targets.index(target) for target in wanted]))
-                totals = receive(process.replies)
-            while totals is None:  # a heartbeat
-                with process.within(self._timeout):
-                    totals = receive(process.replies)
+            request = {"wanted": [self._targets.index(target) for target in wanted]}
+            totals = unpickled(process.ask(request, pickled(shard), self._timeout)[1])
         except ProcessDied:
             self.end()
             return None
@@ -80,9 +77,7 @@ class _Worker:
     def _start(self) -> Process:
         self._can_start = False
         process = self._process = self._workers.spawn()
-        with process.within(_STARTUP_SECONDS):
-            send(process.requests, (self._job, self._targets, self._timeout))
-            receive(process.replies)
+        process.ask({}, pickled((self._job, self._targets, self._timeout)), STARTUP_SECONDS)
         self._can_start = True
         return process
 

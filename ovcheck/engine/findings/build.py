@@ -1,7 +1,5 @@
 """Turns counted failures into a finding: confirmed example, exact onsets and cause."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,7 +13,7 @@ from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.findings.counterexample import make_counterexample, make_example, worst_element
 from ovcheck.engine.findings.match_cause import find_cause
 from ovcheck.engine.findings.samples import Sample, sample_of
-from ovcheck.engine.findings.shrink import shrink
+from ovcheck.engine.findings.shrink import Shrinker, shrink_inputs
 from ovcheck.engine.judge_block import ELEMENT_KINDS, BlockChecker, JudgedBlock
 from ovcheck.judge.onset import find_onset
 from ovcheck.numerics import dtypes
@@ -27,17 +25,19 @@ from ovcheck.operators.operator import EXACT
 from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.report import DEADLY, Finding, Span
+from ovcheck.results.kinds import DEADLY, OPTIMIZER, FindingKind, Region
+from ovcheck.results.remarks import Detail, Remark, joined
+from ovcheck.results.report import Finding, Span, stable_id
 from ovcheck.results.values import plain
 from ovcheck.runtimes.target import Target
 
 _GAP_SAMPLES = 64
+# A death was repeated when it was found, and a disagreement takes two.
+_NOT_RUN_AGAIN = (*DEADLY, FindingKind.DISAGREE)
 
 
 def finding_id(variant: Variant, target: Target, key: Sequence[str]) -> str:
-    """Never from versions, cause or onset, so that a finding keeps its id from night to night."""
-    parts = [variant.case, variant.opset, variant.dtype, target.provider, target.env, *key]
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
+    return stable_id(variant.case, variant.opset, variant.dtype, target.provider, target.env, *key)
 
 
 @dataclass
@@ -50,37 +50,35 @@ class FindingBuilder:
     samples: list[Sample]  # in the declared shape; empty if only batches showed it
     offset: int = 0  # the run's number for that experiment's first point
     causes: set[str] = field(default_factory=set)  # of the run's findings so far, and shared with them
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
 
     def conclude(self) -> tuple[Finding, Counterexample]:
         outcome = self._confirmed_example()
         ends = self._ends() if self.key.region else {}
         if cause := self._cause(outcome):
             self.causes.add(cause)
-        if self.key.probe and self.key.kind not in (*DEADLY, "disagree") and self._failing(outcome).any():
-            outcome = shrink(outcome, worst_element(outcome, self.key), self._attempt)
-        counterexample = make_counterexample(outcome, self.key)
-        shown = counterexample.wrong is not None and counterexample.wrong.any()
-        self._remark_on_reference(counterexample)
+        if self.key.probe and self.key.kind not in _NOT_RUN_AGAIN and self._failing(outcome).any():
+            outcome = self._shrunk(outcome)
+        call = make_counterexample(outcome, self.key, self.checker.executor.runner.timeout)
+        shown = call.wrong is not None and call.wrong.any()
+        self._remark_on_reference(call)
         finding = Finding(
             id=finding_id(self.variant, self.checker.executor.target, self.key),
             kind=self.key.kind,
             cause=cause,
             count=self.failures.count,
-            example=make_example(
-                counterexample, self.key.output, worst_element(outcome, self.key) if shown else None
-            ),
+            example=make_example(call, self.key.output, worst_element(outcome, self.key) if shown else None),
             output=self.key.output,
             region=self.key.region,
             probe=self.key.probe,
-            budget=self._budget(counterexample),
-            message="; ".join(filter(None, [self._message(outcome), *self.remarks])),
+            budget=self._budget(call),
+            message=joined(self._message(outcome), *self.remarks),
             **ends
             or {"failing_points": [Span(*span[:3]) for span in merged(self.failures.intervals, MOST_SPANS)]},
         )
-        return finding, counterexample
+        return finding, call
 
-    def _message(self, outcome: JudgedBlock) -> str:
+    def _message(self, outcome: JudgedBlock) -> Remark | None:
         own = (fault.message for fault in outcome.faults if (fault.output, fault.kind) == self.key[1:3])
         return next(own, self.failures.message)
 
@@ -92,11 +90,17 @@ class FindingBuilder:
     def _failing(self, outcome: JudgedBlock) -> Array:
         points = outcome.failing(self.key.output, self.key.kind)
         parts = dict(regions(outcome.expected.block.swept, points))
-        return parts.get(self.key.region, parts.get("", np.zeros_like(points)))
+        return parts.get(self.key.region, parts.get(Region.NONE, np.zeros_like(points)))
 
-    def _attempt(self, block: Block) -> tuple[JudgedBlock, tuple[int, ...] | None] | None:
-        (outcome,) = self._check(block)
-        return (outcome, worst_element(outcome, self.key)) if self._failing(outcome).any() else None
+    def _shrunk(self, outcome: JudgedBlock) -> JudgedBlock:
+        tried = [outcome]
+
+        def fails(block: Block) -> bool:
+            tried.extend(self._check(block))
+            return bool(self._failing(tried[-1]).any())
+
+        shrink_inputs(Shrinker(outcome.expected.block, fails), worst_element(outcome, self.key))
+        return next(item for item in reversed(tried) if self._failing(item).any())
 
     def _confirmed_example(self) -> JudgedBlock:
         """One failing point, run again alone."""
@@ -105,13 +109,11 @@ class FindingBuilder:
         first = self.samples[0].example
         assert first is not None
         self.experiment = first.expected.experiment
-        if self.key.kind in (*DEADLY, "disagree"):
-            return first  # a death was repeated when it was found, and a disagreement takes two
+        if self.key.kind in _NOT_RUN_AGAIN:
+            return first
         outcome = self.checker.check(first.expected)
         if not self._failing(outcome).any():
-            self.remarks.append(
-                "it did not recur when the example was run again, so the provider is not repeatable"
-            )
+            self.remarks.append(Remark(Detail.NOT_REPEATABLE))
             return first
         return outcome
 
@@ -120,7 +122,7 @@ class FindingBuilder:
         points = self.experiment.points
         suspect = self.failures.suspects()[0] - self.offset
         chunk = next(chunk for chunk in points.chunks() if suspect in chunk)
-        self.remarks.append("it shows only in a batch of points, not in the declared shape")
+        self.remarks.append(Remark(Detail.ONLY_IN_BATCH))
         for length in (2, 4, 16, 64, 1024, len(chunk)):
             start = max(chunk.start, min(suspect - length // 2, chunk.stop - length))
             block = next(points.blocks(np.arange(start, min(start + length, chunk.stop))))
@@ -128,7 +130,7 @@ class FindingBuilder:
             if self._failing(outcome).any():
                 self.samples.append(sample_of(outcome, self.key.output, self._failing(outcome)))
                 return outcome
-        self.remarks.append("it did not recur when the batch was run again")
+        self.remarks.append(Remark(Detail.BATCH_NOT_REPEATABLE))
         return outcome
 
     def _ends(self) -> dict[str, Any]:
@@ -138,12 +140,14 @@ class FindingBuilder:
         bounds = [list(from_ordinals([span.low, span.high], sweep.dtype)) for span in spans]
         refined = []
         for name, side, direction in (("from", 0, -1), ("to", -1, 1)):
-            beyond = sweep.beyond(bounds[side][side], direction) if self.key.region != "nan" else None
+            beyond = (
+                sweep.beyond(bounds[side][side], direction) if self.key.region is not Region.NAN else None
+            )
             if beyond is not None and (onset := self._onset(bounds[side][side], beyond)) is not None:
                 bounds[side][side] = abs(onset) if onset == 0 else onset
                 refined.append(name)
         if len(spans) == 1 and refined and self._has_gaps(*bounds[0]):
-            self.remarks.append("not every value in between fails")
+            self.remarks.append(Remark(Detail.GAPS))
         ranges = [
             Span(plain(low), plain(high), span.count) for (low, high), span in zip(bounds, spans, strict=True)
         ]
@@ -161,10 +165,10 @@ class FindingBuilder:
 
     def _onset(self, bad: Any, good: Any) -> Any | None:
         points = self.experiment.points
-        if self.key.kind in ("timeout", "disagree"):
+        if self.key.kind in (FindingKind.TIMEOUT, FindingKind.DISAGREE):
             return None
         # A constant needs a session for each value, and a crash needs a new process.
-        singly = points.swept in points.constants or self.key.kind == "crash"
+        singly = points.swept in points.constants or self.key.kind == FindingKind.CRASH
         dtype = points.swept_source.sweep.dtype
 
         def outcomes(values: Array) -> list[JudgedBlock]:
@@ -186,12 +190,12 @@ class FindingBuilder:
 
     def _cause(self, example: JudgedBlock) -> str | None:
         if self.key.output in self.experiment.expect and self._reference_sides_with_provider(example):
-            self.remarks.append("ovcheck's own reference agrees with the provider, so check 'expect'")
+            self.remarks.append(Remark(Detail.CHECK_EXPECT))
             return None
-        if self.checker.executor.target.provider == "cpu" and self.key.kind not in (*DEADLY, "disagree"):
+        if self.checker.executor.target.runtime.is_fallback and self.key.kind not in _NOT_RUN_AGAIN:
             unoptimized = self.checker.check(example.expected, optimize=False)
             if example.faults and unoptimized.judged.all() and not unoptimized.faults:
-                return "optimizer"
+                return OPTIMIZER
         return find_cause(self.key, self.samples, self.causes)
 
     def _reference_sides_with_provider(self, example: JudgedBlock) -> bool:
@@ -201,39 +205,33 @@ class FindingBuilder:
             fault.output == self.key.output for fault in outcome.faults
         )
 
-    def _budget(self, counterexample: Counterexample) -> str:
+    def _budget(self, call: Counterexample) -> str:
         if self.key.kind not in ELEMENT_KINDS:
             return ""
         source = "the probe" if self.key.probe else "the case"
-        if counterexample.tolerance:
-            return f"{counterexample.tolerance} ({source})"
+        if call.tolerance:
+            return f"{call.tolerance} ({source})"
         return str(
-            reference.budget(counterexample.subject)
-            if dtypes.is_float(counterexample.truths[self.key.output].dtype)
-            else EXACT
+            reference.budget(call.subject) if dtypes.is_float(call.truths[self.key.output].dtype) else EXACT
         )
 
-    def _remark_on_reference(self, counterexample: Counterexample) -> None:
-        if self.key.kind not in (*ELEMENT_KINDS, "shape") or counterexample.stated:
+    def _remark_on_reference(self, call: Counterexample) -> None:
+        if self.key.kind not in (*ELEMENT_KINDS, FindingKind.SHAPE) or call.stated:
             return
-        records = reference.records(counterexample.subject)
-        has_nan = any(
-            dtypes.is_float(item.dtype) and np.isnan(item).any() for item in counterexample.inputs.values()
-        )
+        records = reference.records(call.subject)
+        has_nan = any(dtypes.is_float(item.dtype) and np.isnan(item).any() for item in call.inputs.values())
         if has_nan and any(record.silent_on_nan for record in records):
-            self.remarks.append("the spec is silent on NaN here, so numpy's convention is the truth")
+            self.remarks.append(Remark(Detail.SILENT_ON_NAN))
         if not all(record.verified for record in records):
-            self.remarks.append("the truth comes from onnx.reference, and ovcheck has not verified it")
-        truth, got = counterexample.truths.get(self.key.output), counterexample.got.get(self.key.output)
+            self.remarks.append(Remark(Detail.UNVERIFIED))
+        truth, got = call.truths.get(self.key.output), call.got.get(self.key.output)
         if (
-            self.key.kind == "value"
+            self.key.kind == FindingKind.VALUE
             and truth
             and truth.bounds
             and got is not None
-            and counterexample.wrong is not None
+            and call.wrong is not None
         ):
             low, high = round_to(np.array(truth.bounds), truth.dtype)
-            if ((got < low) | (got > high))[counterexample.wrong].any():
-                self.remarks.append(
-                    f"it is outside the operator's range of {truth.bounds[0]:g} to {truth.bounds[1]:g}"
-                )
+            if ((got < low) | (got > high))[call.wrong].any():
+                self.remarks.append(Remark(Detail.OUT_OF_RANGE, *truth.bounds))

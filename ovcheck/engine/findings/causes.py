@@ -20,6 +20,7 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import index_inputs
 from ovcheck.reference.node import NotBatchable
+from ovcheck.results.kinds import UNWRITTEN
 from ovcheck.runtimes.worker.memory import UNWRITTEN_BYTE
 
 Change = Callable[[Array], Array]
@@ -252,7 +253,7 @@ def _in_float32(seen: CauseInput) -> Iterator[Truth]:
 
 # Simplest and likeliest first. render/finding.py says what each name means.
 CAUSES = (
-    Cause("unwritten-output", _unwritten, positional=True),
+    Cause(UNWRITTEN, _unwritten, positional=True),
     Cause("negated-comparison", _negated_comparison),
     Cause("dropped-nan", _dropped_nan, positional=True),
     *(

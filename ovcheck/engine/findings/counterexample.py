@@ -13,7 +13,7 @@ from ovcheck.judge.verdict import ulp_error
 from ovcheck.numerics.dtypes import Array
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
-from ovcheck.results.values import plain, plain_tensor, plain_ulp
+from ovcheck.results.values import plain, plain_attribute, plain_tensor, plain_ulp
 
 _PRINTED_ELEMENTS = 4096
 
@@ -33,7 +33,7 @@ def worst_element(outcome: JudgedBlock, key: FindingKey) -> tuple[int, ...] | No
     return tuple(map(int, np.unravel_index(np.argmax(np.where(wrong, errors, -1)), wrong.shape)))
 
 
-def make_counterexample(outcome: JudgedBlock, key: FindingKey) -> Counterexample:
+def make_counterexample(outcome: JudgedBlock, key: FindingKey, timeout: float) -> Counterexample:
     expected, attempt = outcome.expected, outcome.execution.attempt
     block = expected.block
     truths = {name: truth.take(0) for name, truth in expected.truths.items()}
@@ -48,6 +48,7 @@ def make_counterexample(outcome: JudgedBlock, key: FindingKey) -> Counterexample
         dict(zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)),
         truths,
         wrong_elements(outcome, key),
+        timeout,
         expected.experiment.tolerance,
         bool(expected.experiment.expect),
     )
@@ -59,25 +60,15 @@ def _printable(tensors: Mapping[str, Array]) -> dict[str, Any]:
     }
 
 
-def plain_attribute(value: Any) -> Any:
-    if isinstance(value, float):
-        return plain(np.float32(value))
-    if isinstance(value, np.ndarray):
-        return plain_tensor(value)
-    if isinstance(value, list):
-        return [plain_attribute(item) for item in value]
-    return value if isinstance(value, int | str) else type(value).__name__
-
-
-def make_example(counterexample: Counterexample, output: str, element: tuple[int, ...] | None) -> Example:
-    expected = {name: truth.rounded() for name, truth in counterexample.truths.items()}
-    tensors = {**expected, **counterexample.inputs}
-    attributes = counterexample.subject.attributes if isinstance(counterexample.subject, Node) else {}
+def make_example(call: Counterexample, output: str, element: tuple[int, ...] | None) -> Example:
+    expected = {name: truth.rounded() for name, truth in call.truths.items()}
+    tensors = {**expected, **call.inputs}
+    attributes = call.subject.attributes if isinstance(call.subject, Node) else {}
     details: dict[str, Any] = {}
     if element is not None:
         got, truth = (
-            np.asarray(counterexample.got[output][element]),
-            counterexample.truths[output].take(element),
+            np.asarray(call.got[output][element]),
+            call.truths[output].take(element),
         )
         details = {
             "index": list(element),
@@ -86,12 +77,12 @@ def make_example(counterexample: Counterexample, output: str, element: tuple[int
             "ulp": plain_ulp(ulp_error(got, truth)),
         }
     return Example(
-        _printable(counterexample.inputs),
-        _printable(counterexample.got),
+        _printable(call.inputs),
+        _printable(call.got),
         _printable(expected),
         shapes={name: list(tensor.shape) for name, tensor in tensors.items()},
         dtypes={name: tensor.dtype.name for name, tensor in tensors.items()},
         attributes={name: plain_attribute(value) for name, value in attributes.items()},
-        constants=sorted(counterexample.constants),
+        constants=sorted(call.constants),
         **details,
     )

@@ -61,11 +61,11 @@ def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
 
 @dataclass
 class SampleStore:
-    samples: dict[FindingKey, list[Sample]] = field(default_factory=dict)
+    by_key: dict[FindingKey, list[Sample]] = field(default_factory=dict)
 
     def add(self, outcome: JudgedBlock) -> None:
         for key, points, _ in keyed_faults(outcome):
-            kept = self.samples.setdefault(key, [])
+            kept = self.by_key.setdefault(key, [])
             kept.append(sample_of(outcome, key.output, points))
             kept.sort(key=lambda item: item.size)
             del kept[_SAMPLES:]

@@ -1,13 +1,16 @@
-"""Makes a probe's failing point smaller and plainer, for as long as it fails the same way."""
+"""Makes a failing point or a failing set of nodes smaller, for as long as it fails the same way."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from ovcheck import reference
-from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.ulp import round_to
@@ -15,37 +18,61 @@ from ovcheck.plan.points import Block, single_block
 
 # Each new shape costs a session.
 _SHAPES_TRIED = 5
+_SUBGRAPHS_TRIED = 300
 _SMALL_ENOUGH = 4
 
-# Runs one point. Gives its outcome if it shows the fault, with the index of a wrong element if it has one.
-Attempt = Callable[[Block], tuple[JudgedBlock, tuple[int, ...] | None] | None]
+T = TypeVar("T")
 Tensors = Mapping[str, Array]
 
 
-def shrink(outcome: JudgedBlock, element: tuple[int, ...] | None, attempt: Attempt) -> JudgedBlock:
-    block = outcome.expected.block
-    if element is not None and reference.records(block.subject)[0].elementwise:
-        for tensors in _around_element(block, element):
-            if found := _try(block, tensors, attempt):
-                return found[0]
-        return outcome
-    # Shape inference misses some invalid models, on which an error or another shape would be no fault.
-    tries = _SHAPES_TRIED if element is None else 0
-    while tries < _SHAPES_TRIED:
-        for tensors in _sliced(block):
-            if not _is_valid(single_block(block.subject, tensors, block.constants)):
-                continue
-            tries += 1
-            if (found := _try(block, tensors, attempt)) or tries >= _SHAPES_TRIED:
+@dataclass
+class Shrinker(Generic[T]):
+    """Holds the smallest thing that is known to fail. A pass offers it candidates."""
+
+    best: T
+    fails: Callable[[T], bool]
+    attempts: int = 0
+
+    def offer(self, candidates: Iterable[T], most_attempts: float = math.inf) -> bool:
+        """Keeps the first that fails, and says whether one did."""
+        for candidate in candidates:
+            if self.attempts >= most_attempts:
                 break
-        else:
-            break
-        if found:
-            outcome, block = found[0], found[0].expected.block
-    for tensors in _plainer(block):
-        if found := _try(block, tensors, attempt):
-            return found[0]
-    return outcome
+            self.attempts += 1
+            if self.fails(candidate):
+                self.best = candidate
+                return True
+        return False
+
+
+def shrink_nodes(shrinker: Shrinker[list[Node]]) -> list[Node]:
+    """Drops ever shorter stretches, until no single node can go."""
+    length = (len(shrinker.best) + 1) // 2
+    while length and (before := len(shrinker.best)) > 1:
+        for start in reversed(range(0, before, length)):
+            shrinker.offer(
+                filter(None, [shrinker.best[:start] + shrinker.best[start + length :]]), _SUBGRAPHS_TRIED
+            )
+        length = (
+            (min(length, len(shrinker.best)) + 1) // 2 if length > 1 else int(len(shrinker.best) < before)
+        )
+    return shrinker.best
+
+
+def shrink_inputs(shrinker: Shrinker[Block], element: tuple[int, ...] | None) -> None:
+    """`element` is the index of a wrong one, if the fault has any."""
+    start = shrinker.best
+
+    def valid(candidates: Iterable[Tensors]) -> Iterator[Block]:
+        return filter(_is_valid, (single_block(start.subject, item, start.constants) for item in candidates))
+
+    if element is not None and reference.records(start.subject)[0].elementwise:
+        shrinker.offer(valid(_around_element(start, element)))
+        return
+    # Shape inference misses some invalid models, on which an error or another shape would be no fault.
+    while element is not None and shrinker.offer(valid(_sliced(shrinker.best)), _SHAPES_TRIED):
+        pass
+    shrinker.offer(valid(_plainer(shrinker.best)))
 
 
 def _is_valid(block: Block) -> bool:
@@ -53,13 +80,6 @@ def _is_valid(block: Block) -> bool:
         block.infer_shapes()
         return True
     return False
-
-
-def _try(
-    block: Block, tensors: Tensors, attempt: Attempt
-) -> tuple[JudgedBlock, tuple[int, ...] | None] | None:
-    smaller = single_block(block.subject, tensors, block.constants)
-    return attempt(smaller) if _is_valid(smaller) else None
 
 
 def _around_element(block: Block, element: tuple[int, ...]) -> Iterator[Tensors]:

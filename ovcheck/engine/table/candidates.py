@@ -14,6 +14,7 @@ from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import flatten_points
 from ovcheck.plan.points import Block
+from ovcheck.results.kinds import FindingKind
 from ovcheck.results.report import Cell, Row
 from ovcheck.results.values import plain, plain_tensor, plain_ulp
 from ovcheck.runtimes.target import Target
@@ -21,16 +22,9 @@ from ovcheck.text import show
 
 _ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
 INLINE_ELEMENTS = 4
-# A cell's code indexes this list.
-_CELL_WORDS = [
-    *(verdict.name.lower() for verdict in Verdict),
-    "shape",
-    "disagree",
-    "error",
-    "crash",
-    "timeout",
-    "unchecked",
-]
+# A cell's code indexes this list: the verdicts, then the faults of a whole call.
+_CALL_KINDS = [kind.value for kind in FindingKind if kind not in ELEMENT_KINDS]
+_CELL_WORDS = [*(verdict.name.lower() for verdict in Verdict), *_CALL_KINDS, "unchecked"]
 _UNCHECKED = _CELL_WORDS.index("unchecked")
 
 
@@ -83,9 +77,7 @@ class RowCandidates:
         stable = references.pop("stable", None)
         if any(cell.verdict == "undefined" for cell in cells.values()):
             stable, references = None, {}
-        finding = any(
-            cell.verdict in (*ELEMENT_KINDS, *_CELL_WORDS[len(Verdict) : -1]) for cell in cells.values()
-        )
+        finding = any(cell.verdict in (*ELEMENT_KINDS, *_CALL_KINDS) for cell in cells.values())
         return Row(self.label(at), stable, references, cells, finding, self._element_name(at))
 
     @property

@@ -2,30 +2,35 @@
 
 from collections.abc import Sequence
 
-from ovcheck.render.run import example_text, run_notes, summary_lines, what_happens, why
+from ovcheck.render.finding import FindingText
+from ovcheck.render.remarks import sentence
+from ovcheck.render.run import run_notes, summary_lines, verdict
 from ovcheck.render.terminal.console import Console
 from ovcheck.render.terminal.run import print_header
-from ovcheck.results.report import Finding, Report, Run
+from ovcheck.results.kinds import Status
+from ovcheck.results.report import Report, Run
 from ovcheck.text import counted, grouped, listed
 
 
-def print_model(console: Console, report: Report, *, show_all: bool = False) -> None:
+def print_report(console: Console, report: Report, *, show_all: bool = False) -> None:
     print_header(console, report)
     for name, info in report.cases.items():
         console.line()
-        console.line(f"{name}: {info.description}", "bold", hang="  ")
+        console.line(f"{name}: {sentence(info.description)}", "bold", hang="  ")
     for runs in grouped(report.runs, lambda run: run.target):
         console.line()
         _print_target(console, runs[0], runs[1:], show_all=show_all)
     console.line()
     console.line(_summary(report), "bold", hang="  ")
-    for line in summary_lines(report)[1:]:
-        console.line(line.replace("Points that", "Nodes that"), hang="  ")
+    for line in summary_lines(report, "Nodes")[1:]:
+        console.line(line, hang="  ")
 
 
 def _print_target(console: Console, run: Run, gaps: Sequence[Run], *, show_all: bool) -> None:
-    style = {"ok": "bold green", "diverged": "bold red"}.get(run.status, "bold yellow")
-    console.line(f"{run.target}: {run.status}" + ("" if run.judged else f" ({run.reason})"), style, hang="  ")
+    style = {Status.OK: "bold green", Status.DIVERGED: "bold red"}.get(run.status, "bold yellow")
+    console.line(
+        f"{run.target}: {run.status}" + ("" if run.judged else f" ({sentence(run.reason)})"), style, hang="  "
+    )
     for note in run_notes(run):
         console.line(f"{note[0].upper()}{note[1:]}.", indent="  ", hang="    ")
     if show_all:
@@ -36,16 +41,11 @@ def _print_target(console: Console, run: Run, gaps: Sequence[Run], *, show_all: 
         first = findings[0]
         nodes = " + ".join(f"{name} ({op})" for name, op in zip(first.nodes, first.ops, strict=True))
         console.line(nodes, "bold", indent=f"{console.fault_mark} ")
-        for finding in findings:
-            console.line(_sentence(finding), indent="    ")
+        for text in map(FindingText, findings):
+            example = f" Example: {text.example}." if text.example else ""
+            console.line(f"It {text.what}.{example} {text.why()}", indent="    ")
     for gap in gaps:
-        console.line(f"{gap.status}: {gap.reason}.", "yellow", indent="- ", hang="    ")
-
-
-def _sentence(finding: Finding) -> str:
-    example = example_text(finding)
-    shown = f" Example: {example}." if example else ""
-    return f"It {what_happens(finding)}.{shown} {why(finding)}"
+        console.line(f"{gap.status}: {sentence(gap.reason)}.", "yellow", indent="- ", hang="    ")
 
 
 def _summary(report: Report) -> str:
@@ -53,12 +53,9 @@ def _summary(report: Report) -> str:
     for runs in grouped(report.runs, lambda run: run.target):
         run = runs[0]
         guilty = len({name for finding in run.findings for name in finding.nodes})
-        verdict = counted(guilty, "guilty node") if guilty else "ok" if run.judged else "not checked"
+        found = counted(guilty, "guilty node") if guilty else "ok" if run.judged else "not checked"
         unchecked = sum(gap.points for gap in runs[1:])
         gaps = [f"{counted(unchecked, 'node')} not judged alone"] if unchecked else []
         gaps += ["the whole model not judged"] if run.unchecked > unchecked else []
-        verdicts.append(f"{run.target}: {listed([verdict, *(gaps if run.judged else ())])}")
-    findings = len(report.findings())
-    headline = counted(findings, "finding") if findings else "No finding"
-    judged = any(run.judged for run in report.runs)
-    return f"{headline if judged else 'Nothing was judged'}. {'; '.join(verdicts)}."
+        verdicts.append(f"{run.target}: {listed([found, *(gaps if run.judged else ())])}")
+    return f"{verdict(report)}. {'; '.join(verdicts)}."

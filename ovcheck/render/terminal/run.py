@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from ovcheck.render.case import extra_sections
-from ovcheck.render.run import finding_sentence, header_lines, statuses, summary_lines, variants_text
+from ovcheck.render.case import extra_sections, same_findings
+from ovcheck.render.finding import FindingText
+from ovcheck.render.remarks import sentence
+from ovcheck.render.run import header_lines, statuses, summary_lines, variants_text
 from ovcheck.render.tables import Grid, Section, alike_tables, legend, make_grid
 from ovcheck.render.terminal.console import Console
-from ovcheck.results.report import CaseInfo, Finding, Report, Run, Table
+from ovcheck.results.kinds import FindingKind, Status
+from ovcheck.results.report import CaseInfo, Report, Run, Table
 from ovcheck.text import grouped
-
-_STATUS_STYLES = {"ok": "green", "unchecked": "yellow", "note": "dim"}
 
 
 def print_header(console: Console, report: Report) -> None:
@@ -23,19 +24,18 @@ def print_summary(console: Console, report: Report) -> None:
         console.line(line, "" if position else "bold", hang="  ")
 
 
-def print_report(console: Console, report: Report) -> None:
+def print_report(console: Console, report: Report, *, show_all: bool = False) -> None:
     print_header(console, report)
     for runs in grouped(report.runs, lambda run: run.case):
         name = runs[0].case
-        print_case(
-            console, runs, report.cases.get(name, CaseInfo()), [t for t in report.tables if t.case == name]
-        )
+        tables = [table for table in report.tables if table.case == name]
+        print_case(console, runs, report.cases.get(name, CaseInfo()), tables)
     print_summary(console, report)
 
 
 def print_case(console: Console, runs: Sequence[Run], info: CaseInfo, tables: Sequence[Table]) -> None:
     console.line()
-    console.line(f"{runs[0].case}: {info.description or runs[0].op}", "bold", hang="  ")
+    console.line(f"{runs[0].case}: {sentence(info.description) or runs[0].op}", "bold", hang="  ")
     if info.link:
         console.line(info.link, "dim")
     for alike in alike_tables(tables):
@@ -86,27 +86,21 @@ def _print_as_list(console: Console, grid: Grid) -> None:
         console.line("  ".join(parts), "red" if any(fault for _, fault in row) else "", hang="    ")
 
 
-def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:
-    """Each finding once, with the runs that have it alike: those with one cause lie together."""
-    pairs = [(run, finding) for run in runs for finding in run.findings]
-
-    def likeness(pair: tuple[Run, Finding]) -> tuple[object, ...]:
-        run, item = pair
-        values = item.example and (item.example.got_value, item.example.expected_value)
-        return run.label, run.dtype, finding_sentence(runs[:1], item, with_example=False), values
-
-    by_cause = [
-        pair for group in grouped(pairs, lambda pair: (pair[0].target, pair[1].cause)) for pair in group
-    ]
-    return [([run for run, _ in group], group[0][1]) for group in grouped(by_cause, likeness)]
-
-
 def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = True) -> None:
     for having, finding in same_findings(runs):
-        sentence = finding_sentence(having, finding, with_example=examples or finding.kind == "value")
-        console.line(sentence, indent=f"{console.fault_mark} ")
+        text = FindingText(finding).sentence(
+            having, with_example=examples or finding.kind is FindingKind.VALUE
+        )
+        console.line(text, indent=f"{console.fault_mark} ")
 
 
 def print_statuses(console: Console, runs: Sequence[Run]) -> None:
-    for kind, text in statuses(runs):
-        console.line(text, _STATUS_STYLES[kind], indent="- " if kind == "unchecked" else "  ")
+    for status, text in statuses(runs):
+        style, indent = {Status.OK: ("green", "  "), None: ("dim", "  ")}.get(status, ("yellow", "- "))
+        console.line(text, style, indent=indent)
+
+
+def print_findings_only(console: Console, report: Report) -> None:
+    for runs in grouped((run for run in report.runs if run.findings), lambda run: run.case):
+        console.line(f"{runs[0].case}:", "bold")
+        print_findings(console, runs)

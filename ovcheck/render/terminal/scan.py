@@ -1,22 +1,20 @@
 """The report of `ovcheck scan`, for a terminal or a log."""
 
-import textwrap
-
 from ovcheck.render import overview
 from ovcheck.render.case import extra_sections
-from ovcheck.render.run import example_text, variants_text, what_happens, where, why
+from ovcheck.render.finding import FindingText
+from ovcheck.render.run import variants_text
 from ovcheck.render.terminal.console import Console
 from ovcheck.render.terminal.run import print_header, print_sections, print_statuses, print_summary
-from ovcheck.results.report import DEADLY, Finding, Report, Run
-from ovcheck.text import counted, grouped, listed, show
+from ovcheck.results.kinds import DEADLY
+from ovcheck.results.report import Finding, Report, Run
+from ovcheck.text import counted, grouped, listed
 
 # With no more operators than this, there is room for every distinct finding and every note.
 _DETAILED_OPERATORS = 3
-_BRIEF_MESSAGE = 90
-_NO_FINDING = ("ok", "unjudged", "declined", "skipped")
 
 
-def print_scan(console: Console, report: Report, *, show_all: bool = False) -> None:
+def print_report(console: Console, report: Report, *, show_all: bool = False) -> None:
     matrix = overview.matrix(report)
     detailed = show_all or len(matrix) <= _DETAILED_OPERATORS
     print_header(console, report)
@@ -64,24 +62,18 @@ def _print_briefly(console: Console, entries: list[overview.Entry]) -> None:
     console.line(title, "bold", indent=f"{console.fault_mark} ")
     for group in grouped(entries, lambda entry: entry.operators[0]):
         run, finding = group[0].members[0]
-        example = finding.example
-        if example and example.index is not None:
-            detail = f"it gives {show(example.got_value)}, not {show(example.expected_value)}"
-        else:
-            lead = "it fails: " if finding.kind == "error" else ""
-            detail = lead + textwrap.shorten(finding.message, _BRIEF_MESSAGE, placeholder=" [...]")
         where = f"{run.dtype}, opset {run.opset}, {finding.probe}"
-        console.line(f"{run.op} ({where}): {detail}", indent="  ", hang="    ")
+        console.line(f"{run.op} ({where}): {FindingText(finding).brief}", indent="  ", hang="    ")
 
 
 def _print_matrix(console: Console, matrix: dict[str, dict[str, str]], *, detailed: bool) -> None:
     """Operators with a finding get a row; the others are listed by their statuses."""
     targets = list(next(iter(matrix.values()), {}))
     listed_only = [
-        op for op, cells in matrix.items() if not detailed and set(cells.values()) <= set(_NO_FINDING)
+        op for op, cells in matrix.items() if not detailed and set(cells.values()) <= set(overview.NO_FINDING)
     ]
     rows = [
-        [(op, ""), *((text, "" if text in _NO_FINDING else "red") for text in cells.values())]
+        [(op, ""), *((text, "" if text in overview.NO_FINDING else "red") for text in cells.values())]
         for op, cells in matrix.items()
         if op not in listed_only
     ]
@@ -99,9 +91,9 @@ def _place(finding: Finding) -> str:
 
 def _line(members: list[tuple[Run, Finding]]) -> str:
     run, finding = members[0]
-    span = f" {where(finding)}" if finding.first is not None else ""
-    message = f" {why(finding, with_cause=False)}".rstrip()
+    text = FindingText(finding)
+    message = f" {text.why(with_cause=False)}".rstrip()
     elsewhere = [other for other, _ in members if (other.opset, other.dtype) != (run.opset, run.dtype)]
     also = f" Also in {variants_text(elsewhere)}." if elsewhere else ""
-    head = f"{run.op} {what_happens(finding)}{span} in {variants_text([run])}"
-    return f"{head}: {example_text(finding)}.{message}{also}"
+    head = f"{run.op} {text.what}{text.swept_range} in {variants_text([run])}"
+    return f"{head}: {text.example}.{message}{also}"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from enum import Enum, auto
+from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any, Protocol
 
-from .wire import Array
+from .wire import Array, Header
 
 
 class Absent(Exception):
@@ -15,8 +17,26 @@ class Broken(Exception):
     """The provider is installed but unusable. The message gives the cause and the fix."""
 
 
+class Refusal(Enum):
+    NOT_TAKEN = auto()
+    NO_KERNEL = auto()
+    OPSET = auto()
+    CANNOT_LOAD = auto()
+    CANNOT_CONVERT = auto()
+    NOT_LOADED = auto()
+    NO_BITS = auto()
+    UNTRACEABLE = auto()
+    ONLY_CONSTANTS = auto()
+    NO_COMPUTING_NODE = auto()
+    OTHER = auto()
+
+
 class Declined(Exception):
-    """The provider does not take this model."""
+    """The provider does not take this model. The message, if any, is the runtime's own."""
+
+    def __init__(self, refusal: Refusal, message: str = "") -> None:
+        super().__init__(message)
+        self.refusal = refusal
 
 
 class Session(Protocol):
@@ -28,13 +48,27 @@ class Session(Protocol):
 
         None when only the profiler of this runtime can tell.
         """
+        return []
 
     def end_profile(self) -> list[dict[str, Any]]:
         """For a profiled session, ONNX Runtime's trace events so far. Ends the profiling."""
+        return []
 
 
 class Adapter(Protocol):
+    """It is made from the provider's name and options, and raises Absent or Broken then."""
+
     def versions(self) -> dict[str, str]: ...
 
     def open(self, model: bytes, *, mixed: bool, optimize: bool, profile: bool = False) -> Session:
         """Unless `mixed`, the provider runs every node, or this raises Declined."""
+
+
+def load_adapter(request: Header) -> Adapter:
+    """From a file anywhere, as a module of this package, so that it can import these by relative import."""
+    file, _, name = request["adapter"].rpartition(":")
+    spec = spec_from_file_location(f"{__package__}.loaded", file)
+    assert spec is not None and spec.loader is not None
+    spec.loader.exec_module(module := module_from_spec(spec))
+    adapter: Adapter = getattr(module, name)(request["provider"], request["options"])
+    return adapter

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Absent, Broken, Declined
+from .adapter import Absent, Broken, Declined, Refusal, Session
 from .openvino_config import native_settings
 from .packages import installed
-from .wire import BFLOAT16_BITS, Array
+from .wire import Array, bits_type
 
+_ONNX_TYPES = {"bf16": 16, "f8e4m3": 17, "f8e5m2": 19}  # those that numpy lacks
 _UNSUPPORTED = re.compile(r"unsupported|not supported|n[o']t support|supports only|not implemented", re.I)
 
 
 class NativeAdapter:
-    def __init__(self, options: dict[str, str]) -> None:
+    def __init__(self, provider: str, options: dict[str, str]) -> None:
         # The converter reports usage as it is imported. None makes an import fail, which openvino expects.
         sys.modules.update(dict.fromkeys(["openvino.tools.ovc", "openvino_telemetry"]))  # type: ignore[arg-type]
         try:
@@ -38,17 +39,17 @@ class NativeAdapter:
         try:
             converted = self._core.read_model(model)
         except Exception as error:
-            raise Declined("OpenVINO cannot convert it") from error
+            raise Declined(Refusal.CANNOT_CONVERT) from error
         try:
             compiled = self._core.compile_model(converted, self._device, self._properties)
         except Exception as error:
             if _UNSUPPORTED.search(str(error)):
-                raise Declined(str(error)) from error
+                raise Declined(Refusal.OTHER, str(error)) from error
             raise
         return NativeSession(self._openvino, compiled)
 
 
-class NativeSession:
+class NativeSession(Session):
     def __init__(self, openvino: Any, compiled: Any) -> None:
         self._openvino = openvino
         self._request = compiled.create_infer_request()
@@ -67,11 +68,5 @@ class NativeSession:
         return [self._to_array(tensor) for tensor in self._request.output_tensors]
 
     def _to_array(self, tensor: Any) -> Array:
-        array = np.array(tensor.data)
-        return array.view(BFLOAT16_BITS) if tensor.element_type == self._openvino.Type.bf16 else array
-
-    def placement(self) -> list[tuple[str, str, bool]]:
-        return []
-
-    def end_profile(self) -> list[dict[str, Any]]:
-        return []
+        array, code = np.array(tensor.data), _ONNX_TYPES.get(tensor.element_type.get_type_name())
+        return array.view(bits_type(code, array.itemsize)) if code else array

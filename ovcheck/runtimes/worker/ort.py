@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+import re
 import tempfile
 import uuid
 from pathlib import Path
@@ -11,21 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Absent, Broken, Declined
+from .adapter import Absent, Broken, Declined, Refusal
 from .openvino_config import bridge_options
 from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed
-from .wire import BFLOAT16_BITS, Array
+from .wire import Array, bits_type, onnx_type_of
 
 CPU = "CPUExecutionProvider"
 OPENVINO = "OpenVINOExecutionProvider"
-_SHORT_NAMES = {"cpu": CPU, "openvino": OPENVINO}
-_ONNX_BFLOAT16 = 16
+_BITS = re.compile(r"tensor\((?:bfloat(16)|float(8)\w+)\)")  # the types that numpy lacks, and their widths
 REFUSALS = {
-    "fallback to CPU EP has been explicitly disabled": "the provider does not take it",
-    "Could not find an implementation": "the runtime has no kernel for it",
-    "Failed to find kernel": "the runtime has no kernel for it",
-    "is under development": "the runtime cannot load this opset",
-    "Unsupported model IR version": "the runtime cannot load this opset",
+    "fallback to CPU EP has been explicitly disabled": Refusal.NOT_TAKEN,
+    "Could not find an implementation": Refusal.NO_KERNEL,
+    "Failed to find kernel": Refusal.NO_KERNEL,
+    "is under development": Refusal.OPSET,
+    "Unsupported model IR version": Refusal.OPSET,
 }
 # A built-in provider throws as it compiles the nodes that it took, and a plugin returns EP_FAIL.
 _COMPILE_FAILURES = ("Exception during initialization", "-EP]", " : EP_FAIL : ")
@@ -33,7 +33,7 @@ _COMPILE_FAILURES = ("Exception during initialization", "-EP]", " : EP_FAIL : ")
 
 class OrtAdapter:
     def __init__(self, provider: str, options: dict[str, str]) -> None:
-        self._provider = _SHORT_NAMES.get(provider, provider)
+        self._provider = provider
         self._installed = list(installed(ONNXRUNTIME_BUILDS))
         self._ort = self._import_runtime()
         self._options = bridge_options(options) if self._provider == OPENVINO else options
@@ -115,12 +115,15 @@ class OrtAdapter:
             session = self._ort.InferenceSession(model, settings, providers=providers, enable_fallback=0)
             session.disable_fallback()  # older versions ignore that argument
         except Exception as error:
-            reason = _why_declined(error)
-            if reason is None:
-                raise
-            raise Declined(reason) from error
+            text = str(error)
+            for sign, refusal in REFUSALS.items():
+                if sign in text:
+                    raise Declined(refusal) from error
+            if any(sign in text for sign in _COMPILE_FAILURES):
+                raise  # the model was taken and then failed, which is a fault
+            raise Declined(Refusal.CANNOT_LOAD, text.split(" : ", 3)[-1].strip()) from error
         if self._provider not in session.get_providers():
-            raise Declined("the provider did not load")
+            raise Declined(Refusal.NOT_LOADED)
         return OrtSession(self._ort, session, self._provider)
 
 
@@ -131,21 +134,21 @@ class OrtSession:
         self._provider = provider
         self._outputs = [output.name for output in session.get_outputs()]
         ports = [*session.get_inputs(), *session.get_outputs()]
-        self._has_bfloat16 = any(port.type == "tensor(bfloat16)" for port in ports)
-        if self._has_bfloat16 and not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
-            raise Declined("this version of the runtime takes no bfloat16 from Python")
+        self._has_bits = any(_BITS.fullmatch(port.type) for port in ports)
+        if self._has_bits and not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+            raise Declined(Refusal.NO_BITS)
 
     def run(self, feeds: dict[str, Array]) -> list[Array]:
-        if not self._has_bfloat16:
+        if not self._has_bits:
             outputs: list[Array] = self._session.run(self._outputs, feeds)
             return outputs
         values = {name: self._to_value(tensor) for name, tensor in feeds.items()}
         return [_from_value(value) for value in self._session.run_with_ort_values(self._outputs, values)]
 
     def _to_value(self, tensor: Array) -> Any:
-        if tensor.dtype != BFLOAT16_BITS:
+        if not (code := onnx_type_of(tensor)):
             return self._ort.OrtValue.ortvalue_from_numpy(tensor)
-        return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(tensor.view(np.uint16), _ONNX_BFLOAT16)
+        return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(tensor[str(code)], code)
 
     def placement(self) -> list[tuple[str, str, bool]] | None:
         if not hasattr(self._session, "get_provider_graph_assignment_info"):
@@ -166,21 +169,13 @@ class OrtSession:
 
 
 def _from_value(value: Any) -> Array:
-    if value.data_type() != "tensor(bfloat16)":
+    if not (match := _BITS.fullmatch(value.data_type())):
         return np.array(value.numpy())
-    size = 2 * int(np.prod(value.shape()))
-    raw = ctypes.string_at(value.data_ptr(), size) if size else b""
-    return np.frombuffer(raw, BFLOAT16_BITS).reshape(value.shape())
-
-
-def _why_declined(error: Exception) -> str | None:
-    """None when the model was taken and then failed, which is a fault."""
-    text = str(error)
-    if reason := next((reason for sign, reason in REFUSALS.items() if sign in text), None):
-        return reason
-    if any(sign in text for sign in _COMPILE_FAILURES):
-        return None
-    return "the runtime cannot load it: " + text.split(" : ", 3)[-1].strip()
+    dtype = bits_type(value.element_type(), int(match[1] or match[2]) // 8)
+    size = dtype.itemsize * int(np.prod(value.shape()))
+    return np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", dtype).reshape(
+        value.shape()
+    )
 
 
 def _openvino_version(folder: Path) -> dict[str, str]:

@@ -21,10 +21,3 @@ OPENVINO_PLUGIN = "onnxruntime-ep-openvino"
 def installed(names: Iterable[str]) -> dict[str, str]:
     """Versions, by name."""
     return {name: found.version for name in names for found in importlib.metadata.distributions(name=name)}
-
-
-def requirements(provider: str) -> list[str]:
-    """What to install elsewhere to get this same provider."""
-    names = ["openvino"] if provider == "openvino-native" else list(ONNXRUNTIME_BUILDS)
-    names += [OPENVINO_PLUGIN] if provider == "openvino" else []
-    return [f"{name}=={version}" for name, version in installed(names).items()]

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# numpy alone has no bfloat16, so its bits travel under this name.
-BFLOAT16_BITS = np.dtype([("bfloat16", "<u2")])
+Header = dict[str, Any]
 _LENGTH = struct.Struct("<I")
 
 
-def send(stream: IO[bytes], header: dict[str, Any], tensors: Sequence[Array] = ()) -> None:
-    layout = [(_type_name(tensor), tensor.shape) for tensor in tensors]
+def send(stream: IO[bytes], header: Header, tensors: Sequence[Array] = ()) -> None:
+    layout = [
+        (onnx_type_of(tensor) or tensor.dtype.name, tensor.itemsize, tensor.shape) for tensor in tensors
+    ]
     text = json.dumps({**header, "tensors": layout}).encode()
     stream.write(_LENGTH.pack(len(text)) + text)
     for tensor in tensors:
@@ -26,18 +27,24 @@ def send(stream: IO[bytes], header: dict[str, Any], tensors: Sequence[Array] = (
     stream.flush()
 
 
-def receive(stream: IO[bytes]) -> tuple[dict[str, Any], list[Array]]:
+def receive(stream: IO[bytes]) -> tuple[Header, list[Array]]:
     """Raises EOFError when the other side has gone."""
     (length,) = _LENGTH.unpack(_fill(stream, np.empty(_LENGTH.size, np.uint8)).tobytes())
     header = json.loads(_fill(stream, np.empty(length, np.uint8)).tobytes())
     return header, [
-        _fill(stream, np.empty(shape, BFLOAT16_BITS if name == "bfloat16" else name))
-        for name, shape in header.pop("tensors")
+        _fill(stream, np.empty(shape, bits_type(kind, size) if isinstance(kind, int) else kind))
+        for kind, size, shape in header.pop("tensors")
     ]
 
 
-def _type_name(tensor: Array) -> str:
-    return "bfloat16" if tensor.dtype == BFLOAT16_BITS else str(tensor.dtype.name)
+def bits_type(onnx_type: int, size: int) -> np.dtype[Any]:
+    """Stands for a type that numpy lacks, such as bfloat16."""
+    return np.dtype([(str(onnx_type), f"<u{size}")])
+
+
+def onnx_type_of(tensor: Array) -> int:
+    """0 unless it has a `bits_type`."""
+    return int(tensor.dtype.names[0]) if tensor.dtype.names else 0
 
 
 def _bytes_of(tensor: Array) -> memoryview:

@@ -1,72 +1,46 @@
-"""A timed process's main loop: one model or Python function at one size in, its times out."""
+"""A timed process: one model or Python function at one size in, its times out."""
 
 from __future__ import annotations
 
-import os
 import statistics
-import threading
 import time
-from typing import IO, Any
 
-from .. import serve, wire
-from ..adapter import Adapter
-from ..wire import Array
+from ..adapter import Adapter, load_adapter
+from ..loop import Replies
+from ..wire import Array, Header
 from . import ort_profile, user_code
 from .stopwatch import Stopwatch
 
 _PROFILING_SECONDS = 0.03
 _MOST_PROFILED_CALLS = 25
 _MOST_EVENTS = 2000  # beyond the first call's; each costs more to write and read than to run
-_SILENCE_SECONDS = 0.02
 
-Answer = tuple[dict[str, Any], list[Array]]
-
-
-def main() -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # runtimes and users' functions print
-    threading.Thread(target=serve.exit_with_parent, args=(os.getppid(),), daemon=True).start()
-    server = _Server(replies)
-    try:
-        while True:
-            wire.send(replies, *server.answer(*wire.receive(requests)))
-    except (EOFError, BrokenPipeError):
-        os._exit(0)
+Answer = tuple[Header, list[Array]]
 
 
-class _Server:
+class Server:
     _adapter: Adapter
 
-    def __init__(self, replies: IO[bytes]) -> None:
+    def __init__(self, replies: Replies) -> None:
         self._replies = replies
-        self._spoke = time.monotonic()
-        self._stopwatch = Stopwatch(self._alive)
+        self._stopwatch = Stopwatch(replies.alive)
 
-    def _alive(self) -> None:
-        if time.monotonic() - self._spoke > _SILENCE_SECONDS:
-            wire.send(self._replies, {"alive": True})
-            self._spoke = time.monotonic()
-
-    def answer(self, request: dict[str, Any], tensors: list[Array]) -> Answer:
+    def __call__(self, request: Header, tensors: list[Array]) -> None:
         feeds = {name: tensors[position] for position, name in enumerate(request.get("feeds", ()))}
         try:
-            return self._do(request, feeds, tensors)
-        except user_code.Misuse as error:
-            return {"misuse": str(error)}, []
-        except ImportError as error:
-            return {"missing": str(error)}, []
+            self._replies.send(*self._do(request, feeds, tensors))
+        except (user_code.Misuse, ImportError) as error:
+            self._replies.send({"missing" if isinstance(error, ImportError) else "misuse": str(error)})
         except BaseException as error:  # a function may call sys.exit
-            return {"error": user_code.describe(error, request.get("file", ""))}, []
+            self._replies.send({"error": user_code.describe(error, request.get("file", ""))})
 
-    def _do(self, request: dict[str, Any], feeds: dict[str, Array], tensors: list[Array]) -> Answer:
+    def _do(self, request: Header, feeds: dict[str, Array], tensors: list[Array]) -> Answer:
         task = request["task"]
         if task == "load" and "file" in request:
             user_code.load(request["file"], request["function"])
             return {}, []
         if task == "load":
-            self._adapter = serve.load_adapter(request["provider"], request["options"])
+            self._adapter = load_adapter(request)
             return {}, []
         if task == "calibrate":
             return {"seconds": self._stopwatch.calibration(), "spent": time.process_time()}, []
@@ -77,12 +51,12 @@ class _Server:
             call, result = user_code.prepare(function, {"n": request["n"], **feeds})
             if task == "result":
                 return {}, user_code.as_tensors(result)
-            self._alive()
+            self._replies.alive()
             return {"seconds": self._stopwatch.typical(call)}, []
         session = self._adapter.open(
             tensors[-1].tobytes(), mixed=request["mixed"], optimize=True, profile=task == "profile"
         )
-        self._alive()
+        self._replies.alive()
         if task == "time":
             return {"seconds": self._stopwatch.typical(lambda: session.run(feeds))}, []
         count = min(_PROFILING_SECONDS / request["seconds"], _MOST_EVENTS / request["events"])

@@ -1,12 +1,11 @@
-"""A runner whose real provider has one fault planted in it: the provider option `fault` names it."""
+"""A real provider with one fault planted in it: the provider option `fault` names it."""
 
 import os
 import signal
 import time
 
 import numpy as np
-
-from ovcheck.runtimes.worker import serve
+from worker.ort import OrtAdapter  # a runner has its own package on its path
 
 
 def _plant(fault, trigger, x, y):
@@ -47,10 +46,6 @@ class _Planted:
         return [_plant(self._fault, self._trigger, next(iter(feeds.values())), first), *others]
 
 
-def _load(provider, options):
-    real = serve.load_adapter(provider, {})
+def adapter(provider, options):
+    real = OrtAdapter(provider, {})
     return _Planted(real, options["fault"], np.float32(options["at"])) if options else real
-
-
-if __name__ == "__main__":
-    serve.main(_load)

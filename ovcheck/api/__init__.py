@@ -1,0 +1,1 @@
+"""What the command line and Python callers share, and the public functions. Light to import."""

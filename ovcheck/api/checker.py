@@ -1,0 +1,155 @@
+"""Runs cases, scans and models on a set of targets, and completes their reports.
+
+The runners load their runtimes while this process loads numpy and onnx, hence the late imports.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ovcheck.engine.settings import Settings
+from ovcheck.errors import InputError, SourceLocation
+from ovcheck.results.kinds import Status
+from ovcheck.results.remarks import quoted
+from ovcheck.runtimes.target import Target
+from ovcheck.text import grouped
+
+if TYPE_CHECKING:
+    from ovcheck.casefile.discover import Suite
+    from ovcheck.engine.scheduler import CheckResult
+    from ovcheck.results.report import Report
+    from ovcheck.runtimes.pool import Pool
+
+# Given the amount of work, it yields a function that is told how much is done.
+ProgressBar = Callable[[float], AbstractContextManager[Callable[[float], None]]]
+
+
+@contextlib.contextmanager
+def start_runners(targets: Sequence[Target], timeout: float) -> Iterator[Pool]:
+    with contextlib.ExitStack() as stack:
+        started = []
+        for target in targets:
+            try:
+                started.append(stack.enter_context(contextlib.closing(target.spawn())))
+            except OSError as error:
+                raise InputError(f"cannot start {target.python}: {error.strerror}. Check --env.") from error
+        from ovcheck.runtimes.pool import Pool
+
+        yield stack.enter_context(contextlib.closing(Pool(targets, timeout, started)))
+
+
+@dataclass(frozen=True)
+class Checker:
+    """Ctrl-C ends a check early, and its result then says so. Wrong input raises InputError."""
+
+    pool: Pool
+    settings: Settings
+    baseline: Report | None = None
+    progress_bar: ProgressBar = lambda total: contextlib.nullcontext(lambda done: None)
+    envs_named: bool = False  # then each must run something
+
+    def run(self, suite: Suite, *, allow_code: bool) -> CheckResult:
+        """The suite's errors, and those that only running a case's code shows, become the result's."""
+        from ovcheck.engine.scheduler import check
+        from ovcheck.results.report import CaseInfo
+
+        cases = {
+            name: CaseInfo(quoted(case.description) if case.description else None, case.link)
+            for name, case in suite.cases.items()
+        }
+        with self.progress_bar(len(suite.variants)) as progress:
+            result = check(
+                suite.variants, self.pool, self.settings, command="run", cases=cases, progress=progress
+            )
+        if suite.timed:
+            from ovcheck.timing.check import TimingCheck
+
+            with self.progress_bar(len(suite.timed)) as progress:
+                result = TimingCheck(self.pool, self.settings, allow_code).extend(
+                    result, suite.timed, progress
+                )
+        return self._completed(replace(result, input_errors=[*suite.errors, *result.input_errors]))
+
+    def scan(
+        self, ops: Sequence[str], dtypes: Sequence[str], opsets: Sequence[int], *, exhaustive: bool
+    ) -> CheckResult:
+        from ovcheck.engine.scheduler import check
+        from ovcheck.plan.scan import plan_scan
+
+        variants = plan_scan(ops, dtypes, opsets, exhaustive=exhaustive)
+        settings = replace(self.settings, tables=False, exhaustive=exhaustive)
+        with self.progress_bar(len(variants)) as progress:
+            return self._completed(check(variants, self.pool, settings, command="scan", progress=progress))
+
+    def check_model(
+        self,
+        path: Path,
+        files: Sequence[str],
+        shapes: Sequence[str],
+        seed: int,
+        arrays: Mapping[str, Any] = {},
+    ) -> CheckResult:
+        from ovcheck.ir.load import load_model
+        from ovcheck.localize.inputs import model_inputs
+        from ovcheck.localize.steps import Localizer
+
+        inputs = model_inputs(load_model(path, SourceLocation(str(path))), files, shapes, seed, arrays)
+        settings = replace(self.settings, tables=False)
+        with self.progress_bar(1) as progress:
+            return self._completed(Localizer(path.stem, inputs, self.pool, settings, progress).run())
+
+    def _completed(self, result: CheckResult) -> CheckResult:
+        from msgspec import structs
+
+        errors = [] if result.interrupted else self._measurement_errors(result.report)
+        report = structs.replace(
+            result.report,
+            errors=[*result.input_errors, *errors],
+            complete=result.report.complete and not result.input_errors,
+            requirements=dict(self.pool.requirements),
+        )
+        if self.baseline:
+            from ovcheck.baseline.diff import compare
+
+            report = structs.replace(
+                report, changes=compare(self.baseline, report, interrupted=result.interrupted)
+            )
+        return replace(result, report=report)
+
+    def _measurement_errors(self, report: Report) -> list[str]:
+        """What was asked for and ran nothing is no pass."""
+        from ovcheck.render.remarks import sentence
+
+        errors, pool = list(report.errors), self.pool
+        for target in pool.targets:
+            runs = [run for run in report.runs if run.provider == target.provider]
+            ran = any(run.status not in (Status.DECLINED, Status.SKIPPED) for run in runs)
+            if target.named and runs and not ran and target not in pool.broken:
+                errors.append(
+                    f"{target.provider} was asked for, but ran nothing: {sentence(runs[0].reason)}."
+                )
+        for targets in grouped(pool.targets, lambda target: target.env):
+            env, absent = targets[0].env, all(target in pool.absent for target in targets)
+            judged = any(run.env == env and run.judged for run in report.runs)  # perhaps as Python code
+            if self.envs_named and absent and not judged and not errors:
+                errors.append(f"the environment {env} ran nothing: {pool.absent[targets[0]]}.")
+        if not errors and not any(run.judged for run in report.runs):
+            errors.append("nothing was judged, so this is no pass.")
+        return list(dict.fromkeys(errors))
+
+
+def read_suite(cases: Sequence[str | Mapping[str, Any]]) -> Suite:
+    """Paths, bundled names or dicts. A wrong one is among the suite's errors, and the others still load."""
+    from ovcheck.casefile.discover import load_suite
+
+    def plan_timed(case: Any) -> list[Any]:
+        from ovcheck.timing.plan import plan_timing
+
+        return plan_timing(case)
+
+    return load_suite(cases, plan_timed)

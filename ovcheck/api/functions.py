@@ -1,0 +1,141 @@
+"""`ovcheck.run`, `ovcheck.scan` and `ovcheck.check_model`. They never print or exit."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from ovcheck import limits
+from ovcheck.api.checker import Checker, read_suite, start_runners
+from ovcheck.api.report import Report
+from ovcheck.engine.settings import DEFAULT_TIMEOUT, Settings, default_jobs
+from ovcheck.errors import InputError, suggest
+from ovcheck.runtimes.target import choose_targets
+
+if TYPE_CHECKING:
+    from ovcheck.engine.scheduler import CheckResult
+
+PathLike = str | os.PathLike[str]
+Case = PathLike | Mapping[str, Any]
+
+
+class Options(TypedDict, total=False):
+    """What all three functions take. Each is the command line's option of that name."""
+
+    providers: str | Iterable[str] | None
+    envs: PathLike | Iterable[PathLike] | None
+    provider_options: Mapping[str, Mapping[str, object]] | None
+    baseline: PathLike | None
+    strict: bool
+    jobs: int | None
+    timeout: float
+
+
+def run(cases: Case | Iterable[Case], *, allow_code: bool = False, **options: Unpack[Options]) -> Report:
+    """Runs cases. Each is a file, a folder, the name of a bundled case, or a dict with a case file's keys."""
+    given = [case if isinstance(case, Mapping) else _text(case, "cases") for case in _each(cases)]
+    if not given:
+        raise InputError("cases: there is no case to run. Give a path, a bundled name or a dict.")
+
+    def check(checker: Checker) -> CheckResult:
+        suite = read_suite(given)
+        if suite.errors:
+            raise InputError("\n".join(suite.errors))
+        return checker.run(suite, allow_code=allow_code)
+
+    return _report(check, options)
+
+
+def scan(
+    ops: str | Iterable[str] | None = None,
+    *,
+    dtypes: str | Iterable[str] | None = None,
+    opsets: int | Iterable[int] | None = None,
+    exhaustive: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Probes operators with no case; all of them by default."""
+    names, types = _texts(ops, "ops"), _texts(dtypes, "dtypes")
+    versions = [_whole(opset, "opsets", 1) for opset in _each(opsets)]
+    return _report(lambda checker: checker.scan(names, types, versions, exhaustive=exhaustive), options)
+
+
+def check_model(
+    path: PathLike,
+    inputs: Mapping[str, Any] | PathLike | None = None,
+    *,
+    shapes: Mapping[str, int | Iterable[int]] | None = None,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Report:
+    """Names the nodes that a provider gets wrong. `inputs` are arrays by name, or a file of them."""
+    model, number = Path(_text(path, "path")), _whole(seed, "seed", 0)
+    arrays, files = (inputs, []) if isinstance(inputs, Mapping) else ({}, _texts(inputs, "inputs"))
+    sizes = [
+        f"{name}={'x'.join(str(_whole(size, 'shapes', 0)) for size in _each(shape))}"
+        for name, shape in _pairs(shapes, "shapes")
+    ]
+    return _report(lambda checker: checker.check_model(model, files, sizes, number, arrays), options)
+
+
+def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{name}'. {suggest(name, Options.__annotations__)}")
+    jobs, timeout = options.get("jobs"), options.get("timeout", DEFAULT_TIMEOUT)
+    settings = Settings(
+        default_jobs() if jobs is None else _whole(jobs, "jobs", 1), bool(options.get("strict"))
+    )
+    if not isinstance(timeout, int | float) or not 0 < timeout <= limits.TIMEOUT:
+        raise InputError(f"timeout: it must be above 0 and at most {limits.TIMEOUT:,} seconds.")
+    provider_options = [
+        (name, key, str(value))
+        for name, own in _pairs(options.get("provider_options"), "provider_options")
+        for key, value in _pairs(own, "provider_options")
+    ]
+    envs = _texts(options.get("envs"), "envs")
+    targets = choose_targets(_texts(options.get("providers"), "providers"), provider_options, envs)
+    with start_runners(targets, timeout) as pool:
+        from ovcheck.results.stored import read_report
+
+        path = options.get("baseline")
+        baseline = None if path is None else read_report(Path(_text(path, "baseline")))
+        result = check(Checker(pool, settings, baseline, envs_named=bool(envs)))
+    if result.interrupted:
+        raise KeyboardInterrupt
+    if result.input_errors:
+        raise InputError("\n".join(result.input_errors))
+    return Report(result.report)
+
+
+def _each(value: Any) -> list[Any]:
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    return [] if value is None else list(value) if several else [value]
+
+
+def _text(value: object, argument: str) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{argument}: expected text or a path, not {type(value).__name__}.")
+    return str(os.fspath(value))
+
+
+def _texts(value: object, argument: str) -> list[str]:
+    """An empty list is refused: it is a mistake more often than a wish for the default."""
+    texts = [_text(item, argument) for item in _each(value)]
+    if value is not None and not texts:
+        raise InputError(f"{argument}: the list is empty. Name something, or leave the argument out.")
+    return texts
+
+
+def _whole(value: Any, argument: str, least: int) -> int:
+    if not hasattr(value, "__index__") or value < least:
+        raise InputError(f"{argument}: expected a whole number from {least} up, not {value!r}.")
+    return operator.index(value)
+
+
+def _pairs(value: object, argument: str) -> list[tuple[str, Any]]:
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"{argument}: expected a dict, not {type(value).__name__}.")
+    return [(str(key), item) for key, item in (value or {}).items()]

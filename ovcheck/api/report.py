@@ -1,0 +1,111 @@
+"""The public view of a report. Its fields are a promise to users, so it holds no type that may change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ovcheck.results.kinds import FindingKind, Status
+from ovcheck.text import printable
+
+if TYPE_CHECKING:
+    from ovcheck.results import report as internal
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One way in which one provider is wrong on one variant. `str()` gives it as a sentence."""
+
+    id: str
+    kind: FindingKind
+    cause: str | None
+    case: str
+    op: str
+    opset: int
+    dtype: str
+    provider: str
+    env: str
+    count: int
+    first: float | None
+    last: float | None
+    output: str
+    probe: str
+    nodes: list[str]
+    message: str
+    example: dict[str, Any] | None = field(repr=False)
+    _sentence: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._sentence
+
+
+@dataclass(frozen=True)
+class Run:
+    """One variant of a case on one provider in one environment."""
+
+    case: str
+    op: str
+    opset: int
+    dtype: str
+    provider: str
+    env: str
+    status: Status
+    reason: str
+    points: int
+    unchecked: int
+    notes: list[str]
+    findings: list[Finding]
+
+
+class Report:
+    """What `run`, `scan` and `check_model` return. It is true when it is `ok`, and `str()` says why not."""
+
+    def __init__(self, report: internal.Report) -> None:
+        self._report = report
+        self.ok: bool = report.ok
+        self.errors: list[str] = list(report.errors)
+        self.runs: list[Run] = list(map(_run, report.runs))
+        self.findings: list[Finding] = [finding for run in self.runs for finding in run.findings]
+
+    def to_json(self) -> str:
+        """The text that `--json` writes."""
+        from ovcheck.render.json_report import render_json
+
+        return render_json(self._report)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        from ovcheck.render.changes import change_lines, change_summary
+        from ovcheck.render.run import summary_lines
+
+        lines = [f"{finding.case}: {finding}" for finding in self.findings]
+        if changes := self._report.changes:
+            lines = [*(f"{kind}: {text}" for kind, text in change_lines(changes)), change_summary(changes)]
+        errors = [f"error: {error}" for error in self.errors]
+        return printable("\n".join([*summary_lines(self._report), *errors, *lines]))
+
+    def __repr__(self) -> str:
+        return f"<ovcheck.Report ok={self.ok} runs={len(self.runs)} findings={len(self.findings)}>"
+
+
+def _run(run: internal.Run) -> Run:
+    from ovcheck.render.remarks import sentence
+
+    where = run.case, run.op, run.opset, run.dtype, run.provider, run.env
+    notes, findings = list(map(sentence, run.notes)), [_finding(run, item) for item in run.findings]
+    return Run(*where, run.status, sentence(run.reason), run.points, run.unchecked, notes, findings)
+
+
+def _finding(run: internal.Run, item: internal.Finding) -> Finding:
+    import msgspec
+
+    from ovcheck.render.finding import FindingText
+    from ovcheck.render.remarks import sentence
+
+    where = run.case, run.op, run.opset, run.dtype, run.provider, run.env
+    first, last = (float(end) if isinstance(end, str) else end for end in (item.first, item.last))
+    extent = item.count, first, last, item.output, item.probe, list(item.nodes)
+    texts = sentence(item.message), msgspec.to_builtins(item.example), FindingText(item).sentence([run])
+    return Finding(item.id, item.kind, item.cause, *where, *extent, *texts)

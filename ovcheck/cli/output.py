@@ -1,0 +1,95 @@
+"""Runs a check with the command line's options, prints and writes its report, and chooses the exit code."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ovcheck.api.checker import Checker, start_runners
+from ovcheck.cli.exit_codes import ExitCode, complain
+from ovcheck.cli.options import Options
+from ovcheck.cli.progress import progress_bar
+from ovcheck.cli.standard_output import tolerating_closed_pipe
+from ovcheck.engine.settings import Settings
+from ovcheck.errors import MeasurementError
+from ovcheck.render import render
+from ovcheck.runtimes.target import choose_targets
+
+if TYPE_CHECKING:
+    from ovcheck.cli.destinations import Destinations
+    from ovcheck.engine.scheduler import CheckResult
+
+
+def run_check(
+    options: Options, check: Callable[[Checker], CheckResult | None], save_cases: Path | None = None
+) -> ExitCode:
+    """`check` gives None when its input left nothing to run."""
+    targets = choose_targets(options.providers, options.provider_options, options.environments, _announce)
+    with start_runners(targets, options.timeout) as pool:
+        from ovcheck.cli.destinations import check_destinations
+
+        destinations = check_destinations(options, save_cases)
+        settings, bar = (
+            Settings(options.jobs, options.strict, options.show_all),
+            partial(progress_bar, quiet=options.quiet),
+        )
+        result = check(Checker(pool, settings, destinations.baseline, bar, bool(options.environments)))
+    return _deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
+
+
+def _announce(requirements: str) -> None:
+    if sys.stderr.isatty():
+        complain(f"installing {requirements}, once...", "note")
+
+
+def _deliver(options: Options, destinations: Destinations, result: CheckResult) -> ExitCode:
+    from ovcheck.render.terminal.console import Console
+
+    report = result.report
+    # Files come first: a pager may hold standard output for as long as it likes.
+    failures = destinations.write(report, result.counterexamples)
+    try:
+        with tolerating_closed_pipe():
+            _print(options, destinations, result)
+    except MeasurementError as error:
+        failures.append(str(error))
+    for message in [*report.errors, *failures, *["interrupted."] * result.interrupted]:
+        complain(message)
+    if path := destinations.baseline_to_write:
+        if report.complete and not report.errors and not failures:
+            destinations.write_baseline(report)
+            if not options.quiet and not destinations.printed_format:
+                with tolerating_closed_pipe():
+                    Console().line(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
+            return ExitCode.CLEAN
+        complain(f"the baseline {path} is left as it was, because this run did not finish cleanly.")
+    if result.interrupted:
+        return ExitCode.INTERRUPTED
+    if result.input_errors:
+        return ExitCode.BAD_INPUT
+    if report.errors or failures:
+        return ExitCode.NOT_MEASURED
+    return ExitCode.CLEAN if report.ok else ExitCode.FINDINGS
+
+
+def _print(options: Options, destinations: Destinations, result: CheckResult) -> None:
+    from ovcheck.render.terminal.console import Console
+
+    def printer(name: str) -> Any:
+        return pkgutil.resolve_name(f"ovcheck.render.terminal.{name}")
+
+    report = result.report
+    if name := destinations.printed_format:
+        sys.stdout.buffer.write(
+            render(name, report, result.counterexamples).encode(errors="backslashreplace")
+        )
+    elif report.changes:
+        printer("changes:print_changes")(Console(), report.changes, quiet=options.quiet)
+    elif not options.quiet:
+        printer(f"{report.command}:print_report")(Console(), report, show_all=options.show_all)
+    elif not destinations.baseline_to_write:
+        printer("run:print_findings_only")(Console(), report)

@@ -1,0 +1,84 @@
+"""Other truths that the rules allow. An element that any of them accepts is no fault."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from ovcheck import reference
+from ovcheck.ir.graph import Graph, Subject
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth
+from ovcheck.judge.verdict import Verdict, judge
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.stacks import Stacks, any_per_point, take_points
+from ovcheck.numerics.ulp import flush_subnormals, is_subnormal, round_to
+from ovcheck.operators.operator import NoReference
+from ovcheck.reference.graph_tolerance import GraphTolerance
+from ovcheck.reference.node import NotBatchable, node_truths
+
+Alternatives = Iterator[tuple[Mapping[str, Truth], Verdict]]  # each with the best verdict that it can give
+
+
+def alternative_truths(subject: Subject, stacks: Stacks, known: GraphTolerance | None = None) -> Alternatives:
+    """With subnormals read as zero, in all inputs and then in each alone; then what else the spec allows."""
+    flushed = {
+        name: flush_subnormals(rows, rows.dtype)
+        for name, rows in stacks.items()
+        if dtypes.is_float(rows.dtype) and is_subnormal(rows, rows.dtype).any()
+    }
+    singly = [{name: rows} for name, rows in flushed.items()] if len(flushed) > 1 else []
+    for changes in filter(None, [flushed, *singly]):
+        with contextlib.suppress(NoReference, NotBatchable):
+            yield reference.truths(subject, {**stacks, **changes}), Verdict.FLUSHED
+    with contextlib.suppress(NoReference, NotBatchable):
+        if isinstance(subject, Graph):
+            yield from ((truths, Verdict.OK) for truths in (known or GraphTolerance(subject, stacks)).wider())
+        elif coarse := _with_coarse_attributes(subject, stacks):
+            yield node_truths(coarse, stacks), Verdict.OK
+
+
+def _with_coarse_attributes(node: Node, stacks: Stacks) -> Node | None:
+    """The spec's function bodies cast float attributes to the input's type before using them."""
+    first = stacks.get(node.inputs[0]) if node.inputs else None
+    if first is None or not dtypes.is_narrow(first.dtype):
+        return None
+    changes = {
+        name: float(round_to(np.asarray(value), first.dtype))
+        for name, value in node.settings.items()
+        if isinstance(value, float)
+    }
+    return node.with_attributes(**changes) if changes else None
+
+
+def accepts(verdicts: Array, threshold: int) -> Array:
+    """An alternative never excuses an Inf merely for being near overflow."""
+    return np.asarray((verdicts < threshold) & (verdicts != Verdict.BORDERLINE))
+
+
+def reconsider(
+    verdicts: dict[str, Array], got: Mapping[str, Array], others: Alternatives, threshold: int
+) -> bool:
+    """Lowers the failing verdicts that an alternative accepts. Says whether any alternative applied."""
+    applied = False
+    for truths, at_best in others:
+        for name in verdicts.keys() & truths.keys():
+            if truths[name].fits(got[name]):
+                again, applied = judge(got[name], truths[name]), True
+                lowered = (verdicts[name] >= threshold) & accepts(again, threshold)
+                verdicts[name] = np.where(lowered, np.maximum(again, at_best), verdicts[name])
+        if all(item.max(initial=0) < threshold for item in verdicts.values()):
+            break
+    return applied
+
+
+def settle_borderline(verdicts: Array, subject: Subject, stacks: Stacks, output: str, dtype: DType) -> None:
+    """Inf within budget of overflow is excused, unless the naive formula shows where it came from."""
+    borderline = verdicts == int(Verdict.BORDERLINE)
+    if (positions := np.flatnonzero(any_per_point(borderline))).size:
+        naive = reference.naive(subject, take_points(stacks, positions), Precision(dtype)).get(output)
+        overflows = naive is not None and naive.shape[1:] == verdicts.shape[1:] and np.isinf(naive)
+        settled = np.where(overflows, Verdict.INF, Verdict.EXCUSED)
+        verdicts[positions] = np.where(borderline[positions], settled, verdicts[positions])

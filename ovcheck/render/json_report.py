@@ -1,0 +1,24 @@
+"""The report as strict JSON."""
+
+import json
+import re
+
+import msgspec
+from msgspec.structs import replace
+
+from ovcheck.render.changes import change_text
+from ovcheck.render.redact import without_home
+from ovcheck.results.report import Report
+
+_SURROGATE = re.compile("[\ud800-\udfff]")  # from a file name that is not UTF-8
+
+
+def render_json(report: Report) -> str:
+    """Home folders go from messages only. Names and options stay exact, as reports are compared by them."""
+    report = replace(report, errors=list(map(without_home, report.errors)))
+    data = msgspec.to_builtins(report, enc_hook=lambda remark: without_home(change_text(remark)))
+    try:
+        encoded = msgspec.json.encode(data)
+    except UnicodeEncodeError:
+        encoded = _SURROGATE.sub("\ufffd", json.dumps(data, ensure_ascii=False)).encode()
+    return msgspec.json.format(encoded, indent=1).decode() + "\n"

@@ -1,0 +1,181 @@
+"""The sentence of each remark: a format string for its details, or a function of them."""
+
+import string
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Any
+
+from ovcheck.render.timing import growth_text, slowdown_text
+from ovcheck.results.kinds import FindingKind, GrowthVerdict
+from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text
+from ovcheck.runtimes.worker.adapter import Refusal
+from ovcheck.text import counted, listed, show, some_of
+
+_FAULTS = {
+    FindingKind.NAN: "NaN",
+    FindingKind.INF: "infinite",
+    FindingKind.MASKED: "finite where the truth is not",
+    FindingKind.VALUE: "wrong values",
+    FindingKind.SHAPE: "wrong shape or dtype",
+}
+_TOO_FAST = "the time rises faster than promised, but"
+_GROWTH = {
+    GrowthVerdict.TOO_SMALL: "the sizes are too small or too close to tell how the time grows; "
+    "add larger ones",
+    GrowthVerdict.UNCLEAR: f"{_TOO_FAST} not steadily enough for a finding; add larger sizes",
+    GrowthVerdict.CACHES: f"{_TOO_FAST} by no more than outgrowing a cache explains",
+}
+_TOGETHER = "the fault shows only in these nodes together"
+Forms = Mapping[Enum, str | Callable[..., str]]
+
+
+class _Formatter(string.Formatter):
+    """In a format, `{:s point}` counts points, a list shows a few of its names, and a tuple is a shape."""
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec.startswith("s "):
+            return counted(value, format_spec[2:])
+        if isinstance(value, list | tuple):
+            return some_of(value) if isinstance(value, list) else str(list(value))
+        return sentence(value) if isinstance(value, Remark | None) else format(value, format_spec)
+
+
+def sentence(remark: Remark | None, more: Forms | None = None) -> str:
+    if remark is None:
+        return ""
+    form = (more or {}).get(remark.code) or SENTENCES[remark.code]
+    return form(*remark.details) if callable(form) else _Formatter().format(form, *remark.details)
+
+
+def _model(nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None) -> str:
+    given = listed(
+        f"{name} {dtype}{list(shape)}{' (seeded)' * seeded}" for name, dtype, shape, seeded in inputs
+    )
+    text = f"{counted(nodes, 'node')} at opset {opset}, on {given or 'no input'}."
+    if overflow:
+        output, name, op = overflow
+        text += f" The reference itself has NaN or infinity in {output}, starting at the "
+        text += f"node {name} ({op})" if op else f"tensor {name}"
+        text += ": that comes from the model and its inputs, not from a provider."
+    return text
+
+
+def _whole_model(left_out: int, failure: Any, wrong: Mapping[str, FindingKind], unaided: bool) -> str:
+    subject = f"the model, less {counted(left_out, 'unjudged node')}," if left_out else "the whole model"
+    faults = some_of([f"{name} ({_FAULTS[kind]})" for name, kind in wrong.items()])
+    verdict = f"fails ({failure.message})" if failure else f"is wrong in {faults}" if wrong else "is right"
+    return f"{subject} {verdict}" + ", and the provider ran every node itself" * unaided
+
+
+def _affects(outputs: list[str] | None) -> str:
+    if outputs is None:
+        return "whether it affects the model's outputs is not known"
+    named = f"it affects the output{'s' * (len(outputs) > 1)} {some_of(outputs)}"
+    return named if outputs else "it does not affect the model's outputs on these inputs"
+
+
+def _alternative_differs(name: str, other: str, op: str, how: Remark) -> str:
+    standard = f"'{other}'" if other else f"the case's own {op}"
+    return f"the alternative '{name}' differs from {standard}: {sentence(how)}"
+
+
+def _output(number: int) -> str:
+    return f"output {number}" if number else "the result"
+
+
+def _other_value(number: int, index: list[int], here: Any, there: Any) -> str:
+    return f"{_output(number)} holds {show(here)}{f' at {index}' if index else ''}, not {show(there)}"
+
+
+SENTENCES: Forms = {
+    Text.QUOTED: "{}",
+    Text.JOINED: lambda *remarks: "; ".join(filter(None, map(sentence, remarks))),
+    Refusal.NOT_TAKEN: "the provider does not take it",
+    Refusal.NO_KERNEL: "the runtime has no kernel for it",
+    Refusal.OPSET: "the runtime cannot load this opset",
+    Refusal.CANNOT_LOAD: "the runtime cannot load it: {}",
+    Refusal.CANNOT_CONVERT: "OpenVINO cannot convert it",
+    Refusal.NOT_LOADED: "the provider did not load",
+    Refusal.NO_BITS: "this version of the runtime takes no bfloat16 from Python",
+    Refusal.UNTRACEABLE: "it fails, and this runtime cannot tell which provider ran the failing node",
+    Refusal.ONLY_CONSTANTS: "the model has no node that a provider would run",
+    Refusal.NO_COMPUTING_NODE: "the provider takes none of its computing nodes",
+    Refusal.OTHER: "{}",
+    Reason.NO_PROBE: "no built-in probe fits this variant",
+    Reason.NO_SUCH_DTYPE: "{} does not take {} at this opset",
+    Reason.CASE_DOES_NOT_FIT: "the case does not fit this opset: {}",
+    Reason.BROKEN: "the provider is broken",
+    Reason.OVCHECK_FAILED: "ovcheck failed",
+    Reason.DISPUTED: "disputed: two runtimes agree with each other and not with onnx.reference",
+    Reason.NOT_RUN: "it was not run",
+    Reason.ALL_UNDEFINED: "every result is undefined, or too sensitive to rounding to judge",
+    Reason.KEEPS_DYING: "not run after a streak of crashes or timeouts",
+    Reason.FAILED_WHERE_UNDEFINED: "the call failed, or gave another shape, where the spec leaves part of "
+    "the result undefined",
+    Reason.IN_WHOLE_MODEL: "the whole model: {}",
+    Reason.IN_NODES: "{} ({}): {}",
+    Reason.RUNS_NO_NODE: "it runs none of the nodes",
+    Reason.NO_NODE_JUDGED: "no node was judged",
+    Reason.NO_NODE_TO_BLAME: "the whole model is wrong, but no node that it ran can be blamed",
+    Reason.LEFT_TO_CPU: "it leaves {} to the CPU provider",
+    Reason.NOT_TAKEN_ALONE: "the provider does not take it alone",
+    Reason.FAILS_ALONE: lambda why: (
+        f"it runs within the model, but fails alone ({sentence(why).rstrip('.')})"
+    ),
+    Reason.NOT_NUMERIC: "its result is no numeric tensor",
+    Reason.ALL_OUTPUTS_OPEN: "the spec or rounding leaves every output open",
+    Reason.FED_BY_PROVIDER: "{}; later nodes are fed what {} gives",
+    Reason.FED_SEEDED: "{}; later nodes are fed seeded values",
+    Reason.RUN_BY_NONE: "{}; no provider runs it, so later nodes are fed seeded values",
+    Reason.NEEDS_CODE: "it runs {}, which needs --allow-code",
+    Reason.MISSING_PACKAGE: "a package is missing ({}); install it, or name an --env that has it",
+    Reason.UNCONFIRMED: "no other way confirms its result",
+    Reason.TIMED_OUT: "{} (--timeout)",
+    Note.SKIPPED_VALUES: "skipped {:s swept value} beyond {}",
+    Note.UNJUDGED_ERROR: "it gave an error: {}",
+    Note.FAILS_WHERE_UNDEFINED: "{} on an input that the spec leaves undefined: {}",
+    Note.DIFFERS_WHERE_UNDEFINED: "it differs from {} where the spec leaves the result undefined",
+    Note.RAN_UNBATCHED: "it failed in batches but not as declared, so each point ran alone",
+    Note.OPTIONS_IGNORED: "ONNX Runtime's CPU provider takes no options, "
+    "so those given to it were not tested",
+    Note.UNCHECKED_POINTS: "{:s point} not checked: {}",
+    Note.MODEL: _model,
+    Note.WHOLE_MODEL: _whole_model,
+    Note.UNSTABLE: "it gives NaN or infinity in {} where the reference is finite; "
+    "the model is so unstable there that rounding alone can do that",
+    Note.NODES_ALONE: lambda n, of, wrong: (
+        f"{n:,} of {counted(of, 'node')} judged alone: {wrong or 'none'} wrong"
+    ),
+    Note.CPU_IS_WRONG: "it leaves {} to the CPU provider, which is wrong there",
+    Note.SEARCH_STOPPED: "the search stopped after {} subgraphs, and there may be more",
+    Note.OVERSHOOT: "it leaves the operator's range at {}, but within budget and with no effect on the "
+    "outputs (a finding under --strict)",
+    Note.NOT_TIMED: lambda n: f"it fails{f' at n = {n:,}' if n else ''}, so it was not timed",
+    Note.ENDS_BEFORE: "timing ends before n = {:,}: {}",
+    Note.TOO_FEW_SIZES: "growth was not judged: it takes three sizes, and {:s size} finished",
+    Note.GROWTH_UNDECIDED: _GROWTH.__getitem__,
+    Note.TIMES_UNJUDGED: "its outputs were not judged, so its times give no finding",
+    Detail.OTHER_LAYOUT: "it gives {}{} instead of {}{}",
+    Detail.DIFFERS_FROM: "it differs from {}, and no reference says which is right",
+    Detail.NOT_REPEATABLE: "it did not recur when the example was run again, "
+    "so the provider is not repeatable",
+    Detail.ONLY_IN_BATCH: "it shows only in a batch of points, not in the declared shape",
+    Detail.BATCH_NOT_REPEATABLE: "it did not recur when the batch was run again",
+    Detail.GAPS: "not every value in between fails",
+    Detail.CHECK_EXPECT: "ovcheck's own reference agrees with the provider, so check 'expect'",
+    Detail.SILENT_ON_NAN: "the spec is silent on NaN here, so numpy's convention is the truth",
+    Detail.UNVERIFIED: "the truth comes from onnx.reference, and ovcheck has not verified it",
+    Detail.OUT_OF_RANGE: "it is outside the operator's range of {:g} to {:g}",
+    Detail.TOGETHER: _TOGETHER,
+    Detail.TOGETHER_ANYWAY: f"{_TOGETHER}, with the optimizer on or off",
+    Detail.TOGETHER_COMPILED: f"{_TOGETHER}, as the provider compiles them; "
+    "ONNX Runtime's optimizer is off, so it is not the cause",
+    Detail.CPU_RAN: "the CPU provider ran {}",
+    Detail.AFFECTS: _affects,
+    Detail.GROWTH: growth_text,
+    Detail.SLOWDOWN: slowdown_text,
+    Detail.ALTERNATIVE_DIFFERS: _alternative_differs,
+    Detail.OTHER_COUNT: "it gives {:s output}, not {:,}",
+    Detail.OTHER_SHAPE: lambda at, got, other: f"{_output(at)} has the shape {list(got)}, not {list(other)}",
+    Detail.OTHER_VALUE: _other_value,
+}

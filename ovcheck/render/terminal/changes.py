@@ -1,0 +1,16 @@
+"""Changes, for a terminal or a cron mail."""
+
+from ovcheck.render.changes import change_lines, change_summary, context_lines
+from ovcheck.render.terminal.console import Console
+from ovcheck.results.changes import Changes
+from ovcheck.results.kinds import ALARMS
+
+
+def print_changes(console: Console, changes: Changes, *, quiet: bool) -> None:
+    if quiet and not changes.items and not changes.versions:
+        return
+    for kind, text in change_lines(changes):
+        console.line(text, "red" if kind in ALARMS else "", indent=f"{kind:<6} ")
+    for text in context_lines(changes):
+        console.line(text, hang="  ")
+    console.line(change_summary(changes), "bold")

@@ -1,0 +1,74 @@
+"""The names by which results are told apart. Their values are what the JSON report holds."""
+
+from enum import StrEnum, auto
+from typing import Self
+
+
+class _Open(StrEnum):
+    """A later release may add members, and its reports must still open."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        member = str.__new__(cls, value)
+        member._name_ = member._value_ = str(value)
+        return member
+
+
+class FindingKind(_Open):
+    """Worst first."""
+
+    CRASH = auto()
+    TIMEOUT = auto()
+    SHAPE = auto()
+    NAN = auto()
+    INF = auto()
+    VALUE = auto()
+    MASKED = auto()
+    ERROR = auto()
+    DISAGREE = auto()
+    GROWTH = auto()
+    SLOW = auto()
+
+
+class Status(StrEnum):
+    OK = auto()
+    DIVERGED = auto()
+    DECLINED = auto()
+    UNJUDGED = auto()
+    SKIPPED = auto()
+
+
+class Region(_Open):
+    """Of a swept value. Two tails are two findings."""
+
+    NONE = ""
+    NEGATIVE = auto()
+    POSITIVE = auto()
+    NAN = auto()
+
+
+class ChangeKind(_Open):
+    NEW = auto()
+    WORSE = auto()
+    LOST = auto()
+    MOVED = auto()
+    FIXED = auto()
+
+
+class GrowthVerdict(_Open):
+    NONE = ""
+    KEPT = auto()
+    EXCEEDED = auto()
+    CACHES = auto()
+    UNCLEAR = auto()
+    TOO_SMALL = "too-small"
+
+
+DEFAULT_ENV = "default"
+OPTIMIZER, UNWRITTEN = "optimizer", "unwritten-output"  # the causes that change what is done with a finding
+DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
+ALARMS = (ChangeKind.NEW, ChangeKind.WORSE, ChangeKind.LOST)
+
+
+def target_label(provider: str, env: str) -> str:
+    return provider if env == DEFAULT_ENV else f"{provider}@{env}"

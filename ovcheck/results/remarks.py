@@ -1,0 +1,139 @@
+"""What a report has to say, as codes with details. render/remarks.py has the sentence of each."""
+
+from enum import Enum, auto
+from typing import Any
+
+
+class Reason(Enum):
+    """Why something was not judged."""
+
+    NO_PROBE = auto()
+    NO_SUCH_DTYPE = auto()
+    CASE_DOES_NOT_FIT = auto()
+    BROKEN = auto()
+    OVCHECK_FAILED = auto()
+    DISPUTED = auto()
+    NOT_RUN = auto()
+    ALL_UNDEFINED = auto()
+    KEEPS_DYING = auto()
+    FAILED_WHERE_UNDEFINED = auto()
+    IN_WHOLE_MODEL = auto()
+    IN_NODES = auto()
+    RUNS_NO_NODE = auto()
+    NO_NODE_JUDGED = auto()
+    NO_NODE_TO_BLAME = auto()
+    LEFT_TO_CPU = auto()
+    NOT_TAKEN_ALONE = auto()
+    FAILS_ALONE = auto()
+    NOT_NUMERIC = auto()
+    ALL_OUTPUTS_OPEN = auto()
+    FED_BY_PROVIDER = auto()
+    FED_SEEDED = auto()
+    RUN_BY_NONE = auto()
+    NEEDS_CODE = auto()
+    MISSING_PACKAGE = auto()
+    UNCONFIRMED = auto()
+    TIMED_OUT = auto()
+
+
+class Note(Enum):
+    """About a run or a case."""
+
+    SKIPPED_VALUES = auto()
+    UNJUDGED_ERROR = auto()
+    FAILS_WHERE_UNDEFINED = auto()
+    DIFFERS_WHERE_UNDEFINED = auto()
+    RAN_UNBATCHED = auto()
+    OPTIONS_IGNORED = auto()
+    UNCHECKED_POINTS = auto()
+    MODEL = auto()
+    WHOLE_MODEL = auto()
+    UNSTABLE = auto()
+    NODES_ALONE = auto()
+    CPU_IS_WRONG = auto()
+    SEARCH_STOPPED = auto()
+    OVERSHOOT = auto()
+    NOT_TIMED = auto()
+    ENDS_BEFORE = auto()
+    TOO_FEW_SIZES = auto()
+    GROWTH_UNDECIDED = auto()
+    TIMES_UNJUDGED = auto()
+
+
+class Detail(Enum):
+    """About a finding."""
+
+    OTHER_LAYOUT = auto()
+    DIFFERS_FROM = auto()
+    NOT_REPEATABLE = auto()
+    ONLY_IN_BATCH = auto()
+    BATCH_NOT_REPEATABLE = auto()
+    GAPS = auto()
+    CHECK_EXPECT = auto()
+    SILENT_ON_NAN = auto()
+    UNVERIFIED = auto()
+    OUT_OF_RANGE = auto()
+    TOGETHER = auto()
+    TOGETHER_ANYWAY = auto()
+    TOGETHER_COMPILED = auto()
+    CPU_RAN = auto()
+    AFFECTS = auto()
+    GROWTH = auto()
+    SLOWDOWN = auto()
+    ALTERNATIVE_DIFFERS = auto()
+    OTHER_COUNT = auto()
+    OTHER_SHAPE = auto()
+    OTHER_VALUE = auto()
+
+
+class Difference(Enum):
+    """From an earlier report."""
+
+    APPEARED = auto()
+    RANGE = auto()
+    GONE = auto()
+    MISSING = auto()
+    NOT_JUDGED = auto()
+    FEWER_POINTS = auto()
+    MORE_UNCHECKED = auto()
+    ENDS_EARLIER = auto()
+    MORE_ON_CPU = auto()
+    VERSION = auto()
+    NEWLY_JUDGED = auto()
+    HOST = auto()
+    STRICT = auto()
+    OPTIONS = auto()
+    OPTIONS_IGNORED = auto()
+    INCOMPLETE = auto()
+
+
+class Text(Enum):
+    QUOTED = auto()  # a user's words, an error's own message or a stored sentence: shown, and never read
+    JOINED = auto()  # several remarks
+
+
+class Remark:
+    """Not a dataclass, so that msgspec leaves its JSON form to the renderer."""
+
+    def __init__(self, code: Enum, *details: Any) -> None:
+        self.code, self.details = code, details
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Remark) and (self.code, self.details) == (other.code, other.details)
+
+    def __hash__(self) -> int:
+        return hash(self.code)
+
+    def __repr__(self) -> str:
+        return f"Remark{self.code, *self.details}"
+
+    def has(self, code: Enum) -> bool:
+        return self.code is code or (self.code is Text.JOINED and any(r.has(code) for r in self.details))
+
+
+def quoted(text: object) -> Remark:
+    return Remark(Text.QUOTED, str(text))
+
+
+def joined(*remarks: Remark | None) -> Remark | None:
+    return Remark(Text.JOINED, *filter(None, remarks)) if any(remarks) else None

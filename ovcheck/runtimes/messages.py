@@ -1,0 +1,33 @@
+"""Errors of ONNX Runtime and OpenVINO, cut down to their cause."""
+
+import re
+
+# OpenVINO numbers the nodes that it makes, counting from the start of the process.
+_NODE_COUNTER = re.compile(r"(?<=[a-z])_\d+(?=\[\d+\]| \()|(?<=-subgraph)_[\d_]+")
+_SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
+_LOG_RECORD = re.compile(r"^[\d: .-]+\[[A-Z]:onnxruntime[^\]]*\] ", re.MULTILINE)
+_STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
+_FILLER_LINES = ("Exception from", "Summary:", "-- Conversion is failed for")
+
+
+_SIGNATURE = re.compile(
+    r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? "
+)
+
+
+def tidy_native(message: str) -> str:
+    """Native errors bury their cause under build paths and C++ signatures."""
+    lines = [line for line in message.splitlines() if line.strip() and not line.startswith(_FILLER_LINES)]
+    cause = (lines[-1] if lines else message).split("Status Message: ")[-1]
+    cause = _NODE_COUNTER.sub("", cause.split("CALLBACK HAS THROWN: ")[-1])
+    cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))
+    cause = _SIGNATURE.sub(r"\1 ", cause).strip()
+    return cause if len(cause) <= 300 else cause[-300:].split(" ", 1)[-1]
+
+
+def first_logged_error(log: str) -> str:
+    """The cause comes first in ONNX Runtime's log, and its consequences follow."""
+    # A refused fallback says only that the provider took nothing.
+    return next(
+        (tidy_native(text) for text in _LOG_RECORD.split(log)[1:] if "explicitly disabled" not in text), ""
+    )

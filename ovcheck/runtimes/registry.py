@@ -1,0 +1,97 @@
+"""The runtimes, one record each. Light to import."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ovcheck.errors import InputError, suggest
+from ovcheck.runtimes.messages import tidy_native
+from ovcheck.runtimes.runtime import Runtime
+from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN
+
+_HERE = Path(__file__).parent
+
+
+def _repro_values(options: dict[str, str], route: str = "") -> dict[str, Any]:
+    """A script for OpenVINO takes either route to it, and the options belong to the one that was checked."""
+    from ovcheck.runtimes.worker import openvino_config, ort
+
+    return {
+        "refusals": list(ort.REFUSALS),
+        "options": openvino_config.bridge_options(options if route == "ort" else {}) if route else options,
+        "native_settings": openvino_config.native_settings(options if route == "native" else {}),
+        "native": route == "native",
+    }
+
+
+def _ort_provider(name: str, **facts: Any) -> Runtime:
+    usual = Runtime(
+        name,
+        name,
+        f"{_HERE / 'worker' / 'ort.py'}:OrtAdapter",
+        ONNXRUNTIME_BUILDS,
+        _HERE / "snippets" / "ort.py.jinja",
+        _repro_values,
+        full_name=name,
+        tidy=tidy_native,
+        falls_back=True,
+        needs_padding=True,
+    )
+    return replace(usual, **facts)
+
+
+PYTHON = Runtime("python", "the case's own Python code")  # what a timing case's functions are listed under
+RUNTIMES = [
+    _ort_provider(
+        "cpu",
+        title="ONNX Runtime's CPU provider",
+        full_name="CPUExecutionProvider",
+        default=True,
+        is_fallback=True,
+        falls_back=False,
+        needs_padding=False,
+        in_process=True,
+    ),
+    _ort_provider(
+        "openvino",
+        title="ONNX Runtime's OpenVINO provider",
+        packages=(*ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN),
+        repro=_HERE / "snippets" / "openvino.py.jinja",
+        repro_values=partial(_repro_values, route="ort"),
+        full_name="OpenVINOExecutionProvider",
+        default=True,
+        in_process=True,
+    ),
+    Runtime(
+        "openvino-native",
+        "OpenVINO itself, with no ONNX Runtime",
+        f"{_HERE / 'worker' / 'openvino_native.py'}:NativeAdapter",
+        ("openvino",),
+        _HERE / "snippets" / "openvino.py.jinja",
+        partial(_repro_values, route="native"),
+        pip_options=("--no-deps",),  # or it would bring its telemetry along
+        module="openvino",
+        kernels="openvino",
+        tidy=tidy_native,
+        needs_padding=True,
+    ),
+]
+
+
+def runtime(name: str) -> Runtime:
+    """Any other name is that of a provider of ONNX Runtime."""
+    return next((item for item in (*RUNTIMES, PYTHON) if item.name == name), None) or _ort_provider(name)
+
+
+def parse_provider(text: str) -> str:
+    for item in RUNTIMES:
+        if text and text.lower() in (item.name, item.full_name.lower()):
+            return item.name
+    if re.fullmatch(r"\w+ExecutionProvider", text):
+        return text
+    raise InputError(
+        f"unknown provider '{text}'. {suggest(text, (item.name for item in RUNTIMES))} "
+        "Name any other ONNX Runtime provider in full, such as CUDAExecutionProvider."
+    )

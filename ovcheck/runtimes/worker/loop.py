@@ -1,0 +1,56 @@
+"""The main loop of every child process: requests on standard input, replies on standard output."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from typing import IO, NoReturn
+
+from . import wire
+from .wire import Array, Header
+
+_SILENCE_SECONDS = 0.05
+
+
+class Replies:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._spoke = stream, time.monotonic()
+
+    @property
+    def due(self) -> bool:
+        """Something must be sent this often, so that silence means one call is stuck."""
+        return time.monotonic() - self._spoke > _SILENCE_SECONDS
+
+    def send(self, header: Header, tensors: Sequence[Array] = ()) -> None:
+        wire.send(self._stream, header, tensors)
+        self._spoke = time.monotonic()
+
+    def alive(self) -> None:
+        if self.due:
+            self.send({"alive": True})
+
+
+def serve(server: Callable[[Replies], Callable[[Header, list[Array]], None]]) -> NoReturn:
+    """`server` makes the function that answers each request."""
+    try:
+        requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)  # runtimes and users' functions print
+        threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+        answer = server(Replies(replies))
+        while True:
+            answer(*wire.receive(requests))
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(1)  # a runtime's threads can stall an orderly exit
+
+
+def _exit_with_parent(parent: int) -> None:
+    """Ends a process that is stuck in native code when ovcheck is killed."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
