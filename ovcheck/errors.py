@@ -29,6 +29,10 @@ class SourceLocation:
     def error(self, message: str) -> InputError:
         return InputError(": ".join(filter(None, (str(self), self.key, message))))
 
+    def check_limit(self, count: int, what: str, limit: int, fix: str = "") -> None:
+        if count > limit:
+            raise self.error(f"{count:,} {what}, over the limit of {limit:,}. {fix}".strip())
+
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choices, or all of them when they are few."""
@@ -46,11 +50,8 @@ def last_line(error: object) -> str:
 
 
 def one_line(error: object) -> str:
-    text = (
-        error.args[0].decode()
-        if isinstance(error, Exception) and error.args and isinstance(error.args[0], bytes)
-        else error
-    )
+    first = error.args[0] if isinstance(error, Exception) and error.args else None
+    text = first.decode() if isinstance(first, bytes) else error
     return " ".join(str(text).split())[:400]
 
 
@@ -60,8 +61,6 @@ def own_failure(what: str, error: Exception) -> str:
         traceback.print_exception(error)
     if isinstance(error, MeasurementError):
         return f"ovcheck failed{what}: {error}"
-    frames = [
-        (frame.f_globals.get("__name__", ""), line) for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
+    frames = [(f.f_globals.get("__name__", ""), line) for f, line in traceback.walk_tb(error.__traceback__)]
     where = [f" (in {module}, line {line})" for module, line in frames if module.startswith("ovcheck")]
     return f"ovcheck failed{what}: {type(error).__name__}: {last_line(error)}{''.join(where[-1:])}"

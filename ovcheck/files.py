@@ -34,18 +34,16 @@ def check_writable(path: Path) -> None:
             probe.touch()
             probe.unlink()
     except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror}. Create its folder, or choose another path."
-        ) from error
+        fix = "Create its folder, or choose another path."
+        raise InputError(f"cannot write {path}: {error.strerror}. {fix}") from error
 
 
 def prepare_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(
-            f"cannot create the folder {folder}: {error.strerror}. Choose another path."
-        ) from error
+        fix = "Choose another path."
+        raise InputError(f"cannot create the folder {folder}: {error.strerror}. {fix}") from error
     check_writable(folder / "probe")
 
 
@@ -78,9 +76,8 @@ def write_whole(path: Path, content: str | bytes, *, durable: bool = True) -> No
             temporary.chmod(destination.stat().st_mode)
         temporary.replace(destination)
     except OSError as error:
-        raise MeasurementError(
-            f"cannot write {path}: {error.strerror}. Any earlier file is unchanged."
-        ) from error
+        cause = error.strerror
+        raise MeasurementError(f"cannot write {path}: {cause}. Any earlier file is unchanged.") from error
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()

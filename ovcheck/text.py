@@ -27,11 +27,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def ulp_text(error: float) -> str:
-    return (
-        f"{error:.1f}".removesuffix(".0")
-        if error < 1000
-        else f"{error:.1e}".replace("e+0", "e").replace("e+", "e")
-    )
+    if error < 1000:
+        return f"{error:.1f}".removesuffix(".0")
+    return f"{error:.1e}".replace("e+0", "e").replace("e+", "e")
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -52,9 +50,8 @@ def some_of(names: Sequence[str], most: int = 6) -> str:
 
 def duration(seconds: float) -> str:
     seconds = float(f"{seconds:.3g}")
-    unit, size = next(
-        (pair for pair in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= pair[1]), ("ns", 1e-9)
-    )
+    units = ("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)
+    unit, size = next((pair for pair in units if seconds >= pair[1]), ("ns", 1e-9))
     return f"{seconds / size:g} {unit}"
 
 

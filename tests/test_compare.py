@@ -14,9 +14,8 @@ from ovcheck.baseline.diff import compare
 from ovcheck.baseline.range_change import compare_extent
 from ovcheck.render.json_report import render_json
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
-from ovcheck.results.report import Finding, Report, Run, Span
+from ovcheck.results.report import Finding, Report, Run, SizeTiming, Span, Timing
 from ovcheck.results.stored import read_report
-from ovcheck.results.timing import SizeTiming, Timing
 
 STORED = Path(__file__).parent / "data" / "report-format-1.json"
 

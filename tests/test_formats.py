@@ -24,9 +24,8 @@ from ovcheck.render.junit import render_junit
 from ovcheck.render.markdown import LIMIT, render_markdown
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import quoted
-from ovcheck.results.report import CaseInfo
+from ovcheck.results.report import CaseInfo, SizeTiming, Timing
 from ovcheck.results.stored import read_report
-from ovcheck.results.timing import SizeTiming, Timing
 from ovcheck.text import printable
 
 STORED = read_report(Path(__file__).parent / "data" / "report-format-1.json")

@@ -11,7 +11,7 @@ from ovcheck.casefile.discover import bundled_folder
 from ovcheck.render.remarks import sentence
 from ovcheck.runtimes.worker.timing.ort_profile import node_durations, own_times
 from ovcheck.timing import client, rounds
-from ovcheck.timing.agreement import difference
+from ovcheck.timing.verify_outputs import difference
 
 RELU = "op: Relu\ninputs: {X: {shape: [n], random: {}}}\n"
 SIZES = "timing: {n: [1000, 2000, 4000], growth: linear}\n"

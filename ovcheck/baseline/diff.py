@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ovcheck.baseline.range_change import compare_extent
-from ovcheck.results.changes import Change, Changes
 from ovcheck.results.kinds import ChangeKind, FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Difference, Remark
-from ovcheck.results.report import Finding, Report, Run, timing_of
+from ovcheck.results.report import Change, Changes, Finding, Report, Run, timing_of
 from ovcheck.runtimes.registry import runtime
 from ovcheck.timing.slowdown import slowdowns
 
@@ -25,10 +24,8 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
     old = _relabelled(old, new)
     before, after = ({identity(run): run for run in report.runs} for report in (old, new))
     items = [change for key, run in after.items() for change in _run_changes(before.get(key), run)]
-    items += [
-        _change(ChangeKind.NEW, run, Remark(Difference.APPEARED, finding), finding)
-        for run, finding in slowdowns(old, new)
-    ]
+    slower = slowdowns(old, new)
+    items += [_change(ChangeKind.NEW, run, Remark(Difference.APPEARED, item), item) for run, item in slower]
     items += [
         _change(ChangeKind.LOST, run, Remark(Difference.MISSING))
         for key, run in before.items()
@@ -75,9 +72,8 @@ def _run_changes(old: Run | None, new: Run) -> Iterator[Change]:
         yield _change(ChangeKind.LOST, new, Remark(Difference.FEWER_POINTS, new.points, old.points))
     else:
         undecided = timing_of(new).growth is GrowthVerdict.UNCLEAR
-        for finding in (
-            item for item in unmatched.values() if not (undecided and item.kind == FindingKind.GROWTH)
-        ):
+        gone = (item for item in unmatched.values() if not (undecided and item.kind == FindingKind.GROWTH))
+        for finding in gone:
             yield _change(ChangeKind.FIXED, new, Remark(Difference.GONE, finding), finding)
 
 
@@ -101,9 +97,8 @@ def _version_changes(old: Report, new: Report) -> Iterator[Remark]:
     for label, after in new.environments.items():
         before = old.environments.get(label, {})
         for name in (name for name in after if before.get(name, after[name]) != after[name]):
-            yield Remark(
-                Difference.VERSION, label * (len(new.environments) > 1), {name: before[name]}, after[name]
-            )
+            env = label * (len(new.environments) > 1)
+            yield Remark(Difference.VERSION, env, {name: before[name]}, after[name])
 
 
 def _context(old: Report, new: Report) -> Iterator[Remark]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from ovcheck.numerics.dtypes import TYPES, float_info, is_narrow
 from ovcheck.results.kinds import ChangeKind, FindingKind, Region
-from ovcheck.results.record import Number
-from ovcheck.results.report import Finding, Run
+from ovcheck.results.report import Finding, Number, Run
 
 # How far an end may move, as (relative, absolute): 16 float32 steps, or one step of a narrow type.
 # float64 gets float32's margin, because providers compute it in float32.
@@ -43,9 +42,8 @@ class _Side:
 
     def stretches(self, *, joined: bool) -> list[Stretch]:
         finding = self.finding
-        spans = [
-            (_number(span.first), _number(span.last)) for span in finding.ranges or finding.failing_points
-        ]
+        stored = finding.ranges or finding.failing_points
+        spans = [(_number(span.first), _number(span.last)) for span in stored]
         if finding.first is not None and finding.last is not None:
             low, high = _number(finding.first), _number(finding.last)
             spans = spans or [(low, high)]
@@ -64,10 +62,8 @@ class _Side:
 
 def _reaches_beyond(side: _Side, other: _Side, *, joined: bool) -> bool:
     cover = [other.widened(stretch) for stretch in other.stretches(joined=joined)]
-    return bool(cover) and not all(
-        any(start <= low and high <= end for start, end in cover)
-        for low, high in side.stretches(joined=joined)
-    )
+    covered = (any(a <= low and high <= b for a, b in cover) for low, high in side.stretches(joined=joined))
+    return bool(cover) and not all(covered)
 
 
 def _apart(old: _Side, new: _Side) -> bool:
@@ -87,9 +83,7 @@ def _count_margin(old: _Side) -> float:
 def _same_swept_points(old: _Side, new: _Side) -> bool:
     """Whether only bisected ends differ. In a ragged edge, bisection may stop anywhere."""
     bisected = set(old.finding.refined) & set(new.finding.refined)
-    before, after = (
-        [end for stretch in side.stretches(joined=False) for end in stretch] for side in (old, new)
-    )
+    before, after = ([end for span in side.stretches(joined=False) for end in span] for side in (old, new))
     inner = slice(int("from" in bisected), -1 if "to" in bisected else None)
     return before[inner] == after[inner] and not _apart(old, new)
 

@@ -8,10 +8,10 @@ from onnx import AttributeProto
 from ovcheck.casefile import literals
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.ir.schemas import TYPE_VALUED, onnx_type
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import DType, dtypes
 
 
-def read_attribute(name: str, kind: int, item: YamlNode, dtype: dtypes.DType) -> Any:
+def read_attribute(name: str, kind: int, item: YamlNode, dtype: DType) -> Any:
     """`dtype` is the variant's, which gives names such as `max` their value."""
     if kind == AttributeProto.INT:
         if name in TYPE_VALUED and not item.text().isdecimal():
@@ -36,5 +36,5 @@ def read_attribute(name: str, kind: int, item: YamlNode, dtype: dtypes.DType) ->
     raise item.error("this kind of attribute cannot be written here. Use 'graph' instead of 'op'.")
 
 
-def _float(item: YamlNode, dtype: dtypes.DType) -> float:
+def _float(item: YamlNode, dtype: DType) -> float:
     return literals.number(item, dtype if dtypes.is_float(dtype) else dtypes.FLOAT32)

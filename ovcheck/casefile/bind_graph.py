@@ -26,12 +26,8 @@ def input_port(port: onnx.ValueInfoProto, position: int, place: SourceLocation) 
         raise place.error(f"the input '{port.name}' is not a numeric tensor. Make it inside the graph.")
     shape = declared_shape(port)
     sizes = tuple(size for size in shape or () if isinstance(size, int))
-    return InputPort(
-        port.name,
-        position,
-        numpy_type(code),
-        sizes if shape is not None and len(sizes) == len(shape) else None,
-    )
+    fully_known = shape is not None and len(sizes) == len(shape)
+    return InputPort(port.name, position, numpy_type(code), sizes if fully_known else None)
 
 
 def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
@@ -48,20 +44,18 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
         if spec is None:
             if specs or wanted.shape is None:
                 raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")
+            normal = dtypes.is_float(wanted.dtype)
             sources[port.name] = Seeded(
-                dtypes.is_float(wanted.dtype), (0, 1), _DEFAULT_DRAWS, 0, position, wanted.shape, wanted.dtype
+                normal, (0, 1), _DEFAULT_DRAWS, 0, position, wanted.shape, wanted.dtype
             )
             continue
         if spec.dtype is not None and spec.dtype != wanted.dtype:
-            raise spec.place.error(
-                f"the graph declares '{port.name}' as {wanted.dtype.name}. Remove 'dtype'."
-            )
+            raise spec.place.error(f"the graph declares '{port.name}' as {wanted.dtype}. Remove 'dtype'.")
         source = sources[port.name] = read_source(spec, wanted, case.folder, notes, zipped=case.zipped)
         for tensor in source.tensors if isinstance(source, Listed) else source.take(np.zeros(1, int)):
             check_fit(port, tensor.shape, spec.place)
-    return Points(
-        graph, sources, frozenset(name for name, spec in specs.items() if spec.constant), case.zipped
-    )
+    constants = frozenset(name for name, spec in specs.items() if spec.constant)
+    return Points(graph, sources, constants, case.zipped)
 
 
 def _locate_inputs(case: Case, graph: Graph) -> dict[str, InputSpec]:

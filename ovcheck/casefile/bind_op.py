@@ -13,8 +13,7 @@ from ovcheck.casefile.attributes import read_attribute
 from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec
 from ovcheck.casefile.inputs import InputPort, read_source
 from ovcheck.errors import SourceLocation
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.sources import Source, fixed
 from ovcheck.operators.signature import Mismatch, Signature
 from ovcheck.plan.points import Points
@@ -38,9 +37,8 @@ def with_shorthand(case: Case, first: InputSpec | None) -> InputSpec | None:
     for key, item in shorthand.fields.items():
         if key in first.fields or (key == "sweep" and first.source not in ("", "value")):
             raise item.error(f"the first input already has this, on line {first.place.line}. Remove one.")
-    return replace(
-        first, source=shorthand.source or first.source, fields={**first.fields, **shorthand.fields}
-    )
+    fields = {**first.fields, **shorthand.fields}
+    return replace(first, source=shorthand.source or first.source, fields=fields)
 
 
 def read_overrides(
@@ -68,11 +66,7 @@ def read_overrides(
 
 def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark]) -> Points:
     specs = _locate_inputs(case, signature)
-    chosen = {
-        place: spec.dtype
-        for place, spec in specs.items()
-        if isinstance(place, int) and spec.dtype is not None
-    }
+    chosen = {at: spec.dtype for at, spec in specs.items() if isinstance(at, int) and spec.dtype is not None}
     overrides = read_overrides(case, signature, dtype, chosen)
     attributes = dict(overrides.attributes)
     sources: dict[int, Source] = {position: fixed(tensor) for position, tensor in overrides.constants.items()}
@@ -85,9 +79,8 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
                 attributes[place] = _as_attribute(case, signature, place, spec, dtype)
                 continue
             shape = () if signature.is_scalar(place) else None
-            port = InputPort(
-                signature.input_name(place), place, signature.input_dtype(place, dtype, chosen), shape
-            )
+            own = signature.input_dtype(place, dtype, chosen)
+            port = InputPort(signature.input_name(place), place, own, shape)
             sources[place] = read_source(spec, port, case.folder, notes, zipped=case.zipped)
             if spec.constant is not None:
                 constants[place] = spec.constant
@@ -114,7 +107,6 @@ def _as_attribute(case: Case, signature: Signature, name: str, spec: InputSpec, 
     read_as = (dtype if dtypes.is_float(dtype) else dtypes.FLOAT32) if real else dtypes.INT64
     source = read_source(spec, InputPort(name, 0, read_as), case.folder, [], zipped=False)
     if source.count != 1:
-        raise Mismatch(
-            f"'{name}' is an attribute at opset {signature.opset}, so it takes one value. Use a later opset."
-        )
+        fact = f"'{name}' is an attribute at opset {signature.opset}"
+        raise Mismatch(f"{fact}, so it takes one value. Use a later opset.")
     return signature.input_as_attribute(name, source.take(np.zeros(1, int))[0, ...])

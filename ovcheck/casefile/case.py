@@ -8,7 +8,7 @@ from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import SourceLocation
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Tolerance
-from ovcheck.numerics.dtypes import DType
+from ovcheck.numerics import DType
 
 SOURCES = ("value", "sweep", "points", "random", "file")
 # Holds the top-level shape, sweep and pattern among the inputs.

@@ -47,36 +47,27 @@ def _bundled() -> dict[str, Path]:
     files = _files_under(root)
     paths = [*files, *{path.parent for path in files} - {root}]
     by_stem = {path.stem: path for path in paths}
-    return (
-        by_stem
-        | {path.relative_to(root).with_suffix("").as_posix(): path for path in paths}
-        | {"cases": root}
-    )
+    by_path = {path.relative_to(root).with_suffix("").as_posix(): path for path in paths}
+    return by_stem | by_path | {"cases": root}
 
 
 def find_files(argument: str) -> list[Path]:
-    path = Path(argument)
+    path, place = Path(argument), SourceLocation(argument)
     try:
         exists = path.exists()
     except OSError as error:
-        raise SourceLocation(argument).error(f"cannot read it: {error.strerror}.") from error
+        raise place.error(f"cannot read it: {error.strerror}.") from error
     if not exists:
         bundled = _bundled()
         name = argument.lower().removeprefix("cases/").removesuffix(".yaml").rstrip("/") or "cases"
         if name not in bundled:
-            raise SourceLocation(argument).error(
-                f"no such file, folder or bundled case. {suggest(path.stem, bundled)}"
-            )
+            raise place.error(f"no such file, folder or bundled case. {suggest(path.stem, bundled)}")
         path = bundled[name]
     if path.suffix.lower() == ".onnx":
-        raise SourceLocation(argument).error(
-            f"this is a model, not a case file. Use: ovcheck model {argument}"
-        )
+        raise place.error(f"this is a model, not a case file. Use: ovcheck model {argument}")
     files = _files_under(path) if path.is_dir() else [path]
     if not files:
-        raise SourceLocation(argument).error(
-            "the folder holds no .yaml file. 'ovcheck new OP' writes a starter."
-        )
+        raise place.error("the folder holds no .yaml file. 'ovcheck new OP' writes a starter.")
     return files
 
 
@@ -113,9 +104,8 @@ def _noting(errors: list[str]) -> Iterator[None]:
 
 def _add(suite: Suite, case: Case, plan_timed: Callable[[Case], list[Any]]) -> None:
     if other := suite.cases.get(case.name):
-        raise case.place_of("name").error(
-            f"the name '{case.name}' is taken by {other.place}. Set another with 'name'."
-        )
+        taken = f"the name '{case.name}' is taken by {other.place}"
+        raise case.place_of("name").error(f"{taken}. Set another with 'name'.")
     if case.timed:
         suite.timed += plan_timed(case)
     else:

@@ -12,15 +12,14 @@ from ovcheck.casefile import literals
 from ovcheck.casefile.bind_graph import bind_graph
 from ovcheck.casefile.bind_op import bind_op, read_overrides
 from ovcheck.casefile.case import Case
-from ovcheck.casefile.zipping import without_skipped_points
+from ovcheck.casefile.sweeps import without_skipped_points
 from ovcheck.errors import InputError, one_line, suggest
 from ovcheck.ir import schemas
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import graph_dtype
 from ovcheck.ir.schemas import TYPE_VALUED, numpy_type, schema_at
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow, checked_shape
-from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.operators.signature import Signature
 from ovcheck.plan.points import Block, Points, can_batch
 from ovcheck.plan.probes import probe_context, probe_experiments
@@ -33,34 +32,23 @@ def plan(case: Case) -> list[Variant]:
     if case.op:
         variants = list(_op_variants(case))
         if all(variant.skipped == Remark(Reason.NO_PROBE) for variant in variants):
-            raise case.place_of("attributes", "op").error(
-                "no built-in probe fits this variant as given. Add 'inputs'."
-            )
+            place = case.place_of("attributes", "op")
+            raise place.error("no built-in probe fits this variant as given. Add 'inputs'.")
         return variants
-    return [
-        _bound(
-            case,
-            Variant(case.name, graph.op, graph.opset, graph_dtype(graph)),
-            partial(bind_graph, graph=graph),
-        )
-        for graph in case.graphs
-    ]
+    named = {graph: Variant(case.name, graph.op, graph.opset, graph_dtype(graph)) for graph in case.graphs}
+    return [_bound(case, variant, partial(bind_graph, graph=graph)) for graph, variant in named.items()]
 
 
 def _op_variants(case: Case) -> Iterator[Variant]:
     signatures = [_signature(case, opset) for opset in case.opsets]
-    allowed = list(
-        dict.fromkeys(dtype for item in signatures for dtype in schemas.variant_dtypes(item.schema))
-    )
+    taken = (dtype for item in signatures for dtype in schemas.variant_dtypes(item.schema))
+    allowed = list(dict.fromkeys(taken))
     for dtype in case.dtypes:
         if dtype not in allowed:
             names = ", ".join(item.name for item in allowed)
-            raise case.place_of("dtype").error(
-                f"{case.op} does not take {dtype.name} here. Choose from: {names}."
-            )
-    every = "opset" in case.fields and any(
-        item.text().lower() == "all" for item in case.fields["opset"].items()
-    )
+            raise case.place_of("dtype").error(f"{case.op} does not take {dtype} here. Choose from: {names}.")
+    written = case.fields["opset"].items() if "opset" in case.fields else []
+    every = any(item.text().lower() == "all" for item in written)
     for signature in signatures:
         for dtype in case.dtypes or allowed[:1]:
             variant = Variant(case.name, case.op, signature.opset, dtype.name)
@@ -84,9 +72,8 @@ def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType
 def _signature(case: Case, opset: int) -> Signature:
     if schema_at(case.op, opset) is None:
         first = schemas.since_versions(case.op)[0]
-        raise case.place_of("opset").error(
-            f"{case.op} does not exist at opset {opset}. Use {first} or later."
-        )
+        place = case.place_of("opset")
+        raise place.error(f"{case.op} does not exist at opset {opset}. Use {first} or later.")
     return Signature(case.op, opset)
 
 
@@ -129,19 +116,12 @@ def _check_counts(case: Case, points: Points) -> None:
         if len({points.sources[name].count for name in axis}) > 1:
             counts = ", ".join(f"{name} has {points.sources[name].count:,}" for name in axis)
             raise place.error(f"inputs that advance together need equally many points, but {counts}.")
-    if points.count > limits.POINTS:
-        raise place.error(
-            f"{points.count:,} points, over the limit of {limits.POINTS:,}. Sweep fewer values."
-        )
+    place.check_limit(points.count, "points", limits.POINTS, "Sweep fewer values.")
     if points.count > limits.UNBATCHED_POINTS and not can_batch(points):
-        raise place.error(
-            f"{points.count:,} points that cannot be batched, over the limit of {limits.UNBATCHED_POINTS:,}."
-        )
+        place.check_limit(points.count, "points that cannot be batched", limits.UNBATCHED_POINTS)
     changing = [axis for axis in points.axes if set(axis) & set(points.model_changers)]
-    if (sessions := math.prod(points.sources[axis[0]].count for axis in changing)) > limits.SESSIONS:
-        raise place.error(
-            f"{sessions:,} different constants, over the limit of {limits.SESSIONS:,}. Say 'constant: false'."
-        )
+    sessions = math.prod(points.sources[axis[0]].count for axis in changing)
+    place.check_limit(sessions, "different constants", limits.SESSIONS, "Say 'constant: false'.")
 
 
 def _check_models(case: Case, points: Points) -> dict[str, DType]:
@@ -157,18 +137,16 @@ def _check_model(case: Case, block: Block) -> dict[str, DType]:
     try:
         graph = block.infer_shapes().graph
     except (*INVALID_MODEL, ValueError) as error:
-        raise place.error(
-            f"ONNX refuses these inputs and attributes at opset {block.subject.opset}: {one_line(error)}"
-        ) from error
+        refusal = f"ONNX refuses these inputs and attributes at opset {block.subject.opset}"
+        raise place.error(f"{refusal}: {one_line(error)}") from error
     for port in (*graph.value_info, *graph.output):
         checked_shape(tuple(max(size.dim_value, 0) for size in port.type.tensor_type.shape.dim), place)
     codes = {port.name: port.type.tensor_type.elem_type for port in graph.output}
     types = {name: numpy_type(code) for name, code in codes.items() if code}
     for name in codes:
         if name not in types or types[name] not in dtypes.TYPES:
-            raise place.error(
-                f"the output '{name}' is not a numeric tensor. Use a graph that turns it into one."
-            )
+            fix = "Use a graph that turns it into one."
+            raise place.error(f"the output '{name}' is not a numeric tensor. {fix}")
     return types
 
 

@@ -13,9 +13,8 @@ from ovcheck.casefile.case import SOURCES, InputSpec
 from ovcheck.casefile.sweeps import read_sweep
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.ir import tensor_files
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import convert, refuse_overflow
-from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.numerics.sources import Listed, Seeded, Source, Swept, fixed
 from ovcheck.results.remarks import Remark
 
@@ -72,19 +71,15 @@ def _shaped(tensor: Array, shape: tuple[int, ...] | None, port: InputPort, item:
 def _template(spec: InputSpec, port: InputPort, shape: tuple[int, ...] | None) -> tuple[Array, Array]:
     fields = spec.fields
     if ("value" in fields) != ("at" in fields) or fields.keys() >= {"value", "pattern"}:
-        raise spec.place.error(
-            "a sweep fills 'shape', or a 'pattern', or the element 'at' of a 'value'. Keep one."
-        )
+        choices = "'shape', or a 'pattern', or the element 'at' of a 'value'"
+        raise spec.place.error(f"a sweep fills {choices}. Keep one.")
     if "at" in fields:
         template = _shaped(literals.tensor(fields["value"], port.dtype), shape, port, fields["value"])
         index = tuple(literals.whole(item) for item in fields["at"].items())
-        inside = len(index) == template.ndim and all(
-            -n <= i < n for i, n in zip(index, template.shape, strict=True)
-        )
+        sizes = list(template.shape)
+        inside = len(index) == len(sizes) and all(-n <= i < n for i, n in zip(index, sizes, strict=True))
         if not inside:
-            raise fields["at"].error(
-                f"{list(index)} is no element of shape {list(template.shape)}. Count from 0."
-            )
+            raise fields["at"].error(f"{list(index)} is no element of shape {sizes}. Count from 0.")
         slots = np.zeros(template.shape, bool)
         slots[index] = True
         return template, slots
@@ -116,18 +111,14 @@ def _drawn(item: YamlNode, port: InputPort, shape: tuple[int, ...]) -> Seeded:
     signed = dtypes.is_float(port.dtype) or port.dtype.kind == "i"
     defaults = {"mean": 0, "std": 1} if normal else {"low": -1 if signed else 0, "high": 1}
     read_as = dtypes.FLOAT64 if normal and not dtypes.is_float(port.dtype) else port.dtype
-    a, b = (
-        literals.finite(fields[key], read_as) if key in fields else value for key, value in defaults.items()
-    )
+    a, b = (literals.finite(fields[key], read_as) if key in fields else defaults[key] for key in defaults)
     if b < (0 if normal else a):
-        raise item.error(
-            "std must not be negative." if normal else f"low ({a}) is above high ({b}). Swap them."
-        )
+        crossed = f"low ({a}) is above high ({b}). Swap them."
+        raise item.error("std must not be negative." if normal else crossed)
     if dtypes.is_float(port.dtype):
         refuse_overflow(np.array([a, b], np.float64), literals.as_array([a, b], port.dtype), item.place)
     count = literals.whole(fields["count"], 1) if "count" in fields else 1
-    if count > limits.POINTS:
-        raise fields["count"].error(f"{count:,} points, over the limit of {limits.POINTS:,}.")
+    fields.get("count", item).place.check_limit(count, "points", limits.POINTS)
     seed = literals.whole(fields["seed"], 0) if "seed" in fields else 0
     return Seeded(normal, (a, b), count, seed, port.position, shape, port.dtype)
 

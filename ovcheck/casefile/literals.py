@@ -10,9 +10,8 @@ import numpy as np
 
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import suggest
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import checked_shape, refuse_overflow
-from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.numerics.ulp import round_to
 
 NAMES = ("max", "lowest", "tiny", "subnormal", "eps", "inf", "nan")
@@ -50,9 +49,8 @@ def number(item: YamlNode, dtype: DType) -> int | float:
 def _named(item: YamlNode, text: str, dtype: DType) -> Decimal:
     name = text.removeprefix("-").removeprefix("+")
     if name == "min":
-        raise item.error(
-            "'min' is ambiguous. Write lowest (the most negative value) or tiny (the least normal one)."
-        )
+        fix = "Write lowest (the most negative value) or tiny (the least normal one)."
+        raise item.error(f"'min' is ambiguous. {fix}")
     if name not in NAMES:
         choices = NAMES + SWEEP_WORDS * item.place.key.lower().endswith("sweep")
         raise item.error(f"'{item.text()[:40]}' is not a number or the name of one. {suggest(name, choices)}")
@@ -98,14 +96,11 @@ def nested(item: YamlNode, convert: Callable[[YamlNode], Any]) -> tuple[list[Any
 
 
 def as_array(values: list[int | float], dtype: DType) -> Array:
-    return (
-        round_to(np.array(values, np.float64), dtype) if dtypes.is_float(dtype) else np.array(values, dtype)
-    )
+    return round_to(np.array(values, np.float64 if dtypes.is_float(dtype) else dtype), dtype)
 
 
 def tensor(item: YamlNode, dtype: DType) -> Array:
     """Raises Overflow."""
     values, dimensions = nested(item, lambda leaf: number(leaf, dtype))
-    return refuse_overflow(np.array(values, np.float64), as_array(values, dtype), item.place).reshape(
-        dimensions
-    )
+    flat = refuse_overflow(np.array(values, np.float64), as_array(values, dtype), item.place)
+    return flat.reshape(dimensions)

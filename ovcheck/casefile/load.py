@@ -42,9 +42,8 @@ def dict_case(data: Mapping[str, Any], number: int) -> list[Case]:
     try:
         (document,) = parse_documents(to_yaml(dict(data)), name, lines=False)
     except (yaml.representer.RepresenterError, RecursionError) as error:
-        raise SourceLocation(name).error(
-            f"use only text, numbers, arrays, lists and dicts ({error})."
-        ) from error
+        place = SourceLocation(name)
+        raise place.error(f"use only text, numbers, arrays, lists and dicts ({error}).") from error
     return [parse_case(document, name)]
 
 
@@ -76,9 +75,8 @@ def parse_case(document: YamlNode, default_name: str | None) -> Case:
 def _with_op(case: Case) -> Case:
     fields = case.fields
     op = registry.parse_op(fields["op"].text(), fields["op"].place)
-    opsets = (
-        _opsets(fields["opset"], schemas.all_opsets(op)) if "opset" in fields else [schemas.default_opset(op)]
-    )
+    stated = fields.get("opset")
+    opsets = _opsets(stated, schemas.all_opsets(op)) if stated else [schemas.default_opset(op)]
     items = fields["dtype"].items() if "dtype" in fields else []
     if "dtype" in fields and not items:
         raise fields["dtype"].error("the list is empty. Name a dtype, or remove the key.")

@@ -10,8 +10,7 @@ from ovcheck.casefile.write import node_keys, to_yaml
 from ovcheck.errors import InputError
 from ovcheck.ir import schemas
 from ovcheck.ir.node import Node
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators import registry
 from ovcheck.operators.signature import Signature
 from ovcheck.plan.points import Points

@@ -10,11 +10,13 @@ from ovcheck import limits
 from ovcheck.casefile import literals
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import suggest
-from ovcheck.numerics import dtypes, sweeps
+from ovcheck.numerics import Array, DType, dtypes, sweeps
 from ovcheck.numerics.conversion import Overflow
-from ovcheck.numerics.dtypes import DType
 from ovcheck.numerics.edges import edges
+from ovcheck.numerics.sources import Listed, Source, Swept
+from ovcheck.numerics.sweeps import Sweep, Values
 from ovcheck.numerics.ulp import ordinal
+from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Note, Remark
 
 _SCALES = ("linear", "log", "bits")
@@ -45,32 +47,23 @@ def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order:
         if isinstance(entry.value, dict):
             end_list()
             whole, start = _range(entry, dtype), written()
-            part = (
-                sweeps.finite_part(whole, dtype)
-                if dtypes.is_float(dtype)
-                else sweeps.Window(whole, 0, whole.count)
-            )
+            floating = dtypes.is_float(dtype)
+            part = sweeps.finite_part(whole, dtype) if floating else sweeps.Window(whole, 0, whole.count)
             if part.count == whole.count:
                 segments.append(whole)
                 continue
             segments.append(part)
-            gaps += [
-                range(start, start + part.start),
-                range(start + part.start + part.count, start + whole.count),
-            ]
+            first = start + part.start
+            gaps += [range(start, first), range(first + part.count, start + whole.count)]
         elif entry.text().lower() in literals.SWEEP_WORDS:
             end_list()
-            segments.append(
-                sweeps.every_value(dtype) if entry.text().lower() == "all" else sweeps.Values(edges(dtype))
-            )
+            every = entry.text().lower() == "all"
+            segments.append(sweeps.every_value(dtype) if every else sweeps.Values(edges(dtype)))
         else:
             listed.append(literals.number(entry, dtype))
     end_list()
     count = sum(segment.count for segment in segments)
-    if count > limits.POINTS:
-        raise item.error(
-            f"{count:,} points in {dtype.name}, over the limit of {limits.POINTS:,}. Sweep a range."
-        )
+    item.place.check_limit(count, f"points in {dtype.name}", limits.POINTS, "Sweep a range.")
     if not count:
         raise Overflow(f"every swept value overflows {dtype.name}")
     if skipped := sum(map(len, gaps)):
@@ -91,8 +84,7 @@ def _range(item: YamlNode, dtype: DType) -> sweeps.Segment:
     if scale not in _SCALES:
         raise fields["scale"].error(f"unknown scale '{scale}'. {suggest(scale, _SCALES)}")
     count = literals.whole(fields["count"], 1 if first == last else 2) if "count" in fields else None
-    if count and count > limits.POINTS:
-        raise fields["count"].error(f"{count:,} points, over the limit of {limits.POINTS:,}.")
+    fields.get("count", item).place.check_limit(count or 0, "points", limits.POINTS)
     if scale == "log":
         if not (min(first, last) > 0 or max(first, last) < 0):
             raise item.error("a log range cannot reach zero. Use ends of one sign, or 'scale: bits'.")
@@ -101,28 +93,57 @@ def _range(item: YamlNode, dtype: DType) -> sweeps.Segment:
         return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype)
     start, stop = (ordinal(end, dtype) for end in literals.as_array([first, last], dtype))
     available = abs(stop - start) + 1
-    if count is None and scale == "bits" and available > limits.POINTS:
-        raise item.error(f"{available:,} points, over the limit of {limits.POINTS:,}. Add a count.")
-    return sweeps.Ordinals(
-        start, stop, min(count or (available if scale == "bits" else _DEFAULT_COUNT), available), dtype
-    )
+    if count is None and scale == "bits":
+        item.place.check_limit(available, "points", limits.POINTS, "Add a count.")
+    count = count or (available if scale == "bits" else _DEFAULT_COUNT)
+    return sweeps.Ordinals(start, stop, min(count, available), dtype)
 
 
 def _stepped(first: float, last: float, item: YamlNode, dtype: DType) -> sweeps.Segment:
     floating = dtypes.is_float(dtype)
     # In decimal, so that 0.3 is three steps of 0.1.
     start, stop = Decimal(repr(first)), Decimal(repr(last))
-    step = abs(Decimal(repr(literals.finite(item, dtype if floating else dtypes.INT64)))).copy_sign(
-        stop - start
-    )
+    written = literals.finite(item, dtype if floating else dtypes.INT64)
+    step = abs(Decimal(repr(written))).copy_sign(stop - start)
     if not step:
         raise item.error("the step must not be zero.")
     steps = math.floor((stop - start) / step)
     if steps >= limits.POINTS:
-        raise item.error(
-            f"{Decimal(steps + 1):.3g} points, over the limit of {limits.POINTS:,}. Use a larger step."
-        )
+        count = f"{Decimal(steps + 1):.3g}"
+        raise item.error(f"{count} points, over the limit of {limits.POINTS:,}. Use a larger step.")
     end = start + steps * step
     if floating:
         return sweeps.Spaced(first, float(end), steps + 1, dtype)
     return sweeps.Ordinals(int(first), int(end), steps + 1, dtype)
+
+
+def _gaps(source: Source) -> tuple[range, ...]:
+    return source.sweep.gaps if isinstance(source, Swept) else ()
+
+
+def without_skipped_points(points: Points) -> Points:
+    """Raises Overflow when nothing is left. Sources of unequal length are left for the caller to refuse."""
+    written = {name: source.count + sum(map(len, _gaps(source))) for name, source in points.sources.items()}
+    lengths = set(written.values()) - {1}
+    if len(lengths) != 1 or not any(map(_gaps, points.sources.values())):
+        return points
+    (length,) = lengths
+    if length > limits.UNBATCHED_POINTS:
+        raise Overflow("a zipped swept value overflows the dtype")
+    present = {name: np.ones(length, bool) for name, count in written.items() if count > 1}
+    for name, mask in present.items():
+        for gap in _gaps(points.sources[name]):
+            mask[gap.start : gap.stop] = False
+    kept = np.all(list(present.values()), axis=0)
+    if not kept.any():
+        raise Overflow("every zipped point has a value that overflows the dtype")
+    chosen = {name: _only(points.sources[name], np.flatnonzero(kept[mask])) for name, mask in present.items()}
+    return replace(points, sources={**points.sources, **chosen})
+
+
+def _only(source: Source, indices: Array) -> Source:
+    if isinstance(source, Swept):
+        return replace(source, sweep=Sweep((Values(source.sweep.take(indices)),), source.sweep.dtype))
+    if isinstance(source, Listed) and not isinstance(source.tensors, np.ndarray):
+        return Listed([source.tensors[index] for index in indices])
+    return Listed(source.take(indices))

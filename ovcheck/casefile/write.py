@@ -11,8 +11,7 @@ import yaml
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type, variant_dtypes
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.values import plain_attribute, plain_tensor
 
@@ -47,25 +46,21 @@ def case_files(stem: str, description: str, dtype: str, call: Counterexample) ->
     subject, case = call.subject, dict[str, Any](description=description)
 
     def entry(position: int, name: str) -> dict[str, Any]:
-        return _source(call.inputs[name], f"{stem}-{position}.npy", files) | {
-            "constant": name in call.constants
-        }
+        source = _source(call.inputs[name], f"{stem}-{position}.npy", files)
+        return {**source, "constant": name in call.constants}
 
     if isinstance(subject, Graph):
         files[f"{stem}.onnx"] = subject.model.SerializeToString()
-        case |= {
-            "model": f"{stem}.onnx",
-            "inputs": {name: entry(i, name) for i, name in enumerate(call.inputs)},
-        }
+        case["model"] = f"{stem}.onnx"
+        case["inputs"] = {name: entry(i, name) for i, name in enumerate(call.inputs)}
     else:
         # A node from a model need not have the dtype of the model's run.
         names = [tensor.dtype.name for tensor in call.inputs.values()]
         case |= node_keys(subject, dtype if dtype in names or not names else names[0])
         case["inputs"] = [entry(i, name) if name else None for i, name in enumerate(subject.inputs)]
     if limit := call.tolerance:
-        case["tolerance"] = (
-            {"rtol": limit.rtol, "atol": limit.atol} if limit.ulp is None else {"ulp": limit.ulp}
-        )
+        relative = {"rtol": limit.rtol, "atol": limit.atol}
+        case["tolerance"] = relative if limit.ulp is None else {"ulp": limit.ulp}
     if call.stated:
         case["expect"] = {name: truth.rounded() for name, truth in call.truths.items()}
     return {f"{stem}.yaml": to_yaml({key: value for key, value in case.items() if value}).encode(), **files}
@@ -93,11 +88,8 @@ def _attribute(name: str, value: Any) -> Any:
 
 def _source(tensor: Array, name: str, files: dict[str, bytes]) -> dict[str, Any]:
     if tensor.size <= _INLINE_ELEMENTS:
-        return {
-            "value": tensor,
-            **({} if tensor.size else {"shape": tensor.shape}),
-            "dtype": tensor.dtype.name,
-        }
+        shape = {} if tensor.size else {"shape": tensor.shape}
+        return {"value": tensor, **shape, "dtype": tensor.dtype.name}
     buffer = io.BytesIO()
     np.save(buffer, tensor.astype(np.float32) if dtypes.bits_of(tensor.dtype) else tensor, allow_pickle=False)
     files[name] = buffer.getvalue()

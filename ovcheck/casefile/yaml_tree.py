@@ -106,9 +106,8 @@ def _read_text(path: Path) -> str:
     except OSError as error:
         raise place.error(f"cannot read it: {error.strerror}.") from error
     if len(raw) > limits.FILE_BYTES:
-        raise place.error(
-            f"larger than the limit of {limits.FILE_BYTES >> 20} MiB. Put tensors in .npy files."
-        )
+        limit = f"{limits.FILE_BYTES >> 20} MiB"
+        raise place.error(f"larger than the limit of {limit}. Put tensors in .npy files.")
     if (text := decode(raw)) is None:
         raise place.error("this is not a text file. Save it as UTF-8.")
     # Files joined with cat keep their marks, and web pages turn spaces and minus signs fancy.
@@ -143,11 +142,8 @@ class _Composer:
             item = YamlNode(None if not event.style and event.value.lower() in _NULLS else event.value, place)
         else:
             listed = isinstance(event, yaml.SequenceStartEvent)
-            value = (
-                [self._item(e, key, depth + 1) for e in self._children()]
-                if listed
-                else self._pairs(key, depth)
-            )
+            items = (self._item(child, key, depth + 1) for child in self._children())
+            value = list(items) if listed else self._pairs(key, depth)
             children = value.values() if isinstance(value, dict) else value
             below = max((child.depth for child in children), default=0)
             item = YamlNode(value, place, self._values - before + 1, below + 1)
@@ -179,9 +175,7 @@ class _Composer:
     def _count(self, values: int, depth: int, place: SourceLocation) -> None:
         self._values += values
         if self._values > limits.YAML_VALUES:
-            raise place.error(
-                f"more than the limit of {limits.YAML_VALUES:,} values, with aliases expanded. "
-                "Put tensors in .npy files."
-            )
+            limit = f"{limits.YAML_VALUES:,} values, with aliases expanded"
+            raise place.error(f"more than the limit of {limit}. Put tensors in .npy files.")
         if depth > limits.NESTING:
             raise replace(place, key=place.key[:40]).error(TOO_DEEP)

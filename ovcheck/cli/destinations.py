@@ -73,9 +73,8 @@ def check_destinations(options: Options, cases: Path | None) -> Destinations:
     for name, path in formats.items():
         spellings = (path, os.path.realpath(path))
         if any(item.lower().endswith(_INPUT_SUFFIXES) for item in spellings) and os.path.lexists(path):
-            raise InputError(
-                f"--{name} would overwrite {path}, which looks like an input. Name another file."
-            )
+            fix = "Name another file."
+            raise InputError(f"--{name} would overwrite {path}, which looks like an input. {fix}")
         if path != STANDARD_OUTPUT:
             files.check_writable(Path(path))
     to_write = Path(options.baseline) if options.baseline and options.update_baseline else None

@@ -25,8 +25,7 @@ def command(old: Path, new: Path, quiet: bool) -> int:
     with tolerating_closed_pipe():
         print_changes(Console(), changes, quiet=quiet)
     if (after.errors or not after.complete) and not changes.alarming:
-        complain(
-            f"{new}: {after.errors[0]}" if after.complete else f"{new} is incomplete, so this is no pass."
-        )
+        incomplete = f"{new} is incomplete, so this is no pass."
+        complain(f"{new}: {after.errors[0]}" if after.complete else incomplete)
         return ExitCode.NOT_MEASURED
     return ExitCode.FINDINGS if changes.alarming else ExitCode.CLEAN

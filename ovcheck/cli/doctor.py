@@ -31,15 +31,11 @@ def command() -> int:
             if target in pool.broken:
                 console.line(f"{target.label}: broken", "red")
             elif target in pool.absent:
-                console.line(
-                    f"{target.label}: not available, so it is not checked: {pool.absent[target]}.",
-                    "yellow",
-                    hang="  ",
-                )
+                absent = f"not available, so it is not checked: {pool.absent[target]}"
+                console.line(f"{target.label}: {absent}.", "yellow", hang="  ")
             else:
-                console.line(
-                    f"{target.label}: ok. It ran a test model with no fallback, and got it right.", "green"
-                )
+                proof = "It ran a test model with no fallback, and got it right."
+                console.line(f"{target.label}: ok. {proof}", "green")
     for target, why in pool.broken.items():
         complain(f"{target.label} is broken: {why}")
     return ExitCode.CLEAN if pool.working and not pool.broken else ExitCode.NOT_MEASURED

@@ -2,15 +2,15 @@ from pathlib import Path
 
 import click
 
-from ovcheck.cli.options import Options, save_cases_option, shared_options
+from ovcheck.cli.options import PATH, Options, Texts, save_cases_option, shared_options
 from ovcheck.cli.output import run_check
 
 
 @click.command("model")
-@click.argument("file", type=click.Path(path_type=Path), metavar="FILE.onnx")
+@click.argument("file", type=PATH, metavar="FILE.onnx")
 @click.option(
     "--input",
-    "input_files",
+    "inputs",
     multiple=True,
     metavar="[NAME=]FILE",
     help="An .npz file, NAME=FILE.npy, or a test_data_set folder. Repeatable. [default: seeded inputs]",
@@ -28,14 +28,7 @@ from ovcheck.cli.output import run_check
 @save_cases_option
 @shared_options
 def command(
-    file: Path,
-    input_files: tuple[str, ...],
-    shapes: tuple[str, ...],
-    seed: int,
-    save_cases: Path | None,
-    options: Options,
+    file: Path, inputs: Texts, shapes: Texts, seed: int, save_cases: Path | None, options: Options
 ) -> int:
     """Name the nodes of a model that a provider gets wrong."""
-    return run_check(
-        options, lambda checker: checker.check_model(file, input_files, shapes, seed), save_cases
-    )
+    return run_check(options, lambda checker: checker.check_model(file, inputs, shapes, seed), save_cases)

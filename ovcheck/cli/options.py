@@ -14,12 +14,15 @@ from ovcheck.engine.settings import DEFAULT_TIMEOUT, MOST_DEFAULT_JOBS, default_
 from ovcheck.errors import InputError
 from ovcheck.render import FORMATS
 
+Texts = tuple[str, ...]
+PATH = click.Path(path_type=Path)
+
 
 @dataclass(frozen=True)
 class Options:
-    providers: tuple[str, ...]
+    providers: Texts
     provider_options: list[tuple[str, str, str]]
-    environments: tuple[str, ...]
+    environments: Texts
     formats: dict[str, str]  # a path, or "-", by the format's name
     repro: str | None
     baseline: str | None
@@ -44,7 +47,7 @@ def _provider_option(text: str) -> tuple[str, ...]:
 
 
 save_cases_option = click.option(
-    "--save-cases", type=click.Path(path_type=Path), metavar="DIR", help="Write a case file for each finding."
+    "--save-cases", type=PATH, metavar="DIR", help="Write a case file for each finding."
 )
 _OPTIONS = (
     click.option(

@@ -33,10 +33,8 @@ def run_check(
         from ovcheck.cli.destinations import check_destinations
 
         destinations = check_destinations(options, save_cases)
-        settings, bar = (
-            Settings(options.jobs, options.strict, options.show_all),
-            partial(progress_bar, quiet=options.quiet),
-        )
+        settings = Settings(options.jobs, options.strict, options.show_all)
+        bar = partial(progress_bar, quiet=options.quiet)
         result = check(Checker(pool, settings, destinations.baseline, bar, bool(options.environments)))
     return _deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
 
@@ -84,9 +82,8 @@ def _print(options: Options, destinations: Destinations, result: CheckResult) ->
 
     report = result.report
     if name := destinations.printed_format:
-        sys.stdout.buffer.write(
-            render(name, report, result.counterexamples).encode(errors="backslashreplace")
-        )
+        text = render(name, report, result.counterexamples)
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     elif report.changes:
         printer("changes:print_changes")(Console(), report.changes, quiet=options.quiet)
     elif not options.quiet:

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from ovcheck.cli.options import Options, save_cases_option, shared_options
+from ovcheck.cli.options import Options, Texts, save_cases_option, shared_options
 from ovcheck.cli.output import run_check
 
 
 @click.command("scan")
 @click.argument("ops", nargs=-1, metavar="[OP]...")
-@click.option("--dtype", "dtype_names", multiple=True, metavar="NAME", help="Only this dtype. Repeatable.")
+@click.option("--dtype", "dtypes", multiple=True, metavar="NAME", help="Only this dtype. Repeatable.")
 @click.option(
     "--opset",
     "opsets",
@@ -23,8 +23,8 @@ from ovcheck.cli.output import run_check
 @save_cases_option
 @shared_options
 def command(
-    ops: tuple[str, ...],
-    dtype_names: tuple[str, ...],
+    ops: Texts,
+    dtypes: Texts,
     opsets: tuple[int, ...],
     exhaustive: bool,
     save_cases: Path | None,
@@ -32,5 +32,5 @@ def command(
 ) -> int:
     """Probe operators with no case file; all of them by default."""
     return run_check(
-        options, lambda checker: checker.scan(ops, dtype_names, opsets, exhaustive=exhaustive), save_cases
+        options, lambda checker: checker.scan(ops, dtypes, opsets, exhaustive=exhaustive), save_cases
     )

@@ -18,15 +18,13 @@ from ovcheck.engine.judge_block import BlockChecker
 from ovcheck.engine.run_status import make_run
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.table.builder import TableBuilder
-from ovcheck.numerics import seeded
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, seeded
 from ovcheck.numerics.edges import edges
 from ovcheck.plan.points import Points, can_batch
 from ovcheck.plan.variant import Experiment, Variant
-from ovcheck.results.accuracy import Accuracy
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Note, Remark
-from ovcheck.results.report import Run, Table
+from ovcheck.results.report import Accuracy, Run, Table
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
 
@@ -117,9 +115,8 @@ class VariantCheck:
     def _builder(self, side: _Side, key: FindingKey) -> FindingBuilder:
         experiment, offset = side.origins[key]
         failures, samples = side.counts.failing[key], side.samples.by_key.get(key, [])
-        return FindingBuilder(
-            self._variant, side.checker, key, failures, experiment, samples, offset, side.causes
-        )
+        origin = experiment, samples, offset
+        return FindingBuilder(self._variant, side.checker, key, failures, *origin, side.causes)
 
     def _declared(self, experiment: Experiment, indices: Array, totals: dict[Target, RunCounts]) -> None:
         """Runs points one call each, and keeps what the table and the findings need of them."""
@@ -140,19 +137,13 @@ class VariantCheck:
         # A variant's probes are many and small, unless one is so large that it is nearly all the work.
         share = 1 / points.count if not experiment.probe or points.is_bulk else 0
         totals = count_all(job, self._checkers, self._workers, lambda done: self._advance(done * share))
-        suspects = [
-            number - self._offset
-            for counts in totals.values()
-            for failures in counts.failing.values()
-            for number in failures.suspects()
-        ]
+        failing = [failures for counts in totals.values() for failures in counts.failing.values()]
+        suspects = [number - self._offset for failures in failing for number in failures.suspects()]
         sampled = {target: RunCounts() for target in self._sides}
         if self._table and not experiment.probe:
             self._table.sampled = True
         self._declared(experiment, np.union1d(_sample(points), np.array(suspects, int)), sampled)
-        unconfirmed = [
-            target for target, counts in totals.items() if counts.failing.keys() - sampled[target].failing
-        ]
+        unconfirmed = [target for target in totals if totals[target].failing.keys() - sampled[target].failing]
         if unconfirmed and job.batched and _batch_changes_the_model(experiment):
             totals = count_all(replace(job, batched=False), self._checkers, self._workers, lambda done: None)
             for target in unconfirmed:

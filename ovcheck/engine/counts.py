@@ -12,7 +12,7 @@ from ovcheck.engine.error_histogram import ErrorHistogram
 from ovcheck.engine.execute import PlacementAttempt
 from ovcheck.engine.judge_block import Fault, JudgedBlock
 from ovcheck.judge.verdict import Verdict
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.numerics.intervals import MOST_SPANS, Interval, intervals_of, merged
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.numerics.ulp import ordinal, sort_key
@@ -40,11 +40,8 @@ def regions(swept: Array | None, points: Array) -> Iterator[tuple[Region, Array]
     if swept is None:
         yield Region.NONE, points
         return
-    for region, inside in (
-        (Region.NEGATIVE, swept < 0),
-        (Region.POSITIVE, swept >= 0),
-        (Region.NAN, swept != swept),
-    ):
+    signs = {Region.NEGATIVE: swept < 0, Region.POSITIVE: swept >= 0, Region.NAN: swept != swept}
+    for region, inside in signs.items():
         if (part := points & inside).any():
             yield region, part
 
@@ -93,13 +90,13 @@ class FailingPoints:
         if len(self.intervals) > 64 * MOST_SPANS:
             self.intervals = merged(self.intervals, 16 * MOST_SPANS)
 
+    def overlaps(self, other: Interval) -> bool:
+        return any(other.low <= own.high and own.low <= other.high for own in self.intervals)
+
     def suspects(self) -> list[int]:
         """The numbers of some failing points, from each end of each range."""
-        return [
-            point
-            for span in merged(self.intervals, _SUSPECTS)
-            for point in (span.first_point, span.last_point)
-        ]
+        spans = merged(self.intervals, _SUSPECTS)
+        return [point for span in spans for point in (span.first_point, span.last_point)]
 
 
 @dataclass
@@ -154,9 +151,8 @@ class RunCounts:
         self.placement = self.placement or execution.placement
         self._count_verdicts(outcome)
         for key, points, fault in keyed_faults(outcome):
-            self.failing.setdefault(key, FailingPoints(fault.message)).add(
-                _failing_intervals(block, points, offset)
-            )
+            failures = self.failing.setdefault(key, FailingPoints(fault.message))
+            failures.add(_failing_intervals(block, points, offset))
         if self.errors:
             self.errors.add(outcome)
 
@@ -200,23 +196,14 @@ class RunCounts:
         self.ran, self.judged = max(self.ran, sample.ran), max(self.judged, sample.judged)
         for key, failures in sample.failing.items():
             own = self.failing.setdefault(key, FailingPoints(failures.message))
-            own.add(
-                [
-                    new
-                    for new in failures.intervals
-                    if not any(new.low <= old.high and old.low <= new.high for old in own.intervals)
-                ]
-            )
+            own.add([new for new in failures.intervals if not own.overlaps(new)])
 
     def fold_repeated_errors(self) -> None:
         """One runtime error that many probes meet is one finding, under the first probe's key."""
         first: dict[Remark | None, FailingPoints] = {}
         for key, failures in list(self.failing.items()):
-            if (
-                key.kind == FindingKind.ERROR
-                and not key.region
-                and first.setdefault(failures.message, failures) is not failures
-            ):
+            is_error = key.kind == FindingKind.ERROR and not key.region
+            if is_error and first.setdefault(failures.message, failures) is not failures:
                 first[failures.message].add(self.failing.pop(key).intervals)
 
     def _count_verdicts(self, outcome: JudgedBlock) -> None:

@@ -10,13 +10,13 @@ from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.judge_block import Fault, JudgedBlock
 from ovcheck.judge.truth import exactly, loosely
 from ovcheck.judge.verdict import FIRST_FAULT, judge
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Detail, Note, Remark
 from ovcheck.runtimes.target import Target
 
 _UNDEFINED_POINTS_COMPARED = 32
+Pair = tuple[JudgedBlock, JudgedBlock]
 
 
 def _agree(first: Array, second: Array) -> bool:
@@ -30,9 +30,8 @@ def _agree(first: Array, second: Array) -> bool:
 def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) -> None:
     """Adds `disagree` faults, marks disputes, and notes disagreement on undefined inputs."""
     names = expected.block.output_names
-    unverified = not expected.experiment.expect and not all(
-        record.verified for record in reference.records(expected.block.subject)
-    )
+    records = reference.records(expected.block.subject)
+    unverified = not expected.experiment.expect and not all(record.verified for record in records)
     for (one, first), (other, second) in combinations(outcomes.items(), 2):
         if first.execution.declined or second.execution.declined:
             continue
@@ -46,16 +45,15 @@ def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) 
             _note_undefined(expected, (first, second), (one, other))
 
 
-def _both(pair: tuple[JudgedBlock, JudgedBlock], position: int) -> tuple[list[Array], list[Array]] | None:
+def _both(pair: Pair, position: int) -> tuple[list[Array], list[Array]] | None:
     first, second = (outcome.execution.outputs_at(position) for outcome in pair)
     return None if first is None or second is None else (first, second)
 
 
 def _look_for_dispute(first: JudgedBlock, second: JudgedBlock, index: int, name: str) -> None:
     def faulted(outcome: JudgedBlock) -> set[int]:
-        return {
-            int(p) for fault in outcome.faults if fault.output == name for p in np.flatnonzero(fault.points)
-        }
+        masks = (fault.points for fault in outcome.faults if fault.output == name)
+        return {int(position) for mask in masks for position in np.flatnonzero(mask)}
 
     for position in faulted(first) & faulted(second):
         outputs = _both((first, second), position)
@@ -64,9 +62,7 @@ def _look_for_dispute(first: JudgedBlock, second: JudgedBlock, index: int, name:
             return
 
 
-def _look_for_disagreement(
-    pair: tuple[JudgedBlock, JudgedBlock], targets: tuple[Target, Target], index: int, names: list[str]
-) -> None:
+def _look_for_disagreement(pair: Pair, targets: tuple[Target, Target], index: int, names: list[str]) -> None:
     count = len(pair[0].judged)
     for position in range(count):
         outputs = _both(pair, position)
@@ -74,14 +70,11 @@ def _look_for_disagreement(
             for side, outcome in enumerate(pair):
                 others = dict(zip(names, outputs[1 - side], strict=True))
                 message = Remark(Detail.DIFFERS_FROM, targets[1 - side].label)
-                outcome.faults.append(
-                    Fault(names[index], FindingKind.DISAGREE, np.arange(count) == position, message, others)
-                )
+                point = np.arange(count) == position
+                outcome.faults.append(Fault(names[index], FindingKind.DISAGREE, point, message, others))
 
 
-def _note_undefined(
-    expected: ExpectedBlock, pair: tuple[JudgedBlock, JudgedBlock], targets: tuple[Target, Target]
-) -> None:
+def _note_undefined(expected: ExpectedBlock, pair: Pair, targets: tuple[Target, Target]) -> None:
     for position in np.flatnonzero(expected.undefined_points(wholly=True))[:_UNDEFINED_POINTS_COMPARED]:
         outputs = _both(pair, int(position))
         if outputs and not all(map(_agree, *outputs)):

@@ -14,13 +14,12 @@ import numpy as np
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.judge.fast_path import Errors
 from ovcheck.judge.verdict import Verdict, ulp_error
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sweeps import Sweep
 from ovcheck.numerics.ulp import ulp
 from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment
-from ovcheck.results.accuracy import Accuracy, Band, ErrorBin
+from ovcheck.results.report import Accuracy, Band, ErrorBin
 from ovcheck.results.values import plain, plain_ulp
 
 # The histogram's upper limits. Larger errors, and then wrong Inf or NaN, each have one more bin.
@@ -75,9 +74,8 @@ class ErrorHistogram:
             return
         errors, budgets = _point_errors(outcome)
         self._count(errors, block.swept)
-        failing = (
-            reduce(np.logical_or, [fault.points for fault in outcome.faults]) if outcome.faults else None
-        )
+        masks = [fault.points for fault in outcome.faults]
+        failing = reduce(np.logical_or, masks) if masks else None
         for number, part, low, high in self._parts(block):
             position, worst, points = errors.position, errors.worst, block.count
             if part is not _WHOLE:
@@ -184,10 +182,8 @@ def _point_errors(outcome: JudgedBlock) -> tuple[Errors, Array | float]:
         ((name, fast),) = outcome.errors.items()
         if outcome.got[name].size == count:
             return fast, outcome.expected.fast_paths[name].budget
-    each, budgets = (
-        np.concatenate(columns, axis=1)
-        for columns in zip(*(_element_errors(outcome, name) for name in outcome.verdicts), strict=True)
-    )
+    by_output = [_element_errors(outcome, name) for name in outcome.verdicts]
+    each, budgets = (np.concatenate(columns, axis=1) for columns in zip(*by_output, strict=True))
     if not each.size:
         each = budgets = np.full((count, 1), _UNMEASURED)
     if each.shape[1] > 1:

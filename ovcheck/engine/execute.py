@@ -10,7 +10,7 @@ import numpy as np
 from ovcheck.ir.build import NO_PADDING, Padding
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.numerics.ulp import counting
 from ovcheck.operators.call import Call
 from ovcheck.operators.registry import operator
@@ -46,10 +46,8 @@ class Execution:
 
     def outputs_at(self, position: int) -> list[Array] | None:
         for part in self.slices:
-            if (
-                not isinstance(part.result, Failure)
-                and (found := np.flatnonzero(part.positions == position)).size
-            ):
+            found = np.flatnonzero(part.positions == position)
+            if found.size and not isinstance(part.result, Failure):
                 return [stack[found[0], ...] for stack in part.result]
         return None
 
@@ -70,9 +68,8 @@ def batch_of(block: Block) -> Batch | None:
     call = batched_call(block.subject, block.stacks) if isinstance(block.subject, Node) else None
     if call is None:
         return None
-    tensors = {
-        name: tensor for name, tensor in zip(call.node.inputs, call.inputs, strict=True) if tensor is not None
-    }
+    given = zip(call.node.inputs, call.inputs, strict=True)
+    tensors = {name: tensor for name, tensor in given if tensor is not None}
     dropped = 0
     if _is_single_elements(call):
         # OpenVINO vectorizes the last axis alone, so it would run [n, 1] as n scalars, ten times slower.
@@ -114,9 +111,7 @@ class Executor:
                 continue
             part = block if positions.size == block.count else block.take(positions)
             try:
-                reply, execution.attempt = self._run(
-                    part, _models(part), optimize=optimize, stop_at_death=last
-                )
+                reply, execution.attempt = self._run(part, _models(part), optimize, stop_at_death=last)
             except Declined as declined:
                 return Execution(declined=Remark(declined.refusal, str(declined)))
             execution.placement = reply.placement
@@ -128,9 +123,7 @@ class Executor:
         if batch is None or batch.points == 1:
             return None
         try:
-            reply, attempt = self._run(
-                batch.call, self._batch_models(batch.call), optimize=True, stop_at_death=False
-            )
+            reply, attempt = self._run(batch.call, self._batch_models(batch.call))
         except Declined as declined:
             return Execution(declined=Remark(declined.refusal, str(declined)))
         result = reply.slices[0].result
@@ -151,7 +144,7 @@ class Executor:
         return self._last_batch[1]
 
     def _run(
-        self, block: Block, models: Models, *, optimize: bool, stop_at_death: bool
+        self, block: Block, models: Models, optimize: bool = True, stop_at_death: bool = False
     ) -> tuple[Reply, PlacementAttempt]:
         if not self.target.runtime.is_fallback and all(node.op == "Constant" for node in block.subject.nodes):
             raise Declined(Refusal.ONLY_CONSTANTS)
@@ -161,11 +154,11 @@ class Executor:
         feeds = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
         reasons = []
         for attempt in self._attempts(block):
-            model = models(attempt.padding)
+            request = Request(
+                models(attempt.padding), feeds, block.count, attempt.mixed, optimize, stop_at_death
+            )
             try:
-                reply = self.runner.run(
-                    Request(model, feeds, block.count, attempt.mixed, optimize, stop_at_death)
-                )
+                reply = self.runner.run(request)
             except Declined as declined:
                 reasons.append((declined.refusal, str(declined)))
                 continue

@@ -10,7 +10,7 @@ from ovcheck import reference
 from ovcheck.engine.execute import Batch, batch_of
 from ovcheck.judge.fast_path import FastPath
 from ovcheck.judge.truth import Truth, anywhere, exactly
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.operators.operator import NoReference, Unpredictable
 from ovcheck.plan.points import Block
@@ -60,10 +60,8 @@ def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) ->
     """With the case's own tolerance, and a row for every point."""
     if experiment.tolerance:
         truths = {name: experiment.tolerance.apply(truth) for name, truth in truths.items()}
-    return {
-        name: truth if len(truth.value) == count else truth.take(np.zeros(count, int))
-        for name, truth in truths.items()
-    }
+    first = np.zeros(count, int)
+    return {name: truth if len(truth.value) == count else truth.take(first) for name, truth in truths.items()}
 
 
 def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBlock]:

@@ -9,12 +9,13 @@ from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import ExpectedBlock, adjusted
 from ovcheck.judge.fast_path import Errors
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Detail, Note, Remark, quoted
 from ovcheck.runtimes.client import Failure, ResultSlice
+from ovcheck.runtimes.target import Target
 
 ELEMENT_KINDS = {FindingKind[verdict.name]: verdict for verdict in Verdict if verdict >= FIRST_FAULT}
 
@@ -49,9 +50,8 @@ class JudgedBlock:
         """One point alone, copied so that the block's memory can go."""
         only = np.array([position])
         outputs = self.execution.outputs_at(position)
-        slices = (
-            [ResultSlice(np.zeros(1, int), [np.array(tensor)[None] for tensor in outputs])] if outputs else []
-        )
+        copies = [np.array(tensor)[None] for tensor in outputs or ()]
+        slices = [ResultSlice(np.zeros(1, int), copies)] if copies else []
         return JudgedBlock(
             self.expected.take(only),
             replace(self.execution, slices=slices),
@@ -59,9 +59,7 @@ class JudgedBlock:
             got={name: stack[only] for name, stack in self.got.items()},
             compared={name: mask[only] for name, mask in self.compared.items()},
             verdicts={name: stack[only] for name, stack in self.verdicts.items()},
-            faults=[
-                replace(fault, points=fault.points[only]) for fault in self.faults if fault.points[position]
-            ],
+            faults=[replace(item, points=item.points[only]) for item in self.faults if item.points[position]],
         )
 
 
@@ -83,6 +81,10 @@ class BlockChecker:
         if execution is None:
             execution = self.executor.execute(expected.block, expected.undefined_points(), optimize=optimize)
         return judge_block(expected, execution, strict=self.strict)
+
+
+BlockCheckers = Mapping[Target, BlockChecker]
+Outcomes = dict[Target, JudgedBlock]
 
 
 def judge_block(expected: ExpectedBlock, execution: Execution, *, strict: bool) -> JudgedBlock:

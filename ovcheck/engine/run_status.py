@@ -5,10 +5,9 @@ from msgspec.structs import replace
 from ovcheck.engine.counts import RunCounts
 from ovcheck.judge.verdict import Verdict
 from ovcheck.plan.variant import Variant
-from ovcheck.results.accuracy import Accuracy
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Note, Reason, Remark
-from ovcheck.results.report import Finding, Run
+from ovcheck.results.report import Accuracy, Finding, Run
 from ovcheck.runtimes.target import Target
 
 
@@ -27,9 +26,8 @@ def _status(counts: RunCounts, findings: list[Finding]) -> tuple[Status, Remark 
     if not counts.points:
         return Status.SKIPPED, Remark(Reason.NO_PROBE)
     if not counts.ran:
-        return Status.DECLINED, max(
-            counts.declined, key=counts.declined.__getitem__, default=Remark(Reason.NOT_RUN)
-        )
+        commonest = max(counts.declined, key=counts.declined.__getitem__, default=Remark(Reason.NOT_RUN))
+        return Status.DECLINED, commonest
     return Status.UNJUDGED, counts.unjudged_reason or Remark(Reason.ALL_UNDEFINED)
 
 

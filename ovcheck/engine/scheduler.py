@@ -77,9 +77,8 @@ class Scheduler:
     def _check(self, position: int, runners: list[Runner]) -> None:
         variant = self.variants[position]
         try:
-            check = VariantCheck(
-                variant, runners, self.settings, partial(self._advance, position), self.workers
-            )
+            advance = partial(self._advance, position)
+            check = VariantCheck(variant, runners, self.settings, advance, self.workers)
             self.results[position] = check.run() if runners and not variant.skipped else VariantResult()
         except Exception as error:
             if not self.pool.closed:
@@ -132,9 +131,7 @@ def check(
         provider_options={target.provider: dict(target.options) for target in pool.targets if target.options},
         errors=errors,
     )
-    counterexamples = {
-        id_: counterexample for _, result in results for id_, counterexample in result.counterexamples.items()
-    }
+    counterexamples = {id_: call for _, result in results for id_, call in result.counterexamples.items()}
     return CheckResult(report, counterexamples, interrupted)
 
 

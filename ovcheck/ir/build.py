@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from ovcheck.ir.graph import Graph, Subject, all_nodes
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 
 INVALID_MODEL = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 
@@ -50,9 +50,8 @@ def build_model(
     for position in reversed(range(len(graph.initializer))):
         if graph.initializer[position].name in tensors:
             del graph.initializer[position]
-    graph.initializer.extend(
-        numpy_helper.from_array(np.array(tensors[name]), name) for name in sorted(constants)
-    )
+    for name in sorted(constants):
+        graph.initializer.append(numpy_helper.from_array(np.array(tensors[name]), name))
     if isinstance(subject, Node) and not static:
         _declare_ranks(model)
     if padding != NO_PADDING:

@@ -11,8 +11,7 @@ from onnx import numpy_helper
 from ovcheck.errors import SourceLocation
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -83,11 +82,8 @@ def reads(node: Node) -> list[str]:
 def bodies(node: Node) -> dict[str, Graph]:
     """The node's subgraphs, by attribute."""
     if node not in _BODIES:
-        _BODIES[node] = {
-            item.name: Graph(model_of(item.g, node.opsets))
-            for item in node.proto.attribute
-            if item.HasField("g")
-        }
+        held = (item for item in node.proto.attribute if item.HasField("g"))
+        _BODIES[node] = {item.name: Graph(model_of(item.g, node.opsets)) for item in held}
     return _BODIES[node]
 
 
@@ -103,9 +99,8 @@ def declared_shape(port: onnx.ValueInfoProto) -> list[int | str] | None:
     tensor = port.type.tensor_type
     sizes = tensor.shape.dim
     known = [size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None for size in sizes]
-    shape: list[int | str] = [
-        (size.dim_param or "?") if n is None else n for size, n in zip(sizes, known, strict=True)
-    ]
+    pairs = zip(sizes, known, strict=True)
+    shape: list[int | str] = [(size.dim_param or "?") if n is None else n for size, n in pairs]
     return shape if tensor.HasField("shape") else None
 
 
@@ -113,9 +108,7 @@ def check_fit(port: onnx.ValueInfoProto, shape: tuple[int, ...], place: SourceLo
     declared = declared_shape(port)
     if declared is not None and (
         len(declared) != len(shape)
-        or any(
-            isinstance(wanted, int) and wanted != size for wanted, size in zip(declared, shape, strict=True)
-        )
+        or any(isinstance(n, int) and n != size for n, size in zip(declared, shape, strict=True))
     ):
         wanted = ", ".join(map(str, declared))
         raise place.error(f"'{port.name}' needs the shape [{wanted}], but this has {list(shape)}.")

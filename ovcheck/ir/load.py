@@ -19,9 +19,8 @@ _UNKNOWN_DOMAIN = "ovcheck.unknown"
 
 def from_graph(graph: onnx.GraphProto, opset: int, place: SourceLocation) -> Graph:
     for node in _unknown_nodes(graph):
-        raise place.error(
-            f"'{node.op_type}' is not an ONNX operator. {suggest(node.op_type, schemas.standard_operators())}"
-        )
+        hint = suggest(node.op_type, schemas.standard_operators())
+        raise place.error(f"'{node.op_type}' is not an ONNX operator. {hint}")
     others = dict.fromkeys(sorted({node.domain for node in all_nodes(graph)} - {""}), 1)
     return _checked(model_of(graph, {"": opset, **others}), place)
 
@@ -38,9 +37,8 @@ def load_model(path: Path, place: SourceLocation) -> Graph:
     except OSError as error:
         raise place.error(f"cannot read {named}: {error.strerror}.") from error
     except Exception as error:
-        raise place.error(
-            f"{named} is not a usable ONNX model ({one_line(error)}). Name an .onnx file."
-        ) from error
+        cause = one_line(error)
+        raise place.error(f"{named} is not a usable ONNX model ({cause}). Name an .onnx file.") from error
     try:
         onnx.load_external_data_for_model(model, str(path.absolute().parent))
     except Exception as error:
@@ -100,9 +98,8 @@ def _checked(model: onnx.ModelProto, place: SourceLocation) -> Graph:
             node.name = f"{node.name or node.op_type}_{position}"
         taken.add(node.name)
     # The checker demands shapes on the ports, though runtimes do not.
-    shapeless = [
-        port.type.tensor_type for port in (*model.graph.input, *model.graph.output) if _lacks_shape(port)
-    ]
+    ports = (*model.graph.input, *model.graph.output)
+    shapeless = [port.type.tensor_type for port in ports if _lacks_shape(port)]
     # ONNX Runtime puts some operators of its own in the default domain.
     unknown = _unknown_nodes(model.graph)
     model.opset_import.append(helper.make_opsetid(_UNKNOWN_DOMAIN, 1))
@@ -123,9 +120,8 @@ def _checked(model: onnx.ModelProto, place: SourceLocation) -> Graph:
     try:
         _ = graph.weights  # the checker lets a tensor hold too many bytes
     except ValueError as error:
-        raise place.error(
-            f"a stored tensor is damaged: {one_line(error)}. Export the model again."
-        ) from error
+        cause = one_line(error)
+        raise place.error(f"a stored tensor is damaged: {cause}. Export the model again.") from error
     return graph
 
 

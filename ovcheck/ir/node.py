@@ -10,9 +10,10 @@ from onnx import defs, helper, numpy_helper
 from onnx.shape_inference import infer_node_outputs
 
 from ovcheck.ir.schemas import attribute_type, numpy_type, onnx_type, qualified, schema_at
-from ovcheck.numerics.dtypes import DType
+from ovcheck.numerics import DType
 
 _PADDING_OPSET = 13  # for the Identity nodes around an operator of another domain
+DTypes = tuple[DType | None, ...]
 
 
 def _imports(opsets: Mapping[str, int]) -> list[onnx.OperatorSetIdProto]:
@@ -41,9 +42,7 @@ def _decode(attribute: onnx.AttributeProto) -> Any:
 class Node:
     proto: onnx.NodeProto
     opsets: Mapping[str, int]  # by domain
-    _output_dtypes: dict[tuple[DType | None, ...], tuple[DType | None, ...]] = field(
-        default_factory=dict, init=False, repr=False
-    )
+    _output_dtypes: dict[DTypes, DTypes] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def make(
@@ -105,7 +104,7 @@ class Node:
     def with_attributes(self, **changes: Any) -> "Node":
         return Node.make(self.op, self.opset, self.inputs, self.outputs, {**self.attributes, **changes})
 
-    def output_dtypes(self, inputs: tuple[DType | None, ...]) -> tuple[DType | None, ...]:
+    def output_dtypes(self, inputs: DTypes) -> DTypes:
         """None stands for a skipped input or output, and for an output whose type is not inferred."""
         if inputs not in self._output_dtypes:
             types = {

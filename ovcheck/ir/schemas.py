@@ -7,23 +7,14 @@ import numpy as np
 import onnx
 from onnx import defs, helper
 
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import DType
+from ovcheck.numerics import DType, dtypes
 
 # Fixed for good, so that a case file means the same in every release.
 DEFAULT_OPSET_CEILING = 23
 
 
 # ONNX gives this meaning to an integer attribute of one of these names, in any operator.
-TYPE_VALUED = (
-    "to",
-    "dtype",
-    "output_dtype",
-    "output_datatype",
-    "stash_type",
-    "precision",
-    "softmax_precision",
-)
+TYPE_VALUED = "to", "dtype", "output_dtype", "output_datatype", "stash_type", "precision", "softmax_precision"
 _schema = cache(defs.get_schema)
 
 

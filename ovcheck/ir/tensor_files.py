@@ -1,7 +1,6 @@
 """Tensors from .npy, .npz and .pb files. Nothing is ever unpickled."""
 
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -11,18 +10,13 @@ from onnx import numpy_helper
 
 from ovcheck import limits
 from ovcheck.errors import InputError, SourceLocation, one_line
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.conversion import checked_shape
-from ovcheck.numerics.dtypes import Array
 
 
 def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
     """By the name stored with each, which is empty for .npy."""
-    readers: dict[str, Callable[[Path, SourceLocation], dict[str, Array]]] = {
-        ".npy": _npy,
-        ".npz": _npz,
-        ".pb": _pb,
-    }
+    readers = {".npy": _npy, ".npz": _npz, ".pb": _pb}
     if path.suffix.lower() not in readers:
         raise place.error(f"{path.name} is not a tensor file. Use .npy, .npz or .pb.")
     try:
@@ -42,9 +36,8 @@ def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
 def _array(file: IO[bytes], place: SourceLocation) -> Array:
     """Checks the header's shape before any memory is taken."""
     formats = np.lib.format
-    read_header = (
-        formats.read_array_header_1_0 if formats.read_magic(file) == (1, 0) else formats.read_array_header_2_0
-    )
+    first_version = formats.read_magic(file) == (1, 0)
+    read_header = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
     shape, _, dtype = read_header(file)
     checked_shape(shape, place)
     if dtype.kind not in "biuf":

@@ -14,8 +14,8 @@ import numpy as np
 
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.judge.verdict import Verdict, rounded_bounds
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import FLOAT32, Array
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.dtypes import FLOAT32
 from ovcheck.numerics.ulp import ulp
 
 _INFO = dtypes.float_info(FLOAT32)
@@ -71,12 +71,8 @@ class FastPath:
     def __init__(self, truth: Truth) -> None:
         self._truth = truth
         value = truth.value
-        self._usable = (
-            truth.dtype == FLOAT32
-            and value.dtype == dtypes.FLOAT64
-            and value.size > 0
-            and not anywhere(truth.undefined)
-        )
+        typed = truth.dtype == FLOAT32 and value.dtype == dtypes.FLOAT64
+        self._usable = typed and value.size > 0 and not anywhere(truth.undefined)
         if self._usable:
             # Both give the first NaN, if there is one.
             self._lowest_at, self._highest_at = int(value.argmin()), int(value.argmax())

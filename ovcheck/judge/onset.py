@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType
 from ovcheck.numerics.ulp import from_ordinals, ordinal
 
 

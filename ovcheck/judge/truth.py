@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to, ulp
 
 _PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused")

@@ -6,8 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to, ulp
 
 
@@ -115,6 +114,5 @@ def ulp_error(got: Array, truth: Truth) -> Array:
         if not dtypes.is_float(truth.dtype):
             return error
         error = (error / ulp(truth.value, truth.dtype)).astype(np.float64)
-        return np.where(
-            np.isfinite(error), error, np.where(dtypes.same_values(got, truth.rounded()), 0, np.inf)
-        )
+        special = np.where(dtypes.same_values(got, truth.rounded()), 0, np.inf)
+        return np.where(np.isfinite(error), error, special)

@@ -16,7 +16,7 @@ from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.localize.subgraphs import SubgraphCutter
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.plan.points import Block, Points, single_block
 from ovcheck.plan.variant import Experiment
 from ovcheck.runtimes.client import ResultSlice, Runner

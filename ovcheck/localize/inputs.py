@@ -13,9 +13,8 @@ from ovcheck.errors import InputError, SourceLocation, suggest
 from ovcheck.ir.graph import Graph, check_fit, declared_shape, known_shape
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.tensor_files import read_tensors
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow, as_tensor, checked_shape, convert
-from ovcheck.numerics.dtypes import Array, DType
 from ovcheck.numerics.sources import Seeded
 from ovcheck.operators.registry import operator
 
@@ -32,11 +31,8 @@ class ModelInputs:
         return {port.name: port for port in self.graph.model.graph.input}
 
     def needs(self) -> str:
-        described = (
-            f"{name} {_dtype(port).name}{_shape_text(port)}"
-            for name, port in self.ports.items()
-            if name in self.graph.inputs
-        )
+        needed = {name: port for name, port in self.ports.items() if name in self.graph.inputs}
+        described = (f"{name} {_dtype(port).name}{_shape_text(port)}" for name, port in needed.items())
         return f"The model needs: {'; '.join(described) or 'no input'}."
 
     def add(self, name: str, tensor: Array, place: SourceLocation) -> None:
@@ -90,9 +86,8 @@ def model_inputs(
             continue
         if (files or arrays) and name not in chosen:
             raise InputError(f"no --input gives '{name}'. Add --input {name}=FILE.npy. {inputs.needs()}")
-        shape = checked_shape(
-            chosen[name] if name in chosen else _bound_shape(inputs, name), SourceLocation("--shape")
-        )
+        wanted = chosen[name] if name in chosen else _bound_shape(inputs, name)
+        shape = checked_shape(wanted, SourceLocation("--shape"))
         inputs.tensors[name] = _seeded(graph, inputs.ports[name], shape, seed, position)
         inputs.seeded.append(name)
     inputs.tensors = {name: inputs.tensors[name] for name in inputs.ports if name in inputs.tensors}
@@ -133,11 +128,8 @@ def _data_set(
     inputs: ModelInputs, folder: Path, place: SourceLocation
 ) -> Iterator[tuple[str, Array, SourceLocation]]:
     """input_0.pb, input_1.pb and so on: by their stored names if the model knows them, else by number."""
-    numbered = {
-        int(match[1]): path
-        for path in folder.iterdir()
-        if (match := re.fullmatch(r"input_(\d+)\.pb", path.name))
-    }
+    matches = (re.fullmatch(r"input_(\d+)\.pb", path.name) for path in folder.iterdir())
+    numbered = {int(match[1]): folder / match[0] for match in matches if match}
     if not numbered:
         raise place.error("the folder has no input_0.pb. Name one test_data_set folder, or a file.")
     for number, path in sorted(numbered.items()):
@@ -165,9 +157,8 @@ def _chosen_shapes(inputs: ModelInputs, texts: Sequence[str]) -> dict[str, tuple
         elif name in dimensions and len(shape) == 1:
             inputs.sizes[name] = shape[0]
         else:
-            raise place.error(
-                f"the model has no input '{name}'. {suggest(name, inputs.graph.inputs)} {inputs.needs()}"
-            )
+            hint = suggest(name, inputs.graph.inputs)
+            raise place.error(f"the model has no input '{name}'. {hint} {inputs.needs()}")
     return chosen
 
 
@@ -198,11 +189,8 @@ def _seeded(
         return np.ones(shape, dtype)  # it may be a size, a count or a divisor
     low, high = dtypes.integer_range(dtype)
     ends = (low, high) if rows is None else (0, min(rows - 1, high))
-    return (
-        Seeded(False, ends, 1, seed, position, shape, dtypes.INT64)
-        .take(np.zeros(1, int))[0, ...]
-        .astype(dtype)
-    )
+    source = Seeded(False, ends, 1, seed, position, shape, dtypes.INT64)
+    return source.take(np.zeros(1, int))[0, ...].astype(dtype)
 
 
 def seeded_floats(shape: tuple[int, ...], dtype: DType, seed: int, position: int) -> Array:

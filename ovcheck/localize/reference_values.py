@@ -23,8 +23,7 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth
 from ovcheck.localize.inputs import ModelInputs, seeded_floats
 from ovcheck.localize.subgraphs import SubgraphCutter
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.reference.interpreter import Interpreter, Value
 from ovcheck.results.kinds import FindingKind
@@ -95,11 +94,8 @@ class ReferenceValues:
     def _ports(self, node: Node) -> list[onnx.ValueInfoProto]:
         """The node's outputs, as the model declares them or as ONNX infers them."""
         names = list(filter(None, node.outputs))
-        inferred = (
-            self._all_ports
-            if node in self.without_inputs
-            else _inferred(self.cutter.cut([node], names).subject)
-        )
+        unfed = node in self.without_inputs
+        inferred = self._all_ports if unfed else _inferred(self.cutter.cut([node], names).subject)
         known = ChainMap(self.cutter.declared, inferred)
         return [known.get(name) or helper.make_empty_tensor_value_info(name) for name in names]
 
@@ -109,9 +105,8 @@ class ReferenceValues:
 
     def _borrow(self, node: Node, names: list[str], runners: Sequence[Runner]) -> bool:
         block = self.cutter.cut([node], names).first_block()
-        for runner in (
-            sorted(runners, key=lambda runner: not runner.target.runtime.is_fallback) if names else ()
-        ):
+        fallback_first = sorted(runners, key=lambda runner: not runner.target.runtime.is_fallback)
+        for runner in fallback_first if names else ():
             execution = Executor(runner).execute(block)
             if (outputs := execution.outputs_at(0)) is not None:
                 for name, tensor in zip(block.subject.outputs, outputs, strict=True):
@@ -134,11 +129,8 @@ class ReferenceValues:
         if plain and self._invented.isdisjoint(names):
             layouts = (self.cutter.values.layouts[name] for name in names)
             operands = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in layouts)
-            fix = (
-                "Give real inputs with --input"
-                if self.inputs.seeded
-                else "Check the inputs' sizes and values"
-            )
+            seeded = self.inputs.seeded
+            fix = "Give real inputs with --input" if seeded else "Check the inputs' sizes and values"
             raise InputError(
                 f"the model cannot run on these inputs: its node '{node.proto.name}' ({node.op}) refuses "
                 f"{operands} ({message}). {fix}. {self.inputs.needs()}"
@@ -156,9 +148,8 @@ class ReferenceValues:
                 continue
             seeded = dtypes.is_float(dtype)
             position = self.cutter.position[node]
-            values.put(
-                port.name, seeded_floats(shape, dtype, 0, position) if seeded else np.zeros(shape, dtype)
-            )
+            tensor = seeded_floats(shape, dtype, 0, position) if seeded else np.zeros(shape, dtype)
+            values.put(port.name, tensor)
         self._invented.update(node.outputs)
         if any(name in values and name in self.cutter.readers for name in node.outputs):
             why = Reason.FED_SEEDED if node in self.without_inputs else Reason.RUN_BY_NONE

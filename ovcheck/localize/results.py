@@ -76,9 +76,7 @@ def model_report(
 def _runs(found: TargetFindings, values: ReferenceValues) -> Iterator[Run]:
     cutter, whole = values.cutter, found.whole
     faulty_nodes = sorted(found.faulty_nodes, key=lambda faulty: cutter.position[faulty.nodes[0]])
-    findings = [
-        _finding(item, faulty, found.target) for faulty in faulty_nodes for item in faulty.run.findings
-    ]
+    findings = [_finding(item, nodes, found.target) for nodes in faulty_nodes for item in nodes.run.findings]
     open_nodes = {node: gap for node in cutter.nodes if (gap := _gap(node, found, values))}
     judged = len(cutter.nodes) - len(open_nodes)
     blank = skipped_run(found.variant, found.target, None)
@@ -98,9 +96,8 @@ def _runs(found: TargetFindings, values: ReferenceValues) -> Iterator[Run]:
     only_inside = not took_a_node and any(map(bodies, found.members))
     if not findings and not judged and (only_inside or not checked_whole):
         declined = any(gap[0] == Status.DECLINED for gap in open_nodes.values())
-        status, code = (
-            (Status.DECLINED, Reason.RUNS_NO_NODE) if declined else (Status.UNJUDGED, Reason.NO_NODE_JUDGED)
-        )
+        status = Status.DECLINED if declined else Status.UNJUDGED
+        code = Reason.RUNS_NO_NODE if declined else Reason.NO_NODE_JUDGED
     elif not findings and whole and whole.fails:
         status, code = Status.UNJUDGED, Reason.NO_NODE_TO_BLAME
     runs = [run for node, run in found.alone.items() if run.judged and node not in open_nodes]
@@ -142,9 +139,8 @@ def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> tuple[St
 
 def _handed_over(node: Node, run: Run) -> list[str]:
     """What the CPU provider computed of a node that ran with its subgraphs, or with other nodes."""
-    inner = (
-        item for body in bodies(node).values() for item in computing_nodes(body) if item.op != "Identity"
-    )
+    computing = (item for body in bodies(node).values() for item in computing_nodes(body))
+    inner = (item for item in computing if item.op != "Identity")
     names = (item.proto.name or item.proto.op_type for item in (inner if node.op in CONTROL_OPS else [node]))
     return [name for name in dict.fromkeys(names) if name in run.nodes_on_cpu]
 
@@ -171,9 +167,8 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
 
 def _finding(finding: Finding, faulty: FaultyNodes, target: Target) -> Finding:
     otherwise = Detail.TOGETHER_ANYWAY if target.runtime.is_fallback else Detail.TOGETHER_COMPILED
-    together = (
-        Remark(Detail.TOGETHER if finding.cause == OPTIMIZER else otherwise) if faulty.together else None
-    )
+    code = Detail.TOGETHER if finding.cause == OPTIMIZER else otherwise
+    together = Remark(code) if faulty.together else None
     on_cpu = Remark(Detail.CPU_RAN, faulty.run.nodes_on_cpu) if faulty.run.nodes_on_cpu else None
     return replace(
         finding,

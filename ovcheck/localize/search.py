@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse
 
 from ovcheck import reference
 from ovcheck.engine.execute import Executor
@@ -51,9 +52,7 @@ class Search:
             return result
         self._failure = result.failure.kind if result.failure else None
         if not result.failure and not result.execution.declined:
-            self.faulty_nodes[:] = [
-                item for item in self.faulty_nodes if not self._fails_only_when_cut_out(item)
-            ]
+            self.faulty_nodes[:] = filterfalse(self._fails_only_when_cut_out, self.faulty_nodes)
         handed_over = {name for name, _, taken in result.execution.placement if not taken}
         borrowed = [node for node in wrong_on_cpu if node.proto.name in handed_over]
         if result.fails:
@@ -95,9 +94,8 @@ class Search:
         return result.failure.kind == self._failure if result.failure else result.fails
 
     def _reduce(self, nodes: Sequence[Node], *, thorough: bool) -> FaultyNodes | None:
-        kept = self.cutter.with_makers(
-            shrink_nodes(Shrinker(list(nodes), partial(self._fails, thorough=thorough)))
-        )
+        shrinker = Shrinker(list(nodes), partial(self._fails, thorough=thorough))
+        kept = self.cutter.with_makers(shrink_nodes(shrinker))
         run = self.confirm(kept, Experiment(self.cutter.cut(kept)))
         found = any(finding.output or finding.kind == self._failure for finding in run.findings)
         return FaultyNodes(kept, run, together=True) if found else None
@@ -110,11 +108,8 @@ class Search:
             self.notes.append(Remark(Note.OVERSHOOT, [faulty.nodes[0].proto.name for faulty in harmless]))
 
     def _only_overshoots(self, faulty: FaultyNodes) -> bool:
-        if (
-            self.whole.strict
-            or faulty.together
-            or any(item.kind != FindingKind.VALUE for item in faulty.run.findings)
-        ):
+        kinds = {item.kind for item in faulty.run.findings}
+        if self.whole.strict or faulty.together or kinds - {FindingKind.VALUE}:
             return False
         block = self.cutter.alone(faulty.nodes[-1])[0].first_block()
         truths = reference.truths(block.subject, block.stacks).values()

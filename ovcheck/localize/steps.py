@@ -53,9 +53,8 @@ class Localizer:
         """Raises InputError when the model or its inputs cannot run."""
         with contextlib.closing(TensorStore()) as store, np.errstate(all="ignore"):
             cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, store)
-            by_target = {
-                target: TargetFindings(self._variant(cutter, []), target) for target in self.pool.targets
-            }
+            whole = self._variant(cutter, [])
+            by_target = {target: TargetFindings(whole, target) for target in self.pool.targets}
             # With nothing to check, this proves the targets and gives a report that Ctrl-C can fall back on.
             checked = check([], self.pool, self.settings, command="model")
             values = ReferenceValues(cutter, self.inputs)
@@ -76,9 +75,8 @@ class Localizer:
                 interrupted = True
             except Exception as error:
                 errors.append(own_failure(" on the whole model", error))
-            report = model_report(
-                checked.report, values, list(by_target.values()), self.pool, errors, interrupted
-            )
+            found = list(by_target.values())
+            report = model_report(checked.report, values, found, self.pool, errors, interrupted)
             return CheckResult(report, {**checked.counterexamples, **self._counterexamples}, interrupted)
 
     def _variant(
@@ -102,10 +100,7 @@ class Localizer:
         runnable = (node for node in cutter.nodes if node not in values.without_inputs)
         nodes = (node for node in runnable if any(map(cutter.can_feed, node.outputs)))
         variants = {node: self._variant(cutter, [node], partial(alone, node)) for node in nodes}
-        total, judged = (
-            len(variants) or 1,
-            [node for node in variants if node not in values.unjudged],
-        )
+        total, judged = (len(variants) or 1, [node for node in variants if node not in values.unjudged])
 
         def show(done: float) -> None:
             self.progress(_TRACED + (_EACH_NODE - _TRACED) * (total - len(variants) + done) / total)
@@ -128,12 +123,8 @@ class Localizer:
     def _together(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> Iterator[str]:
         """Yields what could not be measured."""
         cutter = values.cutter
-        doubted = {
-            node
-            for item in by_target.values()
-            for node, run in item.alone.items()
-            if run.status == Status.UNJUDGED
-        }
+        alone = (pair for item in by_target.values() for pair in item.alone.items())
+        doubted = {node for node, run in alone if run.status == Status.UNJUDGED}
         nodes: list[Node] = []
         left_out = {*values.unjudged, *doubted}
         for node in cutter.nodes:
@@ -176,12 +167,9 @@ def _wrong_on_cpu(by_target: dict[Target, TargetFindings], target: Target) -> li
 
 def _require_opset(opset: int, runners: Sequence[Runner]) -> None:
     def loads(version: int) -> bool:
-        block = single_block(
-            Node.make("Neg", version, ["x"], ["y"], {}), {"x": np.ones(2, np.float32)}, frozenset()
-        )
-        return any(
-            Executor(runner).execute(block).declined != Remark(Refusal.OPSET, "") for runner in runners
-        )
+        node = Node.make("Neg", version, ["x"], ["y"], {})
+        block = single_block(node, {"x": np.ones(2, np.float32)}, frozenset())
+        return any(Executor(item).execute(block).declined != Remark(Refusal.OPSET, "") for item in runners)
 
     if opset and runners and not loads(opset):
         newest = next((version for version in range(min(opset, 99) - 1, 6, -1) if loads(version)), 7)

@@ -11,8 +11,7 @@ from ovcheck.engine.execute import Execution, Executor
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
@@ -69,9 +68,8 @@ class SubgraphCheck:
             return SubgraphResult(execution, unjudged=execution.declined)
         outputs = execution.outputs_at(0)
         if outputs is None:
-            return SubgraphResult(
-                execution, failure=next(p.result for p in execution.slices if isinstance(p.result, Failure))
-            )
+            failure = next(part.result for part in execution.slices if isinstance(part.result, Failure))
+            return SubgraphResult(execution, failure=failure)
         got = dict(zip(self.block.subject.outputs, outputs, strict=True))
         wrong = self.wrong(got, thorough=thorough)
         truths = self._tolerance.truths(1)  # with all the trials so far
@@ -101,10 +99,8 @@ class SubgraphCheck:
                 return {}
         if thorough or not all(name in fitting and _is_far_off(got[name], truths[name]) for name in verdicts):
             reconsider(verdicts, got, alternative_truths(subject, stacks, self._tolerance), threshold)
-        worst = {
-            name: Verdict(item.max(initial=FIRST_FAULT))
-            for name, item in failing(self._tolerance.truths()).items()
-        }
+        verdicts = failing(self._tolerance.truths())
+        worst = {name: Verdict(item.max(initial=FIRST_FAULT)) for name, item in verdicts.items()}
         return {name: FindingKind[worst[name].name if name in fitting else "SHAPE"] for name in worst}
 
 

@@ -11,8 +11,7 @@ from ovcheck.ir.graph import Graph, all_nodes, reads, subgraphs
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.localize.tensor_store import TensorStore
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
 from ovcheck.operators.signature import Signature, fixes_shape
 from ovcheck.plan.points import Points
@@ -44,9 +43,9 @@ class SubgraphCutter:
     def operands(self) -> dict[Node, list[str]]:
         """What each node reads from outside itself."""
         outer = {*self.maker, *self.inputs, *self._stored}
+        nodes = self.graph.nodes
         return {
-            node: [name for name in reads(node) if name in outer or name in node.inputs]
-            for node in self.graph.nodes
+            node: [name for name in reads(node) if name in outer or name in node.inputs] for node in nodes
         }
 
     @cached_property
@@ -152,12 +151,8 @@ class SubgraphCutter:
             return Points(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()})
         made = {name for node in members for name in node.outputs}
         needed = dict.fromkeys(name for node in members for name in self.operands[node] if name not in made)
-        shapes = {
-            name
-            for node in members
-            for position, name in enumerate(node.inputs)
-            if fixes_shape(node, position) and name not in self.inputs
-        }
+        fixing = {name for node in members for i, name in enumerate(node.inputs) if fixes_shape(node, i)}
+        shapes = fixing - self.inputs.keys()
         fed = [name for name in needed if name not in self.constants and name not in shapes]
         fed = fed or [name for name in needed if name not in shapes and self.can_feed(name)][:1]
         source = self.graph.model
@@ -166,9 +161,8 @@ class SubgraphCutter:
         domains = {"", *(node.domain for node in all_nodes(model.graph))}
         del model.opset_import[:]
         model.opset_import.extend(item for item in source.opset_import if item.domain in domains)
-        model.graph.input.extend(
-            self._ports[name] if name in self.inputs else self._port(name) for name in fed
-        )
+        for name in fed:
+            model.graph.input.append(self._ports[name] if name in self.inputs else self._port(name))
         model.graph.output.extend(self._port(name, sized=False) for name in outputs)
         inner = sorted((made & self.declared.keys()).difference(outputs))
         model.graph.value_info.extend(self.declared[name] for name in inner)

@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 
 from ovcheck.errors import MeasurementError
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType
 
 _MEMORY_BYTES = 64 * 2**20
 _SMALL_BYTES = 4096

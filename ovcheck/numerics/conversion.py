@@ -8,8 +8,7 @@ import numpy as np
 
 from ovcheck import limits
 from ovcheck.errors import SourceLocation
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
 
 
@@ -20,10 +19,8 @@ class Overflow(Exception):
 def checked_shape(dimensions: tuple[int, ...], place: SourceLocation) -> tuple[int, ...]:
     if len(dimensions) > limits.RANK:
         raise place.error(f"more than the limit of {limits.RANK} dimensions.")
-    if (size := math.prod(filter(None, dimensions))) > limits.TENSOR_ELEMENTS:
-        raise place.error(
-            f"{size:,} elements, over the limit of {limits.TENSOR_ELEMENTS:,}. Use a smaller shape."
-        )
+    size = math.prod(filter(None, dimensions))
+    place.check_limit(size, "elements", limits.TENSOR_ELEMENTS, "Use a smaller shape.")
     return dimensions
 
 

@@ -5,12 +5,9 @@ from typing import Any, NamedTuple, cast
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from ovcheck.errors import SourceLocation, suggest
-
-Array = NDArray[Any]
-DType = np.dtype[Any]
+from ovcheck.numerics import Array, DType
 
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
@@ -93,9 +90,8 @@ class FloatInfo(NamedTuple):
 @cache
 def float_info(dtype: DType) -> FloatInfo:
     info = cast(Any, ml_dtypes).finfo(dtype)
-    return FloatInfo(
-        float(info.max), float(info.tiny), float(info.smallest_subnormal), float(info.eps), int(info.nmant)
-    )
+    sizes = float(info.max), float(info.tiny), float(info.smallest_subnormal), float(info.eps)
+    return FloatInfo(*sizes, int(info.nmant))
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:

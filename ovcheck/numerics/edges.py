@@ -5,8 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import from_ordinals, ordinal, round_to
 
 _INTEGER_WIDTHS = (7, 8, 11, 15, 16, 24, 31, 32, 53, 63)
@@ -29,9 +28,8 @@ def edges(dtype: DType) -> Array:
 def _float_thresholds(dtype: DType) -> list[float]:
     thresholds = [0.0, 0.5, 1.0, 2.0, math.inf, *(2.0**bits for bits in _INTEGER_WIDTHS)]
     # A provider may compute in any of these. They are fixed, so that a new dtype changes no other's sweep.
-    for info in map(
-        dtypes.float_info, (dtype, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
-    ):
+    floats = dtype, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64
+    for info in map(dtypes.float_info, floats):
         thresholds += [info.max, info.max / 2, info.tiny, info.subnormal, info.eps, 1 / info.eps]
         for limit in (info.max, info.tiny, info.subnormal, info.eps):
             thresholds += [math.sqrt(limit), abs(math.log(limit))]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 
 MOST_SPANS = 16
 

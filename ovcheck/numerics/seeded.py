@@ -5,7 +5,7 @@ numpy promises a stable raw stream but not stable distributions, so those are bu
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 
 RAW_PER_NORMAL = 2
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import flush_subnormals, round_to
 
 

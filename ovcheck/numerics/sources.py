@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics import dtypes, seeded
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes, seeded
 from ovcheck.numerics.sweeps import Sweep
 from ovcheck.numerics.ulp import round_to
 
@@ -26,11 +25,8 @@ class Listed:
 
     @cached_property
     def size(self) -> int:
-        return int(
-            self.tensors[0].size
-            if isinstance(self.tensors, np.ndarray)
-            else max(t.size for t in self.tensors)
-        )
+        stacked = isinstance(self.tensors, np.ndarray)
+        return int(self.tensors[0].size if stacked else max(tensor.size for tensor in self.tensors))
 
     def take(self, indices: Array) -> Array:
         if isinstance(self.tensors, np.ndarray):

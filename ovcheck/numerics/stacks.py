@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 
 Stacks = Mapping[str, Array]
 

@@ -9,17 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
-from ovcheck.numerics.ulp import (
-    counting,
-    from_ordinals,
-    ordinal,
-    ordinal_range,
-    ordinal_run,
-    round_to,
-    sort_key,
-)
+from ovcheck.numerics import Array, DType, dtypes, ulp
 
 # Sweeps up to this size are merged into one ascending list.
 _SORTED_UP_TO = 1_000_000
@@ -47,7 +37,7 @@ class Values:
 
 
 def ascending(values: Array) -> Values:
-    return Values(values[np.argsort(sort_key(values), kind="stable")])
+    return Values(values[np.argsort(ulp.sort_key(values), kind="stable")])
 
 
 @dataclass(frozen=True)
@@ -69,11 +59,11 @@ class Ordinals:
             distance += (steps * np.uint64(remainder) + np.uint64(gaps // 2)) // np.uint64(gaps)
         start = np.uint64(self.first % 2**64)
         ranks = start + distance if self.last >= self.first else start - distance
-        return from_ordinals(ranks.view(np.int64), self.dtype)
+        return ulp.from_ordinals(ranks.view(np.int64), self.dtype)
 
 
 def every_value(dtype: DType, between: tuple[float, float] | None = None) -> Ordinals:
-    first, last = sorted(ordinal(end, dtype) for end in between) if between else ordinal_range(dtype)
+    first, last = sorted(ulp.ordinal(end, dtype) for end in between) if between else ulp.ordinal_range(dtype)
     return Ordinals(first, last, last - first + 1, dtype)
 
 
@@ -102,7 +92,7 @@ class Spaced:
         values[indices == gaps] = self.last
         values[indices == 0] = self.first
         if dtypes.is_float(self.dtype):
-            return round_to(values, self.dtype)
+            return ulp.round_to(values, self.dtype)
         low, high = sorted((int(self.first), int(self.last)))
         return np.array([min(max(round(value), low), high) for value in values.tolist()], self.dtype)
 
@@ -126,7 +116,7 @@ def _rising_ranks(segment: Segment) -> tuple[Callable[[int], int], int]:
 
     def rank(index: int) -> int:
         value = _value_at(segment, index)
-        return ordinal(value, value.dtype)
+        return ulp.ordinal(value, value.dtype)
 
     sign = 1 if rank(0) <= rank(segment.count - 1) else -1
     return (lambda index: sign * rank(index)), sign
@@ -136,7 +126,7 @@ def finite_part(segment: Segment, dtype: DType) -> Window:
     """The segment without the ends that overflow a float dtype."""
     rank, sign = _rising_ranks(segment)
     top = dtypes.float_info(dtype).max
-    low, high = sorted(sign * ordinal(end, dtype) for end in (-top, top))
+    low, high = sorted(sign * ulp.ordinal(end, dtype) for end in (-top, top))
     start = bisect_left(range(segment.count), low, key=rank)
     return Window(segment, start, bisect_right(range(segment.count), high, key=rank) - start)
 
@@ -165,12 +155,12 @@ class Sweep:
 
     @property
     def has_every_value(self) -> bool:
-        first, last = ordinal_range(self.dtype)
+        first, last = ulp.ordinal_range(self.dtype)
         if self.count <= last - first:
             return False
         if self.count > _SORTED_UP_TO:
             return any(isinstance(item, Ordinals) and item.count > last - first for item in self.segments)
-        return len(np.unique(sort_key(self.take(np.arange(self.count))))) > last - first
+        return len(np.unique(ulp.sort_key(self.take(np.arange(self.count))))) > last - first
 
     def spans(self) -> Iterator[range]:
         """The index range of each segment."""
@@ -194,12 +184,12 @@ class Sweep:
             start += segment.start
             segment = segment.segment
         if isinstance(segment, Ordinals) and segment.last - segment.first + 1 == segment.count:
-            return ordinal_run(segment.first + start, len(chunk), self.dtype), True
-        return segment.take(start + counting(len(chunk))), False
+            return ulp.ordinal_run(segment.first + start, len(chunk), self.dtype), True
+        return segment.take(start + ulp.counting(len(chunk))), False
 
     def beyond(self, value: Any, direction: int) -> Any | None:
         """The nearest swept value above (`direction` 1) or below (-1) a value, if there is one."""
-        origin = ordinal(value, self.dtype)
+        origin = ulp.ordinal(value, self.dtype)
         nearest = []
         for segment in self.segments:
             rank, sign = _rising_ranks(segment)
@@ -210,18 +200,18 @@ class Sweep:
             if 0 <= index < segment.count:
                 nearest.append(_value_at(segment, index))
         numbers = [other for other in nearest if other == other]
-        return min(numbers, key=lambda other: abs(ordinal(other, self.dtype) - origin), default=None)
+        return min(numbers, key=lambda other: abs(ulp.ordinal(other, self.dtype) - origin), default=None)
 
     def indices_near(self, values: Array) -> Array:
         """Each segment's ends, and the indices on both sides of each of the values."""
-        wanted = sort_key(values)
+        wanted = ulp.sort_key(values)
         found = []
         for segment, span in zip(self.segments, self.spans(), strict=True):
             rising = _rising_ranks(segment)[1] > 0
             low, high = np.zeros(len(values), np.int64), np.full(len(values), segment.count - 1)
             while np.any(high - low > 1):
                 middle = (low + high) // 2
-                before = (sort_key(segment.take(middle)) < wanted) == rising
+                before = (ulp.sort_key(segment.take(middle)) < wanted) == rising
                 low, high = np.where(before, middle, low), np.where(before, high, middle)
             found.append(span.start + np.concatenate([low, high, [0, segment.count - 1]]))
         return np.unique(np.concatenate(found))

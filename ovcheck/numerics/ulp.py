@@ -5,17 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    Array,
-    DType,
-    float_info,
-    integer_range,
-    is_float,
-    is_narrow,
-)
+from ovcheck.numerics import Array, DType
+from ovcheck.numerics.dtypes import FLOAT32, FLOAT64, INT64, float_info, integer_range, is_float, is_narrow
 
 _FLOAT64_EXPONENT = np.uint64(0x7FF << 52)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ovcheck.operators.call import Call
+from ovcheck.operators import Call
 
 
 def broadcasting(call: Call) -> Call:

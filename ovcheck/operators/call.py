@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck.ir.node import Node
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,9 @@ from onnx import helper
 
 from ovcheck.errors import last_line
 from ovcheck.ir.node import Node, model_of
-from ovcheck.judge.truth import LOOSE_ULPS, Truth, exactly, loosely
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.operators.call import Call
-from ovcheck.operators.operator import EXACT, Budget, NoReference, Operator
+from ovcheck.judge.truth import LOOSE_ULPS, loosely
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators.operator import NoReference
 from ovcheck.operators.probe import ProbeSource
 
 LOOSE = Budget(f"{LOOSE_ULPS:g} ULP of the largest output")
@@ -37,9 +35,8 @@ def evaluate_node(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
     try:
         results = _evaluator(node, tuple(feeds)).run(None, dict(feeds))
     except Exception as error:
-        raise NoReference(
-            f"onnx.reference fails on {node.op}: {last_line(error.__cause__ or error)}"
-        ) from error
+        cause = last_line(error.__cause__ or error)
+        raise NoReference(f"onnx.reference fails on {node.op}: {cause}") from error
     return dict(zip(filter(None, node.outputs), results, strict=True))
 
 

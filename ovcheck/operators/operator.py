@@ -7,7 +7,7 @@ from onnx import defs
 
 from ovcheck.ir.schemas import qualified
 from ovcheck.judge.truth import Truth
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.numerics.simulated import Precision
 from ovcheck.operators.call import Call
 from ovcheck.operators.probe import ProbeSource

@@ -6,12 +6,9 @@ from typing import Any
 import numpy as np
 
 from ovcheck.judge.truth import Truth, exactly
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
-from ovcheck.numerics.simulated import Precision
-from ovcheck.operators import batching
-from ovcheck.operators.call import Call
-from ovcheck.operators.operator import EXACT, PUBLISHED, Budget, Naive, Operator, Reference
+from ovcheck.numerics import DType
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, batching, dtypes
+from ovcheck.operators.operator import PUBLISHED, Naive, Reference
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.probes.elementwise import unary
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck.judge.truth import Tolerance
-from ovcheck.numerics import dtypes, seeded
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes, seeded
 from ovcheck.numerics.sources import Listed, Swept
 from ovcheck.numerics.ulp import round_to
 
@@ -67,9 +66,8 @@ class ProbeContext:
 
     def uniform(self, low: float, high: float, *shape: int) -> Array:
         """Seeded uniform numbers, in float64."""
-        return low + (high - low) * seeded.uniform(self._stream, int(np.prod(shape, dtype=int))).reshape(
-            shape
-        )
+        shares = seeded.uniform(self._stream, int(np.prod(shape, dtype=int)))
+        return low + (high - low) * shares.reshape(shape)
 
     def normal(self, *shape: int) -> Array:
         """Ordinary data in the variant's dtype: normal floats, small integers or booleans."""

@@ -9,8 +9,8 @@ from onnx import defs
 
 from ovcheck.errors import SourceLocation, suggest
 from ovcheck.ir.schemas import standard_operators
+from ovcheck.operators import Operator
 from ovcheck.operators.onnx_reference import unverified
-from ovcheck.operators.operator import Operator
 
 _DOMAINS = ("standard",)
 _records: dict[str, Operator] = {}

@@ -13,8 +13,8 @@ from ovcheck.errors import suggest
 from ovcheck.ir import schemas
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import attribute_type, schema_at
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import DType
+from ovcheck.operators import Array, dtypes
 from ovcheck.operators.registry import operator
 
 _Option = defs.OpSchema.FormalParameterOption
@@ -87,19 +87,14 @@ class Signature:
         """Some inputs were renamed while they kept their place."""
         history = schemas.schema_history(self.op)
         alike = (other for other in history if len(other.inputs) == len(self.formals))
-        positions = (
-            i
-            for other in alike
-            for i, formal in enumerate(other.inputs)
-            if formal.name.lower() == key.lower()
-        )
+        formals = (pair for other in alike for pair in enumerate(other.inputs))
+        positions = (i for i, formal in formals if formal.name.lower() == key.lower())
         return next(positions, len(self.formals))
 
     def _hint(self, key: str, choices: Mapping[str, Any]) -> str:
         for other in schemas.schema_history(self.op):
-            if key.lower() in (
-                name.lower() for name in (*other.attributes, *(item.name for item in other.inputs))
-            ):
+            names = (*other.attributes, *(item.name for item in other.inputs))
+            if key.lower() in map(str.lower, names):
                 return f"Opset {other.since_version} has it: change the opset, or remove it."
         return suggest(key, choices)
 
@@ -125,9 +120,8 @@ class Signature:
             dtype = chosen[position] if position in chosen else shared[0]
             if dtype not in allowed:
                 names = ", ".join(item.name for item in allowed)
-                raise Mismatch(
-                    f"'{formal.name}' of {self._title} cannot be {dtype.name}. Choose from: {names}."
-                )
+                choose = f"Choose from: {names}."
+                raise Mismatch(f"'{formal.name}' of {self._title} cannot be {dtype.name}. {choose}")
             return dtype
         preferred = (variant, dtypes.FLOAT32, dtypes.INT64, dtypes.UINT8, allowed[0])
         return next(dtype for dtype in preferred if dtype in allowed)
@@ -169,20 +163,13 @@ class Signature:
         """The node's output names, with an empty one for each that is skipped."""
         formals = list(self.schema.outputs)
         if formals[-1].option == _Option.Variadic:
-            count = (
-                wanted
-                if isinstance(wanted, int)
-                else len(wanted or ()) or attributes.get("num_outputs") or parts
-            )
+            implied = attributes.get("num_outputs") or parts
+            count = wanted if isinstance(wanted, int) else len(wanted or ()) or implied
             if not 0 < count <= 1024 or (isinstance(wanted, Sequence) and not all(wanted)):
-                raise Mismatch(
-                    f"{self._title} needs 'outputs' to name from 1 to 1,024 results, as in [a, b]."
-                )
-            return (
-                [f"output_{index}" for index in range(count)]
-                if isinstance(wanted, int | None)
-                else list(wanted)
-            )
+                fix = "'outputs' to name from 1 to 1,024 results, as in [a, b]"
+                raise Mismatch(f"{self._title} needs {fix}.")
+            numbered = [f"output_{index}" for index in range(count)]
+            return numbered if isinstance(wanted, int | None) else list(wanted)
         by_lower = {formal.name.lower(): formal.name for formal in formals}
         if isinstance(wanted, int):
             if wanted > len(formals):

@@ -12,8 +12,7 @@ import onnx
 from ovcheck.ir.build import NO_PADDING, Padding, build_model, infer_shapes
 from ovcheck.ir.graph import Subject
 from ovcheck.ir.node import Node
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import Listed, Seeded, Source, Swept
 from ovcheck.numerics.stacks import Stacks, take_points
 from ovcheck.numerics.ulp import counting
@@ -59,9 +58,8 @@ class Block:
 
     def take(self, index: Array | slice) -> "Block":
         swept = None if self.swept is None else self.swept[index]
-        return Block(
-            self.subject, take_points(self.stacks, index), self.constants, self.numbers(index), swept
-        )
+        stacks = take_points(self.stacks, index)
+        return Block(self.subject, stacks, self.constants, self.numbers(index), swept)
 
     def point(self, position: int) -> "Block":
         return self.take(slice(position, position + 1))
@@ -83,9 +81,8 @@ class Block:
 
 
 def single_block(subject: Subject, tensors: Mapping[str, Array], constants: frozenset[str]) -> Block:
-    return Block(
-        subject, {name: tensor[None] for name, tensor in tensors.items()}, constants, np.zeros(1, int)
-    )
+    stacks = {name: tensor[None] for name, tensor in tensors.items()}
+    return Block(subject, stacks, constants, np.zeros(1, int))
 
 
 @dataclass(frozen=True)
@@ -101,9 +98,8 @@ class Points:
         groups: dict[str | None, list[str]] = {}
         for name, source in self.sources.items():
             if source.count > 1:
-                groups.setdefault(None if self.zipped or isinstance(source, Seeded) else name, []).append(
-                    name
-                )
+                in_step = self.zipped or isinstance(source, Seeded)
+                groups.setdefault(None if in_step else name, []).append(name)
         # Constants go first, so that the points of one session lie together.
         return sorted(groups.values(), key=self.constants.isdisjoint)
 
@@ -187,9 +183,8 @@ class Points:
 
     def at(self, values: Array) -> Block:
         """Points for any swept values, listed or not. A constant input takes one value at a time."""
-        return Block(
-            self.subject, self._stacks_at(values), self.constants, np.zeros(len(values), int), values
-        )
+        numbers = np.zeros(len(values), int)
+        return Block(self.subject, self._stacks_at(values), self.constants, numbers, values)
 
     def _stacks_at(self, values: Array) -> Stacks:
         return {**self._first_block.stacks, self.swept: self.swept_source.fill(values)}

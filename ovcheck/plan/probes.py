@@ -11,7 +11,7 @@ from ovcheck.ir import schemas
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Tolerance
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType
 from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import registry
 from ovcheck.operators.probe import Probe, ProbeContext
@@ -102,8 +102,7 @@ def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides
     for position, tensor in overrides.constants.items():
         sources[position], constants[position] = fixed(tensor), True
     attributes.update(overrides.attributes)
-    points = assemble(
-        signature, sources, constants, attributes, overrides.outputs or probe.outputs, zipped=True
-    )
+    outputs = overrides.outputs or probe.outputs
+    points = assemble(signature, sources, constants, attributes, outputs, zipped=True)
     points.first_block().infer_shapes()
     return Experiment(points, probe.hazard, overrides.tolerance or probe.tolerance, batched=probe.batched)

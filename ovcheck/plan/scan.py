@@ -8,8 +8,7 @@ from ovcheck import limits
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir import schemas
 from ovcheck.ir.schemas import schema_at
-from ovcheck.numerics import dtypes, sweeps
-from ovcheck.numerics.dtypes import DType
+from ovcheck.numerics import DType, dtypes, sweeps
 from ovcheck.operators import registry
 from ovcheck.operators.signature import Signature
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
@@ -25,9 +24,8 @@ def choose_operators(names: Sequence[str]) -> list[str]:
     chosen = list(dict.fromkeys(registry.parse_op(name, SourceLocation("")) for name in names))
     for op in chosen:
         if not registry.operator(op).probes:
-            raise InputError(
-                f"{op} has no probes. 'ovcheck ops {op}' says why; a case file can still give it inputs."
-            )
+            hint = f"'ovcheck ops {op}' says why; a case file can still give it inputs."
+            raise InputError(f"{op} has no probes. {hint}")
     return chosen or sorted(op for op, record in registry.recorded_operators().items() if record.probes)
 
 
@@ -73,9 +71,8 @@ def exhaustive_variants(
                 "Choose a dtype of up to 32 bits."
             )
     if registry.operator(op).elementwise:
-        for variant in scan_variants(
-            op, wanted_dtypes or [dtypes.FLOAT32], wanted_opsets or [schemas.default_opset(op)]
-        ):
+        opsets = wanted_opsets or [schemas.default_opset(op)]
+        for variant in scan_variants(op, wanted_dtypes or [dtypes.FLOAT32], opsets):
             if any(map(_sweeps_values, variant.experiments())):
                 yield replace(variant, experiments=partial(_with_every_value, variant))
 
@@ -90,9 +87,8 @@ def _with_every_value(variant: Variant) -> Iterator[Experiment]:
         if _sweeps_values(experiment):
             points, dtype = experiment.points, experiment.points.swept_source.sweep.dtype
             source = replace(points.swept_source, sweep=sweeps.Sweep.of([sweeps.every_value(dtype)], dtype))
-            yield replace(
-                experiment, points=replace(points, sources={**points.sources, points.swept: source})
-            )
+            sources = {**points.sources, points.swept: source}
+            yield replace(experiment, points=replace(points, sources=sources))
         else:
             yield experiment
 
@@ -101,11 +97,8 @@ def plan_scan(
     ops: Sequence[str], dtype_names: Sequence[str], opsets: Sequence[int], *, exhaustive: bool
 ) -> list[Variant]:
     """Raises InputError."""
-    types = [
-        dtypes.parse_dtype(name, SourceLocation("--dtype"))
-        for text in dtype_names
-        for name in text.split(",")
-    ]
+    names = [name for text in dtype_names for name in text.split(",")]
+    types = [dtypes.parse_dtype(name, SourceLocation("--dtype")) for name in names]
     variants = []
     for op in choose_operators(ops):
         own = list((exhaustive_variants if exhaustive else scan_variants)(op, types, sorted(set(opsets))))
@@ -116,8 +109,7 @@ def plan_scan(
                 "or write a case that gives one input 'sweep: all'."
             )
         if ops and not own:
-            raise InputError(
-                f"{op} has no variant with that --dtype and --opset. 'ovcheck ops {op}' lists them."
-            )
+            hint = f"'ovcheck ops {op}' lists them."
+            raise InputError(f"{op} has no variant with that --dtype and --opset. {hint}")
         variants += own
     return variants

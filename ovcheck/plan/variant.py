@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ovcheck.judge.truth import Tolerance
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Remark
 

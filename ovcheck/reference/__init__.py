@@ -5,7 +5,7 @@ import contextlib
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import EXACT, Budget, NoReference, Operator

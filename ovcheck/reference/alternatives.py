@@ -10,8 +10,7 @@ from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import Verdict, judge
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import Stacks, any_per_point, take_points
 from ovcheck.numerics.ulp import flush_subnormals, is_subnormal, round_to
@@ -45,11 +44,8 @@ def _with_coarse_attributes(node: Node, stacks: Stacks) -> Node | None:
     first = stacks.get(node.inputs[0]) if node.inputs else None
     if first is None or not dtypes.is_narrow(first.dtype):
         return None
-    changes = {
-        name: float(round_to(np.asarray(value), first.dtype))
-        for name, value in node.settings.items()
-        if isinstance(value, float)
-    }
+    floats = {name: value for name, value in node.settings.items() if isinstance(value, float)}
+    changes = {name: float(round_to(np.asarray(value), first.dtype)) for name, value in floats.items()}
     return node.with_attributes(**changes) if changes else None
 
 
@@ -58,9 +54,7 @@ def accepts(verdicts: Array, threshold: int) -> Array:
     return np.asarray((verdicts < threshold) & (verdicts != Verdict.BORDERLINE))
 
 
-def reconsider(
-    verdicts: dict[str, Array], got: Mapping[str, Array], others: Alternatives, threshold: int
-) -> bool:
+def reconsider(verdicts: dict[str, Array], got: Stacks, others: Alternatives, threshold: int) -> bool:
     """Lowers the failing verdicts that an alternative accepts. Says whether any alternative applied."""
     applied = False
     for truths, at_best in others:

@@ -9,8 +9,7 @@ from ovcheck.ir.graph import Graph, reads
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth, exactly
 from ovcheck.judge.verdict import absolute_error
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import Stacks, flatten_points, point_count, spread
 from ovcheck.operators.operator import EXACT, Budget, NoReference
@@ -80,9 +79,8 @@ class GraphTolerance:
             if dtypes.is_float(truth.dtype):
                 with np.errstate(all="ignore"):
                     error = absolute_error(other.value, truth).astype(np.float64)
-                self._deviation[name] = np.maximum(
-                    self._deviation[name], np.where(np.isfinite(error), error, 0)
-                )
+                finite = np.where(np.isfinite(error), error, 0)
+                self._deviation[name] = np.maximum(self._deviation[name], finite)
                 changed &= ~np.isfinite(error)
             elif dtypes.is_integer(truth.dtype):
                 error = absolute_error(other.value, truth)
@@ -125,6 +123,5 @@ class _NaiveInterpreter(Interpreter):
 def graph_naive(graph: Graph, stacks: Stacks, precision: Precision) -> dict[str, Array]:
     if not any(operator(node.op).naive for node in computing_nodes(graph)):
         return {}
-    return {
-        name: truth.rounded() for name, truth in _NaiveInterpreter(precision).outputs(graph, stacks).items()
-    }
+    truths = _NaiveInterpreter(precision).outputs(graph, stacks)
+    return {name: truth.rounded() for name, truth in truths.items()}

@@ -13,7 +13,8 @@ from ovcheck.errors import last_line
 from ovcheck.ir.graph import Graph, bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth, exactly
-from ovcheck.numerics.dtypes import FLOAT64, Array
+from ovcheck.numerics import Array
+from ovcheck.numerics.dtypes import FLOAT64
 from ovcheck.numerics.stacks import Stacks, flatten_points, point_count, spread
 from ovcheck.operators.onnx_reference import evaluate_node
 from ovcheck.operators.operator import NoReference
@@ -133,9 +134,8 @@ class Interpreter:
                 return self._enter(bodies(node)[branch], [], operands)
             return self._loop(node, operands) if node.op == "Loop" else self._scan(node, operands)
         except (ValueError, IndexError, AttributeError) as error:
-            raise NoReference(
-                f"the reference for {node.op} rejects these inputs: {last_line(error)}"
-            ) from error
+            cause = last_line(error)
+            raise NoReference(f"the reference for {node.op} rejects these inputs: {cause}") from error
 
     def _enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
         scope = ChainMap(self._stored(body) | dict(zip(body.inputs, arguments, strict=True)), outer)

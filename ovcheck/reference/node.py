@@ -8,8 +8,8 @@ import numpy as np
 from ovcheck.errors import last_line
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth, stack_truths
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import FLOAT64, Array
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.dtypes import FLOAT64
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import Stacks, point_count
 from ovcheck.numerics.ulp import round_to
@@ -64,11 +64,8 @@ def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
         truths = [result] if isinstance(result, Truth) else result[: len(node.outputs)]
         return [replace(truth, value=np.asarray(truth.value)) for truth in truths]
 
-    return {
-        name: truth
-        for name, truth in zip(node.outputs, _evaluate(node, stacks, compute), strict=True)
-        if name
-    }
+    results = zip(node.outputs, _evaluate(node, stacks, compute), strict=True)
+    return {name: truth for name, truth in results if name}
 
 
 def node_naive(node: Node, stacks: Stacks, precision: Precision) -> dict[str, Array]:

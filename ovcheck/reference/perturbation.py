@@ -8,8 +8,8 @@ import numpy as np
 
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import FLOAT32, FLOAT64, Array, DType
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.dtypes import FLOAT32, FLOAT64
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.numerics.ulp import flush_subnormals, round_to
 from ovcheck.operators.registry import operator
@@ -31,11 +31,8 @@ class CleanInterpreter(Interpreter):
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
         rounded = truth.rounded()
         self.types[name] = truth.dtype
-        if (
-            dtypes.is_float(truth.dtype)
-            and truth.dtype != FLOAT64
-            and (np.isinf(rounded) & np.isfinite(truth.value)).any()
-        ):
+        narrower = dtypes.is_float(truth.dtype) and truth.dtype != FLOAT64
+        if narrower and (np.isinf(rounded) & np.isfinite(truth.value)).any():
             self.overflowed.add(truth.dtype)
         return Value(rounded)
 
@@ -48,9 +45,8 @@ class NoisyInterpreter(Interpreter):
         # Trials come in mirrored pairs, so that a threshold is met from both sides.
         self._random = np.random.default_rng((trial + 1) // 2)
         self._types = wide.types if wide else {}
-        self._carriers = (
-            {dtype: dtypes.TYPES[dtype].computed_in or FLOAT64 for dtype in wide.overflowed} if wide else {}
-        )
+        overflowed = wide.overflowed if wide else set()
+        self._carriers = {dtype: dtypes.TYPES[dtype].computed_in or FLOAT64 for dtype in overflowed}
 
     def admit(self, stack: Array, *, stored: bool) -> Value:
         if not dtypes.is_float(stack.dtype):
@@ -72,9 +68,8 @@ class NoisyInterpreter(Interpreter):
         unrounded: Any = reduce(np.logical_and, masks, True)
         rounded, dtype = truth.rounded(), self._types.get(name, truth.dtype)
         source = operands[node.inputs[0]].data if node.inputs else rounded
-        narrows = (
-            operator(node.op).casts and dtypes.is_float(source.dtype) and source.itemsize > dtype.itemsize
-        )
+        from_wider = dtypes.is_float(source.dtype) and source.itemsize > dtype.itemsize
+        narrows = operator(node.op).casts and from_wider
         if not self._trial or not (narrows or np.any(truth.ulps)):
             return Value(self._carried(rounded), unrounded=unrounded)
         if np.any(unrounded) and (narrows or operator(node.op).exact_if_possible):
@@ -101,9 +96,8 @@ class NoisyInterpreter(Interpreter):
         for scale in (truth.scale, truth.floor):
             magnitude = np.fmax(magnitude, scale) if np.any(scale) else magnitude
         # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
-        ulps = np.maximum(
-            _LEAST_ULPS, truth.ulps if operator(node.op).interpolates else 3 * np.sqrt(truth.ulps)
-        )
+        typical = truth.ulps if operator(node.op).interpolates else 3 * np.sqrt(truth.ulps)
+        ulps = np.maximum(_LEAST_ULPS, typical)
         relative = ulps * dtypes.float_info(FLOAT64 if dtype == FLOAT64 else FLOAT32).eps
         relative = relative + (_HALF_ULPS * info.eps if dtypes.is_narrow(dtype) else 0)
         # A ULP is about three quarters of eps times the value.

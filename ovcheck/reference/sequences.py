@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck.ir.node import Node
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.operators.onnx_reference import evaluate_node
 from ovcheck.operators.operator import NoReference
 

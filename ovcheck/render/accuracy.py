@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from ovcheck import limits
 from ovcheck.render.run import variants_text
 from ovcheck.render.tables import Grid, Section
-from ovcheck.results.accuracy import Accuracy
-from ovcheck.results.record import Number
-from ovcheck.results.report import Run
+from ovcheck.results.report import Accuracy, Number, Run
 from ovcheck.text import grouped, show
 
 # A histogram's bins are folded into these rows, so that it fits a screen.
@@ -46,11 +44,8 @@ def _histogram(measured: list[tuple[Run, Accuracy]]) -> Section:
     run, first = measured[0]
     labels = [*(f"up to {limit:,}" for limit in _ROWS), "larger", "wrong Inf/NaN", "not measured"]
     columns = [_folded(accuracy) for _, accuracy in measured]
-    rows = [
-        ["", label, *(f"{count:,}" for count in counts)]
-        for label, *counts in zip(labels, *columns, strict=True)
-        if any(counts)
-    ]
+    by_label = zip(labels, *columns, strict=True)
+    rows = [["", label, *(f"{count:,}" for count in counts)] for label, *counts in by_label if any(counts)]
     rows.append(["", "worst", *(error_text(accuracy.worst_ulp) for _, accuracy in measured)])
     rows.append(["", "at input", *(worst_input_text(accuracy) for _, accuracy in measured)])
     extent = f"all {first.points:,} values" if first.exhaustive else f"{first.points:,} points"

@@ -29,7 +29,6 @@ def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:
         values = item.example and (item.example.got_value, item.example.expected_value)
         return run.label, run.dtype, FindingText(item).sentence(runs[:1], with_example=False), values
 
-    by_cause = [
-        pair for group in grouped(pairs, lambda pair: (pair[0].target, pair[1].cause)) for pair in group
-    ]
+    groups = grouped(pairs, lambda pair: (pair[0].target, pair[1].cause))
+    by_cause = [pair for group in groups for pair in group]
     return [([run for run, _ in group], group[0][1]) for group in grouped(by_cause, likeness)]

@@ -6,10 +6,9 @@ from functools import partial
 from ovcheck.render.finding import FindingText
 from ovcheck.render.remarks import Forms, sentence
 from ovcheck.render.run import host_text, variants_text, versions_text
-from ovcheck.results.changes import Changes
 from ovcheck.results.kinds import ChangeKind
 from ovcheck.results.remarks import Difference, Note, Remark
-from ovcheck.results.report import Finding
+from ovcheck.results.report import Changes, Finding
 from ovcheck.text import grouped
 
 
@@ -59,14 +58,12 @@ def context_lines(changes: Changes) -> list[str]:
 def change_lines(changes: Changes) -> list[tuple[ChangeKind, str]]:
     """Each kind with a sentence. Variants that changed alike share one."""
     lines = []
-    for alike in grouped(
-        changes.items, lambda c: (c.kind, c.case, c.alternative, c.target, change_text(c.text))
-    ):
+    groups = grouped(changes.items, lambda c: (c.kind, c.case, c.alternative, c.target, change_text(c.text)))
+    for alike in groups:
         first = alike[0]
         case = f"{first.case} ({first.alternative})" if first.alternative else first.case
-        lines.append(
-            (first.kind, f"{case} in {variants_text(alike)}: {first.target} {change_text(first.text)}")
-        )
+        text = f"{case} in {variants_text(alike)}: {first.target} {change_text(first.text)}"
+        lines.append((first.kind, text))
     return lines
 
 

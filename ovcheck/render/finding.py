@@ -135,9 +135,8 @@ class FindingText:
         return f"{inputs} gives {got}{element}, not {expected}{self._error(example)}"
 
     def _error(self, example: Example) -> str:
-        inexact = self.finding.kind is FindingKind.VALUE and "float" in example.dtypes.get(
-            self.finding.output, "float"
-        )
+        floating = "float" in example.dtypes.get(self.finding.output, "float")
+        inexact = self.finding.kind is FindingKind.VALUE and floating
         return f" ({ulp_text(float(example.ulp or 0))} ULP off)" if inexact else ""
 
     @property
@@ -201,9 +200,8 @@ class FindingText:
         name, message = self.finding.output, sentence(self.finding.message)
         if name not in example.got:
             return _tensors(example, example.expected) or "a result", message
-        expected, seen = (
-            _tensors(example, {name: side.get(name)}) for side in (example.expected, example.got)
-        )
+        expected = _tensors(example, {name: example.expected.get(name)})
+        seen = _tensors(example, {name: example.got[name]})
         if example.index is None:
             return expected, seen if _fits(example.got[name]) else message
         printable = _fits(example.got[name]) and _fits(example.expected.get(name))

@@ -15,22 +15,17 @@ def _stem(run: Run, finding: Finding) -> str:
     return files.file_name(run.case, run.provider, run.dtype, finding.kind, finding.id)
 
 
-def save_case(
-    folder: Path, run: Run, finding: Finding, call: Counterexample, *, durable: bool = True
-) -> None:
+def save_case(folder: Path, run: Run, finding: Finding, call: Counterexample, durable: bool = True) -> None:
     description = FindingText(finding).sentence([run], with_example=False)
     for name, content in case_files(_stem(run, finding), description, run.dtype, call).items():
         files.write_whole(folder / name, content, durable=durable)
 
 
-def script_of(
-    report: Report, run: Run, finding: Finding, call: Counterexample, *, inline: bool = False
-) -> str:
+def script_of(report: Report, run: Run, finding: Finding, call: Counterexample, inline: bool = False) -> str:
     text = FindingText(finding)
     comment = without_home(f"{text.subject(run)}: {text.sentence([run], with_example=False)}")
-    options = {
-        key: without_home(value) for key, value in report.provider_options.get(run.provider, {}).items()
-    }
+    given = report.provider_options.get(run.provider, {})
+    options = {key: without_home(value) for key, value in given.items()}
     return repro_script(report, run, finding, call, comment, options, inline=inline)
 
 

@@ -46,9 +46,8 @@ class _Case:
 
 
 def _text(value: object) -> str:
-    return clipped(
-        printable(without_home(sentence(value) if isinstance(value, Remark) else str(value))), _LONGEST_TEXT
-    )
+    text = sentence(value) if isinstance(value, Remark) else str(value)
+    return clipped(printable(without_home(text)), _LONGEST_TEXT)
 
 
 def _cut(lines: Sequence[str], most: int) -> list[str]:
@@ -88,17 +87,12 @@ def _sections(report: Report, runs: Sequence[Run], rows: int) -> list[Section]:
 
     def bounded(grid: Grid) -> Grid:
         cut = [f"{len(grid.rows) - share:,} more rows not shown."] * (len(grid.rows) > share)
-        return Grid(
-            [header.replace("\n@", "@") for header in grid.headers], grid.rows[:share], [*cut, *grid.captions]
-        )
+        headers = [header.replace("\n@", "@") for header in grid.headers]
+        return Grid(headers, grid.rows[:share], [*cut, *grid.captions])
 
-    kept = [
-        Section(item.title, item.grid and bounded(item.grid), _cut(item.lines, share))
-        for item in sections[: rows // 2]
-    ]
-    return kept + [Section(f"{len(sections) - len(kept):,} more tables not shown")] * (
-        len(kept) < len(sections)
-    )
+    shown, rest = sections[: rows // 2], sections[rows // 2 :]
+    kept = [Section(item.title, item.grid and bounded(item.grid), _cut(item.lines, share)) for item in shown]
+    return kept + [Section(f"{len(rest):,} more tables not shown")] * bool(rest)
 
 
 def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Case:
@@ -106,11 +100,7 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
     shown = findings[: _FINDINGS // sharing]
     plots, plots_left = _plots(runs, _PLOTS // sharing, _BANDS // sharing)
     left_out = {"findings": len(findings) - len(shown), "plots": plots_left}
-    lines = [
-        f"{count:,} more {what} not shown; run this alone to see them."
-        for what, count in left_out.items()
-        if count
-    ]
+    lines = [f"{n:,} more {what} not shown; run this alone to see them." for what, n in left_out.items() if n]
     return _Case(
         runs[0].case,
         f"case-{number}",
@@ -124,12 +114,10 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
 
 
 def render_html(report: Report) -> str:
-    every = sorted(
-        grouped(report.runs, lambda run: run.case), key=lambda runs: not any(r.findings for r in runs)
-    )
-    sharing = max(
-        1, sum(any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES])
-    )
+    every = grouped(report.runs, lambda run: run.case)
+    every.sort(key=lambda runs: not any(run.findings for run in runs))
+    large = (any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES])
+    sharing = max(1, sum(large))
     cases = [_case(report, runs, number, sharing) for number, runs in enumerate(every[:_CASES])]
     anchors: dict[str, str] = {}
     for case, runs in zip(cases, every, strict=False):

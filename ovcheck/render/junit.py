@@ -10,9 +10,8 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.redact import without_home
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import environment_facts, run_notes
-from ovcheck.results.changes import Change
 from ovcheck.results.kinds import ALARMS
-from ovcheck.results.report import Report, Run
+from ovcheck.results.report import Change, Report, Run
 from ovcheck.text import clipped, grouped, printable
 
 _NOT_XML = re.compile("[\ufffe\uffff]")

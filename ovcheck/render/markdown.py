@@ -45,11 +45,7 @@ def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample
     if len(cases) > _DETAILED_CASES and entries:
         opening += ["## Overview", md.bullets([_entry_line(entry) for entry in entries], 16_000)]
     environment = md.leading((md.labelled([fact]) for fact in environment_facts(report)), 6000)
-    closing = [
-        "## Environment",
-        "\n".join(environment),
-        *_reproduce(report, entries, counterexamples),
-    ]
+    closing = ["## Environment", "\n".join(environment), *_reproduce(report, entries, counterexamples)]
     room = LIMIT - _SPARE - sum(map(md.size, [*opening, *closing, _CUT]))
     blocks = list(_details(report, entries, cases))
     kept = md.leading(blocks, room)
@@ -105,9 +101,8 @@ def _details(report: Report, entries: Sequence[overview.Entry], cases: list[list
 def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
     info = report.cases.get(runs[0].case, CaseInfo())
     link = f"<{info.link}>" if web_link(info.link) else md.text(info.link)
-    yield "\n\n".join(
-        filter(None, [f"## {md.text(runs[0].case)}", md.text(sentence(info.description)), link])
-    )
+    opening = [f"## {md.text(runs[0].case)}", md.text(sentence(info.description)), link]
+    yield "\n\n".join(filter(None, opening))
     findings = sorted(same_findings(runs), key=lambda pair: rank(pair[0][0], pair[1]))
     yield from (_finding(*pair) for pair in findings[:_DETAILED_FINDINGS])
     if rest := findings[_DETAILED_FINDINGS:]:
@@ -130,9 +125,7 @@ def _sections(runs: Sequence[Run]) -> Iterator[str]:
 
 
 def _reproduce(
-    report: Report,
-    entries: Sequence[overview.Entry],
-    counterexamples: Mapping[str, Counterexample],
+    report: Report, entries: Sequence[overview.Entry], counterexamples: Mapping[str, Counterexample]
 ) -> list[str]:
     if not entries:
         return []
@@ -151,9 +144,8 @@ def _script(report: Report, run: Run, finding: Finding, call: Counterexample) ->
     elements = sum(tensor.size for tensor in call.inputs.values())
     if elements > _INLINE_ELEMENTS or call.model.ByteSize() > _SCRIPT_BYTES:
         return []
-    packages = shlex.join(
-        [*runtime(run.provider).pip_options, "numpy", *report.requirements.get(run.target, [])]
-    )
+    requirements = report.requirements.get(run.target, [])
+    packages = shlex.join([*runtime(run.provider).pip_options, "numpy", *requirements])
     commands = f"pip install {packages}\npython repro.py"
     script = md.fenced(script_of(report, run, finding, call, inline=True), "python")
     model = md.fenced(onnx.printer.to_text(call.model.graph), "text")

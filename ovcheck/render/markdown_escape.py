@@ -58,10 +58,7 @@ def table(grid: Grid, *, numeric: bool = True) -> str:
 
     head = row(text(header.replace("\n@", "@")) for header in grid.headers)
     rule = row("--:" if numeric and position > 1 else "---" for position in range(len(grid.headers)))
-    lines = (
-        row(f"**{text(cell)}**" if fault and cell else text(cell) for cell, fault in cells)
-        for cells in grid.rows
-    )
+    lines = (row(f"**{text(c)}**" if fault and c else text(c) for c, fault in cells) for cells in grid.rows)
     body = leading(lines, _TABLE_BYTES)
     cut = [f"{len(grid.rows) - len(body):,} more rows do not fit."] * (len(body) < len(grid.rows))
     return "\n\n".join(["\n".join([head, rule, *body]), *map(text, [*cut, *grid.captions])])

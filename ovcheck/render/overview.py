@@ -75,6 +75,5 @@ def entries(report: Report) -> list[Entry]:
         return (run.target, finding.cause) if finding.cause else (run.target, run.subject, finding.kind)
 
     groups = [Entry(members) for members in grouped(sorted(report.findings(), key=_telling), key)]
-    return sorted(
-        groups, key=lambda entry: (_telling(entry.members[0])[:2], -len(entry.operators), entry.headline)
-    )
+    groups.sort(key=lambda entry: (_telling(entry.members[0])[:2], -len(entry.operators), entry.headline))
+    return groups

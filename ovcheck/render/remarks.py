@@ -48,9 +48,7 @@ def sentence(remark: Remark | None, more: Forms | None = None) -> str:
 
 
 def _model(nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None) -> str:
-    given = listed(
-        f"{name} {dtype}{list(shape)}{' (seeded)' * seeded}" for name, dtype, shape, seeded in inputs
-    )
+    given = listed(f"{name} {dtype}{list(shape)}{' (seeded)' * own}" for name, dtype, shape, own in inputs)
     text = f"{counted(nodes, 'node')} at opset {opset}, on {given or 'no input'}."
     if overflow:
         output, name, op = overflow
@@ -119,9 +117,7 @@ SENTENCES: Forms = {
     Reason.NO_NODE_TO_BLAME: "the whole model is wrong, but no node that it ran can be blamed",
     Reason.LEFT_TO_CPU: "it leaves {} to the CPU provider",
     Reason.NOT_TAKEN_ALONE: "the provider does not take it alone",
-    Reason.FAILS_ALONE: lambda why: (
-        f"it runs within the model, but fails alone ({sentence(why).rstrip('.')})"
-    ),
+    Reason.FAILS_ALONE: lambda r: f"it runs within the model, but fails alone ({sentence(r).rstrip('.')})",
     Reason.NOT_NUMERIC: "its result is no numeric tensor",
     Reason.ALL_OUTPUTS_OPEN: "the spec or rounding leaves every output open",
     Reason.FED_BY_PROVIDER: "{}; later nodes are fed what {} gives",

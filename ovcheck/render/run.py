@@ -13,10 +13,8 @@ from ovcheck.text import clipped, counted, grouped, listed, some_of
 
 def variants_text(runs: Sequence[Any]) -> str:
     """Such as 'float16, float32 at opsets 12, 18', for runs or tables."""
-    by_dtype = {
-        group[0].dtype: tuple(sorted({run.opset for run in group}))
-        for group in grouped(runs, lambda run: run.dtype)
-    }
+    groups = grouped(runs, lambda run: run.dtype)
+    by_dtype = {group[0].dtype: tuple(sorted({run.opset for run in group})) for group in groups}
     parts = []
     for names in grouped(by_dtype, by_dtype.__getitem__):
         opsets = by_dtype[names[0]]
@@ -45,9 +43,7 @@ def options_text(report: Report) -> str:
 
 
 def header_lines(report: Report) -> list[str]:
-    environments = [
-        (label, versions_text(versions)) for label, versions in report.environments.items() if versions
-    ]
+    environments = [(label, versions_text(found)) for label, found in report.environments.items() if found]
     lines = [f"ovcheck {report.ovcheck}", *(f"{label}: {text}" for label, text in environments)]
     if [label for label, _ in environments] == [DEFAULT_ENV]:
         lines = [f"ovcheck {report.ovcheck}, {environments[0][1]}"]
@@ -58,9 +54,8 @@ def header_lines(report: Report) -> list[str]:
 def run_notes(run: Run) -> list[str]:
     notes = list(map(sentence, run.notes))
     if run.identities:
-        notes.append(
-            f"it declined the bare model, and ran it behind {counted(run.identities, 'Identity node')}"
-        )
+        padding = counted(run.identities, "Identity node")
+        notes.append(f"it declined the bare model, and ran it behind {padding}")
     if run.nodes_on_cpu:
         own, others = some_of(run.nodes_on_provider), some_of(run.nodes_on_cpu)
         notes.append(f"it ran {own}; the CPU provider ran {others}")
@@ -83,10 +78,8 @@ def statuses(runs: Sequence[Run]) -> Iterator[tuple[Status | None, str]]:
         yield run.status, f"{run.label} was not checked in {variants} ({run.status}): {sentence(run.reason)}."
     for pairs in grouped(((run, note) for run in runs for note in run_notes(run)), lambda pair: pair[1]):
         having = [run for run, _ in pairs]
-        yield (
-            None,
-            f"Note on {listed(run.label for run in having)} in {variants_text(having)}: {pairs[0][1]}.",
-        )
+        who = listed(run.label for run in having)
+        yield None, f"Note on {who} in {variants_text(having)}: {pairs[0][1]}."
 
 
 def verdict(report: Report) -> str:
@@ -100,22 +93,19 @@ def summary_lines(report: Report, counting: str = "Points") -> list[str]:
     for runs in grouped(report.runs, lambda run: run.target):
         count = Counter(run.status for run in runs)
         parts = [f"{count[status]:,} {status}" for status in (Status.OK, Status.DIVERGED) if count[status]]
-        unchecked = [
-            f"{count[s]:,} {s}" for s in (Status.DECLINED, Status.UNJUDGED, Status.SKIPPED) if count[s]
-        ]
+        open_ = (Status.DECLINED, Status.UNJUDGED, Status.SKIPPED)
+        unchecked = [f"{count[status]:,} {status}" for status in open_ if count[status]]
         if unchecked:
             parts.append(f"{sum(not run.judged for run in runs):,} not checked ({', '.join(unchecked)})")
         lines.append(f"{runs[0].target}: {', '.join(parts)}")
-    lines = [
-        f"{verdict(report)} in {counted(len(report.runs), 'run')}. " + "; ".join(lines) + "." * bool(lines)
-    ]
+    by_target = "; ".join(lines) + "." * bool(lines)
+    lines = [f"{verdict(report)} in {counted(len(report.runs), 'run')}. {by_target}"]
+    in_graphs = sum(run.undefined for run in report.runs if run.op == GRAPH)
     tolerated = {
         "imprecise (findings under --strict)": sum(run.imprecise for run in report.runs),
         "with a subnormal flushed to zero": sum(run.flushed for run in report.runs),
         "undefined by the spec": sum(run.undefined for run in report.runs if run.op != GRAPH),
-        "undefined, or too sensitive to rounding to judge": sum(
-            run.undefined for run in report.runs if run.op == GRAPH
-        ),
+        "undefined, or too sensitive to rounding to judge": in_graphs,
     }
     if counts := [f"{number:,} {text}" for text, number in tolerated.items() if number]:
         lines.append(f"{counting} that are no finding: {', '.join(counts)}.")

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from ovcheck.render.finding import onsets
 from ovcheck.render.run import variants_text
-from ovcheck.results.accuracy import Accuracy, Band
-from ovcheck.results.report import Run
+from ovcheck.results.report import Accuracy, Band, Run
 from ovcheck.text import duration, show
 
 LEFT, RIGHT, TOP, BOTTOM = 64, 544, 34, 214
@@ -54,9 +53,8 @@ def _position(bands: Sequence[Band], value: float) -> float:
     low, high = float(bands[number].low), float(bands[number].high)
     if value > high:
         return number + 1
-    return number + (
-        (value / 2 - low / 2) / (high / 2 - low / 2) if 0 < high / 2 - low / 2 < math.inf else 0.5
-    )
+    half_width = high / 2 - low / 2
+    return number + ((value / 2 - low / 2) / half_width if 0 < half_width < math.inf else 0.5)
 
 
 def _style(band: Band) -> str:
@@ -70,9 +68,8 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
     bands = accuracy.bands[:_MOST_BANDS]
     width = (RIGHT - LEFT) / len(bands)
     budgets = [float(band.budget_ulp) for band in bands]
-    finite = [
-        error for error in (*(float(band.worst_ulp) for band in bands), *budgets) if 0 < error < math.inf
-    ]
+    worst = [float(band.worst_ulp) for band in bands]
+    finite = [error for error in (*worst, *budgets) if 0 < error < math.inf]
     low, high = round(math.log10(_SMALLEST_ULP)), math.floor(math.log10(max([1, *finite]))) + 1
 
     def x(position: float) -> float:
@@ -92,43 +89,34 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
             if _style(band) == style
         )
 
-    steps = "".join(
-        f"M{x(number):g} {y(budget)}H{x(number + 1):g}"
-        for number, budget in enumerate(budgets)
-        if math.isfinite(budget)
-    )
+    drawn = [(number, budget) for number, budget in enumerate(budgets) if math.isfinite(budget)]
+    steps = "".join(f"M{x(number):g} {y(budget)}H{x(number + 1):g}" for number, budget in drawn)
     ticked = sorted({round(step * (len(bands) - 1) / _MOST_TICKS) for step in range(_MOST_TICKS + 1)})
     run = runs[0]
-    marked = [
-        value for item in run.findings if item.probe == accuracy.probe for value in onsets(item).values()
-    ]
+    own = [item for item in run.findings if item.probe == accuracy.probe]
+    marked = [value for item in own for value in onsets(item).values()]
+    ticks = [(y(10.0**p), "≤" * (p == low) + _brief(10.0**p)) for p in _decades(low, min(high, 308))]
+    marked = sorted(set(marked), key=float)[:6]
     return Plot(
         f"{run.target}, {variants_text(runs)}",
         f"{run.swept or 'input'}, ascending" + f" (probe '{accuracy.probe}')" * bool(accuracy.probe),
         "worst error in ULP",
         [(round(x(number + 0.5)), _brief(float(bands[number].low))) for number in ticked],
-        [
-            (TOP, "Inf/NaN"),
-            *((y(10.0**p), "≤" * (p == low) + _brief(10.0**p)) for p in _decades(low, min(high, 308))),
-        ],
+        [(TOP, "Inf/NaN"), *ticks],
         [
             Series("pass", bars("pass"), "within budget"),
             Series("tolerated", bars("tolerated"), "imprecise, no finding"),
             Series("fail", bars("fail"), "finding"),
             Series("budget", steps, "budget"),
         ],
-        [
-            (round(x(_position(bands, float(value)))), show(value))
-            for value in sorted(set(marked), key=float)[:6]
-        ],
+        [(round(x(_position(bands, float(value)))), show(value)) for value in marked],
     )
 
 
 def timing_plot(runs: Sequence[Run]) -> Plot | None:
     """Time against size, both logarithmic, so that a growth exponent is a slope."""
-    timed = [
-        (run, sizes) for run in runs[:8] if len(sizes := [s for s in run.sizes if min(s.n, s.low) > 0]) > 1
-    ]
+    measured = [(run, [size for size in run.sizes if min(size.n, size.low) > 0]) for run in runs[:8]]
+    timed = [(run, sizes) for run, sizes in measured if len(sizes) > 1]
     every = [size for _, sizes in timed for size in sizes]
     counts = sorted({size.n for size in every})
     if len(counts) < 2:
@@ -137,9 +125,8 @@ def timing_plot(runs: Sequence[Run]) -> Plot | None:
     high = math.floor(math.log10(max(size.high for size in every))) + 1
 
     def x(n: int) -> int:
-        return round(
-            LEFT + 16 + math.log(n / counts[0]) / math.log(counts[-1] / counts[0]) * (RIGHT - LEFT - 32)
-        )
+        share = math.log(n / counts[0]) / math.log(counts[-1] / counts[0])
+        return round(LEFT + 16 + share * (RIGHT - LEFT - 32))
 
     def y(seconds: float) -> int:
         return round(BOTTOM - (math.log10(seconds) - low) / (high - low) * (BOTTOM - TOP))

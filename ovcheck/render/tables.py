@@ -50,17 +50,14 @@ def make_grid(table: Table, fault_mark: str, *, two_line_ranges: bool = False) -
         cells = [(fault_mark if row.finding else "ok", row.finding), *((text, False) for text in texts)]
         rows.append(cells + [part for label in targets for part in _result(row.cells.get(label), fault_mark)])
     captions = [f"{table.omitted:,} more not shown."] if table.omitted else []
-    captions += (
-        ["The rows are a sample of the sweep; the findings count every point."] if table.sampled else []
-    )
+    captions += ["The rows are a sample of the sweep; the findings count every point."] * table.sampled
     return Grid(headers, rows, captions)
 
 
 def legend(tables: Sequence[Table], fault_mark: str) -> str:
     ranges = any(row.last for table in tables for row in table.rows)
-    return (
-        f"{fault_mark} is a finding; ok is none." + " A range shows the values at its first point." * ranges
-    )
+    about_ranges = " A range shows the values at its first point." * ranges
+    return f"{fault_mark} is a finding; ok is none.{about_ranges}"
 
 
 def _input_text(row: Row, table: Table, separator: str) -> str:
@@ -75,8 +72,6 @@ def _result(cell: Cell | None, fault_mark: str) -> list[tuple[str, bool]]:
         return [("-", False), ("", False)]
     error = "" if cell.ulp is None else ulp_text(float(cell.ulp))
     if is_fault(cell):
-        return [
-            (cell.verdict if cell.value is None else show(cell.value), True),
-            (f"{fault_mark} {error}".strip(), True),
-        ]
+        value = cell.verdict if cell.value is None else show(cell.value)
+        return [(value, True), (f"{fault_mark} {error}".strip(), True)]
     return [(show(cell.value), False), (_SHORT_WORDS.get(cell.verdict, error or cell.verdict), False)]

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ovcheck.render.tables import Grid, Section
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
-from ovcheck.results.report import Host, Run, timing_of
-from ovcheck.results.timing import NodeChange, SizeTiming
+from ovcheck.results.report import Host, NodeChange, Run, SizeTiming, timing_of
 from ovcheck.text import duration, factor, grouped, listed
 from ovcheck.timing.growth import Growth
 
@@ -62,9 +61,8 @@ def _growth(runs: Sequence[Run]) -> Section:
         if run.exponent is not None:
             interval = " to ".join(f"{end:z.2f}" for end in timing.interval)
             verdict = (_VERDICTS.get(timing.growth, timing.growth or "-"), _has(run, FindingKind.GROWTH))
-            rows.append(
-                [*_plain(_name(run), timing.promise or "-", f"{run.exponent:z.2f}", interval), verdict]
-            )
+            cells = _plain(_name(run), timing.promise or "-", f"{run.exponent:z.2f}", interval)
+            rows.append([*cells, verdict])
         if timing.overhead:
             captions.append(f"{_name(run)}: a fixed {duration(timing.overhead)} is left out of the fit.")
     return Section("Growth", Grid(["run", "promise", "exponent", "95% interval", "verdict"], rows, captions))

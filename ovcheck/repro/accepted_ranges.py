@@ -8,8 +8,7 @@ import numpy as np
 
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge, ulp_error
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.reference.alternatives import accepts, alternative_truths
 from ovcheck.results.counterexample import Counterexample
@@ -48,10 +47,7 @@ def checks(call: Counterexample, output: str, *, strict: bool) -> list[Check]:
 def _alternatives(call: Counterexample, output: str) -> Iterator[Truth]:
     if call.stated or call.wrong is None:
         return
-    subject, stacks = (
-        call.subject,
-        {name: tensor[None] for name, tensor in call.inputs.items()},
-    )
+    subject, stacks = (call.subject, {name: tensor[None] for name, tensor in call.inputs.items()})
     for truths, _ in alternative_truths(subject, stacks):
         if output in truths and truths[output].value.shape[1:] == call.got[output].shape:
             truth = truths[output].take(0)
@@ -67,9 +63,8 @@ def _accepted(truth: Truth, threshold: int, seen: Array | None = None) -> Iterat
     largest = dtypes.float_info(truth.dtype).max
     allowance = truth.allowance(at_floor=threshold > Verdict.IMPRECISE)
     low, high = truth.bounds or (-largest, largest)
-    ends = np.array(
-        [max(truth.value - allowance, low, -largest), min(truth.value + allowance, high, largest)]
-    )
+    least, most = max(truth.value - allowance, low, -largest), min(truth.value + allowance, high, largest)
+    ends = np.array([least, most])
     rounded = round_to(ends, truth.dtype)
     inward = np.nextafter(rounded, np.array([np.inf, -np.inf], truth.dtype))
     special = np.array([0, np.inf, -np.inf, np.nan], truth.dtype)

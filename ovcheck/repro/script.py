@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics.dtypes import Array, bits_of
+from ovcheck.numerics import Array
+from ovcheck.numerics.dtypes import bits_of
 from ovcheck.repro.accepted_ranges import checks
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, UNWRITTEN
@@ -50,13 +51,8 @@ def input_archive(call: Counterexample) -> bytes:
 
 def _source(value: Any) -> str:
     """Numbers as Python source, given the names `inf` and `nan`."""
-    return (
-        show(value)
-        .replace("true", "True")
-        .replace("false", "False")
-        .replace("-0,", "-0.0,")
-        .replace("-0]", "-0.0]")
-    )
+    text = show(value).replace("true", "True").replace("false", "False")
+    return text.replace("-0,", "-0.0,").replace("-0]", "-0.0]")
 
 
 def _tensor_source(tensor: Array) -> str:
@@ -87,6 +83,7 @@ def repro_script(
     record, model = runtime(run.provider), base64.b64encode(call.model.SerializeToString()) if inline else b""
     values = {
         "runtime": record,
+        "kind": finding.kind,
         "position": position,
         "mixed": call.mixed,
         "unwritten": finding.cause == UNWRITTEN,
@@ -102,15 +99,10 @@ def repro_script(
         comment=textwrap.wrap(comment.encode("unicode_escape").decode(), 98, break_on_hyphens=False),
         requirements=ascii(" ".join(report.requirements.get(run.target, [])))[1:-1],
         model=textwrap.wrap(model.decode(), 92),
-        feeds=[
-            (name, _tensor_source(rows) if inline else f"saved[{key!a}]") for name, key, rows in _feeds(call)
-        ],
+        feeds=[(name, _tensor_source(t) if inline else f"saved[{key!a}]") for name, key, t in _feeds(call)],
         dtypes=dtypes,
         output_dtype=output_dtype,
-        decoders={
-            f"from_{item}": bits for item in (*dtypes.values(), output_dtype) if (bits := bits_of(item))
-        },
-        kind=finding.kind,
+        decoders={f"from_{t}": bits for t in (*dtypes.values(), output_dtype) if (bits := bits_of(t))},
         deadly=finding.kind in DEADLY,
         timeout=call.timeout,
         perturbation=hex(PERTURBATION),

@@ -10,7 +10,7 @@ import onnx
 
 from ovcheck.ir.graph import Subject
 from ovcheck.judge.truth import Tolerance, Truth
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 
 
 @dataclass(frozen=True)

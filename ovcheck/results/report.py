@@ -9,12 +9,119 @@ from typing import Any
 
 import msgspec
 
-from ovcheck.results.accuracy import Accuracy
-from ovcheck.results.changes import Changes
-from ovcheck.results.kinds import FindingKind, Region, Status, target_label
-from ovcheck.results.record import Number, Record
+from ovcheck.results.kinds import ALARMS, ChangeKind, FindingKind, GrowthVerdict, Region, Status, target_label
 from ovcheck.results.remarks import Remark
-from ovcheck.results.timing import SizeTiming, Timing
+
+Number = bool | int | float | str  # the strings are "inf", "-inf" and "nan"
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class ErrorBin(Record, frozen=True):
+    """The points whose error is at most `ulp`, and above that of the bin before."""
+
+    ulp: Number
+    count: int
+
+
+class Band(Record, frozen=True):
+    """The swept values from `low` to `high`: one step of a plot of error against input."""
+
+    low: Number
+    high: Number
+    points: int
+    worst_ulp: Number  # the largest error; "inf" where Inf or NaN is wrong
+    budget_ulp: Number  # the allowance there, in the same ULP
+    failing: int = 0
+
+
+class Accuracy(Record, frozen=True):
+    worst_ulp: Number  # among finite results of finite truths
+    worst_input: Number
+    histogram: list[ErrorBin]
+    bands: list[Band]  # ascending, and a few hundred at most
+    points: int = 0  # in the sweep; the histogram leaves out flushed, excused and undefined results
+    probe: str = ""  # the built-in probe that holds the sweep
+    exhaustive: bool = False  # every value was asked for, with `sweep: all` or `scan --exhaustive`
+
+
+class Change(Record, frozen=True):
+    """A finding that is new, worse, moved or fixed, or a run whose coverage is lost."""
+
+    kind: ChangeKind
+    case: str
+    op: str
+    opset: int
+    dtype: str
+    provider: str
+    env: str
+    text: Remark
+    alternative: str = ""
+    finding: str = ""  # its id
+
+    @property
+    def target(self) -> str:
+        return target_label(self.provider, self.env)
+
+
+class Changes(Record, frozen=True):
+    items: list[Change]
+    versions: list[Remark] = []  # those that differ
+    context: list[Remark] = []  # differences that are no change by themselves, such as the host
+
+    @property
+    def alarming(self) -> bool:
+        return any(change.kind in ALARMS for change in self.items)
+
+
+class SizeTiming(Record, frozen=True):
+    """One call at one size: the median of several processes, and the fastest and slowest of them."""
+
+    n: int  # 1 in a case that names no sizes
+    median: float
+    low: float
+    high: float
+    bytes: int = 0  # of the inputs and outputs
+    nodes: dict[str, float] = {}  # each node's own time under the profiler, by name
+
+
+class TimedNode(Record, frozen=True):
+    name: str  # inside a body, after the name of its owner: Loop_4/SequenceInsert_2
+    op: str
+    provider: str
+    exponent: float | None = None
+
+
+class NodeChange(Record, frozen=True):
+    node: str
+    seconds: float
+    elsewhere: float
+
+
+class Comparison(Record, frozen=True):
+    """This run against the same provider in another environment."""
+
+    against: str
+    n: int
+    ratio: float
+    nodes: list[NodeChange] = []  # the one that changed most comes first
+
+
+class Timing(Record, frozen=True):
+    alternative: str = ""  # empty for the case's own op or graph
+    promised: float | None = None  # the exponent that the case promises
+    promise: str = ""  # as the case words it
+    growth: GrowthVerdict = GrowthVerdict.NONE
+    interval: list[float] = []  # the exponent's 95% confidence interval
+    overhead: float = 0.0  # the fixed cost of a call, where it was taken off before the fit
+    processes: int = 0
+    calibration: float = 0.0  # a fixed workload, timed in the same processes
+    nodes: list[TimedNode] = []
+    comparisons: list[Comparison] = []
+    ended_before: int = 0  # the first size that did not finish, where one did not
+
 
 FORMAT = 1
 GRAPH = "graph"  # the `op` of a graph or a model

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import FLOAT32, Array, is_float
-from ovcheck.results.record import Number
+from ovcheck.numerics import Array
+from ovcheck.numerics.dtypes import FLOAT32, is_float
+from ovcheck.results.report import Number
 
 
 def plain(value: Any) -> Number:

@@ -26,11 +26,9 @@ def run_canary(runner: Runner) -> None:
     try:
         reply = runner.run(Request(MODEL, {"x": np.array([[-2, 3]], np.float32)}, 1))
     except Declined as error:
-        cause = (
-            first_logged_error(runner.log_tail()) or str(error) or "the provider does not take it"
-        ).rstrip(".")
+        cause = first_logged_error(runner.log_tail()) or str(error) or "the provider does not take it"
         options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())
-        raise Broken(f"it cannot run a trivial model{options}: {cause}. {_FIX}") from error
+        raise Broken(f"it cannot run a trivial model{options}: {cause.rstrip('.')}. {_FIX}") from error
     finally:
         runner.timeout = timeout
     result = reply.slices[0].result

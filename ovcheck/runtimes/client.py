@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ovcheck.errors import MeasurementError, last_line
-from ovcheck.numerics.dtypes import TYPES, Array, bits_of
+from ovcheck.numerics import Array
+from ovcheck.numerics.dtypes import TYPES, bits_of
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
@@ -95,9 +96,8 @@ class Runner:
                     stepwise = True
                     continue
                 lost = 1 if reply.opened else request.count - done
-                reply.slices.append(
-                    ResultSlice(np.arange(done, done + lost), Failure(death.kind, str(death)))
-                )
+                failure = Failure(death.kind, str(death))
+                reply.slices.append(ResultSlice(np.arange(done, done + lost), failure))
                 done, streak = done + lost, streak + 1
                 if done == request.count or request.stop_at_death or streak >= _DEATHS_IN_A_ROW[death.kind]:
                     return reply
@@ -134,10 +134,7 @@ class Runner:
             reply.placement = [tuple(node) for node in answer["placement"]]
         while start < request.count:
             answer, tensors = process.answer(self.timeout)
-            yield (
-                answer["count"],
-                self._failure(answer) if "error" in answer else list(map(from_wire, tensors)),
-            )
+            yield answer["count"], self._failure(answer) if "error" in answer else [*map(from_wire, tensors)]
             start += answer["count"]
 
     def _failure(self, answer: dict[str, Any]) -> Failure:

@@ -29,9 +29,8 @@ def cache_folder() -> Path:
     from platformdirs import PlatformDirs, unix
 
     folders = PlatformDirs if sys.platform == "win32" else unix.Unix  # ~/.cache on macOS too
-    return Path(
-        os.environ.get("OVCHECK_CACHE") or folders("ovcheck", False, opinion=False).user_cache_dir
-    ).absolute()
+    usual = folders("ovcheck", False, opinion=False).user_cache_dir
+    return Path(os.environ.get("OVCHECK_CACHE") or usual).absolute()
 
 
 def cached_python(requirements: Sequence[str], announce: Callable[[str], None]) -> Path:
@@ -41,9 +40,8 @@ def cached_python(requirements: Sequence[str], announce: Callable[[str], None]) 
         try:
             _install(requirements, folder)
         except OSError as error:
-            raise MeasurementError(
-                f"cannot install into {folder.parent}: {error.strerror}. Set OVCHECK_CACHE to another folder."
-            ) from error
+            fix = "Set OVCHECK_CACHE to another folder."
+            raise MeasurementError(f"cannot install into {folder.parent}: {error.strerror}. {fix}") from error
     return python_in(folder)
 
 

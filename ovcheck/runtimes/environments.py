@@ -40,10 +40,8 @@ class _Wanted:
 def choose_environments(texts: Sequence[str], announce: Callable[[str], None]) -> list[Environment]:
     """Every text is checked before anything is installed."""
     wanted = _distinctly_labelled(list(dict.fromkeys(map(_parse, texts or [DEFAULT_ENV]))))
-    return [
-        Environment(item.label, item.python or str(cached_python(item.requirements, announce)))
-        for item in wanted
-    ]
+    pythons = (item.python or str(cached_python(item.requirements, announce)) for item in wanted)
+    return [Environment(item.label, python) for item, python in zip(wanted, pythons, strict=True)]
 
 
 def _parse(text: str) -> _Wanted:
@@ -85,9 +83,8 @@ def _requirements(spec: str) -> tuple[str, ...]:
             "runtime, such as 'onnxruntime-openvino==1.23.0'."
         )
     names = set(map(_name, items))
-    if OPENVINO_PLUGIN in names and not any(
-        name.startswith("onnxruntime") for name in names - {OPENVINO_PLUGIN}
-    ):
+    has_runtime = any(name.startswith("onnxruntime") for name in names - {OPENVINO_PLUGIN})
+    if OPENVINO_PLUGIN in names and not has_runtime:
         items.insert(0, "onnxruntime")  # the plugin needs it, and does not say so
     return tuple(items)
 
@@ -109,10 +106,8 @@ def _short_label(requirements: Sequence[str]) -> str:
 
 def _distinctly_labelled(wanted: list[_Wanted]) -> list[_Wanted]:
     uses = Counter(item.label for item in wanted)
-    result = [
-        replace(item, label=_long_label(item)) if uses[item.label] > 1 and not item.labelled else item
-        for item in wanted
-    ]
+    clashing = [item for item in wanted if uses[item.label] > 1 and not item.labelled]
+    result = [replace(item, label=_long_label(item)) if item in clashing else item for item in wanted]
     for label, count in Counter(item.label for item in result).items():
         if count > 1:
             raise InputError(f"two environments have the label '{label}'. Name each: --env LABEL=SPEC.")

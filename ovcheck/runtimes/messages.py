@@ -28,6 +28,5 @@ def tidy_native(message: str) -> str:
 def first_logged_error(log: str) -> str:
     """The cause comes first in ONNX Runtime's log, and its consequences follow."""
     # A refused fallback says only that the provider took nothing.
-    return next(
-        (tidy_native(text) for text in _LOG_RECORD.split(log)[1:] if "explicitly disabled" not in text), ""
-    )
+    records = _LOG_RECORD.split(log)[1:]
+    return next((tidy_native(text) for text in records if "explicitly disabled" not in text), "")

@@ -21,13 +21,11 @@ def placement_from_trace(model: bytes, kernels: Sequence[tuple[str, str, bool]])
     provider_ran = any(taken for _, _, taken in kernels)
 
     def taken(name: str, op: str) -> bool:
-        return (
-            provider_ran and name not in on_cpu and op not in strangers and not (strangers and _inlined(op))
-        )
+        in_doubt = op in strangers or (strangers and _inlined(op))
+        return provider_ran and name not in on_cpu and not in_doubt
 
-    return [
-        (node.name, node.op_type, taken(name, node.op_type)) for name, node in zip(names, nodes, strict=True)
-    ]
+    named = zip(names, nodes, strict=True)
+    return [(node.name, node.op_type, taken(name, node.op_type)) for name, node in named]
 
 
 def _inlined(op: str) -> bool:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import zip_longest
 
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.canary import run_canary
@@ -23,9 +24,7 @@ class Pool:
         self.broken: dict[Target, str] = {}
         self.timeout = timeout
         self._lock = threading.Lock()
-        self._runners = [
-            Runner(target, timeout, started[i] if started else None) for i, target in enumerate(targets)
-        ]
+        self._runners = [Runner(target, timeout, early) for target, early in zip_longest(targets, started)]
         self._idle = [list(self._runners)]
         self._verified = False
         self.closed = False

@@ -10,8 +10,7 @@ from ovcheck.errors import InputError
 from ovcheck.results.kinds import DEFAULT_ENV, target_label
 from ovcheck.runtimes.environments import choose_environments
 from ovcheck.runtimes.process import Process
-from ovcheck.runtimes.registry import PYTHON, RUNTIMES, parse_provider, runtime
-from ovcheck.runtimes.runtime import Runtime
+from ovcheck.runtimes.registry import PYTHON, RUNTIMES, Runtime, parse_provider, runtime
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +57,14 @@ def choose_targets(
     settings: dict[str, dict[str, str]] = {name: {} for name in names}
     for text, key, value in options:
         if (name := parse_provider(text)) not in settings:
-            raise InputError(
-                f"--provider-option names {name}, which is not being run. Add --provider {name}."
-            )
+            fix = f"Add --provider {name}."
+            raise InputError(f"--provider-option names {name}, which is not being run. {fix}")
         settings[name][key] = value
     targets = []
     for env in choose_environments(envs, announce):
         # Whoever asks for an environment with a runtime's own package means to run it.
         unasked = [] if providers or env.label == DEFAULT_ENV else RUNTIMES
         for name in [*settings, *(item.name for item in unasked if item.module and env.has(item.module))]:
-            targets.append(
-                Target(runtime(name), env.label, env.python, settings.get(name, {}), bool(providers))
-            )
+            own = settings.get(name, {})
+            targets.append(Target(runtime(name), env.label, env.python, own, bool(providers)))
     return targets

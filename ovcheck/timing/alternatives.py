@@ -44,9 +44,8 @@ def read_bound(item: YamlNode) -> GrowthBound:
         power = float(word)
     except ValueError:
         hint = suggest(word, GROWTH_BOUNDS)
-        raise item.error(
-            f"'{item.text()[:40]}' is no kind of growth. {hint} An exponent also serves."
-        ) from None
+        unknown = f"'{item.text()[:40]}' is no kind of growth"
+        raise item.error(f"{unknown}. {hint} An exponent also serves.") from None
     if not 0 <= power <= _STEEPEST_BOUND:
         raise item.error(f"the exponent must be from 0 to {_STEEPEST_BOUND}, not {item.text()}.")
     return GrowthBound(f"n^{power:g}", power)
@@ -74,9 +73,8 @@ def _function(item: YamlNode, folder: Path) -> Function:
     try:
         (folder / file).open("rb").close()
     except OSError as error:
-        raise item.error(
-            f"cannot read {folder / file}: {error.strerror}. The path is relative to the case file."
-        ) from error
+        hint = "The path is relative to the case file."
+        raise item.error(f"cannot read {folder / file}: {error.strerror}. {hint}") from error
     return Function((folder / file).resolve(), name, item.place)
 
 
@@ -97,9 +95,9 @@ def bind_alternative(case: Case, alternative: Alternative, leading: Experiment) 
         if not source:
             raise place.error(f"the case has no input '{name}'. {suggest(name, given)}")
         if (wanted := input_port(ports[name], position, place).dtype) != given[source].dtype:
+            theirs = given[source].dtype
             raise place.error(
-                f"'{name}' is {wanted.name} here, but the case gives {given[source].dtype.name}. "
-                "Use one dtype in both."
+                f"'{name}' is {wanted} here, but the case gives {theirs}. Use one dtype in both."
             )
         check_fit(ports[name], given[source].shape, place)
     bound = dict(zip(graph.inputs, sources, strict=True))

@@ -77,10 +77,8 @@ class TimingCheck:
 
     def _check(self, plan: TimingPlan, progress: Progress) -> list[Run]:
         all_series = self._all_series(plan)
-        with (
-            self.pool.runner_set() as runners,
-            contextlib.closing(TimedProcesses(self.pool.timeout)) as processes,
-        ):
+        processes = TimedProcesses(self.pool.timeout)
+        with self.pool.runner_set() as runners, contextlib.closing(processes):
             by_target = {runner.target: runner for runner in runners}
             verification = OutputVerification(plan, by_target, self.settings, processes)
             with np.errstate(all="ignore"):
@@ -91,9 +89,7 @@ class TimingCheck:
         return conclude(all_series)
 
     def _all_series(self, plan: TimingPlan) -> list[TimingSeries]:
-        pythons = list(
-            {item.env: Target(PYTHON, item.env, item.python) for item in self.pool.targets}.values()
-        )
+        pythons = {item.env: Target(PYTHON, item.env, item.python) for item in self.pool.targets}.values()
         all_series = []
         for alternative in plan.alternatives:
             for target in pythons if alternative.function else self.pool.targets:

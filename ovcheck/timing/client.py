@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ovcheck.errors import last_line
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.client import to_wire
 from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied
@@ -57,9 +57,8 @@ class TimedProcesses:
         if subject not in loaded:
             exchange({"task": "load"}, (), max(self._timeout, STARTUP_SECONDS))
             loaded.append(subject)
-        return exchange(
-            request, tensors, STARTUP_SECONDS if request["task"] in ("calibrate", "copy") else self._timeout
-        )
+        is_own_work = request["task"] in ("calibrate", "copy")
+        return exchange(request, tensors, STARTUP_SECONDS if is_own_work else self._timeout)
 
     def close(self) -> None:
         for process, _ in self._processes.values():

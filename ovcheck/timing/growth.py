@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.results.kinds import GrowthVerdict
 
 FEWEST_SIZES = 3

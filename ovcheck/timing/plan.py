@@ -15,9 +15,8 @@ from ovcheck.casefile.load import parse_case
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Tolerance
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.conversion import Overflow
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment, Variant
@@ -108,11 +107,8 @@ def _with_size(item: YamlNode, n: int | None) -> YamlNode:
 
 
 def _sized_fields(case: Case, n: int | None) -> dict[str, YamlNode]:
-    return {
-        key: _with_size(item, n) if key in _SIZED_KEYS else item
-        for key, item in case.fields.items()
-        if key not in ("timing", "alternatives")
-    }
+    fields = {key: item for key, item in case.fields.items() if key not in ("timing", "alternatives")}
+    return {key: _with_size(item, n) if key in _SIZED_KEYS else item for key, item in fields.items()}
 
 
 def _with_dimension(graph: Graph, n: int | None) -> Graph:
@@ -138,14 +134,12 @@ def _ordinary(case: Case, alternatives: list[Alternative], n: int | None) -> Cas
     plain = parse_case(YamlNode({**fields, **_leader(alternatives).subject}, case.place), case.name)
     graphs = tuple(_with_dimension(graph, n) for graph in plain.graphs)
     if plain.op and not plain.inputs:
-        raise case.place_of("op").error(
-            "a timing case needs its inputs, such as 'inputs: [{shape: [n], random: {}}]'."
-        )
+        example = "'inputs: [{shape: [n], random: {}}]'"
+        raise case.place_of("op").error(f"a timing case needs its inputs, such as {example}.")
     unused = graphs == plain.graphs and all(item == case.fields[key] for key, item in fields.items())
     if n is not None and unused:
-        raise case.place_of("timing").error(
-            "nothing depends on n. Write n in a shape, as a value, or as a dimension of the graph."
-        )
+        fix = "Write n in a shape, as a value, or as a dimension of the graph."
+        raise case.place_of("timing").error(f"nothing depends on n. {fix}")
     return replace(plain, graphs=graphs)
 
 
@@ -188,18 +182,16 @@ def _python_plan(case: Case, alternatives: list[Alternative], sizes: list[int]) 
     variant = Variant(case.name, "python", 0, dtype.name)
     steps = []
     for n in _or_none(sizes):
-        sized = parse_case(
-            YamlNode({**_sized_fields(case, n), "timing": YamlNode({}, case.place)}, case.place), "_"
-        )
+        fields = {**_sized_fields(case, n), "timing": YamlNode({}, case.place)}
+        sized = parse_case(YamlNode(fields, case.place), "_")
         inputs = {}
         for position, (name, spec) in enumerate(sized.inputs.items()):
             port = InputPort(str(name), position, spec.dtype or dtype)
             try:
                 source = read_source(spec, port, case.folder, [], zipped=False)
             except Overflow as overflow:
-                return TimingPlan(
-                    replace(variant, skipped=quoted(overflow)), tuple(alternatives), (), None, bool(sizes)
-                )
+                skipped = replace(variant, skipped=quoted(overflow))
+                return TimingPlan(skipped, tuple(alternatives), (), None, bool(sizes))
             if source.count > 1 or isinstance(name, int):
                 raise spec.place.error("a Python function takes one tensor for each input, by name.")
             inputs[name] = source.take(np.zeros(1, int))[0, ...]

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from ovcheck.results.kinds import FindingKind, GrowthVerdict, Status
 from ovcheck.results.remarks import Detail, Note, Remark
-from ovcheck.results.report import Finding, Run, timing_of
-from ovcheck.results.timing import SizeTiming, TimedNode, Timing
+from ovcheck.results.report import Finding, Run, SizeTiming, TimedNode, Timing, timing_of
 from ovcheck.runtimes.target import Target
 from ovcheck.timing import growth
 from ovcheck.timing.growth import FEWEST_SIZES, Growth, GrowthBound
@@ -118,18 +117,13 @@ def _run(series: TimingSeries) -> Run:
         elif timing.growth not in (GrowthVerdict.KEPT, GrowthVerdict.EXCEEDED):
             notes.append(Remark(Note.GROWTH_UNDECIDED, timing.growth))
         if fit and fit.verdict is GrowthVerdict.EXCEEDED:
-            run = replace(
-                run, status=Status.DIVERGED, findings=[_growth_finding(series, sizes, fit, promise)]
-            )
+            finding = _growth_finding(series, sizes, fit, promise)
+            run = replace(run, status=Status.DIVERGED, findings=[finding])
     return replace(run, timing=timing, notes=notes)
 
 
 def _compared(series: TimingSeries, run: Run, peers: Sequence[Run]) -> Run:
-    comparisons = [
-        comparison
-        for peer in peers
-        if peer.provider == run.provider and (comparison := compare(run, peer)) is not None
-    ]
+    comparisons = list(filter(None, (compare(run, peer) for peer in peers if peer.provider == run.provider)))
     run = replace(run, timing=replace(timing_of(run), comparisons=comparisons))
     if slowdown := slower_than_peers(run, peers):
         finding = series.finding(FindingKind.SLOW, slowdown.message, slowdown.nodes)

@@ -1,8 +1,9 @@
 """Times the calls. Each round has fresh processes, and takes the series in turn at each size."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from ovcheck.engine.scheduler import Progress
 from ovcheck.text import grouped
 from ovcheck.timing.client import NoAnswer, TimedProcesses
 from ovcheck.timing.series import Size, TimingSeries
@@ -15,9 +16,7 @@ _MOST_EVENTS = 200_000  # in one profiled call; the trace takes about half a kil
 _MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
 
 
-def time_series(
-    all_series: Sequence[TimingSeries], timeout: float, progress: Callable[[float], None]
-) -> None:
+def time_series(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:
     for number in range(_ROUNDS):
         timed = [series for series in all_series if series.sizes]
         with contextlib.closing(TimedProcesses(timeout)) as processes:

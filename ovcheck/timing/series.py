@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ovcheck.engine.findings.build import finding_id
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.results.kinds import FindingKind, Status
 from ovcheck.results.remarks import Note, Reason, Remark, quoted
 from ovcheck.results.report import Finding, Run

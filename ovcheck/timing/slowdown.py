@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ovcheck.results import report
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Detail, Remark
-from ovcheck.results.report import Finding, Host, Report, Run, stable_id, timing_of
-from ovcheck.results.timing import Comparison, NodeChange, SizeTiming
+from ovcheck.results.report import Comparison, Finding, Host, NodeChange, Report, Run, SizeTiming, timing_of
 
 # Two processes on one shared host differ by up to 2 times with no change at all.
 SAME_HOST_FACTOR = 5.0
@@ -134,13 +134,7 @@ def slowdowns(old: Report, new: Report) -> list[tuple[Run, Finding]]:
                 machine = max(machine or 1, 1)  # load can excuse a slow call, but never make one
             limit = SAME_HOST_FACTOR if same_host else FOREIGN_FACTOR
             if slowdown := _slowdown(run, other, where, limit, machine):
-                id_ = stable_id(*_identity(run), "slower than stored")
-                found.append(
-                    (
-                        run,
-                        Finding(
-                            id_, FindingKind.SLOW, None, 1, message=slowdown.message, nodes=slowdown.nodes
-                        ),
-                    )
-                )
+                id_ = report.stable_id(*_identity(run), "slower than stored")
+                message, nodes = slowdown.message, slowdown.nodes
+                found.append((run, Finding(id_, FindingKind.SLOW, None, 1, message=message, nodes=nodes)))
     return found

@@ -8,6 +8,7 @@ Where it gives that value for all of them, they are all correctly rounded, and a
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -15,10 +16,9 @@ from ovcheck.engine.counts import RunCounts
 from ovcheck.engine.error_histogram import ErrorHistogram
 from ovcheck.engine.execute import Execution, batch_of
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
-from ovcheck.engine.judge_block import BlockChecker, JudgedBlock
+from ovcheck.engine.judge_block import BlockCheckers, JudgedBlock
 from ovcheck.ir.node import Node
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.plan.variant import Experiment
 from ovcheck.runtimes.client import Failure, ResultSlice
@@ -36,9 +36,7 @@ class FlatRanges:
     _executions: dict[Target, Execution] = field(default_factory=dict)
 
     @classmethod
-    def find(
-        cls, experiment: Experiment, shard: Sequence[range], errors: ErrorHistogram
-    ) -> "FlatRanges | None":
+    def find(cls, experiment: Experiment, shard: Sequence[range], errors: ErrorHistogram) -> Self | None:
         points = experiment.points
         if not (
             isinstance(points.subject, Node)
@@ -64,9 +62,7 @@ class FlatRanges:
     def __contains__(self, chunk: range) -> bool:
         return chunk in self._first_ends
 
-    def check(
-        self, chunk: range, checkers: Mapping[Target, BlockChecker]
-    ) -> Iterator[tuple[Target, JudgedBlock]]:
+    def check(self, chunk: range, checkers: BlockCheckers) -> Iterator[tuple[Target, JudgedBlock]]:
         """Runs a level chunk. Results that leave the level are judged in full, and the rest by `settle`."""
         experiment = self._ends.experiment
         (block,) = experiment.points.chunk_blocks(chunk)
@@ -87,7 +83,7 @@ class FlatRanges:
         same_type = (got.dtype, got.shape[1:]) == (self._levels.dtype, self._levels.shape[1:])
         return bool(same_type and got.min() == level == got.max())
 
-    def settle(self, checkers: Mapping[Target, BlockChecker], totals: Mapping[Target, RunCounts]) -> None:
+    def settle(self, checkers: BlockCheckers, totals: Mapping[Target, RunCounts]) -> None:
         """Judges the ends of the chunks that kept their level, and counts the points in between."""
         for target, chunks in self._kept.items():
             positions = np.array([self._first_ends[chunk] + end for chunk in chunks for end in (0, 1)])

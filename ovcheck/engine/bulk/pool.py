@@ -9,9 +9,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
-from ovcheck.engine.bulk.shard import BlockCheckers, Shard, SweepJob
+from ovcheck.engine.bulk.shard import Shard, SweepJob
 from ovcheck.engine.bulk.worker import pickled, unpickled
 from ovcheck.engine.counts import RunCounts
+from ovcheck.engine.judge_block import BlockCheckers
 from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
 
@@ -133,11 +134,8 @@ def count_all(
     totals = {target: job.blank() for target in checkers}
 
     def wanted() -> list[Target]:
-        return [
-            target
-            for target, total in totals.items()
-            if not (total.keeps_dying or (job.batched and total.all_declined))
-        ]
+        living = {target: total for target, total in totals.items() if not total.keeps_dying}
+        return [target for target, total in living.items() if not (job.batched and total.all_declined)]
 
     with contextlib.ExitStack() as stack:
         results: Iterator[tuple[Shard, CountsByTarget | None]] = ((shard, None) for shard in job.shards())

@@ -1,6 +1,6 @@
 """Counts the verdicts of one shard of a large experiment. Bulk workers and threads both run this."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +12,7 @@ from ovcheck.engine.counts import RunCounts
 from ovcheck.engine.crosscheck import crosscheck
 from ovcheck.engine.error_histogram import ErrorHistogram
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
-from ovcheck.engine.judge_block import BlockChecker, JudgedBlock
+from ovcheck.engine.judge_block import BlockCheckers, JudgedBlock, Outcomes
 from ovcheck.plan.variant import Experiment
 from ovcheck.runtimes.target import Target
 
@@ -20,7 +20,6 @@ from ovcheck.runtimes.target import Target
 SHARD_CHUNKS = 32
 
 Shard = list[range]
-BlockCheckers = Mapping[Target, BlockChecker]
 
 
 def keep_freed_memory() -> None:
@@ -32,9 +31,7 @@ def keep_freed_memory() -> None:
     np.empty(16 * 2**20, np.uint8)
 
 
-def check_all(
-    checkers: BlockCheckers, expected: ExpectedBlock, *, batched: bool
-) -> dict[Target, JudgedBlock]:
+def check_all(checkers: BlockCheckers, expected: ExpectedBlock, *, batched: bool) -> Outcomes:
     outcomes = {target: item.check(expected, batched=batched) for target, item in checkers.items()}
     crosscheck(expected, outcomes)
     return outcomes
@@ -42,7 +39,7 @@ def check_all(
 
 @dataclass(frozen=True)
 class SweepJob:
-    """An experiment to job, in a form that can be sent to another process."""
+    """An experiment to count, in a form that can be sent to another process."""
 
     experiment: Experiment
     batched: bool

@@ -11,7 +11,7 @@ import numpy as np
 from ovcheck.engine.bulk.shard import keep_freed_memory
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.judge_block import BlockChecker
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.results.kinds import DEFAULT_ENV
 from ovcheck.runtimes.client import Reply, Request, ResultSlice, Runner, from_wire, to_wire
 from ovcheck.runtimes.target import Target
@@ -67,11 +67,11 @@ class Server:
     def __call__(self, request: Header, tensors: list[Array]) -> None:
         if "wanted" not in request:
             self._job, targets, timeout = unpickled(tensors)
-            runners = [
-                (_InProcess if runs_in_process(target) else Runner)(target, timeout) for target in targets
-            ]
+            runners = {
+                item: (_InProcess if runs_in_process(item) else Runner)(item, timeout) for item in targets
+            }
             self._checkers = [
-                (item.target, BlockChecker(Executor(item), self._job.strict)) for item in runners
+                (item, BlockChecker(Executor(runners[item]), self._job.strict)) for item in targets
             ]
             self._replies.send({})
             return

@@ -16,8 +16,7 @@ from ovcheck.engine.findings.samples import Sample, sample_of
 from ovcheck.engine.findings.shrink import Shrinker, shrink_inputs
 from ovcheck.engine.judge_block import ELEMENT_KINDS, BlockChecker, JudgedBlock
 from ovcheck.judge.onset import find_onset
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.intervals import MOST_SPANS, merged
 from ovcheck.numerics.sweeps import Ordinals
 from ovcheck.numerics.ulp import from_ordinals, ordinal, round_to
@@ -83,9 +82,8 @@ class FindingBuilder:
         return next(own, self.failures.message)
 
     def _check(self, block: Block, *, optimize: bool = True) -> list[JudgedBlock]:
-        return [
-            self.checker.check(item, optimize=optimize) for item in expected_blocks(self.experiment, block)
-        ]
+        blocks = expected_blocks(self.experiment, block)
+        return [self.checker.check(item, optimize=optimize) for item in blocks]
 
     def _failing(self, outcome: JudgedBlock) -> Array:
         points = outcome.failing(self.key.output, self.key.kind)
@@ -140,17 +138,13 @@ class FindingBuilder:
         bounds = [list(from_ordinals([span.low, span.high], sweep.dtype)) for span in spans]
         refined = []
         for name, side, direction in (("from", 0, -1), ("to", -1, 1)):
-            beyond = (
-                sweep.beyond(bounds[side][side], direction) if self.key.region is not Region.NAN else None
-            )
+            beyond = None if self.key.region is Region.NAN else sweep.beyond(bounds[side][side], direction)
             if beyond is not None and (onset := self._onset(bounds[side][side], beyond)) is not None:
                 bounds[side][side] = abs(onset) if onset == 0 else onset
                 refined.append(name)
         if len(spans) == 1 and refined and self._has_gaps(*bounds[0]):
             self.remarks.append(Remark(Detail.GAPS))
-        ranges = [
-            Span(plain(low), plain(high), span.count) for (low, high), span in zip(bounds, spans, strict=True)
-        ]
+        ranges = [Span(plain(a), plain(b), span.count) for (a, b), span in zip(bounds, spans, strict=True)]
         return {"first": ranges[0].first, "last": ranges[-1].last, "refined": refined, "ranges": ranges}
 
     def _has_gaps(self, low: Any, high: Any) -> bool:
@@ -201,9 +195,8 @@ class FindingBuilder:
     def _reference_sides_with_provider(self, example: JudgedBlock) -> bool:
         (unstated,) = expected_blocks(replace(self.experiment, expect={}), example.expected.block)
         outcome = self.checker.check(unstated)
-        return bool(outcome.judged.all()) and not any(
-            fault.output == self.key.output for fault in outcome.faults
-        )
+        faulted = any(fault.output == self.key.output for fault in outcome.faults)
+        return bool(outcome.judged.all()) and not faulted
 
     def _budget(self, call: Counterexample) -> str:
         if self.key.kind not in ELEMENT_KINDS:
@@ -211,9 +204,8 @@ class FindingBuilder:
         source = "the probe" if self.key.probe else "the case"
         if call.tolerance:
             return f"{call.tolerance} ({source})"
-        return str(
-            reference.budget(call.subject) if dtypes.is_float(call.truths[self.key.output].dtype) else EXACT
-        )
+        floating = dtypes.is_float(call.truths[self.key.output].dtype)
+        return str(reference.budget(call.subject) if floating else EXACT)
 
     def _remark_on_reference(self, call: Counterexample) -> None:
         if self.key.kind not in (*ELEMENT_KINDS, FindingKind.SHAPE) or call.stated:
@@ -225,13 +217,8 @@ class FindingBuilder:
         if not all(record.verified for record in records):
             self.remarks.append(Remark(Detail.UNVERIFIED))
         truth, got = call.truths.get(self.key.output), call.got.get(self.key.output)
-        if (
-            self.key.kind == FindingKind.VALUE
-            and truth
-            and truth.bounds
-            and got is not None
-            and call.wrong is not None
-        ):
+        compared = self.key.kind == FindingKind.VALUE and call.wrong is not None
+        if compared and truth and truth.bounds and got is not None:
             low, high = round_to(np.array(truth.bounds), truth.dtype)
             if ((got < low) | (got > high))[call.wrong].any():
                 self.remarks.append(Remark(Detail.OUT_OF_RANGE, *truth.bounds))

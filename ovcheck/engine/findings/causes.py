@@ -11,8 +11,8 @@ from ovcheck import reference
 from ovcheck.ir.graph import Subject
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, Array, DType
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.numerics.ulp import round_to
@@ -181,9 +181,8 @@ def _saturated(seen: CauseInput) -> Iterator[Truth]:
 
 def _in_float(carrier: DType, seen: CauseInput) -> Iterator[Truth]:
     """Only for integers that are wider than the carrier's significand."""
-    if not any(
-        dtypes.is_integer(rows.dtype) and rows.itemsize >= carrier.itemsize for rows in seen.stacks.values()
-    ):
+    widths = (rows.itemsize for rows in seen.stacks.values() if dtypes.is_integer(rows.dtype))
+    if max(widths, default=0) < carrier.itemsize:
         return
     through = _on_integers(lambda rows: _clamp(rows.astype(carrier), rows.dtype))
     yield from seen.redo(through, through)
@@ -236,19 +235,15 @@ def _narrowed_in_float(seen: CauseInput) -> Iterator[Truth]:
 
 def _in_float32(seen: CauseInput) -> Iterator[Truth]:
     def narrow(top: float, rows: Array) -> Array:
-        return (
-            np.asarray(np.clip(rows, -top, top)).astype(FLOAT32).astype(FLOAT64)
-            if rows.dtype == FLOAT64
-            else rows
-        )
+        wide = rows.dtype == FLOAT64
+        return np.asarray(np.clip(rows, -top, top)).astype(FLOAT32).astype(FLOAT64) if wide else rows
 
     for top in (np.inf, dtypes.float_info(FLOAT32).max) if FLOAT64 in seen.types else ():
         for truth in seen.changed(partial(narrow, top)).results():
             held = seen.got == narrow(np.inf, seen.got)
             slack = replace(truth, dtype=FLOAT32).allowance(at_floor=True) if truth.dtype == FLOAT64 else 0.0
-            yield seen.guess(
-                narrow(top, truth.rounded()), slack=np.where(held, slack, 0), unknown=truth.undefined
-            )
+            value = narrow(top, truth.rounded())
+            yield seen.guess(value, slack=np.where(held, slack, 0), unknown=truth.undefined)
 
 
 # Simplest and likeliest first. render/finding.py says what each name means.
@@ -262,10 +257,8 @@ CAUSES = (
         for dtype in (FLOAT32, FLOAT64, FLOAT16)
     ),
     Cause("early-exp-overflow", partial(_naive, Precision(FLOAT32, early_exp=True))),
-    *(
-        Cause("one-pass-variance", partial(_naive, Precision(dtype, one_pass_variance=True)))
-        for dtype in (FLOAT32, FLOAT64)
-    ),
+    Cause("one-pass-variance", partial(_naive, Precision(FLOAT32, one_pass_variance=True))),
+    Cause("one-pass-variance", partial(_naive, Precision(FLOAT64, one_pass_variance=True))),
     Cause("clamped-infinity", _clamped_infinity, positional=True),
     Cause("saturation", _saturated),
     Cause("int32-narrowing", _narrowed),

@@ -10,7 +10,7 @@ from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import exactly, loosely
 from ovcheck.judge.verdict import ulp_error
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
 from ovcheck.results.values import plain, plain_attribute, plain_tensor, plain_ulp
@@ -55,9 +55,7 @@ def make_counterexample(outcome: JudgedBlock, key: FindingKey, timeout: float) -
 
 
 def _printable(tensors: Mapping[str, Array]) -> dict[str, Any]:
-    return {
-        name: plain_tensor(item) if item.size <= _PRINTED_ELEMENTS else None for name, item in tensors.items()
-    }
+    return {name: plain_tensor(t) if t.size <= _PRINTED_ELEMENTS else None for name, t in tensors.items()}
 
 
 def make_example(call: Counterexample, output: str, element: tuple[int, ...] | None) -> Example:
@@ -66,16 +64,9 @@ def make_example(call: Counterexample, output: str, element: tuple[int, ...] | N
     attributes = call.subject.attributes if isinstance(call.subject, Node) else {}
     details: dict[str, Any] = {}
     if element is not None:
-        got, truth = (
-            np.asarray(call.got[output][element]),
-            call.truths[output].take(element),
-        )
-        details = {
-            "index": list(element),
-            "got_value": plain(got),
-            "expected_value": plain(truth.rounded()),
-            "ulp": plain_ulp(ulp_error(got, truth)),
-        }
+        got, truth = (np.asarray(call.got[output][element]), call.truths[output].take(element))
+        details = {"index": list(element), "ulp": plain_ulp(ulp_error(got, truth))}
+        details |= {"got_value": plain(got), "expected_value": plain(truth.rounded())}
     return Example(
         _printable(call.inputs),
         _printable(call.got),

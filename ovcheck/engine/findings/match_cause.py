@@ -10,8 +10,7 @@ from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.judge_block import ELEMENT_KINDS
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 
 
 def find_cause(key: FindingKey, samples: Sequence[Sample], suspected: Collection[str] = ()) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 from ovcheck.engine.counts import FindingKey, keyed_faults
 from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.judge_block import JudgedBlock
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 
 _FAILING_POINTS = 48
 _PASSING_POINTS = 128
@@ -32,11 +32,9 @@ class Sample:
 
 def _some(positions: Array, most: int) -> Array:
     """Evenly spread, with both ends."""
-    return (
-        positions
-        if len(positions) <= most
-        else positions[np.linspace(0, len(positions) - 1, most).astype(int)]
-    )
+    if len(positions) <= most:
+        return positions
+    return positions.take(np.linspace(0, len(positions) - 1, most).astype(int))
 
 
 def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:

@@ -11,8 +11,7 @@ import numpy as np
 from ovcheck import reference
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.plan.points import Block, single_block
 

@@ -12,7 +12,7 @@ from ovcheck import limits
 from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.table.candidates import INLINE_ELEMENTS, RowCandidates, row_candidates
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array
 from ovcheck.numerics.sources import Swept
 from ovcheck.plan.variant import Variant
 from ovcheck.results.report import Row, Table
@@ -54,12 +54,10 @@ class TableBuilder:
                 self._rows += [candidates.row(at) for at in members]
             else:
                 # A negative range reads from its onset outward, as a positive one does.
-                first, *_, last = (
-                    reversed(members) if candidates.label(members[0]).startswith("-") else members
-                )
-                self._rows.append(
-                    replace(candidates.row(first), last=candidates.label(last), count=len(members))
-                )
+                negative = candidates.label(members[0]).startswith("-")
+                first, *_, last = reversed(members) if negative else members
+                row = candidates.row(first)
+                self._rows.append(replace(row, last=candidates.label(last), count=len(members)))
 
     def _runs(self, candidates: RowCandidates, shown: Array) -> Iterator[list[int]]:
         expected = candidates.expected
@@ -67,9 +65,10 @@ class TableBuilder:
             yield from ([int(at)] for at in shown)
             return
         likeness = candidates.likeness()
-        for _, run in groupby(
+        runs = groupby(
             enumerate(shown.tolist()), lambda pair: (pair[1] - pair[0], likeness[pair[1]].tobytes())
-        ):
+        )
+        for _, run in runs:
             yield [at for _, at in run]
 
     def build(self) -> Table | None:
@@ -87,9 +86,8 @@ class TableBuilder:
             omitted += sum(row.count for position, row in enumerate(rows) if position not in kept)
             rows = [row for position, row in enumerate(rows) if position in kept]
         variant = self.variant
-        table = Table(
-            variant.case, variant.op, variant.opset, variant.dtype, self._heading, rows, omitted, self.sampled
-        )
+        where = variant.case, variant.op, variant.opset, variant.dtype
+        table = Table(*where, self._heading, rows, omitted, self.sampled)
         return table if rows else None
 
 
@@ -111,7 +109,6 @@ def _swept_heading(name: str, source: Swept, *, named: bool) -> str:
         return name
     if source.size > INLINE_ELEMENTS or source.template.ndim != 1:
         return f"x in {name}"
-    entries = (
-        "x" if slot else show(plain(value)) for slot, value in zip(source.slots, source.template, strict=True)
-    )
+    pairs = zip(source.slots, source.template, strict=True)
+    entries = ("x" if slot else show(plain(value)) for slot, value in pairs)
     return f"{name} = " * named + f"[{', '.join(entries)}]"

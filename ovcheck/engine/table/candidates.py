@@ -7,17 +7,15 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.expected import ExpectedBlock
-from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.engine.judge_block import ELEMENT_KINDS, Outcomes
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, ulp_error
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import flatten_points
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.report import Cell, Row
 from ovcheck.results.values import plain, plain_tensor, plain_ulp
-from ovcheck.runtimes.target import Target
 from ovcheck.text import show
 
 _ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
@@ -26,6 +24,7 @@ INLINE_ELEMENTS = 4
 _CALL_KINDS = [kind.value for kind in FindingKind if kind not in ELEMENT_KINDS]
 _CELL_WORDS = [*(verdict.name.lower() for verdict in Verdict), *_CALL_KINDS, "unchecked"]
 _UNCHECKED = _CELL_WORDS.index("unchecked")
+Compared = dict[str, tuple[Array, ...]]  # by target: values, errors and verdicts
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,8 @@ class RowCandidates:
     codes: Mapping[str, Array]
 
     def findings(self) -> Array:
-        return np.asarray(
-            np.any([(code >= FIRST_FAULT) & (code != _UNCHECKED) for code in self.codes.values()], axis=0)
-        )
+        faults = [(code >= FIRST_FAULT) & (code != _UNCHECKED) for code in self.codes.values()]
+        return np.asarray(np.any(faults, axis=0))
 
     def classes(self) -> list[Array]:
         """For each column of values: 0 for a finite number, or a code for the special value."""
@@ -55,11 +53,8 @@ class RowCandidates:
         """Neighbouring rows fold when this is equal, and no point between them is left out."""
         faults = [np.where(code >= FIRST_FAULT, code, 0) for code in self.codes.values()]
         swept = self.expected.block.swept
-        sign = (
-            np.zeros(len(self.points))
-            if swept is None
-            else (swept[self.points] < 0) + 2 * (swept != swept)[self.points]
-        )
+        values = np.zeros(len(self.points)) if swept is None else swept[self.points]
+        sign = (values < 0) + 2 * (values != values)
         return np.stack([sign, *faults, *self.classes()], axis=1).astype(np.uint8)
 
     def row(self, at: int) -> Row:
@@ -69,9 +64,8 @@ class RowCandidates:
             code = int(self.codes[label][at])
             if pair and code <= max(Verdict):
                 error = pair[1][at] if code != Verdict.UNDEFINED else np.inf
-                cells[label] = Cell(
-                    plain(pair[0][at]), _CELL_WORDS[code], plain_ulp(error) if np.isfinite(error) else None
-                )
+                ulp = plain_ulp(error) if np.isfinite(error) else None
+                cells[label] = Cell(plain(pair[0][at]), _CELL_WORDS[code], ulp)
             else:
                 cells[label] = Cell(None, _CELL_WORDS[code])
         stable = references.pop("stable", None)
@@ -136,26 +130,19 @@ def _naive_columns(expected: ExpectedBlock, output: str) -> dict[str, Array]:
     return columns
 
 
-def row_candidates(
-    expected: ExpectedBlock, output: str, outcomes: Mapping[Target, JudgedBlock]
-) -> RowCandidates:
+def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> RowCandidates:
     count, truth = expected.block.count, expected.truths.get(output)
     points, elements = np.arange(count), np.zeros(count, int)
     references: dict[str, Array] = {}
-    compared: dict[str, tuple[Array, Array, Array]] = {}
+    compared: Compared = {}
     if truth and truth.value.size:
-        references = {
-            name: flatten_points(stack)
-            for name, stack in {"stable": truth.rounded(), **_naive_columns(expected, output)}.items()
-        }
+        stacks = {"stable": truth.rounded(), **_naive_columns(expected, output)}
+        references = {name: flatten_points(stack) for name, stack in stacks.items()}
         for target, outcome in outcomes.items():
             if output in outcome.got:
                 got = outcome.got[output]
-                compared[target.label] = (
-                    flatten_points(got),
-                    flatten_points(ulp_error(got, truth)),
-                    flatten_points(outcome.verdicts[output]),
-                )
+                columns = got, ulp_error(got, truth), outcome.verdicts[output]
+                compared[target.label] = tuple(map(flatten_points, columns))
         points, elements = _choose(references, compared, expected.experiment.points.count == 1)
     got_columns: dict[str, tuple[Array, Array] | None] = {}
     codes = {}
@@ -174,9 +161,7 @@ def row_candidates(
     return RowCandidates(expected, output, points, elements, chosen, got_columns, codes)
 
 
-def _choose(
-    references: Mapping[str, Array], compared: Mapping[str, tuple[Array, Array, Array]], each_element: bool
-) -> tuple[Array, Array]:
+def _choose(references: Mapping[str, Array], compared: Compared, each_element: bool) -> tuple[Array, Array]:
     """Each point's most telling element: a fault, else a special value, else the largest error."""
     count, size = references["stable"].shape
     if size == 1:

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth, largest_finite
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.operators.call import Call
+from ovcheck.judge.truth import largest_finite
+from ovcheck.operators import Array, Call, Truth, dtypes
 
 
 def linear_kernel(distance: Array) -> Array:
@@ -67,12 +65,5 @@ def sample(x: Array, coordinates: Sequence[Array], mode: str, padding: str) -> A
 def interpolated(call: Call, value: Array, ulps: Array | float, undefined: Array | bool) -> Truth:
     """Errors scale with the largest sample, and weighted sums near the top of the range may overflow."""
     peak, info = largest_finite(call.x), dtypes.float_info(call.dtype)
-    return Truth(
-        value,
-        call.dtype,
-        ulps,
-        scale=peak,
-        slack=8 * info.tiny,
-        undefined=undefined,
-        excused=peak > info.max / 4,
-    )
+    excused, slack = peak > info.max / 4, 8 * info.tiny
+    return Truth(value, call.dtype, ulps, scale=peak, slack=slack, undefined=undefined, excused=excused)

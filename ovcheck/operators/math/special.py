@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
+from ovcheck.operators import Array
 
 _SHORT_ROW = 7
 

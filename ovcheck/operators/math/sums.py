@@ -4,10 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
-from ovcheck.operators.operator import Budget
+from ovcheck.numerics import DType
+from ovcheck.operators import Array, Budget, Truth, dtypes
 
 SUM_BUDGET = Budget("2n ULP of the sum of the terms' magnitudes")
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
-from ovcheck.operators.call import Call
+from ovcheck.operators import Array, Call
 
 AUTO_PAD = {"auto_pad": ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")}
 
@@ -52,9 +51,8 @@ def sliding_axes(call: Call, lengths: Sequence[int], kernels: Sequence[int]) -> 
     pads = per_axis(call, "pads", 2 * rank, 0) if auto_pad == "NOTSET" else [0] * 2 * rank
     strides, dilations = per_axis(call, "strides", rank, 1), per_axis(call, "dilations", rank, 1)
     axes = []
-    for length, kernel, stride, dilation, before, after in zip(
-        lengths, kernels, strides, dilations, pads[:rank], pads[rank:], strict=True
-    ):
+    settings = zip(lengths, kernels, strides, dilations, pads[:rank], pads[rank:], strict=True)
+    for length, kernel, stride, dilation, before, after in settings:
         room = length + before + after - span(kernel, dilation)
         if auto_pad.startswith("SAME"):
             count = -(-length // stride)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics import dtypes, sweeps
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import sweeps
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed, Swept
+from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks, spread
 
@@ -47,9 +47,8 @@ def unary(*settings: Attributes, saturates_near: Sequence[float] = ()) -> ProbeS
         yield Probe("values", [Swept.of(sweep)], batched=True)
         if context.main_dtype or context.main_opset:
             for attributes in settings:
-                yield Probe(
-                    setting_name(attributes), [Swept.of(value_sweep(context))], attributes, batched=True
-                )
+                values = Swept.of(value_sweep(context))
+                yield Probe(setting_name(attributes), [values], attributes, batched=True)
         if context.main_opset and (context.main_dtype or context.dtype.itemsize == 8):
             filled = np.repeat(edges(context.dtype)[:, None], LENGTHS[-1], axis=1)
             numbers = filled[:, 0] == filled[:, 0]

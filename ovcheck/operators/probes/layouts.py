@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ovcheck.ir.schemas import schema_at
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
+from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.values import LARGE_INTEGERS
 
@@ -29,11 +28,8 @@ def thorough(context: ProbeContext) -> bool:
 
 def hazard_of(attributes: Attributes, *ignored: str) -> str:
     """Names a choice with its value, and a list or a real number by its attribute alone."""
-    parts = [
-        f"{name}={value}" if isinstance(value, str | int) else name
-        for name, value in attributes.items()
-        if name not in ignored
-    ]
+    named = {name: value for name, value in attributes.items() if name not in ignored}
+    parts = [f"{name}={value}" if isinstance(value, str | int) else name for name, value in named.items()]
     return ",".join(parts) or "defaults"
 
 
@@ -99,6 +95,5 @@ def chosen(context: ProbeContext, settings: Sequence[Any], everywhere: int = 1) 
 def new_version(context: ProbeContext) -> bool:
     """Whether the operator changed at this opset, so that a runtime has other code for it."""
     schema = schema_at(context.op, context.opset)
-    return context.main_opset or (
-        schema is not None and max(schema.since_version, _OLDEST_OPSET) == context.opset
-    )
+    is_new = schema is not None and max(schema.since_version, _OLDEST_OPSET) == context.opset
+    return context.main_opset or is_new

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ovcheck.judge.truth import Tolerance
-from ovcheck.numerics import dtypes, sweeps
-from ovcheck.numerics.dtypes import Array
+from ovcheck.numerics import sweeps
 from ovcheck.numerics.sources import Listed, Swept
+from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import setting_name
 from ovcheck.operators.probes.values import LENGTHS, exact_terms, hazard_rows, spread
@@ -47,19 +47,16 @@ def each_setting(context: ProbeContext, settings: Sequence[Attributes], *others:
     """Ordinary data with equal dimensions, so that a wrong axis keeps the shape but not the values."""
     if context.main_dtype:
         for attributes in settings:
-            data = np.concatenate(
-                [context.normal(2, 3, 3, 3), context.cast(context.uniform(0.5, 3, 1, 3, 3, 3))]
-            )
+            signed, positive = context.normal(2, 3, 3, 3), context.cast(context.uniform(0.5, 3, 1, 3, 3, 3))
+            data = np.concatenate([signed, positive])
             ties = context.cast(np.rint(context.uniform(0, 1, 1, 3, 3, 3)))
             hazard = setting_name(attributes) or "defaults"
-            yield Probe(
-                hazard, [Listed(np.concatenate([data, ties]).astype(context.dtype)), *others], attributes
-            )
+            points = Listed(np.concatenate([data, ties]).astype(context.dtype))
+            yield Probe(hazard, [points, *others], attributes)
 
 
 def exact_sums(context: ProbeContext, last_axis: Attributes) -> Iterator[Probe]:
     """A budget of 2n ULP is nearly blind on long sums, so these must be exact."""
     if context.dtype == dtypes.FLOAT32 and context.main_opset:
-        yield Probe(
-            "exact-sum", [Listed(exact_terms(context, 4, 1, 4096))], last_axis, tolerance=Tolerance(ulp=0)
-        )
+        terms = Listed(exact_terms(context, 4, 1, 4096))
+        yield Probe("exact-sum", [terms], last_axis, tolerance=Tolerance(ulp=0))

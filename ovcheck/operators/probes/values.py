@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ovcheck.numerics import dtypes, sweeps
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import DType, sweeps
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.ulp import from_ordinals, ordinal, ordinal_range, round_to, sort_key
+from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import ProbeContext
 
 # Shorter than a vector, a vector and a tail, and an unrolled loop and a tail.
@@ -22,19 +22,8 @@ def landmarks(dtype: DType) -> Array:
         return edges(dtype)
     info = dtypes.float_info(dtype)
     small = [0, info.subnormal, info.tiny, math.sqrt(info.tiny) / 2, info.eps, 0.1, 0.5, 1 - info.eps / 2]
-    large = [
-        1,
-        1 + info.eps,
-        1.5,
-        2,
-        3,
-        7,
-        100,
-        1 / info.eps + 1,
-        2 * math.sqrt(info.max),
-        info.max / 2,
-        info.max,
-    ]
+    huge = [1 / info.eps + 1, 2 * math.sqrt(info.max), info.max / 2, info.max]
+    large = [1, 1 + info.eps, 1.5, 2, 3, 7, 100, *huge]
     magnitudes = np.array([*small, *large])
     return round_to(np.concatenate([magnitudes, -magnitudes]), dtype)
 
@@ -81,14 +70,11 @@ def _float_rows(context: ProbeContext, shape: tuple[int, ...]) -> Iterator[tuple
         parts = [scale * context.uniform(low, 1, 2, *shape) for scale in scales for low in (-1, 0.5)]
         return context.cast(np.concatenate([*parts, -parts[-1]]))
 
-    offsets = [
-        offset for offset in (100, -1000, 0.002 / info.eps, 0.02 / info.eps) if abs(offset) < 0.1 / info.eps
-    ]
+    candidates = (100, -1000, 0.002 / info.eps, 0.02 / info.eps)
+    offsets = [offset for offset in candidates if abs(offset) < 0.1 / info.eps]
     constants = [np.full((1, *shape), value) for value in (0, 0.1, -3, 1234.567, 30001.3)]
-    yield (
-        "cancellation",
-        context.cast(np.concatenate([*constants, *(o + context.gaussian(4, *shape) for o in offsets)])),
-    )
+    shifted = [offset + context.gaussian(4, *shape) for offset in offsets]
+    yield "cancellation", context.cast(np.concatenate([*constants, *shifted]))
     yield "overflow", scaled(30, 200, 2000, 4 * math.sqrt(info.max), info.max / (2 * size), info.max)
     yield "underflow", scaled(1e-3, math.sqrt(info.tiny) / 64, 64 * info.tiny)
     base = context.cast(context.uniform(0.5, 2, *shape))

@@ -5,15 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import batching
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, batching, dtypes
 from ovcheck.operators.math import special
-from ovcheck.operators.operator import EXACT, Naive, Operator
+from ovcheck.operators.operator import Naive
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, rounded, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
@@ -36,9 +31,8 @@ def _activation(
 
 def _selu(call: Call) -> Array:
     """Elu too, which has no gamma."""
-    return np.asarray(
-        call.get("gamma", 1) * np.where(call.x < 0, call.get("alpha") * np.expm1(call.x), call.x)
-    )
+    elu = np.where(call.x < 0, call.get("alpha") * np.expm1(call.x), call.x)
+    return np.asarray(call.get("gamma", 1) * elu)
 
 
 def _naive_selu(call: Call, p: Precision) -> Array:
@@ -107,9 +101,8 @@ def _prelu_probes(context: ProbeContext) -> Iterator[Probe]:
     if context.main_dtype:
         for shape in ((1,), (3,), (3, 1), (3, 1, 1)):
             for constant in (False, True) if context.main_opset else (False,):
-                yield Probe(
-                    "broadcast", [context.normal(3, 3, 3, 3), context.normal(*shape)], constant={1: constant}
-                )
+                operands = [context.normal(3, 3, 3, 3), context.normal(*shape)]
+                yield Probe("broadcast", operands, constant={1: constant})
 
 
 def _thresholded_relu(call: Call) -> Truth:
@@ -156,20 +149,16 @@ def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
         for length in (LENGTHS[0], LENGTHS[-1]) if context.main_opset else LENGTHS[:1]:
             for hazard, values in by_hazard:
                 filled = Listed(np.repeat(values[:, None], length, axis=1))
-                yield Probe(
-                    hazard,
-                    {"input": filled, "min": low, "max": high},
-                    constant={"min": constant, "max": constant},
-                )
+                bounds = {"min": low, "max": high}
+                yield Probe(hazard, {"input": filled, **bounds}, constant=dict.fromkeys(bounds, constant))
     if context.main_dtype:
         data, one, two = context.normal(17), context.cast(0.5), context.cast(-0.5)
         for bounds in ({}, {"min": one}, {"max": one}):
             yield Probe("bounds", {"input": data, **bounds})
         if context.opset >= 13:  # the first to say what crossed bounds give
-            yield Probe("crossed-bounds", {"input": data, "min": one, "max": two})
-            yield Probe(
-                "crossed-bounds", {"input": data, "min": one, "max": two}, constant={"min": True, "max": True}
-            )
+            crossed = {"input": data, "min": one, "max": two}
+            yield Probe("crossed-bounds", crossed)
+            yield Probe("crossed-bounds", crossed, constant={"min": True, "max": True})
     if context.opset >= 11:
         bounds_low, bounds_high = np.sort(context.pick(marks, 2, 64), axis=0)
         yield Probe(by_hazard[0][0], [marks, Listed(bounds_low), Listed(bounds_high)])

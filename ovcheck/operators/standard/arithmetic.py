@@ -7,13 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, dtypes
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
-from ovcheck.operators.operator import EXACT, PUBLISHED, Budget, NoReference, Operator
+from ovcheck.operators.operator import PUBLISHED, NoReference
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import binary, unary, variadic
@@ -42,9 +38,8 @@ def _division_traps(left: Array, right: Array) -> Array:
 def _integer_division(call: Call, function: Callable[[Array, Array], Array]) -> Truth:
     left, right = call.raw(0), call.raw(1)
     undefined = _division_traps(left, right)
-    return Truth(
-        function(left, np.where(undefined, 1, right).astype(right.dtype)), call.dtype, undefined=undefined
-    )
+    divisor = np.where(undefined, 1, right).astype(right.dtype)
+    return Truth(function(left, divisor), call.dtype, undefined=undefined)
 
 
 def _div(call: Call) -> Truth:
@@ -61,9 +56,8 @@ def _mod(call: Call) -> Truth:
     function = np.fmod if call.get("fmod") else np.mod
     if not dtypes.is_float(call.dtype):
         return _integer_division(call, function)
-    return Truth(
-        function(call.x, call.wide(1)), call.dtype, undefined=not call.get("fmod") and call.node.opset < 28
-    )
+    undefined = not call.get("fmod") and call.node.opset < 28
+    return Truth(function(call.x, call.wide(1)), call.dtype, undefined=undefined)
 
 
 def _naive_mod(call: Call, p: Precision) -> Array:
@@ -88,9 +82,8 @@ def _pow(call: Call) -> Truth:
     whole = (exponent >= 0) & (exponent == np.floor(exponent)) & (exponent < 2.0**63)
     steps = np.where(whole, exponent, 0).astype(np.int64)
     wrapped = np.power(base.astype(np.int64), steps).astype(call.dtype)
-    estimate = np.power(np.abs(base.astype(np.float64)), steps) * np.where(
-        (base < 0) & (steps % 2 == 1), -1, 1
-    )
+    sign = np.where((base < 0) & (steps % 2 == 1), -1, 1)
+    estimate = np.power(np.abs(base.astype(np.float64)), steps) * sign
     truth = integer_result(wrapped, estimate, call.dtype)
     return replace(truth, undefined=truth.undefined | ~whole)
 
@@ -121,6 +114,7 @@ def _total(call: Call, divisor: int) -> Truth:
     return summed(lambda *terms: reduce(np.add, terms), operands, len(operands), call.dtype, divisor=divisor)
 
 
+_div_probes = binary(traps=_division_traps)
 OPERATORS = (
     _ring("Abs", np.abs, 0, unary()),
     _ring("Neg", np.negative, 0, unary()),
@@ -128,14 +122,7 @@ OPERATORS = (
     _ring("Add", np.add, 1, binary(), exact_if_possible=True, regrouped=True),
     _ring("Sub", np.subtract, 1, binary(), exact_if_possible=True, regrouped=True),
     _ring("Mul", np.multiply, 1, binary(), exact_if_possible=True),
-    pointwise(
-        "Div",
-        _div,
-        ulp_budget(_DIV_ULPS),
-        binary(traps=_division_traps),
-        naive=_naive_div,
-        exact_if_possible=True,
-    ),
+    pointwise("Div", _div, ulp_budget(_DIV_ULPS), _div_probes, naive=_naive_div, exact_if_possible=True),
     pointwise("Mod", _mod, EXACT, _mod_probes, naive=_naive_mod),
     pointwise("Pow", _pow, Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED), _pow_probes),
     _extreme("Max", np.maximum),

@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.judge.truth import Truth, exactly
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import ulp
-from ovcheck.operators.call import Call
+from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.math import special
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Budget, Operator
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version
 
@@ -79,15 +75,12 @@ def _attention(call: Call) -> list[Truth]:
     raw = summed(lambda q, k, scale: q @ k.mT * scale, [q, k, np.asarray(scale)], q.shape[-1], call.dtype)
     # The scale is a float32, and so is its square root.
     raw = replace(raw, slack=raw.slack + 2 * max(eps, 2.0**-23) * raw.scale)
-    capped = (
-        replace(raw, value=cap * np.tanh(raw.value / cap), slack=raw.slack + 16 * eps * cap)
-        if cap > 0
-        else raw
-    )
+    capped = raw
+    if cap > 0:
+        capped = replace(raw, value=cap * np.tanh(raw.value / cap), slack=raw.slack + 16 * eps * cap)
     scores = capped.value + _bias(call, q.shape[2], k.shape[2])
-    biased = replace(
-        capped, value=scores, slack=capped.slack + eps * np.where(np.isfinite(scores), np.abs(scores), 0)
-    )
+    rounding = eps * np.where(np.isfinite(scores), np.abs(scores), 0)
+    biased = replace(capped, value=scores, slack=capped.slack + rounding)
     weights, doubt = _weights(scores, np.where(np.isfinite(scores), biased.allowance(), 0))
     # What a hidden NaN, or a score that overflows, does to its row is not specified.
     too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(call.dtype).max)
@@ -95,14 +88,8 @@ def _attention(call: Call) -> list[Truth]:
     spoiled = (raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost).any(axis=-1, keepdims=True)
     ulps, doubt = 5.0 * k.shape[2] + 3, doubt + 2 * eps * weights
     peak = np.abs(v).max(axis=2, keepdims=True)
-    y = Truth(
-        weights @ v,
-        call.dtype,
-        ulps,
-        scale=peak,
-        slack=doubt @ np.abs(v),
-        undefined=spoiled | ~np.isfinite(peak),
-    )
+    undefined = spoiled | ~np.isfinite(peak)
+    y = Truth(weights @ v, call.dtype, ulps, scale=peak, slack=doubt @ np.abs(v), undefined=undefined)
     stages = [raw, capped, biased, Truth(weights, call.dtype, ulps, scale=1.0, slack=doubt)]
     return [
         y.map(_joined_heads) if call.x.ndim == 3 else y,
@@ -113,22 +100,15 @@ def _attention(call: Call) -> list[Truth]:
 
 
 def _rotary(call: Call) -> Truth | list[Truth]:
-    x, cos, sin, positions = (
-        _by_head(call.x, call.get("num_heads")),
-        call.wide(1),
-        call.wide(2),
-        call.get("position_ids"),
-    )
+    x, positions = _by_head(call.x, call.get("num_heads")), call.get("position_ids")
+    cos, sin = call.wide(1), call.wide(2)
     if positions is not None:
         if ((positions < 0) | (positions >= len(cos))).any():
             return unspecified(call)
         cos, sin = cos[positions], sin[positions]
     size = call.get("rotary_embedding_dim") or x.shape[-1]
-    halves = (
-        (slice(0, size, 2), slice(1, size, 2))
-        if call.get("interleaved")
-        else (slice(size // 2), slice(size // 2, size))
-    )
+    alternating = slice(0, size, 2), slice(1, size, 2)
+    halves = alternating if call.get("interleaved") else (slice(size // 2), slice(size // 2, size))
 
     def formula(x: Array, cos: Array, sin: Array, minus_sin: Array) -> Array:
         first, second, y = x[..., halves[0]], x[..., halves[1]], x.copy()
@@ -152,21 +132,17 @@ def _attention_probes(context: ProbeContext) -> Iterator[Probe]:
         outputs: Any = None,
         **attributes: Any,
     ) -> Probe:
-        q, k, v = (
-            context.gaussian(2, 4, *shape) for shape in ((4, 4, 4), (heads, keys, 4), (heads, keys, 3))
-        )
+        shapes = (4, 4, 4), (heads, keys, 4), (heads, keys, 3)
+        q, k, v = (context.gaussian(2, 4, *shape) for shape in shapes)
         if "q_num_heads" in attributes:
             q, k, v = (np.stack([_joined_heads(point) for point in tensor]) for tensor in (q, k, v))
-        inputs = {
-            name: Listed(context.cast(tensor))
-            for name, tensor in (("Q", gain * q), ("K", gain * k), ("V", v))
-        }
+        tensors = {"Q": gain * q, "K": gain * k, "V": v}
+        inputs = {name: Listed(context.cast(tensor)) for name, tensor in tensors.items()}
         return Probe(hazard or hazard_of(attributes), inputs | (extra or {}), attributes, outputs)
 
     def masked(hazard: str, mask: Array, **attributes: Any) -> Probe:
-        return probe(
-            hazard, extra={"attn_mask": mask if mask.dtype == bool else context.cast(mask)}, **attributes
-        )
+        mask = mask if mask.dtype == bool else context.cast(mask)
+        return probe(hazard, extra={"attn_mask": mask}, **attributes)
 
     yield probe("ordinary")
     yield probe("overflow", gain=12)
@@ -181,12 +157,8 @@ def _attention_probes(context: ProbeContext) -> Iterator[Probe]:
     yield probe("past,is_causal=1", extra=past, outputs=3, is_causal=1)
     if context.opset >= 24:
         for causal in (0, 1):
-            yield probe(
-                f"nonpad_kv_seqlen,is_causal={causal}",
-                keys=6,
-                extra={"nonpad_kv_seqlen": ints(6, 4, 5, 6)},
-                is_causal=causal,
-            )
+            lengths = {"nonpad_kv_seqlen": ints(6, 4, 5, 6)}
+            yield probe(f"nonpad_kv_seqlen,is_causal={causal}", keys=6, extra=lengths, is_causal=causal)
         yield probe("short-mask", keys=6, extra={"attn_mask": shown, "nonpad_kv_seqlen": ints(4, 4, 4, 4)})
         yield probe(left_window_size=1, right_window_size=2)
     if not context.main_opset:
@@ -209,12 +181,8 @@ def _attention_probes(context: ProbeContext) -> Iterator[Probe]:
     yield masked("hidden-row", shown & (np.arange(4) > 0)[:, None])
     yield masked("hidden-row", np.where(np.arange(4)[:, None] > 0, hiding, -np.inf))
     for mode in range(4):
-        yield masked(
-            f"qk_matmul_output_mode={mode}",
-            context.gaussian(4, 4),
-            outputs=["Y", "qk_matmul_output"],
-            qk_matmul_output_mode=mode,
-        )
+        hazard, outputs = f"qk_matmul_output_mode={mode}", ["Y", "qk_matmul_output"]
+        yield masked(hazard, context.gaussian(4, 4), outputs=outputs, qk_matmul_output_mode=mode)
 
 
 def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -227,17 +195,12 @@ def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
         cos, sin = context.cast(np.cos(angles)), context.cast(np.sin(angles))
         yield Probe(hazard_of(attributes), [x, cos, sin, positions], attributes)
         if context.main_dtype:
-            yield Probe(
-                f"{hazard_of(attributes)},no-positions", [x, cos[positions], sin[positions]], attributes
-            )
+            by_position = [x, cos[positions], sin[positions]]
+            yield Probe(f"{hazard_of(attributes)},no-positions", by_position, attributes)
 
 
+_BUDGET = Budget("5n + 3 ULP of the largest value, and what the scores' rounding changes")
 OPERATORS = (
-    Operator(
-        "Attention",
-        _attention,
-        Budget("5n + 3 ULP of the largest value, and what the scores' rounding changes"),
-        _attention_probes,
-    ),
+    Operator("Attention", _attention, _BUDGET, _attention_probes),
     Operator("RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes),
 )

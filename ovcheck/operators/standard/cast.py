@@ -5,13 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import DType
+from ovcheck.numerics import DType
 from ovcheck.numerics.sources import Swept
-from ovcheck.operators import batching
-from ovcheck.operators.call import Call
-from ovcheck.operators.operator import EXACT, NoReference
+from ovcheck.operators import EXACT, Call, Truth, batching, dtypes
+from ovcheck.operators.operator import NoReference
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import unary, value_sweep

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Tolerance, Truth
-from ovcheck.numerics.dtypes import Array
+from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators.call import Call
+from ovcheck.operators import Array, Call, Operator, Truth
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Operator
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import Layout, chosen, hazard_of, new_version, thorough
 from ovcheck.operators.probes.sliding import window_layouts
@@ -82,9 +80,8 @@ def _transposed_axes(call: Call) -> list[windows.Axis] | None:
             if not wanted and (extras[i] or (call.node.opset < 11 and strides[i] > 1)):
                 return None
             before, after = windows.split_padding(total, auto_pad) if total > 0 else (0, total)
-        axes.append(
-            windows.Axis(full - before - after, kernel, strides[i], dilations[i], before, after, count)
-        )
+        length = full - before - after
+        axes.append(windows.Axis(length, kernel, strides[i], dilations[i], before, after, count))
     return axes
 
 
@@ -141,11 +138,8 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     def operands(spatial: Sequence[int], kernel: Sequence[int], channels: Sequence[int]) -> list[Array]:
         inputs, outputs, groups = channels
         weights = (inputs, outputs // groups) if transposed else (outputs, inputs // groups)
-        return [
-            context.normal(2, inputs, *spatial),
-            context.normal(*weights, *kernel),
-            context.normal(outputs),
-        ]
+        shapes = (2, inputs, *spatial), (*weights, *kernel), (outputs,)
+        return [context.normal(*shape) for shape in shapes]
 
     stored: dict[int | str, bool] = {1: True, 2: True}
     yield Probe("ordinary", operands((5, 5), (3, 3), (3, 3, 1)), {"pads": [1, 1, 1, 1]}, constant=stored)

@@ -7,13 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth, exactly
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.math.sums import summed
 from ovcheck.operators.onnx_reference import data_movement, unspecified
-from ovcheck.operators.operator import EXACT, Budget, Operator, Reference
+from ovcheck.operators.operator import Reference
 from ovcheck.operators.pointwise import integer_result
 from ovcheck.operators.standard import indexing_probes as probes
 
@@ -87,11 +84,8 @@ def _mean(total: Truth, counts: Array) -> Truth:
     if dtypes.is_float(total.dtype):
         return replace(total, value=total.value / counts, scale=total.scale / counts)
     # An unsigned total may have wrapped, which its mean must not.
-    return replace(
-        total,
-        value=total.value // counts.astype(total.dtype),
-        undefined=total.undefined | (total.dtype.kind == "u"),
-    )
+    undefined = total.undefined | (total.dtype.kind == "u")
+    return replace(total, value=total.value // counts.astype(total.dtype), undefined=undefined)
 
 
 def _writing(find: Places) -> Reference:
@@ -106,9 +100,8 @@ def _writing(find: Places) -> Reference:
             value[places] = updates
             return replace(exactly(value.reshape(data.shape), call.dtype), undefined=writes > 1)
         if reduction in ("max", "min"):
-            return exactly(
-                _combine(np.maximum if reduction == "max" else np.minimum, places, data, updates), call.dtype
-            )
+            extreme = np.maximum if reduction == "max" else np.minimum
+            return exactly(_combine(extreme, places, data, updates), call.dtype)
         if call.dtype == dtypes.BOOL:
             return unspecified(call)
         terms = int(writes.max(initial=0)) + 1
@@ -166,6 +159,8 @@ _SCATTER = Budget("0 ULP; with add, mul or mean, 2n ULP")
 _REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
 _reducing = partial(Operator, choices={"reduction": _REDUCTIONS}, silent_on_nan=True)
 
+_SLICE_INPUTS = ("starts", "ends", "axes", "steps")
+_WRITE_MODES = {"mode": ("linear", "circular")}
 OPERATORS = (
     Operator("Gather", _gather, EXACT, probes.gather),
     Operator("GatherElements", _reading(_element_places), EXACT, probes.gather_elements),
@@ -173,19 +168,10 @@ OPERATORS = (
     Operator("Scatter", _writing(_element_places), EXACT, probes.scatter_elements),
     _reducing("ScatterElements", _writing(_element_places), _SCATTER, probes.scatter_elements),
     _reducing("ScatterND", _writing(_tuple_places), _SCATTER, probes.scatter_tuples),
-    Operator(
-        "Slice",
-        _slice,
-        EXACT,
-        probes.slices,
-        keeps_values=True,
-        constant_inputs=("starts", "ends", "axes", "steps"),
-    ),
+    Operator("Slice", _slice, EXACT, probes.slices, keeps_values=True, constant_inputs=_SLICE_INPUTS),
     Operator("OneHot", _one_hot, EXACT, probes.one_hot, constant_inputs=("depth",)),
     data_movement("Compress", probes.compress, _long_condition),
     data_movement("Trilu", probes.triangles),
     data_movement("ReverseSequence", probes.reverse_sequence, _bad_lengths),
-    data_movement(
-        "TensorScatter", probes.tensor_scatter, _bad_write, choices={"mode": ("linear", "circular")}
-    ),
+    data_movement("TensorScatter", probes.tensor_scatter, _bad_write, choices=_WRITE_MODES),
 )

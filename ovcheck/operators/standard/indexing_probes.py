@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
+from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import (
     Attributes,
@@ -46,15 +45,12 @@ def _signed(
     """The indices as they are, and counted from the end of an axis of length 3; fed, then constant."""
     data, indices, *rest = inputs
     for constant in (False, True) if context.main_opset else (False,):
-        name = "constant-operand," * constant + hazard
-        yield Probe(name, inputs, attributes, constant={1: constant})
+        prefix = "constant-operand," * constant
+        yield Probe(prefix + hazard, inputs, attributes, constant={1: constant})
         if context.opset >= 11 and not (constant and attributes):
             negative = np.asarray(indices - 3)
             yield Probe(
-                "constant-operand," * constant + "negative-indices",
-                [data, negative, *rest],
-                attributes,
-                constant={1: constant},
+                f"{prefix}negative-indices", [data, negative, *rest], attributes, constant={1: constant}
             )
 
 
@@ -67,9 +63,8 @@ def gather(context: ProbeContext) -> Iterator[Probe]:
         yield from _signed(context, hazard_of(attributes), inputs, attributes)
     if thorough(context):
         yield from _signed(context, "int32-indices", [distinct(context, 3), np.array([2, 0], np.int32)], {})
-        yield Probe(
-            "constant-data", [distinct(context, 3, 4), Listed(ints([2, 0], [-1, -3]))], constant={0: True}
-        )
+        rows = Listed(ints([2, 0], [-1, -3]))
+        yield Probe("constant-data", [distinct(context, 3, 4), rows], constant={0: True})
         yield Probe("empty", [distinct(context, 3, 2), ints()])
 
 
@@ -101,17 +96,13 @@ def _reductions(context: ProbeContext, repeated: Array) -> Iterator[Probe]:
         return
     for reduction in ("add", "mul", "max", "min")[: 4 if context.opset >= 18 else 2]:
         hazard, attributes = f"reduction={reduction}", {"reduction": reduction}
-        yield Probe(
-            hazard, [Listed(context.normal(4, 3)), repeated, Listed(context.normal(4, 5))], attributes
-        )
+        operands = Listed(context.normal(4, 3)), repeated, Listed(context.normal(4, 5))
+        yield Probe(hazard, operands, attributes)
         for name, value in (("nan", np.nan), ("infinity", -np.inf)) if context.floating else ():
             data, updates = context.normal(3), context.normal(5)
-            yield Probe(
-                f"{hazard},{name}", [data, repeated, Listed(in_each_position(updates, value))], attributes
-            )
-            yield Probe(
-                f"{hazard},{name}", [Listed(in_each_position(data, value)), repeated, updates], attributes
-            )
+            in_data, in_updates = (Listed(in_each_position(tensor, value)) for tensor in (data, updates))
+            yield Probe(f"{hazard},{name}", [data, repeated, in_updates], attributes)
+            yield Probe(f"{hazard},{name}", [in_data, repeated, updates], attributes)
         if not context.floating:
             large = extreme_values(context, 3)[1]
             yield Probe(f"{hazard},{LARGE_INTEGERS}", [large, repeated, context.cast(np.ones(5))], attributes)
@@ -163,9 +154,8 @@ def slices(context: ProbeContext) -> Iterator[Probe]:
         for start, end, step in rows:
             yield Probe(hazard, [data, ints(start), ints(end), ints(0), ints(step)])
         starts, ends, steps = (Listed(column[:, None]) for column in ints(*rows).T)
-        yield Probe(
-            f"fed,{hazard}", [data, starts, ends, ints(0), steps], constant={1: False, 2: False, 4: False}
-        )
+        fed = dict.fromkeys((1, 2, 4), False)
+        yield Probe(f"fed,{hazard}", [data, starts, ends, ints(0), steps], constant=fed)
 
 
 def one_hot(context: ProbeContext) -> Iterator[Probe]:

@@ -8,15 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Tolerance, Truth, largest_finite
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
+from ovcheck.judge.truth import Tolerance, largest_finite
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators.call import Call
+from ovcheck.operators import Array, Budget, Call, Operator, Precision, Truth, dtypes
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Budget, Operator
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import Shape, hazard_of, new_version, thorough
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
@@ -143,11 +139,8 @@ def _matmul_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
     def probe(hazard: str, bias: tuple[int, ...] | None, constant: bool, **attributes: Any) -> Probe:
-        operands = [
-            context.normal(3, 3),
-            context.normal(3, 3),
-            None if bias is None else context.normal(*bias),
-        ]
+        shapes = (3, 3), (3, 3), bias
+        operands = [None if shape is None else context.normal(*shape) for shape in shapes]
         hazard = "constant-operand," * constant + hazard
         return Probe(hazard, operands, attributes, constant={1: constant, 2: constant})
 
@@ -194,9 +187,8 @@ def _einsum_probes(context: ProbeContext) -> Iterator[Probe]:
 def _det_probes(context: ProbeContext) -> Iterator[Probe]:
     yield Probe("ordinary", [Listed(context.normal(8, 3, 3))])
     # A zero on the diagonal needs a row swap, which changes the sign.
-    yield Probe(
-        "pivoting", [Listed(context.cast([np.eye(3)[[1, 0, 2]], np.eye(3)[[1, 2, 0]], np.ones((3, 3))]))]
-    )
+    matrices = [np.eye(3)[[1, 0, 2]], np.eye(3)[[1, 2, 0]], np.ones((3, 3))]
+    yield Probe("pivoting", [Listed(context.cast(matrices))])
     if thorough(context):
         for shape in ((1, 1), (2, 2), (7, 7), (3, 3, 3), (2, 1, 4, 4)):
             yield Probe("shapes", [Listed(context.normal(4, *shape))])

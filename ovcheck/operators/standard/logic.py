@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators.call import Call
-from ovcheck.operators.operator import EXACT
+from ovcheck.operators import EXACT, Call, Truth
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import binary, in_rows, operand_pairs, unary

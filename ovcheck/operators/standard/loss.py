@@ -4,14 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import round_to
-from ovcheck.operators.call import Call
+from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.math import special
-from ovcheck.operators.operator import Budget, Operator
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.elementwise import setting_name
 from ovcheck.operators.probes.values import hazard_rows
@@ -64,10 +60,8 @@ def _cross_entropy(call: Call) -> list[Truth]:
     logarithms = call.x - peak - special.log_sum_exp_above_peak(call.x - peak, _CLASS_AXIS)
     floor, ulps = np.maximum(np.abs(peak), 1), 2.0 * call.x.shape[1] + 18
     infinite = np.any(call.x == np.inf, _CLASS_AXIS, keepdims=True)  # as for LogSoftmax
-    return [
-        _loss(call, logarithms, floor, ulps, infinite),
-        Truth(logarithms, call.dtype, ulps, floor=floor, undefined=infinite),
-    ]
+    log_probabilities = Truth(logarithms, call.dtype, ulps, floor=floor, undefined=infinite)
+    return [_loss(call, logarithms, floor, ulps, infinite), log_probabilities]
 
 
 def _probes(context: ProbeContext) -> Iterator[Probe]:

@@ -3,19 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.ulp import round_to, ulp
-from ovcheck.operators import batching
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching, dtypes
 from ovcheck.operators.math.sums import summed
-from ovcheck.operators.operator import EXACT, Batching, Budget, NoReference, Operator, Unpredictable
+from ovcheck.operators.operator import Batching, NoReference, Unpredictable
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.standard import normalization_probes as probes
 from ovcheck.operators.standard.convolution import per_channel
@@ -69,18 +65,10 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
         # The spec rounds the normalized value to the dtype, and then its product with the scale.
         roundings = ulp(normal, call.dtype) * np.abs(layout.scale)
         result = replace(result, slack=(roundings + ulp(normal * layout.scale, call.dtype)) / 2)
-    mean = summed(
-        lambda terms: np.sum(terms, layout.axes, keepdims=True),
-        [x],
-        layout.length,
-        stash,
-        divisor=layout.length,
-    )
-    truths = [
-        replace(result, excused=mean.excused & layout.centred),
-        mean,
-        Truth(inverse, stash, ulps, scale=inverse * (1 + offset)),
-    ]
+    total = partial(np.sum, axis=layout.axes, keepdims=True)
+    mean = summed(total, [x], layout.length, stash, divisor=layout.length)
+    inverse_truth = Truth(inverse, stash, ulps, scale=inverse * (1 + offset))
+    truths = [replace(result, excused=mean.excused & layout.centred), mean, inverse_truth]
     if dtypes.is_narrow(stash):
         # The spec asks for 16-bit arithmetic here, in which each step rounds and the squares may not fit.
         info, squares = dtypes.float_info(stash), np.max(x * x, layout.axes, keepdims=True, initial=0)
@@ -155,18 +143,16 @@ def _mean_variance(call: Call) -> Truth:
 def _batch(call: Call) -> list[Truth]:
     x, epsilon = call.x, call.get("epsilon")
     spatial = call.get("spatial", 1)
-    scale, bias, mean, variance = (
-        per_channel(call.wide(i), x.ndim) if spatial else call.wide(i) for i in range(1, 5)
-    )
+    given = (call.wide(i) for i in range(1, 5))
+    scale, bias, mean, variance = (per_channel(item, x.ndim) if spatial else item for item in given)
     if call.get("training_mode"):
         return _batch_in_training(call, _Layout(x, (0, *range(2, x.ndim)), epsilon, scale, bias))
     if len(call.node.outputs) > 1:
         raise NoReference("the spec does not define this opset's training outputs")
     gain = scale / np.sqrt(variance + epsilon)
     terms = (np.abs(x) + np.abs(mean)) * np.abs(gain) + np.abs(bias)
-    overflows = np.isfinite(terms) & (
-        np.maximum(terms, np.abs(x) + np.abs(mean)) > dtypes.float_info(call.dtype).max
-    )
+    largest = np.maximum(terms, np.abs(x) + np.abs(mean))
+    overflows = np.isfinite(terms) & (largest > dtypes.float_info(call.dtype).max)
     # Runtimes fold the four weights into a gain and a shift, and keep those in the weights' own type.
     slack = 2 * ulp(terms, call.raw(1).dtype) if dtypes.is_narrow(call.raw(1).dtype) else 0.0
     value = (x - mean) * gain + bias
@@ -209,9 +195,8 @@ def _local_response(call: Call, p: Callable[[Array], Array] = np.asarray) -> Arr
 
 def _local_response_truth(call: Call) -> Truth:
     # A sum of squares, then Pow, which multiplies the error of its base by the exponent.
-    return Truth(
-        _local_response(call), call.dtype, (2.0 * call.get("size") + 36) * max(1, abs(call.get("beta")))
-    )
+    ulps = (2.0 * call.get("size") + 36) * max(1, abs(call.get("beta")))
+    return Truth(_local_response(call), call.dtype, ulps)
 
 
 def _dropout(call: Call) -> list[Truth]:
@@ -223,6 +208,7 @@ def _dropout(call: Call) -> list[Truth]:
     return [Truth(call.x, call.dtype), Truth(ones, mask_type, undefined=call.node.opset < 12)]
 
 
+_BATCH_BUDGET = Budget(f"{_BATCH_ULPS:g} ULP of (|x| + |mean|) |scale| / sqrt(var + epsilon) + |bias|")
 OPERATORS = (
     _standardizing("LayerNormalization", _layer, probes.layer, batching.along_axis),
     _standardizing("RMSNormalization", _layer, probes.layer, batching.along_axis),
@@ -235,12 +221,7 @@ OPERATORS = (
         probes.mean_variance,
         lambda call, p: _naive_standardize(call, _mean_variance_layout(call), p),
     ),
-    Operator(
-        "BatchNormalization",
-        _batch,
-        Budget(f"{_BATCH_ULPS:g} ULP of (|x| + |mean|) |scale| / sqrt(var + epsilon) + |bias|"),
-        probes.batch,
-    ),
+    Operator("BatchNormalization", _batch, _BATCH_BUDGET, probes.batch),
     Operator("LpNormalization", _lp_truth, Budget("2n + 6 ULP"), probes.lp, _lp, batching.along_axis),
     Operator("LRN", _local_response_truth, Budget("2 size + 36 ULP"), probes.local_response, _local_response),
     Operator("Dropout", _dropout, EXACT, probes.dropout),

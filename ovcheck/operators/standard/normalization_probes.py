@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.sources import Listed
+from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
 from ovcheck.operators.probes.elementwise import setting_name
@@ -41,9 +41,8 @@ def layer(context: ProbeContext) -> Iterator[Probe]:
     for length in (2, *rows.row_lengths(context)) if context.main_dtype else rows.row_lengths(context):
         yield from _hazards(context, (1, length), _plain_weights(context, length)[:1])
     for rank, attributes in ((1, {}), (2, {"axis": 1}), (3, {"axis": 0}), (1, {"epsilon": 0.25})):
-        yield from _settings(
-            context, (3, 3, 3), [context.normal(*[3] * rank) for _ in range(weights)], attributes
-        )
+        others = [context.normal(*[3] * rank) for _ in range(weights)]
+        yield from _settings(context, (3, 3, 3), others, attributes)
     if context.main_dtype:
         scale = context.normal(3)
         yield Probe("broadcast", [context.normal(3, 3, 3), scale], {"axis": 1})
@@ -81,9 +80,8 @@ def batch(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("rank-2", [context.normal(3, 3), *weights(0, 1)])
         for offset in (0, 1000):
             data = context.cast(offset + context.gaussian(3, 3, 5))
-            yield Probe(
-                "training_mode=1", [data, *weights(0, 1)], {"training_mode": 1, "momentum": 0.75}, outputs=3
-            )
+            training = {"training_mode": 1, "momentum": 0.75}
+            yield Probe("training_mode=1", [data, *weights(0, 1)], training, outputs=3)
 
 
 def lp(context: ProbeContext) -> Iterator[Probe]:
@@ -96,12 +94,8 @@ def lp(context: ProbeContext) -> Iterator[Probe]:
 def local_response(context: ProbeContext) -> Iterator[Probe]:
     yield from _hazards(context, (1, 6, 1, 3), [], {"size": 3})
     strong = {"alpha": 2.0, "bias": 0.5}
-    settings = (
-        {"size": 3, **strong},
-        {"size": 4, **strong},
-        {"size": 9, **strong, "beta": 0.5},
-        {"size": 1, "beta": 2.0},
-    )
+    steep = {"size": 1, "beta": 2.0}
+    settings = ({"size": 3, **strong}, {"size": 4, **strong}, {"size": 9, **strong, "beta": 0.5}, steep)
     yield from _settings(context, (2, 5, 5, 5), [], *settings)
     if context.main_dtype:
         # A running sum of squares loses what follows one large channel.

@@ -8,17 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth, exactly
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, dtypes, exactly
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import EXACT, Budget, Operator, Reference
+from ovcheck.operators.operator import Reference
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
 from ovcheck.operators.probes.sliding import window_layouts
@@ -103,9 +99,8 @@ def _peak_indices(pool: _Pool, peak: Array) -> Truth:
     x, by_columns = pool.call.x, bool(pool.call.get("storage_order"))
     numbers = np.arange(x.size).reshape(x.shape, order="F" if by_columns else "C")
     index, peaks = np.zeros(peak.shape, np.int64), np.zeros(peak.shape, int)
-    for (_, met), (_, number) in zip(
-        windows.taps(x, pool.axes), windows.taps(numbers, pool.axes, -1), strict=True
-    ):
+    taps = zip(windows.taps(x, pool.axes), windows.taps(numbers, pool.axes, -1), strict=True)
+    for (_, met), (_, number) in taps:
         found = (met == peak) & (number >= 0)
         index, peaks = np.where(found, number, index), peaks + found
     # The spec says neither which of equal peaks is chosen, nor how column-major order counts channels.
@@ -142,15 +137,11 @@ def _unpool(call: Call) -> Truth | list[Truth]:
 
 
 def _window_probes(context: ProbeContext) -> Iterator[Probe]:
-    options: dict[str, list[dict[str, Any]]] = {
-        "AveragePool": [{"count_include_pad": 1}],
-        "LpPool": [{"p": 3}],
-    }
+    options = {"AveragePool": [{"count_include_pad": 1}], "LpPool": [{"p": 3}]}
     padded = {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]}
     # Below zero, a maximum that takes the padding for zeros shows.
-    yield Probe(
-        "ordinary", [Listed(context.cast([context.gaussian(1, 2, 3, 3) - shift for shift in (0, 9)]))], padded
-    )
+    images = context.cast([context.gaussian(1, 2, 3, 3) - shift for shift in (0, 9)])
+    yield Probe("ordinary", [Listed(images)], padded)
     for hazard, rows in hazard_rows(context, 1, 2, 3, 3) if context.main_opset else ():
         yield Probe(hazard, [Listed(rows)], padded)
     for spatial, attributes in window_layouts(context, ceil_mode=True):

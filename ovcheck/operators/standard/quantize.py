@@ -7,13 +7,11 @@ from functools import partial
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import DType
 from ovcheck.numerics.ulp import round_to
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.math.windows import AUTO_PAD
-from ovcheck.operators.operator import EXACT, Budget, NoReference, Operator
+from ovcheck.operators.operator import NoReference
 from ovcheck.operators.standard import quantize_probes as probes
 from ovcheck.operators.standard.convolution import convolve, per_channel
 
@@ -145,11 +143,10 @@ def _qlinear_conv(call: Call) -> Truth:
 
 _ROUNDED = Budget("exact, or either neighbour where rounding error hides a tie")
 
+_DEQUANTIZE_BUDGET = Budget("3 ULP of (|x| + |zero point|) |scale|")
 OPERATORS = (
     Operator("QuantizeLinear", _quantize, _ROUNDED, probes.quantize),
-    Operator(
-        "DequantizeLinear", _dequantize, Budget("3 ULP of (|x| + |zero point|) |scale|"), probes.dequantize
-    ),
+    Operator("DequantizeLinear", _dequantize, _DEQUANTIZE_BUDGET, probes.dequantize),
     Operator("DynamicQuantizeLinear", _quantize_dynamically, _ROUNDED, probes.dynamic),
     Operator(
         "MatMulInteger",

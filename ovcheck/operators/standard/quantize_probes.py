@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array, DType
+from ovcheck.numerics import DType
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
+from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import in_rows
 from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, new_version, thorough
@@ -52,9 +52,8 @@ def quantize(context: ProbeContext) -> Iterator[Probe]:
         steps = {"ordinary": context.uniform(-reach, reach, 268), "ties": np.arange(-134, 134) + 0.5}
         values = {hazard: context.cast(item * float(held)) for hazard, item in steps.items()}
         for hazard, data in {**values, "saturation": edges(context.dtype)}.items():
-            stray_ties = (np.modf(np.abs(dtypes.widen(data) / dtypes.widen(held)))[0] == 0.5) & (
-                hazard != "ties"
-            )
+            fractions = np.modf(np.abs(dtypes.widen(data) / dtypes.widen(held)))[0]
+            stray_ties = (fractions == 0.5) & (hazard != "ties")
             inputs = (in_rows(data[~stray_ties], 67), held, zero)
             name = hazard_of(attributes) if attributes else "fed," * fed + hazard
             yield Probe(name, inputs, attributes, constant={1: not fed, 2: not fed})
@@ -76,9 +75,7 @@ def dequantize(context: ProbeContext) -> Iterator[Probe]:
     values = in_rows(np.concatenate([edges(context.dtype), _any_of(context, context.dtype, 256)]), 67)
     scale, hazard = np.array(0.1, np.float32), "ordinary" if context.dtype.itemsize == 1 else LARGE_INTEGERS
     # int32 has no zero point.
-    zeros = (
-        [] if context.dtype == dtypes.INT32 else [edges(context.dtype)[-1, ...], edges(context.dtype)[0, ...]]
-    )
+    zeros = [] if context.dtype == dtypes.INT32 else [edges(context.dtype)[end, ...] for end in (-1, 0)]
     for zero in [*zeros, None][: 3 if context.main_opset else 1]:
         yield Probe(hazard, [values, scale, zero], constant=_stored(1, 2))
     if context.main_opset:
@@ -96,13 +93,11 @@ def dynamic(context: ProbeContext) -> Iterator[Probe]:
     for shape in ((17,), (2, 35)) if context.main_opset else ((17,),):
         for hazard, rows in hazard_rows(context, *shape):
             if hazard not in ("nan", "infinity"):
-                yield Probe(
-                    "constant-rows" if hazard == "cancellation" else hazard, [Listed(rows)], outputs=3
-                )
+                name = "constant-rows" if hazard == "cancellation" else hazard
+                yield Probe(name, [Listed(rows)], outputs=3)
     halves = np.arange(15) + 0.5
-    yield Probe(
-        "halves", [Listed(context.cast([[-low, 255 - low, *halves] for low in (0, 3, 4, 2.5)]))], outputs=3
-    )
+    spans = [[-low, 255 - low, *halves] for low in (0, 3, 4, 2.5)]
+    yield Probe("halves", [Listed(context.cast(spans))], outputs=3)
 
 
 def _product(
@@ -144,9 +139,8 @@ def products(context: ProbeContext) -> Iterator[Probe]:
         weights, name = small(dtype, *right), f"{dtype.name}-weights"
         yield _product(context, name, (Listed(small(context.dtype, 4, *left)), weights), (5, 30), padded)
         if context.main_opset:
-            ends = Listed(
-                np.array([np.full(left, end) for end in dtypes.integer_range(context.dtype)], context.dtype)
-            )
+            filled = [np.full(left, end) for end in dtypes.integer_range(context.dtype)]
+            ends = Listed(np.array(filled, context.dtype))
             tensors = ends, np.full(right, dtypes.integer_range(dtype)[1], dtype)
             yield _product(context, f"{name},full-range", tensors, (0, 0), padded, scales=(0.02, 0.01, 3))
     if not context.main_opset:
@@ -155,10 +149,8 @@ def products(context: ProbeContext) -> Iterator[Probe]:
     scales = (0.02, [0.01, 0.02, 0.005], 0.11)
     yield _product(context, "per-channel", pair(left, right), (5, [3, 40, 17]), padded, scales=scales)
     if context.op.startswith("QLinear"):
-        few = (
-            Listed(context.cast(context.uniform(0, 3, 4, *left))),
-            context.cast(context.uniform(0, 3, *right)),
-        )
+        lefts = Listed(context.cast(context.uniform(0, 3, 4, *left)))
+        few = lefts, context.cast(context.uniform(0, 3, *right))
         yield _product(context, "ties", few, (0, 0), padded, scales=(0.5, 0.5, 0.5))
     else:
         yield Probe("no-zero-points", pair(left, right), padded)

@@ -4,19 +4,17 @@ A worst-case bound on their error grows with every step until it accepts anythin
 measured: the recurrence runs again with rounding-sized noise, and may be off by a few times as much.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth, largest_finite
-from ovcheck.numerics import dtypes, seeded
-from ovcheck.numerics.dtypes import Array
-from ovcheck.operators.call import Call
+from ovcheck.judge.truth import largest_finite
+from ovcheck.numerics import seeded
+from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.math import special
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Budget, Operator
 from ovcheck.operators.standard.recurrent_probes import recurrent_probes
 
 Activation = Callable[[Array], Array]
@@ -44,9 +42,7 @@ _DEFAULTS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "T
 def _activations(call: Call, directions: int) -> list[Activation] | None:
     """None if a parameter is missing that has no default."""
     names = call.node.attributes.get("activations") or _DEFAULTS[call.node.op] * directions
-    supplies: list[Iterator[float]] = [
-        iter(call.get(f"activation_{name}") or ()) for name in ("alpha", "beta")
-    ]
+    supplies = [iter(call.get(f"activation_{name}") or ()) for name in ("alpha", "beta")]
 
     def bind(function: Callable[..., Any], parameters: list[Any]) -> Activation:
         return lambda x: np.asarray(function(x, *parameters))
@@ -139,10 +135,8 @@ def _run(
 
 def _recurrent(call: Call) -> list[Truth]:
     steps, batch = _time_major(call, "X", call.x).shape[:2]
-    lengths, activations = (
-        call.get("sequence_lens", np.full(batch, steps)),
-        _activations(call, len(call.raw(1))),
-    )
+    lengths = call.get("sequence_lens", np.full(batch, steps))
+    activations = _activations(call, len(call.raw(1)))
     if activations is None or ((lengths < 0) | (lengths > steps)).any():
         return unspecified(call)
     info, stream = dtypes.float_info(call.dtype), seeded.stream(0, 0)
@@ -155,13 +149,11 @@ def _recurrent(call: Call) -> list[Truth]:
     exact = _run(call, lengths, activations, np.zeros_like)
     noisy = [_run(call, lengths, activations, jitter) for _ in range(_NOISY_RUNS)]
     # The text clips "the input of activations"; whether the cell state is one is read both ways.
-    unclipped = (
-        _run(call, lengths, activations, np.zeros_like, clips_state=False) if call.get("clip") else exact
-    )
+    clips = call.get("clip")
+    unclipped = _run(call, lengths, activations, np.zeros_like, clips_state=False) if clips else exact
     # What a gate makes of NaN, or of a sum that overflows, is not specified.
-    reach = max(largest_finite(call.x), largest_finite(exact[0])) * max(
-        np.abs(call.wide(i)).sum(axis=-1).max() for i in (1, 2)
-    )
+    gain = max(np.abs(call.wide(i)).sum(axis=-1).max() for i in (1, 2))
+    reach = max(largest_finite(call.x), largest_finite(exact[0])) * gain
     spoiled = not (reach < info.max / 2 and all(np.isfinite(tensor).all() for tensor in call.given))
     # Nor is Y beyond a sequence's end, or the last state of a sequence with no steps.
     ended = [(np.arange(steps)[:, None] >= lengths)[:, None, :, None], *[(lengths == 0)[:, None]] * 2]
@@ -169,12 +161,8 @@ def _recurrent(call: Call) -> list[Truth]:
     for position, value in enumerate(exact):
         deviation = np.max([np.abs(run[position] - value) for run in noisy], axis=(0, -1))[..., None]
         slack = _MARGIN * deviation + noise * np.abs(value)
-        undefined = (
-            spoiled
-            | ended[position]
-            | ~np.isfinite(slack)
-            | (np.abs(unclipped[position] - value) > slack / _MARGIN)
-        )
+        clip_matters = np.abs(unclipped[position] - value) > slack / _MARGIN
+        undefined = spoiled | ended[position] | ~np.isfinite(slack) | clip_matters
         truth = Truth(value, call.dtype, 1.0, slack=slack, undefined=undefined)
         truths.append(truth.map(lambda array: np.moveaxis(array, -2, 0)) if call.get("layout") else truth)
     return truths
@@ -183,6 +171,4 @@ def _recurrent(call: Call) -> list[Truth]:
 _BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")
 
 _CHOICES = {"direction": ("forward", "reverse", "bidirectional")}
-OPERATORS = tuple(
-    Operator(name, _recurrent, _BUDGET, recurrent_probes, choices=_CHOICES) for name in _DEFAULTS
-)
+OPERATORS = [Operator(name, _recurrent, _BUDGET, recurrent_probes, choices=_CHOICES) for name in _DEFAULTS]

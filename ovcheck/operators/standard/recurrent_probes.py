@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.sources import Listed
+from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import hazard_of, new_version, thorough
 
@@ -47,9 +47,8 @@ def _probe(
     shapes = {"W": (directions, gates, _SIZE), "R": (directions, gates, hidden), "B": (directions, 2 * gates)}
     shapes |= {"P": (directions, 3 * hidden), "initial_h": state, "initial_c": state}
     names = ["W", "R", *(name for name in optional if lstm or name not in ("P", "initial_c"))]
-    inputs: dict[str, Array | Listed] = {
-        "X": Listed(context.cast(gain * context.gaussian(3, _SIZE, _SIZE, _SIZE)))
-    }
+    sequences = context.cast(gain * context.gaussian(3, _SIZE, _SIZE, _SIZE))
+    inputs: dict[str, Array | Listed] = {"X": Listed(sequences)}
     for name in names:
         lengths = name == "sequence_lens"
         inputs[name] = (
@@ -77,12 +76,8 @@ def recurrent_probes(context: ProbeContext) -> Iterator[Probe]:
     for gain in (30, 1e4):
         yield _probe(context, hazard="saturation", gain=gain)
     for direction in ("forward", "reverse", "bidirectional"):
-        yield _probe(
-            context,
-            ("B", "sequence_lens", *_STATES),
-            f"sequence_lens,direction={direction}",
-            direction=direction,
-        )
+        given = ("B", "sequence_lens", *_STATES)
+        yield _probe(context, given, f"sequence_lens,direction={direction}", direction=direction)
     yield _probe(context, direction="reverse")
     yield _probe(context, ("B", *_STATES), layout=1, direction="bidirectional")
     yield _probe(context, clip=0.75)
@@ -103,11 +98,9 @@ def _activation_probes(context: ProbeContext) -> Iterator[Probe]:
     for name, parameters in _ACTIVATIONS:
         # Only the first takes parameters, so it does not matter how a runtime hands them out.
         attributes: dict[str, Any] = {"activations": [name, *["Tanh"] * (count - 1)]}
-        attributes |= {
-            f"activation_{key}": [value] for key, value in zip(("alpha", "beta"), parameters, strict=False)
-        }
+        named = zip(("alpha", "beta"), parameters, strict=False)
+        attributes |= {f"activation_{key}": [value] for key, value in named}
         yield _probe(context, hazard=f"activations={name}" + ",parameters" * bool(parameters), **attributes)
     each_direction = [*["Sigmoid", "Tanh", "Relu"][:count], *["Tanh", "Relu", "Sigmoid"][:count]]
-    yield _probe(
-        context, hazard="activations-by-direction", direction="bidirectional", activations=each_direction
-    )
+    hazard = "activations-by-direction"
+    yield _probe(context, hazard=hazard, direction="bidirectional", activations=each_direction)

@@ -3,21 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Tolerance, Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
+from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import batching
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching, dtypes
 from ovcheck.operators.math import special
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
-from ovcheck.operators.operator import EXACT, Budget, Operator
 from ovcheck.operators.pointwise import integer_result
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes import rows
@@ -79,11 +74,8 @@ def _mean(r: _Reduction) -> Truth:
 def _l1(r: _Reduction) -> Truth:
     truth = r.summed(np.abs(r.x))
     # The lowest signed integer has no absolute value.
-    return (
-        truth
-        if r.floating
-        else replace(truth, undefined=truth.undefined | r.fold(np.logical_or, np.abs(r.x) < 0))
-    )
+    lowest = False if r.floating else r.fold(np.logical_or, np.abs(r.x) < 0)
+    return replace(truth, undefined=truth.undefined | lowest)
 
 
 def _sum_square(r: _Reduction) -> Truth:
@@ -105,9 +97,8 @@ def _prod(r: _Reduction) -> Truth:
     size = np.abs(r.x if r.floating else r.x.astype(np.float64))
     growth = r.fold(np.multiply, np.where(np.isfinite(size) & (size > 1), size, 1))
     if not r.floating:
-        truth = integer_result(
-            value.astype(r.call.dtype), r.fold(np.multiply, r.x.astype(np.float64)), r.call.dtype
-        )
+        estimate = r.fold(np.multiply, r.x.astype(np.float64))
+        truth = integer_result(value.astype(r.call.dtype), estimate, r.call.dtype)
         return replace(truth, undefined=truth.undefined | (growth > 2.0 ** (8 * r.x.itemsize - 1)))
     info = dtypes.float_info(r.call.dtype)
     decay = r.fold(np.multiply, np.where((size > 0) & (size < 1), size, 1))
@@ -131,18 +122,11 @@ def _log_sum(r: _Reduction) -> Truth:
     total = r.summed(r.x)
     # Where the terms cancel, the sum's rounding decides the result, and even its sign.
     cancelled = (np.abs(total.value) <= total.allowance()) & (np.abs(total.value) < total.scale)
-    amplification = np.where(
-        np.isfinite(total.value) & (total.value != 0), total.scale / np.abs(total.value), 1
-    )
+    ordinary = np.isfinite(total.value) & (total.value != 0)
+    amplification = np.where(ordinary, total.scale / np.abs(total.value), 1)
     ulps = 2.0 * r.length + 5
-    return Truth(
-        np.log(total.value),
-        r.call.dtype,
-        ulps,
-        floor=amplification,
-        undefined=cancelled,
-        excused=total.excused,
-    )
+    value = np.log(total.value)
+    return Truth(value, r.call.dtype, ulps, floor=amplification, undefined=cancelled, excused=total.excused)
 
 
 def _log_sum_exp(r: _Reduction) -> Truth:
@@ -243,57 +227,32 @@ def _cumulative_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe(hazard, [Listed(tensors), axis])
         if context.main_opset and context.main_dtype:
             yield Probe(f"{hazard},exclusive=1", [Listed(tensors), axis], {"exclusive": 1})
-    yield from rows.each_setting(
-        context, [{"exclusive": 1}, {"reverse": 1}, {"exclusive": 1, "reverse": 1}], axis
-    )
+    settings = [{"exclusive": 1}, {"reverse": 1}, {"exclusive": 1, "reverse": 1}]
+    yield from rows.each_setting(context, settings, axis)
     if context.main_dtype:
-        yield Probe(
-            "fed-axis", [context.normal(3, 3, 3), Listed(np.array([0, -1], np.int32))], constant={1: False}
-        )
+        axes = Listed(np.array([0, -1], np.int32))
+        yield Probe("fed-axis", [context.normal(3, 3, 3), axes], constant={1: False})
         yield Probe("exact-sum", [exact_terms(context, 1, 4096), axis], tolerance=Tolerance(ulp=0))
 
 
+_exact_reduction = partial(_reduction, exact_if_possible=True)
+_LOG_SUM = Budget("2n + 5 ULP, floor scale 1")
+_LOG_SUM_EXP = Budget("2n + 18 ULP, floor scale max(|max x|, 1)")
+_along_axis = partial(Operator, batching=batching.along_axis)
 OPERATORS = (
-    _reduction(
-        "ReduceSum",
-        lambda r: r.summed(r.x),
-        SUM_BUDGET,
-        lambda r, p: p.sum(p(r.x), r.axes),
-        exact_if_possible=True,
-    ),
+    _exact_reduction("ReduceSum", lambda r: r.summed(r.x), SUM_BUDGET, lambda r, p: p.sum(p(r.x), r.axes)),
     _reduction("ReduceMean", _mean, SUM_BUDGET, lambda r, p: p(p.sum(p(r.x), r.axes) / r.length)),
     _reduction("ReduceL1", _l1, SUM_BUDGET, lambda r, p: p.sum(p(np.abs(r.x)), r.axes)),
     _reduction("ReduceSumSquare", _sum_square, SUM_BUDGET, lambda r, p: p.sum(p(r.x * r.x), r.axes)),
     _reduction("ReduceL2", _l2, Budget("2n + 3 ULP"), lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes)))),
+    _exact_reduction("ReduceProd", _prod, Budget("2n ULP"), lambda r, p: p(r.fold(np.multiply, p(r.x)))),
+    _reduction("ReduceLogSum", _log_sum, _LOG_SUM, lambda r, p: p(np.log(p.sum(p(r.x), r.axes)))),
     _reduction(
-        "ReduceProd",
-        _prod,
-        Budget("2n ULP"),
-        lambda r, p: p(r.fold(np.multiply, p(r.x))),
-        exact_if_possible=True,
-    ),
-    _reduction(
-        "ReduceLogSum",
-        _log_sum,
-        Budget("2n + 5 ULP, floor scale 1"),
-        lambda r, p: p(np.log(p.sum(p(r.x), r.axes))),
-    ),
-    _reduction(
-        "ReduceLogSumExp",
-        _log_sum_exp,
-        Budget("2n + 18 ULP, floor scale max(|max x|, 1)"),
-        lambda r, p: p(np.log(p(r.sum(p.exp(p(r.x)))))),
+        "ReduceLogSumExp", _log_sum_exp, _LOG_SUM_EXP, lambda r, p: p(np.log(p(r.sum(p.exp(p(r.x))))))
     ),
     _reduction("ReduceMax", _extreme(np.maximum, 0), EXACT),
     _reduction("ReduceMin", _extreme(np.minimum, 1), EXACT),
     _arg_extreme("ArgMax", np.argmax),
     _arg_extreme("ArgMin", np.argmin),
-    Operator(
-        "CumSum",
-        _cumulative_sum,
-        SUM_BUDGET,
-        _cumulative_probes,
-        batching=batching.along_axis,
-        constant_inputs=("axis",),
-    ),
+    _along_axis("CumSum", _cumulative_sum, SUM_BUDGET, _cumulative_probes, constant_inputs=("axis",)),
 )

@@ -4,18 +4,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth, exactly, largest_finite
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
-from ovcheck.operators.call import Call
+from ovcheck.judge.truth import largest_finite
+from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.math.interpolation import cubic_kernel, interpolated, linear_kernel, near_non_finite
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Budget, Operator
 from ovcheck.operators.standard.resize_probes import resize_probes, upsample_probes
 
 _HALF = Fraction(1, 2)
@@ -91,10 +88,8 @@ def _axes(call: Call) -> list[_Axis] | None:
         sizes = [math.floor(scale * length) for scale, length in zip(scales, lengths, strict=True)]
         in_float32 = np.floor(np.array(scales, np.float32) * np.array(lengths, np.float32)).tolist()
         # By the text, an axis that keeps its length has a scale of 1, whatever scale was asked for.
-        if any(
-            size == length > 1 and scale != 1
-            for size, length, scale in zip(sizes, lengths, scales, strict=True)
-        ):
+        per_axis = zip(sizes, lengths, scales, strict=True)
+        if any(size == length > 1 and scale != 1 for size, length, scale in per_axis):
             return None
         # The text multiplies the size by the roi's extent, and ONNX's shape inference does not.
         if sizes != in_float32 or any(end - start != 1 for start, end in zip(starts, ends, strict=True)):
@@ -107,11 +102,8 @@ def _axes(call: Call) -> list[_Axis] | None:
     ]
     # That transform's formula shifts even an axis of scale 1 by half an element, batch and channels too.
     shift_shows = call.get("mode") != "nearest" or "ceil" in call.get("nearest_mode", "")
-    if (
-        transform == "tf_half_pixel_for_nn"
-        and shift_shows
-        and any(a.unchanged and a.length > 1 for a in axes)
-    ):
+    keeps_an_axis = any(a.unchanged and a.length > 1 for a in axes)
+    if transform == "tf_half_pixel_for_nn" and shift_shows and keeps_an_axis:
         return None
     return [axis for axis in axes if not axis.unchanged] if len(set(indices)) == len(indices) else None
 
@@ -196,11 +188,8 @@ def _extrapolated(call: Call, axes: list[_Axis], truth: Truth) -> Truth:
     fill = np.asarray(call.get("extrapolation_value"))
     held = fill.astype(truth.value.dtype)
     unfit = not dtypes.is_float(call.dtype) and held != fill
-    return replace(
-        truth,
-        value=np.where(outside, held, truth.value),
-        undefined=np.where(outside, unfit, truth.undefined) | doubtful,
-    )
+    undefined = np.where(outside, unfit, truth.undefined) | doubtful
+    return replace(truth, value=np.where(outside, held, truth.value), undefined=undefined)
 
 
 def _resize(call: Call) -> Truth | list[Truth]:
@@ -223,16 +212,9 @@ _CHOICES = {
     ),
 }
 
+_resizing = partial(Operator, interpolates=True, constant_inputs=("roi", "scales", "sizes"))
 OPERATORS = (
-    Operator(
-        "Resize",
-        _resize,
-        _BUDGET,
-        resize_probes,
-        interpolates=True,
-        constant_inputs=("roi", "scales", "sizes"),
-        choices=_CHOICES,
-    ),
+    _resizing("Resize", _resize, _BUDGET, resize_probes, choices=_CHOICES),
     Operator(
         "Upsample",
         _resize,

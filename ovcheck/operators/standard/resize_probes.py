@@ -71,12 +71,8 @@ def _fragile_ties(transform: str, nearest_mode: str) -> list[tuple[int, int]]:
     less, shift = int(transform == "align_corners"), np.float32(0.5 * ("half_pixel" in transform))
     old, new, centre = (item.astype(np.float32) for item in (length - less, size - less, x + shift))
     exact = centre.astype(np.float64) * old / new - shift
-    tie = (
-        (exact % 1 == 0.5 * nearest_mode.startswith("round"))
-        & (x < size)
-        & (exact > 0)
-        & (exact < length - 1)
-    )
+    inside = (x < size) & (exact > 0) & (exact < length - 1)
+    tie = (exact % 1 == 0.5 * nearest_mode.startswith("round")) & inside
     pairs = set()
     for computed in (centre / (new / old) - shift, centre * (old / new) - shift):
         wrong_side = computed < exact if nearest_mode in ("floor", "round_prefer_ceil") else computed > exact
@@ -97,9 +93,8 @@ def _transform_probes(context: ProbeContext, transform: str) -> Iterator[Probe]:
     for mode in _MODES if context.main_opset else _MODES[1:]:
         yield _probe(context, (1, 1, 7, 5), sizes=[1, 1, 4, 9], mode=mode, **chosen)
         if context.main_opset:
-            yield _probe(
-                context, (1, 2, 7, 5), "fractional-scale", scales=[1, 1, 0.625, 1.75], mode=mode, **chosen
-            )
+            fractional = [1, 1, 0.625, 1.75]
+            yield _probe(context, (1, 2, 7, 5), "fractional-scale", scales=fractional, mode=mode, **chosen)
             yield _probe(context, (1, 2, 5, 4), "to-one", sizes=[1, 2, 1, 3], mode=mode, **chosen)
 
 

@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth, exactly
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import EXACT, Operator
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import chosen, distinct, extreme_values, hazard_of, thorough
 from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
@@ -31,10 +27,8 @@ def _top_k(call: Call) -> list[Truth]:
     order = np.lexsort((reversed_order, ~np.isnan(x)) if call.get("largest", 1) else (x,), axis)
     indices = np.take(order, np.arange(k), axis)
     undefined = not call.get("sorted", 1) and k > 1
-    return [
-        Truth(np.take_along_axis(x, indices, axis), call.dtype, undefined=undefined),
-        Truth(indices, dtypes.INT64, undefined=undefined),
-    ]
+    values = Truth(np.take_along_axis(x, indices, axis), call.dtype, undefined=undefined)
+    return [values, Truth(indices, dtypes.INT64, undefined=undefined)]
 
 
 def _unique(call: Call) -> list[Truth]:
@@ -56,9 +50,8 @@ def _non_zero(call: Call) -> Truth | list[Truth]:
 
 def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
     """For one batch and class. None if the result hangs on a tie, or on rounding."""
-    limit, most_overlap = (
-        np.ravel(call.get(name, 0))[0] for name in ("max_output_boxes_per_class", "iou_threshold")
-    )
+    limit = np.ravel(call.get("max_output_boxes_per_class", 0))[0]
+    most_overlap = np.ravel(call.get("iou_threshold", 0))[0]
     lowest_score = np.ravel(call.get("score_threshold", -np.inf))[0]
     low, high = np.minimum(corners[:, :2], corners[:, 2:]), np.maximum(corners[:, :2], corners[:, 2:])
     areas = np.prod(high - low, axis=1)
@@ -72,15 +65,8 @@ def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
         both = areas[best] + areas[waiting]
         overlap = shared / (both - shared)
         # An overlap at the threshold has one right answer only if float32 reaches it without rounding.
-        steps = [
-            *corners[best],
-            *corners[waiting].T,
-            areas[best],
-            areas[waiting],
-            shared,
-            both,
-            both - shared,
-        ]
+        operands = [*corners[best], *corners[waiting].T, areas[best], areas[waiting]]
+        steps = [*operands, shared, both, both - shared]
         exact = np.all([step == step.astype(np.float32) for step in np.broadcast_arrays(*steps)], axis=0)
         blur = 2.0**-19 * np.max(np.abs(corners[best])) / np.min(high[best] - low[best])
         near = (np.abs(overlap - most_overlap) < blur) & ~(exact & (overlap == most_overlap))
@@ -170,9 +156,8 @@ def _suppress_probes(context: ProbeContext) -> Iterator[Probe]:
     yield replace(ordinary, hazard="fed-limits", constant={})
     yield probe("flipped-corners", boxes[..., [2, 1, 0, 3]], scores, 5, 0.3, 0.2)
     yield probe("nothing-selected", boxes, scores / 8, 5, 0.3, 0.2)
-    yield probe(
-        "center_point_box=1", np.concatenate([starts, sizes], axis=-1), scores, 5, 0.3, center_point_box=1
-    )
+    centred = np.concatenate([starts, sizes], axis=-1)
+    yield probe("center_point_box=1", centred, scores, 5, 0.3, center_point_box=1)
     yield probe("negative-scores", boxes, scores - 0.5, 12, 0.5)
     yield probe("no-thresholds", boxes, scores, 12)
     yield probe("no-limit", boxes, scores)

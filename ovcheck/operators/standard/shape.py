@@ -4,19 +4,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.judge.truth import Truth, exactly
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.onnx_reference import data_movement, unspecified
-from ovcheck.operators.operator import EXACT, Budget, Operator
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import (
     Layout,
@@ -105,9 +102,8 @@ def _concat_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("channels", [context.normal(2, count, 2, 2) for count in (8, 3, 16)], {"axis": 1})
         yield Probe("operand-count", [context.normal(3, 3)], {"axis": 0})
         yield Probe("empty", [context.normal(2, 0), context.normal(2, 3)], {"axis": 1})
-        yield Probe(
-            "constant-operand", [context.normal(2), context.normal(3)], {"axis": 0}, constant={0: True}
-        )
+        operands = [context.normal(2), context.normal(3)]
+        yield Probe("constant-operand", operands, {"axis": 0}, constant={0: True})
 
 
 def _split_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -134,12 +130,8 @@ def _constant_probes(context: ProbeContext) -> Iterator[Probe]:
     for typed in _created_types(context):
         yield Probe(f"value={typed.dtype.name}", [], {"value": edges(typed.dtype)})
     if context.main_opset:
-        settings = {
-            "value_float": 0.1,
-            "value_floats": [0.1, -2.0],
-            "value_int": -3,
-            "value_ints": [2**40, 1],
-        }
+        floats = {"value_float": 0.1, "value_floats": [0.1, -2.0]}
+        settings = {**floats, "value_int": -3, "value_ints": [2**40, 1]}
         for name, value in settings.items():
             yield Probe(name, [], {name: value})
 
@@ -261,14 +253,8 @@ _CROPS: list[Layout] = [
     ((5, 5), {"shape": [3, 7]}),
     ((5, 5), {"shape": [5], "axes": [1]}),
 ]
-_SHAPE_SLICES = [
-    {},
-    {"start": 1},
-    {"end": -1},
-    {"start": -2, "end": 9},
-    {"start": -9},
-    {"start": 2, "end": 1},
-]
+_SHAPE_SLICES = [{}, {"start": 1}, {"end": -1}, {"start": -2, "end": 9}, {"start": -9}]
+_SHAPE_SLICES += [{"start": 2, "end": 1}]
 
 
 def _squeeze(call: Call) -> Truth | list[Truth]:
@@ -302,34 +288,20 @@ def _repeats_do_not_fit(call: Call) -> bool:
 
 _MODES = {"mode": ("DCR", "CRD")}
 
+_with_axes = partial(Operator, keeps_values=True, constant_inputs=("axes",))
+_DEPTHS = _block_layouts((2, 8, 2, 3), (1, 18, 2, 2))
 OPERATORS = (
     data_movement("Reshape", moving(*_RESHAPES, feeding=5), keeps_values=True, constant_inputs=("shape",)),
     # onnx.reference misplaces unsorted axes before opset 13, and cannot flatten every empty tensor.
     Operator("Flatten", _flatten, EXACT, moving(*_FLATTENINGS), keeps_values=True),
-    Operator(
-        "Squeeze",
-        _squeeze,
-        EXACT,
-        moving(*_SQUEEZES, everywhere=2, feeding=3),
-        keeps_values=True,
-        constant_inputs=("axes",),
-    ),
-    Operator(
-        "Unsqueeze",
-        _unsqueeze,
-        EXACT,
-        moving(*_UNSQUEEZES, feeding=3),
-        keeps_values=True,
-        constant_inputs=("axes",),
-    ),
+    _with_axes("Squeeze", _squeeze, EXACT, moving(*_SQUEEZES, everywhere=2, feeding=3)),
+    _with_axes("Unsqueeze", _unsqueeze, EXACT, moving(*_UNSQUEEZES, feeding=3)),
     data_movement("Transpose", moving(*_TRANSPOSES), keeps_values=True),
     data_movement("Concat", _concat_probes),
     data_movement("Split", _split_probes, _parts_do_not_fit, constant_inputs=("split",)),
     data_movement("Expand", moving(*_EXPANSIONS, feeding=2), constant_inputs=("shape",)),
     data_movement("Tile", moving(*_TILINGS), _repeats_do_not_fit, constant_inputs=("repeats", "axis")),
-    data_movement(
-        "DepthToSpace", moving(*_block_layouts((2, 8, 2, 3), (1, 18, 2, 2)), everywhere=2), choices=_MODES
-    ),
+    data_movement("DepthToSpace", moving(*_DEPTHS, everywhere=2), choices=_MODES),
     data_movement("SpaceToDepth", moving(*_block_layouts((2, 2, 4, 6), (1, 2, 6, 6))), choices=_MODES),
     data_movement("CenterCropPad", moving(*_CROPS), constant_inputs=("shape",)),
     data_movement("Shape", moving(*(((2, 3, 4), item) for item in _SHAPE_SLICES), ((), {}), ((2, 0), {}))),

@@ -6,13 +6,9 @@ from typing import Any
 import numpy as np
 
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators.call import Call
+from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Budget, Operator
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
 
@@ -71,17 +67,13 @@ def _window(call: Call) -> Truth | list[Truth]:
     period = size if call.get("periodic") else size - 1
     if period < 1 or not dtypes.is_float(call.dtype):
         return unspecified(call)
-    weights = (
-        (call.get("alpha"), -call.get("beta"))
-        if call.get("alpha") is not None
-        else _COSINE_SUMS[call.node.op]
-    )
+    alpha = call.get("alpha")
+    weights = _COSINE_SUMS[call.node.op] if alpha is None else (alpha, -call.get("beta"))
     angles = 2 * np.pi * np.arange(size) / period
     value = sum(weight * np.cos(order * angles) for order, weight in enumerate(weights))
     # The function bodies compute in float32, whatever the output's type.
-    return Truth(
-        np.asarray(value), call.dtype, 1.0, slack=_WINDOW_ULPS * dtypes.float_info(dtypes.FLOAT32).eps
-    )
+    slack = _WINDOW_ULPS * dtypes.float_info(dtypes.FLOAT32).eps
+    return Truth(np.asarray(value), call.dtype, 1.0, slack=slack)
 
 
 def _dft_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -108,14 +100,8 @@ def _dft_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _stft_probes(context: ProbeContext) -> Iterator[Probe]:
     # The signal's last dimension, whether there is a window, the frame's length, and onesided.
-    settings = [
-        (1, True, 8, 1),
-        (1, False, 8, 1),
-        (1, True, 7, 1),
-        (1, True, 6, 0),
-        (2, True, 8, 0),
-        (2, False, 5, 0),
-    ]
+    settings = [(1, True, 8, 1), (1, False, 8, 1), (1, True, 7, 1), (1, True, 6, 0)]
+    settings += [(2, True, 8, 0), (2, False, 5, 0)]
     for parts, windowed, length, onesided in chosen(context, settings):
         window = context.cast(context.uniform(0, 1, length)) if windowed else None
         inputs = (Listed(context.normal(2, 2, 21, parts)), np.array(3), window, np.array(length))
@@ -129,43 +115,18 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
     settings: list[dict[str, Any]] = [{}, {"periodic": 0}]
     settings += [{"output_datatype": onnx_type(dtype)} for dtype in (dtypes.FLOAT64, dtypes.FLOAT16)]
     for attributes in chosen(context, settings):
-        yield Probe(
-            hazard_of(attributes),
-            [Listed(context.cast([2, 3, 16, 17, 400]))],
-            attributes,
-            constant={0: False},
-        )
+        sizes = Listed(context.cast([2, 3, 16, 17, 400]))
+        yield Probe(hazard_of(attributes), [sizes], attributes, constant={0: False})
     if thorough(context):
         yield Probe("constant-operand", [context.cast(10)])
 
 
 _FOURIER = Budget("2n + 16 ULP of the sum of the inputs' magnitudes")
 
+_WINDOW = Budget(f"{_WINDOW_ULPS:g} float32 ULP of 1")
+_DFT_SIZES, _FRAME_SIZES = ("dft_length", "axis"), ("frame_step", "frame_length")
 OPERATORS = (
-    Operator(
-        "DFT",
-        _dft,
-        _FOURIER,
-        _dft_probes,
-        constant_inputs=("dft_length", "axis"),
-        scalar_inputs=("dft_length", "axis"),
-    ),
-    Operator(
-        "STFT",
-        _stft,
-        _FOURIER,
-        _stft_probes,
-        constant_inputs=("frame_step", "frame_length"),
-        scalar_inputs=("frame_length",),
-    ),
-    *(
-        Operator(
-            name,
-            _window,
-            Budget(f"{_WINDOW_ULPS:g} float32 ULP of 1"),
-            _window_probes,
-            constant_inputs=("size",),
-        )
-        for name in _COSINE_SUMS
-    ),
+    Operator("DFT", _dft, _FOURIER, _dft_probes, constant_inputs=_DFT_SIZES, scalar_inputs=_DFT_SIZES),
+    Operator("STFT", _stft, _FOURIER, _stft_probes, constant_inputs=_FRAME_SIZES, scalar_inputs=_FRAME_SIZES),
+    *(Operator(name, _window, _WINDOW, _window_probes, constant_inputs=("size",)) for name in _COSINE_SUMS),
 )

@@ -5,13 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth
-from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
-from ovcheck.operators import batching
-from ovcheck.operators.call import Call
+from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching
 from ovcheck.operators.math import special
-from ovcheck.operators.operator import EXACT, Budget, Operator
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
 
@@ -42,17 +37,15 @@ def _softmax(call: Call) -> Truth:
     logarithms, _, infinite = _logarithms(call)
     value = np.exp(logarithms)
     floor = np.max(value, _axes(call), keepdims=True, initial=0)
-    return Truth(
-        value, call.dtype, 3.0 * _length(call) + 3, floor=floor, undefined=infinite, bounds=(0.0, 1.0)
-    )
+    ulps = 3.0 * _length(call) + 3
+    return Truth(value, call.dtype, ulps, floor=floor, undefined=infinite, bounds=(0.0, 1.0))
 
 
 def _log_softmax(call: Call) -> Truth:
     value, peak, infinite = _logarithms(call)
     floor = np.maximum(np.abs(peak), 1)
-    return Truth(
-        value, call.dtype, 2.0 * _length(call) + 18, floor=floor, undefined=infinite, bounds=(-np.inf, 0.0)
-    )
+    ulps = 2.0 * _length(call) + 18
+    return Truth(value, call.dtype, ulps, floor=floor, undefined=infinite, bounds=(-np.inf, 0.0))
 
 
 def _naive_softmax(call: Call, p: Precision) -> Array:
@@ -76,27 +69,14 @@ def _hardmax(call: Call) -> Truth:
 def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield from rows.magnitude_sweeps(context, {"axis": 0})
     yield from rows.along_rows(context, {"axis": 1}, {"axis": 0})
-    yield from rows.each_setting(
-        context, [{}, {"axis": 0}, {"axis": 1}, {"axis": -1 if context.opset >= 11 else 2}]
-    )
+    last = -1 if context.opset >= 11 else 2
+    yield from rows.each_setting(context, [{}, {"axis": 0}, {"axis": 1}, {"axis": last}])
 
 
+_BUDGET = Budget("3n + 3 ULP, floor scale the row's largest output")
+_LOG_BUDGET = Budget("2n + 18 ULP, floor scale max(|max x|, 1)")
 OPERATORS = (
-    Operator(
-        "Softmax",
-        _softmax,
-        Budget("3n + 3 ULP, floor scale the row's largest output"),
-        _probes,
-        _naive_softmax,
-        batching.along_axis,
-    ),
-    Operator(
-        "LogSoftmax",
-        _log_softmax,
-        Budget("2n + 18 ULP, floor scale max(|max x|, 1)"),
-        _probes,
-        _naive_log_softmax,
-        batching.along_axis,
-    ),
+    Operator("Softmax", _softmax, _BUDGET, _probes, _naive_softmax, batching.along_axis),
+    Operator("LogSoftmax", _log_softmax, _LOG_BUDGET, _probes, _naive_log_softmax, batching.along_axis),
     Operator("Hardmax", _hardmax, EXACT, _probes, batching=batching.along_axis, silent_on_nan=True),
 )

@@ -1,14 +1,13 @@
 """Mathematical functions of one input."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ovcheck.numerics.dtypes import Array
-from ovcheck.numerics.simulated import Precision
-from ovcheck.operators.call import Call
+from ovcheck.operators import Array, Call, Operator, Precision
 from ovcheck.operators.math import special
-from ovcheck.operators.operator import Naive, Operator
+from ovcheck.operators.operator import Naive
 from ovcheck.operators.pointwise import Bounds, exact, rounded
 from ovcheck.operators.probes.elementwise import unary
 
@@ -18,11 +17,7 @@ _HALF_TURN = (-np.pi / 2, np.pi / 2)
 
 
 def _library(
-    name: str,
-    function: np.ufunc,
-    bounds: Bounds | None = None,
-    naive: Naive | None = None,
-    **facts: Any,
+    name: str, function: np.ufunc, bounds: Bounds | None = None, naive: Naive | None = None, **facts: Any
 ) -> Operator:
     return rounded(name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, **facts)
 
@@ -54,19 +49,16 @@ def _naive_atanh(call: Call, p: Precision) -> Array:
     return p(p(np.log(p(p(1 + x) / p(1 - x)))) / 2)
 
 
+_monotonic = partial(rounded, monotonic=True)
+_s_shaped = partial(_monotonic, ulps=16, floor=1, bounds=_UNIT)
 OPERATORS = (
     exact("Ceil", np.ceil, unary()),
     exact("Floor", np.floor, unary()),
     exact("Round", np.rint, unary()),
     rounded("Reciprocal", lambda call: 1 / call.x, 3, exact_if_possible=True),
     rounded("Sqrt", lambda call: np.sqrt(call.x), 3, bounds=_POSITIVE, exact_if_possible=True),
-    rounded(
-        "Exp",
-        lambda call: np.exp(call.x),
-        32,
-        monotonic=True,
-        bounds=_POSITIVE,
-        naive=lambda call, p: p.exp(p(call.x)),
+    _monotonic(
+        "Exp", lambda call: np.exp(call.x), 32, bounds=_POSITIVE, naive=lambda call, p: p.exp(p(call.x))
     ),
     _library("Log", np.log),
     _library("Sin", np.sin, _UNIT),
@@ -81,23 +73,6 @@ OPERATORS = (
     _library("Acosh", np.arccosh, _POSITIVE, _naive_acosh),
     _library("Atanh", np.arctanh, naive=_naive_atanh),
     # `saturates_near` is where the float32 result reaches its bound.
-    rounded(
-        "Tanh",
-        lambda call: np.tanh(call.x),
-        16,
-        floor=1,
-        monotonic=True,
-        bounds=_UNIT,
-        naive=_naive_tanh,
-        probes=unary(saturates_near=(-9, 9)),
-    ),
-    rounded(
-        "Erf",
-        lambda call: special.erf(call.x),
-        16,
-        floor=1,
-        monotonic=True,
-        bounds=_UNIT,
-        probes=unary(saturates_near=(-4, 4)),
-    ),
+    _s_shaped("Tanh", lambda call: np.tanh(call.x), naive=_naive_tanh, probes=unary(saturates_near=(-9, 9))),
+    _s_shaped("Erf", lambda call: special.erf(call.x), probes=unary(saturates_near=(-4, 4))),
 )

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ovcheck.operators import Operator
 from ovcheck.operators.onnx_reference import unverified
-from ovcheck.operators.operator import Operator
 
 
 def _unprobed(why: str, *names: str, **facts: Any) -> list[Operator]:
@@ -28,9 +28,9 @@ OPERATORS = (
     *_unprobed("It decodes image files, and decoders may differ.", "ImageDecoder"),
     *_unprobed(_BINS, "MaxRoiPool"),
     *_unprobed(_BINS, "MelWeightMatrix", constant_inputs=_MEL_INPUTS, scalar_inputs=_MEL_INPUTS),
+    *_unprobed(_LATE, "BitCast", "CausalConvWithState", "DequantizePacked", "Expm1", "GeGLU"),
     *_unprobed(
-        _LATE, "BitCast", "CausalConvWithState", "DequantizePacked", "Expm1", "GeGLU", "GroupedMatMul"
+        _LATE, "GroupedMatMul", "LinearAttention", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"
     ),
-    *_unprobed(_LATE, "LinearAttention", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"),
     *_unprobed(_LATE, "CumProd", constant_inputs=("axis",)),
 )

@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.judge.truth import Truth, largest_finite
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.dtypes import Array
+from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators.call import Call
+from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.interpolation import interpolated, sample
 from ovcheck.operators.math.sums import summed
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Budget, Operator
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
 from ovcheck.operators.standard.convolution import per_channel
@@ -55,12 +52,8 @@ def _grid_sample(call: Call) -> Truth | list[Truth]:
     if padding == "reflection":
         padding = "mirror-centre" if aligned else "mirror-side"
     images = _finite(x)
-    value = np.stack(
-        [
-            sample(image, list(np.moveaxis(at, -1, 0)), mode, padding)
-            for image, at in zip(images, where, strict=True)
-        ]
-    )
+    pairs = zip(images, where, strict=True)
+    value = np.stack([sample(image, list(np.moveaxis(at, -1, 0)), mode, padding) for image, at in pairs])
     undefined = doubtful.any(axis=-1)[:, None] | _spoiled_channels(x)
     if mode == "nearest":
         return Truth(value, call.dtype, undefined=undefined)
@@ -86,9 +79,8 @@ def _bin_samples(call: Call, start: float, end: float, bins: int, length: int) -
     scale = call.get("spatial_scale")
     size = (end - start) * scale / bins
     count = call.get("sampling_ratio") or max(math.ceil(size), 1)
-    where = (
-        start * scale - 0.5 * shifted + size * (np.arange(bins)[:, None] + (np.arange(count) + 0.5) / count)
-    )
+    steps = np.arange(bins)[:, None] + (np.arange(count) + 0.5) / count
+    where = start * scale - 0.5 * shifted + size * steps
     count_in_doubt = not call.get("sampling_ratio") and 0 < abs(size - round(size)) < _BLUR * length
     too_small = size <= 0 if shifted else size * bins < 1
     return where, ((where < -0.999) | (where > length - 0.001)).any(axis=1) | count_in_doubt | too_small
@@ -106,9 +98,8 @@ def _roi_align(call: Call) -> Truth | list[Truth]:
     for number, ((left, top, right, bottom), batch) in enumerate(zip(regions, batches, strict=True)):
         rows, open_rows = _bin_samples(call, top, bottom, shape[2], x.shape[2])
         columns, open_columns = _bin_samples(call, left, right, shape[3], x.shape[3])
-        value[number] = sample(images[batch], [rows[:, :, None, None], columns], "linear", "border").mean(
-            axis=(2, 4)
-        )
+        sampled = sample(images[batch], [rows[:, :, None, None], columns], "linear", "border")
+        value[number] = sampled.mean(axis=(2, 4))
         undefined[number] = open_rows[:, None] | open_columns | spoiled[batch]
         samples = max(samples, rows.shape[1] * columns.shape[1])
     truth = interpolated(call, value, 4.0 + 4 * sum(x.shape[2:]) + 2 * samples, undefined)
@@ -126,17 +117,12 @@ def _deform_conv(call: Call) -> Truth | list[Truth]:
     where = grid + call.wide(2).reshape(len(x) * offset_groups, *grid.shape)
     mask = call.get("mask", np.ones_like(where[:, :, 0])).reshape(len(where), 1, len(grid), *places)
     images = x.reshape(len(where), -1, *x.shape[2:])
-    columns = np.stack(
-        [
-            sample(image, list(at.swapaxes(0, 1)), "linear", "zeros")
-            for image, at in zip(images, where, strict=True)
-        ]
-    )
+    pairs = zip(images, where, strict=True)
+    columns = np.stack([sample(image, list(at.swapaxes(0, 1)), "linear", "zeros") for image, at in pairs])
 
     def formula(columns: Array, w: Array, bias: Array) -> Array:
-        total = w.reshape(groups, len(w) // groups, -1) @ columns.reshape(
-            len(x), groups, -1, math.prod(places)
-        )
+        kernels = w.reshape(groups, len(w) // groups, -1)
+        total = kernels @ columns.reshape(len(x), groups, -1, math.prod(places))
         return np.asarray(total.reshape(len(x), len(w), *places) + per_channel(bias, x.ndim))
 
     bias = call.get("B", np.zeros(1))
@@ -154,10 +140,8 @@ def _grid_probes(context: ProbeContext) -> Iterator[Probe]:
 
     def grids(*shape: int) -> Iterator[tuple[str, Listed]]:
         yield "inside", Listed(context.cast(context.uniform(-0.7, 0.7, 2, *shape)))
-        yield (
-            "outside",
-            Listed(context.cast([context.uniform(-reach, reach, *shape) for reach in (1.5, 1.5, 9)])),
-        )
+        wide = [context.uniform(-reach, reach, *shape) for reach in (1.5, 1.5, 9)]
+        yield "outside", Listed(context.cast(wide))
         yield "ties", Listed(context.cast(np.rint(context.uniform(-4, 4, 4, *shape)) / 4))
 
     prefix = "bi" if context.opset < 20 else ""
@@ -168,11 +152,8 @@ def _grid_probes(context: ProbeContext) -> Iterator[Probe]:
         for hazard, places in grids(2, 3, 7, 2):
             name = f"padding_mode={padding}" if hazard == "outside" else f"mode={mode},{hazard}"
             yield Probe(name, [distinct(context, 2, 2, 4, 5), places], attributes)
-    for spatial, mode in (
-        product([(3, 4, 5), (1, 4)], modes[:2])
-        if context.main_dtype and context.opset >= 20 and new_version(context)
-        else ()
-    ):
+    other_ranks = context.main_dtype and context.opset >= 20 and new_version(context)
+    for spatial, mode in product([(3, 4, 5), (1, 4)], modes[:2]) if other_ranks else ():
         for _, places in grids(1, *[3] * len(spatial), len(spatial)):
             attributes = {"mode": mode, "padding_mode": "reflection", "align_corners": 1}
             name = "volume" if len(spatial) == 3 else "single-row"
@@ -188,9 +169,8 @@ def _affine_probes(context: ProbeContext) -> Iterator[Probe]:
 def _roi_probes(context: ProbeContext) -> Iterator[Probe]:
     settings: list[dict[str, Any]] = [{}, {"sampling_ratio": 2}, {"spatial_scale": 0.5, "sampling_ratio": 1}]
     for transform in ("half_pixel", "output_half_pixel"):
-        settings += [
-            {"coordinate_transformation_mode": transform, "spatial_scale": scale} for scale in (1.0, 0.5)
-        ]
+        transformed = {"coordinate_transformation_mode": transform}
+        settings += [{**transformed, "spatial_scale": scale} for scale in (1.0, 0.5)]
     regions = {
         "inside": [[1.25, 0.5, 6.5, 5.75], [2, 1, 8, 5], [0.75, 2, 4, 6.5]],
         "at-the-edge": [[0, 0, 8, 7], [0, 0, 3, 2], [5, 4, 8.5, 7.25]],
@@ -218,13 +198,13 @@ def _deform_probes(context: ProbeContext) -> Iterator[Probe]:
         inputs = [context.normal(2, 4, 5, 5), weights, context.normal(2, 2 * taps, *places)]
         yield Probe(hazard_of(attributes), inputs, attributes)
         if thorough(context):
-            yield Probe(
-                "bias,mask", [*inputs, context.normal(4), context.normal(2, taps, *places)], attributes
-            )
+            bias, mask = context.normal(4), context.normal(2, taps, *places)
+            yield Probe("bias,mask", [*inputs, bias, mask], attributes)
 
 
 _SAMPLED = "4 + 4L ULP of the largest input"
 
+_AFFINE_BUDGET = Budget("8 + 2L ULP of the sum of a row's magnitudes")
 OPERATORS = (
     Operator(
         "GridSample",
@@ -237,13 +217,7 @@ OPERATORS = (
             "padding_mode": ("zeros", "border", "reflection"),
         },
     ),
-    Operator(
-        "AffineGrid",
-        _affine_grid,
-        Budget("8 + 2L ULP of the sum of a row's magnitudes"),
-        _affine_probes,
-        constant_inputs=("size",),
-    ),
+    Operator("AffineGrid", _affine_grid, _AFFINE_BUDGET, _affine_probes, constant_inputs=("size",)),
     Operator(
         "RoiAlign",
         _roi_align,

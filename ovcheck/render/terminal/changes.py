@@ -2,8 +2,8 @@
 
 from ovcheck.render.changes import change_lines, change_summary, context_lines
 from ovcheck.render.terminal.console import Console
-from ovcheck.results.changes import Changes
 from ovcheck.results.kinds import ALARMS
+from ovcheck.results.report import Changes
 
 
 def print_changes(console: Console, changes: Changes, *, quiet: bool) -> None:

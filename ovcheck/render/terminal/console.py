@@ -53,16 +53,10 @@ class Console:
         for padding in (1, 0):
             total = sum(widths) + (1 + padding) * (len(widths) - 1)
             if total <= self.width:
-                table = Table(
-                    box=box.SIMPLE_HEAD if self.unicode else _ASCII_HEAD,
-                    show_edge=False,
-                    pad_edge=False,
-                    padding=(0, padding, 0, 0),
-                )
-                for position, title in enumerate(titles):
-                    table.add_column(
-                        Text(title), justify="left" if position in left else "right", no_wrap=True
-                    )
+                lines = box.SIMPLE_HEAD if self.unicode else _ASCII_HEAD
+                table = Table(box=lines, show_edge=False, pad_edge=False, padding=(0, padding, 0, 0))
+                for at, title in enumerate(titles):
+                    table.add_column(Text(title), justify="left" if at in left else "right", no_wrap=True)
                 for row in cells:
                     table.add_row(*(Text(text, style) for text, style in row))
                 for segments in self._console.render_lines(table, self._console.options.update_width(total)):

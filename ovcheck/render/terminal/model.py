@@ -28,9 +28,8 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
 
 def _print_target(console: Console, run: Run, gaps: Sequence[Run], *, show_all: bool) -> None:
     style = {Status.OK: "bold green", Status.DIVERGED: "bold red"}.get(run.status, "bold yellow")
-    console.line(
-        f"{run.target}: {run.status}" + ("" if run.judged else f" ({sentence(run.reason)})"), style, hang="  "
-    )
+    why = "" if run.judged else f" ({sentence(run.reason)})"
+    console.line(f"{run.target}: {run.status}{why}", style, hang="  ")
     for note in run_notes(run):
         console.line(f"{note[0].upper()}{note[1:]}.", indent="  ", hang="    ")
     if show_all:

@@ -41,9 +41,8 @@ def print_case(console: Console, runs: Sequence[Run], info: CaseInfo, tables: Se
     for alike in alike_tables(tables):
         console.line()
         console.line(f"{alike[0].op}, {variants_text(alike)}", "bold")
-        _print_grid(
-            console, [make_grid(alike[0], console.fault_mark, two_line_ranges=two) for two in (False, True)]
-        )
+        layouts = [make_grid(alike[0], console.fault_mark, two_line_ranges=two) for two in (False, True)]
+        _print_grid(console, layouts)
     if tables:
         console.line(legend(tables, console.fault_mark), "dim")
         console.line()
@@ -88,9 +87,8 @@ def _print_as_list(console: Console, grid: Grid) -> None:
 
 def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = True) -> None:
     for having, finding in same_findings(runs):
-        text = FindingText(finding).sentence(
-            having, with_example=examples or finding.kind is FindingKind.VALUE
-        )
+        with_example = examples or finding.kind is FindingKind.VALUE
+        text = FindingText(finding).sentence(having, with_example=with_example)
         console.line(text, indent=f"{console.fault_mark} ")
 
 

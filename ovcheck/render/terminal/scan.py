@@ -22,9 +22,7 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
     _print_matrix(console, matrix, detailed=detailed)
     entries = overview.entries(report)
     # A long scan lists what has no known cause last, and briefly, unless it ends a process.
-    brief = [
-        entry for entry in entries if not (detailed or entry.cause or entry.members[0][1].kind in DEADLY)
-    ]
+    brief = [item for item in entries if not (detailed or item.cause or item.members[0][1].kind in DEADLY)]
     for entry in entries:
         if entry not in brief:
             _print_entry(console, entry, detailed=detailed)
@@ -69,9 +67,8 @@ def _print_briefly(console: Console, entries: list[overview.Entry]) -> None:
 def _print_matrix(console: Console, matrix: dict[str, dict[str, str]], *, detailed: bool) -> None:
     """Operators with a finding get a row; the others are listed by their statuses."""
     targets = list(next(iter(matrix.values()), {}))
-    listed_only = [
-        op for op, cells in matrix.items() if not detailed and set(cells.values()) <= set(overview.NO_FINDING)
-    ]
+    clean = [op for op, cells in matrix.items() if set(cells.values()) <= set(overview.NO_FINDING)]
+    listed_only = [] if detailed else clean
     rows = [
         [(op, ""), *((text, "" if text in overview.NO_FINDING else "red") for text in cells.values())]
         for op, cells in matrix.items()

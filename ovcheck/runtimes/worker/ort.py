@@ -173,9 +173,8 @@ def _from_value(value: Any) -> Array:
         return np.array(value.numpy())
     dtype = bits_type(value.element_type(), int(match[1] or match[2]) // 8)
     size = dtype.itemsize * int(np.prod(value.shape()))
-    return np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", dtype).reshape(
-        value.shape()
-    )
+    raw = ctypes.string_at(value.data_ptr(), size) if size else b""
+    return np.frombuffer(raw, dtype).reshape(value.shape())
 
 
 def _openvino_version(folder: Path) -> dict[str, str]:

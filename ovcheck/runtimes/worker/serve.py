@@ -86,9 +86,7 @@ class Server:
         if self._traced[0] != model:
             session = self._adapter.open(model, mixed=True, optimize=False, profile=True)
             try:
-                finished = any(
-                    _succeeds(session, feeds, point) for point in range(min(count, _TRACED_POINTS))
-                )
+                finished = any(_succeeds(session, feeds, at) for at in range(min(count, _TRACED_POINTS)))
             finally:
                 events = session.end_profile()
             if not finished:

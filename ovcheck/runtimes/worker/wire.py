@@ -17,9 +17,7 @@ _LENGTH = struct.Struct("<I")
 
 
 def send(stream: IO[bytes], header: Header, tensors: Sequence[Array] = ()) -> None:
-    layout = [
-        (onnx_type_of(tensor) or tensor.dtype.name, tensor.itemsize, tensor.shape) for tensor in tensors
-    ]
+    layout = [(onnx_type_of(item) or item.dtype.name, item.itemsize, item.shape) for item in tensors]
     text = json.dumps({**header, "tensors": layout}).encode()
     stream.write(_LENGTH.pack(len(text)) + text)
     for tensor in tensors:

@@ -53,9 +53,8 @@ class Server:
                 return {}, user_code.as_tensors(result)
             self._replies.alive()
             return {"seconds": self._stopwatch.typical(call)}, []
-        session = self._adapter.open(
-            tensors[-1].tobytes(), mixed=request["mixed"], optimize=True, profile=task == "profile"
-        )
+        model = tensors[-1].tobytes()
+        session = self._adapter.open(model, mixed=request["mixed"], optimize=True, profile=task == "profile")
         self._replies.alive()
         if task == "time":
             return {"seconds": self._stopwatch.typical(lambda: session.run(feeds))}, []
@@ -63,10 +62,8 @@ class Server:
         # A session's first call is cold. That matters unless the call is long or loops for long.
         warm_up = request["seconds"] < 0.2 and request["events"] < _MOST_EVENTS
         try:
-            laps = [
-                self._stopwatch.batch(lambda: session.run(feeds))
-                for _ in range(warm_up + max(1, min(int(count), _MOST_PROFILED_CALLS)))
-            ]
+            rounds = warm_up + max(1, min(int(count), _MOST_PROFILED_CALLS))
+            laps = [self._stopwatch.batch(lambda: session.run(feeds)) for _ in range(rounds)]
         finally:
             events = session.end_profile()
         calls, nodes = ort_profile.node_durations(events)

@@ -1,9 +1,0 @@
-"""What every part of a Report is made of."""
-
-import msgspec
-
-Number = bool | int | float | str  # the strings are "inf", "-inf" and "nan"
-
-
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    pass
