@@ -1,14 +1,23 @@
 """Data flows one way, and so do imports."""
 
 import ast
+import re
 import subprocess
 import sys
+
+import pytest
 
 from tests.support import ROOT
 
 PACKAGE = ROOT / "ovcheck"
+PAGE = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
+ORDER = [
+    *("errors", "limits", "files", "text", "templating"),
+    *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "casefile", "runtimes"),
+    *("engine", "localize", "timing", "baseline", "repro", "render", "api", "cli"),
+]
 RUNTIMES = {"onnxruntime", "onnxruntime_ep_openvino", "openvino"}
-SOURCES = sorted(path for path in PACKAGE.rglob("*.py") if path.name != "__main__.py")
+SOURCES = sorted(set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*__.py")))
 
 
 def imports(path):
@@ -17,6 +26,33 @@ def imports(path):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def loaded_by(code):
+    script = f"{code}; import sys; print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True
+    )
+    return set(done.stderr.split())
+
+
+def test_a_package_imports_only_those_before_it():
+    """So the engine, which comes before `render`, makes no sentence."""
+    for path in SOURCES:
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        used = {name[1] for name in imports(path) if name[0] == "ovcheck"} - {"__version__"}
+        assert used <= set(ORDER[: ORDER.index(own) + 1]), path
+
+
+def test_the_docs_list_the_packages_in_that_order_and_at_most_20_terms():
+    assert re.findall(r"^\| `(\w+)` \|", PAGE, re.MULTILINE) == ORDER[ORDER.index("numerics") :]
+    glossary = PAGE.partition("## Glossary")[2].partition("\n## ")[0]
+    assert 0 < len(re.findall(r"^\| (?!Term)\w+ \|", glossary, re.MULTILINE)) <= 20
+
+
+def test_unit_tests_mirror_the_packages():
+    folders = {path.parent.name for path in (ROOT / "tests" / "unit").glob("*/test_*.py")}
+    assert folders and folders <= set(ORDER)
 
 
 def test_only_the_runner_imports_a_runtime_and_it_needs_nothing_else():
@@ -28,11 +64,22 @@ def test_only_the_runner_imports_a_runtime_and_it_needs_nothing_else():
             assert not used & RUNTIMES, path
 
 
+@pytest.mark.parametrize("module", ["ovcheck", "ovcheck.cli.run"])
+def test_runners_can_start_before_numpy_loads(module):
+    assert "numpy" not in loaded_by(f"import {module}")
+
+
 def test_the_canary_is_its_text_and_needs_no_onnx():
     import onnx.parser
 
     from ovcheck.runtimes import canary
 
     assert onnx.ModelProto.FromString(canary.MODEL) == onnx.parser.parse_model(canary.TEXT)
-    check = "import sys, ovcheck.runtimes.pool; sys.exit('onnx' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=False).returncode == 0
+    assert "onnx" not in loaded_by("import ovcheck.runtimes.pool")
+
+
+def test_a_run_loads_only_its_own_family_and_renderer():
+    loaded = loaded_by("from ovcheck.cli.main import invoke; invoke(['run', 'reducelogsumexp'])")
+    assert {name for name in loaded if ".standard." in name} == {"ovcheck.operators.standard.reduction"}
+    assert "ovcheck.render.terminal.run" in loaded
+    assert not loaded & {"jinja2", "scipy", "ovcheck.render.html", "ovcheck.render.markdown"}

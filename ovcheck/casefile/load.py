@@ -43,7 +43,9 @@ def dict_case(data: Mapping[str, Any], number: int) -> list[Case]:
         (document,) = parse_documents(to_yaml(dict(data)), name, lines=False)
     except (yaml.representer.RepresenterError, RecursionError) as error:
         place = SourceLocation(name)
-        raise place.error(f"use only text, numbers, arrays, lists and dicts ({error}).") from error
+        raise place.error(
+            f"use only text, numbers, arrays, lists and dicts ({error.args[-1]!r:.60})."
+        ) from error
     return [parse_case(document, name)]
 
 

@@ -34,6 +34,7 @@ for _list in (list, tuple, range):
     _Dumper.add_representer(_list, _Dumper.represent_list)
 for _text in (np.dtype, PurePath, str):
     _Dumper.add_multi_representer(cast(Any, _text), lambda dumper, data: dumper.represent_str(str(data)))
+_Dumper.add_multi_representer(type, lambda dumper, data: dumper.represent_data(np.dtype(data)))
 
 
 def to_yaml(data: Mapping[str, Any]) -> str:

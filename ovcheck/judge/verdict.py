@@ -46,7 +46,7 @@ def judge(got: Array, truth: Truth) -> Array:
 
 
 def surely_ok(got: Array, truth: Truth) -> Array:
-    """A cheap screen: true only where `judge_fully` gives OK."""
+    """Cheap, and true only where `judge_fully` gives OK."""
     if got.dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and np.any(truth.ulps):
         # A ULP is more than eps/2 of the value, and a strict test keeps infinities out.
         relative = truth.ulps * (dtypes.float_info(truth.dtype).eps / 2)

@@ -34,13 +34,13 @@ def cleared(
     """The nodes that every target ran and got right. Nothing is said of the others."""
     threads = ThreadPoolExecutor(len(runners) or 1)
     try:
-        for bundle in _bundles(cutter, nodes) if runners else ():
-            block = _side_by_side(cutter, bundle)
+        for group in _groups(cutter, nodes) if runners else ():
+            block = _side_by_side(cutter, group)
             pending = {runner.target: threads.submit(Executor(runner).execute, block) for runner in runners}
             results: dict[Target, list[Execution | None]] = {}
-            for position, (node, points) in enumerate(bundle):
+            for position, (node, points) in enumerate(group):
                 (expected,) = expected_blocks(Experiment(points), points.first_block())
-                results = results or {t: list(_split(bundle, job.result())) for t, job in pending.items()}
+                results = results or {t: list(_split(group, job.result())) for t, job in pending.items()}
                 totals = {}
                 for target, executions in results.items():
                     outcome = (own := executions[position]) and judge_block(expected, own, strict=strict)
@@ -54,28 +54,28 @@ def cleared(
         threads.shutdown(wait=False)
 
 
-def _bundles(cutter: SubgraphCutter, nodes: Sequence[Node]) -> Iterator[list[Member]]:
-    bundle: list[Member] = []
+def _groups(cutter: SubgraphCutter, nodes: Sequence[Node]) -> Iterator[list[Member]]:
+    group: list[Member] = []
     held = 0
     for node in nodes:
         points, outputs = cutter.alone(node)
         if not isinstance(points.subject, Node):
             continue
         size = sum(math.prod(cutter.values.layouts[name][1]) for name in (*node.inputs, *outputs) if name)
-        if bundle and (len(bundle) == _MOST_NODES or held + size > _MOST_ELEMENTS):
-            yield bundle
-            bundle, held = [], 0
-        bundle.append((node, points))
+        if group and (len(group) == _MOST_NODES or held + size > _MOST_ELEMENTS):
+            yield group
+            group, held = [], 0
+        group.append((node, points))
         held += size
-    if bundle:
-        yield bundle
+    if group:
+        yield group
 
 
-def _side_by_side(cutter: SubgraphCutter, bundle: Sequence[Member]) -> Block:
-    graph = helper.make_graph([], "bundle", [], [])
+def _side_by_side(cutter: SubgraphCutter, group: Sequence[Member]) -> Block:
+    graph = helper.make_graph([], "group", [], [])
     tensors: dict[str, Array] = {}
     constants: set[str] = set()
-    for position, (node, points) in enumerate(bundle):
+    for position, (node, points) in enumerate(group):
         proto: NodeProto = graph.node.add()
         proto.CopyFrom(node.proto)
         proto.name = _label(position)
@@ -89,7 +89,7 @@ def _side_by_side(cutter: SubgraphCutter, bundle: Sequence[Member]) -> Block:
             for old, new in zip(node.outputs, proto.output, strict=True)
             if old
         )
-    opsets = {domain: version for _, points in bundle for domain, version in points.subject.opsets.items()}
+    opsets = {domain: version for _, points in group for domain, version in points.subject.opsets.items()}
     return single_block(Graph(model_of(graph, opsets)), tensors, frozenset(constants))
 
 
@@ -97,12 +97,12 @@ def _label(position: int) -> str:
     return f"member {position}"
 
 
-def _split(bundle: Sequence[Member], execution: Execution) -> Iterator[Execution | None]:
+def _split(group: Sequence[Member], execution: Execution) -> Iterator[Execution | None]:
     """Each member's share, if the provider itself is known to have run it."""
     outputs = execution.outputs_at(0)
     stream = iter(outputs or ())
     taken = {name for name, _, on_provider in execution.placement if on_provider}
-    for position, (node, _) in enumerate(bundle):
+    for position, (node, _) in enumerate(group):
         own = [tensor[None] for tensor in islice(stream, sum(map(bool, node.outputs)))]
         ran = outputs is not None and (not execution.attempt.mixed or _label(position) in taken)
         yield Execution([ResultSlice(np.zeros(1, int), own)]) if ran else None

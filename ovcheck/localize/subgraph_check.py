@@ -41,7 +41,7 @@ class SubgraphResult:
 
 @dataclass
 class SubgraphCheck:
-    """It only screens: a finding is made by the engine's full check."""
+    """It makes no finding: the engine's full check does that."""
 
     points: Points
     strict: bool

@@ -142,7 +142,7 @@ def _interval(exponent: float, slopes: Array) -> tuple[float, float] | None:
 
 
 def _rises(sizes: Array, curve: Array, promise: GrowthBound) -> bool:
-    """Over the whole ladder, or over its last step."""
+    """Over all the sizes, or over the last two."""
     beyond = curve - promise.log_cost(sizes)
     return any(_slope(sizes[part], beyond[part]) > _MARGIN for part in (slice(None), _last_steps(sizes)[-2:]))
 

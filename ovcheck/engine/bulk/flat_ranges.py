@@ -27,11 +27,11 @@ from ovcheck.runtimes.target import Target
 
 @dataclass
 class FlatRanges:
-    """The level chunks of one shard, and for each target those in which it has kept to the level."""
+    """The flat chunks of one shard, and for each target those in which it has kept to the level."""
 
     _ends: ExpectedBlock  # two points for each chunk of the shard
     _levels: Array  # the rounded truth at each of those
-    _first_ends: dict[range, int]  # by level chunk: the position of its first point in `_ends`
+    _first_ends: dict[range, int]  # by flat chunk: the position of its first point in `_ends`
     _kept: dict[Target, list[range]] = field(default_factory=lambda: defaultdict(list))
     _executions: dict[Target, Execution] = field(default_factory=dict)
 
@@ -63,7 +63,7 @@ class FlatRanges:
         return chunk in self._first_ends
 
     def check(self, chunk: range, checkers: BlockCheckers) -> Iterator[tuple[Target, JudgedBlock]]:
-        """Runs a level chunk. Results that leave the level are judged in full, and the rest by `settle`."""
+        """Runs a flat chunk. Results that leave the level are judged in full, and the rest by `settle`."""
         experiment = self._ends.experiment
         (block,) = experiment.points.chunk_blocks(chunk)
         batch, in_full = batch_of(block), None

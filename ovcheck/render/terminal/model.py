@@ -51,8 +51,8 @@ def _summary(report: Report) -> str:
     verdicts = []
     for runs in grouped(report.runs, lambda run: run.target):
         run = runs[0]
-        guilty = len({name for finding in run.findings for name in finding.nodes})
-        found = counted(guilty, "guilty node") if guilty else "ok" if run.judged else "not checked"
+        faulty = len({name for finding in run.findings for name in finding.nodes})
+        found = counted(faulty, "faulty node") if faulty else "ok" if run.judged else "not checked"
         unchecked = sum(gap.points for gap in runs[1:])
         gaps = [f"{counted(unchecked, 'node')} not judged alone"] if unchecked else []
         gaps += ["the whole model not judged"] if run.unchecked > unchecked else []

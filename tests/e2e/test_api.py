@@ -1,0 +1,131 @@
+"""The Python API, as a user's test suite calls it."""
+
+import dataclasses
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import onnx.parser
+import psutil
+import pytest
+
+import ovcheck as api
+from tests.support import ROOT
+
+PAGE = (ROOT / "docs" / "python-api.md").read_text(encoding="utf-8")
+NEG = {"op": "Neg", "sweep": [1, 2, 3]}
+WRONG = {"name": "wrong", "op": "Neg", "inputs": [[1, 2]], "expect": {"Y": [-1, -3]}}
+MODEL = """<ir_version: 8, opset_import: ["" : 18]>
+g (float[batch, 2] a) => (float[batch, 2] y) { b = Exp(a) y = Neg(b) }"""
+
+
+@pytest.fixture
+def model(tmp_path):
+    onnx.save(onnx.parser.parse_model(MODEL), tmp_path / "net.onnx")
+    return tmp_path / "net.onnx"
+
+
+def test_the_pytest_example_passes(tmp_path):
+    (tmp_path / "test_example.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "5 passed" in done.stdout, done.stdout
+
+
+def test_every_public_name_is_documented_and_typed():
+    fields = [item.name for kind in (api.Run, api.Finding) for item in dataclasses.fields(kind)]
+    names = [*api.__all__, *fields, *api.api.functions.Options.__annotations__]
+    assert [name for name in names if name[0] != "_" and not re.search(rf"`{name}[`(]", PAGE)] == []
+    assert (ROOT / "ovcheck" / "py.typed").exists()
+
+
+def test_a_report_is_the_command_lines_and_nothing_is_printed(ovcheck, capfd):
+    printed = ovcheck("run", "reducelogsumexp")
+    report = api.run("reducelogsumexp")
+    assert capfd.readouterr() == ("", "")
+    assert json.loads(report.to_json()) == printed.report
+    assert [item.id for item in report.findings] == [item["id"] for item in printed.findings()]
+    assert report.ok == (printed.code == 0)
+    assert not psutil.Process().children()
+
+
+def test_a_dict_is_the_same_case_as_its_file(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        "op: Add\ndtype: float16\ninputs: {A: [0.1, .nan], B: {sweep: [1e-5, .inf]}}"
+    )
+    inputs = {"A": np.array([0.1, np.nan]), "B": {"sweep": (1e-5, float("inf"))}}
+    as_dict = api.run({"name": "a", "op": "Add", "dtype": np.float16, "inputs": inputs})
+    assert as_dict.to_json() == api.run(tmp_path / "a.yaml").to_json()
+    assert as_dict.ok
+
+
+def test_a_finding_has_its_run_its_range_and_a_sentence(plant_in_cpu):
+    plant_in_cpu("y[x >= 2] = np.inf")
+    report = api.run(NEG)
+    (finding,) = report.findings
+    assert not report and report.runs[0].status is api.Status.DIVERGED
+    assert (finding.kind, finding.provider, finding.case) == (api.FindingKind.INF, "cpu", "case-1")
+    assert (finding.first, finding.last, finding.count) == (2, 3, 2)
+    assert "cpu gives inf from 2 up to 3" in str(finding)
+    assert str(finding) in str(report)
+
+
+def test_what_was_not_judged_is_not_ok():
+    report = api.run({"op": "Div", "dtype": "int32", "inputs": [[1], [0]]}, providers="cpu")
+    assert (report.ok, report.findings, report.runs[0].status) == (False, [], "unjudged")
+    assert "nothing was judged" in report.errors[0]
+
+
+def test_a_baseline_accepts_what_it_holds(tmp_path):
+    baseline = tmp_path / "baseline.json"
+    baseline.write_text(api.run(WRONG, providers="cpu").to_json(), encoding="utf-8")
+    assert api.run(WRONG, providers="cpu", baseline=baseline).ok
+    assert not api.run([WRONG, {**WRONG, "name": "other"}], providers="cpu", baseline=baseline).ok
+
+
+def test_a_model_takes_arrays_a_file_or_shapes(model, plant_in_cpu, tmp_path):
+    plant_in_cpu("y[x == 7] = 0")
+    values = np.array([[1, 7]], np.float32)
+    np.savez(tmp_path / "inputs.npz", a=values)
+    report = api.check_model(model, {"a": values})
+    assert [finding.nodes for finding in report.findings] == [["Exp_0"]]
+    assert report.to_json() == api.check_model(model, tmp_path / "inputs.npz").to_json()
+    seeded = api.check_model(model, shapes={"batch": 3})
+    assert seeded.ok and "float32[3, 2] (seeded)" in seeded.to_json()
+
+
+def test_calls_from_threads_and_other_environments():
+    with ThreadPoolExecutor(2) as threads:
+        calls = [threads.submit(api.run, NEG, providers="cpu", envs=f"{env}={sys.prefix}") for env in "ab"]
+    assert [(call.result().ok, call.result().runs[0].env) for call in calls] == [(True, "a"), (True, "b")]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda model: api.run([]), "no case"),
+        (lambda model: api.run(7), "expected text or a path"),
+        (lambda model: api.run([NEG, "absent.yaml"]), "no such file"),
+        (lambda model: api.run({**NEG, "swep": 1}), "case-1: swep: unknown key. Did you mean sweep"),
+        (lambda model: api.run({"op": "Neg", "inputs": [object()]}), "use only text, numbers"),
+        (lambda model: api.run(NEG, providers=[]), "the list is empty"),
+        (lambda model: api.run(NEG, providers="opnvino"), "Did you mean openvino"),
+        (lambda model: api.run(NEG, jobs=0), "jobs: expected a whole number"),
+        (lambda model: api.run(NEG, timeout=-1), "timeout"),
+        (lambda model: api.run(NEG, baseline="absent.json"), "cannot read absent.json"),
+        (lambda model: api.scan("Rellu"), "Did you mean Relu"),
+        (lambda model: api.check_model("absent.onnx"), "cannot read"),
+        (lambda model: api.check_model(model, {"b": [[1, 2]]}), "no input 'b'"),
+        (lambda model: api.check_model(model, {"a": [1, 2, 3]}), "needs the shape"),
+        (lambda model: api.check_model(model, {"a": "text"}), "expected an array"),
+    ],
+)
+def test_wrong_input_raises(model, capfd, call, words):
+    with pytest.raises(api.InputError, match=words):
+        call(model)
+    assert capfd.readouterr() == ("", "")
