@@ -3,9 +3,11 @@ import os
 import textwrap
 from dataclasses import dataclass, replace
 
+import onnx
 import pytest
 from hypothesis import settings
 
+from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.registry import RUNTIMES
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -14,20 +16,27 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-# The real CPU provider, with a fault planted after each call.
+# A real provider with planted statements. Subclasses, as a bulk worker holds both providers.
 PLANTED = """
-import os, sys, time
+import os, signal, sys, time
 import numpy as np
 from . import ort
+from .adapter import Declined, Refusal
 
-def run(self, feeds, real=ort.OrtSession.run):
-    (x,), (y,) = feeds.values(), real(self, feeds)
-    if "x" not in feeds:  # the canary's input
-        {fault}
-    return [y]
+class Session(ort.OrtSession):
+    def run(self, feeds):
+        {before}
+        x, (y, *others) = next(iter(feeds.values()), None), super().run(feeds)
+        if "x" not in feeds:  # the canary's input
+            {after}
+        return [y, *others]
 
-ort.OrtSession.run = run
-adapter = ort.OrtAdapter
+class Adapter(ort.OrtAdapter):
+    def open(self, model, **options):
+        {opening}
+        session = super().open(model, **options)
+        session.__class__ = Session
+        return session
 """
 
 
@@ -99,12 +108,77 @@ def change_runtime():
 
 
 @pytest.fixture
-def plant_in_cpu(change_runtime, tmp_path):
+def plant_in(change_runtime, tmp_path_factory):
+    """Plants statements in a real provider.
+
+    `after` follows each call, and sees its first input `x` and first output `y`. `before` sees the
+    call's `feeds`, and `opening` the bytes of the `model`.
+    """
+
+    def call(provider, after="pass", *, before="pass", opening="pass"):
+        path = tmp_path_factory.mktemp("planted") / "adapter.py"
+        path.write_text(PLANTED.format(after=after, before=before, opening=opening))
+        change_runtime(provider, adapter=f"{path}:Adapter")
+
+    return call
+
+
+@pytest.fixture
+def plant_in_cpu(plant_in, change_runtime):
     """Makes the CPU provider the only one, and runs a statement on its input `x` and output `y`."""
 
     def call(fault):
-        (tmp_path / "planted.py").write_text(PLANTED.format(fault=fault))
-        change_runtime("cpu", adapter=f"{tmp_path / 'planted.py'}:adapter", in_process=False)
+        plant_in("cpu", fault)
+        change_runtime("cpu", in_process=False)
         change_runtime("openvino", default=False)
 
     return call
+
+
+@pytest.fixture
+def planted_overflow(plant_in):
+    """OpenVINO gives inf for a row that reaches 88.02969, and -inf for one that ends at -87.336555."""
+    plant_in(
+        "openvino",
+        "top = x.reshape(y.size, -1).max(axis=1).reshape(y.shape); "
+        "y[top >= np.float32(88.02969)] = np.inf; y[top <= np.float32(-87.336555)] = -np.inf",
+    )
+
+
+@pytest.fixture
+def plant_in_graphs(monkeypatch):
+    """Lets `edit(graph, request)` change each model on its way to a provider.
+
+    The nodes that it names `planted...` are left out of the placement.
+    """
+
+    def call(provider, edit):
+        real = Runner.run
+
+        def run(self, request):
+            if self.target.provider != provider:
+                return real(self, request)
+            model = onnx.load_from_string(request.model)
+            edit(model.graph, request)
+            reply = real(self, replace(request, model=model.SerializeToString()))
+            reply.placement = [node for node in reply.placement if not node[0].startswith("planted")]
+            return reply
+
+        monkeypatch.setattr(Runner, "run", run)
+
+    return call
+
+
+@pytest.fixture
+def naive_logsumexp(plant_in_graphs):
+    """OpenVINO computes each ReduceLogSumExp of a graph as Exp, ReduceSum and Log."""
+
+    def expand(graph, request):
+        for index, node in reversed(list(enumerate(graph.node))):
+            if node.op_type == "ReduceLogSumExp":
+                powers, total = f"planted_exp{index}", f"planted_sum{index}"
+                graph.node.insert(index + 1, onnx.helper.make_node("Log", [total], node.output, total))
+                graph.node.insert(index, onnx.helper.make_node("Exp", node.input[:1], [powers], powers))
+                node.op_type, node.input[0], node.output[0] = "ReduceSum", powers, total
+
+    plant_in_graphs("openvino", expand)

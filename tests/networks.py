@@ -39,7 +39,7 @@ class Network:
                 self.add(activation)
 
     def log_softmax_near_300(self, name):
-        """Three nodes. OpenVINO's ReduceLogSumExp overflows here."""
+        """Three nodes. A naive ReduceLogSumExp overflows here."""
         logits = self.add("Add", 300)
         total = self.add("ReduceLogSumExp", self.weight([-1], np.int64), name=name)
         self.add("Sub", total, source=logits)
@@ -70,7 +70,7 @@ def overflowing(width, nodes=50, faults=("lse",)):
 
 
 def pad_then_pool(network, suffix=""):
-    """The optimizer fuses these two wrongly: https://github.com/microsoft/onnxruntime/issues/26708"""
+    """An optimizer may fuse these two wrongly: https://github.com/microsoft/onnxruntime/issues/26708"""
     network.add("Pad", network.weight([0, 0, 0, 0, 0, 0, 1, 1], np.int64), name=f"pad{suffix}")
     network.add("AveragePool", name=f"pool{suffix}", kernel_shape=[2, 2])
 

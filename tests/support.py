@@ -2,10 +2,11 @@ import csv
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
 
 
 def read_table(name):
-    lines = (ROOT / "tests" / "data" / name).read_text().splitlines()
+    lines = (DATA / name).read_text().splitlines()
     return list(csv.DictReader(line for line in lines if not line.startswith("#")))
 
 

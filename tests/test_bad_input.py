@@ -111,9 +111,10 @@ def test_a_pickle_is_never_loaded(run_case, tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-def test_the_other_files_of_a_folder_still_run(ovcheck, tmp_path):
+def test_the_other_files_of_a_folder_still_run(ovcheck, tmp_path, plant_in):
+    plant_in("openvino", "y += 1")
     (tmp_path / "a.yaml").write_text("op: Nope")
-    (tmp_path / "b.yml").write_text("op: Relu\nsweep: [nan]")
+    (tmp_path / "b.yml").write_text("op: Relu\nsweep: [2]")
     (tmp_path / "c.yaml").write_text("name: b\nop: Relu\nsweep: [1]")
     result = ovcheck("run", ".")
     assert result.code == 2

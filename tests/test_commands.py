@@ -67,8 +67,12 @@ def test_an_opset_that_no_runtime_loads_is_declined_and_nothing_is_judged(run_ca
     assert ([run["status"] for run in result.runs()], result.code) == (["declined"] * 2, 3)
 
 
-def test_a_declined_op_is_retried_behind_identity_nodes_and_says_so(run_case):
-    result = run_case("op: ReduceMin\ninputs: [[1, 2]]")
+def test_a_declined_op_is_retried_behind_identity_nodes_and_says_so(run_case, plant_in):
+    plant_in(
+        "openvino",
+        opening="if b'Exp' in model and b'Identity' not in model: raise Declined(Refusal.NOT_TAKEN)",
+    )
+    result = run_case("op: Exp\ninputs: [[1, 2]]")
     assert (result.run(provider="openvino")["status"], result.run(provider="openvino")["identities"]) == (
         "ok",
         1,
@@ -87,7 +91,9 @@ def test_a_mixed_graph_says_which_nodes_ran_where(run_case):
     assert run("a = Identity(x) y = Hardmax(a)")["status"] == "declined"
 
 
-def test_a_division_by_zero_costs_no_other_point(run_case):
+def test_a_division_by_zero_costs_no_other_point(run_case, plant_in):
+    for provider in ("cpu", "openvino"):
+        plant_in(provider, before="np.all(feeds.get('B', 1)) or os.kill(os.getpid(), signal.SIGFPE)")
     result = run_case("op: Div\ndtype: int32\ninputs: [[7], {sweep: {from: -3, to: 3, step: 1}}]")
     assert result.code == 0
     for run in result.runs():
@@ -113,8 +119,9 @@ def test_several_outputs_and_bfloat16(run_case):
     assert result.run(case="narrow", provider="cpu")["status"] == "ok"
 
 
-def test_json_on_standard_output_is_alone_and_strict(ovcheck):
-    result = ovcheck("run", "reducelogsumexp", "--json", "-")
+def test_json_on_standard_output_is_alone_and_strict(run_case, plant_in):
+    plant_in("openvino", "y[x >= 2] = np.inf; y[x <= -2] = np.nan")
+    result = run_case("op: Exp\nopset: [6, 7, 12, 13, 14]\nsweep: [-2, 0, 2]", "--json", "-")
     report = json.loads(result.out, parse_constant=pytest.fail)
     assert (report["format"], report["ovcheck"], report["complete"]) == (1, __version__, True)
     assert report["environments"]["default"].keys() >= {"python", "onnxruntime", "openvino"}
@@ -122,7 +129,7 @@ def test_json_on_standard_output_is_alone_and_strict(ovcheck):
 
 
 def test_an_ascii_locale_gets_plain_marks_and_users_text_stays_text(tmp_path):
-    text = 'description: "caf\u00e9 [bold]x[/bold] \\e[31m"\nop: Relu\nsweep: [nan]'
+    text = 'description: "caf\u00e9 [bold]x[/bold] \\e[31m"\nop: Relu\ninputs: [[1]]\nexpect: {Y: [2]}'
     (tmp_path / "case.yaml").write_text(text, encoding="utf-8")
     code, out, err = finish(start("run", tmp_path, PYTHONIOENCODING="ascii", NO_COLOR="1"))
     assert (code, err) == (1, "")
@@ -131,7 +138,9 @@ def test_an_ascii_locale_gets_plain_marks_and_users_text_stays_text(tmp_path):
     assert "X openvino gives" in out
 
 
-def test_a_table_too_wide_for_the_screen_loses_no_digit(ovcheck, monkeypatch):
+def test_a_table_too_wide_for_the_screen_loses_no_digit(ovcheck, monkeypatch, plant_in):
+    for provider in ("cpu", "openvino"):
+        plant_in(provider, "y[...] = 10**18")
     monkeypatch.setenv("COLUMNS", "60")
     result = ovcheck("run", "pow-int64")
     assert max(map(len, result.out.splitlines())) <= 60
@@ -225,7 +234,9 @@ def test_ops_lists_every_operator(ovcheck):
     assert "32 ULP (after OpenCL" in ovcheck("ops", "exp").out
 
 
-def test_a_scan_is_the_same_whatever_the_jobs_and_its_saved_cases_reproduce(ovcheck):
+def test_a_scan_is_the_same_whatever_the_jobs_and_its_saved_cases_reproduce(ovcheck, plant_in):
+    narrowed = "np.abs(x.astype(np.int32)).astype(y.dtype)"
+    plant_in("openvino", f"y = np.where(y == 1, y + 1, y) if y.dtype.kind == 'f' else {narrowed}")
     arguments = ["scan", "Abs", "Softmax", "Sum", "--dtype", "float32,int64", "--opset", 11, "--opset", 13]
     serial = ovcheck(*arguments, "--jobs", 1, "--save-cases", "saved")
     assert ovcheck(*arguments, "--jobs", 3).report["runs"] == serial.report["runs"]
@@ -245,8 +256,10 @@ def test_the_wheel_carries_the_cases(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    code, out, _ = finish(start("run", "reducelogsumexp", "known/relu-nan", path=tmp_path / "site"))
-    assert (code, "88.02969" in out, "relu-nan" in out) == (1, True, True)
+    (tmp_path / "wrong.yaml").write_text("op: Relu\ninputs: [[1]]\nexpect: {Y: [2]}")
+    cases = ("reducelogsumexp", "known/relu-nan", tmp_path / "wrong.yaml")
+    code, out, _ = finish(start("run", *cases, "--all", path=tmp_path / "site"))
+    assert (code, "89.693146" in out, "relu-nan" in out) == (1, True, True)
 
 
 def test_a_constant_is_no_pass_for_a_provider_that_never_sees_it(run_case):

@@ -1,7 +1,6 @@
 """What counts as a change, on the stored format 1 report. That file must open in every release."""
 
 import json
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -17,8 +16,9 @@ from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.report import Finding, Report, Run, Span
 from ovcheck.results.stored import read_report
 from ovcheck.results.timing import SizeTiming, Timing
+from tests.support import DATA, ROOT
 
-STORED = Path(__file__).parent / "data" / "report-format-1.json"
+STORED = DATA / "report-format-1.json"
 
 
 def overflow(report):
@@ -200,7 +200,7 @@ def test_timing_runs_compare_by_alternative():
 
 
 def test_every_key_of_the_format_is_documented():
-    page = (Path(__file__).parents[1] / "docs" / "report.md").read_text()
+    page = (ROOT / "docs" / "report.md").read_text()
     _, records = msgspec.json.schema_components([Report], schema_hook=lambda _: {"type": "string"})
     keys = {key for record in records.values() for key in record.get("properties", ())}
     assert {key for key in keys if f"`{key}`" not in page} == set()

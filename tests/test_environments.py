@@ -41,6 +41,7 @@ def environment_with(folder, *distributions):
     return folder
 
 
+@pytest.mark.usefixtures("planted_overflow")
 def test_environments_stand_side_by_side(run_case, tmp_path):
     folder = environment_with(tmp_path / "other env", "numpy", "onnxruntime-openvino")
     result = run_case(OVERFLOW, "--provider", "openvino", "--env", "default", "--env", f"old={folder}")

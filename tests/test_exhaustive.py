@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -17,9 +16,9 @@ from ovcheck.numerics.ulp import ordinal
 from ovcheck.plan import points
 from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.target import Target
+from tests.support import ROOT
 
-ROOT = Path(__file__).parents[1]
-EXP = "op: Exp\nsweep: {from: 88, to: 89, scale: bits}\n"
+EXP = "op: Exp\nsweep: {from: 80, to: 81, scale: bits}\n"
 NEG = "op: Neg\nsweep: {from: 1, to: 1.01, scale: bits}\n"
 
 
@@ -44,7 +43,8 @@ def small_bulk(monkeypatch):
     return replayed
 
 
-def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk, monkeypatch):
+def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk, monkeypatch, plant_in):
+    plant_in("openvino", "y[(x >= np.float32(80.37627)) & (x <= np.float32(80.72283))] = np.inf")
     one, two = run_case(EXP, "--jobs", 1), run_case(EXP, "--jobs", 2)
     assert not small_bulk
     monkeypatch.setattr(pool, "WORKER_CODE", "raise SystemExit")
@@ -54,9 +54,9 @@ def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk
     assert one.out == two.out == by_runners.out
     assert one.run(provider="cpu")["status"] == "ok"
     (finding,) = one.findings(provider="openvino")
-    count = rank(88.72283) - rank(88.37627) + 1
+    count = rank(80.72283) - rank(80.37627) + 1
     assert (finding["kind"], finding["count"]) == ("inf", count)
-    assert finding["ranges"] == [{"from": 88.37627, "to": 88.72283, "count": count}]
+    assert finding["ranges"] == [{"from": 80.37627, "to": 80.72283, "count": count}]
     accuracy = one.run(provider="openvino")["accuracy"]
     assert accuracy["histogram"][-1] == {"ulp": "inf", "count": count}
     assert sum(band.get("failing", 0) for band in accuracy["bands"]) == count
@@ -157,7 +157,7 @@ def is_working(child):
         return False
 
 
-def test_the_profile_agrees_with_measuring_each_point(run_case, plant_in_cpu):
+def test_the_error_histogram_agrees_with_measuring_each_point(run_case, plant_in_cpu):
     """The sweep falls, crosses many binades, and has results that are off by 0 to 1,000 ULP."""
     plant_in_cpu("y.view(np.int32)[...] += x.view(np.int32) % 1001 * (np.abs(x) > 1)")
     result = run_case("op: Neg\nsweep: {from: 1000, to: 0.001, scale: bits, count: 1200000}")
@@ -178,16 +178,18 @@ def test_the_profile_agrees_with_measuring_each_point(run_case, plant_in_cpu):
         assert band.get("failing", 0) == np.count_nonzero(inside)
 
 
-def test_a_small_sweep_has_a_band_for_each_value_and_no_extra_table(run_case):
-    result = run_case("op: Exp\nsweep: [-100, 1, 88.5, nan]\n")
+def test_a_small_sweep_has_a_band_for_each_value_and_no_extra_table(run_case, plant_in):
+    plant_in("openvino", "y[x == 80.5] = np.inf")
+    result = run_case("op: Exp\nsweep: [-100, 1, 80.5, nan]\n")
     accuracy = result.run(provider="openvino")["accuracy"]
-    assert [band["low"] for band in accuracy["bands"]] == [-100, 1, 88.5]
+    assert [band["low"] for band in accuracy["bands"]] == [-100, 1, 80.5]
     assert [band["worst_ulp"] == "inf" for band in accuracy["bands"]] == [False, False, True]
     assert (accuracy["worst_input"], accuracy["bands"][1]["budget_ulp"]) == (1, 32)
     assert "Errors of" not in result.out
 
 
-def test_scan_sweeps_every_float16_and_shows_the_errors_only_on_request(ovcheck):
+def test_scan_sweeps_every_float16_and_shows_the_errors_only_on_request(ovcheck, plant_in):
+    plant_in("openvino", "y[x == 1] = np.inf")
     ordinary = ovcheck("scan", "Exp", "--dtype", "float16", "--opset", 13)
     asked = ovcheck("scan", "Exp", "--dtype", "float16", "--exhaustive")
     assert ordinary.run(provider="cpu")["points"] == asked.run(provider="cpu")["points"] >= 2**16

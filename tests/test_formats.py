@@ -28,8 +28,9 @@ from ovcheck.results.report import CaseInfo
 from ovcheck.results.stored import read_report
 from ovcheck.results.timing import SizeTiming, Timing
 from ovcheck.text import printable
+from tests.support import DATA
 
-STORED = read_report(Path(__file__).parent / "data" / "report-format-1.json")
+STORED = read_report(DATA / "report-format-1.json")
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 AWKWARD = "../</title><script>x</script> | *a* [b](c) ``` \"'{{1}} \x1b[31m\x00 ]]> @someone\n# d"
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -158,6 +159,7 @@ def test_a_huge_report_stays_bounded(command):
     assert len(render_html(huge).encode()) < 12e6
 
 
+@pytest.mark.usefixtures("planted_overflow")
 def test_a_case_files_text_stays_text_everywhere(run_case, tmp_path):
     text = json.dumps(AWKWARD)
     case = f"name: {text}\ndescription: {text}\nlink: 'javascript:x()'\n"

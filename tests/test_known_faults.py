@@ -1,7 +1,6 @@
 """Public bug reports, on the real providers."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -76,9 +75,10 @@ def test_scan_finds_that_the_largest_of_all_minus_inf_is_finite(ovcheck):
     assert (finding["example"]["got_value"], finding["example"]["expected_value"]) == (-3.4028235e38, "-inf")
 
 
-def test_the_bundled_library_loads_and_is_judged(ovcheck):
-    files = sorted(path for path in Path(ROOT, "cases").glob("*.yaml"))
-    result = ovcheck("run", *files)
+def test_the_bundled_library_loads_and_is_judged(run_case):
+    files = sorted((ROOT / "cases").glob("*.yaml"))
+    # A wrong `expect`, so that the exit code does not rest on an upstream fault.
+    result = run_case("op: Relu\ninputs: [[1]]\nexpect: {Y: [2]}", *files)
     assert (result.code, result.err) == (1, "")
     for case in result.report["cases"]:
         assert any(run["status"] in ("ok", "diverged") for run in result.runs(case=case)), case

@@ -50,7 +50,7 @@ def test_all_shows_every_value_of_the_published_table(ovcheck):
         assert any(all(words.count(text) >= texts.count(text) for text in texts) for words in printed)
 
 
-def test_it_fits_one_screen_of_80_columns_with_no_number_cut(ovcheck, monkeypatch):
+def test_it_fits_80_columns_and_60_lines_with_no_number_cut(ovcheck, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     result = ovcheck("run", "reducelogsumexp")
     lines = result.out.splitlines()
@@ -61,6 +61,7 @@ def test_it_fits_one_screen_of_80_columns_with_no_number_cut(ovcheck, monkeypatc
         assert number in result.out
 
 
+@pytest.mark.usefixtures("planted_overflow")
 def test_the_example_of_the_report_format(run_case):
     result = run_case("""
         op: ReduceLogSumExp
@@ -80,6 +81,7 @@ def test_the_example_of_the_report_format(run_case):
     }
 
 
+@pytest.mark.usefixtures("planted_overflow")
 def test_a_batched_sweep_finds_the_same_onsets(run_case):
     result = run_case("""
         op: ReduceLogSumExp

@@ -1,4 +1,4 @@
-"""`ovcheck model` on the real providers."""
+"""`ovcheck model` on the real providers, with planted faults."""
 
 from itertools import islice
 
@@ -25,8 +25,25 @@ def save_text(text, opset=18, domains=""):
     return "m.onnx"
 
 
+def fuse_pad_into_pool(graph, request):
+    """A wrong optimizer: the pool pads for itself, and so leaves the zeros out of its mean."""
+    pads = {node.output[0]: node for node in graph.node if node.op_type == "Pad"}
+    for node in graph.node:
+        if request.optimize and node.op_type == "AveragePool" and node.input[0] in pads:
+            node.input[0] = pads[node.input[0]].input[0]
+            node.attribute.append(onnx.helper.make_attribute("pads", [0, 0, 1, 1]))
+
+
+@pytest.fixture
+def dropped_nan(plant_in):
+    """The CPU provider reads NaN as 0, also where OpenVINO leaves a node to it."""
+    for provider in ("cpu", "openvino"):
+        plant_in(provider, before="feeds = {name: np.nan_to_num(value) for name, value in feeds.items()}")
+
+
 @pytest.mark.parametrize("width", [16, 256])
-def test_it_names_the_guilty_node_and_no_other(ovcheck, width):
+@pytest.mark.usefixtures("naive_logsumexp")
+def test_it_names_the_faulty_node_and_no_other(ovcheck, width):
     result = ovcheck("model", overflowing(width).save("net.onnx"))
     assert (result.code, blamed(result)) == (1, [("openvino", ["lse"])]), result.out
     (finding,) = result.findings()
@@ -36,6 +53,7 @@ def test_it_names_the_guilty_node_and_no_other(ovcheck, width):
     assert "lse (ReduceLogSumExp)" in result.out
 
 
+@pytest.mark.usefixtures("naive_logsumexp")
 def test_two_faults_come_in_graph_order_with_distinct_stable_ids(ovcheck):
     overflowing(8, 15, faults=("z", "a")).save("net.onnx")
     first, second = ovcheck("model", "net.onnx"), ovcheck("model", "net.onnx", "--seed", 1, "--jobs", 1)
@@ -45,6 +63,7 @@ def test_two_faults_come_in_graph_order_with_distinct_stable_ids(ovcheck):
     assert ids == [finding["id"] for finding in second.findings()]
 
 
+@pytest.mark.usefixtures("naive_logsumexp")
 def test_a_fault_that_later_nodes_hide_does_not_affect_the_outputs(ovcheck):
     model = save_text(
         """g (float[2, 4] x) => (float[2, 1] y) <float big = {300}, float one = {1}, int64[1] axes = {1}> {
@@ -58,7 +77,9 @@ def test_a_fault_that_later_nodes_hide_does_not_affect_the_outputs(ovcheck):
     assert [(item["nodes"], item["affects"]) for item in findings] == [(["hidden"], []), (["shown"], ["y"])]
 
 
-def test_fusion_faults_are_reduced_and_saved_without_other_weights(ovcheck, tmp_path):
+@pytest.mark.usefixtures("naive_logsumexp")
+def test_fusion_faults_are_reduced_and_saved_without_other_weights(ovcheck, tmp_path, plant_in_graphs):
+    plant_in_graphs("cpu", fuse_pad_into_pool)
     network = Network([1, 2, 8, 8], opset=19)
     for suffix in "12":
         network.dense(6)
@@ -75,6 +96,7 @@ def test_fusion_faults_are_reduced_and_saved_without_other_weights(ovcheck, tmp_
 
 
 @pytest.mark.parametrize("domain", ["com.microsoft", "org.example"])
+@pytest.mark.usefixtures("naive_logsumexp")
 def test_nodes_after_a_custom_one_are_still_checked(ovcheck, domain):
     network = Network([2, 8])
     network.dense(2)
@@ -185,17 +207,19 @@ def test_an_overshoot_that_spoils_an_output_is_a_finding(ovcheck):
     assert blamed(usual) == blamed(strict)
 
 
+@pytest.mark.usefixtures("naive_logsumexp")
 def test_every_format_a_repro_and_a_baseline_work(ovcheck, tmp_path):
-    overflowing(4, 6, faults=("<guilty>",)).save("net.onnx")
+    overflowing(4, 6, faults=("<faulty>",)).save("net.onnx")
     formats = ("--markdown", "r.md", "--html", "r.html", "--junit", "r.xml", "--repro", "repro")
     ovcheck("model", "net.onnx", *formats, "--baseline", "known.json", "--update-baseline")
-    assert all("guilty" in (tmp_path / name).read_text() for name in formats[1:6:2])
+    assert all("faulty" in (tmp_path / name).read_text() for name in formats[1:6:2])
     assert list((tmp_path / "repro").rglob("*.py"))
     assert ovcheck("model", "net.onnx", "--baseline", "known.json").code == 0
-    overflowing(4, 9, faults=("<guilty>", "new")).save("net.onnx")
+    overflowing(4, 9, faults=("<faulty>", "new")).save("net.onnx")
     assert ovcheck("model", "net.onnx", "--baseline", "known.json").code == 1
 
 
+@pytest.mark.usefixtures("dropped_nan")
 def test_a_node_left_to_the_cpu_provider_is_blamed_only_there(ovcheck):
     save_text(
         """g (float[8] x, double[3] d) => (float[8] y, double[1] top) {
@@ -214,11 +238,12 @@ BRANCHES = """g (double[3] d, float[8] x) => (float[8] y, double[1] top) <bool c
         else_branch = b () => (float[8] q, double[1] least) { q = Neg(x) least = ReduceMin(d) }> }"""
 
 
-@pytest.mark.parametrize(("middle", "guilty"), [(np.nan, [("cpu", ["branch"])]), (5, [])])
-def test_what_the_cpu_provider_runs_in_a_branch_is_neither_blame_nor_credit(ovcheck, middle, guilty):
+@pytest.mark.parametrize(("middle", "faulty"), [(np.nan, [("cpu", ["branch"])]), (5, [])])
+@pytest.mark.usefixtures("dropped_nan")
+def test_what_the_cpu_provider_runs_in_a_branch_is_neither_blame_nor_credit(ovcheck, middle, faulty):
     np.savez("in.npz", x=np.ones(8), d=[1, middle, 2])
     result = ovcheck("model", save_text(BRANCHES), "--input", "in.npz")
-    assert blamed(result) == guilty, result.out
+    assert blamed(result) == faulty, result.out
     assert {run["status"] for run in result.runs(provider="openvino")} == {"declined"}
     assert "leaves ReduceMax, ReduceMin to the CPU provider" in result.prose
 
@@ -261,15 +286,16 @@ def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch,
     assert result.run(op="Abs")["status"] == "skipped"
 
 
-def test_a_guilty_node_that_the_whole_runs_without_is_not_called_harmless(ovcheck, monkeypatch):
+@pytest.mark.usefixtures("naive_logsumexp")
+def test_a_faulty_node_that_the_whole_runs_without_is_not_called_harmless(ovcheck, monkeypatch):
     evaluate = steps.ReferenceValues._evaluate
 
-    def all_but_the_guilty(trace, node):
+    def all_but_the_faulty(trace, node):
         if node.op == "ReduceLogSumExp":
             raise NoReference("planted")
         evaluate(trace, node)
 
-    monkeypatch.setattr(steps.ReferenceValues, "_evaluate", all_but_the_guilty)
+    monkeypatch.setattr(steps.ReferenceValues, "_evaluate", all_but_the_faulty)
     (finding,) = ovcheck("model", overflowing(4, 6).save("net.onnx")).findings()
     assert finding.get("affects") is None
     assert "is not known" in finding["message"]

@@ -96,6 +96,7 @@ def test_an_opset_that_the_runtime_cannot_load_exits_2(ovcheck):
     assert (result.code, f"needs opset {newest}, and the runtime loads none above" in result.err) == (2, True)
 
 
+@pytest.mark.usefixtures("naive_logsumexp")
 def test_external_data_and_shuffled_nodes_give_the_same_finding(ovcheck):
     model = overflowing(8, 9).model()
     model.graph.node.reverse()

@@ -14,13 +14,14 @@ import pytest
 
 from ovcheck.errors import MeasurementError
 from ovcheck.files import write_whole
+from tests.support import DATA, ROOT
 
-ROOT = Path(__file__).parents[1]
-STORED = (ROOT / "tests" / "data" / "report-format-1.json").read_text()
+STORED = (DATA / "report-format-1.json").read_text()
 OVERFLOW = "op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]\n"
 BASELINE = ("--baseline", "base.json")
 
 
+@pytest.mark.usefixtures("planted_overflow")
 def test_create_compare_alarm_and_accept(run_case, tmp_path):
     created = run_case(OVERFLOW, *BASELINE, "--update-baseline", "--quiet")
     assert (created.code, created.out, created.err) == (0, "", "")
@@ -94,6 +95,7 @@ def test_a_run_that_failed_never_replaces_a_baseline(run_case, tmp_path, argumen
     assert (tmp_path / "base.json").read_text() == STORED
 
 
+@pytest.mark.usefixtures("planted_overflow")
 def test_an_interrupted_run_writes_what_it_finished(run_case, tmp_path, monkeypatch):
     def interrupt(done):
         if done > 1:
@@ -146,8 +148,9 @@ def test_overlapping_and_killed_writers_leave_a_whole_file(tmp_path):
     assert path.read_text() in whole
 
 
-def test_a_finding_whose_point_was_removed_is_not_called_fixed(run_case):
-    assert run_case("op: Exp\nsweep: [1, 88.5, 100]", "--baseline", "b.json", "--update-baseline").code == 0
+def test_a_finding_whose_point_was_removed_is_not_called_fixed(run_case, plant_in):
+    plant_in("openvino", "y[x == 80.5] = np.inf")
+    assert run_case("op: Exp\nsweep: [1, 80.5, 100]", "--baseline", "b.json", "--update-baseline").code == 0
     result = run_case("op: Exp\nsweep: [1, 100]", "--baseline", "b.json")
     assert (result.code, "no longer gives" in result.prose) == (1, False)
     assert "has 2 points; before, 3" in result.prose

@@ -77,8 +77,8 @@ def test_a_broadcast_that_the_opset_forbids_is_not_blamed_on_the_providers(run_c
     assert "does not broadcast" in result.prose
 
 
-def test_a_fault_of_the_batched_model_is_not_blamed_on_the_declared_one(run_case):
-    # With one more axis, OpenVINO applies the slopes to the wrong one.
+def test_a_fault_of_the_batched_model_is_not_blamed_on_the_declared_one(run_case, plant_in):
+    plant_in("openvino", "if x.ndim > 2: y += 1")
     result = run_case("""
         op: PRelu
         inputs:
@@ -101,8 +101,11 @@ def test_squeeze_with_an_empty_list_of_axes_is_not_judged(run_case):
     assert (result.findings(), result.run(provider="cpu")["status"]) == ([], "unjudged")
 
 
-def test_a_failure_on_our_own_padding_is_a_decline(run_case):
-    result = run_case("op: HannWindow\ninputs: {size: {value: 2, constant: false}}")
+def test_a_failure_on_our_own_padding_is_a_decline(run_case, plant_in):
+    # Only the padding with a last Identity has exactly two of them.
+    refusal = "RuntimeError('planted') if model.count(b'Identity') == 2 else Declined(Refusal.NOT_TAKEN)"
+    plant_in("openvino", opening=f"if b'Exp' in model: raise {refusal}")
+    result = run_case("op: Exp\ninputs: [[1, 2]]")
     assert [run["status"] for run in result.runs()] == ["ok", "declined"]
 
 

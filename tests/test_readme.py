@@ -14,7 +14,8 @@ def test_the_output_shown_is_an_excerpt_of_the_real_one(ovcheck, monkeypatch):
     assert set(shown) <= set(ovcheck(*shlex.split(command)[1:]).out.splitlines())
 
 
-def test_the_commands_run(ovcheck, tmp_path):
+def test_the_commands_run(ovcheck, tmp_path, plant_in):
+    plant_in("openvino", "if y.shape == np.shape(x): y[x == -np.inf] = 7")
     codes = []
     for line in re.findall(r"^ovcheck (.*)", README, re.MULTILINE):
         command, _, output = line.partition(" > ")

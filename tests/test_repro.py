@@ -1,9 +1,9 @@
 """The scripts of --repro, run as a maintainer would run them."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -23,10 +23,13 @@ from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.stored import read_report
 from ovcheck.runtimes import canary
+from tests.support import DATA, ROOT
 
-KNOWN = Path(__file__).parents[1] / "cases" / "known"
-STORED = read_report(Path(__file__).parent / "data" / "report-format-1.json")
+KNOWN = ROOT / "cases" / "known"
+STORED = read_report(DATA / "report-format-1.json")
 MODEL = onnx.parser.parse_model(canary.TEXT)
+WRONG_EXPECT = "op: Softplus\ninputs: [[1]]\nexpect: {Y: [2]}"
+OPENVINO = ("--provider", "openvino")
 
 
 def run(script):
@@ -57,7 +60,7 @@ def test_exits_1_while_the_fault_is_there_and_0_without_it(ovcheck, tmp_path, na
 
 
 def test_a_missing_runtime_is_skipped_and_not_blamed(run_case, tmp_path):
-    run_case("op: Softplus\nsweep: [-20]", "--repro", "out")
+    run_case(WRONG_EXPECT, *OPENVINO, "--repro", "out")
     (script,) = tmp_path.glob("out/*/repro.py")
     (script.parent / "onnxruntime.py").write_text("raise ImportError('a broken build')")
     result = run(script)
@@ -75,7 +78,8 @@ def test_awkward_names_in_a_model_stay_text(run_case, tmp_path):
     )
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=8)
     onnx.save(model, tmp_path / "m.onnx")
-    assert run_case("model: m.onnx\ninputs: [[-20]]", "--repro", "out").code == 1
+    case = json.dumps({"model": "m.onnx", "inputs": [[1]], "expect": {result: [2]}})
+    assert run_case(case, *OPENVINO, "--repro", "out").code == 1
     (script,) = tmp_path.glob("out/*/repro.py")
     assert "WRONG" in run(script).stdout
     assert list(np.load(script.with_name("inputs.npz"))) == ["input_0"]
@@ -152,7 +156,7 @@ def test_a_runtime_that_cannot_load_the_model_is_not_blamed_for_an_error(tmp_pat
 def test_a_home_folder_in_an_option_is_the_readers_own(run_case, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "author"))
     option = f"openvino:cache_dir={tmp_path}/author/cache"
-    run_case("op: Softplus\nsweep: [-20]", "--provider-option", option, "--repro", "out")
+    run_case(WRONG_EXPECT, *OPENVINO, "--provider-option", option, "--repro", "out")
     (script,) = tmp_path.glob("out/*/repro.py")
     monkeypatch.setenv("HOME", str(tmp_path / "reader"))
     assert subprocess.run([sys.executable, script], cwd=script.parent).returncode == 1
@@ -162,8 +166,8 @@ def test_a_home_folder_in_an_option_is_the_readers_own(run_case, tmp_path, monke
 
 def test_a_provider_that_takes_no_node_of_a_mixed_model_is_not_judged(run_case, tmp_path):
     nodes = "a = Softplus(x) b = Neg(a) c = Abs(b) d = Neg(c) y = Det(d)"
-    case = f"graph: 'g (float[1,1] x) => (float y) {{ {nodes} }}'\ninputs: [[[-20]]]\ntolerance: {{ulp: 9}}"
-    run_case(case, "--provider", "openvino", "--repro", "out")
+    case = f"graph: 'g (float[1,1] x) => (float y) {{ {nodes} }}'\ninputs: [[[1]]]\nexpect: {{y: 2}}"
+    run_case(case, *OPENVINO, "--repro", "out")
     (script,) = tmp_path.glob("out/*/repro.py")
     assert run(script).returncode == 1
     model = onnx.load(script.with_name("model.onnx"))

@@ -1,4 +1,4 @@
-"""The fast_paths only save time: they never change a verdict or an error."""
+"""The fast paths only save time: they never change a verdict or an error."""
 
 from collections import Counter
 
@@ -72,7 +72,7 @@ def random_block(rng):
     return got, truth
 
 
-def test_the_block_screen_never_changes_a_verdict_or_an_error():
+def test_the_fast_path_of_a_block_never_changes_a_verdict_or_an_error():
     rng = np.random.default_rng(5)
     reached = Counter()
     for _ in range(12_000):
@@ -87,11 +87,11 @@ def test_the_block_screen_never_changes_a_verdict_or_an_error():
             full = np.where(verdicts >= Verdict.MASKED, np.inf, ulp_error(got, truth))
             assert (errors.each == full).all(), (got, truth)
             assert errors.least <= full.min() <= full.max() == errors.worst == full.flat[errors.position]
-    by_screen = {"OK", "FLUSHED", "IMPRECISE", "VALUE", "MASKED", "NAN", "INF"}
-    assert {Verdict(verdict).name for verdict, times in reached.items() if times >= 10} == by_screen
+    by_fast_path = {"OK", "FLUSHED", "IMPRECISE", "VALUE", "MASKED", "NAN", "INF"}
+    assert {Verdict(verdict).name for verdict, times in reached.items() if times >= 10} == by_fast_path
 
 
-def test_the_element_screen_never_changes_a_verdict():
+def test_the_fast_path_of_an_element_never_changes_a_verdict():
     rng = np.random.default_rng(6)
     for _ in range(2_000):
         got, truth = random_block(rng)

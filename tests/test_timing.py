@@ -30,10 +30,10 @@ def planted_times(monkeypatch):
     def plant(seconds):
         ask = client.TimedProcesses.ask
 
-        def planted(self, entrant, request, tensors=()):
-            answer, outputs = ask(self, entrant, request, tensors)
+        def planted(self, series, request, tensors=()):
+            answer, outputs = ask(self, series, request, tensors)
             if request["task"] == "time":
-                answer["seconds"] = seconds(entrant, len(tensors[0]))
+                answer["seconds"] = seconds(series, len(tensors[0]))
             return answer, outputs
 
         monkeypatch.setattr(client.TimedProcesses, "ask", planted)
@@ -75,7 +75,7 @@ def test_an_op_is_timed_on_each_provider_in_several_processes(run_case, monkeypa
 
 
 def test_growth_and_slowness_are_findings_of_the_run_that_has_them(run_case, planted_times):
-    planted_times(lambda entrant, n: 1e-7 * n ** (2 if entrant.target.provider == "openvino" else 1))
+    planted_times(lambda series, n: 1e-7 * n ** (2 if series.target.provider == "openvino" else 1))
     result = run_case(RELU + SIZES)
     assert result.code == 1
     assert result.run(provider="cpu")["status"] == "ok"
@@ -85,7 +85,7 @@ def test_growth_and_slowness_are_findings_of_the_run_that_has_them(run_case, pla
 
 def test_a_baseline_accepts_known_growth_and_catches_a_slowdown(run_case, planted_times):
     unit = [1e-7]
-    planted_times(lambda entrant, n: unit[0] * n**2)
+    planted_times(lambda series, n: unit[0] * n**2)
     arguments = (RELU + SIZES, *CPU, "--baseline", "known.json")
     run_case(*arguments, "--update-baseline")
     assert run_case(*arguments).code == 0
@@ -118,6 +118,7 @@ def test_a_mixed_graph_says_who_ran_each_node(run_case):
     assert "openvino (mixed)" in result.out
 
 
+@pytest.mark.usefixtures("planted_overflow")
 def test_a_wrong_result_is_reported_and_not_timed(run_case):
     result = run_case("op: ReduceLogSumExp\ninputs: [{shape: [2, n], value: 100}]\n" + SIZES)
     run = result.run(provider="openvino")
@@ -126,7 +127,7 @@ def test_a_wrong_result_is_reported_and_not_timed(run_case):
     assert len(result.run(provider="cpu")["sizes"]) == 3
 
 
-def test_a_size_past_the_timeout_ends_the_ladder(run_case):
+def test_a_size_past_the_timeout_ends_the_sizes(run_case):
     result = run_case(
         """
         graph: |

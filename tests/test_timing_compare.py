@@ -1,7 +1,5 @@
 """Slowness between environments, reports and hosts, on stored reports."""
 
-from pathlib import Path
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,8 +11,9 @@ from ovcheck.results.report import Host
 from ovcheck.results.stored import read_report
 from ovcheck.text import duration
 from ovcheck.timing.slowdown import compare, slowdowns, slower_than_peers
+from tests.support import DATA
 
-STORED = Path(__file__).parent / "data" / "timing-resize-round.json"
+STORED = DATA / "timing-resize-round.json"
 ROUND = "Round_2"
 OTHER_HOST = Host("Windows 11", "another CPU", "AVX2")
 
