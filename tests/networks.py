@@ -4,6 +4,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+# ONNX text, with the element type left open as `t`.
+LOOP = """g ({t}[4] x) => ({t}[4] y, {t}[40, 4] steps) <int64 n = {{40}}, bool go = {{1}}> {{
+    y, steps = Loop (n, go, x) <body = b (int64 i, bool c, {t}[4] v) => (bool d, {t}[4] w, {t}[4] s) {{
+        d = Identity(c) s = Sigmoid(v) w = Add(v, s) }}> }}"""
+
 
 class Network:
     """A chain of nodes: each reads the result of the one before, and any weights."""

@@ -1,8 +1,11 @@
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
+KNOWN = ROOT / "cases" / "known"
 
 
 def read_table(name):
@@ -13,3 +16,7 @@ def read_table(name):
 def verdict(run):
     """`ok`, another status, or the kinds of the run's findings."""
     return ",".join(sorted({finding["kind"] for finding in run["findings"]})) or run["status"]
+
+
+def run_script(script):
+    return subprocess.run([sys.executable, "-E", script], capture_output=True, text=True, cwd="/")

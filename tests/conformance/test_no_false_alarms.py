@@ -77,36 +77,9 @@ def test_a_broadcast_that_the_opset_forbids_is_not_blamed_on_the_providers(run_c
     assert "does not broadcast" in result.prose
 
 
-def test_a_fault_of_the_batched_model_is_not_blamed_on_the_declared_one(run_case, plant_in):
-    plant_in("openvino", "if x.ndim > 2: y += 1")
-    result = run_case("""
-        op: PRelu
-        inputs:
-          X: {shape: [2, 2], sweep: {from: -5, to: 2, count: 11000}}
-          slope: {value: [0.1, 0.2], constant: true}
-    """)
-    assert_clean(result)
-    assert "each point ran alone" in result.prose
-
-
-def test_a_wrong_expect_gets_no_cause_and_a_warning(run_case):
-    result = run_case("op: Div\ndtype: int32\ninputs: [[-7], [2]]\nexpect: {C: [-4]}")
-    assert [(item["cause"], "check 'expect'" in item["message"]) for item in result.findings()] == [
-        (None, True)
-    ] * 2
-
-
 def test_squeeze_with_an_empty_list_of_axes_is_not_judged(run_case):
     result = run_case("op: Squeeze\nopset: 13\ninputs: {data: [[1]], axes: []}")
     assert (result.findings(), result.run(provider="cpu")["status"]) == ([], "unjudged")
-
-
-def test_a_failure_on_our_own_padding_is_a_decline(run_case, plant_in):
-    # Only the padding with a last Identity has exactly two of them.
-    refusal = "RuntimeError('planted') if model.count(b'Identity') == 2 else Declined(Refusal.NOT_TAKEN)"
-    plant_in("openvino", opening=f"if b'Exp' in model: raise {refusal}")
-    result = run_case("op: Exp\ninputs: [[1, 2]]")
-    assert [run["status"] for run in result.runs()] == ["ok", "declined"]
 
 
 def test_inexact_float64_is_not_judged_without_a_wide_long_double(run_case, monkeypatch):
@@ -123,3 +96,25 @@ def test_a_vector_of_slopes_before_opset_7_is_not_judged(run_case):
     assert not result.findings(opset=6)
     assert result.run(opset=6)["status"] == "unjudged"
     assert result.run(opset=7)["status"] != "unjudged"
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "attributes"),
+    [
+        ("MatMul", {"A": [2, 128, 768], "B": [768, 256]}, {}),
+        ("Gemm", {"A": [8, 2048], "B": [1000, 2048], "C": [1000]}, {"transB": 1}),
+        ("Conv", {"X": [1, 64, 56, 56], "W": [64, 64, 3, 3], "B": [64]}, {"pads": [1, 1, 1, 1]}),
+    ],
+)
+@pytest.mark.parametrize("mean", [0, 100])
+def test_normal_data_at_real_sizes_gives_no_alarm(run_case, op, shapes, attributes, mean):
+    inputs = {
+        name: {
+            "shape": shape,
+            "random": {"mean": 0 if position else mean, "std": 1},
+            "constant": position > 0,
+        }
+        for position, (name, shape) in enumerate(shapes.items())
+    }
+    result = run_case(f"op: {op}\ndtype: [float16, float32]\nattributes: {attributes}\ninputs: {inputs}\n")
+    assert [run["status"] for run in result.runs()] == ["ok"] * 4

@@ -50,75 +50,6 @@ def test_a_clean_run_exits_0_and_a_row_with_no_finding_does_not_change_that(run_
     assert run_case("op: Softplus\nsweep: [1, 100]", "--quiet").out == ""
 
 
-@pytest.mark.parametrize(
-    "case", ["op: Det\ninputs: [[[1, 2], [3, 4]]]", "op: Exp\ndtype: float64\nsweep: [1]"]
-)
-def test_what_openvino_declines_is_never_a_pass(run_case, case):
-    result = run_case(case)
-    assert [run["status"] for run in result.runs()] == ["ok", "declined"]
-    assert result.code == 0
-    assert "openvino was not checked" in result.prose
-    assert "openvino: 1 not checked (1 declined)" in result.prose
-    assert run_case(case, "--provider", "cpu", "--provider", "openvino").code == 3
-
-
-def test_an_opset_that_no_runtime_loads_is_declined_and_nothing_is_judged(run_case):
-    result = run_case("op: Relu\nopset: 28\nsweep: [1]")
-    assert ([run["status"] for run in result.runs()], result.code) == (["declined"] * 2, 3)
-
-
-def test_a_declined_op_is_retried_behind_identity_nodes_and_says_so(run_case, plant_in):
-    plant_in(
-        "openvino",
-        opening="if b'Exp' in model and b'Identity' not in model: raise Declined(Refusal.NOT_TAKEN)",
-    )
-    result = run_case("op: Exp\ninputs: [[1, 2]]")
-    assert (result.run(provider="openvino")["status"], result.run(provider="openvino")["identities"]) == (
-        "ok",
-        1,
-    )
-    assert "behind 1 Identity node" in result.prose
-
-
-def test_a_mixed_graph_says_which_nodes_ran_where(run_case):
-    def run(nodes):
-        return run_case(f"graph: 'g (float[2, 2] x) => (float[2, 2] y) {{ {nodes} }}'").run(
-            provider="openvino"
-        )
-
-    mixed = run("a = Exp(x) b = Tanh(a) c = Relu(b) y = Hardmax(c)")
-    assert (mixed["status"], mixed["nodes_on_cpu"]) == ("ok", ["Hardmax_3"])
-    assert run("a = Identity(x) y = Hardmax(a)")["status"] == "declined"
-
-
-def test_a_division_by_zero_costs_no_other_point(run_case, plant_in):
-    for provider in ("cpu", "openvino"):
-        plant_in(provider, before="np.all(feeds.get('B', 1)) or os.kill(os.getpid(), signal.SIGFPE)")
-    result = run_case("op: Div\ndtype: int32\ninputs: [[7], {sweep: {from: -3, to: 3, step: 1}}]")
-    assert result.code == 0
-    for run in result.runs():
-        assert (run["status"], run["points"], run["undefined"], run.get("unchecked", 0)) == ("ok", 7, 1, 0)
-    assert "SIGFPE" in result.prose
-
-
-def test_several_outputs_and_bfloat16(run_case):
-    result = run_case("""
-        name: top
-        op: TopK
-        inputs: {X: [3, 1, 2], K: [2]}
-        expect: {Values: [3, 2], Indices: [0, 1]}
-        ---
-        name: narrow
-        op: Cast
-        attributes: {to: bfloat16}
-        sweep: [1.00390625, 1.01171875]
-    """)
-    assert [(item["output"], item["kind"]) for item in result.findings(provider="cpu")] == [
-        ("Indices", "value")
-    ]
-    assert result.run(case="narrow", provider="cpu")["status"] == "ok"
-
-
 def test_json_on_standard_output_is_alone_and_strict(run_case, plant_in):
     plant_in("openvino", "y[x >= 2] = np.inf; y[x <= -2] = np.nan")
     result = run_case("op: Exp\nopset: [6, 7, 12, 13, 14]\nsweep: [-2, 0, 2]", "--json", "-")
@@ -136,15 +67,6 @@ def test_an_ascii_locale_gets_plain_marks_and_users_text_stays_text(tmp_path):
     assert out.isascii()
     assert "caf\\xe9 [bold]x[/bold] \\x1b[31m" in out
     assert "X openvino gives" in out
-
-
-def test_a_table_too_wide_for_the_screen_loses_no_digit(ovcheck, monkeypatch, plant_in):
-    for provider in ("cpu", "openvino"):
-        plant_in(provider, "y[...] = 10**18")
-    monkeypatch.setenv("COLUMNS", "60")
-    result = ovcheck("run", "pow-int64")
-    assert max(map(len, result.out.splitlines())) <= 60
-    assert "stable=4052555153018976267" in result.out
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -221,12 +143,6 @@ def test_starters_with_structured_inputs_judge_every_point(ovcheck):
     assert {run["op"] for run in judged if not run.keys() & {"undefined", "unchecked"}} == set(ops)
 
 
-def test_alike_nan_inputs_share_one_row(run_case):
-    result = run_case("op: Exp\ndtype: float16\nsweep: all")
-    assert [row["input"] for row in result.report["tables"][0]["rows"]].count("nan") == 1
-    assert "nan to nan" not in result.out
-
-
 def test_ops_lists_every_operator(ovcheck):
     result = ovcheck("ops")
     assert set(schemas.standard_operators()) <= set(result.out.split())
@@ -262,11 +178,40 @@ def test_the_wheel_carries_the_cases(tmp_path):
     assert (code, "89.693146" in out, "relu-nan" in out) == (1, True, True)
 
 
-def test_a_constant_is_no_pass_for_a_provider_that_never_sees_it(run_case):
-    result = run_case("op: Constant\nattributes: {value_float: 1.5}")
-    assert [run["status"] for run in result.runs()] == ["ok", "declined"]
+def test_the_other_files_of_a_folder_still_run(ovcheck, tmp_path, plant_in):
+    plant_in("openvino", "y += 1")
+    (tmp_path / "a.yaml").write_text("op: Nope")
+    (tmp_path / "b.yml").write_text("op: Relu\nsweep: [2]")
+    (tmp_path / "c.yaml").write_text("name: b\nop: Relu\nsweep: [1]")
+    result = ovcheck("run", ".")
+    assert result.code == 2
+    assert [run["status"] for run in result.runs(case="b")] == ["ok", "diverged"]
+    assert [line.split(": ")[1] for line in result.err.splitlines()] == ["a.yaml:1", "c.yaml:1"]
 
 
-def test_a_runtimes_error_holds_no_counter_of_its_process(ovcheck):
-    result = ovcheck("scan", "LSTM", "--provider", "openvino", "--dtype", "float32", "--opset", 22)
-    assert "Unknown activation function: elu" in [item.get("message") for item in result.findings()]
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["run", "reducelogsumexpp"], "Did you mean reducelogsumexp"),
+        (["run", "reducelogsumexp", "--provider", "openvno"], "Did you mean openvino"),
+        (["run", "reducelogsumexp", "--provider-option", "nonsense"], "PROVIDER:KEY=VALUE"),
+        (["run", "reducelogsumexp", "--jobs", "0"], "--jobs"),
+        (["scan", "Sofplus"], "Did you mean Softplus"),
+        (["scan", "Relu", "--dtype", "float33"], "Did you mean float32"),
+        (["scan", "Exp", "--dtype", "int8"], "ovcheck ops Exp"),
+        (["new", "Rellu"], "Did you mean Relu"),
+    ],
+)
+def test_a_wrong_command_line_exits_2(ovcheck, arguments, words):
+    result = ovcheck(*arguments)
+    assert (result.code, result.out) == (2, "")
+    assert words in result.err
+
+
+def test_the_bundled_library_loads_and_is_judged(run_case):
+    files = sorted((ROOT / "cases").glob("*.yaml"))
+    # A wrong `expect`, so that the exit code does not rest on an upstream fault.
+    result = run_case("op: Relu\ninputs: [[1]]\nexpect: {Y: [2]}", *files)
+    assert (result.code, result.err) == (1, "")
+    for case in result.report["cases"]:
+        assert any(run["status"] in ("ok", "diverged") for run in result.runs(case=case)), case

@@ -1,4 +1,4 @@
-"""The README's output is real, and its commands work."""
+"""The README's commands and links work."""
 
 import re
 import shlex
@@ -8,14 +8,8 @@ from tests.support import ROOT
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
-def test_the_output_shown_is_an_excerpt_of_the_real_one(ovcheck, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    command, *shown = re.search(r"```text\n\$ (.*?)```", README, re.DOTALL)[1].splitlines()
-    assert set(shown) <= set(ovcheck(*shlex.split(command)[1:]).out.splitlines())
-
-
 def test_the_commands_run(ovcheck, tmp_path, plant_in):
-    plant_in("openvino", "if y.shape == np.shape(x): y[x == -np.inf] = 7")
+    plant_in("openvino", "if y.shape == np.shape(x): y[x == 1] = 7")
     codes = []
     for line in re.findall(r"^ovcheck (.*)", README, re.MULTILINE):
         command, _, output = line.partition(" > ")

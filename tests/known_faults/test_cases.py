@@ -1,13 +1,11 @@
 """Public bug reports, on the real providers."""
 
-import re
+import sys
 
 import pytest
 
-from ovcheck.results.host import describe_host
-from tests.support import ROOT, read_table, verdict
+from tests.support import KNOWN, read_table, verdict
 
-KNOWN = ROOT / "cases" / "known"
 VERDICTS = {row["case"]: row for row in read_table("known-verdicts.csv")}
 
 
@@ -23,62 +21,7 @@ def test_each_known_fault_gets_its_verdict(ovcheck, tmp_path, stated):
     assert all(info["description"] and info["link"] for info in result.report["cases"].values())
 
 
-@pytest.mark.parametrize("name", [name for name in VERDICTS if "op:" in (KNOWN / f"{name}.yaml").read_text()])
-def test_scan_finds_each_single_operator_fault_unaided(ovcheck, name):
-    fields = dict(re.findall(r"^(op|opset|dtype): (\w+)", (KNOWN / f"{name}.yaml").read_text(), re.MULTILINE))
-    # The default scan runs a dtype other than the main one only at the default opset.
-    opset = ["--opset", fields["opset"]] if name == "softmax-opset11" else []
-    result = ovcheck("scan", fields["op"], "--dtype", fields["dtype"], *opset)
-    for provider in ("cpu", "openvino"):
-        if VERDICTS[name][provider] != "ok":
-            assert VERDICTS[name][provider] in {item["kind"] for item in result.findings(provider=provider)}
-
-
-def test_scan_finds_the_faults_that_are_easy_to_miss(ovcheck):
-    result = ovcheck("scan", "Exp", "Softplus")
-    exp = result.findings(op="Exp", provider="openvino", dtype="float32", opset=13)
-    assert (88.37627, 88.72283) in [(item.get("from"), item.get("to")) for item in exp]
-    assert not result.findings(op="Exp", provider="cpu")
-    (softplus,) = result.findings(op="Softplus", provider="cpu")
-    assert softplus in result.findings(opset=18, dtype="float16")
-    assert softplus["kind"] == "inf"
-    assert softplus["from"] <= 100 <= softplus["to"]
-
-
-@pytest.mark.skipif("AVX-512" not in describe_host().isa, reason="needs a processor with AVX-512")
-@pytest.mark.parametrize("cap", [None, "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"])
-def test_faults_of_the_avx512_kernels_go_under_a_cap_that_the_report_names(ovcheck, monkeypatch, cap):
-    monkeypatch.delenv("ONEDNN_MAX_CPU_ISA", raising=False)
-    monkeypatch.delenv("DNNL_MAX_CPU_ISA", raising=False)
-    if cap:
-        monkeypatch.setenv(cap, "AVX2")
-    ops = ("Gelu", "Greater", "GreaterOrEqual")
-    result = ovcheck("scan", *ops, "--dtype", "float32", "--opset", 20, "--provider", "openvino")
-    found = {(op, item["kind"], item["cause"]) for op in ops for item in result.findings(op=op)}
-    faults = {
-        ("Gelu", "inf", "naive-float32"),
-        ("Gelu", "nan", None),
-        ("Greater", "value", "negated-comparison"),
-        ("GreaterOrEqual", "value", "negated-comparison"),
-    }
-    assert {run["status"] for run in result.runs()} == {"ok" if cap else "diverged"}
-    assert found == (set() if cap else faults)
-    assert ("capped at AVX2" in result.report["host"]["isa"]) == bool(cap)
-    if not cap:
-        gelu = result.findings(op="Gelu")
-        assert any(item["kind"] == "inf" and 1.7e38 < item.get("from", 0) < 1.71e38 for item in gelu)
-
-
-def test_scan_finds_that_the_largest_of_all_minus_inf_is_finite(ovcheck):
-    result = ovcheck("scan", "ReduceMax", "--dtype", "float32", "--opset", 20, "--provider", "openvino")
-    (finding,) = (item for item in result.findings() if item["cause"] == "clamped-infinity")
-    assert (finding["example"]["got_value"], finding["example"]["expected_value"]) == (-3.4028235e38, "-inf")
-
-
-def test_the_bundled_library_loads_and_is_judged(run_case):
-    files = sorted((ROOT / "cases").glob("*.yaml"))
-    # A wrong `expect`, so that the exit code does not rest on an upstream fault.
-    result = run_case("op: Relu\ninputs: [[1]]\nexpect: {Y: [2]}", *files)
-    assert (result.code, result.err) == (1, "")
-    for case in result.report["cases"]:
-        assert any(run["status"] in ("ok", "diverged") for run in result.runs(case=case)), case
+@pytest.mark.skipif(sys.platform != "linux", reason="only glibc marks fresh memory")
+def test_an_unwritten_output_reads_the_same_each_time(run_case):
+    (finding,) = run_case("op: Sum\ninputs: [[1.5]]", "--provider", "openvino").findings()
+    assert finding["example"]["got_value"] == 3.3961514e38

@@ -111,36 +111,6 @@ def test_a_pickle_is_never_loaded(run_case, tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-def test_the_other_files_of_a_folder_still_run(ovcheck, tmp_path, plant_in):
-    plant_in("openvino", "y += 1")
-    (tmp_path / "a.yaml").write_text("op: Nope")
-    (tmp_path / "b.yml").write_text("op: Relu\nsweep: [2]")
-    (tmp_path / "c.yaml").write_text("name: b\nop: Relu\nsweep: [1]")
-    result = ovcheck("run", ".")
-    assert result.code == 2
-    assert [run["status"] for run in result.runs(case="b")] == ["ok", "diverged"]
-    assert [line.split(": ")[1] for line in result.err.splitlines()] == ["a.yaml:1", "c.yaml:1"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [
-        (["run", "reducelogsumexpp"], "Did you mean reducelogsumexp"),
-        (["run", "reducelogsumexp", "--provider", "openvno"], "Did you mean openvino"),
-        (["run", "reducelogsumexp", "--provider-option", "nonsense"], "PROVIDER:KEY=VALUE"),
-        (["run", "reducelogsumexp", "--jobs", "0"], "--jobs"),
-        (["scan", "Sofplus"], "Did you mean Softplus"),
-        (["scan", "Relu", "--dtype", "float33"], "Did you mean float32"),
-        (["scan", "Exp", "--dtype", "int8"], "ovcheck ops Exp"),
-        (["new", "Rellu"], "Did you mean Relu"),
-    ],
-)
-def test_a_wrong_command_line_exits_2(ovcheck, arguments, words):
-    result = ovcheck(*arguments)
-    assert (result.code, result.out) == (2, "")
-    assert words in result.err
-
-
 KEYS = [
     "opset",
     "dtype",
@@ -241,3 +211,16 @@ def test_a_damaged_weight_is_bad_input(run_case, tmp_path):
     result = run_case("model: m.onnx")
     assert result.code == 2
     assert "case.yaml:1: model: a stored tensor is damaged" in result.err
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("op: Exp\ndtype: float64\nsweep: all", 2**64),
+        ("op: Add\ninputs: {A: {sweep: all}, B: {sweep: all}}", 2**64),
+    ],
+)
+def test_too_many_points_are_refused_with_their_count(run_case, text, count):
+    result = run_case(text)
+    assert result.code == 2
+    assert f"{count:,} points" in result.err

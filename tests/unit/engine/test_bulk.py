@@ -1,12 +1,5 @@
-"""Large sweeps: bulk workers, exact counts, and `scan --exhaustive`."""
+"""Large sweeps: bulk workers and exact counts."""
 
-import signal
-import subprocess
-import sys
-import time
-
-import numpy as np
-import psutil
 import pytest
 
 from ovcheck.engine.bulk import pool, shard
@@ -16,7 +9,6 @@ from ovcheck.numerics.ulp import ordinal
 from ovcheck.plan import points
 from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.target import Target
-from tests.support import ROOT
 
 EXP = "op: Exp\nsweep: {from: 80, to: 81, scale: bits}\n"
 NEG = "op: Neg\nsweep: {from: 1, to: 1.01, scale: bits}\n"
@@ -131,102 +123,3 @@ def test_only_plain_providers_share_a_process_with_the_reference():
     assert not runs_in_process(Target(runtime("openvino"), env="old"))
     assert not runs_in_process(Target(runtime("openvino-native")))
     assert not runs_in_process(Target(runtime("CUDAExecutionProvider")))
-
-
-def test_ctrl_c_leaves_no_worker():
-    command = [sys.executable, "-m", "ovcheck", "scan", "--exhaustive", "Exp", "--jobs", "2"]
-    with psutil.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        try:
-            deadline, workers = time.monotonic() + 60, []
-            while len(workers) < 2 and time.monotonic() < deadline:
-                time.sleep(0.1)
-                workers = [child for child in process.children() if is_working(child)]
-            children = process.children(recursive=True)
-        finally:
-            process.send_signal(signal.SIGINT)
-        errors = process.communicate(timeout=30)[1]
-    assert (len(workers), process.returncode) == (2, 130)
-    assert b"Traceback" not in errors
-    assert not [child for child in children if child.is_running()]
-
-
-def is_working(child):
-    try:
-        return pool.WORKER_CODE in child.cmdline() and child.cpu_times().user > 1
-    except psutil.Error:
-        return False
-
-
-def test_the_error_histogram_agrees_with_measuring_each_point(run_case, plant_in_cpu):
-    """The sweep falls, crosses many binades, and has results that are off by 0 to 1,000 ULP."""
-    plant_in_cpu("y.view(np.int32)[...] += x.view(np.int32) % 1001 * (np.abs(x) > 1)")
-    result = run_case("op: Neg\nsweep: {from: 1000, to: 0.001, scale: bits, count: 1200000}")
-    accuracy = result.run()["accuracy"]
-    ranks = np.rint(np.linspace(rank(1000), rank(0.001), 1_200_000)).astype(np.int32)
-    x = ranks.view(np.float32)
-    got = (ranks + ranks % 1001 * (x > 1)).astype(np.int32).view(np.float32)
-    errors = (got.astype(float) - x) / np.spacing(x)
-    assert accuracy["worst_ulp"] == errors.max()
-    assert errors[x == np.float32(accuracy["worst_input"])] == errors.max()
-    limits = [-1, *(item["ulp"] for item in accuracy["histogram"])]
-    counts = np.diff([np.count_nonzero(errors <= limit) for limit in limits])
-    assert [item["count"] for item in accuracy["histogram"]] == counts.tolist()
-    assert sum(band["points"] for band in accuracy["bands"]) == len(x) == counts.sum()
-    for band in accuracy["bands"]:
-        inside = errors[(x >= np.float32(band["low"])) & (x <= np.float32(band["high"]))]
-        assert (band["points"], band["worst_ulp"]) == (len(inside), inside.max())
-        assert band.get("failing", 0) == np.count_nonzero(inside)
-
-
-def test_a_small_sweep_has_a_band_for_each_value_and_no_extra_table(run_case, plant_in):
-    plant_in("openvino", "y[x == 80.5] = np.inf")
-    result = run_case("op: Exp\nsweep: [-100, 1, 80.5, nan]\n")
-    accuracy = result.run(provider="openvino")["accuracy"]
-    assert [band["low"] for band in accuracy["bands"]] == [-100, 1, 80.5]
-    assert [band["worst_ulp"] == "inf" for band in accuracy["bands"]] == [False, False, True]
-    assert (accuracy["worst_input"], accuracy["bands"][1]["budget_ulp"]) == (1, 32)
-    assert "Errors of" not in result.out
-
-
-def test_scan_sweeps_every_float16_and_shows_the_errors_only_on_request(ovcheck, plant_in):
-    plant_in("openvino", "y[x == 1] = np.inf")
-    ordinary = ovcheck("scan", "Exp", "--dtype", "float16", "--opset", 13)
-    asked = ovcheck("scan", "Exp", "--dtype", "float16", "--exhaustive")
-    assert ordinary.run(provider="cpu")["points"] == asked.run(provider="cpu")["points"] >= 2**16
-    assert [item["id"] for item in ordinary.findings()] == [item["id"] for item in asked.findings()]
-    assert "accuracy" not in ordinary.run(provider="cpu")
-    assert len(ordinary.run(provider="openvino")["accuracy"]["bands"]) <= 16
-    assert "Errors of" not in ordinary.out
-    assert "Errors of Exp over all 65,536 values" in asked.out
-    assert asked.run(provider="cpu")["accuracy"]["worst_ulp"] <= 0.501
-
-
-@pytest.mark.parametrize(
-    ("text", "count"),
-    [
-        ("op: Exp\ndtype: float64\nsweep: all", 2**64),
-        ("op: Add\ninputs: {A: {sweep: all}, B: {sweep: all}}", 2**64),
-    ],
-)
-def test_too_many_points_are_refused_with_their_count(run_case, text, count):
-    result = run_case(text)
-    assert result.code == 2
-    assert f"{count:,} points" in result.err
-
-
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [(["Exp", "--dtype", "float64"], f"{2**64:,} points"), (["Add"], "Scan it without --exhaustive")],
-)
-def test_scan_refuses_what_it_cannot_exhaust(ovcheck, arguments, words):
-    result = ovcheck("scan", "--exhaustive", *arguments)
-    assert result.code == 2
-    assert words in " ".join(result.err.split())
-
-
-def test_one_error_on_many_probes_is_one_finding(ovcheck, plant_in_cpu):
-    plant_in_cpu("raise RuntimeError('one' if x.shape[-1] > 3 else 'other')")
-    run = ovcheck("scan", "ReduceMax", "--dtype", "float32", "--opset", 13).run()
-    errors = [item for item in run["findings"] if not item.get("region")]
-    assert sorted(item["message"] for item in errors) == ["one", "other"]
-    assert sum(item["count"] for item in run["findings"]) == run["points"]

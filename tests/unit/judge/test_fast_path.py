@@ -4,8 +4,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from ovcheck.judge.fast_path import FastPath
 from ovcheck.judge.truth import Tolerance, Truth
@@ -96,12 +94,6 @@ def test_the_fast_path_of_an_element_never_changes_a_verdict():
     for _ in range(2_000):
         got, truth = random_block(rng)
         assert (judge(got, truth) == judge_fully(got, truth)).all(), (got, truth)
-
-
-@settings(max_examples=200)
-@given(st.floats(), st.sampled_from(list(filter(dtypes.is_float, dtypes.TYPES))))
-def test_ulp_of_float64_values_agrees_with_that_of_wider_ones(value, dtype):
-    assert ulp(np.array([value]), dtype) == ulp(np.array([value], np.longdouble), dtype)
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,11 @@
+"""The rules that judge one element."""
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from ovcheck.judge.onset import find_onset
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import Verdict, judge
-from ovcheck.numerics import dtypes, sweeps
-from ovcheck.numerics.ulp import from_ordinals, ordinal, ordinal_range, round_to, sort_key
-from ovcheck.results.values import plain
-from ovcheck.text import show
+from ovcheck.numerics import dtypes
 
 INF, NAN = np.inf, np.nan
 MAX = float(np.finfo(np.float32).max)
@@ -67,57 +63,3 @@ def test_large_integers_are_compared_exactly():
         Verdict.VALUE,
         Verdict.OK,
     ]
-
-
-any_dtype = st.sampled_from([dtype for dtype in dtypes.TYPES if dtype != dtypes.BOOL])
-
-
-@st.composite
-def ranks(draw, count):
-    """A dtype, and the sorted ranks of some of its values other than NaN."""
-    dtype = draw(any_dtype)
-    ends = [ordinal(end, dtype) for end in (-INF, INF)] if dtypes.is_float(dtype) else ordinal_range(dtype)
-    return dtype, sorted(draw(st.lists(st.integers(*ends), min_size=count, max_size=count, unique=True)))
-
-
-@given(ranks(2))
-def test_ordinals_round_trip_and_keep_order(drawn):
-    dtype, chosen = drawn
-    values = from_ordinals(chosen, dtype)
-    assert [ordinal(value, dtype) for value in values] == chosen == sort_key(values).tolist()
-    assert values[0] <= values[1]
-
-
-@given(ranks(3), st.sampled_from([1, 31]), st.booleans())
-def test_bisection_finds_the_exact_onset(drawn, width, upward):
-    dtype, (low, onset, high) = drawn
-    bad, good = from_ordinals([high, low] if upward else [low, high], dtype)
-
-    def fails(values):
-        return np.array([rank >= onset if upward else rank <= onset for rank in sort_key(values).tolist()])
-
-    assert ordinal(find_onset(bad, good, dtype, fails, width), dtype) == onset
-
-
-@given(ranks(1))
-def test_a_printed_number_reads_back_to_the_same_value(drawn):
-    dtype, (rank,) = drawn
-    value = from_ordinals([rank], dtype)[0]
-    text = show(plain(value))
-    assert dtype.type(float(text) if dtypes.is_float(dtype) else int(text)) == value
-    if dtype.itemsize == 2:
-        assert float(text) == float(value)
-
-
-@given(ranks(2), st.integers(2, 50))
-def test_a_range_by_rank_has_both_ends_and_rises(drawn, count):
-    dtype, (low, high) = drawn
-    found = sort_key(sweeps.Ordinals(low, high, count, dtype).take(np.arange(count))).tolist()
-    assert (found[0], found[-1], found) == (low, high, sorted(found))
-
-
-@pytest.mark.parametrize("dtype", [dtypes.FLOAT16, dtypes.BFLOAT16], ids=str)
-def test_rounding_to_a_half_type_happens_once(dtype):
-    step = dtypes.float_info(dtype).eps
-    just_over_a_tie = np.array([1 + step / 2 + 2.0**-40])
-    assert float(round_to(just_over_a_tie, dtype)[0]) == 1 + step

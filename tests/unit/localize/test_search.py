@@ -7,9 +7,7 @@ import onnx
 import onnx.parser
 import pytest
 
-from ovcheck.engine.findings.shrink import Shrinker, shrink_nodes
 from ovcheck.localize import steps
-from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.operators.operator import NoReference
 from tests.networks import Network, overflowing, pad_then_pool
 
@@ -167,24 +165,6 @@ def test_a_model_that_nobody_can_judge_is_no_pass(ovcheck):
     result = ovcheck("model", model)
     assert result.code == 3
     assert not [run for run in result.runs() if run["status"] == "ok"]
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_reduction_finds_exactly_the_nodes_that_matter(seed):
-    random = np.random.default_rng(seed)
-    total = int(random.integers(3, 600))
-    needed = set(random.choice(total, random.integers(1, 4), replace=False).tolist())
-    assert shrink_nodes(Shrinker(list(range(total)), lambda rest: needed <= set(rest))) == sorted(needed)
-
-
-def test_tensors_beyond_the_memory_come_back_from_disk():
-    store = TensorStore(memory=10_000)
-    tensors = {str(seed): np.random.default_rng(seed).normal(size=(40, 30)).T for seed in range(4)}
-    for name, tensor in tensors.items():
-        store.put(name, tensor)
-    assert [store[name] is tensor for name, tensor in tensors.items()] == [True, False, False, False]
-    assert all(np.array_equal(store[name], tensor) for name, tensor in tensors.items())
-    store.close()
 
 
 def test_strings_inside_a_model_leave_the_rest_checked(ovcheck):

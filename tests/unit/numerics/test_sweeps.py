@@ -1,12 +1,12 @@
-"""The quick ways to make a chunk's values agree with the general ones."""
+"""A sweep gives the right values, in order, however it is read."""
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ovcheck.numerics import dtypes, sweeps
-from ovcheck.numerics.ulp import ordinal_range
-from ovcheck.operators.math import special
+from ovcheck.numerics.ulp import ordinal_range, sort_key
+from tests.strategies import ranks
 
 SWEEPABLE = [dtype for dtype in dtypes.TYPES if dtype != dtypes.BOOL]
 
@@ -24,14 +24,8 @@ def test_a_chunk_holds_the_same_bits_as_its_indices(dtype, data):
     assert values.tobytes() == sweep.take(np.arange(3, sweep.count)).tobytes()
 
 
-@given(
-    st.lists(st.floats(-800, 800) | st.sampled_from([np.inf, -np.inf, np.nan, 1.0]), min_size=1, max_size=7)
-)
-def test_short_rows_reduce_like_long_ones(row):
-    short, long = np.array([row]), np.array([row + [-np.inf] * 8])
-    with np.errstate(all="ignore"):
-        results = [
-            (peak := special.row_peak(x, (1,))) + special.log_sum_exp_above_peak(x - peak, (1,))
-            for x in (short, long)
-        ]
-    np.testing.assert_allclose(*results, rtol=1e-14, atol=1e-15)
+@given(ranks(2), st.integers(2, 50))
+def test_a_range_by_rank_has_both_ends_and_rises(drawn, count):
+    dtype, (low, high) = drawn
+    found = sort_key(sweeps.Ordinals(low, high, count, dtype).take(np.arange(count))).tolist()
+    assert (found[0], found[-1], found) == (low, high, sorted(found))

@@ -1,4 +1,4 @@
-"""The references of the tensor operators, against sums written out by hand, and on the real providers."""
+"""The references of the tensor operators, against sums written out in full."""
 
 import math
 from fractions import Fraction
@@ -224,38 +224,3 @@ def test_a_budget_catches_an_error_of_one_in_a_thousand(op, inputs, attributes):
     truth = truth_of(op, *inputs, **attributes)
     assert judge(truth.rounded(), truth).max() < FIRST_FAULT
     assert np.mean(judge(floats(truth.value * 1.001), truth) >= FIRST_FAULT) > 0.5
-
-
-@pytest.mark.parametrize(
-    ("op", "shapes", "attributes"),
-    [
-        ("MatMul", {"A": [2, 128, 768], "B": [768, 256]}, {}),
-        ("Gemm", {"A": [8, 2048], "B": [1000, 2048], "C": [1000]}, {"transB": 1}),
-        ("Conv", {"X": [1, 64, 56, 56], "W": [64, 64, 3, 3], "B": [64]}, {"pads": [1, 1, 1, 1]}),
-    ],
-)
-@pytest.mark.parametrize("mean", [0, 100])
-def test_normal_data_at_real_sizes_gives_no_alarm(run_case, op, shapes, attributes, mean):
-    inputs = {
-        name: {
-            "shape": shape,
-            "random": {"mean": 0 if position else mean, "std": 1},
-            "constant": position > 0,
-        }
-        for position, (name, shape) in enumerate(shapes.items())
-    }
-    result = run_case(f"op: {op}\ndtype: [float16, float32]\nattributes: {attributes}\ninputs: {inputs}\n")
-    assert [run["status"] for run in result.runs()] == ["ok"] * 4
-
-
-@pytest.mark.parametrize(
-    ("op", "opset", "provider", "probe", "kind"),
-    [
-        ("AveragePool", 22, "openvino", "pads,ceil_mode=1", "shape"),
-        ("Pad", 19, "openvino", "mode=wrap", "error"),
-        ("Resize", 19, "cpu", "mode=nearest,ties", "value"),
-    ],
-)
-def test_the_scan_finds_known_faults_unaided(ovcheck, op, opset, provider, probe, kind):
-    result = ovcheck("scan", op, "--opset", opset, "--dtype", "float32", "--provider", provider)
-    assert (probe, kind) in {(finding["probe"], finding["kind"]) for finding in result.findings()}

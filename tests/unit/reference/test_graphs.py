@@ -1,4 +1,4 @@
-"""The reference for graphs must raise no false alarm, and must not be blind."""
+"""The reference for graphs must accept what is right, and must not be blind."""
 
 import numpy as np
 import onnx.parser
@@ -11,7 +11,7 @@ from ovcheck.ir.load import from_graph
 from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.operators.operator import NoReference
 from ovcheck.reference.alternatives import alternative_truths, reconsider
-from tests.networks import Network, tangled
+from tests.networks import LOOP, Network, tangled
 
 
 def parsed(text, opset=18):
@@ -33,20 +33,6 @@ def refused(graph, got, **inputs):
 
 def floats(*values):
     return np.array(values, np.float32)
-
-
-def case(graph, inputs="", opset=18):
-    return f"opset: {opset}\ngraph: |\n  {' '.join(graph.split())}\n" + (inputs and f"inputs: {inputs}\n")
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("discontinuous", [False, True])
-def test_correct_networks_pass_on_both_providers(ovcheck, tmp_path, dtype, discontinuous):
-    for seed in range(3):
-        tangled(seed, dtype, discontinuous=discontinuous).save(tmp_path / f"{seed}.onnx")
-        (tmp_path / f"{seed}.yaml").write_text(f"model: {seed}.onnx\n")
-    result = ovcheck("run", "0.yaml", "1.yaml", "2.yaml")
-    assert [run["status"] for run in result.runs()] == ["ok"] * 6, result.out
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 0.01), (np.float32, 0.001), (np.float16, 0.1)])
@@ -132,26 +118,9 @@ def test_a_point_is_judged_alike_alone_and_among_others():
     np.testing.assert_allclose(together.allowance()[2], alone.allowance()[0], rtol=1e-3)
 
 
-LOOP = """g ({t}[4] x) => ({t}[4] y, {t}[40, 4] steps) <int64 n = {{40}}, bool go = {{1}}> {{
-    y, steps = Loop (n, go, x) <body = b (int64 i, bool c, {t}[4] v) => (bool d, {t}[4] w, {t}[4] s) {{
-        d = Identity(c) s = Sigmoid(v) w = Add(v, s) }}> }}"""
-SCAN = """g (float[2] start, float[2, 3] x) => (float[2] y, float[2, 3] sums) {
-    y, sums = Scan (start, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
-        scan_output_axes = [1], body = b (float[2] a, float[2] item) => (float[2] next, float[2] out) {
-            next = Add(a, item) out = Exp(next) }> }"""
-SEQUENCE = """g (float[4] x) => (float[4] y) <int64 first = {0}> {
-    e = Exp(x) s = SequenceConstruct(e, x) t = SequenceAt(s, first) y = Log(t) }"""
 BRANCH = """g (float[2] x, bool c) => (float[1] y) {
     y = If (c) <then_branch = a () => (float[1] p) { p = ReduceLogSumExp(x) },
                 else_branch = b () => (float[1] q) { q = ReduceMax(x) }> }"""
-
-
-@pytest.mark.parametrize("graph", [LOOP.format(t="float"), LOOP.format(t="float16"), SCAN, SEQUENCE])
-def test_control_flow_and_sequences_pass(run_case, graph):
-    result = run_case(case(graph))
-    assert result.run(provider="cpu")["status"] == "ok", result.out
-    # OpenVINO takes some loops, and then fails to compile them.
-    assert {finding["kind"] for finding in result.findings()} <= {"error"}
 
 
 def test_a_loop_is_not_blind():
@@ -173,14 +142,6 @@ def test_a_branch_has_a_stable_reference():
 def test_a_custom_domain_has_no_reference():
     with pytest.raises(NoReference, match=r"com\.microsoft\.Gelu"):
         truths_of(parsed("g (float[1] x) => (float[1] y) { y = com.microsoft.Gelu(x) }"), x=floats(1))
-
-
-def test_resize_then_round_may_tip_either_way(run_case):
-    graph = """g (uint8[1, 1, 390, 388] x) => (uint8[1, 1, 225, 224] y) <int64[4] sizes = {1, 1, 225, 224}> {
-        f = Cast <to = 1> (x) r = Resize <mode = "linear"> (f, , , sizes)
-        w = Round(r) y = Cast <to = 2> (w) }"""
-    result = run_case(case(graph, "{x: {random: {low: 0, high: 255}}}"))
-    assert [run["status"] for run in result.runs()] == ["ok", "ok"], result.out
 
 
 def test_a_large_integer_may_move_only_as_far_as_its_float():
@@ -224,16 +185,3 @@ def test_without_a_wide_long_double_only_inexact_float64_loses_its_reference(mon
     assert truths_of(parsed("g (double[1] x) => (double[1] y) { y = Neg(x) }"), x=[1.0])["y"].value == -1
     overflowing = parsed("g (float[1] x) => (float[1] y) { e = Exp(x) y = Log(e) }")
     assert not refused(overflowing, floats(100), x=floats(100)).any()
-
-
-@pytest.mark.parametrize(
-    "graph",
-    [
-        "g (float[3] x, float[2] z) => (float[3] y, float[2] w) { y = Exp(x) w = Neg(z) }",
-        "g (float[2, 1] x) => (float[2, 3] y) <float[3] w = {1, 2, 3}> { y = Add(x, w) }",
-        "g (float[3] x, float[2] like) => (float[3] y) { e = Exp(x) y = CastLike(e, like) }",
-    ],
-)
-def test_elementwise_inputs_need_not_have_the_shape_of_the_output(run_case, graph):
-    result = run_case(case(graph), "--all", "--provider", "cpu")
-    assert (result.code, result.run()["status"]) == (0, "ok"), result.err

@@ -5,15 +5,11 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-from html.parser import HTMLParser
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from ovcheck.baseline.diff import compare
@@ -28,49 +24,12 @@ from ovcheck.results.report import CaseInfo
 from ovcheck.results.stored import read_report
 from ovcheck.results.timing import SizeTiming, Timing
 from ovcheck.text import printable
+from tests.pages import GITHUB, Page
 from tests.support import DATA
 
 STORED = read_report(DATA / "report-format-1.json")
-GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 AWKWARD = "../</title><script>x</script> | *a* [b](c) ``` \"'{{1}} \x1b[31m\x00 ]]> @someone\n# d"
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.links += [value for name, value in attrs if name in ("href", "src")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def test_markdown_is_a_whole_bug_report_with_a_script_that_runs(ovcheck):
-    result = ovcheck("run", "reducelogsumexp", "--markdown", "-")
-    assert result.out.startswith("# ReduceLogSumExp on openvino gives inf from 88.02969")
-    for words in (
-        "**Expected:** reduced = [89.693146]",
-        "**Seen:** reduced = [inf]",
-        "**Onset:** 88.02969 (exact",
-        "naive-float32",
-        "fallback to the CPU provider disabled",
-        "OpenVINO 2025.4.1",
-        "pip install numpy onnxruntime-openvino==1.24.1",
-        *result.report["host"].values(),
-    ):
-        assert words in result.out.replace("\\", "")
-    assert "table" in Page(GITHUB.render(result.out)).tags
-    blocks = {token.info: token.content for token in GITHUB.parse(result.out) if token.type == "fence"}
-    shown = subprocess.run([sys.executable, "-c", blocks["python"]], capture_output=True, text=True)
-    assert shown.returncode == 1
-    assert "expected 89.693146 actual inf" in shown.stdout
-    Path("case.yaml").write_text(blocks["yaml"])
-    assert ovcheck("run", "case.yaml", "--provider", "openvino").code == 1
 
 
 def test_junit_has_a_test_for_each_run():

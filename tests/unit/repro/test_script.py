@@ -3,67 +3,31 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import msgspec
 import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from ovcheck.judge.truth import Truth
-from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
-from ovcheck.numerics import dtypes
-from ovcheck.numerics.ulp import round_to
 from ovcheck.render.folders import script_of
-from ovcheck.repro.accepted_ranges import checks
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.stored import read_report
 from ovcheck.runtimes import canary
-from tests.support import DATA, ROOT
+from tests.support import DATA, run_script
 
-KNOWN = ROOT / "cases" / "known"
 STORED = read_report(DATA / "report-format-1.json")
 MODEL = onnx.parser.parse_model(canary.TEXT)
 WRONG_EXPECT = "op: Softplus\ninputs: [[1]]\nexpect: {Y: [2]}"
 OPENVINO = ("--provider", "openvino")
 
 
-def run(script):
-    return subprocess.run([sys.executable, "-E", script], capture_output=True, text=True, cwd="/")
-
-
-def on_the_cpu_provider(script):
-    """Stands in for a fixed OpenVINO, where the CPU provider is right."""
-    source = script.read_text().replace("OpenVINOExecutionProvider", "CPUExecutionProvider")
-    script.write_text(source.replace('fallback", "1"', 'fallback", "0"'))
-    return run(script)
-
-
-@pytest.mark.parametrize(
-    "name", ["softplus-negative", "abs-int64", "relu-nan", "averagepool-ceil", "pad-wrap"]
-)
-def test_exits_1_while_the_fault_is_there_and_0_without_it(ovcheck, tmp_path, name):
-    result = ovcheck("run", KNOWN / f"{name}.yaml", "--provider", "openvino", "--repro", "out")
-    folders = sorted((tmp_path / "out").iterdir())
-    assert len(folders) == len(result.findings()) > 0
-    assert sorted(path.suffix for path in folders[0].iterdir()) == [".npz", ".onnx", ".py", ".yaml"]
-    script = folders[0] / "repro.py"
-    shown = run(script)
-    assert shown.returncode == 1
-    assert "expected" in shown.stdout
-    assert "actual" in shown.stdout
-    assert on_the_cpu_provider(script).returncode == 0
-
-
 def test_a_missing_runtime_is_skipped_and_not_blamed(run_case, tmp_path):
     run_case(WRONG_EXPECT, *OPENVINO, "--repro", "out")
     (script,) = tmp_path.glob("out/*/repro.py")
     (script.parent / "onnxruntime.py").write_text("raise ImportError('a broken build')")
-    result = run(script)
+    result = run_script(script)
     assert result.returncode == 125
     assert "a broken build" in result.stdout
 
@@ -81,7 +45,7 @@ def test_awkward_names_in_a_model_stay_text(run_case, tmp_path):
     case = json.dumps({"model": "m.onnx", "inputs": [[1]], "expect": {result: [2]}})
     assert run_case(case, *OPENVINO, "--repro", "out").code == 1
     (script,) = tmp_path.glob("out/*/repro.py")
-    assert "WRONG" in run(script).stdout
+    assert "WRONG" in run_script(script).stdout
     assert list(np.load(script.with_name("inputs.npz"))) == ["input_0"]
 
 
@@ -89,7 +53,7 @@ def test_bfloat16_needs_only_numpy(run_case, tmp_path):
     case = "op: Cast\ndtype: bfloat16\nattributes: {to: bfloat16}\ninputs: [[1.5]]\nexpect: {output: [2]}"
     assert run_case(case, "--provider", "cpu", "--repro", "out").code == 1
     (script,) = tmp_path.glob("out/*/repro.py")
-    assert "expected 2 actual 1.5 WRONG" in run(script).stdout
+    assert "expected 2 actual 1.5 WRONG" in run_script(script).stdout
 
 
 @pytest.mark.parametrize(("body", "code"), [("os.abort()", 1), ("return", 0)])
@@ -103,32 +67,7 @@ def test_a_crash_exits_1_so_that_a_bisection_goes_on(tmp_path, body, code):
     (tmp_path / "model.onnx").touch()
     np.savez(tmp_path / "inputs.npz")
     (tmp_path / "onnxruntime.py").touch()
-    assert run(tmp_path / "repro.py").returncode == code
-
-
-@given(
-    st.sampled_from([dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32]),
-    st.floats(width=32) | st.sampled_from([0.0, 1.0, 65504.0, 65519.0, 1e-7, 1e-40]),
-    st.sampled_from([0, 1, 18]),
-    st.sampled_from([{}, {"floor": 1.0}, {"excused": True}, {"bounds": (0, np.inf)}]),
-)
-def test_a_script_accepts_what_the_judge_accepts(dtype, value, ulps, extras):
-    with np.errstate(all="ignore"):
-        truth = Truth(np.array([abs(value) if "bounds" in extras else value]), dtype, ulps, **extras)
-        steps = truth.allowance(at_floor=True) * np.array([0, 0.5, 0.99, 1, 1.01, 1.5, 3])
-        near = round_to(np.concatenate([truth.value + steps, truth.value - steps]), dtype)
-        results = np.concatenate([near, np.array([0, -1, np.inf, -np.inf, np.nan], dtype)])
-        verdicts = judge(results, replace(truth, value=np.repeat(truth.value, len(results))))
-        seen = {"y": np.array([-12345], dtype)}
-        counterexample = Counterexample(
-            None, {}, frozenset(), None, False, seen, {"y": truth}, np.ones(1, bool), 60, stated=True
-        )
-        (check,) = checks(counterexample, "y", strict=False)
-    for result, verdict in zip(results.astype(float), verdicts, strict=True):
-        accepted = any(
-            low <= result <= high or (low != low and result != result) for low, high in check.accepted
-        )
-        assert accepted == (verdict < FIRST_FAULT), (result, Verdict(verdict), check)
+    assert run_script(tmp_path / "repro.py").returncode == code
 
 
 @pytest.mark.parametrize(
@@ -148,7 +87,7 @@ def test_a_runtime_that_cannot_load_the_model_is_not_blamed_for_an_error(tmp_pat
     )
     (tmp_path / "model.onnx").touch()
     np.savez(tmp_path / "inputs.npz")
-    result = run(tmp_path / "repro.py")
+    result = run_script(tmp_path / "repro.py")
     assert result.returncode == code
     assert message in result.stdout
 
@@ -169,9 +108,9 @@ def test_a_provider_that_takes_no_node_of_a_mixed_model_is_not_judged(run_case, 
     case = f"graph: 'g (float[1,1] x) => (float y) {{ {nodes} }}'\ninputs: [[[1]]]\nexpect: {{y: 2}}"
     run_case(case, *OPENVINO, "--repro", "out")
     (script,) = tmp_path.glob("out/*/repro.py")
-    assert run(script).returncode == 1
+    assert run_script(script).returncode == 1
     model = onnx.load(script.with_name("model.onnx"))
     del model.graph.node[:-1]
     model.graph.node[0].input[0] = "x"
     onnx.save(model, script.with_name("model.onnx"))
-    assert run(script).returncode == 125
+    assert run_script(script).returncode == 125

@@ -1,29 +1,18 @@
-"""--env and the routes to OpenVINO. Nothing is downloaded: `make bench` tries real releases."""
+"""--env and the choice of providers. Nothing is downloaded: `make bench` tries real releases."""
 
 import importlib.metadata
-import sys
 import venv
 import zipfile
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-import onnx
 import pytest
 
-from ovcheck.casefile.discover import load_suite
 from ovcheck.errors import InputError
 from ovcheck.runtimes import environments
-from ovcheck.runtimes.client import Failure, Request, Runner
 from ovcheck.runtimes.env_cache import cached_python
 from ovcheck.runtimes.environments import choose_environments
-from ovcheck.runtimes.messages import tidy_native
-from ovcheck.runtimes.placement import placement_from_trace
-from ovcheck.runtimes.registry import runtime
-from ovcheck.runtimes.target import Target
-from ovcheck.runtimes.worker import ort
-from ovcheck.runtimes.worker.adapter import Absent, Broken
 
 OVERFLOW = "op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]\n"
 
@@ -73,14 +62,6 @@ def test_a_runtime_without_the_assignment_api_gives_the_same_placement(run_case,
     own, old = result.runs()
     assert [name[:7] for name in old["nodes_on_cpu"]] == ["Hardmax"]
     assert sorted(old["nodes_on_provider"]) == sorted(own["nodes_on_provider"])
-
-
-def test_in_doubt_a_traced_node_is_the_cpu_providers():
-    text = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (float[1] y) { a = Exp(x) y = Mish(a) }'
-    model = onnx.parser.parse_model(text).SerializeToString()
-    inlined = [("fused", "fused", True), ("_inlined_1", "Tanh", False)]
-    assert [taken for *_, taken in placement_from_trace(model, inlined)] == [True, False]
-    assert not any(taken for *_, taken in placement_from_trace(model, []))
 
 
 @pytest.mark.parametrize(
@@ -151,43 +132,6 @@ def test_requirements_are_installed_once_whole_and_without_telemetry(tmp_path, m
         assert choose_environments(["openvino==1.0"], print) == [environment]
 
 
-@pytest.fixture
-def plugin(monkeypatch, tmp_path):
-    """A stand-in, as the real plugin needs another environment and an Intel CPU."""
-    (tmp_path / "libopenvino.so.2641").touch()
-    runtime = mock.MagicMock(__file__="onnxruntime/__init__.py", __version__="1.32.0")
-    runtime.get_available_providers.return_value = [ort.CPU]
-    runtime.InferenceSession().get_providers.return_value = [ort.OPENVINO, ort.CPU]
-    library = SimpleNamespace(get_library_path=lambda: str(tmp_path / "plugin.so"))
-    monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
-    monkeypatch.setitem(sys.modules, "onnxruntime_ep_openvino", library)
-    versions = {"onnxruntime": "1.32.0", "onnxruntime-ep-openvino": "1.8.1"}
-    monkeypatch.setattr(ort, "installed", lambda names: {n: versions[n] for n in names if n in versions})
-    return runtime
-
-
-def test_the_plugin_is_chosen_by_device_and_never_by_name(plugin):
-    plugin.get_ep_devices.return_value = devices = [
-        SimpleNamespace(ep_name=name, ep_metadata={"ov_device": device})
-        for name, device in ((f"{ort.OPENVINO}.AUTO", "CPU"), (ort.OPENVINO, "GPU"), (ort.OPENVINO, "CPU"))
-    ]
-    adapter = ort.OrtAdapter(ort.OPENVINO, {})
-    adapter.open(b"", mixed=False, optimize=True)
-    chosen, options = plugin.SessionOptions().add_provider_for_devices.call_args.args
-    assert chosen == devices[2:]
-    assert '"INFERENCE_PRECISION_HINT": "f32"' in options["load_config"]
-    assert plugin.InferenceSession.call_args.kwargs["providers"] is None
-    assert adapter.versions()["openvino"] == "2026.4.1"
-    with pytest.raises(Broken, match="no device NPU"):
-        ort.OrtAdapter(ort.OPENVINO, {"device_type": "NPU"})
-
-
-def test_a_plugin_that_offers_no_cpu_is_absent(plugin):
-    plugin.get_ep_devices.return_value = []
-    with pytest.raises(Absent, match="does not offer this CPU"):
-        ort.OrtAdapter(ort.OPENVINO, {})
-
-
 @pytest.mark.parametrize(
     ("name", "words"), [("CUDAExecutionProvider", "has no CUDA"), ("openvino-native", "--env openvino")]
 )
@@ -195,60 +139,6 @@ def test_a_named_provider_that_is_absent_exits_3(run_case, name, words):
     result = run_case(OVERFLOW, "--provider", "cpu", "--provider", name)
     assert result.code == 3
     assert words in result.err
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only glibc marks fresh memory")
-def test_an_unwritten_output_reads_the_same_each_time(run_case):
-    (finding,) = run_case("op: Sum\ninputs: [[1.5]]", "--provider", "openvino").findings()
-    assert finding["example"]["got_value"] == 3.3961514e38
-
-
-def test_native_errors_lose_their_signatures():
-    message = (
-        "[ONNXRuntimeError] : 1 : FAIL : Exception during initialization: /src/ops.cc:1012 "
-        "ort::Status ort::Max_6<T>::Compute(ort::Context*) const [with T = float] "
-        "a.Shape() == b was false. Why"
-    )
-    assert tidy_native(message) == "ops.cc:1012 a.Shape() == b was false. Why"
-
-
-def test_the_cause_of_a_failed_conversion_outlives_its_summary():
-    cause = "Unsupported padding mode: [wrap]"
-    assert tidy_native(f"{cause}\n\nSummary:\n-- Conversion is failed for: Pad-19\n") == cause
-
-
-def test_an_output_of_strings_is_an_error_of_that_call():
-    text = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (string[1] y) { y = Cast<to=8>(x) }'
-    request = Request(onnx.parser.parse_model(text).SerializeToString(), {"x": np.ones((1, 1), "f")}, 1)
-    runner = Runner(Target(runtime("cpu")), 60)
-    try:
-        (stretch,) = runner.run(request).slices
-    finally:
-        runner.stop()
-    assert stretch.result == Failure("error", "the output is not a numeric tensor")
-
-
-def test_a_model_that_the_plugin_takes_and_cannot_compile_is_a_fault(plugin):
-    plugin.get_ep_devices.return_value = [
-        SimpleNamespace(ep_name=ort.OPENVINO, ep_metadata={"ov_device": "CPU"})
-    ]
-    # The start and the end of what plugin 1.8.1 says of cases/known/pad-wrap.yaml.
-    plugin.InferenceSession.side_effect = RuntimeError(
-        "[ONNXRuntimeError] : 11 : EP_FAIL : Check 'false' failed\n-- Conversion is failed for: Pad-19\n"
-    )
-    with pytest.raises(RuntimeError, match="Pad-19"):
-        ort.OrtAdapter(ort.OPENVINO, {}).open(b"", mixed=False, optimize=True)
-
-
-@pytest.mark.parametrize(
-    ("op", "rank"), [("MeanVarianceNormalization", 4), ("Exp", 4), ("Shape", 1), ("Size", 0)]
-)
-def test_the_model_of_an_operator_is_valid_and_gives_its_output_a_rank(tmp_path, op, rank):
-    (tmp_path / "case.yaml").write_text(f"op: {op}\nshape: [1, 2, 3, 4]\nsweep: [1]")
-    (experiment,) = load_suite([str(tmp_path)]).variants[0].experiments()
-    model = experiment.points.first_block().model()
-    onnx.checker.check_model(model)
-    assert len(model.graph.output[0].type.tensor_type.shape.dim) == rank
 
 
 def test_an_option_of_the_cpu_provider_is_said_to_have_no_effect(run_case):

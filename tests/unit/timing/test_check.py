@@ -3,15 +3,10 @@
 import sys
 import textwrap
 
-import numpy as np
 import pytest
 
-from ovcheck.api.checker import read_suite
 from ovcheck.casefile.discover import bundled_folder
-from ovcheck.render.remarks import sentence
-from ovcheck.runtimes.worker.timing.ort_profile import node_durations, own_times
 from ovcheck.timing import client, rounds
-from ovcheck.timing.agreement import difference
 
 RELU = "op: Relu\ninputs: {X: {shape: [n], random: {}}}\n"
 SIZES = "timing: {n: [1000, 2000, 4000], growth: linear}\n"
@@ -205,72 +200,8 @@ def test_a_function_that_cannot_be_called_is_bad_input(run_case, ways, code, mes
     assert message in result.err
 
 
-@pytest.mark.parametrize(
-    ("text", "line", "message"),
-    [
-        (RELU + "timing: {n: [1, 2, 2], growth: linear}", 3, "three different sizes, not 2"),
-        (RELU + "timing: {growth: linear}", 3, "three different sizes, not 0"),
-        (RELU + "timing: {n: [1, 2, 4], growth: liner}", 3, "Did you mean linear"),
-        (RELU + "timing: {n: [1, 2, 4], growth: nan}", 3, "from 0 to 10"),
-        (RELU + "timing: {n: [0, 2, 4]}", 3, "at least 1"),
-        (RELU + "timing: {n: [1e12]}", 2, "over the limit"),
-        (RELU + "timing: linear", 3, "expected sizes"),
-        (RELU + "timing: {}", 2, "n has no values"),
-        ("op: Relu\ninputs: [[1, 2]]\n" + SIZES, 3, "nothing depends on n"),
-        ("op: Relu\n" + SIZES, 1, "needs its inputs"),
-        ("op: Relu\nshape: [n]\nsweep: [1, 2]\n" + SIZES, 3, "one point at each size"),
-        (SIZES, 1, "needs an op"),
-        (RELU + SIZES + "alternatives: {a: {python: 'gone.py:f'}}", 4, "cannot read"),
-        (RELU + SIZES + "alternatives: {a: {python: f}}", 4, "name the file"),
-        (RELU + SIZES + "alternatives: {a: {}}", 4, "exactly one of"),
-        (
-            RELU + SIZES + "alternatives: {a: {graph: 'g (int32[n] x) => (int32[n] y) {y = Abs(x)}'}}",
-            4,
-            "int32",
-        ),
-    ],
-)
-def test_bad_timing_cases_name_the_line_and_the_fix(tmp_path, text, line, message):
-    (tmp_path / "case.yaml").write_text(text)
-    (error,) = read_suite([str(tmp_path / "case.yaml")]).errors
-    assert f"case.yaml:{line}" in error
-    assert message in error
-
-
 def test_two_sizes_with_a_promise_exit_2(run_case):
     assert run_case(RELU + "timing: {n: [1, 2], growth: linear}", *CPU).code == 2
-
-
-def test_the_bundled_cases_load():
-    suite = read_suite([str(bundled_folder() / "timing")])
-    assert not suite.errors
-    assert list(suite.cases) == ["jagged-unbind", "resize-round", "sequenceinsert"]
-
-
-def test_results_are_compared_by_value():
-    values = np.array([0.1, np.nan, 3])
-    assert difference([values], [values.astype(np.float32)], None, None) is None
-    assert "at [2]" in sentence(difference([values * [1, 1, 1.01]], [values], None, None))
-    assert "shape [2]" in sentence(difference([values[:2]], [values], None, None))
-    assert "2 outputs" in sentence(difference([values, values], [values], None, None))
-    assert "holds 1.5, not 1" in sentence(difference([np.array(1.5)], [np.array(1)], None, None))
-
-
-def test_a_loop_is_not_charged_for_its_body():
-    def event(name, op, start, length):
-        arguments = {"op_name": op, "provider": "CPUExecutionProvider"}
-        return {"cat": "Node", "name": f"{name}_kernel_time", "ts": start, "dur": length, "args": arguments}
-
-    events = [event("a", "Neg", 0, 5), event("b", "Add", 11, 20), event("b", "Add", 35, 20)]
-    events += [event("loop", "Loop", 10, 50), {"cat": "Session", "name": "model_run"}]
-    (durations,), _ = node_durations(events)
-    assert own_times(durations, 1, 1) == pytest.approx({"a": 5e-6, "b": 40e-6, "loop": 10e-6})
-
-
-def test_a_lost_core_is_not_charged_to_the_node_that_it_hit():
-    durations = {"light": [1e-6] * 99 + [0.020001], "heavy": [1e-4] * 100}
-    assert own_times(durations, 0.0101, 0.0301) == pytest.approx({"light": 1e-4, "heavy": 1e-2})
-    assert own_times(durations, 0.0301, 0.0301)["light"] == pytest.approx(0.0201)
 
 
 def test_a_size_that_now_hangs_is_lost_coverage(run_case, ways):

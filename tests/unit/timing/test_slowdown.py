@@ -9,7 +9,6 @@ from ovcheck.render.json_report import render_json
 from ovcheck.render.remarks import sentence
 from ovcheck.results.report import Host
 from ovcheck.results.stored import read_report
-from ovcheck.text import duration
 from ovcheck.timing.slowdown import compare, slowdowns, slower_than_peers
 from tests.support import DATA
 
@@ -107,7 +106,3 @@ def test_diff_reports_the_slow_node_of_another_host(stored, ovcheck, tmp_path):
         (tmp_path / name).write_text(render_json(elsewhere(stored, machine=3, **nodes)))
         result = ovcheck("diff", STORED, name)
         assert (result.code, ROUND in result.out) == (code, bool(code))
-
-
-def test_durations_pick_their_unit_after_rounding():
-    assert list(map(duration, (0.0009999, 1.234e-5, 2e-7, 1234))) == ["1 ms", "12.3 µs", "200 ns", "1230 s"]

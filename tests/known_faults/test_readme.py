@@ -1,0 +1,14 @@
+"""The README's output is real."""
+
+import re
+import shlex
+
+from tests.support import ROOT
+
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_output_shown_is_an_excerpt_of_the_real_one(ovcheck, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    command, *shown = re.search(r"```text\n\$ (.*?)```", README, re.DOTALL)[1].splitlines()
+    assert set(shown) <= set(ovcheck(*shlex.split(command)[1:]).out.splitlines())
