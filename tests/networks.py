@@ -4,6 +4,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+# ONNX text, with the element type left open as `t`.
+LOOP = """g ({t}[4] x) => ({t}[4] y, {t}[40, 4] steps) <int64 n = {{40}}, bool go = {{1}}> {{
+    y, steps = Loop (n, go, x) <body = b (int64 i, bool c, {t}[4] v) => (bool d, {t}[4] w, {t}[4] s) {{
+        d = Identity(c) s = Sigmoid(v) w = Add(v, s) }}> }}"""
+
 
 class Network:
     """A chain of nodes: each reads the result of the one before, and any weights."""
@@ -39,7 +44,7 @@ class Network:
                 self.add(activation)
 
     def log_softmax_near_300(self, name):
-        """Three nodes. OpenVINO's ReduceLogSumExp overflows here."""
+        """Three nodes. A naive ReduceLogSumExp overflows here."""
         logits = self.add("Add", 300)
         total = self.add("ReduceLogSumExp", self.weight([-1], np.int64), name=name)
         self.add("Sub", total, source=logits)
@@ -70,7 +75,7 @@ def overflowing(width, nodes=50, faults=("lse",)):
 
 
 def pad_then_pool(network, suffix=""):
-    """The optimizer fuses these two wrongly: https://github.com/microsoft/onnxruntime/issues/26708"""
+    """An optimizer may fuse these two wrongly: https://github.com/microsoft/onnxruntime/issues/26708"""
     network.add("Pad", network.weight([0, 0, 0, 0, 0, 0, 1, 1], np.int64), name=f"pad{suffix}")
     network.add("AveragePool", name=f"pool{suffix}", kernel_shape=[2, 2])
 

@@ -58,8 +58,8 @@ def check(path, folder, *arguments, weigh=False):
     return measured, [name for item in runs for finding in item["findings"] for name in finding["nodes"]]
 
 
-def misnamed(label, blamed, guilty):
-    wrong = len(set(blamed) ^ set(guilty))
+def misnamed(label, blamed, faulty):
+    wrong = len(set(blamed) ^ set(faulty))
     return Result(
         f"{label}: nodes missed or wrongly blamed", wrong, "nodes", at_most=0, detail=f"named {blamed}"
     )

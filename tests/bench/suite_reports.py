@@ -36,7 +36,7 @@ def on_an_intel_cpu(spec, folder):
     if "Intel" in describe_host().cpu or not emulator:
         return spec
     print("  The plugin runs on an emulated Haswell CPU.")
-    (environment,) = choose_environments([spec])
+    (environment,) = choose_environments([spec], print)
     command = shlex.join([emulator, "-cpu", "Haswell,check=off", str(environment.python)])
     python = folder / "emulated" / "bin" / "python"
     python.parent.mkdir(parents=True)
@@ -58,7 +58,7 @@ def newer_runtimes(folder):
         wanted = {"case": case, "env": label, "provider": provider, "opset": 18, "dtype": "float32"}
         return next(item for item in runs if wanted.items() <= item.items())
 
-    for environment in choose_environments(specs):
+    for environment in choose_environments(specs, print):
         label = environment.label
         for case, faulty in (("reducelogsumexp", OVERFLOWS[label]), ("softplus", True)):
             own = runs_of(case, label)

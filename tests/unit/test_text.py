@@ -1,21 +1,23 @@
-import pytest
+"""How numbers and durations are printed."""
+
 from hypothesis import given
-from hypothesis import strategies as st
 
-from ovcheck.text import decode
-
-WESTERN = "aé€üñµ±“”–… \n:#[1]"  # noqa: RUF001
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
-
-
-@pytest.mark.parametrize("encoding", UNICODE)
-@given(st.text(WESTERN + "日本語ж\u200b", max_size=12))
-def test_unicode_reads_back(encoding, words):
-    text = f"op: Relu\nname: {words}\n"
-    assert decode(text.encode(encoding)) == text
+from ovcheck.numerics import dtypes
+from ovcheck.numerics.ulp import from_ordinals
+from ovcheck.results.values import plain
+from ovcheck.text import duration, show
+from tests.strategies import ranks
 
 
-@pytest.mark.parametrize("words", ["€", "Größe ±1", "café", "“quoted”", "5 µs …"])
-def test_windows_1252_reads_back(words):
-    text = f"op: Relu\nname: {words}\n"
-    assert decode(text.encode("cp1252")) == text
+def test_durations_pick_their_unit_after_rounding():
+    assert list(map(duration, (0.0009999, 1.234e-5, 2e-7, 1234))) == ["1 ms", "12.3 µs", "200 ns", "1230 s"]
+
+
+@given(ranks(1))
+def test_a_printed_number_reads_back_to_the_same_value(drawn):
+    dtype, (rank,) = drawn
+    value = from_ordinals([rank], dtype)[0]
+    text = show(plain(value))
+    assert dtype.type(float(text) if dtypes.is_float(dtype) else int(text)) == value
+    if dtype.itemsize == 2:
+        assert float(text) == float(value)

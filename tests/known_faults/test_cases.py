@@ -1,0 +1,27 @@
+"""Public bug reports, on the real providers."""
+
+import sys
+
+import pytest
+
+from tests.support import KNOWN, read_table, verdict
+
+VERDICTS = {row["case"]: row for row in read_table("known-verdicts.csv")}
+
+
+@pytest.mark.parametrize("stated", [True, False], ids=["with expect", "by our references"])
+def test_each_known_fault_gets_its_verdict(ovcheck, tmp_path, stated):
+    for path in KNOWN.glob("*.yaml"):
+        text = path.read_text()
+        (tmp_path / path.name).write_text(text if stated else text[: text.index("expect:")])
+    result = ovcheck("run", tmp_path)
+    got = {(run["case"], run["provider"]): verdict(run) for run in result.runs()}
+    assert len(VERDICTS) == 21
+    assert got == {(name, side): row[side] for name, row in VERDICTS.items() for side in ("cpu", "openvino")}
+    assert all(info["description"] and info["link"] for info in result.report["cases"].values())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only glibc marks fresh memory")
+def test_an_unwritten_output_reads_the_same_each_time(run_case):
+    (finding,) = run_case("op: Sum\ninputs: [[1.5]]", "--provider", "openvino").findings()
+    assert finding["example"]["got_value"] == 3.3961514e38
