@@ -60,8 +60,10 @@ def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) ->
     """With the case's own tolerance, and a row for every point."""
     if experiment.tolerance:
         truths = {name: experiment.tolerance.apply(truth) for name, truth in truths.items()}
-    first = np.zeros(count, int)
-    return {name: truth if len(truth.value) == count else truth.take(first) for name, truth in truths.items()}
+    return {
+        name: truth if len(truth.value) == count else truth.take(np.zeros(count, int))
+        for name, truth in truths.items()
+    }
 
 
 def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBlock]:

@@ -68,8 +68,8 @@ class NoisyInterpreter(Interpreter):
         unrounded: Any = reduce(np.logical_and, masks, True)
         rounded, dtype = truth.rounded(), self._types.get(name, truth.dtype)
         source = operands[node.inputs[0]].data if node.inputs else rounded
-        from_wider = dtypes.is_float(source.dtype) and source.itemsize > dtype.itemsize
-        narrows = operator(node.op).casts and from_wider
+        from_float = operator(node.op).casts and dtypes.is_float(source.dtype)
+        narrows = from_float and source.itemsize > dtype.itemsize
         if not self._trial or not (narrows or np.any(truth.ulps)):
             return Value(self._carried(rounded), unrounded=unrounded)
         if np.any(unrounded) and (narrows or operator(node.op).exact_if_possible):

@@ -1,5 +1,8 @@
 """`ovcheck run` beside Polygraphy, on ReduceLogSumExp of [x, x]."""
 
+import sys
+from pathlib import Path
+
 import onnx
 import onnx.parser
 
@@ -53,7 +56,20 @@ def measure(folder):
         "bundled case, cold, over Polygraphy on one point", cold / single, "times", at_most=1, detail=detail
     )
 
-    (sweep,) = median_seconds(lambda: ours(folder / "sweep.yaml"), repeats=3)
+    bare = [
+        sys.executable,
+        Path(__file__).with_name("bare_points.py"),
+        folder / "model.onnx",
+        80,
+        100,
+        POINTS,
+    ]
+    sweep, floor = median_seconds(
+        lambda: ours(folder / "sweep.yaml"), lambda: run(bare, codes=(0,)).seconds, repeats=7
+    )
+    detail = f"[{sweep:.2f} s against {floor:.2f} s]"
+    yield Result(f"{POINTS:,} points, over a bare script", sweep / floor, "times", at_most=1.1, detail=detail)
+
     theirs = _two_commands(folder, 80, POINTS)
     detail = f"[{sweep:.2f} s against {theirs:.1f} s]"
     yield Result(
