@@ -1,15 +1,21 @@
 """The progress bar."""
 
 import contextlib
+import importlib
 import sys
 from collections.abc import Callable, Iterator
+
+
+def _load_renderer(done: float) -> None:
+    """The thread that would show progress is idle, so it loads this while the providers work."""
+    importlib.import_module("ovcheck.render.terminal.run")
 
 
 @contextlib.contextmanager
 def progress_bar(total: float, *, quiet: bool) -> Iterator[Callable[[float], None]]:
     """On a terminal only, and only once the work has proved long."""
     if quiet or not sys.stderr.isatty():
-        yield lambda done: None
+        yield _load_renderer
         return
     from rich import progress
     from rich.console import Console

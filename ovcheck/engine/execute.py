@@ -88,10 +88,6 @@ def _is_single_elements(call: Call) -> bool:
     )
 
 
-def _models(block: Block) -> Models:
-    return cache(lambda padding: block.model(padding).SerializeToString())
-
-
 class Executor:
     """Serves one variant, so that what it learns cannot depend on what else ran."""
 
@@ -100,7 +96,7 @@ class Executor:
         self.target = runner.target
         self._last_attempt = PlacementAttempt()
         self._declined: dict[bytes, tuple[Refusal, str]] = {}
-        self._last_batch: tuple[list[object], Models] | None = None
+        self._last_model: tuple[list[object], Models] | None = None
 
     def execute(self, block: Block, risky: Array | None = None, *, optimize: bool = True) -> Execution:
         """One call a point. `risky` points are undefined: they run last, until one kills the runner."""
@@ -111,7 +107,7 @@ class Executor:
                 continue
             part = block if positions.size == block.count else block.take(positions)
             try:
-                reply, execution.attempt = self._run(part, _models(part), optimize, stop_at_death=last)
+                reply, execution.attempt = self._run(part, optimize, stop_at_death=last)
             except Declined as declined:
                 return Execution(declined=Remark(declined.refusal, str(declined)))
             execution.placement = reply.placement
@@ -123,7 +119,7 @@ class Executor:
         if batch is None or batch.points == 1:
             return None
         try:
-            reply, attempt = self._run(batch.call, self._batch_models(batch.call))
+            reply, attempt = self._run(batch.call)
         except Declined as declined:
             return Execution(declined=Remark(declined.refusal, str(declined)))
         result = reply.slices[0].result
@@ -132,31 +128,33 @@ class Executor:
         outputs = [stack.reshape(stack.shape[1:] + (1,) * batch.dropped_axes) for stack in result]
         return Execution([ResultSlice(counting(batch.points), outputs)], attempt=attempt, batched=True)
 
-    def _batch_models(self, batch: Block) -> Models:
-        """A sweep's batches nearly all share one model, which costs more to build than to run."""
-        assert isinstance(batch.subject, Node)
-        key = [batch.subject.proto.SerializeToString(), batch.subject.opset] + [
-            (name, rows.shape, rows.dtype, name in batch.constants and rows.tobytes())
-            for name, rows in batch.stacks.items()
+    def _models(self, block: Block) -> Models:
+        """Nearly every block has the model of the one before, and that costs more to build than to run."""
+        subject = block.subject
+        what = (subject.proto.SerializeToString(), subject.opset) if isinstance(subject, Node) else subject
+        key: list[object] = [what]
+        key += [
+            (name, rows.shape[1:], rows.dtype, name in block.constants and rows.tobytes())
+            for name, rows in block.stacks.items()
         ]
-        if self._last_batch is None or self._last_batch[0] != key:
-            self._last_batch = key, _models(batch)
-        return self._last_batch[1]
+        if self._last_model is None or self._last_model[0] != key:
+            self._last_model = key, cache(lambda padding: block.model(padding).SerializeToString())
+        return self._last_model[1]
 
     def _run(
-        self, block: Block, models: Models, optimize: bool = True, stop_at_death: bool = False
+        self, block: Block, optimize: bool = True, stop_at_death: bool = False
     ) -> tuple[Reply, PlacementAttempt]:
         if not self.target.runtime.is_fallback and all(node.op == "Constant" for node in block.subject.nodes):
             raise Declined(Refusal.ONLY_CONSTANTS)
+        models = self._models(block)
         plain = models(NO_PADDING)
         if plain in self._declined:
             raise Declined(*self._declined[plain])
         feeds = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
         reasons = []
         for attempt in self._attempts(block):
-            request = Request(
-                models(attempt.padding), feeds, block.count, attempt.mixed, optimize, stop_at_death
-            )
+            model = models(attempt.padding)
+            request = Request(model, feeds, block.count, attempt.mixed, optimize, stop_at_death)
             try:
                 reply = self.runner.run(request)
             except Declined as declined:

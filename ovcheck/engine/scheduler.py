@@ -61,8 +61,8 @@ class Scheduler:
             if queue and len(threads) < (self.settings.jobs if spare_cores else 1):
                 threads.append(threading.Thread(target=self._work, args=(queue,), daemon=True))
                 threads[-1].start()
-            next((thread for thread in threads if thread.is_alive()), threads[-1]).join(0.1)
             self.progress(sum(list(self._shares.values())))
+            next((thread for thread in threads if thread.is_alive()), threads[-1]).join(0.1)
 
     def _work(self, queue: list[int]) -> None:
         with self.pool.runner_set() as runners, np.errstate(all="ignore"):

@@ -10,17 +10,17 @@ from ovcheck.numerics import Array
 RAW_PER_NORMAL = 2
 
 
-def stream(seed: int, position: int, skip: int = 0) -> np.random.PCG64:
+def stream(seed: int, position: int, skip: int = 0) -> "np.random.PCG64":
     generator = np.random.PCG64(np.random.SeedSequence([seed, position]))
     generator.advance(skip)
     return generator
 
 
-def uniform(generator: np.random.PCG64, count: int) -> Array:
+def uniform(generator: "np.random.PCG64", count: int) -> Array:
     """In [0, 1)."""
     return np.asarray((generator.random_raw(count) >> np.uint64(11)) * 2.0**-53)
 
 
-def normal(generator: np.random.PCG64, count: int) -> Array:
+def normal(generator: "np.random.PCG64", count: int) -> Array:
     radius, angle = uniform(generator, RAW_PER_NORMAL * count).reshape(count, RAW_PER_NORMAL).T
     return np.asarray(np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * angle))

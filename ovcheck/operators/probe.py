@@ -48,7 +48,7 @@ class ProbeContext:
         return dtypes.is_float(self.dtype)
 
     @cached_property
-    def _stream(self) -> np.random.PCG64:
+    def _stream(self) -> "np.random.PCG64":
         return seeded.stream(zlib.crc32(self.op.encode()), 0)
 
     def cast(self, values: Any, dtype: DType | None = None) -> Array:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, cast
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from ovcheck.runtimes.worker.wire import Array, Header
 
 STARTUP_SECONDS = 120
+_WATCH_SECONDS = 0.05  # one thread polls, as a timer for each message would cost more than most calls
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -35,6 +38,8 @@ class Process:
     def __init__(self, command: Sequence[str]) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         self._timed_out = False
+        self._deadline = math.inf
+        self._ended = threading.Event()
         self._child = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -45,6 +50,7 @@ class Process:
         )
         self._requests = cast(IO[bytes], self._child.stdin)
         self._replies = cast(IO[bytes], self._child.stdout)
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def ask(self, header: Header, tensors: Sequence[Array], seconds: float) -> tuple[Header, list[Array]]:
         from ovcheck.runtimes.worker import wire  # it imports numpy, and processes start before that
@@ -65,9 +71,7 @@ class Process:
 
     @contextlib.contextmanager
     def _within(self, seconds: float) -> Iterator[None]:
-        watchdog = threading.Timer(seconds, self._time_out)
-        watchdog.daemon = True
-        watchdog.start()
+        self._deadline = time.monotonic() + seconds
         try:
             yield
         except (EOFError, OSError) as error:
@@ -75,11 +79,13 @@ class Process:
                 raise ProcessDied(FindingKind.TIMEOUT, f"no answer within {seconds:g} s") from error
             raise ProcessDied(FindingKind.CRASH, self._describe_exit()) from error
         finally:
-            watchdog.cancel()
+            self._deadline = math.inf
 
-    def _time_out(self) -> None:
-        self._timed_out = True
-        self._child.kill()
+    def _watch(self) -> None:
+        while not self._ended.wait(_WATCH_SECONDS):
+            if time.monotonic() > self._deadline:
+                self._timed_out = True
+                self._child.kill()
 
     def _describe_exit(self) -> str:
         code = self._child.wait()
@@ -94,6 +100,7 @@ class Process:
 
     def kill(self) -> None:
         """Safe from any thread; the thread that talks to the process sees it die."""
+        self._ended.set()
         self._child.kill()
         self._child.wait()
 

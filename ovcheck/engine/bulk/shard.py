@@ -18,6 +18,7 @@ from ovcheck.runtimes.target import Target
 
 # Fixed, so that the report does not depend on how many processes shared the shards.
 SHARD_CHUNKS = 32
+_MANY_CALLS = 1000  # from here on, it pays to let the targets run side by side
 
 Shard = list[range]
 
@@ -32,7 +33,13 @@ def keep_freed_memory() -> None:
 
 
 def check_all(checkers: BlockCheckers, expected: ExpectedBlock, *, batched: bool) -> Outcomes:
-    outcomes = {target: item.check(expected, batched=batched) for target, item in checkers.items()}
+    if batched or expected.block.count < _MANY_CALLS:
+        outcomes = {target: item.check(expected, batched=batched) for target, item in checkers.items()}
+    else:
+        block, risky = expected.block, expected.undefined_points()
+        with ThreadPoolExecutor() as threads:
+            calls = {t: threads.submit(item.executor.execute, block, risky) for t, item in checkers.items()}
+            outcomes = {t: item.conclude(expected, calls[t].result()) for t, item in checkers.items()}
     crosscheck(expected, outcomes)
     return outcomes
 

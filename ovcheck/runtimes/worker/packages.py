@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 from collections.abc import Iterable
 
 # These write the same import folder.
@@ -20,4 +19,6 @@ OPENVINO_PLUGIN = "onnxruntime-ep-openvino"
 
 def installed(names: Iterable[str]) -> dict[str, str]:
     """Versions, by name."""
-    return {name: found.version for name in names for found in importlib.metadata.distributions(name=name)}
+    from importlib.metadata import distributions  # slow to load, and the main process needs only the names
+
+    return {name: found.version for name in names for found in distributions(name=name)}

@@ -101,18 +101,20 @@ class Server:
 
     def _run_points(self, session: Session, feeds: dict[str, Array], count: int, stepwise: bool) -> None:
         pending: list[list[Array]] = []
+        known = None
         for point in range(count):
             try:
                 outputs = session.run(_point(feeds, point))
-                if any(output.dtype.hasobject for output in outputs):
-                    raise TypeError("the output is not a numeric tensor")
                 layout = [(output.shape, output.dtype) for output in outputs]
+                if layout != known and any(output.dtype.hasobject for output in outputs):
+                    raise TypeError("the output is not a numeric tensor")
             except Exception as error:
                 self._report(pending)
                 self._replies.send({"count": 1, "error": str(error)})
                 continue
-            if pending and layout != [(output.shape, output.dtype) for output in pending[0]]:
+            if layout != known:
                 self._report(pending)
+                known = layout
             pending.append(outputs)
             if stepwise or self._replies.due:
                 self._report(pending)
