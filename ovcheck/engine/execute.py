@@ -26,8 +26,7 @@ _NO_COMPUTATION = ("Identity", "Constant")
 Models = Callable[[Padding], bytes]
 
 
-@dataclass(frozen=True)
-class PlacementAttempt:
+class PlacementAttempt(NamedTuple):
     """How the provider was got to take a model."""
 
     padding: Padding = NO_PADDING

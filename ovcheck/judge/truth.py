@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,8 +83,7 @@ def stack_truths(truths: Sequence[Truth]) -> Truth:
     return replace(first, value=np.stack([truth.value for truth in truths]), **stacked)
 
 
-@dataclass(frozen=True)
-class Tolerance:
+class Tolerance(NamedTuple):
     """A case's own allowance, in place of the operator's budget."""
 
     ulp: float | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from onnx import defs
 
@@ -33,8 +34,7 @@ class Unpredictable(NoReference):
     """The result is random, so providers cannot even be compared with each other."""
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(NamedTuple):
     """How reports name a budget. The numbers themselves travel in each Truth."""
 
     text: str

@@ -2,8 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +19,11 @@ from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 
 
-@dataclass(frozen=True)
-class Overrides:
+class Overrides(NamedTuple):
     """What a case without inputs says itself. It wins over each probe."""
 
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    constants: Mapping[int, Array] = field(default_factory=dict)  # attributes that are inputs here
+    attributes: Mapping[str, Any] = {}
+    constants: Mapping[int, Array] = {}  # attributes that are inputs here
     outputs: Sequence[str] | None = None
     tolerance: Tolerance | None = None
 

@@ -1,7 +1,7 @@
 """Lays a Table out as cells of text, for any format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,15 +12,13 @@ _PASSING = ("ok", "undefined", "excused", "flushed", "imprecise", "unchecked")
 _SHORT_WORDS = {"undefined": "undef", "flushed": "ftz"}
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     headers: list[str]  # a header may have two lines
     rows: list[list[tuple[str, bool]]]  # text, and whether it is a fault
     captions: list[str]
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     """More about a case's runs than its table of points shows."""
 
     title: str

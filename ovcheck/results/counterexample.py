@@ -4,7 +4,7 @@ A Report holds only what is small enough to print, so counterexamples travel bes
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import onnx
 
@@ -13,8 +13,7 @@ from ovcheck.judge.truth import Tolerance, Truth
 from ovcheck.numerics import Array
 
 
-@dataclass(frozen=True)
-class Counterexample:
+class Counterexample(NamedTuple):
     subject: Subject
     inputs: Mapping[str, Array]
     constants: frozenset[str]

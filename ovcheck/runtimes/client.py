@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,14 +20,12 @@ from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined, Refusal
 _DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
     kind: FindingKind
     message: str
 
 
-@dataclass(frozen=True)
-class ResultSlice:
+class ResultSlice(NamedTuple):
     """Points that ended alike: with stacked outputs of one shape, or in one failure."""
 
     positions: Array

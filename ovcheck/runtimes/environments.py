@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ovcheck.errors import InputError
 from ovcheck.results.kinds import DEFAULT_ENV
@@ -18,8 +19,7 @@ _LABELLED = re.compile(r"([\w.+-]+)=(?!=)(.*)", re.DOTALL)
 _AROUND_OPERATOR = re.compile(r"\s*(===?|[<>!~]=|[<>,])\s*")
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(NamedTuple):
     label: str
     python: str
 

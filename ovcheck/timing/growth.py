@@ -5,7 +5,7 @@ slow throughout only shifts its own row on a log scale, so slopes are taken with
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,7 @@ _AGREEING_PROCESSES = 0.8
 _MEMORY_BOUND_COPIES = 25
 
 
-@dataclass(frozen=True)
-class GrowthBound:
+class GrowthBound(NamedTuple):
     word: str
     power: float
     logarithmic: bool = False
@@ -51,8 +50,7 @@ GROWTH_BOUNDS = {
 }
 
 
-@dataclass(frozen=True)
-class Growth:
+class Growth(NamedTuple):
     exponent: float
     interval: tuple[float, float] | None  # at 95%, from the differences between processes
     overhead: float  # taken off every time before the fit

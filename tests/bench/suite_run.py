@@ -49,23 +49,16 @@ def measure(folder):
         return run([*OVCHECK, "run", case], codes=(1,)).seconds
 
     cold, single = median_seconds(
-        lambda: ours("reducelogsumexp"), lambda: _two_commands(folder, 89, 1), repeats=7
+        lambda: ours("reducelogsumexp"), lambda: _two_commands(folder, 89, 1), repeats=15
     )
     detail = f"[{cold:.2f} s against {single:.2f} s]"
     yield Result(
         "bundled case, cold, over Polygraphy on one point", cold / single, "times", at_most=1, detail=detail
     )
 
-    bare = [
-        sys.executable,
-        Path(__file__).with_name("bare_points.py"),
-        folder / "model.onnx",
-        80,
-        100,
-        POINTS,
-    ]
+    bare = [sys.executable, Path(__file__).with_name("bare_points.py"), GRAPH, 80, 100, POINTS]
     sweep, floor = median_seconds(
-        lambda: ours(folder / "sweep.yaml"), lambda: run(bare, codes=(0,)).seconds, repeats=7
+        lambda: ours(folder / "sweep.yaml"), lambda: run(bare, codes=(0,)).seconds, repeats=15
     )
     detail = f"[{sweep:.2f} s against {floor:.2f} s]"
     yield Result(f"{POINTS:,} points, over a bare script", sweep / floor, "times", at_most=1.1, detail=detail)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -78,8 +79,7 @@ class CauseInput:
         return reduce(values.reshape(len(values), -1), axis=1).reshape(-1, *[1] * (self.got.ndim - 1))
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     name: str
     # Several guesses stand for a kernel's different code paths. A guess's slack is how far it may
     # be off, and its undefined elements are those that the simulation cannot predict.

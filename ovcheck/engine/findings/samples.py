@@ -1,6 +1,7 @@
 """Keeps a few failing and passing points of each finding, to confirm and explain it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,7 @@ _ELEMENTS = 20_000
 _SAMPLES = 8
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """Some points of one block, with what the target gave for one output."""
 
     expected: ExpectedBlock
