@@ -74,5 +74,6 @@ def decode(raw: bytes) -> str | None:
 
     # Its own ranking judges prose, and takes a short UTF-8 file with one symbol in it for another encoding.
     readings = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
-    best = min(readings, key=lambda item: ("\0" in str(item), _RANKS.get(item.encoding, 2)), default=None)
-    return None if best is None else str(best)
+    texts = [str(item) for item in sorted(readings, key=lambda item: _RANKS.get(item.encoding, 2))]
+    # Every case and every report has a colon, and none has a NUL.
+    return min(texts, key=lambda text: (":" not in text, "\0" in text), default=None)

@@ -20,6 +20,7 @@ from ovcheck.runtimes.target import Target
 from ovcheck.text import grouped
 
 if TYPE_CHECKING:
+    from ovcheck.casefile.case import Case
     from ovcheck.casefile.discover import Suite
     from ovcheck.engine.scheduler import CheckResult
     from ovcheck.results.report import Report
@@ -143,11 +144,11 @@ class Checker:
         return list(dict.fromkeys(errors))
 
 
-def read_suite(cases: Sequence[str | Mapping[str, Any]]) -> Suite:
-    """Paths, bundled names or dicts. A wrong one is among the suite's errors, and the others still load."""
+def read_suite(cases: Sequence[str | Case]) -> Suite:
+    """Paths, bundled names or cases. A wrong one is among the suite's errors, and the others still load."""
     from ovcheck.casefile.discover import load_suite
 
-    def plan_timed(case: Any) -> list[Any]:
+    def plan_timed(case: Case) -> list[Any]:
         from ovcheck.timing.plan import plan_timing
 
         return plan_timing(case)

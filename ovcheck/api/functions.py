@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import operator
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -36,12 +38,15 @@ class Options(TypedDict, total=False):
 
 def run(cases: Case | Iterable[Case], *, allow_code: bool = False, **options: Unpack[Options]) -> Report:
     """Runs cases. Each is a file, a folder, the name of a bundled case, or a dict with a case file's keys."""
-    given = [case if isinstance(case, Mapping) else _text(case, "cases") for case in _each(cases)]
+    given = [case if isinstance(case, Mapping) else _case_path(case) for case in _each(cases)]
     if not given:
         raise InputError("cases: there is no case to run. Give a path, a bundled name or a dict.")
 
     def check(checker: Checker) -> CheckResult:
-        suite = read_suite(given)
+        from ovcheck.api.dict_case import dict_case
+
+        numbered = enumerate(given, 1)
+        suite = read_suite([c if isinstance(c, str) else dict_case(c, f"case-{n}") for n, c in numbered])
         if suite.errors:
             raise InputError("\n".join(suite.errors))
         return checker.run(suite, allow_code=allow_code)
@@ -59,7 +64,7 @@ def scan(
 ) -> Report:
     """Probes operators with no case; all of them by default."""
     names, types = _texts(ops, "ops"), _texts(dtypes, "dtypes")
-    versions = [_whole(opset, "opsets", 1) for opset in _each(opsets)]
+    versions = [_whole(opset, "opsets", 1) for opset in _some(opsets, "opsets")]
     return _report(lambda checker: checker.scan(names, types, versions, exhaustive=exhaustive), options)
 
 
@@ -88,8 +93,8 @@ def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report
     settings = Settings(
         default_jobs() if jobs is None else _whole(jobs, "jobs", 1), bool(options.get("strict"))
     )
-    if not isinstance(timeout, int | float) or not 0 < timeout <= limits.TIMEOUT:
-        raise InputError(f"timeout: it must be above 0 and at most {limits.TIMEOUT:,} seconds.")
+    if not isinstance(timeout, Real) or not 0 < float(timeout) <= limits.TIMEOUT:
+        raise InputError(f"timeout: it must be a number above 0 and at most {limits.TIMEOUT:,} seconds.")
     provider_options = [
         (name, key, str(value))
         for name, own in _pairs(options.get("provider_options"), "provider_options")
@@ -97,7 +102,7 @@ def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report
     ]
     envs = _texts(options.get("envs"), "envs")
     targets = choose_targets(_texts(options.get("providers"), "providers"), provider_options, envs)
-    with start_runners(targets, timeout) as pool:
+    with start_runners(targets, float(timeout)) as pool:
         from ovcheck.results.stored import read_report
 
         path = options.get("baseline")
@@ -121,12 +126,25 @@ def _text(value: object, argument: str) -> str:
     return str(os.fspath(value))
 
 
-def _texts(value: object, argument: str) -> list[str]:
+def _case_path(case: object) -> str:
+    """A missing file must not stand for the bundled case of its name, as nothing is printed to say so."""
+    text = _text(case, "cases")
+    is_name = isinstance(case, str) and not re.search(r"^cases\b|\.yaml$", text, re.IGNORECASE)
+    if not text or not (is_name or os.path.lexists(text)):
+        raise InputError(f"{text}: no such file or folder. A bundled case goes by its bare name.")
+    return text
+
+
+def _some(value: object, argument: str) -> list[Any]:
     """An empty list is refused: it is a mistake more often than a wish for the default."""
-    texts = [_text(item, argument) for item in _each(value)]
-    if value is not None and not texts:
+    items = _each(value)
+    if value is not None and not items:
         raise InputError(f"{argument}: the list is empty. Name something, or leave the argument out.")
-    return texts
+    return items
+
+
+def _texts(value: object, argument: str) -> list[str]:
+    return [_text(item, argument) for item in _some(value, argument)]
 
 
 def _whole(value: Any, argument: str, least: int) -> int:

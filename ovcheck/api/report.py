@@ -30,13 +30,13 @@ class Finding:
     last: float | None
     output: str
     probe: str
-    nodes: list[str]
+    nodes: list[str] = field(hash=False)
     message: str
-    example: dict[str, Any] | None = field(repr=False)
-    _sentence: str = field(repr=False)
+    example: dict[str, Any] | None = field(repr=False, hash=False)
+    summary: str = field(repr=False)
 
     def __str__(self) -> str:
-        return self._sentence
+        return self.summary
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Run:
     reason: str
     points: int
     unchecked: int
-    notes: list[str]
-    findings: list[Finding]
+    notes: list[str] = field(hash=False)
+    findings: list[Finding] = field(hash=False)
 
 
 class Report:

@@ -2,15 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ovcheck.casefile.case import Case
 from ovcheck.casefile.expand import plan
-from ovcheck.casefile.load import dict_case, load_cases
+from ovcheck.casefile.load import load_cases
 from ovcheck.errors import InputError, SourceLocation, suggest
 from ovcheck.plan.variant import Variant
 
@@ -72,23 +71,23 @@ def find_files(argument: str) -> list[Path]:
 
 
 def load_suite(
-    arguments: Iterable[str | Mapping[str, Any]], plan_timed: Callable[[Case], list[Any]] = lambda case: []
+    arguments: Iterable[str | Case], plan_timed: Callable[[Case], list[Any]] = lambda case: []
 ) -> Suite:
     suite = Suite()
-    loaders: dict[Path | int, Callable[[], list[Case]]] = {}
-    for number, argument in enumerate(arguments, 1):
-        if not isinstance(argument, str):
-            loaders[number] = partial(dict_case, argument, number)
+    sources: dict[Path | int, Path | Case] = {}
+    for number, argument in enumerate(arguments):
+        if isinstance(argument, Case):
+            sources[number] = argument
             continue
         with _noting(suite.errors):
-            loaders |= {path.resolve(): partial(load_cases, path) for path in find_files(argument)}
+            sources |= {path.resolve(): path for path in find_files(argument)}
             if argument.lower().endswith(_SUFFIXES) and "/" not in argument and not Path(argument).exists():
                 suite.notes.append(
                     f"there is no {argument} in this folder, so the bundled case of that name runs."
                 )
-    for loader in loaders.values():
+    for source in sources.values():
         with _noting(suite.errors):
-            for case in loader():
+            for case in load_cases(source) if isinstance(source, Path) else [source]:
                 with _noting(suite.errors):
                     _add(suite, case, plan_timed)
     return suite

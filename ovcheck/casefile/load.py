@@ -1,18 +1,14 @@
 """Turns a file's documents into Cases."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import yaml
 from onnx import defs
 
 from ovcheck.casefile import literals
 from ovcheck.casefile.case import SHORTHAND_KEY, SOURCES, Case, InputSpec
 from ovcheck.casefile.graphs import header_opset, parse_text, with_outputs
-from ovcheck.casefile.write import to_yaml
-from ovcheck.casefile.yaml_tree import YamlNode, parse_documents, read_documents
+from ovcheck.casefile.yaml_tree import YamlNode, read_documents
 from ovcheck.errors import SourceLocation
 from ovcheck.ir import schemas
 from ovcheck.ir.load import from_graph, load_model
@@ -34,19 +30,6 @@ def load_cases(path: Path) -> list[Case]:
     if not documents:
         raise SourceLocation(str(path), 1).error("the file holds no case. 'ovcheck new OP' writes a starter.")
     return [parse_case(document, path.stem if len(documents) == 1 else None) for document in documents]
-
-
-def dict_case(data: Mapping[str, Any], number: int) -> list[Case]:
-    """It is read as the same case in a file would be, in the current folder."""
-    name = f"case-{number}"
-    try:
-        (document,) = parse_documents(to_yaml(dict(data)), name, lines=False)
-    except (yaml.representer.RepresenterError, RecursionError) as error:
-        place = SourceLocation(name)
-        raise place.error(
-            f"use only text, numbers, arrays, lists and dicts ({error.args[-1]!r:.60})."
-        ) from error
-    return [parse_case(document, name)]
 
 
 def parse_case(document: YamlNode, default_name: str | None) -> Case:

@@ -75,4 +75,4 @@ def _sample(tensor: Array, *, fed: bool, first: bool) -> dict[str, Any]:
         low, high = (int(np.floor(values.min())), int(np.ceil(values.max())))
         count = {"count": 10} if fed and first else {}
         return {"shape": tensor.shape, "random": {"low": low, "high": high, **count}}
-    return {"value": tensor}
+    return {"value": np.asarray(tensor)}

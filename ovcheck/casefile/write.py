@@ -2,8 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from pathlib import PurePath
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import yaml
@@ -19,22 +18,16 @@ _INLINE_ELEMENTS = 512
 
 
 class _Dumper(yaml.SafeDumper):
-    """Writes lists of values on one line, and takes what a Python caller would put in a case."""
+    """Writes lists of values on one line."""
 
     def represent_list(self, data: Any) -> yaml.SequenceNode:
         inline = not all(isinstance(item, dict | None) for item in data)
         return self.represent_sequence("tag:yaml.org,2002:seq", data, inline)
 
 
-for _kind in (np.ndarray, np.number, np.bool_):
-    _Dumper.add_multi_representer(
-        cast(Any, _kind), lambda dumper, data: dumper.represent_data(plain_tensor(data))
-    )
-for _list in (list, tuple, range):
+_Dumper.add_representer(np.ndarray, lambda dumper, data: dumper.represent_data(plain_tensor(data)))
+for _list in (list, tuple):
     _Dumper.add_representer(_list, _Dumper.represent_list)
-for _text in (np.dtype, PurePath, str):
-    _Dumper.add_multi_representer(cast(Any, _text), lambda dumper, data: dumper.represent_str(str(data)))
-_Dumper.add_multi_representer(type, lambda dumper, data: dumper.represent_data(np.dtype(data)))
 
 
 def to_yaml(data: Mapping[str, Any]) -> str:
@@ -63,7 +56,7 @@ def case_files(stem: str, description: str, dtype: str, call: Counterexample) ->
         relative = {"rtol": limit.rtol, "atol": limit.atol}
         case["tolerance"] = relative if limit.ulp is None else {"ulp": limit.ulp}
     if call.stated:
-        case["expect"] = {name: truth.rounded() for name, truth in call.truths.items()}
+        case["expect"] = {name: np.asarray(truth.rounded()) for name, truth in call.truths.items()}
     return {f"{stem}.yaml": to_yaml({key: value for key, value in case.items() if value}).encode(), **files}
 
 
@@ -83,14 +76,14 @@ def node_keys(node: Node, dtype: str) -> dict[str, Any]:
 
 def _attribute(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return {"value": value, "dtype": value.dtype}
+        return {"value": value, "dtype": value.dtype.name}
     return numpy_type(value).name if name == "to" else plain_attribute(value)
 
 
 def _source(tensor: Array, name: str, files: dict[str, bytes]) -> dict[str, Any]:
     if tensor.size <= _INLINE_ELEMENTS:
         shape = {} if tensor.size else {"shape": tensor.shape}
-        return {"value": tensor, **shape, "dtype": tensor.dtype.name}
+        return {"value": np.asarray(tensor), **shape, "dtype": tensor.dtype.name}
     buffer = io.BytesIO()
     np.save(buffer, tensor.astype(np.float32) if dtypes.bits_of(tensor.dtype) else tensor, allow_pickle=False)
     files[name] = buffer.getvalue()

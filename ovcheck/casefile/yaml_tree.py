@@ -72,12 +72,9 @@ def read_documents(path: Path) -> list[YamlNode]:
     text = _read_text(path)
     if text.lstrip().startswith("```"):  # copied from a bug report, fence and all
         text = re.sub(r"^```\w*[ \t]*", "", text, flags=re.MULTILINE)
-    return parse_documents(text, str(path))
-
-
-def parse_documents(text: str, file: str, *, lines: bool = True) -> list[YamlNode]:
+    file = str(path)
     try:
-        documents = list(_Composer(file, text, lines).documents())
+        documents = list(_Composer(file, text).documents())
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, error) from error
     except yaml.reader.ReaderError as error:
@@ -115,8 +112,8 @@ def _read_text(path: Path) -> str:
 
 
 class _Composer:
-    def __init__(self, file: str, text: str, lines: bool) -> None:
-        self._file, self._lines = file, lines
+    def __init__(self, file: str, text: str) -> None:
+        self._file = file
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
         self._anchors: dict[str, YamlNode] = {}
         self._values = 0
@@ -127,7 +124,7 @@ class _Composer:
                 yield self._item(event, "", 0)
 
     def _item(self, event: Any, key: str, depth: int) -> YamlNode:
-        place = SourceLocation(self._file, (event.start_mark.line + 1) * self._lines, key)
+        place = SourceLocation(self._file, event.start_mark.line + 1, key)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise place.error(f"*{event.anchor} has no finished &{event.anchor} before it.")

@@ -13,6 +13,8 @@ from ovcheck import limits
 from ovcheck.engine.settings import DEFAULT_TIMEOUT, MOST_DEFAULT_JOBS, default_jobs
 from ovcheck.errors import InputError
 from ovcheck.render import FORMATS
+from ovcheck.runtimes.registry import RUNTIMES
+from ovcheck.text import listed
 
 Texts = tuple[str, ...]
 PATH = click.Path(path_type=Path)
@@ -55,7 +57,8 @@ _OPTIONS = (
         "providers",
         multiple=True,
         metavar="NAME",
-        help="cpu, openvino, openvino-native or a full name. Repeatable. [default: cpu, openvino]",
+        help=f"{listed(item.name for item in RUNTIMES)} or a full name. Repeatable. "
+        f"[default: {listed(item.name for item in RUNTIMES if item.default)}]",
     ),
     click.option(
         "--provider-option",

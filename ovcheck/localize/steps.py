@@ -27,7 +27,6 @@ from ovcheck.plan.points import single_block
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import FindingKind, Status
-from ovcheck.results.remarks import Remark
 from ovcheck.results.report import GRAPH, Run
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
@@ -169,7 +168,8 @@ def _require_opset(opset: int, runners: Sequence[Runner]) -> None:
     def loads(version: int) -> bool:
         node = Node.make("Neg", version, ["x"], ["y"], {})
         block = single_block(node, {"x": np.ones(2, np.float32)}, frozenset())
-        return any(Executor(item).execute(block).declined != Remark(Refusal.OPSET, "") for item in runners)
+        refusals = (Executor(runner).execute(block).declined for runner in runners)
+        return any(refusal is None or refusal.code is not Refusal.OPSET for refusal in refusals)
 
     if opset and runners and not loads(opset):
         newest = next((version for version in range(min(opset, 99) - 1, 6, -1) if loads(version)), 7)

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -64,6 +65,29 @@ def test_a_dict_is_the_same_case_as_its_file(tmp_path):
     assert as_dict.ok
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_an_array_gives_its_exact_values(dtype):
+    x = np.float32([0.1, 1.00048828125])
+    case = {"op": "Neg", "dtype": dtype, "inputs": [x], "expect": {"Y": -x.astype(dtype)}}
+    assert api.run(case, providers="cpu").ok
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "dtype"),
+    [
+        ("Abs", [np.int64([-(2**40) - 1])], "int64"),
+        ("Abs", {"X": {"points": [np.int8([-3]), np.int8([4])]}}, "int8"),
+        ("Where", [np.array([True]), np.float64([1]), [2]], "float64"),
+        ("ReduceSum", [[0.5, 2], np.array([0])], "float32"),
+        ("Concat", [np.zeros((0, 2), np.int32), [[1, 2]]], "int32"),
+    ],
+)
+def test_an_array_keeps_its_dtype_and_shape(op, inputs, dtype):
+    attributes = {"axis": 0} if op == "Concat" else None
+    (run,) = api.run({"op": op, "inputs": inputs, "attributes": attributes}, providers="cpu").runs
+    assert (run.dtype, run.status) == (dtype, "ok")
+
+
 def test_a_finding_has_its_run_its_range_and_a_sentence(plant_in_cpu):
     plant_in_cpu("y[x >= 2] = np.inf")
     report = api.run(NEG)
@@ -73,6 +97,7 @@ def test_a_finding_has_its_run_its_range_and_a_sentence(plant_in_cpu):
     assert (finding.first, finding.last, finding.count) == (2, 3, 2)
     assert "cpu gives inf from 2 up to 3" in str(finding)
     assert str(finding) in str(report)
+    assert set(report.findings) == set(api.run(NEG).findings)
 
 
 def test_what_was_not_judged_is_not_ok():
@@ -111,8 +136,18 @@ def test_calls_from_threads_and_other_environments():
         (lambda model: api.run([]), "no case"),
         (lambda model: api.run(7), "expected text or a path"),
         (lambda model: api.run([NEG, "absent.yaml"]), "no such file"),
+        (lambda model: api.run("reducelogsumexp.yaml"), "no such file"),
+        (lambda model: api.run(Path("known")), "no such file"),
+        (lambda model: api.run("cases"), "no such file"),
+        (lambda model: api.run(""), "no such file"),
+        (lambda model: api.run({"op": "Exp", "inputs": [np.int64([1])]}), "Exp does not take int64"),
+        (lambda model: api.run({**NEG, "dtype": np.floating}), "'floating' is not a dtype"),
+        (lambda model: api.scan("Relu", opsets=[]), "the list is empty"),
         (lambda model: api.run({**NEG, "swep": 1}), "case-1: swep: unknown key. Did you mean sweep"),
-        (lambda model: api.run({"op": "Neg", "inputs": [object()]}), "use only text, numbers"),
+        (
+            lambda model: api.run({"op": "Neg", "inputs": [object()]}),
+            "case-1: inputs: expected text, a number",
+        ),
         (lambda model: api.run(NEG, providers=[]), "the list is empty"),
         (lambda model: api.run(NEG, providers="opnvino"), "Did you mean openvino"),
         (lambda model: api.run(NEG, jobs=0), "jobs: expected a whole number"),
@@ -125,7 +160,8 @@ def test_calls_from_threads_and_other_environments():
         (lambda model: api.check_model(model, {"a": "text"}), "expected an array"),
     ],
 )
-def test_wrong_input_raises(model, capfd, call, words):
+def test_wrong_input_raises(model, capfd, monkeypatch, call, words):
+    monkeypatch.chdir(model.parent)
     with pytest.raises(api.InputError, match=words):
         call(model)
     assert capfd.readouterr() == ("", "")

@@ -19,3 +19,7 @@ def test_unicode_reads_back(encoding, words):
 def test_windows_1252_reads_back(words):
     text = f"op: Relu\nname: {words}\n"
     assert decode(text.encode("cp1252")) == text
+
+
+def test_a_stray_nul_does_not_turn_a_file_into_utf_16():
+    assert decode(b"op: Relu\nsweep: [1] \n\0") == "op: Relu\nsweep: [1] \n\0"

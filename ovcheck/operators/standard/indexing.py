@@ -162,7 +162,7 @@ _reducing = partial(Operator, choices={"reduction": _REDUCTIONS}, silent_on_nan=
 _SLICE_INPUTS = ("starts", "ends", "axes", "steps")
 _WRITE_MODES = {"mode": ("linear", "circular")}
 OPERATORS = (
-    Operator("Gather", _gather, EXACT, probes.gather),
+    Operator("Gather", _gather, EXACT, probes.gather, looks_up=True),
     Operator("GatherElements", _reading(_element_places), EXACT, probes.gather_elements),
     Operator("GatherND", _reading(_tuple_places), EXACT, probes.gather_tuples),
     Operator("Scatter", _writing(_element_places), EXACT, probes.scatter_elements),
