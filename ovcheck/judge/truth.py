@@ -9,7 +9,7 @@ import numpy as np
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to, ulp
 
-_PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused")
+_PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused", "step")
 
 
 LOOSE_ULPS = 256.0
@@ -34,6 +34,7 @@ class Truth:
     excused: Array | bool = False  # Inf and NaN are acceptable results
     nan_excused: Array | bool = False  # NaN alone is
     bounds: tuple[float, float] | None = None  # the operator's range
+    step: Array | float = 0.0  # between two quantized values; reports count errors in it, if it is not 0
 
     @property
     def wholly_undefined(self) -> bool:

@@ -8,29 +8,14 @@ from typing import Any
 import numpy as np
 
 from ovcheck.numerics.dtypes import TYPES, float_info, is_float
+from ovcheck.render.causes import explain_cause
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import ran_on, variants_text
-from ovcheck.results.kinds import OPTIMIZER, UNWRITTEN, FindingKind, Region
+from ovcheck.results.kinds import FindingKind, Region
 from ovcheck.results.remarks import Detail, Text
 from ovcheck.results.report import Example, Finding, Run
 from ovcheck.results.values import plain
 from ovcheck.text import counted, listed, show, ulp_text
-
-_CAUSES = {
-    UNWRITTEN: "it never writes the output, so the result is whatever the memory held",
-    "one-pass-variance": "it takes the variance as E[x^2] - E[x]^2, which cancels",
-    "negated-comparison": "it negates the opposite comparison, so a NaN operand gives true",
-    "dropped-nan": "a NaN input is treated as a number",
-    "early-exp-overflow": "its exp overflows half a binade early, where x / ln 2 rounds up to 128",
-    "clamped-infinity": "infinity is clamped to the largest finite value",
-    "saturation": "it saturates where it should wrap",
-    "int32-narrowing": "wider integers are narrowed to int32",
-    "integer-in-float32": "integers are computed in float32",
-    "integer-in-float64": "integers are computed in float64",
-    "float64-in-float32": "float64 is computed in float32",
-    OPTIMIZER: "the graph optimizer, as the fault is gone when that is off",
-}
-
 
 _VERBS = {
     FindingKind.MASKED: "gives a finite number where the truth is NaN or infinite",
@@ -51,13 +36,6 @@ _VERBS = {
 _LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in TYPES if is_float(dtype)}
 _INLINE_CHARACTERS = 72
 _TENSOR_CHARACTERS = 200
-
-
-def explain_cause(cause: str) -> str:
-    if cause.startswith("naive-"):
-        flushed = ", with subnormals flushed to zero" if cause.endswith("-ftz") else ""
-        return f"it computes the naive formula in {cause.split('-')[1]}{flushed}"
-    return _CAUSES.get(cause, cause)
 
 
 def onsets(finding: Finding) -> dict[str, Any]:

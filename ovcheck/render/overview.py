@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ovcheck.render.finding import FindingText, explain_cause
+from ovcheck.render.causes import explain_cause
+from ovcheck.render.finding import FindingText
 from ovcheck.results.kinds import FindingKind, Region, Status
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.text import counted, grouped, listed

@@ -65,7 +65,8 @@ class GrowthVerdict(_Open):
 
 
 DEFAULT_ENV = "default"
-OPTIMIZER, UNWRITTEN = "optimizer", "unwritten-output"  # the causes that change what is done with a finding
+# The causes that change what is done with a finding.
+OPTIMIZER, THREADS, LATER_CALL, UNWRITTEN = "optimizer", "threads", "later-call", "unwritten-output"
 DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
 ALARMS = (ChangeKind.NEW, ChangeKind.WORSE, ChangeKind.LOST)
 

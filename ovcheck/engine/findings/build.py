@@ -190,7 +190,7 @@ class FindingBuilder:
             unoptimized = self.checker.check(example.expected, optimize=False)
             if example.faults and unoptimized.judged.all() and not unoptimized.faults:
                 return OPTIMIZER
-        return find_cause(self.key, self.samples, self.causes)
+        return find_cause(self.key, self.samples, self.causes, self._check)
 
     def _reference_sides_with_provider(self, example: JudgedBlock) -> bool:
         (unstated,) = expected_blocks(replace(self.experiment, expect={}), example.expected.block)

@@ -1,90 +1,25 @@
 """Simulations of the usual causes: each guesses what a provider with that flaw would give."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ovcheck import reference
-from ovcheck.ir.graph import Subject
+from ovcheck.engine.findings import sum_order
+from ovcheck.engine.findings.simulation import Cause, CauseInput, Change
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32
 from ovcheck.numerics.simulated import Precision
-from ovcheck.numerics.stacks import Stacks
 from ovcheck.numerics.ulp import round_to
-from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import index_inputs
-from ovcheck.reference.node import NotBatchable
 from ovcheck.results.kinds import UNWRITTEN
 from ovcheck.runtimes.worker.memory import UNWRITTEN_BYTE
 
-Change = Callable[[Array], Array]
-
 _NUDGE_ULPS = 2
-
-
-@dataclass(frozen=True)
-class CauseInput:
-    """Some points, their truth for one output, and what the provider gave."""
-
-    subject: Subject
-    stacks: Stacks
-    output: str
-    truth: Truth
-    got: Array
-
-    @property
-    def types(self) -> set[DType]:
-        return {self.truth.dtype, *(rows.dtype for rows in self.stacks.values())}
-
-    @property
-    def data(self) -> Array:
-        """The first input."""
-        return next(iter(self.stacks.values()), self.got)
-
-    def changed(self, change: Change) -> "CauseInput":
-        return replace(self, stacks={name: change(rows) for name, rows in self.stacks.items()})
-
-    def with_data_as(self, convert: Change) -> "CauseInput":
-        """Converts the inputs that share the first one's dtype, but not those such as `axes`."""
-        fixed_type = {name for node in self.subject.nodes for name in index_inputs(node)}
-        stacks = {
-            name: convert(rows) if rows.dtype == self.data.dtype and name not in fixed_type else rows
-            for name, rows in self.stacks.items()
-        }
-        return replace(self, stacks=stacks)
-
-    def results(self) -> Iterator[Truth]:
-        """The reference's result, if it has one of the right shape."""
-        with contextlib.suppress(NoReference, NotBatchable):
-            truth = reference.truths(self.subject, self.stacks)[self.output]
-            if truth.value.shape[1:] == self.truth.value.shape[1:]:
-                yield truth
-
-    def guess(self, value: Array, *, slack: Array | float = 0.0, unknown: Array | bool = False) -> Truth:
-        return Truth(round_to(value, self.truth.dtype), self.truth.dtype, slack=slack, undefined=unknown)
-
-    def redo(self, before: Change, after: Change = np.asarray) -> Iterator[Truth]:
-        for truth in self.changed(before).results():
-            yield self.guess(after(truth.rounded()), unknown=truth.undefined)
-
-    def by_point(self, reduce: Callable[..., Array], values: Array) -> Array:
-        """Reduces an input to one number a point, shaped to broadcast against the output."""
-        return reduce(values.reshape(len(values), -1), axis=1).reshape(-1, *[1] * (self.got.ndim - 1))
-
-
-class Cause(NamedTuple):
-    name: str
-    # Several guesses stand for a kernel's different code paths. A guess's slack is how far it may
-    # be off, and its undefined elements are those that the simulation cannot predict.
-    guesses: Callable[[CauseInput], Iterator[Truth]]
-    positional: bool = False  # it strikes in some positions only, so passing points say nothing
 
 
 def _on_floats(change: Change) -> Change:
@@ -246,11 +181,12 @@ def _in_float32(seen: CauseInput) -> Iterator[Truth]:
             yield seen.guess(value, slack=np.where(held, slack, 0), unknown=truth.undefined)
 
 
-# Simplest and likeliest first. render/finding.py says what each name means.
+# Simplest and likeliest first. render/causes.py says what each name means.
 CAUSES = (
     Cause(UNWRITTEN, _unwritten, positional=True),
     Cause("negated-comparison", _negated_comparison),
     Cause("dropped-nan", _dropped_nan, positional=True),
+    *sum_order.CAUSES,
     *(
         Cause(f"naive-{dtype.name}{'-ftz' * flush}", partial(_naive, Precision(dtype, flush)))
         for flush in (False, True)

@@ -1,19 +1,25 @@
 """Names a finding's cause, but only when a simulation of that cause reproduces the provider's output."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from ovcheck.engine.counts import FindingKey
-from ovcheck.engine.findings.causes import CAUSES, Cause, CauseInput
+from ovcheck.engine.findings.causes import CAUSES
 from ovcheck.engine.findings.samples import Sample
-from ovcheck.engine.judge_block import ELEMENT_KINDS
+from ovcheck.engine.findings.simulation import Cause, CauseInput
+from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
 from ovcheck.numerics import Array, dtypes
+from ovcheck.plan.points import Block
+
+Check = Callable[[Block], list[JudgedBlock]]  # runs fresh points on the provider, and judges them
 
 
-def find_cause(key: FindingKey, samples: Sequence[Sample], suspected: Collection[str] = ()) -> str | None:
+def find_cause(
+    key: FindingKey, samples: Sequence[Sample], suspected: Collection[str], check: Check
+) -> str | None:
     """Where the naive formula fits in several precisions, that of the run's other findings is preferred."""
     if key.kind not in ELEMENT_KINDS:
         return None

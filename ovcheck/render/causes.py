@@ -1,0 +1,28 @@
+"""What each cause means."""
+
+from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, UNWRITTEN
+
+_CAUSES = {
+    UNWRITTEN: "it never writes the output, so the result is whatever the memory held",
+    "one-pass-variance": "it takes the variance as E[x^2] - E[x]^2, which cancels",
+    "negated-comparison": "it negates the opposite comparison, so a NaN operand gives true",
+    "dropped-nan": "a NaN input is treated as a number",
+    "early-exp-overflow": "its exp overflows half a binade early, where x / ln 2 rounds up to 128",
+    "clamped-infinity": "infinity is clamped to the largest finite value",
+    "saturation": "it saturates where it should wrap",
+    "int32-narrowing": "wider integers are narrowed to int32",
+    "integer-in-float32": "integers are computed in float32",
+    "integer-in-float64": "integers are computed in float64",
+    "float64-in-float32": "float64 is computed in float32",
+    "left-to-right-sum": "it adds a long sum from left to right, so the rounding errors pile up",
+    THREADS: "its threads, as the fault is gone on one thread",
+    LATER_CALL: "an earlier call of the same session, as a fresh session's first call is right",
+    OPTIMIZER: "the graph optimizer, as the fault is gone when that is off",
+}
+
+
+def explain_cause(cause: str) -> str:
+    if cause.startswith("naive-"):
+        flushed = ", with subnormals flushed to zero" if cause.endswith("-ftz") else ""
+        return f"it computes the naive formula in {cause.split('-')[1]}{flushed}"
+    return _CAUSES.get(cause, cause)
