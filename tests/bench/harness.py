@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -79,17 +80,17 @@ def median_seconds(*actions, repeats=5):
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def polygraphy():
-    """The command, in an environment of its own with the same runtime and onnx as ours."""
-    from importlib.metadata import version
-
-    folder = ROOT / ".venv-polygraphy"
-    command = folder / "bin" / "polygraphy"
-    if not command.exists():
-        same = [f"{name}=={version(name)}" for name in ("onnxruntime-openvino", "onnx", "ml_dtypes", "numpy")]
+def environment(name, *packages):
+    """The `bin` folder of an environment with these packages, and the same runtime and onnx as ours."""
+    folder = ROOT / f".venv-{name}"
+    same = [f"{ours}=={version(ours)}" for ours in ("onnxruntime-openvino", "onnx", "ml_dtypes", "numpy")]
+    wanted, installed = [*packages, *same], folder / "installed"
+    if not installed.exists() or installed.read_text().split() != wanted:
         run([sys.executable, "-m", "venv", folder], codes=(0,))
-        run(
-            [folder / "bin" / "pip", "install", "polygraphy", "colored", "onnx_graphsurgeon", *same],
-            codes=(0,),
-        )
-    return command
+        run([folder / "bin" / "pip", "install", *wanted], codes=(0,))
+        installed.write_text("\n".join(wanted))
+    return folder / "bin"
+
+
+def polygraphy():
+    return environment("polygraphy", "polygraphy", "colored", "onnx_graphsurgeon") / "polygraphy"

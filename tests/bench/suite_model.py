@@ -1,10 +1,6 @@
 """`ovcheck model`: against Polygraphy, on a real model, and as the node count grows."""
 
-import hashlib
 import json
-import os
-import urllib.request
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,25 +8,8 @@ from onnx import helper, numpy_helper
 
 from tests.bench import harness
 from tests.bench.harness import OVCHECK, Result, run
+from tests.bench.real_models import minilm
 from tests.networks import overflowing
-
-# all-MiniLM-L6-v2 by Sentence Transformers (Apache-2.0), converted to ONNX by Xenova.
-MINILM = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx"
-MINILM_SHA256 = "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e"
-
-
-def minilm():
-    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ovcheck-bench", "minilm.onnx")
-    if not path.exists():
-        with urllib.request.urlopen(MINILM, timeout=300) as response:
-            content = response.read()
-        if hashlib.sha256(content).hexdigest() != MINILM_SHA256:
-            raise RuntimeError(f"{MINILM} is not the file that this suite was written for")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".part")
-        partial.write_bytes(content)
-        partial.replace(path)
-    return path
 
 
 def with_planted_fault(source, path):
@@ -101,12 +80,12 @@ def growth(folder):
 
 def real_model(folder):
     shape = ("--shape", "input_ids=1x128")
-    measured, blamed = check(minilm(), folder, *shape, weigh=True)
+    measured, blamed = check(minilm().model, folder, *shape, weigh=True)
     yield misnamed("MiniLM", blamed, [])
     yield Result("MiniLM: time", measured.seconds, "s", at_most=30)
     yield Result("MiniLM: memory, all processes", measured.megabytes, "MB", at_most=2000)
     measured, blamed = check(
-        with_planted_fault(minilm(), folder / "planted.onnx"), folder, *shape, weigh=True
+        with_planted_fault(minilm().model, folder / "planted.onnx"), folder, *shape, weigh=True
     )
     yield misnamed("MiniLM with a planted fault", blamed, ["planted"])
     yield Result("MiniLM with a planted fault: time", measured.seconds, "s")

@@ -1,0 +1,69 @@
+"""Real models with ordinary inputs. Each is built once, by `recipes.py`, into the bench's cache folder."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.bench import harness
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ovcheck-bench")
+PACKAGES = ("huggingface_hub", "pillow", "safetensors", "scikit-learn", "skl2onnx", "tokenizers>=1")
+
+
+class Files(NamedTuple):
+    model: Path
+    inputs: Path
+
+
+def built(recipe, model, inputs):
+    files = Files(CACHE / model, CACHE / inputs)
+    if not all(path.exists() for path in files):
+        python = harness.environment("models", *PACKAGES) / "python"
+        CACHE.mkdir(parents=True, exist_ok=True)
+        # An interrupted build must leave no half of a file in the cache.
+        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+            harness.run([python, "-m", "tests.bench.recipes", recipe, folder], codes=(0,), cwd=harness.ROOT)
+            for path in Path(folder).iterdir():
+                path.replace(CACHE / path.name)
+    return files
+
+
+def piper():
+    """Text to speech, as shipped. The noise scales are 0, so its random nodes do not reach the output."""
+    return built("piper", "piper.onnx", "piper.npz")
+
+
+def flan_t5_encoder():
+    return built("flan_t5", "flan-t5-encoder.onnx", "flan-t5.npz")
+
+
+def flan_t5_encoder_float16():
+    """Converted by `onnxruntime.transformers.float16`."""
+    return built("flan_t5", "flan-t5-encoder-float16.onnx", "flan-t5.npz")
+
+
+def minilm():
+    return built("minilm", "minilm.onnx", "minilm.npz")
+
+
+def minilm_qdq():
+    """With every operator that ONNX Runtime can quantize in QDQ form."""
+    return built("minilm", "minilm-qdq.onnx", "minilm.npz")
+
+
+def resnet18():
+    return built("resnet18", "resnet18.onnx", "photo.npz")
+
+
+def resnet18_qdq():
+    return built("resnet18", "resnet18-qdq.onnx", "photo.npz")
+
+
+def resnet18_qoperator():
+    return built("resnet18", "resnet18-qoperator.onnx", "photo.npz")
+
+
+def pipeline():
+    """A scikit-learn pipeline, whose main nodes are of the domain `ai.onnx.ml`."""
+    return built("pipeline", "pipeline.onnx", "pipeline.npz")
