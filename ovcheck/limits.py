@@ -9,6 +9,7 @@ MODEL_BYTES = 2**31 - 1  # protobuf's own limit
 POINTS = 2**32
 UNBATCHED_POINTS = 10_000_000
 SESSIONS = 100_000  # each value of a constant input needs a session of its own
+THREADS = 256
 TIMEOUT = 1_000_000  # seconds
 
 # Up to this many points run one call each, in the shape that the case declares.

@@ -26,6 +26,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def percent(share: float) -> str:
+    if share >= 0.1:
+        return f"{share:,.0%}"
+    return "under 0.001%" if 0 < share < 1e-5 else f"{100 * share:.2g}%"
+
+
 def ulp_text(error: float) -> str:
     if error < 1000:
         return f"{error:.1f}".removesuffix(".0")

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 from ovcheck.engine.settings import Settings
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.results.kinds import Status
-from ovcheck.results.remarks import quoted
+from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
 from ovcheck.text import grouped
 
 if TYPE_CHECKING:
@@ -93,6 +94,7 @@ class Checker:
         files: Sequence[str],
         shapes: Sequence[str],
         seed: int,
+        min_coverage: float | None,
         arrays: Mapping[str, Any] = {},
     ) -> CheckResult:
         from ovcheck.ir.load import load_model
@@ -100,19 +102,26 @@ class Checker:
         from ovcheck.localize.steps import Localizer
 
         inputs = model_inputs(load_model(path, SourceLocation(str(path))), files, shapes, seed, arrays)
-        settings = replace(self.settings, tables=False)
+        settings = replace(self.settings, tables=False, min_coverage=min_coverage)
         with self.progress_bar(1) as progress:
-            return self._completed(Localizer(path.stem, inputs, self.pool, settings, progress).run())
+            result = Localizer(path.stem, inputs, self.pool, settings, progress).run()
+        return self._completed(result, _model_errors(result.report, path.stem, min_coverage))
 
-    def _completed(self, result: CheckResult) -> CheckResult:
+    def _completed(self, result: CheckResult, known: Sequence[str] = ()) -> CheckResult:
         from msgspec import structs
 
-        errors = [] if result.interrupted else self._measurement_errors(result.report)
+        from ovcheck.results.report import DefaultSession
+
+        errors = [] if result.interrupted else self._measurement_errors(result.report, known)
+        session = self.pool.targets[0].default_session
+        used = session != DEFAULT_SESSION or any(run.default_session for run in result.report.runs)
         report = structs.replace(
             result.report,
             errors=[*result.input_errors, *errors],
             complete=result.report.complete and not result.input_errors,
             requirements=dict(self.pool.requirements),
+            default_session=DefaultSession(session.optimizer, session.threads) if used else None,
+            precision=dict(self.pool.precision),
         )
         if self.baseline:
             from ovcheck.baseline.diff import compare
@@ -122,11 +131,11 @@ class Checker:
             )
         return replace(result, report=report)
 
-    def _measurement_errors(self, report: Report) -> list[str]:
+    def _measurement_errors(self, report: Report, known: Sequence[str]) -> list[str]:
         """What was asked for and ran nothing is no pass."""
         from ovcheck.render.remarks import sentence
 
-        errors, pool = list(report.errors), self.pool
+        errors, pool = [*report.errors, *known], self.pool
         for target in pool.targets:
             runs = [run for run in report.runs if run.provider == target.provider]
             ran = any(run.status not in (Status.DECLINED, Status.SKIPPED) for run in runs)
@@ -142,6 +151,21 @@ class Checker:
         if not errors and not any(run.judged for run in report.runs):
             errors.append("nothing was judged, so this is no pass.")
         return list(dict.fromkeys(errors))
+
+
+def _model_errors(report: Report, name: str, min_coverage: float | None) -> list[str]:
+    """A model that a provider ran, and of which too little was judged, is no pass."""
+    from ovcheck.render.remarks import sentence
+
+    errors = []
+    for run in (run for run in report.runs if run.case == name and not report.errors):
+        if run.status is Status.UNJUDGED and not report.findings():
+            errors.append(f"{run.target} was not judged, so this is no pass: {sentence(run.reason)}.")
+        elif run.judged and run.coverage is not None and run.coverage < (min_coverage or 0):
+            errors.append(
+                f"{run.target}: {sentence(Remark(Reason.LOW_COVERAGE, run.coverage, min_coverage))}."
+            )
+    return errors
 
 
 def read_suite(cases: Sequence[str | Case]) -> Suite:

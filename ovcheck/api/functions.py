@@ -14,8 +14,9 @@ from ovcheck import limits
 from ovcheck.api.checker import Checker, read_suite, start_runners
 from ovcheck.api.report import Report
 from ovcheck.engine.settings import DEFAULT_TIMEOUT, Settings, default_jobs
-from ovcheck.errors import InputError, suggest
-from ovcheck.runtimes.target import choose_targets
+from ovcheck.errors import InputError, SourceLocation, suggest
+from ovcheck.runtimes.target import choose_targets, parse_optimizer
+from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, SessionSettings
 
 if TYPE_CHECKING:
     from ovcheck.engine.scheduler import CheckResult
@@ -31,6 +32,8 @@ class Options(TypedDict, total=False):
     envs: PathLike | Iterable[PathLike] | None
     provider_options: Mapping[str, Mapping[str, object]] | None
     baseline: PathLike | None
+    threads: int
+    optimizer: str
     strict: bool
     jobs: int | None
     timeout: float
@@ -74,6 +77,7 @@ def check_model(
     *,
     shapes: Mapping[str, int | Iterable[int]] | None = None,
     seed: int = 0,
+    min_coverage: float | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Names the nodes that a provider gets wrong. `inputs` are arrays by name, or a file of them."""
@@ -83,7 +87,11 @@ def check_model(
         f"{name}={'x'.join(str(_whole(size, 'shapes', 0)) for size in _each(shape))}"
         for name, shape in _pairs(shapes, "shapes")
     ]
-    return _report(lambda checker: checker.check_model(model, files, sizes, number, arrays), options)
+    if min_coverage is not None and not (isinstance(min_coverage, Real) and 0 <= min_coverage <= 1):
+        raise InputError(f"min_coverage: expected a share from 0 to 1, not {min_coverage!r}.")
+    return _report(
+        lambda checker: checker.check_model(model, files, sizes, number, min_coverage, arrays), options
+    )
 
 
 def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report:
@@ -101,7 +109,13 @@ def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report
         for key, value in _pairs(own, "provider_options")
     ]
     envs = _texts(options.get("envs"), "envs")
-    targets = choose_targets(_texts(options.get("providers"), "providers"), provider_options, envs)
+    level = parse_optimizer(
+        _text(options.get("optimizer", DEFAULT_SESSION.optimizer), "optimizer"), "optimizer"
+    )
+    threads = _whole(options.get("threads", DEFAULT_SESSION.threads), "threads", 1)
+    SourceLocation("threads").check_limit(threads, "threads", limits.THREADS)
+    providers = _texts(options.get("providers"), "providers")
+    targets = choose_targets(providers, provider_options, envs, SessionSettings(level, threads))
     with start_runners(targets, float(timeout)) as pool:
         from ovcheck.results.stored import read_report
 

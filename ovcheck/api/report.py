@@ -34,6 +34,8 @@ class Finding:
     message: str
     example: dict[str, Any] | None = field(repr=False, hash=False)
     summary: str = field(repr=False)
+    only_in: str = ""
+    optimizer_pass: str = ""
 
     def __str__(self) -> str:
         return self.summary
@@ -108,4 +110,6 @@ def _finding(run: internal.Run, item: internal.Finding) -> Finding:
     first, last = (float(end) if isinstance(end, str) else end for end in (item.first, item.last))
     extent = item.count, first, last, item.output, item.probe, list(item.nodes)
     texts = sentence(item.message), msgspec.to_builtins(item.example), FindingText(item).sentence([run])
-    return Finding(item.id, item.kind, item.cause, *where, *extent, *texts)
+    return Finding(
+        item.id, item.kind, item.cause, *where, *extent, *texts, str(item.only_in), item.optimizer_pass
+    )

@@ -106,6 +106,8 @@ def _context(old: Report, new: Report) -> Iterator[Remark]:
         yield Remark(Difference.HOST, old.host)
     if old.strict != new.strict:
         yield Remark(Difference.STRICT, old.strict)
+    if old.default_session and new.default_session and old.default_session != new.default_session:
+        yield Remark(Difference.SESSION, old.default_session.optimizer, old.default_session.threads)
     if old.provider_options != new.provider_options:
         yield Remark(Difference.OPTIONS)
     if any(runtime(name).is_fallback for name in new.provider_options):

@@ -47,4 +47,4 @@ def with_outputs(graph: Graph, names: YamlNode) -> Graph:
     model = copy.copy(graph.model)
     del model.graph.output[:]
     model.graph.output.extend(ports[item.text()] for item in names.items())
-    return Graph(model)
+    return replace(graph, model=model)

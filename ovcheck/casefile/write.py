@@ -1,13 +1,15 @@
 """Writes a finding's call as a case file that `ovcheck run` reproduces."""
 
+import copy
 import io
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import onnx
 import yaml
 
-from ovcheck.ir.graph import Graph
+from ovcheck.ir.graph import Graph, set_structure
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type, variant_dtypes
 from ovcheck.numerics import Array, dtypes
@@ -44,7 +46,7 @@ def case_files(stem: str, description: str, dtype: str, call: Counterexample) ->
         return {**source, "constant": name in call.constants}
 
     if isinstance(subject, Graph):
-        files[f"{stem}.onnx"] = subject.model.SerializeToString()
+        files[f"{stem}.onnx"] = _model_file(subject).SerializeToString()
         case["model"] = f"{stem}.onnx"
         case["inputs"] = {name: entry(i, name) for i, name in enumerate(call.inputs)}
     else:
@@ -58,6 +60,13 @@ def case_files(stem: str, description: str, dtype: str, call: Counterexample) ->
     if call.stated:
         case["expect"] = {name: np.asarray(truth.rounded()) for name, truth in call.truths.items()}
     return {f"{stem}.yaml": to_yaml({key: value for key, value in case.items() if value}).encode(), **files}
+
+
+def _model_file(graph: Graph) -> onnx.ModelProto:
+    model = copy.copy(graph.model)
+    if graph.written:
+        set_structure(model, graph.written)
+    return model
 
 
 def node_keys(node: Node, dtype: str) -> dict[str, Any]:

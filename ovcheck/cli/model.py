@@ -1,9 +1,18 @@
+import contextlib
 from pathlib import Path
 
 import click
 
 from ovcheck.cli.options import PATH, Options, Texts, save_cases_option, shared_options
 from ovcheck.cli.output import run_check
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        number = float(text.removesuffix("%"))
+        if 0 <= (share := number / 100 if text.endswith("%") or number > 1 else number) <= 1:
+            return share
+    raise ValueError(f"'{text}' is no share. Write it as 0.9 or 90%.")
 
 
 @click.command("model")
@@ -25,10 +34,24 @@ from ovcheck.cli.output import run_check
 @click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="For seeded inputs. [default: 0]"
 )
+@click.option(
+    "--min-coverage",
+    type=_share,
+    metavar="SHARE",
+    help="Exit 3 unless this share of the nodes is judged, such as 0.9 or 90%. [default: the main nodes]",
+)
 @save_cases_option
 @shared_options
 def command(
-    file: Path, inputs: Texts, shapes: Texts, seed: int, save_cases: Path | None, options: Options
+    file: Path,
+    inputs: Texts,
+    shapes: Texts,
+    seed: int,
+    min_coverage: float | None,
+    save_cases: Path | None,
+    options: Options,
 ) -> int:
     """Name the nodes of a model that a provider gets wrong."""
-    return run_check(options, lambda checker: checker.check_model(file, inputs, shapes, seed), save_cases)
+    return run_check(
+        options, lambda checker: checker.check_model(file, inputs, shapes, seed, min_coverage), save_cases
+    )

@@ -14,6 +14,8 @@ from ovcheck.engine.settings import DEFAULT_TIMEOUT, MOST_DEFAULT_JOBS, default_
 from ovcheck.errors import InputError
 from ovcheck.render import FORMATS
 from ovcheck.runtimes.registry import RUNTIMES
+from ovcheck.runtimes.target import parse_optimizer
+from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, OPTIMIZER_LEVELS
 from ovcheck.text import listed
 
 Texts = tuple[str, ...]
@@ -29,6 +31,8 @@ class Options:
     repro: str | None
     baseline: str | None
     update_baseline: bool
+    threads: int
+    optimizer: str
     strict: bool
     show_all: bool
     quiet: bool
@@ -74,6 +78,20 @@ _OPTIONS = (
         multiple=True,
         metavar="[LABEL=]SPEC",
         help="Run in another environment: a path, requirements to install, or default. Repeatable.",
+    ),
+    click.option(
+        "--threads",
+        type=click.IntRange(1, limits.THREADS),
+        default=DEFAULT_SESSION.threads,
+        metavar="N",
+        help=f"The threads of a default session. [default: {DEFAULT_SESSION.threads}]",
+    ),
+    click.option(
+        "--optimizer",
+        default=DEFAULT_SESSION.optimizer,
+        callback=lambda context, parameter, text: parse_optimizer(text, "--optimizer"),
+        metavar="LEVEL",
+        help=f"The graph optimizer: {listed(OPTIMIZER_LEVELS)}. [default: {DEFAULT_SESSION.optimizer}]",
     ),
     *(click.option(f"--{name}", metavar="FILE", help=text) for name, (_, text) in FORMATS.items()),
     click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),

@@ -18,6 +18,7 @@ from ovcheck.engine.settings import Settings
 from ovcheck.errors import MeasurementError
 from ovcheck.render import render
 from ovcheck.runtimes.target import choose_targets
+from ovcheck.runtimes.worker.session_settings import SessionSettings
 
 if TYPE_CHECKING:
     from ovcheck.cli.destinations import Destinations
@@ -28,7 +29,10 @@ def run_check(
     options: Options, check: Callable[[Checker], CheckResult | None], save_cases: Path | None = None
 ) -> ExitCode:
     """`check` gives None when its input left nothing to run."""
-    targets = choose_targets(options.providers, options.provider_options, options.environments, _announce)
+    session = SessionSettings(options.optimizer, options.threads)
+    targets = choose_targets(
+        options.providers, options.provider_options, options.environments, session, _announce
+    )
     with start_runners(targets, options.timeout) as pool:
         from ovcheck.cli.destinations import check_destinations
 

@@ -1,6 +1,6 @@
 """Checks one variant on every target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,13 +9,14 @@ from ovcheck import limits
 from ovcheck.engine.bulk.pool import WorkerPool, count_all
 from ovcheck.engine.bulk.shard import SweepJob, check_all
 from ovcheck.engine.counts import FindingKey, RunCounts
+from ovcheck.engine.default_session import DefaultSession, at_other_size, needs_default_session
 from ovcheck.engine.error_histogram import ErrorHistogram
 from ovcheck.engine.execute import Executor
-from ovcheck.engine.expected import expected_blocks
+from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.findings.build import FindingBuilder
 from ovcheck.engine.findings.samples import SampleStore
-from ovcheck.engine.judge_block import BlockChecker
-from ovcheck.engine.run_status import make_run
+from ovcheck.engine.judge_block import BlockChecker, JudgedBlock, Outcomes
+from ovcheck.engine.run_status import make_run, with_default_session
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.table.builder import TableBuilder
 from ovcheck.numerics import Array, seeded
@@ -23,6 +24,7 @@ from ovcheck.numerics.edges import edges
 from ovcheck.plan.points import Points, can_batch
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Accuracy, Run, Table
 from ovcheck.runtimes.client import Runner
@@ -43,7 +45,7 @@ class VariantResult:
 
 @dataclass
 class _Side:
-    """One target's share of the work."""
+    """One target's share of the work, in its isolated sessions or in its default ones."""
 
     checker: BlockChecker
     counts: RunCounts = field(default_factory=RunCounts)
@@ -51,6 +53,7 @@ class _Side:
     origins: dict[FindingKey, tuple[Experiment, int]] = field(default_factory=dict)
     causes: set[str] = field(default_factory=set)
     accuracy: Accuracy | None = None
+    probes: set[str] = field(default_factory=set)  # those that it ran
 
 
 class VariantCheck:
@@ -69,6 +72,9 @@ class VariantCheck:
         self._sides = {
             runner.target: _Side(BlockChecker(Executor(runner), settings.strict)) for runner in runners
         }
+        self._defaults = {
+            target: _Side(side.checker, causes=side.causes) for target, side in self._sides.items()
+        }
         self._checkers = {target: side.checker for target, side in self._sides.items()}
         self._table = TableBuilder(variant, settings.show_all) if settings.tables else None
         self._offset = 0
@@ -83,11 +89,12 @@ class VariantCheck:
             self._offset += points.count
         result = VariantResult(table=self._table.build() if self._table else None)
         for target, side in self._sides.items():
-            side.counts.fold_repeated_errors()
-            concluded = [self._builder(side, key).conclude() for key in _reportable(side.counts)]
+            default = self._defaults[target]
+            concluded = list(filter(None, (builder.conclude() for builder in self._builders(side, default))))
             result.counterexamples |= {finding.id: counterexample for finding, counterexample in concluded}
             findings = [finding for finding, _ in concluded]
-            result.runs[target] = make_run(self._variant, target, side.counts, findings, swept, side.accuracy)
+            run = make_run(self._variant, target, side.counts, findings, swept, side.accuracy)
+            result.runs[target] = with_default_session(run, default.counts)
         return result
 
     def _check(self, experiment: Experiment) -> dict[Target, RunCounts]:
@@ -112,24 +119,73 @@ class VariantCheck:
             if exhaustive or counts.failing or not experiment.probe:
                 side.accuracy = counts.errors.accuracy(experiment, exhaustive=exhaustive)
 
-    def _builder(self, side: _Side, key: FindingKey) -> FindingBuilder:
-        experiment, offset = side.origins[key]
-        failures, samples = side.counts.failing[key], side.samples.by_key.get(key, [])
-        origin = experiment, samples, offset
-        return FindingBuilder(self._variant, side.checker, key, failures, *origin, side.causes)
+    def _builders(self, isolated: _Side, default: _Side) -> Iterator[FindingBuilder]:
+        """A fault that both sessions have is one finding, and the isolated run shows it."""
+        for key in default.counts.failing.keys() & isolated.counts.failing:
+            default.samples.by_key.pop(key)
+        for side in (isolated, default):
+            side.counts.fold_repeated_errors()
+            for key in _reportable(side.counts, disputed=isolated.counts.disputed):
+                if side is default and key not in default.samples.by_key:
+                    continue
+                experiment, offset = side.origins[key]
+                origin = experiment, side.samples.by_key.get(key, []), offset
+                ran = key.probe in default.probes
+                yield FindingBuilder(
+                    *(self._variant, side.checker, key, side.counts.failing[key], *origin, side.causes),
+                    has_default_session=ran,
+                    default_session_lacks_it=ran and key not in default.counts.failing,
+                )
 
     def _declared(self, experiment: Experiment, indices: Array, totals: dict[Target, RunCounts]) -> None:
         """Runs points one call each, and keeps what the table and the findings need of them."""
+        sessions: dict[Target, DefaultSession] = {}
+        first: ExpectedBlock | None = None
         for block in experiment.points.blocks(indices):
             for expected in expected_blocks(experiment, block):
                 outcomes = check_all(self._checkers, expected, batched=False)
                 for target, outcome in outcomes.items():
                     totals[target].add(outcome, self._offset)
                     self._sides[target].samples.add(outcome)
+                if self._settings.default_session and needs_default_session(expected):
+                    first = first or expected
+                    outcomes = self._in_default_sessions(sessions, outcomes)
                 if self._table:
                     self._table.add(expected, outcomes)
             if not experiment.probe and len(indices) == experiment.points.count:
                 self._advance(block.count / len(indices))
+        if first and sessions and (other := at_other_size(first)):
+            for target, session in sessions.items():
+                for outcome in session.there_and_back(other, first):
+                    self._add_default(target, outcome, experiment, unless_known=True)
+
+    def _in_default_sessions(self, sessions: dict[Target, DefaultSession], isolated: Outcomes) -> Outcomes:
+        """Returns what the table should show: the isolated results, unless only the default ones fail."""
+        shown = dict(isolated)
+        for target, outcome in isolated.items():
+            # A hang would cost its timeouts again.
+            if outcome.execution.declined or ("", FindingKind.TIMEOUT) in outcome.fault_keys:
+                continue
+            session = sessions.setdefault(target, DefaultSession(self._checkers[target]))
+            default = session.check(outcome.expected)
+            self._add_default(target, default, outcome.expected.experiment)
+            if default.faults and not outcome.faults and not default.execution.left_all_to_cpu:
+                shown[target] = default
+        return shown
+
+    def _add_default(
+        self, target: Target, outcome: JudgedBlock, experiment: Experiment, unless_known: bool = False
+    ) -> None:
+        side = self._defaults[target]
+        if unless_known:  # a further size is no further point of a finding that is there already
+            keys = (*self._sides[target].samples.by_key, *side.counts.failing)
+            known = {(key.output, key.kind) for key in keys}
+            outcome.faults = [item for item in outcome.faults if (item.output, item.kind) not in known]
+        side.counts.add(outcome, self._offset)
+        side.samples.add(outcome)
+        side.probes.add(experiment.probe)
+        for key in side.counts.failing:
+            side.origins.setdefault(key, (experiment, self._offset))
 
     def _streamed(self, job: SweepJob) -> dict[Target, RunCounts]:
         """Counts every point, in batches if it can. Then a sample, with the failures, runs as declared."""
@@ -160,9 +216,9 @@ def _batch_changes_the_model(experiment: Experiment) -> bool:
     return tensors and not experiment.probe and points.count <= limits.UNBATCHED_POINTS
 
 
-def _reportable(counts: RunCounts) -> list[FindingKey]:
+def _reportable(counts: RunCounts, *, disputed: bool) -> list[FindingKey]:
     """A dispute casts doubt on the reference, but not on a crash."""
-    return [key for key in sorted(counts.failing) if not (counts.disputed and key.output)]
+    return [key for key in sorted(counts.failing) if not (disputed and key.output)]
 
 
 def _sample(points: Points) -> Array:

@@ -111,6 +111,7 @@ class RunCounts:
     declined: dict[Remark, int] = field(default_factory=dict)  # points, by reason
     notes: dict[Remark, None] = field(default_factory=dict)  # an ordered set
     unjudged_reason: Remark | None = None
+    allowance: float = 0.0  # a graph's largest, as a share of its signal
     disputed: bool = False
     batched: bool = False
     attempt: PlacementAttempt = field(default_factory=PlacementAttempt)
@@ -144,7 +145,8 @@ class RunCounts:
         self.ran += sum(len(part.positions) for part in execution.slices)
         self.judged += int(np.count_nonzero(outcome.judged))
         self._note(outcome.notes[:3])
-        self.unjudged_reason = self.unjudged_reason or outcome.expected.reason
+        self.unjudged_reason = self.unjudged_reason or outcome.expected.reason or outcome.too_wide
+        self.allowance = max([self.allowance, *outcome.expected.allowances.values()])
         self.disputed |= outcome.disputed
         self.batched |= execution.batched
         self._take_attempt(execution.attempt)
@@ -175,6 +177,7 @@ class RunCounts:
             self.declined[reason] = self.declined.get(reason, 0) + points
         self._note(later.notes)
         self.unjudged_reason = self.unjudged_reason or later.unjudged_reason
+        self.allowance = max(self.allowance, later.allowance)
         self.disputed |= later.disputed
         self.batched |= later.batched
         self._take_attempt(later.attempt)

@@ -1,14 +1,16 @@
 """Gets one target to run blocks of points, and keeps the proof of what ran them."""
 
+import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ovcheck.errors import one_line
 from ovcheck.ir.build import NO_PADDING, Padding
-from ovcheck.ir.graph import Graph
+from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array
 from ovcheck.numerics.ulp import counting
@@ -16,14 +18,18 @@ from ovcheck.operators.call import Call
 from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import batched_call
+from ovcheck.results.calls import Calls
+from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Remark
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Refusal
+from ovcheck.runtimes.worker.session_settings import SessionSettings
 
 _PADDINGS = (NO_PADDING, Padding(1), Padding(3), Padding(1, 1))
+_LOAD_FAILURES = (Refusal.CANNOT_LOAD, Refusal.NO_KERNEL, Refusal.IR_VERSION)
 _NO_COMPUTATION = ("Identity", "Constant")
 
-Models = Callable[[Padding], bytes]
+Models = Callable[[Padding, bool], bytes]
 
 
 class PlacementAttempt(NamedTuple):
@@ -31,6 +37,7 @@ class PlacementAttempt(NamedTuple):
 
     padding: Padding = NO_PADDING
     mixed: bool = False
+    as_written: bool = False
 
 
 @dataclass
@@ -42,6 +49,16 @@ class Execution:
     attempt: PlacementAttempt = field(default_factory=PlacementAttempt)
     placement: list[tuple[str, str, bool]] = field(default_factory=list)
     batched: bool = False
+    calls: Calls = field(default_factory=Calls)
+    later: list[ResultSlice] = field(default_factory=list)  # of repeated calls, if any gave another result
+
+    @property
+    def left_all_to_cpu(self) -> bool:
+        return bool(self.placement) and not _takes_a_node(self.placement)
+
+    @property
+    def failure(self) -> Failure | None:
+        return next((part.result for part in self.slices if isinstance(part.result, Failure)), None)
 
     def outputs_at(self, position: int) -> list[Array] | None:
         for part in self.slices:
@@ -49,6 +66,24 @@ class Execution:
             if found.size and not isinstance(part.result, Failure):
                 return [stack[found[0], ...] for stack in part.result]
         return None
+
+
+def _takes_a_node(placement: list[tuple[str, str, bool]]) -> bool:
+    return any(taken for _, op, taken in placement if op not in _NO_COMPUTATION)
+
+
+def _split_repeats(execution: Execution) -> None:
+    """A runner answers with the first call's outputs, followed by those of a later call."""
+    first, later, differ = [], [], False
+    for positions, result in execution.slices:
+        halves = [result] * 2
+        if not isinstance(result, Failure):
+            halves = [result[: len(result) // 2], result[len(result) // 2 :]]
+            pairs = zip(result, result[len(result) // 2 :], strict=False)
+            differ |= any(a.shape != b.shape or a.tobytes() != b.tobytes() for a, b in pairs)
+        first.append(ResultSlice(positions, halves[0]))
+        later.append(ResultSlice(positions, halves[1]))
+    execution.slices, execution.later = first, later if differ else []
 
 
 def as_one_call(block: Block) -> Block | None:
@@ -87,30 +122,38 @@ def _is_single_elements(call: Call) -> bool:
     )
 
 
+def _refusal(declined: Declined) -> Remark:
+    """Other refusals' messages name a node, and would keep like reasons apart."""
+    return Remark(declined.refusal, str(declined) if declined.refusal is Refusal.CANNOT_LOAD else "")
+
+
 class Executor:
     """Serves one variant, so that what it learns cannot depend on what else ran."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.target = runner.target
-        self._last_attempt = PlacementAttempt()
-        self._declined: dict[bytes, tuple[Refusal, str]] = {}
+        self.isolated = Calls(self.target.isolated_session)
+        self._last_padding = NO_PADDING
+        self._declined: dict[tuple[bytes, SessionSettings, bool], tuple[Refusal, str]] = {}
         self._last_model: tuple[list[object], Models] | None = None
 
-    def execute(self, block: Block, risky: Array | None = None, *, optimize: bool = True) -> Execution:
-        """One call a point. `risky` points are undefined: they run last, until one kills the runner."""
+    def execute(self, block: Block, risky: Array | None = None, calls: Calls | None = None) -> Execution:
+        """`risky` points are undefined: they run last, until one kills the runner."""
         risky = np.zeros(block.count, bool) if risky is None else risky
-        execution = Execution()
+        execution = Execution(calls=calls or self.isolated)
         for positions, last in ((np.flatnonzero(~risky), False), (np.flatnonzero(risky), True)):
             if not positions.size:
                 continue
             part = block if positions.size == block.count else block.take(positions)
             try:
-                reply, execution.attempt = self._run(part, optimize, stop_at_death=last)
+                reply, execution.attempt = self._run(part, execution.calls, stop_at_death=last)
             except Declined as declined:
-                return Execution(declined=Remark(declined.refusal, str(declined)))
+                return Execution(declined=_refusal(declined), calls=execution.calls)
             execution.placement = reply.placement
             execution.slices += [ResultSlice(positions[s.positions], s.result) for s in reply.slices]
+        if execution.calls.repeats:
+            _split_repeats(execution)
         return execution
 
     def execute_batch(self, batch: Batch | None) -> Execution | None:
@@ -118,14 +161,15 @@ class Executor:
         if batch is None or batch.points == 1:
             return None
         try:
-            reply, attempt = self._run(batch.call)
+            reply, attempt = self._run(batch.call, self.isolated)
         except Declined as declined:
-            return Execution(declined=Remark(declined.refusal, str(declined)))
+            return Execution(declined=_refusal(declined))
         result = reply.slices[0].result
         if isinstance(result, Failure) or any(stack.shape[1:2] != (batch.points,) for stack in result):
             return None
         outputs = [stack.reshape(stack.shape[1:] + (1,) * batch.dropped_axes) for stack in result]
-        return Execution([ResultSlice(counting(batch.points), outputs)], attempt=attempt, batched=True)
+        slices = [ResultSlice(counting(batch.points), outputs)]
+        return Execution(slices, attempt=attempt, batched=True, calls=self.isolated)
 
     def _models(self, block: Block) -> Models:
         """Nearly every block has the model of the one before, and that costs more to build than to run."""
@@ -137,44 +181,68 @@ class Executor:
             for name, rows in block.stacks.items()
         ]
         if self._last_model is None or self._last_model[0] != key:
-            self._last_model = key, cache(lambda padding: block.model(padding).SerializeToString())
+            self._last_model = key, cache(lambda *form: block.model(*form).SerializeToString())
         return self._last_model[1]
 
-    def _run(
-        self, block: Block, optimize: bool = True, stop_at_death: bool = False
-    ) -> tuple[Reply, PlacementAttempt]:
-        if not self.target.runtime.is_fallback and all(node.op == "Constant" for node in block.subject.nodes):
+    def _run(self, block: Block, calls: Calls, stop_at_death: bool = False) -> tuple[Reply, PlacementAttempt]:
+        subject = block.subject
+        if not self.target.runtime.is_fallback and all(node.op == "Constant" for node in subject.nodes):
             raise Declined(Refusal.ONLY_CONSTANTS)
-        models = self._models(block)
-        plain = models(NO_PADDING)
-        if plain in self._declined:
-            raise Declined(*self._declined[plain])
+        models, attempts = self._models(block), self._attempts(block, calls)
+        key = models(NO_PADDING, attempts[0].as_written), calls.settings, calls.default
+        if key in self._declined:
+            raise Declined(*self._declined[key])
         feeds = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
         reasons = []
-        for attempt in self._attempts(block):
-            model = models(attempt.padding)
-            request = Request(model, feeds, block.count, attempt.mixed, optimize, stop_at_death)
+        for attempt in attempts:
+            model = models(attempt.padding, attempt.as_written)
+            request = Request(model, feeds, block.count, attempt.mixed, calls, stop_at_death)
             try:
                 reply = self.runner.run(request)
             except Declined as declined:
+                if attempt is attempts[-1] and (failure := self._load_failure(subject, request, declined)):
+                    return Reply([ResultSlice(np.arange(block.count), failure)]), attempt
                 reasons.append((declined.refusal, str(declined)))
                 continue
             if attempt.padding.trailing and not reply.opened:
                 # A provider can take our own last Identity alone, and fail on its unknown shape.
                 reasons.append((Refusal.NOT_TAKEN, ""))
                 continue
-            computing = [taken for _, op, taken in reply.placement if op not in _NO_COMPUTATION]
-            if attempt.mixed and not any(computing):
+            if attempt.mixed and reply.opened and not calls.default and not _takes_a_node(reply.placement):
                 reasons.append((Refusal.NO_COMPUTING_NODE, ""))
                 continue
-            self._last_attempt = PlacementAttempt() if attempt.mixed else attempt
+            if not reply.opened and isinstance(subject, Graph) and subject.must_load:
+                ((positions, result),) = reply.slices
+                assert isinstance(result, Failure)
+                reply.slices = [ResultSlice(positions, result._replace(any_input=True))]
+            if not calls.default:
+                self._last_padding = attempt.padding
             return reply, attempt
-        self._declined[plain] = reasons[-1]
+        self._declined[key] = reasons[-1]
         raise Declined(*reasons[-1])
 
-    def _attempts(self, block: Block) -> list[PlacementAttempt]:
+    def _load_failure(self, subject: Subject, request: Request, declined: Declined) -> Failure | None:
+        """A runtime may lack a kernel for a node under test. It may not refuse a valid model otherwise."""
+        if declined.refusal not in _LOAD_FAILURES:
+            return None
+        failure = Failure(FindingKind.ERROR, self.target.runtime.tidy(one_line(declined)), any_input=True)
+        if isinstance(subject, Graph) and subject.must_load:
+            return failure
+        if request.calls.settings.optimizer != "off":
+            with contextlib.suppress(Declined):
+                calls = request.calls.changed(optimizer="off")._replace(earlier=None, repeats=0)
+                if self.runner.run(replace(request, count=0, calls=calls)).opened:
+                    return failure
+        refused = isinstance(subject, Graph) and declined.refusal is Refusal.CANNOT_LOAD
+        return failure._replace(any_input=False) if refused else None
+
+    def _attempts(self, block: Block, calls: Calls) -> list[PlacementAttempt]:
         subject, runtime = block.subject, self.target.runtime
+        if calls.default or runtime.is_fallback:
+            overrides = isinstance(subject, Graph) and not block.stacks.keys() <= set(subject.inputs)
+            as_written = runtime.in_onnxruntime or not overrides
+            return [PlacementAttempt(mixed=runtime.falls_back, as_written=as_written)]
         # Padding only changes the mind of a provider about a small graph.
         paddings = _PADDINGS if runtime.needs_padding and len(subject.nodes) <= 3 else _PADDINGS[:1]
-        attempts = sorted(map(PlacementAttempt, paddings), key=lambda attempt: attempt != self._last_attempt)
+        attempts = [PlacementAttempt(item) for item in sorted(paddings, key=self._last_padding.__ne__)]
         return attempts + [PlacementAttempt(mixed=True)] * (runtime.falls_back and isinstance(subject, Graph))

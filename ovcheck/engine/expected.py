@@ -8,14 +8,16 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.execute import Batch, batch_of
+from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import FastPath
-from ovcheck.judge.truth import Truth, anywhere, exactly
-from ovcheck.numerics import Array
+from ovcheck.judge.truth import Truth, anywhere, exactly, largest_finite
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.operators.operator import NoReference, Unpredictable
 from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.node import NotBatchable
+from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share
 from ovcheck.results.remarks import Remark, quoted
 
 
@@ -26,10 +28,19 @@ class ExpectedBlock:
     truths: Mapping[str, Truth]  # stacked; an output with no reference is absent
     reason: Remark | None = None  # why one is absent
     comparable: bool = True  # providers should at least agree with each other
+    resized: bool = False  # the size is ovcheck's choice, and the graph may not be meant for it
 
     @cached_property
     def fast_paths(self) -> dict[str, FastPath]:
         return {name: FastPath(truth) for name, truth in self.truths.items()}
+
+    @cached_property
+    def allowances(self) -> dict[str, float]:
+        """For a graph, each output's largest share of its signal. A case may choose any tolerance."""
+        if not isinstance(self.block.subject, Graph) or self.experiment.tolerance:
+            return {}
+        shares = {name: allowance_share(truth, self.block.stacks) for name, truth in self.truths.items()}
+        return {name: float(share.max(initial=0)) for name, share in shares.items()}
 
     @cached_property
     def has_undefined(self) -> bool:
@@ -84,10 +95,14 @@ def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBl
 
 
 def _as_stated(values: Array, computed: Truth | None) -> Truth:
-    """The case's own values, under the operator's budget."""
+    """The case's own values, under the operator's budget. They settle any tie that rounding leaves open."""
     stated = exactly(values)
     if computed is None:
         return stated
     if computed.value.size == values.size and (values.ndim == 1 or computed.value.shape == values.shape):
-        return replace(computed, value=stated.value.reshape(computed.value.shape), undefined=False)
+        most = WIDEST_ALLOWANCE * (largest_finite(stated.value) or 1) if dtypes.is_float(values.dtype) else 0
+        slack = np.where(computed.slack > most, 0, computed.slack)
+        return replace(
+            computed, value=stated.value.reshape(computed.value.shape), slack=slack, undefined=False
+        )
     return replace(stated, ulps=float(np.max(computed.ulps, initial=0)), bounds=computed.bounds)

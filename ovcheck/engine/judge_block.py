@@ -12,8 +12,10 @@ from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
+from ovcheck.reference.signal import WIDEST_ALLOWANCE, too_wide
+from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind
-from ovcheck.results.remarks import Detail, Note, Remark, quoted
+from ovcheck.results.remarks import Detail, Note, Reason, Remark, quoted
 from ovcheck.runtimes.client import Failure, ResultSlice
 from ovcheck.runtimes.target import Target
 
@@ -41,10 +43,15 @@ class JudgedBlock:
     faults: list[Fault] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
     disputed: bool = False
+    too_wide: Remark | None = None  # why some points that pass are not judged
 
     def failing(self, output: str, kind: FindingKind) -> Array:
         masks = [fault.points for fault in self.faults if (fault.output, fault.kind) == (output, kind)]
         return np.asarray(np.any(masks, axis=0)) if masks else np.zeros(len(self.judged), bool)
+
+    @property
+    def fault_keys(self) -> set[tuple[str, FindingKind]]:
+        return {(fault.output, fault.kind) for fault in self.faults}
 
     def point(self, position: int) -> "JudgedBlock":
         """One point alone, copied so that the block's memory can go."""
@@ -52,9 +59,12 @@ class JudgedBlock:
         outputs = self.execution.outputs_at(position)
         copies = [np.array(tensor)[None] for tensor in outputs or ()]
         slices = [ResultSlice(np.zeros(1, int), copies)] if copies else []
+        calls = self.execution.calls
+        if position and not self.execution.batched:
+            calls = calls._replace(earlier=self.expected.block.take(only - 1).tensors)
         return JudgedBlock(
             self.expected.take(only),
-            replace(self.execution, slices=slices),
+            replace(self.execution, slices=slices, calls=calls, later=[]),
             self.judged[only],
             got={name: stack[only] for name, stack in self.got.items()},
             compared={name: mask[only] for name, mask in self.compared.items()},
@@ -69,18 +79,20 @@ class BlockChecker:
 
     executor: Executor
     strict: bool
+    calls: Calls | None = None  # by default, the isolated session and one call a point
 
-    def check(self, expected: ExpectedBlock, *, batched: bool = False, optimize: bool = True) -> JudgedBlock:
-        execution = self.executor.execute_batch(expected.batch) if batched else None
-        return self.conclude(expected, execution, optimize=optimize)
+    def check(self, expected: ExpectedBlock, *, batched: bool = False) -> JudgedBlock:
+        return self.conclude(expected, self.executor.execute_batch(expected.batch) if batched else None)
 
-    def conclude(
-        self, expected: ExpectedBlock, execution: Execution | None, *, optimize: bool = True
-    ) -> JudgedBlock:
+    def conclude(self, expected: ExpectedBlock, execution: Execution | None) -> JudgedBlock:
         """Judges a batch that has run. Without one, it runs the points one by one."""
         if execution is None:
-            execution = self.executor.execute(expected.block, expected.undefined_points(), optimize=optimize)
-        return judge_block(expected, execution, strict=self.strict)
+            execution = self.executor.execute(expected.block, expected.undefined_points(), self.calls)
+        first = judge_block(expected, execution, strict=self.strict)
+        if not execution.later:
+            return first
+        later = judge_block(expected, replace(execution, slices=execution.later), strict=self.strict)
+        return later if later.fault_keys - first.fault_keys else first
 
 
 BlockCheckers = Mapping[Target, BlockChecker]
@@ -96,7 +108,20 @@ def judge_block(expected: ExpectedBlock, execution: Execution, *, strict: bool) 
             _judge_output(outcome, name, strict=strict)
     if expected.has_undefined:
         outcome.judged &= ~expected.undefined_points(wholly=True)
+    if any(share > WIDEST_ALLOWANCE for share in expected.allowances.values()):
+        _withhold_wide_passes(outcome)
     return outcome
+
+
+def _withhold_wide_passes(outcome: JudgedBlock) -> None:
+    expected, block = outcome.expected, outcome.expected.block
+    passing = ~np.any([np.zeros_like(outcome.judged), *(fault.points for fault in outcome.faults)], axis=0)
+    for name, share in expected.allowances.items():
+        if share > WIDEST_ALLOWANCE and name in outcome.got and (outcome.judged & passing).any():
+            wide = too_wide(block.subject, block.stacks, name, outcome.got[name], expected.truths[name])
+            if (wide := wide & passing & outcome.judged).any():
+                outcome.judged &= ~wide
+                outcome.too_wide = Remark(Reason.TOO_WIDE, name, share, WIDEST_ALLOWANCE)
 
 
 def _mask(outcome: JudgedBlock, positions: Array) -> Array:
@@ -111,7 +136,9 @@ def _judge_failures(outcome: JudgedBlock) -> None:
         if not isinstance(failure := part.result, Failure):
             continue
         failed, undefined = _mask(outcome, part.positions), expected.undefined_points()
-        if not expected.truths and failure.kind is FindingKind.ERROR:
+        if failure.any_input:
+            undefined = np.zeros_like(undefined)
+        elif not expected.truths and failure.kind is FindingKind.ERROR:
             # Without a reference, nothing shows that the input is valid.
             outcome.notes.append(Remark(Note.UNJUDGED_ERROR, failure.message))
             continue

@@ -8,6 +8,7 @@ from ovcheck.plan.variant import Variant
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Note, Reason, Remark
 from ovcheck.results.report import Accuracy, Finding, Run
+from ovcheck.results.values import plain_share
 from ovcheck.runtimes.target import Target
 
 
@@ -35,6 +36,17 @@ def _why_unchecked(counts: RunCounts) -> Remark:
     if counts.unjudged_reason or counts.declined:
         return counts.unjudged_reason or next(iter(counts.declined))
     return Remark(Reason.KEEPS_DYING if counts.ran < counts.points else Reason.FAILED_WHERE_UNDEFINED)
+
+
+def with_default_session(run: Run, counts: RunCounts) -> Run:
+    """`counts` are those of the run's default sessions."""
+    notes = [Remark(Note.NO_DEFAULT_SESSION, reason) for reason in list(counts.declined)[:1]]
+    notes += [note for note in counts.notes if note.code is Note.UNJUDGED_ERROR and note not in run.notes]
+    if run.status is Status.OK and (why := counts.unjudged_reason) and why.code is Reason.TOO_WIDE:
+        if not counts.judged:
+            return replace(run, status=Status.UNJUDGED, reason=Remark(Reason.IN_DEFAULT_SESSION, why))
+        notes += [] if run.unchecked else [Remark(Note.UNCHECKED_POINTS, counts.points - counts.judged, why)]
+    return replace(run, default_session=bool(counts.judged), notes=[*run.notes, *notes])
 
 
 def make_run(
@@ -66,6 +78,7 @@ def make_run(
         undefined=undefined,
         batched=counts.batched,
         accuracy=accuracy if status in (Status.OK, Status.DIVERGED) else None,
+        allowance=plain_share(counts.allowance),
         identities=sum(counts.attempt.padding),
         nodes_on_provider=[name or op for name, op, taken in counts.placement if taken],
         nodes_on_cpu=[name or op for name, op, taken in counts.placement if not taken],

@@ -19,3 +19,5 @@ class Settings:
     show_all: bool = False
     tables: bool = True
     exhaustive: bool = False  # the probes that sweep every value were asked for
+    default_session: bool = True  # graphs and large operators also run in one
+    min_coverage: float | None = None  # the share of a model's nodes that must be judged

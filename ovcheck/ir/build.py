@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ovcheck.ir.graph import Graph, Subject, all_nodes
+from ovcheck.ir.graph import Graph, Subject, all_nodes, set_structure
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import Array
@@ -34,21 +34,36 @@ def build_model(
     padding: Padding = NO_PADDING,
     *,
     static: bool = False,
+    as_written: bool = False,
 ) -> onnx.ModelProto:
-    """A graph keeps its open dimensions unless `static`, as providers compile other code for them."""
-    ports = subject.model.graph.input if isinstance(subject, Graph) and not static else ()
-    declared = {port.name: port for port in ports if port.type.tensor_type.HasField("shape")}
-    fed = [
-        declared.get(name) or helper.make_tensor_value_info(name, onnx_type(tensor.dtype), tensor.shape)
-        for name, tensor in tensors.items()
-        if name not in constants
-    ]
+    """A graph keeps its open dimensions unless `static`, as providers compile other code for them.
+
+    `as_written` also keeps a graph's functions, its nodes' names and order, and its inputs' default values.
+    """
     model = copy.copy(subject.model) if isinstance(subject, Graph) else _around(subject, tensors)
     graph = model.graph
+    declared = {port.name: copy.copy(port) for port in graph.input}
+    fed = {
+        name: helper.make_tensor_value_info(name, onnx_type(tensor.dtype), tensor.shape)
+        for name, tensor in tensors.items()
+        if name not in constants
+    }
+    replaced = set(tensors)
+    if as_written and isinstance(subject, Graph):
+        if subject.written:
+            set_structure(model, subject.written)
+        # Before IR 4, every initializer is listed as an input, and none can be fed.
+        old = model.ir_version < 4
+        replaced = replaced if old else set(constants)
+        ports = [port for name, port in declared.items() if old or name not in constants]
+    else:
+        model.ir_version = max(model.ir_version, 4)
+        shaped = (name for name in fed.keys() & declared if declared[name].type.tensor_type.HasField("shape"))
+        ports = list((fed if static else fed | {name: declared[name] for name in shaped}).values())
     del graph.input[:]
-    graph.input.extend(fed)
+    graph.input.extend(ports)
     for position in reversed(range(len(graph.initializer))):
-        if graph.initializer[position].name in tensors:
+        if graph.initializer[position].name in replaced:
             del graph.initializer[position]
     for name in sorted(constants):
         graph.initializer.append(numpy_helper.from_array(np.array(tensors[name]), name))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import onnx
@@ -28,11 +29,37 @@ def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
             yield from all_nodes(body)
 
 
+def set_structure(model: onnx.ModelProto, source: onnx.ModelProto) -> None:
+    """Takes over the source's nodes, functions and opsets, and keeps the model's own ports and weights."""
+    model.ir_version, model.graph.name = source.ir_version, source.graph.name
+    pairs: list[tuple[Any, Any]] = [
+        (model.opset_import, source.opset_import),
+        (model.functions, source.functions),
+        (model.graph.node, source.graph.node),
+        (model.graph.value_info, source.graph.value_info),
+    ]
+    for own, other in pairs:
+        del own[:]
+        own.extend(other)
+
+
+def structure_of(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy without the weights' values."""
+    structure = onnx.ModelProto()
+    set_structure(structure, model)
+    structure.graph.input.extend(model.graph.input)
+    structure.graph.output.extend(model.graph.output)
+    structure.graph.initializer.extend(onnx.TensorProto(name=item.name) for item in model.graph.initializer)
+    return structure
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A model whose nodes are in order and have unique names."""
+    """A model whose nodes are in order and have unique names, and whose functions are expanded."""
 
     model: onnx.ModelProto
+    written: onnx.ModelProto | None = None  # its structure as the user's file has it
+    must_load: bool = False  # it is a user's model or a part of one, so a missing kernel is a fault too
 
     op = "graph"
 

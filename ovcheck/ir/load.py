@@ -11,8 +11,8 @@ from onnx import helper
 from ovcheck import limits
 from ovcheck.errors import SourceLocation, one_line, suggest
 from ovcheck.ir import schemas
-from ovcheck.ir.graph import Graph, all_nodes, reads
-from ovcheck.ir.node import Node, ir_version, model_of
+from ovcheck.ir.graph import Graph, all_nodes, reads, set_structure, structure_of
+from ovcheck.ir.node import Node, model_of
 
 _UNKNOWN_DOMAIN = "ovcheck.unknown"
 
@@ -48,21 +48,20 @@ def load_model(path: Path, place: SourceLocation) -> Graph:
         ) from error
     if _too_large(model):
         raise place.error(f"with its external data, {named} is over the limit of 2 GiB. Check it in parts.")
+    written = structure_of(model)
     for item in (*model.opset_import, *all_nodes(model.graph)):
         if item.domain == "ai.onnx":
             item.domain = ""
     if model.functions:
-        from onnx import inliner
+        from ovcheck.ir.functions import inlined
 
         try:
-            model = inliner.inline_local_functions(model)
+            set_structure(model, inlined(structure_of(model)))
         except Exception as error:
             raise place.error(f"cannot expand the functions of {path.name}: {one_line(error)}") from error
-    # onnx stamps new files with its newest IR version, which runtimes refuse though nothing needs it.
-    model.ir_version = max(4, min(model.ir_version, ir_version(Graph(model).opset or 1)))
     model.graph.name = model.graph.name or "graph"
     _put_in_order(model.graph)
-    return _checked(model, place)
+    return _checked(model, place, written)
 
 
 def _too_large(model: onnx.ModelProto) -> bool:
@@ -91,7 +90,7 @@ def _unknown_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return [node for node in all_nodes(graph) if not node.domain and not onnx.defs.has(node.op_type)]
 
 
-def _checked(model: onnx.ModelProto, place: SourceLocation) -> Graph:
+def _checked(model: onnx.ModelProto, place: SourceLocation, written: onnx.ModelProto | None = None) -> Graph:
     taken: set[str] = set()
     for position, node in enumerate(model.graph.node):
         while not node.name or node.name in taken:
@@ -105,6 +104,8 @@ def _checked(model: onnx.ModelProto, place: SourceLocation) -> Graph:
     model.opset_import.append(helper.make_opsetid(_UNKNOWN_DOMAIN, 1))
     for node in unknown:
         node.domain = _UNKNOWN_DOMAIN
+    # Runtimes do not hold a model to the rules of its IR version, such as IR 3's on initializers.
+    stated, model.ir_version = model.ir_version, onnx.IR_VERSION
     try:
         for tensor_type in shapeless:
             tensor_type.shape.SetInParent()
@@ -116,7 +117,8 @@ def _checked(model: onnx.ModelProto, place: SourceLocation) -> Graph:
     for node in unknown:
         node.domain = ""
     del model.opset_import[-1]
-    graph = Graph(model)
+    model.ir_version = stated
+    graph = Graph(model, written, must_load=written is not None)
     try:
         _ = graph.weights  # the checker lets a tensor hold too many bytes
     except ValueError as error:

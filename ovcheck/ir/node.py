@@ -21,7 +21,7 @@ def _imports(opsets: Mapping[str, int]) -> list[onnx.OperatorSetIdProto]:
 
 
 def ir_version(opset: int) -> int:
-    """The oldest that fits, so that older runtimes load the model. Initializers need 4."""
+    """For a model of our own: the oldest that fits, so that older runtimes load it. Initializers need 4."""
     return max(4, int(helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)))
 
 

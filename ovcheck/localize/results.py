@@ -5,17 +5,20 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
+from ovcheck.localize.coverage import shortfall
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
 from ovcheck.plan.variant import Variant
 from ovcheck.reference.interpreter import CONTROL_OPS, computing_nodes
-from ovcheck.results.kinds import OPTIMIZER, Status
+from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, SessionKind, Status
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined
 from ovcheck.results.report import CaseInfo, Finding, Report, Run
+from ovcheck.results.values import plain_share
 from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Refusal
@@ -32,6 +35,8 @@ class TargetFindings:
     faulty_nodes: list[FaultyNodes] = field(default_factory=list)
     whole: SubgraphResult | None = None
     members: Sequence[Node] = ()  # of the whole
+    deployed: Execution | None = None  # of the model as it is, in a default session
+    default: SubgraphResult | None = None  # of the whole, in a default session
     notes: list[Remark] = field(default_factory=list)
 
     def add(self, nodes: list[Node], run: Run) -> None:
@@ -56,11 +61,16 @@ def model_report(
     pool: Pool,
     errors: list[str],
     interrupted: bool,
+    min_coverage: float | None,
 ) -> Report:
     runs: list[Run] = []
     for found in by_target:
         reason = pool.unavailable(found.target)
-        runs += [skipped_run(found.variant, found.target, reason)] if reason else _runs(found, values)
+        runs += (
+            [skipped_run(found.variant, found.target, reason)]
+            if reason
+            else _runs(found, values, min_coverage)
+        )
     name, graph, inputs = by_target[0].variant.case, values.inputs.graph, values.inputs
     layouts = [(key, item.dtype, item.shape, key in inputs.seeded) for key, item in inputs.tensors.items()]
     about = Remark(Note.MODEL, len(graph.nodes), graph.opset, layouts, values.own_overflow())
@@ -73,22 +83,24 @@ def model_report(
     )
 
 
-def _runs(found: TargetFindings, values: ReferenceValues) -> Iterator[Run]:
+def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | None) -> Iterator[Run]:
     cutter, whole = values.cutter, found.whole
-    faulty_nodes = sorted(found.faulty_nodes, key=lambda faulty: cutter.position[faulty.nodes[0]])
-    findings = [_finding(item, nodes, found.target) for nodes in faulty_nodes for item in nodes.run.findings]
+    faulty_nodes = sorted(
+        found.faulty_nodes, key=lambda faulty: [*map(cutter.position.get, faulty.nodes[:1])]
+    )
+    findings = [_finding(item, nodes, found) for nodes in faulty_nodes for item in nodes.run.findings]
     open_nodes = {node: gap for node in cutter.nodes if (gap := _gap(node, found, values))}
     judged = len(cutter.nodes) - len(open_nodes)
     blank = skipped_run(found.variant, found.target, None)
     gaps = []
     if whole is None or whole.unjudged:
         status = Status.DECLINED if whole and whole.execution.declined else Status.UNJUDGED
-        reason = Remark(Reason.IN_WHOLE_MODEL, whole.unjudged if whole else Remark(Reason.NOT_RUN))
-        gaps.append(replace(blank, case=f"{blank.case}/whole", status=status, reason=reason))
+        whole_reason = Remark(Reason.IN_WHOLE_MODEL, whole.unjudged if whole else Remark(Reason.NOT_RUN))
+        gaps.append(replace(blank, case=f"{blank.case}/whole", status=status, reason=whole_reason))
     for nodes in grouped(open_nodes, lambda node: (node.op, open_nodes[node])):
         (status, why), op, names = open_nodes[nodes[0]], nodes[0].op, [node.proto.name for node in nodes]
-        case, reason = f"{blank.case}/{op}/{names[0]}", Remark(Reason.IN_NODES, op, names, why)
-        gaps.append(replace(blank, case=case, op=op, status=status, points=len(nodes), reason=reason))
+        case, why = f"{blank.case}/{op}/{names[0]}", Remark(Reason.IN_NODES, op, names, why)
+        gaps.append(replace(blank, case=case, op=op, status=status, points=len(nodes), reason=why))
     checked_whole = whole is not None and not whole.unjudged
     status, code = (Status.DIVERGED if findings else Status.OK), None
     # What a provider took of a subgraph may lie in a branch that never ran.
@@ -100,21 +112,41 @@ def _runs(found: TargetFindings, values: ReferenceValues) -> Iterator[Run]:
         code = Reason.RUNS_NO_NODE if declined else Reason.NO_NODE_JUDGED
     elif not findings and whole and whole.fails:
         status, code = Status.UNJUDGED, Reason.NO_NODE_TO_BLAME
+    covered = {node for node in cutter.nodes if node not in open_nodes}.union(
+        found.members if checked_whole else ()
+    )
+    reason = Remark(code) if code else None
+    if status is Status.OK and (reason := _doubt(found) or shortfall(cutter, covered, min_coverage)):
+        status = Status.UNJUDGED
+    coverage = [Remark(Note.COVERAGE, len(covered), len(cutter.nodes))] * bool(open_nodes)
     runs = [run for node, run in found.alone.items() if run.judged and node not in open_nodes]
     yield replace(
         blank,
         status=status,
-        reason=Remark(code) if code else None,
+        reason=reason,
         points=len(cutter.nodes) + 1,
         findings=findings,
-        notes=[*_verdicts(found, len(cutter.nodes), judged), *found.notes],
+        notes=[*_verdicts(found, len(cutter.nodes), judged), *coverage, *found.notes],
         unchecked=len(open_nodes) + (not checked_whole),
         imprecise=sum(run.imprecise for run in runs),
         flushed=sum(run.flushed for run in runs),
+        default_session=bool(found.deployed and not found.deployed.declined),
+        allowance=plain_share(whole.allowance) if whole else 0.0,
+        coverage=len(covered) / len(cutter.nodes) if cutter.nodes else 1.0,
         nodes_on_provider=_placed(found, taken=True),
         nodes_on_cpu=_placed(found, taken=False),
     )
     yield from gaps
+
+
+def _doubt(found: TargetFindings) -> Remark | None:
+    """Why a model with no finding is still not known to be right."""
+    if found.deployed and found.deployed.failure:
+        return Remark(Reason.FAILS_UNJUDGED)
+    if found.default and found.default.fails:
+        return Remark(Reason.IN_DEFAULT_SESSION, Remark(Reason.NO_NODE_TO_BLAME))
+    reasons = (result.unjudged for result in (found.whole, found.default) if result and result.unjudged)
+    return next((reason for reason in reasons if reason.code is Reason.TOO_WIDE), None)
 
 
 def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> tuple[Status, Remark | None] | None:
@@ -159,16 +191,34 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
     if whole and not whole.unjudged:
         unaided = bool(_placed(found, taken=True) and not _placed(found, taken=False))
         yield Remark(Note.WHOLE_MODEL, total - len(found.members), whole.failure, whole.wrong, unaided)
+    if (deployed := found.deployed) and deployed.declined:
+        yield Remark(Note.NO_DEFAULT_SESSION, deployed.declined)
+    elif deployed:
+        wrong = found.default.wrong if found.default and not found.default.unjudged else None
+        yield Remark(Note.DEFAULT_SESSION, total - len(found.members), deployed.failure, wrong)
     if whole and whole.unstable:
         yield Remark(Note.UNSTABLE, whole.unstable)
     if judged:
         yield Remark(Note.NODES_ALONE, judged, total, sum(not item.together for item in found.faulty_nodes))
 
 
-def _finding(finding: Finding, faulty: FaultyNodes, target: Target) -> Finding:
-    otherwise = Detail.TOGETHER_ANYWAY if target.runtime.is_fallback else Detail.TOGETHER_COMPILED
-    code = Detail.TOGETHER if finding.cause == OPTIMIZER else otherwise
-    together = Remark(code) if faulty.together else None
+def _only_in(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> SessionKind:
+    """The whole model decides, as a default session may rewrite the nodes with their neighbours."""
+    if finding.only_in is SessionKind.DEFAULT or not faulty.nodes:
+        return finding.only_in
+    if finding.output:
+        default = found.default
+        right = bool(faulty.affects and default and not default.unjudged and not default.fails)
+    else:
+        right = found.deployed is not None and found.deployed.outputs_at(0) is not None
+    return SessionKind.ISOLATED if right else SessionKind.ANY
+
+
+def _finding(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> Finding:
+    otherwise = Detail.TOGETHER_ANYWAY if found.target.runtime.is_fallback else Detail.TOGETHER_COMPILED
+    of_session = finding.cause in (OPTIMIZER, THREADS, LATER_CALL) or finding.only_in is SessionKind.DEFAULT
+    several = faulty.together and len(faulty.nodes) > (1 if of_session or not finding.output else 0)
+    together = Remark(Detail.TOGETHER if of_session else otherwise) if several else None
     on_cpu = Remark(Detail.CPU_RAN, faulty.run.nodes_on_cpu) if faulty.run.nodes_on_cpu else None
     return replace(
         finding,
@@ -177,4 +227,5 @@ def _finding(finding: Finding, faulty: FaultyNodes, target: Target) -> Finding:
         nodes=[node.proto.name for node in faulty.nodes],
         ops=[node.op for node in faulty.nodes],
         affects=faulty.affects,
+        only_in=_only_in(finding, faulty, found),
     )

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import filterfalse
 
+from msgspec import structs
+
 from ovcheck import reference
 from ovcheck.engine.execute import Executor
-from ovcheck.engine.findings.shrink import Shrinker, shrink_nodes
+from ovcheck.engine.findings.shrink import Shrinker, shrink_list
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.judge.verdict import FIRST_FAULT, judge
@@ -16,12 +18,14 @@ from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.interpreter import Interpreter
-from ovcheck.results.kinds import FindingKind
+from ovcheck.results.calls import Calls
+from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Run
 from ovcheck.runtimes.client import Runner
 
 _MOST_SUBGRAPHS = 16
+_MOST_NAMED = 16  # nodes; a larger model that cannot be reduced at all is blamed as a whole
 # Each costs a pass through the reference. Beyond this many, each affects every wrong output it feeds.
 _MOST_FOLLOWED = 16
 
@@ -44,6 +48,8 @@ class Search:
     faulty_nodes: list[FaultyNodes]  # at first, the nodes that are wrong alone
     notes: list[Remark] = field(default_factory=list)
     _failure: FindingKind | None = None  # how the whole model's call failed, if it did
+    _calls: Calls | None = None  # the kind of session that is being searched
+    borrowed: Sequence[Node] = ()  # wrong on the CPU provider, and left to it
 
     def run(self, wrong_on_cpu: Collection[Node]) -> SubgraphResult:
         """Returns the verdict on the whole model."""
@@ -55,8 +61,9 @@ class Search:
             self.faulty_nodes[:] = filterfalse(self._fails_only_when_cut_out, self.faulty_nodes)
         handed_over = {name for name, _, taken in result.execution.placement if not taken}
         borrowed = [node for node in wrong_on_cpu if node.proto.name in handed_over]
+        self.borrowed = borrowed
         if result.fails:
-            self._reduce_all(borrowed)
+            self._reduce_all()
             if borrowed:
                 self.notes.append(Remark(Note.CPU_IS_WRONG, [node.proto.name for node in borrowed]))
             elif not self.faulty_nodes:
@@ -66,13 +73,23 @@ class Search:
         self._drop_harmless_overshoots()
         return result
 
+    def run_in_default_session(self, result: SubgraphResult, calls: Calls) -> None:
+        """Adds the nodes that fail only there. `result` is the whole model's in such a session."""
+        known = len(self.faulty_nodes)
+        self._failure, self._calls = result.failure.kind if result.failure else None, calls
+        self._reduce_all()
+        for faulty in self.faulty_nodes[known:]:
+            reached = self.cutter.downstream(faulty.nodes, set(self.nodes))
+            spoiled = self.whole.block.subject.outputs if result.failure else result.wrong
+            faulty.affects = [name for name in spoiled if name in reached]
+
     def _fails_only_when_cut_out(self, faulty: FaultyNodes) -> bool:
         return faulty.nodes[-1] in self.nodes and not any(item.output for item in faulty.run.findings)
 
-    def _reduce_all(self, excused: Collection[Node]) -> None:
+    def _reduce_all(self) -> None:
         """Takes out what is known to be wrong, and looks again for as long as the rest fails."""
         for _ in range(_MOST_SUBGRAPHS):
-            known = {*excused, *(node for faulty in self.faulty_nodes for node in faulty.nodes)}
+            known = {*self.borrowed, *(node for faulty in self.faulty_nodes for node in faulty.nodes)}
             rest = [node for node in self.nodes if node not in known]
             # Each extra output changes how a provider compiles the rest, so a first look asks for few.
             if known and not self._fails(rest, self.cutter.ends(rest), thorough=False):
@@ -87,16 +104,21 @@ class Search:
 
     def _fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, thorough: bool) -> bool:
         """A crash or an error that the model itself lacks comes from the cutting, and does not count."""
-        points = self.cutter.cut(nodes, outputs)
+        points = self.cutter.cut(nodes, outputs, must_load=bool(self._failure))
         if not points.subject.outputs:
             return False
-        result = SubgraphCheck(points, self.whole.strict).run(self.runner, thorough=thorough)
+        result = SubgraphCheck(points, self.whole.strict).run(self.runner, self._calls, thorough=thorough)
         return result.failure.kind == self._failure if result.failure else result.fails
 
     def _reduce(self, nodes: Sequence[Node], *, thorough: bool) -> FaultyNodes | None:
         shrinker = Shrinker(list(nodes), partial(self._fails, thorough=thorough))
-        kept = self.cutter.with_makers(shrink_nodes(shrinker))
-        run = self.confirm(kept, Experiment(self.cutter.cut(kept)))
+        kept = self.cutter.with_makers(shrink_list(shrinker))
+        if len(kept) == len(self.cutter.nodes) > _MOST_NAMED:
+            return None
+        run = self.confirm(kept, Experiment(self.cutter.cut(kept, must_load=bool(self._failure))))
+        if not self._calls:  # what else a part does in a default session says nothing of the model
+            findings = [item for item in run.findings if item.only_in is not SessionKind.DEFAULT]
+            run = structs.replace(run, findings=findings)
         found = any(finding.output or finding.kind == self._failure for finding in run.findings)
         return FaultyNodes(kept, run, together=True) if found else None
 

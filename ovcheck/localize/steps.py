@@ -8,13 +8,14 @@ from functools import partial
 import numpy as np
 
 from ovcheck.engine.check_variant import VariantCheck
-from ovcheck.engine.execute import Executor
+from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.run_status import make_run
 from ovcheck.engine.scheduler import CheckResult, Progress, check
 from ovcheck.engine.settings import Settings
 from ovcheck.errors import InputError, own_failure
 from ovcheck.ir.graph import graph_dtype
 from ovcheck.ir.node import Node
+from ovcheck.localize.as_deployed import DeployedCheck
 from ovcheck.localize.batch_nodes import cleared
 from ovcheck.localize.inputs import ModelInputs
 from ovcheck.localize.reference_values import ReferenceValues
@@ -72,10 +73,14 @@ class Localizer:
                     errors += self._together(values, by_target)
             except KeyboardInterrupt:
                 interrupted = True
+            except InputError:
+                raise
             except Exception as error:
                 errors.append(own_failure(" on the whole model", error))
             found = list(by_target.values())
-            report = model_report(checked.report, values, found, self.pool, errors, interrupted)
+            report = model_report(
+                checked.report, values, found, self.pool, errors, interrupted, self.settings.min_coverage
+            )
             return CheckResult(report, {**checked.counterexamples, **self._counterexamples}, interrupted)
 
     def _variant(
@@ -110,7 +115,9 @@ class Localizer:
                 for target, counts in totals.items():
                     by_target[target].add([node], make_run(variant, target, counts, [], ""))
                 show(0)
-        checked = check(list(variants.values()), self.pool, self.settings, command="model", progress=show)
+        # The whole model runs in a default session, and a node alone there would say nothing of it.
+        settings = replace(self.settings, default_session=False)
+        checked = check(list(variants.values()), self.pool, settings, command="model", progress=show)
         by_case = {variant.case: node for node, variant in variants.items()}
         by_label = {target.label: found for target, found in by_target.items()}
         for run in checked.report.runs:
@@ -129,21 +136,24 @@ class Localizer:
         for node in cutter.nodes:
             if left_out.isdisjoint(cutter.with_makers([node])):
                 nodes.append(node)
-        points = cutter.cut(nodes)
-        if not nodes or not points.subject.outputs:
-            return
-        whole = SubgraphCheck(points, self.settings.strict)
+        points = cutter.cut(nodes, must_load=len(nodes) == len(cutter.nodes))
+        whole = SubgraphCheck(points, self.settings.strict) if nodes and points.subject.outputs else None
+        deployed = DeployedCheck(cutter, whole, partial(self._confirm, cutter))
         with self.pool.runner_set() as runners:
             for runner in runners:
-                target, found = runner.target, by_target[runner.target]
-                confirm = partial(self._confirm, cutter, runner)
-                search = Search(cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
-                result = search.run(_wrong_on_cpu(by_target, target))
+                target, found, search = runner.target, by_target[runner.target], None
+                if whole:
+                    confirm = partial(self._confirm, cutter, runner)
+                    search = Search(cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
+                    found.whole, found.members = search.run(_wrong_on_cpu(by_target, target)), nodes
+                if not (found.whole and _hangs(found.whole.execution)):
+                    deployed.run(runner, found, search)
                 self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
-                if result.failure and result.failure.kind == FindingKind.TIMEOUT:
-                    yield f"{target.label} did not finish the whole model in time. Raise --timeout."
-                else:
-                    found.whole, found.members = result, nodes
+                if found.whole and _hangs(found.whole.execution):
+                    found.whole, found.members = None, ()
+                elif not (found.deployed and _hangs(found.deployed)):
+                    continue
+                yield f"{target.label} did not finish the whole model in time. Raise --timeout."
 
     def _confirm(
         self, cutter: SubgraphCutter, runner: Runner, nodes: Sequence[Node], experiment: Experiment
@@ -152,6 +162,10 @@ class Localizer:
         result = VariantCheck(variant, [runner], self.settings).run()
         self._counterexamples |= result.counterexamples
         return result.runs[runner.target]
+
+
+def _hangs(execution: Execution) -> bool:
+    return execution.failure is not None and execution.failure.kind is FindingKind.TIMEOUT
 
 
 def _wrong_on_cpu(by_target: dict[Target, TargetFindings], target: Target) -> list[Node]:
@@ -169,7 +183,9 @@ def _require_opset(opset: int, runners: Sequence[Runner]) -> None:
         node = Node.make("Neg", version, ["x"], ["y"], {})
         block = single_block(node, {"x": np.ones(2, np.float32)}, frozenset())
         refusals = (Executor(runner).execute(block).declined for runner in runners)
-        return any(refusal is None or refusal.code is not Refusal.OPSET for refusal in refusals)
+        return any(
+            refusal is None or refusal.code not in (Refusal.OPSET, Refusal.IR_VERSION) for refusal in refusals
+        )
 
     if opset and runners and not loads(opset):
         newest = next((version for version in range(min(opset, 99) - 1, 6, -1) if loads(version)), 7)

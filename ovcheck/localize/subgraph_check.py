@@ -16,6 +16,8 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS, GraphTolerance
+from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share, too_wide
+from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.client import Failure, Runner
@@ -33,6 +35,7 @@ class SubgraphResult:
     failure: Failure | None = None
     unjudged: Remark | None = None  # why nothing could be said
     unstable: Sequence[str] = ()  # outputs with a NaN or an infinity that rounding alone can explain
+    allowance: float = 0.0  # the largest, as a share of its output
 
     @property
     def fails(self) -> bool:
@@ -55,9 +58,16 @@ class SubgraphCheck:
         assert isinstance(self.block.subject, Graph)
         return GraphTolerance(self.block.subject, self.block.stacks)
 
-    def run(self, runner: Runner, *, thorough: bool = False) -> SubgraphResult:
+    @property
+    def has_reference(self) -> bool:
+        try:
+            return not any(truth.wholly_undefined for truth in self._tolerance.truths(1).values())
+        except NoReference:
+            return False
+
+    def run(self, runner: Runner, calls: Calls | None = None, *, thorough: bool = False) -> SubgraphResult:
         thread = ThreadPoolExecutor(1)  # the provider works while the reference does
-        pending = thread.submit(Executor(runner).execute, self.block)
+        pending = thread.submit(Executor(runner).execute, self.block, None, calls)
         thread.shutdown(wait=False)
         try:
             self._tolerance.truths(1)
@@ -66,17 +76,29 @@ class SubgraphCheck:
         execution = pending.result()
         if execution.declined:
             return SubgraphResult(execution, unjudged=execution.declined)
+        first = self._judge(execution, thorough=thorough)
+        if first.fails or not execution.later:
+            return first
+        later = self._judge(replace(execution, slices=execution.later), thorough=thorough)
+        return later if later.fails else first
+
+    def _judge(self, execution: Execution, *, thorough: bool) -> SubgraphResult:
         outputs = execution.outputs_at(0)
         if outputs is None:
-            failure = next(part.result for part in execution.slices if isinstance(part.result, Failure))
-            return SubgraphResult(execution, failure=failure)
+            return SubgraphResult(execution, failure=execution.failure)
         got = dict(zip(self.block.subject.outputs, outputs, strict=True))
         wrong = self.wrong(got, thorough=thorough)
         truths = self._tolerance.truths(1)  # with all the trials so far
         unstable = [name for name in got if name not in wrong and _is_unstable(got[name][None], truths[name])]
         if not wrong and all(truth.wholly_undefined for truth in truths.values()):
             return SubgraphResult(execution, unjudged=Remark(Reason.ALL_OUTPUTS_OPEN), unstable=unstable)
-        return SubgraphResult(execution, wrong, unstable=unstable)
+        subject, stacks = self.block.subject, self.block.stacks
+        shares = {name: float(allowance_share(truth, stacks)[0]) for name, truth in truths.items()}
+        result = SubgraphResult(execution, wrong, unstable=unstable, allowance=max(shares.values()))
+        for name, truth in () if wrong else truths.items():
+            if truth.fits(got[name][None]) and too_wide(subject, stacks, name, got[name][None], truth).any():
+                return replace(result, unjudged=Remark(Reason.TOO_WIDE, name, shares[name], WIDEST_ALLOWANCE))
+        return result
 
     def wrong(self, outputs: Mapping[str, Array], *, thorough: bool = False) -> dict[str, FindingKind]:
         """The allowance only grows with more trials, so a right result costs few."""

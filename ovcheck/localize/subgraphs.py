@@ -1,14 +1,15 @@
 """Cuts subgraphs out of a model: one node, or any set of them, fed the reference's values."""
 
+import copy
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import onnx
 from onnx import helper, numpy_helper
 
 from ovcheck.ir.graph import Graph, all_nodes, reads, subgraphs
-from ovcheck.ir.node import Node
+from ovcheck.ir.node import Node, ir_version, model_of
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import Array, dtypes
@@ -69,6 +70,18 @@ class SubgraphCutter:
         """What the model says of its nodes' results."""
         graph = self.graph.model.graph
         return {port.name: port for port in (*graph.value_info, *graph.output) if port.HasField("type")}
+
+    @cached_property
+    def _expanded(self) -> Graph:
+        """With an IR version of our own, so that its nodes are judged even where the model does not load."""
+        model = copy.copy(self.graph.model)
+        model.ir_version = ir_version(self.graph.opset or 1)
+        return Graph(model)
+
+    @cached_property
+    def whole(self) -> Points:
+        """The user's model as it is."""
+        return Points(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()})
 
     def can_feed(self, name: str) -> bool:
         return name in self.values and self.values.layouts[name][0] in dtypes.TYPES
@@ -143,12 +156,14 @@ class SubgraphCutter:
         opsets = {"": self.graph.opset, proto.domain: node.opset}
         return Points(Node(proto, opsets), sources, frozenset(proto.input[i] for i in constant)), names
 
-    def cut(self, nodes: Collection[Node], outputs: list[str] | None = None) -> Points:
+    def cut(
+        self, nodes: Collection[Node], outputs: list[str] | None = None, *, must_load: bool = False
+    ) -> Points:
         """The nodes as a graph, which holds no weight but theirs."""
         members = self.with_makers(nodes)
         outputs = self.results(members) if outputs is None else outputs
         if len(members) == len(self.nodes) and tuple(outputs) == self.graph.outputs:
-            return Points(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()})
+            return self.whole if must_load else replace(self.whole, subject=self._expanded)
         made = {name for node in members for name in node.outputs}
         needed = dict.fromkeys(name for node in members for name in self.operands[node] if name not in made)
         fixing = {name for node in members for i, name in enumerate(node.inputs) if fixes_shape(node, i)}
@@ -156,7 +171,7 @@ class SubgraphCutter:
         fed = [name for name in needed if name not in self.constants and name not in shapes]
         fed = fed or [name for name in needed if name not in shapes and self.can_feed(name)][:1]
         source = self.graph.model
-        model = helper.make_model(helper.make_graph([], "part", [], []), ir_version=source.ir_version)
+        model = model_of(helper.make_graph([], "part", [], []), {"": self.graph.opset or 1})
         model.graph.node.extend(node.proto for node in members)
         domains = {"", *(node.domain for node in all_nodes(model.graph))}
         del model.opset_import[:]
@@ -171,7 +186,7 @@ class SubgraphCutter:
         for name in needed:
             stored = self._stored.get(name)
             model.graph.initializer.append(stored or numpy_helper.from_array(self.values[name], name))
-        return Points(Graph(model), {name: fixed(self.values[name]) for name in fed})
+        return Points(Graph(model, must_load=must_load), {name: fixed(self.values[name]) for name in fed})
 
     def _port(self, name: str, *, sized: bool = True) -> onnx.ValueInfoProto:
         if name not in self.values:

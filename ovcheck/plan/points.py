@@ -73,8 +73,8 @@ class Block:
     def output_names(self) -> list[str]:
         return [name for name in self.subject.outputs if name]
 
-    def model(self, padding: Padding = NO_PADDING) -> onnx.ModelProto:
-        return build_model(self.subject, self.tensors, self.constants, padding)
+    def model(self, padding: Padding = NO_PADDING, as_written: bool = False) -> onnx.ModelProto:
+        return build_model(self.subject, self.tensors, self.constants, padding, as_written=as_written)
 
     def infer_shapes(self) -> onnx.ModelProto:
         return infer_shapes(build_model(self.subject, self.tensors, self.constants, static=True))

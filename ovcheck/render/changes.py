@@ -44,6 +44,7 @@ SENTENCES: Forms = {
     Difference.NEWLY_JUDGED: "Newly judged: {:s run}.",
     Difference.HOST: lambda host: f"The earlier report is from {host_text(host)}.",
     Difference.STRICT: lambda old: f"Only the {'earlier' if old else 'later'} report was made with --strict.",
+    Difference.SESSION: "The earlier report's default session had optimizer level {} and {:s thread}.",
     Difference.OPTIONS: "The provider options differ.",
     Difference.OPTIONS_IGNORED: sentence(Remark(Note.OPTIONS_IGNORED)) + ".",
     Difference.INCOMPLETE: lambda old: f"The {'earlier' if old else 'later'} report is incomplete.",

@@ -1,5 +1,6 @@
 """The one description of a finding. Every format puts its own lines together from these parts."""
 
+import json
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +12,11 @@ from ovcheck.numerics.dtypes import TYPES, float_info, is_float
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import ran_on, variants_text
-from ovcheck.results.kinds import FindingKind, Region
+from ovcheck.results.kinds import FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Text
 from ovcheck.results.report import Example, Finding, Run
 from ovcheck.results.values import plain
+from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 from ovcheck.text import counted, listed, show, ulp_text
 
 _VERBS = {
@@ -30,7 +32,10 @@ _VERBS = {
     FindingKind.GROWTH: "takes time that grows faster than promised",
     FindingKind.SLOW: "is slower than elsewhere",
 }
-
+_SESSIONS = {
+    SessionKind.DEFAULT: "only a default session has this fault, and the isolated run does not",
+    SessionKind.ISOLATED: "a default session does not have this fault",
+}
 
 # A fault that lasts to the end of its dtype has no onset there.
 _LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in TYPES if is_float(dtype)}
@@ -113,6 +118,8 @@ class FindingText:
         return f"{inputs} gives {got}{element}, not {expected}{self._error(example)}"
 
     def _error(self, example: Example) -> str:
+        if example.steps is not None:
+            return f" ({ulp_text(float(example.steps))} step{'s' * (example.steps != 1)} off)"
         floating = "float" in example.dtypes.get(self.finding.output, "float")
         inexact = self.finding.kind is FindingKind.VALUE and floating
         return f" ({ulp_text(float(example.ulp or 0))} ULP off)" if inexact else ""
@@ -134,9 +141,29 @@ class FindingText:
         if text := sentence(message):
             text = f"the runtime says: {text}" if finding.kind is FindingKind.ERROR else text
             sentences.append(text[0].upper() + text[1:].rstrip(".") + ".")
+        if self.session:
+            sentences.append(f"{self.session[0].upper()}{self.session[1:]}.")
         if finding.cause and with_cause:
-            sentences.append(f"Cause: {explain_cause(finding.cause)} [{finding.cause}].")
+            sentences.append(f"Cause: {self.cause} [{finding.cause}].")
         return " ".join(sentences)
+
+    @property
+    def session(self) -> str:
+        return _SESSIONS.get(self.finding.only_in, "")
+
+    @property
+    def cause(self) -> str:
+        if passes := self.finding.optimizer_pass:
+            return f"the graph optimizer's {passes}, as the fault is gone without that"
+        return explain_cause(self.finding.cause or "")
+
+    @property
+    def workaround(self) -> str:
+        """One line of Python, for a fault of the optimizer."""
+        if passes := self.finding.optimizer_pass:
+            return f"ort.InferenceSession(model, disabled_optimizers={json.dumps(passes.split(', '))})"
+        level = OPTIMIZER_LEVELS.get(self.finding.safe_optimizer)
+        return f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}" if level else ""
 
     def sentence(self, runs: Sequence[Run], *, with_example: bool = True) -> str:
         """Who is wrong, from which input, and why. `runs` are those that have this same finding."""
@@ -159,7 +186,7 @@ class FindingText:
             facts += [("Input", _tensors(example, example.inputs)), ("Attributes", _attributes(example))]
             facts += [("Other provider" if finding.kind is FindingKind.DISAGREE else "Expected", expected)]
             facts += [("Seen", seen), ("Failing", f"{finding.count:,} of {counted(runs[0].points, 'point')}")]
-        cause = f"{explain_cause(finding.cause)} ({finding.cause})" if finding.cause else "not identified"
+        cause = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"
         ends = (
             f"{show(value)} ({'exact, by bisection' if name in finding.refined else 'a swept value'})"
             for name, value in onsets(finding).items()
@@ -168,9 +195,11 @@ class FindingText:
             ("Onset", ", ending at ".join(ends)),
             ("Budget", finding.budget if finding.kind is FindingKind.VALUE else ""),
             ("Cause", cause if example else ""),
+            ("Workaround", self.workaround),
+            ("Session", self.session),
             ("Note", "" if message == seen else message),
             ("Wrong model outputs", "" if finding.affects is None else listed(finding.affects) or "none"),
-            ("Ran on", ran_on(runs[0])),
+            ("Ran on", ran_on(runs[0], finding.only_in)),
         ]
         return [(label, text) for label, text in facts if text]
 

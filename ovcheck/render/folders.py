@@ -34,6 +34,6 @@ def write_repro(parent: Path, report: Report, run: Run, finding: Finding, call: 
     files.make_folder(folder)
     save_case(folder, run, finding, call, durable=False)
     files.write_whole(folder / "model.onnx", call.model.SerializeToString(), durable=False)
-    files.write_whole(folder / "inputs.npz", input_archive(call), durable=False)
+    files.write_whole(folder / "inputs.npz", input_archive(finding, call), durable=False)
     # Last, so that a folder with a script is a whole one.
     files.write_whole(folder / "repro.py", script_of(report, run, finding, call), durable=False)

@@ -9,7 +9,7 @@ from ovcheck.render.timing import growth_text, slowdown_text
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text
 from ovcheck.runtimes.worker.adapter import Refusal
-from ovcheck.text import counted, listed, show, some_of
+from ovcheck.text import counted, listed, percent, show, some_of
 
 _FAULTS = {
     FindingKind.NAN: "NaN",
@@ -35,6 +35,8 @@ class _Formatter(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         if format_spec.startswith("s "):
             return counted(value, format_spec[2:])
+        if format_spec == "%":
+            return percent(value)
         if isinstance(value, list | tuple):
             return some_of(value) if isinstance(value, list) else str(list(value))
         return sentence(value) if isinstance(value, Remark | None) else format(value, format_spec)
@@ -58,11 +60,20 @@ def _model(nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, 
     return text
 
 
-def _whole_model(left_out: int, failure: Any, wrong: Mapping[str, FindingKind], unaided: bool) -> str:
+def _whole_model(left_out: int, failure: Any, wrong: Mapping[str, FindingKind], unaided: bool = False) -> str:
     subject = f"the model, less {counted(left_out, 'unjudged node')}," if left_out else "the whole model"
     faults = some_of([f"{name} ({_FAULTS[kind]})" for name, kind in wrong.items()])
     verdict = f"fails ({failure.message})" if failure else f"is wrong in {faults}" if wrong else "is right"
     return f"{subject} {verdict}" + ", and the provider ran every node itself" * unaided
+
+
+def _default_session(left_out: int, failure: Any, wrong: Mapping[str, FindingKind] | None) -> str:
+    """A failure is that of the model as it is, with all its nodes. `wrong` is None if no value was judged."""
+    if failure:
+        return f"in a default session, the model fails ({failure.message})"
+    judged = "" if wrong is None else _whole_model(left_out, None, wrong)
+    runs = "the model loads and runs" * (bool(left_out) or not judged)
+    return f"in a default session, {'; '.join(filter(None, [runs, judged]))}"
 
 
 def _affects(outputs: list[str] | None) -> str:
@@ -90,7 +101,9 @@ SENTENCES: Forms = {
     Text.JOINED: lambda *remarks: "; ".join(filter(None, map(sentence, remarks))),
     Refusal.NOT_TAKEN: "the provider does not take it",
     Refusal.NO_KERNEL: "the runtime has no kernel for it",
+    Refusal.UNKNOWN_OPERATOR: "the runtime does not know one of its operators",
     Refusal.OPSET: "the runtime cannot load this opset",
+    Refusal.IR_VERSION: "the runtime cannot load this opset",  # a model of our own has its opset's IR version
     Refusal.CANNOT_LOAD: "the runtime cannot load it: {}",
     Refusal.CANNOT_CONVERT: "OpenVINO cannot convert it",
     Refusal.NOT_LOADED: "the provider did not load",
@@ -98,7 +111,6 @@ SENTENCES: Forms = {
     Refusal.UNTRACEABLE: "it fails, and this runtime cannot tell which provider ran the failing node",
     Refusal.ONLY_CONSTANTS: "the model has no node that a provider would run",
     Refusal.NO_COMPUTING_NODE: "the provider takes none of its computing nodes",
-    Refusal.OTHER: "{}",
     Reason.NO_PROBE: "no built-in probe fits this variant",
     Reason.NO_SUCH_DTYPE: "{} does not take {} at this opset",
     Reason.CASE_DOES_NOT_FIT: "the case does not fit this opset: {}",
@@ -107,6 +119,13 @@ SENTENCES: Forms = {
     Reason.DISPUTED: "disputed: two runtimes agree with each other and not with onnx.reference",
     Reason.NOT_RUN: "it was not run",
     Reason.ALL_UNDEFINED: "every result is undefined, or too sensitive to rounding to judge",
+    Reason.TOO_WIDE: "the allowance for rounding is {1:%} of the output {0}, "
+    "and above {2:%} a pass says too little",
+    Reason.IN_DEFAULT_SESSION: "in a default session, {}",
+    Reason.LOW_COVERAGE: "{:%} of the nodes were judged, and --min-coverage asks for {:%}",
+    Reason.MAIN_NODES_UNJUDGED: "its main nodes were not judged, and {:%} of all nodes were; "
+    "--min-coverage accepts less",
+    Reason.FAILS_UNJUDGED: "the model fails, and no reference says that its inputs are valid",
     Reason.KEEPS_DYING: "not run after a streak of crashes or timeouts",
     Reason.FAILED_WHERE_UNDEFINED: "the call failed, or gave another shape, where the spec leaves part of "
     "the result undefined",
@@ -135,8 +154,13 @@ SENTENCES: Forms = {
     Note.OPTIONS_IGNORED: "ONNX Runtime's CPU provider takes no options, "
     "so those given to it were not tested",
     Note.UNCHECKED_POINTS: "{:s point} not checked: {}",
+    Note.NO_DEFAULT_SESSION: "it was not checked in a default session: {}",
     Note.MODEL: _model,
     Note.WHOLE_MODEL: _whole_model,
+    Note.DEFAULT_SESSION: _default_session,
+    Note.COVERAGE: lambda n, of: (
+        f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"
+    ),
     Note.UNSTABLE: "it gives NaN or infinity in {} where the reference is finite; "
     "the model is so unstable there that rounding alone can do that",
     Note.NODES_ALONE: lambda n, of, wrong: (
@@ -157,6 +181,7 @@ SENTENCES: Forms = {
     "so the provider is not repeatable",
     Detail.ONLY_IN_BATCH: "it shows only in a batch of points, not in the declared shape",
     Detail.BATCH_NOT_REPEATABLE: "it did not recur when the batch was run again",
+    Detail.AT_OTHER_SIZE: "the example has another size than the given inputs, in a dynamic dimension",
     Detail.GAPS: "not every value in between fails",
     Detail.CHECK_EXPECT: "ovcheck's own reference agrees with the provider, so check 'expect'",
     Detail.SILENT_ON_NAN: "the spec is silent on NaN here, so numpy's convention is the truth",

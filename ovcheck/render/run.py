@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ovcheck.render.remarks import sentence
-from ovcheck.results.kinds import DEFAULT_ENV, Status
+from ovcheck.results.kinds import DEFAULT_ENV, SessionKind, Status
 from ovcheck.results.report import GRAPH, Host, Report, Run
+from ovcheck.runtimes.precision import asked_precision
 from ovcheck.runtimes.registry import runtime
-from ovcheck.text import clipped, counted, grouped, listed, some_of
+from ovcheck.text import clipped, counted, grouped, listed, percent, some_of
 
 
 def variants_text(runs: Sequence[Any]) -> str:
@@ -42,17 +43,35 @@ def options_text(report: Report) -> str:
     )
 
 
+def precision_text(report: Report) -> str:
+    def part(target: str, measured: str) -> str:
+        asked = asked_precision(report.provider_options.get(target.partition("@")[0], {}))
+        ignored = f", so the {asked} that was asked for was not tested" if asked not in ("", measured) else ""
+        return f"{target} computes in {measured}{ignored}"
+
+    return "; ".join(part(*item) for item in report.precision.items())
+
+
+def session_text(report: Report) -> str:
+    session = report.default_session
+    return f"optimizer level {session.optimizer}, {counted(session.threads, 'thread')}" if session else ""
+
+
 def header_lines(report: Report) -> list[str]:
     environments = [(label, versions_text(found)) for label, found in report.environments.items() if found]
     lines = [f"ovcheck {report.ovcheck}", *(f"{label}: {text}" for label, text in environments)]
     if [label for label, _ in environments] == [DEFAULT_ENV]:
         lines = [f"ovcheck {report.ovcheck}, {environments[0][1]}"]
     lines += [f"Provider options: {options_text(report)}"] if report.provider_options else []
+    lines += [f"Measured precision: {precision_text(report)}"] if report.precision else []
+    lines += [f"Default session: {session_text(report)}"] if report.default_session else []
     return [*lines, host_text(report.host)]
 
 
 def run_notes(run: Run) -> list[str]:
     notes = list(map(sentence, run.notes))
+    if run.allowance and run.judged:
+        notes.append(f"the allowance for rounding inside the graph is {percent(run.allowance)} of its output")
     if run.identities:
         padding = counted(run.identities, "Identity node")
         notes.append(f"it declined the bare model, and ran it behind {padding}")
@@ -120,6 +139,8 @@ def environment_facts(report: Report) -> list[tuple[str, str]]:
     ]
     facts += [
         ("Provider options", options_text(report)),
+        ("Measured precision", precision_text(report)),
+        ("Default session", session_text(report)),
         ("OS", report.host.os),
         ("CPU", report.host.cpu),
         ("Instruction sets", report.host.isa),
@@ -128,8 +149,10 @@ def environment_facts(report: Report) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts if text]
 
 
-def ran_on(run: Run) -> str:
+def ran_on(run: Run, session: SessionKind) -> str:
     record = runtime(run.provider)
+    if session is SessionKind.DEFAULT:
+        return f"{record.title}, in a default session"
     if run.nodes_on_cpu:
         return f"{record.title}, except that the CPU provider ran {clipped(listed(run.nodes_on_cpu), 200)}"
     padding = f", behind {counted(run.identities, 'Identity node')}" if run.identities else ""

@@ -5,6 +5,7 @@ import io
 import re
 import textwrap
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,37 +17,65 @@ from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import bits_of
 from ovcheck.repro.accepted_ranges import checks
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import DEADLY, UNWRITTEN
+from ovcheck.results.kinds import DEADLY, THREADS, UNWRITTEN
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.results.values import plain, plain_tensor
 from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
+from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, OPTIMIZER_LEVELS
 from ovcheck.templating import render_template
 from ovcheck.text import show
 
+_RACE_REPEATS = 5000  # far more than ovcheck makes, as a race may be rarer on another machine
 
-def _feeds(call: Counterexample) -> list[tuple[str, str, Array]]:
+Feeds = list[tuple[str, str, Array]]
+
+
+def _feeds(call: Counterexample, inputs: Mapping[str, Array], prefix: str = "") -> Feeds:
     """Each fed input's name, a key that is safe as a file name, and its tensor, or its bits."""
-    fed = [(name, tensor) for name, tensor in call.inputs.items() if name not in call.constants]
+    fed = [(name, tensor) for name, tensor in inputs.items() if name not in call.constants]
     plain_names = all(re.fullmatch(r"\w{1,64}", name, re.ASCII) for name, _ in fed)
     return [
         (
             name,
-            name if plain_names else f"input_{i}",
+            prefix + (name if plain_names else f"input_{i}"),
             rows.view(f"u{rows.itemsize}") if bits_of(rows.dtype) else rows,
         )
         for i, (name, rows) in enumerate(fed)
     ]
 
 
-def input_archive(call: Counterexample) -> bytes:
+def _earlier_feeds(call: Counterexample) -> Feeds:
+    return _feeds(call, call.calls.earlier, "earlier.") if call.calls.earlier else []
+
+
+def _has_limits(finding: Finding, call: Counterexample) -> bool:
+    return finding.cause == THREADS and call.wrong is not None
+
+
+def input_archive(finding: Finding, call: Counterexample) -> bytes:
     """Not np.savez, which mistakes an input named `file` for its own argument."""
+    tensors = {key: tensor for _, key, tensor in (*_feeds(call, call.inputs), *_earlier_feeds(call))}
+    if _has_limits(finding, call):
+        tensors["accepted.low"], tensors["accepted.high"] = _limits(call, finding.output)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for _, key, tensor in _feeds(call):
+        for key, tensor in tensors.items():
             with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
                 np.save(member, tensor, allow_pickle=False)
     return buffer.getvalue()
+
+
+def _limits(call: Counterexample, output: str) -> tuple[Array, Array]:
+    """Generous ends for every element, which hold each value that passed. NaN where there are none."""
+    truth, got = call.truths[output], call.got[output].astype(np.float64)
+    with np.errstate(all="ignore"):
+        value = truth.rounded().astype(np.float64)
+        reach = 2 * np.fmax(
+            truth.allowance(at_floor=True), np.where(np.asarray(call.wrong), 0, abs(got - value))
+        )
+        known = np.isfinite(value + reach) & ~np.asarray(truth.undefined | truth.excused | truth.nan_excused)
+        return np.where(known, value - reach, np.nan), np.where(known, value + reach, np.nan)
 
 
 def _source(value: Any) -> str:
@@ -79,13 +108,22 @@ def repro_script(
     ports = list(call.model.graph.output)
     position = next((i for i, port in enumerate(ports) if port.name == finding.output), 0)
     output_dtype = numpy_type(ports[position].type.tensor_type.elem_type or onnx.TensorProto.FLOAT)
-    dtypes = {name: call.inputs[name].dtype for name, _, _ in _feeds(call)}
+    dtypes = {name: call.inputs[name].dtype for name, _, _ in _feeds(call, call.inputs)}
     record, model = runtime(run.provider), base64.b64encode(call.model.SerializeToString()) if inline else b""
+    settings = call.calls.settings
+
+    def sources(feeds: Feeds) -> list[tuple[str, str]]:
+        return [(name, _tensor_source(rows) if inline else f"saved[{key!a}]") for name, key, rows in feeds]
+
     values = {
         "runtime": record,
         "kind": finding.kind,
         "position": position,
         "mixed": call.mixed,
+        "default_session": call.calls.default,
+        "threads": settings.threads,
+        "optimizer": settings.optimizer != DEFAULT_SESSION.optimizer and OPTIMIZER_LEVELS[settings.optimizer],
+        "repeats": _RACE_REPEATS if settings.threads > 1 else call.calls.repeats,
         "unwritten": finding.cause == UNWRITTEN,
         "bit_inputs": {name: bits for name, dtype in dtypes.items() if (bits := bits_of(dtype))},
         "bit_output": bits_of(output_dtype),
@@ -95,11 +133,13 @@ def repro_script(
     return render_template(
         Path(__file__).with_name("script.py.jinja"),
         **values,
-        snippet=render_template(record.repro, **values, **record.repro_values(options)),
+        snippet=render_template(record.repro, **values, **record.repro_values(options, settings.threads)),
         comment=textwrap.wrap(comment.encode("unicode_escape").decode(), 98, break_on_hyphens=False),
         requirements=ascii(" ".join(report.requirements.get(run.target, [])))[1:-1],
         model=textwrap.wrap(model.decode(), 92),
-        feeds=[(name, _tensor_source(t) if inline else f"saved[{key!a}]") for name, key, t in _feeds(call)],
+        feeds=sources(_feeds(call, call.inputs)),
+        earlier=sources(_earlier_feeds(call)),
+        has_limits=bool(elements) and _has_limits(finding, call) and not inline,
         dtypes=dtypes,
         output_dtype=output_dtype,
         decoders={f"from_{t}": bits for t in (*dtypes.values(), output_dtype) if (bits := bits_of(t))},

@@ -11,6 +11,7 @@ import onnx
 from ovcheck.ir.graph import Subject
 from ovcheck.judge.truth import Tolerance, Truth
 from ovcheck.numerics import Array
+from ovcheck.results.calls import Calls
 
 
 class Counterexample(NamedTuple):
@@ -19,6 +20,7 @@ class Counterexample(NamedTuple):
     constants: frozenset[str]
     model: onnx.ModelProto  # as the provider took it, with any Identity padding
     mixed: bool  # some nodes ran on the CPU provider
+    calls: Calls
     got: Mapping[str, Array]  # empty when the call failed
     truths: Mapping[str, Truth]  # for `disagree`, the other provider's outputs
     wrong: Array | None  # a mask over the finding's output, when values were compared

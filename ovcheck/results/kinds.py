@@ -47,6 +47,12 @@ class Region(_Open):
     NAN = auto()
 
 
+class SessionKind(_Open):
+    ANY = ""
+    ISOLATED = auto()
+    DEFAULT = auto()
+
+
 class ChangeKind(_Open):
     NEW = auto()
     WORSE = auto()

@@ -9,7 +9,16 @@ from typing import Any
 
 import msgspec
 
-from ovcheck.results.kinds import ALARMS, ChangeKind, FindingKind, GrowthVerdict, Region, Status, target_label
+from ovcheck.results.kinds import (
+    ALARMS,
+    ChangeKind,
+    FindingKind,
+    GrowthVerdict,
+    Region,
+    SessionKind,
+    Status,
+    target_label,
+)
 from ovcheck.results.remarks import Remark
 
 Number = bool | int | float | str  # the strings are "inf", "-inf" and "nan"
@@ -146,6 +155,7 @@ class Example(Record, frozen=True):
     got_value: Number | None = None
     expected_value: Number | None = None
     ulp: Number | None = None
+    steps: Number | None = None  # the error of a quantized value
 
 
 class Span(Record, frozen=True):
@@ -175,6 +185,9 @@ class Finding(Record, frozen=True):
     nodes: list[str] = []
     ops: list[str] = []  # the operator of each of the nodes
     affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
+    only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
+    optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
+    safe_optimizer: str = ""  # where no pass does, the highest level that is right
 
 
 class Run(Record, frozen=True):
@@ -202,6 +215,9 @@ class Run(Record, frozen=True):
     exponent: float | None = None  # this and the next two are for timing runs
     sizes: list[SizeTiming] = []
     timing: Timing | None = None
+    default_session: bool = False  # it was judged in one too
+    allowance: float = 0.0  # for the rounding inside a graph, as a share of its output
+    coverage: float | None = None  # for `ovcheck model`, the share of the nodes that was judged
 
     @property
     def target(self) -> str:
@@ -267,6 +283,11 @@ class Host(Record, frozen=True):
     isa: str
 
 
+class DefaultSession(Record, frozen=True):
+    optimizer: str
+    threads: int
+
+
 class Report(Record, frozen=True):
     format: int
     ovcheck: str
@@ -282,6 +303,8 @@ class Report(Record, frozen=True):
     errors: list[str] = []  # why something could not be loaded or measured
     requirements: dict[str, list[str]] = {}  # by target: what to install to get it
     changes: Changes | None = None  # against --baseline
+    default_session: DefaultSession | None = None  # when one ran, or the user chose its settings
+    precision: dict[str, str] = {}  # by target: what it was seen to compute float32 in
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]

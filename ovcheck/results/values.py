@@ -31,6 +31,10 @@ def plain_ulp(error: Any) -> Number:
     return plain(float(f"{float(error):.3g}") if float(error) < 1000 else np.rint(np.float64(error)))
 
 
+def plain_share(share: float) -> float:
+    return float(f"{min(share, 1e300):.2g}")
+
+
 def plain_attribute(value: Any) -> Any:
     if isinstance(value, float):
         return plain(np.float32(value))

@@ -10,11 +10,14 @@ import numpy as np
 from ovcheck.errors import MeasurementError, last_line
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import TYPES, bits_of
+from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind
+from ovcheck.runtimes.exhaustion import raise_if_exhausted
 from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker import wire
 from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined, Refusal
+from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
 
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
@@ -23,6 +26,7 @@ _DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
 class Failure(NamedTuple):
     kind: FindingKind
     message: str
+    any_input: bool = False  # a valid model does not load, so it is a fault whatever the inputs are
 
 
 class ResultSlice(NamedTuple):
@@ -38,7 +42,7 @@ class Request:
     feeds: Mapping[str, Array]  # stacked: one row a point, or one row for all points
     count: int
     mixed: bool = False
-    optimize: bool = True
+    calls: Calls = field(default_factory=Calls)
     stop_at_death: bool = False
 
 
@@ -60,6 +64,7 @@ class Runner:
         self._versions: dict[str, str] | None = None
         self._lock = threading.Lock()
         self._stopped = False
+        self._headroom: int | None = None  # as the process last told it
 
     def start(self) -> dict[str, str]:
         """Returns the runtime's versions. Raises Absent or Broken."""
@@ -88,11 +93,14 @@ class Runner:
                     done, streak = done + count, 0
                 return reply
             except ProcessDied as death:
+                self._raise_if_stopped()
+                log, killed = last_line(self.log_tail()), bool(self._process and self._process.was_killed)
                 self.discard()
                 if not stepwise:
                     # Only a death that recurs, in a fresh process and on a known point, is blamed.
                     stepwise = True
                     continue
+                raise_if_exhausted(self.target.label, log, self._headroom, killed=killed)
                 lost = 1 if reply.opened else request.count - done
                 failure = Failure(death.kind, str(death))
                 reply.slices.append(ResultSlice(np.arange(done, done + lost), failure))
@@ -107,17 +115,22 @@ class Runner:
             self.start()
         except (Absent, Broken) as error:
             raise MeasurementError(f"{self.target.label} stopped working: {error}") from error
-        process = self._spawn()
+        process, calls = self._spawn(), request.calls
         header = {
             "feeds": list(request.feeds),
             "count": request.count - start,
             "mixed": request.mixed,
-            "optimize": request.optimize,
+            "settings": calls.settings,
+            "fresh": calls.fresh,
+            "earlier": bool(calls.earlier),
+            "repeats": calls.repeats and max(FEWEST_REPEATS, calls.repeats // request.count),
             "stepwise": stepwise,
         }
         rows = [to_wire(stack if len(stack) == 1 else stack[start:]) for stack in request.feeds.values()]
+        rows += [to_wire(calls.earlier[name]) for name in request.feeds] if calls.earlier else []
         reply.opened = False
         answer, _ = process.ask(header, [np.frombuffer(request.model, np.uint8), *rows], self.timeout)
+        self._headroom = answer["headroom"]
         if refusal := answer.get("refusal"):
             raise Declined(Refusal[refusal], answer["error"] and self._failure(answer).message)
         if "error" in answer:
@@ -135,7 +148,15 @@ class Runner:
             yield answer["count"], self._failure(answer) if "error" in answer else [*map(from_wire, tensors)]
             start += answer["count"]
 
+    def passes(self, model: bytes) -> list[str]:
+        """The names of the optimizer's passes, found by loading `model`."""
+        self.start()
+        answer, _ = self._spawn().ask({"passes": True}, [np.frombuffer(model, np.uint8)], STARTUP_SECONDS)
+        return list(answer["passes"])
+
     def _failure(self, answer: dict[str, Any]) -> Failure:
+        if answer.get("refusal") in (None, Refusal.CANNOT_LOAD.name):
+            raise_if_exhausted(self.target.label, answer["error"], self._headroom)
         return Failure(FindingKind.ERROR, self.target.runtime.tidy(answer["error"]))
 
     def log_tail(self) -> str:

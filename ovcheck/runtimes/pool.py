@@ -9,7 +9,9 @@ from itertools import zip_longest
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.canary import run_canary
 from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.precision import measure_precision
 from ovcheck.runtimes.process import Process
+from ovcheck.runtimes.registry import RUNTIMES
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Absent, Broken
 
@@ -20,6 +22,7 @@ class Pool:
         self.targets = tuple(targets)
         self.versions: dict[str, dict[str, str]] = {}  # by environment
         self.requirements: dict[str, list[str]] = {}  # by target
+        self.precision: dict[str, str] = {}  # by target
         self.absent: dict[Target, str] = {}
         self.broken: dict[Target, str] = {}
         self.timeout = timeout
@@ -63,6 +66,10 @@ class Pool:
             found[runner.target.provider] = found.pop(module)  # another runtime brings a copy of its own
         versions.update(found)
         self.requirements[runner.target.label] = runner.requirements
+        target = runner.target
+        pinned = target.runtime in RUNTIMES and not target.options  # then it is known to be float32
+        if not pinned and not target.runtime.is_fallback and (measured := measure_precision(runner)):
+            self.precision[target.label] = measured
 
     @contextmanager
     def runner_set(self) -> Iterator[list[Runner]]:

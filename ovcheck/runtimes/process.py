@@ -93,6 +93,11 @@ class Process:
             return f"the process died of {signal.Signals(-code).name}"
         return f"the process exited with code {code}"
 
+    @property
+    def was_killed(self) -> bool:
+        """From outside, and not for its silence."""
+        return self._child.returncode == -9 and not self._timed_out and not self._ended.is_set()
+
     def log_tail(self) -> str:
         """The end of what it wrote to standard error, where native code explains itself."""
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 4000))

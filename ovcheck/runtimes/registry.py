@@ -19,13 +19,15 @@ class Runtime:
     adapter: str = ""  # FILE:CLASS of a worker.adapter.Adapter
     packages: tuple[str, ...] = ()  # the distributions that can give it
     repro: Path | None = None  # a Jinja template of Python that defines `run()` and `REFUSALS`
-    repro_values: Callable[[dict[str, str]], Mapping[str, Any]] = dict  # for that, from the provider options
+    # What that template needs, from the provider options and the number of threads.
+    repro_values: Callable[[dict[str, str], int], Mapping[str, Any]] = lambda options, threads: options
     pip_options: tuple[str, ...] = ()
     full_name: str = ""  # what its adapter calls it
     module: str = ""  # it runs by default in each --env that has this package, whose version it reports
     kernels: str = ""  # runtimes that share these cannot confirm each other
     tidy: Callable[[str], str] = last_line  # cuts an error down to its cause
     default: bool = False
+    in_onnxruntime: bool = False  # so it has that graph optimizer, and lets a call override a default value
     is_fallback: bool = False  # others hand nodes to it; it has no options, and runs with the optimizer on
     falls_back: bool = False  # it can leave nodes to that one
     needs_padding: bool = False  # it declines some small graphs, and takes them behind Identity nodes
@@ -33,17 +35,21 @@ class Runtime:
 
 
 _HERE = Path(__file__).parent
+_OPENVINO = "OpenVINOExecutionProvider"
 
 
-def _repro_values(options: dict[str, str], route: str = "") -> dict[str, Any]:
+def _repro_values(
+    options: dict[str, str], threads: int, provider: str, native: bool = False
+) -> dict[str, Any]:
     """A script for OpenVINO takes either route to it, and the options belong to the one that was checked."""
-    from ovcheck.runtimes.worker import openvino_config, ort
+    from ovcheck.runtimes.worker import openvino_config, openvino_native, ort
 
     return {
         "refusals": list(ort.REFUSALS),
-        "options": openvino_config.bridge_options(options if route == "ort" else {}) if route else options,
-        "native_settings": openvino_config.native_settings(options if route == "native" else {}),
-        "native": route == "native",
+        "native_refusal": openvino_native.NO_RULE,
+        "options": ort.provider_options(provider, {} if native else options, threads),
+        "native_settings": openvino_config.native_settings(options if native else {}, threads),
+        "native": native,
     }
 
 
@@ -54,9 +60,10 @@ def _ort_provider(name: str, **facts: Any) -> Runtime:
         f"{_HERE / 'worker' / 'ort.py'}:OrtAdapter",
         ONNXRUNTIME_BUILDS,
         _HERE / "snippets" / "ort.py.jinja",
-        _repro_values,
+        partial(_repro_values, provider=name),
         full_name=name,
         tidy=tidy_native,
+        in_onnxruntime=True,
         falls_back=True,
         needs_padding=True,
     )
@@ -80,8 +87,8 @@ RUNTIMES = [
         title="ONNX Runtime's OpenVINO provider",
         packages=(*ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN),
         repro=_HERE / "snippets" / "openvino.py.jinja",
-        repro_values=partial(_repro_values, route="ort"),
-        full_name="OpenVINOExecutionProvider",
+        repro_values=partial(_repro_values, provider=_OPENVINO),
+        full_name=_OPENVINO,
         default=True,
         in_process=True,
     ),
@@ -91,7 +98,7 @@ RUNTIMES = [
         f"{_HERE / 'worker' / 'openvino_native.py'}:NativeAdapter",
         ("openvino",),
         _HERE / "snippets" / "openvino.py.jinja",
-        partial(_repro_values, route="native"),
+        partial(_repro_values, provider=_OPENVINO, native=True),
         pip_options=("--no-deps",),  # or it would bring its telemetry along
         module="openvino",
         kernels="openvino",

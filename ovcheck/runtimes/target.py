@@ -6,11 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ovcheck.errors import InputError
+from ovcheck.errors import InputError, suggest
 from ovcheck.results.kinds import DEFAULT_ENV, target_label
 from ovcheck.runtimes.environments import choose_environments
 from ovcheck.runtimes.process import Process
 from ovcheck.runtimes.registry import PYTHON, RUNTIMES, Runtime, parse_provider, runtime
+from ovcheck.runtimes.worker.session_settings import (
+    DEFAULT_SESSION,
+    OPTIMIZER_LEVELS,
+    PLAIN_SESSION,
+    SessionSettings,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +26,12 @@ class Target:
     python: str = sys.executable
     options: Mapping[str, str] = field(default_factory=dict)
     named: bool = False  # the user asked for it, so it must run something
+    default_session: SessionSettings = DEFAULT_SESSION  # how the user deploys it
+
+    @property
+    def isolated_session(self) -> SessionSettings:
+        """For any provider but the CPU's, the optimizer would fold or rewrite nodes on that one's behalf."""
+        return SessionSettings(self.default_session.optimizer) if self.runtime.is_fallback else PLAIN_SESSION
 
     @property
     def provider(self) -> str:
@@ -46,10 +58,19 @@ class Target:
         return Process([self.python, *flags, str(Path(__file__).with_name("launch.py")), server])
 
 
+def parse_optimizer(text: str, option: str) -> str:
+    """Also by ONNX Runtime's names for the levels."""
+    names = {name.lower(): level for level, own in OPTIMIZER_LEVELS.items() for name in (level, own)}
+    if level := (names | dict.fromkeys(("none", "disable", "disabled"), "off")).get(text.lower()):
+        return level
+    raise InputError(f"{option}: there is no level '{text}'. {suggest(text, OPTIMIZER_LEVELS)}")
+
+
 def choose_targets(
     providers: Sequence[str],
     options: Iterable[tuple[str, str, str]],
     envs: Sequence[str],
+    session: SessionSettings = DEFAULT_SESSION,
     announce: Callable[[str], None] = lambda requirements: None,
 ) -> list[Target]:
     """Each option is a provider, a key and a value. `announce` is told of an install before it starts."""
@@ -66,5 +87,5 @@ def choose_targets(
         unasked = [] if providers or env.label == DEFAULT_ENV else RUNTIMES
         for name in [*settings, *(item.name for item in unasked if item.module and env.has(item.module))]:
             own = settings.get(name, {})
-            targets.append(Target(runtime(name), env.label, env.python, own, bool(providers)))
+            targets.append(Target(runtime(name), env.label, env.python, own, bool(providers), session))
     return targets

@@ -79,7 +79,11 @@ class OutputVerification:
             model = block.model(execution.attempt.padding)
             _name_inner_nodes(model.graph)
             feeds = {name: tensor for name, tensor in block.tensors.items() if name not in block.constants}
-            request = {"feeds": list(feeds), "mixed": execution.attempt.mixed}
+            request = {
+                "feeds": list(feeds),
+                "mixed": execution.attempt.mixed,
+                "optimizer": execution.calls.settings.optimizer,
+            }
             tensors = [*feeds.values(), np.frombuffer(model.SerializeToString(), np.uint8)]
             series.sizes.append(Size(step.n, request, tensors, _volume(*block.tensors.values(), *outputs)))
         return outputs or []
@@ -96,7 +100,9 @@ class OutputVerification:
             experiments=lambda: [step.experiments[alternative.name]],
         )
         runners = [self.runners[series.target] for series in all_series]
-        result = VariantCheck(variant, runners, self.settings).run()
+        result = VariantCheck(
+            variant, runners, dataclasses.replace(self.settings, default_session=False)
+        ).run()
         self.counterexamples |= result.counterexamples
         if result.table and any(run.findings for run in result.runs.values()):
             self.tables.append(replace(result.table, case=name))

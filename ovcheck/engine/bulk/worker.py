@@ -48,7 +48,9 @@ class _InProcess(Runner):
         if request.model not in self._sessions:
             if len(self._sessions) >= _KEPT_SESSIONS:
                 self._sessions.clear()
-            self._sessions[request.model] = self._adapter.open(request.model, mixed=False, optimize=True)
+            self._sessions[request.model] = self._adapter.open(
+                request.model, mixed=False, settings=request.calls.settings
+            )
         feeds = {name: to_wire(rows[0, ...]) for name, rows in request.feeds.items()}
         outputs = [from_wire(tensor)[None] for tensor in self._sessions[request.model].run(feeds)]
         return Reply([ResultSlice(np.zeros(1, int), outputs)], opened=True)

@@ -8,11 +8,13 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.counts import FailingPoints, FindingKey, regions
+from ovcheck.engine.default_session import default_calls
 from ovcheck.engine.execute import as_one_call
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.findings.counterexample import make_counterexample, make_example, worst_element
 from ovcheck.engine.findings.match_cause import find_cause
 from ovcheck.engine.findings.samples import Sample, sample_of
+from ovcheck.engine.findings.session_cause import SessionCause, SessionSwitches
 from ovcheck.engine.findings.shrink import Shrinker, shrink_inputs
 from ovcheck.engine.judge_block import ELEMENT_KINDS, BlockChecker, JudgedBlock
 from ovcheck.judge.onset import find_onset
@@ -23,14 +25,16 @@ from ovcheck.numerics.ulp import from_ordinals, ordinal, round_to
 from ovcheck.operators.operator import EXACT
 from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment, Variant
+from ovcheck.results.calls import Calls
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import DEADLY, OPTIMIZER, FindingKind, Region
+from ovcheck.results.kinds import DEADLY, LATER_CALL, OPTIMIZER, THREADS, FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Remark, joined
 from ovcheck.results.report import Finding, Span, stable_id
 from ovcheck.results.values import plain
 from ovcheck.runtimes.target import Target
 
 _GAP_SAMPLES = 64
+_RACE_ATTEMPTS = 8
 # A death was repeated when it was found, and a disagreement takes two.
 _NOT_RUN_AGAIN = (*DEADLY, FindingKind.DISAGREE)
 
@@ -50,15 +54,27 @@ class FindingBuilder:
     offset: int = 0  # the run's number for that experiment's first point
     causes: set[str] = field(default_factory=set)  # of the run's findings so far, and shared with them
     remarks: list[Remark] = field(default_factory=list)
+    has_default_session: bool = False  # the experiment ran in one too
+    default_session_lacks_it: bool = False
 
-    def conclude(self) -> tuple[Finding, Counterexample]:
+    def conclude(self) -> tuple[Finding, Counterexample] | None:
+        """None when a closer look shows that the default session's fault is not this provider's."""
         outcome = self._confirmed_example()
-        ends = self._ends() if self.key.region else {}
-        if cause := self._cause(outcome):
+        session = self._session_cause(outcome)
+        if session.calls.default and self._is_not_its_fault(outcome, session.name):
+            return None
+        if session.name:
+            self.checker = replace(
+                self.checker, calls=session.calls._replace(fresh=session.name != OPTIMIZER)
+            )
+        ends = self._ends(refine=session.name != THREADS)  # a race has no onset
+        if cause := session.name or self._simulated_cause():
             self.causes.add(cause)
-        if self.key.probe and self.key.kind not in _NOT_RUN_AGAIN and self._failing(outcome).any():
+        only_in = self._only_in(outcome, session.calls)
+        steady = self.key.kind not in _NOT_RUN_AGAIN and session.name not in (THREADS, LATER_CALL)
+        if self.key.probe and steady and self._failing(outcome).any():
             outcome = self._shrunk(outcome)
-        call = make_counterexample(outcome, self.key, self.checker.executor.runner.timeout)
+        call = make_counterexample(outcome, self.key, session.calls, self.checker.executor.runner.timeout)
         shown = call.wrong is not None and call.wrong.any()
         self._remark_on_reference(call)
         finding = Finding(
@@ -72,8 +88,10 @@ class FindingBuilder:
             probe=self.key.probe,
             budget=self._budget(call),
             message=joined(self._message(outcome), *self.remarks),
-            **ends
-            or {"failing_points": [Span(*span[:3]) for span in merged(self.failures.intervals, MOST_SPANS)]},
+            only_in=only_in,
+            optimizer_pass=", ".join(session.passes),
+            safe_optimizer=session.safe_level,
+            **ends,
         )
         return finding, call
 
@@ -81,9 +99,8 @@ class FindingBuilder:
         own = (fault.message for fault in outcome.faults if (fault.output, fault.kind) == self.key[1:3])
         return next(own, self.failures.message)
 
-    def _check(self, block: Block, *, optimize: bool = True) -> list[JudgedBlock]:
-        blocks = expected_blocks(self.experiment, block)
-        return [self.checker.check(item, optimize=optimize) for item in blocks]
+    def _check(self, block: Block) -> list[JudgedBlock]:
+        return [self.checker.check(item) for item in expected_blocks(self.experiment, block)]
 
     def _failing(self, outcome: JudgedBlock) -> Array:
         points = outcome.failing(self.key.output, self.key.kind)
@@ -107,13 +124,17 @@ class FindingBuilder:
         first = self.samples[0].example
         assert first is not None
         self.experiment = first.expected.experiment
+        seen = first.execution.calls
+        if seen.default:
+            repeats = default_calls(self.checker.executor.target).repeats
+            self.checker = replace(self.checker, calls=seen._replace(fresh=True, repeats=repeats))
         if self.key.kind in _NOT_RUN_AGAIN:
             return first
-        outcome = self.checker.check(first.expected)
-        if not self._failing(outcome).any():
-            self.remarks.append(Remark(Detail.NOT_REPEATABLE))
-            return first
-        return outcome
+        for _ in range(_RACE_ATTEMPTS if seen.settings.threads > 1 else 1):
+            if self._failing(outcome := self.checker.check(first.expected)).any():
+                return outcome
+        self.remarks.append(Remark(Detail.NOT_REPEATABLE))
+        return first
 
     def _example_in_a_batch(self) -> JudgedBlock:
         """The smallest batch around a failing point that still fails, as one call."""
@@ -131,13 +152,15 @@ class FindingBuilder:
         self.remarks.append(Remark(Detail.BATCH_NOT_REPEATABLE))
         return outcome
 
-    def _ends(self) -> dict[str, Any]:
+    def _ends(self, *, refine: bool) -> dict[str, Any]:
         """The lowest and highest bad value, each refined if a swept value lies beyond it."""
-        sweep = self.experiment.points.swept_source.sweep
         spans = merged(self.failures.intervals, MOST_SPANS)
+        if not self.key.region:
+            return {"failing_points": [Span(*span[:3]) for span in spans]}
+        sweep = self.experiment.points.swept_source.sweep
         bounds = [list(from_ordinals([span.low, span.high], sweep.dtype)) for span in spans]
         refined = []
-        for name, side, direction in (("from", 0, -1), ("to", -1, 1)):
+        for name, side, direction in (("from", 0, -1), ("to", -1, 1)) if refine else ():
             beyond = None if self.key.region is Region.NAN else sweep.beyond(bounds[side][side], direction)
             if beyond is not None and (onset := self._onset(bounds[side][side], beyond)) is not None:
                 bounds[side][side] = abs(onset) if onset == 0 else onset
@@ -182,14 +205,42 @@ class FindingBuilder:
         self.samples += [sample_of(outcome, self.key.output, self._failing(outcome)) for outcome in final]
         return onset
 
-    def _cause(self, example: JudgedBlock) -> str | None:
+    def _session_cause(self, example: JudgedBlock) -> SessionCause:
+        sample = self.samples[0].example if self.samples else None
+        seen = self.checker.calls or (sample or example).execution.calls
+        plain = seen if seen.default else self.checker.executor.isolated
         if self.key.output in self.experiment.expect and self._reference_sides_with_provider(example):
             self.remarks.append(Remark(Detail.CHECK_EXPECT))
+            return SessionCause(None, plain)
+        switches = SessionSwitches(self.checker, example.expected, self.key)
+        unrepeated = seen.default and Remark(Detail.NOT_REPEATABLE) in self.remarks
+        if self.key.kind is FindingKind.DISAGREE or not example.faults or unrepeated:
+            return SessionCause(None, plain)
+        if not self.has_default_session:
+            hangs = self.key.kind is FindingKind.TIMEOUT
+            return SessionCause(None, plain) if hangs else switches.find_in_optimizer(plain)
+        found = switches.find(seen)
+        return found if found.name or seen.default else SessionCause(None, plain)
+
+    def _is_not_its_fault(self, example: JudgedBlock, cause: str | None) -> bool:
+        if example.expected.resized and not self.key.output and not cause:
+            return True  # it fails in any session, so the graph may not be meant for this size
+        return example.execution.left_all_to_cpu and cause != OPTIMIZER
+
+    def _only_in(self, example: JudgedBlock, calls: Calls) -> SessionKind:
+        if calls.default:
+            self.remarks += [Remark(Detail.AT_OTHER_SIZE)] * example.expected.resized
+            return SessionKind.DEFAULT
+        doubtful = {Detail.NOT_REPEATABLE, Detail.ONLY_IN_BATCH} & {remark.code for remark in self.remarks}
+        if self.default_session_lacks_it and not doubtful and self.key.kind is not FindingKind.DISAGREE:
+            switches = SessionSwitches(self.checker, example.expected, self.key)
+            if switches.cured(default_calls(self.checker.executor.target)):
+                return SessionKind.ISOLATED
+        return SessionKind.ANY
+
+    def _simulated_cause(self) -> str | None:
+        if Remark(Detail.CHECK_EXPECT) in self.remarks:
             return None
-        if self.checker.executor.target.runtime.is_fallback and self.key.kind not in _NOT_RUN_AGAIN:
-            unoptimized = self.checker.check(example.expected, optimize=False)
-            if example.faults and unoptimized.judged.all() and not unoptimized.faults:
-                return OPTIMIZER
         return find_cause(self.key, self.samples, self.causes, self._check)
 
     def _reference_sides_with_provider(self, example: JudgedBlock) -> bool:

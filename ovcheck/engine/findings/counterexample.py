@@ -9,8 +9,9 @@ from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import exactly, loosely
-from ovcheck.judge.verdict import ulp_error
+from ovcheck.judge.verdict import absolute_error, ulp_error
 from ovcheck.numerics import Array
+from ovcheck.results.calls import Calls
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
 from ovcheck.results.values import plain, plain_attribute, plain_tensor, plain_ulp
@@ -33,7 +34,9 @@ def worst_element(outcome: JudgedBlock, key: FindingKey) -> tuple[int, ...] | No
     return tuple(map(int, np.unravel_index(np.argmax(np.where(wrong, errors, -1)), wrong.shape)))
 
 
-def make_counterexample(outcome: JudgedBlock, key: FindingKey, timeout: float) -> Counterexample:
+def make_counterexample(
+    outcome: JudgedBlock, key: FindingKey, calls: Calls, timeout: float
+) -> Counterexample:
     expected, attempt = outcome.expected, outcome.execution.attempt
     block = expected.block
     truths = {name: truth.take(0) for name, truth in expected.truths.items()}
@@ -43,8 +46,9 @@ def make_counterexample(outcome: JudgedBlock, key: FindingKey, timeout: float) -
         block.subject,
         {name: np.array(tensor) for name, tensor in block.tensors.items()},
         block.constants,
-        block.model(attempt.padding),
+        block.model(attempt.padding, attempt.as_written),
         attempt.mixed,
+        calls,
         dict(zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)),
         truths,
         wrong_elements(outcome, key),
@@ -66,6 +70,8 @@ def make_example(call: Counterexample, output: str, element: tuple[int, ...] | N
     if element is not None:
         got, truth = (np.asarray(call.got[output][element]), call.truths[output].take(element))
         details = {"index": list(element), "ulp": plain_ulp(ulp_error(got, truth))}
+        if truth.step and np.isfinite(steps := absolute_error(got, truth) / truth.step):
+            details["steps"] = plain_ulp(steps)
         details |= {"got_value": plain(got), "expected_value": plain(truth.rounded())}
     return Example(
         _printable(call.inputs),

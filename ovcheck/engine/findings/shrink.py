@@ -1,4 +1,4 @@
-"""Makes a failing point or a failing set of nodes smaller, for as long as it fails the same way."""
+"""Makes a failing point or a list of nodes or passes smaller, for as long as it fails the same way."""
 
 import contextlib
 import math
@@ -10,7 +10,6 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.ir.build import INVALID_MODEL
-from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.plan.points import Block, single_block
@@ -44,8 +43,8 @@ class Shrinker(Generic[T]):
         return False
 
 
-def shrink_nodes(shrinker: Shrinker[list[Node]]) -> list[Node]:
-    """Drops ever shorter stretches, until no single node can go."""
+def shrink_list(shrinker: Shrinker[list[T]]) -> list[T]:
+    """Drops ever shorter stretches, the last ones first, until no single item can go."""
     length = (len(shrinker.best) + 1) // 2
     while length and (before := len(shrinker.best)) > 1:
         for start in reversed(range(0, before, length)):

@@ -42,6 +42,10 @@ class Console:
         )
         self._console.print(Text(wrapped, style), soft_wrap=True)
 
+    def code(self, text: str) -> None:
+        """Never wrapped, so that it can be copied."""
+        self._console.print(Text(self._encodable(text)), soft_wrap=True)
+
     def table(
         self, headers: Sequence[str], rows: Sequence[Sequence[tuple[str, str]]], *, left: Sequence[int] = (0,)
     ) -> bool:

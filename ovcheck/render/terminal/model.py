@@ -6,8 +6,8 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import run_notes, summary_lines, verdict
 from ovcheck.render.terminal.console import Console
-from ovcheck.render.terminal.run import print_header
-from ovcheck.results.kinds import Status
+from ovcheck.render.terminal.run import print_header, print_workaround
+from ovcheck.results.kinds import SessionKind, Status
 from ovcheck.results.report import Report, Run
 from ovcheck.text import counted, grouped, listed
 
@@ -39,10 +39,11 @@ def _print_target(console: Console, run: Run, gaps: Sequence[Run], *, show_all: 
     for findings in grouped(run.findings, lambda finding: tuple(finding.nodes)):
         first = findings[0]
         nodes = " + ".join(f"{name} ({op})" for name, op in zip(first.nodes, first.ops, strict=True))
-        console.line(nodes, "bold", indent=f"{console.fault_mark} ")
+        console.line(nodes or "The whole model", "bold", indent=f"{console.fault_mark} ")
         for text in map(FindingText, findings):
             example = f" Example: {text.example}." if text.example else ""
             console.line(f"It {text.what}.{example} {text.why()}", indent="    ")
+            print_workaround(console, text, "    ")
     for gap in gaps:
         console.line(f"{gap.status}: {sentence(gap.reason)}.", "yellow", indent="- ", hang="    ")
 
@@ -52,7 +53,10 @@ def _summary(report: Report) -> str:
     for runs in grouped(report.runs, lambda run: run.target):
         run = runs[0]
         faulty = len({name for finding in run.findings for name in finding.nodes})
-        found = counted(faulty, "faulty node") if faulty else "ok" if run.judged else "not checked"
+        found = "the whole model is at fault" if run.findings else "ok" if run.judged else "not checked"
+        found = counted(faulty, "faulty node") if faulty else found
+        if run.findings and all(item.only_in is SessionKind.ISOLATED for item in run.findings):
+            found += ", but none in a default session"
         unchecked = sum(gap.points for gap in runs[1:])
         gaps = [f"{counted(unchecked, 'node')} not judged alone"] if unchecked else []
         gaps += ["the whole model not judged"] if run.unchecked > unchecked else []

@@ -88,8 +88,14 @@ def _print_as_list(console: Console, grid: Grid) -> None:
 def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = True) -> None:
     for having, finding in same_findings(runs):
         with_example = examples or finding.kind is FindingKind.VALUE
-        text = FindingText(finding).sentence(having, with_example=with_example)
-        console.line(text, indent=f"{console.fault_mark} ")
+        text = FindingText(finding)
+        console.line(text.sentence(having, with_example=with_example), indent=f"{console.fault_mark} ")
+        print_workaround(console, text, "  ")
+
+
+def print_workaround(console: Console, text: FindingText, indent: str) -> None:
+    if text.workaround:
+        console.code(f"{indent}Workaround: {text.workaround}")
 
 
 def print_statuses(console: Console, runs: Sequence[Run]) -> None:

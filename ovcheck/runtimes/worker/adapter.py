@@ -6,6 +6,7 @@ from enum import Enum, auto
 from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any, Protocol
 
+from .session_settings import SessionSettings
 from .wire import Array, Header
 
 
@@ -20,7 +21,9 @@ class Broken(Exception):
 class Refusal(Enum):
     NOT_TAKEN = auto()
     NO_KERNEL = auto()
+    UNKNOWN_OPERATOR = auto()
     OPSET = auto()
+    IR_VERSION = auto()
     CANNOT_LOAD = auto()
     CANNOT_CONVERT = auto()
     NOT_LOADED = auto()
@@ -28,7 +31,6 @@ class Refusal(Enum):
     UNTRACEABLE = auto()
     ONLY_CONSTANTS = auto()
     NO_COMPUTING_NODE = auto()
-    OTHER = auto()
 
 
 class Declined(Exception):
@@ -60,8 +62,12 @@ class Adapter(Protocol):
 
     def versions(self) -> dict[str, str]: ...
 
-    def open(self, model: bytes, *, mixed: bool, optimize: bool, profile: bool = False) -> Session:
+    def open(self, model: bytes, *, mixed: bool, settings: SessionSettings, profile: bool = False) -> Session:
         """Unless `mixed`, the provider runs every node, or this raises Declined."""
+
+    def passes(self, model: bytes) -> list[str]:
+        """The optimizer's passes, the likeliest to be at fault first. Only a runtime with one is asked."""
+        return []
 
 
 def load_adapter(request: Header) -> Adapter:

@@ -6,22 +6,29 @@ import json
 
 from .adapter import Broken
 
-# Without the hint, OpenVINO computes in bfloat16 on hosts that have it.
-_CPU = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1", "ENABLE_CPU_PINNING": "NO"}
+
+def _properties(device: str, threads: int) -> dict[str, str]:
+    """Without the hint, OpenVINO computes in bfloat16 on a CPU that has it, and in float16 on a GPU."""
+    full = {"INFERENCE_PRECISION_HINT": "f32"}
+    if device == "CPU":
+        return {**full, "INFERENCE_NUM_THREADS": str(threads), "ENABLE_CPU_PINNING": "NO"}
+    return full if device.startswith("GPU") else {}
 
 
-def bridge_options(options: dict[str, str]) -> dict[str, str]:
+def bridge_options(options: dict[str, str], threads: int = 1) -> dict[str, str]:
     """For ONNX Runtime's provider, built in or as a plugin."""
+    on_gpu = "GPU" in options.get("device_type", "") and "precision" not in options
     try:
         config = json.loads(options.get("load_config", "{}"))
-        config["CPU"] = {**_CPU, **config.get("CPU", {})}
+        for device in ("CPU", "GPU") if on_gpu else ("CPU",):
+            config[device] = {**_properties(device, threads), **config.get(device, {})}
     except (ValueError, TypeError, AttributeError) as error:
         raise Broken('load_config must be JSON such as {"CPU": {"KEY": "VALUE"}}') from error
     return {"device_type": "CPU", **options, "load_config": json.dumps(config)}
 
 
-def native_settings(options: dict[str, str]) -> tuple[str, dict[str, str]]:
+def native_settings(options: dict[str, str], threads: int = 1) -> tuple[str, dict[str, str]]:
     """The device and its properties."""
     properties = dict(options)
     device = properties.pop("device_type", "CPU")
-    return device, {**(_CPU if device == "CPU" else {}), **properties}
+    return device, {**_properties(device, threads), **properties}

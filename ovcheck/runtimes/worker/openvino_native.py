@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from typing import Any
 
@@ -11,10 +10,12 @@ import numpy as np
 from .adapter import Absent, Broken, Declined, Refusal, Session
 from .openvino_config import native_settings
 from .packages import installed
+from .session_settings import SessionSettings
 from .wire import Array, bits_type
 
 _ONNX_TYPES = {"bf16": 16, "f8e4m3": 17, "f8e5m2": 19}  # those that numpy lacks
-_UNSUPPORTED = re.compile(r"unsupported|not supported|n[o']t support|supports only|not implemented", re.I)
+# It lacks the operator altogether, which is when ONNX Runtime's provider would not take the node.
+NO_RULE = "No conversion rule found"
 
 
 class NativeAdapter:
@@ -30,22 +31,21 @@ class NativeAdapter:
                 raise Absent("the openvino package is not installed; add --env openvino") from error
             raise Broken(f"openvino cannot be imported ({error}). Reinstall it.") from error
         self._openvino = openvino
-        self._device, self._properties = native_settings(options)
+        self._options = options
 
     def versions(self) -> dict[str, str]:
         return {"openvino": str(self._openvino.get_version()).split("-")[0]}
 
-    def open(self, model: bytes, *, mixed: bool, optimize: bool, profile: bool = False) -> NativeSession:
+    def open(
+        self, model: bytes, *, mixed: bool, settings: SessionSettings, profile: bool = False
+    ) -> NativeSession:
         try:
             converted = self._core.read_model(model)
         except Exception as error:
-            raise Declined(Refusal.CANNOT_CONVERT) from error
-        try:
-            compiled = self._core.compile_model(converted, self._device, self._properties)
-        except Exception as error:
-            if _UNSUPPORTED.search(str(error)):
-                raise Declined(Refusal.OTHER, str(error)) from error
+            if NO_RULE in str(error):
+                raise Declined(Refusal.CANNOT_CONVERT) from error
             raise
+        compiled = self._core.compile_model(converted, *native_settings(self._options, settings.threads))
         return NativeSession(self._openvino, compiled)
 
 

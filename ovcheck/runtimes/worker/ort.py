@@ -14,7 +14,9 @@ import numpy as np
 
 from .adapter import Absent, Broken, Declined, Refusal
 from .openvino_config import bridge_options
+from .ort_passes import optimizer_passes
 from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed
+from .session_settings import OPTIMIZER_LEVELS, SessionSettings
 from .wire import Array, bits_type, onnx_type_of
 
 CPU = "CPUExecutionProvider"
@@ -24,11 +26,21 @@ REFUSALS = {
     "fallback to CPU EP has been explicitly disabled": Refusal.NOT_TAKEN,
     "Could not find an implementation": Refusal.NO_KERNEL,
     "Failed to find kernel": Refusal.NO_KERNEL,
+    "is not a registered function/op": Refusal.UNKNOWN_OPERATOR,
+    "No Op registered for": Refusal.UNKNOWN_OPERATOR,
     "is under development": Refusal.OPSET,
-    "Unsupported model IR version": Refusal.OPSET,
+    "Unsupported model IR version": Refusal.IR_VERSION,
 }
+_FULL_PRECISION = {"CUDAExecutionProvider": {"use_tf32": "0"}}
 # A built-in provider throws as it compiles the nodes that it took, and a plugin returns EP_FAIL.
 _COMPILE_FAILURES = ("Exception during initialization", "-EP]", " : EP_FAIL : ")
+
+
+def provider_options(provider: str, given: dict[str, str], threads: int = 1) -> dict[str, str]:
+    """The user's options, over those that pin full precision."""
+    if provider == OPENVINO:
+        return bridge_options(given, threads)
+    return {**_FULL_PRECISION.get(provider, {}), **given}
 
 
 class OrtAdapter:
@@ -36,7 +48,7 @@ class OrtAdapter:
         self._provider = provider
         self._installed = list(installed(ONNXRUNTIME_BUILDS))
         self._ort = self._import_runtime()
-        self._options = bridge_options(options) if self._provider == OPENVINO else options
+        self._given, self._device = options, provider_options(provider, options).get("device_type")
         self._plugin_devices: list[Any] = []
         self._libraries = Path(self._ort.__file__).parent / "capi"
         if self._provider not in self._ort.get_available_providers():
@@ -57,7 +69,7 @@ class OrtAdapter:
         except Exception as error:
             raise Broken(f"{OPENVINO_PLUGIN} does not load ({error}). It needs onnxruntime>=1.23.") from error
         self._libraries = Path(library).parent
-        wanted = self._options.pop("device_type")
+        wanted = self._device
         devices = [device for device in self._ort.get_ep_devices() if device.ep_name == OPENVINO]
         names = [device.ep_metadata.get("ov_device", "") for device in devices]
         if wanted == "CPU" and wanted not in names:
@@ -94,34 +106,47 @@ class OrtAdapter:
             versions.update(_openvino_version(self._libraries))
         return versions
 
-    def open(self, model: bytes, *, mixed: bool, optimize: bool, profile: bool = False) -> OrtSession:
-        settings = self._ort.SessionOptions()
-        settings.intra_op_num_threads = 1  # more threads spin between calls
-        settings.log_severity_level = 3
-        if self._provider != CPU or not optimize:
-            # The optimizer would fold or rewrite nodes on the CPU provider's behalf.
-            settings.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    def passes(self, model: bytes) -> list[str]:
+        return optimizer_passes(self._ort, model)
+
+    def _session_options(self, settings: SessionSettings, mixed: bool, profile: bool) -> Any:
+        options = self._ort.SessionOptions()
+        options.intra_op_num_threads = settings.threads
+        options.log_severity_level = 3
+        level = OPTIMIZER_LEVELS[settings.optimizer]
+        options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, level)
+        # Threads spin during a call, as they do by default, but leave the cores to others after it.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         if profile:
-            settings.enable_profiling = True
-            settings.profile_file_prefix = str(Path(tempfile.gettempdir(), f"ovcheck-{uuid.uuid4().hex}"))
+            options.enable_profiling = True
+            options.profile_file_prefix = str(Path(tempfile.gettempdir(), f"ovcheck-{uuid.uuid4().hex}"))
         if mixed:
-            settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         elif self._provider != CPU:
-            settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        return options
+
+    def open(
+        self, model: bytes, *, mixed: bool, settings: SessionSettings, profile: bool = False
+    ) -> OrtSession:
+        options = self._session_options(settings, mixed, profile)
+        own = provider_options(self._provider, self._given, settings.threads)
         try:
             if self._plugin_devices:
-                settings.add_provider_for_devices(self._plugin_devices, self._options)
-            providers = None if self._plugin_devices else [(self._provider, self._options)]
-            session = self._ort.InferenceSession(model, settings, providers=providers, enable_fallback=0)
+                del own["device_type"]
+                options.add_provider_for_devices(self._plugin_devices, own)
+            providers = None if self._plugin_devices else [(self._provider, own)]
+            disabled = list(settings.disabled_passes)
+            session = self._ort.InferenceSession(
+                model, options, providers=providers, enable_fallback=0, disabled_optimizers=disabled
+            )
             session.disable_fallback()  # older versions ignore that argument
         except Exception as error:
             text = str(error)
-            for sign, refusal in REFUSALS.items():
-                if sign in text:
-                    raise Declined(refusal) from error
-            if any(sign in text for sign in _COMPILE_FAILURES):
+            refusal = next((item for sign, item in REFUSALS.items() if sign in text), None)
+            if refusal is None and any(sign in text for sign in _COMPILE_FAILURES):
                 raise  # the model was taken and then failed, which is a fault
-            raise Declined(Refusal.CANNOT_LOAD, text.split(" : ", 3)[-1].strip()) from error
+            raise Declined(refusal or Refusal.CANNOT_LOAD, text.split(" : ", 3)[-1].strip()) from error
         if self._provider not in session.get_providers():
             raise Declined(Refusal.NOT_LOADED)
         return OrtSession(self._ort, session, self._provider)

@@ -5,19 +5,24 @@ from __future__ import annotations
 import hashlib
 import platform
 from collections import OrderedDict
+from functools import partial
 
 import numpy as np
 
 from .adapter import Absent, Adapter, Broken, Declined, Refusal, Session, load_adapter
+from .headroom import headroom
 from .loop import Replies
 from .memory import marked_memory, with_margins
 from .packages import installed
+from .repeats import least_alike
+from .session_settings import PLAIN_SESSION, SessionSettings
 from .wire import Array, Header
 
 _KEPT_SESSIONS = 6
 _KEPT_MODEL_BYTES = 32 * 2**20  # a session takes several times its model's size
 _TRACED_POINTS = 16
 _MARKED_BYTES = 2**16  # marking costs too much on larger points
+_SECONDS_A_REPEAT = 0.004  # slower calls are repeated less often
 _CPU = "CPUExecutionProvider"
 
 
@@ -25,12 +30,16 @@ def _point(feeds: dict[str, Array], point: int) -> dict[str, Array]:
     return {name: rows[point % len(rows), ...] for name, rows in feeds.items()}
 
 
-def _succeeds(session: Session, feeds: dict[str, Array], point: int) -> bool:
+def _succeeds(session: Session, feeds: dict[str, Array]) -> bool:
     try:
-        session.run(_point(feeds, point))
+        session.run(feeds)
     except Exception:
         return False
     return True
+
+
+def _message(error: Exception) -> str:
+    return f"MemoryError: {error}" if isinstance(error, MemoryError) else str(error)
 
 
 class Server:
@@ -38,26 +47,32 @@ class Server:
 
     def __init__(self, replies: Replies) -> None:
         self._replies = replies
-        self._sessions: OrderedDict[tuple[int, bytes, bool, bool], Session] = OrderedDict()
+        self._sessions: OrderedDict[tuple[int, bytes, bool, SessionSettings], Session] = OrderedDict()
         self._traced: tuple[bytes, list[tuple[str, str, bool]]] = (b"", [])
 
     def __call__(self, request: Header, tensors: list[Array]) -> None:
         if "adapter" in request:
             self._replies.send(self._load(request))
             return
-        model = tensors[0].tobytes()
-        feeds = {name: with_margins(tensors[1 + position]) for position, name in enumerate(request["feeds"])}
+        model, names = tensors[0].tobytes(), request.get("feeds", [])
+        if "passes" in request:
+            self._replies.send({"passes": self._adapter.passes(model)})
+            return
+        stream = iter(tensors[1:])
+        feeds = {name: with_margins(next(stream)) for name in names}
         try:
-            session = self._session(model, request["mixed"], request["optimize"])
+            session = self._session(model, request)
             placement = session.placement() if request["mixed"] else []
             kernels = self._trace(model, feeds, request["count"]) if placement is None else None
         except Exception as error:
             refusal = error.refusal.name if isinstance(error, Declined) else None
-            self._replies.send({"error": str(error), "refusal": refusal})
+            self._replies.send({"error": _message(error), "refusal": refusal, "headroom": headroom()})
             return
-        self._replies.send({"placement": placement, "kernels": kernels})
+        self._replies.send({"placement": placement, "kernels": kernels, "headroom": headroom()})
         with marked_memory(sum(rows[:1].nbytes for rows in feeds.values()) <= _MARKED_BYTES):
-            self._run_points(session, feeds, request["count"], request["stepwise"])
+            if request["earlier"]:
+                _succeeds(session, {name: next(stream) for name in names})
+            self._run_points(session, feeds, request)
 
     def _load(self, request: Header) -> Header:
         try:
@@ -67,8 +82,12 @@ class Server:
         versions = {"python": platform.python_version(), **self._adapter.versions()}
         return {"versions": versions, "packages": installed(request["packages"])}
 
-    def _session(self, model: bytes, mixed: bool, optimize: bool) -> Session:
-        key = (len(model), hashlib.sha256(model).digest(), mixed, optimize)
+    def _session(self, model: bytes, request: Header) -> Session:
+        optimizer, threads, disabled_passes = request["settings"]
+        mixed, settings = request["mixed"], SessionSettings(optimizer, threads, tuple(disabled_passes))
+        key = (len(model), hashlib.sha256(model).digest(), mixed, settings)
+        if request["fresh"]:
+            self._sessions.pop(key, None)
         if key not in self._sessions:
             while self._sessions and (
                 len(self._sessions) >= _KEPT_SESSIONS
@@ -77,16 +96,18 @@ class Server:
                 self._sessions.popitem(last=False)
             # A session's own arena is marked as it is made, and keeps stray writes out of the shared heap.
             with marked_memory(len(model) <= _MARKED_BYTES):
-                self._sessions[key] = self._adapter.open(model, mixed=mixed, optimize=optimize)
+                self._sessions[key] = self._adapter.open(model, mixed=mixed, settings=settings)
         self._sessions.move_to_end(key)
         return self._sessions[key]
 
     def _trace(self, model: bytes, feeds: dict[str, Array], count: int) -> list[tuple[str, str, bool]]:
         """The kernels of one whole call: name, operator, and whether it is not the CPU provider's."""
         if self._traced[0] != model:
-            session = self._adapter.open(model, mixed=True, optimize=False, profile=True)
+            session = self._adapter.open(model, mixed=True, settings=PLAIN_SESSION, profile=True)
             try:
-                finished = any(_succeeds(session, feeds, at) for at in range(min(count, _TRACED_POINTS)))
+                finished = any(
+                    _succeeds(session, _point(feeds, at)) for at in range(min(count, _TRACED_POINTS))
+                )
             finally:
                 events = session.end_profile()
             if not finished:
@@ -99,18 +120,28 @@ class Server:
             self._traced = (model, kernels)
         return self._traced[1]
 
-    def _run_points(self, session: Session, feeds: dict[str, Array], count: int, stepwise: bool) -> None:
+    def _call(self, session: Session, feeds: dict[str, Array]) -> list[Array]:
+        self._replies.alive()
+        return session.run(feeds)
+
+    def _run_points(self, session: Session, feeds: dict[str, Array], request: Header) -> None:
+        """With repeats, a point's outputs are followed by those of its least alike later call."""
+        count, repeats, stepwise = request["count"], request["repeats"], request["stepwise"]
         pending: list[list[Array]] = []
         known = None
         for point in range(count):
             try:
                 outputs = session.run(_point(feeds, point))
+                if repeats:
+                    again = partial(self._call, session, _point(feeds, point))
+                    seconds = repeats * _SECONDS_A_REPEAT
+                    outputs = [*outputs, *least_alike(again, outputs, repeats, seconds)]
                 layout = [(output.shape, output.dtype) for output in outputs]
                 if layout != known and any(output.dtype.hasobject for output in outputs):
                     raise TypeError("the output is not a numeric tensor")
             except Exception as error:
                 self._report(pending)
-                self._replies.send({"count": 1, "error": str(error)})
+                self._replies.send({"count": 1, "error": _message(error)})
                 continue
             if layout != known:
                 self._report(pending)

@@ -27,7 +27,11 @@ def fuse_pad_into_pool(graph, request):
     """A wrong optimizer: the pool pads for itself, and so leaves the zeros out of its mean."""
     pads = {node.output[0]: node for node in graph.node if node.op_type == "Pad"}
     for node in graph.node:
-        if request.optimize and node.op_type == "AveragePool" and node.input[0] in pads:
+        if (
+            request.calls.settings.optimizer != "off"
+            and node.op_type == "AveragePool"
+            and node.input[0] in pads
+        ):
             node.input[0] = pads[node.input[0]].input[0]
             node.attribute.append(onnx.helper.make_attribute("pads", [0, 0, 1, 1]))
 

@@ -8,6 +8,7 @@ import pytest
 
 from ovcheck.runtimes.worker import ort
 from ovcheck.runtimes.worker.adapter import Absent, Broken
+from ovcheck.runtimes.worker.session_settings import SessionSettings
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def test_the_plugin_is_chosen_by_device_and_never_by_name(plugin):
         for name, device in ((f"{ort.OPENVINO}.AUTO", "CPU"), (ort.OPENVINO, "GPU"), (ort.OPENVINO, "CPU"))
     ]
     adapter = ort.OrtAdapter(ort.OPENVINO, {})
-    adapter.open(b"", mixed=False, optimize=True)
+    adapter.open(b"", mixed=False, settings=SessionSettings())
     chosen, options = plugin.SessionOptions().add_provider_for_devices.call_args.args
     assert chosen == devices[2:]
     assert '"INFERENCE_PRECISION_HINT": "f32"' in options["load_config"]
@@ -56,4 +57,4 @@ def test_a_model_that_the_plugin_takes_and_cannot_compile_is_a_fault(plugin):
         "[ONNXRuntimeError] : 11 : EP_FAIL : Check 'false' failed\n-- Conversion is failed for: Pad-19\n"
     )
     with pytest.raises(RuntimeError, match="Pad-19"):
-        ort.OrtAdapter(ort.OPENVINO, {}).open(b"", mixed=False, optimize=True)
+        ort.OrtAdapter(ort.OPENVINO, {}).open(b"", mixed=False, settings=SessionSettings())

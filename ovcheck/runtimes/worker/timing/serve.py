@@ -7,6 +7,7 @@ import time
 
 from ..adapter import Adapter, load_adapter
 from ..loop import Replies
+from ..session_settings import SessionSettings
 from ..wire import Array, Header
 from . import ort_profile, user_code
 from .stopwatch import Stopwatch
@@ -54,7 +55,8 @@ class Server:
             self._replies.alive()
             return {"seconds": self._stopwatch.typical(call)}, []
         model = tensors[-1].tobytes()
-        session = self._adapter.open(model, mixed=request["mixed"], optimize=True, profile=task == "profile")
+        settings, profile = SessionSettings(request["optimizer"]), task == "profile"
+        session = self._adapter.open(model, mixed=request["mixed"], settings=settings, profile=profile)
         self._replies.alive()
         if task == "time":
             return {"seconds": self._stopwatch.typical(lambda: session.run(feeds))}, []

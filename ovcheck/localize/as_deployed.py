@@ -1,0 +1,104 @@
+"""The user's model as it is, in a default session."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+from msgspec import structs
+
+from ovcheck.engine.default_session import SIZES_TRIED, default_calls, later_calls
+from ovcheck.engine.execute import Execution, Executor
+from ovcheck.errors import InputError, one_line
+from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.node import Node
+from ovcheck.localize.results import TargetFindings
+from ovcheck.localize.search import FaultyNodes, Search
+from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
+from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.numerics.sources import fixed
+from ovcheck.plan.other_size import other_sizes
+from ovcheck.plan.points import Points
+from ovcheck.plan.variant import Experiment
+from ovcheck.results.calls import Calls
+from ovcheck.results.kinds import FindingKind, SessionKind
+from ovcheck.results.report import Run
+from ovcheck.runtimes.client import Runner
+
+
+@dataclass
+class DeployedCheck:
+    cutter: SubgraphCutter
+    judged: SubgraphCheck | None  # the model less its unjudged nodes, if any output is left
+    confirm: Callable[[Runner, Sequence[Node], Experiment], Run]  # the engine's full check
+
+    def run(self, runner: Runner, found: TargetFindings, search: Search | None) -> None:
+        """Raises InputError when the model does not load because it is not valid."""
+        calls, whole = default_calls(runner.target), self.cutter.whole
+        if self.judged and self.judged.points is whole:
+            result = self.judged.run(runner, calls)
+            found.deployed = result.execution
+        else:
+            found.deployed = Executor(runner).execute(whole.first_block(), None, calls)
+            result = SubgraphResult(found.deployed, failure=found.deployed.failure)
+            if self.judged and not result.failure:
+                result = self.judged.run(runner, calls)
+                # A part can fail for having been cut out.
+                result = (
+                    replace(result, failure=None, unjudged=found.deployed.declined)
+                    if result.failure
+                    else result
+                )
+        has_values = result.execution.outputs_at(0) is not None and result.execution is not found.deployed
+        found.default = result if self.judged and (has_values or self.judged.points is whole) else None
+        if (failure := found.deployed.failure) and failure.kind is FindingKind.TIMEOUT:
+            return
+        if failure and failure.any_input:
+            self._require_validity(runner, found.deployed)
+        if result.fails and search and not _explained(found, result):
+            search.run_in_default_session(result, calls)
+        if result.fails and not _explained(found, result) and not (search and search.borrowed):
+            self._blame_whole(runner, found, whole if failure or not self.judged else self.judged.points)
+        elif self.judged and found.default and not result.fails and not result.unjudged:
+            self._at_other_size(runner, found, self.judged)
+
+    def _require_validity(self, runner: Runner, execution: Execution) -> None:
+        block = self.cutter.whole.first_block()
+        try:
+            block.infer_shapes()
+        except INVALID_MODEL as error:
+            if Executor(runner).execute(block, None, Calls(default=True)).failure == execution.failure:
+                raise InputError(f"the model is not valid: {one_line(error)} Export it again.") from error
+
+    def _blame_whole(self, runner: Runner, found: TargetFindings, points: Points) -> None:
+        run = self.confirm(runner, [], Experiment(points))
+        known = {item.kind for faulty in found.faulty_nodes if faulty.affects for item in faulty.run.findings}
+        new = [item for item in run.findings if item.only_in is SessionKind.DEFAULT or item.kind not in known]
+        if new := [item for item in new if item.kind is not FindingKind.DISAGREE]:
+            affects = [item.output for item in new if item.output] or list(points.subject.outputs)
+            found.faulty_nodes.append(FaultyNodes([], structs.replace(run, findings=new), True, affects))
+
+    @cached_property
+    def _other_size(self) -> SubgraphCheck | None:
+        assert self.judged is not None
+        for block in islice(other_sizes(self.judged.block), SIZES_TRIED):
+            sources = {name: fixed(tensor) for name, tensor in block.tensors.items()}
+            if (check := SubgraphCheck(Points(block.subject, sources), self.judged.strict)).has_reference:
+                return check
+        return None
+
+    def _at_other_size(self, runner: Runner, found: TargetFindings, judged: SubgraphCheck) -> None:
+        if (other := self._other_size) is None:
+            return
+        there = other.run(runner, later_calls(runner.target, judged.block))
+        if there.fails or judged.run(runner, later_calls(runner.target, other.block)).fails:
+            self._blame_whole(runner, found, judged.points)
+
+
+def _explained(found: TargetFindings, result: SubgraphResult) -> bool:
+    """Whether the findings so far account for all that is wrong in a default session."""
+    harmful = [faulty for faulty in found.faulty_nodes if faulty.affects != []]
+    if result.failure:
+        return any(item.kind is result.failure.kind for faulty in harmful for item in faulty.run.findings)
+    wrong = (faulty for faulty in harmful if any(item.output for item in faulty.run.findings))
+    return result.wrong.keys() <= {name for faulty in wrong for name in faulty.affects or ()}

@@ -1,0 +1,31 @@
+"""Whether enough of a model was judged to call it right."""
+
+from collections.abc import Callable, Collection
+
+from ovcheck.ir.node import Node
+from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.operators.operator import EXACT
+from ovcheck.operators.registry import operator
+from ovcheck.results.remarks import Reason, Remark
+
+_MAIN_SHARE = 0.5
+_FEWEST_BYTES = 4096  # less than this is settings, and no weights
+
+
+def shortfall(cutter: SubgraphCutter, judged: Collection[Node], least: float | None) -> Remark | None:
+    """Without `least`, half the nodes must be judged: of all, of those that do arithmetic, and by weights."""
+
+    def share(weigh: Callable[[Node], int], fewest: int = 1) -> float:
+        total = sum(map(weigh, cutter.nodes))
+        return sum(map(weigh, judged)) / total if total >= fewest else 1.0
+
+    def stored_bytes(node: Node) -> int:
+        weights = (cutter.graph.weights.get(name) for name in cutter.operands[node])
+        return int(node.proto.ByteSize()) + sum(item.nbytes for item in weights if item is not None)
+
+    nodes = share(lambda node: 1)
+    if least is not None:
+        return Remark(Reason.LOW_COVERAGE, nodes, least) if nodes < least else None
+    arithmetic = share(lambda node: operator(node.op).budget != EXACT)
+    enough = min(nodes, arithmetic, share(stored_bytes, _FEWEST_BYTES)) >= _MAIN_SHARE
+    return None if enough else Remark(Reason.MAIN_NODES_UNJUDGED, nodes)

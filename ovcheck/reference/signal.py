@@ -1,0 +1,68 @@
+"""Compares a graph's allowance with its output. One as large as the output would pass anything."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ovcheck.ir.graph import Subject
+from ovcheck.judge.truth import Truth
+from ovcheck.judge.verdict import absolute_error
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.stacks import Stacks, flatten_points
+from ovcheck.reference.alternatives import alternative_truths
+
+WIDEST_ALLOWANCE = 0.1
+# A result this near to an honest evaluation is right, however much more would have been allowed.
+_NEAR = 0.01
+
+
+def allowance_share(truth: Truth, stacks: Stacks) -> Array:
+    """For each point, the allowance for earlier nodes' rounding over the signal, both as L2 norms."""
+    return _share(np.asarray(truth.slack, np.float64), truth, stacks)
+
+
+def too_wide(subject: Subject, stacks: Stacks, output: str, got: Array, truth: Truth) -> Array:
+    """A mask of the points at which passing means too little."""
+    wide = np.asarray(allowance_share(truth, stacks) > WIDEST_ALLOWANCE)
+    if wide.any():
+        wide &= _is_far(got, truth, stacks)
+    if wide.any() and _has_narrow_floats(got, stacks):
+        for truths, _ in alternative_truths(subject, stacks):  # such as intermediates that are kept wider
+            if _fits(truths, output, got) and not (wide := wide & _is_far(got, truths[output], stacks)).any():
+                break
+    return wide
+
+
+def _has_narrow_floats(got: Array, stacks: Stacks) -> bool:
+    return any(dtypes.is_narrow(rows.dtype) for rows in (got, *stacks.values()))
+
+
+def _fits(truths: Mapping[str, Truth], output: str, got: Array) -> bool:
+    return output in truths and truths[output].fits(got)
+
+
+def _is_far(got: Array, truth: Truth, stacks: Stacks) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(_share(absolute_error(got, truth), truth, stacks) > _NEAR)
+
+
+def _norms(values: Array) -> Array:
+    """Each point's root mean square, with no overflow."""
+    rows = np.abs(flatten_points(np.where(np.isfinite(values), values, 0).astype(np.float64)))
+    top = rows.max(axis=1, initial=np.finfo(float).tiny, keepdims=True)
+    return np.asarray(top[:, 0] * np.sqrt(np.square(rows / top).sum(axis=1) / max(rows.shape[1], 1)))
+
+
+def _share(error: Array, truth: Truth, stacks: Stacks) -> Array:
+    with np.errstate(all="ignore"):
+        value = truth.value.astype(np.float64)
+        counts = np.isfinite(value) & ~np.asarray(truth.undefined)
+        if not dtypes.is_float(truth.dtype) and np.any(truth.step) and value[:1].size > 1:
+            value = (value.T - flatten_points(value).mean(axis=1)).T  # a zero point is no signal
+        # One step either way is the least that a tie needs.
+        beyond = np.minimum(np.maximum(error - truth.step, 0), np.finfo(float).max)
+        signal, size = _norms(np.where(counts, value, 0)), _norms(np.where(counts, beyond, 0))
+        # An output that cancels to zero is measured against the inputs.
+        inputs = [_norms(rows) for rows in stacks.values() if dtypes.is_float(rows.dtype)]
+        fallback = np.max(np.broadcast_arrays(*inputs), axis=0) if inputs else 1.0
+        return np.where(size > 0, size / np.where(signal > 0, signal, np.where(fallback, fallback, 1)), 0)

@@ -1,0 +1,18 @@
+"""What a session goes through up to the call that is judged."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ovcheck.numerics import Array
+from ovcheck.runtimes.worker.session_settings import PLAIN_SESSION, SessionSettings
+
+
+class Calls(NamedTuple):
+    settings: SessionSettings = PLAIN_SESSION
+    default: bool = False  # as users run a model: as written, and with fallback to the CPU provider
+    fresh: bool = False  # no session that a runner has kept will do
+    earlier: Mapping[str, Array] | None = None  # the inputs of a call that comes first
+    repeats: int = 0  # the most further calls, which the points share
+
+    def changed(self, **settings: object) -> "Calls":
+        return self._replace(settings=self.settings._replace(**settings))  # type: ignore[arg-type]

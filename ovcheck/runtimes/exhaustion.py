@@ -1,0 +1,24 @@
+"""Tells a machine that has run out of memory or threads from a provider that is at fault."""
+
+import re
+
+from ovcheck.errors import MeasurementError
+
+_NO_THREADS = re.compile(r"pthread_create|can't start new thread|Resource temporarily unavailable", re.I)
+_NO_MEMORY = re.compile(
+    r"bad_alloc|MemoryError|out of memory|(?:fail\w*|unable) to (?:allocate|map segment)|cannot allocate",
+    re.I,
+)
+# With less than this left, native code fails in ways that say nothing of memory.
+_LITTLE_HEADROOM = 256 * 2**20
+
+
+def raise_if_exhausted(label: str, message: str, headroom: int | None, *, killed: bool = False) -> None:
+    """Without a limit, an allocation fails only when a provider asks for an absurd size, which is a fault."""
+    if killed:
+        raise MeasurementError(f"the system killed {label}, as it does when memory runs out. Free some.")
+    if headroom is not None and (headroom < _LITTLE_HEADROOM or _NO_MEMORY.search(message)):
+        raise MeasurementError(f"{label} ran out of memory. Raise the limit (ulimit -v or -d).")
+    if _NO_THREADS.search(message):
+        fix = "Raise the limits (ulimit -u and -v), or lower --threads and --jobs."
+        raise MeasurementError(f"{label} could not start a thread. {fix}")
