@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 # ONNX text, with the element type left open as `t`.
 LOOP = """g ({t}[4] x) => ({t}[4] y, {t}[40, 4] steps) <int64 n = {{40}}, bool go = {{1}}> {{
@@ -128,4 +129,45 @@ def tangled(seed, dtype, nodes=14, discontinuous=False):
     while len(network.nodes) < nodes:
         layers[random.integers(len(layers))]()
         earlier.append(network.last)
+    return network
+
+
+def quantized(model, x, seed=0):
+    """The float32 model in QDQ form, calibrated on `x`. Its 7-bit weights cannot saturate a 16-bit sum."""
+    random = np.random.default_rng(seed)
+    values = ReferenceEvaluator(model).run(None, {"x": x}, intermediate=True)
+    weights = {tensor.name for tensor in model.graph.initializer}
+    network, names, scales = Network(x.shape), {}, {}
+    network.weights = list(model.graph.initializer)
+
+    def dequantized(name, source, scale, zero):
+        scales[name] = scale
+        names[name] = network.add("DequantizeLinear", scale, network.weight(zero, zero.dtype), source=source)
+
+    def activation(name):
+        low, high = min(values[name].min(), 0), max(values[name].max(), 0)
+        scale = np.float32((high - low) / 255 or 1)
+        zero = np.uint8(np.rint(-low / scale))
+        source = network.add("QuantizeLinear", scale, network.weight(zero, np.uint8), source=name)
+        dequantized(name, source, scale, zero)
+
+    def stored(name, scale, dtype):
+        dequantized(name, network.weight(np.rint(values[name] / scale), dtype), scale, dtype(0))
+
+    activation("x")
+    for node in model.graph.node:
+        if node.op_type in ("MatMul", "Gemm"):
+            stored(node.input[1], np.abs(values[node.input[1]]).max() / np.float32(63), np.int8)
+        if node.op_type == "Gemm" and random.random() < 0.5:  # otherwise the bias stays a float
+            stored(node.input[2], scales[node.input[0]] * scales[node.input[1]], np.int32)
+        elif node.op_type in ("Add", "Mul") and node.input[1] in weights:
+            activation(node.input[1])
+        copy = onnx.NodeProto()
+        copy.CopyFrom(node)
+        copy.input[:], copy.name = [names.get(name, name) for name in node.input], f"float_{node.name}"
+        network.nodes.append(copy)
+        network.last = name = node.output[0]
+        is_last = name == model.graph.output[0].name
+        if values[name].dtype == np.float32 and not (is_last and random.random() < 0.3):
+            activation(name)
     return network

@@ -7,20 +7,23 @@ import numpy as np
 
 from ovcheck.ir.graph import Graph, reads
 from ovcheck.ir.node import Node
-from ovcheck.judge.truth import Truth, exactly
+from ovcheck.judge.truth import Truth, anywhere, exactly
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.stacks import Stacks, flatten_points, point_count, spread
+from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import EXACT, Budget, NoReference
 from ovcheck.operators.registry import operator
+from ovcheck.reference import perturbation, ties
 from ovcheck.reference.interpreter import CONTROL_OPS, Interpreter, computing_nodes, wholly_open
 from ovcheck.reference.node import NotBatchable, node_naive, node_truths
-from ovcheck.reference.perturbation import CleanInterpreter, NoisyInterpreter
+from ovcheck.reference.widths import CleanInterpreter, PartlyWideInterpreter
 
 GRAPH_BUDGET = Budget("what rounding noise in each node explains")
-FIRST_TRIALS = 4
+FIRST_TRIALS = perturbation.FIRST_TRIALS
 _ALL_TRIALS = 24
+_PARTLY_WIDE_RUNS = 8
 _SAFETY_FACTOR = 2
 # A few trials can miss by chance at one element, so its own deviation counts this many times.
 _ELEMENT_FACTOR = 8
@@ -31,51 +34,76 @@ _NEARBY = 2.0**-16
 class GraphTolerance:
     """A graph's truths, with an allowance that can only grow as more trials are run."""
 
-    def __init__(self, graph: Graph, stacks: Stacks, wide: CleanInterpreter | None = None) -> None:
-        """Raises NoReference or NotBatchable."""
-        self._graph, self._stacks, self._wide = graph, stacks, wide
-        self._interpreter = CleanInterpreter()
-        self._clean = (NoisyInterpreter(0, wide) if wide else self._interpreter).outputs(graph, stacks)
+    def __init__(self, graph: Graph, stacks: Stacks, narrow: CleanInterpreter | None = None) -> None:
+        """Keeps wide the dtypes that overflowed in `narrow`. Raises NoReference or NotBatchable."""
+        self._graph, self._stacks = graph, stacks
+        self._interpreter = CleanInterpreter(narrow, narrow.overflowed if narrow else ())
+        self._clean = self._interpreter.outputs(graph, stacks)
         self._deviation = {name: np.zeros(truth.value.shape) for name, truth in self._clean.items()}
         self._unstable = {name: np.zeros(truth.value.shape, bool) for name, truth in self._clean.items()}
         self._reshaped: set[str] = set()
         self._trials = 0
-        self._noisy = _hands_on_rounding(graph)
+        self._only_summed = ties.only_summed(graph)
+        self._noisy = _hands_on_rounding(graph, self._interpreter)
+        self._narrow_types = set(filter(dtypes.is_narrow, self._interpreter.types.values()))
+        self._wide: dict[str, Truth] = {}  # with every float16 and bfloat16 result kept in float32
+        if self._noisy and self._narrow_types and not narrow and not self._interpreter.overflowed:
+            self._wide = self._outputs(CleanInterpreter(self._interpreter, self._narrow_types))
+            self._observe(self._wide)
 
     def truths(self, trials: int = FIRST_TRIALS) -> dict[str, Truth]:
         """After at least so many trials."""
         while self._noisy and self._trials < trials:
             self._trials += 1
-            self._observe(NoisyInterpreter(self._trials, self._wide))
+            noisy = perturbation.NoisyInterpreter(self._trials, self._interpreter, self._only_summed)
+            self._observe(self._outputs(noisy))
         return {name: self._allowing(name) for name in self._clean} if self._trials else self._clean
 
     def wider(self) -> Iterator[dict[str, Truth]]:
-        """For results that `truths` does not accept: more trials, then intermediates that are kept wider."""
-        for trials in (6, 10, 16, _ALL_TRIALS) if self._noisy else ():
+        """For results that `truths` does not accept: intermediates that are kept wide, and more trials."""
+        if not self._noisy:
+            return
+        if self._wide:
+            yield self._in_place_of(self.truths(), self._wide)
+        for trials in (6, 8, 16, _ALL_TRIALS):
             yield self.truths(trials)
-        if self._noisy and self._interpreter.overflowed:
+        latest = self.truths()
+        if self._interpreter.overflowed:
             wide = GraphTolerance(self._graph, self._stacks, self._interpreter)
             for trials in (FIRST_TRIALS, _ALL_TRIALS):
-                yield {name: self._narrowed(name, truth) for name, truth in wide.truths(trials).items()}
+                latest = {name: self._narrowed(name, truth) for name, truth in wide.truths(trials).items()}
+                yield latest
+        for seed in range(_PARTLY_WIDE_RUNS if self._narrow_types else 0):
+            yield self._in_place_of(latest, self._outputs(PartlyWideInterpreter(seed, self._interpreter)))
+
+    def _in_place_of(self, truths: dict[str, Truth], others: dict[str, Truth]) -> dict[str, Truth]:
+        """The values of another evaluation, with the allowance that was measured."""
+        return {
+            name: replace(self._narrowed(name, other), slack=np.maximum(other.slack, truths[name].slack))
+            for name, other in others.items()
+            if other.value.shape == truths[name].value.shape
+        }
 
     def _narrowed(self, name: str, truth: Truth) -> Truth:
         dtype = self._clean[name].dtype
         return replace(truth, dtype=dtype, ulps=np.maximum(truth.ulps, 1)) if dtype != truth.dtype else truth
 
-    def _observe(self, interpreter: Interpreter) -> None:
+    def _outputs(self, interpreter: Interpreter) -> dict[str, Truth]:
         try:
-            noisy = interpreter.outputs(self._graph, self._stacks)
-        except NoReference as refusal:  # the noise reached a shape or an index
+            return interpreter.outputs(self._graph, self._stacks)
+        except NoReference as refusal:  # other rounding reached a shape or an index
             if point_count(self._stacks) > 1:
                 raise NotBatchable from refusal
-            noisy = {}
+            return {}
+
+    def _observe(self, others: dict[str, Truth]) -> None:
         for name, truth in self._clean.items():
-            other = noisy.get(name)
+            other = others.get(name)
             if other is None or other.value.shape != truth.value.shape:
                 self._unstable[name][...] = True
                 self._reshaped.add(name)
                 continue
-            changed = ~dtypes.same_values(other.rounded(), truth.rounded())
+            changed = ~dtypes.same_values(round_to(other.value, truth.dtype), truth.rounded())
             if dtypes.is_float(truth.dtype):
                 with np.errstate(all="ignore"):
                     error = absolute_error(other.value, truth).astype(np.float64)
@@ -84,8 +112,10 @@ class GraphTolerance:
                 changed &= ~np.isfinite(error)
             elif dtypes.is_integer(truth.dtype):
                 error = absolute_error(other.value, truth)
+                # The last node may meet a tie that it does not meet in the clean run.
+                error = np.where(error > 0, error, np.maximum(other.slack - truth.slack, 0))
                 self._deviation[name] = np.maximum(self._deviation[name], error)
-                changed &= error > _NEARBY * np.abs(truth.value.astype(np.float64))
+                changed &= (truth.step == 0) & (error > _NEARBY * np.abs(truth.value.astype(np.float64)))
             self._unstable[name] |= changed | other.undefined
 
     def _allowing(self, name: str) -> Truth:
@@ -93,16 +123,33 @@ class GraphTolerance:
         truth, deviation = self._clean[name], self._deviation[name]
         if name in self._reshaped and not truth.value.size:
             return wholly_open().take(np.zeros(len(truth.value), int))
-        largest = spread(flatten_points(deviation).max(axis=1, initial=0), deviation)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
+            if self._trials <= FIRST_TRIALS and name in self._wide and name not in self._reshaped:
+                # Two right values this far apart are accepted one by one, before all that lies between.
+                deviation = np.where(_far_apart(truth, self._wide[name]), 0, deviation)
+            largest = spread(flatten_points(deviation).max(axis=1, initial=0), deviation)
             slack = _SAFETY_FACTOR * np.minimum(largest, _ELEMENT_FACTOR * deviation)
+            if anywhere(truth.step != 0):
+                # The trials already round every near-tie the other way, so one step is not doubled.
+                slack = np.where(deviation > truth.step / 2, np.maximum(deviation, slack - truth.step), slack)
         return replace(truth, slack=truth.slack + slack, undefined=truth.undefined | self._unstable[name])
 
 
-def _hands_on_rounding(graph: Graph) -> bool:
-    """Whether some inexact operator is not the last on its way to the outputs."""
+def _far_apart(truth: Truth, other: Truth) -> Array:
+    """By over half of the element, and of a typical element of its tensor."""
+    value = np.nan_to_num(truth.value.astype(np.float64), posinf=0, neginf=0)
+    typical = np.sqrt(flatten_points(value**2).sum(axis=1) * len(value) / max(value.size, 1))
+    return np.asarray(
+        np.abs(other.value.astype(np.float64) - value) > np.maximum(np.abs(value), spread(typical, value)) / 2
+    )
+
+
+def _hands_on_rounding(graph: Graph, clean: CleanInterpreter) -> bool:
+    """Whether some inexact result is not the last on its way to the outputs."""
     inexact = {node for node in computing_nodes(graph) if operator(node.op).budget != EXACT}
     read = {name for node in graph.nodes for name in reads(node)}
+    if not read.isdisjoint(clean.narrowed):
+        return True
     return bool(inexact) and any(
         node.op in CONTROL_OPS
         or operator(node.op).casts

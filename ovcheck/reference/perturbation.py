@@ -1,89 +1,127 @@
-"""Interpreters that disturb each inexact result as rounding might, to see how far a graph's outputs move."""
+"""Disturbs each inexact result as rounding might, to see how far a graph's outputs move."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ovcheck.ir.node import Node
-from ovcheck.judge.truth import Truth
+from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT32, FLOAT64
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.numerics.ulp import flush_subnormals, round_to
 from ovcheck.operators.registry import operator
-from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.reference import ties
+from ovcheck.reference.interpreter import Value
 from ovcheck.reference.node import node_truths
+from ovcheck.reference.widths import POLES, CleanInterpreter, WideInterpreter, quantizes
 
-_LEANING_TRIALS = (3, 4)
+FIRST_TRIALS = 4
+_LEANING_TRIALS = (2, 4)
 _LEAST_ULPS = 8
-_HALF_ULPS = 1.5
+# Of eps times the value. With the rounding that follows, this reaches both neighbours.
+_NARROW_REACH = 0.5
 
 
-class CleanInterpreter(Interpreter):
-    """Notes the dtype of each result, and the dtypes that some result overflows."""
+class NoisyInterpreter(WideInterpreter):
+    """One trial, counted from 1, around the run of `clean`."""
 
-    def __init__(self) -> None:
-        self.types: dict[str, DType] = {}
-        self.overflowed: set[DType] = set()
-
-    def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
-        rounded = truth.rounded()
-        self.types[name] = truth.dtype
-        narrower = dtypes.is_float(truth.dtype) and truth.dtype != FLOAT64
-        if narrower and (np.isinf(rounded) & np.isfinite(truth.value)).any():
-            self.overflowed.add(truth.dtype)
-        return Value(rounded)
-
-
-class NoisyInterpreter(Interpreter):
-    """Trial 0 adds no noise. With `wide`, the dtypes that overflowed there are carried in wider ones."""
-
-    def __init__(self, trial: int, wide: CleanInterpreter | None = None) -> None:
-        self._trial = trial
-        # Trials come in mirrored pairs, so that a threshold is met from both sides.
-        self._random = np.random.default_rng((trial + 1) // 2)
-        self._types = wide.types if wide else {}
-        overflowed = wide.overflowed if wide else set()
-        self._carriers = {dtype: dtypes.TYPES[dtype].computed_in or FLOAT64 for dtype in overflowed}
+    def __init__(self, trial: int, clean: CleanInterpreter, only_summed: Collection[str]) -> None:
+        super().__init__(clean.kept_wide)
+        self._trial, self._clean, self._only_summed = trial, clean, only_summed
+        self._late = trial > FIRST_TRIALS
+        # Each trial is mirrored two later, so that a threshold is met from both sides.
+        self._mirror = 1.0 if (trial - 1) % 4 < 2 else -1.0
+        self._random = np.random.default_rng(trial if self._mirror > 0 else trial - 2)
+        self._turns: Counter[str] = Counter()
+        self._sum_steps: dict[str, Array] = {}  # of each product of two quantized tensors
 
     def admit(self, stack: Array, *, stored: bool) -> Value:
         if not dtypes.is_float(stack.dtype):
             return Value(stack)
         is_mask = stored or np.asarray(flatten_points((stack == 0) | (stack == 1)).all(axis=1))
-        return Value(self._carried(stack), unrounded=is_mask)
+        return Value(super().admit(stack, stored=stored).data, unrounded=is_mask)
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
-        """A float64 that only carries a float32 needs no headroom, and the clean pass vetted the rest."""
+        """The clean run has vetted the headroom."""
         return node_truths(node, tensors)
 
-    def _carried(self, stack: Array) -> Array:
-        return stack.astype(self._carriers.get(stack.dtype, stack.dtype), copy=False)
-
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
+        call = self._clean_call(name, operands)
         if not dtypes.is_float(truth.dtype):
-            return Value(truth.rounded())
+            result = self._moved_by_slack(truth)
+            return Value(
+                self._tipped(node, name, result, operands, *call)
+                if call and quantizes(node, truth)
+                else result
+            )
         masks: list[Any] = [value.unrounded for value in operands.values()]
         unrounded: Any = reduce(np.logical_and, masks, True)
-        rounded, dtype = truth.rounded(), self._types.get(name, truth.dtype)
+        dtype, holder = self._clean.types.get(name, truth.dtype), self.holder(truth.dtype)
+        rounded = round_to(truth.value, holder)
         source = operands[node.inputs[0]].data if node.inputs else rounded
         from_float = operator(node.op).casts and dtypes.is_float(source.dtype)
-        narrows = from_float and source.itemsize > dtype.itemsize
-        if not self._trial or not (narrows or np.any(truth.ulps)):
-            return Value(self._carried(rounded), unrounded=unrounded)
+        narrows = name in self._clean.narrowed or (from_float and source.itemsize > dtype.itemsize)
+        if not (narrows or np.any(truth.ulps)):
+            return Value(rounded, unrounded=unrounded)
         if np.any(unrounded) and (narrows or operator(node.op).exact_if_possible):
             # Arithmetic on sizes and masks, which noise would turn into other shapes and masks.
             unrounded = unrounded & flatten_points(rounded == truth.value).all(axis=1)
         else:
             unrounded = False
         with np.errstate(all="ignore"):
-            noisy = round_to(self._disturbed(node, truth, dtype, operands), truth.dtype)
+            noisy = self._disturbed(node, truth, dtype, operands)
+            if call and self._late:
+                noisy = np.where(_crosses_pole(node, operands, call[0], noisy), noisy * np.inf, noisy)
+            noisy = round_to(noisy, holder)
             if self._trial == _LEANING_TRIALS[-1] and not dtypes.is_narrow(dtype):
                 noisy = flush_subnormals(noisy, dtype)
         if np.any(unrounded):
             noisy = np.where(spread(unrounded, noisy), rounded, noisy)
-        return Value(self._carried(noisy), unrounded=unrounded)
+        return Value(noisy, unrounded=unrounded)
+
+    def _clean_call(self, name: str, operands: Mapping[str, Value]) -> tuple[Stacks, Array] | None:
+        """The same call in the clean run, unless noise has changed the shapes or the course."""
+        calls, turn = self._clean.calls.get(name, ()), self._turns[name]
+        self._turns[name] += 1
+        if turn >= len(calls):
+            return None
+        layouts = {key: (value.data.shape, value.data.dtype) for key, value in operands.items()}
+        alike = layouts == {key: (stack.shape, stack.dtype) for key, stack in calls[turn][0].items()}
+        return calls[turn] if alike else None
+
+    def _moved_by_slack(self, truth: Truth) -> Array:
+        value = truth.rounded()
+        if not dtypes.is_integer(truth.dtype) or not anywhere(truth.slack != 0):
+            return value
+        low, high = dtypes.integer_range(truth.dtype)
+        draws = self._draws(value.shape[1:])
+        # A runtime moves only some of its ties, and so do the later trials.
+        moves = np.abs(draws) > 1 if self._late else True
+        reach = np.asarray(np.minimum(truth.slack * moves, high // 2)).astype(truth.dtype)
+        up, down = np.minimum(value, high - reach) + reach, np.maximum(value, low + reach) - reach
+        return np.where(draws > 0, up, down)
+
+    def _tipped(
+        self,
+        node: Node,
+        name: str,
+        result: Array,
+        operands: Mapping[str, Value],
+        clean: Stacks,
+        before: Array,
+    ) -> Array:
+        """Not where many have moved and a product follows: in a deep graph, that would compound."""
+        wanted = name not in self._only_summed or (self._late and ties.few_moved(result, before))
+        if not anywhere(wanted):
+            return result
+        tensors = {key: value.data for key, value in operands.items()}
+        return np.where(
+            wanted & (result == before), ties.past_near_ties(node, name, tensors, clean, result), result
+        )
 
     def _disturbed(self, node: Node, truth: Truth, dtype: DType, operands: Mapping[str, Value]) -> Array:
         value, info = truth.value, dtypes.float_info(dtype)
@@ -91,26 +129,66 @@ class NoisyInterpreter(Interpreter):
         # Runtimes regroup sums, as in (x + a) * b = x * b + a * b, so the operands set the scale.
         terms = [np.abs(item.data) for item in operands.values()] if operator(node.op).regrouped else []
         for term in terms:
-            aligned = term.reshape(len(term), *[1] * (value.ndim - term.ndim), *term.shape[1:])
-            magnitude = np.fmax(magnitude, aligned)
-        for scale in (truth.scale, truth.floor):
-            magnitude = np.fmax(magnitude, scale) if np.any(scale) else magnitude
+            magnitude = np.fmax(magnitude, _aligned(term, value))
+        magnitude = np.fmax(magnitude, truth.floor) if np.any(truth.floor) else magnitude
+        of_terms = np.fmax(magnitude, truth.scale) if np.any(truth.scale) else magnitude
         # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
         typical = truth.ulps if operator(node.op).interpolates else 3 * np.sqrt(truth.ulps)
-        ulps = np.maximum(_LEAST_ULPS, typical)
-        relative = ulps * dtypes.float_info(FLOAT64 if dtype == FLOAT64 else FLOAT32).eps
-        relative = relative + (_HALF_ULPS * info.eps if dtypes.is_narrow(dtype) else 0)
         # A ULP is about three quarters of eps times the value.
-        reach = 0.75 * relative * np.clip(magnitude, info.tiny, info.max) + truth.slack
-        moved = value + np.where(magnitude > 0, self._draws(value.shape[1:]) * reach, 0)
+        relative = (
+            0.75
+            * np.maximum(_LEAST_ULPS, typical)
+            * dtypes.float_info(FLOAT64 if dtype == FLOAT64 else FLOAT32).eps
+        )
+        reach = relative * np.clip(of_terms, info.tiny, info.max) + (
+            truth.slack + self._bias_rounding(node, value, operands)
+        )
+        if dtypes.is_narrow(dtype):
+            magnitude = np.fmax(magnitude, of_terms / np.sqrt(np.maximum(1, truth.ulps / 8)))
+            reach = reach + _NARROW_REACH * info.eps * np.clip(magnitude, 2 * info.tiny, info.max)
+        moved = value + np.where(of_terms > 0, self._draws(value.shape[1:]) * reach, 0)
         moved = np.clip(moved, *truth.bounds) if truth.bounds else moved
         open_ended = truth.excused | truth.nan_excused
         return np.asarray(np.where(open_ended, np.nan, moved) if np.any(open_ended) else moved)
 
+    def _bias_rounding(self, node: Node, value: Array, operands: Mapping[str, Value]) -> Array | float:
+        """An integer kernel rounds the bias of a product to the step of its integer sum."""
+        if node.op in ties.PRODUCTS:
+            left, right = (_largest_step(operands[name]) for name in node.inputs[:2])
+            self._sum_steps[node.outputs[0]] = left * right
+            pairs = [(node.outputs[0], bias) for bias in node.inputs[2:] if bias]
+        else:
+            pairs = list(zip(node.inputs, node.inputs[::-1], strict=True)) if node.op == "Add" else []
+        for product, bias in pairs:
+            if (step := self._sum_steps.get(product)) is not None and step.any():
+                on_a_step = np.isclose(_largest_step(operands[bias]), step, rtol=1e-6, atol=0)
+                return spread(np.where(on_a_step, 0, step / 2), value)
+        return 0.0
+
     def _draws(self, shape: tuple[int, ...]) -> Array | float:
         """The same for every point, so that a point's verdict does not depend on the points beside it."""
-        mirror = 1.0 if self._trial % 2 else -1.0
         if self._trial in _LEANING_TRIALS:
-            return mirror  # errors that all lean one way add up
+            return self._mirror  # errors that all lean one way add up
         draws = self._random.random(shape, np.float32) * 2 - 1
-        return np.asarray(mirror * (draws + np.copysign(np.float32(0.5), draws)))
+        return np.asarray(self._mirror * (draws + np.copysign(np.float32(0.5), draws)))
+
+
+def _aligned(operand: Array, result: Array) -> Array:
+    """Lines a stack up with one of a higher rank, as broadcasting does at each point."""
+    return operand.reshape(len(operand), *[1] * (result.ndim - operand.ndim), *operand.shape[1:])
+
+
+def _largest_step(value: Value) -> Array:
+    return np.asarray(flatten_points(np.atleast_1d(value.step)).max(axis=1, initial=0))
+
+
+def _crosses_pole(node: Node, operands: Mapping[str, Value], clean: Stacks, result: Array) -> Array | bool:
+    """Where some value between the clean operand and the noisy one gives an infinity."""
+    source = node.inputs[POLES[node.op]]
+    before, now = (
+        _aligned(stack.astype(np.float64), result) for stack in (clean[source], operands[source].data)
+    )
+    if node.op == "Tan":
+        return np.asarray(np.abs(np.rint(before / np.pi) - np.rint(now / np.pi)) > 0)
+    has_pole = _aligned(operands[node.inputs[1]].data, result) < 0 if node.op == "Pow" else True
+    return np.asarray(has_pole & (np.sign(before) * np.sign(now) < 0))

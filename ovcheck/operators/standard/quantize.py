@@ -46,7 +46,7 @@ def _quantized(steps: Array, doubt: Array, zero: Array, dtype: DType) -> Truth:
     doubt = np.where(np.isfinite(steps) & (doubt > 0), doubt + 4 * _EPS * (high - low), 0)
     least, value, most = (np.clip(np.rint(steps + shift) + zero, low, high) for shift in (-doubt, 0, doubt))
     slack = np.nan_to_num(np.maximum(most - value, value - least))
-    return Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, undefined=np.isnan(value))
+    return Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, undefined=np.isnan(value), step=1.0)
 
 
 def _quantize(call: Call) -> Truth:
@@ -70,7 +70,9 @@ def _dequantize(call: Call) -> Truth:
     # The product is taken in the output's type, so its factors may be rounded to that first.
     slack = np.where(np.isfinite(magnitude), magnitude, 0) * info.eps if dtypes.is_narrow(call.dtype) else 0.0
     excused = np.maximum(np.abs(x - zero), np.maximum(np.abs(x), np.abs(zero))) > info.max
-    return Truth((x - zero) * scale, call.dtype, 3.0, scale=magnitude, slack=slack, excused=excused)
+    step = np.where(np.isfinite(scale), np.abs(scale), 0)
+    value = (x - zero) * scale
+    return Truth(value, call.dtype, 3.0, scale=magnitude, slack=slack, excused=excused, step=step)
 
 
 def _quantize_dynamically(call: Call) -> list[Truth]:
@@ -116,7 +118,7 @@ def _accumulated(
 
 def _integer_product(formula: Callable[[Array, Array], Array], left: Array, right: Array) -> Truth:
     total, _, overflows = _accumulated(formula, left, right)
-    return Truth(total.astype(np.int64).astype(np.int32), dtypes.INT32, undefined=overflows)
+    return Truth(total.astype(np.int64).astype(np.int32), dtypes.INT32, undefined=overflows, step=1.0)
 
 
 def _requantized(call: Call, total: Array, magnitude: Array, overflows: Array, scales: list[Array]) -> Truth:

@@ -1,0 +1,52 @@
+"""Tips the quantized values that a trial brought near a tie, as a few trials tip only some of them."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from ovcheck.ir.graph import Graph, reads
+from ovcheck.ir.node import Node
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.stacks import Stacks, flatten_points, spread
+from ovcheck.numerics.ulp import round_to
+from ovcheck.reference.node import node_truths
+
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_INTEGER_PRODUCTS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul")
+# A value is near a tie if this many times its operands' deviation would take it past.
+_NEAR = 4
+_FEW, _FEW_SHARE = 16, 0.02
+
+
+def only_summed(graph: Graph) -> Collection[str]:
+    """The results that reach the outputs only through products, where one tipped tie stands for another."""
+    shown = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if node.op not in PRODUCTS + _INTEGER_PRODUCTS and not shown.isdisjoint(node.outputs):
+            shown.update(reads(node))
+    return {name for node in graph.nodes for name in node.outputs} - shown
+
+
+def few_moved(result: Array, clean: Array) -> Array:
+    """At each point, lined up with the result."""
+    moved = flatten_points(result != clean)
+    return spread(moved.sum(axis=1) < _FEW + _FEW_SHARE * moved.shape[1], result)
+
+
+def past_near_ties(node: Node, name: str, operands: Stacks, clean: Stacks, result: Array) -> Array:
+    """Each element one step towards where a larger deviation of the operands would take it."""
+    further = {
+        key: _further(clean[key], now) for key, now in operands.items() if not np.array_equal(now, clean[key])
+    }
+    if not further:
+        return result
+    aim = node_truths(node, {**operands, **further})[name].value
+    return np.asarray(result + (aim > result) - (aim < result))
+
+
+def _further(before: Array, now: Array) -> Array:
+    limits = dtypes.integer_range(now.dtype) if dtypes.is_integer(now.dtype) else (-np.inf, np.inf)
+    with np.errstate(all="ignore"):
+        start = before.astype(np.float64)
+        moved = np.clip(start + _NEAR * (now - start), *limits)
+        return round_to(np.where(np.isfinite(moved), moved, now), now.dtype)

@@ -1,0 +1,88 @@
+"""Interpreters without noise, which round each result to its dtype or keep it in a wider one."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth, anywhere
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.dtypes import FLOAT64
+from ovcheck.numerics.stacks import Stacks
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.operator import EXACT
+from ovcheck.operators.registry import operator
+from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.reference.node import node_truths
+
+# The operators with a pole, and the input that meets it.
+POLES = {"Div": 1, "Pow": 0, "Reciprocal": 0, "Tan": 0}
+
+
+class WideInterpreter(Interpreter):
+    """Holds the dtypes in `kept_wide` in wider ones."""
+
+    def __init__(self, kept_wide: Collection[DType]) -> None:
+        self.kept_wide = kept_wide
+
+    def holder(self, dtype: DType) -> DType:
+        return (dtypes.TYPES[dtype].computed_in or FLOAT64) if dtype in self.kept_wide else dtype
+
+    def admit(self, stack: Array, *, stored: bool) -> Value:
+        return Value(stack.astype(self.holder(stack.dtype), copy=False))
+
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        """A float64 that only holds a float32 needs no headroom, and the first run vetted the rest."""
+        return node_truths(node, tensors) if self.kept_wide else super().truths(node, tensors)
+
+    def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
+        return Value(round_to(truth.value, self.holder(truth.dtype)))
+
+
+class CleanInterpreter(WideInterpreter):
+    """Notes what later runs need. One that keeps dtypes wide takes the declared ones from `narrow`."""
+
+    def __init__(self, narrow: "CleanInterpreter | None" = None, kept_wide: Collection[DType] = ()) -> None:
+        super().__init__(kept_wide)
+        self.types: dict[str, DType] = dict(narrow.types) if narrow else {}
+        self.overflowed: set[DType] = set()
+        self.narrowed: set[str] = set()  # results that a cast to a narrow float changed
+        # The operands and the result of each node that quantizes or has a pole, at each turn of a loop.
+        self.calls: dict[str, list[tuple[Stacks, Array]]] = defaultdict(list)
+
+    def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
+        value = super().hand_over(node, name, truth, operands)
+        if not self.kept_wide:
+            self.types[name] = truth.dtype
+        narrower = dtypes.is_float(truth.dtype) and truth.dtype != FLOAT64
+        if narrower and (np.isinf(value.data) & np.isfinite(truth.value)).any():
+            self.overflowed.add(truth.dtype)
+        if operator(node.op).casts and dtypes.is_narrow(truth.dtype) and (value.data != truth.value).any():
+            self.narrowed.add(name)
+        if quantizes(node, truth) or node.op in POLES:
+            self.calls[name].append(({key: item.data for key, item in operands.items()}, value.data))
+        return value
+
+
+class PartlyWideInterpreter(WideInterpreter):
+    """Rounds a narrow float for some of its readers, and keeps it wide for the others."""
+
+    def __init__(self, seed: int, clean: CleanInterpreter) -> None:
+        self._types = {name: dtype for name, dtype in clean.types.items() if dtypes.is_narrow(dtype)}
+        super().__init__(set(self._types.values()))
+        self._random = np.random.default_rng(seed)
+
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        rounded = {
+            name: round_to(stack, self._types[name]).astype(stack.dtype)
+            for name, stack in tensors.items()
+            if name in self._types and dtypes.is_float(stack.dtype) and self._random.random() < 0.5
+        }
+        return super().truths(node, {**tensors, **rounded})
+
+
+def quantizes(node: Node, truth: Truth) -> bool:
+    """Whether the node itself rounds to steps."""
+    inexact = operator(node.op).budget != EXACT
+    return inexact and dtypes.is_integer(truth.dtype) and anywhere(truth.step != 0)
