@@ -161,7 +161,7 @@ def quantized(model, x, seed=0):
         if node.op_type == "Gemm" and random.random() < 0.5:  # otherwise the bias stays a float
             stored(node.input[2], scales[node.input[0]] * scales[node.input[1]], np.int32)
         elif node.op_type in ("Add", "Mul") and node.input[1] in weights:
-            activation(node.input[1])
+            stored(node.input[1], np.abs(values[node.input[1]]).max() / np.float32(127), np.int8)
         copy = onnx.NodeProto()
         copy.CopyFrom(node)
         copy.input[:], copy.name = [names.get(name, name) for name in node.input], f"float_{node.name}"

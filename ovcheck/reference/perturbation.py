@@ -103,7 +103,7 @@ class NoisyInterpreter(WideInterpreter):
         moves = np.abs(draws) > 1 if self._late else True
         reach = np.asarray(np.minimum(truth.slack * moves, high // 2)).astype(truth.dtype)
         up, down = np.minimum(value, high - reach) + reach, np.maximum(value, low + reach) - reach
-        return np.where(draws > 0, up, down)
+        return np.asarray(np.where(draws > 0, up, down))
 
     def _tipped(
         self,
