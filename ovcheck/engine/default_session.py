@@ -9,7 +9,7 @@ from ovcheck.engine.judge_block import BlockChecker, JudgedBlock
 from ovcheck.ir.graph import Graph
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Block
-from ovcheck.results.calls import Calls
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.target import Target
 
 # In one call's inputs and outputs. Runtimes keep less than this on one thread.

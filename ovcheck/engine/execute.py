@@ -18,9 +18,9 @@ from ovcheck.operators.call import Call
 from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import batched_call
-from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Remark
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Refusal
 from ovcheck.runtimes.worker.session_settings import SessionSettings
@@ -225,7 +225,7 @@ class Executor:
         """A runtime may lack a kernel for a node under test. It may not refuse a valid model otherwise."""
         if declined.refusal not in _LOAD_FAILURES:
             return None
-        failure = Failure(FindingKind.ERROR, self.target.runtime.tidy(one_line(declined)), any_input=True)
+        failure = Failure(FindingKind.ERROR, one_line(declined), any_input=True)
         if isinstance(subject, Graph) and subject.must_load:
             return failure
         if request.calls.settings.optimizer != "off":

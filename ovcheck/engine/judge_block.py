@@ -13,9 +13,9 @@ from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.signal import WIDEST_ALLOWANCE, too_wide
-from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, quoted
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, ResultSlice
 from ovcheck.runtimes.target import Target
 
@@ -59,6 +59,10 @@ class JudgedBlock:
         outputs = self.execution.outputs_at(position)
         copies = [np.array(tensor)[None] for tensor in outputs or ()]
         slices = [ResultSlice(np.zeros(1, int), copies)] if copies else []
+        failed = (part for part in self.execution.slices if not copies and position in part.positions)
+        slices += [
+            ResultSlice(np.zeros(1, int), part.result) for part in failed if isinstance(part.result, Failure)
+        ]
         calls = self.execution.calls
         if position and not self.execution.batched:
             calls = calls._replace(earlier=self.expected.block.take(only - 1).tensors)

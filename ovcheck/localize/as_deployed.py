@@ -20,9 +20,9 @@ from ovcheck.numerics.sources import fixed
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
-from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.report import Run
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
 

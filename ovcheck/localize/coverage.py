@@ -12,8 +12,13 @@ _MAIN_SHARE = 0.5
 _FEWEST_BYTES = 4096  # less than this is settings, and no weights
 
 
+def _moves_data(node: Node) -> bool:
+    record = operator(node.op)
+    return record.keeps_values or (record.borrowed and record.budget == EXACT)
+
+
 def shortfall(cutter: SubgraphCutter, judged: Collection[Node], least: float | None) -> Remark | None:
-    """Without `least`, half the nodes must be judged: of all, of those that do arithmetic, and by weights."""
+    """Without `least`, half the nodes must be judged: of all, of those that compute, and by weights."""
 
     def share(weigh: Callable[[Node], int], fewest: int = 1) -> float:
         total = sum(map(weigh, cutter.nodes))
@@ -26,6 +31,6 @@ def shortfall(cutter: SubgraphCutter, judged: Collection[Node], least: float | N
     nodes = share(lambda node: 1)
     if least is not None:
         return Remark(Reason.LOW_COVERAGE, nodes, least) if nodes < least else None
-    arithmetic = share(lambda node: operator(node.op).budget != EXACT)
-    enough = min(nodes, arithmetic, share(stored_bytes, _FEWEST_BYTES)) >= _MAIN_SHARE
+    computing = share(lambda node: not _moves_data(node))
+    enough = min(nodes, computing, share(stored_bytes, _FEWEST_BYTES)) >= _MAIN_SHARE
     return None if enough else Remark(Reason.MAIN_NODES_UNJUDGED, nodes)

@@ -18,10 +18,10 @@ from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.interpreter import Interpreter
-from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Run
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
 _MOST_SUBGRAPHS = 16
@@ -100,6 +100,8 @@ class Search:
             if faulty is None or known.issuperset(faulty.nodes):
                 return
             self.faulty_nodes.append(faulty)
+            if self._failure and any(item.optimizer_pass for item in faulty.run.findings if not item.output):
+                return  # the pass fails wherever its pattern recurs, and one place shows that
         self.notes.append(Remark(Note.SEARCH_STOPPED, _MOST_SUBGRAPHS))
 
     def _fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, thorough: bool) -> bool:
@@ -107,6 +109,10 @@ class Search:
         points = self.cutter.cut(nodes, outputs, must_load=bool(self._failure))
         if not points.subject.outputs:
             return False
+        if self._failure:  # that takes no reference
+            failure = Executor(self.runner).execute(points.first_block(), None, self._calls).failure
+            if failure or not self.faulty_nodes:
+                return failure is not None and failure.kind == self._failure
         result = SubgraphCheck(points, self.whole.strict).run(self.runner, self._calls, thorough=thorough)
         return result.failure.kind == self._failure if result.failure else result.fails
 

@@ -17,9 +17,9 @@ from ovcheck.plan.points import Block, Points
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS, GraphTolerance
 from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share, too_wide
-from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
 
 # An error this many times the largest allowance is not one that more trials would explain.

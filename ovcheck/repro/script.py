@@ -46,7 +46,7 @@ def _feeds(call: Counterexample, inputs: Mapping[str, Array], prefix: str = "") 
 
 
 def _earlier_feeds(call: Counterexample) -> Feeds:
-    return _feeds(call, call.calls.earlier, "earlier.") if call.calls.earlier else []
+    return _feeds(call, call.earlier, "earlier.") if call.earlier else []
 
 
 def _has_limits(finding: Finding, call: Counterexample) -> bool:
@@ -110,7 +110,6 @@ def repro_script(
     output_dtype = numpy_type(ports[position].type.tensor_type.elem_type or onnx.TensorProto.FLOAT)
     dtypes = {name: call.inputs[name].dtype for name, _, _ in _feeds(call, call.inputs)}
     record, model = runtime(run.provider), base64.b64encode(call.model.SerializeToString()) if inline else b""
-    settings = call.calls.settings
 
     def sources(feeds: Feeds) -> list[tuple[str, str]]:
         return [(name, _tensor_source(rows) if inline else f"saved[{key!a}]") for name, key, rows in feeds]
@@ -120,10 +119,11 @@ def repro_script(
         "kind": finding.kind,
         "position": position,
         "mixed": call.mixed,
-        "default_session": call.calls.default,
-        "threads": settings.threads,
-        "optimizer": settings.optimizer != DEFAULT_SESSION.optimizer and OPTIMIZER_LEVELS[settings.optimizer],
-        "repeats": _RACE_REPEATS if settings.threads > 1 else call.calls.repeats,
+        "default_session": call.default_session,
+        "threads": call.threads,
+        "optimizer": call.optimizer != DEFAULT_SESSION.optimizer and OPTIMIZER_LEVELS[call.optimizer],
+        "repeats": _RACE_REPEATS if call.threads > 1 else call.repeats,
+        "error": call.error,
         "unwritten": finding.cause == UNWRITTEN,
         "bit_inputs": {name: bits for name, dtype in dtypes.items() if (bits := bits_of(dtype))},
         "bit_output": bits_of(output_dtype),
@@ -133,7 +133,7 @@ def repro_script(
     return render_template(
         Path(__file__).with_name("script.py.jinja"),
         **values,
-        snippet=render_template(record.repro, **values, **record.repro_values(options, settings.threads)),
+        snippet=render_template(record.repro, **values, **record.repro_values(options, call.threads)),
         comment=textwrap.wrap(comment.encode("unicode_escape").decode(), 98, break_on_hyphens=False),
         requirements=ascii(" ".join(report.requirements.get(run.target, [])))[1:-1],
         model=textwrap.wrap(model.decode(), 92),

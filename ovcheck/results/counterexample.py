@@ -11,7 +11,6 @@ import onnx
 from ovcheck.ir.graph import Subject
 from ovcheck.judge.truth import Tolerance, Truth
 from ovcheck.numerics import Array
-from ovcheck.results.calls import Calls
 
 
 class Counterexample(NamedTuple):
@@ -20,10 +19,17 @@ class Counterexample(NamedTuple):
     constants: frozenset[str]
     model: onnx.ModelProto  # as the provider took it, with any Identity padding
     mixed: bool  # some nodes ran on the CPU provider
-    calls: Calls
     got: Mapping[str, Array]  # empty when the call failed
     truths: Mapping[str, Truth]  # for `disagree`, the other provider's outputs
     wrong: Array | None  # a mask over the finding's output, when values were compared
     timeout: float
     tolerance: Tolerance | None = None
     stated: bool = False  # the truth is the case's own `expect`
+    error: str = ""  # the runtime's message, when the call failed
+
+    # The session that shows it.
+    default_session: bool = False
+    optimizer: str = "all"
+    threads: int = 1
+    earlier: Mapping[str, Array] | None = None  # the inputs of a call that comes first
+    repeats: int = 0

@@ -187,7 +187,7 @@ class Finding(Record, frozen=True):
     affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
     only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
-    safe_optimizer: str = ""  # where no pass does, the highest level that is right
+    safe_optimizer: str = ""  # where no pass does, a level that is right
 
 
 class Run(Record, frozen=True):

@@ -10,8 +10,8 @@ import numpy as np
 from ovcheck.errors import MeasurementError, last_line
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import TYPES, bits_of
-from ovcheck.results.calls import Calls
 from ovcheck.results.kinds import FindingKind
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.exhaustion import raise_if_exhausted
 from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
@@ -121,6 +121,7 @@ class Runner:
             "count": request.count - start,
             "mixed": request.mixed,
             "settings": calls.settings,
+            "default": calls.default,
             "fresh": calls.fresh,
             "earlier": bool(calls.earlier),
             "repeats": calls.repeats and max(FEWEST_REPEATS, calls.repeats // request.count),

@@ -25,12 +25,12 @@ from ovcheck.numerics.ulp import from_ordinals, ordinal, round_to
 from ovcheck.operators.operator import EXACT
 from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment, Variant
-from ovcheck.results.calls import Calls
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, LATER_CALL, OPTIMIZER, THREADS, FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Remark, joined
 from ovcheck.results.report import Finding, Span, stable_id
 from ovcheck.results.values import plain
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.target import Target
 
 _GAP_SAMPLES = 64

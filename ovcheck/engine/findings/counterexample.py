@@ -11,10 +11,10 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.truth import exactly, loosely
 from ovcheck.judge.verdict import absolute_error, ulp_error
 from ovcheck.numerics import Array
-from ovcheck.results.calls import Calls
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
 from ovcheck.results.values import plain, plain_attribute, plain_tensor, plain_ulp
+from ovcheck.runtimes.calls import Calls
 
 _PRINTED_ELEMENTS = 4096
 
@@ -48,13 +48,18 @@ def make_counterexample(
         block.constants,
         block.model(attempt.padding, attempt.as_written),
         attempt.mixed,
-        calls,
         dict(zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)),
         truths,
         wrong_elements(outcome, key),
         timeout,
         expected.experiment.tolerance,
         bool(expected.experiment.expect),
+        error=failure.message if (failure := outcome.execution.failure) else "",
+        default_session=calls.default,
+        optimizer=calls.settings.optimizer,
+        threads=calls.settings.threads,
+        earlier=calls.earlier,
+        repeats=calls.repeats,
     )
 
 

@@ -1,15 +1,17 @@
 """Causes that lie in how a session is set up or used. Each is confirmed by switching that one thing off."""
 
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.findings.shrink import Shrinker, shrink_list
 from ovcheck.engine.judge_block import BlockChecker
-from ovcheck.results.calls import Calls
+from ovcheck.ir.graph import Graph
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind
 from ovcheck.runtimes import canary
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 
@@ -18,7 +20,7 @@ class SessionCause(NamedTuple):
     name: str | None
     calls: Calls  # the plainest that show the fault
     passes: tuple[str, ...] = ()  # the fewest whose removal cures it
-    safe_level: str = ""  # the highest optimizer level that is right, where no pass is named
+    safe_level: str = ""  # an optimizer level that is right, where no pass is named
 
 
 @dataclass
@@ -55,17 +57,23 @@ class SessionSwitches:
     def find_in_optimizer(self, calls: Calls) -> SessionCause:
         # Repeated, or a fault of later calls would seem to be cured by any new session.
         trial = calls._replace(repeats=FEWEST_REPEATS)
-        optimized = self.checker.executor.target.runtime.in_onnxruntime and calls.settings.optimizer != "off"
-        if not optimized or not self.cured(trial.changed(optimizer="off")):
+        levels = list(OPTIMIZER_LEVELS) if self.checker.executor.target.runtime.in_onnxruntime else []
+        lower = list(takewhile(calls.settings.optimizer.__ne__, levels))
+        # A graph that does not load at one level may fail to load with the optimizer off for another reason.
+        several = not self.key.output and isinstance(self.expected.block.subject, Graph)
+        slow = self.key.kind is FindingKind.TIMEOUT  # each trial may cost a whole timeout
+        tried = reversed(lower) if several and not slow else lower[:1]
+        if not (safe := next((level for level in tried if self.cured(trial.changed(optimizer=level))), "")):
             return SessionCause(None, calls)
-        if self.key.kind is FindingKind.TIMEOUT:  # each step of a search would cost a whole timeout
-            return SessionCause(OPTIMIZER, calls, safe_level="off")
+        passes = () if slow else self._faulty_passes(trial)
+        return SessionCause(OPTIMIZER, calls, passes, "" if passes else safe)
 
+    def _faulty_passes(self, trial: Calls) -> tuple[str, ...]:
         def cures(passes: list[str]) -> bool:
             return self.cured(trial.changed(disabled_passes=tuple(passes)))
 
-        if (passes := self.checker.executor.runner.passes(canary.MODEL)) and cures(passes):
-            return SessionCause(OPTIMIZER, calls, tuple(shrink_list(Shrinker(passes, cures))))
-        lower = list(OPTIMIZER_LEVELS)[1 : list(OPTIMIZER_LEVELS).index(calls.settings.optimizer)]
-        safe = (level for level in reversed(lower) if self.cured(trial.changed(optimizer=level)))
-        return SessionCause(OPTIMIZER, calls, safe_level=next(safe, "off"))
+        shrinker = Shrinker(self.checker.executor.runner.passes(canary.MODEL), cures)
+        if shrinker.best and cures(shrinker.best):
+            return tuple(shrink_list(shrinker))
+        # The model needs some pass, so each is left out alone.
+        return tuple(shrinker.best) if shrinker.offer([name] for name in shrinker.best) else ()

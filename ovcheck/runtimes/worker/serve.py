@@ -38,6 +38,10 @@ def _succeeds(session: Session, feeds: dict[str, Array]) -> bool:
     return True
 
 
+def _is_numeric(output: object) -> bool:
+    return isinstance(output, np.ndarray) and not output.dtype.hasobject
+
+
 def _message(error: Exception) -> str:
     return f"MemoryError: {error}" if isinstance(error, MemoryError) else str(error)
 
@@ -120,9 +124,14 @@ class Server:
             self._traced = (model, kernels)
         return self._traced[1]
 
-    def _call(self, session: Session, feeds: dict[str, Array]) -> list[Array]:
-        self._replies.alive()
-        return session.run(feeds)
+    def _call(
+        self, session: Session, feeds: dict[str, Array], default: bool, repeated: bool = False
+    ) -> list[Array]:
+        """A model as its user runs it may also give text, sequences or maps, which are not judged."""
+        if repeated:
+            self._replies.alive()
+        outputs = session.run(feeds)
+        return [item if _is_numeric(item) else np.empty(0) for item in outputs] if default else outputs
 
     def _run_points(self, session: Session, feeds: dict[str, Array], request: Header) -> None:
         """With repeats, a point's outputs are followed by those of its least alike later call."""
@@ -131,9 +140,9 @@ class Server:
         known = None
         for point in range(count):
             try:
-                outputs = session.run(_point(feeds, point))
+                outputs = self._call(session, _point(feeds, point), request["default"])
                 if repeats:
-                    again = partial(self._call, session, _point(feeds, point))
+                    again = partial(self._call, session, _point(feeds, point), request["default"], True)
                     seconds = repeats * _SECONDS_A_REPEAT
                     outputs = [*outputs, *least_alike(again, outputs, repeats, seconds)]
                 layout = [(output.shape, output.dtype) for output in outputs]

@@ -175,7 +175,7 @@ def test_strings_inside_a_model_leave_the_rest_checked(ovcheck):
     model = save_text(
         "g (float[2] x) => (float[2] y) { s = Cast <to = 8> (x) f = Cast <to = 1> (s) y = Exp(f) }"
     )
-    result = ovcheck("model", model, "--provider", "cpu")
+    result = ovcheck("model", model, "--provider", "cpu", "--min-coverage", "0.3")
     assert (result.code, result.run(case="m")["unchecked"]) == (0, 2), result.out + result.err
 
 
