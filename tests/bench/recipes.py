@@ -92,9 +92,11 @@ def minilm(folder):
 
 
 def photo(pixels, config):
-    image = ImageOps.fit(Image.fromarray(pixels), config["input_size"][1:], Image.Resampling.BICUBIC)
-    scaled = (np.asarray(image) / 255 - config["mean"]) / config["std"]
-    return {"image": np.ascontiguousarray(scaled.transpose(2, 0, 1)[None], np.float32)}
+    """Resized as floats. With 8-bit pixels there are too few distinct values to meet a rounding tie."""
+    size, planes = config["input_size"][1:], np.float32(pixels).transpose(2, 0, 1) / 255
+    resized = np.float32([ImageOps.fit(Image.fromarray(p), size, Image.Resampling.BICUBIC) for p in planes])
+    mean, std = (np.float32(config[key])[:, None, None] for key in ("mean", "std"))
+    return {"image": ((resized.clip(0, 1) - mean) / std)[None]}
 
 
 def resnet18(folder):
