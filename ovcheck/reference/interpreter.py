@@ -18,23 +18,13 @@ from ovcheck.numerics.dtypes import FLOAT64
 from ovcheck.numerics.stacks import Stacks, flatten_points, point_count, spread
 from ovcheck.operators.onnx_reference import evaluate_node
 from ovcheck.operators.operator import NoReference
-from ovcheck.operators.registry import operator
 from ovcheck.reference.node import NotBatchable, node_truths, with_headroom
+from ovcheck.reference.quantized import with_steps
 from ovcheck.reference.sequences import container_results
 
 CONTROL_OPS = ("If", "Loop", "Scan")
 MOST_ITERATIONS = 10_000
 CONTAINER_OPS = ("Sequence", "Optional", "SplitToSequence", "ConcatFromSequence")
-# Like the operators that keep values or look them up, these give only elements of their first input.
-_PICKING_OPS: tuple[str, ...] = (
-    "DepthToSpace",
-    "Expand",
-    "GatherElements",
-    "GatherND",
-    "GlobalMaxPool",
-    "MaxPool",
-)
-_PICKING_OPS += ("ReduceMax", "ReduceMin", "Relu", "SpaceToDepth", "Split", "Tile", "TopK")
 
 
 @dataclass(frozen=True)
@@ -127,10 +117,11 @@ class Interpreter:
         else:
             results = _on_containers(node, operands)
         unrounded = all(np.all(value.unrounded) for value in operands.values())
+        steps = {name: value.step for name, value in operands.items() if anywhere(value.step != 0)}
         made: dict[str, tuple[Value, Truth | None]] = {}
         for name, result in results.items():
             if isinstance(result, Truth):
-                truth = _with_kept_step(node, result, operands)
+                truth = with_steps(node, result, tensors, steps)
                 value = self.hand_over(node, name, truth, operands)
                 made[name] = (
                     replace(value, undefined=inherited | _undefined_points(truth), step=truth.step),
@@ -225,21 +216,6 @@ def _on_containers(node: Node, operands: Mapping[str, Value]) -> dict[str, Any]:
         name: exactly(np.asarray(result)[None]) if isinstance(result, np.ndarray | np.generic) else result
         for name, result in results.items()
     }
-
-
-def _with_kept_step(node: Node, truth: Truth, operands: Mapping[str, Value]) -> Truth:
-    """Values that are only moved stay quantized, if they all have one step."""
-    record = operator(node.op)
-    picks = record.keeps_values or record.looks_up or node.op in _PICKING_OPS
-    sources = [operands[name] for name in node.inputs[: None if node.op == "Concat" else int(picks)]]
-    if not sources or not all(
-        anywhere(item.step != 0) and item.data.dtype == truth.dtype for item in sources
-    ):
-        return truth
-    steps = [flatten_points(np.atleast_1d(item.step)) for item in sources]
-    first = steps[0][:, :1]
-    uniform = all((step == first).all() for step in steps)
-    return replace(truth, step=spread(first, truth.value)) if uniform else truth
 
 
 def _undefined_points(truth: Truth) -> Array | bool:
