@@ -35,11 +35,12 @@ class HonestEvaluator:
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
         self.keeps_wide = (0, 0.5, 1)[seed % 3]  # the chance that a result is not rounded to its dtype
-        self.scales = {}
+        self.scales, self.quantized = {}, set()
 
     def run(self, model, x, spoil=lambda node, result: result):
         """The first output. `spoil` may change each node's result."""
         values = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer} | {"x": x}
+        self.quantized = {node.input[0] for node in model.graph.node if node.op_type == "QuantizeLinear"}
         for node in model.graph.node:
             wide = np.float64 if x.dtype == np.float32 and self.coin(self.keeps_wide) else np.float32
             operands = [values[name] for name in node.input]
@@ -86,7 +87,9 @@ class HonestEvaluator:
     def bias(self, node, bias):
         """An integer kernel adds it to the integer sum."""
         step = math.prod(self.scales.get(name, 0) for name in node.input[:2])
-        return np.rint(bias / step) * step if step and self.coin() else bias
+        return (
+            np.rint(bias / step) * step if step and node.output[0] in self.quantized and self.coin() else bias
+        )
 
     def quantize(self, x, scale, zero):
         """A quotient within float32's rounding of a tie goes either way. A true tie goes to even."""

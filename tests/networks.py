@@ -171,3 +171,16 @@ def quantized(model, x, seed=0):
         if values[name].dtype == np.float32 and not (is_last and random.random() < 0.3):
             activation(name)
     return network
+
+
+def random_graph(seed, form):
+    """A `tangled` model in the form float32, float16 or qdq, and its input. A QDQ input holds near-ties."""
+    dtype = np.float16 if form == "float16" else np.float32
+    model = tangled(seed, dtype, nodes=4 + seed % 19, discontinuous=seed % 4 == 3).model()
+    x = np.random.default_rng([seed, 1]).normal(size=(3, 24)).astype(dtype)
+    if form != "qdq":
+        return model, x
+    scale = np.float32((x.max() - x.min()) / 255)
+    model, ties = quantized(model, x, seed).model(), seed % 3
+    x[0, :ties] = (np.floor(x[0, :ties] / scale) + 0.5) * scale
+    return model, x

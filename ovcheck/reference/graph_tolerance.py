@@ -44,10 +44,11 @@ class GraphTolerance:
         self._reshaped: set[str] = set()
         self._trials = 0
         self._only_summed = ties.only_summed(graph)
-        self._noisy = _hands_on_rounding(graph, self._interpreter)
+        self._noisy = _hands_on_rounding(graph)
+        self._varies = self._noisy or bool(self._interpreter.narrowed - set(graph.outputs))
         self._narrow_types = set(filter(dtypes.is_narrow, self._interpreter.types.values()))
         self._wide: dict[str, Truth] = {}  # with every float16 and bfloat16 result kept in float32
-        if self._noisy and self._narrow_types and not narrow and not self._interpreter.overflowed:
+        if self._varies and self._narrow_types and not narrow and not self._interpreter.overflowed:
             self._wide = self._outputs(CleanInterpreter(self._interpreter, self._narrow_types))
             self._observe(self._wide)
 
@@ -61,7 +62,7 @@ class GraphTolerance:
 
     def wider(self) -> Iterator[dict[str, Truth]]:
         """For results that `truths` does not accept: intermediates that are kept wide, and more trials."""
-        if not self._noisy:
+        if not self._varies:
             return
         if self._wide:
             yield self._in_place_of(self.truths(), self._wide)
@@ -144,12 +145,10 @@ def _far_apart(truth: Truth, other: Truth) -> Array:
     )
 
 
-def _hands_on_rounding(graph: Graph, clean: CleanInterpreter) -> bool:
-    """Whether some inexact result is not the last on its way to the outputs."""
+def _hands_on_rounding(graph: Graph) -> bool:
+    """Whether some inexact operator is not the last on its way to the outputs."""
     inexact = {node for node in computing_nodes(graph) if operator(node.op).budget != EXACT}
     read = {name for node in graph.nodes for name in reads(node)}
-    if not read.isdisjoint(clean.narrowed):
-        return True
     return bool(inexact) and any(
         node.op in CONTROL_OPS
         or operator(node.op).casts

@@ -64,7 +64,7 @@ class NoisyInterpreter(WideInterpreter):
         rounded = round_to(truth.value, holder)
         source = operands[node.inputs[0]].data if node.inputs else rounded
         from_float = operator(node.op).casts and dtypes.is_float(source.dtype)
-        narrows = name in self._clean.narrowed or (from_float and source.itemsize > dtype.itemsize)
+        narrows = source.itemsize > dtype.itemsize if from_float else name in self._clean.narrowed
         if not (narrows or np.any(truth.ulps)):
             return Value(rounded, unrounded=unrounded)
         if np.any(unrounded) and (narrows or operator(node.op).exact_if_possible):

@@ -47,7 +47,7 @@ class CleanInterpreter(WideInterpreter):
         super().__init__(kept_wide)
         self.types: dict[str, DType] = dict(narrow.types) if narrow else {}
         self.overflowed: set[DType] = set()
-        self.narrowed: set[str] = set()  # results that a cast to a narrow float changed
+        self.narrowed: set[str] = set()  # results of casts to a narrow float
         # The operands and the result of each node that quantizes or has a pole, at each turn of a loop.
         self.calls: dict[str, list[tuple[Stacks, Array]]] = defaultdict(list)
 
@@ -58,7 +58,7 @@ class CleanInterpreter(WideInterpreter):
         narrower = dtypes.is_float(truth.dtype) and truth.dtype != FLOAT64
         if narrower and (np.isinf(value.data) & np.isfinite(truth.value)).any():
             self.overflowed.add(truth.dtype)
-        if operator(node.op).casts and dtypes.is_narrow(truth.dtype) and (value.data != truth.value).any():
+        if operator(node.op).casts and dtypes.is_narrow(truth.dtype):
             self.narrowed.add(name)
         if quantizes(node, truth) or node.op in POLES:
             self.calls[name].append(({key: item.data for key, item in operands.items()}, value.data))
