@@ -17,8 +17,9 @@ from ovcheck.numerics.intervals import MOST_SPANS, Interval, intervals_of, merge
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.numerics.ulp import ordinal, sort_key
 from ovcheck.plan.points import Block
+from ovcheck.reference.undefined import why_undefined
 from ovcheck.results.kinds import FindingKind, Region
-from ovcheck.results.remarks import Remark
+from ovcheck.results.remarks import Reason, Remark
 
 _SUSPECTS = 16
 _MOST_NOTES = 8
@@ -111,6 +112,7 @@ class RunCounts:
     declined: dict[Remark, int] = field(default_factory=dict)  # points, by reason
     notes: dict[Remark, None] = field(default_factory=dict)  # an ordered set
     unjudged_reason: Remark | None = None
+    undefined_reason: Remark | None = None
     allowance: float = 0.0  # a graph's largest, as a share of its signal
     disputed: bool = False
     batched: bool = False
@@ -177,6 +179,7 @@ class RunCounts:
             self.declined[reason] = self.declined.get(reason, 0) + points
         self._note(later.notes)
         self.unjudged_reason = self.unjudged_reason or later.unjudged_reason
+        self.undefined_reason = self.undefined_reason or later.undefined_reason
         self.allowance = max(self.allowance, later.allowance)
         self.disputed |= later.disputed
         self.batched |= later.batched
@@ -213,6 +216,11 @@ class RunCounts:
         if outcome.expected.has_undefined:
             undefined = outcome.expected.undefined_points(wholly=True)
             self.verdicts[Verdict.UNDEFINED] += int(np.count_nonzero(undefined))
+            if undefined.all() and not self.judged and not self.undefined_reason:
+                block = outcome.expected.block.point(0)
+                self.undefined_reason = Remark(
+                    Reason.ALL_UNDEFINED, why_undefined(block.subject, block.stacks)
+                )
         noteworthy = [verdicts for verdicts in outcome.verdicts.values() if verdicts.max(initial=0)]
         for verdict in (Verdict.IMPRECISE, Verdict.FLUSHED) if noteworthy else ():
             masks = [any_per_point(verdicts == int(verdict)) for verdicts in noteworthy]

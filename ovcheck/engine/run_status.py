@@ -29,7 +29,7 @@ def _status(counts: RunCounts, findings: list[Finding]) -> tuple[Status, Remark 
     if not counts.ran:
         commonest = max(counts.declined, key=counts.declined.__getitem__, default=Remark(Reason.NOT_RUN))
         return Status.DECLINED, commonest
-    return Status.UNJUDGED, counts.unjudged_reason or Remark(Reason.ALL_UNDEFINED)
+    return Status.UNJUDGED, counts.unjudged_reason or counts.undefined_reason or Remark(Reason.ALL_UNDEFINED)
 
 
 def _why_unchecked(counts: RunCounts) -> Remark:

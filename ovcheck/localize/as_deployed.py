@@ -21,6 +21,7 @@ from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, SessionKind
+from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Run
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
@@ -61,6 +62,18 @@ class DeployedCheck:
             self._blame_whole(runner, found, whole if failure or not self.judged else self.judged.points)
         elif self.judged and found.default and not result.fails and not result.unjudged:
             self._at_other_size(runner, found, self.judged)
+        if result.fails:
+            self._try_workaround(runner, found)
+
+    def _try_workaround(self, runner: Runner, found: TargetFindings) -> None:
+        """The passes were found on a few nodes, and it is the whole model that the user needs."""
+        named = (item.optimizer_pass for faulty in found.faulty_nodes for item in faulty.run.findings)
+        if passes := tuple(dict.fromkeys(name for names in named if names for name in names.split(", "))):
+            calls = default_calls(runner.target).changed(disabled_passes=passes)._replace(repeats=0)
+            runs = Executor(runner).execute(self.cutter.whole.first_block(), None, calls).outputs_at(0)
+            result = self.judged.run(runner, calls) if self.judged and runs is not None else None
+            right = None if result is None or result.unjudged else not result.fails
+            found.notes.append(Remark(Note.WITHOUT_PASSES, passes, runs is not None, right))
 
     def _require_validity(self, runner: Runner, execution: Execution) -> None:
         block = self.cutter.whole.first_block()

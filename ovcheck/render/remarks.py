@@ -49,6 +49,13 @@ def sentence(remark: Remark | None, more: Forms | None = None) -> str:
     return form(*remark.details) if callable(form) else _Formatter().format(form, *remark.details)
 
 
+def _all_undefined(why: Any = None) -> str:
+    if why is None:
+        return "every result is undefined, or too sensitive to rounding to judge"
+    text = f"every result is undefined, as {why.op} at opset {why.opset} has none {why.where or 'here'}"
+    return text + f"; opset {why.settled_in} settles it" * bool(why.settled_in)
+
+
 def _model(nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None) -> str:
     given = listed(f"{name} {dtype}{list(shape)}{' (seeded)' * own}" for name, dtype, shape, own in inputs)
     text = f"{counted(nodes, 'node')} at opset {opset}, on {given or 'no input'}."
@@ -74,6 +81,13 @@ def _default_session(left_out: int, failure: Any, wrong: Mapping[str, FindingKin
     judged = "" if wrong is None else _whole_model(left_out, None, wrong)
     runs = "the model loads and runs" * (bool(left_out) or not judged)
     return f"in a default session, {'; '.join(filter(None, [runs, judged]))}"
+
+
+def _without_passes(passes: tuple[str, ...], runs: bool, right: bool | None) -> str:
+    verdict = (
+        {None: "loads and runs", True: "is right", False: "is still wrong"}[right] if runs else "still fails"
+    )
+    return f"with {listed(passes)} switched off, the model {verdict}"
 
 
 def _affects(outputs: list[str] | None) -> str:
@@ -118,7 +132,7 @@ SENTENCES: Forms = {
     Reason.OVCHECK_FAILED: "ovcheck failed",
     Reason.DISPUTED: "disputed: two runtimes agree with each other and not with onnx.reference",
     Reason.NOT_RUN: "it was not run",
-    Reason.ALL_UNDEFINED: "every result is undefined, or too sensitive to rounding to judge",
+    Reason.ALL_UNDEFINED: _all_undefined,
     Reason.TOO_WIDE: "the allowance for rounding is {1:%} of the output {0}, "
     "and above {2:%} a pass says too little",
     Reason.IN_DEFAULT_SESSION: "in a default session, {}",
@@ -158,6 +172,7 @@ SENTENCES: Forms = {
     Note.MODEL: _model,
     Note.WHOLE_MODEL: _whole_model,
     Note.DEFAULT_SESSION: _default_session,
+    Note.WITHOUT_PASSES: _without_passes,
     Note.COVERAGE: lambda n, of: (
         f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"
     ),

@@ -9,6 +9,7 @@ from ovcheck.results.report import Cell, Row, Table
 from ovcheck.text import grouped, show, ulp_text
 
 _PASSING = ("ok", "undefined", "excused", "flushed", "imprecise", "unchecked")
+_UNJUDGED = {"undefined", "unchecked"}
 _SHORT_WORDS = {"undefined": "undef", "flushed": "ftz"}
 
 
@@ -45,7 +46,9 @@ def make_grid(table: Table, fault_mark: str, *, two_line_ranges: bool = False) -
     for row in table.rows:
         texts = [_input_text(row, table, "\n" if two_line_ranges else " "), *[row.element] * elements]
         texts += ["-" if value is None else show(value) for value in (row.stable, *map(row.naive.get, naive))]
-        cells = [(fault_mark if row.finding else "ok", row.finding), *((text, False) for text in texts)]
+        judged = any(cell.verdict not in _UNJUDGED for cell in row.cells.values())
+        mark = fault_mark if row.finding else "ok" if judged else "-"
+        cells = [(mark, row.finding), *((text, False) for text in texts)]
         rows.append(cells + [part for label in targets for part in _result(row.cells.get(label), fault_mark)])
     captions = [f"{table.omitted:,} more not shown."] if table.omitted else []
     captions += ["The rows are a sample of the sweep; the findings count every point."] * table.sampled
@@ -55,7 +58,9 @@ def make_grid(table: Table, fault_mark: str, *, two_line_ranges: bool = False) -
 def legend(tables: Sequence[Table], fault_mark: str) -> str:
     ranges = any(row.last for table in tables for row in table.rows)
     about_ranges = " A range shows the values at its first point." * ranges
-    return f"{fault_mark} is a finding; ok is none.{about_ranges}"
+    verdicts = ({cell.verdict for cell in row.cells.values()} for table in tables for row in table.rows)
+    unjudged = "; - was not judged" * any(row <= _UNJUDGED for row in verdicts)
+    return f"{fault_mark} is a finding; ok is none{unjudged}.{about_ranges}"
 
 
 def _input_text(row: Row, table: Table, separator: str) -> str:

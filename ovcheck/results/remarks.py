@@ -55,6 +55,7 @@ class Note(Enum):
     MODEL = auto()
     WHOLE_MODEL = auto()
     DEFAULT_SESSION = auto()
+    WITHOUT_PASSES = auto()
     COVERAGE = auto()
     UNSTABLE = auto()
     NODES_ALONE = auto()

@@ -212,7 +212,8 @@ class FindingBuilder:
         if self.key.output in self.experiment.expect and self._reference_sides_with_provider(example):
             self.remarks.append(Remark(Detail.CHECK_EXPECT))
             return SessionCause(None, plain)
-        switches = SessionSwitches(self.checker, example.expected, self.key)
+        error = failure.message if (failure := example.execution.failure) else ""
+        switches = SessionSwitches(self.checker, example.expected, self.key, error)
         unrepeated = seen.default and Remark(Detail.NOT_REPEATABLE) in self.remarks
         if self.key.kind is FindingKind.DISAGREE or not example.faults or unrepeated:
             return SessionCause(None, plain)

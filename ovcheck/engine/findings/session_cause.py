@@ -28,6 +28,7 @@ class SessionSwitches:
     checker: BlockChecker
     expected: ExpectedBlock  # one failing point
     key: FindingKey
+    error: str = ""  # the runtime's message
 
     def cured(self, calls: Calls) -> bool:
         """The call gives a result, and the finding's output is right."""
@@ -73,6 +74,9 @@ class SessionSwitches:
             return self.cured(trial.changed(disabled_passes=tuple(passes)))
 
         shrinker = Shrinker(self.checker.executor.runner.passes(canary.MODEL), cures)
+        # A pass names the nodes that it makes after itself, so an error may tell which one it was.
+        if shrinker.offer([name] for name in shrinker.best if name in self.error):
+            return tuple(shrinker.best)
         if shrinker.best and cures(shrinker.best):
             return tuple(shrink_list(shrinker))
         # The model needs some pass, so each is left out alone.

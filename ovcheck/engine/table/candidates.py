@@ -69,7 +69,8 @@ class RowCandidates:
             else:
                 cells[label] = Cell(None, _CELL_WORDS[code])
         stable = references.pop("stable", None)
-        if any(cell.verdict == "undefined" for cell in cells.values()):
+        truth = self.expected.truths.get(self.output)
+        if (truth and truth.wholly_undefined) or any(cell.verdict == "undefined" for cell in cells.values()):
             stable, references = None, {}
         finding = any(cell.verdict in (*ELEMENT_KINDS, *_CALL_KINDS) for cell in cells.values())
         return Row(self.label(at), stable, references, cells, finding, self._element_name(at))
@@ -153,6 +154,8 @@ def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> 
             values, errors, verdicts = (column[points, elements] for column in compared[target.label])
             got_columns[target.label] = (values, errors)
             code = np.where(outcome.compared[output][points], verdicts, code)
+            if outcome.too_wide:
+                code = np.where(outcome.judged[points], code, _UNCHECKED)
         for fault in outcome.faults:
             if fault.kind not in ELEMENT_KINDS and fault.output in ("", output):
                 code = np.where(fault.points[points], _CELL_WORDS.index(fault.kind), code)
