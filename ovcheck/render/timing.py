@@ -47,7 +47,8 @@ def _times(runs: Sequence[Run]) -> Section:
     ]
     headers = ["run", "n", "median", "spread", "ratio"]
     shown = [0, *[1] * (list(fastest) != [1]), 2, 3, *[4] * (len(runs) > 1)]
-    caption = f"The spread is over {timing_of(runs[0]).processes} processes."
+    counts = sorted({timing_of(run).processes for run in runs})
+    caption = f"The spread is over {counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} processes."
     caption += " The ratio is to the fastest run." * (len(runs) > 1)
     grid = Grid([headers[i] for i in shown], [[row[i] for i in shown] for row in rows], [caption])
     variant = f", {runs[0].dtype} at opset {runs[0].opset}" if runs[0].opset else ""

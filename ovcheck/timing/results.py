@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from statistics import median
 
-import numpy as np
 from msgspec.structs import replace
 
 from ovcheck.results.kinds import FindingKind, GrowthVerdict, Status
@@ -20,14 +19,11 @@ _PROFILER_RESOLUTION = 1e-6
 
 def conclude(all_series: Sequence[TimingSeries]) -> list[Run]:
     runs = {series: _run(series) for series in all_series}
-    return [
-        _compared(
-            series,
-            run,
-            [runs[e] for e in all_series if e.alternative is series.alternative and e is not series],
-        )
-        for series, run in runs.items()
-    ]
+    concluded = []
+    for series, run in runs.items():
+        peers = [runs[e] for e in all_series if e.alternative is series.alternative and e is not series]
+        concluded.append(_unless_unclear(_compared(series, run, peers)))
+    return concluded
 
 
 def _rounded(seconds: float) -> float:
@@ -65,15 +61,6 @@ def _nodes(series: TimingSeries, sizes: Sequence[SizeTiming]) -> list[TimedNode]
     return nodes
 
 
-def _fit(series: TimingSeries) -> Growth:
-    sizes, promise = series.sizes, series.alternative.promise
-    counts, caches = [size.n for size in sizes], False
-    if promise:
-        copies = median(sizes[-1].times) / median(sizes[-1].copy_times)
-        caches = growth.memory_bound(counts, [series.footprint(size) for size in sizes], copies, promise)
-    return growth.fit_growth(counts, np.array([size.times for size in sizes]).T, promise, caches=caches)
-
-
 def _growth_finding(
     series: TimingSeries, sizes: Sequence[SizeTiming], fit: Growth, promise: GrowthBound
 ) -> Finding:
@@ -101,7 +88,7 @@ def _run(series: TimingSeries) -> Run:
         ended_before=series.ended_before,
     )
     run = replace(run, points=len(sizes), sizes=sizes)
-    fit = _fit(series) if len(sizes) > 1 else None
+    fit = series.fit()
     if fit:
         interval = [round(end, 3) for end in fit.interval or ()]
         timing = replace(timing, interval=interval, overhead=_rounded(fit.overhead))
@@ -114,7 +101,7 @@ def _run(series: TimingSeries) -> Run:
         timing = replace(timing, growth=fit.verdict if fit else GrowthVerdict.TOO_SMALL)
         if len(sizes) < FEWEST_SIZES:
             notes.append(Remark(Note.TOO_FEW_SIZES, len(sizes)))
-        elif timing.growth not in (GrowthVerdict.KEPT, GrowthVerdict.EXCEEDED):
+        elif timing.growth in (GrowthVerdict.TOO_SMALL, GrowthVerdict.CACHES):
             notes.append(Remark(Note.GROWTH_UNDECIDED, timing.growth))
         if fit and fit.verdict is GrowthVerdict.EXCEEDED:
             finding = _growth_finding(series, sizes, fit, promise)
@@ -129,3 +116,13 @@ def _compared(series: TimingSeries, run: Run, peers: Sequence[Run]) -> Run:
         finding = series.finding(FindingKind.SLOW, slowdown.message, slowdown.nodes)
         return replace(run, status=Status.DIVERGED, findings=[*run.findings, finding])
     return run
+
+
+def _unless_unclear(run: Run) -> Run:
+    """A promise that may be broken is no pass."""
+    if timing_of(run).growth is not GrowthVerdict.UNCLEAR:
+        return run
+    why = Remark(Note.GROWTH_UNDECIDED, GrowthVerdict.UNCLEAR)
+    if run.findings:
+        return replace(run, notes=[*run.notes, why])
+    return replace(run, status=Status.UNJUDGED, reason=why)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from ovcheck.engine.scheduler import Progress
+from ovcheck.results.kinds import GrowthVerdict
 from ovcheck.text import grouped
 from ovcheck.timing.client import NoAnswer, TimedProcesses
 from ovcheck.timing.series import Size, TimingSeries
@@ -11,12 +12,20 @@ from ovcheck.timing.series import Size, TimingSeries
 _ROUNDS = 5
 _FEWEST_ROUNDS = 3  # enough for long calls, which vary less
 _LONG_ROUND_SECONDS = 3.0  # in CPU time or in timed calls, so that load does not cut rounds
+# Unclear growth is judged again after each set of rounds. After each round, chance would get more tries.
+_MOST_SETS = 3
+_MOST_ADDED_SECONDS = 120.0
 _PROFILED_ROUNDS = 3
 _MOST_EVENTS = 200_000  # in one profiled call; the trace takes about half a kilobyte for each
 _MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
 
 
 def time_series(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:
+    _first_rounds(all_series, timeout, progress)
+    _added_rounds(all_series, timeout)
+
+
+def _first_rounds(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:
     for number in range(_ROUNDS):
         timed = [series for series in all_series if series.sizes]
         with contextlib.closing(TimedProcesses(timeout)) as processes:
@@ -28,6 +37,23 @@ def time_series(all_series: Sequence[TimingSeries], timeout: float, progress: Pr
         progress((number + 1) / _ROUNDS)
         if number + 1 >= _FEWEST_ROUNDS and max(spent, _timed_seconds(timed)) > _LONG_ROUND_SECONDS:
             return
+
+
+def _added_rounds(all_series: Sequence[TimingSeries], timeout: float) -> None:
+    seconds = 0.0
+    for wanted in range(_ROUNDS, _ROUNDS * _MOST_SETS + 1, _ROUNDS):
+        unclear = [series for series in all_series if _unclear(series)]
+        while timed := [series for series in unclear if series.sizes and len(series.sizes[0].times) < wanted]:
+            if seconds > _MOST_ADDED_SECONDS:
+                return
+            with contextlib.closing(TimedProcesses(timeout)) as processes:
+                _round(timed, processes)
+                seconds += max(_calibrate(timed, processes), _timed_seconds(timed))
+
+
+def _unclear(series: TimingSeries) -> bool:
+    fit = series.fit()
+    return series.run.judged and fit is not None and fit.verdict is GrowthVerdict.UNCLEAR
 
 
 def _timed_seconds(all_series: Sequence[TimingSeries]) -> float:

@@ -1,8 +1,10 @@
 """One alternative on one target, and all that is learnt about it."""
 
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from ovcheck.engine.findings.build import finding_id
@@ -12,6 +14,7 @@ from ovcheck.results.remarks import Note, Reason, Remark, quoted
 from ovcheck.results.report import Finding, Run
 from ovcheck.runtimes.target import Target
 from ovcheck.timing.alternatives import Alternative
+from ovcheck.timing.growth import Growth, fit_growth, memory_bound
 from ovcheck.timing.plan import TimingPlan
 
 _LARGEST_GUESS = 2**28
@@ -50,6 +53,17 @@ class TimingSeries:
     def footprint(self, size: Size) -> int:
         """The bytes that a call touches. A function's set-up is hidden, so it is taken to make n doubles."""
         return max(size.volume, min(8 * size.n, _LARGEST_GUESS)) if self.alternative.function else size.volume
+
+    def fit(self) -> Growth | None:
+        """To the times so far."""
+        sizes, promise = self.sizes, self.alternative.promise
+        if len(sizes) < 2:
+            return None
+        counts, caches = [size.n for size in sizes], False
+        if promise:
+            copies = median(sizes[-1].times) / median(sizes[-1].copy_times)
+            caches = memory_bound(counts, [self.footprint(size) for size in sizes], copies, promise)
+        return fit_growth(counts, np.array([size.times for size in sizes]).T, promise, caches=caches)
 
     def withdraw(self, run: Run, n: int = 0) -> None:
         """None of its times count. `n` is the size of any finding."""

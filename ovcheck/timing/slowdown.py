@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ovcheck.results import report
-from ovcheck.results.kinds import FindingKind
+from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Detail, Remark
 from ovcheck.results.report import Comparison, Finding, Host, NodeChange, Report, Run, SizeTiming, timing_of
 
@@ -69,6 +69,11 @@ class Slowdown:
     nodes: list[str]
 
 
+def _outputs_judged(run: Run) -> bool:
+    """Unclear growth leaves a run unjudged, though its outputs are right and its times compare."""
+    return run.judged or timing_of(run).growth is GrowthVerdict.UNCLEAR
+
+
 def _slowdown(
     run: Run,
     other: Run,
@@ -79,7 +84,7 @@ def _slowdown(
 ) -> Slowdown | None:
     """`where` is a target or a host, or None for this host. This machine is `machine` times slower."""
     pair = _largest_common(run, other)
-    if pair is None or not (run.judged and other.judged):
+    if pair is None or not (_outputs_judged(run) and _outputs_judged(other)):
         return None
     here, there = pair.here, pair.there
     slow_nodes = []

@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +89,90 @@ def test_a_baseline_accepts_known_growth_and_catches_a_slowdown(run_case, plante
     result = run_case(*arguments)
     assert result.code == 1
     assert "slower" in result.prose
+
+
+@pytest.fixture
+def planted_rounds(monkeypatch):
+    """Outputs are really checked, but no process is started to time them."""
+    monkeypatch.setattr(rounds, "_PROFILED_ROUNDS", 0)
+
+    def plant(seconds):
+        def ask(self, series, request, tensors=()):
+            timed = request["task"] == "time"
+            return {"seconds": seconds(series, len(tensors[0])) if timed else 1e-6, "spent": 0}, []
+
+        monkeypatch.setattr(rounds.TimedProcesses, "ask", ask)
+
+    return plant
+
+
+def cliff(n):
+    """Linear but for one steep step, and too slow for a cache to explain it."""
+    return 1e-5 * n * (3 if n == 4000 else 1)
+
+
+def test_growth_that_stays_unclear_gets_more_rounds_and_is_unjudged(run_case, planted_rounds):
+    planted_rounds(lambda series, n: cliff(n) if series.target.provider == "cpu" else 1e-5 * n)
+    result = run_case(RELU + SIZES, "--markdown", "r.md", "--html", "r.html", "--junit", "r.xml")
+    unclear, kept = result.run(provider="cpu"), result.run(provider="openvino")
+    assert (unclear["status"], unclear["timing"]["growth"]) == ("unjudged", "unclear")
+    assert (kept["status"], kept["timing"]["growth"]) == ("ok", "kept")
+    assert [run["timing"]["processes"] for run in (unclear, kept)] == [3, 1]
+    assert "not steadily" in unclear["reason"]
+    assert "over 1 to 3 processes" in result.prose
+    assert "cpu is ok" not in result.prose
+    for name in ("r.md", "r.html", "r.xml"):
+        assert "not steadily" in Path(name).read_text()
+
+
+@pytest.mark.parametrize(("power", "status"), [(1, "ok"), (2, "diverged")])
+def test_more_rounds_outvote_a_disturbed_process(run_case, planted_rounds, monkeypatch, power, status):
+    """Long rounds end after three, and then a single process is more than a fifth of them."""
+    monkeypatch.setattr(rounds, "_ROUNDS", 5)
+    monkeypatch.setattr(rounds, "_LONG_ROUND_SECONDS", 0)
+    disturbed = {1: {(0, 4000), (1, 4000)}, 2: {(0, 1000)}}[power]
+
+    def seconds(series, n):
+        return 0.01 * (n / 1000) ** power * (3 if (len(series.calibrations), n) in disturbed else 1)
+
+    planted_rounds(seconds)
+    run = run_case(RELU + SIZES, *CPU).run()
+    assert (run["status"], run["timing"]["processes"]) == (status, 5)
+
+
+def test_added_rounds_end_when_they_have_taken_too_long(run_case, planted_rounds):
+    planted_rounds(lambda series, n: 1000 * cliff(n))
+    result = run_case(RELU + SIZES, *CPU)
+    assert (result.code, result.run()["timing"]["processes"]) == (3, 2)
+
+
+def test_unclear_growth_hides_no_slow_run(run_case, planted_rounds):
+    planted_rounds(lambda series, n: cliff(n) * (50 if series.target.provider == "openvino" else 1))
+    result = run_case(RELU + SIZES)
+    assert [run["status"] for run in result.runs()] == ["unjudged", "diverged"]
+    assert [finding["kind"] for finding in result.findings(provider="openvino")] == ["slow"]
+    assert "not steadily" in result.run(provider="openvino")["notes"][0]
+
+
+def test_a_baseline_with_unclear_growth_still_catches_a_slowdown(run_case, planted_rounds):
+    unit = [1]
+    planted_rounds(lambda series, n: unit[0] * cliff(n) if series.target.provider == "cpu" else 1e-4 * n)
+    arguments = (RELU + SIZES, "--baseline", "known.json")
+    run_case(*arguments, "--update-baseline")
+    assert run_case(*arguments).code == 0
+    unit[0] = 25
+    result = run_case(*arguments)
+    assert result.code == 1
+    assert "in the earlier report" in result.prose
+
+
+def test_known_growth_that_turns_unclear_is_lost_and_not_fixed(run_case, planted_rounds):
+    formula = [lambda n: 1e-8 * n**2]
+    planted_rounds(lambda series, n: formula[0](n))
+    arguments = (RELU + SIZES, *CPU, "--baseline", "known.json")
+    run_case(*arguments, "--update-baseline")
+    formula[0] = cliff
+    assert [change["kind"] for change in run_case(*arguments).report["changes"]["items"]] == ["lost"]
 
 
 def test_nodes_inside_a_loop_are_timed_by_name(run_case):

@@ -55,6 +55,25 @@ def test_one_disturbed_process_changes_no_verdict(seed, process, power):
         assert fit_growth(SIZES, times, LINEAR).verdict == verdict
 
 
+def verdicts_by_rounds(times):
+    return [fit_growth(SIZES, times[:processes], LINEAR).verdict for processes in (3, 5, 10, 15)]
+
+
+def test_more_processes_settle_growth_on_a_host_that_is_slow_at_moments():
+    slow = np.where(np.random.default_rng(0).random((100, 15, len(SIZES))) < 0.25, 2, 1)
+    runs = [verdicts_by_rounds(observed(1e-7 * SIZES**2, seed, processes=15) * slow[seed]) for seed in range(100)]
+    assert sum(verdicts[0] == "unclear" for verdicts in runs) >= 10
+    assert sum("exceeded" in verdicts for verdicts in runs) >= 98
+    assert not any("kept" in verdicts for verdicts in runs)
+
+
+@pytest.mark.parametrize("position", [3, 4])
+def test_judging_again_does_not_turn_a_cliff_into_growth(position):
+    truth = 1e-5 * SIZES * np.where(np.arange(5) >= position, 3, 1)
+    for seed in range(50):
+        assert "exceeded" not in verdicts_by_rounds(observed(truth, seed, processes=15))
+
+
 def test_overhead_does_not_hide_quadratic_growth():
     sizes = 2 ** np.arange(6, 14)
     truth = 0.01 + 0.1 * (sizes / sizes[-1]) ** 2
