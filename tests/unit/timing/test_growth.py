@@ -61,7 +61,9 @@ def verdicts_by_rounds(times):
 
 def test_more_processes_settle_growth_on_a_host_that_is_slow_at_moments():
     slow = np.where(np.random.default_rng(0).random((100, 15, len(SIZES))) < 0.25, 2, 1)
-    runs = [verdicts_by_rounds(observed(1e-7 * SIZES**2, seed, processes=15) * slow[seed]) for seed in range(100)]
+    runs = [
+        verdicts_by_rounds(observed(1e-7 * SIZES**2, seed, processes=15) * slow[seed]) for seed in range(100)
+    ]
     assert sum(verdicts[0] == "unclear" for verdicts in runs) >= 10
     assert sum("exceeded" in verdicts for verdicts in runs) >= 98
     assert not any("kept" in verdicts for verdicts in runs)
