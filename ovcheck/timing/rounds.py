@@ -12,7 +12,7 @@ from ovcheck.timing.series import Size, TimingSeries
 _ROUNDS = 5
 _FEWEST_ROUNDS = 3  # enough for long calls, which vary less
 _LONG_ROUND_SECONDS = 3.0  # in CPU time or in timed calls, so that load does not cut rounds
-# Unclear growth is judged again after each set of rounds. After each round, chance would get more tries.
+# Growth in doubt is judged again after each set of rounds. After each round, chance would get more tries.
 _MOST_SETS = 3
 _MOST_ADDED_SECONDS = 120.0
 _PROFILED_ROUNDS = 3
@@ -42,8 +42,8 @@ def _first_rounds(all_series: Sequence[TimingSeries], timeout: float, progress: 
 def _added_rounds(all_series: Sequence[TimingSeries], timeout: float) -> None:
     seconds = 0.0
     for wanted in range(_ROUNDS, _ROUNDS * _MOST_SETS + 1, _ROUNDS):
-        unclear = [series for series in all_series if _unclear(series)]
-        while timed := [series for series in unclear if series.sizes and len(series.sizes[0].times) < wanted]:
+        doubted = [series for series in all_series if _in_doubt(series)]
+        while timed := [series for series in doubted if series.sizes and len(series.sizes[0].times) < wanted]:
             if seconds > _MOST_ADDED_SECONDS:
                 return
             with contextlib.closing(TimedProcesses(timeout)) as processes:
@@ -51,9 +51,14 @@ def _added_rounds(all_series: Sequence[TimingSeries], timeout: float) -> None:
                 seconds += max(_calibrate(timed, processes), _timed_seconds(timed))
 
 
-def _unclear(series: TimingSeries) -> bool:
+def _in_doubt(series: TimingSeries) -> bool:
+    """Noise at the first sizes can pass for a fixed cost, and taking that off makes a straight line steep."""
     fit = series.fit()
-    return series.run.judged and fit is not None and fit.verdict is GrowthVerdict.UNCLEAR
+    if fit is None or not series.run.judged:
+        return False
+    return fit.verdict is GrowthVerdict.UNCLEAR or (
+        fit.verdict is GrowthVerdict.EXCEEDED and fit.overhead > 0
+    )
 
 
 def _timed_seconds(all_series: Sequence[TimingSeries]) -> float:

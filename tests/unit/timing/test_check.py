@@ -140,6 +140,15 @@ def test_more_rounds_outvote_a_disturbed_process(run_case, planted_rounds, monke
     assert (run["status"], run["timing"]["processes"]) == (status, 5)
 
 
+def test_noise_that_looks_like_a_fixed_cost_gives_no_finding(run_case, planted_rounds):
+    """The first process is slow at the smallest size and at the largest."""
+    first = {1000: 1.7, 8000: 1.3}
+    planted_rounds(lambda series, n: 1e-5 * n * (1 if series.calibrations else first.get(n, 1)))
+    run = run_case(RELU + "timing: {n: [1000, 2000, 4000, 8000], growth: linear}", *CPU).run()
+    assert run["status"] == "ok"
+    assert run["timing"]["processes"] > 1
+
+
 def test_added_rounds_end_when_they_have_taken_too_long(run_case, planted_rounds):
     planted_rounds(lambda series, n: 1000 * cliff(n))
     result = run_case(RELU + SIZES, *CPU)
