@@ -28,7 +28,7 @@ def counted(count: int, noun: str) -> str:
 
 def percent(share: float) -> str:
     if share >= 0.1:
-        return f"{share:,.0%}"
+        return "99%" if 0.99 < share < 1 else f"{share:,.0%}"
     return "under 0.001%" if 0 < share < 1e-5 else f"{100 * share:.2g}%"
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.errors import one_line
 from ovcheck.ir.build import NO_PADDING, Padding
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
@@ -225,7 +224,7 @@ class Executor:
         """A runtime may lack a kernel for a node under test. It may not refuse a valid model otherwise."""
         if declined.refusal not in _LOAD_FAILURES:
             return None
-        failure = Failure(FindingKind.ERROR, one_line(declined), any_input=True)
+        failure = Failure(FindingKind.ERROR, str(declined), any_input=True)
         if isinstance(subject, Graph) and subject.must_load:
             return failure
         if request.calls.settings.optimizer != "off":

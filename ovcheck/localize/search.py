@@ -119,7 +119,7 @@ class Search:
     def _reduce(self, nodes: Sequence[Node], *, thorough: bool) -> FaultyNodes | None:
         shrinker = Shrinker(list(nodes), partial(self._fails, thorough=thorough))
         kept = self.cutter.with_makers(shrink_list(shrinker))
-        if len(kept) == len(self.cutter.nodes) > _MOST_NAMED:
+        if len(kept) == len(self.cutter.nodes) and (len(kept) > _MOST_NAMED or self._file_is_at_fault()):
             return None
         run = self.confirm(kept, Experiment(self.cutter.cut(kept, must_load=bool(self._failure))))
         if not self._calls:  # what else a part does in a default session says nothing of the model
@@ -127,6 +127,11 @@ class Search:
             run = structs.replace(run, findings=findings)
         found = any(finding.output or finding.kind == self._failure for finding in run.findings)
         return FaultyNodes(kept, run, together=True) if found else None
+
+    def _file_is_at_fault(self) -> bool:
+        """The same nodes run in a model of our own, so it is the IR version or a function that fails."""
+        block = self.cutter.cut(self.cutter.nodes).first_block()
+        return bool(self._failure) and Executor(self.runner).execute(block, None, self._calls).failure is None
 
     def _drop_harmless_overshoots(self) -> None:
         """Tanh at 1.0000001 is within its budget, and is at fault in a model only if an output suffers."""

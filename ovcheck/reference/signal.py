@@ -13,7 +13,7 @@ from ovcheck.reference.alternatives import alternative_truths
 
 WIDEST_ALLOWANCE = 0.1
 # A result this near to an honest evaluation is right, however much more would have been allowed.
-_NEAR = 0.01
+NEAR = 0.01
 
 
 def allowance_share(truth: Truth, stacks: Stacks) -> Array:
@@ -43,7 +43,7 @@ def _fits(truths: Mapping[str, Truth], output: str, got: Array) -> bool:
 
 def _is_far(got: Array, truth: Truth, stacks: Stacks) -> Array:
     with np.errstate(all="ignore"):
-        return np.asarray(_share(absolute_error(got, truth), truth, stacks) > _NEAR)
+        return np.asarray(_share(absolute_error(got, truth), truth, stacks) > NEAR)
 
 
 def _norms(values: Array) -> Array:

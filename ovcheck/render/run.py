@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE
 from ovcheck.render.remarks import sentence
 from ovcheck.results.kinds import DEFAULT_ENV, SessionKind, Status
 from ovcheck.results.report import GRAPH, Host, Report, Run
@@ -71,7 +72,9 @@ def header_lines(report: Report) -> list[str]:
 def run_notes(run: Run) -> list[str]:
     notes = list(map(sentence, run.notes))
     if run.allowance and run.judged:
-        notes.append(f"the allowance for rounding inside the graph is {percent(run.allowance)} of its output")
+        wide = f"; above {WIDEST_ALLOWANCE:.0%}, a result passes only within {NEAR:.0%} of the reference"
+        share = f"{percent(run.allowance)} of its output{wide * (run.allowance > WIDEST_ALLOWANCE)}"
+        notes.append(f"the allowance for rounding inside the graph is {share}")
     if run.identities:
         padding = counted(run.identities, "Identity node")
         notes.append(f"it declined the bare model, and ran it behind {padding}")

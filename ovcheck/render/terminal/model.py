@@ -26,9 +26,16 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
         console.line(line, hang="  ")
 
 
+def _right_by_default(run: Run) -> bool:
+    """Some finding is gone there, and none is left that harms an output."""
+    harmful = [item for item in run.findings if item.affects != []]
+    return bool(harmful) and all(item.only_in is SessionKind.ISOLATED for item in harmful)
+
+
 def _print_target(console: Console, run: Run, gaps: Sequence[Run], *, show_all: bool) -> None:
     style = {Status.OK: "bold green", Status.DIVERGED: "bold red"}.get(run.status, "bold yellow")
     why = "" if run.judged else f" ({sentence(run.reason)})"
+    why += " in the isolated run, but not in a default session" * _right_by_default(run)
     console.line(f"{run.target}: {run.status}{why}", style, hang="  ")
     for note in run_notes(run):
         console.line(f"{note[0].upper()}{note[1:]}.", indent="  ", hang="    ")
@@ -55,7 +62,7 @@ def _summary(report: Report) -> str:
         faulty = len({name for finding in run.findings for name in finding.nodes})
         found = "the whole model is at fault" if run.findings else "ok" if run.judged else "not checked"
         found = counted(faulty, "faulty node") if faulty else found
-        if run.findings and all(item.only_in is SessionKind.ISOLATED for item in run.findings):
+        if _right_by_default(run):
             found += ", but none in a default session"
         unchecked = sum(gap.points for gap in runs[1:])
         gaps = [f"{counted(unchecked, 'node')} not judged alone"] if unchecked else []

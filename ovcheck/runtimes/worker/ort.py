@@ -143,10 +143,13 @@ class OrtAdapter:
             session.disable_fallback()  # older versions ignore that argument
         except Exception as error:
             text = str(error)
-            refusal = next((item for sign, item in REFUSALS.items() if sign in text), None)
-            if refusal is None and any(sign in text for sign in _COMPILE_FAILURES):
+            for sign, refusal in REFUSALS.items():
+                if sign in text:
+                    sentence = re.split(r"\. |\n", text[text.index(sign) :])[0]
+                    raise Declined(refusal, sentence) from error
+            if any(sign in text for sign in _COMPILE_FAILURES):
                 raise  # the model was taken and then failed, which is a fault
-            raise Declined(refusal or Refusal.CANNOT_LOAD, text.split(" : ", 3)[-1].strip()) from error
+            raise Declined(Refusal.CANNOT_LOAD, text.split(" : ", 3)[-1].strip()) from error
         if self._provider not in session.get_providers():
             raise Declined(Refusal.NOT_LOADED)
         return OrtSession(self._ort, session, self._provider)
