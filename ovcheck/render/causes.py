@@ -4,13 +4,15 @@ from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, UNWRITTEN
 
 _CAUSES = {
     UNWRITTEN: "it never writes the output, so the result is whatever the memory held",
-    "one-pass-variance": "it takes the variance as E[x^2] - E[x]^2, which cancels",
+    "stray-memory": "it reads past the end of an input, or memory that it never wrote",
+    "one-pass-variance": "it takes the variance as E[x^2] - E[x]^2, which cancels or overflows",
     "negated-comparison": "it negates the opposite comparison, so a NaN operand gives true",
     "dropped-nan": "a NaN input is treated as a number",
     "early-exp-overflow": "its exp overflows half a binade early, where x / ln 2 rounds up to 128",
     "clamped-infinity": "infinity is clamped to the largest finite value",
     "saturation": "it saturates where it should wrap",
     "int32-narrowing": "wider integers are narrowed to int32",
+    "signed-low-half": "it compares the low 32 bits of an int64 as a signed number",
     "integer-in-float32": "integers are computed in float32",
     "integer-in-float64": "integers are computed in float64",
     "float64-in-float32": "float64 is computed in float32",

@@ -9,15 +9,16 @@ import numpy as np
 from ovcheck import reference
 from ovcheck.engine.findings import sum_order
 from ovcheck.engine.findings.simulation import Cause, CauseInput, Change
+from ovcheck.engine.findings.stray_memory import is_filler
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
+from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.numerics import Array, DType, dtypes
-from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32
+from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.results.kinds import UNWRITTEN
-from ovcheck.runtimes.worker.memory import UNWRITTEN_BYTE
 
 _NUDGE_ULPS = 2
 
@@ -34,11 +35,7 @@ def _on_integers(change: Change) -> Change:
 
 
 def _unwritten(seen: CauseInput) -> Iterator[Truth]:
-    width = seen.got.itemsize
-    if width > 1:  # a single byte is too easily right by chance
-        # By bits, as the filler is a NaN in float16.
-        untouched = seen.got.view(f"u{width}") == int.from_bytes(bytes([UNWRITTEN_BYTE] * width))
-        yield seen.guess(np.where(untouched, seen.got, seen.truth.rounded()))
+    yield seen.guess(np.where(is_filler(seen.got), seen.got, seen.truth.rounded()))
 
 
 def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
@@ -58,6 +55,12 @@ def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
         if value is None or value.shape[1:] != seen.truth.value.shape[1:]:
             return
         yield seen.guess(value)
+
+
+def _fails_with_exact_exp(seen: CauseInput) -> bool:
+    """Then an exp that overflows early only moves the onset, and the formula is at fault."""
+    exact = next(_naive(Precision(FLOAT32), seen), None)
+    return exact is not None and bool((judge(exact.value, seen.truth) >= FIRST_FAULT).any())
 
 
 def _largest(rows: Array) -> float:
@@ -168,6 +171,24 @@ def _narrowed_in_float(seen: CauseInput) -> Iterator[Truth]:
             yield from _in_float(FLOAT32, replace(narrowed, got=got))
 
 
+def _exceeds_int32(seen: CauseInput) -> bool:
+    tensors = (seen.truth.value, *seen.stacks.values())
+    return any((rows != rows.astype(INT32)).any() for rows in tensors if dtypes.is_integer(rows.dtype))
+
+
+def _signed_low_half(seen: CauseInput) -> Iterator[Truth]:
+    """Vector code with no 64-bit comparison compares the high halves, and then the low halves as signed."""
+    if seen.data.dtype != INT64:
+        return
+    # Either change puts the values in that order. The first undoes itself, and the second keeps 0.
+    flip = _on_integers(lambda rows: rows ^ 2**31)
+    for truth in seen.with_data_as(flip).results():
+        yield seen.guess(flip(truth.value) if truth.dtype == INT64 else truth.value, unknown=truth.undefined)
+    for truth in seen.with_data_as(lambda rows: rows - 2 * (rows & 2**31)).results():
+        if np.isin(truth.value, (-1, 0, 1)).all():
+            yield seen.guess(truth.value, unknown=truth.undefined)
+
+
 def _in_float32(seen: CauseInput) -> Iterator[Truth]:
     def narrow(top: float, rows: Array) -> Array:
         wide = rows.dtype == FLOAT64
@@ -181,25 +202,33 @@ def _in_float32(seen: CauseInput) -> Iterator[Truth]:
             yield seen.guess(value, slack=np.where(held, slack, 0), unknown=truth.undefined)
 
 
+_EARLY_EXP = partial(_naive, Precision(FLOAT32, early_exp=True))
+_NAIVE_TYPES = (FLOAT32, FLOAT64, FLOAT16)
+
 # Simplest and likeliest first. render/causes.py says what each name means.
 CAUSES = (
     Cause(UNWRITTEN, _unwritten, positional=True),
     Cause("negated-comparison", _negated_comparison),
     Cause("dropped-nan", _dropped_nan, positional=True),
     *sum_order.CAUSES,
+    *(Cause(f"naive-{dtype.name}", partial(_naive, Precision(dtype))) for dtype in _NAIVE_TYPES),
     *(
-        Cause(f"naive-{dtype.name}{'-ftz' * flush}", partial(_naive, Precision(dtype, flush)))
-        for flush in (False, True)
-        for dtype in (FLOAT32, FLOAT64, FLOAT16)
+        Cause(f"naive-{dtype.name}-ftz", partial(_naive, Precision(dtype, flush=True)), fallback=True)
+        for dtype in _NAIVE_TYPES
     ),
-    Cause("early-exp-overflow", partial(_naive, Precision(FLOAT32, early_exp=True))),
-    Cause("one-pass-variance", partial(_naive, Precision(FLOAT32, one_pass_variance=True))),
-    Cause("one-pass-variance", partial(_naive, Precision(FLOAT64, one_pass_variance=True))),
+    Cause("naive-float32", _EARLY_EXP, fallback=True, needs=_fails_with_exact_exp),
+    Cause("early-exp-overflow", _EARLY_EXP, fallback=True),
+    *(
+        Cause("one-pass-variance", partial(_naive, Precision(dtype, one_pass_variance=True)), fallback=True)
+        for dtype in (FLOAT32, FLOAT64)
+    ),
     Cause("clamped-infinity", _clamped_infinity, positional=True),
     Cause("saturation", _saturated),
     Cause("int32-narrowing", _narrowed),
     Cause("integer-in-float64", partial(_in_float, FLOAT64)),
     Cause("integer-in-float32", partial(_in_float, FLOAT32)),
-    Cause("int32-narrowing", _narrowed_in_float),
+    Cause("int32-narrowing", _narrowed_in_float, fallback=True, needs=_exceeds_int32),
+    Cause("integer-in-float32", _narrowed_in_float, fallback=True),
+    Cause("signed-low-half", _signed_low_half, positional=True, fallback=True),
     Cause("float64-in-float32", _in_float32),
 )

@@ -7,8 +7,10 @@ import numpy as np
 
 from ovcheck.engine.counts import FindingKey, keyed_faults
 from ovcheck.engine.expected import ExpectedBlock
+from ovcheck.engine.findings.simulation import CauseInput
 from ovcheck.engine.judge_block import JudgedBlock
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.ulp import ordinal
 
 _FAILING_POINTS = 48
 _PASSING_POINTS = 128
@@ -24,10 +26,17 @@ class Sample(NamedTuple):
     got: Array | None  # None when no values were compared
     verdicts: Array | None
     example: JudgedBlock | None  # the plainest failing point alone
+    at_onset: bool = False  # it holds the last step of a bisection between floats
 
     @property
     def size(self) -> int:
         return sum(rows[0].size for rows in self.expected.block.stacks.values())
+
+    def failing_only(self, output: str) -> CauseInput:
+        assert self.got is not None
+        part = self.expected.take(np.flatnonzero(self.failing))
+        block = part.block
+        return CauseInput(block.subject, block.stacks, output, part.truths[output], self.got[self.failing])
 
 
 def _some(positions: Array, most: int) -> Array:
@@ -35,6 +44,13 @@ def _some(positions: Array, most: int) -> Array:
     if len(positions) <= most:
         return positions
     return positions.take(np.linspace(0, len(positions) - 1, most).astype(int))
+
+
+def _at_onset(swept: Array | None, failing: Array) -> bool:
+    if swept is None or not dtypes.is_float(swept.dtype) or len(failing) != 2 or failing[1] or not failing[0]:
+        return False
+    bad, good = (ordinal(value, swept.dtype) for value in swept)
+    return abs(bad - good) == 1 and bool(np.isfinite(swept).all() and swept.all())
 
 
 def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
@@ -45,7 +61,11 @@ def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
     bad = np.flatnonzero(failing)
     if block.swept is not None:
         bad = bad[np.argsort(np.abs(block.swept[bad].astype(np.float64)), kind="stable")]
-    good = _some(np.flatnonzero(outcome.judged & ~faulty), min(room, _PASSING_POINTS))
+    at_onset = _at_onset(block.swept, failing) and bool(outcome.judged.all())
+    # An onset's neighbour stays even if it has another fault.
+    good = _some(
+        np.flatnonzero(~failing if at_onset else outcome.judged & ~faulty), min(room, _PASSING_POINTS)
+    )
     positions = np.sort(np.concatenate([_some(bad, min(room, _FAILING_POINTS)), good]))
     got, verdicts = outcome.got.get(output), outcome.verdicts.get(output)
     return Sample(
@@ -54,6 +74,7 @@ def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
         None if got is None else got[positions],
         None if verdicts is None else verdicts[positions],
         outcome.point(int(bad[0])) if bad.size else None,
+        at_onset,
     )
 
 

@@ -11,13 +11,16 @@ from ovcheck import reference
 from ovcheck.ir.graph import Subject
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType
+from ovcheck.numerics.dtypes import is_float
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.signature import index_inputs
+from ovcheck.plan.points import Block
 from ovcheck.reference.node import NotBatchable
 
 Change = Callable[[Array], Array]
+Run = Callable[[Block], list[Array | None]]  # the finding's output at each point, where the provider gave it
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,8 @@ class CauseInput:
 
     def redo(self, before: Change, after: Change = np.asarray) -> Iterator[Truth]:
         for truth in self.changed(before).results():
-            yield self.guess(after(truth.rounded()), unknown=truth.undefined)
+            slack = truth.allowance() if is_float(truth.dtype) else 0.0
+            yield self.guess(after(truth.rounded()), slack=slack, unknown=truth.undefined)
 
     def by_point(self, reduce: Callable[..., Array], values: Array) -> Array:
         """Reduces an input to one number a point, shaped to broadcast against the output."""
@@ -76,3 +80,12 @@ class Cause(NamedTuple):
     # be off, and its undefined elements are those that the simulation cannot predict.
     guesses: Callable[[CauseInput], Iterator[Truth]]
     positional: bool = False  # it strikes in some positions only, so passing points say nothing
+    fallback: bool = False  # it is rare or joins two flaws, so it is named only when no plainer cause holds
+    needs: Callable[[CauseInput], bool] | None = None  # must be true of some sample's failing points
+
+
+class Observed(NamedTuple):
+    """Points that ran, with a mask of the output's elements that belong to the finding."""
+
+    seen: CauseInput
+    wrong: Array

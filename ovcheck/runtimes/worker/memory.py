@@ -14,7 +14,8 @@ from .wire import Array
 _M_PERTURB = -6
 UNWRITTEN_BYTE = 0x7F  # four of them are 3.3961514e38 as a float32
 PERTURBATION = UNWRITTEN_BYTE ^ 0xFF  # glibc fills fresh memory with the complement
-_MOST_BYTES_WITH_MARGINS = 2**16
+_OTHER_BYTE = 0x3F  # four of them are 0.74705881
+MOST_BYTES_WITH_MARGINS = 2**16
 _mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
 
 
@@ -31,10 +32,15 @@ def marked_memory(wanted: bool) -> Iterator[None]:
 
 
 def with_margins(rows: Array) -> Array:
-    """The same stack of points, each followed by filler, so that a read past its end is repeatable too."""
+    """The same stack of points, each followed by filler, so that a read past its end is repeatable too.
+
+    Where the stack repeats one point, every second has another filler, so that such a read shows.
+    """
     size = rows[:1].nbytes
-    if not size or len(rows) * size > _MOST_BYTES_WITH_MARGINS:
+    if not size or len(rows) * size > MOST_BYTES_WITH_MARGINS:
         return rows
     slab = np.full((len(rows), -(-3 * size // 64) * 64), UNWRITTEN_BYTE, np.uint8)
     slab[:, :size] = rows.reshape(len(rows), -1).view(np.uint8)
+    if len(rows) > 1 and (slab == slab[0]).all():
+        slab[1::2, size:] = _OTHER_BYTE
     return slab[:, :size].view(rows.dtype).reshape(rows.shape)

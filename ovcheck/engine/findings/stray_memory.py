@@ -1,0 +1,45 @@
+"""Recognizes a result that comes from memory which holds none of the call's data."""
+
+import numpy as np
+
+from ovcheck.engine.findings.simulation import Observed, Run
+from ovcheck.numerics import Array, dtypes
+from ovcheck.plan.points import Block
+from ovcheck.results.kinds import UNWRITTEN
+from ovcheck.runtimes.worker.memory import MOST_BYTES_WITH_MARGINS, UNWRITTEN_BYTE
+
+STRAY_MEMORY = "stray-memory"
+_REPEATS = 8
+
+
+def is_filler(values: Array) -> Array:
+    """By bits, as the filler is a NaN in float16. A single byte is too easily right by chance."""
+    width = values.itemsize
+    filler = int.from_bytes(bytes([UNWRITTEN_BYTE] * width))
+    return np.asarray((values.view(f"u{width}") == filler) & (width > 1))
+
+
+def memory_cause(block: Block, failing: Observed, run: Run) -> str | None:
+    """Repeats the point in one request. Later repeats get unused memory, and every second another filler."""
+    got, wrong = failing.seen.got[0, ...], failing.wrong[0, ...]
+    if any(is_filler(rows).any() for rows in block.stacks.values()):
+        return None
+    results = np.stack([got, *_repeats(block, run)])
+    if is_filler(results)[:, wrong].all(axis=1).any():
+        return UNWRITTEN
+    stray = np.asarray(is_filler(results).any(axis=0))
+    if len(repeats := results[1:]) == _REPEATS:
+        steady = dtypes.same_values(repeats[2:], repeats[:-2]).all(axis=0)
+        stray |= steady & ~dtypes.same_values(repeats[0], repeats[1])
+    # The filler is nearly the largest float, so arithmetic on it leaves Inf and NaN beside it.
+    shown = stray[wrong] if np.isfinite(got[wrong]).all() else stray
+    return STRAY_MEMORY if shown.any() else None
+
+
+def _repeats(block: Block, run: Run) -> list[Array]:
+    fed = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
+    if _REPEATS * max((rows.nbytes for rows in fed.values()), default=0) > MOST_BYTES_WITH_MARGINS:
+        return []
+    stacks = {**block.stacks, **{name: rows.repeat(_REPEATS, axis=0) for name, rows in fed.items()}}
+    results = run(Block(block.subject, stacks, block.constants, np.zeros(_REPEATS, int)))
+    return [got for got in results if got is not None]
