@@ -132,6 +132,8 @@ class FastPath:
         if not anywhere(imprecise):
             return FastVerdicts(Verdict.OK, errors)
         wrong = imprecise & errors.over(self._budget_at_floor)
+        if self._truth.drift and anywhere(wrong):
+            return None
         verdicts = np.asarray(np.uint8(Verdict.IMPRECISE) * imprecise + wrong)  # VALUE follows IMPRECISE
         return FastVerdicts(verdicts, errors)
 

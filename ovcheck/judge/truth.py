@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ovcheck.judge.drift import Drift, stack_drifts
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to, ulp
 
@@ -35,6 +36,7 @@ class Truth:
     nan_excused: Array | bool = False  # NaN alone is
     bounds: tuple[float, float] | None = None  # the operator's range
     step: Array | float = 0.0  # between two quantized values; reports count errors in it, if it is not 0
+    drift: Drift | None = None  # of a long sum: what it explains beyond the budget is imprecise, not wrong
 
     @property
     def wholly_undefined(self) -> bool:
@@ -67,6 +69,9 @@ class Truth:
             for name in _PER_ELEMENT
             if np.ndim(getattr(self, name))
         }
+        if self.drift:
+            numbers = change(np.broadcast_to(self.drift.numbers, self.value.shape))
+            changed["drift"] = replace(self.drift, numbers=numbers)
         return replace(self, value=change(self.value), **changed)
 
     def take(self, index: Any) -> "Truth":
@@ -81,6 +86,7 @@ def stack_truths(truths: Sequence[Truth]) -> Truth:
         parts = [getattr(truth, name) for truth in truths]
         if any(np.ndim(part) or part != parts[0] for part in parts):
             stacked[name] = np.stack([np.broadcast_to(part, first.value.shape) for part in parts])
+    stacked["drift"] = stack_drifts([truth.drift for truth in truths])
     return replace(first, value=np.stack([truth.value for truth in truths]), **stacked)
 
 
@@ -98,7 +104,7 @@ class Tolerance(NamedTuple):
             slack = self.atol + self.rtol * np.where(np.isfinite(magnitude), magnitude, 0)
         else:
             slack = self.ulp * (ulp(magnitude, truth.dtype) if floating else np.ones(()))
-        return replace(truth, ulps=0.0, scale=0.0, floor=0.0, slack=slack)
+        return replace(truth, ulps=0.0, scale=0.0, floor=0.0, slack=slack, drift=None)
 
     def __str__(self) -> str:
         return f"rtol {self.rtol:g}, atol {self.atol:g}" if self.ulp is None else f"{self.ulp:g} ULP"

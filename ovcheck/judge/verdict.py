@@ -88,7 +88,14 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
         ((result == 0) & (magnitude - allowance < info.tiny), Verdict.FLUSHED),
         (error <= truth.allowance(at_floor=True), Verdict.IMPRECISE),
     ]
-    return np.select([rule for rule, _ in rules], [int(verdict) for _, verdict in rules], Verdict.VALUE)
+    verdicts = np.select([rule for rule, _ in rules], [int(verdict) for _, verdict in rules], Verdict.VALUE)
+    if truth.drift:
+        over = np.asarray(
+            (verdicts == Verdict.VALUE) & (result >= low) & (result <= high) & ~np.asarray(truth.undefined)
+        )
+        explained = error <= allowance + truth.drift.excess(over, error / allowance)
+        verdicts[over & explained] = Verdict.IMPRECISE
+    return verdicts
 
 
 @lru_cache(maxsize=64)

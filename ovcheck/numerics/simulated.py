@@ -38,3 +38,9 @@ class Precision:
             return self(kept)
         terms = np.moveaxis(values, axes, range(-len(axes), 0)).reshape(*kept.shape, -1)
         return self(np.cumsum(round_to(terms, self.dtype), -1, self.dtype)[..., -1])
+
+
+def running_errors(rows: Array, dtype: DType, lanes: int) -> Array:
+    """How far each partial sum is off, by row, step and lane. A lane adds every `lanes`th term."""
+    steps = np.pad(rows, [(0, 0), (0, -rows.shape[1] % lanes)]).reshape(len(rows), -1, lanes)
+    return np.asarray(np.cumsum(steps.astype(dtype), axis=1) - np.cumsum(steps, axis=1))

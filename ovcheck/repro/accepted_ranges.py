@@ -62,6 +62,8 @@ def _accepted(truth: Truth, threshold: int, seen: Array | None = None) -> Iterat
         return
     largest = dtypes.float_info(truth.dtype).max
     allowance = truth.allowance(at_floor=threshold > Verdict.IMPRECISE)
+    if truth.drift and threshold > Verdict.IMPRECISE:
+        allowance = np.fmax(allowance, truth.allowance() + truth.drift.excess(np.array(True), allowance))
     low, high = truth.bounds or (-largest, largest)
     least, most = max(truth.value - allowance, low, -largest), min(truth.value + allowance, high, largest)
     ends = np.array([least, most])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.operators import Array, Call
+from ovcheck.operators import Array, Call, dtypes
 
 AUTO_PAD = {"auto_pad": ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")}
 
@@ -30,6 +30,11 @@ class Axis:
         """For each window and tap, its index in the tensor. Padding lies outside [0, length)."""
         starts = np.arange(self.count) * self.stride - self.before
         return np.asarray(starts[:, None] + np.arange(self.kernel) * self.dilation)
+
+    def windows(self) -> Array:
+        """For each element and tap, the window that meets it with that tap, or -1."""
+        reach = np.arange(self.length)[:, None] + self.before - np.arange(self.kernel) * self.dilation
+        return np.where(reach % self.stride, -1, reach // self.stride)
 
 
 def span(kernel: int, dilation: int) -> int:
@@ -96,6 +101,20 @@ def taps(x: Array, axes: Sequence[Axis], fill: Any = 0) -> Iterator[tuple[tuple[
     inner[...] = x
     for tap, index in _tap_slices(axes):
         yield tap, padded[index]
+
+
+def gather(x: Array, leading: Sequence[Array], places: Sequence[Array]) -> Array:
+    """Some windows' elements, by window, channel and tap, with 0 outside the tensor.
+
+    `leading` indexes the batch and channel axes, by window and channel; `places` the rest, by window and tap.
+    """
+    rank, inside = len(places), np.ones((), bool)
+    index = [item.reshape(len(item), -1, *[1] * rank) for item in leading]
+    for axis, (item, length) in enumerate(zip(places, x.shape[2:], strict=True)):
+        at = item.reshape(len(item), 1, *[1] * axis, -1, *[1] * (rank - 1 - axis))
+        inside = inside & (at >= 0) & (at < length)
+        index.append(np.clip(at, 0, length - 1))
+    return dtypes.widen(np.where(inside, x[tuple(index)], x.dtype.type(0)))
 
 
 def overlap_add(parts: Iterator[Array], leading: Sequence[int], axes: Sequence[Axis], dtype: Any) -> Array:

@@ -56,7 +56,7 @@ def each_setting(context: ProbeContext, settings: Sequence[Attributes], *others:
 
 
 def exact_sums(context: ProbeContext, last_axis: Attributes) -> Iterator[Probe]:
-    """A budget of 2n ULP is nearly blind on long sums, so these must be exact."""
+    """No budget shows one lost term in a long sum, so these must be exact."""
     if context.dtype == dtypes.FLOAT32 and context.main_opset:
         terms = Listed(exact_terms(context, 4, 1, 4096))
         yield Probe("exact-sum", [terms], last_axis, tolerance=Tolerance(ulp=0))

@@ -9,9 +9,18 @@ import numpy as np
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import ulp
-from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators import Array, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.math import special
-from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.math.sums import (
+    SHORT,
+    SUM_BUDGET,
+    lengthened,
+    long_budget,
+    partial_sums,
+    short,
+    summed,
+)
+from ovcheck.operators.math.terms import along, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version
@@ -64,6 +73,28 @@ def _weights(scores: Array, error: Array) -> tuple[Array, Array]:
     return weights, np.maximum(most - weights, weights - least)
 
 
+def _over_many_keys(y: Truth, weights: Array, doubt: Array, v: Array) -> Truth:
+    """The errors of many keys' scores are independent, and values of either sign cancel."""
+    keys, magnitude = v.shape[2], weights @ np.abs(v)
+    reach = partial_sums(y.value, magnitude, keys, y.dtype) + np.sqrt(weights**2 @ v**2)
+    slack = y.slack
+    if not dtypes.is_narrow(y.dtype):  # there the scores' rounding comes close to its bound
+        # The weights add up to 1, so what all values share does not move.
+        middle = v.mean(axis=2, keepdims=True)
+        varying = v - middle
+        coherent = partial_sums(
+            doubt.sum(axis=-1, keepdims=True) * (y.value - middle), np.asarray(slack), keys, y.dtype
+        )
+        slack = np.fmin(slack, coherent + 2 * np.sqrt(doubt**2 @ varying**2))
+    peak = weights.max(axis=-1, keepdims=True)  # 1 over the softmax's sum
+    return lengthened(
+        replace(y, scale=np.fmin(y.scale, reach), slack=slack),
+        keys,
+        lambda: [along(weights / peak, [-1]), of_matmul(weights, v)],
+        lambda total, error: (y.value + error) / (1 + total * peak),
+    )
+
+
 def _attention(call: Call) -> list[Truth]:
     q = _by_head(call.x, call.get("q_num_heads"))
     keys, values = _with_past(call, 1, "past_key"), _with_past(call, 2, "past_value")
@@ -81,16 +112,27 @@ def _attention(call: Call) -> list[Truth]:
     scores = capped.value + _bias(call, q.shape[2], k.shape[2])
     rounding = eps * np.where(np.isfinite(scores), np.abs(scores), 0)
     biased = replace(capped, value=scores, slack=capped.slack + rounding)
-    weights, doubt = _weights(scores, np.where(np.isfinite(scores), biased.allowance(), 0))
+    # Over many keys a score gets no margin beyond its worst case, which is half a ULP for each addition.
+    tight = replace(biased, ulps=np.minimum(raw.ulps, q.shape[-1] / 2 + 8)) if k.shape[2] > SHORT else biased
+    weights, doubt = _weights(scores, np.where(np.isfinite(scores), tight.allowance(), 0))
     # What a hidden NaN, or a score that overflows, does to its row is not specified.
     too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(call.dtype).max)
     lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
     spoiled = (raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost).any(axis=-1, keepdims=True)
-    ulps, doubt = 5.0 * k.shape[2] + 3, doubt + 2 * eps * weights
+    ulps, doubt = 5 * short(k.shape[2]) + 3, doubt + 2 * eps * weights
     peak = np.abs(v).max(axis=2, keepdims=True)
     undefined = spoiled | ~np.isfinite(peak)
     y = Truth(weights @ v, call.dtype, ulps, scale=peak, slack=doubt @ np.abs(v), undefined=undefined)
-    stages = [raw, capped, biased, Truth(weights, call.dtype, ulps, scale=1.0, slack=doubt)]
+    softmax = Truth(weights, call.dtype, ulps, scale=1.0, slack=doubt)
+    if k.shape[2] > SHORT:
+        y, top = _over_many_keys(y, weights, doubt, v), weights.max(axis=-1, keepdims=True)
+        softmax = lengthened(
+            replace(softmax, scale=top),
+            k.shape[2],
+            lambda: [along(weights / top, [-1])],
+            lambda error: weights / (1 + error * top),
+        )
+    stages = [raw, capped, biased, softmax]
     return [
         y.map(_joined_heads) if call.x.ndim == 3 else y,
         exactly(keys, call.raw(1).dtype),
@@ -199,7 +241,7 @@ def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe(f"{hazard_of(attributes)},no-positions", by_position, attributes)
 
 
-_BUDGET = Budget("5n + 3 ULP of the largest value, and what the scores' rounding changes")
+_BUDGET = long_budget("5n + 3 ULP of the largest value, and what the scores' rounding changes")
 OPERATORS = (
     Operator("Attention", _attention, _BUDGET, _attention_probes),
     Operator("RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes),

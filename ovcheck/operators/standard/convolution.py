@@ -1,7 +1,7 @@
 """Convolutions, and their reverse."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Call, Operator, Truth
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
@@ -43,10 +44,27 @@ def convolve(call: Call, x: Array, w: Array) -> Array:
     return total.reshape(len(x), len(w), *windows.counts(axes))
 
 
-def _with_bias(call: Call, formula: Any, terms: int) -> Truth:
+def _terms(x: Array, kernels: Array, groups: int, places: Sequence[Array]) -> Terms:
+    """`kernels` are by output and input channel. `places` hold the input's index by output and tap."""
+    outputs, channels = kernels.shape[:2]
+
+    def select(index: Index) -> Array:
+        _, image, output, *spatial = index
+        inputs = (output // (outputs // groups) * channels)[:, None] + np.arange(channels)
+        met = windows.gather(
+            x, (image, inputs), [table[at] for table, at in zip(places, spatial, strict=True)]
+        )
+        return np.asarray(met * kernels[output])
+
+    return Terms((len(x), outputs, *map(len, places)), kernels[0].size, select)
+
+
+def _with_bias(call: Call, formula: Any, count: int, terms: Callable[[], Terms]) -> Truth:
     x, w = call.x, call.wide(1)
     bias = per_channel(call.get("B", np.zeros(1, x.dtype)), x.ndim)
-    truth = summed(lambda x, w, bias: formula(x, w) + bias, [x, w, bias], terms + 1, call.dtype)
+    truth = summed(
+        lambda x, w, bias: formula(x, w) + bias, [x, w, bias], count + 1, call.dtype, terms, bias=bias
+    )
     if call.get("B") is not None and len(bias) != truth.value.shape[1]:
         raise ValueError("B needs one value for each output channel")
     if np.isfinite(w).all():
@@ -58,7 +76,13 @@ def _with_bias(call: Call, formula: Any, terms: int) -> Truth:
 
 
 def _conv(call: Call) -> Truth:
-    return _with_bias(call, lambda x, w: convolve(call, x, w), math.prod(call.raw(1).shape[1:]))
+    x, w = call.raw(0), call.raw(1)
+
+    def terms() -> Terms:
+        axes = windows.sliding_axes(call, x.shape[2:], w.shape[2:])
+        return _terms(x, w, call.get("group"), [axis.positions() for axis in axes])
+
+    return _with_bias(call, lambda x, w: convolve(call, x, w), math.prod(w.shape[1:]), terms)
 
 
 def _transposed_axes(call: Call) -> list[windows.Axis] | None:
@@ -99,7 +123,14 @@ def _conv_transpose(call: Call) -> Truth | list[Truth]:
         return windows.overlap_add(parts, leading, axes, x.dtype)
 
     w = call.raw(1)
-    return _with_bias(call, formula, len(w) // groups * math.prod(w.shape[2:]))
+
+    def terms() -> Terms:
+        kernels = (
+            w.reshape(groups, -1, *w.shape[1:]).swapaxes(1, 2).reshape(-1, len(w) // groups, *w.shape[2:])
+        )
+        return _terms(call.raw(0), kernels, groups, [axis.windows() for axis in axes])
+
+    return _with_bias(call, formula, len(w) // groups * math.prod(w.shape[2:]), terms)
 
 
 def _col2im(call: Call) -> Truth:

@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes, exactly
-from ovcheck.operators.math.sums import summed
+from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators.math.sums import SHORT, long_budget, summed
+from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import data_movement, unspecified
 from ovcheck.operators.operator import Reference
 from ovcheck.operators.pointwise import integer_result
@@ -80,9 +81,31 @@ def _multiplied(call: Call, places: Array, factors: int) -> Truth:
     return Truth(value, call.dtype, 2.0 * factors, undefined=(growth > info.max) | (decay < info.tiny))
 
 
-def _mean(total: Truth, counts: Array) -> Truth:
-    if dtypes.is_float(total.dtype):
-        return replace(total, value=total.value / counts, scale=total.scale / counts)
+def _added(call: Call, places: Array, writes: Array, *, mean: bool) -> Truth:
+    data, updates, most = call.x, call.wide(2), int(writes.max(initial=0))
+
+    def terms() -> Terms:
+        grouped = updates.ravel()[np.argsort(places, axis=None, kind="stable")]
+        starts, steps = np.cumsum(writes).reshape(writes.shape) - writes, np.arange(most)
+
+        def select(index: Index) -> Array:
+            following = grouped.take(starts[None][index][:, None] + steps, mode="clip")
+            return np.where(steps < writes[None][index][:, None], following, 0)
+
+        return Terms(data.shape, most, select)
+
+    counts = writes + 1
+    total = summed(
+        partial(_combine, np.add, places),
+        [data, updates],
+        counts if most >= SHORT else most + 1,
+        call.dtype,
+        terms,
+        divisor=counts if mean else 1,
+        bias=data,
+    )
+    if dtypes.is_float(total.dtype) or not mean:
+        return total
     # An unsigned total may have wrapped, which its mean must not.
     undefined = total.undefined | (total.dtype.kind == "u")
     return replace(total, value=total.value // counts.astype(total.dtype), undefined=undefined)
@@ -104,11 +127,9 @@ def _writing(find: Places) -> Reference:
             return exactly(_combine(extreme, places, data, updates), call.dtype)
         if call.dtype == dtypes.BOOL:
             return unspecified(call)
-        terms = int(writes.max(initial=0)) + 1
         if reduction == "mul":
-            return _multiplied(call, places, terms)
-        total = summed(lambda x, y: _combine(np.add, places, x, y), [data, updates], terms, call.dtype)
-        return _mean(total, writes + 1) if reduction == "mean" else total
+            return _multiplied(call, places, int(writes.max(initial=0)) + 1)
+        return _added(call, places, writes, mean=reduction == "mean")
 
     return reference
 
@@ -154,7 +175,7 @@ def _long_condition(call: Call) -> bool:
     return bool(call.raw(1).size > (data.size if axis is None else data.shape[axis]))
 
 
-_SCATTER = Budget("0 ULP; with add, mul or mean, 2n ULP")
+_SCATTER = long_budget("0 ULP; with add, mul or mean, 2n ULP")
 
 _REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
 _reducing = partial(Operator, choices={"reduction": _REDUCTIONS}, silent_on_nan=True)

@@ -12,6 +12,7 @@ from ovcheck.judge.truth import Tolerance, largest_finite
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Budget, Call, Operator, Precision, Truth, dtypes
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.math.terms import of_einsum, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import Shape, hazard_of, new_version, thorough
@@ -19,7 +20,8 @@ from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
 
 def _matmul(call: Call) -> Truth:
-    return summed(np.matmul, [call.x, call.wide(1)], call.x.shape[-1], call.dtype)
+    terms = partial(of_matmul, call.raw(0), call.raw(1))
+    return summed(np.matmul, [call.x, call.wide(1)], call.x.shape[-1], call.dtype, terms)
 
 
 def _gemm_factors(call: Call) -> tuple[Array, Array]:
@@ -39,6 +41,8 @@ def _gemm(call: Call) -> Truth | list[Truth]:
         [a, b, c, np.asarray(alpha), np.asarray(beta)],
         a.shape[-1] + 2,
         call.dtype,
+        partial(of_matmul, a, b, np.asarray(alpha)),
+        bias=beta * c,
     )
     if not dtypes.is_float(call.dtype) or alpha == beta == 1:
         return truth
@@ -50,7 +54,7 @@ def _gemm(call: Call) -> Truth | list[Truth]:
     unread = (alpha == 0) & ~np.isfinite(unscaled.value) | (beta == 0) & ~np.isfinite(c)
     return replace(
         truth,
-        slack=truth.slack * max(float(abs(alpha)), 1),
+        slack=truth.slack + unscaled.slack * max(float(abs(alpha)) - 1, 0),
         excused=truth.excused | unscaled.excused | factor_overflows,
         undefined=unread,
     )
@@ -63,9 +67,12 @@ def _naive_gemm(call: Call, p: Precision) -> Array:
 
 def _einsum(call: Call) -> Truth:
     operands = [dtypes.widen(tensor) for tensor in call.given]
-    formula = partial(np.einsum, call.get("equation").replace(" ", ""), optimize=len(operands) > 1)
+    equation = call.get("equation").replace(" ", "")
+    formula = partial(np.einsum, equation, optimize=len(operands) > 1)
     terms = int(np.max(formula(*(np.ones(operand.shape) for operand in operands)), initial=0))
-    truth = summed(formula, operands, terms + len(operands) - 1, call.dtype)
+    truth = summed(
+        formula, operands, terms + len(operands) - 1, call.dtype, partial(of_einsum, equation, operands)
+    )
     if terms == 1 and len(operands) == 1:
         return replace(truth, ulps=0.0, slack=0.0, excused=False)
     if len(operands) > 1 and any(np.isinf(operand).any() for operand in operands):

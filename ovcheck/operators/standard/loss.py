@@ -1,26 +1,75 @@
 """Classification losses."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import round_to
-from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators import Array, Call, Operator, Truth, dtypes
 from ovcheck.operators.math import special
+from ovcheck.operators.math.sums import lengthened, long_budget, partial_sums, short
+from ovcheck.operators.math.terms import Terms, along
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.elementwise import setting_name
 from ovcheck.operators.probes.values import hazard_rows
+from ovcheck.operators.standard.softmax import with_log_softmax_budget
 
 _CLASS_AXIS = (1,)
 
 
+@dataclass(frozen=True)
+class _Sums:
+    """Those of one loss: of the losses, of their weights, and with a softmax those over the classes."""
+
+    losses: Array
+    weights: Array
+    softmax: Array | None  # its logarithms
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.softmax is None else self.softmax.shape[1]
+
+    def over_classes(self) -> list[Terms]:
+        if self.softmax is None:
+            return []
+        return [along(np.exp(self.softmax - special.row_peak(self.softmax, _CLASS_AXIS)), _CLASS_AXIS)]
+
+    def each(self, error: Array | None = None) -> Array:
+        """The losses, if the sums over the classes are off by so much."""
+        if self.softmax is None or error is None:
+            return self.losses
+        return np.asarray(
+            self.losses + self.weights * np.log1p(error[:, 0] * np.exp(self.softmax.max(axis=1)))
+        )
+
+    def reduced(self, truth: Truth, *, mean: bool) -> Truth:
+        def terms() -> list[Terms]:
+            fractional = np.any(self.weights % 1)  # whole weights add up exactly
+            return [
+                along(item.ravel(), [0]) for item in (self.losses, self.weights * fractional)
+            ] + self.over_classes()
+
+        def finish(total: Array, weight: Array, error: Array | None = None) -> Array:
+            return np.asarray((self.each(error).sum() + total) / (self.weights.sum() + weight if mean else 1))
+
+        return lengthened(truth, max(self.losses.size, self.classes), terms, finish)
+
+
 def _loss(
-    call: Call, logarithms: Array, error_scale: Array, ulps: float, unknown: Array | bool = False
+    call: Call,
+    logarithms: Array,
+    error_scale: Array,
+    ulps: float,
+    unknown: Array | bool = False,
+    *,
+    softmax: bool = False,
 ) -> Truth:
     """The weighted negative log-likelihood.
 
-    Each logarithm is good to `ulps` at `error_scale`, unless it is `unknown`.
+    Each logarithm is good to `ulps` at `error_scale`, unless it is `unknown`. With `softmax`, it took a sum
+    over the classes.
     """
     labels, classes = call.raw(1), logarithms.shape[1]
     kept = labels != call.get("ignore_index", np.nan)
@@ -38,30 +87,33 @@ def _loss(
     value, scale = -weighted(logarithms), np.abs(weighted(np.fmax(error_scale, np.abs(logarithms))))
     undefined = (kept & ~valid).any() | chosen(unknown)
     overflows = kept & chosen(np.isfinite(logarithms) & np.isinf(round_to(logarithms, call.dtype)))
-    if call.get("reduction") != "none":
-        divisor = weights.sum() if call.get("reduction") == "mean" else 1
-        total = np.sum(scale, where=np.isfinite(scale))
-        spread = np.abs(weights).sum() / abs(divisor) if call.get("reduction") == "mean" else 1
-        scale = total / abs(divisor) * spread
-        ulps += 4.0 * labels.size
-        return Truth(
-            value.sum() / divisor,
-            call.dtype,
-            ulps,
-            scale,
-            undefined=undefined.any() | (divisor == 0),
-            excused=overflows.any() | (total > dtypes.float_info(call.dtype).max),
-        )
-    return Truth(value, call.dtype, ulps + 1, scale, undefined=undefined, excused=overflows)
+    sums = _Sums(value, weights, logarithms if softmax else None)
+    if call.get("reduction") == "none":
+        truth = Truth(value, call.dtype, ulps + 1, scale, undefined=undefined, excused=overflows)
+        return lengthened(truth, sums.classes, sums.over_classes, sums.each, np.abs(weights))
+    mean = call.get("reduction") == "mean"
+    divisor, total = weights.sum() if mean else 1, np.sum(scale, where=np.isfinite(scale))
+    spread = np.abs(weights).sum() / abs(divisor) if mean else 1
+    reach = total if softmax else partial_sums(value.sum(), total, labels.size, call.dtype)
+    truth = Truth(
+        value.sum() / divisor,
+        call.dtype,
+        ulps + 4 * short(labels.size),
+        reach / abs(divisor) * spread,
+        undefined=undefined.any() | (divisor == 0),
+        excused=overflows.any() | (total > dtypes.float_info(call.dtype).max),
+    )
+    return sums.reduced(truth, mean=mean)
 
 
 def _cross_entropy(call: Call) -> list[Truth]:
     peak = special.row_peak(call.x, _CLASS_AXIS)
     logarithms = call.x - peak - special.log_sum_exp_above_peak(call.x - peak, _CLASS_AXIS)
-    floor, ulps = np.maximum(np.abs(peak), 1), 2.0 * call.x.shape[1] + 18
     infinite = np.any(call.x == np.inf, _CLASS_AXIS, keepdims=True)  # as for LogSoftmax
-    log_probabilities = Truth(logarithms, call.dtype, ulps, floor=floor, undefined=infinite)
-    return [_loss(call, logarithms, floor, ulps, infinite), log_probabilities]
+    each = with_log_softmax_budget(
+        Truth(logarithms, call.dtype, undefined=infinite), call.x, peak, _CLASS_AXIS
+    )
+    return [_loss(call, logarithms, np.asarray(each.floor), float(each.ulps), infinite, softmax=True), each]
 
 
 def _probes(context: ProbeContext) -> Iterator[Probe]:
@@ -83,14 +135,14 @@ OPERATORS = (
     Operator(
         "NegativeLogLikelihoodLoss",
         lambda call: _loss(call, call.x, np.zeros(()), 0),
-        Budget("4n ULP of the sum of the terms' magnitudes"),
+        long_budget("4n ULP of the sum of the terms' magnitudes"),
         _probes,
         choices={"reduction": ("none", "sum", "mean")},
     ),
     Operator(
         "SoftmaxCrossEntropyLoss",
         _cross_entropy,
-        Budget("LogSoftmax's budget, plus 4n ULP of the sum of the terms' magnitudes"),
+        long_budget("LogSoftmax's budget, plus 4n ULP of the sum of the terms' magnitudes"),
         _probes,
         choices={"reduction": ("none", "sum", "mean")},
     ),

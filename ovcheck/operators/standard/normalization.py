@@ -3,20 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics.ulp import round_to, ulp
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching, dtypes
-from ovcheck.operators.math.sums import summed
+from ovcheck.operators.math.in_order import MOST_DRIFT
+from ovcheck.operators.math.sums import lengthened, long_budget, short, summed
+from ovcheck.operators.math.terms import Terms, along
 from ovcheck.operators.operator import Batching, NoReference, Unpredictable
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.standard import normalization_probes as probes
 from ovcheck.operators.standard.convolution import per_channel
 
-_STANDARDIZING = Budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
+_STANDARDIZING = long_budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
 _BATCH_ULPS = 8.0
 _STASH_ULPS = 8.0
 _MVN_EPSILON = 1e-9
@@ -40,18 +42,42 @@ class _Layout:
     def mean(self, values: Array) -> Array:
         return np.asarray(np.sum(values, self.axes, keepdims=True) / self.length)
 
+    def deviations(self) -> Array:
+        return self.x - self.mean(self.x) if self.centred else self.x
+
+    @cached_property
     def variance(self) -> Array:
-        return self.mean((self.x - self.mean(self.x) if self.centred else self.x) ** 2)
+        return self.mean(self.deviations() ** 2)
+
+    def lengthened(self, truth: Truth, finish: Callable[[Array, Array], Array]) -> Truth:
+        """`finish` gives the output from how far the mean is off, and from the variance."""
+
+        def terms() -> list[Terms]:
+            one_pass = replace(along(self.x**2, self.axes), in_spec=False)  # E[x²] - E[x]²
+            return [along(self.x, self.axes), along(self.deviations() ** 2, self.axes), one_pass]
+
+        def from_sums(total: Array, squares: Array, one_pass: Array) -> Array:
+            shift, variance = total / self.length * self.centred, self.variance
+            most = 2 * MOST_DRIFT * variance  # which moves the result half as far
+            one_pass = np.clip(one_pass / self.length, -most, most)
+            return finish(shift, variance + shift**2 + squares / self.length + one_pass)
+
+        return lengthened(truth, self.length, terms, from_sums)
+
+    def result(self, shift: Array, variance: Array) -> Array:
+        return np.asarray(
+            (self.deviations() - shift) / np.sqrt(variance + self.epsilon) * self.scale + self.bias
+        )
 
 
 def _standardize(call: Call, layout: _Layout) -> list[Truth]:
     """The result, the mean and the inverse deviation."""
     x = layout.x
-    inverse = 1 / np.sqrt(layout.variance() + layout.epsilon)
-    normal = (x - layout.mean(x) if layout.centred else x) * inverse
+    inverse = 1 / np.sqrt(layout.variance + layout.epsilon)
+    normal = layout.deviations() * inverse
     # Rounding the mean moves every element by this much, however it is computed.
     offset = layout.mean(np.abs(x)) * inverse if layout.centred else 0
-    ulps = 2.0 * layout.length + 18
+    ulps = 2 * short(layout.length) + 18
     scale = (np.abs(normal) + offset) * np.abs(layout.scale) + np.abs(layout.bias)
     result = Truth(normal * layout.scale + layout.bias, call.dtype, ulps, scale=scale)
     named = call.get("stash_type")
@@ -60,19 +86,27 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
         # The spec asks for float32 arithmetic here.
         narrow = round_to(x * x, dtypes.FLOAT32)
         beyond = np.any(~np.isfinite(narrow) | (np.abs(x) < 1e-30) & (x != 0), layout.axes, keepdims=True)
-        result = replace(result, slack=replace(result, dtype=dtypes.FLOAT32).allowance(), undefined=beyond)
+        in_float32 = layout.lengthened(replace(result, dtype=dtypes.FLOAT32), layout.result)
+        result = replace(result, slack=in_float32.allowance(), undefined=beyond, drift=in_float32.drift)
+    else:
+        result = layout.lengthened(result, layout.result)
     if named and dtypes.is_narrow(call.dtype):
         # The spec rounds the normalized value to the dtype, and then its product with the scale.
         roundings = ulp(normal, call.dtype) * np.abs(layout.scale)
-        result = replace(result, slack=(roundings + ulp(normal * layout.scale, call.dtype)) / 2)
+        result = replace(
+            result, slack=result.slack + (roundings + ulp(normal * layout.scale, call.dtype)) / 2
+        )
     total = partial(np.sum, axis=layout.axes, keepdims=True)
-    mean = summed(total, [x], layout.length, stash, divisor=layout.length)
-    inverse_truth = Truth(inverse, stash, ulps, scale=inverse * (1 + offset))
+    mean = summed(total, [x], layout.length, stash, partial(along, x, layout.axes), divisor=layout.length)
+    inverse_truth = layout.lengthened(
+        Truth(inverse, stash, ulps, scale=inverse * (1 + offset)),
+        lambda _, variance: 1 / np.sqrt(variance + layout.epsilon),
+    )
     truths = [replace(result, excused=mean.excused & layout.centred), mean, inverse_truth]
     if dtypes.is_narrow(stash):
         # The spec asks for 16-bit arithmetic here, in which each step rounds and the squares may not fit.
         info, squares = dtypes.float_info(stash), np.max(x * x, layout.axes, keepdims=True, initial=0)
-        beyond = (4 * squares > info.max) | (layout.variance() + layout.epsilon < info.tiny)
+        beyond = (4 * squares > info.max) | (layout.variance + layout.epsilon < info.tiny)
         truths = [
             replace(truth, slack=truth.slack + _STASH_ULPS * ulp(truth.scale, stash), undefined=beyond)
             for truth in truths
@@ -130,14 +164,17 @@ def _mean_variance_layout(call: Call) -> _Layout:
 
 def _mean_variance(call: Call) -> Truth:
     layout = _mean_variance_layout(call)
-    truth, deviation = _standardize(call, layout)[0], np.sqrt(layout.variance())
+    truth, deviation = _standardize(call, layout)[0], np.sqrt(layout.variance)
     if (epsilon := call.get("epsilon")) is not None:
         centred = call.x - layout.mean(call.x)
         scale = (np.abs(centred) + layout.mean(np.abs(call.x))) / (deviation + epsilon)
-        return replace(truth, value=centred / (deviation + epsilon), scale=scale)
+        return layout.lengthened(
+            replace(truth, value=centred / (deviation + epsilon), scale=scale, slack=0.0),
+            lambda shift, variance: (centred - shift) / (np.sqrt(variance) + epsilon),
+        )
     # Before epsilon was an attribute, the spec's function body adds one, and its formula does not.
     slack = np.abs(truth.value) * _MVN_EPSILON / (deviation + _MVN_EPSILON)
-    return replace(truth, slack=slack, undefined=deviation <= _MVN_EPSILON)
+    return replace(truth, slack=truth.slack + slack, undefined=deviation <= _MVN_EPSILON)
 
 
 def _batch(call: Call) -> list[Truth]:
@@ -161,15 +198,24 @@ def _batch(call: Call) -> list[Truth]:
 
 def _batch_in_training(call: Call, layout: _Layout) -> list[Truth]:
     momentum, size = call.get("momentum"), layout.mean(np.abs(layout.x))
-    variance = layout.variance()
-    statistics = ((layout.mean(layout.x), size), (variance, variance + size * np.sqrt(variance)))
-    truths = _standardize(call, layout)[:1]
-    for position, (current, terms) in enumerate(statistics, 3):
+    mean, variance = layout.mean(layout.x), layout.variance
+
+    def running(position: int, terms: Array, current: Callable[[Array, Array], Array]) -> Truth:
         old = call.wide(position)
-        value = old * momentum + current.reshape(-1) * (1 - momentum)
-        scale = np.abs(old) + terms.reshape(-1)
-        truths.append(Truth(value, call.raw(position).dtype, 2.0 * layout.length + 18, scale=scale))
-    return truths
+
+        def finish(shift: Array, variance: Array) -> Array:
+            return np.asarray(old * momentum + current(shift, variance).reshape(-1) * (1 - momentum))
+
+        value, scale = finish(np.zeros(()), variance), np.abs(old) + terms.reshape(-1)
+        return layout.lengthened(
+            Truth(value, call.raw(position).dtype, 2 * short(layout.length) + 18, scale), finish
+        )
+
+    return [
+        _standardize(call, layout)[0],
+        running(3, size, lambda shift, _: mean + shift),
+        running(4, variance + size * np.sqrt(variance), lambda _, variance: variance),
+    ]
 
 
 def _lp(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
@@ -182,7 +228,13 @@ def _lp(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
 
 
 def _lp_truth(call: Call) -> Truth:
-    return Truth(_lp(call), call.dtype, 2.0 * call.x.shape[call.get("axis")] + 6)
+    axis, p, value = call.get("axis"), call.get("p"), _lp(call)
+    return lengthened(
+        Truth(value, call.dtype, 2 * short(call.x.shape[axis]) + 6),
+        call.x.shape[axis],
+        lambda: [along(np.abs(call.x) ** p, [axis])],
+        lambda error: value / (1 + error / np.sum(np.abs(call.x) ** p, axis, keepdims=True)) ** (1 / p),
+    )
 
 
 def _local_response(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
@@ -222,7 +274,7 @@ OPERATORS = (
         lambda call, p: _naive_standardize(call, _mean_variance_layout(call), p),
     ),
     Operator("BatchNormalization", _batch, _BATCH_BUDGET, probes.batch),
-    Operator("LpNormalization", _lp_truth, Budget("2n + 6 ULP"), probes.lp, _lp, batching.along_axis),
+    Operator("LpNormalization", _lp_truth, long_budget("2n + 6 ULP"), probes.lp, _lp, batching.along_axis),
     Operator("LRN", _local_response_truth, Budget("2 size + 36 ULP"), probes.local_response, _local_response),
     Operator("Dropout", _dropout, EXACT, probes.dropout),
 )

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, dtypes, exactly
+from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, dtypes, exactly
 from ovcheck.operators.math import windows
-from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.math.sums import SUM_BUDGET, lengthened, long_budget, short, summed
+from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Reference
@@ -45,6 +46,13 @@ class _Pool:
 
     def sum(self, values: Array) -> Array:
         return self.fold(np.add, values)
+
+    def terms(self, values: Array) -> Terms:
+        def select(index: Index) -> Array:
+            places = [axis.positions()[at] for axis, at in zip(self.axes, index[3:], strict=True)]
+            return windows.gather(values, index[1:3], places)[:, 0]
+
+        return Terms((*values.shape[:2], *windows.counts(self.axes)), self.size, select)
 
     def members(self, *, with_padding: bool = False) -> Array:
         """How many elements each window holds."""
@@ -81,10 +89,11 @@ def _pooling(reference: Callable[[_Pool], Truth | Sequence[Truth]]) -> Reference
 
 def _average(pool: _Pool) -> Truth:
     members = pool.members(with_padding=bool(pool.call.get("count_include_pad")))
-    total, divisor = summed(pool.sum, [pool.call.x], pool.size, pool.call.dtype), np.maximum(members, 1)
+    x, divisor = pool.call.x, np.maximum(members, 1)
+    mean = summed(pool.sum, [x], pool.size, pool.call.dtype, lambda: pool.terms(x), divisor=divisor)
     # ONNX's own tests differ on whether what overhangs the padding counts as padding.
     undefined = members < pool.size if pool.call.get("count_include_pad") else members == 0
-    return replace(total, value=total.value / divisor, scale=total.scale / divisor, undefined=undefined)
+    return replace(mean, undefined=undefined)
 
 
 def _max(pool: _Pool) -> list[Truth]:
@@ -109,11 +118,15 @@ def _peak_indices(pool: _Pool, peak: Array) -> Truth:
 
 def _norm(pool: _Pool) -> Truth:
     call, p = pool.call, pool.call.get("p")
-    value = pool.sum(np.abs(call.x) ** p) ** (1 / call.x.dtype.type(p))
+    total, root = pool.sum(np.abs(call.x) ** p), 1 / call.x.dtype.type(p)
+    value = total**root
     # A root taken with 1/p rounded to the dtype errs in proportion to the logarithm.
     logarithm = np.abs(np.log(np.where(np.isfinite(value) & (value > 0), value, 1)))
-    ulps = 2.0 * pool.size + 32 + (0 if p in (1, 2) else logarithm.astype(np.float64))
-    return Truth(value, call.dtype, ulps, undefined=pool.members() == 0, bounds=(0.0, np.inf))
+    ulps = 2 * short(pool.size) + 32 + (0 if p in (1, 2) else logarithm.astype(np.float64))
+    truth = Truth(value, call.dtype, ulps, undefined=pool.members() == 0, bounds=(0.0, np.inf))
+    return lengthened(
+        truth, pool.size, lambda: [pool.terms(np.abs(call.x) ** p)], lambda error: (total + error) ** root
+    )
 
 
 def _naive_norm(call: Call, p: Precision) -> Array:
@@ -192,7 +205,7 @@ def _unpool_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe("output_shape", [x, indices, ints(2, 2, *spatial)], attributes)
 
 
-_NORM_BUDGET = Budget("2n + 32 ULP, and |ln y| more for p above 2")
+_NORM_BUDGET = long_budget("2n + 32 ULP, and |ln y| more for p above 2")
 
 OPERATORS = (
     Operator("AveragePool", _pooling(_average), SUM_BUDGET, _window_probes, choices=AUTO_PAD),

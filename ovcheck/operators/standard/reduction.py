@@ -12,7 +12,17 @@ from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching, dtypes
 from ovcheck.operators.math import special
-from ovcheck.operators.math.sums import SUM_BUDGET, summed
+from ovcheck.operators.math.sums import (
+    SHORT,
+    SUM_BUDGET,
+    lengthened,
+    long_budget,
+    long_slack,
+    short,
+    summed,
+    worst_case_floor,
+)
+from ovcheck.operators.math.terms import Index, Terms, along
 from ovcheck.operators.pointwise import integer_result
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes import rows
@@ -52,7 +62,8 @@ class _Reduction:
         return values if self.call.get("keepdims") else np.squeeze(values, self.axes)
 
     def summed(self, terms: Array, divisor: float = 1) -> Truth:
-        return summed(self.sum, [terms], self.length, self.call.dtype, divisor=divisor)
+        chosen = partial(along, terms, self.axes)
+        return summed(self.sum, [terms], self.length, self.call.dtype, chosen, divisor=divisor)
 
     def unspecified(self) -> Truth:
         return Truth(self.sum(self.x).astype(self.call.dtype), self.call.dtype, undefined=True)
@@ -79,12 +90,16 @@ def _l1(r: _Reduction) -> Truth:
 
 
 def _sum_square(r: _Reduction) -> Truth:
-    return summed(lambda x: r.sum(x * x), [r.x], r.length, r.call.dtype)
+    return summed(lambda x: r.sum(x * x), [r.x], r.length, r.call.dtype, lambda: along(r.x * r.x, r.axes))
 
 
 def _l2(r: _Reduction) -> Truth:
     if r.floating:
-        return Truth(np.sqrt(r.sum(r.x * r.x)), r.call.dtype, 2.0 * r.length + 3, bounds=(0.0, np.inf))
+        total = r.sum(r.x * r.x)
+        truth = Truth(np.sqrt(total), r.call.dtype, 2 * short(r.length) + 3, bounds=(0.0, np.inf))
+        return lengthened(
+            truth, r.length, lambda: [along(r.x * r.x, r.axes)], lambda error: np.sqrt(total + error)
+        )
     squares = r.sum(r.x.astype(np.longdouble) ** 2)
     undefined = squares > dtypes.integer_range(r.call.dtype)[1]
     root = np.sqrt(np.where(undefined, 0, squares))
@@ -103,10 +118,10 @@ def _prod(r: _Reduction) -> Truth:
     info = dtypes.float_info(r.call.dtype)
     decay = r.fold(np.multiply, np.where((size > 0) & (size < 1), size, 1))
     overflows, underflows = growth * (1 + r.length * info.eps) > info.max, decay < info.tiny
-    return Truth(
+    truth = Truth(
         value,
         r.call.dtype,
-        2.0 * max(r.length, 1),
+        2 * short(max(r.length, 1)),
         # A subnormal partial product loses digits: up to all of them, in either direction.
         slack=np.where(underflows & np.isfinite(value), np.abs(value), 0),
         excused=overflows,
@@ -114,6 +129,10 @@ def _prod(r: _Reduction) -> Truth:
         # If the terms can both overflow and underflow, the order decides everything.
         undefined=(overflows & underflows) | np.isinf(growth) & ~np.isinf(value),
     )
+    if r.length <= SHORT:
+        return truth
+    slack = truth.slack + long_slack(r.length, value, r.call.dtype)
+    return replace(truth, slack=slack, floor=worst_case_floor(truth, 2 * r.length, np.abs(value)))
 
 
 def _log_sum(r: _Reduction) -> Truth:
@@ -124,17 +143,31 @@ def _log_sum(r: _Reduction) -> Truth:
     cancelled = (np.abs(total.value) <= total.allowance()) & (np.abs(total.value) < total.scale)
     ordinary = np.isfinite(total.value) & (total.value != 0)
     amplification = np.where(ordinary, total.scale / np.abs(total.value), 1)
-    ulps = 2.0 * r.length + 5
+    ulps = 2 * short(r.length) + 5
     value = np.log(total.value)
-    return Truth(value, r.call.dtype, ulps, floor=amplification, undefined=cancelled, excused=total.excused)
+    truth = Truth(value, r.call.dtype, ulps, floor=amplification, undefined=cancelled, excused=total.excused)
+    return lengthened(
+        truth,
+        r.length,
+        lambda: [along(r.x, r.axes)],
+        lambda error: np.log(total.value + error),
+        amplification,
+    )
 
 
 def _log_sum_exp(r: _Reduction) -> Truth:
     if not r.floating:
         return r.unspecified()
     peak = special.row_peak(r.x, r.axes)
-    value = peak + special.log_sum_exp_above_peak(r.x - peak, r.axes)
-    return Truth(value, r.call.dtype, 2.0 * r.length + 18, floor=np.maximum(np.abs(peak), 1))
+    above = special.log_sum_exp_above_peak(r.x - peak, r.axes)
+    truth = Truth(peak + above, r.call.dtype, 2 * short(r.length) + 18, floor=np.maximum(np.abs(peak), 1))
+    return lengthened(
+        truth,
+        r.length,
+        lambda: [along(np.exp(r.x - peak), r.axes)],
+        lambda error: truth.value + np.log1p(error / np.exp(above)),
+        scale=1.0,
+    )
 
 
 def _extreme(ufunc: np.ufunc, end: int) -> Callable[[_Reduction], Truth]:
@@ -209,7 +242,8 @@ def _arg_extreme(name: str, function: Callable[..., Array]) -> Operator:
 
 
 def _cumulative_sum(call: Call) -> Truth:
-    axis = int(call.raw(1).item())
+    axis = int(call.raw(1).item()) % call.x.ndim
+    length = call.x.shape[axis]
 
     def running(x: Array) -> Array:
         x = np.moveaxis(np.flip(x, axis) if call.get("reverse") else x, axis, 0)
@@ -218,7 +252,15 @@ def _cumulative_sum(call: Call) -> Truth:
         totals = np.moveaxis(np.cumsum(x, 0), 0, axis)
         return np.flip(totals, axis) if call.get("reverse") else totals
 
-    return summed(running, [call.x], call.x.shape[axis], call.dtype)
+    counts = running(np.ones([length if i == axis else 1 for i in range(call.x.ndim)], int))
+
+    def select(index: Index) -> Array:
+        others = (*index[: axis + 1], *index[axis + 2 :])
+        rows = np.moveaxis(call.x, axis, -1)[None][others][:, :: -1 if call.get("reverse") else 1]
+        return np.where(np.arange(length) < counts.ravel()[index[axis + 1], None], rows, 0)
+
+    count = counts if length > SHORT else length
+    return summed(running, [call.x], count, call.dtype, lambda: Terms(call.x.shape, length, select))
 
 
 def _cumulative_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -236,16 +278,18 @@ def _cumulative_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 _exact_reduction = partial(_reduction, exact_if_possible=True)
-_LOG_SUM = Budget("2n + 5 ULP, floor scale 1")
-_LOG_SUM_EXP = Budget("2n + 18 ULP, floor scale max(|max x|, 1)")
+_LOG_SUM = long_budget("2n + 5 ULP, floor scale 1")
+_LOG_SUM_EXP = long_budget("2n + 18 ULP, floor scale max(|max x|, 1)")
 _along_axis = partial(Operator, batching=batching.along_axis)
 OPERATORS = (
     _exact_reduction("ReduceSum", lambda r: r.summed(r.x), SUM_BUDGET, lambda r, p: p.sum(p(r.x), r.axes)),
     _reduction("ReduceMean", _mean, SUM_BUDGET, lambda r, p: p(p.sum(p(r.x), r.axes) / r.length)),
     _reduction("ReduceL1", _l1, SUM_BUDGET, lambda r, p: p.sum(p(np.abs(r.x)), r.axes)),
     _reduction("ReduceSumSquare", _sum_square, SUM_BUDGET, lambda r, p: p.sum(p(r.x * r.x), r.axes)),
-    _reduction("ReduceL2", _l2, Budget("2n + 3 ULP"), lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes)))),
-    _exact_reduction("ReduceProd", _prod, Budget("2n ULP"), lambda r, p: p(r.fold(np.multiply, p(r.x)))),
+    _reduction(
+        "ReduceL2", _l2, long_budget("2n + 3 ULP"), lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes)))
+    ),
+    _exact_reduction("ReduceProd", _prod, long_budget("2n ULP"), lambda r, p: p(r.fold(np.multiply, p(r.x)))),
     _reduction("ReduceLogSum", _log_sum, _LOG_SUM, lambda r, p: p(np.log(p.sum(p(r.x), r.axes)))),
     _reduction(
         "ReduceLogSumExp", _log_sum_exp, _LOG_SUM_EXP, lambda r, p: p(np.log(p(r.sum(p.exp(p(r.x))))))

@@ -1,6 +1,7 @@
 """Fourier transforms, and the windows that go with them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short, worst_case_floor
+from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
@@ -25,6 +28,26 @@ def _complex(pairs: Array) -> Array:
     return pairs[..., 0] if pairs.shape[-1] == 1 else pairs[..., 0] + 1j * pairs[..., 1]
 
 
+def _terms(call: Call, signal: Array, axis: int, length: int, shape: tuple[int, ...]) -> Terms:
+    """Those of the textbook formula."""
+    rows, inverse = np.moveaxis(signal, axis, -1)[None, ..., :length], call.get("inverse")
+    steps = np.arange(rows.shape[-1])
+    weights = np.full(len(steps), 1 / length if inverse else 1)
+    if inverse and call.get("onesided"):  # each stands for its mirror image too, where it has one
+        weights *= np.where(2 * steps < length, 1 + (steps > 0), 2 * steps == length)
+
+    def select(index: Index) -> Array:
+        turns = index[axis + 1][:, None] * steps % length / length
+        terms = (
+            rows[(*index[: axis + 1], *index[axis + 2 : -1])]
+            * weights
+            * np.exp((2j if inverse else -2j) * np.pi * turns)
+        )
+        return np.asarray(np.where(index[-1][:, None], terms.imag, terms.real))
+
+    return Terms(shape, len(steps), select)
+
+
 def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
     inverse, onesided = call.get("inverse"), call.get("onesided")
     transforms: Any = ((np.fft.fft, np.fft.rfft), (np.fft.ifft, np.fft.irfft))
@@ -33,15 +56,28 @@ def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
     magnitude = np.abs(signal).sum(axis, keepdims=True)[..., None] * (2 if inverse and onesided else 1)
     info = dtypes.float_info(call.dtype)
     computed_in = dtypes.float_info(dtypes.FLOAT32) if dtypes.is_narrow(call.dtype) else info
-    return Truth(
+    scale = magnitude / (length if inverse else 1)
+    if length > SHORT:
+        # A fast transform rounds at the size of the whole spectrum, not of one element's partial sums.
+        scale = np.fmin(scale, np.abs(result)[..., None] + scale * np.sqrt(SHORT / length))
+    truth = Truth(
         value,
         call.dtype,
-        2.0 * length + 16,
-        scale=magnitude / (length if inverse else 1),
+        2 * short(length) + 16,
+        scale=scale,
         slack=length * info.tiny,
         # Each algorithm spreads a NaN or an infinity in its own way.
         undefined=~np.isfinite(magnitude),
         excused=(magnitude > info.max) | (magnitude * length > computed_in.max),
+    )
+    if length > SHORT and length.bit_count() > 1:
+        # Bluestein's algorithm takes angles of up to pi * n, whose rounding moves the whole spectrum.
+        typical = np.sqrt(np.mean(np.abs(result) ** 2, axis, keepdims=True))
+        truth = replace(
+            truth, floor=worst_case_floor(truth, 8 * length, np.fmax(np.abs(result), 2 * typical)[..., None])
+        )
+    return lengthened(
+        truth, length, lambda: [_terms(call, signal, axis, length, value.shape)], lambda error: value + error
     )
 
 
@@ -121,7 +157,7 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("constant-operand", [context.cast(10)])
 
 
-_FOURIER = Budget("2n + 16 ULP of the sum of the inputs' magnitudes")
+_FOURIER = long_budget("2n + 16 ULP of the sum of the inputs' magnitudes")
 
 _WINDOW = Budget(f"{_WINDOW_ULPS:g} float32 ULP of 1")
 _DFT_SIZES, _FRAME_SIZES = ("dft_length", "axis"), ("frame_step", "frame_length")

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching
+from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, batching
 from ovcheck.operators.math import special
+from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short
+from ovcheck.operators.math.terms import along
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
 
@@ -34,18 +37,36 @@ def _logarithms(call: Call) -> tuple[Array, Array, Array]:
 
 
 def _softmax(call: Call) -> Truth:
-    logarithms, _, infinite = _logarithms(call)
+    logarithms, peak, infinite = _logarithms(call)
     value = np.exp(logarithms)
-    floor = np.max(value, _axes(call), keepdims=True, initial=0)
-    ulps = 3.0 * _length(call) + 3
-    return Truth(value, call.dtype, ulps, floor=floor, undefined=infinite, bounds=(0.0, 1.0))
+    top = np.max(value, _axes(call), keepdims=True, initial=0)  # 1 over the sum
+    # Most of a long row lies far below its largest output.
+    floor = top * math.sqrt(SHORT / max(_length(call), SHORT))
+    ulps = 3 * short(_length(call)) + 3
+    truth = Truth(value, call.dtype, ulps, floor=floor, undefined=infinite, bounds=(0.0, 1.0))
+    return lengthened(
+        truth,
+        _length(call),
+        lambda: [along(np.exp(call.x - peak), _axes(call))],
+        lambda error: value / (1 + error * top),
+    )
 
 
 def _log_softmax(call: Call) -> Truth:
     value, peak, infinite = _logarithms(call)
-    floor = np.maximum(np.abs(peak), 1)
-    ulps = 2.0 * _length(call) + 18
-    return Truth(value, call.dtype, ulps, floor=floor, undefined=infinite, bounds=(-np.inf, 0.0))
+    truth = Truth(value, call.dtype, undefined=infinite, bounds=(-np.inf, 0.0))
+    return with_log_softmax_budget(truth, call.x, peak, _axes(call))
+
+
+def with_log_softmax_budget(truth: Truth, x: Array, peak: Array, axes: tuple[int, ...]) -> Truth:
+    length = math.prod(x.shape[axis] for axis in axes)
+    return lengthened(
+        replace(truth, ulps=2 * short(length) + 18, floor=np.maximum(np.abs(peak), 1)),
+        length,
+        lambda: [along(np.exp(x - peak), axes)],
+        lambda error: truth.value - np.log1p(error * np.exp(truth.value.max(axes, keepdims=True))),
+        scale=1.0,
+    )
 
 
 def _naive_softmax(call: Call, p: Precision) -> Array:
@@ -73,8 +94,8 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield from rows.each_setting(context, [{}, {"axis": 0}, {"axis": 1}, {"axis": last}])
 
 
-_BUDGET = Budget("3n + 3 ULP, floor scale the row's largest output")
-_LOG_BUDGET = Budget("2n + 18 ULP, floor scale max(|max x|, 1)")
+_BUDGET = long_budget("3n + 3 ULP, floor scale the row's largest output")
+_LOG_BUDGET = long_budget("2n + 18 ULP, floor scale max(|max x|, 1)")
 OPERATORS = (
     Operator("Softmax", _softmax, _BUDGET, _probes, _naive_softmax, batching.along_axis),
     Operator("LogSoftmax", _log_softmax, _LOG_BUDGET, _probes, _naive_log_softmax, batching.along_axis),

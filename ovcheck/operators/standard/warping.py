@@ -13,7 +13,8 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.interpolation import interpolated, sample
-from ovcheck.operators.math.sums import summed
+from ovcheck.operators.math.sums import SHORT, long_budget, partial_sums, summed
+from ovcheck.operators.math.terms import Terms, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
@@ -126,9 +127,15 @@ def _deform_conv(call: Call) -> Truth | list[Truth]:
         return np.asarray(total.reshape(len(x), len(w), *places) + per_channel(bias, x.ndim))
 
     bias = call.get("B", np.zeros(1))
-    truth = summed(formula, [columns * mask, w, bias], w[0].size + 1, call.dtype)
+    masked, count = columns * mask, w[0].size + 1
+
+    def terms() -> Terms:
+        return of_matmul(w.reshape(groups, -1, count - 1), masked.reshape(len(x), groups, count - 1, -1))
+
+    truth = summed(formula, [masked, w, bias], count, call.dtype, terms, bias=per_channel(bias, x.ndim))
     # Each term carries the error of an interpolation, which goes by the largest input.
     scale = formula(np.abs(mask) * np.full_like(columns, largest_finite(x)), np.abs(w), np.abs(bias))
+    scale = partial_sums(np.asarray(truth.scale), scale, count, call.dtype) if count > SHORT else scale
     return replace(truth, ulps=truth.ulps + 4 + 4 * sum(x.shape[2:]), scale=scale)
 
 
@@ -229,5 +236,5 @@ OPERATORS = (
             "coordinate_transformation_mode": ("half_pixel", "output_half_pixel"),
         },
     ),
-    Operator("DeformConv", _deform_conv, Budget(f"2n + {_SAMPLED} times the weights"), _deform_probes),
+    Operator("DeformConv", _deform_conv, long_budget(f"2n + {_SAMPLED} times the weights"), _deform_probes),
 )
