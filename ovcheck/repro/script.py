@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from ovcheck.engine.findings.stray_memory import STRAY_MEMORY
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import bits_of
@@ -124,7 +125,7 @@ def repro_script(
         "optimizer": call.optimizer != DEFAULT_SESSION.optimizer and OPTIMIZER_LEVELS[call.optimizer],
         "repeats": _RACE_REPEATS if call.threads > 1 else call.repeats,
         "error": call.error,
-        "unwritten": finding.cause == UNWRITTEN,
+        "unwritten": finding.cause in (UNWRITTEN, STRAY_MEMORY),
         "bit_inputs": {name: bits for name, dtype in dtypes.items() if (bits := bits_of(dtype))},
         "bit_output": bits_of(output_dtype),
         "output_size": output_dtype.itemsize,
