@@ -17,7 +17,6 @@ from ovcheck.operators.math.sums import (
     lengthened,
     long_budget,
     partial_sums,
-    short,
     summed,
 )
 from ovcheck.operators.math.terms import along, of_matmul
@@ -77,18 +76,12 @@ def _over_many_keys(y: Truth, weights: Array, doubt: Array, v: Array) -> Truth:
     """The errors of many keys' scores are independent, and values of either sign cancel."""
     keys, magnitude = v.shape[2], weights @ np.abs(v)
     reach = partial_sums(y.value, magnitude, keys, y.dtype) + np.sqrt(weights**2 @ v**2)
-    slack = y.slack
-    if not dtypes.is_narrow(y.dtype):  # there the scores' rounding comes close to its bound
-        # The weights add up to 1, so what all values share does not move.
-        middle = v.mean(axis=2, keepdims=True)
-        varying = v - middle
-        coherent = partial_sums(
-            doubt.sum(axis=-1, keepdims=True) * (y.value - middle), np.asarray(slack), keys, y.dtype
-        )
-        slack = np.fmin(slack, coherent + 2 * np.sqrt(doubt**2 @ varying**2))
+    middle = v.mean(axis=2, keepdims=True)  # the weights add up to 1, so what all values share does not move
+    net = doubt.sum(axis=-1, keepdims=True) * (y.value - middle)
+    slack = partial_sums(net, np.asarray(y.slack), keys, y.dtype) + 2 * np.sqrt(doubt**2 @ (v - middle) ** 2)
     peak = weights.max(axis=-1, keepdims=True)  # 1 over the softmax's sum
     return lengthened(
-        replace(y, scale=np.fmin(y.scale, reach), slack=slack),
+        replace(y, scale=np.fmin(y.scale, reach), slack=np.fmin(y.slack, slack)),
         keys,
         lambda: [along(weights / peak, [-1]), of_matmul(weights, v)],
         lambda total, error: (y.value + error) / (1 + total * peak),
@@ -112,19 +105,20 @@ def _attention(call: Call) -> list[Truth]:
     scores = capped.value + _bias(call, q.shape[2], k.shape[2])
     rounding = eps * np.where(np.isfinite(scores), np.abs(scores), 0)
     biased = replace(capped, value=scores, slack=capped.slack + rounding)
+    long = k.shape[2] > SHORT and not dtypes.is_narrow(call.dtype)  # 16-bit steps keep the worst case
     # Over many keys a score gets no margin beyond its worst case, which is half a ULP for each addition.
-    tight = replace(biased, ulps=np.minimum(raw.ulps, q.shape[-1] / 2 + 8)) if k.shape[2] > SHORT else biased
+    tight = replace(biased, ulps=np.minimum(raw.ulps, q.shape[-1] / 2 + 8)) if long else biased
     weights, doubt = _weights(scores, np.where(np.isfinite(scores), tight.allowance(), 0))
     # What a hidden NaN, or a score that overflows, does to its row is not specified.
     too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(call.dtype).max)
     lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
     spoiled = (raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost).any(axis=-1, keepdims=True)
-    ulps, doubt = 5 * short(k.shape[2]) + 3, doubt + 2 * eps * weights
+    ulps, doubt = 5.0 * (SHORT if long else k.shape[2]) + 3, doubt + 2 * eps * weights
     peak = np.abs(v).max(axis=2, keepdims=True)
     undefined = spoiled | ~np.isfinite(peak)
     y = Truth(weights @ v, call.dtype, ulps, scale=peak, slack=doubt @ np.abs(v), undefined=undefined)
     softmax = Truth(weights, call.dtype, ulps, scale=1.0, slack=doubt)
-    if k.shape[2] > SHORT:
+    if long:
         y, top = _over_many_keys(y, weights, doubt, v), weights.max(axis=-1, keepdims=True)
         softmax = lengthened(
             replace(softmax, scale=top),
