@@ -18,7 +18,7 @@ def check(files, folder):
 def verdict(files, folder, wanted, is_right):
     seconds, runs = check(files, folder)
     seen = "; ".join(
-        f"{name}: {item['status']}, {len(item['findings'])} findings, allowance {item.get('allowance', 0):.2g}"
+        f"{name}: {item['status']}, {len(item['findings'])} findings, allowance {item.get('allowance', 0)}"
         for name, item in runs.items()
     )
     wrong = not is_right(runs)

@@ -8,6 +8,7 @@ from ovcheck.render.run import run_notes, summary_lines, verdict
 from ovcheck.render.terminal.console import Console
 from ovcheck.render.terminal.run import print_header, print_workaround
 from ovcheck.results.kinds import SessionKind, Status
+from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Report, Run
 from ovcheck.text import counted, grouped, listed
 
@@ -51,7 +52,7 @@ def _print_target(console: Console, run: Run, gaps: Sequence[Run], *, show_all: 
             example = f" Example: {text.example}." if text.example else ""
             console.line(f"It {text.what}.{example} {text.why()}", indent="    ")
             print_workaround(console, text, "    ")
-    for gap in gaps:
+    for gap in (gap for gap in gaps if gap.reason != Remark(Reason.IN_WHOLE_MODEL, run.reason)):
         console.line(f"{gap.status}: {sentence(gap.reason)}.", "yellow", indent="- ", hang="    ")
 
 
@@ -68,4 +69,5 @@ def _summary(report: Report) -> str:
         gaps = [f"{counted(unchecked, 'node')} not judged alone"] if unchecked else []
         gaps += ["the whole model not judged"] if run.unchecked > unchecked else []
         verdicts.append(f"{run.target}: {listed([found, *(gaps if run.judged else ())])}")
-    return f"{verdict(report)}. {'; '.join(verdicts)}."
+    partly = not any(run.judged for run in report.runs) and any(run.coverage for run in report.runs)
+    return f"{'No finding, but too little was judged' if partly else verdict(report)}. {'; '.join(verdicts)}."
