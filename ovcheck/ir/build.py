@@ -55,7 +55,7 @@ def build_model(
         # Before IR 4, every initializer is listed as an input, and none can be fed.
         old = model.ir_version < 4
         replaced = replaced if old else set(constants)
-        ports = [port for name, port in declared.items() if old or name not in constants]
+        ports = [port for name, port in (declared or fed).items() if old or name not in constants]
     else:
         model.ir_version = max(model.ir_version, 4)
         shaped = (name for name in fed.keys() & declared if declared[name].type.tensor_type.HasField("shape"))
