@@ -22,7 +22,7 @@ from ovcheck.reference.widths import CleanInterpreter, PartlyWideInterpreter
 
 GRAPH_BUDGET = Budget("what rounding noise in each node explains")
 FIRST_TRIALS = perturbation.FIRST_TRIALS
-_ALL_TRIALS = 24
+_ALL_TRIALS = perturbation.ALL_TRIALS
 _PARTLY_WIDE_RUNS = 8
 _SAFETY_FACTOR = 2
 # A few trials can miss by chance at one element, so its own deviation counts this many times.
@@ -113,8 +113,6 @@ class GraphTolerance:
                 changed &= ~np.isfinite(error)
             elif dtypes.is_integer(truth.dtype):
                 error = absolute_error(other.value, truth)
-                # The last node may meet a tie that it does not meet in the clean run.
-                error = np.where(error > 0, error, np.maximum(other.slack - truth.slack, 0))
                 self._deviation[name] = np.maximum(self._deviation[name], error)
                 changed &= (truth.step == 0) & (error > _NEARBY * np.abs(truth.value.astype(np.float64)))
             self._unstable[name] |= changed | other.undefined
@@ -133,7 +131,10 @@ class GraphTolerance:
             if anywhere(truth.step != 0):
                 # The trials already round every near-tie the other way, so one step is not doubled.
                 slack = np.where(deviation > truth.step / 2, np.maximum(deviation, slack - truth.step), slack)
-        return replace(truth, slack=truth.slack + slack, undefined=truth.undefined | self._unstable[name])
+        # The trials of a quantized integer include the last node's own ties.
+        included = dtypes.is_integer(truth.dtype) and anywhere(truth.step != 0)
+        slack = np.maximum(truth.slack, slack) if included else truth.slack + slack
+        return replace(truth, slack=slack, undefined=truth.undefined | self._unstable[name])
 
 
 def _far_apart(truth: Truth, other: Truth) -> Array:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ovcheck.ir.node import Node
+from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT32, FLOAT64
@@ -20,10 +22,15 @@ from ovcheck.reference.node import node_truths
 from ovcheck.reference.widths import POLES, CleanInterpreter, WideInterpreter, quantizes
 
 FIRST_TRIALS = 4
-_LEANING_TRIALS = (2, 4)
+ALL_TRIALS = 24
+# A drift is simulated, which is slow, so it waits for the last mirrored pair and takes a few elements.
+_DRIFTING_TRIALS, _DRIFT_SAMPLES = (ALL_TRIALS - 2, ALL_TRIALS), 8
+_LEANING_TRIALS = (2, 4, *_DRIFTING_TRIALS)
 _LEAST_ULPS = 8
 # Of eps times the value. With the rounding that follows, this reaches both neighbours.
 _NARROW_REACH = 0.5
+# A quantized value is near a tie if so many times its operands' deviation would take it past.
+_TIE_FACTOR, _LATE_TIE_FACTOR, _SUMMED_TIE_FACTOR = 8, 16, 4
 
 
 class NoisyInterpreter(WideInterpreter):
@@ -48,6 +55,14 @@ class NoisyInterpreter(WideInterpreter):
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         """The clean run has vetted the headroom."""
         return node_truths(node, tensors)
+
+    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+        """A quantized output of the graph shows its tipped ties too."""
+        made = super().step(node, scope)
+        for name, (value, truth) in made.items():
+            if truth and quantizes(node, truth):
+                made[name] = value, replace(truth, value=value.data)
+        return made
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
         call = self._clean_call(name, operands)
@@ -77,7 +92,7 @@ class NoisyInterpreter(WideInterpreter):
             if call and self._late:
                 noisy = np.where(_crosses_pole(node, operands, call[0], noisy), noisy * np.inf, noisy)
             noisy = round_to(noisy, holder)
-            if self._trial == _LEANING_TRIALS[-1] and not dtypes.is_narrow(dtype):
+            if self._trial == FIRST_TRIALS and not dtypes.is_narrow(dtype):
                 noisy = flush_subnormals(noisy, dtype)
         if np.any(unrounded):
             noisy = np.where(spread(unrounded, noisy), rounded, noisy)
@@ -100,7 +115,7 @@ class NoisyInterpreter(WideInterpreter):
         low, high = dtypes.integer_range(truth.dtype)
         draws = self._draws(value.shape[1:])
         # A runtime moves only some of its ties, and so do the later trials.
-        moves = np.abs(draws) > 1 if self._late else True
+        moves = np.abs(draws) >= 1 if self._late else True
         reach = np.asarray(np.minimum(truth.slack * moves, high // 2)).astype(truth.dtype)
         up, down = np.minimum(value, high - reach) + reach, np.maximum(value, low + reach) - reach
         return np.asarray(np.where(draws > 0, up, down))
@@ -114,14 +129,19 @@ class NoisyInterpreter(WideInterpreter):
         clean: Stacks,
         before: Array,
     ) -> Array:
-        """Not where many have moved and a product follows: in a deep graph, that would compound."""
-        wanted = name not in self._only_summed or (self._late and ties.few_moved(result, before))
-        if not anywhere(wanted):
+        wanted = result == before
+        if name not in self._only_summed:
+            # Saturation can hide a deviation of one sign, so every other late trial reverses it.
+            factor = _LATE_TIE_FACTOR * (-1) ** self._trial if self._late else _TIE_FACTOR
+        elif self._late:
+            # Where many have moved and a product follows, more would only compound.
+            factor, wanted = _SUMMED_TIE_FACTOR, wanted & ties.few_moved(result, before)
+        else:
+            return result
+        if not wanted.any():
             return result
         tensors = {key: value.data for key, value in operands.items()}
-        return np.where(
-            wanted & (result == before), ties.past_near_ties(node, name, tensors, clean, result), result
-        )
+        return np.where(wanted, ties.past_near_ties(node, name, tensors, clean, result, factor), result)
 
     def _disturbed(self, node: Node, truth: Truth, dtype: DType, operands: Mapping[str, Value]) -> Array:
         value, info = truth.value, dtypes.float_info(dtype)
@@ -146,6 +166,8 @@ class NoisyInterpreter(WideInterpreter):
         if dtypes.is_narrow(dtype):
             magnitude = np.fmax(magnitude, of_terms / np.sqrt(np.maximum(1, truth.ulps / 8)))
             reach = reach + _NARROW_REACH * info.eps * np.clip(magnitude, 2 * info.tiny, info.max)
+        if truth.drift and self._trial in _DRIFTING_TRIALS:
+            reach = reach + _drift_share(truth.drift, of_terms) * of_terms
         moved = value + np.where(of_terms > 0, self._draws(value.shape[1:]) * reach, 0)
         moved = np.clip(moved, *truth.bounds) if truth.bounds else moved
         open_ended = truth.excused | truth.nan_excused
@@ -176,6 +198,15 @@ class NoisyInterpreter(WideInterpreter):
 def _aligned(operand: Array, result: Array) -> Array:
     """Lines a stack up with one of a higher rank, as broadcasting does at each point."""
     return operand.reshape(len(operand), *[1] * (result.ndim - operand.ndim), *operand.shape[1:])
+
+
+def _drift_share(drift: Drift, scale: Array) -> Array:
+    """At each point, the share of their scale by which adding in order may move the largest elements."""
+    sizes = flatten_points(np.nan_to_num(scale, posinf=0))
+    chosen = np.zeros(sizes.shape, bool)
+    np.put_along_axis(chosen, np.argsort(sizes, axis=1)[:, -_DRIFT_SAMPLES:], True, axis=1)
+    shares = drift.excess((chosen & (sizes > 0)).reshape(scale.shape), scale).astype(np.float64) / scale
+    return spread(flatten_points(np.nan_to_num(shares, posinf=0)).max(axis=1, initial=0), scale)
 
 
 def _largest_step(value: Value) -> Array:

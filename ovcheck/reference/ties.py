@@ -13,8 +13,6 @@ from ovcheck.reference.node import node_truths
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _INTEGER_PRODUCTS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul")
-# A value is near a tie if this many times its operands' deviation would take it past.
-_NEAR = 4
 _FEW, _FEW_SHARE = 16, 0.02
 
 
@@ -33,10 +31,14 @@ def few_moved(result: Array, clean: Array) -> Array:
     return spread(moved.sum(axis=1) < _FEW + _FEW_SHARE * moved.shape[1], result)
 
 
-def past_near_ties(node: Node, name: str, operands: Stacks, clean: Stacks, result: Array) -> Array:
-    """Each element one step towards where a larger deviation of the operands would take it."""
+def past_near_ties(
+    node: Node, name: str, operands: Stacks, clean: Stacks, result: Array, factor: int
+) -> Array:
+    """Each element one step towards where `factor` times the operands' deviation would take it."""
     further = {
-        key: _further(clean[key], now) for key, now in operands.items() if not np.array_equal(now, clean[key])
+        key: _further(clean[key], now, factor)
+        for key, now in operands.items()
+        if not np.array_equal(now, clean[key])
     }
     if not further:
         return result
@@ -44,9 +46,9 @@ def past_near_ties(node: Node, name: str, operands: Stacks, clean: Stacks, resul
     return np.asarray(result + (aim > result) - (aim < result))
 
 
-def _further(before: Array, now: Array) -> Array:
+def _further(before: Array, now: Array, factor: int) -> Array:
     limits = dtypes.integer_range(now.dtype) if dtypes.is_integer(now.dtype) else (-np.inf, np.inf)
     with np.errstate(all="ignore"):
         start = before.astype(np.float64)
-        moved = np.clip(start + _NEAR * (now - start), *limits)
+        moved = np.clip(start + factor * (now - start), *limits)
         return round_to(np.where(np.isfinite(moved), moved, now), now.dtype)

@@ -158,3 +158,28 @@ def test_one_overflow_may_be_kept_wide_and_another_not():
     assert accepted(graph, [np.float16([y]) for y in (np.nan, 301, 300, 350)], x=np.float16([300])) == [
         True
     ] * 3 + [False]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_some_of_many_ties_may_tip_others_through_integer_products(seed):
+    graph = parsed(
+        """g (float[64, 32] x, uint8[32, 32] w) => (uint8[64, 32] y)
+            <float s = {0.1}, float ws = {0.0013}, uint8 z = {128}> {
+            q = QuantizeLinear(x, s, z) r = QLinearMatMul(q, s, z, w, ws, z, s, z)
+            y = QLinearMatMul(r, s, z, w, ws, z, s, z) }"""
+    )
+    random = np.random.default_rng(seed)
+    w, q = random.integers(1, 256, (32, 32)), random.integers(-40, 40, (64, 32))
+    ties = np.arange(32) < 6
+    x = np.float32((q + 0.5 * ties) * np.float32(0.1))
+    y = q + ties * random.integers(2, size=q.shape)
+    y = np.where(x.astype(float) / np.float32(0.1) % 1 == 0.5, np.rint(q + 0.5), y)
+    for _ in range(2):
+        y = np.clip(np.rint(y @ (w - 128) * float(np.float32(0.0013))), -128, 127)
+    assert accepted(graph, [np.uint8(y + 128), np.uint8(y * 0.8 + 128)], x=x, w=np.uint8(w)) == [True, False]
+
+
+def test_the_drift_of_a_sum_from_left_to_right_is_carried():
+    graph = parsed("g (float[n] x) => (float[1] y) { total = ReduceSum(x) y = Neg(total) }")
+    x = np.full(50_000, 0.1, np.float32)
+    assert accepted(graph, [-np.cumsum(x)[-1:], floats(-5050)], x=x) == [True, False]
