@@ -1,6 +1,6 @@
 """The right answer for one output, and how far from it a provider may be."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -31,12 +31,19 @@ class Truth:
     scale: Array | float = 0.0  # ULPs are taken at this magnitude where it exceeds the value's
     floor: Array | float = 0.0  # within budget at this magnitude is imprecise, not wrong
     slack: Array | float = 0.0  # an absolute allowance on top
-    undefined: Array | bool = False  # the spec does not say what the result is
+    undefined: Array | bool = False  # the spec, or rounding, leaves the result open
     excused: Array | bool = False  # Inf and NaN are acceptable results
     nan_excused: Array | bool = False  # NaN alone is
     bounds: tuple[float, float] | None = None  # the operator's range
     step: Array | float = 0.0  # between two quantized values; reports count errors in it, if it is not 0
     drift: Drift | None = None  # of a long sum: what it explains beyond the budget is imprecise, not wrong
+    why_undefined: tuple[str, ...] = ()  # each reason that holds for some element
+
+    def undefined_where(self, mask: Array | bool, why: str) -> "Truth":
+        """`why` is worded to follow "For Div at opset 14, "."""
+        if not anywhere(mask):
+            return self
+        return replace(self, undefined=self.undefined | mask, why_undefined=(*self.why_undefined, why))
 
     @property
     def wholly_undefined(self) -> bool:
@@ -78,6 +85,10 @@ class Truth:
         return self.map(lambda array: np.asarray(array[index]))
 
 
+def undefined_reasons(truths: Iterable[Truth]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(why for truth in truths for why in truth.why_undefined))
+
+
 def stack_truths(truths: Sequence[Truth]) -> Truth:
     """Joins one truth a point into one with a leading axis of points."""
     first = truths[0]
@@ -87,6 +98,7 @@ def stack_truths(truths: Sequence[Truth]) -> Truth:
         if any(np.ndim(part) or part != parts[0] for part in parts):
             stacked[name] = np.stack([np.broadcast_to(part, first.value.shape) for part in parts])
     stacked["drift"] = stack_drifts([truth.drift for truth in truths])
+    stacked["why_undefined"] = undefined_reasons(truths)
     return replace(first, value=np.stack([truth.value for truth in truths]), **stacked)
 
 

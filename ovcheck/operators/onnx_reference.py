@@ -64,18 +64,19 @@ def borrowed_exactly(call: Call) -> list[Truth]:
     return [exactly(*pair) for pair in zip(onnx_reference(call), call.output_dtypes, strict=True)]
 
 
-def unspecified(call: Call) -> list[Truth]:
-    """For a call of which the spec leaves everything open, the outputs' shapes too."""
-    return [Truth(np.zeros(()), dtypes.FLOAT64, undefined=True) for _ in call.node.outputs]
+def unspecified(call: Call, why: str) -> list[Truth]:
+    """For a call of which everything is open, the outputs' shapes too."""
+    return [Truth(np.zeros(()), dtypes.FLOAT64).undefined_where(True, why) for _ in call.node.outputs]
 
 
 def data_movement(
-    name: str, probes: ProbeSource | None, undefined: Callable[[Call], bool] | None = None, **facts: Any
+    name: str, probes: ProbeSource | None, undefined: Callable[[Call], str] | None = None, **facts: Any
 ) -> Operator:
-    """An operator that only moves values. `undefined` spots inputs such as an index out of range."""
+    """An operator that only moves values. `undefined` says why a call has no result, or returns ""."""
 
     def reference(call: Call) -> list[Truth]:
-        return unspecified(call) if undefined and undefined(call) else borrowed_exactly(call)
+        why = undefined and undefined(call)
+        return unspecified(call, why) if why else borrowed_exactly(call)
 
     return Operator(name, reference, EXACT, probes, borrowed=True, **facts)
 

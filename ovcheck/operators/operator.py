@@ -64,7 +64,6 @@ class Operator:
     scalar_inputs: tuple[str, ...] = ()  # those of them that the schema does not call a scalar
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of enumerated attributes
     renamed: tuple[str, ...] = ()  # the names of a setting that moved from attribute to input
-    undefined: str = ""  # the calls with no defined result, worded to follow "Div has none "
 
     borrowed: bool = False  # the values come from onnx.reference
     verified: bool = True  # the reference was checked against the spec, so it outvotes the runtimes

@@ -13,6 +13,7 @@ from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.probes.elementwise import unary
 
 Bounds = tuple[float, float]
+NO_INTEGER_ROUNDING = "the spec does not say how to round the result to an integer"
 
 
 def pointwise(name: str, reference: Reference, budget: Budget, probes: ProbeSource, **facts: Any) -> Operator:
@@ -49,7 +50,7 @@ def rounded(
 
     def reference(call: Call) -> Truth:
         if not dtypes.is_float(call.dtype):
-            return Truth(np.zeros_like(call.x), call.dtype, undefined=True)  # no rounding rule is given
+            return Truth(np.zeros_like(call.x), call.dtype).undefined_where(True, NO_INTEGER_ROUNDING)
         infinite = np.isinf(call.raw(0))
         formula_fails: Array | bool = False
         if naive and infinite.any():
@@ -65,4 +66,5 @@ def integer_result(wrapped: Array, estimate: Array, dtype: DType) -> Truth:
     `estimate` is the same result in floating point; a wrap moves `wrapped` 2^bits away from it.
     """
     overflows = ~(np.abs(estimate - wrapped.astype(np.float64)) < 2.0 ** (8 * dtype.itemsize - 1))
-    return Truth(wrapped.astype(dtype), dtype, undefined=overflows & (dtype.kind == "i"))
+    why = "the spec does not say what signed integer overflow gives"
+    return Truth(wrapped.astype(dtype), dtype).undefined_where(overflows & (dtype.kind == "i"), why)

@@ -4,15 +4,12 @@ import contextlib
 import copy
 from typing import NamedTuple
 
-import numpy as np
-
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import schema_history
-from ovcheck.judge.truth import Truth
+from ovcheck.judge.truth import Truth, undefined_reasons
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import NoReference
-from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter
 from ovcheck.reference.node import NotBatchable, node_truths
 
@@ -20,46 +17,58 @@ from ovcheck.reference.node import NotBatchable, node_truths
 class Undefined(NamedTuple):
     op: str
     opset: int
-    where: str
+    reasons: tuple[str, ...]
     settled_in: int  # the first later opset that defines this call, or 0
 
 
 class _Witness(Interpreter):
-    first: tuple[Node, Stacks] | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.undefined: dict[Node, tuple[Stacks, tuple[str, ...]]] = {}
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         truths = super().truths(node, tensors)
-        if self.first is None and _any_undefined(truths):
-            self.first = node, tensors
+        if reasons := undefined_reasons(truths.values()):
+            self.undefined.setdefault(node, (tensors, reasons))
         return truths
 
 
-def _any_undefined(truths: dict[str, Truth]) -> bool:
-    return any(np.any(truth.undefined) for truth in truths.values())
-
-
 def why_undefined(subject: Subject, stacks: Stacks) -> Undefined | None:
-    """None where no node is undefined, and it is rounding that leaves a graph's result open."""
+    """Names the first undefined node. None if there is none, and rounding leaves a graph's result open."""
     witness = _Witness()
     with contextlib.suppress(NoReference, NotBatchable):
         if isinstance(subject, Graph):
             witness.outputs(subject, stacks)
         else:
             witness.truths(subject, stacks)
-    if witness.first is None:
+    if not witness.undefined:
         return None
-    node, tensors = witness.first
-    return Undefined(node.op, node.opset, operator(node.op).undefined, _settled_in(node, tensors))
+    first, (_, reasons) = next(iter(witness.undefined.items()))
+    opsets = [_settled_in(node, tensors) for node, (tensors, _) in witness.undefined.items()]
+    return Undefined(first.op, first.opset, reasons, max(opsets) if all(opsets) else 0)
 
 
 def _settled_in(node: Node, tensors: Stacks) -> int:
     for schema in schema_history(node.op):
-        same_call = (
-            node.attributes.keys() <= schema.attributes.keys() and len(node.inputs) >= schema.min_input
-        )
-        if schema.since_version > node.opset and same_call:
+        if schema.since_version > node.opset:
             later = Node(copy.copy(node.proto), {**node.opsets, schema.domain: schema.since_version})
             with contextlib.suppress(NoReference, NotBatchable):
-                if not _any_undefined(node_truths(later, tensors)):
+                if _same_call(node, later) and not undefined_reasons(node_truths(later, tensors).values()):
                     return int(schema.since_version)
     return 0
+
+
+def _same_call(node: Node, later: Node) -> bool:
+    """Whether the later opset takes the node as written, with the same inputs and no other default."""
+    schema, count = later.schema, len(node.inputs)
+    return (
+        schema is not None
+        and not schema.deprecated
+        and count >= schema.min_input
+        and node.formal_inputs[:count] == later.formal_inputs[:count]
+        and node.attributes.keys() <= schema.attributes.keys()
+        and all(
+            name in node.attributes or node.settings.get(name) == value
+            for name, value in later.settings.items()
+        )
+    )

@@ -52,7 +52,7 @@ def sentence(remark: Remark | None, more: Forms | None = None) -> str:
 def _all_undefined(why: Any = None) -> str:
     if why is None:
         return "every result is undefined, or too sensitive to rounding to judge"
-    text = f"every result is undefined, as {why.op} at opset {why.opset} has none {why.where or 'here'}"
+    text = f"every result is undefined. For {why.op} at opset {why.opset}, {'; also, '.join(why.reasons)}"
     return text + f"; opset {why.settled_in} settles it" * bool(why.settled_in)
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from ovcheck.judge.truth import largest_finite
 from ovcheck.operators import Array, Call, Truth, dtypes
 
+NON_FINITE_NEIGHBOUR = "the spec does not say which results a NaN or infinity in the input reaches"
+
 
 def linear_kernel(distance: Array) -> Array:
     return np.asarray(np.maximum(1 - np.abs(distance), 0))
@@ -62,8 +64,8 @@ def sample(x: Array, coordinates: Sequence[Array], mode: str, padding: str) -> A
     return np.asarray(total)
 
 
-def interpolated(call: Call, value: Array, ulps: Array | float, undefined: Array | bool) -> Truth:
+def interpolated(call: Call, value: Array, ulps: Array | float) -> Truth:
     """Errors scale with the largest sample, and weighted sums near the top of the range may overflow."""
     peak, info = largest_finite(call.x), dtypes.float_info(call.dtype)
     excused, slack = peak > info.max / 4, 8 * info.tiny
-    return Truth(value, call.dtype, ulps, scale=peak, slack=slack, undefined=undefined, excused=excused)
+    return Truth(value, call.dtype, ulps, scale=peak, slack=slack, excused=excused)

@@ -99,7 +99,8 @@ def summed(
     if not floating:
         low, high = dtypes.integer_range(dtype)
         overflows = ((magnitude + net) / 2 > high) | ((net - magnitude) / 2 < low)
-        return Truth(value.astype(dtype), dtype, undefined=overflows & (low < 0))
+        why = "the signed integer sum overflows in some order of its terms"
+        return Truth(value.astype(dtype), dtype).undefined_where(overflows & (low < 0), why)
     info = dtypes.float_info(dtype)
     carrier, most = (
         dtypes.float_info(computed_in(dtype)),

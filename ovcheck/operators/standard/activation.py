@@ -87,8 +87,8 @@ def _hard_swish_gate(x: Array) -> Array:
 def _prelu(call: Call) -> Truth:
     x, slope = call.x, call.wide(1)
     if call.node.opset < 7 and slope.ndim == 1 and slope.size > 1:
-        # One slope a channel, or along the last axis: the spec did not yet say.
-        return Truth(np.zeros_like(x), call.dtype, undefined=True)
+        why = "the spec does not say whether the slopes go by channel or along the last axis"
+        return Truth(np.zeros_like(x), call.dtype).undefined_where(True, why)
     value = np.where(x < 0, x * slope, x)
     if dtypes.is_float(call.dtype):
         return Truth(value, call.dtype, _ULPS, floor=1)
@@ -105,9 +105,13 @@ def _prelu_probes(context: ProbeContext) -> Iterator[Probe]:
                 yield Probe("broadcast", operands, constant={1: constant})
 
 
+# Read literally, "0 otherwise" covers NaN; passing it on is as defensible.
+_NAN_OR_ZERO = "the spec is not clear on whether NaN gives NaN or 0"
+
+
 def _thresholded_relu(call: Call) -> Truth:
-    # Read literally, "0 otherwise" covers NaN; passing it on is as defensible.
-    return Truth(np.where(call.x > call.get("alpha"), call.x, 0), call.dtype, undefined=np.isnan(call.x))
+    truth = Truth(np.where(call.x > call.get("alpha"), call.x, 0), call.dtype)
+    return truth.undefined_where(np.isnan(call.x), _NAN_OR_ZERO)
 
 
 def _shrink(call: Call) -> Truth:
@@ -116,12 +120,13 @@ def _shrink(call: Call) -> Truth:
     threshold, bias = call.get("lambd"), call.get("bias")
     value = np.where(x < -threshold, x + bias, np.where(x > threshold, x - bias, 0))
     if floating:
-        return Truth(value, call.dtype, _ULPS, floor=1, undefined=np.isnan(x))
+        return Truth(value, call.dtype, _ULPS, floor=1).undefined_where(np.isnan(x), _NAN_OR_ZERO)
     low, high = dtypes.integer_range(call.dtype)
     undefined = (value < low) | (value > high) | (bias != int(bias))
-    if not dtypes.WIDE_LONG_DOUBLE:
-        undefined |= np.maximum(np.abs(x), np.abs(value)) >= 2.0**53  # the reference has lost bits
-    return Truth(np.where(undefined, 0, value).astype(call.dtype), call.dtype, undefined=undefined)
+    inexact = not dtypes.WIDE_LONG_DOUBLE and np.maximum(np.abs(x), np.abs(value)) >= 2.0**53
+    truth = Truth(np.where(undefined | inexact, 0, value).astype(call.dtype), call.dtype)
+    truth = truth.undefined_where(undefined, "the bias or the result does not fit the integer type")
+    return truth.undefined_where(inexact, "ovcheck's reference is not exact from 2^53 on this platform")
 
 
 def _clip(call: Call) -> Truth:
@@ -136,7 +141,10 @@ def _clip(call: Call) -> Truth:
     fed = zip(call.node.formal_inputs, call.node.inputs, strict=False)
     given = {*call.node.attributes, *(formal for formal, name in fed if name)}
     unbounded = ((call.x < low) & ("min" not in given)) | ((call.x > high) & ("max" not in given))
-    return Truth(value, call.dtype, undefined=unbounded | np.isnan(low) | np.isnan(high))
+    truth = Truth(value, call.dtype).undefined_where(
+        unbounded, "the spec's text and its function body differ on whether an absent bound clips infinity"
+    )
+    return truth.undefined_where(np.isnan(low) | np.isnan(high), "the spec gives no result for a NaN bound")
 
 
 def _clip_probes(context: ProbeContext) -> Iterator[Probe]:

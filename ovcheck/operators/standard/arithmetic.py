@@ -1,7 +1,6 @@
 """Arithmetic on two or more operands, and on the sign of one."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -39,7 +38,9 @@ def _integer_division(call: Call, function: Callable[[Array, Array], Array]) -> 
     left, right = call.raw(0), call.raw(1)
     undefined = _division_traps(left, right)
     divisor = np.where(undefined, 1, right).astype(right.dtype)
-    return Truth(function(left, divisor), call.dtype, undefined=undefined)
+    truth = Truth(function(left, divisor), call.dtype)
+    truth = truth.undefined_where(right == 0, "the spec gives no result for an integer divisor of zero")
+    return truth.undefined_where(undefined & (right != 0), "the lowest integer divided by -1 overflows")
 
 
 def _div(call: Call) -> Truth:
@@ -56,8 +57,9 @@ def _mod(call: Call) -> Truth:
     function = np.fmod if call.get("fmod") else np.mod
     if not dtypes.is_float(call.dtype):
         return _integer_division(call, function)
-    undefined = not call.get("fmod") and call.node.opset < 28
-    return Truth(function(call.x, call.wide(1)), call.dtype, undefined=undefined)
+    return Truth(function(call.x, call.wide(1)), call.dtype).undefined_where(
+        not call.get("fmod") and call.node.opset < 28, "the spec requires fmod=1 for floats"
+    )
 
 
 def _naive_mod(call: Call, p: Precision) -> Array:
@@ -76,16 +78,17 @@ def _pow(call: Call) -> Truth:
         exponent = exponent.astype(np.longdouble if call.raw(1).itemsize == 8 else base.dtype)
         # Past the cap, the allowance would be as large as the result.
         ulps = _POW_ULPS + np.fmin(np.abs(exponent), 2**20).astype(np.float64)
-        # For a fractional power of -inf, C's pow gives inf or 0, and a square root gives NaN.
         undefined = (base == -np.inf) & (exponent != np.floor(exponent))
-        return Truth(np.power(base, exponent), call.dtype, ulps, undefined=undefined)
+        return Truth(np.power(base, exponent), call.dtype, ulps).undefined_where(
+            undefined, "a fractional power of -inf is inf or 0 by C's pow, but NaN by a square root"
+        )
     whole = (exponent >= 0) & (exponent == np.floor(exponent)) & (exponent < 2.0**63)
     steps = np.where(whole, exponent, 0).astype(np.int64)
     wrapped = np.power(base.astype(np.int64), steps).astype(call.dtype)
     sign = np.where((base < 0) & (steps % 2 == 1), -1, 1)
     estimate = np.power(np.abs(base.astype(np.float64)), steps) * sign
     truth = integer_result(wrapped, estimate, call.dtype)
-    return replace(truth, undefined=truth.undefined | ~whole)
+    return truth.undefined_where(~whole, "an integer base needs a whole exponent from 0 to 2^63 - 1")
 
 
 def _pow_probes(context: ProbeContext) -> Iterator[Probe]:

@@ -109,14 +109,18 @@ def _attention(call: Call) -> list[Truth]:
     # Over many keys a score gets no margin beyond its worst case, which is half a ULP for each addition.
     tight = replace(biased, ulps=np.minimum(raw.ulps, q.shape[-1] / 2 + 8)) if long else biased
     weights, doubt = _weights(scores, np.where(np.isfinite(scores), tight.allowance(), 0))
-    # What a hidden NaN, or a score that overflows, does to its row is not specified.
     too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(call.dtype).max)
     lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
     spoiled = (raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost).any(axis=-1, keepdims=True)
     ulps, doubt = 5.0 * (SHORT if long else k.shape[2]) + 3, doubt + 2 * eps * weights
     peak = np.abs(v).max(axis=2, keepdims=True)
-    undefined = spoiled | ~np.isfinite(peak)
-    y = Truth(weights @ v, call.dtype, ulps, scale=peak, slack=doubt @ np.abs(v), undefined=undefined)
+    why = "the spec does not say what a NaN, infinite or overflowing score does to its row"
+    y = Truth(weights @ v, call.dtype, ulps, scale=peak, slack=doubt @ np.abs(v)).undefined_where(
+        spoiled, why
+    )
+    y = y.undefined_where(
+        ~np.isfinite(peak), "the spec does not say which results a NaN or infinity in V reaches"
+    )
     softmax = Truth(weights, call.dtype, ulps, scale=1.0, slack=doubt)
     if long:
         y, top = _over_many_keys(y, weights, doubt, v), weights.max(axis=-1, keepdims=True)
@@ -131,7 +135,7 @@ def _attention(call: Call) -> list[Truth]:
         y.map(_joined_heads) if call.x.ndim == 3 else y,
         exactly(keys, call.raw(1).dtype),
         exactly(values, call.raw(2).dtype),
-        replace(stages[call.get("qk_matmul_output_mode")], undefined=spoiled),
+        stages[call.get("qk_matmul_output_mode")].undefined_where(spoiled, why),
     ]
 
 
@@ -140,7 +144,7 @@ def _rotary(call: Call) -> Truth | list[Truth]:
     cos, sin = call.wide(1), call.wide(2)
     if positions is not None:
         if ((positions < 0) | (positions >= len(cos))).any():
-            return unspecified(call)
+            return unspecified(call, "the spec gives no result for a position id outside the cache")
         cos, sin = cos[positions], sin[positions]
     size = call.get("rotary_embedding_dim") or x.shape[-1]
     alternating = slice(0, size, 2), slice(1, size, 2)

@@ -26,7 +26,9 @@ def _cast(call: Call) -> Truth:
     low, high = dtypes.integer_range(target)
     whole = np.trunc(x)
     undefined = ~((whole >= low) & (whole < float(high + 1)))
-    return Truth(np.where(undefined, 0, whole).astype(target), target, undefined=undefined)
+    return Truth(np.where(undefined, 0, whole).astype(target), target).undefined_where(
+        undefined, "the spec gives no result for NaN, or for a value outside the integer type's range"
+    )
 
 
 def _targets(context: ProbeContext, *, every: bool) -> list[DType]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,7 +71,10 @@ def _with_bias(call: Call, formula: Any, count: int, terms: Callable[[], Terms])
     # Padding may be skipped, or multiplied as zeros. That shows only beside a weight that is not finite.
     reached = formula(np.ones_like(x), (~np.isfinite(w)).astype(x.dtype))
     most = reached.max(axis=tuple(range(2, x.ndim)), keepdims=True)
-    return replace(truth, undefined=(reached < most) | (reached == 0) & ~np.isfinite(truth.value))
+    return truth.undefined_where(
+        (reached < most) | (reached == 0) & ~np.isfinite(truth.value),
+        "the spec does not say whether a NaN or infinite weight multiplies the padding",
+    )
 
 
 def _conv(call: Call) -> Truth:
@@ -85,8 +87,8 @@ def _conv(call: Call) -> Truth:
     return _with_bias(call, lambda x, w: convolve(call, x, w), math.prod(w.shape[1:]), terms)
 
 
-def _transposed_axes(call: Call) -> list[windows.Axis] | None:
-    """The geometry of the convolution that this one reverses, or None if the spec does not settle it."""
+def _transposed_axes(call: Call) -> list[windows.Axis] | str:
+    """The geometry of the convolution that this one reverses, or why the spec does not settle it."""
     counts, kernels, auto_pad = call.x.shape[2:], call.raw(1).shape[2:], call.get("auto_pad")
     rank, wanted = len(counts), call.get("output_shape")
     pads = windows.per_axis(call, "pads", 2 * rank, 0) if auto_pad == "NOTSET" else [0] * 2 * rank
@@ -98,11 +100,14 @@ def _transposed_axes(call: Call) -> list[windows.Axis] | None:
         before, after = pads[i], pads[rank + i]
         if wanted or auto_pad.startswith("SAME"):
             total = full - (wanted[i - rank] if wanted else count * strides[i])
-            # Before opset 11, the text contradicts itself on which end gets an odd padding.
-            if total < -1 or (total < 0 and not wanted) or (call.node.opset < 11 and total % 2):
-                return None
-            if not wanted and (extras[i] or (call.node.opset < 11 and strides[i] > 1)):
-                return None
+            if total < -1 or (total < 0 and not wanted):
+                return "the spec's formula gives a negative padding for this output size"
+            if call.node.opset < 11 and total % 2:
+                return "the spec contradicts itself on which end gets more of an odd padding"
+            if not wanted and extras[i]:
+                return f"the spec is not clear on whether output_padding adds to the size with {auto_pad}"
+            if not wanted and call.node.opset < 11 and strides[i] > 1:
+                return f"the spec is not clear on the output's size with {auto_pad} and a stride"
             before, after = windows.split_padding(total, auto_pad) if total > 0 else (0, total)
         length = full - before - after
         axes.append(windows.Axis(length, kernel, strides[i], dilations[i], before, after, count))
@@ -112,8 +117,8 @@ def _transposed_axes(call: Call) -> list[windows.Axis] | None:
 def _conv_transpose(call: Call) -> Truth | list[Truth]:
     _check_kernel(call, call.raw(1))
     axes, groups = _transposed_axes(call), call.get("group")
-    if axes is None:
-        return unspecified(call)
+    if isinstance(axes, str):
+        return unspecified(call, axes)
 
     def formula(x: Array, w: Array) -> Array:
         leading = (len(x), groups * w.shape[1])

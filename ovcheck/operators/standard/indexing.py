@@ -19,6 +19,14 @@ from ovcheck.operators.standard import indexing_probes as probes
 Places = Callable[[Call], Array | None]
 
 
+def _out_of_range(call: Call) -> str:
+    return (
+        "the spec gives no result for an index "
+        + ("that is negative or " * (call.node.opset < 11))
+        + "out of range"
+    )
+
+
 def _in_range(call: Call, indices: Array, lengths: int | tuple[int, ...]) -> bool:
     limit = np.asarray(lengths)
     # Negative indices came with opset 11.
@@ -49,14 +57,18 @@ def _tuple_places(call: Call) -> Array | None:
 def _gather(call: Call) -> Truth | list[Truth]:
     data, indices, axis = call.raw(0), call.raw(1), call.get("axis")
     if not _in_range(call, indices, data.shape[axis]):
-        return unspecified(call)
+        return unspecified(call, _out_of_range(call))
     return exactly(np.asarray(np.take(data, indices, axis)))
 
 
 def _reading(find: Places) -> Reference:
     def reference(call: Call) -> Truth | list[Truth]:
         places = find(call)
-        return unspecified(call) if places is None else exactly(np.asarray(call.raw(0).ravel()[places]))
+        return (
+            unspecified(call, _out_of_range(call))
+            if places is None
+            else exactly(np.asarray(call.raw(0).ravel()[places]))
+        )
 
     return reference
 
@@ -77,8 +89,10 @@ def _multiplied(call: Call, places: Array, factors: int) -> Truth:
     info = dtypes.float_info(call.dtype)
     growth = product(lambda x: np.where(np.isfinite(x), np.maximum(np.abs(x), 1), 1))
     decay = product(lambda x: np.where(np.abs(x) > 0, np.minimum(np.abs(x), 1), 1))
-    # The order of the factors is open, so a partial product may leave the dtype's range.
-    return Truth(value, call.dtype, 2.0 * factors, undefined=(growth > info.max) | (decay < info.tiny))
+    return Truth(value, call.dtype, 2.0 * factors).undefined_where(
+        (growth > info.max) | (decay < info.tiny),
+        "the product overflows or underflows in some order of its factors",
+    )
 
 
 def _added(call: Call, places: Array, writes: Array, *, mean: bool) -> Truth:
@@ -106,27 +120,32 @@ def _added(call: Call, places: Array, writes: Array, *, mean: bool) -> Truth:
     )
     if dtypes.is_float(total.dtype) or not mean:
         return total
-    # An unsigned total may have wrapped, which its mean must not.
-    undefined = total.undefined | (total.dtype.kind == "u")
-    return replace(total, value=total.value // counts.astype(total.dtype), undefined=undefined)
+    why = "ovcheck has no reference for a mean of unsigned integers, whose sum may wrap"
+    return replace(total, value=total.value // counts.astype(total.dtype)).undefined_where(
+        total.dtype.kind == "u", why
+    )
 
 
 def _writing(find: Places) -> Reference:
     def reference(call: Call) -> Truth | list[Truth]:
         places, reduction = find(call), call.get("reduction", "none")
-        if places is None or (reduction in ("max", "min") and call.node.opset < 18):
-            return unspecified(call)
+        if places is None:
+            return unspecified(call, _out_of_range(call))
+        if reduction in ("max", "min") and call.node.opset < 18:
+            return unspecified(call, "the spec has no reduction max or min")
         data, updates = call.x, call.wide(2).reshape(places.shape)
         writes = np.bincount(places.ravel(), minlength=data.size).reshape(data.shape)
         if reduction == "none":
             value = data.flatten()
             value[places] = updates
-            return replace(exactly(value.reshape(data.shape), call.dtype), undefined=writes > 1)
+            return exactly(value.reshape(data.shape), call.dtype).undefined_where(
+                writes > 1, "the spec does not say which of two updates with one index is kept"
+            )
         if reduction in ("max", "min"):
             extreme = np.maximum if reduction == "max" else np.minimum
             return exactly(_combine(extreme, places, data, updates), call.dtype)
         if call.dtype == dtypes.BOOL:
-            return unspecified(call)
+            return unspecified(call, "the spec does not say how to add or multiply booleans")
         if reduction == "mul":
             return _multiplied(call, places, int(writes.max(initial=0)) + 1)
         return _added(call, places, writes, mean=reduction == "mean")
@@ -140,12 +159,14 @@ def _slice(call: Call) -> Truth | list[Truth]:
     axes = [int(axis) % data.ndim for axis in call.get("axes", range(len(starts)))]
     steps = np.ravel(call.get("steps", [1] * len(starts))).tolist()
     if len(set(axes)) < len(axes) or 0 in steps:
-        return unspecified(call)
+        return unspecified(call, "the spec gives no result for a repeated axis, or a step of 0")
     index = [slice(None)] * data.ndim
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Going backwards from before the first element, numpy takes nothing; the spec clamps the start.
         if start < -data.shape[axis] and step < 0 and call.node.opset < 13:
-            return unspecified(call)
+            return unspecified(
+                call, "the spec is not clear on a negative step that starts before the first element"
+            )
         index[axis] = slice(max(start, -data.shape[axis]), end, step)
     return exactly(data[tuple(index)])
 
@@ -153,26 +174,31 @@ def _slice(call: Call) -> Truth | list[Truth]:
 def _one_hot(call: Call) -> Truth | list[Truth]:
     depth, values = int(call.wide(1).item()), call.raw(2)
     indices = np.trunc(call.x.astype(np.longdouble))
-    # Negative indices came with opset 11.
-    undefined = ~(np.abs(indices) < 2.0**63) | ((indices < 0) & (call.node.opset < 11))
+    unfit, negative = ~(np.abs(indices) < 2.0**63), (indices < 0) & (call.node.opset < 11)
     hot = np.where(indices < 0, indices + depth, indices)[..., None] == np.arange(depth)
-    truth = replace(exactly(values[hot.astype(int)]), undefined=undefined[..., None])
+    truth = exactly(values[hot.astype(int)])
+    truth = truth.undefined_where(unfit[..., None], "an index is NaN, or too large to cast to int64")
+    truth = truth.undefined_where(negative[..., None], "the spec gives no result for a negative index")
     return truth.map(lambda array: np.moveaxis(array, -1, call.get("axis")))
 
 
-def _bad_lengths(call: Call) -> bool:
-    return bool(((call.raw(1) < 0) | (call.raw(1) > call.raw(0).shape[call.get("time_axis")])).any())
+def _bad_lengths(call: Call) -> str:
+    bad = (call.raw(1) < 0) | (call.raw(1) > call.raw(0).shape[call.get("time_axis")])
+    return "a sequence length is negative, or longer than the time axis" if bad.any() else ""
 
 
-def _bad_write(call: Call) -> bool:
+def _bad_write(call: Call) -> str:
     starts, axis = np.asarray(call.get("write_indices", 0)), call.get("axis")
     room = math.inf if call.get("mode") == "circular" else call.raw(0).shape[axis] - call.raw(1).shape[axis]
-    return bool(((starts < 0) | (starts > room)).any())
+    return "a write index puts the update outside the cache" if ((starts < 0) | (starts > room)).any() else ""
 
 
-def _long_condition(call: Call) -> bool:
+def _long_condition(call: Call) -> str:
     data, axis = call.raw(0), call.get("axis")
-    return bool(call.raw(1).size > (data.size if axis is None else data.shape[axis]))
+    length = data.size if axis is None else data.shape[axis]
+    return (
+        "the spec gives no result for a condition longer than the data" if call.raw(1).size > length else ""
+    )
 
 
 _SCATTER = long_budget("0 ULP; with add, mul or mean, 2n ULP")

@@ -34,8 +34,10 @@ def _gemm(call: Call) -> Truth | list[Truth]:
     c = call.get("C", np.zeros((), a.dtype))
     wanted = np.array([call.get("alpha"), call.get("beta")])
     alpha, beta = coefficients = wanted.astype(a.dtype)
-    if (coefficients != wanted).any():  # the spec gives no rounding rule for integers
-        return unspecified(call)
+    if (coefficients != wanted).any():
+        return unspecified(
+            call, "the spec gives no rounding rule for an alpha or beta that the integer type cannot hold"
+        )
     truth = summed(
         lambda a, b, c, alpha, beta: alpha * (a @ b) + beta * c,
         [a, b, c, np.asarray(alpha), np.asarray(beta)],
@@ -56,8 +58,7 @@ def _gemm(call: Call) -> Truth | list[Truth]:
         truth,
         slack=truth.slack + unscaled.slack * max(float(abs(alpha)) - 1, 0),
         excused=truth.excused | unscaled.excused | factor_overflows,
-        undefined=unread,
-    )
+    ).undefined_where(unread, "an alpha or beta of 0 may skip a NaN or infinity, or multiply it")
 
 
 def _naive_gemm(call: Call, p: Precision) -> Array:
@@ -77,27 +78,33 @@ def _einsum(call: Call) -> Truth:
         return replace(truth, ulps=0.0, slack=0.0, excused=False)
     if len(operands) > 1 and any(np.isinf(operand).any() for operand in operands):
         # inf * (a + b) is not inf * a + inf * b, and the spec does not say which is computed.
-        return replace(truth, undefined=~np.isfinite(truth.value))
+        return truth.undefined_where(
+            ~np.isfinite(truth.value),
+            "with an infinite input, the order of sums and products decides the result",
+        )
     return truth
 
 
 def _det(call: Call) -> Truth:
     x = call.x
-    finite = np.isfinite(x).all(axis=(-2, -1))
+    finite = np.asarray(np.isfinite(x).all(axis=(-2, -1)))
     x = np.where(np.isfinite(x), x, 0)
     # Hadamard's bound, by rows and by columns: elimination errs in proportion to it.
     norms = np.stack([np.sqrt(np.sum(x * x, axis)) for axis in (-1, -2)])
     growth = np.prod(np.maximum(norms, 1), axis=-1).max(axis=0)
     decay = np.prod(np.where(norms > 0, np.minimum(norms, 1), 1), axis=-1).min(axis=0)
     info = dtypes.float_info(call.dtype)
-    return Truth(
+    truth = Truth(
         np.asarray(np.linalg.det(x.astype(np.float64))),
         call.dtype,
         8.0 * max(x.shape[-1], 1),
         scale=np.prod(norms, axis=-1).max(axis=0),
         slack=info.tiny,
         excused=growth > info.max,
-        undefined=~finite | (decay < info.tiny) & (growth > 1),
+    )
+    truth = truth.undefined_where(~finite, "each algorithm spreads a NaN or infinity in its own way")
+    return truth.undefined_where(
+        (decay < info.tiny) & (growth > 1), "the product of the pivots may underflow in some order"
     )
 
 

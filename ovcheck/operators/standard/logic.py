@@ -23,7 +23,9 @@ def _bit_shift(call: Call) -> Truth:
     shift = np.left_shift if call.get("direction") == "LEFT" else np.right_shift
     amount = call.raw(1)
     too_far = (amount < 0) | (amount >= 8 * call.dtype.itemsize)
-    return Truth(shift(call.x, amount), call.dtype, undefined=too_far & (call.node.opset < 28))
+    return Truth(shift(call.x, amount), call.dtype).undefined_where(
+        too_far & (call.node.opset < 28), "the spec gives no result for a shift outside the type's width"
+    )
 
 
 def _bit_shift_probes(context: ProbeContext) -> Iterator[Probe]:

@@ -14,8 +14,9 @@ from ovcheck.operators.math.terms import Terms, along
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.elementwise import setting_name
 from ovcheck.operators.probes.values import hazard_rows
-from ovcheck.operators.standard.softmax import with_log_softmax_budget
+from ovcheck.operators.standard.softmax import INFINITE_ROW, with_log_softmax_budget
 
+_STRAY_LABEL = "the spec gives no result for a label that is neither a class nor ignore_index"
 _CLASS_AXIS = (1,)
 
 
@@ -85,11 +86,12 @@ def _loss(
         return np.where(kept, chosen(values) * weights, 0)
 
     value, scale = -weighted(logarithms), np.abs(weighted(np.fmax(error_scale, np.abs(logarithms))))
-    undefined = (kept & ~valid).any() | chosen(unknown)
+    stray, infinite = (kept & ~valid).any(), chosen(unknown)
     overflows = kept & chosen(np.isfinite(logarithms) & np.isinf(round_to(logarithms, call.dtype)))
     sums = _Sums(value, weights, logarithms if softmax else None)
     if call.get("reduction") == "none":
-        truth = Truth(value, call.dtype, ulps + 1, scale, undefined=undefined, excused=overflows)
+        truth = Truth(value, call.dtype, ulps + 1, scale, excused=overflows)
+        truth = truth.undefined_where(stray, _STRAY_LABEL).undefined_where(infinite, INFINITE_ROW)
         return lengthened(truth, sums.classes, sums.over_classes, sums.each, np.abs(weights))
     mean = call.get("reduction") == "mean"
     divisor, total = weights.sum() if mean else 1, np.sum(scale, where=np.isfinite(scale))
@@ -100,8 +102,11 @@ def _loss(
         call.dtype,
         ulps + 4 * short(labels.size),
         reach / abs(divisor) * spread,
-        undefined=undefined.any() | (divisor == 0),
         excused=overflows.any() | (total > dtypes.float_info(call.dtype).max),
+    )
+    truth = truth.undefined_where(stray, _STRAY_LABEL).undefined_where(bool(infinite.any()), INFINITE_ROW)
+    truth = truth.undefined_where(
+        divisor == 0, "the mean divides by 0, as every label is ignored or their weights add up to 0"
     )
     return sums.reduced(truth, mean=mean)
 
@@ -111,7 +116,7 @@ def _cross_entropy(call: Call) -> list[Truth]:
     logarithms = call.x - peak - special.log_sum_exp_above_peak(call.x - peak, _CLASS_AXIS)
     infinite = np.any(call.x == np.inf, _CLASS_AXIS, keepdims=True)  # as for LogSoftmax
     each = with_log_softmax_budget(
-        Truth(logarithms, call.dtype, undefined=infinite), call.x, peak, _CLASS_AXIS
+        Truth(logarithms, call.dtype).undefined_where(infinite, INFINITE_ROW), call.x, peak, _CLASS_AXIS
     )
     return [_loss(call, logarithms, np.asarray(each.floor), float(each.ulps), infinite, softmax=True), each]
 

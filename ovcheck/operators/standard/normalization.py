@@ -87,7 +87,10 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
         narrow = round_to(x * x, dtypes.FLOAT32)
         beyond = np.any(~np.isfinite(narrow) | (np.abs(x) < 1e-30) & (x != 0), layout.axes, keepdims=True)
         in_float32 = layout.lengthened(replace(result, dtype=dtypes.FLOAT32), layout.result)
-        result = replace(result, slack=in_float32.allowance(), undefined=beyond, drift=in_float32.drift)
+        result = replace(result, slack=in_float32.allowance(), drift=in_float32.drift)
+        result = result.undefined_where(
+            beyond, "the statistics may be taken in float32, which cannot hold the inputs or their squares"
+        )
     else:
         result = layout.lengthened(result, layout.result)
     if named and dtypes.is_narrow(call.dtype):
@@ -107,8 +110,11 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
         # The spec asks for 16-bit arithmetic here, in which each step rounds and the squares may not fit.
         info, squares = dtypes.float_info(stash), np.max(x * x, layout.axes, keepdims=True, initial=0)
         beyond = (4 * squares > info.max) | (layout.variance + layout.epsilon < info.tiny)
+        why = "the squares or the variance may not fit the 16-bit stash_type"
         truths = [
-            replace(truth, slack=truth.slack + _STASH_ULPS * ulp(truth.scale, stash), undefined=beyond)
+            replace(truth, slack=truth.slack + _STASH_ULPS * ulp(truth.scale, stash)).undefined_where(
+                beyond, why
+            )
             for truth in truths
         ]
     return [truths[0].map(lambda values: values.reshape(call.x.shape)), *truths[1:]]
@@ -174,7 +180,10 @@ def _mean_variance(call: Call) -> Truth:
         )
     # Before epsilon was an attribute, the spec's function body adds one, and its formula does not.
     slack = np.abs(truth.value) * _MVN_EPSILON / (deviation + _MVN_EPSILON)
-    return replace(truth, slack=truth.slack + slack, undefined=deviation <= _MVN_EPSILON)
+    return replace(truth, slack=truth.slack + slack).undefined_where(
+        deviation <= _MVN_EPSILON,
+        "the spec's formula and its function body differ where the variance is almost 0",
+    )
 
 
 def _batch(call: Call) -> list[Truth]:
@@ -257,7 +266,8 @@ def _dropout(call: Call) -> list[Truth]:
         raise Unpredictable("Dropout in training mode gives random results")
     mask_type = call.output_dtypes[-1] or dtypes.BOOL
     ones = np.ones(call.x.shape, np.float64 if dtypes.is_float(mask_type) else mask_type)
-    return [Truth(call.x, call.dtype), Truth(ones, mask_type, undefined=call.node.opset < 12)]
+    why = "the spec does not say what the mask holds outside training"
+    return [Truth(call.x, call.dtype), Truth(ones, mask_type).undefined_where(call.node.opset < 12, why)]
 
 
 _BATCH_BUDGET = Budget(f"{_BATCH_ULPS:g} ULP of (|x| + |mean|) |scale| / sqrt(var + epsilon) + |bias|")

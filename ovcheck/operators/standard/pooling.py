@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
@@ -20,6 +20,8 @@ from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import hazard_rows
+
+_EMPTY_WINDOW = "the spec gives no result for a window that holds no element of the input"
 
 
 @dataclass(frozen=True)
@@ -63,26 +65,30 @@ class _Pool:
             along.append(np.sum((positions >= low) & (positions < high), axis=1))
         return np.asarray(reduce(np.multiply.outer, along, np.ones((), int)))
 
-    def is_ambiguous(self) -> bool:
-        """Whether the spec's text and its shape inference, or two parts of the text, disagree here."""
+    def ambiguity(self) -> str:
+        """Where the spec's text and its shape inference, or two parts of the text, disagree, if they do."""
         call, auto_pad = self.call, self.call.get("auto_pad", "NOTSET")
         # Only these versions say that a window must not start in the padding at the end.
         drops_windows = call.node.opset >= 22 and call.node.op != "LpPool" and auto_pad == "NOTSET"
         for axis in self.axes:
             left_over = axis.before + axis.length + axis.after - axis.reach
-            if auto_pad.startswith("SAME") and left_over > 1:  # the formula gives a negative padding
-                return True
+            if auto_pad.startswith("SAME") and left_over > 1:
+                return f"the spec's formula for {auto_pad} gives a negative padding"
             if call.get("ceil_mode") and not drops_windows:
                 room = left_over + (axis.count - 1) * axis.stride
                 if -(-room // axis.stride) + 1 != axis.count:
-                    return True
-        return False
+                    return "the spec is not clear on whether ceil_mode keeps a last window " + (
+                        "that starts past the end of the input"
+                        if auto_pad == "NOTSET"
+                        else f"with {auto_pad}"
+                    )
+        return ""
 
 
 def _pooling(reference: Callable[[_Pool], Truth | Sequence[Truth]]) -> Reference:
     def guarded(call: Call) -> Truth | Sequence[Truth]:
         pool = _Pool(call)
-        return unspecified(call) if pool.is_ambiguous() else reference(pool)
+        return unspecified(call, why) if (why := pool.ambiguity()) else reference(pool)
 
     return guarded
 
@@ -91,16 +97,17 @@ def _average(pool: _Pool) -> Truth:
     members = pool.members(with_padding=bool(pool.call.get("count_include_pad")))
     x, divisor = pool.call.x, np.maximum(members, 1)
     mean = summed(pool.sum, [x], pool.size, pool.call.dtype, lambda: pool.terms(x), divisor=divisor)
-    # ONNX's own tests differ on whether what overhangs the padding counts as padding.
-    undefined = members < pool.size if pool.call.get("count_include_pad") else members == 0
-    return replace(mean, undefined=undefined)
+    if not pool.call.get("count_include_pad"):
+        return mean.undefined_where(members == 0, _EMPTY_WINDOW)
+    why = "ONNX's own tests differ on whether count_include_pad counts what overhangs the padding"
+    return mean.undefined_where(members < pool.size, why)
 
 
 def _max(pool: _Pool) -> list[Truth]:
     call = pool.call
     lowest = -np.inf if dtypes.is_float(call.dtype) else dtypes.integer_range(call.dtype)[0]
     peak = pool.fold(np.maximum, call.x, lowest)
-    values = Truth(peak, call.dtype, undefined=pool.members() == 0)
+    values = Truth(peak, call.dtype).undefined_where(pool.members() == 0, _EMPTY_WINDOW)
     return [values, _peak_indices(pool, peak)] if len(call.node.outputs) > 1 else [values]
 
 
@@ -112,8 +119,13 @@ def _peak_indices(pool: _Pool, peak: Array) -> Truth:
     for (_, met), (_, number) in taps:
         found = (met == peak) & (number >= 0)
         index, peaks = np.where(found, number, index), peaks + found
-    # The spec says neither which of equal peaks is chosen, nor how column-major order counts channels.
-    return Truth(index, dtypes.INT64, undefined=(peaks != 1) | (by_columns and math.prod(x.shape[:2]) > 1))
+    truth = Truth(index, dtypes.INT64).undefined_where(
+        peaks != 1, "the spec gives no index for a window without a single largest element"
+    )
+    return truth.undefined_where(
+        by_columns and math.prod(x.shape[:2]) > 1,
+        "the spec does not say how storage_order=1 counts batches and channels",
+    )
 
 
 def _norm(pool: _Pool) -> Truth:
@@ -123,7 +135,8 @@ def _norm(pool: _Pool) -> Truth:
     # A root taken with 1/p rounded to the dtype errs in proportion to the logarithm.
     logarithm = np.abs(np.log(np.where(np.isfinite(value) & (value > 0), value, 1)))
     ulps = 2 * short(pool.size) + 32 + (0 if p in (1, 2) else logarithm.astype(np.float64))
-    truth = Truth(value, call.dtype, ulps, undefined=pool.members() == 0, bounds=(0.0, np.inf))
+    truth = Truth(value, call.dtype, ulps, bounds=(0.0, np.inf))
+    truth = truth.undefined_where(pool.members() == 0, _EMPTY_WINDOW)
     return lengthened(
         truth, pool.size, lambda: [pool.terms(np.abs(call.x) ** p)], lambda error: (total + error) ** root
     )
@@ -140,13 +153,18 @@ def _unpool(call: Call) -> Truth | list[Truth]:
     spatial = [(x.shape[2 + i] - 1) * strides[i] + kernels[i] - pads[i] - pads[rank + i] for i in range(rank)]
     shape = (*x.shape[:2], *spatial)
     value = np.zeros(math.prod(shape), x.dtype)
-    # With another output_shape, the text and ONNX's own test count the indices in different tensors.
-    if tuple(call.get("output_shape", shape)) != shape or ((indices < 0) | (indices >= value.size)).any():
-        return unspecified(call)
+    if tuple(call.get("output_shape", shape)) != shape:
+        return unspecified(
+            call, "the spec and ONNX's own test differ on whether indices count in output_shape"
+        )
+    if ((indices < 0) | (indices >= value.size)).any():
+        return unspecified(call, "the spec gives no result for an index out of range")
     value[indices] = x
     contested = np.zeros(value.size, bool)
     contested[indices[~dtypes.same_values(value[indices], x)]] = True
-    return replace(exactly(value.reshape(shape), call.dtype), undefined=contested.reshape(shape))
+    return exactly(value.reshape(shape), call.dtype).undefined_where(
+        contested.reshape(shape), "the spec does not say which of two values with one index is kept"
+    )
 
 
 def _window_probes(context: ProbeContext) -> Iterator[Probe]:

@@ -15,6 +15,7 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.standard import quantize_probes as probes
 from ovcheck.operators.standard.convolution import convolve, per_channel
 
+_OVERFLOWS = "the sum may overflow 32 bits in some order of its terms"
 _EPS = dtypes.float_info(dtypes.FLOAT32).eps
 
 
@@ -46,7 +47,9 @@ def _quantized(steps: Array, doubt: Array, zero: Array, dtype: DType) -> Truth:
     doubt = np.where(np.isfinite(steps) & (doubt > 0), doubt + 4 * _EPS * (high - low), 0)
     least, value, most = (np.clip(np.rint(steps + shift) + zero, low, high) for shift in (-doubt, 0, doubt))
     slack = np.nan_to_num(np.maximum(most - value, value - least))
-    return Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, undefined=np.isnan(value), step=1.0)
+    return Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, step=1.0).undefined_where(
+        np.isnan(value), "the spec does not say what NaN is quantized to"
+    )
 
 
 def _quantize(call: Call) -> Truth:
@@ -58,7 +61,9 @@ def _quantize(call: Call) -> Truth:
     exact = (round_to(x, precision) == x) & (round_to(steps, precision) * scale == x)
     truth = _quantized(steps, np.where(exact, 0, 2 * info.eps * np.abs(steps)), _spread(call, 2), call.dtype)
     unfit = np.isfinite(x) & (np.abs(x) > info.max) | ~np.isfinite(scale) | (np.abs(scale) < info.subnormal)
-    return replace(truth, undefined=truth.undefined | unfit)
+    return truth.undefined_where(
+        unfit, "the scale is 0 or not finite, or an operand does not fit the type of the division"
+    )
 
 
 def _dequantize(call: Call) -> Truth:
@@ -84,7 +89,8 @@ def _quantize_dynamically(call: Call) -> list[Truth]:
     y = _quantized(x / scale, inexact * np.abs(x / scale), zero.value, dtypes.UINT8)
     undefined = not (high - low <= info.max and scale >= info.tiny)
     truths = [replace(y, slack=y.slack + zero.slack), Truth(scale, dtypes.FLOAT32, 3.0), zero]
-    return [replace(truth, undefined=undefined) for truth in truths]
+    why = "the input's range gives a scale that is NaN, infinite or subnormal in float32"
+    return [truth.undefined_where(undefined, why) for truth in truths]
 
 
 def _per_row(values: Array) -> Array:
@@ -118,7 +124,9 @@ def _accumulated(
 
 def _integer_product(formula: Callable[[Array, Array], Array], left: Array, right: Array) -> Truth:
     total, _, overflows = _accumulated(formula, left, right)
-    return Truth(total.astype(np.int64).astype(np.int32), dtypes.INT32, undefined=overflows, step=1.0)
+    return Truth(total.astype(np.int64).astype(np.int32), dtypes.INT32, step=1.0).undefined_where(
+        overflows, _OVERFLOWS
+    )
 
 
 def _requantized(call: Call, total: Array, magnitude: Array, overflows: Array, scales: list[Array]) -> Truth:
@@ -127,7 +135,8 @@ def _requantized(call: Call, total: Array, magnitude: Array, overflows: Array, s
     exact = all(np.all(np.frexp(scale)[0] == 0.5) for scale in scales) & (magnitude < 2**24)
     doubt = np.where(exact, 0, np.abs(ratio) * (4 * eps * np.abs(total) + 8 * _EPS * magnitude))
     truth = _quantized(total * ratio, doubt, _single(_real(call, 7)), call.dtype)
-    return replace(truth, undefined=truth.undefined | overflows | ~np.isfinite(ratio))
+    truth = truth.undefined_where(overflows, _OVERFLOWS)
+    return truth.undefined_where(~np.isfinite(ratio), "a scale is not finite, or the output's scale is 0")
 
 
 def _qlinear_matmul(call: Call) -> Truth:

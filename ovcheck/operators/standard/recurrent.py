@@ -137,8 +137,10 @@ def _recurrent(call: Call) -> list[Truth]:
     steps, batch = _time_major(call, "X", call.x).shape[:2]
     lengths = call.get("sequence_lens", np.full(batch, steps))
     activations = _activations(call, len(call.raw(1)))
-    if activations is None or ((lengths < 0) | (lengths > steps)).any():
-        return unspecified(call)
+    if activations is None:
+        return unspecified(call, "an activation needs an alpha or beta that is not given and has no default")
+    if ((lengths < 0) | (lengths > steps)).any():
+        return unspecified(call, "a sequence length is negative, or longer than the time axis")
     info, stream = dtypes.float_info(call.dtype), seeded.stream(0, 0)
     noise = info.eps * (1 if dtypes.is_narrow(call.dtype) else _NOISE_ULPS)
 
@@ -151,19 +153,25 @@ def _recurrent(call: Call) -> list[Truth]:
     # The text clips "the input of activations"; whether the cell state is one is read both ways.
     clips = call.get("clip")
     unclipped = _run(call, lengths, activations, np.zeros_like, clips_state=False) if clips else exact
-    # What a gate makes of NaN, or of a sum that overflows, is not specified.
     gain = max(np.abs(call.wide(i)).sum(axis=-1).max() for i in (1, 2))
     reach = max(largest_finite(call.x), largest_finite(exact[0])) * gain
     spoiled = not (reach < info.max / 2 and all(np.isfinite(tensor).all() for tensor in call.given))
-    # Nor is Y beyond a sequence's end, or the last state of a sequence with no steps.
+    # Y beyond a sequence's end, and the last state of a sequence with no steps.
     ended = [(np.arange(steps)[:, None] >= lengths)[:, None, :, None], *[(lengths == 0)[:, None]] * 2]
     truths = []
     for position, value in enumerate(exact):
         deviation = np.max([np.abs(run[position] - value) for run in noisy], axis=(0, -1))[..., None]
         slack = _MARGIN * deviation + noise * np.abs(value)
         clip_matters = np.abs(unclipped[position] - value) > slack / _MARGIN
-        undefined = spoiled | ended[position] | ~np.isfinite(slack) | clip_matters
-        truth = Truth(value, call.dtype, 1.0, slack=slack, undefined=undefined)
+        truth = (
+            Truth(value, call.dtype, 1.0, slack=slack)
+            .undefined_where(
+                spoiled | ~np.isfinite(slack),
+                "the spec does not say what a gate makes of NaN, infinity or a sum that may overflow",
+            )
+            .undefined_where(ended[position], "the spec gives no result beyond a sequence's end")
+            .undefined_where(clip_matters, "the spec is not clear on whether clip applies to the cell state")
+        )
         truths.append(truth.map(lambda array: np.moveaxis(array, -2, 0)) if call.get("layout") else truth)
     return truths
 

@@ -23,7 +23,7 @@ from ovcheck.operators.math.sums import (
     worst_case_floor,
 )
 from ovcheck.operators.math.terms import Index, Terms, along
-from ovcheck.operators.pointwise import integer_result
+from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING, integer_result
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes import rows
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
@@ -66,27 +66,31 @@ class _Reduction:
         return summed(self.sum, [terms], self.length, self.call.dtype, chosen, divisor=divisor)
 
     def unspecified(self) -> Truth:
-        return Truth(self.sum(self.x).astype(self.call.dtype), self.call.dtype, undefined=True)
+        return Truth(self.sum(self.x).astype(self.call.dtype), self.call.dtype).undefined_where(
+            True, NO_INTEGER_ROUNDING
+        )
 
 
 def _mean(r: _Reduction) -> Truth:
+    empty = "the spec gives no mean of no elements"
     if r.floating:
-        return replace(r.summed(r.x, max(r.length, 1)), undefined=r.length == 0)
+        return r.summed(r.x, max(r.length, 1)).undefined_where(r.length == 0, empty)
     exact_total = r.sum(r.x.astype(object))
     low, high = dtypes.integer_range(r.call.dtype)
     count = max(r.length, 1)
-    undefined = r.summed(r.x).undefined | (exact_total > high) | (exact_total < low) | (r.length == 0)
+    overflows = r.summed(r.x).undefined | (exact_total > high) | (exact_total < low)
     toward_zero = np.asarray(np.sign(exact_total) * (np.abs(exact_total) // count))
     # The spec does not say which way an inexact integer mean rounds.
     slack = np.asarray(exact_total % count != 0).astype(np.float64)
-    return Truth(toward_zero.astype(r.call.dtype), r.call.dtype, slack=slack, undefined=undefined)
+    truth = Truth(toward_zero.astype(r.call.dtype), r.call.dtype, slack=slack)
+    truth = truth.undefined_where(overflows, "the integer sum overflows in some order of its terms")
+    return truth.undefined_where(r.length == 0, empty)
 
 
 def _l1(r: _Reduction) -> Truth:
     truth = r.summed(np.abs(r.x))
-    # The lowest signed integer has no absolute value.
     lowest = False if r.floating else r.fold(np.logical_or, np.abs(r.x) < 0)
-    return replace(truth, undefined=truth.undefined | lowest)
+    return truth.undefined_where(lowest, "the absolute value of the lowest integer overflows")
 
 
 def _sum_square(r: _Reduction) -> Truth:
@@ -104,7 +108,9 @@ def _l2(r: _Reduction) -> Truth:
     undefined = squares > dtypes.integer_range(r.call.dtype)[1]
     root = np.sqrt(np.where(undefined, 0, squares))
     slack = np.asarray(root != np.floor(root), np.float64)
-    return Truth(root.astype(r.call.dtype), r.call.dtype, slack=slack, undefined=undefined)
+    return Truth(root.astype(r.call.dtype), r.call.dtype, slack=slack).undefined_where(
+        undefined, "the sum of squares overflows the integer type"
+    )
 
 
 def _prod(r: _Reduction) -> Truth:
@@ -114,7 +120,10 @@ def _prod(r: _Reduction) -> Truth:
     if not r.floating:
         estimate = r.fold(np.multiply, r.x.astype(np.float64))
         truth = integer_result(value.astype(r.call.dtype), estimate, r.call.dtype)
-        return replace(truth, undefined=truth.undefined | (growth > 2.0 ** (8 * r.x.itemsize - 1)))
+        return truth.undefined_where(
+            growth > 2.0 ** (8 * r.x.itemsize - 1),
+            "the integer product may overflow in some order of its factors",
+        )
     info = dtypes.float_info(r.call.dtype)
     decay = r.fold(np.multiply, np.where((size > 0) & (size < 1), size, 1))
     overflows, underflows = growth * (1 + r.length * info.eps) > info.max, decay < info.tiny
@@ -126,8 +135,9 @@ def _prod(r: _Reduction) -> Truth:
         slack=np.where(underflows & np.isfinite(value), np.abs(value), 0),
         excused=overflows,
         nan_excused=underflows & np.isinf(value),
-        # If the terms can both overflow and underflow, the order decides everything.
-        undefined=(overflows & underflows) | np.isinf(growth) & ~np.isinf(value),
+    ).undefined_where(
+        (overflows & underflows) | np.isinf(growth) & ~np.isinf(value),
+        "the order of the factors decides whether the product overflows or underflows",
     )
     if r.length <= SHORT:
         return truth
@@ -139,13 +149,15 @@ def _log_sum(r: _Reduction) -> Truth:
     if not r.floating:
         return r.unspecified()
     total = r.summed(r.x)
-    # Where the terms cancel, the sum's rounding decides the result, and even its sign.
     cancelled = (np.abs(total.value) <= total.allowance()) & (np.abs(total.value) < total.scale)
     ordinary = np.isfinite(total.value) & (total.value != 0)
     amplification = np.where(ordinary, total.scale / np.abs(total.value), 1)
     ulps = 2 * short(r.length) + 5
     value = np.log(total.value)
-    truth = Truth(value, r.call.dtype, ulps, floor=amplification, undefined=cancelled, excused=total.excused)
+    truth = Truth(value, r.call.dtype, ulps, floor=amplification, excused=total.excused)
+    truth = truth.undefined_where(
+        cancelled, "the terms cancel, so rounding decides their sum and even its sign"
+    )
     return lengthened(
         truth,
         r.length,

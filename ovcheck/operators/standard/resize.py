@@ -11,7 +11,13 @@ import numpy as np
 
 from ovcheck.judge.truth import largest_finite
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes, exactly
-from ovcheck.operators.math.interpolation import cubic_kernel, interpolated, linear_kernel, near_non_finite
+from ovcheck.operators.math.interpolation import (
+    NON_FINITE_NEIGHBOUR,
+    cubic_kernel,
+    interpolated,
+    linear_kernel,
+    near_non_finite,
+)
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.standard.resize_probes import resize_probes, upsample_probes
 
@@ -69,8 +75,8 @@ def _fractions(values: Any) -> list[Fraction]:
     return [Fraction(float(value)) for value in np.ravel(values)]
 
 
-def _axes(call: Call) -> list[_Axis] | None:
-    """None where the spec can be read in two ways."""
+def _axes(call: Call) -> list[_Axis] | str:
+    """The axes that change, or why the result is undefined."""
     indices = [axis % call.x.ndim for axis in call.get("axes") or range(call.x.ndim)]
     lengths = [call.x.shape[index] for index in indices]
     transform = call.get("coordinate_transformation_mode", "asymmetric")
@@ -90,10 +96,13 @@ def _axes(call: Call) -> list[_Axis] | None:
         # By the text, an axis that keeps its length has a scale of 1, whatever scale was asked for.
         per_axis = zip(sizes, lengths, scales, strict=True)
         if any(size == length > 1 and scale != 1 for size, length, scale in per_axis):
-            return None
-        # The text multiplies the size by the roi's extent, and ONNX's shape inference does not.
-        if sizes != in_float32 or any(end - start != 1 for start, end in zip(starts, ends, strict=True)):
-            return None
+            return "the spec is not clear on a scale other than 1 that leaves an axis's length unchanged"
+        if sizes != in_float32:
+            return "the rounding of length * scale decides the output's size"
+        if any(end - start != 1 for start, end in zip(starts, ends, strict=True)):
+            return (
+                "the spec's text and ONNX's shape inference differ on whether roi changes the output's size"
+            )
     axes = [
         _Axis(index, length, size, scale, transform, start, end)
         for index, length, size, scale, start, end in zip(
@@ -104,8 +113,10 @@ def _axes(call: Call) -> list[_Axis] | None:
     shift_shows = call.get("mode") != "nearest" or "ceil" in call.get("nearest_mode", "")
     keeps_an_axis = any(a.unchanged and a.length > 1 for a in axes)
     if transform == "tf_half_pixel_for_nn" and shift_shows and keeps_an_axis:
-        return None
-    return [axis for axis in axes if not axis.unchanged] if len(set(indices)) == len(indices) else None
+        return "the spec is not clear on whether tf_half_pixel_for_nn shifts an axis of scale 1"
+    if len(set(indices)) < len(indices):
+        return "the spec gives no result for a repeated axis"
+    return [axis for axis in axes if not axis.unchanged]
 
 
 def _nearest(call: Call, axes: list[_Axis]) -> Truth:
@@ -117,9 +128,12 @@ def _nearest(call: Call, axes: list[_Axis]) -> Truth:
         shifted = (x + _HALF if mode.startswith("round") else x for x in axis.coordinates)
         # An exact tie has one right answer. A near one is decided by the rounding of the scale.
         near_tie = np.array([0 < abs(x - round(x)) < axis.blur for x in shifted], bool)
-        # Before opset 11, nothing says which neighbour a shrinking axis keeps.
-        undefined = undefined | axis.along(near_tie | (call.node.opset < 11 and axis.scale < 1), value.ndim)
-    return replace(exactly(value, call.dtype), undefined=undefined)
+        undefined = undefined | axis.along(near_tie, value.ndim)
+    truth = exactly(value, call.dtype).undefined_where(undefined, "rounding decides which element is nearest")
+    return truth.undefined_where(
+        call.node.opset < 11 and any(axis.scale < 1 for axis in axes),
+        "the spec does not say which elements a shrinking axis keeps",
+    )
 
 
 def _taps(call: Call, axis: _Axis) -> Iterator[tuple[Array, Array]]:
@@ -158,11 +172,15 @@ def _interpolated(call: Call, axes: list[_Axis]) -> Truth:
     if not dtypes.is_float(call.dtype):
         low, high = dtypes.integer_range(call.dtype)
         # The spec gives no rounding rule for integers, nor says what an overshoot becomes.
-        return Truth(
+        truth = Truth(
             np.clip(np.rint(value), low, high).astype(call.dtype),
             call.dtype,
             slack=1 + ulps * peak * 2.0**-23,
-            undefined=(value < low - 0.5) | (value > high + 0.5) | (call.dtype == dtypes.BOOL),
+        )
+        if call.dtype == dtypes.BOOL:
+            return truth.undefined_where(True, "the spec does not say how to interpolate booleans")
+        return truth.undefined_where(
+            (value < low - 0.5) | (value > high + 0.5), "the interpolated value does not fit the integer type"
         )
     undefined: Array | bool = False
     if not np.isfinite(x).all():
@@ -170,7 +188,7 @@ def _interpolated(call: Call, axes: list[_Axis]) -> Truth:
         poisoned = np.abs(_interpolate(call, axes, np.isnan(x).astype(np.float64))) > 0.01
         reached = _interpolate(call, axes, near_non_finite(x, 2 if cubic else 1), marking=True) > 0
         value, undefined = np.where(poisoned, np.nan, value), reached & ~poisoned
-    return interpolated(call, value, ulps, undefined)
+    return interpolated(call, value, ulps).undefined_where(undefined, NON_FINITE_NEIGHBOUR)
 
 
 def _extrapolated(call: Call, axes: list[_Axis], truth: Truth) -> Truth:
@@ -188,14 +206,19 @@ def _extrapolated(call: Call, axes: list[_Axis], truth: Truth) -> Truth:
     fill = np.asarray(call.get("extrapolation_value"))
     held = fill.astype(truth.value.dtype)
     unfit = not dtypes.is_float(call.dtype) and held != fill
-    undefined = np.where(outside, unfit, truth.undefined) | doubtful
-    return replace(truth, value=np.where(outside, held, truth.value), undefined=undefined)
+    inside = truth.undefined & ~outside
+    reasons = truth.why_undefined if inside.any() else ()
+    truth = replace(
+        truth, value=np.where(outside, held, truth.value), undefined=inside, why_undefined=reasons
+    )
+    truth = truth.undefined_where(outside & unfit, "extrapolation_value does not fit the input's type")
+    return truth.undefined_where(doubtful, "rounding decides whether a position is inside the input")
 
 
 def _resize(call: Call) -> Truth | list[Truth]:
     axes = _axes(call)
-    if axes is None:
-        return unspecified(call)
+    if isinstance(axes, str):
+        return unspecified(call, axes)
     truth = _nearest(call, axes) if call.get("mode") == "nearest" else _interpolated(call, axes)
     return _extrapolated(call, axes, truth) if call.get("coordinate_transformation_mode") == _CROP else truth
 

@@ -20,21 +20,21 @@ def _top_k(call: Call) -> list[Truth]:
     x, axis = call.x, call.get("axis")
     k = int(np.ravel(call.get("K", call.get("k")))[0])
     if not 0 < k <= x.shape[axis]:
-        return unspecified(call)
+        return unspecified(call, "the spec requires k to be from 1 to the axis's length")
     # Both reverse the order without overflow, and a stable sort keeps the lower index first.
     reversed_order = -x if dtypes.is_float(call.dtype) else ~x
     # As in numpy, NaN ranks above every number.
     order = np.lexsort((reversed_order, ~np.isnan(x)) if call.get("largest", 1) else (x,), axis)
     indices = np.take(order, np.arange(k), axis)
-    undefined = not call.get("sorted", 1) and k > 1
-    values = Truth(np.take_along_axis(x, indices, axis), call.dtype, undefined=undefined)
-    return [values, Truth(indices, dtypes.INT64, undefined=undefined)]
+    unsorted = not call.get("sorted", 1) and k > 1
+    truths = Truth(np.take_along_axis(x, indices, axis), call.dtype), Truth(indices, dtypes.INT64)
+    return [truth.undefined_where(unsorted, "the spec gives no order with sorted=0") for truth in truths]
 
 
 def _unique(call: Call) -> list[Truth]:
     x, axis = call.x, call.get("axis")
-    if np.isnan(x).any():  # the spec does not say whether NaN equals NaN
-        return unspecified(call)
+    if np.isnan(x).any():
+        return unspecified(call, "the spec does not say whether NaN equals NaN")
     x, axis = (x.ravel(), 0) if axis is None else (x, axis)
     _, first, inverse, counts = np.unique(x, True, True, True, axis)
     order = np.arange(len(first)) if call.get("sorted") else np.argsort(first)
@@ -43,8 +43,8 @@ def _unique(call: Call) -> list[Truth]:
 
 
 def _non_zero(call: Call) -> Truth | list[Truth]:
-    if call.x.ndim == 0:  # the text gives one shape for this, and ONNX's shape inference another
-        return unspecified(call)
+    if call.x.ndim == 0:
+        return unspecified(call, "the spec's text and ONNX's shape inference differ on a scalar input")
     return Truth(np.array(np.nonzero(call.x), np.int64), dtypes.INT64)
 
 
@@ -84,11 +84,13 @@ def _suppress(call: Call) -> Truth | list[Truth]:
         centres, halves = boxes[..., :2], boxes[..., 2:] / 2
         boxes = np.concatenate([centres - halves, centres + halves], axis=-1)
     if not np.isfinite(boxes).all() or np.isnan(scores).any():
-        return unspecified(call)
+        return unspecified(call, "the spec gives no result for a NaN score, or a box that is not finite")
     rows = []
     for batch, label in np.ndindex(scores.shape[:2]):
         if (kept := _kept_boxes(boxes[batch], scores[batch, label], call)) is None:
-            return unspecified(call)
+            return unspecified(
+                call, "the boxes kept depend on a tie, on rounding at iou_threshold, or on boxes of no area"
+            )
         rows += [(batch, label, box) for box in kept]
     return Truth(np.array(rows, np.int64).reshape(-1, 3), dtypes.INT64)
 

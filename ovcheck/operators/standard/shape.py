@@ -42,8 +42,12 @@ def _pad(call: Call) -> Truth | list[Truth]:
     # What is left of an axis must be long enough to copy from.
     needed = added.max(axis=1, initial=0) + 1 if mode == "reflect" else added.any(axis=1)
     too_short = kept + added.sum(axis=1) < 0 if mode == "constant" else (kept < needed) & widths.any(axis=1)
-    if len(set(axes)) < len(axes) or too_short.any() or (mode == "wrap" and call.node.opset < 19):
-        return unspecified(call)
+    if len(set(axes)) < len(axes):
+        return unspecified(call, "the spec gives no result for a repeated axis")
+    if too_short.any():
+        return unspecified(call, "the pads remove or copy more elements than the axis has")
+    if mode == "wrap" and call.node.opset < 19:
+        return unspecified(call, "the spec has no mode wrap")
 
     def crop(tensor: Array) -> Array:
         return tensor[tuple(slice(a, n - b) for (a, b), n in zip(removed, tensor.shape, strict=True))]
@@ -57,9 +61,10 @@ def _pad(call: Call) -> Truth | list[Truth]:
         return np.pad(tensor, added, constant_values=fill.astype(tensor.dtype))
 
     value = crop(extend(x))
-    # The spec does not say whether elements are removed before or after others are added.
     order_matters = mode != "constant" and bool(removed.any()) and ~dtypes.same_values(value, extend(crop(x)))
-    return replace(exactly(value, call.dtype), undefined=order_matters)
+    return exactly(value, call.dtype).undefined_where(
+        order_matters, "the spec does not say whether negative pads apply before or after positive ones"
+    )
 
 
 def _pad_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -149,18 +154,17 @@ def _constant_of_shape_probes(context: ProbeContext) -> Iterator[Probe]:
 def _range(call: Call) -> Truth | list[Truth]:
     start, limit, delta = (call.wide(position).reshape(()) for position in range(3))
     if delta == 0 or not np.isfinite([start, limit, delta]).all():
-        return unspecified(call)
+        return unspecified(call, "the spec gives no result for a delta of 0, or an input that is not finite")
     first, last, step = (Fraction(*item.item().as_integer_ratio()) for item in (start, limit, delta))
     count = max(math.ceil((last - first) / step), 0)
     if not dtypes.is_float(call.dtype):
         low, high = dtypes.integer_range(call.dtype)
         if not low <= last - first <= high:
-            return unspecified(call)
+            return unspecified(call, "limit - start overflows the integer type")
         return Truth((start + np.arange(count) * delta).astype(call.dtype), call.dtype)
-    # Where rounding decides the number of elements, either number is right.
     rounded = (call.raw(1) - call.raw(0)) / call.raw(2)
     if max(np.ceil(rounded.astype(np.float64)).item(), 0) != count:
-        return unspecified(call)
+        return unspecified(call, "rounding decides the number of elements")
     steps = np.arange(count)
     # The operator's function body adds delta over and over, so the error may grow with each step.
     return Truth(start + steps * delta, call.dtype, steps + 2.0, scale=abs(start) + steps * abs(delta))
@@ -259,8 +263,11 @@ _SHAPE_SLICES += [{"start": 2, "end": 1}]
 
 def _squeeze(call: Call) -> Truth | list[Truth]:
     axes = None if call.get("axes") is None else tuple(np.ravel(call.get("axes")))
-    # The spec covers absent axes, but not whether an empty list means none or all.
-    return unspecified(call) if axes == () else exactly(np.squeeze(call.raw(0), axes))
+    return (
+        unspecified(call, "the spec does not say whether empty axes mean none or all")
+        if axes == ()
+        else exactly(np.squeeze(call.raw(0), axes))
+    )
 
 
 def _unsqueeze(call: Call) -> Truth:
@@ -274,16 +281,18 @@ def _flatten(call: Call) -> Truth:
     return exactly(x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
-def _parts_do_not_fit(call: Call) -> bool:
+def _parts_do_not_fit(call: Call) -> str:
     length, parts = call.raw(0).shape[call.get("axis", 0)], len(call.node.outputs)
     if (sizes := call.get("split")) is not None:
-        return bool(np.sum(sizes) != length or np.any(np.less(sizes, 0)))
+        bad = np.sum(sizes) != length or np.any(np.less(sizes, 0))
+        return "the sizes in split are negative, or do not add up to the axis's length" if bad else ""
     # Since opset 18 the last part may be smaller, but the others must still fit.
-    return bool(-(-length // parts) * (parts - (call.node.opset >= 18)) > length)
+    bad = -(-length // parts) * (parts - (call.node.opset >= 18)) > length
+    return f"the spec does not say how to split {length} elements into {parts} parts" if bad else ""
 
 
-def _repeats_do_not_fit(call: Call) -> bool:
-    return call.raw(1).shape != (call.raw(0).ndim,)
+def _repeats_do_not_fit(call: Call) -> str:
+    return "repeats does not have one entry for each axis" if call.raw(1).shape != (call.raw(0).ndim,) else ""
 
 
 _MODES = {"mode": ("DCR", "CRD")}

@@ -12,6 +12,7 @@ from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short, worst_case_floor
 from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
 
@@ -66,10 +67,8 @@ def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
         2 * short(length) + 16,
         scale=scale,
         slack=length * info.tiny,
-        # Each algorithm spreads a NaN or an infinity in its own way.
-        undefined=~np.isfinite(magnitude),
         excused=(magnitude > info.max) | (magnitude * length > computed_in.max),
-    )
+    ).undefined_where(~np.isfinite(magnitude), "each algorithm spreads a NaN or infinity in its own way")
     if length > SHORT and length.bit_count() > 1:
         # Bluestein's algorithm takes angles of up to pi * n, whose rounding moves the whole spectrum.
         typical = np.sqrt(np.mean(np.abs(result) ** 2, axis, keepdims=True))
@@ -85,14 +84,14 @@ def _dft(call: Call) -> Truth | list[Truth]:
     axis = int(np.ravel(call.get("axis", -2))[0]) % call.x.ndim
     to_real = call.get("inverse") and call.get("onesided")
     if call.get("onesided") and call.x.shape[-1] != (2 if to_real else 1):
-        return unspecified(call)
+        return unspecified(call, "onesided needs a real input, or a complex one with inverse")
     default = 2 * (call.x.shape[axis] - 1) if to_real else call.x.shape[axis]
     return _transformed(call, _complex(call.x), axis, int(np.ravel(call.get("dft_length", default))[0]))
 
 
 def _stft(call: Call) -> Truth | list[Truth]:
     if call.get("onesided") and call.x.shape[-1] == 2:
-        return unspecified(call)
+        return unspecified(call, "onesided needs a real signal")
     window = call.get("window", np.ones(np.ravel(call.get("frame_length", call.x.shape[1]))[0]))
     frames = np.lib.stride_tricks.sliding_window_view(_complex(call.x), len(window), axis=1)
     return _transformed(call, frames[:, :: call.raw(1).item()] * window, 2, len(window))
@@ -101,8 +100,10 @@ def _stft(call: Call) -> Truth | list[Truth]:
 def _window(call: Call) -> Truth | list[Truth]:
     size = call.raw(0).item()
     period = size if call.get("periodic") else size - 1
-    if period < 1 or not dtypes.is_float(call.dtype):
-        return unspecified(call)
+    if period < 1:
+        return unspecified(call, "the window is so short that the spec's formula has no period to divide by")
+    if not dtypes.is_float(call.dtype):
+        return unspecified(call, NO_INTEGER_ROUNDING)
     alpha = call.get("alpha")
     weights = _COSINE_SUMS[call.node.op] if alpha is None else (alpha, -call.get("beta"))
     angles = 2 * np.pi * np.arange(size) / period

@@ -24,11 +24,11 @@ def _length(call: Call) -> int:
     return math.prod(call.x.shape[axis] for axis in _axes(call))
 
 
-def _logarithms(call: Call) -> tuple[Array, Array, Array]:
-    """LogSoftmax, each row's peak, and the rows that hold +inf.
+INFINITE_ROW = "the spec's formula and its function body differ on a row that holds +inf"
 
-    For those, the spec's formula and its function body disagree (0 or NaN), so they are not judged.
-    """
+
+def _logarithms(call: Call) -> tuple[Array, Array, Array]:
+    """LogSoftmax, each row's peak, and the rows that hold +inf."""
     axes = _axes(call)
     peak = special.row_peak(call.x, axes)
     shifted = call.x - peak
@@ -43,7 +43,9 @@ def _softmax(call: Call) -> Truth:
     # Most of a long row lies far below its largest output.
     floor = top * math.sqrt(SHORT / max(_length(call), SHORT))
     ulps = 3 * short(_length(call)) + 3
-    truth = Truth(value, call.dtype, ulps, floor=floor, undefined=infinite, bounds=(0.0, 1.0))
+    truth = Truth(value, call.dtype, ulps, floor=floor, bounds=(0.0, 1.0)).undefined_where(
+        infinite, INFINITE_ROW
+    )
     return lengthened(
         truth,
         _length(call),
@@ -54,7 +56,7 @@ def _softmax(call: Call) -> Truth:
 
 def _log_softmax(call: Call) -> Truth:
     value, peak, infinite = _logarithms(call)
-    truth = Truth(value, call.dtype, undefined=infinite, bounds=(-np.inf, 0.0))
+    truth = Truth(value, call.dtype, bounds=(-np.inf, 0.0)).undefined_where(infinite, INFINITE_ROW)
     return with_log_softmax_budget(truth, call.x, peak, _axes(call))
 
 

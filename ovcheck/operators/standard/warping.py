@@ -12,10 +12,11 @@ from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.math import windows
-from ovcheck.operators.math.interpolation import interpolated, sample
+from ovcheck.operators.math.interpolation import NON_FINITE_NEIGHBOUR, interpolated, sample
 from ovcheck.operators.math.sums import SHORT, long_budget, partial_sums, summed
 from ovcheck.operators.math.terms import Terms, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
 from ovcheck.operators.standard.convolution import per_channel
@@ -34,32 +35,34 @@ def _spoiled_channels(x: Array) -> Array:
 
 
 def _grid_sample(call: Call) -> Truth | list[Truth]:
-    if not dtypes.is_float(call.dtype) and call.get("mode") != "nearest":  # the cast's rounding is not given
-        return unspecified(call)
+    if not dtypes.is_float(call.dtype) and call.get("mode") != "nearest":
+        return unspecified(call, NO_INTEGER_ROUNDING)
     x, aligned = call.x, call.get("align_corners")
     mode, padding = call.get("mode").removeprefix("bi"), call.get("padding_mode")
     lengths = np.array(x.shape[2:])
     grid = call.wide(1)[..., ::-1]
     where = (grid + 1) / 2 * (lengths - 1) if aligned else ((grid + 1) * lengths - 1) / 2
-    doubtful = ~(np.abs(where) < _FAR)
-    where = np.where(doubtful, 0, where)
+    far = ~(np.abs(where) < _FAR)
+    where = np.where(far, 0, where)
+    doubts = {"a grid position is NaN, or too far out for float32 to keep its fraction": far}
     outside, size = (where < 0) | (where > lengths - 1), np.abs(where) + lengths
     if mode == "nearest":
         # Outside the image, the spec does not say whether a tie is broken before it is reflected.
         from_tie = np.abs(where % 1 - 0.5)
-        doubtful |= (from_tie < _BLUR * size) & ((from_tie > 0) | outside)
+        near_tie = (from_tie < _BLUR * size) & ((from_tie > 0) | outside)
+        doubts["a grid position is so near halfway between two pixels that either may be taken"] = near_tie
     elif mode == "cubic" and padding == "border":
-        doubtful |= outside  # the coordinate may be clamped, or each of its neighbours
+        doubts["the spec does not say whether border clamps a cubic position or its neighbours"] = outside
     if padding == "reflection":
         padding = "mirror-centre" if aligned else "mirror-side"
     images = _finite(x)
     pairs = zip(images, where, strict=True)
     value = np.stack([sample(image, list(np.moveaxis(at, -1, 0)), mode, padding) for image, at in pairs])
-    undefined = doubtful.any(axis=-1)[:, None] | _spoiled_channels(x)
-    if mode == "nearest":
-        return Truth(value, call.dtype, undefined=undefined)
     ulps = (4 + 4 * size.sum(axis=-1, dtype=np.float64)[:, None]) * (4 if mode == "cubic" else 1)
-    return interpolated(call, value, ulps, undefined)
+    truth = Truth(value, call.dtype) if mode == "nearest" else interpolated(call, value, ulps)
+    for why, doubtful in doubts.items():
+        truth = truth.undefined_where(doubtful.any(axis=-1)[:, None], why)
+    return truth.undefined_where(_spoiled_channels(x), NON_FINITE_NEIGHBOUR)
 
 
 def _affine_grid(call: Call) -> Truth:
@@ -69,9 +72,12 @@ def _affine_grid(call: Call) -> Truth:
     truth = summed(lambda p, theta: np.einsum("...j,nij->n...i", p, theta), [points, call.x], 4, call.dtype)
     # The positions are themselves rounded, at the scale of 1, and may be built by repeated addition.
     scale = np.abs(_finite(call.x)).sum(axis=-1).reshape(len(call.x), *[1] * len(lengths), -1)
-    # A single position lies at both ends at once.
-    undefined = bool(aligned and 1 in lengths) or not np.isfinite(call.x).all()
-    return replace(truth, ulps=8.0 + 2 * max(lengths), scale=scale, undefined=undefined)
+    truth = truth.undefined_where(
+        bool(aligned and 1 in lengths),
+        "align_corners puts the one position of an axis of length 1 at both ends",
+    )
+    truth = truth.undefined_where(not np.isfinite(call.x).all(), NON_FINITE_NEIGHBOUR)
+    return replace(truth, ulps=8.0 + 2 * max(lengths), scale=scale)
 
 
 def _bin_samples(call: Call, start: float, end: float, bins: int, length: int) -> tuple[Array, Array]:
@@ -91,8 +97,12 @@ def _roi_align(call: Call) -> Truth | list[Truth]:
     x, regions, batches = call.x, call.wide(1), call.raw(2)
     in_reach = np.abs(regions * call.get("spatial_scale")) < 4 * max(x.shape[2:])
     # For a maximum, the text interpolates first, and ONNX's own test takes the largest weighted corner.
-    if call.get("mode") == "max" or not in_reach.all() or ((batches < 0) | (batches >= len(x))).any():
-        return unspecified(call)
+    if call.get("mode") == "max":
+        return unspecified(call, "the spec and ONNX's own test differ on what mode max takes the maximum of")
+    if not in_reach.all():
+        return unspecified(call, "ovcheck has no reference for a region that is NaN or far outside the image")
+    if ((batches < 0) | (batches >= len(x))).any():
+        return unspecified(call, "the spec gives no result for a batch index out of range")
     shape = (len(regions), x.shape[1], call.get("output_height"), call.get("output_width"))
     value, undefined, samples = np.zeros(shape, x.dtype), np.zeros(shape, bool), 1
     images, spoiled = _finite(x), _spoiled_channels(x)
@@ -101,16 +111,22 @@ def _roi_align(call: Call) -> Truth | list[Truth]:
         columns, open_columns = _bin_samples(call, left, right, shape[3], x.shape[3])
         sampled = sample(images[batch], [rows[:, :, None, None], columns], "linear", "border")
         value[number] = sampled.mean(axis=(2, 4))
-        undefined[number] = open_rows[:, None] | open_columns | spoiled[batch]
+        undefined[number] = open_rows[:, None] | open_columns
         samples = max(samples, rows.shape[1] * columns.shape[1])
-    truth = interpolated(call, value, 4.0 + 4 * sum(x.shape[2:]) + 2 * samples, undefined)
+    truth = interpolated(call, value, 4.0 + 4 * sum(x.shape[2:]) + 2 * samples)
+    truth = truth.undefined_where(
+        undefined, "a region is too small, leaves the image, or has a number of samples that rounding decides"
+    )
+    truth = truth.undefined_where(spoiled[batches], NON_FINITE_NEIGHBOUR)
     return replace(truth, excused=largest_finite(x) * samples > dtypes.float_info(call.dtype).max / 4)
 
 
 def _deform_conv(call: Call) -> Truth | list[Truth]:
     x, w, groups, offset_groups = call.x, call.wide(1), call.get("group"), call.get("offset_group")
-    if not all(np.isfinite(tensor).all() for tensor in call.given) or largest_finite(call.wide(2)) > _FAR:
-        return unspecified(call)
+    if not all(np.isfinite(tensor).all() for tensor in call.given):
+        return unspecified(call, NON_FINITE_NEIGHBOUR)
+    if largest_finite(call.wide(2)) > _FAR:
+        return unspecified(call, "an offset is too large for float32 to keep its fraction")
     axes = windows.sliding_axes(call, x.shape[2:], w.shape[2:])
     places, rank = windows.counts(axes), len(axes)
     taps, starts = np.indices(w.shape[2:]).reshape(rank, -1, *[1] * rank), np.indices(places)
