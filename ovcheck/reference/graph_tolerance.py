@@ -123,9 +123,6 @@ class GraphTolerance:
         if name in self._reshaped and not truth.value.size:
             return wholly_open().take(np.zeros(len(truth.value), int))
         with np.errstate(all="ignore"):
-            if self._trials <= FIRST_TRIALS and name in self._wide and name not in self._reshaped:
-                # Two right values this far apart are accepted one by one, before all that lies between.
-                deviation = np.where(_far_apart(truth, self._wide[name]), 0, deviation)
             largest = spread(flatten_points(deviation).max(axis=1, initial=0), deviation)
             slack = _SAFETY_FACTOR * np.minimum(largest, _ELEMENT_FACTOR * deviation)
             if anywhere(truth.step != 0):
@@ -135,15 +132,6 @@ class GraphTolerance:
         included = dtypes.is_integer(truth.dtype) and anywhere(truth.step != 0)
         slack = np.maximum(truth.slack, slack) if included else truth.slack + slack
         return replace(truth, slack=slack, undefined=truth.undefined | self._unstable[name])
-
-
-def _far_apart(truth: Truth, other: Truth) -> Array:
-    """By over half of the element, and of a typical element of its tensor."""
-    value = np.nan_to_num(truth.value.astype(np.float64), posinf=0, neginf=0)
-    typical = np.sqrt(flatten_points(value**2).sum(axis=1) * len(value) / max(value.size, 1))
-    return np.asarray(
-        np.abs(other.value.astype(np.float64) - value) > np.maximum(np.abs(value), spread(typical, value)) / 2
-    )
 
 
 def _hands_on_rounding(graph: Graph) -> bool:
