@@ -12,9 +12,9 @@ from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
-from ovcheck.reference.signal import WIDEST_ALLOWANCE, too_wide
+from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, too_wide
 from ovcheck.results.kinds import FindingKind
-from ovcheck.results.remarks import Detail, Note, Reason, Remark, quoted
+from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined, quoted
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, ResultSlice
 from ovcheck.runtimes.target import Target
@@ -112,7 +112,7 @@ def judge_block(expected: ExpectedBlock, execution: Execution, *, strict: bool) 
             _judge_output(outcome, name, strict=strict)
     if expected.has_undefined:
         outcome.judged &= ~expected.undefined_points(wholly=True)
-    if any(share > WIDEST_ALLOWANCE for share in expected.allowances.values()):
+    if any(share > NEAR for share in expected.allowances.values()):
         _withhold_wide_passes(outcome)
     return outcome
 
@@ -121,11 +121,13 @@ def _withhold_wide_passes(outcome: JudgedBlock) -> None:
     expected, block = outcome.expected, outcome.expected.block
     passing = ~np.any([np.zeros_like(outcome.judged), *(fault.points for fault in outcome.faults)], axis=0)
     for name, share in expected.allowances.items():
-        if share > WIDEST_ALLOWANCE and name in outcome.got and (outcome.judged & passing).any():
+        if share > NEAR and name in outcome.got and (outcome.judged & passing).any():
             wide = too_wide(block.subject, block.stacks, name, outcome.got[name], expected.truths[name])
             if (wide := wide & passing & outcome.judged).any():
                 outcome.judged &= ~wide
-                outcome.too_wide = Remark(Reason.TOO_WIDE, name, share, WIDEST_ALLOWANCE)
+                outcome.too_wide = Remark(
+                    Reason.TOO_WIDE, name, max(share, WIDEST_ALLOWANCE), WIDEST_ALLOWANCE
+                )
 
 
 def _mask(outcome: JudgedBlock, positions: Array) -> Array:
@@ -149,7 +151,9 @@ def _judge_failures(outcome: JudgedBlock) -> None:
         if (failed & undefined).any():
             outcome.notes.append(Remark(Note.FAILS_WHERE_UNDEFINED, failure.kind, failure.message))
         if (failed := failed & ~undefined).any():
-            outcome.faults.append(Fault("", failure.kind, failed, quoted(failure.message)))
+            message = quoted(failure.message)
+            loading = joined(message, Remark(Detail.DOES_NOT_LOAD)) if failure.any_input else None
+            outcome.faults.append(Fault("", failure.kind, failed, loading or message))
             outcome.judged |= failed
 
 

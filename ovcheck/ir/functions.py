@@ -1,5 +1,7 @@
 """Expands a model's local functions, for the reference and for naming nodes."""
 
+from graphlib import TopologicalSorter
+
 import onnx
 from onnx import inliner
 
@@ -13,20 +15,25 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
         if item.domain not in imported:
             imported.add(item.domain)
             model.opset_import.append(item)
-    whole = inliner.inline_local_functions(model)  # this also refuses a cycle
     if not any(function.attribute_proto for function in model.functions):
-        return whole
-    # The inliner drops default attributes. One function at a time, every call can be given them first.
-    stuck = {_callee(node) for node in all_nodes(whole.graph)}
-    functions = {(item.domain, item.name, item.overload): item for item in model.functions}
-    while calls := [node for node in all_nodes(model.graph) if _callee(node) in functions.keys() - stuck]:
-        for node in calls:
+        return inliner.inline_local_functions(model)
+    # The inliner drops default attributes. With callers expanded first, every call can be given them in time.
+    defaults = {(item.domain, item.name, item.overload): item.attribute_proto for item in model.functions}
+    for name in _callers_first(model):
+        for node in all_nodes(model.graph):
             given = {item.name for item in node.attribute}
-            defaults = functions[_callee(node)].attribute_proto
-            node.attribute.extend(item for item in defaults if item.name not in given)
-        model = inliner.inline_selected_functions(model, [_callee(calls[0])[:2]])
+            own = defaults.get((node.domain, node.op_type, node.overload), ())
+            node.attribute.extend(item for item in own if item.name not in given)
+        model = inliner.inline_selected_functions(model, [name])
     return model
 
 
-def _callee(node: onnx.NodeProto) -> tuple[str, str, str]:
-    return node.domain, node.op_type, node.overload
+def _callers_first(model: onnx.ModelProto) -> list[tuple[str, str]]:
+    callers: dict[tuple[str, str], set[tuple[str, str]]] = {
+        (f.domain, f.name): set() for f in model.functions
+    }
+    for function in model.functions:
+        name = function.domain, function.name
+        for callee in {(node.domain, node.op_type) for node in all_nodes(function)} & callers.keys() - {name}:
+            callers[callee].add(name)
+    return list(TopologicalSorter(callers).static_order())

@@ -21,7 +21,7 @@ from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, SessionKind
-from ovcheck.results.remarks import Note, Remark
+from ovcheck.results.remarks import Note, Reason, Remark, quoted
 from ovcheck.results.report import Run
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
@@ -31,39 +31,59 @@ from ovcheck.runtimes.client import Runner
 class DeployedCheck:
     cutter: SubgraphCutter
     judged: SubgraphCheck | None  # the model less its unjudged nodes, if any output is left
+    members: Sequence[Node]  # of that
     confirm: Callable[[Runner, Sequence[Node], Experiment], Run]  # the engine's full check
 
     def run(self, runner: Runner, found: TargetFindings, search: Search | None) -> None:
         """Raises InputError when the model does not load because it is not valid."""
-        calls, whole = default_calls(runner.target), self.cutter.whole
-        if self.judged and self.judged.points is whole:
-            result = self.judged.run(runner, calls)
-            found.deployed = result.execution
-        else:
-            found.deployed = Executor(runner).execute(whole.first_block(), None, calls)
-            result = SubgraphResult(found.deployed, failure=found.deployed.failure)
-            if self.judged and not result.failure:
-                result = self.judged.run(runner, calls)
-                # A part can fail for having been cut out.
-                result = (
-                    replace(result, failure=None, unjudged=found.deployed.declined)
-                    if result.failure
-                    else result
-                )
-        has_values = result.execution.outputs_at(0) is not None and result.execution is not found.deployed
-        found.default = result if self.judged and (has_values or self.judged.points is whole) else None
-        if (failure := found.deployed.failure) and failure.kind is FindingKind.TIMEOUT:
+        calls = default_calls(runner.target)
+        found.deployed, found.default = self._run_and_judge(runner, calls)
+        failure = found.deployed.failure
+        if failure and failure.kind is FindingKind.TIMEOUT:
             return
         if failure and failure.any_input:
             self._require_validity(runner, found.deployed)
-        if result.fails and search and not _explained(found, result):
-            search.run_in_default_session(result, calls)
-        if result.fails and not _explained(found, result) and not (search and search.borrowed):
-            self._blame_whole(runner, found, whole if failure or not self.judged else self.judged.points)
-        elif self.judged and found.default and not result.fails and not result.unjudged:
-            self._at_other_size(runner, found, self.judged)
-        if result.fails:
+        result = SubgraphResult(found.deployed, failure=failure) if failure else found.default
+        if result and result.fails:
+            self._blame(runner, found, search, result)
             self._try_workaround(runner, found)
+        elif result and self.judged and not result.unjudged:
+            self._at_other_size(runner, found, self.judged)
+
+    def _run_and_judge(self, runner: Runner, calls: Calls) -> tuple[Execution, SubgraphResult | None]:
+        """The model's own call, and the verdict on as much of it as has a reference."""
+        if self.judged and self.judged.points is self.cutter.whole:
+            result = self.judged.run(runner, calls)
+            return result.execution, result
+        execution = Executor(runner).execute(self.cutter.whole.first_block(), None, calls)
+        if not self.judged or execution.failure:
+            return execution, None
+        part = self.judged.run(runner, calls)
+        if part.failure:  # for having been cut out, as the model itself runs
+            part = SubgraphResult(
+                part.execution, unjudged=Remark(Reason.FAILS_ALONE, quoted(part.failure.message))
+            )
+        outputs = dict(zip(self.cutter.graph.outputs, execution.outputs_at(0) or (), strict=False))
+        own = {name: outputs[name] for name in self._independent_outputs if name in outputs}
+        wrong = self.judged.wrong(own) if own and self.judged.has_reference else {}
+        return execution, replace(part, wrong=part.wrong | wrong, unjudged=None) if wrong else part
+
+    @cached_property
+    def _independent_outputs(self) -> list[str]:
+        """The judged outputs that rest on no unjudged node."""
+        assert self.judged is not None
+        nodes = set(self.cutter.nodes)
+        dependent = self.cutter.downstream(nodes.difference(self.members), nodes)
+        return [name for name in self.judged.block.subject.outputs if name not in dependent]
+
+    def _blame(
+        self, runner: Runner, found: TargetFindings, search: Search | None, result: SubgraphResult
+    ) -> None:
+        if search and not _explained(found, result):
+            search.run_in_default_session(result, default_calls(runner.target))
+        if not _explained(found, result) and not (search and search.borrowed):
+            points = self.judged.points if self.judged and not result.failure else self.cutter.whole
+            self._blame_whole(runner, found, points)
 
     def _try_workaround(self, runner: Runner, found: TargetFindings) -> None:
         """The passes were found on a few nodes, and it is the whole model that the user needs."""

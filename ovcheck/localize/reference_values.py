@@ -76,7 +76,7 @@ class ReferenceValues:
         results = Interpreter().step(node, scope)
         left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
         if left_open and (left_open == results.keys() or not left_open.isdisjoint(self.cutter.readers)):
-            raise NoReference("the spec leaves its result undefined on these inputs")
+            raise NoReference("its result is undefined on these inputs")
         for name, (value, _) in results.items():
             if value.is_tensor:
                 values.put(name, value.data[0, ...])

@@ -143,6 +143,8 @@ def _doubt(found: TargetFindings) -> Remark | None:
     """Why a model with no finding is still not known to be right."""
     if found.deployed and found.deployed.failure:
         return Remark(Reason.FAILS_UNJUDGED)
+    if found.deployed and (declined := found.deployed.declined) and declined.code is Refusal.OPSET:
+        return declined
     if found.default and found.default.fails:
         return Remark(Reason.IN_DEFAULT_SESSION, Remark(Reason.NO_NODE_TO_BLAME))
     reasons = (result.unjudged for result in (found.whole, found.default) if result and result.unjudged)

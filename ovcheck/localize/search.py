@@ -48,6 +48,7 @@ class Search:
     faulty_nodes: list[FaultyNodes]  # at first, the nodes that are wrong alone
     notes: list[Remark] = field(default_factory=list)
     _failure: FindingKind | None = None  # how the whole model's call failed, if it did
+    _must_load: bool = False  # it did not load, so a part that does not load counts
     _calls: Calls | None = None  # the kind of session that is being searched
     borrowed: Sequence[Node] = ()  # wrong on the CPU provider, and left to it
 
@@ -56,7 +57,7 @@ class Search:
         result = self.whole.run(self.runner)
         if result.failure and result.failure.kind == FindingKind.TIMEOUT:
             return result
-        self._failure = result.failure.kind if result.failure else None
+        self._look_for(result)
         if not result.failure and not result.execution.declined:
             self.faulty_nodes[:] = filterfalse(self._fails_only_when_cut_out, self.faulty_nodes)
         handed_over = {name for name, _, taken in result.execution.placement if not taken}
@@ -76,12 +77,16 @@ class Search:
     def run_in_default_session(self, result: SubgraphResult, calls: Calls) -> None:
         """Adds the nodes that fail only there. `result` is the whole model's in such a session."""
         known = len(self.faulty_nodes)
-        self._failure, self._calls = result.failure.kind if result.failure else None, calls
+        self._look_for(result, calls)
         self._reduce_all()
         for faulty in self.faulty_nodes[known:]:
             reached = self.cutter.downstream(faulty.nodes, set(self.nodes))
             spoiled = self.whole.block.subject.outputs if result.failure else result.wrong
             faulty.affects = [name for name in spoiled if name in reached]
+
+    def _look_for(self, result: SubgraphResult, calls: Calls | None = None) -> None:
+        self._failure = result.failure.kind if result.failure else None
+        self._must_load, self._calls = bool(result.failure and result.failure.any_input), calls
 
     def _fails_only_when_cut_out(self, faulty: FaultyNodes) -> bool:
         return faulty.nodes[-1] in self.nodes and not any(item.output for item in faulty.run.findings)
@@ -106,7 +111,7 @@ class Search:
 
     def _fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, thorough: bool) -> bool:
         """A crash or an error that the model itself lacks comes from the cutting, and does not count."""
-        points = self.cutter.cut(nodes, outputs, must_load=bool(self._failure))
+        points = self.cutter.cut(nodes, outputs, must_load=self._must_load)
         if not points.subject.outputs:
             return False
         if self._failure:  # that takes no reference
@@ -121,7 +126,7 @@ class Search:
         kept = self.cutter.with_makers(shrink_list(shrinker))
         if len(kept) == len(self.cutter.nodes) and (len(kept) > _MOST_NAMED or self._file_is_at_fault()):
             return None
-        run = self.confirm(kept, Experiment(self.cutter.cut(kept, must_load=bool(self._failure))))
+        run = self.confirm(kept, Experiment(self.cutter.cut(kept, must_load=self._must_load)))
         if not self._calls:  # what else a part does in a default session says nothing of the model
             findings = [item for item in run.findings if item.only_in is not SessionKind.DEFAULT]
             run = structs.replace(run, findings=findings)

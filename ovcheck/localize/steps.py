@@ -133,12 +133,16 @@ class Localizer:
         doubted = {node for node, run in alone if run.status == Status.UNJUDGED}
         nodes: list[Node] = []
         left_out = {*values.unjudged, *doubted}
+        for node in reversed(cutter.nodes):  # what goes into a sequence that nothing reads is judged instead
+            readers = (reader for name in node.outputs for reader in cutter.readers.get(name, ()))
+            if not any(map(cutter.can_feed, node.outputs)) and left_out.issuperset(readers):
+                left_out.add(node)
         for node in cutter.nodes:
             if left_out.isdisjoint(cutter.with_makers([node])):
                 nodes.append(node)
         points = cutter.cut(nodes, must_load=len(nodes) == len(cutter.nodes))
         whole = SubgraphCheck(points, self.settings.strict) if nodes and points.subject.outputs else None
-        deployed = DeployedCheck(cutter, whole, partial(self._confirm, cutter))
+        deployed = DeployedCheck(cutter, whole, nodes, partial(self._confirm, cutter))
         with self.pool.runner_set() as runners:
             for runner in runners:
                 target, found, search = runner.target, by_target[runner.target], None

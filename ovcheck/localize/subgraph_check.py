@@ -97,7 +97,12 @@ class SubgraphCheck:
         result = SubgraphResult(execution, wrong, unstable=unstable, allowance=max(shares.values()))
         for name, truth in () if wrong else truths.items():
             if truth.fits(got[name][None]) and too_wide(subject, stacks, name, got[name][None], truth).any():
-                return replace(result, unjudged=Remark(Reason.TOO_WIDE, name, shares[name], WIDEST_ALLOWANCE))
+                return replace(
+                    result,
+                    unjudged=Remark(
+                        Reason.TOO_WIDE, name, max(shares[name], WIDEST_ALLOWANCE), WIDEST_ALLOWANCE
+                    ),
+                )
         return result
 
     def wrong(self, outputs: Mapping[str, Array], *, thorough: bool = False) -> dict[str, FindingKind]:

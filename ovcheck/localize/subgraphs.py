@@ -183,6 +183,10 @@ class SubgraphCutter:
         model.graph.value_info.extend(self.declared[name] for name in inner)
         for name in fed:
             del needed[name]
+        # An input keeps its default value, given or not, as runtimes treat that kind apart.
+        defaults = (self._ports.keys() & self._stored.keys()) if source.ir_version >= 4 else set()
+        model.graph.input.extend(self._ports[name] for name in needed if name in defaults)
+        model.graph.initializer.extend(self._stored[name] for name in fed if name in defaults)
         for name in needed:
             stored = self._stored.get(name)
             model.graph.initializer.append(stored or numpy_helper.from_array(self.values[name], name))

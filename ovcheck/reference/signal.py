@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ovcheck.ir.graph import Subject
+from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
@@ -23,18 +24,24 @@ def allowance_share(truth: Truth, stacks: Stacks) -> Array:
 
 def too_wide(subject: Subject, stacks: Stacks, output: str, got: Array, truth: Truth) -> Array:
     """A mask of the points at which passing means too little."""
-    wide = np.asarray(allowance_share(truth, stacks) > WIDEST_ALLOWANCE)
-    if wide.any():
-        wide &= _is_far(got, truth, stacks)
-    if wide.any() and _has_narrow_floats(got, stacks):
+    with np.errstate(all="ignore"):
+        error = _share(absolute_error(got, truth), truth, stacks)
+    # A result that passed is within the allowance, though it may have taken more trials than the truth had.
+    wide = np.asarray((np.maximum(allowance_share(truth, stacks), error) > WIDEST_ALLOWANCE) & (error > NEAR))
+    if wide.any() and _has_narrow_floats(subject, got, stacks):
         for truths, _ in alternative_truths(subject, stacks):  # such as intermediates that are kept wider
             if _fits(truths, output, got) and not (wide := wide & _is_far(got, truths[output], stacks)).any():
                 break
     return wide
 
 
-def _has_narrow_floats(got: Array, stacks: Stacks) -> bool:
-    return any(dtypes.is_narrow(rows.dtype) for rows in (got, *stacks.values()))
+def _has_narrow_floats(subject: Subject, got: Array, stacks: Stacks) -> bool:
+    casts = (
+        numpy_type(node.attributes["to"])
+        for node in subject.nodes
+        if isinstance(node.attributes.get("to"), int)
+    )
+    return any(map(dtypes.is_narrow, (got.dtype, *(rows.dtype for rows in stacks.values()), *casts)))
 
 
 def _fits(truths: Mapping[str, Truth], output: str, got: Array) -> bool:

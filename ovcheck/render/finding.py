@@ -65,6 +65,12 @@ class FindingText:
         kind, example = self.finding.kind, self.finding.example
         if kind is FindingKind.INF and example and example.got_value == "-inf":
             return "gives -inf"
+        if (
+            kind is FindingKind.ERROR
+            and self.finding.message
+            and self.finding.message.has(Detail.DOES_NOT_LOAD)
+        ):
+            return "does not load the model"
         return _VERBS.get(kind, f"has a '{kind}' finding")
 
     @property

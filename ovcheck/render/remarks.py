@@ -133,7 +133,7 @@ SENTENCES: Forms = {
     Reason.DISPUTED: "disputed: two runtimes agree with each other and not with onnx.reference",
     Reason.NOT_RUN: "it was not run",
     Reason.ALL_UNDEFINED: _all_undefined,
-    Reason.TOO_WIDE: "the allowance for rounding is {1:%} of the output {0}, "
+    Reason.TOO_WIDE: "the allowance for rounding is at least {1:%} of the output {0}, "
     "and above {2:%} a pass says too little",
     Reason.IN_DEFAULT_SESSION: "in a default session, {}",
     Reason.LOW_COVERAGE: "{:%} of the nodes were judged, and --min-coverage asks for {:%}",
@@ -141,8 +141,7 @@ SENTENCES: Forms = {
     "--min-coverage accepts less",
     Reason.FAILS_UNJUDGED: "the model fails, and no reference says that its inputs are valid",
     Reason.KEEPS_DYING: "not run after a streak of crashes or timeouts",
-    Reason.FAILED_WHERE_UNDEFINED: "the call failed, or gave another shape, where the spec leaves part of "
-    "the result undefined",
+    Reason.FAILED_WHERE_UNDEFINED: "the call failed, or gave another shape, where part of the result is undefined",
     Reason.IN_WHOLE_MODEL: "the whole model: {}",
     Reason.IN_NODES: "{} ({}): {}",
     Reason.RUNS_NO_NODE: "it runs none of the nodes",
@@ -162,8 +161,8 @@ SENTENCES: Forms = {
     Reason.TIMED_OUT: "{} (--timeout)",
     Note.SKIPPED_VALUES: "skipped {:s swept value} beyond {}",
     Note.UNJUDGED_ERROR: "it gave an error: {}",
-    Note.FAILS_WHERE_UNDEFINED: "{} on an input that the spec leaves undefined: {}",
-    Note.DIFFERS_WHERE_UNDEFINED: "it differs from {} where the spec leaves the result undefined",
+    Note.FAILS_WHERE_UNDEFINED: "{} on an input whose result is undefined: {}",
+    Note.DIFFERS_WHERE_UNDEFINED: "it differs from {} where the result is undefined",
     Note.RAN_UNBATCHED: "it failed in batches but not as declared, so each point ran alone",
     Note.OPTIONS_IGNORED: "ONNX Runtime's CPU provider takes no options, "
     "so those given to it were not tested",
@@ -197,6 +196,8 @@ SENTENCES: Forms = {
     Detail.ONLY_IN_BATCH: "it shows only in a batch of points, not in the declared shape",
     Detail.BATCH_NOT_REPEATABLE: "it did not recur when the batch was run again",
     Detail.AT_OTHER_SIZE: "the example has another size than the given inputs, in a dynamic dimension",
+    Detail.IN_SAMPLE: "the default session ran only a sample of the points, so more may fail",
+    Detail.DOES_NOT_LOAD: "",  # the finding's verb says it
     Detail.GAPS: "not every value in between fails",
     Detail.CHECK_EXPECT: "ovcheck's own reference agrees with the provider, so check 'expect'",
     Detail.SILENT_ON_NAN: "the spec is silent on NaN here, so numpy's convention is the truth",

@@ -78,6 +78,8 @@ class Detail(Enum):
     ONLY_IN_BATCH = auto()
     BATCH_NOT_REPEATABLE = auto()
     AT_OTHER_SIZE = auto()
+    IN_SAMPLE = auto()
+    DOES_NOT_LOAD = auto()
     GAPS = auto()
     CHECK_EXPECT = auto()
     SILENT_ON_NAN = auto()

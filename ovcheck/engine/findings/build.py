@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck import reference
+from ovcheck import limits, reference
 from ovcheck.engine.counts import FailingPoints, FindingKey, regions
 from ovcheck.engine.default_session import default_calls
 from ovcheck.engine.execute import as_one_call
@@ -229,15 +229,19 @@ class FindingBuilder:
         return example.execution.left_all_to_cpu and cause != OPTIMIZER
 
     def _only_in(self, example: JudgedBlock, calls: Calls) -> SessionKind:
+        switches = SessionSwitches(self.checker, example.expected, self.key)
+        if calls.default and example.expected.resized:  # the isolated run has not met this size
+            self.remarks.append(Remark(Detail.AT_OTHER_SIZE))
+            isolated = self.checker.executor.isolated._replace(fresh=True)
+            return SessionKind.DEFAULT if switches.cured(isolated) else SessionKind.ANY
         if calls.default:
-            self.remarks += [Remark(Detail.AT_OTHER_SIZE)] * example.expected.resized
+            sampled = self.experiment.points.count > limits.DECLARED_SHAPE_POINTS
+            self.remarks += [Remark(Detail.IN_SAMPLE)] * sampled
             return SessionKind.DEFAULT
         doubtful = {Detail.NOT_REPEATABLE, Detail.ONLY_IN_BATCH} & {remark.code for remark in self.remarks}
-        if self.default_session_lacks_it and not doubtful and self.key.kind is not FindingKind.DISAGREE:
-            switches = SessionSwitches(self.checker, example.expected, self.key)
-            if switches.cured(default_calls(self.checker.executor.target)):
-                return SessionKind.ISOLATED
-        return SessionKind.ANY
+        lacks = self.default_session_lacks_it and not doubtful and self.key.kind is not FindingKind.DISAGREE
+        right = lacks and switches.cured(default_calls(self.checker.executor.target))
+        return SessionKind.ISOLATED if right else SessionKind.ANY
 
     def _simulated_cause(self) -> str | None:
         if Remark(Detail.CHECK_EXPECT) in self.remarks:

@@ -22,6 +22,7 @@ from .wire import Array, bits_type, onnx_type_of
 CPU = "CPUExecutionProvider"
 OPENVINO = "OpenVINOExecutionProvider"
 _BITS = re.compile(r"tensor\((?:bfloat(16)|float(8)\w+)\)")  # the types that numpy lacks, and their widths
+_PACKED = re.compile(r"tensor\((?:u?int[24]\)|float4)")  # several values share a byte
 REFUSALS = {
     "fallback to CPU EP has been explicitly disabled": Refusal.NOT_TAKEN,
     "Could not find an implementation": Refusal.NO_KERNEL,
@@ -161,8 +162,8 @@ class OrtSession:
         self._session = session
         self._provider = provider
         self._outputs = [output.name for output in session.get_outputs()]
-        ports = [*session.get_inputs(), *session.get_outputs()]
-        self._has_bits = any(_BITS.fullmatch(port.type) for port in ports)
+        ports = [*session.get_inputs(), *session.get_overridable_initializers(), *session.get_outputs()]
+        self._has_bits = any(_BITS.fullmatch(port.type) or _PACKED.match(port.type) for port in ports)
         if self._has_bits and not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
             raise Declined(Refusal.NO_BITS)
 
@@ -197,6 +198,8 @@ class OrtSession:
 
 
 def _from_value(value: Any) -> Array:
+    if not value.is_tensor() or _PACKED.match(value.data_type()):
+        return np.empty(0, object)
     if not (match := _BITS.fullmatch(value.data_type())):
         return np.array(value.numpy())
     dtype = bits_type(value.element_type(), int(match[1] or match[2]) // 8)

@@ -38,6 +38,47 @@ def test_the_reference_keeps_default_attributes_and_opsets_of_functions(run_case
     assert [run["status"] for run in result.runs()] == ["ok", "ok"], result.out
 
 
+@pytest.mark.parametrize("calls", ["a = l.F(x0) y = l.G(a)", "a = l.G(x0) y = l.F(a)"])
+def test_a_function_keeps_its_default_inside_another_that_is_called_later(ovcheck, calls):
+    functions = """<domain: "l", opset_import: ["": 18]> F <alpha: float = 0.5> (x) => (y) {
+        y = LeakyRelu <alpha: float = @alpha> (x) }
+    <domain: "l", opset_import: ["l": 1]> G (x) => (y) { y = l.F(x) }"""
+    model = save(f"g (float[8] x0) => (float[8] y) {{ {calls} }} {functions}", '"": 18, "l": 1')
+    assert ovcheck("model", model, "--provider", "cpu").code == 0
+
+
+def test_a_default_value_of_a_type_that_numpy_lacks_can_be_overridden(run_case):
+    graph = "g (bfloat16[2] w = {0, 0}) => (float[2] y) { y = Cast <to = 1> (w) }"
+    result = run_case(f"graph: '{graph}'\ninputs: {{w: [1, 2]}}", "--provider", "cpu", "--optimizer", "off")
+    assert result.run()["status"] == "ok", result.out
+
+
+def test_an_unjudged_node_does_not_hide_an_ignored_override(ovcheck, plant_in):
+    """The planted provider keeps to a default value."""
+    keep = "[item.name for item in self._session.get_overridable_initializers()]"
+    plant_in("cpu", before=f"feeds = {{name: value for name, value in feeds.items() if name not in {keep}}}")
+    text = """g (float[2] x0, float[2] w = {1, 2}) => (float[2] y, float[2] z) {
+        [m] a = Mul(x0, w) y = Sin(a) z = com.microsoft.Gelu(y) }"""
+    np.savez("in.npz", x0=[1.0, 1.0], w=[5.0, 6.0])
+    result = ovcheck(
+        "model", save(text, '"": 18, "com.microsoft": 1'), "--input", "in.npz", "--provider", "cpu"
+    )
+    assert (result.code, [item["nodes"] for item in result.findings()]) == (1, [["m"]])
+
+
+def test_what_goes_into_a_sequence_output_is_judged(ovcheck, plant_in):
+    plant_in("cpu", f"y = y + ({SETTINGS}.intra_op_num_threads > 1) if isinstance(y, np.ndarray) else y")
+    text = "g (float[2] x0) => (seq(float[2]) y) { a = Exp(x0) b = Sin(a) y = SequenceConstruct(b) }"
+    assert {item["cause"] for item in ovcheck("model", save(text), "--provider", "cpu").findings()} == {
+        "threads"
+    }
+
+
+def test_an_opset_of_another_domain_that_does_not_load_is_no_pass(ovcheck):
+    result = ovcheck("model", save(THREE.format(n=4), '"": 18, "ai.onnx.ml": 99'), "--provider", "cpu")
+    assert (result.code, "cannot load this opset" in result.err) == (3, True), result.out
+
+
 @pytest.mark.parametrize("provider", ["cpu", "openvino"])
 def test_a_default_session_gets_the_model_as_it_is_written(ovcheck, monkeypatch, provider):
     text = NESTED.replace("x0) =>", "x0, float[1] w = {2}) =>").replace("y = l.Outer(x0)", "y = Mul(x0, w)")
