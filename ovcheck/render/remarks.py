@@ -141,7 +141,8 @@ SENTENCES: Forms = {
     "--min-coverage accepts less",
     Reason.FAILS_UNJUDGED: "the model fails, and no reference says that its inputs are valid",
     Reason.KEEPS_DYING: "not run after a streak of crashes or timeouts",
-    Reason.FAILED_WHERE_UNDEFINED: "the call failed, or gave another shape, where part of the result is undefined",
+    Reason.FAILED_WHERE_UNDEFINED: "the call failed, or gave another shape, "
+    "where part of the result is undefined",
     Reason.IN_WHOLE_MODEL: "the whole model: {}",
     Reason.IN_NODES: "{} ({}): {}",
     Reason.RUNS_NO_NODE: "it runs none of the nodes",
