@@ -9,13 +9,13 @@ from ovcheck import limits
 from ovcheck.engine.bulk.pool import WorkerPool, count_all
 from ovcheck.engine.bulk.shard import SweepJob, check_all
 from ovcheck.engine.counts import FindingKey, RunCounts
-from ovcheck.engine.default_session import DefaultSession, at_other_size, needs_default_session
+from ovcheck.engine.default_session import DefaultSessions
 from ovcheck.engine.error_histogram import ErrorHistogram
+from ovcheck.engine.evidence import Evidence
 from ovcheck.engine.execute import Executor
-from ovcheck.engine.expected import ExpectedBlock, expected_blocks
+from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.findings.build import FindingBuilder
-from ovcheck.engine.findings.samples import SampleStore
-from ovcheck.engine.judge_block import BlockChecker, JudgedBlock, Outcomes
+from ovcheck.engine.judge_block import BlockChecker
 from ovcheck.engine.run_status import make_run, with_default_session
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.table.builder import TableBuilder
@@ -24,7 +24,6 @@ from ovcheck.numerics.edges import edges
 from ovcheck.plan.points import Points, can_batch
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Accuracy, Run, Table
 from ovcheck.runtimes.client import Runner
@@ -43,19 +42,6 @@ class VariantResult:
     counterexamples: dict[str, Counterexample] = field(default_factory=dict)  # by finding id
 
 
-@dataclass
-class _Side:
-    """One target's share of the work, in its isolated sessions or in its default ones."""
-
-    checker: BlockChecker
-    counts: RunCounts = field(default_factory=RunCounts)
-    samples: SampleStore = field(default_factory=SampleStore)
-    origins: dict[FindingKey, tuple[Experiment, int]] = field(default_factory=dict)
-    causes: set[str] = field(default_factory=set)
-    accuracy: Accuracy | None = None
-    probes: set[str] = field(default_factory=set)  # those that it ran
-
-
 class VariantCheck:
     def __init__(
         self,
@@ -69,13 +55,12 @@ class VariantCheck:
         self._settings = settings
         self._advance = advance
         self._workers = workers or WorkerPool(1)
-        self._sides = {
-            runner.target: _Side(BlockChecker(Executor(runner), settings.strict)) for runner in runners
+        self._checkers = {
+            runner.target: BlockChecker(Executor(runner), settings.strict) for runner in runners
         }
-        self._defaults = {
-            target: _Side(side.checker, causes=side.causes) for target, side in self._sides.items()
-        }
-        self._checkers = {target: side.checker for target, side in self._sides.items()}
+        self._isolated = {target: Evidence() for target in self._checkers}
+        self._default = {target: Evidence() for target in self._checkers}
+        self._accuracy: dict[Target, Accuracy | None] = {}
         self._table = TableBuilder(variant, settings.show_all) if settings.tables else None
         self._offset = 0
 
@@ -85,16 +70,15 @@ class VariantCheck:
             points = experiment.points
             swept = "" if experiment.probe else points.swept
             for target, counts in self._check(experiment).items():
-                self._record(self._sides[target], experiment, counts)
+                self._record(target, experiment, counts)
             self._offset += points.count
         result = VariantResult(table=self._table.build() if self._table else None)
-        for target, side in self._sides.items():
-            default = self._defaults[target]
-            concluded = list(filter(None, (builder.conclude() for builder in self._builders(side, default))))
+        for target in self._checkers:
+            concluded = list(filter(None, (builder.conclude() for builder in self._builders(target))))
             result.counterexamples |= {finding.id: counterexample for finding, counterexample in concluded}
-            findings = [finding for finding, _ in concluded]
-            run = make_run(self._variant, target, side.counts, findings, swept, side.accuracy)
-            result.runs[target] = with_default_session(run, default.counts)
+            findings, counts = [finding for finding, _ in concluded], self._isolated[target].counts
+            run = make_run(self._variant, target, counts, findings, swept, self._accuracy.get(target))
+            result.runs[target] = with_default_session(run, self._default[target].counts)
         return result
 
     def _check(self, experiment: Experiment) -> dict[Target, RunCounts]:
@@ -105,87 +89,61 @@ class VariantCheck:
         job = SweepJob(experiment, batched, self._settings.strict, self._offset, errors)
         if not declared:
             return self._streamed(job)
-        totals = {target: job.blank() for target in self._sides}
+        totals = {target: job.blank() for target in self._checkers}
         self._declared(experiment, np.arange(points.count), totals)
         return totals
 
-    def _record(self, side: _Side, experiment: Experiment, counts: RunCounts) -> None:
-        side.counts.merge(counts)
-        for key in counts.failing:
-            side.origins.setdefault(key, (experiment, self._offset))
-        if counts.errors and side.accuracy is None:
+    def _record(self, target: Target, experiment: Experiment, counts: RunCounts) -> None:
+        self._isolated[target].counts.merge(counts)
+        self._isolated[target].credit(experiment, self._offset)
+        if counts.errors and self._accuracy.get(target) is None:
             asked = self._settings.exhaustive or not experiment.probe
             exhaustive = asked and experiment.points.swept_source.sweep.has_every_value
             if exhaustive or counts.failing or not experiment.probe:
-                side.accuracy = counts.errors.accuracy(experiment, exhaustive=exhaustive)
+                self._accuracy[target] = counts.errors.accuracy(experiment, exhaustive=exhaustive)
 
-    def _builders(self, isolated: _Side, default: _Side) -> Iterator[FindingBuilder]:
+    def _builders(self, target: Target) -> Iterator[FindingBuilder]:
         """A fault that both sessions have is one finding, and the isolated run shows it."""
-        for key in default.counts.failing.keys() & isolated.counts.failing:
-            default.samples.by_key.pop(key)
-        for side in (isolated, default):
-            side.counts.fold_repeated_errors()
-            for key in _reportable(side.counts, disputed=isolated.counts.disputed):
-                if side is default and key not in default.samples.by_key:
+        isolated, default = self._isolated[target], self._default[target]
+        in_isolated, in_default = set(isolated.counts.failing), set(default.counts.failing)
+        causes: set[str] = set()
+        for evidence in (isolated, default):
+            evidence.counts.fold_repeated_errors()
+            for key in _reportable(evidence.counts, disputed=isolated.counts.disputed):
+                if evidence is default and key in in_isolated:
                     continue
-                experiment, offset = side.origins[key]
-                origin = experiment, side.samples.by_key.get(key, []), offset
+                experiment, offset = evidence.origins[key]
+                origin = experiment, evidence.samples.by_key.get(key, []), offset
                 ran = key.probe in default.probes
                 yield FindingBuilder(
-                    *(self._variant, side.checker, key, side.counts.failing[key], *origin, side.causes),
+                    *(
+                        self._variant,
+                        self._checkers[target],
+                        key,
+                        evidence.counts.failing[key],
+                        *origin,
+                        causes,
+                    ),
                     has_default_session=ran,
-                    default_session_lacks_it=ran and key not in default.counts.failing,
+                    default_session_lacks_it=ran and key not in in_default,
                 )
 
     def _declared(self, experiment: Experiment, indices: Array, totals: dict[Target, RunCounts]) -> None:
         """Runs points one call each, and keeps what the table and the findings need of them."""
-        sessions: dict[Target, DefaultSession] = {}
-        first: ExpectedBlock | None = None
+        sessions = DefaultSessions(experiment, self._offset, self._checkers, self._default)
         for block in experiment.points.blocks(indices):
             for expected in expected_blocks(experiment, block):
                 outcomes = check_all(self._checkers, expected, batched=False)
                 for target, outcome in outcomes.items():
                     totals[target].add(outcome, self._offset)
-                    self._sides[target].samples.add(outcome)
-                if self._settings.default_session and needs_default_session(expected):
-                    first = first or expected
-                    outcomes = self._in_default_sessions(sessions, outcomes)
+                    self._isolated[target].samples.add(outcome)
+                if self._settings.default_session:
+                    outcomes = sessions.check(expected, outcomes)
                 if self._table:
                     self._table.add(expected, outcomes)
             if not experiment.probe and len(indices) == experiment.points.count:
                 self._advance(block.count / len(indices))
-        if first and sessions and (other := at_other_size(first)):
-            for target, session in sessions.items():
-                for outcome in session.there_and_back(other, first):
-                    self._add_default(target, outcome, experiment, unless_known=True)
-
-    def _in_default_sessions(self, sessions: dict[Target, DefaultSession], isolated: Outcomes) -> Outcomes:
-        """Returns what the table should show: the isolated results, unless only the default ones fail."""
-        shown = dict(isolated)
-        for target, outcome in isolated.items():
-            # A hang would cost its timeouts again.
-            if outcome.execution.declined or ("", FindingKind.TIMEOUT) in outcome.fault_keys:
-                continue
-            session = sessions.setdefault(target, DefaultSession(self._checkers[target]))
-            default = session.check(outcome.expected)
-            self._add_default(target, default, outcome.expected.experiment)
-            if default.faults and not outcome.faults and not default.execution.left_all_to_cpu:
-                shown[target] = default
-        return shown
-
-    def _add_default(
-        self, target: Target, outcome: JudgedBlock, experiment: Experiment, unless_known: bool = False
-    ) -> None:
-        side = self._defaults[target]
-        if unless_known:  # a further size is no further point of a finding that is there already
-            keys = (*self._sides[target].samples.by_key, *side.counts.failing)
-            known = {(key.output, key.kind) for key in keys}
-            outcome.faults = [item for item in outcome.faults if (item.output, item.kind) not in known]
-        side.counts.add(outcome, self._offset)
-        side.samples.add(outcome)
-        side.probes.add(experiment.probe)
-        for key in side.counts.failing:
-            side.origins.setdefault(key, (experiment, self._offset))
+        sessions.check_other_size(self._isolated)
 
     def _streamed(self, job: SweepJob) -> dict[Target, RunCounts]:
         """Counts every point, in batches if it can. Then a sample, with the failures, runs as declared."""
@@ -195,7 +153,7 @@ class VariantCheck:
         totals = count_all(job, self._checkers, self._workers, lambda done: self._advance(done * share))
         failing = [failures for counts in totals.values() for failures in counts.failing.values()]
         suspects = [number - self._offset for failures in failing for number in failures.suspects()]
-        sampled = {target: RunCounts() for target in self._sides}
+        sampled = {target: RunCounts() for target in self._checkers}
         if self._table and not experiment.probe:
             self._table.sampled = True
         self._declared(experiment, np.union1d(_sample(points), np.array(suspects, int)), sampled)

@@ -1,14 +1,17 @@
 """Runs points as users do: with the optimizer on, on several threads, and many times in one session."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice, product
 
+from ovcheck.engine.evidence import Evidence
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
-from ovcheck.engine.judge_block import BlockChecker, JudgedBlock
+from ovcheck.engine.judge_block import BlockCheckers, JudgedBlock, Outcomes
 from ovcheck.ir.graph import Graph
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Block
+from ovcheck.plan.variant import Experiment
+from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.target import Target
 
@@ -28,7 +31,7 @@ def later_calls(target: Target, earlier: Block) -> Calls:
     return default_calls(target)._replace(fresh=False, earlier=earlier.tensors, repeats=_LATER_REPEATS)
 
 
-def needs_default_session(expected: ExpectedBlock) -> bool:
+def _needs_default_session(expected: ExpectedBlock) -> bool:
     """A small lone operator has no neighbour to be fused with, and runs on one thread anyway."""
     stacks = [*expected.block.stacks.values(), *(truth.value for truth in expected.truths.values())]
     return (
@@ -36,7 +39,7 @@ def needs_default_session(expected: ExpectedBlock) -> bool:
     )
 
 
-def at_other_size(expected: ExpectedBlock) -> ExpectedBlock | None:
+def _at_other_size(expected: ExpectedBlock) -> ExpectedBlock | None:
     """The first point at a size that the reference takes too."""
     experiment = replace(expected.experiment, expect={})
     for block in islice(other_sizes(expected.block), SIZES_TRIED if expected.truths else 0):
@@ -47,21 +50,52 @@ def at_other_size(expected: ExpectedBlock) -> ExpectedBlock | None:
 
 
 @dataclass
-class DefaultSession:
-    """One target's session for one experiment. It knows its last call, so that a fault can be repeated."""
+class DefaultSessions:
+    """One experiment's, one a target. Each knows its last call, so that a fault can be repeated."""
 
-    checker: BlockChecker
-    _last: Block | None = None
+    experiment: Experiment
+    offset: int
+    checkers: BlockCheckers
+    evidence: Mapping[Target, Evidence]
+    _first: ExpectedBlock | None = None
+    _last: dict[Target, Block] = field(default_factory=dict)
 
-    def check(self, expected: ExpectedBlock) -> JudgedBlock:
-        block, last, target = expected.block, self._last, self.checker.executor.target
+    def check(self, expected: ExpectedBlock, isolated: Outcomes) -> Outcomes:
+        """Returns what the table should show: the isolated results, unless only the default ones fail."""
+        shown = dict(isolated)
+        for target, outcome in isolated.items() if _needs_default_session(expected) else ():
+            # A hang would cost its timeouts again.
+            if outcome.execution.declined or ("", FindingKind.TIMEOUT) in outcome.fault_keys:
+                continue
+            self._first = self._first or expected
+            default = self._call(target, expected)
+            self._keep(target, default)
+            if default.faults and not outcome.faults and not default.execution.left_all_to_cpu:
+                shown[target] = default
+        return shown
+
+    def check_other_size(self, isolated: Mapping[Target, Evidence]) -> None:
+        """There and back, as what a session keeps from one size can spoil a larger or a smaller one."""
+        if self._first is None or (other := _at_other_size(self._first)) is None:
+            return
+        for target, expected in product(list(self._last), (other, self._first.take(slice(1)))):
+            outcome = self._call(target, expected)
+            # A further size is no further point of a finding that is there already.
+            keys = (*isolated[target].samples.by_key, *self.evidence[target].counts.failing)
+            known = {(key.output, key.kind) for key in keys}
+            outcome.faults = [item for item in outcome.faults if (item.output, item.kind) not in known]
+            self._keep(target, outcome)
+
+    def _call(self, target: Target, expected: ExpectedBlock) -> JudgedBlock:
+        block, last = expected.block, self._last.get(target)
         calls = (
             later_calls(target, last) if last and isinstance(block.subject, Graph) else default_calls(target)
         )
-        self._last = block.point(block.count - 1)
-        return replace(self.checker, calls=calls).check(expected)
+        self._last[target] = block.point(block.count - 1)
+        return replace(self.checkers[target], calls=calls).check(expected)
 
-    def there_and_back(self, other: ExpectedBlock, expected: ExpectedBlock) -> Iterator[JudgedBlock]:
-        """What a session keeps from one size can spoil a larger or a smaller one."""
-        yield self.check(other)
-        yield self.check(expected.take(slice(1)))
+    def _keep(self, target: Target, outcome: JudgedBlock) -> None:
+        evidence = self.evidence[target]
+        evidence.counts.add(outcome, self.offset)
+        evidence.samples.add(outcome)
+        evidence.credit(self.experiment, self.offset)
