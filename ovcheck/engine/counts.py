@@ -113,7 +113,7 @@ class RunCounts:
     notes: dict[Remark, None] = field(default_factory=dict)  # an ordered set
     unjudged_reason: Remark | None = None
     undefined_reason: Remark | None = None
-    allowance: float = 0.0  # a graph's largest, as a share of its signal
+    allowance: float = 0.0  # the largest, as a share of its signal
     disputed: bool = False
     batched: bool = False
     attempt: PlacementAttempt = field(default_factory=PlacementAttempt)

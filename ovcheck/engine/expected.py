@@ -20,6 +20,8 @@ from ovcheck.reference.node import NotBatchable
 from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share
 from ovcheck.results.remarks import Remark, quoted
 
+_LARGE = 1024  # elements; a few may all cancel by chance
+
 
 @dataclass(frozen=True)
 class ExpectedBlock:
@@ -36,10 +38,18 @@ class ExpectedBlock:
 
     @cached_property
     def allowances(self) -> dict[str, float]:
-        """For a graph, each output's largest share of its signal. A case may choose any tolerance."""
-        if not isinstance(self.block.subject, Graph) or self.experiment.tolerance:
+        """Each output's largest share of its signal, for a graph or a case's large operator."""
+        truths, experiment = self.truths, self.experiment
+        if not isinstance(self.block.subject, Graph):
+            large = (
+                name
+                for name in truths
+                if np.ndim(truths[name].slack) and truths[name].value[:1].size >= _LARGE
+            )
+            truths = {} if experiment.probe else {name: truths[name] for name in large}
+        if experiment.tolerance:  # a case may choose any
             return {}
-        shares = {name: allowance_share(truth, self.block.stacks) for name, truth in self.truths.items()}
+        shares = {name: allowance_share(truth, self.block.stacks) for name, truth in truths.items()}
         return {name: float(share.max(initial=0)) for name, share in shares.items()}
 
     @cached_property

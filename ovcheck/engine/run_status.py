@@ -7,7 +7,7 @@ from ovcheck.judge.verdict import Verdict
 from ovcheck.plan.variant import Variant
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Note, Reason, Remark
-from ovcheck.results.report import Accuracy, Finding, Run
+from ovcheck.results.report import GRAPH, Accuracy, Finding, Run
 from ovcheck.results.values import plain_share
 from ovcheck.runtimes.target import Target
 
@@ -78,7 +78,7 @@ def make_run(
         undefined=undefined,
         batched=counts.batched,
         accuracy=accuracy if status in (Status.OK, Status.DIVERGED) else None,
-        allowance=plain_share(counts.allowance),
+        allowance=plain_share(counts.allowance) if variant.op == GRAPH else 0.0,
         identities=sum(counts.attempt.padding),
         nodes_on_provider=[name or op for name, op, taken in counts.placement if taken],
         nodes_on_cpu=[name or op for name, op, taken in counts.placement if not taken],

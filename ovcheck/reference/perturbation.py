@@ -23,8 +23,10 @@ from ovcheck.reference.widths import POLES, CleanInterpreter, WideInterpreter, q
 
 FIRST_TRIALS = 4
 ALL_TRIALS = 24
-# A drift is simulated, which is slow, so it waits for the last mirrored pair and takes a few elements.
-_DRIFTING_TRIALS, _DRIFT_SAMPLES = (ALL_TRIALS - 2, ALL_TRIALS), 8
+# A drift is simulated, which is slow, so it waits for the last mirrored pair.
+_DRIFTING_TRIALS = (ALL_TRIALS - 2, ALL_TRIALS)
+# Each sum drifts by its own terms. A reduction has few, and of a product's many only the largest are taken.
+FEW_SUMS, _DRIFT_SAMPLES = 4096, 8
 _LEANING_TRIALS = (2, 4, *_DRIFTING_TRIALS)
 _LEAST_ULPS = 8
 # Of eps times the value. With the rounding that follows, this reaches both neighbours.
@@ -201,9 +203,9 @@ def _aligned(operand: Array, result: Array) -> Array:
 
 
 def _drift_share(drift: Drift, scale: Array) -> Array:
-    """At each point, the share of their scale by which adding in order may move the largest elements."""
+    """At each point, the share of their scale by which adding in order may move the elements."""
     sizes = flatten_points(np.nan_to_num(scale, posinf=0))
-    chosen = np.zeros(sizes.shape, bool)
+    chosen = np.full(sizes.shape, sizes.shape[1] <= FEW_SUMS)
     np.put_along_axis(chosen, np.argsort(sizes, axis=1)[:, -_DRIFT_SAMPLES:], True, axis=1)
     shares = drift.excess((chosen & (sizes > 0)).reshape(scale.shape), scale).astype(np.float64) / scale
     return spread(flatten_points(np.nan_to_num(shares, posinf=0)).max(axis=1, initial=0), scale)

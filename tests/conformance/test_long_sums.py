@@ -264,3 +264,32 @@ def test_a_large_one_is_a_finding_with_that_cause(run_case, plant_in_cpu, fault,
     plant_in_cpu(fault)
     (finding,) = run_case(case).findings()
     assert (finding["kind"], finding["cause"]) == ("value", cause)
+
+
+MEAN_IN_A_GRAPH = """
+opset: 17
+graph: 'g (float[{0}, {1}] data) => (float[1, {1}] y) {{ a = ReduceMean <axes = [0]> (data) y = Neg(a) }}'
+inputs: {{data: {2}}}
+"""
+
+
+def test_a_graph_allows_the_drift_of_a_sum_that_is_smaller_than_its_neighbours(run_case):
+    x = np.random.default_rng(0).uniform(0, 4, (50176, 12)).astype(np.float32)
+    x[:, 0] = 0.7
+    np.save("x.npy", x)
+    assert run_case(MEAN_IN_A_GRAPH.format(*x.shape, "{file: x.npy}"), "--provider", "cpu").code == 0
+
+
+def test_a_sum_inside_a_graph_has_that_cause_too(run_case, plant_in):
+    plant_in("cpu", "y = -np.cumsum(x, axis=0)[-1:] / np.float32(len(x)) if x.ndim == 2 else y")
+    case = MEAN_IN_A_GRAPH.format(300_000, 2, "{value: 0.7, shape: [300000, 2]}")
+    assert [item["cause"] for item in run_case(case, "--provider", "cpu").findings()] == ["left-to-right-sum"]
+
+
+def test_float16_attention_that_is_far_off_is_no_pass(run_case, plant_in_cpu):
+    plant_in_cpu("y = y * np.float16(1.05)")
+    shapes = {"Q": 16, "K": 2048, "V": 2048}
+    inputs = ", ".join(
+        f"{name}: {{random: {{mean: 0, std: 1}}, shape: [1, 1, {n}, 64]}}" for name, n in shapes.items()
+    )
+    assert run_case(f"op: Attention\ndtype: float16\ninputs: {{{inputs}}}").run()["status"] != "ok"

@@ -15,7 +15,7 @@ from ovcheck.operators.signature import Signature, fixes_shape
 from ovcheck.plan.points import Block
 
 _ELEMENTS = 20_000
-_LARGEST_INPUT = 2**20  # in elements
+_LARGEST_INPUT = 2**16  # in elements
 _LEAST_POINTS, _MOST_POINTS = 4, 24
 _FACTORS = (1.25, -1, 0.25, 20, 0.875, 3, 1.0625, 1000)
 # They lie between the points at which exp, a square and a value overflow each float type.

@@ -16,8 +16,8 @@ SHORT = 160  # a sum of up to so many terms gets the worst case
 _MOST_LONG_ULPS = 4096  # 0.05% in float32
 
 
-def long_budget(text: str) -> Budget:
-    return Budget(f"{text}; past {SHORT} terms it grows as sqrt(n)")
+def long_budget(text: str, where: str = "") -> Budget:
+    return Budget(f"{text}; {where}past {SHORT} terms it grows as sqrt(n)")
 
 
 SUM_BUDGET = long_budget("2n ULP of the sum of the terms' magnitudes")

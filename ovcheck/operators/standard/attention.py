@@ -239,7 +239,9 @@ def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe(f"{hazard_of(attributes)},no-positions", by_position, attributes)
 
 
-_BUDGET = long_budget("5n + 3 ULP of the largest value, and what the scores' rounding changes")
+_BUDGET = long_budget(
+    "5n + 3 ULP of the largest value, and what the scores' rounding changes", "in 32 or 64 bits, "
+)
 OPERATORS = (
     Operator("Attention", _attention, _BUDGET, _attention_probes),
     Operator("RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes),
