@@ -1,7 +1,7 @@
 """One call of a node, as a reference sees it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,9 +57,21 @@ class Call:
         """Sets an attribute, or the int64 input that stands for it in this opset."""
         node = self.node
         if name not in node.formal_inputs:
-            return replace(self, node=node.with_attributes(**{name: value}))
+            key = tuple(value) if isinstance(value, list) else value
+            return replace(self, node=_with_attribute(node, name, key))
         position = node.formal_inputs.index(name)
         missing = position + 1 - len(self.inputs)
         names, inputs = [*node.inputs, *[""] * missing], [*self.inputs, *[None] * missing]
         names[position], inputs[position] = names[position] or name, np.asarray(value, np.int64)
-        return Call(Node.make(node.op, node.opset, names, node.outputs, node.attributes), tuple(inputs))
+        return Call(_with_inputs(node, tuple(names)), tuple(inputs))
+
+
+# Every block of a sweep asks for the same node, and a new one would infer its types again.
+@lru_cache(maxsize=32)
+def _with_attribute(node: Node, name: str, value: Any) -> Node:
+    return node.with_attributes(**{name: value})
+
+
+@lru_cache(maxsize=32)
+def _with_inputs(node: Node, names: tuple[str, ...]) -> Node:
+    return Node.make(node.op, node.opset, names, node.outputs, node.attributes)
