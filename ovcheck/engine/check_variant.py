@@ -113,17 +113,17 @@ class VariantCheck:
                 if evidence is default and key in in_isolated:
                     continue
                 experiment, offset = evidence.origins[key]
-                origin = experiment, evidence.samples.by_key.get(key, []), offset
+                failures, samples = evidence.counts.failing[key], evidence.samples.by_key.get(key, [])
                 ran = key.probe in default.probes
                 yield FindingBuilder(
-                    *(
-                        self._variant,
-                        self._checkers[target],
-                        key,
-                        evidence.counts.failing[key],
-                        *origin,
-                        causes,
-                    ),
+                    self._variant,
+                    self._checkers[target],
+                    key,
+                    failures,
+                    experiment,
+                    samples,
+                    offset,
+                    causes,
                     has_default_session=ran,
                     default_session_lacks_it=ran and key not in in_default,
                 )

@@ -59,6 +59,10 @@ class Execution:
     def failure(self) -> Failure | None:
         return next((part.result for part in self.slices if isinstance(part.result, Failure)), None)
 
+    @property
+    def hangs(self) -> bool:
+        return self.failure is not None and self.failure.kind is FindingKind.TIMEOUT
+
     def outputs_at(self, position: int) -> list[Array] | None:
         for part in self.slices:
             found = np.flatnonzero(part.positions == position)

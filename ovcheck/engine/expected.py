@@ -39,17 +39,14 @@ class ExpectedBlock:
     @cached_property
     def allowances(self) -> dict[str, float]:
         """Each output's largest share of its signal, for a graph or a case's large operator."""
-        truths, experiment = self.truths, self.experiment
-        if not isinstance(self.block.subject, Graph):
-            large = (
-                name
-                for name in truths
-                if np.ndim(truths[name].slack) and truths[name].value[:1].size >= _LARGE
-            )
-            truths = {} if experiment.probe else {name: truths[name] for name in large}
-        if experiment.tolerance:  # a case may choose any
+        if self.experiment.tolerance:  # a case may choose any
             return {}
-        shares = {name: allowance_share(truth, self.block.stacks) for name, truth in truths.items()}
+        in_graph, probe = isinstance(self.block.subject, Graph), self.experiment.probe
+        shares = {
+            name: allowance_share(truth, self.block.stacks)
+            for name, truth in self.truths.items()
+            if in_graph or (not probe and np.ndim(truth.slack) and truth.value[:1].size >= _LARGE)
+        }
         return {name: float(share.max(initial=0)) for name, share in shares.items()}
 
     @cached_property

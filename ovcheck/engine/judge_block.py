@@ -125,9 +125,12 @@ def _withhold_wide_passes(outcome: JudgedBlock) -> None:
             wide = too_wide(block.subject, block.stacks, name, outcome.got[name], expected.truths[name])
             if (wide := wide & passing & outcome.judged).any():
                 outcome.judged &= ~wide
-                outcome.too_wide = Remark(
-                    Reason.TOO_WIDE, name, max(share, WIDEST_ALLOWANCE), WIDEST_ALLOWANCE
-                )
+                outcome.too_wide = too_wide_reason(name, share)
+
+
+def too_wide_reason(output: str, share: float) -> Remark:
+    """A result that took more trials to pass had a wider allowance than `share` says."""
+    return Remark(Reason.TOO_WIDE, output, max(share, WIDEST_ALLOWANCE), WIDEST_ALLOWANCE)
 
 
 def _mask(outcome: JudgedBlock, positions: Array) -> Array:

@@ -38,9 +38,9 @@ class DeployedCheck:
         """Raises InputError when the model does not load because it is not valid."""
         calls = default_calls(runner.target)
         found.deployed, found.default = self._run_and_judge(runner, calls)
-        failure = found.deployed.failure
-        if failure and failure.kind is FindingKind.TIMEOUT:
+        if found.deployed.hangs:
             return
+        failure = found.deployed.failure
         if failure and failure.any_input:
             self._require_validity(runner, found.deployed)
         result = SubgraphResult(found.deployed, failure=failure) if failure else found.default

@@ -55,18 +55,17 @@ class Search:
     def run(self, wrong_on_cpu: Collection[Node]) -> SubgraphResult:
         """Returns the verdict on the whole model."""
         result = self.whole.run(self.runner)
-        if result.failure and result.failure.kind == FindingKind.TIMEOUT:
+        if result.failure and result.execution.hangs:
             return result
         self._look_for(result)
         if not result.failure and not result.execution.declined:
             self.faulty_nodes[:] = filterfalse(self._fails_only_when_cut_out, self.faulty_nodes)
         handed_over = {name for name, _, taken in result.execution.placement if not taken}
-        borrowed = [node for node in wrong_on_cpu if node.proto.name in handed_over]
-        self.borrowed = borrowed
+        self.borrowed = [node for node in wrong_on_cpu if node.proto.name in handed_over]
         if result.fails:
             self._reduce_all()
-            if borrowed:
-                self.notes.append(Remark(Note.CPU_IS_WRONG, [node.proto.name for node in borrowed]))
+            if self.borrowed:
+                self.notes.append(Remark(Note.CPU_IS_WRONG, [node.proto.name for node in self.borrowed]))
             elif not self.faulty_nodes:
                 result = self.whole.run(self.runner, thorough=True)
         if not result.unjudged:
@@ -81,8 +80,10 @@ class Search:
         self._reduce_all()
         for faulty in self.faulty_nodes[known:]:
             reached = self.cutter.downstream(faulty.nodes, set(self.nodes))
-            spoiled = self.whole.block.subject.outputs if result.failure else result.wrong
-            faulty.affects = [name for name in spoiled if name in reached]
+            faulty.affects = [name for name in self._spoiled(result) if name in reached]
+
+    def _spoiled(self, result: SubgraphResult) -> list[str]:
+        return list(self.whole.block.subject.outputs if result.failure else result.wrong)
 
     def _look_for(self, result: SubgraphResult, calls: Calls | None = None) -> None:
         self._failure = result.failure.kind if result.failure else None
@@ -135,8 +136,10 @@ class Search:
 
     def _file_is_at_fault(self) -> bool:
         """The same nodes run in a model of our own, so it is the IR version or a function that fails."""
+        if not self._failure:
+            return False
         block = self.cutter.cut(self.cutter.nodes).first_block()
-        return bool(self._failure) and Executor(self.runner).execute(block, None, self._calls).failure is None
+        return Executor(self.runner).execute(block, None, self._calls).failure is None
 
     def _drop_harmless_overshoots(self) -> None:
         """Tanh at 1.0000001 is within its budget, and is at fault in a model only if an output suffers."""
@@ -160,7 +163,7 @@ class Search:
         )
 
     def _follow(self, result: SubgraphResult) -> None:
-        spoiled = list(self.whole.block.subject.outputs if result.failure else result.wrong)
+        spoiled = self._spoiled(result)
         within = set(self.nodes)
         for faulty in self.faulty_nodes:
             if not within.issuperset(faulty.nodes):

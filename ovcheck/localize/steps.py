@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ovcheck.engine.check_variant import VariantCheck
-from ovcheck.engine.execute import Execution, Executor
+from ovcheck.engine.execute import Executor
 from ovcheck.engine.run_status import make_run
 from ovcheck.engine.scheduler import CheckResult, Progress, check
 from ovcheck.engine.settings import Settings
@@ -27,7 +27,7 @@ from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.plan.points import single_block
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import FindingKind, Status
+from ovcheck.results.kinds import Status
 from ovcheck.results.report import GRAPH, Run
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
@@ -145,19 +145,19 @@ class Localizer:
         deployed = DeployedCheck(cutter, whole, nodes, partial(self._confirm, cutter))
         with self.pool.runner_set() as runners:
             for runner in runners:
-                target, found, search = runner.target, by_target[runner.target], None
+                target, found = runner.target, by_target[runner.target]
+                search, hangs = None, False
                 if whole:
                     confirm = partial(self._confirm, cutter, runner)
                     search = Search(cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
-                    found.whole, found.members = search.run(_wrong_on_cpu(by_target, target)), nodes
-                if not (found.whole and _hangs(found.whole.execution)):
+                    result = search.run(_wrong_on_cpu(by_target, target))
+                    if not (hangs := result.execution.hangs):
+                        found.whole, found.members = result, nodes
+                if not hangs:
                     deployed.run(runner, found, search)
                 self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
-                if found.whole and _hangs(found.whole.execution):
-                    found.whole, found.members = None, ()
-                elif not (found.deployed and _hangs(found.deployed)):
-                    continue
-                yield f"{target.label} did not finish the whole model in time. Raise --timeout."
+                if hangs or (found.deployed and found.deployed.hangs):
+                    yield f"{target.label} did not finish the whole model in time. Raise --timeout."
 
     def _confirm(
         self, cutter: SubgraphCutter, runner: Runner, nodes: Sequence[Node], experiment: Experiment
@@ -166,10 +166,6 @@ class Localizer:
         result = VariantCheck(variant, [runner], self.settings).run()
         self._counterexamples |= result.counterexamples
         return result.runs[runner.target]
-
-
-def _hangs(execution: Execution) -> bool:
-    return execution.failure is not None and execution.failure.kind is FindingKind.TIMEOUT
 
 
 def _wrong_on_cpu(by_target: dict[Target, TargetFindings], target: Target) -> list[Node]:

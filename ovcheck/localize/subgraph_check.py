@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ovcheck.engine.execute import Execution, Executor
+from ovcheck.engine.judge_block import too_wide_reason
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
@@ -16,7 +17,7 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS, GraphTolerance
-from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share, too_wide
+from ovcheck.reference.signal import allowance_share, too_wide
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.calls import Calls
@@ -97,12 +98,7 @@ class SubgraphCheck:
         result = SubgraphResult(execution, wrong, unstable=unstable, allowance=max(shares.values()))
         for name, truth in () if wrong else truths.items():
             if truth.fits(got[name][None]) and too_wide(subject, stacks, name, got[name][None], truth).any():
-                return replace(
-                    result,
-                    unjudged=Remark(
-                        Reason.TOO_WIDE, name, max(shares[name], WIDEST_ALLOWANCE), WIDEST_ALLOWANCE
-                    ),
-                )
+                return replace(result, unjudged=too_wide_reason(name, shares[name]))
         return result
 
     def wrong(self, outputs: Mapping[str, Array], *, thorough: bool = False) -> dict[str, FindingKind]:

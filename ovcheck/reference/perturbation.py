@@ -12,9 +12,9 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, DType, dtypes
-from ovcheck.numerics.dtypes import FLOAT32, FLOAT64
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.numerics.ulp import flush_subnormals, round_to
+from ovcheck.operators.math.sums import computed_in
 from ovcheck.operators.registry import operator
 from ovcheck.reference import ties
 from ovcheck.reference.interpreter import Value
@@ -157,11 +157,7 @@ class NoisyInterpreter(WideInterpreter):
         # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
         typical = truth.ulps if operator(node.op).interpolates else 3 * np.sqrt(truth.ulps)
         # A ULP is about three quarters of eps times the value.
-        relative = (
-            0.75
-            * np.maximum(_LEAST_ULPS, typical)
-            * dtypes.float_info(FLOAT64 if dtype == FLOAT64 else FLOAT32).eps
-        )
+        relative = 0.75 * np.maximum(_LEAST_ULPS, typical) * dtypes.float_info(computed_in(dtype)).eps
         reach = relative * np.clip(of_terms, info.tiny, info.max) + (
             truth.slack + self._bias_rounding(node, value, operands)
         )

@@ -1,7 +1,5 @@
 """Compares a graph's allowance with its output. One as large as the output would pass anything."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from ovcheck.ir.graph import Subject
@@ -24,13 +22,14 @@ def allowance_share(truth: Truth, stacks: Stacks) -> Array:
 
 def too_wide(subject: Subject, stacks: Stacks, output: str, got: Array, truth: Truth) -> Array:
     """A mask of the points at which passing means too little."""
-    with np.errstate(all="ignore"):
-        error = _share(absolute_error(got, truth), truth, stacks)
+    error = _error_share(got, truth, stacks)
     # A result that passed is within the allowance, though it may have taken more trials than the truth had.
     wide = np.asarray((np.maximum(allowance_share(truth, stacks), error) > WIDEST_ALLOWANCE) & (error > NEAR))
     if wide.any() and _has_narrow_floats(subject, got, stacks):
         for truths, _ in alternative_truths(subject, stacks):  # such as intermediates that are kept wider
-            if _fits(truths, output, got) and not (wide := wide & _is_far(got, truths[output], stacks)).any():
+            if output in truths and truths[output].fits(got):
+                wide = wide & (_error_share(got, truths[output], stacks) > NEAR)
+            if not wide.any():
                 break
     return wide
 
@@ -44,13 +43,9 @@ def _has_narrow_floats(subject: Subject, got: Array, stacks: Stacks) -> bool:
     return any(map(dtypes.is_narrow, (got.dtype, *(rows.dtype for rows in stacks.values()), *casts)))
 
 
-def _fits(truths: Mapping[str, Truth], output: str, got: Array) -> bool:
-    return output in truths and truths[output].fits(got)
-
-
-def _is_far(got: Array, truth: Truth, stacks: Stacks) -> Array:
+def _error_share(got: Array, truth: Truth, stacks: Stacks) -> Array:
     with np.errstate(all="ignore"):
-        return np.asarray(_share(absolute_error(got, truth), truth, stacks) > NEAR)
+        return _share(absolute_error(got, truth), truth, stacks)
 
 
 def _norms(values: Array) -> Array:

@@ -1,10 +1,10 @@
 """What each cause means."""
 
-from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, UNWRITTEN
+from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, STRAY_MEMORY, THREADS, UNWRITTEN
 
 _CAUSES = {
     UNWRITTEN: "it never writes the output, so the result is whatever the memory held",
-    "stray-memory": "it reads past the end of an input, or memory that it never wrote",
+    STRAY_MEMORY: "it reads past the end of an input, or memory that it never wrote",
     "one-pass-variance": "it takes the variance as E[x^2] - E[x]^2, which cancels or overflows",
     "negated-comparison": "it negates the opposite comparison, so a NaN operand gives true",
     "dropped-nan": "a NaN input is treated as a number",

@@ -31,6 +31,10 @@ def is_fault(cell: Cell) -> bool:
     return cell.verdict not in _PASSING
 
 
+def _is_judged(row: Row) -> bool:
+    return any(cell.verdict not in _UNJUDGED for cell in row.cells.values())
+
+
 def alike_tables(tables: Sequence[Table]) -> list[list[Table]]:
     """Groups the tables that differ only in their opset."""
     return grouped(tables, lambda table: (table.case, table.dtype, msgspec.json.encode(table.rows)))
@@ -46,8 +50,7 @@ def make_grid(table: Table, fault_mark: str, *, two_line_ranges: bool = False) -
     for row in table.rows:
         texts = [_input_text(row, table, "\n" if two_line_ranges else " "), *[row.element] * elements]
         texts += ["-" if value is None else show(value) for value in (row.stable, *map(row.naive.get, naive))]
-        judged = any(cell.verdict not in _UNJUDGED for cell in row.cells.values())
-        mark = fault_mark if row.finding else "ok" if judged else "-"
+        mark = fault_mark if row.finding else "ok" if _is_judged(row) else "-"
         cells = [(mark, row.finding), *((text, False) for text in texts)]
         rows.append(cells + [part for label in targets for part in _result(row.cells.get(label), fault_mark)])
     captions = [f"{table.omitted:,} more not shown."] if table.omitted else []
@@ -58,8 +61,7 @@ def make_grid(table: Table, fault_mark: str, *, two_line_ranges: bool = False) -
 def legend(tables: Sequence[Table], fault_mark: str) -> str:
     ranges = any(row.last for table in tables for row in table.rows)
     about_ranges = " A range shows the values at its first point." * ranges
-    verdicts = ({cell.verdict for cell in row.cells.values()} for table in tables for row in table.rows)
-    unjudged = "; - was not judged" * any(row <= _UNJUDGED for row in verdicts)
+    unjudged = "; - was not judged" * any(not _is_judged(row) for table in tables for row in table.rows)
     return f"{fault_mark} is a finding; ok is none{unjudged}.{about_ranges}"
 
 

@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ovcheck.engine.findings.stray_memory import STRAY_MEMORY
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import bits_of
 from ovcheck.repro.accepted_ranges import checks
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import DEADLY, THREADS, UNWRITTEN
+from ovcheck.results.kinds import DEADLY, STRAY_MEMORY, THREADS, UNWRITTEN
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.results.values import plain, plain_tensor
 from ovcheck.runtimes.registry import runtime

@@ -72,7 +72,8 @@ class GrowthVerdict(_Open):
 
 DEFAULT_ENV = "default"
 # The causes that change what is done with a finding.
-OPTIMIZER, THREADS, LATER_CALL, UNWRITTEN = "optimizer", "threads", "later-call", "unwritten-output"
+OPTIMIZER, THREADS, LATER_CALL = "optimizer", "threads", "later-call"
+UNWRITTEN, STRAY_MEMORY = "unwritten-output", "stray-memory"
 DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
 ALARMS = (ChangeKind.NEW, ChangeKind.WORSE, ChangeKind.LOST)
 

@@ -34,10 +34,6 @@ def piper():
     return built("piper", "piper.onnx", "piper.npz")
 
 
-def flan_t5_encoder():
-    return built("flan_t5", "flan-t5-encoder.onnx", "flan-t5.npz")
-
-
 def flan_t5_encoder_float16():
     """Converted by `onnxruntime.transformers.float16`."""
     return built("flan_t5", "flan-t5-encoder-float16.onnx", "flan-t5.npz")
@@ -50,10 +46,6 @@ def minilm():
 def minilm_qdq():
     """With every operator that ONNX Runtime can quantize in QDQ form."""
     return built("minilm", "minilm-qdq.onnx", "minilm.npz")
-
-
-def resnet18():
-    return built("resnet18", "resnet18.onnx", "photo.npz")
 
 
 def resnet18_qdq():

@@ -5,10 +5,9 @@ import numpy as np
 from ovcheck.engine.findings.simulation import Observed, Run
 from ovcheck.numerics import Array, dtypes
 from ovcheck.plan.points import Block
-from ovcheck.results.kinds import UNWRITTEN
+from ovcheck.results.kinds import STRAY_MEMORY, UNWRITTEN
 from ovcheck.runtimes.worker.memory import MOST_BYTES_WITH_MARGINS, UNWRITTEN_BYTE
 
-STRAY_MEMORY = "stray-memory"
 _REPEATS = 8
 
 

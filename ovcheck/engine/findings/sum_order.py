@@ -47,9 +47,9 @@ def _in_a_graph(graph: Graph, seen: CauseInput) -> Iterator[Truth]:
 
 def _left_to_right(seen: CauseInput) -> Iterator[Truth]:
     truth = seen.truth
-    if isinstance(seen.subject, Graph) and truth.drift is None:
-        yield from _in_a_graph(seen.subject, seen)
     if truth.drift is None:
+        if isinstance(seen.subject, Graph):
+            yield from _in_a_graph(seen.subject, seen)
         return
     wrong = judge(seen.got, truth) == Verdict.VALUE
     error = absolute_error(seen.got, truth)
