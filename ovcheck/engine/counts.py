@@ -106,6 +106,7 @@ class RunCounts:
 
     points: int = 0
     judged: int = 0
+    empty: int = 0  # of the judged points, those whose outputs have no elements
     ran: int = 0
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     failing: dict[FindingKey, FailingPoints] = field(default_factory=dict)
@@ -146,6 +147,8 @@ class RunCounts:
             return
         self.ran += sum(len(part.positions) for part in execution.slices)
         self.judged += int(np.count_nonzero(outcome.judged))
+        if (truths := outcome.expected.truths) and not any(truth.value.size for truth in truths.values()):
+            self.empty += int(np.count_nonzero(outcome.judged))
         self._note(outcome.notes[:3])
         self.unjudged_reason = self.unjudged_reason or outcome.expected.reason or outcome.too_wide
         self.allowance = max([self.allowance, *outcome.expected.allowances.values()])
@@ -171,6 +174,7 @@ class RunCounts:
     def merge(self, later: "RunCounts") -> None:
         self.points += later.points
         self.judged += later.judged
+        self.empty += later.empty
         self.ran += later.ran
         self.verdicts.update(later.verdicts)
         for key, failures in later.failing.items():
