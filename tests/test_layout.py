@@ -12,7 +12,7 @@ from tests.support import ROOT
 PACKAGE = ROOT / "ovcheck"
 PAGE = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
 ORDER = [
-    *("errors", "limits", "files", "text", "templating"),
+    *("errors", "limits", "files", "input_files", "text", "templating"),
     *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "casefile", "runtimes"),
     *("engine", "localize", "timing", "baseline", "repro", "render", "api", "cli"),
 ]

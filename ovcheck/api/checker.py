@@ -54,12 +54,14 @@ class Checker:
     baseline: Report | None = None
     progress_bar: ProgressBar = lambda total: contextlib.nullcontext(lambda done: None)
     envs_named: bool = False  # then each must run something
+    inputs_read: Callable[[], None] = lambda: None  # called before any work, which it may refuse
 
     def run(self, suite: Suite, *, allow_code: bool) -> CheckResult:
         """The suite's errors, and those that only running a case's code shows, become the result's."""
         from ovcheck.engine.scheduler import check
         from ovcheck.results.report import CaseInfo
 
+        self.inputs_read()
         cases = {
             name: CaseInfo(quoted(case.description) if case.description else None, case.link)
             for name, case in suite.cases.items()
@@ -84,6 +86,7 @@ class Checker:
         from ovcheck.plan.scan import plan_scan
 
         variants = plan_scan(ops, dtypes, opsets, exhaustive=exhaustive)
+        self.inputs_read()
         settings = replace(self.settings, tables=False, exhaustive=exhaustive)
         with self.progress_bar(len(variants)) as progress:
             return self._completed(check(variants, self.pool, settings, command="scan", progress=progress))
@@ -102,6 +105,7 @@ class Checker:
         from ovcheck.localize.steps import Localizer
 
         inputs = model_inputs(load_model(path, SourceLocation(str(path))), files, shapes, seed, arrays)
+        self.inputs_read()
         settings = replace(self.settings, tables=False, min_coverage=min_coverage)
         with self.progress_bar(1) as progress:
             result = Localizer(path.stem, inputs, self.pool, settings, progress).run()

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from ovcheck import limits
+from ovcheck import input_files, limits
 from ovcheck.errors import InputError, SourceLocation, suggest
 from ovcheck.text import decode
 
@@ -69,7 +69,9 @@ class YamlNode:
 
 
 def read_documents(path: Path) -> list[YamlNode]:
+    input_files.record(path)
     text = _read_text(path)
+    input_files.record_named(text, path.parent)
     if text.lstrip().startswith("```"):  # copied from a bug report, fence and all
         text = re.sub(r"^```\w*[ \t]*", "", text, flags=re.MULTILINE)
     file = str(path)

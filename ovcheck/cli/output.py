@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ovcheck import input_files
 from ovcheck.api.checker import Checker, start_runners
 from ovcheck.cli.exit_codes import ExitCode, complain
 from ovcheck.cli.options import Options
@@ -33,13 +34,14 @@ def run_check(
     targets = choose_targets(
         options.providers, options.provider_options, options.environments, session, _announce
     )
-    with start_runners(targets, options.timeout) as pool:
+    with start_runners(targets, options.timeout) as pool, input_files.recording() as inputs:
         from ovcheck.cli.destinations import check_destinations
 
-        destinations = check_destinations(options, save_cases)
+        destinations = check_destinations(options, save_cases, inputs)
         settings = Settings(options.jobs, options.strict, options.show_all)
         bar = partial(progress_bar, quiet=options.quiet)
-        result = check(Checker(pool, settings, destinations.baseline, bar, bool(options.environments)))
+        named = bool(options.environments)
+        result = check(Checker(pool, settings, destinations.baseline, bar, named, destinations.prepare))
     return _deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
 
 

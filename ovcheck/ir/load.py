@@ -8,9 +8,10 @@ from pathlib import Path
 import onnx
 from onnx import helper
 
-from ovcheck import limits
+from ovcheck import input_files, limits
 from ovcheck.errors import SourceLocation, one_line, suggest
 from ovcheck.ir import schemas
+from ovcheck.ir.external_data import external_bytes, external_files
 from ovcheck.ir.graph import Graph, all_nodes, reads, set_structure, structure_of
 from ovcheck.ir.node import Node, model_of
 
@@ -28,10 +29,12 @@ def from_graph(graph: onnx.GraphProto, opset: int, place: SourceLocation) -> Gra
 def load_model(path: Path, place: SourceLocation) -> Graph:
     """External data is read only from the model's own folder; onnx refuses any other location."""
     named = "it" if place.file == str(path) else path
+    input_files.record(path)
     try:
-        if path.stat().st_size > limits.MODEL_BYTES:
+        if (size := path.stat().st_size) > limits.MODEL_BYTES:
             raise ValueError("it is over the limit of 2 GiB")
         model = onnx.load(path, format="protobuf", load_external_data=False)
+        input_files.record(*external_files(model, path.parent))
         if not model.graph.output:
             raise ValueError("it has no outputs")
     except OSError as error:
@@ -39,6 +42,8 @@ def load_model(path: Path, place: SourceLocation) -> Graph:
     except Exception as error:
         cause = one_line(error)
         raise place.error(f"{named} is not a usable ONNX model ({cause}). Name an .onnx file.") from error
+    if size + external_bytes(model, path.parent) > limits.MODEL_BYTES:
+        raise place.error(f"with its external data, {named} is over the limit of 2 GiB. Check it in parts.")
     try:
         onnx.load_external_data_for_model(model, str(path.absolute().parent))
     except Exception as error:
@@ -46,8 +51,6 @@ def load_model(path: Path, place: SourceLocation) -> Graph:
             f"cannot read the external data of {path.name}: {one_line(error).rstrip('.')}. "
             "It must be an ordinary file in the model's own folder."
         ) from error
-    if _too_large(model):
-        raise place.error(f"with its external data, {named} is over the limit of 2 GiB. Check it in parts.")
     written = structure_of(model)
     for item in (*model.opset_import, *all_nodes(model.graph)):
         if item.domain == "ai.onnx":
@@ -62,13 +65,6 @@ def load_model(path: Path, place: SourceLocation) -> Graph:
     model.graph.name = model.graph.name or "graph"
     _put_in_order(model.graph)
     return _checked(model, place, written)
-
-
-def _too_large(model: onnx.ModelProto) -> bool:
-    try:
-        return bool(model.ByteSize() > limits.MODEL_BYTES)
-    except Exception:  # some builds of protobuf cannot even measure it
-        return True
 
 
 def _put_in_order(graph: onnx.GraphProto) -> None:

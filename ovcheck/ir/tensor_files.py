@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from ovcheck import limits
+from ovcheck import input_files, limits
 from ovcheck.errors import InputError, SourceLocation, one_line
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.conversion import checked_shape
@@ -16,6 +16,7 @@ from ovcheck.numerics.conversion import checked_shape
 
 def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
     """By the name stored with each, which is empty for .npy."""
+    input_files.record(path)
     readers = {".npy": _npy, ".npz": _npz, ".pb": _pb}
     if path.suffix.lower() not in readers:
         raise place.error(f"{path.name} is not a tensor file. Use .npy, .npz or .pb.")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ovcheck import input_files
 from ovcheck.casefile.bind_graph import input_port
 from ovcheck.casefile.case import Case
 from ovcheck.casefile.load import parse_case
@@ -70,6 +71,7 @@ def _function(item: YamlNode, folder: Path) -> Function:
     file, _, name = (part.strip() for part in item.text().rpartition(":"))
     if not file or not name.isidentifier():
         raise item.error("name the file and the function, as in 'python: ways.py:by_index'.")
+    input_files.record(folder / file)
     try:
         (folder / file).open("rb").close()
     except OSError as error:

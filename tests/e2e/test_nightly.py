@@ -56,7 +56,7 @@ def test_cron_gets_no_mail_from_other_jobs_or_instructions(ovcheck, tmp_path):
         (["--html", "nowhere/r.html"], "cannot write nowhere/r.html"),
         (["--junit", "."], "is a folder"),
         (["--repro", "case.yaml/r"], "cannot create the folder"),
-        (["--markdown", "case.yaml"], "looks like an input"),
+        (["--markdown", "case.yaml"], "which is an input"),
         (["--markdown", "-", "--html", "-"], "both name standard output"),
         (["--json", "b.json", "--baseline", "./b.json", "--update-baseline"], "both name"),
         (["--update-baseline"], "needs --baseline"),
