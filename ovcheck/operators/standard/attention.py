@@ -11,6 +11,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import ulp
 from ovcheck.operators import Array, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.math import special
+from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import (
     SHORT,
     SUM_BUDGET,
@@ -143,8 +144,8 @@ def _rotary(call: Call) -> Truth | list[Truth]:
     x, positions = _by_head(call.x, call.get("num_heads")), call.get("position_ids")
     cos, sin = call.wide(1), call.wide(2)
     if positions is not None:
-        if ((positions < 0) | (positions >= len(cos))).any():
-            return unspecified(call, "the spec gives no result for a position id outside the cache")
+        if which := outside(positions, 0, len(cos) - 1, "id"):
+            return unspecified(call, f"the spec gives no result for a position id outside the cache: {which}")
         cos, sin = cos[positions], sin[positions]
     size = call.get("rotary_embedding_dim") or x.shape[-1]
     alternating = slice(0, size, 2), slice(1, size, 2)

@@ -1,6 +1,5 @@
 """Operators that read or write elements by index. An index out of range is undefined."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import SHORT, long_budget, summed
 from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import data_movement, unspecified
@@ -15,60 +15,53 @@ from ovcheck.operators.operator import Reference
 from ovcheck.operators.pointwise import integer_result
 from ovcheck.operators.standard import indexing_probes as probes
 
-# For each element that a call reads or writes, its position in the flattened data; None if out of range.
-Places = Callable[[Call], Array | None]
+# For each element that a call reads or writes, its position in the flattened data; or why there is none.
+Places = Callable[[Call], Array | str]
 
 
-def _out_of_range(call: Call) -> str:
+def _out_of_range(call: Call, indices: Array, lengths: int | tuple[int, ...]) -> str:
+    """Empty if every index is in range."""
+    limit, old = np.asarray(lengths), call.node.opset < 11  # negative indices came with opset 11
+    which = outside(indices, 0 if old else -limit, limit - 1)
     return (
-        "the spec gives no result for an index "
-        + ("that is negative or " * (call.node.opset < 11))
-        + "out of range"
+        which and f"the spec gives no result for an index {'that is negative or ' * old}out of range: {which}"
     )
-
-
-def _in_range(call: Call, indices: Array, lengths: int | tuple[int, ...]) -> bool:
-    limit = np.asarray(lengths)
-    # Negative indices came with opset 11.
-    return bool(np.all((indices < limit) & (indices >= (-limit if call.node.opset >= 11 else 0))))
 
 
 def _numbered(call: Call) -> Array:
     return np.arange(call.raw(0).size).reshape(call.raw(0).shape)
 
 
-def _element_places(call: Call) -> Array | None:
+def _element_places(call: Call) -> Array | str:
     indices, axis = call.raw(1), call.get("axis")
-    if not _in_range(call, indices, call.raw(0).shape[axis]):
-        return None
+    if why := _out_of_range(call, indices, call.raw(0).shape[axis]):
+        return why
     coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
     coordinates[axis] = indices
     return np.asarray(_numbered(call)[tuple(coordinates)])
 
 
-def _tuple_places(call: Call) -> Array | None:
+def _tuple_places(call: Call) -> Array | str:
     indices, batch = call.raw(1), call.get("batch_dims", 0)
-    if not _in_range(call, indices, call.raw(0).shape[batch : batch + indices.shape[-1]]):
-        return None
+    if why := _out_of_range(call, indices, call.raw(0).shape[batch : batch + indices.shape[-1]]):
+        return why
     leading = np.indices(indices.shape[:-1], sparse=True)[:batch]
     return np.asarray(_numbered(call)[(*leading, *np.moveaxis(indices, -1, 0))])
 
 
 def _gather(call: Call) -> Truth | list[Truth]:
     data, indices, axis = call.raw(0), call.raw(1), call.get("axis")
-    if not _in_range(call, indices, data.shape[axis]):
-        return unspecified(call, _out_of_range(call))
+    if why := _out_of_range(call, indices, data.shape[axis]):
+        return unspecified(call, why)
     return exactly(np.asarray(np.take(data, indices, axis)))
 
 
 def _reading(find: Places) -> Reference:
     def reference(call: Call) -> Truth | list[Truth]:
         places = find(call)
-        return (
-            unspecified(call, _out_of_range(call))
-            if places is None
-            else exactly(np.asarray(call.raw(0).ravel()[places]))
-        )
+        if isinstance(places, str):
+            return unspecified(call, places)
+        return exactly(np.asarray(call.raw(0).ravel()[places]))
 
     return reference
 
@@ -129,8 +122,8 @@ def _added(call: Call, places: Array, writes: Array, *, mean: bool) -> Truth:
 def _writing(find: Places) -> Reference:
     def reference(call: Call) -> Truth | list[Truth]:
         places, reduction = find(call), call.get("reduction", "none")
-        if places is None:
-            return unspecified(call, _out_of_range(call))
+        if isinstance(places, str):
+            return unspecified(call, places)
         if reduction in ("max", "min") and call.node.opset < 18:
             return unspecified(call, "the spec has no reduction max or min")
         data, updates = call.x, call.wide(2).reshape(places.shape)
@@ -183,14 +176,15 @@ def _one_hot(call: Call) -> Truth | list[Truth]:
 
 
 def _bad_lengths(call: Call) -> str:
-    bad = (call.raw(1) < 0) | (call.raw(1) > call.raw(0).shape[call.get("time_axis")])
-    return "a sequence length is negative, or longer than the time axis" if bad.any() else ""
+    which = outside(call.raw(1), 0, call.raw(0).shape[call.get("time_axis")], "length")
+    return which and f"a sequence length is negative, or longer than the time axis: {which}"
 
 
 def _bad_write(call: Call) -> str:
     starts, axis = np.asarray(call.get("write_indices", 0)), call.get("axis")
-    room = math.inf if call.get("mode") == "circular" else call.raw(0).shape[axis] - call.raw(1).shape[axis]
-    return "a write index puts the update outside the cache" if ((starts < 0) | (starts > room)).any() else ""
+    room = call.raw(0).shape[axis] - call.raw(1).shape[axis]
+    which = outside(starts, 0, 2**63 - 1 if call.get("mode") == "circular" else room)
+    return which and f"a write index puts the update outside the cache: {which}"
 
 
 def _long_condition(call: Call) -> str:

@@ -9,6 +9,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators import Array, Call, Operator, Truth, dtypes
 from ovcheck.operators.math import special
+from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import lengthened, long_budget, partial_sums, short
 from ovcheck.operators.math.terms import Terms, along
 from ovcheck.operators.probe import Probe, ProbeContext, ints
@@ -86,12 +87,13 @@ def _loss(
         return np.where(kept, chosen(values) * weights, 0)
 
     value, scale = -weighted(logarithms), np.abs(weighted(np.fmax(error_scale, np.abs(logarithms))))
-    stray, infinite = (kept & ~valid).any(), chosen(unknown)
+    which, infinite = outside(labels[kept], 0, classes - 1, "label"), chosen(unknown)
+    stray = bool(which), f"{_STRAY_LABEL}: {which}"
     overflows = kept & chosen(np.isfinite(logarithms) & np.isinf(round_to(logarithms, call.dtype)))
     sums = _Sums(value, weights, logarithms if softmax else None)
     if call.get("reduction") == "none":
         truth = Truth(value, call.dtype, ulps + 1, scale, excused=overflows)
-        truth = truth.undefined_where(stray, _STRAY_LABEL).undefined_where(infinite, INFINITE_ROW)
+        truth = truth.undefined_where(*stray).undefined_where(infinite, INFINITE_ROW)
         return lengthened(truth, sums.classes, sums.over_classes, sums.each, np.abs(weights))
     mean = call.get("reduction") == "mean"
     divisor, total = weights.sum() if mean else 1, np.sum(scale, where=np.isfinite(scale))
@@ -104,7 +106,7 @@ def _loss(
         reach / abs(divisor) * spread,
         excused=overflows.any() | (total > dtypes.float_info(call.dtype).max),
     )
-    truth = truth.undefined_where(stray, _STRAY_LABEL).undefined_where(bool(infinite.any()), INFINITE_ROW)
+    truth = truth.undefined_where(*stray).undefined_where(bool(infinite.any()), INFINITE_ROW)
     truth = truth.undefined_where(
         divisor == 0, "the mean divides by 0, as every label is ignored or their weights add up to 0"
     )

@@ -11,6 +11,7 @@ import numpy as np
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, dtypes, exactly
 from ovcheck.operators.math import windows
+from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import SUM_BUDGET, lengthened, long_budget, short, summed
 from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.math.windows import AUTO_PAD
@@ -157,8 +158,8 @@ def _unpool(call: Call) -> Truth | list[Truth]:
         return unspecified(
             call, "the spec and ONNX's own test differ on whether indices count in output_shape"
         )
-    if ((indices < 0) | (indices >= value.size)).any():
-        return unspecified(call, "the spec gives no result for an index out of range")
+    if which := outside(indices, 0, value.size - 1):
+        return unspecified(call, f"the spec gives no result for an index out of range: {which}")
     value[indices] = x
     contested = np.zeros(value.size, bool)
     contested[indices[~dtypes.same_values(value[indices], x)]] = True

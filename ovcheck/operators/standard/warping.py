@@ -11,7 +11,7 @@ import numpy as np
 from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
-from ovcheck.operators.math import windows
+from ovcheck.operators.math import index_range, windows
 from ovcheck.operators.math.interpolation import NON_FINITE_NEIGHBOUR, interpolated, sample
 from ovcheck.operators.math.sums import SHORT, long_budget, partial_sums, summed
 from ovcheck.operators.math.terms import Terms, of_matmul
@@ -101,8 +101,8 @@ def _roi_align(call: Call) -> Truth | list[Truth]:
         return unspecified(call, "the spec and ONNX's own test differ on what mode max takes the maximum of")
     if not in_reach.all():
         return unspecified(call, "ovcheck has no reference for a region that is NaN or far outside the image")
-    if ((batches < 0) | (batches >= len(x))).any():
-        return unspecified(call, "the spec gives no result for a batch index out of range")
+    if which := index_range.outside(batches, 0, len(x) - 1):
+        return unspecified(call, f"the spec gives no result for a batch index out of range: {which}")
     shape = (len(regions), x.shape[1], call.get("output_height"), call.get("output_width"))
     value, undefined, samples = np.zeros(shape, x.dtype), np.zeros(shape, bool), 1
     images, spoiled = _finite(x), _spoiled_channels(x)
