@@ -2,13 +2,96 @@
 
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST_IN_A_LIST = 100
 
 
 class InputError(Exception):
-    """An argument or an input file is wrong (exit code 2)."""
+    """An argument or an input file is wrong (exit code 2). Its text has one line for each mistake."""
+
+    place: "SourceLocation | None" = None
+    _parts: "Sequence[InputError]" = ()
+
+    @property
+    def mistakes(self) -> "list[InputError]":
+        """One error for each mistake."""
+        return list(self._parts) or [self]
+
+    @staticmethod
+    def of(errors: "Iterable[InputError]") -> "InputError":
+        """Holds each mistake once, in the order given."""
+        parts = {str(part): part for error in errors for part in error.mistakes}
+        joined = InputError("\n".join(parts))
+        joined._parts = list(parts.values())
+        return joined
+
+
+class Mistakes:
+    """Collects InputErrors: `with mistakes:` notes one and goes on after the block. `check` raises them."""
+
+    def __init__(self, errors: Iterable[InputError] = (), defer: tuple[type[Exception], ...] = ()) -> None:
+        """An exception in `defer` is also held, and `check` raises it only if there is no mistake."""
+        self.found = [part for error in errors for part in error.mistakes]
+        self._defer = defer
+        self._deferred: list[BaseException] = []
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if isinstance(error, InputError):
+            self.add(error)
+        elif isinstance(error, self._defer):
+            self._deferred.append(error)
+        return isinstance(error, (InputError, *self._defer))
+
+    def add(self, *errors: InputError) -> None:
+        self.found += [part for error in errors for part in error.mistakes]
+
+    def each(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """The results of the items that are right. It gives up on a list that is full of mistakes."""
+        results, most = [], len(self.found) + _MOST_IN_A_LIST
+        for item in items:
+            with self:
+                results.append(read(item))
+            if len(self.found) >= most:
+                break
+        return results
+
+    def each_reading(self, read: Callable[[T], R], readings: Iterable[T]) -> list[R]:
+        """Like `each`, where one text is read several times, as for each dtype: a place is blamed once."""
+        results = []
+        for reading in readings:
+            try:
+                results.append(read(reading))
+            except InputError as error:
+                blamed = {part.place for part in self.found} - {None}
+                self.add(*(part for part in error.mistakes if part.place not in blamed))
+        return results
+
+    def check(self) -> None:
+        if self.found:
+            raise InputError.of(sorted(self.found, key=_position))
+        if self._deferred:
+            raise self._deferred[0]
+
+
+def _position(error: InputError) -> tuple[int, int]:
+    return (error.place.line, error.place.column) if error.place else (0, 0)
+
+
+def read_each(read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Raises the mistakes of all the items together."""
+    mistakes = Mistakes()
+    results = mistakes.each(read, items)
+    mistakes.check()
+    return results
 
 
 class MeasurementError(Exception):
@@ -22,12 +105,15 @@ class SourceLocation:
     file: str
     line: int = 0
     key: str = ""
+    column: int = 0  # tells the values of one line apart
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
     def error(self, message: str) -> InputError:
-        return InputError(": ".join(filter(None, (str(self), self.key, message))))
+        error = InputError(": ".join(filter(None, (str(self), self.key, message))))
+        error.place = self
+        return error
 
     def check_limit(self, count: int, what: str, limit: int, fix: str = "") -> None:
         if count > limit:

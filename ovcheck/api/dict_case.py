@@ -10,9 +10,9 @@ import numpy as np
 
 from ovcheck import limits
 from ovcheck.casefile.case import Case
-from ovcheck.casefile.load import parse_case
+from ovcheck.casefile.load import read_case
 from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
-from ovcheck.errors import SourceLocation
+from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir import schemas
 from ovcheck.operators.registry import parse_op
 from ovcheck.operators.signature import Mismatch, Signature
@@ -21,14 +21,17 @@ from ovcheck.operators.signature import Mismatch, Signature
 def dict_case(data: Mapping[Any, Any], name: str) -> Case:
     data = {str(key).lower(): value for key, value in data.items()}
     typed = "op" in data and data.get("dtype") is None  # a graph declares its own types
+    if isinstance(expect := data.get("expect"), Mapping):
+        data["expect"] = {key: _described(item, typed=False) for key, item in expect.items()}
     if isinstance(inputs := data.get("inputs"), Mapping):
         data["inputs"] = {key: _described(item, typed) for key, item in inputs.items()}
     elif isinstance(inputs, list | tuple):
         data["inputs"] = [_described(item, typed) for item in inputs]
     place = SourceLocation(name)
-    case = parse_case(_tree(data, place), name)
+    tree = _tree(data, place)
+    case = read_case(tree, name)
     if typed and (dtype := _main_dtype(case)):
-        return parse_case(YamlNode({**case.fields, "dtype": YamlNode(dtype, place)}, place), name)
+        return read_case(YamlNode({**tree.mapping(), "dtype": YamlNode(dtype, place)}, place), name)
     return case
 
 
@@ -49,7 +52,10 @@ def _main_dtype(case: Case) -> str | None:
     """That of the input whose type a case's `dtype` stands for, if it has its own."""
     if (item := case.fields.get("op")) is None:
         return None
-    op = parse_op(item.text(), item.place)
+    try:
+        op = parse_op(item.text(), item.place)
+    except InputError:  # planning reports it
+        return None
     signature = Signature(op, max(case.opsets, default=schemas.default_opset(op)))
     for key, spec in case.inputs.items() if schemas.schema_at(op, signature.opset) else ():
         with contextlib.suppress(Mismatch):

@@ -50,8 +50,8 @@ def run(cases: Case | Iterable[Case], *, allow_code: bool = False, **options: Un
 
         numbered = enumerate(given, 1)
         suite = read_suite([c if isinstance(c, str) else dict_case(c, f"case-{n}") for n, c in numbered])
-        if suite.errors:
-            raise InputError("\n".join(suite.errors))
+        if suite.mistakes:
+            raise InputError.of(suite.mistakes)
         return checker.run(suite, allow_code=allow_code)
 
     return _report(check, options)
@@ -125,7 +125,7 @@ def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report
     if result.interrupted:
         raise KeyboardInterrupt
     if result.input_errors:
-        raise InputError("\n".join(result.input_errors))
+        raise InputError.of(map(InputError, result.input_errors))
     return Report(result.report)
 
 

@@ -7,11 +7,12 @@ import onnx
 
 from ovcheck.casefile.bind_op import with_shorthand
 from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec
-from ovcheck.casefile.inputs import InputPort, read_source
-from ovcheck.errors import SourceLocation, suggest
+from ovcheck.casefile.inputs import InputPort, mistakes_alone, read_source
+from ovcheck.errors import Mistakes, SourceLocation, suggest
 from ovcheck.ir.graph import Graph, check_fit, declared_shape
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import dtypes
+from ovcheck.numerics.conversion import Overflow
 from ovcheck.numerics.sources import Listed, Seeded, Source
 from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Remark
@@ -31,45 +32,56 @@ def input_port(port: onnx.ValueInfoProto, position: int, place: SourceLocation) 
 
 
 def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
-    specs = _locate_inputs(case, graph)
+    mistakes = Mistakes(case.unread_among("inputs", *graph.inputs), defer=(Overflow,))
+    specs = _locate_inputs(case, graph, mistakes)
+    all_named = not mistakes.found  # or else a wrong name may stand for a missing input
     place = case.place_of("inputs", "graph", "model")
     sources: dict[str, Source] = {}
     for position, port in enumerate(graph.model.graph.input):
         spec = specs.get(port.name)
-        if spec is None and port.name not in graph.inputs:
+        if spec is None and not (port.name in graph.inputs and all_named):
             continue
-        wanted = input_port(port, position, place)
-        if (declared := declared_shape(port)) is not None:
-            wanted = replace(wanted, shape=tuple(size if isinstance(size, int) else 1 for size in declared))
-        if spec is None:
-            if specs or wanted.shape is None:
-                raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")
-            normal = dtypes.is_float(wanted.dtype)
-            sources[port.name] = Seeded(
-                normal, (0, 1), _DEFAULT_DRAWS, 0, position, wanted.shape, wanted.dtype
-            )
-            continue
-        if spec.dtype is not None and spec.dtype != wanted.dtype:
-            raise spec.place.error(f"the graph declares '{port.name}' as {wanted.dtype}. Remove 'dtype'.")
-        source = sources[port.name] = read_source(spec, wanted, case.folder, notes, zipped=case.zipped)
-        for tensor in source.tensors if isinstance(source, Listed) else source.take(np.zeros(1, int)):
-            check_fit(port, tensor.shape, spec.place)
+        with mistakes:
+            wanted = input_port(port, position, place)
+            if (declared := declared_shape(port)) is not None:
+                wanted = replace(
+                    wanted, shape=tuple(size if isinstance(size, int) else 1 for size in declared)
+                )
+            if spec is None:
+                if specs or wanted.shape is None:
+                    raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")
+                normal = dtypes.is_float(wanted.dtype)
+                sources[port.name] = Seeded(
+                    normal, (0, 1), _DEFAULT_DRAWS, 0, position, wanted.shape, wanted.dtype
+                )
+                continue
+            if spec.dtype is not None and spec.dtype != wanted.dtype:
+                raise spec.place.error(f"the graph declares '{port.name}' as {wanted.dtype}. Remove 'dtype'.")
+            source = sources[port.name] = read_source(spec, wanted, case.folder, notes, zipped=case.zipped)
+            for tensor in source.tensors if isinstance(source, Listed) else source.take(np.zeros(1, int)):
+                check_fit(port, tensor.shape, spec.place)
+    mistakes.check()
     constants = frozenset(name for name, spec in specs.items() if spec.constant)
     return Points(graph, sources, constants, case.zipped)
 
 
-def _locate_inputs(case: Case, graph: Graph) -> dict[str, InputSpec]:
+def _locate_inputs(case: Case, graph: Graph, mistakes: Mistakes) -> dict[str, InputSpec]:
     names = [port.name for port in graph.model.graph.input]
     known: dict[str | int, str] = {name.lower(): name for name in names}
     known.update({name: name for name in names})
     known.update(enumerate(graph.inputs))
     specs: dict[str, InputSpec] = {}
-    for key, spec in case.inputs.items():
+
+    def locate(key: str | int) -> None:
+        spec = case.inputs[key]
         name = known.get(0 if key == SHORTHAND_KEY else key) or known.get(str(key).lower())
         if name is None:
+            mistakes.add(*mistakes_alone(spec, case.folder))
             raise spec.place.error(f"the graph has no input '{key}'. {suggest(str(key), names)}")
         if key == SHORTHAND_KEY:
             specs[name] = with_shorthand(case, specs.get(name)) or spec
         elif specs.setdefault(name, spec) is not spec:
             raise spec.place.error("this input is given twice. Remove one.")
+
+    mistakes.each(locate, case.inputs)
     return specs

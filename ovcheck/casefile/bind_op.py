@@ -11,9 +11,10 @@ from onnx import AttributeProto
 from ovcheck.casefile import literals
 from ovcheck.casefile.attributes import read_attribute
 from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec
-from ovcheck.casefile.inputs import InputPort, read_source
-from ovcheck.errors import SourceLocation
+from ovcheck.casefile.inputs import InputPort, mistakes_alone, read_source
+from ovcheck.errors import InputError, Mistakes, SourceLocation
 from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.conversion import Overflow
 from ovcheck.numerics.sources import Source, fixed
 from ovcheck.operators.signature import Mismatch, Signature
 from ovcheck.plan.points import Points
@@ -41,12 +42,21 @@ def with_shorthand(case: Case, first: InputSpec | None) -> InputSpec | None:
     return replace(first, source=shorthand.source or first.source, fields=fields)
 
 
-def read_overrides(
-    case: Case, signature: Signature, dtype: DType, chosen: Mapping[int, DType] = {}
+def read_overrides(case: Case, signature: Signature, dtype: DType) -> Overrides:
+    mistakes = Mistakes(defer=(Overflow,))
+    overrides = _overrides(case, signature, dtype, {}, mistakes)
+    mistakes.check()
+    return overrides
+
+
+def _overrides(
+    case: Case, signature: Signature, dtype: DType, chosen: Mapping[int, DType], mistakes: Mistakes
 ) -> Overrides:
     attributes: dict[str, Any] = {}
     constants: dict[int, Array] = {}
-    for name, item in case.section("attributes").items():
+
+    def read(name: str) -> None:
+        item = case.section("attributes")[name]
         with _blamed_on(item.place):
             place = signature.locate(name, "attribute")
             if place in attributes or place in constants:
@@ -57,26 +67,34 @@ def read_overrides(
             else:
                 tensor = literals.tensor(item, signature.input_dtype(place, dtype, chosen))
                 constants[place] = signature.attribute_as_input(place, tensor)
-    outputs = [item.text() for item in case.fields["outputs"].items()] if "outputs" in case.fields else None
-    if outputs:
-        with _blamed_on(case.place_of("outputs")):
+
+    with mistakes:
+        mistakes.each(read, case.section("attributes"))
+    outputs = None
+    with mistakes, _blamed_on(case.place_of("outputs")):
+        if "outputs" in case.fields and (outputs := [item.text() for item in case.fields["outputs"].items()]):
             signature.outputs(outputs, attributes, 1)
     return Overrides(attributes, constants, outputs, case.tolerance)
 
 
 def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark]) -> Points:
-    specs = _locate_inputs(case, signature)
-    chosen = {at: spec.dtype for at, spec in specs.items() if isinstance(at, int) and spec.dtype is not None}
-    overrides = read_overrides(case, signature, dtype, chosen)
+    names = (*signature.attribute_types, *(formal.name for formal in signature.formals))
+    mistakes = Mistakes(case.unread_among("inputs", *names), defer=(Overflow,))
+    specs = _locate_inputs(case, signature, mistakes)
+    chosen = _chosen_dtypes(signature, dtype, specs, mistakes)
+    overrides = _overrides(case, signature, dtype, chosen, mistakes)
     attributes = dict(overrides.attributes)
     sources: dict[int, Source] = {position: fixed(tensor) for position, tensor in overrides.constants.items()}
     constants = dict.fromkeys(sources, True)
     for place, spec in specs.items():
-        with _blamed_on(spec.place):
+        with mistakes, _blamed_on(spec.place):
             if place in attributes or place in sources:
                 raise Mismatch("this is also given under 'attributes'. Remove one.")
             if isinstance(place, str):
                 attributes[place] = _as_attribute(case, signature, place, spec, dtype)
+                continue
+            if spec.dtype is not None and place not in chosen:
+                mistakes.add(*mistakes_alone(spec, case.folder))
                 continue
             shape = () if signature.is_scalar(place) else None
             own = signature.input_dtype(place, dtype, chosen)
@@ -84,20 +102,66 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
             sources[place] = read_source(spec, port, case.folder, notes, zipped=case.zipped)
             if spec.constant is not None:
                 constants[place] = spec.constant
+    mistakes.add(*_missing(case, signature))
+    mistakes.check()
     with _blamed_on(case.place_of("inputs", "sweep", "op")):
         return assemble(signature, sources, constants, attributes, overrides.outputs, zipped=case.zipped)
 
 
-def _locate_inputs(case: Case, signature: Signature) -> dict[str | int, InputSpec]:
+def _locate_inputs(case: Case, signature: Signature, mistakes: Mistakes) -> dict[str | int, InputSpec]:
     specs: dict[str | int, InputSpec] = {}
-    for key, spec in case.inputs.items():
-        with _blamed_on(spec.place):
+
+    def locate(key: str | int) -> None:
+        spec = case.inputs[key]
+        try:
             place = signature.locate(0 if key == SHORTHAND_KEY else key, "input")
-            if key == SHORTHAND_KEY:
-                specs[place] = with_shorthand(case, specs.get(place)) or spec
-            elif specs.setdefault(place, spec) is not spec:
-                raise Mismatch("this input is given twice. Remove one.")
+        except Mismatch as mismatch:
+            raise InputError.of(
+                [spec.place.error(str(mismatch)), *mistakes_alone(spec, case.folder)]
+            ) from None
+        if key == SHORTHAND_KEY:
+            specs[place] = with_shorthand(case, specs.get(place)) or spec
+        elif specs.setdefault(place, spec) is not spec:
+            raise spec.place.error("this input is given twice. Remove one.")
+
+    mistakes.each(locate, case.inputs)
     return specs
+
+
+def _chosen_dtypes(
+    signature: Signature, dtype: DType, specs: Mapping[str | int, InputSpec], mistakes: Mistakes
+) -> dict[int, DType]:
+    """The inputs' own dtypes. A wrong one is left out, so that no other input takes it over."""
+    chosen = {}
+    for position, spec in specs.items():
+        if isinstance(position, int) and spec.dtype is not None:
+            with mistakes, _blamed_on(spec.place):
+                chosen[position] = signature.input_dtype(position, dtype, {position: spec.dtype})
+    return chosen
+
+
+def _missing(case: Case, signature: Signature) -> list[InputError]:
+    """Each required input and attribute that is not written, unless a wrong name may stand for it."""
+    positions, names = set(range(len(signature.formals))), set(signature.attribute_types)
+    section = case.fields.get("attributes")
+    attributes = section.value if section else {}
+    absent: set[str | int] = {name for name in names if isinstance(attributes, dict)}
+    absent |= set() if "inputs" in case.unread else positions
+    written: list[tuple[str | int, str]] = [
+        (0 if key == SHORTHAND_KEY else key, "input") for key in case.inputs
+    ]
+    written += [(key, "attribute") for key in (attributes if isinstance(attributes, dict) else ())]
+    for key, kind in written:
+        try:
+            absent.discard(signature.locate(key, kind))
+        except Mismatch:
+            absent -= positions if kind == "input" else names
+    mistakes = Mistakes()
+    for one in sorted(absent, key=lambda one: (isinstance(one, str), one)):
+        if not case.unread_among(one if isinstance(one, str) else signature.formal(one).name):
+            with mistakes, _blamed_on(case.place_of("inputs", "sweep", "op")):
+                signature.require(list(positions - {one}), list(names - {one}))
+    return mistakes.found
 
 
 def _as_attribute(case: Case, signature: Signature, name: str, spec: InputSpec, dtype: DType) -> Any:

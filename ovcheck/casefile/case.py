@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ovcheck.casefile.yaml_tree import YamlNode
-from ovcheck.errors import SourceLocation
+from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import DType
@@ -22,6 +22,7 @@ class InputSpec:
     fields: Mapping[str, YamlNode]  # the source, and shape, pattern, at or value beside it
     dtype: DType | None = None
     constant: bool | None = None
+    mistakes: tuple[InputError, ...] = ()  # in its keys
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Case:
     description: str = ""
     link: str = ""
     timed: bool = False  # its op or graph is then read later, once for each size
+    mistakes: tuple[InputError, ...] = ()  # found so far; planning raises them with its own
+    # By key, the mistake that leaves it unknown. A check that needs the key is then left out.
+    unread: Mapping[str, InputError] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -47,6 +51,9 @@ class Case:
     def place_of(self, *keys: str) -> SourceLocation:
         """Where the first of these keys that is present stands."""
         return next((self.fields[key].place for key in keys if key in self.fields), self.place)
+
+    def unread_among(self, *keys: str) -> list[InputError]:
+        return [self.unread[key.lower()] for key in keys if key.lower() in self.unread]
 
     def section(self, key: str) -> Mapping[str, YamlNode]:
         return self.fields[key].mapping() if key in self.fields else {}

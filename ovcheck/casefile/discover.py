@@ -10,10 +10,11 @@ from typing import Any
 from ovcheck.casefile.case import Case
 from ovcheck.casefile.expand import plan
 from ovcheck.casefile.load import load_cases
-from ovcheck.errors import InputError, SourceLocation, suggest
+from ovcheck.errors import InputError, Mistakes, SourceLocation, suggest
 from ovcheck.plan.variant import Variant
 
 _SUFFIXES = (".yaml", ".yml")
+_SHOWN_MISTAKES = 30  # of one file
 
 
 @dataclass
@@ -21,7 +22,8 @@ class Suite:
     cases: dict[str, Case] = field(default_factory=dict)
     variants: list[Variant] = field(default_factory=list)
     timed: list[Any] = field(default_factory=list)  # the plans of timing cases
-    errors: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # the lines to show
+    mistakes: list[InputError] = field(default_factory=list)  # all of them
     notes: list[str] = field(default_factory=list)
 
 
@@ -79,34 +81,42 @@ def load_suite(
         if isinstance(argument, Case):
             sources[number] = argument
             continue
-        with _noting(suite.errors):
+        with _noting(suite, argument):
             sources |= {path.resolve(): path for path in find_files(argument)}
             if argument.lower().endswith(_SUFFIXES) and "/" not in argument and not Path(argument).exists():
                 suite.notes.append(
                     f"there is no {argument} in this folder, so the bundled case of that name runs."
                 )
+    named: dict[str, Case] = {}
     for source in sources.values():
-        with _noting(suite.errors):
+        with _noting(suite, str(source if isinstance(source, Path) else source.place)):
+            mistakes = Mistakes()
             for case in load_cases(source) if isinstance(source, Path) else [source]:
-                with _noting(suite.errors):
-                    _add(suite, case, plan_timed)
+                with mistakes:
+                    _add(suite, case, named.setdefault(case.name, case), plan_timed)
+            mistakes.check()
     return suite
 
 
 @contextlib.contextmanager
-def _noting(errors: list[str]) -> Iterator[None]:
+def _noting(suite: Suite, file: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        errors.append(str(error))
+        suite.mistakes += error.mistakes
+        suite.errors += map(str, error.mistakes[:_SHOWN_MISTAKES])
+        if hidden := error.mistakes[_SHOWN_MISTAKES:]:
+            suite.errors.append(f"{file}: and {len(hidden):,} more. Correct these first.")
 
 
-def _add(suite: Suite, case: Case, plan_timed: Callable[[Case], list[Any]]) -> None:
-    if other := suite.cases.get(case.name):
-        taken = f"the name '{case.name}' is taken by {other.place}"
-        raise case.place_of("name").error(f"{taken}. Set another with 'name'.")
-    if case.timed:
-        suite.timed += plan_timed(case)
-    else:
-        suite.variants += plan(case)
+def _add(suite: Suite, case: Case, first: Case, plan_timed: Callable[[Case], list[Any]]) -> None:
+    """`first` is the first case of that name."""
+    mistakes = Mistakes(case.mistakes)
+    if case.name and first is not case:
+        taken = f"the name '{case.name}' is taken by {first.place}"
+        mistakes.add(case.place_of("name").error(f"{taken}. Set another with 'name'."))
+    with mistakes:
+        planned = plan_timed(case) if case.timed else plan(case)
+    mistakes.check()
+    (suite.timed if case.timed else suite.variants).extend(planned)
     suite.cases[case.name] = case

@@ -1,22 +1,23 @@
 """Expands a Case into its variants, and refuses what could not run, before anything runs."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from ovcheck import limits
-from ovcheck.casefile import literals
 from ovcheck.casefile.bind_graph import bind_graph
 from ovcheck.casefile.bind_op import bind_op, read_overrides
 from ovcheck.casefile.case import Case
+from ovcheck.casefile.inputs import mistakes_alone, read_stated
 from ovcheck.casefile.sweeps import without_skipped_points
-from ovcheck.errors import InputError, one_line, suggest
+from ovcheck.errors import InputError, Mistakes, one_line, read_each, suggest
 from ovcheck.ir import schemas
 from ovcheck.ir.build import INVALID_MODEL
-from ovcheck.ir.graph import graph_dtype
+from ovcheck.ir.graph import Graph, graph_dtype
 from ovcheck.ir.schemas import TYPE_VALUED, numpy_type, schema_at
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow, checked_shape
@@ -28,37 +29,72 @@ from ovcheck.results.remarks import Reason, Remark, quoted
 
 
 def plan(case: Case) -> list[Variant]:
-    """Raises InputError."""
+    """Raises InputError, with all the mistakes of the case."""
+    mistakes = Mistakes()
     if case.op:
-        variants = list(_op_variants(case))
-        if all(variant.skipped == Remark(Reason.NO_PROBE) for variant in variants):
-            place = case.place_of("attributes", "op")
-            raise place.error("no built-in probe fits this variant as given. Add 'inputs'.")
-        return variants
-    named = {graph: Variant(case.name, graph.op, graph.opset, graph_dtype(graph)) for graph in case.graphs}
-    return [_bound(case, variant, partial(bind_graph, graph=graph)) for graph, variant in named.items()]
+        variants = _op_variants(case, mistakes)
+    else:
+        variants = mistakes.each_reading(partial(_graph_variant, case), case.graphs)
+    if not case.op and not case.graphs:
+        for spec in case.inputs.values():
+            mistakes.add(*mistakes_alone(spec, case.folder))
+    if mistakes.found or not variants:
+        with mistakes:
+            _check_expect_alone(case, mistakes)
+    mistakes.add(*case.mistakes)
+    mistakes.check()
+    if case.op and all(variant.skipped == Remark(Reason.NO_PROBE) for variant in variants):
+        place = case.place_of("attributes", "op")
+        raise place.error("no built-in probe fits this variant as given. Add 'inputs'.")
+    return variants
 
 
-def _op_variants(case: Case) -> Iterator[Variant]:
-    signatures = [_signature(case, opset) for opset in case.opsets]
+def _graph_variant(case: Case, graph: Graph) -> Variant:
+    variant = Variant(case.name, graph.op, graph.opset, graph_dtype(graph))
+    return _bound(case, variant, partial(bind_graph, graph=graph))
+
+
+def _op_variants(case: Case, mistakes: Mistakes) -> list[Variant]:
+    if signatures := mistakes.each(partial(_signature, case), case.opsets):
+        return _variants_at(case, signatures, mistakes)
+    # No opset is right, so the rest is held to the version that it fits best.
+    trials = []
+    for opset in (schemas.default_opset(case.op), *schemas.since_versions(case.op)):
+        trials.append(Mistakes())
+        _variants_at(case, [Signature(case.op, opset)], trials[-1])
+    mistakes.add(*min((trial.found for trial in trials), key=len))
+    return []
+
+
+def _variants_at(case: Case, signatures: list[Signature], mistakes: Mistakes) -> list[Variant]:
     taken = (dtype for item in signatures for dtype in schemas.variant_dtypes(item.schema))
     allowed = list(dict.fromkeys(taken))
-    for dtype in case.dtypes:
-        if dtype not in allowed:
-            names = ", ".join(item.name for item in allowed)
-            raise case.place_of("dtype").error(f"{case.op} does not take {dtype} here. Choose from: {names}.")
+    chosen = [dtype for dtype in case.dtypes if dtype in allowed]
+    if refused := " or ".join(dtype.name for dtype in case.dtypes if dtype not in allowed):
+        names = ", ".join(item.name for item in allowed)
+        error = case.place_of("dtype").error(f"{case.op} does not take {refused} here. Choose from: {names}.")
+        mistakes.add(error)
+        case = replace(case, unread={**case.unread, "dtype": error})
+    if not chosen and "dtype" in case.unread:  # the rest is read in a dtype that holds most values
+        chosen = [dtype for dtype in (dtypes.FLOAT32, dtypes.INT64, np.dtype("uint64")) if dtype in allowed][
+            :1
+        ]
     written = case.fields["opset"].items() if "opset" in case.fields else []
-    every = any(item.text().lower() == "all" for item in written)
-    for signature in signatures:
-        for dtype in case.dtypes or allowed[:1]:
-            variant = Variant(case.name, case.op, signature.opset, dtype.name)
-            try:
-                yield _op_variant(case, variant, signature, dtype)
-            except InputError as error:
-                # One case cannot suit every version. It must suit the default one.
-                if not every or signature.opset == schemas.default_opset(case.op):
-                    raise
-                yield replace(variant, skipped=Remark(Reason.CASE_DOES_NOT_FIT, str(error).rstrip(".")))
+    every = any(str(item.value).lower() == "all" for item in written)
+
+    def planned(pair: tuple[Signature, DType]) -> Variant:
+        signature, dtype = pair
+        variant = Variant(case.name, case.op, signature.opset, dtype.name)
+        try:
+            return _op_variant(case, variant, signature, dtype)
+        except InputError as error:
+            # One case cannot suit every version. It must suit the default one.
+            if not every or signature.opset == schemas.default_opset(case.op):
+                raise
+            reason = str(error.mistakes[0]).rstrip(".")
+            return replace(variant, skipped=Remark(Reason.CASE_DOES_NOT_FIT, reason))
+
+    return mistakes.each_reading(planned, product(signatures, chosen or allowed[:1]))
 
 
 def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
@@ -78,13 +114,17 @@ def _signature(case: Case, opset: int) -> Signature:
 
 
 def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
-    if "expect" in case.fields:
-        raise case.place_of("expect").error("'expect' needs one point. Add 'inputs'.")
+    mistakes = Mistakes(defer=(Overflow,))
+    if "expect" in case.fields and "inputs" not in case.unread:
+        mistakes.add(case.place_of("expect").error("'expect' needs one point. Add 'inputs'."))
+    with mistakes:
+        overrides = read_overrides(case, signature, dtype)
     context = replace(probe_context(signature, dtype), main_dtype=True)
     try:
-        experiments = partial(probe_experiments, signature, context, read_overrides(case, signature, dtype))
+        mistakes.check()
     except Overflow as overflow:
         return replace(variant, skipped=quoted(overflow))
+    experiments = partial(probe_experiments, signature, context, overrides)
     if (first := next(experiments(), None)) is None:
         return replace(variant, skipped=Remark(Reason.NO_PROBE))
     if any(name.lower() in TYPE_VALUED for name in case.section("attributes")):
@@ -99,7 +139,8 @@ def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
         if points.swept and case.zipped and points.count > 1:
             # A lone sweep has nothing to keep step with, and bisection needs it in order.
             points = bind(replace(case, zipped=False), notes=[])
-        _check_counts(case, points)
+        if not case.unread_among("dtype", "combine"):
+            _check_counts(case, points)
         output_types = _check_models(case, points)
     except Overflow as overflow:
         return replace(variant, skipped=quoted(overflow))
@@ -153,12 +194,30 @@ def _check_model(case: Case, block: Block) -> dict[str, DType]:
 def _expected(case: Case, points: Points, types: Mapping[str, DType]) -> dict[str, Array]:
     if "expect" in case.fields and points.count != 1:
         raise case.place_of("expect").error(f"'expect' needs one point, but the case has {points.count:,}.")
+    return _stated(case, types)
+
+
+def _stated(case: Case, types: Mapping[str, DType]) -> dict[str, Array]:
     by_lower = {name.lower(): name for name in types}
-    expected = {}
-    for key, item in case.section("expect").items():
+
+    def read(key: str) -> tuple[str, Array]:
+        item = case.section("expect")[key]
         name = key if key in types else by_lower.get(key.lower())
         if name is None:
             raise item.error(f"there is no output '{key}'. {suggest(key, types)}")
-        values, shape = literals.nested(item, partial(literals.number, dtype=types[name]))
-        expected[name] = literals.as_array(values, types[name]).reshape(shape)
-    return expected
+        return name, read_stated(item, types[name])
+
+    return dict(read_each(read, case.section("expect")))
+
+
+def _check_expect_alone(case: Case, mistakes: Mistakes) -> None:
+    """The names and numbers under `expect`, for when another mistake leaves the outputs' types unknown."""
+    names = [port.name for graph in case.graphs for port in graph.model.graph.output]
+    if case.op and "outputs" not in case.fields:
+        schema = Signature(case.op, schemas.default_opset(case.op)).schema
+        if schema.max_output == len(schema.outputs):
+            inputs = {formal.name for formal in schema.inputs}
+            history = (formal.name for other in schemas.schema_history(case.op) for formal in other.outputs)
+            names = [f"{name}_out" if name in inputs else name for name in history]
+    types = dict.fromkeys(names or case.section("expect"), dtypes.FLOAT64)
+    mistakes.each_reading(partial(_stated, case), [types])

@@ -8,7 +8,7 @@ import onnx
 
 from ovcheck import limits
 from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
-from ovcheck.errors import one_line, suggest
+from ovcheck.errors import one_line, read_each, suggest
 from ovcheck.ir.graph import Graph
 
 _HEADER = re.compile(r"\A\s*<[^>]*>")
@@ -40,11 +40,14 @@ def parse_text(item: YamlNode) -> onnx.GraphProto:
 
 
 def with_outputs(graph: Graph, names: YamlNode) -> Graph:
-    ports = {port.name: port for port in graph.model.graph.output}
-    for item in names.items():
+    ports: dict[str, onnx.ValueInfoProto] = {port.name: port for port in graph.model.graph.output}
+
+    def port(item: YamlNode) -> onnx.ValueInfoProto:
         if item.text() not in ports:
             raise item.error(f"the graph has no output '{item.text()}'. {suggest(item.text(), ports)}")
+        return ports[item.text()]
+
     model = copy.copy(graph.model)
     del model.graph.output[:]
-    model.graph.output.extend(ports[item.text()] for item in names.items())
+    model.graph.output.extend(read_each(port, names.items()))
     return replace(graph, model=model)

@@ -1,5 +1,6 @@
 """Reads one input's source for one dtype."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +13,10 @@ from ovcheck.casefile import literals
 from ovcheck.casefile.case import SOURCES, InputSpec
 from ovcheck.casefile.sweeps import read_sweep
 from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.errors import InputError, Mistakes, read_each
 from ovcheck.ir import tensor_files
 from ovcheck.numerics import Array, DType, dtypes
-from ovcheck.numerics.conversion import convert, refuse_overflow
+from ovcheck.numerics.conversion import Overflow, convert, refuse_overflow
 from ovcheck.numerics.sources import Listed, Seeded, Source, Swept, fixed
 from ovcheck.results.remarks import Remark
 
@@ -33,25 +35,75 @@ def read_source(
     spec: InputSpec, port: InputPort, folder: Path, notes: list[Remark], *, zipped: bool
 ) -> Source:
     """Raises Overflow when the variant's dtype cannot hold the input."""
+    if spec.mistakes:
+        raise InputError.of([*spec.mistakes, *mistakes_alone(spec, folder)])
     fields = spec.fields
     if not spec.source:
         raise spec.place.error(f"the input needs a source. Add one of: {', '.join(SOURCES)}.")
+    mistakes = Mistakes(defer=(Overflow,))
     for key in ("pattern", "at"):
         if key in fields and spec.source != "sweep":
-            raise fields[key].error("this key goes with 'sweep'. Add a sweep, or remove it.")
-    shape = literals.shape(fields["shape"]) if "shape" in fields else None
-    source = fields[spec.source]
+            mistakes.add(fields[key].error("this key goes with 'sweep'. Add a sweep, or remove it."))
+    shapes = mistakes.each(literals.shape, [fields["shape"]]) if "shape" in fields else [None]
+    shape = shapes[0] if shapes else None
+    item = fields[spec.source]
     if spec.source == "sweep":
-        template, slots = _template(spec, port, shape)
-        return Swept(read_sweep(source, port.dtype, notes, keep_order=zipped), template, slots)
-    if spec.source == "random":
-        return _drawn(source, port, _first_shape(shape, port.shape))
-    if spec.source == "file":
-        return fixed(_shaped(_from_file(source, port, folder), shape, port, source))
-    items = source.items() if spec.source == "points" else [source]
-    if not items:
-        raise source.error("the list is empty. Add a tensor.")
-    tensors = [_shaped(literals.tensor(item, port.dtype), shape, port, item) for item in items]
+        if shapes:
+            with mistakes:
+                template, slots = _template(spec, port, shape)
+        with mistakes:
+            sweep = read_sweep(item, port.dtype, notes, keep_order=zipped)
+        mistakes.check()
+        return Swept(sweep, template, slots)
+    with mistakes:
+        source = _unswept(spec.source, item, port, shape, folder)
+    mistakes.check()
+    return source
+
+
+def mistakes_alone(spec: InputSpec, folder: Path) -> list[InputError]:
+    """Those that the input has whatever its operator, dtype and other keys turn out to be."""
+    mistakes = Mistakes()
+    if "shape" in spec.fields:
+        with mistakes:
+            literals.shape(spec.fields["shape"])
+    if item := spec.fields.get(spec.source):
+        with mistakes, contextlib.suppress(Overflow):
+            if spec.source == "sweep":
+                read_sweep(item, spec.dtype or dtypes.FLOAT32, [], keep_order=False)
+            elif spec.source == "file":
+                tensor_files.read_tensors(folder / item.text(), item.place)
+            else:
+                _unswept(spec.source, item, InputPort("", 0, spec.dtype or dtypes.FLOAT64), None, folder)
+    return mistakes.found
+
+
+def read_stated(item: YamlNode, dtype: DType) -> Array:
+    """A tensor under `expect`. A value beyond the dtype is rounded to infinity, as a result would be."""
+    fields = item.fields(("value", "shape")) if isinstance(item.value, dict) else {"value": item}
+    shape = literals.shape(fields["shape"]) if "shape" in fields else None
+    if "value" not in fields:
+        if shape is None or 0 not in shape:
+            raise item.error("the values are missing. Add 'value'; only an empty tensor needs none.")
+        return np.zeros(shape, dtype)
+    values, written = literals.nested(fields["value"], lambda leaf: literals.number(leaf, dtype))
+    tensor = literals.as_array(values, dtype).reshape(written)
+    return _shaped(tensor, shape, InputPort("", 0, dtype), fields["value"]).copy()
+
+
+def _unswept(
+    key: str, item: YamlNode, port: InputPort, shape: tuple[int, ...] | None, folder: Path
+) -> Source:
+    if key == "random":
+        return _drawn(item, port, _first_shape(shape, port.shape))
+    if key == "file":
+        return fixed(_shaped(_from_file(item, port, folder), shape, port, item))
+    points = item.items() if key == "points" else [item]
+    if not points:
+        raise item.error("the list is empty. Add a tensor.")
+    mistakes = Mistakes(defer=(Overflow,))
+    tensors = mistakes.each(lambda one: _shaped(literals.tensor(one, port.dtype), shape, port, one), points)
+    mistakes.check()
     return Listed(np.stack(tensors) if len({tensor.shape for tensor in tensors}) == 1 else tensors)
 
 
@@ -104,23 +156,38 @@ def _pattern(item: YamlNode, dtype: DType, shape: Sequence[int] | None) -> tuple
 
 
 def _drawn(item: YamlNode, port: InputPort, shape: tuple[int, ...]) -> Seeded:
-    fields = item.fields(("low", "high", "mean", "std", "count", "seed"))
+    mistakes = Mistakes(defer=(Overflow,))
+    fields = item.fields(("low", "high", "mean", "std", "count", "seed"), mistakes)
+    with mistakes:
+        normal, parameters = _distribution(item, fields, port)
+    with mistakes:
+        count = literals.whole(fields["count"], 1) if "count" in fields else 1
+        fields.get("count", item).place.check_limit(count, "points", limits.POINTS)
+    with mistakes:
+        seed = literals.whole(fields["seed"], 0) if "seed" in fields else 0
+    mistakes.check()
+    return Seeded(normal, parameters, count, seed, port.position, shape, port.dtype)
+
+
+def _distribution(
+    item: YamlNode, fields: dict[str, YamlNode], port: InputPort
+) -> tuple[bool, tuple[float, float]]:
+    """Whether it is normal, and its two parameters."""
     normal = bool(fields.keys() & {"mean", "std"})
     if normal and fields.keys() & {"low", "high"}:
         raise item.error("give low and high, or mean and std, not both.")
     signed = dtypes.is_float(port.dtype) or port.dtype.kind == "i"
     defaults = {"mean": 0, "std": 1} if normal else {"low": -1 if signed else 0, "high": 1}
     read_as = dtypes.FLOAT64 if normal and not dtypes.is_float(port.dtype) else port.dtype
-    a, b = (literals.finite(fields[key], read_as) if key in fields else defaults[key] for key in defaults)
+    a, b = read_each(
+        lambda key: literals.finite(fields[key], read_as) if key in fields else defaults[key], defaults
+    )
     if b < (0 if normal else a):
         crossed = f"low ({a}) is above high ({b}). Swap them."
         raise item.error("std must not be negative." if normal else crossed)
     if dtypes.is_float(port.dtype):
         refuse_overflow(np.array([a, b], np.float64), literals.as_array([a, b], port.dtype), item.place)
-    count = literals.whole(fields["count"], 1) if "count" in fields else 1
-    fields.get("count", item).place.check_limit(count, "points", limits.POINTS)
-    seed = literals.whole(fields["seed"], 0) if "seed" in fields else 0
-    return Seeded(normal, (a, b), count, seed, port.position, shape, port.dtype)
+    return normal, (a, b)
 
 
 def _from_file(item: YamlNode, port: InputPort, folder: Path) -> Array:

@@ -1,5 +1,7 @@
 """Turns a file's documents into Cases."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,12 +10,13 @@ from onnx import defs
 from ovcheck.casefile import literals
 from ovcheck.casefile.case import SHORTHAND_KEY, SOURCES, Case, InputSpec
 from ovcheck.casefile.graphs import header_opset, parse_text, with_outputs
-from ovcheck.casefile.yaml_tree import YamlNode, read_documents
-from ovcheck.errors import SourceLocation
+from ovcheck.casefile.yaml_tree import Document, YamlNode, read_documents
+from ovcheck.errors import InputError, Mistakes, SourceLocation, read_each
 from ovcheck.ir import schemas
+from ovcheck.ir.graph import Graph
 from ovcheck.ir.load import from_graph, load_model
 from ovcheck.judge.truth import Tolerance
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import DType, dtypes
 from ovcheck.operators import registry
 
 _SUBJECTS = ("op", "graph", "model")
@@ -25,85 +28,175 @@ _KEYS = (
 _INPUT_KEYS = (*SOURCES, "shape", "dtype", "constant", "pattern", "at")
 
 
+class _Reading(Mistakes):
+    """The mistakes of one case, and the keys that they leave unknown."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.unread: dict[str, InputError] = {}
+
+    @contextmanager
+    def key(self, key: str) -> Iterator[None]:
+        before = len(self.found)
+        with self:
+            yield
+        if self.found[before:]:
+            self.unread[key] = self.found[before]
+
+
 def load_cases(path: Path) -> list[Case]:
+    """A case holds its mistakes, and planning raises them."""
     documents = read_documents(path)
     if not documents:
         raise SourceLocation(str(path), 1).error("the file holds no case. 'ovcheck new OP' writes a starter.")
-    return [parse_case(document, path.stem if len(documents) == 1 else None) for document in documents]
+    return [_document_case(document, path.stem if len(documents) == 1 else None) for document in documents]
+
+
+def _document_case(document: Document, default_name: str | None) -> Case:
+    case = read_case(document.root, default_name) if document.root else Case("", SourceLocation(""), {})
+    return replace(case, mistakes=(*document.mistakes, *case.mistakes))
 
 
 def parse_case(document: YamlNode, default_name: str | None) -> Case:
-    fields = document.fields(_KEYS)
-    name = fields["name"].text().strip() if "name" in fields else default_name
-    if not name:
-        raise document.error("each case in a file of several needs a name. Add 'name: ...'.")
-    subjects = [key for key in _SUBJECTS if key in fields]
-    timed = bool(fields.keys() & {"timing", "alternatives"})
-    if len(subjects) > 1 or not (subjects or timed):
-        where = fields[subjects[-1]] if subjects else document
-        raise where.error("a case needs exactly one of op, graph and model, such as 'op: Relu'.")
-    case = Case(
-        name,
-        document.place,
-        fields,
-        inputs=_inputs(fields),
-        zipped=_zipped(fields.get("combine")),
-        tolerance=_tolerance(fields["tolerance"]) if "tolerance" in fields else None,
-        description=fields["description"].text().strip() if "description" in fields else "",
-        link=fields["link"].text().strip() if "link" in fields else "",
-    )
+    """Raises InputError."""
+    case = read_case(document, default_name)
+    Mistakes(case.mistakes).check()
+    return case
+
+
+def read_case(document: YamlNode, default_name: str | None) -> Case:
+    """As much of the case as can be read, with its mistakes."""
+    reading, case = _Reading(), Case("", document.place, {})
+    with reading:
+        case = replace(case, fields=_fields(document, reading))
+        case = _with_subject(_with_shared_keys(case, default_name, reading), reading)
+    return replace(case, mistakes=tuple(reading.found), unread=reading.unread)
+
+
+def _fields(document: YamlNode, reading: _Reading) -> dict[str, YamlNode]:
+    fields = document.fields(_KEYS, reading)
+    written = {key.lower(): item for key, item in document.mapping().items()}
+    if written.keys() & _SUBJECTS:  # so `mode` is no misspelt `model`
+        fields = {key: item for key, item in fields.items() if key in written or key not in _SUBJECTS}
+    places = {item.place for item in fields.values() if item.place.key.lower() not in _KEYS}
+    for key, item in written.items():
+        if key not in _KEYS and item.place not in places:
+            # It may be an attribute or an input in the wrong place, or hold some, or stand for a missing key.
+            names = [key, *(item.value if isinstance(item.value, dict) else ())]
+            absent = {"op" if isinstance(item.value, str) else "inputs"} - fields.keys()
+            reading.unread |= dict.fromkeys({*map(str.lower, names)} - {*_KEYS} | absent, reading.found[0])
+    return fields
+
+
+def _with_shared_keys(case: Case, default_name: str | None, reading: _Reading) -> Case:
+    fields = case.fields
+    with reading:
+        case = replace(case, name=fields["name"].text().strip() if "name" in fields else default_name or "")
+        if not case.name:
+            raise case.place.error("each case in a file of several needs a name. Add 'name: ...'.")
+    with reading:
+        case = (
+            replace(case, description=fields["description"].text().strip())
+            if "description" in fields
+            else case
+        )
+    with reading:
+        case = replace(case, link=fields["link"].text().strip()) if "link" in fields else case
+    with reading:
+        case = replace(case, tolerance=_tolerance(fields["tolerance"])) if "tolerance" in fields else case
+    with reading.key("combine"):
+        case = replace(case, zipped=_zipped(fields.get("combine")))
+    with reading.key("inputs"):
+        case = replace(case, inputs=_inputs(case))
+    reading.add(*(mistake for spec in case.inputs.values() for mistake in spec.mistakes))
+    return case
+
+
+def _with_subject(case: Case, reading: _Reading) -> Case:
+    subjects = [key for key in _SUBJECTS if key in case.fields]
+    timed = bool(case.fields.keys() & {"timing", "alternatives"})
+    if len(subjects) > 1 or not (subjects or timed or "op" in reading.unread):
+        place = case.place_of(*reversed(subjects))
+        reading.add(place.error("a case needs exactly one of op, graph and model, such as 'op: Relu'."))
     if timed:
         return replace(case, timed=True)
-    return _with_op(case) if "op" in fields else _with_graph(case)
+    return _with_graph(case, reading) if subjects in (["graph"], ["model"]) else _with_op(case, reading)
 
 
-def _with_op(case: Case) -> Case:
-    fields = case.fields
-    op = registry.parse_op(fields["op"].text(), fields["op"].place)
-    stated = fields.get("opset")
-    opsets = _opsets(stated, schemas.all_opsets(op)) if stated else [schemas.default_opset(op)]
-    items = fields["dtype"].items() if "dtype" in fields else []
-    if "dtype" in fields and not items:
-        raise fields["dtype"].error("the list is empty. Name a dtype, or remove the key.")
-    names = [dtypes.parse_dtype(item.text(), item.place) for item in items]
-    return replace(case, op=op, opsets=tuple(opsets), dtypes=tuple(dict.fromkeys(names)))
+def _with_op(case: Case, reading: _Reading) -> Case:
+    fields, op = case.fields, ""
+    if fields.keys() & _SUBJECTS == {"op"}:
+        with reading:
+            op = registry.parse_op(fields["op"].text(), fields["op"].place)
+    opsets = [schemas.default_opset(op)] if op else []
+    if "opset" in fields:
+        opsets = _opsets(fields["opset"], schemas.all_opsets(op) if op else [1], reading)
+    with reading.key("dtype"):
+        items = fields["dtype"].items() if "dtype" in fields else []
+        if "dtype" in fields and not items:
+            raise fields["dtype"].error("the list is empty. Name a dtype, or remove the key.")
+        case = replace(case, dtypes=tuple(dict.fromkeys(reading.each(_dtype, items))))
+    return replace(case, op=op, opsets=tuple(opsets))
 
 
-def _with_graph(case: Case) -> Case:
+def _dtype(item: YamlNode) -> DType:
+    return dtypes.parse_dtype(item.text(), item.place)
+
+
+def _with_graph(case: Case, reading: _Reading) -> Case:
     fields = case.fields
     for key in ("attributes", "dtype"):
         if key in fields:
-            raise fields[key].error(f"a graph or model brings its own {key}. Remove this key.")
-    if "graph" in fields:
-        graph = parse_text(fields["graph"])
-        ops = {node.op_type for node in graph.node if defs.has(node.op_type)}
-        default = max([schemas.DEFAULT_OPSET_CEILING, *map(schemas.default_opset, ops)])
-        stated = header_opset(fields["graph"])
-        first = max((schemas.since_versions(op)[0] for op in ops), default=1)
-        every = sorted({opset for op in ops for opset in schemas.all_opsets(op) if opset >= first})
-        opsets = _opsets(fields["opset"], every) if "opset" in fields else [stated or default]
-        built = [from_graph(graph, opset, fields["graph"].place) for opset in opsets]
-    else:
-        built = [load_model(case.folder / fields["model"].text(), fields["model"].place)]
-        if "opset" in fields and _opsets(fields["opset"], []) != [built[0].opset]:
-            raise fields["opset"].error(f"the model is at opset {built[0].opset}. Remove this key.")
+            reading.add(fields[key].error(f"a graph or model brings its own {key}. Remove this key."))
+    built: list[Graph] = []
+    with reading:
+        built = _text_graphs(case, reading) if "graph" in fields else [_model(case, reading)]
+    if "opset" in fields and not built:
+        _opsets(fields["opset"], [1], reading)
     if "outputs" in fields:
-        built = [with_outputs(item, fields["outputs"]) for item in built]
+        with reading.key("outputs"):
+            built = [with_outputs(item, fields["outputs"]) for item in built]
     return replace(case, graphs=tuple(built))
 
 
-def _opsets(item: YamlNode, every: list[int]) -> list[int]:
-    opsets: list[int] = []
-    for entry in item.items():
-        opsets += every if entry.text().lower() == "all" else [literals.whole(entry, 1)]
-        if opsets and opsets[-1] > defs.onnx_opset_version():
-            raise entry.error(f"ONNX has no opset {opsets[-1]}. The latest is {defs.onnx_opset_version()}.")
-    if not opsets:
-        raise item.error("no opset is named. Give a number, or remove the key.")
-    return list(dict.fromkeys(opsets))
+def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
+    text = case.fields["graph"]
+    graph = parse_text(text)
+    ops = {node.op_type for node in graph.node if defs.has(node.op_type)}
+    opsets = [header_opset(text) or max([schemas.DEFAULT_OPSET_CEILING, *map(schemas.default_opset, ops)])]
+    if "opset" in case.fields:
+        first = max((schemas.since_versions(op)[0] for op in ops), default=1)
+        every = sorted({opset for op in ops for opset in schemas.all_opsets(op) if opset >= first})
+        opsets = _opsets(case.fields["opset"], every, reading)
+    return reading.each_reading(lambda opset: from_graph(graph, opset, text.place), opsets)
 
 
-def _inputs(fields: dict[str, YamlNode]) -> dict[str | int, InputSpec]:
+def _model(case: Case, reading: _Reading) -> Graph:
+    fields = case.fields
+    model = load_model(case.folder / fields["model"].text(), fields["model"].place)
+    if "opset" in fields and _opsets(fields["opset"], [], reading) not in ([], [model.opset]):
+        reading.add(fields["opset"].error(f"the model is at opset {model.opset}. Remove this key."))
+    return model
+
+
+def _opsets(item: YamlNode, every: list[int], mistakes: Mistakes) -> list[int]:
+    """Those that are right."""
+
+    def read(entry: YamlNode) -> list[int]:
+        if entry.text().lower() == "all":
+            return every
+        if (opset := literals.whole(entry, 1)) > defs.onnx_opset_version():
+            raise entry.error(f"ONNX has no opset {opset}. The latest is {defs.onnx_opset_version()}.")
+        return [opset]
+
+    lists = mistakes.each(read, item.items())
+    if len(lists) == len(item.items()) and not any(lists):
+        mistakes.add(item.error("no opset is named. Give a number, or remove the key."))
+    return list(dict.fromkeys(opset for opsets in lists for opset in opsets))
+
+
+def _inputs(case: Case) -> dict[str | int, InputSpec]:
+    fields = case.fields
     given: dict[str | int, YamlNode] = {}
     if "inputs" in fields:
         item = fields["inputs"]
@@ -119,17 +212,18 @@ def _inputs(fields: dict[str, YamlNode]) -> dict[str | int, InputSpec]:
 def _input(item: YamlNode) -> InputSpec:
     if not isinstance(item.value, dict):
         return InputSpec(item.place, "value", {"value": item})
-    fields = item.fields(_INPUT_KEYS)
+    mistakes = Mistakes()
+    fields = item.fields(_INPUT_KEYS, mistakes)
     sources = [key for key in SOURCES if key in fields]
     if len(sources) > 1 and sources != ["value", "sweep"]:
-        raise item.error(f"an input has one source, not {' and '.join(sources)}. Remove one.")
-    return InputSpec(
-        item.place,
-        sources[-1] if sources else "",
-        fields,
-        dtypes.parse_dtype(fields["dtype"].text(), fields["dtype"].place) if "dtype" in fields else None,
-        fields["constant"].flag() if "constant" in fields else None,
-    )
+        mistakes.add(item.error(f"an input has one source, not {' and '.join(sources)}. Remove one."))
+        sources = []
+    spec = InputSpec(item.place, sources[-1] if sources else "", fields)
+    with mistakes:
+        spec = replace(spec, dtype=_dtype(fields["dtype"])) if "dtype" in fields else spec
+    with mistakes:
+        spec = replace(spec, constant=fields["constant"].flag()) if "constant" in fields else spec
+    return replace(spec, mistakes=tuple(mistakes.found))
 
 
 def _zipped(item: YamlNode | None) -> bool:
@@ -139,7 +233,8 @@ def _zipped(item: YamlNode | None) -> bool:
 
 
 def _tolerance(item: YamlNode) -> Tolerance:
-    values = {key: literals.finite(field) for key, field in item.fields(("ulp", "rtol", "atol")).items()}
+    fields = item.fields(("ulp", "rtol", "atol"))
+    values = dict(zip(fields, read_each(literals.finite, fields.values()), strict=True))
     if not values or min(values.values()) < 0 or ("ulp" in values and len(values) > 1):
         raise item.error("write {ulp: N} or {rtol: R, atol: A}, with numbers from 0 up.")
     return Tolerance(**values)

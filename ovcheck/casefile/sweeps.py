@@ -9,7 +9,7 @@ import numpy as np
 from ovcheck import limits
 from ovcheck.casefile import literals
 from ovcheck.casefile.yaml_tree import YamlNode
-from ovcheck.errors import suggest
+from ovcheck.errors import Mistakes, read_each, suggest
 from ovcheck.numerics import Array, DType, dtypes, sweeps
 from ovcheck.numerics.conversion import Overflow
 from ovcheck.numerics.edges import edges
@@ -41,7 +41,7 @@ def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order:
         segments.append(sweeps.Values(values[fits]) if keep_order else sweeps.ascending(values[fits]))
         listed.clear()
 
-    for entry in item.items():
+    def read(entry: YamlNode) -> None:
         if isinstance(entry.value, list):
             raise entry.error("a sweep holds single values. Use 'points:' for whole tensors, or 'pattern:'.")
         if isinstance(entry.value, dict):
@@ -51,16 +51,18 @@ def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order:
             part = sweeps.finite_part(whole, dtype) if floating else sweeps.Window(whole, 0, whole.count)
             if part.count == whole.count:
                 segments.append(whole)
-                continue
+                return
             segments.append(part)
             first = start + part.start
-            gaps += [range(start, first), range(first + part.count, start + whole.count)]
+            gaps.extend([range(start, first), range(first + part.count, start + whole.count)])
         elif entry.text().lower() in literals.SWEEP_WORDS:
             end_list()
             every = entry.text().lower() == "all"
             segments.append(sweeps.every_value(dtype) if every else sweeps.Values(edges(dtype)))
         else:
             listed.append(literals.number(entry, dtype))
+
+    read_each(read, item.items())
     end_list()
     count = sum(segment.count for segment in segments)
     item.place.check_limit(count, f"points in {dtype.name}", limits.POINTS, "Sweep a range.")
@@ -72,19 +74,25 @@ def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order:
 
 
 def _range(item: YamlNode, dtype: DType) -> sweeps.Segment:
-    fields = item.fields(("from", "to", "count", "step", "scale"))
-    if "from" not in fields or "to" not in fields:
-        raise item.error("a range needs both ends, as in {from: 80, to: 100, count: 1000}.")
+    mistakes = Mistakes()
+    fields = item.fields(("from", "to", "count", "step", "scale"), mistakes)
+    if not fields.keys() >= {"from", "to"} and not mistakes.found:
+        mistakes.add(item.error("a range needs both ends, as in {from: 80, to: 100, count: 1000}."))
     if "step" in fields and fields.keys() & {"count", "scale"}:
-        raise fields["step"].error("a range has a step, or a count and a scale. Remove one.")
-    first, last = literals.finite(fields["from"], dtype), literals.finite(fields["to"], dtype)
+        mistakes.add(fields["step"].error("a range has a step, or a count and a scale. Remove one."))
+    written = [fields[key] for key in ("from", "to") if key in fields]
+    ends = mistakes.each(lambda end: literals.finite(end, dtype), written)
+    with mistakes:
+        scale = fields["scale"].text().lower() if "scale" in fields else "linear"
+        if scale not in _SCALES:
+            raise fields["scale"].error(f"unknown scale '{scale}'. {suggest(scale, _SCALES)}")
+    with mistakes:
+        count = literals.whole(fields["count"], max(len(set(ends)), 1)) if "count" in fields else None
+        fields.get("count", item).place.check_limit(count or 0, "points", limits.POINTS)
+    mistakes.check()
+    first, last = ends
     if "step" in fields:
         return _stepped(first, last, fields["step"], dtype)
-    scale = fields["scale"].text().lower() if "scale" in fields else "linear"
-    if scale not in _SCALES:
-        raise fields["scale"].error(f"unknown scale '{scale}'. {suggest(scale, _SCALES)}")
-    count = literals.whole(fields["count"], 1 if first == last else 2) if "count" in fields else None
-    fields.get("count", item).place.check_limit(count or 0, "points", limits.POINTS)
     if scale == "log":
         if not (min(first, last) > 0 or max(first, last) < 0):
             raise item.error("a log range cannot reach zero. Use ends of one sign, or 'scale: bits'.")

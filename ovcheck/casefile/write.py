@@ -58,7 +58,8 @@ def case_files(stem: str, description: str, dtype: str, call: Counterexample) ->
         relative = {"rtol": limit.rtol, "atol": limit.atol}
         case["tolerance"] = relative if limit.ulp is None else {"ulp": limit.ulp}
     if call.stated:
-        case["expect"] = {name: np.asarray(truth.rounded()) for name, truth in call.truths.items()}
+        stated = {name: np.asarray(truth.rounded()) for name, truth in call.truths.items()}
+        case["expect"] = {name: one if one.size else {"shape": one.shape} for name, one in stated.items()}
     return {f"{stem}.yaml": to_yaml({key: value for key, value in case.items() if value}).encode(), **files}
 
 

@@ -7,17 +7,20 @@ stays text until its key says what it should be. That is why `1e-5` and `"3"` ar
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from ovcheck import input_files, limits
-from ovcheck.errors import InputError, SourceLocation, suggest
+from ovcheck.errors import InputError, Mistakes, SourceLocation, suggest
 from ovcheck.text import decode
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}."
+_LINE_END = re.compile(r"\r\n|[\n\r\x85\u2028\u2029]")
+_MOST_UNREADABLE = 100
 _NULLS = ("", "~", "null")
 _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
@@ -51,15 +54,28 @@ class YamlNode:
             raise self.error(f"expected 'key: value' pairs, not {self._kind()}.")
         return self.value
 
-    def fields(self, allowed: Collection[str]) -> "dict[str, YamlNode]":
-        """A mapping whose keys, in any letter case, are among `allowed`. Empty values are left out."""
+    def fields(self, allowed: Collection[str], mistakes: Mistakes | None = None) -> "dict[str, YamlNode]":
+        """A mapping whose keys, in any letter case, are among `allowed`. Empty values are left out.
+
+        With `mistakes`, wrong keys are noted there, and a misspelt key is read as the one that was meant.
+        """
+        written = self.mapping()
+        absent = set(allowed) - {key.lower() for key in written}
         fields: dict[str, YamlNode] = {}
-        for key, item in self.mapping().items():
+
+        def read(key: str) -> None:
             if key.lower() not in allowed:
-                raise item.error(f"unknown key. {suggest(key, allowed)}")
+                for meant in get_close_matches(key.lower()[:100], absent, n=1, cutoff=0.75):
+                    fields[meant] = written[key]
+                raise written[key].error(f"unknown key. {suggest(key, allowed)}")
             if key.lower() in fields:
-                raise item.error("this key appears twice. Remove one.")
-            fields[key.lower()] = item
+                raise written[key].error("this key appears twice. Remove one.")
+            fields[key.lower()] = written[key]
+
+        noted = mistakes or Mistakes()
+        noted.each(read, written)
+        if mistakes is None:
+            noted.check()
         return {key: item for key, item in fields.items() if item.value is not None}
 
     def _kind(self) -> str:
@@ -68,7 +84,12 @@ class YamlNode:
         return "nothing" if self.value is None else "a list" if isinstance(self.value, list) else "a mapping"
 
 
-def read_documents(path: Path) -> list[YamlNode]:
+class Document(NamedTuple):
+    root: YamlNode | None  # None if it is not valid YAML
+    mistakes: list[InputError]
+
+
+def read_documents(path: Path) -> list[Document]:
     input_files.record(path)
     text = _read_text(path)
     input_files.record_named(text, path.parent)
@@ -76,13 +97,20 @@ def read_documents(path: Path) -> list[YamlNode]:
         text = re.sub(r"^```\w*[ \t]*", "", text, flags=re.MULTILINE)
     file = str(path)
     try:
-        documents = list(_Composer(file, text).documents())
-    except yaml.MarkedYAMLError as error:
-        raise _syntax_error(file, error) from error
+        documents = list(_Composer(file).documents(text))
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise SourceLocation(file, line).error("this is not text. Remove the control character.") from error
-    return [document for document in documents if document.value is not None]
+    return [document for document in documents if not document.root or document.root.value is not None]
+
+
+def _from_next_document(text: str, after: int) -> tuple[str, int]:
+    """The text with all blanked before the first `---` below line `after`, and the line of that."""
+    lines = _LINE_END.split(text)
+    for number in range(after + 1, len(lines)):
+        if re.match(r"---(\s|$)", lines[number]):
+            return "\n" * number + "\n".join(lines[number:]), number
+    return "", after
 
 
 def _syntax_error(file: str, error: yaml.MarkedYAMLError) -> InputError:
@@ -114,19 +142,39 @@ def _read_text(path: Path) -> str:
 
 
 class _Composer:
-    def __init__(self, file: str, text: str) -> None:
+    def __init__(self, file: str) -> None:
         self._file = file
-        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._events: Iterator[Any] = iter(())
         self._anchors: dict[str, YamlNode] = {}
         self._values = 0
+        self._mistakes: list[InputError] = []
 
-    def documents(self) -> Iterator[YamlNode]:
-        for event in self._events:
-            if isinstance(event, yaml.NodeEvent):
-                yield self._item(event, "", 0)
+    def documents(self, text: str) -> Iterator[Document]:
+        """After a document that cannot be read, it goes on with the next."""
+        start = -1
+        for _ in range(_MOST_UNREADABLE):
+            self._events = yaml.parse(text, _LOADER)
+            try:
+                for event in self._events:
+                    if isinstance(event, yaml.DocumentStartEvent) and event.end_mark:
+                        start = event.end_mark.line
+                    elif isinstance(event, yaml.NodeEvent):
+                        root = self._item(event, "", 0)
+                        yield Document(root, self._mistakes)
+                        self._mistakes = []
+                return
+            except yaml.MarkedYAMLError as error:
+                self._mistakes.append(_syntax_error(self._file, error))
+            except InputError as error:
+                self._mistakes.append(error)
+            yield Document(None, self._mistakes)
+            if self._values > limits.YAML_VALUES:
+                return
+            self._mistakes = []
+            text, start = _from_next_document(text, start)
 
     def _item(self, event: Any, key: str, depth: int) -> YamlNode:
-        place = SourceLocation(self._file, event.start_mark.line + 1, key)
+        place = SourceLocation(self._file, event.start_mark.line + 1, key, event.start_mark.column)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise place.error(f"*{event.anchor} has no finished &{event.anchor} before it.")
@@ -166,7 +214,8 @@ class _Composer:
                 for source in item.items():
                     merged = source.mapping() | merged
             elif name in own:
-                raise place.error(f"this key is already on line {own[name].place.line}. Remove one.")
+                twice = f"this key is already on line {own[name].place.line}. Remove one."
+                self._mistakes.append(place.error(twice))
             else:
                 own[name] = item
         return merged | own

@@ -11,8 +11,9 @@ from ovcheck.casefile import literals
 from ovcheck.casefile.case import Case
 from ovcheck.casefile.expand import plan
 from ovcheck.casefile.inputs import InputPort, read_source
-from ovcheck.casefile.load import parse_case
+from ovcheck.casefile.load import parse_case, read_case
 from ovcheck.casefile.yaml_tree import YamlNode
+from ovcheck.errors import Mistakes, read_each
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import Array, dtypes
@@ -52,14 +53,40 @@ class TimingPlan:
 
 def plan_timing(case: Case) -> list[TimingPlan]:
     """Raises InputError."""
-    timing = _timing_fields(case)
-    sizes = _sizes(timing["n"]) if "n" in timing else []
-    promise = read_bound(timing["growth"]) if "growth" in timing else None
+    mistakes = Mistakes()
+    timing = _timing_fields(case, mistakes)
+    sizes, promise = [], None
+    if "n" in timing:
+        sizes = next(iter(mistakes.each(_sizes, [timing["n"]])), [])
+    with mistakes:
+        promise = read_bound(timing["growth"]) if "growth" in timing else None
     if "alternatives" in timing and "alternatives" in case.fields:
-        raise timing["alternatives"].error("this key is also at the top level. Remove one.")
+        mistakes.add(timing["alternatives"].error("this key is also at the top level. Remove one."))
     listed = timing.get("alternatives") or case.fields.get("alternatives")
     alternatives = [Alternative("", promise)] if case.fields.keys() & _SUBJECTS else []
-    alternatives += read_alternatives(listed, promise, case.folder) if listed else []
+    if listed:
+        with mistakes:
+            singles = [replace(listed, value={name: item}) for name, item in listed.mapping().items()]
+            for read in mistakes.each(lambda one: read_alternatives(one, promise, case.folder), singles):
+                alternatives += read
+    if not mistakes.found:
+        with mistakes:
+            _check_alternatives(case, timing, alternatives, sizes)
+    plans = []
+    with mistakes:
+        if not mistakes.found:
+            plans = _plans(case, alternatives, sizes)
+        elif sizes and case.fields.keys() & _SUBJECTS:
+            plan(_ordinary(case, alternatives, sizes[0]))
+    mistakes.add(*case.mistakes)
+    mistakes.check()
+    return plans
+
+
+def _check_alternatives(
+    case: Case, timing: Mapping[str, YamlNode], alternatives: list[Alternative], sizes: list[int]
+) -> None:
+    listed = timing.get("alternatives") or case.fields.get("alternatives")
     if not alternatives or (len(alternatives) == 1 and alternatives[0].function):
         raise (listed.place if listed else case.place).error(
             "a timing case needs an op, a graph or a model, or two alternatives to check against each other."
@@ -68,23 +95,29 @@ def plan_timing(case: Case) -> list[TimingPlan]:
         raise (timing["n"].place if "n" in timing else case.place_of("timing", "alternatives")).error(
             f"a growth promise needs at least three different sizes, not {len(sizes)}, {_EXAMPLE}."
         )
+
+
+def _plans(case: Case, alternatives: list[Alternative], sizes: list[int]) -> list[TimingPlan]:
     if all(alternative.function for alternative in alternatives):
         return [_python_plan(case, alternatives, sizes)]
-    by_size = [plan(_ordinary(case, alternatives, n)) for n in _or_none(sizes)]
+    mistakes = Mistakes()
+    by_size = mistakes.each_reading(lambda n: plan(_ordinary(case, alternatives, n)), _or_none(sizes))
+    mistakes.check()
     return [_timing_plan(case, alternatives, sizes, variants) for variants in zip(*by_size, strict=True)]
 
 
-def _timing_fields(case: Case) -> dict[str, YamlNode]:
+def _timing_fields(case: Case, mistakes: Mistakes) -> dict[str, YamlNode]:
     item = case.fields.get("timing")
     if item is None or (isinstance(item.value, str) and item.value.lower() == "true"):
         return {}
     if not isinstance(item.value, dict):
-        raise item.error(f"expected sizes and a promise, {_EXAMPLE}, or {{}} for one fixed size.")
-    return item.fields(("n", "growth", "alternatives"))
+        mistakes.add(item.error(f"expected sizes and a promise, {_EXAMPLE}, or {{}} for one fixed size."))
+        return {}
+    return item.fields(("n", "growth", "alternatives"), mistakes)
 
 
 def _sizes(item: YamlNode) -> list[int]:
-    sizes = sorted({literals.whole(entry, 1) for entry in item.items()})
+    sizes = sorted(set(read_each(lambda entry: literals.whole(entry, 1), item.items())))
     if not 0 < len(sizes) <= _MOST_SIZES:
         raise item.error(f"list from 1 to {_MOST_SIZES} sizes, not {len(sizes)}.")
     return sizes
@@ -131,8 +164,11 @@ def _leader(alternatives: list[Alternative]) -> Alternative:
 
 def _ordinary(case: Case, alternatives: list[Alternative], n: int | None) -> Case:
     fields = _sized_fields(case, n)
-    plain = parse_case(YamlNode({**fields, **_leader(alternatives).subject}, case.place), case.name)
+    plain = read_case(YamlNode({**fields, **_leader(alternatives).subject}, case.place), case.name or "_")
+    plain = replace(plain, unread={**case.unread, **plain.unread})
     graphs = tuple(_with_dimension(graph, n) for graph in plain.graphs)
+    if plain.mistakes or case.mistakes:
+        return replace(plain, graphs=graphs, mistakes=(*case.mistakes, *plain.mistakes))
     if plain.op and not plain.inputs:
         example = "'inputs: [{shape: [n], random: {}}]'"
         raise case.place_of("op").error(f"a timing case needs its inputs, such as {example}.")
