@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# A key that names a file, with its value: quoted, or up to the end of the line or of the item.
+# A key that names a file, with its value: quoted, or up to the end of the line or item, less any comment.
 _NAMING = re.compile(
-    r"""\b(?:file|model|python)["']?\s*:\s*(?:["']([^"'\n]+)|(\S[^\n,}]*?)(?= #|\s*(?:[,}]|$)))""",
-    re.IGNORECASE | re.MULTILINE,
+    r"""\b(?:file|model|python)["']?\s*:\s*(?:["']([^"'\n]+)|([^\s,}]+(?: +[^\s,}#][^\s,}]*)*))""",
+    re.IGNORECASE,
 )
 
 
