@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ovcheck.engine.settings import Settings
-from ovcheck.errors import InputError, SourceLocation
+from ovcheck.errors import InputError, MeasurementError, SourceLocation
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Reason, Remark, quoted
+from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
 from ovcheck.text import grouped
@@ -39,6 +40,8 @@ def start_runners(targets: Sequence[Target], timeout: float) -> Iterator[Pool]:
             try:
                 started.append(stack.enter_context(contextlib.closing(target.spawn())))
             except OSError as error:
+                if lacks_descriptors(error):
+                    raise MeasurementError(NO_DESCRIPTORS) from error
                 raise InputError(f"cannot start {target.python}: {error.strerror}. Check --env.") from error
         from ovcheck.runtimes.pool import Pool
 
@@ -140,6 +143,8 @@ class Checker:
         from ovcheck.render.remarks import sentence
 
         errors, pool = [*report.errors, *known], self.pool
+        if any(map(lacks_descriptors, [*errors, *(sentence(run.reason) for run in report.runs)])):
+            errors.append(NO_DESCRIPTORS)
         for target in pool.targets:
             runs = [run for run in report.runs if run.provider == target.provider]
             ran = any(run.status not in (Status.DECLINED, Status.SKIPPED) for run in runs)
@@ -181,4 +186,7 @@ def read_suite(cases: Sequence[str | Case]) -> Suite:
 
         return plan_timing(case)
 
-    return load_suite(cases, plan_timed)
+    suite = load_suite(cases, plan_timed)
+    if any(map(lacks_descriptors, suite.errors)):
+        raise MeasurementError(NO_DESCRIPTORS)
+    return suite

@@ -15,6 +15,7 @@ import click
 from ovcheck import __version__
 from ovcheck.cli.exit_codes import ExitCode, complain
 from ovcheck.errors import InputError, MeasurementError, own_failure
+from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors
 
 # Each is the `command` of the module with its name, loaded only when it is used.
 _COMMANDS = ("run", "scan", "model", "diff", "new", "ops", "doctor")
@@ -47,13 +48,16 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
     except click.ClickException as error:
         error.show()
         return ExitCode.BAD_INPUT
-    except InputError as error:
-        complain(str(error))
-        return ExitCode.BAD_INPUT
     except (KeyboardInterrupt, click.Abort):
         complain("interrupted.")
         return ExitCode.INTERRUPTED
     except Exception as error:
+        if lacks_descriptors(error):  # whichever file it was, it is not at fault
+            complain(NO_DESCRIPTORS)
+            return ExitCode.NOT_MEASURED
+        if isinstance(error, InputError):
+            complain(str(error))
+            return ExitCode.BAD_INPUT
         complain(str(error) if isinstance(error, MeasurementError) else own_failure("", error))
         return ExitCode.NOT_MEASURED
 

@@ -1,5 +1,7 @@
-"""Tells a machine that has run out of memory or threads from a provider that is at fault."""
+"""Tells a machine that has run out of memory, threads or descriptors from a provider that is at fault."""
 
+import errno
+import os
 import re
 
 from ovcheck.errors import MeasurementError
@@ -11,10 +13,18 @@ _NO_MEMORY = re.compile(
 )
 # With less than this left, native code fails in ways that say nothing of memory.
 _LITTLE_HEADROOM = 256 * 2**20
+NO_DESCRIPTORS = "too many open files. Raise the limit (ulimit -n), or lower --jobs."
+
+
+def lacks_descriptors(error: object) -> bool:
+    """By the system's own words, as libraries and runners pass on only those."""
+    return os.strerror(errno.EMFILE) in str(error)
 
 
 def raise_if_exhausted(label: str, message: str, headroom: int | None, *, killed: bool = False) -> None:
     """Without a limit, an allocation fails only when a provider asks for an absurd size, which is a fault."""
+    if lacks_descriptors(message):
+        raise MeasurementError(f"{label} has {NO_DESCRIPTORS}")
     if killed:
         raise MeasurementError(f"the system killed {label}, as it does when memory runs out. Free some.")
     if headroom is not None and (headroom < _LITTLE_HEADROOM or _NO_MEMORY.search(message)):
