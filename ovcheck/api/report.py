@@ -80,9 +80,11 @@ class Report:
 
     def __str__(self) -> str:
         from ovcheck.render.changes import change_lines, change_summary
-        from ovcheck.render.run import summary_lines
+        from ovcheck.render.run import statuses, summary_lines
 
         lines = [f"{finding.case}: {finding}" for finding in self.findings]
+        for runs in self._report.unjudged_cases():
+            lines += [f"{runs[0].case}: {text}" for _, text in statuses(runs)]
         if changes := self._report.changes:
             lines = [*(f"{kind}: {text}" for kind, text in change_lines(changes)), change_summary(changes)]
         errors = [f"error: {error}" for error in self.errors]

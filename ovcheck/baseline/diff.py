@@ -1,6 +1,7 @@
 """Finds what changed between two reports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -8,6 +9,7 @@ from ovcheck.baseline.range_change import compare_extent
 from ovcheck.results.kinds import ChangeKind, FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Difference, Remark
 from ovcheck.results.report import Change, Changes, Finding, Report, Run, timing_of
+from ovcheck.results.stored import as_stored
 from ovcheck.runtimes.registry import runtime
 from ovcheck.timing.slowdown import slowdowns
 
@@ -16,7 +18,8 @@ Identity = tuple[str, str, int, str, str, str, str]
 
 def identity(item: Run | Change) -> Identity:
     """What makes a run the same run on another night."""
-    return item.case, item.op, item.opset, item.dtype, item.provider, item.env, item.alternative
+    case, env = as_stored(item.case), as_stored(item.env)
+    return case, item.op, item.opset, item.dtype, item.provider, env, item.alternative
 
 
 def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
@@ -31,10 +34,19 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
         for key, run in before.items()
         if run.judged and key not in after and not interrupted
     ]
+    items += _newly_unjudged(before, new)
     gained = sum(run.judged and not (key in before and before[key].judged) for key, run in after.items())
     context = [Remark(Difference.NEWLY_JUDGED, gained)] if gained else []
     items.sort(key=lambda change: list(ChangeKind).index(change.kind))
     return Changes(items, list(_version_changes(old, new)), [*context, *_context(old, new)])
+
+
+def _newly_unjudged(before: Mapping[Identity, Run], new: Report) -> Iterator[Change]:
+    """A run that was judged is lost, and is not told twice."""
+    for run in chain.from_iterable(new.unjudged_cases()):
+        old = before.get(identity(run))
+        if old is None or not (old.judged or old.status is run.status):
+            yield _change(ChangeKind.UNJUDGED, run, Remark(Difference.NOTHING_JUDGED, run.status, run.reason))
 
 
 def _relabelled(old: Report, new: Report) -> Report:

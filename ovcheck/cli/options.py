@@ -99,7 +99,12 @@ _OPTIONS = (
     click.option("--update-baseline", is_flag=True, help="Create the baseline, or accept the changes."),
     click.option("--strict", is_flag=True, help="Count imprecise results as findings."),
     click.option("--all", "show_all", is_flag=True, help="Show passing points too."),
-    click.option("--quiet", "-q", is_flag=True, help="Print only findings, changes and errors."),
+    click.option(
+        "--quiet",
+        "-q",
+        is_flag=True,
+        help="Print only findings, changes, errors and cases of which nothing was judged.",
+    ),
     click.option(
         "--jobs",
         "-j",

@@ -96,3 +96,5 @@ def _print(options: Options, destinations: Destinations, result: CheckResult) ->
         printer(f"{report.command}:print_report")(Console(), report, show_all=options.show_all)
     elif not destinations.baseline_to_write:
         printer("run:print_findings_only")(Console(), report)
+    else:  # all of them are new to a new baseline
+        printer("run:print_unjudged_cases")(Console(), report)

@@ -63,6 +63,8 @@ def make_run(
     notes = [*variant.notes, *counts.notes]
     if target.runtime.is_fallback and target.options:
         notes.append(Remark(Note.OPTIONS_IGNORED))
+    if status is Status.OK and counts.empty >= counts.judged:
+        notes.append(Remark(Note.NO_ELEMENTS))
     if unchecked and not reason:
         notes.append(Remark(Note.UNCHECKED_POINTS, unchecked, _why_unchecked(counts)))
     return replace(

@@ -119,6 +119,10 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
     if status is Status.OK and (reason := _doubt(found) or shortfall(cutter, covered, min_coverage)):
         status = Status.UNJUDGED
     coverage = [Remark(Note.COVERAGE, len(covered), len(cutter.nodes))] * bool(open_nodes)
+    outputs = [cutter.values.layouts.get(name) for name in cutter.graph.outputs]
+    empty = [Remark(Note.NO_ELEMENTS)] * (
+        status is Status.OK and all(item and 0 in item[1] for item in outputs)
+    )
     runs = [run for node, run in found.alone.items() if run.judged and node not in open_nodes]
     yield replace(
         blank,
@@ -126,7 +130,7 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
         reason=reason,
         points=len(cutter.nodes) + 1,
         findings=findings,
-        notes=[*_verdicts(found, len(cutter.nodes), judged), *coverage, *found.notes],
+        notes=[*_verdicts(found, len(cutter.nodes), judged), *coverage, *empty, *found.notes],
         unchecked=len(open_nodes) + (not checked_whole),
         imprecise=sum(run.imprecise for run in runs),
         flushed=sum(run.flushed for run in runs),

@@ -2,16 +2,31 @@
 
 import contextlib
 import copy
+from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import schema_history
 from ovcheck.judge.truth import Truth, undefined_reasons
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter
 from ovcheck.reference.node import NotBatchable, node_truths
+
+_SHOWN_ELEMENTS = 8
+
+
+class Shown(NamedTuple):
+    """An input's values where the result is undefined."""
+
+    name: str
+    values: str
+    whole: bool  # or one element of it
 
 
 class Undefined(NamedTuple):
@@ -19,17 +34,18 @@ class Undefined(NamedTuple):
     opset: int
     reasons: tuple[str, ...]
     settled_in: int  # the first later opset that defines this call, or 0
+    inputs: tuple[Shown, ...] = ()
 
 
 class _Witness(Interpreter):
     def __init__(self) -> None:
         super().__init__()
-        self.undefined: dict[Node, tuple[Stacks, tuple[str, ...]]] = {}
+        self.undefined: dict[Node, tuple[Stacks, list[Truth]]] = {}
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         truths = super().truths(node, tensors)
-        if reasons := undefined_reasons(truths.values()):
-            self.undefined.setdefault(node, (tensors, reasons))
+        if undefined_reasons(truths.values()):
+            self.undefined.setdefault(node, (tensors, list(truths.values())))
         return truths
 
 
@@ -43,9 +59,34 @@ def why_undefined(subject: Subject, stacks: Stacks) -> Undefined | None:
             witness.truths(subject, stacks)
     if not witness.undefined:
         return None
-    first, (_, reasons) = next(iter(witness.undefined.items()))
+    first, (inputs, truths) = next(iter(witness.undefined.items()))
     opsets = [_settled_in(node, tensors) for node, (tensors, _) in witness.undefined.items()]
-    return Undefined(first.op, first.opset, reasons, max(opsets) if all(opsets) else 0)
+    shown = tuple(_shown(first, inputs, next(truth for truth in truths if truth.why_undefined)))
+    return Undefined(
+        first.op, first.opset, undefined_reasons(truths), max(opsets) if all(opsets) else 0, shown
+    )
+
+
+def _shown(node: Node, stacks: Stacks, truth: Truth) -> Iterator[Shown]:
+    """The operands of the first undefined element; else any NaN or infinity, and the small inputs."""
+    mask = np.broadcast_to(truth.undefined, truth.value.shape)[0]
+    for name in dict.fromkeys(filter(None, node.inputs)):
+        tensor = stacks[name][0, ...]
+        if operator(node.op).elementwise and mask.any():
+            with contextlib.suppress(ValueError):  # before opset 7, inputs line up by an axis
+                yield Shown(
+                    name, _text(np.broadcast_to(tensor, mask.shape).flat[np.argmax(mask)]), tensor.size == 1
+                )
+        elif tensor.size <= _SHOWN_ELEMENTS:
+            yield Shown(name, _text(tensor), True)
+        elif dtypes.is_float(tensor.dtype) and not (finite := np.isfinite(tensor)).all():
+            yield Shown(name, _text(tensor.flat[np.argmin(finite)]), False)
+
+
+def _text(values: Array) -> str:
+    if np.ndim(values):
+        return f"[{', '.join(map(_text, values))}]"
+    return str(values).lower().removesuffix(".0").replace("e+", "e")
 
 
 def _settled_in(node: Node, tensors: Stacks) -> int:

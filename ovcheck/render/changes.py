@@ -35,6 +35,7 @@ SENTENCES: Forms = {
     Difference.GONE: lambda finding: f"no longer {_finding(finding, in_full=False)}",
     Difference.MISSING: "was judged, and is now missing.",
     Difference.NOT_JUDGED: lambda now, why: f"was judged, and is now {now}{': ' * bool(why)}{sentence(why)}.",
+    Difference.NOTHING_JUDGED: "was not checked ({}): {}.",
     Difference.FEWER_POINTS: "has {:s point}; before, {:,}. "
     "A finding has gone, perhaps only with its points.",
     Difference.MORE_UNCHECKED: "leaves {:s point} unchecked; before, {:,}.",

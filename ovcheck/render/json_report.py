@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ovcheck.render.changes import change_text
 from ovcheck.render.redact import without_home
 from ovcheck.results.report import Report
+from ovcheck.results.stored import as_stored
 
 _SURROGATE = re.compile("[\ud800-\udfff]")  # from a file name that is not UTF-8
 
@@ -20,5 +21,6 @@ def render_json(report: Report) -> str:
     try:
         encoded = msgspec.json.encode(data)
     except UnicodeEncodeError:
-        encoded = _SURROGATE.sub("\ufffd", json.dumps(data, ensure_ascii=False)).encode()
+        text = json.dumps(data, ensure_ascii=False)
+        encoded = _SURROGATE.sub(lambda match: json.dumps(as_stored(match[0]))[1:-1], text).encode()
     return msgspec.json.format(encoded, indent=1).decode() + "\n"

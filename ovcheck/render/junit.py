@@ -75,5 +75,6 @@ def render_junit(report: Report) -> str:
             _add(test, "error", error, message=clipped(error, 500))
     for element in (root, *root):
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _COUNTED.items()}
+    del root.attrib["skipped"]  # the schema has it only on a suite
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

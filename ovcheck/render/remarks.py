@@ -53,7 +53,9 @@ def _all_undefined(why: Any = None) -> str:
     if why is None:
         return "every result is undefined, or too sensitive to rounding to judge"
     text = f"every result is undefined. For {why.op} at opset {why.opset}, {'; also, '.join(why.reasons)}"
-    return text + f"; opset {why.settled_in} settles it" * bool(why.settled_in)
+    text += f"; opset {why.settled_in} settles it" * bool(why.settled_in)
+    inputs = listed(f"{name} {'is' if whole else 'holds'} {values}" for name, values, whole in why.inputs)
+    return text + f". Here {inputs}" * bool(inputs)
 
 
 def _model(nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None) -> str:
@@ -168,6 +170,7 @@ SENTENCES: Forms = {
     Note.OPTIONS_IGNORED: "ONNX Runtime's CPU provider takes no options, "
     "so those given to it were not tested",
     Note.UNCHECKED_POINTS: "{:s point} not checked: {}",
+    Note.NO_ELEMENTS: "the outputs have zero elements, so only their shape and dtype were checked",
     Note.NO_DEFAULT_SESSION: "it was not checked in a default session: {}",
     Note.MODEL: _model,
     Note.WHOLE_MODEL: _whole_model,

@@ -59,6 +59,7 @@ class ChangeKind(_Open):
     LOST = auto()
     MOVED = auto()
     FIXED = auto()
+    UNJUDGED = auto()
 
 
 class GrowthVerdict(_Open):

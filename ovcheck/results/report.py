@@ -20,6 +20,7 @@ from ovcheck.results.kinds import (
     target_label,
 )
 from ovcheck.results.remarks import Remark
+from ovcheck.text import grouped
 
 Number = bool | int | float | str  # the strings are "inf", "-inf" and "nan"
 
@@ -57,7 +58,7 @@ class Accuracy(Record, frozen=True):
 
 
 class Change(Record, frozen=True):
-    """A finding that is new, worse, moved or fixed, or a run whose coverage is lost."""
+    """A finding that is new, worse, moved or fixed, a run whose coverage is lost, or a new unjudged case."""
 
     kind: ChangeKind
     case: str
@@ -308,6 +309,11 @@ class Report(Record, frozen=True):
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]
+
+    def unjudged_cases(self) -> list[list[Run]]:
+        """The runs of each case of which nothing was judged."""
+        cases = grouped(self.runs, lambda run: run.case) if self.command == "run" else []
+        return [runs for runs in cases if not any(run.judged for run in runs)]
 
     @property
     def alarming(self) -> bool:

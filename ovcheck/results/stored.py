@@ -16,6 +16,11 @@ class _Head(msgspec.Struct):
     format: int
 
 
+def as_stored(text: str) -> str:
+    """JSON cannot hold the bytes of a file name that is not UTF-8, so they are spelled out."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def read_report(path: Path, fix: str = "Name a file that --json wrote.") -> Report:
     try:
         if (text := decode(path.read_bytes())) is None:  # some shells save UTF-16

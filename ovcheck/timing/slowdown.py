@@ -8,6 +8,7 @@ from ovcheck.results import report
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Detail, Remark
 from ovcheck.results.report import Comparison, Finding, Host, NodeChange, Report, Run, SizeTiming, timing_of
+from ovcheck.results.stored import as_stored
 
 # Two processes on one shared host differ by up to 2 times with no change at all.
 SAME_HOST_FACTOR = 5.0
@@ -122,7 +123,7 @@ def slower_than_peers(run: Run, peers: Sequence[Run]) -> Slowdown | None:
 
 
 def _identity(run: Run) -> tuple[object, ...]:
-    return run.case, run.opset, run.dtype, run.provider, run.env, run.alternative
+    return as_stored(run.case), run.opset, run.dtype, run.provider, as_stored(run.env), run.alternative
 
 
 def slowdowns(old: Report, new: Report) -> list[tuple[Run, Finding]]:

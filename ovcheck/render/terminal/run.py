@@ -108,3 +108,10 @@ def print_findings_only(console: Console, report: Report) -> None:
     for runs in grouped((run for run in report.runs if run.findings), lambda run: run.case):
         console.line(f"{runs[0].case}:", "bold")
         print_findings(console, runs)
+    print_unjudged_cases(console, report)
+
+
+def print_unjudged_cases(console: Console, report: Report) -> None:
+    for runs in report.unjudged_cases():
+        console.line(f"{runs[0].case}: nothing was judged.", "bold")
+        print_statuses(console, runs)

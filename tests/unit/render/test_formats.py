@@ -37,7 +37,8 @@ def test_junit_has_a_test_for_each_run():
         replace(STORED.runs[0], opset=9, status=Status.DECLINED, reason=quoted("no kernel")),
     ]
     root = ElementTree.fromstring(render_junit(replace(STORED, runs=runs, errors=["it broke"])))
-    assert [root.get(name) for name in ("tests", "failures", "skipped", "errors")] == ["10", "5", "1", "1"]
+    assert [root.get(name) for name in ("tests", "failures", "skipped", "errors")] == ["10", "5", None, "1"]
+    assert sum(int(suite.get("skipped")) for suite in root) == 1
     assert len({(test.get("classname"), test.get("name")) for test in root.iter("testcase")}) == 10
     assert any("88.02969" in failure.text for failure in root.iter("failure"))
 
