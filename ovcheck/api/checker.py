@@ -144,7 +144,7 @@ class Checker:
 
         errors, pool = [*report.errors, *known], self.pool
         if any(map(lacks_descriptors, [*errors, *(sentence(run.reason) for run in report.runs)])):
-            errors.append(NO_DESCRIPTORS)
+            errors = [NO_DESCRIPTORS, *(error for error in errors if not lacks_descriptors(error))]
         for target in pool.targets:
             runs = [run for run in report.runs if run.provider == target.provider]
             ran = any(run.status not in (Status.DECLINED, Status.SKIPPED) for run in runs)
