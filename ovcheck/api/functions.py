@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from pathlib import Path
@@ -52,6 +53,8 @@ def run(cases: Case | Iterable[Case], *, allow_code: bool = False, **options: Un
         suite = read_suite([c if isinstance(c, str) else dict_case(c, f"case-{n}") for n, c in numbered])
         if suite.mistakes:
             raise InputError.of(suite.mistakes)
+        for warning in suite.warnings:
+            warnings.warn(warning, stacklevel=4)
         return checker.run(suite, allow_code=allow_code)
 
     return _report(check, options)

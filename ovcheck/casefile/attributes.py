@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto
 
-from ovcheck.casefile import literals
+from ovcheck.casefile import literals, pasted
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.ir.schemas import TYPE_VALUED, onnx_type
 from ovcheck.numerics import DType, dtypes
@@ -20,11 +20,11 @@ def read_attribute(name: str, kind: int, item: YamlNode, dtype: DType) -> Any:
     if kind == AttributeProto.FLOAT:
         return _float(item, dtype)
     if kind == AttributeProto.STRING:
-        return item.text()
+        return pasted.plain_signs(item.text())
     if kind == AttributeProto.INTS:
         return [literals.whole(entry) for entry in item.items()]
     if kind == AttributeProto.FLOATS:
-        return [_float(entry, dtype) for entry in item.items()]
+        return [_float(entry, dtype) for entry in literals.numbers(item).items()]
     if kind == AttributeProto.STRINGS:
         return [entry.text() for entry in item.items()]
     if kind == AttributeProto.TENSOR:

@@ -41,6 +41,7 @@ class Case:
     link: str = ""
     timed: bool = False  # its op or graph is then read later, once for each size
     mistakes: tuple[InputError, ...] = ()  # found so far; planning raises them with its own
+    warnings: tuple[str, ...] = ()
     # By key, the mistake that leaves it unknown. A check that needs the key is then left out.
     unread: Mapping[str, InputError] = field(default_factory=dict)
 

@@ -24,6 +24,7 @@ class Suite:
     timed: list[Any] = field(default_factory=list)  # the plans of timing cases
     errors: list[str] = field(default_factory=list)  # the lines to show
     mistakes: list[InputError] = field(default_factory=list)  # all of them
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -91,7 +92,10 @@ def load_suite(
     for source in sources.values():
         with _noting(suite, str(source if isinstance(source, Path) else source.place)):
             mistakes = Mistakes()
-            for case in load_cases(source) if isinstance(source, Path) else [source]:
+            cases = load_cases(source) if isinstance(source, Path) else [source]
+            warnings = dict.fromkeys(warning for case in cases for warning in case.warnings)
+            suite.warnings += list(warnings)[:_SHOWN_MISTAKES]
+            for case in cases:
                 with mistakes:
                     _add(suite, case, named.setdefault(case.name, case), plan_timed)
             mistakes.check()

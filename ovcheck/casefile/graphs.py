@@ -7,6 +7,7 @@ from dataclasses import replace
 import onnx
 
 from ovcheck import limits
+from ovcheck.casefile import pasted
 from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
 from ovcheck.errors import one_line, read_each, suggest
 from ovcheck.ir.graph import Graph
@@ -36,7 +37,12 @@ def parse_text(item: YamlNode) -> onnx.GraphProto:
         message = one_line(error)
         line = re.search(r"line: (\d+)", message)
         place = replace(item.place, line=item.place.line + (int(line[1]) if line and "\n" in text else 0))
-        raise place.error(f"not valid ONNX text: {message.split(']', 1)[-1].strip()}") from error
+        odd = pasted.odd_character("".join(text.split("\n")[int(line[1]) - 1 :][:1]) if line else text)
+        raise place.error(
+            f"not valid ONNX text. {odd}"
+            if odd
+            else f"not valid ONNX text: {message.split(']', 1)[-1].strip()}"
+        ) from error
 
 
 def with_outputs(graph: Graph, names: YamlNode) -> Graph:
@@ -49,5 +55,5 @@ def with_outputs(graph: Graph, names: YamlNode) -> Graph:
 
     model = copy.copy(graph.model)
     del model.graph.output[:]
-    model.graph.output.extend(read_each(port, names.items()))
+    model.graph.output.extend(read_each(port, [names] if str(names.value) in ports else names.items()))
     return replace(graph, model=model)

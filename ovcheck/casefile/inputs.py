@@ -98,7 +98,7 @@ def _unswept(
         return _drawn(item, port, _first_shape(shape, port.shape))
     if key == "file":
         return fixed(_shaped(_from_file(item, port, folder), shape, port, item))
-    points = item.items() if key == "points" else [item]
+    points = literals.numbers(item).items() if key == "points" else [item]
     if not points:
         raise item.error("the list is empty. Add a tensor.")
     mistakes = Mistakes(defer=(Overflow,))

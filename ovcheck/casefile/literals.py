@@ -2,12 +2,14 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
 
+from ovcheck.casefile import commas, pasted
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import suggest
 from ovcheck.numerics import Array, DType, dtypes
@@ -16,6 +18,7 @@ from ovcheck.numerics.ulp import round_to
 
 NAMES = ("max", "lowest", "tiny", "subnormal", "eps", "inf", "nan")
 SWEEP_WORDS = ("edges", "all")
+TENSOR_SUFFIXES = (".npy", ".npz", ".pb")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", ".inf": "inf", ".nan": "nan"}
 
 
@@ -32,7 +35,9 @@ def _decimal(text: str) -> Decimal | None:
 
 def number(item: YamlNode, dtype: DType) -> int | float:
     """A Python number: for a float dtype not yet rounded, for the others checked to fit."""
-    text = item.text().strip().lower()
+    text = pasted.plain_signs(item.text().strip().lower())
+    if text.startswith("000") and not text.strip("0"):
+        raise item.error(f"'{text[:40]}' looks like the end of a number such as 1,000. Write 1000, or 0.")
     value = _decimal(text)
     if value is None:
         value = _named(item, text, dtype)
@@ -53,7 +58,10 @@ def _named(item: YamlNode, text: str, dtype: DType) -> Decimal:
         raise item.error(f"'min' is ambiguous. {fix}")
     if name not in NAMES:
         choices = NAMES + SWEEP_WORDS * item.place.key.lower().endswith("sweep")
-        raise item.error(f"'{item.text()[:40]}' is not a number or the name of one. {suggest(name, choices)}")
+        if comma := commas.as_one_number(text):
+            raise item.error(comma)
+        fix = _likely_fix(item) or suggest(name, choices)
+        raise item.error(f"'{item.text()[:40]}' is not a number or the name of one. {fix}")
     values: dict[str, float]
     if dtypes.is_float(dtype):
         info = dtypes.float_info(dtype)
@@ -63,6 +71,32 @@ def _named(item: YamlNode, text: str, dtype: DType) -> Decimal:
     if name not in values:
         raise item.error(f"{dtype.name} has no '{name}'. Use lowest, max or a whole number.")
     return Decimal(-values[name] if text.startswith("-") else values[name])
+
+
+def _likely_fix(item: YamlNode) -> str:
+    text = item.text().strip()
+    if item.absent:
+        return "Give a number, or remove the key to get its default."
+    if text.lower().endswith(TENSOR_SUFFIXES):
+        return f"Only an input can come from a file, as in {{file: {text}}}."
+    if text.count("(") != text.count(")"):
+        return "Its brackets do not match. Write a list as [2, 3]."
+    if commas.split(text) is not None:
+        return "One number goes here, not a list."
+    if re.match(r"[+-]?[\d.,]+\s*[\s;x\xd7'*]\s*[+-]?\.?\d", text[:100]):
+        return "Write a list as [2, 3], and one number with nothing between its digits."
+    return pasted.odd_character(text)
+
+
+def numbers(item: YamlNode) -> YamlNode:
+    """Like `listed`, where a number may have a fraction: `0,5` is then refused, as it may be one or two."""
+    listed = item.listed()
+    if listed is not item:
+        groups = re.split(r",\s+", item.text().strip())
+        tuple_of_two = len(groups) == 1 and groups[0].startswith("(")
+        if not tuple_of_two and (group := commas.doubtful(group.strip("()") for group in groups)):
+            raise item.error(f"{commas.as_one_number(group)} In a list, put a space after each comma.")
+    return listed
 
 
 def whole(item: YamlNode, least: int = -(2**63)) -> int:
@@ -85,6 +119,7 @@ def shape(item: YamlNode) -> tuple[int, ...]:
 
 def nested(item: YamlNode, convert: Callable[[YamlNode], Any]) -> tuple[list[Any], tuple[int, ...]]:
     """The converted leaves of nested lists, and the shape that they form."""
+    item = numbers(item)
     if not isinstance(item.value, list):
         return [convert(item)], ()
     parts = [nested(child, convert) for child in item.value]

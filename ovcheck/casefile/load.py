@@ -7,6 +7,7 @@ from pathlib import Path
 
 from onnx import defs
 
+from ovcheck import input_files
 from ovcheck.casefile import literals
 from ovcheck.casefile.case import SHORTHAND_KEY, SOURCES, Case, InputSpec
 from ovcheck.casefile.graphs import header_opset, parse_text, with_outputs
@@ -54,7 +55,7 @@ def load_cases(path: Path) -> list[Case]:
 
 def _document_case(document: Document, default_name: str | None) -> Case:
     case = read_case(document.root, default_name) if document.root else Case("", SourceLocation(""), {})
-    return replace(case, mistakes=(*document.mistakes, *case.mistakes))
+    return replace(case, mistakes=(*document.mistakes, *case.mistakes), warnings=tuple(document.warnings))
 
 
 def parse_case(document: YamlNode, default_name: str | None) -> Case:
@@ -118,6 +119,10 @@ def _with_subject(case: Case, reading: _Reading) -> Case:
     if len(subjects) > 1 or not (subjects or timed or "op" in reading.unread):
         place = case.place_of(*reversed(subjects))
         reading.add(place.error("a case needs exactly one of op, graph and model, such as 'op: Relu'."))
+    for key in subjects:
+        if key != "model" and str(case.fields[key].value).lower().endswith(".onnx"):
+            reading.add(case.fields[key].error("this names a model file. Use the key 'model'."))
+            return case
     if timed:
         return replace(case, timed=True)
     return _with_graph(case, reading) if subjects in (["graph"], ["model"]) else _with_op(case, reading)
@@ -200,8 +205,14 @@ def _inputs(case: Case) -> dict[str | int, InputSpec]:
     given: dict[str | int, YamlNode] = {}
     if "inputs" in fields:
         item = fields["inputs"]
+        if isinstance(item.value, str) and item.value.startswith("("):
+            item = item.listed()
+        if isinstance(item.value, str):
+            raise item.error(
+                "expected a list or a mapping. Put the inputs in brackets, as in [x.npy] or [[1, 2], 3]."
+            )
         given.update(enumerate(item.value) if isinstance(item.value, list) else item.mapping().items())
-    specs = {key: _input(item) for key, item in given.items() if item.value is not None}
+    specs = {key: _input(item, case.folder) for key, item in given.items() if not item.absent}
     if shorthand := {key: fields[key] for key in _SHORTHAND if key in fields}:
         # The first input's name is not known yet, so binding merges the two spellings.
         first = next(iter(shorthand.values()))
@@ -209,7 +220,11 @@ def _inputs(case: Case) -> dict[str | int, InputSpec]:
     return specs
 
 
-def _input(item: YamlNode) -> InputSpec:
+def _input(item: YamlNode, folder: Path) -> InputSpec:
+    if isinstance(item.value, str) and item.value.lower().endswith(literals.TENSOR_SUFFIXES):
+        path = item.with_home()
+        input_files.record(folder / path.text())  # a mistake elsewhere may keep it from being read
+        return InputSpec(item.place, "file", {"file": path})
     if not isinstance(item.value, dict):
         return InputSpec(item.place, "value", {"value": item})
     mistakes = Mistakes()

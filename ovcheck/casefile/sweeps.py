@@ -25,6 +25,7 @@ _DEFAULT_COUNT = 100
 
 def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order: bool) -> sweeps.Sweep:
     """Finite values that overflow the dtype are left out, with a note; Overflow if none is left."""
+    item = literals.numbers(item)
     if not item.items():
         raise item.error("the sweep is empty. List some values.")
     segments: list[sweeps.Segment] = []
@@ -42,7 +43,7 @@ def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order:
         listed.clear()
 
     def read(entry: YamlNode) -> None:
-        if isinstance(entry.value, list):
+        if isinstance(literals.numbers(entry).value, list):
             raise entry.error("a sweep holds single values. Use 'points:' for whole tensors, or 'pattern:'.")
         if isinstance(entry.value, dict):
             end_list()

@@ -4,24 +4,30 @@ Only the parser is used: no tag is ever constructed, so loading cannot run code,
 stays text until its key says what it should be. That is why `1e-5` and `"3"` are numbers.
 """
 
+import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from ovcheck import input_files, limits
+from ovcheck.casefile import commas, pasted
 from ovcheck.errors import InputError, Mistakes, SourceLocation, suggest
 from ovcheck.text import decode
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}."
 _LINE_END = re.compile(r"\r\n|[\n\r\x85\u2028\u2029]")
+_LIST_SIGN = re.compile(r"[,(\[]")
 _MOST_UNREADABLE = 100
 _NULLS = ("", "~", "null")
+_OWN_TEXT = ("name", "description", "link")  # kept as the user wrote it
+_PATHS = ("file", "model", "python")
 _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -45,9 +51,28 @@ class YamlNode:
             raise self.error(f"expected true or false, not '{self.text()}'.")
         return _FLAGS[self.text().lower()]
 
+    @property
+    def absent(self) -> bool:
+        """YAML's null, or Python's None. Not for where `none` is a value, as in `reduction: none`."""
+        return self.value is None or (isinstance(self.value, str) and self.value.lower() == "none")
+
+    def listed(self) -> "YamlNode":
+        """Text such as `(2, 3)` or `13, 18` as the list that it stands for; anything else as it is."""
+        if not isinstance(self.value, str) or not _LIST_SIGN.search(self.value):
+            return self
+        self.place.check_limit(self.value.count(","), "values", limits.YAML_VALUES)
+        steps = (1 if sign in "([" else -1 for sign in re.findall(r"[()\[\]]", self.value))
+        if max(accumulate(steps), default=0) > limits.NESTING:
+            raise self.error(TOO_DEEP)
+        if (parts := commas.split(self.value)) is None:
+            return self
+        places = (replace(self.place, column=self.place.column + at) for at in range(len(parts)))
+        return replace(self, value=list(map(YamlNode, map(pasted.cleaned, parts), places)))
+
     def items(self) -> "list[YamlNode]":
         """A list's items; anything else counts as a list of one."""
-        return self.value if isinstance(self.value, list) else [self]
+        value = self.listed().value
+        return value if isinstance(value, list) else [self]
 
     def mapping(self) -> "dict[str, YamlNode]":
         if not isinstance(self.value, dict):
@@ -67,7 +92,7 @@ class YamlNode:
             if key.lower() not in allowed:
                 for meant in get_close_matches(key.lower()[:100], absent, n=1, cutoff=0.75):
                     fields[meant] = written[key]
-                raise written[key].error(f"unknown key. {suggest(key, allowed)}")
+                raise written[key].error(f"unknown key. {_key_fix(key, written[key], allowed)}")
             if key.lower() in fields:
                 raise written[key].error("this key appears twice. Remove one.")
             fields[key.lower()] = written[key]
@@ -76,7 +101,17 @@ class YamlNode:
         noted.each(read, written)
         if mistakes is None:
             noted.check()
-        return {key: item for key, item in fields.items() if item.value is not None}
+        return {
+            key: item.with_home() if key in _PATHS else item
+            for key, item in fields.items()
+            if not item.absent or (key in _OWN_TEXT and item.value is not None)
+        }
+
+    def with_home(self) -> "YamlNode":
+        """A path with its `~` expanded."""
+        if not isinstance(self.value, str):
+            return self
+        return replace(self, value=os.path.expanduser(self.value))  # noqa: PTH111 - never raises
 
     def _kind(self) -> str:
         if isinstance(self.value, str):
@@ -84,9 +119,17 @@ class YamlNode:
         return "nothing" if self.value is None else "a list" if isinstance(self.value, list) else "a mapping"
 
 
+def _key_fix(key: str, item: YamlNode, allowed: Collection[str]) -> str:
+    if item.value is None and ":" in key:
+        return "Put a space after the colon."
+    cut = " If it belongs to the value before it, put both in [ ] or in quotes." * (item.value is None)
+    return pasted.odd_character(key) or suggest(key, allowed) + cut
+
+
 class Document(NamedTuple):
     root: YamlNode | None  # None if it is not valid YAML
     mistakes: list[InputError]
+    warnings: Sequence[str] = ()
 
 
 def read_documents(path: Path) -> list[Document]:
@@ -113,12 +156,16 @@ def _from_next_document(text: str, after: int) -> tuple[str, int]:
     return "", after
 
 
-def _syntax_error(file: str, error: yaml.MarkedYAMLError) -> InputError:
+def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
     marks = [mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark]
     unclosed = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
     line = (marks[0] if unclosed else marks[-1]) if marks else 0
     if "nesting depth" in (error.problem or ""):  # the parser's own limit, which it may meet first
         return SourceLocation(file, line).error(TOO_DEEP)
+    lines = _LINE_END.split(text)
+    for number in (line, *marks):
+        if odd := pasted.odd_character("".join(lines[number - 1 : number])):
+            return SourceLocation(file, number).error(f"not valid YAML: {error.problem}. {odd}")
     return SourceLocation(file, line).error(
         f"not valid YAML: {error.problem}. "
         "Check the brackets, indent with spaces, and quote text that holds ': '."
@@ -141,6 +188,23 @@ def _read_text(path: Path) -> str:
     return text.replace("\ufeff", "").replace("\xa0", " ").replace("\u2212", "-")
 
 
+def _piece(before: Any, event: Any) -> commas.Piece:
+    """Its text is empty unless the event is unquoted text."""
+    text = event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
+    if before is None or before.end_mark.line != event.start_mark.line:
+        return commas.Piece(text, ",\n")
+    return commas.Piece(text, "," if event.start_mark.column - before.end_mark.column == 1 else ", ")
+
+
+def _key_name(event: Any, key: YamlNode, parent: str) -> str:
+    if not isinstance(event, yaml.ScalarEvent):
+        return key.text()
+    name: str = event.value
+    if pasted.INVISIBLE.match(name) and pasted.INVISIBLE.sub("", name).startswith(" "):
+        raise key.error(f"the indentation is not all spaces. {pasted.odd_character(name)}")
+    return name if parent.lower().endswith("alternatives") else pasted.cleaned(name)
+
+
 class _Composer:
     def __init__(self, file: str) -> None:
         self._file = file
@@ -148,6 +212,7 @@ class _Composer:
         self._anchors: dict[str, YamlNode] = {}
         self._values = 0
         self._mistakes: list[InputError] = []
+        self._warnings: list[str] = []
 
     def documents(self, text: str) -> Iterator[Document]:
         """After a document that cannot be read, it goes on with the next."""
@@ -160,17 +225,17 @@ class _Composer:
                         start = event.end_mark.line
                     elif isinstance(event, yaml.NodeEvent):
                         root = self._item(event, "", 0)
-                        yield Document(root, self._mistakes)
-                        self._mistakes = []
+                        yield Document(root, self._mistakes, self._warnings)
+                        self._mistakes, self._warnings = [], []
                 return
             except yaml.MarkedYAMLError as error:
-                self._mistakes.append(_syntax_error(self._file, error))
+                self._mistakes.append(_syntax_error(self._file, text, error))
             except InputError as error:
                 self._mistakes.append(error)
             yield Document(None, self._mistakes)
             if self._values > limits.YAML_VALUES:
                 return
-            self._mistakes = []
+            self._mistakes, self._warnings = [], []
             text, start = _from_next_document(text, start)
 
     def _item(self, event: Any, key: str, depth: int) -> YamlNode:
@@ -186,11 +251,15 @@ class _Composer:
         self._count(1, depth, place)
         before = self._values
         if isinstance(event, yaml.ScalarEvent):
-            item = YamlNode(None if not event.style and event.value.lower() in _NULLS else event.value, place)
+            text = event.value if key.lower() in _OWN_TEXT else pasted.cleaned(event.value)
+            item = YamlNode(None if not event.style and text.lower() in _NULLS else text, place)
         else:
             listed = isinstance(event, yaml.SequenceStartEvent)
-            items = (self._item(child, key, depth + 1) for child in self._children())
-            value = list(items) if listed else self._pairs(key, depth)
+            value = (
+                self._list(place, depth, event.flow_style)
+                if listed
+                else self._pairs(key, depth, event.flow_style)
+            )
             children = value.values() if isinstance(value, dict) else value
             below = max((child.depth for child in children), default=0)
             item = YamlNode(value, place, self._values - before + 1, below + 1)
@@ -202,14 +271,43 @@ class _Composer:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _pairs(self, parent: str, depth: int) -> dict[str, YamlNode]:
+    def _list(self, place: SourceLocation, depth: int, flow: bool) -> list[YamlNode]:
+        items: list[YamlNode] = []
+        pieces: list[commas.Piece] = []
+        before = None
+        for event in self._children():
+            item, piece = self._item(event, place.key, depth + 1), _piece(before, event)
+            if flow and pieces and piece.text and commas.continues(pieces[-1].text, piece):
+                pieces[-1] = replace(pieces[-1], text=pieces[-1].text + piece.comma + piece.text)
+                items[-1] = replace(items[-1], value=pasted.cleaned(pieces[-1].text))
+            else:
+                items.append(item)
+                pieces.append(piece)
+            before = event if piece.text else None
+        # A joined piece is refused or read as a tuple, so it needs no warning.
+        unjoined = flow and not any("," in piece.text for piece in pieces)
+        if unjoined and (warning := commas.list_warning(pieces, place.key)):
+            self._warnings.append(str(place.error(warning)))
+        return items
+
+    def _pairs(self, parent: str, depth: int, flow: bool) -> dict[str, YamlNode]:
         own: dict[str, YamlNode] = {}
         merged: dict[str, YamlNode] = {}
+        last, written, before = "", "", None  # the last key, and its value if that is unquoted text
         for event in self._children():
             key = self._item(event, parent, depth + 1)
-            name = event.value if isinstance(event, yaml.ScalarEvent) else key.text()
+            name = _key_name(event, key, parent)
             place = replace(key.place, key=f"{parent}.{name}" if parent else name)
-            item = replace(self._item(next(self._events), place.key, depth + 1), place=place)
+            value = next(self._events)
+            item, piece = replace(self._item(value, place.key, depth + 1), place=place), _piece(before, event)
+            bare = flow and item.value is None and not _piece(None, value).text
+            if bare and written and piece.text and commas.continues_value(last, written, piece):
+                written, before = written + piece.comma + piece.text, event
+                own[last] = replace(
+                    own[last], value=written if last.lower() in _OWN_TEXT else pasted.cleaned(written)
+                )
+                continue
+            last, written, before = name, "" if name == "<<" else _piece(None, value).text, value
             if name == "<<":
                 for source in item.items():
                     merged = source.mapping() | merged

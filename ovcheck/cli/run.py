@@ -19,6 +19,8 @@ def command(cases: tuple[str, ...], allow_code: bool, options: Options) -> int:
         suite = read_suite(cases)
         for note in () if options.quiet else suite.notes:
             complain(note, "note")
+        for warning in suite.warnings:  # also when quiet: the run may pass on values that were not meant
+            complain(warning, "warning")
         if suite.variants or suite.timed:
             return checker.run(suite, allow_code=allow_code)
         for error in suite.errors:

@@ -1,6 +1,7 @@
 """Reads a timing case. Each size becomes an ordinary case, with `n` filled in."""
 
 import copy
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -128,6 +129,10 @@ def _or_none(sizes: list[int]) -> list[int | None]:
 
 
 def _with_size(item: YamlNode, n: int | None) -> YamlNode:
+    if re.search(
+        r"\b[nN]\b", item.value if isinstance(item.value, str) else ""
+    ) and not item.place.key.lower().endswith(("equation", "file")):
+        item = item.listed()
     if isinstance(item.value, list):
         return replace(item, value=[_with_size(child, n) for child in item.value])
     if isinstance(item.value, dict):
