@@ -13,7 +13,7 @@ _WHOLE = ("shape", "opset", "at", "n", "axes", "pads", "strides", "dilations", "
 _LONGEST_JOINED = 10_000  # characters
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Piece:
     """Unquoted text between the commas of [ ] or { }."""
 
@@ -29,7 +29,7 @@ def continues(text: str, piece: Piece) -> bool:
         return text.count("(") > text.count(")")
     if text.startswith(OPENING_QUOTES):
         return not text.endswith(CLOSING_QUOTES)
-    if not re.match(r"0\d", piece.text) or re.match(r"[+-]?0\d", text):
+    if not (piece.text.startswith("0") and piece.text[1:2].isdigit()) or re.match(r"[+-]?0\d", text):
         return False
     joined = text + piece.comma + piece.text
     return bool(_THOUSANDS.fullmatch(joined) or _DECIMAL.fullmatch(joined))

@@ -1,12 +1,16 @@
 """One run reports every independent mistake of a file, once and in line order."""
 
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import ovcheck
 from ovcheck.api.checker import read_suite
+from ovcheck.casefile.write import case_files
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import exactly
 
 GRAPH = "graph: 'g (float[2] a, float[2] b, float[2] c) => (float[2] y) { y = Sum(a, b, c) }'"
 
@@ -130,6 +134,20 @@ def test_expect_takes_a_shape(load, stated, expected):
     ).variants
     (experiment,) = variant.experiments()
     np.testing.assert_array_equal(experiment.expect["Y"], expected.astype(np.float32), strict=True)
+
+
+def test_a_saved_case_keeps_the_shape_of_an_empty_expected_tensor(load):
+    empty, node = np.zeros((0, 3), np.float32), Node.make("Abs", 13, ["X"], ["Y"], {})
+    call = SimpleNamespace(
+        subject=node,
+        inputs={"X": empty},
+        constants=(),
+        tolerance=None,
+        stated=True,
+        truths={"Y": exactly(empty)},
+    )
+    (variant,) = load(case_files("saved", "", "float32", call)["saved.yaml"].decode()).variants
+    assert variant.experiments()[0].expect["Y"].shape == (0, 3)
 
 
 def test_only_an_empty_tensor_needs_no_values(load):
