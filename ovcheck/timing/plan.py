@@ -9,15 +9,15 @@ import numpy as np
 import onnx
 
 from ovcheck.casefile import literals
-from ovcheck.casefile.case import Case
+from ovcheck.casefile.case import SHORTHAND_KEY, Case
 from ovcheck.casefile.expand import plan
 from ovcheck.casefile.inputs import InputPort, read_source
-from ovcheck.casefile.load import parse_case, read_case
+from ovcheck.casefile.load import read_case
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import Mistakes, read_each
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Tolerance
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
@@ -77,8 +77,10 @@ def plan_timing(case: Case) -> list[TimingPlan]:
     with mistakes:
         if not mistakes.found:
             plans = _plans(case, alternatives, sizes)
-        elif sizes and case.fields.keys() & _SUBJECTS:
-            plan(_ordinary(case, alternatives, sizes[0]))
+        elif case.fields.keys() & _SUBJECTS:  # its own mistakes show at any size
+            plan(
+                _ordinary(replace(case, mistakes=tuple(mistakes.found)), alternatives, min(sizes, default=64))
+            )
     mistakes.add(*case.mistakes)
     mistakes.check()
     return plans
@@ -215,26 +217,33 @@ def _timing_plan(
 
 
 def _python_plan(case: Case, alternatives: list[Alternative], sizes: list[int]) -> TimingPlan:
-    for key in ("opset", "attributes", "outputs", "expect", "shape", "sweep", "pattern"):
-        if key in case.fields:
-            raise case.fields[key].error("this key needs an op or a graph. Remove it.")
-    written = case.fields.get("dtype")
-    dtype = dtypes.parse_dtype(written.text(), written.place) if written else dtypes.FLOAT32
+    keys = case.fields.keys() & {"opset", "attributes", "outputs", "expect", "shape", "sweep", "pattern"}
+    mistakes = Mistakes(case.fields[key].error("this key needs an op or a graph. Remove it.") for key in keys)
+    dtype = dtypes.FLOAT32
+    if written := case.fields.get("dtype"):
+        with mistakes:
+            dtype = dtypes.parse_dtype(written.text(), written.place)
     variant = Variant(case.name, "python", 0, dtype.name)
-    steps = []
-    for n in _or_none(sizes):
-        fields = {**_sized_fields(case, n), "timing": YamlNode({}, case.place)}
-        sized = parse_case(YamlNode(fields, case.place), "_")
-        inputs = {}
-        for position, (name, spec) in enumerate(sized.inputs.items()):
+    try:
+        steps = mistakes.each_reading(lambda n: _python_step(case, dtype, n), _or_none(sizes))
+    except Overflow as overflow:
+        variant, steps = replace(variant, skipped=quoted(overflow)), []
+    mistakes.check()
+    return TimingPlan(variant, tuple(alternatives), tuple(steps), case.tolerance, bool(sizes))
+
+
+def _python_step(case: Case, dtype: DType, n: int | None) -> SizePlan:
+    fields = {**_sized_fields(case, n), "timing": YamlNode({}, case.place)}
+    specs = read_case(YamlNode(fields, case.place), "_").inputs
+    mistakes, inputs = Mistakes(defer=(Overflow,)), {}
+    for position, (name, spec) in enumerate(specs.items()):
+        if name == SHORTHAND_KEY:  # already refused
+            continue
+        with mistakes:
             port = InputPort(str(name), position, spec.dtype or dtype)
-            try:
-                source = read_source(spec, port, case.folder, [], zipped=False)
-            except Overflow as overflow:
-                skipped = replace(variant, skipped=quoted(overflow))
-                return TimingPlan(skipped, tuple(alternatives), (), None, bool(sizes))
+            source = read_source(spec, port, case.folder, [], zipped=False)
             if source.count > 1 or isinstance(name, int):
                 raise spec.place.error("a Python function takes one tensor for each input, by name.")
             inputs[name] = source.take(np.zeros(1, int))[0, ...]
-        steps.append(SizePlan(n or 1, {}, inputs))
-    return TimingPlan(variant, tuple(alternatives), tuple(steps), case.tolerance, bool(sizes))
+    mistakes.check()
+    return SizePlan(n or 1, {}, inputs)

@@ -45,6 +45,8 @@ def lines(suite):
         (f"{GRAPH}\ninputs:\n  a: [1, 2, 3]\n  b: [x, 1]", [2, 3, 4]),
         ("op: Abs\ntiming: {n: [1, 2, 4], growth: liner}\ninputs: [{shape: [n], value: x}]", [2, 3]),
         ("op: Elu\ntiming: {n: [1, 2]}\nattributes: {a: 1}\ninputs: [{shape: [n], value: x}]", [3, 4]),
+        ("op: Abs\ntiming: {n: [a]}\ndtype: flaot\ninputs: [{shape: [n], value: x}]", [2, 3, 4]),
+        ("op: Abs\ntiming: {sizes: [1]}\ninputs: [{shape: [n], value: 1}]", [2]),
         # None of these has a second error that follows from the first.
         ("op: Add\ninputs:\n  A: [1]\n  C: [1]", [4]),
         ("op: Add\ninputs:\n  A: [1]\nB: [1]", [4]),
