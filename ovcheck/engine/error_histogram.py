@@ -13,8 +13,12 @@ import numpy as np
 
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.judge.fast_path import Errors
+from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import Verdict, ulp_error
 from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.slices import highest
+from ovcheck.numerics.slices import part as part_of
+from ovcheck.numerics.stacks import spread
 from ovcheck.numerics.sweeps import Sweep
 from ovcheck.numerics.ulp import ulp
 from ovcheck.plan.points import Block
@@ -194,17 +198,36 @@ def _point_errors(outcome: JudgedBlock) -> tuple[Errors, Array | float]:
 
 
 def _element_errors(outcome: JudgedBlock, name: str) -> tuple[Array, Array]:
-    """One row a point."""
-    truth, verdicts = outcome.expected.truths[name], outcome.verdicts[name]
-    rows = (len(verdicts), verdicts.size // len(verdicts))
-    aside = (verdicts > int(Verdict.OK)) & (verdicts < int(Verdict.IMPRECISE))
-    aside[~outcome.compared[name]] = True
-    if aside.all():
-        return np.full(rows, _UNMEASURED), np.zeros(rows)
-    errors = ulp_error(outcome.got[name], truth)
-    errors[aside | np.isinf(errors)] = _UNMEASURED
-    errors[verdicts >= int(Verdict.MASKED)] = np.inf
+    """A column with one row a point, for its worst element. An empty output has no column."""
+    truth, got, verdicts = outcome.expected.truths[name], outcome.got[name], outcome.verdicts[name]
+    count, missing = len(verdicts), spread(~outcome.compared[name], verdicts)
+    if not verdicts.size:
+        return np.zeros((count, 0)), np.zeros((count, 0))
+    if verdicts.size > count:
+        worst = highest(
+            got.shape, lambda at: _measured(got[at], truth.part(at), verdicts[at], part_of(missing, at))
+        )
+        index = np.unravel_index(np.arange(count) * (got.size // count) + worst[:, 0], got.shape)
+        truth, got, verdicts, missing = truth.take(index), got[index], verdicts[index], missing.reshape(-1)
+    errors = _measured(got, truth, verdicts, missing)
+    if (errors == _UNMEASURED).all() and _aside(
+        outcome.verdicts[name], spread(missing, outcome.got[name])
+    ).all():
+        return errors.reshape(count, 1), np.zeros((count, 1))
     with np.errstate(all="ignore"):
         step = ulp(truth.value, truth.dtype) if dtypes.is_float(truth.dtype) else 1
         budgets = np.broadcast_to(np.asarray(truth.allowance() / step, np.float64), errors.shape)
-    return errors.reshape(rows), budgets.reshape(rows)
+    return errors.reshape(count, 1), budgets.reshape(count, 1)
+
+
+def _aside(verdicts: Array, missing: Array) -> Array:
+    return np.asarray((verdicts > int(Verdict.OK)) & (verdicts < int(Verdict.IMPRECISE)) | missing)
+
+
+def _measured(got: Array, truth: Truth, verdicts: Array, missing: Array) -> Array:
+    if (aside := _aside(verdicts, missing)).all():
+        return np.full(got.shape, _UNMEASURED)
+    errors = ulp_error(got, truth)
+    errors[aside | np.isinf(errors)] = _UNMEASURED
+    errors[verdicts >= int(Verdict.MASKED)] = np.inf
+    return errors

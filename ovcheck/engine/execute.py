@@ -23,6 +23,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Refusal
 from ovcheck.runtimes.worker.session_settings import SessionSettings
+from ovcheck.runtimes.worker.wire import same_bits
 
 _PADDINGS = (NO_PADDING, Padding(1), Padding(3), Padding(1, 1))
 _LOAD_FAILURES = (Refusal.CANNOT_LOAD, Refusal.NO_KERNEL, Refusal.IR_VERSION)
@@ -83,7 +84,7 @@ def _split_repeats(execution: Execution) -> None:
         if not isinstance(result, Failure):
             halves = [result[: len(result) // 2], result[len(result) // 2 :]]
             pairs = zip(result, result[len(result) // 2 :], strict=False)
-            differ |= any(a.shape != b.shape or a.tobytes() != b.tobytes() for a, b in pairs)
+            differ |= not all(same_bits(a, b) for a, b in pairs)
         first.append(ResultSlice(positions, halves[0]))
         later.append(ResultSlice(positions, halves[1]))
     execution.slices, execution.later = first, later if differ else []

@@ -10,7 +10,7 @@ from ovcheck.engine.expected import ExpectedBlock, adjusted
 from ovcheck.judge.fast_path import Errors
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics import Array
-from ovcheck.numerics.stacks import any_per_point
+from ovcheck.numerics.stacks import any_per_point, take_rows
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, too_wide
 from ovcheck.results.kinds import FindingKind
@@ -57,7 +57,8 @@ class JudgedBlock:
         """One point alone, copied so that the block's memory can go."""
         only = np.array([position])
         outputs = self.execution.outputs_at(position)
-        copies = [np.array(tensor)[None] for tensor in outputs or ()]
+        copy = True if len(self.judged) > 1 else None
+        copies = [np.array(tensor, copy=copy)[None] for tensor in outputs or ()]
         slices = [ResultSlice(np.zeros(1, int), copies)] if copies else []
         failed = (part for part in self.execution.slices if not copies and position in part.positions)
         slices += [
@@ -70,9 +71,9 @@ class JudgedBlock:
             self.expected.take(only),
             replace(self.execution, slices=slices, calls=calls, later=[]),
             self.judged[only],
-            got={name: stack[only] for name, stack in self.got.items()},
+            got={name: take_rows(stack, only) for name, stack in self.got.items()},
             compared={name: mask[only] for name, mask in self.compared.items()},
-            verdicts={name: stack[only] for name, stack in self.verdicts.items()},
+            verdicts={name: take_rows(stack, only) for name, stack in self.verdicts.items()},
             faults=[replace(item, points=item.points[only]) for item in self.faults if item.points[position]],
         )
 
@@ -218,8 +219,9 @@ def _try_alternatives(outcome: JudgedBlock, name: str, threshold: int) -> None:
     failing = any_per_point(verdicts >= threshold)
     # The batched points of one node are independent, and picking out most of them costs more than it saves.
     most = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
-    positions = slice(None) if most else np.flatnonzero(failing)
-    block = outcome.expected.block if most else outcome.expected.block.take(positions)
+    whole = most or len(failing) == 1
+    positions = slice(None) if whole else np.flatnonzero(failing)
+    block = outcome.expected.block if whole else outcome.expected.block.take(positions)
     others = alternative_truths(block.subject, block.stacks)
     others = ((adjusted(experiment, truths, block.count), at_best) for truths, at_best in others)
     part = {name: verdicts[positions]}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
@@ -24,11 +24,16 @@ class Simulation(Protocol):
 class Drift:
     simulations: Sequence[Simulation]  # one a call
     size: int  # of one call's output
-    numbers: Array  # of the truth's elements, counted through all the calls
+    numbers: Callable[[], Array]  # of the truth's elements, counted through all the calls
 
     @classmethod
     def of(cls, simulation: Simulation, value: Array) -> "Drift":
-        return cls([simulation], value.size, np.arange(value.size).reshape(value.shape))
+        size, shape = value.size, value.shape
+        return cls([simulation], size, lambda: np.arange(size, dtype=np.min_scalar_type(size)).reshape(shape))
+
+    def map(self, change: Callable[[Array], Array], shape: tuple[int, ...]) -> "Drift":
+        """Follows a change to a truth of this shape. Few results need the numbers, so they are made late."""
+        return replace(self, numbers=lambda: change(np.broadcast_to(self.numbers(), shape)))
 
     def excess(self, chosen: Array, priority: Array) -> Array:
         """For the elements of a mask, and 0 for the rest."""
@@ -47,15 +52,22 @@ class Drift:
         priority: Array,
         rest: float,
     ) -> Array:
-        calls, positions = np.divmod(np.broadcast_to(self.numbers, chosen.shape)[chosen], self.size)
-        answers, elements = np.full(chosen.size, rest, priority.dtype), np.flatnonzero(chosen)
+        answers = np.full(chosen.shape, rest, priority.dtype)
+        if not chosen.any():
+            return answers
+        numbers = np.broadcast_to(self.numbers(), chosen.shape)[chosen].astype(np.int64)
+        if len(self.simulations) == 1:
+            with np.errstate(all="ignore"):
+                answers[chosen] = method(self.simulations[0])(numbers, priority[chosen])
+            return answers
+        (calls, positions), elements = np.divmod(numbers, self.size), np.flatnonzero(chosen)
         order, priority = np.argsort(calls, kind="stable"), priority[chosen]
         with np.errstate(all="ignore"):
-            for part in np.split(order, np.flatnonzero(np.diff(calls[order])) + 1) if order.size else ():
-                answers[elements[part]] = method(self.simulations[calls[part[0]]])(
+            for part in np.split(order, np.flatnonzero(np.diff(calls[order])) + 1):
+                answers.flat[elements[part]] = method(self.simulations[calls[part[0]]])(
                     positions[part], priority[part]
                 )
-        return answers.reshape(chosen.shape)
+        return answers
 
 
 def stack_drifts(drifts: Sequence[Drift | None]) -> Drift | None:
@@ -63,5 +75,9 @@ def stack_drifts(drifts: Sequence[Drift | None]) -> Drift | None:
     known = [drift for drift in drifts if drift]
     if len(known) < len(drifts):
         return None
-    numbers = np.stack([drift.numbers + call * drift.size for call, drift in enumerate(known)])
+
+    @cache
+    def numbers() -> Array:
+        return np.stack([own.numbers().astype(np.int64) + call * own.size for call, own in enumerate(known)])
+
     return replace(known[0], simulations=[drift.simulations[0] for drift in known], numbers=numbers)

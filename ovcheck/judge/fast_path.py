@@ -16,6 +16,7 @@ from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.judge.verdict import Verdict, rounded_bounds
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.numerics.slices import is_large
 from ovcheck.numerics.ulp import ulp
 
 _INFO = dtypes.float_info(FLOAT32)
@@ -72,7 +73,9 @@ class FastPath:
         self._truth = truth
         value = truth.value
         typed = truth.dtype == FLOAT32 and value.dtype == dtypes.FLOAT64
-        self._usable = typed and value.size > 0 and not anywhere(truth.undefined)
+        # It keeps numbers for each element, which a large tensor has no room for.
+        small = value.size <= len(value) or not is_large(value.size)
+        self._usable = typed and small and value.size > 0 and not anywhere(truth.undefined)
         if self._usable:
             # Both give the first NaN, if there is one.
             self._lowest_at, self._highest_at = int(value.argmin()), int(value.argmax())

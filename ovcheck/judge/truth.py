@@ -8,6 +8,8 @@ import numpy as np
 
 from ovcheck.judge.drift import Drift, stack_drifts
 from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.slices import WHOLE, Index, Shape, each_element, in_slices, part
+from ovcheck.numerics.stacks import picks_the_only_row
 from ovcheck.numerics.ulp import round_to, ulp
 
 _PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused", "step")
@@ -59,6 +61,9 @@ class Truth:
         """The largest absolute error that is within budget."""
         if not dtypes.is_float(self.dtype):
             return np.asarray(self.slack)
+        return in_slices(self.value.shape, lambda at: self.part(at)._float_allowance(at_floor))
+
+    def _float_allowance(self, at_floor: bool) -> Array:
         magnitude = np.fmax(np.abs(self.value), self.scale)
         if at_floor:
             magnitude = np.fmax(magnitude, self.floor)
@@ -77,12 +82,55 @@ class Truth:
             if np.ndim(getattr(self, name))
         }
         if self.drift:
-            numbers = change(np.broadcast_to(self.drift.numbers, self.value.shape))
-            changed["drift"] = replace(self.drift, numbers=numbers)
+            changed["drift"] = self.drift.map(change, self.value.shape)
         return replace(self, value=change(self.value), **changed)
 
     def take(self, index: Any) -> "Truth":
+        if picks_the_only_row(self.value, index):
+            return self
         return self.map(lambda array: np.asarray(array[index]))
+
+    def part(self, at: Index) -> "Truth":
+        """One slice. It has no drift, as that depends on all the elements that need it."""
+        if at is WHOLE:
+            return self
+        fields: dict[str, Any] = {name: part(getattr(self, name), at) for name in ("value", *_PER_ELEMENT)}
+        return replace(self, drift=None, **fields)
+
+
+class TruthJoiner:
+    """Puts one truth together from its slices. A field stays a scalar, or short on an axis, where it can."""
+
+    def __init__(self, leading: Shape, first: Truth) -> None:
+        """`leading` has the full length of each axis that is cut, and 1 for the other leading axes."""
+        self._first = first
+        self._leading = (*leading, *[1] * (first.value.ndim - len(leading)))
+        self._fields: dict[str, Any] = {name: getattr(first, name) for name in _PER_ELEMENT}
+        self._fields = {name: value for name, value in self._fields.items() if not np.ndim(value)}
+        self._reasons: dict[str, None] = {}
+
+    def add(self, at: Index, truth: Truth) -> None:
+        self._reasons |= dict.fromkeys(truth.why_undefined)
+        for name in ("value", *_PER_ELEMENT):
+            own, known = getattr(truth, name), self._fields.get(name)
+            if known is not None and not np.ndim(known) and not np.ndim(own) and own == known:
+                continue
+            own = np.asarray(own)
+            if name != "value":  # without the axes along which it is only broadcast
+                own = own[(..., *(slice(None if stride else 1) for stride in own.strides))]
+            lengths = zip(self._leading, (*[1] * (len(self._leading) - own.ndim), *own.shape), strict=True)
+            needed = tuple(full if full > 1 else length for full, length in lengths)
+            shape = needed if known is None else np.broadcast_shapes(needed, np.shape(known))
+            if known is None:
+                known = np.empty(shape, own.dtype)
+            elif np.shape(known) != shape or not np.ndim(known) or known.dtype != np.result_type(known, own):
+                known = np.full(shape, known, np.result_type(np.asarray(known), own))
+            known[at] = own
+            self._fields[name] = known
+
+    def truth(self) -> Truth:
+        """Its drift is still that of the first slice."""
+        return replace(self._first, why_undefined=tuple(self._reasons), **self._fields)
 
 
 def undefined_reasons(truths: Iterable[Truth]) -> tuple[str, ...]:
@@ -92,6 +140,8 @@ def undefined_reasons(truths: Iterable[Truth]) -> tuple[str, ...]:
 def stack_truths(truths: Sequence[Truth]) -> Truth:
     """Joins one truth a point into one with a leading axis of points."""
     first = truths[0]
+    if len(truths) == 1:
+        return replace(first.map(lambda array: array[None]), why_undefined=undefined_reasons(truths))
     stacked: dict[str, Any] = {}
     for name in _PER_ELEMENT:
         parts = [getattr(truth, name) for truth in truths]
@@ -111,12 +161,15 @@ class Tolerance(NamedTuple):
 
     def apply(self, truth: Truth) -> Truth:
         floating = dtypes.is_float(truth.dtype)
-        magnitude = np.abs(truth.value if floating else truth.value.astype(np.float64))
-        if self.ulp is None:
-            slack = self.atol + self.rtol * np.where(np.isfinite(magnitude), magnitude, 0)
-        else:
-            slack = self.ulp * (ulp(magnitude, truth.dtype) if floating else np.ones(()))
-        return replace(truth, ulps=0.0, scale=0.0, floor=0.0, slack=slack, drift=None)
+
+        def slack(value: Array) -> Array:
+            magnitude = np.abs(value if floating else value.astype(np.float64))
+            if self.ulp is None:
+                return self.atol + self.rtol * np.where(np.isfinite(magnitude), magnitude, 0)
+            return self.ulp * ulp(magnitude, truth.dtype)
+
+        allowed = each_element(slack, truth.value) if floating or self.ulp is None else self.ulp
+        return replace(truth, ulps=0.0, scale=0.0, floor=0.0, slack=allowed, drift=None)
 
     def __str__(self) -> str:
         return f"rtol {self.rtol:g}, atol {self.atol:g}" if self.ulp is None else f"{self.ulp:g} ULP"

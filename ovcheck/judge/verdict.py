@@ -5,8 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.slices import Index, in_slices, is_large, part, slices
 from ovcheck.numerics.ulp import round_to, ulp
 
 
@@ -35,6 +37,8 @@ def fault_threshold(strict: bool) -> int:
 
 def judge(got: Array, truth: Truth) -> Array:
     """A Verdict for each element. `got` has the truth's shape and dtype."""
+    if is_large(got.size):
+        return _judge_in_slices(got, truth)
     verdicts = np.zeros(got.shape, np.uint8)
     with np.errstate(all="ignore"):
         suspects = ~surely_ok(got, truth)
@@ -43,6 +47,34 @@ def judge(got: Array, truth: Truth) -> Array:
         if suspects.any():
             verdicts[suspects] = judge_fully(got[suspects], truth.take(suspects))
     return verdicts
+
+
+def _judge_in_slices(got: Array, truth: Truth) -> Array:
+    verdicts = np.zeros(got.shape, np.uint8)
+    for at in slices(got.shape):
+        if (own := judge(got[at], truth.part(at))).any():  # zeros that are never written take no memory
+            verdicts[at] = own
+    if truth.drift and verdicts.max() >= Verdict.VALUE:
+        with np.errstate(all="ignore"):
+            _allow_drift(verdicts, got, truth, truth.drift)
+    return verdicts
+
+
+def _allow_drift(verdicts: Array, got: Array, truth: Truth, drift: Drift) -> None:
+    """What adding in order explains is only imprecise."""
+    low, high = rounded_bounds(truth.bounds, truth.dtype)
+
+    def is_over(at: Index) -> Array:
+        result, defined = part(got, at).astype(np.float64), ~np.asarray(part(truth.undefined, at))
+        return np.asarray((verdicts[at] == int(Verdict.VALUE)) & (result >= low) & (result <= high) & defined)
+
+    def error(at: Index) -> Array:
+        return absolute_error(part(got, at), truth.part(at))
+
+    if (over := in_slices(got.shape, is_over)).any():
+        excess = drift.excess(over, in_slices(got.shape, lambda at: error(at) / truth.part(at).allowance()))
+        explained = in_slices(got.shape, lambda at: error(at) <= truth.part(at).allowance() + excess[at])
+        verdicts[over & explained] = Verdict.IMPRECISE
 
 
 def surely_ok(got: Array, truth: Truth) -> Array:
@@ -90,11 +122,7 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
     ]
     verdicts = np.select([rule for rule, _ in rules], [int(verdict) for _, verdict in rules], Verdict.VALUE)
     if truth.drift:
-        over = np.asarray(
-            (verdicts == Verdict.VALUE) & (result >= low) & (result <= high) & ~np.asarray(truth.undefined)
-        )
-        explained = error <= allowance + truth.drift.excess(over, error / allowance)
-        verdicts[over & explained] = Verdict.IMPRECISE
+        _allow_drift(verdicts, got, truth, truth.drift)
     return verdicts
 
 
@@ -105,6 +133,8 @@ def rounded_bounds(bounds: tuple[float, float] | None, dtype: DType) -> tuple[fl
 
 
 def absolute_error(got: Array, truth: Truth) -> Array:
+    if is_large(got.size) and got.shape == truth.value.shape:
+        return in_slices(got.shape, lambda at: absolute_error(got[at], truth.part(at)))
     if dtypes.is_float(truth.dtype):
         return np.asarray(np.abs(got.astype(truth.value.dtype) - truth.value))
     if got.dtype == dtypes.BOOL:
@@ -116,6 +146,8 @@ def absolute_error(got: Array, truth: Truth) -> Array:
 
 def ulp_error(got: Array, truth: Truth) -> Array:
     """The error in ULP of the truth (for integers, in units); infinite where only one side is finite."""
+    if is_large(got.size):
+        return in_slices(got.shape, lambda at: ulp_error(got[at], truth.part(at)))
     with np.errstate(all="ignore"):
         error = absolute_error(got, truth)
         if not dtypes.is_float(truth.dtype):

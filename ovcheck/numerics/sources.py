@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ovcheck.numerics import Array, DType, dtypes, seeded
+from ovcheck.numerics.slices import each_element, is_large
 from ovcheck.numerics.sweeps import Sweep
 from ovcheck.numerics.ulp import round_to
+
+_IN_USE: WeakValueDictionary[tuple[str, int], Array] = WeakValueDictionary()  # by source and point
 
 
 @dataclass(frozen=True)
@@ -94,15 +98,26 @@ class Seeded:
         return math.prod(self.shape)
 
     def take(self, indices: Array) -> Array:
+        if len(indices) == 1 and is_large(self.size):
+            return self._point(int(indices[0]))
         wanted, order = np.unique(indices, return_inverse=True)
         runs = np.split(wanted, np.flatnonzero(np.diff(wanted) != 1) + 1)
-        flat = np.concatenate([self._draw(int(run[0]), len(run)) for run in runs])
+        flat = np.concatenate([self._points(int(run[0]), len(run)) for run in runs])
         return np.asarray(flat.reshape(len(wanted), *self.shape)[order])
 
-    def _draw(self, first: int, count: int) -> Array:
+    def _point(self, index: int) -> Array:
+        """One that is still in use is not drawn again."""
+        if (stack := _IN_USE.get(key := (repr(self), index))) is None:
+            stack = _IN_USE[key] = self._points(index, 1).reshape(1, *self.shape)
+        return stack
+
+    def _points(self, first: int, count: int) -> Array:
+        """Flat. Slices come in order, so they continue one stream."""
         skip = first * self.size * (seeded.RAW_PER_NORMAL if self.normal else 1)
-        stream = seeded.stream(self.seed, self.position, skip)
-        size = count * self.size
+        stream, size = seeded.stream(self.seed, self.position, skip), count * self.size
+        return each_element(lambda like: self._draw(stream, like.size), np.broadcast_to(0, size))
+
+    def _draw(self, stream: "np.random.PCG64", size: int) -> Array:
         a, b = self.parameters
         if self.normal:
             values = a + b * seeded.normal(stream, size)

@@ -17,6 +17,18 @@ def take_points(stacks: Stacks, index: Array | slice) -> dict[str, Array]:
     return {name: rows if len(rows) == 1 else rows[index] for name, rows in stacks.items()}
 
 
+def picks_the_only_row(stack: Array, index: object) -> bool:
+    """Then `stack[index]` would be a copy, and a single point can be large."""
+    if not isinstance(index, np.ndarray) or index.shape != (1,) or stack.shape[:1] != (1,):
+        return False
+    return bool(index[0] == (index.dtype == bool))
+
+
+def take_rows(stack: Array, index: Array) -> Array:
+    """`stack[index]`, for reading only."""
+    return stack if picks_the_only_row(stack, index) else np.asarray(stack[index])
+
+
 def flatten_points(stack: Array) -> Array:
     return stack.reshape(len(stack), stack.size // len(stack))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ovcheck.numerics import Array, DType
 from ovcheck.numerics.dtypes import FLOAT32, FLOAT64, INT64, float_info, integer_range, is_float, is_narrow
+from ovcheck.numerics.slices import each_element, is_large
 
 _FLOAT64_EXPONENT = np.uint64(0x7FF << 52)
 
@@ -26,6 +27,8 @@ def round_to(values: Array, dtype: DType) -> Array:
     """Round to nearest, once. Values beyond a float type's range become infinite."""
     if values.dtype == dtype:
         return values
+    if is_large(values.size):
+        return each_element(lambda own: round_to(own, dtype), values)
     with np.errstate(all="ignore"):
         if is_narrow(dtype) and not (values.dtype == FLOAT32 or is_narrow(values.dtype)):
             # A direct cast may pass through float32, and so round twice.
@@ -36,7 +39,7 @@ def round_to(values: Array, dtype: DType) -> Array:
 
 
 def is_subnormal(values: Array, dtype: DType) -> Array:
-    return np.asarray((values != 0) & (np.abs(values) < float_info(dtype).tiny))
+    return each_element(lambda own: (own != 0) & (np.abs(own) < float_info(dtype).tiny), values)
 
 
 def flush_subnormals(values: Array, dtype: DType) -> Array:

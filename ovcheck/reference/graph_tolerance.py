@@ -11,6 +11,7 @@ from ovcheck.judge.truth import Truth, anywhere, exactly
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.slices import WHOLE, Index, in_slices, is_large, part, slices
 from ovcheck.numerics.stacks import Stacks, flatten_points, point_count, spread
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import EXACT, Budget, NoReference
@@ -104,33 +105,43 @@ class GraphTolerance:
                 self._unstable[name][...] = True
                 self._reshaped.add(name)
                 continue
-            changed = ~dtypes.same_values(round_to(other.value, truth.dtype), truth.rounded())
-            if dtypes.is_float(truth.dtype):
-                with np.errstate(all="ignore"):
-                    error = absolute_error(other.value, truth).astype(np.float64)
-                finite = np.where(np.isfinite(error), error, 0)
-                self._deviation[name] = np.maximum(self._deviation[name], finite)
-                changed &= ~np.isfinite(error)
-            elif dtypes.is_integer(truth.dtype):
-                error = absolute_error(other.value, truth)
-                self._deviation[name] = np.maximum(self._deviation[name], error)
-                changed &= (truth.step == 0) & (error > _NEARBY * np.abs(truth.value.astype(np.float64)))
-            self._unstable[name] |= changed | other.undefined
+            for at in slices(truth.value.shape) if is_large(truth.value.size) else [WHOLE]:
+                self._compare(name, at, truth.part(at), other.part(at))
+
+    def _compare(self, name: str, at: Index, truth: Truth, other: Truth) -> None:
+        deviation = self._deviation[name][at]
+        changed = ~dtypes.same_values(round_to(other.value, truth.dtype), truth.rounded())
+        if dtypes.is_float(truth.dtype):
+            with np.errstate(all="ignore"):
+                error = absolute_error(other.value, truth).astype(np.float64)
+            np.maximum(deviation, np.where(np.isfinite(error), error, 0), out=deviation)
+            changed &= ~np.isfinite(error)
+        elif dtypes.is_integer(truth.dtype):
+            error = absolute_error(other.value, truth)
+            np.maximum(deviation, error, out=deviation)
+            changed &= (truth.step == 0) & (error > _NEARBY * np.abs(truth.value.astype(np.float64)))
+        self._unstable[name][at] |= changed | other.undefined
 
     def _allowing(self, name: str) -> Truth:
         """Where noise changes the outcome itself, nothing is judged."""
         truth, deviation = self._clean[name], self._deviation[name]
         if name in self._reshaped and not truth.value.size:
             return wholly_open().take(np.zeros(len(truth.value), int))
-        with np.errstate(all="ignore"):
-            largest = spread(flatten_points(deviation).max(axis=1, initial=0), deviation)
-            slack = _SAFETY_FACTOR * np.minimum(largest, _ELEMENT_FACTOR * deviation)
-            if anywhere(truth.step != 0):
+        largest = spread(flatten_points(deviation).max(axis=1, initial=0), deviation)
+        quantized = anywhere(truth.step != 0)
+
+        def slack_of(at: Index) -> Array:
+            own, moved = truth.part(at), deviation[at]
+            slack = _SAFETY_FACTOR * np.minimum(part(largest, at), _ELEMENT_FACTOR * moved)
+            if quantized:
                 # The trials already round every near-tie the other way, so one step is not doubled.
-                slack = np.where(deviation > truth.step / 2, np.maximum(deviation, slack - truth.step), slack)
-        # The trials of a quantized integer include the last node's own ties.
-        included = dtypes.is_integer(truth.dtype) and anywhere(truth.step != 0)
-        slack = np.maximum(truth.slack, slack) if included else truth.slack + slack
+                slack = np.where(moved > own.step / 2, np.maximum(moved, slack - own.step), slack)
+            # The trials of a quantized integer include the last node's own ties.
+            included = quantized and dtypes.is_integer(truth.dtype)
+            return np.asarray(np.maximum(own.slack, slack) if included else own.slack + slack)
+
+        with np.errstate(all="ignore"):
+            slack = in_slices(deviation.shape, slack_of)
         return replace(truth, slack=slack, undefined=truth.undefined | self._unstable[name])
 
 

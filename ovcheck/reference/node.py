@@ -16,6 +16,7 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.call import Call
 from ovcheck.operators.operator import NoReference, Unpredictable
 from ovcheck.operators.registry import operator
+from ovcheck.operators.slicing import sliced
 
 
 class NotBatchable(Exception):
@@ -30,6 +31,7 @@ def batched_call(node: Node, stacks: Stacks) -> Call | None:
 
 def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Truth]]) -> list[Truth]:
     own = {name: stacks[name] for name in node.inputs if name}
+    compute = sliced(operator(node.op), compute)
     try:
         with np.errstate(all="ignore"):
             if call := batched_call(node, own):

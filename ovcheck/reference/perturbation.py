@@ -1,9 +1,9 @@
 """Disturbs each inexact result as rounding might, to see how far a graph's outputs move."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.slices import Index, each_element, in_slices, part
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.numerics.ulp import flush_subnormals, round_to
 from ovcheck.operators.math.sums import computed_in
@@ -78,26 +79,32 @@ class NoisyInterpreter(WideInterpreter):
         masks: list[Any] = [value.unrounded for value in operands.values()]
         unrounded: Any = reduce(np.logical_and, masks, True)
         dtype, holder = self._clean.types.get(name, truth.dtype), self.holder(truth.dtype)
-        rounded = round_to(truth.value, holder)
-        source = operands[node.inputs[0]].data if node.inputs else rounded
+        rounded = cache(lambda: round_to(truth.value, holder))
+        source = operands[node.inputs[0]].data if node.inputs else rounded()
         from_float = operator(node.op).casts and dtypes.is_float(source.dtype)
         narrows = source.itemsize > dtype.itemsize if from_float else name in self._clean.narrowed
         if not (narrows or np.any(truth.ulps)):
-            return Value(rounded, unrounded=unrounded)
+            return Value(rounded(), unrounded=unrounded)
         if np.any(unrounded) and (narrows or operator(node.op).exact_if_possible):
             # Arithmetic on sizes and masks, which noise would turn into other shapes and masks.
-            unrounded = unrounded & flatten_points(rounded == truth.value).all(axis=1)
+            unrounded = unrounded & flatten_points(rounded() == truth.value).all(axis=1)
         else:
             unrounded = False
         with np.errstate(all="ignore"):
-            noisy = self._disturbed(node, truth, dtype, operands)
-            if call and self._late:
-                noisy = np.where(_crosses_pole(node, operands, call[0], noisy), noisy * np.inf, noisy)
-            noisy = round_to(noisy, holder)
-            if self._trial == FIRST_TRIALS and not dtypes.is_narrow(dtype):
-                noisy = flush_subnormals(noisy, dtype)
+            disturbed = self._disturbed(node, truth, dtype, operands)
+
+            def held(at: Index) -> Array:
+                noisy = disturbed(at)
+                if call and self._late:
+                    crosses = _crosses_pole(node, operands, call[0], truth.value, at)
+                    noisy = np.where(crosses, noisy * np.inf, noisy)
+                noisy = round_to(noisy, holder)
+                flushes = self._trial == FIRST_TRIALS and not dtypes.is_narrow(dtype)
+                return flush_subnormals(noisy, dtype) if flushes else noisy
+
+            noisy = in_slices(truth.value.shape, held)
         if np.any(unrounded):
-            noisy = np.where(spread(unrounded, noisy), rounded, noisy)
+            noisy = np.where(spread(unrounded, noisy), rounded(), noisy)
         return Value(noisy, unrounded=unrounded)
 
     def _clean_call(self, name: str, operands: Mapping[str, Value]) -> tuple[Stacks, Array] | None:
@@ -145,31 +152,46 @@ class NoisyInterpreter(WideInterpreter):
         tensors = {key: value.data for key, value in operands.items()}
         return np.where(wanted, ties.past_near_ties(node, name, tensors, clean, result, factor), result)
 
-    def _disturbed(self, node: Node, truth: Truth, dtype: DType, operands: Mapping[str, Value]) -> Array:
-        value, info = truth.value, dtypes.float_info(dtype)
-        magnitude = np.abs(value)
+    def _disturbed(
+        self, node: Node, whole: Truth, dtype: DType, operands: Mapping[str, Value]
+    ) -> Callable[[Index], Array]:
+        """Gives the noisy result, a slice at a time."""
+        info, record, shape = dtypes.float_info(dtype), operator(node.op), whole.value.shape
         # Runtimes regroup sums, as in (x + a) * b = x * b + a * b, so the operands set the scale.
-        terms = [np.abs(item.data) for item in operands.values()] if operator(node.op).regrouped else []
-        for term in terms:
-            magnitude = np.fmax(magnitude, _aligned(term, value))
-        magnitude = np.fmax(magnitude, truth.floor) if np.any(truth.floor) else magnitude
-        of_terms = np.fmax(magnitude, truth.scale) if np.any(truth.scale) else magnitude
-        # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
-        typical = truth.ulps if operator(node.op).interpolates else 3 * np.sqrt(truth.ulps)
-        # A ULP is about three quarters of eps times the value.
-        relative = 0.75 * np.maximum(_LEAST_ULPS, typical) * dtypes.float_info(computed_in(dtype)).eps
-        reach = relative * np.clip(of_terms, info.tiny, info.max) + (
-            truth.slack + self._bias_rounding(node, value, operands)
-        )
-        if dtypes.is_narrow(dtype):
-            magnitude = np.fmax(magnitude, of_terms / np.sqrt(np.maximum(1, truth.ulps / 8)))
-            reach = reach + _NARROW_REACH * info.eps * np.clip(magnitude, 2 * info.tiny, info.max)
-        if truth.drift and self._trial in _DRIFTING_TRIALS:
-            reach = reach + _drift_share(truth.drift, of_terms) * of_terms
-        moved = value + np.where(of_terms > 0, self._draws(value.shape[1:]) * reach, 0)
-        moved = np.clip(moved, *truth.bounds) if truth.bounds else moved
-        open_ended = truth.excused | truth.nan_excused
-        return np.asarray(np.where(open_ended, np.nan, moved) if np.any(open_ended) else moved)
+        terms = [_aligned(item.data, whole.value) for item in operands.values()] if record.regrouped else []
+        floored, scaled = np.any(whole.floor), np.any(whole.scale)
+
+        def magnitudes(at: Index) -> tuple[Array, Array]:
+            """The result's own, and that of its terms."""
+            magnitude = np.abs(part(whole.value, at))
+            for term in terms:
+                magnitude = np.fmax(magnitude, np.abs(part(term, at)))
+            magnitude = np.fmax(magnitude, part(whole.floor, at)) if floored else magnitude
+            return magnitude, np.fmax(magnitude, part(whole.scale, at)) if scaled else magnitude
+
+        drift = None
+        if whole.drift and self._trial in _DRIFTING_TRIALS:
+            drift = _drift_share(whole.drift, in_slices(shape, lambda at: magnitudes(at)[1]))
+        bias, draws = self._bias_rounding(node, whole.value, operands), self._draws(shape[1:])
+
+        def disturbed(at: Index) -> Array:
+            truth, (magnitude, of_terms) = whole.part(at), magnitudes(at)
+            # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
+            typical = truth.ulps if record.interpolates else 3 * np.sqrt(truth.ulps)
+            # A ULP is about three quarters of eps times the value.
+            relative = 0.75 * np.maximum(_LEAST_ULPS, typical) * dtypes.float_info(computed_in(dtype)).eps
+            reach = relative * np.clip(of_terms, info.tiny, info.max) + (truth.slack + part(bias, at))
+            if dtypes.is_narrow(dtype):
+                magnitude = np.fmax(magnitude, of_terms / np.sqrt(np.maximum(1, truth.ulps / 8)))
+                reach = reach + _NARROW_REACH * info.eps * np.clip(magnitude, 2 * info.tiny, info.max)
+            if drift is not None:
+                reach = reach + part(drift, at) * of_terms
+            moved = truth.value + np.where(of_terms > 0, part(draws, at) * reach, 0)
+            moved = np.clip(moved, *truth.bounds) if truth.bounds else moved
+            open_ended = truth.excused | truth.nan_excused
+            return np.asarray(np.where(open_ended, np.nan, moved) if np.any(open_ended) else moved)
+
+        return disturbed
 
     def _bias_rounding(self, node: Node, value: Array, operands: Mapping[str, Value]) -> Array | float:
         """An integer kernel rounds the bias of a product to the step of its integer sum."""
@@ -189,8 +211,12 @@ class NoisyInterpreter(WideInterpreter):
         """The same for every point, so that a point's verdict does not depend on the points beside it."""
         if self._trial in _LEANING_TRIALS:
             return self._mirror  # errors that all lean one way add up
-        draws = self._random.random(shape, np.float32) * 2 - 1
-        return np.asarray(self._mirror * (draws + np.copysign(np.float32(0.5), draws)))
+
+        def away_from_zero(uniform: Array) -> Array:
+            draws = uniform * 2 - 1
+            return np.asarray(self._mirror * (draws + np.copysign(np.float32(0.5), draws)))
+
+        return each_element(away_from_zero, self._random.random(shape, np.float32))
 
 
 def _aligned(operand: Array, result: Array) -> Array:
@@ -211,13 +237,16 @@ def _largest_step(value: Value) -> Array:
     return np.asarray(flatten_points(np.atleast_1d(value.step)).max(axis=1, initial=0))
 
 
-def _crosses_pole(node: Node, operands: Mapping[str, Value], clean: Stacks, result: Array) -> Array | bool:
+def _crosses_pole(
+    node: Node, operands: Mapping[str, Value], clean: Stacks, result: Array, at: Index
+) -> Array:
     """Where some value between the clean operand and the noisy one gives an infinity."""
     source = node.inputs[POLES[node.op]]
     before, now = (
-        _aligned(stack.astype(np.float64), result) for stack in (clean[source], operands[source].data)
+        part(_aligned(stack, result), at).astype(np.float64)
+        for stack in (clean[source], operands[source].data)
     )
     if node.op == "Tan":
         return np.asarray(np.abs(np.rint(before / np.pi) - np.rint(now / np.pi)) > 0)
-    has_pole = _aligned(operands[node.inputs[1]].data, result) < 0 if node.op == "Pow" else True
+    has_pole = part(_aligned(operands[node.inputs[1]].data, result), at) < 0 if node.op == "Pow" else True
     return np.asarray(has_pole & (np.sign(before) * np.sign(now) < 0))

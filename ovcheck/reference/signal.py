@@ -1,5 +1,8 @@
 """Compares a graph's allowance with its output. One as large as the output would pass anything."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from ovcheck.ir.graph import Subject
@@ -7,7 +10,8 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
-from ovcheck.numerics.stacks import Stacks, flatten_points
+from ovcheck.numerics.slices import WHOLE, Index, in_slices, part
+from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.reference.alternatives import alternative_truths
 
 WIDEST_ALLOWANCE = 0.1
@@ -17,7 +21,7 @@ NEAR = 0.01
 
 def allowance_share(truth: Truth, stacks: Stacks) -> Array:
     """For each point, the allowance for earlier nodes' rounding over the signal, both as L2 norms."""
-    return _share(np.asarray(truth.slack, np.float64), truth, stacks)
+    return _share(lambda at: np.asarray(part(truth.slack, at), np.float64), truth, stacks)
 
 
 def too_wide(subject: Subject, stacks: Stacks, output: str, got: Array, truth: Truth) -> Array:
@@ -45,26 +49,47 @@ def _has_narrow_floats(subject: Subject, got: Array, stacks: Stacks) -> bool:
 
 def _error_share(got: Array, truth: Truth, stacks: Stacks) -> Array:
     with np.errstate(all="ignore"):
-        return _share(absolute_error(got, truth), truth, stacks)
+        return _share(lambda at: absolute_error(part(got, at), truth.part(at)), truth, stacks)
 
 
-def _norms(values: Array) -> Array:
+def _norms(shape: tuple[int, ...], values: Callable[[Index], Array]) -> Array:
     """Each point's root mean square, with no overflow."""
-    rows = np.abs(flatten_points(np.where(np.isfinite(values), values, 0).astype(np.float64)))
+
+    def magnitudes(at: Index) -> Array:
+        own = values(at)
+        return np.asarray(np.abs(np.where(np.isfinite(own), own, 0).astype(np.float64)))
+
+    rows = flatten_points(in_slices(shape, magnitudes))
     top = rows.max(axis=1, initial=np.finfo(float).tiny, keepdims=True)
-    return np.asarray(top[:, 0] * np.sqrt(np.square(rows / top).sum(axis=1) / max(rows.shape[1], 1)))
+    rows /= top
+    return np.asarray(top[:, 0] * np.sqrt(np.square(rows, out=rows).sum(axis=1) / max(rows.shape[1], 1)))
 
 
-def _share(error: Array, truth: Truth, stacks: Stacks) -> Array:
+def _share(error: Callable[[Index], Array], truth: Truth, stacks: Stacks) -> Array:
+    def value(at: Index) -> Array:
+        return part(truth.value, at).astype(np.float64)
+
+    def counted(at: Index, values: Array) -> Array:
+        return np.where(np.isfinite(value(at)) & ~np.asarray(part(truth.undefined, at)), values, 0)
+
+    def beyond(at: Index) -> Array:
+        """One step either way is the least that a tie needs."""
+        return counted(at, np.minimum(np.maximum(error(at) - part(truth.step, at), 0), np.finfo(float).max))
+
     with np.errstate(all="ignore"):
-        value = truth.value.astype(np.float64)
-        counts = np.isfinite(value) & ~np.asarray(truth.undefined)
-        if not dtypes.is_float(truth.dtype) and np.any(truth.step) and value[:1].size > 1:
-            value = (value.T - flatten_points(value).mean(axis=1)).T  # a zero point is no signal
-        # One step either way is the least that a tie needs.
-        beyond = np.minimum(np.maximum(error - truth.step, 0), np.finfo(float).max)
-        signal, size = _norms(np.where(counts, value, 0)), _norms(np.where(counts, beyond, 0))
-        # An output that cancels to zero is measured against the inputs.
-        inputs = [_norms(rows) for rows in stacks.values() if dtypes.is_float(rows.dtype)]
-        fallback = np.max(np.broadcast_arrays(*inputs), axis=0) if inputs else 1.0
-        return np.where(size > 0, size / np.where(signal > 0, signal, np.where(fallback, fallback, 1)), 0)
+        shape = truth.value.shape
+        middle: Array | float = 0.0
+        if not dtypes.is_float(truth.dtype) and np.any(truth.step) and truth.value[:1].size > 1:
+            middle = spread(
+                flatten_points(value(WHOLE)).mean(axis=1), truth.value
+            )  # a zero point is no signal
+        signal, size = (
+            _norms(shape, lambda at: counted(at, value(at) - part(middle, at))),
+            _norms(shape, beyond),
+        )
+        if not (signal > 0).all():  # an output that cancels to zero is measured against the inputs
+            floats = [rows for rows in stacks.values() if dtypes.is_float(rows.dtype)]
+            inputs = [_norms(rows.shape, partial(part, rows)) for rows in floats]
+            fallback = np.max(np.broadcast_arrays(*inputs), axis=0) if inputs else 1.0
+            signal = np.where(signal > 0, signal, np.where(fallback, fallback, 1))
+        return np.where(size > 0, size / signal, 0)

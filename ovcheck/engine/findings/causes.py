@@ -16,6 +16,7 @@ from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.slices import each_element
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.results.kinds import UNWRITTEN
@@ -25,13 +26,18 @@ _NUDGE_ULPS = 2
 
 def _on_floats(change: Change) -> Change:
     def apply(rows: Array) -> Array:
-        return round_to(change(rows), rows.dtype) if dtypes.is_float(rows.dtype) else rows
+        floating = dtypes.is_float(rows.dtype)
+        return each_element(lambda own: round_to(change(own), own.dtype), rows) if floating else rows
 
     return apply
 
 
 def _on_integers(change: Change) -> Change:
-    return lambda rows: change(rows).astype(rows.dtype) if dtypes.is_integer(rows.dtype) else rows
+    def apply(rows: Array) -> Array:
+        whole = dtypes.is_integer(rows.dtype)
+        return each_element(lambda own: change(own).astype(own.dtype), rows) if whole else rows
+
+    return apply
 
 
 def _unwritten(seen: CauseInput) -> Iterator[Truth]:
@@ -50,7 +56,7 @@ def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
         return np.where(np.isfinite(moved), moved, rows)
 
     for direction in (0, 1, -1):
-        stacks = seen.changed(_on_floats(partial(nudged, direction))).stacks
+        stacks = (seen.changed(_on_floats(partial(nudged, direction))) if direction else seen).stacks
         value = reference.naive(seen.subject, stacks, precision).get(seen.output)
         if value is None or value.shape[1:] != seen.truth.value.shape[1:]:
             return
@@ -102,7 +108,13 @@ def _clamped_infinity(seen: CauseInput) -> Iterator[Truth]:
 
 def _clamp(values: Array, dtype: DType) -> Array:
     low, high = dtypes.integer_range(dtype)
-    return np.asarray(np.clip(np.nan_to_num(np.trunc(values.astype(np.longdouble))), low, high)).astype(dtype)
+
+    def clamped(own: Array) -> Array:
+        return np.asarray(np.clip(np.nan_to_num(np.trunc(own.astype(np.longdouble))), low, high)).astype(
+            dtype
+        )
+
+    return each_element(clamped, values)
 
 
 def _saturated(seen: CauseInput) -> Iterator[Truth]:

@@ -11,6 +11,7 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.truth import exactly, loosely
 from ovcheck.judge.verdict import absolute_error, ulp_error
 from ovcheck.numerics import Array
+from ovcheck.numerics.slices import highest, is_large
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
 from ovcheck.results.values import plain, plain_attribute, plain_tensor, plain_ulp
@@ -30,8 +31,9 @@ def worst_element(outcome: JudgedBlock, key: FindingKey) -> tuple[int, ...] | No
     wrong = wrong_elements(outcome, key)
     if wrong is None:
         return None
-    errors = ulp_error(outcome.got[key.output], outcome.expected.truths[key.output])[0, ...]
-    return tuple(map(int, np.unravel_index(np.argmax(np.where(wrong, errors, -1)), wrong.shape)))
+    got, truth, mask = outcome.got[key.output], outcome.expected.truths[key.output], wrong[None]
+    worst = highest(got.shape, lambda at: np.where(mask[at], ulp_error(got[at], truth.part(at)), -1))
+    return tuple(map(int, np.unravel_index(worst[0, 0], wrong.shape)))
 
 
 def make_counterexample(
@@ -44,7 +46,7 @@ def make_counterexample(
         truths |= {name: loosely(exactly(values)) for name, values in fault.others.items()}
     return Counterexample(
         block.subject,
-        {name: np.array(tensor) for name, tensor in block.tensors.items()},
+        {name: item if is_large(item.size) else np.array(item) for name, item in block.tensors.items()},
         block.constants,
         block.model(attempt.padding, attempt.as_written),
         attempt.mixed,

@@ -15,9 +15,9 @@ from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.simulation import Cause, CauseInput, Observed, Run
 from ovcheck.engine.findings.stray_memory import memory_cause
 from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
-from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
 from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.slices import Index, in_slices, part
 from ovcheck.numerics.stacks import take_points
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block
@@ -135,15 +135,16 @@ def _predictions(cause: Cause, key: FindingKey, sample: Sample) -> int | None:
     if got is None or verdicts is None:
         return None
     truth, kind = sample.expected.truths[key.output], ELEMENT_KINDS[key.kind]
-    wrong = (verdicts == kind) & sample.failing.reshape(-1, *[1] * (got.ndim - 1))
+    wrong = (verdicts == int(kind)) & sample.failing.reshape(-1, *[1] * (got.ndim - 1))
     unexplained, predicted = wrong.copy(), np.zeros_like(wrong)
-    outside = verdicts != kind if sample.at_onset else verdicts < FIRST_FAULT
-    contradicted = outside & (verdicts != Verdict.UNDEFINED) & (not cause.positional)
+    outside = verdicts != int(kind) if sample.at_onset else verdicts < int(FIRST_FAULT)
+    contradicted = outside & (verdicts != int(Verdict.UNDEFINED)) & (not cause.positional)
     seen = CauseInput(block.subject, block.stacks, key.output, truth, got)
     for guessed, alike, unknown in _compared(cause, seen):
-        predicted |= wrong & alike & np.isin(guessed, (kind, Verdict.BORDERLINE, Verdict.IMPRECISE))
+        fitting = (guessed == int(kind)) | (guessed == int(Verdict.BORDERLINE))
+        predicted |= wrong & alike & (fitting | (guessed == int(Verdict.IMPRECISE)))
         unexplained &= ~(alike | unknown)
-        contradicted &= (guessed == kind) & ~alike & ~unknown
+        contradicted &= (guessed == int(kind)) & ~alike & ~unknown
         if predicted.any() == wrong.any() and not (unexplained.any() or contradicted.any()):
             break
     return None if unexplained.any() or contradicted.any() else int(predicted.sum())
@@ -153,12 +154,13 @@ def _compared(cause: Cause, seen: CauseInput) -> Iterator[tuple[Array, Array, Ar
     """For each guess: its verdicts, where it is like the provider's output, and where it predicts nothing."""
     for guess in cause.guesses(seen):
         value = np.broadcast_to(guess.value, seen.got.shape)
-        alike = _alike(value, guess.slack, seen.got, seen.truth)
+        alike = in_slices(value.shape, partial(_alike, value, guess.slack, seen))
         yield judge(value, seen.truth), alike, np.asarray(guess.undefined)
 
 
-def _alike(guess: Array, slack: Array | float, got: Array, truth: Truth) -> Array:
-    """Whether the guess accounts for nearly all of the provider's error."""
+def _alike(guess: Array, slack: Array | float, seen: CauseInput, at: Index) -> Array:
+    """Whether the guess accounts for nearly all of the provider's error, in one slice."""
+    guess, slack, got, truth = guess[at], part(slack, at), seen.got[at], seen.truth.part(at)
     wide_guess, wide_got = guess.astype(np.longdouble), got.astype(np.longdouble)
     if dtypes.is_float(truth.dtype):
         error = np.abs(wide_got - truth.value)

@@ -10,6 +10,7 @@ from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.findings.simulation import CauseInput
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.stacks import take_rows
 from ovcheck.numerics.ulp import ordinal
 
 _FAILING_POINTS = 48
@@ -36,7 +37,9 @@ class Sample(NamedTuple):
         assert self.got is not None
         part = self.expected.take(np.flatnonzero(self.failing))
         block = part.block
-        return CauseInput(block.subject, block.stacks, output, part.truths[output], self.got[self.failing])
+        return CauseInput(
+            block.subject, block.stacks, output, part.truths[output], take_rows(self.got, self.failing)
+        )
 
 
 def _some(positions: Array, most: int) -> Array:
@@ -71,8 +74,8 @@ def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
     return Sample(
         outcome.expected.take(positions),
         failing[positions],
-        None if got is None else got[positions],
-        None if verdicts is None else verdicts[positions],
+        None if got is None else take_rows(got, positions),
+        None if verdicts is None else take_rows(verdicts, positions),
         outcome.point(int(bad[0])) if bad.size else None,
         at_onset,
     )

@@ -24,7 +24,7 @@ def memory_cause(block: Block, failing: Observed, run: Run) -> str | None:
     if any(is_filler(rows).any() for rows in block.stacks.values()):
         return None
     results = np.stack([got, *_repeats(block, run)])
-    if is_filler(results)[:, wrong].all(axis=1).any():
+    if (is_filler(results) | ~wrong).reshape(len(results), -1).all(axis=1).any():
         return UNWRITTEN
     stray = np.asarray(is_filler(results).any(axis=0))
     if len(repeats := results[1:]) == _REPEATS:

@@ -1,6 +1,7 @@
 """Candidate table rows for one block of points, kept as columns until a row is wanted."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from ovcheck import reference
 from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.judge_block import ELEMENT_KINDS, Outcomes
+from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, ulp_error
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.simulated import Precision
-from ovcheck.numerics.stacks import flatten_points
+from ovcheck.numerics.slices import Index, highest
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.report import Cell, Row
@@ -24,7 +26,6 @@ INLINE_ELEMENTS = 4
 _CALL_KINDS = [kind.value for kind in FindingKind if kind not in ELEMENT_KINDS]
 _CELL_WORDS = [*(verdict.name.lower() for verdict in Verdict), *_CALL_KINDS, "unchecked"]
 _UNCHECKED = _CELL_WORDS.index("unchecked")
-Compared = dict[str, tuple[Array, ...]]  # by target: values, errors and verdicts
 
 
 @dataclass(frozen=True)
@@ -135,24 +136,26 @@ def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> 
     count, truth = expected.block.count, expected.truths.get(output)
     points, elements = np.arange(count), np.zeros(count, int)
     references: dict[str, Array] = {}
-    compared: Compared = {}
+    compared: Outcomes = {}
     if truth and truth.value.size:
-        stacks = {"stable": truth.rounded(), **_naive_columns(expected, output)}
-        references = {name: flatten_points(stack) for name, stack in stacks.items()}
-        for target, outcome in outcomes.items():
-            if output in outcome.got:
-                got = outcome.got[output]
-                columns = got, ulp_error(got, truth), outcome.verdicts[output]
-                compared[target.label] = tuple(map(flatten_points, columns))
-        points, elements = _choose(references, compared, expected.experiment.points.count == 1)
+        compared = {target: outcome for target, outcome in outcomes.items() if output in outcome.got}
+        naive = _naive_columns(expected, output)
+        results = [(outcome.got[output], outcome.verdicts[output]) for outcome in compared.values()]
+        points, elements = _choose(
+            truth, list(naive.values()), results, expected.experiment.points.count == 1
+        )
+        shape = truth.value.shape
+        index = np.unravel_index(points * math.prod(shape[1:]) + elements, shape)
+        truth = truth.take(index)
+        references = {"stable": truth.rounded(), **{name: stack[index] for name, stack in naive.items()}}
     got_columns: dict[str, tuple[Array, Array] | None] = {}
     codes = {}
     for target, outcome in outcomes.items():
         code = np.full(len(points), _UNCHECKED)
         got_columns[target.label] = None
-        if target.label in compared:
-            values, errors, verdicts = (column[points, elements] for column in compared[target.label])
-            got_columns[target.label] = (values, errors)
+        if truth and target in compared:
+            values, verdicts = outcome.got[output][index], outcome.verdicts[output][index]
+            got_columns[target.label] = (values, ulp_error(values, truth))
             code = np.where(outcome.compared[output][points], verdicts, code)
             if outcome.too_wide:
                 code = np.where(outcome.judged[points], code, _UNCHECKED)
@@ -160,21 +163,32 @@ def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> 
             if fault.kind not in ELEMENT_KINDS and fault.output in ("", output):
                 code = np.where(fault.points[points], _CELL_WORDS.index(fault.kind), code)
         codes[target.label] = code
-    chosen = {name: column[points, elements] for name, column in references.items()}
-    return RowCandidates(expected, output, points, elements, chosen, got_columns, codes)
+    return RowCandidates(expected, output, points, elements, references, got_columns, codes)
 
 
-def _choose(references: Mapping[str, Array], compared: Compared, each_element: bool) -> tuple[Array, Array]:
-    """Each point's most telling element: a fault, else a special value, else the largest error."""
-    count, size = references["stable"].shape
-    if size == 1:
+def _choose(
+    truth: Truth, naive: Sequence[Array], results: Sequence[tuple[Array, Array]], each_element: bool
+) -> tuple[Array, Array]:
+    """Each point's most telling element: a fault, else a special value, else the largest error.
+
+    `results` has each target's values and verdicts.
+    """
+    shape = truth.value.shape
+    if truth.value.size == (count := shape[0]):
         return np.arange(count), np.zeros(count, int)
-    interest = np.zeros((count, size))
-    for values in (*references.values(), *(columns[0] for columns in compared.values())):
-        interest = np.maximum(interest, 2.0 * ~np.isfinite(values))
-    for _, errors, verdicts in compared.values():
-        interest = np.maximum(interest, 3.0 * (verdicts >= FIRST_FAULT) + 1 - 1 / (1 + errors))
+
+    def interest(at: Index) -> Array:
+        own = truth.part(at)
+        most = 2.0 * ~np.isfinite(own.rounded())
+        for values in (*naive, *(got for got, _ in results)):
+            most = np.maximum(most, 2.0 * ~np.isfinite(values[at]))
+        for got, verdicts in results:
+            most = np.maximum(
+                most, 3.0 * (verdicts[at] >= int(FIRST_FAULT)) + 1 - 1 / (1 + ulp_error(got[at], own))
+            )
+        return np.asarray(most)
+
     if each_element:
-        elements = np.sort(np.argsort(-interest[0], kind="stable")[:_ELEMENT_ROWS])
+        elements = np.sort(highest(shape, interest, _ELEMENT_ROWS)[0])
         return np.zeros(len(elements), int), elements
-    return np.arange(count), np.argmax(interest, axis=1)
+    return np.arange(count), highest(shape, interest)[:, 0]

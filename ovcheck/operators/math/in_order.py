@@ -1,7 +1,7 @@
 """Simulates what adding in order does to the long sums of one call."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ovcheck.numerics import Array, DType
 from ovcheck.numerics.simulated import running_errors
+from ovcheck.numerics.slices import Shape, each_element
 from ovcheck.operators.math.terms import Terms
 
 MOST_DRIFT = 1e-3  # of the sum of the terms' magnitudes
@@ -23,6 +24,7 @@ _LEAST_SUMS = 8
 
 # From an error for each sum, in the shape of its Terms, to the output that they give.
 Finish = Callable[..., Array]
+Known = dict[tuple[int, int | None], Array]  # the sums' errors, by the number of their Terms and the lanes
 
 
 def _flat(terms: Array) -> Array:
@@ -55,6 +57,20 @@ def _error(terms: Array, dtype: DType, lanes: int | None) -> Array:
     return np.asarray(np.nan_to_num(np.ldexp(error, exponents), posinf=0))
 
 
+def _simulated(priority: Array, per_element_terms: int) -> Array:
+    """A mask of the positions that there is time for."""
+    room, simulated = max(_LEAST_SUMS, _MOST_TERMS // max(per_element_terms, 1)), np.ones(len(priority), bool)
+    if per_element_terms and len(priority) > room:
+        simulated[np.argpartition(-priority, room)[room:]] = False
+    return simulated
+
+
+def _excess(simulated: Array, drift: Array, scale: Array, budgeted: Array) -> Array:
+    if not simulated.all():  # the rest drift no more than the worst of these
+        drift = np.where(simulated, drift, np.fmax.reduce(drift[simulated] / scale[simulated]) * scale)
+    return np.asarray(np.fmax(drift - budgeted, 0))
+
+
 @dataclass
 class InOrder:
     """See `judge.drift.Simulation`."""
@@ -65,26 +81,34 @@ class InOrder:
     computed_in: DType
     find_terms: Callable[[], Sequence[Terms]]
     finish: Finish
-    _known: dict[tuple[int, int | None], Array] = field(default_factory=dict)
+    known: Known = field(default_factory=dict)
 
     def excess(self, positions: Array, priority: Array) -> Array:
-        simulated = self._simulated(positions, priority)
-        drift = self._drift(positions[simulated]) if self._per_element_terms else self._whole_drift
-        drift = drift[positions]
-        if not simulated.all():  # the rest drift no more than the worst of these
-            scale = np.fmax(np.abs(self.value), self.scale).ravel()[positions]
-            drift = np.where(simulated, drift, np.fmax.reduce((drift / scale)[simulated]) * scale)
-        return np.asarray(
-            np.fmax(drift - np.broadcast_to(self.budgeted, self.value.shape).ravel()[positions], 0)
-        )
+        simulated = _simulated(priority, self.per_element_terms)
+        return _excess(simulated, *self.drifts(positions, simulated))
 
     def results(self, positions: Array, priority: Array, lanes: int) -> Array:
-        simulated = self._simulated(positions, priority)
+        return self.results_of(positions, _simulated(priority, self.per_element_terms), lanes)
+
+    def drifts(self, positions: Array, simulated: Array) -> Array:
+        """A row each of the drifts, the scales and what is budgeted. Only the `simulated` drifts hold."""
+        drift = self._drift(positions[simulated]) if self.per_element_terms else self._whole_drift
+        scale, budgeted = (
+            np.fmax(np.abs(self.value), self.scale),
+            np.broadcast_to(self.budgeted, self.value.shape),
+        )
+        return np.stack([values.ravel()[positions] for values in (drift, scale, budgeted)])
+
+    def results_of(self, positions: Array, simulated: Array, lanes: int) -> Array:
         errors = [
             self._errors(number, lanes, positions[simulated]) if terms.in_spec else np.zeros(terms.shape)
             for number, terms in enumerate(self._terms)
         ]
         return np.where(simulated, self.finish(*errors).ravel()[positions], np.nan)
+
+    def shared_errors(self) -> Known:
+        """Those of the sums that many elements share: they are few, and the slowest to find again."""
+        return {key: errors for key, errors in self.known.items() if errors.size < self.value.size}
 
     @cached_property
     def _terms(self) -> Sequence[Terms]:
@@ -94,18 +118,8 @@ class InOrder:
         return math.prod(terms.shape) == self.value.size
 
     @cached_property
-    def _per_element_terms(self) -> int:
+    def per_element_terms(self) -> int:
         return sum(terms.count for terms in self._terms if self._is_per_element(terms))
-
-    def _simulated(self, positions: Array, priority: Array) -> Array:
-        """A mask of the positions that there is time for."""
-        room, simulated = (
-            max(_LEAST_SUMS, _MOST_TERMS // max(self._per_element_terms, 1)),
-            np.ones(len(positions), bool),
-        )
-        if self._per_element_terms and len(positions) > room:
-            simulated[np.argpartition(-priority, room)[room:]] = False
-        return simulated
 
     @cached_property
     def _whole_drift(self) -> Array:
@@ -124,10 +138,60 @@ class InOrder:
     def _errors(self, number: int, lanes: int | None, positions: Array) -> Array:
         """Of the sums that these elements need: with so many lanes, or else the worst."""
         terms = self._terms[number]
-        known = self._known.setdefault((number, lanes), np.full(math.prod(terms.shape), np.nan))
+        known = self.known.setdefault((number, lanes), np.full(math.prod(terms.shape), np.nan))
         needed = positions if self._is_per_element(terms) else np.arange(known.size)
         missing, step = np.unique(needed[np.isnan(known[needed])]), max(_TERMS_AT_ONCE // terms.count, 1)
         for start in range(0, len(missing), step):
             part = missing[start : start + step]
             known[part] = _error(terms.at(part), self.computed_in, lanes)
         return np.where(np.isnan(known), 0, known).reshape(terms.shape)
+
+
+@dataclass
+class InSlices:
+    """The same answers for a call whose truth was computed in slices. A slice is computed again if needed."""
+
+    shape: Shape
+    slice_shape: Shape
+    simulation: Callable[[int], InOrder]  # by the slice's number
+    _known: dict[int, Known] = field(default_factory=dict)
+
+    def excess(self, positions: Array, priority: Array) -> Array:
+        simulated, drifts = _simulated(priority, self._per_element_terms), None
+        for simulation, members, own in self._parts(positions):
+            rows = simulation.drifts(own, simulated[members])
+            drifts = np.empty((len(rows), len(positions)), rows.dtype) if drifts is None else drifts
+            drifts[:, members] = rows
+        assert drifts is not None
+        return _excess(simulated, *drifts)
+
+    def results(self, positions: Array, priority: Array, lanes: int) -> Array:
+        chosen = np.flatnonzero(_simulated(priority, self._per_element_terms))
+        results = np.full(len(positions), np.nan, priority.dtype)
+        for simulation, members, own in self._parts(positions[chosen]):
+            results[chosen[members]] = simulation.results_of(own, np.ones(len(own), bool), lanes)
+        return results
+
+    @cached_property
+    def _per_element_terms(self) -> int:
+        return self.simulation(0).per_element_terms
+
+    def _parts(self, positions: Array) -> Iterator[tuple[InOrder, Array, Array]]:
+        """Each slice that is asked about, with its entries in `positions` and their positions in it."""
+        shape, steps = np.array(self.shape), np.array(self.slice_shape)
+        grid = tuple(-(-shape // steps))
+
+        def coordinates(flat: Array) -> Array:
+            return np.stack(np.unravel_index(flat, self.shape), axis=1)
+
+        def slice_numbers(flat: Array) -> Array:
+            return np.asarray(np.ravel_multi_index(tuple((coordinates(flat) // steps).T), grid), np.int32)
+
+        numbers = each_element(slice_numbers, positions)
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            members, start = np.flatnonzero(numbers == number), steps * np.unravel_index(number, grid)
+            inside = tuple((coordinates(positions[members]) - start).T)
+            simulation = self.simulation(number)
+            simulation.known |= self._known.get(number, {})
+            yield simulation, members, np.ravel_multi_index(inside, tuple(np.minimum(steps, shape - start)))
+            self._known[number] = simulation.shared_errors()

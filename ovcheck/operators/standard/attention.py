@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
+from ovcheck.numerics.slices import Index, part, slice_shape
 from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import ulp
 from ovcheck.operators import Array, Call, Operator, Truth, dtypes, exactly
@@ -24,6 +25,7 @@ from ovcheck.operators.math.terms import along, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version
+from ovcheck.operators.slicing import truths_in_slices
 
 
 def _by_head(tensor: Array, heads: int | None) -> Array:
@@ -40,19 +42,21 @@ def _with_past(call: Call, position: int, name: str) -> Array:
     return new if past is None else np.concatenate([past, new], axis=2)
 
 
-def _bias(call: Call, queries: int, keys: int) -> Array:
-    """What is added to the scores: -inf hides a key."""
-    bias = np.asarray(call.get("attn_mask", np.zeros(keys)))
+def _bias(call: Call, queries: int, keys: int, at: Index) -> Array:
+    """What is added to one slice of the scores: -inf hides a key."""
+    mask = dict(zip(call.node.formal_inputs, call.inputs, strict=False)).get("attn_mask")
+    bias = np.zeros(keys) if mask is None else dtypes.widen(part(mask, at))
     if bias.dtype == dtypes.BOOL:
         bias = np.where(bias, 0, -np.inf)
     if call.node.opset >= 24:
         widths = [(0, 0)] * (bias.ndim - 1) + [(0, keys - bias.shape[-1])]
         bias = np.pad(bias.astype(call.x.dtype), widths, constant_values=-np.inf)
-    past, valid = call.get("past_key"), call.get("nonpad_kv_seqlen")
-    key, offset, visible = np.arange(keys), 0 if past is None else past.shape[2], np.ones((), bool)
-    if valid is not None:
-        offset, visible = valid.reshape(-1, 1, 1, 1) - queries, key < valid.reshape(-1, 1, 1, 1)
-    ahead = key - (np.arange(queries)[:, None] + offset)
+    key, visible = np.arange(keys), np.ones((), bool)
+    offset = keys - _by_head(call.raw(1), call.get("kv_num_heads")).shape[2]  # the past keys
+    if (valid := call.get("nonpad_kv_seqlen")) is not None:
+        valid = part(valid.reshape(-1, 1, 1, 1), at)
+        offset, visible = valid - queries, key < valid
+    ahead = key - (part(np.arange(queries)[:, None], at) + offset)
     if (right := 0 if call.get("is_causal") else call.get("right_window_size", -1)) >= 0:
         visible = visible & (ahead <= right)
     if (left := call.get("left_window_size", -1)) >= 0:
@@ -93,6 +97,19 @@ def _attention(call: Call) -> list[Truth]:
     q = _by_head(call.x, call.get("q_num_heads"))
     keys, values = _with_past(call, 1, "past_key"), _with_past(call, 2, "past_value")
     k, v = (np.repeat(tensor, q.shape[1] // keys.shape[1], axis=1) for tensor in (keys, values))
+    whole = slice(None)
+
+    def of_queries(at: Index) -> list[Truth]:
+        heads, bias = (*at[:2], whole, whole), _bias(call, q.shape[2], k.shape[2], (*at, whole))
+        return _attended(call, q[at], part(k, heads), part(v, heads), bias)
+
+    y, *scores = truths_in_slices(q.shape[:3], slice_shape(q.shape[:3], k.shape[2]), of_queries)
+    present = exactly(keys, call.raw(1).dtype), exactly(values, call.raw(2).dtype)
+    return [y.map(_joined_heads) if call.x.ndim == 3 else y, *present, *scores]
+
+
+def _attended(call: Call, q: Array, k: Array, v: Array, bias: Array) -> list[Truth]:
+    """Y, and the scores if the node asks for them."""
     scale, cap = call.get("scale", 1 / np.sqrt(q.dtype.type(q.shape[-1]))), call.get("softcap")
     # The spec's function body rounds every step to the input's type, or to the softmax's.
     named = [numpy_type(code) for code in [call.get("softmax_precision")] if code]
@@ -103,7 +120,7 @@ def _attention(call: Call) -> list[Truth]:
     capped = raw
     if cap > 0:
         capped = replace(raw, value=cap * np.tanh(raw.value / cap), slack=raw.slack + 16 * eps * cap)
-    scores = capped.value + _bias(call, q.shape[2], k.shape[2])
+    scores = capped.value + bias
     rounding = eps * np.where(np.isfinite(scores), np.abs(scores), 0)
     biased = replace(capped, value=scores, slack=capped.slack + rounding)
     long = k.shape[2] > SHORT and not dtypes.is_narrow(call.dtype)  # 16-bit steps keep the worst case
@@ -122,9 +139,12 @@ def _attention(call: Call) -> list[Truth]:
     y = y.undefined_where(
         ~np.isfinite(peak), "the spec does not say which results a NaN or infinity in V reaches"
     )
+    y = _over_many_keys(y, weights, doubt, v) if long else y
+    if len(call.node.outputs) < 4:
+        return [y]
     softmax = Truth(weights, call.dtype, ulps, scale=1.0, slack=doubt)
     if long:
-        y, top = _over_many_keys(y, weights, doubt, v), weights.max(axis=-1, keepdims=True)
+        top = weights.max(axis=-1, keepdims=True)
         softmax = lengthened(
             replace(softmax, scale=top),
             k.shape[2],
@@ -132,12 +152,7 @@ def _attention(call: Call) -> list[Truth]:
             lambda error: weights / (1 + error * top),
         )
     stages = [raw, capped, biased, softmax]
-    return [
-        y.map(_joined_heads) if call.x.ndim == 3 else y,
-        exactly(keys, call.raw(1).dtype),
-        exactly(values, call.raw(2).dtype),
-        stages[call.get("qk_matmul_output_mode")].undefined_where(spoiled, why),
-    ]
+    return [y, stages[call.get("qk_matmul_output_mode")].undefined_where(spoiled, why)]
 
 
 def _rotary(call: Call) -> Truth | list[Truth]:

@@ -8,9 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .wire import Array
+from .wire import Array, same_bits
 
 FEWEST_REPEATS = 2  # ONNX Runtime plans its memory in the first call, and uses the plan from the second
+_COMPARED_ELEMENTS = 2**18
 
 
 def least_alike(
@@ -24,6 +25,7 @@ def least_alike(
         outputs = call()
         if (distance := max(map(_distance, outputs, first), default=0.0)) > furthest:
             worst, furthest = outputs, distance
+        del outputs  # or the next call would need room beside them
     return worst
 
 
@@ -31,11 +33,15 @@ def _distance(one: Array, other: Array) -> float:
     """The largest difference, as a share of the largest magnitude."""
     if one.shape != other.shape or one.dtype != other.dtype:
         return math.inf
-    if one.dtype.hasobject or one.tobytes() == other.tobytes():
+    if one.dtype.hasobject or same_bits(one, other):
         return 0.0
     bits = one.dtype.names and one.dtype.names[0]  # of a type that numpy lacks; they rise with its magnitude
-    a, b = ((item[bits] if bits else item).astype(np.float64) for item in (one, other))
+    flat = [(item[bits] if bits else item).reshape(-1) for item in (one, other)]
+    largest, scale = np.float64(0), np.finfo(float).tiny
     with np.errstate(all="ignore"):
-        differences = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.abs(a - b))
-        scale = np.max(np.abs(b), where=np.isfinite(b), initial=np.finfo(float).tiny)
-        return float(np.nan_to_num(differences.max() / scale, nan=np.inf))
+        for start in range(0, one.size, _COMPARED_ELEMENTS):
+            a, b = (item[start : start + _COMPARED_ELEMENTS].astype(np.float64) for item in flat)
+            differences = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.abs(a - b))
+            largest = np.maximum(largest, differences.max())
+            scale = np.max(np.abs(b), where=np.isfinite(b), initial=scale)
+        return float(np.nan_to_num(largest / scale, nan=np.inf))

@@ -20,6 +20,7 @@ from .wire import Array, Header
 
 _KEPT_SESSIONS = 6
 _KEPT_MODEL_BYTES = 32 * 2**20  # a session takes several times its model's size
+_KEPT_POINT_BYTES = 16 * 2**20  # a session holds on to the memory of its largest call
 _TRACED_POINTS = 16
 _MARKED_BYTES = 2**16  # marking costs too much on larger points
 _SECONDS_A_REPEAT = 0.004  # slower calls are repeated less often
@@ -73,10 +74,13 @@ class Server:
             self._replies.send({"error": _message(error), "refusal": refusal, "headroom": headroom()})
             return
         self._replies.send({"placement": placement, "kernels": kernels, "headroom": headroom()})
-        with marked_memory(sum(rows[:1].nbytes for rows in feeds.values()) <= _MARKED_BYTES):
+        point_bytes = sum(rows[:1].nbytes for rows in feeds.values())
+        with marked_memory(point_bytes <= _MARKED_BYTES):
             if request["earlier"]:
                 _succeeds(session, {name: next(stream) for name in names})
-            self._run_points(session, feeds, request)
+            output_bytes = self._run_points(session, feeds, request)
+        if max(point_bytes, output_bytes) > _KEPT_POINT_BYTES:
+            self._sessions.popitem()
 
     def _load(self, request: Header) -> Header:
         try:
@@ -133,11 +137,14 @@ class Server:
         outputs = session.run(feeds)
         return [item if _is_numeric(item) else np.empty(0) for item in outputs] if default else outputs
 
-    def _run_points(self, session: Session, feeds: dict[str, Array], request: Header) -> None:
-        """With repeats, a point's outputs are followed by those of its least alike later call."""
+    def _run_points(self, session: Session, feeds: dict[str, Array], request: Header) -> int:
+        """Returns the bytes of the largest outputs.
+
+        With repeats, a point's outputs are followed by those of its least alike later call.
+        """
         count, repeats, stepwise = request["count"], request["repeats"], request["stepwise"]
         pending: list[list[Array]] = []
-        known = None
+        known, largest = None, 0
         for point in range(count):
             try:
                 outputs = self._call(session, _point(feeds, point), request["default"])
@@ -154,15 +161,24 @@ class Server:
                 continue
             if layout != known:
                 self._report(pending)
-                known = layout
+                known, largest = (
+                    layout,
+                    max(largest, sum({id(item): item.nbytes for item in outputs}.values())),
+                )
             pending.append(outputs)
             if stepwise or self._replies.due:
                 self._report(pending)
         self._report(pending)
+        return largest
 
     def _report(self, pending: list[list[Array]]) -> None:
         if pending:
-            columns = [[outputs[index] for outputs in pending] for index in range(len(pending[0]))]
-            stacked = [column[0][None] if len(column) == 1 else np.array(column) for column in columns]
+            if len(pending) == 1:  # a later call that gave the same stays the same array, which is sent once
+                views = {id(output): output[None] for output in pending[0]}
+                stacked = [views[id(output)] for output in pending[0]]
+            else:
+                stacked = [
+                    np.array([outputs[index] for outputs in pending]) for index in range(len(pending[0]))
+                ]
             self._replies.send({"count": len(pending)}, stacked)
             pending.clear()

@@ -14,13 +14,21 @@ Array = NDArray[Any]
 
 Header = dict[str, Any]
 _LENGTH = struct.Struct("<I")
+_COMPARED_BYTES = 2**20
 
 
 def send(stream: IO[bytes], header: Header, tensors: Sequence[Array] = ()) -> None:
-    layout = [(onnx_type_of(item) or item.dtype.name, item.itemsize, item.shape) for item in tensors]
-    text = json.dumps({**header, "tensors": layout}).encode()
+    """An array that is given twice is sent once."""
+    distinct = {id(tensor): tensor for tensor in tensors}
+    numbers = {key: number for number, key in enumerate(distinct)}
+    layout = [
+        (onnx_type_of(item) or item.dtype.name, item.itemsize, item.shape) for item in distinct.values()
+    ]
+    text = json.dumps(
+        {**header, "tensors": layout, "order": [numbers[id(item)] for item in tensors]}
+    ).encode()
     stream.write(_LENGTH.pack(len(text)) + text)
-    for tensor in tensors:
+    for tensor in distinct.values():
         stream.write(_bytes_of(np.ascontiguousarray(tensor)))
     stream.flush()
 
@@ -29,10 +37,11 @@ def receive(stream: IO[bytes]) -> tuple[Header, list[Array]]:
     """Raises EOFError when the other side has gone."""
     (length,) = _LENGTH.unpack(_fill(stream, np.empty(_LENGTH.size, np.uint8)).tobytes())
     header = json.loads(_fill(stream, np.empty(length, np.uint8)).tobytes())
-    return header, [
+    distinct = [
         _fill(stream, np.empty(shape, bits_type(kind, size) if isinstance(kind, int) else kind))
         for kind, size, shape in header.pop("tensors")
     ]
+    return header, [distinct[number] for number in header.pop("order")]
 
 
 def bits_type(onnx_type: int, size: int) -> np.dtype[Any]:
@@ -43,6 +52,17 @@ def bits_type(onnx_type: int, size: int) -> np.dtype[Any]:
 def onnx_type_of(tensor: Array) -> int:
     """0 unless it has a `bits_type`."""
     return int(tensor.dtype.names[0]) if tensor.dtype.names else 0
+
+
+def same_bits(one: Array, other: Array) -> bool:
+    """Compares a piece at a time, so that it copies neither."""
+    if one is other or one.shape != other.shape or one.nbytes != other.nbytes:
+        return one is other
+    if one.nbytes <= _COMPARED_BYTES:
+        return one.tobytes() == other.tobytes()
+    a, b = (_bytes_of(np.ascontiguousarray(tensor)) for tensor in (one, other))
+    pieces = (slice(start, start + _COMPARED_BYTES) for start in range(0, len(a), _COMPARED_BYTES))
+    return all(bytes(a[piece]) == bytes(b[piece]) for piece in pieces)
 
 
 def _bytes_of(tensor: Array) -> memoryview:

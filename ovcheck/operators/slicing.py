@@ -1,0 +1,152 @@
+"""Computes the truths of a large call in slices, along the axes on which its results are independent."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ovcheck.judge.drift import Drift
+from ovcheck.judge.truth import Truth, TruthJoiner
+from ovcheck.numerics.slices import Index, Shape, is_large, part, slice_shape, slice_side, slices
+from ovcheck.operators.call import Call
+from ovcheck.operators.math.in_order import InOrder, InSlices
+from ovcheck.operators.operator import Operator
+
+Compute = Callable[[Call], Sequence[Truth]]
+_ALL = slice(None)
+
+
+class _Cut(NamedTuple):
+    shape: Shape  # of every output's leading axes, with 1 for an axis that must stay whole
+    steps: Shape  # a slice's length on each of them
+    call: Callable[[Index], Call]
+
+
+def truths_in_slices(shape: Shape, steps: Shape, compute: Callable[[Index], Sequence[Truth]]) -> list[Truth]:
+    """The truths that `compute` would give for all of `shape` at once. The arguments are as in `_Cut`."""
+    indices = list(slices(shape, steps))
+    if len(indices) == 1:
+        return list(compute(indices[0]))
+    cut = tuple(length if step < length else 1 for length, step in zip(shape, steps, strict=True))
+    joiners: list[TruthJoiner] = []
+    for at in indices:
+        parts = compute(at)
+        joiners = joiners or [TruthJoiner(cut, truth) for truth in parts]
+        for joiner, truth in zip(joiners, parts, strict=True):
+            joiner.add(at, truth)
+
+    def finished(output: int, truth: Truth) -> Truth:
+        def simulation(number: int) -> InOrder:
+            with np.errstate(all="ignore"):
+                drift = compute(indices[number])[output].drift
+            own = drift and drift.simulations[0]
+            assert isinstance(own, InOrder)
+            return own
+
+        if not truth.drift:
+            return truth
+        whole = truth.value.shape
+        lengths = [step if step < own else full for step, own, full in zip(steps, shape, whole, strict=False)]
+        in_slices = InSlices(whole, (*lengths, *whole[len(shape) :]), simulation)
+        return replace(truth, drift=Drift.of(in_slices, truth.value))
+
+    return [finished(output, joiner.truth()) for output, joiner in enumerate(joiners)]
+
+
+def sliced(record: Operator, compute: Compute) -> Compute:
+    """The same results in less memory, where the call is large and the operator can be cut."""
+    find_cut = _elements if record.elementwise else _CUTS.get(record.op)
+    if find_cut is None:
+        return compute
+
+    def in_slices(call: Call) -> Sequence[Truth]:
+        cut = find_cut(call) if _may_be_large(call) else None
+        if cut is None or 0 in cut.shape:
+            return compute(call)
+        return truths_in_slices(cut.shape, cut.steps, lambda at: compute(cut.call(at)))
+
+    return in_slices
+
+
+def _may_be_large(call: Call) -> bool:
+    """No result of these operators is larger than the product of their inputs' sizes."""
+    return is_large(math.prod(tensor.size for tensor in call.given))
+
+
+def _broadcast(call: Call, shape: Shape, whole: Sequence[int] = ()) -> _Cut:
+    """All inputs broadcast to `shape`."""
+    free = tuple(1 if axis in whole else length for axis, length in enumerate(shape))
+    steps = slice_shape(free, math.prod(shape[axis] for axis in whole))
+    return _Cut(free, steps, lambda at: replace(call, inputs=tuple(part(item, at) for item in call.inputs)))
+
+
+def _fit_the_first(call: Call) -> bool:
+    shape = call.raw(0).shape
+    return all(
+        item.ndim <= len(shape)
+        and all(own in (1, full) for own, full in zip(item.shape[::-1], shape[::-1], strict=False))
+        for item in call.given
+    )
+
+
+def _elements(call: Call) -> _Cut | None:
+    if call.node.op == "PRelu" and call.node.opset < 7:  # its slopes may go by channel
+        return None
+    if _fit_the_first(call):
+        return _broadcast(call, call.raw(0).shape)
+    if len({item.ndim for item in call.given}) > 1 or call.node.op == "CastLike":
+        return None
+    return _broadcast(call, np.broadcast_shapes(*(item.shape for item in call.given)))
+
+
+def _along_axis(call: Call, *, onwards: bool = False) -> _Cut | None:
+    shape = call.raw(0).shape
+    if not -len(shape) <= call.get("axis") < len(shape) or not _fit_the_first(call):
+        return None
+    axis = call.get("axis") % len(shape)
+    return _broadcast(call, shape, range(axis, len(shape)) if onwards else [axis])
+
+
+def _softmax(call: Call) -> _Cut | None:
+    return _along_axis(call, onwards=call.node.opset < 13)
+
+
+def _layer(call: Call) -> _Cut | None:
+    return _along_axis(call, onwards=True)
+
+
+def _reduction(call: Call) -> _Cut | None:
+    shape, axes = call.raw(0).shape, np.ravel(call.get("axes", []))
+    if not axes.size or not all(-len(shape) <= axis < len(shape) for axis in axes):
+        return None
+    rank = int(min(axes % len(shape)))
+    data, others = call.raw(0), call.inputs[1:]
+    steps = slice_shape(shape[:rank], math.prod(shape[rank:]))
+    return _Cut(shape[:rank], steps, lambda at: replace(call, inputs=(data[at], *others)))
+
+
+def _matmul(call: Call) -> _Cut | None:
+    a, b = call.raw(0), call.raw(1)
+    if min(a.ndim, b.ndim) < 2:
+        return None
+    batch, rows, columns = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]
+    largest = max(rows * columns, a.shape[-1] * max(rows, columns))
+    # Each slice widens its operands again, and a square one has the fewest.
+    side = slice_side() if is_large(largest) else largest
+
+    def at_slice(at: Index) -> Call:
+        return replace(call, inputs=(part(a, (*at[:-1], _ALL)), part(b, (*at[:-2], _ALL, at[-1]))))
+
+    return _Cut((*batch, rows, columns), (*slice_shape(batch, largest), side, side), at_slice)
+
+
+_REDUCTIONS = ("Sum", "Mean", "L1", "L2", "SumSquare", "Prod", "LogSum", "LogSumExp", "Max", "Min")
+_CUTS: dict[str, Callable[[Call], _Cut | None]] = {
+    **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), _softmax),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer),
+    **dict.fromkeys((f"Reduce{name}" for name in _REDUCTIONS), _reduction),
+    "LpNormalization": _along_axis,
+    "MatMul": _matmul,
+}
