@@ -72,6 +72,7 @@ class DefaultSessions:
             self._keep(target, default)
             if default.faults and not outcome.faults and not default.execution.left_all_to_cpu:
                 shown[target] = default
+            del default  # its outputs may be large
         return shown
 
     def check_other_size(self, isolated: Mapping[Target, Evidence]) -> None:

@@ -205,6 +205,8 @@ def _judge_output(outcome: JudgedBlock, name: str, *, strict: bool) -> None:
 
 def _first_verdicts(outcome: JudgedBlock, name: str) -> Array:
     got, compared = outcome.got[name], outcome.compared[name]
+    if not compared.any():
+        return np.zeros(got.shape, np.uint8)
     if compared.all() and (fast := outcome.expected.fast_paths[name](got)):
         if fast.errors:
             outcome.errors[name] = fast.errors
