@@ -69,6 +69,7 @@ class DefaultSessions:
                 continue
             self._first = self._first or expected
             default = self._call(target, expected)
+            default.share_outputs(outcome)
             self._keep(target, default)
             if default.faults and not outcome.faults and not default.execution.left_all_to_cpu:
                 shown[target] = default

@@ -18,6 +18,7 @@ from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined, quoted
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, ResultSlice
 from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.wire import same_bits
 
 ELEMENT_KINDS = {FindingKind[verdict.name]: verdict for verdict in Verdict if verdict >= FIRST_FAULT}
 
@@ -53,6 +54,14 @@ class JudgedBlock:
     def fault_keys(self) -> set[tuple[str, FindingKind]]:
         return {(fault.output, fault.kind) for fault in self.faults}
 
+    def share_outputs(self, other: "JudgedBlock") -> None:
+        """Takes the other's outputs in place of its own if they are the same, so that one copy can go."""
+        if len(self.judged) == len(other.judged) == 1:
+            own, others = self.execution.outputs_at(0), other.execution.outputs_at(0)
+            same = own and others and len(own) == len(others) and all(map(_identical, own, others))
+            if same and self.expected is other.expected:
+                self.got, self.execution = other.got, replace(self.execution, slices=other.execution.slices)
+
     def point(self, position: int) -> "JudgedBlock":
         """One point alone, copied so that the block's memory can go."""
         only = np.array([position])
@@ -76,6 +85,10 @@ class JudgedBlock:
             verdicts={name: take_rows(stack, only) for name, stack in self.verdicts.items()},
             faults=[replace(item, points=item.points[only]) for item in self.faults if item.points[position]],
         )
+
+
+def _identical(one: Array, other: Array) -> bool:
+    return one.dtype == other.dtype and same_bits(one, other)
 
 
 @dataclass(frozen=True)

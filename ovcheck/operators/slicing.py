@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovcheck import limits
 from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, TruthJoiner
 from ovcheck.numerics.slices import Index, Shape, is_large, part, slice_shape, slice_side, slices
@@ -63,7 +64,8 @@ def sliced(record: Operator, compute: Compute) -> Compute:
 
     def in_slices(call: Call) -> Sequence[Truth]:
         cut = find_cut(call) if _may_be_large(call) else None
-        if cut is None or 0 in cut.shape:
+        # A result over the limit is for `compute` to refuse, so it must see the whole call.
+        if cut is None or not 0 < math.prod(cut.shape) <= limits.TENSOR_ELEMENTS:
             return compute(call)
         return truths_in_slices(cut.shape, cut.steps, lambda at: compute(cut.call(at)))
 

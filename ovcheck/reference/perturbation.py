@@ -12,7 +12,7 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, DType, dtypes
-from ovcheck.numerics.slices import Index, each_element, in_slices, part
+from ovcheck.numerics.slices import Index, in_slices, part
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.numerics.ulp import flush_subnormals, round_to
 from ovcheck.operators.math.sums import computed_in
@@ -172,7 +172,9 @@ class NoisyInterpreter(WideInterpreter):
         drift = None
         if whole.drift and self._trial in _DRIFTING_TRIALS:
             drift = _drift_share(whole.drift, in_slices(shape, lambda at: magnitudes(at)[1]))
-        bias, draws = self._bias_rounding(node, whole.value, operands), self._draws(shape[1:])
+        bias = self._bias_rounding(node, whole.value, operands)
+        # The slices of a single point come in order, so each can continue the stream.
+        shared = self._draws(shape[1:]) if shape[0] > 1 else None
 
         def disturbed(at: Index) -> Array:
             truth, (magnitude, of_terms) = whole.part(at), magnitudes(at)
@@ -186,7 +188,8 @@ class NoisyInterpreter(WideInterpreter):
                 reach = reach + _NARROW_REACH * info.eps * np.clip(magnitude, 2 * info.tiny, info.max)
             if drift is not None:
                 reach = reach + part(drift, at) * of_terms
-            moved = truth.value + np.where(of_terms > 0, part(draws, at) * reach, 0)
+            draws = self._draws(truth.value.shape[1:]) if shared is None else part(shared, at)
+            moved = truth.value + np.where(of_terms > 0, draws * reach, 0)
             moved = np.clip(moved, *truth.bounds) if truth.bounds else moved
             open_ended = truth.excused | truth.nan_excused
             return np.asarray(np.where(open_ended, np.nan, moved) if np.any(open_ended) else moved)
@@ -211,12 +214,8 @@ class NoisyInterpreter(WideInterpreter):
         """The same for every point, so that a point's verdict does not depend on the points beside it."""
         if self._trial in _LEANING_TRIALS:
             return self._mirror  # errors that all lean one way add up
-
-        def away_from_zero(uniform: Array) -> Array:
-            draws = uniform * 2 - 1
-            return np.asarray(self._mirror * (draws + np.copysign(np.float32(0.5), draws)))
-
-        return each_element(away_from_zero, self._random.random(shape, np.float32))
+        draws = self._random.random(shape, np.float32) * 2 - 1
+        return np.asarray(self._mirror * (draws + np.copysign(np.float32(0.5), draws)))
 
 
 def _aligned(operand: Array, result: Array) -> Array:

@@ -132,6 +132,7 @@ class FindingBuilder:
             return first
         for _ in range(_RACE_ATTEMPTS if seen.settings.threads > 1 else 1):
             if self._failing(outcome := self.checker.check(first.expected)).any():
+                outcome.share_outputs(first)
                 return outcome
         self.remarks.append(Remark(Detail.NOT_REPEATABLE))
         return first
