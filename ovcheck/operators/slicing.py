@@ -10,6 +10,7 @@ import numpy as np
 from ovcheck import limits
 from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, TruthJoiner
+from ovcheck.numerics import Array
 from ovcheck.numerics.slices import Index, Shape, is_large, part, slice_shape, slice_side, slices
 from ovcheck.operators.call import Call
 from ovcheck.operators.math.in_order import InOrder, InSlices
@@ -17,6 +18,7 @@ from ovcheck.operators.operator import Operator
 
 Compute = Callable[[Call], Sequence[Truth]]
 _ALL = slice(None)
+_CONV_SLICES = 8
 
 
 class _Cut(NamedTuple):
@@ -64,16 +66,28 @@ def sliced(record: Operator, compute: Compute) -> Compute:
 
     def in_slices(call: Call) -> Sequence[Truth]:
         cut = find_cut(call) if _may_be_large(call) else None
-        # A result over the limit is for `compute` to refuse, so it must see the whole call.
-        if cut is None or not 0 < math.prod(cut.shape) <= limits.TENSOR_ELEMENTS:
+        if cut is None or not _holds(cut, compute):
             return compute(call)
         return truths_in_slices(cut.shape, cut.steps, lambda at: compute(cut.call(at)))
 
     return in_slices
 
 
+def _holds(cut: _Cut, compute: Compute) -> bool:
+    """Whether there are several slices, and the first gives results that can be joined."""
+    axes = [axis for axis, length in enumerate(cut.shape) if cut.steps[axis] < length]
+    if not axes or 0 in cut.shape:
+        return False
+    parts = math.prod(cut.shape[axis] / cut.steps[axis] for axis in axes)
+    values = [truth.value for truth in compute(cut.call(next(slices(cut.shape, cut.steps))))]
+    # A result over the limit is for `compute` to refuse, so it must see the whole call.
+    return all(round(value.size * parts) <= limits.TENSOR_ELEMENTS for value in values) and all(
+        value.shape[axis : axis + 1] == (cut.steps[axis],) for value in values for axis in axes
+    )
+
+
 def _may_be_large(call: Call) -> bool:
-    """No result of these operators is larger than the product of their inputs' sizes."""
+    """Padding aside, no result of these operators is larger than the product of their inputs' sizes."""
     return is_large(math.prod(tensor.size for tensor in call.given))
 
 
@@ -85,11 +99,15 @@ def _broadcast(call: Call, shape: Shape, whole: Sequence[int] = ()) -> _Cut:
 
 
 def _fit_the_first(call: Call) -> bool:
-    shape = call.raw(0).shape
+    return _fit(call.given, call.raw(0).shape)
+
+
+def _fit(tensors: Sequence[Array], shape: Shape) -> bool:
+    """Whether they all broadcast to the shape."""
     return all(
         item.ndim <= len(shape)
         and all(own in (1, full) for own, full in zip(item.shape[::-1], shape[::-1], strict=False))
-        for item in call.given
+        for item in tensors
     )
 
 
@@ -119,14 +137,18 @@ def _layer(call: Call) -> _Cut | None:
     return _along_axis(call, onwards=True)
 
 
+def _leading(call: Call, rank: int = 1) -> _Cut:
+    """Only the first input is cut, along its first axes."""
+    data, others = call.raw(0), call.inputs[1:]
+    steps = slice_shape(data.shape[:rank], math.prod(data.shape[rank:]))
+    return _Cut(data.shape[:rank], steps, lambda at: replace(call, inputs=(data[at], *others)))
+
+
 def _reduction(call: Call) -> _Cut | None:
     shape, axes = call.raw(0).shape, np.ravel(call.get("axes", []))
     if not axes.size or not all(-len(shape) <= axis < len(shape) for axis in axes):
         return None
-    rank = int(min(axes % len(shape)))
-    data, others = call.raw(0), call.inputs[1:]
-    steps = slice_shape(shape[:rank], math.prod(shape[rank:]))
-    return _Cut(shape[:rank], steps, lambda at: replace(call, inputs=(data[at], *others)))
+    return _leading(call, int(min(axes % len(shape))))
 
 
 def _matmul(call: Call) -> _Cut | None:
@@ -144,11 +166,67 @@ def _matmul(call: Call) -> _Cut | None:
     return _Cut((*batch, rows, columns), (*slice_shape(batch, largest), side, side), at_slice)
 
 
+def _gemm(call: Call) -> _Cut | None:
+    a, b, *bias = call.given
+    # Other coefficients make the allowance depend on the largest factor of all.
+    if not (a.ndim == b.ndim == 2 and call.get("alpha") == call.get("beta") == 1):
+        return None
+    turn_a, turn_b = (-1 if call.get(name) else 1 for name in ("transA", "transB"))
+    (rows, terms), columns = a.shape[::turn_a], b.shape[::turn_b][1]
+    if not (is_large(max(rows * columns, terms * max(rows, columns))) and _fit(bias, (rows, columns))):
+        return None
+
+    def at_slice(at: Index) -> Call:
+        factors = a[(at[0], _ALL)[::turn_a]], b[(_ALL, at[1])[::turn_b]]
+        return replace(call, inputs=(*factors, *(part(item, at) for item in call.inputs[2:])))
+
+    return _Cut((rows, columns), (slice_side(),) * 2, at_slice)
+
+
+def _per_tensor(call: Call) -> _Cut | None:
+    scalars = all(item.size == 1 for item in call.given[1:]) and not call.get("block_size")
+    return _broadcast(call, call.raw(0).shape) if scalars and _fit_the_first(call) else None
+
+
+def _channels(call: Call) -> _Cut | None:
+    """The other inputs have one value a channel. Further outputs would count through all the images."""
+    data, *others = call.given
+    if data.ndim < 2 or len(call.node.outputs) > 1 or call.get("training_mode"):
+        return None
+    if any(item.shape != data.shape[1:2] for item in others):
+        return None
+    steps = slice_shape(data.shape[:2], math.prod(data.shape[2:]))
+    return _Cut(
+        data.shape[:2], steps, lambda at: replace(call, inputs=(data[at], *(item[at[1]] for item in others)))
+    )
+
+
+def _conv(call: Call) -> _Cut | None:
+    data, weights, *bias = call.given
+    plain = call.get("group") == 1 and data.ndim == weights.ndim > 2 and np.isfinite(weights).all()
+    if not plain or any(item.shape != weights.shape[:1] for item in bias):
+        return _leading(call)
+    shape = len(data), len(weights)
+    images, channels = slice_shape(shape, math.prod(data.shape[2:]))
+
+    def at_slice(at: Index) -> Call:
+        return replace(call, inputs=(data[at[0]], *(item[at[1]] for item in call.given[1:])))
+
+    # Each slice reads its whole image again, so an image has only a few.
+    return _Cut(shape, (images, max(channels, -(-len(weights) // _CONV_SLICES))), at_slice)
+
+
+_POOLS = ("AveragePool", "MaxPool", "LpPool", "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 _REDUCTIONS = ("Sum", "Mean", "L1", "L2", "SumSquare", "Prod", "LogSum", "LogSumExp", "Max", "Min")
 _CUTS: dict[str, Callable[[Call], _Cut | None]] = {
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), _softmax),
     **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer),
     **dict.fromkeys((f"Reduce{name}" for name in _REDUCTIONS), _reduction),
+    **dict.fromkeys((*_POOLS, "BatchNormalization", "InstanceNormalization"), _channels),
+    **dict.fromkeys(("ConvTranspose", "GroupNormalization"), _leading),
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _per_tensor),
+    "Conv": _conv,
+    "Gemm": _gemm,
     "LpNormalization": _along_axis,
     "MatMul": _matmul,
 }
