@@ -55,11 +55,12 @@ class JudgedBlock:
         return {(fault.output, fault.kind) for fault in self.faults}
 
     def share_outputs(self, other: "JudgedBlock") -> None:
-        """Takes the other's outputs in place of its own if they are the same, so that one copy can go."""
+        """If the other has the same outputs for the same truths, takes its copy of them and their verdicts."""
         if len(self.judged) == len(other.judged) == 1:
             own, others = self.execution.outputs_at(0), other.execution.outputs_at(0)
             same = own and others and len(own) == len(others) and all(map(_identical, own, others))
             if same and self.expected is other.expected:
+                self.verdicts = other.verdicts
                 self.got, self.execution = other.got, replace(self.execution, slices=other.execution.slices)
 
     def point(self, position: int) -> "JudgedBlock":

@@ -7,7 +7,7 @@ import numpy as np
 
 from ovcheck.ir.graph import Graph, reads
 from ovcheck.ir.node import Node
-from ovcheck.judge.truth import Truth, anywhere, exactly
+from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.simulated import Precision
@@ -162,7 +162,8 @@ class _NaiveInterpreter(Interpreter):
         self._precision = precision
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
-        naive = {name: exactly(value) for name, value in node_naive(node, tensors, self._precision).items()}
+        values = node_naive(node, tensors, self._precision)
+        naive = {name: Truth(value, value.dtype) for name, value in values.items()}
         return naive if len(naive) == len(node.outputs) else node_truths(node, tensors) | naive
 
 

@@ -7,6 +7,7 @@ from tests.bench.harness import OVCHECK, Result, run
 
 MOST_BYTES = 40  # an element
 NORMAL = "random: {mean: 0, std: 1}"
+UP_TO_99 = "random: {low: 0, high: 99}"
 # Runs a command as `ulimit -v` would, and then prints the peak resident kilobytes of its largest process.
 CAPPED = """
 import resource, subprocess, sys
@@ -49,9 +50,10 @@ OTHERS = {
     "ReduceSum": lambda rows: case("op: ReduceSum", [rows, 2048], more=["[1]"]),
     "MatMul": lambda rows: case("op: MatMul", [rows, 256], [256, 2048]),
     "a graph of two nodes": graph,
-    "Softplus, with findings": lambda rows: case(
-        "op: Softplus", [rows, 2048], source="random: {low: 0, high: 99}"
-    ),
+    "Conv": lambda rows: case("op: Conv", [1, 32, rows, 64], [32, 32, 3, 3]),
+    "Softplus, with its overflow": lambda rows: case("op: Softplus", [rows, 2048], source=UP_TO_99),
+    # No cause explains these findings, so each is simulated.
+    "Tanh, held to 0.5 ULP": lambda rows: case("op: Tanh\ntolerance: {ulp: 0.5}", [rows, 2048]),
 }
 
 

@@ -60,7 +60,9 @@ def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
         value = reference.naive(seen.subject, stacks, precision).get(seen.output)
         if value is None or value.shape[1:] != seen.truth.value.shape[1:]:
             return
+        del stacks
         yield seen.guess(value)
+        del value  # the next one needs its room
 
 
 def _fails_with_exact_exp(seen: CauseInput) -> bool:

@@ -17,7 +17,7 @@ from ovcheck.engine.findings.stray_memory import memory_cause
 from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
 from ovcheck.numerics import Array, dtypes
-from ovcheck.numerics.slices import Index, in_slices, part
+from ovcheck.numerics.slices import Index, each_element, in_slices, part
 from ovcheck.numerics.stacks import take_points
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block
@@ -137,12 +137,13 @@ def _predictions(cause: Cause, key: FindingKey, sample: Sample) -> int | None:
     truth, kind = sample.expected.truths[key.output], ELEMENT_KINDS[key.kind]
     wrong = (verdicts == int(kind)) & sample.failing.reshape(-1, *[1] * (got.ndim - 1))
     unexplained, predicted = wrong.copy(), np.zeros_like(wrong)
-    outside = verdicts != int(kind) if sample.at_onset else verdicts < int(FIRST_FAULT)
-    contradicted = outside & (verdicts != int(Verdict.UNDEFINED)) & (not cause.positional)
+    contradicted = verdicts != int(kind) if sample.at_onset else verdicts < int(FIRST_FAULT)
+    contradicted &= (verdicts != int(Verdict.UNDEFINED)) & (not cause.positional)
     seen = CauseInput(block.subject, block.stacks, key.output, truth, got)
+    fitting = np.zeros(len(Verdict), bool)
+    fitting[[kind, Verdict.BORDERLINE, Verdict.IMPRECISE]] = True
     for guessed, alike, unknown in _compared(cause, seen):
-        fitting = (guessed == int(kind)) | (guessed == int(Verdict.BORDERLINE))
-        predicted |= wrong & alike & (fitting | (guessed == int(Verdict.IMPRECISE)))
+        predicted |= wrong & alike & each_element(fitting.take, guessed)
         unexplained &= ~(alike | unknown)
         contradicted &= (guessed == int(kind)) & ~alike & ~unknown
         if predicted.any() == wrong.any() and not (unexplained.any() or contradicted.any()):
@@ -153,9 +154,13 @@ def _predictions(cause: Cause, key: FindingKey, sample: Sample) -> int | None:
 def _compared(cause: Cause, seen: CauseInput) -> Iterator[tuple[Array, Array, Array]]:
     """For each guess: its verdicts, where it is like the provider's output, and where it predicts nothing."""
     for guess in cause.guesses(seen):
-        value = np.broadcast_to(guess.value, seen.got.shape)
-        alike = in_slices(value.shape, partial(_alike, value, guess.slack, seen))
-        yield judge(value, seen.truth), alike, np.asarray(guess.undefined)
+        value, unknown = np.broadcast_to(guess.value, seen.got.shape), np.asarray(guess.undefined)
+        yield (
+            judge(value, seen.truth),
+            in_slices(value.shape, partial(_alike, value, guess.slack, seen)),
+            unknown,
+        )
+        del guess, value  # the next one needs their room
 
 
 def _alike(guess: Array, slack: Array | float, seen: CauseInput, at: Index) -> Array:
