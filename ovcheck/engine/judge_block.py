@@ -55,7 +55,7 @@ class JudgedBlock:
         return {(fault.output, fault.kind) for fault in self.faults}
 
     def share_outputs(self, other: "JudgedBlock") -> None:
-        """If the other has the same outputs for the same truths, takes its copy of them and their verdicts."""
+        """Where the outputs and truths are the same, takes the other one's outputs and verdicts."""
         if len(self.judged) == len(other.judged) == 1:
             own, others = self.execution.outputs_at(0), other.execution.outputs_at(0)
             same = own and others and len(own) == len(others) and all(map(_identical, own, others))
