@@ -103,7 +103,8 @@ class TruthJoiner:
 
     def __init__(self, leading: Shape, first: Truth) -> None:
         """`leading` has the full length of each axis that is cut, and 1 for the other leading axes."""
-        self._first = first
+        self.has_drift = first.drift is not None
+        self._dtype, self._bounds = first.dtype, first.bounds
         self._leading = (*leading, *[1] * (first.value.ndim - len(leading)))
         self._fields: dict[str, Any] = {name: getattr(first, name) for name in _PER_ELEMENT}
         self._fields = {name: value for name, value in self._fields.items() if not np.ndim(value)}
@@ -129,8 +130,10 @@ class TruthJoiner:
             self._fields[name] = known
 
     def truth(self) -> Truth:
-        """Its drift is still that of the first slice."""
-        return replace(self._first, why_undefined=tuple(self._reasons), **self._fields)
+        """Without a drift."""
+        return Truth(
+            dtype=self._dtype, bounds=self._bounds, why_undefined=tuple(self._reasons), **self._fields
+        )
 
 
 def undefined_reasons(truths: Iterable[Truth]) -> tuple[str, ...]:

@@ -34,13 +34,17 @@ def truths_in_slices(shape: Shape, steps: Shape, compute: Callable[[Index], Sequ
         return list(compute(indices[0]))
     cut = tuple(length if step < length else 1 for length, step in zip(shape, steps, strict=True))
     joiners: list[TruthJoiner] = []
-    for at in indices:
+
+    def add(at: Index) -> None:
         parts = compute(at)
-        joiners = joiners or [TruthJoiner(cut, truth) for truth in parts]
+        joiners[:] = joiners or [TruthJoiner(cut, truth) for truth in parts]
         for joiner, truth in zip(joiners, parts, strict=True):
             joiner.add(at, truth)
 
-    def finished(output: int, truth: Truth) -> Truth:
+    for at in indices:
+        add(at)
+
+    def finished(output: int, joiner: TruthJoiner) -> Truth:
         def simulation(number: int) -> InOrder:
             with np.errstate(all="ignore"):
                 drift = compute(indices[number])[output].drift
@@ -48,14 +52,15 @@ def truths_in_slices(shape: Shape, steps: Shape, compute: Callable[[Index], Sequ
             assert isinstance(own, InOrder)
             return own
 
-        if not truth.drift:
+        truth = joiner.truth()
+        if not joiner.has_drift:
             return truth
         whole = truth.value.shape
         lengths = [step if step < own else full for step, own, full in zip(steps, shape, whole, strict=False)]
         in_slices = InSlices(whole, (*lengths, *whole[len(shape) :]), simulation)
         return replace(truth, drift=Drift.of(in_slices, truth.value))
 
-    return [finished(output, joiner.truth()) for output, joiner in enumerate(joiners)]
+    return [finished(output, joiner) for output, joiner in enumerate(joiners)]
 
 
 def sliced(record: Operator, compute: Compute) -> Compute:
