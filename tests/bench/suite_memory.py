@@ -51,7 +51,11 @@ OTHERS = {
     "MatMul": lambda rows: case("op: MatMul", [rows, 256], [256, 2048]),
     "a graph of two nodes": graph,
     "Conv": lambda rows: case("op: Conv", [1, 32, rows, 64], [32, 32, 3, 3]),
-    "Softplus, with its overflow": lambda rows: case("op: Softplus", [rows, 2048], source=UP_TO_99),
+}
+WITH_FINDINGS = {
+    "ReduceLogSumExp, which overflows": lambda rows: case(
+        "op: ReduceLogSumExp", [rows * 1024, 2], source=UP_TO_99, more=["[1]"]
+    ),
     # No cause explains these findings, so each is simulated.
     "Tanh, held to 0.5 ULP": lambda rows: case("op: Tanh\ntolerance: {ulp: 0.5}", [rows, 2048]),
 }
@@ -81,8 +85,9 @@ def measure(folder):
             detail = f"[largest process: {largest:.0f} MB; {measured.seconds:.0f} s]"
             yield Result(f"{name} {size}, all processes", measured.megabytes, "MB", 1000 * cap, detail=detail)
         yield growth(name, elements - elements // 10, tenth, full)
-    for name, text in OTHERS.items():
-        small, large = (weigh(folder, text(rows), 3) for rows in (819, 8192))
+    for name, text in (OTHERS | WITH_FINDINGS).items():
+        codes = (1,) if name in WITH_FINDINGS else (0, 1)
+        small, large = (weigh(folder, text(rows), 3, codes) for rows in (819, 8192))
         yield growth(name, (8192 - 819) * 2048, small, large)
     for elements in (10**9, 10**8):
         measured, largest = weigh(folder, expand(elements), 2, codes=(2,))
