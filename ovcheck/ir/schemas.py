@@ -14,7 +14,8 @@ DEFAULT_OPSET_CEILING = 23
 
 
 # ONNX gives this meaning to an integer attribute of one of these names, in any operator.
-TYPE_VALUED = "to", "dtype", "output_dtype", "output_datatype", "stash_type", "precision", "softmax_precision"
+OUTPUT_TYPE_VALUED = "to", "dtype", "output_dtype", "output_datatype"
+TYPE_VALUED = *OUTPUT_TYPE_VALUED, "stash_type", "precision", "softmax_precision"
 _schema = cache(defs.get_schema)
 
 

@@ -11,6 +11,7 @@ from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array
 from ovcheck.numerics.simulated import Precision
 from ovcheck.operators.call import Call
+from ovcheck.operators.constraints.check import Constraints
 from ovcheck.operators.probe import ProbeSource
 
 # One Truth an output, in the schema's order. Outputs that the node does not ask for are ignored.
@@ -60,6 +61,7 @@ class Operator:
     unprobed: str = ""  # why it has no probes
 
     # What schemas say only in prose.
+    constraints: Constraints | None = None  # on ranks, shapes and attributes; the reference may rely on them
     constant_inputs: tuple[str, ...] = ()  # they fix an output's shape, so they are initializers by default
     scalar_inputs: tuple[str, ...] = ()  # those of them that the schema does not call a scalar
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of enumerated attributes

@@ -8,6 +8,7 @@ import numpy as np
 from ovcheck.judge.truth import Truth, exactly
 from ovcheck.numerics import DType
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, batching, dtypes
+from ovcheck.operators.constraints import elementwise
 from ovcheck.operators.operator import PUBLISHED, Naive, Reference
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.probes.elementwise import unary
@@ -19,6 +20,7 @@ NO_INTEGER_ROUNDING = "the spec does not say how to round the result to an integ
 def pointwise(name: str, reference: Reference, budget: Budget, probes: ProbeSource, **facts: Any) -> Operator:
     """`facts` are further fields of the record, as in every builder."""
     facts.setdefault("batching", batching.broadcasting)
+    facts.setdefault("constraints", elementwise.broadcasting)
     return Operator(name, reference, budget, probes, elementwise=True, **facts)
 
 

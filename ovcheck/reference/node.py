@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,10 @@ from ovcheck.operators.call import Call
 from ovcheck.operators.operator import NoReference, Unpredictable
 from ovcheck.operators.registry import operator
 from ovcheck.operators.slicing import sliced
+from ovcheck.operators.validity import validate
+
+# A graph asks for each node many times over.
+_VALID_SHAPES: WeakKeyDictionary[Node, list[tuple[int, ...]]] = WeakKeyDictionary()
 
 
 class NotBatchable(Exception):
@@ -36,10 +41,7 @@ def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Tru
         with np.errstate(all="ignore"):
             if call := batched_call(node, own):
                 return list(compute(call))
-            per_point = [
-                compute(Call(node, tuple(_row(own[name], point) if name else None for name in node.inputs)))
-                for point in range(point_count(own))
-            ]
+            per_point = [compute(point_call(node, own, point)) for point in range(point_count(own))]
     except (NoReference, MemoryError):
         raise
     except Exception as error:
@@ -53,8 +55,24 @@ def _row(rows: Array, point: int) -> Array:
     return rows[point % len(rows), ...]
 
 
+def point_call(node: Node, stacks: Stacks, point: int = 0) -> Call:
+    return Call(node, tuple(_row(stacks[name], point) if name else None for name in node.inputs))
+
+
+def _validate(node: Node, stacks: Stacks) -> None:
+    """The points share their shapes, so the first stands for all unless a value that matters varies."""
+    shapes = [stacks[name].shape[1:] for name in node.inputs if name]
+    if _VALID_SHAPES.get(node) != shapes:
+        read = validate(point_call(node, stacks)).read
+        for point in range(1, max((len(stacks[node.inputs[at]]) for at in read), default=0)):
+            validate(point_call(node, stacks, point))
+        if not read:
+            _VALID_SHAPES[node] = shapes
+
+
 def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
-    """Raises NoReference or NotBatchable."""
+    """Raises NoReference, which may be Invalid, or NotBatchable."""
+    _validate(node, stacks)
     record = operator(node.op)
     if record.random:
         raise Unpredictable(f"{node.op} gives random results")

@@ -51,7 +51,7 @@ def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
 
 
 def sliding_axes(call: Call, lengths: Sequence[int], kernels: Sequence[int]) -> list[Axis]:
-    """Follows strides, dilations, pads, auto_pad and ceil_mode."""
+    """Follows strides, dilations, pads, auto_pad and ceil_mode. A kernel that is too large has no window."""
     rank, auto_pad = len(lengths), call.get("auto_pad", "NOTSET")
     pads = per_axis(call, "pads", 2 * rank, 0) if auto_pad == "NOTSET" else [0] * 2 * rank
     strides, dilations = per_axis(call, "strides", rank, 1), per_axis(call, "dilations", rank, 1)
@@ -68,8 +68,6 @@ def sliding_axes(call: Call, lengths: Sequence[int], kernels: Sequence[int]) -> 
                 count -= 1
         else:
             count = room // stride + 1
-        if count < 1:
-            raise ValueError("the kernel is larger than the padded input")
         axes.append(Axis(int(length), int(kernel), stride, dilation, before, after, int(count)))
     return axes
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, batching, dtypes
+from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.operator import Naive
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, rounded, ulp_budget
@@ -174,9 +175,24 @@ def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
 
 OPERATORS = (
     exact("Relu", lambda x: np.maximum(x, 0), unary(), silent_on_nan=True),
-    pointwise("Clip", _clip, EXACT, _clip_probes, batching=batching.first_input, silent_on_nan=True),
+    pointwise(
+        "Clip",
+        _clip,
+        EXACT,
+        _clip_probes,
+        batching=batching.first_input,
+        silent_on_nan=True,
+        constraints=constraints.clip,
+    ),
     pointwise("ThresholdedRelu", _thresholded_relu, EXACT, unary({"alpha": -2.5})),
-    pointwise("PRelu", _prelu, ulp_budget(_ULPS, 1), _prelu_probes, batching=batching.first_input),
+    pointwise(
+        "PRelu",
+        _prelu,
+        ulp_budget(_ULPS, 1),
+        _prelu_probes,
+        batching=batching.first_input,
+        constraints=constraints.prelu,
+    ),
     pointwise("Shrink", _shrink, ulp_budget(_ULPS, 1), unary({"lambd": 3.0, "bias": 2.0})),
     _activation(
         "LeakyRelu",

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, dtypes
+from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
-from ovcheck.operators.operator import PUBLISHED, NoReference
+from ovcheck.operators.operator import PUBLISHED
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import binary, unary, variadic
@@ -57,9 +58,7 @@ def _mod(call: Call) -> Truth:
     function = np.fmod if call.get("fmod") else np.mod
     if not dtypes.is_float(call.dtype):
         return _integer_division(call, function)
-    return Truth(function(call.x, call.wide(1)), call.dtype).undefined_where(
-        not call.get("fmod") and call.node.opset < 28, "the spec requires fmod=1 for floats"
-    )
+    return Truth(function(call.x, call.wide(1)), call.dtype)
 
 
 def _naive_mod(call: Call, p: Precision) -> Array:
@@ -100,8 +99,6 @@ def _pow_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 def _operands(call: Call) -> list[Array]:
-    if call.node.opset < 8 and len({item.shape[1:] for item in call.given}) > 1:
-        raise NoReference(f"{call.node.op} does not broadcast before opset 8")
     return [dtypes.widen(item) for item in call.given]
 
 
@@ -109,7 +106,7 @@ def _extreme(name: str, function: np.ufunc) -> Operator:
     def reference(call: Call) -> Truth:
         return Truth(reduce(function, _operands(call)), call.dtype)
 
-    return pointwise(name, reference, EXACT, variadic, silent_on_nan=True)
+    return pointwise(name, reference, EXACT, variadic, silent_on_nan=True, constraints=constraints.variadic)
 
 
 def _total(call: Call, divisor: int) -> Truth:
@@ -126,10 +123,23 @@ OPERATORS = (
     _ring("Sub", np.subtract, 1, binary(), exact_if_possible=True, regrouped=True),
     _ring("Mul", np.multiply, 1, binary(), exact_if_possible=True),
     pointwise("Div", _div, ulp_budget(_DIV_ULPS), _div_probes, naive=_naive_div, exact_if_possible=True),
-    pointwise("Mod", _mod, EXACT, _mod_probes, naive=_naive_mod),
+    pointwise("Mod", _mod, EXACT, _mod_probes, naive=_naive_mod, constraints=constraints.mod),
     pointwise("Pow", _pow, Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED), _pow_probes),
     _extreme("Max", np.maximum),
     _extreme("Min", np.minimum),
-    pointwise("Sum", lambda call: _total(call, 1), SUM_BUDGET, variadic, exact_if_possible=True),
-    pointwise("Mean", lambda call: _total(call, len(call.given)), SUM_BUDGET, variadic),
+    pointwise(
+        "Sum",
+        lambda call: _total(call, 1),
+        SUM_BUDGET,
+        variadic,
+        exact_if_possible=True,
+        constraints=constraints.variadic,
+    ),
+    pointwise(
+        "Mean",
+        lambda call: _total(call, len(call.given)),
+        SUM_BUDGET,
+        variadic,
+        constraints=constraints.variadic,
+    ),
 )

@@ -11,6 +11,7 @@ from ovcheck.numerics.slices import Index, part, slice_shape
 from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import ulp
 from ovcheck.operators import Array, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators.constraints import attention as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import (
@@ -259,6 +260,6 @@ _BUDGET = long_budget(
     "5n + 3 ULP of the largest value, and what the scores' rounding changes", "in 32 or 64 bits, "
 )
 OPERATORS = (
-    Operator("Attention", _attention, _BUDGET, _attention_probes),
-    Operator("RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes),
+    Operator("Attention", _attention, _BUDGET, _attention_probes, constraints=constraints.attention),
+    Operator("RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes, constraints=constraints.rotary),
 )

@@ -8,6 +8,7 @@ from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import DType
 from ovcheck.numerics.sources import Swept
 from ovcheck.operators import EXACT, Call, Truth, batching, dtypes
+from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
@@ -52,6 +53,14 @@ def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
 
 OPERATORS = (
     pointwise("Cast", _cast, EXACT, _cast_probes, casts=True, keeps_values=True),
-    pointwise("CastLike", _cast, EXACT, _cast_like_probes, batching=batching.first_input, casts=True),
+    pointwise(
+        "CastLike",
+        _cast,
+        EXACT,
+        _cast_like_probes,
+        batching=batching.first_input,
+        casts=True,
+        constraints=constraints.same_shape,
+    ),
     exact("Identity", lambda x: x, unary(), keeps_values=True),
 )

@@ -9,6 +9,7 @@ import numpy as np
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Call, Operator, Truth
+from ovcheck.operators.constraints import windows as constraints
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.math.terms import Index, Terms
@@ -25,13 +26,7 @@ def per_channel(values: Array, rank: int) -> Array:
     return values.reshape(-1, *[1] * (rank - 2))
 
 
-def _check_kernel(call: Call, w: Array) -> None:
-    if tuple(call.get("kernel_shape", w.shape[2:])) != w.shape[2:]:
-        raise ValueError("kernel_shape is not the shape of the weights")
-
-
 def convolve(call: Call, x: Array, w: Array) -> Array:
-    _check_kernel(call, w)
     axes, groups = windows.sliding_axes(call, x.shape[2:], w.shape[2:]), call.get("group")
     places = math.prod(windows.counts(axes))
     total = np.zeros((len(x), groups, len(w) // groups, places), x.dtype)
@@ -64,8 +59,6 @@ def _with_bias(call: Call, formula: Any, count: int, terms: Callable[[], Terms])
     truth = summed(
         lambda x, w, bias: formula(x, w) + bias, [x, w, bias], count + 1, call.dtype, terms, bias=bias
     )
-    if call.get("B") is not None and len(bias) != truth.value.shape[1]:
-        raise ValueError("B needs one value for each output channel")
     if np.isfinite(w).all():
         return truth
     # Padding may be skipped, or multiplied as zeros. That shows only beside a weight that is not finite.
@@ -99,7 +92,7 @@ def _transposed_axes(call: Call) -> list[windows.Axis] | str:
         full = strides[i] * (count - 1) + windows.span(kernel, dilations[i]) + extras[i]
         before, after = pads[i], pads[rank + i]
         if wanted or auto_pad.startswith("SAME"):
-            total = full - (wanted[i - rank] if wanted else count * strides[i])
+            total = full - (wanted[i] if wanted else count * strides[i])
             if total < -1 or (total < 0 and not wanted):
                 return "the spec's formula gives a negative padding for this output size"
             if call.node.opset < 11 and total % 2:
@@ -115,7 +108,6 @@ def _transposed_axes(call: Call) -> list[windows.Axis] | str:
 
 
 def _conv_transpose(call: Call) -> Truth | list[Truth]:
-    _check_kernel(call, call.raw(1))
     axes, groups = _transposed_axes(call), call.get("group")
     if isinstance(axes, str):
         return unspecified(call, axes)
@@ -221,7 +213,21 @@ def _col2im_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    Operator("Conv", _conv, SUM_BUDGET, _probes, choices=AUTO_PAD),
-    Operator("ConvTranspose", _conv_transpose, SUM_BUDGET, _probes, choices=AUTO_PAD),
-    Operator("Col2Im", _col2im, SUM_BUDGET, _col2im_probes, constant_inputs=("image_shape", "block_shape")),
+    Operator("Conv", _conv, SUM_BUDGET, _probes, choices=AUTO_PAD, constraints=constraints.convolution),
+    Operator(
+        "ConvTranspose",
+        _conv_transpose,
+        SUM_BUDGET,
+        _probes,
+        choices=AUTO_PAD,
+        constraints=constraints.transposed_convolution,
+    ),
+    Operator(
+        "Col2Im",
+        _col2im,
+        SUM_BUDGET,
+        _col2im_probes,
+        constant_inputs=("image_shape", "block_shape"),
+        constraints=constraints.columns_to_image,
+    ),
 )

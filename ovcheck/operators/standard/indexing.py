@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators.constraints import indexing as constraints
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import SHORT, long_budget, summed
 from ovcheck.operators.math.terms import Index, Terms
@@ -124,8 +125,6 @@ def _writing(find: Places) -> Reference:
         places, reduction = find(call), call.get("reduction", "none")
         if isinstance(places, str):
             return unspecified(call, places)
-        if reduction in ("max", "min") and call.node.opset < 18:
-            return unspecified(call, "the spec has no reduction max or min")
         data, updates = call.x, call.wide(2).reshape(places.shape)
         writes = np.bincount(places.ravel(), minlength=data.size).reshape(data.shape)
         if reduction == "none":
@@ -151,8 +150,6 @@ def _slice(call: Call) -> Truth | list[Truth]:
     starts, ends = (np.ravel(call.get(name)).tolist() for name in ("starts", "ends"))
     axes = [int(axis) % data.ndim for axis in call.get("axes", range(len(starts)))]
     steps = np.ravel(call.get("steps", [1] * len(starts))).tolist()
-    if len(set(axes)) < len(axes) or 0 in steps:
-        return unspecified(call, "the spec gives no result for a repeated axis, or a step of 0")
     index = [slice(None)] * data.ndim
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Going backwards from before the first element, numpy takes nothing; the spec clamps the start.
@@ -187,14 +184,6 @@ def _bad_write(call: Call) -> str:
     return which and f"a write index puts the update outside the cache: {which}"
 
 
-def _long_condition(call: Call) -> str:
-    data, axis = call.raw(0), call.get("axis")
-    length = data.size if axis is None else data.shape[axis]
-    return (
-        "the spec gives no result for a condition longer than the data" if call.raw(1).size > length else ""
-    )
-
-
 _SCATTER = long_budget("0 ULP; with add, mul or mean, 2n ULP")
 
 _REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
@@ -203,16 +192,64 @@ _reducing = partial(Operator, choices={"reduction": _REDUCTIONS}, silent_on_nan=
 _SLICE_INPUTS = ("starts", "ends", "axes", "steps")
 _WRITE_MODES = {"mode": ("linear", "circular")}
 OPERATORS = (
-    Operator("Gather", _gather, EXACT, probes.gather, looks_up=True),
-    Operator("GatherElements", _reading(_element_places), EXACT, probes.gather_elements),
-    Operator("GatherND", _reading(_tuple_places), EXACT, probes.gather_tuples),
-    Operator("Scatter", _writing(_element_places), EXACT, probes.scatter_elements),
-    _reducing("ScatterElements", _writing(_element_places), _SCATTER, probes.scatter_elements),
-    _reducing("ScatterND", _writing(_tuple_places), _SCATTER, probes.scatter_tuples),
-    Operator("Slice", _slice, EXACT, probes.slices, keeps_values=True, constant_inputs=_SLICE_INPUTS),
-    Operator("OneHot", _one_hot, EXACT, probes.one_hot, constant_inputs=("depth",)),
-    data_movement("Compress", probes.compress, _long_condition),
-    data_movement("Trilu", probes.triangles),
-    data_movement("ReverseSequence", probes.reverse_sequence, _bad_lengths),
-    data_movement("TensorScatter", probes.tensor_scatter, _bad_write, choices=_WRITE_MODES),
+    Operator("Gather", _gather, EXACT, probes.gather, looks_up=True, constraints=constraints.gather),
+    Operator(
+        "GatherElements",
+        _reading(_element_places),
+        EXACT,
+        probes.gather_elements,
+        constraints=constraints.gather_elements,
+    ),
+    Operator(
+        "GatherND",
+        _reading(_tuple_places),
+        EXACT,
+        probes.gather_tuples,
+        constraints=constraints.gather_tuples,
+    ),
+    Operator(
+        "Scatter",
+        _writing(_element_places),
+        EXACT,
+        probes.scatter_elements,
+        constraints=constraints.scatter_elements,
+    ),
+    _reducing(
+        "ScatterElements",
+        _writing(_element_places),
+        _SCATTER,
+        probes.scatter_elements,
+        constraints=constraints.scatter_elements,
+    ),
+    _reducing(
+        "ScatterND",
+        _writing(_tuple_places),
+        _SCATTER,
+        probes.scatter_tuples,
+        constraints=constraints.scatter_tuples,
+    ),
+    Operator(
+        "Slice",
+        _slice,
+        EXACT,
+        probes.slices,
+        keeps_values=True,
+        constant_inputs=_SLICE_INPUTS,
+        constraints=constraints.slices,
+    ),
+    Operator(
+        "OneHot", _one_hot, EXACT, probes.one_hot, constant_inputs=("depth",), constraints=constraints.one_hot
+    ),
+    data_movement("Compress", probes.compress, constraints=constraints.compress),
+    data_movement("Trilu", probes.triangles, constraints=constraints.triangle),
+    data_movement(
+        "ReverseSequence", probes.reverse_sequence, _bad_lengths, constraints=constraints.reverse_sequence
+    ),
+    data_movement(
+        "TensorScatter",
+        probes.tensor_scatter,
+        _bad_write,
+        choices=_WRITE_MODES,
+        constraints=constraints.tensor_scatter,
+    ),
 )

@@ -11,6 +11,7 @@ import numpy as np
 from ovcheck.judge.truth import Tolerance, largest_finite
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Budget, Call, Operator, Precision, Truth, dtypes
+from ovcheck.operators.constraints import products as constraints
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.math.terms import of_einsum, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
@@ -211,8 +212,17 @@ def _det_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    Operator("MatMul", _matmul, SUM_BUDGET, _matmul_probes, lambda call, p: p(p(call.x) @ p(call.wide(1)))),
-    Operator("Gemm", _gemm, SUM_BUDGET, _gemm_probes, _naive_gemm),
-    Operator("Einsum", _einsum, SUM_BUDGET, _einsum_probes),
-    Operator("Det", _det, Budget("8n ULP of Hadamard's bound"), _det_probes),
+    Operator(
+        "MatMul",
+        _matmul,
+        SUM_BUDGET,
+        _matmul_probes,
+        lambda call, p: p(p(call.x) @ p(call.wide(1))),
+        constraints=constraints.matmul,
+    ),
+    Operator("Gemm", _gemm, SUM_BUDGET, _gemm_probes, _naive_gemm, constraints=constraints.gemm),
+    Operator("Einsum", _einsum, SUM_BUDGET, _einsum_probes, constraints=constraints.einsum),
+    Operator(
+        "Det", _det, Budget("8n ULP of Hadamard's bound"), _det_probes, constraints=constraints.determinant
+    ),
 )

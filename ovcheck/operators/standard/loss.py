@@ -8,6 +8,7 @@ import numpy as np
 from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import lengthened, long_budget, partial_sums, short
@@ -145,6 +146,7 @@ OPERATORS = (
         long_budget("4n ULP of the sum of the terms' magnitudes"),
         _probes,
         choices={"reduction": ("none", "sum", "mean")},
+        constraints=constraints.loss,
     ),
     Operator(
         "SoftmaxCrossEntropyLoss",
@@ -152,5 +154,6 @@ OPERATORS = (
         long_budget("LogSoftmax's budget, plus 4n ULP of the sum of the terms' magnitudes"),
         _probes,
         choices={"reduction": ("none", "sum", "mean")},
+        constraints=constraints.loss,
     ),
 )

@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics.ulp import round_to, ulp
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching, dtypes
+from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math.in_order import MOST_DRIFT
 from ovcheck.operators.math.sums import lengthened, long_budget, short, summed
 from ovcheck.operators.math.terms import Terms, along
@@ -132,7 +134,11 @@ def _naive_standardize(call: Call, layout: _Layout, p: Precision) -> Array:
 
 
 def _standardizing(
-    name: str, lay_out: Callable[[Call], _Layout], source: ProbeSource, stack: Batching | None = None
+    name: str,
+    lay_out: Callable[[Call], _Layout],
+    source: ProbeSource,
+    stack: Batching | None = None,
+    **facts: Any,
 ) -> Operator:
     return Operator(
         name,
@@ -141,6 +147,7 @@ def _standardizing(
         source,
         lambda call, p: _naive_standardize(call, lay_out(call), p),
         stack,
+        **facts,
     )
 
 
@@ -272,19 +279,51 @@ def _dropout(call: Call) -> list[Truth]:
 
 _BATCH_BUDGET = Budget(f"{_BATCH_ULPS:g} ULP of (|x| + |mean|) |scale| / sqrt(var + epsilon) + |bias|")
 OPERATORS = (
-    _standardizing("LayerNormalization", _layer, probes.layer, batching.along_axis),
-    _standardizing("RMSNormalization", _layer, probes.layer, batching.along_axis),
-    _standardizing("InstanceNormalization", _instance, probes.instance),
-    _standardizing("GroupNormalization", _group, probes.group),
+    _standardizing(
+        "LayerNormalization",
+        _layer,
+        probes.layer,
+        batching.along_axis,
+        constraints=constraints.layer_normalization,
+    ),
+    _standardizing(
+        "RMSNormalization",
+        _layer,
+        probes.layer,
+        batching.along_axis,
+        constraints=constraints.layer_normalization,
+    ),
+    _standardizing(
+        "InstanceNormalization", _instance, probes.instance, constraints=constraints.instance_normalization
+    ),
+    _standardizing("GroupNormalization", _group, probes.group, constraints=constraints.group_normalization),
     Operator(
         "MeanVarianceNormalization",
         _mean_variance,
         _STANDARDIZING,
         probes.mean_variance,
         lambda call, p: _naive_standardize(call, _mean_variance_layout(call), p),
+        constraints=constraints.mean_variance_normalization,
     ),
-    Operator("BatchNormalization", _batch, _BATCH_BUDGET, probes.batch),
-    Operator("LpNormalization", _lp_truth, long_budget("2n + 6 ULP"), probes.lp, _lp, batching.along_axis),
-    Operator("LRN", _local_response_truth, Budget("2 size + 36 ULP"), probes.local_response, _local_response),
-    Operator("Dropout", _dropout, EXACT, probes.dropout),
+    Operator(
+        "BatchNormalization", _batch, _BATCH_BUDGET, probes.batch, constraints=constraints.batch_normalization
+    ),
+    Operator(
+        "LpNormalization",
+        _lp_truth,
+        long_budget("2n + 6 ULP"),
+        probes.lp,
+        _lp,
+        batching.along_axis,
+        constraints=constraints.lp_normalization,
+    ),
+    Operator(
+        "LRN",
+        _local_response_truth,
+        Budget("2 size + 36 ULP"),
+        probes.local_response,
+        _local_response,
+        constraints=constraints.local_response,
+    ),
+    Operator("Dropout", _dropout, EXACT, probes.dropout, constraints=constraints.dropout),
 )

@@ -10,6 +10,7 @@ import numpy as np
 
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, dtypes, exactly
+from ovcheck.operators.constraints import windows as constraints
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import SUM_BUDGET, lengthened, long_budget, short, summed
@@ -227,11 +228,61 @@ def _unpool_probes(context: ProbeContext) -> Iterator[Probe]:
 _NORM_BUDGET = long_budget("2n + 32 ULP, and |ln y| more for p above 2")
 
 OPERATORS = (
-    Operator("AveragePool", _pooling(_average), SUM_BUDGET, _window_probes, choices=AUTO_PAD),
-    Operator("MaxPool", _pooling(_max), EXACT, _window_probes, silent_on_nan=True, choices=AUTO_PAD),
-    Operator("LpPool", _pooling(_norm), _NORM_BUDGET, _window_probes, _naive_norm, choices=AUTO_PAD),
-    Operator("GlobalAveragePool", _pooling(_average), SUM_BUDGET, _global_probes),
-    Operator("GlobalMaxPool", _pooling(_max), EXACT, _global_probes, silent_on_nan=True),
-    Operator("GlobalLpPool", _pooling(_norm), _NORM_BUDGET, _global_probes, _naive_norm),
-    Operator("MaxUnpool", _unpool, EXACT, _unpool_probes, constant_inputs=("output_shape",)),
+    Operator(
+        "AveragePool",
+        _pooling(_average),
+        SUM_BUDGET,
+        _window_probes,
+        choices=AUTO_PAD,
+        constraints=constraints.pool,
+    ),
+    Operator(
+        "MaxPool",
+        _pooling(_max),
+        EXACT,
+        _window_probes,
+        silent_on_nan=True,
+        choices=AUTO_PAD,
+        constraints=constraints.pool,
+    ),
+    Operator(
+        "LpPool",
+        _pooling(_norm),
+        _NORM_BUDGET,
+        _window_probes,
+        _naive_norm,
+        choices=AUTO_PAD,
+        constraints=constraints.pool,
+    ),
+    Operator(
+        "GlobalAveragePool",
+        _pooling(_average),
+        SUM_BUDGET,
+        _global_probes,
+        constraints=constraints.global_pool,
+    ),
+    Operator(
+        "GlobalMaxPool",
+        _pooling(_max),
+        EXACT,
+        _global_probes,
+        silent_on_nan=True,
+        constraints=constraints.global_pool,
+    ),
+    Operator(
+        "GlobalLpPool",
+        _pooling(_norm),
+        _NORM_BUDGET,
+        _global_probes,
+        _naive_norm,
+        constraints=constraints.global_pool,
+    ),
+    Operator(
+        "MaxUnpool",
+        _unpool,
+        EXACT,
+        _unpool_probes,
+        constant_inputs=("output_shape",),
+        constraints=constraints.unpool,
+    ),
 )

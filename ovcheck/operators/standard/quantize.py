@@ -10,6 +10,7 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import DType
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators.constraints import quantize as constraints
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.standard import quantize_probes as probes
@@ -32,8 +33,6 @@ def _spread(call: Call, position: int) -> Array:
         return values.reshape(())
     axis = call.get("axis", 1) % len(shape)
     if block := call.get("block_size"):
-        if values.shape != (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :]):
-            raise ValueError("there must be one scale and one zero point for each block")
         return np.asarray(np.take(values, np.arange(shape[axis]) // block, axis))
     return values.reshape(shape[axis], *[1] * (len(shape) - 1 - axis))
 
@@ -102,9 +101,6 @@ def _single(values: Array) -> Array:
 
 
 def _matrices(call: Call, a: int, b: int, a_zero: int, b_zero: int) -> tuple[Array, Array]:
-    for matrix, zero in ((a, _real(call, a_zero)), (b, _real(call, b_zero))):
-        if zero.ndim == 1 and zero.size > 1 and call.raw(matrix).ndim != 2:
-            raise ValueError("a vector of zero points is for one matrix alone")
     return _real(call, a) - _per_row(_real(call, a_zero)), _real(call, b) - _single(_real(call, b_zero))
 
 
@@ -156,14 +152,27 @@ _ROUNDED = Budget("exact, or either neighbour where rounding error hides a tie")
 
 _DEQUANTIZE_BUDGET = Budget("3 ULP of (|x| + |zero point|) |scale|")
 OPERATORS = (
-    Operator("QuantizeLinear", _quantize, _ROUNDED, probes.quantize),
-    Operator("DequantizeLinear", _dequantize, _DEQUANTIZE_BUDGET, probes.dequantize),
-    Operator("DynamicQuantizeLinear", _quantize_dynamically, _ROUNDED, probes.dynamic),
+    Operator("QuantizeLinear", _quantize, _ROUNDED, probes.quantize, constraints=constraints.quantize),
+    Operator(
+        "DequantizeLinear",
+        _dequantize,
+        _DEQUANTIZE_BUDGET,
+        probes.dequantize,
+        constraints=constraints.dequantize,
+    ),
+    Operator(
+        "DynamicQuantizeLinear",
+        _quantize_dynamically,
+        _ROUNDED,
+        probes.dynamic,
+        constraints=constraints.quantize_dynamically,
+    ),
     Operator(
         "MatMulInteger",
         lambda call: _integer_product(np.matmul, *_matrices(call, 0, 1, 2, 3)),
         EXACT,
         probes.products,
+        constraints=constraints.integer_matmul,
     ),
     Operator(
         "ConvInteger",
@@ -171,7 +180,17 @@ OPERATORS = (
         EXACT,
         probes.products,
         choices=AUTO_PAD,
+        constraints=constraints.integer_convolution,
     ),
-    Operator("QLinearMatMul", _qlinear_matmul, _ROUNDED, probes.products),
-    Operator("QLinearConv", _qlinear_conv, _ROUNDED, probes.products, choices=AUTO_PAD),
+    Operator(
+        "QLinearMatMul", _qlinear_matmul, _ROUNDED, probes.products, constraints=constraints.linear_matmul
+    ),
+    Operator(
+        "QLinearConv",
+        _qlinear_conv,
+        _ROUNDED,
+        probes.products,
+        choices=AUTO_PAD,
+        constraints=constraints.linear_convolution,
+    ),
 )

@@ -6,6 +6,7 @@ measured: the recurrence runs again with rounding-sized noise, and may be off by
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics import seeded
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators.constraints import recurrent as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.standard.recurrent_probes import recurrent_probes
@@ -24,17 +26,17 @@ _NOISE_ULPS = 16
 _MARGIN = 4
 # Each function of x, alpha and beta, with the defaults of the parameters that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float | None, ...]]] = {
-    "relu": (lambda x: np.maximum(x, 0), ()),
-    "tanh": (np.tanh, ()),
-    "sigmoid": (special.sigmoid, ()),
-    "affine": (lambda x, a, b: a * x + b, (None, None)),
-    "leakyrelu": (lambda x, a: np.where(x >= 0, x, a * x), (0.01,)),
-    "thresholdedrelu": (lambda x, a: np.where(x >= a, x, 0), (1.0,)),
-    "scaledtanh": (lambda x, a, b: a * np.tanh(b * x), (None, None)),
-    "hardsigmoid": (lambda x, a, b: np.clip(a * x + b, 0, 1), (0.2, 0.5)),
-    "elu": (lambda x, a: np.where(x >= 0, x, a * np.expm1(x)), (1.0,)),
-    "softsign": (lambda x: x / (1 + np.abs(x)), ()),
-    "softplus": (special.softplus, ()),
+    "Relu": (lambda x: np.maximum(x, 0), ()),
+    "Tanh": (np.tanh, ()),
+    "Sigmoid": (special.sigmoid, ()),
+    "Affine": (lambda x, a, b: a * x + b, (None, None)),
+    "LeakyRelu": (lambda x, a: np.where(x >= 0, x, a * x), (0.01,)),
+    "ThresholdedRelu": (lambda x, a: np.where(x >= a, x, 0), (1.0,)),
+    "ScaledTanh": (lambda x, a, b: a * np.tanh(b * x), (None, None)),
+    "HardSigmoid": (lambda x, a, b: np.clip(a * x + b, 0, 1), (0.2, 0.5)),
+    "Elu": (lambda x, a: np.where(x >= 0, x, a * np.expm1(x)), (1.0,)),
+    "Softsign": (lambda x: x / (1 + np.abs(x)), ()),
+    "Softplus": (special.softplus, ()),
 }
 _DEFAULTS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 
@@ -49,7 +51,7 @@ def _activations(call: Call, directions: int) -> list[Activation] | None:
 
     bound = []
     for name in names:
-        function, defaults = _ACTIVATIONS[name.lower()]
+        function, defaults = next(item for key, item in _ACTIVATIONS.items() if key.lower() == name.lower())
         parameters = [next(supply, default) for supply, default in zip(supplies, defaults, strict=False)]
         if None in parameters:
             return None
@@ -179,4 +181,14 @@ def _recurrent(call: Call) -> list[Truth]:
 _BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")
 
 _CHOICES = {"direction": ("forward", "reverse", "bidirectional")}
-OPERATORS = [Operator(name, _recurrent, _BUDGET, recurrent_probes, choices=_CHOICES) for name in _DEFAULTS]
+OPERATORS = [
+    Operator(
+        name,
+        _recurrent,
+        _BUDGET,
+        recurrent_probes,
+        choices=_CHOICES,
+        constraints=partial(constraints.recurrent, activations=_ACTIVATIONS, each=len(_DEFAULTS[name])),
+    )
+    for name in _DEFAULTS
+]

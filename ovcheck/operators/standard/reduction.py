@@ -11,6 +11,7 @@ import numpy as np
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching, dtypes
+from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.math.sums import (
     SHORT,
@@ -230,6 +231,7 @@ def _reduction(
         _probes,
         textbook if naive else None,
         batching.along_axes,
+        constraints=constraints.reduction,
         constant_inputs=("axes",),
         silent_on_nan=budget == EXACT,
         **facts,
@@ -250,7 +252,15 @@ def _arg_extreme(name: str, function: Callable[..., Array]) -> Operator:
         last = {"select_last_index": 1}
         yield from rows.each_setting(context, [{}, {"axis": 1, "keepdims": 0}, last, {"axis": -1, **last}])
 
-    return Operator(name, reference, EXACT, probes, batching=batching.along_axis, silent_on_nan=True)
+    return Operator(
+        name,
+        reference,
+        EXACT,
+        probes,
+        batching=batching.along_axis,
+        silent_on_nan=True,
+        constraints=constraints.arg_extreme,
+    )
 
 
 def _cumulative_sum(call: Call) -> Truth:
@@ -310,5 +320,12 @@ OPERATORS = (
     _reduction("ReduceMin", _extreme(np.minimum, 1), EXACT),
     _arg_extreme("ArgMax", np.argmax),
     _arg_extreme("ArgMin", np.argmin),
-    _along_axis("CumSum", _cumulative_sum, SUM_BUDGET, _cumulative_probes, constant_inputs=("axis",)),
+    _along_axis(
+        "CumSum",
+        _cumulative_sum,
+        SUM_BUDGET,
+        _cumulative_probes,
+        constant_inputs=("axis",),
+        constraints=constraints.along_axis,
+    ),
 )

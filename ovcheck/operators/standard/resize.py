@@ -11,6 +11,7 @@ import numpy as np
 
 from ovcheck.judge.truth import largest_finite
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators.constraints import sampling as constraints
 from ovcheck.operators.math.interpolation import (
     NON_FINITE_NEIGHBOUR,
     cubic_kernel,
@@ -114,8 +115,6 @@ def _axes(call: Call) -> list[_Axis] | str:
     keeps_an_axis = any(a.unchanged and a.length > 1 for a in axes)
     if transform == "tf_half_pixel_for_nn" and shift_shows and keeps_an_axis:
         return "the spec is not clear on whether tf_half_pixel_for_nn shifts an axis of scale 1"
-    if len(set(indices)) < len(indices):
-        return "the spec gives no result for a repeated axis"
     return [axis for axis in axes if not axis.unchanged]
 
 
@@ -237,7 +236,7 @@ _CHOICES = {
 
 _resizing = partial(Operator, interpolates=True, constant_inputs=("roi", "scales", "sizes"))
 OPERATORS = (
-    _resizing("Resize", _resize, _BUDGET, resize_probes, choices=_CHOICES),
+    _resizing("Resize", _resize, _BUDGET, resize_probes, choices=_CHOICES, constraints=constraints.resize),
     Operator(
         "Upsample",
         _resize,
@@ -246,5 +245,6 @@ OPERATORS = (
         interpolates=True,
         constant_inputs=("scales",),
         choices={"mode": ("nearest", "linear", "bilinear")},
+        constraints=constraints.upsample,
     ),
 )

@@ -10,6 +10,8 @@ import numpy as np
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators.constraints import indexing as constraints
+from ovcheck.operators.constraints.check import any_shape
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import chosen, distinct, extreme_values, hazard_of, thorough
@@ -19,8 +21,8 @@ from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
 def _top_k(call: Call) -> list[Truth]:
     x, axis = call.x, call.get("axis")
     k = int(np.ravel(call.get("K", call.get("k")))[0])
-    if not 0 < k <= x.shape[axis]:
-        return unspecified(call, "the spec requires k to be from 1 to the axis's length")
+    if not k:
+        return unspecified(call, "the spec requires k to be positive, and the axis is empty")
     # Both reverse the order without overflow, and a stable sort keeps the lower index first.
     reversed_order = -x if dtypes.is_float(call.dtype) else ~x
     # As in numpy, NaN ranks above every number.
@@ -168,8 +170,16 @@ def _suppress_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    Operator("TopK", _top_k, EXACT, _top_k_probes, silent_on_nan=True, constant_inputs=("K",)),
-    Operator("Unique", _unique, EXACT, _unique_probes),
-    Operator("NonZero", _non_zero, EXACT, _non_zero_probes),
-    Operator("NonMaxSuppression", _suppress, EXACT, _suppress_probes),
+    Operator(
+        "TopK",
+        _top_k,
+        EXACT,
+        _top_k_probes,
+        silent_on_nan=True,
+        constant_inputs=("K",),
+        constraints=constraints.top_k,
+    ),
+    Operator("Unique", _unique, EXACT, _unique_probes, constraints=constraints.unique),
+    Operator("NonZero", _non_zero, EXACT, _non_zero_probes, constraints=any_shape),
+    Operator("NonMaxSuppression", _suppress, EXACT, _suppress_probes, constraints=constraints.suppress),
 )

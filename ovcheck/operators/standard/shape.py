@@ -13,6 +13,7 @@ from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators.constraints import shape as constraints
 from ovcheck.operators.onnx_reference import data_movement, unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import (
@@ -41,13 +42,8 @@ def _pad(call: Call) -> Truth | list[Truth]:
     kept = np.array(x.shape) - removed.sum(axis=1)
     # What is left of an axis must be long enough to copy from.
     needed = added.max(axis=1, initial=0) + 1 if mode == "reflect" else added.any(axis=1)
-    too_short = kept + added.sum(axis=1) < 0 if mode == "constant" else (kept < needed) & widths.any(axis=1)
-    if len(set(axes)) < len(axes):
-        return unspecified(call, "the spec gives no result for a repeated axis")
-    if too_short.any():
+    if mode != "constant" and ((kept < needed) & widths.any(axis=1)).any():
         return unspecified(call, "the pads remove or copy more elements than the axis has")
-    if mode == "wrap" and call.node.opset < 19:
-        return unspecified(call, "the spec has no mode wrap")
 
     def crop(tensor: Array) -> Array:
         return tensor[tuple(slice(a, n - b) for (a, b), n in zip(removed, tensor.shape, strict=True))]
@@ -276,23 +272,14 @@ def _unsqueeze(call: Call) -> Truth:
 
 def _flatten(call: Call) -> Truth:
     x, axis = call.raw(0), call.get("axis")
-    if abs(axis) > x.ndim:
-        raise ValueError("the axis is out of range")
     return exactly(x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 def _parts_do_not_fit(call: Call) -> str:
+    """The last part may be smaller, but the others must still fit."""
     length, parts = call.raw(0).shape[call.get("axis", 0)], len(call.node.outputs)
-    if (sizes := call.get("split")) is not None:
-        bad = np.sum(sizes) != length or np.any(np.less(sizes, 0))
-        return "the sizes in split are negative, or do not add up to the axis's length" if bad else ""
-    # Since opset 18 the last part may be smaller, but the others must still fit.
-    bad = -(-length // parts) * (parts - (call.node.opset >= 18)) > length
+    bad = call.get("split") is None and -(-length // parts) * (parts - 1) > length
     return f"the spec does not say how to split {length} elements into {parts} parts" if bad else ""
-
-
-def _repeats_do_not_fit(call: Call) -> str:
-    return "repeats does not have one entry for each axis" if call.raw(1).shape != (call.raw(0).ndim,) else ""
 
 
 _MODES = {"mode": ("DCR", "CRD")}
@@ -300,24 +287,64 @@ _MODES = {"mode": ("DCR", "CRD")}
 _with_axes = partial(Operator, keeps_values=True, constant_inputs=("axes",))
 _DEPTHS = _block_layouts((2, 8, 2, 3), (1, 18, 2, 2))
 OPERATORS = (
-    data_movement("Reshape", moving(*_RESHAPES, feeding=5), keeps_values=True, constant_inputs=("shape",)),
+    data_movement(
+        "Reshape",
+        moving(*_RESHAPES, feeding=5),
+        keeps_values=True,
+        constant_inputs=("shape",),
+        constraints=constraints.reshape,
+    ),
     # onnx.reference misplaces unsorted axes before opset 13, and cannot flatten every empty tensor.
-    Operator("Flatten", _flatten, EXACT, moving(*_FLATTENINGS), keeps_values=True),
-    _with_axes("Squeeze", _squeeze, EXACT, moving(*_SQUEEZES, everywhere=2, feeding=3)),
-    _with_axes("Unsqueeze", _unsqueeze, EXACT, moving(*_UNSQUEEZES, feeding=3)),
-    data_movement("Transpose", moving(*_TRANSPOSES), keeps_values=True),
-    data_movement("Concat", _concat_probes),
-    data_movement("Split", _split_probes, _parts_do_not_fit, constant_inputs=("split",)),
-    data_movement("Expand", moving(*_EXPANSIONS, feeding=2), constant_inputs=("shape",)),
-    data_movement("Tile", moving(*_TILINGS), _repeats_do_not_fit, constant_inputs=("repeats", "axis")),
-    data_movement("DepthToSpace", moving(*_DEPTHS, everywhere=2), choices=_MODES),
-    data_movement("SpaceToDepth", moving(*_block_layouts((2, 2, 4, 6), (1, 2, 6, 6))), choices=_MODES),
-    data_movement("CenterCropPad", moving(*_CROPS), constant_inputs=("shape",)),
-    data_movement("Shape", moving(*(((2, 3, 4), item) for item in _SHAPE_SLICES), ((), {}), ((2, 0), {}))),
-    data_movement("Size", moving(((2, 3, 4), {}), ((), {}), ((2, 0), {}))),
-    data_movement("EyeLike", _eye_probes),
-    data_movement("Constant", _constant_probes),
-    data_movement("ConstantOfShape", _constant_of_shape_probes, constant_inputs=("input",)),
+    Operator(
+        "Flatten", _flatten, EXACT, moving(*_FLATTENINGS), keeps_values=True, constraints=constraints.flatten
+    ),
+    _with_axes(
+        "Squeeze",
+        _squeeze,
+        EXACT,
+        moving(*_SQUEEZES, everywhere=2, feeding=3),
+        constraints=constraints.squeeze,
+    ),
+    _with_axes(
+        "Unsqueeze", _unsqueeze, EXACT, moving(*_UNSQUEEZES, feeding=3), constraints=constraints.unsqueeze
+    ),
+    data_movement("Transpose", moving(*_TRANSPOSES), keeps_values=True, constraints=constraints.transpose),
+    data_movement("Concat", _concat_probes, constraints=constraints.concat),
+    data_movement(
+        "Split", _split_probes, _parts_do_not_fit, constant_inputs=("split",), constraints=constraints.split
+    ),
+    data_movement(
+        "Expand", moving(*_EXPANSIONS, feeding=2), constant_inputs=("shape",), constraints=constraints.expand
+    ),
+    data_movement(
+        "Tile", moving(*_TILINGS), constant_inputs=("repeats", "axis"), constraints=constraints.tile
+    ),
+    data_movement(
+        "DepthToSpace", moving(*_DEPTHS, everywhere=2), choices=_MODES, constraints=constraints.depth_to_space
+    ),
+    data_movement(
+        "SpaceToDepth",
+        moving(*_block_layouts((2, 2, 4, 6), (1, 2, 6, 6))),
+        choices=_MODES,
+        constraints=constraints.space_to_depth,
+    ),
+    data_movement(
+        "CenterCropPad", moving(*_CROPS), constant_inputs=("shape",), constraints=constraints.center_crop_pad
+    ),
+    data_movement(
+        "Shape",
+        moving(*(((2, 3, 4), item) for item in _SHAPE_SLICES), ((), {}), ((2, 0), {})),
+        constraints=constraints.shape_of,
+    ),
+    data_movement("Size", moving(((2, 3, 4), {}), ((), {}), ((2, 0), {})), constraints=constraints.size_of),
+    data_movement("EyeLike", _eye_probes, constraints=constraints.eye_like),
+    data_movement("Constant", _constant_probes, constraints=constraints.constant),
+    data_movement(
+        "ConstantOfShape",
+        _constant_of_shape_probes,
+        constant_inputs=("input",),
+        constraints=constraints.constant_of_shape,
+    ),
     Operator(
         "Pad",
         _pad,
@@ -326,6 +353,7 @@ OPERATORS = (
         constant_inputs=("pads", "axes"),
         choices={"mode": ("constant", "reflect", "edge", "wrap")},
         renamed=("value", "constant_value"),
+        constraints=constraints.pad,
     ),
     Operator(
         "Range",
@@ -334,5 +362,6 @@ OPERATORS = (
         _range_probes,
         exact_if_possible=True,
         constant_inputs=("start", "limit", "delta"),
+        constraints=constraints.number_range,
     ),
 )

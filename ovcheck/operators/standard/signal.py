@@ -9,6 +9,7 @@ import numpy as np
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators.constraints import signal as constraints
 from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short, worst_case_floor
 from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import unspecified
@@ -80,18 +81,14 @@ def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
     )
 
 
-def _dft(call: Call) -> Truth | list[Truth]:
+def _dft(call: Call) -> Truth:
     axis = int(np.ravel(call.get("axis", -2))[0]) % call.x.ndim
     to_real = call.get("inverse") and call.get("onesided")
-    if call.get("onesided") and call.x.shape[-1] != (2 if to_real else 1):
-        return unspecified(call, "onesided needs a real input, or a complex one with inverse")
     default = 2 * (call.x.shape[axis] - 1) if to_real else call.x.shape[axis]
     return _transformed(call, _complex(call.x), axis, int(np.ravel(call.get("dft_length", default))[0]))
 
 
-def _stft(call: Call) -> Truth | list[Truth]:
-    if call.get("onesided") and call.x.shape[-1] == 2:
-        return unspecified(call, "onesided needs a real signal")
+def _stft(call: Call) -> Truth:
     window = call.get("window", np.ones(np.ravel(call.get("frame_length", call.x.shape[1]))[0]))
     frames = np.lib.stride_tricks.sliding_window_view(_complex(call.x), len(window), axis=1)
     return _transformed(call, frames[:, :: call.raw(1).item()] * window, 2, len(window))
@@ -163,7 +160,28 @@ _FOURIER = long_budget("2n + 16 ULP of the sum of the inputs' magnitudes")
 _WINDOW = Budget(f"{_WINDOW_ULPS:g} float32 ULP of 1")
 _DFT_SIZES, _FRAME_SIZES = ("dft_length", "axis"), ("frame_step", "frame_length")
 OPERATORS = (
-    Operator("DFT", _dft, _FOURIER, _dft_probes, constant_inputs=_DFT_SIZES, scalar_inputs=_DFT_SIZES),
-    Operator("STFT", _stft, _FOURIER, _stft_probes, constant_inputs=_FRAME_SIZES, scalar_inputs=_FRAME_SIZES),
-    *(Operator(name, _window, _WINDOW, _window_probes, constant_inputs=("size",)) for name in _COSINE_SUMS),
+    Operator(
+        "DFT",
+        _dft,
+        _FOURIER,
+        _dft_probes,
+        constant_inputs=_DFT_SIZES,
+        scalar_inputs=_DFT_SIZES,
+        constraints=constraints.dft,
+    ),
+    Operator(
+        "STFT",
+        _stft,
+        _FOURIER,
+        _stft_probes,
+        constant_inputs=_FRAME_SIZES,
+        scalar_inputs=_FRAME_SIZES,
+        constraints=constraints.stft,
+    ),
+    *(
+        Operator(
+            name, _window, _WINDOW, _window_probes, constant_inputs=("size",), constraints=constraints.window
+        )
+        for name in _COSINE_SUMS
+    ),
 )

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, batching
+from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short
 from ovcheck.operators.math.terms import along
@@ -99,7 +100,31 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
 _BUDGET = long_budget("3n + 3 ULP, floor scale the row's largest output")
 _LOG_BUDGET = long_budget("2n + 18 ULP, floor scale max(|max x|, 1)")
 OPERATORS = (
-    Operator("Softmax", _softmax, _BUDGET, _probes, _naive_softmax, batching.along_axis),
-    Operator("LogSoftmax", _log_softmax, _LOG_BUDGET, _probes, _naive_log_softmax, batching.along_axis),
-    Operator("Hardmax", _hardmax, EXACT, _probes, batching=batching.along_axis, silent_on_nan=True),
+    Operator(
+        "Softmax",
+        _softmax,
+        _BUDGET,
+        _probes,
+        _naive_softmax,
+        batching.along_axis,
+        constraints=constraints.along_axis,
+    ),
+    Operator(
+        "LogSoftmax",
+        _log_softmax,
+        _LOG_BUDGET,
+        _probes,
+        _naive_log_softmax,
+        batching.along_axis,
+        constraints=constraints.along_axis,
+    ),
+    Operator(
+        "Hardmax",
+        _hardmax,
+        EXACT,
+        _probes,
+        batching=batching.along_axis,
+        silent_on_nan=True,
+        constraints=constraints.along_axis,
+    ),
 )

@@ -11,6 +11,8 @@ import numpy as np
 from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators.constraints import sampling as constraints
+from ovcheck.operators.constraints.windows import deformable_convolution
 from ovcheck.operators.math import index_range, windows
 from ovcheck.operators.math.interpolation import NON_FINITE_NEIGHBOUR, interpolated, sample
 from ovcheck.operators.math.sums import SHORT, long_budget, partial_sums, summed
@@ -239,8 +241,16 @@ OPERATORS = (
             "mode": ("linear", "nearest", "cubic", "bilinear", "bicubic"),
             "padding_mode": ("zeros", "border", "reflection"),
         },
+        constraints=constraints.grid_sample,
     ),
-    Operator("AffineGrid", _affine_grid, _AFFINE_BUDGET, _affine_probes, constant_inputs=("size",)),
+    Operator(
+        "AffineGrid",
+        _affine_grid,
+        _AFFINE_BUDGET,
+        _affine_probes,
+        constant_inputs=("size",),
+        constraints=constraints.affine_grid,
+    ),
     Operator(
         "RoiAlign",
         _roi_align,
@@ -251,6 +261,13 @@ OPERATORS = (
             "mode": ("avg", "max"),
             "coordinate_transformation_mode": ("half_pixel", "output_half_pixel"),
         },
+        constraints=constraints.roi_align,
     ),
-    Operator("DeformConv", _deform_conv, long_budget(f"2n + {_SAMPLED} times the weights"), _deform_probes),
+    Operator(
+        "DeformConv",
+        _deform_conv,
+        long_budget(f"2n + {_SAMPLED} times the weights"),
+        _deform_probes,
+        constraints=deformable_convolution,
+    ),
 )

@@ -1,0 +1,1 @@
+"""What the spec demands of ranks, shapes and attributes, a family of operators a module."""

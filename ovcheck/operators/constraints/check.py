@@ -1,0 +1,227 @@
+"""The words in which an operator's constraints are written."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovcheck import limits
+from ovcheck.operators.call import Call
+from ovcheck.text import counted, show
+
+Shape = tuple[int, ...]
+Shapes = Sequence[Shape]  # of the first outputs, as far as the inputs' shapes and settings fix them
+Key = str | int  # an input's position, or the name of an input or attribute
+OUTPUTS = "outputs"
+ANY = 2**31  # as the most of a rank
+
+
+class Violation(NamedTuple):
+    key: Key  # an input's position, an attribute's name, or OUTPUTS
+    message: str
+    too_large: bool = False  # the spec allows it, and ovcheck's limit does not
+
+
+class Stop(Exception):
+    """The remaining constraints rest on one that is broken."""
+
+
+class Check:
+    """Holds one call to constraints, and collects the violations.
+
+    An input or attribute that is left out meets every constraint. A method that gives a shape, an axis or
+    numbers raises Stop where it cannot.
+    """
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.op, self.opset = call, call.node.op, call.node.opset
+        self.violations: list[Violation] = []
+        self.read: set[int] = set()  # the inputs whose values mattered
+        self.shapes: Shapes = []  # what the constraints gave
+
+    def _located(self, key: Key) -> Key:
+        formals = self.call.node.formal_inputs
+        return formals.index(key) if isinstance(key, str) and key in formals else key
+
+    def name(self, key: Key) -> str:
+        if isinstance(key, str):
+            return key
+        schema = self.call.node.schema
+        assert schema is not None
+        variadic = schema.max_input > len(schema.inputs) and key >= len(schema.inputs) - 1
+        return f"input {key + 1}" if variadic else self.call.node.formal_inputs[key]
+
+    def has(self, key: Key) -> bool:
+        if isinstance(at := self._located(key), str):
+            return at in self.call.node.attributes
+        return at < len(self.call.inputs) and self.call.inputs[at] is not None
+
+    def shape(self, key: Key) -> Shape:
+        at = self._located(key)
+        return np.shape(self.get(at)) if isinstance(at, str) else self.call.raw(at).shape
+
+    def get(self, key: Key, default: Any = None) -> Any:
+        """An attribute, or an input as Python numbers."""
+        if isinstance(at := self._located(key), str):
+            return self.call.node.settings.get(at, default)
+        if not self.has(at):
+            return default
+        self.read.add(at)
+        tensor = self.call.wide(at)
+        return (tensor.astype(np.float64) if tensor.dtype.kind == "f" else tensor).tolist()
+
+    def that(self, holds: object, key: Key, complaint: str) -> bool:
+        if not holds:
+            message = f"{self.op}'s {self.name(key)} {complaint}" + "." * (complaint[-1] not in ".?")
+            self.violations.append(Violation(self._located(key), message))
+        return bool(holds)
+
+    def needs(self, holds: object, key: Key, wanted: str, found: object) -> bool:
+        return bool(holds) or self.that(False, key, f"needs {wanted}, and has {_shown(found)}")
+
+    def must(self, holds: object, key: Key, wanted: str) -> bool:
+        return bool(holds) or self.that(False, key, f"must {wanted}, and is {_shown(self.get(key))}")
+
+    def stop_if_broken(self) -> None:
+        if self.violations:
+            raise Stop
+
+    def rank(self, key: Key, least: int, most: int | None = None, why: str = "") -> Shape:
+        """The shape, whose rank is `least`, or up to `most`."""
+        shape, most = self.shape(key), least if most is None else most
+        if not least <= len(shape) <= most:
+            span = " or more" if most == ANY else f" or {most}" * (most > least)
+            self.needs(False, key, _with(f"rank {least}{span}", why), f"the shape {list(shape)}")
+            raise Stop
+        return shape
+
+    def shaped(self, key: Key, wanted: Sequence[int | None], why: str = "") -> bool:
+        """None stands for any size."""
+        if not self.has(key):
+            return True
+        shape = self.shape(key)
+        if len(shape) == len(wanted):
+            wanted = [size if n is None else n for n, size in zip(wanted, shape, strict=True)]
+        if list(shape) == list(wanted):
+            return True
+        if len(shape) == len(wanted) == 1:
+            return self.needs(False, key, _with(counted(wanted[0] or 0, "value"), why), shape[0])
+        sizes = ", ".join("any" if size is None else str(size) for size in wanted)
+        return self.needs(False, key, _with(f"the shape [{sizes}]", why), shape)
+
+    def is_single(self, key: Key) -> bool:
+        """ONNX's own tests and every runtime take a vector of one value for a scalar."""
+        return not self.has(key) or self.shape(key) in ((), (1,))
+
+    def single(self, *keys: Key) -> bool:
+        wrong = [key for key in keys if not self.is_single(key)]
+        for key in wrong:
+            self.needs(False, key, "a single value", f"the shape {list(self.shape(key))}")
+        return not wrong
+
+    def number(self, key: Key, default: Any = None) -> Any:
+        if not self.single(key):
+            raise Stop
+        value = self.get(key, default)
+        return value[0] if isinstance(value, list) else value
+
+    def numbers(self, key: Key, default: Sequence[Any] = ()) -> list[Any]:
+        if self.has(key):
+            self.rank(key, 1, why="as a list")
+        return list(self.get(key, default))
+
+    def at_least(self, key: Key, least: int) -> bool:
+        values = self.get(key, least)
+        if isinstance(values, list):
+            return self.must(np.all(np.greater_equal(values, least)), key, f"hold values from {least} up")
+        return self.must(values >= least, key, f"be {least} or more")
+
+    def one_of(self, key: Key, *choices: object) -> bool:
+        *others, last = map(str, choices)
+        wanted = f"be {', '.join(others)} or {last}" if others else f"be {last}"
+        return self.must(self.get(key, choices[0]) in choices, key, wanted)
+
+    def axis(self, rank: int, key: Key = "axis", default: int | None = None) -> int:
+        """Counted from the front."""
+        axis = int(self.number(key, default))
+        if not -rank <= axis < rank:
+            self._no_such_axis(key, rank, "be")
+        return axis % rank
+
+    def axes(self, rank: int, default: Sequence[int] = (), key: Key = "axes") -> list[int]:
+        """Counted from the front. The default also stands for an empty list."""
+        axes = self.numbers(key)
+        if not all(-rank <= axis < rank for axis in axes):
+            self._no_such_axis(key, rank, "hold values")
+        axes = [axis % rank for axis in axes]
+        if not self.must(len(set(axes)) == len(axes), key, "name each axis at most once"):
+            raise Stop
+        return axes or list(default)
+
+    def _no_such_axis(self, key: Key, rank: int, verb: str) -> None:
+        if rank:
+            self.must(False, key, f"{verb} from {-rank} to {rank - 1} for rank {rank}")
+        else:
+            self.needs(False, 0, f"rank 1 or more, for {self.name(key)}", "a scalar")
+        raise Stop
+
+    def broadcast(self, key: Key, shape: Shape, other: Shape, what: str) -> Shape:
+        """The shape that a part of this input and another shape broadcast to."""
+        rank = max(len(shape), len(other))
+        pairs = list(zip(_aligned(shape, rank), _aligned(other, rank), strict=True))
+        if not all(a == b or 1 in (a, b) for a, b in pairs):
+            self.needs(False, key, f"a shape that broadcasts with {what}, {list(other)}", self.shape(key))
+            raise Stop
+        return tuple(b if a == 1 else a for a, b in pairs)
+
+    def broadcasts_to(self, key: Key, target: Shape, what: str) -> bool:
+        shape = self.shape(key) if self.has(key) else ()
+        wanted = f"a shape that broadcasts to {what}, {list(target)}"
+        return self.needs(fits(shape, target), key, wanted, shape)
+
+    def bounded(self, key: Key, what: str, shape: Sequence[int]) -> None:
+        """A model's weights may pass the limit, so a tensor that is no larger than an input may too."""
+        size = math.prod(filter(None, shape))
+        if size > limits.TENSOR_ELEMENTS and all(size > tensor.size for tensor in self.call.given):
+            excess = f"{size:,} elements, over the limit of {limits.TENSOR_ELEMENTS:,}"
+        elif len(shape) > limits.RANK:
+            excess = f"{len(shape)} dimensions, over the limit of {limits.RANK}"
+        else:
+            return
+        message = f"{self.op}'s {what} would have {excess}. Use smaller sizes."
+        self.violations.append(Violation(self._located(key), message, too_large=True))
+        raise Stop
+
+
+Constraints = Callable[[Check], Shapes]
+
+
+def any_shape(c: Check) -> Shapes:
+    """For an operator of which the spec demands only what its schema says."""
+    return []
+
+
+def fits(shape: Shape, target: Shape) -> bool:
+    """Whether the shape broadcasts to the target, and leaves it as it is."""
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
+
+
+def resized(shape: Sequence[int], sizes: dict[int, int]) -> Shape:
+    """With other sizes along some axes."""
+    return tuple(sizes.get(axis, size) for axis, size in enumerate(shape))
+
+
+def _aligned(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def _with(wanted: str, why: str) -> str:
+    return f"{wanted}, {why}" if why else wanted
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return show(list(value[:16])) + " and more" * (len(value) > 16)
+    return show(value)

@@ -1,0 +1,51 @@
+"""Fourier transforms, and the windows that go with them."""
+
+from ovcheck.operators.constraints.check import ANY, Check, Shapes, resized
+
+
+def _parts(c: Check) -> None:
+    x = c.shape(0)
+    if not c.needs(x[-1] in (1, 2), 0, "a last size of 1 for real values, or 2 for complex ones", x):
+        c.stop_if_broken()
+    if c.get("onesided"):
+        parts, kind = (2, "complex") if c.get("inverse") else (1, "real")
+        c.shaped(0, [*x[:-1], parts], f"as onesided takes {kind} values here")
+
+
+def dft(c: Check) -> Shapes:
+    x = c.rank(0, 2, ANY)
+    _parts(c)
+    axis, onesided = c.axis(len(x), default=-2), c.get("onesided")
+    c.must(axis < len(x) - 1, "axis", "not be the last axis, which holds the real and imaginary parts")
+    to_real = onesided and c.get("inverse")
+    length = c.number("dft_length", 2 * (x[axis] - 1) if to_real else x[axis])
+    c.at_least("dft_length", 1)
+    bins = length // 2 + 1 if onesided and not to_real else length
+    return [resized(x, {axis: bins, len(x) - 1: 1 if to_real else 2})]
+
+
+def stft(c: Check) -> Shapes:
+    batch, samples, _ = c.rank(0, 3, why="as [batch, samples, 1 or 2]")
+    _parts(c)
+    key, default = ("window", c.rank("window", 1)[0]) if c.has("window") else ("frame_length", samples)
+    step, length = c.number("frame_step"), c.number("frame_length", default)
+    c.at_least("frame_step", 1)
+    if c.at_least("frame_length", 1):
+        c.shaped("window", [length], "as frame_length says")
+    c.stop_if_broken()
+    c.needs(0 < length <= samples, key, f"a length from 1 to the signal's {samples}", length)
+    return [(batch, (samples - length) // step + 1, length // 2 + 1 if c.get("onesided") else length, 2)]
+
+
+def window(c: Check) -> Shapes:
+    size = c.number(0)
+    c.at_least(0, 0)
+    return [(size,)]
+
+
+def mel_weights(c: Check) -> Shapes:
+    c.single(*range(5))
+    for key, least in (("num_mel_bins", 0), ("dft_length", 0), ("sample_rate", 1)):
+        c.at_least(key, least)
+    c.stop_if_broken()
+    return [(c.number("dft_length") // 2 + 1, c.number("num_mel_bins"))]

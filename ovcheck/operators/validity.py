@@ -1,0 +1,128 @@
+"""Holds a call to its operator's constraints, and to those that all operators share."""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from onnx import TensorProto
+
+from ovcheck.errors import suggest
+from ovcheck.ir import schemas
+from ovcheck.numerics import dtypes
+from ovcheck.operators import Call
+from ovcheck.operators.constraints.check import Check, Shapes, Stop, Violation
+from ovcheck.operators.operator import NoReference
+from ovcheck.operators.registry import operator
+
+# In every operator, these are 0 or 1. Runtimes differ on whether 2 means yes.
+_FLAGS = frozenset((
+    "align_corners", "allowzero", "antialias", "broadcast", "ceil_mode", "center_point_box",
+    "count_include_pad", "detect_negative", "detect_positive", "exclude_outside", "exclusive", "fmod",
+    "input_forget", "interleaved", "inverse", "is_causal", "keepdims", "largest", "layout",
+    "linear_before_reset", "noop_with_empty_axes", "onesided", "periodic", "reverse", "saturate",
+    "select_last_index", "sorted", "storage_order", "training_mode", "upper",
+))  # fmt: skip
+
+
+class Invalid(NoReference):
+    """The call breaks the spec, or would pass the limit on a tensor's size."""
+
+    def __init__(self, violations: Iterable[Violation]) -> None:
+        self.violations = list(violations)
+        super().__init__(self.violations[0].message.rstrip("."))
+
+    @property
+    def too_large(self) -> bool:
+        return any(violation.too_large for violation in self.violations)
+
+
+def validate(call: Call, *, types: bool = False) -> Check:
+    """Raises Invalid. It computes nothing, so it is safe on any sizes. `types` also checks the dtypes."""
+    check, record = Check(call), operator(call.node.op)
+    if call.node.schema is None:
+        return check
+    with contextlib.suppress(Stop):
+        if types:
+            _input_types(check)
+            _named_types(check)
+            check.stop_if_broken()
+        _enumerations(check)
+        check.stop_if_broken()
+        check.shapes = record.constraints(check) if record.constraints else []
+        check.stop_if_broken()
+        _bounded(check, check.shapes)
+    if check.violations:
+        raise Invalid(check.violations)
+    return check
+
+
+def _bounded(check: Check, shapes: Shapes) -> None:
+    key = next(filter(check.has, operator(check.op).constant_inputs), 0) if check.read else 0
+    for name, shape in zip(check.call.node.outputs, shapes, strict=False):
+        if name:
+            check.bounded(key, "output", shape)
+
+
+def _enumerations(check: Check) -> None:
+    attributes = check.call.node.attributes
+    for name in sorted(_FLAGS & attributes.keys()):
+        check.one_of(name, 0, 1)
+    for name, choices in operator(check.op).choices.items():
+        if (value := attributes.get(name)) is None:
+            continue
+        if value not in choices:
+            check.that(False, name, f"cannot be '{value}'. {suggest(value, choices)}")
+        elif (first := _first_opset(check.op, name, value)) > check.opset:
+            check.that(False, name, f"cannot be '{value}' at opset {check.opset}. Use opset {first} or later")
+
+
+@cache
+def _first_opset(op: str, attribute: str, choice: str) -> int:
+    """Schemas list an attribute's choices only in its description."""
+    for schema in schemas.schema_history(op):
+        described = schema.attributes.get(attribute)
+        if described and re.search(rf"\b{choice}\b", described.description):
+            return int(schema.since_version)
+    return 0
+
+
+def _type_text(code: int) -> str:
+    return f"tensor({TensorProto.DataType.Name(code).lower()})"
+
+
+def _input_types(check: Check) -> None:
+    schema = check.call.node.schema
+    assert schema is not None
+    first_of: dict[str, int] = {}
+    for position, tensor in enumerate(check.call.inputs):
+        formal = schema.inputs[min(position, len(schema.inputs) - 1)]
+        if tensor is None or tensor.dtype not in dtypes.TYPES:
+            continue
+        allowed, dtype = schemas.allowed_dtypes(formal), tensor.dtype
+        names = ", ".join(item.name for item in allowed) or "a sequence or an optional"
+        choose = f"cannot be {dtype.name} at opset {check.opset}. Choose from: {names}"
+        if check.that(dtype in allowed, position, choose) and formal.is_homogeneous:
+            first = first_of.setdefault(formal.type_str, position)
+            wanted = check.call.raw(first).dtype
+            same = f"must be {wanted.name}, as {check.name(first)} is, and is {dtype.name}"
+            check.that(dtype == wanted, position, same)
+
+
+def _named_types(check: Check) -> None:
+    node = check.call.node
+    assert node.schema is not None
+    for name in schemas.TYPE_VALUED:
+        code = node.attributes.get(name)
+        if not isinstance(code, int) or (code == 0 and node.schema.attributes[name].default_value.type):
+            continue
+        if name in schemas.OUTPUT_TYPE_VALUED:
+            output = node.schema.outputs[0]
+            allowed = schemas.allowed_dtypes(output)
+            known = code in TensorProto.DataType.values() and _type_text(code) in output.types
+        else:
+            allowed = [dtype for dtype in dtypes.TYPES if dtypes.is_float(dtype)]
+            known = code in map(schemas.onnx_type, allowed)
+        if allowed:
+            choices = ", ".join(f"{dtype.name} ({schemas.onnx_type(dtype)})" for dtype in allowed)
+            check.that(known, name, f"cannot be {code} at opset {check.opset}. Choose from: {choices}")
