@@ -14,16 +14,16 @@ from ovcheck.casefile.bind_op import bind_op, read_overrides
 from ovcheck.casefile.case import Case
 from ovcheck.casefile.inputs import mistakes_alone, read_stated
 from ovcheck.casefile.sweeps import without_skipped_points
-from ovcheck.errors import InputError, Mistakes, one_line, read_each, suggest
+from ovcheck.casefile.validity import blamed, output_shapes, output_types, validated
+from ovcheck.errors import InputError, Mistakes, read_each, suggest
 from ovcheck.ir import schemas
-from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import Graph, graph_dtype
-from ovcheck.ir.schemas import TYPE_VALUED, numpy_type, schema_at
+from ovcheck.ir.schemas import TYPE_VALUED, schema_at
 from ovcheck.numerics import Array, DType, dtypes
-from ovcheck.numerics.conversion import Overflow, checked_shape
+from ovcheck.numerics.conversion import Overflow
 from ovcheck.operators.signature import Signature
-from ovcheck.plan.points import Block, Points, can_batch
-from ovcheck.plan.probes import probe_context, probe_experiments
+from ovcheck.plan.points import Points, can_batch
+from ovcheck.plan.probes import broken_by_every_probe, probe_context, probe_experiments
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.remarks import Reason, Remark, quoted
 
@@ -126,9 +126,11 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
         return replace(variant, skipped=quoted(overflow))
     experiments = partial(probe_experiments, signature, context, overrides)
     if (first := next(experiments(), None)) is None:
+        if invalid := broken_by_every_probe(signature, context, overrides):
+            raise blamed(case, invalid)
         return replace(variant, skipped=Remark(Reason.NO_PROBE))
     if any(name.lower() in TYPE_VALUED for name in case.section("attributes")):
-        _check_model(case, first.points.first_block())  # the output may be of a type that is not judged
+        output_types(case, first.points.first_block())  # the output may be of a type that is not judged
     return replace(variant, experiments=experiments)
 
 
@@ -141,13 +143,13 @@ def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
             points = bind(replace(case, zipped=False), notes=[])
         if not case.unread_among("dtype", "combine"):
             _check_counts(case, points)
-        output_types = _check_models(case, points)
+        points, types = validated(case, points)
     except Overflow as overflow:
         return replace(variant, skipped=quoted(overflow))
     except MemoryError as error:  # a graph may declare any shape
         place = case.place_of("graph", "model", "inputs")
         raise place.error("the inputs do not fit in memory. Use smaller shapes.") from error
-    experiment = Experiment(points, tolerance=case.tolerance, expect=_expected(case, points, output_types))
+    experiment = Experiment(points, tolerance=case.tolerance, expect=_expected(case, points, types))
     return replace(variant, experiments=lambda: [experiment], notes=tuple(notes))
 
 
@@ -165,39 +167,15 @@ def _check_counts(case: Case, points: Points) -> None:
     place.check_limit(sessions, "different constants", limits.SESSIONS, "Say 'constant: false'.")
 
 
-def _check_models(case: Case, points: Points) -> dict[str, DType]:
-    """Checks the distinct models that the first points need. Returns the outputs' dtypes."""
-    types: dict[str, DType] = {}
-    for block in points.blocks(np.arange(min(points.count, 1000) if points.model_changers else 1)):
-        types = _check_model(case, block)
-    return types
-
-
-def _check_model(case: Case, block: Block) -> dict[str, DType]:
-    place = case.place_of("inputs", "sweep", "attributes", "graph", "model")
-    try:
-        graph = block.infer_shapes().graph
-    except (*INVALID_MODEL, ValueError) as error:
-        refusal = f"ONNX refuses these inputs and attributes at opset {block.subject.opset}"
-        raise place.error(f"{refusal}: {one_line(error)}") from error
-    for port in (*graph.value_info, *graph.output):
-        checked_shape(tuple(max(size.dim_value, 0) for size in port.type.tensor_type.shape.dim), place)
-    codes = {port.name: port.type.tensor_type.elem_type for port in graph.output}
-    types = {name: numpy_type(code) for name, code in codes.items() if code}
-    for name in codes:
-        if name not in types or types[name] not in dtypes.TYPES:
-            fix = "Use a graph that turns it into one."
-            raise place.error(f"the output '{name}' is not a numeric tensor. {fix}")
-    return types
-
-
 def _expected(case: Case, points: Points, types: Mapping[str, DType]) -> dict[str, Array]:
     if "expect" in case.fields and points.count != 1:
         raise case.place_of("expect").error(f"'expect' needs one point, but the case has {points.count:,}.")
-    return _stated(case, types)
+    return _stated(case, types, output_shapes(points) if "expect" in case.fields else {})
 
 
-def _stated(case: Case, types: Mapping[str, DType]) -> dict[str, Array]:
+def _stated(
+    case: Case, types: Mapping[str, DType], shapes: Mapping[str, tuple[int, ...]] = {}
+) -> dict[str, Array]:
     by_lower = {name.lower(): name for name in types}
 
     def read(key: str) -> tuple[str, Array]:
@@ -205,7 +183,12 @@ def _stated(case: Case, types: Mapping[str, DType]) -> dict[str, Array]:
         name = key if key in types else by_lower.get(key.lower())
         if name is None:
             raise item.error(f"there is no output '{key}'. {suggest(key, types)}")
-        return name, read_stated(item, types[name])
+        stated = read_stated(item, types[name])
+        shape = shapes.get(name, stated.shape)
+        if stated.shape != shape and (stated.ndim or math.prod(shape) != 1):
+            fix = f" Write {{shape: {list(shape)}}}." if 0 in shape else ""
+            raise item.error(f"{name} has the shape {list(shape)}, and this has {list(stated.shape)}.{fix}")
+        return name, stated
 
     return dict(read_each(read, case.section("expect")))
 

@@ -10,6 +10,7 @@ from onnx import defs
 from ovcheck import input_files
 from ovcheck.casefile import literals
 from ovcheck.casefile.case import SHORTHAND_KEY, SOURCES, Case, InputSpec
+from ovcheck.casefile.graph_lines import graph_places
 from ovcheck.casefile.graphs import header_opset, parse_text, with_outputs
 from ovcheck.casefile.yaml_tree import Document, YamlNode, read_documents
 from ovcheck.errors import InputError, Mistakes, SourceLocation, read_each
@@ -173,7 +174,9 @@ def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
         first = max((schemas.since_versions(op)[0] for op in ops), default=1)
         every = sorted({opset for op in ops for opset in schemas.all_opsets(op) if opset >= first})
         opsets = _opsets(case.fields["opset"], every, reading)
-    return reading.each_reading(lambda opset: from_graph(graph, opset, text.place), opsets)
+    return reading.each_reading(
+        lambda opset: from_graph(graph, opset, text.place, graph_places(text)), opsets
+    )
 
 
 def _model(case: Case, reading: _Reading) -> Graph:

@@ -1,7 +1,7 @@
 """A graph of nodes, and what each node reads and holds."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import onnx
 from onnx import numpy_helper
 
-from ovcheck.errors import SourceLocation
+from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array, dtypes
@@ -60,8 +60,17 @@ class Graph:
     model: onnx.ModelProto
     written: onnx.ModelProto | None = None  # its structure as the user's file has it
     must_load: bool = False  # it is a user's model or a part of one, so a missing kernel is a fault too
+    # For ONNX text: the line that gives each result, and under "" the one that declares the outputs.
+    places: Mapping[str, SourceLocation] = field(default_factory=dict)
 
     op = "graph"
+
+    def mistake(self, node: onnx.NodeProto | None, place: SourceLocation, message: str) -> InputError:
+        """At the node's own line if it has one. Otherwise it names the node."""
+        key = "" if node is None else next(filter(None, node.output), "")
+        if key in self.places or node is None:
+            return self.places.get(key, place).error(message)
+        return place.error(f"in the node '{node.name or key}', {message}")
 
     @cached_property
     def opsets(self) -> Mapping[str, int]:
@@ -131,13 +140,17 @@ def declared_shape(port: onnx.ValueInfoProto) -> list[int | str] | None:
     return shape if tensor.HasField("shape") else None
 
 
-def check_fit(port: onnx.ValueInfoProto, shape: tuple[int, ...], place: SourceLocation) -> None:
+def has_shape(port: onnx.ValueInfoProto, shape: tuple[int, ...]) -> bool:
     declared = declared_shape(port)
-    if declared is not None and (
-        len(declared) != len(shape)
-        or any(isinstance(n, int) and n != size for n, size in zip(declared, shape, strict=True))
-    ):
-        wanted = ", ".join(map(str, declared))
+    return declared is None or (
+        len(declared) == len(shape)
+        and all(isinstance(n, str) or n == size for n, size in zip(declared, shape, strict=True))
+    )
+
+
+def check_fit(port: onnx.ValueInfoProto, shape: tuple[int, ...], place: SourceLocation) -> None:
+    if not has_shape(port, shape):
+        wanted = ", ".join(map(str, declared_shape(port) or ()))
         raise place.error(f"'{port.name}' needs the shape [{wanted}], but this has {list(shape)}.")
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+from collections.abc import Mapping
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -9,21 +11,28 @@ import onnx
 from onnx import helper
 
 from ovcheck import input_files, limits
-from ovcheck.errors import SourceLocation, one_line, suggest
+from ovcheck.errors import InputError, Mistakes, SourceLocation, one_line, suggest
 from ovcheck.ir import schemas
 from ovcheck.ir.external_data import external_bytes, external_files
 from ovcheck.ir.graph import Graph, all_nodes, reads, set_structure, structure_of
 from ovcheck.ir.node import Node, model_of
+from ovcheck.ir.structure import onnx_message, structure_mistakes
 
 _UNKNOWN_DOMAIN = "ovcheck.unknown"
 
 
-def from_graph(graph: onnx.GraphProto, opset: int, place: SourceLocation) -> Graph:
+def from_graph(
+    graph: onnx.GraphProto, opset: int, place: SourceLocation, places: Mapping[str, SourceLocation] = {}
+) -> Graph:
+    others = dict.fromkeys(sorted({node.domain for node in all_nodes(graph)} - {""}), 1)
+    draft, mistakes = Graph(model_of(graph, {"": opset, **others}), places=places), Mistakes()
     for node in _unknown_nodes(graph):
         hint = suggest(node.op_type, schemas.standard_operators())
-        raise place.error(f"'{node.op_type}' is not an ONNX operator. {hint}")
-    others = dict.fromkeys(sorted({node.domain for node in all_nodes(graph)} - {""}), 1)
-    return _checked(model_of(graph, {"": opset, **others}), place)
+        mistakes.add(draft.mistake(node, place, f"'{node.op_type}' is not an ONNX operator. {hint}"))
+    with mistakes:
+        _check(draft, place)
+    mistakes.check()
+    return draft
 
 
 def load_model(path: Path, place: SourceLocation) -> Graph:
@@ -64,7 +73,9 @@ def load_model(path: Path, place: SourceLocation) -> Graph:
             raise place.error(f"cannot expand the functions of {path.name}: {one_line(error)}") from error
     model.graph.name = model.graph.name or "graph"
     _put_in_order(model.graph)
-    return _checked(model, place, written)
+    graph = Graph(model, written, must_load=True)
+    _check(graph, place)
+    return graph
 
 
 def _put_in_order(graph: onnx.GraphProto) -> None:
@@ -86,8 +97,9 @@ def _unknown_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return [node for node in all_nodes(graph) if not node.domain and not onnx.defs.has(node.op_type)]
 
 
-def _checked(model: onnx.ModelProto, place: SourceLocation, written: onnx.ModelProto | None = None) -> Graph:
-    taken: set[str] = set()
+def _check(graph: Graph, place: SourceLocation) -> None:
+    """Also gives each node a name of its own."""
+    model, taken = graph.model, set[str]()
     for position, node in enumerate(model.graph.node):
         while not node.name or node.name in taken:
             node.name = f"{node.name or node.op_type}_{position}"
@@ -107,20 +119,21 @@ def _checked(model: onnx.ModelProto, place: SourceLocation, written: onnx.ModelP
             tensor_type.shape.SetInParent()
         onnx.checker.check_model(model)
     except Exception as error:
-        raise place.error(f"not a valid graph at opset {Graph(model).opset}: {one_line(error)}") from error
+        draft = replace(graph)  # what it caches now is not the model's own
+        errors = [draft.mistake(node, place, message) for node, message in structure_mistakes(draft)]
+        other = place.error(f"not a valid graph at opset {draft.opset}: {onnx_message(error)}")
+        raise InputError.of(errors or [other]) from error
     for tensor_type in shapeless:
         tensor_type.ClearField("shape")
     for node in unknown:
         node.domain = ""
     del model.opset_import[-1]
     model.ir_version = stated
-    graph = Graph(model, written, must_load=written is not None)
     try:
         _ = graph.weights  # the checker lets a tensor hold too many bytes
     except ValueError as error:
         cause = one_line(error)
         raise place.error(f"a stored tensor is damaged: {cause}. Export the model again.") from error
-    return graph
 
 
 def _lacks_shape(port: onnx.ValueInfoProto) -> bool:

@@ -9,9 +9,10 @@ from msgspec import structs
 
 from ovcheck.engine.default_session import SIZES_TRIED, default_calls, later_calls
 from ovcheck.engine.execute import Execution, Executor
-from ovcheck.errors import InputError, one_line
+from ovcheck.errors import InputError
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
+from ovcheck.ir.structure import onnx_message
 from ovcheck.localize.results import TargetFindings
 from ovcheck.localize.search import FaultyNodes, Search
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
@@ -101,7 +102,7 @@ class DeployedCheck:
             block.infer_shapes()
         except INVALID_MODEL as error:
             if Executor(runner).execute(block, None, Calls(default=True)).failure == execution.failure:
-                raise InputError(f"the model is not valid: {one_line(error)} Export it again.") from error
+                raise InputError(f"the model is not valid: {onnx_message(error)} Export it again.") from error
 
     def _blame_whole(self, runner: Runner, found: TargetFindings, points: Points) -> None:
         run = self.confirm(runner, [], Experiment(points))

@@ -25,7 +25,9 @@ from ovcheck.localize.inputs import ModelInputs, seeded_floats
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import NoReference
-from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.operators.validity import Invalid
+from ovcheck.reference.interpreter import Value
+from ovcheck.reference.validator import Validator
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.client import Failure, Runner
@@ -50,13 +52,19 @@ class ReferenceValues:
         for name, tensor in {**cutter.graph.weights, **cutter.inputs}.items():
             cutter.values.hold(name, tensor)
         cutter.constants |= cutter.graph.weights.keys() - cutter.inputs.keys()
+        mistakes: list[InputError] = []
         for position, node in enumerate(cutter.graph.nodes):
             progress(position / len(cutter.graph.nodes))
             operands = cutter.operands[node]
             try:
                 self._evaluate(node)
             except NoReference as reason:
-                self._stand_in(node, str(reason), runners)
+                if isinstance(reason, Invalid) and self._invented.isdisjoint(operands):
+                    mistakes += self._blamed(reason)
+                elif isinstance(reason, Invalid) and reason.too_large:
+                    self.without_inputs.add(node)
+                if not mistakes:
+                    self._stand_in(node, str(reason), runners)
             if node not in self.unjudged and cutter.constants.issuperset(operands):
                 cutter.constants.update(node.outputs)
             if not self._invented.isdisjoint(operands):
@@ -65,6 +73,18 @@ class ReferenceValues:
                 if cutter.readers[name][-1] is node:
                     self._containers.pop(name, None)
             self.reached.add(node)
+        if mistakes:
+            raise InputError.of(mistakes)
+
+    def _blamed(self, invalid: Invalid) -> list[InputError]:
+        node = f"the model cannot run on these inputs: in the node '{invalid.node.proto.name}'"
+        return [InputError(f"{node}, {item.message} {self._advice}") for item in invalid.violations]
+
+    @property
+    def _advice(self) -> str:
+        seeded = self.inputs.seeded
+        fix = "Give real inputs with --input" if seeded else "Check the inputs' sizes and values"
+        return f"{fix}. {self.inputs.needs()}"
 
     def _evaluate(self, node: Node) -> None:
         values, scope = self.cutter.values, {}
@@ -73,7 +93,7 @@ class ReferenceValues:
                 self.without_inputs.add(node)
                 raise NoReference("there is no value for one of its inputs")
             scope[name] = Value(values[name][None]) if name in values else self._containers[name]
-        results = Interpreter().step(node, scope)
+        results = Validator().step(node, scope)
         left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
         if left_open and (left_open == results.keys() or not left_open.isdisjoint(self.cutter.readers)):
             raise NoReference("its result is undefined on these inputs")
@@ -129,11 +149,9 @@ class ReferenceValues:
         if plain and self._invented.isdisjoint(names):
             layouts = (self.cutter.values.layouts[name] for name in names)
             operands = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in layouts)
-            seeded = self.inputs.seeded
-            fix = "Give real inputs with --input" if seeded else "Check the inputs' sizes and values"
             raise InputError(
                 f"the model cannot run on these inputs: its node '{node.proto.name}' ({node.op}) refuses "
-                f"{operands} ({message}). {fix}. {self.inputs.needs()}"
+                f"{operands} ({message}). {self._advice}"
             )
 
     def _invent(self, node: Node, ports: Sequence[onnx.ValueInfoProto]) -> None:

@@ -9,6 +9,7 @@ from onnx import TensorProto
 
 from ovcheck.errors import suggest
 from ovcheck.ir import schemas
+from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
 from ovcheck.operators import Call
 from ovcheck.operators.constraints.check import Check, Shapes, Stop, Violation
@@ -28,8 +29,8 @@ _FLAGS = frozenset((
 class Invalid(NoReference):
     """The call breaks the spec, or would pass the limit on a tensor's size."""
 
-    def __init__(self, violations: Iterable[Violation]) -> None:
-        self.violations = list(violations)
+    def __init__(self, node: Node, violations: Iterable[Violation]) -> None:
+        self.node, self.violations = node, list(violations)
         super().__init__(self.violations[0].message.rstrip("."))
 
     @property
@@ -53,7 +54,7 @@ def validate(call: Call, *, types: bool = False) -> Check:
         check.stop_if_broken()
         _bounded(check, check.shapes)
     if check.violations:
-        raise Invalid(check.violations)
+        raise Invalid(call.node, check.violations)
     return check
 
 

@@ -23,6 +23,8 @@ BLOCK_ELEMENTS = 65_536
 # In an experiment of many such blocks, their fixed cost outweighs that, so they are larger.
 LARGE_BLOCK_ELEMENTS = 262_144
 _MANY_BLOCKS = 64
+# Elements in a block's largest result, which may be far larger than its inputs.
+_RESULT_ELEMENTS = 2**22
 # From this many input elements in all, an experiment repays the start of bulk workers.
 BULK_ELEMENTS = 2**26
 
@@ -91,6 +93,7 @@ class Points:
     sources: Mapping[str, Source]
     constants: frozenset[str] = frozenset()
     zipped: bool = False
+    largest_result: int = 0  # in elements, where it is known
 
     @cached_property
     def axes(self) -> list[list[str]]:
@@ -121,17 +124,15 @@ class Points:
         return source
 
     @cached_property
+    def mixed_shapes(self) -> list[str]:
+        lists = ((name, source) for name, source in self.sources.items() if isinstance(source, Listed))
+        return [name for name, source in lists if not isinstance(source.tensors, np.ndarray)]
+
+    @cached_property
     def model_changers(self) -> list[str]:
         """The varying inputs whose values change the model: constants, and lists of mixed shapes."""
-        return [
-            name
-            for name, source in self.sources.items()
-            if source.count > 1
-            and (
-                name in self.constants
-                or (isinstance(source, Listed) and not isinstance(source.tensors, np.ndarray))
-            )
-        ]
+        varying = (name for name, source in self.sources.items() if source.count > 1)
+        return [name for name in varying if name in self.constants or name in self.mixed_shapes]
 
     @cached_property
     def largest_input(self) -> int:
@@ -141,7 +142,8 @@ class Points:
     @cached_property
     def block_size(self) -> int:
         large = self.count * self.largest_input > _MANY_BLOCKS * BLOCK_ELEMENTS
-        return max(1, (LARGE_BLOCK_ELEMENTS if large else BLOCK_ELEMENTS) // self.largest_input)
+        by_inputs = (LARGE_BLOCK_ELEMENTS if large else BLOCK_ELEMENTS) // self.largest_input
+        return max(1, min(by_inputs, _RESULT_ELEMENTS // (self.largest_result or 1)))
 
     @property
     def is_bulk(self) -> bool:

@@ -15,8 +15,10 @@ from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import registry
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.validity import Invalid, validate
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
+from ovcheck.reference.node import point_call
 
 
 class Overrides(NamedTuple):
@@ -69,12 +71,28 @@ def probe_experiments(
 ) -> Iterator[Experiment]:
     source = registry.operator(context.op).probes
     for probe in source(context) if source else ():
-        with contextlib.suppress(Mismatch, *INVALID_MODEL):
+        with contextlib.suppress(Mismatch, Invalid, *INVALID_MODEL):
             yield probe_experiment(probe, signature, context.dtype, overrides)
 
 
+def broken_by_every_probe(
+    signature: Signature, context: ProbeContext, overrides: Overrides
+) -> Invalid | None:
+    """The violations that no choice of inputs avoids, which are thus the case's own."""
+    source, found = registry.operator(context.op).probes, []
+    for probe in source(context) if source else ():
+        try:
+            probe_experiment(probe, signature, context.dtype, overrides)
+        except Invalid as invalid:
+            found.append(invalid)
+        except (Mismatch, *INVALID_MODEL):
+            continue
+    common = set.intersection(*(set(item.violations) for item in found)) if found else set()
+    return Invalid(found[0].node, sorted(common, key=str)) if common else None
+
+
 def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides: Overrides) -> Experiment:
-    """Raises Mismatch or one of INVALID_MODEL when this opset does not take the probe."""
+    """Raises Mismatch, Invalid or one of INVALID_MODEL when this opset does not take the probe."""
     sources: dict[int, Source] = {}
     constants: dict[int, bool] = {}
     attributes: dict[str, Any] = {}
@@ -102,5 +120,7 @@ def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides
     attributes.update(overrides.attributes)
     outputs = overrides.outputs or probe.outputs
     points = assemble(signature, sources, constants, attributes, outputs, zipped=True)
+    assert isinstance(points.subject, Node)
+    validate(point_call(points.subject, points.first_block().stacks), types=True)
     points.first_block().infer_shapes()
     return Experiment(points, probe.hazard, overrides.tolerance or probe.tolerance, batched=probe.batched)

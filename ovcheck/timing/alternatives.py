@@ -8,9 +8,9 @@ from ovcheck import input_files
 from ovcheck.casefile.bind_graph import input_port
 from ovcheck.casefile.case import Case
 from ovcheck.casefile.load import parse_case
+from ovcheck.casefile.validity import validated
 from ovcheck.casefile.yaml_tree import YamlNode
-from ovcheck.errors import SourceLocation, one_line, suggest
-from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.errors import SourceLocation, suggest
 from ovcheck.ir.graph import check_fit
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
@@ -86,7 +86,8 @@ def bind_alternative(case: Case, alternative: Alternative, leading: Experiment) 
     fields = dict(alternative.subject)
     if "opset" in case.fields and "graph" in fields:
         fields["opset"] = YamlNode(str(leading.points.subject.opset), place)
-    (graph,) = parse_case(YamlNode(fields, place), case.name).graphs
+    alone = parse_case(YamlNode(fields, place), case.name)
+    (graph,) = alone.graphs
     given = leading.points.first_block().tensors
     by_lower = {name.lower(): name for name in given}
     sources = [name if name in given else by_lower.get(name.lower(), "") for name in graph.inputs]
@@ -108,11 +109,5 @@ def bind_alternative(case: Case, alternative: Alternative, leading: Experiment) 
         {name: leading.points.sources[source] for name, source in bound.items()},
         frozenset(name for name, source in bound.items() if source in leading.points.constants),
     )
-    try:
-        outputs = points.first_block().infer_shapes().graph.output
-    except (*INVALID_MODEL, ValueError) as error:
-        raise place.error(f"ONNX refuses this graph on the case's inputs: {one_line(error)}") from error
-    for port in outputs:
-        if not port.type.HasField("tensor_type"):
-            raise place.error(f"the output '{port.name}' is not a tensor. Turn it into one.")
+    points, _ = validated(alone, points)
     return Experiment(points, tolerance=leading.tolerance)

@@ -1,0 +1,82 @@
+"""Says in plain words what ONNX's checker refuses in a graph."""
+
+import re
+from collections.abc import Iterator
+
+import onnx
+from onnx import defs
+
+from ovcheck.errors import one_line, suggest
+from ovcheck.ir import schemas
+from ovcheck.ir.graph import Graph, all_nodes
+from ovcheck.ir.node import Node
+from ovcheck.text import counted
+
+_Attribute = onnx.AttributeProto
+_WRITTEN_AS: dict[int, str] = {
+    _Attribute.INT: "a whole number",
+    _Attribute.FLOAT: "a number with a decimal point",
+    _Attribute.STRING: "text in quotes",
+    _Attribute.INTS: "a list of whole numbers",
+    _Attribute.FLOATS: "a list of numbers with decimal points",
+    _Attribute.STRINGS: "a list of texts in quotes",
+    _Attribute.TENSOR: "a tensor",
+    _Attribute.GRAPH: "a graph",
+}
+
+
+def onnx_message(error: Exception) -> str:
+    """For a refusal that we have no words for: ONNX's own, without its tags."""
+    text = re.sub(r"\[\w+Error\]|Inference error\(s\):|==> Context:.*", "", one_line(error))
+    text = re.sub(r"\(op_type:(\w+)[^)]*\)", r"\1", text)
+    return " ".join(text.split()).rstrip(".") + "."
+
+
+def structure_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, str]]:
+    """Each with its node, if it has one."""
+    proto = graph.model.graph
+    for item in all_nodes(proto):
+        yield from ((item, message) for message in _against_schema(Node(item, graph.opsets)))
+    known = dict.fromkeys([*(port.name for port in proto.input), *(item.name for item in proto.initializer)])
+    later = {name for node in graph.nodes for name in node.outputs}
+    for node in graph.nodes:
+        for name in (name for name in node.inputs if name and name not in known):
+            fix = "Move the node that gives it up." if name in later else suggest(name, known)
+            yield node.proto, f"{node.op} reads '{name}', which nothing before it gives. {fix}"
+        for name in filter(None, node.outputs):
+            if name in known:
+                yield node.proto, f"the name '{name}' is given twice. Rename this result."
+            known[name] = None
+    for name in (name for name in graph.outputs if name not in known):
+        yield None, f"no node gives the output '{name}'. {suggest(name, known)}"
+
+
+def _against_schema(node: Node) -> Iterator[str]:
+    schema, title = node.schema, f"{node.op} at opset {node.opset}"
+    if schema is None or schema.deprecated:
+        if versions := schemas.since_versions(node.op):
+            later = next((version for version in versions if version > node.opset), 0)
+            fix = f"Use opset {later} or later." if later else "It was withdrawn: use another operator."
+            yield f"{node.op} does not exist at opset {node.opset}. {fix}"
+        return
+    for noun, names, formals, least, most in (
+        ("input", node.inputs, schema.inputs, schema.min_input, schema.max_input),
+        ("output", node.outputs, schema.outputs, schema.min_output, schema.max_output),
+    ):
+        if len(names) > most:
+            yield f"{title} has at most {counted(most, noun)}, and this has {len(names)}."
+        for position, formal in enumerate(formals[: max(least, len(names))]):
+            single = formal.option == defs.OpSchema.FormalParameterOption.Single
+            if position >= len(names) or (single and not names[position]):
+                yield f"{title} needs the {noun} '{formal.name}'. Add it."
+    written = {item.name: item.type for item in node.proto.attribute}
+    for name, kind in written.items():
+        if name in node.formal_inputs and name not in schema.attributes:
+            yield f"'{name}' is an input of {title}, and no attribute. Pass it as a tensor."
+        elif name not in schema.attributes:
+            yield f"{title} has no attribute '{name}'. {suggest(name, schema.attributes)}"
+        elif kind != (wanted := schemas.attribute_type(schema.attributes[name])):
+            yield f"{node.op}'s {name} must be {_WRITTEN_AS.get(wanted, 'of another type')}."
+    for name, attribute in schema.attributes.items():
+        if attribute.required and name not in written and written.keys() <= schema.attributes.keys():
+            yield f"{title} needs the attribute '{name}'. Add it."
