@@ -14,6 +14,7 @@ from ovcheck.judge.truth import Truth, anywhere, exactly, largest_finite
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.operators.operator import NoReference, Unpredictable
+from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.node import NotBatchable
@@ -30,6 +31,7 @@ class ExpectedBlock:
     truths: Mapping[str, Truth]  # stacked; an output with no reference is absent
     reason: Remark | None = None  # why one is absent
     comparable: bool = True  # providers should at least agree with each other
+    too_large: bool = False  # a result would pass the limit, so no provider may run it
     resized: bool = False  # the size is ovcheck's choice, and the graph may not be meant for it
 
     @cached_property
@@ -87,18 +89,21 @@ def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) ->
 def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBlock]:
     """One for the block, or one a point if their outputs differ in shape or some have no reference."""
     truths: dict[str, Truth] = {}
-    reason, comparable = None, True
+    reason, comparable, too_large = None, True, False
     try:
         truths = reference.truths(block.subject, block.stacks)
     except (NotBatchable, NoReference) as error:
-        reason, comparable = quoted(error), not isinstance(error, Unpredictable)
-        if block.count > 1 and comparable:
+        reason, comparable = quoted(error), not isinstance(error, Unpredictable | Invalid)
+        too_large = isinstance(error, Invalid) and error.too_large
+        if block.count > 1 and not isinstance(error, Unpredictable):
             for position in range(block.count):
                 yield from expected_blocks(experiment, block.point(position))
             return
     for name, values in experiment.expect.items():
         truths[name] = _as_stated(values[None], truths.get(name))
-    yield ExpectedBlock(experiment, block, adjusted(experiment, truths, block.count), reason, comparable)
+    yield ExpectedBlock(
+        experiment, block, adjusted(experiment, truths, block.count), reason, comparable, too_large
+    )
 
 
 def _as_stated(values: Array, computed: Truth | None) -> Truth:

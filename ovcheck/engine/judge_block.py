@@ -105,7 +105,9 @@ class BlockChecker:
 
     def conclude(self, expected: ExpectedBlock, execution: Execution | None) -> JudgedBlock:
         """Judges a batch that has run. Without one, it runs the points one by one."""
-        if execution is None:
+        if expected.too_large:
+            execution = Execution(declined=expected.reason)
+        elif execution is None:
             execution = self.executor.execute(expected.block, expected.undefined_points(), self.calls)
         first = judge_block(expected, execution, strict=self.strict)
         if not execution.later:

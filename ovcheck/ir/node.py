@@ -86,11 +86,15 @@ class Node:
         return schema_at(self.op, self.opset)
 
     @cached_property
-    def settings(self) -> Mapping[str, Any]:
-        """The attributes, with the schema's defaults filled in."""
+    def defaults(self) -> Mapping[str, Any]:
         declared = self.schema.attributes if self.schema else {}
         defaults = {name: item.default_value for name, item in declared.items()}
-        return {**{name: _decode(value) for name, value in defaults.items() if value.type}, **self.attributes}
+        return {name: _decode(value) for name, value in defaults.items() if value.type}
+
+    @cached_property
+    def settings(self) -> Mapping[str, Any]:
+        """The attributes, with the schema's defaults filled in."""
+        return {**self.defaults, **self.attributes}
 
     @cached_property
     def formal_inputs(self) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import Graph, Subject, bodies, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.judge.truth import Truth
+from ovcheck.judge.truth import Truth, undefined_reasons
 from ovcheck.localize.inputs import ModelInputs, seeded_floats
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array, dtypes
@@ -96,7 +96,8 @@ class ReferenceValues:
         results = Validator().step(node, scope)
         left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
         if left_open and (left_open == results.keys() or not left_open.isdisjoint(self.cutter.readers)):
-            raise NoReference("its result is undefined on these inputs")
+            reasons = undefined_reasons(truth for _, truth in results.values() if truth)
+            raise NoReference(": ".join(["its result is undefined on these inputs", *reasons[:1]]))
         for name, (value, _) in results.items():
             if value.is_tensor:
                 values.put(name, value.data[0, ...])

@@ -22,7 +22,7 @@ _FLAGS = frozenset((
     "count_include_pad", "detect_negative", "detect_positive", "exclude_outside", "exclusive", "fmod",
     "input_forget", "interleaved", "inverse", "is_causal", "keepdims", "largest", "layout",
     "linear_before_reset", "noop_with_empty_axes", "onesided", "periodic", "reverse", "saturate",
-    "select_last_index", "sorted", "storage_order", "training_mode", "upper",
+    "select_last_index", "sorted", "spatial", "storage_order", "training_mode", "upper",
 ))  # fmt: skip
 
 
@@ -115,7 +115,7 @@ def _named_types(check: Check) -> None:
     assert node.schema is not None
     for name in schemas.TYPE_VALUED:
         code = node.attributes.get(name)
-        if not isinstance(code, int) or (code == 0 and node.schema.attributes[name].default_value.type):
+        if not isinstance(code, int) or code == node.defaults.get(name):
             continue
         if name in schemas.OUTPUT_TYPE_VALUED:
             output = node.schema.outputs[0]

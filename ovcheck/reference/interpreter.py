@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ovcheck import limits
 from ovcheck.errors import last_line
 from ovcheck.ir.graph import Graph, bodies, reads
 from ovcheck.ir.node import Node
@@ -16,8 +17,10 @@ from ovcheck.judge.truth import Truth, anywhere, exactly
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import FLOAT64
 from ovcheck.numerics.stacks import Stacks, flatten_points, point_count, spread
+from ovcheck.operators.constraints.check import Violation
 from ovcheck.operators.onnx_reference import evaluate_node
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.validity import Invalid
 from ovcheck.reference.node import NotBatchable, node_truths, with_headroom
 from ovcheck.reference.quantized import with_steps
 from ovcheck.reference.sequences import container_results
@@ -154,7 +157,7 @@ class Interpreter:
         limit, condition = (operands.get(name) for name in (*node.inputs, "")[:2])
         carried = [operands[name] for name in node.inputs[2:]]
         going = condition or Value(np.ones(1, bool))
-        seen, rows = [going], []
+        seen, rows, elements = [going], [], 0
         for turn in range(limit.data.item()) if limit else count():
             if not going.data.item():
                 break
@@ -168,6 +171,10 @@ class Interpreter:
             carried = results[: len(carried)]
             rows.append(results[len(carried) :])
             seen.append(going)
+            elements += sum(np.size(value.data) for value in rows[-1])
+            if elements > limits.TENSOR_ELEMENTS:
+                message = f"Loop's outputs would pass the limit of {limits.TENSOR_ELEMENTS:,} elements."
+                raise Invalid(node, [Violation(0, f"{message} Use fewer turns.", too_large=True)])
         scanned = _joined(rows, len(node.outputs) - len(carried))
         return [replace(value, undefined=any_undefined([value, *seen])) for value in (*carried, *scanned)]
 

@@ -120,6 +120,14 @@ class Check:
             self.needs(False, key, "a single value", f"the shape {list(self.shape(key))}")
         return not wrong
 
+    def scalar(self, *keys: Key) -> None:
+        """Where ONNX refuses even a vector of one value."""
+        for key in filter(self.has, keys):
+            self.needs(
+                not self.shape(key), key, "a scalar, with no brackets", f"the shape {list(self.shape(key))}"
+            )
+        self.stop_if_broken()
+
     def number(self, key: Key, default: Any = None) -> Any:
         if not self.single(key):
             raise Stop

@@ -66,7 +66,7 @@ def slices(c: Check) -> Shapes:
 
 def one_hot(c: Check) -> Shapes:
     c.shaped("values", [2], "the off value and the on value")
-    x, depth = c.shape(0), c.number("depth")
+    x, depth = c.rank(0, 1, ANY), c.number("depth")
     c.must(1 <= depth < math.inf, "depth", "be a number from 1 up")
     axis = c.axis(len(x) + 1)
     c.stop_if_broken()

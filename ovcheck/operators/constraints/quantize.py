@@ -15,9 +15,9 @@ def _like_scale(c: Check, zero_point: int) -> None:
 def dequantize(c: Check) -> Shapes:
     x, block = c.shape(0), c.get("block_size", 0)
     c.at_least("block_size", 0)
-    if c.opset < 13 or not x:
+    if c.opset < 13 or not (x or block):
         c.single(1)
-    elif block > 0 and c.shape(1):
+    elif block > 0:
         axis = c.axis(len(x))
         c.shaped(1, resized(x, {axis: -(-x[axis] // block)}), f"one for each block along axis {axis}")
     elif not c.is_single(1):

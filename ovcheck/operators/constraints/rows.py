@@ -86,7 +86,7 @@ def local_response(c: Check) -> Shapes:
 
 
 def dropout(c: Check) -> Shapes:
-    c.single("training_mode")
+    c.scalar("ratio", "training_mode")
     c.must(0 <= c.number("ratio", 0) < 1, "ratio", "be from 0 to below 1")
     return [c.shape(0)] * 2
 

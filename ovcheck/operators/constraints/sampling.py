@@ -22,6 +22,9 @@ def resize(c: Check) -> Shapes:
     c.at_least("sizes", 0)
     c.stop_if_broken()
     lengths, policy = [x[axis] for axis in axes], c.get("keep_aspect_ratio_policy", "stretch")
+    if sizes:
+        alike = all(bool(size) == bool(length) for size, length in zip(sizes, lengths, strict=True))
+        c.must(alike, "sizes", f"hold 0 only and always where X is empty, in {lengths}")
     if scales:
         c.must(policy == "stretch", "keep_aspect_ratio_policy", "be stretch with scales")
         sizes = [math.floor(length * scale) for length, scale in zip(lengths, scales, strict=True)]
@@ -38,6 +41,7 @@ def upsample(c: Check) -> Shapes:
         c.at_least("width_scale", 1)
         c.rank(0, 4, why=_IMAGE)
         return []
+    c.one_of("mode", "nearest", "linear")
     c.shaped("scales", [len(c.shape(0))], _PER_AXIS)
     c.at_least("scales", 1)
     c.stop_if_broken()
@@ -46,7 +50,7 @@ def upsample(c: Check) -> Shapes:
 
 def grid_sample(c: Check) -> Shapes:
     modes = ("linear", "nearest", "cubic") if c.opset >= 20 else ("bilinear", "nearest", "bicubic")
-    c.must(c.get("mode") in modes, "mode", f"be one of {', '.join(modes)} at opset {c.opset}")
+    c.one_of("mode", *modes)
     x = c.rank(0, 3, ANY, "as [batch, channels, ...]") if c.opset >= 20 else c.rank(0, 4, why=_IMAGE)
     rank = len(x) - 2
     c.shaped(1, [x[0], *[None] * rank, rank], "as [batch, the output's spatial sizes, one for each axis]")

@@ -28,7 +28,8 @@ def reshape(c: Check) -> Shapes:
 
 def flatten(c: Check) -> Shapes:
     x, axis = c.shape(0), c.get("axis")
-    c.must(abs(axis) <= len(x), "axis", f"be from {-len(x)} to {len(x)} for rank {len(x)}")
+    least = -len(x) if c.opset >= 11 else 0
+    c.must(least <= axis <= len(x), "axis", f"be from {least} to {len(x)} for rank {len(x)}")
     return [(math.prod(x[:axis]), math.prod(x[axis:]))]
 
 

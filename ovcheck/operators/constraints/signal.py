@@ -13,18 +13,21 @@ def _parts(c: Check) -> None:
 
 
 def dft(c: Check) -> Shapes:
+    c.scalar("dft_length", "axis")
     x = c.rank(0, 2, ANY)
     _parts(c)
     axis, onesided = c.axis(len(x), default=-2), c.get("onesided")
     c.must(axis < len(x) - 1, "axis", "not be the last axis, which holds the real and imaginary parts")
     to_real = onesided and c.get("inverse")
     length = c.number("dft_length", 2 * (x[axis] - 1) if to_real else x[axis])
-    c.at_least("dft_length", 1)
+    if c.at_least("dft_length", 1):
+        c.needs(length > 0, 0, f"at least {2 if to_real else 1} along axis {axis}, or a dft_length", x)
     bins = length // 2 + 1 if onesided and not to_real else length
     return [resized(x, {axis: bins, len(x) - 1: 1 if to_real else 2})]
 
 
 def stft(c: Check) -> Shapes:
+    c.scalar("frame_length")
     batch, samples, _ = c.rank(0, 3, why="as [batch, samples, 1 or 2]")
     _parts(c)
     key, default = ("window", c.rank("window", 1)[0]) if c.has("window") else ("frame_length", samples)

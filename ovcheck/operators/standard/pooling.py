@@ -154,11 +154,11 @@ def _unpool(call: Call) -> Truth | list[Truth]:
     strides, pads = windows.per_axis(call, "strides", rank, 1), windows.per_axis(call, "pads", 2 * rank, 0)
     spatial = [(x.shape[2 + i] - 1) * strides[i] + kernels[i] - pads[i] - pads[rank + i] for i in range(rank)]
     shape = (*x.shape[:2], *spatial)
-    value = np.zeros(math.prod(shape), x.dtype)
     if tuple(call.get("output_shape", shape)) != shape:
         return unspecified(
             call, "the spec and ONNX's own test differ on whether indices count in output_shape"
         )
+    value = np.zeros(math.prod(shape), x.dtype)
     if which := outside(indices, 0, value.size - 1):
         return unspecified(call, f"the spec gives no result for an index out of range: {which}")
     value[indices] = x

@@ -29,7 +29,7 @@ def _real(call: Call, position: int) -> Array:
 def _spread(call: Call, position: int) -> Array:
     """A scale or zero point, lined up with the first input."""
     values, shape = _real(call, position), call.raw(0).shape
-    if values.size == 1 and not (values.ndim and call.get("block_size")):
+    if values.size == 1:
         return values.reshape(())
     axis = call.get("axis", 1) % len(shape)
     if block := call.get("block_size"):
