@@ -18,7 +18,7 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.structure import onnx_message
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import checked_shape
-from ovcheck.operators.constraints.check import OUTPUTS, Key
+from ovcheck.operators.constraints.check import OUTPUTS, Key, Violation
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.signature import Mismatch, Signature
 from ovcheck.operators.validity import Invalid
@@ -127,6 +127,8 @@ def output_types(case: Case, block: Block) -> dict[str, DType]:
     try:
         graph = block.infer_shapes().graph
     except (*INVALID_MODEL, ValueError) as error:
+        if isinstance(block.subject, Node) and (vectors := _vectors_for_scalars(block.subject, block)):
+            raise blamed(case, Invalid(block.subject, vectors)) from error
         refusal = f"ONNX refuses these inputs and attributes at opset {block.subject.opset}"
         raise place.error(f"{refusal}: {onnx_message(error)}") from error
     largest = max((tensor.size for tensor in block.tensors.values()), default=0)
@@ -142,6 +144,16 @@ def output_types(case: Case, block: Block) -> dict[str, DType]:
             fix = "Use a graph that turns it into one."
             raise place.error(f"the output '{name}' is not a numeric tensor. {fix}")
     return types
+
+
+def _vectors_for_scalars(node: Node, block: Block) -> list[Violation]:
+    """ONNX lets a fed vector of one value stand for a scalar, but not always a constant one."""
+    signature = Signature(node.op, node.opset)
+    return [
+        Violation(position, f"{node.op}'s {name} needs a scalar, and has the shape [1]. Remove the brackets.")
+        for position, name in enumerate(node.inputs)
+        if name in block.constants and block.tensors[name].shape == (1,) and signature.takes_scalar(position)
+    ]
 
 
 def output_shapes(points: Points) -> dict[str, tuple[int, ...]]:

@@ -130,6 +130,9 @@ class Signature:
         """Schemas say so only in prose."""
         return bool(_SCALAR.search(self.formal(position).description))
 
+    def takes_scalar(self, position: int) -> bool:
+        return self.is_scalar(position) or self.formal(position).name in operator(self.op).scalar_inputs
+
     def constant_by_default(self, position: int) -> bool:
         return self.formal(position).name in operator(self.op).constant_inputs
 
@@ -145,8 +148,7 @@ class Signature:
 
     def attribute_as_input(self, position: int, tensor: Array) -> Array:
         """One number stays a scalar, unless it stands for a list of sizes or axes."""
-        scalar = self.is_scalar(position) or self.formal(position).name in operator(self.op).scalar_inputs
-        listed = self.constant_by_default(position) and not scalar
+        listed = self.constant_by_default(position) and not self.takes_scalar(position)
         return np.atleast_1d(tensor) if listed else tensor
 
     def input_as_attribute(self, name: str, tensor: Array) -> Any:

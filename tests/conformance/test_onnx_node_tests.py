@@ -9,11 +9,13 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
+from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import recorded_operators
 from ovcheck.reference.node import node_truths
+from ovcheck.reference.validator import Validator
 
 PROBED = {op for op, record in recorded_operators().items() if record.probes}
 # Tests that we do not follow, by name, each with its reason.
@@ -61,12 +63,37 @@ def difference(node, inputs, outputs, case):
 
 
 @pytest.fixture(scope="module")
-def results():
+def cases():
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        return collect_testcases(None)
+
+
+def test_every_node_test_is_valid(cases):
+    """With those of the operators that have no probes, and each node of the expanded function bodies."""
+    refused = []
+    for case in cases:
+        tensors = dict(
+            zip(
+                (port.name for port in case.model.graph.input),
+                map(as_array, case.data_sets[0][0]),
+                strict=True,
+            )
+        )
+        if all(isinstance(value, np.ndarray | np.generic) for value in tensors.values()):
+            validator = Validator()
+            validator.walk(Graph(case.model), {name: np.asarray(value) for name, value in tensors.items()})
+            refused += [(case.name, str(invalid)) for invalid in validator.invalid]
+    assert refused == []
+
+
+@pytest.fixture(scope="module")
+def results(cases):
     """For each test of one recorded operator on dtypes that we support: its operator, and how we differ."""
     found = {}
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        for case in collect_testcases(None):
+        for case in cases:
             graph = case.model.graph
             if len(graph.node) != 1 or graph.node[0].op_type not in PROBED:
                 continue

@@ -13,7 +13,6 @@ def _parts(c: Check) -> None:
 
 
 def dft(c: Check) -> Shapes:
-    c.scalar("dft_length", "axis")
     x = c.rank(0, 2, ANY)
     _parts(c)
     axis, onesided = c.axis(len(x), default=-2), c.get("onesided")
@@ -27,7 +26,6 @@ def dft(c: Check) -> Shapes:
 
 
 def stft(c: Check) -> Shapes:
-    c.scalar("frame_length")
     batch, samples, _ = c.rank(0, 3, why="as [batch, samples, 1 or 2]")
     _parts(c)
     key, default = ("window", c.rank("window", 1)[0]) if c.has("window") else ("frame_length", samples)

@@ -120,6 +120,8 @@ def columns_to_image(c: Check) -> Shapes:
 def global_pool(c: Check) -> Shapes:
     c.must(c.get("p", 1) > 0, "p", "be above 0")
     x = c.rank(0, 3, ANY, _IMAGE)
+    c.needs(min(x[2:]), 0, "an element along each spatial axis", f"the shape {list(x)}")
+    c.stop_if_broken()
     return [(*x[:2], *[1] * (len(x) - 2))]
 
 
