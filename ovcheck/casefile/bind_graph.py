@@ -12,7 +12,7 @@ from ovcheck.errors import Mistakes, SourceLocation, suggest
 from ovcheck.ir.graph import Graph, check_fit, declared_shape
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import dtypes
-from ovcheck.numerics.conversion import Overflow
+from ovcheck.numerics.conversion import Overflow, checked_shape
 from ovcheck.numerics.sources import Listed, Seeded, Source
 from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Remark
@@ -44,9 +44,8 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
         with mistakes:
             wanted = input_port(port, position, place)
             if (declared := declared_shape(port)) is not None:
-                wanted = replace(
-                    wanted, shape=tuple(size if isinstance(size, int) else 1 for size in declared)
-                )
+                shape = tuple(size if isinstance(size, int) else 1 for size in declared)
+                wanted = replace(wanted, shape=checked_shape(shape, case.place_of("graph", "model")))
             if spec is None:
                 if specs or wanted.shape is None:
                     raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")

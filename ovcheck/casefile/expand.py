@@ -146,7 +146,7 @@ def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
         points, types = validated(case, points)
     except Overflow as overflow:
         return replace(variant, skipped=quoted(overflow))
-    except MemoryError as error:  # a graph may declare any shape
+    except MemoryError as error:
         place = case.place_of("graph", "model", "inputs")
         raise place.error("the inputs do not fit in memory. Use smaller shapes.") from error
     experiment = Experiment(points, tolerance=case.tolerance, expect=_expected(case, points, types))

@@ -26,6 +26,7 @@ def dft(c: Check) -> Shapes:
 
 
 def stft(c: Check) -> Shapes:
+    c.scalar("frame_length")
     batch, samples, _ = c.rank(0, 3, why="as [batch, samples, 1 or 2]")
     _parts(c)
     key, default = ("window", c.rank("window", 1)[0]) if c.has("window") else ("frame_length", samples)

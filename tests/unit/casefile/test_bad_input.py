@@ -49,7 +49,7 @@ BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("op: Abs\ninputs:\n  X: {value: [1], points: [[1]]}", "3: inputs.X", "one source"),
         ("op: Abs\ninputs:\n  X: {file: gone.npy}", "3: inputs.X.file", "cannot read"),
         ("op: Add\ninputs: [[1]]", "2: inputs", "needs the input 'B'"),
-        ("op: Add\ninputs: [[1, 2], [1, 2, 3]]", "2: inputs", "ONNX refuses"),
+        ("op: Add\ninputs: [[1, 2], [1, 2, 3]]", "2: inputs", "broadcasts with that of A"),
         (
             "op: Add\ncombine: zip\ninputs: [{sweep: [1, 2]}, {sweep: [1, 2, 3]}]",
             "3: inputs",
@@ -79,7 +79,11 @@ BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("op: Abs\nsweep: {from: 0, to: 1, step: 1e-30}", "2: sweep.step", "over the limit"),
         ("op: Abs\nshape: [100000, 100000]\nsweep: 1", "2: shape", "over the limit"),
         ("op: Expand\ninputs: [[1], [100000, 100000]]", "2: inputs", "over the limit"),
-        ("graph: 'g (float[99999999,99999999] x) => (float[?,?] y) { y = Abs(x) }'", "1: graph", "memory"),
+        (
+            "graph: 'g (float[99999999,99999999] x) => (float[?,?] y) { y = Abs(x) }'",
+            "1: graph",
+            "over the limit",
+        ),
         pytest.param(BOMB, "9: sweep", "aliases expanded", id="alias bomb"),
         pytest.param("op: Relu\nsweep: " + "[" * 5000 + "]" * 5000, "2", "nested deeper", id="nesting"),
     ],
