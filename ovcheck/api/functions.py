@@ -1,4 +1,4 @@
-"""`ovcheck.run`, `ovcheck.scan` and `ovcheck.check_model`. They never print or exit."""
+"""`ovcheck.run`, `ovcheck.scan` and `ovcheck.check_model`. They never exit, and print only warnings."""
 
 from __future__ import annotations
 

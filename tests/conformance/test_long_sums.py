@@ -162,7 +162,7 @@ def test_no_honest_order_is_a_finding(data, length, seed):
 @pytest.mark.parametrize(
     ("op", "inputs", "attributes"),
     [
-        ("MatMul", [(2, 1, 3, 200), (4, 200, 2)], {}),
+        ("MatMul", [(2, 1, 3, 200), (1, 4, 200, 2)], {}),
         ("MatMul", [(200,), (3, 200, 2)], {}),
         ("Gemm", [(200, 3), (200, 2), (3, 1)], {"transA": 1, "alpha": 0.5, "beta": 3}),
         ("Einsum", [(2, 1, 3, 200), (4, 200, 2)], {"equation": "...ij,...jk->k...i"}),

@@ -73,8 +73,8 @@ def test_what_the_rules_excuse(run_case, case):
 
 def test_a_broadcast_that_the_opset_forbids_is_not_blamed_on_the_providers(run_case):
     result = run_case("op: Max\nopset: 7\ninputs: [[[1, 2], [3, 4]], [1, 2]]")
-    assert (result.findings(), result.code) == ([], 3)
-    assert "does not broadcast" in result.prose
+    assert (result.report, result.code) == (None, 2)
+    assert "do not broadcast before opset 8" in result.err
 
 
 def test_squeeze_with_an_empty_list_of_axes_is_not_judged(run_case):

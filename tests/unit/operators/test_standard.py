@@ -110,9 +110,6 @@ def test_nearest_resize_breaks_ties_as_integers_do(length, size):
         ("QuantizeLinear", [floats([np.nan]), floats(1)], {}),
         ("TopK", [normal(4), [2]], {"sorted": 0, "outputs": 2}),
         ("Split", [normal(5)], {"num_outputs": 4, "outputs": 4}),
-        ("Split", [normal(5)], {"outputs": 2, "opset": 13}),
-        ("Split", [normal(5), [2, 2]], {"outputs": 2}),
-        ("Tile", [normal(2, 2), [2]], {}),
     ],
 )
 def test_what_the_spec_leaves_open_is_undefined(op, inputs, attributes):
@@ -125,8 +122,14 @@ def test_shapes_that_contradict_the_attributes_have_no_reference():
     with pytest.raises(NoReference, match="each block"):
         truth_of("DequantizeLinear", np.ones((2, 2), np.int8), normal(2, 2), block_size=2)
     cube = np.ones((2, 2, 2), np.uint8)
-    with pytest.raises(NoReference, match="one matrix"):
+    with pytest.raises(NoReference, match="each column of B"):
         truth_of("MatMulInteger", cube, cube, None, cube[0, 0])
+    with pytest.raises(NoReference, match="2 equal parts of 5"):
+        truth_of("Split", normal(5), outputs=2, opset=13)
+    with pytest.raises(NoReference, match="add up to 5"):
+        truth_of("Split", normal(5), [2, 2], outputs=2)
+    with pytest.raises(NoReference, match="one for each axis"):
+        truth_of("Tile", normal(2, 2), [2])
 
 
 @pytest.mark.parametrize(

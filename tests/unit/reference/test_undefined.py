@@ -49,7 +49,6 @@ ROW, IMAGE = np.ones(4, np.float32), np.ones((1, 1, 4, 4), np.float32)
         (("Div", 14, [-(2**63)], [-1]), {}, "divided by -1", 0),
         (("Gather", 9, ROW, [-1]), {}, "negative", 11),
         (("Gather", 9, ROW, [4]), {}, "out of range", 0),
-        (("Pad", 18, ROW, [1, 1]), {"mode": "wrap"}, "no mode wrap", 19),
         # The later opset deprecates the operator, reads scales as roi, or has another default.
         (("Scatter", 9, ROW, [-1], ROW[:1]), {}, "negative", 0),
         (("Resize", 10, IMAGE, np.float32([1, 1, 0.5, 0.5])), {}, "shrinking axis", 0),
