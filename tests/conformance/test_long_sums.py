@@ -162,10 +162,10 @@ def test_no_honest_order_is_a_finding(data, length, seed):
 @pytest.mark.parametrize(
     ("op", "inputs", "attributes"),
     [
-        ("MatMul", [(2, 1, 3, 200), (1, 4, 200, 2)], {}),
+        ("MatMul", [(2, 1, 3, 200), (4, 200, 2)], {}),
         ("MatMul", [(200,), (3, 200, 2)], {}),
         ("Gemm", [(200, 3), (200, 2), (3, 1)], {"transA": 1, "alpha": 0.5, "beta": 3}),
-        ("Einsum", [(2, 1, 3, 200), (4, 200, 2)], {"equation": "...ij,...jk->k...i"}),
+        ("Einsum", [(2, 1, 3, 200), (1, 4, 200, 2)], {"equation": "...ij,...jk->k...i"}),
         ("Einsum", [(2, 2, 200), (200, 3), (200,)], {"equation": "iij,jB,j"}),
         ("Conv", [(2, 60, 5, 6), (4, 30, 3, 2), (4,)], {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1]}),
         ("ConvTranspose", [(2, 120, 3), (120, 2, 3), (4,)], {"group": 2, "strides": [2], "pads": [1, 0]}),
