@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import yaml
 
+from ovcheck.ir.build import build_model
 from ovcheck.ir.graph import Graph, set_structure
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type, variant_dtypes
@@ -45,14 +46,18 @@ def case_files(stem: str, description: str, dtype: str, call: Counterexample) ->
         source = _source(call.inputs[name], f"{stem}-{position}.npy", files)
         return {**source, "constant": name in call.constants}
 
+    names = list(call.inputs)
+    if isinstance(subject, Node) and subject.dynamic:  # only a model can declare open dimensions
+        subject = Graph(build_model(subject, call.inputs, call.constants))
+        names = [name for name in names if name not in call.constants]
     if isinstance(subject, Graph):
         files[f"{stem}.onnx"] = _model_file(subject).SerializeToString()
         case["model"] = f"{stem}.onnx"
-        case["inputs"] = {name: entry(i, name) for i, name in enumerate(call.inputs)}
+        case["inputs"] = {name: entry(i, name) for i, name in enumerate(names)}
     else:
         # A node from a model need not have the dtype of the model's run.
-        names = [tensor.dtype.name for tensor in call.inputs.values()]
-        case |= node_keys(subject, dtype if dtype in names or not names else names[0])
+        types = [tensor.dtype.name for tensor in call.inputs.values()]
+        case |= node_keys(subject, dtype if dtype in types or not types else types[0])
         case["inputs"] = [entry(i, name) if name else None for i, name in enumerate(subject.inputs)]
     if limit := call.tolerance:
         relative = {"rtol": limit.rtol, "atol": limit.atol}

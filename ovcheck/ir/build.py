@@ -36,7 +36,7 @@ def build_model(
     static: bool = False,
     as_written: bool = False,
 ) -> onnx.ModelProto:
-    """A graph keeps its open dimensions unless `static`, as providers compile other code for them.
+    """A graph or a dynamic node has open dimensions unless `static`, as they take other code.
 
     `as_written` also keeps a graph's functions, its nodes' names and order, and its inputs' default values.
     """
@@ -69,6 +69,9 @@ def build_model(
         graph.initializer.append(numpy_helper.from_array(np.array(tensors[name]), name))
     if isinstance(subject, Node) and not static:
         _declare_ranks(model)
+        for port in graph.input if subject.dynamic else ():
+            for axis, dimension in enumerate(port.type.tensor_type.shape.dim):
+                dimension.dim_param = f"{port.name}_{axis}"
     if padding != NO_PADDING:
         _pad(graph, padding)
     return model

@@ -1,5 +1,6 @@
 """One node, with its attributes and its schema."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from ovcheck.ir.schemas import attribute_type, numpy_type, onnx_type, qualified,
 from ovcheck.numerics import DType
 
 _PADDING_OPSET = 13  # for the Identity nodes around an operator of another domain
+_DYNAMIC = "dynamic"  # a mark in the proto, so that equal protos mean equal models
 DTypes = tuple[DType | None, ...]
 
 
@@ -106,7 +108,18 @@ class Node:
         return (self,)
 
     def with_attributes(self, **changes: Any) -> "Node":
-        return Node.make(self.op, self.opset, self.inputs, self.outputs, {**self.attributes, **changes})
+        node = Node.make(self.op, self.opset, self.inputs, self.outputs, {**self.attributes, **changes})
+        return node.as_dynamic() if self.dynamic else node
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether its model leaves the fed inputs' dimensions open. Providers compile other code for that."""
+        return bool(self.proto.doc_string == _DYNAMIC)
+
+    def as_dynamic(self) -> "Node":
+        proto = copy.copy(self.proto)
+        proto.doc_string = _DYNAMIC
+        return Node(proto, self.opsets)
 
     def output_dtypes(self, inputs: DTypes) -> DTypes:
         """None stands for a skipped input or output, and for an output whose type is not inferred."""
