@@ -117,6 +117,7 @@ class Checker:
     def _completed(self, result: CheckResult, known: Sequence[str] = ()) -> CheckResult:
         from msgspec import structs
 
+        from ovcheck.render.fault import with_faults
         from ovcheck.results.report import DefaultSession
 
         errors = [] if result.interrupted else self._measurement_errors(result.report, known)
@@ -130,6 +131,7 @@ class Checker:
             default_session=DefaultSession(session.optimizer, session.threads) if used else None,
             precision=dict(self.pool.precision),
         )
+        report = with_faults(structs.replace(report, fail_on=self.settings.fail_on))
         if self.baseline:
             from ovcheck.baseline.diff import compare
 

@@ -16,6 +16,7 @@ from ovcheck.api.checker import Checker, read_suite, start_runners
 from ovcheck.api.report import Report
 from ovcheck.engine.settings import DEFAULT_TIMEOUT, Settings, default_jobs
 from ovcheck.errors import InputError, SourceLocation, suggest
+from ovcheck.results.kinds import SEVERITIES, parse_severity
 from ovcheck.runtimes.target import choose_targets, parse_optimizer
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, SessionSettings
 
@@ -35,6 +36,7 @@ class Options(TypedDict, total=False):
     baseline: PathLike | None
     threads: int
     optimizer: str
+    fail_on: str
     strict: bool
     jobs: int | None
     timeout: float
@@ -102,7 +104,9 @@ def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report
         raise TypeError(f"unexpected keyword argument '{name}'. {suggest(name, Options.__annotations__)}")
     jobs, timeout = options.get("jobs"), options.get("timeout", DEFAULT_TIMEOUT)
     settings = Settings(
-        default_jobs() if jobs is None else _whole(jobs, "jobs", 1), bool(options.get("strict"))
+        default_jobs() if jobs is None else _whole(jobs, "jobs", 1),
+        bool(options.get("strict")),
+        fail_on=parse_severity(_text(options.get("fail_on", SEVERITIES[-1]), "fail_on"), "fail_on"),
     )
     if not isinstance(timeout, Real) or not 0 < float(timeout) <= limits.TIMEOUT:
         raise InputError(f"timeout: it must be a number above 0 and at most {limits.TIMEOUT:,} seconds.")

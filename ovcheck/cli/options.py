@@ -13,6 +13,7 @@ from ovcheck import limits
 from ovcheck.engine.settings import DEFAULT_TIMEOUT, MOST_DEFAULT_JOBS, default_jobs
 from ovcheck.errors import InputError
 from ovcheck.render import FORMATS
+from ovcheck.results.kinds import SEVERITIES, Severity, parse_severity
 from ovcheck.runtimes.registry import RUNTIMES
 from ovcheck.runtimes.target import parse_optimizer
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, OPTIMIZER_LEVELS
@@ -33,6 +34,7 @@ class Options:
     update_baseline: bool
     threads: int
     optimizer: str
+    fail_on: Severity
     strict: bool
     show_all: bool
     quiet: bool
@@ -97,6 +99,13 @@ _OPTIONS = (
     click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),
     click.option("--baseline", metavar="FILE", help="Show only what changed since this JSON report."),
     click.option("--update-baseline", is_flag=True, help="Create the baseline, or accept the changes."),
+    click.option(
+        "--fail-on",
+        default=SEVERITIES[-1].value,
+        callback=lambda context, parameter, text: parse_severity(text, "--fail-on"),
+        metavar="SEVERITY",
+        help=f"The least severity that exits 1, of {listed(SEVERITIES)}. [default: any finding]",
+    ),
     click.option("--strict", is_flag=True, help="Count imprecise results as findings."),
     click.option("--all", "show_all", is_flag=True, help="Show passing points too."),
     click.option(

@@ -38,7 +38,7 @@ def run_check(
         from ovcheck.cli.destinations import check_destinations
 
         destinations = check_destinations(options, save_cases, inputs)
-        settings = Settings(options.jobs, options.strict, options.show_all)
+        settings = Settings(options.jobs, options.strict, options.show_all, fail_on=options.fail_on)
         bar = partial(progress_bar, quiet=options.quiet)
         named = bool(options.environments)
         result = check(Checker(pool, settings, destinations.baseline, bar, named, destinations.prepare))

@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass
 
+from ovcheck.results.kinds import Severity
+
 DEFAULT_TIMEOUT = 60.0
 MOST_DEFAULT_JOBS = 4
 
@@ -21,3 +23,4 @@ class Settings:
     exhaustive: bool = False  # the probes that sweep every value were asked for
     default_session: bool = True  # graphs and large operators also run in one
     min_coverage: float | None = None  # the share of a model's nodes that must be judged
+    fail_on: Severity = Severity.UNSUPPORTED

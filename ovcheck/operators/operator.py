@@ -1,6 +1,6 @@
 """All that ovcheck knows about one operator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,6 +21,9 @@ Naive = Callable[[Call, Precision], Array]
 # Takes a call whose inputs have a leading axis (one row a point, or one row for all points).
 # Returns one call that computes every point, with that axis leading its outputs; or None.
 Batching = Callable[[Call], Call | None]
+
+# For a call that the spec does not settle: why not, and the truths by another reading. None allows any.
+Readings = Callable[[Call], Iterable[tuple[str, Sequence[Truth] | None]]]
 
 PUBLISHED = "after OpenCL, WebNN, WGSL and TOSA"
 OURS = "ovcheck's own"
@@ -70,6 +73,7 @@ class Operator:
     borrowed: bool = False  # the values come from onnx.reference
     verified: bool = True  # the reference was checked against the spec, so it outvotes the runtimes
     silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
+    readings: Readings | None = None
     random: bool = False
 
     elementwise: bool = False

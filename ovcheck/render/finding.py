@@ -147,8 +147,7 @@ class FindingText:
         if text := sentence(message):
             text = f"the runtime says: {text}" if finding.kind is FindingKind.ERROR else text
             sentences.append(text[0].upper() + text[1:].rstrip(".") + ".")
-        if self.session:
-            sentences.append(f"{self.session[0].upper()}{self.session[1:]}.")
+        sentences += [f"{text[0].upper()}{text[1:]}." for text in (finding.convention, self.session) if text]
         if finding.cause and with_cause:
             sentences.append(f"Cause: {self.cause} [{finding.cause}].")
         return " ".join(sentences)
@@ -201,6 +200,7 @@ class FindingText:
             ("Onset", ", ending at ".join(ends)),
             ("Budget", finding.budget if finding.kind is FindingKind.VALUE else ""),
             ("Cause", cause if example else ""),
+            ("Convention", finding.convention),
             ("Workaround", self.workaround),
             ("Session", self.session),
             ("Note", "" if message == seen else message),

@@ -204,7 +204,6 @@ SENTENCES: Forms = {
     Detail.DOES_NOT_LOAD: "",  # the finding's verb says it
     Detail.GAPS: "not every value in between fails",
     Detail.CHECK_EXPECT: "ovcheck's own reference agrees with the provider, so check 'expect'",
-    Detail.SILENT_ON_NAN: "the spec is silent on NaN here, so numpy's convention is the truth",
     Detail.UNVERIFIED: "the truth comes from onnx.reference, and ovcheck has not verified it",
     Detail.OUT_OF_RANGE: "it is outside the operator's range of {:g} to {:g}",
     Detail.TOGETHER: _TOGETHER,

@@ -3,6 +3,8 @@
 from enum import StrEnum, auto
 from typing import Self
 
+from ovcheck.errors import InputError, suggest
+
 
 class _Open(StrEnum):
     """A later release may add members, and its reports must still open."""
@@ -28,6 +30,25 @@ class FindingKind(_Open):
     DISAGREE = auto()
     GROWTH = auto()
     SLOW = auto()
+
+
+class Severity(_Open):
+    """Worst first."""
+
+    UNKNOWN = ""  # in a report from before there were severities
+    SERIOUS = auto()
+    EXTREME = auto()
+    ACCURACY = auto()
+    CONVENTION = auto()
+    UNSUPPORTED = auto()
+
+    @property
+    def rank(self) -> int:
+        """Lower is worse. One that this release does not know counts as the worst."""
+        return list(Severity).index(self) if self in list(Severity) else 0
+
+
+SEVERITIES = tuple(filter(None, Severity))
 
 
 class Status(StrEnum):
@@ -77,6 +98,12 @@ OPTIMIZER, THREADS, LATER_CALL = "optimizer", "threads", "later-call"
 UNWRITTEN, STRAY_MEMORY = "unwritten-output", "stray-memory"
 DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
 ALARMS = (ChangeKind.NEW, ChangeKind.WORSE, ChangeKind.LOST)
+
+
+def parse_severity(text: str, option: str) -> Severity:
+    if text.lower() not in SEVERITIES:
+        raise InputError(f"{option}: '{text}' is no severity. {suggest(text, SEVERITIES)}")
+    return Severity(text.lower())
 
 
 def target_label(provider: str, env: str) -> str:

@@ -83,7 +83,6 @@ class Detail(Enum):
     DOES_NOT_LOAD = auto()
     GAPS = auto()
     CHECK_EXPECT = auto()
-    SILENT_ON_NAN = auto()
     UNVERIFIED = auto()
     OUT_OF_RANGE = auto()
     TOGETHER = auto()

@@ -5,6 +5,7 @@ Fields are only ever added, with defaults, so that stored reports keep opening.
 
 import hashlib
 import json
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from ovcheck.results.kinds import (
     GrowthVerdict,
     Region,
     SessionKind,
+    Severity,
     Status,
     target_label,
 )
@@ -189,6 +191,26 @@ class Finding(Record, frozen=True):
     only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
     safe_optimizer: str = ""  # where no pass does, a level that is right
+    severity: Severity = Severity.UNKNOWN
+    convention: str = ""  # for that severity, why the spec does not settle it
+
+
+class Fault(Record, frozen=True):
+    """The findings that have one root, across opsets, dtypes and probes."""
+
+    id: str
+    severity: Severity  # the worst of theirs
+    provider: str
+    env: str
+    ops: list[str]
+    cause: str | None
+    title: str  # without the provider
+    example: Example | None
+    findings: list[str]  # their ids; the example is that of the first
+
+    @property
+    def target(self) -> str:
+        return target_label(self.provider, self.env)
 
 
 class Run(Record, frozen=True):
@@ -289,13 +311,15 @@ class DefaultSession(Record, frozen=True):
     threads: int
 
 
-class Report(Record, frozen=True):
+class Report(Record, frozen=True, dict=True):
     format: int
     ovcheck: str
     complete: bool
     host: Host
     environments: dict[str, dict[str, str]]
     runs: list[Run]
+    faults: list[Fault] | None = None  # worst first; None until `render.fault.with_faults` has made them
+    fail_on: Severity = Severity.UNSUPPORTED  # the least severity that fails the run
     command: str = ""
     strict: bool = False
     cases: dict[str, CaseInfo] = {}
@@ -310,6 +334,17 @@ class Report(Record, frozen=True):
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]
 
+    def members(self, fault: Fault) -> list[tuple[Run, Finding]]:
+        """The fault's findings, the plainest first."""
+        return [self._by_id[id_] for id_ in fault.findings]
+
+    @cached_property
+    def _by_id(self) -> dict[str, tuple[Run, Finding]]:
+        return {finding.id: (run, finding) for run, finding in self.findings()}
+
+    def fails_on(self, severity: Severity) -> bool:
+        return severity.rank <= self.fail_on.rank
+
     def unjudged_cases(self) -> list[list[Run]]:
         """The runs of each case of which nothing was judged."""
         cases = grouped(self.runs, lambda run: run.case) if self.command == "run" else []
@@ -317,7 +352,9 @@ class Report(Record, frozen=True):
 
     @property
     def alarming(self) -> bool:
-        return self.changes.alarming if self.changes else bool(self.findings())
+        if self.changes:
+            return self.changes.alarming
+        return any(self.fails_on(finding.severity) for _, finding in self.findings())
 
     @property
     def ok(self) -> bool:

@@ -15,6 +15,18 @@ _SIGNATURE = re.compile(
 )
 
 
+_UNSUPPORTED = re.compile(
+    r"unsupported|(?:not|n't|only)(?: yet| currently| be)? support|supports? only|not(?: yet)?[ _]implemented"
+    r"|could not find an implementation|no conversion rule|unknown \w+(?: \w+)?:",
+    re.IGNORECASE,
+)
+
+
+def says_unsupported(message: str) -> bool:
+    """Runtimes have one error code for every refusal, so only their words tell."""
+    return bool(_UNSUPPORTED.search(message))
+
+
 def tidy_native(message: str) -> str:
     """Native errors bury their cause under build paths and C++ signatures."""
     lines = [line for line in message.splitlines() if line.strip() and not line.startswith(_FILLER_LINES)]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ovcheck.engine.findings.build import finding_id
 from ovcheck.numerics import Array
-from ovcheck.results.kinds import FindingKind, Status
+from ovcheck.results.kinds import FindingKind, Severity, Status
 from ovcheck.results.remarks import Note, Reason, Remark, quoted
 from ovcheck.results.report import Finding, Run
 from ovcheck.runtimes.target import Target
@@ -48,7 +48,7 @@ class TimingSeries:
 
     def finding(self, kind: FindingKind, message: Remark, nodes: list[str] | None = None) -> Finding:
         id_ = finding_id(self.plan.variant, self.target, ["timing", self.alternative.name, kind])
-        return Finding(id_, kind, None, 1, message=message, nodes=nodes or [])
+        return Finding(id_, kind, None, 1, message=message, nodes=nodes or [], severity=Severity.SERIOUS)
 
     def footprint(self, size: Size) -> int:
         """The bytes that a call touches. A function's set-up is hidden, so it is taken to make n doubles."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ovcheck.results import report
-from ovcheck.results.kinds import FindingKind, GrowthVerdict
+from ovcheck.results.kinds import FindingKind, GrowthVerdict, Severity
 from ovcheck.results.remarks import Detail, Remark
 from ovcheck.results.report import Comparison, Finding, Host, NodeChange, Report, Run, SizeTiming, timing_of
 from ovcheck.results.stored import as_stored
@@ -142,5 +142,18 @@ def slowdowns(old: Report, new: Report) -> list[tuple[Run, Finding]]:
             if slowdown := _slowdown(run, other, where, limit, machine):
                 id_ = report.stable_id(*_identity(run), "slower than stored")
                 message, nodes = slowdown.message, slowdown.nodes
-                found.append((run, Finding(id_, FindingKind.SLOW, None, 1, message=message, nodes=nodes)))
+                found.append(
+                    (
+                        run,
+                        Finding(
+                            id_,
+                            FindingKind.SLOW,
+                            None,
+                            1,
+                            message=message,
+                            nodes=nodes,
+                            severity=Severity.SERIOUS,
+                        ),
+                    )
+                )
     return found

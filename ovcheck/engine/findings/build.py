@@ -11,11 +11,12 @@ from ovcheck.engine.counts import FailingPoints, FindingKey, regions
 from ovcheck.engine.default_session import default_calls
 from ovcheck.engine.execute import as_one_call
 from ovcheck.engine.expected import expected_blocks
-from ovcheck.engine.findings.counterexample import make_counterexample, make_example, worst_element
+from ovcheck.engine.findings.counterexample import make_counterexample, make_example
+from ovcheck.engine.findings.example_search import OF_EXTREME_INPUTS, ExampleSearch
 from ovcheck.engine.findings.match_cause import find_cause
 from ovcheck.engine.findings.samples import Sample, sample_of
 from ovcheck.engine.findings.session_cause import SessionCause, SessionSwitches
-from ovcheck.engine.findings.shrink import Shrinker, shrink_inputs
+from ovcheck.engine.findings.severity import Grade, given_cause
 from ovcheck.engine.judge_block import ELEMENT_KINDS, BlockChecker, JudgedBlock
 from ovcheck.judge.onset import find_onset
 from ovcheck.numerics import Array, dtypes
@@ -26,7 +27,16 @@ from ovcheck.operators.operator import EXACT
 from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import DEADLY, LATER_CALL, OPTIMIZER, THREADS, FindingKind, Region, SessionKind
+from ovcheck.results.kinds import (
+    DEADLY,
+    LATER_CALL,
+    OPTIMIZER,
+    THREADS,
+    FindingKind,
+    Region,
+    SessionKind,
+    Severity,
+)
 from ovcheck.results.remarks import Detail, Remark, joined
 from ovcheck.results.report import Finding, Span, stable_id
 from ovcheck.results.values import plain
@@ -35,6 +45,7 @@ from ovcheck.runtimes.target import Target
 
 _GAP_SAMPLES = 64
 _RACE_ATTEMPTS = 8
+_ONLY_EXPECT = "only the case's own expect calls this wrong"
 # A death was repeated when it was found, and a disagreement takes two.
 _NOT_RUN_AGAIN = (*DEADLY, FindingKind.DISAGREE)
 
@@ -72,25 +83,32 @@ class FindingBuilder:
             self.causes.add(cause)
         only_in = self._only_in(outcome, session.calls)
         steady = self.key.kind not in _NOT_RUN_AGAIN and session.name not in (THREADS, LATER_CALL)
-        if self.key.probe and steady and self._failing(outcome).any():
-            outcome = self._shrunk(outcome)
+        search = ExampleSearch(self.key, outcome, self._check, self._failing)
+        if steady and self._failing(outcome).any():
+            search.try_samples(self.samples)
+            if self.key.probe:
+                search.shrink(reach_ordinary=cause not in OF_EXTREME_INPUTS)
+        outcome, graded = search.outcome, given_cause(search.grade, cause, search.outcome, self.key)
+        if Remark(Detail.CHECK_EXPECT) in self.remarks:
+            graded = graded._replace(severity=Severity.CONVENTION, convention=_ONLY_EXPECT)
         call = make_counterexample(outcome, self.key, session.calls, self.checker.executor.runner.timeout)
-        shown = call.wrong is not None and call.wrong.any()
         self._remark_on_reference(call)
         finding = Finding(
             id=finding_id(self.variant, self.checker.executor.target, self.key),
             kind=self.key.kind,
             cause=cause,
             count=self.failures.count,
-            example=make_example(call, self.key.output, worst_element(outcome, self.key) if shown else None),
+            example=make_example(call, self.key.output, graded.element),
             output=self.key.output,
             region=self.key.region,
             probe=self.key.probe,
-            budget=self._budget(call),
+            budget=self._budget(call, graded),
             message=joined(self._message(outcome), *self.remarks),
             only_in=only_in,
             optimizer_pass=", ".join(session.passes),
             safe_optimizer=session.safe_level,
+            severity=graded.severity,
+            convention=graded.convention,
             **ends,
         )
         return finding, call
@@ -106,16 +124,6 @@ class FindingBuilder:
         points = outcome.failing(self.key.output, self.key.kind)
         parts = dict(regions(outcome.expected.block.swept, points))
         return parts.get(self.key.region, parts.get(Region.NONE, np.zeros_like(points)))
-
-    def _shrunk(self, outcome: JudgedBlock) -> JudgedBlock:
-        tried = [outcome]
-
-        def fails(block: Block) -> bool:
-            tried.extend(self._check(block))
-            return bool(self._failing(tried[-1]).any())
-
-        shrink_inputs(Shrinker(outcome.expected.block, fails), worst_element(outcome, self.key))
-        return next(item for item in reversed(tried) if self._failing(item).any())
 
     def _confirmed_example(self) -> JudgedBlock:
         """One failing point, run again alone."""
@@ -255,22 +263,20 @@ class FindingBuilder:
         faulted = any(fault.output == self.key.output for fault in outcome.faults)
         return bool(outcome.judged.all()) and not faulted
 
-    def _budget(self, call: Counterexample) -> str:
+    def _budget(self, call: Counterexample, graded: Grade) -> str:
         if self.key.kind not in ELEMENT_KINDS:
             return ""
         source = "the probe" if self.key.probe else "the case"
         if call.tolerance:
             return f"{call.tolerance} ({source})"
         floating = dtypes.is_float(call.truths[self.key.output].dtype)
-        return str(reference.budget(call.subject) if floating else EXACT)
+        budget = reference.budget(call.subject) if floating else EXACT
+        return str(budget._replace(source="a convention") if graded.convention else budget)
 
     def _remark_on_reference(self, call: Counterexample) -> None:
         if self.key.kind not in (*ELEMENT_KINDS, FindingKind.SHAPE) or call.stated:
             return
         records = reference.records(call.subject)
-        has_nan = any(dtypes.is_float(item.dtype) and np.isnan(item).any() for item in call.inputs.values())
-        if has_nan and any(record.silent_on_nan for record in records):
-            self.remarks.append(Remark(Detail.SILENT_ON_NAN))
         if not all(record.verified for record in records):
             self.remarks.append(Remark(Detail.UNVERIFIED))
         truth, got = call.truths.get(self.key.output), call.got.get(self.key.output)

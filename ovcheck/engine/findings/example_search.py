@@ -1,0 +1,76 @@
+"""Looks for the plainest call that shows a finding at its worst."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from ovcheck.engine.counts import FindingKey
+from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_points
+from ovcheck.engine.findings.samples import Sample
+from ovcheck.engine.findings.severity import grade
+from ovcheck.engine.findings.shrink import Shrinker, shrink_inputs
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.numerics import Array
+from ovcheck.plan.points import Block
+from ovcheck.results.kinds import Severity
+
+# These need an extreme input, so a failure on an ordinary one would be another fault.
+OF_EXTREME_INPUTS = (
+    *("negated-comparison", "dropped-nan", "clamped-infinity", "early-exp-overflow", "signed-low-half"),
+    *("int32-narrowing", "integer-in-float32", "integer-in-float64"),
+)
+_SAMPLED_POINTS = 12  # of each kind, ordinary and extreme
+
+
+class ExampleSearch:
+    """`check` runs and judges a block, and `failing` gives the mask of its points that have the finding."""
+
+    def __init__(
+        self,
+        key: FindingKey,
+        outcome: JudgedBlock,
+        check: Callable[[Block], list[JudgedBlock]],
+        failing: Callable[[JudgedBlock], Array],
+    ) -> None:
+        self._key, self._check, self._failing = key, check, failing
+        self.outcome, self.grade = outcome, grade(outcome, key)
+
+    def _take(self, block: Block, *, if_equal: bool) -> bool:
+        """Makes the point the example if it fails, with a worse severity or an equal one."""
+        outcome = self._check(block)[-1]
+        if not self._failing(outcome).any():
+            return False
+        graded = grade(outcome, self._key)
+        if taken := graded.severity.rank < self.grade.severity.rank + if_equal:
+            self.outcome, self.grade = outcome, graded
+        return taken
+
+    def _may_be_worse(self) -> bool:
+        return self.grade.severity not in (Severity.SERIOUS, Severity.UNSUPPORTED)
+
+    def try_samples(self, samples: Sequence[Sample]) -> None:
+        """The example is the failing point nearest to zero, and another may be worse."""
+        if not self._may_be_worse() or sum(int(sample.failing.sum()) for sample in samples) < 2:
+            return
+        points = list(_failing_points(samples))
+        ordinary = [all(map(is_ordinary, point.tensors.values())) for point in points]
+        for wanted in (True, False):
+            if not wanted and self.grade.severity.rank <= Severity.EXTREME.rank:
+                return
+            alike = [point for point, own in zip(points, ordinary, strict=True) if own == wanted]
+            for point in islice(alike, 0, None, 1 + len(alike) // _SAMPLED_POINTS):
+                if self._may_be_worse():
+                    self._take(point, if_equal=False)
+
+    def shrink(self, *, reach_ordinary: bool) -> None:
+        for point in ordinary_points(self.outcome.expected.block) if reach_ordinary else ():
+            if self._may_be_worse():
+                self._take(point, if_equal=False)
+        shrinker = Shrinker(self.outcome.expected.block, lambda block: self._take(block, if_equal=True))
+        shrink_inputs(shrinker, self.grade.element)
+
+
+def _failing_points(samples: Sequence[Sample]) -> Iterator[Block]:
+    for sample in samples:
+        yield from map(sample.expected.block.point, np.flatnonzero(sample.failing).tolist())

@@ -1,0 +1,63 @@
+"""Tells ordinary inputs from extreme ones, and makes ordinary ones of them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.ulp import round_to
+from ovcheck.plan.points import Block, single_block
+
+_LARGEST_FLOAT, _LARGEST_INTEGER = 2.0**20, 2**24
+_HEADROOM = 16  # float16 is extreme this near to its ends
+# The largest magnitudes that are tried. Exponentials overflow from about 12, 89 and 710.
+_PEAKS = (1, 100, 1000)
+
+
+def _range(dtype: DType) -> tuple[float, float]:
+    if not dtypes.is_float(dtype):
+        return 0, _LARGEST_INTEGER
+    info = dtypes.float_info(dtype)
+    return max(1 / _LARGEST_FLOAT, info.tiny), min(_LARGEST_FLOAT, info.max / _HEADROOM)
+
+
+def ordinary_values(values: Array, dtype: DType) -> Array:
+    """A mask of those that are zero, or neither huge nor tiny for the dtype."""
+    (low, high), size = _range(dtype), np.abs(values.astype(np.longdouble))
+    return np.asarray((size == 0) | (size >= low) & (size <= high))
+
+
+def is_ordinary(tensor: Array) -> bool:
+    """By its largest magnitude, as real data holds a few tiny values."""
+    if not tensor.size or tensor.dtype not in dtypes.TYPES:
+        return True
+    values = dtypes.comparable(tensor)
+    peak = np.abs(np.array([values.min(), values.max()], np.longdouble)).max()
+    return bool(ordinary_values(peak, tensor.dtype))
+
+
+def ordinary_points(block: Block) -> Iterator[Block]:
+    """Of the same shapes: with plain values for the extreme ones, and then scaled as a whole."""
+    tensors = block.tensors
+    if extreme := [name for name, tensor in tensors.items() if not is_ordinary(tensor)]:
+        for change in [partial(way, peak) for way in (_replaced, _scaled) for peak in _PEAKS]:
+            changed = {name: _changed(tensors[name], change) for name in extreme}
+            yield single_block(block.subject, tensors | changed, block.constants)
+
+
+def _changed(tensor: Array, change: Callable[[Array, DType], Array]) -> Array:
+    values = change(tensor.astype(np.float64), tensor.dtype)
+    return round_to(values, tensor.dtype) if dtypes.is_float(tensor.dtype) else values.astype(tensor.dtype)
+
+
+def _replaced(peak: float, values: Array, dtype: DType) -> Array:
+    """The order of the values stays, as far as it can."""
+    plain = np.where(np.abs(values) < 1, 0.1 / peak, peak) * np.sign(np.nan_to_num(values, nan=1))
+    return np.where(ordinary_values(values, dtype), values, plain)
+
+
+def _scaled(peak: float, values: Array, dtype: DType) -> Array:
+    finite = np.isfinite(values)
+    largest = np.max(np.abs(values), where=finite, initial=0) or 1
+    return np.where(finite, values / largest * peak, _replaced(peak, values, dtype))

@@ -1,0 +1,45 @@
+"""Other readings of the spec, where it is silent, contradicts itself, or changed with no new opset."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from ovcheck.ir.build import build_model, infer_shapes
+from ovcheck.ir.graph import Subject
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth, stack_truths
+from ovcheck.numerics import Array
+from ovcheck.numerics.stacks import Stacks
+from ovcheck.operators.registry import operator
+from ovcheck.reference.node import point_call
+
+
+def other_readings(subject: Subject, stacks: Stacks) -> Iterator[tuple[str, dict[str, Truth] | None]]:
+    """For one point: why, and the stacked truths by that reading. None stands for any result."""
+    node = subject.nodes[0] if len(subject.nodes) == 1 else None
+    readings = node and operator(node.op).readings
+    if node and readings and stacks.keys() >= set(filter(None, node.inputs)):
+        with np.errstate(all="ignore"):
+            found = list(readings(point_call(node, stacks)))
+        for why, truths in found:
+            pairs = zip(node.outputs, truths or (), strict=False)
+            yield why, None if truths is None else {name: stack_truths([truth]) for name, truth in pairs}
+
+
+def body_results(node: Node, tensors: Mapping[str, Array]) -> dict[str, Array]:
+    """What the spec's function body gives in the node's own dtypes. Empty if this opset has no body."""
+    import onnx.inliner
+    from onnx.reference import ReferenceEvaluator
+
+    # onnx can fail on any part of a body, and then that body says nothing.
+    with contextlib.suppress(Exception), np.errstate(all="ignore"):
+        model = infer_shapes(
+            build_model(node.with_attributes(**node.settings), tensors, frozenset(), static=True)
+        )
+        name = node.proto.domain, node.proto.op_type
+        body = onnx.inliner.inline_selected_functions(model, [name], inline_schema_functions=True)
+        if all(item.op_type != node.proto.op_type for item in body.graph.node):
+            results = ReferenceEvaluator(body).run(None, dict(tensors))
+            return dict(zip(filter(None, node.outputs), map(np.asarray, results), strict=True))
+    return {}
