@@ -207,6 +207,7 @@ class Fault(Record, frozen=True):
     title: str  # without the provider
     example: Example | None
     findings: list[str]  # their ids; the example is that of the first
+    accepted: bool = False  # --accepted lists it, so it does not fail the run
 
     @property
     def target(self) -> str:
