@@ -61,6 +61,14 @@ def _mod(call: Call) -> Truth:
     return Truth(function(call.x, call.wide(1)), call.dtype)
 
 
+def _mod_readings(call: Call) -> Iterator[tuple[str, None]]:
+    if call.get("fmod") and not dtypes.is_float(call.dtype) and 13 <= call.node.opset < 28:
+        yield (
+            "the spec contradicts itself: its text allows fmod only on floats, and its own test uses integers",
+            None,
+        )
+
+
 def _naive_mod(call: Call, p: Precision) -> Array:
     left, right = p(call.x), p(call.wide(1))
     return p(left - p((np.trunc if call.get("fmod") else np.floor)(p(left / right)) * right))
@@ -123,7 +131,9 @@ OPERATORS = (
     _ring("Sub", np.subtract, 1, binary(), exact_if_possible=True, regrouped=True),
     _ring("Mul", np.multiply, 1, binary(), exact_if_possible=True),
     pointwise("Div", _div, ulp_budget(_DIV_ULPS), _div_probes, naive=_naive_div, exact_if_possible=True),
-    pointwise("Mod", _mod, EXACT, _mod_probes, naive=_naive_mod, constraints=constraints.mod),
+    pointwise(
+        "Mod", _mod, EXACT, _mod_probes, naive=_naive_mod, readings=_mod_readings, constraints=constraints.mod
+    ),
     pointwise("Pow", _pow, Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED), _pow_probes),
     _extreme("Max", np.maximum),
     _extreme("Min", np.minimum),

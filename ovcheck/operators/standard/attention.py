@@ -28,6 +28,11 @@ from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version
 from ovcheck.operators.slicing import truths_in_slices
 
+_CHANGED_TEXT = (
+    "the spec was changed with no new opset: as released, it added the mask before the cap, "
+    "and had no result for a row that the mask hides wholly"
+)
+
 
 def _by_head(tensor: Array, heads: int | None) -> Array:
     """In the shape (batch, heads, sequence, size)."""
@@ -94,7 +99,7 @@ def _over_many_keys(y: Truth, weights: Array, doubt: Array, v: Array) -> Truth:
     )
 
 
-def _attention(call: Call) -> list[Truth]:
+def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
     q = _by_head(call.x, call.get("q_num_heads"))
     keys, values = _with_past(call, 1, "past_key"), _with_past(call, 2, "past_value")
     k, v = (np.repeat(tensor, q.shape[1] // keys.shape[1], axis=1) for tensor in (keys, values))
@@ -102,15 +107,15 @@ def _attention(call: Call) -> list[Truth]:
 
     def of_queries(at: Index) -> list[Truth]:
         heads, bias = (*at[:2], whole, whole), _bias(call, q.shape[2], k.shape[2], (*at, whole))
-        return _attended(call, q[at], part(k, heads), part(v, heads), bias)
+        return _attended(call, q[at], part(k, heads), part(v, heads), bias, as_released)
 
     y, *scores = truths_in_slices(q.shape[:3], slice_shape(q.shape[:3], k.shape[2]), of_queries)
     present = exactly(keys, call.raw(1).dtype), exactly(values, call.raw(2).dtype)
     return [y.map(_joined_heads) if call.x.ndim == 3 else y, *present, *scores]
 
 
-def _attended(call: Call, q: Array, k: Array, v: Array, bias: Array) -> list[Truth]:
-    """Y, and the scores if the node asks for them."""
+def _attended(call: Call, q: Array, k: Array, v: Array, bias: Array, as_released: bool) -> list[Truth]:
+    """Y, and the scores if the node asks for them. As released, the mask came before the cap."""
     scale, cap = call.get("scale", 1 / np.sqrt(q.dtype.type(q.shape[-1]))), call.get("softcap")
     # The spec's function body rounds every step to the input's type, or to the softmax's.
     named = [numpy_type(code) for code in [call.get("softmax_precision")] if code]
@@ -118,19 +123,30 @@ def _attended(call: Call, q: Array, k: Array, v: Array, bias: Array) -> list[Tru
     raw = summed(lambda q, k, scale: q @ k.mT * scale, [q, k, np.asarray(scale)], q.shape[-1], call.dtype)
     # The scale is a float32, and so is its square root.
     raw = replace(raw, slack=raw.slack + 2 * max(eps, 2.0**-23) * raw.scale)
-    capped = raw
-    if cap > 0:
-        capped = replace(raw, value=cap * np.tanh(raw.value / cap), slack=raw.slack + 16 * eps * cap)
-    scores = capped.value + bias
-    rounding = eps * np.where(np.isfinite(scores), np.abs(scores), 0)
-    biased = replace(capped, value=scores, slack=capped.slack + rounding)
+
+    def capped(truth: Truth) -> Truth:
+        if cap <= 0:
+            return truth
+        return replace(truth, value=cap * np.tanh(truth.value / cap), slack=truth.slack + 16 * eps * cap)
+
+    def masked(truth: Truth) -> Truth:
+        total = truth.value + bias
+        return replace(
+            truth, value=total, slack=truth.slack + eps * np.where(np.isfinite(total), np.abs(total), 0)
+        )
+
+    halfway = masked(raw) if as_released else capped(raw)
+    biased = capped(halfway) if as_released else masked(halfway)
+    scores = biased.value
     long = k.shape[2] > SHORT and not dtypes.is_narrow(call.dtype)  # 16-bit steps keep the worst case
     # Over many keys a score gets no margin beyond its worst case, which is half a ULP for each addition.
     tight = replace(biased, ulps=np.minimum(raw.ulps, q.shape[-1] / 2 + 8)) if long else biased
     weights, doubt = _weights(scores, np.where(np.isfinite(scores), tight.allowance(), 0))
+    hidden = as_released and np.isneginf(scores).all(axis=-1, keepdims=True)
     too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(call.dtype).max)
     lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
     spoiled = (raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost).any(axis=-1, keepdims=True)
+    spoiled |= hidden
     ulps, doubt = 5.0 * (SHORT if long else k.shape[2]) + 3, doubt + 2 * eps * weights
     peak = np.abs(v).max(axis=2, keepdims=True)
     why = "the spec does not say what a NaN, infinite or overflowing score does to its row"
@@ -152,8 +168,15 @@ def _attended(call: Call, q: Array, k: Array, v: Array, bias: Array) -> list[Tru
             lambda: [along(weights / top, [-1])],
             lambda error: weights / (1 + error * top),
         )
-    stages = [raw, capped, biased, softmax]
+    stages = [raw, halfway, biased, softmax]
     return [y, stages[call.get("qk_matmul_output_mode")].undefined_where(spoiled, why)]
+
+
+def _attention_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+    """Opsets 23 and 24 were released with another text. It also had no result for a wholly hidden row."""
+    hides = call.get("attn_mask") is not None or call.get("is_causal")
+    if hides and call.node.opset < 25:
+        yield _CHANGED_TEXT, _attention(call, as_released=True)
 
 
 def _rotary(call: Call) -> Truth | list[Truth]:
@@ -260,6 +283,13 @@ _BUDGET = long_budget(
     "5n + 3 ULP of the largest value, and what the scores' rounding changes", "in 32 or 64 bits, "
 )
 OPERATORS = (
-    Operator("Attention", _attention, _BUDGET, _attention_probes, constraints=constraints.attention),
+    Operator(
+        "Attention",
+        _attention,
+        _BUDGET,
+        _attention_probes,
+        readings=_attention_readings,
+        constraints=constraints.attention,
+    ),
     Operator("RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes, constraints=constraints.rotary),
 )

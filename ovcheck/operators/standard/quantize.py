@@ -1,6 +1,6 @@
 """Quantization, and products of quantized tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -92,6 +92,14 @@ def _quantize_dynamically(call: Call) -> list[Truth]:
     return [truth.undefined_where(undefined, why) for truth in truths]
 
 
+def _dynamic_readings(call: Call) -> Iterator[tuple[str, None]]:
+    if not call.x.any():
+        yield (
+            "the spec was changed with no new opset: as released, it gave zeros a scale of 0, and not 1",
+            None,
+        )
+
+
 def _per_row(values: Array) -> Array:
     return values[:, None] if values.ndim == 1 and values.size > 1 else _single(values)
 
@@ -165,6 +173,7 @@ OPERATORS = (
         _quantize_dynamically,
         _ROUNDED,
         probes.dynamic,
+        readings=_dynamic_readings,
         constraints=constraints.quantize_dynamically,
     ),
     Operator(

@@ -4,7 +4,7 @@ A worst-case bound on their error grows with every step until it accepts anythin
 measured: the recurrence runs again with rounding-sized noise, and may be off by a few times as much.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -178,6 +178,14 @@ def _recurrent(call: Call) -> list[Truth]:
     return truths
 
 
+def _readings(call: Call) -> Iterator[tuple[str, None]]:
+    if call.get("input_forget"):
+        yield (
+            "the spec is silent on how input_forget couples the gates, so forget = 1 - input is the truth",
+            None,
+        )
+
+
 _BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")
 
 _CHOICES = {"direction": ("forward", "reverse", "bidirectional")}
@@ -188,6 +196,7 @@ OPERATORS = [
         _BUDGET,
         recurrent_probes,
         choices=_CHOICES,
+        readings=_readings,
         constraints=partial(constraints.recurrent, activations=_ACTIVATIONS, each=len(_DEFAULTS[name])),
     )
     for name in _DEFAULTS
