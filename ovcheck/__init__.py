@@ -1,12 +1,13 @@
 """A numerical conformance checker for ONNX execution providers. docs/python-api.md describes these names."""
 
 from ovcheck.api.functions import check_model, run, scan
-from ovcheck.api.report import Finding, Report, Run
+from ovcheck.api.report import Fault, Finding, Report, Run
 from ovcheck.errors import InputError, MeasurementError
 from ovcheck.results.kinds import FindingKind, Status
 
 __version__ = "0.1.0"
 __all__ = [
+    "Fault",
     "Finding",
     "FindingKind",
     "InputError",

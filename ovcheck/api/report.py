@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ovcheck.results.kinds import FindingKind, Status
+from ovcheck.results.kinds import FindingKind, Status, target_label
 from ovcheck.text import printable
 
 if TYPE_CHECKING:
@@ -36,9 +36,29 @@ class Finding:
     summary: str = field(repr=False)
     only_in: str = ""
     optimizer_pass: str = ""
+    severity: str = ""
 
     def __str__(self) -> str:
         return self.summary
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The findings that have one root. `str()` gives it in one line."""
+
+    id: str
+    severity: str
+    provider: str
+    env: str
+    ops: list[str] = field(hash=False)
+    cause: str | None
+    title: str
+    example: dict[str, Any] | None = field(repr=False, hash=False)
+    findings: list[Finding] = field(repr=False, hash=False)
+    accepted: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.severity}: {target_label(self.provider, self.env)}: {self.title} [{self.id}]"
 
 
 @dataclass(frozen=True)
@@ -68,6 +88,8 @@ class Report:
         self.errors: list[str] = list(report.errors)
         self.runs: list[Run] = list(map(_run, report.runs))
         self.findings: list[Finding] = [finding for run in self.runs for finding in run.findings]
+        by_id = {finding.id: finding for finding in self.findings}
+        self.faults: list[Fault] = [_fault(fault, by_id) for fault in report.faults or ()]
 
     def to_json(self) -> str:
         """The text that `--json` writes."""
@@ -88,10 +110,34 @@ class Report:
         if changes := self._report.changes:
             lines = [*(f"{kind}: {text}" for kind, text in change_lines(changes)), change_summary(changes)]
         errors = [f"error: {error}" for error in self.errors]
-        return printable("\n".join([*summary_lines(self._report), *errors, *lines]))
+        return printable(
+            "\n".join(
+                [
+                    *summary_lines(self._report),
+                    *errors,
+                    *map(str, self.faults if not self._report.changes else ()),
+                    *lines,
+                ]
+            )
+        )
 
     def __repr__(self) -> str:
         return f"<ovcheck.Report ok={self.ok} runs={len(self.runs)} findings={len(self.findings)}>"
+
+
+def _fault(item: internal.Fault, by_id: dict[str, Finding]) -> Fault:
+    findings = [by_id[id_] for id_ in item.findings]
+    where = item.provider, item.env, list(item.ops)
+    return Fault(
+        item.id,
+        str(item.severity),
+        *where,
+        item.cause,
+        item.title,
+        findings[0].example,
+        findings,
+        item.accepted,
+    )
 
 
 def _run(run: internal.Run) -> Run:
@@ -113,5 +159,13 @@ def _finding(run: internal.Run, item: internal.Finding) -> Finding:
     extent = item.count, first, last, item.output, item.probe, list(item.nodes)
     texts = sentence(item.message), msgspec.to_builtins(item.example), FindingText(item).sentence([run])
     return Finding(
-        item.id, item.kind, item.cause, *where, *extent, *texts, str(item.only_in), item.optimizer_pass
+        item.id,
+        item.kind,
+        item.cause,
+        *where,
+        *extent,
+        *texts,
+        str(item.only_in),
+        item.optimizer_pass,
+        str(item.severity),
     )

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.finding import FindingText
+from ovcheck.results.faults import PROVIDER_WIDE
 from ovcheck.results.kinds import FindingKind, Region, Status
 from ovcheck.results.report import Finding, Report, Run
-from ovcheck.text import counted, grouped, listed
+from ovcheck.text import counted, grouped
 
 NO_FINDING = (Status.OK, Status.UNJUDGED, Status.DECLINED, Status.SKIPPED)
 
@@ -21,17 +23,25 @@ def rank(run: Run, finding: Finding) -> tuple[object, ...]:
     return severity(finding.kind), run.dtype != "float32", finding.region is not Region.POSITIVE
 
 
-def matrix_cell(runs: Sequence[Run]) -> str:
-    """The kinds of finding, worst first; else `ok`; else why nothing was judged."""
-    kinds = sorted({finding.kind for run in runs for finding in run.findings}, key=severity)
-    statuses = {run.status for run in runs}
-    return listed(kinds) or next(status for status in NO_FINDING if status in statuses)
-
-
 def matrix(report: Report) -> dict[str, dict[str, str]]:
-    """By operator (for a graph, by case), then by target."""
+    """By operator (for a graph, by case), then by target.
+
+    A cell is the worst severity of the operator's own faults; else the cause of one that it shares with other
+    operators; else `ok`; else why nothing was judged.
+    """
+    wide = (fault for fault in report.faults or () if fault.cause in PROVIDER_WIDE and len(fault.ops) > 1)
+    shared = {id_: str(fault.cause) for fault in wide for id_ in fault.findings}
+
+    def cell(runs: Sequence[Run]) -> str:
+        findings = sorted(
+            (item for run in runs for item in run.findings), key=lambda item: item.severity.rank
+        )
+        own = (item.severity or Status.DIVERGED for item in findings if item.id not in shared)
+        statuses = (status for status in NO_FINDING if any(run.status is status for run in runs))
+        return next(chain(own, (shared[item.id] for item in findings), statuses))
+
     return {
-        runs[0].subject: {same[0].target: matrix_cell(same) for same in grouped(runs, lambda run: run.target)}
+        runs[0].subject: {same[0].target: cell(same) for same in grouped(runs, lambda run: run.target)}
         for runs in grouped(report.runs, lambda run: run.subject)
     }
 

@@ -64,7 +64,7 @@ def _mod(call: Call) -> Truth:
 def _mod_readings(call: Call) -> Iterator[tuple[str, None]]:
     if call.get("fmod") and not dtypes.is_float(call.dtype) and 13 <= call.node.opset < 28:
         yield (
-            "the spec contradicts itself: its text allows fmod only on floats, and its own test uses integers",
+            "the spec contradicts itself: its text allows fmod only on floats, and its test uses integers",
             None,
         )
 

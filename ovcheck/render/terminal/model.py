@@ -6,6 +6,7 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import run_notes, summary_lines, verdict
 from ovcheck.render.terminal.console import Console
+from ovcheck.render.terminal.faults import print_fault_list
 from ovcheck.render.terminal.run import print_header, print_workaround
 from ovcheck.results.kinds import SessionKind, Status
 from ovcheck.results.remarks import Reason, Remark
@@ -15,6 +16,7 @@ from ovcheck.text import counted, grouped, listed
 
 def print_report(console: Console, report: Report, *, show_all: bool = False) -> None:
     print_header(console, report)
+    print_fault_list(console, report)
     for name, info in report.cases.items():
         console.line()
         console.line(f"{name}: {sentence(info.description)}", "bold", hang="  ")

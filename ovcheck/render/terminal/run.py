@@ -8,6 +8,7 @@ from ovcheck.render.remarks import sentence
 from ovcheck.render.run import header_lines, statuses, summary_lines, variants_text
 from ovcheck.render.tables import Grid, Section, alike_tables, legend, make_grid
 from ovcheck.render.terminal.console import Console
+from ovcheck.render.terminal.faults import print_fault_list
 from ovcheck.results.kinds import FindingKind, Status
 from ovcheck.results.report import CaseInfo, Report, Run, Table
 from ovcheck.text import grouped
@@ -26,6 +27,7 @@ def print_summary(console: Console, report: Report) -> None:
 
 def print_report(console: Console, report: Report, *, show_all: bool = False) -> None:
     print_header(console, report)
+    print_fault_list(console, report)
     for runs in grouped(report.runs, lambda run: run.case):
         name = runs[0].case
         tables = [table for table in report.tables if table.case == name]

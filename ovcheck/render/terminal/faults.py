@@ -1,0 +1,67 @@
+"""The faults that each command's report leads with."""
+
+from collections.abc import Sequence
+
+from ovcheck.render.fault import MEANINGS, fault_counts
+from ovcheck.render.finding import FindingText
+from ovcheck.render.run import variants_text
+from ovcheck.render.terminal.console import Console
+from ovcheck.results.kinds import Severity
+from ovcheck.results.report import Fault, Report
+from ovcheck.text import grouped, listed
+
+
+def severity_style(severity: str) -> str:
+    return "red" if severity == Severity.SERIOUS else "yellow" if severity in MEANINGS else ""
+
+
+def _headline(fault: Fault) -> str:
+    return f"{fault.target}: {fault.title} [{fault.id}{', accepted' * fault.accepted}]"
+
+
+def print_fault_list(console: Console, report: Report) -> None:
+    """One line each, above a report that has the details."""
+    if report.faults:
+        console.line()
+        console.line(f"{fault_counts(report.faults)}.", "bold")
+    for fault in report.faults or ():
+        indent = f"{console.fault_mark} {fault.severity:<12}"
+        console.line(_headline(fault), severity_style(fault.severity), indent=indent)
+
+
+def print_faults(console: Console, report: Report, *, every: bool) -> None:
+    """By severity, each with its example. Unless `every`, a lesser fault of one operator is only counted."""
+    for faults in grouped(report.faults or (), lambda fault: fault.severity):
+        severity = faults[0].severity
+        console.line()
+        heading = (
+            f"{severity.capitalize()} ({len(faults):,}): {MEANINGS.get(severity, 'of no known severity')}"
+        )
+        console.line(heading, f"bold {severity_style(severity)}", hang="  ")
+        shown = [item for item in faults if every or severity is Severity.SERIOUS or len(item.ops) > 1]
+        for fault in shown:
+            _print_fault(console, report, fault)
+        _print_operators(console, [fault for fault in faults if fault not in shown])
+
+
+def _print_fault(console: Console, report: Report, fault: Fault) -> None:
+    members = report.members(fault)
+    (run, finding), several = members[0], len(fault.ops) > 1
+    text = FindingText(finding)
+    console.line(_headline(fault), "bold", indent=f"{console.fault_mark} ")
+    where = f"{run.op} in" if several else "In"
+    example = f": {text.example}" if text.example else ""
+    console.line(f"{where} {variants_text([run])}{example}. {text.why(with_cause=False)}", indent="  ")
+    if text.workaround:
+        console.code(f"  Workaround: {text.workaround}")
+    if several:
+        console.line(f"Operators: {listed(fault.ops)}.", "dim", indent="  ")
+    elif others := [other for other, _ in members if (other.opset, other.dtype) != (run.opset, run.dtype)]:
+        console.line(f"Also in {variants_text(others)}.", "dim", indent="  ")
+
+
+def _print_operators(console: Console, faults: Sequence[Fault]) -> None:
+    for same in grouped(faults, lambda fault: fault.target):
+        by_operator = grouped(sorted(same, key=lambda fault: fault.ops), lambda fault: fault.ops[0])
+        names = (own[0].ops[0] + f" ({len(own)})" * (len(own) > 1) for own in by_operator)
+        console.line(f"{same[0].target}: {listed(names)}.", indent="- ")
