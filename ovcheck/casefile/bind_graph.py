@@ -37,14 +37,16 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
     all_named = not mistakes.found  # or else a wrong name may stand for a missing input
     place = case.place_of("inputs", "graph", "model")
     sources: dict[str, Source] = {}
-    for position, port in enumerate(graph.model.graph.input):
+    sizes: dict[str, int] = {}  # of the named dimensions
+    ports = list(enumerate(graph.model.graph.input))
+    for position, port in sorted(ports, key=lambda pair: not _brings_a_shape(specs.get(pair[1].name))):
         spec = specs.get(port.name)
         if spec is None and not (port.name in graph.inputs and all_named):
             continue
         with mistakes:
             wanted = input_port(port, position, place)
             if (declared := declared_shape(port)) is not None:
-                shape = tuple(size if isinstance(size, int) else 1 for size in declared)
+                shape = tuple(size if isinstance(size, int) else sizes.get(size, 1) for size in declared)
                 wanted = replace(wanted, shape=checked_shape(shape, case.place_of("graph", "model")))
             if spec is None:
                 if specs or wanted.shape is None:
@@ -59,9 +61,18 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
             source = sources[port.name] = read_source(spec, wanted, case.folder, notes, zipped=case.zipped)
             for tensor in source.tensors if isinstance(source, Listed) else source.take(np.zeros(1, int)):
                 check_fit(port, tensor.shape, spec.place)
+                named = zip(declared or (), tensor.shape, strict=False)
+                sizes = {name: n for name, n in named if isinstance(name, str) and name != "?"} | sizes
     mistakes.check()
+    sources = {port.name: sources[port.name] for _, port in ports if port.name in sources}
     constants = frozenset(name for name, spec in specs.items() if spec.constant)
     return Points(graph, sources, constants, case.zipped)
+
+
+def _brings_a_shape(spec: InputSpec | None) -> bool:
+    fields = spec.fields if spec else {}
+    listed = "value" in fields and isinstance(fields["value"].value, list)
+    return listed or not fields.keys().isdisjoint(("shape", "pattern", "points", "file"))
 
 
 def _locate_inputs(case: Case, graph: Graph, mistakes: Mistakes) -> dict[str, InputSpec]:

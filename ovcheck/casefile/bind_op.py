@@ -96,7 +96,7 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
             if spec.dtype is not None and place not in chosen:
                 mistakes.add(*mistakes_alone(spec, case.folder))
                 continue
-            shape = () if signature.is_scalar(place) else None
+            shape = () if signature.takes_scalar(place) else None
             own = signature.input_dtype(place, dtype, chosen)
             port = InputPort(signature.input_name(place), place, own, shape)
             sources[place] = read_source(spec, port, case.folder, notes, zipped=case.zipped)

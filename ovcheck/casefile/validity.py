@@ -2,17 +2,17 @@
 
 import contextlib
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
-import onnx
 
 from ovcheck import reference
 from ovcheck.casefile.case import SHORTHAND_KEY, Case
+from ovcheck.casefile.graph_validity import GraphCheck
 from ovcheck.errors import InputError, Mistakes, SourceLocation
 from ovcheck.ir.build import INVALID_MODEL
-from ovcheck.ir.graph import Graph, declared_shape, has_shape, known_shape
+from ovcheck.ir.graph import Graph, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.structure import onnx_message
@@ -28,22 +28,52 @@ from ovcheck.reference.validator import Validator
 # Of the points that may differ in validity. One that is not among them is still never judged.
 _MOST_POINTS = {Node: 10_000, Graph: 1000}
 _MOST_MODELS = 1000
+_SECOND_LOOKS = 16  # at other points, in case only the data made a node invalid
 
 
 def validated(case: Case, points: Points) -> tuple[Points, dict[str, DType]]:
     """The points, told their largest result, and the outputs' dtypes. Raises InputError."""
-    validator = Validator()
+    subject, validator = points.subject, Validator()
+    check = _NodeCheck(case, validator) if isinstance(subject, Node) else GraphCheck(case, subject, validator)
     (first,) = points.blocks(np.zeros(1, int))
-    _check_point(case, first, validator)
-    types = output_types(case, first)
-    if not case.unread_among("dtype", "combine"):
-        most = _MOST_POINTS[type(points.subject)]
-        for block in points.blocks(_differing(points, {*validator.read, *points.mixed_shapes}, most)):
+    check.point(first)
+    several = not case.unread_among("dtype", "combine")
+
+    def check_points(names: Collection[str], most: int) -> None:
+        for block in points.blocks(_differing(points, names, most)) if several else ():
             for position in range(block.count):
-                _check_point(case, block.point(position), validator)
-        for block in points.blocks(_differing(points, points.model_changers, _MOST_MODELS)):
-            output_types(case, block)
+                check.point(block.point(position))
+
+    check_points({*check.settings, *points.mixed_shapes}, _MOST_POINTS[type(subject)])
+    if check.mistakes(points):
+        check_points(points.sources, _SECOND_LOOKS)
+    Mistakes(check.mistakes(points)).check()
+    types = output_types(case, first)
+    for block in points.blocks(_differing(points, points.model_changers, _MOST_MODELS)) if several else ():
+        output_types(case, block)
     return replace(points, largest_result=validator.largest), types
+
+
+@dataclass
+class _NodeCheck:
+    """For an `op` case, every violation is a mistake at once."""
+
+    case: Case
+    validator: Validator
+
+    @property
+    def settings(self) -> set[str]:
+        return self.validator.read
+
+    def point(self, block: Block) -> None:
+        assert isinstance(block.subject, Node)
+        try:
+            self.validator.call(block.subject, block.tensors)
+        except Invalid as invalid:
+            raise blamed(self.case, invalid) from None
+
+    def mistakes(self, points: Points) -> list[InputError]:
+        return []
 
 
 def _differing(points: Points, names: Collection[str], most: int) -> Array:
@@ -54,26 +84,6 @@ def _differing(points: Points, names: Collection[str], most: int) -> Array:
         return np.zeros(0, int)
     chosen = np.linspace(1, total - 1, min(total - 1, most)).round().astype(int)
     return np.asarray(np.ravel_multi_index(np.unravel_index(chosen, sizes), counts))
-
-
-def _check_point(case: Case, block: Block, validator: Validator) -> None:
-    subject, mistakes = block.subject, Mistakes()
-    if isinstance(subject, Node):
-        try:
-            validator.call(subject, block.tensors)
-        except Invalid as invalid:
-            raise blamed(case, invalid) from None
-        return
-    place = case.place_of("graph", "model")
-    mistakes.add(*_dimensions_at_odds(case, subject, block.tensors))
-    mistakes.check()
-    outputs = validator.walk(subject, block.tensors)
-    for found in validator.invalid:
-        mistakes.add(*(subject.mistake(found.node.proto, place, item.message) for item in found.violations))
-    for port in subject.model.graph.output:
-        if port.name in outputs:
-            mistakes.add(*_against_declaration(subject, port, outputs[port.name], place))
-    mistakes.check()
 
 
 def blamed(case: Case, invalid: Invalid) -> InputError:
@@ -88,37 +98,6 @@ def blamed(case: Case, invalid: Invalid) -> InputError:
         section = "attributes" if isinstance(violation.key, str) else "inputs"
         errors.append((places.get(violation.key) or case.place_of(section, "op")).error(violation.message))
     return InputError.of(errors)
-
-
-def _dimensions_at_odds(case: Case, graph: Graph, tensors: Mapping[str, Array]) -> Iterator[InputError]:
-    """Exporters reuse names such as 'batch' for sizes that differ, so a model file is not held to this."""
-    first: dict[str, tuple[str, int]] = {}
-    for port in () if graph.must_load else graph.model.graph.input:
-        shape = tensors[port.name].shape if port.name in tensors else ()
-        for name, size in zip(declared_shape(port) or (), shape, strict=False):
-            if isinstance(name, str) and name != "?":
-                other, wanted = first.setdefault(name, (port.name, size))
-                if size != wanted:
-                    written = {str(key).lower(): spec.place for key, spec in case.inputs.items()}
-                    yield (written.get(port.name.lower()) or case.place_of("inputs", "shape", "graph")).error(
-                        f"'{port.name}' needs the size {wanted} for {name}, as '{other}' has, and has "
-                        f"{size}. Change it, or give the dimension another name."
-                    )
-
-
-def _against_declaration(
-    graph: Graph, port: onnx.ValueInfoProto, result: Array, place: SourceLocation
-) -> Iterator[InputError]:
-    code, place = port.type.tensor_type.elem_type, graph.places.get("", place)
-    if code and numpy_type(code) != result.dtype and result.dtype in dtypes.TYPES:
-        declared, found = numpy_type(code).name, result.dtype.name
-        yield place.error(f"the output '{port.name}' is declared as {declared}, and is {found}. Change one.")
-    elif not has_shape(port, result.shape) and not graph.must_load:
-        sizes = ", ".join(map(str, declared_shape(port) or ()))
-        yield place.error(
-            f"the output '{port.name}' is declared with the shape [{sizes}], and has {list(result.shape)}. "
-            "Change one."
-        )
 
 
 def output_types(case: Case, block: Block) -> dict[str, DType]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import ExpectedBlock, adjusted
+from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import Errors
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics import Array
@@ -163,7 +164,10 @@ def _judge_failures(outcome: JudgedBlock) -> None:
             continue
         failed, undefined = _mask(outcome, part.positions), expected.undefined_points()
         if failure.any_input:
-            undefined = np.zeros_like(undefined)
+            # A case's own constant can leave every result undefined, and be the reason for the refusal.
+            subject = expected.block.subject
+            in_case = not (isinstance(subject, Graph) and subject.must_load)
+            undefined = np.full_like(undefined, in_case and expected.undefined_points(wholly=True).all())
         elif not expected.truths and failure.kind is FindingKind.ERROR:
             # Without a reference, nothing shows that the input is valid.
             outcome.notes.append(Remark(Note.UNJUDGED_ERROR, failure.message))

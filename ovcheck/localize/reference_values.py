@@ -78,7 +78,17 @@ class ReferenceValues:
 
     def _blamed(self, invalid: Invalid) -> list[InputError]:
         node = f"the model cannot run on these inputs: in the node '{invalid.node.proto.name}'"
-        return [InputError(f"{node}, {item.message} {self._advice}") for item in invalid.violations]
+        return [
+            InputError(
+                f"{node}, {item.message} "
+                + (
+                    f"If the inputs are right, export the model again. {self.inputs.needs()}"
+                    if isinstance(item.key, str)
+                    else self._advice
+                )
+            )
+            for item in invalid.violations
+        ]
 
     @property
     def _advice(self) -> str:

@@ -13,6 +13,7 @@ from ovcheck.judge.truth import Truth, TruthJoiner
 from ovcheck.numerics import Array
 from ovcheck.numerics.slices import Index, Shape, is_large, part, slice_shape, slice_side, slices
 from ovcheck.operators.call import Call
+from ovcheck.operators.constraints.check import fits
 from ovcheck.operators.math.in_order import InOrder, InSlices
 from ovcheck.operators.operator import Operator
 
@@ -109,11 +110,7 @@ def _fit_the_first(call: Call) -> bool:
 
 def _fit(tensors: Sequence[Array], shape: Shape) -> bool:
     """Whether they all broadcast to the shape."""
-    return all(
-        item.ndim <= len(shape)
-        and all(own in (1, full) for own, full in zip(item.shape[::-1], shape[::-1], strict=False))
-        for item in tensors
-    )
+    return all(fits(item.shape, shape) for item in tensors)
 
 
 def _elements(call: Call) -> _Cut | None:

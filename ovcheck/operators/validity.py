@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from onnx import TensorProto
+from onnx import TensorProto, defs
 
 from ovcheck.errors import suggest
 from ovcheck.ir import schemas
@@ -44,6 +44,7 @@ def validate(call: Call, *, types: bool = False) -> Check:
     if call.node.schema is None:
         return check
     with contextlib.suppress(Stop):
+        _required_inputs(check)
         if types:
             _input_types(check)
             _named_types(check)
@@ -56,6 +57,17 @@ def validate(call: Call, *, types: bool = False) -> Check:
     if check.violations:
         raise Invalid(call.node, check.violations)
     return check
+
+
+def _required_inputs(check: Check) -> None:
+    """ONNX's checker lets an empty name through among any number of inputs, and runtimes crash on it."""
+    schema = check.call.node.schema
+    assert schema is not None
+    for position, tensor in enumerate(check.call.inputs):
+        formal = schema.inputs[min(position, len(schema.inputs) - 1)]
+        optional = formal.option == defs.OpSchema.FormalParameterOption.Optional
+        check.that(optional or tensor is not None, position, "cannot be left out. Close the gap")
+    check.stop_if_broken()
 
 
 def _bounded(check: Check, shapes: Shapes) -> None:

@@ -22,6 +22,7 @@ class Validator(Interpreter):
 
     def __init__(self) -> None:
         self.invalid: list[Invalid] = []
+        self.valid: set[Node] = set()  # at some point
         self.read: set[str] = set()  # the tensors whose values mattered
         self.largest = 0  # the elements of the largest result
 
@@ -29,6 +30,7 @@ class Validator(Interpreter):
         """Computes nothing. Raises Invalid."""
         check = validate(Call(node, tuple(tensors.get(name) for name in node.inputs)), types=True)
         self.read.update(node.inputs[position] for position in check.read)
+        self.valid.add(node)
         self.largest = max([self.largest, *map(math.prod, check.shapes)])
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:

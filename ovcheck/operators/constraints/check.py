@@ -74,7 +74,8 @@ class Check:
     def that(self, holds: object, key: Key, complaint: str) -> bool:
         if not holds:
             message = f"{self.op}'s {self.name(key)} {complaint}" + "." * (complaint[-1] not in ".?")
-            self.violations.append(Violation(self._located(key), message))
+            if (violation := Violation(self._located(key), message)) not in self.violations:
+                self.violations.append(violation)
         return bool(holds)
 
     def needs(self, holds: object, key: Key, wanted: str, found: object) -> bool:
@@ -203,11 +204,6 @@ class Check:
 
 
 Constraints = Callable[[Check], Shapes]
-
-
-def any_shape(c: Check) -> Shapes:
-    """For an operator of which the spec demands only what its schema says."""
-    return []
 
 
 def fits(shape: Shape, target: Shape) -> bool:

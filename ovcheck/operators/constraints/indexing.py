@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from ovcheck import limits
 from ovcheck.operators.constraints.check import ANY, Check, Shape, Shapes, resized
 
 _PER_BATCH = "one for each item of the batch"
@@ -119,6 +122,14 @@ def top_k(c: Check) -> Shapes:
     k = c.number(key)
     c.must(min(1, x[axis]) <= k <= x[axis], key, f"be from 1 to {x[axis]}, the length of axis {axis}")
     return [resized(x, {axis: k})] * 2
+
+
+def non_zero(c: Check) -> Shapes:
+    x = c.call.raw(0)
+    if x.ndim * x.size > limits.TENSOR_ELEMENTS:
+        c.read.add(0)
+        c.bounded(0, "output", [x.ndim, int(np.count_nonzero(x))])
+    return []
 
 
 def unique(c: Check) -> Shapes:

@@ -21,12 +21,12 @@ def _window_settings(c: Check, rank: int) -> None:
         # Exporters write this for pooling, and both mean the same.
         harmless = c.op.endswith("Pool") and auto_pad == "VALID" and not any(c.get("pads"))
         c.that(harmless, "pads", f"cannot be used together with auto_pad {auto_pad}. Remove one")
-    c.stop_if_broken()
 
 
 def _slid(c: Check, x: Shape, kernel: Sequence[int], key: Key) -> Shape:
     """The number of windows along each spatial axis. `key` sets the kernel."""
     _window_settings(c, len(x) - 2)
+    c.stop_if_broken()
     axes = windows.sliding_axes(c.call, x[2:], kernel)
     if min(windows.counts(axes)) < 1:
         padded = [axis.before + axis.length + axis.after for axis in axes]
@@ -39,21 +39,22 @@ def _slid(c: Check, x: Shape, kernel: Sequence[int], key: Key) -> Shape:
 
 
 def _weights(c: Check, x: Shape, weights: int) -> tuple[Shape, int]:
-    """Their shape, and the number of groups."""
+    """Their shape, and the number of groups, which is 0 if it is wrong."""
     w, groups = c.rank(weights, len(x), why=f"that of {c.name(0)}"), c.get("group")
     c.needs(min(w[2:]) > 0, weights, "a kernel of at least one element", w)
     kernel = list(w[2:])
     c.must(c.get("kernel_shape", kernel) == kernel, "kernel_shape", f"be {kernel}, as in {c.name(weights)}")
-    if not c.must(groups > 0 and x[1] % groups == 0, "group", f"divide the {x[1]} input channels"):
-        c.stop_if_broken()
-    return w, groups
+    return w, groups if c.must(
+        groups > 0 and x[1] % groups == 0, "group", f"divide the {x[1]} input channels"
+    ) else 0
 
 
 def convolution(c: Check, weights: int = 1) -> Shapes:
     x = c.rank(0, 3, ANY, _IMAGE)
     w, groups = _weights(c, x, weights)
-    c.shaped(weights, [w[0], x[1] // groups, *w[2:]], "as [output channels, input channels / group, ...]")
-    c.must(w[0] % groups == 0, "group", f"divide the {w[0]} output channels")
+    if groups:
+        c.shaped(weights, [w[0], x[1] // groups, *w[2:]], "as [output channels, input channels / group, ...]")
+        c.must(w[0] % groups == 0, "group", f"divide the {w[0]} output channels")
     c.shaped("B", w[:1], _PER_OUTPUT)
     return [(x[0], w[0], *_slid(c, x, w[2:], weights))]
 
@@ -72,12 +73,13 @@ def deformable_convolution(c: Check) -> Shapes:
 def transposed_convolution(c: Check) -> Shapes:
     x = c.rank(0, 3, ANY, _IMAGE)
     (w, groups), rank = _weights(c, x, 1), len(x) - 2
-    if c.shaped(1, [x[1], *w[1:]], "as [input channels, output channels / group, ...]"):
+    if c.shaped(1, [x[1], *w[1:]], "as [input channels, output channels / group, ...]") and groups:
         c.shaped("B", [w[1] * groups], _PER_OUTPUT)
     for key, least in (("output_padding", 0), ("output_shape", 1)):
         c.shaped(key, [rank], _PER_AXIS)
         c.at_least(key, least)
     _window_settings(c, rank)
+    c.stop_if_broken()
     strides, dilations = (windows.per_axis(c.call, key, rank, 1) for key in ("strides", "dilations"))
     extras, steps = c.get("output_padding", [0] * rank), list(map(max, strides, dilations))
     below = all(extra < step for extra, step in zip(extras, steps, strict=True))
@@ -140,4 +142,5 @@ def unpool(c: Check) -> Shapes:
             c.get("output_shape")[:2] == list(x[:2]), "output_shape", f"start with {list(x[:2])}, as X does"
         )
     _window_settings(c, len(x) - 2)
+    c.stop_if_broken()
     return [tuple(c.get("output_shape", [*x[:2], *_spread(c, x, c.get("kernel_shape"))]))]

@@ -144,9 +144,10 @@ def _attended(call: Call, q: Array, k: Array, v: Array, bias: Array, as_released
     weights, doubt = _weights(scores, np.where(np.isfinite(scores), tight.allowance(), 0))
     too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(call.dtype).max)
     lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
-    spoiled = (raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost).any(axis=-1, keepdims=True)
     if as_released:
-        spoiled = spoiled | np.isneginf(scores).all(axis=-1, keepdims=True)
+        lost = lost | np.isneginf(scores).all(axis=-1, keepdims=True)
+    unknown = raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost
+    spoiled = np.asarray(unknown.any(axis=-1, keepdims=True))
     ulps, doubt = 5.0 * (SHORT if long else k.shape[2]) + 3, doubt + 2 * eps * weights
     peak = np.abs(v).max(axis=2, keepdims=True)
     why = "the spec does not say what a NaN, infinite or overflowing score does to its row"

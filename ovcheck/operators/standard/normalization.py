@@ -325,5 +325,12 @@ OPERATORS = (
         _local_response,
         constraints=constraints.local_response,
     ),
-    Operator("Dropout", _dropout, EXACT, probes.dropout, constraints=constraints.dropout),
+    Operator(
+        "Dropout",
+        _dropout,
+        EXACT,
+        probes.dropout,
+        constraints=constraints.dropout,
+        scalar_inputs=("ratio", "training_mode"),
+    ),
 )

@@ -115,7 +115,8 @@ def _axes(call: Call) -> list[_Axis] | str:
     keeps_an_axis = any(a.unchanged and a.length > 1 for a in axes)
     if transform == "tf_half_pixel_for_nn" and shift_shows and keeps_an_axis:
         return "the spec is not clear on whether tf_half_pixel_for_nn shifts an axis of scale 1"
-    return [axis for axis in axes if not axis.unchanged]
+    # Those that shrink go first, so that no step is larger than both the input and the output.
+    return sorted((axis for axis in axes if not axis.unchanged), key=lambda axis: axis.size > axis.length)
 
 
 def _nearest(call: Call, axes: list[_Axis]) -> Truth:

@@ -11,7 +11,6 @@ from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.constraints import indexing as constraints
-from ovcheck.operators.constraints.check import any_shape
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import chosen, distinct, extreme_values, hazard_of, thorough
@@ -180,6 +179,6 @@ OPERATORS = (
         constraints=constraints.top_k,
     ),
     Operator("Unique", _unique, EXACT, _unique_probes, constraints=constraints.unique),
-    Operator("NonZero", _non_zero, EXACT, _non_zero_probes, constraints=any_shape),
+    Operator("NonZero", _non_zero, EXACT, _non_zero_probes, constraints=constraints.non_zero),
     Operator("NonMaxSuppression", _suppress, EXACT, _suppress_probes, constraints=constraints.suppress),
 )

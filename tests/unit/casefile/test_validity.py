@@ -8,6 +8,14 @@ from ovcheck.casefile.discover import load_suite
 CONV = "op: Conv\ninputs:\n  X: {shape: [1, 2, 5, 5], value: 1}\n  W: {shape: [2, 2, 3, 3], value: 1}\n"
 GRAPH = "graph: |\n  g (float[2] x) => (float[2] y) {{\n    t = Neg (x)\n    {}\n  }}\ninputs: {{x: [1, 2]}}"
 
+TOP_K = "graph: |\n  g (float[3] x, int64[1] k) => (float[M] y) {{\n    {}\n    y, i = TopK (x, {})\n  }}\n"
+BRANCHES = """graph: |
+  g (bool c, float[2] x) => (float[2] y) {
+    y = If (c) <else_branch = e () => (float[2] a) { a = Neg (x) },
+      then_branch = t () => (float[2] b) { b = Clip (x, x) }>
+  }
+inputs: {c: {points: [false, true]}, x: [1, 2]}"""
+
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
@@ -101,6 +109,16 @@ def load(tmp_path, monkeypatch):
             "op: Range\ninputs:\n  start: 0\n  limit: [5]\n  delta: 1",
             "4: inputs.limit: Range's limit needs a scalar",
         ),
+        (GRAPH.format("y = Sum (t, , t)"), "4: graph: Sum's input 2 cannot be left out."),
+        (
+            TOP_K.format("j = Identity (k)", "j") + "inputs: {x: [1, 2, 3], k: {sweep: [1, 5]}}",
+            "4: graph: TopK's K must",
+        ),
+        (BRANCHES, "4: graph: Clip's min needs a single value"),
+        (
+            "op: NonZero\ninputs: [{shape: [4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 2, 2], value: 1}]",
+            "2: inputs: NonZero's output would have",
+        ),
         # The limit on a tensor.
         (
             "op: Expand\ninputs:\n  input: [1]\n  shape: {value: [1e9], constant: false}",
@@ -141,6 +159,12 @@ def test_independent_nodes_are_blamed_together_and_their_readers_are_not(load):
         "op: Gather\ninputs: [[1, 5], [7]]",  # an index is data
         "op: ReduceSum\ninputs: [[1, 5]]\nexpect: {reduced: 6}",
         "op: Softmax\nopset: 9\nattributes: {axis: -1}\ninputs: [[[1, 5]]]",
+        "op: Dropout\ninputs: {data: [1], ratio: {sweep: [0, 0.5]}}",
+        # Only some of ovcheck's own draws, or of the data, make a node invalid.
+        TOP_K.format("", "k"),
+        TOP_K.format("j = Abs (k)", "j") + "inputs: {x: [1, 2, 3], k: {sweep: [-9, 2]}}",
+        "graph: g (float[N] x, float[N] w) => (float[N] y) { y = Add (x, w) }\n"
+        "inputs: [{random: {}}, [1, 2]]",
         # What follows an undefined result has no shape to check.
         GRAPH.format("i = Constant <value_ints = [7, 0]> ()\n    u = Gather (t, i)\n    y = Softmax (u)"),
     ],
@@ -148,6 +172,20 @@ def test_independent_nodes_are_blamed_together_and_their_readers_are_not(load):
 def test_a_valid_case_loads(load, text):
     suite = load(text)
     assert (suite.errors, len(suite.variants)) == ([], 1)
+
+
+def test_the_mistakes_of_one_node_come_together(load):
+    errors = load(CONV + "  B: [1]\nattributes:\n  group: 3\n  strides: [1]").errors
+    assert [error.split(": ")[1] for error in errors] == [
+        "inputs.B",
+        "attributes.group",
+        "attributes.strides",
+    ]
+
+
+def test_a_constant_that_leaves_the_result_undefined_is_no_fault(run_case):
+    result = run_case("op: Range\ninputs: [0, 5, 0]")
+    assert (result.code, result.findings()) == (3, [])
 
 
 def test_a_block_is_small_where_the_results_are_large(load):
@@ -160,7 +198,8 @@ def test_a_later_point_over_the_limit_runs_on_no_provider(run_case):
     text = """
         graph: |
           g (float[1] x) => (float y) {
-            s = Cast <to = 7> (x)
+            a = Abs (x)
+            s = Cast <to = 7> (a)
             e = Expand (x, s)
             y = ReduceMax <keepdims = 0> (e)
           }
