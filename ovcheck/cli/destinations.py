@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from ovcheck.results.stored import read_report
 STANDARD_OUTPUT = "-"
 _MOST_ERRORS = 10  # a full disk fails every repro
 _INPUT_SUFFIXES = (".yaml", ".yml", ".onnx", ".data", ".npy", ".npz", ".pb", ".py")
+_CASE_KEY = re.compile(rb'"(?:op|graph|model)"\s*:')
 _REPORT_STARTS = (b'{\n "format":', b"<!doctype html", b"<?xml")
 
 
@@ -89,10 +91,15 @@ def _collecting(errors: list[str], what: str) -> Iterator[None]:
 def _looks_like_input(path: Path) -> bool:
     """A file can be meant as an input and never be read: `run --json *.yaml` takes a case for the report."""
     spellings = (str(path), os.path.realpath(path))
-    if not (any(item.lower().endswith(_INPUT_SUFFIXES) for item in spellings) and path.is_file()):
+    is_json = path.suffix.lower() == ".json"
+    if not (
+        (is_json or any(item.lower().endswith(_INPUT_SUFFIXES) for item in spellings)) and path.is_file()
+    ):
         return False
     with contextlib.suppress(OSError), path.open("rb") as file:
-        start = file.read(32).lower()
+        start = file.read(4096).lower()
+        if is_json:
+            return bool(_CASE_KEY.search(start)) and b'"format"' not in start
         return bool(start) and not start.startswith(_REPORT_STARTS)
     return True
 

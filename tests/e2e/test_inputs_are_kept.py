@@ -56,6 +56,7 @@ def inputs(ovcheck):
         "run good.yaml syntax.yaml --json weights",
         "run good.yaml timed.yaml --json my_ways",
         "run --json good.yaml model.yaml",
+        "run --json case.json good.yaml",
         "model net.bin --json weights --save-cases saved",
         "model net.bin --input set --json hard-pb",
     ],
