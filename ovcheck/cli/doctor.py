@@ -9,7 +9,7 @@ from ovcheck.runtimes.target import choose_targets
 
 @click.command("doctor")
 def command() -> int:
-    """Show the installation, and prove that each provider really runs a model."""
+    """Show the installation, and prove that each provider works."""
     from importlib.metadata import version
 
     from ovcheck import __version__

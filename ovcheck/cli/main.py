@@ -30,6 +30,14 @@ class _Commands(click.Group):
         module = f"ovcheck.cli.{cmd_name}"
         return importlib.import_module(module).command if cmd_name in _COMMANDS else None
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """In a narrow terminal a summary wraps, where click would cut it off."""
+        commands = {name: self.get_command(ctx, name) for name in _COMMANDS}
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, c.get_short_help_str(sys.maxsize)) for name, c in commands.items() if c]
+            )
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="ovcheck", message="%(prog)s %(version)s")

@@ -17,7 +17,10 @@ from ovcheck.errors import InputError, SourceLocation
     help="Write FILE, if it does not exist.",
 )
 def command(op: str, output: Path | None) -> int:
-    """Print a starter case for an operator: ovcheck new Softplus > softplus.yaml"""
+    """Print a starter case for an operator.
+
+    For example: ovcheck new Softplus > softplus.yaml
+    """
     from ovcheck import files
     from ovcheck.casefile.starter import starter_case
     from ovcheck.operators.registry import parse_op

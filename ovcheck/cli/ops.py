@@ -7,7 +7,10 @@ from ovcheck.errors import SourceLocation
 @click.command("ops")
 @click.argument("ops", nargs=-1, metavar="[OP]...")
 def command(ops: tuple[str, ...]) -> int:
-    """List the operators with their references and budgets, or show some in detail."""
+    """List the operators with their references and budgets.
+
+    Name operators to see them in detail.
+    """
     from ovcheck.cli.standard_output import tolerating_closed_pipe
     from ovcheck.operators import registry
     from ovcheck.render.terminal.console import Console

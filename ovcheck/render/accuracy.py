@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 
 from ovcheck import limits
+from ovcheck.render.error_size import HUGE_ULP, gives_integers
 from ovcheck.render.run import variants_text
 from ovcheck.render.tables import Grid, Section
 from ovcheck.results.report import Accuracy, Number, Run
-from ovcheck.text import grouped, show
+from ovcheck.text import grouped, listed, show
 
 # A histogram's bins are folded into these rows, so that it fits a screen.
 _ROWS = (0.5, 1, 4, 16, 256, 65536)
@@ -36,8 +37,24 @@ def accuracy_sections(runs: Sequence[Run]) -> list[Section]:
     return [_worst_errors(measured)]
 
 
-def _section(title: str, headers: list[str], rows: list[list[str]]) -> Section:
-    return Section(title, Grid(headers, [[(text, False) for text in row] for row in rows], []))
+def _section(
+    title: str, headers: list[str], rows: list[list[str]], measured: list[tuple[Run, Accuracy]]
+) -> Section:
+    passed = [
+        run.target
+        for run, accuracy in measured
+        if float(accuracy.worst_ulp) >= HUGE_ULP and not any(band.failing for band in accuracy.bands)
+    ]
+    caption = (
+        f"A large error of {listed(passed)} is no finding here: a ULP is tiny where the truth is near zero, "
+        "and the error is within what the operator is allowed there."
+    )
+    cells = [[(text, False) for text in row] for row in rows]
+    return Section(title, Grid(headers, cells, [caption] * bool(passed)))
+
+
+def _in_ulp(measured: list[tuple[Run, Accuracy]]) -> bool:
+    return not all(gives_integers(run) for run, _ in measured)
 
 
 def _histogram(measured: list[tuple[Run, Accuracy]]) -> Section:
@@ -49,8 +66,12 @@ def _histogram(measured: list[tuple[Run, Accuracy]]) -> Section:
     rows.append(["", "worst", *(error_text(accuracy.worst_ulp) for _, accuracy in measured)])
     rows.append(["", "at input", *(worst_input_text(accuracy) for _, accuracy in measured)])
     extent = f"all {first.points:,} values" if first.exhaustive else f"{first.points:,} points"
-    headers = ["", "error in ULP", *(run.target.replace("@", "\n@") for run, _ in measured)]
-    return _section(f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows)
+    headers = [
+        "",
+        "error" + " in ULP" * _in_ulp(measured),
+        *(run.target.replace("@", "\n@") for run, _ in measured),
+    ]
+    return _section(f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows, measured)
 
 
 def _folded(accuracy: Accuracy) -> list[int]:
@@ -66,10 +87,11 @@ def _worst_errors(measured: list[tuple[Run, Accuracy]]) -> Section:
         [
             f"{run.op}-{run.opset} {run.dtype}",
             run.target,
-            error_text(accuracy.worst_ulp),
+            error_text(accuracy.worst_ulp) + " off" * (_in_ulp(measured) and gives_integers(run)),
             worst_input_text(accuracy),
             f"{_folded(accuracy)[-2]:,}",
         ]
         for run, accuracy in measured
     ]
-    return _section("Worst errors", ["variant", "provider", "ULP", "at input", "wrong\nInf/NaN"], rows)
+    headers = ["variant", "provider", "ULP" if _in_ulp(measured) else "error", "at input", "wrong\nInf/NaN"]
+    return _section("Worst errors", headers, rows, measured)

@@ -10,19 +10,19 @@ import numpy as np
 
 from ovcheck.numerics.dtypes import TYPES, float_info, is_float
 from ovcheck.render.causes import explain_cause
+from ovcheck.render.error_size import counts_in_ulp
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import ran_on, variants_text
 from ovcheck.results.kinds import FindingKind, Region, SessionKind
-from ovcheck.results.remarks import Detail, Text
-from ovcheck.results.report import Example, Finding, Run
-from ovcheck.results.values import plain
+from ovcheck.results.remarks import Detail, Remark, Text
+from ovcheck.results.report import Example, Finding, Number, Run
+from ovcheck.results.values import leading_values, plain
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 from ovcheck.text import counted, listed, show, ulp_text
 
 _VERBS = {
     FindingKind.MASKED: "gives a finite number where the truth is NaN or infinite",
     FindingKind.VALUE: "gives a wrong value",
-    FindingKind.SHAPE: "gives a wrong shape or dtype",
     FindingKind.DISAGREE: "disagrees with another provider",
     FindingKind.ERROR: "takes the model and then fails",
     FindingKind.CRASH: "crashes",
@@ -43,14 +43,22 @@ _INLINE_CHARACTERS = 72
 _TENSOR_CHARACTERS = 200
 
 
-def onsets(finding: Finding) -> dict[str, Any]:
-    """The end nearest zero, and the far one if bisection found where the fault stops."""
-    if finding.first is None or finding.last is None or finding.region is Region.NAN:
-        return {}
+def edges(finding: Finding) -> list[tuple[str, Number]]:
+    """The "onset", nearest zero, and the "end" of one unbroken range, where bisection found them."""
+    scattered = len(finding.ranges) > 1 or (finding.message and finding.message.has(Detail.GAPS))
+    if finding.first is None or finding.last is None or finding.first == finding.last or scattered:
+        return []
     ends = [("from", finding.first), ("to", finding.last)]
-    near, (name, far) = ends[::-1] if finding.region is Region.NEGATIVE else ends
-    stops = name in finding.refined and far != near[1] and abs(float(far)) not in _LARGEST
-    return dict([near, *[(name, far)] * stops])
+    outward = zip(("onset", "end"), ends[::-1] if finding.region is Region.NEGATIVE else ends, strict=True)
+    exact = [(word, value) for word, (name, value) in outward if name in finding.refined]
+    return [(word, value) for word, value in exact if word == "onset" or abs(float(value)) not in _LARGEST]
+
+
+def _layout(message: Remark | None) -> tuple[Any, ...]:
+    """The dtype and shape that were seen, and those expected. A stored report has only their sentence."""
+    if message and message.code is Text.JOINED:
+        return next(filter(None, map(_layout, message.details)), ())
+    return message.details if message and message.code is Detail.OTHER_LAYOUT else ()
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,22 @@ class FindingText:
             and self.finding.message.has(Detail.DOES_NOT_LOAD)
         ):
             return "does not load the model"
+        if kind is FindingKind.SHAPE:
+            return f"gives a wrong {self._wrong_part}"
         return _VERBS.get(kind, f"has a '{kind}' finding")
+
+    @property
+    def _wrong_part(self) -> str:
+        example, name = self.finding.example, self.finding.output
+        if layout := _layout(self.finding.message):
+            dtype, shape, true_dtype, true_shape = layout
+            return " and ".join(["shape"] * (shape != true_shape) + ["dtype"] * (dtype != true_dtype))
+        if example and (got := example.got.get(name)) is not None and name in example.shapes:
+            if np.shape(got) != tuple(example.shapes[name]) and (np.size(got) or all(example.shapes[name])):
+                return "shape"
+            if np.size(got):
+                return "dtype"
+        return "kind of tensor"
 
     @property
     def what_at_nodes(self) -> str:
@@ -99,6 +122,8 @@ class FindingText:
         """Where, and at how many points or at which."""
         finding = self.finding
         if spans := [f"{s.first}" + f" to {s.last}" * (s.count != 1) for s in finding.failing_points]:
+            if finding.count == 1 and not finding.probe and finding.example and finding.example.inputs:
+                return f"at {_tensors(finding.example, finding.example.inputs, _INLINE_CHARACTERS)}"
             return f"{self.where} (numbered {', '.join(spans[:4])}{', ...' * (len(spans) > 4)})"
         scattered = finding.first != finding.last and len(finding.ranges) > 1
         has_count = finding.region is not Region.NAN and (finding.first is None or scattered)
@@ -113,7 +138,7 @@ class FindingText:
     def example(self) -> str:
         if (example := self.finding.example) is None:
             return ""
-        inputs = _tensors(example, example.inputs, _INLINE_CHARACTERS, "{} = a tensor of shape {}")
+        inputs = _tensors(example, example.inputs, _INLINE_CHARACTERS)
         inputs += f" with {_attributes(example)}" if self.finding.probe and example.attributes else ""
         if example.index is None:
             return inputs
@@ -126,9 +151,16 @@ class FindingText:
     def _error(self, example: Example) -> str:
         if example.steps is not None:
             return f" ({ulp_text(float(example.steps))} step{'s' * (example.steps != 1)} off)"
-        floating = "float" in example.dtypes.get(self.finding.output, "float")
-        inexact = self.finding.kind is FindingKind.VALUE and floating
+        inexact = self.finding.kind is FindingKind.VALUE and example.ulp is not None
+        inexact = inexact and counts_in_ulp(example.got_value, example.expected_value)
         return f" ({ulp_text(float(example.ulp or 0))} ULP off)" if inexact else ""
+
+    @property
+    def budget(self) -> str:
+        """Integers have no ULP."""
+        example = self.finding.example
+        whole = example and isinstance(example.expected_value, int)
+        return self.finding.budget.replace(" ULP", "") if whole else self.finding.budget
 
     @property
     def brief(self) -> str:
@@ -143,7 +175,7 @@ class FindingText:
         # A result outside the operator's range may be within budget, and a stored message may say so.
         in_doubt = message and (message.has(Detail.OUT_OF_RANGE) or message.code is Text.QUOTED)
         if finding.kind is FindingKind.VALUE and finding.budget and not in_doubt:
-            sentences.append(f"That is over a budget of {finding.budget}.")
+            sentences.append(f"That is over a budget of {self.budget}.")
         if text := sentence(message):
             text = f"the runtime says: {text}" if finding.kind is FindingKind.ERROR else text
             sentences.append(text[0].upper() + text[1:].rstrip(".") + ".")
@@ -190,15 +222,12 @@ class FindingText:
             expected, seen = self._expected_and_seen(example)
             facts += [("Input", _tensors(example, example.inputs)), ("Attributes", _attributes(example))]
             facts += [("Other provider" if finding.kind is FindingKind.DISAGREE else "Expected", expected)]
-            facts += [("Seen", seen), ("Failing", f"{finding.count:,} of {counted(runs[0].points, 'point')}")]
+            failing = f"{finding.count:,} of {counted(runs[0].points, 'point')}"
+            facts += [("Seen", seen), ("Failing", failing + f",{self.swept_range}" * bool(self.swept_range))]
         cause = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"
-        ends = (
-            f"{show(value)} ({'exact, by bisection' if name in finding.refined else 'a swept value'})"
-            for name, value in onsets(finding).items()
-        )
+        facts += [(word.title(), f"{show(value)} (exact, by bisection)") for word, value in edges(finding)]
         facts += [
-            ("Onset", ", ending at ".join(ends)),
-            ("Budget", finding.budget if finding.kind is FindingKind.VALUE else ""),
+            ("Budget", self.budget if finding.kind is FindingKind.VALUE else ""),
             ("Cause", cause if example else ""),
             ("Convention", finding.convention),
             ("Workaround", self.workaround),
@@ -228,13 +257,14 @@ def _fits(values: Any, most: int = _TENSOR_CHARACTERS) -> bool:
     return values is not None and len(show(values)) <= most
 
 
-def _tensors(
-    example: Example, tensors: Mapping[str, Any], most: int = _TENSOR_CHARACTERS, long: str = "{} of shape {}"
-) -> str:
-    return ", ".join(
-        f"{name} = {show(values)}" if _fits(values, most) else long.format(name, example.shapes.get(name, []))
-        for name, values in tensors.items()
-    )
+def _tensors(example: Example, tensors: Mapping[str, Any], most: int = _TENSOR_CHARACTERS) -> str:
+    def text(name: str, values: Any) -> str:
+        if _fits(values, most):
+            return f"{name} = {show(values)}"
+        start = "a tensor" if values is None else leading_values(np.array(values, object).flat, most // 2)
+        return f"{name} = {start} of shape {example.shapes.get(name, [])}"
+
+    return ", ".join(text(name, values) for name, values in tensors.items())
 
 
 def _attributes(example: Example) -> str:

@@ -1,16 +1,18 @@
 """The report as one page, with no script and nothing to fetch."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from ovcheck.render import overview, svg_plots
+from ovcheck.render import overview, plot_axes, svg_plots
 from ovcheck.render.case import extra_sections, same_findings, web_link
 from ovcheck.render.changes import change_lines, change_summary, context_lines
+from ovcheck.render.fault import MEANINGS, with_faults
+from ovcheck.render.fault_card import fault_card
 from ovcheck.render.finding import FindingText
-from ovcheck.render.overview import rank
 from ovcheck.render.redact import without_home
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
@@ -22,6 +24,7 @@ from ovcheck.templating import render_template
 from ovcheck.text import clipped, grouped, printable
 
 # The page is bounded by these, which its cases share evenly.
+_FAULTS = 500
 _CASES = 500
 _FINDINGS = 3000
 _PLOTS = 1000
@@ -30,6 +33,7 @@ _ROWS = 4000
 _LINES = 1000
 _LONGEST_TEXT = 1000
 _OPEN_CASES = 3
+_OPEN_FAULTS = 10
 _FAULT = "✗"
 
 
@@ -96,7 +100,9 @@ def _sections(report: Report, runs: Sequence[Run], rows: int) -> list[Section]:
 
 
 def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Case:
-    findings = sorted(same_findings(runs), key=lambda pair: rank(pair[0][0], pair[1]))
+    findings = sorted(
+        same_findings(runs), key=lambda pair: (pair[1].severity.rank, pair[0][0].dtype != "float32")
+    )
     shown = findings[: _FINDINGS // sharing]
     plots, plots_left = _plots(runs, _PLOTS // sharing, _BANDS // sharing)
     left_out = {"findings": len(findings) - len(shown), "plots": plots_left}
@@ -114,6 +120,8 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
 
 
 def render_html(report: Report) -> str:
+    report = with_faults(report)
+    faults = sorted(report.faults or (), key=lambda fault: fault.accepted)
     every = grouped(report.runs, lambda run: run.case)
     every.sort(key=lambda runs: not any(run.findings for run in runs))
     large = (any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES])
@@ -127,7 +135,7 @@ def render_html(report: Report) -> str:
         Path(__file__).with_name("page.html.jinja"),
         text=_text,
         web_link=web_link,
-        frame=(svg_plots.LEFT, svg_plots.RIGHT, svg_plots.TOP, svg_plots.BOTTOM),
+        frame=plot_axes,
         report=report,
         summary=summary_lines(report),
         environment=environment_facts(report),
@@ -139,7 +147,11 @@ def render_html(report: Report) -> str:
         targets=list(dict.fromkeys(run.target for run in report.runs)),
         matrix=[(name, cells) for name, cells in overview.matrix(report).items() if name in anchors],
         anchors=anchors,
-        entries=overview.entries(report)[:_LINES] if len(every) > 1 else [],
+        faults=faults,
+        cards=[fault_card(report, fault) for fault in faults[:_FAULTS]],
+        open_faults=_OPEN_FAULTS,
+        severities=Counter(fault.severity for fault in report.faults or () if fault.severity),
+        meanings=MEANINGS,
         cases=cases,
         cases_left=len(every) - len(cases),
         unfolded=len(cases) <= _OPEN_CASES,

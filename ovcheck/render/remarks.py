@@ -16,7 +16,7 @@ _FAULTS = {
     FindingKind.INF: "infinite",
     FindingKind.MASKED: "finite where the truth is not",
     FindingKind.VALUE: "wrong values",
-    FindingKind.SHAPE: "wrong shape or dtype",
+    FindingKind.SHAPE: "a wrong kind of tensor",
 }
 _TOO_FAST = "the time rises faster than promised, but"
 _GROWTH = {

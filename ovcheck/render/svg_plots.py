@@ -1,22 +1,25 @@
-"""The geometry of the page's plots. The template draws it as SVG."""
+"""The geometry of the plots of sweeps and of times. The template draws it as SVG."""
 
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import pairwise
 
-from ovcheck.render.finding import onsets
+from ovcheck.render import plot_axes
+from ovcheck.render.error_size import gives_integers
+from ovcheck.render.finding import edges
+from ovcheck.render.plot_axes import BOTTOM, LEFT, RIGHT, TOP, Mark, Tick, apart, brief
 from ovcheck.render.run import variants_text
-from ovcheck.results.report import Accuracy, Band, Run
-from ovcheck.text import duration, show
+from ovcheck.results.report import Accuracy, Band, Finding, Run
+from ovcheck.text import clipped, duration, show
 
-LEFT, RIGHT, TOP, BOTTOM = 64, 544, 34, 214
 _WRONG_LANE = 22  # at the top, for Inf and NaN
-_SMALLEST_ULP = 0.1
 _MOST_TICKS = 6
 _MOST_BANDS = 512
-
-Tick = tuple[int, str]
+# Past 10 to this power, an error in ULP leaves no digit right, and only says that the truth is near zero.
+_NO_DIGIT, _NO_DIGIT_FLOAT64 = 8, 16
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,12 @@ class Plot:
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     series: list[Series]
-    marks: list[Tick] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
 
 
-def _brief(value: float) -> str:
-    return f"{value:.5g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-
-
-def _decades(low: int, high: int) -> range:
-    return range(low, high + 1, max(1, math.ceil((high - low + 1) / _MOST_TICKS)))
+def _decades(low: int, high: int) -> list[int]:
+    step = max(Decimal(1), plot_axes.round_step(Decimal(high - low), _MOST_TICKS))
+    return list(map(int, plot_axes.multiples(step, Decimal(low), Decimal(high))))
 
 
 def _position(bands: Sequence[Band], value: float) -> float:
@@ -53,63 +53,99 @@ def _position(bands: Sequence[Band], value: float) -> float:
     low, high = float(bands[number].low), float(bands[number].high)
     if value > high:
         return number + 1
+    if low and high and (10 < high / low < math.inf or 0 < high / low < 0.1):  # it spans decades
+        low, high, value = (math.copysign(1, item) * math.log(abs(item)) for item in (low, high, value))
     half_width = high / 2 - low / 2
     return number + ((value / 2 - low / 2) / half_width if 0 < half_width < math.inf else 0.5)
 
 
-def _style(band: Band) -> str:
-    if band.failing:
-        return "fail"
-    return "tolerated" if float(band.worst_ulp) > float(band.budget_ulp) else "pass"
+def _x(bands: Sequence[Band], position: float) -> float:
+    return round(LEFT + position * (RIGHT - LEFT) / len(bands), 1)
 
 
-def error_plot(runs: Sequence[Run], accuracy: Accuracy) -> Plot:
-    """Bands are spaced evenly: no one scale would show both 87 to 90 and 3e38."""
-    bands = accuracy.bands[:_MOST_BANDS]
-    width = (RIGHT - LEFT) / len(bands)
+def _input_ticks(bands: Sequence[Band]) -> tuple[list[Tick], bool]:
+    """Also says whether the axis is linear. If not, each part of it gets its roundest number."""
+    ends = [Decimal(str(float(end))) for band in bands for end in (band.low, band.high)]
+    ends = [end for end in ends if end.is_finite()]
+
+    def tick(value: Decimal) -> Tick:
+        return round(_x(bands, _position(bands, float(value)))), brief(value)
+
+    if len(set(ends)) > _MOST_TICKS:
+        step = plot_axes.round_step(ends[-1] - ends[0], _MOST_TICKS)
+        even = list(map(tick, plot_axes.multiples(step, ends[0], ends[-1])))
+        gaps = [right[0] - left[0] for left, right in pairwise(even)]
+        if len(gaps) > 1 and min(gaps) > max(0.8 * max(gaps), (RIGHT - LEFT) / 10):
+            return apart(even), True
+    stride = math.ceil(len(ends) / (3 * _MOST_TICKS)) or 1
+    parts = (ends[start : start + stride + 1] for start in range(0, len(ends), stride))
+    values = {plot_axes.roundest(part[0], part[-1]).normalize() for part in parts}
+    ranked = sorted(values, key=lambda v: (bool(v), len(v.as_tuple().digits), v.as_tuple().digits, abs(v), v))
+    short = [value for value in ranked if len(value.as_tuple().digits) == 1]
+    return apart(map(tick, short if len(short) > 2 else ranked)), False
+
+
+def _style(band: Band, findings: Sequence[Finding]) -> str:
+    if not band.failing:
+        return "tolerated" if float(band.worst_ulp) > float(band.budget_ulp) else "pass"
+    reach = [(float(span.first), float(span.last)) for item in findings for span in item.ranges]
+    own = any(first <= float(band.high) and float(band.low) <= last for first, last in reach)
+    return "fail" if own or not reach else "other"
+
+
+def error_plot(runs: Sequence[Run], accuracy: Accuracy, fault: Sequence[Finding] = ()) -> Plot:
+    """Bands are spaced evenly: no one scale would show both 87 to 90 and 3e38.
+
+    With the findings of a `fault`, only those are red and marked.
+    """
+    run, bands = runs[0], accuracy.bands[:_MOST_BANDS]
+    whole = gives_integers(run)
     budgets = [float(band.budget_ulp) for band in bands]
     worst = [float(band.worst_ulp) for band in bands]
-    finite = [error for error in (*worst, *budgets) if 0 < error < math.inf]
-    low, high = round(math.log10(_SMALLEST_ULP)), math.floor(math.log10(max([1, *finite]))) + 1
+    largest = max([1, *(error for error in (*worst, *budgets) if error < math.inf)])
+    cap = math.inf if whole else _NO_DIGIT_FLOAT64 if run.dtype == "float64" else _NO_DIGIT
+    low, high = -1, int(min(math.floor(math.log10(largest)) + 1, cap))
+    lane = _WRONG_LANE * (math.inf in worst)
 
-    def x(position: float) -> float:
-        return round(LEFT + position * width, 1)
-
-    def y(ulp: float) -> int:
-        if not math.isfinite(ulp):
+    def y(error: float) -> int:
+        if not math.isfinite(error):
             return TOP
-        share = (math.log10(max(ulp, _SMALLEST_ULP)) - low) / (high - low)
-        return round(BOTTOM - 2 - share * (BOTTOM - 2 - TOP - _WRONG_LANE))
+        share = (min(math.log10(max(error, 10**low)), high) - low) / (high - low)
+        return round(BOTTOM - 4 - share * (BOTTOM - 4 - TOP - lane))
 
     def bars(style: str) -> str:
-        gap = 0.1 * (width > 8)
+        gap = 0.1 * (len(bands) < 48)
         return "".join(
-            f"M{x(number + gap):g} {BOTTOM}V{y(float(band.worst_ulp))}H{x(number + 1 - gap):g}V{BOTTOM}"
-            for number, band in enumerate(bands)
-            if _style(band) == style
+            f"M{_x(bands, at + gap):g} {BOTTOM}V{y(worst[at])}H{_x(bands, at + 1 - gap):g}V{BOTTOM}"
+            for at, band in enumerate(bands)
+            if _style(band, fault) == style
         )
 
-    drawn = [(number, budget) for number, budget in enumerate(budgets) if math.isfinite(budget)]
-    steps = "".join(f"M{x(number):g} {y(budget)}H{x(number + 1):g}" for number, budget in drawn)
-    ticked = sorted({round(step * (len(bands) - 1) / _MOST_TICKS) for step in range(_MOST_TICKS + 1)})
-    run = runs[0]
-    own = [item for item in run.findings if item.probe == accuracy.probe]
-    marked = [value for item in own for value in onsets(item).values()]
-    ticks = [(y(10.0**p), "≤" * (p == low) + _brief(10.0**p)) for p in _decades(low, min(high, 308))]
-    marked = sorted(set(marked), key=float)[:6]
+    drawn = [(at, budget) for at, budget in enumerate(budgets) if math.isfinite(budget)]
+    steps = "".join(f"M{_x(bands, at):g} {y(budget)}H{_x(bands, at + 1):g}" for at, budget in drawn)
+    own = fault or [item for item in run.findings if item.probe == accuracy.probe]
+    marked = sorted(
+        dict.fromkeys(edge for item in own for edge in edges(item)), key=lambda e: e[0] != "onset"
+    )
+    marks = [(round(_x(bands, _position(bands, float(at)))), f"{word} {show(at)}") for word, at in marked]
+    labels = {p: brief(Decimal(1).scaleb(p)) for p in _decades(low, high)}
+    labels |= {low: "0" if whole else "≤0.1"} if low in labels else {}
+    labels |= {high: f"≥{labels[high]}"} if largest > 10.0**high and high in labels else {}
+    x_ticks, linear = _input_ticks(bands)
     return Plot(
-        f"{run.target}, {variants_text(runs)}",
-        f"{run.swept or 'input'}, ascending" + f" (probe '{accuracy.probe}')" * bool(accuracy.probe),
-        "worst error in ULP",
-        [(round(x(number + 0.5)), _brief(float(bands[number].low))) for number in ticked],
-        [(TOP, "Inf/NaN"), *ticks],
+        f"Error against the input: {run.target}, {variants_text(runs)}",
+        clipped(run.swept or "input", 20) + ", in order but not to scale" * (not linear),
+        "worst error" + " in ULP" * (not whole),
+        x_ticks,
+        [*[(TOP, "inf, nan")] * bool(lane), *((y(10.0**p), label) for p, label in labels.items())],
         [
             Series("pass", bars("pass"), "within budget"),
-            Series("tolerated", bars("tolerated"), "imprecise, no finding"),
-            Series("fail", bars("fail"), "finding"),
+            Series("tolerated", bars("tolerated"), "over budget, no finding"),
+            Series("other", bars("other"), "another fault"),
+            Series("fail", bars("fail"), "this fault" if fault else "finding"),
             Series("budget", steps, "budget"),
         ],
-        [(round(x(_position(bands, float(value)))), show(value)) for value in marked],
+        plot_axes.spread(marks),
     )
 
 
@@ -145,11 +181,13 @@ def timing_plot(runs: Sequence[Run]) -> Plot | None:
         reach = first.n * (end / first.median) ** (1 / run.timing.promised) if run.timing.promised else last.n
         path = f"M{x(first.n)} {y(first.median)}L{x(round(reach))} {y(end)}"
         series.append(Series("budget", path, f"promised exponent {run.timing.promised:g}"))
+    scales = range(len(str(counts[-1])))
+    rounded = [n for digit in (1, 5, 2) for p in scales if counts[0] <= (n := digit * 10**p) <= counts[-1]]
     return Plot(
         f"Time of one call, {variants_text(runs)}",
         "n",
-        "",
-        [(x(n), f"{n:,}") for n in counts[:: math.ceil(len(counts) / _MOST_TICKS)]],
+        "time",
+        apart((x(n), brief(n)) for n in (rounded if len(rounded) > 1 else counts)),
         [(y(10.0**power), duration(10.0**power)) for power in _decades(low, high)],
         series,
     )

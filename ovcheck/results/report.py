@@ -270,6 +270,7 @@ class Cell(Record, frozen=True):
     value: Number | None  # null when the call gave no value to compare
     verdict: str  # a finding's kind, or ok, imprecise, flushed, excused, undefined, unchecked
     ulp: Number | None = None
+    wrong_dtype: bool = False  # for `shape`: the shape is right
 
 
 class Row(Record, frozen=True):

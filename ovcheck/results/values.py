@@ -1,6 +1,7 @@
 """Numbers as reports hold and print them: exact, and as short as that allows."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import FLOAT32, is_float
 from ovcheck.results.report import Number
+from ovcheck.text import show
 
 
 def plain(value: Any) -> Number:
@@ -25,6 +27,17 @@ def plain(value: Any) -> Number:
 
 def plain_tensor(tensor: Array) -> Any:
     return plain(tensor) if tensor.ndim == 0 else [plain_tensor(np.asarray(row)) for row in tensor]
+
+
+def leading_values(values: Iterable[Number], characters: int) -> str:
+    """Such as "[1, 2, ...]": the first value, and as many more as fit."""
+    texts: list[str] = []
+    for text in map(show, values):
+        if texts and len(", ".join([*texts, text])) > characters:
+            texts.append("...")
+            break
+        texts.append(text)
+    return f"[{', '.join(texts)}]"
 
 
 def plain_ulp(error: Any) -> Number:

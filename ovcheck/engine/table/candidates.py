@@ -16,16 +16,18 @@ from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.slices import Index, highest
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import FindingKind
+from ovcheck.results.remarks import Detail, Remark
 from ovcheck.results.report import Cell, Row
-from ovcheck.results.values import plain, plain_tensor, plain_ulp
+from ovcheck.results.values import leading_values, plain, plain_tensor, plain_ulp
 from ovcheck.text import show
 
 _ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
 INLINE_ELEMENTS = 4
+_LABEL_TENSORS, _LABEL_CHARACTERS = 2, 20
 # A cell's code indexes this list: the verdicts, then the faults of a whole call.
 _CALL_KINDS = [kind.value for kind in FindingKind if kind not in ELEMENT_KINDS]
-_CELL_WORDS = [*(verdict.name.lower() for verdict in Verdict), *_CALL_KINDS, "unchecked"]
-_UNCHECKED = _CELL_WORDS.index("unchecked")
+_CELL_WORDS = [*(verdict.name.lower() for verdict in Verdict), *_CALL_KINDS, "dtype", "unchecked"]
+_DTYPE, _UNCHECKED = _CELL_WORDS.index("dtype"), _CELL_WORDS.index("unchecked")
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class RowCandidates:
                 error = pair[1][at] if code != Verdict.UNDEFINED else np.inf
                 ulp = plain_ulp(error) if np.isfinite(error) else None
                 cells[label] = Cell(plain(pair[0][at]), _CELL_WORDS[code], ulp)
+            elif code == _DTYPE:
+                cells[label] = Cell(None, FindingKind.SHAPE.value, wrong_dtype=True)
             else:
                 cells[label] = Cell(None, _CELL_WORDS[code])
         stable = references.pop("stable", None)
@@ -91,10 +95,11 @@ class RowCandidates:
 
     def label(self, at: int) -> str:
         block, point, probe = self.expected.block, int(self.points[at]), self.expected.experiment.probe
+        several = self.expected.experiment.points.count > 1
         text = (
             show(plain(block.swept[point]))
             if block.swept is not None
-            else _describe(block.point(point), self._shape, int(self.elements[at]))
+            else _describe(block.point(point), self._shape, int(self.elements[at]), numbered=several)
         )
         return f"{probe}: {text}" if probe else text
 
@@ -109,7 +114,7 @@ def _operand(tensor: Array, shape: tuple[int, ...], element: int) -> Array | Non
         return None
 
 
-def _describe(block: Block, shape: tuple[int, ...], element: int) -> str:
+def _describe(block: Block, shape: tuple[int, ...], element: int, *, numbered: bool) -> str:
     tensors = [tensor for name, tensor in block.tensors.items() if name not in block.constants]
     records = reference.records(block.subject)
     if all(record.elementwise for record in records):
@@ -119,7 +124,19 @@ def _describe(block: Block, shape: tuple[int, ...], element: int) -> str:
             return ", ".join(show(plain(operand[()])) for operand in operands)
     if tensors and sum(tensor.size for tensor in tensors) <= INLINE_ELEMENTS:
         return ", ".join(show(plain_tensor(tensor)) for tensor in tensors)
-    return f"point {block.indices[0]}"
+    # Points may differ only in what is left out, so each keeps its number.
+    return _start_of(tensors or list(block.tensors.values())) + f" #{block.indices[0]}" * numbered
+
+
+def _start_of(tensors: Sequence[Array]) -> str:
+    shown = tensors[:_LABEL_TENSORS]
+    texts = [
+        leading_values(map(plain, tensor.flat), _LABEL_CHARACTERS // len(shown))
+        if tensor.ndim
+        else show(plain(tensor))
+        for tensor in shown
+    ]
+    return ", ".join(texts + ["..."] * (len(tensors) > len(shown))) or "no input"
 
 
 def _naive_columns(expected: ExpectedBlock, output: str) -> dict[str, Array]:
@@ -130,6 +147,14 @@ def _naive_columns(expected: ExpectedBlock, output: str) -> dict[str, Array]:
         if stack is not None and stack.shape[1:] == truth.value.shape[1:]:
             columns[dtype.name] = np.broadcast_to(stack, truth.value.shape)
     return columns
+
+
+def _call_code(kind: FindingKind, message: Remark | None) -> int:
+    if message and message.code is Detail.OTHER_LAYOUT:
+        _, shape, _, true_shape = message.details
+        if shape == true_shape:
+            return _DTYPE
+    return _CELL_WORDS.index(kind)
 
 
 def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> RowCandidates:
@@ -161,7 +186,7 @@ def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> 
                 code = np.where(outcome.judged[points], code, _UNCHECKED)
         for fault in outcome.faults:
             if fault.kind not in ELEMENT_KINDS and fault.output in ("", output):
-                code = np.where(fault.points[points], _CELL_WORDS.index(fault.kind), code)
+                code = np.where(fault.points[points], _call_code(fault.kind, fault.message), code)
         codes[target.label] = code
     return RowCandidates(expected, output, points, elements, references, got_columns, codes)
 

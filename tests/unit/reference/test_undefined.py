@@ -30,7 +30,9 @@ def test_a_case_says_what_is_undefined_and_which_opset_settles_it(run_case):
         "every result is undefined. For AveragePool at opset 19, the spec is not clear on whether ceil_mode "
         "keeps a last window that starts past the end of the input; opset 22 settles it"
     ) in result.prose
-    assert [line.split()[0] for line in result.out.splitlines() if "point 0" in line] == ["-"]
+    assert [
+        line.split()[0] for line in result.out.splitlines() if "[1, 2, 3, " in line and "...]" in line
+    ] == ["-"]
     assert "every result is undefined" not in run_case(POOL.format(22)).prose
 
 
