@@ -22,6 +22,7 @@ from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
 from ovcheck.text import grouped
 
 if TYPE_CHECKING:
+    from ovcheck.baseline.accepted_file import Entry
     from ovcheck.casefile.case import Case
     from ovcheck.casefile.discover import Suite
     from ovcheck.engine.scheduler import CheckResult
@@ -58,6 +59,7 @@ class Checker:
     progress_bar: ProgressBar = lambda total: contextlib.nullcontext(lambda done: None)
     envs_named: bool = False  # then each must run something
     inputs_read: Callable[[], None] = lambda: None  # called before any work, which it may refuse
+    accepted: Sequence[Entry] | None = None
 
     def run(self, suite: Suite, *, allow_code: bool) -> CheckResult:
         """The suite's errors, and those that only running a case's code shows, become the result's."""
@@ -92,7 +94,13 @@ class Checker:
         self.inputs_read()
         settings = replace(self.settings, tables=False, exhaustive=exhaustive)
         with self.progress_bar(len(variants)) as progress:
-            return self._completed(check(variants, self.pool, settings, command="scan", progress=progress))
+            result = check(variants, self.pool, settings, command="scan", progress=progress)
+        narrowed = {
+            "dtype": {item.dtype for item in variants if dtypes},
+            "opset": {str(opset) for opset in opsets},
+        }
+        arguments = [f"--{name} {','.join(sorted(items))}" for name, items in narrowed.items() if items]
+        return self._completed(result, arguments=["--exhaustive"] * exhaustive + arguments)
 
     def check_model(
         self,
@@ -112,9 +120,16 @@ class Checker:
         settings = replace(self.settings, tables=False, min_coverage=min_coverage)
         with self.progress_bar(1) as progress:
             result = Localizer(path.stem, inputs, self.pool, settings, progress).run()
-        return self._completed(result, _model_errors(result.report, path.stem, min_coverage))
+        arguments = [
+            *sorted(f"--input {name}" for name in [*(Path(file).name for file in files), *arrays]),
+            *sorted(f"--shape {shape}" for shape in shapes),
+            *[f"--seed {seed}"] * bool(seed),
+        ]
+        return self._completed(result, _model_errors(result.report, path.stem, min_coverage), arguments)
 
-    def _completed(self, result: CheckResult, known: Sequence[str] = ()) -> CheckResult:
+    def _completed(
+        self, result: CheckResult, known: Sequence[str] = (), arguments: Sequence[str] = ()
+    ) -> CheckResult:
         from msgspec import structs
 
         from ovcheck.render.fault import with_faults
@@ -127,16 +142,21 @@ class Checker:
             result.report,
             errors=[*result.input_errors, *errors],
             complete=result.report.complete and not result.input_errors,
+            arguments=list(arguments),
             requirements=dict(self.pool.requirements),
             default_session=DefaultSession(session.optimizer, session.threads) if used else None,
             precision=dict(self.pool.precision),
         )
         report = with_faults(structs.replace(report, fail_on=self.settings.fail_on))
+        if self.accepted is not None:
+            from ovcheck.baseline.accepted import with_accepted
+
+            report = with_accepted(report, self.accepted)
         if self.baseline:
             from ovcheck.baseline.diff import compare
 
             report = structs.replace(
-                report, changes=compare(self.baseline, report, interrupted=result.interrupted)
+                report, changes=compare(with_faults(self.baseline), report, interrupted=result.interrupted)
             )
         return replace(result, report=report)
 

@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     envs: PathLike | Iterable[PathLike] | None
     provider_options: Mapping[str, Mapping[str, object]] | None
     baseline: PathLike | None
+    accepted: PathLike | None
     threads: int
     optimizer: str
     fail_on: str
@@ -124,11 +125,14 @@ def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report
     providers = _texts(options.get("providers"), "providers")
     targets = choose_targets(providers, provider_options, envs, SessionSettings(level, threads))
     with start_runners(targets, float(timeout)) as pool:
+        from ovcheck.baseline.accepted_file import read_accepted
         from ovcheck.results.stored import read_report
 
         path = options.get("baseline")
         baseline = None if path is None else read_report(Path(_text(path, "baseline")))
-        result = check(Checker(pool, settings, baseline, envs_named=bool(envs)))
+        path = options.get("accepted")
+        accepted = None if path is None else read_accepted(Path(_text(path, "accepted")))
+        result = check(Checker(pool, settings, baseline, envs_named=bool(envs), accepted=accepted))
     if result.interrupted:
         raise KeyboardInterrupt
     if result.input_errors:

@@ -101,14 +101,19 @@ class Report:
         return self.ok
 
     def __str__(self) -> str:
+        from ovcheck.render.accepted import accepted_lines, accepted_summary
         from ovcheck.render.changes import change_lines, change_summary
         from ovcheck.render.run import statuses, summary_lines
 
-        lines = [f"{finding.case}: {finding}" for finding in self.findings]
+        accepted = self._report.accepted_findings()
+        lines = [f"{finding.case}: {finding}" for finding in self.findings if finding.id not in accepted]
         for runs in self._report.unjudged_cases():
             lines += [f"{runs[0].case}: {text}" for _, text in statuses(runs)]
         if changes := self._report.changes:
-            lines = [*(f"{kind}: {text}" for kind, text in change_lines(changes)), change_summary(changes)]
+            lines = [change_summary(changes), *(f"{kind}: {text}" for kind, text in change_lines(changes))]
+        if self._report.accepted:
+            lines += [f"{label}: {text}" for label, text in accepted_lines(self._report)]
+            lines.append(accepted_summary(self._report))
         errors = [f"error: {error}" for error in self.errors]
         return printable(
             "\n".join(

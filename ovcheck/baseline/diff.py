@@ -5,8 +5,9 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from ovcheck.baseline.fault_changes import fault_changes
 from ovcheck.baseline.range_change import compare_extent
-from ovcheck.results.kinds import ChangeKind, FindingKind, GrowthVerdict
+from ovcheck.results.kinds import ALARMS, ChangeKind, FindingKind, GrowthVerdict, Status
 from ovcheck.results.remarks import Difference, Remark
 from ovcheck.results.report import Change, Changes, Finding, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
@@ -23,7 +24,7 @@ def identity(item: Run | Change) -> Identity:
 
 
 def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
-    """The runs that an interrupted report did not reach are not lost."""
+    """Both come with their faults. The runs that an interrupted report did not reach are not lost."""
     old = _relabelled(old, new)
     before, after = ({identity(run): run for run in report.runs} for report in (old, new))
     items = [change for key, run in after.items() for change in _run_changes(before.get(key), run)]
@@ -37,8 +38,30 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
     items += _newly_unjudged(before, new)
     gained = sum(run.judged and not (key in before and before[key].judged) for key, run in after.items())
     context = [Remark(Difference.NEWLY_JUDGED, gained)] if gained else []
+    tolerated = {finding.id for _, finding in new.findings() + slower if not new.fails_on(finding.severity)}
+    tolerated |= new.accepted_findings()
+    items = [replace(item, tolerated=item.kind in ALARMS and item.finding in tolerated) for item in items]
     items.sort(key=lambda change: list(ChangeKind).index(change.kind))
-    return Changes(items, list(_version_changes(old, new)), [*context, *_context(old, new)])
+    successors = {
+        earlier.id: finding.id
+        for key, run in after.items()
+        for earlier, finding in _pairs(before.get(key), run)
+        if earlier
+    }
+    return Changes(
+        items,
+        faults=fault_changes(old, new, items, successors),
+        removed=[] if interrupted else _only_in(old, new),
+        added=_only_in(new, old),
+        versions=list(_version_changes(old, new)),
+        context=[*context, *_context(old, new)],
+    )
+
+
+def _only_in(report: Report, other: Report) -> list[str]:
+    ran = {as_stored(run.target) for run in other.runs if run.status is not Status.SKIPPED}
+    judged = dict.fromkeys(as_stored(run.target) for run in report.runs if run.judged)
+    return [target for target in judged if target not in ran]
 
 
 def _newly_unjudged(before: Mapping[Identity, Run], new: Report) -> Iterator[Change]:
@@ -54,7 +77,9 @@ def _relabelled(old: Report, new: Report) -> Report:
     if len(old.environments) != 1 or len(new.environments) != 1:
         return old
     (label,), (versions,) = new.environments, old.environments.values()
-    return replace(old, environments={label: versions}, runs=[replace(run, env=label) for run in old.runs])
+    runs = [replace(run, env=label) for run in old.runs]
+    faults = [replace(fault, env=label) for fault in old.faults or ()]
+    return replace(old, environments={label: versions}, runs=runs, faults=faults)
 
 
 def _change(kind: ChangeKind, run: Run, text: Remark, finding: Finding | None = None) -> Change:
@@ -67,13 +92,21 @@ def _likeness(finding: Finding) -> tuple[object, ...]:
     return finding.kind, finding.output, finding.region, finding.probe, *nodes
 
 
-def _run_changes(old: Run | None, new: Run) -> Iterator[Change]:
+def _pairs(old: Run | None, new: Run) -> Iterator[tuple[Finding | None, Finding]]:
+    """Each finding of the new run, after the same one of the old run."""
     unmatched = {finding.id: finding for finding in old.findings} if old else {}
     pairs = [(unmatched.pop(finding.id, None), finding) for finding in new.findings]
     for earlier, finding in pairs:
         if earlier is None:
             alike = [id_ for id_, item in unmatched.items() if _likeness(item) == _likeness(finding)]
             earlier = unmatched.pop(alike[0]) if alike else None
+        yield earlier, finding
+
+
+def _run_changes(old: Run | None, new: Run) -> Iterator[Change]:
+    unmatched = {finding.id: finding for finding in old.findings} if old else {}
+    for earlier, finding in _pairs(old, new):
+        unmatched.pop(earlier.id if earlier else "", None)
         if old is None or earlier is None:
             yield _change(ChangeKind.NEW, new, Remark(Difference.APPEARED, finding), finding)
         elif kind := compare_extent(old, earlier, new, finding):

@@ -134,11 +134,15 @@ class Document(NamedTuple):
 
 def read_documents(path: Path) -> list[Document]:
     input_files.record(path)
-    text = _read_text(path)
-    input_files.record_named(text, path.parent)
+    text = read_text(path)
+    input_files.record_named(_plain(text), path.parent)
+    return parse_documents(text, str(path))
+
+
+def parse_documents(text: str, file: str) -> list[Document]:
+    text = _plain(text)
     if text.lstrip().startswith("```"):  # copied from a bug report, fence and all
         text = re.sub(r"^```\w*[ \t]*", "", text, flags=re.MULTILINE)
-    file = str(path)
     try:
         documents = list(_Composer(file).documents(text))
     except yaml.reader.ReaderError as error:
@@ -172,7 +176,7 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputErr
     )
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     place = SourceLocation(str(path))
     try:
         with path.open("rb") as file:
@@ -184,6 +188,15 @@ def _read_text(path: Path) -> str:
         raise place.error(f"larger than the limit of {limit}. Put tensors in .npy files.")
     if (text := decode(raw)) is None:
         raise place.error("this is not a text file. Save it as UTF-8.")
+    return text
+
+
+def as_read(text: str) -> str:
+    """What a key or a value is, once it has been written and read back."""
+    return pasted.cleaned(_plain(text))
+
+
+def _plain(text: str) -> str:
     # Files joined with cat keep their marks, and web pages turn spaces and minus signs fancy.
     return text.replace("\ufeff", "").replace("\xa0", " ").replace("\u2212", "-")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ovcheck import files
+from ovcheck.baseline.accepted_file import Entry, read_accepted
 from ovcheck.cli.options import Options
 from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.input_files import InputFiles
@@ -33,6 +34,8 @@ class Destinations:
     baseline_to_write: Path | None
     cases: Path | None
     inputs: InputFiles
+    accepted: list[Entry] | None
+    accepted_to_write: Path | None
 
     @property
     def printed_format(self) -> str | None:
@@ -44,14 +47,9 @@ class Destinations:
 
         for unread in self.inputs.named - self.inputs.read:
             self.inputs.named |= external_files_of(unread)
-        paths = {name: Path(path) for name, path in self.formats.items() if path != STANDARD_OUTPUT}
-        for name, path in paths.items():
-            if source := self.inputs.find(path):
-                which = "an input" if source == path else f"the input {source}"
-                raise InputError(f"--{name} would overwrite {path}, which is {which}. Name another file.")
-            if _looks_like_input(path):
-                fix = "Name another file, or remove it."
-                raise InputError(f"--{name} would overwrite {path}, which looks like an input. {fix}")
+        for name, path in self.formats.items():
+            if path != STANDARD_OUTPUT:
+                _refuse_input(name, Path(path), self.inputs)
         for folder in filter(None, (self.repro, self.cases)):
             files.prepare_folder(folder)
 
@@ -73,9 +71,32 @@ class Destinations:
                         save_case(self.cases, run, finding, call, self.inputs)
         return errors[:_MOST_ERRORS]
 
-    def write_baseline(self, report: Report) -> None:
-        assert self.baseline_to_write is not None
-        files.write_whole(self.baseline_to_write, render("json", replace(report, changes=None), {}))
+    @property
+    def to_update(self) -> dict[str, Path]:
+        paths = {"accepted list": self.accepted_to_write, "baseline": self.baseline_to_write}
+        return {name: path for name, path in paths.items() if path}
+
+    @property
+    def creates_accepted(self) -> bool:
+        return self.accepted_to_write is not None and not self.accepted_to_write.exists()
+
+    def update(self, report: Report) -> list[str]:
+        """Writes the accepted list and the baseline where that was asked for, and says what it did."""
+        done = []
+        if path := self.accepted_to_write:
+            from ovcheck.baseline.accepted import updated_entries
+            from ovcheck.baseline.accepted_edit import update_accepted
+
+            verb = "Created" if self.creates_accepted else "Updated"
+            counts = update_accepted(path, lambda entries: updated_entries(report, entries))
+            parts = (
+                f"{n:,} {word}" for n, word in zip(counts, ("added", "changed", "dropped"), strict=True) if n
+            )
+            done.append(f"{verb} the accepted list {path}: {', '.join(parts) or 'no change'}.")
+        if path := self.baseline_to_write:
+            files.write_whole(path, render("json", replace(report, changes=None, accepted=None), {}))
+            done.append(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
+        return done
 
 
 @contextlib.contextmanager
@@ -86,6 +107,22 @@ def _collecting(errors: list[str], what: str) -> Iterator[None]:
         errors.append(str(error))
     except Exception as error:
         errors.append(own_failure(f" to write {what}", error))
+
+
+def check_report_path(name: str, path: str, inputs: InputFiles) -> None:
+    """For a command that writes one file, and has read its inputs."""
+    _check_distinct({name: path})
+    files.check_writable(Path(path))
+    _refuse_input(name, Path(path), inputs)
+
+
+def _refuse_input(name: str, path: Path, inputs: InputFiles) -> None:
+    if source := inputs.find(path):
+        which = "an input" if source == path else f"the input {source}"
+        raise InputError(f"--{name} would overwrite {path}, which is {which}. Name another file.")
+    if _looks_like_input(path):
+        fix = "Name another file, or remove it."
+        raise InputError(f"--{name} would overwrite {path}, which looks like an input. {fix}")
 
 
 def _looks_like_input(path: Path) -> bool:
@@ -106,31 +143,44 @@ def _looks_like_input(path: Path) -> bool:
 
 def check_destinations(options: Options, cases: Path | None, inputs: InputFiles) -> Destinations:
     formats = options.formats
-    _check_distinct({**formats, "baseline": options.baseline, "repro": options.repro})
-    baseline = _read_baseline(options)
-    if options.baseline:
-        inputs.read.add(Path(options.baseline))
+    stored = {"baseline": options.baseline, "accepted": options.accepted}
+    _check_distinct({**formats, **stored, "repro": options.repro})
+    baseline, accepted = _read_baseline(options), _read_accepted(options)
+    inputs.read.update(Path(path) for path in stored.values() if path)
     inputs.read.update(Path(value) for *_, value in options.provider_options)  # such as load_config
     for path in formats.values():
         if path != STANDARD_OUTPUT:
             files.check_writable(Path(path))
     to_write = Path(options.baseline) if options.baseline and options.update_baseline else None
-    if to_write:
-        files.check_writable(to_write)
+    list_to_write = Path(options.accepted) if options.accepted and options.update_accepted else None
+    for file in filter(None, (to_write, list_to_write)):
+        files.check_writable(file)
     repro = Path(options.repro) if options.repro else None
-    return Destinations(formats, repro, baseline, to_write, cases, inputs)
+    return Destinations(formats, repro, baseline, to_write, cases, inputs, accepted, list_to_write)
 
 
 def _check_distinct(paths: Mapping[str, str | None]) -> None:
     owners: dict[str, str] = {}
     for name, path in paths.items():
-        if path == "" or (path == STANDARD_OUTPUT and name in ("baseline", "repro")):
+        if path == "" or (path == STANDARD_OUTPUT and name in ("baseline", "accepted", "repro")):
             raise InputError(f"--{name} needs a path.")
         if path is None or path == os.devnull:
             continue
         place = "standard output" if path == STANDARD_OUTPUT else os.path.realpath(path)
         if owners.setdefault(place, name) != name:
             raise InputError(f"--{owners[place]} and --{name} both name {place}. Give each its own path.")
+
+
+def _read_accepted(options: Options) -> list[Entry] | None:
+    if options.accepted is None:
+        if options.update_accepted:
+            raise InputError("--update-accepted needs --accepted FILE.")
+        return None
+    if os.path.exists(options.accepted):  # noqa: PTH110 - never raises
+        return read_accepted(Path(options.accepted))
+    if options.update_accepted:
+        return []
+    raise InputError(f"there is no accepted list {options.accepted}. Add --update-accepted to create it.")
 
 
 def _read_baseline(options: Options) -> Report | None:

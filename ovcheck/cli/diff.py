@@ -1,31 +1,50 @@
+import sys
 from pathlib import Path
 
 import click
 
 from ovcheck.cli.exit_codes import ExitCode, complain
+from ovcheck.cli.options import PATH, fail_on_option
+from ovcheck.results.kinds import Severity
 
 
 @click.command("diff")
-@click.argument("old", type=click.Path(path_type=Path), metavar="OLD.json")
-@click.argument("new", type=click.Path(path_type=Path), metavar="NEW.json")
+@click.argument("old", type=PATH, metavar="OLD.json")
+@click.argument("new", type=PATH, metavar="NEW.json")
+@click.option("--markdown", metavar="FILE", help="Write the changes as Markdown; - is standard output.")
+@fail_on_option
 @click.option("--quiet", "-q", is_flag=True, help="Print nothing when nothing changed.")
-def command(old: Path, new: Path, quiet: bool) -> int:
+def command(old: Path, new: Path, markdown: str | None, fail_on: Severity, quiet: bool) -> int:
     """Show what changed between two JSON reports.
 
     Exits 1 for a new or worse finding, or for lost coverage.
     """
+    from msgspec.structs import replace
+
+    from ovcheck import files
     from ovcheck.baseline.diff import compare
+    from ovcheck.cli.destinations import STANDARD_OUTPUT, check_report_path
     from ovcheck.cli.standard_output import tolerating_closed_pipe
+    from ovcheck.input_files import InputFiles
+    from ovcheck.render.fault import with_faults
+    from ovcheck.render.markdown_changes import render_changes
     from ovcheck.render.terminal.changes import print_changes
     from ovcheck.render.terminal.console import Console
     from ovcheck.results.stored import read_report
 
-    before, after = read_report(old), read_report(new)
-    changes = compare(before, after)
+    before, after = (with_faults(read_report(path)) for path in (old, new))
+    changes = compare(before, replace(after, fail_on=fail_on))
+    errors = [f"{new}: {error}" for error in after.errors[:1]]
+    warning = "".join(errors) if after.complete else f"{new} is incomplete, so this is no pass."
+    if markdown is not None and markdown != STANDARD_OUTPUT:
+        check_report_path("markdown", markdown, InputFiles({old, new}))
+        files.write_whole(Path(markdown), render_changes(changes, warning))
     with tolerating_closed_pipe():
-        print_changes(Console(), changes, quiet=quiet)
-    if (after.errors or not after.complete) and not changes.alarming:
-        incomplete = f"{new} is incomplete, so this is no pass."
-        complain(f"{new}: {after.errors[0]}" if after.complete else incomplete)
+        if markdown == STANDARD_OUTPUT:
+            sys.stdout.buffer.write(render_changes(changes, warning).encode(errors="backslashreplace"))
+        else:
+            print_changes(Console(), changes, quiet=quiet)
+    if warning and not changes.alarming:
+        complain(warning)
         return ExitCode.NOT_MEASURED
     return ExitCode.FINDINGS if changes.alarming else ExitCode.CLEAN

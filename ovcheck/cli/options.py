@@ -32,6 +32,8 @@ class Options:
     repro: str | None
     baseline: str | None
     update_baseline: bool
+    accepted: str | None
+    update_accepted: bool
     threads: int
     optimizer: str
     fail_on: Severity
@@ -56,6 +58,13 @@ def _provider_option(text: str) -> tuple[str, ...]:
 
 save_cases_option = click.option(
     "--save-cases", type=PATH, metavar="DIR", help="Write a case file for each finding."
+)
+fail_on_option = click.option(
+    "--fail-on",
+    default=SEVERITIES[-1].value,
+    callback=lambda context, parameter, text: parse_severity(text, "--fail-on"),
+    metavar="SEVERITY",
+    help=f"The least severity that exits 1, of {listed(SEVERITIES)}. [default: any finding]",
 )
 _OPTIONS = (
     click.option(
@@ -99,13 +108,9 @@ _OPTIONS = (
     click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),
     click.option("--baseline", metavar="FILE", help="Show only what changed since this JSON report."),
     click.option("--update-baseline", is_flag=True, help="Create the baseline, or accept the changes."),
-    click.option(
-        "--fail-on",
-        default=SEVERITIES[-1].value,
-        callback=lambda context, parameter, text: parse_severity(text, "--fail-on"),
-        metavar="SEVERITY",
-        help=f"The least severity that exits 1, of {listed(SEVERITIES)}. [default: any finding]",
-    ),
+    click.option("--accepted", metavar="FILE", help="Do not fail on the faults in this YAML list."),
+    click.option("--update-accepted", is_flag=True, help="Add new faults to that list, and drop those gone."),
+    fail_on_option,
     click.option("--strict", is_flag=True, help="Count imprecise results as findings."),
     click.option("--all", "show_all", is_flag=True, help="Show passing points too."),
     click.option(

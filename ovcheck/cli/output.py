@@ -41,7 +41,8 @@ def run_check(
         settings = Settings(options.jobs, options.strict, options.show_all, fail_on=options.fail_on)
         bar = partial(progress_bar, quiet=options.quiet)
         named = bool(options.environments)
-        result = check(Checker(pool, settings, destinations.baseline, bar, named, destinations.prepare))
+        baseline, accepted = destinations.baseline, destinations.accepted
+        result = check(Checker(pool, settings, baseline, bar, named, destinations.prepare, accepted))
     return _deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
 
 
@@ -63,14 +64,23 @@ def _deliver(options: Options, destinations: Destinations, result: CheckResult) 
         failures.append(str(error))
     for message in [*report.errors, *failures, *["interrupted."] * result.interrupted]:
         complain(message)
-    if path := destinations.baseline_to_write:
-        if report.complete and not report.errors and not failures:
-            destinations.write_baseline(report)
+    if report.complete and not report.errors and not failures:
+        for line in destinations.update(report):
             if not options.quiet and not destinations.printed_format:
                 with tolerating_closed_pipe():
-                    Console().line(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
+                    Console().line(line)
+        if destinations.baseline_to_write:
             return ExitCode.CLEAN
-        complain(f"the baseline {path} is left as it was, because this run did not finish cleanly.")
+        if (
+            destinations.accepted_to_write
+        ):  # no entry can accept lost coverage, or a slowdown since the baseline
+            ids = {finding.id for _, finding in report.findings()}
+            changes = report.changes.items if report.changes else []
+            alarming = any(change.alarming and change.finding not in ids for change in changes)
+            return ExitCode.FINDINGS if alarming else ExitCode.CLEAN
+    else:
+        for name, path in destinations.to_update.items():
+            complain(f"the {name} {path} is left as it was, because this run did not finish cleanly.")
     if result.interrupted:
         return ExitCode.INTERRUPTED
     if result.input_errors:
@@ -81,6 +91,7 @@ def _deliver(options: Options, destinations: Destinations, result: CheckResult) 
 
 
 def _print(options: Options, destinations: Destinations, result: CheckResult) -> None:
+    from ovcheck.render.accepted import without_accepted
     from ovcheck.render.terminal.console import Console
 
     def printer(name: str) -> Any:
@@ -90,11 +101,14 @@ def _print(options: Options, destinations: Destinations, result: CheckResult) ->
     if name := destinations.printed_format:
         text = render(name, report, result.counterexamples)
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
-    elif report.changes:
+        return
+    if report.changes:
         printer("changes:print_changes")(Console(), report.changes, quiet=options.quiet)
     elif not options.quiet:
         printer(f"{report.command}:print_report")(Console(), report, show_all=options.show_all)
-    elif not destinations.baseline_to_write:
-        printer("run:print_findings_only")(Console(), report)
-    else:  # all of them are new to a new baseline
+    elif destinations.baseline_to_write or destinations.creates_accepted:  # all of them are new to a new file
         printer("run:print_unjudged_cases")(Console(), report)
+    else:
+        printer("run:print_findings_only")(Console(), without_accepted(report))
+    if report.accepted and not destinations.creates_accepted:
+        printer("accepted:print_accepted")(Console(), report, quiet=options.quiet)

@@ -1,15 +1,17 @@
 """Changes in words, for any format."""
 
-from collections import Counter
+from collections.abc import Sequence
 from functools import partial
+
+from msgspec.structs import replace
 
 from ovcheck.render.finding import FindingText
 from ovcheck.render.remarks import Forms, sentence
 from ovcheck.render.run import host_text, variants_text, versions_text
-from ovcheck.results.kinds import ChangeKind
+from ovcheck.results.kinds import ChangeKind, Severity
 from ovcheck.results.remarks import Difference, Note, Remark
-from ovcheck.results.report import Changes, Finding
-from ovcheck.text import grouped
+from ovcheck.results.report import Change, Changes, FaultChange, Finding
+from ovcheck.text import counted, grouped, listed, some_of
 
 
 def _head(text: FindingText) -> str:
@@ -57,21 +59,92 @@ def context_lines(changes: Changes) -> list[str]:
     return list(map(change_text, [*changes.versions, *changes.context]))
 
 
+def _replacing(changes: Changes) -> list[str]:
+    return changes.added if changes.removed else []
+
+
+def _told_faults(changes: Changes) -> list[FaultChange]:
+    return [fault for fault in changes.faults if fault.target not in _replacing(changes)]
+
+
+def _told_runs(changes: Changes) -> list[Change]:
+    """The changes that are no fault's, and no removed provider's."""
+    told = {id_ for fault in changes.faults for id_ in fault.findings}
+    return [item for item in changes.items if item.finding not in told and item.target not in changes.removed]
+
+
+def _fault_count(faults: Sequence[FaultChange], kind: str = "") -> str:
+    serious = sum(fault.severity is Severity.SERIOUS for fault in faults)
+    return counted(len(faults), f"{kind} fault".strip()) + f" ({serious:,} serious)" * bool(serious)
+
+
+def _removed_line(changes: Changes) -> str:
+    lost = [item for item in changes.items if item.target in changes.removed and item.kind is ChangeKind.LOST]
+    runs = f"{counted(len(lost), 'run')} no longer judged"
+    who = f"{listed(changes.removed)} {'are' if len(changes.removed) > 1 else 'is'}"
+    if not changes.added:
+        return f"{who} missing, with {runs}. {_why_lost(lost)}".strip()
+    faults = [fault for fault in changes.faults if fault.target in changes.added]
+    return f"{who} replaced by {listed(changes.added)}: {runs}, and {_fault_count(faults, 'new')}."
+
+
+def _why_lost(lost: Sequence[Change]) -> str:
+    reasons = (item.text.details[1] for item in lost if item.text.code is Difference.NOT_JUDGED)
+    return next((f"The reason: {sentence(reason)}." for reason in reasons if reason), "")
+
+
+def _case(change: Change) -> str:
+    return f"{change.case} ({change.alternative})" if change.alternative else change.case
+
+
+def _fault_line(fault: FaultChange, items: Sequence[Change]) -> str:
+    """The fault, and the most telling of its changes."""
+    facts = listed(filter(None, [fault.severity, "accepted" * fault.accepted, fault.id]))
+    head, first = f"{fault.target}: {fault.title} [{facts}].", items[0]
+    if fault.kind is ChangeKind.FIXED:
+        return head
+    alike = [
+        item for item in items if (item.case, change_text(item.text)) == (first.case, change_text(first.text))
+    ]
+    more = f" {counted(len(items) - len(alike), 'more finding')} changed." * (len(items) > len(alike))
+    return f"{head} {_case(first)} in {variants_text(alike)} {change_text(first.text)}{more}"
+
+
+def _run_line(alike: Sequence[Change]) -> str:
+    cases = list(dict.fromkeys(map(_case, alike)))
+    where = (
+        f"{cases[0]} in {variants_text(alike)}"
+        if len(cases) == 1
+        else f"{some_of(cases)}, in {counted(len(alike), 'run')}"
+    )
+    return f"{where}: {alike[0].target} {change_text(alike[0].text)}"
+
+
 def change_lines(changes: Changes) -> list[tuple[ChangeKind, str]]:
-    """Each kind with a sentence. Variants that changed alike share one."""
-    lines = []
-    groups = grouped(changes.items, lambda c: (c.kind, c.case, c.alternative, c.target, change_text(c.text)))
-    for alike in groups:
-        first = alike[0]
-        case = f"{first.case} ({first.alternative})" if first.alternative else first.case
-        text = f"{case} in {variants_text(alike)}: {first.target} {change_text(first.text)}"
-        lines.append((first.kind, text))
-    return lines
+    """A kind and a sentence for a replaced provider, for each fault, and for runs that changed alike."""
+    items = {item.finding: item for item in changes.items}
+    lines = [(f.kind, _fault_line(f, [items[id_] for id_ in f.findings])) for f in _told_faults(changes)]
+    groups = grouped(_told_runs(changes), lambda item: (item.kind, item.target, change_text(item.text)))
+    lines += [(alike[0].kind, _run_line(alike)) for alike in groups]
+    lines.sort(key=lambda line: [*ChangeKind, line[0]].index(line[0]))
+    return [(ChangeKind.LOST, _removed_line(changes)), *lines] if changes.removed else lines
 
 
 def change_summary(changes: Changes) -> str:
-    counts = Counter(change.kind for change in changes.items)
-    parts = [f"{counts[kind]:,} {kind}" for kind in ChangeKind if counts[kind]]
+    parts = [
+        _fault_count(alike, alike[0].kind) for alike in grouped(changes.faults, lambda fault: fault.kind)
+    ]
+    told = {id_ for fault in changes.faults for id_ in fault.findings}
+    for alike in grouped(
+        (item for item in changes.items if item.finding not in told), lambda item: item.kind
+    ):
+        parts.append(counted(len(alike), f"{alike[0].kind} {'finding' if alike[0].finding else 'run'}"))
     if parts:
         return f"Changes: {', '.join(parts)}."
     return "No change in the results." if changes.versions else "No change."
+
+
+def without_accepted_changes(changes: Changes) -> Changes:
+    hidden = {id_ for fault in changes.faults if fault.accepted for id_ in fault.findings}
+    items = [item for item in changes.items if item.finding not in hidden]
+    return replace(changes, items=items, faults=[fault for fault in changes.faults if not fault.accepted])

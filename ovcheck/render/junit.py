@@ -6,13 +6,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ovcheck.baseline.diff import identity
 from ovcheck.render.changes import change_text
+from ovcheck.render.fault import with_faults
 from ovcheck.render.finding import FindingText
 from ovcheck.render.redact import without_home
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import environment_facts, run_notes
-from ovcheck.results.kinds import ALARMS
-from ovcheck.results.report import Change, Report, Run
-from ovcheck.text import clipped, grouped, printable
+from ovcheck.results.report import Change, Fault, Finding, Report, Run
+from ovcheck.text import clipped, grouped, listed, printable
 
 _NOT_XML = re.compile("[\ufffe\uffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -33,43 +33,72 @@ def _test(suite: Element, item: Run | Change) -> Element:
     return _add(suite, "testcase", classname=item.case, name=name)
 
 
-def _fail_on_changes(test: Element, changes: Sequence[Change]) -> None:
-    lines = [f"{change.kind}: {change.target} {change_text(change.text)}" for change in changes]
-    _add(test, "failure", "\n".join(lines), message=clipped(lines[0], 500), type=changes[0].kind)
+def _fail(test: Element, lines: Sequence[str], kind: str) -> None:
+    _add(test, "failure", "\n".join(lines), message=clipped(lines[0], 500), type=kind)
 
 
-def _add_run(suite: Element, run: Run, alarms: Sequence[Change] | None) -> None:
-    """`alarms` is None without a baseline."""
-    test = _test(suite, run)
-    lines = [FindingText(finding).sentence([run]) for finding in run.findings]
-    if alarms:
-        _fail_on_changes(test, alarms)
-    elif lines and alarms is None:
-        _add(test, "failure", "\n".join(lines), message=clipped(lines[0], 500), type=run.findings[0].kind)
-    elif lines:
-        _add(test, "skipped", "\n".join(lines), message="its findings are in the baseline")
-    elif not run.judged:
-        _add(test, "skipped", message=f"{run.status}: {sentence(run.reason)}")
-    if notes := run_notes(run):
-        _add(test, "system-out", "\n".join(notes))
+def _change_lines(changes: Sequence[Change]) -> list[str]:
+    return [f"{change.kind}: {change.target} {change_text(change.text)}" for change in changes]
+
+
+def _fault_line(fault: Fault) -> str:
+    facts = listed(filter(None, [fault.severity, "accepted" * fault.accepted]))
+    return f"{facts}{': ' * bool(facts)}{fault.target}: {fault.title} [{fault.id}]"
+
+
+class _Tests:
+    def __init__(self, report: Report) -> None:
+        self._report, self._failing = report, report.failing_findings()
+        self._faults = report.faults or []
+        self._positions = {id_: at for at, fault in enumerate(self._faults) for id_ in fault.findings}
+        items = [change for change in report.changes.items if change.alarming] if report.changes else []
+        self.alarms = {identity(changes[0]): changes for changes in grouped(items, identity)}
+
+    def _order(self, finding: Finding) -> tuple[bool, int]:
+        return finding.id not in self._failing, self._positions[finding.id]
+
+    def order(self, runs: Sequence[Run]) -> tuple[bool, int]:
+        """What fails comes first, and then the worst fault."""
+        orders = (self._order(finding) for run in runs for finding in run.findings)
+        return min(orders, default=(True, len(self._faults)))
+
+    def _why_tolerated(self, finding: Finding) -> str:
+        if self._faults[self._positions[finding.id]].accepted:
+            return "accepted"
+        return "in the baseline" if self._report.fails_on(finding.severity) else "below --fail-on"
+
+    def add(self, suite: Element, run: Run) -> None:
+        test = _test(suite, run)
+        findings, alarms = sorted(run.findings, key=self._order), self.alarms.pop(identity(run), [])
+        faults = [_fault_line(self._faults[self._positions[finding.id]]) for finding in findings]
+        lines = [*dict.fromkeys(faults), *(FindingText(finding).sentence([run]) for finding in findings)]
+        if findings and findings[0].id in self._failing:
+            _fail(test, [*lines, *_change_lines(alarms)], alarms[0].kind if alarms else findings[0].kind)
+        elif alarms:
+            _fail(test, _change_lines(alarms), alarms[0].kind)
+        elif findings:
+            why = " or ".join(dict.fromkeys(map(self._why_tolerated, findings)))
+            _add(test, "skipped", "\n".join(lines), message=f"its findings are {why}")
+        elif not run.judged:
+            _add(test, "skipped", message=f"{run.status}: {sentence(run.reason)}")
+        if notes := run_notes(run):
+            _add(test, "system-out", "\n".join(notes))
 
 
 def render_junit(report: Report) -> str:
-    root = Element("testsuites", name="ovcheck")
-    items = [change for change in report.changes.items if change.kind in ALARMS] if report.changes else []
-    alarms = {identity(changes[0]): changes for changes in grouped(items, identity)}
-    for runs in grouped(report.runs, lambda run: run.case):
+    root, tests = Element("testsuites", name="ovcheck"), _Tests(with_faults(report))
+    for runs in sorted(grouped(report.runs, lambda run: run.case), key=tests.order):
         suite = _add(root, "testsuite", name=runs[0].case)
         properties = _add(suite, "properties")
         for name, value in environment_facts(report):
             _add(properties, "property", name=name, value=value)
-        for run in runs:
-            _add_run(suite, run, alarms.pop(identity(run), []) if report.changes else None)
+        for run in sorted(runs, key=lambda run: tests.order([run])):
+            tests.add(suite, run)
     errors = report.errors or ["the run was interrupted"] * (not report.complete)
-    if alarms or errors:
+    if tests.alarms or errors:
         suite = _add(root, "testsuite", name="ovcheck")
-        for changes in alarms.values():  # runs that are missing
-            _fail_on_changes(_test(suite, changes[0]), changes)
+        for changes in tests.alarms.values():  # runs that are missing
+            _fail(_test(suite, changes[0]), _change_lines(changes), changes[0].kind)
         for number, error in enumerate(errors, 1):
             test = _add(suite, "testcase", classname="ovcheck", name=f"error {number}")
             _add(test, "error", error, message=clipped(error, 500))

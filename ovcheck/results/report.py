@@ -72,6 +72,28 @@ class Change(Record, frozen=True):
     text: Remark
     alternative: str = ""
     finding: str = ""  # its id
+    tolerated: bool = False  # the finding is new or worse, but accepted or below --fail-on
+
+    @property
+    def alarming(self) -> bool:
+        return self.kind in ALARMS and not self.tolerated
+
+    @property
+    def target(self) -> str:
+        return target_label(self.provider, self.env)
+
+
+class FaultChange(Record, frozen=True):
+    """The changes to the findings of one fault."""
+
+    kind: ChangeKind
+    id: str
+    severity: Severity
+    provider: str
+    env: str
+    title: str
+    findings: list[str]  # the ids of those that changed, the most telling first
+    accepted: bool = False
 
     @property
     def target(self) -> str:
@@ -80,12 +102,15 @@ class Change(Record, frozen=True):
 
 class Changes(Record, frozen=True):
     items: list[Change]
+    faults: list[FaultChange] = []
+    removed: list[str] = []  # the targets that ran only in the earlier report
+    added: list[str] = []  # and only in the later one
     versions: list[Remark] = []  # those that differ
     context: list[Remark] = []  # differences that are no change by themselves, such as the host
 
     @property
     def alarming(self) -> bool:
-        return any(change.kind in ALARMS for change in self.items)
+        return any(change.alarming for change in self.items)
 
 
 class SizeTiming(Record, frozen=True):
@@ -214,6 +239,31 @@ class Fault(Record, frozen=True):
         return target_label(self.provider, self.env)
 
 
+class GoneFault(Record, frozen=True):
+    """An entry of the accepted list whose fault was looked for and not found."""
+
+    id: str
+    severity: Severity
+    target: str
+    title: str
+    reason: str = ""
+    link: str = ""
+
+
+class WorseFault(Record, frozen=True):
+    """A fault that is on the accepted list, and has grown beyond its entry."""
+
+    id: str
+    was: Severity = Severity.UNKNOWN  # the severity that was accepted, if it is now worse
+    ops: list[str] = []  # those that it newly reaches
+
+
+class Acceptance(Record, frozen=True):
+    gone: list[GoneFault] = []
+    worse: list[WorseFault] = []
+    unchecked: int = 0  # entries whose fault was neither found nor looked for in full
+
+
 class Run(Record, frozen=True):
     case: str
     op: str
@@ -323,6 +373,7 @@ class Report(Record, frozen=True, dict=True):
     faults: list[Fault] | None = None  # worst first; None until `render.fault.with_faults` has made them
     fail_on: Severity = Severity.UNSUPPORTED  # the least severity that fails the run
     command: str = ""
+    arguments: list[str] = []  # the options of `scan` and `model` that decide what is tried
     strict: bool = False
     cases: dict[str, CaseInfo] = {}
     tables: list[Table] = []
@@ -330,6 +381,7 @@ class Report(Record, frozen=True, dict=True):
     errors: list[str] = []  # why something could not be loaded or measured
     requirements: dict[str, list[str]] = {}  # by target: what to install to get it
     changes: Changes | None = None  # against --baseline
+    accepted: Acceptance | None = None  # against --accepted
     default_session: DefaultSession | None = None  # when one ran, or the user chose its settings
     precision: dict[str, str] = {}  # by target: what it was seen to compute float32 in
 
@@ -347,6 +399,18 @@ class Report(Record, frozen=True, dict=True):
     def fails_on(self, severity: Severity) -> bool:
         return severity.rank <= self.fail_on.rank
 
+    def accepted_findings(self) -> set[str]:
+        return {id_ for fault in self.faults or () if fault.accepted for id_ in fault.findings}
+
+    def failing_findings(self) -> set[str]:
+        """The ids of those that fail the run. With a baseline, these are the ones that are news."""
+        ids = {finding.id for _, finding in self.findings() if self.fails_on(finding.severity)}
+        if self.changes:
+            worse = {news.id for news in self.accepted.worse} if self.accepted else set()
+            changed = {change.finding for change in self.changes.items if change.alarming}
+            ids &= changed.union(*(fault.findings for fault in self.faults or () if fault.id in worse))
+        return ids - self.accepted_findings()
+
     def unjudged_cases(self) -> list[list[Run]]:
         """The runs of each case of which nothing was judged."""
         cases = grouped(self.runs, lambda run: run.case) if self.command == "run" else []
@@ -354,9 +418,7 @@ class Report(Record, frozen=True, dict=True):
 
     @property
     def alarming(self) -> bool:
-        if self.changes:
-            return self.changes.alarming
-        return any(self.fails_on(finding.severity) for _, finding in self.findings())
+        return bool(self.failing_findings() or (self.changes and self.changes.alarming))
 
     @property
     def ok(self) -> bool:

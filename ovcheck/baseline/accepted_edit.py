@@ -1,0 +1,199 @@
+"""Rewrites the accepted list line by line, so that all else in it stays as the user wrote it."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ovcheck import files
+from ovcheck.baseline.accepted_file import Entry, entry_nodes, fields, read_entry, variant_text
+from ovcheck.casefile.yaml_tree import YamlNode, parse_documents, read_text
+from ovcheck.errors import InputError, MeasurementError
+from ovcheck.text import grouped
+
+HEADER = """\
+# The faults that `ovcheck --accepted` lets pass. Give each a reason and a link.
+# --update-accepted writes `fault` and `seen`, and keeps all else.
+
+"""
+_LINE = re.compile(r"[^\n\r\x85\u2028\u2029]*(?:\r\n|[\n\r\x85\u2028\u2029])")
+_DASH = re.compile(r"\s*-(\s|$)")
+_BETWEEN = re.compile(r"\s*(#|$)|---|\.\.\.|```|%")  # a line that holds no part of a value
+_QUOTED_OR_COMMENT = re.compile(r"""(?<![^\s\[{,:])(?:"(?:\\.|[^"\\])*"|'(?:''|[^'])*')|(?<!\S)(#.*)""")
+
+Edit = tuple[int, int, str]  # the lines from one number up to another, and what replaces them
+
+
+def update_accepted(path: Path, update: Callable[[list[Entry]], list[Entry]]) -> tuple[int, int, int]:
+    """How many entries it added, changed and dropped. It reads the file anew: that may have been edited."""
+    try:
+        text = read_text(path) if path.exists() else HEADER
+        old = list(map(read_entry, entry_nodes(text, str(path))))
+        new = update(old)
+        if new != old or not path.exists():
+            files.write_whole(path, edited(text, new, str(path)))
+    except InputError as error:
+        raise MeasurementError(f"{error} The accepted list is left as it was.") from error
+    before = {entry.id: entry for entry in old}
+    added = sum(entry.id not in before for entry in new)
+    return added, sum(before.get(entry.id, entry) != entry for entry in new), len(old) + added - len(new)
+
+
+def edited(text: str, entries: Sequence[Entry], file: str) -> str:
+    """The text with just those entries. Those that it holds keep their order."""
+    ending = "\r\n" if "\r\n" in text else "\n"
+    text = _as_block_list(text.replace("\ufeff", "").replace("\r\n", "\n"), file)
+    lines = _LINE.findall(text if text.endswith("\n") or not text else text + "\n")
+    blocks = list(_blocks(lines, entry_nodes(text, file)))
+    wanted = {entry.id: entry for entry in entries}
+    edits = [edit for block in blocks for edit in block.edits(wanted.get(block.entry.id))]
+    listed = {block.entry.id for block in blocks}
+    for entry in sorted((entry for entry in entries if entry.id not in listed), key=_order):
+        at, indent = _position(lines, blocks, entry)
+        edits.append((at, at, _indented(_entry_text(entry), indent)))
+    for start, end, replacement in reversed(sorted(edits, key=lambda edit: edit[:2])):
+        lines[start:end] = [replacement]
+    result = "".join(lines)
+    _verify(result, entries, file)
+    return result.replace("\n", ending)
+
+
+def _verify(text: str, entries: Sequence[Entry], file: str) -> None:
+    def facts(items: Sequence[Entry]) -> dict[str, object]:
+        return {item.id: (item.severity, item.target, item.seen, item.reason, item.link) for item in items}
+
+    try:
+        right = facts(list(map(read_entry, entry_nodes(text, file)))) == facts(entries)
+    except InputError:
+        right = False
+    if not right:
+        fix = "Write out each *alias that stands for a part of an entry that changes or goes."
+        raise InputError(f"{file}: cannot update it without changing your text. {fix}")
+
+
+def _order(entry: Entry) -> tuple[object, ...]:
+    return entry.severity.rank, entry.target, entry.ops[:1], entry.id
+
+
+def _dump(data: object, *, flow: bool | None = True) -> str:
+    text = yaml.safe_dump(
+        data, default_flow_style=flow, sort_keys=False, width=sys.maxsize, allow_unicode=True
+    )
+    return text.rstrip("\n")
+
+
+def _own_keys(entry: Entry) -> dict[str, dict[str, Any]]:
+    seen = {
+        command: {
+            alike[0].op: " ".join(map(variant_text, alike))
+            for alike in grouped(sorted(items), lambda item: item.op)
+        }
+        for command, items in sorted(entry.seen.items())
+    }
+    return {
+        "fault": {"severity": str(entry.severity), "provider": entry.target, "title": entry.title},
+        "seen": seen,
+    }
+
+
+def _entry_text(entry: Entry) -> str:
+    """The id is quoted, as other tools would take some for numbers."""
+    own = "".join(f"  {key}: {_dump(value)}\n" for key, value in _own_keys(entry).items())
+    return f'- id: "{entry.id}"\n{own}  reason: ""\n  link: ""\n'
+
+
+def _indented(text: str, indent: int) -> str:
+    return "".join(" " * indent + line for line in _LINE.findall(text))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _comments(text: str) -> list[str]:
+    return list(filter(None, _QUOTED_OR_COMMENT.findall(text)))
+
+
+def _plain(node: YamlNode) -> Any:
+    if isinstance(node.value, dict):
+        return {key: _plain(item) for key, item in node.value.items()}
+    return list(map(_plain, node.value)) if isinstance(node.value, list) else node.value
+
+
+def _block_text(node: YamlNode, own: dict[str, Any]) -> str:
+    """For an entry that was written in braces."""
+    data = {key: item for key, item in _plain(node).items() if key.lower() not in own} | own
+    pairs = (_dump({key: item}).removeprefix("{").removesuffix("}") for key, item in data.items())
+    return "- " + "\n  ".join(pair.replace("\n", "\n  ") for pair in pairs) + "\n"
+
+
+def _as_block_list(text: str, file: str) -> str:
+    """A list in brackets, as in JSON, has no lines of its own for an entry."""
+    lines = _LINE.findall(text + "\n")
+    places = (document.root.place for document in parse_documents(text, file) if document.root)
+    if not any(lines[place.line - 1][place.column :].startswith("[") for place in places):
+        return text
+    entries = (_block_text(node, {}) for node in entry_nodes(text, file))
+    return "".join([*(f"{comment}\n" for comment in _comments(text)), *entries])
+
+
+class _Block:
+    """The lines of one entry. Comments that are indented belong to it, and the others to the list."""
+
+    def __init__(self, lines: Sequence[str], node: YamlNode, start: int, limit: int) -> None:
+        self.lines, self.node, self.entry, self.start = lines, node, read_entry(node), start
+        self.indent, self.end = _indent(lines[start]), limit
+        while _BETWEEN.match(last := lines[self.end - 1]) and not self._holds(last):
+            self.end -= 1
+
+    def _holds(self, line: str) -> bool:
+        return bool(line.strip()) and _indent(line) > self.indent
+
+    def edits(self, new: Entry | None) -> Iterator[Edit]:
+        if new is None:
+            yield self.start, self.end, ""
+            return
+        before, keys = _own_keys(self.entry), fields(self.node)
+        own = {key: value for key, value in _own_keys(new).items() if value != before[key]}
+        if "fault" in own:
+            extra = _plain(keys["fault"]) if fields(keys.get("fault")) else {}
+            own["fault"] |= {key: item for key, item in extra.items() if key.lower() not in own["fault"]}
+        place = self.node.place
+        if own and self.lines[place.line - 1][place.column :].startswith("{"):
+            comments = _comments("".join(self.lines[self.start : self.end]))
+            text = _block_text(self.node, own) + "".join(f"  {comment}\n" for comment in comments)
+            yield self.start, self.end, _indented(text, self.indent)
+            return
+        for key, value in own.items():
+            yield self._set(key, _dump(value), keys)
+
+    def _set(self, key: str, value: str, keys: dict[str, YamlNode]) -> Edit:
+        place = keys.get(key, keys["id"]).place
+        later = (item.place.line - 1 for item in keys.values() if place.line < item.place.line <= self.end)
+        start, end = place.line - 1, min(later, default=self.end)
+        while _BETWEEN.match(self.lines[end - 1]):
+            end -= 1
+        if key not in keys:
+            return end, end, f"{' ' * place.column}{key}: {value}\n"
+        comments = "".join(f"  {comment}" for comment in _comments("".join(self.lines[start:end])))
+        return start, end, f"{self.lines[start][: place.column]}{key}: {value}{comments}\n"
+
+
+def _blocks(lines: Sequence[str], nodes: Sequence[YamlNode]) -> Iterator[_Block]:
+    starts = [next(at for at in reversed(range(node.place.line)) if _DASH.match(lines[at])) for node in nodes]
+    for node, start, limit in zip(nodes, starts, [*starts[1:], len(lines)], strict=False):
+        yield _Block(lines, node, start, limit)
+
+
+def _position(lines: Sequence[str], blocks: Sequence[_Block], entry: Entry) -> tuple[int, int]:
+    """The line and the indent of a new entry. It never comes between an entry and the comment above that."""
+    if not blocks:
+        return len(lines), 0
+    if earlier := [block for block in blocks if _order(block.entry) < _order(entry)]:
+        return earlier[-1].end, earlier[-1].indent
+    first = blocks[0]
+    commented = first.start and lines[first.start - 1].lstrip().startswith("#")
+    return first.end if commented else first.start, first.indent

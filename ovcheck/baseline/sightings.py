@@ -1,0 +1,104 @@
+"""Where a fault was seen, and whether a later report looked there again (docs/nightly.md)."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ovcheck.casefile.yaml_tree import as_read
+from ovcheck.results.kinds import GrowthVerdict
+from ovcheck.results.remarks import Note
+from ovcheck.results.report import Fault, Report, Run, timing_of
+from ovcheck.results.stored import as_stored
+from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
+
+_NARROWING = re.compile(r" --(?:dtype|opset) \S+$")
+
+
+class Sighting(NamedTuple):
+    op: str
+    dtype: str
+    opset: int
+    points: int = 0  # how many were checked, where that is not simply all of a scan's
+    left_out: int = 0  # nodes left to the CPU provider, and a default session that was declined
+
+
+Seen = dict[str, frozenset[Sighting]]  # by the command that saw it, such as "scan" or "run CASE --strict"
+
+
+def _left_out(run: Run) -> int:
+    return len(run.nodes_on_cpu) + any(note.code is Note.NO_DEFAULT_SESSION for note in run.notes)
+
+
+def _shows(run: Run, sighting: Sighting) -> bool:
+    """Whether the run checked as much as the one in which the fault was seen."""
+    timing = timing_of(run)
+    undecided = timing.ended_before or timing.growth in (GrowthVerdict.UNCLEAR, GrowthVerdict.TOO_SMALL)
+    enough = run.points - run.unchecked >= (sighting.points or run.points)
+    return run.judged and enough and _left_out(run) <= sighting.left_out and not undecided
+
+
+def _within(command: str, wider: str) -> bool:
+    """Whether it is that command, perhaps with a further --dtype or --opset."""
+    return command == wider or (_NARROWING.search(command) is not None and _within(_wider(command), wider))
+
+
+def _wider(command: str) -> str:
+    return _NARROWING.sub("", command)
+
+
+class Coverage:
+    """What one report looked for."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._scan = report.command == "scan"
+        self._runs: dict[str, dict[str, dict[tuple[object, ...], list[Run]]]] = defaultdict(dict)
+        for run in report.runs if report.complete and not report.errors else ():
+            runs = self._runs[as_read(as_stored(run.target))].setdefault(self._command(run), {})
+            runs.setdefault(self._variant(run), []).append(run)
+
+    def _variant(self, item: Run | Sighting) -> tuple[object, ...]:
+        return item.op * self._scan, item.dtype, item.opset
+
+    def _command(self, run: Run) -> str:
+        """With each option that decides whether a fault shows."""
+        report, session = self._report, self._report.default_session or DEFAULT_SESSION
+        options = sorted(report.provider_options.get(run.provider, {}).items())
+        words = [
+            report.command,
+            run.case * (not self._scan),
+            "--strict" * report.strict,
+            f"--optimizer {session.optimizer}" * (session.optimizer != DEFAULT_SESSION.optimizer),
+            f"--threads {session.threads}" * (session.threads != DEFAULT_SESSION.threads),
+            *(f"--provider-option {run.provider}:{key}={value}" for key, value in options),
+            *(f"--env {env}" for env in sorted({item.against for item in timing_of(run).comparisons})),
+            *report.arguments,
+        ]
+        return as_read(as_stored(" ".join(filter(None, words))))
+
+    def _sighting(self, op: str, run: Run) -> Sighting:
+        # A case can be edited, but a scan's points change only with ovcheck's probes.
+        counted = bool(run.unchecked) or not self._scan
+        return Sighting(op, run.dtype, run.opset, (run.points - run.unchecked) * counted, _left_out(run))
+
+    def looked(self, target: str, command: str, sightings: Iterable[Sighting]) -> bool:
+        """Whether this report would have shown the fault at each of those sightings."""
+        for own, runs in self._runs[target].items():
+            if _within(command, own):
+                found = [(runs.get(self._variant(item), []), item) for item in sightings]
+                return all(alike and all(_shows(run, item) for run in alike) for alike, item in found)
+        return False
+
+    def seen(self, target: str, before: Seen, fault: Fault | None) -> Seen:
+        """This report's sightings of the fault, and the earlier ones that it could not check."""
+        seen = {
+            command: items for command, items in before.items() if not self.looked(target, command, items)
+        }
+        for run, finding in self._report.members(fault) if fault else ():
+            own = self._command(run)
+            command = next((command for command in seen if _within(own, command)), own)
+            known = seen.get(command, frozenset())
+            new = {self._sighting(op, run) for op in finding.ops or [run.op]}
+            seen[command] = known | {item for item in new if all(item[:3] != old[:3] for old in known)}
+        return seen

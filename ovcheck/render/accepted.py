@@ -1,0 +1,46 @@
+"""What became of the accepted list, in words, for any format."""
+
+from msgspec.structs import replace
+
+from ovcheck.results.report import Report
+from ovcheck.text import counted, some_of
+
+
+def accepted_lines(report: Report) -> list[tuple[str, str]]:
+    """A label and a sentence for each accepted fault that is worse or has gone."""
+    if report.accepted is None:
+        return []
+    faults = {fault.id: fault for fault in report.faults or ()}
+    lines = []
+    for news in report.accepted.worse:
+        fault = faults[news.id]
+        reasons = [
+            f"it was accepted as {news.was} and is now {fault.severity}" * bool(news.was),
+            f"it now reaches {some_of(news.ops)}" * bool(news.ops),
+        ]
+        why = ", and ".join(filter(None, reasons))
+        lines.append(("worse", f"{fault.target}: {fault.title} [{fault.id}]. No longer accepted: {why}."))
+    for gone in report.accepted.gone:
+        words = " ".join(f"{gone.reason} {gone.link}".split())
+        why = f" It was accepted with: {words}" * bool(words)
+        lines.append(("gone", f"{gone.target}: {gone.title} [{gone.id}].{why}"))
+    return lines
+
+
+def accepted_summary(report: Report) -> str:
+    if (accepted := report.accepted) is None:
+        return ""
+    faults = report.faults or []
+    parts = [
+        f"Accepted: {sum(fault.accepted for fault in faults):,} of {counted(len(faults), 'fault')}.",
+        f"Worse than accepted: {len(accepted.worse):,}." * bool(accepted.worse),
+        f"Gone: {len(accepted.gone):,}." * bool(accepted.gone),
+        f"On the list, but not looked for in full: {accepted.unchecked:,}." * bool(accepted.unchecked),
+    ]
+    return " ".join(filter(None, parts))
+
+
+def without_accepted(report: Report) -> Report:
+    hidden = report.accepted_findings()
+    runs = [replace(run, findings=[f for f in run.findings if f.id not in hidden]) for run in report.runs]
+    return replace(report, runs=runs, faults=[fault for fault in report.faults or () if not fault.accepted])

@@ -1,0 +1,28 @@
+"""What changed since a baseline or the accepted list, in GitHub's Markdown."""
+
+from ovcheck.render import markdown_escape as md
+from ovcheck.render.accepted import accepted_lines, accepted_summary
+from ovcheck.render.changes import change_lines, change_summary, context_lines
+from ovcheck.results.report import Changes, Report
+
+_PAGE_BYTES = 60_000  # GitHub takes 65,536 characters in an issue or a comment
+
+
+def _blocks(changes: Changes, room: int) -> list[str]:
+    lines = [*context_lines(changes), *(f"{kind}: {text}" for kind, text in change_lines(changes))]
+    return list(filter(None, [md.text(change_summary(changes)), md.bullets(lines, room)]))
+
+
+def change_sections(report: Report) -> list[str]:
+    """The blocks that lead a report which was made with --baseline or --accepted."""
+    blocks = ["## Against the baseline", *_blocks(report.changes, 10_000)] if report.changes else []
+    if report.accepted:
+        lines = [f"{label}: {text}" for label, text in accepted_lines(report)]
+        blocks += ["## Against the accepted list", md.text(accepted_summary(report)), md.bullets(lines, 4000)]
+    return list(filter(None, blocks))
+
+
+def render_changes(changes: Changes, warning: str) -> str:
+    """The whole page of `ovcheck diff`."""
+    summary, *details = _blocks(changes, _PAGE_BYTES)
+    return "\n\n".join(filter(None, [f"# {summary}", md.text(warning), *details])) + "\n"
