@@ -54,7 +54,7 @@ def edited(text: str, entries: Sequence[Entry], file: str) -> str:
     for entry in sorted((entry for entry in entries if entry.id not in listed), key=_order):
         at, indent = _position(lines, blocks, entry)
         edits.append((at, at, _indented(_entry_text(entry), indent)))
-    for start, end, replacement in reversed(sorted(edits, key=lambda edit: edit[:2])):
+    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2])[::-1]:
         lines[start:end] = [replacement]
     result = "".join(lines)
     _verify(result, entries, file)

@@ -1,4 +1,4 @@
-"""Reads the accepted list. It is a stored format: keys are only ever added, and unknown ones are the user's."""
+"""Reads the accepted list, a stored format: keys are only ever added, and unknown ones are the user's."""
 
 import re
 from dataclasses import dataclass, field

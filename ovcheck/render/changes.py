@@ -81,11 +81,15 @@ def _fault_count(faults: Sequence[FaultChange], kind: str = "") -> str:
 def _removed_line(changes: Changes) -> str:
     lost = [item for item in changes.items if item.target in changes.removed and item.kind is ChangeKind.LOST]
     runs = f"{counted(len(lost), 'run')} no longer judged"
-    who = f"{listed(changes.removed)} {'are' if len(changes.removed) > 1 else 'is'}"
-    if not changes.added:
+    removed, added = changes.removed, changes.added
+    if added and len({target.partition("@")[2] for target in removed + added}) == 1:
+        # The label may be the later report's alone.
+        removed, added = ([target.partition("@")[0] for target in targets] for targets in (removed, added))
+    who = f"{listed(removed)} {'are' if len(removed) > 1 else 'is'}"
+    if not added:
         return f"{who} missing, with {runs}. {_why_lost(lost)}".strip()
     faults = [fault for fault in changes.faults if fault.target in changes.added]
-    return f"{who} replaced by {listed(changes.added)}: {runs}, and {_fault_count(faults, 'new')}."
+    return f"{who} replaced by {listed(added)}: {runs}, and {_fault_count(faults, 'new')}."
 
 
 def _why_lost(lost: Sequence[Change]) -> str:

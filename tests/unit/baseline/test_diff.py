@@ -42,16 +42,15 @@ def test_no_change_is_silent_under_quiet(diff):
     assert (result.code, result.out, result.err) == (0, "", "")
 
 
-def test_new_and_fixed(diff):
+def test_a_finding_that_comes_or_goes_changes_its_fault(diff):
     def drop(report, run, item):
         run["findings"].remove(item)
 
     fixed, new = diff(drop), diff(drop, reverse=True)
     assert (fixed.code, new.code) == (0, 1)
-    assert (
-        "fixed reducelogsumexp in float32 at opset 12: openvino no longer gives inf from 88.0" in fixed.prose
-    )
-    assert "Changes: 1 new." in new.out
+    assert "reducelogsumexp in float32 at opset 12 no longer gives inf from 88.0" in fixed.prose
+    assert fixed.out.startswith("Changes: 1 moved fault.\n")  # its other findings stay
+    assert new.out.startswith("Changes: 1 worse fault.\n")
 
 
 @pytest.mark.parametrize(
@@ -87,7 +86,7 @@ def test_lost_coverage_is_never_a_fix(diff, edit, words):
     result = diff(edit)
     assert result.code == 1
     assert words in result.prose
-    assert "Changes: 1 lost." in result.out
+    assert "Changes: 1 lost run." in result.out
 
 
 def test_a_new_version_is_shown_but_is_no_alarm(diff):
