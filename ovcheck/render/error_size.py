@@ -26,7 +26,8 @@ def difference_text(got: Number | None, truth: Number | None) -> str:
 
 
 def gives_integers(run: Run) -> bool:
-    """A run records the dtype of its output only in its examples."""
-    examples = ((item.example, item.output) for item in run.findings if item.example)
+    """About its measured sweep. A run records the dtype of an output only in its examples."""
+    swept = (item for item in run.findings if run.accuracy and item.probe == run.accuracy.probe)
+    examples = ((item.example, item.output) for item in swept if item.example)
     known = (example.dtypes[output] for example, output in examples if output in example.dtypes)
     return "float" not in next(known, run.dtype)

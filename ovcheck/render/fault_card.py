@@ -23,11 +23,13 @@ class Card(NamedTuple):
 def fault_card(report: Report, fault: Fault) -> Card:
     members = report.members(fault)
     run, finding = members[0]
-    facts = [("Nodes", listed(finding.nodes))] if finding.nodes else []
+    subjects = sorted({other.subject for other, _ in members})
+    facts = [("Example", run.subject)] if len(subjects) > 1 else []
+    facts += [("Nodes", listed(finding.nodes))] if finding.nodes else []
     facts += FindingText(finding).facts([run])
     others = [other for other, _ in members if other.subject == run.subject and other is not run]
     facts += [("Also in", variants_text(others))] if others else []
-    return Card(fault, facts, _plot(report, fault), sorted({other.subject for other, _ in members}))
+    return Card(fault, facts, _plot(report, fault), subjects)
 
 
 def _plot(report: Report, fault: Fault) -> Plot | None:

@@ -223,7 +223,8 @@ class FindingText:
             facts += [("Input", _tensors(example, example.inputs)), ("Attributes", _attributes(example))]
             facts += [("Other provider" if finding.kind is FindingKind.DISAGREE else "Expected", expected)]
             failing = f"{finding.count:,} of {counted(runs[0].points, 'point')}"
-            facts += [("Seen", seen), ("Failing", failing + f",{self.swept_range}" * bool(self.swept_range))]
+            where = self.swept_range.replace(f"{counted(finding.count, 'point')}, ", "")
+            facts += [("Seen", seen), ("Failing", failing + f",{where}" * bool(where))]
         cause = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"
         facts += [(word.title(), f"{show(value)} (exact, by bisection)") for word, value in edges(finding)]
         facts += [

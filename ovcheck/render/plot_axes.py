@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from itertools import count
+from itertools import accumulate, count
 from typing import NamedTuple
 
 WIDTH, HEIGHT = 460, 250
@@ -69,13 +69,16 @@ def apart(ticks: Iterable[Tick]) -> list[Tick]:
     return sorted(kept)
 
 
+def fitting(labels: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
+    """As many of the first as fit on one line."""
+    widths = accumulate(2 * half_width(label) + _GAP for _, label in labels)
+    return [item for item, width in zip(labels, widths, strict=True) if width <= WIDTH]
+
+
 def spread(wanted: Sequence[Tick]) -> list[Mark]:
-    """As many of the first as fit on one line, each label as near to its place as the others let it."""
-    fitting = list(wanted)
-    while sum(2 * half_width(label) + _GAP for _, label in fitting) > WIDTH:
-        fitting.pop()
+    """For labels that fit, from left to right: each as near to its place as the others let it."""
     marks, free = [], 0
-    for x, label in sorted(fitting):
+    for x, label in wanted:
         marks.append(Mark(x, max(x, free + half_width(label)), label))
         free = marks[-1].label_x + half_width(label) + _GAP
     free = WIDTH

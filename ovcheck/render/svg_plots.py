@@ -5,14 +5,13 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import pairwise
 
 from ovcheck.render import plot_axes
 from ovcheck.render.error_size import gives_integers
 from ovcheck.render.finding import edges
 from ovcheck.render.plot_axes import BOTTOM, LEFT, RIGHT, TOP, Mark, Tick, apart, brief
 from ovcheck.render.run import variants_text
-from ovcheck.results.report import Accuracy, Band, Finding, Run
+from ovcheck.results.report import Accuracy, Band, Finding, Number, Run
 from ovcheck.text import clipped, duration, show
 
 _WRONG_LANE = 22  # at the top, for Inf and NaN
@@ -63,6 +62,11 @@ def _x(bands: Sequence[Band], position: float) -> float:
     return round(LEFT + position * (RIGHT - LEFT) / len(bands), 1)
 
 
+def _is_linear(ends: Sequence[Decimal]) -> bool:
+    shares = (float((end - ends[0]) / (ends[-1] - ends[0])) for end in ends)
+    return all(abs(share - at / (len(ends) - 1)) < 0.1 for at, share in enumerate(shares))
+
+
 def _input_ticks(bands: Sequence[Band]) -> tuple[list[Tick], bool]:
     """Also says whether the axis is linear. If not, each part of it gets its roundest number."""
     ends = [Decimal(str(float(end))) for band in bands for end in (band.low, band.high)]
@@ -71,12 +75,9 @@ def _input_ticks(bands: Sequence[Band]) -> tuple[list[Tick], bool]:
     def tick(value: Decimal) -> Tick:
         return round(_x(bands, _position(bands, float(value)))), brief(value)
 
-    if len(set(ends)) > _MOST_TICKS:
+    if len(set(ends)) > _MOST_TICKS and _is_linear(ends):
         step = plot_axes.round_step(ends[-1] - ends[0], _MOST_TICKS)
-        even = list(map(tick, plot_axes.multiples(step, ends[0], ends[-1])))
-        gaps = [right[0] - left[0] for left, right in pairwise(even)]
-        if len(gaps) > 1 and min(gaps) > max(0.8 * max(gaps), (RIGHT - LEFT) / 10):
-            return apart(even), True
+        return apart(map(tick, plot_axes.multiples(step, ends[0], ends[-1]))), True
     stride = math.ceil(len(ends) / (3 * _MOST_TICKS)) or 1
     parts = (ends[start : start + stride + 1] for start in range(0, len(ends), stride))
     values = {plot_axes.roundest(part[0], part[-1]).normalize() for part in parts}
@@ -91,6 +92,16 @@ def _style(band: Band, findings: Sequence[Finding]) -> str:
     reach = [(float(span.first), float(span.last)) for item in findings for span in item.ranges]
     own = any(first <= float(band.high) and float(band.low) <= last for first, last in reach)
     return "fail" if own or not reach else "other"
+
+
+def _shows(bands: Sequence[Band], word: str, value: Number) -> bool:
+    """An edge in the midst of failing bands only parts two symptoms."""
+    at = float(value)
+    passing_side_below = (at > 0) == (word == "onset")
+    beyond = [
+        band for band in bands if (float(band.high) < at if passing_side_below else float(band.low) > at)
+    ]
+    return not (beyond and beyond[-1 if passing_side_below else 0].failing)
 
 
 def error_plot(runs: Sequence[Run], accuracy: Accuracy, fault: Sequence[Finding] = ()) -> Plot:
@@ -127,7 +138,11 @@ def error_plot(runs: Sequence[Run], accuracy: Accuracy, fault: Sequence[Finding]
     marked = sorted(
         dict.fromkeys(edge for item in own for edge in edges(item)), key=lambda e: e[0] != "onset"
     )
-    marks = [(round(_x(bands, _position(bands, float(at)))), f"{word} {show(at)}") for word, at in marked]
+    values = [(float(value), f"{word} {show(value)}") for word, value in marked if _shows(bands, word, value)]
+    marks = [
+        (round(_x(bands, _position(bands, value))), label)
+        for value, label in sorted(plot_axes.fitting(values))
+    ]
     labels = {p: brief(Decimal(1).scaleb(p)) for p in _decades(low, high)}
     labels |= {low: "0" if whole else "≤0.1"} if low in labels else {}
     labels |= {high: f"≥{labels[high]}"} if largest > 10.0**high and high in labels else {}

@@ -116,6 +116,22 @@ def test_any_sweep_gets_ticks_in_order_that_keep_apart(inputs, error, wide):
     assert ticks == sorted(ticks)
 
 
+def test_a_sweep_over_many_decades_says_that_it_is_not_to_scale():
+    sizes = [10.0**power for power in range(-30, 39, 4)]
+    bands = [Band(value, value, 1, 1.0, 4.0) for value in sorted([*sizes, *(-size for size in sizes)])]
+    plot = error_plot(STORED.runs[:1], Accuracy(1.0, 0, [], bands))
+    assert "not to scale" in plot.x_title
+    assert len(plot.x_ticks) > 4
+
+
+@pytest.mark.parametrize(("failing", "marked"), [(0, ["onset 2.5"]), (1, [])])
+def test_an_onset_is_marked_only_beside_a_passing_band(failing, marked):
+    bands = [Band(1.0, 1.0, 1, 0, 4), Band(2.0, 2.0, 1, 9, 4, failing), Band(3.0, 4.0, 2, "inf", 4, 2)]
+    finding = Finding("id", FindingKind.INF, None, 2, None, 2.5, 4.0, ["from"])
+    plot = error_plot(STORED.runs[:1], Accuracy(9, 2.0, [], bands), [finding])
+    assert [mark.label for mark in plot.marks] == marked
+
+
 def test_an_even_sweep_gets_even_round_ticks():
     bands = [Band(n * 0.37, n * 0.37 + 0.36, 9, 1.0, 4.0) for n in range(256)]
     plot = error_plot(STORED.runs[:1], Accuracy(1.0, 0, [], bands))
@@ -127,7 +143,7 @@ def test_an_even_sweep_gets_even_round_ticks():
     st.lists(st.tuples(st.integers(plot_axes.LEFT, plot_axes.RIGHT), st.text("1", min_size=5, max_size=30)))
 )
 def test_marks_in_one_place_move_their_labels_apart(wanted):
-    marks = plot_axes.spread(wanted)
+    marks = plot_axes.spread(sorted(plot_axes.fitting(wanted)))
     assert bool(marks) == bool(wanted)
     assert_tidy(Plot("", "", "", [], [(plot_axes.TOP, "1")], [], marks))
 
