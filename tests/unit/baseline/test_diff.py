@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ovcheck.baseline.diff import compare
 from ovcheck.baseline.range_change import compare_extent
+from ovcheck.render.fault import with_faults
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.report import Finding, Run, SizeTiming, Span, Timing
 from ovcheck.results.stored import read_report
@@ -167,3 +168,49 @@ def test_a_later_report_that_could_not_measure_is_no_pass(diff):
     result = diff(lambda report, run, item: report.update(errors=["nothing was judged, so this is no pass."]))
     assert result.code == 3
     assert "nothing was judged" in result.err
+
+
+def without_findings(report, *_):
+    for run in report["runs"]:
+        run.update(status="ok", findings=[])
+
+
+def test_the_summary_leads_and_each_fault_has_one_entry(diff):
+    count = len(with_faults(read_report(STORED)).faults)
+    assert 1 < count < len(read_report(STORED).findings())
+    for kind, code in (("fixed", 0), ("new", 1)):
+        result = diff(without_findings, reverse=kind == "new")
+        summary, *lines = [line for line in result.out.splitlines() if not line.startswith(" ")]
+        assert (result.code, summary) == (code, f"Changes: {count} {kind} faults.")
+        assert [line.split()[0] for line in lines] == [kind] * count
+
+
+def test_a_replaced_provider_is_one_line(diff):
+    def rename(report, *_):
+        for run in report["runs"]:
+            if run["provider"] == "openvino":
+                run.update(
+                    provider="openvino-native", findings=[f | {"id": f["id"] + "x"} for f in run["findings"]]
+                )
+
+    result = diff(rename, "--markdown", "-")
+    assert result.code == 1
+    summary, _, context, line = result.out.splitlines()
+    assert summary.startswith("# Changes: ") and context == "- Newly judged: 4 runs."
+    assert line.startswith("- lost: openvino is replaced by openvino-native: 4 runs no longer judged, and ")
+
+
+def test_fail_on_applies_to_new_findings_and_not_to_lost_coverage(diff):
+    def add(report, run, item):
+        run["findings"].append({"id": "1", "kind": "nan", "cause": None, "count": 1, "severity": "accuracy"})
+
+    assert [diff(add, "--fail-on", least).code for least in ("extreme", "accuracy")] == [0, 1]
+    assert "accuracy" in diff(add, "--fail-on", "extreme", "--quiet").out
+    assert diff(lambda report, run, item: report["runs"].remove(run), "--fail-on", "serious").code == 1
+
+
+def test_markdown_does_not_overwrite_a_report(diff, tmp_path):
+    assert diff(without_findings, "--markdown", "edited.json").code == 2
+    assert read_report(tmp_path / "edited.json").runs
+    assert diff(without_findings, "--markdown", "changes.md").out.startswith("Changes: ")
+    assert "- fixed: " in (tmp_path / "changes.md").read_text()
