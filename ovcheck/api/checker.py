@@ -199,7 +199,7 @@ def _model_errors(report: Report, name: str, min_coverage: float | None) -> list
     return errors
 
 
-def read_suite(cases: Sequence[str | Case]) -> Suite:
+def read_suite(cases: Sequence[str | Case], accepted: str | None = None) -> Suite:
     """Paths, bundled names or cases. A wrong one is among the suite's errors, and the others still load."""
     from ovcheck.casefile.discover import load_suite
 
@@ -208,7 +208,7 @@ def read_suite(cases: Sequence[str | Case]) -> Suite:
 
         return plan_timing(case)
 
-    suite = load_suite(cases, plan_timed)
+    suite = load_suite(cases, plan_timed, Path(accepted) if accepted else None)
     if any(map(lacks_descriptors, suite.errors)):
         raise MeasurementError(NO_DESCRIPTORS)
     return suite

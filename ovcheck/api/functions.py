@@ -53,7 +53,8 @@ def run(cases: Case | Iterable[Case], *, allow_code: bool = False, **options: Un
         from ovcheck.api.dict_case import dict_case
 
         numbered = enumerate(given, 1)
-        suite = read_suite([c if isinstance(c, str) else dict_case(c, f"case-{n}") for n, c in numbered])
+        loaded = [c if isinstance(c, str) else dict_case(c, f"case-{n}") for n, c in numbered]
+        suite = read_suite(loaded, os.fspath(options.get("accepted") or ""))
         if suite.mistakes:
             raise InputError.of(suite.mistakes)
         for warning in suite.warnings:

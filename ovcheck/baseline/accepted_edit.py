@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,42 +45,52 @@ def update_accepted(path: Path, update: Callable[[list[Entry]], list[Entry]]) ->
 def edited(text: str, entries: Sequence[Entry], file: str) -> str:
     """The text with just those entries. Those that it holds keep their order."""
     ending = "\r\n" if "\r\n" in text else "\n"
-    text = _as_block_list(text.replace("\ufeff", "").replace("\r\n", "\n"), file)
-    lines = _LINE.findall(text if text.endswith("\n") or not text else text + "\n")
-    blocks = list(_blocks(lines, entry_nodes(text, file)))
     wanted = {entry.id: entry for entry in entries}
-    edits = [edit for block in blocks for edit in block.edits(wanted.get(block.entry.id))]
-    listed = {block.entry.id for block in blocks}
-    for entry in sorted((entry for entry in entries if entry.id not in listed), key=_order):
-        at, indent = _position(lines, blocks, entry)
-        edits.append((at, at, _indented(_entry_text(entry), indent)))
-    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2])[::-1]:
-        lines[start:end] = [replacement]
-    result = "".join(lines)
-    _verify(result, entries, file)
-    return result.replace("\n", ending)
-
-
-def _verify(text: str, entries: Sequence[Entry], file: str) -> None:
-    def facts(items: Sequence[Entry]) -> dict[str, object]:
-        return {item.id: (item.severity, item.target, item.seen, item.reason, item.link) for item in items}
-
     try:
-        right = facts(list(map(read_entry, entry_nodes(text, file)))) == facts(entries)
-    except InputError:
+        result = _edited(
+            _in_lines(text.replace("\ufeff", "").replace("\r\n", "\n"), wanted, file), wanted, file
+        )
+        right = _facts(map(read_entry, entry_nodes(result, file))) == _facts(entries)
+    except (InputError, yaml.YAMLError):
         right = False
     if not right:
         fix = "Write out each *alias that stands for a part of an entry that changes or goes."
         raise InputError(f"{file}: cannot update it without changing your text. {fix}")
+    return result.replace("\n", ending)
+
+
+def _facts(entries: Iterable[Entry]) -> dict[str, object]:
+    return {item.id: (item.severity, item.target, item.seen, item.reason, item.link) for item in entries}
+
+
+def _lines(text: str) -> list[str]:
+    return _LINE.findall(text if text.endswith("\n") or not text else text + "\n")
+
+
+def _applied(lines: list[str], edits: Sequence[Edit]) -> str:
+    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2])[::-1]:
+        lines[start:end] = [replacement]
+    return "".join(lines)
+
+
+def _edited(text: str, wanted: Mapping[str, Entry], file: str) -> str:
+    lines = _lines(text)
+    blocks = list(_blocks(lines, entry_nodes(text, file)))
+    edits = [edit for block in blocks for edit in block.edits(wanted.get(block.entry.id))]
+    listed = {block.entry.id for block in blocks}
+    for entry in sorted((entry for entry in wanted.values() if entry.id not in listed), key=_order):
+        at, indent = _position(lines, blocks, entry)
+        edits.append((at, at, _indented(_entry_text(entry), indent)))
+    return _applied(lines, edits)
 
 
 def _order(entry: Entry) -> tuple[object, ...]:
     return entry.severity.rank, entry.target, entry.ops[:1], entry.id
 
 
-def _dump(data: object, *, flow: bool | None = True) -> str:
+def _dump(data: object) -> str:
     text = yaml.safe_dump(
-        data, default_flow_style=flow, sort_keys=False, width=sys.maxsize, allow_unicode=True
+        data, default_flow_style=True, sort_keys=False, width=sys.maxsize, allow_unicode=True
     )
     return text.rstrip("\n")
 
@@ -123,21 +133,33 @@ def _plain(node: YamlNode) -> Any:
     return list(map(_plain, node.value)) if isinstance(node.value, list) else node.value
 
 
-def _block_text(node: YamlNode, own: dict[str, Any]) -> str:
-    """For an entry that was written in braces."""
-    data = {key: item for key, item in _plain(node).items() if key.lower() not in own} | own
-    pairs = (_dump({key: item}).removeprefix("{").removesuffix("}") for key, item in data.items())
-    return "- " + "\n  ".join(pair.replace("\n", "\n  ") for pair in pairs) + "\n"
+def _unfolded(text: str) -> str:
+    """A list in brackets, or an entry in braces, with a line for each key. Its comments go above it."""
+    roots: list[Any] = list(yaml.compose_all(text, yaml.SafeLoader))
+    for root in roots:
+        for node in (root, *root.value):
+            node.flow_style = False
+    body = yaml.serialize_all(roots, width=sys.maxsize, allow_unicode=True)
+    return "".join(f"{comment}\n" for comment in _comments(text)) + body
 
 
-def _as_block_list(text: str, file: str) -> str:
-    """A list in brackets, as in JSON, has no lines of its own for an entry."""
-    lines = _LINE.findall(text + "\n")
-    places = (document.root.place for document in parse_documents(text, file) if document.root)
-    if not any(lines[place.line - 1][place.column :].startswith("[") for place in places):
-        return text
-    entries = (_block_text(node, {}) for node in entry_nodes(text, file))
-    return "".join([*(f"{comment}\n" for comment in _comments(text)), *entries])
+def _starts_with(sign: str, lines: Sequence[str], node: YamlNode) -> bool:
+    return lines[node.place.line - 1][node.place.column :].startswith(sign)
+
+
+def _in_lines(text: str, wanted: Mapping[str, Entry], file: str) -> str:
+    """The text, with lines of their own for the keys that are to change."""
+    lines, documents = _lines(text), parse_documents(text, file)
+    if any(document.root and _starts_with("[", lines, document.root) for document in documents):
+        return _unfolded(text).removesuffix("[]\n")
+    return _applied(
+        lines,
+        [
+            (block.start, block.end, _indented(_unfolded(block.text), block.indent))
+            for block in _blocks(lines, entry_nodes(text, file))
+            if _starts_with("{", lines, block.node) and wanted.get(block.entry.id, block.entry) != block.entry
+        ],
+    )
 
 
 class _Block:
@@ -148,6 +170,10 @@ class _Block:
         self.indent, self.end = _indent(lines[start]), limit
         while _BETWEEN.match(last := lines[self.end - 1]) and not self._holds(last):
             self.end -= 1
+
+    @property
+    def text(self) -> str:
+        return "".join(self.lines[self.start : self.end])
 
     def _holds(self, line: str) -> bool:
         return bool(line.strip()) and _indent(line) > self.indent
@@ -161,12 +187,6 @@ class _Block:
         if "fault" in own:
             extra = _plain(keys["fault"]) if fields(keys.get("fault")) else {}
             own["fault"] |= {key: item for key, item in extra.items() if key.lower() not in own["fault"]}
-        place = self.node.place
-        if own and self.lines[place.line - 1][place.column :].startswith("{"):
-            comments = _comments("".join(self.lines[self.start : self.end]))
-            text = _block_text(self.node, own) + "".join(f"  {comment}\n" for comment in comments)
-            yield self.start, self.end, _indented(text, self.indent)
-            return
         for key, value in own.items():
             yield self._set(key, _dump(value), keys)
 

@@ -74,8 +74,11 @@ def find_files(argument: str) -> list[Path]:
 
 
 def load_suite(
-    arguments: Iterable[str | Case], plan_timed: Callable[[Case], list[Any]] = lambda case: []
+    arguments: Iterable[str | Case],
+    plan_timed: Callable[[Case], list[Any]] = lambda case: [],
+    skip: Path | None = None,
 ) -> Suite:
+    """`skip` is a YAML file that is no case, and that a folder or a glob may bring along."""
     suite = Suite()
     sources: dict[Path | int, Path | Case] = {}
     for number, argument in enumerate(arguments):
@@ -88,6 +91,8 @@ def load_suite(
                 suite.notes.append(
                     f"there is no {argument} in this folder, so the bundled case of that name runs."
                 )
+    if skip and len(sources) > 1:
+        sources.pop(skip.resolve(), None)
     named: dict[str, Case] = {}
     for source in sources.values():
         with _noting(suite, str(source if isinstance(source, Path) else source.place)):

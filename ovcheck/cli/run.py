@@ -16,7 +16,7 @@ def command(cases: tuple[str, ...], allow_code: bool, options: Options) -> int:
     """Run case files, folders of them, or bundled cases by name."""
 
     def check(checker: Checker) -> Any:
-        suite = read_suite(cases)
+        suite = read_suite(cases, options.accepted)
         for note in () if options.quiet else suite.notes:
             complain(note, "note")
         for warning in suite.warnings:  # also when quiet: the run may pass on values that were not meant

@@ -172,7 +172,7 @@ def test_an_update_keeps_the_users_words(path):
     own = [line for line in own if line.strip() not in ("fault:", "owner: ada")]
     assert [line for line in text.splitlines() if line in own] == own
     assert "owner: ada}  # for now\r\n" in text
-    assert [entry.id for entry in read_accepted(path)] == [B, A, C]
+    assert [entry.id for entry in read_accepted(path)] == [B, C, A]
     assert update(path, report) == text
     assert update(path, scan({})).split() == ["#", "Ours", "#", "Reviewed", "in", "May", "#", "By", "hand"]
 
@@ -189,13 +189,18 @@ def test_an_update_keeps_the_users_words(path):
 )
 def test_it_reads_and_updates_the_same_however_it_was_saved(path, save):
     data = yaml.safe_load(update(path, scan({A: ["Abs"], C: ["Exp"]})))
-    data[0] |= {"reason": "it's: ours, #1\nand more", "link": "https://example.org/?a=1#b", "owners": ["ada"]}
+    data[1] |= {
+        "reason": "it's: ours, #1\nand more",
+        "link": "https://example.org/?a=1#b",
+        "owners": ["ada", 12, "12"],
+    }
     path.write_text(yaml.safe_dump(data))
     later, entries = scan({B: ["Add"], C: ["Abs", "Exp"]}), read_accepted(path)
     path.write_bytes(save(data))
     assert read_accepted(path) == entries
-    assert "ada" in update(path, later)
-    assert read_accepted(path) == updated_entries(later, entries)
+    updated = [item for items in yaml.safe_load_all(update(path, later)) for item in items or ()]
+    assert updated[-1] == data[1] | {"seen": {"scan": {"Abs": "float32@13", "Exp": "float32@13"}}}
+    assert read_accepted(path)[::-1] == updated_entries(later, entries)
 
 
 @pytest.mark.parametrize("text", ["", "[]", "# none yet\n[]\n", "---\n", "# none yet"])
