@@ -29,6 +29,7 @@ class Options:
     provider_options: list[tuple[str, str, str]]
     environments: Texts
     formats: dict[str, str]  # a path, or "-", by the format's name
+    fault: str | None
     repro: str | None
     baseline: str | None
     update_baseline: bool
@@ -48,6 +49,12 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
     if not 0 < value <= limits.TIMEOUT:
         raise click.BadParameter(f"it must be above 0 and at most {limits.TIMEOUT:,} seconds.")
     return value
+
+
+def _fault_id(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not text.strip():
+        raise click.BadParameter("it needs the id of a fault, as a report shows it.")
+    return text
 
 
 def _provider_option(text: str) -> tuple[str, ...]:
@@ -105,6 +112,12 @@ _OPTIONS = (
         help=f"The graph optimizer: {listed(OPTIMIZER_LEVELS)}. [default: {DEFAULT_SESSION.optimizer}]",
     ),
     *(click.option(f"--{name}", metavar="FILE", help=text) for name, (_, text) in FORMATS.items()),
+    click.option(
+        "--fault",
+        callback=_fault_id,
+        metavar="ID",
+        help="Write the bug report for this fault, to the --markdown FILE or else to standard output.",
+    ),
     click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),
     click.option("--baseline", metavar="FILE", help="Show only what changed since this JSON report."),
     click.option("--update-baseline", is_flag=True, help="Create the baseline, or accept the changes."),
@@ -145,6 +158,10 @@ def shared_options(command: Callable[..., int]) -> Callable[..., int]:
     @functools.wraps(command)
     def bundled(**arguments: Any) -> int:
         arguments["formats"] = {name: path for name in FORMATS if (path := arguments.pop(name)) is not None}
+        if arguments["fault"] and "markdown" not in arguments["formats"]:
+            if "-" in arguments["formats"].values():
+                raise InputError("--fault and another format both need standard output. Add --markdown FILE.")
+            arguments["formats"]["markdown"] = "-"
         options = Options(**{item.name: arguments.pop(item.name) for item in fields(Options)})
         return command(options=options, **arguments)
 

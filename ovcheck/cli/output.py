@@ -43,6 +43,12 @@ def run_check(
         named = bool(options.environments)
         baseline, accepted = destinations.baseline, destinations.accepted
         result = check(Checker(pool, settings, baseline, bar, named, destinations.prepare, accepted))
+    if result and options.fault:
+        from ovcheck.cli.bug_report import deliver_with_fault
+
+        return deliver_with_fault(
+            options.fault, destinations, result, partial(_deliver, options, result=result)
+        )
     return _deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
 
 
@@ -99,7 +105,7 @@ def _print(options: Options, destinations: Destinations, result: CheckResult) ->
 
     report = result.report
     if name := destinations.printed_format:
-        text = render(name, report, result.counterexamples)
+        text = render(name, report, result.counterexamples, options.fault)
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         return
     if report.changes:

@@ -31,12 +31,15 @@ def save_case(folder: Path, run: Run, finding: Finding, call: Counterexample, in
         files.write_whole(folder / name, content)
 
 
-def script_of(report: Report, run: Run, finding: Finding, call: Counterexample, inline: bool = False) -> str:
+def shared_options(report: Report, run: Run) -> dict[str, str]:
+    """The provider options, fit to publish."""
+    return {key: without_home(value) for key, value in report.provider_options.get(run.provider, {}).items()}
+
+
+def script_of(report: Report, run: Run, finding: Finding, call: Counterexample) -> str:
     text = FindingText(finding)
     comment = without_home(f"{text.subject(run)}: {text.sentence([run], with_example=False)}")
-    given = report.provider_options.get(run.provider, {})
-    options = {key: without_home(value) for key, value in given.items()}
-    return repro_script(report, run, finding, call, comment, options, inline=inline)
+    return repro_script(report, run, finding, call, comment, shared_options(report, run))
 
 
 def write_repro(

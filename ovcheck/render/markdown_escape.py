@@ -27,6 +27,10 @@ def fenced(source: str, language: str) -> str:
     return f"{fence}{language}\n{printable(without_home(source)).rstrip()}\n{fence}"
 
 
+def code(line: str) -> str:
+    return "`" + printable(" ".join(without_home(line).split())).replace("`", "'") + "`"
+
+
 def labelled(facts: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"- **{text(label)}:** {text(value)}" for label, value in facts)
 

@@ -1,6 +1,5 @@
 """A script that shows one finding with only numpy and the runtime, and its inputs."""
 
-import base64
 import io
 import re
 import textwrap
@@ -19,7 +18,7 @@ from ovcheck.repro.accepted_ranges import checks
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, STRAY_MEMORY, THREADS, UNWRITTEN
 from ovcheck.results.report import Finding, Report, Run
-from ovcheck.results.values import plain, plain_tensor
+from ovcheck.results.values import plain
 from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, OPTIMIZER_LEVELS
@@ -31,7 +30,7 @@ _RACE_REPEATS = 5000  # far more than ovcheck makes, as a race may be rarer on a
 Feeds = list[tuple[str, str, Array]]
 
 
-def _feeds(call: Counterexample, inputs: Mapping[str, Array], prefix: str = "") -> Feeds:
+def fed_inputs(call: Counterexample, inputs: Mapping[str, Array], prefix: str = "") -> Feeds:
     """Each fed input's name, a key that is safe as a file name, and its tensor, or its bits."""
     fed = [(name, tensor) for name, tensor in inputs.items() if name not in call.constants]
     plain_names = all(re.fullmatch(r"\w{1,64}", name, re.ASCII) for name, _ in fed)
@@ -46,7 +45,7 @@ def _feeds(call: Counterexample, inputs: Mapping[str, Array], prefix: str = "") 
 
 
 def _earlier_feeds(call: Counterexample) -> Feeds:
-    return _feeds(call, call.earlier, "earlier.") if call.earlier else []
+    return fed_inputs(call, call.earlier, "earlier.") if call.earlier else []
 
 
 def _has_limits(finding: Finding, call: Counterexample) -> bool:
@@ -55,7 +54,7 @@ def _has_limits(finding: Finding, call: Counterexample) -> bool:
 
 def input_archive(finding: Finding, call: Counterexample) -> bytes:
     """Not np.savez, which mistakes an input named `file` for its own argument."""
-    tensors = {key: tensor for _, key, tensor in (*_feeds(call, call.inputs), *_earlier_feeds(call))}
+    tensors = {key: tensor for _, key, tensor in (*fed_inputs(call, call.inputs), *_earlier_feeds(call))}
     if _has_limits(finding, call):
         tensors["accepted.low"], tensors["accepted.high"] = _limits(call, finding.output)
     buffer = io.BytesIO()
@@ -84,10 +83,15 @@ def _source(value: Any) -> str:
     return text.replace("-0,", "-0.0,").replace("-0]", "-0.0]")
 
 
-def _tensor_source(tensor: Array) -> str:
-    values = _source(plain_tensor(tensor.ravel()))
-    reshape = "" if tensor.ndim == 1 else f".reshape({list(tensor.shape)})"
-    return f'np.array({values}, "{tensor.dtype.name}"){reshape}'
+def session_values(finding: Finding, call: Counterexample) -> dict[str, Any]:
+    """What a runtime's snippet needs to open the session that shows the finding."""
+    return {
+        "mixed": call.mixed,
+        "default_session": call.default_session,
+        "threads": call.threads,
+        "optimizer": call.optimizer != DEFAULT_SESSION.optimizer and OPTIMIZER_LEVELS[call.optimizer],
+        "unwritten": finding.cause in (UNWRITTEN, STRAY_MEMORY),
+    }
 
 
 def repro_script(
@@ -97,10 +101,7 @@ def repro_script(
     call: Counterexample,
     comment: str,
     options: dict[str, str],
-    *,
-    inline: bool,
 ) -> str:
-    """An `inline` script holds its model and inputs, and needs no other file."""
     truth, got = call.truths.get(finding.output), call.got.get(finding.output)
     comparable = truth and got is not None and truth.fits(got)
     with np.errstate(all="ignore"):
@@ -108,23 +109,18 @@ def repro_script(
     ports = list(call.model.graph.output)
     position = next((i for i, port in enumerate(ports) if port.name == finding.output), 0)
     output_dtype = numpy_type(ports[position].type.tensor_type.elem_type or onnx.TensorProto.FLOAT)
-    dtypes = {name: call.inputs[name].dtype for name, _, _ in _feeds(call, call.inputs)}
-    record, model = runtime(run.provider), base64.b64encode(call.model.SerializeToString()) if inline else b""
+    dtypes = {name: call.inputs[name].dtype for name, _, _ in fed_inputs(call, call.inputs)}
+    record = runtime(run.provider)
 
     def sources(feeds: Feeds) -> list[tuple[str, str]]:
-        return [(name, _tensor_source(rows) if inline else f"saved[{key!a}]") for name, key, rows in feeds]
+        return [(name, f"saved[{key!a}]") for name, key, _ in feeds]
 
-    values = {
+    values = session_values(finding, call) | {
         "runtime": record,
         "kind": finding.kind,
         "position": position,
-        "mixed": call.mixed,
-        "default_session": call.default_session,
-        "threads": call.threads,
-        "optimizer": call.optimizer != DEFAULT_SESSION.optimizer and OPTIMIZER_LEVELS[call.optimizer],
         "repeats": _RACE_REPEATS if call.threads > 1 else call.repeats,
         "error": call.error,
-        "unwritten": finding.cause in (UNWRITTEN, STRAY_MEMORY),
         "bit_inputs": {name: bits for name, dtype in dtypes.items() if (bits := bits_of(dtype))},
         "bit_output": bits_of(output_dtype),
         "output_size": output_dtype.itemsize,
@@ -136,10 +132,9 @@ def repro_script(
         snippet=render_template(record.repro, **values, **record.repro_values(options, call.threads)),
         comment=textwrap.wrap(comment.encode("unicode_escape").decode(), 98, break_on_hyphens=False),
         requirements=ascii(" ".join(report.requirements.get(run.target, [])))[1:-1],
-        model=textwrap.wrap(model.decode(), 92),
-        feeds=sources(_feeds(call, call.inputs)),
+        feeds=sources(fed_inputs(call, call.inputs)),
         earlier=sources(_earlier_feeds(call)),
-        has_limits=bool(elements) and _has_limits(finding, call) and not inline,
+        has_limits=bool(elements) and _has_limits(finding, call),
         dtypes=dtypes,
         output_dtype=output_dtype,
         decoders={f"from_{t}": bits for t in (*dtypes.values(), output_dtype) if (bits := bits_of(t))},

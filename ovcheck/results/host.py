@@ -33,4 +33,12 @@ def describe_host() -> Host:
         os=f"{platform.system()} {platform.release().split('-')[0]} {platform.machine()}",
         cpu=fields.get("model name") or platform.processor() or platform.machine(),
         isa=isa,
+        distribution=_distribution(),
     )
+
+
+def _distribution() -> str:
+    try:
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    except OSError:  # only Linux has one
+        return ""

@@ -356,6 +356,17 @@ class Host(Record, frozen=True):
     os: str
     cpu: str
     isa: str
+    distribution: str = ""  # of Linux
+
+    def __eq__(self, other: object) -> bool:
+        """Earlier releases stored no distribution, and their baselines are still of this host."""
+        return isinstance(other, Host) and (self.os, self.cpu, self.isa) == (other.os, other.cpu, other.isa)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.os, self.cpu, self.isa))
 
 
 class DefaultSession(Record, frozen=True):

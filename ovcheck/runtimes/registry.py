@@ -13,6 +13,25 @@ from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN
 
 
 @dataclass(frozen=True)
+class Vendor:
+    """The project that takes a runtime's bug reports."""
+
+    repository: str
+    template: str  # the file of its issue template
+
+    @property
+    def new_issue(self) -> str:
+        return f"{self.repository}/issues/new?template={self.template}"
+
+    def owns(self, link: str) -> bool:
+        return link.startswith(f"{self.repository}/")
+
+
+ONNXRUNTIME = Vendor("https://github.com/microsoft/onnxruntime", "08-general.yml")
+OPENVINO = Vendor("https://github.com/openvinotoolkit/openvino", "bug.yml")
+
+
+@dataclass(frozen=True)
 class Runtime:
     name: str  # as --provider takes it
     title: str
@@ -22,6 +41,8 @@ class Runtime:
     # What that template needs, from the provider options and the number of threads.
     repro_values: Callable[[dict[str, str], int], Mapping[str, Any]] = lambda options, threads: options
     pip_options: tuple[str, ...] = ()
+    short_repro: Path | None = None  # the same for a bug report: from `model`, a `run(feeds)` or a `session`
+    vendor: Vendor | None = None
     full_name: str = ""  # what its adapter calls it
     module: str = ""  # it runs by default in each --env that has this package, whose version it reports
     kernels: str = ""  # runtimes that share these cannot confirm each other
@@ -61,6 +82,8 @@ def _ort_provider(name: str, **facts: Any) -> Runtime:
         ONNXRUNTIME_BUILDS,
         _HERE / "snippets" / "ort.py.jinja",
         partial(_repro_values, provider=name),
+        short_repro=_HERE / "snippets" / "short_ort.py.jinja",
+        vendor=ONNXRUNTIME,
         full_name=name,
         tidy=tidy_native,
         in_onnxruntime=True,
@@ -88,6 +111,7 @@ RUNTIMES = [
         packages=(*ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN),
         repro=_HERE / "snippets" / "openvino.py.jinja",
         repro_values=partial(_repro_values, provider=_OPENVINO),
+        vendor=OPENVINO,
         full_name=_OPENVINO,
         default=True,
         in_process=True,
@@ -100,6 +124,8 @@ RUNTIMES = [
         _HERE / "snippets" / "openvino.py.jinja",
         partial(_repro_values, provider=_OPENVINO, native=True),
         pip_options=("--no-deps",),  # or it would bring its telemetry along
+        short_repro=_HERE / "snippets" / "short_openvino.py.jinja",
+        vendor=OPENVINO,
         module="openvino",
         kernels="openvino",
         tidy=tidy_native,

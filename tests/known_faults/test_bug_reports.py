@@ -20,15 +20,14 @@ def test_markdown_is_a_whole_bug_report_with_a_script_that_runs(ovcheck):
         "naive-float32",
         "fallback to the CPU provider disabled",
         "OpenVINO 2025.4.1",
-        "pip install numpy onnxruntime-openvino==1.24.1",
+        "pip install numpy onnx onnxruntime-openvino==1.24.1",
         *result.report["host"].values(),
     ):
         assert words in result.out.replace("\\", "")
     assert "table" in Page(GITHUB.render(result.out)).tags
     blocks = {token.info: token.content for token in GITHUB.parse(result.out) if token.type == "fence"}
     shown = subprocess.run([sys.executable, "-c", blocks["python"]], capture_output=True, text=True)
-    assert shown.returncode == 1
-    assert "expected 89.693146 actual inf" in shown.stdout
+    assert shown.stdout.split() == ["expected", "[89.69314575195312]", "seen", "[inf]"]
     Path("case.yaml").write_text(blocks["yaml"])
     assert ovcheck("run", "case.yaml", "--provider", "openvino").code == 1
 

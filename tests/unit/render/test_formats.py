@@ -74,7 +74,12 @@ def test_a_huge_report_stays_bounded(command):
         STORED,
         command=command,
         runs=[
-            replace(run, case=name, op=name, findings=[replace(item, cause=None) for item in run.findings])
+            replace(
+                run,
+                case=name,
+                op=name,
+                findings=[replace(item, id=name + item.id, cause=None) for item in run.findings],
+            )
             for name in names
             for run in STORED.runs[2:6]
         ],

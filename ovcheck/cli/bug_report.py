@@ -1,0 +1,38 @@
+"""`--fault ID`: the Markdown of a run is then the bug report for one fault."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from ovcheck import files
+from ovcheck.cli.destinations import STANDARD_OUTPUT, Destinations
+from ovcheck.cli.exit_codes import ExitCode, complain
+from ovcheck.engine.scheduler import CheckResult
+from ovcheck.errors import InputError, MeasurementError, own_failure
+from ovcheck.render.bug_report import find_fault, render_bug_report
+
+
+def deliver_with_fault(
+    wanted: str, destinations: Destinations, result: CheckResult, deliver: Callable[[Destinations], ExitCode]
+) -> ExitCode:
+    """`deliver` does all the rest, whatever becomes of the bug report."""
+    formats = dict(destinations.formats)
+    failure: Exception | None = None
+    try:
+        find_fault(result.report, wanted)
+        if formats["markdown"] != STANDARD_OUTPUT:
+            text = render_bug_report(result.report, result.counterexamples, wanted)
+            files.write_whole(Path(formats["markdown"]), text)
+    except (InputError, MeasurementError) as error:
+        failure = error
+    except Exception as error:
+        failure = MeasurementError(own_failure(" to write the bug report", error))
+    if failure or formats["markdown"] != STANDARD_OUTPUT:
+        del formats["markdown"]
+    code = deliver(replace(destinations, formats=formats))
+    if failure is None:
+        return code
+    complain(str(failure))
+    if code in (ExitCode.INTERRUPTED, ExitCode.BAD_INPUT):
+        return code
+    return ExitCode.BAD_INPUT if isinstance(failure, InputError) else ExitCode.NOT_MEASURED

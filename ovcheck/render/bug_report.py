@@ -1,0 +1,280 @@
+"""One fault as an issue for the project that can fix it, in the fields of that project's template."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ovcheck.errors import InputError
+from ovcheck.ir.graph import Graph, all_nodes
+from ovcheck.ir.node import Node
+from ovcheck.render import markdown_escape as md
+from ovcheck.render.case import extra_sections, web_link
+from ovcheck.render.fault import MEANINGS, with_faults
+from ovcheck.render.finding import FindingText
+from ovcheck.render.known_cases import upstream_link
+from ovcheck.render.reproduce import steps
+from ovcheck.render.run import options_text, variants_text, versions_text
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.kinds import DEFAULT_ENV, OPTIMIZER, FindingKind, Severity
+from ovcheck.results.report import GRAPH, CaseInfo, Fault, Finding, Report, Run
+from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, Vendor, runtime
+from ovcheck.text import clipped, grouped, listed, some_of
+
+_SCRIPT_ROOM = 40_000  # of GitHub's 65,536 characters
+_MOST_LINKS = 6
+_FACTS = (
+    "Input",
+    "Attributes",
+    "Other provider",
+    "Expected",
+    "Seen",
+    "Onset",
+    "Workaround",
+    "Session",
+    "Note",
+)
+_PLATFORMS = {"Linux": "Linux", "Windows": "Windows", "Darwin": "Mac"}
+_ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
+_OTHER = "Other / Unknown"
+
+
+def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
+    """By the start of its id, or of one of its findings' ids. Also the id of the finding to show."""
+    faults, start = with_faults(report).faults or [], wanted.strip().lower()
+    found = [(fault, fault.findings[0]) for fault in faults if fault.id.startswith(start)]
+    found = found or [(fault, id_) for fault in faults for id_ in fault.findings if id_.startswith(start)]
+    fitting = list({fault.id: fault for fault, _ in found}.values())
+    if len(fitting) == 1:
+        return found[0]
+    if not faults:
+        raise InputError(f"--fault {wanted}: this run has no fault.")
+    problem = "fits several faults. Give more of the id" if fitting else "is not in this run. Its faults are"
+    lines = (f"  {item.id}  {item.target}: {' '.join(item.title.split())}" for item in fitting or faults)
+    raise InputError("\n".join([f"--fault {wanted} {problem}:", *lines]))
+
+
+def vendor_of(run: Run, finding: Finding) -> Vendor | None:
+    """The graph optimizer is ONNX Runtime's, whichever provider gets its result."""
+    record = runtime(run.provider)
+    return ONNXRUNTIME if record.in_onnxruntime and finding.cause == OPTIMIZER else record.vendor
+
+
+def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexample], wanted: str) -> str:
+    fault, shown = find_fault(report, wanted)
+    run, finding = next(pair for pair in report.members(fault) if pair[1].id == shown)
+    bug = _Bug(report, fault, run, finding, counterexamples)
+    title, *blocks = _TEMPLATES.get(bug.vendor, _plain_fields)(bug)
+    where = f"\n<!-- File this at {bug.vendor.new_issue} -->" if bug.vendor else ""
+    return "\n\n".join(filter(None, [title + where, *blocks])) + "\n"
+
+
+@dataclass(frozen=True)
+class _Bug:
+    report: Report
+    fault: Fault
+    run: Run
+    finding: Finding  # the one that is shown
+    calls: Mapping[str, Counterexample]
+
+    @property
+    def vendor(self) -> Vendor | None:
+        return vendor_of(self.run, self.finding)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return self.report.environments.get(self.run.env or DEFAULT_ENV, {})
+
+    @property
+    def system(self) -> str:
+        host = self.report.host
+        return listed(filter(None, [host.distribution, host.os]))
+
+    @property
+    def processor(self) -> str:
+        return f"{self.report.host.cpu} ({self.report.host.isa})"
+
+    @property
+    def subject(self) -> str:
+        """A graph goes by its operators, as the name of its case tells a vendor nothing."""
+        own = FindingText(self.finding).subject(self.run)
+        if self.run.op != GRAPH or self.finding.ops or not self.nodes:
+            return own
+        return f"A graph of {some_of(list(dict.fromkeys(node.op for node in self.nodes)))}"
+
+    @property
+    def title(self) -> str:
+        text = FindingText(self.finding)
+        fits = self.finding.id == self.fault.findings[0] and self.subject == text.subject(self.run)
+        return md.text(clipped(self.fault.title if fits else f"{self.subject} {text.what}", 200))
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        if (call := self.calls.get(self.finding.id)) is None:
+            return []
+        if isinstance(subject := call.subject, Graph):
+            return [Node(proto, subject.opsets) for proto in all_nodes(subject.model.graph)]
+        return [subject]
+
+    def description(self) -> list[str]:
+        finding, text = self.finding, FindingText(self.finding)
+        facts = dict(text.facts([self.run]))
+        lines = [(label, facts[label]) for label in _FACTS if label in facts]
+        lines += [("Cause", text.cause)] if finding.cause else []
+        lines += [("Affected", self._affected())] if len(self.fault.findings) > 1 else []
+        lines += [("Provider options", given)] if (given := options_text(self.report)) else []
+        opening = f"{self.subject} {text.what}{text.swept_range}, in {variants_text([self.run])}"
+        opening += f", on {facts.get('Ran on', self.run.target)}. {self._standing()}"
+        tables = [md.table(part.grid) for part in extra_sections([self.run]) if part.grid and text.is_timing]
+        return [md.text(opening), "\n".join(filter(None, [md.labelled(lines), *self._links()])), *tables]
+
+    def _standing(self) -> str:
+        """Why the expected value is right, or that it may not be."""
+        finding = self.finding
+        if finding.severity is Severity.CONVENTION:
+            why = finding.convention or MEANINGS[Severity.CONVENTION]
+            return f"This is a question of convention, and another answer can be defended: {why}."
+        if finding.severity is Severity.UNSUPPORTED:
+            return "The provider says that it does not support this, so this is a request for support."
+        if (call := self.calls.get(finding.id)) is None or finding.kind is FindingKind.DISAGREE:
+            return ""
+        if finding.output not in call.got:
+            return "The model is valid, so a result is expected."
+        if call.stated:
+            return "The expected result is the one that the test case states."
+        opening = "The expected result follows the definition linked below"
+        if finding.kind is FindingKind.VALUE and finding.budget:
+            return f"{opening}, and the error allowed is {FindingText(finding).budget}."
+        return f"{opening}."
+
+    def _affected(self) -> str:
+        runs = [run for run, _ in self.report.members(self.fault)]
+        if len(self.fault.ops) > 1:
+            return f"{some_of(self.fault.ops, 70)}, in {listed(run.dtype for run in runs)}"
+        return variants_text(runs)
+
+    def _links(self) -> Iterator[str]:
+        pages = list(dict.fromkeys(filter(None, map(_definition, self.nodes))))
+        yield f"- **Definition:** {', '.join(pages[:_MOST_LINKS])}" * bool(pages)
+        if (vendor := self.vendor) is None:
+            return
+        known = [
+            (FindingText(finding).subject(run), link)
+            for run, finding in self.report.members(self.fault)
+            if (call := self.calls.get(finding.id))
+            and (link := upstream_link(self.report, vendor, run, finding, call))
+        ]
+        several = len(self.fault.ops) > 1
+        links = [
+            f"<{same[0][1]}>" + f" (for {md.text(same[0][0])})" * several
+            for same in grouped(known, lambda pair: pair[1])
+        ]
+        yield f"- **Already reported:** {', '.join(links)}" * bool(links)
+        own = web_link(self.report.cases.get(self.run.case, CaseInfo()).link)
+        if FindingText(self.finding).is_timing and vendor.owns(own):
+            yield f"- **The test case links to:** <{own}>"
+
+    def reproduction(self) -> list[str]:
+        if call := self.calls.get(self.finding.id):
+            return steps(self.report, self.run, self.finding, call, _SCRIPT_ROOM).blocks
+        return [f"Run `ovcheck {self.report.command}` on the attached input, with the versions given here."]
+
+    @property
+    def found_by(self) -> tuple[str, str]:
+        severity = f", severity {self.finding.severity}" * bool(self.finding.severity)
+        return "Found by", f"ovcheck {self.report.ovcheck}, as fault {self.fault.id}{severity}"
+
+    @property
+    def urgency(self) -> str:
+        """Only the user knows what it blocks, so this gives the severity."""
+        meaning = MEANINGS.get(self.finding.severity)
+        return md.text(" ".join(self.found_by) + f": {meaning}" * bool(meaning) + ".")
+
+
+def _definition(node: Node) -> str:
+    """A link to the version of the operator that the model uses."""
+    if re.fullmatch(r"com\.microsoft\.\w+", node.op, re.ASCII):
+        return f"[{node.op}]({ONNXRUNTIME.repository}/blob/main/docs/ContribOperators.md#{node.op})"
+    if node.schema is None or node.schema.domain:
+        return ""
+    name = f"{node.op}-{node.schema.since_version}"
+    return f"[{name}](https://onnx.ai/onnx/operators/onnx__{node.op}.html#{name.lower()})"
+
+
+def _onnxruntime_fields(bug: _Bug) -> list[str]:
+    record, host = runtime(bug.run.provider), bug.report.host.os.split() or [""]
+    name = record.full_name.removesuffix("ExecutionProvider")
+    packages = listed(bug.report.requirements.get(bug.run.target, []))
+    library = f"OpenVINO {bug.versions.get('openvino', '')}" if record.vendor is OPENVINO else ""
+    system = [
+        ("Platform", _PLATFORMS.get(host[0], _OTHER)),
+        ("OS Version", bug.system),
+        ("ONNX Runtime Installation", f"Released Package ({packages})" if _released(packages) else _OTHER),
+        ("ONNX Runtime Version or Commit ID", bug.versions.get("onnxruntime", "")),
+        ("ONNX Runtime API", "Python"),
+        ("Architecture", f"{_ARCHITECTURES.get(host[-1].lower(), _OTHER)}, {bug.processor}"),
+        ("Execution Provider", "Default CPU" if record.is_fallback else name),
+        ("Execution Provider Library Version", library),
+    ]
+    return [
+        f"# {bug.title}",
+        *("### Describe the issue", *bug.description()),
+        *("### To reproduce", *bug.reproduction()),
+        *("### Urgency", bug.urgency),
+        *("### System information", md.labelled(pair for pair in system if pair[1])),
+    ]
+
+
+def _released(packages: str) -> bool:
+    return bool(packages) and not re.search(r"\.dev|\+", packages)
+
+
+def _openvino_fields(bug: _Bug) -> list[str]:
+    device = bug.report.provider_options.get(bug.run.provider, {}).get("device_type", "CPU")
+    through = f", through ONNX Runtime {bug.versions.get('onnxruntime', '')}"
+    system = [
+        (
+            "OpenVINO Version",
+            bug.versions.get("openvino", "unknown") + through * runtime(bug.run.provider).in_onnxruntime,
+        ),
+        ("Operating System", bug.system),
+        ("Device used for inference", f"CPU, {bug.processor}" if device == "CPU" else device),
+        ("Framework", "ONNX"),
+        ("Model used", "the one in the steps below"),
+        bug.found_by,
+    ]
+    call = bug.calls.get(bug.finding.id)
+    log = (
+        ["### Relevant log output", md.fenced(clipped(call.error, 3000), "text")]
+        if call and call.error
+        else []
+    )
+    return [
+        f"# \\[Bug\\]: {bug.title}",
+        md.labelled(system),
+        *("### Issue description", *bug.description()),
+        *("### Step-by-step reproduction", *bug.reproduction()),
+        *log,
+    ]
+
+
+def _plain_fields(bug: _Bug) -> list[str]:
+    system = [
+        ("Versions", versions_text(bug.versions)),
+        ("OS", bug.system),
+        ("CPU", bug.processor),
+        bug.found_by,
+    ]
+    return [
+        f"# {bug.title}",
+        *bug.description(),
+        "### To reproduce",
+        *bug.reproduction(),
+        md.labelled(system),
+    ]
+
+
+_TEMPLATES: dict[Vendor | None, Callable[[_Bug], list[str]]] = {
+    ONNXRUNTIME: _onnxruntime_fields,
+    OPENVINO: _openvino_fields,
+}

@@ -1,0 +1,44 @@
+"""The steps that reproduce a finding, in Markdown."""
+
+import shlex
+from typing import NamedTuple
+
+from ovcheck.render import markdown_escape as md
+from ovcheck.render.folders import shared_options
+from ovcheck.repro.short_script import short_script
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.report import Finding, Report, Run
+from ovcheck.runtimes.registry import runtime
+from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN
+
+_FOLDED_LINES = 80
+
+
+class Steps(NamedTuple):
+    blocks: list[str]
+    attached: bool  # they need the finding's repro folder
+
+
+def install_command(report: Report, run: Run) -> str:
+    record, packages = runtime(run.provider), report.requirements.get(run.target, [])
+    if record.is_fallback:  # every build holds it, and its maintainers use the plain one
+        versions = (item.partition("==") for item in packages)
+        packages = [f"onnxruntime=={version}" for name, _, version in versions if name in ONNXRUNTIME_BUILDS]
+    if record.pip_options:
+        return f"pip install numpy onnx && pip install {shlex.join([*record.pip_options, *packages])}"
+    return f"pip install {shlex.join(['numpy', 'onnx', *packages])}"
+
+
+def steps(report: Report, run: Run, finding: Finding, call: Counterexample, room: int) -> Steps:
+    """`room` is for the script's model and inputs, in characters."""
+    plugin = any(item.startswith(OPENVINO_PLUGIN) for item in report.requirements.get(run.target, []))
+    script = short_script(run, finding, call, shared_options(report, run), room, plugin=plugin)
+    install = f"After {md.code(install_command(report, run))}, run"
+    folder = f"the attached folder, which `--repro DIR` writes for finding `{finding.id}`"
+    if script is None:
+        return Steps([f"{install} `repro.py` in {folder}."], True)
+    code = md.fenced(script.source, "python")
+    if code.count("\n") > _FOLDED_LINES:
+        code = f"<details><summary>The script</summary>\n\n{code}\n\n</details>"
+    where = f" in {folder}. It reads {' and '.join(script.files)} there" * bool(script.files)
+    return Steps([f"{install} this{where}:", code], bool(script.files))
