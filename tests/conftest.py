@@ -118,7 +118,7 @@ def plant_in(change_runtime, tmp_path_factory):
     def call(provider, after="pass", *, before="pass", opening="pass"):
         path = tmp_path_factory.mktemp("planted") / "adapter.py"
         path.write_text(PLANTED.format(after=after, before=before, opening=opening))
-        change_runtime(provider, adapter=f"{path}:Adapter")
+        change_runtime(provider, adapter=f"{path}:Adapter", packs=False)  # they see one node's tensors
 
     return call
 

@@ -92,7 +92,7 @@ class Checker:
 
         variants = plan_scan(ops, dtypes, opsets, exhaustive=exhaustive)
         self.inputs_read()
-        settings = replace(self.settings, tables=False, exhaustive=exhaustive)
+        settings = replace(self.settings, tables=False, exhaustive=exhaustive, packed=not exhaustive)
         with self.progress_bar(len(variants)) as progress:
             result = check(variants, self.pool, settings, command="scan", progress=progress)
         narrowed = {

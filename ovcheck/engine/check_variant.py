@@ -1,6 +1,6 @@
 """Checks one variant on every target."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,17 +19,14 @@ from ovcheck.engine.judge_block import BlockChecker
 from ovcheck.engine.run_status import make_run, with_default_session
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.table.builder import TableBuilder
-from ovcheck.numerics import Array, seeded
-from ovcheck.numerics.edges import edges
-from ovcheck.plan.points import Points, can_batch
+from ovcheck.engine.ways import Way, declared_sample, way_of
+from ovcheck.numerics import Array
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Accuracy, Run, Table
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
-
-_SAMPLE_POINTS = 256
 
 # Told the share of a variant that has just been done.
 Advance = Callable[[float], None]
@@ -50,13 +47,15 @@ class VariantCheck:
         settings: Settings,
         advance: Advance = lambda share: None,
         workers: WorkerPool | None = None,
+        screened: Mapping[Target, Executor] = {},
     ) -> None:
         self._variant = variant
         self._settings = settings
         self._advance = advance
         self._workers = workers or WorkerPool(1)
         self._checkers = {
-            runner.target: BlockChecker(Executor(runner), settings.strict) for runner in runners
+            runner.target: BlockChecker(screened.get(runner.target) or Executor(runner), settings.strict)
+            for runner in runners
         }
         self._isolated = {target: Evidence() for target in self._checkers}
         self._default = {target: Evidence() for target in self._checkers}
@@ -82,12 +81,10 @@ class VariantCheck:
         return result
 
     def _check(self, experiment: Experiment) -> dict[Target, RunCounts]:
-        points = experiment.points
-        declared = points.count <= limits.DECLARED_SHAPE_POINTS and not experiment.batched
-        batched = not declared and can_batch(points)
+        points, way = experiment.points, way_of(experiment)
         errors = ErrorHistogram.for_experiment(experiment)
-        job = SweepJob(experiment, batched, self._settings.strict, self._offset, errors)
-        if not declared:
+        job = SweepJob(experiment, way is Way.BATCHED, self._settings.strict, self._offset, errors)
+        if way is not Way.DECLARED:
             return self._streamed(job)
         totals = {target: job.blank() for target in self._checkers}
         self._declared(experiment, np.arange(points.count), totals)
@@ -156,7 +153,7 @@ class VariantCheck:
         sampled = {target: RunCounts() for target in self._checkers}
         if self._table and not experiment.probe:
             self._table.sampled = True
-        self._declared(experiment, np.union1d(_sample(points), np.array(suspects, int)), sampled)
+        self._declared(experiment, np.union1d(declared_sample(points), np.array(suspects, int)), sampled)
         unconfirmed = [target for target in totals if totals[target].failing.keys() - sampled[target].failing]
         if unconfirmed and job.batched and _batch_changes_the_model(experiment):
             totals = count_all(replace(job, batched=False), self._checkers, self._workers, lambda done: None)
@@ -177,13 +174,3 @@ def _batch_changes_the_model(experiment: Experiment) -> bool:
 def _reportable(counts: RunCounts, *, disputed: bool) -> list[FindingKey]:
     """A dispute casts doubt on the reference, but not on a crash."""
     return [key for key in sorted(counts.failing) if not (disputed and key.output)]
-
-
-def _sample(points: Points) -> Array:
-    """The ends, the points beside the dtype's edges, and a seeded sample of the rest."""
-    drawn = (seeded.uniform(seeded.stream(0, 0), _SAMPLE_POINTS) * points.count).astype(int)
-    parts = [drawn, np.array([0, points.count - 1])]
-    if points.swept:
-        sweep = points.swept_source.sweep
-        parts.append(sweep.indices_near(edges(sweep.dtype)))
-    return np.unique(np.concatenate(parts))

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Remark
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
-from ovcheck.runtimes.worker.adapter import Declined, Refusal
+from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.session_settings import SessionSettings
 from ovcheck.runtimes.worker.wire import same_bits
 
@@ -101,6 +101,16 @@ class Batch(NamedTuple):
     points: int
     dropped_axes: int  # of length 1, which each output gets back
 
+    def execution(
+        self, result: list[Array] | Failure, attempt: PlacementAttempt, calls: Calls
+    ) -> Execution | None:
+        """The call's result as that of its points, if it has a row for each."""
+        if isinstance(result, Failure) or any(stack.shape[1:2] != (self.points,) for stack in result):
+            return None
+        outputs = [stack.reshape(stack.shape[1:] + (1,) * self.dropped_axes) for stack in result]
+        slices = [ResultSlice(counting(self.points), outputs)]
+        return Execution(slices, attempt=attempt, batched=True, calls=calls)
+
 
 def batch_of(block: Block) -> Batch | None:
     call = batched_call(block.subject, block.stacks) if isinstance(block.subject, Node) else None
@@ -131,6 +141,40 @@ def _refusal(declined: Declined) -> Remark:
     return Remark(declined.refusal, str(declined) if declined.refusal is Refusal.CANNOT_LOAD else "")
 
 
+def _has_function(node: Node) -> bool:
+    schema: Any = node.schema
+    return schema is None or schema.has_function or schema.has_context_dependent_function
+
+
+class Preview(NamedTuple):
+    """How a provider would take a lone node. It is empty where only a session can tell."""
+
+    model: bytes = b""
+    attempt: PlacementAttempt = PlacementAttempt()
+    uptake: Uptake = Uptake.UNKNOWN
+    declined: Remark | None = None
+
+
+class Screened:
+    """Results of packed sessions. Each is handed out once, for a block with the very same inputs."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[Subject, int, bool], tuple[Block, Execution]] = {}
+
+    def add(self, block: Block, execution: Execution, *, batched: bool) -> None:
+        self._results[block.subject, int(block.indices[0]), batched] = block, execution
+
+    def pop(self, block: Block, *, batched: bool) -> Execution | None:
+        if not self._results:
+            return None
+        ran, execution = self._results.pop((block.subject, int(block.indices[0]), batched), (block, None))
+        alike = execution and all(same_bits(rows, ran.stacks[name]) for name, rows in block.stacks.items())
+        return execution if alike and ran.count == block.count else None
+
+    def clear(self) -> None:
+        self._results.clear()
+
+
 class Executor:
     """Serves one variant, so that what it learns cannot depend on what else ran."""
 
@@ -138,6 +182,8 @@ class Executor:
         self.runner = runner
         self.target = runner.target
         self.isolated = Calls(self.target.isolated_session)
+        self.screened = Screened()
+        self._previews: dict[bytes, Preview] = {}
         self._last_padding = NO_PADDING
         self._declined: dict[tuple[bytes, SessionSettings, bool], tuple[Refusal, str]] = {}
         self._last_model: tuple[list[object], Models] | None = None
@@ -168,12 +214,41 @@ class Executor:
             reply, attempt = self._run(batch.call, self.isolated)
         except Declined as declined:
             return Execution(declined=_refusal(declined))
-        result = reply.slices[0].result
-        if isinstance(result, Failure) or any(stack.shape[1:2] != (batch.points,) for stack in result):
-            return None
-        outputs = [stack.reshape(stack.shape[1:] + (1,) * batch.dropped_axes) for stack in result]
-        slices = [ResultSlice(counting(batch.points), outputs)]
-        return Execution(slices, attempt=attempt, batched=True, calls=self.isolated)
+        return batch.execution(reply.slices[0].result, attempt, self.isolated)
+
+    def preview(self, block: Block) -> Preview:
+        """Makes the attempts that `execute` would for a lone node, but opens no session."""
+        model = self._models(block)(NO_PADDING, False)
+        if model not in self._previews:
+            self._previews[model] = self._preview(block)
+        if (preview := self._previews[model]).model:
+            self._last_padding = preview.attempt.padding
+        return preview
+
+    def _preview(self, block: Block) -> Preview:
+        models, refusal = self._models(block), Refusal.NOT_TAKEN
+        for attempt in self._attempts(block, self.isolated):
+            model = models(attempt.padding, False)
+            try:
+                uptake = self.runner.uptake(model)
+            except Declined as declined:
+                refusal = declined.refusal
+                continue
+            if uptake in (Uptake.WHOLE, Uptake.EXPANDED):
+                return Preview(model, attempt, uptake)
+            # With no function body to take, a part is only our own Identity nodes.
+            if uptake is Uptake.UNKNOWN or any(_has_function(node) for node in block.subject.nodes):
+                return Preview()
+        self._declined[models(NO_PADDING, False), self.isolated.settings, False] = refusal, ""
+        return Preview(declined=Remark(refusal, ""))
+
+    def forget_padding(self) -> None:
+        self._last_padding = NO_PADDING
+
+    def accept(self, screened: Execution) -> None:
+        """Later attempts start as they would after a lone run."""
+        if not screened.declined:
+            self._last_padding = screened.attempt.padding
 
     def _models(self, block: Block) -> Models:
         """Nearly every block has the model of the one before, and that costs more to build than to run."""

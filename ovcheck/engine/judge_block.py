@@ -17,7 +17,7 @@ from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, too_wide
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined, quoted
 from ovcheck.runtimes.calls import Calls
-from ovcheck.runtimes.client import Failure, ResultSlice
+from ovcheck.runtimes.client import Failure, ResultSlice, stacked
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.wire import same_bits
 
@@ -93,6 +93,17 @@ def _identical(one: Array, other: Array) -> bool:
     return one.dtype == other.dtype and same_bits(one, other)
 
 
+def _plainly_passes(outcome: JudgedBlock) -> bool:
+    """Every point is right, or the spec leaves it open. Points with no reference are compared alone."""
+    settled = outcome.judged | outcome.expected.undefined_points(wholly=True)
+    return bool(settled.all()) and not outcome.faults and not outcome.expected.reason
+
+
+def _same_results(one: Execution, other: Execution) -> bool:
+    first, second = (stacked(item.slices) for item in (one, other))
+    return first is not None and second is not None and all(map(_identical, first, second))
+
+
 @dataclass(frozen=True)
 class BlockChecker:
     """Runs points on one target and judges them."""
@@ -103,6 +114,24 @@ class BlockChecker:
 
     def check(self, expected: ExpectedBlock, *, batched: bool = False) -> JudgedBlock:
         return self.conclude(expected, self.executor.execute_batch(expected.batch) if batched else None)
+
+    def check_screened(self, expected: ExpectedBlock, *, batched: bool) -> JudgedBlock | None:
+        """None if no packed session ran the block. Unless it plainly passed there, it runs again alone."""
+        executor = self.executor
+        screened = executor.screened.pop(expected.block, batched=batched and expected.block.count > 1)
+        if screened is None:
+            return None
+        outcome = self.conclude(expected, screened)
+        if screened.declined or _plainly_passes(outcome):
+            executor.accept(screened)
+            return outcome
+        alone = executor.execute_batch(expected.batch) if batched else None
+        alone = alone or executor.execute(expected.block, expected.undefined_points())
+        if _same_results(alone, screened) and not expected.too_large:
+            return replace(outcome, execution=alone)
+        if not expected.has_undefined:
+            executor.screened.clear()  # a pack changes this variant's results, so its passes prove little
+        return self.conclude(expected, alone)
 
     def conclude(self, expected: ExpectedBlock, execution: Execution | None) -> JudgedBlock:
         """Judges a batch that has run. Without one, it runs the points one by one."""

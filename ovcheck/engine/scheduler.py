@@ -1,10 +1,13 @@
 """Checks variants on all cores, and gathers the Report."""
 
+import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from ovcheck.engine.bulk.pool import WorkerPool
 from ovcheck.engine.bulk.shard import keep_freed_memory
 from ovcheck.engine.check_variant import VariantCheck, VariantResult
 from ovcheck.engine.run_status import skipped_run
+from ovcheck.engine.screen import Executors, screened
 from ovcheck.engine.settings import Settings
 from ovcheck.errors import own_failure
 from ovcheck.plan.variant import Variant
@@ -25,6 +29,7 @@ from ovcheck.runtimes.pool import Pool
 
 # More runners cost more to start than they save on work shorter than this.
 _SECONDS_BEFORE_MORE_THREADS = 1.0
+_GROUP_VARIANTS = 64  # more would fill packs better, and leave a thread idle for longer at the end
 
 # Told how many variants' worth of work has been done so far.
 Progress = Callable[[float], None]
@@ -52,7 +57,7 @@ class Scheduler:
     _shares: dict[int, float] = field(default_factory=dict)
 
     def run(self) -> None:
-        queue = list(reversed(range(len(self.variants))))
+        queue = self._groups()[::-1]
         threads: list[threading.Thread] = []
         started = time.monotonic()
         while queue or any(thread.is_alive() for thread in threads):
@@ -64,21 +69,36 @@ class Scheduler:
             self.progress(sum(list(self._shares.values())))
             next((thread for thread in threads if thread.is_alive()), threads[-1]).join(0.1)
 
-    def _work(self, queue: list[int]) -> None:
+    def _groups(self) -> list[list[int]]:
+        """The positions that one thread takes together. Only variants of one opset can share a model."""
+        positions = range(len(self.variants))
+        if not (self.settings.packed and any(target.runtime.packs for target in self.pool.working)):
+            return [[position] for position in positions]
+        by_opset = defaultdict(list)
+        for position in positions:
+            by_opset[self.variants[position].opset].append(position)
+        parts = (np.array_split(same, math.ceil(len(same) / _GROUP_VARIANTS)) for same in by_opset.values())
+        return sorted((group.tolist() for group in chain(*parts)), key=len, reverse=True)
+
+    def _work(self, queue: list[list[int]]) -> None:
         with self.pool.runner_set() as runners, np.errstate(all="ignore"):
             while not self.pool.closed:
                 try:
-                    position = queue.pop()
+                    group = queue.pop()
                 except IndexError:
                     return
-                self._check(position, runners)
-                self._shares[position] = 1
+                variants = [self.variants[position] for position in group]
+                ready = screened(variants, runners if self.settings.packed else [])
+                for position, (variant, executors) in zip(group, ready, strict=True):
+                    if self.pool.closed:
+                        return
+                    self._check(position, variant, runners, executors)
+                    self._shares[position] = 1
 
-    def _check(self, position: int, runners: list[Runner]) -> None:
-        variant = self.variants[position]
+    def _check(self, position: int, variant: Variant, runners: list[Runner], executors: Executors) -> None:
         try:
             advance = partial(self._advance, position)
-            check = VariantCheck(variant, runners, self.settings, advance, self.workers)
+            check = VariantCheck(variant, runners, self.settings, advance, self.workers, executors)
             self.results[position] = check.run() if runners and not variant.skipped else VariantResult()
         except Exception as error:
             if not self.pool.closed:

@@ -21,6 +21,7 @@ class Settings:
     show_all: bool = False
     tables: bool = True
     exhaustive: bool = False  # the probes that sweep every value were asked for
+    packed: bool = False  # probes are screened in packed sessions
     default_session: bool = True  # graphs and large operators also run in one
     min_coverage: float | None = None  # the share of a model's nodes that must be judged
     fail_on: Severity = Severity.UNSUPPORTED

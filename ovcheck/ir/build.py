@@ -1,7 +1,7 @@
 """Builds the ONNX model that runs a node or a graph on given tensors."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -136,6 +136,34 @@ def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
         node.output[:] = [inner.get(name, name) for name in node.output]
     del graph.node[:]
     graph.node.extend([*before, *nodes, *after])
+
+
+def packed_name(position: int, name: str) -> str:
+    return name and f"{position}:{name}"
+
+
+def side_by_side(models: Sequence[bytes]) -> bytes:
+    """Models of the same opsets, with no subgraphs, as one. They share no name, and keep their order."""
+    packed = onnx.ModelProto.FromString(models[0])
+    packed.ClearField("graph")
+    for position, model in enumerate(models):
+        graph = onnx.ModelProto.FromString(model).graph
+        for item in (*graph.input, *graph.output, *graph.initializer, *graph.node):
+            item.name = packed_name(position, item.name)
+        for dim in (dim for port in graph.input for dim in port.type.tensor_type.shape.dim if dim.dim_param):
+            dim.dim_param = packed_name(position, dim.dim_param)
+        for node in graph.node:
+            node.input[:] = [packed_name(position, name) for name in node.input]
+            node.output[:] = [packed_name(position, name) for name in node.output]
+        packed.graph.MergeFrom(graph)
+    return bytes(packed.SerializeToString())
+
+
+def has_static_outputs(model: bytes) -> bool:
+    """No output's shape depends on the values that are fed."""
+    inferred = onnx.shape_inference.infer_shapes(_with_defaults(onnx.ModelProto.FromString(model)))
+    types = [port.type.tensor_type for port in inferred.graph.output]
+    return all(item.HasField("shape") and all(dim.dim_value for dim in item.shape.dim) for item in types)
 
 
 def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:

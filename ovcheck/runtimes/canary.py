@@ -1,11 +1,14 @@
 """A known-good model: a broken provider raises the same error as a declined op, and this tells them apart."""
 
+import contextlib
+
 import numpy as np
 
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Request, Runner
 from ovcheck.runtimes.messages import first_logged_error
 from ovcheck.runtimes.process import STARTUP_SECONDS
-from ovcheck.runtimes.worker.adapter import Broken, Declined
+from ovcheck.runtimes.worker.adapter import Broken, Declined, Uptake
 
 # Four nodes, as some versions decline smaller graphs.
 TEXT = """<ir_version: 7, opset_import: ["" : 13]>
@@ -16,7 +19,20 @@ MODEL = bytes.fromhex(
     "0a0d0a016312017922034162733a00120663616e6172795a0f0a0178120a0a08080112040a020802620f0a0179120a0a0808"
     "0112040a02080242040a00100d"
 )
+_FEEDS = {"x": np.array([[-2, 3]], np.float32)}
 _FIX = "Check any --provider-option, then reinstall the runtime with pip install --force-reinstall."
+
+
+def can_pack(runner: Runner) -> bool:
+    """Packing needs a provider that tells what it would take alone, and not every version does."""
+    if runner.packs is None and runner.target.runtime.packs and not runner.target.options:
+        runner.packs = False
+        with contextlib.suppress(Declined):
+            request = Request(MODEL, _FEEDS, 1, calls=Calls(fresh=True))
+            runner.packs = runner.uptake(MODEL) is Uptake.WHOLE and runner.run(request).opened
+        if not runner.packs:
+            runner.discard()  # the question may have left a setting behind
+    return bool(runner.packs)
 
 
 def run_canary(runner: Runner) -> None:
@@ -24,7 +40,7 @@ def run_canary(runner: Runner) -> None:
     runner.start()
     timeout, runner.timeout = runner.timeout, STARTUP_SECONDS
     try:
-        reply = runner.run(Request(MODEL, {"x": np.array([[-2, 3]], np.float32)}, 1))
+        reply = runner.run(Request(MODEL, _FEEDS, 1))
     except Declined as error:
         cause = first_logged_error(runner.log_tail()) or str(error) or "the provider does not take it"
         options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())

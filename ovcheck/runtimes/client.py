@@ -1,7 +1,7 @@
 """Runs points on a target through a runner process, and outlives its crashes and hangs."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from ovcheck.runtimes.exhaustion import raise_if_exhausted
 from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker import wire
-from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined, Refusal
+from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
 
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
@@ -36,6 +36,16 @@ class ResultSlice(NamedTuple):
     result: list[Array] | Failure
 
 
+def stacked(slices: Sequence[ResultSlice]) -> list[Array] | None:
+    """Each output of all the points, in their order. None if one failed, or if their shapes differ."""
+    results = [part.result for part in slices if not isinstance(part.result, Failure)]
+    layouts = {tuple((stack.shape[1:], stack.dtype) for stack in result) for result in results}
+    if len(results) < len(slices) or len(layouts) != 1:
+        return None
+    order = np.argsort(np.concatenate([part.positions for part in slices]), kind="stable")
+    return [np.concatenate(stacks)[order] for stacks in zip(*results, strict=True)]
+
+
 @dataclass(frozen=True)
 class Request:
     model: bytes
@@ -44,6 +54,7 @@ class Request:
     mixed: bool = False
     calls: Calls = field(default_factory=Calls)
     stop_at_death: bool = False
+    packed: bool = False  # the model holds many small ones, and is run once
 
 
 @dataclass
@@ -60,6 +71,7 @@ class Runner:
         self.target = target
         self.timeout = timeout
         self.requirements: list[str] = []  # known once it has started
+        self.packs: bool | None = None  # known once `can_pack` has asked
         self._process = process
         self._versions: dict[str, str] | None = None
         self._lock = threading.Lock()
@@ -126,6 +138,7 @@ class Runner:
             "earlier": bool(calls.earlier),
             "repeats": calls.repeats and max(FEWEST_REPEATS, calls.repeats // request.count),
             "stepwise": stepwise,
+            "packed": request.packed,
         }
         rows = [to_wire(stack if len(stack) == 1 else stack[start:]) for stack in request.feeds.values()]
         rows += [to_wire(calls.earlier[name]) for name in request.feeds] if calls.earlier else []
@@ -148,6 +161,19 @@ class Runner:
             answer, tensors = process.answer(self.timeout)
             yield answer["count"], self._failure(answer) if "error" in answer else [*map(from_wire, tensors)]
             start += answer["count"]
+
+    def uptake(self, model: bytes) -> Uptake:
+        """What an isolated session would take of the model, for a fiftieth of its cost. Raises Declined."""
+        header = {"uptake": True, "settings": self.target.isolated_session}
+        try:
+            self.start()
+            answer, _ = self._spawn().ask(header, [np.frombuffer(model, np.uint8)], self.timeout)
+        except (Absent, Broken, ProcessDied):  # the session itself will meet it, and report it
+            self.discard()
+            return Uptake.UNKNOWN
+        if answer.get("refusal", Refusal.CANNOT_LOAD.name) != Refusal.CANNOT_LOAD.name:
+            raise Declined(Refusal[answer["refusal"]])
+        return Uptake[answer.get("uptake", Uptake.UNKNOWN.name)]
 
     def passes(self, model: bytes) -> list[str]:
         """The names of the optimizer's passes, found by loading `model`."""

@@ -52,6 +52,7 @@ class Runtime:
     is_fallback: bool = False  # others hand nodes to it; it has no options, and runs with the optimizer on
     falls_back: bool = False  # it can leave nodes to that one
     needs_padding: bool = False  # it declines some small graphs, and takes them behind Identity nodes
+    packs: bool = False  # its sessions cost so much that a scan screens many nodes in one
     in_process: bool = False  # with no options, it may share a process with the reference
 
 
@@ -114,6 +115,7 @@ RUNTIMES = [
         vendor=OPENVINO,
         full_name=_OPENVINO,
         default=True,
+        packs=True,
         in_process=True,
     ),
     Runtime(

@@ -33,8 +33,9 @@ def keep_freed_memory() -> None:
 
 
 def check_all(checkers: BlockCheckers, expected: ExpectedBlock, *, batched: bool) -> Outcomes:
-    if batched or expected.block.count < _MANY_CALLS:
-        outcomes = {target: item.check(expected, batched=batched) for target, item in checkers.items()}
+    screened = {t: item.check_screened(expected, batched=batched) for t, item in checkers.items()}
+    if batched or expected.block.count < _MANY_CALLS or any(screened.values()):
+        outcomes = {t: screened[t] or item.check(expected, batched=batched) for t, item in checkers.items()}
     else:
         block, risky = expected.block, expected.undefined_points()
         with ThreadPoolExecutor() as threads:

@@ -33,6 +33,15 @@ class Refusal(Enum):
     NO_COMPUTING_NODE = auto()
 
 
+class Uptake(Enum):
+    """What a provider that does not decline a model takes of it."""
+
+    WHOLE = auto()
+    EXPANDED = auto()  # all of it, once its operators are replaced by their function bodies
+    PART = auto()  # some nodes, though it may take more from function bodies
+    UNKNOWN = auto()
+
+
 class Declined(Exception):
     """The provider does not take this model. The message, if any, is the runtime's own."""
 
@@ -64,6 +73,10 @@ class Adapter(Protocol):
 
     def open(self, model: bytes, *, mixed: bool, settings: SessionSettings, profile: bool = False) -> Session:
         """Unless `mixed`, the provider runs every node, or this raises Declined."""
+
+    def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
+        """Raises Declined as `open` would, but compiles nothing. Only a runtime that `packs` is asked."""
+        return Uptake.UNKNOWN
 
     def passes(self, model: bytes) -> list[str]:
         """The optimizer's passes, the likeliest to be at fault first. Only a runtime with one is asked."""

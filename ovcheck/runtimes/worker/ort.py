@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Absent, Broken, Declined, Refusal
+from .adapter import Absent, Broken, Declined, Refusal, Uptake
 from .openvino_config import bridge_options
+from .ort_log import native_log
 from .ort_passes import optimizer_passes
 from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed
 from .session_settings import OPTIMIZER_LEVELS, SessionSettings
@@ -35,6 +36,11 @@ REFUSALS = {
 _FULL_PRECISION = {"CUDAExecutionProvider": {"use_tf32": "0"}}
 # A built-in provider throws as it compiles the nodes that it took, and a plugin returns EP_FAIL.
 _COMPILE_FAILURES = ("Exception during initialization", "-EP]", " : EP_FAIL : ")
+# OpenVINO makes its cache folder before it reads a model. One inside a file cannot be made, so a session
+# ends right after the provider has chosen its nodes.
+_STOP = "ovcheck-stop"
+_STOPPING_OPTIONS = {"load_config": json.dumps({"CPU": {"CACHE_DIR": str(Path(__file__, _STOP))}})}
+_INFO, _WARNING = 1, 2
 
 
 def provider_options(provider: str, given: dict[str, str], threads: int = 1) -> dict[str, str]:
@@ -130,8 +136,31 @@ class OrtAdapter:
     def open(
         self, model: bytes, *, mixed: bool, settings: SessionSettings, profile: bool = False
     ) -> OrtSession:
-        options = self._session_options(settings, mixed, profile)
         own = provider_options(self._provider, self._given, settings.threads)
+        return self._open(model, self._session_options(settings, mixed, profile), own, settings)
+
+    def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
+        options, stopped = self._session_options(settings, False, False), False
+        with native_log() as log:
+            self._ort.set_default_logger_severity(_INFO)
+            try:
+                self._open(model, options, bridge_options(_STOPPING_OPTIONS), settings)
+            except Declined:
+                raise
+            except Exception as error:
+                stopped = _STOP in str(error)
+            finally:
+                self._ort.set_default_logger_severity(_WARNING)
+        # The provider is asked again after each expansion of functions, and logs each answer.
+        whole = "Model is fully supported" in log.getvalue()
+        parts = "Supported subgraphs on OpenVINO" in log.getvalue()
+        if parts and not whole:
+            return Uptake.PART
+        if not (whole and stopped):
+            return Uptake.UNKNOWN
+        return Uptake.EXPANDED if parts else Uptake.WHOLE
+
+    def _open(self, model: bytes, options: Any, own: dict[str, str], settings: SessionSettings) -> OrtSession:
         try:
             if self._plugin_devices:
                 del own["device_type"]

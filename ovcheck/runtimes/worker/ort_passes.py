@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
-import tempfile
 from typing import Any
+
+from .ort_log import native_log
 
 # The log names only the groups that hold these rewrite rules. A release ignores a name that it lacks.
 _RULES = [
@@ -26,15 +26,8 @@ def optimizer_passes(ort: Any, model: bytes) -> list[str]:
     """
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.log_severity_level = 1
-    standard_error = os.dup(2)
-    with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
-        try:
-            ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        finally:
-            os.dup2(standard_error, 2)
-            os.close(standard_error)
-        log.seek(0)
-        logged = re.findall(r"GraphTransformer (\S+) modified", log.read().decode(errors="replace"))
+    with native_log() as log:
+        ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    logged = re.findall(r"GraphTransformer (\S+) modified", log.getvalue())
     names = dict.fromkeys([*reversed(logged), *_RULES])
     return sorted(names, key=lambda name: bool(_PREPARING.search(name)))

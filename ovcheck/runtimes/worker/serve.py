@@ -47,6 +47,11 @@ def _message(error: Exception) -> str:
     return f"MemoryError: {error}" if isinstance(error, MemoryError) else str(error)
 
 
+def _settings(request: Header) -> SessionSettings:
+    optimizer, threads, disabled_passes = request["settings"]
+    return SessionSettings(optimizer, threads, tuple(disabled_passes))
+
+
 class Server:
     _adapter: Adapter
 
@@ -63,6 +68,9 @@ class Server:
         if "passes" in request:
             self._replies.send({"passes": self._adapter.passes(model)})
             return
+        if "uptake" in request:
+            self._replies.send(self._uptake(model, _settings(request)))
+            return
         stream = iter(tensors[1:])
         feeds = {name: with_margins(next(stream)) for name in names}
         try:
@@ -75,11 +83,11 @@ class Server:
             return
         self._replies.send({"placement": placement, "kernels": kernels, "headroom": headroom()})
         point_bytes = sum(rows[:1].nbytes for rows in feeds.values())
-        with marked_memory(point_bytes <= _MARKED_BYTES):
+        with marked_memory(request["packed"] or point_bytes <= _MARKED_BYTES):
             if request["earlier"]:
                 _succeeds(session, {name: next(stream) for name in names})
             output_bytes = self._run_points(session, feeds, request)
-        if max(point_bytes, output_bytes) > _KEPT_POINT_BYTES:
+        if request["packed"] or max(point_bytes, output_bytes) > _KEPT_POINT_BYTES:
             self._sessions.popitem()
 
     def _load(self, request: Header) -> Header:
@@ -90,9 +98,14 @@ class Server:
         versions = {"python": platform.python_version(), **self._adapter.versions()}
         return {"versions": versions, "packages": installed(request["packages"])}
 
+    def _uptake(self, model: bytes, settings: SessionSettings) -> Header:
+        try:
+            return {"uptake": self._adapter.uptake(model, settings).name}
+        except Declined as declined:
+            return {"refusal": declined.refusal.name}
+
     def _session(self, model: bytes, request: Header) -> Session:
-        optimizer, threads, disabled_passes = request["settings"]
-        mixed, settings = request["mixed"], SessionSettings(optimizer, threads, tuple(disabled_passes))
+        mixed, settings = request["mixed"], _settings(request)
         key = (len(model), hashlib.sha256(model).digest(), mixed, settings)
         if request["fresh"]:
             self._sessions.pop(key, None)
@@ -103,7 +116,7 @@ class Server:
             ):
                 self._sessions.popitem(last=False)
             # A session's own arena is marked as it is made, and keeps stray writes out of the shared heap.
-            with marked_memory(len(model) <= _MARKED_BYTES):
+            with marked_memory(request["packed"] or len(model) <= _MARKED_BYTES):
                 self._sessions[key] = self._adapter.open(model, mixed=mixed, settings=settings)
         self._sessions.move_to_end(key)
         return self._sessions[key]
