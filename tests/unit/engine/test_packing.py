@@ -1,0 +1,89 @@
+"""A scan screens probes in packed sessions, and reports what lone sessions would."""
+
+import onnx
+import pytest
+
+from ovcheck.ir.build import side_by_side
+from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.worker.adapter import Declined, Refusal
+
+SCAN = ("scan", "--provider", "openvino", "--opset", 18, "--dtype", "float32")
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """Those that reach a runner."""
+    seen, real = [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda self, request: seen.append(request) or real(self, request))
+    return seen
+
+
+def replace_op(old, new, when=lambda node, request: True):
+    def edit(graph, request):
+        for node in graph.node:
+            if node.op_type == old and when(node, request):
+                node.op_type = new
+
+    return edit
+
+
+def test_the_report_is_that_of_lone_sessions_from_far_fewer(ovcheck, change_runtime, requests):
+    """Taken bare, behind an Identity, as a function body, with an open shape, and not at all."""
+    ops = ("Celu", "Mish", "Compress", "Hardmax", "Transpose", "Flatten")
+    packed = ovcheck(*SCAN, *ops).runs()
+    packed_models = {request.model for request in requests}
+    requests.clear()
+    change_runtime("openvino", packs=False)
+    assert packed == ovcheck(*SCAN, *ops).runs()
+    assert not any(request.packed for request in requests)
+    assert len(packed_models) < len({request.model for request in requests}) / 2
+
+
+def test_a_fault_in_a_pack_is_confirmed_alone(ovcheck, plant_in_graphs, requests):
+    plant_in_graphs("openvino", replace_op("Sin", "Cos"))
+    result = ovcheck(*SCAN, "Sin", "Floor")
+    assert any(request.packed for request in requests)
+    assert "values" in {finding["probe"] for finding in result.findings(op="Sin")}
+    assert result.run(op="Floor")["status"] == "ok"
+
+
+@pytest.mark.parametrize("other", ["Ceil", "Hardmax", "NoSuchOp"], ids=["wrong", "not taken", "not loaded"])
+def test_what_only_a_pack_gets_wrong_is_no_finding(ovcheck, plant_in_graphs, requests, other):
+    plant_in_graphs("openvino", replace_op("Floor", other, lambda node, request: request.packed))
+    run = ovcheck(*SCAN, "Floor", "Neg").run(op="Floor")
+    assert any(request.packed for request in requests)
+    assert run["status"] == "ok" and "unchecked" not in run
+
+
+def test_a_crash_of_a_pack_is_no_finding(ovcheck, plant_in, change_runtime, requests):
+    plant_in("openvino", before="any(':' in name for name in feeds) and os.abort()")
+    change_runtime("openvino", packs=True)
+    run = ovcheck(*SCAN, "Floor", "Neg").run(op="Floor")
+    assert any(request.packed for request in requests)
+    assert run["status"] == "ok" and "unchecked" not in run
+
+
+def test_a_node_that_passes_its_input_on_runs_alone(ovcheck, plant_in_graphs):
+    def is_lone_with_one_input(node, request):
+        return len(node.input) == 1 and not request.packed
+
+    plant_in_graphs("openvino", replace_op("Mean", "Neg", is_lone_with_one_input))
+    assert "operand-count" in {finding["probe"] for finding in ovcheck(*SCAN, "Mean").findings()}
+
+
+def test_a_provider_that_cannot_tell_what_it_takes_gets_no_packs(ovcheck, monkeypatch, requests):
+    def decline(self, model):
+        raise Declined(Refusal.NOT_TAKEN)
+
+    monkeypatch.setattr(Runner, "uptake", decline)
+    assert ovcheck(*SCAN, "Floor", "Neg").run(op="Floor")["status"] == "ok"
+    assert not any(request.packed for request in requests)
+
+
+def test_packed_models_share_no_name():
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+    g (float[n] x) => (float[?] y) <float top = {1}> { y = Clip(x, "", top) }"""
+    packed = onnx.load_from_string(side_by_side([onnx.parser.parse_model(text).SerializeToString()] * 2))
+    onnx.checker.check_model(packed, full_check=True)
+    assert [list(node.input) for node in packed.graph.node] == [["0:x", "", "0:top"], ["1:x", "", "1:top"]]
+    assert [port.type.tensor_type.shape.dim[0].dim_param for port in packed.graph.input] == ["0:n", "1:n"]
