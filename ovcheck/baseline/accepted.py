@@ -53,5 +53,7 @@ def _updated(entry: Entry, fault: Fault | None, coverage: Coverage) -> Entry | N
     # What this run did not look at may be the worst of the fault.
     in_part = entry.severity and coverage.seen(target, entry.seen, None)
     severity = entry.severity if in_part and entry.severity.rank < fault.severity.rank else fault.severity
-    title = entry.title if entry.title and severity == entry.severity else as_stored(fault.title)
-    return replace(entry, severity=severity, target=target, title=title, seen=seen)
+    updated = replace(entry, severity=severity, target=target, seen=seen)
+    # The user may have reworded the title, so it stays until it is out of date.
+    outdated = severity != entry.severity or entry.ops != updated.ops == fault.ops
+    return replace(updated, title=as_stored(fault.title)) if outdated or not entry.title else updated

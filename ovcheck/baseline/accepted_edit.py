@@ -16,7 +16,7 @@ from ovcheck.text import grouped
 
 HEADER = """\
 # The faults that `ovcheck --accepted` lets pass. Give each a reason and a link.
-# --update-accepted writes `fault` and `seen`, and keeps all else.
+# --update-accepted writes `id` and `fault`, and keeps all else.
 
 """
 _LINE = re.compile(r"[^\n\r\x85\u2028\u2029]*(?:\r\n|[\n\r\x85\u2028\u2029])")
@@ -95,7 +95,7 @@ def _dump(data: object) -> str:
     return text.rstrip("\n")
 
 
-def _own_keys(entry: Entry) -> dict[str, dict[str, Any]]:
+def _fault(entry: Entry) -> dict[str, Any]:
     seen = {
         command: {
             alike[0].op: " ".join(map(variant_text, alike))
@@ -103,16 +103,12 @@ def _own_keys(entry: Entry) -> dict[str, dict[str, Any]]:
         }
         for command, items in sorted(entry.seen.items())
     }
-    return {
-        "fault": {"severity": str(entry.severity), "provider": entry.target, "title": entry.title},
-        "seen": seen,
-    }
+    return {"severity": str(entry.severity), "provider": entry.target, "title": entry.title, "seen": seen}
 
 
 def _entry_text(entry: Entry) -> str:
     """The id is quoted, as other tools would take some for numbers."""
-    own = "".join(f"  {key}: {_dump(value)}\n" for key, value in _own_keys(entry).items())
-    return f'- id: "{entry.id}"\n{own}  reason: ""\n  link: ""\n'
+    return f'- id: "{entry.id}"\n  fault: {_dump(_fault(entry))}\n  reason: ""\n  link: ""\n'
 
 
 def _indented(text: str, indent: int) -> str:
@@ -181,25 +177,24 @@ class _Block:
     def edits(self, new: Entry | None) -> Iterator[Edit]:
         if new is None:
             yield self.start, self.end, ""
-            return
-        before, keys = _own_keys(self.entry), fields(self.node)
-        own = {key: value for key, value in _own_keys(new).items() if value != before[key]}
-        if "fault" in own:
-            extra = _plain(keys["fault"]) if fields(keys.get("fault")) else {}
-            own["fault"] |= {key: item for key, item in extra.items() if key.lower() not in own["fault"]}
-        for key, value in own.items():
-            yield self._set(key, _dump(value), keys)
+        elif new != self.entry:
+            yield self._with_fault(_fault(new))
 
-    def _set(self, key: str, value: str, keys: dict[str, YamlNode]) -> Edit:
-        place = keys.get(key, keys["id"]).place
+    def _with_fault(self, fault: dict[str, Any]) -> Edit:
+        keys = fields(self.node)
+        written = keys["fault"].mapping() if fields(keys.get("fault")) else {}
+        value = _dump(
+            fault | {key: _plain(item) for key, item in written.items() if key.lower() not in fault}
+        )
+        place = keys.get("fault", keys["id"]).place
         later = (item.place.line - 1 for item in keys.values() if place.line < item.place.line <= self.end)
         start, end = place.line - 1, min(later, default=self.end)
         while _BETWEEN.match(self.lines[end - 1]):
             end -= 1
-        if key not in keys:
-            return end, end, f"{' ' * place.column}{key}: {value}\n"
+        if "fault" not in keys:
+            return end, end, f"{' ' * place.column}fault: {value}\n"
         comments = "".join(f"  {comment}" for comment in _comments("".join(self.lines[start:end])))
-        return start, end, f"{self.lines[start][: place.column]}{key}: {value}{comments}\n"
+        return start, end, f"{self.lines[start][: place.column]}fault: {value}{comments}\n"
 
 
 def _blocks(lines: Sequence[str], nodes: Sequence[YamlNode]) -> Iterator[_Block]:

@@ -76,7 +76,7 @@ def read_entry(node: YamlNode) -> Entry:
         raise fault["severity"].error(f"'{severity[:40]}' is no severity. {suggest(severity, SEVERITIES)}")
     target, title = _words(fault.get("provider")), _words(fault.get("title"))
     reason, link = _words(keys.get("reason")), _words(keys.get("link"))
-    return Entry(id_, Severity(severity), target, title, _seen(keys.get("seen")), reason, link)
+    return Entry(id_, Severity(severity), target, title, _seen(fault.get("seen")), reason, link)
 
 
 def _words(node: YamlNode | None) -> str:

@@ -101,6 +101,15 @@ def _case(change: Change) -> str:
     return f"{change.case} ({change.alternative})" if change.alternative else change.case
 
 
+def _detail(fault: FaultChange, remark: Remark) -> str:
+    """The title has said what a new fault does, and why."""
+    if remark.code is not Difference.APPEARED or not (text := FindingText(remark.details[0])).example:
+        return f" {change_text(remark)}"
+    if fault.kind is ChangeKind.NEW:
+        return f": {text.example}."
+    return f" now {_head(text)} {text.where}: {text.example}."
+
+
 def _fault_line(fault: FaultChange, items: Sequence[Change]) -> str:
     """The fault, and the most telling of its changes."""
     facts = listed(filter(None, [fault.severity, "accepted" * fault.accepted, fault.id]))
@@ -111,7 +120,7 @@ def _fault_line(fault: FaultChange, items: Sequence[Change]) -> str:
         item for item in items if (item.case, change_text(item.text)) == (first.case, change_text(first.text))
     ]
     more = f" {counted(len(items) - len(alike), 'more finding')} changed." * (len(items) > len(alike))
-    return f"{head} {_case(first)} in {variants_text(alike)} {change_text(first.text)}{more}"
+    return f"{head} {_case(first)} in {variants_text(alike)}{_detail(fault, first.text)}{more}"
 
 
 def _run_line(alike: Sequence[Change]) -> str:

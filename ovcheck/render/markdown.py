@@ -6,9 +6,10 @@ from ovcheck.casefile.write import case_files
 from ovcheck.render import markdown_escape as md
 from ovcheck.render import overview
 from ovcheck.render.case import extra_sections, same_findings, web_link
-from ovcheck.render.changes import change_lines, change_summary, context_lines
+from ovcheck.render.changes import change_summary
 from ovcheck.render.fault import with_faults
 from ovcheck.render.finding import FindingText
+from ovcheck.render.markdown_changes import change_sections
 from ovcheck.render.remarks import sentence
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
@@ -35,13 +36,11 @@ def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample
     report = with_faults(report)
     faults = report.faults or []
     cases = grouped(report.runs, lambda run: run.case)
-    opening = [f"# {md.text(clipped(_title(report, faults), 200))}"]
+    title = change_summary(report.changes) if report.changes else _title(report, faults)
+    opening = [f"# {md.text(clipped(title, 200))}"]
     opening += map(md.text, summary_lines(report))
     opening += ["## Errors", md.bullets(report.errors, 3000)] if report.errors else []
-    if changes := report.changes:
-        lines = [f"{kind}: {text}" for kind, text in change_lines(changes)]
-        opening += ["## Against the baseline", md.text(change_summary(changes))]
-        opening += [md.bullets([*context_lines(changes), *lines], 10_000)]
+    opening += change_sections(report)
     if faults:
         opening += [
             "## Faults",

@@ -8,14 +8,15 @@ from ovcheck.results.report import Changes, Report
 _PAGE_BYTES = 60_000  # GitHub takes 65,536 characters in an issue or a comment
 
 
-def _blocks(changes: Changes, room: int) -> list[str]:
+def _listed(changes: Changes, room: int) -> str:
     lines = [*context_lines(changes), *(f"{kind}: {text}" for kind, text in change_lines(changes))]
-    return list(filter(None, [md.text(change_summary(changes)), md.bullets(lines, room)]))
+    return md.bullets(lines, room)
 
 
 def change_sections(report: Report) -> list[str]:
-    """The blocks that lead a report which was made with --baseline or --accepted."""
-    blocks = ["## Against the baseline", *_blocks(report.changes, 10_000)] if report.changes else []
+    """The blocks that lead a report which was made with --baseline or --accepted, below its title."""
+    changed = _listed(report.changes, 10_000) if report.changes else ""
+    blocks = ["## Against the baseline", changed] if changed else []
     if report.accepted:
         lines = [f"{label}: {text}" for label, text in accepted_lines(report)]
         blocks += ["## Against the accepted list", md.text(accepted_summary(report)), md.bullets(lines, 4000)]
@@ -24,5 +25,5 @@ def change_sections(report: Report) -> list[str]:
 
 def render_changes(changes: Changes, warning: str) -> str:
     """The whole page of `ovcheck diff`."""
-    summary, *details = _blocks(changes, _PAGE_BYTES)
-    return "\n\n".join(filter(None, [f"# {summary}", md.text(warning), *details])) + "\n"
+    blocks = [f"# {md.text(change_summary(changes))}", md.text(warning), _listed(changes, _PAGE_BYTES)]
+    return "\n\n".join(filter(None, blocks)) + "\n"

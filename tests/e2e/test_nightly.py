@@ -28,9 +28,9 @@ def test_create_compare_alarm_and_accept(run_case, tmp_path):
     assert alarm.code == 1
     assert [change["kind"] for change in alarm.report["changes"]["items"]] == ["new"]
     assert "-inf from -87.3" in alarm.prose
-    assert "88.0" not in alarm.out
+    assert alarm.out.startswith("Changes: 1 worse fault (1 serious).\n")  # both tails have one cause
     assert ElementTree.parse(tmp_path / "r.xml").getroot().get("failures") == "1"
-    assert alarm.out.splitlines()[0] in (tmp_path / "r.md").read_text()
+    assert (tmp_path / "r.md").read_text().startswith(f"# {alarm.out.splitlines()[0]}\n")
     assert (tmp_path / "base.json").read_bytes() == before
 
     assert run_case(wider, *BASELINE, "--update-baseline").code == 0

@@ -131,6 +131,12 @@ def test_a_worse_severity_or_a_new_operator_fails_again():
     assert with_accepted(scan({A: OPS}, fail_on=Severity.SERIOUS), entries).ok
 
 
+def test_a_reworded_title_stays_until_the_fault_changes(path):
+    path.write_text(text := update(path, scan({A: ["Abs"]})).replace("gives inf", "overflows"))
+    assert update(path, scan({A: ["Abs"]})) == text
+    assert "gives inf" in update(path, scan({A: OPS}))
+
+
 def test_a_run_of_fewer_operators_does_not_lower_a_severity():
     entries = updated_entries(scan({A: OPS}), [])
     assert updated_entries(scan({A: OPS}, ["Abs"], Severity.ACCURACY), entries) == entries
@@ -198,8 +204,9 @@ def test_it_reads_and_updates_the_same_however_it_was_saved(path, save):
     later, entries = scan({B: ["Add"], C: ["Abs", "Exp"]}), read_accepted(path)
     path.write_bytes(save(data))
     assert read_accepted(path) == entries
+    seen = {"scan": {"Abs": "float32@13", "Exp": "float32@13"}}
     updated = [item for items in yaml.safe_load_all(update(path, later)) for item in items or ()]
-    assert updated[-1] == data[1] | {"seen": {"scan": {"Abs": "float32@13", "Exp": "float32@13"}}}
+    assert updated[-1] == data[1] | {"fault": data[1]["fault"] | {"seen": seen}}
     assert read_accepted(path)[::-1] == updated_entries(later, entries)
 
 
@@ -226,7 +233,10 @@ def test_a_reason_that_others_refer_to_is_not_dropped(path):
         ("- id: 12ab", ":1: id: '12ab' is no fault id"),
         (f"- id: {A}\n\n- id: {A}", f":3: the fault {A} is already on line 1"),
         (f"- id: {A}\n  fault: {{severity: serius}}", ":2: fault.severity: 'serius' is no severity. Did"),
-        (f"- id: {A}\n  seen: {{scan: {{Exp: float32}}}}", ":2: seen.scan.Exp: expected variants"),
+        (
+            f"- id: {A}\n  fault: {{seen: {{scan: {{Exp: float32}}}}}}",
+            ":2: fault.seen.scan.Exp: expected variants",
+        ),
         (f"- id: {A}\n  reason: a: b", ":2: not valid YAML"),
         (f"- id: {A}\n<<<<<<< HEAD\n- id: {B}\n", ":2: not valid YAML"),
     ],
@@ -240,8 +250,8 @@ def test_a_mistake_is_named_with_its_line(path, text, words):
 
 def test_the_first_format_keeps_opening(path):
     path.write_text(
-        f'- id: "{A}"\n  fault: {{severity: extreme, provider: cpu, title: Exp gives inf}}\n'
-        "  seen: {run mine: {Exp: float32@13/10~1}, scan: {Exp: float32@13}}\n  reason: r\n  link: l\n"
+        f'- id: "{A}"\n  fault: {{severity: extreme, provider: cpu, title: Exp gives inf, '
+        "seen: {run mine: {Exp: float32@13/10~1}, scan: {Exp: float32@13}}}\n  reason: r\n  link: l\n"
     )
     assert with_accepted(scan({A: ["Exp"]}), read_accepted(path)).ok
     assert read_accepted(path)[0].seen["run mine"] == {("Exp", "float32", 13, 10, 1)}
@@ -260,4 +270,4 @@ def test_an_update_accepts_its_run_and_a_second_changes_no_byte(tmp_path_factory
         held = with_accepted(report, entries := read_accepted(path))
         assert held.ok and not held.accepted.gone
         assert update(path, report) == text
-        assert len(text.splitlines()) == 3 + 5 * len(entries)
+        assert len(text.splitlines()) == 3 + 4 * len(entries)
