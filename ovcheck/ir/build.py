@@ -71,7 +71,8 @@ def build_model(
         _declare_ranks(model)
         for port in graph.input if subject.dynamic else ():
             for axis, dimension in enumerate(port.type.tensor_type.shape.dim):
-                dimension.dim_param = f"{port.name}_{axis}"
+                if axis in subject.dynamic_axes.get(port.name, ()):
+                    dimension.dim_param = f"{port.name}_{axis}"
     if padding != NO_PADDING:
         _pad(graph, padding)
     return model

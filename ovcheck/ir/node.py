@@ -1,6 +1,7 @@
 """One node, with its attributes and its schema."""
 
 import copy
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +15,7 @@ from ovcheck.ir.schemas import attribute_type, numpy_type, onnx_type, qualified,
 from ovcheck.numerics import DType
 
 _PADDING_OPSET = 13  # for the Identity nodes around an operator of another domain
-_DYNAMIC = "dynamic"  # a mark in the proto, so that equal protos mean equal models
+_DYNAMIC = "ovcheck.dynamic="  # kept in the proto, so that equal protos mean equal models
 DTypes = tuple[DType | None, ...]
 
 
@@ -109,16 +110,21 @@ class Node:
 
     def with_attributes(self, **changes: Any) -> "Node":
         node = Node.make(self.op, self.opset, self.inputs, self.outputs, {**self.attributes, **changes})
-        return node.as_dynamic() if self.dynamic else node
+        return node.as_dynamic(self.dynamic_axes) if self.dynamic else node
 
     @property
     def dynamic(self) -> bool:
-        """Whether its model leaves the fed inputs' dimensions open. Providers compile other code for that."""
-        return bool(self.proto.doc_string == _DYNAMIC)
+        return bool(self.dynamic_axes)
 
-    def as_dynamic(self) -> "Node":
+    @property
+    def dynamic_axes(self) -> Mapping[str, Sequence[int]]:
+        """By input, the axes that its model leaves open. Providers compile other code for them."""
+        text = self.proto.doc_string
+        return json.loads(text.removeprefix(_DYNAMIC)) if text.startswith(_DYNAMIC) else {}
+
+    def as_dynamic(self, axes: Mapping[str, Sequence[int]]) -> "Node":
         proto = copy.copy(self.proto)
-        proto.doc_string = _DYNAMIC
+        proto.doc_string = _DYNAMIC + json.dumps(axes)
         return Node(proto, self.opsets)
 
     def output_dtypes(self, inputs: DTypes) -> DTypes:
