@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 # The first input's shape, and the attributes or constant inputs that go with it.
 Layout = tuple[Shape, Attributes]
 
-_OLDEST_OPSET = 7  # that the runtimes load
+OLDEST_OPSET = 7  # that the runtimes load
 
 
 def thorough(context: ProbeContext) -> bool:
@@ -95,5 +95,5 @@ def chosen(context: ProbeContext, settings: Sequence[Any], everywhere: int = 1) 
 def new_version(context: ProbeContext) -> bool:
     """Whether the operator changed at this opset, so that a runtime has other code for it."""
     schema = schema_at(context.op, context.opset)
-    is_new = schema is not None and max(schema.since_version, _OLDEST_OPSET) == context.opset
+    is_new = schema is not None and max(schema.since_version, OLDEST_OPSET) == context.opset
     return context.main_opset or is_new

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,12 @@ from ovcheck.operators.math.sums import (
 from ovcheck.operators.math.terms import along, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version
+from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
+from ovcheck.operators.probes.real_sizes import (
+    HEAD,
+    REAL_SIZE,
+    TOKENS,
+)
 from ovcheck.operators.slicing import truths_in_slices
 
 _CHANGED_TEXT = (
@@ -100,6 +106,8 @@ def _over_many_keys(y: Truth, weights: Array, doubt: Array, v: Array) -> Truth:
 
 
 def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
+    if (mask := call.get("attn_mask")) is not None and dtypes.is_integer(mask.dtype):
+        return unspecified(call, "the schema admits an integer mask, and the spec gives it no meaning")
     q = _by_head(call.x, call.get("q_num_heads"))
     keys, values = _with_past(call, 1, "past_key"), _with_past(call, 2, "past_value")
     k, v = (np.repeat(tensor, q.shape[1] // keys.shape[1], axis=1) for tensor in (keys, values))
@@ -203,6 +211,49 @@ def _rotary(call: Call) -> Truth | list[Truth]:
 
 
 def _attention_probes(context: ProbeContext) -> Iterator[Probe]:
+    yield from _small_attention_probes(context)
+    if context.main_opset or (context.main_dtype and new_version(context)):
+        yield from _decoding_probes(context)
+
+
+def _decoding_probes(context: ProbeContext) -> Iterator[Probe]:
+    """A prompt at a real model's size, and then the steps that have one query each."""
+
+    def probe(
+        hazard: str, queries: int, keys: int, past: int, shared: int, size: int, **attributes: Any
+    ) -> Probe:
+        shapes = {"Q": (8, queries), "K": (shared, keys), "V": (shared, keys)}
+        shapes |= dict.fromkeys(("past_key", "past_value") if past else (), (shared, past))
+        inputs = {
+            name: context.normal(1 if size == HEAD else 2, *shape, size) for name, shape in shapes.items()
+        }
+        if "q_num_heads" in attributes:
+            inputs |= {name: _joined_heads(inputs[name]) for name in "QKV"}
+        features = [hazard, "past" * bool(past), "is_causal=1" * attributes["is_causal"]]
+        features += ["grouped-heads" * (shared < 8), "packed-heads" * ("q_num_heads" in attributes)]
+        features += ["not-square" * (attributes["is_causal"] and queries != keys)]
+        return Probe(",".join(filter(None, features)), inputs, attributes, 3 if past else 1)
+
+    if thorough(context):
+        yield probe(REAL_SIZE, 19, 19, 0, 8, HEAD, is_causal=1)
+    if context.main_opset:
+        yield probe(f"one-query,{REAL_SIZE}", 1, 1, 35, 2, HEAD, is_causal=1)
+    if not context.main_dtype:
+        return
+    for causal, shared in product((0, 1), (8, 2) if context.main_opset else (2,)):
+        yield probe("one-query", 1, 1, 5, shared, 4, is_causal=causal)
+    for causal in (0, 1):
+        yield probe("one-query", 1, 5, 0, 8, 4, is_causal=causal)
+    if not context.main_opset:
+        return
+    yield probe("one-query", 1, 1, 5, 2, 4, is_causal=1, q_num_heads=8, kv_num_heads=2)
+    step = probe("one-query,boolean-mask", 1, 1, 5, 8, 4, is_causal=0)
+    assert isinstance(step.inputs, dict)
+    padded = np.arange(6) >= ints(0, 2).reshape(2, 1, 1, 1)
+    yield replace(step, inputs=step.inputs | {"attn_mask": padded})
+
+
+def _small_attention_probes(context: ProbeContext) -> Iterator[Probe]:
     def probe(
         hazard: str = "",
         *,
@@ -278,6 +329,13 @@ def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
         if context.main_dtype:
             by_position = [x, cos[positions], sin[positions]]
             yield Probe(f"{hazard_of(attributes)},no-positions", by_position, attributes)
+    for length, hazard in ((TOKENS, REAL_SIZE), (1, f"one-query,{REAL_SIZE}")) if thorough(context) else ():
+        angles = np.arange(128)[:, None] * 1e4 ** -np.linspace(0, 1, HEAD // 2)
+        caches = context.cast(np.cos(angles)), context.cast(np.sin(angles))
+        positions = ints([0], [100]) + np.arange(length)
+        yield Probe(
+            hazard, [context.normal(2, 8, length, HEAD), *caches, positions], constant={1: True, 2: True}
+        )
 
 
 _BUDGET = long_budget(

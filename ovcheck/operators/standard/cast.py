@@ -13,6 +13,7 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import unary, value_sweep
+from ovcheck.operators.probes.layouts import thorough
 
 
 def _cast(call: Call) -> Truth:
@@ -49,6 +50,9 @@ def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
     values = Swept.of(value_sweep(context))
     for target in _targets(context, every=False)[: None if context.main_opset else 1]:
         yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
+    swept = _targets(context, every=False)
+    for target in (item for item in dtypes.TYPES if thorough(context) and item not in swept):
+        yield Probe(f"to={target.name}", [context.cast(context.uniform(0, 100, 67)), np.zeros(1, target)])
 
 
 OPERATORS = (

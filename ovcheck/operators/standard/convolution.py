@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,10 @@ from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import Layout, chosen, hazard_of, new_version, thorough
+from ovcheck.operators.probes.real_sizes import (
+    real_hazard,
+    takes_feature_maps,
+)
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
@@ -160,15 +165,45 @@ _TRANSPOSED_LAYOUTS: list[Layout] = [
 _CHANNELS = ((4, 6, 2), (4, 4, 4), (3, 6, 3), (16, 16, 16), (17, 19, 1), (32, 16, 2), (1, 8, 1))
 
 
+# The channels as above, the image's side and the attributes of a first layer, a residual block, a pointwise,
+# a depthwise and a grouped layer. Each has its own blocked kernel.
+_REAL_LAYERS: list[tuple[tuple[int, int, int], int, dict[str, Any]]] = [
+    ((3, 32, 1), 26, {"kernel_shape": [7, 7], "strides": [2, 2], "pads": [3, 3, 3, 3]}),
+    ((64, 64, 1), 7, {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}),
+    ((160, 40, 1), 7, {"kernel_shape": [1, 1]}),
+    ((48, 48, 48), 14, {"kernel_shape": [3, 3], "strides": [2, 2], "auto_pad": "SAME_UPPER"}),
+    ((32, 32, 2), 14, {"kernel_shape": [3, 3], "dilations": [2, 2], "pads": [2, 1, 0, 2]}),
+]
+_REAL_UPSAMPLING = (64, 32, 1), 7, {"kernel_shape": [4, 4], "strides": [2, 2], "pads": [1, 1, 1, 1]}
+
+
+def _operands(
+    context: ProbeContext,
+    spatial: Sequence[int],
+    kernel: Sequence[int],
+    channels: Sequence[int],
+    batch: int = 2,
+) -> list[Array]:
+    inputs, outputs, groups = channels
+    weights = (inputs, outputs // groups) if context.op == "ConvTranspose" else (outputs, inputs // groups)
+    shapes = (batch, inputs, *spatial), (*weights, *kernel), (outputs,)
+    return [context.normal(*shape) for shape in shapes]
+
+
 def _probes(context: ProbeContext) -> Iterator[Probe]:
-    transposed = context.op == "ConvTranspose"
+    yield from _small_probes(context)
+    if context.op == "Conv":
+        layers = _REAL_LAYERS if takes_feature_maps(context) else []
+    else:
+        layers = [_REAL_UPSAMPLING] if thorough(context) else []
+    for channels, side, attributes in layers:
+        tensors = _operands(context, (side, side), attributes["kernel_shape"], channels, batch=1)
+        hazard = real_hazard(attributes, "kernel_shape") + ",group" * (channels[2] > 1)
+        yield Probe(hazard, tensors, {**attributes, "group": channels[2]}, constant={1: True, 2: True})
 
-    def operands(spatial: Sequence[int], kernel: Sequence[int], channels: Sequence[int]) -> list[Array]:
-        inputs, outputs, groups = channels
-        weights = (inputs, outputs // groups) if transposed else (outputs, inputs // groups)
-        shapes = (2, inputs, *spatial), (*weights, *kernel), (outputs,)
-        return [context.normal(*shape) for shape in shapes]
 
+def _small_probes(context: ProbeContext) -> Iterator[Probe]:
+    transposed, operands = context.op == "ConvTranspose", partial(_operands, context)
     stored: dict[int | str, bool] = {1: True, 2: True}
     yield Probe("ordinary", operands((5, 5), (3, 3), (3, 3, 1)), {"pads": [1, 1, 1, 1]}, constant=stored)
     layouts = list(window_layouts(context))

@@ -20,6 +20,12 @@ from ovcheck.operators.probes.layouts import (
     new_version,
     thorough,
 )
+from ovcheck.operators.probes.real_sizes import (
+    HEAD,
+    HIDDEN,
+    REAL_SIZE,
+    TOKENS,
+)
 from ovcheck.operators.probes.values import LARGE_INTEGERS, in_each_position
 
 _CUBE = (3, 3, 3)
@@ -66,6 +72,8 @@ def gather(context: ProbeContext) -> Iterator[Probe]:
         rows = Listed(ints([2, 0], [-1, -3]))
         yield Probe("constant-data", [distinct(context, 3, 4), rows], constant={0: True})
         yield Probe("empty", [distinct(context, 3, 2), ints()])
+        table, tokens = context.normal(100, HIDDEN), context.pick(np.arange(100), 1, TOKENS)
+        yield Probe(f"constant-data,{REAL_SIZE}", [table, tokens], constant={0: True})
 
 
 def gather_elements(context: ProbeContext) -> Iterator[Probe]:
@@ -213,3 +221,5 @@ def tensor_scatter(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("mode=circular", [cache, context.normal(3, 3, 2, 3), ints(2, 0, 7)], {"mode": "circular"})
         yield Probe("axis=1", [cache, context.normal(3, 1, 3, 3), ints(2, 0, 1)], {"axis": 1})
         yield Probe("axis=-1", [cache, context.normal(3, 3, 3, 2), ints(1, 0, 1)], {"axis": -1})
+        step = [context.normal(2, 2, 35, HEAD), context.normal(2, 2, 1, HEAD), ints(34, 7)]
+        yield Probe(f"one-query,{REAL_SIZE}", step)

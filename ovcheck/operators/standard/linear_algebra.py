@@ -16,7 +16,14 @@ from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.math.terms import of_einsum, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.equations import generated_equations
 from ovcheck.operators.probes.layouts import Shape, hazard_of, new_version, thorough
+from ovcheck.operators.probes.real_sizes import (
+    HEAD,
+    HIDDEN,
+    REAL_SIZE,
+    TOKENS,
+)
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
 
@@ -150,6 +157,11 @@ def _matmul_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe("constant-operand," * constant + hazard, operands, constant={1: constant})
     if thorough(context):
         yield Probe("constant-operand", [context.normal(3, 3), context.normal(3, 3, 3)], constant={0: True})
+        weights = context.normal(HIDDEN, 2 * HEAD)
+        for tokens, hazard in ((TOKENS, REAL_SIZE), (1, f"{REAL_SIZE},one-query")):
+            operands = [context.normal(1, tokens, HIDDEN), weights]
+            yield Probe(f"constant-operand,{hazard}", operands, constant={1: True})
+        yield Probe(REAL_SIZE, [context.normal(1, 12, TOKENS, HEAD), context.normal(1, 12, HEAD, 35)])
 
 
 def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -174,6 +186,9 @@ def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
         yield probe("alpha,no-bias", None, constant, alpha=0.5, beta=2.0)
     if thorough(context):
         yield Probe("empty", [context.normal(2, 0), context.normal(0, 3), context.normal(3)], {"beta": 2.0})
+        operands = [context.normal(TOKENS, HIDDEN), context.normal(100, HIDDEN), context.normal(100)]
+        hazard = f"constant-operand,{REAL_SIZE},transB=1"
+        yield Probe(hazard, operands, {"transB": 1}, constant={1: True, 2: True})
 
 
 _EQUATIONS = {
@@ -197,6 +212,9 @@ def _einsum_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe(hazard, [context.normal(*[3] * len(term)) for term in terms], {"equation": equation})
     operands = [context.normal(3, 1, 3, 3), context.normal(1, 3, 3, 3)]
     yield Probe("broadcast", operands, {"equation": "...ij,...jk->...ik"})
+    operands = [context.normal(1, length, 12, HEAD) for length in (TOKENS, 35)]
+    yield Probe(f"contraction,{REAL_SIZE}", operands, {"equation": "bihd,bjhd->bhij"})
+    yield from generated_equations(context, 200)
 
 
 def _det_probes(context: ProbeContext) -> Iterator[Probe]:

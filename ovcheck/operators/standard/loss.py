@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ovcheck.numerics.sources import Listed
-from ovcheck.numerics.ulp import round_to
+from ovcheck.numerics.ulp import round_to, ulp
 from ovcheck.operators import Array, Call, Operator, Truth, dtypes
 from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math import special
@@ -15,6 +15,11 @@ from ovcheck.operators.math.sums import lengthened, long_budget, partial_sums, s
 from ovcheck.operators.math.terms import Terms, along
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.elementwise import setting_name
+from ovcheck.operators.probes.layouts import thorough
+from ovcheck.operators.probes.real_sizes import (
+    REAL_SIZE,
+    TOKENS,
+)
 from ovcheck.operators.probes.values import hazard_rows
 from ovcheck.operators.standard.softmax import INFINITE_ROW, with_log_softmax_budget
 
@@ -91,9 +96,12 @@ def _loss(
     which, infinite = outside(labels[kept], 0, classes - 1, "label"), chosen(unknown)
     stray = bool(which), f"{_STRAY_LABEL}: {which}"
     overflows = kept & chosen(np.isfinite(logarithms) & np.isinf(round_to(logarithms, call.dtype)))
+    # The spec's function body rounds each logarithm to the input's type before it weighs it.
+    rounding = np.abs(weighted(ulp(logarithms, call.dtype))) / 2 * softmax
+    rounding = np.where(np.isfinite(value) & dtypes.is_narrow(call.dtype), rounding, 0)
     sums = _Sums(value, weights, logarithms if softmax else None)
     if call.get("reduction") == "none":
-        truth = Truth(value, call.dtype, ulps + 1, scale, excused=overflows)
+        truth = Truth(value, call.dtype, ulps + 1, scale, slack=rounding * (weights != 1), excused=overflows)
         truth = truth.undefined_where(*stray).undefined_where(infinite, INFINITE_ROW)
         return lengthened(truth, sums.classes, sums.over_classes, sums.each, np.abs(weights))
     mean = call.get("reduction") == "mean"
@@ -105,6 +113,7 @@ def _loss(
         call.dtype,
         ulps + 4 * short(labels.size),
         reach / abs(divisor) * spread,
+        slack=rounding.sum() / abs(divisor),
         excused=overflows.any() | (total > dtypes.float_info(call.dtype).max),
     )
     truth = truth.undefined_where(*stray).undefined_where(bool(infinite.any()), INFINITE_ROW)
@@ -137,6 +146,9 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield Probe("defaults", [scores, Listed(np.asarray(labels.tensors, np.int32))])
     yield Probe("log_prob", [scores, labels], outputs=2)
     yield Probe("ignore_index=-100", [context.normal(3, 3), ints(0, -100, 2)], {"ignore_index": -100})
+    if thorough(context):
+        classes = context.pick(np.arange(1000), TOKENS)
+        yield Probe(REAL_SIZE, [context.normal(TOKENS, 1000), classes], {"reduction": "none"})
 
 
 OPERATORS = (

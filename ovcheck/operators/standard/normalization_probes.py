@@ -10,6 +10,12 @@ from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
 from ovcheck.operators.probes.elementwise import setting_name
+from ovcheck.operators.probes.layouts import thorough
+from ovcheck.operators.probes.real_sizes import (
+    HIDDEN,
+    REAL_SIZE,
+    long_rows,
+)
 from ovcheck.operators.probes.values import hazard_rows
 
 _WEIGHTS_CONSTANT = dict.fromkeys((1, 2, 3, 4), True)
@@ -36,6 +42,15 @@ def _settings(
             yield Probe(setting_name(attributes) or "defaults", inputs, attributes, constant=constant)
 
 
+def _feature_map(context: ProbeContext, weights: int, attributes: Mapping[str, Any] = {}) -> Iterator[Probe]:
+    """With so many inputs that hold one positive number a channel."""
+    if thorough(context):
+        others = [context.cast(context.uniform(0.5, 2, 64)) for _ in range(weights)]
+        inputs = [context.normal(1, 64, 7, 7), *others]
+        hazard = ",".join(filter(None, [REAL_SIZE, setting_name(attributes)]))
+        yield Probe(hazard, inputs, attributes, constant=_WEIGHTS_CONSTANT)
+
+
 def layer(context: ProbeContext) -> Iterator[Probe]:
     weights = 2 if context.op == "LayerNormalization" else 1
     for length in (2, *rows.row_lengths(context)) if context.main_dtype else rows.row_lengths(context):
@@ -48,23 +63,27 @@ def layer(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("broadcast", [context.normal(3, 3, 3), scale], {"axis": 1})
         for outputs in (["Y", "Mean", "InvStdDev"], ["Y", "InvStdDev"]):
             yield Probe("statistics", [context.normal(3, 3, 3), scale], outputs=outputs)
+    yield from long_rows(context, {}, *(context.normal(HIDDEN) for _ in range(weights)))
 
 
 def instance(context: ProbeContext) -> Iterator[Probe]:
     for length in rows.row_lengths(context):
         yield from _hazards(context, (1, 1, length), _plain_weights(context, 1))
     yield from _settings(context, (3, 3, 3, 3), [context.normal(3), context.normal(3)], {}, {"epsilon": 0.25})
+    yield from _feature_map(context, 2)
 
 
 def group(context: ProbeContext) -> Iterator[Probe]:
     yield from _hazards(context, (1, 2, 9), _plain_weights(context, 2), {"num_groups": 1})
     settings = ({"num_groups": 2}, {"num_groups": 4}, {"num_groups": 1, "epsilon": 0.25})
     yield from _settings(context, (2, 4, 4, 4), [context.normal(4), context.normal(4)], *settings)
+    yield from _feature_map(context, 2, {"num_groups": 32})
 
 
 def mean_variance(context: ProbeContext) -> Iterator[Probe]:
     yield from _hazards(context, (1, 1, 1, 17), [], {"axes": [0, 2, 3]})
     yield from _settings(context, (3, 3, 3, 3), [], {}, {"axes": [1]}, {"axes": [2, 3]}, {"axes": [1, 2, 3]})
+    yield from _feature_map(context, 0, {"axes": [2, 3]})
 
 
 def batch(context: ProbeContext) -> Iterator[Probe]:
@@ -82,6 +101,7 @@ def batch(context: ProbeContext) -> Iterator[Probe]:
             data = context.cast(offset + context.gaussian(3, 3, 5))
             training = {"training_mode": 1, "momentum": 0.75}
             yield Probe("training_mode=1", [data, *weights(0, 1)], training, outputs=3)
+    yield from _feature_map(context, 4)
 
 
 def lp(context: ProbeContext) -> Iterator[Probe]:
@@ -89,6 +109,7 @@ def lp(context: ProbeContext) -> Iterator[Probe]:
         for hazard, tensors in hazard_rows(context, 1, 17):
             yield Probe(f"{hazard},p={order}", [Listed(tensors)], {"p": order})
     yield from rows.each_setting(context, [{"axis": 0}, {"axis": 1, "p": 1}])
+    yield from long_rows(context, {})
 
 
 def local_response(context: ProbeContext) -> Iterator[Probe]:
@@ -101,6 +122,7 @@ def local_response(context: ProbeContext) -> Iterator[Probe]:
         # A running sum of squares loses what follows one large channel.
         data = context.gaussian(1, 8, 1, 3) * np.array([1e5, *[1] * 7]).reshape(-1, 1, 1)
         yield Probe("cancellation", [context.cast(data)], {"size": 3, **strong})
+    yield from _feature_map(context, 0, settings[0])
 
 
 def dropout(context: ProbeContext) -> Iterator[Probe]:

@@ -20,6 +20,11 @@ from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Reference
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
+from ovcheck.operators.probes.real_sizes import (
+    REAL_SIZE,
+    real_hazard,
+    takes_feature_maps,
+)
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import hazard_rows
 
@@ -169,6 +174,23 @@ def _unpool(call: Call) -> Truth | list[Truth]:
     )
 
 
+_REAL_WINDOWS: list[dict[str, Any]] = [
+    {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]},
+    {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1},
+]
+
+
+def _takes_real_sizes(context: ProbeContext) -> bool:
+    return "Lp" not in context.op and takes_feature_maps(context)  # Lp pooling has no blocked kernel
+
+
+def _feature_maps(context: ProbeContext, channels: int, side: int) -> Array:
+    """Every other channel is below zero, where a maximum that starts from zero shows."""
+    return context.cast(
+        context.gaussian(1, channels, side, side) - 9 * (np.arange(channels) % 2)[:, None, None]
+    )
+
+
 def _window_probes(context: ProbeContext) -> Iterator[Probe]:
     options = {"AveragePool": [{"count_include_pad": 1}], "LpPool": [{"p": 3}]}
     padded = {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]}
@@ -195,6 +217,11 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
     for spatial in ((4, 5), (3, 4, 5)) if context.op == "MaxPool" and thorough(context) else ():
         attributes = {"kernel_shape": [2] * len(spatial), "storage_order": 1}
         yield Probe("storage_order=1", [distinct(context, 1, 1, *spatial)], attributes, outputs=2)
+    for attributes in _REAL_WINDOWS if _takes_real_sizes(context) else ():
+        maps, hazard = _feature_maps(context, 48, 14), real_hazard(attributes, "kernel_shape", "strides")
+        yield Probe(hazard, [maps], attributes)
+        if context.op == "AveragePool" and "pads" in attributes:
+            yield Probe(f"{hazard},count_include_pad=1", [maps], {**attributes, "count_include_pad": 1})
 
 
 def _global_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -206,6 +233,8 @@ def _global_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe("shapes", [context.normal(*shape)])
         for p in (1, 3) if context.op == "GlobalLpPool" else ():
             yield Probe(f"p={p}", [context.normal(2, 3, 3, 3)], {"p": p})
+    if _takes_real_sizes(context):
+        yield Probe(REAL_SIZE, [_feature_maps(context, 176, 7)])
 
 
 def _unpool_probes(context: ProbeContext) -> Iterator[Probe]:

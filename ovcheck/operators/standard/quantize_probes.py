@@ -14,6 +14,12 @@ from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import in_rows
 from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, new_version, thorough
+from ovcheck.operators.probes.real_sizes import (
+    HEAD,
+    HIDDEN,
+    REAL_SIZE,
+    TOKENS,
+)
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
 
@@ -164,3 +170,8 @@ def products(context: ProbeContext) -> Iterator[Probe]:
     for channels, groups in ((4, 2), (16, 16)) if conv else ():
         grouped = pair((1, channels, 5, 5), (channels, channels // groups, 3, 3))
         yield _product(context, "group", grouped, (5, 30), {"group": groups, **padded})
+    # Models hold signed weights, whatever the type of their activations.
+    left, right = ((1, 64, 7, 7), (32, 64, 3, 3)) if conv else ((TOKENS, HIDDEN), (HIDDEN, HEAD))
+    operands, middle = (small(context.dtype, *left), small(_INT8, *right)), 0 if context.main_dtype else 64
+    hazard = f"int8-weights,{REAL_SIZE}"
+    yield _product(context, hazard, operands, (middle, 0), padded, scales=(0.02, 0.01, 0.25))

@@ -9,6 +9,9 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import hazard_of, new_version, thorough
+from ovcheck.operators.probes.real_sizes import (
+    real_hazard,
+)
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _SIZE = 3
@@ -91,6 +94,7 @@ def recurrent_probes(context: ProbeContext) -> Iterator[Probe]:
         yield _probe(context, ("B", *_STATES), input_forget=1)
         yield _probe(context, ("B", "P", *_STATES), "peepholes")
     yield from _activation_probes(context)
+    yield from _real_probes(context)
 
 
 def _activation_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -104,3 +108,28 @@ def _activation_probes(context: ProbeContext) -> Iterator[Probe]:
     each_direction = [*["Sigmoid", "Tanh", "Relu"][:count], *["Tanh", "Relu", "Sigmoid"][:count]]
     hazard = "activations-by-direction"
     yield _probe(context, hazard=hazard, direction="bidirectional", activations=each_direction)
+
+
+def _real_probes(context: ProbeContext) -> Iterator[Probe]:
+    """Weights are scaled as training leaves them. With larger ones, errors grow at each step."""
+    lstm, hidden, width = context.op == "LSTM", 64, 80
+    gates = _GATES[context.op] * hidden
+    # As PyTorch exports a GRU.
+    options = {"linear_before_reset": 1} if context.op == "GRU" else {}
+    layers: list[tuple[int, int, dict[str, Any]]] = [
+        (32, 1, {}),
+        (20, 3, {"direction": "bidirectional", **options}),
+        (1, 1, options),
+    ]
+    for steps, batch, attributes in layers:
+        directions = 1 + ("direction" in attributes)
+        shapes = {"W": (gates, width), "R": (gates, hidden), "B": (2 * gates,)}
+        inputs = {
+            name: context.cast(context.uniform(-1, 1, directions, *shape) / hidden**0.5)
+            for name, shape in shapes.items()
+        }
+        stored = dict.fromkeys(inputs, True)
+        inputs["X"] = context.normal(steps, batch, width)
+        inputs |= {name: context.normal(directions, batch, hidden) for name in _STATES[: 1 + lstm]}
+        hazard = real_hazard(attributes) + ",one-query" * (steps == 1)
+        yield Probe(hazard, inputs, {"hidden_size": hidden, **attributes}, 2 + lstm, stored)

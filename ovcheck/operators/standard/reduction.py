@@ -27,6 +27,12 @@ from ovcheck.operators.math.terms import Index, Terms, along
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING, integer_result
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes import rows
+from ovcheck.operators.probes.real_sizes import (
+    HIDDEN,
+    REAL_SIZE,
+    TOKENS,
+    long_rows,
+)
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
 
@@ -206,6 +212,10 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("single-element", [Listed(context.normal(4, 3, 1))], {"axes": [1]})
         for hazard, tensors in hazard_rows(context, 17):
             yield Probe(hazard, [Listed(tensors)])
+        # Factors near 1 keep a long product in range, and a long sum positive for its logarithm.
+        near_one = context.op in ("ReduceProd", "ReduceLogSum")
+        values = context.gaussian(TOKENS, HIDDEN)
+        yield Probe(REAL_SIZE, [context.cast(1 + values / 16 if near_one else values)], {"axes": [1]})
 
 
 def _reduction(
@@ -251,6 +261,7 @@ def _arg_extreme(name: str, function: Callable[..., Array]) -> Operator:
         yield from rows.along_rows(context, {"axis": 1}, {"axis": 0})
         last = {"select_last_index": 1}
         yield from rows.each_setting(context, [{}, {"axis": 1, "keepdims": 0}, last, {"axis": -1, **last}])
+        yield from long_rows(context, {"axis": 1}, length=1000)
 
     return Operator(
         name,

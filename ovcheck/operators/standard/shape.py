@@ -27,6 +27,11 @@ from ovcheck.operators.probes.layouts import (
     new_version,
     thorough,
 )
+from ovcheck.operators.probes.real_sizes import (
+    HEAD,
+    REAL_SIZE,
+    TOKENS,
+)
 from ovcheck.operators.probes.values import LARGE_INTEGERS
 
 _CUBE = (3, 3, 3)
@@ -93,6 +98,12 @@ def _pad_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("empty", [distinct(context, 0, 2)], {"pads": [1, 0, 1, 0], "constant_value": 7})
 
 
+def _transpose_probes(context: ProbeContext) -> Iterator[Probe]:
+    yield from moving(*_TRANSPOSES)(context)
+    for perm in ([0, 2, 1, 3], [0, 2, 3, 1]) if thorough(context) else ():
+        yield Probe(f"perm,{REAL_SIZE}", [context.normal(1, TOKENS, 12, HEAD)], {"perm": perm})
+
+
 def _concat_probes(context: ProbeContext) -> Iterator[Probe]:
     hazard, tensors = extreme_values(context, 3, 17)
     yield Probe("ordinary", [distinct(context, 3, 17), distinct(context, 3, 2)], {"axis": 1})
@@ -105,6 +116,8 @@ def _concat_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("empty", [context.normal(2, 0), context.normal(2, 3)], {"axis": 1})
         operands = [context.normal(2), context.normal(3)]
         yield Probe("constant-operand", operands, {"axis": 0}, constant={0: True})
+        cache = [context.normal(1, 4, length, HEAD) for length in (35, 1)]
+        yield Probe(f"axis=2,one-query,{REAL_SIZE}", cache, {"axis": 2})
 
 
 def _split_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -308,7 +321,7 @@ OPERATORS = (
     _with_axes(
         "Unsqueeze", _unsqueeze, EXACT, moving(*_UNSQUEEZES, feeding=3), constraints=constraints.unsqueeze
     ),
-    data_movement("Transpose", moving(*_TRANSPOSES), keeps_values=True, constraints=constraints.transpose),
+    data_movement("Transpose", _transpose_probes, keeps_values=True, constraints=constraints.transpose),
     data_movement("Concat", _concat_probes, constraints=constraints.concat),
     data_movement(
         "Split", _split_probes, _parts_do_not_fit, constant_inputs=("split",), constraints=constraints.split

@@ -13,6 +13,9 @@ from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short
 from ovcheck.operators.math.terms import along
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
+from ovcheck.operators.probes.real_sizes import (
+    long_rows,
+)
 
 
 def _axes(call: Call) -> tuple[int, ...]:
@@ -95,6 +98,7 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield from rows.along_rows(context, {"axis": 1}, {"axis": 0})
     last = -1 if context.opset >= 11 else 2
     yield from rows.each_setting(context, [{}, {"axis": 0}, {"axis": 1}, {"axis": last}])
+    yield from long_rows(context, {"axis": 1}, length=1000)
 
 
 _BUDGET = long_budget("3n + 3 ULP, floor scale the row's largest output")

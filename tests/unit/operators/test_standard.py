@@ -227,3 +227,21 @@ def test_a_budget_catches_an_error_of_one_in_a_thousand(op, inputs, attributes):
     truth = truth_of(op, *inputs, **attributes)
     assert judge(truth.rounded(), truth).max() < FIRST_FAULT
     assert np.mean(judge(floats(truth.value * 1.001), truth) >= FIRST_FAULT) > 0.5
+
+
+def test_a_float16_cross_entropy_may_round_its_logarithms_as_the_function_body_does():
+    generator = np.random.default_rng(0)
+    scores = generator.normal(0, 2, (5000, 3)).astype(FLOAT16)
+    weights, labels = np.array([0.7, 1.9, 2.9], FLOAT16), generator.integers(0, 3, 5000)
+    truth = truth_of("SoftmaxCrossEntropyLoss", scores, labels, weights, reduction="none")
+    wide = scores.astype(np.float64)
+    logarithms = (wide - np.log(np.exp(wide).sum(axis=1, keepdims=True))).astype(FLOAT16)
+    losses = -logarithms[np.arange(5000), labels] * weights[labels]
+    assert (judge(losses, truth) < FIRST_FAULT).all()
+    assert (judge(losses * np.float16(1.01), truth) >= FIRST_FAULT)[losses > 1].all()
+
+
+def test_an_integer_attention_mask_has_no_meaning():
+    x = normal(1, 1, 2, 2)
+    assert np.all(truth_of("Attention", x, x, x, np.eye(2, dtype=np.int32), opset=23).undefined)
+    assert not np.any(truth_of("Attention", x, x, x, np.eye(2, dtype=bool), opset=23).undefined)

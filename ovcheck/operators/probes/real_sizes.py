@@ -1,0 +1,37 @@
+"""Probes at the sizes of real models, where runtimes block, tile and split their work."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ovcheck.ir.schemas import schema_at
+from ovcheck.operators import Array
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import Attributes, hazard_of, new_version, thorough
+
+REAL_SIZE = "real-size"
+HIDDEN, HEAD = 768, 64  # as in BERT and GPT-2
+TOKENS = 5  # a block of rows and a tail. More would need a default session, which costs ten times as much.
+_EXPORTED_OPSET = 17
+
+
+def real_hazard(attributes: Attributes, *ignored: str) -> str:
+    return f"{REAL_SIZE},{hazard_of(attributes, *ignored)}".removesuffix(",defaults")
+
+
+def long_rows(
+    context: ProbeContext, attributes: Attributes, *others: Array, length: int = HIDDEN
+) -> Iterator[Probe]:
+    """A matrix with a row for each token. The other inputs are constants."""
+    if thorough(context):
+        stored: dict[Any, bool] = dict.fromkeys(range(1, 1 + len(others)), True)
+        yield Probe(REAL_SIZE, [context.normal(TOKENS, length), *others], attributes, constant=stored)
+
+
+def takes_feature_maps(context: ProbeContext) -> bool:
+    """The main variant, and the version of the operator that most exported models hold.
+
+    ONNX Runtime 1.24 has its blocked kernels for convolution and pooling only in versions before the default.
+    """
+    own, exported = (schema_at(context.op, opset) for opset in (context.opset, _EXPORTED_OPSET))
+    common = own is not None and exported is not None and own.since_version == exported.since_version
+    return thorough(context) or (context.main_dtype and new_version(context) and common)
