@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,12 @@ from ovcheck.numerics import Array, DType
 from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import registry
 from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import OLDEST_OPSET
 from ovcheck.operators.signature import Mismatch, Signature
-from ovcheck.operators.validity import Invalid, validate
+from ovcheck.operators.validity import Invalid
+from ovcheck.plan import derived
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
-from ovcheck.reference.node import point_call
 
 
 class Overrides(NamedTuple):
@@ -63,10 +65,29 @@ def assemble(
 def probe_context(signature: Signature, dtype: DType) -> ProbeContext:
     op = signature.op
     main_dtype = dtype == schemas.variant_dtypes(signature.schema)[0]
-    return ProbeContext(op, signature.opset, dtype, main_dtype, signature.opset == schemas.default_opset(op))
+    default = schemas.default_opset(op)
+    # No runtime loads an older opset, so a scan takes the oldest one in its place.
+    main_opset = signature.opset == default or default < signature.opset == OLDEST_OPSET
+    return ProbeContext(op, signature.opset, dtype, main_dtype, main_opset)
 
 
 def probe_experiments(
+    signature: Signature, context: ProbeContext, overrides: Overrides
+) -> Iterator[Experiment]:
+    """The operator's own probes, and at its default opset those that are derived from them."""
+    own = []
+    for experiment in _own_experiments(signature, context, overrides):
+        own.append(experiment)
+        yield experiment
+    if context.main_opset and context.main_dtype:
+        yield from derived.with_other_types(signature, context, own, overrides.constants)
+        yield from derived.with_dynamic_dimensions(context, own)
+    elif context.main_opset:
+        further = _own_experiments(signature, replace(context, main_dtype=True), overrides)
+        yield from derived.with_optional_inputs(signature, context.dtype, own, further)
+
+
+def _own_experiments(
     signature: Signature, context: ProbeContext, overrides: Overrides
 ) -> Iterator[Experiment]:
     source = registry.operator(context.op).probes
@@ -120,7 +141,5 @@ def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides
     attributes.update(overrides.attributes)
     outputs = overrides.outputs or probe.outputs
     points = assemble(signature, sources, constants, attributes, outputs, zipped=True)
-    assert isinstance(points.subject, Node)
-    validate(point_call(points.subject, points.first_block().stacks), types=True)
-    points.first_block().infer_shapes()
+    derived.check_points(points)
     return Experiment(points, probe.hazard, overrides.tolerance or probe.tolerance, batched=probe.batched)

@@ -1,13 +1,18 @@
-"""No probe is lost by mistake."""
+"""No probe is lost by mistake, and each kind of probe reaches what it is for."""
 
+import numpy as np
+import onnx
 import pytest
 
 from ovcheck.ir import schemas
 from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.graph import declared_shape
 from ovcheck.operators import registry
+from ovcheck.operators.probes.equations import generated_equations
 from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.plan.derived import DYNAMIC
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
-from ovcheck.plan.scan import scan_opsets
+from ovcheck.plan.scan import scan_opsets, scan_variants
 
 PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
 
@@ -39,3 +44,101 @@ def test_every_opset_takes_probes_and_none_is_dropped_by_mistake(op):
                     dropped[probe.hazard] = str(error)
         assert taken, f"no probe at opset {opset}"
         assert not dropped, f"at opset {opset}"
+
+
+def experiments(op, *dtypes):
+    variants = scan_variants(op, list(map(np.dtype, dtypes)), [max(schemas.default_opset(op), 7)])
+    return [experiment for variant in variants for experiment in variant.experiments()]
+
+
+def has_other_types(op):
+    """An optional input, or a second choice of type."""
+    inputs = Signature(op, schemas.default_opset(op)).formals
+    choices = [formal for formal in inputs if len(schemas.allowed_dtypes(formal)) > 1]
+    return len({formal.type_str for formal in choices}) > 1 or any(
+        f.option.name == "Optional" for f in choices
+    )
+
+
+@pytest.mark.parametrize("op", list(filter(has_other_types, PROBED)))
+def test_every_input_is_probed_in_every_type_that_it_admits(op):
+    signature = Signature(op, schemas.default_opset(op))
+    wanted = {
+        (formal.name, dtype.name) for formal in signature.formals for dtype in schemas.allowed_dtypes(formal)
+    }
+    for experiment in experiments(op):
+        tensors, names = experiment.points.first_block().tensors, experiment.points.subject.inputs
+        wanted -= {
+            (signature.formal(i).name, tensors[name].dtype.name) for i, name in enumerate(names) if name
+        }
+    # The spec's text gives int32 no zero point.
+    assert wanted == ({("x_zero_point", "int32")} if op == "DequantizeLinear" else set())
+
+
+@pytest.mark.parametrize(
+    ("op", "declared"),
+    [
+        ("Exp", {"input": "??"}),
+        ("Add", {"A": "?", "B": "?"}),
+        ("MatMul", {"A": "??", "B": "??"}),
+        ("Conv", {"X": "?3??"}),  # the constant weights fix the channels
+        ("NonMaxSuppression", {"boxes": "??4", "scores": "???"}),
+        ("GatherND", {"data": "??", "indices": "?1"}),  # the last one sets the output's rank
+    ],
+)
+def test_a_dynamic_probe_opens_the_dimensions_that_may_vary(op, declared):
+    (probe,) = (item for item in experiments(op, "float32") if DYNAMIC in item.probe)
+    shapes = {port.name: declared_shape(port) for port in probe.points.first_block().model().graph.input}
+    assert {
+        k: "".join("?" if isinstance(n, str) else str(n) for n in v) for k, v in shapes.items()
+    } == declared
+
+
+ONLY_WHEN_DYNAMIC = "if any(isinstance(n, str) for n in self._session.get_inputs()[0].shape): y += 1"
+
+
+@pytest.mark.parametrize("op", ["Abs", "Softmax", "Conv"])
+def test_a_fault_of_dynamic_dimensions_survives_shrinking_and_saving(ovcheck, plant_in_cpu, tmp_path, op):
+    plant_in_cpu(ONLY_WHEN_DYNAMIC)
+    arguments = "--dtype", "float32", "--opset", schemas.default_opset(op), "--save-cases", "saved"
+    findings = ovcheck("scan", op, *arguments, "--repro", "repro").findings()
+    (finding,) = (item for item in findings if DYNAMIC in item["probe"])
+    (probe,) = (item for item in experiments(op, "float32") if DYNAMIC in item.probe)
+    name, tensor = next(iter(probe.points.first_block().tensors.items()))
+    assert np.prod(finding["example"]["shapes"][name]) < tensor.size
+    models = [onnx.load(path) for path in tmp_path.rglob("*.onnx") if finding["id"] in str(path)]
+    assert len(models) > 1  # the case's and the script's
+    assert {type(declared_shape(model.graph.input[0])[0]) for model in models} == {str}
+    (case,) = (tmp_path / "saved").rglob(f"*{finding['id']}*.yaml")
+    assert [item["kind"] for item in ovcheck("run", case).findings()] == ["value"]
+
+
+def test_generated_equations_are_varied_and_the_same_in_every_run():
+    def equations(context):
+        return [(probe.hazard, probe.attributes["equation"]) for probe in generated_equations(context, 40)]
+
+    context = probe_context(Signature("Einsum", 12), np.dtype("float32"))
+    first = equations(context)
+    context.normal(7)
+    assert equations(context) == first
+    assert len(set(first)) > 35
+    features = {feature for hazard, _ in first for feature in hazard.split(",")}
+    assert features >= {
+        "one-operand",
+        "three-operands",
+        "diagonal",
+        "implicit-output",
+        "ellipsis",
+        "contraction",
+    }
+
+
+@pytest.mark.parametrize("op", ["Conv", "MaxPool", "GlobalAveragePool"])
+def test_real_sizes_run_in_a_default_session_before_the_default_opset(ovcheck, plant_in_cpu, op):
+    """ONNX Runtime has blocked kernels only there, and only its optimizer chooses them."""
+    plant_in_cpu(
+        "if self._session.get_session_options().graph_optimization_level.value and x.size > 2000: y += 1"
+    )
+    opset = max(schemas.schema_at(op, 17).since_version, 7)
+    findings = ovcheck("scan", op, "--dtype", "float32", "--opset", opset).findings()
+    assert any("real-size" in item["probe"] and item["cause"] == "optimizer" for item in findings)

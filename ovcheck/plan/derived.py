@@ -1,0 +1,195 @@
+"""Probes that every operator gets, made from its own probes and its schema."""
+
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import compress, groupby
+from operator import itemgetter
+
+import numpy as np
+from onnx import defs
+
+from ovcheck.ir import schemas
+from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.node import Node
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.sources import Listed, Source, Swept, fixed
+from ovcheck.operators import Call
+from ovcheck.operators.probe import ProbeContext
+from ovcheck.operators.signature import Signature
+from ovcheck.operators.validity import Invalid, validate
+from ovcheck.plan.points import Points
+from ovcheck.plan.variant import Experiment
+from ovcheck.reference.node import point_call
+
+DYNAMIC = "dynamic-dimensions"
+_PLAIN = ("ordinary", "defaults")  # the hazards that set a probe apart from no other
+_UNSWEPT_SHAPE = (3, 17)
+
+
+def check_points(points: Points) -> None:
+    """Raises Invalid or one of INVALID_MODEL."""
+    validate(point_call(_node(points), points.first_block().stacks), types=True)
+    points.first_block().infer_shapes()
+
+
+def with_dynamic_dimensions(context: ProbeContext, own: Sequence[Experiment]) -> Iterator[Experiment]:
+    """The plainest probe that feeds a tensor, in a model that leaves its dimensions open."""
+    if base := _plainest(item for item in own if _fed_size(item.points)):
+        sources = {name: _unswept(context, source) for name, source in base.points.sources.items()}
+        points = replace(base.points, sources=sources)
+        if axes := _free_axes(points):
+            points = replace(points, subject=_node(points).as_dynamic(axes))
+            yield Experiment(points, _hazard(base, DYNAMIC), base.tolerance)
+
+
+def with_other_types(
+    signature: Signature, context: ProbeContext, own: Sequence[Experiment], kept: Collection[int]
+) -> Iterator[Experiment]:
+    """Each type that the schema admits for an input, and that no probe gives it.
+
+    The variant settles the first open type. The inputs at the positions in `kept` stay as they are.
+    """
+    choices = _choices(signature)
+    settled = {formal.type_str for formal, _ in choices[:1]} | {signature.formal(i).type_str for i in kept}
+    choices = [(formal, allowed) for formal, allowed in choices if formal.type_str not in settled]
+    seen = {
+        pair for item in (own if choices else ()) for pair in _input_types(signature, item.points).items()
+    }
+    for formal, allowed in choices:
+        having = [item for item in own if formal.name in _input_types(signature, item.points)]
+        for dtype in allowed if having else ():
+            if (formal.name, dtype) not in seen:
+                for item in _retyped(signature, context, having, formal.name, dtype):
+                    seen |= _input_types(signature, item.points).items()
+                    yield item
+
+
+def with_optional_inputs(
+    signature: Signature, dtype: DType, own: Sequence[Experiment], further: Iterable[Experiment]
+) -> Iterator[Experiment]:
+    """For each input that a variant's own probes leave out, the first of `further` that has it in `dtype`."""
+    missing = {
+        formal.name
+        for formal, allowed in _choices(signature)
+        if dtype in allowed and any(map(dtypes.is_float, allowed))  # an index does not follow the variant
+    }
+    for item in own:
+        missing -= set(compress(_node(item.points).formal_inputs, _node(item.points).inputs))
+    for item in further if missing else ():
+        types = _input_types(signature, item.points)
+        if given := {name for name in missing if name in types and types[name] == dtype}:
+            missing -= given
+            yield item
+        if not missing:
+            return
+
+
+@cache
+def _choices(signature: Signature) -> list[tuple[defs.OpSchema.FormalParameter, list[DType]]]:
+    """The inputs that admit several types, with those types."""
+    typed = ((formal, schemas.allowed_dtypes(formal)) for formal in signature.formals)
+    return [(formal, allowed) for formal, allowed in typed if len(allowed) > 1]
+
+
+def _free_axes(points: Points) -> dict[str, list[int]]:
+    """By fed input, the axes whose length is not fixed by the spec, a constant or an output's rank."""
+    node, tensors = _node(points), points.first_block().tensors
+    fed = [(name, tensor.shape) for name, tensor in tensors.items() if name not in points.constants]
+    lengths = {(name, axis): length for name, shape in fed for axis, length in enumerate(shape)}
+
+    @cache
+    def ranks(doubled: frozenset[tuple[str, int]]) -> list[int] | None:
+        grown = dict(tensors)
+        for name, axis in doubled:
+            grown[name] = grown[name].repeat(2, axis)
+        with contextlib.suppress(Invalid):
+            shapes = validate(Call(node, tuple(grown.get(name) for name in node.inputs))).shapes
+            return [len(shape) for shape in shapes]
+        return None
+
+    free: set[tuple[str, int]] = set()
+    for (name, axis), length in lengths.items():
+        # An axis may have to grow with the same axis of other inputs, or with all that are as long.
+        alike = frozenset(place for place in lengths if lengths[place] == length)
+        groups = frozenset([(name, axis)]), frozenset(place for place in alike if place[1] == axis), alike
+        free |= next((group for group in groups if ranks(group) == ranks(frozenset())), frozenset())
+    return {name: [axis for _, axis in places] for name, places in groupby(sorted(free), itemgetter(0))}
+
+
+def _node(points: Points) -> Node:
+    assert isinstance(points.subject, Node)
+    return points.subject
+
+
+def _features(experiment: Experiment) -> list[str]:
+    return [feature for feature in experiment.probe.split(",") if feature not in _PLAIN]
+
+
+def _hazard(base: Experiment, feature: str) -> str:
+    return ",".join([*_features(base), feature])
+
+
+def _fed_size(points: Points) -> int:
+    """In elements, of the largest fed input that has a dimension."""
+    tensors = points.first_block().tensors.items()
+    return max((item.size for name, item in tensors if item.ndim and name not in points.constants), default=0)
+
+
+def _plainest(experiments: Iterable[Experiment]) -> Experiment | None:
+    """The largest of the ordinary ones, as a dimension of 1 hides mistakes. Without one, the first."""
+    candidates = list(experiments)
+    plain = [item for item in candidates if not _features(item)]
+    return max(plain or candidates[:1], key=lambda item: _fed_size(item.points), default=None)
+
+
+def _unswept(context: ProbeContext, source: Source) -> Source:
+    if isinstance(source, Swept):
+        return fixed(replace(context, dtype=source.sweep.dtype).normal(*_UNSWEPT_SHAPE))
+    return source
+
+
+def _input_types(signature: Signature, points: Points) -> dict[str, DType]:
+    """By the inputs' names in the schema."""
+    stacks, names = points.first_block().stacks, enumerate(_node(points).inputs)
+    return {signature.formal(i).name: stacks[name].dtype for i, name in names if name}
+
+
+def _retyped(
+    signature: Signature, context: ProbeContext, having: Sequence[Experiment], name: str, dtype: DType
+) -> Iterator[Experiment]:
+    """The plainest probe with that input in `dtype`, and those of its session that vary other inputs."""
+    variable = next(formal.type_str for formal in signature.formals if formal.name == name)
+    numeric = [item for item in having if _input_types(signature, item.points)[name] != dtypes.BOOL]
+    base = _plainest(numeric or having)
+    assert base is not None
+    inputs = enumerate(_node(base.points).inputs)
+    changed = [given for i, given in inputs if given and signature.formal(i).type_str == variable]
+
+    def stacks(experiment: Experiment) -> list[Array]:
+        sources = (experiment.points.sources[given] for given in changed)
+        return [source.take(np.arange(source.count)) for source in sources]
+
+    before = stacks(base)
+    after = [np.asarray(rows > 0) if dtype == dtypes.BOOL else context.cast(rows, dtype) for rows in before]
+    # Real numbers may be rounded, but an index that changes may point outside its tensor.
+    if any(dtypes.is_integer(a.dtype) and (a != b).any() for a, b in zip(before, after, strict=True)):
+        return
+    retyped = dict(zip(changed, map(Listed, after), strict=True))
+    for item in having:
+        if _model(item.points) == _model(base.points) and all(map(np.array_equal, stacks(item), before)):
+            # ONNX's shape inference reads some constants only as int64, so another type must be fed.
+            for constants in (item.points.constants, item.points.constants.difference(changed)):
+                points = replace(item.points, sources={**item.points.sources, **retyped}, constants=constants)
+                with contextlib.suppress(Invalid, *INVALID_MODEL):
+                    check_points(points)
+                    yield replace(item, points=points, probe=_hazard(item, f"{name}={dtype.name}"))
+                    break
+
+
+def _model(points: Points) -> list[object]:
+    """What decides whether two probes share a session."""
+    stacks = points.first_block().stacks.items()
+    inputs = [(rows.shape, rows.dtype, name in points.constants and rows.tobytes()) for name, rows in stacks]
+    return [_node(points).proto, *inputs]
