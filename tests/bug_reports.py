@@ -20,14 +20,14 @@ def printed_by(markdown):
     return expected.removeprefix("expected "), seen.removeprefix("seen").strip()
 
 
-def bug_reports(*cases):
+def bug_reports(*cases, providers=()):
     """The report of these case files, and the bug report of each finding, by its id."""
     from ovcheck.api.checker import Checker, read_suite, start_runners
     from ovcheck.engine.settings import Settings
     from ovcheck.runtimes.target import choose_targets
     from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
 
-    with start_runners(choose_targets((), [], (), DEFAULT_SESSION), 60) as pool:
+    with start_runners(choose_targets(providers, [], (), DEFAULT_SESSION), 60) as pool:
         result = Checker(pool, Settings(1, False, False)).run(read_suite(cases), allow_code=False)
     report, calls = result.report, result.counterexamples
     return (

@@ -66,7 +66,8 @@ def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexamp
     bug = _Bug(report, fault, run, finding, counterexamples)
     title, *blocks = _TEMPLATES.get(bug.vendor, _plain_fields)(bug)
     where = f"\n<!-- File this at {bug.vendor.new_issue} -->" if bug.vendor else ""
-    return "\n\n".join(filter(None, [title + where, *blocks])) + "\n"
+    lines = (block + "\n" * (not block.startswith("###")) for block in [title + where, *blocks] if block)
+    return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -187,7 +188,7 @@ class _Bug:
     @property
     def urgency(self) -> str:
         """Only the user knows what it blocks, so this gives the severity."""
-        meaning = MEANINGS.get(self.finding.severity)
+        meaning = "" if FindingText(self.finding).is_timing else MEANINGS.get(self.finding.severity)
         return md.text(" ".join(self.found_by) + f": {meaning}" * bool(meaning) + ".")
 
 

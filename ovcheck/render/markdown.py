@@ -28,6 +28,7 @@ _CASE_BYTES = 1500
 _FAULT_BYTES = 30_000
 _FAULT = "✗"
 _ONE_FAULT = "For a bug report on one fault, in its vendor's fields, add `--fault ID` to the ovcheck command."
+_MATRIX = "A cell gives the worst severity of the operator's own faults, or else the cause of a shared one."
 _CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold more.*"
 
 
@@ -107,7 +108,7 @@ def _details(report: Report, faults: Sequence[Fault], cases: list[list[Run]]) ->
         [(name, False), *((cells.get(target, ""), False) for target in targets)]
         for name, cells in sorted(matrix.items(), key=lambda item: item[0] not in affected)
     ]
-    yield "## Operators\n\n" + md.table(Grid(["operator", *targets], rows, []), numeric=False)
+    yield f"## Operators\n\n{_MATRIX}\n\n" + md.table(Grid(["operator", *targets], rows, []), numeric=False)
     yield from _sections(report.runs)
     yield "## One example of each fault" if faults else ""
     yield from (_finding([run], finding) for run, finding in (report.members(fault)[0] for fault in faults))

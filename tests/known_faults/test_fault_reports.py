@@ -3,6 +3,8 @@
 import contextlib
 import io
 import re
+import subprocess
+import sys
 from math import prod
 
 import numpy as np
@@ -13,7 +15,8 @@ from ovcheck.casefile.discover import find_files
 from ovcheck.render.bug_report import render_bug_report
 from ovcheck.render.known_cases import SIGNS, upstream_link
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO
-from tests.bug_reports import bug_reports, script_in
+from tests.bug_reports import bug_reports, printed_by, script_in
+from tests.known_faults.test_sessions import OVERRIDDEN_DEFAULT, PAD_AND_POOL, RACE, TWO_CORES
 from tests.support import KNOWN
 
 # These have a known case's operator, and another fault.
@@ -100,3 +103,29 @@ def test_a_convention_says_so_and_does_not_cite_the_spec(known):
         assert "a question of convention" in texts[finding.id]
         assert finding.convention in re.sub(r"\\(.)", r"\1", texts[finding.id])
         assert "ONNX spec" not in texts[finding.id]
+
+
+def only_bug_report(tmp_path, case, provider):
+    (tmp_path / "case.yaml").write_text(case)
+    (text,) = bug_reports(str(tmp_path / "case.yaml"), providers=[provider])[2].values()
+    return text
+
+
+def test_the_optimizer_under_openvino_is_reported_to_onnx_runtime(tmp_path):
+    text = only_bug_report(tmp_path, PAD_AND_POOL, "openvino")
+    assert ONNXRUNTIME.new_issue in text
+    assert "Already reported" not in text  # the known fusion is with AveragePool
+    assert printed_by(text) == ("[[[[-8.0, 0.0], [0.0, 0.0]]]]", "[[[[-8.0, -8.0], [-8.0, -8.0]]]]")
+
+
+def test_the_script_of_a_crash_crashes(tmp_path):
+    script = script_in(only_bug_report(tmp_path, OVERRIDDEN_DEFAULT, "cpu"))
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode < 0
+
+
+@TWO_CORES
+def test_the_script_of_a_race_holds_its_large_inputs_and_calls_many_times(tmp_path, capsys):
+    script = script_in(only_bug_report(tmp_path, RACE, "cpu"))
+    assert len(script) < 2000
+    exec(script, {})
+    assert "differs from the first" in capsys.readouterr().out

@@ -69,7 +69,9 @@ def test_a_fault_of_the_optimizer_goes_to_onnx_runtime():
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int64"])
 def test_the_script_takes_any_dtype(bug_report, dtype):
     case = f"op: Cast\ndtype: {dtype}\nattributes: {{to: {dtype}}}\ninputs: [[3]]\nexpect: {{output: [2]}}"
-    assert [json.loads(line) for line in printed_by(bug_report(case))] == [[2], [3]]
+    text = bug_report(case)
+    assert [json.loads(line) for line in printed_by(text)] == [[2], [3]]
+    assert text.count("\n") <= 60
 
 
 @pytest.mark.parametrize(("constant", "file"), [("false", "inputs.npz"), ("true", "model.onnx")])
@@ -141,3 +143,12 @@ def test_the_whole_report_leads_with_its_faults():
 def test_a_baseline_with_no_distribution_is_of_the_same_host():
     assert not compare(STORED, replace(STORED, host=replace(STORED.host, distribution="Debian"))).context
     assert compare(STORED, replace(STORED, host=replace(STORED.host, cpu="other"))).context
+
+
+def test_the_script_makes_the_earlier_call_that_a_fault_needs(bug_report, plant_in):
+    plant_in("cpu", "y += y.size > getattr(self, 'size', y.size); self.size = y.size")
+    case = "opset: 18\ngraph: 'g (float[n] x0) => (float[n] y) { y = Neg(x0) }'\ninputs: {x0: [1, 2, 3, 4]}"
+    text, names = bug_report(case), {}
+    assert "session.run(None, earlier)" in text
+    exec(script_in(text), names)
+    assert names["earlier"]["x0"].size < names["feeds"]["x0"].size
