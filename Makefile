@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench findings clean
 
 # Exit code 1 means findings, and the demo is there to show some.
 demo: $(VENV)/installed
@@ -21,6 +21,11 @@ lint: $(VENV)/installed-dev
 # `make bench ONLY="run scan"` picks suites.
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m tests.bench $(ONLY)
+
+findings: $(VENV)/installed
+	$(BIN)/ovcheck scan --json $(VENV)/scan.json > /dev/null || test $$? -eq 1
+	$(BIN)/python docs/findings_page.py $(VENV)/scan.json > $(VENV)/findings.md
+	mv $(VENV)/findings.md docs/findings.md
 
 clean:
 	rm -rf .venv .venv-* .hypothesis .mypy_cache .pytest_cache .ruff_cache
