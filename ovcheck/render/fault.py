@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from ovcheck.ir import schemas
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.finding import FindingText
-from ovcheck.render.remarks import sentence
-from ovcheck.results.faults import PROVIDER_WIDE, Group, Member, features, group_findings
+from ovcheck.results.faults import PROVIDER_WIDE, Group, Member, feature_names, features, group_findings
 from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import Fault, Finding, Report
+from ovcheck.runtimes.messages import without_assertion
 from ovcheck.text import counted, listed, printable, some_of
 
-_NAMED_OPERATORS = 3
+_NAMED = 4  # operators, dtypes or opsets in a title
 _MESSAGE_CHARACTERS = 80
 MEANINGS = {
     Severity.SERIOUS: "wrong on ordinary input, or it crashes or breaks a valid model",
@@ -55,41 +55,48 @@ def _title(members: Sequence[Member], ops: Sequence[str], cause: str | None) -> 
     run, finding = members[0]
     text = FindingText(finding)
     if cause in PROVIDER_WIDE:
-        where = listed(ops) if len(ops) <= _NAMED_OPERATORS else counted(len(ops), "operator")
+        where = listed(ops) if len(ops) <= _NAMED else counted(len(ops), "operator")
         return f"{where} give{'s' * (len(ops) == 1)} wrong results: {explain_cause(str(cause))}"
-    failed = finding.kind is FindingKind.ERROR
-    what = (
-        "fails"
-        if failed and not (finding.message and finding.message.has(Detail.DOES_NOT_LOAD))
-        else text.what
-    )
-    subject = some_of(list(dict.fromkeys(finding.ops)), _NAMED_OPERATORS) or run.subject
-    head = (
-        f"{subject} {what}{text.swept_range if _is_one_range(finding) else ''}{_conditions(members, cause)}"
-    )
+    subject = some_of(list(dict.fromkeys(finding.ops)), _NAMED) or run.subject
+    head = f"{subject} {_what(finding)}{_features_text(members)}{_variants_text(members)}"
     if cause:
         return f"{head}: {text.cause if finding.cause else explain_cause(cause)}"
-    said = sentence(finding.message) if failed else ""
-    return f"{head}: {textwrap.shorten(said, _MESSAGE_CHARACTERS, placeholder=' [...]')}" if said else head
+    said = finding.message.first_quote if finding.message and finding.kind is FindingKind.ERROR else ""
+    brief = textwrap.shorten(without_assertion(said), _MESSAGE_CHARACTERS, placeholder=" [...]")
+    return f"{head}: {brief}" if brief else head
 
 
-def _is_one_range(finding: Finding) -> bool:
-    return len(finding.ranges) == 1 and finding.kind is not FindingKind.ERROR
+def _what(finding: Finding) -> str:
+    text = FindingText(finding)
+    if finding.kind is FindingKind.ERROR:
+        return text.what if finding.message and finding.message.has(Detail.DOES_NOT_LOAD) else "fails"
+    what = "gives a finite number" if finding.kind is FindingKind.MASKED else text.what
+    what = "is slightly off" if finding.severity is Severity.ACCURACY else what
+    return what + text.swept_range * (len(finding.ranges) == 1)
 
 
-def _conditions(members: Sequence[Member], cause: str | None) -> str:
-    """What all the findings share, and the operator's plainest variant and probe do not."""
+def _features_text(members: Sequence[Member]) -> str:
+    """The features that all the findings have: with its value, where they share that too."""
+    finding, every = members[0][1], [features(item) for _, item in members]
+    if finding.cause and finding.severity is not Severity.SERIOUS:
+        return ""  # the cause says it
+    names = frozenset.intersection(*map(feature_names, every))
+    parts = (part for part in finding.probe.split(",") if part.partition("=")[0] in names)
+    shown = [part if all(part in own for own in every) else part.partition("=")[0] for part in parts]
+    return f" with {listed(shown)}" * bool(shown)
+
+
+def _variants_text(members: Sequence[Member]) -> str:
+    """The dtypes and opsets, if the operator's usual ones are not among them."""
     run, finding = members[0]
-    shared = frozenset.intersection(*(features(item) for _, item in members))
-    named = [part for part in finding.probe.split(",") if part in shared and not cause]
-    text = f" with {listed(named)}" * bool(named)
-    if not (history := schemas.schema_history(run.op)) or finding.ops:
-        return text
+    if finding.ops or not schemas.schema_history(run.op):
+        return ""
+    usual, text = schemas.default_opset(run.op), ""
     dtypes, opsets = {run.dtype for run, _ in members}, sorted({run.opset for run, _ in members})
-    if schemas.variant_dtypes(history[-1])[0].name not in dtypes:
-        text += f" in {some_of(sorted(dtypes), _NAMED_OPERATORS)}"
-    if schemas.default_opset(run.op) not in opsets:
-        text += f" at opset{'s' * (len(opsets) > 1)} {some_of(list(map(str, opsets)), _NAMED_OPERATORS)}"
+    if (schema := schemas.schema_at(run.op, usual)) and schemas.variant_dtypes(schema)[0].name not in dtypes:
+        text += f" in {some_of(sorted(dtypes), _NAMED)}"
+    if usual not in opsets:
+        text += f" at opset{'s' * (len(opsets) > 1)} {some_of(list(map(str, opsets)), _NAMED)}"
     return text
 
 

@@ -122,7 +122,7 @@ class Difference(Enum):
 
 
 class Text(Enum):
-    QUOTED = auto()  # a user's words, an error's own message or a stored sentence: shown, and never read
+    QUOTED = auto()  # a user's words, an error's own message or a stored sentence
     JOINED = auto()  # several remarks
 
 
@@ -140,6 +140,13 @@ class Remark:
 
     def __repr__(self) -> str:
         return f"Remark{self.code, *self.details}"
+
+    @property
+    def first_quote(self) -> str:
+        """The words of another program that it starts with, if any."""
+        if self.code is Text.JOINED:
+            return str(self.details[0].first_quote)
+        return str(self.details[0]) if self.code is Text.QUOTED else ""
 
     def has(self, code: Enum) -> bool:
         return self.code is code or (self.code is Text.JOINED and any(r.has(code) for r in self.details))

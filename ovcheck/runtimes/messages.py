@@ -27,6 +27,11 @@ def says_unsupported(message: str) -> bool:
     return bool(_UNSUPPORTED.search(message))
 
 
+def without_assertion(message: str) -> str:
+    """The explanation that follows a failed check's place and condition, or else the condition."""
+    return re.sub(r"^\S+:\d+ (?:.* was false\. (?=\S))?", "", message)
+
+
 def tidy_native(message: str) -> str:
     """Native errors bury their cause under build paths and C++ signatures."""
     lines = [line for line in message.splitlines() if line.strip() and not line.startswith(_FILLER_LINES)]

@@ -8,7 +8,7 @@ import numpy as np
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_points
 from ovcheck.engine.findings.samples import Sample
-from ovcheck.engine.findings.severity import grade
+from ovcheck.engine.findings.severity import OF_WIDE_INTEGERS, grade
 from ovcheck.engine.findings.shrink import Shrinker, shrink_inputs
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.numerics import Array
@@ -18,7 +18,7 @@ from ovcheck.results.kinds import Severity
 # These need an extreme input, so a failure on an ordinary one would be another fault.
 OF_EXTREME_INPUTS = (
     *("negated-comparison", "dropped-nan", "clamped-infinity", "early-exp-overflow", "signed-low-half"),
-    *("int32-narrowing", "integer-in-float32", "integer-in-float64"),
+    *OF_WIDE_INTEGERS,
 )
 _SAMPLED_POINTS = 12  # of each kind, ordinary and extreme
 

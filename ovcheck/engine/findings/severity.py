@@ -1,7 +1,6 @@
 """How much one failing call matters (docs/faults.md)."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,12 @@ from ovcheck.engine.findings.counterexample import worst_element, wrong_elements
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_values
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.ir.node import Node
-from ovcheck.judge.truth import Truth, exactly
+from ovcheck.judge.truth import Truth, largest_finite
 from ovcheck.judge.verdict import FIRST_FAULT, absolute_error, judge
 from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.constraints.check import fits
+from ovcheck.plan.points import single_block
 from ovcheck.reference.conventions import body_results, other_readings
 from ovcheck.results.kinds import DEADLY, OPTIMIZER, FindingKind, Severity
 from ovcheck.runtimes.messages import says_unsupported
@@ -23,6 +24,10 @@ from ovcheck.runtimes.messages import says_unsupported
 # An error is slight within this many budgets, or this share of the result's scale.
 _SLIGHT_BUDGETS, _SLIGHT_SHARE = 4, 1e-4
 _MOST_ELEMENTS = 4096
+_NUDGES = 8
+_AS_FAR = 4  # errors within this factor are alike
+_ONE_PASS = "one-pass-variance"
+OF_WIDE_INTEGERS = ("int32-narrowing", "integer-in-float32", "integer-in-float64")
 _SILENT_ON_NAN = "the spec is silent on NaN here, so numpy's convention is the truth"
 _SILENT_ON_WRAPPING = "the spec is silent on unsigned overflow, so numpy's wrapping is the truth"
 _LIKE_THE_BODY = "the spec contradicts itself, as its own function body gives such a result too"
@@ -64,23 +69,42 @@ def given_cause(graded: Grade, cause: str | None, outcome: JudgedBlock, key: Fin
         return graded
     if cause == "saturation" and truth.dtype.kind == "u" and not reference.records(subject)[0].casts:
         return Grade(Severity.CONVENTION, _SILENT_ON_WRAPPING, graded.element)
+    if graded.severity is not Severity.SERIOUS:
+        return graded
+    if cause in OF_WIDE_INTEGERS and any(map(_has_wide_products, outcome.expected.block.tensors.values())):
+        return graded._replace(severity=Severity.EXTREME)
     # A body that overflows in the text's own formula does not contradict the text.
-    other_formula = cause in (None, "one-pass-variance") and graded.severity is Severity.SERIOUS
-    if other_formula and graded.element is not None and _is_like_the_body(outcome, key, bool(cause)):
+    if cause in (None, _ONE_PASS) and graded.element is not None and _is_like_the_body(outcome, key, cause):
         return Grade(Severity.CONVENTION, _LIKE_THE_BODY, graded.element)
     return graded
 
 
-def _is_like_the_body(outcome: JudgedBlock, key: FindingKey, same_formula: bool) -> bool:
-    """One formula's rounding noise differs from run to run, so then it is enough that both fail."""
+def _has_wide_products(tensor: Array) -> bool:
+    """Then a step on the way to the result may pass 2^24."""
+    return dtypes.is_integer(tensor.dtype) and largest_finite(tensor.astype(np.float64)) > 2**12
+
+
+def _is_like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) -> bool:
+    """Whether the spec's function body is as far off. Rounding noise is luck, so it gets several tries."""
     block, truth = outcome.expected.block, outcome.expected.truths[key.output]
-    results = body_results(block.subject, block.tensors) if isinstance(block.subject, Node) else {}
-    if (body := results.get(key.output)) is None or not truth.fits(body[None]):
+    if not isinstance(node := block.subject, Node) or not node.inputs or not dtypes.is_float(truth.dtype):
         return False
-    if same_formula:
-        return bool(judge(body[None], truth).max() >= FIRST_FAULT)
-    as_truth = replace(truth, value=exactly(body[None]).value, bounds=None, drift=None)
-    return bool(judge(outcome.got[key.output], as_truth).max() < FIRST_FAULT)
+    error, data = _largest_error(outcome.got[key.output], truth), block.tensors[node.inputs[0]]
+    for step in range(_NUDGES if cause else 1):
+        nudged = round_to(dtypes.widen(data) * (1 + step / 509), data.dtype) if step else data
+        point = single_block(node, block.tensors | {node.inputs[0]: nudged}, frozenset())
+        if (body := body_results(node, point.tensors).get(key.output)) is None:
+            return False
+        own = reference.truths(node, point.stacks)[key.output]
+        fails = own.fits(body[None]) and judge(body[None], own).max(initial=0) >= FIRST_FAULT
+        if fails and (cause or _largest_error(body[None], own) * _AS_FAR >= error):
+            return True
+    return False
+
+
+def _largest_error(got: Array, truth: Truth) -> float:
+    wrong = judge(got, truth) >= FIRST_FAULT
+    return float(np.nan_to_num(absolute_error(got, truth)[wrong], nan=np.inf, posinf=np.inf).max(initial=0))
 
 
 def _other_reading(outcome: JudgedBlock, key: FindingKey) -> str:
