@@ -6,9 +6,11 @@ from ovcheck.render.fault import MEANINGS, fault_counts
 from ovcheck.render.finding import FindingText
 from ovcheck.render.run import variants_text
 from ovcheck.render.terminal.console import Console
-from ovcheck.results.kinds import Severity
+from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.report import Fault, Report
 from ovcheck.text import grouped, listed
+
+_SHORT_EXAMPLE = 160  # characters
 
 
 def severity_style(severity: str) -> str:
@@ -40,24 +42,36 @@ def print_faults(console: Console, report: Report, *, every: bool) -> None:
         console.line(heading, f"bold {severity_style(severity)}", hang="  ")
         shown = [item for item in faults if every or severity is Severity.SERIOUS or len(item.ops) > 1]
         for fault in shown:
-            _print_fault(console, report, fault)
+            _print_fault(console, report, fault, in_full=every)
         _print_operators(console, [fault for fault in faults if fault not in shown])
 
 
-def _print_fault(console: Console, report: Report, fault: Fault) -> None:
+def _print_fault(console: Console, report: Report, fault: Fault, *, in_full: bool) -> None:
     members = report.members(fault)
     (run, finding), several = members[0], len(fault.ops) > 1
     text = FindingText(finding)
     console.line(_headline(fault), "bold", indent=f"{console.fault_mark} ")
     where = f"{run.op} in" if several else "In"
-    example = f": {text.example}" if text.example else ""
-    console.line(f"{where} {variants_text([run])}{example}. {text.why(with_cause=False)}", indent="  ")
+    example = text.example if in_full else _short_example(text)
+    if in_full or example:
+        why = text.why(with_cause=False) * in_full
+        console.line(f"{where} {variants_text([run])}{': ' * bool(example)}{example}. {why}", indent="  ")
     if text.workaround:
         console.code(f"  Workaround: {text.workaround}")
     if several:
         console.line(f"Operators: {listed(fault.ops)}.", "dim", indent="  ")
-    elif others := [other for other, _ in members if (other.opset, other.dtype) != (run.opset, run.dtype)]:
+    elif in_full and (
+        others := [item for item, _ in members if (item.opset, item.dtype) != (run.opset, run.dtype)]
+    ):
         console.line(f"Also in {variants_text(others)}.", "dim", indent="  ")
+
+
+def _short_example(text: FindingText) -> str:
+    """An error's title says it all."""
+    if text.finding.kind is FindingKind.ERROR:
+        return ""
+    has_values = text.finding.example and text.finding.example.index is not None
+    return text.example if has_values and len(text.example) <= _SHORT_EXAMPLE else text.brief
 
 
 def _print_operators(console: Console, faults: Sequence[Fault]) -> None:
