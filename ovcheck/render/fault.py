@@ -19,7 +19,7 @@ from ovcheck.text import counted, listed, printable, some_of
 _NAMED = 4  # operators, dtypes or opsets in a title
 _MESSAGE_CHARACTERS = 80
 MEANINGS = {
-    Severity.SERIOUS: "wrong on ordinary input, or it crashes or breaks a valid model",
+    Severity.SERIOUS: "wrong on ordinary input, or it crashes, stalls or breaks a valid model",
     Severity.EXTREME: "wrong only at huge or tiny magnitudes, integers beyond 2^24, NaN or infinity",
     Severity.ACCURACY: "slightly over a budget or outside a range",
     Severity.CONVENTION: "the spec is silent, contradicts itself, or changed with no new opset",

@@ -47,7 +47,8 @@ def plainness(member: Member) -> tuple[object, ...]:
     run, finding = member
     kind = [*FindingKind, finding.kind].index(finding.kind)
     size = sum(map(prod, finding.example.shapes.values())) if finding.example else 0
-    simple = finding.first is None, finding.region is Region.NEGATIVE, len(features(finding)), size
+    onset = min((abs(float(end)) for end in (finding.first, finding.last) if end and end != "nan"), default=0)
+    simple = finding.first is None, finding.region is Region.NEGATIVE, len(features(finding)), size, onset
     return finding.severity.rank, not finding.cause, kind, run.dtype != "float32", *simple, -run.opset
 
 

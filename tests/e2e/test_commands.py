@@ -156,7 +156,7 @@ def test_a_scan_is_the_same_whatever_the_jobs_and_its_saved_cases_reproduce(ovch
     arguments = ["scan", "Abs", "Softmax", "Sum", "--dtype", "float32,int64", "--opset", 11, "--opset", 13]
     serial = ovcheck(*arguments, "--jobs", 1, "--save-cases", "saved")
     assert ovcheck(*arguments, "--jobs", 3).report["runs"] == serial.report["runs"]
-    assert serial.out.count("[int32-narrowing]") == 1
+    assert serial.prose.count("narrowed to int32") == 1
     replayed = ovcheck("run", "saved")
     assert len(serial.findings()) > 8
     for run in serial.runs():

@@ -127,6 +127,10 @@ def _by_element(outcome: JudgedBlock, key: FindingKey, wrong: Array) -> Grade:
     index = (np.zeros(len(flat), int), *(np.unravel_index(flat, wrong.shape) if wrong.ndim else ()))
     got, truth = outcome.got[key.output][index], outcome.expected.truths[key.output].take(index)
     ordinary = ordinary_values(truth.value, truth.dtype) | ~np.isfinite(truth.value)
+    # A result that should be tiny, and is not, is wrong at an ordinary size.
+    ordinary |= (
+        (np.abs(truth.value) < 1) & (got != 0) & (ordinary_values(got, truth.dtype) | ~(np.abs(got) < 1))
+    )
     meets_nan = np.isnan(truth.value)
     for own_ordinary, own_nan in _operands(outcome, wrong.shape, index[1:]):
         ordinary, meets_nan = ordinary & own_ordinary, meets_nan | own_nan

@@ -30,6 +30,8 @@ def severities(result):
         (f"op: Neg\n{SWEEP}", "y[x == 0.5] *= 1.00001; y[x == 3] = 1", "serious"),
         ("op: Neg\ninputs: [[1e30, 3]]", "y[0] = 1", "extreme"),
         ("op: Neg\ninputs: [[1e30, 3]]", "y[:] = 1", "serious"),
+        ("op: Exp\nsweep: [-80]", "y[:] = 0.5", "serious"),
+        ("op: Exp\nsweep: [-80]", "y[:] = 0", "extreme"),
         ("op: Exp\nsweep: [80]", "y[:] = np.inf", "extreme"),
         ("op: Neg\ndtype: int64\nsweep: [16777217]", "y += 1", "extreme"),
         ("op: Neg\ndtype: int64\nsweep: [16777215]", "y += 1", "serious"),
