@@ -37,6 +37,7 @@ class VariantResult:
     runs: dict[Target, Run] = field(default_factory=dict)
     table: Table | None = None
     counterexamples: dict[str, Counterexample] = field(default_factory=dict)  # by finding id
+    error: str = ""  # how ovcheck itself failed on it
 
 
 class VariantCheck:

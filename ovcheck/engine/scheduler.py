@@ -1,10 +1,11 @@
 """Checks variants on all cores, and gathers the Report."""
 
+import contextlib
 import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -12,23 +13,24 @@ from itertools import chain
 import numpy as np
 
 from ovcheck import __version__
+from ovcheck.engine import scan_worker
 from ovcheck.engine.bulk.pool import WorkerPool
 from ovcheck.engine.bulk.shard import keep_freed_memory
-from ovcheck.engine.check_variant import VariantCheck, VariantResult
+from ovcheck.engine.check_group import check_group
+from ovcheck.engine.check_variant import VariantResult
 from ovcheck.engine.run_status import skipped_run
-from ovcheck.engine.screen import Executors, screened
 from ovcheck.engine.settings import Settings
-from ovcheck.errors import own_failure
 from ovcheck.plan.variant import Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.host import describe_host
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import FORMAT, CaseInfo, Report, Run
-from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
+from ovcheck.runtimes.process import Stopped
 
 # More runners cost more to start than they save on work shorter than this.
 _SECONDS_BEFORE_MORE_THREADS = 1.0
+_VARIANTS_FOR_WORKER = 200  # fewer do not repay its start
 _GROUP_VARIANTS = 64  # more would fill packs better, and leave a thread idle for longer at the end
 
 # Told how many variants' worth of work has been done so far.
@@ -45,7 +47,7 @@ class CheckResult:
 
 @dataclass
 class Scheduler:
-    """Threads suffice: the providers work in other processes, and numpy releases the lock."""
+    """One thread a job, as providers work in other processes. A long scan gives all but one a worker."""
 
     variants: Sequence[Variant]
     pool: Pool
@@ -53,7 +55,6 @@ class Scheduler:
     progress: Progress
     workers: WorkerPool
     results: dict[int, VariantResult] = field(default_factory=dict)  # by position, so the order never varies
-    errors: dict[int, str] = field(default_factory=dict)
     _shares: dict[int, float] = field(default_factory=dict)
 
     def run(self) -> None:
@@ -64,7 +65,10 @@ class Scheduler:
             warmed_up = time.monotonic() - started > _SECONDS_BEFORE_MORE_THREADS
             spare_cores = warmed_up and not self.workers.turn.locked()
             if queue and len(threads) < (self.settings.jobs if spare_cores else 1):
-                threads.append(threading.Thread(target=self._work, args=(queue,), daemon=True))
+                in_worker = (
+                    bool(threads) and self.settings.packed and sum(map(len, queue)) >= _VARIANTS_FOR_WORKER
+                )
+                threads.append(threading.Thread(target=self._work, args=(queue, in_worker), daemon=True))
                 threads[-1].start()
             self.progress(sum(list(self._shares.values())))
             next((thread for thread in threads if thread.is_alive()), threads[-1]).join(0.1)
@@ -80,36 +84,42 @@ class Scheduler:
         parts = (np.array_split(same, math.ceil(len(same) / _GROUP_VARIANTS)) for same in by_opset.values())
         return sorted((group.tolist() for group in chain(*parts)), key=len, reverse=True)
 
-    def _work(self, queue: list[list[int]]) -> None:
-        with self.pool.runner_set() as runners, np.errstate(all="ignore"):
+    def _work(self, queue: list[list[int]], in_worker: bool) -> None:
+        with contextlib.suppress(Stopped), np.errstate(all="ignore"):
+            if in_worker:
+                self._hand_to_worker(queue)
+            with self.pool.runner_set() as runners:
+                for group in self._taken(queue):
+                    variants, advance = [self.variants[at] for at in group], partial(self._advance, group)
+                    self._keep(group, check_group(variants, runners, self.settings, self.workers, advance))
+
+    def _hand_to_worker(self, queue: list[list[int]]) -> None:
+        """Until the queue is empty, or the process fails."""
+        process, targets = self.workers.spawn(scan_worker.__name__), self.pool.working
+        for group in self._taken(queue):
+            variants = [self.variants[at] for at in group]
+            results = scan_worker.check_in_worker(
+                process, variants, targets, self.settings, self.pool.timeout
+            )
+            if results is None:
+                queue.append(group)
+                break
+            self._keep(group, results)
+        self.workers.dismiss(process)
+
+    def _taken(self, queue: list[list[int]]) -> Iterator[list[int]]:
+        with contextlib.suppress(IndexError):
             while not self.pool.closed:
-                try:
-                    group = queue.pop()
-                except IndexError:
-                    return
-                variants = [self.variants[position] for position in group]
-                ready = screened(variants, runners if self.settings.packed else [])
-                for position, (variant, executors) in zip(group, ready, strict=True):
-                    if self.pool.closed:
-                        return
-                    self._check(position, variant, runners, executors)
-                    self._shares[position] = 1
+                yield queue.pop()
 
-    def _check(self, position: int, variant: Variant, runners: list[Runner], executors: Executors) -> None:
-        try:
-            advance = partial(self._advance, position)
-            check = VariantCheck(variant, runners, self.settings, advance, self.workers, executors)
-            self.results[position] = check.run() if runners and not variant.skipped else VariantResult()
-        except Exception as error:
-            if not self.pool.closed:
-                where = f" on {variant.case} (opset {variant.opset}, {variant.dtype})"
-                self.errors[position] = own_failure(where, error)
-                self.results[position] = VariantResult()
-                for runner in runners:
-                    runner.discard()  # it may be in the middle of a reply
+    def _keep(self, group: list[int], results: Iterable[VariantResult]) -> None:
+        for position, result in zip(group, results, strict=True):
+            if self.pool.closed:
+                return
+            self.results[position], self._shares[position] = result, 1
 
-    def _advance(self, position: int, share: float) -> None:
-        self._shares[position] = self._shares.get(position, 0) + share
+    def _advance(self, group: list[int], number: int, share: float) -> None:
+        self._shares[group[number]] = self._shares.get(group[number], 0) + share
 
 
 def check(
@@ -136,7 +146,7 @@ def check(
     results = sorted(dict(scheduler.results).items())
     runs = [run for position, result in results for run in _runs_of(variants[position], result, pool)]
     errors = [f"{target.label} is broken: {why}" for target, why in pool.broken.items()]
-    errors += [message for _, message in sorted(dict(scheduler.errors).items())]
+    errors += [result.error for _, result in results if result.error]
     report = Report(
         format=FORMAT,
         ovcheck=__version__,

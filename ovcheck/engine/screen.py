@@ -113,8 +113,8 @@ def _screen_some(
     while screens:
         variant = ready[-1][0]
         experiments = list(variant.experiments())
-        executors = {screen.runner.target: screen.add(experiments) for screen in screens}
-        ready[-1] = replace(variant, experiments=experiments.copy), executors
+        ready[-1] = replace(variant, experiments=experiments.copy), {}
+        ready[-1][1].update({screen.runner.target: screen.add(experiments) for screen in screens})
         held += sum(
             item.points.largest_input * min(item.points.count, item.points.block_size) for item in experiments
         )

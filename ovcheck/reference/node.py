@@ -12,6 +12,7 @@ from ovcheck.judge.truth import Truth, stack_truths
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.dtypes import FLOAT64
 from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.slices import is_large
 from ovcheck.numerics.stacks import Stacks, point_count
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.call import Call
@@ -22,6 +23,11 @@ from ovcheck.operators.validity import validate
 
 # A graph asks for each node many times over.
 _VALID_SHAPES: WeakKeyDictionary[Node, list[tuple[int, ...]]] = WeakKeyDictionary()
+# Each entry of their first input's first axis gives that entry of the output, whatever the others hold.
+_BATCH_FIRST = frozenset((
+    "AveragePool", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GroupNormalization",
+    "InstanceNormalization", "LpPool", "LRN", "MaxPool",
+))  # fmt: skip
 
 
 class NotBatchable(Exception):
@@ -41,6 +47,8 @@ def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Tru
         with np.errstate(all="ignore"):
             if call := batched_call(node, own):
                 return list(compute(call))
+            if merged := _along_batch_axis(node, own, compute):
+                return merged
             per_point = [compute(point_call(node, own, point)) for point in range(point_count(own))]
     except (NoReference, MemoryError):
         raise
@@ -49,6 +57,19 @@ def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Tru
     if len({tuple((truth.value.shape, truth.dtype) for truth in truths) for truths in per_point}) > 1:
         raise NotBatchable
     return [stack_truths(truths) for truths in zip(*per_point, strict=True)]
+
+
+def _along_batch_axis(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Truth]]) -> list[Truth]:
+    """The points as one larger batch. Empty unless that gives the very truths that each would get alone."""
+    rows, *others = stacks.values() if node.op in _BATCH_FIRST and len(node.outputs) == 1 else [np.zeros(0)]
+    if len(rows) < 2 or rows.ndim < 3 or is_large(rows.size) or any(len(item) > 1 for item in others):
+        return []
+    merged = rows.reshape(1, rows.shape[0] * rows.shape[1], *rows.shape[2:])
+    (truth,) = compute(point_call(node, {**stacks, node.inputs[0]: merged}))
+    # A drift shares its simulations out by call, and an undefined result may have no shape.
+    if truth.drift or truth.value.shape[:1] != merged.shape[1:2]:
+        return []
+    return [truth.map(lambda item: item.reshape(*rows.shape[:2], *item.shape[1:]))]
 
 
 def _row(rows: Array, point: int) -> Array:

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, cast
 
 from ovcheck.results.kinds import FindingKind
@@ -35,7 +35,7 @@ class ProcessDied(Exception):
 
 
 class Process:
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str] = {}) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         self._timed_out = False
         self._deadline = math.inf
@@ -45,7 +45,7 @@ class Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**os.environ, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"},
+            env={**variables, **os.environ, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"},
             process_group=0,  # so that Ctrl-C is not mistaken for a provider's crash
         )
         self._requests = cast(IO[bytes], self._child.stdin)

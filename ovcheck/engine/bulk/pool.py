@@ -18,8 +18,8 @@ from ovcheck.runtimes.target import Target
 
 # A worker must import the very ovcheck that starts it, whatever the current folder holds.
 WORKER_CODE = (
-    "import sys; sys.path[:] = sys.argv[1:]; from ovcheck.engine.bulk import worker; "
-    "import ovcheck.runtimes.worker.loop as loop; loop.serve(worker.Server)"
+    "import importlib, sys; sys.path[:] = sys.argv[2:]; from ovcheck.runtimes.worker import loop; "
+    "loop.serve(importlib.import_module(sys.argv[1]).Server)"
 )
 _SHARDS_AHEAD = 4  # for each worker
 
@@ -36,11 +36,11 @@ class WorkerPool:
         self._processes: set[Process] = set()
         self._closed = False
 
-    def spawn(self) -> Process:
+    def spawn(self, server: str = "ovcheck.engine.bulk.worker") -> Process:
         with self._lock:
             if self._closed:
                 raise Stopped
-            process = Process([sys.executable, "-P", "-c", WORKER_CODE, *sys.path])
+            process = Process([sys.executable, "-P", "-c", WORKER_CODE, server, *sys.path])
             self._processes.add(process)
             return process
 

@@ -21,9 +21,7 @@ def send(stream: IO[bytes], header: Header, tensors: Sequence[Array] = ()) -> No
     """An array that is given twice is sent once."""
     distinct = {id(tensor): tensor for tensor in tensors}
     numbers = {key: number for number, key in enumerate(distinct)}
-    layout = [
-        (onnx_type_of(item) or item.dtype.name, item.itemsize, item.shape) for item in distinct.values()
-    ]
+    layout = [(onnx_type_of(item) or item.dtype.str, item.itemsize, item.shape) for item in distinct.values()]
     text = json.dumps(
         {**header, "tensors": layout, "order": [numbers[id(item)] for item in tensors]}
     ).encode()
