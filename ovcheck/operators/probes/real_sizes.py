@@ -1,7 +1,7 @@
 """Probes at the sizes of real models, where runtimes block, tile and split their work."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from ovcheck.ir.schemas import schema_at
 from ovcheck.operators import Array
@@ -12,6 +12,8 @@ REAL_SIZE = "real-size"
 HIDDEN, HEAD = 768, 64  # as in BERT and GPT-2
 TOKENS = 5  # a block of rows and a tail. More would need a default session, which costs ten times as much.
 _EXPORTED_OPSET = 17
+
+T = TypeVar("T")
 
 
 def real_hazard(attributes: Attributes, *ignored: str) -> str:
@@ -27,11 +29,13 @@ def long_rows(
         yield Probe(REAL_SIZE, [context.normal(TOKENS, length), *others], attributes, constant=stored)
 
 
-def takes_feature_maps(context: ProbeContext) -> bool:
-    """The main variant, and the version of the operator that most exported models hold.
+def feature_map_settings(context: ProbeContext, settings: list[T]) -> list[T]:
+    """All for the version of the operator that most exported models hold, and two for the main variant.
 
-    ONNX Runtime 1.24 has its blocked kernels for convolution and pooling only in versions before the default.
+    ONNX Runtime 1.24 has blocked kernels for convolution and pooling only before their default opset.
     """
     own, exported = (schema_at(context.op, opset) for opset in (context.opset, _EXPORTED_OPSET))
     common = own is not None and exported is not None and own.since_version == exported.since_version
-    return thorough(context) or (context.main_dtype and new_version(context) and common)
+    if common and context.main_dtype and new_version(context):
+        return settings
+    return settings[:2] if thorough(context) else []

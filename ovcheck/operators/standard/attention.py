@@ -27,11 +27,7 @@ from ovcheck.operators.math.terms import along, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
-from ovcheck.operators.probes.real_sizes import (
-    HEAD,
-    REAL_SIZE,
-    TOKENS,
-)
+from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 from ovcheck.operators.slicing import truths_in_slices
 
 _CHANGED_TEXT = (
@@ -236,7 +232,7 @@ def _decoding_probes(context: ProbeContext) -> Iterator[Probe]:
 
     if thorough(context):
         yield probe(REAL_SIZE, 19, 19, 0, 8, HEAD, is_causal=1)
-    if context.main_opset:
+    if context.main_opset and context.dtype in (dtypes.FLOAT32, dtypes.FLOAT16):
         yield probe(f"one-query,{REAL_SIZE}", 1, 1, 35, 2, HEAD, is_causal=1)
     if not context.main_dtype:
         return

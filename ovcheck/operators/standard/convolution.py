@@ -18,10 +18,7 @@ from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import Layout, chosen, hazard_of, new_version, thorough
-from ovcheck.operators.probes.real_sizes import (
-    real_hazard,
-    takes_feature_maps,
-)
+from ovcheck.operators.probes.real_sizes import feature_map_settings, real_hazard
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
@@ -193,7 +190,7 @@ def _operands(
 def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield from _small_probes(context)
     if context.op == "Conv":
-        layers = _REAL_LAYERS if takes_feature_maps(context) else []
+        layers = feature_map_settings(context, _REAL_LAYERS)
     else:
         layers = [_REAL_UPSAMPLING] if thorough(context) else []
     for channels, side, attributes in layers:

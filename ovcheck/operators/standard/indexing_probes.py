@@ -20,12 +20,7 @@ from ovcheck.operators.probes.layouts import (
     new_version,
     thorough,
 )
-from ovcheck.operators.probes.real_sizes import (
-    HEAD,
-    HIDDEN,
-    REAL_SIZE,
-    TOKENS,
-)
+from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LARGE_INTEGERS, in_each_position
 
 _CUBE = (3, 3, 3)

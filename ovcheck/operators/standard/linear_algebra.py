@@ -18,12 +18,7 @@ from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.equations import generated_equations
 from ovcheck.operators.probes.layouts import Shape, hazard_of, new_version, thorough
-from ovcheck.operators.probes.real_sizes import (
-    HEAD,
-    HIDDEN,
-    REAL_SIZE,
-    TOKENS,
-)
+from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
 

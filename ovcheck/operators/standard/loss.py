@@ -16,10 +16,7 @@ from ovcheck.operators.math.terms import Terms, along
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.elementwise import setting_name
 from ovcheck.operators.probes.layouts import thorough
-from ovcheck.operators.probes.real_sizes import (
-    REAL_SIZE,
-    TOKENS,
-)
+from ovcheck.operators.probes.real_sizes import REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import hazard_rows
 from ovcheck.operators.standard.softmax import INFINITE_ROW, with_log_softmax_budget
 

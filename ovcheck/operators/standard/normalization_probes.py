@@ -11,11 +11,7 @@ from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
 from ovcheck.operators.probes.elementwise import setting_name
 from ovcheck.operators.probes.layouts import thorough
-from ovcheck.operators.probes.real_sizes import (
-    HIDDEN,
-    REAL_SIZE,
-    long_rows,
-)
+from ovcheck.operators.probes.real_sizes import HIDDEN, REAL_SIZE, long_rows
 from ovcheck.operators.probes.values import hazard_rows
 
 _WEIGHTS_CONSTANT = dict.fromkeys((1, 2, 3, 4), True)

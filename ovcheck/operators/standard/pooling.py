@@ -20,11 +20,7 @@ from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Reference
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
-from ovcheck.operators.probes.real_sizes import (
-    REAL_SIZE,
-    real_hazard,
-    takes_feature_maps,
-)
+from ovcheck.operators.probes.real_sizes import REAL_SIZE, feature_map_settings, real_hazard
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import hazard_rows
 
@@ -174,14 +170,11 @@ def _unpool(call: Call) -> Truth | list[Truth]:
     )
 
 
+# Lp pooling has no blocked kernel, and takes none of these.
 _REAL_WINDOWS: list[dict[str, Any]] = [
     {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]},
     {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1},
 ]
-
-
-def _takes_real_sizes(context: ProbeContext) -> bool:
-    return "Lp" not in context.op and takes_feature_maps(context)  # Lp pooling has no blocked kernel
 
 
 def _feature_maps(context: ProbeContext, channels: int, side: int) -> Array:
@@ -217,7 +210,7 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
     for spatial in ((4, 5), (3, 4, 5)) if context.op == "MaxPool" and thorough(context) else ():
         attributes = {"kernel_shape": [2] * len(spatial), "storage_order": 1}
         yield Probe("storage_order=1", [distinct(context, 1, 1, *spatial)], attributes, outputs=2)
-    for attributes in _REAL_WINDOWS if _takes_real_sizes(context) else ():
+    for attributes in feature_map_settings(context, _REAL_WINDOWS) if context.op != "LpPool" else ():
         maps, hazard = _feature_maps(context, 48, 14), real_hazard(attributes, "kernel_shape", "strides")
         yield Probe(hazard, [maps], attributes)
         if context.op == "AveragePool" and "pads" in attributes:
@@ -233,8 +226,8 @@ def _global_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe("shapes", [context.normal(*shape)])
         for p in (1, 3) if context.op == "GlobalLpPool" else ():
             yield Probe(f"p={p}", [context.normal(2, 3, 3, 3)], {"p": p})
-    if _takes_real_sizes(context):
-        yield Probe(REAL_SIZE, [_feature_maps(context, 176, 7)])
+    for channels in feature_map_settings(context, [176]) if context.op != "GlobalLpPool" else ():
+        yield Probe(REAL_SIZE, [_feature_maps(context, channels, 7)])
 
 
 def _unpool_probes(context: ProbeContext) -> Iterator[Probe]:

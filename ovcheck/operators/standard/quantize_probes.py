@@ -14,12 +14,7 @@ from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import in_rows
 from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, new_version, thorough
-from ovcheck.operators.probes.real_sizes import (
-    HEAD,
-    HIDDEN,
-    REAL_SIZE,
-    TOKENS,
-)
+from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
 

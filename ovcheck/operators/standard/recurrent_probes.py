@@ -9,9 +9,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import hazard_of, new_version, thorough
-from ovcheck.operators.probes.real_sizes import (
-    real_hazard,
-)
+from ovcheck.operators.probes.real_sizes import real_hazard
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _SIZE = 3

@@ -27,12 +27,7 @@ from ovcheck.operators.math.terms import Index, Terms, along
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING, integer_result
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes import rows
-from ovcheck.operators.probes.real_sizes import (
-    HIDDEN,
-    REAL_SIZE,
-    TOKENS,
-    long_rows,
-)
+from ovcheck.operators.probes.real_sizes import HIDDEN, REAL_SIZE, TOKENS, long_rows
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
 

@@ -27,11 +27,7 @@ from ovcheck.operators.probes.layouts import (
     new_version,
     thorough,
 )
-from ovcheck.operators.probes.real_sizes import (
-    HEAD,
-    REAL_SIZE,
-    TOKENS,
-)
+from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LARGE_INTEGERS
 
 _CUBE = (3, 3, 3)

@@ -13,9 +13,7 @@ from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short
 from ovcheck.operators.math.terms import along
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
-from ovcheck.operators.probes.real_sizes import (
-    long_rows,
-)
+from ovcheck.operators.probes.real_sizes import long_rows
 
 
 def _axes(call: Call) -> tuple[int, ...]:
