@@ -23,6 +23,15 @@ def anywhere(mask: Array | bool) -> bool:
     return bool(mask.any() if isinstance(mask, np.ndarray) else mask)
 
 
+def _has_axes(field: Array | float) -> bool:
+    """`np.ndim`, without its cost on a plain number."""
+    return isinstance(field, np.ndarray) and field.ndim > 0
+
+
+def _spread(field: Array | float, shape: Shape) -> Array:
+    return field if isinstance(field, np.ndarray) and field.shape == shape else np.broadcast_to(field, shape)
+
+
 @dataclass(frozen=True)
 class Truth:
     """The per-element fields are scalars, or arrays that broadcast against `value`."""
@@ -77,9 +86,9 @@ class Truth:
     def map(self, change: Callable[[Array], Array]) -> "Truth":
         """Applies one indexing or reshaping step to the value and to all that goes with it."""
         changed: dict[str, Any] = {
-            name: change(np.broadcast_to(getattr(self, name), self.value.shape))
+            name: change(_spread(field, self.value.shape))
             for name in _PER_ELEMENT
-            if np.ndim(getattr(self, name))
+            if _has_axes(field := getattr(self, name))
         }
         if self.drift:
             changed["drift"] = self.drift.map(change, self.value.shape)
@@ -148,8 +157,8 @@ def stack_truths(truths: Sequence[Truth]) -> Truth:
     stacked: dict[str, Any] = {}
     for name in _PER_ELEMENT:
         parts = [getattr(truth, name) for truth in truths]
-        if any(np.ndim(part) or part != parts[0] for part in parts):
-            stacked[name] = np.stack([np.broadcast_to(part, first.value.shape) for part in parts])
+        if any(map(_has_axes, parts)) or parts.count(parts[0]) < len(parts):
+            stacked[name] = np.stack([_spread(part, first.value.shape) for part in parts])
     stacked["drift"] = stack_drifts([truth.drift for truth in truths])
     stacked["why_undefined"] = undefined_reasons(truths)
     return replace(first, value=np.stack([truth.value for truth in truths]), **stacked)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ovcheck.judge.drift import Drift
-from ovcheck.judge.truth import Truth
+from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.slices import Index, in_slices, is_large, part, slices
 from ovcheck.numerics.ulp import round_to, ulp
@@ -79,7 +79,7 @@ def _allow_drift(verdicts: Array, got: Array, truth: Truth, drift: Drift) -> Non
 
 def surely_ok(got: Array, truth: Truth) -> Array:
     """Cheap, and true only where `judge_fully` gives OK."""
-    if got.dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and np.any(truth.ulps):
+    if got.dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and anywhere(truth.ulps != 0):
         # A ULP is more than eps/2 of the value, and a strict test keeps infinities out.
         relative = truth.ulps * (dtypes.float_info(truth.dtype).eps / 2)
         passed = np.abs(got - truth.value) < relative * np.abs(truth.value)
@@ -88,7 +88,7 @@ def surely_ok(got: Array, truth: Truth) -> Array:
             passed &= (got >= low) & (got <= high)
     else:
         passed = got == truth.rounded()
-    return np.asarray(passed & ~np.asarray(truth.undefined) if np.any(truth.undefined) else passed)
+    return np.asarray(passed & ~np.asarray(truth.undefined) if anywhere(truth.undefined) else passed)
 
 
 def judge_fully(got: Array, truth: Truth) -> Array:

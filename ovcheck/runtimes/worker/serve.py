@@ -19,6 +19,7 @@ from .session_settings import PLAIN_SESSION, SessionSettings
 from .wire import Array, Header
 
 _KEPT_SESSIONS = 6
+_KEPT_SESSIONS_IN_SCAN = 24  # probes are small, and each finding goes back to its own
 _KEPT_MODEL_BYTES = 32 * 2**20  # a session takes several times its model's size
 _KEPT_POINT_BYTES = 16 * 2**20  # a session holds on to the memory of its largest call
 _TRACED_POINTS = 16
@@ -58,6 +59,7 @@ class Server:
     def __init__(self, replies: Replies) -> None:
         self._replies = replies
         self._sessions: OrderedDict[tuple[int, bytes, bool, SessionSettings], Session] = OrderedDict()
+        self._most_kept = _KEPT_SESSIONS
         self._traced: tuple[bytes, list[tuple[str, str, bool]]] = (b"", [])
 
     def __call__(self, request: Header, tensors: list[Array]) -> None:
@@ -107,11 +109,13 @@ class Server:
     def _session(self, model: bytes, request: Header) -> Session:
         mixed, settings = request["mixed"], _settings(request)
         key = (len(model), hashlib.sha256(model).digest(), mixed, settings)
+        if request["packed"]:
+            self._most_kept = _KEPT_SESSIONS_IN_SCAN
         if request["fresh"]:
             self._sessions.pop(key, None)
         if key not in self._sessions:
             while self._sessions and (
-                len(self._sessions) >= _KEPT_SESSIONS
+                len(self._sessions) >= self._most_kept
                 or len(model) + sum(size for size, *_ in self._sessions) > _KEPT_MODEL_BYTES
             ):
                 self._sessions.popitem(last=False)
