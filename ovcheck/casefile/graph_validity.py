@@ -43,6 +43,8 @@ class GraphCheck:
 
     def point(self, block: Block) -> None:
         Mistakes(_dimensions_at_odds(self.case, self.graph, block.tensors)).check()
+        if self.case.larger:
+            return
         outputs, place = self.validator.walk(self.graph, block.tensors), self.case.place_of("graph", "model")
         for port in self.graph.model.graph.output:
             if port.name in outputs and self._misdeclared.get(port.name) != []:

@@ -202,14 +202,15 @@ class FindingText:
         level = OPTIMIZER_LEVELS.get(self.finding.safe_optimizer)
         return f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}" if level else ""
 
-    def sentence(self, runs: Sequence[Run], *, with_example: bool = True) -> str:
+    def sentence(self, runs: Sequence[Run], *, with_example: bool = True, with_cause: bool = True) -> str:
         """Who is wrong, from which input, and why. `runs` are those that have this same finding."""
         finding, who, variants = self.finding, runs[0].label, variants_text(runs)
         if self.is_timing:
             return f"{who} {self.what}, in {variants}. {self.why()}"
         probe = f" of the probe '{finding.probe}'" if finding.probe else ""
         example = f": {self.example}" if with_example and finding.example and finding.example.inputs else ""
-        return f"{who} {self.what_at_nodes} {self.where}{probe}, in {variants}{example}. {self.why()}".strip()
+        why = self.why(with_cause=with_cause)
+        return f"{who} {self.what_at_nodes} {self.where}{probe}, in {variants}{example}. {why}".strip()
 
     def headline(self, run: Run) -> str:
         model = f" of {run.case}" if self.finding.ops else ""

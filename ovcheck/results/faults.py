@@ -83,7 +83,7 @@ def _roots(members: list[Member]) -> dict[str, Root]:
 def _symptom(member: Member) -> tuple[str, ...]:
     """Findings with no cause are one fault only if they share this."""
     run, finding = member
-    case = "" if finding.probe or finding.ops else run.case
+    case = "" if finding.probe and not finding.ops else run.case
     if finding.kind is FindingKind.ERROR and finding.message and (said := finding.message.first_quote):
         values = {part.rpartition("=")[2].lower() for part in features(finding)}
         words = (word for word in re.findall(r"[a-z]+", said.lower()) if word not in values)

@@ -1,7 +1,7 @@
 """The other ways in which a timing case gets its result, and the growth that each promises."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ovcheck import input_files
@@ -109,5 +109,5 @@ def bind_alternative(case: Case, alternative: Alternative, leading: Experiment) 
         {name: leading.points.sources[source] for name, source in bound.items()},
         frozenset(name for name, source in bound.items() if source in leading.points.constants),
     )
-    points, _ = validated(alone, points)
+    points, _ = validated(replace(alone, larger=case.larger), points)
     return Experiment(points, tolerance=leading.tolerance)

@@ -104,7 +104,11 @@ def _plans(case: Case, alternatives: list[Alternative], sizes: list[int]) -> lis
     if all(alternative.function for alternative in alternatives):
         return [_python_plan(case, alternatives, sizes)]
     mistakes = Mistakes()
-    by_size = mistakes.each_reading(lambda n: plan(_ordinary(case, alternatives, n)), _or_none(sizes))
+
+    def at_size(n: int | None) -> list[Variant]:
+        return plan(replace(_ordinary(case, alternatives, n), larger=n in sizes[1:]))
+
+    by_size = mistakes.each_reading(at_size, _or_none(sizes))
     mistakes.check()
     return [_timing_plan(case, alternatives, sizes, variants) for variants in zip(*by_size, strict=True)]
 
@@ -208,7 +212,7 @@ def _timing_plan(
         experiments = {
             alternative.name: leading
             if alternative is _leader(alternatives)
-            else bind_alternative(case, alternative, leading)
+            else bind_alternative(replace(case, larger=n in sizes[1:]), alternative, leading)
             for alternative in alternatives
             if not alternative.function
         }

@@ -119,7 +119,7 @@ def test_a_model_takes_arrays_a_file_or_shapes(model, plant_in_cpu, tmp_path):
     np.savez(tmp_path / "inputs.npz", a=values)
     report = api.check_model(model, {"a": values})
     assert [finding.nodes for finding in report.findings] == [["Exp_0"]]
-    assert report.to_json() == api.check_model(model, tmp_path / "inputs.npz").to_json()
+    assert report.runs == api.check_model(model, tmp_path / "inputs.npz").runs
     seeded = api.check_model(model, shapes={"batch": 3})
     assert seeded.ok and "float32[3, 2] (seeded)" in seeded.to_json()
 

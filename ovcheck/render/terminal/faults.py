@@ -10,6 +10,7 @@ from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.report import Fault, Report
 from ovcheck.text import grouped, listed
 
+_FEW = 3  # faults, which need no count
 _SHORT_EXAMPLE = 160  # characters
 
 
@@ -23,12 +24,12 @@ def _headline(fault: Fault) -> str:
 
 def print_fault_list(console: Console, report: Report) -> None:
     """One line each, above a report that has the details."""
-    if report.faults:
-        console.line()
-        console.line(f"{fault_counts(report.faults)}.", "bold")
-    for fault in report.faults or ():
-        indent = f"{console.fault_mark} {fault.severity:<12}"
-        console.line(_headline(fault), severity_style(fault.severity), indent=indent)
+    faults = report.faults or []
+    if len(faults) > _FEW:
+        console.line(f"{fault_counts(faults)}.", "bold")
+    for fault in faults:
+        line = f"{fault.severity.capitalize()} fault of {_headline(fault)}".strip()
+        console.line(line, severity_style(fault.severity), indent=f"{console.fault_mark} ")
 
 
 def print_faults(console: Console, report: Report, *, every: bool) -> None:

@@ -1,6 +1,7 @@
 """The report of `ovcheck run`, for a terminal or a log."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from ovcheck.render.case import extra_sections, same_findings
 from ovcheck.render.finding import FindingText
@@ -88,10 +89,20 @@ def _print_as_list(console: Console, grid: Grid) -> None:
 
 
 def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = True) -> None:
-    for having, finding in same_findings(runs):
-        with_example = examples or finding.kind is FindingKind.VALUE
-        text = FindingText(finding)
-        console.line(text.sentence(having, with_example=with_example), indent=f"{console.fault_mark} ")
+    """Findings that follow each other with one cause say it once, after the last."""
+    for _, group in groupby(
+        same_findings(runs), lambda pair: (pair[0][0].label, pair[1].cause, pair[1].optimizer_pass)
+    ):
+        alike = list(group)
+        for count, (having, finding) in enumerate(alike, 1):
+            text = FindingText(finding)
+            line = text.sentence(
+                having, with_example=examples or finding.kind is FindingKind.VALUE, with_cause=False
+            )
+            if finding.cause and count == len(alike):
+                which = {1: "", 2: " of both"}.get(count, f" of these {count}")
+                line += f" Cause{which}: {text.cause} [{finding.cause}]."
+            console.line(line, indent=f"{console.fault_mark} ")
         print_workaround(console, text, "  ")
 
 

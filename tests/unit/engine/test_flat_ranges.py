@@ -29,7 +29,7 @@ def skipped(monkeypatch):
     monkeypatch.setattr("ovcheck.plan.points.BLOCK_ELEMENTS", CHUNK)
     monkeypatch.setattr("ovcheck.plan.points.LARGE_BLOCK_ELEMENTS", CHUNK)
     monkeypatch.setattr("ovcheck.engine.error_histogram._BANDS", 7)
-    monkeypatch.setattr("ovcheck.engine.check_variant._SAMPLE_POINTS", 4)
+    monkeypatch.setattr("ovcheck.engine.ways._SAMPLE_POINTS", 4)
     counts, real = [], RunCounts.add_correctly_rounded
 
     def add(self, points, beside):
