@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ovcheck.render import overview, plot_axes, svg_plots
+from ovcheck.render.accepted import accepted_lines, accepted_summary
 from ovcheck.render.case import extra_sections, same_findings, web_link
 from ovcheck.render.changes import change_lines, change_summary, context_lines
 from ovcheck.render.fault import MEANINGS, with_faults
@@ -143,6 +144,8 @@ def render_html(report: Report) -> str:
         change_summary=changes and change_summary(changes),
         changes=change_lines(changes)[:_LINES] if changes else [],
         context=context_lines(changes) if changes else [],
+        accepted_summary=accepted_summary(report),
+        accepted=accepted_lines(report)[:_LINES],
         alarms=ALARMS,
         targets=list(dict.fromkeys(run.target for run in report.runs)),
         matrix=[(name, cells) for name, cells in overview.matrix(report).items() if name in anchors],

@@ -56,8 +56,9 @@ def test_a_fault_that_got_worse_fails_again_even_in_the_baseline(run_case, plant
     path = tmp_path / "accepted.yaml"
     run_case(CASE, *UPDATE, "--baseline", "b.json", "--update-baseline")
     path.write_text(path.read_text().replace("severity: serious", "severity: accuracy"))
-    result = run_case(CASE, *LIST, "--baseline", "b.json", "--quiet", "--junit", "r.xml")
+    result = run_case(CASE, *LIST, "--baseline", "b.json", "--quiet", "--junit", "r.xml", "--html", "r.html")
     assert result.code == 1
+    assert "it was accepted as accuracy" in (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "it was accepted as accuracy and is now serious" in result.prose
     (failure,) = ElementTree.parse(tmp_path / "r.xml").iter("failure")
     assert failure.get("message").startswith("serious: cpu: Neg")
