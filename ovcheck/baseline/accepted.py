@@ -8,6 +8,7 @@ from msgspec import structs
 from ovcheck.baseline.accepted_file import Entry
 from ovcheck.baseline.sightings import Coverage
 from ovcheck.casefile.yaml_tree import as_read
+from ovcheck.results.kinds import Severity
 from ovcheck.results.report import Acceptance, Fault, GoneFault, Report, WorseFault
 from ovcheck.results.stored import as_stored
 
@@ -18,7 +19,7 @@ def with_accepted(report: Report, entries: Sequence[Entry]) -> Report:
     faults, worse = [], []
     for fault in report.faults or ():
         entry = absent.pop(fault.id, None)
-        news = _news(entry, fault) if entry else None
+        news = _news(entry, fault, report) if entry else None
         worse += [news] if news else []
         faults.append(structs.replace(fault, accepted=bool(entry and not news)))
     gone = [
@@ -29,11 +30,18 @@ def with_accepted(report: Report, entries: Sequence[Entry]) -> Report:
     return structs.replace(report, faults=faults, accepted=Acceptance(gone, worse, len(absent) - len(gone)))
 
 
-def _news(entry: Entry, fault: Fault) -> WorseFault | None:
-    ops = sorted(set(fault.ops) - set(entry.ops)) if entry.seen else []
-    if fault.severity.rank < entry.severity.rank:
-        return WorseFault(fault.id, entry.severity, ops)
-    return WorseFault(fault.id, ops=ops) if ops else None
+def _news(entry: Entry, fault: Fault, report: Report) -> WorseFault | None:
+    """An entry that does not say where its fault was seen accepts it anywhere."""
+    known = {item[:3] for items in entry.seen.values() for item in items}
+    now = {
+        (op, run.dtype, run.opset) for run, finding in report.members(fault) for op in finding.ops or [run.op]
+    }
+    ops = sorted(set(fault.ops) - set(entry.ops)) if known else []
+    variants = [
+        f"{op} {dtype}@{opset}" for op, dtype, opset in sorted(now - known) if known and op not in ops
+    ]
+    was = entry.severity if fault.severity.rank < entry.severity.rank else Severity.UNKNOWN
+    return WorseFault(fault.id, was, ops, variants) if was or ops or variants else None
 
 
 def updated_entries(report: Report, entries: Sequence[Entry]) -> list[Entry]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ovcheck.casefile.yaml_tree import as_read
-from ovcheck.results.kinds import GrowthVerdict
+from ovcheck.results.kinds import DEADLY, FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Note
 from ovcheck.results.report import Fault, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
@@ -30,11 +30,17 @@ def _left_out(run: Run) -> int:
     return len(run.nodes_on_cpu) + any(note.code is Note.NO_DEFAULT_SESSION for note in run.notes)
 
 
+def _answered(run: Run) -> int:
+    """The points whose results were checked. A call that fails shows nothing of another fault."""
+    failed = sum(item.count for item in run.findings if item.kind in (FindingKind.ERROR, *DEADLY))
+    return max(run.points - run.unchecked - failed, 0)
+
+
 def _shows(run: Run, sighting: Sighting) -> bool:
     """Whether the run checked as much as the one in which the fault was seen."""
     timing = timing_of(run)
     undecided = timing.ended_before or timing.growth in (GrowthVerdict.UNCLEAR, GrowthVerdict.TOO_SMALL)
-    enough = run.points - run.unchecked >= (sighting.points or run.points)
+    enough = _answered(run) >= (sighting.points or run.points)
     return run.judged and enough and _left_out(run) <= sighting.left_out and not undecided
 
 
@@ -79,8 +85,8 @@ class Coverage:
 
     def _sighting(self, op: str, run: Run) -> Sighting:
         # A case can be edited, but a scan's points change only with ovcheck's probes.
-        counted = bool(run.unchecked) or not self._scan
-        return Sighting(op, run.dtype, run.opset, (run.points - run.unchecked) * counted, _left_out(run))
+        counted = _answered(run) < run.points or not self._scan
+        return Sighting(op, run.dtype, run.opset, _answered(run) * counted, _left_out(run))
 
     def looked(self, target: str, command: str, sightings: Iterable[Sighting]) -> bool:
         """Whether this report would have shown the fault at each of those sightings."""

@@ -22,7 +22,7 @@ Naive = Callable[[Call, Precision], Array]
 # Returns one call that computes every point, with that axis leading its outputs; or None.
 Batching = Callable[[Call], Call | None]
 
-# For a call that the spec does not settle: why not, and the truths by another reading. None allows any.
+# For a call that the spec does not settle: why not, and the truths by another reading. None forbids the call.
 Readings = Callable[[Call], Iterable[tuple[str, Sequence[Truth] | None]]]
 
 PUBLISHED = "after OpenCL, WebNN, WGSL and TOSA"

@@ -16,7 +16,7 @@ from ovcheck.reference.node import point_call
 
 
 def other_readings(subject: Subject, stacks: Stacks) -> Iterator[tuple[str, dict[str, Truth] | None]]:
-    """For one point: why, and the stacked truths by that reading. None stands for any result."""
+    """For one point: why, and the stacked truths by that reading, or None if it forbids the call."""
     node = subject.nodes[0] if len(subject.nodes) == 1 else None
     readings = node and operator(node.op).readings
     if node and readings and stacks.keys() >= set(filter(None, node.inputs)):

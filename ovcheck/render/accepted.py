@@ -16,7 +16,7 @@ def accepted_lines(report: Report) -> list[tuple[str, str]]:
         fault = faults[news.id]
         reasons = [
             f"it was accepted as {news.was} and is now {fault.severity}" * bool(news.was),
-            f"it now reaches {some_of(news.ops)}" * bool(news.ops),
+            f"it now reaches {some_of(news.ops + news.variants)}" * bool(news.ops or news.variants),
         ]
         why = ", and ".join(filter(None, reasons))
         lines.append(("worse", f"{fault.target}: {fault.title} [{fault.id}]. No longer accepted: {why}."))

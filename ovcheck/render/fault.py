@@ -17,6 +17,7 @@ from ovcheck.runtimes.messages import without_assertion
 from ovcheck.text import counted, listed, printable, some_of
 
 _NAMED = 4  # operators, dtypes or opsets in a title
+_EXTREME_HAZARDS = {"nan", "infinity", "overflow", "underflow", "extremes", "large-integers"}
 _MESSAGE_CHARACTERS = 80
 MEANINGS = {
     Severity.SERIOUS: "wrong on ordinary input, or it crashes, stalls or breaks a valid model",
@@ -81,6 +82,8 @@ def _features_text(members: Sequence[Member]) -> str:
     if finding.cause and finding.severity is not Severity.SERIOUS:
         return ""  # the cause says it
     names = frozenset.intersection(*map(feature_names, every))
+    if finding.severity is Severity.SERIOUS:
+        names -= _EXTREME_HAZARDS  # its example was made ordinary
     parts = (part for part in finding.probe.split(",") if part.partition("=")[0] in names)
     shown = [part if all(part in own for own in every) else part.partition("=")[0] for part in parts]
     return f" with {listed(shown)}" * bool(shown)

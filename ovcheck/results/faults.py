@@ -121,8 +121,11 @@ def _traits(finding: Finding) -> set[str]:
 
 
 def _explains(plainer: list[Member], group: list[Member]) -> bool:
-    """Whether each finding's call has all the features of a plainer one that fails in its dtype too."""
+    """Whether each finding's call has all the features of a plainer one that fails in its variant too."""
     return all(
-        any(other.dtype == run.dtype and features(known) <= _traits(finding) for other, known in plainer)
+        any(
+            (other.dtype, other.opset) == (run.dtype, run.opset) and features(known) <= _traits(finding)
+            for other, known in plainer
+        )
         for run, finding in group
     )

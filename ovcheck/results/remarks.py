@@ -82,6 +82,7 @@ class Detail(Enum):
     IN_SAMPLE = auto()
     DOES_NOT_LOAD = auto()
     GAPS = auto()
+    ALSO_ORDINARY = auto()
     CHECK_EXPECT = auto()
     UNVERIFIED = auto()
     OUT_OF_RANGE = auto()

@@ -256,6 +256,7 @@ class WorseFault(Record, frozen=True):
     id: str
     was: Severity = Severity.UNKNOWN  # the severity that was accepted, if it is now worse
     ops: list[str] = []  # those that it newly reaches
+    variants: list[str] = []  # those of its other operators that it newly reaches, as "Exp float16@13"
 
 
 class Acceptance(Record, frozen=True):

@@ -83,12 +83,7 @@ class FindingBuilder:
             self.causes.add(cause)
         only_in = self._only_in(outcome, session.calls)
         steady = self.key.kind not in _NOT_RUN_AGAIN and session.name not in (THREADS, LATER_CALL)
-        search = ExampleSearch(self.key, outcome, self._check, self._failing)
-        if steady and self._failing(outcome).any():
-            search.try_samples(self.samples)
-            if self.key.probe:
-                search.shrink(reach_ordinary=cause not in OF_EXTREME_INPUTS)
-        outcome, graded = search.outcome, given_cause(search.grade, cause, search.outcome, self.key)
+        outcome, graded = self._graded(outcome, cause, search=steady and bool(self._failing(outcome).any()))
         if Remark(Detail.CHECK_EXPECT) in self.remarks:
             graded = graded._replace(severity=Severity.CONVENTION, convention=_ONLY_EXPECT)
         call = make_counterexample(outcome, self.key, session.calls, self.checker.executor.runner.timeout)
@@ -112,6 +107,24 @@ class FindingBuilder:
             **ends,
         )
         return finding, call
+
+    def _graded(self, outcome: JudgedBlock, cause: str | None, *, search: bool) -> tuple[JudgedBlock, Grade]:
+        """The example, and the worst grade that was seen. A case's example stays one of its own points."""
+        found = ExampleSearch(self.key, outcome, self._check, self._failing)
+        if search:
+            found.try_samples(self.samples)
+        own, element = found.outcome, found.grade.element
+        if search and cause not in OF_EXTREME_INPUTS:
+            unstated = replace(self, experiment=replace(self.experiment, expect={}))
+            found.check = unstated._check
+            found.try_ordinary()
+        if search and self.key.probe:
+            found.shrink()
+        graded = given_cause(found.grade, cause, found.outcome, self.key)
+        if self.key.probe or found.outcome is own:
+            return found.outcome, graded
+        self.remarks.append(Remark(Detail.ALSO_ORDINARY))
+        return own, graded._replace(element=element)
 
     def _message(self, outcome: JudgedBlock) -> Remark | None:
         own = (fault.message for fault in outcome.faults if (fault.output, fault.kind) == self.key[1:3])

@@ -20,6 +20,7 @@ OF_EXTREME_INPUTS = (
     *("negated-comparison", "dropped-nan", "clamped-infinity", "early-exp-overflow", "signed-low-half"),
     *OF_WIDE_INTEGERS,
 )
+_MOST_ELEMENTS = 2**22  # each try copies the inputs, and runs the reference again
 _SAMPLED_POINTS = 12  # of each kind, ordinary and extreme
 
 
@@ -33,12 +34,12 @@ class ExampleSearch:
         check: Callable[[Block], list[JudgedBlock]],
         failing: Callable[[JudgedBlock], Array],
     ) -> None:
-        self._key, self._check, self._failing = key, check, failing
+        self._key, self.check, self._failing = key, check, failing
         self.outcome, self.grade = outcome, grade(outcome, key)
 
     def _take(self, block: Block, *, if_equal: bool) -> bool:
         """Makes the point the example if it fails, with a worse severity or an equal one."""
-        outcome = self._check(block)[-1]
+        outcome = self.check(block)[-1]
         if not self._failing(outcome).any():
             return False
         graded = grade(outcome, self._key)
@@ -63,10 +64,16 @@ class ExampleSearch:
                 if self._may_be_worse():
                     self._take(point, if_equal=False)
 
-    def shrink(self, *, reach_ordinary: bool) -> None:
-        for point in ordinary_points(self.outcome.expected.block) if reach_ordinary else ():
-            if self._may_be_worse():
-                self._take(point, if_equal=False)
+    def try_ordinary(self) -> None:
+        """An extreme value beside the wrong element may have nothing to do with the fault."""
+        block = self.outcome.expected.block
+        small = all(tensor.size <= _MOST_ELEMENTS for tensor in block.tensors.values())
+        points = ordinary_points(block, scale_any=self.grade.severity is Severity.EXTREME)
+        for point in points if small and self._may_be_worse() else ():
+            if self._take(point, if_equal=False) and not self._may_be_worse():
+                return
+
+    def shrink(self) -> None:
         shrinker = Shrinker(self.outcome.expected.block, lambda block: self._take(block, if_equal=True))
         shrink_inputs(shrinker, self.grade.element)
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.plan.points import Block, single_block
@@ -37,13 +38,21 @@ def is_ordinary(tensor: Array) -> bool:
     return bool(ordinary_values(peak, tensor.dtype))
 
 
-def ordinary_points(block: Block) -> Iterator[Block]:
-    """Of the same shapes: with plain values for the extreme ones, and then scaled as a whole."""
+def ordinary_points(block: Block, *, scale_any: bool = False) -> Iterator[Block]:
+    """Of the same shapes: with plain values for the extreme ones, and then scaled as a whole.
+
+    With `scale_any`, ordinary floats are scaled down too, for when only the result is huge.
+    """
     tensors = block.tensors
-    if extreme := [name for name, tensor in tensors.items() if not is_ordinary(tensor)]:
-        for change in [partial(way, peak) for way in (_replaced, _scaled) for peak in _PEAKS]:
-            changed = {name: _changed(tensors[name], change) for name in extreme}
-            yield single_block(block.subject, tensors | changed, block.constants)
+    names = [name for name, tensor in tensors.items() if not is_ordinary(tensor)]
+    changes = [partial(way, peak) for way in (_replaced, _scaled) for peak in _PEAKS]
+    if scale_any and not names:
+        floats = (name for name, tensor in tensors.items() if dtypes.is_float(tensor.dtype))
+        names = [name for name in floats if largest_finite(dtypes.widen(tensors[name])) > 1]
+        changes = [partial(_scaled, 1)]
+    for change in changes if names else ():
+        changed = {name: _changed(tensors[name], change) for name in names}
+        yield single_block(block.subject, tensors | changed, block.constants)
 
 
 def _changed(tensor: Array, change: Callable[[Array, DType], Array]) -> Array:

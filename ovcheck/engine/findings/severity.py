@@ -55,7 +55,7 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
     else:
         ordinary = all(map(is_ordinary, block.tensors.values()))
         found = Grade(Severity.SERIOUS if ordinary else Severity.EXTREME)
-    if found.severity is not Severity.CONVENTION and (why := _other_reading(outcome, key)):
+    if found.severity is not Severity.CONVENTION and (why := _other_reading(outcome, key, found)):
         return Grade(Severity.CONVENTION, why, found.element)
     return found
 
@@ -107,14 +107,14 @@ def _largest_error(got: Array, truth: Truth) -> float:
     return float(np.nan_to_num(absolute_error(got, truth)[wrong], nan=np.inf, posinf=np.inf).max(initial=0))
 
 
-def _other_reading(outcome: JudgedBlock, key: FindingKey) -> str:
+def _other_reading(outcome: JudgedBlock, key: FindingKey, found: Grade) -> str:
     """Why the result is right by another reading of the spec, if it is."""
     block, got = outcome.expected.block, outcome.got.get(key.output)
     compared = got is not None and outcome.compared[key.output].all()
     stated = key.output in outcome.expected.experiment.expect
     for why, truths in other_readings(block.subject, block.stacks):
-        if truths is None:
-            return why
+        if truths is None:  # the call may be refused, but a plain one that is taken must be right
+            return why * (found.severity is not Severity.SERIOUS or key.kind is FindingKind.ERROR)
         truth = truths.get(key.output) if compared and not stated else None
         if got is not None and truth and truth.fits(got) and judge(got, truth).max(initial=0) < FIRST_FAULT:
             return why

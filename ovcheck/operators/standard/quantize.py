@@ -92,11 +92,17 @@ def _quantize_dynamically(call: Call) -> list[Truth]:
     return [truth.undefined_where(undefined, why) for truth in truths]
 
 
-def _dynamic_readings(call: Call) -> Iterator[tuple[str, None]]:
+def _dynamic_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
     if not call.x.any():
+        y, scale, zero = _quantize_dynamically(call)
+        why = "the spec was changed with no new opset: as released, it gave zeros a scale of 0, and not 1"
         yield (
-            "the spec was changed with no new opset: as released, it gave zeros a scale of 0, and not 1",
-            None,
+            why,
+            [
+                y.undefined_where(True, why),
+                replace(scale, value=np.zeros(())),
+                zero.undefined_where(True, why),
+            ],
         )
 
 

@@ -71,6 +71,7 @@ class _Cell:
     activations: list[Activation]
     jitter: Callable[[Array], Array]  # noise in proportion to the magnitudes given
     clips_state: bool
+    forget_leads: bool  # with input_forget, the input gate follows from the forget gate
 
     def term(self, x: Array, weights: Array, bias: Array) -> Array:
         return np.asarray(x @ weights.T + bias + self.jitter(np.abs(x) @ np.abs(weights.T) + np.abs(bias)))
@@ -98,7 +99,11 @@ class _Cell:
             recurrent = reset * self.from_state(2, h) if late else self.from_state(2, reset * h)
             return (1 - update) * self.activate(1, self.from_input(2, x) + recurrent) + update * h, c
         entering = gate(0, extra=self.peepholes[0] * c)
-        staying = 1 - entering if self.call.get("input_forget") else gate(2, extra=self.peepholes[2] * c)
+        if self.call.get("input_forget") and not self.forget_leads:
+            staying = 1 - entering
+        else:
+            staying = gate(2, extra=self.peepholes[2] * c)
+            entering = 1 - staying if self.forget_leads else entering
         c = staying * c + entering * gate(3, which=1)
         return gate(1, extra=self.peepholes[1] * c) * self.activate(2, c, clipped=self.clips_state), c
 
@@ -115,6 +120,7 @@ def _run(
     jitter: Callable[[Array], Array],
     *,
     clips_state: bool = True,
+    forget_leads: bool,
 ) -> list[Array]:
     """Y, Y_h and Y_c, with time leading."""
     x, w, r = _time_major(call, "X", call.x), call.wide(1), call.wide(2)
@@ -126,7 +132,16 @@ def _run(
     y = np.zeros((len(x), *zeros.shape), x.dtype)
     for d in range(directions):
         weights = w[d].reshape(gates, hidden, -1), r[d].reshape(gates, hidden, -1)
-        cell = _Cell(call, *weights, biases[d], peepholes[d], activations[d * each :], jitter, clips_state)
+        cell = _Cell(
+            call,
+            *weights,
+            biases[d],
+            peepholes[d],
+            activations[d * each :],
+            jitter,
+            clips_state,
+            forget_leads,
+        )
         backwards = d == 1 or call.get("direction") == "reverse"
         for t in range(len(x))[:: -1 if backwards else 1]:
             live = t < lengths
@@ -135,7 +150,7 @@ def _run(
     return [y, h, c]
 
 
-def _recurrent(call: Call) -> list[Truth]:
+def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
     steps, batch = _time_major(call, "X", call.x).shape[:2]
     lengths = call.get("sequence_lens", np.full(batch, steps))
     activations = _activations(call, len(call.raw(1)))
@@ -150,11 +165,12 @@ def _recurrent(call: Call) -> list[Truth]:
         signs = np.sign(seeded.uniform(stream, magnitude.size) - 0.5).reshape(magnitude.shape)
         return np.asarray(noise * magnitude * signs)
 
-    exact = _run(call, lengths, activations, np.zeros_like)
-    noisy = [_run(call, lengths, activations, jitter) for _ in range(_NOISY_RUNS)]
+    run = partial(_run, call, lengths, activations, forget_leads=forget_leads)
+    exact = run(np.zeros_like)
+    noisy = [run(jitter) for _ in range(_NOISY_RUNS)]
     # The text clips "the input of activations"; whether the cell state is one is read both ways.
     clips = call.get("clip")
-    unclipped = _run(call, lengths, activations, np.zeros_like, clips_state=False) if clips else exact
+    unclipped = run(np.zeros_like, clips_state=False) if clips else exact
     gain = max(np.abs(call.wide(i)).sum(axis=-1).max() for i in (1, 2))
     reach = max(largest_finite(call.x), largest_finite(exact[0])) * gain
     spoiled = not (reach < info.max / 2 and all(np.isfinite(tensor).all() for tensor in call.given))
@@ -162,7 +178,7 @@ def _recurrent(call: Call) -> list[Truth]:
     ended = [(np.arange(steps)[:, None] >= lengths)[:, None, :, None], *[(lengths == 0)[:, None]] * 2]
     truths = []
     for position, value in enumerate(exact):
-        deviation = np.max([np.abs(run[position] - value) for run in noisy], axis=(0, -1))[..., None]
+        deviation = np.max([np.abs(other[position] - value) for other in noisy], axis=(0, -1))[..., None]
         slack = _MARGIN * deviation + noise * np.abs(value)
         clip_matters = np.abs(unclipped[position] - value) > slack / _MARGIN
         truth = (
@@ -178,12 +194,10 @@ def _recurrent(call: Call) -> list[Truth]:
     return truths
 
 
-def _readings(call: Call) -> Iterator[tuple[str, None]]:
+def _readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
     if call.get("input_forget"):
-        yield (
-            "the spec is silent on how input_forget couples the gates, so forget = 1 - input is the truth",
-            None,
-        )
+        why = "the spec is silent on how input_forget couples the gates, so forget = 1 - input is the truth"
+        yield why, _recurrent(call, forget_leads=True)
 
 
 _BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")

@@ -28,14 +28,20 @@ def severities(result):
         # The example nearest to zero is extreme, or only slightly off, and a later point is worse.
         (f"op: Neg\n{SWEEP}", "y[(x > 0) & (x < 4)] = 1", "serious"),
         (f"op: Neg\n{SWEEP}", "y[x == 0.5] *= 1.00001; y[x == 3] = 1", "serious"),
-        ("op: Neg\ninputs: [[1e30, 3]]", "y[0] = 1", "extreme"),
+        ("op: Neg\ninputs: [[1e30, 3]]", "y[x > 1e9] = 1", "extreme"),
         ("op: Neg\ninputs: [[1e30, 3]]", "y[:] = 1", "serious"),
         ("op: Exp\nsweep: [-80]", "y[:] = 0.5", "serious"),
-        ("op: Exp\nsweep: [-80]", "y[:] = 0", "extreme"),
-        ("op: Exp\nsweep: [80]", "y[:] = np.inf", "extreme"),
-        ("op: Neg\ndtype: int64\nsweep: [16777217]", "y += 1", "extreme"),
+        ("op: Exp\nsweep: [-80]", "y[x < -50] = 0", "extreme"),
+        ("op: Exp\nsweep: [80]", "y[x > 50] = np.inf", "extreme"),
+        ("op: Neg\ndtype: int64\nsweep: [16777217]", "y += x > 2**24", "extreme"),
         ("op: Neg\ndtype: int64\nsweep: [16777215]", "y += 1", "serious"),
         ("op: ReduceSum\ninputs: [[1, 1e-30, 2]]", "y += 1", "serious"),
+        # The extreme value is not what makes it wrong.
+        ("op: Softmax\ninputs: [[1, 2, -inf]]", "y[0] = 9", "serious"),
+        ("op: ReduceMax\ninputs: [[1, -inf]]\nexpect: {reduced: 1}", "y[...] = 9", "serious"),
+        ("op: Mul\ninputs: [[2000], [2000]]", "y *= 2", "serious"),
+        ("op: Neg\ndtype: float16\ninputs: [[5000, 6000]]", "y = y[:1]", "serious"),
+        ("op: Mod\ndtype: int32\nopset: 13\nattributes: {fmod: 1}\ninputs: [[7], [3]]", "y += 40", "serious"),
         ("op: Relu\nsweep: [1, nan]", "y[np.isnan(x)] = 0", "convention"),
         ("op: Relu\ninputs: [[1, nan]]", "y[0] = 5", "serious"),
         ("op: Neg\nsweep: [1]", "raise RuntimeError('Unsupported mode')", "unsupported"),
@@ -59,9 +65,11 @@ def test_a_probe_shrinks_to_an_ordinary_input(plant_in_cpu, ovcheck):
 
 
 def test_a_convention_says_why_and_does_not_cite_the_spec(plant_in_cpu, run_case):
-    plant_in_cpu("y += 1")
+    plant_in_cpu("y += x > 2**24")
     result = run_case(
-        "op: Mod\nopset: 13\ndtype: int32\nattributes: {fmod: 1}\ninputs: [[7], [4]]", "--markdown", "m.md"
+        "op: Mod\nopset: 13\ndtype: int32\nattributes: {fmod: 1}\ninputs: [[70000000], [4]]",
+        "--markdown",
+        "m.md",
     )
     assert severities(result) == ["convention"]
     assert "the spec contradicts itself" in result.prose.lower()

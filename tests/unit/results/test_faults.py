@@ -28,14 +28,15 @@ def groups(*runs):
 
 
 def test_probes_that_add_a_feature_or_vary_its_value_are_one_fault():
-    runs = [found("mode=wrap"), found("mode=wrap,axes"), found("mode=edge", opset=19), found("empty")]
+    runs = [found("mode=wrap"), found("mode=wrap,axes"), found("mode=edge"), found("empty")]
     assert groups(*runs) == [["empty"], ["mode=edge", "mode=wrap", "mode=wrap,axes"]]
     assert groups(found("mode=wrap"), found("mode=edge,axes")) == [["mode=edge,axes"], ["mode=wrap"]]
 
 
-def test_a_plain_probe_explains_only_its_own_dtype():
+def test_a_plain_probe_explains_only_its_own_variant():
     runs = [found("ordinary", dtype="float16"), found("ties", dtype="float16"), found("axes")]
     assert groups(*runs) == [["axes"], ["ordinary", "ties"]]
+    assert groups(found("ordinary", opset=11), found("real-size")) == [["ordinary"], ["real-size"]]
 
 
 def test_errors_go_by_the_runtimes_words():
