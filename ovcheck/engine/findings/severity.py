@@ -91,7 +91,7 @@ def _is_like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) 
         return False
     error, data = _largest_error(outcome.got[key.output], truth), block.tensors[node.inputs[0]]
     for step in range(_NUDGES if cause else 1):
-        nudged = round_to(dtypes.widen(data) * (1 + step / 509), data.dtype) if step else data
+        nudged = _nudged(data, step) if step else data
         point = single_block(node, block.tensors | {node.inputs[0]: nudged}, frozenset())
         if (body := body_results(node, point.tensors).get(key.output)) is None:
             return False
@@ -100,6 +100,12 @@ def _is_like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) 
         if fails and (cause or _largest_error(body[None], own) * _AS_FAR >= error):
             return True
     return False
+
+
+def _nudged(data: Array, step: int) -> Array:
+    """Each element by another share, as the sums of a constant row may be exact."""
+    shares = np.arange(data.size).reshape(data.shape) % 3 * step / 4096
+    return round_to(dtypes.widen(data) * (1 + shares), data.dtype)
 
 
 def _largest_error(got: Array, truth: Truth) -> float:
