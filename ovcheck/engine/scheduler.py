@@ -5,9 +5,9 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -20,6 +20,7 @@ from ovcheck.engine.check_group import check_group
 from ovcheck.engine.check_variant import VariantResult
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.engine.settings import Settings
+from ovcheck.ir.schemas import default_opset
 from ovcheck.plan.variant import Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.host import describe_host
@@ -56,6 +57,8 @@ class Scheduler:
     workers: WorkerPool
     results: dict[int, VariantResult] = field(default_factory=dict)  # by position, so the order never varies
     _shares: dict[int, float] = field(default_factory=dict)
+    _running: set[int] = field(default_factory=set)  # the positions that threads have taken
+    _turn: threading.Condition = field(default_factory=threading.Condition)
 
     def run(self) -> None:
         queue = self._groups()[::-1]
@@ -75,42 +78,72 @@ class Scheduler:
 
     def _groups(self) -> list[list[int]]:
         """The positions that one thread takes together. Only variants of one opset can share a model."""
-        positions = range(len(self.variants))
-        if not (self.settings.packed and any(target.runtime.packs for target in self.pool.working)):
-            return [[position] for position in positions]
-        by_opset = defaultdict(list)
-        for position in positions:
-            by_opset[self.variants[position].opset].append(position)
-        parts = (np.array_split(same, math.ceil(len(same) / _GROUP_VARIANTS)) for same in by_opset.values())
-        return sorted((group.tolist() for group in chain(*parts)), key=len, reverse=True)
+        groups = [[position] for position in range(len(self.variants))]
+        if self.settings.packed and any(target.runtime.packs for target in self.pool.working):
+            alike = defaultdict(list)
+            for position, variant in enumerate(self.variants):
+                alike[variant.opset, position in self._follows].append(position)
+            parts = (np.array_split(same, math.ceil(len(same) / _GROUP_VARIANTS)) for same in alike.values())
+            groups = [group.tolist() for group in chain(*parts)]
+        return sorted(groups, key=lambda group: (group[0] in self._follows, -len(group)))
+
+    @cached_property
+    def _follows(self) -> dict[int, int]:
+        """For a scanned variant at another opset, the position of that at the default opset."""
+        scanned = dict(enumerate(self.variants if self.settings.packed else ()))
+        positions = {(item.op, item.dtype, item.opset): at for at, item in scanned.items()}
+        firsts = {
+            at: positions.get((item.op, item.dtype, default_opset(item.op))) for at, item in scanned.items()
+        }
+        return {at: first for at, first in firsts.items() if first is not None and first != at}
+
+    def _variant(self, position: int) -> Variant:
+        first = self.results.get(self._follows.get(position, -1), VariantResult())
+        return replace(self.variants[position], at_default_opset=list(first.runs.values()))
 
     def _work(self, queue: list[list[int]], in_worker: bool) -> None:
-        with contextlib.suppress(Stopped), np.errstate(all="ignore"):
-            if in_worker:
-                self._hand_to_worker(queue)
+        groups = contextlib.closing(self._taken(queue))
+        with contextlib.suppress(Stopped), np.errstate(all="ignore"), groups as taken:
+            failed = self._hand_to_worker(taken) if in_worker else []
             with self.pool.runner_set() as runners:
-                for group in self._taken(queue):
-                    variants, advance = [self.variants[at] for at in group], partial(self._advance, group)
+                for group in chain(failed, taken):
+                    variants, advance = list(map(self._variant, group)), partial(self._advance, group)
                     self._keep(group, check_group(variants, runners, self.settings, self.workers, advance))
 
-    def _hand_to_worker(self, queue: list[list[int]]) -> None:
-        """Until the queue is empty, or the process fails."""
+    def _hand_to_worker(self, taken: Iterator[list[int]]) -> list[list[int]]:
+        """Until no group is left, or the process fails. Returns the group that it failed on, if any."""
         process, targets = self.workers.spawn(scan_worker.__name__), self.pool.working
-        for group in self._taken(queue):
-            variants = [self.variants[at] for at in group]
+        failed = []
+        for group in taken:
+            variants = list(map(self._variant, group))
             results = scan_worker.check_in_worker(
                 process, variants, targets, self.settings, self.pool.timeout
             )
             if results is None:
-                queue.append(group)
+                failed.append(group)
                 break
             self._keep(group, results)
         self.workers.dismiss(process)
+        return failed
 
-    def _taken(self, queue: list[list[int]]) -> Iterator[list[int]]:
-        with contextlib.suppress(IndexError):
-            while not self.pool.closed:
-                yield queue.pop()
+    def _taken(self, queue: list[list[int]]) -> Generator[list[int]]:
+        """A group waits for the variants that it follows, so that its results never depend on timing."""
+
+        def is_ready() -> bool:
+            return not queue or self._running.isdisjoint(map(self._follows.get, queue[-1]))
+
+        while True:
+            with self._turn:
+                self._turn.wait_for(is_ready)
+                if not queue or self.pool.closed:
+                    return
+                self._running.update(group := queue.pop())
+            try:
+                yield group
+            finally:
+                with self._turn:
+                    self._running.difference_update(group)
+                    self._turn.notify_all()
 
     def _keep(self, group: list[int], results: Iterable[VariantResult]) -> None:
         for position, result in zip(group, results, strict=True):

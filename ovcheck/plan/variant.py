@@ -1,12 +1,13 @@
 """What the engine runs: variants, each a series of experiments."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import Array
 from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Remark
+from ovcheck.results.report import Run
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,4 @@ class Variant:
     experiments: Callable[[], Iterable[Experiment]] = tuple  # made late, as probes are many
     skipped: Remark | None = None  # why it cannot run
     notes: tuple[Remark, ...] = ()
+    at_default_opset: Sequence[Run] = ()  # in a scan, the runs of its operator and dtype there

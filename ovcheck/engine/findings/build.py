@@ -118,13 +118,24 @@ class FindingBuilder:
             unstated = replace(self, experiment=replace(self.experiment, expect={}))
             found.check = unstated._check
             found.try_ordinary()
-        if search and self.key.probe:
+        if search and self.key.probe and not self._is_repeat(found, cause):
             found.shrink()
         graded = given_cause(found.grade, cause, found.outcome, self.key)
         if self.key.probe or found.outcome is own:
             return found.outcome, graded
         self.remarks.append(Remark(Detail.ALSO_ORDINARY))
         return own, graded._replace(element=element)
+
+    def _is_repeat(self, found: ExampleSearch, cause: str | None) -> bool:
+        """Whether the default opset has the same finding, and so the fault has a shrunk example already."""
+        target = self.checker.executor.target
+        return any(
+            finding.id == finding_id(replace(self.variant, opset=run.opset), target, self.key)
+            and finding.cause == cause
+            and finding.severity is given_cause(found.grade, cause, found.outcome, self.key).severity
+            for run in self.variant.at_default_opset
+            for finding in run.findings
+        )
 
     def _message(self, outcome: JudgedBlock) -> Remark | None:
         own = (fault.message for fault in outcome.faults if (fault.output, fault.kind) == self.key[1:3])

@@ -19,7 +19,7 @@ from .session_settings import PLAIN_SESSION, SessionSettings
 from .wire import Array, Header
 
 _KEPT_SESSIONS = 6
-_KEPT_SESSIONS_IN_SCAN = 24  # probes are small, and each finding goes back to its own
+_KEPT_SESSIONS_IN_SCAN = 64  # probes are small, and each finding goes back to its own
 _KEPT_MODEL_BYTES = 32 * 2**20  # a session takes several times its model's size
 _KEPT_POINT_BYTES = 16 * 2**20  # a session holds on to the memory of its largest call
 _TRACED_POINTS = 16

@@ -121,3 +121,19 @@ def test_a_counterexample_from_a_worker_gets_its_drift_back():
     back = scan_worker._with_drifts(*unpickled(pickled(scan_worker._without_drifts(call)))).truths["y"]
     excess = [item.drift.excess(np.ones(1, bool), np.ones(1)) for item in (truth, back)]
     assert excess[0] == excess[1] > 0
+
+
+def test_a_repeat_of_a_finding_at_the_default_opset_is_not_shrunk_again(ovcheck, plant_in_graphs):
+    def sizes(*opsets):
+        options = [part for opset in opsets for part in ("--opset", opset)]
+        result = ovcheck("scan", "Softmax", "--provider", "openvino", "--dtype", "float32", *options)
+        return [
+            {item["id"]: (item["severity"], np.prod(item["example"]["shapes"]["input"])) for item in found}
+            for found in (result.findings(opset=opset) for opset in opsets)
+        ]
+
+    plant_in_graphs("openvino", replace_op("Softmax", "LogSoftmax"))
+    (alone,), (first, repeat) = sizes(14), sizes(13, 14)
+    assert {id_: item[0] for id_, item in alone.items()} == {id_: item[0] for id_, item in repeat.items()}
+    assert any(repeat[id_][1] > size for id_, (_, size) in alone.items())
+    assert min(size for _, size in first.values()) <= min(size for _, size in alone.values())
