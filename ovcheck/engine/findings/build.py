@@ -118,8 +118,8 @@ class FindingBuilder:
             unstated = replace(self, experiment=replace(self.experiment, expect={}))
             found.check = unstated._check
             found.try_ordinary()
-        if search and self.key.probe and not self._is_repeat(found, cause):
-            found.shrink()
+        if search and self.key.probe:
+            found.shrink(repeat=self._is_repeat(found, cause))
         graded = given_cause(found.grade, cause, found.outcome, self.key)
         if self.key.probe or found.outcome is own:
             return found.outcome, graded

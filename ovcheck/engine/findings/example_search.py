@@ -73,9 +73,13 @@ class ExampleSearch:
             if self._take(point, if_equal=False) and not self._may_be_worse():
                 return
 
-    def shrink(self) -> None:
+    def shrink(self, *, repeat: bool) -> None:
+        """A repeat keeps its shapes, as each new one costs a session, and the severity that it repeats."""
+        outcome, graded = self.outcome, self.grade
         shrinker = Shrinker(self.outcome.expected.block, lambda block: self._take(block, if_equal=True))
-        shrink_inputs(shrinker, self.grade.element)
+        shrink_inputs(shrinker, None if repeat else graded.element)
+        if repeat and self.grade.severity is not graded.severity:
+            self.outcome, self.grade = outcome, graded
 
 
 def _failing_points(samples: Sequence[Sample]) -> Iterator[Block]:

@@ -58,7 +58,7 @@ def shrink_list(shrinker: Shrinker[list[T]]) -> list[T]:
 
 
 def shrink_inputs(shrinker: Shrinker[Block], element: tuple[int, ...] | None) -> None:
-    """`element` is the index of a wrong one, if the fault has any."""
+    """`element` is the index of a wrong one. Without it, the shapes stay."""
     start = shrinker.best
 
     def valid(candidates: Iterable[Tensors]) -> Iterator[Block]:
