@@ -1,4 +1,4 @@
-"""Runs cases, scans and models on a set of targets, and completes their reports.
+"""Runs cases, scans, models and random graphs on a set of targets, and completes their reports.
 
 The runners load their runtimes while this process loads numpy and onnx, hence the late imports.
 """
@@ -6,13 +6,14 @@ The runners load their runtimes while this process loads numpy and onnx, hence t
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ovcheck.engine.settings import Settings
+from ovcheck.engine.settings import FUZZ_SECONDS, Settings
 from ovcheck.errors import InputError, MeasurementError, SourceLocation
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Reason, Remark, quoted
@@ -101,6 +102,18 @@ class Checker:
         }
         arguments = [f"--{name} {','.join(sorted(items))}" for name, items in narrowed.items() if items]
         return self._completed(result, arguments=["--exhaustive"] * exhaustive + arguments)
+
+    def fuzz(self, ops: Sequence[str], seed: int, graphs: int | None, seconds: float | None) -> CheckResult:
+        from ovcheck.fuzzing.graphs.generate import parse_operators
+        from ovcheck.fuzzing.schedule import Request, fuzz
+
+        request = Request(seed, parse_operators(ops), graphs, math.inf if graphs else seconds or FUZZ_SECONDS)
+        self.inputs_read()
+        with self.progress_bar(graphs or request.seconds) as progress:
+            result = fuzz(request, self.pool, self.settings, progress)
+        assert result.report.fuzzing is not None
+        tried = f"--seed {seed}", f"--graphs {result.report.fuzzing.graphs}"
+        return self._completed(result, arguments=[*request.named, *tried])
 
     def check_model(
         self,

@@ -1,4 +1,4 @@
-"""`ovcheck.run`, `ovcheck.scan` and `ovcheck.check_model`. They never exit, and print only warnings."""
+"""The API's `run`, `scan`, `fuzz` and `check_model`. They never exit, and print only warnings."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from ovcheck import limits
 from ovcheck.api.checker import Checker, read_suite, start_runners
 from ovcheck.api.report import Report
-from ovcheck.engine.settings import DEFAULT_TIMEOUT, Settings, default_jobs
+from ovcheck.engine.settings import DEFAULT_TIMEOUT, FUZZ_TIMEOUT, Settings, default_jobs
 from ovcheck.errors import InputError, SourceLocation, suggest
 from ovcheck.results.kinds import SEVERITIES, parse_severity
 from ovcheck.runtimes.target import choose_targets, parse_optimizer
@@ -28,7 +28,7 @@ Case = PathLike | Mapping[str, Any]
 
 
 class Options(TypedDict, total=False):
-    """What all three functions take. Each is the command line's option of that name."""
+    """What all the functions take. Each is the command line's option of that name."""
 
     providers: str | Iterable[str] | None
     envs: PathLike | Iterable[PathLike] | None
@@ -78,6 +78,24 @@ def scan(
     return _report(lambda checker: checker.scan(names, types, versions, exhaustive=exhaustive), options)
 
 
+def fuzz(
+    ops: str | Iterable[str] | None = None,
+    *,
+    time: float | None = None,
+    graphs: int | None = None,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Report:
+    """Tries small random graphs that have all of `ops`: so many, or for `time` seconds, by default 60."""
+    if time is not None and graphs is not None:
+        raise InputError("time and graphs each say when to stop. Give only one.")
+    names, number = _texts(ops, "ops"), _whole(seed, "seed", 0)
+    seconds = None if time is None else _seconds(time, "time")
+    count = None if graphs is None else _whole(graphs, "graphs", 1)
+    options.setdefault("timeout", FUZZ_TIMEOUT)
+    return _report(lambda checker: checker.fuzz(names, number, count, seconds), options)
+
+
 def check_model(
     path: PathLike,
     inputs: Mapping[str, Any] | PathLike | None = None,
@@ -104,14 +122,12 @@ def check_model(
 def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report:
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{name}'. {suggest(name, Options.__annotations__)}")
-    jobs, timeout = options.get("jobs"), options.get("timeout", DEFAULT_TIMEOUT)
+    jobs, timeout = options.get("jobs"), _seconds(options.get("timeout", DEFAULT_TIMEOUT), "timeout")
     settings = Settings(
         default_jobs() if jobs is None else _whole(jobs, "jobs", 1),
         bool(options.get("strict")),
         fail_on=parse_severity(_text(options.get("fail_on", SEVERITIES[-1]), "fail_on"), "fail_on"),
     )
-    if not isinstance(timeout, Real) or not 0 < float(timeout) <= limits.TIMEOUT:
-        raise InputError(f"timeout: it must be a number above 0 and at most {limits.TIMEOUT:,} seconds.")
     provider_options = [
         (name, key, str(value))
         for name, own in _pairs(options.get("provider_options"), "provider_options")
@@ -125,7 +141,7 @@ def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report
     SourceLocation("threads").check_limit(threads, "threads", limits.THREADS)
     providers = _texts(options.get("providers"), "providers")
     targets = choose_targets(providers, provider_options, envs, SessionSettings(level, threads))
-    with start_runners(targets, float(timeout)) as pool:
+    with start_runners(targets, timeout) as pool:
         from ovcheck.baseline.accepted_file import read_accepted
         from ovcheck.results.stored import read_report
 
@@ -177,6 +193,12 @@ def _whole(value: Any, argument: str, least: int) -> int:
     if not hasattr(value, "__index__") or value < least:
         raise InputError(f"{argument}: expected a whole number from {least} up, not {value!r}.")
     return operator.index(value)
+
+
+def _seconds(value: object, argument: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) <= limits.TIMEOUT:
+        raise InputError(f"{argument}: it must be a number above 0 and at most {limits.TIMEOUT:,} seconds.")
+    return float(value)
 
 
 def _pairs(value: object, argument: str) -> list[tuple[str, Any]]:

@@ -37,6 +37,8 @@ class Finding:
     only_in: str = ""
     optimizer_pass: str = ""
     severity: str = ""
+    ops: list[str] = field(default_factory=list, hash=False)
+    graph: str = field(default="", repr=False)
 
     def __str__(self) -> str:
         return self.summary
@@ -80,7 +82,7 @@ class Run:
 
 
 class Report:
-    """What `run`, `scan` and `check_model` return. It is true when it is `ok`, and `str()` says why not."""
+    """What each function of the API returns. It is true when it is `ok`, and `str()` says why not."""
 
     def __init__(self, report: internal.Report) -> None:
         self._report = report
@@ -173,4 +175,6 @@ def _finding(run: internal.Run, item: internal.Finding) -> Finding:
         str(item.only_in),
         item.optimizer_pass,
         str(item.severity),
+        list(item.ops),
+        item.graph,
     )

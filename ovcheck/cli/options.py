@@ -45,8 +45,8 @@ class Options:
     timeout: float
 
 
-def _seconds(context: click.Context, parameter: click.Parameter, value: float) -> float:
-    if not 0 < value <= limits.TIMEOUT:
+def positive_seconds(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value <= limits.TIMEOUT:
         raise click.BadParameter(f"it must be above 0 and at most {limits.TIMEOUT:,} seconds.")
     return value
 
@@ -144,7 +144,7 @@ _OPTIONS = (
         "--timeout",
         type=float,
         default=DEFAULT_TIMEOUT,
-        callback=_seconds,
+        callback=positive_seconds,
         show_default=True,
         metavar="SECONDS",
         help="The longest that one call, or creating one session, may take.",

@@ -25,7 +25,7 @@ _FEWEST_TO_HALVE = 6  # two sessions for fewer save nothing, as one of them fail
 
 @dataclass
 class PackedModel:
-    """A lone node's model, with the blocks that it is to run."""
+    """A small model, with the blocks that it is to run."""
 
     model: bytes
     blocks: list[Block] = field(default_factory=list)
@@ -57,10 +57,10 @@ class PackedModel:
             start += block.count
 
 
-def run_packed(runner: Runner, models: Sequence[PackedModel]) -> None:
+def run_packed(runner: Runner, models: Sequence[PackedModel], calls: Calls | None = None) -> None:
     """The models import the same opsets. One whose pack fails is left without results."""
     for pack in _packs(models):
-        _run_pack(runner, pack)
+        _run_pack(runner, pack, calls or Calls(runner.target.isolated_session))
 
 
 def _packs(models: Sequence[PackedModel]) -> Iterator[list[PackedModel]]:
@@ -77,11 +77,11 @@ def _packs(models: Sequence[PackedModel]) -> Iterator[list[PackedModel]]:
     yield pack
 
 
-def _run_pack(runner: Runner, pack: Sequence[PackedModel]) -> None:
+def _run_pack(runner: Runner, pack: Sequence[PackedModel], calls: Calls) -> None:
     if len(pack) < 2:
         return
     feeds = {packed_name(at, name): rows for at, item in enumerate(pack) for name, rows in item.feeds.items()}
-    model, calls = side_by_side([item.model for item in pack]), Calls(runner.target.isolated_session)
+    model = side_by_side([item.model for item in pack])
     count = max(item.count for item in pack)
     request = Request(model, feeds, count, calls=calls, stop_at_death=True, packed=True)
     slices: list[ResultSlice] = []
@@ -95,8 +95,8 @@ def _run_pack(runner: Runner, pack: Sequence[PackedModel]) -> None:
             item.take_results([(positions, outputs[own]) for positions, outputs in done])
     elif len(pack) >= _FEWEST_TO_HALVE and not any(_is_death(part) for part in slices):
         by_op = sorted(pack, key=lambda item: item.blocks[0].subject.nodes[0].op)  # failures come in families
-        _run_pack(runner, by_op[: len(pack) // 2])
-        _run_pack(runner, by_op[len(pack) // 2 :])
+        _run_pack(runner, by_op[: len(pack) // 2], calls)
+        _run_pack(runner, by_op[len(pack) // 2 :], calls)
 
 
 def _is_death(part: ResultSlice) -> bool:

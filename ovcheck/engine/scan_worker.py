@@ -49,20 +49,20 @@ def check_in_worker(
     return [
         VariantResult(
             dict(zip(targets, runs, strict=False)),
-            counterexamples={id_: _with_drifts(*parts) for id_, parts in calls.items()},
+            counterexamples={id_: with_drifts(*parts) for id_, parts in calls.items()},
             error=error,
         )
         for runs, calls, error in answers
     ]
 
 
-def _without_drifts(call: Counterexample) -> tuple[Counterexample, list[str]]:
+def without_drifts(call: Counterexample) -> tuple[Counterexample, list[str]]:
     """A drift holds functions, which cannot be pickled. Also names the outputs that had one."""
     truths = {name: replace(truth, drift=None) for name, truth in call.truths.items()}
     return call._replace(truths=truths), [name for name, truth in call.truths.items() if truth.drift]
 
 
-def _with_drifts(call: Counterexample, outputs: list[str]) -> Counterexample:
+def with_drifts(call: Counterexample, outputs: list[str]) -> Counterexample:
     stacks = {name: tensor[None] for name, tensor in call.inputs.items()}
     computed = reference.truths(call.subject, stacks) if outputs else {}
     return call._replace(truths={**call.truths, **{name: computed[name].take(0) for name in outputs}})
@@ -82,7 +82,7 @@ class Server:
         answers = [
             (
                 list(result.runs.values()),
-                {id_: _without_drifts(call) for id_, call in result.counterexamples.items()},
+                {id_: without_drifts(call) for id_, call in result.counterexamples.items()},
                 result.error,
             )
             for result in check_group(variants, self._runners, settings, WorkerPool(1))

@@ -17,7 +17,7 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
 
 # In every operator, these are 0 or 1. Runtimes differ on whether 2 means yes.
-_FLAGS = frozenset((
+FLAGS = frozenset((
     "align_corners", "allowzero", "antialias", "broadcast", "ceil_mode", "center_point_box",
     "count_include_pad", "detect_negative", "detect_positive", "exclude_outside", "exclusive", "fmod",
     "input_forget", "interleaved", "inverse", "is_causal", "keepdims", "largest", "layout",
@@ -79,7 +79,7 @@ def _bounded(check: Check, shapes: Shapes) -> None:
 
 def _enumerations(check: Check) -> None:
     attributes = check.call.node.attributes
-    for name in sorted(_FLAGS & attributes.keys()):
+    for name in sorted(FLAGS & attributes.keys()):
         check.one_of(name, 0, 1)
     for name, choices in operator(check.op).choices.items():
         if (value := attributes.get(name)) is None:

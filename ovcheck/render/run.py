@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE
+from ovcheck.render.fuzzing import coverage_lines
 from ovcheck.render.remarks import sentence
 from ovcheck.results.kinds import DEFAULT_ENV, SessionKind, Status
-from ovcheck.results.report import GRAPH, Host, Report, Run
+from ovcheck.results.report import GRAPH, Fuzzing, Host, Report, Run
 from ovcheck.runtimes.precision import asked_precision
 from ovcheck.runtimes.registry import runtime
 from ovcheck.text import clipped, counted, grouped, listed, percent, some_of
@@ -111,6 +112,18 @@ def verdict(report: Report) -> str:
 
 
 def summary_lines(report: Report, counting: str = "Points") -> list[str]:
+    lines = _fuzz_summary(report, report.fuzzing) if report.fuzzing else _run_summary(report, counting)
+    return lines if report.complete else [*lines, "This report is incomplete."]
+
+
+def _fuzz_summary(report: Report, fuzzing: Fuzzing) -> list[str]:
+    first, *others = coverage_lines(fuzzing)
+    skipped = (run for run in report.runs if run.status is Status.SKIPPED)
+    absent = [f"{run.target} was not checked: {sentence(run.reason)}." for run in skipped]
+    return [f"{verdict(report)}. {first}", *others, *absent]
+
+
+def _run_summary(report: Report, counting: str) -> list[str]:
     lines = []
     for runs in grouped(report.runs, lambda run: run.target):
         count = Counter(run.status for run in runs)
@@ -131,7 +144,7 @@ def summary_lines(report: Report, counting: str = "Points") -> list[str]:
     }
     if counts := [f"{number:,} {text}" for text, number in tolerated.items() if number]:
         lines.append(f"{counting} that are no finding: {', '.join(counts)}.")
-    return lines if report.complete else [*lines, "This report is incomplete."]
+    return lines
 
 
 def environment_facts(report: Report) -> list[tuple[str, str]]:

@@ -62,7 +62,9 @@ def _roots(members: list[Member]) -> dict[str, Root]:
     subject, roots = _subject(members[0]), {}
     beside: dict[tuple[object, ...], Root] = {}
     for run, finding in members:
-        if finding.cause:
+        if finding.root and finding.cause not in PROVIDER_WIDE:
+            roots[finding.id] = (*subject[:2], finding.root)
+        elif finding.cause:
             cause = "naive" if finding.cause.startswith("naive-") else finding.cause
             own = subject[:2] if cause in PROVIDER_WIDE else subject
             roots[finding.id] = (*own, cause, finding.optimizer_pass)

@@ -14,6 +14,7 @@ class Reason(Enum):
     OVCHECK_FAILED = auto()
     DISPUTED = auto()
     NOT_RUN = auto()
+    NO_GRAPH_PASSED = auto()
     ALL_UNDEFINED = auto()
     TOO_WIDE = auto()
     IN_DEFAULT_SESSION = auto()

@@ -218,6 +218,8 @@ class Finding(Record, frozen=True):
     safe_optimizer: str = ""  # where no pass does, a level that is right
     severity: Severity = Severity.UNKNOWN
     convention: str = ""  # for that severity, why the spec does not settle it
+    graph: str = ""  # for `ovcheck fuzz`: as ONNX text
+    root: str = ""  # for `ovcheck fuzz`: a digest of what all the graphs with this fault share
 
 
 class Fault(Record, frozen=True):
@@ -375,6 +377,33 @@ class DefaultSession(Record, frozen=True):
     threads: int
 
 
+class FuzzedTarget(Record, frozen=True):
+    """Counts of graphs."""
+
+    provider: str
+    env: str
+    ran: int  # the provider took at least one node
+    judged: int
+    failed: int
+    avoided: int  # left out or left unjudged, as they hold a fault that was found already
+    rewritten: int | None  # by ONNX Runtime's optimizer; null for another runtime
+
+    @property
+    def target(self) -> str:
+        return target_label(self.provider, self.env)
+
+
+class Fuzzing(Record, frozen=True):
+    """What `ovcheck fuzz` covered."""
+
+    seed: int
+    graphs: int
+    judged: int  # on at least one target
+    operators: list[str]  # in those graphs
+    pairs: int  # of an operator and one that reads its result
+    targets: list[FuzzedTarget]
+
+
 class Report(Record, frozen=True, dict=True):
     format: int
     ovcheck: str
@@ -385,7 +414,7 @@ class Report(Record, frozen=True, dict=True):
     faults: list[Fault] | None = None  # worst first; None until `render.fault.with_faults` has made them
     fail_on: Severity = Severity.UNSUPPORTED  # the least severity that fails the run
     command: str = ""
-    arguments: list[str] = []  # the options of `scan` and `model` that decide what is tried
+    arguments: list[str] = []  # the options of `scan`, `model` and `fuzz` that decide what is tried
     strict: bool = False
     cases: dict[str, CaseInfo] = {}
     tables: list[Table] = []
@@ -396,6 +425,7 @@ class Report(Record, frozen=True, dict=True):
     accepted: Acceptance | None = None  # against --accepted
     default_session: DefaultSession | None = None  # when one ran, or the user chose its settings
     precision: dict[str, str] = {}  # by target: what it was seen to compute float32 in
+    fuzzing: Fuzzing | None = None
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]

@@ -18,6 +18,7 @@ from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker import wire
 from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
+from ovcheck.runtimes.worker.session_settings import SessionSettings
 
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
@@ -162,15 +163,26 @@ class Runner:
             yield answer["count"], self._failure(answer) if "error" in answer else [*map(from_wire, tensors)]
             start += answer["count"]
 
-    def uptake(self, model: bytes) -> Uptake:
-        """What an isolated session would take of the model, for a fiftieth of its cost. Raises Declined."""
-        header = {"uptake": True, "settings": self.target.isolated_session}
+    def _about(self, model: bytes, header: dict[str, Any]) -> dict[str, Any]:
+        """Empty if the question kills the process."""
         try:
             self.start()
-            answer, _ = self._spawn().ask(header, [np.frombuffer(model, np.uint8)], self.timeout)
+            return self._spawn().ask(header, [np.frombuffer(model, np.uint8)], self.timeout)[0]
         except (Absent, Broken, ProcessDied):  # the session itself will meet it, and report it
             self.discard()
-            return Uptake.UNKNOWN
+            return {}
+
+    def rewrites(self, model: bytes) -> bool:
+        """Whether ONNX Runtime's optimizer changes the model in a default session."""
+        answer = self._about(model, {"rewrites": True, "settings": self.target.default_session})
+        return bool(answer.get("rewrites"))
+
+    def uptake(self, model: bytes, settings: SessionSettings | None = None) -> Uptake:
+        """What a session, by default an isolated one, would take of the model, for a fiftieth of its cost.
+
+        Raises Declined.
+        """
+        answer = self._about(model, {"uptake": True, "settings": settings or self.target.isolated_session})
         if answer.get("refusal", Refusal.CANNOT_LOAD.name) != Refusal.CANNOT_LOAD.name:
             raise Declined(Refusal[answer["refusal"]])
         return Uptake[answer.get("uptake", Uptake.UNKNOWN.name)]

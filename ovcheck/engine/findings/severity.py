@@ -18,6 +18,7 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.constraints.check import fits
 from ovcheck.plan.points import single_block
 from ovcheck.reference.conventions import body_results, other_readings
+from ovcheck.reference.requantized import is_requantized
 from ovcheck.results.kinds import DEADLY, OPTIMIZER, FindingKind, Severity
 from ovcheck.runtimes.messages import says_unsupported
 
@@ -31,6 +32,10 @@ OF_WIDE_INTEGERS = ("int32-narrowing", "integer-in-float32", "integer-in-float64
 _SILENT_ON_NAN = "the spec is silent on NaN here, so numpy's convention is the truth"
 _SILENT_ON_WRAPPING = "the spec is silent on unsigned overflow, so numpy's wrapping is the truth"
 _LIKE_THE_BODY = "the spec contradicts itself, as its own function body gives such a result too"
+_REQUANTIZED = (
+    "runtimes merge, move and add quantize pairs by design, the spec is silent on that, "
+    "and one step at each pair explains the result"
+)
 _NO_REFERENCE = "there is no reference here, so nothing says which provider is right"
 
 
@@ -57,6 +62,9 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
         found = Grade(Severity.SERIOUS if ordinary else Severity.EXTREME)
     if found.severity is not Severity.CONVENTION and (why := _other_reading(outcome, key, found)):
         return Grade(Severity.CONVENTION, why, found.element)
+    computed = key.kind is FindingKind.VALUE and key.output not in outcome.expected.experiment.expect
+    if computed and is_requantized(block.subject, block.stacks, key.output, outcome.got[key.output]):
+        return Grade(Severity.CONVENTION, _REQUANTIZED, found.element)
     return found
 
 

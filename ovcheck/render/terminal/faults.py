@@ -7,7 +7,7 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.run import variants_text
 from ovcheck.render.terminal.console import Console
 from ovcheck.results.kinds import FindingKind, Severity
-from ovcheck.results.report import Fault, Report
+from ovcheck.results.report import Fault, Finding, Report
 from ovcheck.text import grouped, listed
 
 _FEW = 3  # faults, which need no count
@@ -41,17 +41,22 @@ def print_faults(console: Console, report: Report, *, every: bool) -> None:
             f"{severity.capitalize()} ({len(faults):,}): {MEANINGS.get(severity, 'of no known severity')}"
         )
         console.line(heading, f"bold {severity_style(severity)}", hang="  ")
-        shown = [item for item in faults if every or severity is Severity.SERIOUS or len(item.ops) > 1]
+        wide = [item for item in faults if len(item.ops) > 1 and not report.fuzzing]
+        shown = faults if every or severity is Severity.SERIOUS else wide
         for fault in shown:
             _print_fault(console, report, fault, in_full=every)
-        _print_operators(console, [fault for fault in faults if fault not in shown])
+        rest = [fault for fault in faults if fault not in shown]
+        for fault in rest if report.fuzzing else ():
+            console.line(_headline(fault), indent="- ")
+        _print_operators(console, [] if report.fuzzing else rest)
 
 
 def _print_fault(console: Console, report: Report, fault: Fault, *, in_full: bool) -> None:
     members = report.members(fault)
-    (run, finding), several = members[0], len(fault.ops) > 1
-    text = FindingText(finding)
+    (run, finding), text = members[0], FindingText(members[0][1])
+    several = len(fault.ops) > 1 and not finding.graph
     console.line(_headline(fault), "bold", indent=f"{console.fault_mark} ")
+    print_graph(console, finding, "    ")
     where = f"{run.op} in" if several else "In"
     example = text.example if in_full else _short_example(text)
     if in_full or example:
@@ -65,6 +70,11 @@ def _print_fault(console: Console, report: Report, fault: Fault, *, in_full: boo
         others := [item for item, _ in members if (item.opset, item.dtype) != (run.opset, run.dtype)]
     ):
         console.line(f"Also in {variants_text(others)}.", "dim", indent="  ")
+
+
+def print_graph(console: Console, finding: Finding, indent: str) -> None:
+    for line in finding.graph.splitlines():
+        console.code(indent + line)
 
 
 def _short_example(text: FindingText) -> str:

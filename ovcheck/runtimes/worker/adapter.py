@@ -82,6 +82,10 @@ class Adapter(Protocol):
         """The optimizer's passes, the likeliest to be at fault first. Only a runtime with one is asked."""
         return []
 
+    def rewrites(self, model: bytes, settings: SessionSettings) -> bool:
+        """Whether that optimizer changes the model."""
+        return False
+
 
 def load_adapter(request: Header) -> Adapter:
     """From a file anywhere, as a module of this package, so that it can import these by relative import."""

@@ -15,7 +15,7 @@ import numpy as np
 from .adapter import Absent, Broken, Declined, Refusal, Uptake
 from .openvino_config import bridge_options
 from .ort_log import native_log
-from .ort_passes import optimizer_passes
+from .ort_passes import is_rewritten, optimizer_passes
 from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed
 from .session_settings import OPTIMIZER_LEVELS, SessionSettings
 from .wire import Array, bits_type, onnx_type_of
@@ -115,6 +115,11 @@ class OrtAdapter:
 
     def passes(self, model: bytes) -> list[str]:
         return optimizer_passes(self._ort, model)
+
+    def rewrites(self, model: bytes, settings: SessionSettings) -> bool:
+        """Another provider takes its nodes after the basic passes."""
+        whole = self._provider == CPU or settings.optimizer == "off"
+        return is_rewritten(self._ort, model, settings.optimizer if whole else "basic")
 
     def _session_options(self, settings: SessionSettings, mixed: bool, profile: bool) -> Any:
         options = self._ort.SessionOptions()

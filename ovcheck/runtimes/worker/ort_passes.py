@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import Any
 
 from .ort_log import native_log
+from .session_settings import OPTIMIZER_LEVELS
 
 # The log names only the groups that hold these rewrite rules. A release ignores a name that it lacks.
 _RULES = [
@@ -17,6 +19,23 @@ _RULES = [
 ]
 # These mostly prepare a graph for other passes, so switching one off can hide another's fault.
 _PREPARING = re.compile(r"Constant|CommonSubexpression|EnsureUnique|FreeDimension|RuleBased")
+# These run with the optimizer off too, to compute float16 in float32.
+_WIDENING = re.compile(r"Float16|Fp16|RemoveDuplicateCast|Memcpy")
+
+
+def _logged_passes(ort: Any, model: bytes, level: str) -> list[tuple[str, str]]:
+    """Each pass that ran, and "1" if it changed the model."""
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = options.log_severity_level = 1
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, OPTIMIZER_LEVELS[level])
+    with native_log() as log, contextlib.suppress(Exception):  # a missing kernel shows after the passes
+        ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=0)
+    return re.findall(r"GraphTransformer (\S+) modified: (\d)", log.getvalue())
+
+
+def is_rewritten(ort: Any, model: bytes, level: str) -> bool:
+    changes = (name for name, modified in _logged_passes(ort, model, level) if modified == "1")
+    return not all(map(_WIDENING.search, changes))
 
 
 def optimizer_passes(ort: Any, model: bytes) -> list[str]:
@@ -24,10 +43,6 @@ def optimizer_passes(ort: Any, model: bytes) -> list[str]:
 
     Later passes come first, as an earlier one may only have made the pattern that they get wrong.
     """
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = options.log_severity_level = 1
-    with native_log() as log:
-        ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    logged = re.findall(r"GraphTransformer (\S+) modified", log.getvalue())
+    logged = [name for name, _ in _logged_passes(ort, model, "all")]
     names = dict.fromkeys([*reversed(logged), *_RULES])
     return sorted(names, key=lambda name: bool(_PREPARING.search(name)))

@@ -70,6 +70,9 @@ class Server:
         if "passes" in request:
             self._replies.send({"passes": self._adapter.passes(model)})
             return
+        if "rewrites" in request:
+            self._replies.send({"rewrites": self._adapter.rewrites(model, _settings(request))})
+            return
         if "uptake" in request:
             self._replies.send(self._uptake(model, _settings(request)))
             return

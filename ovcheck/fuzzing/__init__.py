@@ -1,0 +1,1 @@
+"""`ovcheck fuzz`: makes small graphs, screens them, and shrinks those that fail."""

@@ -1,0 +1,195 @@
+"""A small graph with its inputs, in a form that is cheap to build and to change."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ovcheck.ir.build import INVALID_MODEL, infer_shapes
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node, model_of
+from ovcheck.ir.schemas import onnx_type
+from ovcheck.judge.truth import Truth, anywhere
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.operator import NoReference
+from ovcheck.operators.signature import Mismatch
+from ovcheck.operators.validity import validate
+from ovcheck.plan.points import Block, single_block
+from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
+
+MOST_ELEMENTS, _MOST_RANK = 4096, 5
+# Every tensor stays ordinary in every dtype, and so do the product of two and a short sum.
+_LARGEST, _SMALLEST = 2000, 2.0**-14
+_LARGEST_INTEGER = 2**20
+_OPEN_DIMENSIONS = "nmkpqrstuvw"
+
+
+class Unfit(Exception):
+    """The node is valid, but its result is undefined, extreme or large."""
+
+
+REJECTIONS = (Unfit, Mismatch, NoReference, NotBatchable, *INVALID_MODEL)
+
+
+def node_results(node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
+    """The truths of one call, with no axis of points. Raises one of REJECTIONS."""
+    stacks = {name: values[name][None] for name in node.inputs if name}
+    validate(point_call(node, stacks), types=True)
+    truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
+    if not all(map(_is_fit, truths.values())):
+        raise Unfit
+    return truths
+
+
+def _is_fit(truth: Truth) -> bool:
+    value = truth.value
+    if value.size > MOST_ELEMENTS or value.ndim > _MOST_RANK or truth.dtype not in dtypes.TYPES:
+        return False
+    if anywhere(truth.undefined) or anywhere(truth.excused) or anywhere(truth.nan_excused):
+        return False
+    peak = np.abs(value.astype(np.float64, copy=False)).max(initial=0)
+    if dtypes.is_float(truth.dtype):
+        return bool(peak == 0 or _SMALLEST <= peak <= _LARGEST)
+    return bool(peak <= _LARGEST_INTEGER)
+
+
+def rounded(truth: Truth) -> Array:
+    return np.asarray(round_to(truth.value, truth.dtype))
+
+
+def rebuilt(node: Node, **changes: Any) -> Node:
+    """With another `op`, `inputs`, `outputs` or `attributes`. Raises Mismatch."""
+    parts = {"op": node.op, "inputs": node.inputs, "outputs": node.outputs, "attributes": node.attributes}
+    parts |= changes
+    return make_node(opset=node.opset, **parts)  # type: ignore[arg-type]
+
+
+def make_node(
+    op: str, opset: int, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any]
+) -> Node:
+    """Raises Mismatch if this opset lacks the operator, or does not take such inputs or attributes."""
+    given = list(inputs)
+    while given and not given[-1]:
+        given.pop()
+    try:
+        node = Node.make(op, opset, given, outputs, attributes)
+    except (KeyError, TypeError, ValueError, onnx.defs.SchemaError) as error:
+        raise Mismatch(str(error)) from error
+    schema = node.schema
+    if schema is None or schema.deprecated or not schema.min_input <= len(given) <= schema.max_input:
+        raise Mismatch(f"{op} does not take {len(given)} inputs at opset {opset}")
+    if not schema.min_output <= len(outputs) <= schema.max_output:
+        raise Mismatch(f"{op} does not give {len(outputs)} outputs at opset {opset}")
+    return node
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Valid, and with a defined and ordinary result at every node."""
+
+    opset: int
+    nodes: Sequence[Node]
+    tensors: Mapping[str, Array]  # the inputs and the constants
+    constants: frozenset[str]
+    outputs: Sequence[str]
+    truths: Mapping[str, Truth]  # of each node's results
+    dynamic: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by input, its open axes
+
+    @cached_property
+    def values(self) -> dict[str, Array]:
+        return {**self.tensors, **{name: rounded(truth) for name, truth in self.truths.items()}}
+
+    @cached_property
+    def fed(self) -> dict[str, Array]:
+        return {name: tensor for name, tensor in self.tensors.items() if name not in self.constants}
+
+    @cached_property
+    def ops(self) -> list[str]:
+        return [node.op for node in self.nodes]
+
+    @cached_property
+    def pairs(self) -> set[tuple[str, str]]:
+        """Of an operator and one that reads its result."""
+        makers = {name: node.op for node in self.nodes for name in node.outputs if name}
+        return {(makers[name], node.op) for node in self.nodes for name in node.inputs if name in makers}
+
+    def changed(
+        self,
+        nodes: Sequence[Node] | None = None,
+        tensors: Mapping[str, Array] = {},
+        constants: Iterable[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        dynamic: Mapping[str, Sequence[int]] | None = None,
+    ) -> "Draft":
+        """Evaluated anew, without what no output needs. `tensors` adds to its own. Raises REJECTIONS."""
+        outputs = list(dict.fromkeys(self.outputs if outputs is None else outputs))
+        needed, kept = set(outputs), list[Node]()
+        for node in reversed(self.nodes if nodes is None else nodes):
+            if not needed.isdisjoint(filter(None, node.outputs)):
+                needed.update(node.inputs)
+                kept.insert(0, node)
+        given = {name: tensor for name, tensor in {**self.tensors, **tensors}.items() if name in needed}
+        stored = frozenset(self.constants if constants is None else constants).intersection(given)
+        values, truths = dict(given), dict[str, Truth]()
+        for node in kept:
+            same = node in self.nodes and all(
+                values[name] is self.values[name] for name in node.inputs if name
+            )
+            results = {name: self.truths[name] for name in node.outputs if name} if same else None
+            truths |= (results := results or node_results(node, values))
+            values |= {name: self.values[name] if same else rounded(results[name]) for name in results}
+        if not outputs or not truths.keys() >= set(outputs):
+            raise Unfit
+        axes = {
+            name: [axis for axis in own if axis < given[name].ndim]
+            for name, own in (self.dynamic if dynamic is None else dynamic).items()
+            if name in given and name not in stored
+        }
+        open_axes = {name: own for name, own in axes.items() if own}
+        return Draft(self.opset, kept, given, stored, outputs, truths, open_axes)
+
+    @cached_property
+    def graph(self) -> Graph:
+        graph, names = onnx.GraphProto(name="g"), dict[int, str]()
+        for position, node in enumerate(self.nodes):
+            graph.node.append(node.proto)
+            graph.node[-1].name = f"{node.proto.op_type}_{position}"
+        for name, tensor in self.fed.items():
+            shape: list[int | str] = list(tensor.shape)
+            for axis in self.dynamic.get(name, ()):
+                shape[axis] = names.setdefault(tensor.shape[axis], _OPEN_DIMENSIONS[len(names) % 11])
+            graph.input.append(helper.make_tensor_value_info(name, onnx_type(tensor.dtype), shape))
+        for name in self.outputs:
+            truth = self.truths[name]
+            port = helper.make_tensor_value_info(name, onnx_type(truth.dtype), [None] * truth.value.ndim)
+            graph.output.append(port)
+        stored = (name for name in self.tensors if name in self.constants)
+        graph.initializer.extend(numpy_helper.from_array(self.tensors[name], name) for name in stored)
+        domains = {domain: version for node in self.nodes for domain, version in node.opsets.items()}
+        return Graph(model_of(graph, domains | {"": self.opset}))
+
+    @cached_property
+    def block(self) -> Block:
+        return single_block(self.graph, self.fed, frozenset())
+
+    @cached_property
+    def passes_onnx_checks(self) -> bool:
+        """A runtime may refuse what ONNX's own checker does, even where the spec's text allows it."""
+        try:
+            onnx.checker.check_model(self.graph.model)
+            infer_shapes(self.block.model())
+            inferred = self.block.infer_shapes().graph
+        except INVALID_MODEL:
+            return False
+        sizes = (
+            (dim.dim_value, size)
+            for port in (*inferred.value_info, *inferred.output)
+            for dim, size in zip(port.type.tensor_type.shape.dim, self.values[port.name].shape, strict=False)
+            if dim.HasField("dim_value")
+        )
+        return all(inferred_size == size for inferred_size, size in sizes)

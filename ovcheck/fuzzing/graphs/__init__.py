@@ -1,0 +1,1 @@
+"""Makes the graphs. Each depends only on a seed and its number."""

@@ -1,0 +1,203 @@
+"""Grows a draft node by node, and takes back what turns out invalid or unfit."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ovcheck.fuzzing.draft import MOST_ELEMENTS, REJECTIONS, Draft, Unfit, make_node, node_results, rounded
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import schema_at
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.operators.constraints.check import Shape
+from ovcheck.operators.signature import Mismatch, Signature
+
+T = TypeVar("T")
+Operand = str | Array | float | None  # a tensor's name, a constant, or a skipped input
+
+# Those that a rewrite takes for "does nothing", or folds into its neighbour.
+_NEUTRAL = (0, 0, 1, 1, 1, -1, 2, 0.5)
+_SIZES = (1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 8)
+_VECTOR_SIZES = (16, 17, 32)  # these reach blocked and vector kernels
+_MOST_INPUT_ELEMENTS = 512
+_FED_SETTINGS = 0.02
+
+
+class Builder:
+    """`write` only notes a node. `attempt` evaluates what was written, and keeps it if all of it is fit."""
+
+    def __init__(self, rng: random.Random, opset: int, dtype: DType) -> None:
+        self.rng, self.opset = rng, opset
+        self.dtype = dtype  # that a plain number gets as an operand
+        self.nodes: list[Node] = []
+        self.evaluated = 0  # of the nodes
+        self.values: dict[str, Array] = {}  # of all that has a name, as far as it is evaluated
+        self.given: dict[str, bool] = {}  # the inputs and constants, and whether each is a constant
+        self.shown: list[str] = []  # results that are outputs though they are read
+        self.quantized: DType | None = None  # the type of its activations, if it is a QDQ graph
+        self.scales: dict[str, float] = {}  # of the dequantized tensors
+        self._truths: dict[str, Truth] = {}
+        self._names = 0
+        # Few sizes, so that dimensions are often equal.
+        self._sizes = [rng.choice(_SIZES) for _ in range(rng.choice((1, 2, 3, 4)))]
+
+    def chance(self, share: float) -> bool:
+        return self.rng.random() < share
+
+    def pick(self, *choices: T) -> T:
+        return self.rng.choice(choices)
+
+    def size(self) -> int:
+        rare = self.rng.random()
+        return self.rng.choice(_VECTOR_SIZES if rare < 0.03 else (1, 2, 3) if rare < 0.2 else self._sizes)
+
+    def sizes(self, rank: int) -> Shape:
+        shape = [self.size() for _ in range(rank)]
+        while math.prod(shape) > _MOST_INPUT_ELEMENTS:
+            shape[self.rng.randrange(rank)] = self.pick(1, 2)
+        return tuple(shape)
+
+    def axis(self, rank: int) -> int:
+        """Often the last, and often counted from the end."""
+        if not rank:
+            raise Unfit
+        return self.spelled(rank - 1 if self.chance(0.3) else self.rng.randrange(rank), rank)
+
+    def spelled(self, axis: int, rank: int) -> int:
+        return axis - rank if self.chance(0.45) else axis
+
+    def axes(self, rank: int) -> list[int]:
+        if self.chance(0.6):
+            return [self.axis(rank)]
+        chosen = self.rng.sample(range(rank), self.rng.randint(min(rank, 1), rank))
+        return [self.spelled(axis, rank) for axis in (sorted(chosen) if self.chance(0.7) else chosen)]
+
+    def shape(self, name: str) -> Shape:
+        return self.values[name].shape
+
+    def data(self, shape: Sequence[int], dtype: DType, *, positive: bool = False) -> Array:
+        """Eighths up to 4, or small integers: ordinary, and short to print."""
+        if (count := math.prod(shape)) > MOST_ELEMENTS:
+            raise Unfit
+        draws = np.frombuffer(self.rng.randbytes(count), np.uint8).reshape(shape)
+        if dtype == dtypes.BOOL:
+            return np.asarray(draws & 1, dtype)
+        steps, unit = (32, 0.125) if dtypes.is_float(dtype) else (8, 1)
+        unsigned = positive or dtype.kind == "u"
+        return np.asarray(
+            (draws % steps + 1.0 if unsigned else draws % (2 * steps) - float(steps)) * unit, dtype
+        )
+
+    def name(self, prefix: str) -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def give(self, tensor: Array, *, constant: bool) -> str:
+        name = self.name("c" if constant else "x")
+        self.values[name], self.given[name] = np.asarray(tensor), constant
+        return name
+
+    def operand(self, shape: Sequence[int], dtype: DType, *, positive: bool = False) -> str:
+        """A tensor that the graph has already, a new input, or a constant."""
+        if self.chance(0.25):
+            layout = tuple(shape), dtype
+            alike = [name for name, item in self.values.items() if (item.shape, item.dtype) == layout]
+            if alike:
+                return self.rng.choice(alike)
+        if self.chance(0.3):
+            neutral = self.rng.choice(_NEUTRAL)
+            return self.give(
+                np.full(shape, abs(neutral) if dtype.kind in "ub" else neutral, dtype), constant=True
+            )
+        return self.give(self.data(shape, dtype, positive=positive), constant=self.chance(0.7))
+
+    def write(self, op: str, *inputs: Operand, **settings: Any) -> str:
+        """Each setting becomes an attribute or a constant input, as the opset has it. None leaves it out."""
+        return self.write_all(op, inputs, settings, signature(op, self.opset).schema.min_output)[0]
+
+    def write_all(
+        self, op: str, inputs: Sequence[Operand], settings: dict[str, Any], results: int
+    ) -> list[str]:
+        names = {position: self._named(item) for position, item in enumerate(inputs) if item is not None}
+        attributes = {}
+        for key, value in settings.items():
+            if value is None:
+                continue
+            if isinstance(place := _place(op, self.opset, key), str):
+                attributes[place] = value
+            elif isinstance(value, str):
+                names[place] = value
+            else:
+                own = signature(op, self.opset)
+                dtype = own.input_dtype(place, self.dtype, {})
+                tensor = own.attribute_as_input(place, np.asarray(value).astype(dtype))
+                names[place] = self.give(tensor, constant=not self.chance(_FED_SETTINGS))
+        given = [names.get(position, "") for position in range(max(names, default=-1) + 1)]
+        outputs = [self.name("t") for _ in range(results)]
+        self.nodes.append(make_node(op, self.opset, given, outputs, attributes))
+        return outputs
+
+    def _named(self, operand: str | Array | float) -> str:
+        if isinstance(operand, str):
+            return operand
+        tensor = operand if isinstance(operand, np.ndarray) else np.asarray(operand).astype(self.dtype)
+        return self.give(tensor, constant=True)
+
+    def evaluate(self) -> None:
+        """Raises one of REJECTIONS."""
+        for node in self.nodes[self.evaluated :]:
+            for name, truth in node_results(node, self.values).items():
+                self._truths[name], self.values[name] = truth, rounded(truth)
+            self.evaluated += 1
+
+    def attempt(self, write: Callable[[], T], tries: int = 1) -> T | None:
+        """What `write` returns, or None if its nodes were refused every time."""
+        before, dtype = (len(self.nodes), len(self.values), len(self.shown)), self.dtype
+        for _ in range(tries):
+            try:
+                result = write()
+                self.evaluate()
+            except REJECTIONS:
+                self._take_back(*before)
+                self.dtype = dtype
+            else:
+                return result
+        return None
+
+    def _take_back(self, nodes: int, values: int, shown: int) -> None:
+        del self.nodes[nodes:], self.shown[shown:]
+        self.evaluated = min(self.evaluated, nodes)
+        while len(self.values) > values:
+            name, _ = self.values.popitem()
+            self.given.pop(name, None)
+            self._truths.pop(name, None)
+
+    def draft(self, *, dynamic: bool) -> Draft:
+        """Each result that no node reads is an output."""
+        read = {name for node in self.nodes for name in node.inputs}
+        tensors = {name: self.values[name] for name in self.given if name in read}
+        constants = frozenset(name for name in tensors if self.given[name])
+        outputs = [name for name in self._truths if name not in read or name in self.shown]
+        axes = {
+            name: [axis for axis in range(tensor.ndim) if self.chance(0.4 if axis else 0.8)]
+            for name, tensor in tensors.items()
+            if dynamic and name not in constants and tensor.dtype != dtypes.INT64
+        }
+        open_axes = {name: own for name, own in axes.items() if own}
+        return Draft(self.opset, self.nodes, tensors, constants, outputs, self._truths, open_axes)
+
+
+@cache
+def signature(op: str, opset: int) -> Signature:
+    if schema_at(op, opset) is None:
+        raise Mismatch(f"opset {opset} has no {op}")
+    return Signature(op, opset)
+
+
+@cache
+def _place(op: str, opset: int, key: str) -> str | int:
+    return signature(op, opset).locate(key, "attribute")

@@ -1,0 +1,189 @@
+"""Makes the graph that has a given number."""
+
+import random
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import count
+
+import numpy as np
+
+from ovcheck.errors import InputError, SourceLocation
+from ovcheck.fuzzing.draft import Draft, Unfit
+from ovcheck.fuzzing.graphs.builder import Builder
+from ovcheck.fuzzing.graphs.chains import Chain, draw_chain
+from ovcheck.fuzzing.graphs.layer_calls import LAYER_CALLS, RANKS
+from ovcheck.fuzzing.graphs.layout_calls import LAYOUT_CALLS, DrawCall
+from ovcheck.fuzzing.graphs.mutations import mutate
+from ovcheck.fuzzing.graphs.patterns import PATTERNS, Pattern
+from ovcheck.fuzzing.graphs.probe_calls import pick_probe, probe_call, write_probe
+from ovcheck.fuzzing.graphs.quantizing import INT8, dequantized, quantize_pair
+from ovcheck.fuzzing.graphs.record_calls import can_draw, record_call, slots
+from ovcheck.ir.schemas import schema_at, since_versions
+from ovcheck.numerics import DType, dtypes
+from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8
+from ovcheck.operators.registry import operator, parse_op, recorded_operators
+from ovcheck.text import listed
+
+# Most rewrites are written for the opsets that exporters use most.
+_OPSETS = (11, 12, 13, 13, 14, 16, 17, 17, 17, 18, 18, 19, 20, 21, 21, 22, 23, 24)
+_DTYPES = (*[FLOAT32] * 13, FLOAT16, FLOAT16, FLOAT64, FLOAT64, FLOAT64, INT32, INT64)
+_RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 4, 5)
+_QUANTIZED, _PATTERN, _DYNAMIC, _EMPTY, _SHOWN, _BRANCH = 0.12, 0.22, 0.12, 0.015, 0.06, 0.06
+_KEEPING_SHAPE = ("Neg", "Relu", "Abs", "Identity", "Mul", "Add", "Cast")
+_CALLS = LAYOUT_CALLS | LAYER_CALLS
+_TRIES = 3
+_MOST_STARTS = 200
+
+
+def can_fuzz(op: str) -> bool:
+    """Its reference outvotes the runtimes, and its probes show how to call it."""
+    record = operator(op)
+    return record.probes is not None and record.verified and not record.random
+
+
+def _exists(op: str, opset: int) -> bool:
+    return (schema := schema_at(op, opset)) is not None and not schema.deprecated
+
+
+def parse_operators(names: Sequence[str]) -> tuple[str, ...]:
+    """Raises InputError unless one graph can have them all."""
+    ops = tuple(sorted({parse_op(name, SourceLocation("fuzz")) for name in names}))
+    for op in ops:
+        if not can_fuzz(op):
+            raise InputError(
+                f"fuzz: {op} has no probes, so it cannot be fuzzed. Write a case for it instead."
+            )
+    if not opsets_with(ops):
+        raise InputError(f"fuzz: no opset has all of {listed(ops)}. Fuzz them in separate runs.")
+    return ops
+
+
+@cache
+def opsets_with(ops: tuple[str, ...]) -> list[int]:
+    usual = [opset for opset in _OPSETS if all(_exists(op, opset) for op in ops)]
+    others = sorted({opset for op in ops for opset in since_versions(op)})
+    return usual or [opset for opset in others if all(_exists(op, opset) for op in ops)][-1:]
+
+
+@cache
+def _takers(opset: int, dtype: DType) -> list[str]:
+    ops = sorted(op for op in recorded_operators() if can_fuzz(op) and _exists(op, opset))
+    return [op for op in ops if slots(op, opset, dtype)]
+
+
+@cache
+def _every(opset: int) -> list[str]:
+    return sorted(op for op in recorded_operators() if can_fuzz(op) and _exists(op, opset))
+
+
+@cache
+def _drawn_call(op: str, opset: int) -> DrawCall | None:
+    """None if only a probe tells how to call the operator."""
+    return _CALLS.get(op) or (record_call if can_draw(op, opset) else None)
+
+
+def generate(seed: int, number: int, opset: int, named: Sequence[str] = ()) -> Draft:
+    rng = random.Random(f"{seed} {number}")
+    for start in count():
+        b = Builder(rng, opset, rng.choice(_DTYPES))
+        with np.errstate(all="ignore"):
+            _grow(b, named)
+        ops = [node.op for node in b.nodes]
+        if len(ops) > 1 and set(named) <= set(ops):
+            return b.draft(dynamic=b.chance(_DYNAMIC))
+        if start == _MOST_STARTS:
+            break
+    raise InputError(f"fuzz: no valid graph with {listed(named)} was found. Name fewer operators.")
+
+
+def _grow(b: Builder, named: Sequence[str]) -> None:
+    if b.chance(_QUANTIZED) and _exists("QuantizeLinear", b.opset):
+        b.dtype, b.quantized = FLOAT32, b.pick(UINT8, UINT8, INT8)
+    chain = draw_chain(b.rng, named, quantized=b.quantized is not None)
+    if b.quantized is None and b.chance(_PATTERN):
+        x = _start_with_pattern(b)
+        chain = [*named] or chain[: b.chance(0.2)]
+    else:
+        chain[0] = chain[0] or b.rng.choice(_every(b.opset))
+        x = _start(b, chain)
+    for op in chain:
+        if x and b.chance(_BRANCH):
+            b.attempt(partial(_step, b, b.pick("Neg", "Relu", "Transpose", "Add", "Shape"), x))
+        result = x and b.attempt(partial(_step, b, op, x), _TRIES)
+        if not result and op and op in named:
+            result = b.attempt(partial(_from_probe, b, op), _TRIES)
+        if result and b.chance(_SHOWN):
+            b.shown.append(result)
+        x = _quantized(b, result) if result else x
+
+
+def _input(b: Builder, rank: int) -> str:
+    shape = list(b.sizes(rank))
+    if shape and b.chance(_EMPTY):
+        shape[b.rng.randrange(rank)] = 0
+    if b.quantized is not None and b.chance(0.6):
+        result = dequantized(b, shape, b.quantized, constant=False)
+        b.evaluate()
+        return result
+    return _quantized(b, b.give(b.data(shape, b.dtype, positive=b.chance(0.2)), constant=False))
+
+
+def _start(b: Builder, chain: Chain) -> str | None:
+    """An input that suits the chain. A first operator that needs a probe is taken off it, and written."""
+    first = chain[0]
+    if first and _exists(first, b.opset) and not _drawn_call(first, b.opset):
+        del chain[0]
+        if result := b.attempt(partial(_from_probe, b, first), _TRIES):
+            return _quantized(b, result)
+        chain.insert(0, first)
+    ranks = next((RANKS[op] for op in chain if op in RANKS), _RANKS)
+    return b.attempt(partial(_input, b, b.pick(*ranks)))
+
+
+def _from_probe(b: Builder, op: str) -> str:
+    """On new inputs of the probe's shapes, often behind a node that keeps the shape."""
+    call = pick_probe(b, op)
+    if (data := call.data) is None:
+        return write_probe(b, call, None)
+    floats = dtypes.is_float(data.dtype) and dtypes.is_float(b.dtype) and slots(op, b.opset, b.dtype)
+    x = b.give(data.astype(b.dtype) if floats else data, constant=False)
+    before = b.attempt(partial(_step, b, b.pick(*_KEEPING_SHAPE), x)) if b.chance(0.5) else None
+    return write_probe(b, call, before or x)
+
+
+def _step(b: Builder, op: str | None, x: str) -> str:
+    b.dtype = b.values[x].dtype
+    if op is None:
+        if not (takers := _takers(b.opset, b.dtype)):
+            raise Unfit
+        op = b.rng.choice(takers)
+    if not _exists(op, b.opset) or not slots(op, b.opset, b.dtype):
+        raise Unfit
+    return (_drawn_call(op, b.opset) or probe_call)(b, op, x)
+
+
+def _quantized(b: Builder, x: str) -> str:
+    """In a QDQ graph, most results go through a quantize pair, and a few through two."""
+    for _ in range(b.pick(0, 1, 1, 1, 1, 1, 1, 1, 1, 2) if b.quantized is not None else 0):
+        if b.values[x].dtype == FLOAT32:
+            x = b.attempt(partial(quantize_pair, b, x)) or x
+    return x
+
+
+def _start_with_pattern(b: Builder) -> str | None:
+    fitting = [item for item in PATTERNS if dtypes.is_float(b.dtype) or not item.floats_only]
+    (pattern,) = b.rng.choices(fitting, [item.weight for item in fitting])
+    x = b.attempt(partial(_input, b, b.pick(*pattern.ranks)))
+    if x and b.chance(0.15):
+        x = b.attempt(partial(_step, b, b.pick("Transpose", "Cast", "Add", "MatMul", "Relu"), x)) or x
+    return x and b.attempt(partial(_mutated, b, pattern, x), _TRIES)
+
+
+def _mutated(b: Builder, pattern: Pattern, x: str) -> str:
+    b.dtype = b.values[x].dtype
+    if len(b.shape(x)) < min(pattern.ranks):
+        raise Unfit
+    result = pattern.write(b, x)
+    for _ in range(b.pick(0, 1, 1, 1, 1, 1, 2)):
+        mutate(b, b.shape(x))
+    return result

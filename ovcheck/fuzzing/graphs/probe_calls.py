@@ -1,0 +1,103 @@
+"""Calls of any operator that has probes: a small probe, with its data replaced."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ovcheck.engine.findings.ordinary import is_ordinary
+from ovcheck.fuzzing.draft import REJECTIONS, Unfit, make_node, node_results
+from ovcheck.fuzzing.graphs.builder import Builder, signature
+from ovcheck.ir import schemas
+from ovcheck.ir.node import Node
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.operators.probe import Probe
+from ovcheck.operators.registry import operator
+from ovcheck.operators.signature import fixes_shape
+from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
+
+_MOST_ELEMENTS = 600
+_TRIES = 4
+
+
+class ProbeCall(NamedTuple):
+    node: Node
+    tensors: dict[str, Array]
+    constants: frozenset[str]
+
+    @property
+    def data(self) -> Array | None:
+        """Its first input, unless that is a setting."""
+        has_data = self.node.inputs and not fixes_shape(self.node, 0)
+        return self.tensors[self.node.inputs[0]] if has_data else None
+
+
+@cache
+def _probes(op: str) -> list[Probe]:
+    """Those of the default opset and dtype, which have the most attributes and shapes."""
+    own, source = signature(op, schemas.default_opset(op)), operator(op).probes
+    context = replace(probe_context(own, _main_dtype(op)), main_opset=False)
+    return list(source(context)) if source else []
+
+
+def _main_dtype(op: str) -> DType:
+    return schemas.variant_dtypes(signature(op, schemas.default_opset(op)).schema)[0]
+
+
+@cache
+def _call(op: str, opset: int, number: int) -> ProbeCall | None:
+    """The probe's first point, if this opset takes it, and it is small and ordinary."""
+    try:
+        experiment = probe_experiment(_probes(op)[number], signature(op, opset), _main_dtype(op), Overrides())
+        if experiment.tolerance or experiment.points.largest_input > _MOST_ELEMENTS:
+            return None
+        block = experiment.points.first_block()
+        assert isinstance(block.subject, Node)
+        node_results(block.subject, block.tensors)
+    except REJECTIONS:
+        return None
+    ordinary = all(tensor.dtype in dtypes.TYPES and is_ordinary(tensor) for tensor in block.tensors.values())
+    return ProbeCall(block.subject, block.tensors, block.constants) if ordinary else None
+
+
+def _some_calls(b: Builder, op: str) -> Iterator[ProbeCall]:
+    numbers = b.rng.sample(range(len(_probes(op))), len(_probes(op)))
+    return filter(None, (_call(op, b.opset, number) for number in numbers))
+
+
+def pick_probe(b: Builder, op: str) -> ProbeCall:
+    for call in _some_calls(b, op):
+        return call
+    raise Unfit
+
+
+def probe_call(b: Builder, op: str, x: str) -> str:
+    """On a given tensor, with the probe that is most like it among a few."""
+
+    def likeness(call: ProbeCall) -> tuple[bool, bool]:
+        return call.data is not None and call.data.shape == b.shape(x), np.ndim(call.data) == len(b.shape(x))  # type: ignore[arg-type]
+
+    calls = [call for call in islice(_some_calls(b, op), _TRIES) if call.data is not None]
+    if not calls:
+        raise Unfit
+    return write_probe(b, max(calls, key=likeness), x)
+
+
+def write_probe(b: Builder, call: ProbeCall, x: str | None) -> str:
+    """`x` stands for the probe's data, and the inputs of the same type variable get its dtype."""
+    node, inputs = call.node, []
+    own = signature(node.op, b.opset)
+    for at, name in enumerate(node.inputs):
+        if not name or (x and not at):
+            inputs.append((name and x) or "")
+            continue
+        tensor = call.tensors[name]
+        if x and own.formal(at).type_str == own.formal(0).type_str:
+            tensor = tensor.astype(b.values[x].dtype)
+        inputs.append(b.give(tensor, constant=name in call.constants or b.chance(0.6 * bool(at))))
+    outputs = [name and b.name("t") for name in node.outputs]
+    b.nodes.append(make_node(node.op, b.opset, inputs, outputs, node.attributes))
+    return next(filter(None, outputs))

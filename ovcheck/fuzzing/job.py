@@ -1,0 +1,94 @@
+"""One job of a fuzz run, with runners of its own: in the main process, or in a worker."""
+
+import contextlib
+import gc
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ovcheck.engine.bulk.worker import pickled, unpickled
+from ovcheck.engine.scan_worker import with_drifts, without_drifts
+from ovcheck.engine.settings import Settings
+from ovcheck.fuzzing.batch import Batch, BatchResult, FallbackFails, check_batch
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.symptom import execute, outcome_of, screening_calls
+from ovcheck.numerics import Array
+from ovcheck.runtimes.calls import Calls
+from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.process import Process, ProcessDied
+from ovcheck.runtimes.registry import RUNTIMES
+from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.loop import Replies
+from ovcheck.runtimes.worker.wire import Header
+
+_BATCHES_A_PROCESS = 32  # runtimes keep a little of every session
+_ALLOCATIONS_PER_COLLECTION = 50_000
+
+
+class Job:
+    def __init__(self, runners: Sequence[Runner], settings: Settings) -> None:
+        self._runners, self._settings = runners, settings
+        self._own: list[Runner] = []
+        self._fallbacks = {item: self._fallback(item) for item in runners if item.target.runtime.falls_back}
+        self._batches = 0
+
+    def _fallback(self, runner: Runner) -> FallbackFails:
+        """Where the CPU provider is checked too, the faults of the optimizer that they share are its own."""
+        for other in self._runners:
+            if other.target.runtime.is_fallback and other.target.env == runner.target.env:
+                return partial(_fails, other, screening_calls(other.target))
+        cpu = next(item for item in RUNTIMES if item.is_fallback)
+        self._own.append(Runner(replace(runner.target, runtime=cpu, options={}), runner.timeout))
+        return partial(_fails, self._own[-1], Calls())
+
+    def check(self, batch: Batch) -> BatchResult:
+        self._batches += 1
+        for runner in self._runners if not self._batches % _BATCHES_A_PROCESS else ():
+            runner.discard()
+        with np.errstate(all="ignore"):
+            return check_batch(batch, self._runners, self._fallbacks, self._settings)
+
+    def close(self) -> None:
+        for runner in self._own:
+            runner.stop()
+
+
+def _fails(runner: Runner, calls: Calls, draft: Draft) -> bool:
+    return outcome_of(runner, draft, execute(runner, draft, calls), strict=False).symptom is not None
+
+
+def check_in_worker(
+    process: Process, targets: Sequence[Target], timeout: float, settings: Settings, batch: Batch
+) -> BatchResult | None:
+    """None if the process has failed. It needs no timeout, as its runners have theirs."""
+    result: BatchResult | None = None
+    with contextlib.suppress(ProcessDied):
+        result, drifting = unpickled(
+            process.ask({}, pickled((targets, timeout, settings, batch)), math.inf)[1]
+        )
+        for own, outputs in zip(result.targets, drifting, strict=True):
+            pairs = zip(own.confirmed, outputs, strict=True)
+            own.confirmed = [item._replace(call=with_drifts(item.call, names)) for item, names in pairs]
+    return result
+
+
+class Server:
+    def __init__(self, replies: Replies) -> None:
+        self._replies = replies
+        self._job: Job | None = None
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+    def __call__(self, request: Header, tensors: list[Array]) -> None:
+        targets, timeout, settings, batch = unpickled(tensors)
+        self._job = self._job or Job([Runner(target, timeout) for target in targets], settings)
+        result, drifting = self._job.check(batch), []
+        for own in result.targets:
+            parts = [without_drifts(item.call) for item in own.confirmed]
+            own.confirmed = [
+                item._replace(call=call) for item, (call, _) in zip(own.confirmed, parts, strict=True)
+            ]
+            drifting.append([names for _, names in parts])
+        self._replies.send({}, pickled((result, drifting)))

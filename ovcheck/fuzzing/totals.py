@@ -1,0 +1,93 @@
+"""Adds up the batches of a fuzz run, in order, and makes its report."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from ovcheck.engine.scheduler import CheckResult
+from ovcheck.fuzzing.batch import BatchResult, Count, TargetResult
+from ovcheck.fuzzing.confirm import Confirmed
+from ovcheck.results.kinds import Status
+from ovcheck.results.remarks import Reason, Remark
+from ovcheck.results.report import GRAPH, FuzzedTarget, Fuzzing, Run
+from ovcheck.runtimes.pool import Pool
+from ovcheck.runtimes.target import Target
+
+_CASE = "graphs"  # of each target's run that stands for the graphs that passed
+_MOST_ERRORS = 10
+
+
+def _plainness(item: Confirmed) -> tuple[int, int]:
+    (finding,) = item.run.findings
+    return finding.severity.rank, len(finding.ops)
+
+
+def add(total: BatchResult, batch: BatchResult) -> None:
+    """Each root keeps the plainest of its worst graphs."""
+    total.graphs += batch.graphs
+    total.judged += batch.judged
+    total.operators |= batch.operators
+    total.pairs |= batch.pairs
+    total.errors = [*total.errors, *batch.errors][:_MOST_ERRORS]
+    for own, later in zip(total.targets, batch.targets, strict=True):
+        own.counts += later.counts
+        own.repeats += later.repeats
+        own.learned += later.learned
+        best = {item.root: item for item in own.confirmed}
+        for item in later.confirmed:
+            best[item.root] = min(best.get(item.root, item), item, key=_plainness)
+        own.confirmed = list(best.values())
+
+
+def with_totals(empty: CheckResult, total: BatchResult, seed: int, pool: Pool) -> CheckResult:
+    """`empty` is the result of checking nothing, which has the facts about the host and the targets."""
+    results = dict(zip(pool.working, total.targets, strict=False))
+    targets = [_coverage(target, result) for target, result in results.items()]
+    report = structs.replace(
+        empty.report,
+        complete=empty.report.complete and not total.errors,
+        errors=[*empty.report.errors, *total.errors],
+        runs=[
+            run for target in pool.targets for run in _runs(target, results.get(target, TargetResult()), pool)
+        ],
+        fuzzing=Fuzzing(seed, total.graphs, total.judged, sorted(total.operators), len(total.pairs), targets),
+    )
+    calls = {item.run.findings[0].id: item.call for result in total.targets for item in result.confirmed}
+    return replace(empty, report=report, counterexamples=calls)
+
+
+def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:
+    counts = (result.counts[name] for name in (Count.RAN, Count.JUDGED, Count.FAILED, Count.AVOIDED))
+    rewritten = result.counts[Count.REWRITTEN] if target.runtime.in_onnxruntime else None
+    return FuzzedTarget(target.provider, target.env, *counts, rewritten=rewritten)  # type: ignore[misc]
+
+
+def _runs(target: Target, result: TargetResult, pool: Pool) -> Iterator[Run]:
+    for item in result.confirmed:
+        repeats = result.repeats[item.root]
+        finding = structs.replace(item.run.findings[0], count=repeats, failing_points=[])
+        yield structs.replace(item.run, points=repeats, findings=[finding])
+    passed, reason = result.counts[Count.JUDGED] - result.counts[Count.FAILED], pool.unavailable(target)
+    if reason:
+        status = Status.SKIPPED
+    elif passed:
+        status = Status.OK
+    else:
+        status, reason = (
+            Status.UNJUDGED if result.counts[Count.RAN] else Status.DECLINED,
+            Remark(Reason.NO_GRAPH_PASSED),
+        )
+    yield Run(
+        _CASE,
+        GRAPH,
+        0,
+        "",
+        target.provider,
+        target.env,
+        status,
+        passed,
+        [],
+        reason,
+        default_session=bool(passed),
+    )

@@ -1,0 +1,62 @@
+"""Tells the precision that a runtime drops by design in a quantized graph from a wrong result."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ovcheck.ir.graph import Graph, Subject
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth, anywhere, largest_finite
+from ovcheck.judge.verdict import absolute_error
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.stacks import Stacks
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.operator import NoReference
+from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.reference.ties import PRODUCTS
+
+_TRIALS = 8
+_WEIGHT_STEPS = 127
+
+
+class _OneStepOff(Interpreter):
+    """Moves by a step each quantize pair's result, and each float factor of a quantized product."""
+
+    def __init__(self, graph: Graph, trial: int) -> None:
+        self._quantized = {node.outputs[0] for node in graph.nodes if node.op == "QuantizeLinear"}
+        self._trial, self._random = trial, np.random.default_rng(trial)
+
+    def _moved(self, values: Array, step: Array | float) -> Array:
+        signs = self._random.choice((-1, 1), values.shape) if self._trial > 1 else (-1) ** self._trial
+        return round_to(dtypes.widen(values) + signs * step, values.dtype)
+
+    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+        factors = {name: scope[name] for name in node.inputs[:2] if node.op in PRODUCTS}
+        if any(anywhere(value.step != 0) for value in factors.values()):
+            coarse = {
+                name: replace(value, data=self._moved(value.data, largest_finite(value.data) / _WEIGHT_STEPS))
+                for name, value in factors.items()
+                if not anywhere(value.step != 0)
+            }
+            scope = {**scope, **coarse}
+        return super().step(node, scope)
+
+    def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
+        ends_pair = node.op == "DequantizeLinear" and node.inputs[0] in self._quantized
+        return Value(self._moved(truth.rounded(), truth.step) if ends_pair else truth.rounded())
+
+
+def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) -> bool:
+    """For one point: whether no element is further off than one step at each quantize pair would take it."""
+    ops = [node.op for node in subject.nodes]
+    if not isinstance(subject, Graph) or "DequantizeLinear" not in ops or len(ops) < 3:
+        return False
+    with contextlib.suppress(NoReference), np.errstate(all="ignore"):
+        truth = Interpreter().outputs(subject, stacks)[output]
+        trials = (_OneStepOff(subject, trial).outputs(subject, stacks)[output] for trial in range(_TRIALS))
+        moved = (absolute_error(item.rounded(), truth) for item in trials if truth.fits(item.rounded()))
+        reach = max(map(largest_finite, moved), default=0) + truth.step + truth.allowance()
+        return truth.fits(got) and bool((absolute_error(got, truth) <= reach).all())
+    return False
