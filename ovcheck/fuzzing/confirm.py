@@ -1,7 +1,6 @@
 """Checks a shrunk graph in a fresh process, as `ovcheck run` would, and names its root."""
 
 import copy
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom, experiment_of
-from ovcheck.fuzzing.traits import DYNAMIC, EMPTY, settings_of, traits_of
 from ovcheck.ir.graph import graph_dtype
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
@@ -37,16 +35,16 @@ class Confirmed(NamedTuple):
         return self.run.findings[0].root
 
 
-def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) -> Confirmed | None:
+def confirm(
+    runner: Runner, draft: Draft, symptom: Symptom, root: str, settings: Settings
+) -> Confirmed | None:
     runner.discard()
     for variant in _variants(draft):
         result = VariantCheck(variant, [runner], replace(settings, tables=False)).run()
         run = result.runs[runner.target]
-        findings = [item for item in run.findings if _is_repeated(item, symptom)]
-        if findings:
+        if findings := [item for item in run.findings if _is_repeated(item, symptom)]:
             finding = min(findings, key=lambda item: item.severity.rank)
-            root = stable_id(*_root(draft, finding))
-            name = "-".join([*list(dict.fromkeys(draft.ops))[:_NAMED_OPERATORS], root[:4]])
+            root = _wider_root(finding, draft) or root
             named = structs.replace(
                 finding,
                 id=stable_id(root, run.provider, run.env),
@@ -54,8 +52,9 @@ def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) 
                 graph=graph_text(draft),
                 root=root,
             )
+            case = "-".join([*list(dict.fromkeys(draft.ops))[:_NAMED_OPERATORS], root[:4]])
             return Confirmed(
-                structs.replace(run, case=name, findings=[named]), result.counterexamples[finding.id]
+                structs.replace(run, case=case, findings=[named]), result.counterexamples[finding.id]
             )
     return None
 
@@ -75,30 +74,15 @@ def _variants(draft: Draft) -> Iterator[Variant]:
 def _is_repeated(finding: Finding, symptom: Symptom) -> bool:
     doubts = (Detail.NOT_REPEATABLE, Detail.AT_OTHER_SIZE)
     in_doubt = finding.message and any(map(finding.message.has, doubts))
-    return not in_doubt and Symptom.of(finding.kind, symptom.severity) == symptom
+    return not in_doubt and (FindingKind.VALUE if finding.output else finding.kind) is symptom.kind
 
 
-def _root(draft: Draft, finding: Finding) -> list[object]:
-    """What all the graphs with this fault share (docs/fuzz.md)."""
-    symptom = Symptom.of(finding.kind, finding.severity)
-    ops = sorted(set(draft.ops))
+def _wider_root(finding: Finding, draft: Draft) -> str | None:
+    """Some causes and conventions are one fault in any operators."""
     if finding.cause in PROVIDER_WIDE:
-        return [finding.cause]
-    if finding.severity is Severity.CONVENTION and len(draft.nodes) > 1:
-        return [finding.convention, finding.optimizer_pass]
-    if finding.kind is FindingKind.ERROR and finding.message:
-        return [symptom.kind, finding.optimizer_pass, _gist(finding.message.first_quote, draft)]
-    choices = sorted({item for node in draft.nodes for item in settings_of(node) if "=" in item})
-    whole = sorted(traits_of(draft) & {DYNAMIC, EMPTY})
-    return [symptom.kind, finding.cause, finding.optimizer_pass, ops, choices, whole]
-
-
-def _gist(message: str, draft: Draft) -> list[str]:
-    """The place in the runtime's source that it names, or else its words without our graph's."""
-    if places := re.findall(r"\w+\.(?:cc|cpp|h|hpp):\d+", message):
-        return places[-1:]
-    own = {op.lower() for op in draft.ops}
-    return [word for word in re.findall(r"\b[a-z]{3,}\b", message.lower()) if word not in own]
+        return stable_id(finding.cause)
+    by_design = finding.severity is Severity.CONVENTION and len(draft.nodes) > 1
+    return stable_id(finding.convention, finding.optimizer_pass) if by_design else None
 
 
 def graph_text(draft: Draft) -> str:

@@ -18,7 +18,7 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.signature import Mismatch
-from ovcheck.operators.validity import validate
+from ovcheck.operators.validity import validate_types
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
 
@@ -39,7 +39,7 @@ REJECTIONS = (Unfit, Mismatch, NoReference, NotBatchable, *INVALID_MODEL)
 def node_results(node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
     """The truths of one call, with no axis of points. Raises one of REJECTIONS."""
     stacks = {name: values[name][None] for name in node.inputs if name}
-    validate(point_call(node, stacks), types=True)
+    validate_types(point_call(node, stacks))
     truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
     if not all(map(_is_fit, truths.values())):
         raise Unfit
@@ -172,6 +172,10 @@ class Draft:
         graph.initializer.extend(numpy_helper.from_array(self.tensors[name], name) for name in stored)
         domains = {domain: version for node in self.nodes for domain, version in node.opsets.items()}
         return Graph(model_of(graph, domains | {"": self.opset}))
+
+    @cached_property
+    def serialized(self) -> bytes:
+        return bytes(self.graph.model.SerializeToString())
 
     @cached_property
     def block(self) -> Block:

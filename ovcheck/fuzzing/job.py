@@ -12,8 +12,9 @@ import numpy as np
 from ovcheck.engine.bulk.worker import pickled, unpickled
 from ovcheck.engine.scan_worker import with_drifts, without_drifts
 from ovcheck.engine.settings import Settings
-from ovcheck.fuzzing.batch import Batch, BatchResult, FallbackFails, check_batch
+from ovcheck.fuzzing.batch import Batch, BatchResult, check_batch
 from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.follow_up import FallbackFails
 from ovcheck.fuzzing.symptom import execute, outcome_of, screening_calls
 from ovcheck.numerics import Array
 from ovcheck.runtimes.calls import Calls

@@ -19,9 +19,16 @@ from ovcheck.operators.signature import fixes_shape, index_inputs
 Candidates = Iterator[Callable[[], Draft]]
 Pass = Callable[[Draft], Candidates]
 
-# Where a fault does not care which of these it has, the first that keeps it stands for them all.
-_PLAINEST = ("Neg", "Abs", "Relu", "Add", "Mul", "Max", "Less", "ReduceSum", "ReduceMax", "ArgMax", "MaxPool")
-_PLAINEST += ("AveragePool", "Softmax")  # type: ignore[assignment]
+# Where a fault does not care which of a family it has, the first that keeps it stands for them all.
+_FAMILIES = (
+    ("Add", "Mul", "Max", "Sub", "Div", "Min", "Sum", "Mean", "Pow", "Mod", "PRelu"),
+    ("ReduceSum", "ReduceMax", "ReduceL1", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL2"),
+    ("Less", "Equal", "And", "Greater", "LessOrEqual", "GreaterOrEqual", "Or", "Xor"),
+    ("ArgMax", "ArgMin"),
+    ("Softmax", "LogSoftmax", "Hardmax"),
+)
+_STAND_INS = 3  # of each family
+_ANY_NODE = "Neg"  # stands for a node whose result only has to be computed
 
 
 def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -> None:
@@ -37,6 +44,19 @@ def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -
                 if (skipped := next(kept, None)) is None:
                     break
                 tried, gained = tried + skipped, len(passes) > 1 or bool(tried + skipped)
+
+
+def tried_once(fails: Callable[[Draft], bool]) -> Callable[[Draft], bool]:
+    """The passes come back to the same candidates."""
+    known: dict[tuple[bytes, ...], bool] = {}
+
+    def remembering(draft: Draft) -> bool:
+        key = draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
+        if key not in known:
+            known[key] = fails(draft)
+        return known[key]
+
+    return remembering
 
 
 def _made(make: Callable[[], Draft]) -> Iterator[Draft]:
@@ -161,22 +181,20 @@ def plainer_types(draft: Draft) -> Candidates:
         yield partial(_filled, draft)
 
 
-def _as_operator(draft: Draft, nodes: list[Node], op: str) -> Draft:
-    def changed(node: Node) -> Node:
-        unary = op in _PLAINEST[:3]
-        parts = {"inputs": node.inputs[:1], "attributes": {}} if unary else {}
-        return rebuilt(node, op=op, **parts)
-
-    return draft.changed([changed(node) if node in nodes else node for node in draft.nodes])
-
-
 def plainer_operators(named: Collection[str], draft: Draft) -> Candidates:
     """All the nodes of an operator change together, as a rewrite may need them alike."""
-    for old in dict.fromkeys(op for op in draft.ops if op not in named):
+
+    def computed(nodes: list[Node]) -> Draft:
+        changes = {node: rebuilt(node, op=_ANY_NODE, inputs=node.inputs[:1], attributes={}) for node in nodes}
+        return draft.changed([changes.get(node, node) for node in draft.nodes])
+
+    for old in dict.fromkeys(op for op in draft.ops if op not in (*named, _ANY_NODE)):
         nodes = [node for node in draft.nodes if node.op == old]
-        for op in _PLAINEST[: _PLAINEST.index(old) if old in _PLAINEST else None]:
-            if len(draft.nodes) > 1 or op not in _PLAINEST[:3] or len(nodes[0].inputs) == 1:
-                yield partial(_as_operator, draft, nodes, op)
+        if len(draft.nodes) > 1 or len(nodes[0].inputs) == 1:
+            yield partial(computed, nodes)
+        family = next((family for family in _FAMILIES if old in family), (old,))
+        for op in family[: min(family.index(old), _STAND_INS)]:
+            yield partial(_replacing, draft, nodes, op=op)
 
 
 def _data(draft: Draft) -> dict[str, Array]:

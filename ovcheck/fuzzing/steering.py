@@ -48,6 +48,9 @@ class Tally:
 class History:
     """Of one target."""
 
+    found: dict[str, str] = field(
+        default_factory=dict
+    )  # each confirmed root, by that before its cause was known
     roots: dict[Shrunk, str] = field(default_factory=dict)
     tallies: defaultdict[Shrunk, Tally] = field(default_factory=partial(defaultdict, Tally))
 
@@ -55,7 +58,7 @@ class History:
         tallies = self.tallies.copy()
         for shrunk, tally in later.tallies.items():
             tallies[shrunk] += tally
-        return History(later.roots | self.roots, tallies)
+        return History(later.found | self.found, later.roots | self.roots, tallies)
 
 
 class Steering:
@@ -66,6 +69,12 @@ class Steering:
 
     def root(self, shrunk: Shrunk) -> str | None:
         return self._before.roots.get(shrunk) or self.learned.roots.get(shrunk)
+
+    def found(self, root: str) -> str | None:
+        return self._before.found.get(root) or self.learned.found.get(root)
+
+    def has_match(self, draft: Draft, root: str) -> bool:
+        return any(self.root(shrunk) == root for shrunk in self._matches(draft))
 
     def _matches(self, draft: Draft) -> list[Shrunk]:
         traits = traits_of(draft)
@@ -92,7 +101,7 @@ class Steering:
         for shrunk in self._matches(draft):
             self.learned.tallies[shrunk] += Tally(int(passed), int(not passed))
 
-    def learn(self, draft: Draft, stages: list[Shrunk], root: str) -> None:
+    def learn(self, draft: Draft, symptom: Symptom, stages: list[Shrunk], root: str) -> None:
         """The graph shrank through those stages, of which the second has only the traits that it needs."""
         self.learned.roots |= dict.fromkeys(stages, root)
         if len(stages) > 1:
@@ -100,7 +109,7 @@ class Steering:
         for shrunk in self._matches(draft):
             if self.root(shrunk) == root:
                 self.learned.tallies[shrunk] += Tally(repeats=1, further=_further(shrunk, draft))
-            elif shrunk.symptom.kind is stages[0].symptom.kind:
+            elif shrunk.symptom.kind is symptom.kind:
                 self.learned.tallies[shrunk] += Tally(surprises=1)
 
 

@@ -1,55 +1,73 @@
 """How a graph fails on one target: first by a cheap screen, and then by the judge."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.engine.counts import FindingKey, keyed_faults
+from ovcheck.engine.counts import keyed_faults
 from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.findings.severity import grade
 from ovcheck.engine.judge_block import BlockChecker
 from ovcheck.fuzzing.draft import Draft
-from ovcheck.judge.truth import Truth
-from ovcheck.judge.verdict import Verdict, judge
+from ovcheck.ir.schemas import standard_operators
+from ovcheck.judge.truth import Truth, largest_finite
+from ovcheck.judge.verdict import Verdict, absolute_error, judge
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
 from ovcheck.operators.operator import EXACT
 from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
-from ovcheck.results.kinds import DEADLY, FindingKind, Severity
+from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.runtimes.calls import Calls
-from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.client import Failure, Runner
+from ovcheck.runtimes.messages import without_assertion
 from ovcheck.runtimes.target import Target
 
 # The noise that the judge puts on one inexact node, in units of the dtype's eps.
 _SCREEN_EPS, _NARROW_SCREEN_EPS = 6, 1
+_FAR_SHARE, _FAR_STEPS = 0.02, 3
+_TELLING_WORDS = 9
+_OUR_WORDS = {*standard_operators(), *(dtype.name for dtype in dtypes.TYPES), "float", "double"}
 
 
 class Symptom(NamedTuple):
     """What must stay the same while a graph shrinks."""
 
     kind: FindingKind  # VALUE stands for any wrong output
-    severity: Severity
-
-    @classmethod
-    def of(cls, kind: FindingKind, severity: Severity) -> "Symptom":
-        return cls(kind if kind in (*DEADLY, FindingKind.ERROR) else FindingKind.VALUE, severity)
+    severity: Severity = Severity.UNKNOWN  # of a wrong output
+    error: str = ""  # the words of the runtime's message that do not depend on the graph
 
 
 class Outcome(NamedTuple):
-    ran: bool
-    judged: bool = False
+    judged: bool
     symptom: Symptom | None = None
-    output: str = ""  # a wrong one
+
+
+def failure_symptom(failure: Failure) -> Symptom:
+    """Numbers, names of nodes and tensors, and the standard operators are left out."""
+    if failure.kind is not FindingKind.ERROR:
+        return Symptom(failure.kind)
+    words = re.findall(r"(?<![\w:])[A-Za-z]{3,}(?![\w:])", without_assertion(failure.message))
+    own = [word for word in words if word not in _OUR_WORDS]
+    return Symptom(failure.kind, error=" ".join(own[:_TELLING_WORDS]) or without_assertion(failure.message))
 
 
 def screening_calls(target: Target) -> Calls:
     """A default session. These graphs are too small for a second thread."""
     return Calls(target.default_session._replace(threads=1), default=True)
+
+
+def execute(runner: Runner, draft: Draft, calls: Calls) -> Execution:
+    return Executor(runner).execute(draft.block, None, calls)
+
+
+def was_run(execution: Execution) -> bool:
+    return not execution.declined and not execution.left_all_to_cpu
 
 
 def passes_screen(draft: Draft, outputs: Sequence[Array] | None) -> bool:
@@ -67,12 +85,22 @@ def _is_near(got: Array, truth: Truth, rounded: Array, inexact: bool) -> bool:
     if (got == rounded).all():
         return True
     if inexact and dtypes.is_float(got.dtype):
-        eps = dtypes.float_info(got.dtype).eps * (
-            _NARROW_SCREEN_EPS if dtypes.is_narrow(got.dtype) else _SCREEN_EPS
-        )
-        if (np.abs(got - truth.value) <= eps * np.abs(truth.value)).all():
+        most = _NARROW_SCREEN_EPS if dtypes.is_narrow(got.dtype) else _SCREEN_EPS
+        if (np.abs(got - truth.value) <= most * dtypes.float_info(got.dtype).eps * np.abs(truth.value)).all():
             return True
     return bool((judge(got[None], truth.map(lambda item: item[None])) == Verdict.OK).all())
+
+
+def is_far_off(draft: Draft, outputs: Sequence[Array] | None) -> bool:
+    """Guides the shrinker for a fraction of the judge's cost. It is never a verdict."""
+
+    def is_far(got: Array, truth: Truth) -> bool:
+        if not truth.fits(got):
+            return True
+        share = _FAR_SHARE * largest_finite(truth.value) if dtypes.is_float(got.dtype) else 0
+        return not (absolute_error(got, truth) <= share + _FAR_STEPS * truth.step + truth.allowance()).all()
+
+    return outputs is not None and any(map(is_far, outputs, (draft.truths[name] for name in draft.outputs)))
 
 
 def experiment_of(draft: Draft) -> Experiment:
@@ -84,26 +112,16 @@ def _expected(draft: Draft) -> ExpectedBlock:
     return next(expected_blocks(experiment_of(draft), draft.block))
 
 
-def execute(runner: Runner, draft: Draft, calls: Calls) -> Execution:
-    return Executor(runner).execute(draft.block, None, calls)
-
-
-def was_run(execution: Execution) -> bool:
-    return not execution.declined and not execution.left_all_to_cpu
-
-
 def outcome_of(runner: Runner, draft: Draft, execution: Execution, *, strict: bool) -> Outcome:
     if not was_run(execution):
-        return Outcome(ran=False)
+        return Outcome(judged=False)
     if passes_screen(draft, execution.outputs_at(0)):
-        return Outcome(ran=True, judged=True)
-    if not draft.passes_onnx_checks:
-        return Outcome(ran=True)
-    judged = BlockChecker(Executor(runner), strict).conclude(_expected(draft), execution)
-    graded: list[tuple[Severity, FindingKey]] = [
-        (grade(judged, key).severity, key) for key, *_ in keyed_faults(judged)
-    ]
-    if not graded:
-        return Outcome(ran=True, judged=bool(judged.judged.all()))
-    severity, key = min(graded, key=lambda item: item[0].rank)
-    return Outcome(True, True, Symptom.of(key.kind, severity), key.output)
+        return Outcome(judged=True)
+    if execution.failure:
+        symptom = failure_symptom(execution.failure)
+    else:
+        judged = BlockChecker(Executor(runner), strict).conclude(_expected(draft), execution)
+        if not (severities := [grade(judged, key).severity for key, *_ in keyed_faults(judged)]):
+            return Outcome(bool(judged.judged.all()))
+        symptom = Symptom(FindingKind.VALUE, min(severities, key=lambda item: item.rank))
+    return Outcome(True, symptom) if draft.passes_onnx_checks else Outcome(judged=False)

@@ -59,7 +59,8 @@ def with_totals(empty: CheckResult, total: BatchResult, seed: int, pool: Pool) -
 
 def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:
     counts = (result.counts[name] for name in (Count.RAN, Count.JUDGED, Count.FAILED, Count.AVOIDED))
-    rewritten = result.counts[Count.REWRITTEN] if target.runtime.in_onnxruntime else None
+    asked = result.counts[Count.REWRITTEN] + result.counts[Count.NOT_REWRITTEN]
+    rewritten = round(result.counts[Count.REWRITTEN] / asked, 2) if asked else None
     return FuzzedTarget(target.provider, target.env, *counts, rewritten=rewritten)  # type: ignore[misc]
 
 

@@ -73,8 +73,13 @@ def all_opsets(op: str) -> list[int]:
 
 def allowed_dtypes(formal: defs.OpSchema.FormalParameter) -> list[DType]:
     """In the order in which they are preferred."""
-    types, name = formal.types, onnx.TensorProto.DataType.Name
-    return [dtype for dtype in dtypes.TYPES if f"tensor({name(onnx_type(dtype)).lower()})" in types]
+    types = formal.types
+    return [dtype for dtype in dtypes.TYPES if _type_text(dtype) in types]
+
+
+@cache
+def _type_text(dtype: DType) -> str:
+    return f"tensor({onnx.TensorProto.DataType.Name(onnx_type(dtype)).lower()})"
 
 
 def variant_dtypes(schema: defs.OpSchema) -> list[DType]:

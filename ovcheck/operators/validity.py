@@ -59,6 +59,15 @@ def validate(call: Call, *, types: bool = False) -> Check:
     return check
 
 
+def validate_types(call: Call) -> None:
+    """The part of `validate` that a reference does not repeat. Raises Invalid."""
+    check = Check(call)
+    _input_types(check)
+    _named_types(check)
+    if check.violations:
+        raise Invalid(call.node, check.violations)
+
+
 def _required_inputs(check: Check) -> None:
     """ONNX's checker lets an empty name through among any number of inputs, and runtimes crash on it."""
     schema = check.call.node.schema
@@ -113,13 +122,17 @@ def _input_types(check: Check) -> None:
         if tensor is None or tensor.dtype not in dtypes.TYPES:
             continue
         allowed, dtype = schemas.allowed_dtypes(formal), tensor.dtype
-        names = ", ".join(item.name for item in allowed) or "a sequence or an optional"
-        choose = f"cannot be {dtype.name} at opset {check.opset}. Choose from: {names}"
-        if check.that(dtype in allowed, position, choose) and formal.is_homogeneous:
+        if dtype not in allowed:
+            names = ", ".join(item.name for item in allowed) or "a sequence or an optional"
+            check.that(
+                False, position, f"cannot be {dtype.name} at opset {check.opset}. Choose from: {names}"
+            )
+        elif formal.is_homogeneous:
             first = first_of.setdefault(formal.type_str, position)
-            wanted = check.call.raw(first).dtype
-            same = f"must be {wanted.name}, as {check.name(first)} is, and is {dtype.name}"
-            check.that(dtype == wanted, position, same)
+            if dtype != (wanted := check.call.raw(first).dtype):
+                check.that(
+                    False, position, f"must be {wanted.name}, as {check.name(first)} is, and is {dtype.name}"
+                )
 
 
 def _named_types(check: Check) -> None:

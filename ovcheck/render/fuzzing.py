@@ -17,16 +17,12 @@ def _share(part: int, whole: int) -> str:
 
 
 def _target_line(item: FuzzedTarget, graphs: int) -> str:
-    rewritten = (
-        ""
-        if item.rewritten is None
-        else f", and ONNX Runtime rewrote {_share(item.rewritten, item.ran)} of those"
-    )
+    rewritten = "" if item.rewritten is None else f", and ONNX Runtime rewrote {item.rewritten:.0%} of those"
     avoided = f", and {item.avoided:,} more were passed over as they were like a fault found before" * bool(
         item.avoided
     )
     return (
-        f"{item.target} ran {_share(item.ran, graphs)} of the graphs{rewritten * bool(item.ran)}. "
+        f"{item.target} ran {_share(item.ran, graphs)} of the graphs{rewritten}. "
         f"Of {item.judged:,} judged, {item.failed:,} failed{avoided}."
     )
 

@@ -386,7 +386,7 @@ class FuzzedTarget(Record, frozen=True):
     judged: int
     failed: int
     avoided: int  # left out or left unjudged, as they hold a fault that was found already
-    rewritten: int | None  # by ONNX Runtime's optimizer; null for another runtime
+    rewritten: float | None  # the share of those that ONNX Runtime's optimizer changed, where it has one
 
     @property
     def target(self) -> str:

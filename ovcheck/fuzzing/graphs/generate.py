@@ -108,7 +108,7 @@ def _grow(b: Builder, named: Sequence[str]) -> None:
         x = _start(b, chain)
     for op in chain:
         if x and b.chance(_BRANCH):
-            b.attempt(partial(_step, b, b.pick("Neg", "Relu", "Transpose", "Add", "Shape"), x))
+            b.attempt(partial(_step, b, b.pick("Neg", "Relu", "Transpose", "Add", "Mul"), x))
         result = x and b.attempt(partial(_step, b, op, x), _TRIES)
         if not result and op and op in named:
             result = b.attempt(partial(_from_probe, b, op), _TRIES)
