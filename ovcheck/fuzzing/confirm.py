@@ -12,6 +12,7 @@ from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom, experiment_of
+from ovcheck.fuzzing.traits import outline
 from ovcheck.ir.graph import graph_dtype
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
@@ -35,16 +36,14 @@ class Confirmed(NamedTuple):
         return self.run.findings[0].root
 
 
-def confirm(
-    runner: Runner, draft: Draft, symptom: Symptom, root: str, settings: Settings
-) -> Confirmed | None:
+def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) -> Confirmed | None:
     runner.discard()
     for variant in _variants(draft):
         result = VariantCheck(variant, [runner], replace(settings, tables=False)).run()
         run = result.runs[runner.target]
         if findings := [item for item in run.findings if _is_repeated(item, symptom)]:
             finding = min(findings, key=lambda item: item.severity.rank)
-            root = _wider_root(finding, draft) or root
+            root = _root(finding, draft, symptom)
             named = structs.replace(
                 finding,
                 id=stable_id(root, run.provider, run.env),
@@ -77,12 +76,15 @@ def _is_repeated(finding: Finding, symptom: Symptom) -> bool:
     return not in_doubt and (FindingKind.VALUE if finding.output else finding.kind) is symptom.kind
 
 
-def _wider_root(finding: Finding, draft: Draft) -> str | None:
-    """Some causes and conventions are one fault in any operators."""
+def _root(finding: Finding, draft: Draft, symptom: Symptom) -> str:
     if finding.cause in PROVIDER_WIDE:
         return stable_id(finding.cause)
-    by_design = finding.severity is Severity.CONVENTION and len(draft.nodes) > 1
-    return stable_id(finding.convention, finding.optimizer_pass) if by_design else None
+    if finding.severity is Severity.CONVENTION and len(draft.nodes) > 1:
+        return stable_id(finding.convention, finding.optimizer_pass)
+    loads = not (finding.message and finding.message.has(Detail.DOES_NOT_LOAD))
+    if finding.optimizer_pass and loads:  # one wrong rewrite gives wrong values, wrong shapes and errors
+        return stable_id(finding.optimizer_pass, outline(draft))
+    return stable_id(symptom.error) if symptom.error else stable_id(symptom.kind, outline(draft))
 
 
 def graph_text(draft: Draft) -> str:

@@ -12,13 +12,13 @@ from ovcheck.fuzzing.confirm import Confirmed, confirm
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.steering import Shrunk, Steering
 from ovcheck.fuzzing.symptom import Symptom, execute, is_far_off, outcome_of, was_run
-from ovcheck.fuzzing.traits import root_of
+from ovcheck.fuzzing.traits import suspected_root
 from ovcheck.results.kinds import DEADLY, FindingKind, Severity
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
-# At each stage of shrinking. A hang costs two timeouts.
-_ATTEMPTS, _ATTEMPTS_AT_A_HANG = 80, 3
+_ATTEMPTS_AT_A_HANG = 3  # at each stage of shrinking, as each may cost a timeout
+_WRONG = Symptom(FindingKind.VALUE, Severity.SERIOUS)
 
 # Whether the CPU provider gets a graph wrong, so that a provider which leaves nodes to it is not blamed.
 FallbackFails = Callable[[Draft], bool]
@@ -39,25 +39,24 @@ class FollowUp:
         """None if the failure is not this provider's, or does not happen again."""
         if self._is_shared(draft, execution):
             return None
-        known = self.steering.found(root_of(draft, symptom)) if symptom.error else None
+        known = self.steering.found(suspected_root(draft, symptom)) if symptom.error else None
         # A known error is shrunk again only to learn which graphs would spoil a pack.
         if known and (not self.runner.packs or self.steering.has_match(draft, known)):
             self.steering.learn(draft, symptom, [], known)
             return known
-        calls, isolated = execution.calls, Calls(self.runner.target.isolated_session)
+        calls = execution.calls._replace(retry=False)
         far = symptom.severity is Severity.SERIOUS and is_far_off(draft, execution.outputs_at(0))
+        isolated = Calls(self.runner.target.isolated_session, retry=False)
         # Such a provider may decline the graph as it shrinks, unless it runs isolated and padded.
-        if (
-            calls.default
-            and self.runner.target.runtime.needs_padding
-            and self._fails(isolated, symptom, far, draft)
-        ):
-            calls = isolated
-        quick = self._shrunk_root(draft, symptom, partial(self._fails, calls, symptom, far))
+        padded = calls.default and self.runner.target.runtime.needs_padding
+        calls = isolated if padded and self._fails(isolated, symptom, far, draft) else calls
+        if symptom.error and not known and (earlier := self._wrong_earlier(draft, calls)):
+            return self._shrunk_root(earlier, _WRONG, partial(self._fails, calls, _WRONG, True))
+        root = self._shrunk_root(draft, symptom, partial(self._fails, calls, symptom, far))
         # Rounding alone can leave a smaller graph far off, and then only the judge can guide.
-        return quick or (
-            self._shrunk_root(draft, symptom, partial(self._fails, calls, symptom, False)) if far else None
-        )
+        if far and not root:
+            return self._shrunk_root(draft, symptom, partial(self._fails, calls, symptom, False))
+        return root
 
     def _is_shared(self, draft: Draft, execution: Execution) -> bool:
         mixed = execution.calls.default or execution.attempt.mixed
@@ -75,32 +74,30 @@ class FollowUp:
             fails = outcome_of(self.runner, draft, execution, strict=self.settings.strict).symptom == symptom
         return fails and not self._is_shared(draft, execution)
 
+    def _wrong_earlier(self, draft: Draft, calls: Calls) -> Draft | None:
+        """An error often only follows from a wrong shape, and each reader of that has words of its own."""
+        shrinker = Shrinker(draft, partial(self._fails, calls, _WRONG, True))
+        earlier = shrinker.offer(shrink.valid(shrink.earlier_outputs(draft)))
+        return shrinker.best if earlier and self._fails(calls, _WRONG, False, shrinker.best) else None
+
     def _shrunk_root(self, draft: Draft, symptom: Symptom, fails: Callable[[Draft], bool]) -> str | None:
         shrinker, stages = Shrinker(draft, shrink.tried_once(fails)), list[Shrunk]()
-        attempts = _ATTEMPTS_AT_A_HANG if symptom.kind is FindingKind.TIMEOUT else _ATTEMPTS
-        root = None
-        # An error is known by its words, and keeps the operators that those name.
-        for passes in shrink.stages(draft.ops if symptom.error else self.named):
+        hangs = symptom.kind is FindingKind.TIMEOUT
+        for stage in shrink.stages(self.named, deadly=symptom.kind in DEADLY):
             before = shrinker.best
-            shrink.shrink(shrinker, passes, attempts)
-            if stages and shrinker.best is not before:
-                shrink.shrink(shrinker, shrink.FEWER_NODES, attempts)
+            shrink.shrink(shrinker, stage.passes, _ATTEMPTS_AT_A_HANG if hangs else stage.attempts)
+            if stages and shrinker.best is not before and not hangs:
+                shrink.shrink(shrinker, *shrink.FEWER_NODES)
             stages.append(Shrunk.of(shrinker.best, symptom))
-            root = self.steering.root(stages[-1])
-            if root or (len(stages) > 1 and (root := self.steering.found(root_of(shrinker.best, symptom)))):
+            suspected = suspected_root(shrinker.best, symptom)
+            if root := self.steering.root(stages[-1]) or (len(stages) > 1 and self.steering.found(suspected)):
                 break
-        if root := root or self._confirmed_root(shrinker, symptom, attempts):
-            self.steering.learn(draft, symptom, stages, root)
+        else:
+            if (
+                confirmed := confirm(self.runner, shrink.renamed(shrinker.best), symptom, self.settings)
+            ) is None:
+                return None
+            self.confirmed.append(confirmed)
+            root = self.steering.learned.found[suspected] = confirmed.root
+        self.steering.learn(draft, symptom, stages, root)
         return root
-
-    def _confirmed_root(self, shrinker: Shrinker[Draft], symptom: Symptom, attempts: int) -> str | None:
-        root = root_of(shrinker.best, symptom)
-        if symptom.kind not in DEADLY:
-            shrink.shrink(shrinker, [shrink.smaller_shapes], attempts // 4)
-            shrink.shrink(shrinker, [shrink.plainer_values], attempts // 8)
-        confirmed = confirm(self.runner, shrink.renamed(shrinker.best), symptom, root, self.settings)
-        if confirmed is None:
-            return None
-        self.confirmed.append(confirmed)
-        self.steering.learned.found[root] = confirmed.root
-        return confirmed.root

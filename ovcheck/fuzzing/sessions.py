@@ -73,7 +73,7 @@ def _packs(drafts: Sequence[Draft], calls: dict[Draft, Calls]) -> Iterator[list[
 def _passes(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> dict[Draft, Execution]:
     """A packed result can only stand for a pass."""
     pack = [PackedModel(draft.serialized, [draft.block]) for draft in drafts]
-    run_packed(runner, pack, calls)
+    run_packed(runner, pack, calls._replace(retry=False))
     results = {draft: item.results[0] for draft, item in zip(drafts, pack, strict=True) if item.results}
     return {
         draft: Execution([ResultSlice(np.zeros(1, int), stacks)], calls=calls)

@@ -1,9 +1,10 @@
 """Smaller and plainer forms of a draft, for the shrinker to try."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +28,9 @@ _FAMILIES = (
     ("ArgMax", "ArgMin"),
     ("Softmax", "LogSoftmax", "Hardmax"),
 )
+_MOST_FOR_ANY_NODE = 4  # a longer graph is a pattern, which needs its operators
 _STAND_INS = 3  # of each family
-_ANY_NODE = "Neg"  # stands for a node whose result only has to be computed
+_ANY_NODE = ("Neg", "Transpose")  # for a node that only has to compute something, or to move it
 
 
 def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -> None:
@@ -40,7 +42,7 @@ def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -
             tried = 0
             while shrinker.attempts < most:
                 remaining = list(candidates(shrinker.best))[tried:]
-                kept = (at for at, make in enumerate(remaining) if shrinker.offer(_made(make), most))
+                kept = (at for at, make in enumerate(remaining) if shrinker.offer(valid([make]), most))
                 if (skipped := next(kept, None)) is None:
                     break
                 tried, gained = tried + skipped, len(passes) > 1 or bool(tried + skipped)
@@ -59,9 +61,10 @@ def tried_once(fails: Callable[[Draft], bool]) -> Callable[[Draft], bool]:
     return remembering
 
 
-def _made(make: Callable[[], Draft]) -> Iterator[Draft]:
-    with contextlib.suppress(*REJECTIONS):
-        yield make()
+def valid(candidates: Iterable[Callable[[], Draft]]) -> Iterator[Draft]:
+    for make in candidates:
+        with contextlib.suppress(*REJECTIONS):
+            yield make()
 
 
 def _results(node: Node) -> list[str]:
@@ -129,6 +132,13 @@ def _replacing(draft: Draft, nodes: Collection[Node], **changes: object) -> Draf
     return draft.changed([rebuilt(node, **changes) if node in nodes else node for node in draft.nodes])
 
 
+def _without_last_input(draft: Draft, node: Node) -> Draft:
+    """The two of a quantize pair lose their zero point together."""
+    alike = [other for other in draft.nodes if len(node.inputs) > 2 and other.inputs[1:] == node.inputs[1:]]
+    changes = {other: rebuilt(other, inputs=other.inputs[:-1]) for other in (node, *alike)}
+    return draft.changed([changes.get(other, other) for other in draft.nodes])
+
+
 def fewer_settings(draft: Draft) -> Candidates:
     if draft.dynamic:
         yield partial(draft.changed, dynamic={})
@@ -140,7 +150,7 @@ def fewer_settings(draft: Draft) -> Candidates:
                 rest = {key: value for key, value in node.attributes.items() if key != name}
                 yield partial(_replacing, draft, [node], attributes=rest)
         if len(node.inputs) > schema.min_input:
-            yield partial(_replacing, draft, [node], inputs=node.inputs[:-1])
+            yield partial(_without_last_input, draft, node)
         used = {*draft.outputs, *(name for other in draft.nodes for name in other.inputs)}
         if len(node.outputs) > schema.min_output and node.outputs[-1] not in used:
             yield partial(_replacing, draft, [node], outputs=node.outputs[:-1])
@@ -184,14 +194,14 @@ def plainer_types(draft: Draft) -> Candidates:
 def plainer_operators(named: Collection[str], draft: Draft) -> Candidates:
     """All the nodes of an operator change together, as a rewrite may need them alike."""
 
-    def computed(nodes: list[Node]) -> Draft:
-        changes = {node: rebuilt(node, op=_ANY_NODE, inputs=node.inputs[:1], attributes={}) for node in nodes}
+    def plain(nodes: list[Node], op: str) -> Draft:
+        changes = {node: rebuilt(node, op=op, inputs=node.inputs[:1], attributes={}) for node in nodes}
         return draft.changed([changes.get(node, node) for node in draft.nodes])
 
-    for old in dict.fromkeys(op for op in draft.ops if op not in (*named, _ANY_NODE)):
+    for old in dict.fromkeys(op for op in draft.ops if op not in named):
         nodes = [node for node in draft.nodes if node.op == old]
-        if len(draft.nodes) > 1 or len(nodes[0].inputs) == 1:
-            yield partial(computed, nodes)
+        for op in takewhile(old.__ne__, _ANY_NODE) if 1 < len(draft.nodes) <= _MOST_FOR_ANY_NODE else ():
+            yield partial(plain, nodes, op)
         family = next((family for family in _FAMILIES if old in family), (old,))
         for op in family[: min(family.index(old), _STAND_INS)]:
             yield partial(_replacing, draft, nodes, op=op)
@@ -249,12 +259,20 @@ def plainer_values(draft: Draft) -> Candidates:
             yield partial(draft.changed, tensors={name: counted})
 
 
-FEWER_NODES = (earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes)
+class Stage(NamedTuple):
+    passes: Collection[Pass]
+    attempts: int
 
 
-def stages(named: Collection[str]) -> list[Collection[Pass]]:
+FEWER_NODES = Stage((earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes), 80)
+
+
+def stages(named: Collection[str], *, deadly: bool) -> list[Stage]:
     """After each, a graph may turn out to be one that is known, and so need no more."""
-    return [FEWER_NODES, [fewer_settings], [plainer_types, partial(plainer_operators, named)]]
+    plainer = Stage([plainer_types, partial(plainer_operators, named)], 40)
+    # A crash often needs its sizes, and each one costs a process.
+    smaller = [] if deadly else [Stage([smaller_shapes], 16), Stage([plainer_values], 8)]
+    return [FEWER_NODES, Stage([fewer_settings], 30), plainer, *smaller]
 
 
 def renamed(draft: Draft) -> Draft:

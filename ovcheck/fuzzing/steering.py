@@ -106,11 +106,21 @@ class Steering:
         self.learned.roots |= dict.fromkeys(stages, root)
         if len(stages) > 1:
             self.learned.tallies[stages[1]] += Tally()
+            self._generalize(stages[1], root)
         for shrunk in self._matches(draft):
             if self.root(shrunk) == root:
                 self.learned.tallies[shrunk] += Tally(repeats=1, further=_further(shrunk, draft))
             elif shrunk.symptom.kind is symptom.kind:
                 self.learned.tallies[shrunk] += Tally(surprises=1)
+
+    def _generalize(self, new: Shrunk, root: str) -> None:
+        """What two shrunk graphs with one root share is likely all that it needs. Its tally will tell."""
+        alike = [old for old in (*self._before.tallies, *self.learned.tallies) if self.root(old) == root]
+        shared = max((old.traits & new.traits for old in alike if old != new), key=len, default=frozenset())
+        if 2 * len(shared) > len(new.traits) and not any(old.traits <= shared for old in alike):
+            ops = tuple(sorted({trait[0] for trait in shared}))
+            self.learned.roots[general := Shrunk(new.symptom, ops, shared)] = root
+            self.learned.tallies[general] += Tally(repeats=1)
 
 
 def _further(shrunk: Shrunk, draft: Draft) -> set[Trait]:

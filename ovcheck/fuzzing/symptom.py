@@ -31,7 +31,8 @@ from ovcheck.runtimes.target import Target
 # The noise that the judge puts on one inexact node, in units of the dtype's eps.
 _SCREEN_EPS, _NARROW_SCREEN_EPS = 6, 1
 _FAR_SHARE, _FAR_STEPS = 0.02, 3
-_TELLING_WORDS = 9
+_FEWEST_WORDS, _MOST_WORDS = 4, 12
+_ABOUT_THE_NODE = re.compile(r"Node \(.*?\) Op \(.*?\)|While validating.*?': |\(node:.*")
 _OUR_WORDS = {*standard_operators(), *(dtype.name for dtype in dtypes.TYPES), "float", "double"}
 
 
@@ -49,12 +50,14 @@ class Outcome(NamedTuple):
 
 
 def failure_symptom(failure: Failure) -> Symptom:
-    """Numbers, names of nodes and tensors, and the standard operators are left out."""
+    """An error is known by its first sentence, without numbers, nodes, tensors and standard operators."""
     if failure.kind is not FindingKind.ERROR:
         return Symptom(failure.kind)
-    words = re.findall(r"(?<![\w:])[A-Za-z]{3,}(?![\w:])", without_assertion(failure.message))
-    own = [word for word in words if word not in _OUR_WORDS]
-    return Symptom(failure.kind, error=" ".join(own[:_TELLING_WORDS]) or without_assertion(failure.message))
+    message, words = _ABOUT_THE_NODE.sub("", without_assertion(failure.message)), list[str]()
+    for sentence in re.split(r"[.:] ", message):
+        if len(words) < _FEWEST_WORDS:
+            words += [word for word in re.findall(r"\b[A-Za-z]{2,}\b", sentence) if word not in _OUR_WORDS]
+    return Symptom(failure.kind, error=" ".join(words[:_MOST_WORDS]) or "error")
 
 
 def screening_calls(target: Target) -> Calls:

@@ -8,7 +8,7 @@ from msgspec import structs
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.fuzzing.batch import BatchResult, Count, TargetResult
 from ovcheck.fuzzing.confirm import Confirmed
-from ovcheck.results.kinds import Status
+from ovcheck.results.kinds import FindingKind, Status
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import GRAPH, FuzzedTarget, Fuzzing, Run
 from ovcheck.runtimes.pool import Pool
@@ -18,9 +18,9 @@ _CASE = "graphs"  # of each target's run that stands for the graphs that passed
 _MOST_ERRORS = 10
 
 
-def _plainness(item: Confirmed) -> tuple[int, int]:
+def _plainness(item: Confirmed) -> tuple[int, bool, int]:
     (finding,) = item.run.findings
-    return finding.severity.rank, len(finding.ops)
+    return finding.severity.rank, finding.kind is FindingKind.ERROR, len(finding.ops)
 
 
 def add(total: BatchResult, batch: BatchResult) -> None:

@@ -13,6 +13,8 @@ Traits = frozenset[Trait]
 DYNAMIC: Trait = ("", "dynamic")
 EMPTY: Trait = ("", "empty")
 _SHORT = 4  # nodes
+_QUANTIZING = {"QuantizeLinear", "DequantizeLinear"}
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Neg", "Pow"}
 
 
 def settings_of(node: Node) -> set[str]:
@@ -37,11 +39,23 @@ def traits_of(draft: Draft) -> Traits:
     return frozenset(traits)
 
 
-def root_of(draft: Draft, symptom: Symptom) -> str:
-    """A digest of what all the shrunk graphs with one fault share (docs/fuzz.md)."""
-    if symptom.error:
-        return stable_id(symptom.error)
-    # A fused pattern has the same operators whichever of its conditions a runtime forgets.
-    choices = {item for node in draft.nodes for item in settings_of(node) if "=" in item}
-    needs = sorted(choices) * (len(draft.nodes) > _SHORT), sorted(traits_of(draft) & {DYNAMIC, EMPTY})
-    return stable_id(symptom.kind, symptom.severity, sorted(set(draft.ops)), *needs)
+def outline(draft: Draft) -> list[object]:
+    """What all the shrunk graphs with one fault share, beside their symptom (docs/fuzz.md)."""
+    whole = sorted(traits_of(draft) & {DYNAMIC, EMPTY})
+    quantized = not _QUANTIZING.isdisjoint(draft.ops)
+    nodes = [node for node in draft.nodes if node.op not in _QUANTIZING] or draft.nodes[:2]
+    if len(nodes) <= _SHORT and not quantized:
+        return [sorted(set(draft.ops)), whole]
+    # A pattern is spelled in many ways, and has the same operators whichever condition a runtime forgets.
+    telling = [node.op for node in nodes if len(nodes) <= _SHORT or node.op not in _ARITHMETIC]
+    choices = {item for node in nodes for item in settings_of(node) if _is_choice(node, item)}
+    return [sorted(telling), whole, sorted(choices), quantized]
+
+
+def _is_choice(node: Node, setting: str) -> bool:
+    return "=" in setting or isinstance(node.attributes[setting], float)
+
+
+def suspected_root(draft: Draft, symptom: Symptom) -> str:
+    """All that can be told before a graph is confirmed."""
+    return stable_id(symptom) if symptom.error else stable_id(symptom, outline(draft))

@@ -13,6 +13,7 @@ class Calls(NamedTuple):
     fresh: bool = False  # no session that a runner has kept will do
     earlier: Mapping[str, Array] | None = None  # the inputs of a call that comes first
     repeats: int = 0  # the most further calls, which the points share
+    retry: bool = True  # a death is believed only if it recurs in a fresh process
 
     def changed(self, **settings: object) -> "Calls":
         return self._replace(settings=self.settings._replace(**settings))  # type: ignore[arg-type]

@@ -109,7 +109,7 @@ class Runner:
                 self._raise_if_stopped()
                 log, killed = last_line(self.log_tail()), bool(self._process and self._process.was_killed)
                 self.discard()
-                if not stepwise:
+                if not stepwise and request.calls.retry:
                     # Only a death that recurs, in a fresh process and on a known point, is blamed.
                     stepwise = True
                     continue

@@ -21,7 +21,7 @@ Operand = str | Array | float | None  # a tensor's name, a constant, or a skippe
 
 # Those that a rewrite takes for "does nothing", or folds into its neighbour.
 _NEUTRAL = (0, 0, 1, 1, 1, -1, 2, 0.5)
-_SIZES = (1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 8)
+_SIZES = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8)
 _VECTOR_SIZES = (16, 17, 32)  # these reach blocked and vector kernels
 _MOST_INPUT_ELEMENTS = 512
 _FED_SETTINGS = 0.02
@@ -43,7 +43,7 @@ class Builder:
         self._truths: dict[str, Truth] = {}
         self._names = 0
         # Few sizes, so that dimensions are often equal.
-        self._sizes = [rng.choice(_SIZES) for _ in range(rng.choice((1, 2, 3, 4)))]
+        self._sizes = [rng.choice(_SIZES) for _ in range(rng.choice((1, 1, 2, 3, 4)))]
 
     def chance(self, share: float) -> bool:
         return self.rng.random() < share
@@ -53,7 +53,7 @@ class Builder:
 
     def size(self) -> int:
         rare = self.rng.random()
-        return self.rng.choice(_VECTOR_SIZES if rare < 0.03 else (1, 2, 3) if rare < 0.2 else self._sizes)
+        return self.rng.choice(_VECTOR_SIZES if rare < 0.03 else (1, 2, 3) if rare < 0.15 else self._sizes)
 
     def sizes(self, rank: int) -> Shape:
         shape = [self.size() for _ in range(rank)]

@@ -80,13 +80,13 @@ def draw_chain(rng: random.Random, named: Sequence[str], *, quantized: bool) -> 
     rewritten = [kinds for kinds in _REWRITTEN if not wanted or any(wanted in kind for kind in kinds)]
     if quantized and rng.random() < 0.7:
         chain = [rng.choice(_QUANTIZED) for _ in range(rng.choice((1, 1, 2)))]
-    elif rewritten and rng.random() < 0.6:
+    elif rewritten and rng.random() < 0.72:
         chain = [*_of_kinds(rng, rng.choice(rewritten), wanted)]
         for position in (0, len(chain) + 1):
             chain[position:position] = [rng.choice(_COMMON)] * (rng.random() < 0.2)
     else:
         chain = [
-            rng.choice(_COMMON) if rng.random() < 0.6 else None for _ in range(rng.choice((2, 2, 3, 3, 4)))
+            rng.choice(_COMMON) if rng.random() < 0.45 else None for _ in range(rng.choice((2, 2, 3, 3, 4)))
         ]
     for op in named:
         if op not in chain:
@@ -98,6 +98,6 @@ def _of_kinds(rng: random.Random, kinds: Kinds, wanted: str | None) -> list[str]
     chain = [rng.choice(kind) for kind in kinds]
     if wanted:
         chain[rng.choice([at for at, kind in enumerate(kinds) if wanted in kind])] = wanted
-    if kinds[0] is kinds[-1] and wanted != chain[-1] and rng.random() < 0.4:
+    if kinds[0] is kinds[-1] and wanted != chain[-1] and rng.random() < 0.55:
         chain[-1] = chain[0]
     return chain

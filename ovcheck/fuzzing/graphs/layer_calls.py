@@ -22,6 +22,9 @@ RANKS = {
 def _shape(b: Builder, op: str, x: str) -> Shape:
     if not min(RANKS[op]) <= len(b.shape(x)) <= max(RANKS[op]) + (op == "MatMul"):
         raise Unfit
+    # The spec does not say what a window over no channels, or over nothing, gives.
+    if min(RANKS[op]) > 2 and 0 in b.shape(x)[1:]:
+        raise Unfit
     return b.shape(x)
 
 

@@ -82,7 +82,7 @@ def _concat(b: Builder, op: str, x: str) -> str:
 def split_parts(b: Builder, x: str, axis: int) -> list[str]:
     length = b.shape(x)[axis]
     count = b.pick(1, 2, 2, 2, 3, min(length, 4) or 1)
-    if b.chance(0.5):
+    if b.chance(0.5) and -(-length // count) * (count - 1) < length:  # the last part is not empty
         counted = count if "num_outputs" in signature("Split", b.opset).attribute_types else None
         return b.write_all("Split", [x], {"axis": axis, "num_outputs": counted}, count)
     cuts = sorted(b.rng.sample(range(1, length), count - 1) if count <= length else [0] * (count - 1))
