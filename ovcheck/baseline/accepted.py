@@ -31,8 +31,8 @@ def with_accepted(report: Report, entries: Sequence[Entry]) -> Report:
 
 
 def _news(entry: Entry, fault: Fault, report: Report) -> WorseFault | None:
-    """An entry that does not say where its fault was seen accepts it anywhere."""
-    known = {item[:3] for items in entry.seen.values() for item in items}
+    """An entry that does not say where its fault was seen accepts it anywhere, as any does in a fuzz run."""
+    known = {item[:3] for items in entry.seen.values() for item in items if not report.fuzzing}
     now = {
         (op, run.dtype, run.opset) for run, finding in report.members(fault) for op in finding.ops or [run.op]
     }

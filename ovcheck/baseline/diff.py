@@ -26,8 +26,22 @@ def identity(item: Run | Change) -> Identity:
 def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
     """Both come with their faults. The runs that an interrupted report did not reach are not lost."""
     old = _relabelled(old, new)
-    before, after = ({identity(run): run for run in report.runs} for report in (old, new))
+    fuzzed = bool(old.fuzzing and new.fuzzing)
+    before, after = (
+        {identity(run): run for run in report.runs if not (fuzzed and run.findings)} for report in (old, new)
+    )
     items = [change for key, run in after.items() for change in _run_changes(before.get(key), run)]
+    by_root = list(_pairs_by_root(old, new)) if fuzzed else []
+    items += [
+        _change(
+            ChangeKind.WORSE if earlier else ChangeKind.NEW,
+            run,
+            Remark(Difference.APPEARED, finding),
+            finding,
+        )
+        for earlier, run, finding in by_root
+        if not earlier or finding.severity.rank < earlier.severity.rank
+    ]
     slower = slowdowns(old, new)
     items += [_change(ChangeKind.NEW, run, Remark(Difference.APPEARED, item), item) for run, item in slower]
     items += [
@@ -48,6 +62,7 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
         for earlier, finding in _pairs(before.get(key), run)
         if earlier
     }
+    successors |= {earlier.id: finding.id for earlier, _, finding in by_root if earlier}
     return Changes(
         items,
         faults=fault_changes(old, new, items, successors),
@@ -56,6 +71,13 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
         versions=list(_version_changes(old, new)),
         context=[*context, *_context(old, new)],
     )
+
+
+def _pairs_by_root(old: Report, new: Report) -> Iterator[tuple[Finding | None, Run, Finding]]:
+    """Of two fuzz runs. Their graphs differ, so a finding that does not come again is not called fixed."""
+    known = {(finding.root, as_stored(run.target)): finding for run, finding in old.findings()}
+    for run, finding in new.findings():
+        yield known.get((finding.root, as_stored(run.target))), run, finding
 
 
 def _only_in(report: Report, other: Report) -> list[str]:

@@ -28,6 +28,13 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_sequence("tag:yaml.org,2002:seq", data, inline)
 
 
+class _Lines(str):
+    """Text that is written as a block."""
+
+
+_Dumper.add_representer(
+    _Lines, lambda dumper, data: dumper.represent_scalar("tag:yaml.org,2002:str", data, "|")
+)
 _Dumper.add_representer(np.ndarray, lambda dumper, data: dumper.represent_data(plain_tensor(data)))
 for _list in (list, tuple):
     _Dumper.add_representer(_list, _Dumper.represent_list)
@@ -37,8 +44,10 @@ def to_yaml(data: Mapping[str, Any]) -> str:
     return yaml.dump(data, Dumper=_Dumper, default_flow_style=None, sort_keys=False, width=100)
 
 
-def case_files(stem: str, description: str, dtype: str, call: Counterexample) -> dict[str, bytes]:
-    """STEM.yaml and the files that it names, by file name."""
+def case_files(
+    stem: str, description: str, dtype: str, call: Counterexample, text: str = ""
+) -> dict[str, bytes]:
+    """STEM.yaml and the files that it names, by file name. A graph's ONNX `text` saves it a file."""
     files: dict[str, bytes] = {}
     subject, case = call.subject, dict[str, Any](description=description)
 
@@ -51,8 +60,11 @@ def case_files(stem: str, description: str, dtype: str, call: Counterexample) ->
         subject = Graph(build_model(subject, call.inputs, call.constants))
         names = [name for name in names if name not in call.constants]
     if isinstance(subject, Graph):
-        files[f"{stem}.onnx"] = _model_file(subject).SerializeToString()
-        case["model"] = f"{stem}.onnx"
+        if text:
+            case["graph"] = _Lines(text + "\n")
+        else:
+            files[f"{stem}.onnx"] = _model_file(subject).SerializeToString()
+            case["model"] = f"{stem}.onnx"
         case["inputs"] = {name: entry(i, name) for i, name in enumerate(names)}
     else:
         # A node from a model need not have the dtype of the model's run.

@@ -15,7 +15,7 @@ from ovcheck.fuzzing.follow_up import FallbackFails, FollowUp
 from ovcheck.fuzzing.graphs.generate import generate, opsets_with
 from ovcheck.fuzzing.sessions import Ran, run_graphs
 from ovcheck.fuzzing.steering import History, Steering
-from ovcheck.fuzzing.symptom import Outcome, outcome_of, passes_screen, was_run
+from ovcheck.fuzzing.symptom import PASSED, outcome_of, passes_screen, was_run
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.process import Stopped
@@ -33,6 +33,11 @@ class Batch(NamedTuple):
     def opset(self) -> int:
         """Only graphs of one opset can share a session."""
         return random.Random(f"{self.seed} opset {self.numbers.start}").choice(opsets_with(self.named))
+
+    @property
+    def optimized(self) -> bool:
+        """The optimizer's own faults show on the CPU provider, so the others mostly run without it."""
+        return self.numbers.start // BATCH_GRAPHS % 3 == 1
 
 
 class Count(Enum):
@@ -74,7 +79,7 @@ def check_batch(
         own = TargetResult(confirmed=follow_up.confirmed, learned=steering.learned)
         wanted = [draft for draft, number in drafts.items() if not steering.avoids(draft, number)]
         own.counts[Count.AVOIDED] = len(drafts) - len(wanted)
-        for ran in run_graphs(runner, wanted):
+        for ran in run_graphs(runner, wanted, optimized=batch.optimized, strict=settings.strict):
             number = drafts[ran.draft]
             try:
                 counts = _conclude(ran, number, follow_up, own.repeats)
@@ -97,11 +102,11 @@ def check_batch(
 
 def _conclude(ran: Ran, number: int, follow_up: FollowUp, repeats: Counter[str]) -> list[Count]:
     """How the graph is to be counted."""
-    (draft, execution, _), steering = ran, follow_up.steering
+    draft, execution, steering = ran.draft, ran.execution, follow_up.steering
     if not was_run(execution):
         return []
-    outcome = Outcome(judged=True)
-    if not passes_screen(draft, execution.outputs_at(0)):
+    outcome = PASSED
+    if not ran.passed and not passes_screen(draft, execution.outputs_at(0)):
         kind = execution.failure.kind if execution.failure else FindingKind.VALUE
         if kind is not FindingKind.ERROR and steering.explains(draft, number, kind):
             steering.count(draft, passed=False)

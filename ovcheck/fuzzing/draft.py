@@ -137,6 +137,8 @@ class Draft:
         stored = frozenset(self.constants if constants is None else constants).intersection(given)
         values, truths = dict(given), dict[str, Truth]()
         for node in kept:
+            if not values.keys() >= set(filter(None, node.inputs)):
+                raise Unfit
             same = node in self.nodes and all(
                 values[name] is self.values[name] for name in node.inputs if name
             )

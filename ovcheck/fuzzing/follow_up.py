@@ -18,6 +18,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
 _ATTEMPTS_AT_A_HANG = 3  # at each stage of shrinking, as each may cost a timeout
+_LESSER = (Severity.ACCURACY, Severity.CONVENTION)  # only the judge can guide their shrinking, slowly
 _WRONG = Symptom(FindingKind.VALUE, Severity.SERIOUS)
 
 # Whether the CPU provider gets a graph wrong, so that a provider which leaves nodes to it is not blamed.
@@ -41,9 +42,12 @@ class FollowUp:
             return None
         known = self.steering.found(suspected_root(draft, symptom)) if symptom.error else None
         # A known error is shrunk again only to learn which graphs would spoil a pack.
-        if known and (not self.runner.packs or self.steering.has_match(draft, known)):
+        if known and (not self.runner.packs or self.steering.root_like(draft, symptom)):
             self.steering.learn(draft, symptom, [], known)
             return known
+        if symptom.severity in _LESSER and (alike := self.steering.root_like(draft, symptom)):
+            self.steering.learn(draft, symptom, [], alike)
+            return alike
         calls = execution.calls._replace(retry=False)
         far = symptom.severity is Severity.SERIOUS and is_far_off(draft, execution.outputs_at(0))
         isolated = Calls(self.runner.target.isolated_session, retry=False)

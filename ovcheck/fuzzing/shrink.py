@@ -13,8 +13,8 @@ from ovcheck.fuzzing.draft import REJECTIONS, Draft, Unfit, rebuilt
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import Array, dtypes
-from ovcheck.numerics.dtypes import FLOAT32
-from ovcheck.operators.signature import fixes_shape, index_inputs
+from ovcheck.numerics.dtypes import FLOAT32, INT64
+from ovcheck.operators.signature import Signature, fixes_shape, index_inputs
 
 # A candidate is made late, as making it evaluates it.
 Candidates = Iterator[Callable[[], Draft]]
@@ -23,7 +23,11 @@ Pass = Callable[[Draft], Candidates]
 # Where a fault does not care which of a family it has, the first that keeps it stands for them all.
 _FAMILIES = (
     ("Add", "Mul", "Max", "Sub", "Div", "Min", "Sum", "Mean", "Pow", "Mod", "PRelu"),
-    ("ReduceSum", "ReduceMax", "ReduceL1", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL2"),
+    (
+        *("ReduceSum", "ReduceMax", "ReduceL1", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL2"),
+        *("ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp"),
+    ),
+    ("MatMul", "Gemm"),
     ("Less", "Equal", "And", "Greater", "LessOrEqual", "GreaterOrEqual", "Or", "Xor"),
     ("ArgMax", "ArgMin"),
     ("Softmax", "LogSoftmax", "Hardmax"),
@@ -191,6 +195,20 @@ def plainer_types(draft: Draft) -> Candidates:
         yield partial(_filled, draft)
 
 
+def _as_relative(draft: Draft, nodes: list[Node], op: str) -> Draft:
+    """From opset 13 to 17, ReduceSum has its axes as an input, and its relatives as an attribute."""
+    changes, tensors = {}, {}
+    for node in nodes:
+        inputs, attributes = list(node.inputs), dict(node.attributes)
+        if "axes" in attributes and "axes" not in Signature(op, draft.opset).attribute_types:
+            inputs.append(f"{node.outputs[0]}_axes")
+            tensors[inputs[-1]] = np.array(attributes.pop("axes"), INT64)
+        changes[node] = rebuilt(node, op=op, inputs=inputs, attributes=attributes)
+    return draft.changed(
+        [changes.get(node, node) for node in draft.nodes], tensors, {*draft.constants, *tensors}
+    )
+
+
 def plainer_operators(named: Collection[str], draft: Draft) -> Candidates:
     """All the nodes of an operator change together, as a rewrite may need them alike."""
 
@@ -204,7 +222,7 @@ def plainer_operators(named: Collection[str], draft: Draft) -> Candidates:
             yield partial(plain, nodes, op)
         family = next((family for family in _FAMILIES if old in family), (old,))
         for op in family[: min(family.index(old), _STAND_INS)]:
-            yield partial(_replacing, draft, nodes, op=op)
+            yield partial(_as_relative, draft, nodes, op)
 
 
 def _data(draft: Draft) -> dict[str, Array]:

@@ -73,8 +73,9 @@ class Steering:
     def found(self, root: str) -> str | None:
         return self._before.found.get(root) or self.learned.found.get(root)
 
-    def has_match(self, draft: Draft, root: str) -> bool:
-        return any(self.root(shrunk) == root for shrunk in self._matches(draft))
+    def root_like(self, draft: Draft, symptom: Symptom) -> str | None:
+        """That of a shrunk graph with this symptom, whose traits it has."""
+        return next((self.root(item) for item in self._matches(draft) if item.symptom == symptom), None)
 
     def _matches(self, draft: Draft) -> list[Shrunk]:
         traits = traits_of(draft)

@@ -49,6 +49,9 @@ class Outcome(NamedTuple):
     symptom: Symptom | None = None
 
 
+PASSED = Outcome(judged=True)
+
+
 def failure_symptom(failure: Failure) -> Symptom:
     """An error is known by its first sentence, without numbers, nodes, tensors and standard operators."""
     if failure.kind is not FindingKind.ERROR:
@@ -119,7 +122,7 @@ def outcome_of(runner: Runner, draft: Draft, execution: Execution, *, strict: bo
     if not was_run(execution):
         return Outcome(judged=False)
     if passes_screen(draft, execution.outputs_at(0)):
-        return Outcome(judged=True)
+        return PASSED
     if execution.failure:
         symptom = failure_symptom(execution.failure)
     else:

@@ -14,7 +14,7 @@ from ovcheck.results.report import GRAPH, FuzzedTarget, Fuzzing, Run
 from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.target import Target
 
-_CASE = "graphs"  # of each target's run that stands for the graphs that passed
+_CASE = "passing-graphs"  # each target has one run for them all, with no opset and no dtype
 _MOST_ERRORS = 10
 
 

@@ -55,6 +55,8 @@ def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) ->
         return False
     with contextlib.suppress(NoReference), np.errstate(all="ignore"):
         truth = Interpreter().outputs(subject, stacks)[output]
+        if not (dtypes.is_float(truth.dtype) or anywhere(truth.step != 0)):
+            return False
         trials = (_OneStepOff(subject, trial).outputs(subject, stacks)[output] for trial in range(_TRIALS))
         moved = (absolute_error(item.rounded(), truth) for item in trials if truth.fits(item.rounded()))
         reach = max(map(largest_finite, moved), default=0) + truth.step + truth.allowance()

@@ -59,6 +59,7 @@ def _title(members: Sequence[Member], ops: Sequence[str], cause: str | None) -> 
         where = listed(ops) if len(ops) <= _NAMED else counted(len(ops), "operator")
         return f"{where} give{'s' * (len(ops) == 1)} wrong results: {explain_cause(str(cause))}"
     subject = some_of(list(dict.fromkeys(finding.ops)), _NAMED) or run.subject
+    subject = text.subject(run) if finding.graph else subject
     head = f"{subject} {_what(finding)}{_features_text(members)}{_variants_text(members)}"
     if cause:
         return f"{head}: {text.cause if finding.cause else explain_cause(cause)}"

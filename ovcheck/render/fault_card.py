@@ -18,6 +18,7 @@ class Card(NamedTuple):
     facts: list[tuple[str, str]]
     plot: Plot | None
     subjects: list[str]
+    graph: str
 
 
 def fault_card(report: Report, fault: Fault) -> Card:
@@ -29,7 +30,7 @@ def fault_card(report: Report, fault: Fault) -> Card:
     facts += FindingText(finding).facts([run])
     others = [other for other, _ in members if other.subject == run.subject and other is not run]
     facts += [("Also in", variants_text(others))] if others else []
-    return Card(fault, facts, _plot(report, fault), subjects)
+    return Card(fault, facts, _plot(report, fault), subjects, finding.graph)
 
 
 def _plot(report: Report, fault: Fault) -> Plot | None:

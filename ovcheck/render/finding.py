@@ -18,7 +18,7 @@ from ovcheck.results.remarks import Detail, Remark, Text
 from ovcheck.results.report import Example, Finding, Number, Run
 from ovcheck.results.values import leading_values, plain
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
-from ovcheck.text import counted, listed, show, ulp_text
+from ovcheck.text import counted, listed, show, some_of, ulp_text
 
 _VERBS = {
     FindingKind.MASKED: "gives a finite number where the truth is NaN or infinite",
@@ -39,6 +39,7 @@ _SESSIONS = {
 
 # A fault that lasts to the end of its dtype has no onset there.
 _LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in TYPES if is_float(dtype)}
+_NAMED_NODES = 4
 _INLINE_CHARACTERS = 72
 _TENSOR_CHARACTERS = 200
 
@@ -66,7 +67,12 @@ class FindingText:
     finding: Finding
 
     def subject(self, run: Run) -> str:
-        return listed(self.finding.ops) or run.subject
+        ops = self.finding.ops
+        if not self.finding.graph:
+            return listed(ops) or run.subject
+        if len(ops) > _NAMED_NODES:
+            return f"A graph of {len(ops)} nodes ({some_of(list(dict.fromkeys(ops)))})"
+        return " + ".join(ops) + " alone" * (len(ops) == 1)
 
     @property
     def what(self) -> str:
@@ -104,6 +110,8 @@ class FindingText:
     def where(self) -> str:
         """The failing inputs, read from the onset outward."""
         finding = self.finding
+        if finding.graph:
+            return f"in {counted(finding.count, 'graph')}"
         if finding.first is None or finding.region is Region.NAN:
             return "for NaN" if finding.region is Region.NAN else f"at {counted(finding.count, 'point')}"
         if finding.first == finding.last:
@@ -213,7 +221,7 @@ class FindingText:
         return f"{who} {self.what_at_nodes} {self.where}{probe}, in {variants}{example}. {why}".strip()
 
     def headline(self, run: Run) -> str:
-        model = f" of {run.case}" if self.finding.ops else ""
+        model = f" of {run.case}" if self.finding.ops and not self.finding.graph else ""
         return f"{self.subject(run)} on {run.target} {self.what_at_nodes}{model}{self.swept_range}"
 
     def facts(self, runs: Sequence[Run]) -> list[tuple[str, str]]:
@@ -224,6 +232,7 @@ class FindingText:
             facts += [("Input", _tensors(example, example.inputs)), ("Attributes", _attributes(example))]
             facts += [("Other provider" if finding.kind is FindingKind.DISAGREE else "Expected", expected)]
             failing = f"{finding.count:,} of {counted(runs[0].points, 'point')}"
+            failing = f"{counted(finding.count, 'graph')} shrank to this" if finding.graph else failing
             where = self.swept_range.replace(f"{counted(finding.count, 'point')}, ", "")
             facts += [("Seen", seen), ("Failing", failing + f",{where}" * bool(where))]
         cause = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"

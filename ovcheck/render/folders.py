@@ -20,12 +20,14 @@ def _stems(run: Run, finding: Finding) -> Iterator[str]:
     yield from (f"{stem}-{number}" for number in count(2))
 
 
-def _case_files(stem: str, run: Run, finding: Finding, call: Counterexample) -> dict[str, bytes]:
-    return case_files(stem, FindingText(finding).sentence([run], with_example=False), run.dtype, call)
+def finding_case(stem: str, run: Run, finding: Finding, call: Counterexample) -> dict[str, bytes]:
+    return case_files(
+        stem, FindingText(finding).sentence([run], with_example=False), run.dtype, call, finding.graph
+    )
 
 
 def save_case(folder: Path, run: Run, finding: Finding, call: Counterexample, inputs: InputFiles) -> None:
-    choices = (_case_files(stem, run, finding, call) for stem in _stems(run, finding))
+    choices = (finding_case(stem, run, finding, call) for stem in _stems(run, finding))
     contents = next(item for item in choices if not any(inputs.find(folder / name) for name in item))
     for name, content in contents.items():
         files.write_whole(folder / name, content)
@@ -51,7 +53,7 @@ def write_repro(
         "repro.py": script_of(report, run, finding, call),  # last, so that a folder with a script is whole
     }
     for stem in _stems(run, finding):
-        contents = {**_case_files(stem, run, finding, call), **own}
+        contents = {**finding_case(stem, run, finding, call), **own}
         if not any(inputs.find(parent / stem / name) for name in contents):
             break
     files.make_folder(parent / stem)

@@ -123,7 +123,7 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
 def render_html(report: Report) -> str:
     report = with_faults(report)
     faults = sorted(report.faults or (), key=lambda fault: fault.accepted)
-    every = grouped(report.runs, lambda run: run.case)
+    every = [] if report.fuzzing else grouped(report.runs, lambda run: run.case)  # its cards say it all
     every.sort(key=lambda runs: not any(run.findings for run in runs))
     large = (any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES])
     sharing = max(1, sum(large))

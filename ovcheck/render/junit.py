@@ -29,7 +29,8 @@ def _add(parent: Element, tag: str, body: str = "", **attributes: str) -> Elemen
 
 def _test(suite: Element, item: Run | Change) -> Element:
     alternative = f" ({item.alternative})" if item.alternative else ""
-    name = f"{item.op} opset {item.opset} {item.dtype} on {item.target}{alternative}"
+    variant = f" opset {item.opset} {item.dtype}" * bool(item.dtype)
+    name = f"{item.op}{variant} on {item.target}{alternative}"
     return _add(suite, "testcase", classname=item.case, name=name)
 
 
@@ -72,6 +73,7 @@ class _Tests:
         findings, alarms = sorted(run.findings, key=self._order), self.alarms.pop(identity(run), [])
         faults = [_fault_line(self._faults[self._positions[finding.id]]) for finding in findings]
         lines = [*dict.fromkeys(faults), *(FindingText(finding).sentence([run]) for finding in findings)]
+        lines += [finding.graph for finding in findings if finding.graph]
         if findings and findings[0].id in self._failing:
             _fail(test, [*lines, *_change_lines(alarms)], alarms[0].kind if alarms else findings[0].kind)
         elif alarms:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ovcheck.casefile.write import case_files
 from ovcheck.render import markdown_escape as md
 from ovcheck.render import overview
 from ovcheck.render.case import extra_sections, same_findings, web_link
 from ovcheck.render.changes import change_summary
 from ovcheck.render.fault import with_faults
 from ovcheck.render.finding import FindingText
+from ovcheck.render.folders import finding_case
 from ovcheck.render.markdown_changes import change_sections
 from ovcheck.render.remarks import sentence
 from ovcheck.render.reproduce import steps
@@ -63,6 +63,8 @@ def _title(report: Report, faults: Sequence[Fault]) -> str:
     if len(affected) == 1:
         run, finding = report.members(faults[0])[0]
         return FindingText(finding).headline(run)
+    if report.fuzzing and report.fuzzing.judged:
+        return f"{counted(len(faults), 'fault') if faults else 'No fault'} in {counted(report.fuzzing.judged, 'graph')}"
     if affected:
         names = listed(affected) if len(affected) <= 4 else counted(len(affected), "operator")
         return f"{counted(len(faults), 'fault')} in {names} on {listed(fault.target for fault in faults)}"
@@ -93,10 +95,15 @@ def _fault_line(report: Report, fault: Fault) -> str:
 
 def _finding(runs: Sequence[Run], finding: Finding) -> str:
     text = FindingText(finding)
-    return f"### {md.text(text.headline(runs[0]))}\n\n{md.labelled(text.facts(runs))}"
+    graph = md.fenced(finding.graph, "text") + "\n\n" if finding.graph else ""
+    return f"### {md.text(text.headline(runs[0]))}\n\n{graph}{md.labelled(text.facts(runs))}"
 
 
 def _details(report: Report, faults: Sequence[Fault], cases: list[list[Run]]) -> Iterator[str]:
+    examples = (_finding([run], finding) for run, finding in (report.members(fault)[0] for fault in faults))
+    if report.fuzzing:
+        yield from ["## The graphs", *examples] if faults else []
+        return
     if report.command != "scan" or len(cases) <= _DETAILED_CASES:
         for runs in sorted(cases, key=lambda runs: not any(run.findings for run in runs)):
             yield from _case(report, runs)
@@ -111,7 +118,7 @@ def _details(report: Report, faults: Sequence[Fault], cases: list[list[Run]]) ->
     yield f"## Operators\n\n{_MATRIX}\n\n" + md.table(Grid(["operator", *targets], rows, []), numeric=False)
     yield from _sections(report.runs)
     yield "## One example of each fault" if faults else ""
-    yield from (_finding([run], finding) for run, finding in (report.members(fault)[0] for fault in faults))
+    yield from examples
 
 
 def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
@@ -160,7 +167,7 @@ def _script(report: Report, run: Run, finding: Finding, call: Counterexample) ->
     script = steps(report, run, finding, call, _SCRIPT_BYTES // 2)
     if script.attached:
         return []
-    case = case_files("case", FindingText(finding).sentence([run], with_example=False), run.dtype, call)
+    case = finding_case("case", run, finding, call)
     blocks = [
         md.text(f"This shows that {FindingText(finding).headline(run)}, in {variants_text([run])}."),
         *script.blocks,

@@ -91,14 +91,19 @@ def run_notes(run: Run) -> list[str]:
     return notes
 
 
+def _in_variants(runs: Sequence[Run]) -> str:
+    """The graphs that pass in a fuzz run have none in common."""
+    return f" in {variants}" if (variants := variants_text(runs)) else ""
+
+
 def statuses(runs: Sequence[Run]) -> Iterator[tuple[Status | None, str]]:
     """What is ok, what was not checked and why, and each note, which has no status."""
     for group in grouped((run for run in runs if run.status is Status.OK), lambda run: run.label):
-        yield Status.OK, f"{group[0].label} is ok in {variants_text(group)}."
+        yield Status.OK, f"{group[0].label} is ok{_in_variants(group)}."
     unchecked = (run for run in runs if not run.judged)
     for group in grouped(unchecked, lambda run: (run.label, run.status, sentence(run.reason))):
-        run, variants = group[0], variants_text(group)
-        yield run.status, f"{run.label} was not checked in {variants} ({run.status}): {sentence(run.reason)}."
+        run, variants = group[0], _in_variants(group)
+        yield run.status, f"{run.label} was not checked{variants} ({run.status}): {sentence(run.reason)}."
     for pairs in grouped(((run, note) for run in runs for note in run_notes(run)), lambda pair: pair[1]):
         having = [run for run, _ in pairs]
         who = listed(run.label for run in having)

@@ -164,7 +164,7 @@ def _step(b: Builder, op: str | None, x: str) -> str:
 
 def _quantized(b: Builder, x: str) -> str:
     """In a QDQ graph, most results go through a quantize pair, and a few through two."""
-    for _ in range(b.pick(0, 1, 1, 1, 1, 1, 1, 1, 1, 2) if b.quantized is not None else 0):
+    for _ in range(b.chance(0.9) + b.chance(0.05) if b.quantized is not None else 0):
         if b.values[x].dtype == FLOAT32:
             x = b.attempt(partial(quantize_pair, b, x)) or x
     return x

@@ -137,7 +137,8 @@ def _gather(b: Builder, op: str, x: str) -> str:
 
 def _pad(b: Builder, op: str, x: str) -> str:
     rank, first = len(b.shape(x)), 2 if len(b.shape(x)) > 2 and b.chance(0.8) else 0
-    amounts = (0, 0, 1, 1, 1, 2, -1 * b.chance(0.3))
+    crops = min(b.shape(x)[first:], default=0) > 2 and b.chance(0.4)
+    amounts = (0, 0, 1, 1, 1, 2, -crops)
     axes = b.axes(rank) if b.opset >= 18 and b.chance(0.15) else None
     pads = [b.pick(*amounts) * (axis % rank >= first) for _ in range(2) for axis in axes or range(rank)]
     mode, value = b.pick(None, None, "constant", "constant", "reflect", "edge"), b.pick(None, None, 0, 0, 1)

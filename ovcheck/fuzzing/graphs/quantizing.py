@@ -9,7 +9,9 @@ from ovcheck.numerics import Array, DType
 from ovcheck.numerics.dtypes import FLOAT32, INT32, UINT8
 
 INT8: DType = np.dtype(np.int8)
-_SCALES = (1 / 256, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10)
+# No simple fractions of each other, or many values would lie on a tie, which either neighbour satisfies.
+_SCALES = (1 / 256, 0.0113, 0.0229, 0.0467, 0.0971, 0.211, 0.433, 0.937, 2.11, 4.79, 10.3)
+_WEIGHT_SCALES = (0.0191, 0.0523, 0.0617)
 # Without VNNI, integer kernels saturate on larger weights, as the runtimes document.
 _WEIGHT_STEPS = 6
 
@@ -42,7 +44,7 @@ def dequantized(
     zero = np.asarray(b.pick(128, 100) if dtype == UINT8 else b.pick(0, 0, 0, 3), dtype)
     steps = b.data(shape, INT32) * _WEIGHT_STEPS + b.data(shape, INT32) % _WEIGHT_STEPS
     integers = b.give(np.asarray(steps + zero, dtype), constant=constant)
-    scale = np.asarray(b.pick(0.02, 0.05, 0.0625), FLOAT32)
+    scale = np.asarray(b.pick(*_WEIGHT_SCALES), FLOAT32)
     if axis is None:
         result = b.write("DequantizeLinear", integers, scale, zero)
         b.scales[result] = float(scale)

@@ -78,8 +78,8 @@ def print_graph(console: Console, finding: Finding, indent: str) -> None:
 
 
 def _short_example(text: FindingText) -> str:
-    """An error's title says it all."""
-    if text.finding.kind is FindingKind.ERROR:
+    """An error's title says it all, unless it gives the cause instead."""
+    if text.finding.kind is FindingKind.ERROR and not text.finding.cause:
         return ""
     has_values = text.finding.example and text.finding.example.index is not None
     return text.example if has_values and len(text.example) <= _SHORT_EXAMPLE else text.brief

@@ -9,7 +9,7 @@ from ovcheck.render.remarks import sentence
 from ovcheck.render.run import header_lines, statuses, summary_lines, variants_text
 from ovcheck.render.tables import Grid, Section, alike_tables, legend, make_grid
 from ovcheck.render.terminal.console import Console
-from ovcheck.render.terminal.faults import print_fault_list
+from ovcheck.render.terminal.faults import print_fault_list, print_graph
 from ovcheck.results.kinds import FindingKind, Status
 from ovcheck.results.report import CaseInfo, Report, Run, Table
 from ovcheck.text import grouped
@@ -103,6 +103,7 @@ def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = Tr
                 which = {1: "", 2: " of both"}.get(count, f" of these {count}")
                 line += f" Cause{which}: {text.cause} [{finding.cause}]."
             console.line(line, indent=f"{console.fault_mark} ")
+            print_graph(console, finding, "    ")
         print_workaround(console, text, "  ")
 
 
