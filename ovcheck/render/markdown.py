@@ -64,7 +64,8 @@ def _title(report: Report, faults: Sequence[Fault]) -> str:
         run, finding = report.members(faults[0])[0]
         return FindingText(finding).headline(run)
     if report.fuzzing and report.fuzzing.judged:
-        return f"{counted(len(faults), 'fault') if faults else 'No fault'} in {counted(report.fuzzing.judged, 'graph')}"
+        found = counted(len(faults), "fault") if faults else "No fault"
+        return f"{found} in {counted(report.fuzzing.judged, 'random graph')}"
     if affected:
         names = listed(affected) if len(affected) <= 4 else counted(len(affected), "operator")
         return f"{counted(len(faults), 'fault')} in {names} on {listed(fault.target for fault in faults)}"
