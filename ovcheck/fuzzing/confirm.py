@@ -66,7 +66,7 @@ def _variants(draft: Draft) -> Iterator[Variant]:
         sources = {name: fixed(draft.tensors[name]) for name in node.inputs if name}
         points = Points(node.as_dynamic(draft.dynamic) if draft.dynamic else node, sources, draft.constants)
         own = next(iter(draft.values[name].dtype.name for name in node.inputs if name), dtype)
-        yield Variant(node.op, node.op, draft.opset, own, lambda: [Experiment(points)])
+        yield Variant(node.op, node.op, node.opset, own, lambda: [Experiment(points)])
     yield Variant(GRAPH, GRAPH, draft.opset, dtype, lambda: [experiment_of(draft)])
 
 

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from ovcheck.ir.build import INVALID_MODEL, infer_shapes
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node, model_of
-from ovcheck.ir.schemas import onnx_type
+from ovcheck.ir.schemas import default_opset, onnx_type
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
@@ -62,11 +62,16 @@ def rounded(truth: Truth) -> Array:
     return np.asarray(round_to(truth.value, truth.dtype))
 
 
+def own_opset(op: str, opset: int) -> int:
+    """In a graph of that opset. Another domain counts its own versions."""
+    return default_opset(op) if "." in op else opset
+
+
 def rebuilt(node: Node, **changes: Any) -> Node:
     """With another `op`, `inputs`, `outputs` or `attributes`. Raises Mismatch."""
     parts = {"op": node.op, "inputs": node.inputs, "outputs": node.outputs, "attributes": node.attributes}
     parts |= changes
-    return make_node(opset=node.opset, **parts)  # type: ignore[arg-type]
+    return make_node(opset=node.opsets[""], **parts)  # type: ignore[arg-type]
 
 
 def make_node(
@@ -77,7 +82,7 @@ def make_node(
     while given and not given[-1]:
         given.pop()
     try:
-        node = Node.make(op, opset, given, outputs, attributes)
+        node = Node.make(op, own_opset(op, opset), given, outputs, attributes)
     except (KeyError, TypeError, ValueError, onnx.defs.SchemaError) as error:
         raise Mismatch(str(error)) from error
     schema = node.schema
@@ -85,7 +90,7 @@ def make_node(
         raise Mismatch(f"{op} does not take {len(given)} inputs at opset {opset}")
     if not schema.min_output <= len(outputs) <= schema.max_output:
         raise Mismatch(f"{op} does not give {len(outputs)} outputs at opset {opset}")
-    return node
+    return Node(node.proto, {**node.opsets, "": opset}) if "." in op else node
 
 
 @dataclass(frozen=True, eq=False)

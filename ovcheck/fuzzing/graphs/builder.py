@@ -8,7 +8,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ovcheck.fuzzing.draft import MOST_ELEMENTS, REJECTIONS, Draft, Unfit, make_node, node_results, rounded
+from ovcheck.fuzzing.draft import (
+    MOST_ELEMENTS,
+    REJECTIONS,
+    Draft,
+    Unfit,
+    make_node,
+    node_results,
+    own_opset,
+    rounded,
+)
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import schema_at
 from ovcheck.judge.truth import Truth
@@ -193,9 +202,9 @@ class Builder:
 
 @cache
 def signature(op: str, opset: int) -> Signature:
-    if schema_at(op, opset) is None:
+    if schema_at(op, own_opset(op, opset)) is None:
         raise Mismatch(f"opset {opset} has no {op}")
-    return Signature(op, opset)
+    return Signature(op, own_opset(op, opset))
 
 
 @cache

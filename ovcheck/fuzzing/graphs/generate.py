@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from ovcheck.errors import InputError, SourceLocation
-from ovcheck.fuzzing.draft import Draft, Unfit
+from ovcheck.fuzzing.draft import Draft, Unfit, own_opset
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.chains import Chain, draw_chain
 from ovcheck.fuzzing.graphs.layer_calls import LAYER_CALLS, RANKS
@@ -42,7 +42,7 @@ def can_fuzz(op: str) -> bool:
 
 
 def _exists(op: str, opset: int) -> bool:
-    return (schema := schema_at(op, opset)) is not None and not schema.deprecated
+    return (schema := schema_at(op, own_opset(op, opset))) is not None and not schema.deprecated
 
 
 def parse_operators(names: Sequence[str]) -> tuple[str, ...]:
@@ -67,8 +67,7 @@ def opsets_with(ops: tuple[str, ...]) -> list[int]:
 
 @cache
 def _takers(opset: int, dtype: DType) -> list[str]:
-    ops = sorted(op for op in recorded_operators() if can_fuzz(op) and _exists(op, opset))
-    return [op for op in ops if slots(op, opset, dtype)]
+    return [op for op in _every(opset) if slots(op, opset, dtype)]
 
 
 @cache
