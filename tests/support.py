@@ -18,5 +18,11 @@ def verdict(run):
     return ",".join(sorted({finding["kind"] for finding in run["findings"]})) or run["status"]
 
 
+def spoiling(op):
+    """A statement for `plant_in`'s `opening`, which negates the outputs of each model with that operator."""
+    wrong = "lambda feeds, run=s.run: [np.asarray(-y if y.dtype.kind == 'f' else y) for y in run(feeds)]"
+    return f"if b'{op}' in model: s = super().open(model, **options); s.run = {wrong}; return s"
+
+
 def run_script(script):
     return subprocess.run([sys.executable, "-E", script], capture_output=True, text=True, cwd="/")

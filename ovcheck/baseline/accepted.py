@@ -59,7 +59,7 @@ def _updated(entry: Entry, fault: Fault | None, coverage: Coverage) -> Entry | N
     if fault is None:
         return replace(entry, seen=seen) if seen or not entry.seen else None
     # What this run did not look at may be the worst of the fault.
-    in_part = entry.severity and coverage.seen(target, entry.seen, None)
+    in_part = entry.severity and (coverage.by_chance or coverage.seen(target, entry.seen, None))
     severity = entry.severity if in_part and entry.severity.rank < fault.severity.rank else fault.severity
     updated = replace(entry, severity=severity, target=target, seen=seen)
     # The user may have reworded the title, so it stays until it is out of date.

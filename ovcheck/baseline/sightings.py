@@ -60,8 +60,8 @@ class Coverage:
         self._report = report
         self._scan = report.command == "scan"
         self._runs: dict[str, dict[str, dict[tuple[object, ...], list[Run]]]] = defaultdict(dict)
-        # Random graphs may miss a fault that is still there, so they never show that one has gone.
-        for run in report.runs if report.complete and not report.errors and not report.fuzzing else ():
+        self.by_chance = report.fuzzing is not None  # so it may miss a fault that is still there
+        for run in report.runs if report.complete and not report.errors and not self.by_chance else ():
             runs = self._runs[as_read(as_stored(run.target))].setdefault(self._command(run), {})
             runs.setdefault(self._variant(run), []).append(run)
 
@@ -102,7 +102,7 @@ class Coverage:
         seen = {
             command: items for command, items in before.items() if not self.looked(target, command, items)
         }
-        for run, finding in self._report.members(fault) if fault and not self._report.fuzzing else ():
+        for run, finding in self._report.members(fault) if fault and not self.by_chance else ():
             own = self._command(run)
             command = next((command for command in seen if _within(own, command)), own)
             known = seen.get(command, frozenset())

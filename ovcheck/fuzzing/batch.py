@@ -1,23 +1,22 @@
 """Makes one batch of graphs, checks it on every target, and follows up each failure."""
 
+import contextlib
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ovcheck.engine.settings import Settings
-from ovcheck.errors import MeasurementError, own_failure
+from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.fuzzing.confirm import Confirmed
 from ovcheck.fuzzing.draft import Draft
-from ovcheck.fuzzing.follow_up import FallbackFails, FollowUp
+from ovcheck.fuzzing.follow_up import FollowUp, Tested
 from ovcheck.fuzzing.graphs.generate import generate, opsets_with
 from ovcheck.fuzzing.sessions import Ran, run_graphs
 from ovcheck.fuzzing.steering import History, Steering
-from ovcheck.fuzzing.symptom import PASSED, outcome_of, passes_screen, was_run
+from ovcheck.fuzzing.symptom import outcome_of, passes_screen, was_run
 from ovcheck.results.kinds import FindingKind
-from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.process import Stopped
 
 BATCH_GRAPHS = 64
@@ -42,8 +41,11 @@ class Batch(NamedTuple):
 
 class Count(Enum):
     RAN = auto()
-    JUDGED = auto()
+    PASSED = auto()
     FAILED = auto()
+    UNJUDGED = auto()
+    UNCONFIRMED = auto()
+    LEFT_TO_CPU = auto()
     AVOIDED = auto()
     REWRITTEN = auto()
     NOT_REWRITTEN = auto()
@@ -65,56 +67,71 @@ class BatchResult:
     pairs: set[tuple[str, str]] = field(default_factory=set)
     targets: list[TargetResult] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    is_last: bool = False  # a provider or the host has stopped working
 
 
-def check_batch(
-    batch: Batch, runners: Sequence[Runner], fallbacks: Mapping[Runner, FallbackFails], settings: Settings
-) -> BatchResult:
-    opset = batch.opset
-    drafts = {generate(batch.seed, number, opset, batch.named): number for number in batch.numbers}
-    result, judged = BatchResult(len(drafts)), set[Draft]()
-    for runner, history in zip(runners, batch.histories, strict=True):
-        steering = Steering(history)
-        follow_up = FollowUp(runner, fallbacks.get(runner), steering, settings, batch.named)
-        own = TargetResult(confirmed=follow_up.confirmed, learned=steering.learned)
-        wanted = [draft for draft, number in drafts.items() if not steering.avoids(draft, number)]
-        own.counts[Count.AVOIDED] = len(drafts) - len(wanted)
-        for ran in run_graphs(runner, wanted, optimized=batch.optimized, strict=settings.strict):
-            number = drafts[ran.draft]
-            try:
-                counts = _conclude(ran, number, follow_up, own.repeats)
-            except (Stopped, MeasurementError):
-                raise
-            except Exception as error:
-                runner.discard()  # it may be in the middle of a reply
-                result.errors.append(own_failure(f" on graph {number} of seed {batch.seed}", error))
-                continue
-            own.counts.update(counts)
-            judged.update([ran.draft] * (Count.JUDGED in counts))
-            if Count.RAN in counts and ran.rewritten is not None:
-                own.counts[Count.REWRITTEN if ran.rewritten else Count.NOT_REWRITTEN] += 1
-        result.targets.append(own)
+def check_batch(batch: Batch, targets: Sequence[Tested]) -> BatchResult:
+    """A failure of ovcheck itself costs the graph that it happens on, or at most this batch."""
+    result = BatchResult(len(batch.numbers), targets=[TargetResult() for _ in targets])
+    judged = set[Draft]()
+    with _own_failures(result, f" on graphs {batch.numbers[0]} to {batch.numbers[-1]}", targets):
+        opset = batch.opset
+        drafts = {generate(batch.seed, number, opset, batch.named): number for number in batch.numbers}
+        for tested, history, own in zip(targets, batch.histories, result.targets, strict=True):
+            steering = Steering(history)
+            follow_up = FollowUp(tested, steering, batch.named, own.confirmed)
+            wanted = [draft for draft, number in drafts.items() if not steering.avoids(draft, number)]
+            own.learned, own.counts[Count.AVOIDED] = steering.learned, len(drafts) - len(wanted)
+            for ran in run_graphs(
+                tested.runner, wanted, optimized=batch.optimized, strict=tested.settings.strict
+            ):
+                with _own_failures(result, f" on graph {drafts[ran.draft]}", targets):
+                    if was_run(ran.execution) and _count(ran, drafts[ran.draft], follow_up, own):
+                        judged.add(ran.draft)
     result.judged = len(judged)
     result.operators.update(*(draft.ops for draft in judged))
     result.pairs.update(*(draft.pairs for draft in judged))
     return result
 
 
-def _conclude(ran: Ran, number: int, follow_up: FollowUp, repeats: Counter[str]) -> list[Count]:
-    """How the graph is to be counted."""
-    draft, execution, steering = ran.draft, ran.execution, follow_up.steering
-    if not was_run(execution):
-        return []
-    outcome = PASSED
-    if not ran.passed and not passes_screen(draft, execution.outputs_at(0)):
-        kind = execution.failure.kind if execution.failure else FindingKind.VALUE
-        if kind is not FindingKind.ERROR and steering.explains(draft, number, kind):
-            steering.count(draft, passed=False)
-            return [Count.RAN, Count.AVOIDED]
-        outcome = outcome_of(follow_up.runner, draft, execution, strict=follow_up.settings.strict)
-    root = outcome.symptom and follow_up.root(draft, execution, outcome.symptom)
-    if not outcome.judged or (outcome.symptom and not root):
-        return [Count.RAN]
-    steering.count(draft, passed=not root)
-    repeats.update([root] if root else [])
-    return [Count.RAN, Count.JUDGED, *[Count.FAILED] * bool(root)]
+@contextlib.contextmanager
+def _own_failures(result: BatchResult, where: str, targets: Sequence[Tested]) -> Iterator[None]:
+    try:
+        yield
+    except (Stopped, InputError):
+        raise
+    except Exception as error:
+        for tested in targets:
+            tested.runner.discard()  # it may be in the middle of a reply
+        result.errors.append(own_failure(where, error))
+        if isinstance(error, MeasurementError):
+            result.is_last = True
+
+
+def _count(ran: Ran, number: int, follow_up: FollowUp, result: TargetResult) -> bool:
+    """Counts a graph that the provider ran, and says whether it was judged."""
+    counted = _conclusion(ran, number, follow_up, result.repeats)
+    result.counts.update([Count.RAN, counted])
+    if ran.rewritten is not None:
+        result.counts[Count.REWRITTEN if ran.rewritten else Count.NOT_REWRITTEN] += 1
+    if counted in (Count.PASSED, Count.FAILED, Count.AVOIDED):
+        follow_up.steering.count(ran.draft, passed=counted is Count.PASSED)
+    return counted in (Count.PASSED, Count.FAILED)
+
+
+def _conclusion(ran: Ran, number: int, follow_up: FollowUp, repeats: Counter[str]) -> Count:
+    draft, execution, tested = ran.draft, ran.execution, follow_up.tested
+    if ran.passed or passes_screen(draft, execution.outputs_at(0)):
+        return Count.PASSED
+    kind = execution.failure.kind if execution.failure else FindingKind.VALUE
+    if kind is not FindingKind.ERROR and follow_up.steering.explains(draft, number, kind):
+        return Count.AVOIDED
+    judged, symptom = outcome_of(tested.runner, draft, execution, strict=tested.settings.strict)
+    if symptom is None:
+        return Count.PASSED if judged else Count.UNJUDGED
+    if tested.is_cpus(draft, execution, symptom):
+        return Count.LEFT_TO_CPU
+    if (root := follow_up.root(draft, execution, symptom)) is None:
+        return Count.UNCONFIRMED
+    repeats[root] += 1
+    return Count.FAILED

@@ -14,8 +14,8 @@ from ovcheck.engine.scan_worker import with_drifts, without_drifts
 from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.batch import Batch, BatchResult, check_batch
 from ovcheck.fuzzing.draft import Draft
-from ovcheck.fuzzing.follow_up import FallbackFails
-from ovcheck.fuzzing.symptom import execute, outcome_of, screening_calls
+from ovcheck.fuzzing.follow_up import Fallback, Tested
+from ovcheck.fuzzing.symptom import Symptom, execute, outcome_of, screening_calls
 from ovcheck.numerics import Array
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
@@ -31,34 +31,37 @@ _ALLOCATIONS_PER_COLLECTION = 50_000
 
 class Job:
     def __init__(self, runners: Sequence[Runner], settings: Settings) -> None:
-        self._runners, self._settings = runners, settings
+        self._runners = runners
         self._own: list[Runner] = []
-        self._fallbacks = {item: self._fallback(item) for item in runners if item.target.runtime.falls_back}
+        self._targets = [Tested(runner, self._fallback(runner), settings) for runner in runners]
         self._batches = 0
 
-    def _fallback(self, runner: Runner) -> FallbackFails:
+    def _fallback(self, runner: Runner) -> Fallback | None:
         """Where the CPU provider is checked too, the faults of the optimizer that they share are its own."""
+        if not runner.target.runtime.falls_back:
+            return None
         for other in self._runners:
             if other.target.runtime.is_fallback and other.target.env == runner.target.env:
-                return partial(_fails, other, screening_calls(other.target))
+                return partial(_symptom, other, screening_calls(other.target))
         cpu = next(item for item in RUNTIMES if item.is_fallback)
         self._own.append(Runner(replace(runner.target, runtime=cpu, options={}), runner.timeout))
-        return partial(_fails, self._own[-1], Calls())
+        return partial(_symptom, self._own[-1], Calls())
 
     def check(self, batch: Batch) -> BatchResult:
         self._batches += 1
-        for runner in self._runners if not self._batches % _BATCHES_A_PROCESS else ():
-            runner.discard()
+        if self._batches % _BATCHES_A_PROCESS == 0:
+            for runner in self._runners:
+                runner.discard()
         with np.errstate(all="ignore"):
-            return check_batch(batch, self._runners, self._fallbacks, self._settings)
+            return check_batch(batch, self._targets)
 
     def close(self) -> None:
         for runner in self._own:
             runner.stop()
 
 
-def _fails(runner: Runner, calls: Calls, draft: Draft) -> bool:
-    return outcome_of(runner, draft, execute(runner, draft, calls), strict=False).symptom is not None
+def _symptom(runner: Runner, calls: Calls, draft: Draft) -> Symptom | None:
+    return outcome_of(runner, draft, execute(runner, draft, calls), strict=False).symptom
 
 
 def check_in_worker(

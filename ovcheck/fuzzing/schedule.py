@@ -99,12 +99,13 @@ def _add_batches(
         while True:
             elapsed = time.monotonic() - started
             progress(total.graphs if request.graphs else elapsed)
-            if elapsed < request.seconds or not (total.graphs or pending):
+            if not total.is_last and (elapsed < request.seconds or not (total.graphs or pending)):
                 histories = [item.learned for item in total.targets]
                 own = islice(numbers, MOST_JOBS - len(pending))
                 pending.extend(submit(Batch(request.seed, item, request.named, histories)) for item in own)
             else:
-                while len(pending) > (not total.graphs) and pending[-1].cancel():
+                fewest = 0 if total.graphs else 1  # however short the time, one batch runs
+                while len(pending) > fewest and pending[-1].cancel():
                     pending.pop()
             if not pending:
                 return

@@ -49,7 +49,8 @@ def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -
                 kept = (at for at, make in enumerate(remaining) if shrinker.offer(valid([make]), most))
                 if (skipped := next(kept, None)) is None:
                     break
-                tried, gained = tried + skipped, len(passes) > 1 or bool(tried + skipped)
+                tried += skipped
+                gained = len(passes) > 1 or tried > 0  # what failed before this gain may work now
 
 
 def tried_once(fails: Callable[[Draft], bool]) -> Callable[[Draft], bool]:
@@ -161,8 +162,7 @@ def fewer_settings(draft: Draft) -> Candidates:
 
 
 def _as_float32(draft: Draft, dtype: np.dtype) -> Draft:
-    settings = {name for node in draft.nodes for name in _settings(node)}
-    given = (name for name, tensor in draft.tensors.items() if tensor.dtype == dtype and name not in settings)
+    given = (name for name, tensor in _data(draft).items() if tensor.dtype == dtype)
     to = {"to": onnx_type(FLOAT32)}
     nodes = [
         rebuilt(node, attributes=to) if node.attributes.get("to") == onnx_type(dtype) else node

@@ -82,7 +82,7 @@ class Steering:
         new = (shrunk for shrunk in self.learned.tallies if shrunk not in self._before.tallies)
         return [shrunk for shrunk in (*self._before.tallies, *new) if shrunk.traits <= traits]
 
-    def _is_familiar(self, shrunk: Shrunk, draft: Draft) -> Tally | None:
+    def _steady_tally(self, shrunk: Shrunk, draft: Draft) -> Tally | None:
         """Its tally, if graphs like this one have nearly always shrunk to it."""
         tally = self._before.tallies.get(shrunk, Tally()) + self.learned.tallies.get(shrunk, Tally())
         steady = tally.repeats >= _FEWEST_REPEATS + _REPEATS_A_SURPRISE * tally.surprises
@@ -90,13 +90,13 @@ class Steering:
 
     def avoids(self, draft: Draft, number: int) -> bool:
         """Whether it would probably fail for a known fault, and so is not worth running."""
-        tallies = (self._is_familiar(shrunk, draft) for shrunk in self._matches(draft))
+        tallies = (self._steady_tally(shrunk, draft) for shrunk in self._matches(draft))
         return bool(number % _ALWAYS_CHECKED) and any(item and item.failed > item.passed for item in tallies)
 
     def explains(self, draft: Draft, number: int, kind: FindingKind) -> bool:
         """Whether its failure is probably a known fault, and so is not worth judging and shrinking."""
         alike = (shrunk for shrunk in self._matches(draft) if shrunk.symptom.kind is kind)
-        return bool(number % _ALWAYS_CHECKED) and any(self._is_familiar(shrunk, draft) for shrunk in alike)
+        return bool(number % _ALWAYS_CHECKED) and any(self._steady_tally(shrunk, draft) for shrunk in alike)
 
     def count(self, draft: Draft, *, passed: bool) -> None:
         for shrunk in self._matches(draft):

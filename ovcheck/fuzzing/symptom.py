@@ -80,17 +80,24 @@ def passes_screen(draft: Draft, outputs: Sequence[Array] | None) -> bool:
     """Whether each output is so near the reference that the judge, which takes far longer, is not needed."""
     if outputs is None:
         return False
-    inexact = any(operator(op).budget != EXACT for op in draft.ops)
-    pairs = zip(draft.outputs, outputs, strict=True)
-    return all(_is_near(got, draft.truths[name], draft.values[name], inexact) for name, got in pairs)
+    rounded_on_the_way, inexact = set[str](), set[str]()
+    for node in draft.nodes:
+        if not inexact.isdisjoint(node.inputs):
+            rounded_on_the_way.update(node.outputs)
+        if node.outputs[0] in rounded_on_the_way or operator(node.op).budget != EXACT:
+            inexact.update(filter(None, node.outputs))
+    return all(
+        _is_near(got, draft.truths[name], draft.values[name], name in rounded_on_the_way)
+        for name, got in zip(draft.outputs, outputs, strict=True)
+    )
 
 
-def _is_near(got: Array, truth: Truth, rounded: Array, inexact: bool) -> bool:
+def _is_near(got: Array, truth: Truth, rounded: Array, noisy: bool) -> bool:
     if not truth.fits(got):
         return False
     if (got == rounded).all():
         return True
-    if inexact and dtypes.is_float(got.dtype):
+    if noisy and dtypes.is_float(got.dtype):
         most = _NARROW_SCREEN_EPS if dtypes.is_narrow(got.dtype) else _SCREEN_EPS
         if (np.abs(got - truth.value) <= most * dtypes.float_info(got.dtype).eps * np.abs(truth.value)).all():
             return True

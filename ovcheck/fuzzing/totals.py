@@ -28,6 +28,7 @@ def add(total: BatchResult, batch: BatchResult) -> None:
     total.graphs += batch.graphs
     total.judged += batch.judged
     total.operators |= batch.operators
+    total.is_last |= batch.is_last
     total.pairs |= batch.pairs
     total.errors = [*total.errors, *batch.errors][:_MOST_ERRORS]
     for own, later in zip(total.targets, batch.targets, strict=True):
@@ -58,10 +59,19 @@ def with_totals(empty: CheckResult, total: BatchResult, seed: int, pool: Pool) -
 
 
 def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:
-    counts = (result.counts[name] for name in (Count.RAN, Count.JUDGED, Count.FAILED, Count.AVOIDED))
-    asked = result.counts[Count.REWRITTEN] + result.counts[Count.NOT_REWRITTEN]
-    rewritten = round(result.counts[Count.REWRITTEN] / asked, 2) if asked else None
-    return FuzzedTarget(target.provider, target.env, *counts, rewritten=rewritten)  # type: ignore[misc]
+    counts = result.counts
+    asked = counts[Count.REWRITTEN] + counts[Count.NOT_REWRITTEN]
+    return FuzzedTarget(
+        target.provider,
+        target.env,
+        ran=counts[Count.RAN],
+        judged=counts[Count.PASSED] + counts[Count.FAILED],
+        failed=counts[Count.FAILED],
+        avoided=counts[Count.AVOIDED],
+        unconfirmed=counts[Count.UNCONFIRMED],
+        left_to_cpu=counts[Count.LEFT_TO_CPU],
+        rewritten=round(counts[Count.REWRITTEN] / asked, 2) if asked else None,
+    )
 
 
 def _runs(target: Target, result: TargetResult, pool: Pool) -> Iterator[Run]:
@@ -69,16 +79,15 @@ def _runs(target: Target, result: TargetResult, pool: Pool) -> Iterator[Run]:
         repeats = result.repeats[item.root]
         finding = structs.replace(item.run.findings[0], count=repeats, failing_points=[])
         yield structs.replace(item.run, points=repeats, findings=[finding])
-    passed, reason = result.counts[Count.JUDGED] - result.counts[Count.FAILED], pool.unavailable(target)
+    passed, reason = result.counts[Count.PASSED], pool.unavailable(target)
     if reason:
         status = Status.SKIPPED
     elif passed:
         status = Status.OK
+    elif result.counts[Count.RAN]:
+        status, reason = Status.UNJUDGED, Remark(Reason.NO_GRAPH_PASSED)
     else:
-        status, reason = (
-            Status.UNJUDGED if result.counts[Count.RAN] else Status.DECLINED,
-            Remark(Reason.NO_GRAPH_PASSED),
-        )
+        status, reason = Status.DECLINED, Remark(Reason.NO_GRAPH_TAKEN)
     yield Run(
         _CASE,
         GRAPH,

@@ -5,6 +5,7 @@ from functools import lru_cache
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.ir.node import Node
+from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.validity import FLAGS
 from ovcheck.results.report import stable_id
 
@@ -26,16 +27,23 @@ def settings_of(node: Node) -> set[str]:
     }
 
 
+def _data(draft: Draft, node: Node) -> Array:
+    return draft.values[node.inputs[0] if node.inputs else node.outputs[0]]
+
+
 @lru_cache(maxsize=256)
 def traits_of(draft: Draft) -> Traits:
     traits: set[Trait] = {(reader, "reads", maker) for maker, reader in draft.pairs}
     for node in draft.nodes:
-        data = draft.values[node.inputs[0] if node.inputs else node.outputs[0]]
+        data = _data(draft, node)
         traits.add((node.op, data.dtype.name))
         traits.update((node.op, setting) for setting in settings_of(node))
-        traits.update([(node.op, "scalar")] * (not data.ndim))
-    traits.update([DYNAMIC] * bool(draft.dynamic))
-    traits.update([EMPTY] * any(not tensor.size for tensor in draft.values.values()))
+        if not data.ndim:
+            traits.add((node.op, "scalar"))
+    if draft.dynamic:
+        traits.add(DYNAMIC)
+    if not all(tensor.size for tensor in draft.values.values()):
+        traits.add(EMPTY)
     return frozenset(traits)
 
 
@@ -44,8 +52,12 @@ def outline(draft: Draft) -> list[object]:
     whole = sorted(traits_of(draft) & {DYNAMIC, EMPTY})
     quantized = not _QUANTIZING.isdisjoint(draft.ops)
     nodes = [node for node in draft.nodes if node.op not in _QUANTIZING] or draft.nodes[:2]
+    if not quantized:
+        dtype = _data(draft, nodes[0]).dtype
+        whole.append(("", dtype.name if dtypes.is_float(dtype) else "integers"))
     if len(nodes) <= _SHORT and not quantized:
-        return [sorted(set(draft.ops)), whole]
+        modes = sorted(item for item in settings_of(nodes[0]) if item.partition("=")[0] == "mode")
+        return [sorted(set(draft.ops)), whole, *[modes] * (len(nodes) == 1)]
     # A pattern is spelled in many ways, and has the same operators whichever condition a runtime forgets.
     telling = [node.op for node in nodes if len(nodes) <= _SHORT or node.op not in _ARITHMETIC]
     choices = {item for node in nodes for item in settings_of(node) if _is_choice(node, item)}

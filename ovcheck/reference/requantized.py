@@ -17,7 +17,8 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.reference.interpreter import Interpreter, Value
 from ovcheck.reference.ties import PRODUCTS
 
-_TRIALS = 8
+_TRIALS = 12
+_ELEMENT_FACTOR = 2
 _WEIGHT_STEPS = 127
 
 
@@ -58,7 +59,11 @@ def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) ->
         if not (dtypes.is_float(truth.dtype) or anywhere(truth.step != 0)):
             return False
         trials = (_OneStepOff(subject, trial).outputs(subject, stacks)[output] for trial in range(_TRIALS))
-        moved = (absolute_error(item.rounded(), truth) for item in trials if truth.fits(item.rounded()))
-        reach = max(map(largest_finite, moved), default=0) + truth.step + truth.allowance()
+        moved = np.zeros(truth.value.shape)
+        for item in trials:
+            if truth.fits(item.rounded()):
+                moved = np.fmax(moved, absolute_error(item.rounded(), truth))
+        # A few trials can miss by chance at one element, but a sensitive element excuses no other.
+        reach = np.minimum(largest_finite(moved), _ELEMENT_FACTOR * moved) + truth.step + truth.allowance()
         return truth.fits(got) and bool((absolute_error(got, truth) <= reach).all())
     return False

@@ -17,13 +17,17 @@ def _share(part: int, whole: int) -> str:
 
 
 def _target_line(item: FuzzedTarget, graphs: int) -> str:
-    rewritten = "" if item.rewritten is None else f", and ONNX Runtime rewrote {item.rewritten:.0%} of those"
-    avoided = f", and {item.avoided:,} more were passed over as they were like a fault found before" * bool(
-        item.avoided
-    )
-    return (
-        f"{item.target} ran {_share(item.ran, graphs)} of the graphs{rewritten}. "
-        f"Of {item.judged:,} judged, {item.failed:,} failed{avoided}."
+    ran = f"{item.target} ran {_share(item.ran, graphs)} of the graphs"
+    if item.rewritten is not None:
+        ran += f", and ONNX Runtime's optimizer rewrites about {item.rewritten:.0%} of those"
+    others = {
+        "passed over as like a fault found before": item.avoided,
+        "wrong on the CPU provider too": item.left_to_cpu,
+        "failed once, but not in a fresh process": item.unconfirmed,
+    }
+    unjudged = "; ".join(f"{count:,} {why}" for why, count in others.items() if count)
+    return f"{ran}. Of {item.judged:,} judged, {item.failed:,} failed." + f" Not judged: {unjudged}." * bool(
+        unjudged
     )
 
 

@@ -135,6 +135,7 @@ SENTENCES: Forms = {
     Reason.DISPUTED: "disputed: two runtimes agree with each other and not with onnx.reference",
     Reason.NOT_RUN: "it was not run",
     Reason.NO_GRAPH_PASSED: "no graph was judged to be right on it",
+    Reason.NO_GRAPH_TAKEN: "it declined every graph",
     Reason.ALL_UNDEFINED: _all_undefined,
     Reason.TOO_WIDE: "the allowance for rounding is at least {1:%} of the output {0}, "
     "and above {2:%} a pass says too little",

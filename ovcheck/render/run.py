@@ -56,7 +56,12 @@ def precision_text(report: Report) -> str:
 
 def session_text(report: Report) -> str:
     session = report.default_session
-    return f"optimizer level {session.optimizer}, {counted(session.threads, 'thread')}" if session else ""
+    if session is None:
+        return ""
+    threads = counted(session.threads, "thread")
+    if report.fuzzing and session.threads > 1:
+        threads = f"1 thread, and {session.threads} to confirm a fault"
+    return f"optimizer level {session.optimizer}, {threads}"
 
 
 def header_lines(report: Report) -> list[str]:

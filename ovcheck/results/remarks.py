@@ -15,6 +15,7 @@ class Reason(Enum):
     DISPUTED = auto()
     NOT_RUN = auto()
     NO_GRAPH_PASSED = auto()
+    NO_GRAPH_TAKEN = auto()
     ALL_UNDEFINED = auto()
     TOO_WIDE = auto()
     IN_DEFAULT_SESSION = auto()

@@ -386,6 +386,8 @@ class FuzzedTarget(Record, frozen=True):
     judged: int
     failed: int
     avoided: int  # left out or left unjudged, as they hold a fault that was found already
+    unconfirmed: int  # they failed, but not again in a fresh process
+    left_to_cpu: int  # they failed, and so does the CPU provider, which had a part in the run
     rewritten: float | None  # the share of those that ONNX Runtime's optimizer changed, where it has one
 
     @property

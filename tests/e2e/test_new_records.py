@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from onnx import TensorProto, defs
 
+from ovcheck.fuzzing.graphs import generate
 from ovcheck.numerics import dtypes
 from ovcheck.operators import Budget, Operator, Truth, registry
 from ovcheck.operators.probe import Probe
 from ovcheck.runtimes.registry import RUNTIMES, Runtime
+from tests.support import spoiling
 
 # A runtime that knows one thing, and gets it wrong from 5 up.
 TOY_ADAPTER = """
@@ -59,6 +61,8 @@ def toy_operator():
     yield
     del registry.recorded_operators()[record.op]
     defs.deregister_schema("Inverse", 1, "com.microsoft")
+    generate._every.cache_clear()
+    generate._takers.cache_clear()
 
 
 def test_an_operator_of_another_domain(toy_operator, ovcheck, run_case, plant_in_cpu):
@@ -70,6 +74,16 @@ def test_an_operator_of_another_domain(toy_operator, ovcheck, run_case, plant_in
     plant_in_cpu("y = y.T.copy()")
     (finding,) = run_case("op: com.microsoft.Inverse\ninputs: [[[1, 2], [3, 4]]]").findings()
     assert finding["example"]["expected"] == {"Y": [[-2, 1], [1.5, -0.5]]}
+
+
+def test_a_new_operator_is_fuzzed(toy_operator, ovcheck, plant_in):
+    arguments = ("fuzz", "com.microsoft.Inverse", "--graphs", 20, "--provider", "cpu")
+    right = ovcheck(*arguments)
+    assert right.report["fuzzing"]["judged"] > 10, right.err
+    assert not any("com.microsoft.Inverse" in fault["ops"] for fault in right.report["faults"])
+
+    plant_in("cpu", opening=spoiling("Inverse"))
+    assert ["com.microsoft.Inverse"] in [fault["ops"] for fault in ovcheck(*arguments).report["faults"]]
 
 
 def test_a_dtype(monkeypatch, run_case):

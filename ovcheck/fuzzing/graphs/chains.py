@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _TRANSPOSE = ("Transpose",)
 _CAST = ("Cast",)
 _RESHAPE = ("Reshape", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
-_REPEAT = ("Expand", "Expand", "Tile")
+_REPEAT = ("Expand", "Expand", "Expand", "Tile", "ConstantOfShape")
 _PART = ("Slice", "Slice", "Gather", "Gather", "Split")
 _JOIN = ("Concat", "Concat", "Concat", "Pad")
 _PAD = ("Pad",)

@@ -12,7 +12,7 @@ from ovcheck.fuzzing.draft import Draft, Unfit, own_opset
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.chains import Chain, draw_chain
 from ovcheck.fuzzing.graphs.layer_calls import LAYER_CALLS, RANKS
-from ovcheck.fuzzing.graphs.layout_calls import LAYOUT_CALLS, DrawCall
+from ovcheck.fuzzing.graphs.layout_calls import CONSTANT_CALLS, LAYOUT_CALLS, DrawCall
 from ovcheck.fuzzing.graphs.mutations import mutate
 from ovcheck.fuzzing.graphs.patterns import PATTERNS, Pattern
 from ovcheck.fuzzing.graphs.probe_calls import pick_probe, probe_call, write_probe
@@ -30,7 +30,7 @@ _DTYPES = (*[FLOAT32] * 13, FLOAT16, FLOAT16, FLOAT64, FLOAT64, FLOAT64, INT32, 
 _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 4, 5)
 _QUANTIZED, _PATTERN, _DYNAMIC, _EMPTY, _SHOWN, _BRANCH = 0.12, 0.22, 0.12, 0.015, 0.06, 0.06
 _KEEPING_SHAPE = ("Neg", "Relu", "Abs", "Identity", "Mul", "Add", "Cast")
-_CALLS = LAYOUT_CALLS | LAYER_CALLS
+_CALLS = LAYOUT_CALLS | LAYER_CALLS | CONSTANT_CALLS
 _TRIES = 3
 _MOST_STARTS = 200
 
@@ -92,7 +92,9 @@ def generate(seed: int, number: int, opset: int, named: Sequence[str] = ()) -> D
             return b.draft(dynamic=b.chance(_DYNAMIC))
         if start == _MOST_STARTS:
             break
-    raise InputError(f"fuzz: no valid graph with {listed(named)} was found. Name fewer operators.")
+    raise InputError(
+        f"fuzz: no valid graph with {listed(named)} was found. Name other operators, or write a case."
+    )
 
 
 def _grow(b: Builder, named: Sequence[str]) -> None:
@@ -156,7 +158,7 @@ def _step(b: Builder, op: str | None, x: str) -> str:
         if not (takers := _takers(b.opset, b.dtype)):
             raise Unfit
         op = b.rng.choice(takers)
-    if not _exists(op, b.opset) or not slots(op, b.opset, b.dtype):
+    if not _exists(op, b.opset) or not (op in CONSTANT_CALLS or slots(op, b.opset, b.dtype)):
         raise Unfit
     return (_drawn_call(op, b.opset) or probe_call)(b, op, x)
 

@@ -8,6 +8,7 @@ import numpy as np
 from ovcheck.fuzzing.draft import Unfit
 from ovcheck.fuzzing.graphs.builder import Builder, signature
 from ovcheck.fuzzing.graphs.quantizing import maybe_dequantized
+from ovcheck.fuzzing.graphs.record_calls import broadcastable
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import INT32, INT64
 from ovcheck.operators.constraints.check import resized
@@ -164,6 +165,18 @@ def _resize(b: Builder, op: str, x: str) -> str:
     return b.write(op, x, None, None, np.array(sizes, INT64), **settings)
 
 
+def _constant(b: Builder, op: str, x: str) -> str:
+    """It reads no data, so it makes the operand of a node that does."""
+    shape = broadcastable(b, b.shape(x))
+    if op == "Constant":
+        made = b.write(op, value=b.data(shape, b.dtype))
+    else:
+        sizes = b.write("Shape", x) if b.chance(0.6) else np.array(shape, INT64)
+        made = b.write(op, sizes, value=np.array([b.pick(0, 1, 2)], b.dtype))
+    return b.write(b.pick("Add", "Mul", "Sub", "Max"), *b.rng.sample([x, made], 2))
+
+
+CONSTANT_CALLS: dict[str, DrawCall] = dict.fromkeys(("Constant", "ConstantOfShape"), _constant)
 LAYOUT_CALLS: dict[str, DrawCall] = {
     "Reshape": _reshape,
     "Squeeze": _squeeze,
