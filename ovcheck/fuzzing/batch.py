@@ -15,7 +15,7 @@ from ovcheck.fuzzing.follow_up import FollowUp, Tested
 from ovcheck.fuzzing.graphs.generate import generate, opsets_with
 from ovcheck.fuzzing.sessions import Ran, run_graphs
 from ovcheck.fuzzing.steering import History, Steering
-from ovcheck.fuzzing.symptom import outcome_of, passes_screen, was_run
+from ovcheck.fuzzing.symptom import outcome_of, passes_screen, suspicion, was_run
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.process import Stopped
 
@@ -126,12 +126,12 @@ def _conclusion(ran: Ran, number: int, follow_up: FollowUp, repeats: Counter[str
     kind = execution.failure.kind if execution.failure else FindingKind.VALUE
     if kind is not FindingKind.ERROR and follow_up.steering.explains(draft, number, kind):
         return Count.AVOIDED
-    judged, symptom = outcome_of(tested.runner, draft, execution, strict=tested.settings.strict)
-    if symptom is None:
-        return Count.PASSED if judged else Count.UNJUDGED
-    if tested.is_cpus(draft, execution, symptom):
-        return Count.LEFT_TO_CPU
-    if (root := follow_up.root(draft, execution, symptom)) is None:
-        return Count.UNCONFIRMED
-    repeats[root] += 1
-    return Count.FAILED
+    outcome = suspicion(tested.runner, draft, execution, strict=tested.settings.strict)
+    if outcome.symptom:
+        if tested.is_cpus(draft, execution, outcome.symptom):
+            return Count.LEFT_TO_CPU
+        if root := follow_up.root(draft, execution, outcome.symptom):
+            repeats[root] += 1
+            return Count.FAILED
+        outcome = outcome_of(tested.runner, draft, execution, strict=tested.settings.strict)
+    return Count.UNCONFIRMED if outcome.symptom else Count.PASSED if outcome.judged else Count.UNJUDGED

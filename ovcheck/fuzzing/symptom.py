@@ -15,7 +15,7 @@ from ovcheck.engine.judge_block import BlockChecker
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.ir.schemas import standard_operators
 from ovcheck.judge.truth import Truth, largest_finite
-from ovcheck.judge.verdict import Verdict, absolute_error, judge
+from ovcheck.judge.verdict import FIRST_FAULT, Verdict, absolute_error, judge
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
 from ovcheck.operators.operator import EXACT
@@ -50,6 +50,7 @@ class Outcome(NamedTuple):
 
 
 PASSED = Outcome(judged=True)
+WRONG = Symptom(FindingKind.VALUE, Severity.SERIOUS)
 
 
 def failure_symptom(failure: Failure) -> Symptom:
@@ -80,26 +81,36 @@ def passes_screen(draft: Draft, outputs: Sequence[Array] | None) -> bool:
     """Whether each output is so near the reference that the judge, which takes far longer, is not needed."""
     if outputs is None:
         return False
-    rounded_on_the_way, inexact = set[str](), set[str]()
+    return all(_is_near(draft, name, got) for name, got in zip(draft.outputs, outputs, strict=True))
+
+
+def _after_rounding(draft: Draft) -> set[str]:
+    """The results that rest on an earlier float which a runtime may round otherwise."""
+    after, inexact = set[str](), set[str]()
     for node in draft.nodes:
-        if not inexact.isdisjoint(node.inputs):
-            rounded_on_the_way.update(node.outputs)
-        if node.outputs[0] in rounded_on_the_way or operator(node.op).budget != EXACT:
-            inexact.update(filter(None, node.outputs))
-    return all(
-        _is_near(got, draft.truths[name], draft.values[name], name in rounded_on_the_way)
-        for name, got in zip(draft.outputs, outputs, strict=True)
-    )
+        record = operator(node.op)
+        for name in filter(None, node.outputs):
+            truth = draft.truths[name]
+            if not inexact.isdisjoint(node.inputs):
+                after.add(name)
+            exact = record.budget == EXACT or (
+                record.exact_if_possible and (draft.values[name] == truth.value).all()
+            )
+            if dtypes.is_float(truth.dtype) and (name in after or not exact):
+                inexact.add(name)
+    return after
 
 
-def _is_near(got: Array, truth: Truth, rounded: Array, noisy: bool) -> bool:
+def _is_near(draft: Draft, name: str, got: Array) -> bool:
+    truth = draft.truths[name]
     if not truth.fits(got):
         return False
-    if (got == rounded).all():
+    if (got == draft.values[name]).all():
         return True
-    if noisy and dtypes.is_float(got.dtype):
+    if dtypes.is_float(got.dtype) and name in _after_rounding(draft):
         most = _NARROW_SCREEN_EPS if dtypes.is_narrow(got.dtype) else _SCREEN_EPS
-        if (np.abs(got - truth.value) <= most * dtypes.float_info(got.dtype).eps * np.abs(truth.value)).all():
+        near = np.abs(got - truth.value) <= most * dtypes.float_info(got.dtype).eps * np.abs(truth.value)
+        if near.all() and (not truth.bounds or (np.clip(got, *truth.bounds) == got).all()):
             return True
     return bool((judge(got[None], truth.map(lambda item: item[None])) == Verdict.OK).all())
 
@@ -123,6 +134,36 @@ def experiment_of(draft: Draft) -> Experiment:
 @lru_cache(maxsize=8)
 def _expected(draft: Draft) -> ExpectedBlock:
     return next(expected_blocks(experiment_of(draft), draft.block))
+
+
+def fails_first_trials(draft: Draft, outputs: Sequence[Array] | None) -> bool:
+    """The judge's first step. It then takes five times as long to look for an excuse."""
+
+    def fails(got: Array, truth: Truth) -> bool:
+        return (
+            judge(got, truth).max(initial=0) >= FIRST_FAULT
+            if truth.fits(got)
+            else not np.any(truth.undefined)
+        )
+
+    truths = _expected(draft).truths
+    return any(
+        fails(got[None], truths[name])
+        for name, got in zip(draft.outputs, outputs or (), strict=False)
+        if name in truths
+    )
+
+
+def suspicion(runner: Runner, draft: Draft, execution: Execution, *, strict: bool) -> Outcome:
+    """Like `outcome_of`, but a plainly wrong result is left for its confirmation to judge in full."""
+    outputs = execution.outputs_at(0)
+    if (
+        is_far_off(draft, outputs)
+        and "DequantizeLinear" not in draft.ops
+        and fails_first_trials(draft, outputs)
+    ):
+        return Outcome(True, WRONG) if draft.passes_onnx_checks else Outcome(judged=False)
+    return outcome_of(runner, draft, execution, strict=strict)
 
 
 def outcome_of(runner: Runner, draft: Draft, execution: Execution, *, strict: bool) -> Outcome:

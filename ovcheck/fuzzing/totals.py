@@ -45,12 +45,15 @@ def with_totals(empty: CheckResult, total: BatchResult, seed: int, pool: Pool) -
     """`empty` is the result of checking nothing, which has the facts about the host and the targets."""
     results = dict(zip(pool.working, total.targets, strict=False))
     targets = [_coverage(target, result) for target, result in results.items()]
+    complete = empty.report.complete and not total.errors
     report = structs.replace(
         empty.report,
-        complete=empty.report.complete and not total.errors,
+        complete=complete,
         errors=[*empty.report.errors, *total.errors],
         runs=[
-            run for target in pool.targets for run in _runs(target, results.get(target, TargetResult()), pool)
+            run
+            for target in pool.targets
+            for run in _runs(target, results.get(target, TargetResult()), pool, complete=complete)
         ],
         fuzzing=Fuzzing(seed, total.graphs, total.judged, sorted(total.operators), len(total.pairs), targets),
     )
@@ -74,7 +77,7 @@ def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:
     )
 
 
-def _runs(target: Target, result: TargetResult, pool: Pool) -> Iterator[Run]:
+def _runs(target: Target, result: TargetResult, pool: Pool, *, complete: bool) -> Iterator[Run]:
     for item in result.confirmed:
         repeats = result.repeats[item.root]
         finding = structs.replace(item.run.findings[0], count=repeats, failing_points=[])
@@ -84,6 +87,8 @@ def _runs(target: Target, result: TargetResult, pool: Pool) -> Iterator[Run]:
         status = Status.SKIPPED
     elif passed:
         status = Status.OK
+    elif not complete:
+        status, reason = Status.SKIPPED, Remark(Reason.NOT_RUN)
     elif result.counts[Count.RAN]:
         status, reason = Status.UNJUDGED, Remark(Reason.NO_GRAPH_PASSED)
     else:

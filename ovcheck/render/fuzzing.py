@@ -22,7 +22,7 @@ def _target_line(item: FuzzedTarget, graphs: int) -> str:
         ran += f", and ONNX Runtime's optimizer rewrites about {item.rewritten:.0%} of those"
     others = {
         "passed over as like a fault found before": item.avoided,
-        "wrong on the CPU provider too": item.left_to_cpu,
+        "put down to the CPU provider": item.left_to_cpu,
         "failed once, but not in a fresh process": item.unconfirmed,
     }
     unjudged = "; ".join(f"{count:,} {why}" for why, count in others.items() if count)

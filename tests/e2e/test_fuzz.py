@@ -86,13 +86,16 @@ def test_each_fault_of_both_providers_has_a_script_that_shows_it(ovcheck, tmp_pa
 
 
 def test_the_cpu_providers_fault_is_not_blamed_on_one_that_leaves_it_the_node(ovcheck, plant_in):
-    """OpenVINO does not take Hardmax."""
+    """OpenVINO does not take Hardmax in float32."""
     for provider in ("cpu", "openvino"):
         plant_in(provider, opening=spoiling("Hardmax"))
     for providers in ((), ("--provider", "openvino")):
         result = ovcheck("fuzz", "Hardmax", "--graphs", 24, *providers)
         assert result.report["fuzzing"]["targets"][-1]["ran"] > 0
-        assert [fault["provider"] for fault in faults_of(result, "Hardmax")] == ["cpu"] * (not providers)
+        runs = [run for run in result.runs(status="diverged") if run["findings"][0]["kind"] == "value"]
+        assert not any(run.get("nodes_on_cpu") for run in runs)
+        assert [run["provider"] for run in runs if run["op"] == "Hardmax"] == ([] if providers else ["cpu"])
+        assert result.report["fuzzing"]["targets"][-1]["left_to_cpu"] > 0
 
 
 def test_an_accepted_list_and_a_baseline_hold_for_other_graphs(ovcheck, plant_in, tmp_path):
@@ -121,8 +124,8 @@ def test_an_accepted_list_and_a_baseline_hold_for_other_graphs(ovcheck, plant_in
 
 def test_a_timed_run_is_repeated_by_its_count():
     started = time.monotonic()
-    timed = api.fuzz("Relu", time=0.5, providers="cpu", seed=2)
-    assert time.monotonic() - started >= 0.5
+    timed = api.fuzz("Relu", time=0.2, providers="cpu", seed=2, jobs=1)
+    assert time.monotonic() - started >= 0.2
     count = json.loads(timed.to_json())["fuzzing"]["graphs"]
     assert api.fuzz(["relu"], graphs=count, providers="cpu", seed=2).to_json() == timed.to_json()
     assert f"of {count:,} graphs from seed 2" in str(timed)

@@ -51,7 +51,7 @@ def toy_operator():
 
     def reference(call):
         value = np.linalg.inv(call.x)
-        return Truth(value, call.dtype, 8, scale=np.abs(value).max() * np.linalg.cond(call.x))
+        return Truth(value, call.dtype, 8, scale=np.abs(value).max() * np.linalg.cond(call.x).max())
 
     def probes(context):
         yield Probe("ordinary", [context.normal(3, 3) + 5 * np.eye(3, dtype=context.dtype)])

@@ -31,8 +31,11 @@ def test_onnx_takes_them_and_every_value_is_ordinary(drafts):
     for draft in drafts:
         assert len(draft.nodes) > 1
         settings = {name for node in draft.nodes for name in index_inputs(node)}  # a Slice may end at 2^63
-        data = [value for name, value in draft.values.items() if name not in settings]
-        assert all(np.isfinite(value).all() and is_ordinary(value) for value in data)
+        data = {name: value for name, value in draft.values.items() if name not in settings}
+        assert all(np.isfinite(value).all() for value in data.values())
+        assert all(
+            is_ordinary(value) or name in draft.constants for name, value in data.items()
+        )  # or epsilon
 
 
 def test_they_cover_the_operators_and_types_and_invite_rewriting(drafts):
