@@ -11,13 +11,14 @@ from ovcheck.engine.packing import PackedModel, run_packed
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import PASSED, execute, is_far_off, outcome_of, passes_screen, screening_calls
 from ovcheck.ir.build import Padding
+from ovcheck.numerics import Array
 from ovcheck.results.remarks import Remark
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.canary import can_pack
-from ovcheck.runtimes.client import ResultSlice, Runner
+from ovcheck.runtimes.client import Request, ResultSlice, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Uptake
 
-_ASKED = 8  # one graph in so many, as asking whether the optimizer rewrites it costs a session
+_ASKED = 16  # one graph in so many, as asking whether the optimizer rewrites it costs a session
 _PACK = 16  # more would fail together too often
 _AS_IN_A_PACK = Padding(3)  # where no graph is too small to be taken
 
@@ -37,7 +38,16 @@ def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, stri
     calls = default if optimized or not target.runtime.falls_back else Calls(target.isolated_session)
     uptakes = {draft: _uptake(runner, draft, calls) for draft in drafts if can_pack(runner)}
     whole = [draft for draft, uptake in uptakes.items() if uptake is Uptake.WHOLE]
-    passes = {draft: run for pack in _packs(whole) for draft, run in _passes(runner, pack, calls, strict)}
+    together = (
+        _in_turn(runner, drafts, calls) if target.runtime.is_fallback else _packed(runner, whole, calls)
+    )
+    runs = {
+        draft: Execution([ResultSlice(np.zeros(1, int), stacks)], calls=calls)
+        for draft, stacks in together
+        if stacks
+    }
+    # Such a result can only stand for a pass.
+    passes = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
 
     def alone(draft: Draft) -> Execution:
         if isinstance(uptake := uptakes.get(draft, Uptake.WHOLE), Remark):
@@ -69,17 +79,26 @@ def _packs(drafts: Sequence[Draft]) -> Iterator[list[Draft]]:
         yield from (same[start::packs] for start in range(packs))
 
 
-def _passes(
-    runner: Runner, drafts: Sequence[Draft], calls: Calls, strict: bool
-) -> Iterator[tuple[Draft, Execution]]:
-    """A packed result can only stand for a pass."""
-    pack = [PackedModel(draft.serialized, [draft.block]) for draft in drafts]
-    run_packed(runner, pack, calls._replace(retry=False))
-    for draft, item in zip(drafts, pack, strict=True):
-        if stacks := item.results[0] if item.results else None:
-            run = Execution([ResultSlice(np.zeros(1, int), stacks)], calls=calls)
-            outputs = run.outputs_at(0)
-            if passes_screen(draft, outputs) or (
-                not is_far_off(draft, outputs) and outcome_of(runner, draft, run, strict=strict) == PASSED
-            ):
-                yield draft, run
+def _packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:
+    for same in _packs(drafts):
+        pack = [PackedModel(draft.serialized, [draft.block]) for draft in same]
+        run_packed(runner, pack, calls._replace(retry=False))
+        yield from (
+            (draft, item.results[0] or []) for draft, item in zip(same, pack, strict=True) if item.results
+        )
+
+
+def _in_turn(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:
+    """Where a session costs less than asking for it."""
+    requests = [Request(draft.serialized, draft.block.stacks, 1) for draft in drafts]
+    for draft, outputs in zip(drafts, runner.run_each(requests, calls.settings), strict=True):
+        yield draft, [item[None] for item in outputs]
+
+
+def _is_right(runner: Runner, draft: Draft, run: Execution, strict: bool) -> bool:
+    outputs = run.outputs_at(0)
+    if passes_screen(draft, outputs):
+        return True
+    # On the CPU provider, running it again alone costs less than judging it twice.
+    judged_here = not runner.target.runtime.is_fallback and not is_far_off(draft, outputs)
+    return judged_here and outcome_of(runner, draft, run, strict=strict) == PASSED

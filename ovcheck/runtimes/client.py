@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -163,14 +164,27 @@ class Runner:
             yield answer["count"], self._failure(answer) if "error" in answer else [*map(from_wire, tensors)]
             start += answer["count"]
 
-    def _about(self, model: bytes, header: dict[str, Any]) -> dict[str, Any]:
+    def _ask(self, header: wire.Header, tensors: Sequence[Array]) -> tuple[wire.Header, list[Array]]:
         """Empty if the question kills the process."""
         try:
             self.start()
-            return self._spawn().ask(header, [np.frombuffer(model, np.uint8)], self.timeout)[0]
+            return self._spawn().ask(header, tensors, self.timeout)
         except (Absent, Broken, ProcessDied):  # the session itself will meet it, and report it
             self.discard()
-            return {}
+            return {}, []
+
+    def _about(self, model: bytes, header: wire.Header) -> wire.Header:
+        return self._ask(header, [np.frombuffer(model, np.uint8)])[0]
+
+    def run_each(self, requests: Sequence[Request], settings: SessionSettings) -> list[list[Array]]:
+        """The outputs of many small models' first points, in one request. Empty where one fails."""
+        header = {"each": [list(request.feeds) for request in requests], "settings": settings}
+        parts = (
+            (np.frombuffer(item.model, np.uint8), *map(to_wire, item.feeds.values())) for item in requests
+        )
+        answer, tensors = self._ask(header, list(chain(*parts)))
+        outputs = map(from_wire, tensors)
+        return [list(islice(outputs, count)) for count in answer.get("counts", [0] * len(requests))]
 
     def rewrites(self, model: bytes) -> bool:
         """Whether ONNX Runtime's optimizer changes the model in a default session."""

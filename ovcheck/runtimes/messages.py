@@ -29,7 +29,7 @@ def says_unsupported(message: str) -> bool:
 
 def without_assertion(message: str) -> str:
     """The explanation that follows a failed check's place and condition, or else the condition."""
-    return re.sub(r"^\S+:\d+ (?:.* was false\. (?=\S))?", "", message)
+    return re.sub(r"^(?:\S+:\d+ )?(?:.* was false\. (?=\S))?", "", message)
 
 
 def tidy_native(message: str) -> str:

@@ -47,6 +47,7 @@ class Measured:
     seconds: float
     megabytes: float  # the peak of the summed resident sets, when weighed
     output: str
+    sizes: tuple = ()  # those sums in megabytes, ten a second
 
 
 def run(command, *, codes=(0, 1), weigh=False, cwd=None):
@@ -71,7 +72,9 @@ def run(command, *, codes=(0, 1), weigh=False, cwd=None):
     finished.set()
     if process.returncode not in codes:
         raise RuntimeError(f"{command} exited {process.returncode}:\n{output[-3000:]}")
-    return Measured(time.perf_counter() - started, max(sizes) / 1e6, output)
+    return Measured(
+        time.perf_counter() - started, max(sizes) / 1e6, output, tuple(size / 1e6 for size in sizes)
+    )
 
 
 def median_seconds(*actions, repeats=5):

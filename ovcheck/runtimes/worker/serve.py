@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import platform
 from collections import OrderedDict
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -66,6 +68,9 @@ class Server:
         if "adapter" in request:
             self._replies.send(self._load(request))
             return
+        if "each" in request:
+            self._run_each(request, iter(tensors))
+            return
         model, names = tensors[0].tobytes(), request.get("feeds", [])
         if "passes" in request:
             self._replies.send({"passes": self._adapter.passes(model)})
@@ -102,6 +107,18 @@ class Server:
             return {"absent" if isinstance(error, Absent) else "broken": str(error)}
         versions = {"python": platform.python_version(), **self._adapter.versions()}
         return {"versions": versions, "packages": installed(request["packages"])}
+
+    def _run_each(self, request: Header, tensors: Iterator[Array]) -> None:
+        """One call of each model, in a session of its own. One that fails gets no outputs."""
+        results: list[list[Array]] = []
+        for names in request["each"]:
+            model, feeds = next(tensors).tobytes(), {name: with_margins(next(tensors)) for name in names}
+            results.append([])
+            with marked_memory(True), contextlib.suppress(Exception):
+                session = self._adapter.open(model, mixed=False, settings=_settings(request))
+                results[-1] = self._call(session, _point(feeds, 0), default=True)
+            self._replies.alive()
+        self._replies.send({"counts": list(map(len, results))}, [item for own in results for item in own])
 
     def _uptake(self, model: bytes, settings: SessionSettings) -> Header:
         try:

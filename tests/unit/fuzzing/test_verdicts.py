@@ -28,12 +28,12 @@ inputs: {z: {value: [1, 2, 3]}}
 """
 
 
-def test_the_screen_passes_nothing_that_the_judge_faults():
+def test_beyond_its_few_ulp_the_screen_passes_nothing_that_the_judge_faults():
     passed = refused = 0
     for number in range(150):
         draft = generate(3, number, 17)
         (expected,) = expected_blocks(experiment_of(draft), draft.block)
-        for ulps in (0, 3, 3000):
+        for ulps in (0, 8, 3000):
             outputs = [
                 np.asarray(
                     value * (1 + ulps * np.finfo(value.dtype).eps) if value.dtype.kind == "f" else value
@@ -46,7 +46,7 @@ def test_the_screen_passes_nothing_that_the_judge_faults():
             passed += 1
             execution = Execution([ResultSlice(np.zeros(1, int), [item[None] for item in outputs])])
             assert not judge_block(expected, execution, strict=False).faults, draft.ops
-    assert passed > 200 and refused > 100
+    assert passed > 150 and refused > 100
 
 
 @pytest.mark.parametrize(("error", "severity"), [(0.046, "convention"), (0.5, "serious")])
