@@ -63,7 +63,8 @@ def second_opinion(finding):
 def judge_run(seed, report, repros):
     faults, name = faults_of(report), f"seed {seed}"
     missed = [case for case, signs in WANTED.items() if not any(is_wanted(fault, *signs) for fault in faults)]
-    detail = f"[{report['fuzzing']['graphs']:,} graphs, {len(report['fuzzing']['operators'])} operators] {', '.join(missed)}"
+    tried = report["fuzzing"]
+    detail = f"[{tried['graphs']:,} graphs, {len(tried['operators'])} operators] {', '.join(missed)}"
     yield Result(f"{name}, public faults found", len(WANTED) - len(missed), "of 6", at_least=6, detail=detail)
     several = [
         fault for fault in faults if fault["severity"] == "serious" and len(fault["finding"]["ops"]) > 1
