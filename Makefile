@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FOUND := $(VENV)/findings
+NEWEST := --env "ort=onnxruntime onnxruntime-ep-openvino" --env ov=openvino
+WITH_FINDINGS := > /dev/null || test $$? -eq 1
 
 export ORT_DISABLE_TELEMETRY := 1
 
@@ -23,9 +26,13 @@ bench: $(VENV)/installed-dev
 	$(BIN)/python -m tests.bench $(ONLY)
 
 findings: $(VENV)/installed
-	$(BIN)/ovcheck scan --json $(VENV)/scan.json > /dev/null || test $$? -eq 1
-	$(BIN)/python docs/findings_page.py $(VENV)/scan.json > $(VENV)/findings.md
-	mv $(VENV)/findings.md docs/findings.md
+	rm -rf $(FOUND) && mkdir $(FOUND)
+	$(BIN)/ovcheck scan --json $(FOUND)/scan.json $(WITH_FINDINGS)
+	$(BIN)/ovcheck fuzz --time 600 --json $(FOUND)/fuzz.json --save-cases $(FOUND)/cases $(WITH_FINDINGS)
+	$(BIN)/ovcheck run $(FOUND)/cases $(NEWEST) --json $(FOUND)/again.json $(WITH_FINDINGS)
+	$(BIN)/ovcheck fuzz --time 600 $(NEWEST) --json $(FOUND)/newest.json $(WITH_FINDINGS)
+	$(BIN)/python docs/findings_page.py $(FOUND) > $(FOUND)/findings.md
+	mv $(FOUND)/findings.md docs/findings.md
 
 clean:
 	rm -rf .venv .venv-* .hypothesis .mypy_cache .pytest_cache .ruff_cache

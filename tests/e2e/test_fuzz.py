@@ -134,15 +134,14 @@ def test_a_timed_run_is_repeated_by_its_count():
 def test_a_failure_that_a_fresh_process_does_not_repeat_is_told_and_is_no_finding(
     ovcheck, plant_in, tmp_path
 ):
-    mark = tmp_path / "failed-once"
+    first = f"open('{tmp_path}/pid', 'a').write(f'{{os.getpid()}} '); pid = open('{tmp_path}/pid').read().split()[0]"
     plant_in(
-        "cpu",
-        before=f"if 'x' not in feeds and not os.path.exists('{mark}'): open('{mark}', 'w').close(); 1 / 0",
+        "cpu", before=f"{first}; assert 'x' in feeds or pid != str(os.getpid()), 'the first process fails'"
     )
-    result = ovcheck("fuzz", "--graphs", 3, *CPU)
+    result = ovcheck("fuzz", "--graphs", 1, *CPU)
     assert result.report["fuzzing"]["targets"][0]["unconfirmed"] == 1
     assert "1 failed once, but not in a fresh process" in result.prose
-    assert not any("division" in finding.get("message", "") for finding in result.findings())
+    assert (result.code, result.findings()) == (3, [])
 
 
 def test_a_provider_that_runs_nothing_is_no_pass(ovcheck, plant_in):
