@@ -16,7 +16,8 @@ from ovcheck.text import clipped, counted, grouped
 HEAD = """\
 # Findings
 
-The faults of [graphs](#faults-of-graphs) and of [single operators](#faults-of-operators) that ovcheck finds by itself.
+The faults of [graphs](#faults-of-graphs) and of [single operators](#faults-of-operators)
+that ovcheck finds by itself.
 [Faults](faults.md) explains the severities.
 
 Measured with ovcheck {report.ovcheck}, {versions}, on {host}.
@@ -27,8 +28,10 @@ GRAPHS = """
 ## Faults of graphs
 
 Ten minutes of `ovcheck fuzz` tried {graphs} and found {faults}.
-These are the {count} serious ones that need several nodes. Their saved cases ran again on the newest releases,
-where {there} are still there and {gone} are gone. Those releases are: {newest}.
+These are the {count} serious ones that need several nodes.
+Their saved cases ran again on the newest releases,
+where {there} are still there and {gone} are gone.
+Those releases are: {newest}.
 An OpenVINO fault is still there if the plugin or OpenVINO itself has it.
 `ovcheck run known` has a case for most kinds."""
 NEWEST = """

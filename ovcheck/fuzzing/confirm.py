@@ -79,7 +79,7 @@ def _is_repeated(finding: Finding, symptom: Symptom) -> bool:
 def _root(finding: Finding, draft: Draft, symptom: Symptom) -> str:
     if finding.cause in PROVIDER_WIDE:
         return stable_id(finding.cause)
-    if finding.severity is Severity.CONVENTION and len(draft.nodes) > 1:
+    if finding.severity is Severity.CONVENTION and (finding.cause or len(draft.nodes) > 1):
         return stable_id(finding.convention, finding.optimizer_pass)
     loads = not (finding.message and finding.message.has(Detail.DOES_NOT_LOAD))
     if finding.optimizer_pass and loads:  # one wrong rewrite gives wrong values, wrong shapes and errors

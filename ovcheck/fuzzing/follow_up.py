@@ -48,7 +48,7 @@ class Tested:
             return False
         judged, own = self.fallback(draft)
         if not judged:  # then nothing clears the nodes that it ran
-            return symptom.kind is FindingKind.VALUE and not all(taken for *_, taken in execution.placement)
+            return not all(taken for *_, taken in execution.placement)
         return own is not None and (own.severity not in _LESSER or symptom.severity in _LESSER)
 
 

@@ -15,7 +15,7 @@ from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.batch import Batch, BatchResult, check_batch
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.follow_up import Fallback, Tested
-from ovcheck.fuzzing.symptom import Outcome, execute, outcome_of, screening_calls
+from ovcheck.fuzzing.symptom import PASSED, Outcome, execute, outcome_of, screening_calls
 from ovcheck.numerics import Array
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
@@ -42,10 +42,10 @@ class Job:
             return None
         for other in self._runners:
             if other.target.runtime.is_fallback and other.target.env == runner.target.env:
-                return partial(_outcome, other, screening_calls(other.target))
+                return partial(_outcome, other, [screening_calls(other.target), Calls()])
         cpu = next(item for item in RUNTIMES if item.is_fallback)
         self._own.append(Runner(replace(runner.target, runtime=cpu, options={}), runner.timeout))
-        return partial(_outcome, self._own[-1], Calls())
+        return partial(_outcome, self._own[-1], [Calls()])
 
     def check(self, batch: Batch) -> BatchResult:
         self._batches += 1
@@ -60,8 +60,10 @@ class Job:
             runner.stop()
 
 
-def _outcome(runner: Runner, calls: Calls, draft: Draft) -> Outcome:
-    return outcome_of(runner, draft, execute(runner, draft, calls), strict=False)
+def _outcome(runner: Runner, sessions: Sequence[Calls], draft: Draft) -> Outcome:
+    """The first that is no pass. Beside another provider, a node may miss the fusion that hides its fault."""
+    outcomes = (outcome_of(runner, draft, execute(runner, draft, calls), strict=False) for calls in sessions)
+    return next((outcome for outcome in outcomes if outcome != PASSED), PASSED)
 
 
 def check_in_worker(

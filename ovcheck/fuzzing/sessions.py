@@ -82,7 +82,7 @@ def _packs(drafts: Sequence[Draft]) -> Iterator[list[Draft]]:
 def _packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:
     for same in _packs(drafts):
         pack = [PackedModel(draft.serialized, [draft.block]) for draft in same]
-        run_packed(runner, pack, calls._replace(retry=False))
+        run_packed(runner, pack, calls._replace(fresh=True, retry=False))
         yield from (
             (draft, item.results[0] or []) for draft, item in zip(same, pack, strict=True) if item.results
         )

@@ -90,7 +90,7 @@ def session_values(finding: Finding, call: Counterexample) -> dict[str, Any]:
         "default_session": call.default_session,
         "threads": call.threads,
         "optimizer": call.optimizer != DEFAULT_SESSION.optimizer and OPTIMIZER_LEVELS[call.optimizer],
-        "unwritten": finding.cause in (UNWRITTEN, STRAY_MEMORY),
+        "unwritten": finding.cause in (UNWRITTEN, STRAY_MEMORY) or _may_be_unwritten(call),
     }
 
 
@@ -144,4 +144,11 @@ def repro_script(
         output=finding.output,
         layout=truth and ("float32" if bits_of(truth.dtype) else truth.dtype.name, truth.value.shape),
         checks=[(check.index, _source([plain(check.expected)])[1:-1], check.accepted) for check in elements],
+    )
+
+
+def _may_be_unwritten(call: Counterexample) -> bool:
+    """Whatever else is named as the cause, a kernel that gets an empty input often returns early."""
+    return any(not tensor.size for tensor in call.inputs.values()) and any(
+        got.size for got in call.got.values()
     )

@@ -134,10 +134,9 @@ def test_a_timed_run_is_repeated_by_its_count():
 def test_a_failure_that_a_fresh_process_does_not_repeat_is_told_and_is_no_finding(
     ovcheck, plant_in, tmp_path
 ):
-    first = f"open('{tmp_path}/pid', 'a').write(f'{{os.getpid()}} '); pid = open('{tmp_path}/pid').read().split()[0]"
-    plant_in(
-        "cpu", before=f"{first}; assert 'x' in feeds or pid != str(os.getpid()), 'the first process fails'"
-    )
+    log = f"open('{tmp_path}/pids', 'a+')"
+    is_first = f"(f := {log}).write(f'{{os.getpid()}} ') and f.seek(0) == 0 and int(f.read().split()[0])"
+    plant_in("cpu", before=f"assert ({is_first}) != os.getpid() or 'x' in feeds, 'the first process fails'")
     result = ovcheck("fuzz", "--graphs", 1, *CPU)
     assert result.report["fuzzing"]["targets"][0]["unconfirmed"] == 1
     assert "1 failed once, but not in a fresh process" in result.prose

@@ -129,7 +129,7 @@ class Server:
     def _session(self, model: bytes, request: Header) -> Session:
         mixed, settings = request["mixed"], _settings(request)
         key = (len(model), hashlib.sha256(model).digest(), mixed, settings)
-        if request["packed"]:
+        if request["packed"] and not request["fresh"]:
             self._most_kept = _KEPT_SESSIONS_IN_SCAN
         if request["fresh"]:
             self._sessions.pop(key, None)
