@@ -115,6 +115,11 @@ SIGNS = {
     "known/div-int32": Signs("Div", "integer-in-float32", also=_of("int32")),
     "known/erf-nan": Signs("Erf", "dropped-nan"),
     "known/layernorm-offset": Signs("LayerNormalization", "one-pass-variance"),
+    "known/layernorm-fusion-keepdims": Signs(
+        "ReduceMean Sub Pow ReduceMean Add Sqrt Div Mul Add",
+        OPTIMIZER,
+        also=lambda seen: any(own.get("keepdims") == 0 for own in seen.attributes),
+    ),
     "known/logsumexp-minus-inf": Signs(
         "ReduceLogSumExp", None, FindingKind.NAN, also=lambda seen: seen.example.expected_value == "-inf"
     ),
@@ -125,8 +130,18 @@ SIGNS = {
     "known/pad-wrap": Signs(
         "Pad", None, FindingKind.ERROR, {"mode": "wrap"}, lambda seen: "wrap" in seen.call.error
     ),
+    "known/qdq-gemm-alpha": Signs(
+        "DequantizeLinear DequantizeLinear DequantizeLinear Gemm",
+        OPTIMIZER,
+        _VALUE,
+        also=lambda seen: seen.attributes[-1].get("alpha", 1) != 1,
+    ),
     "known/reducemax-nan": Signs("ReduceMax", "dropped-nan"),
     "known/reducemin-nan": Signs("ReduceMin", "dropped-nan"),
+    "known/reducesum-twice": Signs("ReduceSum ReduceSum", None, FindingKind.SHAPE, {"keepdims": 0}),
+    "known/relu-clip-float64": Signs(
+        "Relu Clip", also=lambda seen: "Unexpected data type for Clip" in seen.call.error, cause=OPTIMIZER
+    ),
     "known/relu-nan": Signs("Relu", "dropped-nan"),
     "known/resize-nearest-tie": Signs(
         "Resize", None, _VALUE, {"nearest_mode": "round_prefer_ceil"}, _rounds_a_tie_down

@@ -1,4 +1,4 @@
-"""Public bug reports, on the real providers."""
+"""Public bug reports and what the fuzzer found, on the real providers."""
 
 import sys
 
@@ -16,9 +16,9 @@ def test_each_known_fault_gets_its_verdict(ovcheck, tmp_path, stated):
         (tmp_path / path.name).write_text(text if stated else text[: text.index("expect:")])
     result = ovcheck("run", tmp_path)
     got = {(run["case"], run["provider"]): verdict(run) for run in result.runs()}
-    assert len(VERDICTS) == 21
+    assert len(VERDICTS) == 55
     assert got == {(name, side): row[side] for name, row in VERDICTS.items() for side in ("cpu", "openvino")}
-    assert all(info["description"] and info["link"] for info in result.report["cases"].values())
+    assert all(info["description"] for info in result.report["cases"].values())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only glibc marks fresh memory")

@@ -51,7 +51,7 @@ def test_every_script_gives_what_ovcheck_saw(known):
     for _, finding in report.findings():
         names, call = {}, calls[finding.id]
         if finding.kind == "error":
-            with pytest.raises(Exception, match="Unsupported padding mode"):
+            with pytest.raises(Exception, match=re.escape(call.error[-20:])):
                 exec(script_in(texts[finding.id]), names)
             continue
         with contextlib.redirect_stdout(io.StringIO()) as out:
@@ -63,7 +63,8 @@ def test_every_script_gives_what_ovcheck_saw(known):
 
 def test_a_four_number_fault_fits_in_60_lines(known):
     _, calls, texts = known
-    small = [id_ for id_, call in calls.items() if sum(prod(x.shape) for x in call.inputs.values()) <= 4]
+    numbers = {id_: {**getattr(call.subject, "weights", {}), **call.inputs} for id_, call in calls.items()}
+    small = [id_ for id_, tensors in numbers.items() if sum(prod(x.shape) for x in tensors.values()) <= 4]
     assert len(small) > 20
     assert max(texts[id_].count("\n") for id_ in small) <= 60
 

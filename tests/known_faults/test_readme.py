@@ -10,5 +10,7 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 def test_the_output_shown_is_an_excerpt_of_the_real_one(ovcheck, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    command, *shown = re.search(r"```text\n\$ (.*?)```", README, re.DOTALL)[1].splitlines()
-    assert set(shown) <= set(ovcheck(*shlex.split(command)[1:]).out.splitlines())
+    excerpts = re.findall(r"```text\n\$ (.*?)```", README, re.DOTALL)
+    assert len(excerpts) == 2
+    for command, *shown in map(str.splitlines, excerpts):
+        assert set(shown) <= set(ovcheck(*shlex.split(command)[1:]).out.splitlines())

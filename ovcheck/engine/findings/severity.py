@@ -62,8 +62,9 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
         found = Grade(Severity.SERIOUS if ordinary else Severity.EXTREME)
     if found.severity is not Severity.CONVENTION and (why := _other_reading(outcome, key, found)):
         return Grade(Severity.CONVENTION, why, found.element)
-    computed = key.kind is FindingKind.VALUE and key.output not in outcome.expected.experiment.expect
-    if computed and is_requantized(block.subject, block.stacks, key.output, outcome.got[key.output]):
+    if key.kind is FindingKind.VALUE and is_requantized(
+        block.subject, block.stacks, key.output, outcome.got[key.output]
+    ):
         return Grade(Severity.CONVENTION, _REQUANTIZED, found.element)
     return found
 
