@@ -1,17 +1,16 @@
 """Checks a shrunk graph in a fresh process, as `ovcheck run` would, and names its root."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import onnx.printer
 from msgspec import structs
 
 from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom, experiment_of
+from ovcheck.fuzzing.text import graph_text, renamed
 from ovcheck.fuzzing.traits import outline
 from ovcheck.ir.graph import graph_dtype
 from ovcheck.numerics.sources import fixed
@@ -38,6 +37,7 @@ class Confirmed(NamedTuple):
 
 def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) -> Confirmed | None:
     runner.discard()
+    draft = renamed(draft)
     for variant in _variants(draft):
         result = VariantCheck(variant, [runner], replace(settings, tables=False)).run()
         run = result.runs[runner.target]
@@ -85,17 +85,3 @@ def _root(finding: Finding, draft: Draft, symptom: Symptom) -> str:
     if finding.optimizer_pass and loads:  # one wrong rewrite gives wrong values, wrong shapes and errors
         return stable_id(finding.optimizer_pass, outline(draft))
     return stable_id(symptom.error) if symptom.error else stable_id(symptom.kind, outline(draft))
-
-
-def graph_text(draft: Draft) -> str:
-    """As a case file's `graph` takes it."""
-    model = copy.copy(draft.graph.model)
-    for node in model.graph.node:
-        node.ClearField("name")
-    header, _, graph = onnx.printer.to_text(model).partition("\n>\n")
-    lines = (line.rstrip().replace("=  {", "= {") for line in graph.replace("\n{\n", " {\n").splitlines())
-    return (
-        "\n".join([f"<{' '.join(header.split()[1:])}>", *lines])
-        .replace("\n   ", "\n  ")
-        .replace(")  {", ") {")
-    )

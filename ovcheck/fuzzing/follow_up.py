@@ -8,6 +8,7 @@ from ovcheck.engine.execute import Execution
 from ovcheck.engine.findings.shrink import Shrinker
 from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing import shrink
+from ovcheck.fuzzing.candidates.fewer_nodes import earlier_outputs
 from ovcheck.fuzzing.confirm import Confirmed, confirm
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.steering import Shrunk, Steering
@@ -137,7 +138,7 @@ class FollowUp:
     def _wrong_earlier(self, draft: Draft, trial: _Trial) -> Draft | None:
         """An error often only follows from a wrong shape, and each reader of that has words of its own."""
         shrinker = Shrinker(draft, replace(trial, symptom=WRONG, guide=_Guide.FAR_OFF))
-        found = shrinker.offer(shrink.valid(shrink.earlier_outputs(draft)))
+        found = shrinker.offer(shrink.valid(earlier_outputs(draft)))
         return shrinker.best if found and replace(trial, symptom=WRONG)(shrinker.best) else None
 
     def _shrunk_root(self, draft: Draft, trial: _Trial) -> str | None:
@@ -153,9 +154,7 @@ class FollowUp:
             if root := self.steering.root(stages[-1]) or (len(stages) > 1 and self.steering.found(suspected)):
                 break
         else:
-            confirmed = confirm(
-                self.tested.runner, shrink.renamed(shrinker.best), symptom, self.tested.settings
-            )
+            confirmed = confirm(self.tested.runner, shrinker.best, symptom, self.tested.settings)
             if confirmed is None:
                 return None
             self.confirmed.append(confirmed)

@@ -127,9 +127,7 @@ class _Bug:
         opening = f"{self.subject} {text.what}{text.swept_range}, in {variants_text([self.run])}"
         opening += f", on {facts.get('Ran on', self.run.target)}. {self._standing()}"
         tables = [md.table(part.grid) for part in extra_sections([self.run]) if part.grid and text.is_timing]
-        graph = [md.fenced(finding.graph, "text")] if finding.graph else []
-        details = "\n".join(filter(None, [md.labelled(lines), *self._links()]))
-        return [md.text(opening), *graph, details, *tables]
+        return [md.text(opening), "\n".join(filter(None, [md.labelled(lines), *self._links()])), *tables]
 
     def _standing(self) -> str:
         """Why the expected value is right, or that it may not be."""

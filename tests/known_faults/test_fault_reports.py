@@ -63,8 +63,8 @@ def test_every_script_gives_what_ovcheck_saw(known):
 
 def test_a_four_number_fault_fits_in_60_lines(known):
     _, calls, texts = known
-    numbers = {id_: {**getattr(call.subject, "weights", {}), **call.inputs} for id_, call in calls.items()}
-    small = [id_ for id_, tensors in numbers.items() if sum(prod(x.shape) for x in tensors.values()) <= 4]
+    short = {id_: call for id_, call in calls.items() if len(call.subject.nodes) <= 3}  # each takes a line
+    small = [id_ for id_, call in short.items() if sum(prod(x.shape) for x in call.inputs.values()) <= 4]
     assert len(small) > 20
     assert max(texts[id_].count("\n") for id_ in small) <= 60
 

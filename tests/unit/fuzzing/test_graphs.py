@@ -10,8 +10,8 @@ from onnx.reference import ReferenceEvaluator
 
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.fuzzing import shrink
-from ovcheck.fuzzing.confirm import graph_text
 from ovcheck.fuzzing.graphs.generate import can_fuzz, generate, opsets_with
+from ovcheck.fuzzing.text import graph_text, renamed
 from ovcheck.fuzzing.traits import DYNAMIC, EMPTY, traits_of
 from ovcheck.operators.registry import recorded_operators
 from ovcheck.operators.signature import index_inputs
@@ -74,7 +74,7 @@ def test_several_named_operators_are_all_in_each_graph():
 
 
 def test_the_text_is_the_graph(drafts):
-    for draft in map(shrink.renamed, drafts[:300]):
+    for draft in map(renamed, drafts[:300]):
         parsed = onnx.parser.parse_model(graph_text(draft))
         assert [node.op_type for node in parsed.graph.node] == draft.ops
         for tensor in parsed.graph.initializer:

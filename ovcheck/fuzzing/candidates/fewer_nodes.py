@@ -1,0 +1,68 @@
+"""With fewer nodes or outputs."""
+
+from collections.abc import Collection
+from functools import partial
+
+from ovcheck.fuzzing.candidates import Candidates
+from ovcheck.fuzzing.draft import Draft, rebuilt
+from ovcheck.ir.node import Node
+
+
+def _results(node: Node) -> list[str]:
+    return list(filter(None, node.outputs))
+
+
+def _without(draft: Draft, nodes: Collection[Node]) -> Draft:
+    """Their results are fed in their place, or are constants where no input decides them."""
+    varying = set(draft.fed)
+    for node in draft.nodes:
+        if not varying.isdisjoint(node.inputs) and node.op != "Shape":
+            varying.update(_results(node))
+    given = {name: draft.values[name] for node in nodes for name in _results(node)}
+    kept = [node for node in draft.nodes if node not in nodes]
+    outputs = [name for name in draft.outputs if name not in given]
+    dynamic = {name: range(value.ndim) for name, value in given.items() if draft.dynamic}
+    return draft.changed(
+        kept, given, draft.constants | (given.keys() - varying), outputs, {**dynamic, **draft.dynamic}
+    )
+
+
+def fewer_outputs(draft: Draft) -> Candidates:
+    for name in draft.outputs:
+        yield partial(draft.changed, outputs=[other for other in draft.outputs if other != name])
+
+
+def earlier_outputs(draft: Draft) -> Candidates:
+    for node in draft.nodes[:-1]:
+        yield partial(draft.changed, outputs=_results(node))
+
+
+def later_inputs(draft: Draft) -> Candidates:
+    """The last node alone comes first, as most faults need no other."""
+    if len(draft.nodes) > 2:
+        yield partial(_without, draft, draft.nodes[:-1])
+    for node in reversed(draft.nodes[:-1]):
+        yield partial(_without, draft, [node])
+
+
+def _reading(node: Node, old: str, new: str) -> Node:
+    if old not in node.inputs:
+        return node
+    return rebuilt(node, inputs=[new if name == old else name for name in node.inputs])
+
+
+def _bypassed(draft: Draft, node: Node, source: str) -> Draft:
+    old = node.outputs[0]
+    nodes = [_reading(other, old, source) for other in draft.nodes if other is not node]
+    return draft.changed(nodes, outputs=[source if name == old else name for name in draft.outputs])
+
+
+def bypassed_nodes(draft: Draft) -> Candidates:
+    """Also a pair of nodes, as the two of a quantize pair only go together."""
+    makers = {node.outputs[0]: node for node in draft.nodes}
+    for node in draft.nodes:
+        sources = [name for name in node.inputs if name in draft.truths][:2]
+        for source in sources:
+            yield partial(_bypassed, draft, node, source)
+        if node.op == "DequantizeLinear" and node.inputs[0] in makers:
+            yield partial(_bypassed, draft, node, makers[node.inputs[0]].inputs[0])
