@@ -116,7 +116,8 @@ class Server:
             results.append([])
             with marked_memory(True), contextlib.suppress(Exception):
                 session = self._adapter.open(model, mixed=False, settings=_settings(request))
-                results[-1] = self._call(session, _point(feeds, 0), default=True)
+                # Copies, as an output keeps its session's memory alive.
+                results[-1] = [item.copy() for item in self._call(session, _point(feeds, 0), default=True)]
             self._replies.alive()
         self._replies.send({"counts": list(map(len, results))}, [item for own in results for item in own])
 
