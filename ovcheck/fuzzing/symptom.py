@@ -32,7 +32,7 @@ from ovcheck.runtimes.target import Target
 _SCREEN_EPS, _NARROW_SCREEN_EPS = 6, 1
 _FAR_SHARE, _FAR_STEPS = 0.02, 3
 _FEWEST_WORDS, _MOST_WORDS = 4, 12
-_ABOUT_THE_NODE = re.compile(r"Node \(.*?\) Op \(.*?\)|While validating.*?': |\(node:.*")
+_PREAMBLES = re.compile(r"This is an invalid model|Node \(.*?\) Op \(.*?\)|While validating.*?': |\(node:.*")
 _OUR_WORDS = {*standard_operators(), *(dtype.name for dtype in dtypes.TYPES), "float", "double"}
 
 
@@ -57,7 +57,7 @@ def failure_symptom(failure: Failure) -> Symptom:
     """An error is known by its first sentence, without numbers, nodes, tensors and standard operators."""
     if failure.kind is not FindingKind.ERROR:
         return Symptom(failure.kind)
-    message, words = _ABOUT_THE_NODE.sub("", without_assertion(failure.message)), list[str]()
+    message, words = _PREAMBLES.sub("", without_assertion(failure.message)), list[str]()
     for sentence in re.split(r"[.:] ", message):
         if len(words) < _FEWEST_WORDS:
             words += [word for word in re.findall(r"\b[A-Za-z]{2,}\b", sentence) if word not in _OUR_WORDS]

@@ -9,8 +9,8 @@ from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.numerics import Array, dtypes
-from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.dtypes import FLOAT32, FLOAT64
 from ovcheck.operators.signature import fixes_shape, index_inputs
 
 
@@ -23,14 +23,14 @@ def _data(draft: Draft) -> dict[str, Array]:
     return {name: tensor for name, tensor in draft.tensors.items() if name not in settings}
 
 
-def _as_float32(draft: Draft, dtype: np.dtype) -> Draft:
+def _as_type(draft: Draft, dtype: DType, plainer: DType) -> Draft:
     given = (name for name, tensor in _data(draft).items() if tensor.dtype == dtype)
-    to = {"to": onnx_type(FLOAT32)}
+    to = {"to": onnx_type(plainer)}
     nodes = [
         rebuilt(node, attributes=to) if node.attributes.get("to") == onnx_type(dtype) else node
         for node in draft.nodes
     ]
-    changed = draft.changed(nodes, {name: draft.tensors[name].astype(FLOAT32) for name in given})
+    changed = draft.changed(nodes, {name: draft.tensors[name].astype(plainer) for name in given})
     if all(value.dtype == draft.values[name].dtype for name, value in changed.values.items()):
         raise Unfit
     return changed
@@ -48,7 +48,9 @@ def _filled(draft: Draft) -> Draft:
 def plainer_types(draft: Draft) -> Candidates:
     for dtype in dict.fromkeys(tensor.dtype for tensor in draft.tensors.values()):
         if dtype != FLOAT32:
-            yield partial(_as_float32, draft, dtype)
+            yield partial(_as_type, draft, dtype, FLOAT32)
+        if dtypes.is_integer(dtype) and dtype.itemsize >= 4:  # a rewrite that forgets one often forgets both
+            yield partial(_as_type, draft, dtype, FLOAT64)
     if any(not tensor.size for tensor in draft.fed.values()):
         yield partial(_filled, draft)
 

@@ -79,6 +79,9 @@ def test_an_error_is_known_without_its_names_and_numbers():
         "Node (Mul_0) Op (QLinearMul) Scale must be a scalar. Got 17"
     )
     assert words("Relu has no kernel for float16 input t1") == words("Exp has no kernel for int8 input t22")
+    assert words("This is an invalid model. It has a cycle") != words(
+        "This is an invalid model. No such input"
+    )
     assert words("Failed to find kernel for com.microsoft.FusedMatMul") != words(
         "Failed to find kernel for com.microsoft.QuickGelu"
     )
