@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
-from ovcheck.operators.signature import Mismatch
+from ovcheck.operators.signature import Mismatch, Signature
 from ovcheck.operators.validity import validate_types
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
@@ -40,10 +40,22 @@ def node_results(node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
     """The truths of one call, with no axis of points. Raises one of REJECTIONS."""
     stacks = {name: values[name][None] for name in node.inputs if name}
     validate_types(point_call(node, stacks))
+    # A case may give a vector of one value for a scalar, but no runtime is at fault for broadcasting that.
+    if any(
+        values[name].ndim
+        for at, name in enumerate(node.inputs)
+        if name and _is_scalar(node.op, node.opset, at)
+    ):
+        raise Unfit
     truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
     if not all(map(_is_fit, truths.values())):
         raise Unfit
     return truths
+
+
+@cache
+def _is_scalar(op: str, opset: int, position: int) -> bool:
+    return Signature(op, opset).is_scalar(position)
 
 
 def _is_fit(truth: Truth) -> bool:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+from ovcheck.engine.findings.ordinary import is_ordinary
+from ovcheck.ir.graph import Graph
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import bits_of
@@ -148,7 +150,12 @@ def repro_script(
 
 
 def _may_be_unwritten(call: Counterexample) -> bool:
-    """Whatever else is named as the cause, a kernel that gets an empty input often returns early."""
-    return any(not tensor.size for tensor in call.inputs.values()) and any(
-        got.size for got in call.got.values()
+    """Even with no such cause: a result of empty inputs, or a graph's extreme one of ordinary inputs."""
+    inputs, outputs = call.inputs.values(), call.got.values()
+    if any(not tensor.size for tensor in inputs):
+        return any(tensor.size for tensor in outputs)
+    return (
+        isinstance(call.subject, Graph)
+        and all(map(is_ordinary, inputs))
+        and not all(map(is_ordinary, outputs))
     )

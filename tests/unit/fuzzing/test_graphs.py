@@ -10,6 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.fuzzing import shrink
+from ovcheck.fuzzing.draft import Unfit, make_node, node_results
 from ovcheck.fuzzing.graphs.generate import can_fuzz, generate, opsets_with
 from ovcheck.fuzzing.text import graph_text, renamed
 from ovcheck.fuzzing.traits import DYNAMIC, EMPTY, traits_of
@@ -50,6 +51,13 @@ def test_they_cover_the_operators_and_types_and_invite_rewriting(drafts):
     added = [[draft.values[name] for name in node.inputs] for draft, node in nodes if node.op == "Add"]
     assert any(b.ndim > a.ndim and not b.any() for a, b in added)
     assert any(name in draft.outputs for draft, node in nodes for name in node.inputs)
+
+
+def test_a_bound_of_clip_is_a_scalar_as_the_spec_demands():
+    node = make_node("Clip", 13, ["x", "low"], ["y"], {})
+    assert node_results(node, {"x": np.float32([1]), "low": np.array(2, np.float32)})["y"].value == 2
+    with pytest.raises(Unfit):
+        node_results(node, {"x": np.float32([1]), "low": np.float32([2])})
 
 
 def test_a_graph_depends_only_on_its_seed_and_number(drafts):
