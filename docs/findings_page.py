@@ -33,7 +33,7 @@ Their saved cases ran again on the newest releases,
 where {there} are still there and {gone} are gone.
 Those releases are: {newest}.
 An OpenVINO fault is still there if the plugin or OpenVINO itself has it.
-`ovcheck run known` has a case for most kinds."""
+`ovcheck run known` has a case for the plainest of them."""
 NEWEST = """
 Ten minutes on those releases tried {graphs} and found {faults}.
 These are their serious faults of several nodes that the table above lacks."""
