@@ -7,28 +7,28 @@ from functools import partial
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import DType
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.constraints import quantize as constraints
+from ovcheck.operators.math.quantizing import (
+    EPS,
+    OVERFLOWS,
+    ROUNDED,
+    accumulated,
+    per_row,
+    quantized,
+    real,
+    single,
+)
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.standard import quantize_probes as probes
 from ovcheck.operators.standard.convolution import convolve, per_channel
 
-_OVERFLOWS = "the sum may overflow 32 bits in some order of its terms"
-_EPS = dtypes.float_info(dtypes.FLOAT32).eps
-
-
-def _real(call: Call, position: int) -> Array:
-    """An input in float64, which holds every quantized value; zero if it is absent."""
-    tensor = call.inputs[position] if position < len(call.inputs) else None
-    return np.zeros(()) if tensor is None else tensor.astype(np.float64)
-
 
 def _spread(call: Call, position: int) -> Array:
     """A scale or zero point, lined up with the first input."""
-    values, shape = _real(call, position), call.raw(0).shape
+    values, shape = real(call, position), call.raw(0).shape
     if values.size == 1:
         return values.reshape(())
     axis = call.get("axis", 1) % len(shape)
@@ -37,28 +37,14 @@ def _spread(call: Call, position: int) -> Array:
     return values.reshape(shape[axis], *[1] * (len(shape) - 1 - axis))
 
 
-def _quantized(steps: Array, doubt: Array, zero: Array, dtype: DType) -> Truth:
-    """Rounds and saturates. Any result is accepted that `steps`, moved by up to `doubt`, would give."""
-    if not dtypes.is_integer(dtype):
-        raise NoReference(f"there is no reference for quantizing to {dtype.name}")
-    low, high = dtypes.integer_range(dtype)
-    # A zero point that is added before the rounding costs digits too.
-    doubt = np.where(np.isfinite(steps) & (doubt > 0), doubt + 4 * _EPS * (high - low), 0)
-    least, value, most = (np.clip(np.rint(steps + shift) + zero, low, high) for shift in (-doubt, 0, doubt))
-    slack = np.nan_to_num(np.maximum(most - value, value - least))
-    return Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, step=1.0).undefined_where(
-        np.isnan(value), "the spec does not say what NaN is quantized to"
-    )
-
-
 def _quantize(call: Call) -> Truth:
-    x, scale = _real(call, 0), _spread(call, 1)
+    x, scale = real(call, 0), _spread(call, 1)
     precision = numpy_type(call.get("precision")) if call.get("precision") else call.raw(1).dtype
     precision = precision if dtypes.is_float(precision) else dtypes.FLOAT32
     info, steps = dtypes.float_info(precision), x / scale
     # A quotient that the division gives exactly leaves no doubt, so its ties must go to even.
     exact = (round_to(x, precision) == x) & (round_to(steps, precision) * scale == x)
-    truth = _quantized(steps, np.where(exact, 0, 2 * info.eps * np.abs(steps)), _spread(call, 2), call.dtype)
+    truth = quantized(steps, np.where(exact, 0, 2 * info.eps * np.abs(steps)), _spread(call, 2), call.dtype)
     unfit = np.isfinite(x) & (np.abs(x) > info.max) | ~np.isfinite(scale) | (np.abs(scale) < info.subnormal)
     return truth.undefined_where(
         unfit, "the scale is 0 or not finite, or an operand does not fit the type of the division"
@@ -66,7 +52,7 @@ def _quantize(call: Call) -> Truth:
 
 
 def _dequantize(call: Call) -> Truth:
-    x, scale, zero = _real(call, 0), _spread(call, 1), _spread(call, 2)
+    x, scale, zero = real(call, 0), _spread(call, 1), _spread(call, 2)
     if not dtypes.is_float(call.dtype):
         raise NoReference(f"there is no reference for dequantizing to {call.dtype.name}")
     info = dtypes.float_info(call.dtype)
@@ -83,9 +69,9 @@ def _quantize_dynamically(call: Call) -> list[Truth]:
     x, info = call.x, dtypes.float_info(dtypes.FLOAT32)
     low, high = np.min(x, initial=0), np.max(x, initial=0)
     scale = np.asarray((high - low) / 255 if high != low else 1.0)
-    inexact = 4 * _EPS * (np.frexp(scale)[0] != 0.5)
-    zero = _quantized(np.asarray(-low / scale), inexact * np.abs(low / scale), np.zeros(()), dtypes.UINT8)
-    y = _quantized(x / scale, inexact * np.abs(x / scale), zero.value, dtypes.UINT8)
+    inexact = 4 * EPS * (np.frexp(scale)[0] != 0.5)
+    zero = quantized(np.asarray(-low / scale), inexact * np.abs(low / scale), np.zeros(()), dtypes.UINT8)
+    y = quantized(x / scale, inexact * np.abs(x / scale), zero.value, dtypes.UINT8)
     undefined = not (high - low <= info.max and scale >= info.tiny)
     truths = [replace(y, slack=y.slack + zero.slack), Truth(scale, dtypes.FLOAT32, 3.0), zero]
     why = "the input's range gives a scale that is NaN, infinite or subnormal in float32"
@@ -106,36 +92,20 @@ def _dynamic_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
         )
 
 
-def _per_row(values: Array) -> Array:
-    return values[:, None] if values.ndim == 1 and values.size > 1 else _single(values)
-
-
-def _single(values: Array) -> Array:
-    return values.reshape(()) if values.size == 1 else values
-
-
 def _matrices(call: Call, a: int, b: int, a_zero: int, b_zero: int) -> tuple[Array, Array]:
-    return _real(call, a) - _per_row(_real(call, a_zero)), _real(call, b) - _single(_real(call, b_zero))
+    return real(call, a) - per_row(real(call, a_zero)), real(call, b) - single(real(call, b_zero))
 
 
 def _image_and_filters(call: Call, x: int, w: int, x_zero: int, w_zero: int) -> tuple[Array, Array]:
-    filters = _real(call, w)
-    zeros = _real(call, w_zero).reshape(-1, *[1] * (filters.ndim - 1))
-    return _real(call, x) - _single(_real(call, x_zero)), filters - zeros
-
-
-def _accumulated(
-    formula: Callable[[Array, Array], Array], left: Array, right: Array
-) -> tuple[Array, Array, Array]:
-    """The sums, the sums of the terms' magnitudes, and where 32 bits may overflow."""
-    total, magnitude = np.asarray(formula(left, right)), np.asarray(formula(np.abs(left), np.abs(right)))
-    return total, magnitude, np.asarray(magnitude + np.abs(total) >= 2.0**32)
+    filters = real(call, w)
+    zeros = real(call, w_zero).reshape(-1, *[1] * (filters.ndim - 1))
+    return real(call, x) - single(real(call, x_zero)), filters - zeros
 
 
 def _integer_product(formula: Callable[[Array, Array], Array], left: Array, right: Array) -> Truth:
-    total, _, overflows = _accumulated(formula, left, right)
+    total, _, overflows = accumulated(formula, left, right)
     return Truth(total.astype(np.int64).astype(np.int32), dtypes.INT32, step=1.0).undefined_where(
-        overflows, _OVERFLOWS
+        overflows, OVERFLOWS
     )
 
 
@@ -143,30 +113,28 @@ def _requantized(call: Call, total: Array, magnitude: Array, overflows: Array, s
     ratio = scales[0] * scales[1] / scales[2]
     eps = dtypes.float_info(call.raw(1).dtype).eps
     exact = all(np.all(np.frexp(scale)[0] == 0.5) for scale in scales) & (magnitude < 2**24)
-    doubt = np.where(exact, 0, np.abs(ratio) * (4 * eps * np.abs(total) + 8 * _EPS * magnitude))
-    truth = _quantized(total * ratio, doubt, _single(_real(call, 7)), call.dtype)
-    truth = truth.undefined_where(overflows, _OVERFLOWS)
+    doubt = np.where(exact, 0, np.abs(ratio) * (4 * eps * np.abs(total) + 8 * EPS * magnitude))
+    truth = quantized(total * ratio, doubt, single(real(call, 7)), call.dtype)
+    truth = truth.undefined_where(overflows, OVERFLOWS)
     return truth.undefined_where(~np.isfinite(ratio), "a scale is not finite, or the output's scale is 0")
 
 
 def _qlinear_matmul(call: Call) -> Truth:
-    scales = [_per_row(_real(call, 1)), _single(_real(call, 4)), _single(_real(call, 6))]
-    return _requantized(call, *_accumulated(np.matmul, *_matrices(call, 0, 3, 2, 5)), scales)
+    scales = [per_row(real(call, 1)), single(real(call, 4)), single(real(call, 6))]
+    return _requantized(call, *accumulated(np.matmul, *_matrices(call, 0, 3, 2, 5)), scales)
 
 
 def _qlinear_conv(call: Call) -> Truth:
     rank = call.raw(0).ndim
-    total, magnitude, overflows = _accumulated(partial(convolve, call), *_image_and_filters(call, 0, 3, 2, 5))
-    bias = per_channel(_real(call, 8), rank)
-    scales = [_single(_real(call, 1)), per_channel(_real(call, 4), rank), _single(_real(call, 6))]
+    total, magnitude, overflows = accumulated(partial(convolve, call), *_image_and_filters(call, 0, 3, 2, 5))
+    bias = per_channel(real(call, 8), rank)
+    scales = [single(real(call, 1)), per_channel(real(call, 4), rank), single(real(call, 6))]
     return _requantized(call, total + bias, magnitude + np.abs(bias), overflows, scales)
 
 
-_ROUNDED = Budget("exact, or either neighbour where rounding error hides a tie")
-
 _DEQUANTIZE_BUDGET = Budget("3 ULP of (|x| + |zero point|) |scale|")
 OPERATORS = (
-    Operator("QuantizeLinear", _quantize, _ROUNDED, probes.quantize, constraints=constraints.quantize),
+    Operator("QuantizeLinear", _quantize, ROUNDED, probes.quantize, constraints=constraints.quantize),
     Operator(
         "DequantizeLinear",
         _dequantize,
@@ -177,7 +145,7 @@ OPERATORS = (
     Operator(
         "DynamicQuantizeLinear",
         _quantize_dynamically,
-        _ROUNDED,
+        ROUNDED,
         probes.dynamic,
         readings=_dynamic_readings,
         constraints=constraints.quantize_dynamically,
@@ -198,12 +166,12 @@ OPERATORS = (
         constraints=constraints.integer_convolution,
     ),
     Operator(
-        "QLinearMatMul", _qlinear_matmul, _ROUNDED, probes.products, constraints=constraints.linear_matmul
+        "QLinearMatMul", _qlinear_matmul, ROUNDED, probes.products, constraints=constraints.linear_matmul
     ),
     Operator(
         "QLinearConv",
         _qlinear_conv,
-        _ROUNDED,
+        ROUNDED,
         probes.products,
         choices=AUTO_PAD,
         constraints=constraints.linear_convolution,

@@ -1,0 +1,49 @@
+"""Rounding to quantized steps, and sums of quantized products."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ovcheck.numerics import DType
+from ovcheck.operators import Array, Budget, Call, Truth, dtypes
+from ovcheck.operators.operator import NoReference
+
+ROUNDED = Budget("exact, or either neighbour where rounding error hides a tie")
+OVERFLOWS = "the sum may overflow 32 bits in some order of its terms"
+EPS = dtypes.float_info(dtypes.FLOAT32).eps
+
+
+def real(call: Call, position: int) -> Array:
+    """An input in float64, which holds every quantized value; zero if it is absent."""
+    tensor = call.inputs[position] if position < len(call.inputs) else None
+    return np.zeros(()) if tensor is None else tensor.astype(np.float64)
+
+
+def quantized(steps: Array, doubt: Array, zero: Array, dtype: DType) -> Truth:
+    """Rounds and saturates. Any result is accepted that `steps`, moved by up to `doubt`, would give."""
+    if not dtypes.is_integer(dtype):
+        raise NoReference(f"there is no reference for quantizing to {dtype.name}")
+    low, high = dtypes.integer_range(dtype)
+    # A zero point that is added before the rounding costs digits too.
+    doubt = np.where(np.isfinite(steps) & (doubt > 0), doubt + 4 * EPS * (high - low), 0)
+    least, value, most = (np.clip(np.rint(steps + shift) + zero, low, high) for shift in (-doubt, 0, doubt))
+    slack = np.nan_to_num(np.maximum(most - value, value - least))
+    return Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, step=1.0).undefined_where(
+        np.isnan(value), "the spec does not say what NaN is quantized to"
+    )
+
+
+def per_row(values: Array) -> Array:
+    return values[:, None] if values.ndim == 1 and values.size > 1 else single(values)
+
+
+def single(values: Array) -> Array:
+    return values.reshape(()) if values.size == 1 else values
+
+
+def accumulated(
+    formula: Callable[[Array, Array], Array], left: Array, right: Array
+) -> tuple[Array, Array, Array]:
+    """The sums, the sums of the terms' magnitudes, and where 32 bits may overflow."""
+    total, magnitude = np.asarray(formula(left, right)), np.asarray(formula(np.abs(left), np.abs(right)))
+    return total, magnitude, np.asarray(magnitude + np.abs(total) >= 2.0**32)
