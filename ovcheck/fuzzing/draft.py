@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from ovcheck.ir.build import INVALID_MODEL, infer_shapes
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node, model_of
-from ovcheck.ir.schemas import default_opset, onnx_type
+from ovcheck.ir.schemas import default_opset, onnx_type, schema_at
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
@@ -93,9 +93,11 @@ def make_node(
     given = list(inputs)
     while given and not given[-1]:
         given.pop()
+    if schema_at(op, own_opset(op, opset)) is None:
+        raise Mismatch(f"{op} does not exist at opset {opset}")
     try:
         node = Node.make(op, own_opset(op, opset), given, outputs, attributes)
-    except (KeyError, TypeError, ValueError, onnx.defs.SchemaError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise Mismatch(str(error)) from error
     schema = node.schema
     if schema is None or schema.deprecated or not schema.min_input <= len(given) <= schema.max_input:

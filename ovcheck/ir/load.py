@@ -12,11 +12,11 @@ from onnx import helper
 
 from ovcheck import input_files, limits
 from ovcheck.errors import InputError, Mistakes, SourceLocation, one_line, suggest
-from ovcheck.ir import schemas
+from ovcheck.ir import onnxruntime_schemas, schemas
 from ovcheck.ir.external_data import external_bytes, external_files
 from ovcheck.ir.graph import Graph, all_nodes, reads, set_structure, structure_of
 from ovcheck.ir.node import Node, model_of
-from ovcheck.ir.structure import onnx_message, structure_mistakes
+from ovcheck.ir.structure import against_schema, onnx_message, structure_mistakes
 
 _UNKNOWN_DOMAIN = "ovcheck.unknown"
 
@@ -26,9 +26,13 @@ def from_graph(
 ) -> Graph:
     others = dict.fromkeys(sorted({node.domain for node in all_nodes(graph)} - {""}), 1)
     draft, mistakes = Graph(model_of(graph, {"": opset, **others}), places=places), Mistakes()
-    for node in _unknown_nodes(graph):
-        hint = suggest(node.op_type, schemas.standard_operators())
-        mistakes.add(draft.mistake(node, place, f"'{node.op_type}' is not an ONNX operator. {hint}"))
+    for node in all_nodes(graph):
+        own = Node(node, draft.opsets)
+        if not node.domain and not schemas.schema_history(own.op):
+            hint = suggest(node.op_type, schemas.standard_operators())
+            mistakes.add(draft.mistake(node, place, f"'{node.op_type}' is not an ONNX operator. {hint}"))
+        elif own.op in onnxruntime_schemas.OPERATORS and own.schema:  # onnx's checker does not know them
+            mistakes.add(*(draft.mistake(node, place, message) for message in against_schema(own)))
     with mistakes:
         _check(draft, place)
     mistakes.check()
@@ -93,8 +97,14 @@ def _put_in_order(graph: onnx.GraphProto) -> None:
             graph.node.extend(nodes)
 
 
-def _unknown_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    return [node for node in all_nodes(graph) if not node.domain and not onnx.defs.has(node.op_type)]
+def _unknown_nodes(graph: Graph) -> list[onnx.NodeProto]:
+    """ONNX Runtime puts some operators of its own in the default domain, a few under later standard names."""
+
+    def is_unknown(op: str) -> bool:
+        early = graph.must_load and op in (*onnxruntime_schemas.EARLY, *onnxruntime_schemas.FORERUNNERS)
+        return not (onnx.defs.has(op, graph.opset) if early else onnx.defs.has(op))
+
+    return [node for node in all_nodes(graph.model.graph) if not node.domain and is_unknown(node.op_type)]
 
 
 def _check(graph: Graph, place: SourceLocation) -> None:
@@ -107,8 +117,7 @@ def _check(graph: Graph, place: SourceLocation) -> None:
     # The checker demands shapes on the ports, though runtimes do not.
     ports = (*model.graph.input, *model.graph.output)
     shapeless = [port.type.tensor_type for port in ports if _lacks_shape(port)]
-    # ONNX Runtime puts some operators of its own in the default domain.
-    unknown = _unknown_nodes(model.graph)
+    unknown = _unknown_nodes(graph)
     model.opset_import.append(helper.make_opsetid(_UNKNOWN_DOMAIN, 1))
     for node in unknown:
         node.domain = _UNKNOWN_DOMAIN

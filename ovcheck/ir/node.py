@@ -11,7 +11,8 @@ import onnx
 from onnx import defs, helper, numpy_helper
 from onnx.shape_inference import infer_node_outputs
 
-from ovcheck.ir.schemas import attribute_type, numpy_type, onnx_type, qualified, schema_at
+from ovcheck.ir import onnxruntime_schemas
+from ovcheck.ir.schemas import attribute_type, loadable_schema, numpy_type, onnx_type, qualified, schema_at
 from ovcheck.numerics import DType
 
 _PADDING_OPSET = 13  # for the Identity nodes around an operator of another domain
@@ -55,7 +56,9 @@ class Node:
         """An empty name skips an optional input or output."""
         domain, _, op_type = op.rpartition(".")
         proto = helper.make_node(op_type, inputs, outputs, name=op_type, domain=domain or None)
-        declared = defs.get_schema(op_type, opset, domain).attributes
+        if (schema := loadable_schema(op, opset)) is None:
+            raise ValueError(f"{op} does not exist at opset {opset}")
+        declared = schema.attributes
         for name, value in sorted(attributes.items()):
             kind: Any = attribute_type(declared[name])
             if kind == onnx.AttributeProto.FLOAT:
@@ -87,7 +90,23 @@ class Node:
 
     @property  # not cached here, as a schema cannot be pickled for a bulk worker
     def schema(self) -> defs.OpSchema | None:
-        return schema_at(self.op, self.opset)
+        return None if self._is_of_later_release else loadable_schema(self.op, self.opset)
+
+    @cached_property
+    def is_onnxruntimes(self) -> bool:
+        """ONNX Runtime defines it, so its documentation stands in for the spec."""
+        early = self.op in onnxruntime_schemas.EARLY and schema_at(self.op, self.opset) is None
+        return early or self.op in onnxruntime_schemas.OPERATORS
+
+    @cached_property
+    def _is_of_later_release(self) -> bool:
+        """ONNX Runtime gives its operators more attributes, inputs and outputs with no new version."""
+        schema = loadable_schema(self.op, self.opset) if self.is_onnxruntimes else None
+        return schema is not None and (
+            len(self.inputs) > schema.max_input
+            or len(self.outputs) > schema.max_output
+            or any(item.name not in schema.attributes for item in self.proto.attribute)
+        )
 
     @cached_property
     def defaults(self) -> Mapping[str, Any]:
@@ -131,13 +150,18 @@ class Node:
     def output_dtypes(self, inputs: DTypes) -> DTypes:
         """None stands for a skipped input or output, and for an output whose type is not inferred."""
         if inputs not in self._output_dtypes:
-            types = {
-                name: helper.make_tensor_type_proto(onnx_type(dtype), None)
-                for name, dtype in zip(self.inputs, inputs, strict=True)
-                if dtype is not None
-            }
-            assert self.schema is not None
-            inferred = infer_node_outputs(self.schema, self.proto, types, opset_imports=_imports(self.opsets))
-            codes = [inferred[name].tensor_type.elem_type if name in inferred else 0 for name in self.outputs]
-            self._output_dtypes[inputs] = tuple(numpy_type(code) if code else None for code in codes)
+            codes = self._output_types([0 if dtype is None else onnx_type(dtype) for dtype in inputs])
+            pairs = zip(self.outputs, codes, strict=False)
+            self._output_dtypes[inputs] = tuple(
+                numpy_type(code) if name and code else None for name, code in pairs
+            )
         return self._output_dtypes[inputs]
+
+    def _output_types(self, inputs: Sequence[int]) -> list[int]:
+        if self.op in onnxruntime_schemas.OPERATORS:
+            return onnxruntime_schemas.output_types(self.op, inputs)
+        pairs = zip(self.inputs, inputs, strict=True)
+        types = {name: helper.make_tensor_type_proto(code, None) for name, code in pairs if code}
+        assert self.schema is not None
+        inferred = infer_node_outputs(self.schema, self.proto, types, opset_imports=_imports(self.opsets))
+        return [inferred[name].tensor_type.elem_type if name in inferred else 0 for name in self.outputs]

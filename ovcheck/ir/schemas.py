@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import defs, helper
 
+from ovcheck.ir import onnxruntime_schemas
 from ovcheck.numerics import DType, dtypes
 
 # Fixed for good, so that a case file means the same in every release.
@@ -25,8 +26,17 @@ def qualified(domain: str, name: str) -> str:
 
 
 def schema_at(op: str, opset: int) -> defs.OpSchema | None:
+    if op in onnxruntime_schemas.OPERATORS:
+        own = onnxruntime_schemas.schema(op)
+        return own if opset >= own.since_version else None
     domain, _, name = op.rpartition(".")
     return _schema(name, opset, domain) if defs.has(name, opset, domain) else None
+
+
+def loadable_schema(op: str, opset: int) -> defs.OpSchema | None:
+    """Also before the operator's first opset, where ONNX Runtime takes it there."""
+    early = op in onnxruntime_schemas.EARLY
+    return schema_at(op, opset) or (schema_history(op)[0] if early else None)
 
 
 def attribute_type(attribute: Any) -> int:
@@ -60,6 +70,10 @@ def since_versions(op: str) -> list[int]:
     return [schema.since_version for schema in [item for item in history if not item.deprecated] or history]
 
 
+def is_standard(op: str) -> bool:
+    return "." not in op and op not in onnxruntime_schemas.OPERATORS
+
+
 def default_opset(op: str) -> int:
     versions = since_versions(op)
     return max((version for version in versions if version <= DEFAULT_OPSET_CEILING), default=versions[0])
@@ -67,7 +81,7 @@ def default_opset(op: str) -> int:
 
 def all_opsets(op: str) -> list[int]:
     """Each version of the operator, and the opset after it, where a runtime may pick other code."""
-    opsets = {version + step for version in since_versions(op) for step in (0, "." not in op)}
+    opsets = {version + step for version in since_versions(op) for step in (0, is_standard(op))}
     return sorted(opset for opset in opsets if opset <= defs.onnx_opset_version())
 
 

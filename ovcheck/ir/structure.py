@@ -7,7 +7,7 @@ import onnx
 from onnx import defs
 
 from ovcheck.errors import one_line, suggest
-from ovcheck.ir import schemas
+from ovcheck.ir import onnxruntime_schemas, schemas
 from ovcheck.ir.graph import Graph, all_nodes
 from ovcheck.ir.node import Node
 from ovcheck.text import counted
@@ -35,8 +35,9 @@ def onnx_message(error: Exception) -> str:
 def structure_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, str]]:
     """Each with its node, if it has one."""
     proto = graph.model.graph
-    for item in all_nodes(proto):
-        yield from ((item, message) for message in _against_schema(Node(item, graph.opsets)))
+    for node in (Node(item, graph.opsets) for item in all_nodes(proto)):
+        if node.op not in onnxruntime_schemas.OPERATORS:
+            yield from ((node.proto, message) for message in against_schema(node))
     known = dict.fromkeys([*(port.name for port in proto.input), *(item.name for item in proto.initializer)])
     later = {name for node in graph.nodes for name in node.outputs}
     for node in graph.nodes:
@@ -51,8 +52,8 @@ def structure_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, st
         yield None, f"no node gives the output '{name}'. {suggest(name, known)}"
 
 
-def _against_schema(node: Node) -> Iterator[str]:
-    schema, title = node.schema, f"{node.op} at opset {node.opset}"
+def against_schema(node: Node) -> Iterator[str]:
+    schema, title = schemas.schema_at(node.op, node.opset), f"{node.op} at opset {node.opset}"
     if schema is None or schema.deprecated:
         if versions := schemas.since_versions(node.op):
             later = next((version for version in versions if version > node.opset), 0)

@@ -59,7 +59,11 @@ class ReferenceValues:
             try:
                 self._evaluate(node)
             except NoReference as reason:
-                if isinstance(reason, Invalid) and self._invented.isdisjoint(operands):
+                # ONNX Runtime's documentation lags behind it, so only the runtime can refuse its own nodes.
+                refused = isinstance(reason, Invalid) and (
+                    reason.too_large or not reason.node.is_onnxruntimes
+                )
+                if isinstance(reason, Invalid) and refused and self._invented.isdisjoint(operands):
                     mistakes += self._blamed(reason)
                 elif isinstance(reason, Invalid) and reason.too_large:
                     self.without_inputs.add(node)

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from ovcheck.ir.graph import Graph, all_nodes, reads, subgraphs
 from ovcheck.ir.node import Node, ir_version, model_of
-from ovcheck.ir.schemas import onnx_type
+from ovcheck.ir.schemas import onnx_type, schema_at
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
@@ -134,7 +134,8 @@ class SubgraphCutter:
         names = [name for name in node.outputs if name]
         unusual = not all(map(self.can_feed, filter(None, (*node.inputs, *names))))
         nested = any(subgraphs(node.proto)) or node.op.startswith(CONTAINER_OPS)
-        if node.schema is None or node in self.irregular or nested or unusual:
+        in_case_files = node.schema is not None and schema_at(node.op, node.opset) is not None
+        if not in_case_files or node in self.irregular or nested or unusual:
             names = [name for name in names if self.can_feed(name)] or names
             return self.cut([node], names), names
         signature = Signature(node.op, node.opset)

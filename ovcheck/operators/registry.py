@@ -8,11 +8,12 @@ from pathlib import Path
 from onnx import defs
 
 from ovcheck.errors import SourceLocation, suggest
+from ovcheck.ir import onnxruntime_schemas
 from ovcheck.ir.schemas import standard_operators
 from ovcheck.operators import Operator
 from ovcheck.operators.onnx_reference import unverified
 
-_DOMAINS = ("standard",)
+_DOMAINS = ("standard", "onnxruntime")
 _records: dict[str, Operator] = {}
 
 
@@ -39,7 +40,9 @@ def _family(path: Path) -> tuple[Operator, ...]:
 
 
 def operators_by_family() -> dict[str, tuple[Operator, ...]]:
-    return {path.stem: records for path in _sources() if (records := _family(path))}
+    """A family outside the standard has its package's name before its own."""
+    names = {path: f"{path.parent.name}_{path.stem}".removeprefix("standard_") for path in _sources()}
+    return {name: records for path, name in names.items() if (records := _family(path))}
 
 
 def recorded_operators() -> dict[str, Operator]:
@@ -60,8 +63,13 @@ def operator(op: str) -> Operator:
 def parse_op(text: str, place: SourceLocation) -> str:
     if text.isascii() and defs.has(text):
         return text
-    by_lower = {op.lower(): op for op in (*standard_operators(), *recorded_operators())}
+    own = {op: name for op, name in onnxruntime_schemas.OPERATORS.items() if op in recorded_operators()}
+    spellings = {
+        key: op for op, name in own.items() for key in (name, f"{onnxruntime_schemas.DOMAIN}.{name}")
+    }
+    spellings |= {op: op for op in (*standard_operators(), *recorded_operators())}
+    by_lower = {key.lower(): op for key, op in spellings.items()}
     name = unicodedata.normalize("NFKC", text).strip().lower()
     if name not in by_lower:
-        raise place.error(f"'{text}' is not an ONNX operator. {suggest(text, by_lower.values())}")
+        raise place.error(f"'{text}' is not an ONNX operator. {suggest(text, spellings)}")
     return by_lower[name]

@@ -188,7 +188,8 @@ class Signature:
 
 
 def fixes_shape(node: Node, position: int) -> bool:
-    return bool(node.formal_inputs) and Signature(node.op, node.opset).constant_by_default(position)
+    formals = node.formal_inputs
+    return bool(formals) and formals[min(position, len(formals) - 1)] in operator(node.op).constant_inputs
 
 
 def index_inputs(node: Node) -> list[str]:

@@ -31,7 +31,7 @@ def choose_operators(names: Sequence[str]) -> list[str]:
 
 def scan_opsets(op: str) -> list[int]:
     """Each opset at which a runtime may pick other code: a new version, or a function body."""
-    if registry.operator(op).domain:
+    if not schemas.is_standard(op):
         return schemas.since_versions(op)
     bodies = [opset for schema in schemas.schema_history(op) for opset in _function_opsets(schema)]
     opsets = {max(opset, _OPSETS.start) for opset in (*schemas.all_opsets(op), *bodies)}

@@ -196,7 +196,7 @@ def _definition(node: Node) -> str:
     """A link to the version of the operator that the model uses."""
     if re.fullmatch(r"com\.microsoft\.\w+", node.op, re.ASCII):
         return f"[{node.op}]({ONNXRUNTIME.repository}/blob/main/docs/ContribOperators.md#{node.op})"
-    if node.schema is None or node.schema.domain:
+    if node.schema is None or node.schema.domain or node.is_onnxruntimes:
         return ""
     name = f"{node.op}-{node.schema.since_version}"
     return f"[{name}](https://onnx.ai/onnx/operators/onnx__{node.op}.html#{name.lower()})"

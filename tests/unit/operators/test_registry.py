@@ -8,5 +8,5 @@ PROBED = sorted(name for name, record in registry.recorded_operators().items() i
 
 def test_each_operator_is_probed_or_left_out():
     left_out = [op for op, record in registry.recorded_operators().items() if record.unprobed]
-    assert sorted([*PROBED, *left_out]) == schemas.standard_operators()
+    assert sorted(filter(schemas.is_standard, [*PROBED, *left_out])) == schemas.standard_operators()
     assert len(PROBED) >= 150

@@ -1,0 +1,1 @@
+"""The records of ONNX Runtime's own operators, a family a module."""
