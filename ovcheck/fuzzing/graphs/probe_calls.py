@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck.engine.findings.ordinary import is_ordinary
-from ovcheck.fuzzing.draft import REJECTIONS, Unfit, make_node, node_results, own_opset
+from ovcheck.fuzzing.draft import REJECTIONS, Unfit, make_node, node_results
 from ovcheck.fuzzing.graphs.builder import Builder, signature
 from ovcheck.ir import schemas
 from ovcheck.ir.node import Node
@@ -51,9 +51,7 @@ def _main_dtype(op: str) -> DType:
 def _call(op: str, opset: int, number: int) -> ProbeCall | None:
     """The probe's first point, if this opset takes it, and it is small and ordinary."""
     try:
-        experiment = probe_experiment(
-            _probes(op)[number], signature(op, own_opset(op, opset)), _main_dtype(op), Overrides()
-        )
+        experiment = probe_experiment(_probes(op)[number], signature(op, opset), _main_dtype(op), Overrides())
         if experiment.tolerance or experiment.points.largest_input > _MOST_ELEMENTS:
             return None
         block = experiment.points.first_block()
@@ -91,7 +89,7 @@ def probe_call(b: Builder, op: str, x: str) -> str:
 def write_probe(b: Builder, call: ProbeCall, x: str | None) -> str:
     """`x` stands for the probe's data, and the inputs of the same type variable get its dtype."""
     node, inputs = call.node, []
-    own = signature(node.op, node.opset)
+    own = signature(node.op, b.opset)
     for at, name in enumerate(node.inputs):
         if not name or (x and not at):
             inputs.append((name and x) or "")
