@@ -1,7 +1,6 @@
 """Published weights as ONNX models, in the nodes that PyTorch's exporter writes, without PyTorch."""
 
 import numpy as np
-import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
@@ -17,6 +16,17 @@ class Builder:
         self.weights.append(numpy_helper.from_array(np.ascontiguousarray(array), name))
         return name
 
+    def external(self, name, array, path):
+        """A float32 weight that is appended to the file, and not kept."""
+        with path.open("ab") as file:
+            place = {"location": path.name, "offset": file.tell(), "length": array.nbytes}
+            array.tofile(file)
+        stored = TensorProto(name=name, data_type=FLOAT, dims=array.shape, data_location=TensorProto.EXTERNAL)
+        for key, value in place.items():
+            stored.external_data.add(key=key, value=str(value))
+        self.weights.append(stored)
+        return name
+
     def tensor(self, value):
         if isinstance(value, str):
             return value
@@ -24,22 +34,33 @@ class Builder:
         return self.Constant(value=numpy_helper.from_array(array))
 
     def __getattr__(self, op):
-        def add(*inputs, **attributes):
+        def add(*inputs, outputs=1, **attributes):
             names = [self.tensor(value) for value in inputs]
             name = f"{self.scope}/{op}_{len(self.nodes)}"
-            self.nodes.append(helper.make_node(op, names, [f"{name}_output"], name, **attributes))
-            return f"{name}_output"
+            results = [f"{name}_output{index or ''}" for index in range(outputs)]
+            self.nodes.append(helper.make_node(op, names, results, name, **attributes))
+            return results if outputs > 1 else results[0]
 
         return add
 
-    def model(self, name, inputs, output):
-        """The last node makes the output."""
-        self.nodes[-1].output[0] = output[0]
-        *fed, result = (helper.make_tensor_value_info(*value) for value in (*inputs, output))
-        graph = helper.make_graph(self.nodes, name, fed, [result], self.weights)
-        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-        onnx.checker.check_model(model, full_check=True)
-        return model
+    def rename(self, old, new):
+        for names in (names for node in self.nodes for names in (node.input, node.output)):
+            names[:] = [new if name == old else name for name in names]
+        return new
+
+    def model(self, name, inputs, *outputs):
+        """The last node makes the first output."""
+        self.nodes[-1].output[0] = outputs[0][0]
+        fed, results = ([helper.make_tensor_value_info(*v) for v in values] for values in (inputs, outputs))
+        graph = helper.make_graph(self.nodes, name, fed, results, self.weights)
+        opsets = {node.domain: 1 for node in self.nodes} | {"": 17}
+        imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
+        return helper.make_model(graph, ir_version=8, opset_imports=imports)
+
+
+def tanh_gelu(g, x):
+    inner = g.Mul(g.Add(x, g.Mul(g.Pow(x, 3.0), 0.044715)), float(np.sqrt(2 / np.pi)))
+    return g.Mul(g.Mul(x, 0.5), g.Add(g.Tanh(inner), 1.0))
 
 
 def resnet18(weights):
@@ -111,9 +132,7 @@ def t5_encoder(weights, config):
 
     def feed_forward(x, name):
         gate = linear(x, f"{name}.wi_0")
-        inner = g.Mul(g.Add(gate, g.Mul(g.Pow(gate, 3.0), 0.044715)), float(np.sqrt(2 / np.pi)))
-        gelu = g.Mul(g.Mul(gate, 0.5), g.Add(g.Tanh(inner), 1.0))
-        return linear(g.Mul(gelu, linear(x, f"{name}.wi_1")), f"{name}.wo")
+        return linear(g.Mul(tanh_gelu(g, gate), linear(x, f"{name}.wi_1")), f"{name}.wo")
 
     x = g.Gather(stored("shared"), "input_ids")
     masked = g.Sub(1.0, g.Cast(g.Unsqueeze("attention_mask", [1, 2]), to=FLOAT))

@@ -8,7 +8,15 @@ from typing import NamedTuple
 from tests.bench import harness
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ovcheck-bench")
-PACKAGES = ("huggingface_hub", "pillow", "safetensors", "scikit-learn", "skl2onnx", "tokenizers>=1")
+PACKAGES = (
+    "huggingface_hub",
+    "onnx_ir",
+    "pillow",
+    "safetensors",
+    "scikit-learn",
+    "skl2onnx",
+    "tokenizers>=1",
+)
 
 
 class Files(NamedTuple):
@@ -24,7 +32,8 @@ def built(recipe, model, inputs):
         # An interrupted build must leave no half of a file in the cache.
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             harness.run([python, "-m", "tests.bench.recipes", recipe, folder], codes=(0,), cwd=harness.ROOT)
-            for path in Path(folder).iterdir():
+            # The models go last, so that one which is there has its external data.
+            for path in sorted(Path(folder).iterdir(), key=lambda path: path.suffix == ".onnx"):
                 path.replace(CACHE / path.name)
     return files
 
@@ -46,6 +55,46 @@ def minilm():
 def minilm_qdq():
     """With every operator that ONNX Runtime can quantize in QDQ form."""
     return built("minilm", "minilm-qdq.onnx", "minilm.npz")
+
+
+def minilm_float16():
+    """Converted by `onnxruntime.transformers.float16`."""
+    return built("minilm", "minilm-float16.onnx", "minilm.npz")
+
+
+def minilm_optimized():
+    """Fused by `onnxruntime.transformers.optimizer`."""
+    return built("minilm", "minilm-optimized.onnx", "minilm.npz")
+
+
+def minilm_4bit():
+    """With MatMulNBits for each product that has a weight."""
+    return built("minilm", "minilm-4bit.onnx", "minilm.npz")
+
+
+def minilm_saved():
+    """As a session saves it after its extended optimizations, with LayerNormalization at opset 11."""
+    return built("minilm", "minilm-saved.onnx", "minilm.npz")
+
+
+def whisper_encoder():
+    """As shipped, on a sentence that Piper speaks."""
+    return built("whisper", "whisper-encoder.onnx", "whisper.npz")
+
+
+def distilgpt2_past():
+    """One step of decoding, with the past state of a prompt."""
+    return built("distilgpt2", "distilgpt2-past.onnx", "distilgpt2.npz")
+
+
+def smollm2_4bit():
+    """One step of decoding, in the form that onnxruntime-genai's builder gives for the CPU provider."""
+    return built("smollm2", "smollm2-4bit.onnx", "smollm2.npz")
+
+
+def large():
+    """Seeded, with 5.4 GB of external data."""
+    return built("large", "large.onnx", "large.npz")
 
 
 def resnet18_qdq():

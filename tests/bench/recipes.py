@@ -6,19 +6,25 @@ import shutil
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
+import safetensors
 from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.optimizer import optimize_model
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
+from scipy import signal
 from skl2onnx import to_onnx
 from sklearn import datasets, ensemble, preprocessing
 from sklearn.pipeline import make_pipeline
 from tokenizers import Tokenizer
 
-from tests.bench import architectures
+from tests.bench import architectures, decoders
 
 SENTENCES = (
     "The train to the coast leaves at nine, and the tickets are cheaper if you buy them the day before.",
@@ -37,11 +43,11 @@ def download(repository, name, sha256=None):
     return path
 
 
-def tokenized(repository):
+def tokenized(repository, sentences=SENTENCES):
     tokenizer = Tokenizer.from_file(str(download(repository, "tokenizer.json")))
     tokenizer.padding = None
     encode = tokenizer.compile().encode
-    rows = [np.int64([encode(sentence).ids]) for sentence in SENTENCES]
+    rows = [np.int64([encode(sentence).ids]) for sentence in sentences]
     return [{"input_ids": ids, "attention_mask": np.ones_like(ids)} for ids in rows]
 
 
@@ -51,6 +57,16 @@ class Calibration(quantization.CalibrationDataReader):
 
     def get_next(self):
         return next(self.feeds, None)
+
+
+def session(path, options=None):
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def save_in_4_bits(model, path, **options):
+    quantizer = MatMulNBitsQuantizer(model, block_size=32, **options)
+    quantizer.process()
+    onnx.save(quantizer.model.model, path)
 
 
 def piper(folder):
@@ -88,7 +104,98 @@ def minilm(folder):
     model = shutil.copyfile(download(repository, "onnx/model.onnx", sha256), folder / "minilm.onnx")
     feeds = [{**feed, "token_type_ids": np.zeros_like(feed["input_ids"])} for feed in tokenized(repository)]
     quantization.quantize_static(model, folder / "minilm-qdq.onnx", Calibration(feeds))
+    onnx.save(convert_float_to_float16(onnx.load(model), keep_io_types=True), folder / "minilm-float16.onnx")
+    fused = optimize_model(str(model), "bert", num_heads=12, hidden_size=384, opt_level=0)
+    fused.save_model_to_file(str(folder / "minilm-optimized.onnx"))
+    save_in_4_bits(onnx.load(model), folder / "minilm-4bit.onnx")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(folder / "minilm-saved.onnx")
+    session(model, options)
     np.savez(folder / "minilm.npz", **feeds[0])
+
+
+def log_mel(samples):
+    """Whisper's features of 30 s at 16 kHz: 80 bands on Slaney's scale, which is linear below 1 kHz."""
+    padded = np.pad(np.pad(samples, (0, 480_000 - len(samples))), 200, "reflect")
+    frames = np.lib.stride_tricks.sliding_window_view(padded, 400)[::160][:3000]
+    power = abs(np.fft.rfft(frames * signal.get_window("hann", 400))) ** 2
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(8) / step, 82)
+    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
+    hertz = np.fft.rfftfreq(400, 1 / 16_000)
+    bands = [np.interp(hertz, edges[i : i + 3], [0, 2 / (edges[i + 2] - edges[i]), 0]) for i in range(80)]
+    logarithms = np.log10(np.maximum(bands @ power.T, 1e-10))
+    return np.float32([np.maximum(logarithms, logarithms.max() - 8) / 4 + 1])
+
+
+def whisper(folder):
+    """By OpenAI (Apache-2.0), converted to ONNX by Xenova."""
+    sha256 = "39e81b6c86a5b2b4beda1bb3145486a769d594801f780a66cad1ae72c7ad2c5e"
+    model = download("Xenova/whisper-tiny", "onnx/encoder_model.onnx", sha256)
+    shutil.copyfile(model, folder / "whisper-encoder.onnx")
+    piper(folder)
+    (speech,) = session(folder / "piper.onnx").run(None, dict(np.load(folder / "piper.npz")))
+    samples = signal.resample_poly(speech.ravel(), 16_000, 22_050)
+    np.savez(folder / "whisper.npz", input_features=log_mel(samples))
+
+
+def decoding_step(path, repository, prompt, answer):
+    """The inputs for the prompt's last token, with the others as past state. The answer must come next."""
+    decoder = session(path)
+    ids, answered = (feed["input_ids"] for feed in tokenized(repository, [prompt, prompt + answer]))
+    states = [item for item in decoder.get_inputs() if item.name.startswith("past")]
+
+    def feeds(start, stop, past):
+        named = {item.name: state for item, state in zip(states, past, strict=True)}
+        return {"input_ids": ids[:, start:stop], "attention_mask": np.ones_like(ids[:, :stop]), **named}
+
+    empty = [np.zeros((1, item.shape[1], 0, item.shape[3]), np.float32) for item in states]
+    _, *past = decoder.run(None, feeds(0, -1, empty))
+    step = feeds(-1, None, past)
+    if decoder.run(["logits"], step)[0].argmax() != answered[0, ids.size]:
+        raise RuntimeError(f"{path.name} does not go on from {prompt!r} with {answer!r}")
+    return step
+
+
+def distilgpt2(folder):
+    """By Hugging Face (Apache-2.0)."""
+    repository, path = "distilbert/distilgpt2", folder / "distilgpt2-past.onnx"
+    config = json.loads(download(repository, "config.json").read_bytes())
+    sha256 = "e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b"
+    onnx.save(decoders.gpt2(load_file(download(repository, "model.safetensors", sha256)), config), path)
+    prompt = f"{SENTENCES[0]} It goes all the way to the west coast of the United"
+    np.savez(folder / "distilgpt2.npz", **decoding_step(path, repository, prompt, " States"))
+
+
+def smollm2(folder):
+    """By Hugging Face (Apache-2.0)."""
+    repository, path = "HuggingFaceTB/SmolLM2-135M-Instruct", folder / "smollm2-4bit.onnx"
+    config = json.loads(download(repository, "config.json").read_bytes())
+    sha256 = "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c"
+    stored = safetensors.deserialize(download(repository, "model.safetensors", sha256).read_bytes())
+    weights = {
+        name: np.frombuffer(tensor["data"], ml_dtypes.bfloat16).reshape(tensor["shape"]).astype(np.float32)
+        for name, tensor in stored
+    }
+    save_in_4_bits(decoders.llama(weights, config), path, is_symmetric=True, accuracy_level=4)
+    question = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n"
+    prompt = f"{question}<|im_start|>assistant\nThe capital of France is"
+    np.savez(folder / "smollm2.npz", **decoding_step(path, repository, prompt, " Paris"))
+
+
+def large(folder, layers=20, width=8192):
+    """Each weight is written as soon as it is drawn, at a scale that keeps the activations near 1."""
+    rng, g, x = np.random.default_rng(0), architectures.Builder(), "x"
+    for index in range(layers):
+        g.scope = f"/layer.{index}"
+        weight = (rng.random((width, width), np.float32) - 0.5) * (24 / width) ** 0.5
+        product = g.MatMul(x, g.external(f"layer.{index}.weight", weight, folder / "large.onnx.data"))
+        bias = g.weight(f"layer.{index}.bias", rng.standard_normal(width, np.float32) / 10)
+        x = g.Relu(g.Add(product, bias))
+    rows = (architectures.FLOAT, [4, width])
+    onnx.save(g.model("large", [("x", *rows)], ("y", *rows)), folder / "large.onnx")
+    np.savez(folder / "large.npz", x=rng.standard_normal((4, width), np.float32))
 
 
 def photo(pixels, config):
