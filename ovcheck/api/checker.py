@@ -20,7 +20,7 @@ from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
-from ovcheck.text import grouped
+from ovcheck.text import grouped, listed
 
 if TYPE_CHECKING:
     from ovcheck.baseline.accepted_file import Entry
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 # Given the amount of work, it yields a function that is told how much is done.
 ProgressBar = Callable[[float], AbstractContextManager[Callable[[float], None]]]
+_LEAST_SECONDS_TO_READ = 2  # there is no report without the model, so the shortest limit waits for that
 
 
 @contextlib.contextmanager
@@ -123,16 +124,25 @@ class Checker:
         seed: int,
         min_coverage: float | None,
         arrays: Mapping[str, Any] = {},
+        seconds: float | None = None,
     ) -> CheckResult:
+        from ovcheck.localize.time_limit import OutOfTime, TimeLimit
+
+        limit = TimeLimit(seconds)
         from ovcheck.ir.load import load_model
         from ovcheck.localize.inputs import model_inputs
         from ovcheck.localize.steps import Localizer
 
-        inputs = model_inputs(load_model(path, SourceLocation(str(path))), files, shapes, seed, arrays)
+        try:
+            inputs = TimeLimit(seconds and max(seconds, _LEAST_SECONDS_TO_READ)).run(
+                lambda: model_inputs(load_model(path, SourceLocation(str(path))), files, shapes, seed, arrays)
+            )
+        except OutOfTime:
+            raise MeasurementError(f"the time ran out while {path} was being read. Raise --time.") from None
         self.inputs_read()
         settings = replace(self.settings, tables=False, min_coverage=min_coverage)
         with self.progress_bar(1) as progress:
-            result = Localizer(path.stem, inputs, self.pool, settings, progress).run()
+            result = Localizer(path.stem, inputs, self.pool, settings, progress, limit).run()
         arguments = [
             *sorted(f"--input {name}" for name in [*(Path(file).name for file in files), *arrays]),
             *sorted(f"--shape {shape}" for shape in shapes),
@@ -201,6 +211,9 @@ def _model_errors(report: Report, name: str, min_coverage: float | None) -> list
     """A model that a provider ran, and of which too little was judged, is no pass."""
     from ovcheck.render.remarks import sentence
 
+    late = [run for run in report.runs if run.reason and run.reason.code is Reason.OUT_OF_TIME]
+    if late:
+        return [f"{listed(run.target for run in late)}: {sentence(late[0].reason)}. Raise --time."]
     errors = []
     for run in (run for run in report.runs if run.case == name and not report.errors):
         if run.status is Status.UNJUDGED and not report.findings():

@@ -103,6 +103,7 @@ def check_model(
     shapes: Mapping[str, int | Iterable[int]] | None = None,
     seed: int = 0,
     min_coverage: float | None = None,
+    time: float | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Names the nodes that a provider gets wrong. `inputs` are arrays by name, or a file of them."""
@@ -114,8 +115,10 @@ def check_model(
     ]
     if min_coverage is not None and not (isinstance(min_coverage, Real) and 0 <= min_coverage <= 1):
         raise InputError(f"min_coverage: expected a share from 0 to 1, not {min_coverage!r}.")
+    seconds = None if time is None else _seconds(time, "time")
     return _report(
-        lambda checker: checker.check_model(model, files, sizes, number, min_coverage, arrays), options
+        lambda checker: checker.check_model(model, files, sizes, number, min_coverage, arrays, seconds),
+        options,
     )
 
 

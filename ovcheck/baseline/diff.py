@@ -30,7 +30,9 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
     before, after = (
         {identity(run): run for run in report.runs if not (fuzzed and run.findings)} for report in (old, new)
     )
-    items = [change for key, run in after.items() for change in _run_changes(before.get(key), run)]
+    # A model's run grows step by step, so an incomplete report may hold a part of one.
+    partial = new.command == "model" and not new.complete
+    items = [change for key, run in after.items() for change in _run_changes(before.get(key), run, partial)]
     by_root = list(_pairs_by_root(old, new)) if fuzzed else []
     items += [
         _change(
@@ -125,7 +127,7 @@ def _pairs(old: Run | None, new: Run) -> Iterator[tuple[Finding | None, Finding]
         yield earlier, finding
 
 
-def _run_changes(old: Run | None, new: Run) -> Iterator[Change]:
+def _run_changes(old: Run | None, new: Run, partial: bool) -> Iterator[Change]:
     unmatched = {finding.id: finding for finding in old.findings} if old else {}
     for earlier, finding in _pairs(old, new):
         unmatched.pop(earlier.id if earlier else "", None)
@@ -135,6 +137,8 @@ def _run_changes(old: Run | None, new: Run) -> Iterator[Change]:
             yield _change(kind, new, Remark(Difference.RANGE, finding, earlier), finding)
     if old and (loss := _loss(old, new)):
         yield _change(ChangeKind.LOST, new, loss)  # so a finding that has gone may only be hidden
+    elif unmatched and partial:
+        yield _change(ChangeKind.LOST, new, Remark(Difference.UNFINISHED))
     elif old and unmatched and new.points < old.points:
         yield _change(ChangeKind.LOST, new, Remark(Difference.FEWER_POINTS, new.points, old.points))
     else:

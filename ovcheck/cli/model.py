@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from ovcheck.cli.options import PATH, Options, Texts, save_cases_option, shared_options
+from ovcheck.cli.options import PATH, Options, Texts, positive_seconds, save_cases_option, shared_options
 from ovcheck.cli.output import run_check
 
 
@@ -40,6 +40,14 @@ def _share(text: str) -> float:
     metavar="SHARE",
     help="Exit 3 unless this share of the nodes is judged, such as 0.9 or 90%. [default: the main nodes]",
 )
+@click.option(
+    "--time",
+    "seconds",
+    type=float,
+    callback=positive_seconds,
+    metavar="SECONDS",
+    help="Stop after this long, and report what was done. [default: no limit]",
+)
 @save_cases_option
 @shared_options
 def command(
@@ -48,10 +56,13 @@ def command(
     shapes: Texts,
     seed: int,
     min_coverage: float | None,
+    seconds: float | None,
     save_cases: Path | None,
     options: Options,
 ) -> int:
     """Name the nodes of a model that a provider gets wrong."""
     return run_check(
-        options, lambda checker: checker.check_model(file, inputs, shapes, seed, min_coverage), save_cases
+        options,
+        lambda checker: checker.check_model(file, inputs, shapes, seed, min_coverage, seconds=seconds),
+        save_cases,
     )

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
+from msgspec import structs
 
 from ovcheck import __version__
 from ovcheck.engine import scan_worker
@@ -36,6 +37,7 @@ _GROUP_VARIANTS = 64  # more would fill packs better, and leave a thread idle fo
 
 # Told how many variants' worth of work has been done so far.
 Progress = Callable[[float], None]
+Finished = Callable[[VariantResult], None]  # told of each variant at once, by the thread that checked it
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Scheduler:
     settings: Settings
     progress: Progress
     workers: WorkerPool
+    finished: Finished = lambda result: None
     results: dict[int, VariantResult] = field(default_factory=dict)  # by position, so the order never varies
     _shares: dict[int, float] = field(default_factory=dict)
     _running: set[int] = field(default_factory=set)  # the positions that threads have taken
@@ -150,6 +153,7 @@ class Scheduler:
             if self.pool.closed:
                 return
             self.results[position], self._shares[position] = result, 1
+            self.finished(result)
 
     def _advance(self, group: list[int], number: int, share: float) -> None:
         self._shares[group[number]] = self._shares.get(group[number], 0) + share
@@ -163,9 +167,10 @@ def check(
     command: str,
     cases: Mapping[str, CaseInfo] | None = None,
     progress: Progress = lambda done: None,
+    finished: Finished = lambda result: None,
 ) -> CheckResult:
     """Ctrl-C ends the work early, and the report then holds what was finished."""
-    scheduler = Scheduler(variants, pool, settings, progress, WorkerPool(settings.jobs))
+    scheduler = Scheduler(variants, pool, settings, progress, WorkerPool(settings.jobs), finished)
     keep_freed_memory()
     interrupted = False
     try:
@@ -178,24 +183,34 @@ def check(
         scheduler.workers.close()
     results = sorted(dict(scheduler.results).items())
     runs = [run for position, result in results for run in _runs_of(variants[position], result, pool)]
-    errors = [f"{target.label} is broken: {why}" for target, why in pool.broken.items()]
-    errors += [result.error for _, result in results if result.error]
-    report = Report(
-        format=FORMAT,
-        ovcheck=__version__,
+    empty = empty_report(pool, settings, command)
+    errors = [*empty.errors, *(result.error for _, result in results if result.error)]
+    report = structs.replace(
+        empty,
         complete=not interrupted and not errors,
-        host=describe_host(),
-        environments=pool.versions,
         runs=runs,
-        command=command,
-        strict=settings.strict,
         cases=dict(cases or {}),
         tables=[result.table for _, result in results if result.table],
-        provider_options={target.provider: dict(target.options) for target in pool.targets if target.options},
         errors=errors,
     )
     counterexamples = {id_: call for _, result in results for id_, call in result.counterexamples.items()}
     return CheckResult(report, counterexamples, interrupted)
+
+
+def empty_report(pool: Pool, settings: Settings, command: str) -> Report:
+    """With what is known of the targets so far."""
+    return Report(
+        format=FORMAT,
+        ovcheck=__version__,
+        complete=False,
+        host=describe_host(),
+        environments={env: dict(versions) for env, versions in list(pool.versions.items())},
+        runs=[],
+        command=command,
+        strict=settings.strict,
+        provider_options={target.provider: dict(target.options) for target in pool.targets if target.options},
+        errors=[f"{target.label} is broken: {why}" for target, why in list(pool.broken.items())],
+    )
 
 
 def _runs_of(variant: Variant, result: VariantResult, pool: Pool) -> Iterator[Run]:

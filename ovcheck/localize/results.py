@@ -1,6 +1,7 @@
 """Makes a model's Report: one run a target, and one more for each thing that was not checked."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
 from ovcheck.plan.variant import Variant
 from ovcheck.reference.interpreter import CONTROL_OPS, computing_nodes
-from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, SessionKind, Status
+from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, SessionKind, Severity, Status
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined
 from ovcheck.results.report import CaseInfo, Finding, Report, Run
 from ovcheck.results.values import plain_share
@@ -38,6 +39,39 @@ class TargetFindings:
     deployed: Execution | None = None  # of the model as it is, in a default session
     default: SubgraphResult | None = None  # of the whole, in a default session
     notes: list[Remark] = field(default_factory=list)
+    pending: list[tuple[list[Node], Run]] = field(default_factory=list)  # for `add`, once all are in
+    finished: bool = False
+    stopped: Remark | None = None  # why it is not finished
+
+    def so_far(self, stop: Remark) -> "TargetFindings":
+        """A copy, as the work may still go on. It has no finding that a later step might have withdrawn."""
+        if self.finished:
+            return self
+        found = copy(self)
+        found.faulty_nodes = [copy(faulty) for faulty in list(self.faulty_nodes)]
+        found.alone, found.notes, found.stopped = dict(self.alone), list(self.notes), stop
+        if found.whole is None:
+            known = {tuple(faulty.nodes) for faulty in found.faulty_nodes}
+            for nodes, run in list(self.pending):
+                if tuple(nodes) not in known:
+                    found.add(nodes, run)
+        found.faulty_nodes = [faulty for faulty in found.faulty_nodes if found._is_settled(faulty)]
+        return found
+
+    def _is_settled(self, faulty: FaultyNodes) -> bool:
+        """The whole model decides on a node that only fails alone, or only just leaves its range."""
+        findings = faulty.run.findings
+        if faulty.together or faulty.affects:
+            return True
+        if not any(item.output for item in findings):
+            return self.whole is not None
+        return not all(
+            item.severity is Severity.ACCURACY and item.message and item.message.has(Detail.OUT_OF_RANGE)
+            for item in findings
+        )
+
+    def set_whole(self, members: Sequence[Node], result: SubgraphResult) -> None:
+        self.members, self.whole = members, result
 
     def add(self, nodes: list[Node], run: Run) -> None:
         """The last node is the subject. Any others make a sequence that it reads."""
@@ -64,6 +98,7 @@ def model_report(
     min_coverage: float | None,
 ) -> Report:
     runs: list[Run] = []
+    errors = [*report.errors, *errors]
     for found in by_target:
         reason = pool.unavailable(found.target)
         runs += (
@@ -74,12 +109,13 @@ def model_report(
     name, graph, inputs = by_target[0].variant.case, values.inputs.graph, values.inputs
     layouts = [(key, item.dtype, item.shape, key in inputs.seeded) for key, item in inputs.tensors.items()]
     about = Remark(Note.MODEL, len(graph.nodes), graph.opset, layouts, values.own_overflow())
+    stopped = any(found.stopped and not pool.unavailable(found.target) for found in by_target)
     return replace(
         report,
         runs=sorted(runs, key=lambda run: run.case != name),
         cases={name: CaseInfo(about)},
         errors=errors,
-        complete=not errors and not interrupted,
+        complete=not errors and not interrupted and not stopped,
     )
 
 
@@ -116,6 +152,8 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
         found.members if checked_whole else ()
     )
     reason = Remark(code) if code else None
+    if found.stopped:
+        status, reason = status if findings else Status.UNJUDGED, found.stopped
     if status is Status.OK and (reason := _doubt(found) or shortfall(cutter, covered, min_coverage)):
         status = Status.UNJUDGED
     coverage = [Remark(Note.COVERAGE, len(covered), len(cutter.nodes))] * bool(open_nodes)
@@ -164,6 +202,8 @@ def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> tuple[St
         return Status.DECLINED, Remark(Reason.LEFT_TO_CPU, handed)
     if run and run.findings:
         first = run.findings[0]
+        if found.stopped and (first.output or found.whole is None):
+            return Status.UNJUDGED, Remark(Reason.UNSETTLED)
         return None if first.output else (Status.UNJUDGED, Remark(Reason.FAILS_ALONE, first.message))
     if node in values.unjudged:
         return Status.UNJUDGED, values.unjudged[node]

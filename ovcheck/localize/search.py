@@ -52,14 +52,16 @@ class Search:
     _calls: Calls | None = None  # the kind of session that is being searched
     borrowed: Sequence[Node] = ()  # wrong on the CPU provider, and left to it
 
-    def run(self, wrong_on_cpu: Collection[Node]) -> SubgraphResult:
-        """Returns the verdict on the whole model."""
+    def run(self, wrong_on_cpu: Collection[Node], early: Callable[[SubgraphResult], None]) -> SubgraphResult:
+        """Returns the verdict on the whole model. `early` is told it before the search, if it is final."""
         result = self.whole.run(self.runner)
         if result.failure and result.execution.hangs:
             return result
         self._look_for(result)
         if not result.failure and not result.execution.declined:
             self.faulty_nodes[:] = filterfalse(self._fails_only_when_cut_out, self.faulty_nodes)
+        if self.faulty_nodes or not result.wrong:
+            early(result)
         handed_over = {name for name, _, taken in result.execution.placement if not taken}
         self.borrowed = [node for node in wrong_on_cpu if node.proto.name in handed_over]
         if result.fails:

@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from ovcheck.engine.check_variant import VariantCheck
+from ovcheck.engine.bulk.shard import keep_freed_memory
+from ovcheck.engine.check_variant import VariantCheck, VariantResult
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.run_status import make_run
-from ovcheck.engine.scheduler import CheckResult, Progress, check
+from ovcheck.engine.scheduler import CheckResult, Progress, check, empty_report
 from ovcheck.engine.settings import Settings
 from ovcheck.errors import InputError, own_failure
 from ovcheck.ir.graph import graph_dtype
@@ -24,10 +25,12 @@ from ovcheck.localize.search import Search
 from ovcheck.localize.subgraph_check import SubgraphCheck
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.localize.tensor_store import TensorStore
+from ovcheck.localize.time_limit import OutOfTime, TimeLimit
 from ovcheck.plan.points import single_block
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import Status
+from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import GRAPH, Run
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
@@ -47,7 +50,9 @@ class Localizer:
     pool: Pool
     settings: Settings
     progress: Progress  # told the share that is done
+    limit: TimeLimit = field(default_factory=TimeLimit)
     _counterexamples: dict[str, Counterexample] = field(default_factory=dict)
+    _errors: list[str] = field(default_factory=list)  # what could not be measured
 
     def run(self) -> CheckResult:
         """Raises InputError when the model or its inputs cannot run."""
@@ -55,33 +60,44 @@ class Localizer:
             cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, store)
             whole = self._variant(cutter, [])
             by_target = {target: TargetFindings(whole, target) for target in self.pool.targets}
-            # With nothing to check, this proves the targets and gives a report that Ctrl-C can fall back on.
-            checked = check([], self.pool, self.settings, command="model")
             values = ReferenceValues(cutter, self.inputs)
+            stop, interrupted = None, False
             try:
-                if not checked.interrupted:
-                    with self.pool.runner_set() as runners:
-                        _require_opset(cutter.graph.opset, runners)
-                        values.run(runners, lambda share: self.progress(_TRACED * share))
-                    checked = self._each_node(values, by_target)
+                self.limit.run(partial(self._steps, values, by_target))
+            except OutOfTime:
+                stop = Remark(Reason.OUT_OF_TIME, self.limit.seconds)
             except KeyboardInterrupt:
-                checked = replace(checked, interrupted=True)
-            errors, interrupted = list(checked.report.errors), checked.interrupted
+                stop, interrupted = Remark(Reason.INTERRUPTED), True
+            errors, counterexamples = list(self._errors), dict(self._counterexamples)
+            empty = empty_report(self.pool, self.settings, "model")
+            if stop:
+                by_target = {target: found.so_far(stop) for target, found in by_target.items()}
+                _drop_cpu_faults(by_target)
+                self.pool.close()  # only now, as what a step makes of a killed runner must not count
+            found = list(by_target.values())
+            report = model_report(
+                empty, values, found, self.pool, errors, interrupted, self.settings.min_coverage
+            )
+            return CheckResult(report, counterexamples, interrupted)
+
+    def _steps(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
+        """It may be stopped anywhere, so each result goes into `by_target` as soon as it is known."""
+        with np.errstate(all="ignore"):
+            keep_freed_memory()
+            self.pool.verify()
+            with self.pool.runner_set() as runners:
+                _require_opset(values.cutter.graph.opset, runners)
+                values.run(runners, lambda share: self.progress(_TRACED * share))
+            self._each_node(values, by_target)
+            if self._errors:  # a node that could not be checked would have its fault laid on its neighbours
+                return
             try:
-                # If some node could not be checked, its fault would be laid on its neighbours.
-                if len(errors) == len(self.pool.broken) and not interrupted:
-                    errors += self._together(values, by_target)
-            except KeyboardInterrupt:
-                interrupted = True
+                for message in self._together(values, by_target):
+                    self._errors.append(message)
             except InputError:
                 raise
             except Exception as error:
-                errors.append(own_failure(" on the whole model", error))
-            found = list(by_target.values())
-            report = model_report(
-                checked.report, values, found, self.pool, errors, interrupted, self.settings.min_coverage
-            )
-            return CheckResult(report, {**checked.counterexamples, **self._counterexamples}, interrupted)
+                self._errors.append(own_failure(" on the whole model", error))
 
     def _variant(
         self,
@@ -94,7 +110,7 @@ class Localizer:
         op = nodes[0].op if len(nodes) == 1 else GRAPH
         return Variant(case, op, cutter.graph.opset, graph_dtype(cutter.graph), experiments)
 
-    def _each_node(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> CheckResult:
+    def _each_node(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
         cutter = values.cutter
 
         def alone(node: Node) -> list[Experiment]:
@@ -117,14 +133,22 @@ class Localizer:
                 show(0)
         # The whole model runs in a default session, and a node alone there would say nothing of it.
         settings = replace(self.settings, default_session=False)
-        checked = check(list(variants.values()), self.pool, settings, command="model", progress=show)
         by_case = {variant.case: node for node, variant in variants.items()}
+
+        def keep(result: VariantResult) -> None:
+            self._counterexamples |= result.counterexamples
+            self._errors += [result.error] * bool(result.error)
+            for target, run in result.runs.items():
+                by_target[target].pending.append((cutter.with_makers([by_case[run.case]]), run))
+
+        rest = list(variants.values())
+        checked = check(rest, self.pool, settings, command="model", progress=show, finished=keep)
+        if checked.interrupted:
+            raise KeyboardInterrupt
         by_label = {target.label: found for target, found in by_target.items()}
         for run in checked.report.runs:
             by_label[run.target].add(cutter.with_makers([by_case[run.case]]), run)
-        for target, found in by_target.items():
-            found.drop_cpu_faults(_wrong_on_cpu(by_target, target))
-        return checked
+        _drop_cpu_faults(by_target)
 
     def _together(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> Iterator[str]:
         """Yields what could not be measured."""
@@ -150,11 +174,12 @@ class Localizer:
                 if whole:
                     confirm = partial(self._confirm, cutter, runner)
                     search = Search(cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
-                    result = search.run(_wrong_on_cpu(by_target, target))
+                    result = search.run(_wrong_on_cpu(by_target, target), partial(found.set_whole, nodes))
                     if not (hangs := result.execution.hangs):
-                        found.whole, found.members = result, nodes
+                        found.set_whole(nodes, result)
                 if not hangs:
                     deployed.run(runner, found, search)
+                found.finished = True
                 self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
                 if hangs or (found.deployed and found.deployed.hangs):
                     yield f"{target.label} did not finish the whole model in time. Raise --timeout."
@@ -166,6 +191,11 @@ class Localizer:
         result = VariantCheck(variant, [runner], self.settings).run()
         self._counterexamples |= result.counterexamples
         return result.runs[runner.target]
+
+
+def _drop_cpu_faults(by_target: dict[Target, TargetFindings]) -> None:
+    for target, found in by_target.items():
+        found.drop_cpu_faults(_wrong_on_cpu(by_target, target))
 
 
 def _wrong_on_cpu(by_target: dict[Target, TargetFindings], target: Target) -> list[Node]:

@@ -38,6 +38,7 @@ SENTENCES: Forms = {
     Difference.MISSING: "was judged, and is now missing.",
     Difference.NOT_JUDGED: lambda now, why: f"was judged, and is now {now}{': ' * bool(why)}{sentence(why)}.",
     Difference.NOTHING_JUDGED: "was not checked ({}): {}.",
+    Difference.UNFINISHED: "the check did not finish, so an earlier finding may still be there",
     Difference.FEWER_POINTS: "has {:s point}; before, {:,}. "
     "A finding has gone, perhaps only with its points.",
     Difference.MORE_UNCHECKED: "leaves {:s point} unchecked; before, {:,}.",

@@ -164,6 +164,10 @@ SENTENCES: Forms = {
     Reason.MISSING_PACKAGE: "a package is missing ({}); install it, or name an --env that has it",
     Reason.UNCONFIRMED: "no other way confirms its result",
     Reason.TIMED_OUT: "{} (--timeout)",
+    Reason.OUT_OF_TIME: "the check was not finished when the time ran out (--time {:g})",
+    Reason.INTERRUPTED: "the check was interrupted",
+    Reason.UNSETTLED: "it fails or leaves its range alone, and the check ended before the whole model "
+    "could show whether that matters",
     Note.SKIPPED_VALUES: "skipped {:s swept value} beyond {}",
     Note.UNJUDGED_ERROR: "it gave an error: {}",
     Note.FAILS_WHERE_UNDEFINED: "{} on an input whose result is undefined: {}",

@@ -41,6 +41,9 @@ class Reason(Enum):
     MISSING_PACKAGE = auto()
     UNCONFIRMED = auto()
     TIMED_OUT = auto()
+    OUT_OF_TIME = auto()
+    INTERRUPTED = auto()
+    UNSETTLED = auto()
 
 
 class Note(Enum):
@@ -110,6 +113,7 @@ class Difference(Enum):
     MISSING = auto()
     NOT_JUDGED = auto()
     NOTHING_JUDGED = auto()
+    UNFINISHED = auto()
     FEWER_POINTS = auto()
     MORE_UNCHECKED = auto()
     ENDS_EARLIER = auto()

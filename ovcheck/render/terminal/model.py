@@ -37,7 +37,7 @@ def _right_by_default(run: Run) -> bool:
 
 def _print_target(console: Console, run: Run, gaps: Sequence[Run], *, show_all: bool) -> None:
     style = {Status.OK: "bold green", Status.DIVERGED: "bold red"}.get(run.status, "bold yellow")
-    why = "" if run.judged else f" ({sentence(run.reason)})"
+    why = f" ({sentence(run.reason)})" if run.reason else ""
     why += " in the isolated run, but not in a default session" * _right_by_default(run)
     console.line(f"{run.target}: {run.status}{why}", style, hang="  ")
     for note in run_notes(run):
@@ -70,6 +70,7 @@ def _summary(report: Report) -> str:
         unchecked = sum(gap.points for gap in runs[1:])
         gaps = [f"{counted(unchecked, 'node')} not judged alone"] if unchecked else []
         gaps += ["the whole model not judged"] if run.unchecked > unchecked else []
+        gaps += ["not finished"] if run.judged and run.reason else []
         verdicts.append(f"{run.target}: {listed([found, *(gaps if run.judged else ())])}")
     partly = not any(run.judged for run in report.runs) and any(run.coverage for run in report.runs)
     return f"{'No finding, but too little was judged' if partly else verdict(report)}. {'; '.join(verdicts)}."

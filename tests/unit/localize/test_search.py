@@ -266,7 +266,7 @@ def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch,
     result = ovcheck("model", model, "--provider", "cpu")
     assert (result.code, result.report["complete"]) == (130, False)
     run = result.run(case="m")
-    assert (run["status"], run["unchecked"]) == ("ok" if judged else "unjudged", 4 - judged)
+    assert (run["status"], run["unchecked"]) == ("unjudged", 4 - judged)
     assert result.run(op="Abs")["status"] == "skipped"
 
 
