@@ -1,10 +1,14 @@
 """Times commands, and weighs them with all their child processes."""
 
+import compileall
 import contextlib
 import os
+import re
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import dataclass
@@ -15,6 +19,7 @@ import psutil
 
 ROOT = Path(__file__).parents[2]
 OVCHECK = [sys.executable, "-m", "ovcheck"]
+EARLIER = "852c44c"  # the commit that scans and large models are timed against
 ENVIRONMENT = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
 
 
@@ -48,10 +53,25 @@ class Measured:
     megabytes: float  # the peak of the summed resident sets, when weighed
     output: str
     sizes: tuple = ()  # those sums in megabytes, ten a second
+    cpu_seconds: float = 0  # with the processes that it started and waited for
+    own_megabytes: float = 0  # the peak resident set of its first process, when weighed
+
+
+def children_cpu_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def peak_bytes(process):
+    """Linux keeps the peak, so none between two samples is missed."""
+    with contextlib.suppress(OSError):
+        if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            return int(peak[1]) * 1024
+    return process.memory_info().rss
 
 
 def run(command, *, codes=(0, 1), weigh=False, cwd=None):
-    started = time.perf_counter()
+    started, cpu_before = time.perf_counter(), children_cpu_seconds()
     process = psutil.Popen(
         [str(part) for part in command],
         stdout=subprocess.PIPE,
@@ -59,11 +79,12 @@ def run(command, *, codes=(0, 1), weigh=False, cwd=None):
         env=ENVIRONMENT,
         cwd=cwd,
     )
-    sizes, finished = [0], threading.Event()
+    sizes, peaks, finished = [0], [0], threading.Event()
 
     def sample():
         while not finished.wait(0.1):
             with contextlib.suppress(psutil.Error):
+                peaks.append(peak_bytes(process))
                 sizes.append(sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
 
     if weigh:
@@ -72,9 +93,31 @@ def run(command, *, codes=(0, 1), weigh=False, cwd=None):
     finished.set()
     if process.returncode not in codes:
         raise RuntimeError(f"{command} exited {process.returncode}:\n{output[-3000:]}")
-    return Measured(
-        time.perf_counter() - started, max(sizes) / 1e6, output, tuple(size / 1e6 for size in sizes)
-    )
+    seconds, cpu_seconds = time.perf_counter() - started, children_cpu_seconds() - cpu_before
+    megabytes = tuple(size / 1e6 for size in sizes)
+    return Measured(seconds, max(megabytes), output, megabytes, cpu_seconds, max(peaks) / 1e6)
+
+
+def show(measure):
+    """Prints each result as it comes, and returns how many missed."""
+    # As an install does, so that no timed start pays for it.
+    compileall.compile_dir(ROOT / "ovcheck", quiet=1)
+    missed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for result in measure(Path(folder)):
+            print(f"  {result}", flush=True)
+            missed += not result.met
+    return missed
+
+
+def earlier_source(folder):
+    """A folder in which `python -m ovcheck` runs the earlier commit."""
+    source, archive = folder / "earlier", folder / "earlier.tar"
+    if not source.exists():
+        run(["git", "archive", "--output", archive, EARLIER, "ovcheck"], codes=(0,), cwd=ROOT)
+        shutil.unpack_archive(archive, source)
+        compileall.compile_dir(source, quiet=1)
+    return source
 
 
 def median_seconds(*actions, repeats=5):

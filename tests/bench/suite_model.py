@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 
 from tests.bench import harness
 from tests.bench.harness import OVCHECK, Result, run
+from tests.bench.model_checks import misnamed
 from tests.bench.real_models import minilm
 from tests.networks import overflowing
 
@@ -35,13 +36,6 @@ def check(path, folder, *arguments, weigh=False):
     measured = run([*OVCHECK, "model", path, "--json", folder / "report.json", *arguments], weigh=weigh)
     runs = json.loads((folder / "report.json").read_text())["runs"]
     return measured, [name for item in runs for finding in item["findings"] for name in finding["nodes"]]
-
-
-def misnamed(label, blamed, faulty):
-    wrong = len(set(blamed) ^ set(faulty))
-    return Result(
-        f"{label}: nodes missed or wrongly blamed", wrong, "nodes", at_most=0, detail=f"named {blamed}"
-    )
 
 
 def polygraphy_reduce(path, folder):

@@ -1,11 +1,8 @@
 """A full scan, against that of an earlier commit, and the scan of one operator."""
 
 import json
-import shutil
 
-from tests.bench.harness import OVCHECK, ROOT, Result, median_seconds, run
-
-EARLIER = "852c44c"  # the last commit that gave each probe a session of its own
+from tests.bench.harness import EARLIER, OVCHECK, ROOT, Result, earlier_source, median_seconds, run
 
 
 def full_scan(source, report):
@@ -26,9 +23,7 @@ def measure(folder):
     yield Result("full scan with two jobs", full.seconds, "s", at_most=300, detail=detail)
     yield Result("full scan, all processes", full.megabytes, "MB", at_most=2000)
 
-    run(["git", "archive", "--output", folder / "earlier.tar", EARLIER, "ovcheck"], codes=(0,), cwd=ROOT)
-    shutil.unpack_archive(folder / "earlier.tar", folder / "earlier")
-    earlier, earlier_runs = full_scan(folder / "earlier", folder / "earlier.json")
+    earlier, earlier_runs = full_scan(earlier_source(folder), folder / "earlier.json")
     ratio, detail = full.seconds / earlier.seconds, f"[{earlier.seconds:.0f} s then]"
     yield Result(f"full scan against {EARLIER}", ratio, "times its time", at_most=0.5, detail=detail)
     then, now = finding_ids(earlier_runs), finding_ids(runs)
