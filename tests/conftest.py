@@ -160,7 +160,10 @@ def plant_in_graphs(monkeypatch):
                 return real(self, request)
             model = onnx.load_from_string(request.model)
             edit(model.graph, request)
-            reply = real(self, replace(request, model=model.SerializeToString()))
+            files = request.files and request.files._replace(
+                path=""
+            )  # or the user's own file would be loaded
+            reply = real(self, replace(request, model=model.SerializeToString(), files=files))
             reply.placement = [node for node in reply.placement if not node[0].startswith("planted")]
             return reply
 

@@ -181,7 +181,7 @@ def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
 
 def _model(case: Case, reading: _Reading) -> Graph:
     fields = case.fields
-    model = load_model(case.folder / fields["model"].text(), fields["model"].place)
+    model = load_model(case.folder / fields["model"].text(), fields["model"].place, mapped=False)
     if "opset" in fields and _opsets(fields["opset"], [], reading) not in ([], [model.opset]):
         reading.add(fields["opset"].error(f"the model is at opset {model.opset}. Remove this key."))
     return model

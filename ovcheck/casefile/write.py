@@ -13,6 +13,7 @@ from ovcheck.ir.build import build_model
 from ovcheck.ir.graph import Graph, set_structure
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type, variant_dtypes
+from ovcheck.ir.weights import self_contained
 from ovcheck.numerics import Array, dtypes
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.values import plain_attribute, plain_tensor
@@ -84,7 +85,7 @@ def _model_file(graph: Graph) -> onnx.ModelProto:
     model = copy.copy(graph.model)
     if graph.written:
         set_structure(model, graph.written)
-    return model
+    return self_contained(model, graph.folder)
 
 
 def node_keys(node: Node, dtype: str) -> dict[str, Any]:

@@ -7,10 +7,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 
 from ovcheck.ir.build import NO_PADDING, Padding
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
+from ovcheck.ir.weights import external_size, origin
 from ovcheck.numerics import Array
 from ovcheck.numerics.ulp import counting
 from ovcheck.operators.call import Call
@@ -20,7 +22,7 @@ from ovcheck.reference.node import batched_call
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Remark
 from ovcheck.runtimes.calls import Calls
-from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
+from ovcheck.runtimes.client import Failure, ModelFiles, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.session_settings import SessionSettings
 from ovcheck.runtimes.worker.wire import same_bits
@@ -134,6 +136,20 @@ def _is_single_elements(call: Call) -> bool:
         and "axis" not in call.node.settings
         and all(item.size == 1 or (item.ndim == rank and item.size == len(item)) for item in call.given)
     )
+
+
+def _identity(rows: Array) -> object:
+    return origin(rows[0, ...]) or rows.tobytes()
+
+
+def _files(block: Block, model: bytes, *, as_deployed: bool) -> ModelFiles | None:
+    if (folder := block.folder) is None:
+        return None
+    size = external_size(onnx.ModelProto.FromString(model))
+    path = block.subject.path if as_deployed and isinstance(block.subject, Graph) else None
+    # Runtimes choose a reader by the suffix, and take only names that are text.
+    usable = path and not block.constants and path.suffix == ".onnx" and path.name.isprintable()
+    return ModelFiles(str(folder.path), size, str(path) if usable else "")
 
 
 def _refusal(declined: Declined) -> Remark:
@@ -256,7 +272,7 @@ class Executor:
         what = (subject.proto.SerializeToString(), subject.opset) if isinstance(subject, Node) else subject
         key: list[object] = [what]
         key += [
-            (name, rows.shape[1:], rows.dtype, name in block.constants and rows.tobytes())
+            (name, rows.shape[1:], rows.dtype, name in block.constants and _identity(rows))
             for name, rows in block.stacks.items()
         ]
         if self._last_model is None or self._last_model[0] != key:
@@ -275,7 +291,8 @@ class Executor:
         reasons = []
         for attempt in attempts:
             model = models(attempt.padding, attempt.as_written)
-            request = Request(model, feeds, block.count, attempt.mixed, calls, stop_at_death)
+            files = _files(block, model, as_deployed=calls.default and attempt.as_written)
+            request = Request(model, feeds, block.count, attempt.mixed, calls, stop_at_death, files=files)
             try:
                 reply = self.runner.run(request)
             except Declined as declined:

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from ovcheck.ir.graph import Graph, Subject, all_nodes, set_structure
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import onnx_type
+from ovcheck.ir.weights import as_initializer
 from ovcheck.numerics import Array
 
 INVALID_MODEL = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
@@ -66,7 +66,7 @@ def build_model(
         if graph.initializer[position].name in replaced:
             del graph.initializer[position]
     for name in sorted(constants):
-        graph.initializer.append(numpy_helper.from_array(np.array(tensors[name]), name))
+        graph.initializer.append(as_initializer(tensors[name], name))
     if isinstance(subject, Node) and not static:
         _declare_ranks(model)
         for port in graph.input if subject.dynamic else ():

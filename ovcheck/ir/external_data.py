@@ -1,45 +1,100 @@
-"""The files in which a model keeps its tensors, without reading them."""
+"""The files in which a model keeps its tensors, and which tensors stay there."""
 
 import contextlib
-from collections.abc import Iterator
+import copy
+import mmap
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
+from onnx import TensorProto, external_data_helper, numpy_helper
 
 from ovcheck import limits
 from ovcheck.ir.graph import all_nodes, subgraphs
+from ovcheck.ir.weights import Folder, entries, is_external, stored_bytes
+
+# A model with less is quick to copy. A smaller tensor may be a shape, which runtimes must find in the model.
+LARGE_MODEL_BYTES, LARGE_TENSOR_BYTES = 2**24, 2**14
+_DATA_FILE = "weights"
 
 
-def _entries(model: onnx.ModelProto) -> Iterator[dict[str, str]]:
-    """The location, offset and length of each external tensor, at any depth."""
+def _tensors(model: onnx.ModelProto) -> Iterator[TensorProto]:
+    """At any depth."""
     nodes = [node for owner in (model.graph, *model.functions) for node in all_nodes(owner)]
     graphs = [model.graph, *(body for node in nodes for body in subgraphs(node))]
-    tensors = [tensor for graph in graphs for tensor in graph.initializer]
-    tensors += [tensor for node in nodes for item in node.attribute for tensor in (item.t, *item.tensors)]
-    for tensor in tensors:
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            yield {"location": ""} | {entry.key: str(entry.value) for entry in tensor.external_data}
+    yield from (tensor for graph in graphs for tensor in graph.initializer)
+    yield from (tensor for node in nodes for item in node.attribute for tensor in (item.t, *item.tensors))
+
+
+def external_tensors(model: onnx.ModelProto) -> list[TensorProto]:
+    return list(filter(is_external, _tensors(model)))
 
 
 def external_files(model: onnx.ModelProto, folder: Path) -> set[Path]:
-    return {folder / entry["location"] for entry in _entries(model)}
+    return {folder / entries(tensor)["location"] for tensor in external_tensors(model)}
 
 
 def external_files_of(path: Path) -> set[Path]:
     """Empty if the file is no model."""
     with contextlib.suppress(Exception):
-        if path.is_file() and path.stat().st_size <= limits.MODEL_BYTES:
+        if path.is_file() and path.stat().st_size <= limits.MODEL_FILE_BYTES:
             return external_files(onnx.load(path, format="protobuf", load_external_data=False), path.parent)
     return set()
 
 
-def external_bytes(model: onnx.ModelProto, folder: Path) -> int:
+def external_bytes(tensors: Iterable[TensorProto], folder: Path) -> int:
     """What loading would read. A tensor with no length takes the rest of its file."""
     total = 0
-    for entry in _entries(model):
+    for entry in map(entries, tensors):
         with contextlib.suppress(OSError, ValueError):  # loading says what is wrong with the entry
             if "length" in entry:
                 total += max(0, int(entry["length"]))
             else:
                 total += max(0, (folder / entry["location"]).stat().st_size - int(entry.get("offset", 0)))
     return total
+
+
+def large_weights(model: onnx.ModelProto) -> list[TensorProto]:
+    """Those that are worth mapping. A model has only one folder, so they are all external or none is."""
+    numeric = set(TensorProto.DataType.values()) - {TensorProto.UNDEFINED, TensorProto.STRING}
+    weights = [tensor for tensor in model.graph.initializer if tensor.data_type in numeric]
+    weights = [tensor for tensor in weights if stored_bytes(tensor) >= LARGE_TENSOR_BYTES]
+    weights = list(filter(is_external, weights)) or weights
+    return weights if sum(map(stored_bytes, weights)) >= LARGE_MODEL_BYTES else []
+
+
+def _refer(tensor: TensorProto, location: str, offset: int) -> None:
+    tensor.CopyFrom(TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims))
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": location, "offset": offset, "length": stored_bytes(tensor)}.items():
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def leave_in_file(tensor: TensorProto, folder: Path) -> None:
+    """Raises what reading it would, and gives it an offset and a length."""
+    where, size = entries(tensor), stored_bytes(tensor)
+    offset = int(where.get("offset", 0))
+    if int(where.get("length", size)) != size:
+        raise ValueError(f"'{tensor.name}' needs {size:,} bytes, and has {int(where['length']):,}")
+    _refer(tensor, where["location"], offset)
+    # Reading its last byte lets onnx refuse a location outside the folder, and a file that is too short.
+    last = copy.copy(tensor)
+    last.external_data[1].value, last.external_data[2].value = str(offset + size - 1), "1"
+    external_data_helper.load_external_data_for_tensor(last, str(folder))
+    if offset < 0 or not last.raw_data:
+        raise ValueError(f"'{tensor.name}' lies outside {where['location']}")
+
+
+def move_to_file(tensors: Iterable[TensorProto]) -> Folder:
+    """Raises OSError, or ValueError if a tensor is damaged."""
+    folder = Folder()
+    with (folder.path / _DATA_FILE).open("wb") as file:
+        for tensor in tensors:
+            data = tensor.raw_data or numpy_helper.from_array(numpy_helper.to_array(tensor)).raw_data
+            if len(data) != stored_bytes(tensor):
+                raise ValueError(
+                    f"'{tensor.name}' needs {stored_bytes(tensor):,} bytes, and has {len(data):,}"
+                )
+            _refer(tensor, _DATA_FILE, file.seek(file.tell() + -file.tell() % mmap.PAGESIZE))
+            file.write(data)
+    return folder

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import onnx
-from onnx import numpy_helper
 
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import Array, dtypes
+from ovcheck.ir.weights import Folder, Weights
+from ovcheck.numerics import dtypes
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -62,6 +63,8 @@ class Graph:
     must_load: bool = False  # it is a user's model or a part of one, so a missing kernel is a fault too
     # For ONNX text: the line that gives each result, and under "" the one that declares the outputs.
     places: Mapping[str, SourceLocation] = field(default_factory=dict)
+    folder: Folder | None = None  # of the weights that are not in the model itself
+    path: Path | None = None  # of the user's file, if this is the whole of a large model
 
     op = "graph"
 
@@ -86,8 +89,8 @@ class Graph:
         return tuple(Node(proto, self.opsets) for proto in self.model.graph.node)
 
     @cached_property
-    def weights(self) -> Mapping[str, Array]:
-        return {tensor.name: numpy_helper.to_array(tensor) for tensor in self.model.graph.initializer}
+    def weights(self) -> Weights:
+        return Weights(self.model.graph.initializer, self.folder)
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:

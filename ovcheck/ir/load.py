@@ -8,15 +8,23 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import onnx
-from onnx import helper
+from onnx import external_data_helper, helper
 
 from ovcheck import input_files, limits
 from ovcheck.errors import InputError, Mistakes, SourceLocation, one_line, suggest
 from ovcheck.ir import onnxruntime_schemas, schemas
-from ovcheck.ir.external_data import external_bytes, external_files
+from ovcheck.ir.external_data import (
+    external_bytes,
+    external_files,
+    external_tensors,
+    large_weights,
+    leave_in_file,
+    move_to_file,
+)
 from ovcheck.ir.graph import Graph, all_nodes, reads, set_structure, structure_of
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.structure import against_schema, onnx_message, structure_mistakes
+from ovcheck.ir.weights import Folder, is_external, no_room
 
 _UNKNOWN_DOMAIN = "ovcheck.unknown"
 
@@ -39,13 +47,13 @@ def from_graph(
     return draft
 
 
-def load_model(path: Path, place: SourceLocation) -> Graph:
+def _read(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.ModelProto, Folder | None]:
     """External data is read only from the model's own folder; onnx refuses any other location."""
-    named = "it" if place.file == str(path) else path
+    named, own = "it" if place.file == str(path) else path, path.absolute().parent
     input_files.record(path)
     try:
-        if (size := path.stat().st_size) > limits.MODEL_BYTES:
-            raise ValueError("it is over the limit of 2 GiB")
+        if (size := path.stat().st_size) > limits.MODEL_FILE_BYTES:
+            raise ValueError("it is over the limit of 2 GiB for one file")
         model = onnx.load(path, format="protobuf", load_external_data=False)
         input_files.record(*external_files(model, path.parent))
         if not model.graph.output:
@@ -55,15 +63,46 @@ def load_model(path: Path, place: SourceLocation) -> Graph:
     except Exception as error:
         cause = one_line(error)
         raise place.error(f"{named} is not a usable ONNX model ({cause}). Name an .onnx file.") from error
-    if size + external_bytes(model, path.parent) > limits.MODEL_BYTES:
-        raise place.error(f"with its external data, {named} is over the limit of 2 GiB. Check it in parts.")
+    large, external = large_weights(model) if mapped else [], external_tensors(model)
+    left = {id(tensor) for tensor in large if is_external(tensor)}
+    if size + external_bytes(external, own) > limits.MODEL_BYTES and mapped:
+        limit = f"{limits.MODEL_BYTES // 2**30} GiB"
+        raise place.error(f"with its external data, {named} is over the limit of {limit}. Check it in parts.")
+    if (
+        size + external_bytes((item for item in external if id(item) not in left), own)
+        > limits.MODEL_FILE_BYTES
+    ):
+        fix = "Move the large tensors to the main graph's initializers" if mapped else "Use 'ovcheck model'"
+        raise place.error(f"with its external data, {named} is over the limit of 2 GiB. {fix}.")
     try:
-        onnx.load_external_data_for_model(model, str(path.absolute().parent))
+        for tensor in external:
+            if id(tensor) in left:
+                leave_in_file(tensor, own)
+            else:
+                external_data_helper.load_external_data_for_tensor(tensor, str(own))
     except Exception as error:
         raise place.error(
             f"cannot read the external data of {path.name}: {one_line(error).rstrip('.')}. "
             "It must be an ordinary file in the model's own folder."
         ) from error
+    if left or not large:
+        return model, Folder(own) if left else None
+    try:
+        folder = move_to_file(large)
+    except ValueError as error:
+        raise _damaged(place, error) from error
+    except OSError as error:
+        raise no_room(error) from error
+    return onnx.ModelProto.FromString(model.SerializeToString()), folder  # only a new one frees the memory
+
+
+def _damaged(place: SourceLocation, error: ValueError) -> InputError:
+    return place.error(f"a stored tensor is damaged: {one_line(error)}. Export the model again.")
+
+
+def load_model(path: Path, place: SourceLocation, *, mapped: bool = True) -> Graph:
+    """If `mapped`, a large model's weights are in files, and not in memory."""
+    model, folder = _read(path, place, mapped=mapped)
     written = structure_of(model)
     for item in (*model.opset_import, *all_nodes(model.graph)):
         if item.domain == "ai.onnx":
@@ -77,7 +116,7 @@ def load_model(path: Path, place: SourceLocation) -> Graph:
             raise place.error(f"cannot expand the functions of {path.name}: {one_line(error)}") from error
     model.graph.name = model.graph.name or "graph"
     _put_in_order(model.graph)
-    graph = Graph(model, written, must_load=True)
+    graph = Graph(model, written, must_load=True, folder=folder, path=path.absolute() if folder else None)
     _check(graph, place)
     return graph
 
@@ -123,7 +162,11 @@ def _check(graph: Graph, place: SourceLocation) -> None:
         node.domain = _UNKNOWN_DOMAIN
     # Runtimes do not hold a model to the rules of its IR version, such as IR 3's on initializers.
     stated, model.ir_version = model.ir_version, onnx.IR_VERSION
+    # The checker would look for their files in the current folder, unless the name starts with "#".
+    locations = [tensor.external_data[0] for tensor in model.graph.initializer if is_external(tensor)]
     try:
+        for location in locations:
+            location.value = f"#{location.value}"
         for tensor_type in shapeless:
             tensor_type.shape.SetInParent()
         onnx.checker.check_model(model)
@@ -134,6 +177,8 @@ def _check(graph: Graph, place: SourceLocation) -> None:
         raise InputError.of(errors or [other]) from error
     for tensor_type in shapeless:
         tensor_type.ClearField("shape")
+    for location in locations:
+        location.value = location.value[1:]
     for node in unknown:
         node.domain = ""
     del model.opset_import[-1]
@@ -141,8 +186,7 @@ def _check(graph: Graph, place: SourceLocation) -> None:
     try:
         _ = graph.weights  # the checker lets a tensor hold too many bytes
     except ValueError as error:
-        cause = one_line(error)
-        raise place.error(f"a stored tensor is damaged: {cause}. Export the model again.") from error
+        raise _damaged(place, error) from error
 
 
 def _lacks_shape(port: onnx.ValueInfoProto) -> bool:

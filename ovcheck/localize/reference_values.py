@@ -49,7 +49,8 @@ class ReferenceValues:
     def run(self, runners: Sequence[Runner], progress: Progress) -> None:
         """Raises InputError when the model cannot run on these inputs at all."""
         cutter = self.cutter
-        for name, tensor in {**cutter.graph.weights, **cutter.inputs}.items():
+        cutter.values.refer(cutter.graph.weights)
+        for name, tensor in cutter.inputs.items():
             cutter.values.hold(name, tensor)
         cutter.constants |= cutter.graph.weights.keys() - cutter.inputs.keys()
         mistakes: list[InputError] = []

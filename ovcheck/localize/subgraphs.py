@@ -76,7 +76,7 @@ class SubgraphCutter:
         """With an IR version of our own, so that its nodes are judged even where the model does not load."""
         model = copy.copy(self.graph.model)
         model.ir_version = ir_version(self.graph.opset or 1)
-        return Graph(model)
+        return Graph(model, folder=self.graph.folder)
 
     @cached_property
     def whole(self) -> Points:
@@ -191,7 +191,10 @@ class SubgraphCutter:
         for name in needed:
             stored = self._stored.get(name)
             model.graph.initializer.append(stored or numpy_helper.from_array(self.values[name], name))
-        return Points(Graph(model, must_load=must_load), {name: fixed(self.values[name]) for name in fed})
+        return Points(
+            Graph(model, must_load=must_load, folder=self.graph.folder),
+            {name: fixed(self.values[name]) for name in fed},
+        )
 
     def _port(self, name: str, *, sized: bool = True) -> onnx.ValueInfoProto:
         if name not in self.values:

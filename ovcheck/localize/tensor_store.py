@@ -2,11 +2,13 @@
 
 import tempfile
 import threading
+from collections.abc import Mapping
 from typing import IO
 
 import numpy as np
 
-from ovcheck.errors import MeasurementError
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.ir.weights import Weights, no_room
 from ovcheck.numerics import Array, DType
 
 _MEMORY_BYTES = 64 * 2**20
@@ -20,12 +22,19 @@ class TensorStore:
         self.layouts: dict[str, tuple[DType, tuple[int, ...]]] = {}
         self._room = memory
         self._held: dict[str, Array] = {}
+        self._weights: Mapping[str, Array] = {}
         self._offsets: dict[str, int] = {}
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
     def __contains__(self, name: str) -> bool:
         return name in self.layouts
+
+    def refer(self, weights: Weights) -> None:
+        """A weight that is in a file stays there."""
+        self._weights = weights
+        for name, tensor in weights.protos.items():
+            self.layouts[name] = numpy_type(tensor.data_type), tuple(tensor.dims)
 
     def hold(self, name: str, tensor: Array) -> None:
         """For a tensor that is in memory anyway."""
@@ -41,18 +50,17 @@ class TensorStore:
             with self._lock:
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
                 self._offsets[name] = self._file.seek(0, 2)
-                self._file.write(tensor.tobytes())
+                self._file.write(np.ascontiguousarray(tensor).reshape(-1).view(np.uint8).data)
                 self._file.flush()
         except OSError as error:
-            raise MeasurementError(
-                f"cannot keep the model's tensors in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a folder with more room, or use smaller inputs."
-            ) from error
+            raise no_room(error) from error
         self.layouts[name] = tensor.dtype, tensor.shape  # last, so that Ctrl-C leaves no half entry
 
     def __getitem__(self, name: str) -> Array:
         if name in self._held:
             return self._held[name]
+        if name in self._weights:
+            return self._weights[name]
         dtype, shape = self.layouts[name]
         with self._lock:
             assert self._file is not None

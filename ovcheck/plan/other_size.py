@@ -1,6 +1,7 @@
 """A graph's inputs at another size, where it has dynamic dimensions."""
 
 import contextlib
+import math
 from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
@@ -24,7 +25,7 @@ def other_sizes(block: Block) -> Iterator[Block]:
         return
     names = list(dict.fromkeys(name for axes in dimensions.values() for name in axes.values()))
     changes: list[Callable[[int], int]] = [lambda n: n + 1, lambda n: n // 2 or 1, lambda n: 2 * n]
-    if sum(weight.size for weight in graph.weights.values()) > _COSTLY_WEIGHTS:
+    if sum(math.prod(weight.dims) for weight in graph.model.graph.initializer) > _COSTLY_WEIGHTS:
         changes.insert(0, changes.pop(1))
     choices = [names, *([name] for name in names if len(names) > 1)]
     for chosen, change in [(chosen, change) for chosen in choices for change in changes][:_MOST_ATTEMPTS]:

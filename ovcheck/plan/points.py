@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 
 from ovcheck.ir.build import NO_PADDING, Padding, build_model, infer_shapes
-from ovcheck.ir.graph import Subject
+from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
+from ovcheck.ir.weights import Folder, origin
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import Listed, Seeded, Source, Swept
 from ovcheck.numerics.stacks import Stacks, take_points
@@ -70,6 +71,13 @@ class Block:
     def tensors(self) -> dict[str, Array]:
         """The first point's inputs."""
         return {name: rows[0, ...] for name, rows in self.stacks.items()}
+
+    @property
+    def folder(self) -> Folder | None:
+        """Of the weights that its model only refers to."""
+        own = self.subject.folder if isinstance(self.subject, Graph) else None
+        mapped = filter(None, (origin(self.stacks[name][0, ...]) for name in self.constants))
+        return own or next((folder for folder, _ in mapped), None)
 
     @property
     def output_names(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Passes values through a graph by its nodes' references, into the bodies of If, Loop and Scan too."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
@@ -77,13 +77,15 @@ class Interpreter:
 
     def outputs(self, graph: Graph, stacks: Stacks) -> dict[str, Truth]:
         """With a row for every point. Raises NoReference or NotBatchable."""
-        scope = self._stored(graph) | {name: self.admit(rows, stored=False) for name, rows in stacks.items()}
-        results = {name: _as_truth(scope[name]) for name in graph.outputs if name in scope}
+        scope = {name: self.admit(rows, stored=False) for name, rows in stacks.items()}
+        given = self.weights(graph, graph.outputs, scope) | scope
+        results = {name: _as_truth(given[name]) for name in graph.outputs if name in given}
         wanted = set(graph.outputs)
         last_reader = {name: node for node in graph.nodes for name in reads(node)}
         for node in graph.nodes:
             inherited = any_undefined([scope[name] for name in reads(node) if name in scope])
-            for name, (value, truth) in self.step(node, scope).items():
+            made = self.step(node, ChainMap(scope, self.weights(graph, reads(node), scope)))
+            for name, (value, truth) in made.items():
                 if name in last_reader:
                     scope[name] = value
                 if name in wanted:
@@ -134,8 +136,10 @@ class Interpreter:
                 made[name] = Value(result, inherited, unrounded), None
         return made
 
-    def _stored(self, graph: Graph) -> dict[str, Value]:
-        return {name: self.admit(weight[None], stored=True) for name, weight in graph.weights.items()}
+    def weights(self, graph: Graph, names: Iterable[str], given: Container[str] = ()) -> dict[str, Value]:
+        """Those of the names that are stored. A large model's are mapped only while a node reads them."""
+        stored = (name for name in names if name in graph.weights and name not in given)
+        return {name: self.admit(graph.weights[name][None], stored=True) for name in stored}
 
     def _control(self, node: Node, operands: Scope) -> list[Value]:
         try:
@@ -148,7 +152,9 @@ class Interpreter:
             raise NoReference(f"the reference for {node.op} rejects these inputs: {cause}") from error
 
     def _enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
-        scope = ChainMap(self._stored(body) | dict(zip(body.inputs, arguments, strict=True)), outer)
+        scope = ChainMap(
+            self.weights(body, body.weights) | dict(zip(body.inputs, arguments, strict=True)), outer
+        )
         for node in body.nodes:
             scope.update({name: value for name, (value, _) in self.step(node, scope).items()})
         return [scope[name] for name in body.outputs]

@@ -48,6 +48,14 @@ def stacked(slices: Sequence[ResultSlice]) -> list[Array] | None:
     return [np.concatenate(stacks)[order] for stacks in zip(*results, strict=True)]
 
 
+class ModelFiles(NamedTuple):
+    """For a model whose weights are in files."""
+
+    folder: str
+    size: int  # of those weights
+    path: str = ""  # of the user's own file, which is then loaded in the model's place
+
+
 @dataclass(frozen=True)
 class Request:
     model: bytes
@@ -57,6 +65,7 @@ class Request:
     calls: Calls = field(default_factory=Calls)
     stop_at_death: bool = False
     packed: bool = False  # the model holds many small ones, and is run once
+    files: ModelFiles | None = None
 
 
 @dataclass
@@ -141,6 +150,7 @@ class Runner:
             "repeats": calls.repeats and max(FEWEST_REPEATS, calls.repeats // request.count),
             "stepwise": stepwise,
             "packed": request.packed,
+            "files": request.files,
         }
         rows = [to_wire(stack if len(stack) == 1 else stack[start:]) for stack in request.feeds.values()]
         rows += [to_wire(calls.earlier[name]) for name in request.feeds] if calls.earlier else []

@@ -116,6 +116,6 @@ def test_a_model_is_sized_before_its_external_data_is_read(tmp_path, monkeypatch
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     with (tmp_path / "data").open("wb") as file:
         file.truncate(3 * 2**28)
-    monkeypatch.delattr(onnx, "load_external_data_for_model")
+    monkeypatch.delattr(onnx.external_data_helper, "load_external_data_for_tensor")
     with pytest.raises(InputError, match=r"with its external data, .* is over the limit of 2 GiB"):
         load_model(tmp_path / "m.onnx", SourceLocation("case"))

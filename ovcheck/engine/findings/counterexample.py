@@ -8,6 +8,7 @@ import numpy as np
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
 from ovcheck.ir.node import Node
+from ovcheck.ir.weights import self_contained
 from ovcheck.judge.truth import exactly, loosely
 from ovcheck.judge.verdict import absolute_error, ulp_error
 from ovcheck.numerics import Array
@@ -48,7 +49,7 @@ def make_counterexample(
         block.subject,
         {name: item if is_large(item.size) else np.array(item) for name, item in block.tensors.items()},
         block.constants,
-        block.model(attempt.padding, attempt.as_written),
+        self_contained(block.model(attempt.padding, attempt.as_written), block.folder),
         attempt.mixed,
         dict(zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)),
         truths,

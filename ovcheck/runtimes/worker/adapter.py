@@ -71,8 +71,13 @@ class Adapter(Protocol):
 
     def versions(self) -> dict[str, str]: ...
 
-    def open(self, model: bytes, *, mixed: bool, settings: SessionSettings, profile: bool = False) -> Session:
-        """Unless `mixed`, the provider runs every node, or this raises Declined."""
+    def open(
+        self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
+    ) -> Session:
+        """Unless `mixed`, the provider runs every node, or this raises Declined.
+
+        A large model may be given by its file's name. That, and any external data, is in the current folder.
+        """
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
         """Raises Declined as `open` would, but compiles nothing. Only a runtime that `packs` is asked."""

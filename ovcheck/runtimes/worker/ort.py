@@ -134,7 +134,7 @@ class OrtAdapter:
         return options
 
     def open(
-        self, model: bytes, *, mixed: bool, settings: SessionSettings, profile: bool = False
+        self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
     ) -> OrtSession:
         own = provider_options(self._provider, self._given, settings.threads)
         return self._open(model, self._session_options(settings, mixed, profile), own, settings)
@@ -160,7 +160,9 @@ class OrtAdapter:
             return Uptake.UNKNOWN
         return Uptake.EXPANDED if parts else Uptake.WHOLE
 
-    def _open(self, model: bytes, options: Any, own: dict[str, str], settings: SessionSettings) -> OrtSession:
+    def _open(
+        self, model: bytes | str, options: Any, own: dict[str, str], settings: SessionSettings
+    ) -> OrtSession:
         try:
             if self._plugin_devices:
                 del own["device_type"]

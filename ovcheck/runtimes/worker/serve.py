@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 import platform
 from collections import OrderedDict
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -50,6 +52,20 @@ def _message(error: Exception) -> str:
     return f"MemoryError: {error}" if isinstance(error, MemoryError) else str(error)
 
 
+@contextlib.contextmanager
+def _inside(folder: str) -> Iterator[None]:
+    """Runtimes look for the external data of a model in memory in the current folder."""
+    if not folder:
+        yield
+        return
+    before = Path.cwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)
+
+
 def _settings(request: Header) -> SessionSettings:
     optimizer, threads, disabled_passes = request["settings"]
     return SessionSettings(optimizer, threads, tuple(disabled_passes))
@@ -60,9 +76,9 @@ class Server:
 
     def __init__(self, replies: Replies) -> None:
         self._replies = replies
-        self._sessions: OrderedDict[tuple[int, bytes, bool, SessionSettings], Session] = OrderedDict()
+        self._sessions: OrderedDict[tuple[int, bytes | str, bool, SessionSettings], Session] = OrderedDict()
         self._most_kept = _KEPT_SESSIONS
-        self._traced: tuple[bytes, list[tuple[str, str, bool]]] = (b"", [])
+        self._traced: tuple[bytes | str, list[tuple[str, str, bool]]] = (b"", [])
 
     def __call__(self, request: Header, tensors: list[Array]) -> None:
         if "adapter" in request:
@@ -83,10 +99,13 @@ class Server:
             return
         stream = iter(tensors[1:])
         feeds = {name: with_margins(next(stream)) for name in names}
+        folder, size, path = request["files"] or ("", 0, "")
+        folder, name = os.path.split(path) if path else (folder, "")
         try:
-            session = self._session(model, request)
-            placement = session.placement() if request["mixed"] else []
-            kernels = self._trace(model, feeds, request["count"]) if placement is None else None
+            with _inside(folder):
+                session = self._session(name or model, len(model) + size, request)
+                placement = session.placement() if request["mixed"] else []
+                kernels = self._trace(name or model, feeds, request["count"]) if placement is None else None
         except Exception as error:
             refusal = error.refusal.name if isinstance(error, Declined) else None
             self._replies.send({"error": _message(error), "refusal": refusal, "headroom": headroom()})
@@ -127,9 +146,9 @@ class Server:
         except Declined as declined:
             return {"refusal": declined.refusal.name}
 
-    def _session(self, model: bytes, request: Header) -> Session:
+    def _session(self, model: bytes | str, size: int, request: Header) -> Session:
         mixed, settings = request["mixed"], _settings(request)
-        key = (len(model), hashlib.sha256(model).digest(), mixed, settings)
+        key = (size, model if isinstance(model, str) else hashlib.sha256(model).digest(), mixed, settings)
         if request["packed"] and not request["fresh"]:
             self._most_kept = _KEPT_SESSIONS_IN_SCAN
         if request["fresh"]:
@@ -137,16 +156,16 @@ class Server:
         if key not in self._sessions:
             while self._sessions and (
                 len(self._sessions) >= self._most_kept
-                or len(model) + sum(size for size, *_ in self._sessions) > _KEPT_MODEL_BYTES
+                or size + sum(kept for kept, *_ in self._sessions) > _KEPT_MODEL_BYTES
             ):
                 self._sessions.popitem(last=False)
             # A session's own arena is marked as it is made, and keeps stray writes out of the shared heap.
-            with marked_memory(request["packed"] or len(model) <= _MARKED_BYTES):
+            with marked_memory(request["packed"] or size <= _MARKED_BYTES):
                 self._sessions[key] = self._adapter.open(model, mixed=mixed, settings=settings)
         self._sessions.move_to_end(key)
         return self._sessions[key]
 
-    def _trace(self, model: bytes, feeds: dict[str, Array], count: int) -> list[tuple[str, str, bool]]:
+    def _trace(self, model: bytes | str, feeds: dict[str, Array], count: int) -> list[tuple[str, str, bool]]:
         """The kernels of one whole call: name, operator, and whether it is not the CPU provider's."""
         if self._traced[0] != model:
             session = self._adapter.open(model, mixed=True, settings=PLAIN_SESSION, profile=True)

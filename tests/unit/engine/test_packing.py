@@ -118,7 +118,7 @@ def test_a_counterexample_from_a_worker_gets_its_drift_back():
     node, x = Node.make("ReduceSum", 18, ["x"], ["y"], {}), np.full(100_000, 0.1, np.float32)
     truth = reference.truths(node, {"x": x[None]})["y"].take(0)
     call = Counterexample(node, {"x": x}, frozenset(), onnx.ModelProto(), False, {}, {"y": truth}, None, 1)
-    back = scan_worker._with_drifts(*unpickled(pickled(scan_worker._without_drifts(call)))).truths["y"]
+    back = scan_worker.with_drifts(*unpickled(pickled(scan_worker.without_drifts(call)))).truths["y"]
     excess = [item.drift.excess(np.ones(1, bool), np.ones(1)) for item in (truth, back)]
     assert excess[0] == excess[1] > 0
 

@@ -1,0 +1,137 @@
+"""A graph's stored tensors. A large model's stay in files, and each is mapped only while it is in use."""
+
+import copy
+import math
+import mmap
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, external_data_helper, numpy_helper
+
+from ovcheck import limits
+from ovcheck.errors import MeasurementError
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.numerics import Array
+
+
+class Folder:
+    """Where the external tensors of a model are. A temporary one lasts as long as something refers to it."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path or Path(tempfile.mkdtemp(prefix="ovcheck-"))
+        if path is None:
+            weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def no_room(error: OSError) -> MeasurementError:
+    return MeasurementError(
+        f"cannot keep the model's tensors in {tempfile.gettempdir()}: {error.strerror}. "
+        "Set TMPDIR to a folder with more room."
+    )
+
+
+class _Map(mmap.mmap):
+    folder: Folder
+    tensor: TensorProto
+
+
+def entries(tensor: TensorProto) -> dict[str, str]:
+    return {"location": ""} | {entry.key: str(entry.value) for entry in tensor.external_data}
+
+
+def is_external(tensor: TensorProto) -> bool:
+    return tensor.data_location == TensorProto.EXTERNAL
+
+
+@cache
+def _bits(code: int) -> int:
+    """Of one element, which takes a whole byte in numpy even where it is packed in a file."""
+    return len(numpy_helper.from_array(np.zeros(8, numpy_type(code))).raw_data)
+
+
+def stored_bytes(tensor: TensorProto) -> int:
+    if tensor.data_type == TensorProto.STRING:
+        return sum(map(len, tensor.string_data))
+    return -(-math.prod(tensor.dims) * _bits(tensor.data_type) // 8)
+
+
+def _read(tensor: TensorProto, folder: Folder) -> TensorProto:
+    whole = copy.copy(tensor)
+    external_data_helper.load_external_data_for_tensor(whole, str(folder.path))
+    return whole
+
+
+def _mapped(tensor: TensorProto, folder: Folder) -> Array:
+    dtype, where = numpy_type(tensor.data_type), entries(tensor)
+    if _bits(tensor.data_type) < 8:
+        return numpy_helper.to_array(_read(tensor, folder))
+    offset = int(where["offset"])
+    lead = offset % mmap.ALLOCATIONGRANULARITY
+    with (folder.path / where["location"]).open("rb") as file:
+        pages = _Map(
+            file.fileno(), lead + int(where["length"]), access=mmap.ACCESS_READ, offset=offset - lead
+        )
+    pages.folder, pages.tensor = folder, tensor
+    return np.ndarray(tuple(tensor.dims), dtype, pages, lead)
+
+
+class Weights(Mapping[str, Array]):
+    def __init__(self, tensors: Iterable[TensorProto], folder: Folder | None) -> None:
+        """Raises ValueError if a tensor in memory is damaged."""
+        self.protos = {tensor.name: tensor for tensor in tensors}
+        self._folder = folder
+        inline = (tensor for tensor in self.protos.values() if not (folder and is_external(tensor)))
+        self._held = {tensor.name: numpy_helper.to_array(tensor) for tensor in inline}
+
+    def __getitem__(self, name: str) -> Array:
+        if name in self._held or self._folder is None:
+            return self._held[name]
+        return _mapped(self.protos[name], self._folder)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.protos
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.protos)
+
+    def __len__(self) -> int:
+        return len(self.protos)
+
+
+def origin(array: Array) -> tuple[Folder, TensorProto] | None:
+    """Where the array is stored, if it is the whole of a mapped tensor."""
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    if not isinstance(base, _Map) or not array.flags.c_contiguous:
+        return None
+    whole = (array.dtype, array.shape) == (numpy_type(base.tensor.data_type), tuple(base.tensor.dims))
+    return (base.folder, base.tensor) if whole else None
+
+
+def as_initializer(array: Array, name: str) -> TensorProto:
+    """A mapped tensor is only referred to."""
+    if (stored := origin(array)) is None:
+        return numpy_helper.from_array(np.asarray(array), name)
+    tensor = copy.copy(stored[1])
+    tensor.name = name
+    return tensor
+
+
+def external_size(model: onnx.ModelProto) -> int:
+    return sum(int(entries(tensor)["length"]) for tensor in model.graph.initializer if is_external(tensor))
+
+
+def self_contained(model: onnx.ModelProto, folder: Folder | None) -> onnx.ModelProto:
+    """Reads the mapped tensors into the model itself, unless it would then be too large for one file."""
+    if folder and model.ByteSize() + external_size(model) <= limits.MODEL_FILE_BYTES:
+        for tensor in filter(is_external, model.graph.initializer):
+            external_data_helper.load_external_data_for_tensor(tensor, str(folder.path))
+    return model
