@@ -1,23 +1,25 @@
 """Clears most nodes quickly: many of them, side by side and unconnected, share one session."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from onnx import NodeProto, helper
 
 from ovcheck.engine.counts import RunCounts
 from ovcheck.engine.execute import Execution, Executor
-from ovcheck.engine.expected import expected_blocks
+from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.judge_block import judge_block
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import onnx_type
+from ovcheck.localize.reference_values import Truths
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array
-from ovcheck.plan.points import Block, Points, single_block
+from ovcheck.plan.points import Block, single_block
 from ovcheck.plan.variant import Experiment
 from ovcheck.runtimes.client import ResultSlice, Runner
 from ovcheck.runtimes.target import Target
@@ -25,57 +27,58 @@ from ovcheck.runtimes.target import Target
 _MOST_NODES = 64
 _MOST_ELEMENTS = 2**22
 
-Member = tuple[Node, Points]
+
+class Member(NamedTuple):
+    node: Node
+    expected: ExpectedBlock  # of the node alone
 
 
 def cleared(
-    cutter: SubgraphCutter, nodes: Sequence[Node], runners: Sequence[Runner], strict: bool
+    cutter: SubgraphCutter, evaluated: Iterable[tuple[Node, Truths]], runners: Sequence[Runner], strict: bool
 ) -> Iterator[tuple[Node, dict[Target, RunCounts]]]:
     """The nodes that every target ran and got right. Nothing is said of the others."""
-    threads = ThreadPoolExecutor(len(runners) or 1)
-    try:
-        for group in _groups(cutter, nodes) if runners else ():
-            block = _side_by_side(cutter, group)
-            pending = {runner.target: threads.submit(Executor(runner).execute, block) for runner in runners}
-            results: dict[Target, list[Execution | None]] = {}
-            for position, (node, points) in enumerate(group):
-                (expected,) = expected_blocks(Experiment(points), points.first_block())
-                results = results or {t: list(_split(group, job.result())) for t, job in pending.items()}
-                totals = {}
-                for target, executions in results.items():
-                    outcome = (own := executions[position]) and judge_block(expected, own, strict=strict)
-                    if not outcome or outcome.faults or not outcome.judged.all():
-                        break
-                    totals[target] = RunCounts()
-                    totals[target].add(outcome)
-                else:
-                    yield node, totals
-    finally:
-        threads.shutdown(wait=False)
-
-
-def _groups(cutter: SubgraphCutter, nodes: Sequence[Node]) -> Iterator[list[Member]]:
     group: list[Member] = []
     held = 0
-    for node in nodes:
+    for node, truths in evaluated:
         points, outputs = cutter.alone(node)
-        if not isinstance(points.subject, Node):
-            continue
-        size = sum(math.prod(cutter.values.layouts[name][1]) for name in (*node.inputs, *outputs) if name)
-        if group and (len(group) == _MOST_NODES or held + size > _MOST_ELEMENTS):
-            yield group
+        if runners and isinstance(points.subject, Node):
+            block = points.first_block()
+            own = dict(zip(block.output_names, map(truths.pop, outputs), strict=True))
+            group.append(Member(node, ExpectedBlock(Experiment(points), block, own)))
+            held += sum(
+                math.prod(cutter.values.layouts[name][1]) for name in (*node.inputs, *outputs) if name
+            )
+            del block, own
+        del points  # so that a large node's tensors are freed with its group
+        if len(group) == _MOST_NODES or held > _MOST_ELEMENTS:
+            yield from _passing(cutter, group, runners, strict)
             group, held = [], 0
-        group.append((node, points))
-        held += size
     if group:
-        yield group
+        yield from _passing(cutter, group, runners, strict)
+
+
+def _passing(
+    cutter: SubgraphCutter, group: Sequence[Member], runners: Sequence[Runner], strict: bool
+) -> Iterator[tuple[Node, dict[Target, RunCounts]]]:
+    block, threads = _side_by_side(cutter, group), ThreadPoolExecutor(len(runners))
+    pending = {runner.target: threads.submit(Executor(runner).execute, block) for runner in runners}
+    threads.shutdown(wait=False)
+    totals: dict[Node, dict[Target, RunCounts]] = {member.node: {} for member in group}
+    for target in list(pending):
+        for (node, expected), own in zip(group, _split(group, pending.pop(target).result()), strict=True):
+            outcome = own and judge_block(expected, own, strict=strict)
+            if outcome and not outcome.faults and outcome.judged.all():
+                totals[node][target] = RunCounts()
+                totals[node][target].add(outcome)
+    return ((node, counts) for node, counts in totals.items() if len(counts) == len(runners))
 
 
 def _side_by_side(cutter: SubgraphCutter, group: Sequence[Member]) -> Block:
     graph = helper.make_graph([], "group", [], [])
     tensors: dict[str, Array] = {}
     constants: set[str] = set()
-    for position, (node, points) in enumerate(group):
+    for position, (node, expected) in enumerate(group):
+        points = expected.experiment.points
         proto: NodeProto = graph.node.add()
         proto.CopyFrom(node.proto)
         proto.name = _label(position)
@@ -89,7 +92,7 @@ def _side_by_side(cutter: SubgraphCutter, group: Sequence[Member]) -> Block:
             for old, new in zip(node.outputs, proto.output, strict=True)
             if old
         )
-    opsets = {domain: version for _, points in group for domain, version in points.subject.opsets.items()}
+    opsets = dict(pair for member in group for pair in member.expected.block.subject.opsets.items())
     return single_block(Graph(model_of(graph, opsets)), tensors, frozenset(constants))
 
 

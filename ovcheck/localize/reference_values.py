@@ -4,7 +4,7 @@ import contextlib
 import copy
 import math
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -28,10 +28,13 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
 from ovcheck.reference.interpreter import Value
 from ovcheck.reference.validator import Validator
+from ovcheck.reference.widths import is_plain
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.client import Failure, Runner
 from ovcheck.runtimes.worker.adapter import Refusal
+
+Truths = dict[str, Truth]  # stacked, by the model's names
 
 
 @dataclass
@@ -46,8 +49,11 @@ class ReferenceValues:
     _containers: dict[str, Value] = field(default_factory=dict)
     _invented: set[str] = field(default_factory=set)  # and all that follows from them
 
-    def run(self, runners: Sequence[Runner], progress: Progress) -> None:
-        """Raises InputError when the model cannot run on these inputs at all."""
+    def walk(self, runners: Sequence[Runner], progress: Progress) -> Iterator[tuple[Node, Truths]]:
+        """Yields each node that has a budget, with its truths, which are too large to keep.
+
+        Raises InputError when the model cannot run on these inputs at all.
+        """
         cutter = self.cutter
         cutter.values.refer(cutter.graph.weights)
         for name, tensor in cutter.inputs.items():
@@ -56,9 +62,9 @@ class ReferenceValues:
         mistakes: list[InputError] = []
         for position, node in enumerate(cutter.graph.nodes):
             progress(position / len(cutter.graph.nodes))
-            operands = cutter.operands[node]
+            operands, truths = cutter.operands[node], {}
             try:
-                self._evaluate(node)
+                truths = self._evaluate(node)
             except NoReference as reason:
                 # ONNX Runtime's documentation lags behind it, so only the runtime can refuse its own nodes.
                 refused = isinstance(reason, Invalid) and (
@@ -78,6 +84,8 @@ class ReferenceValues:
                 if cutter.readers[name][-1] is node:
                     self._containers.pop(name, None)
             self.reached.add(node)
+            if truths and not mistakes:
+                yield node, truths
         if mistakes:
             raise InputError.of(mistakes)
 
@@ -101,7 +109,7 @@ class ReferenceValues:
         fix = "Give real inputs with --input" if seeded else "Check the inputs' sizes and values"
         return f"{fix}. {self.inputs.needs()}"
 
-    def _evaluate(self, node: Node) -> None:
+    def _evaluate(self, node: Node) -> Truths:
         values, scope = self.cutter.values, {}
         for name in self.cutter.operands[node]:
             if name not in values and name not in self._containers:
@@ -118,6 +126,10 @@ class ReferenceValues:
                 values.put(name, value.data[0, ...])
             else:
                 self._containers[name] = value
+        truths = {name: truth for name, (_, truth) in results.items() if truth}
+        if len(truths) == len(results) and all(is_plain(truths[name], results[name][0]) for name in truths):
+            self.cutter.plain.update(truths)
+        return truths
 
     def _stand_in(self, node: Node, reason: str, runners: Sequence[Runner]) -> None:
         """A provider's own results if one runs the node, or else seeded values."""

@@ -40,7 +40,7 @@ from ovcheck.runtimes.worker.adapter import Refusal
 # The engine shrinks the failing input of a probe, so a node goes to it as one. Ids depend on this name.
 _AS_PROBE = "node"
 # Roughly the share of the work that is done after each step.
-_TRACED, _EACH_NODE = 0.15, 0.7
+_TRACED, _EACH_NODE = 0.5, 0.7
 
 
 @dataclass
@@ -87,7 +87,7 @@ class Localizer:
             self.pool.verify()
             with self.pool.runner_set() as runners:
                 _require_opset(values.cutter.graph.opset, runners)
-                values.run(runners, lambda share: self.progress(_TRACED * share))
+                self._in_batches(values, runners, by_target)
             self._each_node(values, by_target)
             if self._errors:  # a node that could not be checked would have its fault laid on its neighbours
                 return
@@ -110,27 +110,32 @@ class Localizer:
         op = nodes[0].op if len(nodes) == 1 else GRAPH
         return Variant(case, op, cutter.graph.opset, graph_dtype(cutter.graph), experiments)
 
+    def _in_batches(
+        self, values: ReferenceValues, runners: Sequence[Runner], by_target: dict[Target, TargetFindings]
+    ) -> None:
+        """Computes the reference, and clears most nodes while their truths are at hand."""
+        evaluated = values.walk(runners, lambda share: self.progress(_TRACED * share))
+        for node, totals in cleared(values.cutter, evaluated, runners, self.settings.strict):
+            variant = self._variant(values.cutter, [node])
+            for target, counts in totals.items():
+                by_target[target].add([node], make_run(variant, target, counts, [], ""))
+
     def _each_node(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
+        """Gives the engine's full check to the nodes that are left."""
         cutter = values.cutter
+        done = {node for found in by_target.values() for node in found.alone}
 
         def alone(node: Node) -> list[Experiment]:
             points, _ = cutter.alone(node)
             return [Experiment(points, _AS_PROBE if isinstance(points.subject, Node) else "")]
 
-        runnable = (node for node in cutter.nodes if node not in values.without_inputs)
+        runnable = (node for node in cutter.nodes if node not in values.without_inputs and node not in done)
         nodes = (node for node in runnable if any(map(cutter.can_feed, node.outputs)))
         variants = {node: self._variant(cutter, [node], partial(alone, node)) for node in nodes}
-        total, judged = (len(variants) or 1, [node for node in variants if node not in values.unjudged])
 
-        def show(done: float) -> None:
-            self.progress(_TRACED + (_EACH_NODE - _TRACED) * (total - len(variants) + done) / total)
+        def show(checked: float) -> None:
+            self.progress(_TRACED + (_EACH_NODE - _TRACED) * checked / (len(variants) or 1))
 
-        with self.pool.runner_set() as runners:
-            for node, totals in cleared(cutter, judged, runners, self.settings.strict):
-                variant = variants.pop(node)
-                for target, counts in totals.items():
-                    by_target[target].add([node], make_run(variant, target, counts, [], ""))
-                show(0)
         # The whole model runs in a default session, and a node alone there would say nothing of it.
         settings = replace(self.settings, default_session=False)
         by_case = {variant.case: node for node, variant in variants.items()}

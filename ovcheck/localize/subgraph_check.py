@@ -12,6 +12,7 @@ from ovcheck.engine.judge_block import too_wide_reason
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
+from ovcheck.localize.subgraphs import Part
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
@@ -57,6 +58,8 @@ class SubgraphCheck:
     @cached_property
     def _tolerance(self) -> GraphTolerance:
         assert isinstance(self.block.subject, Graph)
+        if isinstance(self.points, Part):
+            return GraphTolerance(self.block.subject, self.block.stacks, known=self.points.known)
         return GraphTolerance(self.block.subject, self.block.stacks)
 
     @property

@@ -26,6 +26,7 @@ class SubgraphCutter:
     values: TensorStore  # the reference's
     constants: set[str] = field(default_factory=set)  # values that no input changes
     irregular: set[Node] = field(default_factory=set)  # nodes that the reference does not take
+    plain: set[str] = field(default_factory=set)  # results that say all that their truths would
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -81,7 +82,7 @@ class SubgraphCutter:
     @cached_property
     def whole(self) -> Points:
         """The user's model as it is."""
-        return Points(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()})
+        return Part(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()}, cutter=self)
 
     def can_feed(self, name: str) -> bool:
         return name in self.values and self.values.layouts[name][0] in dtypes.TYPES
@@ -191,16 +192,32 @@ class SubgraphCutter:
         for name in needed:
             stored = self._stored.get(name)
             model.graph.initializer.append(stored or numpy_helper.from_array(self.values[name], name))
-        return Points(
-            Graph(model, must_load=must_load, folder=self.graph.folder),
-            {name: fixed(self.values[name]) for name in fed},
-        )
+        graph = Graph(model, must_load=must_load, folder=self.graph.folder)
+        return Part(graph, {name: fixed(self.values[name]) for name in fed}, cutter=self)
 
     def _port(self, name: str, *, sized: bool = True) -> onnx.ValueInfoProto:
         if name not in self.values:
             return helper.make_empty_tensor_value_info(name)
         dtype, shape = self.values.layouts[name]
         return helper.make_tensor_value_info(name, onnx_type(dtype), shape if sized else [None] * len(shape))
+
+
+@dataclass(frozen=True)
+class Part(Points):
+    """Nodes of a model, fed the reference's values, so that their results are the reference's too."""
+
+    cutter: SubgraphCutter = field(kw_only=True)
+
+    @cached_property
+    def _inner(self) -> set[Node]:
+        """An output is judged, and that takes its budget."""
+        outputs = set(self.subject.outputs)
+        return {node for node in self.subject.nodes if outputs.isdisjoint(node.outputs)}
+
+    def known(self, node: Node) -> dict[str, Array] | None:
+        names = list(filter(None, node.outputs))
+        usable = node in self._inner and self.cutter.plain.issuperset(names)
+        return {name: self.cutter.values[name] for name in names} if usable else None
 
 
 def _formal_outputs(node: Node) -> list[str]:

@@ -19,7 +19,7 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference import perturbation, ties
 from ovcheck.reference.interpreter import CONTROL_OPS, Interpreter, computing_nodes, wholly_open
 from ovcheck.reference.node import NotBatchable, node_naive, node_truths
-from ovcheck.reference.widths import CleanInterpreter, PartlyWideInterpreter
+from ovcheck.reference.widths import CleanInterpreter, Known, PartlyWideInterpreter
 
 GRAPH_BUDGET = Budget("what rounding noise in each node explains")
 FIRST_TRIALS = perturbation.FIRST_TRIALS
@@ -35,10 +35,16 @@ _NEARBY = 2.0**-16
 class GraphTolerance:
     """A graph's truths, with an allowance that can only grow as more trials are run."""
 
-    def __init__(self, graph: Graph, stacks: Stacks, narrow: CleanInterpreter | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        stacks: Stacks,
+        narrow: CleanInterpreter | None = None,
+        known: Known = lambda node: None,
+    ) -> None:
         """Keeps wide the dtypes that overflowed in `narrow`. Raises NoReference or NotBatchable."""
         self._graph, self._stacks = graph, stacks
-        self._interpreter = CleanInterpreter(narrow, narrow.overflowed if narrow else ())
+        self._interpreter = CleanInterpreter(narrow, narrow.overflowed if narrow else (), known)
         self._clean = self._interpreter.outputs(graph, stacks)
         self._deviation = {name: np.zeros(truth.value.shape) for name, truth in self._clean.items()}
         self._unstable = {name: np.zeros(truth.value.shape, bool) for name, truth in self._clean.items()}

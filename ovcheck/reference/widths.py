@@ -1,7 +1,7 @@
 """Interpreters without noise, which round each result to its dtype or keep it in a wider one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ovcheck.reference.node import node_truths
 
 # The operators with a pole, and the input that meets it.
 POLES = {"Div": 1, "Pow": 0, "Reciprocal": 0, "Tan": 0}
+# Gives a node's rounded results for a single point, if they are known already and `is_plain`.
+Known = Callable[[Node], Mapping[str, Array] | None]
 
 
 class WideInterpreter(Interpreter):
@@ -43,20 +45,31 @@ class WideInterpreter(Interpreter):
 class CleanInterpreter(WideInterpreter):
     """Notes what later runs need. One that keeps dtypes wide takes the declared ones from `narrow`."""
 
-    def __init__(self, narrow: "CleanInterpreter | None" = None, kept_wide: Collection[DType] = ()) -> None:
+    def __init__(
+        self,
+        narrow: "CleanInterpreter | None" = None,
+        kept_wide: Collection[DType] = (),
+        known: Known = lambda node: None,
+    ) -> None:
         super().__init__(kept_wide)
+        self._known = known
         self.types: dict[str, DType] = dict(narrow.types) if narrow else {}
         self.overflowed: set[DType] = set()
         self.narrowed: set[str] = set()  # results of casts to a narrow float
         # The operands and the result of each node that quantizes or has a pole, at each turn of a loop.
         self.calls: dict[str, list[tuple[Stacks, Array]]] = defaultdict(list)
 
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        if (results := self._known(node)) is None:
+            return super().truths(node, tensors)
+        return {name: Truth(tensor[None], tensor.dtype) for name, tensor in results.items()}
+
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
         value = super().hand_over(node, name, truth, operands)
         if not self.kept_wide:
             self.types[name] = truth.dtype
         narrower = dtypes.is_float(truth.dtype) and truth.dtype != FLOAT64
-        if narrower and (np.isinf(value.data) & np.isfinite(truth.value)).any():
+        if narrower and _overflows(truth, value):
             self.overflowed.add(truth.dtype)
         if operator(node.op).casts and dtypes.is_narrow(truth.dtype):
             self.narrowed.add(name)
@@ -80,6 +93,19 @@ class PartlyWideInterpreter(WideInterpreter):
             if name in self._types and dtypes.is_float(stack.dtype) and self._random.random() < 0.5
         }
         return super().truths(node, {**tensors, **rounded})
+
+
+def _overflows(truth: Truth, value: Value) -> bool:
+    if value.data is truth.value or not (infinite := np.isinf(value.data)).any():
+        return False
+    return bool((infinite & np.isfinite(truth.value)).any())
+
+
+def is_plain(truth: Truth, value: Value) -> bool:
+    """Whether the rounded result tells a clean run all that the truth would."""
+    if anywhere(truth.undefined) or anywhere(truth.step != 0):
+        return False
+    return not (dtypes.is_float(truth.dtype) and _overflows(truth, value))
 
 
 def quantizes(node: Node, truth: Truth) -> bool:

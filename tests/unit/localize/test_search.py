@@ -155,7 +155,7 @@ def test_a_failure_of_the_check_itself_blames_nothing(ovcheck, monkeypatch):
     def fail(self):
         raise MemoryError
 
-    monkeypatch.setattr(steps, "cleared", lambda *arguments: ())
+    monkeypatch.setattr(steps, "cleared", lambda cutter, evaluated, *others: list(evaluated)[:0])
     monkeypatch.setattr(steps.VariantCheck, "run", fail)
     result = ovcheck("model", network.save("net.onnx"), "--provider", "cpu")
     assert (result.code, blamed(result)) == (3, [])
@@ -252,7 +252,7 @@ def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch,
     def evaluate_until_the_last(trace, node):
         if node.op == "Abs":
             raise KeyboardInterrupt
-        evaluate(trace, node)
+        return evaluate(trace, node)
 
     def clear_two(*arguments):
         yield from islice(cleared(*arguments), 2)
@@ -277,7 +277,7 @@ def test_a_faulty_node_that_the_whole_runs_without_is_not_called_harmless(ovchec
     def all_but_the_faulty(trace, node):
         if node.op == "ReduceLogSumExp":
             raise NoReference("planted")
-        evaluate(trace, node)
+        return evaluate(trace, node)
 
     monkeypatch.setattr(steps.ReferenceValues, "_evaluate", all_but_the_faulty)
     (finding,) = ovcheck("model", overflowing(4, 6).save("net.onnx")).findings()
