@@ -113,7 +113,7 @@ _DECLARED = {
     "FusedGemm": _Declared(
         "A B C?",
         "Y",
-        {"T": "float float16 double int32 int64 uint32 uint64"},
+        {"T": "float float16 double"},
         {
             **_TRANSPOSED,
             "beta": 1.0,

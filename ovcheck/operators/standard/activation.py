@@ -15,7 +15,7 @@ from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks
 
-_ULPS = 18
+ACTIVATION_ULPS = 18
 _GELU_CUBIC = np.longdouble("0.044715")
 _GELU_GAIN = np.sqrt(2 / (4 * np.arctan(np.longdouble(1))))
 
@@ -27,7 +27,7 @@ def _activation(
     probes: ProbeSource | None = None,
     **facts: Any,
 ) -> Operator:
-    return rounded(name, stable, _ULPS, floor=1, naive=naive, probes=probes, **facts)
+    return rounded(name, stable, ACTIVATION_ULPS, floor=1, naive=naive, probes=probes, **facts)
 
 
 def _selu(call: Call) -> Array:
@@ -92,7 +92,7 @@ def _prelu(call: Call) -> Truth:
         return Truth(np.zeros_like(x), call.dtype).undefined_where(True, why)
     value = np.where(x < 0, x * slope, x)
     if dtypes.is_float(call.dtype):
-        return Truth(value, call.dtype, _ULPS, floor=1)
+        return Truth(value, call.dtype, ACTIVATION_ULPS, floor=1)
     return integer_result(value, np.where(x < 0, x.astype(np.float64) * slope, x), call.dtype)
 
 
@@ -121,7 +121,7 @@ def _shrink(call: Call) -> Truth:
     threshold, bias = call.get("lambd"), call.get("bias")
     value = np.where(x < -threshold, x + bias, np.where(x > threshold, x - bias, 0))
     if floating:
-        return Truth(value, call.dtype, _ULPS, floor=1).undefined_where(np.isnan(x), _NAN_OR_ZERO)
+        return Truth(value, call.dtype, ACTIVATION_ULPS, floor=1).undefined_where(np.isnan(x), _NAN_OR_ZERO)
     low, high = dtypes.integer_range(call.dtype)
     undefined = (value < low) | (value > high) | (bias != int(bias))
     inexact = not dtypes.WIDE_LONG_DOUBLE and np.maximum(np.abs(x), np.abs(value)) >= 2.0**53
@@ -188,12 +188,12 @@ OPERATORS = (
     pointwise(
         "PRelu",
         _prelu,
-        ulp_budget(_ULPS, 1),
+        ulp_budget(ACTIVATION_ULPS, 1),
         _prelu_probes,
         batching=batching.first_input,
         constraints=constraints.prelu,
     ),
-    pointwise("Shrink", _shrink, ulp_budget(_ULPS, 1), unary({"lambd": 3.0, "bias": 2.0})),
+    pointwise("Shrink", _shrink, ulp_budget(ACTIVATION_ULPS, 1), unary({"lambd": 3.0, "bias": 2.0})),
     _activation(
         "LeakyRelu",
         lambda call: np.where(call.x < 0, call.get("alpha") * call.x, call.x),

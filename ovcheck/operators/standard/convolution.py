@@ -164,7 +164,7 @@ _CHANNELS = ((4, 6, 2), (4, 4, 4), (3, 6, 3), (16, 16, 16), (17, 19, 1), (32, 16
 
 # The channels as above, the image's side and the attributes of a first layer, a residual block, a pointwise,
 # a depthwise and a grouped layer. Each has its own blocked kernel.
-_REAL_LAYERS: list[tuple[tuple[int, int, int], int, dict[str, Any]]] = [
+REAL_LAYERS: list[tuple[tuple[int, int, int], int, dict[str, Any]]] = [
     ((3, 32, 1), 26, {"kernel_shape": [7, 7], "strides": [2, 2], "pads": [3, 3, 3, 3]}),
     ((64, 64, 1), 7, {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}),
     ((160, 40, 1), 7, {"kernel_shape": [1, 1]}),
@@ -174,7 +174,7 @@ _REAL_LAYERS: list[tuple[tuple[int, int, int], int, dict[str, Any]]] = [
 _REAL_UPSAMPLING = (64, 32, 1), 7, {"kernel_shape": [4, 4], "strides": [2, 2], "pads": [1, 1, 1, 1]}
 
 
-def _operands(
+def conv_operands(
     context: ProbeContext,
     spatial: Sequence[int],
     kernel: Sequence[int],
@@ -190,17 +190,17 @@ def _operands(
 def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield from _small_probes(context)
     if context.op == "Conv":
-        layers = feature_map_settings(context, _REAL_LAYERS)
+        layers = feature_map_settings(context, REAL_LAYERS)
     else:
         layers = [_REAL_UPSAMPLING] if thorough(context) else []
     for channels, side, attributes in layers:
-        tensors = _operands(context, (side, side), attributes["kernel_shape"], channels, batch=1)
+        tensors = conv_operands(context, (side, side), attributes["kernel_shape"], channels, batch=1)
         hazard = real_hazard(attributes, "kernel_shape") + ",group" * (channels[2] > 1)
         yield Probe(hazard, tensors, {**attributes, "group": channels[2]}, constant={1: True, 2: True})
 
 
 def _small_probes(context: ProbeContext) -> Iterator[Probe]:
-    transposed, operands = context.op == "ConvTranspose", partial(_operands, context)
+    transposed, operands = context.op == "ConvTranspose", partial(conv_operands, context)
     stored: dict[int | str, bool] = {1: True, 2: True}
     yield Probe("ordinary", operands((5, 5), (3, 3), (3, 3, 1)), {"pads": [1, 1, 1, 1]}, constant=stored)
     layouts = list(window_layouts(context))

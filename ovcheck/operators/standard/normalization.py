@@ -20,7 +20,7 @@ from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.standard import normalization_probes as probes
 from ovcheck.operators.standard.convolution import per_channel
 
-_STANDARDIZING = long_budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
+STANDARDIZING = long_budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
 _BATCH_ULPS = 8.0
 _STASH_ULPS = 8.0
 _MVN_EPSILON = 1e-9
@@ -143,7 +143,7 @@ def _standardizing(
     return Operator(
         name,
         lambda call: _standardize(call, lay_out(call)),
-        _STANDARDIZING,
+        STANDARDIZING,
         source,
         lambda call, p: _naive_standardize(call, lay_out(call), p),
         stack,
@@ -300,7 +300,7 @@ OPERATORS = (
     Operator(
         "MeanVarianceNormalization",
         _mean_variance,
-        _STANDARDIZING,
+        STANDARDIZING,
         probes.mean_variance,
         lambda call, p: _naive_standardize(call, _mean_variance_layout(call), p),
         constraints=constraints.mean_variance_normalization,

@@ -1,0 +1,116 @@
+"""ONNX Runtime's fused normalizations, activations and products."""
+
+from collections.abc import Mapping, Sequence
+
+from ovcheck.operators.constraints import products, rows, windows
+from ovcheck.operators.constraints.check import ANY, OUTPUTS, Check, Shape, Shapes
+
+_HIDDEN = "one for each hidden unit"
+# The parameters of each activation, in the order of activation_params.
+CONV_ACTIVATIONS: Mapping[str, Sequence[str]] = {
+    **dict.fromkeys(("Relu", "Sigmoid", "Tanh"), ()),
+    "LeakyRelu": ("alpha",),
+    "Clip": ("min", "max"),
+    "HardSigmoid": ("alpha", "beta"),
+}
+GEMM_ACTIVATIONS: Mapping[str, Sequence[str]] = {
+    **dict.fromkeys(("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign"), ()),
+    **dict.fromkeys(("LeakyRelu", "Elu", "Celu", "ThresholdedRelu"), ("alpha",)),
+    **dict.fromkeys(("HardSigmoid", "ScaledTanh", "ParametricSoftplus"), ("alpha", "beta")),
+    "Selu": ("alpha", "gamma"),
+}
+
+
+def biased_activation(c: Check) -> Shapes:
+    x = c.rank(0, 1, ANY)
+    c.shaped(1, x[-1:], f"one for each entry of the last axis of {c.name(0)}")
+    return [x]
+
+
+def _wants_second_output(c: Check) -> bool:
+    return any(c.call.node.outputs[1:2])
+
+
+def simplified_normalization(c: Check) -> Shapes:
+    c.must(c.get("stash_type") == 1 or not _wants_second_output(c), "stash_type", "be 1 for inv_std_var")
+    return rows.layer_normalization(c)[:2]
+
+
+def skip_normalization(c: Check) -> Shapes:
+    x = c.rank(0, 2, 3, "as [batch, tokens, hidden] or [tokens, hidden]")
+    if c.shape(1) not in (x, x[-2:], (1,) * (len(x) - 2) + x[-2:]):
+        wanted = f"the shape of input, {list(x)}" + ", or that with a batch of 1 or none" * (len(x) == 3)
+        c.needs(False, 1, wanted, c.shape(1))
+    for position in range(2, len(c.call.inputs)):
+        c.shaped(position, x[-1:], _HIDDEN)
+    c.at_least("epsilon", 0)
+    statistics = (*x[:-1], 1)
+    return [x, statistics, statistics, x]
+
+
+def embedding_normalization(c: Check) -> Shapes:
+    ids = c.rank(0, 2, why="as [batch, tokens]")
+    hidden = c.rank("word_embedding", 2, why="as [words, hidden]")[1]
+    for key in ("segment_ids", "mask"):
+        c.shaped(key, ids, "that of input_ids")
+    for key in ("position_embedding", "segment_embedding"):
+        c.shaped(key, [None, hidden], "as wide as word_embedding")
+    for key in ("gamma", "beta"):
+        c.shaped(key, [hidden], _HIDDEN)
+    for key, other in (("segment_ids", "segment_embedding"), ("segment_embedding", "segment_ids")):
+        c.that(c.has(other) or not c.has(key), key, f"needs {other} too. Give both or neither")
+    c.stop_if_broken()
+    if not c.has("position_ids"):
+        length = c.shape("position_embedding")[0]
+        c.needs(length >= ids[1], "position_embedding", f"a row for each of the {ids[1]} tokens", length)
+    elif c.shape("position_ids") != (1, ids[1]):
+        c.shaped("position_ids", ids, "that of input_ids, or that with a batch of 1")
+    c.at_least("epsilon", 0)
+    c.one_of("mask_index_type", 0, 1)
+    if c.get("mask_index_type") == 0:
+        c.that(not _wants_second_output(c), OUTPUTS, "cannot hold mask_index with mask_index_type: 0")
+    return [(*ids, hidden), ids[:1], (*ids, hidden)]
+
+
+def factor_axes(rank: int, batch: bool, last_two: bool) -> list[int]:
+    """The order in which FusedMatMul takes a factor's axes. A vector has no other."""
+    axes = [*range(1, rank - 1), 0, rank - 1] if batch else list(range(rank))
+    return [*axes[:-2], *axes[-2:][::-1]] if last_two else axes
+
+
+def fused_matmul(c: Check) -> Shapes:
+    if c.get("transBatchA") or c.get("transBatchB"):
+        rank = len(c.rank(0, 3, ANY, "for transBatchA or transBatchB"))
+        c.rank(1, rank, why="that of A, for transBatchA or transBatchB")
+
+    def transposed(name: str) -> Shape:
+        shape = c.rank(name, 1, ANY)
+        axes = factor_axes(len(shape), c.get(f"transBatch{name}"), c.get(f"trans{name}"))
+        return tuple(shape[axis] for axis in axes)
+
+    a, b = transposed("A"), transposed("B")
+    inner = b[-2:][0]
+    c.needs(inner == a[-1], 1, f"the inner size of A, {a[-1]}, once both are transposed", inner)
+    batch = c.broadcast(1, b[:-2], a[:-2], "the batch sizes of A")
+    return [(*batch, *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))]
+
+
+def fused_gemm(c: Check) -> Shapes:
+    activation = c.get("activation")
+    c.that(activation, "activation", f"is missing. Choose from: {', '.join(GEMM_ACTIVATIONS)}")
+    for name in GEMM_ACTIVATIONS.get(activation, ()):
+        c.that(c.has(f"activation_{name}"), "activation", f"{activation} needs activation_{name}. Add it")
+    return products.gemm(c)
+
+
+def fused_conv(c: Check) -> Shapes:
+    if names := CONV_ACTIVATIONS.get(activation := c.get("activation")):
+        given = c.get("activation_params", [])
+        key = "activation_params" if given else "activation"
+        wanted = (
+            f"[{', '.join(names)}] for {activation}" if given else f"activation_params: [{', '.join(names)}]"
+        )
+        c.needs(len(given) == len(names), key, wanted, given or "none")
+    (shape,) = windows.convolution(c)
+    c.shaped("Z", shape, "the output's")
+    return [shape]

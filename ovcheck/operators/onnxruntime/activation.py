@@ -1,0 +1,105 @@
+"""ONNX Runtime's forms of Gelu."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ovcheck.ir.onnxruntime_schemas import DOMAIN
+from ovcheck.numerics import DType
+from ovcheck.numerics.sources import Swept
+from ovcheck.operators import Array, Budget, Call, Operator, Precision, Truth, batching
+from ovcheck.operators.constraints import fused as constraints
+from ovcheck.operators.onnxruntime.steps import Activation, Step, activated, own_settings
+from ovcheck.operators.pointwise import pointwise, ulp_budget
+from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
+from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary, value_sweep
+from ovcheck.operators.probes.layouts import thorough
+from ovcheck.operators.probes.real_sizes import HIDDEN, long_rows
+from ovcheck.operators.probes.values import LENGTHS
+from ovcheck.operators.standard.activation import ACTIVATION_ULPS
+
+_GELU, _TANH_GELU = Step("Gelu"), Step("Gelu", {"approximate": "tanh"})
+_LAST_DIGIT = 5e-7  # FastGelu's documentation rounds both constants to six places, and its kernels do not
+_BUDGET = ulp_budget(ACTIVATION_ULPS, 1)
+_CHUNK = 4096  # the elements that a kernel gives to one thread
+
+
+def _fast_gelu(x: Array, dtype: DType) -> Truth:
+    truth = _TANH_GELU(x, dtype)
+    # x * gate moves by 2 x gate (1 - gate) times the change under tanh.
+    slack = 2 * np.abs(truth.value * (1 - truth.value / x)) * _LAST_DIGIT * np.abs(x + x * x * x)
+    return replace(truth, slack=np.nan_to_num(slack, posinf=0))
+
+
+def _with_bias(name: str, step: Step, activation: Activation, budget: str) -> Operator:
+    def reference(call: Call) -> Truth:
+        if len(call.given) == 1:
+            return activation(call.x, call.dtype)
+        return activated(Step("Add").truths(*call.given)[0], activation)
+
+    def naive(call: Call, p: Precision) -> Array:
+        total = call.x if len(call.given) == 1 else p(call.x + call.wide(1))
+        return step.naive(step.call_after(total, call.dtype), p)
+
+    return pointwise(
+        name,
+        reference,
+        Budget(f"{_BUDGET.text}, plus {budget}"),
+        _bias_probes,
+        naive=naive,
+        batching=batching.first_input,
+        constraints=constraints.biased_activation,
+        domain=DOMAIN,
+    )
+
+
+def _renamed(name: str, op: str, probes: ProbeSource) -> Operator:
+    """A standard operator under another name."""
+
+    def step(call: Call) -> Step:
+        return Step(op, own_settings(call, "alpha"))
+
+    def source(context: ProbeContext) -> Iterator[Probe]:
+        yield from probes(context)
+        yield from _chunk_probes(context)
+
+    return pointwise(
+        name,
+        lambda call: step(call).truths(call.raw(0)),
+        _BUDGET,
+        source,
+        naive=lambda call, p: step(call).naive(step(call).call(call.raw(0)), p),
+        domain=DOMAIN,
+    )
+
+
+def _chunk_probes(context: ProbeContext) -> Iterator[Probe]:
+    if thorough(context):
+        yield Probe("several-chunks", [context.normal(2 * _CHUNK + LENGTHS[-1])])
+
+
+def _bias_probes(context: ProbeContext) -> Iterator[Probe]:
+    needs_bias = context.op.endswith("BiasGelu")
+    with np.errstate(all="ignore"):
+        values = Swept.of(value_sweep(context), ["x"])
+    yield Probe("values", [values, context.cast([0]) if needs_bias else None], batched=True)
+    yield Probe(
+        "ordinary", [context.normal(2, 3, LENGTHS[1]), context.normal(LENGTHS[1])], constant={1: True}
+    )
+    if context.main_opset:
+        for hazard, x, bias in operand_pairs(context):
+            yield Probe(hazard, [in_rows(x, LENGTHS[-1]), in_rows(bias, LENGTHS[-1])])
+    if context.main_dtype:
+        yield Probe("ordinary", [context.normal(3, 3, 3, 3), context.normal(3)])
+    yield from long_rows(context, {}, context.normal(HIDDEN))
+    if not needs_bias:
+        yield from _chunk_probes(context)
+
+
+OPERATORS = (
+    _renamed("Gelu", "Gelu", unary()),
+    _with_bias("BiasGelu", _GELU, _GELU, "the sum's rounding"),
+    _with_bias("FastGelu", _TANH_GELU, _fast_gelu, "the rounding of the sum and of the documented constants"),
+    _renamed("QuickGelu", "Swish", unary({"alpha": 1.0}, {"alpha": -0.5})),
+)

@@ -1,0 +1,171 @@
+"""ONNX Runtime's layer normalizations, most of which first add up their input."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from ovcheck.ir.onnxruntime_schemas import DOMAIN
+from ovcheck.ir.schemas import onnx_type
+from ovcheck.numerics import DType
+from ovcheck.numerics.slices import Index, Shape, part, slice_shape
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators import Array, Budget, Call, Operator, Precision, Truth, batching, dtypes, exactly
+from ovcheck.operators.constraints import fused as constraints
+from ovcheck.operators.math.index_range import outside
+from ovcheck.operators.math.sums import summed
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.onnxruntime import normalization_probes as probes
+from ovcheck.operators.onnxruntime.steps import Step, optional_input, own_settings
+from ovcheck.operators.slicing import truths_in_slices
+from ovcheck.operators.standard.normalization import STANDARDIZING
+
+_AFTER_A_SUM = Budget(f"{STANDARDIZING.text}; plus the rounding of the inputs' sum")
+_CENTRED = "LayerNormalization"
+
+
+def _simplified_step(call: Call) -> Step:
+    """Its stash_type is only that of inv_std_var, so it asks for no 16-bit arithmetic."""
+    wide = call.get("stash_type") == onnx_type(dtypes.FLOAT64)
+    return Step("RMSNormalization", own_settings(call, "axis", "epsilon", *["stash_type"] * wide))
+
+
+def _simplified(call: Call) -> list[Truth]:
+    result, _, inverse = _simplified_step(call).truths(*call.inputs)
+    return [result, inverse]
+
+
+def _naive_simplified(call: Call, p: Precision) -> Array:
+    step = _simplified_step(call)
+    return step.naive(step.call(*call.inputs), p)
+
+
+def _sum_error(terms: Sequence[Array], total: Array, dtype: DType) -> Array:
+    """The most that rounding moves a sum of two or three terms: at its end, or at each step of any order."""
+    results = [round_to(total, dtype)]
+    for last in range(len(terms)) if len(terms) > 2 else ():
+        start = round_to(terms[last - 2] + terms[last - 1], dtype)
+        results.append(round_to(dtypes.widen(start) + terms[last], dtype))
+    error = reduce(np.maximum, (np.abs(dtypes.widen(result) - total) for result in results))
+    return np.where(np.isfinite(total), error, 0)
+
+
+def _normalized_sum(call: Call, op: str, addends: Sequence[Array]) -> list[Truth]:
+    """The result, the mean, the inverse deviation and the sum.
+
+    A kernel may keep a 16-bit sum in float32, or round it as the unfused graph does. Both are allowed.
+    """
+    step, dtype = Step(op, own_settings(call, "epsilon")), call.dtype
+    terms = [dtypes.widen(item) for item in addends]
+    total = summed(lambda *items: reduce(np.add, items), terms, len(terms) - 1, dtype)
+    weights = optional_input(call, "gamma"), optional_input(call, "beta")
+    result, mean, inverse = step.whole_truths(step.call_after(total.value, dtype, *weights))
+
+    def average(values: Array) -> Array:
+        return np.asarray(np.sum(values, -1, keepdims=True) / values.shape[-1])
+
+    error = _sum_error(terms, total.value, dtype)
+    shift, centre = (average(error), mean.value) if op == _CENTRED else (0, 0)
+    # The deviation moves by no more than the errors' root mean square, and stays above sqrt(epsilon).
+    spread = np.sqrt(average(error * error))
+    least = np.fmax(1 / inverse.value - spread, np.sqrt(call.get("epsilon")))
+    moved = (error + shift + np.abs(total.value - centre) * (inverse.value * spread)) / least
+    slack = np.nan_to_num(moved * np.abs(call.get("gamma")), posinf=0)
+    result = replace(result, slack=result.slack + slack).undefined_where(
+        ~np.isfinite(shift + spread), "the sum overflows its dtype, unless a kernel keeps it in a wider one"
+    )
+    return [result, mean, inverse, total]
+
+
+def _by_rows(shape: Shape, compute: Callable[[Index], Sequence[Truth]]) -> list[Truth]:
+    """`compute` takes an index of all axes but the last."""
+    return truths_in_slices(shape[:-1], slice_shape(shape[:-1], shape[-1]), compute)
+
+
+def _skip_addends(call: Call) -> list[Array]:
+    bias = optional_input(call, "bias")
+    return [call.raw(0), call.raw(1), *([] if bias is None else [bias])]
+
+
+def _skipping(name: str, op: str) -> Operator:
+    def reference(call: Call) -> list[Truth]:
+        def rows(at: Index) -> list[Truth]:
+            addends = [part(item, (*at, slice(None))) for item in _skip_addends(call)]
+            result, mean, _, total = _normalized_sum(call, op, addends)
+            statistic = Truth(np.zeros_like(mean.value), dtypes.FLOAT32).undefined_where(
+                True, "mean and inv_std_var are for training, and have no documented shape or formula"
+            )
+            return [result, statistic, statistic, total][: len(call.node.outputs)]
+
+        return _by_rows(call.raw(0).shape, rows)
+
+    def naive(call: Call, p: Precision) -> Array:
+        total = reduce(lambda a, b: p(a + b), map(p, _skip_addends(call)))
+        step = Step(op, own_settings(call, "epsilon"))
+        return step.naive(step.call_after(total, call.dtype, call.raw(2), optional_input(call, "beta")), p)
+
+    return Operator(
+        name,
+        reference,
+        _AFTER_A_SUM,
+        probes.skip,
+        naive,
+        domain=DOMAIN,
+        constraints=constraints.skip_normalization,
+    )
+
+
+def _mask_index(call: Call) -> Truth:
+    mask = optional_input(call, "mask")
+    if mask is None:
+        why = "the documentation does not say what mask_index holds without a mask"
+        return exactly(np.zeros(len(call.raw(0)), np.int32)).undefined_where(True, why)
+    words = np.asarray(np.sum(mask == 1, axis=1), np.int32)
+    padded_at_the_end = (mask == (np.arange(mask.shape[1]) < words[:, None])).all(axis=1)
+    return exactly(words).undefined_where(
+        ~padded_at_the_end,
+        "mask_index is documented as both the first 0's position and the number of words, which differ here",
+    )
+
+
+def _embedding(call: Call) -> list[Truth]:
+    words, positions = call.raw(0), optional_input(call, "position_ids")
+    positions = np.arange(words.shape[1]) if positions is None else positions
+    lookups = [(call.raw(2), words), (call.raw(3), np.broadcast_to(positions, words.shape))]
+    if optional_input(call, "segment_ids") is not None:
+        lookups.append((call.raw(4), call.raw(1)))
+    for table, ids in lookups:
+        if which := outside(ids, 0, len(table) - 1, "id"):
+            return unspecified(call, f"the documentation gives no result for an id out of range: {which}")
+
+    def rows(at: Index) -> list[Truth]:
+        result, _, _, total = _normalized_sum(call, _CENTRED, [table[ids[at]] for table, ids in lookups])
+        # The documentation leaves the segments out of embedding_sum. The graph that it replaces does not.
+        return [result, total][: 1 + (len(call.node.outputs) > 2)]
+
+    result, *total = _by_rows((*words.shape, call.raw(2).shape[1]), rows)
+    return [result, _mask_index(call), *total]
+
+
+OPERATORS = (
+    _skipping("SkipLayerNormalization", _CENTRED),
+    _skipping("SkipSimplifiedLayerNormalization", "RMSNormalization"),
+    Operator(
+        "SimplifiedLayerNormalization",
+        _simplified,
+        STANDARDIZING,
+        probes.simplified,
+        _naive_simplified,
+        batching.along_axis,
+        constraints=constraints.simplified_normalization,
+    ),
+    Operator(
+        "EmbedLayerNormalization",
+        _embedding,
+        _AFTER_A_SUM,
+        probes.embedding,
+        domain=DOMAIN,
+        constraints=constraints.embedding_normalization,
+    ),
+)

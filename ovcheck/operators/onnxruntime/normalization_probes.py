@@ -1,0 +1,102 @@
+"""Probes for ONNX Runtime's layer normalizations."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators import Array
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import Shape, input_names, thorough
+from ovcheck.operators.probes.real_sizes import HIDDEN, REAL_SIZE, TOKENS
+from ovcheck.operators.probes.rows import row_lengths
+from ovcheck.operators.probes.values import LENGTHS, hazard_rows
+from ovcheck.operators.standard import normalization_probes
+
+_WITH_SUM = ["output", "input_skip_bias_sum"]
+_WITH_MASK = ["output", "mask_index"]
+_TABLES = ("word_embedding", "position_embedding", "segment_embedding")
+
+
+def simplified(context: ProbeContext) -> Iterator[Probe]:
+    yield from (probe for probe in normalization_probes.layer(context) if not probe.outputs)
+    yield Probe("statistics", [context.normal(3, 3, 3), context.normal(3)], outputs=2)
+    if thorough(context):
+        inputs = [context.normal(3, 3, 3), context.normal(3, 3)]
+        yield Probe("statistics,axis=1", inputs, {"axis": 1}, outputs=2)
+
+
+def skip(context: ProbeContext) -> Iterator[Probe]:
+    weights = input_names(context)[2:]
+
+    def probe(hazard: str, shape: Shape, skipped: Shape = (), given: Sequence[str] = weights) -> Probe:
+        inputs = {"input": context.normal(*shape), "skip": context.normal(*(skipped or shape))}
+        inputs |= {name: context.normal(shape[-1]) for name in given}
+        return Probe(hazard, inputs, constant=dict.fromkeys(given, True))
+
+    small = (2, 3, LENGTHS[1])
+    yield probe("ordinary", small)
+    yield replace(probe("sum", small), outputs=_WITH_SUM)
+    yield probe("no-bias", small, given=weights[:-1])
+    yield replace(probe("epsilon,rank-2", small[1:], given=weights[:1]), attributes={"epsilon": 0.25})
+    if not context.main_opset:
+        return
+    # Kernels convert 16-bit constants ahead of time, so every dtype gets each input both ways.
+    yield replace(probe("fed-weights", small), constant={})
+    for hazard, shape in (("constant-skip", small), ("constant-skip,broadcast", small[1:])):
+        yield replace(probe(hazard, small, shape), constant=dict.fromkeys(("skip", *weights), True))
+    for shape in ((1, 3, 3), (3, 3)):
+        yield replace(probe("broadcast,sum", (3, 3, 3), shape), outputs=_WITH_SUM)
+    for length in row_lengths(context):
+        zeros, ones = context.cast(np.zeros((1, 1, length))), context.cast(np.ones(length))
+        for hazard, rows in hazard_rows(context, 1, 1, length):
+            yield Probe(hazard, [Listed(rows), zeros, ones], {"epsilon": 1e-5}, constant={2: True})
+    if context.main_dtype:
+        if "beta" in weights:
+            yield probe("no-beta", small, given=("gamma", "bias"))
+        yield probe("one-unit", (2, 3, 1))
+        yield replace(probe(REAL_SIZE, (1, TOKENS, HIDDEN)), outputs=_WITH_SUM)
+
+
+def embedding(context: ProbeContext) -> Iterator[Probe]:
+    def ids(count: int, *shape: int) -> Array:
+        return context.pick(np.arange(count, dtype=np.int32), *shape)
+
+    def inputs(
+        batch: int = 3, tokens: int = 3, hidden: int = LENGTHS[1], segments: bool = True
+    ) -> dict[str, Any]:
+        rows = zip(_TABLES[: 2 + segments], (7, tokens + 2, 2), strict=False)
+        made = {name: context.normal(count, hidden) for name, count in rows}
+        made |= {
+            "input_ids": ids(7, batch, tokens),
+            "gamma": context.normal(hidden),
+            "beta": context.normal(hidden),
+        }
+        return made | ({"segment_ids": ids(2, batch, tokens)} if segments else {})
+
+    def probe(
+        hazard: str, given: dict[str, Any], outputs: Sequence[str] = _WITH_MASK, **attributes: Any
+    ) -> Probe:
+        return Probe(hazard, given, attributes, outputs, dict.fromkeys((*_TABLES, "gamma", "beta"), True))
+
+    masks = np.tri(4, 3, -1, np.int32)  # from no word to no padding
+    yield probe("ordinary", inputs(4) | {"mask": masks})
+    yield probe("no-segments,sum", inputs(segments=False), [*_WITH_MASK, "embedding_sum"])
+    if not context.main_dtype:
+        return
+    yield probe("position_ids", inputs() | {"position_ids": ids(5, 3, 3)})
+    yield probe("epsilon", inputs(), epsilon=0.25)
+    if not context.main_opset:
+        return
+    yield probe("position_ids,broadcast", inputs() | {"position_ids": ids(5, 1, 3)})
+    yield probe("sum", inputs(), [*_WITH_MASK, "embedding_sum"])
+    yield probe("mask_index_type=0", inputs(), ["output"], mask_index_type=0)
+    yield probe("one-output", inputs(), ["output"])
+    yield replace(probe("fed-weights", inputs(4) | {"mask": masks}), constant={})
+    yield probe(REAL_SIZE, inputs(1, TOKENS, HIDDEN))
+    plain = inputs(1, 1, segments=False) | {"input_ids": ids(1, 1, 1)}
+    plain["position_embedding"] = np.zeros_like(plain["position_embedding"])
+    for hazard, rows in hazard_rows(context, 1, LENGTHS[1]):
+        yield Probe(hazard, plain | {"word_embedding": Listed(rows)}, {"epsilon": 1e-5}, _WITH_MASK)

@@ -1,0 +1,186 @@
+"""A fused operator as its steps: each is a standard operator, and takes on the error of the one before."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import default_opset
+from ovcheck.judge.drift import Drift, Simulation
+from ovcheck.numerics import DType
+from ovcheck.numerics.slices import Index, part, slice_shape
+from ovcheck.numerics.ulp import round_to, ulp
+from ovcheck.operators import Array, Call, Precision, Truth, dtypes
+from ovcheck.operators.math.sums import SHORT, computed_in
+from ovcheck.operators.registry import operator
+from ovcheck.operators.slicing import sliced, truths_in_slices
+
+Activation = Callable[[Array, DType], Truth]  # of unrounded values
+Finish = Callable[[Array, Array], Array]  # of some results of the earlier step, and their flat positions
+
+
+@dataclass(frozen=True)
+class _UnroundedCall(Call):
+    """Its first input is an earlier step's result."""
+
+    unrounded: Array
+
+    @property
+    def x(self) -> Array:
+        return self.unrounded
+
+
+@lru_cache(maxsize=256)
+def _node(op: str, inputs: int, attributes: tuple[tuple[str, Any], ...]) -> Node:
+    return Node.make(op, default_opset(op), [f"x{i}" for i in range(inputs)], ["y"], dict(attributes))
+
+
+@dataclass(frozen=True)
+class Step:
+    """A standard operator. It is an Activation if it works on each element alone."""
+
+    op: str
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+    def call(self, *inputs: Array | None) -> Call:
+        """Only the last inputs may be left out."""
+        given = tuple(item for item in inputs if item is not None)
+        pairs = ((name, tuple(v) if isinstance(v, list) else v) for name, v in self.attributes.items())
+        return Call(_node(self.op, len(given), tuple(pairs)), given)
+
+    def call_after(self, first: Array, dtype: DType, *others: Array | None) -> Call:
+        call = self.call(round_to(np.asarray(first), dtype), *others)
+        return _UnroundedCall(call.node, call.inputs, first)
+
+    def whole_truths(self, call: Call) -> Sequence[Truth]:
+        result = operator(self.op).reference(call)
+        return [result] if isinstance(result, Truth) else result
+
+    def truths(self, *inputs: Array | None) -> Sequence[Truth]:
+        return sliced(operator(self.op), self.whole_truths)(self.call(*inputs))
+
+    def naive(self, call: Call, p: Precision) -> Array:
+        naive = operator(self.op).naive
+        return naive(call, p) if naive else p(self.whole_truths(call)[0].value)
+
+    def __call__(self, values: Array, dtype: DType) -> Truth:
+        truth = self.whole_truths(self.call_after(values, dtype))[0]
+        if not operator(self.op).silent_on_nan:
+            return truth
+        return truth.undefined_where(np.isnan(values), f"nothing says what {self.op} makes of NaN")
+
+
+def optional_input(call: Call, name: str) -> Array | None:
+    """In its own dtype. None if it is left out, or the operator has no such input."""
+    return dict(zip(call.node.formal_inputs, call.inputs, strict=False)).get(name)
+
+
+def own_settings(call: Call, *names: str) -> dict[str, Any]:
+    return {name: call.get(name) for name in names if name in call.node.settings}
+
+
+@dataclass(frozen=True)
+class _Followed:
+    """The simulation of a long sum, with the step that follows it."""
+
+    inner: Simulation
+    first: Truth
+    finish: Finish
+
+    def excess(self, positions: Array, priority: Array) -> Array:
+        own = self.first.map(lambda values: values.flat[positions])
+        budget, excess = own.allowance(), self.inner.excess(positions, priority)
+        near, far = (
+            _moved(lambda values: self.finish(values, positions), own.value, reach)
+            for reach in (budget, budget + excess)
+        )
+        return np.asarray(np.fmax(far - near, 0))
+
+    def results(self, positions: Array, priority: Array, lanes: int) -> Array:
+        sums = self.inner.results(positions, priority, lanes)
+        return np.where(np.isnan(sums), np.nan, self.finish(sums, positions))
+
+
+def _moved(function: Callable[[Array], Array], x: Array, reach: Array, y: Array | None = None) -> Array:
+    """How far `y` moves if `x` moves so far. The reach is too short to span a turn that matters."""
+    y = function(x) if y is None else y
+    return np.asarray(np.fmax(np.abs(function(x + reach) - y), np.abs(function(x - reach) - y)))
+
+
+def _then(first: Truth, step: Callable[[Truth, Index], Truth], finish: Finish) -> Truth:
+    """Takes a step that works on each element alone, a slice at a time."""
+    first = replace(first, value=np.asarray(first.value))
+    shape = first.value.shape
+    (truth,) = truths_in_slices(shape, slice_shape(shape), lambda at: [step(first.part(at or (...,)), at)])
+    if not first.drift:
+        return truth
+    followed = _Followed(first.drift.simulations[0], first, finish)
+    return replace(truth, drift=Drift.of(followed, truth.value))
+
+
+def _size(truth: Truth) -> Array:
+    """Where its ULPs are taken. A result that is not finite needs none."""
+    return np.asarray(np.fmax(np.where(np.isfinite(truth.value), np.abs(truth.value), 0), truth.scale))
+
+
+def plus(first: Truth, addend: Array) -> Truth:
+    """A sum with one more term."""
+
+    def step(own: Truth, at: Index) -> Truth:
+        term = dtypes.widen(part(addend, at))
+        scale = _size(own) + np.where(np.isfinite(term), np.abs(term), 0)
+        excused = own.excused | (scale > dtypes.float_info(own.dtype).max)
+        return replace(own, value=own.value + term, ulps=own.ulps + 2, scale=scale, excused=excused)
+
+    return _then(first, step, lambda values, positions: values + dtypes.widen(addend.flat[positions]))
+
+
+def times(first: Truth, factor: float, count: int) -> Truth:
+    """A sum of `count` terms, with a factor that may go onto each term or onto the whole."""
+    flushed = count * dtypes.float_info(computed_in(first.dtype)).tiny
+
+    def step(own: Truth, _: Index) -> Truth:
+        scale = _size(own) * abs(factor)
+        # The scale of a long sum is less than the sum of its terms' magnitudes.
+        overflows = scale * max(count / SHORT, 1) > dtypes.float_info(own.dtype).max
+        return replace(
+            own,
+            value=own.value * factor,
+            ulps=own.ulps + 2,
+            scale=scale,
+            slack=own.slack * abs(factor) + flushed,
+            excused=own.excused | overflows,
+        )
+
+    return _then(first, step, lambda values, _: values * factor)
+
+
+def activated(first: Truth, activation: Activation) -> Truth:
+    """The activation's own budget, and the earlier one as far as the activation passes it on."""
+    dtype, carrier = first.dtype, computed_in(first.dtype)
+
+    def function(values: Array) -> Array:
+        return activation(values, dtype).value
+
+    def step(before: Truth, _: Index) -> Truth:
+        own, reach, size = activation(before.value, dtype), before.allowance(), _size(before)
+        slope = np.nan_to_num(_moved(function, before.value, reach, own.value) / reach, posinf=0)
+        scale = np.fmax(np.minimum(slope, np.fmax(1, np.abs(own.value / size))) * size, own.scale)
+        # In ULPs where it can be, as a graph's rounding is drawn from those.
+        in_ulps = before.ulps * ulp(size, carrier)
+        ulps = own.ulps + slope * in_ulps / ulp(np.fmax(np.abs(own.value), scale), carrier)
+        truth = replace(
+            own,
+            ulps=ulps,
+            scale=scale,
+            floor=own.floor and own.floor * np.fmin(2 * own.ulps / ulps, 1),  # it is the activation's alone
+            slack=own.slack + slope * (reach - in_ulps),
+            undefined=own.undefined | before.undefined,
+            why_undefined=(*own.why_undefined, *before.why_undefined),
+        )
+        return truth.undefined_where(before.excused, "the sum may overflow before the activation")
+
+    return _then(first, step, lambda values, _: function(values))
