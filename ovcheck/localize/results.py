@@ -10,7 +10,7 @@ from ovcheck.engine.execute import Execution
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
-from ovcheck.localize.coverage import shortfall
+from ovcheck.localize.coverage import counted_nodes, shortfall
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
@@ -151,16 +151,24 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
     covered = {node for node in cutter.nodes if node not in open_nodes}.union(
         found.members if checked_whole else ()
     )
+    counted = counted_nodes(values)
+    covered.intersection_update(counted)
     reason = Remark(code) if code else None
     if found.stopped:
         status, reason = status if findings else Status.UNJUDGED, found.stopped
-    if status is Status.OK and (reason := _doubt(found) or shortfall(cutter, covered, min_coverage)):
+    if status is Status.OK and (reason := _doubt(found) or shortfall(cutter, counted, covered, min_coverage)):
         status = Status.UNJUDGED
-    coverage = [Remark(Note.COVERAGE, len(covered), len(cutter.nodes))] * bool(open_nodes)
+    coverage = [Remark(Note.COVERAGE, len(covered), len(counted))] * any(map(open_nodes.get, counted))
     outputs = [cutter.values.layouts.get(name) for name in cutter.graph.outputs]
     empty = [Remark(Note.NO_ELEMENTS)] * (
         status is Status.OK and all(item and 0 in item[1] for item in outputs)
     )
+    texts = [
+        name
+        for name, item in zip(cutter.graph.outputs, outputs, strict=True)
+        if item and item[0].kind in "OU"
+    ]
+    coverage += [Remark(Note.TEXT_OUTPUTS, texts)] * bool(texts)
     runs = [run for node, run in found.alone.items() if run.judged and node not in open_nodes]
     yield replace(
         blank,
@@ -174,7 +182,7 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
         flushed=sum(run.flushed for run in runs),
         default_session=bool(found.deployed and not found.deployed.declined),
         allowance=plain_share(whole.allowance) if whole else 0.0,
-        coverage=len(covered) / len(cutter.nodes) if cutter.nodes else 1.0,
+        coverage=len(covered) / len(counted) if counted else 1.0,
         nodes_on_provider=_placed(found, taken=True),
         nodes_on_cpu=_placed(found, taken=False),
     )

@@ -13,7 +13,7 @@ from ovcheck.ir.schemas import standard_operators
 from ovcheck.operators import Operator
 from ovcheck.operators.onnx_reference import unverified
 
-_DOMAINS = ("standard", "onnxruntime")
+_DOMAINS = ("standard", "onnxruntime", "ml")
 _records: dict[str, Operator] = {}
 
 

@@ -185,6 +185,7 @@ SENTENCES: Forms = {
     Note.COVERAGE: lambda n, of: (
         f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"
     ),
+    Note.TEXT_OUTPUTS: "the text in {} was not judged",
     Note.UNSTABLE: "it gives NaN or infinity in {} where the reference is finite; "
     "the model is so unstable there that rounding alone can do that",
     Note.NODES_ALONE: lambda n, of, wrong: (

@@ -63,6 +63,7 @@ class Note(Enum):
     DEFAULT_SESSION = auto()
     WITHOUT_PASSES = auto()
     COVERAGE = auto()
+    TEXT_OUTPUTS = auto()
     UNSTABLE = auto()
     NODES_ALONE = auto()
     CPU_IS_WRONG = auto()

@@ -1,0 +1,82 @@
+"""What the models share: rows of features in, and scores and labels out."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators.math.special import sigmoid
+from ovcheck.operators.operator import NoReference, Reference
+
+_UNPROBED = "It belongs to a trained model, and is checked there."
+_SIGMOID_ULPS = 34
+SCORE_BUDGET = Budget("2n ULP of the sum of the terms' magnitudes, carried through the transform")
+
+
+def record(name: str, reference: Reference, budget: Budget, **facts: Any) -> Operator:
+    return Operator(name, reference, budget, domain="ai.onnx.ml", unprobed=_UNPROBED, **facts)
+
+
+def numbers(call: Call, name: str, default: Any = ()) -> Array:
+    """A list of floats, which may also be given as a tensor."""
+    return np.asarray(call.get(f"{name}_as_tensor", call.get(name, default)), np.float64)
+
+
+def rows(call: Call) -> Array:
+    """The features in float64. A vector is one row."""
+    if call.raw(0).ndim not in (1, 2):
+        raise ValueError("X must have rank 1 or 2")
+    return np.atleast_2d(call.raw(0).astype(np.float64))
+
+
+def transformed(scores: Truth, transform: str) -> Truth:
+    """The scores' error becomes an absolute allowance, on top of the transform's own budget."""
+    if transform == "NONE":
+        return scores
+    raw, error = scores.value, scores.allowance()
+    if transform == "LOGISTIC":
+        value = sigmoid(raw)
+        moved = np.fmax(sigmoid(raw + error) - value, value - sigmoid(raw - error))
+        result = replace(scores, value=value, ulps=_SIGMOID_ULPS, floor=1.0)
+    elif transform == "SOFTMAX":
+        powers = np.exp(raw - raw.max(axis=1, keepdims=True))
+        value = powers / powers.sum(axis=1, keepdims=True)
+        # Its own score may rise while all the others fall.
+        moved = value * (1 - value) * np.expm1(np.fmin(2 * error.max(axis=1, keepdims=True), 700))
+        floor = value.max(axis=1, keepdims=True)
+        result = replace(scores, value=value, ulps=3.0 * raw.shape[1] + 3, floor=floor)
+    else:
+        raise NoReference(f"the spec does not define the transform {transform}")
+    return replace(result, scale=0.0, slack=np.nan_to_num(np.fmin(moved, 1)))
+
+
+def both_classes(score: Truth) -> Truth:
+    """A binary model has one score, and the other class gets its negative."""
+    pair = score.map(lambda column: np.repeat(column, 2, axis=1))
+    return replace(pair, value=pair.value * [-1, 1])
+
+
+def class_labels(call: Call) -> Array:
+    if strings := call.get("classlabels_strings"):
+        return np.array(strings, object)
+    return np.array(call.get("classlabels_ints") or call.get("classlabels_int64s"), np.int64)
+
+
+def top_label(labels: Array, value: Array, low: Array, high: Array) -> Truth:
+    """The class of the highest value. Any other whose range, from `low` to `high`, reaches it may win too."""
+    if value.shape[1] != len(labels):
+        raise NoReference("the spec does not say which label wins where the classes outnumber the scores")
+    chosen = labels[value.argmax(axis=1)]
+    if labels.dtype != dtypes.INT64:
+        return Truth(chosen, labels.dtype)
+    rivals = ~(high < low.max(axis=1, keepdims=True))  # NaN leaves it open
+    distance = np.abs(labels.astype(np.float64) - chosen[:, None])
+    return Truth(chosen, labels.dtype, slack=np.where(rivals, distance, 0).max(axis=1))
+
+
+def classified(call: Call, scores: Truth) -> list[Truth]:
+    """A classifier's label and its transformed scores."""
+    value, error = scores.value, scores.allowance()
+    label = top_label(class_labels(call), value, value - error, value + error)
+    return [label, transformed(scores, call.get("post_transform"))]

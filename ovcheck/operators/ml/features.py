@@ -1,0 +1,128 @@
+"""The operators that prepare a model's features, and those that dress its results."""
+
+import numpy as np
+
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators import EXACT, Array, Budget, Call, Truth, dtypes, exactly
+from ovcheck.operators.ml.common import numbers, record, rows
+from ovcheck.operators.operator import NoReference
+
+_SCALER_ULPS = 8
+
+
+def scaler(call: Call) -> Truth:
+    """The budget lets a runtime multiply first, as in BatchNormalization.
+
+    The truth rounds the spec's first step too, as a tree's threshold often lies within a ULP of the result.
+    """
+    x, offset, scale = call.raw(0).astype(np.float64), numbers(call, "offset", 0), numbers(call, "scale", 1)
+    terms = (np.abs(x) + np.abs(offset)) * np.abs(scale)
+    centred = x - offset
+    if call.raw(0).dtype == dtypes.FLOAT32:
+        centred = round_to(centred, dtypes.FLOAT32).astype(np.float64)
+    return Truth(centred * scale, dtypes.FLOAT32, ulps=_SCALER_ULPS, scale=terms)
+
+
+def normalizer(call: Call) -> Truth:
+    """MAX divides by the largest value, as the spec says. onnx.reference takes the largest magnitude."""
+    x, norm = rows(call), call.get("norm")
+    divisor = x.max(axis=1) if norm == "MAX" else np.linalg.norm(x, 1 if norm == "L1" else 2, axis=1)
+    value = x / np.where(divisor == 0, 1, divisor)[:, None]
+    ulps = 4.0 + 2 * x.shape[1] * (norm != "MAX")
+    truth = Truth(value, dtypes.FLOAT32, ulps=ulps, floor=1.0)
+    unfinite = np.asarray(~np.isfinite(x).all(axis=1, keepdims=True))
+    truth = truth.undefined_where(unfinite, "a row holds NaN or infinity")
+    return truth.map(lambda table: table.reshape(call.raw(0).shape))
+
+
+def imputer(call: Call) -> Truth:
+    x = call.raw(0)
+    kind = "float" if dtypes.is_float(x.dtype) else "int64"
+    old, new = call.get(f"replaced_value_{kind}"), np.array(call.get(f"imputed_value_{kind}s"), x.dtype)
+    return exactly(np.where(np.isnan(x) if np.isnan(old) else x == old, new, x))
+
+
+def binarizer(call: Call) -> Truth:
+    x = call.raw(0)
+    above = (x.astype(np.float64) > call.get("threshold")).astype(x.dtype)
+    return exactly(above).undefined_where(np.isnan(x), "the input is NaN")
+
+
+def array_feature_extractor(call: Call) -> Truth:
+    """A vector gives one row, in ONNX Runtime and in onnx.reference."""
+    x, indices = call.raw(0), call.raw(1).ravel()
+    if (indices < 0).any():
+        raise NoReference("the spec does not say what a negative index means")
+    return exactly(np.atleast_2d(x)[..., indices])
+
+
+def feature_vectorizer(call: Call) -> Truth:
+    parts = [np.atleast_2d(tensor) for tensor in call.given]
+    if [part.shape[1:] for part in parts] != [(size,) for size in call.get("inputdimensions")]:
+        raise NoReference("the spec does not say what an input of another size than inputdimensions gives")
+    return exactly(np.concatenate(parts, axis=1, dtype=np.float64), dtypes.FLOAT32)
+
+
+def one_hot_encoder(call: Call) -> Truth:
+    x = call.raw(0)
+    if strings := call.get("cats_strings"):
+        hot = x[..., None] == np.array(strings, object)
+    else:
+        hot = x.astype(np.int64)[..., None] == np.array(call.get("cats_int64s"))
+    if not call.get("zeros") and not hot.any(axis=-1).all():
+        raise ValueError("a value is in no category, and zeros is 0")
+    unfit = dtypes.is_float(x.dtype) and ~(np.abs(x[..., None]) < 2.0**63)
+    return exactly(hot, dtypes.FLOAT32).undefined_where(unfit, "the value does not fit an integer")
+
+
+def _column(call: Call, name: str) -> Array:
+    """The attribute NAME_ of whichever type is given."""
+    for kind, dtype in (("tensor", None), ("floats", np.float32), ("int64s", np.int64), ("strings", object)):
+        if (values := call.get(f"{name}_{kind}")) is not None:
+            return np.asarray(values, dtype)
+    raise NoReference("there is no reference for LabelEncoder before opset 2 of ai.onnx.ml")
+
+
+def _mapped(x: Array, keys: Array, values: Array, default: object) -> Truth:
+    """The last of equal keys counts, and a NaN key matches any NaN."""
+
+    def plain(tensor: Array) -> list[object]:
+        return [None if item != item else item for item in tensor.ravel().tolist()]
+
+    table = dict(zip(plain(keys), values.tolist(), strict=True))
+    return exactly(np.array([table.get(key, default) for key in plain(x)], values.dtype).reshape(x.shape))
+
+
+def label_encoder(call: Call) -> Truth:
+    keys, values = _column(call, "keys"), _column(call, "values")
+    if call.node.opset < 4 and (len(set(keys.tolist())) < len(keys) or (keys != keys).any()):
+        raise NoReference("the spec settles repeated keys and NaN keys only from opset 4 of ai.onnx.ml")
+    own = {"f": "float", "i": "int64"}.get(values.dtype.kind, "string")
+    default = np.ravel(call.get("default_tensor", call.get(f"default_{own}"))).tolist()[0]
+    return _mapped(call.raw(0), keys, values, default)
+
+
+def category_mapper(call: Call) -> Truth:
+    x, whole = call.raw(0), np.array(call.get("cats_int64s"), np.int64)
+    strings = np.array(call.get("cats_strings"), object)
+    if x.dtype == dtypes.INT64:
+        return _mapped(x, whole, strings, call.get("default_string"))
+    return _mapped(x, strings, whole, call.get("default_int64"))
+
+
+def zip_map(call: Call) -> Truth:
+    raise NoReference("it computes nothing, and only pairs the scores with their labels")
+
+
+OPERATORS = (
+    record("Scaler", scaler, Budget(f"{_SCALER_ULPS} ULP of (|x| + |offset|) * |scale|")),
+    record("Normalizer", normalizer, Budget("2n + 4 ULP"), choices={"norm": ("MAX", "L1", "L2")}),
+    record("Imputer", imputer, EXACT),
+    record("Binarizer", binarizer, EXACT),
+    record("ArrayFeatureExtractor", array_feature_extractor, EXACT, keeps_values=True),
+    record("FeatureVectorizer", feature_vectorizer, EXACT),
+    record("OneHotEncoder", one_hot_encoder, EXACT),
+    record("LabelEncoder", label_encoder, EXACT),
+    record("CategoryMapper", category_mapper, EXACT),
+    record("ZipMap", zip_map, EXACT, keeps_values=True),
+)

@@ -1,0 +1,190 @@
+"""Tree ensembles. A threshold is compared exactly, so only the sum of the leaves has a budget."""
+
+from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ovcheck.ir.node import Node
+from ovcheck.numerics import DType
+from ovcheck.operators import Array, Call, Truth, dtypes
+from ovcheck.operators.ml.common import (
+    SCORE_BUDGET,
+    both_classes,
+    class_labels,
+    classified,
+    numbers,
+    record,
+    rows,
+    transformed,
+)
+from ovcheck.operators.operator import NoReference
+
+# All in the order of TreeEnsemble's numbers for them.
+_MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
+_TESTS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal)
+_AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
+_TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
+_MEMBER, _LEAF = 6, 7
+
+
+class Forest(NamedTuple):
+    """Branches and leaves share one numbering."""
+
+    roots: Array
+    modes: Array
+    features: Array
+    thresholds: Array
+    if_missing: Array  # whether NaN takes the true branch
+    children: Array  # [node, 2]: for false and for true
+    members: dict[int, Array]  # of each node that tests for membership
+    # One entry a vote, in the order of their leaves.
+    leaves: Array
+    targets: Array
+    weights: Array
+
+
+_FORESTS: WeakKeyDictionary[Node, Forest] = WeakKeyDictionary()
+
+
+def _listed_forest(call: Call, votes: str) -> Forest:
+    """Nodes are named by a tree's id and a node's id. `votes` starts the names of the leaves' attributes."""
+    trees = call.get("nodes_treeids")
+    place = {key: at for at, key in enumerate(zip(trees, call.get("nodes_nodeids"), strict=True))}
+    modes = np.array([(*_MODES, "LEAF").index(mode) for mode in call.get("nodes_modes")])
+    children = [
+        (0, 0) if mode == _LEAF else (place[tree, no], place[tree, yes])
+        for tree, mode, no, yes in zip(
+            trees, modes, call.get("nodes_falsenodeids"), call.get("nodes_truenodeids"), strict=True
+        )
+    ]
+    keys = zip(call.get(f"{votes}_treeids"), call.get(f"{votes}_nodeids"), strict=True)
+    leaves = np.array([place[key] for key in keys])
+    order = np.argsort(leaves, kind="stable")
+    return Forest(
+        np.unique(trees, return_index=True)[1],
+        modes,
+        np.array(call.get("nodes_featureids")),
+        numbers(call, "nodes_values"),
+        np.array(call.get("nodes_missing_value_tracks_true") or [0] * len(modes), bool),
+        np.array(children),
+        {},
+        leaves[order],
+        np.array(call.get(f"{votes}_ids"))[order],
+        numbers(call, f"{votes}_weights")[order],
+    )
+
+
+def _indexed_forest(call: Call) -> Forest:
+    """TreeEnsemble lists its branches and its leaves apart."""
+    modes, weights = np.asarray(call.get("nodes_modes")), numbers(call, "leaf_weights")
+    children = [
+        np.add(call.get(f"nodes_{side}nodeids"), len(modes) * np.array(call.get(f"nodes_{side}leafs")))
+        for side in ("false", "true")
+    ]
+    values = numbers(call, "membership_values")
+    sets = np.split(values, np.flatnonzero(np.isnan(values)))
+    return Forest(
+        np.array(call.get("tree_roots")),
+        np.append(modes, np.full(len(weights), _LEAF)),
+        np.array(call.get("nodes_featureids")),
+        numbers(call, "nodes_splits"),
+        np.array(call.get("nodes_missing_value_tracks_true") or [0] * len(modes), bool),
+        np.stack(children, axis=1),
+        dict(zip(np.flatnonzero(modes == _MEMBER).tolist(), sets, strict=False)),
+        len(modes) + np.arange(len(weights)),
+        np.array(call.get("leaf_targetids")),
+        weights,
+    )
+
+
+def _forest(call: Call, votes: str = "") -> Forest:
+    if call.node not in _FORESTS:
+        _FORESTS[call.node] = _listed_forest(call, votes) if votes else _indexed_forest(call)
+    return _FORESTS[call.node]
+
+
+def _leaves_reached(forest: Forest, x: Array) -> Array:
+    """[row, tree]"""
+    at = np.tile(forest.roots, (len(x), 1))
+    for _ in forest.modes:
+        row, tree = np.nonzero(forest.modes[at] != _LEAF)
+        if not row.size:
+            return at
+        node = at[row, tree]
+        value, mode, holds = x[row, forest.features[node]], forest.modes[node], np.zeros(len(node), bool)
+        for number, test in enumerate(_TESTS):
+            holds |= (mode == number) & test(value, forest.thresholds[node])
+        for member in np.unique(node[mode == _MEMBER]).tolist():
+            holds[node == member] = np.isin(value[node == member], forest.members[member])
+        holds = np.where(np.isnan(value), forest.if_missing[node], holds)
+        at[row, tree] = forest.children[node, holds.astype(int)]
+    raise ValueError("a tree has a cycle")
+
+
+def _scores(call: Call, forest: Forest, count: int, aggregate: str, dtype: DType) -> Truth:
+    """Each row's votes for each of `count` targets, before any base value."""
+    x = rows(call)
+    compared = forest.thresholds if call.raw(0).dtype == dtypes.FLOAT32 else x
+    if call.raw(0).dtype != dtypes.FLOAT64 and not dtypes.same_values(compared.astype("f"), compared).all():
+        raise NoReference("the spec does not say in which type a feature is compared with a threshold")
+    reached = _leaves_reached(forest, x).ravel()
+    starts, ends = (np.searchsorted(forest.leaves, reached, side) for side in ("left", "right"))
+    visit = np.repeat(np.arange(len(reached)), ends - starts)
+    vote = ends[visit] - np.cumsum(ends - starts)[visit] + np.arange(len(visit))
+    cells, weights = (visit // len(forest.roots), forest.targets[vote]), forest.weights[vote]
+
+    def gathered(join: np.ufunc, values: Array | float, start: float = 0.0) -> Array:
+        table = np.full((len(x), count), start)
+        join.at(table, cells, values)
+        return table
+
+    terms = gathered(np.add, 1.0)
+    if aggregate in ("MIN", "MAX"):
+        value = gathered(np.fmin if aggregate == "MIN" else np.fmax, weights, np.nan)
+        return Truth(np.nan_to_num(value), dtype, ulps=2.0).undefined_where(terms == 0, "no leaf has a vote")
+    divisor = len(forest.roots) if aggregate == "AVERAGE" else 1
+    value, scale = (gathered(np.add, item) / divisor for item in (weights, np.abs(weights)))
+    if dtype == dtypes.FLOAT64:  # to be more accurate than what is judged
+        value = np.zeros(value.shape, np.longdouble)
+        np.add.at(value, cells, weights.astype(np.longdouble) / divisor)
+    return Truth(value, dtype, ulps=2.0 * (float(terms.max(initial=0)) + 1), scale=scale)
+
+
+def _with_base(scores: Truth, base: Array) -> Truth:
+    if not base.size:
+        return scores
+    scale = np.fmax(scores.scale, np.abs(scores.value)) + np.abs(base)
+    return replace(scores, value=scores.value + base, scale=scale)
+
+
+def regressor(call: Call) -> Truth:
+    forest = _forest(call, "target")
+    scores = _scores(call, forest, call.get("n_targets"), call.get("aggregate_function"), dtypes.FLOAT32)
+    return transformed(_with_base(scores, numbers(call, "base_values")), call.get("post_transform"))
+
+
+def ensemble(call: Call) -> Truth:
+    aggregate = _AGGREGATES[call.get("aggregate_function")]
+    scores = _scores(call, _forest(call), call.get("n_targets"), aggregate, call.raw(0).dtype)
+    return transformed(scores, _TRANSFORMS[call.get("post_transform")])
+
+
+def classifier(call: Call) -> list[Truth]:
+    forest, base, classes = _forest(call, "class"), numbers(call, "base_values"), len(class_labels(call))
+    if classes > 2 or (classes == 2 and len(np.unique(forest.targets)) == 2):
+        return classified(call, _with_base(_scores(call, forest, classes, "SUM", dtypes.FLOAT32), base))
+    # Converters give a binary model one score. Runtimes and onnx.reference agree on it in these two forms.
+    positive, transform = bool((forest.weights >= 0).all()), call.get("post_transform")
+    if classes < 2 or forest.targets.any() or base.size > 1 or transform != ("LOGISTIC", "NONE")[positive]:
+        raise NoReference("the spec does not say what this classifier with one score gives the other class")
+    pair = both_classes(_with_base(_scores(call, forest, 1, "SUM", dtypes.FLOAT32), base))
+    return classified(call, _with_base(pair, np.array([1.0, 0.0])) if positive else pair)
+
+
+OPERATORS = (
+    record("TreeEnsemble", ensemble, SCORE_BUDGET),
+    record("TreeEnsembleClassifier", classifier, SCORE_BUDGET),
+    record("TreeEnsembleRegressor", regressor, SCORE_BUDGET, choices={"aggregate_function": _AGGREGATES}),
+)
