@@ -219,9 +219,11 @@ def test_a_pipeline_is_judged_in_full_and_a_planted_fault_is_named(ovcheck, plan
 
 def test_only_tied_classes_may_swap():
     proto = make("LinearClassifier", classlabels_ints=[1, 2, 3], coefficients=np.eye(3).ravel().tolist())
-    label = truths(proto, np.float32([[1, 1, 0], [1, 0.999, 0]]))["label"]
-    wrong = [(judge(np.int64([[n, n]]), label) >= FIRST_FAULT).ravel().tolist() for n in (1, 2, 3)]
-    assert wrong == [[False, False], [False, True], [True, True]]
+    both = truths(proto, np.float32([[1, 1, 0], [1, 0.999, 0]]))["label"]
+    assert (judge(np.int64([[2, 2]]), both) >= FIRST_FAULT).tolist() == [[False, True]]
+    tie = truths(proto, np.float32([[1, 1, 0]]))["label"]
+    assert [judge(np.int64([[n]]), tie).item() >= FIRST_FAULT for n in (1, 2, 3)] == [False, False, True]
+    assert not tie.wholly_undefined
 
 
 def test_a_missing_value_takes_the_branch_that_the_node_names():

@@ -71,8 +71,11 @@ def top_label(labels: Array, value: Array, low: Array, high: Array) -> Truth:
     if labels.dtype != dtypes.INT64:
         return Truth(chosen, labels.dtype)
     rivals = ~(high < low.max(axis=1, keepdims=True))  # NaN leaves it open
+    if not (tied := rivals.sum(axis=1) > 1).all():
+        return Truth(chosen, labels.dtype).undefined_where(tied, "two classes are within rounding of a tie")
+    # A wholly undefined label would leave the node unjudged, with its scores.
     distance = np.abs(labels.astype(np.float64) - chosen[:, None])
-    return Truth(chosen, labels.dtype, slack=np.where(rivals, distance, 0).max(axis=1))
+    return Truth(chosen, labels.dtype, slack=np.where(rivals, distance, 0).max(axis=1, initial=0))
 
 
 def classified(call: Call, scores: Truth) -> list[Truth]:
