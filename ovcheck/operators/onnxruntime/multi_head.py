@@ -1,0 +1,192 @@
+"""The references of ONNX Runtime's Attention and MultiHeadAttention."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ovcheck.numerics.slices import Index, part
+from ovcheck.operators import Array, Call, Truth, dtypes
+from ovcheck.operators.math.attention import Operand, by_head
+from ovcheck.operators.math.index_range import outside
+from ovcheck.operators.math.sums import summed
+from ovcheck.operators.math.terms import of_matmul
+from ovcheck.operators.onnxruntime.attention_steps import (
+    HIDING,
+    Unspecified,
+    appended,
+    attend,
+    combined,
+    computed,
+    present,
+)
+from ovcheck.operators.operator import NoReference
+
+
+class Reading(NamedTuple):
+    """Where it differs from the one that judges."""
+
+    other_filter: bool = False  # a mask of lengths adds mask_filter_value, and one of 0 and 1 hides wholly
+    top_left: bool = False  # the first query sees the first new key, and not the last query the last key
+    no_past: bool = False
+
+
+_PLAIN = Reading()
+
+
+def _mask(call: Call) -> Array | None:
+    mask: Array | None = call.get("mask_index", call.get("key_padding_mask"))
+    return mask
+
+
+def _shown(mask: Array, batch: int, queries: int, keys: int) -> Array:
+    """The keys that each query sees, as booleans that broadcast to the scores."""
+    if mask.ndim > 1:
+        if which := outside(mask, 0, 1, "value"):
+            raise Unspecified(f"the documentation gives a mask only the values 0 and 1: {which}")
+        if mask.ndim == 4:
+            return np.asarray(mask[:, :, keys - queries : keys, :keys] > 0)
+        return np.asarray(np.expand_dims(mask, (1, 2) if mask.ndim == 2 else 1) > 0)
+    ends, starts = mask[:batch], mask[batch:] if len(mask) == 2 * batch else np.zeros(batch, int)
+    # After the lengths, a mask of 3 * batch + 2 says where each item's queries and keys start.
+    if (
+        len(mask) > 2 * batch
+        and (mask[batch:] != np.outer([queries, keys], np.arange(batch + 1)).ravel()).any()
+    ):
+        raise NoReference("there is no reference for a mask whose sequences start at uneven places")
+    if which := outside(np.stack([ends, starts]), 0, keys, "position"):
+        raise Unspecified(f"the documentation gives no result for a mask that passes the keys: {which}")
+    key = np.arange(keys)
+    return np.asarray((key >= starts[:, None]) & (key < ends[:, None]))[:, None, None]
+
+
+def _attend(call: Call, operands: Sequence[Operand], new_keys: int, reading: Reading) -> list[Truth]:
+    (batch, _, queries, _), keys = operands[0].value.shape, operands[1].value.shape[2]
+    mask, added = (
+        _mask(call),
+        dict(zip(call.node.formal_inputs, call.inputs, strict=False)).get("attention_bias"),
+    )
+    shown = np.ones((), bool) if mask is None else _shown(mask, batch, queries, keys)
+    filtered = mask is not None and (mask.ndim > 1) != reading.other_filter
+    last = np.arange(queries)[:, None] + keys - (new_keys if reading.top_left else queries)
+
+    def bias_at(at: Index) -> Array:
+        own, causal = part(shown, at), np.ones(keys, bool)
+        if call.get("unidirectional"):
+            causal = np.arange(keys) <= part(last, at)
+        # Kernels differ on a query that sees no key, whatever the filter is.
+        causal = causal & (own & causal).any(axis=-1, keepdims=True)
+        bias = np.where(own, 0, call.get("mask_filter_value") if filtered else -np.inf)
+        return np.where(causal, bias if added is None else bias + dtypes.widen(part(added, at)), -np.inf)
+
+    y, *scores = attend(call, operands, bias_at, stage=0 if len(call.node.outputs) > 3 else None)
+    if scores:
+        plain = (
+            shown
+            & (added is None or added == 0)
+            & ((np.arange(keys) <= last) | (not call.get("unidirectional")))
+        )
+        why = "the documentation does not say whether qk includes the masks and the attention bias"
+        scores[0] = scores[0].undefined_where(np.asarray(~plain), why)
+    return [y, *scores]
+
+
+def _past_length(call: Call, buffer: Array, new: int) -> int:
+    length: Array = call.get("past_sequence_length")
+    if which := outside(length, 0, buffer.shape[-2] - new, "past_sequence_length"):
+        raise Unspecified(f"the documentation gives no result for tokens that do not fit the buffer: {which}")
+    return int(length.item())
+
+
+def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
+    if call.get("do_rotary"):
+        raise NoReference("there is no reference for Attention's do_rotary, whose angles are not documented")
+    x, weights, heads = call.x, call.wide(1), call.get("num_heads")
+    bias = call.get("bias", np.zeros(weights.shape[1]))
+    projected = summed(
+        lambda x, weights, bias: x @ weights + bias,
+        [x, weights, bias],
+        len(weights) + 1,
+        call.dtype,
+        lambda: of_matmul(x, weights),
+        bias=bias,
+    )
+    ends = np.cumsum([0, *call.get("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)])
+    whole = computed(projected)
+
+    def columns(number: int) -> Operand:
+        return whole.map(lambda array: by_head(array[..., ends[number] : ends[number + 1]], heads))
+
+    q, k, v = map(columns, range(3))
+    past, buffer = call.get("past"), 0
+    if past is not None:
+        if call.get("past_present_share_buffer"):
+            past, buffer = past[..., : _past_length(call, past, x.shape[1]), :], past.shape[3]
+        k, v = appended(Operand(past[0]), k), appended(Operand(past[1]), v)
+    (y,) = _attend(call, (q, k, v), x.shape[1], reading)
+    return [y, present(combined(np.stack, k, v), call.dtype, buffer)] if any(call.node.outputs[1:]) else [y]
+
+
+def _unpacked(call: Call) -> list[Operand]:
+    """Q, K and V, with their bias."""
+    heads, bias = call.get("num_heads"), call.get("bias")
+    given = [tensor for name in ("query", "key", "value") if (tensor := call.get(name)) is not None]
+    operands, start = [], 0
+    for tensor in given:
+        for item in np.moveaxis(tensor, (3, 1), (0, 3)) if tensor.ndim == 5 else [by_head(tensor, heads)]:
+            end = start + heads * item.shape[3]
+            if bias is None or tensor.ndim == 4:  # that is an earlier call's present, which has its bias
+                operands.append(Operand(item))
+            else:
+                own = bias[start:end].reshape(heads, 1, -1)
+                operands.append(computed(summed(np.add, [item, own], 2, call.dtype)))
+            start = end
+    return operands
+
+
+def _of_beams(call: Call, past: Array) -> Array:
+    """Each past token, from the beam that it came from."""
+    table, length = call.get("cache_indirection"), past.shape[2]
+    items, beams = table.shape[:2]
+    if which := outside(table[..., :length], 0, beams - 1, "beam"):
+        raise Unspecified(f"the documentation gives no result for a beam that does not exist: {which}")
+    rows = table[..., :length] + beams * np.arange(items)[:, None, None]
+    return np.take_along_axis(past, rows.reshape(items * beams, 1, length, 1), axis=0)
+
+
+def _drops_past(call: Call) -> bool:
+    return call.get("past_key") is not None and not any(call.node.outputs[1:3])
+
+
+def multi_head_attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
+    q, *new = _unpacked(call)
+    length, stored, seen, buffer = new[0].value.shape[2], new, new, 0
+    if _drops_past(call) and (_mask(call) is not None or call.get("attention_bias") is not None):
+        raise Unspecified("the documentation does not say whether a past counts if no present is asked for")
+    if call.get("past_key") is not None and not reading.no_past:
+        past = [call.get("past_key"), call.get("past_value")]
+        if call.get("past_sequence_length") is not None:
+            used, buffer = _past_length(call, past[0], length), past[0].shape[2]
+            past = [item[:, :, :used] for item in past]
+        stored = seen = [appended(Operand(old), own) for old, own in zip(past, new, strict=True)]
+        if call.get("cache_indirection") is not None:
+            seen = [appended(Operand(_of_beams(call, old)), own) for old, own in zip(past, new, strict=True)]
+    y, *scores = _attend(call, (q, *seen), length, reading)
+    return [y, *(present(item, call.dtype, buffer) for item in stored), *scores]
+
+
+def readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
+    reference = attention if "weights" in call.node.formal_inputs else multi_head_attention
+    if (mask := _mask(call)) is not None and (mask.ndim == 1 or call.get("mask_filter_value") <= HIDING):
+        why = "the documentation does not say whether this mask adds mask_filter_value or hides a key wholly"
+        yield why, reference(call, Reading(other_filter=True))
+    if call.get("unidirectional") and call.get("key") is not None:
+        why = "the documentation does not say how a causal mask lies over unequal numbers of queries and keys"
+        yield why, reference(call, Reading(top_left=True))
+    if _drops_past(call):
+        why = (
+            "the documentation is silent on a past with no present, and the runtime's tests ignore that past"
+        )
+        yield why, reference(call, Reading(no_past=True))
+    if call.get("past_present_share_buffer"):
+        yield "the documentation wants past and present to be one tensor, and here they are two", None
