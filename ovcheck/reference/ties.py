@@ -6,13 +6,17 @@ import numpy as np
 
 from ovcheck.ir.graph import Graph, reads
 from ovcheck.ir.node import Node
+from ovcheck.ir.onnxruntime_schemas import DOMAIN
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.numerics.ulp import round_to
 from ovcheck.reference.node import node_truths
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-_INTEGER_PRODUCTS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul")
+_STANDARD = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul")
+_QUANTIZED_PRODUCTS = _STANDARD + tuple(
+    f"{DOMAIN}.{name}" for name in ("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "MatMulNBits", "QGemm")
+)
 _FEW, _FEW_SHARE = 16, 0.02
 
 
@@ -20,7 +24,7 @@ def only_summed(graph: Graph) -> Collection[str]:
     """The results that reach the outputs only through products, where one tipped tie stands for another."""
     shown = set(graph.outputs)
     for node in reversed(graph.nodes):
-        if node.op not in PRODUCTS + _INTEGER_PRODUCTS and not shown.isdisjoint(node.outputs):
+        if node.op not in PRODUCTS + _QUANTIZED_PRODUCTS and not shown.isdisjoint(node.outputs):
             shown.update(reads(node))
     return {name for node in graph.nodes for name in node.outputs} - shown
 

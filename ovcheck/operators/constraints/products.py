@@ -15,14 +15,14 @@ def matmul(c: Check, left: int = 0, right: int = 1) -> Shapes:
     return [(*c.broadcast(right, b[:-2], a[:-2], f"the batch sizes of {c.name(left)}"), *rows, *columns)]
 
 
-def gemm(c: Check) -> Shapes:
-    a, b = c.rank(0, 1, ANY) if c.opset >= _BATCHED_GEMM_OPSET else c.rank(0, 2), c.rank(1, 2)
+def gemm(c: Check, right: int = 1, bias: int = 2) -> Shapes:
+    a, b = c.rank(0, 1, ANY) if c.opset >= _BATCHED_GEMM_OPSET else c.rank(0, 2), c.rank(right, 2)
     if c.get("transA"):
         a = (*a[:-2], *a[-2:][::-1])
     columns = b[0] if c.get("transB") else b[1]
     wanted = [columns, a[-1]] if c.get("transB") else [a[-1], columns]
-    c.shaped(1, wanted, f"to match the inner size of A, {a[-1]}")
-    c.broadcasts_to(2, (*a[:-1], columns), "the output's")
+    c.shaped(right, wanted, f"to match the inner size of A, {a[-1]}")
+    c.broadcasts_to(bias, (*a[:-1], columns), "the output's")
     return [(*a[:-1], columns)]
 
 

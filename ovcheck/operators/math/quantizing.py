@@ -1,6 +1,7 @@
 """Rounding to quantized steps, and sums of quantized products."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,3 +48,19 @@ def accumulated(
     """The sums, the sums of the terms' magnitudes, and where 32 bits may overflow."""
     total, magnitude = np.asarray(formula(left, right)), np.asarray(formula(np.abs(left), np.abs(right)))
     return total, magnitude, np.asarray(magnitude + np.abs(total) >= 2.0**32)
+
+
+def requantized(truth: Truth, doubt: Array, scale: Array, zero: Array, dtype: DType) -> Truth:
+    """Quantizes a float result that may be off by `doubt`."""
+    steps = truth.value / scale
+    result = quantized(steps, doubt / np.abs(scale) + 4 * EPS * np.abs(steps), zero, dtype)
+    result = replace(
+        result,
+        undefined=result.undefined | truth.undefined,
+        why_undefined=truth.why_undefined + result.why_undefined,
+    )
+    info = dtypes.float_info(dtypes.FLOAT32)
+    unfit = ~(np.abs(truth.value) <= info.max) | truth.excused | (not info.tiny <= abs(scale) <= info.max)
+    return result.undefined_where(
+        unfit, "the output's scale is 0, or a scale or a result does not fit float32"
+    )

@@ -1,0 +1,51 @@
+"""Products with a matrix of quantized weights, which is dequantized only a few columns at a time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ovcheck.numerics import DType
+from ovcheck.numerics.slices import slice_shape, slice_side
+from ovcheck.operators import Array, Truth
+from ovcheck.operators.math.sums import summed
+from ovcheck.operators.math.terms import Terms, of_matmul
+from ovcheck.operators.slicing import truths_in_slices
+
+_FURTHER_ROUNDINGS = 3  # one for each factor's scale, and one for the bias
+
+
+def dequantized_product(left: Array, right: Array, scale: Array, bias: Array, dtype: DType) -> Truth:
+    """The truth of `left @ right * scale + bias`, with the budget of a MatMul of floats."""
+
+    def terms() -> Terms:
+        unscaled = of_matmul(left, right)
+        scales = np.broadcast_to(scale, truth.value.shape).reshape(1, *unscaled.shape, 1)
+        return replace(unscaled, select=lambda index: unscaled.select(index) * scales[index])
+
+    count = left.shape[-1] + _FURTHER_ROUNDINGS
+    truth = summed(
+        lambda a, b, scale, bias: a @ b * scale + bias,
+        [left, right, scale, bias],
+        count,
+        dtype,
+        terms,
+        bias=bias,
+    )
+    return truth
+
+
+def in_column_slices(left: Array, columns: int, compute: Callable[[slice], Truth]) -> Truth:
+    """Joins the truths of `left` times each slice of the weights' columns."""
+    rows, whole = math.prod(left.shape[:-1]), [1] * (left.ndim - 1)
+    if not (rows and columns):
+        return compute(slice(None))
+    # Each slice reads all the rows again, so many rows take more columns.
+    step = max(slice_shape((columns,), max(rows, left.shape[-1]))[0], min(rows, slice_side()))
+    return truths_in_slices((*whole, columns), (*whole, step), lambda at: [compute(at[-1])])[0]
+
+
+def some_columns(values: Array, columns: slice) -> Array:
+    """Of values that broadcast along the last axis, in float64."""
+    return (values[..., columns] if values.ndim and values.shape[-1] > 1 else values).astype(np.float64)

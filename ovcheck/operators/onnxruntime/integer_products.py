@@ -1,0 +1,155 @@
+"""Products of two tensors of bytes, which are then scaled."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ovcheck.ir.onnxruntime_schemas import DOMAIN
+from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators.constraints import quantized_products as constraints
+from ovcheck.operators.math.quantizing import OVERFLOWS, ROUNDED, accumulated, real, requantized, single
+from ovcheck.operators.math.sums import SUM_BUDGET, long_budget
+from ovcheck.operators.math.weights import dequantized_product, in_column_slices, some_columns
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.onnxruntime.integer_products_probes import probes
+from ovcheck.operators.onnxruntime.unfused import standard_truths
+
+_LARGEST_TERM = 255 * 255
+_NOTHING = np.zeros(())
+
+
+def _scaled_product(
+    call: Call,
+    left: Array,
+    weights: tuple[Array, Array],
+    scale: Array,
+    *,
+    bias: Array = _NOTHING,
+    start: Array = _NOTHING,
+    doubt: Array | None = None,
+) -> Truth:
+    """(left @ (weights - their zero point) + start) * scale + bias. `left` may be off by `doubt`."""
+    stored, zero = weights
+    dtype = call.dtype if dtypes.is_float(call.dtype) else dtypes.FLOAT32
+    may_overflow = left.shape[-1] * _LARGEST_TERM + np.abs(start).max(initial=0) >= 2**31
+    doubted = np.zeros(0, int) if doubt is None else np.unique(np.nonzero(doubt)[-1])
+
+    def truth_of(columns: slice) -> Truth:
+        right = stored[..., columns].astype(np.float64)
+        right -= some_columns(zero, columns)
+        own_scale, own_start = some_columns(scale, columns), some_columns(start, columns)
+        offset = own_start * own_scale + some_columns(bias, columns)
+        truth = dequantized_product(left, right, own_scale, offset, dtype)
+        if doubt is not None and doubted.size:
+            ties = doubt[..., doubted] @ np.abs(right.take(doubted, max(right.ndim - 2, 0)))
+            truth = replace(truth, slack=truth.slack + np.nan_to_num(ties * np.abs(own_scale)))
+        if may_overflow:
+            total, magnitude, _ = accumulated(np.matmul, left, right)
+            reach = magnitude + np.abs(own_start) + np.abs(total + own_start)
+            truth = truth.undefined_where(reach >= 2.0**32, OVERFLOWS)
+        info = dtypes.float_info(dtypes.FLOAT32)
+        unfit = (own_scale != 0) & ~((np.abs(own_scale) >= info.tiny) & (np.abs(own_scale) <= info.max))
+        return truth.undefined_where(unfit, "the product of the scales does not fit float32")
+
+    if stored.ndim != 2:
+        return truth_of(slice(None))
+    return in_column_slices(left, stored.shape[1], truth_of)
+
+
+def _given(call: Call, name: str) -> Array:
+    return single(real(call, call.node.formal_inputs.index(name)))
+
+
+def _weights(call: Call) -> tuple[Array, Array]:
+    return call.raw(call.node.formal_inputs.index("B")), _given(call, "b_zero_point")
+
+
+def _dynamic(call: Call) -> Truth:
+    y, scale, zero = standard_truths("DynamicQuantizeLinear", 11, call.raw(0))
+    # The other zero point of a tie moves each value with it, unless that is at an end of the range.
+    doubt = y.slack - zero.slack * ((y.value > 0) & (y.value < 255))
+    truth = _scaled_product(
+        call,
+        y.value.astype(np.float64) - zero.value,
+        _weights(call),
+        scale.value * _given(call, "b_scale"),
+        bias=_given(call, "bias"),
+        doubt=np.asarray(doubt),
+    )
+    return truth.undefined_where(True, scale.why_undefined[0]) if scale.why_undefined else truth
+
+
+def _dynamic_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+    why = "the documentation does not say how A is quantized, and this is the product of A as it is"
+    scale, bias = _given(call, "b_scale"), _given(call, "bias")
+    yield why, [_scaled_product(call, real(call, 0), _weights(call), scale, bias=bias)]
+
+
+def _scales_columns_of_a(call: Call) -> bool:
+    return call.raw(2).size > 1 and call.raw(2).shape == call.raw(0).shape[-1:]
+
+
+def _to_float(call: Call, *, as_documented: bool = False) -> Truth:
+    left, scale = real(call, 0) - _given(call, "a_zero_point"), _given(call, "b_scale")
+    # The optimizer writes the two scales in either order, so a vector that fits the output is for that.
+    if _scales_columns_of_a(call) and (as_documented or call.raw(2).shape != call.raw(1).shape[1:][-1:]):
+        left = left * _given(call, "a_scale")
+    else:
+        scale = scale * _given(call, "a_scale")
+    return _scaled_product(call, left, _weights(call), scale, bias=_given(call, "bias"))
+
+
+def _to_float_readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
+    if _scales_columns_of_a(call):
+        why = "the documentation has an a_scale for each column of A, and the optimizer one for each of B"
+        yield why, [_to_float(call, as_documented=True)]
+        yield why, None
+
+
+def _gemm(call: Call) -> Truth | list[Truth]:
+    if (call.get("y_scale") is None) != (call.get("y_zero_point") is None):
+        why = "the documentation does not say what the output is with only one of y_scale and y_zero_point"
+        return unspecified(call, why)
+    left, (right, zero) = real(call, 0) - _given(call, "a_zero_point"), _weights(call)
+    truth = _scaled_product(
+        call,
+        left.T if call.get("transA") else left,
+        (right.T if call.get("transB") else right, zero),
+        call.get("alpha") * _given(call, "a_scale") * _given(call, "b_scale"),
+        start=_given(call, "C"),
+    )
+    if dtypes.is_float(call.dtype):
+        return truth
+    scale, zero = _given(call, "y_scale"), _given(call, "y_zero_point")
+    return requantized(truth, truth.allowance(), scale, zero, call.dtype)
+
+
+OPERATORS = (
+    Operator(
+        "DynamicQuantizeMatMul",
+        _dynamic,
+        long_budget("2n ULP of the sum of the terms' magnitudes, and either neighbour of a tie in A"),
+        probes,
+        domain=DOMAIN,
+        constraints=constraints.dynamic_matmul,
+        readings=_dynamic_readings,
+    ),
+    Operator(
+        "MatMulIntegerToFloat",
+        _to_float,
+        SUM_BUDGET,
+        probes,
+        domain=DOMAIN,
+        constraints=constraints.matmul_to_float,
+        readings=_to_float_readings,
+    ),
+    Operator(
+        "QGemm",
+        _gemm,
+        long_budget(f"{ROUNDED.text}; for floats, 2n ULP of the sum of the terms' magnitudes"),
+        probes,
+        domain=DOMAIN,
+        constraints=constraints.quantized_gemm,
+    ),
+)

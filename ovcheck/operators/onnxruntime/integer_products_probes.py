@@ -1,0 +1,141 @@
+"""Probes for DynamicQuantizeMatMul, MatMulIntegerToFloat and QGemm."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck.numerics import DType
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators import Array, dtypes
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, input_names, thorough
+from ovcheck.operators.probes.quantized import above_lowest, any_bytes, as_deployed, scale
+from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
+from ovcheck.operators.probes.values import hazard_rows
+
+_INT8 = np.dtype("int8")
+_LEFT, _RIGHT = (3, 17), (17, 5)
+
+
+def _small(context: ProbeContext, dtype: DType, *shape: int) -> Array:
+    """Seven bits, which cannot saturate a 16-bit sum of two products."""
+    return any_bytes(context, dtype, *shape) // 2
+
+
+def _probe(
+    context: ProbeContext,
+    hazard: str,
+    shapes: tuple[Shape, Shape] = (_LEFT, _RIGHT),
+    attributes: Attributes | None = None,
+    *,
+    weights: DType = _INT8,
+    **changes: Any,
+) -> Probe:
+    """`changes` are inputs by name. Those that the operator lacks are dropped."""
+    (left, right), dtype = shapes, context.dtype
+    given: dict[str, Any] = {
+        "A": context.normal(*left) if context.floating else _small(context, dtype, *left),
+        "a_scale": scale(0.02),
+        "a_zero_point": context.cast(5),
+        "B": _small(context, weights, *right),
+        "b_scale": scale(0.01),
+        "b_zero_point": np.array(30, weights),
+        **changes,
+    }
+    inputs = [given.get(name) for name in input_names(context)]
+    return as_deployed(hazard, inputs, attributes or {}, range(len(inputs)) if hazard == "fed" else [0])
+
+
+def _per_column(context: ProbeContext, *shape: int) -> dict[str, Any]:
+    scales = scale(context.uniform(0.005, 0.02, *shape))
+    return {"b_scale": scales, "b_zero_point": _small(context, _INT8, *shape)}
+
+
+def _bias(context: ProbeContext, *shape: int) -> dict[str, Any]:
+    steps = context.uniform(-3000, 3000, *shape)
+    return {"bias": scale(steps / 1000), "C": context.cast(steps, dtypes.INT32)}
+
+
+def _full_range(context: ProbeContext, weights: DType) -> Iterator[Probe]:
+    ends = (-1, 1) if context.floating else dtypes.integer_range(context.dtype)
+    changes: dict[str, Any] = {
+        "A": Listed(context.cast([np.full(_LEFT, end) for end in ends])),
+        "B": np.resize(np.array(dtypes.integer_range(weights), weights), (_RIGHT[0], 4)),
+        "a_zero_point": context.cast(0),
+        "b_zero_point": np.zeros((), weights),
+    }
+    yield _probe(context, f"{weights.name}-weights,full-range", weights=weights, **changes)
+
+
+def _of_matmul(context: ProbeContext) -> Iterator[Probe]:
+    yield _probe(context, "no-zero-points", a_zero_point=None, b_zero_point=None)
+    yield _probe(context, "batches", ((2, 3, 17), _RIGHT), **_bias(context, 5))
+    if not thorough(context):
+        return
+    yield _probe(context, "broadcast", ((3, 1, 3, 3), (3, 3, 3)))
+    yield _probe(context, "broadcast,per-channel", ((2, 3, 4), (2, 4, 5)), **_per_column(context, 2, 1, 5))
+    for shapes in (((17,), _RIGHT), (_LEFT, (17,))):
+        yield _probe(context, "vector", shapes)
+    # The optimizer passes on whatever scales it finds in the Mul after the product.
+    by_row = scale(context.uniform(0.01, 0.03, 3, 1))
+    name = "b_scale" if context.floating else "a_scale"
+    changes: dict[str, Any] = {name: by_row}
+    yield _probe(context, "per-row", **changes)
+    yield _probe(context, "per-row,bias", **changes, **_bias(context, 5))
+    if not context.floating:
+        yield _probe(context, "swapped-scales", a_scale=_per_column(context, 5)["b_scale"])
+        yield _probe(context, "per-row,a_zero_point", a_zero_point=_small(context, context.dtype, 3, 1))
+
+
+def _of_dynamic(context: ProbeContext) -> Iterator[Probe]:
+    base = _probe(context, "ordinary", ((2, 17), _RIGHT))
+    _, *weights = base.inputs
+    halves = np.arange(32) + 0.5
+    spans = np.reshape([[-low, 255 - low, *halves] for low in (0, 3, 4, 2.5)], (-1, 2, 17))
+    for hazard, rows in [*hazard_rows(context, 2, 17), ("halves", context.cast(spans))]:
+        if hazard not in ("nan", "infinity"):
+            name = "constant-rows" if hazard == "cancellation" else hazard
+            yield replace(base, hazard=name, inputs=[Listed(rows), *weights])
+
+
+def _of_gemm(context: ProbeContext) -> Iterator[Probe]:
+    output: dict[str, Any] = {"y_scale": scale(0.11), "y_zero_point": above_lowest(context.dtype, 121)}
+
+    def probes(hazard: str, *layout: Any, **changes: Any) -> Iterator[Probe]:
+        yield _probe(context, hazard, *layout, **changes)
+        name = f"{hazard},quantized-output".removeprefix("ordinary,")
+        yield _probe(context, name, *layout, **output, **changes)
+
+    square = (4, 4), (4, 4)
+    yield from probes("ordinary")
+    yield from probes("transB=1", square, {"transB": 1}, **_bias(context, 4), **_per_column(context, 4))
+    if not context.main_opset:
+        return
+    for attributes in ({"transA": 1}, {"transA": 1, "transB": 1}, {"alpha": -0.5}):
+        yield from probes(hazard_of(attributes), square, attributes, **_bias(context, 4))
+    for shape in ((), (1, 4), (4, 1), (4, 4)) if context.main_dtype else ():
+        yield from probes("bias,broadcast", square, **_bias(context, *shape))
+    yield from probes("empty,bias", ((2, 0), (0, 5)), **_bias(context, 5))
+    yield _probe(context, "quantized-output,saturation", **{**output, "y_scale": scale(0.002)})
+
+
+def probes(context: ProbeContext) -> Iterator[Probe]:
+    yield _probe(context, "ordinary")
+    yield _probe(context, "uint8-weights", weights=dtypes.UINT8)
+    yield _probe(context, "bias", **_bias(context, 5))
+    yield _probe(context, "per-channel", **_per_column(context, 5))
+    yield from _of_gemm(context) if context.op.endswith("Gemm") else _of_matmul(context)
+    if not context.main_opset:
+        return
+    for weights in (dtypes.UINT8, _INT8):
+        yield from _full_range(context, weights)
+    yield from _of_dynamic(context) if context.floating else ()
+    yield _probe(context, "fed", **_bias(context, 5))
+    yield _probe(context, "tails", ((19, 67), (67, 35)))
+    for shapes in (((2, 0), (0, 5)), ((0, 17), _RIGHT)):
+        yield _probe(context, "empty", shapes)
+    for rows, hazard in ((TOKENS, REAL_SIZE), (1, f"{REAL_SIZE},one-row")):
+        layer = _per_column(context, HEAD) | _bias(context, HEAD)
+        yield _probe(context, hazard, ((rows, HIDDEN), (HIDDEN, HEAD)), **layer)

@@ -1,0 +1,131 @@
+"""The QLinear operators: each dequantizes, applies a standard operator, and quantizes the result."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovcheck.ir.onnxruntime_schemas import DOMAIN
+from ovcheck.numerics.slices import Index, is_large, part, slice_shape
+from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators.constraints import qlinear as constraints
+from ovcheck.operators.math.in_order import MOST_DRIFT
+from ovcheck.operators.math.quantizing import EPS, ROUNDED, real, requantized, single
+from ovcheck.operators.math.windows import AUTO_PAD
+from ovcheck.operators.onnxruntime import qlinear_probes as probes
+from ovcheck.operators.onnxruntime.unfused import standard_truths
+from ovcheck.operators.probe import ProbeSource
+from ovcheck.operators.slicing import truths_in_slices
+
+_OPSET = 19  # of the standard operators. Like the documentation, it does not drop a pool's last window.
+
+
+def _dequantized(call: Call, position: int) -> tuple[Array, Array]:
+    """The input there in float32, and how far a kernel's may be from that."""
+    scale = single(real(call, position + 1)).astype(np.float32)
+    zero = single(real(call, position + 2)).astype(call.raw(position).dtype)
+    (truth,) = standard_truths("DequantizeLinear", _OPSET, call.raw(position), scale, zero)
+    return np.asarray(truth.rounded()), truth.allowance()
+
+
+def _quantized(call: Call, position: int, truth: Truth, doubt: Array | float) -> Truth:
+    """With the scale at `position`. `doubt` is what the errors of the operands add to the budget."""
+    scale, zero = single(real(call, position)), single(real(call, position + 1))
+    return requantized(truth, truth.allowance(at_floor=True) + doubt, scale, zero, call.dtype)
+
+
+def _add(call: Call) -> Truth:
+    (a, a_error), (b, b_error) = _dequantized(call, 0), _dequantized(call, 3)
+    return _quantized(call, 6, standard_truths("Add", _OPSET, a, b)[0], a_error + b_error)
+
+
+def _mul(call: Call) -> Truth:
+    (a, a_error), (b, b_error) = _dequantized(call, 0), _dequantized(call, 3)
+    return _quantized(call, 6, standard_truths("Mul", _OPSET, a, b)[0], a_error * abs(b) + b_error * abs(a))
+
+
+def _sigmoid(call: Call) -> Truth:
+    x, error = _dequantized(call, 0)
+    (truth,) = standard_truths("Sigmoid", _OPSET, x)
+    return _quantized(call, 3, truth, error * truth.value * (1 - truth.value))
+
+
+def _leaky_relu(call: Call) -> Truth:
+    (x, error), alpha = _dequantized(call, 0), call.get("alpha")
+    (truth,) = standard_truths("LeakyRelu", _OPSET, x, alpha=alpha)
+    # The floor scale is for kernels that approximate a function, and one product needs none.
+    return _quantized(call, 3, replace(truth, floor=0.0), error * max(abs(alpha), 1))
+
+
+def _softmax(call: Call) -> Truth:
+    x, error = _dequantized(call, 0)
+    opset = _OPSET if call.get("opset") >= 13 else 11
+    (truth,) = standard_truths("Softmax", opset, x, axis=call.get("axis"))
+    length = x.shape[call.get("axis")] if opset == _OPSET else np.prod(x.shape[call.get("axis") :])
+    # Quantized terms are often equal, and then the roundings of their sum all lean one way.
+    share = 2 * error.max(initial=0) + min(length * EPS / 2, MOST_DRIFT)
+    return _quantized(call, 3, truth, share * truth.value)
+
+
+def _concat(call: Call) -> Truth:
+    values, errors = zip(*(_dequantized(call, at) for at in range(2, len(call.inputs), 3)), strict=True)
+    joined = Truth(np.concatenate(values, call.get("axis"), dtype=np.float64), dtypes.FLOAT32)
+    return _quantized(call, 0, joined, np.concatenate(errors, call.get("axis")))
+
+
+def _pool(call: Call) -> Truth:
+    x, error = _dequantized(call, 0)
+    attributes = dict(call.node.attributes)
+    last = attributes.pop("channels_last", 0)
+    op = call.node.proto.op_type.removeprefix("QLinear")
+    (truth,) = standard_truths(op, _OPSET, np.moveaxis(x, -1, 1) if last else x, **attributes)
+    if not truth.value.ndim:  # even the shape is open
+        return truth
+    result = _quantized(call, 3, truth, error.max(initial=0))
+    return result.map(lambda values: np.moveaxis(values, 1, -1)) if last else result
+
+
+def _by_table(reference: Callable[[Call], Truth]) -> Callable[[Call], Truth]:
+    """A byte has only 256 values."""
+
+    def looked_up(call: Call) -> Truth:
+        x, every = call.raw(0), np.arange(256, dtype=np.uint8)
+        table = reference(replace(call, inputs=(every.view(x.dtype), *call.inputs[1:])))
+        return table.map(lambda values: np.asarray(values[x.view(np.uint8)]))
+
+    return looked_up
+
+
+def _by_slices(reference: Callable[[Call], Truth]) -> Callable[[Call], Truth]:
+    """For two tensors that broadcast."""
+
+    def in_slices(call: Call) -> Truth:
+        def at_slice(at: Index) -> list[Truth]:
+            inputs = (part(item, at) if place in (0, 3) else item for place, item in enumerate(call.inputs))
+            return [reference(replace(call, inputs=tuple(inputs)))]
+
+        shape = np.broadcast_shapes(call.raw(0).shape, call.raw(3).shape)
+        if not is_large(math.prod(shape)):
+            return reference(call)
+        return truths_in_slices(shape, slice_shape(shape), at_slice)[0]
+
+    return in_slices
+
+
+def _qlinear(name: str, reference: Callable[[Call], Truth], source: ProbeSource, **facts: Any) -> Operator:
+    facts.setdefault("constraints", constraints.unary)
+    return Operator(name, reference, ROUNDED, source, domain=DOMAIN, **facts)
+
+
+OPERATORS = (
+    _qlinear("QLinearAdd", _by_slices(_add), probes.binary, constraints=constraints.binary),
+    _qlinear("QLinearMul", _by_slices(_mul), probes.binary, constraints=constraints.binary),
+    _qlinear("QLinearSigmoid", _by_table(_sigmoid), probes.activation),
+    _qlinear("QLinearLeakyRelu", _by_table(_leaky_relu), probes.activation),
+    _qlinear("QLinearSoftmax", _softmax, probes.softmax, constraints=constraints.softmax),
+    _qlinear("QLinearConcat", _concat, probes.concat, constraints=constraints.concat),
+    _qlinear("QLinearAveragePool", _pool, probes.pool, constraints=constraints.pool, choices=AUTO_PAD),
+    _qlinear("QLinearGlobalAveragePool", _pool, probes.global_pool, constraints=constraints.global_pool),
+)

@@ -1,0 +1,175 @@
+"""Probes for the QLinear operators."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ovcheck.numerics.sources import Listed
+from ovcheck.operators import Array, dtypes
+from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of
+from ovcheck.operators.probes.quantized import above_lowest, any_bytes, as_deployed, scale
+from ovcheck.operators.probes.real_sizes import REAL_SIZE, TOKENS
+from ovcheck.operators.probes.sliding import window_layouts
+
+# A scale, and a zero point in steps above the lowest value.
+_Grid = tuple[float, int | None]
+_X, _OTHER, _Y = (0.05, 120), (0.031, 101), (0.043, 133)
+_PROBABILITIES = 1 / 256, 0
+
+
+def _grid(context: ProbeContext, grid: _Grid) -> list[Array | None]:
+    size, zero = grid
+    return [scale(size), None if zero is None else above_lowest(context.dtype, zero)]
+
+
+def _bytes(context: ProbeContext, *shape: int) -> Array:
+    return any_bytes(context, context.dtype, *shape)
+
+
+def _every_byte(context: ProbeContext) -> Array:
+    """With a few more, which a vector loop leaves to its tail."""
+    return above_lowest(context.dtype, np.arange(259) % 256)
+
+
+def _outputs(usual: _Grid) -> Iterator[tuple[str, _Grid]]:
+    """Grids on which most results lie outside the range, the last of them outside that of int32."""
+    yield "saturation", (usual[0] / 8, 100)
+    yield "saturation,tiny-scale", (usual[0] / 2**26, 100)
+
+
+def _unary(
+    context: ProbeContext, hazard: str, x: Array | Listed, grids: tuple[_Grid, _Grid], **attributes: Any
+) -> Probe:
+    inputs = [x, *_grid(context, grids[0]), *_grid(context, grids[1])]
+    return as_deployed(hazard, inputs, attributes, range(len(inputs)) if hazard == "fed" else [0])
+
+
+def _grids(context: ProbeContext, x: Array | Listed, y: _Grid, **attributes: Any) -> Iterator[Probe]:
+    """One tensor, with each kind of scale and zero point."""
+    kinds = [("fed", (_X, y)), ("no-zero-points", ((_X[0], None), (y[0], None)))]
+    kinds += [("no-input-zero-point", ((_X[0], None), y)), ("large-scale", ((3.0, 250), y))]
+    kinds += [(hazard, (_X, grid)) for hazard, grid in _outputs(y)]
+    for hazard, grids in kinds if context.main_opset else ():
+        yield _unary(context, hazard, x, grids, **attributes)
+
+
+def activation(context: ProbeContext) -> Iterator[Probe]:
+    y = _PROBABILITIES if context.op.endswith("Sigmoid") else _Y
+    yield _unary(context, "ordinary", _bytes(context, 3, 17), (_X, y))
+    for alpha in (0.2, 2.5, -0.5) if context.op.endswith("Relu") else ():
+        yield _unary(context, "alpha", _every_byte(context), (_X, y), alpha=alpha)
+    if context.main_opset:
+        yield _unary(context, "ordinary", _every_byte(context), (_X, y))
+        yield _unary(context, "empty", _bytes(context, 0, 3), (_X, y))
+    yield from _grids(context, _every_byte(context), y)
+
+
+_BROADCASTS: list[tuple[Shape, Shape]] = [
+    ((3, 17), (17,)),
+    ((3, 35), ()),
+    ((), (3, 35)),
+    ((2, 3, 5, 7), (2, 3, 1, 1)),
+    ((3, 1), (1, 19)),
+    ((), ()),
+]
+
+
+def binary(context: ProbeContext) -> Iterator[Probe]:
+    y = (0.11, 128) if context.op.endswith("Mul") else (0.07, 110)
+
+    def probe(hazard: str, a: Array, b: Array, grids: tuple[_Grid, ...] = (_X, _OTHER, y)) -> Probe:
+        first, second, result = (_grid(context, grid) for grid in grids)
+        inputs = [a, *first, b, *second, *result]
+        return as_deployed(hazard, inputs, {}, range(len(inputs)) if hazard == "fed" else [0, 3])
+
+    yield probe("ordinary", _bytes(context, 3, 17), _bytes(context, 3, 17))
+    for left, right in _BROADCASTS:
+        yield probe("broadcast", _bytes(context, *left), _bytes(context, *right))
+    if not context.main_opset:
+        return
+    a, b = np.meshgrid(_every_byte(context), _every_byte(context))
+    yield probe("every-pair", a, b)
+    yield probe("empty", _bytes(context, 0, 3), _bytes(context, 3))
+    pair = _every_byte(context), _bytes(context, 259)
+    yield probe("fed", *pair)
+    yield probe("no-zero-points", *pair, ((0.05, None), (0.031, None), (y[0] * 4, None)))
+    for hazard, grid in _outputs(y):
+        yield probe(hazard, *pair, (_X, _OTHER, grid))
+
+
+def softmax(context: ProbeContext) -> Iterator[Probe]:
+    grids, rows = (_X, _PROBABILITIES), Listed(_bytes(context, 8, 3, 17))
+    yield _unary(context, "ordinary", rows, grids, opset=13)
+    for opset, axis in ((13, 0), (13, 1), (11, 1), (11, -1)):
+        attributes = {"opset": opset, "axis": axis}
+        yield _unary(context, hazard_of(attributes), _bytes(context, 3, 4, 5), grids, **attributes)
+    if not context.main_opset:
+        return
+    yield from _grids(context, rows, _PROBABILITIES, opset=13)
+    # One value takes nearly all, which is where the output's range ends.
+    peaks = Listed(above_lowest(context.dtype, [np.eye(3, 17, dtype=int) * top for top in (255, 120, 60)]))
+    for hazard, y in (("peak", _PROBABILITIES), ("y_scale", (1 / 255, 0)), ("y_scale", (0.0061, 0))):
+        yield _unary(context, hazard, peaks, (_X, y), opset=13)
+    for length in (1, 2):
+        yield _unary(context, "short-rows", _bytes(context, 17, length), grids, opset=13)
+    yield _unary(context, "empty", _bytes(context, 0, 3), grids, opset=13)
+    yield _unary(context, REAL_SIZE, _bytes(context, TOKENS, 1000), ((0.2, 120), _PROBABILITIES), opset=13)
+
+
+def concat(context: ProbeContext) -> Iterator[Probe]:
+    def probe(hazard: str, axis: int, *parts: tuple[Array, _Grid], y: _Grid = _Y) -> Probe:
+        inputs = _grid(context, y) + [item for x, grid in parts for item in (x, *_grid(context, grid))]
+        fed = range(len(inputs)) if hazard == "fed" else range(2, len(inputs), 3)
+        return as_deployed(hazard, inputs, {"axis": axis}, fed)
+
+    yield probe("ordinary", 1, (_bytes(context, 3, 17), _X), (_bytes(context, 3, 5), _OTHER))
+    for axis in (0, 1, -1):
+        yield probe(f"axis={axis}", axis, *((_bytes(context, 2, 3, 4), grid) for grid in (_X, _Y, _OTHER)))
+    if not context.main_opset:
+        return
+    # A kernel may copy an input whose grid is the output's, and these share only half of it.
+    every = [(_every_byte(context), grid) for grid in (_X, _Y, (_Y[0], _X[1]), (_X[0], _Y[1]))]
+    for hazard, y in (("every-value", _Y), ("fed", _Y), *_outputs(_Y)):
+        yield probe(hazard, 0, *every, y=y)
+    yield probe("one-input", 0, every[0])
+    yield probe("empty", 1, (_bytes(context, 3, 0), _X), (_bytes(context, 3, 5), _OTHER))
+
+
+def _layouts(context: ProbeContext, hazard: str, x: Array, attributes: Attributes) -> Iterator[Probe]:
+    grids = _X, (0.023, 133)
+    yield _unary(context, hazard, x, grids, **attributes)
+    name, last = f"{hazard},channels_last=1".removeprefix("ordinary,"), np.moveaxis(x, 1, -1).copy()
+    yield _unary(context, name, last, grids, **attributes, channels_last=1)
+
+
+def pool(context: ProbeContext) -> Iterator[Probe]:
+    padded = {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]}
+    yield from _layouts(context, "ordinary", _bytes(context, 1, 2, 4, 5), padded)
+    for spatial, attributes in window_layouts(context, ceil_mode=True):
+        if "dilations" not in attributes:
+            x, hazard = _bytes(context, 2, 3, *spatial), hazard_of(attributes, "kernel_shape", "strides")
+            yield from _layouts(context, hazard, x, attributes)
+            if attributes.keys() & {"pads", "auto_pad"}:
+                counted = {**attributes, "count_include_pad": 1}
+                yield from _layouts(context, f"{hazard},count_include_pad=1", x, counted)
+    yield from _grids(context, _bytes(context, 1, 2, 4, 5), _Y, **padded)
+    if context.main_opset:
+        yield from _layouts(context, REAL_SIZE, _bytes(context, 1, 48, 14, 14), {"kernel_shape": [3, 3]})
+
+
+def global_pool(context: ProbeContext) -> Iterator[Probe]:
+    yield from _layouts(context, "ordinary", _bytes(context, 2, 3, 3, 4), {})
+    for shape in ((2, 19, 17), (1, 3, 2, 3, 2), (3, 3, 1, 1)):
+        yield from _layouts(context, "shapes", _bytes(context, *shape), {})
+    yield from _grids(context, _bytes(context, 1, 67, 2, 3), _Y)
+    if context.main_opset:
+        yield from _layouts(context, REAL_SIZE, _bytes(context, 1, 176, 7, 7), {})
+        # Such sums overflow 16 bits.
+        ends = np.array(dtypes.integer_range(context.dtype), context.dtype).repeat(35 * 35)
+        x, grids = ends.reshape(1, 2, 35, 35), (_X, (0.06, 128))
+        yield _unary(context, "full-range", x, grids)
+        yield _unary(
+            context, "full-range,channels_last=1", np.moveaxis(x, 1, -1).copy(), grids, channels_last=1
+        )
