@@ -13,7 +13,7 @@ from ovcheck.operators.math.sums import SUM_BUDGET, long_budget
 from ovcheck.operators.math.weights import dequantized_product, in_column_slices, some_columns
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime.integer_products_probes import probes
-from ovcheck.operators.onnxruntime.unfused import standard_truths
+from ovcheck.operators.onnxruntime.steps import Step
 
 _LARGEST_TERM = 255 * 255
 _NOTHING = np.zeros(())
@@ -66,7 +66,7 @@ def _weights(call: Call) -> tuple[Array, Array]:
 
 
 def _dynamic(call: Call) -> Truth:
-    y, scale, zero = standard_truths("DynamicQuantizeLinear", 11, call.raw(0))
+    y, scale, zero = Step("DynamicQuantizeLinear").truths(call.raw(0))
     # The other zero point of a tie moves each value with it, unless that is at an end of the range.
     doubt = y.slack - zero.slack * ((y.value > 0) & (y.value < 255))
     truth = _scaled_product(

@@ -19,6 +19,16 @@ _INT8 = np.dtype("int8")
 _LEFT, _RIGHT = (3, 17), (17, 5)
 
 
+def _is_dynamic(context: ProbeContext) -> bool:
+    """Then A is float32, and the variant's dtype is that of the weights."""
+    return "Dynamic" in context.op
+
+
+def _weights_type(context: ProbeContext) -> DType:
+    """Models hold signed weights, whatever the type of their activations."""
+    return context.dtype if _is_dynamic(context) else _INT8
+
+
 def _small(context: ProbeContext, dtype: DType, *shape: int) -> Array:
     """Seven bits, which cannot saturate a 16-bit sum of two products."""
     return any_bytes(context, dtype, *shape) // 2
@@ -29,14 +39,14 @@ def _probe(
     hazard: str,
     shapes: tuple[Shape, Shape] = (_LEFT, _RIGHT),
     attributes: Attributes | None = None,
-    *,
-    weights: DType = _INT8,
     **changes: Any,
 ) -> Probe:
     """`changes` are inputs by name. Those that the operator lacks are dropped."""
-    (left, right), dtype = shapes, context.dtype
+    (left, right), weights = shapes, changes["B"].dtype if "B" in changes else _weights_type(context)
     given: dict[str, Any] = {
-        "A": context.normal(*left) if context.floating else _small(context, dtype, *left),
+        "A": scale(context.gaussian(*left))
+        if _is_dynamic(context)
+        else _small(context, context.dtype, *left),
         "a_scale": scale(0.02),
         "a_zero_point": context.cast(5),
         "B": _small(context, weights, *right),
@@ -50,7 +60,7 @@ def _probe(
 
 def _per_column(context: ProbeContext, *shape: int) -> dict[str, Any]:
     scales = scale(context.uniform(0.005, 0.02, *shape))
-    return {"b_scale": scales, "b_zero_point": _small(context, _INT8, *shape)}
+    return {"b_scale": scales, "b_zero_point": _small(context, _weights_type(context), *shape)}
 
 
 def _bias(context: ProbeContext, *shape: int) -> dict[str, Any]:
@@ -59,14 +69,14 @@ def _bias(context: ProbeContext, *shape: int) -> dict[str, Any]:
 
 
 def _full_range(context: ProbeContext, weights: DType) -> Iterator[Probe]:
-    ends = (-1, 1) if context.floating else dtypes.integer_range(context.dtype)
+    ends = scale([-1, 1]) if _is_dynamic(context) else context.cast(dtypes.integer_range(context.dtype))
     changes: dict[str, Any] = {
-        "A": Listed(context.cast([np.full(_LEFT, end) for end in ends])),
+        "A": Listed(np.array([np.full(_LEFT, end) for end in ends])),
         "B": np.resize(np.array(dtypes.integer_range(weights), weights), (_RIGHT[0], 4)),
         "a_zero_point": context.cast(0),
         "b_zero_point": np.zeros((), weights),
     }
-    yield _probe(context, f"{weights.name}-weights,full-range", weights=weights, **changes)
+    yield _probe(context, f"{weights.name}-weights,full-range", **changes)
 
 
 def _of_matmul(context: ProbeContext) -> Iterator[Probe]:
@@ -80,11 +90,11 @@ def _of_matmul(context: ProbeContext) -> Iterator[Probe]:
         yield _probe(context, "vector", shapes)
     # The optimizer passes on whatever scales it finds in the Mul after the product.
     by_row = scale(context.uniform(0.01, 0.03, 3, 1))
-    name = "b_scale" if context.floating else "a_scale"
+    name = "b_scale" if _is_dynamic(context) else "a_scale"
     changes: dict[str, Any] = {name: by_row}
     yield _probe(context, "per-row", **changes)
     yield _probe(context, "per-row,bias", **changes, **_bias(context, 5))
-    if not context.floating:
+    if not _is_dynamic(context):
         yield _probe(context, "swapped-scales", a_scale=_per_column(context, 5)["b_scale"])
         yield _probe(context, "per-row,a_zero_point", a_zero_point=_small(context, context.dtype, 3, 1))
 
@@ -94,7 +104,10 @@ def _of_dynamic(context: ProbeContext) -> Iterator[Probe]:
     _, *weights = base.inputs
     halves = np.arange(32) + 0.5
     spans = np.reshape([[-low, 255 - low, *halves] for low in (0, 3, 4, 2.5)], (-1, 2, 17))
-    for hazard, rows in [*hazard_rows(context, 2, 17), ("halves", context.cast(spans))]:
+    for hazard, rows in [
+        *hazard_rows(replace(context, dtype=dtypes.FLOAT32), 2, 17),
+        ("halves", scale(spans)),
+    ]:
         if hazard not in ("nan", "infinity"):
             name = "constant-rows" if hazard == "cancellation" else hazard
             yield replace(base, hazard=name, inputs=[Listed(rows), *weights])
@@ -106,7 +119,7 @@ def _of_gemm(context: ProbeContext) -> Iterator[Probe]:
     def probes(hazard: str, *layout: Any, **changes: Any) -> Iterator[Probe]:
         yield _probe(context, hazard, *layout, **changes)
         name = f"{hazard},quantized-output".removeprefix("ordinary,")
-        yield _probe(context, name, *layout, **output, **changes)
+        yield _probe(context, name, *layout, **changes | output)
 
     square = (4, 4), (4, 4)
     yield from probes("ordinary")
@@ -123,15 +136,16 @@ def _of_gemm(context: ProbeContext) -> Iterator[Probe]:
 
 def probes(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, "ordinary")
-    yield _probe(context, "uint8-weights", weights=dtypes.UINT8)
+    if not _is_dynamic(context):
+        yield _probe(context, "uint8-weights", B=_small(context, dtypes.UINT8, *_RIGHT))
     yield _probe(context, "bias", **_bias(context, 5))
     yield _probe(context, "per-channel", **_per_column(context, 5))
     yield from _of_gemm(context) if context.op.endswith("Gemm") else _of_matmul(context)
     if not context.main_opset:
         return
-    for weights in (dtypes.UINT8, _INT8):
+    for weights in [context.dtype] if _is_dynamic(context) else (dtypes.UINT8, _INT8):
         yield from _full_range(context, weights)
-    yield from _of_dynamic(context) if context.floating else ()
+    yield from _of_dynamic(context) if _is_dynamic(context) else ()
     yield _probe(context, "fed", **_bias(context, 5))
     yield _probe(context, "tails", ((19, 67), (67, 35)))
     for shapes in (((2, 0), (0, 5)), ((0, 17), _RIGHT)):

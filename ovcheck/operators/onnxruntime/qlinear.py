@@ -15,18 +15,16 @@ from ovcheck.operators.math.in_order import MOST_DRIFT
 from ovcheck.operators.math.quantizing import EPS, ROUNDED, real, requantized, single
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnxruntime import qlinear_probes as probes
-from ovcheck.operators.onnxruntime.unfused import standard_truths
+from ovcheck.operators.onnxruntime.steps import Step
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.slicing import truths_in_slices
-
-_OPSET = 19  # of the standard operators. Like the documentation, it does not drop a pool's last window.
 
 
 def _dequantized(call: Call, position: int) -> tuple[Array, Array]:
     """The input there in float32, and how far a kernel's may be from that."""
     scale = single(real(call, position + 1)).astype(np.float32)
     zero = single(real(call, position + 2)).astype(call.raw(position).dtype)
-    (truth,) = standard_truths("DequantizeLinear", _OPSET, call.raw(position), scale, zero)
+    (truth,) = Step("DequantizeLinear").truths(call.raw(position), scale, zero)
     return np.asarray(truth.rounded()), truth.allowance()
 
 
@@ -38,35 +36,35 @@ def _quantized(call: Call, position: int, truth: Truth, doubt: Array | float) ->
 
 def _add(call: Call) -> Truth:
     (a, a_error), (b, b_error) = _dequantized(call, 0), _dequantized(call, 3)
-    return _quantized(call, 6, standard_truths("Add", _OPSET, a, b)[0], a_error + b_error)
+    return _quantized(call, 6, Step("Add").truths(a, b)[0], a_error + b_error)
 
 
 def _mul(call: Call) -> Truth:
     (a, a_error), (b, b_error) = _dequantized(call, 0), _dequantized(call, 3)
-    return _quantized(call, 6, standard_truths("Mul", _OPSET, a, b)[0], a_error * abs(b) + b_error * abs(a))
+    return _quantized(call, 6, Step("Mul").truths(a, b)[0], a_error * abs(b) + b_error * abs(a))
 
 
 def _sigmoid(call: Call) -> Truth:
     x, error = _dequantized(call, 0)
-    (truth,) = standard_truths("Sigmoid", _OPSET, x)
+    (truth,) = Step("Sigmoid").truths(x)
     return _quantized(call, 3, truth, error * truth.value * (1 - truth.value))
 
 
 def _leaky_relu(call: Call) -> Truth:
     (x, error), alpha = _dequantized(call, 0), call.get("alpha")
-    (truth,) = standard_truths("LeakyRelu", _OPSET, x, alpha=alpha)
+    (truth,) = Step("LeakyRelu", {"alpha": alpha}).truths(x)
     # The floor scale is for kernels that approximate a function, and one product needs none.
     return _quantized(call, 3, replace(truth, floor=0.0), error * max(abs(alpha), 1))
 
 
 def _softmax(call: Call) -> Truth:
     x, error = _dequantized(call, 0)
-    opset = _OPSET if call.get("opset") >= 13 else 11
-    (truth,) = standard_truths("Softmax", opset, x, axis=call.get("axis"))
-    length = x.shape[call.get("axis")] if opset == _OPSET else np.prod(x.shape[call.get("axis") :])
+    axis = call.get("axis") % x.ndim
+    rows = x if call.get("opset") >= 13 else x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
+    (truth,) = Step("Softmax", {"axis": axis}).truths(rows)
     # Quantized terms are often equal, and then the roundings of their sum all lean one way.
-    share = 2 * error.max(initial=0) + min(length * EPS / 2, MOST_DRIFT)
-    return _quantized(call, 3, truth, share * truth.value)
+    share = 2 * error.max(initial=0) + min(rows.shape[axis] * EPS / 2, MOST_DRIFT)
+    return _quantized(call, 3, truth, share * truth.value).map(lambda values: values.reshape(x.shape))
 
 
 def _concat(call: Call) -> Truth:
@@ -77,10 +75,9 @@ def _concat(call: Call) -> Truth:
 
 def _pool(call: Call) -> Truth:
     x, error = _dequantized(call, 0)
-    attributes = dict(call.node.attributes)
-    last = attributes.pop("channels_last", 0)
-    op = call.node.proto.op_type.removeprefix("QLinear")
-    (truth,) = standard_truths(op, _OPSET, np.moveaxis(x, -1, 1) if last else x, **attributes)
+    last = call.get("channels_last")
+    # The node has the standard attributes, and its documentation is that of their first versions.
+    (truth,) = Step("AveragePool").whole_truths(Call(call.node, (np.moveaxis(x, -1, 1) if last else x,)))
     if not truth.value.ndim:  # even the shape is open
         return truth
     result = _quantized(call, 3, truth, error.max(initial=0))

@@ -33,7 +33,7 @@ class _Pool:
 
     @cached_property
     def whole(self) -> bool:
-        return self.call.node.op.startswith("Global")
+        return "Global" in self.call.node.op
 
     @cached_property
     def axes(self) -> list[windows.Axis]:
