@@ -13,6 +13,8 @@ any_dtype = st.sampled_from([dtype for dtype in dtypes.TYPES if dtype != dtypes.
 def ranks(draw, count):
     """A dtype, and the sorted ranks of some of its values other than NaN."""
     dtype = draw(any_dtype)
-    infinities = (-np.inf, np.inf)
-    ends = [ordinal(end, dtype) for end in infinities] if dtypes.is_float(dtype) else ordinal_range(dtype)
+    ends = ordinal_range(dtype)
+    if dtypes.is_float(dtype):
+        top = np.inf if dtypes.float_info(dtype).has_infinity else dtypes.float_info(dtype).max
+        ends = [ordinal(end, dtype) for end in (-top, top)]
     return dtype, sorted(draw(st.lists(st.integers(*ends), min_size=count, max_size=count, unique=True)))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ovcheck.numerics.dtypes import TYPES, float_info, is_narrow
+from ovcheck.numerics.dtypes import TYPES, float_info, is_float8, is_narrow
 from ovcheck.results.kinds import ChangeKind, FindingKind, Region
 from ovcheck.results.report import Finding, Number, Run
 
@@ -54,7 +54,8 @@ class _Side:
     def widened(self, stretch: Stretch) -> Stretch:
         if self.finding.first is None or not all(isinstance(end, float) for end in stretch):
             return stretch  # point numbers and integers are exact
-        narrow = (float_info(dtype) for dtype in TYPES if is_narrow(dtype) and dtype.name == self.swept_dtype)
+        swept = (dtype for dtype in TYPES if dtype.name == self.swept_dtype)
+        narrow = (float_info(dtype) for dtype in swept if is_narrow(dtype) or is_float8(dtype))
         relative, absolute = next(((info.eps, info.subnormal) for info in narrow), _FULL_WIDTH)
         low, high = (0 if math.isinf(end) else max(abs(end) * relative, absolute) for end in stretch)
         return stretch[0] - low, stretch[1] + high

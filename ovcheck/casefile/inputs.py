@@ -176,7 +176,7 @@ def _distribution(
     normal = bool(fields.keys() & {"mean", "std"})
     if normal and fields.keys() & {"low", "high"}:
         raise item.error("give low and high, or mean and std, not both.")
-    signed = dtypes.is_float(port.dtype) or port.dtype.kind == "i"
+    signed = dtypes.is_float(port.dtype) or dtypes.integer_range(port.dtype)[0] < 0
     defaults = {"mean": 0, "std": 1} if normal else {"low": -1 if signed else 0, "high": 1}
     read_as = dtypes.FLOAT64 if normal and not dtypes.is_float(port.dtype) else port.dtype
     a, b = read_each(

@@ -11,7 +11,7 @@ from ovcheck.casefile import literals
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import Mistakes, read_each, suggest
 from ovcheck.numerics import Array, DType, dtypes, sweeps
-from ovcheck.numerics.conversion import Overflow
+from ovcheck.numerics.conversion import Overflow, overflowed
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed, Source, Swept
 from ovcheck.numerics.sweeps import Sweep, Values
@@ -37,7 +37,7 @@ def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order:
 
     def end_list() -> None:
         values, start = literals.as_array(listed, dtype), written()
-        fits = np.isfinite(values) | ~np.isfinite(np.array(listed, np.float64))
+        fits = ~overflowed(np.array(listed, np.float64), values)
         gaps.extend(range(start + at, start + at + 1) for at in np.flatnonzero(~fits).tolist())
         segments.append(sweeps.Values(values[fits]) if keep_order else sweeps.ascending(values[fits]))
         listed.clear()
@@ -100,6 +100,8 @@ def _range(item: YamlNode, dtype: DType) -> sweeps.Segment:
         return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype, logarithmic=True)
     if scale == "linear" and dtypes.is_float(dtype):
         return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype)
+    if dtypes.is_float(dtype) and not (info := dtypes.float_info(dtype)).has_infinity:
+        first, last = np.clip(ends, -info.max, info.max).tolist()
     start, stop = (ordinal(end, dtype) for end in literals.as_array([first, last], dtype))
     available = abs(stop - start) + 1
     if count is None and scale == "bits":

@@ -109,7 +109,7 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
     may_overflow = (magnitude + allowance > info.max) & (np.sign(truth.value) * result == np.inf)
     rules = [
         (dtypes.same_values(result, rounded), Verdict.OK),
-        ((result == 0) & (magnitude < info.tiny), Verdict.FLUSHED),
+        ((result == 0) & (magnitude < info.flushed_below), Verdict.FLUSHED),
         (~np.isfinite(result) & truth.excused | np.isnan(result) & truth.nan_excused, Verdict.EXCUSED),
         (may_overflow, Verdict.BORDERLINE),
         (np.isinf(result), Verdict.INF),
@@ -117,7 +117,7 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
         (~np.isfinite(rounded) & ~within, Verdict.MASKED),
         ((result < low) | (result > high), Verdict.VALUE),
         (within, Verdict.OK),
-        ((result == 0) & (magnitude - allowance < info.tiny), Verdict.FLUSHED),
+        ((result == 0) & (magnitude - allowance < info.flushed_below), Verdict.FLUSHED),
         (error <= truth.allowance(at_floor=True), Verdict.IMPRECISE),
     ]
     verdicts = np.select([rule for rule, _ in rules], [int(verdict) for _, verdict in rules], Verdict.VALUE)

@@ -24,9 +24,14 @@ def checked_shape(dimensions: tuple[int, ...], place: SourceLocation) -> tuple[i
     return dimensions
 
 
+def overflowed(original: Array, converted: Array) -> Array:
+    """A mask. Infinity itself overflows a dtype that has none."""
+    return np.asarray(np.isinf(converted) & np.isfinite(original) | np.isnan(converted) & ~np.isnan(original))
+
+
 def refuse_overflow(original: Array, converted: Array, place: SourceLocation) -> Array:
-    if dtypes.is_float(converted.dtype) and (lost := np.isinf(converted) & np.isfinite(original)).any():
-        raise Overflow(str(place.error(f"{original[lost][0]:g} overflows {converted.dtype.name}")))
+    if dtypes.is_float(converted.dtype) and (lost := overflowed(original, converted)).any():
+        raise Overflow(str(place.error(f"{float(original[lost][0]):g} overflows {converted.dtype.name}")))
     return converted
 
 
@@ -35,7 +40,7 @@ def convert(tensor: Array, dtype: DType, place: SourceLocation) -> Array:
     if dtypes.is_float(dtype):
         return refuse_overflow(tensor, round_to(tensor, dtype), place)
     with np.errstate(all="ignore"):
-        converted = tensor.astype(dtype)
+        converted = (dtypes.widen(tensor) if dtypes.is_low_bit(tensor.dtype) else tensor).astype(dtype)
     if (lost := converted != tensor).any():
         raise place.error(f"{dtype.name} cannot hold {tensor[lost][0]}. Save the tensor as {dtype.name}.")
     return converted

@@ -17,6 +17,12 @@ INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 UINT8: DType = np.dtype(np.uint8)
 BOOL: DType = np.dtype(np.bool_)
+INT4: DType = np.dtype(ml_dtypes.int4)
+UINT4: DType = np.dtype(ml_dtypes.uint4)
+E4M3FN: DType = np.dtype(ml_dtypes.float8_e4m3fn)
+E4M3FNUZ: DType = np.dtype(ml_dtypes.float8_e4m3fnuz)
+E5M2: DType = np.dtype(ml_dtypes.float8_e5m2)
+E5M2FNUZ: DType = np.dtype(ml_dtypes.float8_e5m2fnuz)
 
 
 # Not so on Windows and Arm Macs.
@@ -28,6 +34,7 @@ class Bits(NamedTuple):
 
     onnx_type: int
     decoder: str  # an expression that turns `bits` into float32 with numpy alone
+    packed: bool = False  # a runtime holds two values in a byte, where ovcheck holds one
 
 
 class ElementType(NamedTuple):
@@ -35,6 +42,22 @@ class ElementType(NamedTuple):
     aliases: tuple[str, ...] = ()
     computed_in: DType | None = None  # a narrow float is computed in this, and rounded once more
     bits: Bits | None = None
+    low_bit: bool = False  # values are only stored in it, and rounding to it is meant to be coarse
+
+
+def _four_bits(dtype: DType, onnx_type: int, decoder: str) -> ElementType:
+    bits = Bits(onnx_type, f"np.asarray({decoder}, np.float32)", packed=True)
+    return ElementType(dtype, (f"{dtype.name[0]}4",), bits=bits, low_bit=True)
+
+
+def _float8(dtype: DType, onnx_type: int, special: str) -> ElementType:
+    """`special` is an expression that puts NaN and infinity into the magnitudes, which stand for {}."""
+    info, name = cast(Any, ml_dtypes).finfo(dtype), dtype.name.removeprefix("float8_")
+    exponent = f"np.maximum((bits & 127).astype(int) >> {info.nmant}, 1) - 1"
+    significand = f"(bits & 127) - ({exponent}) * {2.0**info.nmant}"
+    magnitude = special.format(f"np.ldexp({significand}, {exponent} + {info.minexp - info.nmant})")
+    bits = Bits(onnx_type, f"np.asarray(np.where(bits > 127, -1, 1) * {magnitude}, np.float32)")
+    return ElementType(dtype, (name, f"float8{name}", f"f8{name}"), bits=bits, low_bit=True)
 
 
 _BFLOAT16_BITS = Bits(16, "np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)")
@@ -51,8 +74,18 @@ TYPES = {
         *(ElementType(np.dtype(f"int{bits}"), (f"i{bits}",)) for bits in (16, 8)),
         *(ElementType(np.dtype(f"uint{bits}"), (f"u{bits}",)) for bits in (64, 32, 16, 8)),
         ElementType(BOOL, ("boolean",)),
+        _four_bits(INT4, 22, "(bits & 7) - 1.0 * (bits & 8)"),
+        _four_bits(UINT4, 21, "bits & 15"),
+        _float8(E4M3FN, 17, "np.where(bits & 127 == 127, np.nan, {})"),
+        _float8(E4M3FNUZ, 18, "np.where(bits == 128, np.nan, {})"),
+        _float8(E5M2, 19, "np.select([bits & 127 > 124, bits & 127 == 124], [np.nan, np.inf], {})"),
+        _float8(E5M2FNUZ, 20, "np.where(bits == 128, np.nan, {})"),
     )
 }
+LOW_BIT_TYPES = tuple(dtype for dtype, record in TYPES.items() if record.low_bit)
+COMMON_TYPES = tuple(dtype for dtype in TYPES if dtype not in LOW_BIT_TYPES)
+_FOUR_BITS = frozenset((INT4, UINT4))
+_FLOAT8 = frozenset(LOW_BIT_TYPES) - _FOUR_BITS
 
 
 def parse_dtype(text: str, place: SourceLocation) -> DType:
@@ -71,12 +104,21 @@ def bits_of(dtype: DType) -> Bits | None:
     return TYPES[dtype].bits if dtype in TYPES else None
 
 
+def is_low_bit(dtype: DType) -> bool:
+    return dtype in TYPES and TYPES[dtype].low_bit
+
+
+def is_float8(dtype: DType) -> bool:
+    """These are not narrow: no runtime may keep one wide, and no operator computes in one."""
+    return dtype in _FLOAT8
+
+
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or is_narrow(dtype)
+    return dtype.kind == "f" or is_narrow(dtype) or dtype in _FLOAT8
 
 
 def is_integer(dtype: DType) -> bool:
-    return dtype.kind in "iu"
+    return dtype.kind in "iu" or dtype in _FOUR_BITS
 
 
 class FloatInfo(NamedTuple):
@@ -85,32 +127,40 @@ class FloatInfo(NamedTuple):
     subnormal: float
     eps: float
     mantissa_bits: int
+    has_infinity: bool  # without one, what overflows becomes NaN
+    has_negative_zero: bool  # without one, its bits are the only NaN
+    flushed_below: float  # a processor may read and write smaller magnitudes as zero
 
 
 @cache
 def float_info(dtype: DType) -> FloatInfo:
     info = cast(Any, ml_dtypes).finfo(dtype)
     sizes = float(info.max), float(info.tiny), float(info.smallest_subnormal), float(info.eps)
-    return FloatInfo(*sizes, int(info.nmant))
+    infinity, zero = np.array([np.inf, -0.0], np.float32).astype(dtype).astype(np.float32)
+    flushed_below = 0.0 if is_float8(dtype) else float(info.tiny)
+    return FloatInfo(*sizes, int(info.nmant), bool(np.isinf(infinity)), bool(np.signbit(zero)), flushed_below)
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:
     if dtype == BOOL:
         return 0, 1
-    info = np.iinfo(dtype)
+    info = cast(Any, ml_dtypes).iinfo(dtype) if dtype in _FOUR_BITS else np.iinfo(dtype)
     return int(info.min), int(info.max)
 
 
 def widen(values: Array) -> Array:
-    """Floats in a type with bits to spare: float64, or the platform's long double for float64."""
+    """Floats in a type with bits to spare: float64, or the platform's long double for float64.
+
+    4-bit integers become int8, as numpy can neither index with them nor cast one kind to the other.
+    """
     if not is_float(values.dtype):
-        return values
+        return values.astype(np.int8) if values.dtype in _FOUR_BITS else values
     return values.astype(np.longdouble if values.dtype.itemsize >= 8 else np.float64)
 
 
 def comparable(values: Array) -> Array:
-    """Narrow floats as float32, which numpy sorts and reduces quickly and with NaN last."""
-    return values.astype(np.float32) if is_narrow(values.dtype) else values
+    """Narrow floats and float8 as float32, which numpy sorts and reduces quickly and with NaN last."""
+    return values.astype(np.float32) if is_narrow(values.dtype) or is_float8(values.dtype) else values
 
 
 def same_values(first: Array, second: Array) -> Array:

@@ -16,6 +16,9 @@ def edges(dtype: DType) -> Array:
     """Special values and thresholds with their neighbours, in both signs, ascending."""
     if not dtypes.is_float(dtype):
         return _integer_edges(dtype)
+    if dtypes.is_float8(dtype):  # nearly all of its values are
+        values = from_ordinals(np.arange(-128, 128), dtype)
+        return np.append(values[~np.isnan(values)], np.array(np.nan, dtype))
     with np.errstate(all="ignore"):
         centres = round_to(np.array(_float_thresholds(dtype)), dtype)
     infinity = ordinal(np.inf, dtype)

@@ -128,6 +128,8 @@ class Seeded:
             raw, span = np.asarray(stream.random_raw(size)), int(b) - int(a) + 1
             offsets = raw if span == 2**64 else raw % np.uint64(span)
             return (offsets + np.uint64(int(a) % 2**64)).astype(self.dtype)
+        if dtypes.is_float8(self.dtype):  # the tail of a normal distribution must not become NaN
+            values = np.clip(values, -dtypes.float_info(self.dtype).max, dtypes.float_info(self.dtype).max)
         if dtypes.is_float(self.dtype):
             return round_to(values, self.dtype)
         low, high = dtypes.integer_range(self.dtype)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Protocol
@@ -122,8 +122,21 @@ def _rising_ranks(segment: Segment) -> tuple[Callable[[int], int], int]:
     return (lambda index: sign * rank(index)), sign
 
 
+def _without_nan(segment: Spaced) -> Window:
+    """NaN does not tell at which end a value overflowed, so the unrounded value is asked."""
+    unrounded, sign = replace(segment, dtype=dtypes.FLOAT64), 1 if segment.first <= segment.last else -1
+
+    def side(index: int) -> int:
+        return int(sign * np.sign(_value_at(unrounded, index)) * np.isnan(_value_at(segment, index)))
+
+    start = bisect_left(range(segment.count), 0, key=side)
+    return Window(segment, start, bisect_right(range(segment.count), 0, key=side) - start)
+
+
 def finite_part(segment: Segment, dtype: DType) -> Window:
     """The segment without the ends that overflow a float dtype."""
+    if isinstance(segment, Spaced) and not dtypes.float_info(dtype).has_infinity:
+        return _without_nan(segment)
     rank, sign = _rising_ranks(segment)
     top = dtypes.float_info(dtype).max
     low, high = sorted(sign * ulp.ordinal(end, dtype) for end in (-top, top))

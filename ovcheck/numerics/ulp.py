@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from ovcheck.numerics import Array, DType
-from ovcheck.numerics.dtypes import FLOAT32, FLOAT64, INT64, float_info, integer_range, is_float, is_narrow
+from ovcheck.numerics.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    float_info,
+    integer_range,
+    is_float,
+    is_float8,
+    is_narrow,
+    widen,
+)
 from ovcheck.numerics.slices import each_element, is_large
 
 _FLOAT64_EXPONENT = np.uint64(0x7FF << 52)
@@ -24,15 +34,17 @@ def ulp(values: Array | float, dtype: DType) -> Array:
 
 
 def round_to(values: Array, dtype: DType) -> Array:
-    """Round to nearest, once. Values beyond a float type's range become infinite."""
+    """Round to nearest, once. Values beyond a float type's range become infinite, or else NaN."""
     if values.dtype == dtype:
         return values
     if is_large(values.size):
         return each_element(lambda own: round_to(own, dtype), values)
     with np.errstate(all="ignore"):
-        if is_narrow(dtype) and not (values.dtype == FLOAT32 or is_narrow(values.dtype)):
+        if (is_narrow(dtype) or is_float8(dtype)) and not (
+            values.dtype == FLOAT32 or is_narrow(values.dtype)
+        ):
             # A direct cast may pass through float32, and so round twice.
-            wide = values if values.dtype.kind == "f" else values.astype(np.longdouble)
+            wide = values if values.dtype == FLOAT64 else values.astype(np.longdouble)
             step = ulp(wide, dtype)
             values = np.asarray(np.rint(wide / step) * step).astype(np.float32)
         return values.astype(dtype)
@@ -43,13 +55,18 @@ def is_subnormal(values: Array, dtype: DType) -> Array:
 
 
 def flush_subnormals(values: Array, dtype: DType) -> Array:
+    """As a processor may. None does so to float8."""
+    if not float_info(dtype).flushed_below:
+        return values
     return np.where(is_subnormal(values, dtype), values * values.dtype.type(0), values)
 
 
 def ordinal(value: Any, dtype: DType) -> int:
-    """A value's rank among all values of its dtype: neighbours differ by one, and -0 is -1."""
+    """A value's rank among all values of its dtype: neighbours differ by one, and any -0 is -1."""
     if not is_float(dtype):
         return int(value)
+    if not float_info(dtype).has_negative_zero:
+        return int(sort_key(np.asarray(value, dtype)))
     bits = int(np.asarray(value, dtype).view(f"i{dtype.itemsize}"))
     return bits if bits >= 0 else bits ^ (2 ** (8 * dtype.itemsize - 1) - 1)
 
@@ -63,6 +80,8 @@ def from_ordinals(ordinals: Array | list[int], dtype: DType) -> Array:
     if not is_float(dtype):
         return np.asarray(ordinals, dtype)
     ranks = np.asarray(ordinals, f"i{dtype.itemsize}")
+    if not float_info(dtype).has_negative_zero:  # its NaN comes first
+        return np.where(ranks < 0, -ranks.astype(np.int16) | -128, ranks).astype(np.int8).view(dtype)
     magnitude_bits = ranks.dtype.type(ordinal_range(dtype)[1])
     bits = ranks ^ ((ranks >> (8 * dtype.itemsize - 1)) & magnitude_bits)
     return np.asarray(bits).view(dtype)
@@ -70,7 +89,8 @@ def from_ordinals(ordinals: Array | list[int], dtype: DType) -> Array:
 
 def ordinal_run(first: int, count: int, dtype: DType) -> Array:
     """The `count` values from the rank `first` upwards."""
-    if not is_float(dtype) or first < 0 < first + count or count >= 2 ** (8 * dtype.itemsize - 1):
+    by_steps = is_float(dtype) and float_info(dtype).has_negative_zero and not first < 0 < first + count
+    if not by_steps or count >= 2 ** (8 * dtype.itemsize - 1):
         return from_ordinals(first + np.arange(count, dtype=np.uint64 if first >= 0 else np.int64), dtype)
     steps = counting(count, np.dtype(f"i{dtype.itemsize}"))
     return (first + steps if first >= 0 else (first ^ ordinal_range(dtype)[1]) - steps).view(dtype)
@@ -87,6 +107,6 @@ def counting(count: int, dtype: DType = INT64) -> Array:
 def sort_key(values: Array) -> Array:
     """Integers that order the values as `ordinal` does."""
     if not is_float(values.dtype):
-        return values
+        return widen(values)
     integer = np.dtype(f"i{values.dtype.itemsize}")
     return from_ordinals(values.view(integer), values.dtype).view(integer)

@@ -147,7 +147,7 @@ def _named_types(check: Check) -> None:
             allowed = schemas.allowed_dtypes(output)
             known = code in TensorProto.DataType.values() and _type_text(code) in output.types
         else:
-            allowed = [dtype for dtype in dtypes.TYPES if dtypes.is_float(dtype)]
+            allowed = [dtype for dtype in dtypes.COMMON_TYPES if dtypes.is_float(dtype)]
             known = code in map(schemas.onnx_type, allowed)
         if allowed:
             choices = ", ".join(f"{dtype.name} ({schemas.onnx_type(dtype)})" for dtype in allowed)

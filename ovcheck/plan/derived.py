@@ -17,6 +17,7 @@ from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import Call
 from ovcheck.operators.probe import ProbeContext
+from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 from ovcheck.operators.validity import Invalid, validate
 from ovcheck.plan.points import Points
@@ -26,6 +27,13 @@ from ovcheck.reference.node import point_call
 DYNAMIC = "dynamic-dimensions"
 _PLAIN = ("ordinary", "defaults")  # the hazards that set a probe apart from no other
 _UNSWEPT_SHAPE = (3, 17)
+_QUANTIZING = ("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized")
+
+
+def probed_dtypes(op: str, allowed: Sequence[DType]) -> list[DType]:
+    """Those that a scan tries unasked. Dozens of operators admit the low-bit types only to move them."""
+    converts = operator(op).casts or operator(op).name in _QUANTIZING
+    return [dtype for dtype in allowed if converts or not dtypes.is_low_bit(dtype)]
 
 
 def check_points(points: Points) -> None:
@@ -89,7 +97,9 @@ def with_optional_inputs(
 @cache
 def _choices(signature: Signature) -> list[tuple[defs.OpSchema.FormalParameter, list[DType]]]:
     """The inputs that admit several types, with those types."""
-    typed = ((formal, schemas.allowed_dtypes(formal)) for formal in signature.formals)
+    typed = (
+        (formal, probed_dtypes(signature.op, schemas.allowed_dtypes(formal))) for formal in signature.formals
+    )
     return [(formal, allowed) for formal, allowed in typed if len(allowed) > 1]
 
 

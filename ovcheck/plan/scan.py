@@ -11,6 +11,7 @@ from ovcheck.ir.schemas import schema_at
 from ovcheck.numerics import DType, dtypes, sweeps
 from ovcheck.operators import registry
 from ovcheck.operators.signature import Signature
+from ovcheck.plan.derived import probed_dtypes
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.text import listed
@@ -53,7 +54,7 @@ def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequen
         signature = Signature(op, opset)
         allowed = schemas.variant_dtypes(schema)
         every = wanted_opsets or opset == schemas.default_opset(op)
-        chosen = wanted_dtypes or (allowed if every else [allowed[0], dtypes.FLOAT16])
+        chosen = wanted_dtypes or (probed_dtypes(op, allowed) if every else [allowed[0], dtypes.FLOAT16])
         for dtype in allowed:
             if dtype in chosen:
                 probes = partial(probe_experiments, signature, probe_context(signature, dtype), Overrides())

@@ -4,7 +4,7 @@ import io
 import re
 import textwrap
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import onnx
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, DType
 from ovcheck.numerics.dtypes import bits_of
 from ovcheck.repro.accepted_ranges import checks
 from ovcheck.results.counterexample import Counterexample
@@ -96,6 +96,12 @@ def session_values(finding: Finding, call: Counterexample) -> dict[str, Any]:
     }
 
 
+def packing_values(inputs: Iterable[DType], output: DType) -> dict[str, bool]:
+    """Whether a snippet must pack 4-bit values for the runtime, and unpack them."""
+    *fed, result = (bool((bits := bits_of(dtype)) and bits.packed) for dtype in (*inputs, output))
+    return {"packed_inputs": any(fed), "packed_output": result}
+
+
 def repro_script(
     report: Report,
     run: Run,
@@ -125,6 +131,7 @@ def repro_script(
         "error": call.error,
         "bit_inputs": {name: bits for name, dtype in dtypes.items() if (bits := bits_of(dtype))},
         "bit_output": bits_of(output_dtype),
+        **packing_values(dtypes.values(), output_dtype),
         "output_size": output_dtype.itemsize,
     }
     assert record.repro is not None

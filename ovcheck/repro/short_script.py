@@ -10,7 +10,7 @@ from ovcheck.ir.schemas import numpy_type, onnx_type
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import bits_of
 from ovcheck.repro import python_source as source
-from ovcheck.repro.script import fed_inputs, session_values
+from ovcheck.repro.script import fed_inputs, packing_values, session_values
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, THREADS
 from ovcheck.results.report import Finding, Run
@@ -40,11 +40,13 @@ def short_script(
     ports = list(call.model.graph.output)
     position = next((i for i, port in enumerate(ports) if port.name == finding.output), 0)
     dtype = numpy_type(ports[position].type.tensor_type.elem_type or onnx_type(np.dtype("float32")))
+    fed = [call.inputs[name].dtype for name, _, _ in fed_inputs(call, call.inputs)]
     values = session_values(finding, call) | {
         "runtime": record,
         "position": position,
         "repeats": _RACE_CALLS if finding.cause == THREADS else call.repeats,
-        "bit_inputs": any(bits_of(call.inputs[name].dtype) for name, _, _ in fed_inputs(call, call.inputs)),
+        "bit_inputs": any(map(bits_of, fed)),
+        **packing_values(fed, dtype),
         "bit_output": bits_of(dtype) and dtype.name,
         "output_size": dtype.itemsize,
     }

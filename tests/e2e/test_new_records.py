@@ -88,13 +88,12 @@ def test_a_new_operator_is_fuzzed(toy_operator, ovcheck, plant_in):
 
 def test_a_dtype(monkeypatch, run_case):
     cast = "op: Cast\nopset: 21\ndtype: e5m2\nattributes: {to: float32}\n"
+    dtype = np.dtype(ml_dtypes.float8_e5m2)
+    monkeypatch.delitem(dtypes.TYPES, dtype)
     assert run_case(cast + "sweep: all").code == 2
 
-    dtype = np.dtype(ml_dtypes.float8_e5m2)
     decoder = "np.asarray(bits.astype(np.uint16) << np.uint16(8)).view(np.float16).astype(np.float32)"
-    record = dtypes.ElementType(
-        dtype, ("e5m2",), dtypes.FLOAT32, dtypes.Bits(TensorProto.FLOAT8E5M2, decoder)
-    )
+    record = dtypes.ElementType(dtype, ("e5m2",), bits=dtypes.Bits(TensorProto.FLOAT8E5M2, decoder))
     monkeypatch.setitem(dtypes.TYPES, dtype, record)
 
     run = run_case(cast + "sweep: all", "--provider", "cpu").run()

@@ -94,8 +94,8 @@ def _floats(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
 def _integers(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
     """Near the values; then in turn just above a power of two, and anywhere up to the next one."""
     low, high = dtypes.integer_range(tensor.dtype)
-    yield from (np.asarray(tensor ^ low_bits) for low_bits in (2, 5))
-    widths = [bits for bits in _BITS if 2**bits < high]
+    yield from (np.asarray(tensor ^ low_bits, tensor.dtype) for low_bits in (2, 5))
+    widths = [bits for bits in _BITS if 2**bits < high] or [2]
     while True:
         for bits in widths:
             for spread in (min(bits, 6), bits):

@@ -20,6 +20,8 @@ def _range(dtype: DType) -> tuple[float, float]:
     if not dtypes.is_float(dtype):
         return 0, _LARGEST_INTEGER
     info = dtypes.float_info(dtype)
+    if dtypes.is_float8(dtype):  # scales are chosen to use all of it
+        return 0, info.max
     return max(1 / _LARGEST_FLOAT, info.tiny), min(_LARGEST_FLOAT, info.max / _HEADROOM)
 
 

@@ -7,13 +7,25 @@ import numpy as np
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import DType
 from ovcheck.numerics.sources import Swept
+from ovcheck.numerics.sweeps import Sweep, Values
 from ovcheck.operators import EXACT, Call, Truth, batching, dtypes
 from ovcheck.operators.constraints import elementwise as constraints
+from ovcheck.operators.math import float8
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes import low_bit
 from ovcheck.operators.probes.elementwise import unary, value_sweep
-from ovcheck.operators.probes.layouts import thorough
+from ovcheck.operators.probes.layouts import Attributes, thorough
+
+_LOW_BIT_CHANGES = (19, 21, 24)  # the opsets that brought float8, 4-bit integers, and a new rule for infinity
+# By source. Runtimes cast between two low-bit types with code of its own.
+_LOW_BIT_TARGETS = {
+    **dict.fromkeys((dtypes.FLOAT32, dtypes.FLOAT16), dtypes.LOW_BIT_TYPES),
+    dtypes.INT32: (dtypes.INT4, dtypes.UINT4, dtypes.E4M3FN),
+    dtypes.INT4: (dtypes.UINT4,),
+    dtypes.E5M2: (dtypes.E4M3FN,),
+}
 
 
 def _cast(call: Call) -> Truth:
@@ -21,12 +33,15 @@ def _cast(call: Call) -> Truth:
     for dtype in (call.raw(0).dtype, target):
         if dtype not in dtypes.TYPES:
             raise NoReference(f"there is no reference for casts of {dtype.name}")
+    if dtypes.is_float8(target):
+        return float8.converted(x.astype(np.float64), target, float8.rules_of(call))
     if dtypes.is_float(target):
         return Truth(x.astype(np.longdouble if call.raw(0).itemsize == 8 else np.float64), target)
     if target == dtypes.BOOL or not dtypes.is_float(x.dtype):
         return Truth(x.astype(target), target)
     low, high = dtypes.integer_range(target)
-    whole = np.trunc(x)
+    # Cast's own text names no rounding. ONNX's page on the 4-bit types does: to nearest, with ties to even.
+    whole = np.rint(x) if dtypes.is_low_bit(target) else np.trunc(x)
     undefined = ~((whole >= low) & (whole < float(high + 1)))
     return Truth(np.where(undefined, 0, whole).astype(target), target).undefined_where(
         undefined, "the spec gives no result for NaN, or for a value outside the integer type's range"
@@ -36,14 +51,28 @@ def _cast(call: Call) -> Truth:
 def _targets(context: ProbeContext, *, every: bool) -> list[DType]:
     common = [dtypes.FLOAT32, dtypes.FLOAT16, dtypes.INT64, dtypes.BOOL]
     wide_source = context.dtype in (dtypes.FLOAT32, dtypes.INT64)
-    choices = dtypes.TYPES if every and wide_source else common
+    choices = dtypes.COMMON_TYPES if every and wide_source else common
     return [dtype for dtype in choices if dtype != context.dtype]
+
+
+def _to_low_bits(context: ProbeContext) -> Iterator[tuple[DType, str, Swept, Attributes]]:
+    """Each target, with a hazard, its values and further attributes."""
+    for target in _LOW_BIT_TARGETS.get(context.dtype, ()):
+        for hazard, values in low_bit.cast_values(context.dtype, target).items():
+            source = Swept.of(Sweep.of([Values(values)], context.dtype))
+            name = f"to={target.name}" + f",{hazard}" * (hazard != "ordinary")
+            yield target, name, source, {}
+            if dtypes.is_float8(target) and hazard in ("saturation", "infinity"):
+                yield target, f"{name},saturate=0", source, {"saturate": 0}
 
 
 def _cast_probes(context: ProbeContext) -> Iterator[Probe]:
     values = Swept.of(value_sweep(context))
     for target in _targets(context, every=context.main_opset):
         yield Probe(f"to={target.name}", [values], {"to": onnx_type(target)}, batched=True)
+    if context.main_opset or (context.main_dtype and context.opset in _LOW_BIT_CHANGES):
+        for target, hazard, source, attributes in _to_low_bits(context):
+            yield Probe(hazard, [source], {"to": onnx_type(target), **attributes}, batched=True)
 
 
 def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -51,8 +80,10 @@ def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
     for target in _targets(context, every=False)[: None if context.main_opset else 1]:
         yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
     swept = _targets(context, every=False)
-    for target in (item for item in dtypes.TYPES if thorough(context) and item not in swept):
+    for target in (item for item in dtypes.COMMON_TYPES if thorough(context) and item not in swept):
         yield Probe(f"to={target.name}", [context.cast(context.uniform(0, 100, 67)), np.zeros(1, target)])
+    for target, hazard, source, attributes in _to_low_bits(context) if thorough(context) else ():
+        yield Probe(hazard, [source, np.zeros(1, target)], attributes, batched=True)
 
 
 OPERATORS = (

@@ -1,7 +1,8 @@
 """Probes for quantization, and for products of quantized tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes import low_bit
 from ovcheck.operators.probes.elementwise import in_rows
 from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, new_version, thorough
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
@@ -27,6 +29,13 @@ _GRANULARITIES: list[tuple[Shape, Attributes]] = [
     ((4, 2, 4), {"axis": 1, "block_size": 2}),
     ((4, 4, 2), {"axis": -1, "block_size": 3}),
     ((2, 4, 4), {"axis": 0, "block_size": 2}),
+]
+# The shapes of the data and of the scales, and the attributes.
+_PACKED_LAYOUTS: list[tuple[Shape, Shape, Attributes]] = [
+    ((3, 5, 7), (5,), {"axis": 1}),
+    ((3, 5, 7), (7,), {"axis": -1}),
+    ((32, 5), (2, 5), {"axis": 0, "block_size": 16}),
+    ((3, 15), (3, 3), {"axis": -1, "block_size": 5}),
 ]
 
 
@@ -70,9 +79,58 @@ def quantize(context: ProbeContext) -> Iterator[Probe]:
         for dtype in (_UINT16, _INT16):
             yield from probes(0.5, np.array(1001, dtype))
     yield from _granular(context, context.cast(5 * context.gaussian(4, 4, 4)), _UINT8)
+    if context.main_opset and context.floating:
+        for dtype in dtypes.LOW_BIT_TYPES if context.main_dtype else (dtypes.INT4, dtypes.E4M3FN):
+            yield from _to_low_bits(context, dtype)
+    if thorough(context):
+        yield from _packed_layouts(
+            context, dtypes.INT4, lambda *shape: context.cast(context.gaussian(*shape))
+        )
+
+
+def _to_low_bits(context: ProbeContext, dtype: DType) -> Iterator[Probe]:
+    """The scale is a power of two, so the quotient is exact."""
+    floating, scale = dtypes.is_float8(dtype), context.cast(0.25)
+    zero = context.cast(0 if floating else 3, dtype)
+    for hazard, steps in low_bit.cast_values(context.dtype, dtype).items():
+        inputs = in_rows(context.cast(dtypes.widen(steps) / 4), 67), scale, zero
+        name = f"to={dtype.name}" + f",{hazard}" * (hazard != "ordinary")
+        if floating or hazard != "nan":
+            yield Probe(name, inputs, constant=_stored(1, 2))
+        if floating and hazard in ("saturation", "infinity"):
+            yield Probe(f"{name},saturate=0", inputs, {"saturate": 0}, constant=_stored(1, 2))
+
+
+def _packed_layouts(context: ProbeContext, dtype: DType, data: Callable[..., Array]) -> Iterator[Probe]:
+    """With odd lengths, a row or a block of 4-bit values begins in the middle of a byte."""
+    for shape, scales_shape, attributes in _PACKED_LAYOUTS:
+        scales = context.cast(context.uniform(0.1, 0.4, *scales_shape), dtypes.FLOAT32)
+        inputs = [data(*shape), scales, context.cast(context.uniform(0, 7, *scales_shape), dtype)]
+        hazard = f"4-bit,{hazard_of(attributes)}"
+        yield Probe(hazard, inputs, attributes, constant=_stored(1, 2))
+
+
+def _from_low_bits(context: ProbeContext) -> Iterator[Probe]:
+    """Every value, fed as activations are and stored as weights are."""
+    values, scale = edges(context.dtype), np.array(0.1, np.float32)
+    rows, zero = in_rows(values, 67), context.cast(0 if context.floating else 3)
+    for own_zero in (zero, None):
+        yield Probe("ordinary", [rows, scale, own_zero], constant=_stored(1, 2))
+    yield Probe("fed,ordinary", [rows, scale, zero])
+    yield Probe("float16-scale", [rows, scale.astype(np.float16), zero], constant=_stored(1, 2))
+    yield Probe("weights", [np.resize(values, (5, 67)), scale], constant={0: True, 1: False})
+    if context.floating:
+        scales = context.cast(context.uniform(0.02, 0.2, 5), dtypes.FLOAT32)
+        weights = context.cast(10 * context.gaussian(5, 7))
+        yield Probe("axis=0", [weights, scales], {"axis": 0}, constant=_stored(1))
+    else:
+        yield from _packed_layouts(context, context.dtype, partial(_any_of, context, context.dtype))
 
 
 def dequantize(context: ProbeContext) -> Iterator[Probe]:
+    if dtypes.is_low_bit(context.dtype):
+        yield from _from_low_bits(context)
+        return
     values = in_rows(np.concatenate([edges(context.dtype), _any_of(context, context.dtype, 256)]), 67)
     scale, hazard = np.array(0.1, np.float32), "ordinary" if context.dtype.itemsize == 1 else LARGE_INTEGERS
     # int32 has no zero point.

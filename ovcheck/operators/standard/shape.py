@@ -132,7 +132,7 @@ def _split_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _created_types(context: ProbeContext) -> list[ProbeContext]:
     """For operators whose output type is set by an attribute."""
-    types = dtypes.TYPES if thorough(context) else [dtypes.FLOAT32]
+    types = dtypes.COMMON_TYPES if thorough(context) else [dtypes.FLOAT32]
     return [replace(context, dtype=dtype) for dtype in types]
 
 

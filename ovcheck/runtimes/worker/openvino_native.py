@@ -11,9 +11,9 @@ from .adapter import Absent, Broken, Declined, Refusal, Session
 from .openvino_config import native_settings
 from .packages import installed
 from .session_settings import SessionSettings
-from .wire import Array, bits_type
+from .wire import PACKED_TYPES, Array, bits_type, onnx_type_of, packed, unpacked
 
-_ONNX_TYPES = {"bf16": 16, "f8e4m3": 17, "f8e5m2": 19}  # those that numpy lacks
+_ONNX_TYPES = {"bf16": 16, "f8e4m3": 17, "f8e5m2": 19, "u4": 21, "i4": 22}  # those that numpy lacks
 # It lacks the operator altogether, which is when ONNX Runtime's provider would not take the node.
 NO_RULE = "No conversion rule found"
 
@@ -62,11 +62,14 @@ class NativeSession(Session):
             tensor = list(feeds.values())[position] if name is None else feeds[name]
             port = self._openvino.Tensor(kind, list(tensor.shape))
             if tensor.size:
-                port.data.reshape(-1).view(np.uint8)[:] = np.ravel(tensor).view(np.uint8)
+                held = packed(tensor) if onnx_type_of(tensor) in PACKED_TYPES else np.ravel(tensor)
+                port.data.reshape(-1).view(np.uint8)[:] = held.view(np.uint8)
             self._request.set_input_tensor(position, port)
         self._request.infer(share_outputs=True)
         return [self._to_array(tensor) for tensor in self._request.output_tensors]
 
     def _to_array(self, tensor: Any) -> Array:
         array, code = np.array(tensor.data), _ONNX_TYPES.get(tensor.element_type.get_type_name())
+        if code in PACKED_TYPES:
+            return unpacked(array.reshape(-1).view(np.uint8), code, list(tensor.shape))
         return array.view(bits_type(code, array.itemsize)) if code else array

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .adapter import Declined, Refusal
-from .wire import Array, bits_type, onnx_type_of
+from .wire import PACKED_TYPES, Array, bits_type, onnx_type_of, packed, unpacked
 
 _BITS = re.compile(r"tensor\((?:bfloat(16)|float(8)\w+)\)")  # the types that numpy lacks, and their widths
 _PACKED = re.compile(r"tensor\((?:u?int[24]\)|float4)")  # several values share a byte
@@ -38,6 +39,11 @@ class OrtSession:
     def _to_value(self, tensor: Array) -> Any:
         if not (code := onnx_type_of(tensor)):
             return self._ort.OrtValue.ortvalue_from_numpy(tensor)
+        if code in PACKED_TYPES:
+            value, pairs = self._ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape, code), packed(tensor)
+            if pairs.size:
+                ctypes.memmove(value.data_ptr(), pairs.ctypes.data, pairs.size)
+            return value
         return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(tensor[str(code)], code)
 
     def placement(self) -> list[tuple[str, str, bool]] | None:
@@ -59,11 +65,16 @@ class OrtSession:
 
 
 def _from_value(value: Any) -> Array:
+    if value.is_tensor() and value.element_type() in PACKED_TYPES:
+        pairs = _raw(value, (math.prod(value.shape()) + 1) // 2)
+        return unpacked(np.frombuffer(pairs, np.uint8), value.element_type(), value.shape())
     if not value.is_tensor() or _PACKED.match(value.data_type()):
         return np.empty(0, object)
     if not (match := _BITS.fullmatch(value.data_type())):
         return np.array(value.numpy())
     dtype = bits_type(value.element_type(), int(match[1] or match[2]) // 8)
-    size = dtype.itemsize * int(np.prod(value.shape()))
-    raw = ctypes.string_at(value.data_ptr(), size) if size else b""
-    return np.frombuffer(raw, dtype).reshape(value.shape())
+    return np.frombuffer(_raw(value, dtype.itemsize * math.prod(value.shape())), dtype).reshape(value.shape())
+
+
+def _raw(value: Any, size: int) -> bytes:
+    return ctypes.string_at(value.data_ptr(), size) if size else b""

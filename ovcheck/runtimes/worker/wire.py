@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import struct
 from collections.abc import Sequence
 from typing import IO, Any
@@ -15,6 +16,7 @@ Array = NDArray[Any]
 Header = dict[str, Any]
 _LENGTH = struct.Struct("<I")
 _COMPARED_BYTES = 2**20
+PACKED_TYPES = (21, 22)  # uint4 and int4, whose values travel one to a byte
 
 
 def send(stream: IO[bytes], header: Header, tensors: Sequence[Array] = ()) -> None:
@@ -50,6 +52,19 @@ def bits_type(onnx_type: int, size: int) -> np.dtype[Any]:
 def onnx_type_of(tensor: Array) -> int:
     """0 unless it has a `bits_type`."""
     return int(tensor.dtype.names[0]) if tensor.dtype.names else 0
+
+
+def packed(tensor: Array) -> Array:
+    """The bytes of 4-bit values as runtimes hold them: two to a byte, the first in its low half."""
+    halves = np.ravel(tensor).view(np.uint8) & np.uint8(15)
+    pairs: Array = halves[::2].copy()
+    pairs[: halves.size // 2] |= halves[1::2] << np.uint8(4)
+    return pairs
+
+
+def unpacked(pairs: Array, onnx_type: int, shape: Sequence[int]) -> Array:
+    halves = np.stack([pairs & np.uint8(15), pairs >> np.uint8(4)], axis=-1).reshape(-1)
+    return halves[: math.prod(shape)].view(bits_type(onnx_type, 1)).reshape(shape)
 
 
 def same_bits(one: Array, other: Array) -> bool:

@@ -14,7 +14,8 @@ SWEEPABLE = [dtype for dtype in dtypes.TYPES if dtype != dtypes.BOOL]
 @given(st.sampled_from(SWEEPABLE), st.data())
 def test_a_chunk_holds_the_same_bits_as_its_indices(dtype, data):
     low, high = ordinal_range(dtype)
-    first = data.draw(st.sampled_from([low, max(low, -100), 0, high - 100]) | st.integers(low, high - 100))
+    last = max(high - 100, low)
+    first = data.draw(st.sampled_from([low, max(low, -100), 0, last]) | st.integers(low, last))
     count = data.draw(st.integers(1, min(high - first + 1, 70_000)))
     start = data.draw(st.integers(0, count - 1))
     segment = sweeps.Window(sweeps.Ordinals(first, first + count - 1, count, dtype), start, count - start)

@@ -10,7 +10,7 @@ from ovcheck.ir.graph import declared_shape
 from ovcheck.operators import registry
 from ovcheck.operators.probes.equations import generated_equations
 from ovcheck.operators.signature import Mismatch, Signature
-from ovcheck.plan.derived import DYNAMIC
+from ovcheck.plan.derived import DYNAMIC, probed_dtypes
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
 from ovcheck.plan.scan import scan_opsets, scan_variants
 
@@ -64,7 +64,9 @@ def has_other_types(op):
 def test_every_input_is_probed_in_every_type_that_it_admits(op):
     signature = Signature(op, schemas.default_opset(op))
     wanted = {
-        (formal.name, dtype.name) for formal in signature.formals for dtype in schemas.allowed_dtypes(formal)
+        (formal.name, dtype.name)
+        for formal in signature.formals
+        for dtype in probed_dtypes(op, schemas.allowed_dtypes(formal))
     }
     for experiment in experiments(op):
         tensors, names = experiment.points.first_block().tensors, experiment.points.subject.inputs
