@@ -10,6 +10,8 @@ _CAUSES = {
     "dropped-nan": "a NaN input is treated as a number",
     "early-exp-overflow": "its exp overflows half a binade early, where x / ln 2 rounds up to 128",
     "clamped-infinity": "infinity is clamped to the largest finite value",
+    "truncation": "it drops the fraction where it should round to the nearest integer",
+    "ties-away-from-zero": "it rounds a tie away from zero, and not to even",
     "saturation": "it saturates where it should wrap",
     "int32-narrowing": "wider integers are narrowed to int32",
     "signed-low-half": "it compares the low 32 bits of an int64 as a signed number",

@@ -119,12 +119,29 @@ def _clamp(values: Array, dtype: DType) -> Array:
     return each_element(clamped, values)
 
 
+def _casts_to_four_bits(seen: CauseInput) -> bool:
+    """Only there does the spec round a float to the nearest integer."""
+    four_bits = dtypes.is_integer(seen.truth.dtype) and dtypes.is_low_bit(seen.truth.dtype)
+    return four_bits and isinstance(seen.subject, Node) and operator(seen.subject.op).casts
+
+
+def _rounded_by(rule: Change, seen: CauseInput) -> Iterator[Truth]:
+    if _casts_to_four_bits(seen) and dtypes.is_float(seen.data.dtype):
+        whole = np.nan_to_num(rule(seen.data.astype(np.float64)), posinf=0, neginf=0) % 16
+        yield seen.guess(whole.astype(np.uint8).astype(seen.truth.dtype), unknown=seen.truth.undefined)
+
+
+def _half_away(values: Array) -> Array:
+    return np.asarray(np.trunc(values + np.copysign(0.5, values)))
+
+
 def _saturated(seen: CauseInput) -> Iterator[Truth]:
     dtype = seen.truth.dtype
     if dtypes.is_integer(dtype) and dtype.itemsize < 8:
         yield seen.guess(seen.truth.value)  # vector code saturates, and its scalar tail may not
         if isinstance(seen.subject, Node) and operator(seen.subject.op).casts:
-            yield seen.guess(_clamp(seen.data, dtype))
+            data = np.rint(seen.data.astype(np.float64)) if _casts_to_four_bits(seen) else seen.data
+            yield seen.guess(_clamp(data, dtype))
         for truth in seen.with_data_as(lambda rows: rows.astype(FLOAT64)).results():
             yield seen.guess(_clamp(truth.value, dtype))
             if dtype.itemsize == 1:  # bytes are multiplied in 16-bit lanes
@@ -237,6 +254,8 @@ CAUSES = (
         for dtype in (FLOAT32, FLOAT64)
     ),
     Cause("clamped-infinity", _clamped_infinity, positional=True),
+    Cause("truncation", partial(_rounded_by, np.trunc)),
+    Cause("ties-away-from-zero", partial(_rounded_by, _half_away)),
     Cause("saturation", _saturated),
     Cause("int32-narrowing", _narrowed),
     Cause("integer-in-float64", partial(_in_float, FLOAT64)),

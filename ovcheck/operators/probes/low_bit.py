@@ -4,21 +4,29 @@ import numpy as np
 
 from ovcheck.numerics import DType
 from ovcheck.numerics.edges import edges
-from ovcheck.numerics.ulp import from_ordinals, round_to, sort_key, ulp
+from ovcheck.numerics.ulp import from_ordinals, ordinal_range, round_to, sort_key
 from ovcheck.operators import Array, dtypes
 
-_SHARES = (0, 0.25, 0.75)  # of the way from one of the target's values to the next
+_SHARES = (0, 0.25, 0.5, 0.75)  # of the way from one of the target's values to the next
+
+
+def hazard_name(target: DType, hazard: str) -> str:
+    return f"to={target.name}" + f",{hazard}" * (hazard != "ordinary")
 
 
 def cast_values(source: DType, target: DType) -> dict[str, Array]:
     """By hazard: each value of the target, each tie between two, the neighbours of both, and all beyond."""
-    held = np.unique(edges(target).astype(np.float64) if dtypes.is_float(target) else _integers(target))
+    held = np.unique(
+        from_ordinals(np.arange(*np.add(ordinal_range(target), (0, 1))), target).astype(np.float64)
+    )
     held = held[np.isfinite(held)]
-    ties, top = (held[:-1] + held[1:]) / 2, held[-1]
+    bottom, top = held[0], held[-1]
+    # As if the target went on: for one more binade, or a few more integers.
+    beyond = np.arange(1, 9) * (top - held[-2])
+    steps = np.concatenate([bottom - beyond[::-1], held, top + beyond])
+    ties = (steps[:-1] + steps[1:]) / 2
     if dtypes.is_float(source):
-        between = [held[:-1] + share * np.diff(held) for share in _SHARES]
-        last_tie = top + (ulp(top, target) if dtypes.is_float(target) else 1) / 2
-        centres = round_to(np.concatenate([*between, ties, [top, last_tie, -last_tie]]), source)
+        centres = round_to(np.concatenate([steps[:-1] + share * np.diff(steps) for share in _SHARES]), source)
         ranks = sort_key(centres[np.isfinite(centres)])
         near = [from_ordinals(ranks + step, source) for step in (-1, 0, 1)]
     else:
@@ -27,17 +35,13 @@ def cast_values(source: DType, target: DType) -> dict[str, Array]:
     values = values[np.unique(sort_key(values), return_index=True)[1]]
     with np.errstate(invalid="ignore"):
         wide = values.astype(np.float64)
-    inside, is_tie = (wide >= held[0]) & (wide <= top), np.isin(wide, ties)
+    inside = (wide >= bottom) & (wide <= top)
+    is_tie = np.isin(wide, ties) & (inside | dtypes.is_integer(target))
     masks = {
         "ordinary": inside & ~is_tie,
         "ties": is_tie,
-        "saturation": np.isfinite(wide) & ~inside,
+        "saturation": np.isfinite(wide) & ~inside & ~is_tie,
         "infinity": np.isinf(wide),
         "nan": np.isnan(wide),
     }
     return {hazard: values[mask] for hazard, mask in masks.items() if mask.any()}
-
-
-def _integers(dtype: DType) -> Array:
-    low, high = dtypes.integer_range(dtype)
-    return np.arange(low, high + 1.0)

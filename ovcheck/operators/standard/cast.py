@@ -60,7 +60,7 @@ def _to_low_bits(context: ProbeContext) -> Iterator[tuple[DType, str, Swept, Att
     for target in _LOW_BIT_TARGETS.get(context.dtype, ()):
         for hazard, values in low_bit.cast_values(context.dtype, target).items():
             source = Swept.of(Sweep.of([Values(values)], context.dtype))
-            name = f"to={target.name}" + f",{hazard}" * (hazard != "ordinary")
+            name = low_bit.hazard_name(target, hazard)
             yield target, name, source, {}
             if dtypes.is_float8(target) and hazard in ("saturation", "infinity"):
                 yield target, f"{name},saturate=0", source, {"saturate": 0}

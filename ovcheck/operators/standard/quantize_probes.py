@@ -93,8 +93,11 @@ def _to_low_bits(context: ProbeContext, dtype: DType) -> Iterator[Probe]:
     floating, scale = dtypes.is_float8(dtype), context.cast(0.25)
     zero = context.cast(0 if floating else 3, dtype)
     for hazard, steps in low_bit.cast_values(context.dtype, dtype).items():
-        inputs = in_rows(context.cast(dtypes.widen(steps) / 4), 67), scale, zero
-        name = f"to={dtype.name}" + f",{hazard}" * (hazard != "ordinary")
+        # Adding a zero point may take the neighbour of a tie onto it.
+        near_tie = (np.abs(np.abs(np.modf(dtypes.widen(steps))[0]) - 0.5) < 0.01) & (hazard != "ties")
+        kept = dtypes.widen(steps if floating else steps[~near_tie])
+        inputs = in_rows(context.cast(kept / 4), 67), scale, zero
+        name = low_bit.hazard_name(dtype, hazard)
         if floating or hazard != "nan":
             yield Probe(name, inputs, constant=_stored(1, 2))
         if floating and hazard in ("saturation", "infinity"):
