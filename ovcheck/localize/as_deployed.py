@@ -3,22 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 
 from msgspec import structs
 
-from ovcheck.engine.default_session import SIZES_TRIED, default_calls, later_calls
+from ovcheck.engine.default_session import default_calls
 from ovcheck.engine.execute import Execution, Executor
 from ovcheck.errors import InputError
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
 from ovcheck.ir.structure import onnx_message
+from ovcheck.localize.other_size_check import OtherSizeCheck
 from ovcheck.localize.results import TargetFindings
 from ovcheck.localize.search import FaultyNodes, Search
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.localize.subgraphs import SubgraphCutter
-from ovcheck.numerics.sources import fixed
-from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, SessionKind
@@ -48,8 +46,8 @@ class DeployedCheck:
         if result and result.fails:
             self._blame(runner, found, search, result)
             self._try_workaround(runner, found)
-        elif result and self.judged and not result.unjudged:
-            self._at_other_size(runner, found, self.judged)
+        elif result and self.judged and not result.unjudged and self._other_size.fails(runner):
+            self._blame_whole(runner, found, self.judged.points)
 
     def _run_and_judge(self, runner: Runner, calls: Calls) -> tuple[Execution, SubgraphResult | None]:
         """The model's own call, and the verdict on as much of it as has a reference."""
@@ -113,20 +111,9 @@ class DeployedCheck:
             found.faulty_nodes.append(FaultyNodes([], structs.replace(run, findings=new), True, affects))
 
     @cached_property
-    def _other_size(self) -> SubgraphCheck | None:
+    def _other_size(self) -> OtherSizeCheck:
         assert self.judged is not None
-        for block in islice(other_sizes(self.judged.block), SIZES_TRIED):
-            sources = {name: fixed(tensor) for name, tensor in block.tensors.items()}
-            if (check := SubgraphCheck(Points(block.subject, sources), self.judged.strict)).has_reference:
-                return check
-        return None
-
-    def _at_other_size(self, runner: Runner, found: TargetFindings, judged: SubgraphCheck) -> None:
-        if (other := self._other_size) is None:
-            return
-        there = other.run(runner, later_calls(runner.target, judged.block))
-        if there.fails or judged.run(runner, later_calls(runner.target, other.block)).fails:
-            self._blame_whole(runner, found, judged.points)
+        return OtherSizeCheck(self.cutter, self.judged)
 
 
 def _explained(found: TargetFindings, result: SubgraphResult) -> bool:

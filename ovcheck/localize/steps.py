@@ -26,6 +26,7 @@ from ovcheck.localize.subgraph_check import SubgraphCheck
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.localize.time_limit import OutOfTime, TimeLimit
+from ovcheck.numerics.threads import on_threads
 from ovcheck.plan.points import single_block
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
@@ -82,7 +83,7 @@ class Localizer:
 
     def _steps(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
         """It may be stopped anywhere, so each result goes into `by_target` as soon as it is known."""
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), on_threads(self.settings.jobs):
             keep_freed_memory()
             self.pool.verify()
             with self.pool.runner_set() as runners:

@@ -62,7 +62,7 @@ class SubgraphCheck:
             return GraphTolerance(self.block.subject, self.block.stacks, known=self.points.known)
         return GraphTolerance(self.block.subject, self.block.stacks)
 
-    @property
+    @cached_property
     def has_reference(self) -> bool:
         try:
             return not any(truth.wholly_undefined for truth in self._tolerance.truths(1).values())

@@ -12,6 +12,7 @@ from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, TruthJoiner
 from ovcheck.numerics import Array
 from ovcheck.numerics.slices import Index, Shape, is_large, part, slice_shape, slice_side, slices
+from ovcheck.numerics.threads import ordered_map
 from ovcheck.operators.call import Call
 from ovcheck.operators.constraints.check import fits
 from ovcheck.operators.math.in_order import InOrder, InSlices
@@ -36,14 +37,11 @@ def truths_in_slices(shape: Shape, steps: Shape, compute: Callable[[Index], Sequ
     cut = tuple(length if step < length else 1 for length, step in zip(shape, steps, strict=True))
     joiners: list[TruthJoiner] = []
 
-    def add(at: Index) -> None:
-        parts = compute(at)
-        joiners[:] = joiners or [TruthJoiner(cut, truth) for truth in parts]
+    for at, parts in zip(indices, ordered_map(compute, indices), strict=True):
+        joiners = joiners or [TruthJoiner(cut, truth) for truth in parts]
         for joiner, truth in zip(joiners, parts, strict=True):
             joiner.add(at, truth)
-
-    for at in indices:
-        add(at)
+    del parts, truth
 
     def finished(output: int, joiner: TruthJoiner) -> Truth:
         def simulation(number: int) -> InOrder:

@@ -12,8 +12,9 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, DType, dtypes
-from ovcheck.numerics.slices import Index, in_slices, part
+from ovcheck.numerics.slices import WHOLE, Index, in_slices, is_large, part, slices
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
+from ovcheck.numerics.threads import ordered_map
 from ovcheck.numerics.ulp import flush_subnormals, round_to
 from ovcheck.operators.math.sums import computed_in
 from ovcheck.operators.registry import operator
@@ -93,8 +94,8 @@ class NoisyInterpreter(WideInterpreter):
         with np.errstate(all="ignore"):
             disturbed = self._disturbed(node, truth, dtype, operands)
 
-            def held(at: Index) -> Array:
-                noisy = disturbed(at)
+            def held(at: Index, draws: Array | float) -> Array:
+                noisy = disturbed(at, draws)
                 if call and self._late:
                     crosses = _crosses_pole(node, operands, call[0], truth.value, at)
                     noisy = np.where(crosses, noisy * np.inf, noisy)
@@ -102,10 +103,28 @@ class NoisyInterpreter(WideInterpreter):
                 flushes = self._trial == FIRST_TRIALS and not dtypes.is_narrow(dtype)
                 return flush_subnormals(noisy, dtype) if flushes else noisy
 
-            noisy = in_slices(truth.value.shape, held)
+            noisy = self._with_draws(truth.value, holder, held)
         if np.any(unrounded):
             noisy = np.where(spread(unrounded, noisy), rounded(), noisy)
         return Value(noisy, unrounded=unrounded)
+
+    def _with_draws(
+        self, value: Array, dtype: DType, compute: Callable[[Index, Array | float], Array]
+    ) -> Array:
+        if not is_large(value.size):
+            return np.asarray(compute(WHOLE, self._draws(value.shape[1:])))
+        result = np.empty(value.shape, dtype)
+        shared = self._draws(value.shape[1:]) if len(value) > 1 else None
+        # The slices of a single point come in order, so each can continue the stream.
+        drawn = (
+            (at, self._draws(value[at].shape[1:]) if shared is None else part(shared, at))
+            for at in slices(value.shape)
+        )
+        for at, values in zip(
+            slices(value.shape), ordered_map(lambda pair: compute(*pair), drawn), strict=True
+        ):
+            result[at] = values
+        return result
 
     def _clean_call(self, name: str, operands: Mapping[str, Value]) -> tuple[Stacks, Array] | None:
         """The same call in the clean run, unless noise has changed the shapes or the course."""
@@ -154,7 +173,7 @@ class NoisyInterpreter(WideInterpreter):
 
     def _disturbed(
         self, node: Node, whole: Truth, dtype: DType, operands: Mapping[str, Value]
-    ) -> Callable[[Index], Array]:
+    ) -> Callable[[Index, Array | float], Array]:
         """Gives the noisy result, a slice at a time."""
         info, record, shape = dtypes.float_info(dtype), operator(node.op), whole.value.shape
         # Runtimes regroup sums, as in (x + a) * b = x * b + a * b, so the operands set the scale.
@@ -173,10 +192,8 @@ class NoisyInterpreter(WideInterpreter):
         if whole.drift and self._trial in _DRIFTING_TRIALS:
             drift = _drift_share(whole.drift, in_slices(shape, lambda at: magnitudes(at)[1]))
         bias = self._bias_rounding(node, whole.value, operands)
-        # The slices of a single point come in order, so each can continue the stream.
-        shared = self._draws(shape[1:]) if shape[0] > 1 else None
 
-        def disturbed(at: Index) -> Array:
+        def disturbed(at: Index, draws: Array | float) -> Array:
             truth, (magnitude, of_terms) = whole.part(at), magnitudes(at)
             # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
             typical = truth.ulps if record.interpolates else 3 * np.sqrt(truth.ulps)
@@ -188,7 +205,6 @@ class NoisyInterpreter(WideInterpreter):
                 reach = reach + _NARROW_REACH * info.eps * np.clip(magnitude, 2 * info.tiny, info.max)
             if drift is not None:
                 reach = reach + part(drift, at) * of_terms
-            draws = self._draws(truth.value.shape[1:]) if shared is None else part(shared, at)
             moved = truth.value + np.where(of_terms > 0, draws * reach, 0)
             moved = np.clip(moved, *truth.bounds) if truth.bounds else moved
             open_ended = truth.excused | truth.nan_excused

@@ -1,0 +1,46 @@
+"""Works on several slices of a large tensor at once. numpy lets go of Python's lock while it computes."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST_THREADS = 4  # each holds a slice's intermediates, and more would wait for memory
+_POOL: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+
+
+@contextlib.contextmanager
+def on_threads(count: int) -> Iterator[None]:
+    """Outside this, `ordered_map` uses no thread."""
+    count = min(count, _MOST_THREADS)
+    pool = ThreadPoolExecutor(count)
+    token = _POOL.set((pool, count) if count > 1 else None)
+    try:
+        yield
+    finally:
+        _POOL.reset(token)
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """As `map`, with only a few results ahead of their reader."""
+    if (chosen := _POOL.get()) is None:
+        yield from map(function, items)
+        return
+
+    def alone(item: T) -> R:
+        _POOL.set(None)  # a thread that waited for the others could wait for ever
+        return function(item)
+
+    pool, count = chosen
+    pending: deque[Future[R]] = deque()
+    for item in items:
+        pending.append(pool.submit(copy_context().run, alone, item))  # numpy's error state is in the context
+        if len(pending) > count:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
