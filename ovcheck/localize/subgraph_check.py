@@ -23,6 +23,7 @@ from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
+from ovcheck.runtimes.worker.wire import same_bits
 
 # An error this many times the largest allowance is not one that more trials would explain.
 _FAR_OFF = 8
@@ -50,6 +51,7 @@ class SubgraphCheck:
 
     points: Points
     strict: bool
+    _passed: SubgraphResult | None = None
 
     @cached_property
     def block(self) -> Block:
@@ -90,6 +92,15 @@ class SubgraphCheck:
         outputs = execution.outputs_at(0)
         if outputs is None:
             return SubgraphResult(execution, failure=execution.failure)
+        # Most calls give the very outputs that have passed before.
+        known = self._passed
+        if known and all(map(_identical, outputs, known.execution.outputs_at(0) or ())):
+            return replace(known, execution=execution)
+        result = self._judge_outputs(execution, outputs, thorough=thorough)
+        self._passed = known if result.fails or result.unjudged else result
+        return result
+
+    def _judge_outputs(self, execution: Execution, outputs: list[Array], *, thorough: bool) -> SubgraphResult:
         got = dict(zip(self.block.subject.outputs, outputs, strict=True))
         wrong = self.wrong(got, thorough=thorough)
         truths = self._tolerance.truths(1)  # with all the trials so far
@@ -130,9 +141,17 @@ class SubgraphCheck:
         return {name: FindingKind[worst[name].name if name in fitting else "SHAPE"] for name in worst}
 
 
+def _identical(one: Array, other: Array) -> bool:
+    return one.dtype == other.dtype and same_bits(one, other)
+
+
 def _is_unstable(got: Array, truth: Truth) -> bool:
     comparable = dtypes.is_float(got.dtype) and got.shape == truth.value.shape
-    return comparable and bool((~np.isfinite(got) & np.isfinite(truth.rounded())).any())
+    return (
+        comparable
+        and not np.isfinite(got).all()
+        and bool((~np.isfinite(got) & np.isfinite(truth.rounded())).any())
+    )
 
 
 def _is_far_off(got: Array, truth: Truth) -> bool:

@@ -50,6 +50,7 @@ class GraphTolerance:
         self._unstable = {name: np.zeros(truth.value.shape, bool) for name, truth in self._clean.items()}
         self._reshaped: set[str] = set()
         self._trials = 0
+        self._latest: dict[str, Truth] = {}  # after those trials
         self._only_summed = ties.only_summed(graph)
         self._noisy = _hands_on_rounding(graph)
         self._varies = self._noisy or bool(self._interpreter.narrowed - set(graph.outputs))
@@ -64,8 +65,11 @@ class GraphTolerance:
         while self._noisy and self._trials < trials:
             self._trials += 1
             noisy = perturbation.NoisyInterpreter(self._trials, self._interpreter, self._only_summed)
+            self._latest = {}
             self._observe(self._outputs(noisy))
-        return {name: self._allowing(name) for name in self._clean} if self._trials else self._clean
+        if self._trials and not self._latest:
+            self._latest = {name: self._allowing(name) for name in self._clean}
+        return self._latest or self._clean
 
     def wider(self) -> Iterator[dict[str, Truth]]:
         """For results that `truths` does not accept: intermediates that are kept wide, and more trials."""

@@ -1,5 +1,6 @@
 """Compares a graph's allowance with its output. One as large as the output would pass anything."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -10,8 +11,9 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
-from ovcheck.numerics.slices import WHOLE, Index, in_slices, part
+from ovcheck.numerics.slices import WHOLE, Index, in_slices, is_large, part, slices
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
+from ovcheck.numerics.threads import ordered_map
 from ovcheck.reference.alternatives import alternative_truths
 
 WIDEST_ALLOWANCE = 0.1
@@ -57,20 +59,28 @@ def _norms(shape: tuple[int, ...], values: Callable[[Index], Array]) -> Array:
 
     def magnitudes(at: Index) -> Array:
         own = values(at)
-        return np.asarray(np.abs(np.where(np.isfinite(own), own, 0).astype(np.float64)))
+        sizes = np.asarray(np.abs(own.astype(np.float64, copy=False)))
+        return sizes if np.isfinite(sizes.max(initial=0)) else np.where(np.isfinite(own), sizes, 0)
 
-    rows = flatten_points(in_slices(shape, magnitudes))
-    top = rows.max(axis=1, initial=np.finfo(float).tiny, keepdims=True)
-    rows /= top
-    return np.asarray(top[:, 0] * np.sqrt(np.square(rows, out=rows).sum(axis=1) / max(rows.shape[1], 1)))
+    def norms(rows: Array) -> Array:
+        top = rows.max(axis=1, initial=np.finfo(float).tiny, keepdims=True)
+        rows /= top
+        return np.asarray(top[:, 0] * np.sqrt(np.square(rows, out=rows).sum(axis=1) / max(size, 1)))
+
+    size = math.prod(shape[1:])
+    if shape[0] == 1 and is_large(size):
+        parts = ordered_map(lambda at: norms(magnitudes(at).reshape(1, -1))[0], slices(shape))
+        return np.array([math.hypot(*parts)])
+    return norms(flatten_points(in_slices(shape, magnitudes)))
 
 
 def _share(error: Callable[[Index], Array], truth: Truth, stacks: Stacks) -> Array:
     def value(at: Index) -> Array:
-        return part(truth.value, at).astype(np.float64)
+        return part(truth.value, at).astype(np.float64, copy=False)
 
     def counted(at: Index, values: Array) -> Array:
-        return np.where(np.isfinite(value(at)) & ~np.asarray(part(truth.undefined, at)), values, 0)
+        counts = np.isfinite(value(at)) & ~np.asarray(part(truth.undefined, at))
+        return values if counts.shape == np.shape(values) and counts.all() else np.where(counts, values, 0)
 
     def beyond(at: Index) -> Array:
         """One step either way is the least that a tie needs."""
