@@ -1,5 +1,6 @@
 """Holds every tensor of a model's reference in bounded memory."""
 
+import math
 import tempfile
 import threading
 from collections.abc import Mapping
@@ -13,6 +14,8 @@ from ovcheck.numerics import Array, DType
 
 _MEMORY_BYTES = 64 * 2**20
 _SMALL_BYTES = 4096
+_MAPPED_BYTES = 4 * 2**20  # each map takes a file descriptor
+_ALIGNMENT = 64
 
 
 class TensorStore:
@@ -44,12 +47,13 @@ class TensorStore:
     def put(self, name: str, tensor: Array) -> None:
         if tensor.nbytes <= max(self._room, _SMALL_BYTES) or tensor.dtype.hasobject:
             self._room -= tensor.nbytes
-            self.hold(name, tensor)
+            self.hold(name, np.array(tensor))  # a view would keep all of a larger tensor
             return
         try:
             with self._lock:
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-                self._offsets[name] = self._file.seek(0, 2)
+                end = self._file.seek(0, 2)
+                self._offsets[name] = self._file.seek(end + -end % _ALIGNMENT)
                 self._file.write(np.ascontiguousarray(tensor).reshape(-1).view(np.uint8).data)
                 self._file.flush()
         except OSError as error:
@@ -64,8 +68,11 @@ class TensorStore:
         dtype, shape = self.layouts[name]
         with self._lock:
             assert self._file is not None
-            self._file.seek(self._offsets[name])
-            return np.frombuffer(self._file.read(dtype.itemsize * int(np.prod(shape))), dtype).reshape(shape)
+            size, offset = dtype.itemsize * math.prod(shape), self._offsets[name]
+            if size >= _MAPPED_BYTES:
+                return np.asarray(np.memmap(self._file, dtype, "r", offset, shape))
+            self._file.seek(offset)
+            return np.frombuffer(self._file.read(size), dtype).reshape(shape)
 
     def close(self) -> None:
         if self._file:

@@ -12,6 +12,7 @@ from onnx import helper
 from ovcheck.errors import last_line
 from ovcheck.ir.node import Node, model_of
 from ovcheck.judge.truth import LOOSE_ULPS, loosely
+from ovcheck.numerics.slices import is_large
 from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.probe import ProbeSource
@@ -40,13 +41,15 @@ def evaluate_node(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(filter(None, node.outputs), results, strict=True))
 
 
-def onnx_reference(call: Call, inputs: Sequence[Array | None] | None = None) -> list[Array]:
-    """Each output in float64, from the call's inputs or from stand-ins for them."""
+def onnx_reference(
+    call: Call, inputs: Sequence[Array | None] | None = None, *, widen: bool = True
+) -> list[Array]:
+    """Each output in float64 if `widen`, from the call's inputs or from stand-ins for them."""
     node = call.node
     if len(set(filter(None, node.inputs))) < len(call.given):
         node = _with_distinct_inputs(node)
     feeds = {
-        name: tensor.astype(np.float64) if dtypes.is_float(tensor.dtype) else tensor
+        name: tensor.astype(np.float64) if widen and dtypes.is_float(tensor.dtype) else tensor
         for name, tensor in zip(node.inputs, call.inputs if inputs is None else inputs, strict=True)
         if tensor is not None
     }
@@ -76,7 +79,15 @@ def data_movement(
 
     def reference(call: Call) -> list[Truth]:
         why = undefined and undefined(call)
-        return unspecified(call, why) if why else borrowed_exactly(call)
+        if why:
+            return unspecified(call, why)
+        if any(is_large(item.size) and item.dtype == dtypes.FLOAT32 for item in call.given):
+            # Nothing is rounded, and a wider copy would cost more than all the rest.
+            pairs = zip(onnx_reference(call, widen=False), call.output_dtypes, strict=True)
+            return [
+                Truth(v, v.dtype) if v.dtype == to and is_large(v.size) else exactly(v, to) for v, to in pairs
+            ]
+        return borrowed_exactly(call)
 
     return Operator(name, reference, EXACT, probes, borrowed=True, **facts)
 

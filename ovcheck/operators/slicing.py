@@ -70,24 +70,32 @@ def sliced(record: Operator, compute: Compute) -> Compute:
 
     def in_slices(call: Call) -> Sequence[Truth]:
         cut = find_cut(call) if _may_be_large(call) else None
-        if cut is None or not _holds(cut, compute):
+        if cut is None or not (first := _first_slice(cut, compute)):
             return compute(call)
-        return truths_in_slices(cut.shape, cut.steps, lambda at: compute(cut.call(at)))
+        waiting, start = [first], next(slices(cut.shape, cut.steps))
+        del first
+        return truths_in_slices(
+            cut.shape,
+            cut.steps,
+            lambda at: waiting.pop() if waiting and at == start else compute(cut.call(at)),
+        )
 
     return in_slices
 
 
-def _holds(cut: _Cut, compute: Compute) -> bool:
-    """Whether there are several slices, and the first gives results that can be joined."""
+def _first_slice(cut: _Cut, compute: Compute) -> Sequence[Truth]:
+    """Empty unless there are several slices, and the first gives results that can be joined."""
     axes = [axis for axis, length in enumerate(cut.shape) if cut.steps[axis] < length]
     if not axes or 0 in cut.shape:
-        return False
+        return []
     parts = math.prod(cut.shape[axis] / cut.steps[axis] for axis in axes)
-    values = [truth.value for truth in compute(cut.call(next(slices(cut.shape, cut.steps))))]
+    truths = compute(cut.call(next(slices(cut.shape, cut.steps))))
+    values = [truth.value for truth in truths]
     # A result over the limit is for `compute` to refuse, so it must see the whole call.
-    return all(round(value.size * parts) <= limits.TENSOR_ELEMENTS for value in values) and all(
+    joinable = all(round(value.size * parts) <= limits.TENSOR_ELEMENTS for value in values) and all(
         value.shape[axis : axis + 1] == (cut.steps[axis],) for value in values for axis in axes
     )
+    return truths if joinable else []
 
 
 def _may_be_large(call: Call) -> bool:
