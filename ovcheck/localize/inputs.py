@@ -205,6 +205,9 @@ def _table_rows(graph: Graph, name: str) -> int | None:
         if operator(node.op).keeps_values and node.inputs[0] in indices:
             indices.add(node.outputs[0])
         elif operator(node.op).looks_up and node.inputs[1] in indices and node.inputs[0] in tables:
-            sizes, axis = tables[node.inputs[0]], node.settings["axis"]
+            sizes, axis = (
+                tables[node.inputs[0]],
+                node.settings.get("axis", node.settings.get("gather_axis", 0)),
+            )
             rows += [sizes[axis]] if -len(sizes) <= axis < len(sizes) else []
     return min(filter(None, rows), default=None)

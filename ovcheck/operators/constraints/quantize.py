@@ -1,7 +1,10 @@
 """Quantization, and products of quantized tensors."""
 
+from collections.abc import Collection
+
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.operators.constraints.check import Check, Shapes, resized
+from ovcheck.numerics import dtypes
+from ovcheck.operators.constraints.check import ANY, Check, Shapes, resized
 from ovcheck.operators.constraints.products import matmul
 from ovcheck.operators.constraints.windows import convolution
 
@@ -12,16 +15,21 @@ def _like_scale(c: Check, zero_point: int) -> None:
         c.shaped(zero_point, c.shape(scale), f"as {c.name(scale)} has")
 
 
+def _attributes(c: Check) -> Collection[str]:
+    schema = c.call.node.schema
+    return schema.attributes if schema else ()
+
+
 def dequantize(c: Check) -> Shapes:
     x, block = c.shape(0), c.get("block_size", 0)
     c.at_least("block_size", 0)
-    if c.opset < 13 or not (x or block):
+    if "axis" not in _attributes(c) or not (x or block):
         c.single(1)
     elif block > 0:
         axis = c.axis(len(x))
         c.shaped(1, resized(x, {axis: -(-x[axis] // block)}), f"one for each block along axis {axis}")
     elif not c.is_single(1):
-        axis = c.axis(len(x))
+        axis = c.axis(len(x), default=1)
         c.shaped(1, [x[axis]], f"one for each element along axis {axis}, or else a single value")
     c.stop_if_broken()
     _like_scale(c, 2)
@@ -34,6 +42,29 @@ def quantize(c: Check) -> Shapes:
         same = c.get("output_dtype") == onnx_type(dtype)
         c.that(same, "output_dtype", f"must be {dtype.name}, the dtype of y_zero_point")
     return dequantize(c)
+
+
+def gather_block_quantized(c: Check) -> Shapes:
+    """A uint8 holds 8 / `bits` values of the last axis, in the data and in the zero points."""
+    stored, block, in_bytes = c.rank(0, 1, ANY), c.get("block_size"), c.call.raw(0).dtype == dtypes.UINT8
+    gathered, blocked = (c.axis(len(stored), name) for name in ("gather_axis", "quantize_axis"))
+    c.must(block >= 16 and block.bit_count() == 1, "block_size", "be a power of 2, from 16 up")
+    c.one_of("bits", *((2, 4, 8) if in_bytes else (4, 8)))
+    c.stop_if_broken()
+    per_byte = 8 // c.get("bits") if in_bytes else 1
+    c.must(gathered == 0 or not in_bytes, "gather_axis", "be 0 for uint8 data")
+    if per_byte > 1:
+        c.rank(0, 2, ANY, why="as its last axis is packed")
+        c.must(
+            blocked == len(stored) - 1, "quantize_axis", "be the last axis, along which uint8 data is packed"
+        )
+    c.stop_if_broken()
+    x = resized(stored, {blocked: stored[blocked] * per_byte})
+    blocks = -(-x[blocked] // block)
+    c.shaped(2, resized(x, {blocked: blocks}), f"one for each block along axis {blocked}")
+    packing = f"{per_byte} to a byte" if per_byte > 1 else "as scales has"
+    c.shaped(3, resized(x, {blocked: -(-blocks // per_byte)}), packing)
+    return [(*x[:gathered], *c.shape(1), *x[gathered + 1 :])]
 
 
 def quantize_dynamically(c: Check) -> Shapes:

@@ -6,12 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import DType
-from ovcheck.numerics.ulp import round_to, ulp
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes
 from ovcheck.operators.constraints import quantize as constraints
-from ovcheck.operators.math import float8
+from ovcheck.operators.math import linear_quantization as linear
 from ovcheck.operators.math.quantizing import (
     EPS,
     OVERFLOWS,
@@ -23,79 +20,8 @@ from ovcheck.operators.math.quantizing import (
     single,
 )
 from ovcheck.operators.math.windows import AUTO_PAD
-from ovcheck.operators.operator import NoReference
 from ovcheck.operators.standard import quantize_probes as probes
 from ovcheck.operators.standard.convolution import convolve, per_channel
-
-
-def _spread(call: Call, position: int) -> Array:
-    """A scale or zero point, lined up with the first input."""
-    values, shape = real(call, position), call.raw(0).shape
-    if values.size == 1:
-        return values.reshape(())
-    axis = call.get("axis", 1) % len(shape)
-    if block := call.get("block_size"):
-        return np.asarray(np.take(values, np.arange(shape[axis]) // block, axis))
-    return values.reshape(shape[axis], *[1] * (len(shape) - 1 - axis))
-
-
-def _quantized_to_float8(call: Call, steps: Array, doubt: Array, zero: Array, largest: float) -> Truth:
-    """`largest` is the most that the type of the division holds."""
-    # The spec does not say whether the quotient is rounded before a zero point is added.
-    doubt = np.where(np.isfinite(steps), doubt + (zero != 0) * ulp(steps, call.dtype) / 2, 0)
-    truth = float8.converted(steps + zero, call.dtype, float8.rules_of(call), doubt)
-    as_infinite = float8.converted(steps * np.inf, call.dtype, float8.rules_of(call)).value
-    overflows = np.isfinite(steps) & (np.abs(steps) > largest) & np.isnan(as_infinite)
-    return replace(truth, nan_excused=truth.nan_excused | overflows)
-
-
-def _quantize_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
-    if dtypes.is_float8(call.dtype) and np.isinf(call.x).any():
-        rules, truth = float8.rules_of(call), _quantize(call)
-        steps = call.x / _spread(call, 1)
-        other = float8.converted(steps, call.dtype, rules._replace(every_infinity=not rules.every_infinity))
-        why = "the spec points to tables that only Cast has, and those changed for infinity at opset 24"
-        yield why, [replace(truth, value=np.where(np.isinf(steps), other.value, truth.value))]
-
-
-def _quantize(call: Call) -> Truth:
-    x, scale = real(call, 0), _spread(call, 1)
-    precision = numpy_type(call.get("precision")) if call.get("precision") else call.raw(1).dtype
-    precision = precision if dtypes.is_float(precision) else dtypes.FLOAT32
-    info, steps = dtypes.float_info(precision), x / scale
-    # A quotient that the division gives exactly leaves no doubt, so its ties must go to even.
-    exact = (round_to(x, precision) == x) & (round_to(steps, precision) * scale == x)
-    doubt, zero = np.where(exact, 0, 2 * info.eps * np.abs(steps)), _spread(call, 2)
-    if dtypes.is_float8(call.dtype):
-        truth = _quantized_to_float8(call, steps, doubt, zero, info.max)
-    else:
-        truth = quantized(steps, doubt, zero, call.dtype)
-    unfit = np.isfinite(x) & (np.abs(x) > info.max) | ~np.isfinite(scale) | (np.abs(scale) < info.subnormal)
-    return truth.undefined_where(
-        unfit, "the scale is 0 or not finite, or an operand does not fit the type of the division"
-    )
-
-
-def _dequantize(call: Call) -> Truth:
-    x, scale, zero = real(call, 0), _spread(call, 1), _spread(call, 2)
-    dtype = numpy_type(call.get("output_dtype")) if call.get("output_dtype") else call.raw(1).dtype
-    if not dtypes.is_float(dtype):
-        raise NoReference(f"there is no reference for dequantizing to {dtype.name}")
-    truth = dequantized(x, scale, zero, dtype)
-    # The values of a float are not a step apart.
-    return replace(truth, step=0.0) if dtypes.is_float(call.raw(0).dtype) else truth
-
-
-def dequantized(x: Array, scale: Array, zero: Array, dtype: DType) -> Truth:
-    """The operands are float64, and lined up."""
-    info = dtypes.float_info(dtype)
-    magnitude = (np.abs(x) + np.abs(zero)) * np.abs(scale)
-    # The product is taken in the output's type, so its factors may be rounded to that first.
-    slack = np.where(np.isfinite(magnitude), magnitude, 0) * info.eps if dtypes.is_narrow(dtype) else 0.0
-    excused = np.isfinite(x) & (np.maximum(np.abs(x - zero), np.maximum(np.abs(x), np.abs(zero))) > info.max)
-    step = np.where(np.isfinite(scale), np.abs(scale), 0)
-    value = (x - zero) * scale
-    return Truth(value, dtype, 3.0, scale=magnitude, slack=slack, excused=excused, step=step)
 
 
 def _quantize_dynamically(call: Call) -> list[Truth]:
@@ -165,20 +91,19 @@ def _qlinear_conv(call: Call) -> Truth:
     return _requantized(call, total + bias, magnitude + np.abs(bias), overflows, scales)
 
 
-_DEQUANTIZE_BUDGET = Budget("3 ULP of (|x| + |zero point|) |scale|")
 OPERATORS = (
     Operator(
         "QuantizeLinear",
-        _quantize,
+        linear.quantize,
         ROUNDED,
         probes.quantize,
-        readings=_quantize_readings,
+        readings=linear.quantize_readings,
         constraints=constraints.quantize,
     ),
     Operator(
         "DequantizeLinear",
-        _dequantize,
-        _DEQUANTIZE_BUDGET,
+        linear.dequantize,
+        linear.DEQUANTIZE_BUDGET,
         probes.dequantize,
         constraints=constraints.dequantize,
     ),

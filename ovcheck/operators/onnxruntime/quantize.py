@@ -1,0 +1,76 @@
+"""Quantizing and dequantizing before the standard operators had the types, and quantized embedding tables."""
+
+import numpy as np
+
+from ovcheck.ir.onnxruntime_schemas import DOMAIN
+from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators.constraints import quantize as constraints
+from ovcheck.operators.math import linear_quantization as linear
+from ovcheck.operators.math.index_range import outside
+from ovcheck.operators.math.quantizing import ROUNDED
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.onnxruntime import quantize_probes as probes
+
+
+def _unpacked(packed: Array, bits: int) -> Array:
+    """Along the last axis, from the low bits of each byte."""
+    values = (packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
+    return np.asarray(values.reshape(*packed.shape[:-1], packed.shape[-1] * 8 // bits))
+
+
+def _gather_block_quantized(call: Call) -> Truth | list[Truth]:
+    """Only the entries that are asked for are read."""
+    data, indices, block = call.raw(0), call.raw(1), call.get("block_size")
+    gathered, blocked = (call.get(name) % data.ndim for name in ("gather_axis", "quantize_axis"))
+    length = data.shape[gathered]
+    if why := outside(indices, -length, length - 1):
+        return unspecified(call, why)
+    places = np.where(indices < 0, indices + length, indices).reshape(-1)
+    bits = call.get("bits") if data.dtype == dtypes.UINT8 else 0
+
+    def entries(tensor: Array, at: Array) -> Array:
+        # np.take would copy a table that is not aligned.
+        own = np.moveaxis(np.moveaxis(tensor, gathered, 0)[at], 0, gathered)
+        return (_unpacked(own, bits) if bits and own.dtype == dtypes.UINT8 else own).astype(np.float64)
+
+    x = entries(data, places)
+
+    def of_blocks(tensor: Array) -> Array:
+        if blocked == gathered:
+            return entries(tensor, places // block)
+        return np.asarray(np.take(entries(tensor, places), np.arange(x.shape[blocked]) // block, blocked))
+
+    has_zeros = len(call.given) > 3
+    zero = of_blocks(call.raw(3)) if has_zeros else np.array(2.0 ** (bits - 1) if bits else 0.0)
+    shape = (*x.shape[:gathered], *indices.shape, *x.shape[gathered + 1 :])
+    truth = linear.dequantized(x, of_blocks(call.raw(2)), zero, call.raw(2).dtype)
+    return truth.map(lambda values: values.reshape(shape))
+
+
+OPERATORS = (
+    Operator(
+        "QuantizeLinear",
+        linear.quantize,
+        ROUNDED,
+        probes.quantize,
+        domain=DOMAIN,
+        constraints=constraints.quantize,
+    ),
+    Operator(
+        "DequantizeLinear",
+        linear.dequantize,
+        linear.DEQUANTIZE_BUDGET,
+        probes.dequantize,
+        domain=DOMAIN,
+        constraints=constraints.dequantize,
+    ),
+    Operator(
+        "GatherBlockQuantized",
+        _gather_block_quantized,
+        linear.DEQUANTIZE_BUDGET,
+        probes.gather,
+        domain=DOMAIN,
+        constraints=constraints.gather_block_quantized,
+        looks_up=True,
+    ),
+)
