@@ -18,8 +18,13 @@ from ovcheck.operators.probes import low_bit
 from ovcheck.operators.probes.elementwise import unary, value_sweep
 from ovcheck.operators.probes.layouts import Attributes, thorough
 
-_LOW_BIT_CHANGES = (19, 21, 24)  # the opsets that brought float8, 4-bit integers, and a new rule for infinity
-# By source. Runtimes cast between two low-bit types with code of its own.
+_FOUR_BITS_SINCE = 21
+_LOW_BIT_CHANGES = (
+    19,
+    _FOUR_BITS_SINCE,
+    24,
+)  # the first brought float8, and the last a new rule for infinity
+# By source. Runtimes cast between two low-bit types with code of their own.
 _LOW_BIT_TARGETS = {
     **dict.fromkeys((dtypes.FLOAT32, dtypes.FLOAT16), dtypes.LOW_BIT_TYPES),
     dtypes.INT32: (dtypes.INT4, dtypes.UINT4, dtypes.E4M3FN),
@@ -58,6 +63,8 @@ def _targets(context: ProbeContext, *, every: bool) -> list[DType]:
 def _to_low_bits(context: ProbeContext) -> Iterator[tuple[DType, str, Swept, Attributes]]:
     """Each target, with a hazard, its values and further attributes."""
     for target in _LOW_BIT_TARGETS.get(context.dtype, ()):
+        if context.opset < _FOUR_BITS_SINCE and dtypes.is_integer(target):
+            continue
         for hazard, values in low_bit.cast_values(context.dtype, target).items():
             source = Swept.of(Sweep.of([Values(values)], context.dtype))
             name = low_bit.hazard_name(target, hazard)

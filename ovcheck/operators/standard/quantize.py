@@ -20,6 +20,7 @@ from ovcheck.operators.math.quantizing import (
     single,
 )
 from ovcheck.operators.math.windows import AUTO_PAD
+from ovcheck.operators.operator import NoReference
 from ovcheck.operators.standard import quantize_probes as probes
 from ovcheck.operators.standard.convolution import convolve, per_channel
 
@@ -79,6 +80,8 @@ def _requantized(call: Call, total: Array, magnitude: Array, overflows: Array, s
 
 
 def _qlinear_matmul(call: Call) -> Truth:
+    if any(dtypes.is_float8(tensor.dtype) for tensor in call.given):
+        raise NoReference("there is no reference for a quantized product of float8 tensors")
     scales = [per_row(real(call, 1)), single(real(call, 4)), single(real(call, 6))]
     return _requantized(call, *accumulated(np.matmul, *_matrices(call, 0, 3, 2, 5)), scales)
 

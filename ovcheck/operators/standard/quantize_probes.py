@@ -186,6 +186,8 @@ def _product(
 
 
 def products(context: ProbeContext) -> Iterator[Probe]:
+    if context.floating:  # a product of float8 tensors has no reference
+        return
     conv = "Conv" in context.op
     left, right = ((1, 4, 4, 4), (3, 4, 2, 2)) if conv else ((3, 17), (17, 3))
     padded = {"pads": [1, 0, 0, 1]} if conv else {}
