@@ -10,7 +10,7 @@ from ovcheck.numerics import DType
 from ovcheck.numerics.slices import slice_shape, slice_side
 from ovcheck.operators import Array, Truth
 from ovcheck.operators.math.sums import summed
-from ovcheck.operators.math.terms import Terms, of_matmul
+from ovcheck.operators.math.terms import Terms, of_matmul, pick
 from ovcheck.operators.slicing import truths_in_slices
 
 _FURTHER_ROUNDINGS = 3  # one for each factor's scale, and one for the bias
@@ -21,11 +21,16 @@ def dequantized_product(left: Array, right: Array, scale: Array, bias: Array, dt
 
     def terms() -> Terms:
         unscaled = of_matmul(left, right)
-        scales = np.broadcast_to(scale, truth.value.shape).reshape(1, *unscaled.shape, 1)
-        return replace(unscaled, select=lambda index: unscaled.select(index) * scales[index])
+        # The terms keep an axis for a vector, and the output does not.
+        vectors = [axis for axis, factor in ((-2, left), (-1, right)) if factor.ndim == 1]
+        scales = np.expand_dims(np.atleast_1d(scale), vectors)
+        return replace(
+            unscaled,
+            select=lambda index: unscaled.select(index) * pick(scales, unscaled.shape, index)[:, None],
+        )
 
     count = left.shape[-1] + _FURTHER_ROUNDINGS
-    truth = summed(
+    return summed(
         lambda a, b, scale, bias: a @ b * scale + bias,
         [left, right, scale, bias],
         count,
@@ -33,7 +38,6 @@ def dequantized_product(left: Array, right: Array, scale: Array, bias: Array, dt
         terms,
         bias=bias,
     )
-    return truth
 
 
 def in_column_slices(left: Array, columns: int, compute: Callable[[slice], Truth]) -> Truth:

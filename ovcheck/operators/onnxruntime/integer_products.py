@@ -80,10 +80,16 @@ def _dynamic(call: Call) -> Truth:
     return truth.undefined_where(True, scale.why_undefined[0]) if scale.why_undefined else truth
 
 
-def _dynamic_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+def _undocumented_scales(call: Call) -> Iterator[tuple[str, None]]:
+    if any(np.ndim(call.get(name, 0)) > 1 for name in ("a_scale", "b_scale", "a_zero_point", "b_zero_point")):
+        yield "the documentation has only scalars and vectors for scales, and the optimizer writes more", None
+
+
+def _dynamic_readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
     why = "the documentation does not say how A is quantized, and this is the product of A as it is"
     scale, bias = _given(call, "b_scale"), _given(call, "bias")
     yield why, [_scaled_product(call, real(call, 0), _weights(call), scale, bias=bias)]
+    yield from _undocumented_scales(call)
 
 
 def _scales_columns_of_a(call: Call) -> bool:
@@ -105,6 +111,7 @@ def _to_float_readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
         why = "the documentation has an a_scale for each column of A, and the optimizer one for each of B"
         yield why, [_to_float(call, as_documented=True)]
         yield why, None
+    yield from _undocumented_scales(call)
 
 
 def _gemm(call: Call) -> Truth | list[Truth]:

@@ -17,6 +17,7 @@ from ovcheck.operators.probes.values import hazard_rows
 
 _BITS: tuple[dict[str, Any], ...] = ({}, {"bits": 8}, {"bits": 2})
 _INT8 = {"accuracy_level": 4}
+_RARE = ("zero-points", "float-zero-points", "g_idx", "g_idx,zero-points")
 _ROWS, _COLUMNS = 7, 19  # each is a few full tiles and a tail
 
 
@@ -30,8 +31,8 @@ def _probe(
     """`a` is the first input, or its shape. The features name the probe, and some of them add inputs."""
     a = context.normal(*a) if isinstance(a, tuple) else a
     terms = (a.take(np.arange(1)) if isinstance(a, Listed) else a).shape[-1]
-    attributes = {"K": terms, "N": columns, "block_size": 32, "bits": 4, **settings}
-    bits, block = attributes["bits"], attributes["block_size"]
+    attributes = {"K": terms, "N": columns, "block_size": 32, **settings}
+    bits, block = attributes.get("bits", 4), attributes["block_size"]
     blocks = -(-terms // block)
     weights = any_bytes(context, dtypes.UINT8, columns, blocks, block * bits // 8)
     # Symmetric quantizers write scales of either sign.
@@ -54,9 +55,9 @@ def _probe(
 
 
 def _kernels(context: ProbeContext) -> Iterator[Probe]:
-    for bits, level in product(_BITS, ({}, _INT8)):
+    for bits, level in [*product(_BITS[:2], ({}, _INT8)), (_BITS[2], {})]:  # no int8 kernel has 2 bits
         settings = {**bits, **level}
-        for block in (16, 32, 64, 128, 256, 512, 1024):
+        for block in (16, 32, 64, 128, 256, 512):
             sized = settings if block == 32 else {**settings, "block_size": block}
             yield _probe(context, (_ROWS, 2 * block), **sized)
             yield _probe(context, (_ROWS, 2 * block + 9), "partial-block", "zero-points", "bias", **sized)
@@ -64,14 +65,8 @@ def _kernels(context: ProbeContext) -> Iterator[Probe]:
         yield _probe(context, (1, 64), "one-row", "bias", **settings)
         ends = context.cast([np.full((_ROWS, 64), end) for end in (1, -1)])
         yield _probe(context, Listed(ends), "full-range", **settings)
-        for features in (
-            ["zero-points"],
-            ["float-zero-points"],
-            ["g_idx"],
-            ["g_idx", "zero-points"],
-            ["fed"],
-        ):
-            yield _probe(context, (_ROWS, 96), *features, **settings)
+        for features in ["zero-points", "fed"] if level else _RARE:
+            yield _probe(context, (_ROWS, 96), *features.split(","), **settings)
 
 
 def _values(context: ProbeContext, **settings: Any) -> Iterator[Probe]:

@@ -1,6 +1,7 @@
 """Probes for the QLinear operators."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -101,13 +102,16 @@ def binary(context: ProbeContext) -> Iterator[Probe]:
 
 def softmax(context: ProbeContext) -> Iterator[Probe]:
     grids, rows = (_X, _PROBABILITIES), Listed(_bytes(context, 8, 3, 17))
+    flat = (0.01, 120), _PROBABILITIES
     yield _unary(context, "ordinary", rows, grids, opset=13)
     for opset, axis in ((13, 0), (13, 1), (11, 1), (11, -1)):
         attributes = {"opset": opset, "axis": axis}
-        yield _unary(context, hazard_of(attributes), _bytes(context, 3, 4, 5), grids, **attributes)
+        yield _unary(context, hazard_of(attributes), _bytes(context, 3, 4, 5), flat, **attributes)
     if not context.main_opset:
         return
-    yield from _grids(context, rows, _PROBABILITIES, opset=13)
+    for probe in _grids(context, rows, _PROBABILITIES, opset=13):
+        peaked = probe.hazard.startswith(("large-scale", "saturation"))
+        yield replace(probe, hazard="peak," * peaked + probe.hazard)
     # One value takes nearly all, which is where the output's range ends.
     peaks = Listed(above_lowest(context.dtype, [np.eye(3, 17, dtype=int) * top for top in (255, 120, 60)]))
     for hazard, y in (("peak", _PROBABILITIES), ("y_scale", (1 / 255, 0)), ("y_scale", (0.0061, 0))):
