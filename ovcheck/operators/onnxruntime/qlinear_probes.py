@@ -49,8 +49,11 @@ def _unary(
 
 def _grids(context: ProbeContext, x: Array | Listed, y: _Grid, **attributes: Any) -> Iterator[Probe]:
     """One tensor, with each kind of scale and zero point."""
-    kinds = [("fed", (_X, y)), ("no-zero-points", ((_X[0], None), (y[0], None)))]
-    kinds += [("no-input-zero-point", ((_X[0], None), y)), ("large-scale", ((3.0, 250), y))]
+    kinds: list[tuple[str, tuple[_Grid, _Grid]]] = [("fed", (_X, y)), ("large-scale", ((3.0, 250), y))]
+    if "Global" not in context.op:
+        kinds.append(("no-input-zero-point", ((_X[0], None), y)))
+    if not context.op.endswith(("GlobalAveragePool", "Softmax")):
+        kinds.append(("no-zero-points", ((_X[0], None), (y[0], None))))
     kinds += [(hazard, (_X, grid)) for hazard, grid in _outputs(y)]
     for hazard, grids in kinds if context.main_opset else ():
         yield _unary(context, hazard, x, grids, **attributes)
