@@ -10,6 +10,7 @@ import numpy as np
 from ovcheck.ir import schemas
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
+from ovcheck.ir.onnxruntime_schemas import DOMAIN
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import Array, DType
 from ovcheck.numerics.sources import Listed, Source, Swept, fixed
@@ -32,6 +33,20 @@ class Overrides(NamedTuple):
     tolerance: Tolerance | None = None
 
 
+def _has_one_version(signature: Signature) -> bool:
+    """Then an opset that a user names can only be that of the model around it."""
+    return bool(signature.schema.domain == DOMAIN)
+
+
+def _make_node(
+    signature: Signature, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any]
+) -> Node:
+    if not _has_one_version(signature):
+        return Node.make(signature.op, signature.opset, inputs, outputs, attributes)
+    node = Node.make(signature.op, signature.schema.since_version, inputs, outputs, attributes)
+    return node if signature.opset < OLDEST_OPSET else Node(node.proto, {**node.opsets, "": signature.opset})
+
+
 def assemble(
     signature: Signature,
     sources: Mapping[int, Source],
@@ -51,7 +66,7 @@ def assemble(
     # A few schemas give an input and an output the same name.
     results = [f"{name}_out" if name and name in names else name for name in results]
     try:
-        node = Node.make(signature.op, signature.opset, names, results, attributes)
+        node = _make_node(signature, names, results, attributes)
     except (TypeError, ValueError) as error:
         raise Mismatch(f"an attribute has another type at opset {signature.opset}: {error}") from error
     return Points(
@@ -68,7 +83,7 @@ def probe_context(signature: Signature, dtype: DType) -> ProbeContext:
     default = schemas.default_opset(op)
     # No runtime loads an older opset, so a scan takes the oldest one in its place.
     main_opset = signature.opset == default or default < signature.opset == OLDEST_OPSET
-    return ProbeContext(op, signature.opset, dtype, main_dtype, main_opset)
+    return ProbeContext(op, signature.opset, dtype, main_dtype, main_opset or _has_one_version(signature))
 
 
 def probe_experiments(

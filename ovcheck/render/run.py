@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ovcheck.ir import onnxruntime_schemas
 from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE
 from ovcheck.render.fuzzing import coverage_lines
 from ovcheck.render.remarks import sentence
@@ -146,10 +147,12 @@ def _run_summary(report: Report, counting: str) -> list[str]:
     by_target = "; ".join(lines) + "." * bool(lines)
     lines = [f"{verdict(report)} in {counted(len(report.runs), 'run')}. {by_target}"]
     in_graphs = sum(run.undefined for run in report.runs if run.op == GRAPH)
+    documented = sum(run.undefined for run in report.runs if run.op in onnxruntime_schemas.OPERATORS)
     tolerated = {
         "imprecise (findings under --strict)": sum(run.imprecise for run in report.runs),
         "with a subnormal flushed to zero": sum(run.flushed for run in report.runs),
-        "undefined by the spec": sum(run.undefined for run in report.runs if run.op != GRAPH),
+        "undefined by the spec": sum(run.undefined for run in report.runs if run.op != GRAPH) - documented,
+        "undefined by ONNX Runtime's documentation": documented,
         "undefined, or too sensitive to rounding to judge": in_graphs,
     }
     if counts := [f"{number:,} {text}" for text, number in tolerated.items() if number]:

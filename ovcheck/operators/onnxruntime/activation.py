@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ovcheck.operators.constraints import fused as constraints
 from ovcheck.operators.onnxruntime.steps import Activation, Step, activated, own_settings
 from ovcheck.operators.pointwise import pointwise, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
-from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary, value_sweep
+from ovcheck.operators.probes.elementwise import Attributes, in_rows, operand_pairs, unary, value_sweep
 from ovcheck.operators.probes.layouts import thorough
 from ovcheck.operators.probes.real_sizes import HIDDEN, long_rows
 from ovcheck.operators.probes.values import LENGTHS
@@ -36,7 +37,9 @@ def _with_bias(name: str, step: Step, activation: Activation, budget: str) -> Op
     def reference(call: Call) -> Truth:
         if len(call.given) == 1:
             return activation(call.x, call.dtype)
-        return activated(Step("Add").truths(*call.given)[0], activation)
+        (total,) = Step("Add").truths(*call.given)
+        overflows = np.isinf(total.rounded()) & np.isfinite(total.value)
+        return activated(replace(total, excused=overflows), activation)
 
     def naive(call: Call, p: Precision) -> Array:
         total = call.x if len(call.given) == 1 else p(call.x + call.wide(1))
@@ -54,24 +57,18 @@ def _with_bias(name: str, step: Step, activation: Activation, budget: str) -> Op
     )
 
 
-def _renamed(name: str, op: str, probes: ProbeSource) -> Operator:
-    """A standard operator under another name."""
+def _swish(call: Call) -> Step:
+    return Step("Swish", own_settings(call, "alpha"))
 
-    def step(call: Call) -> Step:
-        return Step(op, own_settings(call, "alpha"))
 
-    def source(context: ProbeContext) -> Iterator[Probe]:
-        yield from probes(context)
-        yield from _chunk_probes(context)
+def _quick_gelu(call: Call) -> Truth:
+    """It is Swish(alpha x) / alpha, so a small alpha stretches the floor scale too."""
+    (truth,), alpha = _swish(call).truths(call.raw(0)), abs(call.get("alpha"))
+    return replace(truth, floor=np.clip(np.abs(call.x), 1, 1 / alpha)) if 0 < alpha < 1 else truth
 
-    return pointwise(
-        name,
-        lambda call: step(call).truths(call.raw(0)),
-        _BUDGET,
-        source,
-        naive=lambda call, p: step(call).naive(step(call).call(call.raw(0)), p),
-        domain=DOMAIN,
-    )
+
+def _unary_probes(*settings: Attributes) -> ProbeSource:
+    return lambda context: chain(unary(*settings)(context), _chunk_probes(context))
 
 
 def _chunk_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -98,8 +95,22 @@ def _bias_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    _renamed("Gelu", "Gelu", unary()),
+    pointwise(
+        "Gelu",
+        lambda call: _GELU.truths(call.raw(0)),
+        _BUDGET,
+        _unary_probes(),
+        naive=lambda call, p: _GELU.naive(_GELU.call(call.raw(0)), p),
+        domain=DOMAIN,
+    ),
     _with_bias("BiasGelu", _GELU, _GELU, "the sum's rounding"),
     _with_bias("FastGelu", _TANH_GELU, _fast_gelu, "the rounding of the sum and of the documented constants"),
-    _renamed("QuickGelu", "Swish", unary({"alpha": 1.0}, {"alpha": -0.5})),
+    pointwise(
+        "QuickGelu",
+        _quick_gelu,
+        Budget(f"{_BUDGET.text}, or up to 1 / |alpha|"),
+        _unary_probes({"alpha": 1.0}, {"alpha": -0.5}),
+        naive=lambda call, p: _swish(call).naive(_swish(call).call(call.raw(0)), p),
+        domain=DOMAIN,
+    ),
 )

@@ -1,6 +1,6 @@
 """ONNX Runtime's layer normalizations, most of which first add up their input."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -118,9 +118,8 @@ def _skipping(name: str, op: str) -> Operator:
 
 def _mask_index(call: Call) -> Truth:
     mask = optional_input(call, "mask")
-    if mask is None:
-        why = "the documentation does not say what mask_index holds without a mask"
-        return exactly(np.zeros(len(call.raw(0)), np.int32)).undefined_where(True, why)
+    if mask is None:  # as ONNX Runtime's kernels have it
+        return exactly(np.zeros(len(call.raw(0)), np.int32))
     words = np.asarray(np.sum(mask == 1, axis=1), np.int32)
     padded_at_the_end = (mask == (np.arange(mask.shape[1]) < words[:, None])).all(axis=1)
     return exactly(words).undefined_where(
@@ -148,6 +147,13 @@ def _embedding(call: Call) -> list[Truth]:
     return [result, _mask_index(call), *total]
 
 
+def _without_a_mask(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+    if optional_input(call, "mask") is None:
+        why = "ONNX Runtime's documentation does not say what mask_index holds without a mask"
+        result, *others = _embedding(call)
+        yield why, [result, *(item.undefined_where(True, why) for item in others[:1]), *others[1:]]
+
+
 OPERATORS = (
     _skipping("SkipLayerNormalization", _CENTRED),
     _skipping("SkipSimplifiedLayerNormalization", "RMSNormalization"),
@@ -167,5 +173,6 @@ OPERATORS = (
         probes.embedding,
         domain=DOMAIN,
         constraints=constraints.embedding_normalization,
+        readings=_without_a_mask,
     ),
 )

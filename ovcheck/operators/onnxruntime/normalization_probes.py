@@ -74,6 +74,7 @@ def embedding(context: ProbeContext) -> Iterator[Probe]:
             "gamma": context.normal(hidden),
             "beta": context.normal(hidden),
         }
+        made["mask"] = np.tri(batch, tokens, tokens - batch, np.int32)  # less padding in each row
         return made | ({"segment_ids": ids(2, batch, tokens)} if segments else {})
 
     def probe(
@@ -81,8 +82,7 @@ def embedding(context: ProbeContext) -> Iterator[Probe]:
     ) -> Probe:
         return Probe(hazard, given, attributes, outputs, dict.fromkeys((*_TABLES, "gamma", "beta"), True))
 
-    masks = np.tri(4, 3, -1, np.int32)  # from no word to no padding
-    yield probe("ordinary", inputs(4) | {"mask": masks})
+    yield probe("ordinary", inputs(4))
     yield probe("no-segments,sum", inputs(segments=False), [*_WITH_MASK, "embedding_sum"])
     if not context.main_dtype:
         return
@@ -92,11 +92,14 @@ def embedding(context: ProbeContext) -> Iterator[Probe]:
         return
     yield probe("position_ids,broadcast", inputs() | {"position_ids": ids(5, 1, 3)})
     yield probe("sum", inputs(), [*_WITH_MASK, "embedding_sum"])
-    yield probe("mask_index_type=0", inputs(), ["output"], mask_index_type=0)
-    yield probe("one-output", inputs(), ["output"])
-    yield replace(probe("fed-weights", inputs(4) | {"mask": masks}), constant={})
+    unmasked = {name: tensor for name, tensor in inputs().items() if name != "mask"}
+    yield probe("no-mask", unmasked)
+    yield probe("no-mask,mask_index_type=0", unmasked, ["output"], mask_index_type=0)
+    yield replace(probe("fed-weights", inputs()), constant={})
     yield probe(REAL_SIZE, inputs(1, TOKENS, HIDDEN))
     plain = inputs(1, 1, segments=False) | {"input_ids": ids(1, 1, 1)}
     plain["position_embedding"] = np.zeros_like(plain["position_embedding"])
     for hazard, rows in hazard_rows(context, 1, LENGTHS[1]):
-        yield Probe(hazard, plain | {"word_embedding": Listed(rows)}, {"epsilon": 1e-5}, _WITH_MASK)
+        yield Probe(
+            f"fed-weights,{hazard}", plain | {"word_embedding": Listed(rows)}, {"epsilon": 1e-5}, _WITH_MASK
+        )

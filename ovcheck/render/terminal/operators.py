@@ -1,9 +1,10 @@
 """What `ovcheck ops` says about the operators."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
-from ovcheck.ir import schemas
+from ovcheck.ir import onnxruntime_schemas, schemas
 from ovcheck.operators import registry
 from ovcheck.operators.operator import Operator
 from ovcheck.operators.signature import Signature
@@ -22,12 +23,26 @@ def _reference(record: Operator) -> str:
     return "stable + naive" if record.naive else "stable"
 
 
+def _short_name(op: str) -> str:
+    """The shortest that names it in a command or a case."""
+    name = onnxruntime_schemas.OPERATORS.get(op, op)
+    return op if name in _standard_names() else name
+
+
+@cache
+def _standard_names() -> frozenset[str]:
+    return frozenset(schemas.standard_operators())
+
+
 def listing() -> Iterator[Line]:
-    every = sorted(registry.recorded_operators().items())
+    every = sorted(
+        ((_short_name(op), record) for op, record in registry.recorded_operators().items()),
+        key=lambda pair: pair[1].name,
+    )
     width = max(len(op) for op, _ in every) + 2
     for family, records in registry.operators_by_family().items():
         if probed := [(op, record) for op, record in every if record.probes and record in records]:
-            yield Line(family.replace("_", " "), heading=True)
+            yield Line(family.replace("onnxruntime_", "ONNX Runtime's own: ").replace("_", " "), heading=True)
             yield from (Line(f"{_reference(item)}; {item.budget}", f"  {op:<{width}}") for op, item in probed)
             yield Line()
     yield Line("left out", heading=True)
@@ -53,6 +68,8 @@ def detail(op: str) -> Iterator[Line]:
         "inputs": ", ".join(formal.name for formal in schema.inputs),
         "outputs": ", ".join(formal.name for formal in schema.outputs),
         "attributes": ", ".join(sorted(schema.attributes)),
+        "choices": "; ".join(f"{name}: {', '.join(values)}" for name, values in record.choices.items()),
+        "defined by": "ONNX Runtime's documentation" * (op in onnxruntime_schemas.OPERATORS),
     }
     yield Line(op, heading=True)
     yield from (Line(text, f"  {label:<12}") for label, text in facts.items() if text)

@@ -14,6 +14,7 @@ from ovcheck.fuzzing.draft import Unfit, make_node, node_results
 from ovcheck.fuzzing.graphs.generate import can_fuzz, generate, opsets_with
 from ovcheck.fuzzing.text import graph_text, renamed
 from ovcheck.fuzzing.traits import DYNAMIC, EMPTY, traits_of
+from ovcheck.ir.schemas import qualified
 from ovcheck.operators.registry import recorded_operators
 from ovcheck.operators.signature import index_inputs
 
@@ -84,7 +85,8 @@ def test_several_named_operators_are_all_in_each_graph():
 def test_the_text_is_the_graph(drafts):
     for draft in map(renamed, drafts[:300]):
         parsed = onnx.parser.parse_model(graph_text(draft))
-        assert [node.op_type for node in parsed.graph.node] == draft.ops
+        assert [qualified(node.domain, node.op_type) for node in parsed.graph.node] == draft.ops
+        assert {node.domain for node in parsed.graph.node} <= {item.domain for item in parsed.opset_import}
         for tensor in parsed.graph.initializer:
             np.testing.assert_array_equal(onnx.numpy_helper.to_array(tensor), draft.tensors[tensor.name])
 
