@@ -1,7 +1,9 @@
 """ONNX Runtime's fused normalizations, activations and products."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from ovcheck.errors import suggest
+from ovcheck.ir.schemas import standard_operators
 from ovcheck.operators.constraints import products, rows, windows
 from ovcheck.operators.constraints.check import ANY, OUTPUTS, Check, Shape, Shapes
 
@@ -95,16 +97,26 @@ def fused_matmul(c: Check) -> Shapes:
     return [(*batch, *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))]
 
 
+def _activation(c: Check, known: Collection[str], *, required: bool) -> str:
+    """A later release may fuse other operators too, so only a name that is no operator's is a mistake."""
+    name = c.get("activation")
+    if name is None:
+        c.that(not required, "activation", f"is missing. Choose from: {', '.join(known)}")
+    elif name not in (*known, "Silu") and name not in standard_operators():
+        c.that(False, "activation", f"cannot be '{name}'. {suggest(name, known)}")
+    return name or ""
+
+
 def fused_gemm(c: Check) -> Shapes:
-    activation = c.get("activation")
-    c.that(activation, "activation", f"is missing. Choose from: {', '.join(GEMM_ACTIVATIONS)}")
+    activation = _activation(c, GEMM_ACTIVATIONS, required=True)
     for name in GEMM_ACTIVATIONS.get(activation, ()):
         c.that(c.has(f"activation_{name}"), "activation", f"{activation} needs activation_{name}. Add it")
     return products.gemm(c)
 
 
 def fused_conv(c: Check) -> Shapes:
-    if names := CONV_ACTIVATIONS.get(activation := c.get("activation")):
+    activation = _activation(c, CONV_ACTIVATIONS, required=False)
+    if names := CONV_ACTIVATIONS.get(activation):
         given = c.get("activation_params", [])
         key = "activation_params" if given else "activation"
         wanted = (

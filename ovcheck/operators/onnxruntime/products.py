@@ -1,6 +1,6 @@
 """ONNX Runtime's products and convolution, fused with transposes, a factor, a sum or an activation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from ovcheck.operators.math.sums import SUM_BUDGET
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnxruntime import products_probes as probes
 from ovcheck.operators.onnxruntime.steps import Step, activated, optional_input, own_settings, plus, times
+from ovcheck.operators.operator import NoReference
 
 _ACTIVATED = Budget(f"{SUM_BUDGET.text}; times the activation's slope, plus its own budget")
 # Each is alpha * f(beta * x), for this standard operator.
@@ -24,19 +25,27 @@ _CONV_SETTINGS = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "str
 
 
 def _clip(low: float, high: float, x: Array, dtype: DType) -> Truth:
-    """The bounds are float32 attributes, so a 16-bit result is the bound as rounded."""
+    """With float32 bounds in any dtype, unlike the standard Clip."""
     truth = Truth(np.minimum(np.maximum(x, low), high), dtype)
-    return truth.undefined_where(np.isnan(truth.value), "nothing says what Clip makes of NaN")
+    return truth.undefined_where(
+        np.isnan(truth.value), "the documentation does not say what Relu or Clip makes of NaN"
+    )
 
 
 def _activated(truth: Truth, name: str, parameters: Mapping[str, float]) -> Truth:
-    if name == "Clip":
-        return activated(truth, partial(_clip, parameters["min"], parameters["max"]))
+    if name in ("Clip", "Relu"):
+        return activated(truth, partial(_clip, parameters.get("min", 0), parameters.get("max", np.inf)))
     if name not in _SCALED:
         return activated(truth, Step(name, parameters))
     alpha = parameters["alpha"]
     inner = activated(times(truth, parameters["beta"], 1), Step(_SCALED[name]))
     return times(replace(inner, floor=inner.floor * abs(alpha), bounds=None), alpha, 1)
+
+
+def _parameter_names(name: str, known: Mapping[str, Sequence[str]]) -> Sequence[str]:
+    if name not in known:
+        raise NoReference(f"there is no reference for the fused activation {name}")
+    return known[name]
 
 
 def _matmul(call: Call) -> Truth:
@@ -59,7 +68,8 @@ def _matmul(call: Call) -> Truth:
 def _gemm(call: Call) -> Truth:
     (truth,) = Step("Gemm", own_settings(call, "alpha", "beta", "transA", "transB")).truths(*call.inputs)
     name = call.get("activation")
-    return _activated(truth, name, {key: call.get(f"activation_{key}") for key in GEMM_ACTIVATIONS[name]})
+    keys = _parameter_names(name, GEMM_ACTIVATIONS)
+    return _activated(truth, name, {key: call.get(f"activation_{key}") for key in keys})
 
 
 def _conv(call: Call) -> Truth:
@@ -68,7 +78,9 @@ def _conv(call: Call) -> Truth:
         truth = plus(truth, addend)
     if (name := call.get("activation")) is None:
         return truth
-    parameters = zip(CONV_ACTIVATIONS[name], call.get("activation_params", ()), strict=False)
+    parameters = zip(
+        _parameter_names(name, CONV_ACTIVATIONS), call.get("activation_params", ()), strict=False
+    )
     return _activated(truth, name, dict(parameters))
 
 
@@ -83,7 +95,6 @@ OPERATORS = (
         probes.gemm,
         domain=DOMAIN,
         constraints=constraints.fused_gemm,
-        choices={"activation": tuple(GEMM_ACTIVATIONS)},
     ),
     Operator(
         "FusedConv",
@@ -92,6 +103,6 @@ OPERATORS = (
         probes.conv,
         domain=DOMAIN,
         constraints=constraints.fused_conv,
-        choices={**AUTO_PAD, "activation": tuple(CONV_ACTIVATIONS)},
+        choices=AUTO_PAD,
     ),
 )

@@ -24,13 +24,18 @@ Finish = Callable[[Array, Array], Array]  # of some results of the earlier step,
 
 @dataclass(frozen=True)
 class _UnroundedCall(Call):
-    """Its first input is an earlier step's result."""
+    """Its first input is an earlier step's result, for a reference that reads it as `x`."""
 
     unrounded: Array
 
     @property
     def x(self) -> Array:
         return self.unrounded
+
+    @property
+    def dtype(self) -> DType:
+        """Even one that the standard operator does not take."""
+        return self.raw(0).dtype
 
 
 @lru_cache(maxsize=256)
@@ -67,10 +72,7 @@ class Step:
         return naive(call, p) if naive else p(self.whole_truths(call)[0].value)
 
     def __call__(self, values: Array, dtype: DType) -> Truth:
-        truth = self.whole_truths(self.call_after(values, dtype))[0]
-        if not operator(self.op).silent_on_nan:
-            return truth
-        return truth.undefined_where(np.isnan(values), f"nothing says what {self.op} makes of NaN")
+        return self.whole_truths(self.call_after(values, dtype))[0]
 
 
 def optional_input(call: Call, name: str) -> Array | None:
