@@ -60,7 +60,7 @@ def make_run(
     status, reason = _status(counts, findings)
     undefined = counts.verdicts[Verdict.UNDEFINED]
     unchecked = max(0, counts.points - counts.judged - undefined)
-    notes = [*variant.notes, *counts.notes]
+    notes = [*variant.notes, *(note for note in counts.notes if not (findings and note.code is Note.AGREES))]
     if target.runtime.is_fallback and target.options:
         notes.append(Remark(Note.OPTIONS_IGNORED))
     if status is Status.OK and counts.empty >= counts.judged:

@@ -16,7 +16,7 @@ from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
 from ovcheck.plan.variant import Variant
 from ovcheck.reference.interpreter import CONTROL_OPS, computing_nodes
-from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, SessionKind, Severity, Status
+from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind, SessionKind, Severity, Status
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined
 from ovcheck.results.report import CaseInfo, Finding, Report, Run
 from ovcheck.results.values import plain_share
@@ -136,7 +136,10 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
     for nodes in grouped(open_nodes, lambda node: (node.op, open_nodes[node])):
         (status, why), op, names = open_nodes[nodes[0]], nodes[0].op, [node.proto.name for node in nodes]
         case, why = f"{blank.case}/{op}/{names[0]}", Remark(Reason.IN_NODES, op, names, why)
-        gaps.append(replace(blank, case=case, op=op, status=status, points=len(nodes), reason=why))
+        notes = _agreement(nodes, found)
+        gaps.append(
+            replace(blank, case=case, op=op, status=status, points=len(nodes), reason=why, notes=notes)
+        )
     checked_whole = whole is not None and not whole.unjudged
     status, code = (Status.DIVERGED if findings else Status.OK), None
     # What a provider took of a subgraph may lie in a branch that never ran.
@@ -189,6 +192,16 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
     yield from gaps
 
 
+def _agreement(nodes: Sequence[Node], found: TargetFindings) -> list[Remark]:
+    """Which of the nodes agree with another provider, and the values of the first that does."""
+    runs = ((node, found.alone[node]) for node in nodes if node in found.alone)
+    notes = [(node.proto.name, note) for node, run in runs for note in run.notes if note.code is Note.AGREES]
+    return [
+        Remark(Note.NODES_AGREE, alike[0][0], len(alike), len(nodes), alike[0][1])
+        for alike in grouped(notes, lambda pair: pair[1].details[0])
+    ]
+
+
 def _doubt(found: TargetFindings) -> Remark | None:
     """Why a model with no finding is still not known to be right."""
     if found.deployed and found.deployed.failure:
@@ -201,11 +214,18 @@ def _doubt(found: TargetFindings) -> Remark | None:
     return next((reason for reason in reasons if reason.code is Reason.TOO_WIDE), None)
 
 
+def _only_disagrees(faulty: FaultyNodes) -> bool:
+    """Then nothing says that it is wrong here."""
+    return all(item.kind is FindingKind.DISAGREE for item in faulty.run.findings)
+
+
 def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> tuple[Status, Remark | None] | None:
     """Why the node was not judged alone."""
     run = found.alone.get(node)
-    if run and run.findings and any(faulty.run is run for faulty in found.faulty_nodes):
+    if run and any(faulty.run is run and not _only_disagrees(faulty) for faulty in found.faulty_nodes):
         return None
+    if run and node in values.unjudged and any(faulty.run is run for faulty in found.faulty_nodes):
+        return Status.UNJUDGED, values.unjudged[node]
     if run and run.judged and (handed := _handed_over(node, run)):
         return Status.DECLINED, Remark(Reason.LEFT_TO_CPU, handed)
     if run and run.findings:
@@ -253,7 +273,12 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
     if whole and whole.unstable:
         yield Remark(Note.UNSTABLE, whole.unstable)
     if judged:
-        yield Remark(Note.NODES_ALONE, judged, total, sum(not item.together for item in found.faulty_nodes))
+        yield Remark(
+            Note.NODES_ALONE,
+            judged,
+            total,
+            sum(not item.together for item in found.faulty_nodes if not _only_disagrees(item)),
+        )
 
 
 def _only_in(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> SessionKind:

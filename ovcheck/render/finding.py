@@ -18,7 +18,7 @@ from ovcheck.results.remarks import Detail, Remark, Text
 from ovcheck.results.report import Example, Finding, Number, Run
 from ovcheck.results.values import leading_values, plain
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
-from ovcheck.text import counted, listed, show, some_of, ulp_text
+from ovcheck.text import clipped, counted, listed, show, some_of, ulp_text
 
 _VERBS = {
     FindingKind.MASKED: "gives a finite number where the truth is NaN or infinite",
@@ -154,6 +154,12 @@ class FindingText:
         several = len(example.expected) > 1 or any(size > 1 for size in example.shapes.get(output, []))
         element = f" at {output}{example.index or ''}" if several else ""
         got, expected = show(example.got_value), show(example.expected_value)
+        if example.operands and not all(
+            _fits(values, _INLINE_CHARACTERS) for values in example.inputs.values()
+        ):
+            element += f" (from {_tensors(example, example.operands)})"
+        if self.finding.kind is FindingKind.DISAGREE:
+            return f"{inputs} gives {got}{element}, where the other provider gives {expected}"
         return f"{inputs} gives {got}{element}, not {expected}{self._error(example)}"
 
     def _error(self, example: Example) -> str:
@@ -230,6 +236,7 @@ class FindingText:
         if example:
             expected, seen = self._expected_and_seen(example)
             facts += [("Input", _tensors(example, example.inputs)), ("Attributes", _attributes(example))]
+            facts += [("Operands of the wrong element", _tensors(example, example.operands))]
             facts += [("Other provider" if finding.kind is FindingKind.DISAGREE else "Expected", expected)]
             failing = f"{finding.count:,} of {counted(runs[0].points, 'point')}"
             failing = f"{counted(finding.count, 'graph')} shrank to this" if finding.graph else failing
@@ -272,11 +279,14 @@ def _tensors(example: Example, tensors: Mapping[str, Any], most: int = _TENSOR_C
     def text(name: str, values: Any) -> str:
         if _fits(values, most):
             return f"{name} = {show(values)}"
-        start = "a tensor" if values is None else leading_values(np.array(values, object).flat, most // 2)
+        known = [*example.leading[name], "..."] if values is None and name in example.leading else values
+        start = "a tensor" if known is None else leading_values(np.array(known, object).flat, most // 2)
         return f"{name} = {start} of shape {example.shapes.get(name, [])}"
 
     return ", ".join(text(name, values) for name, values in tensors.items())
 
 
 def _attributes(example: Example) -> str:
-    return ", ".join(f"{name} = {show(value)}" for name, value in example.attributes.items())
+    return ", ".join(
+        f"{name} = {clipped(show(value), _TENSOR_CHARACTERS)}" for name, value in example.attributes.items()
+    )

@@ -92,6 +92,12 @@ def _without_passes(passes: tuple[str, ...], runs: bool, right: bool | None) -> 
     return f"with {listed(passes)} switched off, the model {verdict}"
 
 
+def _agrees(other: str, output: str = "", index: Any = None, here: Any = None, there: Any = None) -> str:
+    values = f": they differ most at {output}{index or ''}, with {show(here)} and {show(there)}"
+    same = f": both give the same {output}, which starts with {show(here)}"
+    return f"it agrees with {other}" + (same if here == there else values) * bool(output)
+
+
 def _affects(outputs: list[str] | None) -> str:
     if outputs is None:
         return "whether it affects the model's outputs is not known"
@@ -172,6 +178,7 @@ SENTENCES: Forms = {
     Note.UNJUDGED_ERROR: "it gave an error: {}",
     Note.FAILS_WHERE_UNDEFINED: "{} on an input whose result is undefined: {}",
     Note.DIFFERS_WHERE_UNDEFINED: "it differs from {} where the result is undefined",
+    Note.AGREES: _agrees,
     Note.RAN_UNBATCHED: "it failed in batches but not as declared, so each point ran alone",
     Note.OPTIONS_IGNORED: "ONNX Runtime's CPU provider takes no options, "
     "so those given to it were not tested",
@@ -188,6 +195,10 @@ SENTENCES: Forms = {
     Note.TEXT_OUTPUTS: "the text in {} was not judged",
     Note.UNSTABLE: "it gives NaN or infinity in {} where the reference is finite; "
     "the model is so unstable there that rounding alone can do that",
+    Note.NODES_AGREE: lambda first, n, of, note: (
+        f"{n:,} of {counted(of, 'node')} compared, with no disagreement; at {first}, " * (of > 1)
+        + sentence(note)
+    ),
     Note.NODES_ALONE: lambda n, of, wrong: (
         f"{n:,} of {counted(of, 'node')} judged alone: {wrong or 'none'} wrong"
     ),

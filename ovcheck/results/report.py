@@ -184,6 +184,8 @@ class Example(Record, frozen=True):
     expected_value: Number | None = None
     ulp: Number | None = None
     steps: Number | None = None  # the error of a quantized value
+    leading: dict[str, list[Number]] = {}  # the first values of each input that is null
+    operands: dict[str, Number] = {}  # each input's value at `index`, for an elementwise operator
 
 
 class Span(Record, frozen=True):

@@ -13,6 +13,7 @@ from ovcheck.engine.execute import as_one_call
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.findings.counterexample import make_counterexample, make_example
 from ovcheck.engine.findings.example_search import OF_EXTREME_INPUTS, ExampleSearch
+from ovcheck.engine.findings.example_values import against_other_provider, with_values
 from ovcheck.engine.findings.match_cause import find_cause
 from ovcheck.engine.findings.samples import Sample, sample_of
 from ovcheck.engine.findings.session_cause import SessionCause, SessionSwitches
@@ -87,13 +88,16 @@ class FindingBuilder:
         if Remark(Detail.CHECK_EXPECT) in self.remarks:
             graded = graded._replace(severity=Severity.CONVENTION, convention=_ONLY_EXPECT)
         call = make_counterexample(outcome, self.key, session.calls, self.checker.executor.runner.timeout)
+        element = graded.element
+        if self.key.kind is FindingKind.DISAGREE:
+            call, element = against_other_provider(call, outcome, self.key)
         self._remark_on_reference(call)
         finding = Finding(
             id=finding_id(self.variant, self.checker.executor.target, self.key),
             kind=self.key.kind,
             cause=cause,
             count=self.failures.count,
-            example=make_example(call, self.key.output, graded.element),
+            example=with_values(make_example(call, self.key.output, element), call),
             output=self.key.output,
             region=self.key.region,
             probe=self.key.probe,
