@@ -135,6 +135,8 @@ def _run_changes(old: Run | None, new: Run, partial: bool) -> Iterator[Change]:
             yield _change(ChangeKind.NEW, new, Remark(Difference.APPEARED, finding), finding)
         elif kind := compare_extent(old, earlier, new, finding):
             yield _change(kind, new, Remark(Difference.RANGE, finding, earlier), finding)
+    elsewhere = [nodes for finding in new.findings for nodes in finding.also_at]
+    unmatched = {id_: item for id_, item in unmatched.items() if item.output or item.nodes not in elsewhere}
     if old and (loss := _loss(old, new)):
         yield _change(ChangeKind.LOST, new, loss)  # so a finding that has gone may only be hidden
     elif unmatched and partial:

@@ -269,7 +269,8 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
         yield Remark(Note.NO_DEFAULT_SESSION, deployed.declined)
     elif deployed:
         wrong = found.default.wrong if found.default and not found.default.unjudged else None
-        yield Remark(Note.DEFAULT_SESSION, total - len(found.members), deployed.failure, wrong)
+        again = bool(whole and whole.failure and whole.failure == deployed.failure)
+        yield Remark(Note.DEFAULT_SESSION, total - len(found.members), deployed.failure, wrong, again)
     if whole and whole.unstable:
         yield Remark(Note.UNSTABLE, whole.unstable)
     if judged:
@@ -305,6 +306,7 @@ def _finding(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> Fi
         message=joined(finding.message, together, on_cpu, Remark(Detail.AFFECTS, faulty.affects)),
         nodes=[node.proto.name for node in faulty.nodes],
         ops=[node.op for node in faulty.nodes],
+        also_at=[[node.proto.name for node in nodes] for nodes in faulty.also_at],
         affects=faulty.affects,
         only_in=_only_in(finding, faulty, found),
     )

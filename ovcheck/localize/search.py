@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import filterfalse
+from itertools import filterfalse, islice
 
 from msgspec import structs
 
@@ -13,11 +13,13 @@ from ovcheck.engine.findings.shrink import Shrinker, shrink_list
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.judge.verdict import FIRST_FAULT, judge
+from ovcheck.localize.lookalikes import lookalikes
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.interpreter import Interpreter
+from ovcheck.results.faults import error_words
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Run
@@ -25,6 +27,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
 _MOST_SUBGRAPHS = 16
+_MOST_LOOKALIKES = 256
 _MOST_NAMED = 16  # nodes; a larger model that cannot be reduced at all is blamed as a whole
 # Each costs a pass through the reference. Beyond this many, each affects every wrong output it feeds.
 _MOST_FOLLOWED = 16
@@ -36,6 +39,11 @@ class FaultyNodes:
     run: Run  # of these nodes alone, with their findings
     together: bool = False  # found by reducing the model
     affects: list[str] | None = None
+    also_at: list[list[Node]] = field(default_factory=list)  # other such nodes, which give the same error
+
+    @property
+    def every_node(self) -> list[Node]:
+        return [node for nodes in (self.nodes, *self.also_at) for node in nodes]
 
 
 @dataclass
@@ -97,7 +105,7 @@ class Search:
     def _reduce_all(self) -> None:
         """Takes out what is known to be wrong, and looks again for as long as the rest fails."""
         for _ in range(_MOST_SUBGRAPHS):
-            known = {*self.borrowed, *(node for faulty in self.faulty_nodes for node in faulty.nodes)}
+            known = {*self.borrowed, *(node for faulty in self.faulty_nodes for node in faulty.every_node)}
             rest = [node for node in self.nodes if node not in known]
             # Each extra output changes how a provider compiles the rest, so a first look asks for few.
             if known and not self._fails(rest, self.cutter.ends(rest), thorough=False):
@@ -108,9 +116,30 @@ class Search:
             if faulty is None or known.issuperset(faulty.nodes):
                 return
             self.faulty_nodes.append(faulty)
+            faulty.also_at = self._same_error(faulty, [node for node in rest if node not in faulty.nodes])
             if self._failure and any(item.optimizer_pass for item in faulty.run.findings if not item.output):
                 return  # the pass fails wherever its pattern recurs, and one place shows that
         self.notes.append(Remark(Note.SEARCH_STOPPED, _MOST_SUBGRAPHS))
+
+    def _same_error(self, faulty: FaultyNodes, rest: Sequence[Node]) -> list[list[Node]]:
+        """One call tries each place that looks alike, where a reduction would take hundreds."""
+        if self._failure is not FindingKind.ERROR or not (error := self._error(faulty.nodes)):
+            return []
+        places = islice(lookalikes(self.cutter, faulty.nodes, rest), _MOST_LOOKALIKES)
+        return [nodes for nodes in places if self._error(nodes) == error]
+
+    def _error(self, nodes: Sequence[Node]) -> list[str]:
+        points = self.cutter.cut(nodes, must_load=self._must_load)
+        if not points.subject.outputs:
+            return []
+        failure = Executor(self.runner).execute(points.first_block(), None, self._calls).failure
+        if failure is None or failure.kind is not FindingKind.ERROR:
+            return []
+        names = {name for node in nodes for name in (node.proto.name, *node.inputs, *node.outputs)}
+        message = failure.message
+        for name in sorted((name for name in names if not name.isalpha()), key=len, reverse=True):
+            message = message.replace(name, " ") if name else message
+        return error_words(message)
 
     def _fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, thorough: bool) -> bool:
         """A crash or an error that the model itself lacks comes from the cutting, and does not count."""

@@ -1,12 +1,15 @@
 """What every format shows of a case, beside its tables of points."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ovcheck.render.accuracy import accuracy_sections
 from ovcheck.render.finding import FindingText
+from ovcheck.render.model import told_once
 from ovcheck.render.tables import Section
 from ovcheck.render.timing import timing_sections
-from ovcheck.results.report import Finding, Run
+from ovcheck.results.faults import Member
+from ovcheck.results.report import Finding, Report, Run
 from ovcheck.text import grouped
 
 
@@ -18,6 +21,15 @@ def web_link(link: str) -> str:
     """A case's link if it is safe to follow, else nothing."""
     safe = link.isascii() and link.isprintable() and not set(link) & set(" <>\"'`\\") and len(link) <= 500
     return link if safe and link.startswith(("https://", "http://")) else ""
+
+
+def shown_findings(
+    report: Report, runs: Sequence[Run], key: Callable[[Member], Any]
+) -> list[tuple[list[Run], Finding]]:
+    """Those of one case, in the order of `key`. A model has an order of its own."""
+    if report.command == "model":
+        return [([run], finding) for run, finding in told_once(report, runs)]
+    return sorted(same_findings(runs), key=lambda pair: key((pair[0][0], pair[1])))
 
 
 def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:

@@ -40,6 +40,7 @@ _SESSIONS = {
 # A fault that lasts to the end of its dtype has no onset there.
 _LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in TYPES if is_float(dtype)}
 _NAMED_NODES = 4
+_NAMED_PLACES = 3
 _INLINE_CHARACTERS = 72
 _TENSOR_CHARACTERS = 200
 
@@ -105,6 +106,17 @@ class FindingText:
     @property
     def what_at_nodes(self) -> str:
         return self.what + f" at {listed(self.finding.nodes)}" * bool(self.finding.nodes)
+
+    @property
+    def elsewhere(self) -> str:
+        """The other places in a model, each by its last node."""
+        places = self.finding.also_at
+        noun = "more node" if len(self.finding.nodes) == 1 else "more such subgraph"
+        names = some_of([nodes[-1] for nodes in places], _NAMED_PLACES)
+        return (
+            f"{counted(len(places), noun)}{', ending in' if len(self.finding.nodes) > 1 else ':'} {names}"
+            * bool(places)
+        )
 
     @property
     def where(self) -> str:
@@ -194,6 +206,7 @@ class FindingText:
             text = f"the runtime says: {text}" if finding.kind is FindingKind.ERROR else text
             sentences.append(text[0].upper() + text[1:].rstrip(".") + ".")
         sentences += [f"{text[0].upper()}{text[1:]}." for text in (finding.convention, self.session) if text]
+        sentences += [f"The same happens at {self.elsewhere}."] * bool(finding.also_at)
         if finding.cause and with_cause:
             sentences.append(f"Cause: {self.cause} [{finding.cause}].")
         return " ".join(sentences)
@@ -251,6 +264,7 @@ class FindingText:
             ("Workaround", self.workaround),
             ("Session", self.session),
             ("Note", "" if message == seen else message),
+            ("Also at", self.elsewhere),
             ("Wrong model outputs", "" if finding.affects is None else listed(finding.affects) or "none"),
             ("Ran on", ran_on(runs[0], finding.only_in)),
         ]

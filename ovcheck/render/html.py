@@ -9,11 +9,12 @@ import msgspec
 
 from ovcheck.render import overview, plot_axes, svg_plots
 from ovcheck.render.accepted import accepted_lines, accepted_summary
-from ovcheck.render.case import extra_sections, same_findings, web_link
+from ovcheck.render.case import extra_sections, shown_findings, web_link
 from ovcheck.render.changes import change_lines, change_summary, context_lines
 from ovcheck.render.fault import MEANINGS, with_faults
 from ovcheck.render.fault_card import fault_card
 from ovcheck.render.finding import FindingText
+from ovcheck.render.model import folded_gaps, ordered_faults
 from ovcheck.render.redact import without_home
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
@@ -101,9 +102,7 @@ def _sections(report: Report, runs: Sequence[Run], rows: int) -> list[Section]:
 
 
 def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Case:
-    findings = sorted(
-        same_findings(runs), key=lambda pair: (pair[1].severity.rank, pair[0][0].dtype != "float32")
-    )
+    findings = shown_findings(report, runs, lambda pair: (pair[1].severity.rank, pair[0].dtype != "float32"))
     shown = findings[: _FINDINGS // sharing]
     plots, plots_left = _plots(runs, _PLOTS // sharing, _BANDS // sharing)
     left_out = {"findings": len(findings) - len(shown), "plots": plots_left}
@@ -122,8 +121,9 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
 
 def render_html(report: Report) -> str:
     report = with_faults(report)
-    faults = sorted(report.faults or (), key=lambda fault: fault.accepted)
-    every = [] if report.fuzzing else grouped(report.runs, lambda run: run.case)  # its cards say it all
+    faults = sorted(ordered_faults(report), key=lambda fault: fault.accepted)
+    runs = folded_gaps(report.runs)
+    every = [] if report.fuzzing else grouped(runs, lambda run: run.case)  # its cards say it all
     every.sort(key=lambda runs: not any(run.findings for run in runs))
     large = (any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES])
     sharing = max(1, sum(large))

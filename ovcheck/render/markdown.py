@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ovcheck.render import markdown_escape as md
 from ovcheck.render import overview
-from ovcheck.render.case import extra_sections, same_findings, web_link
+from ovcheck.render.case import extra_sections, shown_findings, web_link
 from ovcheck.render.changes import change_summary
 from ovcheck.render.fault import with_faults
 from ovcheck.render.finding import FindingText
 from ovcheck.render.folders import finding_case
 from ovcheck.render.markdown_changes import change_sections
+from ovcheck.render.model import folded_gaps, ordered_faults
 from ovcheck.render.remarks import sentence
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
@@ -35,8 +36,8 @@ _CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold mor
 def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample]) -> str:
     """The opening and the closing are bounded and always there; the details get what room is left."""
     report = with_faults(report)
-    faults = report.faults or []
-    cases = grouped(report.runs, lambda run: run.case)
+    faults = ordered_faults(report)
+    cases = grouped(folded_gaps(report.runs), lambda run: run.case)
     title = change_summary(report.changes) if report.changes else _title(report, faults)
     opening = [f"# {md.text(clipped(title, 200))}"]
     opening += map(md.text, summary_lines(report))
@@ -127,7 +128,7 @@ def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
     link = f"<{info.link}>" if web_link(info.link) else md.text(info.link)
     opening = [f"## {md.text(runs[0].case)}", md.text(sentence(info.description)), link]
     yield "\n\n".join(filter(None, opening))
-    findings = sorted(same_findings(runs), key=lambda pair: plainness((pair[0][0], pair[1])))
+    findings = shown_findings(report, runs, plainness)
     yield from (_finding(*pair) for pair in findings[:_DETAILED_FINDINGS])
     if rest := findings[_DETAILED_FINDINGS:]:
         lines = [FindingText(item).sentence(alike, with_example=False) for alike, item in rest]

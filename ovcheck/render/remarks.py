@@ -25,6 +25,7 @@ _GROWTH = {
     GrowthVerdict.UNCLEAR: f"{_TOO_FAST} not steadily enough for a finding; add larger sizes",
     GrowthVerdict.CACHES: f"{_TOO_FAST} by no more than outgrowing a cache explains",
 }
+_NAMED_NODES = 3
 _TOGETHER = "the fault shows only in these nodes together"
 Forms = Mapping[Enum, str | Callable[..., str]]
 
@@ -76,10 +77,14 @@ def _whole_model(left_out: int, failure: Any, wrong: Mapping[str, FindingKind], 
     return f"{subject} {verdict}" + ", and the provider ran every node itself" * unaided
 
 
-def _default_session(left_out: int, failure: Any, wrong: Mapping[str, FindingKind] | None) -> str:
+def _default_session(
+    left_out: int, failure: Any, wrong: Mapping[str, FindingKind] | None, again: bool
+) -> str:
     """A failure is that of the model as it is, with all its nodes. `wrong` is None if no value was judged."""
     if failure:
-        return f"in a default session, the model fails ({failure.message})"
+        return (
+            f"in a default session, the model fails {'in the same way' if again else f'({failure.message})'}"
+        )
     judged = "" if wrong is None else _whole_model(left_out, None, wrong)
     runs = "the model loads and runs" * (bool(left_out) or not judged)
     return f"in a default session, {'; '.join(filter(None, [runs, judged]))}"
@@ -90,6 +95,13 @@ def _without_passes(passes: tuple[str, ...], runs: bool, right: bool | None) -> 
         {None: "loads and runs", True: "is right", False: "is still wrong"}[right] if runs else "still fails"
     )
     return f"with {listed(passes)} switched off, the model {verdict}"
+
+
+def _in_many_nodes(counts: list[tuple[str, int]], why: Remark) -> str:
+    parts = [f"{count:,} {op}" for op, count in counts]
+    others = sum(count for _, count in counts[2 * _NAMED_NODES :])
+    ops = listed(parts[: 2 * _NAMED_NODES]) + f" and {counted(others, 'other')}" * bool(others)
+    return f"{counted(sum(count for _, count in counts), 'node')} ({ops}). For each, {sentence(why)}"
 
 
 def _agrees(other: str, output: str = "", index: Any = None, here: Any = None, there: Any = None) -> str:
@@ -154,7 +166,8 @@ SENTENCES: Forms = {
     Reason.FAILED_WHERE_UNDEFINED: "the call failed, or gave another shape, "
     "where part of the result is undefined",
     Reason.IN_WHOLE_MODEL: "the whole model: {}",
-    Reason.IN_NODES: "{} ({}): {}",
+    Reason.IN_NODES: lambda op, names, why: f"{op} ({some_of(names, _NAMED_NODES)}): {sentence(why)}",
+    Reason.IN_MANY_NODES: _in_many_nodes,
     Reason.RUNS_NO_NODE: "it runs none of the nodes",
     Reason.NO_NODE_JUDGED: "no node was judged",
     Reason.NO_NODE_TO_BLAME: "the whole model is wrong, but no node that it ran can be blamed",

@@ -88,11 +88,16 @@ def _symptom(member: Member) -> tuple[str, ...]:
     case = "" if finding.probe and not finding.ops else run.case
     if finding.kind is FindingKind.ERROR and finding.message and (said := finding.message.first_quote):
         values = {part.rpartition("=")[2].lower() for part in features(finding)}
-        words = (word for word in re.findall(r"[a-z]+", said.lower()) if word not in values)
+        words = (word for word in error_words(said) if word not in values)
         return finding.kind, " ".join(words)
     if finding.severity is Severity.SERIOUS and finding.kind in _WRONG_RESULTS:
         return case, finding.severity
     return case, finding.severity, finding.kind, finding.region * (finding.region is Region.NAN)
+
+
+def error_words(message: str) -> list[str]:
+    """Two errors are the same if these are: sizes and the numbers in names may differ."""
+    return re.findall(r"[a-z]+", message.lower())
 
 
 def feature_names(parts: Iterable[str]) -> frozenset[str]:

@@ -26,6 +26,7 @@ class Reason(Enum):
     FAILED_WHERE_UNDEFINED = auto()
     IN_WHOLE_MODEL = auto()
     IN_NODES = auto()
+    IN_MANY_NODES = auto()
     RUNS_NO_NODE = auto()
     NO_NODE_JUDGED = auto()
     NO_NODE_TO_BLAME = auto()

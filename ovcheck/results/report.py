@@ -214,6 +214,7 @@ class Finding(Record, frozen=True):
     message: Remark | None = None  # the runtime's error, or what is special about this finding
     nodes: list[str] = []
     ops: list[str] = []  # the operator of each of the nodes
+    also_at: list[list[str]] = []  # for `ovcheck model`: other such nodes, which give the same error
     affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
     only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "

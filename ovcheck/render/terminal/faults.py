@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ovcheck.render.fault import MEANINGS, fault_counts
 from ovcheck.render.finding import FindingText
+from ovcheck.render.model import ordered_faults
 from ovcheck.render.run import variants_text
 from ovcheck.render.terminal.console import Console
 from ovcheck.results.kinds import FindingKind, Severity
@@ -24,7 +25,7 @@ def _headline(fault: Fault) -> str:
 
 def print_fault_list(console: Console, report: Report) -> None:
     """One line each, above a report that has the details."""
-    faults = report.faults or []
+    faults = ordered_faults(report)
     if len(faults) > _FEW:
         console.line(f"{fault_counts(faults)}.", "bold")
     for fault in faults:
