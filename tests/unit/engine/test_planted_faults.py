@@ -122,7 +122,7 @@ def test_runtimes_that_agree_against_an_unverified_reference_dispute_it(plant, w
 
 def test_with_no_reference_providers_that_differ_disagree(plant):
     case = """
-        graph: "g (float[1] x) => (float[1] y) { y = com.microsoft.Gelu(x) }"
+        graph: "g (float[1,1] x) => (float[1,1] y) { y = com.microsoft.Trilu(x) }"
         sweep: [1, 5]
     """
     result = plant(case, "3", 5)

@@ -57,8 +57,9 @@ def test_an_unjudged_node_does_not_hide_an_ignored_override(ovcheck, plant_in):
     """The planted provider keeps to a default value."""
     keep = "[item.name for item in self._session.get_overridable_initializers()]"
     plant_in("cpu", before=f"feeds = {{name: value for name, value in feeds.items() if name not in {keep}}}")
-    text = """g (float[2] x0, float[2] w = {1, 2}) => (float[2] y, float[2] z) {
-        [m] a = Mul(x0, w) y = Sin(a) z = com.microsoft.Gelu(y) }"""
+    text = """g (float[2] x0, float[2] w = {1, 2}) => (float[2] y, float[1, 2] z) {
+        [m] a = Mul(x0, w) y = Sin(a) axes = Constant <value_ints = [0]> () w2 = Unsqueeze(y, axes)
+        z = com.microsoft.Trilu(w2) }"""
     np.savez("in.npz", x0=[1.0, 1.0], w=[5.0, 6.0])
     result = ovcheck(
         "model", save(text, '"": 18, "com.microsoft": 1'), "--input", "in.npz", "--provider", "cpu"
@@ -151,9 +152,8 @@ def test_a_model_that_is_right_as_deployed_says_so(ovcheck, plant_in):
     assert "openvino: diverged in the isolated run, but not in a default session" in result.prose
 
 
-PIPELINE = """g (float[2, 2] x0) => (float[2, 2] y, seq(map(int64, float)) z) {
-    a = ai.onnx.ml.Scaler <offset = [1.0, 2.0], scale = [2.0, 3.0]> (x0)
-    b = ai.onnx.ml.Normalizer(a) y = Identity(b) z = ai.onnx.ml.ZipMap <classlabels_int64s = [0, 1]> (b) }"""
+NO_REFERENCES = """g (float[2, 2] x0) => (float[2, 2] y, float[2, 2] z) {
+    a = com.microsoft.Trilu(x0) b = com.microsoft.Trilu(a) y = Identity(b) z = com.microsoft.Trilu(b) }"""
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,9 @@ PIPELINE = """g (float[2, 2] x0) => (float[2, 2] y, seq(map(int64, float)) z) {
     [([], 3, "unjudged"), (["--min-coverage", "0.25"], 0, "ok"), (["--min-coverage", "30%"], 3, "unjudged")],
 )
 def test_a_model_whose_main_nodes_were_not_judged_is_not_ok(ovcheck, options, code, status):
-    result = ovcheck("model", save(PIPELINE, '"": 18, "ai.onnx.ml": 3'), "--provider", "cpu", *options)
+    result = ovcheck(
+        "model", save(NO_REFERENCES, '"": 18, "com.microsoft": 1'), "--provider", "cpu", *options
+    )
     run = result.run(case="m")
     assert (result.code, run["status"], run["coverage"]) == (code, status, 0.25)
     assert "1 of 4 nodes (25%) judged" in result.prose and "the model loads and runs" in result.prose
@@ -169,7 +171,7 @@ def test_a_model_whose_main_nodes_were_not_judged_is_not_ok(ovcheck, options, co
 
 def test_the_nodes_that_hold_the_weights_are_main_nodes(ovcheck):
     network = Network([2, 64])
-    network.add("FusedMatMul", np.eye(64), domain="com.microsoft")
+    network.add("TransposeMatMul", np.eye(64), domain="com.microsoft")
     for _ in range(5):
         network.add("Sin")
     assert ovcheck("model", network.save("m.onnx"), "--provider", "cpu").run(case="m")["status"] == "unjudged"

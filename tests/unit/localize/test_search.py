@@ -102,12 +102,12 @@ def test_fusion_faults_are_reduced_and_saved_without_other_weights(ovcheck, tmp_
 def test_nodes_after_a_custom_one_are_still_checked(ovcheck, domain):
     network = Network([2, 8])
     network.dense(2)
-    network.add("Gelu", name="custom", domain=domain)
+    network.add("Trilu", name="custom", domain=domain)
     network.log_softmax_near_300("lse")
     result = ovcheck("model", network.save("net.onnx"))
     assert (result.code, blamed(result)) == (1, [("openvino", ["lse"])]), result.out
     assert "custom" in result.run(provider="cpu", status="unjudged")["reason"]
-    assert f"unjudged: {domain}.Gelu (custom)" in result.out
+    assert f"unjudged: {domain}.Trilu (custom)" in result.out
 
 
 def test_control_flow_and_sequences_are_judged(ovcheck):
