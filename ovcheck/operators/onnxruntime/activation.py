@@ -89,6 +89,8 @@ def _bias_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe(hazard, [in_rows(x, LENGTHS[-1]), in_rows(bias, LENGTHS[-1])])
     if context.main_dtype:
         yield Probe("ordinary", [context.normal(3, 3, 3, 3), context.normal(3)])
+    for shape in ((0, 3), (3, 0)) if thorough(context) else ():
+        yield Probe("empty", [context.normal(*shape), context.normal(shape[-1])])
     yield from long_rows(context, {}, context.normal(HIDDEN))
     if not needs_bias:
         yield from _chunk_probes(context)

@@ -57,6 +57,7 @@ def skip(context: ProbeContext) -> Iterator[Probe]:
         if "beta" in weights:
             yield probe("no-beta", small, given=("gamma", "bias"))
         yield probe("one-unit", (2, 3, 1))
+        yield probe("empty", (2, 0, 3))
         yield replace(probe(REAL_SIZE, (1, TOKENS, HIDDEN)), outputs=_WITH_SUM)
 
 
