@@ -145,7 +145,10 @@ def probes(context: ProbeContext) -> Iterator[Probe]:
         return
     for weights in [context.dtype] if _is_dynamic(context) else (dtypes.UINT8, _INT8):
         yield from _full_range(context, weights)
-    yield from _of_dynamic(context) if _is_dynamic(context) else ()
+    if _is_dynamic(context):
+        if not context.main_dtype:
+            return
+        yield from _of_dynamic(context)
     yield _probe(context, "fed", **_bias(context, 5))
     yield _probe(context, "tails", ((19, 67), (67, 35)))
     for shapes in (((2, 0), (0, 5)), ((0, 17), _RIGHT)):

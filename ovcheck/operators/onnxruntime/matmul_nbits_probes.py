@@ -57,12 +57,14 @@ def _probe(
 def _kernels(context: ProbeContext) -> Iterator[Probe]:
     for bits, level in [*product(_BITS[:2], ({}, _INT8)), (_BITS[2], {})]:  # no int8 kernel has 2 bits
         settings = {**bits, **level}
-        for block in (16, 32, 64, 128, 256, 512):
+        if not level:
+            yield _probe(context, (2, 1024), **settings, block_size=512)  # larger than any kernel's own
+        for block in (16, 32, 64, 128, 256):
             sized = settings if block == 32 else {**settings, "block_size": block}
-            yield _probe(context, (_ROWS, 2 * block), **sized)
             yield _probe(context, (_ROWS, 2 * block + 9), "partial-block", "zero-points", "bias", **sized)
             yield _probe(context, (1, 4 * block + 9), "one-row", "partial-block", "zero-points", **sized)
-        yield _probe(context, (1, 64), "one-row", "bias", **settings)
+        yield _probe(context, (_ROWS, 256), **settings, block_size=128)
+        yield _probe(context, (1, 256), "one-row", "zero-points", "bias", **settings)
         ends = context.cast([np.full((_ROWS, 64), end) for end in (1, -1)])
         yield _probe(context, Listed(ends), "full-range", **settings)
         for features in ["zero-points", "fed"] if level else _RARE:
@@ -91,7 +93,7 @@ def probes(context: ProbeContext) -> Iterator[Probe]:
         return
     for settings in ({}, _INT8):
         yield from _values(context, **settings)
-        for rows, features in ((TOKENS, []), (1, ["one-row"])):
+        for rows, features in ((TOKENS, []), (1, ["one-row", "zero-points", "bias"])):
             yield _probe(context, (1, rows, HIDDEN), REAL_SIZE, *features, columns=2 * HEAD, **settings)
     for level in (1, 2, 3):
         yield _probe(context, (_ROWS, 64), accuracy_level=level)
