@@ -11,7 +11,6 @@ from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import Shape, input_names, thorough
 from ovcheck.operators.probes.real_sizes import HIDDEN, REAL_SIZE, TOKENS
-from ovcheck.operators.probes.rows import row_lengths
 from ovcheck.operators.probes.values import LENGTHS, hazard_rows
 from ovcheck.operators.standard import normalization_probes
 
@@ -49,7 +48,7 @@ def skip(context: ProbeContext) -> Iterator[Probe]:
         yield replace(probe(hazard, small, shape), constant=dict.fromkeys(("skip", *weights), True))
     for shape in ((1, 3, 3), (3, 3)):
         yield replace(probe("broadcast,sum", (3, 3, 3), shape), outputs=_WITH_SUM)
-    for length in row_lengths(context):
+    for length in LENGTHS[::2] if context.main_dtype else LENGTHS[1:2]:
         zeros, ones = context.cast(np.zeros((1, 1, length))), context.cast(np.ones(length))
         for hazard, rows in hazard_rows(context, 1, 1, length):
             yield Probe(hazard, [Listed(rows), zeros, ones], {"epsilon": 1e-5}, constant={2: True})

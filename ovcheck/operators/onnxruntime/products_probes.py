@@ -86,9 +86,9 @@ def gemm(context: ProbeContext) -> Iterator[Probe]:
         return [context.normal(rows, inner), context.normal(inner, columns), context.normal(columns)]
 
     yield Probe("ordinary", operands(2, 5, 17), _gemm_activation("Relu"), constant=_STORED)
-    for name in list(GEMM_ACTIVATIONS)[1:] if context.main_dtype else ():
-        yield Probe(f"activation={name}", operands(2, 5, 17), _gemm_activation(name), constant=_STORED)
     if not thorough(context):
+        for name in list(GEMM_ACTIVATIONS)[1:] if context.main_dtype else ():
+            yield Probe(f"activation={name}", operands(2, 5, 17), _gemm_activation(name), constant=_STORED)
         return
     for name in GEMM_ACTIVATIONS:
         for hazard, rows in _activation_values(context, 1):
