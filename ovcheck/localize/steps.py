@@ -185,6 +185,8 @@ class Localizer:
                         found.set_whole(nodes, result)
                 if not hangs:
                     deployed.run(runner, found, search)
+                if cutter.graph.folder:  # its last session may take gigabytes, which the next provider needs
+                    runner.discard()
                 found.finished = True
                 self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
                 if hangs or (found.deployed and found.deployed.hangs):
