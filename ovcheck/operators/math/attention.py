@@ -14,9 +14,9 @@ from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, partial_
 from ovcheck.operators.math.terms import along, of_matmul
 from ovcheck.operators.slicing import truths_in_slices
 
-_BUDGET = "5n + 3 ULP of the largest value, and what the {}rounding changes"
-ATTENTION_BUDGET = long_budget(_BUDGET.format("scores' "), "in 32 or 64 bits, ")
-FUSED_BUDGET = long_budget(_BUDGET.format("scores' and their operands' "), "in 32 bits, ")
+_BUDGET = "5n + 3 ULP of the largest value, and what {} changes"
+STEPWISE_BUDGET = long_budget(_BUDGET.format("the scores' rounding"), "in 32 or 64 bits, ")
+FUSED_BUDGET = long_budget(_BUDGET.format("rounding Q, K, V and the scores"))
 _SPOILED = "the spec does not say what a NaN, infinite or overflowing score does to its row"
 
 
@@ -35,7 +35,9 @@ class Scoring(NamedTuple):
     scale: Array | float
     eps: float  # of the type that each step may be rounded to
     cap: float = 0.0
-    cap_eps: float = 0.0  # of the type in which the cap's tanh is computed
+    stepwise: bool = (
+        False  # as in a function body. If not, a 16-bit kernel works in float32 between its stages.
+    )
     as_released: bool = False  # the mask comes before the cap, and a wholly hidden row has no result
 
 
@@ -71,8 +73,12 @@ def attended(
     """
     dtype, eps, cap, keys, size = how.dtype, how.eps, how.cap, k.value.shape[2], q.value.shape[-1]
     raw = summed(lambda q, k, scale: q @ k.mT * scale, [q.value, k.value, np.asarray(how.scale)], size, dtype)
+    inner_eps, in_stages = eps if how.stepwise else 2.0**-23, dtypes.is_narrow(dtype) and not how.stepwise
     # The scale is a float32, and so is its square root.
-    raw = replace(raw, slack=raw.slack + 2 * max(eps, 2.0**-23) * raw.scale)
+    raw = replace(raw, slack=raw.slack + 2 * max(inner_eps, 2.0**-23) * raw.scale)
+    if in_stages:  # it may store the scaled Q, and the scores
+        raw = replace(raw, dtype=dtypes.FLOAT32, slack=raw.slack + eps * np.abs(raw.value))
+        q = Operand(q.value, 2 * eps * np.abs(q.value) + (0 if q.error is None else q.error))
     if q.error is not None:
         raw = replace(raw, slack=raw.slack + abs(how.scale) * _carried(q.error, k.value))
     if k.error is not None:
@@ -81,7 +87,7 @@ def attended(
     def capped(truth: Truth) -> Truth:
         if cap <= 0:
             return truth
-        slack = truth.slack + 16 * how.cap_eps * cap
+        slack = truth.slack + 16 * inner_eps * cap
         return replace(truth, value=cap * np.tanh(truth.value / cap), slack=slack)
 
     def masked(truth: Truth) -> Truth:
@@ -93,7 +99,7 @@ def attended(
     halfway = masked(raw) if how.as_released else capped(raw)
     biased = capped(halfway) if how.as_released else masked(halfway)
     scores = biased.value
-    long = keys > SHORT and not dtypes.is_narrow(dtype)  # 16-bit steps keep the worst case
+    long = keys > SHORT and (in_stages or not dtypes.is_narrow(dtype))  # 16-bit steps keep the worst case
     # Over many keys a score gets no margin beyond its worst case, which is half a ULP for each addition.
     tight = replace(biased, ulps=np.minimum(raw.ulps, size / 2 + 8)) if long else biased
     weights, doubt = _weights(scores, np.where(np.isfinite(scores), tight.allowance(), 0))
@@ -123,14 +129,17 @@ def attended(
             lambda: [along(weights / top, [-1])],
             lambda error: weights / (1 + error * top),
         )
-    return [y, [raw, halfway, biased, softmax][stage].undefined_where(spoiled, _SPOILED)]
+    return [
+        y,
+        replace([raw, halfway, biased, softmax][stage], dtype=dtype).undefined_where(spoiled, _SPOILED),
+    ]
 
 
 def _carried(error: Array, other: Array) -> Array:
     """What one operand's errors do to its products with the other.
 
-    The errors of a head's elements are independent, or else all alike, as on constant data. An allowance
-    is several times the most that an error can be, which is the margin of a root of squares.
+    The errors of a head's elements are independent, or else all alike, as on constant data. Each bound
+    is many times an error's usual size, which is the margin of a root of squares.
     """
     return np.asarray(np.maximum(np.sqrt(error**2 @ other.mT**2), np.abs(error @ other.mT)))
 

@@ -10,8 +10,7 @@ from ovcheck.operators.constraints import onnxruntime_attention as constraints
 from ovcheck.operators.math.attention import FUSED_BUDGET
 from ovcheck.operators.math.sums import SUM_BUDGET
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.onnxruntime import attention_probes as probes
-from ovcheck.operators.onnxruntime import group_query, multi_head
+from ovcheck.operators.onnxruntime import group_query, group_query_probes, multi_head, multi_head_probes
 from ovcheck.operators.onnxruntime.attention_steps import Unspecified
 from ovcheck.operators.operator import NoReference, Readings
 from ovcheck.operators.probe import ProbeSource
@@ -43,7 +42,7 @@ OPERATORS = (
         "Attention",
         multi_head.attention,
         FUSED_BUDGET,
-        probes.attention,
+        multi_head_probes.attention,
         multi_head.readings,
         constraints=constraints.attention,
     ),
@@ -51,7 +50,7 @@ OPERATORS = (
         "MultiHeadAttention",
         multi_head.multi_head_attention,
         FUSED_BUDGET,
-        probes.multi_head_attention,
+        multi_head_probes.multi_head_attention,
         multi_head.readings,
         constraints=constraints.multi_head_attention,
     ),
@@ -59,7 +58,7 @@ OPERATORS = (
         "GroupQueryAttention",
         group_query.group_query_attention,
         FUSED_BUDGET,
-        probes.group_query_attention,
+        group_query_probes.group_query_attention,
         group_query.readings,
         constraints=constraints.group_query_attention,
         constant_inputs=("total_sequence_length",),
@@ -68,7 +67,7 @@ OPERATORS = (
         "RotaryEmbedding",
         group_query.rotary_embedding,
         SUM_BUDGET,
-        probes.rotary_embedding,
+        group_query_probes.rotary_embedding,
         constraints=constraints.rotary_embedding,
     ),
 )

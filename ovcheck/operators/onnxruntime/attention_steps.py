@@ -65,9 +65,7 @@ def attend(
     q, k, v = operands
     keys = k.value.shape[2]
     scale = call.get("scale") or 1 / np.sqrt(q.value.shape[-1])
-    # On some processors, the kernels round each step to the input's type.
-    eps, cap_eps = (dtypes.float_info(dtype).eps for dtype in (call.dtype, dtypes.FLOAT32))
-    how = Scoring(call.dtype, scale, eps, call.get("softcap", 0.0), cap_eps)
+    how = Scoring(call.dtype, scale, dtypes.float_info(call.dtype).eps, call.get("softcap", 0.0))
     if sinks is not None:
         k, v = (appended(item, Operand(np.zeros_like(item.value[:, :, :1]))) for item in (k, v))
 

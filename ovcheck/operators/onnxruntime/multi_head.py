@@ -1,11 +1,13 @@
 """The references of ONNX Runtime's Attention and MultiHeadAttention."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ovcheck.numerics.slices import Index, part
+from ovcheck.numerics.ulp import ulp
 from ovcheck.operators import Array, Call, Truth, dtypes
 from ovcheck.operators.math.attention import Operand, by_head
 from ovcheck.operators.math.index_range import outside
@@ -98,6 +100,13 @@ def _past_length(call: Call, buffer: Array, new: int) -> int:
     return int(length.item())
 
 
+def _without_margin(sums: Truth) -> Truth:
+    """The softmax magnifies the errors of Q and K, so they get only half a ULP for each addition."""
+    stored = 2 * ulp(sums.value, sums.dtype) if dtypes.is_narrow(sums.dtype) else 0
+    ulps = np.minimum(sums.ulps, sums.ulps / 4 + 8)
+    return replace(sums, dtype=dtypes.FLOAT32, ulps=ulps, slack=sums.slack + stored)
+
+
 def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
     if call.get("do_rotary"):
         raise NoReference("there is no reference for Attention's do_rotary, whose angles are not documented")
@@ -112,19 +121,19 @@ def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
         bias=bias,
     )
     ends = np.cumsum([0, *call.get("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)])
-    whole = computed(projected)
-
-    def columns(number: int) -> Operand:
-        return whole.map(lambda array: by_head(array[..., ends[number] : ends[number + 1]], heads))
-
-    q, k, v = map(columns, range(3))
     past, buffer = call.get("past"), 0
-    if past is not None:
-        if call.get("past_present_share_buffer"):
-            past, buffer = past[..., : _past_length(call, past, x.shape[1]), :], past.shape[3]
-        k, v = appended(Operand(past[0]), k), appended(Operand(past[1]), v)
-    (y,) = _attend(call, (q, k, v), x.shape[1], reading)
-    return [y, present(combined(np.stack, k, v), call.dtype, buffer)] if any(call.node.outputs[1:]) else [y]
+    if call.get("past_present_share_buffer"):
+        past, buffer = past[..., : _past_length(call, past, x.shape[1]), :], past.shape[3]
+
+    def operand(whole: Operand, number: int) -> Operand:
+        own = whole.map(lambda array: by_head(array[..., ends[number] : ends[number + 1]], heads))
+        return appended(Operand(past[number - 1]), own) if number and past is not None else own
+
+    tight, full = computed(_without_margin(projected)), computed(projected)
+    (y,) = _attend(call, (operand(tight, 0), operand(tight, 1), operand(full, 2)), x.shape[1], reading)
+    if not any(call.node.outputs[1:]):
+        return [y]
+    return [y, present(combined(np.stack, operand(full, 1), operand(full, 2)), call.dtype, buffer)]
 
 
 def _unpacked(call: Call) -> list[Operand]:

@@ -13,7 +13,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, Call, Operator, Truth, dtypes, exactly
 from ovcheck.operators.constraints import attention as constraints
 from ovcheck.operators.math.attention import (
-    ATTENTION_BUDGET,
+    STEPWISE_BUDGET,
     Operand,
     Scoring,
     attended,
@@ -71,7 +71,7 @@ def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
     named = [numpy_type(code) for code in [call.get("softmax_precision")] if code]
     eps = max(dtypes.float_info(dtype).eps for dtype in (call.dtype, *named))
     scale = call.get("scale", 1 / np.sqrt(q.dtype.type(q.shape[-1])))
-    how = Scoring(call.dtype, scale, eps, call.get("softcap"), eps, as_released)
+    how = Scoring(call.dtype, scale, eps, call.get("softcap"), stepwise=True, as_released=as_released)
     stage = call.get("qk_matmul_output_mode") if len(call.node.outputs) > 3 else None
 
     def of_slice(at: Index, rows: Operand, k: Operand, v: Operand) -> list[Truth]:
@@ -232,7 +232,7 @@ OPERATORS = (
     Operator(
         "Attention",
         _attention,
-        ATTENTION_BUDGET,
+        STEPWISE_BUDGET,
         _attention_probes,
         readings=_attention_readings,
         constraints=constraints.attention,
