@@ -3,10 +3,9 @@
 import re
 
 import numpy as np
-import onnxruntime
 import pytest
 
-from ovcheck.ir.build import build_model
+import ovcheck
 from ovcheck.ir.node import Node
 from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.operators import registry
@@ -60,10 +59,17 @@ def test_each_probe_has_the_truths_of_the_unfused_graph(op):
             assert np.allclose(truth.value[defined], wanted[defined], 1e-9, 1e-12), probe.hazard
 
 
-def on_cpu(op, **given):
+def status_on_cpu(op, **given):
     node, tensors = call_of(op, **given)
-    model = build_model(node, tensors, frozenset(), static=True).SerializeToString()
-    return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, tensors)[0]
+    inputs = {name: {"value": x, "dtype": x.dtype.name} for name, x in tensors.items()}
+    case = {
+        "op": op,
+        "dtype": tensors[node.inputs[0]].dtype.name,
+        "attributes": dict(node.attributes),
+        "inputs": inputs,
+    }
+    (run,) = ovcheck.run(case, providers=["cpu"]).runs
+    return run.status
 
 
 BERT = {  # two heads of a layer
@@ -113,9 +119,9 @@ LATE = {"position_ids": np.arange(197, 201)[None]}
 def test_at_a_real_size_the_cpu_provider_passes_and_a_planted_fault_does_not(op, given, faults):
     truth = truths(op, **given)[0]
     assert not is_undefined(truth).any()
-    assert judge(on_cpu(op, **given), truth).max() < FIRST_FAULT
+    assert status_on_cpu(op, **given) == "ok"
     for fault in faults:
-        assert judge(on_cpu(op, **given | fault), truth).max() >= FIRST_FAULT, list(fault)
+        assert judge(truths(op, **given | fault)[0].rounded(), truth).max() >= FIRST_FAULT, list(fault)
 
 
 WINDOW = """

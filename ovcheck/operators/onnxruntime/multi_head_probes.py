@@ -170,8 +170,13 @@ def multi_head_attention(context: ProbeContext) -> Iterator[Probe]:
     step: dict[str, Any] = {"queries": 1, "keys": 1, "outputs": 3, "unidirectional": 1}
     yield probe("past,one-query,bias,key-mask", bias=bias, key_padding_mask=padded, **step, **states(5))
     step["past_sequence_length"] = int32s([3])
+    # One small head, as a kernel that takes the buffer for the past writes beyond the present's end.
+    token: dict[str, Any] = {name: context.normal(1, 1, _SIZE) for name in ("query", "key", "value")}
     for buffer in _BUFFERS:
-        yield probe("past,shared-buffer", **step, **states(buffer))
+        buffers: dict[str, Any] = {
+            name: context.normal(1, 1, buffer, _SIZE) for name in ("past_key", "past_value")
+        }
+        yield probe("past,shared-buffer", num_heads=1, **step | token | buffers)
     step |= states(5)
     yield probe("past,beams", cache_indirection=int32s([[[0, 1, 1, 0, 0], [1, 0, 1, 0, 0]]]), **step)
     yield probe("tails", 17, 35)
