@@ -122,7 +122,7 @@ def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
     )
     ends = np.cumsum([0, *call.get("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)])
     past, buffer = call.get("past"), 0
-    if call.get("past_present_share_buffer"):
+    if past is not None and call.get("past_present_share_buffer"):
         past, buffer = past[..., : _past_length(call, past, x.shape[1]), :], past.shape[3]
 
     def operand(whole: Operand, number: int) -> Operand:
