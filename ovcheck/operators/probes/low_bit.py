@@ -11,7 +11,8 @@ _SHARES = (0, 0.25, 0.5, 0.75)  # of the way from one of the target's values to 
 
 
 def hazard_name(target: DType, hazard: str) -> str:
-    return f"to={target.name}" + f",{hazard}" * (hazard != "ordinary")
+    """The two 4-bit types share their code in runtimes, and so their faults."""
+    return f"to={target.name if dtypes.is_float(target) else '4-bit'}" + f",{hazard}" * (hazard != "ordinary")
 
 
 def cast_values(source: DType, target: DType) -> dict[str, Array]:
