@@ -108,6 +108,7 @@ SIGNS = {
         "AveragePool", None, FindingKind.SHAPE, {"ceil_mode": 1}, _keeps_a_last_window
     ),
     "known/cast-chain": Signs("Cast Cast", None, _VALUE, {"to": 9}, _skips_truncation),
+    "known/cast-int4-truncates": Signs("Cast", "truncation"),
     "known/cast-to-int64": Signs(
         "Cast", "int32-narrowing", None, {"to": 7}, lambda seen: seen.data.dtype.kind == "f"
     ),
