@@ -9,6 +9,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
+from ovcheck.ir import onnxruntime_schemas
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
@@ -17,7 +18,10 @@ from ovcheck.operators.registry import recorded_operators
 from ovcheck.reference.node import node_truths
 from ovcheck.reference.validator import Validator
 
-PROBED = {op for op, record in recorded_operators().items() if record.probes}
+# ONNX has no tests of the operators that ONNX Runtime adds.
+PROBED = {op for op, record in recorded_operators().items() if record.probes} - set(
+    onnxruntime_schemas.OPERATORS
+)
 # Tests that we do not follow, by name, each with its reason.
 EXCEPTIONS = {
     "test_maxunpool_export_with_output_shape": "it counts indices in another tensor than the text does",

@@ -16,7 +16,7 @@ def test_each_known_fault_gets_its_verdict(ovcheck, tmp_path, stated):
         (tmp_path / path.name).write_text(text if stated else text[: text.index("expect:")])
     result = ovcheck("run", tmp_path)
     got = {(run["case"], run["provider"]): verdict(run) for run in result.runs()}
-    assert len(VERDICTS) == 55
+    assert len(VERDICTS) == 59
     assert got == {(name, side): row[side] for name, row in VERDICTS.items() for side in ("cpu", "openvino")}
     assert all(info["description"] for info in result.report["cases"].values())
 
