@@ -26,7 +26,11 @@ def quantize(context: ProbeContext) -> Iterator[Probe]:
 
 
 def dequantize(context: ProbeContext) -> Iterator[Probe]:
-    return _that_fit(standard.dequantize(context))
+    yield from _that_fit(standard.dequantize(context))
+    if context.dtype == dtypes.INT32:  # as ONNX Runtime's quantizer writes a bias
+        scales = context.cast(context.uniform(0.001, 0.01, 5), dtypes.FLOAT32)
+        inputs = [context.cast(100 * context.gaussian(5)), scales, np.zeros(5, np.int32)]
+        yield Probe("bias", inputs, {"axis": 0}, constant={1: True, 2: True})
 
 
 def _lookup(

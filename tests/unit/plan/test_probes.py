@@ -74,7 +74,7 @@ def test_every_input_is_probed_in_every_type_that_it_admits(op):
             (signature.formal(i).name, tensors[name].dtype.name) for i, name in enumerate(names) if name
         }
     # The spec's text gives int32 no zero point.
-    assert wanted == ({("x_zero_point", "int32")} if op.endswith("DequantizeLinear") else set())
+    assert wanted == ({("x_zero_point", "int32")} if op == "DequantizeLinear" else set())
 
 
 @pytest.mark.parametrize(
