@@ -21,11 +21,14 @@ from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array
 from ovcheck.plan.points import Block, single_block
 from ovcheck.plan.variant import Experiment
+from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.client import ResultSlice, Runner
 from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.adapter import Refusal
 
-_MOST_NODES = 64
+_MOST_NODES, _FEW_NODES = 64, 4
 _MOST_ELEMENTS = 2**22
+_OF_ONE_NODE = (Refusal.NO_KERNEL, Refusal.UNKNOWN_OPERATOR)
 
 
 class Member(NamedTuple):
@@ -61,16 +64,29 @@ def _passing(
     cutter: SubgraphCutter, group: Sequence[Member], runners: Sequence[Runner], strict: bool
 ) -> Iterator[tuple[Node, dict[Target, RunCounts]]]:
     block, threads = _side_by_side(cutter, group), ThreadPoolExecutor(len(runners))
-    pending = {runner.target: threads.submit(Executor(runner).execute, block) for runner in runners}
+    pending = {runner.target: threads.submit(_executions, cutter, group, block, runner) for runner in runners}
     threads.shutdown(wait=False)
     totals: dict[Node, dict[Target, RunCounts]] = {member.node: {} for member in group}
     for target in list(pending):
-        for (node, expected), own in zip(group, _split(group, pending.pop(target).result()), strict=True):
+        for (node, expected), own in zip(group, pending.pop(target).result(), strict=True):
             outcome = own and judge_block(expected, own, strict=strict)
             if outcome and not outcome.faults and outcome.judged.all():
                 totals[node][target] = RunCounts()
                 totals[node][target].add(outcome)
     return ((node, counts) for node, counts in totals.items() if len(counts) == len(runners))
+
+
+def _executions(
+    cutter: SubgraphCutter, group: Sequence[Member], block: Block, runner: Runner
+) -> list[Execution | None]:
+    """One refused node spoils a session, so its halves are tried. A crash costs too much for that."""
+    execution = Executor(runner).execute(block)
+    failure, declined = execution.failure, execution.declined
+    refused = (failure and failure.kind is FindingKind.ERROR) or (declined and declined.code in _OF_ONE_NODE)
+    if not refused or len(group) <= _FEW_NODES:
+        return list(_split(group, execution))
+    halves = group[: len(group) // 2], group[len(group) // 2 :]
+    return [own for half in halves for own in _executions(cutter, half, _side_by_side(cutter, half), runner)]
 
 
 def _side_by_side(cutter: SubgraphCutter, group: Sequence[Member]) -> Block:

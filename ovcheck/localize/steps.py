@@ -1,7 +1,7 @@
 """The steps of `ovcheck model`: the reference, each node alone, then the whole and its reduction."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -18,6 +18,7 @@ from ovcheck.ir.graph import graph_dtype
 from ovcheck.ir.node import Node
 from ovcheck.localize.as_deployed import DeployedCheck
 from ovcheck.localize.batch_nodes import cleared
+from ovcheck.localize.duplicates import Duplicates
 from ovcheck.localize.inputs import ModelInputs
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.results import TargetFindings, model_report
@@ -53,6 +54,7 @@ class Localizer:
     progress: Progress  # told the share that is done
     limit: TimeLimit = field(default_factory=TimeLimit)
     _counterexamples: dict[str, Counterexample] = field(default_factory=dict)
+    _checked: set[Node] = field(default_factory=set)  # alone
     _errors: list[str] = field(default_factory=list)  # what could not be measured
 
     def run(self) -> CheckResult:
@@ -88,7 +90,9 @@ class Localizer:
             self.pool.verify()
             with self.pool.runner_set() as runners:
                 _require_opset(values.cutter.graph.opset, runners)
-                self._in_batches(values, runners, by_target)
+                originals = self._in_batches(values, runners, by_target)
+            self._each_node(values, by_target, originals)
+            self._copy_verdicts(originals, by_target)
             self._each_node(values, by_target)
             if self._errors:  # a node that could not be checked would have its fault laid on its neighbours
                 return
@@ -113,18 +117,26 @@ class Localizer:
 
     def _in_batches(
         self, values: ReferenceValues, runners: Sequence[Runner], by_target: dict[Target, TargetFindings]
-    ) -> None:
-        """Computes the reference, and clears most nodes while their truths are at hand."""
-        evaluated = values.walk(runners, lambda share: self.progress(_TRACED * share))
+    ) -> dict[Node, Node]:
+        """Computes the reference, and clears most nodes while their truths are at hand.
+
+        Returns the duplicates, which it leaves out, each with its original.
+        """
+        duplicates = Duplicates(values.cutter)
+        evaluated = duplicates.skipping(values.walk(runners, lambda share: self.progress(_TRACED * share)))
         for node, totals in cleared(values.cutter, evaluated, runners, self.settings.strict):
+            self._checked.add(node)
             variant = self._variant(values.cutter, [node])
             for target, counts in totals.items():
                 by_target[target].add([node], make_run(variant, target, counts, [], ""))
+        return duplicates.originals
 
-    def _each_node(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
+    def _each_node(
+        self, values: ReferenceValues, by_target: dict[Target, TargetFindings], later: Collection[Node] = ()
+    ) -> None:
         """Gives the engine's full check to the nodes that are left."""
         cutter = values.cutter
-        done = {node for found in by_target.values() for node in found.alone}
+        done = self._checked.union(later)
 
         def alone(node: Node) -> list[Experiment]:
             points, _ = cutter.alone(node)
@@ -133,6 +145,9 @@ class Localizer:
         runnable = (node for node in cutter.nodes if node not in values.without_inputs and node not in done)
         nodes = (node for node in runnable if any(map(cutter.can_feed, node.outputs)))
         variants = {node: self._variant(cutter, [node], partial(alone, node)) for node in nodes}
+        self._checked.update(variants)
+        if not variants:
+            return
 
         def show(checked: float) -> None:
             self.progress(_TRACED + (_EACH_NODE - _TRACED) * checked / (len(variants) or 1))
@@ -155,6 +170,15 @@ class Localizer:
         for run in checked.report.runs:
             by_label[run.target].add(cutter.with_makers([by_case[run.case]]), run)
         _drop_cpu_faults(by_target)
+
+    def _copy_verdicts(self, originals: Mapping[Node, Node], by_target: dict[Target, TargetFindings]) -> None:
+        """A finding names its own node, so the duplicates of a faulty one are left to be checked."""
+        for node, original in originals.items():
+            runs = [(found, found.alone[original]) for found in by_target.values() if original in found.alone]
+            if not any(run.findings for _, run in runs):
+                self._checked.add(node)
+                for found, run in runs:
+                    found.add([node], run)
 
     def _together(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> Iterator[str]:
         """Yields what could not be measured."""
