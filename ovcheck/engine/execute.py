@@ -7,12 +7,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 
+from ovcheck.engine.model_files import model_files, run_request
 from ovcheck.ir.build import NO_PADDING, Padding
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
-from ovcheck.ir.weights import external_size, origin
+from ovcheck.ir.weights import origin
 from ovcheck.numerics import Array
 from ovcheck.numerics.ulp import counting
 from ovcheck.operators.call import Call
@@ -22,7 +22,7 @@ from ovcheck.reference.node import batched_call
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Remark
 from ovcheck.runtimes.calls import Calls
-from ovcheck.runtimes.client import Failure, ModelFiles, Reply, Request, ResultSlice, Runner
+from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.session_settings import SessionSettings
 from ovcheck.runtimes.worker.wire import same_bits
@@ -140,16 +140,6 @@ def _is_single_elements(call: Call) -> bool:
 
 def _identity(rows: Array) -> object:
     return origin(rows[0, ...]) or rows.tobytes()
-
-
-def _files(block: Block, model: bytes, *, as_deployed: bool) -> ModelFiles | None:
-    if (folder := block.folder) is None:
-        return None
-    size = external_size(onnx.ModelProto.FromString(model))
-    path = block.subject.path if as_deployed and isinstance(block.subject, Graph) else None
-    # Runtimes choose a reader by the suffix, and take only names that are text.
-    usable = path and not block.constants and path.suffix == ".onnx" and path.name.isprintable()
-    return ModelFiles(str(folder.path), size, str(path) if usable else "")
 
 
 def _refusal(declined: Declined) -> Remark:
@@ -291,10 +281,10 @@ class Executor:
         reasons = []
         for attempt in attempts:
             model = models(attempt.padding, attempt.as_written)
-            files = _files(block, model, as_deployed=calls.default and attempt.as_written)
+            files = model_files(block, model, as_deployed=calls.default and attempt.as_written)
             request = Request(model, feeds, block.count, attempt.mixed, calls, stop_at_death, files=files)
             try:
-                reply = self.runner.run(request)
+                reply = run_request(self.runner, request)
             except Declined as declined:
                 if attempt is attempts[-1] and (failure := self._load_failure(subject, request, declined)):
                     return Reply([ResultSlice(np.arange(block.count), failure)]), attempt
@@ -327,7 +317,7 @@ class Executor:
         if request.calls.settings.optimizer != "off":
             with contextlib.suppress(Declined):
                 calls = request.calls.changed(optimizer="off")._replace(earlier=None, repeats=0)
-                if self.runner.run(replace(request, count=0, calls=calls)).opened:
+                if run_request(self.runner, replace(request, count=0, calls=calls)).opened:
                     return failure
         refused = isinstance(subject, Graph) and declined.refusal is Refusal.CANNOT_LOAD
         return failure._replace(any_input=False) if refused else None

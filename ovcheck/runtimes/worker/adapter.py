@@ -66,6 +66,10 @@ class Session(Protocol):
         return []
 
 
+class ExternalModel(bytes):
+    """A model that has external data, in the current folder."""
+
+
 class Adapter(Protocol):
     """It is made from the provider's name and options, and raises Absent or Broken then."""
 
@@ -76,7 +80,7 @@ class Adapter(Protocol):
     ) -> Session:
         """Unless `mixed`, the provider runs every node, or this raises Declined.
 
-        A large model may be given by its file's name. That, and any external data, is in the current folder.
+        A large model may be an ExternalModel, or the name of a file in the current folder.
         """
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:

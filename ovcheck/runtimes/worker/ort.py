@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from .adapter import Absent, Broken, Declined, Refusal, Uptake
+from .adapter import Absent, Broken, Declined, ExternalModel, Refusal, Uptake
 from .openvino_config import bridge_options
 from .ort_log import native_log
 from .ort_passes import is_rewritten, optimizer_passes
@@ -137,7 +137,10 @@ class OrtAdapter:
         self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
     ) -> OrtSession:
         own = provider_options(self._provider, self._given, settings.threads)
-        return self._open(model, self._session_options(settings, mixed, profile), own, settings)
+        options = self._session_options(settings, mixed, profile)
+        if isinstance(model, ExternalModel):  # some passes refuse external data unless the model has a path
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", ".")
+        return self._open(model, options, own, settings)
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
         options, stopped = self._session_options(settings, False, False), False

@@ -32,7 +32,8 @@ class OrtSession:
     def run(self, feeds: dict[str, Array]) -> list[Array]:
         if not self._has_bits:
             outputs: list[Array] = self._session.run(self._outputs, feeds)
-            return outputs
+            # A kernel may leave an optional output unwritten.
+            return [np.empty(0, np.float32) if item is None else item for item in outputs]
         values = {name: self._to_value(tensor) for name, tensor in feeds.items()}
         return [_from_value(value) for value in self._session.run_with_ort_values(self._outputs, values)]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .adapter import Absent, Adapter, Broken, Declined, Refusal, Session, load_adapter
+from .adapter import Absent, Adapter, Broken, Declined, ExternalModel, Refusal, Session, load_adapter
 from .headroom import headroom
 from .loop import Replies
 from .memory import marked_memory, with_margins
@@ -101,11 +101,12 @@ class Server:
         feeds = {name: with_margins(next(stream)) for name in names}
         folder, size, path = request["files"] or ("", 0, "")
         folder, name = os.path.split(path) if path else (folder, "")
+        source = name or (ExternalModel(model) if folder else model)
         try:
             with _inside(folder):
-                session = self._session(name or model, len(model) + size, request)
+                session = self._session(source, len(model) + size, request)
                 placement = session.placement() if request["mixed"] else []
-                kernels = self._trace(name or model, feeds, request["count"]) if placement is None else None
+                kernels = self._trace(source, feeds, request["count"]) if placement is None else None
         except Exception as error:
             refusal = error.refusal.name if isinstance(error, Declined) else None
             self._replies.send({"error": _message(error), "refusal": refusal, "headroom": headroom()})

@@ -92,6 +92,23 @@ def test_a_repro_and_a_saved_case_hold_their_own_weights(ovcheck, plant_in_graph
     assert run_script(script).returncode == 0  # the real provider has no such fault
 
 
+def test_float16_weights_that_the_optimizer_widens_are_read_from_their_file(ovcheck, monkeypatch):
+    requests, real = [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda self, item: requests.append(item) or real(self, item))
+    network = Network([4, 128], np.float16)
+    network.dense(5)
+    assert ovcheck("model", saved(network.model(), "inline"), "--provider", "cpu").code == 0
+    assert max(len(request.model) for request in requests) < 128 * 128 * 2
+
+
+def test_a_provider_is_not_blamed_for_the_files_that_ovcheck_made(ovcheck, plant_in):
+    plant_in("cpu", opening="assert type(model).__name__ != 'ExternalModel'")
+    network = Network([4, 64])
+    network.dense(3)
+    result = ovcheck("model", saved(network.model(), "inline"), "--provider", "cpu")
+    assert (result.code, result.run().get("unchecked", 0)) == (0, 0)
+
+
 @pytest.mark.parametrize(
     ("key", "value"),
     [("location", "../outside"), ("location", "absent"), ("offset", 2**20), ("offset", -4), ("length", 8)],

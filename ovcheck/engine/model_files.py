@@ -1,0 +1,52 @@
+"""Sends a provider a model whose weights are in files."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.weights import Folder, external_size, self_contained
+from ovcheck.plan.points import Block
+from ovcheck.results.kinds import FindingKind
+from ovcheck.runtimes.client import Failure, ModelFiles, Reply, Request, Runner
+from ovcheck.runtimes.worker.adapter import Declined, Refusal
+
+
+def model_files(block: Block, model: bytes, *, as_deployed: bool) -> ModelFiles | None:
+    if (folder := block.folder) is None or not (size := external_size(onnx.ModelProto.FromString(model))):
+        return None
+    path = block.subject.path if as_deployed and isinstance(block.subject, Graph) else None
+    # Runtimes choose a reader by the suffix, and take only names that are text.
+    usable = path and not block.constants and path.suffix == ".onnx" and path.name.isprintable()
+    return ModelFiles(str(folder.path), size, str(path) if usable else "")
+
+
+def run_request(runner: Runner, request: Request) -> Reply:
+    """Raises Declined. A failure counts only if it is not due to our leaving the weights in files."""
+    if request.files is None or request.files.path:
+        return runner.run(request)
+    result = _attempt(runner, request)
+    if (message := _failure(result)) is not None and message not in runner.own_failures:
+        model = self_contained(onnx.ModelProto.FromString(request.model), Folder(Path(request.files.folder)))
+        if not external_size(model):
+            result = _attempt(runner, replace(request, model=model.SerializeToString(), files=None))
+        if _failure(result) == message:
+            runner.own_failures.add(message)
+    if isinstance(result, Declined):
+        raise result
+    return result
+
+
+def _attempt(runner: Runner, request: Request) -> Reply | Declined:
+    try:
+        return runner.run(request)
+    except Declined as declined:
+        return declined
+
+
+def _failure(result: Reply | Declined) -> str | None:
+    if isinstance(result, Declined):
+        return str(result) if result.refusal is Refusal.CANNOT_LOAD else None
+    failures = (part.result for part in result.slices if isinstance(part.result, Failure))
+    return next((item.message for item in failures if item.kind is not FindingKind.TIMEOUT), None)
