@@ -51,7 +51,8 @@ def test_every_script_gives_what_ovcheck_saw(known):
     for _, finding in report.findings():
         names, call = {}, calls[finding.id]
         if finding.kind == "error":
-            with pytest.raises(Exception, match=re.escape(call.error[-20:])):
+            ending = re.split(r"_\d+(?=\))", call.error[-20:])[-1]  # a script's nodes have no names
+            with pytest.raises(Exception, match=re.escape(ending)):
                 exec(script_in(texts[finding.id]), names)
             continue
         with contextlib.redirect_stdout(io.StringIO()) as out:
