@@ -49,6 +49,7 @@ class NoisyInterpreter(WideInterpreter):
         self._random = np.random.default_rng(trial if self._mirror > 0 else trial - 2)
         self._turns: Counter[str] = Counter()
         self._sum_steps: dict[str, Array] = {}  # of each product of two quantized tensors
+        self._four_bits: set[str] = set()  # dequantized activations, which no integer kernel takes
 
     def admit(self, stack: Array, *, stored: bool) -> Value:
         if not dtypes.is_float(stack.dtype):
@@ -146,7 +147,7 @@ class NoisyInterpreter(WideInterpreter):
         moves = np.abs(draws) >= 1 if self._late else True
         reach = np.asarray(np.minimum(truth.slack * moves, high // 2)).astype(truth.dtype)
         up, down = np.minimum(value, high - reach) + reach, np.maximum(value, low + reach) - reach
-        return np.asarray(np.where(draws > 0, up, down))
+        return np.asarray(np.where(draws > 0, up, down), truth.dtype)
 
     def _tipped(
         self,
@@ -214,7 +215,9 @@ class NoisyInterpreter(WideInterpreter):
 
     def _bias_rounding(self, node: Node, value: Array, operands: Mapping[str, Value]) -> Array | float:
         """An integer kernel rounds the bias of a product to the step of its integer sum."""
-        if node.op in ties.PRODUCTS:
+        if node.inputs and self._clean.types.get(node.inputs[0]) in (dtypes.INT4, dtypes.UINT4):
+            self._four_bits.add(node.outputs[0])
+        if node.op in ties.PRODUCTS and self._four_bits.isdisjoint(node.inputs[:2]):
             left, right = (_largest_step(operands[name]) for name in node.inputs[:2])
             self._sum_steps[node.outputs[0]] = left * right
             pairs = [(node.outputs[0], bias) for bias in node.inputs[2:] if bias]

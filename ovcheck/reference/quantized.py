@@ -20,7 +20,7 @@ def with_steps(node: Node, truth: Truth, tensors: Stacks, steps: Mapping[str, Ar
     """`steps` has the quantized operands. Values that are only moved keep a step that they all share."""
     if not steps or node.inputs[0] not in steps:
         return truth
-    if node.op == "DequantizeLinear":
+    if operator(node.op).name == "DequantizeLinear":
         return _counted_from_lowest(truth, tensors[node.inputs[0]])
     record = operator(node.op)
     picks = record.keeps_values or record.looks_up or node.op in _PICKING

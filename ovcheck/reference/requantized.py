@@ -14,6 +14,7 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter, Value
 from ovcheck.reference.ties import PRODUCTS
 
@@ -26,7 +27,9 @@ class _OneStepOff(Interpreter):
     """Moves by a step each quantize pair's result, and each float factor of a quantized product."""
 
     def __init__(self, graph: Graph, trial: int) -> None:
-        self._quantized = {node.outputs[0] for node in graph.nodes if node.op == "QuantizeLinear"}
+        self._quantized = {
+            node.outputs[0] for node in graph.nodes if operator(node.op).name == "QuantizeLinear"
+        }
         self._trial, self._random = trial, np.random.default_rng(trial)
 
     def _moved(self, values: Array, step: Array | float) -> Array:
@@ -45,14 +48,15 @@ class _OneStepOff(Interpreter):
         return super().step(node, scope)
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
-        ends_pair = node.op == "DequantizeLinear" and node.inputs[0] in self._quantized
+        ends_pair = operator(node.op).name == "DequantizeLinear" and node.inputs[0] in self._quantized
         return Value(self._moved(truth.rounded(), truth.step) if ends_pair else truth.rounded())
 
 
 def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) -> bool:
     """For one point: whether no element is further off than one step at each quantize pair would take it."""
-    ops = [node.op for node in subject.nodes]
-    if not isinstance(subject, Graph) or "DequantizeLinear" not in ops or len(ops) < 3:
+    ops = [operator(node.op).name for node in subject.nodes]
+    rewritable = len(ops) > 2 or any(op in PRODUCTS for op in ops)
+    if not isinstance(subject, Graph) or "DequantizeLinear" not in ops or not rewritable:
         return False
     with contextlib.suppress(NoReference), np.errstate(all="ignore"):
         truth = Interpreter().outputs(subject, stacks)[output]
