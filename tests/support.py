@@ -1,4 +1,5 @@
 import csv
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 KNOWN = ROOT / "cases" / "known"
+_CPUINFO = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+# Whether the CPU provider adds two products of bytes in 16 bits.
+SATURATES = "avx2" in _CPUINFO and not re.search("vnni|amx_int8", _CPUINFO)
 
 
 def read_table(name):

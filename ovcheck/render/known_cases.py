@@ -95,6 +95,11 @@ def _skips_truncation(seen: Evidence) -> bool:
     return bool(to_integer and seen.wrong_element and 0 < abs(seen.data[tuple(seen.example.index or ())]) < 1)
 
 
+def _has_large_products(seen: Evidence) -> bool:
+    """Signed weights take two products past 16 bits only where the unsigned factors pass 128."""
+    return bool(seen.data.dtype == np.uint8 and seen.data.max(initial=0) > 128)
+
+
 def _of(dtype: str) -> Callable[[Evidence], bool]:
     return lambda seen: seen.data.dtype.name == dtype
 
@@ -125,6 +130,7 @@ SIGNS = {
         "ReduceLogSumExp", None, FindingKind.NAN, also=lambda seen: seen.example.expected_value == "-inf"
     ),
     "known/logsumexp-nan": Signs("ReduceLogSumExp", "dropped-nan"),
+    "known/matmulnbits-block512": Signs("com.microsoft.MatMulNBits", attributes={"block_size": 512}),
     "known/pad-averagepool-fusion": Signs(
         "Pad AveragePool", "optimizer", _VALUE, also=lambda seen: seen.finding.optimizer_pass == "Pad_Fusion"
     ),
@@ -136,6 +142,11 @@ SIGNS = {
         OPTIMIZER,
         _VALUE,
         also=lambda seen: seen.attributes[-1].get("alpha", 1) != 1,
+    ),
+    "known/qgemm-pair-saturation": Signs("com.microsoft.QGemm", None, _VALUE, also=_has_large_products),
+    "known/qlinearsoftmax-int8-wraps": Signs(
+        "com.microsoft.QLinearSoftmax",
+        also=lambda seen: (seen.wrong_element, seen.example.expected_value) == (-128, 127),
     ),
     "known/reducemax-nan": Signs("ReduceMax", "dropped-nan"),
     "known/reducemin-nan": Signs("ReduceMin", "dropped-nan"),

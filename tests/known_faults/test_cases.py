@@ -4,9 +4,11 @@ import sys
 
 import pytest
 
-from tests.support import KNOWN, read_table, verdict
+from tests.support import KNOWN, SATURATES, read_table, verdict
 
 VERDICTS = {row["case"]: row for row in read_table("known-verdicts.csv")}
+if not SATURATES:
+    VERDICTS["qgemm-pair-saturation"]["cpu"] = "ok"
 
 
 @pytest.mark.parametrize("stated", [True, False], ids=["with expect", "by our references"])
@@ -16,7 +18,7 @@ def test_each_known_fault_gets_its_verdict(ovcheck, tmp_path, stated):
         (tmp_path / path.name).write_text(text if stated else text[: text.index("expect:")])
     result = ovcheck("run", tmp_path)
     got = {(run["case"], run["provider"]): verdict(run) for run in result.runs()}
-    assert len(VERDICTS) == 59
+    assert len(VERDICTS) == 63
     assert got == {(name, side): row[side] for name, row in VERDICTS.items() for side in ("cpu", "openvino")}
     assert all(info["description"] for info in result.report["cases"].values())
 
