@@ -168,11 +168,11 @@ def _with_graph(case: Case, reading: _Reading) -> Case:
 def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
     text = case.fields["graph"]
     graph = parse_text(text)
-    ops = {node.op_type for node in graph.node if defs.has(node.op_type)}
+    ops = {node.op_type for node in graph.node if not node.domain and defs.has(node.op_type)}
     opsets = [header_opset(text) or max([schemas.DEFAULT_OPSET_CEILING, *map(schemas.default_opset, ops)])]
     if "opset" in case.fields:
         first = max((schemas.since_versions(op)[0] for op in ops), default=1)
-        every = sorted({opset for op in ops for opset in schemas.all_opsets(op) if opset >= first})
+        every = sorted({opset for op in ops for opset in schemas.all_opsets(op) if opset >= first}) or opsets
         opsets = _opsets(case.fields["opset"], every, reading)
     return reading.each_reading(
         lambda opset: from_graph(graph, opset, text.place, graph_places(text)), opsets

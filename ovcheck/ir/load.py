@@ -37,7 +37,9 @@ def from_graph(
     for node in all_nodes(graph):
         own = Node(node, draft.opsets)
         if not node.domain and not schemas.schema_history(own.op):
+            named = f"{onnxruntime_schemas.DOMAIN}.{node.op_type}"
             hint = suggest(node.op_type, schemas.standard_operators())
+            hint = f"Write {named}." if named in onnxruntime_schemas.OPERATORS else hint
             mistakes.add(draft.mistake(node, place, f"'{node.op_type}' is not an ONNX operator. {hint}"))
         elif own.op in onnxruntime_schemas.OPERATORS and own.schema:  # onnx's checker does not know them
             mistakes.add(*(draft.mistake(node, place, message) for message in against_schema(own)))

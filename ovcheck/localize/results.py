@@ -271,6 +271,8 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
         wrong = found.default.wrong if found.default and not found.default.unjudged else None
         again = bool(whole and whole.failure and whole.failure == deployed.failure)
         yield Remark(Note.DEFAULT_SESSION, total - len(found.members), deployed.failure, wrong, again)
+    if any(result and result.step_by_step for result in (whole, found.default)):
+        yield Remark(Note.STEP_BY_STEP)
     if whole and whole.unstable:
         yield Remark(Note.UNSTABLE, whole.unstable)
     if judged:

@@ -23,8 +23,9 @@ from ovcheck.localize.inputs import ModelInputs
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.results import TargetFindings, model_report
 from ovcheck.localize.search import Search
+from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.localize.subgraph_check import SubgraphCheck
-from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.localize.subgraphs import AS_PROBE, SubgraphCutter
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.localize.time_limit import OutOfTime, TimeLimit
 from ovcheck.numerics.threads import on_threads
@@ -39,8 +40,6 @@ from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Refusal
 
-# The engine shrinks the failing input of a probe, so a node goes to it as one. Ids depend on this name.
-_AS_PROBE = "node"
 # Roughly the share of the work that is done after each step.
 _TRACED, _EACH_NODE = 0.5, 0.7
 
@@ -140,7 +139,7 @@ class Localizer:
 
         def alone(node: Node) -> list[Experiment]:
             points, _ = cutter.alone(node)
-            return [Experiment(points, _AS_PROBE if isinstance(points.subject, Node) else "")]
+            return [Experiment(points, AS_PROBE if isinstance(points.subject, Node) else "")]
 
         runnable = (node for node in cutter.nodes if node not in values.without_inputs and node not in done)
         nodes = (node for node in runnable if any(map(cutter.can_feed, node.outputs)))
@@ -195,7 +194,12 @@ class Localizer:
             if left_out.isdisjoint(cutter.with_makers([node])):
                 nodes.append(node)
         points = cutter.cut(nodes, must_load=len(nodes) == len(cutter.nodes))
-        whole = SubgraphCheck(points, self.settings.strict) if nodes and points.subject.outputs else None
+        strict = self.settings.strict
+        whole = (
+            SubgraphCheck(points, strict, StepByStep(cutter, nodes, strict))
+            if nodes and points.subject.outputs
+            else None
+        )
         deployed = DeployedCheck(cutter, whole, nodes, partial(self._confirm, cutter))
         with self.pool.runner_set() as runners:
             for runner in runners:

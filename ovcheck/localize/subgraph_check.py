@@ -12,13 +12,14 @@ from ovcheck.engine.judge_block import too_wide_reason
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
+from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.localize.subgraphs import Part
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS, GraphTolerance
-from ovcheck.reference.signal import allowance_share, too_wide
+from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share, error_share, too_wide
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.calls import Calls
@@ -39,6 +40,7 @@ class SubgraphResult:
     unjudged: Remark | None = None  # why nothing could be said
     unstable: Sequence[str] = ()  # outputs with a NaN or an infinity that rounding alone can explain
     allowance: float = 0.0  # the largest, as a share of its output
+    step_by_step: bool = False  # that was too wide, and each node was judged on the provider's own inputs
 
     @property
     def fails(self) -> bool:
@@ -51,6 +53,7 @@ class SubgraphCheck:
 
     points: Points
     strict: bool
+    step_by_step: StepByStep | None = None  # for where the allowance is too wide
     _passed: SubgraphResult | None = None
 
     @cached_property
@@ -82,13 +85,13 @@ class SubgraphCheck:
         execution = pending.result()
         if execution.declined:
             return SubgraphResult(execution, unjudged=execution.declined)
-        first = self._judge(execution, thorough=thorough)
+        first = self._judge(runner, execution, thorough=thorough)
         if first.fails or not execution.later:
             return first
-        later = self._judge(replace(execution, slices=execution.later), thorough=thorough)
-        return later if later.fails else first
+        later = self._judge(runner, replace(execution, slices=execution.later), thorough=thorough)
+        return later if later.fails or (first.step_by_step and later.unjudged) else first
 
-    def _judge(self, execution: Execution, *, thorough: bool) -> SubgraphResult:
+    def _judge(self, runner: Runner, execution: Execution, *, thorough: bool) -> SubgraphResult:
         outputs = execution.outputs_at(0)
         if outputs is None:
             return SubgraphResult(execution, failure=execution.failure)
@@ -96,12 +99,30 @@ class SubgraphCheck:
         known = self._passed
         if known and all(map(_identical, outputs, known.execution.outputs_at(0) or ())):
             return replace(known, execution=execution)
-        result = self._judge_outputs(execution, outputs, thorough=thorough)
+        got = dict(zip(self.block.subject.outputs, outputs, strict=True))
+        result = self._judge_outputs(execution, got, thorough=thorough)
+        wide = result.unjudged and result.unjudged.code is Reason.TOO_WIDE
+        if (
+            wide
+            and self.step_by_step
+            and self._is_recognizable(got)
+            and self.step_by_step.explains(runner, got)
+        ):
+            result = replace(result, unjudged=None, step_by_step=True)
         self._passed = known if result.fails or result.unjudged else result
         return result
 
-    def _judge_outputs(self, execution: Execution, outputs: list[Array], *, thorough: bool) -> SubgraphResult:
-        got = dict(zip(self.block.subject.outputs, outputs, strict=True))
+    def _is_recognizable(self, got: Mapping[str, Array]) -> bool:
+        """Outputs that rounding has turned into something else are no pass, even if no node is to blame."""
+        pairs = ((got[name][None], truth) for name, truth in self._tolerance.truths(1).items())
+        return all(
+            truth.fits(rows) and error_share(rows, truth, self.block.stacks)[0] <= WIDEST_ALLOWANCE
+            for rows, truth in pairs
+        )
+
+    def _judge_outputs(
+        self, execution: Execution, got: Mapping[str, Array], *, thorough: bool
+    ) -> SubgraphResult:
         wrong = self.wrong(got, thorough=thorough)
         truths = self._tolerance.truths(1)  # with all the trials so far
         unstable = [name for name in got if name not in wrong and _is_unstable(got[name][None], truths[name])]

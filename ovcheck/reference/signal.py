@@ -28,13 +28,13 @@ def allowance_share(truth: Truth, stacks: Stacks) -> Array:
 
 def too_wide(subject: Subject, stacks: Stacks, output: str, got: Array, truth: Truth) -> Array:
     """A mask of the points at which passing means too little."""
-    error = _error_share(got, truth, stacks)
+    error = error_share(got, truth, stacks)
     # A result that passed is within the allowance, though it may have taken more trials than the truth had.
     wide = np.asarray((np.maximum(allowance_share(truth, stacks), error) > WIDEST_ALLOWANCE) & (error > NEAR))
     if wide.any() and _has_narrow_floats(subject, got, stacks):
         for truths, _ in alternative_truths(subject, stacks):  # such as intermediates that are kept wider
             if output in truths and truths[output].fits(got):
-                wide = wide & (_error_share(got, truths[output], stacks) > NEAR)
+                wide = wide & (error_share(got, truths[output], stacks) > NEAR)
             if not wide.any():
                 break
     return wide
@@ -49,7 +49,7 @@ def _has_narrow_floats(subject: Subject, got: Array, stacks: Stacks) -> bool:
     return any(map(dtypes.is_narrow, (got.dtype, *(rows.dtype for rows in stacks.values()), *casts)))
 
 
-def _error_share(got: Array, truth: Truth, stacks: Stacks) -> Array:
+def error_share(got: Array, truth: Truth, stacks: Stacks) -> Array:
     with np.errstate(all="ignore"):
         return _share(lambda at: absolute_error(part(got, at), truth.part(at)), truth, stacks)
 

@@ -3,6 +3,7 @@
 import string
 from collections.abc import Callable, Mapping
 from enum import Enum
+from itertools import groupby
 from typing import Any
 
 from ovcheck.render.timing import growth_text, slowdown_text
@@ -59,8 +60,18 @@ def _all_undefined(why: Any = None) -> str:
     return text + f". Here {inputs}" * bool(inputs)
 
 
+_MOST_ALIKE = 4
+
+
 def _model(nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None) -> str:
-    given = listed(f"{name} {dtype}{list(shape)}{' (seeded)' * own}" for name, dtype, shape, own in inputs)
+    def shown(alike: list[Any]) -> list[str]:
+        """A decoder has two inputs of one shape for each layer."""
+        names = [item[0] for item in alike]
+        names = names if len(names) <= _MOST_ALIKE else [f"{names[0]} and {len(names) - 1} more inputs, each"]
+        _, dtype, shape, seeded = alike[0]
+        return [f"{name} {dtype}{list(shape)}{' (seeded)' * seeded}" for name in names]
+
+    given = listed(text for _, alike in groupby(inputs, lambda item: item[1:]) for text in shown(list(alike)))
     text = f"{counted(nodes, 'node')} at opset {opset}, on {given or 'no input'}."
     if overflow:
         output, name, op = overflow
@@ -201,6 +212,8 @@ SENTENCES: Forms = {
     Note.MODEL: _model,
     Note.WHOLE_MODEL: _whole_model,
     Note.DEFAULT_SESSION: _default_session,
+    Note.STEP_BY_STEP: "rounding takes the outputs far from the reference, so each node was also judged "
+    "on the inputs that the provider itself gave it",
     Note.WITHOUT_PASSES: _without_passes,
     Note.COVERAGE: lambda n, of: (
         f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"

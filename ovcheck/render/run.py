@@ -9,6 +9,7 @@ from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE
 from ovcheck.render.fuzzing import coverage_lines
 from ovcheck.render.remarks import sentence
 from ovcheck.results.kinds import DEFAULT_ENV, SessionKind, Status
+from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import GRAPH, Fuzzing, Host, Report, Run
 from ovcheck.runtimes.precision import asked_precision
 from ovcheck.runtimes.registry import runtime
@@ -80,7 +81,9 @@ def run_notes(run: Run) -> list[str]:
     notes = list(map(sentence, run.notes))
     if run.allowance and run.judged:
         wide = f"; above {WIDEST_ALLOWANCE:.0%}, a result passes only within {NEAR:.0%} of the reference"
-        share = f"{percent(run.allowance)} of its output{wide * (run.allowance > WIDEST_ALLOWANCE)}"
+        stepped = any(isinstance(note, Remark) and note.code is Note.STEP_BY_STEP for note in run.notes)
+        wide *= run.allowance > WIDEST_ALLOWANCE and not stepped
+        share = f"{percent(run.allowance)} of its output{wide}"
         notes.append(f"the allowance for rounding inside the graph is {share}")
     if run.identities:
         padding = counted(run.identities, "Identity node")

@@ -63,6 +63,7 @@ class Note(Enum):
     MODEL = auto()
     WHOLE_MODEL = auto()
     DEFAULT_SESSION = auto()
+    STEP_BY_STEP = auto()
     WITHOUT_PASSES = auto()
     COVERAGE = auto()
     TEXT_OUTPUTS = auto()

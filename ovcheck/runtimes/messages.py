@@ -17,7 +17,7 @@ _SIGNATURE = re.compile(
 
 _UNSUPPORTED = re.compile(
     r"unsupported|(?:not|n't|only)(?: yet| currently| be)? support|supports? only|not(?: yet)?[ _]implemented"
-    r"|\bonly\b[^.]* (?:is|are)(?: currently)? supported|\blimitation:"
+    r"|\bonly\b[^.]* (?:is|are)(?: currently)? supported|\blimitation:|the implementation provides"
     r"|could not find an implementation|no conversion rule|unknown \w+(?: \w+)?:",
     re.IGNORECASE,
 )

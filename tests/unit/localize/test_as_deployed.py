@@ -9,6 +9,8 @@ import pytest
 
 from ovcheck.errors import SourceLocation
 from ovcheck.ir.load import load_model
+from ovcheck.localize import other_size_check
+from ovcheck.reference.graph_tolerance import GraphTolerance
 from ovcheck.runtimes.client import Runner
 from tests.networks import Network
 
@@ -194,6 +196,32 @@ def test_an_allowance_as_large_as_the_signal_is_no_pass(ovcheck, run_case, plant
         assert "allowance for rounding" in run["reason"]
 
 
+# Rounding moves its output by a few percent, and the allowance is far over 10%.
+SENSITIVE = """g (float[64] x0) => (float[64] y) <float k = {700}> {
+    a = Sin(x0) b = Mul(a, k) c = Sin(b) d = Mul(c, k) y = Sin(d) }"""
+
+
+def with_sines_rounded_up(graph, request):
+    """By about 1 ULP, which is within Sin's budget."""
+    graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1 + 2**-23), "up"))
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "Sin":
+            graph.node.insert(index + 1, onnx.helper.make_node("Mul", [f"s{index}", "up"], node.output))
+            node.output[0] = f"s{index}"
+
+
+@pytest.mark.parametrize(("factor", "code", "status"), [(1, 0, "ok"), (0.97, 3, "unjudged")])
+def test_a_wide_allowance_is_a_pass_only_if_every_step_is_right(
+    ovcheck, plant_in, plant_in_graphs, factor, code, status
+):
+    """The second fault is in the whole alone, and small enough to hide in the allowance."""
+    plant_in_graphs("cpu", with_sines_rounded_up)
+    plant_in("cpu", f"y = y * np.float32({factor}) if 'x0' in feeds and not others else y")
+    result = ovcheck("model", save(SENSITIVE), "--provider", "cpu")
+    assert (result.code, result.runs()[0]["status"]) == (code, status), result.out
+    assert ("the provider itself gave it" in result.out.replace("\n    ", " ")) == (status == "ok")
+
+
 def test_a_result_that_cancels_to_zero_is_still_judged(run_case):
     graph = "g (float[4] x) => (float[4] y) { a = Exp(x) b = Exp(x) y = Sub(a, b) }"
     assert [run["status"] for run in run_case(f"graph: '{graph}'").runs()] == ["ok", "ok"]
@@ -203,3 +231,24 @@ def test_a_stated_result_is_not_blurred_by_the_allowance(run_case):
     graph = "g (float[1] x) => (float[1] y) { a = Sqrt(x) y = Floor(a) }"
     case = f"graph: '{graph}'\ninputs: {{x: [4]}}\nexpect: {{y: [%d]}}"
     assert [run_case(case % value, "--provider", "cpu").code for value in (2, 1)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "causes"),
+    [("pass", []), ("y += y.size != getattr(self, 'size', y.size); self.size = y.size", ["later-call"])],
+)
+def test_a_costly_model_needs_the_reference_at_another_size_only_if_it_changes(
+    ovcheck, plant_in, monkeypatch, fault, causes
+):
+    sizes, real = set(), GraphTolerance.__init__
+
+    def spy(self, graph, stacks, *others, **named):
+        sizes.update(rows.size for rows in stacks.values())
+        real(self, graph, stacks, *others, **named)
+
+    monkeypatch.setattr(GraphTolerance, "__init__", spy)
+    monkeypatch.setattr(other_size_check, "COSTLY_ELEMENTS", 0)
+    plant_in("cpu", fault)
+    result = ovcheck("model", save(THREE.format(n="n")), "--shape", "n=4", "--provider", "cpu")
+    assert [finding["cause"] for finding in result.findings()] == causes
+    assert sizes == ({4, 5} if causes else {4})

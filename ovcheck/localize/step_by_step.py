@@ -1,0 +1,65 @@
+"""Judges a whole model whose allowance is too wide, from the provider's own intermediate results.
+
+If each node's result is right for the inputs that the provider itself gave it, then rounding alone led to the
+outputs, however far from the reference they are.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ovcheck.engine.execute import Execution, Executor
+from ovcheck.engine.expected import expected_blocks
+from ovcheck.engine.judge_block import judge_block
+from ovcheck.ir.node import Node
+from ovcheck.localize.subgraphs import AS_PROBE, SubgraphCutter
+from ovcheck.numerics import Array
+from ovcheck.numerics.sources import fixed
+from ovcheck.plan.points import Points
+from ovcheck.plan.variant import Experiment
+from ovcheck.runtimes.client import ResultSlice, Runner
+from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.wire import same_bits
+
+_MOST_ELEMENTS = 2**26  # in all the results, which are in memory together
+
+
+@dataclass
+class StepByStep:
+    cutter: SubgraphCutter
+    nodes: Sequence[Node]
+    strict: bool
+    _right: dict[Target, Mapping[str, Array]] = field(default_factory=dict)  # outputs; empty if not shown
+
+    def explains(self, runner: Runner, outputs: Mapping[str, Array]) -> bool:
+        """Whether a run in which every node is right gives these very outputs."""
+        if runner.target not in self._right:
+            self._right[runner.target] = self._run(runner, outputs)
+        right = self._right[runner.target]
+        return bool(right) and all(same_bits(right[name], tensor) for name, tensor in outputs.items())
+
+    def _run(self, runner: Runner, outputs: Mapping[str, Array]) -> Mapping[str, Array]:
+        cutter = self.cutter
+        names = [name for node in self.nodes for name in node.outputs if name]
+        if not all(map(cutter.can_feed, names)) or not set(names).issuperset(outputs):
+            return {}
+        if sum(math.prod(cutter.values.layouts[name][1]) for name in names) > _MOST_ELEMENTS:
+            return {}
+        results = Executor(runner).execute(cutter.cut(self.nodes, names).first_block()).outputs_at(0)
+        got = dict(zip(names, results or (), strict=False))
+        right = bool(got) and all(self._is_right(node, got) for node in self.nodes)
+        return {name: got[name] for name in outputs} if right else {}
+
+    def _is_right(self, node: Node, got: Mapping[str, Array]) -> bool:
+        points, names = self.cutter.alone(node)
+        if not isinstance(points.subject, Node):
+            return False
+        pairs = zip(points.subject.inputs, node.inputs, strict=True)
+        own = {formal: fixed(got[name]) for formal, name in pairs if name in got}
+        points = Points(points.subject, {**points.sources, **own}, points.constants)
+        (expected,) = expected_blocks(Experiment(points, AS_PROBE), points.first_block())
+        execution = Execution([ResultSlice(np.zeros(1, int), [got[name][None] for name in names])])
+        outcome = judge_block(expected, execution, strict=self.strict)
+        return not outcome.faults and bool(outcome.judged.all())
