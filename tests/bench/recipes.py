@@ -133,7 +133,9 @@ def whisper(folder):
     """By OpenAI (Apache-2.0), converted to ONNX by Xenova."""
     sha256 = "39e81b6c86a5b2b4beda1bb3145486a769d594801f780a66cad1ae72c7ad2c5e"
     model = download("Xenova/whisper-tiny", "onnx/encoder_model.onnx", sha256)
-    shutil.copyfile(model, folder / "whisper-encoder.onnx")
+    encoder = onnx.load(model)
+    del encoder.graph.output[1:]  # every layer's attention weights, which a decoder does not read
+    onnx.save(encoder, folder / "whisper-encoder.onnx")
     piper(folder)
     (speech,) = session(folder / "piper.onnx").run(None, dict(np.load(folder / "piper.npz")))
     samples = signal.resample_poly(speech.ravel(), 16_000, 22_050)
