@@ -18,7 +18,7 @@ def model_files(block: Block, model: bytes, *, as_deployed: bool) -> ModelFiles 
         return None
     path = block.subject.path if as_deployed and isinstance(block.subject, Graph) else None
     # Runtimes choose a reader by the suffix, and take only names that are text.
-    usable = path and not block.constants and path.suffix == ".onnx" and path.name.isprintable()
+    usable = path and not block.constants and path.suffix == ".onnx" and str(path).isprintable()
     return ModelFiles(str(folder.path), size, str(path) if usable else "")
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import mmap
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import onnx
@@ -70,7 +70,17 @@ def _refer(tensor: TensorProto, location: str, offset: int) -> None:
         tensor.external_data.add(key=key, value=str(value))
 
 
-def leave_in_file(tensor: TensorProto, folder: Path) -> None:
+def read_external(model: onnx.ModelProto, folder: Path, left: Collection[TensorProto]) -> None:
+    """Reads all external tensors but those that are `left` in their files. Raises what onnx raises."""
+    unread = set(map(id, left))  # names are unique only within one graph
+    for tensor in external_tensors(model):
+        if id(tensor) in unread:
+            _leave_in_file(tensor, folder)
+        else:
+            external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+
+
+def _leave_in_file(tensor: TensorProto, folder: Path) -> None:
     """Raises what reading it would, and gives it an offset and a length."""
     where, size = entries(tensor), stored_bytes(tensor)
     offset = int(where.get("offset", 0))

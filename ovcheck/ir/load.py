@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import onnx
-from onnx import external_data_helper, helper
+from onnx import helper
 
 from ovcheck import input_files, limits
 from ovcheck.errors import InputError, Mistakes, SourceLocation, one_line, suggest
@@ -18,8 +18,8 @@ from ovcheck.ir.external_data import (
     external_files,
     external_tensors,
     large_weights,
-    leave_in_file,
     move_to_file,
+    read_external,
 )
 from ovcheck.ir.graph import Graph, all_nodes, reads, set_structure, structure_of
 from ovcheck.ir.node import Node, model_of
@@ -49,12 +49,10 @@ def from_graph(
     return draft
 
 
-def _read(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.ModelProto, Folder | None]:
-    """External data is read only from the model's own folder; onnx refuses any other location."""
-    named, own = "it" if place.file == str(path) else path, path.absolute().parent
+def _parse(path: Path, place: SourceLocation, named: str) -> onnx.ModelProto:
     input_files.record(path)
     try:
-        if (size := path.stat().st_size) > limits.MODEL_FILE_BYTES:
+        if path.stat().st_size > limits.MODEL_FILE_BYTES:
             raise ValueError("it is over the limit of 2 GiB for one file")
         model = onnx.load(path, format="protobuf", load_external_data=False)
         input_files.record(*external_files(model, path.parent))
@@ -65,23 +63,24 @@ def _read(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.Mode
     except Exception as error:
         cause = one_line(error)
         raise place.error(f"{named} is not a usable ONNX model ({cause}). Name an .onnx file.") from error
-    large, external = large_weights(model) if mapped else [], external_tensors(model)
-    left = {id(tensor) for tensor in large if is_external(tensor)}
-    if size + external_bytes(external, own) > limits.MODEL_BYTES and mapped:
-        limit = f"{limits.MODEL_BYTES // 2**30} GiB"
-        raise place.error(f"with its external data, {named} is over the limit of {limit}. Check it in parts.")
-    if (
-        size + external_bytes((item for item in external if id(item) not in left), own)
-        > limits.MODEL_FILE_BYTES
-    ):
+    return model
+
+
+def _read(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.ModelProto, Folder | None]:
+    """External data is read only from the model's own folder; onnx refuses any other location."""
+    named, own = "it" if place.file == str(path) else str(path), path.absolute().parent
+    model = _parse(path, place, named)
+    large = large_weights(model) if mapped else []
+    left = list(filter(is_external, large))
+    size = path.stat().st_size + external_bytes(external_tensors(model), own)
+    over = f"with its external data, {named} is over the limit of"
+    if mapped and size > limits.MODEL_BYTES:
+        raise place.error(f"{over} {limits.MODEL_BYTES // 2**30} GiB. Check it in parts.")
+    if size - external_bytes(left, own) > limits.MODEL_FILE_BYTES:
         fix = "Move the large tensors to the main graph's initializers" if mapped else "Use 'ovcheck model'"
-        raise place.error(f"with its external data, {named} is over the limit of 2 GiB. {fix}.")
+        raise place.error(f"{over} 2 GiB. {fix}.")
     try:
-        for tensor in external:
-            if id(tensor) in left:
-                leave_in_file(tensor, own)
-            else:
-                external_data_helper.load_external_data_for_tensor(tensor, str(own))
+        read_external(model, own, left)
     except Exception as error:
         raise place.error(
             f"cannot read the external data of {path.name}: {one_line(error).rstrip('.')}. "

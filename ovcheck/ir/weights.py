@@ -20,14 +20,20 @@ from ovcheck.errors import MeasurementError
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array
 
+MAPPED_BYTES = 4 * 2**20  # less is read, as each map takes a file descriptor
+
 
 class Folder:
-    """Where the external tensors of a model are. A temporary one lasts as long as something refers to it."""
+    """Where the external tensors of a model are. With no path, it is a temporary one."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or Path(tempfile.mkdtemp(prefix="ovcheck-"))
-        if path is None:
-            weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self.temporary = path is None
+        self._remove = weakref.finalize(self, shutil.rmtree, self.path, True) if self.temporary else None
+
+    def close(self) -> None:
+        if self._remove:
+            self._remove()
 
 
 def no_room(error: OSError) -> MeasurementError:
@@ -37,9 +43,17 @@ def no_room(error: OSError) -> MeasurementError:
     )
 
 
-class _Map(mmap.mmap):
+class _Stored:
     folder: Folder
     tensor: TensorProto
+
+
+class _Map(_Stored, mmap.mmap):
+    pass
+
+
+class _Copy(_Stored, bytearray):
+    pass
 
 
 def entries(tensor: TensorProto) -> dict[str, str]:
@@ -72,12 +86,15 @@ def _mapped(tensor: TensorProto, folder: Folder) -> Array:
     dtype, where = numpy_type(tensor.data_type), entries(tensor)
     if _bits(tensor.data_type) < 8:
         return numpy_helper.to_array(_read(tensor, folder))
-    offset = int(where["offset"])
-    lead = offset % mmap.ALLOCATIONGRANULARITY
+    offset, size = int(where["offset"]), int(where["length"])
+    lead = offset % mmap.ALLOCATIONGRANULARITY if size >= MAPPED_BYTES else 0
+    pages: _Map | _Copy
     with (folder.path / where["location"]).open("rb") as file:
-        pages = _Map(
-            file.fileno(), lead + int(where["length"]), access=mmap.ACCESS_READ, offset=offset - lead
-        )
+        if size >= MAPPED_BYTES:
+            pages = _Map(file.fileno(), lead + size, access=mmap.ACCESS_READ, offset=offset - lead)
+        else:
+            file.seek(offset)
+            pages = _Copy(file.read(size))
     pages.folder, pages.tensor = folder, tensor
     return np.ndarray(tuple(tensor.dims), dtype, pages, lead)
 
@@ -110,7 +127,7 @@ def origin(array: Array) -> tuple[Folder, TensorProto] | None:
     base: Any = array
     while isinstance(base, np.ndarray):
         base = base.base
-    if not isinstance(base, _Map) or not array.flags.c_contiguous:
+    if not isinstance(base, _Stored) or not array.flags.c_contiguous:
         return None
     whole = (array.dtype, array.shape) == (numpy_type(base.tensor.data_type), tuple(base.tensor.dims))
     return (base.folder, base.tensor) if whole else None

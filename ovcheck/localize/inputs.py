@@ -210,4 +210,8 @@ def _table_rows(graph: Graph, name: str) -> int | None:
                 node.settings.get("axis", node.settings.get("gather_axis", 0)),
             )
             rows += [sizes[axis]] if -len(sizes) <= axis < len(sizes) else []
+        inputs = dict(enumerate(node.inputs))
+        for ids, table in operator(node.op).tables.items():
+            if inputs.get(ids) in indices and inputs.get(table) in tables:
+                rows += tables[inputs[table]][:1]
     return min(filter(None, rows), default=None)

@@ -1,7 +1,6 @@
 """Calls a model's default session at another size, and then at its own size again."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -10,9 +9,11 @@ from ovcheck.engine.default_session import SIZES_TRIED, default_calls, later_cal
 from ovcheck.engine.execute import Executor
 from ovcheck.localize.subgraph_check import SubgraphCheck
 from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.worker.wire import same_bits
 
@@ -37,22 +38,26 @@ class OtherSizeCheck:
 
     def fails(self, runner: Runner) -> bool:
         """The runner's last session must be the default one, at the model's own size."""
-        return any(self._steps(runner))
-
-    def _steps(self, runner: Runner) -> Iterator[bool]:
-        there = later_calls(runner.target, self.judged.block)
         for other in self._others:
-            back = later_calls(runner.target, other.block)
-            if self._is_costly:
-                used = Executor(runner).execute(other.block, None, there._replace(repeats=0)).outputs_at(0)
-                if used is not None:
-                    yield self.judged.run(runner, back._replace(repeats=0)).fails
-                    fresh = default_calls(runner.target)._replace(repeats=0)
-                    new = Executor(runner).execute(other.block, None, fresh).outputs_at(0)
-                    if new is not None and all(map(same_bits, used, new)):
-                        return
-                    self.judged.run(runner, fresh)
+            if self._is_costly and self._keeps_nothing(runner, other):
+                return False
             if other.has_reference:
-                yield other.run(runner, there).fails
-                yield self.judged.run(runner, back).fails
-                return
+                there = other.run(runner, later_calls(runner.target, self.judged.block))
+                return there.fails or self.judged.run(runner, later_calls(runner.target, other.block)).fails
+        return False
+
+    def _keeps_nothing(self, runner: Runner, other: SubgraphCheck) -> bool:
+        """Whether the other size gives what a fresh session does, and the model's own size is still right."""
+        target = runner.target
+
+        def outputs(calls: Calls) -> list[Array] | None:
+            return Executor(runner).execute(other.block, None, calls._replace(repeats=0)).outputs_at(0)
+
+        if (used := outputs(later_calls(target, self.judged.block))) is None:
+            return False
+        if self.judged.run(runner, later_calls(target, other.block)._replace(repeats=0)).fails:
+            return False
+        if (fresh := outputs(default_calls(target))) is not None and all(map(same_bits, used, fresh)):
+            return True
+        self.judged.run(runner, default_calls(target))  # so that the last session is as it was
+        return False

@@ -66,11 +66,8 @@ class ReferenceValues:
             try:
                 truths = self._evaluate(node)
             except NoReference as reason:
-                # ONNX Runtime's documentation lags behind it, so only the runtime can refuse its own nodes.
-                refused = isinstance(reason, Invalid) and (
-                    reason.too_large or not reason.node.is_onnxruntimes
-                )
-                if isinstance(reason, Invalid) and refused and self._invented.isdisjoint(operands):
+                real = self._invented.isdisjoint(operands)
+                if isinstance(reason, Invalid) and real and not self._runs_anyway(node, reason, runners):
                     mistakes += self._blamed(reason)
                 elif isinstance(reason, Invalid) and reason.too_large:
                     self.without_inputs.add(node)
@@ -88,6 +85,18 @@ class ReferenceValues:
                 yield node, truths
         if mistakes:
             raise InputError.of(mistakes)
+
+    def _runs_anyway(self, node: Node, invalid: Invalid, runners: Sequence[Runner]) -> bool:
+        """ONNX Runtime's documentation lags behind it, so the runtime has the last word on its own nodes."""
+        if invalid.too_large or not invalid.node.is_onnxruntimes:
+            return False
+        keys = {item.key for item in invalid.violations}
+        at_fault = {name for position, name in enumerate(invalid.node.inputs) if position in keys}
+        if self.inputs.seeded and not at_fault <= self.cutter.constants:
+            return False  # what we made up may well hang a kernel
+        block = self.cutter.cut([node], list(filter(None, node.outputs))).first_block()
+        own = (runner for runner in runners if runner.target.runtime.is_fallback)
+        return not any(Executor(runner).execute(block).failure for runner in own)
 
     def _blamed(self, invalid: Invalid) -> list[InputError]:
         node = f"the model cannot run on these inputs: in the node '{invalid.node.proto.name}'"

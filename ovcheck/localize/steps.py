@@ -58,7 +58,10 @@ class Localizer:
 
     def run(self) -> CheckResult:
         """Raises InputError when the model or its inputs cannot run."""
-        with contextlib.closing(TensorStore()) as store, np.errstate(all="ignore"):
+        with contextlib.ExitStack() as files, np.errstate(all="ignore"):
+            store = files.enter_context(contextlib.closing(TensorStore()))
+            if folder := self.inputs.graph.folder:
+                files.callback(folder.close)
             cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, store)
             whole = self._variant(cutter, [])
             by_target = {target: TargetFindings(whole, target) for target in self.pool.targets}

@@ -9,12 +9,11 @@ from typing import IO
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.ir.weights import Weights, no_room
+from ovcheck.ir.weights import MAPPED_BYTES, Weights, no_room
 from ovcheck.numerics import Array, DType
 
 _MEMORY_BYTES = 64 * 2**20
 _SMALL_BYTES = 4096
-_MAPPED_BYTES = 4 * 2**20  # each map takes a file descriptor
 _ALIGNMENT = 64
 
 
@@ -69,7 +68,7 @@ class TensorStore:
         with self._lock:
             assert self._file is not None
             size, offset = dtype.itemsize * math.prod(shape), self._offsets[name]
-            if size >= _MAPPED_BYTES:
+            if size >= MAPPED_BYTES:
                 return np.asarray(np.memmap(self._file, dtype, "r", offset, shape))
             self._file.seek(offset)
             return np.frombuffer(self._file.read(size), dtype).reshape(shape)

@@ -82,6 +82,7 @@ class Operator:
     casts: bool = False
     keeps_values: bool = False  # it passes its first input's values on, so an index stays an index
     looks_up: bool = False  # its second input indexes its first, along `axis`
+    tables: Mapping[int, int] = field(default_factory=dict)  # other inputs of ids, and whose rows they pick
     exact_if_possible: bool = False  # every runtime gives the exact result where the dtype holds it
     regrouped: bool = False  # runtimes turn (x + a) * b into x * b + a * b, so operands set the error's scale
     interpolates: bool = False  # a coordinate's rounding moves results all one way, up to the whole budget

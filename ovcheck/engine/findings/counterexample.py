@@ -1,12 +1,15 @@
 """Describes one failing call: in full as a Counterexample, and briefly as an Example."""
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import self_contained
 from ovcheck.judge.truth import exactly, loosely
@@ -37,6 +40,14 @@ def worst_element(outcome: JudgedBlock, key: FindingKey) -> tuple[int, ...] | No
     return tuple(map(int, np.unravel_index(worst[0, 0], wrong.shape)))
 
 
+def _lasting(subject: Subject) -> Subject:
+    """A temporary folder is gone before the reports are written."""
+    if not (isinstance(subject, Graph) and subject.folder and subject.folder.temporary):
+        return subject
+    model = self_contained(copy.copy(subject.model), subject.folder)
+    return replace(subject, model=model, folder=None, path=None)
+
+
 def make_counterexample(
     outcome: JudgedBlock, key: FindingKey, calls: Calls, timeout: float
 ) -> Counterexample:
@@ -46,7 +57,7 @@ def make_counterexample(
     for fault in outcome.faults:
         truths |= {name: loosely(exactly(values)) for name, values in fault.others.items()}
     return Counterexample(
-        block.subject,
+        _lasting(block.subject),
         {name: item if is_large(item.size) else np.array(item) for name, item in block.tensors.items()},
         block.constants,
         self_contained(block.model(attempt.padding, attempt.as_written), block.folder),

@@ -174,5 +174,6 @@ OPERATORS = (
         domain=DOMAIN,
         constraints=constraints.embedding_normalization,
         readings=_without_a_mask,
+        tables={0: 2, 1: 4, 8: 3},
     ),
 )

@@ -67,7 +67,14 @@ class Session(Protocol):
 
 
 class ExternalModel(bytes):
-    """A model that has external data, in the current folder."""
+    """A model whose external data is in `folder`."""
+
+    folder: str
+
+    def __new__(cls, model: bytes, folder: str) -> ExternalModel:
+        self = super().__new__(cls, model)
+        self.folder = folder
+        return self
 
 
 class Adapter(Protocol):
@@ -80,7 +87,7 @@ class Adapter(Protocol):
     ) -> Session:
         """Unless `mixed`, the provider runs every node, or this raises Declined.
 
-        A large model may be an ExternalModel, or the name of a file in the current folder.
+        A large model may be an ExternalModel, or the path of a file.
         """
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .adapter import Absent, Broken, Declined, Refusal, Session
+from .adapter import Absent, Broken, Declined, ExternalModel, Refusal, Session
 from .openvino_config import native_settings
 from .packages import installed
 from .session_settings import SessionSettings
@@ -37,16 +39,26 @@ class NativeAdapter:
         return {"openvino": str(self._openvino.get_version()).split("-")[0]}
 
     def open(
-        self, model: bytes, *, mixed: bool, settings: SessionSettings, profile: bool = False
+        self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
     ) -> NativeSession:
         try:
-            converted = self._core.read_model(model)
+            converted = self._read(model)
         except Exception as error:
             if NO_RULE in str(error):
                 raise Declined(Refusal.CANNOT_CONVERT) from error
             raise
         compiled = self._core.compile_model(converted, *native_settings(self._options, settings.threads))
         return NativeSession(self._openvino, compiled)
+
+    def _read(self, model: bytes | str) -> Any:
+        if not isinstance(model, ExternalModel):
+            return self._core.read_model(model)
+        before = Path.cwd()
+        os.chdir(model.folder)  # it looks there for the data of a model in memory
+        try:
+            return self._core.read_model(bytes(model))
+        finally:
+            os.chdir(before)
 
 
 class NativeSession(Session):

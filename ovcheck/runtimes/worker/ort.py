@@ -138,8 +138,10 @@ class OrtAdapter:
     ) -> OrtSession:
         own = provider_options(self._provider, self._given, settings.threads)
         options = self._session_options(settings, mixed, profile)
-        if isinstance(model, ExternalModel):  # some passes refuse external data unless the model has a path
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", ".")
+        if isinstance(model, ExternalModel):
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", model.folder
+            )
         return self._open(model, options, own, settings)
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:

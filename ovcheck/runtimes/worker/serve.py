@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import platform
 from collections import OrderedDict
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -52,20 +50,6 @@ def _message(error: Exception) -> str:
     return f"MemoryError: {error}" if isinstance(error, MemoryError) else str(error)
 
 
-@contextlib.contextmanager
-def _inside(folder: str) -> Iterator[None]:
-    """Runtimes look for the external data of a model in memory in the current folder."""
-    if not folder:
-        yield
-        return
-    before = Path.cwd()
-    os.chdir(folder)
-    try:
-        yield
-    finally:
-        os.chdir(before)
-
-
 def _settings(request: Header) -> SessionSettings:
     optimizer, threads, disabled_passes = request["settings"]
     return SessionSettings(optimizer, threads, tuple(disabled_passes))
@@ -76,7 +60,7 @@ class Server:
 
     def __init__(self, replies: Replies) -> None:
         self._replies = replies
-        self._sessions: OrderedDict[tuple[int, bytes | str, bool, SessionSettings], Session] = OrderedDict()
+        self._sessions: OrderedDict[tuple[int, bytes, str, bool, SessionSettings], Session] = OrderedDict()
         self._most_kept = _KEPT_SESSIONS
         self._traced: tuple[bytes | str, list[tuple[str, str, bool]]] = (b"", [])
 
@@ -100,13 +84,11 @@ class Server:
         stream = iter(tensors[1:])
         feeds = {name: with_margins(next(stream)) for name in names}
         folder, size, path = request["files"] or ("", 0, "")
-        folder, name = os.path.split(path) if path else (folder, "")
-        source = name or (ExternalModel(model) if folder else model)
+        source = path or (ExternalModel(model, folder) if folder else model)
         try:
-            with _inside(folder):
-                session = self._session(source, len(model) + size, request)
-                placement = session.placement() if request["mixed"] else []
-                kernels = self._trace(source, feeds, request["count"]) if placement is None else None
+            session = self._session(source, len(model) + size, request)
+            placement = session.placement() if request["mixed"] else []
+            kernels = self._trace(source, feeds, request["count"]) if placement is None else None
         except Exception as error:
             refusal = error.refusal.name if isinstance(error, Declined) else None
             self._replies.send({"error": _message(error), "refusal": refusal, "headroom": headroom()})
@@ -149,7 +131,8 @@ class Server:
 
     def _session(self, model: bytes | str, size: int, request: Header) -> Session:
         mixed, settings = request["mixed"], _settings(request)
-        key = (size, model if isinstance(model, str) else hashlib.sha256(model).digest(), mixed, settings)
+        digest = b"" if isinstance(model, str) else hashlib.sha256(model).digest()
+        key = (size, digest, str(request["files"]), mixed, settings)
         if request["packed"] and not request["fresh"]:
             self._most_kept = _KEPT_SESSIONS_IN_SCAN
         if request["fresh"]:

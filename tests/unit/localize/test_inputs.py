@@ -117,3 +117,26 @@ def test_external_data_outside_the_models_folder_is_refused(tmp_path, way):
     Path("folder/net.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(InputError, match="model's own folder"):
         load_model(Path("folder/net.onnx"), SourceLocation("net.onnx"))
+
+
+def save_fused(text):
+    header = '<ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>'
+    onnx.save(onnx.parser.parse_model(header + text), "fused.onnx")
+    return Path("fused.onnx")
+
+
+def test_the_ids_of_a_fused_embedding_are_seeded_over_their_own_tables():
+    path = save_fused("""g (int32[1, 64] ids, int32[1, 64] segments) => (float[1, 64, 1] y, int32[1] n)
+        <float[5, 1] words = {1, 2, 3, 4, 5}, float[1, 1] places = {0}, float[2, 1] kinds = {0, 1},
+        float[1] one = {1}> {
+        y, n = com.microsoft.EmbedLayerNormalization(ids, segments, words, places, kinds, one, one) }""")
+    tensors = model_inputs(load_model(path, SourceLocation("")), [], [], 0).tensors
+    assert [np.unique(item).tolist() for item in tensors.values()] == [[0, 1, 2, 3, 4], [0, 1]]
+
+
+def test_a_seeded_length_that_breaks_a_fused_node_is_no_fault_of_a_provider(ovcheck):
+    path = save_fused("""g (float[1, 8, 8] q, int32[1] lengths, int32 total) => (float[1, 8, 8] y) {
+        y, k, v = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1>
+        (q, q, q, , , lengths, total) }""")
+    result = ovcheck("model", path, "--provider", "cpu")
+    assert (result.code, "total_sequence_length" in result.err, "--input" in result.err) == (2, True, True)

@@ -1,6 +1,5 @@
 """Models whose weights stay in files. The sizes at which that starts are lowered here."""
 
-import gc
 import os
 import tempfile
 from pathlib import Path
@@ -10,11 +9,12 @@ import numpy as np
 import onnx
 import pytest
 
+import ovcheck as api
 from ovcheck import limits
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir import external_data
 from ovcheck.ir.load import load_model
-from ovcheck.ir.weights import origin
+from ovcheck.ir.weights import Folder, origin
 from ovcheck.runtimes.client import Runner
 from tests.networks import Network, overflowing
 from tests.support import run_script
@@ -45,7 +45,9 @@ def with_entry(path, key, value):
 
 
 @pytest.mark.parametrize("form", ["inline", "one file", "a file each"])
-def test_mapped_weights_have_their_values_in_every_dtype(form):
+@pytest.mark.parametrize("least", [1, 2**20])
+def test_mapped_weights_have_their_values_in_every_dtype(monkeypatch, form, least):
+    monkeypatch.setattr("ovcheck.ir.weights.MAPPED_BYTES", least)
     network, random = Network([1]), np.random.default_rng(0)
     types = (np.float32, np.int8, np.float64, ml_dtypes.bfloat16, ml_dtypes.int4, bool)
     values = {
@@ -70,10 +72,12 @@ def test_a_fault_is_named_and_no_request_holds_the_weights(ovcheck, monkeypatch,
     assert [finding["nodes"] for finding in result.findings()] == [["lse"]]
     assert max(len(request.model) for request in requests) < 128 * 128 * 4
     by_path = [request for request in requests if request.files and request.files.path]
-    assert by_path and all(item.calls.default and item.files.path == str(path.absolute()) for item in by_path)
+    assert bool(by_path) == (form != "inline")  # whose folder has a name that runtimes do not take
+    assert all(item.calls.default and item.files.path == str(path.absolute()) for item in by_path)
 
 
-def test_a_repro_and_a_saved_case_hold_their_own_weights(ovcheck, plant_in_graphs):
+@pytest.mark.parametrize("form", ["inline", "one file"])
+def test_a_repro_and_a_saved_case_hold_their_own_weights(ovcheck, plant_in_graphs, form):
     def negate(graph, request):
         products = {node.output[0] for node in graph.node if node.op_type == "MatMul"}
         for node in graph.node:
@@ -83,10 +87,10 @@ def test_a_repro_and_a_saved_case_hold_their_own_weights(ovcheck, plant_in_graph
     plant_in_graphs("cpu", negate)
     network = Network([4, 64])
     network.dense(3)
-    path = saved(network.model(), "one file")
+    path = saved(network.model(), form)
     result = ovcheck("model", path, "--provider", "cpu", "--repro", "repro", "--save-cases", "cases")
     assert [finding["ops"] for finding in result.findings()] == [["MatMul", "Add"]]
-    path.with_name("weights").unlink()
+    path.with_name("weights").unlink(missing_ok=True)
     assert ovcheck("run", "cases", "--provider", "cpu").code == 1
     (script,) = Path("repro").absolute().rglob("repro.py")
     assert run_script(script).returncode == 0  # the real provider has no such fault
@@ -130,11 +134,11 @@ def test_only_a_mapped_model_may_pass_the_size_of_one_file(monkeypatch):
         load_model(path, PLACE)
 
 
-def test_the_copy_of_inline_weights_goes_with_the_model(monkeypatch, tmp_path):
+@pytest.mark.usefixtures("naive_logsumexp")
+def test_the_copy_of_inline_weights_is_gone_after_the_check(monkeypatch, tmp_path):
     (tmp_path / "temporary").mkdir()
+    made, real = [], Folder.__init__
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
-    graph = load_model(saved(overflowing(16, 9).model(), "inline"), PLACE)
-    assert list((tmp_path / "temporary").iterdir()) == [graph.folder.path]
-    del graph
-    gc.collect()
-    assert not list((tmp_path / "temporary").iterdir())
+    monkeypatch.setattr(Folder, "__init__", lambda self, *path: made.append(self) or real(self, *path))
+    assert not api.check_model(saved(overflowing(16, 9).model(), "inline")).ok
+    assert made[0].temporary and not list((tmp_path / "temporary").iterdir())
