@@ -21,6 +21,9 @@ from ovcheck.plan.points import Points
 from ovcheck.plan.probes import Overrides, assemble
 from ovcheck.results.remarks import Remark
 
+# A variadic input that comes in groups: for each member, the earlier input whose dtype it has.
+_GROUPS = {"com.microsoft.QLinearConcat": (1, 0, 1)}
+
 
 @contextmanager
 def _blamed_on(place: SourceLocation) -> Iterator[None]:
@@ -97,7 +100,7 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
                 mistakes.add(*mistakes_alone(spec, case.folder))
                 continue
             shape = () if signature.takes_scalar(place) else None
-            own = signature.input_dtype(place, dtype, chosen)
+            own = _input_dtype(signature, place, dtype, chosen)
             port = InputPort(signature.input_name(place), place, own, shape)
             sources[place] = read_source(spec, port, case.folder, notes, zipped=case.zipped)
             if spec.constant is not None:
@@ -106,6 +109,18 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
     mistakes.check()
     with _blamed_on(case.place_of("inputs", "sweep", "op")):
         return assemble(signature, sources, constants, attributes, overrides.outputs, zipped=case.zipped)
+
+
+def _input_dtype(signature: Signature, position: int, dtype: DType, chosen: Mapping[int, DType]) -> DType:
+    group, first = _GROUPS.get(signature.op), len(signature.formals) - 1
+    if not group or position in chosen:
+        return signature.input_dtype(position, dtype, chosen)
+
+    def leader(at: int) -> int:
+        return at if at < first else group[(at - first) % len(group)]
+
+    shared = {leader(at): own for at, own in sorted(chosen.items(), reverse=True)}
+    return signature.input_dtype(leader(position), dtype, shared)
 
 
 def _locate_inputs(case: Case, signature: Signature, mistakes: Mistakes) -> dict[str | int, InputSpec]:

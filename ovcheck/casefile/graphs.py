@@ -2,16 +2,24 @@
 
 import copy
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 
 import onnx
 
 from ovcheck import limits
 from ovcheck.casefile import pasted
+from ovcheck.casefile.graph_constants import settle
+from ovcheck.casefile.graph_lines import constant_places, graph_places
 from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
-from ovcheck.errors import one_line, read_each, suggest
-from ovcheck.ir.graph import Graph
+from ovcheck.errors import Mistakes, one_line, read_each, suggest
+from ovcheck.ir import onnxruntime_schemas
+from ovcheck.ir.graph import Graph, all_nodes
+from ovcheck.ir.packing import stored_tensors
+from ovcheck.ir.schemas import qualified
 
+_NEAR_MISS = 0.8  # two swapped letters of five
 _HEADER = re.compile(r"\A\s*<[^>]*>")
 
 
@@ -23,6 +31,29 @@ def header_opset(item: YamlNode) -> int | None:
 
 
 def parse_text(item: YamlNode) -> onnx.GraphProto:
+    graph, mistakes = _parsed(item), Mistakes()
+    places = constant_places(item) | graph_places(item)
+    for name, tensor in stored_tensors(graph):
+        with mistakes:
+            settle(name, tensor, places.get(name, item.place))
+    for node in all_nodes(graph):
+        place = places.get(next(filter(None, node.output), ""), item.place)
+        mistakes.add(*map(place.error, _misspelled(node)))
+    mistakes.check()
+    return graph
+
+
+def _misspelled(node: onnx.NodeProto) -> Iterator[str]:
+    """Any other unknown attribute of ONNX Runtime's operators may be one of a later release."""
+    if (op := qualified(node.domain, node.op_type)) in onnxruntime_schemas.OPERATORS:
+        known, written = onnxruntime_schemas.schema(op).attributes, [item.name for item in node.attribute]
+        unused = {name.lower(): name for name in known if name not in written}
+        for name in (name for name in written if name not in known):
+            for near in get_close_matches(name.lower()[:100], unused, n=1, cutoff=_NEAR_MISS):
+                yield f"{op} has no attribute '{name}'. Did you mean {unused[near]}?"
+
+
+def _parsed(item: YamlNode) -> onnx.GraphProto:
     import onnx.parser
 
     text = _HEADER.sub(lambda header: "\n" * header[0].count("\n"), item.text())

@@ -90,7 +90,7 @@ class Node:
 
     @property  # not cached here, as a schema cannot be pickled for a bulk worker
     def schema(self) -> defs.OpSchema | None:
-        return None if self._is_of_later_release else loadable_schema(self.op, self.opset)
+        return None if self.beyond_schema else loadable_schema(self.op, self.opset)
 
     @cached_property
     def is_onnxruntimes(self) -> bool:
@@ -99,13 +99,16 @@ class Node:
         return early or self.op in onnxruntime_schemas.OPERATORS
 
     @cached_property
-    def _is_of_later_release(self) -> bool:
-        """ONNX Runtime gives its operators more attributes, inputs and outputs with no new version."""
+    def beyond_schema(self) -> tuple[str, ...]:
+        """In words, what it has that its schema lacks. ONNX Runtime adds such things with no new version."""
         schema = loadable_schema(self.op, self.opset) if self.is_onnxruntimes else None
-        return schema is not None and (
-            len(self.inputs) > schema.max_input
-            or len(self.outputs) > schema.max_output
-            or any(item.name not in schema.attributes for item in self.proto.attribute)
+        if schema is None:
+            return ()
+        unknown = (item.name for item in self.proto.attribute if item.name not in schema.attributes)
+        return (
+            *(f"the attribute '{name}'" for name in unknown),
+            *(f"the extra input '{name}'" for name in self.inputs[schema.max_input :]),
+            *(f"the extra output '{name}'" for name in self.outputs[schema.max_output :]),
         )
 
     @cached_property

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from onnx import defs
+from onnx.defs import ONNX_ML_DOMAIN
 
 from ovcheck.errors import SourceLocation, suggest
 from ovcheck.ir import onnxruntime_schemas
@@ -67,6 +68,8 @@ def parse_op(text: str, place: SourceLocation) -> str:
     spellings = {
         key: op for op, name in own.items() for key in (name, f"{onnxruntime_schemas.DOMAIN}.{name}")
     }
+    bare = {record.name: op for op, record in recorded_operators().items() if record.domain == ONNX_ML_DOMAIN}
+    spellings = bare | spellings
     spellings |= {op: op for op in (*standard_operators(), *recorded_operators())}
     by_lower = {key.lower(): op for key, op in spellings.items()}
     name = unicodedata.normalize("NFKC", text).strip().lower()

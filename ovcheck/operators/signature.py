@@ -10,7 +10,7 @@ import numpy as np
 from onnx import AttributeProto, defs
 
 from ovcheck.errors import suggest
-from ovcheck.ir import schemas
+from ovcheck.ir import onnxruntime_schemas, schemas
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import attribute_type, schema_at
 from ovcheck.numerics import DType
@@ -92,9 +92,12 @@ class Signature:
         return next(positions, len(self.formals))
 
     def _hint(self, key: str, choices: Mapping[str, Any]) -> str:
-        for other in schemas.schema_history(self.op):
+        namesake = f"{onnxruntime_schemas.DOMAIN}.{self.op}"
+        for other in (*schemas.schema_history(self.op), *schemas.schema_history(namesake)):
             names = (*other.attributes, *(item.name for item in other.inputs))
             if key.lower() in map(str.lower, names):
+                if schemas.qualified(other.domain, other.name) == namesake:
+                    return f"ONNX Runtime's own {self.op} has it: write 'op: {namesake}', or remove it."
                 return f"Opset {other.since_version} has it: change the opset, or remove it."
         return suggest(key, choices)
 

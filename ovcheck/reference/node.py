@@ -98,7 +98,8 @@ def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
     if record.random:
         raise Unpredictable(f"{node.op} gives random results")
     if node.schema is None or ("." in node.op and not record.domain):
-        raise NoReference(f"there is no reference for {node.op}")
+        beyond = f" with {' and '.join(node.beyond_schema)}" if node.beyond_schema else ""
+        raise NoReference(f"there is no reference for {node.op}{beyond}")
 
     def compute(call: Call) -> Sequence[Truth]:
         result = record.reference(call)

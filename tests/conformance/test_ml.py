@@ -9,6 +9,7 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.operators.onnx_reference import evaluate_node
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.validity import Invalid
 from ovcheck.reference.node import node_truths
 
 ML = "ai.onnx.ml"
@@ -251,3 +252,58 @@ def test_features_are_picked_from_the_last_axis(ovcheck):
 def test_what_the_spec_leaves_open_has_no_reference(proto):
     with pytest.raises(NoReference, match="the spec does not"):
         truths(proto)
+
+
+def changed(proto, **changes):
+    """None removes an attribute."""
+    attributes = {item.name: helper.get_attribute_value(item) for item in proto.attribute} | changes
+    return make(proto.op_type, proto.input, **attributes)
+
+
+@pytest.mark.parametrize("proto", NODES + BEYOND_ONNX_REFERENCE, ids=lambda proto: proto.op_type)
+def test_a_list_that_is_left_out_or_too_long_breaks_a_constraint(proto):
+    optional = {"intercepts", "base_values", "kernel_params", "nodes_missing_value_tracks_true"}
+    for item in proto.attribute:
+        if isinstance(values := helper.get_attribute_value(item), list):
+            if item.name not in optional:
+                with pytest.raises(Invalid):
+                    truths(changed(proto, **{item.name: None}))
+            if item.name not in ("cats_int64s", "tree_roots") and not (
+                proto.op_type == "TreeEnsembleClassifier" and item.name.startswith("classlabels")
+            ):
+                with pytest.raises(Invalid):
+                    truths(changed(proto, **{item.name: values * 3}))
+
+
+STUMP = make("TreeEnsembleRegressor", n_targets=1, **trees("target", 1, count=1))
+
+
+@pytest.mark.parametrize(
+    ("proto", "changes", "words"),
+    [
+        (STUMP, {"nodes_featureids": [4] * 7}, "cannot hold 4, as X has 4 features"),
+        (STUMP, {"nodes_truenodeids": [1, 9, 5, 0, 0, 0, 0]}, "names the node 9"),
+        (STUMP, {"nodes_truenodeids": [1, 0, 5, 0, 0, 0, 0]}, "form a cycle"),
+        (STUMP, {"nodes_nodeids": [0] * 7}, "two nodes of a tree one id"),
+        (STUMP, {"nodes_modes": ["LEAVE"] * 7}, "Did you mean LEAF"),
+        (STUMP, {"target_ids": [1] * 4}, "target_ids cannot hold 1"),
+        (STUMP, {"n_targets": None}, "n_targets is missing"),
+        (STUMP, {"post_transform": "LOGIT"}, "Did you mean LOGISTIC"),
+        (ensemble(1), {"nodes_truenodeids": [0, 0, 3]}, "form a cycle"),
+        (ensemble(1), {"nodes_falsenodeids": [5, 1, 4]}, "nodes_falsenodeids cannot hold 5"),
+        (ensemble(1), {"membership_values": None}, "needs 2 sets"),
+        (make("Imputer"), {"imputed_value_int64s": [1]}, "does not suit an X of float32"),
+    ],
+)
+def test_a_mistake_in_a_node_is_named(proto, changes, words):
+    with pytest.raises(Invalid, match=words):
+        truths(changed(proto, **changes))
+
+
+def test_the_single_zero_that_skl2onnx_writes_is_no_mistake(ovcheck):
+    nodes = [
+        make("TreeEnsembleClassifier", base_values=[0.0], **FOREST, **THREE),
+        make("LinearRegressor", targets=3, coefficients=floats(12), intercepts=[0.0]),
+    ]
+    result = ovcheck(*save(nodes, ["scores", "Y"]), "--min-coverage", 1)
+    assert result.code == 0, result.out

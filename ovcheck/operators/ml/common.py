@@ -11,6 +11,9 @@ from ovcheck.operators.operator import NoReference, Reference
 
 _UNPROBED = "It belongs to a trained model, and is checked there."
 _SIGMOID_ULPS = 34
+# In the order of TreeEnsemble's numbers for them.
+TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
+POST_TRANSFORM = {"post_transform": TRANSFORMS}
 SCORE_BUDGET = Budget("2n ULP of the sum of the terms' magnitudes, carried through the transform")
 
 
@@ -25,8 +28,6 @@ def numbers(call: Call, name: str, default: Any = ()) -> Array:
 
 def rows(call: Call) -> Array:
     """The features in float64. A vector is one row."""
-    if call.raw(0).ndim not in (1, 2):
-        raise ValueError("X must have rank 1 or 2")
     return np.atleast_2d(call.raw(0).astype(np.float64))
 
 
@@ -65,8 +66,6 @@ def class_labels(call: Call) -> Array:
 
 def top_label(labels: Array, value: Array, low: Array, high: Array) -> Truth:
     """The class of the highest value. Any other whose range, from `low` to `high`, reaches it may win too."""
-    if value.shape[1] != len(labels):
-        raise NoReference("the spec does not say which label wins where the classes outnumber the scores")
     chosen = labels[value.argmax(axis=1)]
     if labels.dtype != dtypes.INT64:
         return Truth(chosen, labels.dtype)

@@ -4,10 +4,18 @@ import numpy as np
 
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators import EXACT, Array, Budget, Call, Truth, dtypes, exactly
+from ovcheck.operators.constraints import ml
 from ovcheck.operators.ml.common import numbers, record, rows
 from ovcheck.operators.operator import NoReference
 
 _SCALER_ULPS = 8
+
+
+def _by_feature(call: Call, values: Array) -> Array:
+    shape = call.raw(0).shape
+    if values.size > 1 and values.size != shape[-1]:
+        raise NoReference("the spec does not say which axis holds the features of a tensor above rank 2")
+    return values
 
 
 def scaler(call: Call) -> Truth:
@@ -15,7 +23,8 @@ def scaler(call: Call) -> Truth:
 
     The truth rounds the spec's first step too, as a tree's threshold often lies within a ULP of the result.
     """
-    x, offset, scale = call.raw(0).astype(np.float64), numbers(call, "offset", 0), numbers(call, "scale", 1)
+    x = call.raw(0).astype(np.float64)
+    offset, scale = _by_feature(call, numbers(call, "offset")), numbers(call, "scale")
     terms = (np.abs(x) + np.abs(offset)) * np.abs(scale)
     centred = x - offset
     if call.raw(0).dtype == dtypes.FLOAT32:
@@ -39,7 +48,7 @@ def imputer(call: Call) -> Truth:
     x = call.raw(0)
     kind = "float" if dtypes.is_float(x.dtype) else "int64"
     old, new = call.get(f"replaced_value_{kind}"), np.array(call.get(f"imputed_value_{kind}s"), x.dtype)
-    return exactly(np.where(np.isnan(x) if np.isnan(old) else x == old, new, x))
+    return exactly(np.where(np.isnan(x) if np.isnan(old) else x == old, _by_feature(call, new), x))
 
 
 def binarizer(call: Call) -> Truth:
@@ -53,6 +62,9 @@ def array_feature_extractor(call: Call) -> Truth:
     x, indices = call.raw(0), call.raw(1).ravel()
     if (indices < 0).any():
         raise NoReference("the spec does not say what a negative index means")
+    if (indices >= x.shape[-1]).any():
+        blank = np.zeros((*np.atleast_2d(x).shape[:-1], len(indices)), x.dtype)
+        return exactly(blank).undefined_where(True, "an index is out of range")
     return exactly(np.atleast_2d(x)[..., indices])
 
 
@@ -70,7 +82,7 @@ def one_hot_encoder(call: Call) -> Truth:
     else:
         hot = x.astype(np.int64)[..., None] == np.array(call.get("cats_int64s"))
     if not call.get("zeros") and not hot.any(axis=-1).all():
-        raise ValueError("a value is in no category, and zeros is 0")
+        return exactly(hot, dtypes.FLOAT32).undefined_where(True, "a value is in no category, and zeros is 0")
     unfit = dtypes.is_float(x.dtype) and ~(np.abs(x[..., None]) < 2.0**63)
     return exactly(hot, dtypes.FLOAT32).undefined_where(unfit, "the value does not fit an integer")
 
@@ -115,14 +127,28 @@ def zip_map(call: Call) -> Truth:
 
 
 OPERATORS = (
-    record("Scaler", scaler, Budget(f"{_SCALER_ULPS} ULP of (|x| + |offset|) * |scale|")),
-    record("Normalizer", normalizer, Budget("2n + 4 ULP"), choices={"norm": ("MAX", "L1", "L2")}),
-    record("Imputer", imputer, EXACT),
+    record(
+        "Scaler", scaler, Budget(f"{_SCALER_ULPS} ULP of (|x| + |offset|) * |scale|"), constraints=ml.scaler
+    ),
+    record(
+        "Normalizer",
+        normalizer,
+        Budget("2n + 4 ULP"),
+        choices={"norm": ("MAX", "L1", "L2")},
+        constraints=ml.normalizer,
+    ),
+    record("Imputer", imputer, EXACT, constraints=ml.imputer),
     record("Binarizer", binarizer, EXACT),
-    record("ArrayFeatureExtractor", array_feature_extractor, EXACT, keeps_values=True),
-    record("FeatureVectorizer", feature_vectorizer, EXACT),
-    record("OneHotEncoder", one_hot_encoder, EXACT),
-    record("LabelEncoder", label_encoder, EXACT),
-    record("CategoryMapper", category_mapper, EXACT),
-    record("ZipMap", zip_map, EXACT, keeps_values=True),
+    record(
+        "ArrayFeatureExtractor",
+        array_feature_extractor,
+        EXACT,
+        keeps_values=True,
+        constraints=ml.array_feature_extractor,
+    ),
+    record("FeatureVectorizer", feature_vectorizer, EXACT, constraints=ml.feature_vectorizer),
+    record("OneHotEncoder", one_hot_encoder, EXACT, constraints=ml.one_hot_encoder),
+    record("LabelEncoder", label_encoder, EXACT, constraints=ml.label_encoder),
+    record("CategoryMapper", category_mapper, EXACT, constraints=ml.category_mapper),
+    record("ZipMap", zip_map, EXACT, keeps_values=True, constraints=ml.zip_map),
 )

@@ -6,9 +6,11 @@ from itertools import combinations
 import numpy as np
 
 from ovcheck.operators import Array, Budget, Call, Truth, dtypes
+from ovcheck.operators.constraints import ml
 from ovcheck.operators.math.special import sigmoid
 from ovcheck.operators.math.sums import summed
 from ovcheck.operators.ml.common import (
+    POST_TRANSFORM,
     SCORE_BUDGET,
     both_classes,
     class_labels,
@@ -40,10 +42,7 @@ def _linear_scores(call: Call) -> Truth:
 
 
 def linear_regressor(call: Call) -> Truth:
-    scores = _linear_scores(call)
-    if scores.value.shape[1] != call.get("targets"):
-        raise ValueError("the coefficients do not fit the features and the targets")
-    return transformed(scores, call.get("post_transform"))
+    return transformed(_linear_scores(call), call.get("post_transform"))
 
 
 def linear_classifier(call: Call) -> list[Truth]:
@@ -158,10 +157,22 @@ def _coupled(wins: Array, stop: float) -> Array:
     return p
 
 
-_KERNELS = {"kernel_type": ("LINEAR", "POLY", "RBF", "SIGMOID")}
+_KERNELS = {"kernel_type": ("LINEAR", "POLY", "RBF", "SIGMOID"), **POST_TRANSFORM}
 OPERATORS = (
-    record("LinearRegressor", linear_regressor, SCORE_BUDGET),
-    record("LinearClassifier", linear_classifier, SCORE_BUDGET),
-    record("SVMRegressor", svm_regressor, SVM_BUDGET, choices=_KERNELS),
-    record("SVMClassifier", svm_classifier, SVM_BUDGET, choices=_KERNELS),
+    record(
+        "LinearRegressor",
+        linear_regressor,
+        SCORE_BUDGET,
+        choices=POST_TRANSFORM,
+        constraints=ml.linear_regressor,
+    ),
+    record(
+        "LinearClassifier",
+        linear_classifier,
+        SCORE_BUDGET,
+        choices=POST_TRANSFORM,
+        constraints=ml.linear_classifier,
+    ),
+    record("SVMRegressor", svm_regressor, SVM_BUDGET, choices=_KERNELS, constraints=ml.svm_regressor),
+    record("SVMClassifier", svm_classifier, SVM_BUDGET, choices=_KERNELS, constraints=ml.svm_classifier),
 )

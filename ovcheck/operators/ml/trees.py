@@ -9,8 +9,11 @@ import numpy as np
 from ovcheck.ir.node import Node
 from ovcheck.numerics import DType
 from ovcheck.operators import Array, Call, Truth, dtypes
+from ovcheck.operators.constraints import trees as constraints
 from ovcheck.operators.ml.common import (
+    POST_TRANSFORM,
     SCORE_BUDGET,
+    TRANSFORMS,
     both_classes,
     class_labels,
     classified,
@@ -22,10 +25,9 @@ from ovcheck.operators.ml.common import (
 from ovcheck.operators.operator import NoReference
 
 # All in the order of TreeEnsemble's numbers for them.
-_MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
+_MODES = (*constraints.COMPARISONS, "BRANCH_MEMBER")
 _TESTS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal)
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
-_TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _MEMBER, _LEAF = 6, 7
 
 
@@ -108,7 +110,7 @@ def _forest(call: Call, votes: str = "") -> Forest:
 def _leaves_reached(forest: Forest, x: Array) -> Array:
     """[row, tree]"""
     at = np.tile(forest.roots, (len(x), 1))
-    for _ in forest.modes:
+    while True:
         row, tree = np.nonzero(forest.modes[at] != _LEAF)
         if not row.size:
             return at
@@ -120,7 +122,6 @@ def _leaves_reached(forest: Forest, x: Array) -> Array:
             holds[node == member] = np.isin(value[node == member], forest.members[member])
         holds = np.where(np.isnan(value), forest.if_missing[node], holds)
         at[row, tree] = forest.children[node, holds.astype(int)]
-    raise ValueError("a tree has a cycle")
 
 
 def _scores(call: Call, forest: Forest, count: int, aggregate: str, dtype: DType) -> Truth:
@@ -168,11 +169,13 @@ def regressor(call: Call) -> Truth:
 def ensemble(call: Call) -> Truth:
     aggregate = _AGGREGATES[call.get("aggregate_function")]
     scores = _scores(call, _forest(call), call.get("n_targets"), aggregate, call.raw(0).dtype)
-    return transformed(scores, _TRANSFORMS[call.get("post_transform")])
+    return transformed(scores, TRANSFORMS[call.get("post_transform")])
 
 
 def classifier(call: Call) -> list[Truth]:
     forest, base, classes = _forest(call, "class"), numbers(call, "base_values"), len(class_labels(call))
+    if classes > 2 and base.size == 1 and base.any():
+        raise NoReference("the spec does not say which classes a single base value is for")
     if classes > 2 or (classes == 2 and len(np.unique(forest.targets)) == 2):
         return classified(call, _with_base(_scores(call, forest, classes, "SUM", dtypes.FLOAT32), base))
     # Converters give a binary model one score. Runtimes and onnx.reference agree on it in these two forms.
@@ -184,7 +187,19 @@ def classifier(call: Call) -> list[Truth]:
 
 
 OPERATORS = (
-    record("TreeEnsemble", ensemble, SCORE_BUDGET),
-    record("TreeEnsembleClassifier", classifier, SCORE_BUDGET),
-    record("TreeEnsembleRegressor", regressor, SCORE_BUDGET, choices={"aggregate_function": _AGGREGATES}),
+    record("TreeEnsemble", ensemble, SCORE_BUDGET, constraints=constraints.ensemble),
+    record(
+        "TreeEnsembleClassifier",
+        classifier,
+        SCORE_BUDGET,
+        choices=POST_TRANSFORM,
+        constraints=constraints.classifier,
+    ),
+    record(
+        "TreeEnsembleRegressor",
+        regressor,
+        SCORE_BUDGET,
+        choices={"aggregate_function": _AGGREGATES, **POST_TRANSFORM},
+        constraints=constraints.regressor,
+    ),
 )
