@@ -65,13 +65,13 @@ def test_a_fault_that_got_worse_fails_again_even_in_the_baseline(run_case, plant
 
 
 def test_an_entry_hides_no_new_variant_and_an_error_is_no_fix(ovcheck, plant_in_cpu, tmp_path):
-    scan = ("scan", "Neg", "--opset", 13, "--dtype", "float32,float64")
+    scan = ("scan", "Flatten", "--opset", 13, "--dtype", "float32,float64")
     plant_in_cpu("y[...] = 7 if y.itemsize == 8 else y")
     ovcheck(*scan, *UPDATE)
     plant_in_cpu("y[...] = 7")
     spread = ovcheck(*scan, *LIST, "--quiet")
-    assert (spread.code, "it now reaches Neg float32@13" in spread.prose) == (1, True)
-    plant_in_cpu("raise RuntimeError('Neg is not supported')")
+    assert (spread.code, "it now reaches Flatten float32@13" in spread.prose) == (1, True)
+    plant_in_cpu("raise RuntimeError('Flatten is not supported')")
     assert not ovcheck(*scan, *LIST).report["accepted"].get("gone")
 
 

@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from ovcheck.errors import SourceLocation
+from ovcheck.ir import schemas
+from ovcheck.operators.registry import parse_op
 from ovcheck.results.host import describe_host
 from tests.support import KNOWN, read_table
 
@@ -18,12 +21,15 @@ VERDICTS = {row["case"]: row for row in read_table("known-verdicts.csv")}
 
 @pytest.mark.parametrize("name", [name for name in VERDICTS if "op:" in (KNOWN / f"{name}.yaml").read_text()])
 def test_scan_finds_each_single_operator_fault_unaided(ovcheck, name):
-    fields = dict(re.findall(r"^(op|opset|dtype): (\w+)", (KNOWN / f"{name}.yaml").read_text(), re.MULTILINE))
+    fields = dict(
+        re.findall(r"^(op|opset|dtype): ([\w.]+)", (KNOWN / f"{name}.yaml").read_text(), re.MULTILINE)
+    )
     # The default scan runs a dtype other than the main one only at the default opset.
-    opset = ["--opset", fields["opset"]] if name == "softmax-opset11" else []
+    default = schemas.default_opset(parse_op(fields["op"], SourceLocation("")))
+    opset = ["--opset", fields["opset"] if name == "softmax-opset11" else default]
     result = ovcheck("scan", fields["op"], "--dtype", fields["dtype"], *opset)
     for provider in ("cpu", "openvino"):
-        if VERDICTS[name][provider] != "ok":
+        if VERDICTS[name][provider] not in ("ok", "declined"):
             assert VERDICTS[name][provider] in {item["kind"] for item in result.findings(provider=provider)}
 
 

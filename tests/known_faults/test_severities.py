@@ -9,7 +9,7 @@ import pytest
         ("ReduceLogSumExp --dtype float32 --opset 18", "openvino", "gives inf from 88.02969", "serious"),
         ("LSTM --dtype float32 --opset 22", "openvino", "peepholes", "serious"),
         ("Softmax --dtype float32 --opset 11", "openvino", "wrong value", "serious"),
-        ("QuantizeLinear --dtype float16 --opset 23", "cpu", "in float16", "serious"),
+        ("QuantizeLinear --dtype float16 --opset 23", "cpu", "value in float16", "serious"),
         ("Softplus --dtype float32 --opset 22", "openvino", "slightly off", "accuracy"),
         ("Relu --dtype float32 --opset 14", "openvino", "NaN", "convention"),
         ("Pad --dtype float32 --opset 19", "openvino", "mode=wrap", "unsupported"),

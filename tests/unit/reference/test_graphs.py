@@ -140,8 +140,8 @@ def test_a_branch_has_a_stable_reference():
 
 
 def test_a_custom_domain_has_no_reference():
-    with pytest.raises(NoReference, match=r"com\.microsoft\.Gelu"):
-        truths_of(parsed("g (float[1] x) => (float[1] y) { y = com.microsoft.Gelu(x) }"), x=floats(1))
+    with pytest.raises(NoReference, match=r"com\.example\.Gelu"):
+        truths_of(parsed("g (float[1] x) => (float[1] y) { y = com.example.Gelu(x) }"), x=floats(1))
 
 
 def test_a_large_integer_may_move_only_as_far_as_its_float():
