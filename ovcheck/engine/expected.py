@@ -16,7 +16,7 @@ from ovcheck.numerics.stacks import any_per_point
 from ovcheck.operators.operator import NoReference, Unpredictable
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import Block
-from ovcheck.plan.variant import Experiment
+from ovcheck.plan.variant import AS_PROBE, Experiment
 from ovcheck.reference.node import NotBatchable
 from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share
 from ovcheck.results.remarks import Remark, quoted
@@ -40,14 +40,15 @@ class ExpectedBlock:
 
     @cached_property
     def allowances(self) -> dict[str, float]:
-        """Each output's largest share of its signal, for a graph or a case's large operator."""
+        """Each output's largest share of its signal, for a graph, or a large operator of a case or model."""
         if self.experiment.tolerance:  # a case may choose any
             return {}
-        in_graph, probe = isinstance(self.block.subject, Graph), self.experiment.probe
+        in_graph = isinstance(self.block.subject, Graph)
+        built_in = self.experiment.probe not in ("", AS_PROBE)
         shares = {
             name: allowance_share(truth, self.block.stacks)
             for name, truth in self.truths.items()
-            if in_graph or (not probe and np.ndim(truth.slack) and truth.value[:1].size >= _LARGE)
+            if in_graph or (not built_in and np.ndim(truth.slack) and truth.value[:1].size >= _LARGE)
         }
         return {name: float(share.max(initial=0)) for name, share in shares.items()}
 

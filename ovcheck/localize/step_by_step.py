@@ -14,11 +14,11 @@ from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.judge_block import judge_block
 from ovcheck.ir.node import Node
-from ovcheck.localize.subgraphs import AS_PROBE, SubgraphCutter
+from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
-from ovcheck.plan.variant import Experiment
+from ovcheck.plan.variant import AS_PROBE, Experiment
 from ovcheck.runtimes.client import ResultSlice, Runner
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.wire import same_bits

@@ -25,12 +25,12 @@ from ovcheck.localize.results import TargetFindings, model_report
 from ovcheck.localize.search import Search
 from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.localize.subgraph_check import SubgraphCheck
-from ovcheck.localize.subgraphs import AS_PROBE, SubgraphCutter
+from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.localize.time_limit import OutOfTime, TimeLimit
 from ovcheck.numerics.threads import on_threads
 from ovcheck.plan.points import single_block
-from ovcheck.plan.variant import Experiment, Variant
+from ovcheck.plan.variant import AS_PROBE, Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Reason, Remark

@@ -18,9 +18,6 @@ from ovcheck.operators.signature import Signature, fixes_shape
 from ovcheck.plan.points import Points
 from ovcheck.reference.interpreter import CONTAINER_OPS
 
-# The engine shrinks the failing input of a probe, so a node goes to it as one. Ids depend on this name.
-AS_PROBE = "node"
-
 
 @dataclass
 class SubgraphCutter:

@@ -1,8 +1,8 @@
 """All that ovcheck knows about one operator."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnx import defs
 
@@ -24,6 +24,8 @@ Batching = Callable[[Call], Call | None]
 
 # For a call that the spec does not settle: why not, and the truths by another reading. None forbids the call.
 Readings = Callable[[Call], Iterable[tuple[str, Sequence[Truth] | None]]]
+# The optional outputs that must go with the inputs of these names, and these attributes.
+NeededOutputs = Callable[[Collection[str], Mapping[str, Any]], Sequence[str]]
 
 PUBLISHED = "after OpenCL, WebNN, WGSL and TOSA"
 OURS = "ovcheck's own"
@@ -69,11 +71,14 @@ class Operator:
     scalar_inputs: tuple[str, ...] = ()  # those of them that the schema does not call a scalar
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of enumerated attributes
     renamed: tuple[str, ...] = ()  # the names of a setting that moved from attribute to input
+    needed_outputs: NeededOutputs | None = None  # a case that names no outputs gets them
 
     borrowed: bool = False  # the values come from onnx.reference
     verified: bool = True  # the reference was checked against the spec, so it outvotes the runtimes
     silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
     readings: Readings | None = None
+    # The first output after a coarse rounding that the call permits. A result near to it is right.
+    coarse: Callable[[Call], Truth | None] | None = None
     random: bool = False
 
     elementwise: bool = False

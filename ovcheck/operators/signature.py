@@ -162,6 +162,12 @@ class Signature:
             raise Mismatch(f"'{name}' is an attribute of {self._title}, so it takes one number.")
         return values.item()
 
+    def default_outputs(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> list[str] | None:
+        """None unless these inputs and attributes need an optional output."""
+        needed = operator(self.op).needed_outputs
+        further = needed(inputs, attributes) if needed else ()
+        return [self.schema.outputs[0].name, *further] if further else None
+
     def outputs(
         self, wanted: Sequence[str] | int | None, attributes: Mapping[str, Any], parts: int
     ) -> list[str]:

@@ -60,7 +60,7 @@ def assemble(
     signature.require(list(sources), list(attributes))
     names = [signature.input_name(i) if i in sources else "" for i in range(max(sources, default=-1) + 1)]
     parts = len(attributes.get("split", ())) or (sources[1].size if 1 in sources else 0)
-    results = signature.outputs(outputs, attributes, parts)
+    results = signature.outputs(outputs or signature.default_outputs(names, attributes), attributes, parts)
     if "num_outputs" in signature.attribute_types and not parts:
         attributes = {"num_outputs": len(results), **attributes}
     # A few schemas give an input and an output the same name.

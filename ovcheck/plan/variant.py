@@ -9,6 +9,9 @@ from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Remark
 from ovcheck.results.report import Run
 
+# The engine shrinks the failing input of a probe, so a model's node goes as one. Ids depend on this name.
+AS_PROBE = "node"
+
 
 @dataclass(frozen=True)
 class Experiment:

@@ -7,14 +7,17 @@ from functools import partial
 import numpy as np
 
 from ovcheck.ir.graph import Subject
+from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.judge.truth import Truth
+from ovcheck.judge.truth import Truth, stack_truths
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.slices import WHOLE, Index, in_slices, is_large, part, slices
-from ovcheck.numerics.stacks import Stacks, flatten_points, spread
+from ovcheck.numerics.stacks import Stacks, flatten_points, spread, take_points
 from ovcheck.numerics.threads import ordered_map
+from ovcheck.operators.registry import operator
 from ovcheck.reference.alternatives import alternative_truths
+from ovcheck.reference.node import point_call
 
 WIDEST_ALLOWANCE = 0.1
 # A result this near to an honest evaluation is right, however much more would have been allowed.
@@ -31,6 +34,15 @@ def too_wide(subject: Subject, stacks: Stacks, output: str, got: Array, truth: T
     error = error_share(got, truth, stacks)
     # A result that passed is within the allowance, though it may have taken more trials than the truth had.
     wide = np.asarray((np.maximum(allowance_share(truth, stacks), error) > WIDEST_ALLOWANCE) & (error > NEAR))
+    if isinstance(subject, Node) and output == subject.outputs[0] and (coarse := operator(subject.op).coarse):
+        for point in np.flatnonzero(wide):
+            with np.errstate(all="ignore"):
+                other = coarse(point_call(subject, stacks, int(point)))
+            if other is not None:
+                only = np.array([point])
+                wide[point] = (
+                    error_share(got[only], stack_truths([other]), take_points(stacks, only))[0] > NEAR
+                )
     if wide.any() and _has_narrow_floats(subject, got, stacks):
         for truths, _ in alternative_truths(subject, stacks):  # such as intermediates that are kept wider
             if output in truths and truths[output].fits(got):

@@ -230,7 +230,6 @@ def rotary_embedding(c: Check) -> Shapes:
     c.must(heads or not turned, "num_heads", "be given with rotary_embedding_dim")
     if len(shape) == 4:
         size = shape[3]
-        c.must(heads in (0, shape[1]), "num_heads", f"be {shape[1]}, as in the input's shape")
     elif heads:
         size = _head_size(c, 0, shape[2], heads)
     else:

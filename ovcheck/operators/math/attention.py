@@ -9,14 +9,29 @@ import numpy as np
 from ovcheck.numerics import DType
 from ovcheck.numerics.slices import Index, part, slice_shape
 from ovcheck.operators import Array, Truth, dtypes
-from ovcheck.operators.math import special
-from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, partial_sums, summed
+from ovcheck.operators.math.attention_rounding import (
+    reach_in_stages,
+    softmax_weights,
+    stored_error,
+    worst_reach,
+)
+from ovcheck.operators.math.sums import (
+    DEVIATIONS,
+    SHORT,
+    lengthened,
+    long_budget,
+    long_slack,
+    partial_sums,
+    summed,
+)
 from ovcheck.operators.math.terms import along, of_matmul
 from ovcheck.operators.slicing import truths_in_slices
 
 _BUDGET = "5n + 3 ULP of the largest value, and what {} changes"
 STEPWISE_BUDGET = long_budget(_BUDGET.format("the scores' rounding"), "in 32 or 64 bits, ")
-FUSED_BUDGET = long_budget(_BUDGET.format("rounding Q, K, V and the scores"))
+FUSED_BUDGET = long_budget(
+    _BUDGET.format("rounding Q, K, V and the scores") + f", in 16 bits to {DEVIATIONS} standard deviations"
+)
 _SPOILED = "the spec does not say what a NaN, infinite or overflowing score does to its row"
 
 
@@ -75,7 +90,8 @@ def attended(
     raw = summed(lambda q, k, scale: q @ k.mT * scale, [q.value, k.value, np.asarray(how.scale)], size, dtype)
     inner_eps, in_stages = eps if how.stepwise else 2.0**-23, dtypes.is_narrow(dtype) and not how.stepwise
     # The scale is a float32, and so is its square root.
-    raw = replace(raw, slack=raw.slack + 2 * max(inner_eps, 2.0**-23) * raw.scale)
+    raw = arithmetic = replace(raw, slack=raw.slack + 2 * max(inner_eps, 2.0**-23) * raw.scale)
+    given = q
     if in_stages:  # it may store the scaled Q, and the scores
         raw = replace(raw, dtype=dtypes.FLOAT32, slack=raw.slack + eps * np.abs(raw.value))
         q = Operand(q.value, 2 * eps * np.abs(q.value) + (0 if q.error is None else q.error))
@@ -102,7 +118,8 @@ def attended(
     long = keys > SHORT and (in_stages or not dtypes.is_narrow(dtype))  # 16-bit steps keep the worst case
     # Over many keys a score gets no margin beyond its worst case, which is half a ULP for each addition.
     tight = replace(biased, ulps=np.minimum(raw.ulps, size / 2 + 8)) if long else biased
-    weights, doubt = _weights(scores, np.where(np.isfinite(scores), tight.allowance(), 0))
+    error = np.where(np.isfinite(scores), tight.allowance(), 0)
+    weights, doubt = softmax_weights(scores, error)
     too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(dtype).max)
     lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
     if how.as_released:
@@ -116,8 +133,15 @@ def attended(
         ~np.isfinite(peak), "the spec does not say which results a NaN or infinity in V reaches"
     )
     y = _over_many_keys(y, weights, doubt, v.value) if long else y
-    if v.error is not None:
-        y = replace(y, slack=y.slack + (weights + doubt) @ v.error)
+    from_v = 0.0 if v.error is None else (weights + doubt) @ v.error
+    y = replace(y, slack=y.slack + from_v)
+    if not how.stepwise:  # both bounds hold, and this one is mostly far less
+        if in_stages:
+            reach = _in_stages(given, k, v, arithmetic, scores, weights, doubt, how)
+        else:
+            reach = worst_reach(scores, error, v.value, y.value) + from_v
+        reach = reach + long_slack(keys, np.fmax(np.abs(y.value), y.scale), dtype)
+        y = replace(y, slack=np.fmin(y.slack, reach))
     if stage is None:
         return [y]
     softmax = Truth(weights, dtype, ulps, scale=1.0, slack=doubt)
@@ -144,17 +168,19 @@ def _carried(error: Array, other: Array) -> Array:
     return np.asarray(np.maximum(np.sqrt(error**2 @ other.mT**2), np.abs(error @ other.mT)))
 
 
-def _weights(scores: Array, error: Array) -> tuple[Array, Array]:
-    """The softmax, zero in a row that is wholly hidden, and the most that the scores' errors change it."""
-    shifted = scores - special.row_peak(scores, (-1,))
-
-    def share(own: Array, others: Array) -> Array:
-        total = np.exp(others).sum(axis=-1, keepdims=True)
-        return np.where(np.isneginf(own), 0, np.fmin(np.exp(own) / total, 1))
-
-    weights = share(shifted, shifted)
-    most, least = share(shifted + error, shifted - error), share(shifted - error, shifted + error)
-    return weights, np.maximum(most - weights, weights - least)
+def _in_stages(
+    q: Operand, k: Operand, v: Operand, raw: Truth, scores: Array, weights: Array, doubt: Array, how: Scoring
+) -> Array:
+    """The slack of a 16-bit kernel's output. `raw` has the budget of its float32 arithmetic alone."""
+    dtype, scale = how.dtype, abs(how.scale)
+    q_error, k_error = (stored_error(*item, dtype, scaled=True) for item in (q, k))
+    shared = scale * np.sqrt(q_error**2 @ k.value.mT**2)
+    own = scale * np.sqrt(q.value**2 @ k_error.mT**2) + replace(raw, dtype=dtypes.FLOAT32).allowance()
+    reach = reach_in_stages(raw.value, scores, weights, (shared, own), v.value, dtype, how.cap)
+    if v.error is None:
+        return reach
+    v_error = stored_error(v.value.mT, v.error.mT, dtype, scaled=False).mT
+    return np.asarray(np.sqrt(reach**2 + (weights + doubt) ** 2 @ v_error**2))
 
 
 def _over_many_keys(y: Truth, weights: Array, doubt: Array, v: Array) -> Truth:

@@ -14,6 +14,8 @@ from ovcheck.operators.math.terms import Terms, starting_from
 
 SHORT = 160  # a sum of up to so many terms gets the worst case
 _MOST_LONG_ULPS = 4096  # 0.05% in float32
+# A sum of independent uniform errors passes so many standard deviations less than once in 500 million.
+DEVIATIONS = 6
 
 
 def long_budget(text: str, where: str = "") -> Budget:

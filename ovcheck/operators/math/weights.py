@@ -16,6 +16,15 @@ from ovcheck.operators.slicing import truths_in_slices
 _FURTHER_ROUNDINGS = 3  # one for each factor's scale, and one for the bias
 
 
+def unpacked(packed: Array, bits: int) -> Array:
+    """Along the last axis, from the low bits of each byte."""
+    per_byte = 8 // bits
+    values = np.empty((*packed.shape[:-1], packed.shape[-1] * per_byte), np.uint8)
+    for place in range(per_byte):
+        values[..., place::per_byte] = (packed >> bits * place) & (2**bits - 1)
+    return values
+
+
 def dequantized_product(left: Array, right: Array, scale: Array, bias: Array, dtype: DType) -> Truth:
     """The truth of `left @ right * scale + bias`, with the budget of a MatMul of floats."""
 

@@ -45,6 +45,7 @@ OPERATORS = (
         multi_head_probes.attention,
         multi_head.readings,
         constraints=constraints.attention,
+        needed_outputs=multi_head.needed_outputs,
     ),
     _record(
         "MultiHeadAttention",
@@ -53,6 +54,7 @@ OPERATORS = (
         multi_head_probes.multi_head_attention,
         multi_head.readings,
         constraints=constraints.multi_head_attention,
+        needed_outputs=multi_head.needed_outputs,
     ),
     _record(
         "GroupQueryAttention",
@@ -61,6 +63,7 @@ OPERATORS = (
         group_query_probes.group_query_attention,
         group_query.readings,
         constraints=constraints.group_query_attention,
+        needed_outputs=group_query.needed_outputs,
         constant_inputs=("total_sequence_length",),
     ),
     _record(

@@ -1,6 +1,7 @@
 """The references of ONNX Runtime's GroupQueryAttention and RotaryEmbedding."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ovcheck.operators.onnxruntime.attention_steps import (
     computed,
     present,
 )
+from ovcheck.operators.onnxruntime.steps import optional_input
 from ovcheck.operators.operator import NoReference
 
 _PADDING = "the documentation gives no result for the padding after a short prompt"
@@ -39,6 +41,8 @@ def rotary_embedding(call: Call) -> list[Truth]:
         raise Unspecified(
             "the documentation does not say which part of a wider cache a partial rotation reads"
         )
+    if call.get("rotary_embedding_dim") and call.x.ndim == 4 and call.get("num_heads") != call.x.shape[1]:
+        raise Unspecified("the documentation does not say whether num_heads or the input's shape counts")
     x, positions = by_head(call.x, call.get("num_heads") or call.x.shape[-1] // size), call.raw(1)
     if positions.ndim < 2:
         positions = positions.reshape(1, 1) + np.arange(x.shape[2])
@@ -83,10 +87,11 @@ def group_query_attention(call: Call, *, wider: bool = False, all_positions: boo
     """By other readings, the window is `wider` by one key, or a first prompt reads `all_positions`."""
     if not (window := call.get("local_window_size")):
         raise Unspecified("the documentation does not say whether a window of 0 holds no key, one or all")
-    given = dict(zip(call.node.formal_inputs, call.inputs, strict=False))
     q, k, v = map(Operand, _operands(call))
     queries, total = q.value.shape[2], int(call.get("total_sequence_length").item())
-    past_key, past_value, added = (given.get(name) for name in ("past_key", "past_value", "attention_bias"))
+    past_key, past_value, added = (
+        optional_input(call, name) for name in ("past_key", "past_value", "attention_bias")
+    )
     buffer = 0 if past_key is None else past_key.shape[2]
     before, lengths = _lengths(call, queries, total, buffer)
     places = before + np.arange(queries)[:, None]  # of the queries among the keys
@@ -112,6 +117,10 @@ def group_query_attention(call: Call, *, wider: bool = False, all_positions: boo
         *(present(item, call.dtype, buffer).undefined_where(unused, UNWRITTEN) for item in (k, v)),
         *(item.undefined_where((places >= lengths) | (key >= lengths), _PADDING) for item in scores),
     ]
+
+
+def needed_outputs(_: Collection[str], attributes: Mapping[str, Any]) -> list[str]:
+    return ["output_qk"] if attributes.get("qk_output") else []
 
 
 def readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:

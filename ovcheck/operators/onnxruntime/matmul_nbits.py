@@ -14,8 +14,8 @@ from ovcheck.operators import Array, Call, Operator, Truth, dtypes
 from ovcheck.operators.constraints import quantized_products as constraints
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.quantizing import EPS, real
-from ovcheck.operators.math.sums import long_budget
-from ovcheck.operators.math.weights import dequantized_product, in_column_slices, some_columns
+from ovcheck.operators.math.sums import DEVIATIONS, long_budget
+from ovcheck.operators.math.weights import dequantized_product, in_column_slices, some_columns, unpacked
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime.matmul_nbits_probes import probes
 from ovcheck.operators.operator import NoReference
@@ -23,17 +23,6 @@ from ovcheck.operators.operator import NoReference
 _NARROW_LEVELS, _INT8_LEVEL = {2: dtypes.FLOAT16, 3: dtypes.BFLOAT16}, 4
 _INT8_STEPS = 127
 _SINGLE = dtypes.float_info(dtypes.FLOAT32)
-# A sum of independent uniform errors passes so many standard deviations less than once in 500 million.
-_DEVIATIONS = 6
-
-
-def _unpacked(packed: Array, bits: int) -> Array:
-    """Along the last axis, from the low bits of each byte."""
-    per_byte = 8 // bits
-    values = np.empty((len(packed), packed.shape[1] * per_byte), np.uint8)
-    for place in range(per_byte):
-        values[:, place::per_byte] = (packed >> bits * place) & (2**bits - 1)
-    return values
 
 
 def _in_blocks(rows: Array, block: int) -> Array:
@@ -58,7 +47,7 @@ class _Rounding:
         blocks = _in_blocks(weights, self.block)
         variance = self.step**2 / 12 @ np.einsum("nbk,nbk->bn", blocks, blocks)
         ties = self.doubt @ np.abs(weights[:, self.doubted]).T
-        reach = np.abs(self.error @ weights.T) + _DEVIATIONS * np.sqrt(variance) + ties
+        reach = np.abs(self.error @ weights.T) + DEVIATIONS * np.sqrt(variance) + ties
         return np.where(np.isfinite(reach), reach, 0)
 
 
@@ -101,7 +90,7 @@ class _Product:
         return np.bincount(places.ravel(), magnitudes.ravel(), rows * self.blocks).reshape(rows, self.blocks)
 
     @cached_property
-    def _rounding(self) -> _Rounding | None:
+    def rounding(self) -> _Rounding | None:
         level = self.call.get("accuracy_level")
         if level == _INT8_LEVEL:
             return _to_int8(self.a, self.block)
@@ -116,11 +105,11 @@ class _Product:
         if self.zeros is None:
             return np.full((1, self.blocks), 2.0 ** (self.bits - 1))
         own = self._of(self.zeros, columns)
-        own = own if dtypes.is_float(own.dtype) else _unpacked(own, self.bits)[:, : self.blocks]
+        own = own if dtypes.is_float(own.dtype) else unpacked(own, self.bits)[:, : self.blocks]
         return own.astype(np.float64)
 
     def _weights(self, columns: slice, scales: Array, zeros: Array) -> Array:
-        values = _unpacked(self._of(self.packed, columns), self.bits).astype(np.float64)
+        values = unpacked(self._of(self.packed, columns), self.bits).astype(np.float64)
         if self.reordered:
             return np.asarray((values[:, : self.terms] - zeros[:, self.groups]) * scales[:, self.groups])
         blocks = _in_blocks(values, self.block)
@@ -141,9 +130,19 @@ class _Product:
         excused = truth.excused | (np.maximum(apart, self._block_sums @ unscaled.T) > _SINGLE.max)
         if dtypes.is_narrow(dtype):  # the weights may be rounded to it, and equal ones round alike
             slack = slack + dtypes.float_info(dtype).eps * np.nan_to_num(np.abs(truth.value), posinf=0)
-        if rounding := self._rounding:
+        if rounding := self.rounding:
             slack, excused = slack + rounding.reach(weights), excused | rounding.overflows
         return replace(truth, slack=slack, excused=excused)
+
+    def whole(self) -> Truth:
+        truth = in_column_slices(self.a, self.columns, self.truth)
+        if self.call.get("accuracy_level") == _INT8_LEVEL:
+            why = (
+                "accuracy_level 4 may quantize A, "
+                "and the documentation does not say what NaN or infinity becomes"
+            )
+            truth = truth.undefined_where(~np.asarray(np.isfinite(self.a).all(axis=1, keepdims=True)), why)
+        return truth.map(lambda rows: rows.reshape(*self.call.raw(0).shape[:-1], self.columns))
 
 
 def _matmul_nbits(call: Call) -> Truth | list[Truth]:
@@ -152,13 +151,16 @@ def _matmul_nbits(call: Call) -> Truth | list[Truth]:
     product = _Product(call)
     if which := outside(product.groups, 0, product.blocks - 1, "group"):
         return unspecified(call, f"the documentation gives no result for a g_idx out of range: {which}")
-    truth = in_column_slices(product.a, product.columns, product.truth)
-    if call.get("accuracy_level") == _INT8_LEVEL:
-        why = (
-            "accuracy_level 4 may quantize A, and the documentation does not say what NaN or infinity becomes"
-        )
-        truth = truth.undefined_where(~np.asarray(np.isfinite(product.a).all(axis=1, keepdims=True)), why)
-    return truth.map(lambda rows: rows.reshape(*call.raw(0).shape[:-1], product.columns))
+    return product.whole()
+
+
+def _coarse(call: Call) -> Truth | None:
+    """With A rounded to nearest, as `accuracy_level` permits."""
+    product = _Product(call)
+    if (rounding := product.rounding) is None:
+        return None
+    product.a, product.rounding = product.a + rounding.error, None
+    return product.whole()
 
 
 def _readings(call: Call) -> Iterator[tuple[str, None]]:
@@ -168,7 +170,7 @@ def _readings(call: Call) -> Iterator[tuple[str, None]]:
 
 _BUDGET = long_budget(
     "2n ULP of the sum of the terms' magnitudes, and from accuracy_level 2 the rounding of A "
-    f"with {_DEVIATIONS} standard deviations"
+    f"with {DEVIATIONS} standard deviations"
 )
 OPERATORS = (
     Operator(
@@ -179,5 +181,6 @@ OPERATORS = (
         domain=DOMAIN,
         constraints=constraints.matmul_nbits,
         readings=_readings,
+        coarse=_coarse,
     ),
 )

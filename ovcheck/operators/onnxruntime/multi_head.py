@@ -1,8 +1,8 @@
 """The references of ONNX Runtime's Attention and MultiHeadAttention."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from ovcheck.operators.onnxruntime.attention_steps import (
     computed,
     present,
 )
+from ovcheck.operators.onnxruntime.steps import optional_input
 from ovcheck.operators.operator import NoReference
 
 
@@ -64,10 +65,7 @@ def _shown(mask: Array, batch: int, queries: int, keys: int) -> Array:
 
 def _attend(call: Call, operands: Sequence[Operand], new_keys: int, reading: Reading) -> list[Truth]:
     (batch, _, queries, _), keys = operands[0].value.shape, operands[1].value.shape[2]
-    mask, added = (
-        _mask(call),
-        dict(zip(call.node.formal_inputs, call.inputs, strict=False)).get("attention_bias"),
-    )
+    mask, added = _mask(call), optional_input(call, "attention_bias")
     shown = np.ones((), bool) if mask is None else _shown(mask, batch, queries, keys)
     filtered = mask is not None and (mask.ndim > 1) != reading.other_filter
     last = np.arange(queries)[:, None] + keys - (new_keys if reading.top_left else queries)
@@ -100,9 +98,10 @@ def _past_length(call: Call, buffer: Array, new: int) -> int:
     return int(length.item())
 
 
-def _without_margin(sums: Truth) -> Truth:
+def _without_margin(sums: Truth, bias: Array) -> Truth:
     """The softmax magnifies the errors of Q and K, so they get only half a ULP for each addition."""
-    stored = 2 * ulp(sums.value, sums.dtype) if dtypes.is_narrow(sums.dtype) else 0
+    size = np.fmax(np.abs(sums.value), np.abs(sums.value - bias))  # it may be stored before the bias too
+    stored = 2 * ulp(size, sums.dtype) if dtypes.is_narrow(sums.dtype) else 0
     ulps = np.minimum(sums.ulps, sums.ulps / 4 + 8)
     return replace(sums, dtype=dtypes.FLOAT32, ulps=ulps, slack=sums.slack + stored)
 
@@ -129,14 +128,15 @@ def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
         own = whole.map(lambda array: by_head(array[..., ends[number] : ends[number + 1]], heads))
         return appended(Operand(past[number - 1]), own) if number and past is not None else own
 
-    tight, full = computed(_without_margin(projected)), computed(projected)
-    (y,) = _attend(call, (operand(tight, 0), operand(tight, 1), operand(full, 2)), x.shape[1], reading)
+    tight, full = computed(_without_margin(projected, bias)), computed(projected)
+    v = operand(tight if dtypes.is_narrow(call.dtype) else full, 2)
+    (y,) = _attend(call, (operand(tight, 0), operand(tight, 1), v), x.shape[1], reading)
     if not any(call.node.outputs[1:]):
         return [y]
     return [y, present(combined(np.stack, operand(full, 1), operand(full, 2)), call.dtype, buffer)]
 
 
-def _unpacked(call: Call) -> list[Operand]:
+def _operands(call: Call) -> list[Operand]:
     """Q, K and V, with their bias."""
     heads, bias = call.get("num_heads"), call.get("bias")
     given = [tensor for name in ("query", "key", "value") if (tensor := call.get(name)) is not None]
@@ -168,7 +168,7 @@ def _drops_past(call: Call) -> bool:
 
 
 def multi_head_attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
-    q, *new = _unpacked(call)
+    q, *new = _operands(call)
     length, stored, seen, buffer = new[0].value.shape[2], new, new, 0
     if _drops_past(call) and (_mask(call) is not None or call.get("attention_bias") is not None):
         raise Unspecified("the documentation does not say whether a past counts if no present is asked for")
@@ -182,6 +182,12 @@ def multi_head_attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
             seen = [appended(Operand(_of_beams(call, old)), own) for old, own in zip(past, new, strict=True)]
     y, *scores = _attend(call, (q, *seen), length, reading)
     return [y, *(present(item, call.dtype, buffer) for item in stored), *scores]
+
+
+def needed_outputs(given: Collection[str], _: Mapping[str, Any]) -> list[str]:
+    if "past" in given:
+        return ["present"]
+    return ["present_key", "present_value"] if "past_key" in given else []
 
 
 def readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:

@@ -1,8 +1,9 @@
 """ONNX Runtime's layer normalizations, most of which first add up their input."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -147,7 +148,16 @@ def _embedding(call: Call) -> list[Truth]:
     return [result, _mask_index(call), *total]
 
 
-def _without_a_mask(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+def _embedding_outputs(_: Collection[str], attributes: Mapping[str, Any]) -> list[str]:
+    return [] if attributes.get("mask_index_type") == 0 else ["mask_index"]
+
+
+def _embedding_readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
+    if _embedding_outputs((), call.node.attributes) and not any(call.node.outputs[1:2]):
+        yield (
+            "mask_index is documented as optional, but the schema needs it unless mask_index_type is 0",
+            None,
+        )
     if optional_input(call, "mask") is None:
         why = "ONNX Runtime's documentation does not say what mask_index holds without a mask"
         result, *others = _embedding(call)
@@ -173,7 +183,8 @@ OPERATORS = (
         probes.embedding,
         domain=DOMAIN,
         constraints=constraints.embedding_normalization,
-        readings=_without_a_mask,
+        readings=_embedding_readings,
+        needed_outputs=_embedding_outputs,
         tables={0: 2, 1: 4, 8: 3},
     ),
 )

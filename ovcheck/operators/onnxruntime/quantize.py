@@ -8,14 +8,9 @@ from ovcheck.operators.constraints import quantize as constraints
 from ovcheck.operators.math import linear_quantization as linear
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.quantizing import ROUNDED
+from ovcheck.operators.math.weights import unpacked
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime import quantize_probes as probes
-
-
-def _unpacked(packed: Array, bits: int) -> Array:
-    """Along the last axis, from the low bits of each byte."""
-    values = (packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
-    return np.asarray(values.reshape(*packed.shape[:-1], packed.shape[-1] * 8 // bits))
 
 
 def _gather_block_quantized(call: Call) -> Truth | list[Truth]:
@@ -31,7 +26,7 @@ def _gather_block_quantized(call: Call) -> Truth | list[Truth]:
     def entries(tensor: Array, at: Array) -> Array:
         # np.take would copy a table that is not aligned.
         own = np.moveaxis(np.moveaxis(tensor, gathered, 0)[at], 0, gathered)
-        return (_unpacked(own, bits) if bits and own.dtype == dtypes.UINT8 else own).astype(np.float64)
+        return (unpacked(own, bits) if bits and own.dtype == dtypes.UINT8 else own).astype(np.float64)
 
     x = entries(data, places)
 
