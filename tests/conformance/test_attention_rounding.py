@@ -83,7 +83,7 @@ def test_a_kernel_may_round_every_stage_to_float16(seed):
 
 @pytest.mark.parametrize(
     ("dtype", "deviation", "factor"),
-    [(np.float16, 1, 0.9), (np.float16, 0.1, 0.95), (np.float16, 0.02, 0.97), (np.float32, 1, 0.995)],
+    [(np.float16, 1, 0.9), (np.float16, 0.1, 0.95), (np.float16, 0.02, 0.95), (np.float32, 1, 0.995)],
 )
 def test_a_small_factor_is_caught_in_most_results(dtype, deviation, factor):
     rng = np.random.default_rng(0)

@@ -209,6 +209,10 @@ def test_what_no_token_fills_of_a_buffer_changes_nothing():
         (GROUP_QUERY, {"local_window_size": 0}, "window of 0"),
         (ROTARY, {"position_ids": np.int64([2])}, r"position 4 is outside \[0, 3\]"),
         (ROTARY, {"num_heads": 2, "rotary_embedding_dim": 2}, "wider cache"),
+        (ROTARY, {"input": normal(1, 2, 3, 4), "num_heads": 3}, "heads that does not fit"),
+        (ROTARY, {"num_heads": 3}, "heads that does not fit"),
+        (ROTARY, {"num_heads": 1}, "not half as wide"),
+        (ROTARY, {"num_heads": 1, "rotary_embedding_dim": 5}, "odd number"),
     ],
 )
 def test_a_call_with_no_documented_result_says_why(op, changes, words):

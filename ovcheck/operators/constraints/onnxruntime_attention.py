@@ -228,23 +228,13 @@ def rotary_embedding(c: Check) -> Shapes:
     _settings(c, (), ("is_packed_batching",))
     heads, turned, half = c.get("num_heads"), c.get("rotary_embedding_dim"), _caches(c)[1]
     c.must(heads or not turned, "num_heads", "be given with rotary_embedding_dim")
-    if len(shape) == 4:
-        size = shape[3]
-    elif heads:
-        size = _head_size(c, 0, shape[2], heads)
-    else:
-        size = 2 * half
-        c.needs(
-            shape[2] % size == 0,
-            0,
-            f"a hidden size that is a multiple of the cache's head size, {size}",
-            shape[2],
-        )
-    c.must(0 <= turned <= size and turned % 2 == 0, "rotary_embedding_dim", f"be even, from 0 to {size}")
-    c.needs(turned or size % 2 == 0, 0, "an even head size", size)
     c.stop_if_broken()
-    if 2 * half != size:
-        c.shaped("cos_cache", [None, (turned or size) // 2], "as [positions, half the rotated size]")
+    if turned:  # the runtime takes any other sizes that do not fit, so the reference leaves those open
+        size = shape[-1] * (shape[1] if len(shape) == 4 else 1) // heads
+        c.must(0 < turned <= size, "rotary_embedding_dim", f"be from 0 to {size}")
+        c.stop_if_broken()
+        if half != size // 2:
+            c.shaped("cos_cache", [None, turned // 2], "as [positions, half the rotated size]")
     if not c.is_single("position_ids"):
         c.shaped("position_ids", [shape[0], shape[-2]], "as [batch, sequence], or else a single offset")
     return [shape]

@@ -36,14 +36,21 @@ def _turned(call: Call, x: Array, positions: Array, interleaved: int) -> Truth:
 def rotary_embedding(call: Call) -> list[Truth]:
     if call.get("scale") != 1:
         raise NoReference("there is no reference for RotaryEmbedding's scale, whose use is not documented")
-    size = 2 * call.raw(2).shape[1]
-    if call.get("rotary_embedding_dim") not in (0, size):
+    size, turned, shape = 2 * call.raw(2).shape[1], call.get("rotary_embedding_dim"), call.x.shape
+    if turned % 2:
+        raise Unspecified("the documentation does not say how an odd number of values is rotated")
+    if turned not in (0, size):
         raise Unspecified(
             "the documentation does not say which part of a wider cache a partial rotation reads"
         )
-    if call.get("rotary_embedding_dim") and call.x.ndim == 4 and call.get("num_heads") != call.x.shape[1]:
-        raise Unspecified("the documentation does not say whether num_heads or the input's shape counts")
-    x, positions = by_head(call.x, call.get("num_heads") or call.x.shape[-1] // size), call.raw(1)
+    heads = call.get("num_heads") or (shape[1] if len(shape) == 4 else max(shape[2] // size, 1))
+    if heads != shape[1] if len(shape) == 4 else shape[2] % heads:
+        raise Unspecified(
+            "the documentation gives no result for a number of heads that does not fit the input"
+        )
+    x, positions = by_head(call.x, heads), call.raw(1)
+    if not turned and x.shape[3] != size:
+        raise Unspecified("the documentation gives no result for a cache that is not half as wide as a head")
     if positions.ndim < 2:
         positions = positions.reshape(1, 1) + np.arange(x.shape[2])
     truth = _turned(call, x, positions, call.get("interleaved"))
