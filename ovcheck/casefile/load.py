@@ -17,7 +17,6 @@ from ovcheck.errors import InputError, Mistakes, SourceLocation, read_each
 from ovcheck.ir import schemas
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.load import from_graph, load_model
-from ovcheck.ir.packing import check_packing
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import DType, dtypes
 from ovcheck.operators import registry
@@ -183,12 +182,6 @@ def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
 def _model(case: Case, reading: _Reading) -> Graph:
     fields = case.fields
     model = load_model(case.folder / fields["model"].text(), fields["model"].place, mapped=False)
-    try:
-        check_packing(model.model.graph)
-    except ValueError as error:
-        raise fields["model"].error(
-            f"a stored tensor is damaged: {error}. Export the model again."
-        ) from error
     if "opset" in fields and _opsets(fields["opset"], [], reading) not in ([], [model.opset]):
         reading.add(fields["opset"].error(f"the model is at opset {model.opset}. Remove this key."))
     return model

@@ -23,6 +23,7 @@ from ovcheck.ir.external_data import (
 )
 from ovcheck.ir.graph import Graph, all_nodes, reads, set_structure, structure_of
 from ovcheck.ir.node import Node, model_of
+from ovcheck.ir.packing import check_packing
 from ovcheck.ir.structure import against_schema, onnx_message, structure_mistakes
 from ovcheck.ir.weights import Folder, is_external, no_room
 
@@ -185,6 +186,7 @@ def _check(graph: Graph, place: SourceLocation) -> None:
     del model.opset_import[-1]
     model.ir_version = stated
     try:
+        check_packing(model.graph)
         _ = graph.weights  # the checker lets a tensor hold too many bytes
     except ValueError as error:
         raise _damaged(place, error) from error
