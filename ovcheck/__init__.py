@@ -1,6 +1,6 @@
 """A numerical conformance checker for ONNX execution providers. docs/python-api.md describes these names."""
 
-from ovcheck.api.functions import check_model, fuzz, run, scan
+from ovcheck.api.functions import check_model, compare, fuzz, run, scan
 from ovcheck.api.report import Fault, Finding, Report, Run
 from ovcheck.errors import InputError, MeasurementError
 from ovcheck.results.kinds import FindingKind, Status
@@ -16,6 +16,7 @@ __all__ = [
     "Run",
     "Status",
     "check_model",
+    "compare",
     "fuzz",
     "run",
     "scan",

@@ -32,6 +32,17 @@ def percent(share: float) -> str:
     return "under 0.001%" if 0 < share < 1e-5 else f"{100 * share:.2g}%"
 
 
+def relative(error: float) -> str:
+    """A relative error, which is infinite if a NaN or an infinity came in."""
+    return (
+        "infinity"
+        if error == math.inf
+        else f"{error:.1e} times".replace("e+", "e")
+        if error >= 1e3
+        else percent(error)
+    )
+
+
 def ulp_text(error: float) -> str:
     if error < 1000:
         return f"{error:.1f}".removesuffix(".0")

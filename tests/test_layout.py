@@ -14,7 +14,7 @@ PAGE = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
 ORDER = [
     *("errors", "limits", "files", "input_files", "text", "templating"),
     *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "casefile", "runtimes"),
-    *("engine", "localize", "fuzzing", "timing", "baseline", "repro", "render", "api", "cli"),
+    *("engine", "localize", "comparison", "fuzzing", "timing", "baseline", "repro", "render", "api", "cli"),
 ]
 RUNTIMES = {"onnxruntime", "onnxruntime_ep_openvino", "openvino"}
 SOURCES = sorted(set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*__.py")))

@@ -1,7 +1,8 @@
-"""The API's `run`, `scan`, `fuzz` and `check_model`. They never exit, and print only warnings."""
+"""The API's `run`, `scan`, `fuzz`, `check_model` and `compare`. They never exit, and only print warnings."""
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 import re
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from ovcheck import limits
 from ovcheck.api.checker import Checker, read_suite, start_runners
 from ovcheck.api.report import Report
-from ovcheck.engine.settings import DEFAULT_TIMEOUT, FUZZ_TIMEOUT, Settings, default_jobs
+from ovcheck.engine.settings import DEFAULT_TIMEOUT, DEFAULT_TOLERANCE, FUZZ_TIMEOUT, Settings, default_jobs
 from ovcheck.errors import InputError, SourceLocation, suggest
 from ovcheck.results.kinds import SEVERITIES, parse_severity
 from ovcheck.runtimes.target import choose_targets, parse_optimizer
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ovcheck.engine.scheduler import CheckResult
 
 PathLike = str | os.PathLike[str]
+InputSet = PathLike | Mapping[str, Any]
 Case = PathLike | Mapping[str, Any]
 
 
@@ -109,10 +111,7 @@ def check_model(
     """Names the nodes that a provider gets wrong. `inputs` are arrays by name, or a file of them."""
     model, number = Path(_text(path, "path")), _whole(seed, "seed", 0)
     arrays, files = (inputs, []) if isinstance(inputs, Mapping) else ({}, _texts(inputs, "inputs"))
-    sizes = [
-        f"{name}={'x'.join(str(_whole(size, 'shapes', 0)) for size in _each(shape))}"
-        for name, shape in _pairs(shapes, "shapes")
-    ]
+    sizes = _sizes(shapes)
     if min_coverage is not None and not (isinstance(min_coverage, Real) and 0 <= min_coverage <= 1):
         raise InputError(f"min_coverage: expected a share from 0 to 1, not {min_coverage!r}.")
     seconds = None if time is None else _seconds(time, "time")
@@ -120,6 +119,46 @@ def check_model(
         lambda checker: checker.check_model(model, files, sizes, number, min_coverage, arrays, seconds),
         options,
     )
+
+
+def compare(
+    original: PathLike,
+    other: PathLike | None = None,
+    inputs: InputSet | Iterable[InputSet] | None = None,
+    *,
+    as_dtype: str | None = None,
+    shapes: Mapping[str, int | Iterable[int]] | None = None,
+    seed: int = 0,
+    tolerance: float = DEFAULT_TOLERANCE,
+    jobs: int | None = None,
+) -> Report:
+    """Finds where `other`, or the model as it would be in `as_dtype`, departs from the original."""
+    from ovcheck.api.comparing import CompareRequest
+
+    if (other is None) == (as_dtype is None):
+        raise InputError("give either another model, or as_dtype='float16' or 'bfloat16'.")
+    if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
+        raise InputError(f"tolerance: expected a share above 0, not {tolerance!r}.")
+    sets = _some(inputs, "inputs")
+    request = CompareRequest(
+        Path(_text(original, "original")),
+        None if other is None else Path(_text(other, "other")),
+        None if as_dtype is None else _text(as_dtype, "as_dtype"),
+        [_text(item, "inputs") for item in sets if not isinstance(item, Mapping)],
+        _sizes(shapes),
+        _whole(seed, "seed", 0),
+        float(tolerance),
+        default_jobs() if jobs is None else _whole(jobs, "jobs", 1),
+        [item for item in sets if isinstance(item, Mapping)],
+    )
+    return Report(request.run())
+
+
+def _sizes(shapes: object) -> list[str]:
+    return [
+        f"{name}={'x'.join(str(_whole(size, 'shapes', 0)) for size in _each(shape))}"
+        for name, shape in _pairs(shapes, "shapes")
+    ]
 
 
 def _report(check: Callable[[Checker], CheckResult], options: Options) -> Report:

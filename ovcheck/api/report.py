@@ -92,6 +92,7 @@ class Report:
         self.findings: list[Finding] = [finding for run in self.runs for finding in run.findings]
         by_id = {finding.id: finding for finding in self.findings}
         self.faults: list[Fault] = [_fault(fault, by_id) for fault in report.faults or ()]
+        self.keep_float32: list[str] | None = report.keep_float32 and list(report.keep_float32)
 
     def to_json(self) -> str:
         """The text that `--json` writes."""
@@ -107,6 +108,11 @@ class Report:
         from ovcheck.render.changes import change_lines, change_summary
         from ovcheck.render.run import statuses, summary_lines
 
+        if self._report.comparison:
+            from ovcheck.render import comparison
+
+            texts = comparison.verdict(self._report), *comparison.notes(self._report), *map(str, self.faults)
+            return printable("\n".join(filter(None, [*texts, *comparison.advice(self._report)])))
         accepted = self._report.accepted_findings()
         lines = [f"{finding.case}: {finding}" for finding in self.findings if finding.id not in accepted]
         for runs in self._report.unjudged_cases():

@@ -3,7 +3,15 @@ from pathlib import Path
 
 import click
 
-from ovcheck.cli.options import PATH, Options, Texts, positive_seconds, save_cases_option, shared_options
+from ovcheck.cli.options import (
+    PATH,
+    Options,
+    Texts,
+    input_options,
+    positive_seconds,
+    save_cases_option,
+    shared_options,
+)
 from ovcheck.cli.output import run_check
 
 
@@ -17,23 +25,7 @@ def _share(text: str) -> float:
 
 @click.command("model")
 @click.argument("file", type=PATH, metavar="FILE.onnx")
-@click.option(
-    "--input",
-    "inputs",
-    multiple=True,
-    metavar="[NAME=]FILE",
-    help="An .npz file, NAME=FILE.npy, or a test_data_set folder. Repeatable. [default: seeded inputs]",
-)
-@click.option(
-    "--shape",
-    "shapes",
-    multiple=True,
-    metavar="NAME=1x128",
-    help="The shape of a seeded input, or the size of a named dimension. Repeatable.",
-)
-@click.option(
-    "--seed", type=click.IntRange(0), default=0, metavar="N", help="For seeded inputs. [default: 0]"
-)
+@input_options
 @click.option(
     "--min-coverage",
     type=_share,

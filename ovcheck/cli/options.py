@@ -1,8 +1,8 @@
-"""The options that `run`, `scan` and `model` share. Light to import: runners start before the rest loads."""
+"""The options that commands share. Light to import: runners start before the rest loads."""
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -20,29 +20,31 @@ from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, OPTIMIZER_
 from ovcheck.text import listed
 
 Texts = tuple[str, ...]
+Decorator = Callable[[Callable[..., int]], Callable[..., int]]
 PATH = click.Path(path_type=Path)
 
 
 @dataclass(frozen=True)
 class Options:
-    providers: Texts
-    provider_options: list[tuple[str, str, str]]
-    environments: Texts
     formats: dict[str, str]  # a path, or "-", by the format's name
-    fault: str | None
-    repro: str | None
-    baseline: str | None
-    update_baseline: bool
-    accepted: str | None
-    update_accepted: bool
-    threads: int
-    optimizer: str
-    fail_on: Severity
-    strict: bool
     show_all: bool
     quiet: bool
     jobs: int
-    timeout: float
+    # A command that runs no provider has none of these.
+    providers: Texts = ()
+    provider_options: Sequence[tuple[str, str, str]] = ()
+    environments: Texts = ()
+    fault: str | None = None
+    repro: str | None = None
+    baseline: str | None = None
+    update_baseline: bool = False
+    accepted: str | None = None
+    update_accepted: bool = False
+    threads: int = DEFAULT_SESSION.threads
+    optimizer: str = DEFAULT_SESSION.optimizer
+    fail_on: Severity = SEVERITIES[-1]
+    strict: bool = False
+    timeout: float = DEFAULT_TIMEOUT
 
 
 def positive_seconds(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
@@ -73,7 +75,43 @@ fail_on_option = click.option(
     metavar="SEVERITY",
     help=f"The least severity that exits 1, of {listed(SEVERITIES)}. [default: any finding]",
 )
-_OPTIONS = (
+jobs_option = click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1, 256),
+    default=default_jobs,
+    metavar="N",
+    help=f"Work in parallel. [default: the cores, up to {MOST_DEFAULT_JOBS}]",
+)
+
+
+def _all_of(*options: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+input_options = _all_of(
+    click.option(
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="[NAME=]FILE",
+        help="An .npz file, NAME=FILE.npy, or a test_data_set folder. Repeatable. [default: seeded inputs]",
+    ),
+    click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        metavar="NAME=1x128",
+        help="The shape of a seeded input, or the size of a named dimension. Repeatable.",
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="For seeded inputs. [default: 0]"
+    ),
+)
+format_options = _all_of(
+    *(click.option(f"--{name}", metavar="FILE", help=text) for name, (_, text) in FORMATS.items())
+)
+_shared = _all_of(
     click.option(
         "--provider",
         "providers",
@@ -111,7 +149,7 @@ _OPTIONS = (
         metavar="LEVEL",
         help=f"The graph optimizer: {listed(OPTIMIZER_LEVELS)}. [default: {DEFAULT_SESSION.optimizer}]",
     ),
-    *(click.option(f"--{name}", metavar="FILE", help=text) for name, (_, text) in FORMATS.items()),
+    format_options,
     click.option(
         "--fault",
         callback=_fault_id,
@@ -132,14 +170,7 @@ _OPTIONS = (
         is_flag=True,
         help="Print only findings, changes, errors and cases of which nothing was judged.",
     ),
-    click.option(
-        "--jobs",
-        "-j",
-        type=click.IntRange(1, 256),
-        default=default_jobs,
-        metavar="N",
-        help=f"Work in parallel. [default: the cores, up to {MOST_DEFAULT_JOBS}]",
-    ),
+    jobs_option,
     click.option(
         "--timeout",
         type=float,
@@ -152,12 +183,17 @@ _OPTIONS = (
 )
 
 
+def take_formats(arguments: dict[str, Any]) -> dict[str, str]:
+    """Removes them from a command's arguments."""
+    return {name: path for name in FORMATS if (path := arguments.pop(name)) is not None}
+
+
 def shared_options(command: Callable[..., int]) -> Callable[..., int]:
     """Adds the shared options to a command, which receives them as `options`."""
 
     @functools.wraps(command)
     def bundled(**arguments: Any) -> int:
-        arguments["formats"] = {name: path for name in FORMATS if (path := arguments.pop(name)) is not None}
+        arguments["formats"] = take_formats(arguments)
         if arguments["fault"] and "markdown" not in arguments["formats"]:
             if "-" in arguments["formats"].values():
                 raise InputError("--fault and another format both need standard output. Add --markdown FILE.")
@@ -165,6 +201,4 @@ def shared_options(command: Callable[..., int]) -> Callable[..., int]:
         options = Options(**{item.name: arguments.pop(item.name) for item in fields(Options)})
         return command(options=options, **arguments)
 
-    for option in reversed(_OPTIONS):
-        bundled = option(bundled)
-    return bundled
+    return _shared(bundled)

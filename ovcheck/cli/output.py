@@ -47,9 +47,9 @@ def run_check(
         from ovcheck.cli.bug_report import deliver_with_fault
 
         return deliver_with_fault(
-            options.fault, destinations, result, partial(_deliver, options, result=result)
+            options.fault, destinations, result, partial(deliver, options, result=result)
         )
-    return _deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
+    return deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
 
 
 def _announce(requirements: str) -> None:
@@ -57,7 +57,7 @@ def _announce(requirements: str) -> None:
         complain(f"installing {requirements}, once...", "note")
 
 
-def _deliver(options: Options, destinations: Destinations, result: CheckResult) -> ExitCode:
+def deliver(options: Options, destinations: Destinations, result: CheckResult) -> ExitCode:
     from ovcheck.render.terminal.console import Console
 
     report = result.report
@@ -110,7 +110,7 @@ def _print(options: Options, destinations: Destinations, result: CheckResult) ->
         return
     if report.changes:
         printer("changes:print_changes")(Console(), report.changes, quiet=options.quiet)
-    elif not options.quiet:
+    elif not options.quiet or (report.comparison and not report.ok):
         printer(f"{report.command}:print_report")(Console(), report, show_all=options.show_all)
     elif destinations.baseline_to_write or destinations.creates_accepted:  # all of them are new to a new file
         printer("run:print_unjudged_cases")(Console(), report)

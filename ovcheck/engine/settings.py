@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ovcheck.results.kinds import Severity
 
 DEFAULT_TIMEOUT = 60.0
+DEFAULT_TOLERANCE = 0.01  # of `compare`
 FUZZ_SECONDS = 60.0
 FUZZ_TIMEOUT = 5.0  # its graphs take milliseconds, and a hang is met several times
 MOST_DEFAULT_JOBS = 4

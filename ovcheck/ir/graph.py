@@ -89,6 +89,11 @@ class Graph:
         return tuple(Node(proto, self.opsets) for proto in self.model.graph.node)
 
     @cached_property
+    def given_names(self) -> frozenset[str]:
+        """Those of its nodes that the user's file has. ovcheck makes up the others."""
+        return frozenset(node.name for node in (self.written or self.model).graph.node)
+
+    @cached_property
     def weights(self) -> Weights:
         return Weights(self.model.graph.initializer, self.folder)
 

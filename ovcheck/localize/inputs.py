@@ -94,6 +94,20 @@ def model_inputs(
     return inputs
 
 
+def input_sets(graph: Graph, files: Sequence[str], shapes: Sequence[str], seed: int) -> list[ModelInputs]:
+    """A file that gives an input again starts the next set."""
+    groups: list[list[str]] = [[]]
+    taken: set[str] = set()
+    for text in files:
+        names = {name for name, _, _ in _given(ModelInputs(graph), text)}
+        if not taken.isdisjoint(names):
+            groups.append([])
+            taken.clear()
+        groups[-1].append(text)
+        taken |= names
+    return [model_inputs(graph, group, shapes, seed) for group in groups]
+
+
 def _given(inputs: ModelInputs, text: str) -> Iterator[tuple[str, Array, SourceLocation]]:
     named = [name for name in inputs.ports if text.startswith(f"{name}=")]
     name = max(named, key=len) if named else "" if Path(text).exists() else text.rpartition("=")[0]

@@ -20,7 +20,7 @@ from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import Graph, Subject, bodies, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.judge.truth import Truth, undefined_reasons
+from ovcheck.judge.truth import Truth, largest_finite, undefined_reasons
 from ovcheck.localize.inputs import ModelInputs, seeded_floats
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array, dtypes
@@ -28,7 +28,7 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
 from ovcheck.reference.interpreter import Value
 from ovcheck.reference.validator import Validator
-from ovcheck.reference.widths import is_plain
+from ovcheck.reference.widths import is_plain, overflows
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.client import Failure, Runner
@@ -46,6 +46,7 @@ class ReferenceValues:
     unjudged: dict[Node, Remark] = field(default_factory=dict)  # and why
     without_inputs: set[Node] = field(default_factory=set)  # unjudged, and with no inputs to run on
     reached: set[Node] = field(default_factory=set)  # all, unless Ctrl-C came first
+    overflows: list[tuple[str, str, str, float]] = field(default_factory=list)  # node, op, dtype, magnitude
     _containers: dict[str, Value] = field(default_factory=dict)
     _invented: set[str] = field(default_factory=set)  # and all that follows from them
 
@@ -136,6 +137,11 @@ class ReferenceValues:
             else:
                 self._containers[name] = value
         truths = {name: truth for name, (_, truth) in results.items() if truth}
+        for name, truth in truths.items():
+            if truth.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) and overflows(truth, results[name][0]):
+                self.overflows.append(
+                    (node.proto.name, node.op, truth.dtype.name, largest_finite(truth.value))
+                )
         if len(truths) == len(results) and all(is_plain(truths[name], results[name][0]) for name in truths):
             self.cutter.plain.update(truths)
         return truths

@@ -108,7 +108,9 @@ def model_report(
         )
     name, graph, inputs = by_target[0].variant.case, values.inputs.graph, values.inputs
     layouts = [(key, item.dtype, item.shape, key in inputs.seeded) for key, item in inputs.tensors.items()]
-    about = Remark(Note.MODEL, len(graph.nodes), graph.opset, layouts, values.own_overflow())
+    about = Remark(
+        Note.MODEL, len(graph.nodes), graph.opset, layouts, values.own_overflow(), list(values.overflows)
+    )
     stopped = any(found.stopped and not pool.unavailable(found.target) for found in by_target)
     return replace(
         report,

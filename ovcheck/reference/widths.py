@@ -69,7 +69,7 @@ class CleanInterpreter(WideInterpreter):
         if not self.kept_wide:
             self.types[name] = truth.dtype
         narrower = dtypes.is_float(truth.dtype) and truth.dtype != FLOAT64
-        if narrower and _overflows(truth, value):
+        if narrower and overflows(truth, value):
             self.overflowed.add(truth.dtype)
         if operator(node.op).casts and dtypes.is_narrow(truth.dtype):
             self.narrowed.add(name)
@@ -95,7 +95,7 @@ class PartlyWideInterpreter(WideInterpreter):
         return super().truths(node, {**tensors, **rounded})
 
 
-def _overflows(truth: Truth, value: Value) -> bool:
+def overflows(truth: Truth, value: Value) -> bool:
     if value.data is truth.value or not (infinite := np.isinf(value.data)).any():
         return False
     return bool((infinite & np.isfinite(truth.value)).any())
@@ -105,7 +105,7 @@ def is_plain(truth: Truth, value: Value) -> bool:
     """Whether the rounded result tells a clean run all that the truth would."""
     if anywhere(truth.undefined) or anywhere(truth.step != 0):
         return False
-    return not (dtypes.is_float(truth.dtype) and _overflows(truth, value))
+    return not (dtypes.is_float(truth.dtype) and overflows(truth, value))
 
 
 def quantizes(node: Node, truth: Truth) -> bool:

@@ -1,5 +1,6 @@
 """What each cause means."""
 
+from ovcheck.results import comparison
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, STRAY_MEMORY, THREADS, UNWRITTEN
 
 _CAUSES = {
@@ -19,6 +20,11 @@ _CAUSES = {
     "integer-in-float64": "integers are computed in float64",
     "float64-in-float32": "float64 is computed in float32",
     "left-to-right-sum": "it adds a long sum from left to right, so the rounding errors pile up",
+    comparison.OVERFLOW: "a value overflows its type",
+    comparison.UNDERFLOW: "values are too small for their type",
+    comparison.CLIPPING: "values are clipped to a quantized range",
+    comparison.COARSE_STEPS: "the steps between values are too coarse",
+    comparison.OTHER_RESULT: "it computes another result altogether",
     THREADS: "its threads, as the fault is gone on one thread",
     LATER_CALL: "an earlier call of the same session, as a fresh session's first call is right",
     OPTIMIZER: "the graph optimizer, as the fault is gone when that is off",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from ovcheck.render import overview, plot_axes, svg_plots
+from ovcheck.render import comparison, overview, plot_axes, svg_plots
 from ovcheck.render.accepted import accepted_lines, accepted_summary
 from ovcheck.render.case import extra_sections, shown_findings, web_link
 from ovcheck.render.changes import change_lines, change_summary, context_lines
@@ -119,10 +119,25 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
     )
 
 
+def _compared(report: Report) -> dict[str, object]:
+    text, code = comparison.advice(report)
+    return {
+        "lines": [f"{comparison.title(report)}.", *comparison.notes(report)],
+        "plot": comparison.error_plot(report),
+        "sections": [
+            item._replace(grid=item.grid and item.grid._replace(rows=item.grid.rows[:_LINES]))
+            for item in comparison.sections(report, show_all=True)
+        ],
+        "advice": text,
+        "code": printable(code),
+    }
+
+
 def render_html(report: Report) -> str:
     report = with_faults(report)
-    faults = sorted(ordered_faults(report), key=lambda fault: fault.accepted)
-    runs = folded_gaps(report.runs)
+    compared = _compared(report) if report.comparison else None  # that says it all
+    faults = [] if compared else sorted(ordered_faults(report), key=lambda fault: fault.accepted)
+    runs = [] if compared else folded_gaps(report.runs)
     every = [] if report.fuzzing else grouped(runs, lambda run: run.case)  # its cards say it all
     every.sort(key=lambda runs: not any(run.findings for run in runs))
     large = (any(run.findings or run.accuracy or run.sizes for run in runs) for runs in every[:_CASES])
@@ -138,7 +153,8 @@ def render_html(report: Report) -> str:
         web_link=web_link,
         frame=plot_axes,
         report=report,
-        summary=summary_lines(report),
+        summary=[comparison.verdict(report)] if compared else summary_lines(report),
+        compared=compared,
         environment=environment_facts(report),
         errors=_cut(report.errors, 100),
         change_summary=changes and change_summary(changes),

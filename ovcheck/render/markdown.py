@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ovcheck.render import comparison, overview
 from ovcheck.render import markdown_escape as md
-from ovcheck.render import overview
 from ovcheck.render.case import extra_sections, shown_findings, web_link
 from ovcheck.render.changes import change_summary
 from ovcheck.render.fault import with_faults
@@ -35,6 +35,8 @@ _CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold mor
 
 def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample]) -> str:
     """The opening and the closing are bounded and always there; the details get what room is left."""
+    if report.comparison:
+        return _comparison(report)
     report = with_faults(report)
     faults = ordered_faults(report)
     cases = grouped(folded_gaps(report.runs), lambda run: run.case)
@@ -56,6 +58,22 @@ def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample
     blocks = list(_details(report, faults, cases))
     kept = md.leading(blocks, room)
     return "\n\n".join(filter(None, [*opening, *kept, _CUT * (len(kept) < len(blocks)), *closing])) + "\n"
+
+
+def _comparison(report: Report) -> str:
+    blocks = [f"# {md.text(comparison.title(report))}", md.text(comparison.verdict(report))]
+    blocks += map(md.text, comparison.notes(report))
+    for title, grid, lines in comparison.sections(report):
+        blocks += [
+            f"## {md.text(title)}",
+            md.table(grid, numeric=False) if grid else "",
+            *map(md.text, lines),
+        ]
+    text, code = comparison.advice(report)
+    blocks += ["## Nodes to keep", md.text(text), md.fenced(code, "python")] if text else []
+    kept = md.leading(blocks, LIMIT - _SPARE)
+    closing = ["## Environment", md.labelled(environment_facts(report))]
+    return "\n\n".join([*kept, *[_CUT] * (len(kept) < len(blocks)), *closing]) + "\n"
 
 
 def _title(report: Report, faults: Sequence[Fault]) -> str:

@@ -10,7 +10,7 @@ from ovcheck.render.timing import growth_text, slowdown_text
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text
 from ovcheck.runtimes.worker.adapter import Refusal
-from ovcheck.text import counted, listed, percent, show, some_of
+from ovcheck.text import counted, listed, percent, relative, show, some_of
 
 _FAULTS = {
     FindingKind.NAN: "NaN",
@@ -63,7 +63,15 @@ def _all_undefined(why: Any = None) -> str:
 _MOST_ALIKE = 4
 
 
-def _model(nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None) -> str:
+def _round_trips(tensors: list[str], overflowing: list[str]) -> str:
+    text = f"{counted(len(tensors), 'tensor')} cast to 16 bits and straight back stayed in float32, "
+    text += "as ONNX Runtime drops such casts"
+    return text + f"; a runtime that keeps them overflows in {some_of(overflowing, 3)}" * bool(overflowing)
+
+
+def _model(
+    nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None, narrow: list[Any]
+) -> str:
     def shown(alike: list[Any]) -> list[str]:
         """A decoder has two inputs of one shape for each layer."""
         names = [item[0] for item in alike]
@@ -78,6 +86,11 @@ def _model(nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, 
         text += f" The reference itself has NaN or infinity in {output}, starting at the "
         text += f"node {name} ({op})" if op else f"tensor {name}"
         text += ": that comes from the model and its inputs, not from a provider."
+    if narrow:
+        name, op, dtype, magnitude = narrow[0]
+        text += f" The result of {name} ({op}) reaches {magnitude:,.6g}, which overflows {dtype}"
+        text += f", and so do those of {counted(len(narrow) - 1, 'later node')}" * (len(narrow) > 1)
+        text += ". A provider may hide that by computing in float32; 'ovcheck compare' shows what it does."
     return text
 
 
@@ -214,6 +227,13 @@ SENTENCES: Forms = {
     Note.DEFAULT_SESSION: _default_session,
     Note.STEP_BY_STEP: "rounding takes the outputs far from the reference, so each node was also judged "
     "on the inputs that the provider itself gave it",
+    Note.SEEDED_INPUTS: "the inputs {} are seeded, and real data may reach other magnitudes: "
+    "give it with --input",
+    Note.ROUND_TRIPS: _round_trips,
+    Note.UNNAMED_NODES: "the file does not have the names {}, so name its nodes before you convert it",
+    Note.NO_KEEP_SET: "no set of nodes brings it within the tolerance, as the nodes inside If, Loop and Scan "
+    "are never kept",
+    Note.OUTPUTS_NOT_COMPARED: "{} holds no numbers, and was not compared",
     Note.WITHOUT_PASSES: _without_passes,
     Note.COVERAGE: lambda n, of: (
         f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"
@@ -257,6 +277,9 @@ SENTENCES: Forms = {
     "ONNX Runtime's optimizer is off, so it is not the cause",
     Detail.CPU_RAN: "the CPU provider ran {}",
     Detail.AFFECTS: _affects,
+    Detail.OUTPUT_ERROR: lambda output, error, tolerance: (
+        f"{output} is off by {relative(error)}, and the tolerance is {percent(tolerance)}"
+    ),
     Detail.GROWTH: growth_text,
     Detail.SLOWDOWN: slowdown_text,
     Detail.ALTERNATIVE_DIFFERS: _alternative_differs,

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from ovcheck.results.comparison import ModelComparison
 from ovcheck.results.kinds import (
     ALARMS,
     ChangeKind,
@@ -21,14 +22,10 @@ from ovcheck.results.kinds import (
     Status,
     target_label,
 )
+from ovcheck.results.record import Number as Number
+from ovcheck.results.record import Record
 from ovcheck.results.remarks import Remark
 from ovcheck.text import grouped
-
-Number = bool | int | float | str  # the strings are "inf", "-inf" and "nan"
-
-
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    pass
 
 
 class ErrorBin(Record, frozen=True):
@@ -431,6 +428,8 @@ class Report(Record, frozen=True, dict=True):
     default_session: DefaultSession | None = None  # when one ran, or the user chose its settings
     precision: dict[str, str] = {}  # by target: what it was seen to compute float32 in
     fuzzing: Fuzzing | None = None
+    comparison: ModelComparison | None = None
+    keep_float32: list[str] | None = None  # for `compare --as`: the nodes that bring it within the tolerance
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]

@@ -43,13 +43,13 @@ class Shrinker(Generic[T]):
         return False
 
 
-def shrink_list(shrinker: Shrinker[list[T]]) -> list[T]:
+def shrink_list(shrinker: Shrinker[list[T]], most_attempts: int = _SUBGRAPHS_TRIED) -> list[T]:
     """Drops ever shorter stretches, the last ones first, until no single item can go."""
     length = (len(shrinker.best) + 1) // 2
     while length and (before := len(shrinker.best)) > 1:
         for start in reversed(range(0, before, length)):
             shrinker.offer(
-                filter(None, [shrinker.best[:start] + shrinker.best[start + length :]]), _SUBGRAPHS_TRIED
+                filter(None, [shrinker.best[:start] + shrinker.best[start + length :]]), most_attempts
             )
         length = (
             (min(length, len(shrinker.best)) + 1) // 2 if length > 1 else int(len(shrinker.best) < before)

@@ -1,0 +1,170 @@
+"""A float32 model as it would be after its conversion to float16 or bfloat16."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ovcheck.comparison.difference import Loss, difference, loss, worst_error
+from ovcheck.comparison.own_error import OwnResult
+from ovcheck.comparison.trace import Plain, Results, Stopped, Trace
+from ovcheck.ir.graph import bodies, reads
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth, largest_finite
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.slices import each_element
+from ovcheck.numerics.ulp import round_to
+from ovcheck.reference.interpreter import Value
+from ovcheck.results.comparison import COARSE_STEPS, OVERFLOW, UNDERFLOW, OutOfRange
+from ovcheck.results.values import plain
+
+_STORING = ("Constant", "ConstantOfShape")  # converters treat their values as weights
+_KEPT_ELEMENTS = 2**27  # of rounded weights, which every pass needs again
+_NOTABLE_UNDERFLOW = 0.01  # of a tensor's norm
+
+
+def _is_float32(value: Value) -> bool:
+    return value.is_tensor and value.data.dtype == dtypes.FLOAT32
+
+
+@dataclass
+class Narrowing:
+    """Values are held in float32, and rounded to `dtype` wherever the converted model would hold them so."""
+
+    dtype: DType
+    _weights: dict[str, Array] = field(default_factory=dict)
+
+    def rounded(self, tensor: Array) -> Array:
+        return each_element(lambda own: round_to(own, self.dtype).astype(np.float32), tensor)
+
+    def stored(self, tensor: Array) -> Array:
+        """Converters keep a finite weight finite, and one that is not zero from becoming so."""
+        info = dtypes.float_info(self.dtype)
+
+        def clamped(own: Array) -> Array:
+            sizes = np.clip(np.abs(own), np.float32(info.subnormal), np.float32(info.max))
+            return self.rounded(np.where(np.isfinite(own) & (own != 0), np.copysign(sizes, own), own))
+
+        return each_element(clamped, tensor)
+
+    def weight(self, name: str, tensor: Array) -> Array:
+        if (known := self._weights.get(name)) is not None:
+            return known
+        rounded = self.stored(tensor)
+        if tensor.size + sum(item.size for item in self._weights.values()) <= _KEPT_ELEMENTS:
+            self._weights[name] = rounded
+        return rounded
+
+
+class Narrowed(Plain):
+    """A node that is not kept rounds what it reads and what it gives."""
+
+    def __init__(self, trace: Trace, narrowing: Narrowing, kept: Collection[Node] = ()) -> None:
+        self._trace, self._narrowing, self._kept = trace, narrowing, kept
+
+    def operand(self, node: Node, name: str, tensor: Array) -> Array:
+        """A weight stays in float32 only if all its readers do."""
+        trace = self._trace
+        if name in trace.graph.weights and name not in trace.inputs:
+            wide = all(reader in self._kept for reader in trace.wiring.readers.get(name, ()))
+            return tensor if wide else self._narrowing.weight(name, tensor.reshape(tensor.shape[1:]))[None]
+        return tensor if node in self._kept else self._narrowing.rounded(tensor)
+
+    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+        operands = {name: scope[name] for name in reads(node) if name in scope}
+        for name, value in operands.items():
+            if _is_float32(value) and not bodies(node):
+                operands[name] = replace(value, data=self.operand(node, name, value.data))
+        made = super().step(node, operands)
+        narrow = self._narrowing.stored if node.op in _STORING else self._narrowing.rounded
+        for name, (value, truth) in made.items():
+            if _is_float32(value) and node not in self._kept:
+                made[name] = replace(value, data=narrow(value.data)), truth
+        return made
+
+
+def narrowed_error(trace: Trace, narrowing: Narrowing, kept: Collection[Node]) -> float:
+    """Of the worst output."""
+    try:
+        outputs = trace.outputs_of(trace.walk(Narrowed(trace, narrowing, kept), trace.graph.nodes))
+    except Stopped:
+        return math.inf
+    return worst_error({name: trace.values[name] for name in outputs}, outputs)
+
+
+def narrowed_pass(trace: Trace, narrowing: Narrowing) -> tuple[dict[str, Array], dict[str, float]]:
+    """The outputs, and each tensor's error. What comes after a node that can no longer run is absent."""
+    outputs, errors = (
+        {name: trace.values[name] for name in trace.outputs if name not in trace.wiring.maker},
+        {},
+    )
+    try:
+        for _, results in trace.walk(Narrowed(trace, narrowing), trace.graph.nodes):
+            for name in filter(trace.wiring.can_feed, results):
+                tensor = results[name].data[0, ...]
+                errors[name] = difference(trace.values[name], tensor).error
+                outputs |= {name: tensor} if name in trace.outputs else {}
+    except Stopped:
+        pass
+    return outputs, errors
+
+
+def own_results(trace: Trace, narrowing: Narrowing) -> Iterator[OwnResult]:
+    """An overflow belongs to the node that makes the tensor, so its readers get that one unrounded."""
+    for node in trace.graph.nodes:
+        operands, made = trace.wiring.operands[node], list(filter(trace.is_float, node.outputs))
+        if not made or node.op == "Constant" or not all(name in trace.values for name in operands):
+            continue
+        scope: Results = {}
+        losses: list[Loss] = []
+        for name in operands:
+            scope[name] = Value(trace.values[name][None])
+            if _is_float32(scope[name]):
+                tensor, lost = _operand(trace, narrowing, name)
+                scope[name], losses = Value(tensor[None]), [*losses, lost]
+        try:
+            results = Plain().results(node, scope)
+        except Stopped:
+            continue
+        for name in made:
+            tensor = results[name].data[0, ...]
+            narrow = narrowing.stored if node.op in _STORING else narrowing.rounded
+            value = narrow(tensor) if tensor.dtype == dtypes.FLOAT32 else tensor
+            yield OwnResult(name, value, [*losses, loss(name, tensor, value, narrowing.dtype)], COARSE_STEPS)
+
+
+def _is_weight(trace: Trace, name: str) -> bool:
+    maker = trace.wiring.maker.get(name)
+    return maker.op == "Constant" if maker else name not in trace.inputs
+
+
+def _operand(trace: Trace, narrowing: Narrowing, name: str) -> tuple[Array, Loss]:
+    tensor, weight = trace.values[name], _is_weight(trace, name)
+    rounded = narrowing.weight(name, tensor) if weight else narrowing.rounded(tensor)
+    lost = loss(name, tensor, rounded, narrowing.dtype)
+    inherited = lost.cause in (OVERFLOW, UNDERFLOW) and name in trace.wiring.maker and not weight
+    return (tensor, Loss(0.0, "", name)) if inherited else (rounded, lost)
+
+
+def out_of_range(trace: Trace, narrowing: Narrowing) -> Iterator[OutOfRange]:
+    """In the graph's order: each tensor with a value that is too large, or with only tiny ones."""
+    wiring, info = trace.wiring, dtypes.float_info(narrowing.dtype)
+    names = (name for node in trace.graph.nodes for name in (*wiring.operands[node], *node.outputs))
+    for name in dict.fromkeys(names):
+        if name not in trace.values or trace.values.layouts[name][0] != dtypes.FLOAT32:
+            continue
+        tensor, weight = trace.values[name], _is_weight(trace, name)
+        largest = np.float32(largest_finite(tensor))
+        if np.isinf(narrowing.rounded(np.asarray(largest))):
+            cause = OVERFLOW
+        elif (
+            0 < largest < info.tiny
+            and difference(tensor, narrowing.rounded(tensor)).error > _NOTABLE_UNDERFLOW
+        ):
+            cause = UNDERFLOW
+        else:
+            continue
+        made = name in wiring.maker and not (weight and name in wiring.readers)
+        node = wiring.maker[name] if made else wiring.readers[name][0]
+        yield OutOfRange(name, cause, plain(largest), weight, node.proto.name, node.op)

@@ -1,0 +1,111 @@
+"""A node's own error, which it has even on the original's values, and what that does to the outputs."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ovcheck.comparison.difference import Loss, difference, worst_error
+from ovcheck.comparison.trace import Stopped, Trace
+from ovcheck.ir.node import Node
+from ovcheck.localize.tensor_store import TensorStore
+from ovcheck.numerics import Array
+from ovcheck.numerics.threads import ordered_map
+from ovcheck.numerics.ulp import round_to
+from ovcheck.results.comparison import OTHER_RESULT
+
+NEGLIGIBLE = 1e-5  # float32 itself rounds by about so much over a few nodes
+_MOST_GAIN = 100  # a conversion that loses less than the node by this factor is not its cause
+_UNLIKE = 0.5
+# Following one node costs about half a pass through the model.
+_FOLLOWED_ELEMENTS, _FEWEST_FOLLOWED, _MOST_FOLLOWED = 2**29, 4, 32
+
+
+class OwnResult(NamedTuple):
+    """What the other model makes of the original's values, at one of the original's tensors."""
+
+    tensor: str
+    value: Array
+    losses: Sequence[Loss]  # of its inputs, its weights and its result
+    cause: str = OTHER_RESULT  # where none of them explains its error
+    other_nodes: Sequence[str] = ()
+
+
+@dataclass
+class OwnError:
+    node: Node  # of the original
+    tensor: str
+    inherited: float
+    error: float
+    cause: str = ""
+    source: str = ""
+    other_nodes: Sequence[str] = field(default_factory=list)
+    effect: float | None = None
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """Higher is worse."""
+        return self.effect is not None, self.error if self.effect is None else self.effect
+
+
+def model_elements(trace: Trace) -> int:
+    """In the weights and results. The time of a pass is roughly in proportion."""
+    return sum(math.prod(shape) for _, shape in trace.values.layouts.values()) + 2**14 * len(
+        trace.graph.nodes
+    )
+
+
+def own_errors(
+    trace: Trace, results: Iterable[OwnResult], inherited: dict[str, float], share: float
+) -> list[OwnError]:
+    """In the graph's order. `share` is this trace's part of the work of following errors to the outputs."""
+    values, errors = TensorStore(), []
+    try:
+        for result in results:
+            errors.append(own := _own_error(trace, result, inherited.get(result.tensor, math.inf)))
+            if own.error > NEGLIGIBLE:
+                values.put(own.tensor, round_to(result.value, trace.values.layouts[own.tensor][0]))
+        count = min(
+            max(int(share * _FOLLOWED_ELEMENTS / model_elements(trace)), _FEWEST_FOLLOWED), _MOST_FOLLOWED
+        )
+        errors.sort(key=lambda own: trace.wiring.position[own.node])
+        largest = sorted((own for own in errors if own.error > NEGLIGIBLE), key=lambda own: -own.error)[
+            :count
+        ]
+        effects = ordered_map(lambda own: _effect(trace, own.tensor, values[own.tensor]), largest)
+        for own, effect in zip(largest, effects, strict=True):
+            own.effect = effect
+    finally:
+        values.close()
+    return errors
+
+
+def _own_error(trace: Trace, result: OwnResult, inherited: float) -> OwnError:
+    name = result.tensor
+    error = difference(trace.values[name], result.value).error
+    own = OwnError(trace.wiring.maker[name], name, inherited, error, other_nodes=result.other_nodes)
+    if error > NEGLIGIBLE:
+        own.cause, own.source = _cause(result, error)
+    return own
+
+
+def _cause(result: OwnResult, error: float) -> tuple[str, str]:
+    """Also the input or weight in which it arises."""
+
+    def weight(item: Loss) -> tuple[bool, float]:
+        """A lost constant may count for little, so the result's own loss goes first if it is enough."""
+        return item.tensor == result.tensor and 2 * item.error >= error, item.error
+
+    worst = max(result.losses, key=weight, default=None)
+    if worst and worst.error * _MOST_GAIN >= min(error, 1):
+        return worst.cause, worst.tensor * (worst.tensor != result.tensor)
+    # One and the same operator can make much of a small loss. Other nodes that do so have another meaning.
+    return OTHER_RESULT if result.other_nodes and error > _UNLIKE else result.cause, ""
+
+
+def _effect(trace: Trace, name: str, value: Array) -> float:
+    try:
+        outputs = trace.outputs_after({name: value})
+    except Stopped:
+        return math.inf
+    return worst_error({output: trace.values[output] for output in outputs}, outputs)

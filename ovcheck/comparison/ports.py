@@ -1,0 +1,81 @@
+"""Whether two models take and give the same tensors."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import onnx
+
+from ovcheck.errors import InputError
+from ovcheck.ir.graph import Graph, declared_shape
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.ulp import round_to
+from ovcheck.text import listed
+
+_FIX = "Compare a model with its own converted, quantized or optimized form."
+
+
+def check_ports(original: Graph, other: Graph, paths: tuple[Path, Path]) -> None:
+    """Raises InputError. A float may have another width, and so may an integer."""
+    mistakes = [
+        message
+        for kind in ("input", "output")
+        for message in _differences(kind, _ports(original, kind), _ports(other, kind), paths)
+    ]
+    if mistakes:
+        raise InputError(f"the models do not correspond: {'; '.join(mistakes[:8])}. {_FIX}")
+
+
+def other_shape(name: str, shapes: tuple[object, object], paths: tuple[Path, Path]) -> InputError:
+    first, second = (f"{shape} in {path}" for shape, path in zip(shapes, paths, strict=True))
+    return InputError(f"the models do not correspond: the output '{name}' is {first}, and {second}. {_FIX}")
+
+
+def _ports(graph: Graph, kind: str) -> dict[str, onnx.ValueInfoProto]:
+    names = graph.inputs if kind == "input" else graph.outputs
+    return {port.name: port for port in getattr(graph.model.graph, kind) if port.name in names}
+
+
+def _differences(
+    kind: str,
+    first: Mapping[str, onnx.ValueInfoProto],
+    second: Mapping[str, onnx.ValueInfoProto],
+    paths: tuple[Path, Path],
+) -> Iterator[str]:
+    for own, others, path in ((first, second, paths[0]), (second, first, paths[1])):
+        if names := [f"'{name}'" for name in own if name not in others]:
+            yield f"only {path} has the {kind}{'s' * (len(names) > 1)} {listed(names)}"
+    for name in (name for name in first if name in second):
+        if not _is_alike(first[name], second[name]):
+            one, other = _text(first[name]), _text(second[name])
+            yield f"the {kind} '{name}' is {one} in {paths[0]}, and {other} in {paths[1]}"
+
+
+def _is_alike(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
+    codes = [port.type.tensor_type.elem_type for port in (first, second)]
+    if all(codes) and len({dtypes.is_float(numpy_type(code)) for code in codes}) > 1:
+        return False
+    one, other = declared_shape(first), declared_shape(second)
+    if one is None or other is None:
+        return True
+    sizes = zip(one, other, strict=False)
+    return len(one) == len(other) and all(
+        a == b or isinstance(a, str) or isinstance(b, str) for a, b in sizes
+    )
+
+
+def _text(port: onnx.ValueInfoProto) -> str:
+    code, shape = port.type.tensor_type.elem_type, declared_shape(port)
+    return (numpy_type(code).name if code else "no tensor") + f"[{', '.join(map(str, shape or ()))}]" * (
+        shape is not None
+    )
+
+
+def inputs_for(other: Graph, tensors: Mapping[str, Array]) -> dict[str, Array]:
+    """In the other model's own dtypes, whatever that does to them."""
+    types = {
+        port.name: numpy_type(port.type.tensor_type.elem_type)
+        for port in other.model.graph.input
+        if port.name in tensors
+    }
+    return {name: round_to(tensors[name], dtype) for name, dtype in types.items()}

@@ -1,0 +1,190 @@
+"""Runs the other model on the original's value of each matched tensor, so that no error is inherited."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ovcheck.comparison.difference import Loss, loss
+from ovcheck.comparison.matching import Matching
+from ovcheck.comparison.own_error import OwnResult
+from ovcheck.comparison.trace import Plain, Stopped
+from ovcheck.ir.node import Node
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.registry import operator
+from ovcheck.reference.interpreter import Value
+from ovcheck.results.comparison import COARSE_STEPS, OTHER_RESULT
+
+_HALVES = (dtypes.FLOAT16, dtypes.BFLOAT16)
+
+
+@dataclass
+class _Result:
+    """A value, with what went into it since the last matched tensors."""
+
+    value: Value
+    nodes: list[Node] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
+    coarse: bool = False  # something on the way has 16 bits or fewer
+
+
+def _held(tensor: Array) -> Value:
+    """In float32, so that a node can be given what its own type would not hold."""
+    wide = tensor.astype(np.float32) if tensor.dtype in _HALVES else tensor
+    return Value(wide[None])
+
+
+@dataclass
+class Regions:
+    """A conversion counts for the node that it serves: its maker if that is converted, else its readers."""
+
+    matching: Matching
+
+    def results(self) -> Iterator[OwnResult]:
+        matching, other = self.matching, self.matching.other
+        live: dict[str, _Result] = {}
+        for node in other.graph.nodes:
+            if node in matching.inserted or all(map(self._is_stored, filter(None, node.outputs))):
+                continue
+            operands = {name: self._operand(node, name, live) for name in other.wiring.operands[node]}
+            for root in map(matching.root, operands):
+                if self._last_readers[root] is node:
+                    live.pop(root, None)
+            for name, result in self._step(node, operands).items():
+                counterpart = matching.counterparts.get(name)
+                if counterpart in matching.original.wiring.maker:
+                    assert counterpart is not None
+                    yield self._own_result(name, counterpart, result)
+                    result = _Result(result.value)
+                if name in self._last_readers:
+                    live[name] = result
+
+    @cached_property
+    def _last_readers(self) -> dict[str, Node]:
+        """By root."""
+        pairs = self.matching.other.wiring.operands.items()
+        readers = ((node, names) for node, names in pairs if node not in self.matching.inserted)
+        return {self.matching.root(name): node for node, names in readers for name in names}
+
+    def _is_stored(self, name: str) -> bool:
+        return name in self.matching.other.constants and name in self.matching.other.values
+
+    def _is_converted(self, node: Node | None) -> bool:
+        """It computes in 16 bits or on integers, or every float that it reads was quantized."""
+        other = self.matching.other
+        if node is None:
+            return False
+        operands = [name for name in node.inputs if name in other.values]
+        floats = list(filter(other.is_float, operands))
+        if any(
+            other.values.layouts[name][0].itemsize <= 2
+            for name in floats or node.outputs[:1]
+            if name in other.values
+        ):
+            return True
+        quantized = any(name in other.steps and not other.is_float(name) for name in operands)
+        return quantized or (bool(floats) and all(name in other.steps for name in floats))
+
+    def _counts_for_maker(self, root: str) -> bool:
+        wiring = self.matching.other.wiring
+        readers = (node for name in self.matching.forms[root] for node in wiring.readers.get(name, ()))
+        wanted = any(self._is_converted(node) for node in readers if node not in self.matching.inserted)
+        return root in wiring.maker and (self._is_converted(wiring.maker[root]) or not wanted)
+
+    def _operand(self, node: Node, name: str, live: Mapping[str, _Result]) -> _Result:
+        matching, other = self.matching, self.matching.other
+        root = matching.root(name)
+        counterpart = matching.counterparts.get(root)
+        if self._is_stored(name):
+            return self._constant(name, counterpart)
+        if counterpart is None or not matching.is_like(root, counterpart):
+            known = live.get(root) or _Result(_held(other.values[root]))
+            return replace(known, value=self._converted(known.value, name))
+        original = matching.original.values[counterpart]
+        given = root in other.inputs  # perhaps in 16 bits
+        start = _held(other.values[root]) if given else self._as_form(original, root)
+        if not matching.is_like(name, counterpart):
+            return _Result(self._converted(start, name), coarse=True)
+        if not given and (self._counts_for_maker(root) or not self._is_converted(node)):
+            return _Result(self._as_form(original, name))
+        value = self._converted(start, name)
+        return _Result(value, losses=[self._loss(counterpart, original, value, name)])
+
+    def _as_form(self, original: Array, name: str) -> Value:
+        dtype = self.matching.other.values.layouts[name][0]
+        return Value(original.astype(dtypes.FLOAT32 if dtype in _HALVES else dtype, copy=False)[None])
+
+    def _constant(self, name: str, counterpart: str | None) -> _Result:
+        matching, tensor = self.matching, self.matching.other.values[name]
+        result = _Result(
+            _held(tensor), coarse=tensor.size > 1 and tensor.itemsize <= 2 and tensor.dtype != bool
+        )
+        if counterpart in matching.original.constants and matching.is_like(name, counterpart or ""):
+            assert counterpart is not None
+            result.losses.append(
+                self._loss(counterpart, matching.original.values[counterpart], result.value, name)
+            )
+        result.coarse |= name in matching.other.steps
+        return result
+
+    def _loss(self, counterpart: str, before: Array, after: Value, form: str) -> Loss:
+        """By the coarsest type on the way to that form."""
+        other = self.matching.other
+        names = [self.matching.root(form), *(node.outputs[0] for node in self.matching.chain(form))]
+        dtype = min((other.values.layouts[name][0] for name in names), key=lambda item: item.itemsize)
+        step = other.steps.get(form, 0.0) if dtypes.is_integer(dtype) else 0.0
+        return loss(counterpart, before, after.data[0, ...], dtype, step)
+
+    def _converted(self, value: Value, name: str) -> Value:
+        """From the root's value to that of one of its forms."""
+        for node in self.matching.chain(name):
+            others = {key: _Result(_held(self.matching.other.values[key])) for key in node.inputs[1:] if key}
+            value = self._step(node, {**others, node.inputs[0]: _Result(value)})[node.outputs[0]].value
+        return value
+
+    def _step(self, node: Node, operands: Mapping[str, _Result]) -> dict[str, _Result]:
+        other = self.matching.other
+        parts = list(operands.values())
+        nodes = list(dict.fromkeys([*(item for part in parts for item in part.nodes), node]))
+        losses = list(dict.fromkeys(item for part in parts for item in part.losses))
+        coarse = any(part.coarse for part in parts) or self._is_converted(node)
+        try:
+            values = Plain().results(node, {name: part.value for name, part in operands.items()})
+        except Stopped:  # the mixed values do not fit each other, so its own must do
+            if not all(name in other.values for name in node.outputs if name):
+                raise
+            values = {name: _held(other.values[name]) for name in node.outputs if name}
+        results = {}
+        for name, value in values.items():
+            own = list(losses)
+            if other.is_float(name):
+                exact, dtype = value.data[0, ...], other.values.layouts[name][0]
+                value = _held(round_to(exact, dtype))
+                if dtypes.is_narrow(dtype) and node not in self.matching.inserted:
+                    own.append(
+                        loss(self.matching.counterparts.get(name, name), exact, value.data[0, ...], dtype)
+                    )
+            results[name] = _Result(value, nodes, own, coarse)
+        return results
+
+    def _own_result(self, root: str, counterpart: str, result: _Result) -> OwnResult:
+        matching = self.matching
+        form, value, losses = matching.last_form(root), result.value, result.losses
+        assert form is not None
+        if form != root and (self._counts_for_maker(root) or not matching.is_like(root, counterpart)):
+            value = self._converted(value, form)
+            exact = (
+                result.value.data[0, ...]
+                if matching.is_like(root, counterpart)
+                else matching.original.values[counterpart]
+            )
+            losses = [*losses, self._loss(counterpart, exact, value, form)]
+        twin = matching.original.wiring.maker[counterpart]
+        same = [(node.op, node.proto.attribute) for node in result.nodes] == [(twin.op, twin.proto.attribute)]
+        computing = [node for node in result.nodes if not operator(node.op).keeps_values] or result.nodes
+        names = [] if same else [node.proto.name for node in computing]
+        changed = len(result.nodes) == 1 and not same and result.nodes[0].op == twin.op
+        cause = COARSE_STEPS if result.coarse and not changed else OTHER_RESULT
+        return OwnResult(counterpart, value.data[0, ...], losses, cause, names)

@@ -1,0 +1,137 @@
+"""Every tensor of a model, by the reference."""
+
+from collections import ChainMap
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth, anywhere, undefined_reasons
+from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.localize.tensor_store import TensorStore
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.stacks import Stacks
+from ovcheck.operators.operator import NoReference
+from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.reference.node import node_truths
+
+Results = dict[str, Value]
+
+
+class Stopped(Exception):
+    """The reference cannot go past a node."""
+
+    def __init__(self, node: Node, reason: NoReference) -> None:
+        self.node, self.reason = node, reason
+
+
+class Plain(Interpreter):
+    """Only values count here, so no result needs headroom for a budget."""
+
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        truths = node_truths(node, tensors)
+        if any(_is_made_up(truth) for truth in truths.values()):
+            raise NoReference(": ".join(["its result is undefined", *undefined_reasons(truths.values())[:1]]))
+        return truths
+
+    def results(self, node: Node, scope: Mapping[str, Value]) -> Results:
+        """Raises Stopped."""
+        try:
+            with np.errstate(all="ignore"):
+                return {name: value for name, (value, _) in self.step(node, scope).items()}
+        except NoReference as reason:
+            raise Stopped(node, reason) from reason
+
+
+def _is_made_up(truth: Truth) -> bool:
+    """Any other undefined result follows IEEE arithmetic, as a NaN that spreads must."""
+    return truth.wholly_undefined and truth.value.ndim == 1 and truth.dtype == dtypes.FLOAT64
+
+
+@dataclass
+class Trace:
+    """One model on one set of inputs."""
+
+    graph: Graph
+    inputs: Mapping[str, Array]
+    values: TensorStore = field(default_factory=TensorStore)
+    steps: dict[str, float] = field(
+        default_factory=dict
+    )  # the largest of each quantized or dequantized tensor
+
+    @cached_property
+    def wiring(self) -> SubgraphCutter:
+        return SubgraphCutter(self.graph, self.inputs, self.values)
+
+    @cached_property
+    def constants(self) -> set[str]:
+        """The tensors that no input changes."""
+        constants = self.graph.weights.keys() - self.inputs.keys()
+        for node, operands in self.wiring.operands.items():
+            if constants.issuperset(operands):
+                constants.update(node.outputs)
+        return constants
+
+    def is_float(self, name: str) -> bool:
+        return name in self.values and dtypes.is_float(self.values.layouts[name][0])
+
+    def fill(self) -> None:
+        """Raises Stopped."""
+        self.values.refer(self.graph.weights)
+        for name, tensor in self.inputs.items():
+            self.values.hold(name, tensor)
+        for _, results in self.walk(Plain(), self.graph.nodes):
+            for name, value in results.items():
+                if value.is_tensor:
+                    self.values.put(name, value.data[0, ...])
+                    if anywhere(value.step != 0):
+                        self.steps[name] = float(np.max(value.step))
+
+    def walk(
+        self, interpreter: Plain, nodes: Sequence[Node], given: Mapping[str, Array] = {}
+    ) -> Iterator[tuple[Node, Results]]:
+        """What the nodes neither make nor are given comes from this trace. Raises Stopped."""
+        live: Results = {name: Value(tensor[None]) for name, tensor in given.items()}
+        last_reader = {name: node for node in nodes for name in self.wiring.operands[node]}
+        for node in nodes:
+            operands = self.wiring.operands[node]
+            known = {
+                name: Value(self.values[name][None])
+                for name in operands
+                if name not in live and name in self.values
+            }
+            if not all(name in live or name in known for name in operands):
+                raise Stopped(node, NoReference("there is no value for one of its inputs"))
+            results = interpreter.results(node, ChainMap(live, known))
+            yield node, results
+            live |= {name: value for name, value in results.items() if name in last_reader}
+            for name in operands:
+                if last_reader[name] is node:
+                    live.pop(name, None)
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        """Those that are numbers."""
+        return list(filter(self.wiring.can_feed, self.graph.outputs))
+
+    def outputs_of(
+        self, walked: Iterator[tuple[Node, Results]], given: Mapping[str, Array] = {}
+    ) -> dict[str, Array]:
+        """Those that a walk does not reach are as in this trace."""
+        wanted = set(self.outputs)
+        outputs = {name: given[name] if name in given else self.values[name] for name in self.outputs}
+        for _, results in walked:
+            outputs |= {name: value.data[0, ...] for name, value in results.items() if name in wanted}
+        return outputs
+
+    def outputs_after(self, changed: Mapping[str, Array]) -> dict[str, Array]:
+        """When the model carries on from other values of some tensors. Raises Stopped."""
+        readers = {node for name in changed for node in self.wiring.readers.get(name, ())}
+        reached: Collection[str] = self.wiring.downstream(readers, self.wiring.position)
+        later = [node for node in self.graph.nodes if any(name and name in reached for name in node.outputs)]
+        # A sequence is not kept, so its makers run again.
+        nodes = [node for node in self.wiring.with_makers(later) if changed.keys().isdisjoint(node.outputs)]
+        return self.outputs_of(self.walk(Plain(), nodes, changed), changed)

@@ -1,0 +1,49 @@
+"""What `ovcheck compare` adds to a report. An error is a relative L2 norm, the worst over all inputs."""
+
+from ovcheck.results.record import Number, Record
+
+OVERFLOW, UNDERFLOW, CLIPPING = "overflow", "underflow", "clipping"
+COARSE_STEPS, OTHER_RESULT = "coarse-steps", "other-result"
+
+
+class OutputError(Record, frozen=True):
+    output: str
+    error: Number
+    cosine: Number
+    largest: Number  # difference of an element
+
+
+class NodeError(Record, frozen=True):
+    """One tensor of the original, by the node that makes it."""
+
+    node: str
+    op: str
+    tensor: str
+    error: Number  # with all that it inherits
+    own: Number  # when it is given the original's values
+    cause: str = ""  # of that
+    source: str = ""  # the input or weight in which that cause arises, if not in the result
+    effect: Number | None = None  # on the outputs, of its own error alone; only the largest are followed
+    other_nodes: list[str] = []  # of the other model, where they are not this one node
+
+
+class OutOfRange(Record, frozen=True):
+    tensor: str
+    cause: str  # OVERFLOW or UNDERFLOW
+    magnitude: Number  # the largest
+    weight: bool
+    node: str = ""  # that makes it, or else the first that reads it
+    op: str = ""
+
+
+class ModelComparison(Record, frozen=True):
+    original: str
+    other: str  # a file's name, or a dtype
+    tolerance: float
+    nodes: int  # of the original, without Constant
+    input_sets: int
+    outputs: list[OutputError]
+    tensors: list[NodeError]  # all that were matched, in the graph's order
+    worst_nodes: list[NodeError]  # by their effect
+    out_of_range: list[OutOfRange] = []
+    kept_error: Number | None = None  # of the worst output, with the report's `keep_float32`
