@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-import onnx
-from onnx import TensorProto
-
 from ovcheck.comparison.trace import Trace
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
@@ -14,42 +11,19 @@ from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
 
 _CONVERTING = ("Cast", "QuantizeLinear", "DequantizeLinear")
-_NARROW = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
-def _is_new(node: Node, original: Graph, ops: dict[str, str]) -> bool:
-    """`ops` has the original's operators by their results and by their nodes' names."""
-    return node.op not in (ops.get(node.outputs[0]), ops.get(f"node {node.proto.name}"))
-
-
-def _operators(graph: Graph) -> dict[str, str]:
-    return {key: node.op for node in graph.nodes for key in (*node.outputs, f"node {node.proto.name}")}
-
-
-def without_round_trips(original: Graph, other: Graph) -> tuple[Graph, list[str]]:
-    """Converters cast down and straight up again between two nodes that they keep, and runtimes drop that.
-
-    Also gives the tensors that are thus no longer rounded. A model with no 16-bit node means its casts.
-    """
-    ops = _operators(original)
-    casts = [node for node in other.nodes if node.op == "Cast" and _is_new(node, original, ops)]
-    down = {node.outputs[0]: node.inputs[0] for node in casts if node.attributes["to"] in _NARROW}
-    up = {node for node in casts if node.inputs[0] in down and node.attributes["to"] == TensorProto.FLOAT}
-    stored = (tensor.name for tensor in other.model.graph.initializer if tensor.data_type in _NARROW)
-    narrow = {
-        *down,
-        *stored,
-        *(p.name for p in other.model.graph.input if p.type.tensor_type.elem_type in _NARROW),
-    }
-    if not up or all(node.op == "Cast" or narrow.isdisjoint(node.inputs) for node in other.nodes):
-        return other, []
-    model = onnx.ModelProto()
-    model.CopyFrom(other.model)
-    for node, proto in zip(other.nodes, model.graph.node, strict=True):
-        if node in up:
-            proto.input[0] = down[node.inputs[0]]
-    skipped = dict.fromkeys(down[node.inputs[0]] for node in other.nodes if node in up)
-    return Graph(model, other.written, folder=other.folder), list(skipped)
+def new_nodes(original: Graph, other: Graph) -> list[Node]:
+    """Those of the other model that the original lacks, by their names or else by their results' names."""
+    shared = original.given_names & other.given_names
+    by_name = {(node.op, node.proto.name) for node in original.nodes if node.proto.name in shared}
+    renamed = (node for node in original.nodes if node.proto.name not in shared)
+    by_result = {(node.op, name) for node in renamed for name in node.outputs}
+    return [
+        node
+        for node in other.nodes
+        if (node.op, node.proto.name) not in by_name and (node.op, node.outputs[0]) not in by_result
+    ]
 
 
 @dataclass
@@ -61,16 +35,13 @@ class Matching:
 
     @cached_property
     def inserted(self) -> set[Node]:
-        ops = _operators(self.original.graph)
-
-        def converts(node: Node) -> bool:
-            if operator(node.op).name not in _CONVERTING or not _is_new(node, self.original.graph, ops):
-                return False
-            return node.op != "Cast" or self.other.is_float(node.inputs[0]) == self.other.is_float(
-                node.outputs[0]
-            )
-
-        return set(filter(converts, self.other.graph.nodes))
+        is_float = self.other.is_float
+        return {
+            node
+            for node in new_nodes(self.original.graph, self.other.graph)
+            if operator(node.op).name in _CONVERTING
+            and (node.op != "Cast" or is_float(node.inputs[0]) == is_float(node.outputs[0]))
+        }
 
     @cached_property
     def forms(self) -> dict[str, list[str]]:
@@ -136,8 +107,7 @@ class Matching:
                     (a, b) for a, b in pairs if a in self.other.constants and b in self.original.constants
                 )
 
-    def last_form(self, root: str) -> str | None:
-        """The tensor that is compared: the last one with the original's kind of numbers."""
+    def comparable(self, root: str) -> list[str]:
+        """Its forms that have the original's kind of numbers."""
         counterpart = self.counterparts.get(root)
-        alike = [name for name in self.forms.get(root, ()) if counterpart and self.is_like(name, counterpart)]
-        return alike[-1] if alike else None
+        return [name for name in self.forms.get(root, ()) if counterpart and self.is_like(name, counterpart)]

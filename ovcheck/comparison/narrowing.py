@@ -131,7 +131,9 @@ def own_results(trace: Trace, narrowing: Narrowing) -> Iterator[OwnResult]:
             tensor = results[name].data[0, ...]
             narrow = narrowing.stored if node.op in _STORING else narrowing.rounded
             value = narrow(tensor) if tensor.dtype == dtypes.FLOAT32 else tensor
-            yield OwnResult(name, value, [*losses, loss(name, tensor, value, narrowing.dtype)], COARSE_STEPS)
+            yield OwnResult(
+                node, name, value, [*losses, loss(name, tensor, value, narrowing.dtype)], COARSE_STEPS
+            )
 
 
 def _is_weight(trace: Trace, name: str) -> bool:

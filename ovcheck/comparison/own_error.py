@@ -1,7 +1,8 @@
 """A node's own error, which it has even on the original's values, and what that does to the outputs."""
 
+import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,11 +25,15 @@ _FOLLOWED_ELEMENTS, _FEWEST_FOLLOWED, _MOST_FOLLOWED = 2**29, 4, 32
 class OwnResult(NamedTuple):
     """What the other model makes of the original's values, at one of the original's tensors."""
 
+    node: Node  # of the original
     tensor: str
     value: Array
     losses: Sequence[Loss]  # of its inputs, its weights and its result
     cause: str = OTHER_RESULT  # where none of them explains its error
     other_nodes: Sequence[str] = ()
+    shared: Mapping[
+        str, Array
+    ] = {}  # inputs that are converted for this node alone, and that others read too
 
 
 @dataclass
@@ -59,31 +64,37 @@ def own_errors(
     trace: Trace, results: Iterable[OwnResult], inherited: dict[str, float], share: float
 ) -> list[OwnError]:
     """In the graph's order. `share` is this trace's part of the work of following errors to the outputs."""
-    values, errors = TensorStore(), []
-    try:
+    errors: list[OwnError] = []
+    changes: dict[str, list[str]] = {}  # by a node's tensor, those that its conversion changes
+    sizes: dict[str, float] = {}  # the largest error among them
+    with contextlib.closing(TensorStore()) as values:
         for result in results:
             errors.append(own := _own_error(trace, result, inherited.get(result.tensor, math.inf)))
             if own.error > NEGLIGIBLE:
-                values.put(own.tensor, round_to(result.value, trace.values.layouts[own.tensor][0]))
-        count = min(
-            max(int(share * _FOLLOWED_ELEMENTS / model_elements(trace)), _FEWEST_FOLLOWED), _MOST_FOLLOWED
-        )
+                changed = {**result.shared, own.tensor: result.value}
+                for name, tensor in changed.items():
+                    values.put(f"{name} at {own.tensor}", round_to(tensor, trace.values.layouts[name][0]))
+                changes[own.tensor] = list(changed)
+                sizes[own.tensor] = math.hypot(
+                    own.error, *(item.error for item in result.losses if item.tensor in result.shared)
+                )
+
+        def effect(own: OwnError) -> float:
+            return _effect(trace, {name: values[f"{name} at {own.tensor}"] for name in changes[own.tensor]})
+
         errors.sort(key=lambda own: trace.wiring.position[own.node])
-        largest = sorted((own for own in errors if own.error > NEGLIGIBLE), key=lambda own: -own.error)[
-            :count
-        ]
-        effects = ordered_map(lambda own: _effect(trace, own.tensor, values[own.tensor]), largest)
-        for own, effect in zip(largest, effects, strict=True):
-            own.effect = effect
-    finally:
-        values.close()
+        affordable = int(share * _FOLLOWED_ELEMENTS / model_elements(trace))
+        largest = sorted((own for own in errors if own.tensor in sizes), key=lambda own: -sizes[own.tensor])
+        del largest[min(max(affordable, _FEWEST_FOLLOWED), _MOST_FOLLOWED) :]
+        for own, found in zip(largest, ordered_map(effect, largest), strict=True):
+            own.effect = found
     return errors
 
 
 def _own_error(trace: Trace, result: OwnResult, inherited: float) -> OwnError:
     name = result.tensor
     error = difference(trace.values[name], result.value).error
-    own = OwnError(trace.wiring.maker[name], name, inherited, error, other_nodes=result.other_nodes)
+    own = OwnError(result.node, name, inherited, error, other_nodes=result.other_nodes)
     if error > NEGLIGIBLE:
         own.cause, own.source = _cause(result, error)
     return own
@@ -103,9 +114,9 @@ def _cause(result: OwnResult, error: float) -> tuple[str, str]:
     return OTHER_RESULT if result.other_nodes and error > _UNLIKE else result.cause, ""
 
 
-def _effect(trace: Trace, name: str, value: Array) -> float:
+def _effect(trace: Trace, changed: Mapping[str, Array]) -> float:
     try:
-        outputs = trace.outputs_after({name: value})
+        outputs = trace.outputs_after(changed)
     except Stopped:
         return math.inf
     return worst_error({output: trace.values[output] for output in outputs}, outputs)

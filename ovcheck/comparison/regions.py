@@ -1,6 +1,6 @@
 """Runs the other model on the original's value of each matched tensor, so that no error is inherited."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Value
-from ovcheck.results.comparison import COARSE_STEPS, OTHER_RESULT
+from ovcheck.results.comparison import CLIPPING, COARSE_STEPS, OTHER_RESULT
 
 _HALVES = (dtypes.FLOAT16, dtypes.BFLOAT16)
 
@@ -28,6 +28,7 @@ class _Result:
     nodes: list[Node] = field(default_factory=list)
     losses: list[Loss] = field(default_factory=list)
     coarse: bool = False  # something on the way has 16 bits or fewer
+    shared: dict[str, Array] = field(default_factory=dict)  # as in an OwnResult
 
 
 def _held(tensor: Array) -> Value:
@@ -88,10 +89,13 @@ class Regions:
         return quantized or (bool(floats) and all(name in other.steps for name in floats))
 
     def _counts_for_maker(self, root: str) -> bool:
-        wiring = self.matching.other.wiring
-        readers = (node for name in self.matching.forms[root] for node in wiring.readers.get(name, ()))
-        wanted = any(self._is_converted(node) for node in readers if node not in self.matching.inserted)
-        return root in wiring.maker and (self._is_converted(wiring.maker[root]) or not wanted)
+        maker = self.matching.other.wiring.maker.get(root)
+        wanted = any(map(self._is_converted, self._readers(self.matching.forms[root])))
+        return maker is not None and (self._is_converted(maker) or not wanted)
+
+    def _readers(self, forms: Iterable[str]) -> set[Node]:
+        readers = self.matching.other.wiring.readers
+        return {node for name in forms for node in readers.get(name, ())} - self.matching.inserted
 
     def _operand(self, node: Node, name: str, live: Mapping[str, _Result]) -> _Result:
         matching, other = self.matching, self.matching.other
@@ -99,18 +103,23 @@ class Regions:
         counterpart = matching.counterparts.get(root)
         if self._is_stored(name):
             return self._constant(name, counterpart)
-        if counterpart is None or not matching.is_like(root, counterpart):
+        way = {root, *(item.outputs[0] for item in matching.chain(name))}
+        first = next((form for form in matching.comparable(root) if form in way), None)
+        if counterpart is None or first is None:
             known = live.get(root) or _Result(_held(other.values[root]))
             return replace(known, value=self._converted(known.value, name))
         original = matching.original.values[counterpart]
         given = root in other.inputs  # perhaps in 16 bits
-        start = _held(other.values[root]) if given else self._as_form(original, root)
+        start = _held(other.values[first]) if given else self._as_form(original, first)
         if not matching.is_like(name, counterpart):
-            return _Result(self._converted(start, name), coarse=True)
+            return _Result(self._converted(start, name, first), coarse=True)
         if not given and (self._counts_for_maker(root) or not self._is_converted(node)):
             return _Result(self._as_form(original, name))
-        value = self._converted(start, name)
-        return _Result(value, losses=[self._loss(counterpart, original, value, name)])
+        value = self._converted(start, name, first)
+        others = self._readers([name]) - {node}
+        shared = name != root and others and not any(map(self._is_converted, others))
+        losses = [self._loss(counterpart, original, value, name)]
+        return _Result(value, losses=losses, shared={counterpart: value.data[0, ...]} if shared else {})
 
     def _as_form(self, original: Array, name: str) -> Value:
         dtype = self.matching.other.values.layouts[name][0]
@@ -137,9 +146,9 @@ class Regions:
         step = other.steps.get(form, 0.0) if dtypes.is_integer(dtype) else 0.0
         return loss(counterpart, before, after.data[0, ...], dtype, step)
 
-    def _converted(self, value: Value, name: str) -> Value:
-        """From the root's value to that of one of its forms."""
-        for node in self.matching.chain(name):
+    def _converted(self, value: Value, name: str, start: str = "") -> Value:
+        """From the value of one form, by default the root, to that of a later one."""
+        for node in self.matching.chain(name)[len(self.matching.chain(start)) :]:
             others = {key: _Result(_held(self.matching.other.values[key])) for key in node.inputs[1:] if key}
             value = self._step(node, {**others, node.inputs[0]: _Result(value)})[node.outputs[0]].value
         return value
@@ -150,6 +159,7 @@ class Regions:
         nodes = list(dict.fromkeys([*(item for part in parts for item in part.nodes), node]))
         losses = list(dict.fromkeys(item for part in parts for item in part.losses))
         coarse = any(part.coarse for part in parts) or self._is_converted(node)
+        shared = {name: tensor for part in parts for name, tensor in part.shared.items()}
         try:
             values = Plain().results(node, {name: part.value for name, part in operands.items()})
         except Stopped:  # the mixed values do not fit each other, so its own must do
@@ -166,25 +176,35 @@ class Regions:
                     own.append(
                         loss(self.matching.counterparts.get(name, name), exact, value.data[0, ...], dtype)
                     )
-            results[name] = _Result(value, nodes, own, coarse)
+            results[name] = _Result(value, nodes, own, coarse, shared)
         return results
 
     def _own_result(self, root: str, counterpart: str, result: _Result) -> OwnResult:
-        matching = self.matching
-        form, value, losses = matching.last_form(root), result.value, result.losses
-        assert form is not None
-        if form != root and (self._counts_for_maker(root) or not matching.is_like(root, counterpart)):
+        matching, original = self.matching, self.matching.original
+        form, value, losses = matching.comparable(root)[-1], result.value, result.losses
+        if not matching.is_like(root, counterpart):  # the node itself quantizes
             value = self._converted(value, form)
-            exact = (
-                result.value.data[0, ...]
-                if matching.is_like(root, counterpart)
-                else matching.original.values[counterpart]
-            )
+            lost = self._loss(counterpart, original.values[counterpart], value, form)
+            losses = [*losses, *[lost] * (lost.cause == CLIPPING)]
+        elif form != root and self._counts_for_maker(root):
+            # Beyond the original's own range, a pair clips in place of an activation that was folded into it.
+            wanted = original.values[counterpart].astype(np.float64)
+            exact = np.clip(value.data[0, ...], wanted.min(initial=np.inf), wanted.max(initial=-np.inf))
+            value = self._converted(value, form)
             losses = [*losses, self._loss(counterpart, exact, value, form)]
-        twin = matching.original.wiring.maker[counterpart]
-        same = [(node.op, node.proto.attribute) for node in result.nodes] == [(twin.op, twin.proto.attribute)]
+        twin = self._twin(result.nodes) or original.wiring.maker[counterpart]
+        same_op = [node.op for node in result.nodes] == [twin.op]
+        same = same_op and (result.nodes[0].proto.attribute == twin.proto.attribute or twin.op == "Cast")
         computing = [node for node in result.nodes if not operator(node.op).keeps_values] or result.nodes
         names = [] if same else [node.proto.name for node in computing]
-        changed = len(result.nodes) == 1 and not same and result.nodes[0].op == twin.op
-        cause = COARSE_STEPS if result.coarse and not changed else OTHER_RESULT
-        return OwnResult(counterpart, value.data[0, ...], losses, cause, names)
+        cause = COARSE_STEPS if result.coarse and same == same_op else OTHER_RESULT
+        return OwnResult(twin, counterpart, value.data[0, ...], losses, cause, names, result.shared)
+
+    @cached_property
+    def _named(self) -> dict[str, Node]:
+        graph = self.matching.original.graph
+        return {node.proto.name: node for node in graph.nodes if node.proto.name in graph.given_names}
+
+    def _twin(self, nodes: Sequence[Node]) -> Node | None:
+        """The original's node that the last one was made from, and the one to leave unconverted."""
+        return self._named.get(nodes[-1].proto.name.removesuffix("_quant"))

@@ -10,11 +10,12 @@ import numpy as np
 from ovcheck.comparison import narrowing
 from ovcheck.comparison.difference import difference
 from ovcheck.comparison.keep_search import KeepSearch
-from ovcheck.comparison.matching import Matching, without_round_trips
+from ovcheck.comparison.matching import Matching
 from ovcheck.comparison.own_error import own_errors
 from ovcheck.comparison.ports import inputs_for, other_shape
 from ovcheck.comparison.regions import Regions
 from ovcheck.comparison.results import Measurements
+from ovcheck.comparison.rewrites import with_float_forms, without_round_trips
 from ovcheck.comparison.trace import Stopped, Trace
 from ovcheck.errors import InputError, MeasurementError
 from ovcheck.ir.graph import Graph
@@ -36,6 +37,7 @@ class Comparer:
     def with_model(self, other: Graph, path: Path) -> Measurements:
         """Raises InputError or MeasurementError."""
         other, skipped = without_round_trips(self.sets[0].graph, other)
+        other = with_float_forms(self.sets[0].graph, other)
         overflowing: dict[str, None] = {}
         for number, inputs in enumerate(self.sets):
             with (
@@ -63,9 +65,9 @@ class Comparer:
         self.found.add_outputs(original, {name: other.values[name] for name in original.outputs})
         matching = Matching(original, other)
         inherited = {
-            counterpart: difference(original.values[counterpart], other.values[form]).error
+            counterpart: difference(original.values[counterpart], other.values[forms[-1]]).error
             for root, counterpart in matching.counterparts.items()
-            if root not in other.constants and (form := matching.last_form(root))
+            if root not in other.constants and (forms := matching.comparable(root))
         }
         with _explaining(path):
             self.found.add_nodes(

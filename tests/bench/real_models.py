@@ -48,6 +48,11 @@ def flan_t5_encoder_float16():
     return built("flan_t5", "flan-t5-encoder-float16.onnx", "flan-t5.npz")
 
 
+def flan_t5_encoder():
+    """On a short task. `flan-t5.npz`, beside it, has a sentence that reaches far larger values."""
+    return built("flan_t5", "flan-t5-encoder.onnx", "flan-t5-task.npz")
+
+
 def minilm():
     return built("minilm", "minilm.onnx", "minilm.npz")
 

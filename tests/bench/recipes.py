@@ -95,6 +95,8 @@ def flan_t5(folder):
     onnx.save(model, folder / "flan-t5-encoder.onnx")
     onnx.save(convert_float_to_float16(model, keep_io_types=True), folder / "flan-t5-encoder-float16.onnx")
     np.savez(folder / "flan-t5.npz", **tokenized(repository)[0])
+    task = "translate English to German: The house is wonderful and the garden is large."
+    np.savez(folder / "flan-t5-task.npz", **tokenized(repository, [task])[0])
 
 
 def minilm(folder):
