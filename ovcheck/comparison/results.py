@@ -23,7 +23,6 @@ from ovcheck.results.remarks import Detail, Remark
 from ovcheck.results.report import FORMAT, GRAPH, Example, Finding, Report, Run, stable_id
 from ovcheck.results.values import plain
 
-REFERENCE = "reference"  # stands where other runs have a provider
 _WORST_NODES, _BLAMED_NODES = 32, 5
 _BLAMED_SHARE = 0.5  # of the tolerance, or of the largest effect if that is less
 
@@ -141,8 +140,9 @@ def comparison_report(
     failing = {name: item for name, item in found.outputs.items() if item.difference.error > tolerance}
     findings = [_finding(names, name, output, worst, tolerance) for name, output in failing.items()]
     status = Status.DIVERGED if findings else Status.OK
+    # The other model stands where a check has a provider, as it is what gives the wrong values.
     run = Run(
-        names[0], GRAPH, graph.opset, dtype, REFERENCE, DEFAULT_ENV, status, sets, findings, notes=found.notes
+        names[0], GRAPH, graph.opset, dtype, names[1], DEFAULT_ENV, status, sets, findings, notes=found.notes
     )
     outputs = [
         OutputError(name, _number(error), _number(cosine, 6), _number(largest))

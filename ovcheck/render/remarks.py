@@ -278,7 +278,7 @@ SENTENCES: Forms = {
     Detail.CPU_RAN: "the CPU provider ran {}",
     Detail.AFFECTS: _affects,
     Detail.OUTPUT_ERROR: lambda output, error, tolerance: (
-        f"{output} is off by {relative(error)}, and the tolerance is {percent(tolerance)}"
+        f"the output {output} is off by {relative(error)}, and the tolerance is {percent(tolerance)}"
     ),
     Detail.GROWTH: growth_text,
     Detail.SLOWDOWN: slowdown_text,
