@@ -20,6 +20,7 @@ from ovcheck.localize.inputs import input_sets, model_inputs
 from ovcheck.numerics import DType, dtypes
 from ovcheck.numerics.threads import on_threads
 from ovcheck.render.fault import with_faults
+from ovcheck.render.remarks import sentence
 from ovcheck.results.report import Report
 
 
@@ -62,7 +63,9 @@ class CompareRequest:
                 found, name = comparer.as_dtype(dtype), dtype.name
         kind = graph_dtype(other) if other else name
         report = comparison_report(found, graph, (self.original.name, name), kind, self.tolerance, len(sets))
-        return with_faults(structs.replace(report, arguments=[f"--tolerance {self.tolerance:g}"]))
+        errors = [f"{sentence(run.reason)}." for run in report.runs if run.reason]
+        arguments = [f"--tolerance {self.tolerance:g}"]
+        return with_faults(structs.replace(report, arguments=arguments, errors=errors))
 
 
 def _loaded(path: Path, stack: contextlib.ExitStack) -> Graph:

@@ -107,6 +107,21 @@ class Matching:
                     (a, b) for a, b in pairs if a in self.other.constants and b in self.original.constants
                 )
 
+    def round_trips(self) -> list[str]:
+        """The float32 results that are cast to 16 bits and straight back."""
+        layouts, makers = self.other.values.layouts, self.other.wiring.maker
+        chains = (self.chain(node.outputs[0]) for node in self.other.graph.nodes if node in self.inserted)
+        roots = (
+            chain[0].inputs[0]
+            for chain in chains
+            if [node.op for node in chain] == ["Cast", "Cast"]
+            and [
+                layouts[name][0].itemsize for name in (*chain[0].inputs, *chain[1].inputs, *chain[1].outputs)
+            ]
+            == [4, 2, 4]
+        )
+        return [self.counterparts.get(root, root) for root in dict.fromkeys(roots) if root in makers]
+
     def comparable(self, root: str) -> list[str]:
         """Its forms that have the original's kind of numbers."""
         counterpart = self.counterparts.get(root)

@@ -11,6 +11,7 @@ from ovcheck.comparison.own_error import OwnResult
 from ovcheck.comparison.trace import Plain, Results, Stopped, Trace
 from ovcheck.ir.graph import bodies, reads
 from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import allowed_dtypes
 from ovcheck.judge.truth import Truth, largest_finite
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.slices import each_element
@@ -26,6 +27,19 @@ _NOTABLE_UNDERFLOW = 0.01  # of a tensor's norm
 
 def _is_float32(value: Value) -> bool:
     return value.is_tensor and value.data.dtype == dtypes.FLOAT32
+
+
+def _must_be_float32(node: Node, name: str) -> bool:
+    """As the scales of a Resize must, so converters leave them alone."""
+    formals = zip(node.inputs, node.schema.inputs if node.schema else (), strict=False)
+    return any(own == name and allowed_dtypes(formal) == [dtypes.FLOAT32] for own, formal in formals)
+
+
+def has_work(trace: Trace) -> bool:
+    """A converted model may still cast its inputs and outputs."""
+    nodes = (node for node in trace.graph.nodes if node.op != "Cast")
+    names = (name for node in nodes for name in (*trace.wiring.operands[node], *node.outputs))
+    return any(trace.values.layouts[name][0] == dtypes.FLOAT32 for name in names if name in trace.values)
 
 
 @dataclass
@@ -66,6 +80,8 @@ class Narrowed(Plain):
     def operand(self, node: Node, name: str, tensor: Array) -> Array:
         """A weight stays in float32 only if all its readers do."""
         trace = self._trace
+        if _must_be_float32(node, name):
+            return tensor
         if name in trace.graph.weights and name not in trace.inputs:
             wide = all(reader in self._kept for reader in trace.wiring.readers.get(name, ()))
             return tensor if wide else self._narrowing.weight(name, tensor.reshape(tensor.shape[1:]))[None]
@@ -90,21 +106,18 @@ def narrowed_error(trace: Trace, narrowing: Narrowing, kept: Collection[Node]) -
         outputs = trace.outputs_of(trace.walk(Narrowed(trace, narrowing, kept), trace.graph.nodes))
     except Stopped:
         return math.inf
-    return worst_error({name: trace.values[name] for name in outputs}, outputs)
+    return worst_error(trace.outputs, outputs)
 
 
 def narrowed_pass(trace: Trace, narrowing: Narrowing) -> tuple[dict[str, Array], dict[str, float]]:
     """The outputs, and each tensor's error. What comes after a node that can no longer run is absent."""
-    outputs, errors = (
-        {name: trace.values[name] for name in trace.outputs if name not in trace.wiring.maker},
-        {},
-    )
+    outputs = {name: tensor for name, tensor in trace.outputs.items() if name not in trace.wiring.maker}
+    errors = {}
     try:
         for _, results in trace.walk(Narrowed(trace, narrowing), trace.graph.nodes):
+            outputs |= trace.outputs_in(results)
             for name in filter(trace.wiring.can_feed, results):
-                tensor = results[name].data[0, ...]
-                errors[name] = difference(trace.values[name], tensor).error
-                outputs |= {name: tensor} if name in trace.outputs else {}
+                errors[name] = difference(trace.values[name], results[name].data[0, ...]).error
     except Stopped:
         pass
     return outputs, errors
@@ -120,13 +133,14 @@ def own_results(trace: Trace, narrowing: Narrowing) -> Iterator[OwnResult]:
         losses: list[Loss] = []
         for name in operands:
             scope[name] = Value(trace.values[name][None])
-            if _is_float32(scope[name]):
+            if _is_float32(scope[name]) and not _must_be_float32(node, name):
                 tensor, lost = _operand(trace, narrowing, name)
                 scope[name], losses = Value(tensor[None]), [*losses, lost]
         try:
-            results = Plain().results(node, scope)
+            results = (Narrowed(trace, narrowing) if bodies(node) else Plain()).results(node, scope)
         except Stopped:
             continue
+        losses += [Loss(math.inf, OVERFLOW, item.tensor) for item in _inner_overflows(trace, narrowing, node)]
         for name in made:
             tensor = results[name].data[0, ...]
             narrow = narrowing.stored if node.op in _STORING else narrowing.rounded
@@ -147,6 +161,33 @@ def _operand(trace: Trace, narrowing: Narrowing, name: str) -> tuple[Array, Loss
     lost = loss(name, tensor, rounded, narrowing.dtype)
     inherited = lost.cause in (OVERFLOW, UNDERFLOW) and name in trace.wiring.maker and not weight
     return (tensor, Loss(0.0, "", name)) if inherited else (rounded, lost)
+
+
+class _Magnitudes(Plain):
+    """Notes the largest value of each float32 result, at every depth."""
+
+    def __init__(self) -> None:
+        self.largest: dict[tuple[str, str], float] = {}  # by tensor and operator
+
+    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+        made = super().step(node, scope)
+        for name, (value, _) in made.items():
+            if _is_float32(value) and node.op != "Constant" and not bodies(node):
+                key = name, node.op
+                self.largest[key] = max(self.largest.get(key, 0), largest_finite(value.data))
+        return made
+
+
+def _inner_overflows(trace: Trace, narrowing: Narrowing, node: Node) -> Iterator[OutOfRange]:
+    """Inside an If, Loop or Scan."""
+    if not bodies(node):
+        return
+    magnitudes = _Magnitudes()
+    for _ in trace.walk(magnitudes, trace.wiring.with_makers([node])):
+        pass
+    for (name, op), largest in magnitudes.largest.items():
+        if np.isinf(narrowing.rounded(np.asarray(largest, np.float32))):
+            yield OutOfRange(name, OVERFLOW, plain(np.float32(largest)), False, node.proto.name, op)
 
 
 def out_of_range(trace: Trace, narrowing: Narrowing) -> Iterator[OutOfRange]:
@@ -170,3 +211,5 @@ def out_of_range(trace: Trace, narrowing: Narrowing) -> Iterator[OutOfRange]:
         made = name in wiring.maker and not (weight and name in wiring.readers)
         node = wiring.maker[name] if made else wiring.readers[name][0]
         yield OutOfRange(name, cause, plain(largest), weight, node.proto.name, node.op)
+    for node in trace.graph.nodes:
+        yield from _inner_overflows(trace, narrowing, node)

@@ -119,4 +119,4 @@ def _effect(trace: Trace, changed: Mapping[str, Array]) -> float:
         outputs = trace.outputs_after(changed)
     except Stopped:
         return math.inf
-    return worst_error({output: trace.values[output] for output in outputs}, outputs)
+    return worst_error(trace.outputs, outputs)

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import onnx
 
-from ovcheck.errors import InputError
-from ovcheck.ir.graph import Graph, declared_shape
+from ovcheck.comparison.trace import Trace
+from ovcheck.errors import InputError, SourceLocation
+from ovcheck.ir.graph import Graph, check_fit, declared_shape
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.text import listed
 
 _FIX = "Compare a model with its own converted, quantized or optimized form."
+_SIZED_BY_VALUES = ("NonZero", "NonMaxSuppression", "Compress", "Unique", "Range", "If", "Loop")
 
 
 def check_ports(original: Graph, other: Graph, paths: tuple[Path, Path]) -> None:
@@ -26,9 +28,19 @@ def check_ports(original: Graph, other: Graph, paths: tuple[Path, Path]) -> None
         raise InputError(f"the models do not correspond: {'; '.join(mistakes[:8])}. {_FIX}")
 
 
-def other_shape(name: str, shapes: tuple[object, object], paths: tuple[Path, Path]) -> InputError:
-    first, second = (f"{shape} in {path}" for shape, path in zip(shapes, paths, strict=True))
-    return InputError(f"the models do not correspond: the output '{name}' is {first}, and {second}. {_FIX}")
+def check_results(original: Trace, other: Trace, paths: tuple[Path, Path]) -> None:
+    """Raises InputError for an output of another shape, unless the values may decide its size."""
+    by_values = any(node.op in _SIZED_BY_VALUES for node in original.graph.nodes)
+    for name, tensor in original.outputs.items():
+        shapes = list(tensor.shape), list(other.outputs[name].shape) if name in other.outputs else None
+        if shapes[0] != shapes[1] and not (by_values and len(shapes[0]) == len(shapes[1] or ())):
+            first, second = (
+                f"{'no numbers' if shape is None else shape} in {path}"
+                for shape, path in zip(shapes, paths, strict=True)
+            )
+            raise InputError(
+                f"the models do not correspond: the output '{name}' is {first}, and {second}. {_FIX}"
+            )
 
 
 def _ports(graph: Graph, kind: str) -> dict[str, onnx.ValueInfoProto]:
@@ -71,11 +83,14 @@ def _text(port: onnx.ValueInfoProto) -> str:
     )
 
 
-def inputs_for(other: Graph, tensors: Mapping[str, Array]) -> dict[str, Array]:
-    """In the other model's own dtypes, whatever that does to them."""
-    types = {
-        port.name: numpy_type(port.type.tensor_type.elem_type)
-        for port in other.model.graph.input
-        if port.name in tensors
+def inputs_for(other: Graph, tensors: Mapping[str, Array], path: Path) -> dict[str, Array]:
+    """In the other model's own dtypes, whatever that does to them. Raises InputError."""
+    ports, place = {port.name: port for port in other.model.graph.input}, SourceLocation(str(path))
+    for name, tensor in tensors.items():
+        if name not in ports:
+            raise place.error(f"it has no input '{name}'. Give only the inputs that both models take.")
+        check_fit(ports[name], tensor.shape, place)
+    return {
+        name: round_to(tensor, numpy_type(ports[name].type.tensor_type.elem_type))
+        for name, tensor in tensors.items()
     }
-    return {name: round_to(tensors[name], dtype) for name, dtype in types.items()}

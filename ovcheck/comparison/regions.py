@@ -10,6 +10,7 @@ from ovcheck.comparison.difference import Loss, loss
 from ovcheck.comparison.matching import Matching
 from ovcheck.comparison.own_error import OwnResult
 from ovcheck.comparison.trace import Plain, Stopped
+from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
@@ -160,8 +161,14 @@ class Regions:
         losses = list(dict.fromkeys(item for part in parts for item in part.losses))
         coarse = any(part.coarse for part in parts) or self._is_converted(node)
         shared = {name: tensor for part in parts for name, tensor in part.shared.items()}
+        scope = {name: part.value for name, part in operands.items()}
+        if bodies(node):  # the nodes inside round as the types of what they read say
+            scope |= {
+                name: Value(round_to(scope[name].data, other.values.layouts[name][0]))
+                for name in filter(other.is_float, scope)
+            }
         try:
-            values = Plain().results(node, {name: part.value for name, part in operands.items()})
+            values = Plain().results(node, scope)
         except Stopped:  # the mixed values do not fit each other, so its own must do
             if not all(name in other.values for name in node.outputs if name):
                 raise
@@ -173,9 +180,10 @@ class Regions:
                 exact, dtype = value.data[0, ...], other.values.layouts[name][0]
                 value = _held(round_to(exact, dtype))
                 if dtypes.is_narrow(dtype) and node not in self.matching.inserted:
-                    own.append(
-                        loss(self.matching.counterparts.get(name, name), exact, value.data[0, ...], dtype)
-                    )
+                    counterpart = self.matching.counterparts.get(name, name)
+                    if exact.dtype == dtype and self.matching.is_like(name, counterpart):
+                        exact = self.matching.original.values[counterpart]  # a Cast or a body has rounded it
+                    own.append(loss(counterpart, exact, value.data[0, ...], dtype))
             results[name] = _Result(value, nodes, own, coarse, shared)
         return results
 

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from ovcheck import __version__
-from ovcheck.comparison.difference import FAR, Difference, difference
+from ovcheck.comparison.difference import FAR, Difference, has_numbers, masked, output_difference
 from ovcheck.comparison.own_error import NEGLIGIBLE, OwnError
 from ovcheck.comparison.trace import Trace
 from ovcheck.ir.graph import Graph
@@ -19,7 +19,7 @@ from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError, Out
 from ovcheck.results.host import describe_host
 from ovcheck.results.kinds import DEFAULT_ENV, FindingKind, Severity, Status
 from ovcheck.results.record import Number
-from ovcheck.results.remarks import Detail, Remark
+from ovcheck.results.remarks import Detail, Reason, Remark
 from ovcheck.results.report import FORMAT, GRAPH, Example, Finding, Report, Run, stable_id
 from ovcheck.results.values import plain
 
@@ -36,13 +36,14 @@ class Output(NamedTuple):
 def _output(name: str, original: Array, other: Array | None) -> Output:
     if other is None or other.shape != original.shape:
         return Output(FAR, FindingKind.SHAPE, None)
-    if not (found := difference(original, other)).largest:
+    if not (found := output_difference(original, other)).largest:
         return Output(found, FindingKind.VALUE, None)
     with np.errstate(all="ignore"):
         gaps = np.nan_to_num(
             np.abs(other.astype(np.float64) - original.astype(np.float64)), nan=math.inf, posinf=math.inf
         )
-    index = np.unravel_index(np.where(dtypes.same_values(original, other), 0, gaps).argmax(), original.shape)
+    alike = dtypes.same_values(original, other) | masked(original, other)
+    index = np.unravel_index(np.where(alike, 0, gaps).argmax(), original.shape)
     got, shapes = plain(other[index]), {name: list(original.shape)}
     example = Example(
         {}, {}, {}, shapes, index=list(map(int, index)), got_value=got, expected_value=plain(original[index])
@@ -68,8 +69,10 @@ class Measurements:
         return max(output.difference.error for output in self.outputs.values())
 
     def add_outputs(self, trace: Trace, others: Mapping[str, Array]) -> None:
-        for name in trace.outputs:
-            output = _output(name, trace.values[name], others.get(name))
+        for name, original in trace.outputs.items():
+            output = _output(name, original, others.get(name))
+            if not output.difference.error and not has_numbers(original):
+                continue  # nothing was compared
             self.outputs[name] = max(
                 self.outputs.get(name, output), output, key=lambda item: item.difference.error
             )
@@ -139,11 +142,19 @@ def comparison_report(
     worst = _worst_nodes(nodes)
     failing = {name: item for name, item in found.outputs.items() if item.difference.error > tolerance}
     findings = [_finding(names, name, output, worst, tolerance) for name, output in failing.items()]
-    status = Status.DIVERGED if findings else Status.OK
+    missed = [name for name in graph.outputs if name not in found.outputs]
+    reason = Remark(Reason.NOT_COMPARED, missed) if missed else None
+    status = Status.DIVERGED if findings else Status.UNJUDGED if reason else Status.OK
     # The other model stands where a check has a provider, as it is what gives the wrong values.
     run = Run(
         names[0], GRAPH, graph.opset, dtype, names[1], DEFAULT_ENV, status, sets, findings, notes=found.notes
     )
+    if reason:
+        run = (
+            structs.replace(run, notes=[*run.notes, reason])
+            if findings
+            else structs.replace(run, reason=reason)
+        )
     outputs = [
         OutputError(name, _number(error), _number(cosine, 6), _number(largest))
         for name, ((error, cosine, largest), _, _) in found.outputs.items()

@@ -5,23 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from ovcheck.comparison import narrowing
-from ovcheck.comparison.difference import difference
+from ovcheck.comparison.difference import difference, has_numbers
 from ovcheck.comparison.keep_search import KeepSearch
 from ovcheck.comparison.matching import Matching
 from ovcheck.comparison.own_error import own_errors
-from ovcheck.comparison.ports import inputs_for, other_shape
+from ovcheck.comparison.ports import check_results, inputs_for
+from ovcheck.comparison.qoperator import with_float_forms
 from ovcheck.comparison.regions import Regions
 from ovcheck.comparison.results import Measurements
-from ovcheck.comparison.rewrites import with_float_forms, without_round_trips
 from ovcheck.comparison.trace import Stopped, Trace
 from ovcheck.errors import InputError, MeasurementError
 from ovcheck.ir.graph import Graph
-from ovcheck.judge.truth import largest_finite
 from ovcheck.localize.inputs import ModelInputs
-from ovcheck.numerics import DType, dtypes
+from ovcheck.numerics import DType
 from ovcheck.operators.validity import Invalid
 from ovcheck.results.remarks import Note, Remark
 
@@ -36,34 +33,24 @@ class Comparer:
 
     def with_model(self, other: Graph, path: Path) -> Measurements:
         """Raises InputError or MeasurementError."""
-        other, skipped = without_round_trips(self.sets[0].graph, other)
         other = with_float_forms(self.sets[0].graph, other)
-        overflowing: dict[str, None] = {}
         for number, inputs in enumerate(self.sets):
             with (
                 self._original(inputs) as original,
-                _traced(Trace(other, inputs_for(other, inputs.tensors)), path) as trace,
+                _traced(Trace(other, inputs_for(other, inputs.tensors, path)), path) as trace,
             ):
-                self._both(original, trace, path)
-                top = dtypes.float_info(dtypes.FLOAT16).max
-                overflowing |= dict.fromkeys(
-                    n for n in skipped if trace.is_float(n) and largest_finite(trace.values[n]) > top
-                )
+                check_results(original, trace, (self.path, path))
+                matching = Matching(original, trace)
+                self._both(matching, path)
+                round_trips = matching.round_trips()
             self.progress((number + 1) / len(self.sets))
-        if skipped:
-            self.found.notes.append(Remark(Note.ROUND_TRIPS, skipped, list(overflowing)))
+        if round_trips and self.found.error > self.tolerance:
+            self.found.notes.append(Remark(Note.ROUND_TRIPS, round_trips))
         return self.found
 
-    def _both(self, original: Trace, other: Trace, path: Path) -> None:
-        for name in original.outputs:
-            shapes = [
-                list(trace.values.layouts[name][1]) if name in trace.outputs else "no tensor"
-                for trace in (original, other)
-            ]
-            if shapes[0] != shapes[1]:
-                raise other_shape(name, (shapes[0], shapes[1]), (self.path, path))
-        self.found.add_outputs(original, {name: other.values[name] for name in original.outputs})
-        matching = Matching(original, other)
+    def _both(self, matching: Matching, path: Path) -> None:
+        original, other = matching.original, matching.other
+        self.found.add_outputs(original, other.outputs)
         inherited = {
             counterpart: difference(original.values[counterpart], other.values[forms[-1]]).error
             for root, counterpart in matching.counterparts.items()
@@ -79,9 +66,9 @@ class Comparer:
         found, narrow = self.found, narrowing.Narrowing(dtype)
         with contextlib.ExitStack() as stack:
             traces = [stack.enter_context(self._original(inputs)) for inputs in self.sets]
-            if not any(layout[0] == dtypes.FLOAT32 for layout in traces[0].values.layouts.values()):
+            if not narrowing.has_work(traces[0]):
                 raise InputError(
-                    f"{self.path} has no float32 tensor to convert. Give the model as it was before."
+                    f"{self.path} has no float32 node to convert. Give the model as it was before."
                 )
             for number, trace in enumerate(traces):
                 outputs, inherited = narrowing.narrowed_pass(trace, narrow)
@@ -106,14 +93,12 @@ class Comparer:
     @contextlib.contextmanager
     def _original(self, inputs: ModelInputs) -> Iterator[Trace]:
         with _traced(Trace(inputs.graph, inputs.tensors), self.path) as trace:
-            if not any(np.isfinite(trace.values[name].astype(np.float64)).any() for name in trace.outputs):
+            if not any(map(has_numbers, trace.outputs.values())):
                 raise MeasurementError(
                     f"{self.path} itself gives no finite number on these inputs, so nothing can be compared."
                 )
-            if inputs is self.sets[0]:
-                others = [name for name in trace.graph.outputs if name not in trace.outputs]
-                self.found.notes += [Remark(Note.OUTPUTS_NOT_COMPARED, others)] * bool(others)
-                self.found.notes += [Remark(Note.SEEDED_INPUTS, inputs.seeded)] * bool(inputs.seeded)
+            if inputs is self.sets[0] and inputs.seeded:
+                self.found.notes.append(Remark(Note.SEEDED_INPUTS, inputs.seeded))
             yield trace
 
 

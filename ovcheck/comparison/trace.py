@@ -51,6 +51,17 @@ def _is_made_up(truth: Truth) -> bool:
     return truth.wholly_undefined and truth.value.ndim == 1 and truth.dtype == dtypes.FLOAT64
 
 
+def _numbers(value: Value) -> Array | None:
+    """A sequence counts as one tensor of all its elements."""
+    if value.is_tensor:
+        tensor = value.data[0, ...]
+    elif isinstance(value.data, list) and value.data:
+        tensor = np.concatenate([np.ravel(item) for item in value.data])
+    else:
+        return None
+    return None if tensor.dtype.kind in "OU" else tensor
+
+
 @dataclass
 class Trace:
     """One model on one set of inputs."""
@@ -58,9 +69,8 @@ class Trace:
     graph: Graph
     inputs: Mapping[str, Array]
     values: TensorStore = field(default_factory=TensorStore)
-    steps: dict[str, float] = field(
-        default_factory=dict
-    )  # the largest of each quantized or dequantized tensor
+    steps: dict[str, float] = field(default_factory=dict)  # the largest of each quantized tensor
+    outputs: dict[str, Array] = field(default_factory=dict)  # those that are numbers
 
     @cached_property
     def wiring(self) -> SubgraphCutter:
@@ -83,12 +93,21 @@ class Trace:
         self.values.refer(self.graph.weights)
         for name, tensor in self.inputs.items():
             self.values.hold(name, tensor)
+        made: dict[str, Array] = {}
         for _, results in self.walk(Plain(), self.graph.nodes):
+            made |= self.outputs_in(results)
             for name, value in results.items():
                 if value.is_tensor:
                     self.values.put(name, value.data[0, ...])
                     if anywhere(value.step != 0):
                         self.steps[name] = float(np.max(value.step))
+        for name in self.graph.outputs:
+            if name in made or self.wiring.can_feed(name):
+                self.outputs[name] = made[name] if name in made else self.values[name]
+
+    def outputs_in(self, results: Results) -> dict[str, Array]:
+        found = ((name, _numbers(results[name])) for name in self.graph.outputs if name in results)
+        return {name: tensor for name, tensor in found if tensor is not None}
 
     def walk(
         self, interpreter: Plain, nodes: Sequence[Node], given: Mapping[str, Array] = {}
@@ -112,19 +131,13 @@ class Trace:
                 if last_reader[name] is node:
                     live.pop(name, None)
 
-    @cached_property
-    def outputs(self) -> list[str]:
-        """Those that are numbers."""
-        return list(filter(self.wiring.can_feed, self.graph.outputs))
-
     def outputs_of(
         self, walked: Iterator[tuple[Node, Results]], given: Mapping[str, Array] = {}
     ) -> dict[str, Array]:
         """Those that a walk does not reach are as in this trace."""
-        wanted = set(self.outputs)
-        outputs = {name: given[name] if name in given else self.values[name] for name in self.outputs}
+        outputs = {name: given.get(name, tensor) for name, tensor in self.outputs.items()}
         for _, results in walked:
-            outputs |= {name: value.data[0, ...] for name, value in results.items() if name in wanted}
+            outputs |= self.outputs_in(results)
         return outputs
 
     def outputs_after(self, changed: Mapping[str, Array]) -> dict[str, Array]:

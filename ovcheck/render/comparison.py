@@ -11,6 +11,7 @@ from ovcheck.render.remarks import sentence
 from ovcheck.render.svg_plots import Plot, Series
 from ovcheck.render.tables import Grid, Section
 from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError
+from ovcheck.results.kinds import FindingKind
 from ovcheck.results.record import Number
 from ovcheck.results.remarks import Note
 from ovcheck.results.report import Report
@@ -46,9 +47,13 @@ def verdict(report: Report) -> str:
     found, failing = _of(report), len(report.findings())
     worst = max(found.outputs, key=lambda item: float(item.error))
     tolerance = f"the tolerance of {percent(found.tolerance)}"
+    if not failing and report.errors:
+        return f"Not judged. The outputs that could be compared are within {tolerance}."
     if not failing:
         return f"No finding. The outputs are within {tolerance}: the worst is off by {_share(worst.error)}."
     how = f"is off by {_share(worst.error)}" if float(worst.error) < math.inf else "is lost"
+    if any(item.output == worst.output and item.kind is FindingKind.SHAPE for _, item in report.findings()):
+        how = "has another shape, or cannot be computed"
     return f"{counted(failing, 'output')} of {len(found.outputs):,} over {tolerance}: {worst.output} {how}."
 
 
@@ -111,7 +116,7 @@ def sections(report: Report, *, show_all: bool = False) -> Iterator[Section]:
         others = [
             f"In {found.other}, {item.node} is {some_of(item.other_nodes, 3)}."
             for item in shown
-            if item.other_nodes and item.node in blamed
+            if item.other_nodes not in ([], [item.node]) and item.node in blamed
         ]
         yield Section(
             "Nodes that add the most error",
@@ -125,8 +130,8 @@ def advice(report: Report) -> tuple[str, str]:
     if not (kept := report.keep_float32):
         return "", ""
     found = _of(report)
-    text = f"Keep {len(kept):,} of {counted(found.nodes, 'node')} in float32, "
-    text += f"and the worst output is off by {_share(found.kept_error)}:"
+    text = f"Keep {counted(len(kept), 'node')} in float32, and the worst output is off by "
+    text += f"{_share(found.kept_error)}. Give this to OnnxModel.convert_float_to_float16:"
     return text, f"node_block_list={json.dumps(kept)}"
 
 

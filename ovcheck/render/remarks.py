@@ -63,10 +63,11 @@ def _all_undefined(why: Any = None) -> str:
 _MOST_ALIKE = 4
 
 
-def _round_trips(tensors: list[str], overflowing: list[str]) -> str:
-    text = f"{counted(len(tensors), 'tensor')} cast to 16 bits and straight back stayed in float32, "
-    text += "as ONNX Runtime drops such casts"
-    return text + f"; a runtime that keeps them overflows in {some_of(overflowing, 3)}" * bool(overflowing)
+def _round_trips(tensors: list[str]) -> str:
+    return (
+        f"the model casts {some_of(tensors, 3)} to 16 bits and straight back, so a float32 node does not "
+        "help there: convert with OnnxModel.convert_float_to_float16, which removes such casts"
+    )
 
 
 def _model(
@@ -230,10 +231,12 @@ SENTENCES: Forms = {
     Note.SEEDED_INPUTS: "the inputs {} are seeded, and real data may reach other magnitudes: "
     "give it with --input",
     Note.ROUND_TRIPS: _round_trips,
-    Note.UNNAMED_NODES: "the file does not have the names {}, so name its nodes before you convert it",
-    Note.NO_KEEP_SET: "no set of nodes brings it within the tolerance, as the nodes inside If, Loop and Scan "
-    "are never kept",
-    Note.OUTPUTS_NOT_COMPARED: "{} holds no numbers, and was not compared",
+    Note.UNNAMED_NODES: "the file does not have the names {}, so inline its functions and name its nodes "
+    "before you convert it",
+    Note.NO_KEEP_SET: "found no nodes to keep in float32, as it does not try those inside If, Loop and Scan",
+    Reason.NOT_COMPARED: lambda names: (
+        f"could not compare {some_of(names, 3)}: on these inputs, the original has no finite number there"
+    ),
     Note.WITHOUT_PASSES: _without_passes,
     Note.COVERAGE: lambda n, of: (
         f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"

@@ -11,7 +11,6 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 from onnxruntime.quantization import qdq_loss_debug
-from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from tests.bench import harness, real_models
@@ -39,17 +38,17 @@ def output(path, feeds):
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]).run(None, feeds)[0]
 
 
-def in_real_float16(model, feeds):
-    """By onnx's evaluator, which rounds every result. Casts there and back go, as they do in ONNX Runtime."""
-    down = {
-        n.output[0]: n.input[0] for n in model.graph.node if n.op_type == "Cast" and n.attribute[0].i == 10
-    }
-    for node in model.graph.node:
-        if node.op_type == "Cast" and node.attribute[0].i == 1 and "_cast" in node.name:
-            node.input[0] = down.get(node.input[0], node.input[0])
-    OnnxModel.graph_topological_sort(model.graph)  # the converter appends its casts
+def convert(model, kept, path):
+    half = OnnxModel(onnx.load(model))
+    half.convert_float_to_float16(use_symbolic_shape_infer=False, node_block_list=kept)
+    OnnxModel.graph_topological_sort(half.model.graph)  # the converter appends its casts
+    onnx.save(half.model, path)
+
+
+def in_real_float16(path, feeds):
+    """By onnx's evaluator, which rounds every result."""
     with np.errstate(all="ignore"):
-        return ReferenceEvaluator(model).run(None, feeds)[0]
+        return ReferenceEvaluator(str(path)).run(None, feeds)[0]
 
 
 def t5(folder):
@@ -68,13 +67,13 @@ def t5(folder):
             f"{name}: nodes kept", 100 * len(kept) / found["nodes"], "%", at_most=most, detail=detail
         )
         yield Result(f"{name}: error with them", 100 * found["kept_error"], "%", at_most=1)
-        converted = convert_float_to_float16(onnx.load(model), keep_io_types=True, node_block_list=kept)
-        onnx.save(converted, folder / "kept.onnx")
+        convert(model, kept, folder / "kept.onnx")
         again = compare(folder, model, folder / "kept.onnx", "--input", inputs)[1]["comparison"]["outputs"][0]
         yield Result(f"{name}: really converted, by ovcheck", 100 * float(again["error"]), "%", at_most=1)
         feeds = dict(np.load(inputs))
-        error = relative_error(output(model, feeds), in_real_float16(converted, feeds))
-        yield Result(f"{name}: really converted, by onnx.reference", 100 * error, "%", at_most=1)
+        for judge, evaluate in (("onnx.reference", in_real_float16), ("ONNX Runtime", output)):
+            error = relative_error(output(model, feeds), evaluate(folder / "kept.onnx", feeds))
+            yield Result(f"{name}: really converted, by {judge}", 100 * error, "%", at_most=1)
 
 
 def minilm(folder):

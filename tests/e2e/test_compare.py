@@ -44,9 +44,10 @@ def given(x=X, name="x.npz"):
 
 
 def converted(path, kept=(), **options):
-    model = convert_float_to_float16(onnx.load(path), node_block_list=list(kept), **options)
-    OnnxModel.graph_topological_sort(model.graph)
-    onnx.save(model, "half.onnx")
+    model = OnnxModel(onnx.load(path))
+    model.convert_float_to_float16(use_symbolic_shape_infer=False, node_block_list=list(kept), **options)
+    OnnxModel.graph_topological_sort(model.model.graph)
+    onnx.save(model.model, "half.onnx")
     return "half.onnx"
 
 
@@ -134,10 +135,12 @@ def test_clipping_is_told_from_coarse_steps(ovcheck, form):
     assert coarse.report["comparison"]["outputs"][0]["error"] == pytest.approx(error, rel=0.05)
 
 
-def onnxruntime_output(path):
+def onnxruntime_output(path, x=X):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(None, {"x": X})[0]
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(
+        None, {"x": np.float32(x)}
+    )[0]
 
 
 def test_the_nodes_to_keep_cure_the_real_conversion(ovcheck):
@@ -151,6 +154,79 @@ def test_the_nodes_to_keep_cure_the_real_conversion(ovcheck):
     again = ovcheck("compare", "a.onnx", converted("a.onnx", kept, keep_io_types=True), *given(300 * X))
     assert again.code == 0
     assert again.report["comparison"]["outputs"][0]["error"] == pytest.approx(found["kept_error"], rel=0.2)
+    assert error_of(evaluated("a.onnx", 300 * X), onnxruntime_output("half.onnx", 300 * X)) < 0.01
+
+
+def test_casts_between_kept_nodes_count_as_they_do_in_onnx_runtime(ovcheck):
+    model = onnx.load(save("a.onnx", NORM))
+    half = convert_float_to_float16(model, keep_io_types=True, node_block_list=["SQUARE", "MEAN", "ROOT"])
+    onnx.save(half, "half.onnx")
+    result = ovcheck("compare", "a.onnx", "half.onnx", *given(300 * X))
+    real = error_of(evaluated("a.onnx", 300 * X), onnxruntime_output("half.onnx", 300 * X))
+    assert (result.code, worst(result)[:2]) == (1, ("SQUARE", "overflow"))
+    assert result.report["comparison"]["outputs"][0]["error"] == pytest.approx(real, rel=0.01)
+    assert "casts square, mean to 16 bits and straight back" in result.prose
+
+
+def test_an_overflow_inside_a_branch_is_named(ovcheck):
+    branch = "g{0} () => (float[4,16] r{0}) {{ p{0} = Mul(x, x)  r{0} = Sqrt(p{0}) }}"
+    body = f"y = If<then_branch={branch.format(1)}, else_branch={branch.format(2)}>(yes)"
+    result = ovcheck("compare", save("a.onnx", body, yes=True), "--as", "float16", *given(300 * X))
+    assert (result.code, worst(result)) == (1, ("Y", "overflow", "p1"))
+    assert [item["tensor"] for item in result.report["comparison"]["out_of_range"]] == ["p1"]
+    assert "keep_float32" not in result.report
+    assert worst(ovcheck("compare", "a.onnx", converted("a.onnx"), *given(300 * X)))[:2] == ("Y", "overflow")
+
+
+def test_an_input_that_must_be_float32_is_not_rounded(ovcheck):
+    ports, scales = "(float[4,15] x) => (float[4,5] y)", np.float32([1, 1 / 3])
+    model = save("a.onnx", 'y = Resize(x, "", scales)', ports, scales=scales)
+    assert ovcheck("compare", model, "--as", "float16").code == 0
+
+
+@pytest.mark.parametrize(
+    ("end", "outputs"),
+    [
+        ("y = Where(shown, a, mask)", "float[4,16] y"),
+        ("b = Cast<to=7>(a)  y = Add(b, offset)", "int64[4,16] y"),
+        ("y = SequenceConstruct(a, a)  z = Identity(x)", "seq(float[4,16]) y, float[4,16] z"),
+    ],
+    ids=["masked", "indices", "sequence"],
+)
+def test_no_kind_of_output_hides_an_error(ovcheck, end, outputs):
+    weights = {"shown": X > -1, "mask": np.float32(-1e9), "offset": np.int64(30000)}
+    ports = f"(float[4,16] x) => ({outputs})"
+    a, b = (save(f"{op}.onnx", f"a = {op}(x)  {end}", ports, **weights) for op in ("Exp", "Neg"))
+    result = ovcheck("compare", a, b, *given())
+    assert (result.code, worst(result)[0]) == (1, "A")
+
+
+def test_a_mask_that_the_converter_clamps_is_no_error(ovcheck):
+    model = save("a.onnx", "y = Where(shown, x, mask)", shown=X > -1, mask=np.float32(-1e9))
+    assert ovcheck("compare", model, "--as", "float16", *given()).code == 0
+
+
+def test_a_size_that_the_values_decide_is_a_finding(ovcheck):
+    body, ports = "a = Mul(x, tiny)  y = NonZero(a)", "(float[4,16] x) => (int64[2,N] y)"
+    a, b = (save(f"{tiny}.onnx", body, ports, tiny=np.float32(tiny)) for tiny in (1, 0))
+    result = ovcheck("compare", a, b, *given())
+    assert (result.code, result.findings()[0]["kind"], worst(result)[0]) == (1, "shape", "A")
+
+
+def test_the_inputs_must_fit_both_models(ovcheck):
+    dynamic = save("a.onnx", LAYERS, "(float[N,16] x) => (float[N,16] y)")
+    result = ovcheck("compare", dynamic, save("b.onnx", LAYERS), "--shape", "N=2")
+    assert result.code == 2
+    assert "b.onnx: 'x' needs the shape [4, 16]" in result.err
+
+
+def test_an_output_with_no_finite_number_is_no_pass(ovcheck):
+    ports = "(float[4,16] x) => (float[4,16] y, float[4,16] z)"
+    model = save("a.onnx", "y = Neg(x)  z = Sqrt(x)", ports)
+    result = ovcheck("compare", model, model, *given(-np.abs(X)), "--quiet")
+    assert (result.code, result.run()["status"]) == (3, "unjudged")
+    assert "could not compare z" in result.err
+    assert ovcheck("compare", model, model, *given(-np.abs(X)), *given(X, "other.npz")).code == 0
 
 
 @pytest.mark.parametrize("seed", range(6))
