@@ -12,8 +12,8 @@ from typing import NamedTuple
 from ovcheck.errors import InputError
 from ovcheck.results.kinds import DEFAULT_ENV
 from ovcheck.runtimes.env_cache import cached_python, python_in
-from ovcheck.runtimes.registry import RUNTIMES
-from ovcheck.runtimes.worker.packages import OPENVINO_PLUGIN
+from ovcheck.runtimes.registry import RUNTIMES, Runtime
+from ovcheck.runtimes.worker.packages import PLUGIN_PREFIX
 
 _LABELLED = re.compile(r"([\w.+-]+)=(?!=)(.*)", re.DOTALL)
 _AROUND_OPERATOR = re.compile(r"\s*(===?|[<>!~]=|[<>,])\s*")
@@ -37,14 +37,16 @@ class _Wanted:
     requirements: tuple[str, ...] = ()
 
 
-def choose_environments(texts: Sequence[str], announce: Callable[[str], None]) -> list[Environment]:
-    """Every text is checked before anything is installed."""
-    wanted = _distinctly_labelled(list(dict.fromkeys(map(_parse, texts or [DEFAULT_ENV]))))
+def choose_environments(
+    texts: Sequence[str], announce: Callable[[str], None], asked: Sequence[Runtime] = ()
+) -> list[Environment]:
+    """For the runtimes that are `asked` for. Every text is checked before anything is installed."""
+    wanted = _distinctly_labelled(list(dict.fromkeys(_parse(text, asked) for text in texts or [DEFAULT_ENV])))
     pythons = (item.python or str(cached_python(item.requirements, announce)) for item in wanted)
     return [Environment(item.label, python) for item, python in zip(wanted, pythons, strict=True)]
 
 
-def _parse(text: str) -> _Wanted:
+def _parse(text: str, asked: Sequence[Runtime] = ()) -> _Wanted:
     match = None if os.path.lexists(text) else _LABELLED.fullmatch(text.strip())
     label, spec = (match[1], match[2].strip()) if match else ("", text.strip())
     if match and _is_runtime(label) and re.fullmatch(r"[\d.]+", spec) and not os.path.lexists(spec):
@@ -57,8 +59,10 @@ def _parse(text: str) -> _Wanted:
         is_venv = (python.parent.parent / "pyvenv.cfg").exists() or not Path(spec).expanduser().is_file()
         name = python.parent.parent.name if is_venv else python.name
         return _Wanted(label or (f"{name}-env" if name == DEFAULT_ENV else name), bool(label), str(python))
-    requirements = _requirements(spec)
-    return _Wanted(label or _short_label(requirements), bool(label), requirements=requirements)
+    requirements = _requirements(spec, asked)
+    return _Wanted(
+        label or _short_label(requirements), bool(label), requirements=_completed(requirements, asked)
+    )
 
 
 def _find_python(spec: str) -> Path | None:
@@ -68,8 +72,8 @@ def _find_python(spec: str) -> Path | None:
     return python if spec and os.path.isfile(python) and os.access(python, os.X_OK) else None  # noqa: PTH113
 
 
-def _requirements(spec: str) -> tuple[str, ...]:
-    """Some runtime must be among them, so that a mistyped folder is never installed as a package."""
+def _requirements(spec: str, asked: Sequence[Runtime] = ()) -> tuple[str, ...]:
+    """Where we know the runtimes' packages one must be among them, so that no mistyped folder is installed."""
     items = _AROUND_OPERATOR.sub(r"\1", spec).split()
     if option := next((item for item in items if item.startswith("-")), None):
         raise InputError(f"--env '{spec}': {option} is no requirement. Give uv its options in UV_ variables.")
@@ -77,20 +81,40 @@ def _requirements(spec: str) -> tuple[str, ...]:
         if item.endswith(".whl") and "://" not in item and not Path(item).is_file():
             raise InputError(f"--env '{spec}': there is no wheel {item}.")
     packages = [item for item in items if item.endswith(".whl") or not re.search(r"[/\\]", item)]
-    if packages != items or not any(_is_runtime(_name(item)) for item in items):
+    known = any(item.any_package for item in asked) or any(_is_runtime(_name(item)) for item in items)
+    if packages != items or not items or not known:
         raise InputError(
             f"--env '{spec}' is neither a virtual environment, nor a Python, nor requirements that name a "
             "runtime, such as 'onnxruntime-openvino==1.23.0'."
         )
-    names = set(map(_name, items))
-    has_runtime = any(name.startswith("onnxruntime") for name in names - {OPENVINO_PLUGIN})
-    if OPENVINO_PLUGIN in names and not has_runtime:
-        items.insert(0, "onnxruntime")  # the plugin needs it, and does not say so
     return tuple(items)
 
 
+def _completed(requirements: Sequence[str], asked: Sequence[Runtime]) -> tuple[str, ...]:
+    """With a package for each runtime's name, and with what those packages need and do not say."""
+    packages = {item.name: item.installs for item in RUNTIMES if item.installs}
+    items = [
+        packages[name] + item[len(name) :]
+        if (name := _name(item)) in packages and item[-4:] != ".whl"
+        else item
+        for item in requirements
+    ]
+    names = set(map(_name, items))
+    plugins = {name for name in names if name.startswith(PLUGIN_PREFIX)}
+    if plugins and not any(name.startswith("onnxruntime") for name in names - plugins):
+        items.insert(0, "onnxruntime")
+    return (*sorted({name for item in asked for name in item.needs} - names), *items)
+
+
 def _is_runtime(package: str) -> bool:
-    return package.lower().startswith(tuple(name for runtime in RUNTIMES for name in runtime.packages))
+    names = (name for item in RUNTIMES if item.installs for name in (item.name, *item.packages))
+    return _is_build(package) or package.lower() in names
+
+
+def _is_build(package: str) -> bool:
+    """Of a runtime that comes in many packages, all named after it."""
+    names = (name for item in RUNTIMES if not item.installs for name in item.packages)
+    return package.lower().startswith(tuple(names))
 
 
 def _name(requirement: str) -> str:
@@ -100,7 +124,8 @@ def _name(requirement: str) -> str:
 
 def _short_label(requirements: Sequence[str]) -> str:
     """The version or the name of the last runtime, as a label heads a column."""
-    last = [item for item in requirements if _is_runtime(_name(item))][-1]
+    builds = [item for item in requirements if _is_build(_name(item))]
+    last = (builds or [item for item in requirements if _is_runtime(_name(item))] or requirements)[-1]
     return last.partition("==")[2] or _name(last)
 
 

@@ -86,7 +86,7 @@ def choose_targets(
             raise InputError(f"--provider-option names {name}, which is not being run. {fix}")
         settings[name][key] = value
     targets = []
-    for env in choose_environments(envs, announce):
+    for env in choose_environments(envs, announce, [runtime(name) for name in settings]):
         # Whoever asks for an environment with a runtime's own package means to run it.
         unasked = [] if providers or env.label == DEFAULT_ENV else RUNTIMES
         for name in [*settings, *(item.name for item in unasked if item.module and env.has(item.module))]:

@@ -14,6 +14,7 @@ ONNXRUNTIME_BUILDS = (
     "onnxruntime-rocm",
     "onnxruntime-migraphx",
 )
+PLUGIN_PREFIX = "onnxruntime-ep-"
 OPENVINO_PLUGIN = "onnxruntime-ep-openvino"
 
 
