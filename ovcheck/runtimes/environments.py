@@ -73,7 +73,7 @@ def _find_python(spec: str) -> Path | None:
 
 
 def _requirements(spec: str, asked: Sequence[Runtime] = ()) -> tuple[str, ...]:
-    """Where we know the runtimes' packages one must be among them, so that no mistyped folder is installed."""
+    """Where we know the runtimes' packages, one must be here, so no mistyped folder is installed."""
     items = _AROUND_OPERATOR.sub(r"\1", spec).split()
     if option := next((item for item in items if item.startswith("-")), None):
         raise InputError(f"--env '{spec}': {option} is no requirement. Give uv its options in UV_ variables.")

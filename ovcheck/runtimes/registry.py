@@ -37,12 +37,12 @@ class Runtime:
     title: str
     adapter: str = ""  # FILE:CLASS of a worker.adapter.Adapter
     packages: tuple[str, ...] = ()  # the distributions that can give it
-    installs: str = ""  # the package that its name stands for in an --env
-    any_package: bool = False  # we cannot know what gives it, so an --env for it may name anything
-    needs: tuple[str, ...] = ()  # packages that its adapter imports, and that an --env for it gets too
     repro: Path | None = None  # a Jinja template of Python that defines `run()` and `REFUSALS`
     # What that template needs, from the provider options and the number of threads.
     repro_values: Callable[[dict[str, str], int], Mapping[str, Any]] = lambda options, threads: options
+    installs: str = ""  # the package that its name stands for in an --env
+    any_package: bool = False  # we cannot know what gives it, so an --env for it may name anything
+    needs: tuple[str, ...] = ()  # packages that its adapter imports, and that an --env for it gets too
     pip_options: tuple[str, ...] = ()
     short_repro: Path | None = None  # the same for a bug report: from `model`, a `run(feeds)` or a `session`
     vendor: Vendor | None = None
