@@ -162,7 +162,7 @@ def error_plot(report: Report) -> Plot | None:
     line = "M" + "L".join(f"{x(at + 0.5):g} {y(item.error)}" for at, item in enumerate(tensors))
     count = Decimal(len(tensors))
     ticks = plot_axes.multiples(max(plot_axes.round_step(count, _TICKS), Decimal(1)), Decimal(0), count)
-    labels = {power: f"{Decimal(100).scaleb(power):f}%" for power in range(_LOWEST + 1, _HIGHEST)}
+    labels = {power: f"{Decimal(1).scaleb(power + 2):f}%" for power in range(_LOWEST + 1, _HIGHEST)}
     return Plot(
         "Error along the graph",
         "matched tensors, in the graph's order",
