@@ -75,7 +75,10 @@ def ovcheck(capfd, tmp_path, monkeypatch):
         arguments = [str(argument) for argument in arguments]
         stored = tmp_path / "last-report.json"
         stored.unlink(missing_ok=True)
-        if arguments[0] in ("run", "scan", "fuzz", "model", "compare") and "--json" not in arguments:
+        if (
+            arguments[0] in ("run", "scan", "fuzz", "model", "compare", "bisect")
+            and "--json" not in arguments
+        ):
             arguments += ["--json", str(stored)]
         code = invoke(arguments)
         out, err = capfd.readouterr()

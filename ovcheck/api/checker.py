@@ -161,8 +161,10 @@ class Checker:
         errors = [] if result.interrupted else self._measurement_errors(result.report, known)
         session = self.pool.targets[0].default_session
         used = session != DEFAULT_SESSION or any(run.default_session for run in result.report.runs)
+        unasked = {target.label for target in self.pool.unasked}
         report = structs.replace(
             result.report,
+            runs=[run for run in result.report.runs if run.target not in unasked],
             errors=[*result.input_errors, *errors],
             complete=result.report.complete and not result.input_errors,
             arguments=list(arguments),

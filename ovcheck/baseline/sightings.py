@@ -53,6 +53,11 @@ def _wider(command: str) -> str:
     return _NARROWING.sub("", command)
 
 
+def checks_as_much(run: Run, failed: Run) -> bool:
+    """Whether `run` would have shown what `failed` did."""
+    return _shows(run, Sighting(failed.op, failed.dtype, failed.opset, _answered(failed), _left_out(failed)))
+
+
 class Coverage:
     """What one report looked for."""
 

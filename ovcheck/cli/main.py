@@ -18,7 +18,7 @@ from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors
 
 # Each is the `command` of the module with its name, loaded only when it is used.
-_COMMANDS = ("run", "scan", "fuzz", "model", "compare", "diff", "new", "ops", "doctor")
+_COMMANDS = ("run", "scan", "fuzz", "model", "compare", "bisect", "diff", "new", "ops", "envs", "doctor")
 _ALLOCATIONS_PER_COLLECTION = 200_000
 
 

@@ -111,7 +111,7 @@ input_options = _all_of(
 format_options = _all_of(
     *(click.option(f"--{name}", metavar="FILE", help=text) for name, (_, text) in FORMATS.items())
 )
-_shared = _all_of(
+_provider_options = _all_of(
     click.option(
         "--provider",
         "providers",
@@ -128,13 +128,8 @@ _shared = _all_of(
         metavar="PROVIDER:KEY=VALUE",
         help="Repeatable.",
     ),
-    click.option(
-        "--env",
-        "environments",
-        multiple=True,
-        metavar="[LABEL=]SPEC",
-        help="Run in another environment: a path, requirements to install, or default. Repeatable.",
-    ),
+)
+_session_options = _all_of(
     click.option(
         "--threads",
         type=click.IntRange(1, limits.THREADS),
@@ -149,7 +144,8 @@ _shared = _all_of(
         metavar="LEVEL",
         help=f"The graph optimizer: {listed(OPTIMIZER_LEVELS)}. [default: {DEFAULT_SESSION.optimizer}]",
     ),
-    format_options,
+)
+_fault_options = _all_of(
     click.option(
         "--fault",
         callback=_fault_id,
@@ -157,12 +153,35 @@ _shared = _all_of(
         help="Write the bug report for this fault, to the --markdown FILE or else to standard output.",
     ),
     click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),
+)
+_timeout_option = click.option(
+    "--timeout",
+    type=float,
+    default=DEFAULT_TIMEOUT,
+    callback=positive_seconds,
+    show_default=True,
+    metavar="SECONDS",
+    help="The longest that one call, or creating one session, may take.",
+)
+_strict_option = click.option("--strict", is_flag=True, help="Count imprecise results as findings.")
+_shared = _all_of(
+    _provider_options,
+    click.option(
+        "--env",
+        "environments",
+        multiple=True,
+        metavar="[LABEL=]SPEC",
+        help="Run in another environment: a path, requirements to install, latest, or default. Repeatable.",
+    ),
+    _session_options,
+    format_options,
+    _fault_options,
     click.option("--baseline", metavar="FILE", help="Show only what changed since this JSON report."),
     click.option("--update-baseline", is_flag=True, help="Create the baseline, or accept the changes."),
     click.option("--accepted", metavar="FILE", help="Do not fail on the faults in this YAML list."),
     click.option("--update-accepted", is_flag=True, help="Add new faults to that list, and drop those gone."),
     fail_on_option,
-    click.option("--strict", is_flag=True, help="Count imprecise results as findings."),
+    _strict_option,
     click.option("--all", "show_all", is_flag=True, help="Show passing points too."),
     click.option(
         "--quiet",
@@ -171,15 +190,16 @@ _shared = _all_of(
         help="Print only findings, changes, errors and cases of which nothing was judged.",
     ),
     jobs_option,
-    click.option(
-        "--timeout",
-        type=float,
-        default=DEFAULT_TIMEOUT,
-        callback=positive_seconds,
-        show_default=True,
-        metavar="SECONDS",
-        help="The longest that one call, or creating one session, may take.",
-    ),
+    _timeout_option,
+)
+_for_bisect = _all_of(
+    _provider_options,
+    _session_options,
+    click.option("--json", metavar="FILE", help=FORMATS["json"][1]),
+    _strict_option,
+    click.option("--quiet", "-q", is_flag=True, help="Do not show the installs."),
+    jobs_option,
+    _timeout_option,
 )
 
 
@@ -202,3 +222,14 @@ def shared_options(command: Callable[..., int]) -> Callable[..., int]:
         return command(options=options, **arguments)
 
     return _shared(bundled)
+
+
+def bisect_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Those of the shared options that fit a search through releases."""
+
+    @functools.wraps(command)
+    def bundled(json: str | None, **arguments: Any) -> int:
+        given = {item.name: arguments.pop(item.name) for item in fields(Options) if item.name in arguments}
+        return command(options=Options({} if json is None else {"json": json}, False, **given), **arguments)
+
+    return _for_bisect(bundled)

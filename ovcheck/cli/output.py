@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -31,9 +32,13 @@ def run_check(
 ) -> ExitCode:
     """`check` gives None when its input left nothing to run."""
     session = SessionSettings(options.optimizer, options.threads)
-    targets = choose_targets(
-        options.providers, options.provider_options, options.environments, session, _announce
-    )
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", UserWarning)
+        targets = choose_targets(
+            options.providers, options.provider_options, options.environments, session, _announce
+        )
+    for note in notes:
+        complain(str(note.message), "note")
     with start_runners(targets, options.timeout) as pool, input_files.recording() as inputs:
         from ovcheck.cli.destinations import check_destinations
 
@@ -98,6 +103,7 @@ def deliver(options: Options, destinations: Destinations, result: CheckResult) -
 
 def _print(options: Options, destinations: Destinations, result: CheckResult) -> None:
     from ovcheck.render.accepted import without_accepted
+    from ovcheck.render.own_versions import with_own_versions
     from ovcheck.render.terminal.console import Console
 
     def printer(name: str) -> Any:
@@ -108,9 +114,10 @@ def _print(options: Options, destinations: Destinations, result: CheckResult) ->
         text = render(name, report, result.counterexamples, options.fault)
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         return
+    report = with_own_versions(report)
     if report.changes:
         printer("changes:print_changes")(Console(), report.changes, quiet=options.quiet)
-    elif not options.quiet or (report.comparison and not report.ok):
+    elif not options.quiet or report.releases or (report.comparison and not report.ok):
         printer(f"{report.command}:print_report")(Console(), report, show_all=options.show_all)
     elif destinations.baseline_to_write or destinations.creates_accepted:  # all of them are new to a new file
         printer("run:print_unjudged_cases")(Console(), report)

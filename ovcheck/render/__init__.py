@@ -14,6 +14,8 @@ FORMATS = {
 
 def render(name: str, report: Any, counterexamples: Any, fault: str | None = None) -> str:
     """With the id of a `fault`, Markdown is the bug report for that one."""
+    if name != "json":
+        report = pkgutil.resolve_name(f"{__name__}.own_versions:with_own_versions")(report)
     if name == "markdown" and fault:
         return str(
             pkgutil.resolve_name(f"{__name__}.bug_report:render_bug_report")(report, counterexamples, fault)

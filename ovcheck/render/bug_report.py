@@ -13,6 +13,7 @@ from ovcheck.render.case import extra_sections, web_link
 from ovcheck.render.fault import MEANINGS, with_faults
 from ovcheck.render.finding import FindingText
 from ovcheck.render.known_cases import upstream_link
+from ovcheck.render.latest import in_latest
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import options_text, variants_text, versions_text
 from ovcheck.results.counterexample import Counterexample
@@ -66,6 +67,9 @@ def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexamp
     bug = _Bug(report, fault, run, finding, counterexamples)
     title, *blocks = _TEMPLATES.get(bug.vendor, _plain_fields)(bug)
     where = f"\n<!-- File this at {bug.vendor.new_issue} -->" if bug.vendor else ""
+    standing, advice = in_latest(report, fault)
+    title += f" ({md.text(standing)})" * bool(standing)
+    where += f"\n<!-- {advice} -->" * bool(advice)
     lines = (block + "\n" * (not block.startswith("###")) for block in [title + where, *blocks] if block)
     return "\n".join(lines)
 

@@ -177,6 +177,7 @@ SENTENCES: Forms = {
     Reason.OVCHECK_FAILED: "ovcheck failed",
     Reason.DISPUTED: "disputed: two runtimes agree with each other and not with onnx.reference",
     Reason.NOT_RUN: "it was not run",
+    Reason.CHECKED_LESS: "not all that shows the fault was checked",
     Reason.NO_GRAPH_PASSED: "no graph was judged to be right on it",
     Reason.NO_GRAPH_TAKEN: "it declined every graph",
     Reason.ALL_UNDEFINED: _all_undefined,

@@ -92,7 +92,15 @@ class GrowthVerdict(_Open):
     TOO_SMALL = "too-small"
 
 
-DEFAULT_ENV = "default"
+class Presence(_Open):
+    """Of one fault in one release."""
+
+    FAILS = auto()
+    PASSES = auto()
+    UNCHECKED = auto()
+
+
+DEFAULT_ENV, LATEST_ENV = "default", "latest"
 # The causes that change what is done with a finding.
 OPTIMIZER, THREADS, LATER_CALL = "optimizer", "threads", "later-call"
 UNWRITTEN, STRAY_MEMORY = "unwritten-output", "stray-memory"

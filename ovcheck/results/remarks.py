@@ -14,6 +14,7 @@ class Reason(Enum):
     OVCHECK_FAILED = auto()
     DISPUTED = auto()
     NOT_RUN = auto()
+    CHECKED_LESS = auto()
     NO_GRAPH_PASSED = auto()
     NO_GRAPH_TAKEN = auto()
     ALL_UNDEFINED = auto()

@@ -25,6 +25,7 @@ from ovcheck.results.kinds import (
 from ovcheck.results.record import Number as Number
 from ovcheck.results.record import Record
 from ovcheck.results.remarks import Remark
+from ovcheck.results.timeline import Releases, Timeline
 from ovcheck.text import grouped
 
 
@@ -430,6 +431,8 @@ class Report(Record, frozen=True, dict=True):
     fuzzing: Fuzzing | None = None
     comparison: ModelComparison | None = None
     keep_float32: list[str] | None = None  # for `compare --as`: the nodes that bring it within the tolerance
+    bisect: list[Timeline] | None = None
+    releases: Releases | None = None  # for `bisect`
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]

@@ -23,6 +23,7 @@ from ovcheck.runtimes.worker.session_settings import SessionSettings
 
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
+_BUILT_FOR_NUMPY_1 = ("compiled using NumPy 1.x", "_ARRAY_API not found")
 
 
 class Failure(NamedTuple):
@@ -99,6 +100,12 @@ class Runner:
             except ProcessDied as death:
                 self._raise_if_stopped()
                 raise Broken(f"it cannot start: {death}: {last_line(process.log_tail())}") from death
+            if "broken" in answer and any(sign in process.log_tail() for sign in _BUILT_FOR_NUMPY_1):
+                # The runtime's own error is blank then, and a reinstall would not help.
+                raise Broken(
+                    "this release was built for numpy 1, and its environment has numpy 2. "
+                    "Install 'numpy<2' there, or name no numpy in --env."
+                )
             if "versions" not in answer:
                 raise Absent(answer["absent"]) if "absent" in answer else Broken(answer["broken"])
             self._versions = answer["versions"]

@@ -4,20 +4,23 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ovcheck.errors import InputError, MeasurementError
+from ovcheck.errors import MeasurementError
+from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS
 
 # An override whose marker is never true leaves a dependency out.
 _NO_TELEMETRY = "openvino-telemetry; sys_platform == 'never'\n"
 _ABANDONED_SECONDS = 24 * 3600
-_USER_MISTAKES = ("No solution found", "Failed to parse", "is not compatible", "incompatible")
+_KEY = re.compile(r"[0-9a-f]{16}")
+# The first releases that work with numpy 2. Earlier ones were built for numpy 1, and many do not say so.
+_NUMPY_2_FROM = {"onnxruntime": (1, 19), "openvino": (2024, 2)}
 
 
 def python_in(folder: Path) -> Path:
@@ -35,14 +38,63 @@ def cache_folder() -> Path:
 
 def cached_python(requirements: Sequence[str], announce: Callable[[str], None]) -> Path:
     folder = cache_folder() / "envs" / _key(requirements)
-    if not python_in(folder).exists():
+    if not _is_usable(folder, requirements):
         announce(" ".join(requirements))
         try:
             _install(requirements, folder)
         except OSError as error:
             fix = "Set OVCHECK_CACHE to another folder."
             raise MeasurementError(f"cannot install into {folder.parent}: {error.strerror}. {fix}") from error
+    return used(folder)
+
+
+def used(folder: Path) -> Path:
+    """Its Python. The folder's time of change is its last use."""
+    with contextlib.suppress(OSError):  # a cache may be read-only
+        os.utime(folder)
     return python_in(folder)
+
+
+def cached_folders() -> list[Path]:
+    """Only those that ovcheck made: the cache may be a folder that holds other things too."""
+    return [
+        folder
+        for folder in sorted(cache_folder().glob("envs/*"))
+        if _KEY.fullmatch(folder.name) and not folder.is_symlink() and _made_by_uv(folder)
+    ]
+
+
+def _made_by_uv(folder: Path) -> bool:
+    try:
+        return bool(re.search(rb"^uv = ", (folder / "pyvenv.cfg").read_bytes(), re.MULTILINE))
+    except OSError:
+        return False
+
+
+def packages_in(folder: Path) -> dict[str, str]:
+    """An environment's versions, by name."""
+    places = ("lib/python*/site-packages", "Lib/site-packages")
+    parts = (info.stem.partition("-") for place in places for info in folder.glob(f"{place}/*.dist-info"))
+    return {name.lower().replace("_", "-"): version for name, _, version in sorted(parts)}
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def _needs_older_numpy(folder: Path, requirements: Sequence[str]) -> bool:
+    """A numpy that the user chose is left alone."""
+    if any(re.match(r"numpy[<>=!~-]", Path(item).name, re.IGNORECASE) for item in requirements):
+        return False
+    found = packages_in(folder)
+    return _numbers(found.get("numpy", "")) >= (2,) and any(
+        _numbers(version) < _NUMPY_2_FROM.get("onnxruntime" if name in ONNXRUNTIME_BUILDS else name, ())
+        for name, version in found.items()
+    )
+
+
+def _is_usable(folder: Path, requirements: Sequence[str]) -> bool:
+    return python_in(folder).exists() and not _needs_older_numpy(folder, requirements)
 
 
 def _key(requirements: Sequence[str]) -> str:
@@ -54,18 +106,20 @@ def _key(requirements: Sequence[str]) -> str:
 
 
 def _install(requirements: Sequence[str], folder: Path) -> None:
+    from ovcheck.runtimes.index import uv
+
     folder.parent.mkdir(parents=True, exist_ok=True)
-    for leftover in folder.parent.glob(".partial-*"):
-        with contextlib.suppress(OSError):
-            if time.time() - leftover.stat().st_mtime > _ABANDONED_SECONDS:
-                shutil.rmtree(leftover)
+    remove_abandoned()
+    doing = f"install '{' '.join(requirements)}'"
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "env")
-        _uv(["venv", "--no-project", "--python", sys.executable, str(fresh)], requirements)
-        arguments = ["--python", str(python_in(fresh)), "--compile-bytecode", "--overrides", "-"]
-        _uv(["pip", "install", *arguments, "numpy", *requirements], requirements)
-        if folder.exists() and not python_in(folder).exists():
-            shutil.rmtree(folder, ignore_errors=True)  # its Python has gone
+        uv(["venv", "--no-project", "--python", sys.executable, str(fresh)], "", doing)
+        install = ["pip", "install", "--python", str(python_in(fresh)), "--overrides", "-", *requirements]
+        uv([*install, "numpy"], _NO_TELEMETRY, doing)
+        if _needs_older_numpy(fresh, requirements):  # only now is the release known
+            uv([*install, "numpy<2"], _NO_TELEMETRY, f"{doing} with the numpy 1 that it needs")
+        if folder.exists() and not _is_usable(folder, requirements):
+            shutil.rmtree(folder, ignore_errors=True)
         try:
             fresh.rename(folder)
         except OSError:
@@ -73,17 +127,10 @@ def _install(requirements: Sequence[str], folder: Path) -> None:
                 raise
 
 
-def _uv(arguments: Sequence[str], requirements: Sequence[str]) -> None:
-    from uv import find_uv_bin
-
-    result = subprocess.run(
-        [find_uv_bin(), "--quiet", "--color", "never", *arguments],
-        input=_NO_TELEMETRY,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if result.returncode:
-        said = " ".join(result.stderr.encode("ascii", "ignore").decode().split()).removeprefix("error: ")
-        kind = InputError if any(sign in said for sign in _USER_MISTAKES) else MeasurementError
-        raise kind(f"cannot install --env '{' '.join(requirements)}'. uv says: {said[:800]}")
+def remove_abandoned() -> None:
+    """What killed installs left behind. A recent one may still be running."""
+    for leftover in cache_folder().glob("envs/.partial-*"):
+        with contextlib.suppress(OSError):
+            ours = all(item.name == "env" for item in leftover.iterdir())
+            if ours and time.time() - leftover.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(leftover)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ovcheck.errors import InputError
-from ovcheck.results.kinds import DEFAULT_ENV
+from ovcheck.results.kinds import DEFAULT_ENV, LATEST_ENV
 from ovcheck.runtimes.env_cache import cached_python, python_in
 from ovcheck.runtimes.registry import RUNTIMES, Runtime
 from ovcheck.runtimes.worker.packages import PLUGIN_PREFIX
@@ -34,7 +34,7 @@ class _Wanted:
     label: str
     labelled: bool  # by the user
     python: str = ""
-    requirements: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()  # with neither, it is `latest`
 
 
 def choose_environments(
@@ -42,8 +42,15 @@ def choose_environments(
 ) -> list[Environment]:
     """For the runtimes that are `asked` for. Every text is checked before anything is installed."""
     wanted = _distinctly_labelled(list(dict.fromkeys(_parse(text, asked) for text in texts or [DEFAULT_ENV])))
-    pythons = (item.python or str(cached_python(item.requirements, announce)) for item in wanted)
-    return [Environment(item.label, python) for item, python in zip(wanted, pythons, strict=True)]
+    return [Environment(item.label, item.python or str(_installed(item, announce))) for item in wanted]
+
+
+def _installed(wanted: _Wanted, announce: Callable[[str], None]) -> Path:
+    if wanted.requirements:
+        return cached_python(wanted.requirements, announce)
+    from ovcheck.runtimes.latest import latest_python
+
+    return latest_python(announce)
 
 
 def _parse(text: str, asked: Sequence[Runtime] = ()) -> _Wanted:
@@ -59,6 +66,8 @@ def _parse(text: str, asked: Sequence[Runtime] = ()) -> _Wanted:
         is_venv = (python.parent.parent / "pyvenv.cfg").exists() or not Path(spec).expanduser().is_file()
         name = python.parent.parent.name if is_venv else python.name
         return _Wanted(label or (f"{name}-env" if name == DEFAULT_ENV else name), bool(label), str(python))
+    if spec == LATEST_ENV:
+        return _Wanted(label or LATEST_ENV, True)
     requirements = _requirements(spec, asked)
     return _Wanted(
         label or _short_label(requirements), bool(label), requirements=_completed(requirements, asked)

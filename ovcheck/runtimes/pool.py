@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import zip_longest
+from pathlib import Path
 
+from ovcheck.results.kinds import DEFAULT_ENV
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.canary import run_canary
 from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.env_cache import packages_in
 from ovcheck.runtimes.precision import measure_precision
 from ovcheck.runtimes.process import Process
 from ovcheck.runtimes.registry import RUNTIMES
@@ -39,6 +42,19 @@ class Pool:
     @property
     def working(self) -> list[Target]:
         return [target for target in self.targets if target not in self.absent and target not in self.broken]
+
+    @property
+    def unasked(self) -> list[Target]:
+        """Default providers that an --env lacks, where it was plainly made for another one."""
+        return [target for target in self.absent if not self._is_asked_for(target)]
+
+    def _is_asked_for(self, target: Target) -> bool:
+        others = [other for other in self.targets if other.env == target.env and other not in self.absent]
+        if target.named or target.options or target.env == DEFAULT_ENV or not others:
+            return True
+        # Such as a plugin that offers no device: whoever installed it wants to know.
+        own = set(target.runtime.packages).difference(*(other.runtime.packages for other in others))
+        return not own.isdisjoint(packages_in(Path(target.python).parent.parent))
 
     def unavailable(self, target: Target) -> Remark | None:
         if target in self.broken:

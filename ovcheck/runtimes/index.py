@@ -1,0 +1,93 @@
+"""Asks uv about the user's package index, so that what is listed is what can be installed."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from ovcheck.errors import InputError, MeasurementError
+
+_UNREACHABLE = (
+    "error sending request",
+    "Request failed after",
+    "network was disabled",
+    "Network connectivity is disabled",
+    "could not be queried",
+    "HTTP status server error",
+)
+_UNSATISFIABLE = "No solution found"
+_USER_MISTAKES = (_UNSATISFIABLE, "Failed to parse", "is not compatible", "incompatible")
+_UNKNOWN = re.compile(r"(\S+) was not found in the (?:package registry|provided package locations)")
+_WHERE = "uv takes the index from UV_DEFAULT_INDEX or uv.toml."
+
+
+class Unreachable(MeasurementError):
+    """The index did not answer."""
+
+
+class NoRelease(InputError):
+    """The index answered, and has nothing that fits."""
+
+
+def uv(arguments: Sequence[str], stdin: str, doing: str) -> str:
+    """Its output. `doing` completes "cannot ..." in an error."""
+    from uv import find_uv_bin
+
+    result = subprocess.run(
+        [find_uv_bin(), "--quiet", "--color", "never", *arguments],
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if not result.returncode:
+        return result.stdout
+    said = " ".join(result.stderr.encode("ascii", "ignore").decode().split()).removeprefix("error: ")
+    if any(sign in said for sign in _UNREACHABLE):
+        cause = re.split(r"(?i)cause(?:d by)?: |hint: ", said)[-1].strip(" .")[:300]
+        raise Unreachable(f"cannot {doing}: the package index cannot be reached ({cause}). {_WHERE}")
+    if unknown := _UNKNOWN.search(said):
+        raise NoRelease(f"cannot {doing}: the index has no package {unknown[1]}. Check its name. {_WHERE}")
+    mistake = InputError if any(sign in said for sign in _USER_MISTAKES) else MeasurementError
+    raise (NoRelease if _UNSATISFIABLE in said else mistake)(f"cannot {doing}. uv says: {said[:800]}")
+
+
+def _told_offline() -> bool:
+    return os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes", "on", "y", "t")
+
+
+def newest(requirements: Sequence[str], doing: str, *, refresh: bool = True) -> list[str]:
+    """Each as NAME==VERSION: the newest final release that fits it and has a wheel for this Python."""
+    options = ["--no-deps", "--no-header", "--no-annotate", "--only-binary", ":all:"]
+    options += ["--prerelease", "disallow", "--resolution", "highest", "--python", sys.executable]
+    options += ["--refresh"] * (refresh and not _told_offline())  # uv refuses the two together
+    output = uv(["pip", "compile", "-", *options], "\n".join(requirements), doing)
+    return re.findall(r"^[\w.-]+==\S+", output, re.MULTILINE)
+
+
+def releases(package: str, first: str | None = None, last: str | None = None) -> list[str]:
+    """Oldest first. uv has no command that lists them, so it is asked for the one before each."""
+    doing, lowest = f"list the releases of {package}", [f">={first}"] if first else []
+    found: list[str] = []
+    while True:
+        highest = [f"<{found[-1].partition('+')[0]}"] if found else [f"<={last}"] if last else []
+        try:
+            (pin,) = newest([package + ",".join(lowest + highest)], doing, refresh=not found)
+        except NoRelease:
+            if found:
+                return found[::-1]
+            if not (first or last):
+                raise
+            (pin,) = newest([package], doing)
+            span = f" from {first}" * bool(first) + f" up to {last}" * bool(last)
+            fix = f"The newest is {pin.partition('==')[2]}. Change --from or --to."
+            raise InputError(f"the index has no release of {package}{span} for this Python. {fix}") from None
+        found.append(pin.partition("==")[2])
+
+
+def look_up(packages: Sequence[str], doing: str) -> list[str]:
+    """As `newest`, but never from uv's memory of an index."""
+    if _told_offline():
+        raise Unreachable(f"cannot {doing}: UV_OFFLINE is set. Run it once without that.")
+    return newest(packages, doing)

@@ -1,0 +1,230 @@
+"""bisect, --env latest and envs, on a folder of tiny wheels that lend each release our own runtime."""
+
+import http.server
+import os
+import threading
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ovcheck.runtimes.env_cache import cached_python, packages_in
+
+CASE = "op: Relu\nopset: 14\nsweep: [1, 2]\n"
+PACKAGE = "onnxruntime-openvino"
+BISECT = ("bisect", "case.yaml", "--package", PACKAGE, "--provider", "cpu")
+OURS = Path(np.__file__).parents[1]
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Adds a release to the only index that uv knows."""
+    (tmp_path / "case.yaml").write_text(CASE)
+    (tmp_path / "uv.toml").write_text("")
+    for name in [name for name in os.environ if name.startswith("UV_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    monkeypatch.setenv("UV_DEFAULT_INDEX", (tmp_path / "index").as_uri())
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("OVCHECK_CACHE", str(tmp_path / "cache"))
+
+    def call(name, version, files=None, requires=""):
+        folder, stem = tmp_path / "index" / name, f"{name.replace('-', '_')}-{version}"
+        folder.mkdir(parents=True, exist_ok=True)
+        info = {
+            "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}",
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            "RECORD": "",
+        }
+        with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+            for path, text in {
+                **{f"{stem}.dist-info/{k}": v for k, v in info.items()},
+                **(files or {}),
+            }.items():
+                wheel.writestr(path, text)
+        links = (f'<a href="{wheel.name}">{wheel.name}</a>' for wheel in folder.glob("*.whl"))
+        (folder / "index.html").write_text("\n".join(links))
+
+    call("numpy", "1.26.4")
+    call("numpy", "2.1.0")
+    return call
+
+
+@pytest.fixture
+def history(publish, plant_in):
+    """Releases from 1.20.0 on, a letter each: good, bad, declines, errs, or needs a missing package."""
+    plant_in(
+        "cpu",
+        "if __import__('state').IS == 'b': y[x == 2] = 7",
+        before="if 'x' not in feeds and __import__('state').IS == 'e': raise RuntimeError('not today')",
+        opening="if b'canary' not in model and __import__('state').IS == 'd': raise Declined(Refusal.OPSET)",
+    )
+
+    def call(letters):
+        for minor, letter in enumerate(letters, 20):
+            files = {"state.py": f"IS = '{letter}'", "ours.pth": str(OURS)}
+            publish(PACKAGE, f"1.{minor}.0", files, "Requires-Dist: nowhere\n" * (letter == "m"))
+
+    return call
+
+
+@pytest.fixture
+def failing_index(monkeypatch):
+    class Unavailable(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(503)
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Unavailable) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+        def use():
+            monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/simple")
+            monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+
+        yield use
+        server.shutdown()
+
+
+def statuses(timeline):
+    return {item["version"]: item["status"] for item in timeline["releases"]}
+
+
+def test_bisect_finds_both_ends_and_steps_over_what_did_not_run(ovcheck, history):
+    history("ggbbbmdg")
+    result = ovcheck(*BISECT)
+    (timeline,) = result.report["bisect"]
+    assert (result.code, timeline["introduced"], timeline["fixed"]) == (1, "1.22.0", "1.27.0")
+    assert statuses(timeline)["1.25.0"] == statuses(timeline)["1.26.0"] == "unchecked"
+    assert "Introduced in 1.22.0. Fixed after 1.24.0, and no later than 1.27.0." in result.prose
+    assert "the index has no package nowhere" in result.prose
+    assert "1.20.0" not in result.report["releases"]["tried"]
+    assert result.err.count("installing") == result.report["releases"]["installs"]
+    assert timeline["fault"] in [fault["id"] for fault in result.report["faults"]]
+    assert ovcheck("diff", *[Path("last-report.json").rename("kept.json")] * 2).code == 0
+
+
+def test_a_release_whose_calls_fail_has_not_fixed_a_wrong_value(ovcheck, history):
+    history("be")
+    wrong, error = sorted(ovcheck(*BISECT).report["bisect"], key=lambda item: "not today" in item["title"])
+    assert (wrong["introduced"], wrong["fixed"], statuses(wrong)["1.21.0"]) == (None, None, "unchecked")
+    assert (error["introduced"], error["fixed"]) == ("1.21.0", None)
+
+
+def test_bisect_passes_only_if_a_release_ran_the_case(ovcheck, history):
+    history("bgd")
+    clean = ovcheck(*BISECT, "--from", "1.21")
+    assert (clean.code, clean.report["bisect"]) == (0, [])
+    assert "stepped over 1.22.0" in clean.prose
+    nothing = ovcheck(*BISECT, "--from", "1.22", "--to", "1.22")
+    assert (nothing.code, nothing.report["releases"]["installs"]) == (3, 0)
+    assert "no pass" in nothing.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("bisect", "case.yaml", "--package", "onnxruntim"), "Did you mean onnxruntime"),
+        (("bisect", "case.yaml", "--package", "openvino"), "the index has no package openvino"),
+        ((*BISECT, "--from", "new"), "is no version"),
+        ((*BISECT, "--from", "2", "--to", "1"), "Swap them"),
+        ((*BISECT, "--from", "2"), "The newest is 1.20.0"),
+        ((*BISECT, "--provider", "openvino-native"), "has no provider"),
+        (("run", "case.yaml", "--env", "onnxruntime-nonesuch"), "no package onnxruntime-nonesuch"),
+    ],
+)
+def test_wrong_input_gets_one_line(ovcheck, publish, arguments, words):
+    publish(PACKAGE, "1.20.0")
+    result = ovcheck(*arguments)
+    assert (result.code, result.err.count("\n")) == (2, 1)
+    assert words in result.err
+
+
+def test_an_unreachable_index_gets_one_line(ovcheck, publish, failing_index):
+    failing_index()
+    for arguments in (BISECT, *(("run", "case.yaml", "--env", env) for env in ("latest", "openvino"))):
+        result = ovcheck(*arguments)
+        assert (result.code, result.err.count("\n")) == (3, 1)
+        assert "the package index cannot be reached" in result.err
+
+
+@pytest.fixture
+def publish_onnxruntime(publish, plant_in):
+    """Our own build under the name `onnxruntime`. Its CPU provider is wrong unless it is `fixed`."""
+    plant_in("cpu", "if not os.path.exists(sys.prefix + '/fixed'): y[x == 2] = 7")
+    publish("openvino", "2030.1.0")
+
+    def call(version, fixed):
+        lend = f"import sys; sys.path.append({str(OURS)!r}); import numpy, onnxruntime; del sys.path[-1]"
+        files = {"ours.pth": lend} | ({f"onnxruntime-{version}.data/data/fixed": ""} if fixed else {})
+        publish("onnxruntime", version, files)
+
+    return call
+
+
+def test_latest_follows_the_index_and_heads_the_bug_report(ovcheck, publish_onnxruntime, failing_index):
+    run = ("run", "case.yaml", "--provider", "cpu")
+    fault = ovcheck(*run).report["faults"][0]["id"]
+    assert "add --env default --env latest" in ovcheck(*run, "--fault", fault).out
+    both = (*run, "--env", "default", "--env", "latest", "--fault", fault)
+    publish_onnxruntime("1.40.0", fixed=False)
+    assert ovcheck(*both).out.splitlines()[0].endswith("(still in onnxruntime 1.40.0)")
+    publish_onnxruntime("1.41.0", fixed=True)
+    assert ovcheck(*both).out.splitlines()[0].endswith("(not in onnxruntime 1.41.0)")
+    failing_index()
+    offline = ovcheck(*run, "--env", "latest")
+    assert (offline.code, offline.run()["env"]) == (0, "latest")
+    assert "uses the cached onnxruntime 1.41.0 and openvino 2030.1.0" in offline.err
+
+
+def test_a_provider_is_shown_under_its_own_version(ovcheck, publish, publish_onnxruntime, change_runtime):
+    publish_onnxruntime("1.40.0", fixed=False)
+    change_runtime("openvino", packages=("openvino",))  # stands in for openvino-native
+    result = ovcheck("run", "case.yaml", "--env", "onnxruntime==1.40.0 openvino==2030.1.0")
+    assert "fault of cpu@1.40.0" in result.out
+    assert "cpu@2030" not in result.out
+    assert "openvino@2030.1.0" in result.out
+    assert result.run(provider="cpu")["env"] == "2030.1.0"
+
+
+def test_a_provider_that_nobody_asked_for_gets_no_notice(ovcheck, publish_onnxruntime, change_runtime):
+    publish_onnxruntime("1.40.0", fixed=True)
+    change_runtime("openvino", full_name="AbsentExecutionProvider")
+    result = ovcheck("run", "case.yaml", "--env", "onnxruntime")
+    assert (result.code, [run["provider"] for run in result.runs()]) == (0, ["cpu"])
+    assert "not checked" not in result.prose
+    named = ovcheck("run", "case.yaml", "--env", "onnxruntime", "--provider", "cpu", "--provider", "openvino")
+    assert (named.code, named.run(provider="openvino")["status"]) == (3, "skipped")
+
+
+@pytest.mark.parametrize(
+    ("requirements", "numpy"),
+    [
+        (["onnxruntime<1.19"], "1.26.4"),
+        (["onnxruntime"], "2.1.0"),
+        (["onnxruntime<1.19", "numpy>2"], "2.1.0"),
+    ],
+)
+def test_numpy_fits_the_release_unless_it_was_chosen(publish, requirements, numpy):
+    publish("onnxruntime", "1.17.3")
+    publish("onnxruntime", "1.19.0")
+    assert packages_in(cached_python(requirements, print).parents[1])["numpy"] == numpy
+
+
+def test_prune_removes_only_cached_environments(ovcheck, publish, tmp_path):
+    publish("onnxruntime", "1.19.0")
+    own = cached_python(["onnxruntime"], print).parents[1]
+    for folder in (own.with_name("mine"), own.with_name("0" * 16), tmp_path / "linked"):
+        folder.mkdir()
+        (folder / "pyvenv.cfg").write_text("home = /\n" if folder.name[0] == "0" else "uv = 1\n")
+    own.with_name("1" * 16).symlink_to(tmp_path / "linked")
+    listing = ovcheck("envs").prose
+    assert "onnxruntime 1.19.0, numpy 2.1.0" in listing
+    assert "1 environment," in listing
+    assert "Removed 1 environment," in ovcheck("envs", "--prune").prose
+    assert {path.parent.name for path in own.parent.glob("*/pyvenv.cfg")} == {"mine", "0" * 16, "1" * 16}
+    assert not own.exists()
