@@ -16,7 +16,7 @@ from ovcheck.render.remarks import sentence
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.host import describe_host
 from ovcheck.results.kinds import Presence, Severity
-from ovcheck.results.remarks import Remark, quoted
+from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.results.report import FORMAT, Finding, Report
 from ovcheck.results.timeline import Releases, TriedRelease
 from ovcheck.runtimes.index import Unreachable
@@ -37,6 +37,7 @@ class Bisection:
     announce: Callable[[str], None]
     _tried: dict[str, Report | Remark] = field(default_factory=dict)
     _calls: dict[str, Counterexample] = field(default_factory=dict)
+    _own_failures: list[str] = field(default_factory=list)
     _installs: int = 0
 
     def run(self, *, oldest_early: bool) -> CheckResult:
@@ -49,6 +50,7 @@ class Bisection:
             interrupted = True
         except Unreachable as error:  # every other release would fail alike
             errors.append(str(error))
+        errors += dict.fromkeys(self._own_failures)
         return CheckResult(self._report(errors, interrupted), self._calls, interrupted)
 
     def _installing(self, requirement: str) -> None:
@@ -66,6 +68,8 @@ class Bisection:
             result = Checker(pool, self.settings).run(self.suite, allow_code=False)
         if result.interrupted:
             raise KeyboardInterrupt
+        if any(run.reason and run.reason.code is Reason.OVCHECK_FAILED for run in result.report.runs):
+            self._own_failures += result.report.errors
         # A timeline quotes the run's reason, and no report of the search lists the broken providers.
         broken = {target.label: quoted(why) for target, why in pool.broken.items()}
         runs = [replace(run, reason=broken.get(run.target, run.reason)) for run in result.report.runs]

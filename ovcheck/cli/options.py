@@ -111,23 +111,13 @@ input_options = _all_of(
 format_options = _all_of(
     *(click.option(f"--{name}", metavar="FILE", help=text) for name, (_, text) in FORMATS.items())
 )
-_provider_options = _all_of(
-    click.option(
-        "--provider",
-        "providers",
-        multiple=True,
-        metavar="NAME",
-        help=f"{listed(item.name for item in RUNTIMES)} or a full name. Repeatable. "
-        f"[default: {listed(item.name for item in RUNTIMES if item.default)}]",
-    ),
-    click.option(
-        "--provider-option",
-        "provider_options",
-        multiple=True,
-        callback=lambda context, parameter, texts: list(map(_provider_option, texts)),
-        metavar="PROVIDER:KEY=VALUE",
-        help="Repeatable.",
-    ),
+_provider_option_option = click.option(
+    "--provider-option",
+    "provider_options",
+    multiple=True,
+    callback=lambda context, parameter, texts: list(map(_provider_option, texts)),
+    metavar="PROVIDER:KEY=VALUE",
+    help="Repeatable.",
 )
 _session_options = _all_of(
     click.option(
@@ -145,15 +135,6 @@ _session_options = _all_of(
         help=f"The graph optimizer: {listed(OPTIMIZER_LEVELS)}. [default: {DEFAULT_SESSION.optimizer}]",
     ),
 )
-_fault_options = _all_of(
-    click.option(
-        "--fault",
-        callback=_fault_id,
-        metavar="ID",
-        help="Write the bug report for this fault, to the --markdown FILE or else to standard output.",
-    ),
-    click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),
-)
 _timeout_option = click.option(
     "--timeout",
     type=float,
@@ -165,7 +146,15 @@ _timeout_option = click.option(
 )
 _strict_option = click.option("--strict", is_flag=True, help="Count imprecise results as findings.")
 _shared = _all_of(
-    _provider_options,
+    click.option(
+        "--provider",
+        "providers",
+        multiple=True,
+        metavar="NAME",
+        help=f"{listed(item.name for item in RUNTIMES)} or a full name. Repeatable. "
+        f"[default: {listed(item.name for item in RUNTIMES if item.default)}]",
+    ),
+    _provider_option_option,
     click.option(
         "--env",
         "environments",
@@ -175,7 +164,13 @@ _shared = _all_of(
     ),
     _session_options,
     format_options,
-    _fault_options,
+    click.option(
+        "--fault",
+        callback=_fault_id,
+        metavar="ID",
+        help="Write the bug report for this fault, to the --markdown FILE or else to standard output.",
+    ),
+    click.option("--repro", metavar="DIR", help="Write a model and a script for each finding."),
     click.option("--baseline", metavar="FILE", help="Show only what changed since this JSON report."),
     click.option("--update-baseline", is_flag=True, help="Create the baseline, or accept the changes."),
     click.option("--accepted", metavar="FILE", help="Do not fail on the faults in this YAML list."),
@@ -193,7 +188,14 @@ _shared = _all_of(
     _timeout_option,
 )
 _for_bisect = _all_of(
-    _provider_options,
+    click.option(
+        "--provider",
+        "providers",
+        multiple=True,
+        metavar="NAME",
+        help="Repeatable. [default: each that the package has]",
+    ),
+    _provider_option_option,
     _session_options,
     click.option("--json", metavar="FILE", help=FORMATS["json"][1]),
     _strict_option,

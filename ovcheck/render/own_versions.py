@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ovcheck.results.kinds import target_label
 from ovcheck.results.report import Change, Fault, FaultChange, FuzzedTarget, Report, Run
+from ovcheck.text import grouped
 
 T = TypeVar("T")
 Placed = TypeVar("Placed", Run, Fault, Change, FaultChange, FuzzedTarget)
@@ -30,6 +31,10 @@ def _own_labels(report: Report) -> dict[str, str]:
     return labels
 
 
+def _versions(report: Report, targets: list[str]) -> set[str]:
+    return {item.partition("==")[2] for target in targets for item in report.requirements[target]}
+
+
 def with_own_versions(report: Report) -> Report:
     """Only for showing: ids, baselines and the JSON report keep the environment's label."""
     if not (labels := _own_labels(report)):
@@ -46,8 +51,15 @@ def with_own_versions(report: Report) -> Report:
 
     environments: dict[str, dict[str, str]] = {}
     for env, versions in report.environments.items():
-        environments |= {own: versions for key, own in labels.items() if key.partition("@")[2] == env}
-        environments[env] = versions
+        targets = [key for key in report.requirements if key.partition("@")[2] == env]
+        if labels.keys().isdisjoint(targets):
+            environments[env] = versions
+            continue
+        for same in grouped(targets, labels.get):
+            # Each label gets the versions of the environment, less those that only the others use.
+            others = _versions(report, targets) - _versions(report, same)
+            own = {name: version for name, version in versions.items() if version not in others}
+            environments[labels.get(same[0], env)] = own
     changes, fuzzing = report.changes, report.fuzzing
     return replace(
         report,

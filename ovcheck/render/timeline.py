@@ -41,7 +41,7 @@ def search_summary(report: Report, releases: Releases) -> str:
     checked = len(releases.tried) - len(releases.unchecked)
     found = counted(len(report.bisect), "fault") if report.bisect else "No fault to follow"
     span = f"{counted(len(releases.listed), 'release')} of {releases.package}"
-    span += f" ({listed([releases.listed[0], releases.listed[-1]]).replace(', ', ' to ')})"
+    span += f" ({' to '.join(dict.fromkeys([releases.listed[0], releases.listed[-1]]))})"
     tried = f"Tried {len(releases.tried):,} of {span}, with {counted(releases.installs, 'install')}."
     return f"{found if checked else 'Nothing was judged'}. {tried}" + " The search did not finish." * (
         not report.complete

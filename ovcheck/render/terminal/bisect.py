@@ -9,6 +9,7 @@ from ovcheck.render.timeline import conclusion, search_summary, stretches
 from ovcheck.results.kinds import Presence
 from ovcheck.results.report import Report
 from ovcheck.results.timeline import TriedRelease
+from ovcheck.text import grouped
 
 _STYLES = {Presence.FAILS: "red", Presence.PASSES: "green", Presence.UNCHECKED: "yellow"}
 
@@ -24,8 +25,12 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
         console.line(conclusion(item, report.releases), "bold", indent="  ")
     if not report.bisect:
         _print_releases(console, report.releases.unchecked)
-        for _, text in statuses([run for run in report.runs if not run.judged]):
-            console.line(text, "yellow", indent="- ")
+    # A timeline says nothing of a case that a provider never ran.
+    for runs in grouped(report.runs, lambda run: (run.case, run.provider)):
+        never = not any(run.judged for run in runs)
+        left = [run for run in runs if not run.judged and (never or not report.bisect)]
+        for _, text in statuses(left):
+            console.line(f"{runs[0].case}: {text}", "yellow", indent="- ")
     console.line()
     console.line(search_summary(report, report.releases), "bold", hang="  ")
 
