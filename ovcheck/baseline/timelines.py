@@ -1,7 +1,7 @@
 """Follows faults through the releases that were tried, and chooses the release to try next."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 
 from ovcheck.baseline.presence import is_same, presence
@@ -18,7 +18,7 @@ Tried = Mapping[str, Report | Remark]
 @dataclass
 class _Followed:
     fault: Fault
-    members: list[Member] = field(default_factory=list)  # of every release that has it
+    members: list[Member]  # in the newest release that was seen to have it
 
 
 def _followed(listed: Sequence[str], tried: Tried) -> list[_Followed]:
