@@ -14,7 +14,7 @@ def check(folder, *arguments):
     """The report and the output. The cache is the suite's own, so every install is counted."""
     stored = folder / "report.json"
     with mock.patch.dict(harness.ENVIRONMENT, OVCHECK_CACHE=os.fspath(folder / "cache")):
-        measured = run([*OVCHECK, *arguments, "--json", stored])
+        measured = run([*OVCHECK, *arguments, "--json", stored], codes=(0, 1, 3))
     return json.loads(stored.read_text()), measured
 
 
@@ -51,7 +51,7 @@ def measure(folder):
     ):
         report, _ = check(folder, "run", "known/relu-nan", "--env", requirement, "--provider", provider)
         statuses = {item["status"] for item in report["runs"]}
-        yield holds(f"{requirement} is judged", statuses <= {"ok", "diverged"}, str(statuses))
+        yield holds(f"{requirement} is judged", statuses in ({"ok"}, {"diverged"}), str(statuses))
 
     report, measured = check(folder, "run", "reducelogsumexp", "--env", "latest")
     providers = {item["provider"] for item in report["runs"]}
