@@ -204,9 +204,18 @@ class Search:
             if not faulty.affects and not reached.isdisjoint(result.unstable):
                 faulty.affects = None
         if 1 < len(self.faulty_nodes) <= _MOST_FOLLOWED:
-            for faulty in self.faulty_nodes:
-                if faulty.affects and (alone := self._spoiled_by(faulty)) is not None:
-                    faulty.affects = [name for name in faulty.affects if name in alone]
+            self._keep_own_effects(spoiled)
+
+    def _keep_own_effects(self, spoiled: Sequence[str]) -> None:
+        """An output that no fault spoils alone stays with all that feed it, as their errors add up."""
+        alone: dict[FaultyNodes, Collection[str]] = {}
+        for faulty in self.faulty_nodes:
+            if faulty.affects:
+                own = self._spoiled_by(faulty)
+                alone[faulty] = faulty.affects if own is None else own
+        joint = set() if self.borrowed else set(spoiled).difference(*alone.values())
+        for faulty, own in alone.items():
+            faulty.affects = [name for name in faulty.affects or () if name in own or name in joint]
 
     def _spoiled_by(self, faulty: FaultyNodes) -> Collection[str] | None:
         """The outputs that go wrong when the reference carries on from the faulty nodes' results."""

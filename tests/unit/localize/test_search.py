@@ -66,6 +66,22 @@ def test_two_faults_come_in_graph_order_with_distinct_stable_ids(ovcheck):
 
 
 @pytest.mark.usefixtures("naive_logsumexp")
+def test_faults_that_spoil_an_output_only_together_both_affect_it(ovcheck):
+    model = save_text(
+        """g (float[2, 4] x) => (float[2, 1] y) <float big = {300}, int64[1] axes = {1}> {
+            logits = Add(x, big)
+            [first] a = ReduceLogSumExp(logits, axes)
+            [second] b = ReduceLogSumExp(logits, axes)
+            y = Min(a, b) }"""
+    )
+    findings = ovcheck("model", model).findings()
+    assert [(item["nodes"], item["affects"]) for item in findings] == [
+        (["first"], ["y"]),
+        (["second"], ["y"]),
+    ]
+
+
+@pytest.mark.usefixtures("naive_logsumexp")
 def test_a_fault_that_later_nodes_hide_does_not_affect_the_outputs(ovcheck):
     model = save_text(
         """g (float[2, 4] x) => (float[2, 1] y) <float big = {300}, float one = {1}, int64[1] axes = {1}> {
