@@ -309,7 +309,7 @@ class Executor:
 
     def _load_failure(self, subject: Subject, request: Request, declined: Declined) -> Failure | None:
         """A runtime may lack a kernel for a node under test. It may not refuse a valid model otherwise."""
-        if declined.refusal not in _LOAD_FAILURES:
+        if declined.refusal not in _LOAD_FAILURES or self.target.runtime.may_refuse:
             return None
         failure = Failure(FindingKind.ERROR, str(declined), any_input=True)
         if isinstance(subject, Graph) and subject.must_load:

@@ -1,6 +1,6 @@
 """The script of a bug report: it builds the model in plain sight, and prints the expected and the seen."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ovcheck.results.report import Finding, Run
 from ovcheck.results.values import plain
 from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
+from ovcheck.runtimes.worker.packages import OPENVINO_PLUGIN, PLUGIN_PREFIX
 from ovcheck.templating import render_template
 
 _PRINTED_ELEMENTS = 8
@@ -29,7 +30,14 @@ class ShortScript(NamedTuple):
 
 
 def short_script(
-    run: Run, finding: Finding, call: Counterexample, options: dict[str, str], room: int, *, plugin: bool
+    run: Run,
+    finding: Finding,
+    call: Counterexample,
+    options: dict[str, str],
+    room: int,
+    *,
+    plugin: bool,
+    packages: Sequence[str] = (),
 ) -> ShortScript | None:
     """The model and the inputs are written out if they fit in `room`. None if the runtime has no snippet."""
     record = runtime(run.provider)
@@ -58,6 +66,7 @@ def short_script(
             **values,
             **record.repro_values(options, call.threads),
             plugin=plugin,
+            plugin_module=_plugin_module(packages),
         ),
         model=model,
         feeds=feeds or _feeds(call, written=False),
@@ -68,6 +77,12 @@ def short_script(
         **_shown(finding, call),
     )
     return ShortScript(text, ["model.onnx"] * (not model) + ["inputs.npz"] * (not feeds))
+
+
+def _plugin_module(packages: Sequence[str]) -> str:
+    """That of any plugin but OpenVINO's, which chooses its device in a way of its own."""
+    names = {item.partition("==")[0] for item in packages} - {OPENVINO_PLUGIN}
+    return next((name.replace("-", "_") for name in names if name.startswith(PLUGIN_PREFIX)), "")
 
 
 def _within(room: int, write: Callable[[], str]) -> str:

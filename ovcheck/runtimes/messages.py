@@ -1,4 +1,4 @@
-"""Errors of ONNX Runtime and OpenVINO, cut down to their cause."""
+"""The errors of runtimes, cut down to their cause."""
 
 import re
 
@@ -41,6 +41,18 @@ def tidy_native(message: str) -> str:
     cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))
     cause = _SIGNATURE.sub(r"\1 ", cause).strip()
     return cause if len(cause) <= 300 else cause[-300:].split(" ", 1)[-1]
+
+
+def tidy_tract(message: str) -> str:
+    """Its errors list their causes, the deepest last, and may end with a backtrace."""
+    lines = [line.strip() for line in message.partition("Stack backtrace:")[0].splitlines() if line.strip()]
+    return re.sub(r"^\d+: ", "", lines[-1] if lines else message)[:300]
+
+
+def tidy_opencv(message: str) -> str:
+    """Its errors begin with its version and a build path, and may go on for several lines."""
+    cause = " ".join(line.lstrip("> ") for line in message.rpartition(" error: ")[2].splitlines())
+    return " ".join(re.sub(r" in function '[^']*'", "", cause).split())[:300]
 
 
 def first_logged_error(log: str) -> str:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ovcheck.errors import InputError, last_line, suggest
-from ovcheck.runtimes.messages import tidy_native
-from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN
+from ovcheck.runtimes.messages import tidy_native, tidy_opencv, tidy_tract
+from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, OPENVINO_TELEMETRY
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,17 @@ class Runtime:
     falls_back: bool = False  # it can leave nodes to that one
     needs_padding: bool = False  # it declines some small graphs, and takes them behind Identity nodes
     packs: bool = False  # its sessions cost so much that a scan screens many nodes in one
+    may_refuse: bool = False  # its errors do not tell a gap from a fault, so what it cannot load is declined
+    own_options: tuple[tuple[str, str], ...] = ()  # for its adapter, over the user's
     in_process: bool = False  # with no options, it may share a process with the reference
 
 
 _HERE = Path(__file__).parent
+_FILES = _HERE / "worker" / "adapter_files"
 _OPENVINO = "OpenVINOExecutionProvider"
+_BACKEND = "backend:"
+_ENTRY_POINTS = "ovcheck.runtimes"
+_SHORT_NAMES = {"webgpu": "WebGpuExecutionProvider"}
 
 
 def _repro_values(
@@ -95,6 +101,33 @@ def _ort_provider(name: str, **facts: Any) -> Runtime:
         needs_padding=True,
     )
     return replace(usual, **facts)
+
+
+def _file_values(options: dict[str, str], threads: int, file: Path, own: dict[str, str]) -> dict[str, Any]:
+    text = file.read_text(encoding="utf-8")
+    source = f"r'''\n{text}'''" if text.isascii() and "'''" not in text else ascii(text)
+    return {"source": source, "options": options | own, "blocked": OPENVINO_TELEMETRY}
+
+
+def _from_file(
+    name: str,
+    title: str,
+    file: Path,
+    adapter: str = "FileAdapter",
+    own: dict[str, str] | None = None,
+    **facts: Any,
+) -> Runtime:
+    """A runtime that an adapter file runs. The file gets the options in `own` too."""
+    return Runtime(
+        name,
+        title,
+        f"{_HERE / 'worker' / 'file_adapter.py'}:{adapter}",
+        repro=_HERE / "snippets" / "adapter_file.py.jinja",
+        repro_values=partial(_file_values, file=file, own=own or {}),
+        own_options=(("file", str(file)), *(own or {}).items()),
+        may_refuse=True,
+        **facts,
+    )
 
 
 PYTHON = Runtime("python", "the case's own Python code")  # what a timing case's functions are listed under
@@ -136,12 +169,76 @@ RUNTIMES = [
         tidy=tidy_native,
         needs_padding=True,
     ),
+    _from_file(
+        "tract",
+        "tract",
+        _FILES / "tract_runtime.py",
+        packages=("tract",),
+        installs="tract",
+        module="tract",
+        tidy=tidy_tract,
+    ),
+    _from_file(
+        "opencv",
+        "OpenCV's dnn module",
+        _FILES / "opencv_runtime.py",
+        "OpenCvAdapter",
+        packages=tuple(f"opencv{more}-python{gui}" for more in ("", "-contrib") for gui in ("-headless", "")),
+        installs="opencv-python-headless",
+        tidy=tidy_opencv,
+    ),
+    _from_file(
+        "reference",
+        "onnx.reference, the onnx package's own evaluator",
+        _FILES / "onnx_reference.py",
+        packages=("onnx",),
+        installs="onnx",
+    ),
 ]
+
+
+@cache
+def _backend(name: str) -> Runtime:
+    module = name.removeprefix(_BACKEND)
+    title, file = f"the ONNX backend {module}", _FILES / "onnx_backend.py"
+    return _from_file(
+        name, title, file, "BackendAdapter", {"module": module}, any_package=True, needs=("onnx",)
+    )
+
+
+def _entry_points() -> dict[str, str]:
+    """Each name's module."""
+    from importlib.metadata import entry_points  # slow to load
+
+    return {point.name: point.value for point in entry_points(group=_ENTRY_POINTS)}
+
+
+@cache
+def _from_entry_point(name: str, module: str) -> Runtime:
+    """Finds the file and imports nothing, as the runtime belongs in a runner, and may be only in an --env."""
+    from importlib.machinery import PathFinder
+    from importlib.util import find_spec
+
+    top, *parts = module.split(".")
+    spec = find_spec(top) if top.isidentifier() else None
+    for part in parts:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    if not spec or not spec.origin or not spec.origin.endswith(".py"):
+        raise InputError(
+            f"the entry point of provider '{name}' must name a Python module, and '{module}' is none."
+        )
+    return _from_file(name, name, Path(spec.origin), any_package=True)
 
 
 def runtime(name: str) -> Runtime:
     """Any other name is that of a provider of ONNX Runtime."""
-    return next((item for item in (*RUNTIMES, PYTHON) if item.name == name), None) or _ort_provider(name)
+    if found := next((item for item in (*RUNTIMES, PYTHON) if item.name == name), None):
+        return found
+    if name.startswith(_BACKEND):
+        return _backend(name)
+    if not name.endswith("ExecutionProvider") and (module := _entry_points().get(name)):
+        return _from_entry_point(name, module)
+    return _ort_provider(name)
 
 
 def parse_provider(text: str) -> str:
@@ -150,7 +247,16 @@ def parse_provider(text: str) -> str:
             return item.name
     if re.fullmatch(r"\w+ExecutionProvider", text):
         return text
+    if text.lower() in _SHORT_NAMES:
+        return _SHORT_NAMES[text.lower()]
+    if text.startswith(_BACKEND):
+        if not all(part.isidentifier() for part in text.removeprefix(_BACKEND).split(".")):
+            raise InputError(f"provider '{text}' names no module. Write it like backend:onnxruntime.backend.")
+        return text
+    if text in (others := _entry_points()) and text != PYTHON.name:
+        return text
+    names = [*(item.name for item in RUNTIMES), *_SHORT_NAMES, *others]
     raise InputError(
-        f"unknown provider '{text}'. {suggest(text, (item.name for item in RUNTIMES))} "
+        f"unknown provider '{text}'. {suggest(text, names)} "
         "Name any other ONNX Runtime provider in full, such as CUDAExecutionProvider."
     )

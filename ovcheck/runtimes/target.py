@@ -52,7 +52,7 @@ class Target:
     def load_request(self) -> dict[str, Any]:
         """What a child process needs to load the adapter."""
         item = self.runtime
-        provider, options = item.full_name or item.name, dict(self.options)
+        provider, options = item.full_name or item.name, {**self.options, **dict(item.own_options)}
         return {"adapter": item.adapter, "provider": provider, "options": options, "packages": item.packages}
 
     def spawn(self, server: str = "serve") -> Process:

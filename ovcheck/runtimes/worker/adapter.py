@@ -90,6 +90,15 @@ class Adapter(Protocol):
         A large model may be an ExternalModel, or the path of a file.
         """
 
+    def packages(self) -> dict[str, str]:
+        """The versions of those that it needs and that its record cannot name."""
+        return {}
+
+    def try_calls(
+        self, model: bytes | str, settings: SessionSettings, points: list[dict[str, Array]]
+    ) -> None:
+        """Raises Declined if it refuses all of these calls, as some runtimes look at a model only then."""
+
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
         """Raises Declined as `open` would, but compiles nothing. Only a runtime that `packs` is asked."""
         return Uptake.UNKNOWN

@@ -11,7 +11,7 @@ import numpy as np
 
 from .adapter import Absent, Broken, Declined, ExternalModel, Refusal, Session
 from .openvino_config import native_settings
-from .packages import installed
+from .packages import OPENVINO_TELEMETRY, installed
 from .session_settings import SessionSettings
 from .wire import PACKED_TYPES, Array, bits_type, onnx_type_of, packed, unpacked
 
@@ -22,8 +22,7 @@ NO_RULE = "No conversion rule found"
 
 class NativeAdapter:
     def __init__(self, provider: str, options: dict[str, str]) -> None:
-        # The converter reports usage as it is imported. None makes an import fail, which openvino expects.
-        sys.modules.update(dict.fromkeys(["openvino.tools.ovc", "openvino_telemetry"]))  # type: ignore[arg-type]
+        sys.modules.update(dict.fromkeys(OPENVINO_TELEMETRY))  # type: ignore[arg-type]
         try:
             import openvino
 

@@ -13,6 +13,7 @@ from .adapter import Absent, Broken, Declined, ExternalModel, Refusal, Uptake
 from .openvino_config import bridge_options
 from .ort_log import native_log
 from .ort_passes import is_rewritten, optimizer_passes
+from .ort_plugins import load_plugin
 from .ort_session import OrtSession
 from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed
 from .session_settings import OPTIMIZER_LEVELS, SessionSettings
@@ -28,6 +29,8 @@ REFUSALS = {
     "is under development": Refusal.OPSET,
     "Unsupported model IR version": Refusal.IR_VERSION,
 }
+# What a provider with memory of its own says when neither it nor the CPU provider has a kernel.
+_UNASSIGNED = re.compile(r"Provider type for \w+ node with name .* is not set")
 _FULL_PRECISION = {"CUDAExecutionProvider": {"use_tf32": "0"}}
 # A built-in provider throws as it compiles the nodes that it took, and a plugin returns EP_FAIL.
 _COMPILE_FAILURES = ("Exception during initialization", "-EP]", " : EP_FAIL : ")
@@ -52,16 +55,20 @@ class OrtAdapter:
         self._ort = self._import_runtime()
         self._given, self._device = options, provider_options(provider, options).get("device_type")
         self._plugin_devices: list[Any] = []
+        self._plugin = ""
         self._libraries = Path(self._ort.__file__).parent / "capi"
         if self._provider not in self._ort.get_available_providers():
             if self._provider == OPENVINO and "onnxruntime-openvino" in self._installed:
                 raise Broken(f"onnxruntime-openvino is installed but lacks its provider. {self._fix()}")
-            if self._provider != OPENVINO or not installed([OPENVINO_PLUGIN]):
+            if self._provider == OPENVINO and installed([OPENVINO_PLUGIN]):
+                self._load_openvino_plugin()
+            elif self._provider != OPENVINO and (plugin := load_plugin(self._ort, provider)):
+                self._plugin, self._plugin_devices = plugin.package, [plugin.device]
+            else:
                 name = self._installed[0] if self._installed else "onnxruntime"
                 raise Absent(f"{name} {self._ort.__version__} has no {self._provider}")
-            self._load_plugin()
 
-    def _load_plugin(self) -> None:
+    def _load_openvino_plugin(self) -> None:
         """Merely naming a plugin in `providers` would silently run the CPU provider."""
         try:
             import onnxruntime_ep_openvino
@@ -106,7 +113,10 @@ class OrtAdapter:
         if self._provider == OPENVINO:
             versions.update(installed([OPENVINO_PLUGIN]) if self._plugin_devices else {})
             versions.update(_openvino_version(self._libraries))
-        return versions
+        return versions | self.packages()
+
+    def packages(self) -> dict[str, str]:
+        return installed([self._plugin]) if self._plugin else {}
 
     def passes(self, model: bytes) -> list[str]:
         return optimizer_passes(self._ort, model)
@@ -170,7 +180,8 @@ class OrtAdapter:
     ) -> OrtSession:
         try:
             if self._plugin_devices:
-                del own["device_type"]
+                if self._provider == OPENVINO:
+                    del own["device_type"]
                 options.add_provider_for_devices(self._plugin_devices, own)
             providers = None if self._plugin_devices else [(self._provider, own)]
             disabled = list(settings.disabled_passes)
@@ -184,6 +195,8 @@ class OrtAdapter:
                 if sign in text:
                     sentence = re.split(r"\. |\n", text[text.index(sign) :])[0]
                     raise Declined(refusal, sentence) from error
+            if self._provider not in (CPU, OPENVINO) and _UNASSIGNED.search(text):
+                raise Declined(Refusal.NOT_TAKEN) from error
             if any(sign in text for sign in _COMPILE_FAILURES):
                 raise  # the model was taken and then failed, which is a fault
             raise Declined(Refusal.CANNOT_LOAD, text.split(" : ", 3)[-1].strip()) from error

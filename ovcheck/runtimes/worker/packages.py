@@ -16,6 +16,8 @@ ONNXRUNTIME_BUILDS = (
 )
 PLUGIN_PREFIX = "onnxruntime-ep-"
 OPENVINO_PLUGIN = "onnxruntime-ep-openvino"
+# These report usage as they are imported. None in sys.modules makes that fail, which openvino expects.
+OPENVINO_TELEMETRY = ["openvino.tools.ovc", "openvino_telemetry"]
 
 
 def installed(names: Iterable[str]) -> dict[str, str]:

@@ -25,6 +25,7 @@ _KEPT_SESSIONS_IN_SCAN = 64  # probes are small, and each finding goes back to i
 _KEPT_MODEL_BYTES = 32 * 2**20  # a session takes several times its model's size
 _KEPT_POINT_BYTES = 16 * 2**20  # a session holds on to the memory of its largest call
 _TRACED_POINTS = 16
+_TRIED_POINTS = 8
 _MARKED_BYTES = 2**16  # marking costs too much on larger points
 _SECONDS_A_REPEAT = 0.004  # slower calls are repeated less often
 _CPU = "CPUExecutionProvider"
@@ -86,7 +87,7 @@ class Server:
         folder, size, path = request["files"] or ("", 0, "")
         source = path or (ExternalModel(model, folder) if folder else model)
         try:
-            session = self._session(source, len(model) + size, request)
+            session = self._session(source, len(model) + size, request, feeds)
             placement = session.placement() if request["mixed"] else []
             kernels = self._trace(source, feeds, request["count"]) if placement is None else None
         except Exception as error:
@@ -108,7 +109,8 @@ class Server:
         except (Absent, Broken) as error:
             return {"absent" if isinstance(error, Absent) else "broken": str(error)}
         versions = {"python": platform.python_version(), **self._adapter.versions()}
-        return {"versions": versions, "packages": installed(request["packages"])}
+        found = self._adapter.packages() if hasattr(self._adapter, "packages") else {}
+        return {"versions": versions, "packages": installed(request["packages"]) | found}
 
     def _run_each(self, request: Header, tensors: Iterator[Array]) -> None:
         """One call of each model, in a session of its own. One that fails gets no outputs."""
@@ -129,7 +131,7 @@ class Server:
         except Declined as declined:
             return {"refusal": declined.refusal.name}
 
-    def _session(self, model: bytes | str, size: int, request: Header) -> Session:
+    def _session(self, model: bytes | str, size: int, request: Header, feeds: dict[str, Array]) -> Session:
         mixed, settings = request["mixed"], _settings(request)
         digest = b"" if isinstance(model, str) else hashlib.sha256(model).digest()
         key = (size, digest, str(request["files"]), mixed, settings)
@@ -143,6 +145,10 @@ class Server:
                 or size + sum(kept for kept, *_ in self._sessions) > _KEPT_MODEL_BYTES
             ):
                 self._sessions.popitem(last=False)
+            # After a death each call must be seen, to tell which one kills.
+            if hasattr(self._adapter, "try_calls") and not request["stepwise"]:
+                points = range(0, request["count"], 1 + request["count"] // _TRIED_POINTS)
+                self._adapter.try_calls(model, settings, [_point(feeds, at) for at in points])
             # A session's own arena is marked as it is made, and keeps stray writes out of the shared heap.
             with marked_memory(request["packed"] or size <= _MARKED_BYTES):
                 self._sessions[key] = self._adapter.open(model, mixed=mixed, settings=settings)

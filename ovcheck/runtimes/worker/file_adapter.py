@@ -1,0 +1,152 @@
+"""Runs an adapter file, whose `load(path, options)` gives a function from feeds to outputs."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from .adapter import Absent, Adapter, Broken, Declined, ExternalModel, Refusal, Session
+from .packages import OPENVINO_TELEMETRY, installed
+from .ports import Port, read_ports
+from .session_settings import SessionSettings
+from .wire import Array
+
+Run = Callable[[dict[str, Array]], Sequence[Any]]
+
+
+@contextmanager
+def _importing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Absent(f"there is no module {error.name}; add an --env that has it") from error
+    except Exception as error:
+        raise Broken(f"{what} cannot be imported ({type(error).__name__}: {error}).") from error
+
+
+class FileSession(Session):
+    def __init__(self, run: Run, outputs: list[Port]) -> None:
+        self._run, self.outputs = run, outputs
+
+    def run(self, feeds: dict[str, Array]) -> list[Array]:
+        # Copies, as a runtime may write its next result to the same memory.
+        outputs = [np.empty(0, np.float32) if item is None else np.array(item) for item in self._run(feeds)]
+        if len(outputs) < len(self.outputs):
+            raise NotImplementedError(
+                f"it gives {len(outputs)} of {len(self.outputs)} outputs: not supported"
+            )
+        return outputs[: len(self.outputs)]
+
+
+class FileAdapter(Adapter):
+    """The option `file` is the adapter file, which gets the others."""
+
+    def __init__(self, provider: str, options: dict[str, str]) -> None:
+        sys.modules.update(dict.fromkeys(OPENVINO_TELEMETRY))  # type: ignore[arg-type]
+        self._options = dict(options)
+        file = self._options.pop("file")
+        with _importing(Path(file).name):
+            names = runpy.run_path(file)
+        if not callable(names.get("load")):
+            raise Broken(f"{file} has no function load(path, options).")
+        self._load: Callable[[str, dict[str, str]], Run] = names["load"]
+        self._packages: list[str] = list(names.get("PACKAGES", ()))
+
+    def versions(self) -> dict[str, str]:
+        return self.packages()
+
+    def packages(self) -> dict[str, str]:
+        return installed(self._packages)
+
+    def open(
+        self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
+    ) -> FileSession:
+        if isinstance(model, ExternalModel):
+            raise Declined(
+                Refusal.CANNOT_LOAD, "its adapter takes no part of a model whose weights are in files"
+            )
+        inputs, outputs = read_ports(Path(model).read_bytes() if isinstance(model, str) else model)
+        self._check_ports([*inputs, *outputs])
+        try:
+            if isinstance(model, str):
+                return FileSession(self._load(model, dict(self._options)), outputs)
+            with tempfile.NamedTemporaryFile(prefix="ovcheck-", suffix=".onnx", delete=False) as file:
+                file.write(model)
+            try:
+                return FileSession(self._load(file.name, dict(self._options)), outputs)
+            except Exception as error:
+                raise RuntimeError(_said(error).replace(file.name, "model.onnx")) from error
+            finally:
+                Path(file.name).unlink()
+        except Exception as error:
+            raise Declined(Refusal.CANNOT_LOAD, _said(error)) from error
+
+    def _check_ports(self, ports: list[Port]) -> None:
+        if any(port.dtype is None for port in ports):
+            raise Declined(
+                Refusal.CANNOT_LOAD, "its adapter passes only tensors of numpy's own numeric dtypes"
+            )
+
+    def try_calls(
+        self, model: bytes | str, settings: SessionSettings, points: list[dict[str, Array]]
+    ) -> None:
+        # In a session of its own, so that the judged one begins with its first call.
+        session, refusal = self.open(model, mixed=False, settings=settings), ""
+        for feeds in points:
+            try:
+                self._check_outputs(session.run(feeds), session.outputs)
+                return
+            except Exception as error:
+                if not self._is_refusal(error):
+                    return
+                refusal = refusal or _said(error)
+        if refusal:
+            raise Declined(Refusal.CANNOT_LOAD, refusal)
+
+    def _check_outputs(self, outputs: list[Array], ports: list[Port]) -> None:
+        """Raises NotImplementedError if the runtime's documented ways leave them unfit to judge."""
+
+    def _is_refusal(self, error: BaseException | None) -> bool:
+        return error is not None and (
+            isinstance(error, NotImplementedError) or self._is_refusal(error.__cause__)
+        )
+
+
+def _said(error: Exception) -> str:
+    return str(error) or type(error).__name__
+
+
+class BackendAdapter(FileAdapter):
+    def __init__(self, provider: str, options: dict[str, str]) -> None:
+        from importlib.metadata import packages_distributions
+
+        super().__init__(provider, options)
+        name = options["module"]
+        with _importing(name):
+            try:
+                backend = resolve_name(name)
+            except AttributeError:
+                __import__(name)  # says which module is missing
+                raise
+        if not hasattr(backend, "prepare"):
+            raise Broken(f"{name} is no ONNX backend, as it has no function prepare.")
+        self._packages = ["onnx", *packages_distributions().get(name.partition(".")[0], [])]
+
+
+class OpenCvAdapter(FileAdapter):
+    def _check_outputs(self, outputs: list[Array], ports: list[Port]) -> None:
+        for output, port in zip(outputs, ports):  # noqa: B905 - Python 3.9 has no strict
+            if port.dtype and output.dtype.name != port.dtype:
+                raise NotImplementedError(f"it holds {port.dtype} as {output.dtype.name}")
+
+    def _is_refusal(self, error: BaseException | None) -> bool:
+        """It checks shapes and dtypes only in the first call, so an error there is one of loading."""
+        return True

@@ -1,0 +1,38 @@
+"""ONNX Runtime's plugin providers: packages that name a library for it to load."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, NamedTuple
+
+from .adapter import Absent, Broken
+from .packages import PLUGIN_PREFIX
+
+
+class Plugin(NamedTuple):
+    package: str
+    device: Any
+
+
+def load_plugin(ort: Any, provider: str) -> Plugin | None:
+    """None if no installed plugin has the provider. It gets the first device that it offers."""
+    from importlib.metadata import distributions
+
+    names = {str(found.metadata["Name"]).lower().replace("_", "-") for found in distributions()}
+    for package in sorted(name for name in names if name.startswith(PLUGIN_PREFIX)):
+        try:
+            module = importlib.import_module(package.replace("-", "_"))
+            offered = module.get_ep_names() if hasattr(module, "get_ep_names") else [module.get_ep_name()]
+        except Exception:
+            continue  # a broken plugin of another provider must not stop this one
+        if provider not in offered:
+            continue
+        try:
+            ort.register_execution_provider_library(package, module.get_library_path())
+        except Exception as error:
+            raise Broken(f"{package} does not load ({error}). It may need a newer onnxruntime.") from error
+        devices = [device for device in ort.get_ep_devices() if device.ep_name == provider]
+        if not devices:
+            raise Absent(f"{package} offers no device on this machine")
+        return Plugin(package, devices[0])
+    return None
