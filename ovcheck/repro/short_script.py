@@ -15,8 +15,9 @@ from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, THREADS
 from ovcheck.results.report import Finding, Run
 from ovcheck.results.values import plain
-from ovcheck.runtimes.registry import runtime
+from ovcheck.runtimes.registry import OPENVINO, runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
+from ovcheck.runtimes.worker.openvino_config import lacks_load_config
 from ovcheck.runtimes.worker.packages import OPENVINO_PLUGIN, PLUGIN_PREFIX
 from ovcheck.templating import render_template
 
@@ -58,13 +59,17 @@ def short_script(
         "bit_output": bits_of(dtype) and dtype.name,
         "output_size": dtype.itemsize,
     }
+    own = dict(record.repro_values(options, call.threads))
+    for name, _, version in (item.partition("==") for item in packages):
+        if name == "onnxruntime-openvino" and record.vendor is OPENVINO and lacks_load_config(version):
+            own["options"] = own["old_options"]
     text = render_template(
         Path(__file__).with_name("short_script.py.jinja"),
         **values,
         snippet=render_template(
             record.short_repro,
             **values,
-            **record.repro_values(options, call.threads),
+            **own,
             plugin=plugin,
             plugin_module=_plugin_module(packages),
         ),

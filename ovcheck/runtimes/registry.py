@@ -79,6 +79,7 @@ def _repro_values(
         "refusals": list(ort.REFUSALS),
         "native_refusal": openvino_native.NO_RULE,
         "options": ort.provider_options(provider, {} if native else options, threads),
+        "old_options": openvino_config.old_bridge_options({} if native else options, threads),
         "native_settings": openvino_config.native_settings(options if native else {}, threads),
         "native": native,
     }

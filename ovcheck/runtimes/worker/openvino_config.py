@@ -27,6 +27,17 @@ def bridge_options(options: dict[str, str], threads: int = 1) -> dict[str, str]:
     return {"device_type": "CPU", **options, "load_config": json.dumps(config)}
 
 
+def lacks_load_config(version: str) -> bool:
+    """Of ONNX Runtime."""
+    return [int(part) for part in version.split(".")[:2]] < [1, 20]
+
+
+def old_bridge_options(options: dict[str, str], threads: int = 1) -> dict[str, str]:
+    """For a provider that lacks `load_config`. It pins full precision on a CPU by itself."""
+    on_gpu = {"precision": "FP32"} if "GPU" in options.get("device_type", "") else {}
+    return {"device_type": "CPU", "num_of_threads": str(threads), **on_gpu, **options}
+
+
 def native_settings(options: dict[str, str], threads: int = 1) -> tuple[str, dict[str, str]]:
     """The device and its properties."""
     properties = dict(options)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .adapter import Absent, Broken, Declined, ExternalModel, Refusal, Uptake
-from .openvino_config import bridge_options
+from .openvino_config import bridge_options, lacks_load_config, old_bridge_options
 from .ort_log import native_log
 from .ort_passes import is_rewritten, optimizer_passes
 from .ort_plugins import load_plugin
@@ -147,6 +147,8 @@ class OrtAdapter:
         self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
     ) -> OrtSession:
         own = provider_options(self._provider, self._given, settings.threads)
+        if self._provider == OPENVINO and lacks_load_config(self._ort.__version__):
+            own = old_bridge_options(self._given, settings.threads)
         options = self._session_options(settings, mixed, profile)
         if isinstance(model, ExternalModel):
             options.add_session_config_entry(
