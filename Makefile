@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FOUND := $(VENV)/findings
+SCANS := $(VENV)/runtimes
 NEWEST := --env "ort=onnxruntime onnxruntime-ep-openvino" --env ov=openvino
 WITH_FINDINGS := > /dev/null || test $$? -eq 1
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench findings clean
+.PHONY: demo test lint bench findings runtimes clean
 
 # Exit code 1 means findings, and the demo is there to show some.
 demo: $(VENV)/installed
@@ -33,6 +34,17 @@ findings: $(VENV)/installed
 	$(BIN)/ovcheck fuzz --time 600 $(NEWEST) --json $(FOUND)/newest.json $(WITH_FINDINGS)
 	$(BIN)/python docs/findings_page.py $(FOUND) > $(FOUND)/findings.md
 	mv $(FOUND)/findings.md docs/findings.md
+
+# A cache of its own, so that each runtime is the newest.
+RUNTIMES := tract opencv reference
+runtimes: $(VENV)/installed
+	rm -rf $(SCANS) && mkdir $(SCANS)
+	for name in $(RUNTIMES); do \
+		OVCHECK_CACHE=$(SCANS) $(BIN)/ovcheck scan --provider $$name --env $$name \
+			--json $(SCANS)/$$name.json $(WITH_FINDINGS) || exit 1; \
+	done
+	$(BIN)/python docs/runtimes_page.py $(RUNTIMES:%=$(SCANS)/%.json) > $(SCANS)/runtimes.md
+	mv $(SCANS)/runtimes.md docs/runtimes.md
 
 clean:
 	rm -rf .venv .venv-* .hypothesis .mypy_cache .pytest_cache .ruff_cache

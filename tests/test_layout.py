@@ -16,7 +16,7 @@ ORDER = [
     *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "casefile", "runtimes"),
     *("engine", "localize", "comparison", "fuzzing", "timing", "baseline", "repro", "render", "api", "cli"),
 ]
-RUNTIMES = {"onnxruntime", "onnxruntime_ep_openvino", "openvino"}
+RUNTIMES = {"onnxruntime", "onnxruntime_ep_openvino", "openvino", "tract", "cv2"}
 SOURCES = sorted(set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*__.py")))
 
 
@@ -59,7 +59,8 @@ def test_only_the_runner_imports_a_runtime_and_it_needs_nothing_else():
     for path in SOURCES:
         used = {name[0] for name in imports(path)} - sys.stdlib_module_names
         if path.is_relative_to(PACKAGE / "runtimes" / "worker"):
-            assert used <= RUNTIMES | {"numpy"}, path
+            # onnx is the runtime of `reference`, and every backend takes its models.
+            assert used <= RUNTIMES | {"numpy", *["onnx"] * path.name.startswith("onnx_")}, path
         else:
             assert not used & RUNTIMES, path
 
