@@ -89,7 +89,12 @@ def choose_targets(
     for env in choose_environments(envs, announce, [runtime(name) for name in settings]):
         # Whoever asks for an environment with a runtime's own package means to run it.
         unasked = [] if providers or env.label == DEFAULT_ENV else RUNTIMES
-        for name in [*settings, *(item.name for item in unasked if item.module and env.has(item.module))]:
+        found = [
+            item.name
+            for item in unasked
+            if (item.module and env.has(item.module)) or (item.installs and env.label == item.name)
+        ]
+        for name in [*settings, *found]:
             own = settings.get(name, {})
             targets.append(Target(runtime(name), env.label, env.python, own, bool(providers), session))
     return targets

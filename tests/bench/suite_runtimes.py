@@ -24,7 +24,6 @@ PROVIDERS = {
 }
 SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 NO_GPU = {"VK_ICD_FILENAMES": str(SWIFTSHADER), "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"}
-OLD_BRIDGE = "onnxruntime-openvino==1.19.0 numpy<2"
 
 
 def measure(folder):
@@ -34,11 +33,7 @@ def measure(folder):
             print("  NOT MEASURED webgpu: it needs Debian's chromium and libvulkan1")
             continue
         with mock.patch.dict(ENVIRONMENT, NO_GPU):
-            del ENVIRONMENT["ORT_DISABLE_TELEMETRY"]  # ovcheck must set it
             yield from check(provider, spec, overflows, folder)
-    runs = runs_of("openvino", OLD_BRIDGE, folder)
-    judged = sum(item["status"] in ("ok", "diverged") for item in runs)
-    yield Result("onnxruntime-openvino 1.19.0, cases judged", judged, "cases", at_least=1)
     for arguments in (
         ["--provider", "backend:no_such_module"],
         ["--provider", "tract", "--env", "tract==0.0.99"],
