@@ -32,7 +32,9 @@ MODELS = {
 
 
 def planted_fault(files, folder, planted, already_blamed=frozenset()):
-    checked = check(files, folder, program=[sys.executable, "-m", "tests.bench.planted", *planted])
+    # The command sets this before it loads numpy, and this program loads numpy first.
+    program = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable, "-m", "tests.bench.planted", *planted]
+    checked = check(files, folder, program=program)
     nodes = onnx.load(files.model, load_external_data=False).graph.node
     faulty = {node.name for node in nodes if node.op_type == planted.op}
     if not faulty:
