@@ -57,6 +57,7 @@ class Runtime:
     needs_padding: bool = False  # it declines some small graphs, and takes them behind Identity nodes
     packs: bool = False  # its sessions cost so much that a scan screens many nodes in one
     may_refuse: bool = False  # its errors do not tell a gap from a fault, so what it cannot load is declined
+    needs_scratch: bool = False  # its adapter writes files, which a crash would leave behind
     own_options: tuple[tuple[str, str], ...] = ()  # for its adapter, over the user's
     in_process: bool = False  # with no options, it may share a process with the reference
 
@@ -127,6 +128,7 @@ def _from_file(
         repro_values=partial(_file_values, file=file, own=own or {}),
         own_options=(("file", str(file)), *(own or {}).items()),
         may_refuse=True,
+        needs_scratch=True,
         **facts,
     )
 
@@ -174,6 +176,7 @@ RUNTIMES = [
         "tract",
         "tract",
         _FILES / "tract_runtime.py",
+        "LateAdapter",
         packages=("tract",),
         installs="tract",
         module="tract",

@@ -1,8 +1,12 @@
 """A provider in an environment. Light to import: runners start before numpy and onnx load."""
 
+import atexit
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +34,7 @@ class Target:
     options: Mapping[str, str] = field(default_factory=dict)
     named: bool = False  # the user asked for it, so it must run something
     default_session: SessionSettings = DEFAULT_SESSION  # how the user deploys it
+    scratch: str = ""  # a folder that ends with ovcheck's first process
 
     @property
     def isolated_session(self) -> SessionSettings:
@@ -53,6 +58,7 @@ class Target:
         """What a child process needs to load the adapter."""
         item = self.runtime
         provider, options = item.full_name or item.name, {**self.options, **dict(item.own_options)}
+        options |= {"scratch": self.scratch} if item.needs_scratch else {}
         return {"adapter": item.adapter, "provider": provider, "options": options, "packages": item.packages}
 
     def spawn(self, server: str = "serve") -> Process:
@@ -60,6 +66,13 @@ class Target:
         flags = [] if self.env == DEFAULT_ENV or self.runtime is PYTHON else ["-E"]
         command = [self.python, *flags, str(Path(__file__).with_name("launch.py")), server]
         return Process(command, _KEEP_SMALL_BLOCKS if self.runtime.packs and server == "serve" else {})
+
+
+@cache
+def _scratch() -> str:
+    folder = tempfile.mkdtemp(prefix="ovcheck-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def parse_optimizer(text: str, option: str) -> str:
@@ -95,6 +108,7 @@ def choose_targets(
             if (item.module and env.has(item.module)) or (item.installs and env.label == item.name)
         ]
         for name in [*settings, *found]:
-            own = settings.get(name, {})
-            targets.append(Target(runtime(name), env.label, env.python, own, bool(providers), session))
+            item, own = runtime(name), settings.get(name, {})
+            scratch = _scratch() if item.needs_scratch else ""
+            targets.append(Target(item, env.label, env.python, own, bool(providers), session, scratch))
     return targets

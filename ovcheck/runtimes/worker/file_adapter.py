@@ -47,12 +47,13 @@ class FileSession(Session):
 
 
 class FileAdapter(Adapter):
-    """The option `file` is the adapter file, which gets the others."""
+    """The option `file` is the adapter file and `scratch` a folder for models. The file gets the rest."""
 
     def __init__(self, provider: str, options: dict[str, str]) -> None:
         sys.modules.update(dict.fromkeys(OPENVINO_TELEMETRY))  # type: ignore[arg-type]
         self._options = dict(options)
-        file = self._options.pop("file")
+        file, self._scratch = self._options.pop("file"), self._options.pop("scratch")
+        self._taken: set[int] = set()
         with _importing(Path(file).name):
             names = runpy.run_path(file)
         if not callable(names.get("load")):
@@ -78,7 +79,7 @@ class FileAdapter(Adapter):
         try:
             if isinstance(model, str):
                 return FileSession(self._load(model, dict(self._options)), outputs)
-            with tempfile.NamedTemporaryFile(prefix="ovcheck-", suffix=".onnx", delete=False) as file:
+            with tempfile.NamedTemporaryFile(dir=self._scratch, suffix=".onnx", delete=False) as file:
                 file.write(model)
             try:
                 return FileSession(self._load(file.name, dict(self._options)), outputs)
@@ -98,16 +99,19 @@ class FileAdapter(Adapter):
     def try_calls(
         self, model: bytes | str, settings: SessionSettings, points: list[dict[str, Array]]
     ) -> None:
+        if hash(model) in self._taken:  # then a call that fails is a finding, in a fresh session too
+            return
         # In a session of its own, so that the judged one begins with its first call.
         session, refusal = self.open(model, mixed=False, settings=settings), ""
         for feeds in points:
             try:
                 self._check_outputs(session.run(feeds), session.outputs)
-                return
             except Exception as error:
-                if not self._is_refusal(error):
-                    return
-                refusal = refusal or _said(error)
+                if self._is_refusal(error):
+                    refusal = refusal or _said(error)
+                    continue
+            self._taken.add(hash(model))
+            return
         if refusal:
             raise Declined(Refusal.CANNOT_LOAD, refusal)
 
@@ -141,12 +145,15 @@ class BackendAdapter(FileAdapter):
         self._packages = ["onnx", *packages_distributions().get(name.partition(".")[0], [])]
 
 
-class OpenCvAdapter(FileAdapter):
+class LateAdapter(FileAdapter):
+    """For a runtime that checks shapes and dtypes only in a call, so that an error there may be a refusal."""
+
+    def _is_refusal(self, error: BaseException | None) -> bool:
+        return True
+
+
+class OpenCvAdapter(LateAdapter):
     def _check_outputs(self, outputs: list[Array], ports: list[Port]) -> None:
         for output, port in zip(outputs, ports):  # noqa: B905 - Python 3.9 has no strict
             if port.dtype and output.dtype.name != port.dtype:
                 raise NotImplementedError(f"it holds {port.dtype} as {output.dtype.name}")
-
-    def _is_refusal(self, error: BaseException | None) -> bool:
-        """It checks shapes and dtypes only in the first call, so an error there is one of loading."""
-        return True
