@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ovcheck.baseline.sightings import checks_as_much
 from ovcheck.results.faults import Member
-from ovcheck.results.kinds import DEADLY, FindingKind, Presence, Severity
+from ovcheck.results.kinds import DEADLY, FindingKind, Presence, SessionKind, Severity
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Finding, Run
 
@@ -19,12 +19,18 @@ def _place(finding: Finding) -> tuple[object, ...]:
     return finding.output, finding.region, finding.probe, finding.nodes
 
 
+def _share_place(one: Finding, other: Finding) -> bool:
+    """Nodes with one error share a finding, and which of them heads it can differ between releases."""
+    nodes = [other.nodes, *other.also_at]
+    return _place(one)[:-1] == _place(other)[:-1] and any(own in nodes for own in (one.nodes, *one.also_at))
+
+
 def is_same(seen: Member, other: Member) -> bool:
     """A result that is now wrong in another way, and no less badly, has not been fixed."""
     (seen_run, before), (run, finding) = seen, other
     if before.root or finding.root:
         return before.root == finding.root
-    if _variant(run) != _variant(seen_run) or _place(finding) != _place(before):
+    if _variant(run) != _variant(seen_run) or not _share_place(finding, before):
         return False
     if finding.kind is before.kind:
         return finding.severity is not Severity.UNSUPPORTED or before.severity is Severity.UNSUPPORTED
@@ -46,6 +52,8 @@ def presence(members: Sequence[Member], runs: Sequence[Run]) -> tuple[Presence, 
             return Presence.UNCHECKED, Remark(Reason.CHECKED_LESS)
         known = {(item.kind, item.probe) for item in failed.findings if item.id != finding.id}
         errors = [i for i in run.findings if i.kind in _NO_RESULT and (i.kind, i.probe) not in known]
+        if finding.only_in is SessionKind.DEFAULT and failed.default_session and not run.default_session:
+            return Presence.UNCHECKED, run.reason or Remark(Reason.CHECKED_LESS)
         if errors or not checks_as_much(run, failed) or (run.coverage or 0) < (failed.coverage or 0):
             said = errors[0].message if errors else None
             return Presence.UNCHECKED, run.reason or said or Remark(Reason.CHECKED_LESS)

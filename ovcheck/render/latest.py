@@ -17,7 +17,13 @@ def in_latest(report: Report, fault: Fault) -> tuple[str, str]:
     kernels = runtime(fault.provider).kernels or fault.provider
     newest = (run for run in report.runs if run.env == LATEST_ENV and run.target in report.requirements)
     by_provider = {runs[0].provider: runs for runs in grouped(newest, lambda run: run.provider)}
-    alike = [name for name in by_provider if runtime(name).kernels == kernels and fault.cause != OPTIMIZER]
+    alike = [
+        name
+        for name in by_provider
+        if runtime(name).kernels == kernels and fault.cause != OPTIMIZER
+        # Options go to one provider, and may be what causes the fault or hides it.
+        if not any(map(report.provider_options.get, (name, fault.provider)))
+    ]
     if provider := next((name for name in (fault.provider, *alike) if name in by_provider), None):
         runs = by_provider[provider]
         release = listed(report.requirements[runs[0].target]).replace("==", " ")
