@@ -58,9 +58,11 @@ class Fault:
     example: dict[str, Any] | None = field(repr=False, hash=False)
     findings: list[Finding] = field(repr=False, hash=False)
     accepted: bool = False
+    _target: str = field(default="", repr=False, compare=False)  # as it is shown
 
     def __str__(self) -> str:
-        return f"{self.severity}: {target_label(self.provider, self.env)}: {self.title} [{self.id}]"
+        target = self._target or target_label(self.provider, self.env)
+        return f"{self.severity}: {target}: {self.title} [{self.id}]"
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,16 @@ class Report:
     """What each function of the API returns. It is true when it is `ok`, and `str()` says why not."""
 
     def __init__(self, report: internal.Report) -> None:
-        self._report = report
+        from ovcheck.render.own_versions import with_own_versions
+
+        self._report, self._shown = report, with_own_versions(report)
         self.ok: bool = report.ok
         self.errors: list[str] = list(report.errors)
-        self.runs: list[Run] = list(map(_run, report.runs))
+        self.runs: list[Run] = list(map(_run, report.runs, self._shown.runs))
         self.findings: list[Finding] = [finding for run in self.runs for finding in run.findings]
         by_id = {finding.id: finding for finding in self.findings}
-        self.faults: list[Fault] = [_fault(fault, by_id) for fault in report.faults or ()]
+        pairs = zip(report.faults or (), self._shown.faults or (), strict=True)
+        self.faults: list[Fault] = [_fault(*pair, by_id) for pair in pairs]
         self.keep_float32: list[str] | None = report.keep_float32 and list(report.keep_float32)
 
     def to_json(self) -> str:
@@ -108,27 +113,27 @@ class Report:
         from ovcheck.render.changes import change_lines, change_summary
         from ovcheck.render.run import statuses, summary_lines
 
-        if self._report.comparison:
+        if self._shown.comparison:
             from ovcheck.render import comparison
 
-            texts = comparison.verdict(self._report), *comparison.notes(self._report), *map(str, self.faults)
-            return printable("\n".join(filter(None, [*texts, *comparison.advice(self._report)])))
-        accepted = self._report.accepted_findings()
+            texts = comparison.verdict(self._shown), *comparison.notes(self._shown), *map(str, self.faults)
+            return printable("\n".join(filter(None, [*texts, *comparison.advice(self._shown)])))
+        accepted = self._shown.accepted_findings()
         lines = [f"{finding.case}: {finding}" for finding in self.findings if finding.id not in accepted]
-        for runs in self._report.unjudged_cases():
+        for runs in self._shown.unjudged_cases():
             lines += [f"{runs[0].case}: {text}" for _, text in statuses(runs)]
-        if changes := self._report.changes:
+        if changes := self._shown.changes:
             lines = [change_summary(changes), *(f"{kind}: {text}" for kind, text in change_lines(changes))]
-        if self._report.accepted:
-            lines += [f"{label}: {text}" for label, text in accepted_lines(self._report)]
-            lines.append(accepted_summary(self._report))
+        if self._shown.accepted:
+            lines += [f"{label}: {text}" for label, text in accepted_lines(self._shown)]
+            lines.append(accepted_summary(self._shown))
         errors = [f"error: {error}" for error in self.errors]
         return printable(
             "\n".join(
                 [
-                    *summary_lines(self._report),
+                    *summary_lines(self._shown),
                     *errors,
-                    *map(str, self.faults if not self._report.changes else ()),
+                    *map(str, self.faults if not self._shown.changes else ()),
                     *lines,
                 ]
             )
@@ -138,7 +143,7 @@ class Report:
         return f"<ovcheck.Report ok={self.ok} runs={len(self.runs)} findings={len(self.findings)}>"
 
 
-def _fault(item: internal.Fault, by_id: dict[str, Finding]) -> Fault:
+def _fault(item: internal.Fault, shown: internal.Fault, by_id: dict[str, Finding]) -> Fault:
     findings = [by_id[id_] for id_ in item.findings]
     where = item.provider, item.env, list(item.ops)
     return Fault(
@@ -150,18 +155,19 @@ def _fault(item: internal.Fault, by_id: dict[str, Finding]) -> Fault:
         findings[0].example,
         findings,
         item.accepted,
+        shown.target,
     )
 
 
-def _run(run: internal.Run) -> Run:
+def _run(run: internal.Run, shown: internal.Run) -> Run:
     from ovcheck.render.remarks import sentence
 
     where = run.case, run.op, run.opset, run.dtype, run.provider, run.env
-    notes, findings = list(map(sentence, run.notes)), [_finding(run, item) for item in run.findings]
+    notes, findings = list(map(sentence, run.notes)), [_finding(run, shown, item) for item in run.findings]
     return Run(*where, run.status, sentence(run.reason), run.points, run.unchecked, notes, findings)
 
 
-def _finding(run: internal.Run, item: internal.Finding) -> Finding:
+def _finding(run: internal.Run, shown: internal.Run, item: internal.Finding) -> Finding:
     import msgspec
 
     from ovcheck.render.finding import FindingText
@@ -170,7 +176,7 @@ def _finding(run: internal.Run, item: internal.Finding) -> Finding:
     where = run.case, run.op, run.opset, run.dtype, run.provider, run.env
     first, last = (float(end) if isinstance(end, str) else end for end in (item.first, item.last))
     extent = item.count, first, last, item.output, item.probe, list(item.nodes)
-    texts = sentence(item.message), msgspec.to_builtins(item.example), FindingText(item).sentence([run])
+    texts = sentence(item.message), msgspec.to_builtins(item.example), FindingText(item).sentence([shown])
     return Finding(
         item.id,
         item.kind,

@@ -28,12 +28,14 @@ def command(old: Path, new: Path, markdown: str | None, fail_on: Severity, quiet
     from ovcheck.input_files import InputFiles
     from ovcheck.render.fault import with_faults
     from ovcheck.render.markdown_changes import render_changes
+    from ovcheck.render.own_versions import with_own_versions
     from ovcheck.render.terminal.changes import print_changes
     from ovcheck.render.terminal.console import Console
     from ovcheck.results.stored import read_report
 
     before, after = (with_faults(read_report(path)) for path in (old, new))
     changes = compare(before, replace(after, fail_on=fail_on))
+    changes = with_own_versions(replace(after, changes=changes)).changes or changes
     errors = [f"{new}: {error}" for error in after.errors[:1]]
     warning = "".join(errors) if after.complete else f"{new} is incomplete, so this is no pass."
     if markdown is not None and markdown != STANDARD_OUTPUT:
