@@ -17,10 +17,11 @@ from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.host import describe_host
 from ovcheck.results.kinds import Presence, Severity
 from ovcheck.results.remarks import Reason, Remark, quoted
-from ovcheck.results.report import FORMAT, Finding, Report
+from ovcheck.results.report import FORMAT, Report, Run
 from ovcheck.results.timeline import Releases, TriedRelease
 from ovcheck.runtimes.index import Unreachable
 from ovcheck.runtimes.target import Target
+from ovcheck.text import grouped
 
 # Gives the targets of one release, and tells its second argument before it installs.
 TargetsOf = Callable[[str, Callable[[str], None]], Sequence[Target]]
@@ -74,10 +75,9 @@ class Bisection:
         broken = {target.label: quoted(why) for target, why in pool.broken.items()}
         runs = [replace(run, reason=broken.get(run.target, run.reason)) for run in result.report.runs]
         report = replace(result.report, runs=runs)
-        for run in report.runs:
-            if run.judged and not (run.findings and all(map(_is_unsupported, run.findings))):
-                self._calls.update(result.counterexamples)
-                return report
+        if any(map(_ran, runs)):
+            self._calls.update(result.counterexamples)
+            return report
         said = [*(item.message for _, item in report.findings()), *(run.reason for run in runs)]
         return next(filter(None, [*said, *map(quoted, report.errors)]))
 
@@ -93,6 +93,9 @@ class Bisection:
         if complete and not reports:
             newest = f"{unchecked[-1].version}: {sentence(unchecked[-1].reason).rstrip('.')}"
             errors = [f"no release of {self.package} ran the case, so this is no pass. {newest}."]
+        runs, found = [run for report in reports for run in report.runs], timelines(self.listed, tried)
+        if complete and not found:
+            errors = [*errors, *self._never_run(runs)]
         empty = Report(FORMAT, __version__, complete, describe_host(), {}, [])
         faults = [fault for report in reversed(reports) for fault in report.faults or ()]
         return replace(
@@ -103,13 +106,21 @@ class Bisection:
             environments={key: own for report in reports for key, own in report.environments.items()},
             requirements={key: own for report in reports for key, own in report.requirements.items()},
             precision={key: own for report in reports for key, own in report.precision.items()},
-            runs=[run for report in reports for run in report.runs],
+            runs=runs,
             faults=sorted(faults, key=lambda fault: fault.severity.rank),
             tables=[],
-            bisect=timelines(self.listed, tried),
+            bisect=found,
             releases=Releases(self.package, list(self.listed), list(tried), self._installs, unchecked),
         )
 
+    def _never_run(self, runs: Sequence[Run]) -> list[str]:
+        """That one provider or case passes says nothing of another."""
+        return [
+            f"no release of {self.package} ran {own[0].case} on {own[0].provider}, so this is no pass."
+            for own in grouped(runs, lambda run: (run.case, run.provider))
+            if not any(map(_ran, own))
+        ]
 
-def _is_unsupported(finding: Finding) -> bool:
-    return finding.severity is Severity.UNSUPPORTED
+
+def _ran(run: Run) -> bool:
+    return run.judged and {finding.severity for finding in run.findings} != {Severity.UNSUPPORTED}

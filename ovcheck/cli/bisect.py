@@ -5,7 +5,7 @@ import click
 
 from ovcheck import input_files
 from ovcheck.api.checker import read_suite
-from ovcheck.cli.exit_codes import complain
+from ovcheck.cli.exit_codes import complain, warnings_as_notes
 from ovcheck.cli.options import Options, bisect_options
 from ovcheck.cli.output import deliver
 from ovcheck.engine.settings import Settings
@@ -81,7 +81,8 @@ def command(cases: tuple[str, ...], package: str, first: Any, last: Any, options
         env = [f"{package}=={version}"]
         return choose_targets(providers, options.provider_options, env, session, installing)
 
-    listed = releases(package, first and str(first), last and str(last))
+    with warnings_as_notes():
+        listed = releases(package, first and str(first), last and str(last))
     settings = Settings(options.jobs, options.strict, tables=False)
     search = Bisection(suite, package, listed, targets_of, settings, options.timeout, announce)
     return deliver(options, destinations, search.run(oldest_early=first is not None))

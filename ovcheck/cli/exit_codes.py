@@ -1,6 +1,9 @@
 """Exit codes, and the messages that go with those that are no verdict."""
 
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from ovcheck.cli.standard_output import discard
@@ -20,3 +23,12 @@ def complain(message: str, label: str = "error") -> None:
         print(f"{label}: {printable(message)}", file=sys.stderr, flush=True)
     except OSError:  # a full log must not change the exit code
         discard(sys.stderr)
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for note in notes:
+        complain(str(note.message), "note")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pkgutil
 import sys
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ovcheck import input_files
 from ovcheck.api.checker import Checker, start_runners
-from ovcheck.cli.exit_codes import ExitCode, complain
+from ovcheck.cli.exit_codes import ExitCode, complain, warnings_as_notes
 from ovcheck.cli.options import Options
 from ovcheck.cli.progress import progress_bar
 from ovcheck.cli.standard_output import tolerating_closed_pipe
@@ -32,13 +31,10 @@ def run_check(
 ) -> ExitCode:
     """`check` gives None when its input left nothing to run."""
     session = SessionSettings(options.optimizer, options.threads)
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", UserWarning)
+    with warnings_as_notes():
         targets = choose_targets(
             options.providers, options.provider_options, options.environments, session, _announce
         )
-    for note in notes:
-        complain(str(note.message), "note")
     with start_runners(targets, options.timeout) as pool, input_files.recording() as inputs:
         from ovcheck.cli.destinations import check_destinations
 

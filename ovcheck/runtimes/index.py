@@ -1,9 +1,9 @@
 """Asks uv about the user's package index, so that what is listed is what can be installed."""
 
-import os
 import re
 import subprocess
 import sys
+import warnings
 from collections.abc import Sequence
 
 from ovcheck.errors import InputError, MeasurementError
@@ -26,6 +26,10 @@ class Unreachable(MeasurementError):
     """The index did not answer."""
 
 
+class _Offline(Unreachable):
+    """uv was told not to ask the index."""
+
+
 class NoRelease(InputError):
     """The index answered, and has nothing that fits."""
 
@@ -44,6 +48,8 @@ def uv(arguments: Sequence[str], stdin: str, doing: str) -> str:
     if not result.returncode:
         return result.stdout
     said = " ".join(result.stderr.encode("ascii", "ignore").decode().split()).removeprefix("error: ")
+    if "offline" in said.lower() and "cannot be used with" in said and "--refresh" in said:
+        raise _Offline(f"cannot {doing}: uv is offline, by UV_OFFLINE or uv.toml. Run it once without that.")
     if any(sign in said for sign in _UNREACHABLE):
         cause = re.split(r"(?i)cause(?:d by)?: |hint: ", said)[-1].strip(" .")[:300]
         raise Unreachable(f"cannot {doing}: the package index cannot be reached ({cause}). {_WHERE}")
@@ -53,16 +59,14 @@ def uv(arguments: Sequence[str], stdin: str, doing: str) -> str:
     raise (NoRelease if _UNSATISFIABLE in said else mistake)(f"cannot {doing}. uv says: {said[:800]}")
 
 
-def _told_offline() -> bool:
-    return os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes", "on", "y", "t")
-
-
 def newest(requirements: Sequence[str], doing: str, *, refresh: bool = True) -> list[str]:
-    """Each as NAME==VERSION: the newest final release that fits it and has a wheel for this Python."""
+    """Each as NAME==VERSION: the newest final release that fits it and has a wheel for this Python.
+
+    With `refresh`, it is never from uv's memory of an index.
+    """
     options = ["--no-deps", "--no-header", "--no-annotate", "--only-binary", ":all:"]
     options += ["--prerelease", "disallow", "--resolution", "highest", "--python", sys.executable]
-    options += ["--refresh"] * (refresh and not _told_offline())  # uv refuses the two together
-    output = uv(["pip", "compile", "-", *options], "\n".join(requirements), doing)
+    output = uv(["pip", "compile", "-", *options, *["--refresh"] * refresh], "\n".join(requirements), doing)
     return re.findall(r"^[\w.-]+==\S+", output, re.MULTILINE)
 
 
@@ -70,24 +74,22 @@ def releases(package: str, first: str | None = None, last: str | None = None) ->
     """Oldest first. uv has no command that lists them, so it is asked for the one before each."""
     doing, lowest = f"list the releases of {package}", [f">={first}"] if first else []
     found: list[str] = []
+    refresh = True
     while True:
         highest = [f"<{found[-1].partition('+')[0]}"] if found else [f"<={last}"] if last else []
         try:
-            (pin,) = newest([package + ",".join(lowest + highest)], doing, refresh=not found)
+            (pin,) = newest([package + ",".join(lowest + highest)], doing, refresh=refresh and not found)
+        except _Offline:
+            refresh = False
+            warnings.warn("uv is offline, so newer releases may be missing from the list.", stacklevel=1)
+            continue
         except NoRelease:
             if found:
                 return found[::-1]
             if not (first or last):
                 raise
-            (pin,) = newest([package], doing)
+            (pin,) = newest([package], doing, refresh=False)
             span = f" from {first}" * bool(first) + f" up to {last}" * bool(last)
             fix = f"The newest is {pin.partition('==')[2]}. Change --from or --to."
             raise InputError(f"the index has no release of {package}{span} for this Python. {fix}") from None
         found.append(pin.partition("==")[2])
-
-
-def look_up(packages: Sequence[str], doing: str) -> list[str]:
-    """As `newest`, but never from uv's memory of an index."""
-    if _told_offline():
-        raise Unreachable(f"cannot {doing}: UV_OFFLINE is set. Run it once without that.")
-    return newest(packages, doing)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ovcheck.runtimes.env_cache import cached_folders, cached_python, packages_in, python_in, used
-from ovcheck.runtimes.index import Unreachable, look_up
+from ovcheck.runtimes.index import Unreachable, newest
 
 _PACKAGES = ("onnxruntime", "openvino")
 _MARK = "ovcheck-latest"  # a file, touched whenever its environment was found to be the newest
@@ -15,7 +15,7 @@ _MARK = "ovcheck-latest"  # a file, touched whenever its environment was found t
 def latest_python(announce: Callable[[str], None]) -> Path:
     """Warns if it has to fall back on the cache."""
     try:
-        python = cached_python(look_up(_PACKAGES, "look up --env latest"), announce)
+        python = cached_python(newest(_PACKAGES, "look up --env latest"), announce)
     except Unreachable:
         marked = [item for item in cached_folders() if (item / _MARK).exists() and python_in(item).exists()]
         if not marked:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ovcheck as api
 from ovcheck.runtimes.env_cache import cached_python, packages_in
 
 CASE = "op: Relu\nopset: 14\nsweep: [1, 2]\n"
@@ -125,6 +126,21 @@ def test_bisect_passes_only_if_a_release_ran_the_case(ovcheck, history):
     assert "no pass" in nothing.err
 
 
+def test_what_a_provider_does_not_support_is_told(ovcheck, history, plant_in):
+    history("b")
+    plant_in("openvino", before="if 'x' not in feeds: raise RuntimeError('Relu is not supported')")
+    assert "Not supported by openvino@1.20.0" in ovcheck("bisect", "case.yaml", "--package", PACKAGE).prose
+
+
+@pytest.mark.parametrize(("letter", "code"), [("g", 3), ("b", 1)])
+def test_a_provider_that_no_release_ran_is_told_and_is_no_pass(ovcheck, history, plant_in, letter, code):
+    history(letter)
+    plant_in("openvino", opening="if b'canary' not in model: raise Declined(Refusal.OPSET)")
+    result = ovcheck("bisect", "case.yaml", "--package", PACKAGE)
+    assert (result.code, "on openvino, so this is no pass" in result.err) == (code, code == 3)
+    assert "openvino@1.20.0 was not checked" in result.prose
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -181,6 +197,21 @@ def test_latest_follows_the_index_and_heads_the_bug_report(ovcheck, publish_onnx
     assert "uses the cached onnxruntime 1.41.0 and openvino 2030.1.0" in offline.err
 
 
+@pytest.mark.parametrize("setting", ["UV_OFFLINE", "uv.toml"])
+def test_uv_set_to_be_offline_is_told(ovcheck, publish_onnxruntime, monkeypatch, setting):
+    publish_onnxruntime("1.40.0", fixed=True)
+    latest = ("run", "case.yaml", "--provider", "cpu", "--env", "latest")
+    assert ovcheck(*latest).code == 0
+    if setting == "uv.toml":
+        Path(setting).write_text("offline = true")
+    else:
+        monkeypatch.setenv(setting, "1")
+    offline = ovcheck(*latest)
+    assert (offline.code, "uses the cached onnxruntime 1.40.0" in offline.err) == (0, True)
+    search = ovcheck("bisect", "case.yaml", "--package", "onnxruntime")
+    assert (search.code, "newer releases may be missing" in search.err) == (0, True)
+
+
 def test_a_provider_is_shown_under_its_own_version(ovcheck, publish, publish_onnxruntime, change_runtime):
     publish_onnxruntime("1.40.0", fixed=False)
     change_runtime("openvino", packages=("openvino",))  # stands in for openvino-native
@@ -189,6 +220,13 @@ def test_a_provider_is_shown_under_its_own_version(ovcheck, publish, publish_onn
     assert "cpu@2030" not in result.out
     assert "openvino@2030.1.0" in result.out
     assert result.run(provider="cpu")["env"] == "2030.1.0"
+    Path("last-report.json").rename("bad.json")
+    report = api.run("case.yaml", envs=["onnxruntime==1.40.0 openvino==2030.1.0"])
+    assert ("cpu@1.40.0" in str(report.faults[0]), report.faults[0].env) == (True, "2030.1.0")
+    assert "cpu@2030" not in str(report)
+    ovcheck("run", "case.yaml", "--provider", "openvino")
+    changes = ovcheck("diff", Path("last-report.json").rename("good.json"), "bad.json")
+    assert (changes.code, "cpu@2030" in changes.out) == (1, False)
 
 
 def test_a_provider_that_nobody_asked_for_gets_no_notice(ovcheck, publish_onnxruntime, change_runtime):
@@ -199,6 +237,16 @@ def test_a_provider_that_nobody_asked_for_gets_no_notice(ovcheck, publish_onnxru
     assert "not checked" not in result.prose
     named = ovcheck("run", "case.yaml", "--env", "onnxruntime", "--provider", "cpu", "--provider", "openvino")
     assert (named.code, named.run(provider="openvino")["status"]) == (3, "skipped")
+
+
+def test_a_provider_that_disappears_is_lost(ovcheck, publish_onnxruntime, change_runtime):
+    publish_onnxruntime("1.40.0", fixed=True)
+    run = ("run", "case.yaml", "--env", "onnxruntime", "--baseline", "base.json")
+    assert ovcheck(*run, "--update-baseline").code == 0
+    change_runtime("openvino", full_name="AbsentExecutionProvider")
+    result = ovcheck(*run)
+    assert (result.code, [item["kind"] for item in result.report["changes"]["items"]]) == (1, ["lost"])
+    assert "openvino was not checked" in ovcheck("run", "case.yaml").prose
 
 
 @pytest.mark.parametrize(

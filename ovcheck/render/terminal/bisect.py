@@ -6,10 +6,10 @@ from ovcheck.render.run import host_text, statuses
 from ovcheck.render.terminal.console import Console
 from ovcheck.render.terminal.faults import severity_style
 from ovcheck.render.timeline import conclusion, search_summary, stretches
-from ovcheck.results.kinds import Presence
+from ovcheck.results.kinds import Presence, Severity
 from ovcheck.results.report import Report
 from ovcheck.results.timeline import TriedRelease
-from ovcheck.text import grouped
+from ovcheck.text import grouped, listed
 
 _STYLES = {Presence.FAILS: "red", Presence.PASSES: "green", Presence.UNCHECKED: "yellow"}
 
@@ -31,6 +31,11 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
         left = [run for run in runs if not run.judged and (never or not report.bisect)]
         for _, text in statuses(left):
             console.line(f"{runs[0].case}: {text}", "yellow", indent="- ")
+    # These have no timeline, but they decide the exit code too.
+    unsupported = (fault for fault in report.faults or () if fault.severity is Severity.UNSUPPORTED)
+    for same in grouped(unsupported, lambda fault: (fault.provider, fault.title)):
+        text = f"Not supported by {listed(fault.target for fault in same)}: {same[0].title}"
+        console.line(text, "yellow", indent="- ")
     console.line()
     console.line(search_summary(report, report.releases), "bold", hang="  ")
 
