@@ -69,12 +69,21 @@ def _integer_product(formula: Callable[[Array, Array], Array], left: Array, righ
     )
 
 
-def _requantized(call: Call, total: Array, magnitude: Array, overflows: Array, scales: list[Array]) -> Truth:
+def _requantized(
+    call: Call,
+    total: Array,
+    magnitude: Array,
+    overflows: Array,
+    scales: list[Array],
+    zero_first: bool = False,
+) -> Truth:
     ratio = scales[0] * scales[1] / scales[2]
     eps = dtypes.float_info(call.raw(1).dtype).eps
     exact = all(np.all(np.frexp(scale)[0] == 0.5) for scale in scales) & (magnitude < 2**24)
     doubt = np.where(exact, 0, np.abs(ratio) * (4 * eps * np.abs(total) + 8 * EPS * magnitude))
-    truth = quantized(total * ratio, doubt, single(real(call, 7)), call.dtype)
+    zero = single(real(call, 7))
+    early = zero if zero_first else 0
+    truth = quantized(total * ratio + early, doubt, zero - early, call.dtype)
     truth = truth.undefined_where(overflows, OVERFLOWS)
     return truth.undefined_where(~np.isfinite(ratio), "a scale is not finite, or the output's scale is 0")
 
@@ -86,12 +95,17 @@ def _qlinear_matmul(call: Call) -> Truth:
     return _requantized(call, *accumulated(np.matmul, *_matrices(call, 0, 3, 2, 5)), scales)
 
 
-def _qlinear_conv(call: Call) -> Truth:
+def _qlinear_conv(call: Call, zero_first: bool = False) -> Truth:
     rank = call.raw(0).ndim
     total, magnitude, overflows = accumulated(partial(convolve, call), *_image_and_filters(call, 0, 3, 2, 5))
     bias = per_channel(real(call, 8), rank)
     scales = [single(real(call, 1)), per_channel(real(call, 4), rank), single(real(call, 6))]
-    return _requantized(call, total + bias, magnitude + np.abs(bias), overflows, scales)
+    return _requantized(call, total + bias, magnitude + np.abs(bias), overflows, scales, zero_first)
+
+
+def _conv_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+    why = "the spec is silent on rounding here, and the result is right if the zero point is added before it"
+    yield why, [_qlinear_conv(call, zero_first=True)]
 
 
 OPERATORS = (
@@ -142,6 +156,7 @@ OPERATORS = (
         ROUNDED,
         probes.products,
         choices=AUTO_PAD,
+        readings=_conv_readings,
         constraints=constraints.linear_convolution,
     ),
 )

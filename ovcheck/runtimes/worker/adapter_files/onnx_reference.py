@@ -13,7 +13,10 @@ PACKAGES = ["onnx"]
 
 
 def load(path: str, options: dict[str, str]) -> Callable[[dict[str, Any]], list[Any]]:
-    evaluator = ReferenceEvaluator(onnx.load(path))
+    try:
+        evaluator = ReferenceEvaluator(onnx.load(path))
+    except NotImplementedError as error:  # its message goes on to list every operator that it has
+        raise NotImplementedError(str(error).partition("\n")[0].partition(", ")[0]) from error
 
     def run(feeds: dict[str, Any]) -> list[Any]:
         with np.errstate(all="ignore"):  # copies, as some operators write to their inputs
