@@ -60,7 +60,7 @@ def _fault_id(context: click.Context, parameter: click.Parameter, text: str | No
 
 
 def _provider_option(text: str) -> tuple[str, ...]:
-    if match := re.fullmatch(r"([^:]+):([^=]+)=(.*)", text, re.DOTALL):
+    if match := re.fullmatch(r"((?:backend:)?[^:]+):([^=]+)=(.*)", text, re.DOTALL):
         return match.groups()
     raise InputError(f"--provider-option '{text}' is not of the form PROVIDER:KEY=VALUE.")
 
@@ -151,7 +151,7 @@ _shared = _all_of(
         "providers",
         multiple=True,
         metavar="NAME",
-        help=f"{listed(item.name for item in RUNTIMES)} or a full name. Repeatable. "
+        help=f"{listed(item.name for item in RUNTIMES)}, backend:MODULE or a full name. Repeatable. "
         f"[default: {listed(item.name for item in RUNTIMES if item.default)}]",
     ),
     _provider_option_option,

@@ -31,8 +31,9 @@ def install_command(report: Report, run: Run) -> str:
 
 def steps(report: Report, run: Run, finding: Finding, call: Counterexample, room: int) -> Steps:
     """`room` is for the script's model and inputs, in characters."""
-    plugin = any(item.startswith(OPENVINO_PLUGIN) for item in report.requirements.get(run.target, []))
-    script = short_script(run, finding, call, shared_options(report, run), room, plugin=plugin)
+    packages, options = report.requirements.get(run.target, []), shared_options(report, run)
+    plugin = any(item.startswith(OPENVINO_PLUGIN) for item in packages)
+    script = short_script(run, finding, call, options, room, plugin=plugin, packages=packages)
     install = f"After {md.code(install_command(report, run))}, run"
     folder = f"the attached folder, which `--repro DIR` writes for finding `{finding.id}`"
     if script is None:
