@@ -66,10 +66,10 @@ def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexamp
     run, finding = next(pair for pair in report.members(fault) if pair[1].id == shown)
     bug = _Bug(report, fault, run, finding, counterexamples)
     title, *blocks = _TEMPLATES.get(bug.vendor, _plain_fields)(bug)
-    where = f"\n<!-- File this at {bug.vendor.new_issue} -->" if bug.vendor else ""
     standing, advice = in_latest(report, fault)
     title += f" ({md.text(standing)})" * bool(standing)
-    where += f"\n<!-- {advice} -->" * bool(advice)
+    where = f"\n<!-- File this at {bug.vendor.new_issue} -->" if bug.vendor else ""
+    where += f" <!-- {advice} -->" * bool(advice)
     lines = (block + "\n" * (not block.startswith("###")) for block in [title + where, *blocks] if block)
     return "\n".join(lines)
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from ovcheck.render import plot_axes
 from ovcheck.render.plot_axes import BOTTOM, LEFT, RIGHT, TOP
-from ovcheck.render.remarks import sentence
+from ovcheck.render.remarks import WITHOUT_ROUND_TRIPS, sentence
 from ovcheck.render.svg_plots import Plot, Series
 from ovcheck.render.tables import Grid, Section
 from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError
@@ -131,7 +131,8 @@ def advice(report: Report) -> tuple[str, str]:
         return "", ""
     found = _of(report)
     text = f"Keep {counted(len(kept), 'node')} in float32, and the worst output is off by "
-    text += f"{_share(found.kept_error)}. Give this to OnnxModel.convert_float_to_float16:"
+    text += f"{_share(found.kept_error)}. Give this and keep_io_types=True to convert_float_to_float16, "
+    text += f"and then {WITHOUT_ROUND_TRIPS}:"
     return text, f"node_block_list={json.dumps(kept)}"
 
 

@@ -63,11 +63,12 @@ def _all_undefined(why: Any = None) -> str:
 _MOST_ALIKE = 4
 
 
+WITHOUT_ROUND_TRIPS = "call OnnxModel's topological_sort() and remove_cascaded_cast_nodes()"
+
+
 def _round_trips(tensors: list[str]) -> str:
-    return (
-        f"the model casts {some_of(tensors, 3)} to 16 bits and straight back, so a float32 node does not "
-        "help there: convert with OnnxModel.convert_float_to_float16, which removes such casts"
-    )
+    text = f"the model casts {some_of(tensors, 3)} to 16 bits and straight back, "
+    return text + f"so a float32 node does not help there. To remove such casts, {WITHOUT_ROUND_TRIPS}"
 
 
 def _model(

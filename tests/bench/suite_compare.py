@@ -11,6 +11,7 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 from onnxruntime.quantization import qdq_loss_debug
+from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from tests.bench import harness, real_models
@@ -39,10 +40,10 @@ def output(path, feeds):
 
 
 def convert(model, kept, path):
-    half = OnnxModel(onnx.load(model))
-    half.convert_float_to_float16(use_symbolic_shape_infer=False, node_block_list=kept)
-    OnnxModel.graph_topological_sort(half.model.graph)  # the converter appends its casts
-    onnx.save(half.model, path)
+    half = OnnxModel(convert_float_to_float16(onnx.load(model), keep_io_types=True, node_block_list=kept))
+    half.topological_sort()
+    half.remove_cascaded_cast_nodes()
+    half.save_model_to_file(str(path))
 
 
 def in_real_float16(path, feeds):

@@ -43,11 +43,13 @@ def given(x=X, name="x.npz"):
     return "--input", name
 
 
-def converted(path, kept=(), **options):
-    model = OnnxModel(onnx.load(path))
-    model.convert_float_to_float16(use_symbolic_shape_infer=False, node_block_list=list(kept), **options)
-    OnnxModel.graph_topological_sort(model.model.graph)
-    onnx.save(model.model, "half.onnx")
+def converted(path, kept=(), keep_io_types=True):
+    """As docs/compare.md says."""
+    half = convert_float_to_float16(onnx.load(path), keep_io_types=keep_io_types, node_block_list=list(kept))
+    model = OnnxModel(half)
+    model.topological_sort()
+    model.remove_cascaded_cast_nodes()
+    model.save_model_to_file("half.onnx")
     return "half.onnx"
 
 
@@ -155,6 +157,13 @@ def test_the_nodes_to_keep_cure_the_real_conversion(ovcheck):
     assert again.code == 0
     assert again.report["comparison"]["outputs"][0]["error"] == pytest.approx(found["kept_error"], rel=0.2)
     assert error_of(evaluated("a.onnx", 300 * X), onnxruntime_output("half.onnx", 300 * X)) < 0.01
+
+
+def test_the_nodes_to_keep_work_with_a_cast_among_them(ovcheck):
+    model = save("a.onnx", "a = Mul(x, x)  b = Cast<to=1>(a)  y = Sqrt(b)")
+    kept = ovcheck("compare", model, "--as", "float16", *given(300 * X)).report["keep_float32"]
+    assert kept == ["A", "B", "Y"]
+    assert error_of(np.abs(300 * X), onnxruntime_output(converted(model, kept), 300 * X)) < 0.01
 
 
 def test_casts_between_kept_nodes_count_as_they_do_in_onnx_runtime(ovcheck):
