@@ -63,7 +63,9 @@ def _all_undefined(why: Any = None) -> str:
 _MOST_ALIKE = 4
 
 
-WITHOUT_ROUND_TRIPS = "call OnnxModel's topological_sort() and remove_cascaded_cast_nodes()"
+WITHOUT_ROUND_TRIPS = (
+    "call OnnxModel's topological_sort, remove_cascaded_cast_nodes and remove_useless_cast_nodes"
+)
 
 
 def _round_trips(tensors: list[str]) -> str:

@@ -43,6 +43,7 @@ def convert(model, kept, path):
     half = OnnxModel(convert_float_to_float16(onnx.load(model), keep_io_types=True, node_block_list=kept))
     half.topological_sort()
     half.remove_cascaded_cast_nodes()
+    half.remove_useless_cast_nodes()
     half.save_model_to_file(str(path))
 
 

@@ -49,6 +49,7 @@ def converted(path, kept=(), keep_io_types=True):
     model = OnnxModel(half)
     model.topological_sort()
     model.remove_cascaded_cast_nodes()
+    model.remove_useless_cast_nodes()
     model.save_model_to_file("half.onnx")
     return "half.onnx"
 
