@@ -266,6 +266,7 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
     whole = found.whole
     if whole and not whole.unjudged:
         unaided = bool(_placed(found, taken=True) and not _placed(found, taken=False))
+        unaided &= not found.target.runtime.any_package  # a user's adapter does not tell who ran a node
         yield Remark(Note.WHOLE_MODEL, total - len(found.members), whole.failure, whole.wrong, unaided)
     if (deployed := found.deployed) and deployed.declined:
         yield Remark(Note.NO_DEFAULT_SESSION, deployed.declined)

@@ -83,6 +83,14 @@ def parse_optimizer(text: str, option: str) -> str:
     raise InputError(f"{option}: there is no level '{text}'. {suggest(text, OPTIMIZER_LEVELS)}")
 
 
+def _check_option(item: Runtime, key: str) -> None:
+    """Only a runtime with an adapter file has options of ovcheck's own."""
+    if item.own_options and not item.any_package:
+        raise InputError(f"--provider-option: {item.name} takes no options. Leave it out.")
+    if item.own_options and key in (*dict(item.own_options), "scratch"):
+        raise InputError(f"--provider-option: ovcheck itself sets '{key}' for {item.name}. Leave it out.")
+
+
 def choose_targets(
     providers: Sequence[str],
     options: Iterable[tuple[str, str, str]],
@@ -97,7 +105,10 @@ def choose_targets(
         if (name := parse_provider(text)) not in settings:
             fix = f"Add --provider {name}."
             raise InputError(f"--provider-option names {name}, which is not being run. {fix}")
+        _check_option(runtime(name), key)
         settings[name][key] = value
+    if session != DEFAULT_SESSION and all(runtime(name).own_options for name in names):
+        raise InputError(f"--threads and --optimizer do not apply to {', '.join(names)}. Leave them out.")
     targets = []
     for env in choose_environments(envs, announce, [runtime(name) for name in settings]):
         # Whoever asks for an environment with a runtime's own package means to run it.

@@ -127,3 +127,32 @@ def test_qlinearconv_may_add_its_zero_point_before_it_rounds(plant_in, run_case,
     case = "op: QLinearConv\ndtype: uint8\ninputs: [[[[[1]]]], 1, 0, [[[[1]]]], 1, 0, 2, 1]"
     (finding,) = run_case(case, "--provider", "cpu").findings()
     assert finding["severity"] == severity
+
+
+def test_a_backend_that_drops_an_output_has_a_finding(run_case, tmp_path, monkeypatch):
+    (tmp_path / "dropping.py").write_text(
+        "import onnxruntime.backend\n"
+        "def prepare(model, device):\n"
+        "    session = onnxruntime.backend.prepare(model, device)\n"
+        "    session.run = lambda inputs, run=session.run: run(inputs)[:1]\n"
+        "    return session\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    graph = "g (float[2] x) => (float[2] y, float[2] z) { y = Neg(x)  z = Abs(x) }"
+    result = run_case(
+        f"{{opset: 18, graph: '{graph}', inputs: {{x: [1, 2]}}}}", "--provider", "backend:dropping"
+    )
+    assert (result.code, [item["kind"] for item in result.findings()]) == (1, ["error"])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "reference --provider-option reference:a=1",
+        "reference --optimizer off",
+        "backend:onnxruntime.backend --provider-option backend:onnxruntime.backend:file=a",
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(ovcheck, arguments):
+    result = ovcheck("scan", "Neg", "--provider", *arguments.split())
+    assert (result.code, "Leave" in result.err) == (2, True)

@@ -40,9 +40,7 @@ class FileSession(Session):
         # Copies, as a runtime may write its next result to the same memory.
         outputs = [np.empty(0, np.float32) if item is None else np.array(item) for item in self._run(feeds)]
         if len(outputs) < len(self.outputs):
-            raise NotImplementedError(
-                f"it gives {len(outputs)} of {len(self.outputs)} outputs: not supported"
-            )
+            raise RuntimeError(f"it gives {len(outputs)} of {len(self.outputs)} outputs")
         return outputs[: len(self.outputs)]
 
 
