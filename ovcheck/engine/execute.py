@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ovcheck.engine.compressed_weights import has_compressed_weights
 from ovcheck.engine.model_files import model_files, run_request
 from ovcheck.ir.build import NO_PADDING, Padding
 from ovcheck.ir.graph import Graph, Subject
@@ -23,6 +24,7 @@ from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Remark
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
+from ovcheck.runtimes.precision import cannot_be_pinned
 from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.session_settings import SessionSettings
 from ovcheck.runtimes.worker.wire import same_bits
@@ -273,6 +275,8 @@ class Executor:
         subject = block.subject
         if not self.target.runtime.is_fallback and all(node.op == "Constant" for node in subject.nodes):
             raise Declined(Refusal.ONLY_CONSTANTS)
+        if cannot_be_pinned(self.runner) and has_compressed_weights(block):
+            raise Declined(Refusal.QUANTIZES_ACTIVATIONS)
         models, attempts = self._models(block), self._attempts(block, calls)
         key = models(NO_PADDING, attempts[0].as_written), calls.settings, calls.default
         if key in self._declined:

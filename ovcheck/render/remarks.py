@@ -173,6 +173,8 @@ SENTENCES: Forms = {
     Refusal.UNTRACEABLE: "it fails, and this runtime cannot tell which provider ran the failing node",
     Refusal.ONLY_CONSTANTS: "the model has no node that a provider would run",
     Refusal.NO_COMPUTING_NODE: "the provider takes none of its computing nodes",
+    Refusal.QUANTIZES_ACTIVATIONS: "this release quantizes the activations of a product with compressed "
+    "weights, and has no setting that stops it",
     Reason.NO_PROBE: "no built-in probe fits this variant",
     Reason.NO_SUCH_DTYPE: "{} does not take {} at this opset",
     Reason.CASE_DOES_NOT_FIT: "the case does not fit this opset: {}",

@@ -50,8 +50,10 @@ def options_text(report: Report) -> str:
 def precision_text(report: Report) -> str:
     def part(target: str, measured: str) -> str:
         asked = asked_precision(report.provider_options.get(target.partition("@")[0], {}))
-        ignored = f", so the {asked} that was asked for was not tested" if asked not in ("", measured) else ""
-        return f"{target} computes in {measured}{ignored}"
+        text = f"{target} computes in {measured}"
+        if asked and not measured.startswith(asked):
+            text += f", so the {asked} that was asked for was not tested"
+        return text
 
     return "; ".join(part(*item) for item in report.precision.items())
 

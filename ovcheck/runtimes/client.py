@@ -84,6 +84,7 @@ class Runner:
         self.timeout = timeout
         self.requirements: list[str] = []  # known once it has started
         self.packs: bool | None = None  # known once `can_pack` has asked
+        self.quantizes: bool | None = None  # known once `cannot_be_pinned` has asked
         self.own_failures: set[str] = set()  # messages that it also gives with the weights inside the model
         self._process = process
         self._versions: dict[str, str] | None = None

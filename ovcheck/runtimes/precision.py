@@ -6,9 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from ovcheck.runtimes.client import Failure, Request, Runner
+from ovcheck.runtimes.registry import OPENVINO
 from ovcheck.runtimes.worker.adapter import Declined
+from ovcheck.runtimes.worker.openvino_config import lacks_load_config
 
+QUANTIZED_ACTIVATIONS = " with quantized activations"  # follows the type
 _SIZE = 64
+_LARGER_NEIGHBOUR = 3.3  # a row is quantized by its largest value, which alone comes through whole
 _BY_MANTISSA_BITS = {7: "bfloat16", 10: "float16", 23: "float32"}
 _ASKED = {"bf16": "bfloat16", "f16": "float16", "fp16": "float16", "f32": "float32", "fp32": "float32"}
 
@@ -20,22 +24,58 @@ def asked_precision(options: Mapping[str, str]) -> str:
 
 
 def measure_precision(runner: Runner) -> str:
-    """From how many bits of 1 + 2^-k survive a matrix product. Empty if that cannot be told."""
-    import onnx.parser
+    """The type in which a matrix product of float32 is computed. Empty if that cannot be told."""
+    bits = _surviving_bits(runner, compressed=False)
+    if bits is None:
+        return ""
+    precision = _BY_MANTISSA_BITS.get(bits, f"{bits} mantissa bits")
+    compressed_bits = _surviving_bits(runner, compressed=True)
+    if compressed_bits is not None and compressed_bits < bits:
+        return precision + QUANTIZED_ACTIVATIONS
+    return precision
 
-    # Enough nodes for any provider to take, and weights that no compiler can drop.
-    weights = np.triu(np.ones((_SIZE, _SIZE), int))
-    text = f"""<ir_version: 7, opset_import: ["" : 13]>
-    precision (float[23, {_SIZE}] x) => (float[23, {_SIZE}] y)
-    <float[{_SIZE}, {_SIZE}] w = {{{", ".join(map(str, weights.flat))}}}>
-    {{ a = MatMul(x, w) b = Relu(a) c = MatMul(b, w) y = Relu(c) }}"""
+
+def cannot_be_pinned(runner: Runner) -> bool:
+    """Whether it quantizes activations whatever we ask, as OpenVINO behind ONNX Runtime 1.19 does."""
+    if runner.quantizes is None:
+        runtime = runner.target.runtime
+        is_bridge = runtime.in_onnxruntime and runtime.vendor is OPENVINO
+        runner.quantizes = (
+            is_bridge
+            and lacks_load_config(runner.start()["onnxruntime"])
+            and measure_precision(runner).endswith(QUANTIZED_ACTIVATIONS)
+        )
+    return runner.quantizes
+
+
+def _surviving_bits(runner: Runner, *, compressed: bool) -> int | None:
+    """How many bits of 1 + 2^-k survive a matrix product. None if the provider does not run it."""
     x = np.zeros((1, 23, _SIZE), np.float32)
     x[0, :, 0] = 1 + 2.0 ** -np.arange(1, 24)
+    x[0, :, 1] = _LARGER_NEIGHBOUR
     try:
-        reply = runner.run(Request(onnx.parser.parse_model(text).SerializeToString(), {"x": x}, 1))
+        reply = runner.run(Request(_product(compressed=compressed), {"x": x}, 1))
     except Declined:
-        return ""
-    if isinstance(result := reply.slices[0].result, Failure) or result[0].shape != x.shape:
-        return ""
-    bits = int(np.count_nonzero(result[0][0, :, 0] == x[0, :, 0]))
-    return _BY_MANTISSA_BITS.get(bits, f"{bits} mantissa bits")
+        return None
+    result = reply.slices[0].result
+    if isinstance(result, Failure) or result[0].shape != x.shape:
+        return None
+    return int(np.count_nonzero(result[0][0, :, 0] == x[0, :, 0]))
+
+
+def _product(*, compressed: bool) -> bytes:
+    """A model whose first column of results is that of its input."""
+    import onnx.parser
+
+    # Weights that no compiler can drop, and enough nodes for any provider to take.
+    values = ", ".join(map(str, np.triu(np.ones((_SIZE, _SIZE), int)).flat))
+    stored, unpacking = f"float[{_SIZE}, {_SIZE}] w = {{{values}}}", ""
+    if compressed:
+        scales, zeros = ", ".join("1" * _SIZE), ", ".join("0" * _SIZE)
+        stored = f"""uint8[{_SIZE}, {_SIZE}] q = {{{values}}},
+        float[{_SIZE}] s = {{{scales}}}, uint8[{_SIZE}] z = {{{zeros}}}"""
+        unpacking = "w = DequantizeLinear(q, s, z)"
+    text = f"""<ir_version: 7, opset_import: ["" : 13]>
+    precision (float[23, {_SIZE}] x) => (float[23, {_SIZE}] y) <{stored}>
+    {{ {unpacking} a = MatMul(x, w) b = Relu(a) c = MatMul(b, w) y = Relu(c) }}"""
+    return bytes(onnx.parser.parse_model(text).SerializeToString())

@@ -31,6 +31,7 @@ class Refusal(Enum):
     UNTRACEABLE = auto()
     ONLY_CONSTANTS = auto()
     NO_COMPUTING_NODE = auto()
+    QUANTIZES_ACTIVATIONS = auto()
 
 
 class Uptake(Enum):

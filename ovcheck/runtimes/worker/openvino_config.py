@@ -8,8 +8,13 @@ from .adapter import Broken
 
 
 def _properties(device: str, threads: int) -> dict[str, str]:
-    """Without the hint, OpenVINO computes in bfloat16 on a CPU that has it, and in float16 on a GPU."""
-    full = {"INFERENCE_PRECISION_HINT": "f32"}
+    """Those that pin full precision and the threads.
+
+    Left alone, OpenVINO computes in bfloat16 on a CPU that has it, and in float16 on a GPU. With VNNI it also
+    quantizes the activations of a product with compressed weights. The execution mode stops that, and unlike
+    DYNAMIC_QUANTIZATION_GROUP_SIZE, releases before 2024 know it too.
+    """
+    full = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
     if device == "CPU":
         return {**full, "INFERENCE_NUM_THREADS": str(threads), "ENABLE_CPU_PINNING": "NO"}
     return full if device.startswith("GPU") else {}
@@ -33,7 +38,7 @@ def lacks_load_config(version: str) -> bool:
 
 
 def old_bridge_options(options: dict[str, str], threads: int = 1) -> dict[str, str]:
-    """For a provider that lacks `load_config`. It pins full precision on a CPU by itself."""
+    """For a provider that lacks `load_config`. It computes in float32 on a CPU by itself."""
     on_gpu = {"precision": "FP32"} if "GPU" in options.get("device_type", "") else {}
     return {"device_type": "CPU", "num_of_threads": str(threads), **on_gpu, **options}
 

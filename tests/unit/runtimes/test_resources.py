@@ -59,7 +59,7 @@ def test_a_lower_precision_is_measured(run_case, plant_in):
 def test_a_gpu_is_pinned_to_full_precision_unless_the_user_chooses():
     assert ort.provider_options("CUDAExecutionProvider", {}) == {"use_tf32": "0"}
     assert ort.provider_options("CUDAExecutionProvider", {"use_tf32": "1"}) == {"use_tf32": "1"}
-    full = {"INFERENCE_PRECISION_HINT": "f32"}
+    full = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
     assert openvino_config.native_settings({"device_type": "GPU.1"}) == ("GPU.1", full)
     for given, pinned in (({}, full), ({"precision": "FP16"}, None)):
         options = openvino_config.bridge_options({"device_type": "GPU", **given})
