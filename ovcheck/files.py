@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
 
 from ovcheck.errors import InputError, MeasurementError
@@ -81,6 +82,25 @@ def write_whole(path: Path, content: str | bytes, *, durable: bool = True) -> No
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Runs that read a file and then write it take turns, so that none undoes another's change."""
+    from filelock import FileLock  # slow to load
+
+    real = Path(os.path.realpath(path))
+    lock = FileLock(real.with_name(f".{real.name[:50]}.lock"))
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise MeasurementError(f"cannot lock {path}: {error.strerror}. It is left as it was.") from error
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # a run that waits for it notices, and makes another
+            Path(lock.lock_file).unlink()
+        lock.release()
 
 
 def file_name(*parts: object) -> str:

@@ -9,6 +9,8 @@ T = TypeVar("T")
 _RANKS = {"utf_8": 0, "cp1252": 1}
 _ENCODINGS = [*_RANKS, *(f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be"))]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CREDENTIALS = re.compile(r"(?<=://)(?:(?P<user>[^\s/:]*:)\S*|[^\s/]+)@")
+_QUERY = re.compile(r"(://\S+?\.whl\?)[^\s'`\"]+")  # as a signed address of a wheel has
 
 
 def show(value: Any) -> str:
@@ -83,6 +85,14 @@ def clipped(text: str, most: int) -> str:
 def printable(text: str) -> str:
     """Users' text cannot move the cursor or reorder a line."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def without_passwords(text: str) -> str:
+    """With the password or token of each address masked, and any signature."""
+    if "://" not in text:
+        return text
+    text = _CREDENTIALS.sub(lambda match: f"{match['user'] or ''}****@", text)
+    return _QUERY.sub(r"\1****", text)
 
 
 def decode(raw: bytes) -> str | None:

@@ -21,7 +21,6 @@ from ovcheck.results.report import FORMAT, Report, Run
 from ovcheck.results.timeline import Releases, TriedRelease
 from ovcheck.runtimes.index import Unreachable
 from ovcheck.runtimes.target import Target
-from ovcheck.text import grouped
 
 # Gives the targets of one release, and tells its second argument before it installs.
 TargetsOf = Callable[[str, Callable[[str], None]], Sequence[Target]]
@@ -94,8 +93,6 @@ class Bisection:
             newest = f"{unchecked[-1].version}: {sentence(unchecked[-1].reason).rstrip('.')}"
             errors = [f"no release of {self.package} ran the case, so this is no pass. {newest}."]
         runs, found = [run for report in reports for run in report.runs], timelines(self.listed, tried)
-        if complete and not found:
-            errors = [*errors, *self._never_run(runs)]
         empty = Report(FORMAT, __version__, complete, describe_host(), {}, [])
         faults = [fault for report in reversed(reports) for fault in report.faults or ()]
         return replace(
@@ -112,14 +109,6 @@ class Bisection:
             bisect=found,
             releases=Releases(self.package, list(self.listed), list(tried), self._installs, unchecked),
         )
-
-    def _never_run(self, runs: Sequence[Run]) -> list[str]:
-        """That one provider or case passes says nothing of another."""
-        return [
-            f"no release of {self.package} ran {own[0].case} on {own[0].provider}, so this is no pass."
-            for own in grouped(runs, lambda run: (run.case, run.provider))
-            if not any(map(_ran, own))
-        ]
 
 
 def _ran(run: Run) -> bool:

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from ovcheck.engine.settings import FUZZ_SECONDS, Settings
 from ovcheck.errors import InputError, MeasurementError, SourceLocation
-from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Reason, Remark, quoted
+from ovcheck.runtimes.env_cache import in_use
 from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
@@ -38,6 +38,8 @@ _LEAST_SECONDS_TO_READ = 2  # there is no report without the model, so the short
 @contextlib.contextmanager
 def start_runners(targets: Sequence[Target], timeout: float) -> Iterator[Pool]:
     with contextlib.ExitStack() as stack:
+        for python in {target.python for target in targets}:
+            stack.enter_context(in_use(python))
         started = []
         for target in targets:
             try:
@@ -91,12 +93,14 @@ class Checker:
     ) -> CheckResult:
         from ovcheck.engine.scheduler import check
         from ovcheck.plan.scan import plan_scan
+        from ovcheck.results.report import CaseInfo
 
         variants = plan_scan(ops, dtypes, opsets, exhaustive=exhaustive)
         self.inputs_read()
         settings = replace(self.settings, tables=False, exhaustive=exhaustive, packed=not exhaustive)
+        named = {variant.case: CaseInfo() for variant in variants} if ops else {}
         with self.progress_bar(len(variants)) as progress:
-            result = check(variants, self.pool, settings, command="scan", progress=progress)
+            result = check(variants, self.pool, settings, command="scan", cases=named, progress=progress)
         narrowed = {
             "dtype": {item.dtype for item in variants if dtypes},
             "opset": {str(opset) for opset in opsets},
@@ -104,14 +108,21 @@ class Checker:
         arguments = [f"--{name} {','.join(sorted(items))}" for name, items in narrowed.items() if items]
         return self._completed(result, arguments=["--exhaustive"] * exhaustive + arguments)
 
-    def fuzz(self, ops: Sequence[str], seed: int, graphs: int | None, seconds: float | None) -> CheckResult:
+    def fuzz(
+        self,
+        ops: Sequence[str],
+        seed: int,
+        graphs: int | None,
+        seconds: float | None,
+        min_coverage: float | None,
+    ) -> CheckResult:
         from ovcheck.fuzzing.graphs.generate import parse_operators
         from ovcheck.fuzzing.schedule import Request, fuzz
 
         request = Request(seed, parse_operators(ops), graphs, math.inf if graphs else seconds or FUZZ_SECONDS)
         self.inputs_read()
         with self.progress_bar(graphs or request.seconds) as progress:
-            result = fuzz(request, self.pool, self.settings, progress)
+            result = fuzz(request, self.pool, replace(self.settings, min_coverage=min_coverage), progress)
         assert result.report.fuzzing is not None
         tried = f"--seed {seed}", f"--graphs {result.report.fuzzing.graphs}"
         return self._completed(result, arguments=[*request.named, *tried])
@@ -148,7 +159,7 @@ class Checker:
             *sorted(f"--shape {shape}" for shape in shapes),
             *[f"--seed {seed}"] * bool(seed),
         ]
-        return self._completed(result, _model_errors(result.report, path.stem, min_coverage), arguments)
+        return self._completed(result, _model_errors(result.report, min_coverage), arguments)
 
     def _completed(
         self, result: CheckResult, known: Sequence[str] = (), arguments: Sequence[str] = ()
@@ -188,14 +199,16 @@ class Checker:
     def _measurement_errors(self, report: Report, known: Sequence[str]) -> list[str]:
         """What was asked for and ran nothing is no pass."""
         from ovcheck.render.remarks import sentence
+        from ovcheck.results.evidence import was_run
 
         errors, pool = [*report.errors, *known], self.pool
         if any(map(lacks_descriptors, [*errors, *(sentence(run.reason) for run in report.runs)])):
             errors = [NO_DESCRIPTORS, *(error for error in errors if not lacks_descriptors(error))]
         for target in pool.targets:
             runs = [run for run in report.runs if run.provider == target.provider]
-            ran = any(run.status not in (Status.DECLINED, Status.SKIPPED) for run in runs)
-            if target.named and runs and not ran and target not in pool.broken:
+            if report.command == "model":  # its other runs only say what was not judged
+                runs = [run for run in runs if run.case in report.cases]
+            if target.named and runs and not any(map(was_run, runs)) and target not in pool.broken:
                 errors.append(
                     f"{target.provider} was asked for, but ran nothing: {sentence(runs[0].reason)}."
                 )
@@ -204,27 +217,22 @@ class Checker:
             judged = any(run.env == env and run.judged for run in report.runs)  # perhaps as Python code
             if self.envs_named and absent and not judged and not errors:
                 errors.append(f"the environment {env} ran nothing: {pool.absent[targets[0]]}.")
-        if not errors and not any(run.judged for run in report.runs):
-            errors.append("nothing was judged, so this is no pass.")
         return list(dict.fromkeys(errors))
 
 
-def _model_errors(report: Report, name: str, min_coverage: float | None) -> list[str]:
-    """A model that a provider ran, and of which too little was judged, is no pass."""
+def _model_errors(report: Report, min_coverage: float | None) -> list[str]:
+    """The limits that the user set and the check did not meet. These count beside findings too."""
     from ovcheck.render.remarks import sentence
 
     late = [run for run in report.runs if run.reason and run.reason.code is Reason.OUT_OF_TIME]
     if late:
         return [f"{listed(run.target for run in late)}: {sentence(late[0].reason)}. Raise --time."]
     errors = []
-    for run in (run for run in report.runs if run.case == name and not report.errors):
-        if run.status is Status.UNJUDGED and not report.findings():
-            errors.append(f"{run.target} was not judged, so this is no pass: {sentence(run.reason)}.")
-        elif run.judged and run.coverage is not None and run.coverage < (min_coverage or 0):
-            errors.append(
-                f"{run.target}: {sentence(Remark(Reason.LOW_COVERAGE, run.coverage, min_coverage))}."
-            )
-    return errors
+    for run in report.runs:
+        if run.judged and run.coverage is not None and run.coverage < (min_coverage or 0):
+            why = Remark(Reason.LOW_COVERAGE, run.coverage, min_coverage)
+            errors.append(f"{run.target}: {sentence(why)}.")
+    return [] if report.errors else errors
 
 
 def read_suite(cases: Sequence[str | Case], accepted: str | None = None) -> Suite:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import os
 import re
@@ -86,6 +85,7 @@ def fuzz(
     time: float | None = None,
     graphs: int | None = None,
     seed: int = 0,
+    min_coverage: float | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Tries small random graphs that have all of `ops`: so many, or for `time` seconds, by default 60."""
@@ -94,8 +94,9 @@ def fuzz(
     names, number = _texts(ops, "ops"), _whole(seed, "seed", 0)
     seconds = None if time is None else _seconds(time, "time")
     count = None if graphs is None else _whole(graphs, "graphs", 1)
+    _check_coverage(min_coverage)
     options.setdefault("timeout", FUZZ_TIMEOUT)
-    return _report(lambda checker: checker.fuzz(names, number, count, seconds), options)
+    return _report(lambda checker: checker.fuzz(names, number, count, seconds, min_coverage), options)
 
 
 def check_model(
@@ -112,8 +113,7 @@ def check_model(
     model, number = Path(_text(path, "path")), _whole(seed, "seed", 0)
     arrays, files = (inputs, []) if isinstance(inputs, Mapping) else ({}, _texts(inputs, "inputs"))
     sizes = _sizes(shapes)
-    if min_coverage is not None and not (isinstance(min_coverage, Real) and 0 <= min_coverage <= 1):
-        raise InputError(f"min_coverage: expected a share from 0 to 1, not {min_coverage!r}.")
+    _check_coverage(min_coverage)
     seconds = None if time is None else _seconds(time, "time")
     return _report(
         lambda checker: checker.check_model(model, files, sizes, number, min_coverage, arrays, seconds),
@@ -137,8 +137,8 @@ def compare(
 
     if (other is None) == (as_dtype is None):
         raise InputError("give either another model, or as_dtype='float16' or 'bfloat16'.")
-    if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
-        raise InputError(f"tolerance: expected a share above 0, not {tolerance!r}.")
+    if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
+        raise InputError(f"tolerance: expected a share between 0 and 1 (5% is 0.05), not {tolerance!r}.")
     sets = _some(inputs, "inputs")
     request = CompareRequest(
         Path(_text(original, "original")),
@@ -152,6 +152,11 @@ def compare(
         [item for item in sets if isinstance(item, Mapping)],
     )
     return Report(request.run())
+
+
+def _check_coverage(share: object) -> None:
+    if share is not None and not (isinstance(share, Real) and 0 <= float(share) <= 1):
+        raise InputError(f"min_coverage: expected a share from 0 to 1, not {share!r}.")
 
 
 def _sizes(shapes: object) -> list[str]:

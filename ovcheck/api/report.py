@@ -87,10 +87,13 @@ class Report:
     """What each function of the API returns. It is true when it is `ok`, and `str()` says why not."""
 
     def __init__(self, report: internal.Report) -> None:
+        from ovcheck.render.evidence import no_pass_reasons, with_reasons
         from ovcheck.render.own_versions import with_own_versions
+        from ovcheck.results.evidence import is_pass
 
+        report = with_reasons(report, no_pass_reasons(report))
         self._report, self._shown = report, with_own_versions(report)
-        self.ok: bool = report.ok
+        self.ok: bool = is_pass(report)
         self.errors: list[str] = list(report.errors)
         self.runs: list[Run] = list(map(_run, report.runs, self._shown.runs))
         self.findings: list[Finding] = [finding for run in self.runs for finding in run.findings]

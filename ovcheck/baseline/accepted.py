@@ -6,42 +6,83 @@ from dataclasses import replace
 from msgspec import structs
 
 from ovcheck.baseline.accepted_file import Entry
-from ovcheck.baseline.sightings import Coverage
+from ovcheck.baseline.extent import is_clearly_more
+from ovcheck.baseline.sightings import Coverage, Sighting, same_sighting
 from ovcheck.casefile.yaml_tree import as_read
-from ovcheck.results.kinds import Severity
+from ovcheck.results.kinds import FindingKind
 from ovcheck.results.report import Acceptance, Fault, GoneFault, Report, WorseFault
 from ovcheck.results.stored import as_stored
 
 
 def with_accepted(report: Report, entries: Sequence[Entry]) -> Report:
     coverage = Coverage(report)
-    absent = {entry.id: entry for entry in entries}
-    faults, worse = [], []
-    for fault in report.faults or ():
-        entry = absent.pop(fault.id, None)
-        news = _news(entry, fault, report) if entry else None
-        worse += [news] if news else []
-        faults.append(structs.replace(fault, accepted=bool(entry and not news)))
-    gone = [
-        GoneFault(entry.id, entry.severity, entry.target, entry.title, entry.reason, entry.link)
-        for entry in absent.values()
-        if _updated(entry, None, coverage) is None
-    ]
-    return structs.replace(report, faults=faults, accepted=Acceptance(gone, worse, len(absent) - len(gone)))
+    found = {fault.id: fault for fault in report.faults or ()}
+    accepted, gone, worse, lost, unchecked = set(), [], [], [], 0
+    for entry in entries:
+        fault = found.get(entry.id)
+        if fault and (news := _news(entry, fault, coverage)):
+            worse.append(news)
+        elif fault:
+            accepted.add(fault.id)
+        if coverage.lost(entry.target, entry.seen, fault):
+            lost.append(_described(entry))
+        elif fault is None and _updated(entry, None, coverage) is None:
+            gone.append(_described(entry))
+        elif fault is None:
+            unchecked += 1
+    faults = [structs.replace(fault, accepted=fault.id in accepted) for fault in found.values()]
+    return structs.replace(report, faults=faults, accepted=Acceptance(gone, worse, lost, unchecked))
 
 
-def _news(entry: Entry, fault: Fault, report: Report) -> WorseFault | None:
+def _described(entry: Entry) -> GoneFault:
+    return GoneFault(entry.id, entry.severity, entry.target, entry.title, entry.reason, entry.link)
+
+
+def _news(entry: Entry, fault: Fault, coverage: Coverage) -> WorseFault | None:
     """An entry that does not say where its fault was seen accepts it anywhere, as any does in a fuzz run."""
-    known = {item[:3] for items in entry.seen.values() for item in items if not report.fuzzing}
-    now = {
-        (op, run.dtype, run.opset) for run, finding in report.members(fault) for op in finding.ops or [run.op]
-    }
-    ops = sorted(set(fault.ops) - set(entry.ops)) if known else []
-    variants = [
-        f"{op} {dtype}@{opset}" for op, dtype, opset in sorted(now - known) if known and op not in ops
-    ]
-    was = entry.severity if fault.severity.rank < entry.severity.rank else Severity.UNKNOWN
-    return WorseFault(fault.id, was, ops, variants) if was or ops or variants else None
+    news = WorseFault(fault.id)
+    if fault.severity.rank < entry.severity.rank:
+        news = structs.replace(news, was=entry.severity)
+    if entry.ops and not coverage.by_chance:
+        sightings = coverage.sightings(fault)
+        known = {item.variant for items in entry.seen.values() for item in items}
+        ops = sorted(set(fault.ops) - set(entry.ops))
+        reached = sorted({item.variant for _, item in sightings if item.op not in ops} - known)
+        points, accepted_points = _more_points(entry, sightings)
+        news = structs.replace(
+            news,
+            ops=ops,
+            variants=[f"{op} {dtype}@{opset}" for op, dtype, opset in reached],
+            kinds=_new_kinds(entry, sightings),
+            points=points,
+            accepted_points=accepted_points,
+        )
+    return None if news == WorseFault(fault.id) else news
+
+
+def _new_kinds(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> list[FindingKind]:
+    """A variant that only other commands saw is held to the kinds that they saw."""
+    stored = [item for items in entry.seen.values() for item in items]
+    kinds = set[str]()
+    for command, now in sightings:
+        same = same_sighting(entry.seen, command, now)
+        earlier = [same] if same else [item for item in stored if item.variant == now.variant]
+        if earlier and all(item.failing for item in earlier):
+            kinds |= dict(now.failing).keys() - {kind for item in earlier for kind, _ in item.failing}
+    return list(map(FindingKind, sorted(kinds)))
+
+
+def _more_points(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> tuple[int, int]:
+    """How many fail, and how many were accepted, over the variants where clearly more fail."""
+    points = accepted_points = 0
+    for command, now in sightings:
+        if earlier := same_sighting(entry.seen, command, now):
+            counts = dict(now.failing)
+            for kind, accepted in earlier.failing:
+                if is_clearly_more(kind, counts.get(kind, 0), accepted):
+                    points += counts[kind]
+                    accepted_points += accepted
+    return points, accepted_points
 
 
 def updated_entries(report: Report, entries: Sequence[Entry]) -> list[Entry]:

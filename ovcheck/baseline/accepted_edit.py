@@ -30,11 +30,12 @@ Edit = tuple[int, int, str]  # the lines from one number up to another, and what
 def update_accepted(path: Path, update: Callable[[list[Entry]], list[Entry]]) -> tuple[int, int, int]:
     """How many entries it added, changed and dropped. It reads the file anew: that may have been edited."""
     try:
-        text = read_text(path) if path.exists() else HEADER
-        old = list(map(read_entry, entry_nodes(text, str(path))))
-        new = update(old)
-        if new != old or not path.exists():
-            files.write_whole(path, edited(text, new, str(path)))
+        with files.locked(path):
+            text = read_text(path) if path.exists() else HEADER
+            old = list(map(read_entry, entry_nodes(text, str(path))))
+            new = update(old)
+            if new != old or not path.exists():
+                files.write_whole(path, edited(text, new, str(path)))
     except InputError as error:
         raise MeasurementError(f"{error} The accepted list is left as it was.") from error
     before = {entry.id: entry for entry in old}

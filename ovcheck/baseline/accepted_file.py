@@ -11,7 +11,7 @@ from ovcheck.results.kinds import SEVERITIES, Severity
 from ovcheck.text import grouped
 
 _ID = re.compile("[0-9a-f]{12}")
-_VARIANT = re.compile(r"([^@]*)@(\d{1,9})(?:/(\d{1,20}))?(?:~(\d{1,9}))?")
+_VARIANT = re.compile(r"([^@]*)@(\d{1,9})(?:/(\d{1,20}))?(?:~(\d{1,9}))?((?::[a-z]+=\d{1,20})*)")
 _RESTORE = "Restore it, or remove the key and run with --update-accepted."
 
 
@@ -105,10 +105,13 @@ def _sightings(op: str, node: YamlNode) -> list[Sighting]:
     for text in _words(node).split() or [""]:
         if not (match := _VARIANT.fullmatch(text)):
             raise mistake(text)
-        sightings.append(Sighting(op, match[1], *(int(number or 0) for number in match.groups()[1:])))
+        opset, points, left_out = (int(number or 0) for number in match.group(2, 3, 4))
+        failing = sorted((kind, int(count)) for kind, count in re.findall(r":(\w+)=(\d+)", match[5]))
+        sightings.append(Sighting(op, match[1], opset, points, left_out, tuple(failing)))
     return sightings
 
 
 def variant_text(item: Sighting) -> str:
     more = f"/{item.points}" * bool(item.points) + f"~{item.left_out}" * bool(item.left_out)
-    return f"{item.dtype}@{item.opset}{more}"
+    failing = "".join(f":{kind}={count}" for kind, count in item.failing)
+    return f"{item.dtype}@{item.opset}{more}{failing}"

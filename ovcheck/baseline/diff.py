@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ovcheck.baseline.fault_changes import fault_changes
 from ovcheck.baseline.range_change import compare_extent
+from ovcheck.results.evidence import unjudged
 from ovcheck.results.kinds import ALARMS, ChangeKind, FindingKind, GrowthVerdict, Status
 from ovcheck.results.remarks import Difference, Remark
 from ovcheck.results.report import Change, Changes, Finding, Report, Run, timing_of
@@ -90,7 +91,7 @@ def _only_in(report: Report, other: Report) -> list[str]:
 
 def _newly_unjudged(before: Mapping[Identity, Run], new: Report) -> Iterator[Change]:
     """A run that was judged is lost, and is not told twice."""
-    for run in chain.from_iterable(new.unjudged_cases()):
+    for run in chain.from_iterable(unjudged(new) if new.command in ("run", "scan") else []):
         old = before.get(identity(run))
         if old is None or not (old.judged or old.status is run.status):
             yield _change(ChangeKind.UNJUDGED, run, Remark(Difference.NOTHING_JUDGED, run.status, run.reason))

@@ -1,16 +1,18 @@
 """Where a fault was seen, and whether a later report looked there again (docs/nightly.md)."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ovcheck.baseline.extent import Failing, is_alike
 from ovcheck.casefile.yaml_tree import as_read
 from ovcheck.results.kinds import DEADLY, FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Note
 from ovcheck.results.report import Fault, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
+from ovcheck.text import grouped
 
 _NARROWING = re.compile(r" --(?:dtype|opset) \S+$")
 
@@ -21,6 +23,11 @@ class Sighting(NamedTuple):
     opset: int
     points: int = 0  # how many were checked, where that is not simply all of a scan's
     left_out: int = 0  # nodes left to the CPU provider, and a default session that was declined
+    failing: Failing = ()  # empty in a list from the first release that had one
+
+    @property
+    def variant(self) -> tuple[str, str, int]:
+        return self.op, self.dtype, self.opset
 
 
 Seen = dict[str, frozenset[Sighting]]  # by the command that saw it, such as "scan" or "run CASE --strict"
@@ -42,6 +49,12 @@ def _shows(run: Run, sighting: Sighting) -> bool:
     undecided = timing.ended_before or timing.growth in (GrowthVerdict.UNCLEAR, GrowthVerdict.TOO_SMALL)
     enough = _answered(run) >= (sighting.points or run.points)
     return run.judged and enough and _left_out(run) <= sighting.left_out and not undecided
+
+
+def _hides(run: Run, sighting: Sighting) -> bool:
+    """Whether the provider now declines, or leaves to the CPU provider, some of what showed the fault."""
+    fewer = run.unchecked > 0 and run.points - run.unchecked < (sighting.points or run.points)
+    return not run.judged or fewer or _left_out(run) > sighting.left_out
 
 
 def _within(command: str, wider: str) -> bool:
@@ -89,17 +102,47 @@ class Coverage:
         ]
         return as_read(as_stored(" ".join(filter(None, words))))
 
-    def _sighting(self, op: str, run: Run) -> Sighting:
+    def _sighting(self, op: str, run: Run, failing: Failing) -> Sighting:
         # A case can be edited, but a scan's points change only with ovcheck's probes.
         counted = _answered(run) < run.points or not self._scan
-        return Sighting(op, run.dtype, run.opset, _answered(run) * counted, _left_out(run))
+        return Sighting(op, run.dtype, run.opset, _answered(run) * counted, _left_out(run), failing)
+
+    def sightings(self, fault: Fault) -> list[tuple[str, Sighting]]:
+        """Where this report shows the fault, each with its command."""
+        places = [
+            (self._command(run), op, run, finding)
+            for run, finding in self._report.members(fault)
+            for op in dict.fromkeys(finding.ops or [run.op])
+        ]
+        found = []
+        for alike in grouped(places, lambda place: (*place[:2], place[2].dtype, place[2].opset)):
+            counts = Counter[str]()
+            for *_, finding in alike:
+                counts[str(finding.kind)] += finding.count * (1 + len(finding.also_at))
+            command, op, run, _ = alike[0]
+            found.append((command, self._sighting(op, run, tuple(sorted(counts.items())))))
+        return found
+
+    def _runs_of(self, target: str, command: str, sighting: Sighting) -> list[Run]:
+        """Those in which this report tried again what showed the fault."""
+        for own, runs in self._runs[target].items():
+            if _within(command, own):
+                return runs.get(self._variant(sighting), [])
+        return []
 
     def looked(self, target: str, command: str, sightings: Iterable[Sighting]) -> bool:
         """Whether this report would have shown the fault at each of those sightings."""
-        for own, runs in self._runs[target].items():
-            if _within(command, own):
-                found = [(runs.get(self._variant(item), []), item) for item in sightings]
-                return all(alike and all(_shows(run, item) for run in alike) for alike, item in found)
+        found = [(self._runs_of(target, command, item), item) for item in sightings]
+        return all(runs and all(_shows(run, item) for run in runs) for runs, item in found)
+
+    def lost(self, target: str, before: Seen, fault: Fault | None) -> bool:
+        """Whether this report tried a variant that showed the fault, and could no longer judge it."""
+        shown = {item.variant for _, item in self.sightings(fault)} if fault else set()
+        for command, items in before.items():
+            for item in items:
+                runs = self._runs_of(target, command, item)
+                if item.variant not in shown and any(_hides(run, item) for run in runs):
+                    return True
         return False
 
     def seen(self, target: str, before: Seen, fault: Fault | None) -> Seen:
@@ -107,10 +150,24 @@ class Coverage:
         seen = {
             command: items for command, items in before.items() if not self.looked(target, command, items)
         }
-        for run, finding in self._report.members(fault) if fault and not self.by_chance else ():
-            own = self._command(run)
+        if fault is None or self.by_chance:
+            return seen
+        for own, item in self.sightings(fault):
             command = next((command for command in seen if _within(own, command)), own)
-            known = seen.get(command, frozenset())
-            new = {self._sighting(op, run) for op in finding.ops or [run.op]}
-            seen[command] = known | {item for item in new if all(item[:3] != old[:3] for old in known)}
+            by_variant = {old.variant: old for old in seen.get(command, ())}
+            earlier = same_sighting(before, own, item)
+            # Counts that differ a little from host to host must not change the list.
+            failing = earlier.failing if earlier and is_alike(earlier.failing, item.failing) else item.failing
+            by_variant[item.variant] = by_variant.get(item.variant, item)._replace(failing=failing)
+            seen[command] = frozenset(by_variant.values())
         return seen
+
+
+def same_sighting(seen: Seen, command: str, sighting: Sighting) -> Sighting | None:
+    """That of the same variant, by the same command or one that differs only in --dtype and --opset."""
+    for own, items in seen.items():
+        if _within(command, own) or _within(own, command):
+            for item in items:
+                if item.variant == sighting.variant:
+                    return item
+    return None

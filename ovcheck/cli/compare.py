@@ -6,7 +6,16 @@ import click
 
 from ovcheck import input_files
 from ovcheck.cli.exit_codes import ExitCode
-from ovcheck.cli.options import PATH, Options, Texts, format_options, input_options, jobs_option, take_formats
+from ovcheck.cli.options import (
+    PATH,
+    Options,
+    Texts,
+    format_options,
+    input_options,
+    jobs_option,
+    parse_share,
+    take_formats,
+)
 from ovcheck.cli.output import deliver
 from ovcheck.cli.progress import progress_bar
 from ovcheck.engine.settings import DEFAULT_TOLERANCE
@@ -14,11 +23,10 @@ from ovcheck.errors import InputError
 
 
 def _tolerance(text: str) -> float:
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = 0
-    if not 0 < share < float("inf"):
+    if text.strip() == "1":  # no tolerance is meant to be 100%
+        raise ValueError("'1' is ambiguous. Write 1% or 100%.")
+    share = parse_share(text)
+    if not share:
         raise ValueError(f"'{text}' is no share above 0. Write it as 0.01 or 1%.")
     return share
 

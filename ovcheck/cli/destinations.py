@@ -16,7 +16,7 @@ from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.input_files import InputFiles
 from ovcheck.render import render
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.report import Report
+from ovcheck.results.report import Changes, Report
 from ovcheck.results.stored import read_report
 
 STANDARD_OUTPUT = "-"
@@ -79,6 +79,19 @@ class Destinations:
     @property
     def creates_accepted(self) -> bool:
         return self.accepted_to_write is not None and not self.accepted_to_write.exists()
+
+    def once_updated(self, report: Report) -> Report:
+        """As the next run would give it, once the baseline and the accepted list are updated."""
+        if self.baseline_to_write:
+            return replace(report, changes=Changes([]), accepted=None)
+        if not self.accepted_to_write:
+            return report
+        faults = [replace(fault, accepted=True) for fault in report.faults or ()]
+        changes = report.changes
+        if changes:  # no entry can accept lost coverage, or a slowdown since the baseline
+            ids = {finding.id for _, finding in report.findings()}
+            changes = replace(changes, items=[item for item in changes.items if item.finding not in ids])
+        return replace(report, faults=faults, changes=changes)
 
     def update(self, report: Report) -> list[str]:
         """Writes the accepted list and the baseline where that was asked for, and says what it did."""

@@ -26,17 +26,20 @@ def command(old: Path, new: Path, markdown: str | None, fail_on: Severity, quiet
     from ovcheck.cli.destinations import STANDARD_OUTPUT, check_report_path
     from ovcheck.cli.standard_output import tolerating_closed_pipe
     from ovcheck.input_files import InputFiles
+    from ovcheck.render.evidence import no_pass_reasons
     from ovcheck.render.fault import with_faults
     from ovcheck.render.markdown_changes import render_changes
     from ovcheck.render.own_versions import with_own_versions
     from ovcheck.render.terminal.changes import print_changes
     from ovcheck.render.terminal.console import Console
+    from ovcheck.results.evidence import is_pass
     from ovcheck.results.stored import read_report
 
     before, after = (with_faults(read_report(path)) for path in (old, new))
     changes = compare(before, replace(after, fail_on=fail_on))
     changes = with_own_versions(replace(after, changes=changes)).changes or changes
-    errors = [f"{new}: {error}" for error in after.errors[:1]]
+    standing = replace(after, fail_on=fail_on, changes=changes, accepted=None)
+    errors = [f"{new}: {error}" for error in [*after.errors, *no_pass_reasons(standing)][:1]]
     warning = "".join(errors) if after.complete else f"{new} is incomplete, so this is no pass."
     if markdown is not None and markdown != STANDARD_OUTPUT:
         check_report_path("markdown", markdown, InputFiles({old, new}))
@@ -46,7 +49,9 @@ def command(old: Path, new: Path, markdown: str | None, fail_on: Severity, quiet
             sys.stdout.buffer.write(render_changes(changes, warning).encode(errors="backslashreplace"))
         else:
             print_changes(Console(), changes, quiet=quiet)
-    if warning and not changes.alarming:
-        complain(warning)
-        return ExitCode.NOT_MEASURED
-    return ExitCode.FINDINGS if changes.alarming else ExitCode.CLEAN
+    if is_pass(standing):
+        return ExitCode.CLEAN
+    if changes.alarming:
+        return ExitCode.FINDINGS
+    complain(warning)
+    return ExitCode.NOT_MEASURED

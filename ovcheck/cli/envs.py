@@ -1,6 +1,5 @@
 import contextlib
 import os
-import shutil
 import time
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import click
 
 from ovcheck.cli.exit_codes import ExitCode, complain
 from ovcheck.cli.standard_output import tolerating_closed_pipe
-from ovcheck.runtimes.env_cache import cache_folder, cached_folders, packages_in, python_in, remove_abandoned
+from ovcheck.runtimes.env_cache import cache_folder, cached_folders, packages_in, remove, remove_abandoned
 from ovcheck.runtimes.registry import RUNTIMES
 from ovcheck.text import counted, listed
 
@@ -31,9 +30,8 @@ def _packages(folder: Path) -> str:
 
 def _remove(folder: Path) -> bool:
     try:
-        # Its Python goes first, so that what an interruption leaves is never taken for an environment.
-        python_in(folder).unlink(missing_ok=True)
-        shutil.rmtree(folder)
+        if not remove(folder):
+            complain(f"{folder} is in use, so it stays. Prune again when that run has ended.")
     except OSError as error:
         complain(f"cannot remove {folder}: {error.strerror}. Remove it yourself.")
     return not folder.exists()

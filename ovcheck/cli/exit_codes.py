@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from ovcheck.cli.standard_output import discard
-from ovcheck.text import printable
+from ovcheck.text import printable, without_passwords
 
 
 class ExitCode(IntEnum):
@@ -20,7 +20,7 @@ class ExitCode(IntEnum):
 
 def complain(message: str, label: str = "error") -> None:
     try:
-        print(f"{label}: {printable(message)}", file=sys.stderr, flush=True)
+        print(f"{label}: {printable(without_passwords(message))}", file=sys.stderr, flush=True)
     except OSError:  # a full log must not change the exit code
         discard(sys.stderr)
 

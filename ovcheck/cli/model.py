@@ -1,4 +1,3 @@
-import contextlib
 from pathlib import Path
 
 import click
@@ -8,6 +7,7 @@ from ovcheck.cli.options import (
     Options,
     Texts,
     input_options,
+    min_coverage_option,
     positive_seconds,
     save_cases_option,
     shared_options,
@@ -15,22 +15,11 @@ from ovcheck.cli.options import (
 from ovcheck.cli.output import run_check
 
 
-def _share(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        number = float(text.removesuffix("%"))
-        if 0 <= (share := number / 100 if text.endswith("%") or number > 1 else number) <= 1:
-            return share
-    raise ValueError(f"'{text}' is no share. Write it as 0.9 or 90%.")
-
-
 @click.command("model")
 @click.argument("file", type=PATH, metavar="FILE.onnx")
 @input_options
-@click.option(
-    "--min-coverage",
-    type=_share,
-    metavar="SHARE",
-    help="Exit 3 unless this share of the nodes is judged, such as 0.9 or 90%. [default: the main nodes]",
+@min_coverage_option(
+    "Exit 3 unless this share of the nodes is judged, such as 0.9 or 90%. [default: the main nodes]"
 )
 @click.option(
     "--time",

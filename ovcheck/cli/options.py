@@ -1,6 +1,7 @@
 """The options that commands share. Light to import: runners start before the rest loads."""
 
 import functools
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -51,6 +52,33 @@ def positive_seconds(context: click.Context, parameter: click.Parameter, value: 
     if value is not None and not 0 < value <= limits.TIMEOUT:
         raise click.BadParameter(f"it must be above 0 and at most {limits.TIMEOUT:,} seconds.")
     return value
+
+
+def parse_share(text: str) -> float:
+    """From 0.05 or 5%. A bare number above 1 could be either."""
+    in_percent = text.strip().endswith("%")
+    try:
+        number = float(text.strip().removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError(f"'{text}' is no share. Write it as 0.05 or 5%.")
+    if in_percent:
+        return number / 100
+    if number > 1:
+        raise ValueError(f"'{text}' is ambiguous. Write {number:g}% or {100 * number:g}%.")
+    return number
+
+
+def _coverage(text: str) -> float:
+    share = parse_share(text)
+    if share > 1:
+        raise ValueError(f"'{text}' is more than all. Give at most 100%.")
+    return share
+
+
+def min_coverage_option(text: str) -> Decorator:
+    return click.option("--min-coverage", type=_coverage, metavar="SHARE", help=text)
 
 
 def _fault_id(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,14 +60,17 @@ def _announce(requirements: str) -> None:
 
 
 def deliver(options: Options, destinations: Destinations, result: CheckResult) -> ExitCode:
+    from ovcheck.render.evidence import no_pass_reasons, with_reasons
     from ovcheck.render.terminal.console import Console
+    from ovcheck.results.evidence import is_pass
 
-    report = result.report
+    standing = destinations.once_updated(result.report)
+    report = with_reasons(result.report, no_pass_reasons(standing))
     # Files come first: a pager may hold standard output for as long as it likes.
     failures = destinations.write(report, result.counterexamples)
     try:
         with tolerating_closed_pipe():
-            _print(options, destinations, result)
+            _print(options, destinations, replace(result, report=report))
     except MeasurementError as error:
         failures.append(str(error))
     for message in [*report.errors, *failures, *["interrupted."] * result.interrupted]:
@@ -76,31 +80,19 @@ def deliver(options: Options, destinations: Destinations, result: CheckResult) -
             if not options.quiet and not destinations.printed_format:
                 with tolerating_closed_pipe():
                     Console().line(line)
-        if destinations.baseline_to_write:
-            return ExitCode.CLEAN
-        if (
-            destinations.accepted_to_write
-        ):  # no entry can accept lost coverage, or a slowdown since the baseline
-            ids = {finding.id for _, finding in report.findings()}
-            changes = report.changes.items if report.changes else []
-            alarming = any(change.alarming and change.finding not in ids for change in changes)
-            return ExitCode.FINDINGS if alarming else ExitCode.CLEAN
-    else:
-        for name, path in destinations.to_update.items():
-            complain(f"the {name} {path} is left as it was, because this run did not finish cleanly.")
+        return ExitCode.CLEAN if is_pass(standing) else ExitCode.FINDINGS
+    for name, path in destinations.to_update.items():
+        complain(f"the {name} {path} is left as it was, because this run did not finish cleanly.")
     if result.interrupted:
         return ExitCode.INTERRUPTED
-    if result.input_errors:
-        return ExitCode.BAD_INPUT
-    if report.errors or failures:
-        return ExitCode.NOT_MEASURED
-    return ExitCode.CLEAN if report.ok else ExitCode.FINDINGS
+    return ExitCode.BAD_INPUT if result.input_errors else ExitCode.NOT_MEASURED
 
 
 def _print(options: Options, destinations: Destinations, result: CheckResult) -> None:
     from ovcheck.render.accepted import without_accepted
     from ovcheck.render.own_versions import with_own_versions
     from ovcheck.render.terminal.console import Console
+    from ovcheck.results.evidence import is_pass
 
     def printer(name: str) -> Any:
         return pkgutil.resolve_name(f"ovcheck.render.terminal.{name}")
@@ -113,7 +105,7 @@ def _print(options: Options, destinations: Destinations, result: CheckResult) ->
     report = with_own_versions(report)
     if report.changes:
         printer("changes:print_changes")(Console(), report.changes, quiet=options.quiet)
-    elif not options.quiet or report.releases or (report.comparison and not report.ok):
+    elif not options.quiet or report.releases or (report.comparison and not is_pass(report)):
         printer(f"{report.command}:print_report")(Console(), report, show_all=options.show_all)
     elif destinations.baseline_to_write or destinations.creates_accepted:  # all of them are new to a new file
         printer("run:print_unjudged_cases")(Console(), report)

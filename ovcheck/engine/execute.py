@@ -26,6 +26,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.precision import cannot_be_pinned
 from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
+from ovcheck.runtimes.worker.refusal_words import says_unsupported
 from ovcheck.runtimes.worker.session_settings import SessionSettings
 from ovcheck.runtimes.worker.wire import same_bits
 
@@ -323,8 +324,11 @@ class Executor:
                 calls = request.calls.changed(optimizer="off")._replace(earlier=None, repeats=0)
                 if run_request(self.runner, replace(request, count=0, calls=calls)).opened:
                     return failure
-        refused = isinstance(subject, Graph) and declined.refusal is Refusal.CANNOT_LOAD
-        return failure._replace(any_input=False) if refused else None
+        if declined.refusal is not Refusal.CANNOT_LOAD:
+            return None
+        # It is ONNX Runtime's loader that refuses, so a lone node counts against the CPU provider alone.
+        unexplained = self.target.runtime.is_fallback and not says_unsupported(str(declined))
+        return failure._replace(any_input=False) if isinstance(subject, Graph) or unexplained else None
 
     def _attempts(self, block: Block, calls: Calls) -> list[PlacementAttempt]:
         subject, runtime = block.subject, self.target.runtime

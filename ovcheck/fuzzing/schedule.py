@@ -15,7 +15,7 @@ from msgspec import structs
 
 from ovcheck.engine.bulk.pool import WorkerPool
 from ovcheck.engine.scheduler import CheckResult, Progress, check
-from ovcheck.engine.settings import Settings
+from ovcheck.engine.settings import FUZZ_COVERAGE, Settings
 from ovcheck.fuzzing import job, totals
 from ovcheck.fuzzing.batch import BATCH_GRAPHS, Batch, BatchResult, TargetResult
 from ovcheck.runtimes.pool import Pool
@@ -122,4 +122,5 @@ def fuzz(request: Request, pool: Pool, settings: Settings, progress: Progress) -
             _add_batches(total, request, pool, settings, progress)
     except KeyboardInterrupt:
         result = replace(result, report=structs.replace(result.report, complete=False), interrupted=True)
-    return totals.with_totals(result, total, request.seed, pool)
+    least = FUZZ_COVERAGE if settings.min_coverage is None else settings.min_coverage
+    return totals.with_totals(result, total, request.seed, pool, least)

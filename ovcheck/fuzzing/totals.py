@@ -10,7 +10,7 @@ from ovcheck.fuzzing.batch import BatchResult, Count, TargetResult
 from ovcheck.fuzzing.confirm import Confirmed
 from ovcheck.results.kinds import FindingKind, Status
 from ovcheck.results.remarks import Reason, Remark
-from ovcheck.results.report import GRAPH, FuzzedTarget, Fuzzing, Run
+from ovcheck.results.report import GRAPH, CaseInfo, FuzzedTarget, Fuzzing, Run
 from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.target import Target
 
@@ -41,7 +41,7 @@ def add(total: BatchResult, batch: BatchResult) -> None:
         own.confirmed = list(best.values())
 
 
-def with_totals(empty: CheckResult, total: BatchResult, seed: int, pool: Pool) -> CheckResult:
+def with_totals(empty: CheckResult, total: BatchResult, seed: int, pool: Pool, least: float) -> CheckResult:
     """`empty` is the result of checking nothing, which has the facts about the host and the targets."""
     results = dict(zip(pool.working, total.targets, strict=False))
     targets = [_coverage(target, result) for target, result in results.items()]
@@ -53,8 +53,11 @@ def with_totals(empty: CheckResult, total: BatchResult, seed: int, pool: Pool) -
         runs=[
             run
             for target in pool.targets
-            for run in _runs(target, results.get(target, TargetResult()), pool, complete=complete)
+            for run in _runs(
+                target, results.get(target, TargetResult()), pool, total.graphs, least, complete=complete
+            )
         ],
+        cases={_CASE: CaseInfo()},
         fuzzing=Fuzzing(seed, total.graphs, total.judged, sorted(total.operators), len(total.pairs), targets),
     )
     calls = {item.run.findings[0].id: item.call for result in total.targets for item in result.confirmed}
@@ -77,22 +80,31 @@ def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:
     )
 
 
-def _runs(target: Target, result: TargetResult, pool: Pool, *, complete: bool) -> Iterator[Run]:
+def _runs(
+    target: Target, result: TargetResult, pool: Pool, graphs: int, least: float, *, complete: bool
+) -> Iterator[Run]:
+    """One for each fault, and one for the graphs that passed. `least` is the share that must be judged."""
     for item in result.confirmed:
         repeats = result.repeats[item.root]
         finding = structs.replace(item.run.findings[0], count=repeats, failing_points=[])
         yield structs.replace(item.run, points=repeats, findings=[finding])
     passed, reason = result.counts[Count.PASSED], pool.unavailable(target)
+    judged = passed + result.counts[Count.FAILED]
+    tried = graphs - result.counts[Count.AVOIDED]  # those have the outline of a fault that is reported
     if reason:
         status = Status.SKIPPED
-    elif passed:
+    elif passed and judged >= least * tried:
         status = Status.OK
     elif not complete:
         status, reason = Status.SKIPPED, Remark(Reason.NOT_RUN)
-    elif result.counts[Count.RAN]:
+    elif not result.counts[Count.RAN]:
+        status, reason = Status.DECLINED, Remark(Reason.NO_GRAPH_TAKEN)
+    elif not passed:
         status, reason = Status.UNJUDGED, Remark(Reason.NO_GRAPH_PASSED)
     else:
-        status, reason = Status.DECLINED, Remark(Reason.NO_GRAPH_TAKEN)
+        declines = not target.named and judged >= least * result.counts[Count.RAN]
+        status = Status.DECLINED if declines else Status.UNJUDGED
+        reason = Remark(Reason.FEW_GRAPHS_JUDGED, judged, tried, least)
     yield Run(
         _CASE,
         GRAPH,

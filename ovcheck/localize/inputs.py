@@ -25,6 +25,7 @@ class ModelInputs:
     tensors: dict[str, Array] = field(default_factory=dict)
     seeded: list[str] = field(default_factory=list)
     sizes: dict[str, int] = field(default_factory=dict)  # of the named dimensions
+    _sources: dict[str, str] = field(default_factory=dict)  # what gave each of those its size
 
     @property
     def ports(self) -> dict[str, onnx.ValueInfoProto]:
@@ -47,11 +48,24 @@ class ModelInputs:
             raise place.error(f"'{name}' does not fit its dtype: {overflow}. {self.needs()}") from overflow
 
     def fit(self, name: str, shape: tuple[int, ...], place: SourceLocation) -> None:
-        """Exporters reuse names such as 'batch' for sizes that differ, so the first size only stands in."""
+        """Holds the shape to the model's dimensions, and binds those that have names."""
         check_fit(self.ports[name], shape, place)
         for wanted, size in zip(declared_shape(self.ports[name]) or (), shape, strict=False):
             if isinstance(wanted, str) and wanted != "?":
-                self.sizes.setdefault(wanted, size)
+                self.bind(wanted, size, f"'{name}'", place)
+
+    def bind(self, dimension: str, size: int, source: str, place: SourceLocation) -> None:
+        """Runtimes plan their memory on one name being one size, and may fail where it is two."""
+        known = self.sizes.setdefault(dimension, size)
+        first = self._sources.setdefault(dimension, source)
+        if known != size:
+            where = f"both {known} and {size} in {source}"
+            if first != source:
+                where = f"both {known}, as in {first}, and {size}, as in {source}"
+            raise place.error(
+                f"the dimension '{dimension}' cannot be {where}. Give it one size or, if they are meant to "
+                f"differ, export the model with a name for each. {self.needs()}"
+            )
 
 
 def _dtype(port: onnx.ValueInfoProto) -> DType:
@@ -169,7 +183,7 @@ def _chosen_shapes(inputs: ModelInputs, texts: Sequence[str]) -> dict[str, tuple
             inputs.fit(name, shape, place)
             chosen[name] = shape
         elif name in dimensions and len(shape) == 1:
-            inputs.sizes[name] = shape[0]
+            inputs.bind(name, shape[0], f"--shape {text}", place)
         else:
             hint = suggest(name, inputs.graph.inputs)
             raise place.error(f"the model has no input '{name}'. {hint} {inputs.needs()}")
@@ -180,10 +194,13 @@ def _bound_shape(inputs: ModelInputs, name: str) -> tuple[int, ...]:
     port = inputs.ports[name]
     if (shape := known_shape(port, inputs.sizes)) is not None:
         return shape
-    example = [
-        size if isinstance(size, int) else inputs.sizes.get(size, 16 if axis else 1)
-        for axis, size in enumerate(declared_shape(port) or [1, 16])
-    ]
+    sizes, example = dict(inputs.sizes), []
+    for axis, size in enumerate(declared_shape(port) or [1, 16]):
+        usual = 16 if axis else 1
+        if isinstance(size, int):
+            example.append(size)
+        else:
+            example.append(usual if size == "?" else sizes.setdefault(size, usual))
     raise InputError(
         f"the shape of '{name}' is open. Add --shape {name}={'x'.join(map(str, example))} with the sizes "
         f"that you use, or give --input. {inputs.needs()}"

@@ -11,6 +11,7 @@ from ovcheck.engine.run_status import skipped_run
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
 from ovcheck.localize.coverage import counted_nodes, shortfall
+from ovcheck.localize.exercise import why_not_exercised
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
@@ -161,13 +162,13 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
     reason = Remark(code) if code else None
     if found.stopped:
         status, reason = status if findings else Status.UNJUDGED, found.stopped
-    if status is Status.OK and (reason := _doubt(found) or shortfall(cutter, counted, covered, min_coverage)):
-        status = Status.UNJUDGED
+    elif status in (Status.OK, Status.DIVERGED):
+        # Beside findings too, as those may be accepted.
+        reason = _doubt(found, values) or shortfall(cutter, counted, covered, min_coverage)
+        if reason and not findings:
+            status = Status.UNJUDGED
     coverage = [Remark(Note.COVERAGE, len(covered), len(counted))] * any(map(open_nodes.get, counted))
     outputs = [cutter.values.layouts.get(name) for name in cutter.graph.outputs]
-    empty = [Remark(Note.NO_ELEMENTS)] * (
-        status is Status.OK and all(item and 0 in item[1] for item in outputs)
-    )
     texts = [
         name
         for name, item in zip(cutter.graph.outputs, outputs, strict=True)
@@ -181,7 +182,7 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
         reason=reason,
         points=len(cutter.nodes) + 1,
         findings=findings,
-        notes=[*_verdicts(found, len(cutter.nodes), judged), *coverage, *empty, *found.notes],
+        notes=[*_verdicts(found, len(cutter.nodes), judged), *coverage, *found.notes],
         unchecked=len(open_nodes) + (not checked_whole),
         imprecise=sum(run.imprecise for run in runs),
         flushed=sum(run.flushed for run in runs),
@@ -204,16 +205,44 @@ def _agreement(nodes: Sequence[Node], found: TargetFindings) -> list[Remark]:
     ]
 
 
-def _doubt(found: TargetFindings) -> Remark | None:
-    """Why a model with no finding is still not known to be right."""
-    if found.deployed and found.deployed.failure:
-        return Remark(Reason.FAILS_UNJUDGED)
-    if found.deployed and (declined := found.deployed.declined) and declined.code is Refusal.OPSET:
-        return declined
-    if found.default and found.default.fails:
+def _doubt(found: TargetFindings, values: ReferenceValues) -> Remark | None:
+    """Why the model is not known to be right, other than by its findings."""
+    deployed, whole, default = found.deployed, found.whole, found.default
+    findings = [item for faulty in found.faulty_nodes for item in faulty.run.findings]
+    if deployed is None:
+        return Remark(Reason.NOT_RUN)
+    if deployed.declined:
+        return Remark(Reason.DOES_NOT_LOAD, _with_refused_nodes(deployed.declined, found))
+    if deployed.failure:
+        return None if any(not item.output for item in findings) else Remark(Reason.FAILS_UNJUDGED)
+    if whole is None or default is None:
+        return _first_unjudged(found, values)
+    if default.fails and not findings:
         return Remark(Reason.IN_DEFAULT_SESSION, Remark(Reason.NO_NODE_TO_BLAME))
-    reasons = (result.unjudged for result in (found.whole, found.default) if result and result.unjudged)
-    return next((reason for reason in reasons if reason.code is Reason.TOO_WIDE), None)
+    if whole.unjudged and not whole.execution.declined:  # a default session has the CPU provider's help
+        return whole.unjudged
+    if default.unjudged:
+        return Remark(Reason.IN_DEFAULT_SESSION, default.unjudged)
+    cutter = values.cutter
+    outputs = {name: cutter.values[name] for name in cutter.graph.outputs if cutter.can_feed(name)}
+    return why_not_exercised(cutter.inputs, outputs, seeded=bool(values.inputs.seeded))
+
+
+def _with_refused_nodes(refusal: Remark, found: TargetFindings) -> Remark:
+    """Names the nodes that the provider refuses alone for the same reason."""
+    nodes = [node for node, run in found.alone.items() if run.reason and run.reason.code is refusal.code]
+    if not nodes:
+        return refusal
+    names = [node.proto.name for node in nodes if node.op == nodes[0].op]
+    return Remark(Reason.IN_NODES, nodes[0].op, names, refusal)
+
+
+def _first_unjudged(found: TargetFindings, values: ReferenceValues) -> Remark:
+    """Why no part of the model could be judged together."""
+    for node in values.cutter.nodes:
+        if gap := _gap(node, found, values):
+            return Remark(Reason.IN_NODES, node.op, [node.proto.name], gap[1])
+    return Remark(Reason.NO_NODE_JUDGED)
 
 
 def _only_disagrees(faulty: FaultyNodes) -> bool:

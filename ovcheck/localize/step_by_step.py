@@ -1,4 +1,4 @@
-"""Judges a whole model whose allowance is too wide, from the provider's own intermediate results.
+"""Judges a whole model of which the allowance says too little, from the provider's own intermediate results.
 
 If each node's result is right for the inputs that the provider itself gave it, then rounding alone led to the
 outputs, however far from the reference they are.
@@ -31,17 +31,18 @@ class StepByStep:
     cutter: SubgraphCutter
     nodes: Sequence[Node]
     strict: bool
+    outputs: Sequence[str]
     _right: dict[Target, Mapping[str, Array]] = field(default_factory=dict)  # outputs; empty if not shown
 
     def explains(self, runner: Runner, outputs: Mapping[str, Array]) -> bool:
         """Whether a run in which every node is right gives these very outputs."""
         if runner.target not in self._right:
-            self._right[runner.target] = self._run(runner, outputs)
+            self._right[runner.target] = self._run(runner)
         right = self._right[runner.target]
         return bool(right) and all(same_bits(right[name], tensor) for name, tensor in outputs.items())
 
-    def _run(self, runner: Runner, outputs: Mapping[str, Array]) -> Mapping[str, Array]:
-        cutter = self.cutter
+    def _run(self, runner: Runner) -> Mapping[str, Array]:
+        cutter, outputs = self.cutter, self.outputs
         names = [name for node in self.nodes for name in node.outputs if name]
         if not all(map(cutter.can_feed, names)) or not set(names).issuperset(outputs):
             return {}

@@ -199,7 +199,7 @@ class Localizer:
         points = cutter.cut(nodes, must_load=len(nodes) == len(cutter.nodes))
         strict = self.settings.strict
         whole = (
-            SubgraphCheck(points, strict, StepByStep(cutter, nodes, strict))
+            SubgraphCheck(points, strict, StepByStep(cutter, nodes, strict, points.subject.outputs))
             if nodes and points.subject.outputs
             else None
         )

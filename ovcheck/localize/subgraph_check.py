@@ -15,11 +15,13 @@ from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.localize.subgraphs import Part
 from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
+from ovcheck.reference.blocking import Blocking, blocking_node
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS, GraphTolerance
-from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share, error_share, too_wide
+from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, allowance_share, error_share, too_wide
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.calls import Calls
@@ -28,6 +30,7 @@ from ovcheck.runtimes.worker.wire import same_bits
 
 # An error this many times the largest allowance is not one that more trials would explain.
 _FAR_OFF = 8
+_MOST_OPEN = 0.5  # of an output's elements; ties leave a few open, and a blocking node nearly all
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class SubgraphResult:
     unjudged: Remark | None = None  # why nothing could be said
     unstable: Sequence[str] = ()  # outputs with a NaN or an infinity that rounding alone can explain
     allowance: float = 0.0  # the largest, as a share of its output
-    step_by_step: bool = False  # that was too wide, and each node was judged on the provider's own inputs
+    open_outputs: Sequence[str] = ()  # those of which the spec or rounding leaves too much open
+    step_by_step: bool = False  # it passed as each node was judged on the provider's own inputs
 
     @property
     def fails(self) -> bool:
@@ -53,8 +57,9 @@ class SubgraphCheck:
 
     points: Points
     strict: bool
-    step_by_step: StepByStep | None = None  # for where the allowance is too wide
+    step_by_step: StepByStep | None = None  # for the whole model, where the allowance says too little
     _passed: SubgraphResult | None = None
+    _blocking: dict[str, Blocking | None] = field(default_factory=dict)  # by output
 
     @cached_property
     def block(self) -> Block:
@@ -101,16 +106,29 @@ class SubgraphCheck:
             return replace(known, execution=execution)
         got = dict(zip(self.block.subject.outputs, outputs, strict=True))
         result = self._judge_outputs(execution, got, thorough=thorough)
-        wide = result.unjudged and result.unjudged.code is Reason.TOO_WIDE
-        if (
-            wide
-            and self.step_by_step
-            and self._is_recognizable(got)
-            and self.step_by_step.explains(runner, got)
-        ):
-            result = replace(result, unjudged=None, step_by_step=True)
+        if result.unjudged and self.step_by_step:
+            result = self._stepwise(result, runner, got, self.step_by_step)
         self._passed = known if result.fails or result.unjudged else result
         return result
+
+    def _stepwise(
+        self, result: SubgraphResult, runner: Runner, got: Mapping[str, Array], step_by_step: StepByStep
+    ) -> SubgraphResult:
+        """Passes a result that the allowance says too little of, if each node on the way to it is right."""
+        wide = self._too_wide(got)
+        doubtful = got if wide else {name: got[name] for name in result.open_outputs}
+        if (not wide or self._is_recognizable(got)) and step_by_step.explains(runner, doubtful):
+            return replace(result, unjudged=None, step_by_step=True)
+        if result.open_outputs:
+            output = result.open_outputs[0]
+            return replace(result, unjudged=Remark(Reason.OUTPUT_OPEN, output, self._blocking_node(output)))
+        return result
+
+    def _blocking_node(self, output: str) -> Blocking | None:
+        assert isinstance(self.block.subject, Graph)
+        if output not in self._blocking:
+            self._blocking[output] = blocking_node(self.block.subject, self.block.stacks, output)
+        return self._blocking[output]
 
     def _is_recognizable(self, got: Mapping[str, Array]) -> bool:
         """Outputs that rounding has turned into something else are no pass, even if no node is to blame."""
@@ -126,15 +144,22 @@ class SubgraphCheck:
         wrong = self.wrong(got, thorough=thorough)
         truths = self._tolerance.truths(1)  # with all the trials so far
         unstable = [name for name in got if name not in wrong and _is_unstable(got[name][None], truths[name])]
-        if not wrong and all(truth.wholly_undefined for truth in truths.values()):
-            return SubgraphResult(execution, unjudged=Remark(Reason.ALL_OUTPUTS_OPEN), unstable=unstable)
+        stacks = self.block.stacks
+        allowance = max(float(allowance_share(truth, stacks)[0]) for truth in truths.values())
+        result = SubgraphResult(execution, wrong, unstable=unstable, allowance=allowance)
+        if wrong:
+            return result
+        if left_open := [name for name in got if _is_left_open(got[name][None], truths[name], stacks)]:
+            return replace(result, unjudged=Remark(Reason.OUTPUT_OPEN, left_open[0]), open_outputs=left_open)
+        return replace(result, unjudged=self._too_wide(got))
+
+    def _too_wide(self, got: Mapping[str, Array]) -> Remark | None:
+        """Why a pass says too little, if the allowance of an output is that wide."""
         subject, stacks = self.block.subject, self.block.stacks
-        shares = {name: float(allowance_share(truth, stacks)[0]) for name, truth in truths.items()}
-        result = SubgraphResult(execution, wrong, unstable=unstable, allowance=max(shares.values()))
-        for name, truth in () if wrong else truths.items():
+        for name, truth in self._tolerance.truths(1).items():
             if truth.fits(got[name][None]) and too_wide(subject, stacks, name, got[name][None], truth).any():
-                return replace(result, unjudged=too_wide_reason(name, shares[name]))
-        return result
+                return too_wide_reason(name, float(allowance_share(truth, stacks)[0]))
+        return None
 
     def wrong(self, outputs: Mapping[str, Array], *, thorough: bool = False) -> dict[str, FindingKind]:
         """The allowance only grows with more trials, so a right result costs few."""
@@ -164,6 +189,19 @@ class SubgraphCheck:
 
 def _identical(one: Array, other: Array) -> bool:
     return one.dtype == other.dtype and same_bits(one, other)
+
+
+def _is_left_open(got: Array, truth: Truth, stacks: Stacks) -> bool:
+    """Whether most of an output was not judged, and it is not the reference's own result either."""
+    if not np.any(truth.undefined) or np.mean(truth.undefined) <= _MOST_OPEN:
+        return False
+    if not truth.fits(got):
+        return True
+    if not dtypes.is_float(got.dtype):
+        return not np.array_equal(got, truth.rounded())
+    if not np.array_equal(np.isfinite(got), np.isfinite(truth.rounded())):
+        return True
+    return bool(error_share(got, replace(truth, undefined=False), stacks)[0] > NEAR)
 
 
 def _is_unstable(got: Array, truth: Truth) -> bool:

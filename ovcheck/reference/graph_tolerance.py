@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference import perturbation, ties
 from ovcheck.reference.interpreter import CONTROL_OPS, Interpreter, computing_nodes, wholly_open
 from ovcheck.reference.node import NotBatchable, node_naive, node_truths
+from ovcheck.reference.sizes import size_arithmetic
 from ovcheck.reference.widths import CleanInterpreter, Known, PartlyWideInterpreter
 
 GRAPH_BUDGET = Budget("what rounding noise in each node explains")
@@ -60,11 +62,17 @@ class GraphTolerance:
             self._wide = self._outputs(CleanInterpreter(self._interpreter, self._narrow_types))
             self._observe(self._wide)
 
+    @cached_property
+    def _sizes(self) -> set[str]:
+        return size_arithmetic(self._graph)
+
     def truths(self, trials: int = FIRST_TRIALS) -> dict[str, Truth]:
         """After at least so many trials."""
         while self._noisy and self._trials < trials:
             self._trials += 1
-            noisy = perturbation.NoisyInterpreter(self._trials, self._interpreter, self._only_summed)
+            noisy = perturbation.NoisyInterpreter(
+                self._trials, self._interpreter, self._only_summed, self._sizes
+            )
             self._latest = {}
             self._observe(self._outputs(noisy))
         if self._trials and not self._latest:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ovcheck import limits
 from ovcheck.ir.node import Node
 from ovcheck.judge.drift import Drift
 from ovcheck.judge.truth import Truth, anywhere
@@ -40,9 +41,11 @@ _TIE_FACTOR, _LATE_TIE_FACTOR, _SUMMED_TIE_FACTOR = 8, 16, 4
 class NoisyInterpreter(WideInterpreter):
     """One trial, counted from 1, around the run of `clean`."""
 
-    def __init__(self, trial: int, clean: CleanInterpreter, only_summed: Collection[str]) -> None:
+    def __init__(
+        self, trial: int, clean: CleanInterpreter, only_summed: Collection[str], sizes: Collection[str]
+    ) -> None:
         super().__init__(clean.kept_wide)
-        self._trial, self._clean, self._only_summed = trial, clean, only_summed
+        self._trial, self._clean, self._only_summed, self._sizes = trial, clean, only_summed, sizes
         self._late = trial > FIRST_TRIALS
         # Each trial is mirrored two later, so that a threshold is met from both sides.
         self._mirror = 1.0 if (trial - 1) % 4 < 2 else -1.0
@@ -87,7 +90,11 @@ class NoisyInterpreter(WideInterpreter):
         narrows = source.itemsize > dtype.itemsize if from_float else name in self._clean.narrowed
         if not (narrows or np.any(truth.ulps)):
             return Value(rounded(), unrounded=unrounded)
-        if np.any(unrounded) and (narrows or operator(node.op).exact_if_possible):
+        exact_if_possible = narrows or operator(node.op).exact_if_possible
+        is_size = name in self._sizes and truth.value[:1].size <= limits.RANK and np.all(unrounded)
+        if is_size and exact_if_possible:
+            return Value(rounded())  # IEEE arithmetic rounds it in one way, as in int(30 * 0.1)
+        if np.any(unrounded) and (exact_if_possible or (is_size and operator(node.op).elementwise)):
             # Arithmetic on sizes and masks, which noise would turn into other shapes and masks.
             unrounded = unrounded & flatten_points(rounded() == truth.value).all(axis=1)
         else:

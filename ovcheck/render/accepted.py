@@ -1,30 +1,43 @@
 """What became of the accepted list, in words, for any format."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
-from ovcheck.results.report import Report
-from ovcheck.text import counted, some_of
+from ovcheck.results.kinds import ChangeKind
+from ovcheck.results.report import Fault, Report, WorseFault
+from ovcheck.text import counted, listed, some_of
 
 
 def accepted_lines(report: Report) -> list[tuple[str, str]]:
-    """A label and a sentence for each accepted fault that is worse or has gone."""
+    """A label and a sentence for each accepted fault that is worse, is no longer looked for, or has gone."""
     if report.accepted is None:
         return []
     faults = {fault.id: fault for fault in report.faults or ()}
     lines = []
     for news in report.accepted.worse:
         fault = faults[news.id]
-        reasons = [
-            f"it was accepted as {news.was} and is now {fault.severity}" * bool(news.was),
-            f"it now reaches {some_of(news.ops + news.variants)}" * bool(news.ops or news.variants),
-        ]
-        why = ", and ".join(filter(None, reasons))
+        why = ", and ".join(_how_worse(news, fault))
         lines.append(("worse", f"{fault.target}: {fault.title} [{fault.id}]. No longer accepted: {why}."))
+    for lost in report.accepted.lost:
+        why = "What showed it is no longer judged, so it may be hidden. To accept that, delete its entry."
+        lines.append((ChangeKind.LOST, f"{lost.target}: {lost.title} [{lost.id}]. {why}"))
     for gone in report.accepted.gone:
         words = " ".join(f"{gone.reason} {gone.link}".split())
         why = f" It was accepted with: {words}" * bool(words)
         lines.append(("gone", f"{gone.target}: {gone.title} [{gone.id}].{why}"))
     return lines
+
+
+def _how_worse(news: WorseFault, fault: Fault) -> Iterator[str]:
+    if news.was:
+        yield f"it was accepted as {news.was} and is now {fault.severity}"
+    if news.ops or news.variants:
+        yield f"it now reaches {some_of(news.ops + news.variants)}"
+    if news.kinds:
+        yield f"it has a new kind of finding ({listed(news.kinds)})"
+    if news.points:
+        yield f"it fails at {counted(news.points, 'point')}, up from {news.accepted_points:,}"
 
 
 def accepted_summary(report: Report) -> str:
@@ -37,6 +50,8 @@ def accepted_summary(report: Report) -> str:
         f"Gone: {len(accepted.gone):,}." * bool(accepted.gone),
         f"On the list, but not looked for in full: {accepted.unchecked:,}." * bool(accepted.unchecked),
     ]
+    if accepted.lost:
+        parts.append(f"Lost coverage: {len(accepted.lost):,}.")
     return " ".join(filter(None, parts))
 
 

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ovcheck.baseline.diff import identity
+from ovcheck.render.accepted import accepted_lines
 from ovcheck.render.changes import change_text
 from ovcheck.render.fault import with_faults
 from ovcheck.render.finding import FindingText
 from ovcheck.render.redact import without_home
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import environment_facts, run_notes
+from ovcheck.results.kinds import ChangeKind
 from ovcheck.results.report import Change, Fault, Finding, Report, Run
 from ovcheck.text import clipped, grouped, listed, printable
 
@@ -97,8 +99,15 @@ def render_junit(report: Report) -> str:
         for run in sorted(runs, key=lambda run: tests.order([run])):
             tests.add(suite, run)
     errors = report.errors or ["the run was interrupted"] * (not report.complete)
-    if tests.alarms or errors:
+    lost = [text for label, text in accepted_lines(report) if label == ChangeKind.LOST]
+    if tests.alarms or errors or lost:
         suite = _add(root, "testsuite", name="ovcheck")
+        for number, text in enumerate(lost, 1):
+            _fail(
+                _add(suite, "testcase", classname="ovcheck", name=f"lost entry {number}"),
+                [text],
+                ChangeKind.LOST,
+            )
         for changes in tests.alarms.values():  # runs that are missing
             _fail(_test(suite, changes[0]), _change_lines(changes), changes[0].kind)
         for number, error in enumerate(errors, 1):

@@ -1,8 +1,10 @@
-"""Keeps the user's name and home folder out of reports that are made to be shared."""
+"""Keeps the user's name, home folder and passwords out of reports that are made to be shared."""
 
 import functools
 import os
 import re
+
+from ovcheck.text import without_passwords
 
 _ANY_HOME = r"(?:/home|/Users|[A-Za-z]:\\Users)[/\\][^/\\\s'\"]+"
 
@@ -18,6 +20,7 @@ def without_home(text: str) -> str:
     """Paths reach a report through errors and provider options. Nothing else names the user or the host."""
     if "/" not in text and "\\" not in text:
         return text
+    text = without_passwords(text)
     text = _homes(os.path.expanduser("~")).sub("~", text)  # noqa: PTH111 - never raises
     if user := os.environ.get("USER") or os.environ.get("LOGNAME") or os.environ.get("USERNAME"):
         text = re.sub(rf"(?<=[/\\]){re.escape(user)}(?=[/\\])", "USER", text)

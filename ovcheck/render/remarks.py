@@ -60,6 +60,15 @@ def _all_undefined(why: Any = None) -> str:
     return text + f". Here {inputs}" * bool(inputs)
 
 
+def _output_open(output: str, blocking: Any = None) -> str:
+    if blocking is None:
+        return f"the spec or rounding leaves most of the output {output} open"
+    node = f"the node {blocking.node} ({blocking.op})"
+    if blocking.undefined:
+        return f"the output {output} rests on {node}, whose result is undefined: {blocking.undefined}"
+    return f"the output {output} rests on {node}, whose result rounding alone can change"
+
+
 _MOST_ALIKE = 4
 
 
@@ -166,7 +175,7 @@ SENTENCES: Forms = {
     Refusal.UNKNOWN_OPERATOR: "the runtime does not know one of its operators",
     Refusal.OPSET: "the runtime cannot load this opset",
     Refusal.IR_VERSION: "the runtime cannot load this opset",  # a model of our own has its opset's IR version
-    Refusal.CANNOT_LOAD: "the runtime cannot load it: {}",
+    Refusal.CANNOT_LOAD: lambda said: f"the runtime cannot load it: {said.rstrip('.')}",
     Refusal.CANNOT_CONVERT: "OpenVINO cannot convert it",
     Refusal.NOT_LOADED: "the provider did not load",
     Refusal.NO_BITS: "this version of the runtime takes no bfloat16 from Python",
@@ -206,7 +215,16 @@ SENTENCES: Forms = {
     Reason.NOT_TAKEN_ALONE: "the provider does not take it alone",
     Reason.FAILS_ALONE: lambda r: f"it runs within the model, but fails alone ({sentence(r).rstrip('.')})",
     Reason.NOT_NUMERIC: "its result is no numeric tensor",
-    Reason.ALL_OUTPUTS_OPEN: "the spec or rounding leaves every output open",
+    Reason.OUTPUT_OPEN: _output_open,
+    Reason.OUTPUT_EMPTY: "the output {} has no elements on these inputs; give others with --input or --shape",
+    Reason.OUTPUT_NAN: "the output {} is nearly all NaN on these inputs; give others with --input",
+    Reason.OUTPUT_INFINITE: "the output {} has no finite number on these inputs; give others with --input",
+    Reason.OUTPUT_ZERO: "the output {} is all zeros on seeded inputs; give real ones with --input",
+    Reason.INPUTS_EMPTY: "the inputs have no elements; give others with --input or --shape",
+    Reason.INPUTS_NAN: "the inputs are nearly all NaN; give others with --input",
+    Reason.DOES_NOT_LOAD: "it does not take the model as a whole: {}",
+    Reason.FEW_GRAPHS_JUDGED: "only {0:,} of {1:s graph} got a verdict, and --min-coverage asks for {2:%}",
+    Reason.ONLY_REFUSED: "it gives an error in place of a result, which --fail-on does not make a pass",
     Reason.FED_BY_PROVIDER: "{}; later nodes are fed what {} gives",
     Reason.FED_SEEDED: "{}; later nodes are fed seeded values",
     Reason.RUN_BY_NONE: "{}; no provider runs it, so later nodes are fed seeded values",

@@ -18,7 +18,6 @@ from ovcheck.results.values import plain
 from ovcheck.runtimes.registry import OPENVINO, runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
 from ovcheck.runtimes.worker.openvino_config import lacks_load_config
-from ovcheck.runtimes.worker.packages import OPENVINO_PLUGIN, PLUGIN_PREFIX
 from ovcheck.templating import render_template
 
 _PRINTED_ELEMENTS = 8
@@ -71,7 +70,8 @@ def short_script(
             **values,
             **own,
             plugin=plugin,
-            plugin_module=_plugin_module(packages),
+            # OpenVINO's chooses its device in a way of its own. A plugin is the package beside the runtime.
+            other_plugin=record.vendor is not OPENVINO and len(packages) > 1,
         ),
         model=model,
         feeds=feeds or _feeds(call, written=False),
@@ -82,12 +82,6 @@ def short_script(
         **_shown(finding, call),
     )
     return ShortScript(text, ["model.onnx"] * (not model) + ["inputs.npz"] * (not feeds))
-
-
-def _plugin_module(packages: Sequence[str]) -> str:
-    """That of any plugin but OpenVINO's, which chooses its device in a way of its own."""
-    names = {item.partition("==")[0] for item in packages} - {OPENVINO_PLUGIN}
-    return next((name.replace("-", "_") for name in names if name.startswith(PLUGIN_PREFIX)), "")
 
 
 def _within(room: int, write: Callable[[], str]) -> str:

@@ -243,7 +243,7 @@ class Fault(Record, frozen=True):
 
 
 class GoneFault(Record, frozen=True):
-    """An entry of the accepted list whose fault was looked for and not found."""
+    """An entry of the accepted list whose fault was not found, or can no longer be."""
 
     id: str
     severity: Severity
@@ -260,11 +260,15 @@ class WorseFault(Record, frozen=True):
     was: Severity = Severity.UNKNOWN  # the severity that was accepted, if it is now worse
     ops: list[str] = []  # those that it newly reaches
     variants: list[str] = []  # those of its other operators that it newly reaches, as "Exp float16@13"
+    kinds: list[FindingKind] = []  # of findings that it did not have
+    points: int = 0  # that fail, in the variants where clearly more do
+    accepted_points: int = 0  # in those variants
 
 
 class Acceptance(Record, frozen=True):
     gone: list[GoneFault] = []
     worse: list[WorseFault] = []
+    lost: list[GoneFault] = []  # what showed them was tried, and is no longer judged
     unchecked: int = 0  # entries whose fault was neither found nor looked for in full
 
 
@@ -419,7 +423,7 @@ class Report(Record, frozen=True, dict=True):
     command: str = ""
     arguments: list[str] = []  # the options of `scan`, `model` and `fuzz` that decide what is tried
     strict: bool = False
-    cases: dict[str, CaseInfo] = {}
+    cases: dict[str, CaseInfo] = {}  # those that were asked for by name, so each must be judged
     tables: list[Table] = []
     provider_options: dict[str, dict[str, str]] = {}
     errors: list[str] = []  # why something could not be loaded or measured
@@ -467,11 +471,10 @@ class Report(Record, frozen=True, dict=True):
 
     @property
     def alarming(self) -> bool:
+        """Whether a finding or lost coverage fails the run."""
+        if self.accepted and self.accepted.lost:
+            return True
         return bool(self.failing_findings() or (self.changes and self.changes.alarming))
-
-    @property
-    def ok(self) -> bool:
-        return self.complete and not self.errors and not self.alarming
 
 
 def timing_of(run: Run) -> Timing:

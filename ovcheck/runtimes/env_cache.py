@@ -9,11 +9,16 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ovcheck.errors import MeasurementError
 from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS
+from ovcheck.text import without_passwords
+
+if TYPE_CHECKING:
+    from filelock import ReadWriteLock
 
 # An override whose marker is never true leaves a dependency out.
 _NO_TELEMETRY = "openvino-telemetry; sys_platform == 'never'\n"
@@ -39,7 +44,7 @@ def cache_folder() -> Path:
 def cached_python(requirements: Sequence[str], announce: Callable[[str], None]) -> Path:
     folder = cache_folder() / "envs" / _key(requirements)
     if not _is_usable(folder, requirements):
-        announce(" ".join(requirements))
+        announce(without_passwords(" ".join(requirements)))
         try:
             _install(requirements, folder)
         except OSError as error:
@@ -53,6 +58,37 @@ def used(folder: Path) -> Path:
     with contextlib.suppress(OSError):  # a cache may be read-only
         os.utime(folder)
     return python_in(folder)
+
+
+@contextlib.contextmanager
+def in_use(python: str) -> Iterator[None]:
+    """Keeps `remove` from the environment of that Python, if it is a cached one."""
+    folder = Path(python).parent.parent
+    if not _KEY.fullmatch(folder.name) or not os.access(folder, os.W_OK):  # a cache may be read-only
+        yield
+        return
+    with contextlib.closing(_lock(folder)) as lock, lock.read_lock():
+        yield
+
+
+def remove(folder: Path) -> bool:
+    """False if a run is using the environment. Raises OSError."""
+    from filelock import Timeout
+
+    try:
+        with contextlib.closing(_lock(folder)) as lock, lock.write_lock(blocking=False):
+            # Its Python goes first, so that what an interruption leaves is never taken for an environment.
+            python_in(folder).unlink(missing_ok=True)
+    except Timeout:
+        return False
+    shutil.rmtree(folder)
+    return True
+
+
+def _lock(folder: Path) -> "ReadWriteLock":
+    from filelock import ReadWriteLock  # slow to load, and most runs use no cached environment
+
+    return ReadWriteLock(folder / "ovcheck-in-use", is_singleton=False)
 
 
 def cached_folders() -> list[Path]:
@@ -94,7 +130,11 @@ def _needs_older_numpy(folder: Path, requirements: Sequence[str]) -> bool:
 
 
 def _is_usable(folder: Path, requirements: Sequence[str]) -> bool:
-    return python_in(folder).exists() and not _needs_older_numpy(folder, requirements)
+    from ovcheck.runtimes.index import misfits
+
+    if not python_in(folder).exists() or _needs_older_numpy(folder, requirements):
+        return False
+    return not misfits(requirements, packages_in(folder))
 
 
 def _key(requirements: Sequence[str]) -> str:
@@ -106,11 +146,11 @@ def _key(requirements: Sequence[str]) -> str:
 
 
 def _install(requirements: Sequence[str], folder: Path) -> None:
-    from ovcheck.runtimes.index import uv
+    from ovcheck.runtimes.index import check_fit, uv
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned()
-    doing = f"install '{' '.join(requirements)}'"
+    doing = without_passwords(f"install '{' '.join(requirements)}'")
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "env")
         uv(["venv", "--no-project", "--python", sys.executable, str(fresh)], "", doing)
@@ -118,6 +158,7 @@ def _install(requirements: Sequence[str], folder: Path) -> None:
         uv([*install, "numpy"], _NO_TELEMETRY, doing)
         if _needs_older_numpy(fresh, requirements):  # only now is the release known
             uv([*install, "numpy<2"], _NO_TELEMETRY, f"{doing} with the numpy 1 that it needs")
+        check_fit(requirements, packages_in(fresh), doing)
         if folder.exists() and not _is_usable(folder, requirements):
             shutil.rmtree(folder, ignore_errors=True)
         try:

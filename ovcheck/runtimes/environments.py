@@ -1,5 +1,6 @@
 """What `--env` names: ovcheck's own Python, another one, or requirements to install. Light to import."""
 
+import contextlib
 import os
 import re
 import sys
@@ -11,9 +12,10 @@ from typing import NamedTuple
 
 from ovcheck.errors import InputError
 from ovcheck.results.kinds import DEFAULT_ENV, LATEST_ENV
-from ovcheck.runtimes.env_cache import cached_python, python_in
+from ovcheck.runtimes.env_cache import cached_python, in_use, python_in
 from ovcheck.runtimes.registry import RUNTIMES, Runtime
 from ovcheck.runtimes.worker.packages import PLUGIN_PREFIX
+from ovcheck.text import without_passwords
 
 _LABELLED = re.compile(r"([\w.+-]+)=(?!=)(.*)", re.DOTALL)
 _AROUND_OPERATOR = re.compile(r"\s*(===?|[<>!~]=|[<>,])\s*")
@@ -41,8 +43,18 @@ def choose_environments(
     texts: Sequence[str], announce: Callable[[str], None], asked: Sequence[Runtime] = ()
 ) -> list[Environment]:
     """For the runtimes that are `asked` for. Every text is checked before anything is installed."""
-    wanted = _distinctly_labelled(list(dict.fromkeys(_parse(text, asked) for text in texts or [DEFAULT_ENV])))
-    return [Environment(item.label, item.python or str(_installed(item, announce))) for item in wanted]
+    try:
+        wanted = [_parse(text, asked) for text in texts or [DEFAULT_ENV]]
+        wanted = _distinctly_labelled(list(dict.fromkeys(wanted)))
+    except InputError as error:
+        raise InputError(without_passwords(str(error))) from None
+    environments = []
+    with contextlib.ExitStack() as held:  # a later one may take minutes to install
+        for item in wanted:
+            python = item.python or str(_installed(item, announce))
+            held.enter_context(in_use(python))
+            environments.append(Environment(item.label, python))
+    return environments
 
 
 def _installed(wanted: _Wanted, announce: Callable[[str], None]) -> Path:
@@ -135,7 +147,8 @@ def _short_label(requirements: Sequence[str]) -> str:
     """The version or the name of the last runtime, as a label heads a column."""
     builds = [item for item in requirements if _is_build(_name(item))]
     last = (builds or [item for item in requirements if _is_runtime(_name(item))] or requirements)[-1]
-    return last.partition("==")[2] or _name(last)
+    version = "" if last.endswith(".whl") else last.partition("==")[2]
+    return version or _name(last)
 
 
 def _distinctly_labelled(wanted: list[_Wanted]) -> list[_Wanted]:

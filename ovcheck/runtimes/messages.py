@@ -15,19 +15,6 @@ _SIGNATURE = re.compile(
 )
 
 
-_UNSUPPORTED = re.compile(
-    r"unsupported|(?:not|n't|only)(?: yet| currently| be)? support|supports? only|not(?: yet)?[ _]implemented"
-    r"|\bonly\b[^.]* (?:is|are)(?: currently)? supported|\blimitation:|the implementation provides"
-    r"|could not find an implementation|no conversion rule|unknown \w+(?: \w+)?:",
-    re.IGNORECASE,
-)
-
-
-def says_unsupported(message: str) -> bool:
-    """Runtimes have one error code for every refusal, so only their words tell."""
-    return bool(_UNSUPPORTED.search(message))
-
-
 def without_assertion(message: str) -> str:
     """The explanation that follows a failed check's place and condition, or else the condition."""
     return re.sub(r"^(?:\S+:\d+ )?(?:.* was false\. (?=\S))?", "", message)

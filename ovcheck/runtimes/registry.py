@@ -56,7 +56,7 @@ class Runtime:
     falls_back: bool = False  # it can leave nodes to that one
     needs_padding: bool = False  # it declines some small graphs, and takes them behind Identity nodes
     packs: bool = False  # its sessions cost so much that a scan screens many nodes in one
-    may_refuse: bool = False  # its errors do not tell a gap from a fault, so what it cannot load is declined
+    may_refuse: bool = False  # its adapter declines only what the runtime says it lacks, so that is no fault
     needs_scratch: bool = False  # its adapter writes files, which a crash would leave behind
     own_options: tuple[tuple[str, str], ...] = ()  # for its adapter, over the user's
     in_process: bool = False  # with no options, it may share a process with the reference
@@ -176,7 +176,7 @@ RUNTIMES = [
         "tract",
         "tract",
         _FILES / "tract_runtime.py",
-        "LateAdapter",
+        "TractAdapter",
         packages=("tract",),
         installs="tract",
         module="tract",

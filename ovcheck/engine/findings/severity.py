@@ -20,7 +20,7 @@ from ovcheck.plan.points import single_block
 from ovcheck.reference.conventions import body_results, other_readings
 from ovcheck.reference.requantized import is_requantized
 from ovcheck.results.kinds import DEADLY, OPTIMIZER, FindingKind, Severity
-from ovcheck.runtimes.messages import says_unsupported
+from ovcheck.runtimes.worker.refusal_words import says_unsupported
 
 # An error is slight within this many budgets, or this share of the result's scale.
 _SLIGHT_BUDGETS, _SLIGHT_SHARE = 4, 1e-4

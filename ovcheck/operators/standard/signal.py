@@ -30,6 +30,11 @@ def _complex(pairs: Array) -> Array:
     return pairs[..., 0] if pairs.shape[-1] == 1 else pairs[..., 0] + 1j * pairs[..., 1]
 
 
+def _dft_readings(call: Call) -> Iterator[tuple[str, None]]:
+    if call.get("inverse") and call.get("onesided"):
+        yield "the spec forbade an inverse that is onesided, and was changed with no new opset", None
+
+
 def _terms(call: Call, signal: Array, axis: int, length: int, shape: tuple[int, ...]) -> Terms:
     """Those of the textbook formula."""
     rows, inverse = np.moveaxis(signal, axis, -1)[None, ..., :length], call.get("inverse")
@@ -168,6 +173,7 @@ OPERATORS = (
         constant_inputs=_DFT_SIZES,
         scalar_inputs=_DFT_SIZES,
         constraints=constraints.dft,
+        readings=_dft_readings,
     ),
     Operator(
         "STFT",

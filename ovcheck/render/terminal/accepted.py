@@ -7,6 +7,6 @@ from ovcheck.results.report import Report
 
 def print_accepted(console: Console, report: Report, *, quiet: bool) -> None:
     for label, text in accepted_lines(report):
-        console.line(text, "red" if label == "worse" else "", indent=f"{label:<6} ")
+        console.line(text, "" if label == "gone" else "red", indent=f"{label:<6} ")
     if not quiet:
         console.line(accepted_summary(report), "bold", hang="  ")

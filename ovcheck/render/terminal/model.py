@@ -105,7 +105,8 @@ def _summary(report: Report) -> str:
         unchecked = sum(gap.points for gap in runs[1:])
         gaps = [f"{counted(unchecked, 'node')} not judged alone"] if unchecked else []
         gaps += ["the whole model not judged"] if run.unchecked > unchecked else []
-        gaps += ["not finished"] if run.judged and run.reason else []
+        if run.reason and run.reason.code in (Reason.OUT_OF_TIME, Reason.INTERRUPTED):
+            gaps.append("not finished")
         verdicts.append(f"{run.target}: {listed([found, *(gaps if run.judged else ())])}")
     partly = not any(run.judged for run in report.runs) and any(run.coverage for run in report.runs)
     total = "No finding, but too little was judged" if partly else verdict(report)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import runpy
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import numpy as np
 from .adapter import Absent, Adapter, Broken, Declined, ExternalModel, Refusal, Session
 from .packages import OPENVINO_TELEMETRY, installed
 from .ports import Port, read_ports
+from .refusal_words import OPENCV_LACKS, TRACT_LACKS, says_unsupported
 from .session_settings import SessionSettings
 from .wire import Array
 
@@ -74,19 +76,31 @@ class FileAdapter(Adapter):
             )
         inputs, outputs = read_ports(Path(model).read_bytes() if isinstance(model, str) else model)
         self._check_ports([*inputs, *outputs])
+        if isinstance(model, str):
+            return FileSession(self._loaded(model), outputs)
+        with tempfile.NamedTemporaryFile(dir=self._scratch, suffix=".onnx", delete=False) as file:
+            file.write(model)
         try:
-            if isinstance(model, str):
-                return FileSession(self._load(model, dict(self._options)), outputs)
-            with tempfile.NamedTemporaryFile(dir=self._scratch, suffix=".onnx", delete=False) as file:
-                file.write(model)
-            try:
-                return FileSession(self._load(file.name, dict(self._options)), outputs)
-            except Exception as error:
-                raise RuntimeError(_said(error).replace(file.name, "model.onnx")) from error
-            finally:
-                Path(file.name).unlink()
+            return FileSession(self._loaded(file.name), outputs)
+        finally:
+            Path(file.name).unlink()
+
+    def _loaded(self, path: str) -> Run:
+        """Raises Declined if the runtime says that it lacks something. Any other error is a fault."""
+        try:
+            return self._load(path, dict(self._options))
         except Exception as error:
-            raise Declined(Refusal.CANNOT_LOAD, _said(error)) from error
+            message = self._message(error)
+            if self._says_it_lacks(error):
+                raise Declined(Refusal.CANNOT_LOAD, message) from error
+            raise RuntimeError(message) from error
+
+    def _message(self, error: Exception) -> str:
+        """Without the name of our own temporary file, which differs each time."""
+        return re.sub(re.escape(self._scratch) + r"\S+?\.onnx", "model.onnx", _said(error))
+
+    def _says_it_lacks(self, error: Exception) -> bool:
+        return _is_not_implemented(error) or says_unsupported(_said(error))
 
     def _check_ports(self, ports: list[Port]) -> None:
         if any(port.dtype is None for port in ports):
@@ -106,7 +120,7 @@ class FileAdapter(Adapter):
                 self._check_outputs(session.run(feeds), session.outputs)
             except Exception as error:
                 if self._is_refusal(error):
-                    refusal = refusal or _said(error)
+                    refusal = refusal or self._message(error)
                     continue
             self._taken.add(hash(model))
             return
@@ -116,10 +130,14 @@ class FileAdapter(Adapter):
     def _check_outputs(self, outputs: list[Array], ports: list[Port]) -> None:
         """Raises NotImplementedError if the runtime's documented ways leave them unfit to judge."""
 
-    def _is_refusal(self, error: BaseException | None) -> bool:
-        return error is not None and (
-            isinstance(error, NotImplementedError) or self._is_refusal(error.__cause__)
-        )
+    def _is_refusal(self, error: Exception) -> bool:
+        return _is_not_implemented(error)
+
+
+def _is_not_implemented(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    return isinstance(error, NotImplementedError) or _is_not_implemented(error.__cause__)
 
 
 def _said(error: Exception) -> str:
@@ -146,11 +164,22 @@ class BackendAdapter(FileAdapter):
 class LateAdapter(FileAdapter):
     """For a runtime that checks shapes and dtypes only in a call, so that an error there may be a refusal."""
 
-    def _is_refusal(self, error: BaseException | None) -> bool:
-        return True
+    lacks: re.Pattern[str]  # its own words for what it does not support
+
+    def _says_it_lacks(self, error: Exception) -> bool:
+        return super()._says_it_lacks(error) or bool(self.lacks.search(_said(error)))
+
+    def _is_refusal(self, error: Exception) -> bool:
+        return self._says_it_lacks(error)
+
+
+class TractAdapter(LateAdapter):
+    lacks = TRACT_LACKS
 
 
 class OpenCvAdapter(LateAdapter):
+    lacks = OPENCV_LACKS
+
     def _check_outputs(self, outputs: list[Array], ports: list[Port]) -> None:
         for output, port in zip(outputs, ports):  # noqa: B905 - Python 3.9 has no strict
             if port.dtype and output.dtype.name != port.dtype:

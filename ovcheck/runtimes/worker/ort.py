@@ -15,7 +15,8 @@ from .ort_log import native_log
 from .ort_passes import is_rewritten, optimizer_passes
 from .ort_plugins import load_plugin
 from .ort_session import OrtSession
-from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed
+from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed, without_plugins
+from .refusal_words import says_unsupported
 from .session_settings import OPTIMIZER_LEVELS, SessionSettings
 
 CPU = "CPUExecutionProvider"
@@ -51,7 +52,7 @@ def provider_options(provider: str, given: dict[str, str], threads: int = 1) -> 
 class OrtAdapter:
     def __init__(self, provider: str, options: dict[str, str]) -> None:
         self._provider = provider
-        self._installed = list(installed(ONNXRUNTIME_BUILDS))
+        self._installed = list(without_plugins(installed(ONNXRUNTIME_BUILDS)))
         self._ort = self._import_runtime()
         self._given, self._device = options, provider_options(provider, options).get("device_type")
         self._plugin_devices: list[Any] = []
@@ -126,7 +127,9 @@ class OrtAdapter:
         whole = self._provider == CPU or settings.optimizer == "off"
         return is_rewritten(self._ort, model, settings.optimizer if whole else "basic")
 
-    def _session_options(self, settings: SessionSettings, mixed: bool, profile: bool) -> Any:
+    def _session_options(
+        self, model: bytes | str, settings: SessionSettings, mixed: bool, profile: bool
+    ) -> Any:
         options = self._ort.SessionOptions()
         options.intra_op_num_threads = settings.threads
         options.log_severity_level = 3
@@ -141,6 +144,10 @@ class OrtAdapter:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         elif self._provider != CPU:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        if isinstance(model, ExternalModel):
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", model.folder
+            )
         return options
 
     def open(
@@ -149,15 +156,29 @@ class OrtAdapter:
         own = provider_options(self._provider, self._given, settings.threads)
         if self._provider == OPENVINO and lacks_load_config(self._ort.__version__):
             own = old_bridge_options(self._given, settings.threads)
-        options = self._session_options(settings, mixed, profile)
-        if isinstance(model, ExternalModel):
-            options.add_session_config_entry(
-                "session.model_external_initializers_file_folder_path", model.folder
+        options = self._session_options(model, settings, mixed, profile)
+        try:
+            return self._open(model, options, own, settings)
+        except Declined as declined:
+            unexplained = declined.refusal is Refusal.CANNOT_LOAD and not says_unsupported(str(declined))
+            if unexplained and self._provider != CPU and self._loads_on_cpu(model, settings):
+                raise RuntimeError(str(declined)) from declined  # so it is the provider that fails
+            raise
+
+    def _loads_on_cpu(self, model: bytes | str, settings: SessionSettings) -> bool:
+        """Whether ONNX Runtime's own loader and optimizer take the model, even if a kernel is missing."""
+        options = self._session_options(model, settings, mixed=True, profile=False)
+        disabled = list(settings.disabled_passes)
+        try:
+            self._ort.InferenceSession(
+                model, options, providers=[CPU], enable_fallback=0, disabled_optimizers=disabled
             )
-        return self._open(model, options, own, settings)
+        except Exception as error:
+            return any(sign in str(error) for sign, code in REFUSALS.items() if code is Refusal.NO_KERNEL)
+        return True
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
-        options, stopped = self._session_options(settings, False, False), False
+        options, stopped = self._session_options(model, settings, False, False), False
         with native_log() as log:
             self._ort.set_default_logger_severity(_INFO)
             try:

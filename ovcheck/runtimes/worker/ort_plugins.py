@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import pkgutil
 from typing import Any, NamedTuple
 
 from .adapter import Absent, Broken
-from .packages import PLUGIN_PREFIX
+from .packages import PLUGIN_MODULE_PREFIX
 
 
 class Plugin(NamedTuple):
@@ -16,17 +17,18 @@ class Plugin(NamedTuple):
 
 def load_plugin(ort: Any, provider: str) -> Plugin | None:
     """None if no installed plugin has the provider. It gets the first device that it offers."""
-    from importlib.metadata import distributions
+    from importlib.metadata import packages_distributions
 
-    names = {str(found.metadata["Name"]).lower().replace("_", "-") for found in distributions()}
-    for package in sorted(name for name in names if name.startswith(PLUGIN_PREFIX)):
+    names = sorted(item.name for item in pkgutil.iter_modules() if item.name.startswith(PLUGIN_MODULE_PREFIX))
+    for name in names:
         try:
-            module = importlib.import_module(package.replace("-", "_"))
+            module = importlib.import_module(name)
             offered = module.get_ep_names() if hasattr(module, "get_ep_names") else [module.get_ep_name()]
         except Exception:
             continue  # a broken plugin of another provider must not stop this one
         if provider not in offered:
             continue
+        package = packages_distributions().get(name, [name])[0].lower().replace("_", "-")
         try:
             ort.register_execution_provider_library(package, module.get_library_path())
         except Exception as error:

@@ -15,7 +15,7 @@ from .adapter import Absent, Adapter, Broken, Declined, ExternalModel, Refusal, 
 from .headroom import headroom
 from .loop import Replies
 from .memory import marked_memory, with_margins
-from .packages import installed
+from .packages import installed, without_plugins
 from .repeats import least_alike
 from .session_settings import PLAIN_SESSION, SessionSettings
 from .wire import Array, Header
@@ -110,7 +110,7 @@ class Server:
             return {"absent" if isinstance(error, Absent) else "broken": str(error)}
         versions = {"python": platform.python_version(), **self._adapter.versions()}
         found = self._adapter.packages() if hasattr(self._adapter, "packages") else {}
-        return {"versions": versions, "packages": installed(request["packages"]) | found}
+        return {"versions": versions, "packages": without_plugins(installed(request["packages"])) | found}
 
     def _run_each(self, request: Header, tensors: Iterator[Array]) -> None:
         """One call of each model, in a session of its own. One that fails gets no outputs."""

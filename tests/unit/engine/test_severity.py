@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_points
 from ovcheck.ir.node import Node
 from ovcheck.plan.points import single_block
-from ovcheck.runtimes.messages import says_unsupported
+from ovcheck.runtimes.worker.refusal_words import says_unsupported
 
 SWEEP = "sweep: [-1e30, -3, 1e-30, 0.5, 3, 1e30, inf, nan]"
 

@@ -32,7 +32,7 @@ def test_a_memory_limit_gives_no_finding(tmp_path, kilobytes):
         CASE.replace("[1, 2]", "{value: 1, shape: [100000]}") + "\nopset: [6, 13]"
     )
     done = subprocess.run(
-        [sys.executable, "-m", "ovcheck", "run", tmp_path / "case.yaml"],
+        [sys.executable, "-m", "ovcheck", "run", tmp_path / "case.yaml", "--timeout", "5"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (kilobytes * 1024,) * 2),
         capture_output=True,
         text=True,

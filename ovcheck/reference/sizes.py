@@ -1,0 +1,59 @@
+"""Finds a graph's arithmetic on sizes, which noise would turn into other shapes."""
+
+from collections.abc import Iterator
+
+from ovcheck.ir.graph import Graph, bodies
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import numpy_type
+from ovcheck.numerics import dtypes
+from ovcheck.operators.registry import operator
+from ovcheck.operators.signature import fixes_shape
+
+_MEASURING = ("Shape", "Size")  # their results do not depend on their inputs' values
+
+
+def size_arithmetic(graph: Graph) -> set[str]:
+    """The results that decide a shape, and those that turn sizes and constants into an index or a choice."""
+    nodes = list(_at_every_depth(graph))
+    shapes, choices = set[str](), set[str]()
+    for node in nodes:
+        shapes.update(name for position, name in enumerate(node.inputs) if fixes_shape(node, position))
+        if _gives_a_choice(node):
+            choices.update(node.inputs)
+    return _upstream(nodes, shapes) | (_upstream(nodes, choices) & _free_of_data(graph, nodes))
+
+
+def _at_every_depth(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        for body in bodies(node).values():
+            yield from _at_every_depth(body)
+        yield node
+
+
+def _gives_a_choice(node: Node) -> bool:
+    """Whether it makes an integer or a boolean of a float."""
+    if node.op == "Cast":
+        target = node.attributes["to"]
+        return isinstance(target, int) and not dtypes.is_float(numpy_type(target))
+    return node.op in ("Equal", "CastLike") or operator(node.op).ordering
+
+
+def _upstream(nodes: list[Node], names: set[str]) -> set[str]:
+    """Those tensors, and all whose values go into them."""
+    found = set(names)
+    for node in reversed(nodes):
+        if node.op not in _MEASURING and not found.isdisjoint(filter(None, node.outputs)):
+            found.update(node.inputs)
+    return found
+
+
+def _free_of_data(graph: Graph, nodes: list[Node]) -> set[str]:
+    """The tensors that follow from sizes and constants alone."""
+    found = {"", *graph.weights}
+    for node in nodes:
+        for body in bodies(node).values():
+            found.update(body.weights)
+    for node in nodes:
+        if node.op in _MEASURING or (found.issuperset(node.inputs) and not bodies(node)):
+            found.update(node.outputs)
+    return found

@@ -1,0 +1,26 @@
+"""The words in which runtimes say that they lack something. They have one error code for every failure."""
+
+from __future__ import annotations
+
+import re
+
+_UNSUPPORTED = re.compile(
+    r"unsupported|(?:not|n't|only)(?: yet| currently| be)? support|supports? only|not(?: yet)?[ _]implemented"
+    r"|\bonly\b[^.]* (?:is|are)(?: currently)? supported|\blimitation:|the implementation provides"
+    r"|could not find an implementation|no conversion rule|unknown \w+(?: \w+)?(?::| ')"
+    r"|no implementation for|unimplemented|unrecognized attribute"
+    r"|Type '[^']+' of input parameter .* is invalid",
+    re.IGNORECASE,
+)
+# tract's, for an input that it needs as a constant, a size that it needs to know, and a dtype that it lacks.
+TRACT_LACKS = re.compile(
+    r"(?:be|as|is|are not|expects?) (?:an? )?const|input is variable|to be determined|can not be typed"
+    r"|undetermined symbol|square of symbols|unknown DatumType|is not a number|eval in-place not defined",
+    re.IGNORECASE,
+)
+# OpenCV's, for a model that its parser leaves out, and for a check that lists the dtypes which a layer takes.
+OPENCV_LACKS = re.compile(r"cannot be loaded by the DNN engine|== CV_\w+|only .* supported")
+
+
+def says_unsupported(message: str) -> bool:
+    return bool(_UNSUPPORTED.search(message))
