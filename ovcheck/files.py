@@ -14,7 +14,7 @@ def _beside(path: Path) -> Path:
     return path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.tmp")
 
 
-def _standard_stream(path: Path) -> int | None:
+def standard_stream(path: Path) -> int | None:
     """The descriptor of standard output or error, if that is where the path leads, as /dev/stdout does."""
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
@@ -30,7 +30,7 @@ def check_writable(path: Path) -> None:
             raise InputError(f"{path} is a folder. Name a file.")
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError(f"cannot write {path}: it is read-only. Choose another path.")
-        if (path.is_file() and not _standard_stream(path)) or not path.exists():
+        if (path.is_file() and not standard_stream(path)) or not path.exists():
             probe = _beside(Path(os.path.realpath(path)))
             probe.touch()
             probe.unlink()
@@ -61,7 +61,7 @@ def write_whole(path: Path, content: str | bytes, *, durable: bool = True) -> No
     destination = Path(os.path.realpath(path))  # so that a symbolic link stays one
     temporary = _beside(destination)
     try:
-        if stream := _standard_stream(path):
+        if stream := standard_stream(path):
             with open(stream, "wb", closefd=False) as file:  # a log that is appended to must not be replaced
                 file.write(data)
             return

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from ovcheck.casefile.case import Case
     from ovcheck.casefile.discover import Suite
     from ovcheck.engine.scheduler import CheckResult
-    from ovcheck.results.report import Report
+    from ovcheck.results.report import Report, Run
     from ovcheck.runtimes.pool import Pool
 
 # Given the amount of work, it yields a function that is told how much is done.
@@ -82,11 +83,20 @@ class Checker:
         if suite.timed:
             from ovcheck.timing.check import TimingCheck
 
+            timing = TimingCheck(
+                self.pool, self.settings, allow_code, partial(self._is_slower, result.report)
+            )
             with self.progress_bar(len(suite.timed)) as progress:
-                result = TimingCheck(self.pool, self.settings, allow_code).extend(
-                    result, suite.timed, progress
-                )
+                result = timing.extend(result, suite.timed, progress)
         return self._completed(replace(result, input_errors=[*suite.errors, *result.input_errors]))
+
+    def _is_slower(self, report: Report, runs: list[Run]) -> bool:
+        """Whether any of those timing runs is much slower than the baseline has it."""
+        from msgspec import structs
+
+        from ovcheck.baseline.diff import is_slower
+
+        return self.baseline is not None and is_slower(self.baseline, structs.replace(report, runs=runs))
 
     def scan(
         self, ops: Sequence[str], dtypes: Sequence[str], opsets: Sequence[int], *, exhaustive: bool

@@ -76,6 +76,10 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
     )
 
 
+def is_slower(old: Report, new: Report) -> bool:
+    return bool(slowdowns(_relabelled(old, new), new))
+
+
 def _pairs_by_root(old: Report, new: Report) -> Iterator[tuple[Finding | None, Run, Finding]]:
     """Of two fuzz runs. Their graphs differ, so a finding that does not come again is not called fixed."""
     known = {(finding.root, as_stored(run.target)): finding for run, finding in old.findings()}

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from ovcheck import files
 from ovcheck.baseline.accepted_file import Entry, read_accepted
 from ovcheck.cli.options import Options
+from ovcheck.cli.replaceable import is_replaceable
 from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.input_files import InputFiles
 from ovcheck.render import render
@@ -21,9 +21,6 @@ from ovcheck.results.stored import read_report
 
 STANDARD_OUTPUT = "-"
 _MOST_ERRORS = 10  # a full disk fails every repro
-_INPUT_SUFFIXES = (".yaml", ".yml", ".onnx", ".data", ".npy", ".npz", ".pb", ".py")
-_CASE_KEY = re.compile(rb'"(?:op|graph|model)"\s*:')
-_REPORT_STARTS = (b'{\n "format":', b"<!doctype html", b"<?xml")
 
 
 @dataclass(frozen=True)
@@ -133,25 +130,9 @@ def _refuse_input(name: str, path: Path, inputs: InputFiles) -> None:
     if source := inputs.find(path):
         which = "an input" if source == path else f"the input {source}"
         raise InputError(f"--{name} would overwrite {path}, which is {which}. Name another file.")
-    if _looks_like_input(path):
+    if not is_replaceable(path):
         fix = "Name another file, or remove it."
         raise InputError(f"--{name} would overwrite {path}, which looks like an input. {fix}")
-
-
-def _looks_like_input(path: Path) -> bool:
-    """A file can be meant as an input and never be read: `run --json *.yaml` takes a case for the report."""
-    spellings = (str(path), os.path.realpath(path))
-    is_json = path.suffix.lower() == ".json"
-    if not (
-        (is_json or any(item.lower().endswith(_INPUT_SUFFIXES) for item in spellings)) and path.is_file()
-    ):
-        return False
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        start = file.read(4096).lower()
-        if is_json:
-            return bool(_CASE_KEY.search(start)) and b'"format"' not in start
-        return bool(start) and not start.startswith(_REPORT_STARTS)
-    return True
 
 
 def check_destinations(options: Options, cases: Path | None, inputs: InputFiles) -> Destinations:

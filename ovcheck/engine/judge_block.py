@@ -1,6 +1,6 @@
 """Judges what one target gave for a block of points."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import ExpectedBlock, adjusted
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import Errors
+from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point, take_rows
@@ -20,6 +21,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, ResultSlice, stacked
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.wire import same_bits
+from ovcheck.text import grouped
 
 ELEMENT_KINDS = {FindingKind[verdict.name]: verdict for verdict in Verdict if verdict >= FIRST_FAULT}
 
@@ -85,8 +87,21 @@ class JudgedBlock:
             got={name: take_rows(stack, only) for name, stack in self.got.items()},
             compared={name: mask[only] for name, mask in self.compared.items()},
             verdicts={name: take_rows(stack, only) for name, stack in self.verdicts.items()},
-            faults=[replace(item, points=item.points[only]) for item in self.faults if item.points[position]],
+            faults=[
+                replace(item, points=item.points[only], message=self._own_message(item, slices[0]))
+                for item in self.faults
+                if item.points[position]
+            ],
         )
+
+    def _own_message(self, fault: Fault, point: ResultSlice) -> Remark | None:
+        """A fault has the message of its first point, and another's may name other values or sizes."""
+        if isinstance(point.result, Failure):
+            return _said(point.result)
+        if fault.kind is FindingKind.SHAPE:
+            stack = point.result[self.expected.block.output_names.index(fault.output)]
+            return _other_layout(stack, self.expected.truths[fault.output])
+        return fault.message
 
 
 def _identical(one: Array, other: Array) -> bool:
@@ -187,11 +202,11 @@ def _mask(outcome: JudgedBlock, positions: Array) -> Array:
 
 
 def _judge_failures(outcome: JudgedBlock) -> None:
+    """Calls that failed alike make one fault, with the first one's message. A sweep may have thousands."""
     expected = outcome.expected
-    for part in outcome.execution.slices:
-        if not isinstance(failure := part.result, Failure):
-            continue
-        failed, undefined = _mask(outcome, part.positions), expected.undefined_points()
+    failed_calls = [part for part in outcome.execution.slices if isinstance(part.result, Failure)]
+    for parts in grouped(failed_calls, lambda part: (_failure(part).kind, _failure(part).any_input)):
+        failure, undefined = _failure(parts[0]), expected.undefined_points()
         if failure.any_input:
             # A case's own constant can leave every result undefined, and be the reason for the refusal.
             subject = expected.block.subject
@@ -201,13 +216,28 @@ def _judge_failures(outcome: JudgedBlock) -> None:
             # Without a reference, nothing shows that the input is valid.
             outcome.notes.append(Remark(Note.UNJUDGED_ERROR, failure.message))
             continue
-        if (failed & undefined).any():
-            outcome.notes.append(Remark(Note.FAILS_WHERE_UNDEFINED, failure.kind, failure.message))
+        failed = _mask(outcome, np.concatenate([part.positions for part in parts]))
+        if (excused := failed & undefined).any():
+            message = _first_failure(parts, excused).message
+            outcome.notes.append(Remark(Note.FAILS_WHERE_UNDEFINED, failure.kind, message))
         if (failed := failed & ~undefined).any():
-            message = quoted(failure.message)
-            loading = joined(message, Remark(Detail.DOES_NOT_LOAD)) if failure.any_input else None
-            outcome.faults.append(Fault("", failure.kind, failed, loading or message))
+            outcome.faults.append(Fault("", failure.kind, failed, _said(_first_failure(parts, failed))))
             outcome.judged |= failed
+
+
+def _failure(part: ResultSlice) -> Failure:
+    assert isinstance(part.result, Failure)
+    return part.result
+
+
+def _first_failure(parts: Sequence[ResultSlice], points: Array) -> Failure:
+    return next(_failure(part) for part in parts if points[part.positions].any())
+
+
+def _said(failure: Failure) -> Remark | None:
+    if failure.any_input:
+        return joined(quoted(failure.message), Remark(Detail.DOES_NOT_LOAD))
+    return quoted(failure.message)
 
 
 def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
@@ -222,18 +252,25 @@ def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
             return
     got = np.zeros(truth.value.shape, truth.dtype)
     compared = np.zeros(len(got), bool)
+    undefined, misshapen, message = outcome.expected.undefined_points(), np.zeros(len(got), bool), None
     for part in slices:
         if isinstance(part.result, Failure):
             continue
         stack = part.result[position]
         if stack.dtype == truth.dtype and stack.shape[1:] == got.shape[1:]:
             got[part.positions], compared[part.positions] = stack, True
-        elif (wrong := _mask(outcome, part.positions) & ~outcome.expected.undefined_points()).any():
-            message = Remark(Detail.OTHER_LAYOUT, stack.dtype, stack.shape[1:], truth.dtype, got.shape[1:])
-            outcome.faults.append(Fault(name, FindingKind.SHAPE, wrong, message))
-            outcome.judged |= wrong
+        elif not undefined[part.positions].all():
+            misshapen[part.positions] = ~undefined[part.positions]
+            message = message or _other_layout(stack, truth)
+    if message:
+        outcome.faults.append(Fault(name, FindingKind.SHAPE, misshapen, message))
+        outcome.judged |= misshapen
     outcome.got[name], outcome.compared[name] = got, compared
     outcome.judged |= compared
+
+
+def _other_layout(stack: Array, truth: Truth) -> Remark:
+    return Remark(Detail.OTHER_LAYOUT, stack.dtype, stack.shape[1:], truth.dtype, truth.value.shape[1:])
 
 
 def _judge_output(outcome: JudgedBlock, name: str, *, strict: bool) -> None:

@@ -1,7 +1,7 @@
 """Runs timing cases, one at a time and after all other work, and adds them to the report."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,6 +13,7 @@ from ovcheck.engine.scheduler import CheckResult, Progress
 from ovcheck.engine.settings import Settings
 from ovcheck.errors import InputError, own_failure
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Run, Table
 from ovcheck.runtimes.pool import Pool
@@ -22,7 +23,7 @@ from ovcheck.timing.alternatives import Alternative
 from ovcheck.timing.client import TimedProcesses
 from ovcheck.timing.plan import TimingPlan
 from ovcheck.timing.results import conclude
-from ovcheck.timing.rounds import time_series
+from ovcheck.timing.rounds import time_again, time_series
 from ovcheck.timing.series import TimingSeries
 from ovcheck.timing.verify_outputs import OutputVerification
 
@@ -36,6 +37,7 @@ class TimingCheck:
     pool: Pool
     settings: Settings
     allow_code: bool
+    slower_than_baseline: Callable[[list[Run]], bool]
     _input_errors: list[str] = field(default_factory=list)  # those that only running the code could show
     _errors: list[str] = field(default_factory=list)
     _runs: list[Run] = field(default_factory=list)
@@ -86,6 +88,11 @@ class TimingCheck:
         self._tables += verification.tables
         self._counterexamples |= verification.counterexamples
         time_series(all_series, self.pool.timeout, progress)
+        runs = conclude(all_series)
+        slow = any(finding.kind is FindingKind.SLOW for run in runs for finding in run.findings)
+        if not slow and not self.slower_than_baseline(runs):
+            return runs
+        time_again(all_series, self.pool.timeout)
         return conclude(all_series)
 
     def _all_series(self, plan: TimingPlan) -> list[TimingSeries]:

@@ -31,11 +31,8 @@ def _rounded(seconds: float) -> float:
 
 
 def _size_timing(series: TimingSeries, size: Size) -> SizeTiming:
-    nodes = {
-        name: _rounded(median(times.get(name, 0) for times in size.node_times))
-        for name in series.nodes
-        if any(name in times for times in size.node_times)
-    }
+    medians = size.node_medians()
+    nodes = {name: _rounded(medians[name]) for name in series.nodes if name in medians}
     middle, low, high = map(_rounded, (median(size.times), min(size.times), max(size.times)))
     return SizeTiming(size.n, middle, low, high, size.volume, nodes)
 

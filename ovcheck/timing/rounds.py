@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from statistics import median
 
 from ovcheck.engine.scheduler import Progress
 from ovcheck.results.kinds import GrowthVerdict
@@ -23,6 +24,27 @@ _MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
 def time_series(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:
     _first_rounds(all_series, timeout, progress)
     _added_rounds(all_series, timeout)
+
+
+def time_again(all_series: Sequence[TimingSeries], timeout: float) -> None:
+    """In fresh processes. A disturbance only ever adds time, so the faster of the two measurements counts."""
+    earlier = {series: (series.sizes, series.calibrations) for series in all_series}
+    for series in all_series:
+        series.sizes = [Size(size.n, size.request, size.tensors, size.volume) for size in series.sizes]
+        series.calibrations = []
+    time_series(all_series, timeout, lambda share: None)
+    for series, (sizes, calibrations) in earlier.items():
+        pairs = list(zip(sizes, series.sizes, strict=False))  # a size may not have finished this time
+        for first, second in pairs:
+            first.node_times = second.node_times = _faster_nodes(first, second)
+        if pairs and median(pairs[-1][0].times) < median(pairs[-1][1].times):
+            series.sizes, series.calibrations = [first for first, _ in pairs], calibrations
+
+
+def _faster_nodes(first: Size, second: Size) -> list[dict[str, float]]:
+    one, other = first.node_medians(), second.node_medians()
+    faster = {name: min(seconds, one.get(name, seconds)) for name, seconds in (one | other).items()}
+    return [faster] if faster else []
 
 
 def _first_rounds(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:

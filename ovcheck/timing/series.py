@@ -32,6 +32,10 @@ class Size:
     copy_times: list[float] = field(default_factory=list)
     node_times: list[dict[str, float]] = field(default_factory=list)
 
+    def node_medians(self) -> dict[str, float]:
+        names = dict.fromkeys(name for times in self.node_times for name in times)
+        return {name: median(times.get(name, 0) for times in self.node_times) for name in names}
+
 
 @dataclass(eq=False)
 class TimingSeries:

@@ -19,6 +19,7 @@ _LEAST_LOSS = 100e-6
 _LEAST_LOSS_TO_ANOTHER_PROVIDER = 5e-3
 _PROFILER_RESOLUTION = 2e-6
 _LEAST_SHARE = 0.05
+_LEAST_RATIO = 1.1  # of the whole call, for a slow node; less is within the noise of a quiet machine
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,10 @@ def _slowdown(
         expected = change.elsewhere * max(scales, default=math.inf)
         if change.seconds >= max(limit * expected, expected + loss):
             slow_nodes.append(change)
-    # The profiler has costs of its own, so the plain calls must bear a slow node out.
+    # The profiler has costs of its own, so the plain calls of every process must bear a slow node out.
     lost = sum(change.seconds - change.elsewhere for change in slow_nodes)
-    if here.median - there.median * min(machine or 1, 1) < lost / 4:
+    usual = there.median * min(machine or 1, 1)
+    if here.median - usual < lost / 4 or here.low <= usual or here.median < _LEAST_RATIO * usual:
         slow_nodes = []
     expected = there.median * (machine or math.inf)
     apart = here.low >= limit / 2 * there.high * (machine or math.inf)

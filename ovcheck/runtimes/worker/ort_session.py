@@ -16,6 +16,7 @@ from .wire import PACKED_TYPES, Array, bits_type, onnx_type_of, packed, unpacked
 
 _BITS = re.compile(r"tensor\((?:bfloat(16)|float(8)\w+)\)")  # the types that numpy lacks, and their widths
 _PACKED = re.compile(r"tensor\((?:u?int[24]\)|float4)")  # several values share a byte
+_FATAL = 4
 
 
 class OrtSession:
@@ -23,6 +24,8 @@ class OrtSession:
         self._ort = ort
         self._session = session
         self._provider = provider
+        self._quiet = ort.RunOptions()
+        self._quiet.log_severity_level = _FATAL  # a call's error is raised, and a sweep may have millions
         self._outputs = [output.name for output in session.get_outputs()]
         ports = [*session.get_inputs(), *session.get_overridable_initializers(), *session.get_outputs()]
         self._has_bits = any(_BITS.fullmatch(port.type) or _PACKED.match(port.type) for port in ports)
@@ -31,7 +34,7 @@ class OrtSession:
 
     def run(self, feeds: dict[str, Array]) -> list[Array]:
         if not self._has_bits:
-            outputs: list[Array] = self._session.run(self._outputs, feeds)
+            outputs: list[Array] = self._session.run(self._outputs, feeds, self._quiet)
             # A kernel may leave an optional output unwritten.
             return [np.empty(0, np.float32) if item is None else item for item in outputs]
         values = {name: self._to_value(tensor) for name, tensor in feeds.items()}

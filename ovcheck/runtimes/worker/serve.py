@@ -191,6 +191,7 @@ class Server:
         """
         count, repeats, stepwise = request["count"], request["repeats"], request["stepwise"]
         pending: list[list[Array]] = []
+        errors: list[str] = []  # all alike; a message for each would cost more than the calls
         known, largest = None, 0
         for point in range(count):
             try:
@@ -204,8 +205,14 @@ class Server:
                     raise TypeError("the output is not a numeric tensor")
             except Exception as error:
                 self._report(pending)
-                self._replies.send({"count": 1, "error": _message(error)})
+                message = _message(error)
+                if errors and errors[0] != message:
+                    self._report_errors(errors)
+                errors.append(message)
+                if stepwise or self._replies.due:
+                    self._report_errors(errors)
                 continue
+            self._report_errors(errors)
             if layout != known:
                 self._report(pending)
                 known, largest = (
@@ -216,7 +223,13 @@ class Server:
             if stepwise or self._replies.due:
                 self._report(pending)
         self._report(pending)
+        self._report_errors(errors)
         return largest
+
+    def _report_errors(self, errors: list[str]) -> None:
+        if errors:
+            self._replies.send({"count": len(errors), "error": errors[0]})
+            errors.clear()
 
     def _report(self, pending: list[list[Array]]) -> None:
         if pending:
