@@ -28,11 +28,14 @@ if TYPE_CHECKING:
     from ovcheck.casefile.case import Case
     from ovcheck.casefile.discover import Suite
     from ovcheck.engine.scheduler import CheckResult
+    from ovcheck.results.counterexample import Counterexample
     from ovcheck.results.report import Report, Run
     from ovcheck.runtimes.pool import Pool
 
 # Given the amount of work, it yields a function that is told how much is done.
 ProgressBar = Callable[[float], AbstractContextManager[Callable[[float], None]]]
+# Given a report that holds only some findings, and their calls.
+Found = Callable[["Report", "Mapping[str, Counterexample]"], object]
 _LEAST_SECONDS_TO_READ = 2  # there is no report without the model, so the shortest limit waits for that
 
 
@@ -65,6 +68,7 @@ class Checker:
     envs_named: bool = False  # then each must run something
     inputs_read: Callable[[], None] = lambda: None  # called before any work, which it may refuse
     accepted: Sequence[Entry] | None = None
+    found: Found | None = None  # told of the findings of a scan or a fuzz run as they are made
 
     def run(self, suite: Suite, *, allow_code: bool) -> CheckResult:
         """The suite's errors, and those that only running a case's code shows, become the result's."""
@@ -88,7 +92,10 @@ class Checker:
             )
             with self.progress_bar(len(suite.timed)) as progress:
                 result = timing.extend(result, suite.timed, progress)
-        return self._completed(replace(result, input_errors=[*suite.errors, *result.input_errors]))
+        models = {name: case.graphs for name, case in suite.cases.items() if "model" in case.fields}
+        return self._completed(
+            replace(result, input_errors=[*suite.errors, *result.input_errors], models=models)
+        )
 
     def _is_slower(self, report: Report, runs: list[Run]) -> bool:
         """Whether any of those timing runs is much slower than the baseline has it."""
@@ -110,7 +117,15 @@ class Checker:
         settings = replace(self.settings, tables=False, exhaustive=exhaustive, packed=not exhaustive)
         named = {variant.case: CaseInfo() for variant in variants} if ops else {}
         with self.progress_bar(len(variants)) as progress:
-            result = check(variants, self.pool, settings, command="scan", cases=named, progress=progress)
+            result = check(
+                variants,
+                self.pool,
+                settings,
+                command="scan",
+                cases=named,
+                progress=progress,
+                finished=lambda done: self._tell(list(done.runs.values()), done.counterexamples),
+            )
         narrowed = {
             "dtype": {item.dtype for item in variants if dtypes},
             "opset": {str(opset) for opset in opsets},
@@ -132,7 +147,9 @@ class Checker:
         request = Request(seed, parse_operators(ops), graphs, math.inf if graphs else seconds or FUZZ_SECONDS)
         self.inputs_read()
         with self.progress_bar(graphs or request.seconds) as progress:
-            result = fuzz(request, self.pool, replace(self.settings, min_coverage=min_coverage), progress)
+            result = fuzz(
+                request, self.pool, replace(self.settings, min_coverage=min_coverage), progress, self._tell
+            )
         assert result.report.fuzzing is not None
         tried = f"--seed {seed}", f"--graphs {result.report.fuzzing.graphs}"
         return self._completed(result, arguments=[*request.named, *tried])
@@ -170,6 +187,15 @@ class Checker:
             *[f"--seed {seed}"] * bool(seed),
         ]
         return self._completed(result, _model_errors(result.report, min_coverage), arguments)
+
+    def _tell(self, runs: list[Run], calls: Mapping[str, Counterexample]) -> None:
+        from msgspec import structs
+
+        from ovcheck.engine.scheduler import empty_report
+
+        if self.found and calls:
+            empty = empty_report(self.pool, self.settings, "")
+            self.found(structs.replace(empty, runs=runs, requirements=dict(self.pool.requirements)), calls)
 
     def _completed(
         self, result: CheckResult, known: Sequence[str] = (), arguments: Sequence[str] = ()

@@ -64,7 +64,7 @@ def case_files(
         if text:
             case["graph"] = _Lines(text + "\n")
         else:
-            files[f"{stem}.onnx"] = _model_file(subject).SerializeToString()
+            files[f"{stem}.onnx"] = model_file(subject).SerializeToString()
             case["model"] = f"{stem}.onnx"
         case["inputs"] = {name: entry(i, name) for i, name in enumerate(names)}
     else:
@@ -81,7 +81,8 @@ def case_files(
     return {f"{stem}.yaml": to_yaml({key: value for key, value in case.items() if value}).encode(), **files}
 
 
-def _model_file(graph: Graph) -> onnx.ModelProto:
+def model_file(graph: Graph) -> onnx.ModelProto:
+    """A copy with the structure that the user's file has, and with its weights if they fit."""
     model = copy.copy(graph.model)
     if graph.written:
         set_structure(model, graph.written)

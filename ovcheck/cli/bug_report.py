@@ -9,7 +9,6 @@ from ovcheck.cli.destinations import STANDARD_OUTPUT, Destinations
 from ovcheck.cli.exit_codes import ExitCode, complain
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import InputError, MeasurementError, own_failure
-from ovcheck.render import render
 from ovcheck.render.bug_report import find_fault
 
 
@@ -22,7 +21,7 @@ def deliver_with_fault(
     try:
         find_fault(result.report, wanted)
         if formats["markdown"] != STANDARD_OUTPUT:
-            text = render("markdown", result.report, result.counterexamples, wanted)
+            text = destinations.render("markdown", result.report, result.counterexamples, wanted)
             files.write_whole(Path(formats["markdown"]), text)
     except (InputError, MeasurementError) as error:
         failure = error

@@ -4,7 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -19,7 +21,14 @@ from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Changes, Report
 from ovcheck.results.stored import read_report
 
+if TYPE_CHECKING:
+    from ovcheck.cli.finding_files import FindingFiles
+    from ovcheck.repro.disguise import Disguise
+
+Calls = Mapping[str, Counterexample]  # by finding id
+
 STANDARD_OUTPUT = "-"
+_PUBLISHED = {"markdown", "html"}  # JSON and JUnit are for the owner's own tools
 _MOST_ERRORS = 10  # a full disk fails every repro
 
 
@@ -33,6 +42,7 @@ class Destinations:
     inputs: InputFiles
     accepted: list[Entry] | None
     accepted_to_write: Path | None
+    disguise: "Disguise | None" = None  # for a check of the user's own models
 
     @property
     def printed_format(self) -> str | None:
@@ -50,23 +60,53 @@ class Destinations:
         for folder in filter(None, (self.repro, self.cases)):
             files.prepare_folder(folder)
 
-    def write(self, report: Report, counterexamples: Mapping[str, Counterexample]) -> list[str]:
+    @property
+    def publishes(self) -> bool:
+        """Whether something is written that is meant for others."""
+        return bool(self.repro or self.cases or self.formats.keys() & _PUBLISHED)
+
+    @cached_property
+    def _finding_files(self) -> "FindingFiles":
+        from ovcheck.cli.finding_files import FindingFiles
+
+        return FindingFiles(self.repro, self.cases, self.inputs)
+
+    def render(self, name: str, report: Report, calls: Calls, fault: str | None = None) -> str:
+        # With real data the page is the owner's, who needs the names.
+        owners = name not in _PUBLISHED or (name == "html" and self.disguise and self.disguise.real_data)
+        return (
+            render(name, report, calls, fault)
+            if owners
+            else render(name, *self._public(report, calls), fault)
+        )
+
+    def _public(self, report: Report, calls: Calls) -> tuple[Report, Calls]:
+        if self.disguise is None:
+            return report, calls
+        from ovcheck.render.public import published
+
+        return published(report, calls, self.disguise)
+
+    def write(self, report: Report, calls: Calls) -> list[str]:
         """Writes the files, and returns what went wrong: one failure does not cost the other files."""
-        errors: list[str] = []
+        errors = list(self.disguise.errors) if self.disguise else []
         for name, path in self.formats.items():
             if path != STANDARD_OUTPUT:
                 with _collecting(errors, path):
-                    files.write_whole(Path(path), render(name, report, counterexamples))
-        for run, finding in report.findings() if self.repro or self.cases else ():
-            from ovcheck.render.folders import save_case, write_repro
+                    files.write_whole(Path(path), self.render(name, report, calls))
+        return [*errors, *self.save_findings(report, calls)][:_MOST_ERRORS]
 
-            if (call := counterexamples.get(finding.id)) is not None:
+    def save_findings(self, report: Report, calls: Calls) -> list[str]:
+        """Writes their cases and repro folders, and returns what went wrong."""
+        if not (self.repro or self.cases):
+            return []
+        errors: list[str] = []
+        report, calls = self._public(report, calls)
+        for run, finding in report.findings():
+            if finding.id in calls:
                 with _collecting(errors, f"the files of finding {finding.id}"):
-                    if self.repro:
-                        write_repro(self.repro, report, run, finding, call, self.inputs)
-                    if self.cases:
-                        save_case(self.cases, run, finding, call, self.inputs)
-        return errors[:_MOST_ERRORS]
+                    self._finding_files.save(report, run, finding, calls[finding.id])
+        return errors
 
     @property
     def to_update(self) -> dict[str, Path]:

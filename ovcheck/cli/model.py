@@ -9,6 +9,7 @@ from ovcheck.cli.options import (
     input_options,
     min_coverage_option,
     positive_seconds,
+    real_data_option,
     save_cases_option,
     shared_options,
 )
@@ -30,6 +31,7 @@ from ovcheck.cli.output import run_check
     help="Stop after this long, and report what was done. [default: no limit]",
 )
 @save_cases_option
+@real_data_option
 @shared_options
 def command(
     file: Path,
@@ -39,6 +41,7 @@ def command(
     min_coverage: float | None,
     seconds: float | None,
     save_cases: Path | None,
+    real_data: bool,
     options: Options,
 ) -> int:
     """Name the nodes of a model that a provider gets wrong."""
@@ -46,4 +49,5 @@ def command(
         options,
         lambda checker: checker.check_model(file, inputs, shapes, seed, min_coverage, seconds=seconds),
         save_cases,
+        real_data=real_data,
     )

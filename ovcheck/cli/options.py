@@ -96,6 +96,11 @@ def _provider_option(text: str) -> tuple[str, ...]:
 save_cases_option = click.option(
     "--save-cases", type=PATH, metavar="DIR", help="Write a case file for each finding."
 )
+real_data_option = click.option(
+    "--real-data",
+    is_flag=True,
+    help="Write a model's real weights and inputs into reports, repros and cases, in place of made-up ones.",
+)
 fail_on_option = click.option(
     "--fail-on",
     default=SEVERITIES[-1].value,

@@ -18,17 +18,22 @@ from ovcheck.cli.progress import progress_bar
 from ovcheck.cli.standard_output import tolerating_closed_pipe
 from ovcheck.engine.settings import Settings
 from ovcheck.errors import MeasurementError
-from ovcheck.render import render
 from ovcheck.runtimes.target import choose_targets
 from ovcheck.runtimes.worker.session_settings import SessionSettings
+from ovcheck.text import some_of
 
 if TYPE_CHECKING:
     from ovcheck.cli.destinations import Destinations
     from ovcheck.engine.scheduler import CheckResult
+    from ovcheck.repro.disguise import Disguise
 
 
 def run_check(
-    options: Options, check: Callable[[Checker], CheckResult | None], save_cases: Path | None = None
+    options: Options,
+    check: Callable[[Checker], CheckResult | None],
+    save_cases: Path | None = None,
+    *,
+    real_data: bool = False,
 ) -> ExitCode:
     """`check` gives None when its input left nothing to run."""
     session = SessionSettings(options.optimizer, options.threads)
@@ -44,7 +49,15 @@ def run_check(
         bar = partial(progress_bar, quiet=options.quiet)
         named = bool(options.environments)
         baseline, accepted = destinations.baseline, destinations.accepted
-        result = check(Checker(pool, settings, baseline, bar, named, destinations.prepare, accepted))
+        # What cannot be written early is tried again, and told, at the end.
+        found = destinations.save_findings if destinations.repro or destinations.cases else None
+        result = check(Checker(pool, settings, baseline, bar, named, destinations.prepare, accepted, found))
+        if result and result.models and destinations.publishes:
+            from ovcheck.repro.disguise import disguised
+
+            disguise = disguised(result, pool, settings, real_data=real_data)
+            destinations = replace(destinations, disguise=disguise)
+            result = _after_disguise(result, disguise)
     if result and options.fault:
         from ovcheck.cli.bug_report import deliver_with_fault
 
@@ -52,6 +65,22 @@ def run_check(
             options.fault, destinations, result, partial(deliver, options, result=result)
         )
     return deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
+
+
+def _after_disguise(result: CheckResult, disguise: Disguise) -> CheckResult:
+    """Says which findings have no call that can be published."""
+    from msgspec import structs
+
+    if disguise.interrupted:
+        return replace(result, report=structs.replace(result.report, complete=False), interrupted=True)
+    ids = [finding.id for _, finding in disguise.private_findings(result.report)]
+    if ids := [id_ for id_ in ids if id_ in result.counterexamples and id_ not in disguise.shown]:
+        complain(
+            f"found no made-up values that show the finding {some_of(ids)}, so it has no example, script or "
+            "case in what is written. --real-data writes the model's real weights and inputs.",
+            "note",
+        )
+    return result
 
 
 def _announce(requirements: str) -> None:
@@ -99,7 +128,7 @@ def _print(options: Options, destinations: Destinations, result: CheckResult) ->
 
     report = result.report
     if name := destinations.printed_format:
-        text = render(name, report, result.counterexamples, options.fault)
+        text = destinations.render(name, report, result.counterexamples, options.fault)
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         return
     report = with_own_versions(report)

@@ -4,15 +4,16 @@ import click
 
 from ovcheck.api.checker import Checker, read_suite
 from ovcheck.cli.exit_codes import complain
-from ovcheck.cli.options import Options, shared_options
+from ovcheck.cli.options import Options, real_data_option, shared_options
 from ovcheck.cli.output import run_check
 
 
 @click.command("run")
 @click.argument("cases", nargs=-1, required=True, metavar="CASE...")
 @click.option("--allow-code", is_flag=True, help="Run the Python functions that timing cases name.")
+@real_data_option
 @shared_options
-def command(cases: tuple[str, ...], allow_code: bool, options: Options) -> int:
+def command(cases: tuple[str, ...], allow_code: bool, real_data: bool, options: Options) -> int:
     """Run case files, folders of them, or bundled cases by name."""
 
     def check(checker: Checker) -> Any:
@@ -27,4 +28,4 @@ def command(cases: tuple[str, ...], allow_code: bool, options: Options) -> int:
             complain(error)
         return None
 
-    return run_check(options, check)
+    return run_check(options, check, real_data=real_data)

@@ -21,6 +21,7 @@ from ovcheck.engine.check_group import check_group
 from ovcheck.engine.check_variant import VariantResult
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.engine.settings import Settings
+from ovcheck.ir.graph import Graph
 from ovcheck.ir.schemas import default_opset
 from ovcheck.plan.variant import Variant
 from ovcheck.results.counterexample import Counterexample
@@ -46,6 +47,7 @@ class CheckResult:
     counterexamples: Mapping[str, Counterexample]  # by finding id
     interrupted: bool = False
     input_errors: Sequence[str] = ()
+    models: Mapping[str, Sequence[Graph]] = field(default_factory=dict)  # the user's own files, by case
 
 
 @dataclass

@@ -5,7 +5,7 @@ import math
 import queue
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import count, islice
@@ -18,11 +18,15 @@ from ovcheck.engine.scheduler import CheckResult, Progress, check
 from ovcheck.engine.settings import FUZZ_COVERAGE, Settings
 from ovcheck.fuzzing import job, totals
 from ovcheck.fuzzing.batch import BATCH_GRAPHS, Batch, BatchResult, TargetResult
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.report import Run
 from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.process import Process
 
 # A batch is steered by all those that are at least so far before it, and so this many can run at once.
 MOST_JOBS = 6
+
+Found = Callable[[list[Run], Mapping[str, Counterexample]], None]  # told of all the faults after each batch
 
 
 class Request(NamedTuple):
@@ -90,7 +94,7 @@ def _jobs(pool: Pool, settings: Settings) -> Iterator[Callable[[Batch], Future[B
 
 
 def _add_batches(
-    total: BatchResult, request: Request, pool: Pool, settings: Settings, progress: Progress
+    total: BatchResult, request: Request, pool: Pool, settings: Settings, progress: Progress, found: Found
 ) -> None:
     """When the time is up, those under way are finished, so the graphs are always the seed's first ones."""
     started, numbers = time.monotonic(), request.numbers()
@@ -111,15 +115,16 @@ def _add_batches(
                 return
             if wait([pending[0]], 0.1).done:
                 totals.add(total, pending.popleft().result())
+                found(*totals.faults_so_far(total))
 
 
-def fuzz(request: Request, pool: Pool, settings: Settings, progress: Progress) -> CheckResult:
+def fuzz(request: Request, pool: Pool, settings: Settings, progress: Progress, found: Found) -> CheckResult:
     """Ctrl-C ends the work early, and the report then holds the batches that were finished."""
     result = check([], pool, settings, command="fuzz")
     total = BatchResult(targets=[TargetResult() for _ in pool.working])
     try:
         if pool.working and not result.interrupted:
-            _add_batches(total, request, pool, settings, progress)
+            _add_batches(total, request, pool, settings, progress, found)
     except KeyboardInterrupt:
         result = replace(result, report=structs.replace(result.report, complete=False), interrupted=True)
     least = FUZZ_COVERAGE if settings.min_coverage is None else settings.min_coverage

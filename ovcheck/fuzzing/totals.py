@@ -8,6 +8,7 @@ from msgspec import structs
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.fuzzing.batch import BatchResult, Count, TargetResult
 from ovcheck.fuzzing.confirm import Confirmed
+from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import FindingKind, Status
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import GRAPH, CaseInfo, FuzzedTarget, Fuzzing, Run
@@ -60,8 +61,12 @@ def with_totals(empty: CheckResult, total: BatchResult, seed: int, pool: Pool, l
         cases={_CASE: CaseInfo()},
         fuzzing=Fuzzing(seed, total.graphs, total.judged, sorted(total.operators), len(total.pairs), targets),
     )
-    calls = {item.run.findings[0].id: item.call for result in total.targets for item in result.confirmed}
-    return replace(empty, report=report, counterexamples=calls)
+    return replace(empty, report=report, counterexamples=faults_so_far(total)[1])
+
+
+def faults_so_far(total: BatchResult) -> tuple[list[Run], dict[str, Counterexample]]:
+    confirmed = [item for result in total.targets for item in result.confirmed]
+    return [item.run for item in confirmed], {item.run.findings[0].id: item.call for item in confirmed}
 
 
 def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:

@@ -105,6 +105,13 @@ def _damaged(place: SourceLocation, error: ValueError) -> InputError:
 def load_model(path: Path, place: SourceLocation, *, mapped: bool = True) -> Graph:
     """If `mapped`, a large model's weights are in files, and not in memory."""
     model, folder = _read(path, place, mapped=mapped)
+    return as_graph(model, path, place, folder)
+
+
+def as_graph(
+    model: onnx.ModelProto, path: Path, place: SourceLocation, folder: Folder | None = None
+) -> Graph:
+    """Changes `model`, which is as a file holds it. Raises InputError."""
     written = structure_of(model)
     for item in (*model.opset_import, *all_nodes(model.graph)):
         if item.domain == "ai.onnx":

@@ -83,7 +83,7 @@ class Localizer:
             report = model_report(
                 empty, values, found, self.pool, errors, interrupted, self.settings.min_coverage
             )
-            return CheckResult(report, counterexamples, interrupted)
+            return CheckResult(report, counterexamples, interrupted, models={self.name: [cutter.graph]})
 
     def _steps(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
         """It may be stopped anywhere, so each result goes into `by_target` as soon as it is known."""

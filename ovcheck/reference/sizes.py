@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ovcheck.ir.graph import Graph, bodies
+from ovcheck.ir.graph import Graph, Subject, bodies
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import dtypes
@@ -15,16 +15,19 @@ _MEASURING = ("Shape", "Size")  # their results do not depend on their inputs' v
 def size_arithmetic(graph: Graph) -> set[str]:
     """The results that decide a shape, and those that turn sizes and constants into an index or a choice."""
     nodes = list(_at_every_depth(graph))
-    shapes, choices = set[str](), set[str]()
-    for node in nodes:
-        shapes.update(name for position, name in enumerate(node.inputs) if fixes_shape(node, position))
-        if _gives_a_choice(node):
-            choices.update(node.inputs)
-    return _upstream(nodes, shapes) | (_upstream(nodes, choices) & _free_of_data(graph, nodes))
+    choices = {name for node in nodes if _gives_a_choice(node) for name in node.inputs}
+    return shaping(graph) | (_upstream(nodes, choices) & _free_of_data(graph, nodes))
 
 
-def _at_every_depth(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
+def shaping(subject: Subject) -> set[str]:
+    """The tensors whose values decide a shape."""
+    nodes = list(_at_every_depth(subject))
+    names = {name for node in nodes for at, name in enumerate(node.inputs) if fixes_shape(node, at)}
+    return _upstream(nodes, names)
+
+
+def _at_every_depth(subject: Subject) -> Iterator[Node]:
+    for node in subject.nodes:
         for body in bodies(node).values():
             yield from _at_every_depth(body)
         yield node

@@ -18,6 +18,7 @@ from ovcheck.render.reproduce import steps
 from ovcheck.render.run import options_text, variants_text, versions_text
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEFAULT_ENV, OPTIMIZER, FindingKind, Severity
+from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, CaseInfo, Fault, Finding, Report, Run
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, Vendor, runtime
 from ovcheck.text import clipped, grouped, listed, some_of
@@ -182,6 +183,8 @@ class _Bug:
     def reproduction(self) -> list[str]:
         if call := self.calls.get(self.finding.id):
             return steps(self.report, self.run, self.finding, call, _SCRIPT_ROOM).blocks
+        if self.finding.message and self.finding.message.has(Detail.NEEDS_REAL_DATA):
+            return ["It takes the model's own weights or inputs, which this report does not hold."]
         return [f"Run `ovcheck {self.report.command}` on the attached input, with the versions given here."]
 
     @property

@@ -35,6 +35,15 @@ def with_faults(report: Report) -> Report:
     return replace(report, faults=[_fault(group) for group in group_findings(report)])
 
 
+def with_titles(report: Report) -> Report:
+    """With each fault described anew, after its findings were changed."""
+    faults = [
+        replace(_fault(Group(fault.id, report.members(fault))), accepted=fault.accepted)
+        for fault in report.faults or ()
+    ]
+    return replace(report, faults=faults)
+
+
 def _fault(group: Group) -> Fault:
     run, finding = group.members[0]
     ops = sorted({op for run, item in group.members for op in item.ops or [run.op]})

@@ -304,6 +304,8 @@ SENTENCES: Forms = {
     "ONNX Runtime's optimizer is off, so it is not the cause",
     Detail.CPU_RAN: "the CPU provider ran {}",
     Detail.AFFECTS: _affects,
+    Detail.NEEDS_REAL_DATA: "no made-up values were found that show this, so it has no example here; "
+    "ovcheck writes the model's real weights and inputs only with --real-data",
     Detail.OUTPUT_ERROR: lambda output, error, tolerance: (
         f"the output {output} is off by {relative(error)}, and the tolerance is {percent(tolerance)}"
     ),

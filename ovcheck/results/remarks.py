@@ -116,6 +116,7 @@ class Detail(Enum):
     TOGETHER_COMPILED = auto()
     CPU_RAN = auto()
     AFFECTS = auto()
+    NEEDS_REAL_DATA = auto()
     OUTPUT_ERROR = auto()
     GROWTH = auto()
     SLOWDOWN = auto()

@@ -1,0 +1,123 @@
+"""A report as it is published: with neutral names, and none of a model's real values."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from msgspec import Struct, structs
+
+from ovcheck.render.fault import with_titles
+from ovcheck.repro.disguise import Disguise
+from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text, joined
+from ovcheck.results.report import Finding, Report, Run
+
+_MODEL = "model"
+# These fields of a record never hold a model's names, whatever its nodes are called.
+_OURS = ("id", "case", "provider", "env", "dtype", "cause", "budget", "probe", "finding", "optimizer_pass")
+_WITH_VALUES = (Note.AGREES, Note.NODES_AGREE)
+_OF_THE_WHOLE = (Detail.TOGETHER, Detail.TOGETHER_ANYWAY, Detail.TOGETHER_COMPILED, Detail.AFFECTS)
+
+
+def published(
+    report: Report, calls: Mapping[str, Counterexample], disguise: Disguise
+) -> tuple[Report, dict[str, Counterexample]]:
+    """A finding that only real values show has no call."""
+    hider = _Hider(report, calls, disguise)
+    changes = report.changes and structs.replace(
+        report.changes,
+        items=[hider.in_case(item) for item in report.changes.items],
+        faults=hider.hide(report.changes.faults),
+    )
+    public = structs.replace(
+        report,
+        runs=[hider.in_case(run) for run in report.runs],
+        cases={hider.case(name): hider.description(info) for name, info in report.cases.items()},
+        tables=[table for table in report.tables if table.case not in disguise.cases],
+        errors=hider.hide(report.errors),
+        arguments=[],
+        changes=changes,
+        accepted=hider.hide(report.accepted),
+    )
+    private = {finding.id for _, finding in disguise.private_findings(report)}
+    public_calls = {id_: call for id_, call in calls.items() if id_ not in private}
+    return with_titles(public), public_calls | {id_: shown.call for id_, shown in disguise.shown.items()}
+
+
+class _Hider:
+    def __init__(self, report: Report, calls: Mapping[str, Counterexample], disguise: Disguise) -> None:
+        self._calls, self._disguise = calls, disguise
+        self._is_one_model = report.command == "model"
+        if self._is_one_model:  # its case is the name of its file
+            disguise.names.add(disguise.cases[0], _MODEL)
+
+    def case(self, name: str) -> str:
+        """A model's other runs have cases such as FILE/OPERATOR/NODE."""
+        if not self._is_one_model:
+            return name
+        return _MODEL + "/".join(["", *map(self.hide, name.split("/", 2)[1:])])
+
+    def description(self, info: Any) -> Any:
+        return self.hide(info) if self._is_one_model else info
+
+    def in_case(self, record: Any) -> Any:
+        """A run or a change."""
+        if not self._is_one_model and record.case not in self._disguise.cases:
+            return record
+        if isinstance(record, Run):
+            notes = [note for note in record.notes if note.code not in _WITH_VALUES]
+            record = structs.replace(record, notes=notes)
+        return structs.replace(self.hide(record), case=self.case(record.case))
+
+    def hide(self, value: Any) -> Any:
+        match value:
+            case Enum():
+                return value
+            case str():
+                return self._disguise.names.in_text(value)
+            case Finding():
+                return self._finding(value)
+            case Remark():
+                return Remark(value.code, *self.hide(_without_values(value)))
+            case Struct():
+                return self._fields(value)
+            case tuple() if hasattr(value, "_make"):
+                return value._make(map(self.hide, value))
+            case list() | tuple():
+                return type(value)(map(self.hide, value))
+            case dict():
+                return {self.hide(key): self.hide(item) for key, item in value.items()}
+        return value
+
+    def _fields(self, record: Any) -> Any:
+        names = [name for name in record.__struct_fields__ if name not in _OURS]
+        return structs.replace(record, **{name: self.hide(getattr(record, name)) for name in names})
+
+    def _finding(self, real: Finding) -> Finding:
+        hidden: Finding = self._fields(structs.replace(real, example=None))
+        if real.id not in self._disguise.shown:
+            needs = Remark(Detail.NEEDS_REAL_DATA) if real.id in self._calls else None
+            return structs.replace(hidden, message=joined(hidden.message, needs))
+        shown = self._disguise.shown[real.id].finding
+        hidden = structs.replace(hidden, example=shown.example, output=shown.output)
+        if self._disguise.real_data:
+            return hidden
+        about_model = [part for part in _parts(hidden.message) if part.code in _OF_THE_WHOLE]
+        return structs.replace(hidden, message=joined(shown.message, *about_model))
+
+
+def _without_values(remark: Remark) -> tuple[Any, ...]:
+    """Its details, less the numbers that come from the model's weights and inputs."""
+    if remark.code is Note.MODEL:
+        return *remark.details[:-1], []
+    if remark.code is Reason.ALL_UNDEFINED and remark.details and remark.details[0]:
+        return (remark.details[0]._replace(inputs=()),)
+    return remark.details
+
+
+def _parts(remark: Remark | None) -> list[Remark]:
+    if remark is None:
+        return []
+    if remark.code is Text.JOINED:
+        return [part for item in remark.details for part in _parts(item)]
+    return [remark]

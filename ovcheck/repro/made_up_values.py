@@ -1,0 +1,178 @@
+"""Makes up tensors in place of real ones. They share only a rough range, and no element's value."""
+
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ovcheck import limits
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.ulp import round_to
+
+_SAMPLED = 2**16  # elements, for a tensor's middle and spread
+_STEPS = 100  # between a spread's ends, so that made-up values are short to read
+_FEW = 8  # so few stored numbers are settings, such as axes and exponents
+# Optimizers match these to their last digits: Gelu's, HardSwish's, and the scales of attention and of bytes.
+_FORMULA_CONSTANTS = (
+    *(math.sqrt(2 / math.pi), 0.044715, 1.702, 1 / 6, 127, 255),
+    *(size**power for size in (2, 8, 32, 48, 80, 96, 128) for power in (0.5, -0.5)),
+)
+
+
+class _Spread(NamedTuple):
+    """Of a tensor's finite values, to two digits."""
+
+    low: float
+    high: float
+    middle: float
+    deviation: float
+
+
+Draw = Callable[[np.random.Generator, _Spread, tuple[int, ...]], Array]
+
+
+def _uniform(random: np.random.Generator, spread: _Spread, shape: tuple[int, ...]) -> Array:
+    return _short(spread.low + random.random(shape) * (spread.high - spread.low), spread.high - spread.low)
+
+
+def _normal(random: np.random.Generator, spread: _Spread, shape: tuple[int, ...]) -> Array:
+    """With one value at each end, as a fault may need an outlier."""
+    values = _short(spread.middle + random.standard_normal(shape) * spread.deviation, spread.deviation)
+    values = np.array(np.clip(values, spread.low, spread.high))
+    for end in (spread.low, spread.high):
+        values.flat[random.integers(values.size)] = end
+    return values
+
+
+def _ends(random: np.random.Generator, spread: _Spread, shape: tuple[int, ...]) -> Array:
+    return np.where(random.random(shape) < 0.5, spread.low, spread.high)
+
+
+def _highest(random: np.random.Generator, spread: _Spread, shape: tuple[int, ...]) -> Array:
+    return np.full(shape, spread.high)
+
+
+def _lowest(random: np.random.Generator, spread: _Spread, shape: tuple[int, ...]) -> Array:
+    return np.full(shape, spread.low)
+
+
+@dataclass(frozen=True)
+class Maker:
+    """One way to make values up. Equal tensors stay equal."""
+
+    draw: Draw
+    seed: int
+
+    def tensor(self, real: Array, *, stored: bool) -> Array:
+        """`stored` values are weights, or else settings, which stay as they are."""
+        if not real.size or real.dtype not in dtypes.TYPES:
+            return real
+        # A few bits tell tensors apart, and are too few to test a guess at the real one.
+        random = np.random.default_rng([self.seed, zlib.crc32(real.tobytes()) % 4096])
+        if real.dtype == dtypes.BOOL:
+            return real if _is_uniform(real) else np.asarray(random.random(real.shape) < 0.5)
+        if dtypes.is_integer(real.dtype):
+            return real if stored and _is_setting(real) else self._integers(real, random)
+        values = real.astype(np.float64)
+        if stored and real.size <= _FEW and all(_is_common(value, real.dtype) for value in values.flat):
+            return real
+        if stored and _is_uniform(real):
+            if _is_common(values.flat[0], real.dtype):
+                return real
+            return round_to(np.full(real.shape, _rough(values.flat[0])), real.dtype)
+        with np.errstate(all="ignore"):
+            return self._floats(values, real, random)
+
+    def _floats(self, values: Array, real: Array, random: np.random.Generator) -> Array:
+        """Zeros, infinities and NaN are about as frequent as they were, at other places."""
+        finite = values[np.isfinite(values)]
+        made = np.zeros(values.shape)
+        if finite.size:
+            most = dtypes.float_info(real.dtype).max
+            drawn = self.draw(random, _spread(finite), values.shape)
+            made = np.array(np.clip(np.nan_to_num(drawn), -most, most))
+        for special in (0.0, np.inf, -np.inf, np.nan):
+            count = np.count_nonzero(np.isnan(values) if np.isnan(special) else values == special)
+            if count:
+                places = random.choice(made.size, min(int(_rough(int(count))), made.size), replace=False)
+                made.flat[places] = special
+        return round_to(made, real.dtype)
+
+    def _integers(self, real: Array, random: np.random.Generator) -> Array:
+        """Never further from zero than the real ones, so that an index stays in its table."""
+        values = dtypes.comparable(real)
+        low, high = int(values.min()), int(values.max())
+        low = min(low, 1) if low >= 0 else _rough_integer(low)
+        high = max(high, -1) if high <= 0 else _rough_integer(high)
+        if self.draw in (_highest, _lowest):
+            return np.full(real.shape, high if self.draw is _highest else low, real.dtype)
+        wide = np.uint64 if real.dtype == np.uint64 else np.int64
+        return np.asarray(random.integers(low, high, real.shape, wide, endpoint=True)).astype(real.dtype)
+
+
+# The likeliest first. Those that fill a tensor with one value show ties and overflows.
+MAKERS = [
+    Maker(draw, seed)
+    for seed, draw in enumerate((_uniform, _normal, _highest, _lowest, _ends, _uniform, _normal, _normal))
+]
+
+
+def is_size(tensor: Array) -> bool:
+    """Whether it is small enough to be a shape or its pads, which belong to a model's structure."""
+    return tensor.size <= 2 * limits.RANK
+
+
+def _is_uniform(tensor: Array) -> bool:
+    return bool(np.all(tensor == tensor.flat[0]))
+
+
+def _is_setting(tensor: Array) -> bool:
+    """Axes, an index, a zero point, or a count from 0 up. Weights in integers are bytes, or many."""
+    if tensor.size == 1 or (tensor.size <= _FEW and tensor.itemsize >= 4):
+        return True
+    return _is_uniform(np.diff(dtypes.comparable(tensor).ravel()))
+
+
+def _is_common(value: float, dtype: DType) -> bool:
+    """Whether people write such a number, and training does not arrive at it."""
+    info, size = dtypes.float_info(dtype), abs(value)
+    if not 0 < size < info.max:  # masks hold the largest number, or infinity
+        return True
+    known = (_rough(size), 2.0 ** min(round(math.log2(size)), 1023), *_FORMULA_CONSTANTS)
+    return any(math.isclose(size, other, rel_tol=max(info.eps, 1e-7)) for other in known)
+
+
+def _rough(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def _rough_integer(value: int) -> int:
+    """Its first two digits, and zeros."""
+    unit = 10 ** max(len(str(abs(value))) - 2, 0)
+    return int(abs(value) // unit * unit * (1 if value > 0 else -1))
+
+
+def _outward(value: float, direction: int) -> float:
+    """To two digits, and so that the range still reaches whatever it did."""
+    rough = _rough(value)
+    if value and (rough - value) * direction < 0:
+        rough = _rough(rough + direction * 10.0 ** (math.floor(math.log10(abs(value))) - 1))
+    return rough if math.isfinite(rough) else value
+
+
+def _spread(values: Array) -> _Spread:
+    sample = values[:: 1 + values.size // _SAMPLED]
+    middle = float(np.median(sample))
+    deviation = 1.5 * float(np.median(np.abs(sample - middle)))  # about a normal one's, whatever the outliers
+    low, high = _outward(float(values.min()), -1), _outward(float(values.max()), 1)
+    return _Spread(low, high, _rough(middle), _rough(deviation))
+
+
+def _short(values: Array, width: float) -> Array:
+    if not 0 < width < math.inf:
+        return np.asarray(values)
+    step = 10.0 ** math.floor(math.log10(width / _STEPS))
+    return np.asarray(np.rint(values / step) * step)
