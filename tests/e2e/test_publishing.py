@@ -1,0 +1,171 @@
+"""Bug reports, pages, repro folders and saved cases of a model hold nothing private."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from tests.bug_reports import printed_by
+from tests.support import run_script
+
+REPORTS = ("--provider", "cpu", "--repro", "out/repro", "--markdown", "out/bug.md", "--html", "out/page.html")
+PUBLISH = (*REPORTS, "--save-cases", "out/cases")
+RANDOM = np.random.default_rng(0)
+X, W = RANDOM.standard_normal((2, 6, 6)).astype(np.float32)
+HEAD = "secret_graph (float[secret_rows, 6] secret_x) => (float[secret_rows, 6] secret_y)"
+DENSE = "secret_t = MatMul(secret_x, secret_w)"
+BRANCH = "secret_{0} () => (float[?, 6] secret_{0}_y) {{ secret_{0}_y = {1} }}".format
+FUNCTION = """<domain: "secret.domain", opset_import: ["": 18]>
+    SecretLayer <secret_alpha> (secret_a) => (secret_b) {
+    secret_c = LeakyRelu <alpha: float = @secret_alpha> (secret_a) secret_b = Tanh(secret_c) }"""
+MODELS = {
+    "node": f"{{ {DENSE} secret_y = Tanh(secret_t) }}",
+    "function": f"""{{ {DENSE} secret_y = secret.domain.SecretLayer <secret_alpha = 0.5> (secret_t) }}
+        {FUNCTION}""",
+    "branch": f"""<bool secret_go = {{1}}> {{ secret_y = If(secret_go) <
+        then_branch = secret_then () => (float[?, 6] secret_z) {{ {DENSE} secret_z = Tanh(secret_t) }},
+        else_branch = {BRANCH("else", "Neg(secret_x)")}> }}""",
+}
+
+
+def save(body, *, external=False, head=HEAD):
+    opsets = '"": 18, "secret.domain": 1, "ai.onnx.ml": 3'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {head} {body}")
+    if "secret_w" in body:
+        model.graph.initializer.append(numpy_helper.from_array(W, "secret_w"))
+    model.producer_name = model.doc_string = model.graph.doc_string = "/home/secret/train.py"
+    model.metadata_props.add(key="secret_author", value="secret")
+    for at, node in enumerate(model.graph.node):
+        node.name, node.doc_string = f"/secret/layer.{at}", 'File "secret/model.py", line 7'
+        node.metadata_props.add(key="stack_trace", value="secret/model.py")
+    onnx.save(model, "secret.onnx", save_as_external_data=external, location="secret.data", size_threshold=0)
+    np.savez("secret.npz", secret_x=X)
+    Path("out").mkdir(exist_ok=True)
+    return "secret.onnx", "--input", "secret.npz"
+
+
+def published():
+    """The name and content of each file, and of each array in an archive."""
+    for path in filter(Path.is_file, Path("out").rglob("*")):
+        yield str(path).encode()
+        yield (content := path.read_bytes())
+        if path.suffix == ".npz":
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            yield from map(archive.read, archive.namelist())
+
+
+def real_values(everything):
+    """Those that are there as bytes, or as text of six digits."""
+    values = np.concatenate([X.ravel(), W.ravel(), (X @ W).ravel()])
+    numbers = {f"{float(text):.5g}" for text in re.findall(rb"\d\.\d{5,}", everything)}
+    return [value for value in values if value.tobytes() in everything or f"{abs(value):.5g}" in numbers]
+
+
+def assert_private():
+    everything = b"\n".join(published())
+    assert re.findall(rb".{0,40}secret.{0,40}", everything, re.IGNORECASE) == []
+    assert real_values(everything) == []
+
+
+def softsign_for_tanh(graph, request):
+    for node in graph.node:
+        node.op_type = "Softsign" if node.op_type == "Tanh" else node.op_type
+        for attribute in node.attribute:
+            softsign_for_tanh(attribute.g, request)
+
+
+@pytest.fixture
+def wrong_tanh(plant_in_graphs):
+    plant_in_graphs("cpu", softsign_for_tanh)
+
+
+@pytest.mark.parametrize(
+    ("kind", "external"), [("node", False), ("node", True), ("function", False), ("branch", False)]
+)
+def test_a_wrong_node_is_shown_with_made_up_values(ovcheck, wrong_tanh, kind, external):
+    result = ovcheck("model", *save(MODELS[kind], external=external), *PUBLISH)
+    assert (result.code, "secret" in result.out) == (1, True), result.err
+    assert_private()
+    (case,) = Path("out/cases").glob("*.yaml")
+    assert ovcheck("run", case, "--provider", "cpu").code == 1
+
+
+def test_a_fault_of_the_optimizer_is_shown_by_the_script_and_the_bug_report(ovcheck):
+    head = "secret_graph (float[1, 6, 6] secret_x) => (float[?, ?] secret_y)"
+    body = """<int64[1] secret_row = {0}> { secret_t = Transpose <perm = [0, 2, 1]> (secret_x)
+        secret_y = MatMul(secret_t, secret_v) }"""
+    model = onnx.load(save(body, head=head)[0])
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(W[0], "secret_v"))
+    onnx.save(model, "secret.onnx")
+    np.savez("secret.npz", secret_x=X[None])
+    result = ovcheck("model", "secret.onnx", "--input", "secret.npz", *PUBLISH)
+    if result.code == 0:
+        pytest.skip("this release of ONNX Runtime has mended the fault")
+    assert_private()
+    (script,) = Path("out/repro").glob("*/repro.py")
+    assert run_script(script.resolve()).returncode == 1
+    expected, seen = printed_by(Path("out/bug.md").read_text())
+    assert expected != seen
+
+
+def test_an_error_that_quotes_the_models_names_loses_them(ovcheck, plant_in):
+    names = "[item.name for item in self._session.get_inputs()]"
+    plant_in(
+        "cpu", before=f"assert len(feeds) != 1 or 'x' in feeds or len({names}[0]) < 2, 'bad ' + str({names})"
+    )
+    result = ovcheck("model", *save(MODELS["node"]), *PUBLISH)
+    assert (result.code, "secret_x" in result.out) == (1, True), result.out
+    assert_private()
+
+
+def test_the_coefficients_and_labels_of_a_classic_model_are_private(ovcheck, plant_in_graphs):
+    def edit(graph, request):
+        for attribute in (item for node in graph.node for item in node.attribute):
+            if attribute.name == "coefficients":
+                attribute.floats[:] = [-value for value in attribute.floats]
+
+    plant_in_graphs("cpu", edit)
+    numbers = ", ".join(f"{value:.9f}" for value in W.ravel())
+    body = f"{{ secret_y = ai.onnx.ml.LinearRegressor <coefficients = [{numbers}], targets = 6> (secret_x) }}"
+    assert ovcheck("model", *save(body), *PUBLISH).code == 1
+    assert_private()
+    assert len(list(Path("out/cases").glob("*.yaml"))) == 1
+
+
+def test_a_case_that_names_a_model_file_is_private_too(ovcheck, wrong_tanh):
+    save(MODELS["node"])
+    Path("case.yaml").write_text("model: secret.onnx\ninputs: {secret_x: {file: secret.npz}}")
+    result = ovcheck("run", "case.yaml", *REPORTS)
+    assert result.code == 1, result.err
+    assert_private()
+
+
+def test_real_data_writes_real_values_under_neutral_names(ovcheck, wrong_tanh):
+    options = "--provider", "cpu", "--repro", "out/repro", "--markdown", "out/bug.md", "--real-data"
+    assert ovcheck("model", *save("{ secret_y = Tanh(secret_x) }"), *options).code == 1
+    everything = b"\n".join(published())
+    assert (b"secret" in everything, bool(real_values(everything))) == (False, True)
+
+
+def test_a_fault_that_needs_the_real_values_says_so(ovcheck, plant_in):
+    plant_in("cpu", f"y = np.where(x == np.float32({X[2, 3]}), y + 1, y)")
+    result = ovcheck("model", *save("{ secret_y = Tanh(secret_x) }"), *PUBLISH)
+    assert (result.code, "--real-data" in result.err) == (1, True), result.err
+    assert ("--real-data" in Path("out/bug.md").read_text(), list(Path("out/cases").iterdir())) == (True, [])
+    assert_private()
+
+
+def test_one_fault_and_the_changes_from_a_baseline_are_private_too(ovcheck, plant_in_graphs):
+    model = save(MODELS["node"])
+    assert ovcheck("model", *model, "--provider", "cpu", "--json", "base.json").code == 0
+    plant_in_graphs("cpu", softsign_for_tanh)
+    result = ovcheck("model", *model, *PUBLISH, "--baseline", "base.json")
+    assert_private()
+    fault = result.report["faults"][0]["id"]
+    assert ovcheck("model", *model, *PUBLISH, "--fault", fault).code == 1
+    assert_private()
