@@ -1,7 +1,6 @@
 """How far a tensor is from the original's, and what kind of loss that is."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +10,6 @@ from ovcheck.numerics.slices import WHOLE, is_large, slices
 from ovcheck.numerics.ulp import ulp
 from ovcheck.results.comparison import CLIPPING, COARSE_STEPS, OTHER_RESULT, OVERFLOW, UNDERFLOW
 
-_MASK = -9984.0  # -10,000 in bfloat16
-_MASK_FACTOR = 100  # by which a mask is larger than all else
 _MAIN_SHARE = 0.5  # of the squared error
 
 
@@ -49,45 +46,13 @@ def difference(original: Array, other: Array) -> Difference:
         )
 
 
-def has_numbers(tensor: Array) -> bool:
-    return bool(np.isfinite(tensor).any())
-
-
-def masked(original: Array, other: Array) -> Array | bool:
-    """Where both have the huge negative number that stands for minus infinity, as in masked logits."""
-    if not dtypes.is_float(original.dtype) or not original.size:
-        return False
-    lowest = float(original.min(where=np.isfinite(original), initial=0))
-    if lowest > _MASK:
-        return False
-    rest = original[original > lowest]
-    if not rest.size or float(np.abs(rest).max()) > -lowest / _MASK_FACTOR:
-        return False
-    return np.asarray((original == lowest) & np.isfinite(other) & (other <= _MASK))
-
-
-def output_difference(original: Array, other: Array) -> Difference:
-    """A mask would hide every other error in the norm, and a wrong index is wrong by any amount."""
-    if original.shape != other.shape:
-        return FAR
-    if np.any(mask := masked(original, other)):
-        original, other = original[~np.asarray(mask)], other[~np.asarray(mask)]
-    found = difference(original, other)
-    if found.largest and dtypes.is_integer(original.dtype) and original.itemsize >= 4:
-        return found._replace(error=float(np.mean(original != other)))
-    return found
-
-
-def worst_error(originals: Mapping[str, Array], others: Mapping[str, Array]) -> float:
-    return max(output_difference(tensor, others[name]).error for name, tensor in originals.items())
-
-
 class Loss(NamedTuple):
     """What one conversion does to one tensor."""
 
     error: float
     cause: str
     tensor: str  # as the original calls it
+    to_zero: bool = False  # a value underflows, however little that is of the error
 
 
 def loss(tensor: str, before: Array, after: Array, dtype: DType, step: float = 0.0) -> Loss:
@@ -95,8 +60,10 @@ def loss(tensor: str, before: Array, after: Array, dtype: DType, step: float = 0
     error = difference(before, after).error
     if not error:
         return Loss(0.0, "", tensor)
+    before, after = before.astype(np.float64), after.astype(np.float64)
+    to_zero = dtypes.is_narrow(dtype) and np.count_nonzero(after) < np.count_nonzero(before)
     with np.errstate(all="ignore"):
-        return Loss(error, _cause(before.astype(np.float64), after.astype(np.float64), dtype, step), tensor)
+        return Loss(error, _cause(before, after, dtype, step), tensor, bool(to_zero))
 
 
 def _cause(before: Array, after: Array, dtype: DType, step: float) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ovcheck.comparison.narrowing import Narrowing, narrowed_error
+from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.own_error import OwnError, model_elements
-from ovcheck.comparison.trace import Trace
 from ovcheck.engine.findings.shrink import Shrinker, shrink_list
 from ovcheck.ir.node import Node
 from ovcheck.results.comparison import OVERFLOW, UNDERFLOW, OutOfRange
@@ -16,7 +16,7 @@ _SHRINKING_ELEMENTS, _FEWEST_ATTEMPTS = 2**31, 8  # in all the passes that try a
 
 @dataclass
 class KeepSearch:
-    traces: Sequence[Trace]  # of one model
+    measures: Sequence[OutputMeasure]  # of one model
     narrowing: Narrowing
     tolerance: float
     _errors: dict[frozenset[Node], float] = field(default_factory=dict)
@@ -25,10 +25,10 @@ class KeepSearch:
         self, ranges: Sequence[OutOfRange], errors: Sequence[OwnError]
     ) -> tuple[list[Node], float] | None:
         """The nodes in the graph's order, and the error with them. None if no set suffices."""
-        wiring = self.traces[0].wiring
+        wiring = self.measures[0].trace.wiring
         for kept in self._growing(ranges, errors):
             if self._suffices(kept):
-                work = sum(map(model_elements, self.traces))
+                work = sum(model_elements(measure.trace) for measure in self.measures)
                 shrinker = Shrinker(kept, self._suffices)
                 kept = shrink_list(shrinker, max(_SHRINKING_ELEMENTS // work, _FEWEST_ATTEMPTS))
                 return sorted(kept, key=wiring.position.__getitem__), self._errors[frozenset(kept)]
@@ -38,15 +38,15 @@ class KeepSearch:
         key, enough = frozenset(kept), _MARGIN * self.tolerance
         if key not in self._errors:
             self._errors[key] = 0.0
-            for trace in self.traces:
-                self._errors[key] = max(self._errors[key], narrowed_error(trace, self.narrowing, key))
+            for measure in self.measures:
+                self._errors[key] = max(self._errors[key], narrowed_error(measure, self.narrowing, key))
                 if self._errors[key] > enough:
                     break
         return self._errors[key] <= enough
 
     def _growing(self, ranges: Sequence[OutOfRange], errors: Sequence[OwnError]) -> Iterator[list[Node]]:
         """Ever larger sets. Each has the likeliest nodes first, as the shrinker drops the last ones first."""
-        trace = self.traces[0]
+        trace = self.measures[0].trace
         overflows = [item.tensor for item in ranges if item.cause == OVERFLOW and not item.weight]
         kept = dict.fromkeys(self._holding(overflows))
         ranked = sorted((own for own in errors if own.error), key=lambda own: own.rank, reverse=True)
@@ -65,7 +65,7 @@ class KeepSearch:
 
     def _holding(self, tensors: Iterable[str]) -> Iterator[Node]:
         """A tensor stays in float32 only between nodes that do."""
-        wiring = self.traces[0].wiring
+        wiring = self.measures[0].trace.wiring
         for name in tensors:
             yield from [wiring.maker[name]] if name in wiring.maker else []
             yield from wiring.readers.get(name, ())

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ovcheck.comparison.difference import Loss, difference, loss, worst_error
+from ovcheck.comparison.difference import Loss, difference, loss
+from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.own_error import OwnResult
 from ovcheck.comparison.trace import Plain, Results, Stopped, Trace
 from ovcheck.ir.graph import bodies, reads
@@ -47,6 +48,7 @@ class Narrowing:
     """Values are held in float32, and rounded to `dtype` wherever the converted model would hold them so."""
 
     dtype: DType
+    blocked: Collection[str] = ()  # the operators that the converter leaves in float32
     _weights: dict[str, Array] = field(default_factory=dict)
 
     def rounded(self, tensor: Array) -> Array:
@@ -75,17 +77,29 @@ class Narrowed(Plain):
     """A node that is not kept rounds what it reads and what it gives."""
 
     def __init__(self, trace: Trace, narrowing: Narrowing, kept: Collection[Node] = ()) -> None:
-        self._trace, self._narrowing, self._kept = trace, narrowing, kept
+        self._trace, self._narrowing = trace, narrowing
+        blocked = {node for node in trace.graph.nodes if node.proto.op_type in narrowing.blocked}
+        self._with_wide_weights = blocked.union(kept)
+        # The converter casts around each blocked node. Whoever keeps nodes removes those casts too.
+        self._kept = self._with_wide_weights if kept else set()
+
+    def stays_wide(self, node: Node, name: str) -> bool:
+        """A weight stays in float32 only if all its readers do."""
+        if _must_be_float32(node, name):
+            return True
+        if self._is_stored(name):
+            return self._with_wide_weights.issuperset(self._trace.wiring.readers.get(name, ()))
+        return node in self._kept
+
+    def _is_stored(self, name: str) -> bool:
+        return name in self._trace.graph.weights and name not in self._trace.inputs
 
     def operand(self, node: Node, name: str, tensor: Array) -> Array:
-        """A weight stays in float32 only if all its readers do."""
-        trace = self._trace
-        if _must_be_float32(node, name):
+        if self.stays_wide(node, name):
             return tensor
-        if name in trace.graph.weights and name not in trace.inputs:
-            wide = all(reader in self._kept for reader in trace.wiring.readers.get(name, ()))
-            return tensor if wide else self._narrowing.weight(name, tensor.reshape(tensor.shape[1:]))[None]
-        return tensor if node in self._kept else self._narrowing.rounded(tensor)
+        if self._is_stored(name):
+            return self._narrowing.weight(name, tensor.reshape(tensor.shape[1:]))[None]
+        return self._narrowing.rounded(tensor)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
         operands = {name: scope[name] for name in reads(node) if name in scope}
@@ -100,13 +114,14 @@ class Narrowed(Plain):
         return made
 
 
-def narrowed_error(trace: Trace, narrowing: Narrowing, kept: Collection[Node]) -> float:
+def narrowed_error(measure: OutputMeasure, narrowing: Narrowing, kept: Collection[Node]) -> float:
     """Of the worst output."""
+    trace = measure.trace
     try:
         outputs = trace.outputs_of(trace.walk(Narrowed(trace, narrowing, kept), trace.graph.nodes))
     except Stopped:
         return math.inf
-    return worst_error(trace.outputs, outputs)
+    return measure.worst_error(outputs)
 
 
 def narrowed_pass(trace: Trace, narrowing: Narrowing) -> tuple[dict[str, Array], dict[str, float]]:
@@ -125,6 +140,7 @@ def narrowed_pass(trace: Trace, narrowing: Narrowing) -> tuple[dict[str, Array],
 
 def own_results(trace: Trace, narrowing: Narrowing) -> Iterator[OwnResult]:
     """An overflow belongs to the node that makes the tensor, so its readers get that one unrounded."""
+    narrowed = Narrowed(trace, narrowing)
     for node in trace.graph.nodes:
         operands, made = trace.wiring.operands[node], list(filter(trace.is_float, node.outputs))
         if not made or node.op == "Constant" or not all(name in trace.values for name in operands):
@@ -133,11 +149,11 @@ def own_results(trace: Trace, narrowing: Narrowing) -> Iterator[OwnResult]:
         losses: list[Loss] = []
         for name in operands:
             scope[name] = Value(trace.values[name][None])
-            if _is_float32(scope[name]) and not _must_be_float32(node, name):
+            if _is_float32(scope[name]) and not narrowed.stays_wide(node, name):
                 tensor, lost = _operand(trace, narrowing, name)
                 scope[name], losses = Value(tensor[None]), [*losses, lost]
         try:
-            results = (Narrowed(trace, narrowing) if bodies(node) else Plain()).results(node, scope)
+            results = (narrowed if bodies(node) else Plain()).results(node, scope)
         except Stopped:
             continue
         losses += [Loss(math.inf, OVERFLOW, item.tensor) for item in _inner_overflows(trace, narrowing, node)]
@@ -193,7 +209,11 @@ def _inner_overflows(trace: Trace, narrowing: Narrowing, node: Node) -> Iterator
 def out_of_range(trace: Trace, narrowing: Narrowing) -> Iterator[OutOfRange]:
     """In the graph's order: each tensor with a value that is too large, or with only tiny ones."""
     wiring, info = trace.wiring, dtypes.float_info(narrowing.dtype)
-    names = (name for node in trace.graph.nodes for name in (*wiring.operands[node], *node.outputs))
+    narrowed = Narrowed(trace, narrowing)
+    names = []
+    for node in trace.graph.nodes:
+        names += [name for name in wiring.operands[node] if not narrowed.stays_wide(node, name)]
+        names += node.outputs
     for name in dict.fromkeys(names):
         if name not in trace.values or trace.values.layouts[name][0] != dtypes.FLOAT32:
             continue

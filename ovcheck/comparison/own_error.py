@@ -6,14 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ovcheck.comparison.difference import Loss, difference, worst_error
+from ovcheck.comparison.difference import Loss, difference
+from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.trace import Stopped, Trace
 from ovcheck.ir.node import Node
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import Array
 from ovcheck.numerics.threads import ordered_map
 from ovcheck.numerics.ulp import round_to
-from ovcheck.results.comparison import OTHER_RESULT
+from ovcheck.results.comparison import OTHER_RESULT, UNDERFLOW
 
 NEGLIGIBLE = 1e-5  # float32 itself rounds by about so much over a few nodes
 _MOST_GAIN = 100  # a conversion that loses less than the node by this factor is not its cause
@@ -46,6 +47,7 @@ class OwnError:
     source: str = ""
     other_nodes: Sequence[str] = field(default_factory=list)
     effect: float | None = None
+    to_zero: bool = False  # as in a Loss, for its result
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -61,9 +63,10 @@ def model_elements(trace: Trace) -> int:
 
 
 def own_errors(
-    trace: Trace, results: Iterable[OwnResult], inherited: dict[str, float], share: float
+    measure: OutputMeasure, results: Iterable[OwnResult], inherited: dict[str, float], share: float
 ) -> list[OwnError]:
     """In the graph's order. `share` is this trace's part of the work of following errors to the outputs."""
+    trace = measure.trace
     errors: list[OwnError] = []
     changes: dict[str, list[str]] = {}  # by a node's tensor, those that its conversion changes
     sizes: dict[str, float] = {}  # the largest error among them
@@ -80,7 +83,7 @@ def own_errors(
                 )
 
         def effect(own: OwnError) -> float:
-            return _effect(trace, {name: values[f"{name} at {own.tensor}"] for name in changes[own.tensor]})
+            return _effect(measure, {name: values[f"{name} at {own.tensor}"] for name in changes[own.tensor]})
 
         errors.sort(key=lambda own: trace.wiring.position[own.node])
         affordable = int(share * _FOLLOWED_ELEMENTS / model_elements(trace))
@@ -88,6 +91,8 @@ def own_errors(
         del largest[min(max(affordable, _FEWEST_FOLLOWED), _MOST_FOLLOWED) :]
         for own, found in zip(largest, ordered_map(effect, largest), strict=True):
             own.effect = found
+            if own.to_zero and found == math.inf > own.error:  # as when a divisor's guard is lost
+                own.cause, own.source = UNDERFLOW, ""
     return errors
 
 
@@ -97,6 +102,7 @@ def _own_error(trace: Trace, result: OwnResult, inherited: float) -> OwnError:
     own = OwnError(result.node, name, inherited, error, other_nodes=result.other_nodes)
     if error > NEGLIGIBLE:
         own.cause, own.source = _cause(result, error)
+        own.to_zero = any(item.to_zero and item.tensor == name for item in result.losses)
     return own
 
 
@@ -114,9 +120,9 @@ def _cause(result: OwnResult, error: float) -> tuple[str, str]:
     return OTHER_RESULT if result.other_nodes and error > _UNLIKE else result.cause, ""
 
 
-def _effect(trace: Trace, changed: Mapping[str, Array]) -> float:
+def _effect(measure: OutputMeasure, changed: Mapping[str, Array]) -> float:
     try:
-        outputs = trace.outputs_after(changed)
+        outputs = measure.trace.outputs_after(changed)
     except Stopped:
         return math.inf
-    return worst_error(trace.outputs, outputs)
+    return measure.worst_error(outputs, learn=False)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import onnx
 
-from ovcheck.comparison.trace import Trace
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.graph import Graph, check_fit, declared_shape
 from ovcheck.ir.schemas import numpy_type
@@ -14,11 +13,10 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.text import listed
 
 _FIX = "Compare a model with its own converted, quantized or optimized form."
-_SIZED_BY_VALUES = ("NonZero", "NonMaxSuppression", "Compress", "Unique", "Range", "If", "Loop")
 
 
 def check_ports(original: Graph, other: Graph, paths: tuple[Path, Path]) -> None:
-    """Raises InputError. A float may have another width, and so may an integer."""
+    """Raises InputError. Floats and integers may have other widths. An output's shape is judged later."""
     mistakes = [
         message
         for kind in ("input", "output")
@@ -26,21 +24,6 @@ def check_ports(original: Graph, other: Graph, paths: tuple[Path, Path]) -> None
     ]
     if mistakes:
         raise InputError(f"the models do not correspond: {'; '.join(mistakes[:8])}. {_FIX}")
-
-
-def check_results(original: Trace, other: Trace, paths: tuple[Path, Path]) -> None:
-    """Raises InputError for an output of another shape, unless the values may decide its size."""
-    by_values = any(node.op in _SIZED_BY_VALUES for node in original.graph.nodes)
-    for name, tensor in original.outputs.items():
-        shapes = list(tensor.shape), list(other.outputs[name].shape) if name in other.outputs else None
-        if shapes[0] != shapes[1] and not (by_values and len(shapes[0]) == len(shapes[1] or ())):
-            first, second = (
-                f"{'no numbers' if shape is None else shape} in {path}"
-                for shape, path in zip(shapes, paths, strict=True)
-            )
-            raise InputError(
-                f"the models do not correspond: the output '{name}' is {first}, and {second}. {_FIX}"
-            )
 
 
 def _ports(graph: Graph, kind: str) -> dict[str, onnx.ValueInfoProto]:
@@ -58,15 +41,18 @@ def _differences(
         if names := [f"'{name}'" for name in own if name not in others]:
             yield f"only {path} has the {kind}{'s' * (len(names) > 1)} {listed(names)}"
     for name in (name for name in first if name in second):
-        if not _is_alike(first[name], second[name]):
+        ports = first[name], second[name]
+        if not _is_same_kind(*ports) or (kind == "input" and not _is_same_shape(*ports)):
             one, other = _text(first[name]), _text(second[name])
             yield f"the {kind} '{name}' is {one} in {paths[0]}, and {other} in {paths[1]}"
 
 
-def _is_alike(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
+def _is_same_kind(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
     codes = [port.type.tensor_type.elem_type for port in (first, second)]
-    if all(codes) and len({dtypes.is_float(numpy_type(code)) for code in codes}) > 1:
-        return False
+    return not all(codes) or len({dtypes.is_float(numpy_type(code)) for code in codes}) == 1
+
+
+def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
     one, other = declared_shape(first), declared_shape(second)
     if one is None or other is None:
         return True

@@ -9,11 +9,12 @@ import numpy as np
 from msgspec import structs
 
 from ovcheck import __version__
-from ovcheck.comparison.difference import FAR, Difference, has_numbers, masked, output_difference
+from ovcheck.comparison.output_error import Measured, OutputMeasure
 from ovcheck.comparison.own_error import NEGLIGIBLE, OwnError
-from ovcheck.comparison.trace import Trace
+from ovcheck.comparison.second_model import Broken
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
+from ovcheck.localize.exercise import why_blank, why_inputs_are_blank
 from ovcheck.numerics import Array, dtypes
 from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError, OutOfRange, OutputError
 from ovcheck.results.host import describe_host
@@ -28,22 +29,31 @@ _BLAMED_SHARE = 0.5  # of the tolerance, or of the largest effect if that is les
 
 
 class Output(NamedTuple):
-    difference: Difference
+    measured: Measured
     kind: FindingKind
-    example: Example | None
+    example: Example | None = None
+    shapes: tuple[list[int], list[int]] | None = None  # the original's and the other's, if they differ
+
+    @property
+    def error(self) -> float:
+        return self.measured.error
 
 
-def _output(name: str, original: Array, other: Array | None) -> Output:
-    if other is None or other.shape != original.shape:
-        return Output(FAR, FindingKind.SHAPE, None)
-    if not (found := output_difference(original, other)).largest:
-        return Output(found, FindingKind.VALUE, None)
+def _output(name: str, original: Array, other: Array | None, found: Measured) -> Output:
+    if other is None:
+        return Output(found, FindingKind.SHAPE)
+    if other.shape != original.shape:
+        return Output(found, FindingKind.SHAPE, shapes=(list(original.shape), list(other.shape)))
+    if not found.whole.largest:
+        return Output(found, FindingKind.VALUE)
     with np.errstate(all="ignore"):
         gaps = np.nan_to_num(
             np.abs(other.astype(np.float64) - original.astype(np.float64)), nan=math.inf, posinf=math.inf
         )
-    alike = dtypes.same_values(original, other) | masked(original, other)
-    index = np.unravel_index(np.where(alike, 0, gaps).argmax(), original.shape)
+    counted = ~dtypes.same_values(original, other)
+    if found.where is not None:
+        counted &= found.where
+    index = np.unravel_index(np.where(counted, gaps, 0).argmax(), original.shape)
     got, shapes = plain(other[index]), {name: list(original.shape)}
     example = Example(
         {}, {}, {}, shapes, index=list(map(int, index)), got_value=got, expected_value=plain(original[index])
@@ -63,19 +73,32 @@ class Measurements:
     ranges: dict[str, OutOfRange] = field(default_factory=dict)
     kept: tuple[list[Node], float] | None = None  # in float32, and the error with that
     notes: list[Remark] = field(default_factory=list)
+    blank: dict[str, Remark] = field(default_factory=dict)  # why some inputs showed nothing of an output
+    broken: Broken | None = None
 
     @property
     def error(self) -> float:
-        return max(output.difference.error for output in self.outputs.values())
+        return max((output.error for output in self.outputs.values()), default=0.0)
 
-    def add_outputs(self, trace: Trace, others: Mapping[str, Array]) -> None:
+    def add_outputs(self, measure: OutputMeasure, others: Mapping[str, Array], *, seeded: bool) -> None:
+        """An output that the inputs do not exercise counts only if it differs."""
+        trace = measure.trace
+        blank_inputs = why_inputs_are_blank(trace.inputs)
         for name, original in trace.outputs.items():
-            output = _output(name, original, others.get(name))
-            if not output.difference.error and not has_numbers(original):
-                continue  # nothing was compared
-            self.outputs[name] = max(
-                self.outputs.get(name, output), output, key=lambda item: item.difference.error
-            )
+            other = others.get(name)
+            output = _output(name, original, other, measure.of(name, other))
+            blank = blank_inputs or why_blank(name, original, seeded=seeded and name not in trace.constants)
+            if blank and output.error <= measure.tolerance:
+                self.blank[name] = blank
+            else:
+                self.outputs[name] = max(self.outputs.get(name, output), output, key=lambda item: item.error)
+
+    def reason(self, graph: Graph) -> Remark | None:
+        """Why an output was not compared."""
+        missed = [name for name in graph.outputs if name not in self.outputs]
+        if not missed or self.broken:
+            return None
+        return self.blank.get(missed[0]) or Remark(Reason.NOT_COMPARED, missed)
 
     def add_nodes(self, errors: Iterable[OwnError]) -> None:
         for own in errors:
@@ -119,6 +142,10 @@ def _finding(
 ) -> Finding:
     least = _BLAMED_SHARE * min(tolerance, worst[0].effect or 0) if worst else 0
     blamed = [own for own in worst if own.effect and own.effect >= least][:_BLAMED_NODES]
+    if output.shapes:
+        message = Remark(Detail.OUTPUT_SHAPE, name, *output.shapes)
+    else:
+        message = Remark(Detail.OUTPUT_ERROR, name, output.error, tolerance, output.measured.part)
     return Finding(
         stable_id("compare", *case, name),
         output.kind,
@@ -126,10 +153,32 @@ def _finding(
         1,
         output.example,
         output=name,
-        message=Remark(Detail.OUTPUT_ERROR, name, output.difference.error, tolerance),
+        message=message,
         nodes=[own.node.proto.name for own in blamed],
         ops=[own.node.op for own in blamed],
         severity=Severity.SERIOUS,
+    )
+
+
+def _broken_finding(case: tuple[str, str], broken: Broken, *, converted: bool) -> Finding:
+    nodes = [broken.node] if broken.node else []
+    return Finding(
+        stable_id("compare", *case),
+        FindingKind.ERROR,
+        None,
+        1,
+        None,
+        message=Remark(Detail.CONVERTER_BREAKS if converted else Detail.BROKEN, str(broken)),
+        nodes=[node.proto.name for node in nodes],
+        ops=[node.op for node in nodes],
+        severity=Severity.SERIOUS,
+    )
+
+
+def _output_error(name: str, found: Measured) -> OutputError:
+    whole = found.whole
+    return OutputError(
+        name, _number(found.error), _number(whole.cosine, 6), _number(whole.largest), found.part
     )
 
 
@@ -140,10 +189,11 @@ def comparison_report(
     position = {node: at for at, node in enumerate(graph.nodes)}
     nodes = sorted(found.nodes.values(), key=lambda own: position[own.node])
     worst = _worst_nodes(nodes)
-    failing = {name: item for name, item in found.outputs.items() if item.difference.error > tolerance}
+    failing = {name: item for name, item in found.outputs.items() if item.error > tolerance}
     findings = [_finding(names, name, output, worst, tolerance) for name, output in failing.items()]
-    missed = [name for name in graph.outputs if name not in found.outputs]
-    reason = Remark(Reason.NOT_COMPARED, missed) if missed else None
+    if found.broken:
+        findings.append(_broken_finding(names, found.broken, converted=names[1] == dtype))
+    reason = found.reason(graph)
     status = Status.DIVERGED if findings else Status.UNJUDGED if reason else Status.OK
     # The other model stands where a check has a provider, as it is what gives the wrong values.
     run = Run(
@@ -155,10 +205,7 @@ def comparison_report(
             if findings
             else structs.replace(run, reason=reason)
         )
-    outputs = [
-        OutputError(name, _number(error), _number(cosine, 6), _number(largest))
-        for name, ((error, cosine, largest), _, _) in found.outputs.items()
-    ]
+    outputs = [_output_error(name, output.measured) for name, output in found.outputs.items()]
     order = {node.proto.name: at for node, at in position.items()}
     comparison = ModelComparison(
         *names,

@@ -1,24 +1,28 @@
 """The steps of `ovcheck compare`, for two models or for one and a dtype."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ovcheck.comparison import narrowing
-from ovcheck.comparison.difference import difference, has_numbers
+from ovcheck.comparison.converter import blocked_operators, converted
+from ovcheck.comparison.difference import difference
 from ovcheck.comparison.keep_search import KeepSearch
 from ovcheck.comparison.matching import Matching
+from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.own_error import own_errors
-from ovcheck.comparison.ports import check_results, inputs_for
+from ovcheck.comparison.ports import inputs_for
 from ovcheck.comparison.qoperator import with_float_forms
 from ovcheck.comparison.regions import Regions
 from ovcheck.comparison.results import Measurements
-from ovcheck.comparison.trace import Stopped, Trace
+from ovcheck.comparison.second_model import Broken, fill_second
+from ovcheck.comparison.trace import Stopped, Trace, Typed
 from ovcheck.errors import InputError, MeasurementError
 from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node
 from ovcheck.localize.inputs import ModelInputs
-from ovcheck.numerics import DType
+from ovcheck.numerics import DType, dtypes
 from ovcheck.operators.validity import Invalid
 from ovcheck.results.remarks import Note, Remark
 
@@ -30,84 +34,106 @@ class Comparer:
     tolerance: float
     progress: Callable[[float], None]  # told the share that is done
     found: Measurements = field(default_factory=Measurements)
+    _mistyped: set[str] = field(default_factory=set)  # the operators whose types the original has wrong
 
     def with_model(self, other: Graph, path: Path) -> Measurements:
         """Raises InputError or MeasurementError."""
         other = with_float_forms(self.sets[0].graph, other)
+        round_trips = []
         for number, inputs in enumerate(self.sets):
-            with (
-                self._original(inputs) as original,
-                _traced(Trace(other, inputs_for(other, inputs.tensors, path)), path) as trace,
-            ):
-                check_results(original, trace, (self.path, path))
-                matching = Matching(original, trace)
-                self._both(matching, path)
-                round_trips = matching.round_trips()
+            trace = Trace(other, inputs_for(other, inputs.tensors, path))
+            with self._original(inputs) as measure, contextlib.closing(trace.values), _explaining(path):
+                if self._runs(trace, Typed(other)):
+                    self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
+                    matching = Matching(measure.trace, trace)
+                    self._add_nodes(measure, matching)
+                    round_trips = matching.round_trips()
             self.progress((number + 1) / len(self.sets))
         if round_trips and self.found.error > self.tolerance:
             self.found.notes.append(Remark(Note.ROUND_TRIPS, round_trips))
         return self.found
 
-    def _both(self, matching: Matching, path: Path) -> None:
+    def _runs(self, second: Trace, typed: Typed, *, only_outputs: bool = False) -> bool:
+        """Raises Stopped."""
+        try:
+            fill_second(second, typed, self._mistyped, only_outputs=only_outputs)
+        except Broken as broken:
+            self.found.broken = broken
+            return False
+        return True
+
+    def _add_nodes(self, measure: OutputMeasure, matching: Matching) -> None:
         original, other = matching.original, matching.other
-        self.found.add_outputs(original, other.outputs)
         inherited = {
             counterpart: difference(original.values[counterpart], other.values[forms[-1]]).error
             for root, counterpart in matching.counterparts.items()
             if root not in other.constants and (forms := matching.comparable(root))
         }
-        with _explaining(path):
-            self.found.add_nodes(
-                own_errors(original, Regions(matching).results(), inherited, 1 / len(self.sets))
-            )
+        self.found.add_nodes(own_errors(measure, Regions(matching).results(), inherited, 1 / len(self.sets)))
 
     def as_dtype(self, dtype: DType) -> Measurements:
-        """Raises InputError or MeasurementError."""
-        found, narrow = self.found, narrowing.Narrowing(dtype)
+        """The converter's own result is judged. A simulation explains it, and stands in for bfloat16."""
+        found = self.found
+        narrow = narrowing.Narrowing(dtype, blocked_operators() if dtype == dtypes.FLOAT16 else ())
         with contextlib.ExitStack() as stack:
-            traces = [stack.enter_context(self._original(inputs)) for inputs in self.sets]
-            if not narrowing.has_work(traces[0]):
+            measures = [stack.enter_context(self._original(inputs)) for inputs in self.sets]
+            if not narrowing.has_work(measures[0].trace):
                 raise InputError(
                     f"{self.path} has no float32 node to convert. Give the model as it was before."
                 )
-            for number, trace in enumerate(traces):
+            if dtype == dtypes.FLOAT16:
+                self._add_converted(measures, narrow)
+            for number, (measure, inputs) in enumerate(zip(measures, self.sets, strict=True)):
+                trace = measure.trace
                 outputs, inherited = narrowing.narrowed_pass(trace, narrow)
-                found.add_outputs(trace, outputs)
+                if dtype != dtypes.FLOAT16:
+                    found.add_outputs(measure, outputs, seeded=bool(inputs.seeded))
                 found.add_ranges(narrowing.out_of_range(trace, narrow))
-                found.add_nodes(
-                    own_errors(trace, narrowing.own_results(trace, narrow), inherited, 1 / len(traces))
-                )
-                self.progress((number + 1) / len(traces) / 2)
+                own = narrowing.own_results(trace, narrow)
+                found.add_nodes(own_errors(measure, own, inherited, 1 / len(measures)))
+                self.progress((number + 1) / len(measures) / 2)
+            if found.broken or not found.outputs:
+                return found
             if found.error <= self.tolerance:
                 found.kept = [], found.error
             else:
-                search = KeepSearch(traces, narrow, self.tolerance)
+                search = KeepSearch(measures, narrow, self.tolerance)
                 found.kept = search.run(list(found.ranges.values()), list(found.nodes.values()))
-        names = [node.proto.name for node in found.kept[0]] if found.kept else []
         if found.kept is None:
             found.notes.append(Remark(Note.NO_KEEP_SET))
-        elif unnamed := [name for name in names if name not in traces[0].graph.given_names]:
-            found.notes.append(Remark(Note.UNNAMED_NODES, unnamed))
+        else:
+            self._note_unnamed(found.kept[0])
         return found
 
+    def _note_unnamed(self, nodes: Iterable[Node]) -> None:
+        given = self.sets[0].graph.given_names
+        if unnamed := [node.proto.name for node in nodes if node.proto.name not in given]:
+            self.found.notes.append(Remark(Note.UNNAMED_NODES, unnamed))
+
+    def _add_converted(self, measures: Sequence[OutputMeasure], narrow: narrowing.Narrowing) -> None:
+        original = self.sets[0].graph
+        try:
+            graph, typed = converted(original, self.path, narrow)
+        except Broken as broken:
+            self.found.broken = broken
+            self._note_unnamed(node for node in original.nodes if node.proto.op_type in narrow.blocked)
+            return
+        for measure, inputs in zip(measures, self.sets, strict=True):
+            trace = Trace(graph, inputs.tensors)
+            with contextlib.closing(trace.values), _explaining(self.path):
+                if self._runs(trace, typed, only_outputs=True):
+                    self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
+
     @contextlib.contextmanager
-    def _original(self, inputs: ModelInputs) -> Iterator[Trace]:
-        with _traced(Trace(inputs.graph, inputs.tensors), self.path) as trace:
-            if not any(map(has_numbers, trace.outputs.values())):
-                raise MeasurementError(
-                    f"{self.path} itself gives no finite number on these inputs, so nothing can be compared."
-                )
+    def _original(self, inputs: ModelInputs) -> Iterator[OutputMeasure]:
+        trace, typed = Trace(inputs.graph, inputs.tensors), Typed(inputs.graph)
+        with contextlib.closing(trace.values):
+            with _explaining(self.path):
+                trace.fill(typed)
+            self._mistyped.update(node.op for node in typed.mistakes)
             if inputs is self.sets[0] and inputs.seeded:
                 self.found.notes.append(Remark(Note.SEEDED_INPUTS, inputs.seeded))
-            yield trace
-
-
-@contextlib.contextmanager
-def _traced(trace: Trace, path: Path) -> Iterator[Trace]:
-    with contextlib.closing(trace.values):
-        with _explaining(path):
-            trace.fill()
-        yield trace
+            yield OutputMeasure(trace, self.tolerance)
 
 
 @contextlib.contextmanager

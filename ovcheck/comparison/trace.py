@@ -9,14 +9,17 @@ import numpy as np
 
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth, anywhere, undefined_reasons
 from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks
+from ovcheck.operators.constraints.check import Violation
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.validity import Invalid, validate_types
 from ovcheck.reference.interpreter import Interpreter, Value
-from ovcheck.reference.node import node_truths
+from ovcheck.reference.node import node_truths, point_call
 
 Results = dict[str, Value]
 
@@ -44,6 +47,34 @@ class Plain(Interpreter):
                 return {name: value for name, (value, _) in self.step(node, scope).items()}
         except NoReference as reason:
             raise Stopped(node, reason) from reason
+
+
+class Typed(Plain):
+    """Notes each node whose types a runtime would refuse. The reference computes with any."""
+
+    def __init__(self, graph: Graph) -> None:
+        ports = (*graph.model.graph.value_info, *graph.model.graph.output)
+        self._declared = {port.name: port.type.tensor_type.elem_type for port in ports}
+        self.mistakes: dict[Node, Invalid] = {}
+
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        try:
+            if node.schema:
+                validate_types(point_call(node, tensors))
+        except Invalid as mistake:
+            self.mistakes.setdefault(node, mistake)
+        return super().truths(node, tensors)
+
+    def results(self, node: Node, scope: Mapping[str, Value]) -> Results:
+        results = super().results(node, scope)
+        for name, value in results.items():
+            code = self._declared.get(name)
+            if code and value.is_tensor and value.data.dtype in dtypes.TYPES:
+                declared, made = numpy_type(code), value.data.dtype
+                if declared != made:
+                    text = f"'{name}' is declared as {declared.name}, and the node makes it {made.name}"
+                    self.mistakes.setdefault(node, Invalid(node, [Violation(0, text)]))
+        return results
 
 
 def _is_made_up(truth: Truth) -> bool:
@@ -88,16 +119,16 @@ class Trace:
     def is_float(self, name: str) -> bool:
         return name in self.values and dtypes.is_float(self.values.layouts[name][0])
 
-    def fill(self) -> None:
+    def fill(self, interpreter: Plain, *, only_outputs: bool = False) -> None:
         """Raises Stopped."""
         self.values.refer(self.graph.weights)
         for name, tensor in self.inputs.items():
             self.values.hold(name, tensor)
         made: dict[str, Array] = {}
-        for _, results in self.walk(Plain(), self.graph.nodes):
+        for _, results in self.walk(interpreter, self.graph.nodes):
             made |= self.outputs_in(results)
             for name, value in results.items():
-                if value.is_tensor:
+                if value.is_tensor and not only_outputs:
                     self.values.put(name, value.data[0, ...])
                     if anywhere(value.step != 0):
                         self.steps[name] = float(np.max(value.step))

@@ -67,7 +67,7 @@ def _parse(path: Path, place: SourceLocation, named: str) -> onnx.ModelProto:
     return model
 
 
-def _read(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.ModelProto, Folder | None]:
+def read_model(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.ModelProto, Folder | None]:
     """External data is read only from the model's own folder; onnx refuses any other location."""
     named, own = "it" if place.file == str(path) else str(path), path.absolute().parent
     model = _parse(path, place, named)
@@ -104,7 +104,7 @@ def _damaged(place: SourceLocation, error: ValueError) -> InputError:
 
 def load_model(path: Path, place: SourceLocation, *, mapped: bool = True) -> Graph:
     """If `mapped`, a large model's weights are in files, and not in memory."""
-    model, folder = _read(path, place, mapped=mapped)
+    model, folder = read_model(path, place, mapped=mapped)
     return as_graph(model, path, place, folder)
 
 

@@ -7,13 +7,13 @@ from decimal import Decimal
 
 from ovcheck.render import plot_axes
 from ovcheck.render.plot_axes import BOTTOM, LEFT, RIGHT, TOP
-from ovcheck.render.remarks import WITHOUT_ROUND_TRIPS, sentence
+from ovcheck.render.remarks import WITHOUT_ROUND_TRIPS, in_part, sentence
 from ovcheck.render.svg_plots import Plot, Series
 from ovcheck.render.tables import Grid, Section
-from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError
+from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError, OutputError, OutputPart
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.record import Number
-from ovcheck.results.remarks import Note
+from ovcheck.results.remarks import Detail, Note
 from ovcheck.results.report import Report
 from ovcheck.text import clipped, counted, percent, relative, show, some_of
 
@@ -44,24 +44,33 @@ def title(report: Report) -> str:
 
 
 def verdict(report: Report) -> str:
-    found, failing = _of(report), len(report.findings())
-    worst = max(found.outputs, key=lambda item: float(item.error))
+    found, (run,) = _of(report), report.runs
     tolerance = f"the tolerance of {percent(found.tolerance)}"
-    if not failing and report.errors:
-        return f"Not judged. The outputs that could be compared are within {tolerance}."
-    if not failing:
-        return f"No finding. The outputs are within {tolerance}: the worst is off by {_share(worst.error)}."
-    how = f"is off by {_share(worst.error)}" if float(worst.error) < math.inf else "is lost"
-    if any(item.output == worst.output and item.kind is FindingKind.SHAPE for _, item in report.findings()):
-        how = "has another shape, or cannot be computed"
-    return f"{counted(failing, 'output')} of {len(found.outputs):,} over {tolerance}: {worst.output} {how}."
+    for finding in run.findings:
+        if finding.message and finding.message.code is not Detail.OUTPUT_ERROR:
+            return _as_sentence(sentence(finding.message))
+    if run.reason:
+        return _as_sentence(f"not judged: {sentence(run.reason)}")
+    worst = max(found.outputs, key=lambda item: float(item.error))
+    off = f"is off by {_share(worst.error)}{in_part(worst.part)}"
+    if not run.findings:
+        return f"No finding. The outputs are within {tolerance}: the worst {off}."
+    how = off if float(worst.error) < math.inf else "is lost"
+    if any(item.output == worst.output and item.kind is FindingKind.SHAPE for item in run.findings):
+        how = "cannot be computed"
+    failing = counted(len(run.findings), "output")
+    return f"{failing} of {len(found.outputs):,} over {tolerance}: {worst.output} {how}."
+
+
+def _as_sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def notes(report: Report) -> list[str]:
     texts = (
         ("Warning: " * (note.code is Note.SEEDED_INPUTS)) + sentence(note) for note in report.runs[0].notes
     )
-    return [f"{text[0].upper()}{text[1:]}." for text in texts]
+    return list(map(_as_sentence, texts))
 
 
 def _grid(headers: list[str], rows: Sequence[tuple[list[str], bool]], show_all: bool) -> Grid:
@@ -78,6 +87,13 @@ def _how(item: NodeError) -> str:
     return item.cause.replace("-", " ") + f" in {clipped(item.source, 60)}" * bool(item.source)
 
 
+def _hidden(item: OutputError, part: OutputPart) -> str:
+    text = f"Its large values hide that {item.output} is off by {_share(item.error)}{in_part(part)}"
+    if part.others:
+        text += f", and is over the tolerance in {counted(part.others, 'more part')} of that axis"
+    return f"{text}."
+
+
 def sections(report: Report, *, show_all: bool = False) -> Iterator[Section]:
     found = _of(report)
     failing = {finding.output for _, finding in report.findings()}
@@ -86,9 +102,10 @@ def sections(report: Report, *, show_all: bool = False) -> Iterator[Section]:
         ([item.output, _share(item.error), show(item.cosine), show(item.largest)], item.output in failing)
         for item in sorted(found.outputs, key=lambda item: -float(item.error))
     ]
-    yield Section(
-        "Outputs", _grid(["output", "relative L2", "cosine", "largest difference"], outputs, show_all)
-    )
+    parts = [_hidden(item, item.part) for item in found.outputs if item.part]
+    if outputs:
+        grid = _grid(["output", "relative L2", "cosine", "largest difference"], outputs, show_all)
+        yield Section("Outputs", grid, parts if show_all else parts[:_ROWS])
     if found.out_of_range:
         rows = [
             (

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from ovcheck.render.timing import growth_text, slowdown_text
+from ovcheck.results.comparison import OutputPart
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text
 from ovcheck.runtimes.worker.adapter import Refusal
@@ -80,6 +81,16 @@ WITHOUT_ROUND_TRIPS = (
 def _round_trips(tensors: list[str]) -> str:
     text = f"the model casts {some_of(tensors, 3)} to 16 bits and straight back, "
     return text + f"so a float32 node does not help there. To remove such casts, {WITHOUT_ROUND_TRIPS}"
+
+
+def in_part(part: OutputPart | None) -> str:
+    if part is None:
+        return ""
+    if part.axis is None:
+        return f" in its values below {part.below:.3g}"
+    if part.stop == part.start + 1:
+        return f" at index {part.start:,} of axis {part.axis}"
+    return f" at the indices {part.start:,} to {part.stop - 1:,} of axis {part.axis}"
 
 
 def _model(
@@ -258,9 +269,7 @@ SENTENCES: Forms = {
     Note.UNNAMED_NODES: "the file does not have the names {}, so inline its functions and name its nodes "
     "before you convert it",
     Note.NO_KEEP_SET: "found no nodes to keep in float32, as it does not try those inside If, Loop and Scan",
-    Reason.NOT_COMPARED: lambda names: (
-        f"could not compare {some_of(names, 3)}: on these inputs, the original has no finite number there"
-    ),
+    Reason.NOT_COMPARED: lambda names: f"there are no numbers to compare in {some_of(names, 3)}",
     Note.WITHOUT_PASSES: _without_passes,
     Note.COVERAGE: lambda n, of: (
         f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"
@@ -306,9 +315,15 @@ SENTENCES: Forms = {
     Detail.AFFECTS: _affects,
     Detail.NEEDS_REAL_DATA: "no made-up values were found that show this, so it has no example here; "
     "ovcheck writes the model's real weights and inputs only with --real-data",
-    Detail.OUTPUT_ERROR: lambda output, error, tolerance: (
-        f"the output {output} is off by {relative(error)}, and the tolerance is {percent(tolerance)}"
+    Detail.OUTPUT_ERROR: lambda output, error, tolerance, part: (
+        f"the output {output} is off by {relative(error)}{in_part(part)}, "
+        f"and the tolerance is {percent(tolerance)}"
     ),
+    Detail.OUTPUT_SHAPE: lambda output, original, other: (
+        f"the output {output} has the shape {original} in the original, and {other} in the other model"
+    ),
+    Detail.BROKEN: "the second model is broken: {}",
+    Detail.CONVERTER_BREAKS: "ONNX Runtime's converter breaks the model: {}",
     Detail.GROWTH: growth_text,
     Detail.SLOWDOWN: slowdown_text,
     Detail.ALTERNATIVE_DIFFERS: _alternative_differs,

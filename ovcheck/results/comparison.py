@@ -6,11 +6,22 @@ OVERFLOW, UNDERFLOW, CLIPPING = "overflow", "underflow", "clipping"
 COARSE_STEPS, OTHER_RESULT = "coarse-steps", "other-result"
 
 
+class OutputPart(Record, frozen=True):
+    """Some channels of an output, or else its values below a size."""
+
+    axis: int | None = None
+    start: int = 0
+    stop: int = 0
+    below: float = 0.0
+    others: int = 0  # parts along that axis that are over the tolerance too
+
+
 class OutputError(Record, frozen=True):
     output: str
     error: Number
     cosine: Number
     largest: Number  # difference of an element
+    part: OutputPart | None = None  # that has this error, if the whole has less
 
 
 class NodeError(Record, frozen=True):

@@ -235,7 +235,7 @@ def test_an_output_with_no_finite_number_is_no_pass(ovcheck):
     model = save("a.onnx", "y = Neg(x)  z = Sqrt(x)", ports)
     result = ovcheck("compare", model, model, *given(-np.abs(X)), "--quiet")
     assert (result.code, result.run()["status"]) == (3, "unjudged")
-    assert "could not compare z" in result.err
+    assert "the output z is nearly all NaN" in result.err
     assert ovcheck("compare", model, model, *given(-np.abs(X)), *given(X, "other.npz")).code == 0
 
 
@@ -290,7 +290,6 @@ def test_only_seeded_inputs_get_a_warning(ovcheck):
         ("y = Neg(z)", "(float[4,16] z) => (float[4,16] y)", "only b.onnx has the input 'z'"),
         ("z = Neg(x)", "(float[4,16] x) => (float[4,16] z)", "only a.onnx has the output 'y'"),
         ("y = Neg(x)", "(int32[4,16] x) => (int32[4,16] y)", "is float32[4, 16] in a.onnx, and int32[4, 16]"),
-        ("y = Transpose(x)", "(float[4,16] x) => (float[N,M] y)", "'y' is [4, 16] in a.onnx, and [16, 4]"),
     ],
 )
 def test_models_that_do_not_correspond_are_refused(ovcheck, body, ports, said):

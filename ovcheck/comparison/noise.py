@@ -1,0 +1,116 @@
+"""How large each element of an output would be if nothing in it cancelled.
+
+A sum that is near zero by chance still has the rounding errors of its terms. Jitter shows how large they are.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ovcheck.comparison.trace import Plain, Stopped, Trace
+from ovcheck.ir.graph import reads
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.ulp import round_to
+from ovcheck.reference.interpreter import Value
+from ovcheck.reference.sizes import size_arithmetic
+
+_JITTER = 2.0**-18  # far above float32's own rounding, and too little to change many choices
+_FEWEST_IN_CHANNEL = 8  # fewer do not tell a channel's size
+_LOOKED_AT = 256  # elements, to tell whole numbers
+
+
+def _jitter_of(dtype: DType) -> float:
+    return max(_JITTER, 2 * dtypes.float_info(dtype).eps)
+
+
+def _is_rounded(tensor: Array) -> bool:
+    """Whole numbers are exact in any conversion, and may be ids or sizes."""
+    if not dtypes.is_float(tensor.dtype):
+        return False
+    some = tensor.flat[:: 1 + tensor.size // _LOOKED_AT].astype(np.float64)
+    return bool(np.any(some != np.round(some)))
+
+
+class _Jittered(Plain):
+    """Each node reads its activations with a small error of its own."""
+
+    def __init__(self, trace: Trace, exact: set[str], random: np.random.Generator) -> None:
+        self._trace, self._exact, self._random = trace, exact, random
+
+    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+        operands = {name: scope[name] for name in reads(node) if name in scope}
+        if any(map(self._trace.is_float, node.outputs)):
+            for name, value in operands.items():
+                if value.is_tensor and name not in self._exact and _is_rounded(value.data):
+                    operands[name] = replace(value, data=self._jittered(value.data))
+        return super().step(node, operands)
+
+    def _jittered(self, tensor: Array) -> Array:
+        spread = 2 * self._random.random(tensor.shape, np.float32) - 1
+        return round_to(tensor + tensor * spread * _jitter_of(tensor.dtype), tensor.dtype)
+
+    def given(self, tensor: Array) -> Array:
+        """An input may be near zero by chance too, so its error goes by its channel. It keeps its sign."""
+        values = tensor.astype(np.float64)
+        squares = np.square(np.nan_to_num(values, posinf=0, neginf=0))
+        least = squares.mean()
+        for axis, length in enumerate(tensor.shape):
+            if tensor.size >= _FEWEST_IN_CHANNEL * length:
+                others = tuple(other for other in range(tensor.ndim) if other != axis)
+                least = np.minimum(least, squares.mean(others, keepdims=True))
+        errors = np.abs(self._random.standard_normal(tensor.shape)) * np.sqrt(least)
+        return round_to(values + np.sign(values) * errors * _jitter_of(tensor.dtype), tensor.dtype)
+
+
+@dataclass
+class Noise:
+    """Of one trace's outputs. Each pass makes it more exact."""
+
+    trace: Trace
+    passes: int = 0
+    _squares: dict[str, Array] = field(default_factory=dict)  # of the outputs' changes, added up
+    _sizes: dict[str, Array] = field(default_factory=dict)
+
+    @cached_property
+    def _exact(self) -> set[str]:
+        return self.trace.constants | size_arithmetic(self.trace.graph)
+
+    def add_pass(self) -> None:
+        """An output that it cannot reach, or whose shape changes, gets no noise from it."""
+        trace = self.trace
+        interpreter = _Jittered(trace, self._exact, np.random.default_rng(self.passes))
+        given = {
+            name: interpreter.given(tensor)
+            for name, tensor in trace.inputs.items()
+            if name not in self._exact and _is_rounded(tensor)
+        }
+        try:
+            outputs = trace.outputs_of(trace.walk(interpreter, trace.graph.nodes, given), given)
+        except Stopped:
+            outputs = {}
+        for name, tensor in outputs.items():
+            original = trace.outputs[name]
+            if tensor.shape == original.shape and dtypes.is_float(tensor.dtype):
+                changes = tensor.astype(np.float64) - original.astype(np.float64)
+                squares = np.square(np.nan_to_num(changes, posinf=0, neginf=0))
+                self._squares[name] = self._squares.get(name, 0) + squares
+        self.passes += 1
+        self._sizes = {name: self._scaled(name) for name in self._squares}
+
+    def sizes(self, name: str) -> Array:
+        """For a typical element, this is about its own size."""
+        return self._sizes.get(name, np.zeros(self.trace.outputs[name].shape))
+
+    def _scaled(self, name: str) -> Array:
+        original = self.trace.outputs[name]
+        sizes = np.abs(np.nan_to_num(original.astype(np.float64), posinf=0, neginf=0))
+        # The last term is the output's own rounding, which a constant has too.
+        noise = np.sqrt(self._squares[name] / self.passes + np.square(sizes * _jitter_of(original.dtype)))
+        telling = sizes > noise
+        if not telling.any():
+            return np.asarray(noise / _jitter_of(original.dtype))
+        return np.asarray(noise * np.median(sizes[telling] / noise[telling]))

@@ -1,0 +1,53 @@
+"""Loads and evaluates the second model. Where it breaks and the original does not, that is a finding."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import onnx
+
+from ovcheck.comparison.trace import Stopped, Trace, Typed
+from ovcheck.errors import InputError, SourceLocation
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.load import as_graph
+from ovcheck.ir.node import Node
+from ovcheck.ir.weights import Folder
+from ovcheck.operators.validity import Invalid
+
+
+class Broken(Exception):
+    """The second model breaks the spec, so no runtime need run it."""
+
+    def __init__(self, why: str, node: Node | None = None) -> None:
+        super().__init__(why)
+        self.node = node
+
+
+def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> Graph:
+    """Raises Broken."""
+    # Converters add casts to a model of ai.onnx.ml alone, and ONNX Runtime then takes its newest opset.
+    if not any(item.domain in ("", "ai.onnx") for item in model.opset_import):
+        model.opset_import.add(domain="", version=onnx.defs.onnx_opset_version())
+    try:
+        return as_graph(model, path, SourceLocation(str(path)), folder)
+    except InputError as error:
+        raise Broken(str(error.mistakes[0]).removeprefix(f"{path}: ").rstrip(".")) from error
+
+
+def fill_second(trace: Trace, typed: Typed, excused: Collection[str], *, only_outputs: bool = False) -> None:
+    """Raises Broken or Stopped. `excused` are the operators whose types the original has wrong too."""
+    stopped = None
+    try:
+        trace.fill(typed, only_outputs=only_outputs)
+    except Stopped as stop:
+        stopped = stop
+    for node, mistake in typed.mistakes.items():
+        if node.op not in excused:
+            raise _broken_at(node, mistake)
+    if stopped and isinstance(stopped.reason, Invalid) and not stopped.reason.too_large:
+        raise _broken_at(stopped.node, stopped.reason)
+    if stopped:
+        raise stopped
+
+
+def _broken_at(node: Node, mistake: Invalid) -> Broken:
+    return Broken(f"in the node '{node.proto.name}', {mistake}", node)

@@ -1,0 +1,211 @@
+"""A comparison sees every part of an output, raises no alarm on noise, and agrees with the real converter."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+from tests.e2e.test_compare import LAYERS, converted, given, quantized, save, worst
+
+f32 = np.float32
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(f32)
+
+
+def ports(x, output="float"):
+    return f"(float{list(x.shape)} x) => ({output}[] y)"
+
+
+def part(result):
+    return result.report["comparison"]["outputs"][0].get("part")
+
+
+DETECTOR = """a = MatMul(x, wb)  b = Sigmoid(a)  boxes = Mul(b, side)  c = MatMul(x, ws)  d = Add(c, bias)
+              scores = Sigmoid(d)  y = Concat<axis=1>(boxes, scores)"""
+
+
+def detector(rows, classes, bias):
+    x, weights = normal(rows, 32), {"wb": normal(32, 4) / 8, "ws": normal(32, classes) / 4}
+    return save("a.onnx", DETECTOR, ports(x), side=f32(640), bias=f32(bias), **weights), x
+
+
+@pytest.mark.parametrize(("rows", "classes", "bias"), [(400, 80, 0), (400, 80, -12), (400, 1, 0), (1, 1, 0)])
+def test_large_boxes_do_not_hide_that_the_scores_are_lost(ovcheck, rows, classes, bias):
+    model, x = detector(rows, classes, bias)
+    result = ovcheck("compare", model, quantized(model, x), *given(x))
+    assert (result.code, worst(result)[0]) == (1, "Y"), result.out
+    assert "Its large values hide that y is off by" in result.prose
+    assert result.findings()[0]["example"]["index"][1] >= 4
+    assert ovcheck("compare", model, "--as", "float16", *given(x)).code == 0
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_channel_is_judged_against_its_own_size(ovcheck, seed):
+    """Channels of sizes from 1,000 to 0.01, in any layout, of which one is off by 5%."""
+    random = np.random.default_rng(seed)
+    shape = [(50, 12), (1, 12, 40), (2, 6, 5, 12), (20, 300)][seed % 4]
+    x, count = normal(*shape[:-1], 16, seed=seed), shape[-1]
+    sizes = f32(random.permutation(np.geomspace(1e3, 1e-2, count)))
+    order = random.permutation(len(shape)).tolist()
+    body = f"a = MatMul(x, w)  b = Mul(a, sizes)  y = Transpose<perm={order}>(b)"
+    save("a.onnx", body, ports(x), w=normal(16, count), sizes=sizes)
+    assert ovcheck("compare", "a.onnx", converted("a.onnx"), *given(x)).code == 0
+    channel = int(random.choice(np.flatnonzero(sizes < 10)))
+    sizes[channel] *= 1.05
+    result = ovcheck(
+        "compare", "a.onnx", save("b.onnx", body, ports(x), w=normal(16, count), sizes=sizes), *given(x)
+    )
+    assert result.code == 1, result.out
+    assert result.findings()[0]["example"]["index"][order.index(len(shape) - 1)] == channel
+    assert result.report["comparison"]["outputs"][0]["error"] == pytest.approx(0.05, rel=0.1)
+
+
+NOISE = {
+    "a column that cancels": "m = ReduceMean<axes=[1]>(a)  c = Sub(a, m)  z = ReduceMean<axes=[1]>(c)"
+    "  y = Concat<axis=1>(a, z)",
+    "logits": "y = Identity(a)",
+    "probabilities": "b = Add(a, a)  y = Softmax(b)",
+    "nearly dead channels": "b = Sub(a, two)  y = Relu(b)",
+    "tails": "b = Sub(a, two)  s = Sigmoid(b)  y = Mul(b, s)",
+    "a pruned channel": "y = Mul(a, pruned)",
+    "inputs near zero": "y = Tanh(x)",
+}
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+@pytest.mark.parametrize("kind", NOISE)
+def test_values_that_are_only_noise_raise_no_alarm(ovcheck, kind, rows):
+    x, pruned = normal(rows, 24), f32([1e-9] + [1] * 299)
+    model = save(
+        "a.onnx",
+        f"a = MatMul(x, w) {NOISE[kind]}",
+        ports(x),
+        w=normal(24, 300) / 5,
+        two=f32(2),
+        pruned=pruned,
+    )
+    result = ovcheck("compare", model, "--as", "float16", *given(x))
+    assert (result.code, part(result)) == (0, None), result.out
+    if kind != "a pruned channel":
+        result = ovcheck("compare", model, quantized(model, x), *given(x), "--tolerance", "10%")
+        assert (result.code, part(result)) == (0, None), result.out
+
+
+@pytest.mark.parametrize("size", [-1e3, -1e4, -1e6, -1e9, 1e4])
+@pytest.mark.parametrize("masking", ["y = Add(a, mask)", "y = Where(shown, a, mask)"])
+def test_no_mask_hides_an_error(ovcheck, masking, size):
+    x, shown = normal(16, 16), np.random.default_rng(0).random((16, 16)) < 0.3
+    weights = {"shown": shown, "mask": f32(np.where(shown, 0, size))}
+    a, b = (save(f"{k}.onnx", f"a = Mul(x, k)  {masking}", ports(x), k=f32(k), **weights) for k in (1.5, 1.6))
+    assert ovcheck("compare", a, b, *given(x)).code == 1
+    assert ovcheck("compare", a, "--as", "float16", *given(x)).code == 0
+
+
+@pytest.mark.parametrize(("name", "code"), [("uint8", 2), ("int8", 3), ("int16", 5), ("int64", 7)])
+def test_a_wrong_label_counts_however_near_it_is(ovcheck, name, code):
+    x = f32(np.random.default_rng(0).integers(110, 120, 100))
+    body = f"a = Add(x, k)  y = Cast<to={code}>(a)"
+    a, b = (save(f"{k}.onnx", body, ports(x, name), k=f32(k)) for k in (0, 1))
+    result = ovcheck("compare", a, b, *given(x))
+    assert (result.code, result.report["comparison"]["outputs"][0]["error"]) == (1, 1)
+
+
+def test_a_background_does_not_hide_that_the_objects_are_lost(ovcheck):
+    x, body = normal(2000, 2), "a = Add(x, k)  y = ArgMax<axis=1>(a)"
+    a, b = (save(f"{k}.onnx", body, ports(x, "int64"), k=f32([k, 0])) for k in (3.7, 9))
+    assert ovcheck("compare", a, b, *given(x)).code == 1
+
+
+def test_pixels_may_round_the_other_way(ovcheck):
+    x, body = normal(64, 64), "a = Sigmoid(x)  b = Mul(a, top)  y = Cast<to=2>(b)"
+    model = save("a.onnx", body, ports(x, "uint8"), top=f32(255))
+    result = ovcheck("compare", model, "--as", "float16", *given(x))
+    assert (result.code, result.report["comparison"]["outputs"][0]["largest"]) == (0, 1)
+
+
+GUARD = "s = ReduceL2<axes=[1]>(x)  t = Max(s, eps)  y = Div(x, t)"
+
+
+def test_a_guard_that_the_converter_loses_is_found_and_cured(ovcheck):
+    x = normal(2, 8) * f32([[1], [0]])
+    model = save("a.onnx", GUARD, ports(x), eps=f32(1e-12))
+    result = ovcheck("compare", model, "--as", "float16", *given(x))
+    assert (result.code, worst(result)) == (1, ("T", "underflow", None))
+    assert ovcheck("compare", model, converted(model, result.report["keep_float32"]), *given(x)).code == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (GUARD, 1),
+        ("e = Constant<value = float {1e-12}>()  " + GUARD.replace("eps", "e"), 0),
+        ("a = Min(x, big)  y = Tanh(a)", 0),
+        ("a = Max(x, big)  y = Div(x, a)", 1),
+        ("a = Max(x, big)  y = Min(a, x)", 0),
+        ("a = CumSum(x, one)  y = Abs(a)", 0),
+        ("y = Celu(x)", 1),
+        ("k = Constant<value_float = 2.0>()  y = Mul(x, k)", 1),
+    ],
+)
+@pytest.mark.parametrize("external", [False, True])
+def test_the_verdict_is_that_of_the_converted_file(ovcheck, body, code, external):
+    x = normal(2, 8) * f32([[1], [0]])
+    weights = {"eps": np.full((600, 2, 8), 1e-12, f32), "big": np.full((600, 2, 8), 1e6, f32), "one": 1}
+    model = onnx.load(save("a.onnx", body, ports(x), **weights))
+    onnx.save(convert_float_to_float16(model, keep_io_types=True), "b.onnx")
+    onnx.save(model, "a.onnx", save_as_external_data=external)
+    results = [ovcheck("compare", "a.onnx", *other, *given(x)) for other in (["--as", "float16"], ["b.onnx"])]
+    assert [result.code for result in results] == [code, code], results[0].out
+    assert results[0].report["comparison"]["outputs"] == results[1].report["comparison"]["outputs"]
+
+
+def without_first_node(model):
+    del model.graph.node[0]
+
+
+def with_other_weight(tensor):
+    return lambda model: model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(tensor, "w1"))
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "said"),
+    [
+        (without_first_node, "Tanh reads 'a', which nothing before it gives"),
+        (with_other_weight(normal(15, 16)), "in the node 'A'"),
+        (with_other_weight(normal(16, 16).astype(np.float16)), "float16"),
+    ],
+)
+def test_a_second_model_that_a_rewrite_broke_is_a_finding(ovcheck, rewrite, said):
+    model = onnx.load(save("a.onnx", LAYERS))
+    rewrite(model)
+    onnx.save(model, "b.onnx")
+    formats = "--markdown", "r.md", "--html", "r.html", "--junit", "r.xml"
+    result = ovcheck("compare", "a.onnx", "b.onnx", *given(), *formats)
+    assert (result.code, result.findings()[0]["kind"]) == (1, "error"), result.err
+    assert "The second model is broken" in result.prose
+    assert said in result.prose
+    assert all("second model is broken" in Path(name).read_text() for name in formats[1::2])
+    assert ovcheck("compare", "b.onnx", "a.onnx", *given()).code != 0
+
+
+@pytest.mark.parametrize("declared", ["N,M", "16,4"])
+def test_another_output_shape_is_a_finding(ovcheck, declared):
+    other = save("b.onnx", "y = Transpose(x)", f"(float[4,16] x) => (float[{declared}] y)")
+    result = ovcheck("compare", save("a.onnx", LAYERS), other)
+    assert (result.code, result.findings()[0]["kind"]) == (1, "shape")
+    assert "y has the shape [4, 16] in the original, and [16, 4] in the other model" in result.prose
+
+
+def test_a_second_file_that_is_no_model_is_bad_input(ovcheck):
+    Path("b.onnx").write_text("no model")
+    assert ovcheck("compare", save("a.onnx", LAYERS), "b.onnx").code == 2
+
+
+@pytest.mark.parametrize("share", ["5", "1"])
+def test_a_tolerance_that_could_be_a_percentage_is_refused(ovcheck, share):
+    result = ovcheck("compare", save("a.onnx", LAYERS), "a.onnx", "--tolerance", share)
+    assert (result.code, f"{share}%" in result.err) == (2, True)
