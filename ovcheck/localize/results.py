@@ -160,6 +160,8 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
     counted = counted_nodes(values)
     covered.intersection_update(counted)
     reason = Remark(code) if code else None
+    if code is Reason.NO_NODE_JUDGED:
+        reason = _first_unjudged(found, values)
     if found.stopped:
         status, reason = status if findings else Status.UNJUDGED, found.stopped
     elif status in (Status.OK, Status.DIVERGED):

@@ -72,7 +72,7 @@ class Disguise:
     ) -> None:
         """Adds nothing if no made-up values show the finding."""
         neutral = _renamed(Shown(finding, call), self.names)
-        if call.stated or external_size(neutral.call.model):  # its expected values, or weights of over 2 GiB
+        if external_size(neutral.call.model):  # weights of over 2 GiB
             return
         own = next(runner for runner in runners if runner.target.label == run.target)
         runners = runners if finding.kind is FindingKind.DISAGREE else [own]

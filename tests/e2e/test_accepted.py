@@ -1,12 +1,14 @@
 """--accepted on a real provider with a planted fault."""
 
 import contextlib
+from pathlib import Path
 from xml.etree import ElementTree
 
 import onnx.parser
 import pytest
 
 import ovcheck as api
+from tests.support import spoiling
 
 CASE = "op: Neg\nopset: 13\nsweep: [1, 2.5]\n"
 FAULT = "y[x == 2.5] = np.inf"
@@ -126,3 +128,48 @@ def test_an_interrupted_run_leaves_the_list_alone(run_case, plant_in_cpu, tmp_pa
     assert (result.code, len(result.findings(case="short"))) == (130, 1)
     assert "left as it was" in result.err
     assert (tmp_path / "accepted.yaml").read_text() == HAND_WRITTEN
+
+
+SWEEP = "op: Neg\nopset: 13\nsweep: {from: 0, to: 100, count: 101}\n"
+
+
+@pytest.mark.parametrize(
+    ("later", "code"),
+    [
+        ("y[x == 50] = 7", 0),
+        ("y[(x == 50) | (x == 51)] = 7", 0),
+        ("y[x >= 50] = 7", 1),
+        ("y[x == 50] = np.nan", 1),
+        ("y[...] = np.nan", 1),
+    ],
+)
+def test_an_entry_covers_only_its_kind_and_about_its_points(run_case, plant_in_cpu, later, code):
+    plant_in_cpu("y[x == 50] = 7")
+    assert run_case(SWEEP, *UPDATE).code == 0
+    plant_in_cpu(later)
+    result = run_case(SWEEP, *LIST, "--quiet")
+    assert (result.code, "worse" in result.out) == (code, bool(code)), result.out
+
+
+def test_an_entry_whose_operator_is_no_longer_judged_is_lost_coverage(ovcheck, plant_in):
+    scan = "scan", "Floor", "Ceil", "--dtype", "float32"
+    plant_in("cpu", opening=spoiling("Floor"))
+    assert ovcheck(*scan, *UPDATE).code == 0
+    before = Path("accepted.yaml").read_text()
+    plant_in("cpu", opening="if b'Floor' in model: raise Declined(Refusal.NO_KERNEL, 'none')")
+    result = ovcheck(*scan, *LIST, "--quiet")
+    assert (result.code != 0, len(result.report["accepted"]["lost"])) == (True, 1)
+    assert ovcheck(*scan, *UPDATE).code != 0
+    assert Path("accepted.yaml").read_text() == before
+
+
+def test_a_list_of_the_first_release_keeps_accepting_and_learns_its_extent(run_case, plant_in_cpu):
+    plant_in_cpu("y[x == 50] = 7")
+    run_case(SWEEP, *UPDATE)
+    path = Path("accepted.yaml")
+    text = path.read_text()
+    assert ":value=1" in text
+    path.write_text(text.replace(":value=1", ""))
+    assert run_case(SWEEP, *LIST).code == 0
+    assert run_case(SWEEP, *UPDATE).code == 0
+    assert path.read_text() == text

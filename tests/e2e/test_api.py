@@ -103,7 +103,7 @@ def test_a_finding_has_its_run_its_range_and_a_sentence(plant_in_cpu):
 def test_what_was_not_judged_is_not_ok():
     report = api.run({"op": "Div", "dtype": "int32", "inputs": [[1], [0]]}, providers="cpu")
     assert (report.ok, report.findings, report.runs[0].status) == (False, [], "unjudged")
-    assert "nothing was judged" in report.errors[0]
+    assert "not judged on cpu, so this is no pass" in report.errors[0]
 
 
 def test_a_baseline_accepts_what_it_holds(tmp_path):

@@ -1,6 +1,10 @@
 """`ovcheck fuzz`, with faults planted in a real provider."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
 import time
 from xml.etree import ElementTree
 
@@ -170,3 +174,21 @@ def test_a_wrong_command_line(ovcheck, arguments, words):
 def test_wrong_arguments_raise(arguments):
     with pytest.raises(api.InputError):
         api.fuzz(**arguments)
+
+
+def test_a_killed_run_has_saved_its_cases(ovcheck, tmp_path):
+    (tmp_path / "wrong.py").write_text(
+        "import onnxruntime.backend\n"
+        "def prepare(model, device):\n"
+        "    for node in model.graph.node:\n"
+        "        node.op_type = node.op_type.replace('Sinh', 'Tanh')\n"
+        "    return onnxruntime.backend.prepare(model, device)\n"
+    )
+    command = ["fuzz", "Sinh", "--provider", "backend:wrong", "--time", "600", "--save-cases", "cases"]
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-m", "ovcheck", *command], env=environment) as process:
+        while process.poll() is None and not list(tmp_path.glob("cases/*.yaml")):
+            time.sleep(0.05)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert ovcheck("run", "cases", *CPU).code == 0

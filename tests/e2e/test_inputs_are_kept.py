@@ -69,6 +69,26 @@ def test_an_input_is_refused_as_an_output(ovcheck, inputs, command):
     assert snapshot() == before
 
 
+@pytest.mark.parametrize("source", ["net.bin", "x.npy", "good.yaml", "case.json", "my ways", "weights"])
+@pytest.mark.parametrize("name", ["m.ort", "r.json", "plain"])
+def test_what_a_file_holds_decides_whether_a_report_may_replace_it(run_case, inputs, source, name):
+    Path(name).write_bytes(content := Path(source).read_bytes())
+    result = run_case(GOOD, "--json", name)
+    assert (result.code, Path(name).read_bytes()) == (2, content), result.err
+
+
+@pytest.mark.parametrize("option", ["--save-cases", "--repro"])
+def test_a_saved_case_is_replaced_only_while_it_is_unchanged(ovcheck, plant_in_cpu, option):
+    plant_in_cpu("y = y + (y.size == 6)")
+    onnx.save(onnx.parser.parse_model(HEADER + "g (float[6] a) => (float[6] b) { b = Exp(a) }"), "m.onnx")
+    for seed in (1, 2):
+        assert ovcheck("model", "m.onnx", option, "saved", "--seed", seed).code == 1
+    (saved,) = Path("saved").rglob("*.yaml")
+    saved.write_text(edited := f"# mine\n{saved.read_text()}")
+    assert ovcheck("model", "m.onnx", option, "saved").code == 1
+    assert (saved.read_text(), len(list(Path("saved").rglob("*.yaml")))) == (edited, 2)
+
+
 def test_an_earlier_report_is_replaced_whatever_its_suffix(run_case):
     outputs = "--json", "a.yaml", "--html", "b.py", "--junit", "c.pb", "--provider", "cpu"
     assert [run_case(GOOD, *outputs).code for _ in range(2)] == [0, 0]

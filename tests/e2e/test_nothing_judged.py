@@ -26,21 +26,21 @@ CASES = [f"{{name: case{number}, {text}}}" for number, text in enumerate(UNJUDGE
 
 def test_a_quiet_run_says_why_nothing_of_a_case_was_judged(run_case):
     result = run_case("\n---\n".join([GOOD, *CASES]), "--quiet")
-    assert result.code == 0
+    assert result.code == 3
     assert "good" not in result.out
     for told, words in zip(result.prose.split("nothing was judged.")[1:], UNJUDGED.values(), strict=True):
         assert words in told
 
 
 def test_with_a_baseline_it_is_said_only_when_new(run_case):
-    def night(*cases, update=True):
+    def night(*cases, update=True, code=0):
         options = ["--quiet", "--provider", "cpu", "--baseline", "b.json", *["--update-baseline"] * update]
         result = run_case("\n---\n".join([GOOD, *cases]), *options)
-        assert result.code == 0
+        assert result.code == code
         return result.prose
 
     assert "the index 7" in night(CASES[0])
-    told = night(*CASES[:2], update=False)
+    told = night(*CASES[:2], update=False, code=3)
     assert "the index -4" in told and "the index 7" not in told
     assert night(CASES[0], update=False) == ""
 

@@ -5,12 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx.parser
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from uv import find_uv_bin
 
 PAGE = (Path(__file__).parents[2] / "docs" / "runtimes.md").read_text(encoding="utf-8")
-# It is wrong in Neg from 5 up, dies in Exp, fails in Sqrt, and lacks Sin and Cos.
+# It is wrong in Neg from 5 up, dies in Exp, fails in Sqrt, cannot compile Tan, and lacks Sin and Cos.
 TOY_BACKEND = """
 import os
 from types import SimpleNamespace
@@ -19,7 +20,9 @@ import numpy as np
 def prepare(model, device):
     op = model.graph.node[-1].op_type
     if op == "Sin":
-        raise ValueError("what is Sin?")
+        raise ValueError("Sin is not supported")
+    if op == "Tan":
+        raise RuntimeError("internal compiler error")
 
     def run(inputs):
         (x,) = inputs
@@ -48,16 +51,17 @@ def reproduced(finding):
 
 
 def test_a_backend_is_judged_declines_and_may_die(toy, run_case):
-    cases = [f"name: {op}\nop: {op}\ninputs: [[2, 9]]" for op in ("Neg", "Exp", "Sqrt", "Sin", "Cos")]
+    cases = [f"name: {op}\nop: {op}\ninputs: [[2, 9]]" for op in ("Neg", "Exp", "Sqrt", "Tan", "Sin", "Cos")]
     cases.append("name: bits\nop: Neg\nopset: 13\ndtype: bfloat16\ninputs: [[9]]")
     result = run_case("\n---\n".join(cases), *toy, "--repro", "out", "--jobs", 1)
 
-    for case, said in {"Sin": "what is Sin?", "Cos": "no Cos yet", "bits": "numpy's own"}.items():
+    for case, said in {"Sin": "Sin is not supported", "Cos": "no Cos yet", "bits": "numpy's own"}.items():
         assert result.run(case=case)["status"] == "declined" and said in result.run(case=case)["reason"]
     shown = {
         "Neg": ("value", "actual -5.0 WRONG"),
         "Exp": ("crash", "a crash (7)"),
         "Sqrt": ("error", "lost"),
+        "Tan": ("error", "internal compiler error"),
     }
     for case, (kind, said) in shown.items():
         (finding,) = result.findings(case=case)
@@ -69,6 +73,14 @@ def test_a_graph_with_an_operator_that_the_runtime_lacks_is_no_fault(toy, run_ca
     graph = "graph: |\n  g (float[2] x) => (float[2] y) { a = Neg(x) y = Sin(a) }"
     result = run_case(f"{graph}\nopset: 18\ninputs: {{x: [1, 2]}}", *toy)
     assert (result.code, result.run()["status"]) == (3, "declined"), result.err
+
+
+def test_a_model_that_the_runtime_does_not_load_gets_no_pass(toy, ovcheck):
+    """Though it gets the two other nodes right."""
+    text = "g (float[2] x) => (float[2] y) { a = Neg(x) b = Neg(a) [last] y = Sin(b) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> {text}'), "m.onnx")
+    result = ovcheck("model", "m.onnx", *toy, "--quiet")
+    assert (result.code, "Sin (last)" in result.err) == (3, True), result.err
 
 
 def test_onnx_reference_and_a_real_backend(run_case):

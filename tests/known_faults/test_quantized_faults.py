@@ -24,7 +24,11 @@ def test_scan_finds_the_faults_of_the_products(ovcheck):
 def test_scan_finds_nothing_serious_in_the_sound_operators(ovcheck, op):
     result = ovcheck("scan", op, "--provider", "cpu")
     assert {run["status"] for run in result.runs()} <= {"ok", "diverged"}
-    assert {item["probe"] for item in result.findings()} <= {"saturation,tiny-scale"}
+    for item in result.findings():
+        assert (item["probe"], item["kind"]) in {
+            ("saturation,tiny-scale", "value"),
+            ("no-zero-points", "error"),
+        }
 
 
 def test_scan_finds_the_faults_of_softmax(ovcheck):

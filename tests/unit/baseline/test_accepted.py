@@ -1,6 +1,8 @@
 """Which faults are accepted, worse or gone, and what an update keeps."""
 
 import json
+import threading
+import time
 
 import pytest
 import yaml
@@ -12,6 +14,7 @@ from ovcheck.baseline.accepted import updated_entries, with_accepted
 from ovcheck.baseline.accepted_edit import update_accepted
 from ovcheck.baseline.accepted_file import read_accepted
 from ovcheck.errors import InputError, MeasurementError
+from ovcheck.results.evidence import is_pass
 from ovcheck.results.kinds import FindingKind, Severity, Status
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import DefaultSession, Fault, Finding, Host, Report, Run
@@ -123,12 +126,12 @@ def test_a_narrowed_scan_and_a_full_one_share_an_entry():
 
 def test_a_worse_severity_or_a_new_operator_fails_again():
     entries = updated_entries(scan({A: ["Abs", "Add"]}), [])
-    assert with_accepted(scan({A: ["Abs"]}, severity=Severity.ACCURACY), entries).ok
+    assert is_pass(with_accepted(scan({A: ["Abs"]}, severity=Severity.ACCURACY), entries))
     for report in (scan({A: ["Abs"]}, severity=Severity.SERIOUS), scan({A: OPS})):
         held = with_accepted(report, entries)
-        assert (held.ok, [news.id for news in held.accepted.worse]) == (False, [A])
-        assert with_accepted(report, updated_entries(report, entries)).ok
-    assert with_accepted(scan({A: OPS}, fail_on=Severity.SERIOUS), entries).ok
+        assert (is_pass(held), [news.id for news in held.accepted.worse]) == (False, [A])
+        assert is_pass(with_accepted(report, updated_entries(report, entries)))
+    assert is_pass(with_accepted(scan({A: OPS}, fail_on=Severity.SERIOUS), entries))
 
 
 def test_a_reworded_title_stays_until_the_fault_changes(path):
@@ -204,7 +207,7 @@ def test_it_reads_and_updates_the_same_however_it_was_saved(path, save):
     later, entries = scan({B: ["Add"], C: ["Abs", "Exp"]}), read_accepted(path)
     path.write_bytes(save(data))
     assert read_accepted(path) == entries
-    seen = {"scan": {"Abs": "float32@13", "Exp": "float32@13"}}
+    seen = {"scan": {"Abs": "float32@13:inf=1", "Exp": "float32@13:inf=1"}}
     updated = [item for items in yaml.safe_load_all(update(path, later)) for item in items or ()]
     assert updated[-1] == data[1] | {"fault": data[1]["fault"] | {"seen": seen}}
     assert read_accepted(path)[::-1] == updated_entries(later, entries)
@@ -215,6 +218,23 @@ def test_an_empty_list_gets_entries(path, text):
     path.write_text(text)
     assert ("none yet" in update(path, scan({A: ["Abs"]}))) == ("none yet" in text)
     assert [entry.id for entry in read_accepted(path)] == [A]
+
+
+def test_two_updates_at_once_keep_both_entries(path):
+    """The first holds the list for long enough that the second would read it meanwhile."""
+    reading = threading.Event()
+
+    def slowly(entries):
+        reading.set()
+        time.sleep(0.3)
+        return updated_entries(scan({A: ["Abs"]}, ["Abs"]), entries)
+
+    first = threading.Thread(target=update_accepted, args=(path, slowly))
+    first.start()
+    reading.wait()
+    update(path, scan({B: ["Add"]}, ["Add"]))
+    first.join()
+    assert {entry.id for entry in read_accepted(path)} == {A, B}
 
 
 def test_a_reason_that_others_refer_to_is_not_dropped(path):
@@ -253,8 +273,8 @@ def test_the_first_format_keeps_opening(path):
         f'- id: "{A}"\n  fault: {{severity: extreme, provider: cpu, title: Exp gives inf, '
         "seen: {run mine: {Exp: float32@13/10~1}, scan: {Exp: float32@13}}}\n  reason: r\n  link: l\n"
     )
-    assert with_accepted(scan({A: ["Exp"]}), read_accepted(path)).ok
-    assert read_accepted(path)[0].seen["run mine"] == {("Exp", "float32", 13, 10, 1)}
+    assert is_pass(with_accepted(scan({A: ["Exp"]}), read_accepted(path)))
+    assert read_accepted(path)[0].seen["run mine"] == {("Exp", "float32", 13, 10, 1, ())}
 
 
 FAULTS = st.dictionaries(st.sampled_from([A, B, C]), st.sets(st.sampled_from(OPS), min_size=1))
@@ -268,6 +288,6 @@ def test_an_update_accepts_its_run_and_a_second_changes_no_byte(tmp_path_factory
         report = scan(faults, sorted(ops), case=case)
         text = update(path, report)
         held = with_accepted(report, entries := read_accepted(path))
-        assert held.ok and not held.accepted.gone
+        assert is_pass(held) and not held.accepted.gone
         assert update(path, report) == text
         assert len(text.splitlines()) == 3 + 4 * len(entries)

@@ -69,7 +69,7 @@ def test_every_format_shows_both_values(ovcheck, command, plant_in):
     assert "gives 1.5 at y[2, 70], where the other provider gives 7.25" in result.prose
     assert "judged alone: 1 wrong" not in result.prose
     for path in FORMATS.values():
-        assert all(text in Path(path).read_text() for text in ("y[2, 70]", "1.5", "7.25"))
+        assert all(text in Path(path).read_text() for text in ("[2, 70]", "1.5", "7.25"))
 
 
 def test_agreement_is_told_and_is_no_pass(ovcheck, command, plant_in):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from ovcheck.engine import judge_block
+
 
 @pytest.mark.parametrize(
     "case", ["op: Det\ninputs: [[[1, 2], [3, 4]]]", "op: Exp\ndtype: float64\nsweep: [1]"]
@@ -95,3 +97,14 @@ def test_a_failure_on_our_own_padding_is_a_decline(run_case, plant_in):
     plant_in("openvino", opening=f"if b'Exp' in model: raise {refusal}")
     result = run_case("op: Exp\ninputs: [[1, 2]]")
     assert [run["status"] for run in result.runs()] == ["ok", "declined"]
+
+
+def test_a_sweep_that_fails_at_every_point_is_one_fault_of_each_block(run_case, plant_in_cpu, monkeypatch):
+    """A fault for each point, each with a mask of all points, would be quadratic."""
+    plant_in_cpu("raise RuntimeError(f'cannot take {x}')")
+    masks, real = [], judge_block._mask
+    monkeypatch.setattr(judge_block, "_mask", lambda *arguments: masks.append(1) or real(*arguments))
+    result = run_case("op: Exp\nopset: 13\nsweep: {from: 0, to: 1, count: 2000}", "--jobs", 1)
+    (finding,) = result.findings()
+    assert (finding["kind"], finding["count"]) == ("error", 2000)
+    assert 0 < len(masks) < 200

@@ -122,7 +122,7 @@ def test_nodes_after_a_custom_one_are_still_checked(ovcheck, domain):
     network.log_softmax_near_300("lse")
     result = ovcheck("model", network.save("net.onnx"))
     assert (result.code, blamed(result)) == (1, [("openvino", ["lse"])]), result.out
-    assert "custom" in result.run(provider="cpu", status="unjudged")["reason"]
+    assert "custom" in result.runs(provider="cpu", status="unjudged")[-1]["reason"]
     assert f"unjudged: {domain}.Trilu (custom)" in result.out
 
 
@@ -212,7 +212,8 @@ def test_every_format_a_repro_and_a_baseline_work(ovcheck, tmp_path):
     overflowing(4, 6, faults=("<faulty>",)).save("net.onnx")
     formats = ("--markdown", "r.md", "--html", "r.html", "--junit", "r.xml", "--repro", "repro")
     ovcheck("model", "net.onnx", *formats, "--baseline", "known.json", "--update-baseline")
-    assert all("faulty" in (tmp_path / name).read_text() for name in formats[1:6:2])
+    assert "faulty" in (tmp_path / "r.xml").read_text()
+    assert all("ReduceLogSumExp_" in (tmp_path / name).read_text() for name in ("r.md", "r.html"))
     assert list((tmp_path / "repro").rglob("*.py"))
     assert ovcheck("model", "net.onnx", "--baseline", "known.json").code == 0
     overflowing(4, 9, faults=("<faulty>", "new")).save("net.onnx")

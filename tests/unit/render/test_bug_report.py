@@ -124,7 +124,8 @@ def test_a_users_text_stays_text(bug_report):
     )
     model.graph.input[0].name = model.graph.node[0].input[0] = model.graph.name = name
     onnx.save(model, "m.onnx")
-    text = bug_report(json.dumps({"name": name, "model": "m.onnx", "inputs": [[1]], "expect": {"y": [2]}}))
+    case = json.dumps({"name": name, "model": "m.onnx", "inputs": [[1]], "expect": {"y": [2]}})
+    text = bug_report(case, "cpu", "--real-data")
     assert not Page(GITHUB.render(text)).tags & {"b", "em"}
     assert "\x1b" not in text
     assert printed_by(text) == ("[2.0]", "[-1.0]")

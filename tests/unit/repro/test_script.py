@@ -43,10 +43,10 @@ def test_awkward_names_in_a_model_stay_text(run_case, tmp_path):
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=8)
     onnx.save(model, tmp_path / "m.onnx")
     case = json.dumps({"model": "m.onnx", "inputs": [[1]], "expect": {result: [2]}})
-    assert run_case(case, *OPENVINO, "--repro", "out").code == 1
+    assert run_case(case, *OPENVINO, "--repro", "out", "--real-data").code == 1
     (script,) = tmp_path.glob("out/*/repro.py")
     assert "WRONG" in run_script(script).stdout
-    assert list(np.load(script.with_name("inputs.npz"))) == ["input_0"]
+    assert list(np.load(script.with_name("inputs.npz"))) == ["x1"]
 
 
 def test_bfloat16_needs_only_numpy(run_case, tmp_path):

@@ -1,8 +1,11 @@
 """--env and the choice of providers. Nothing is downloaded: `make bench` tries real releases."""
 
 import importlib.metadata
+import os
+import threading
 import venv
 import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from unittest import mock
 
@@ -10,8 +13,8 @@ import numpy as np
 import pytest
 
 from ovcheck.errors import InputError
-from ovcheck.runtimes import environments
-from ovcheck.runtimes.env_cache import cached_python
+from ovcheck.runtimes import environments, index
+from ovcheck.runtimes.env_cache import cached_python, in_use, packages_in
 from ovcheck.runtimes.environments import choose_environments
 
 OVERFLOW = "op: ReduceLogSumExp\nopset: 12\nshape: [2]\nsweep: [1, 100]\n"
@@ -101,16 +104,20 @@ def test_a_wrong_spec_installs_nothing(texts):
     install.assert_not_called()
 
 
-def make_wheel(folder, name, requires=""):
-    with zipfile.ZipFile(folder / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
+def make_wheel(folder, name, requires="", version="1.0"):
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
         wheel.writestr(f"{name}/__init__.py", "")
-        info = f"{name}-1.0.dist-info"
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n{requires}")
+        info = f"{name}-{version}.dist-info"
+        wheel.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}"
+        )
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr(f"{info}/RECORD", "")
 
 
-def test_requirements_are_installed_once_whole_and_without_telemetry(tmp_path, monkeypatch):
+@pytest.fixture
+def wheels(tmp_path, monkeypatch):
+    """uv sees only the wheels in this folder."""
     make_wheel(tmp_path, "numpy")
     make_wheel(tmp_path, "openvino_telemetry")
     make_wheel(tmp_path, "openvino", "Requires-Dist: openvino-telemetry\n")
@@ -122,14 +129,83 @@ def test_requirements_are_installed_once_whole_and_without_telemetry(tmp_path, m
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
+    return tmp_path
+
+
+def test_requirements_are_installed_once_whole_and_without_telemetry(wheels):
     with pytest.raises(InputError, match="openvino==2"):
         cached_python(["openvino==2"], print)
-    assert not list((tmp_path / "envs").iterdir())
+    assert not list((wheels / "envs").iterdir())
     (environment,) = choose_environments(["openvino==1.0"], print)
     assert environment.has("openvino")
     assert not list(site_packages(Path(environment.python).parents[1]).glob("*telemetry*"))
     with mock.patch("subprocess.run", side_effect=AssertionError("installed again")):
         assert choose_environments(["openvino==1.0"], print) == [environment]
+
+
+@pytest.mark.filterwarnings("ignore:uv is offline")
+@pytest.mark.parametrize("setting", ["override-dependencies", "constraint-dependencies"])
+def test_the_project_in_the_current_folder_does_not_choose_the_release(wheels, monkeypatch, setting):
+    make_wheel(wheels, "openvino", version="2.0")
+    project = f'[project]\nname = "mine"\nversion = "1"\n[tool.uv]\n{setting} = ["openvino==2.0"]\n'
+    (wheels / "pyproject.toml").write_text(project)
+    monkeypatch.chdir(wheels)
+    assert packages_in(cached_python(["openvino==1.0"], print).parents[1])["openvino"] == "1.0"
+    assert index.releases("openvino") == ["1.0", "2.0"]
+
+
+def test_an_environment_in_use_is_not_pruned(wheels, ovcheck):
+    python = cached_python(["openvino==1.0"], print)
+    with in_use(str(python)):
+        result = ovcheck("envs", "--prune")
+        assert (result.code, "in use" in result.err, python.exists()) == (3, True, True), result.err
+    assert (ovcheck("envs", "--prune").code, python.exists()) == (0, False)
+
+
+@pytest.fixture
+def refusing_server():
+    """The address of a server on this machine that answers 403, with a password in it."""
+
+    class Refusal(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(403)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Refusal) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://ada:hunter2@127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("as_index", [True, False])
+def test_a_refusal_is_no_wrong_name_and_shows_no_password(
+    run_case, refusing_server, monkeypatch, tmp_path, as_index
+):
+    for name in [name for name in os.environ if name.startswith("UV_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    settings = {"OVCHECK_CACHE": tmp_path, "UV_NO_CACHE": 1, "UV_NO_CONFIG": 1}
+    for name, value in {**settings, "UV_DEFAULT_INDEX": f"{refusing_server}/simple"}.items():
+        monkeypatch.setenv(name, str(value))
+    wanted = "openvino" if as_index else f"{refusing_server}/openvino-1.0-py3-none-any.whl"
+    result = run_case(OVERFLOW, "--env", wanted)
+    assert (result.code, "refuses access" in result.err) == (3, True), result.err
+    assert "hunter2" not in result.err + result.out
+
+
+def test_no_output_has_the_password_of_an_environment(run_case, tmp_path, planted_overflow):
+    folder = environment_with(tmp_path / "env", "numpy", "onnxruntime-openvino")
+    address = "https://ada:hunter2@example.org/onnxruntime_openvino-1.24.1-py3-none-any.whl"
+    formats = "--markdown", "r.md", "--html", "r.html", "--junit", "r.xml", "--repro", "repro"
+    with mock.patch.object(environments, "cached_python", return_value=folder / "bin" / "python"):
+        result = run_case(OVERFLOW, "--env", address, "--provider", "openvino", *formats)
+    written = [*tmp_path.glob("*r*.*"), *tmp_path.glob("repro/*/*")]
+    assert (result.code, len(written) > 6) == (1, True), result.err
+    assert [path.name for path in written if b"hunter2" in path.read_bytes()] == []
+    assert "hunter2" not in result.out + result.err
 
 
 @pytest.mark.parametrize(

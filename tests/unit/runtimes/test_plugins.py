@@ -5,6 +5,7 @@ import pytest
 
 from ovcheck.runtimes.worker.adapter import Absent
 from ovcheck.runtimes.worker.ort_plugins import load_plugin
+from ovcheck.runtimes.worker.packages import without_plugins
 
 
 def test_a_plugin_is_found_by_the_name_of_its_provider(tmp_path, monkeypatch):
@@ -28,3 +29,16 @@ def test_a_plugin_is_found_by_the_name_of_its_provider(tmp_path, monkeypatch):
     with pytest.raises(Absent, match="offers no device"):
         load_plugin(ort, "ToyExecutionProvider")
     del sys.modules["onnxruntime_ep_toy"]
+
+
+def test_a_plugin_with_the_name_of_a_build_is_no_second_build(tmp_path, monkeypatch):
+    """As onnxruntime-qnn is from its release 2 on."""
+    (info := tmp_path / "onnxruntime_qnn-2.7.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: onnxruntime-qnn\nVersion: 2.7\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    for folder, is_build in (("onnxruntime_qnn", False), ("onnxruntime", True)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "__init__.py").touch()
+        (info / "RECORD").write_text(f"{folder}/__init__.py,,\n")
+        versions = {"onnxruntime-openvino": "1.24", "onnxruntime-qnn": "2.7"}
+        assert ("onnxruntime-qnn" in without_plugins(versions)) == is_build

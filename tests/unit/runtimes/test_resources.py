@@ -56,6 +56,15 @@ def test_a_lower_precision_is_measured(run_case, plant_in):
     assert result.report["precision"] == {"openvino": "float16"}
 
 
+def test_quantized_activations_are_measured(run_case, plant_in):
+    """As OpenVINO does with VNNI: only where the weights are compressed."""
+    coarse = "lambda feeds, run=s.run: run({k: (v * 38).round() / 38 for k, v in feeds.items()})"
+    session = f"s = super().open(model, **options); s.run = {coarse}; return s"
+    plant_in("openvino", opening=f"if b'DequantizeLinear' in model: {session}")
+    result = run_case(CASE, "--provider-option", "openvino:device_type=CPU")
+    assert result.report["precision"] == {"openvino": "float32 with quantized activations"}
+
+
 def test_a_gpu_is_pinned_to_full_precision_unless_the_user_chooses():
     assert ort.provider_options("CUDAExecutionProvider", {}) == {"use_tf32": "0"}
     assert ort.provider_options("CUDAExecutionProvider", {"use_tf32": "1"}) == {"use_tf32": "1"}

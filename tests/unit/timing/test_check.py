@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ovcheck.casefile.discover import bundled_folder
-from ovcheck.timing import client, rounds
+from ovcheck.timing import check, client, rounds
 
 RELU = "op: Relu\ninputs: {X: {shape: [n], random: {}}}\n"
 SIZES = "timing: {n: [1000, 2000, 4000], growth: linear}\n"
@@ -89,6 +89,21 @@ def test_a_baseline_accepts_known_growth_and_catches_a_slowdown(run_case, plante
     result = run_case(*arguments)
     assert result.code == 1
     assert "slower" in result.prose
+
+
+def test_a_slowdown_that_fresh_processes_do_not_show_is_no_finding(run_case, planted_times, monkeypatch):
+    unit = [1e-7]
+    planted_times(lambda series, n: unit[0] * n)
+    arguments = (RELU + SIZES, *CPU, "--baseline", "known.json")
+    run_case(*arguments, "--update-baseline")
+    unit[0] *= 1000
+
+    def when_the_machine_is_quiet(*arguments):
+        unit[0] = 1e-7
+        rounds.time_again(*arguments)
+
+    monkeypatch.setattr(check, "time_again", when_the_machine_is_quiet)
+    assert (run_case(*arguments).code, unit) == (0, [1e-7])
 
 
 @pytest.fixture

@@ -81,6 +81,12 @@ def test_a_slow_node_that_the_plain_calls_do_not_show_is_no_finding(stored):
     assert slowdowns(stored, replace(stored, runs=[replace(run, sizes=[size])])) == []
 
 
+def test_a_slow_node_in_a_call_that_is_hardly_slower_is_no_finding(stored):
+    run = stored.runs[1]
+    size = replace(scaled(run, machine=1.03).sizes[0], nodes=scaled(run, **{ROUND: 12}).sizes[0].nodes)
+    assert slowdowns(stored, replace(stored, runs=[replace(run, sizes=[size])])) == []
+
+
 def test_only_like_is_compared_with_like(stored):
     slow = scaled(stored.runs[1], **{ROUND: 50})
     for unlike in (

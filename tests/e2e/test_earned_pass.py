@@ -1,0 +1,182 @@
+"""No way of not being checked gives exit 0, in any command, with any options."""
+
+import random
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+import ovcheck as api
+
+CPU = ("--provider", "cpu")
+f32 = np.float32
+
+
+def save(text, opset=18, path="m.onnx", **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "my": 1]> g {text}')
+    for name, value in weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+    for node in model.graph.node:
+        node.name = node.output[0].upper()
+    onnx.save(model, path)
+    return path
+
+
+def some_options(command, seed):
+    """Those that make a run quiet or lenient."""
+    choices = [["--quiet"], ["--junit", "r.xml"]]
+    if command != "compare":
+        Path("accepted.yaml").write_text("[]")
+        choices += [["--fail-on", "serious"], ["--accepted", "accepted.yaml"], ["--optimizer", "off"]]
+    if command == "model":
+        choices.append(["--min-coverage", "0%"])
+    chance = random.Random(f"{command} {seed}")
+    return [word for choice in choices if chance.random() < 0.5 for word in choice]
+
+
+def assert_no_pass(result):
+    assert result.code in (1, 3), result.out
+    assert result.findings() if result.code == 1 else "error: " in result.err
+
+
+DECLINE = "raise Declined(Refusal.CANNOT_LOAD, 'it is not supported')"
+BY_THE_PROVIDER = {
+    "declines everything": {"opening": DECLINE},
+    "fails to load": {"opening": "raise RuntimeError('internal compiler error')"},
+    "refuses every call": {"before": "assert 'x' in feeds, 'this input is not supported'"},
+}
+COMMANDS = {
+    "run": (("run", "case.yaml"), lambda: api.run("case.yaml", providers="cpu")),
+    "scan": (
+        ("scan", "Neg", "--dtype", "float32"),
+        lambda: api.scan("Neg", dtypes="float32", providers="cpu"),
+    ),
+    "fuzz": (
+        ("fuzz", "--graphs", 3, "--seed", 1, "Neg", "Exp"),
+        lambda: api.fuzz(graphs=3, seed=1, ops=["Neg", "Exp"], providers="cpu"),
+    ),
+    "model": (("model", "m.onnx"), lambda: api.check_model("m.onnx", providers="cpu")),
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("way", BY_THE_PROVIDER)
+def test_a_provider_that_gives_no_results_gets_no_pass(ovcheck, plant_in, change_runtime, way, command):
+    from ovcheck.runtimes.canary import MODEL
+
+    planted = BY_THE_PROVIDER[way]
+    if "opening" in planted:
+        planted = {"opening": f"if model != {MODEL!r}: {planted['opening']}"}
+    plant_in("cpu", **planted)
+    change_runtime("cpu", in_process=False)
+    save("(float[4] a) => (float[4] y) { t = Exp(a)  y = Neg(t) }")
+    Path("case.yaml").write_text("{op: Neg, inputs: [[1, 2]]}")
+    arguments, call = COMMANDS[command]
+    assert_no_pass(ovcheck(*arguments, *CPU, *some_options(command, way)))
+    assert not call().ok
+
+
+# A model's body, the options that go with it, and words of the reason.
+BY_THE_MODEL = {
+    "an unknown node": ("a = Relu(x)  b = Exp(a)  c = my.Op(b)  y = Neg(c)", [], "my.Op"),
+    "only a random node": ("y = RandomUniformLike(x)", [], "random"),
+    "no elements": ("y = Tanh(x)", ["--shape", "n=0"], "no elements"),
+    "inputs of NaN": ("y = Tanh(x)", ["--input", "nan.npz"], "nearly all NaN"),
+    "results of NaN": ("a = Exp(x)  b = Neg(a)  y = Sqrt(b)", [], "nearly all NaN"),
+    "seeded zeros": ("a = Sub(x, k)  y = Relu(a)", [], "all zeros"),
+}
+
+
+@pytest.mark.parametrize("command", ["model", "compare", "compare --as"])
+@pytest.mark.parametrize("way", BY_THE_MODEL)
+def test_a_model_that_was_not_exercised_gets_no_pass(ovcheck, way, command):
+    body, inputs, words = BY_THE_MODEL[way]
+    save(f"(float[n,40] x) => (float[n,40] y) {{ {body} }}", **({"k": f32(128)} if "k" in body else {}))
+    np.savez("nan.npz", x=np.where(np.arange(80).reshape(2, 40) == 7, 1, np.nan).astype(f32))
+    name = command.split()[0]
+    others = {"model": CPU, "compare": ["m.onnx"], "compare --as": ["--as", "float16"]}[command]
+    result = ovcheck(name, "m.onnx", *others, *(inputs or ["--shape", "n=2"]), *some_options(name, way))
+    assert result.code == 3, result.out
+    assert words in result.err, result.err
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "{name: c, op: Div, dtype: int32, inputs: [[1], [0]]}",
+        "{name: c, op: RandomUniformLike, inputs: [[1]]}",
+        "{name: c, op: Erf, dtype: bfloat16, inputs: [[1]]}",
+    ],
+)
+def test_a_case_that_passes_does_not_cover_one_that_was_not_judged(run_case, case):
+    result = run_case(f"{{name: good, op: Neg, inputs: [[1]]}}\n---\n{case}", *some_options("run", case))
+    assert (result.code, "c was not judged" in result.err) == (3, True), result.err
+
+
+def test_a_fuzz_run_must_judge_a_share_of_its_graphs(ovcheck, plant_in, change_runtime):
+    plant_in("cpu", opening="if b'Exp' in model: raise Declined(Refusal.NO_KERNEL, 'no kernel')")
+    change_runtime("cpu", in_process=False)
+    fuzz = "fuzz", "--graphs", 30, "--seed", 1, "Neg", "Exp", *CPU
+    result = ovcheck(*fuzz, "--min-coverage", "90%", "--quiet")
+    assert (result.code, "of 30 graphs got a verdict" in result.err) == (3, True), result.err
+    assert ovcheck(*fuzz, "--min-coverage", "1%").code == 0
+
+
+@pytest.mark.parametrize("command", [("model", "m.onnx"), ("fuzz",)])
+def test_a_coverage_that_could_be_a_percentage_is_refused(ovcheck, command):
+    save("(float[4] x) => (float[4] y) { y = Neg(x) }")
+    result = ovcheck(*command, "--min-coverage", 5)
+    assert (result.code, "5%" in result.err) == (2, True)
+
+
+def test_arithmetic_on_sizes_leaves_the_whole_model_judged(ovcheck, plant_in_graphs):
+    """As DINOv2 has int(n ** 0.5). The planted fault needs both of the last two nodes."""
+
+    def forget_transpose(graph, request):
+        if {"Transpose", "MatMul"} <= {node.op_type for node in graph.node}:
+            next(node for node in graph.node if node.op_type == "Transpose").attribute[0].ints[:] = [0, 1, 2]
+
+    text = """(float[1,4] x) => (float[?,?,?] y) { r = Pow(n, half)  side = Cast<to=7>(r)
+        shape = Concat<axis=0>(one, side, side)  grid = Reshape(x, shape)  t = Transpose<perm=[0,2,1]>(grid)
+        y = MatMul(t, c) }"""
+    model = save(text, n=f32([4]), half=f32([0.5]), one=[1], c=f32([[2], [3]]))
+    assert ovcheck("model", model, *CPU, "--min-coverage", "100%").code == 0
+    plant_in_graphs("cpu", forget_transpose)
+    result = ovcheck("model", model, *CPU)
+    assert (result.code, [item["nodes"] for item in result.findings()]) == (1, [["T", "Y"]]), result.out
+
+
+SQUARES = "(float[N,N] a, float[N,N] b) => (float[N,N] y) { p = Exp(b)  y = Add(p, a) }"
+
+
+@pytest.mark.parametrize("command", [("model", *CPU), ("compare", "--as", "float16")])
+@pytest.mark.parametrize("inputs", [("--shape", "a=1x16"), ("--input", "unlike.npz")])
+def test_inputs_that_contradict_a_dimension_are_refused(ovcheck, command, inputs):
+    np.savez("unlike.npz", a=np.ones((1, 1), f32), b=np.ones((3, 3), f32))
+    result = ovcheck(command[0], save(SQUARES, 13), *command[1:], *inputs)
+    assert (result.code, "N" in result.err, result.report) == (2, True, None), result.err
+
+
+def test_the_hint_for_a_shape_is_one_that_works(ovcheck):
+    hint = ovcheck("model", save(SQUARES, 13), *CPU).err
+    options = hint[hint.index("--shape") :].split("\n")[0].rstrip(".").split()
+    shapes = [word for at, word in enumerate(options) if "--shape" in (word, options[at - 1])]
+    assert ovcheck("model", "m.onnx", *CPU, *(word.rstrip(",.") for word in shapes)).code == 0, hint
+
+
+def test_openvino_does_not_quantize_the_activations_of_a_4_bit_product(ovcheck):
+    """It would by default on a CPU with VNNI."""
+    numbers = np.random.default_rng(0)
+    model = onnx.load(
+        save(
+            """(float[8,256] x) => (float[8,64] y) {
+                y = com.microsoft.MatMulNBits<K=256, N=64, bits=4, block_size=32>(x, b, s) }""",
+            b=numbers.integers(0, 256, (64, 8, 16), "u1"),
+            s=f32(numbers.random(512) / 50 + 0.01),
+        )
+    )
+    model.opset_import[1].domain = "com.microsoft"
+    onnx.save(model, "m.onnx")
+    assert ovcheck("model", "m.onnx", "--provider", "openvino").code == 0
