@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ovcheck.baseline.fault_changes import fault_changes
 from ovcheck.baseline.range_change import compare_extent
 from ovcheck.results.evidence import unjudged
-from ovcheck.results.kinds import ALARMS, ChangeKind, FindingKind, GrowthVerdict, Status
+from ovcheck.results.kinds import ALARMS, UNDECIDED_GROWTH, ChangeKind, FindingKind, Status
 from ovcheck.results.remarks import Difference, Remark
 from ovcheck.results.report import Change, Changes, Finding, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
@@ -138,6 +138,10 @@ def _run_changes(old: Run | None, new: Run, partial: bool) -> Iterator[Change]:
         unmatched.pop(earlier.id if earlier else "", None)
         if old is None or earlier is None:
             yield _change(ChangeKind.NEW, new, Remark(Difference.APPEARED, finding), finding)
+        elif earlier.severity.rank > finding.severity.rank:
+            yield _change(
+                ChangeKind.WORSE, new, Remark(Difference.SEVERITY, finding, earlier.severity), finding
+            )
         elif kind := compare_extent(old, earlier, new, finding):
             yield _change(kind, new, Remark(Difference.RANGE, finding, earlier), finding)
     elsewhere = [nodes for finding in new.findings for nodes in finding.also_at]
@@ -149,7 +153,7 @@ def _run_changes(old: Run | None, new: Run, partial: bool) -> Iterator[Change]:
     elif old and unmatched and new.points < old.points:
         yield _change(ChangeKind.LOST, new, Remark(Difference.FEWER_POINTS, new.points, old.points))
     else:
-        undecided = timing_of(new).growth is GrowthVerdict.UNCLEAR
+        undecided = timing_of(new).growth in UNDECIDED_GROWTH
         gone = (item for item in unmatched.values() if not (undecided and item.kind == FindingKind.GROWTH))
         for finding in gone:
             yield _change(ChangeKind.FIXED, new, Remark(Difference.GONE, finding), finding)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ovcheck.baseline.extent import Failing, is_alike
 from ovcheck.casefile.yaml_tree import as_read
-from ovcheck.results.kinds import DEADLY, FindingKind, GrowthVerdict
+from ovcheck.results.kinds import DEADLY, UNDECIDED_GROWTH, FindingKind
 from ovcheck.results.remarks import Note
 from ovcheck.results.report import Fault, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
@@ -46,7 +46,7 @@ def _answered(run: Run) -> int:
 def _shows(run: Run, sighting: Sighting) -> bool:
     """Whether the run checked as much as the one in which the fault was seen."""
     timing = timing_of(run)
-    undecided = timing.ended_before or timing.growth in (GrowthVerdict.UNCLEAR, GrowthVerdict.TOO_SMALL)
+    undecided = timing.ended_before or timing.growth in UNDECIDED_GROWTH
     enough = _answered(run) >= (sighting.points or run.points)
     return run.judged and enough and _left_out(run) <= sighting.left_out and not undecided
 

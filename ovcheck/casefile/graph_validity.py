@@ -73,16 +73,18 @@ class GraphCheck:
 
 
 def _dimensions_at_odds(case: Case, graph: Graph, tensors: Mapping[str, Array]) -> Iterator[InputError]:
-    """Exporters reuse names such as 'batch' for sizes that differ, so a model file is not held to this."""
+    """An optimizer may rely on equal names, so a provider is not to blame for what follows."""
     first: dict[str, tuple[str, int]] = {}
-    for port in () if graph.must_load else graph.model.graph.input:
+    for port in graph.model.graph.input:
         shape = tensors[port.name].shape if port.name in tensors else ()
         for name, size in zip(declared_shape(port) or (), shape, strict=False):
             if isinstance(name, str) and name != "?":
                 other, wanted = first.setdefault(name, (port.name, size))
                 if size != wanted:
                     written = {str(key).lower(): spec.place for key, spec in case.inputs.items()}
-                    yield (written.get(port.name.lower()) or case.place_of("inputs", "shape", "graph")).error(
+                    yield (
+                        written.get(port.name.lower()) or case.place_of("inputs", "shape", "graph", "model")
+                    ).error(
                         f"'{port.name}' needs the size {wanted} for {name}, as '{other}' has, and has "
                         f"{size}. Change it, or give the dimension another name."
                     )

@@ -12,7 +12,7 @@ from ovcheck.numerics.slices import WHOLE, Index, Shape, each_element, in_slices
 from ovcheck.numerics.stacks import picks_the_only_row
 from ovcheck.numerics.ulp import round_to, ulp
 
-_PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused", "step")
+_PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused", "may_flush", "step")
 
 
 LOOSE_ULPS = 256.0
@@ -45,6 +45,7 @@ class Truth:
     undefined: Array | bool = False  # the spec, or rounding, leaves the result open
     excused: Array | bool = False  # Inf and NaN are acceptable results
     nan_excused: Array | bool = False  # NaN alone is
+    may_flush: Array | bool = True  # zero may stand for a subnormal
     bounds: tuple[float, float] | None = None  # the operator's range
     step: Array | float = 0.0  # between two quantized values; reports count errors in it, if it is not 0
     drift: Drift | None = None  # of a long sum: what it explains beyond the budget is imprecise, not wrong

@@ -107,9 +107,10 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
     magnitude = np.abs(truth.value)
     within = np.isfinite(error) & (error <= allowance)
     may_overflow = (magnitude + allowance > info.max) & (np.sign(truth.value) * result == np.inf)
+    as_flushed = (result == 0) & truth.may_flush
     rules = [
         (dtypes.same_values(result, rounded), Verdict.OK),
-        ((result == 0) & (magnitude < info.flushed_below), Verdict.FLUSHED),
+        (as_flushed & (magnitude < info.flushed_below), Verdict.FLUSHED),
         (~np.isfinite(result) & truth.excused | np.isnan(result) & truth.nan_excused, Verdict.EXCUSED),
         (may_overflow, Verdict.BORDERLINE),
         (np.isinf(result), Verdict.INF),
@@ -117,7 +118,7 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
         (~np.isfinite(rounded) & ~within, Verdict.MASKED),
         ((result < low) | (result > high), Verdict.VALUE),
         (within, Verdict.OK),
-        ((result == 0) & (magnitude - allowance < info.flushed_below), Verdict.FLUSHED),
+        (as_flushed & (magnitude - allowance < info.flushed_below), Verdict.FLUSHED),
         (error <= truth.allowance(at_floor=True), Verdict.IMPRECISE),
     ]
     verdicts = np.select([rule for rule, _ in rules], [int(verdict) for _, verdict in rules], Verdict.VALUE)

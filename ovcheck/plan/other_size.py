@@ -40,7 +40,9 @@ def _dynamic_axes(graph: Graph, block: Block) -> Dimensions:
     free = block.stacks.keys() - block.constants - shapes
     dimensions = {
         port.name: {
-            axis: size for axis, size in enumerate(declared_shape(port) or ()) if isinstance(size, str)
+            axis: size
+            for axis, size in enumerate(declared_shape(port) or ())
+            if isinstance(size, str) and not size.isdecimal()  # a name such as "1" is meant as that size
         }
         for port in graph.model.graph.input
         if port.name in free

@@ -34,6 +34,7 @@ def _range(*findings: Finding) -> str:
 SENTENCES: Forms = {
     Difference.APPEARED: _finding,
     Difference.RANGE: _range,
+    Difference.SEVERITY: lambda now, before: f"was {before}, and is now {now.severity}: {_finding(now)}",
     Difference.GONE: lambda finding: f"no longer {_finding(finding, in_full=False)}",
     Difference.MISSING: "was judged, and is now missing.",
     Difference.NOT_JUDGED: lambda now, why: f"was judged, and is now {now}{': ' * bool(why)}{sentence(why)}.",

@@ -92,6 +92,9 @@ class GrowthVerdict(_Open):
     TOO_SMALL = "too-small"
 
 
+UNDECIDED_GROWTH = (GrowthVerdict.UNCLEAR, GrowthVerdict.TOO_SMALL)  # the promise may be broken, or not
+
+
 class Presence(_Open):
     """Of one fault in one release."""
 

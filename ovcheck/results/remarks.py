@@ -134,6 +134,7 @@ class Difference(Enum):
 
     APPEARED = auto()
     RANGE = auto()
+    SEVERITY = auto()
     GONE = auto()
     MISSING = auto()
     NOT_JUDGED = auto()

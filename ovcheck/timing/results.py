@@ -5,7 +5,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from ovcheck.results.kinds import FindingKind, GrowthVerdict, Status
+from ovcheck.results.kinds import UNDECIDED_GROWTH, FindingKind, GrowthVerdict, Status
 from ovcheck.results.remarks import Detail, Note, Remark
 from ovcheck.results.report import Finding, Run, SizeTiming, TimedNode, Timing, timing_of
 from ovcheck.runtimes.target import Target
@@ -22,7 +22,7 @@ def conclude(all_series: Sequence[TimingSeries]) -> list[Run]:
     concluded = []
     for series, run in runs.items():
         peers = [runs[e] for e in all_series if e.alternative is series.alternative and e is not series]
-        concluded.append(_unless_unclear(_compared(series, run, peers)))
+        concluded.append(_unless_undecided(_compared(series, run, peers)))
     return concluded
 
 
@@ -96,9 +96,7 @@ def _run(series: TimingSeries) -> Run:
         notes.append(Remark(Note.TIMES_UNJUDGED))
     elif promise:
         timing = replace(timing, growth=fit.verdict if fit else GrowthVerdict.TOO_SMALL)
-        if len(sizes) < FEWEST_SIZES:
-            notes.append(Remark(Note.TOO_FEW_SIZES, len(sizes)))
-        elif timing.growth in (GrowthVerdict.TOO_SMALL, GrowthVerdict.CACHES):
+        if timing.growth is GrowthVerdict.CACHES:
             notes.append(Remark(Note.GROWTH_UNDECIDED, timing.growth))
         if fit and fit.verdict is GrowthVerdict.EXCEEDED:
             finding = _growth_finding(series, sizes, fit, promise)
@@ -115,11 +113,15 @@ def _compared(series: TimingSeries, run: Run, peers: Sequence[Run]) -> Run:
     return run
 
 
-def _unless_unclear(run: Run) -> Run:
+def _unless_undecided(run: Run) -> Run:
     """A promise that may be broken is no pass."""
-    if timing_of(run).growth is not GrowthVerdict.UNCLEAR:
+    growth = timing_of(run).growth
+    if growth not in UNDECIDED_GROWTH:
         return run
-    why = Remark(Note.GROWTH_UNDECIDED, GrowthVerdict.UNCLEAR)
+    if len(run.sizes) < FEWEST_SIZES:
+        why = Remark(Note.TOO_FEW_SIZES, len(run.sizes))
+    else:
+        why = Remark(Note.GROWTH_UNDECIDED, growth)
     if run.findings:
         return replace(run, notes=[*run.notes, why])
     return replace(run, status=Status.UNJUDGED, reason=why)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ovcheck.results import report
-from ovcheck.results.kinds import FindingKind, GrowthVerdict, Severity
+from ovcheck.results.kinds import UNDECIDED_GROWTH, FindingKind, Severity
 from ovcheck.results.remarks import Detail, Remark
 from ovcheck.results.report import Comparison, Finding, Host, NodeChange, Report, Run, SizeTiming, timing_of
 from ovcheck.results.stored import as_stored
@@ -72,8 +72,8 @@ class Slowdown:
 
 
 def _outputs_judged(run: Run) -> bool:
-    """Unclear growth leaves a run unjudged, though its outputs are right and its times compare."""
-    return run.judged or timing_of(run).growth is GrowthVerdict.UNCLEAR
+    """Undecided growth leaves a run unjudged, though its outputs are right and its times compare."""
+    return run.judged or timing_of(run).growth in UNDECIDED_GROWTH
 
 
 def _slowdown(

@@ -158,7 +158,7 @@ def test_an_entry_whose_operator_is_no_longer_judged_is_lost_coverage(ovcheck, p
     before = Path("accepted.yaml").read_text()
     plant_in("cpu", opening="if b'Floor' in model: raise Declined(Refusal.NO_KERNEL, 'none')")
     result = ovcheck(*scan, *LIST, "--quiet")
-    assert (result.code != 0, len(result.report["accepted"]["lost"])) == (True, 1)
+    assert (result.code != 0, len(result.report["accepted"]["lost"])) == (True, before.count("- id:"))
     assert ovcheck(*scan, *UPDATE).code != 0
     assert Path("accepted.yaml").read_text() == before
 

@@ -116,12 +116,17 @@ def test_a_case_that_passes_does_not_cover_one_that_was_not_judged(run_case, cas
 
 
 def test_a_fuzz_run_must_judge_a_share_of_its_graphs(ovcheck, plant_in, change_runtime):
-    plant_in("cpu", opening="if b'Exp' in model: raise Declined(Refusal.NO_KERNEL, 'no kernel')")
+    """The provider takes three models, and no more."""
+    taken = "globals().setdefault('taken', [])"
+    opening = f"""if b'Sinh' in model and model not in {taken}:
+            if len(taken) == 3: raise Declined(Refusal.NO_KERNEL, 'no kernel')
+            taken.append(model)"""
+    plant_in("cpu", opening=opening)
     change_runtime("cpu", in_process=False)
-    fuzz = "fuzz", "--graphs", 30, "--seed", 1, "Neg", "Exp", *CPU
-    result = ovcheck(*fuzz, "--min-coverage", "90%", "--quiet")
-    assert (result.code, "of 30 graphs got a verdict" in result.err) == (3, True), result.err
-    assert ovcheck(*fuzz, "--min-coverage", "1%").code == 0
+    fuzz = "fuzz", "Sinh", "Atan", "--graphs", 8, "--jobs", 1, *CPU
+    result = ovcheck(*fuzz, "--quiet")
+    assert (result.code, "of 8 graphs got a verdict" in result.err) == (3, True), result.out + result.err
+    assert ovcheck(*fuzz, "--min-coverage", "10%").code == 0
 
 
 @pytest.mark.parametrize("command", [("model", "m.onnx"), ("fuzz",)])
@@ -159,11 +164,36 @@ def test_inputs_that_contradict_a_dimension_are_refused(ovcheck, command, inputs
     assert (result.code, "N" in result.err, result.report) == (2, True, None), result.err
 
 
+def test_a_case_that_contradicts_a_dimension_of_its_model_is_refused(run_case):
+    result = run_case(f"model: {save(SQUARES, 13)}\ninputs: {{a: [[1]], b: [[1, 2], [3, 4]]}}")
+    assert (result.code, "case.yaml:2" in result.err) == (2, True), result.err
+
+
+def test_a_softmax_row_that_is_flushed_whole_is_a_finding(run_case, plant_in_cpu):
+    plant_in_cpu("y[y < np.finfo(y.dtype).tiny] = 0")
+    case = "op: Softmax\ndtype: float16\ninputs: [{{shape: [1, 40000], random: {{mean: 0, std: {}}}}}]"
+    assert [run_case(case.format(std)).code for std in (0.1, 4)] == [1, 0]
+
+
+def test_a_baseline_does_not_cover_a_worse_severity(run_case, plant_in_cpu):
+    case, baseline = "op: Neg\nsweep: [1, 3]", ("--baseline", "b.json")
+    plant_in_cpu("y[x == 3] = np.nextafter(y[x == 3], 0)")
+    assert run_case(case, *baseline, "--update-baseline").report["faults"][0]["severity"] == "accuracy"
+    plant_in_cpu("y[x == 3] = 1000")
+    result = run_case(case, *baseline, "--quiet")
+    assert (result.code, "was accuracy, and is now serious" in result.prose) == (1, True), result.out
+
+
 def test_the_hint_for_a_shape_is_one_that_works(ovcheck):
     hint = ovcheck("model", save(SQUARES, 13), *CPU).err
     options = hint[hint.index("--shape") :].split("\n")[0].rstrip(".").split()
     shapes = [word for at, word in enumerate(options) if "--shape" in (word, options[at - 1])]
     assert ovcheck("model", "m.onnx", *CPU, *(word.rstrip(",.") for word in shapes)).code == 0, hint
+
+
+def test_a_dimension_that_is_named_by_a_number_is_not_tried_at_another_size(ovcheck):
+    text = '(float["1","1",N,N] x) => (float[1,1,3,3] y) { y = Resize<mode="cubic">(x, "", "", sizes) }'
+    assert ovcheck("model", save(text, 14, sizes=[1, 1, 3, 3]), "--shape", "x=1x1x16x16").code == 0
 
 
 def test_openvino_does_not_quantize_the_activations_of_a_4_bit_product(ovcheck):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ovcheck.numerics import dtypes
 from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, batching
 from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math import special
@@ -45,15 +46,22 @@ def _softmax(call: Call) -> Truth:
     # Most of a long row lies far below its largest output.
     floor = top * math.sqrt(SHORT / max(_length(call), SHORT))
     ulps = 3 * short(_length(call)) + 3
-    truth = Truth(value, call.dtype, ulps, floor=floor, bounds=(0.0, 1.0)).undefined_where(
-        infinite, INFINITE_ROW
-    )
+    truth = Truth(value, call.dtype, ulps, floor=floor, may_flush=_may_flush(call, value), bounds=(0.0, 1.0))
+    truth = truth.undefined_where(infinite, INFINITE_ROW)
     return lengthened(
         truth,
         _length(call),
         lambda: [along(np.exp(call.x - peak), _axes(call))],
         lambda error: value / (1 + error * top),
     )
+
+
+def _may_flush(call: Call, value: Array) -> Array | bool:
+    """Not where most of a row is subnormal, as in a long one of float16: zeros would lose the row."""
+    tiny = dtypes.float_info(call.dtype).flushed_below
+    if tiny * _length(call) <= 0.5:
+        return True
+    return np.asarray(np.sum(value, _axes(call), keepdims=True, where=value < tiny) <= 0.5)
 
 
 def _log_softmax(call: Call) -> Truth:

@@ -59,7 +59,7 @@ def small_sequence_case():
 def test_an_op_is_timed_on_each_provider_in_several_processes(run_case, monkeypatch):
     monkeypatch.setattr(rounds, "_ROUNDS", 2)
     result = run_case(RELU + "timing: {n: [40, 10, 2e1], growth: linear}")
-    assert result.code == 0
+    assert result.code == 3
     for provider in ("cpu", "openvino"):
         run = result.run(provider=provider)
         assert [(size["n"], size["bytes"]) for size in run["sizes"]] == [(10, 80), (20, 160), (40, 320)]
@@ -248,7 +248,7 @@ def test_a_size_past_the_timeout_ends_the_sizes(run_case):
         "--timeout",
         "1",
     )
-    assert result.code == 0
+    assert result.code == 3
     assert [size["n"] for size in result.run()["sizes"]] == [2, 4, 8]
     assert "ends before n = 1,000,000,000,000" in result.prose
 
