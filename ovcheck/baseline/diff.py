@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from ovcheck.baseline.fault_changes import fault_changes
 from ovcheck.baseline.range_change import compare_extent
-from ovcheck.results.evidence import unjudged
+from ovcheck.results.evidence import failed_points, unjudged
 from ovcheck.results.kinds import ALARMS, UNDECIDED_GROWTH, ChangeKind, FindingKind, Status
-from ovcheck.results.remarks import Difference, Remark
+from ovcheck.results.remarks import Difference, Reason, Remark
 from ovcheck.results.report import Change, Changes, Finding, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
 from ovcheck.runtimes.registry import runtime
@@ -52,7 +52,7 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
         for key, run in before.items()
         if run.judged and key not in after and not interrupted
     ]
-    items += _newly_unjudged(before, new)
+    items += _newly_unjudged(before, replace(old, fail_on=new.fail_on), new)
     gained = sum(run.judged and not (key in before and before[key].judged) for key, run in after.items())
     context = [Remark(Difference.NEWLY_JUDGED, gained)] if gained else []
     tolerated = {finding.id for _, finding in new.findings() + slower if not new.fails_on(finding.severity)}
@@ -93,12 +93,19 @@ def _only_in(report: Report, other: Report) -> list[str]:
     return [target for target in judged if target not in ran]
 
 
-def _newly_unjudged(before: Mapping[Identity, Run], new: Report) -> Iterator[Change]:
-    """A run that was judged is lost, and is not told twice."""
+def _newly_unjudged(before: Mapping[Identity, Run], old: Report, new: Report) -> Iterator[Change]:
+    known = {identity(run) for run in chain.from_iterable(unjudged(old))}
     for run in chain.from_iterable(unjudged(new) if new.command in ("run", "scan") else []):
-        old = before.get(identity(run))
-        if old is None or not (old.judged or old.status is run.status):
-            yield _change(ChangeKind.UNJUDGED, run, Remark(Difference.NOTHING_JUDGED, run.status, run.reason))
+        earlier = before.get(identity(run))
+        if earlier is None:
+            is_news = True
+        elif run.judged:  # it gave only errors
+            is_news = identity(run) not in known
+        else:  # one that was judged is lost, and is not told twice
+            is_news = not earlier.judged and earlier.status is not run.status
+        if is_news:
+            reason = run.reason or Remark(Reason.ONLY_REFUSED)
+            yield _change(ChangeKind.UNJUDGED, run, Remark(Difference.NOTHING_JUDGED, run.status, reason))
 
 
 def _relabelled(old: Report, new: Report) -> Report:
@@ -152,7 +159,7 @@ def _run_changes(old: Run | None, new: Run, partial: bool) -> Iterator[Change]:
         yield _change(ChangeKind.LOST, new, Remark(Difference.UNFINISHED))
     elif old and unmatched and new.points < old.points:
         yield _change(ChangeKind.LOST, new, Remark(Difference.FEWER_POINTS, new.points, old.points))
-    else:
+    elif old and failed_points(new) <= failed_points(old):  # a call that fails may hide a finding
         undecided = timing_of(new).growth in UNDECIDED_GROWTH
         gone = (item for item in unmatched.values() if not (undecided and item.kind == FindingKind.GROWTH))
         for finding in gone:

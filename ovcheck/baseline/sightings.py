@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ovcheck.baseline.extent import Failing, is_alike
 from ovcheck.casefile.yaml_tree import as_read
-from ovcheck.results.kinds import DEADLY, UNDECIDED_GROWTH, FindingKind
+from ovcheck.results.evidence import failed_points
+from ovcheck.results.kinds import UNDECIDED_GROWTH
 from ovcheck.results.remarks import Note
 from ovcheck.results.report import Fault, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
@@ -39,8 +40,7 @@ def _left_out(run: Run) -> int:
 
 def _answered(run: Run) -> int:
     """The points whose results were checked. A call that fails shows nothing of another fault."""
-    failed = sum(item.count for item in run.findings if item.kind in (FindingKind.ERROR, *DEADLY))
-    return max(run.points - run.unchecked - failed, 0)
+    return max(run.points - run.unchecked - failed_points(run), 0)
 
 
 def _shows(run: Run, sighting: Sighting) -> bool:

@@ -172,7 +172,7 @@ def _refuse_input(name: str, path: Path, inputs: InputFiles) -> None:
         raise InputError(f"--{name} would overwrite {path}, which is {which}. Name another file.")
     if not is_replaceable(path):
         fix = "Name another file, or remove it."
-        raise InputError(f"--{name} would overwrite {path}, which looks like an input. {fix}")
+        raise InputError(f"--{name} would overwrite {path}, which is no report of ovcheck. {fix}")
 
 
 def check_destinations(options: Options, cases: Path | None, inputs: InputFiles) -> Destinations:

@@ -41,12 +41,17 @@ def command(old: Path, new: Path, markdown: str | None, fail_on: Severity, quiet
     standing = replace(after, fail_on=fail_on, changes=changes, accepted=None)
     errors = [f"{new}: {error}" for error in [*after.errors, *no_pass_reasons(standing)][:1]]
     warning = "".join(errors) if after.complete else f"{new} is incomplete, so this is no pass."
+    page = ""
+    if markdown is not None:
+        from ovcheck.render.public import published_changes
+
+        page = render_changes(*published_changes(before, after, changes, warning))
     if markdown is not None and markdown != STANDARD_OUTPUT:
         check_report_path("markdown", markdown, InputFiles({old, new}))
-        files.write_whole(Path(markdown), render_changes(changes, warning))
+        files.write_whole(Path(markdown), page)
     with tolerating_closed_pipe():
         if markdown == STANDARD_OUTPUT:
-            sys.stdout.buffer.write(render_changes(changes, warning).encode(errors="backslashreplace"))
+            sys.stdout.buffer.write(page.encode(errors="backslashreplace"))
         else:
             print_changes(Console(), changes, quiet=quiet)
     if is_pass(standing):

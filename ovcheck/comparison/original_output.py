@@ -1,11 +1,13 @@
 """What one output of the original holds: a mask, probabilities, labels or measures."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.comparison.parts import Parts, splits
+from ovcheck.comparison.parts import Labels, Parts, channels, small_values
 from ovcheck.comparison.trace import Trace
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
@@ -14,10 +16,20 @@ from ovcheck.operators.registry import operator
 _MASK = -9984.0  # -10,000 in bfloat16
 _MASK_FACTOR = 100  # by which a mask is larger than all else
 _NOISE = 1e-5  # the usual absolute tolerance for float32, and above what underflow in float16 adds up to
+_LEAST_VARIANCE = 1e-4  # of the mean square; less is one value and its rounding errors
 _SAMPLED = 2**16  # elements, for a median
 _PROBABILITIES = ("Sigmoid", "Softmax")
 _ROUNDING = ("Round", "Floor", "Ceil", "QuantizeLinear")
 _MOVING = ("Slice", "Split", "Gather", "Expand", "Tile", "Pad", "Clip")  # their first input's values
+
+
+class Split(NamedTuple):
+    """One way to split an output. The arrays have an entry for each part."""
+
+    parts: Parts
+    signal: Array  # the sum of squares
+    counts: Array  # of values that are not zero
+    varies: Array  # unlike the results of one input that is repeated
 
 
 @dataclass
@@ -60,10 +72,26 @@ class OriginalOutput:
         return gaps if where is None else np.where(where, gaps, 0)
 
     @cached_property
-    def splits(self) -> list[tuple[Parts, Array, Array]]:
-        """Each with its parts' sums of squares, and their numbers of values that are not zero."""
-        squares, filled = np.square(self.finite), self.finite != 0
-        return [(parts, parts.sums(squares), parts.sums(filled)) for parts in splits(self.finite)]
+    def channels(self) -> list[Parts]:
+        shapes, node = [self.values.shape], self.trace.wiring.maker.get(self.name)
+        while node and operator(node.op).keeps_values and node.op != "Transpose":
+            if node.inputs[0] in self.trace.values:
+                shapes.append(self.trace.values.layouts[node.inputs[0]][1])
+            node = self.trace.wiring.maker.get(node.inputs[0])
+        return list(channels([shape for shape in shapes if math.prod(shape) == self.values.size]))
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels(self.finite if dtypes.is_float(self.values.dtype) else dtypes.comparable(self.values))
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        values, found = self.finite, []
+        for parts in (*self.channels, *small_values(values)):
+            signal, counts = parts.sums(np.square(values)), parts.sums(values != 0)
+            varies = signal - np.square(parts.sums(values)) / counts > _LEAST_VARIANCE * signal
+            found.append(Split(parts, signal, counts, varies))
+        return found
 
     @cached_property
     def _sample(self) -> Array:
@@ -108,21 +136,20 @@ class OriginalOutput:
 
     def noise_floor(self, tolerance: float) -> Array | float:
         """The largest difference that is only noise. It does not matter how unlikely an unlikely class is."""
+        if not dtypes.is_float(self.values.dtype):
+            return 1.0
         largest = float(np.abs(self.finite).max(initial=0))
         return np.maximum(_NOISE * min(largest, 1), tolerance * self._likeliest)
 
-    def integer_error(self, other: Array, whole: float) -> float:
-        """A wrong label is wrong by any amount, and a background must not hide it."""
+    def has_labels(self, other: Array) -> bool:
+        """Whether a value that differs is wrong by any amount, as an id or an element of a mask is."""
         values = self.values
-        differing = np.count_nonzero(values != other)
-        if values.itemsize <= 2 and self._is_rounded:
-            spread = np.std(values.astype(np.float64))  # as a zero point is no size
-            gap = np.sqrt(np.mean(np.square(self.gaps(other, None))))
-            return max(whole, min(differing / values.size, float(gap / spread) if spread else 1.0))
-        labels, counts = np.unique(values, return_counts=True)
-        background = labels[counts.argmax()] if 2 * counts.max() > values.size else None
-        share = differing / np.count_nonzero((values != background) | (other != background))
-        return float(share if values.itemsize > 2 else max(share, whole))
+        if all(np.all((tensor == 0) | (tensor == 1)) for tensor in (values, other)):
+            return True
+        if dtypes.is_float(values.dtype):
+            return False
+        # Wide integers may be indices that were computed in floats, and are now all off by one.
+        return not self._is_rounded or (values.itemsize > 2 and np.mean(values != other) > 0.5)
 
     @cached_property
     def _is_rounded(self) -> bool:

@@ -17,6 +17,9 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.results.comparison import OutputPart
 
 _STANDS_OUT = 10  # times the usual error; even noise reaches half of that somewhere in a large output
+# A channel of many values is not small by chance. Cancellation does not excuse an error as large as this,
+# unless the channel is little more than the rounding errors of float32.
+_RUINED, _REAL = 0.25, 1e-4
 
 
 class Measured(NamedTuple):
@@ -28,7 +31,7 @@ class Measured(NamedTuple):
 
 class _PartError(NamedTuple):
     error: float
-    samples: float  # of its noise
+    sure: bool  # its noise has been measured often enough
     parts: Parts
     position: int
     others: int  # parts of this split that stand out too
@@ -61,17 +64,24 @@ class OutputMeasure:
             return Measured(FAR.error, FAR)
         where = output.outside_mask(other)
         whole = difference(original, other) if where is None else difference(original[where], other[where])
-        if not whole.largest or whole is FAR or original.dtype == dtypes.BOOL:
+        if not whole.largest or whole is FAR:
             return Measured(whole.error, whole, where=where)
-        if dtypes.is_integer(original.dtype):
-            return Measured(output.integer_error(other, whole.error), whole)
         with np.errstate(all="ignore"):
-            gaps = output.gaps(other, where)
-            found = self._worst_part(name, gaps, whole.error, learn=learn)
-        if found is None or found.error <= whole.error:
-            return Measured(whole.error, whole, where=where)
+            if output.has_labels(other):
+                error = _wrong_share(output, other)
+                found = max(_lost_parts(output, other, error), key=lambda item: item.error, default=None)
+            else:
+                gaps = output.gaps(other, where)
+                error = (
+                    whole.error if dtypes.is_float(original.dtype) else _rounded_error(output, gaps, whole)
+                )
+                found = self._worst_part(name, gaps, error, learn=learn)
+        if found is None or found.error <= error:
+            return Measured(error, whole, where=where)
         part = structs.replace(found.parts.describe(found.position), others=found.others)
-        return Measured(found.error, whole, part, _elements(part, output.finite))
+        return Measured(
+            found.error, whole, part, found.parts.elements(found.position).reshape(original.shape)
+        )
 
     def _worst_part(self, name: str, gaps: Array, whole: float, *, learn: bool) -> _PartError | None:
         output = self._outputs[name]
@@ -79,7 +89,7 @@ class OutputMeasure:
         squares = np.square(np.where(gaps > output.noise_floor(self.tolerance), gaps, 0))
         while True:
             found = list(self._standing_out(name, squares, level))
-            sure = [item for item in found if item.samples >= FEWEST_VALUES]
+            sure = [item for item in found if item.sure]
             if sure or not found or not learn:
                 return max(sure, key=lambda item: item.error, default=None)
             self._noise.add_pass()
@@ -87,28 +97,50 @@ class OutputMeasure:
     def _standing_out(self, name: str, squares: Array, level: float) -> Iterator[_PartError]:
         """Of each way to split it, the worst part whose noise is known, and the worst of the others."""
         output, passes = self._outputs[name], self._noise.passes
-        for parts, signal, counts in output.splits:
+        for parts, signal, counts, varies in output.splits:
             gaps = parts.sums(squares)
             over = gaps > level**2 * signal
             if not over.any():
                 continue
-            # Where the original has only zeros, as a ReLU may give, a large value stands in for the noise.
-            noise = parts.sums(
-                np.square(self._noise.sizes(name), where=output.finite != 0, out=np.zeros(squares.shape))
-            )
-            noise = np.where(counts > 0, noise / counts, output.size_at(0.9) ** 2)
-            over &= gaps > level**2 * noise * np.maximum(counts, parts.sums(squares > 0))
             errors = np.sqrt(gaps / np.where(signal > 0, signal, gaps))
-            samples = np.where(counts > 0, passes * counts, np.inf)
-            for group in (over & (samples >= FEWEST_VALUES), over & (samples < FEWEST_VALUES)):
-                if group.any():
-                    index = int(np.argmax(np.where(group, errors, 0)))
-                    yield _PartError(float(errors[index]), samples[index], parts, index, int(group.sum()) - 1)
+            noise = parts.sums(np.square(np.where(output.finite != 0, self._noise.sizes(name), 0)))
+            ruined = (errors > _RUINED) & (counts >= FEWEST_VALUES) & varies & (signal > _REAL**2 * noise)
+            # Where the original has only zeros, as a ReLU may give, a large value stands in for the noise.
+            noise = np.where(counts > 0, noise / counts, output.size_at(0.9) ** 2)
+            over &= ruined | (gaps > level**2 * noise * np.maximum(counts, parts.sums(squares > 0)))
+            known = (passes * counts >= FEWEST_VALUES) | (counts == 0)
+            yield from _worst(parts, errors, over & known, sure=True)
+            yield from _worst(parts, errors, over & ~known, sure=False)
 
 
-def _elements(part: OutputPart, original: Array) -> Array:
-    if part.axis is None:
-        return np.asarray(np.abs(original) < part.below)
-    where = np.zeros(original.shape, bool)
-    np.moveaxis(where, part.axis, 0)[part.start : part.stop] = True
-    return where
+def _worst(parts: Parts, errors: Array, counted: Array, *, sure: bool) -> Iterator[_PartError]:
+    if counted.any():
+        position = int(np.argmax(np.where(counted, errors, 0)))
+        yield _PartError(float(errors[position]), sure, parts, position, int(counted.sum()) - 1)
+
+
+def _wrong_share(output: OriginalOutput, other: Array) -> float:
+    """Of the labels, less a background that both have."""
+    values, labels = output.values, output.labels
+    counted = values.size
+    if 2 * labels.counts.max() > values.size:
+        background = labels.values[labels.counts.argmax()]
+        counted = int(np.count_nonzero((values != background) | (other != background)))
+    return int(np.count_nonzero(values != other)) / counted
+
+
+def _lost_parts(output: OriginalOutput, other: Array, share: float) -> Iterator[_PartError]:
+    """The channels and labels that are mostly wrong. A few labels flip along any boundary."""
+    wrong = output.values != other
+    for parts in (*output.channels, output.labels):
+        counts = parts.sums(wrong)
+        errors = counts / parts.sums(np.ones(wrong.shape, bool))
+        lost = (counts >= FEWEST_VALUES) & (errors > max(0.5, _STANDS_OUT * share))
+        yield from _worst(parts, errors, lost, sure=True)
+
+
+def _rounded_error(output: OriginalOutput, gaps: Array, whole: Difference) -> float:
+    """Also against the integers' spread, as a zero point is no size."""
+    share, spread = float(np.mean(gaps > 0)), float(np.std(output.finite))
+    against_spread = float(np.sqrt(np.mean(np.square(gaps)))) / spread if spread else 1.0
+    return max(whole.error, min(share, against_spread))

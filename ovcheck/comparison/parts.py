@@ -1,6 +1,7 @@
 """Splits an output into parts that are judged apart, as its large values would hide the small ones."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,6 +21,9 @@ class Parts(Protocol):
 
     def describe(self, index: int) -> OutputPart: ...
 
+    def elements(self, index: int) -> Array:
+        """A mask, in any shape."""
+
 
 @dataclass(frozen=True)
 class _Channels:
@@ -28,15 +32,22 @@ class _Channels:
     shape: tuple[int, ...]
     axis: int
     width: int
+    reshaped: bool  # the output itself has another shape
 
     def sums(self, tensor: Array) -> Array:
-        others = tuple(axis for axis in range(tensor.ndim) if axis != self.axis)
-        by_channel = tensor.sum(others, np.float64)
+        others = tuple(axis for axis in range(len(self.shape)) if axis != self.axis)
+        by_channel = tensor.reshape(self.shape).sum(others, np.float64)
         return np.add.reduceat(by_channel, np.arange(0, len(by_channel), self.width))
 
     def describe(self, index: int) -> OutputPart:
         start = index * self.width
-        return OutputPart(self.axis, start, min(start + self.width, self.shape[self.axis]))
+        stop = min(start + self.width, self.shape[self.axis])
+        return OutputPart(self.axis, start, stop, list(self.shape) if self.reshaped else [])
+
+    def elements(self, index: int) -> Array:
+        where, start = np.zeros(self.shape, bool), index * self.width
+        np.moveaxis(where, self.axis, 0)[start : start + self.width] = True
+        return where
 
 
 @dataclass(frozen=True)
@@ -52,13 +63,40 @@ class _SmallValues:
     def describe(self, index: int) -> OutputPart:
         return OutputPart(below=self.below)
 
+    def elements(self, index: int) -> Array:
+        return self.where
 
-def splits(original: Array) -> Iterator[Parts]:
-    """Each way to split a tensor of finite numbers."""
-    for axis, length in enumerate(original.shape):
-        if length > 1:
-            width = 1 if length <= _FEW_CHANNELS else -(-FEWEST_VALUES * length // original.size)
-            yield _Channels(original.shape, axis, width)
+
+class Labels:
+    """The elements that have each value."""
+
+    def __init__(self, original: Array) -> None:
+        self.values, self._index, self.counts = np.unique(original, return_inverse=True, return_counts=True)
+
+    def sums(self, tensor: Array) -> Array:
+        return np.bincount(self._index.ravel(), tensor.ravel())
+
+    def describe(self, index: int) -> OutputPart:
+        return OutputPart(label=int(self.values[index]))
+
+    def elements(self, index: int) -> Array:
+        return np.asarray(self._index == index)
+
+
+def channels(shapes: Sequence[tuple[int, ...]]) -> Iterator[Parts]:
+    """Along each axis of the output's shape, and of those that it had before it was reshaped."""
+    seen = set()
+    for shape in shapes:
+        for axis, length in enumerate(shape):
+            layout = length, math.prod(shape[axis + 1 :])
+            if length > 1 and layout not in seen:
+                seen.add(layout)
+                width = 1 if length <= _FEW_CHANNELS else math.ceil(FEWEST_VALUES * length / math.prod(shape))
+                yield _Channels(shape, axis, width, shape != shapes[0])
+
+
+def small_values(original: Array) -> Iterator[Parts]:
+    """Below each gap in the sizes of a tensor of finite numbers."""
     sizes = np.abs(original)
     exponents = np.frexp(sizes[sizes > 0])[1]
     lowest = int(exponents.min(initial=0))

@@ -14,7 +14,7 @@ from ovcheck.comparison.own_error import NEGLIGIBLE, OwnError
 from ovcheck.comparison.second_model import Broken
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
-from ovcheck.localize.exercise import why_blank, why_inputs_are_blank
+from ovcheck.localize.exercise import unexercised_outputs
 from ovcheck.numerics import Array, dtypes
 from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError, OutOfRange, OutputError
 from ovcheck.results.host import describe_host
@@ -83,13 +83,12 @@ class Measurements:
     def add_outputs(self, measure: OutputMeasure, others: Mapping[str, Array], *, seeded: bool) -> None:
         """An output that the inputs do not exercise counts only if it differs."""
         trace = measure.trace
-        blank_inputs = why_inputs_are_blank(trace.inputs)
+        blank = unexercised_outputs(trace.wiring, seeded=seeded)
         for name, original in trace.outputs.items():
             other = others.get(name)
             output = _output(name, original, other, measure.of(name, other))
-            blank = blank_inputs or why_blank(name, original, seeded=seeded and name not in trace.constants)
-            if blank and output.error <= measure.tolerance:
-                self.blank[name] = blank
+            if name in blank and output.error <= measure.tolerance:
+                self.blank[name] = blank[name]
             else:
                 self.outputs[name] = max(self.outputs.get(name, output), output, key=lambda item: item.error)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from ovcheck.comparison.trace import Stopped, Trace, Typed
+from ovcheck.comparison.trace import Stopped, Trace, Typed, Undefined
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.load import as_graph
@@ -25,7 +25,8 @@ class Broken(Exception):
 def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> Graph:
     """Raises Broken."""
     # Converters add casts to a model of ai.onnx.ml alone, and ONNX Runtime then takes its newest opset.
-    if not any(item.domain in ("", "ai.onnx") for item in model.opset_import):
+    domains = {item.domain for item in model.opset_import}
+    if "ai.onnx.ml" in domains and domains.isdisjoint(("", "ai.onnx")):
         model.opset_import.add(domain="", version=onnx.defs.onnx_opset_version())
     try:
         return as_graph(model, path, SourceLocation(str(path)), folder)
@@ -43,11 +44,13 @@ def fill_second(trace: Trace, typed: Typed, excused: Collection[str], *, only_ou
     for node, mistake in typed.mistakes.items():
         if node.op not in excused:
             raise _broken_at(node, mistake)
-    if stopped and isinstance(stopped.reason, Invalid) and not stopped.reason.too_large:
-        raise _broken_at(stopped.node, stopped.reason)
-    if stopped:
-        raise stopped
+    if stopped is None:
+        return
+    reason = stopped.reason
+    if isinstance(reason, Undefined) or (isinstance(reason, Invalid) and not reason.too_large):
+        raise _broken_at(stopped.node, reason)
+    raise stopped
 
 
-def _broken_at(node: Node, mistake: Invalid) -> Broken:
+def _broken_at(node: Node, mistake: Exception) -> Broken:
     return Broken(f"in the node '{node.proto.name}', {mistake}", node)

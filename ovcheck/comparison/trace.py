@@ -31,13 +31,17 @@ class Stopped(Exception):
         self.node, self.reason = node, reason
 
 
+class Undefined(NoReference):
+    """The spec gives no result at all, as for an index that is out of range."""
+
+
 class Plain(Interpreter):
     """Only values count here, so no result needs headroom for a budget."""
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         truths = node_truths(node, tensors)
         if any(_is_made_up(truth) for truth in truths.values()):
-            raise NoReference(": ".join(["its result is undefined", *undefined_reasons(truths.values())[:1]]))
+            raise Undefined(": ".join(["its result is undefined", *undefined_reasons(truths.values())[:1]]))
         return truths
 
     def results(self, node: Node, scope: Mapping[str, Value]) -> Results:

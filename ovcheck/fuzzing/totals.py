@@ -88,13 +88,14 @@ def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:
 def _runs(
     target: Target, result: TargetResult, pool: Pool, graphs: int, least: float, *, complete: bool
 ) -> Iterator[Run]:
-    """One for each fault, and one for the graphs that passed. `least` is the share that must be judged."""
+    """One for each fault, and one for the graphs that passed. A share of `least` must give results."""
     for item in result.confirmed:
         repeats = result.repeats[item.root]
         finding = structs.replace(item.run.findings[0], count=repeats, failing_points=[])
         yield structs.replace(item.run, points=repeats, findings=[finding])
     passed, reason = result.counts[Count.PASSED], pool.unavailable(target)
-    judged = passed + result.counts[Count.FAILED]
+    errors = [item for item in result.confirmed if item.run.findings[0].kind is FindingKind.ERROR]
+    judged = passed + result.counts[Count.FAILED] - sum(result.repeats[item.root] for item in errors)
     tried = graphs - result.counts[Count.AVOIDED]  # those have the outline of a fault that is reported
     if reason:
         status = Status.SKIPPED

@@ -1,54 +1,74 @@
 """Whether a model's inputs exercise it. Any provider, and any conversion, gets NaN or zeros right."""
 
-from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array, dtypes
+from ovcheck.reference.sizes import MEASURING
 from ovcheck.results.remarks import Reason, Remark
 
 _NEARLY_ALL = 0.9
-_FEW_INDICES = 8  # so few may all be 0 by chance, as the labels of a small batch are
+_FEW = 8  # so few values may all be 0 by chance, as the labels of a small batch are
+_LOOKED_AT = 256  # elements, which settle it for nearly every tensor
 
 
-def why_blank(name: str, output: Array, *, seeded: bool) -> Remark | None:
-    """Why an output of the reference shows nothing of the model, if it does not."""
-    if not output.size:
-        return Remark(Reason.OUTPUT_EMPTY, name)
-    is_float = dtypes.is_float(output.dtype)
-    if _is_nearly_all_nan(output):
-        return Remark(Reason.OUTPUT_NAN, name)
-    if is_float and not np.isfinite(output).any():
-        return Remark(Reason.OUTPUT_INFINITE, name)
-    if seeded and (is_float or output.size > _FEW_INDICES) and not np.any(output != 0):
-        return Remark(Reason.OUTPUT_ZERO, name)
+class _Blank(NamedTuple):
+    """A tensor that holds nothing of the inputs."""
+
+    reason: Remark
+    harmless: bool  # beside an output that does, as an empty cache or a flag that is never set is
+
+
+def unexercised_outputs(cutter: SubgraphCutter, *, seeded: bool) -> dict[str, Remark]:
+    """Those to which every way from the inputs leads through a blank tensor."""
+    blanks = _blanks(cutter, seeded=seeded)
+    outputs = {name: blanks[name] for name in cutter.graph.outputs if name in blanks}
+    if not outputs:  # they are constants or sizes
+        outputs = {name: _blank(cutter, name, seeded=False) for name in cutter.graph.outputs}
+    none_exercised = all(outputs.values())
+    return {
+        name: blank.reason
+        for name, blank in outputs.items()
+        if blank and (none_exercised or not blank.harmless)
+    }
+
+
+def _blanks(cutter: SubgraphCutter, *, seeded: bool) -> dict[str, _Blank | None]:
+    """For each tensor that depends on the inputs' values."""
+    found = {name: _blank(cutter, name, seeded=False) for name in cutter.inputs}
+    for node in cutter.graph.nodes:
+        operands = [found[name] for name in cutter.operands[node] if name in found]
+        if not operands or node.op in MEASURING:
+            continue
+        for name in filter(None, node.outputs):
+            if all(operands):
+                found[name] = min(filter(None, operands), key=lambda blank: blank.harmless)
+            else:
+                found[name] = _blank(cutter, name, seeded=seeded)
+    return found
+
+
+def _blank(cutter: SubgraphCutter, name: str, *, seeded: bool) -> _Blank | None:
+    if not cutter.can_feed(name):
+        return None
+    tensor = cutter.values[name]
+    if not tensor.size:
+        return _Blank(Remark(Reason.TENSOR_EMPTY, name), harmless=name in cutter.inputs)
+    if _looks_filled(tensor):
+        return None
+    is_float = dtypes.is_float(tensor.dtype)
+    if is_float and np.mean(np.isnan(tensor)) >= _NEARLY_ALL:
+        return _Blank(Remark(Reason.TENSOR_NAN, name), harmless=False)
+    if is_float and not np.isfinite(tensor).any():
+        return _Blank(Remark(Reason.TENSOR_INFINITE, name), harmless=True)
+    many = tensor.size > _FEW
+    if seeded and (is_float or many) and not np.any(tensor != 0):
+        return _Blank(Remark(Reason.TENSOR_ZERO, name), harmless=not (is_float and many))
     return None
 
 
-def why_inputs_are_blank(inputs: Mapping[str, Array]) -> Remark | None:
-    """A model may make ordinary outputs of these, such as a bias or the index 0."""
-    filled = [tensor for tensor in inputs.values() if tensor.size]
-    if inputs and not filled:
-        return Remark(Reason.INPUTS_EMPTY)
-    if filled and all(map(_is_nearly_all_nan, filled)):
-        return Remark(Reason.INPUTS_NAN)
-    return None
-
-
-def why_not_exercised(
-    inputs: Mapping[str, Array], outputs: Mapping[str, Array], *, seeded: bool
-) -> Remark | None:
-    """One output may be empty or zero beside the others, as an unused cache is. None may be lost to NaN."""
-    if reason := why_inputs_are_blank(inputs):
-        return reason
-    # Integers beside floats are mostly sizes and counts, which are there whatever the values.
-    floats = {name: tensor for name, tensor in outputs.items() if dtypes.is_float(tensor.dtype)}
-    reasons = [why_blank(name, tensor, seeded=seeded) for name, tensor in (floats or outputs).items()]
-    for reason in reasons:
-        if reason and reason.code is Reason.OUTPUT_NAN:
-            return reason
-    return reasons[0] if reasons and all(reasons) else None
-
-
-def _is_nearly_all_nan(tensor: Array) -> bool:
-    return dtypes.is_float(tensor.dtype) and bool(np.mean(np.isnan(tensor)) >= _NEARLY_ALL)
+def _looks_filled(tensor: Array) -> bool:
+    some = tensor.flat[:: 1 + tensor.size // _LOOKED_AT].astype(np.float64)
+    return bool(np.isfinite(some).all() and some.any())

@@ -11,10 +11,11 @@ from ovcheck.engine.run_status import skipped_run
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
 from ovcheck.localize.coverage import counted_nodes, shortfall
-from ovcheck.localize.exercise import why_not_exercised
+from ovcheck.localize.exercise import unexercised_outputs
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
+from ovcheck.operators.registry import operator
 from ovcheck.plan.variant import Variant
 from ovcheck.reference.interpreter import CONTROL_OPS, computing_nodes
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind, SessionKind, Severity, Status
@@ -225,9 +226,22 @@ def _doubt(found: TargetFindings, values: ReferenceValues) -> Remark | None:
         return whole.unjudged
     if default.unjudged:
         return Remark(Reason.IN_DEFAULT_SESSION, default.unjudged)
-    cutter = values.cutter
-    outputs = {name: cutter.values[name] for name in cutter.graph.outputs if cutter.can_feed(name)}
-    return why_not_exercised(cutter.inputs, outputs, seeded=bool(values.inputs.seeded))
+    unjudged = [_unjudged_maker(name, found, values) for name in values.cutter.graph.outputs]
+    if all(unjudged):
+        return Remark(Reason.NO_OUTPUT_JUDGED, unjudged[0])
+    blank = unexercised_outputs(values.cutter, seeded=bool(values.inputs.seeded))
+    return next(iter(blank.values()), None)
+
+
+def _unjudged_maker(output: str, found: TargetFindings, values: ReferenceValues) -> Remark | None:
+    """Why the node that computes the output was judged neither alone nor in the whole, if it was not."""
+    node = values.cutter.maker.get(output)
+    while node and operator(node.op).keeps_values:
+        node = values.cutter.maker.get(node.inputs[0])
+    if node is None or node.op == "Constant" or node in found.members:
+        return None
+    gap = _gap(node, found, values)
+    return gap and Remark(Reason.IN_NODES, node.op, [node.proto.name], gap[1])
 
 
 def _with_refused_nodes(refusal: Remark, found: TargetFindings) -> Remark:

@@ -9,21 +9,29 @@ from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import fixes_shape
 
-_MEASURING = ("Shape", "Size")  # their results do not depend on their inputs' values
+MEASURING = ("Shape", "Size")  # their results do not depend on their inputs' values
 
 
 def size_arithmetic(graph: Graph) -> set[str]:
     """The results that decide a shape, and those that turn sizes and constants into an index or a choice."""
     nodes = list(_at_every_depth(graph))
     choices = {name for node in nodes if _gives_a_choice(node) for name in node.inputs}
-    return shaping(graph) | (_upstream(nodes, choices) & _free_of_data(graph, nodes))
+    return _upstream(nodes, _fixing_shapes(nodes)) | (_upstream(nodes, choices) & _free_of_data(graph, nodes))
 
 
-def shaping(subject: Subject) -> set[str]:
-    """The tensors whose values decide a shape."""
+def sizes(subject: Subject) -> set[str]:
+    """The tensors that decide a shape element by element. What is summed up into a size is data."""
     nodes = list(_at_every_depth(subject))
-    names = {name for node in nodes for at, name in enumerate(node.inputs) if fixes_shape(node, at)}
-    return _upstream(nodes, names)
+    return _upstream([node for node in nodes if _is_by_element(node)], _fixing_shapes(nodes))
+
+
+def _fixing_shapes(nodes: list[Node]) -> set[str]:
+    return {name for node in nodes for at, name in enumerate(node.inputs) if fixes_shape(node, at)}
+
+
+def _is_by_element(node: Node) -> bool:
+    record = operator(node.op)
+    return record.elementwise or record.keeps_values or node.op in ("Concat", "Gather", "Slice", "Split")
 
 
 def _at_every_depth(subject: Subject) -> Iterator[Node]:
@@ -45,7 +53,7 @@ def _upstream(nodes: list[Node], names: set[str]) -> set[str]:
     """Those tensors, and all whose values go into them."""
     found = set(names)
     for node in reversed(nodes):
-        if node.op not in _MEASURING and not found.isdisjoint(filter(None, node.outputs)):
+        if node.op not in MEASURING and not found.isdisjoint(filter(None, node.outputs)):
             found.update(node.inputs)
     return found
 
@@ -57,6 +65,6 @@ def _free_of_data(graph: Graph, nodes: list[Node]) -> set[str]:
         for body in bodies(node).values():
             found.update(body.weights)
     for node in nodes:
-        if node.op in _MEASURING or (found.issuperset(node.inputs) and not bodies(node)):
+        if node.op in MEASURING or (found.issuperset(node.inputs) and not bodies(node)):
             found.update(node.outputs)
     return found

@@ -6,7 +6,7 @@ from typing import Any
 # Each takes a report, and Markdown also its counterexamples. They load late, so a run pays only for its own.
 FORMATS = {
     "json": ("json_report:render_json", "Write the JSON report; - is standard output."),
-    "markdown": ("markdown:render_markdown", "Write the report as a GitHub issue."),
+    "markdown": ("markdown:render_markdown", "Write the report in GitHub's Markdown."),
     "html": ("html:render_html", "Write one page with plots."),
     "junit": ("junit:render_junit", "Write JUnit XML, for CI."),
 }

@@ -88,9 +88,9 @@ def _how(item: NodeError) -> str:
 
 
 def _hidden(item: OutputError, part: OutputPart) -> str:
-    text = f"Its large values hide that {item.output} is off by {_share(item.error)}{in_part(part)}"
+    text = f"{item.output} is nearer as a whole, but off by {_share(item.error)}{in_part(part)}"
     if part.others:
-        text += f", and is over the tolerance in {counted(part.others, 'more part')} of that axis"
+        text += f", and is over the tolerance in {counted(part.others, 'more such part')}"
     return f"{text}."
 
 

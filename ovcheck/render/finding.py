@@ -24,7 +24,7 @@ _VERBS = {
     FindingKind.MASKED: "gives a finite number where the truth is NaN or infinite",
     FindingKind.VALUE: "gives a wrong value",
     FindingKind.DISAGREE: "disagrees with another provider",
-    FindingKind.ERROR: "takes the model and then fails",
+    FindingKind.ERROR: "fails",
     FindingKind.CRASH: "crashes",
     FindingKind.TIMEOUT: "hangs",
     FindingKind.NAN: "gives NaN",

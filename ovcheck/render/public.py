@@ -1,7 +1,9 @@
 """A report as it is published: with neutral names, and none of a model's real values."""
 
+import re
 from collections.abc import Mapping
 from enum import Enum
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct, structs
@@ -10,9 +12,11 @@ from ovcheck.render.fault import with_titles
 from ovcheck.repro.disguise import Disguise
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text, joined
-from ovcheck.results.report import Finding, Report, Run
+from ovcheck.results.report import Changes, Finding, Report, Run
 
 _MODEL = "model"
+# A runtime's message on the real run may quote its values. One digit is an axis or a rank.
+_NUMBER = re.compile(r"(?<![\w.])(?:\d+\.\d*|\d{2,})(?:[eE][-+]?\d+)?")
 # These fields of a record never hold a model's names, whatever its nodes are called.
 _OURS = ("id", "case", "provider", "env", "dtype", "cause", "budget", "probe", "finding", "optimizer_pass")
 _WITH_VALUES = (Note.AGREES, Note.NODES_AGREE)
@@ -42,6 +46,30 @@ def published(
     private = {finding.id for _, finding in disguise.private_findings(report)}
     public_calls = {id_: call for id_, call in calls.items() if id_ not in private}
     return with_titles(public), public_calls | {id_: shown.call for id_, shown in disguise.shown.items()}
+
+
+def published_changes(old: Report, new: Report, changes: Changes, warning: str) -> tuple[Changes, str]:
+    """Between stored reports of `ovcheck model`, from which alone the names can be learned."""
+    runs = [*old.runs, *new.runs]
+    if new.command != "model" or not runs:
+        return changes, warning
+    disguise = Disguise([runs[0].case], real_data=False)
+    for run in runs:
+        name, *others = run.case.split("/", 2)
+        disguise.names.add(name, _MODEL)
+        for node in (*others[1:], *run.nodes_on_provider, *run.nodes_on_cpu):
+            disguise.names.of(node, "n")
+        for finding in run.findings:
+            for node in chain(finding.nodes, *finding.also_at):
+                disguise.names.of(node, "n")
+            for tensor in (
+                finding.output,
+                *(finding.affects or ()),
+                *(finding.example.shapes if finding.example else ()),
+            ):
+                disguise.names.of(tensor)
+    public, _ = published(structs.replace(new, changes=changes, errors=[warning]), {}, disguise)
+    return public.changes or changes, public.errors[0]
 
 
 class _Hider:
@@ -74,7 +102,8 @@ class _Hider:
             case Enum():
                 return value
             case str():
-                return self._disguise.names.in_text(value)
+                text = self._disguise.names.in_text(value)
+                return text if self._disguise.real_data else _NUMBER.sub("#", text)
             case Finding():
                 return self._finding(value)
             case Remark():

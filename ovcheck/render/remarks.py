@@ -86,11 +86,14 @@ def _round_trips(tensors: list[str]) -> str:
 def in_part(part: OutputPart | None) -> str:
     if part is None:
         return ""
+    if part.label is not None:
+        return f" where the original has {part.label}"
     if part.axis is None:
         return f" in its values below {part.below:.3g}"
+    axis = f"axis {part.axis} of its earlier shape {part.shape}" if part.shape else f"axis {part.axis}"
     if part.stop == part.start + 1:
-        return f" at index {part.start:,} of axis {part.axis}"
-    return f" at the indices {part.start:,} to {part.stop - 1:,} of axis {part.axis}"
+        return f" at index {part.start:,} of {axis}"
+    return f" at the indices {part.start:,} to {part.stop - 1:,} of {axis}"
 
 
 def _model(
@@ -227,12 +230,11 @@ SENTENCES: Forms = {
     Reason.FAILS_ALONE: lambda r: f"it runs within the model, but fails alone ({sentence(r).rstrip('.')})",
     Reason.NOT_NUMERIC: "its result is no numeric tensor",
     Reason.OUTPUT_OPEN: _output_open,
-    Reason.OUTPUT_EMPTY: "the output {} has no elements on these inputs; give others with --input or --shape",
-    Reason.OUTPUT_NAN: "the output {} is nearly all NaN on these inputs; give others with --input",
-    Reason.OUTPUT_INFINITE: "the output {} has no finite number on these inputs; give others with --input",
-    Reason.OUTPUT_ZERO: "the output {} is all zeros on seeded inputs; give real ones with --input",
-    Reason.INPUTS_EMPTY: "the inputs have no elements; give others with --input or --shape",
-    Reason.INPUTS_NAN: "the inputs are nearly all NaN; give others with --input",
+    Reason.TENSOR_EMPTY: "the tensor {} has no elements; give other inputs with --input or --shape",
+    Reason.TENSOR_NAN: "the tensor {} is nearly all NaN; give other inputs with --input",
+    Reason.TENSOR_INFINITE: "the tensor {} has no finite number; give other inputs with --input",
+    Reason.TENSOR_ZERO: "the tensor {} is all zeros on seeded inputs; give real ones with --input",
+    Reason.NO_OUTPUT_JUDGED: "none of its outputs was judged: {}",
     Reason.DOES_NOT_LOAD: "it does not take the model as a whole: {}",
     Reason.FEW_GRAPHS_JUDGED: "only {0:,} of {1:s graph} got a verdict, and --min-coverage asks for {2:%}",
     Reason.ONLY_REFUSED: "it gives an error in place of a result, which --fail-on does not make a pass",

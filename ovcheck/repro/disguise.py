@@ -26,8 +26,8 @@ from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import AS_PROBE, Experiment, Variant
-from ovcheck.reference.sizes import shaping
-from ovcheck.repro.made_up_values import MAKERS, Maker, is_size
+from ovcheck.reference.sizes import sizes
+from ovcheck.repro.made_up_values import MAKERS, Maker, is_size, made_up_ids
 from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.faults import error_words
@@ -165,10 +165,10 @@ def _renamed(real: Shown, names: NeutralNames) -> Shown:
 
 
 def _made_up_points(call: Counterexample, maker: Maker) -> Points:
-    sizes = shaping(call.subject)
+    shaping = sizes(call.subject)
 
     def made_up(name: str, tensor: Array, *, stored: bool) -> Array:
-        return tensor if name in sizes and is_size(tensor) else maker.tensor(tensor, stored=stored)
+        return tensor if name in shaping and is_size(tensor) else maker.tensor(tensor, stored=stored)
 
     sources = {
         name: fixed(made_up(name, tensor, stored=name in call.constants))
@@ -193,6 +193,12 @@ def _made_up_points(call: Counterexample, maker: Maker) -> Points:
                 attribute.floats[:] = values.tolist()
             elif attribute.name == "value_float":
                 attribute.f = float(made_up(node.output[0], np.array(attribute.f, np.float32), stored=True))
+            elif attribute.name == "value_int":
+                attribute.i = int(made_up(node.output[0], np.array(attribute.i), stored=True))
+            elif attribute.name == "value_ints":
+                attribute.ints[:] = made_up(node.output[0], np.array(attribute.ints, np.int64), stored=True)
+            elif attribute.name.endswith("_int64s") or attribute.name == "classlabels_ints":
+                attribute.ints[:] = made_up_ids(attribute.ints)
     if isinstance(call.subject, Graph):
         loaded = as_graph(model, Path("model.onnx"), SourceLocation("model.onnx"))
         written = loaded.written if call.subject.written else None

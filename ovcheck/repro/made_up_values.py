@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from ovcheck.numerics.ulp import round_to
 
 _SAMPLED = 2**16  # elements, for a tensor's middle and spread
 _STEPS = 100  # between a spread's ends, so that made-up values are short to read
+_LARGEST_SETTING = 256  # a larger integer may be an id or a weight
 _FEW = 8  # so few stored numbers are settings, such as axes and exponents
 # Optimizers match these to their last digits: Gelu's, HardSwish's, and the scales of attention and of bytes.
 _FORMULA_CONSTANTS = (
@@ -129,11 +130,29 @@ def _is_uniform(tensor: Array) -> bool:
     return bool(np.all(tensor == tensor.flat[0]))
 
 
+def made_up_ids(real: Sequence[int]) -> list[int]:
+    """Those that differ still do."""
+    large = dict.fromkeys(value for value in real if abs(value) > _LARGEST_SETTING)
+    others = {value: _LARGEST_SETTING + number for number, value in enumerate(large, 1)}
+    return [others.get(value, value) for value in real]
+
+
 def _is_setting(tensor: Array) -> bool:
-    """Axes, an index, a zero point, or a count from 0 up. Weights in integers are bytes, or many."""
+    """Axes, an index, a zero point, or a count from 0 up. Weights in integers are bytes, large, or many."""
+    values = dtypes.comparable(tensor).ravel()
     if tensor.size == 1 or (tensor.size <= _FEW and tensor.itemsize >= 4):
-        return True
-    return _is_uniform(np.diff(dtypes.comparable(tensor).ravel()))
+        return all(_is_plain_integer(int(value)) for value in values)
+    return _is_plain_integer(int(values[0])) and _is_uniform(np.diff(values))
+
+
+def _is_plain_integer(value: int) -> bool:
+    """Small, round, or the end of a type's range."""
+    size = abs(value)
+    return (
+        size <= _LARGEST_SETTING
+        or size == _rough_integer(size)
+        or 1 in (size.bit_count(), (size + 1).bit_count())
+    )
 
 
 def _is_common(value: float, dtype: DType) -> bool:

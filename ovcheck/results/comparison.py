@@ -7,13 +7,15 @@ COARSE_STEPS, OTHER_RESULT = "coarse-steps", "other-result"
 
 
 class OutputPart(Record, frozen=True):
-    """Some channels of an output, or else its values below a size."""
+    """Some channels of an output, or else the elements with one label, or else those below a size."""
 
     axis: int | None = None
     start: int = 0
     stop: int = 0
+    shape: list[int] = []  # to which the axis belongs, if the output was reshaped from that
+    label: int | None = None
     below: float = 0.0
-    others: int = 0  # parts along that axis that are over the tolerance too
+    others: int = 0  # parts of that kind that are over the tolerance too
 
 
 class OutputError(Record, frozen=True):

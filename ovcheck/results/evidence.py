@@ -1,6 +1,6 @@
 """Whether a report has earned a pass. Every command and the API ask here."""
 
-from ovcheck.results.kinds import ChangeKind, FindingKind, Status
+from ovcheck.results.kinds import DEADLY, ChangeKind, FindingKind, Status
 from ovcheck.results.report import Report, Run
 from ovcheck.text import grouped
 
@@ -39,6 +39,11 @@ def newly_unjudged(report: Report) -> list[list[Run]]:
         return found
     changed = {change.case for change in report.changes.items if change.kind is ChangeKind.UNJUDGED}
     return [runs for runs in found if any(run.case in changed for run in runs)]
+
+
+def failed_points(run: Run) -> int:
+    """Those at which the provider gave no result."""
+    return sum(item.count for item in run.findings if item.kind in (FindingKind.ERROR, *DEADLY))
 
 
 def was_run(run: Run) -> bool:

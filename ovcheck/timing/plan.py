@@ -51,6 +51,12 @@ class TimingPlan:
     tolerance: Tolerance | None
     sized: bool  # the case names sizes
 
+    @property
+    def model_files(self) -> list[Graph]:
+        """Its own, and those of its alternatives."""
+        subjects = (item.points.subject for step in self.steps for item in step.experiments.values())
+        return [subject for subject in subjects if isinstance(subject, Graph) and subject.must_load]
+
 
 def plan_timing(case: Case) -> list[TimingPlan]:
     """Raises InputError."""

@@ -235,7 +235,7 @@ def test_an_output_with_no_finite_number_is_no_pass(ovcheck):
     model = save("a.onnx", "y = Neg(x)  z = Sqrt(x)", ports)
     result = ovcheck("compare", model, model, *given(-np.abs(X)), "--quiet")
     assert (result.code, result.run()["status"]) == (3, "unjudged")
-    assert "the output z is nearly all NaN" in result.err
+    assert "the tensor z is nearly all NaN" in result.err
     assert ovcheck("compare", model, model, *given(-np.abs(X)), *given(X, "other.npz")).code == 0
 
 

@@ -38,7 +38,7 @@ def test_large_boxes_do_not_hide_that_the_scores_are_lost(ovcheck, rows, classes
     model, x = detector(rows, classes, bias)
     result = ovcheck("compare", model, quantized(model, x), *given(x))
     assert (result.code, worst(result)[0]) == (1, "Y"), result.out
-    assert "Its large values hide that y is off by" in result.prose
+    assert "y is nearer as a whole, but off by" in result.prose
     assert result.findings()[0]["example"]["index"][1] >= 4
     assert ovcheck("compare", model, "--as", "float16", *given(x)).code == 0
 
@@ -120,11 +120,55 @@ def test_a_background_does_not_hide_that_the_objects_are_lost(ovcheck):
     assert ovcheck("compare", a, b, *given(x)).code == 1
 
 
-def test_pixels_may_round_the_other_way(ovcheck):
-    x, body = normal(64, 64), "a = Sigmoid(x)  b = Mul(a, top)  y = Cast<to=2>(b)"
-    model = save("a.onnx", body, ports(x, "uint8"), top=f32(255))
+@pytest.mark.parametrize(
+    ("end", "name"),
+    [
+        ("b = Mul(a, top)  y = Cast<to=2>(b)", "uint8"),
+        ("b = Mul(a, top)  y = Cast<to=6>(b)", "int32"),
+        ("y = Greater(a, edge)", "bool"),
+        ("b = Greater(a, edge)  y = Cast<to=1>(b)", "float"),
+    ],
+)
+def test_pixels_may_round_the_other_way(ovcheck, end, name):
+    x = normal(64, 64)
+    model = save("a.onnx", f"a = Sigmoid(x)  {end}", ports(x, name), top=f32(255), edge=f32(0.7))
     result = ovcheck("compare", model, "--as", "float16", *given(x))
-    assert (result.code, result.report["comparison"]["outputs"][0]["largest"]) == (0, 1)
+    assert (result.code, result.report["comparison"]["outputs"][0]["largest"]) == (0, 1), result.out
+
+
+UNIFORM = f32(np.random.default_rng(0).random((400, 4)))
+LOST = {  # by `k`, which is all ones in the original
+    "a column of measures": ("a = Mul(x, k)  y = Cast<to=5>(a)", "int16", UNIFORM * [4e3, 4e3, 4e3, 20]),
+    "a column of ids": ("a = Mul(x, k)  y = Cast<to=7>(a)", "int64", np.ceil(UNIFORM * 999).reshape(8, 200)),
+    "the few holes of a mask": (
+        "a = Mul(x, k)  y = LessOrEqual(a, edge)",
+        "bool",
+        UNIFORM * [0, 0, 0, 0.505],
+    ),
+    "a flattened column": ("a = Mul(x, k)  y = Flatten<axis=0>(a)", "float", UNIFORM**3 * [640, 640, 640, 1]),
+    "widths from large corners": (
+        "m = ReduceMean<axes=[1]>(x)  w = Sub(x, m)  c = Concat<axis=1>(x, w)  y = Mul(c, k)",
+        "float",
+        UNIFORM[:, :2] * 5 + UNIFORM[:, 3:] * 300 + 300,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", LOST)
+def test_a_lost_column_is_seen_in_any_kind_of_output(ovcheck, kind):
+    body, name, x = LOST[kind]
+    last = np.arange(max(x.shape[1], 4))[::-1] == 0
+    a, b = (save(f"{n}.onnx", body, ports(x, name), k=f32(1 - n * last), edge=f32(0.5)) for n in (0, 1))
+    result = ovcheck("compare", a, b, *given(x))
+    assert (result.code, result.report["comparison"]["outputs"][0]["error"] > 0.9) == (1, True), result.out
+
+
+def test_a_rare_class_that_is_lost_is_seen(ovcheck):
+    x = np.hstack([normal(4000, 3), normal(4000, 1) - 2.2])
+    body = "a = Add(x, k)  y = ArgMax<axis=1>(a)"
+    a, b = (save(f"{k}.onnx", body, ports(x, "int64"), k=f32([0, 0, 0, -k])) for k in (0, 9))
+    result = ovcheck("compare", a, b, *given(x))
+    assert (result.code, part(result)) == (1, {"label": 3}), result.out
 
 
 GUARD = "s = ReduceL2<axes=[1]>(x)  t = Max(s, eps)  y = Div(x, t)"
@@ -167,6 +211,15 @@ def without_first_node(model):
     del model.graph.node[0]
 
 
+def without_opsets(model):
+    del model.opset_import[:]
+
+
+def with_an_index_out_of_range(model):
+    model.graph.node[0].op_type = "Gather"
+    with_other_weight(np.array([0, 1, 2, 9]))(model)
+
+
 def with_other_weight(tensor):
     return lambda model: model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(tensor, "w1"))
 
@@ -175,6 +228,8 @@ def with_other_weight(tensor):
     ("rewrite", "said"),
     [
         (without_first_node, "Tanh reads 'a', which nothing before it gives"),
+        (without_opsets, "opset"),
+        (with_an_index_out_of_range, "in the node 'A'"),
         (with_other_weight(normal(15, 16)), "in the node 'A'"),
         (with_other_weight(normal(16, 16).astype(np.float16)), "float16"),
     ],

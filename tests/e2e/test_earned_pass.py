@@ -15,7 +15,9 @@ f32 = np.float32
 
 
 def save(text, opset=18, path="m.onnx", **weights):
-    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "my": 1]> g {text}')
+    model = onnx.parser.parse_model(
+        f'<ir_version: 9, opset_import: ["": {opset}, "my": 1, "com.microsoft": 1]> g {text}'
+    )
     for name, value in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
     for node in model.graph.node:
@@ -86,6 +88,13 @@ BY_THE_MODEL = {
     "inputs of NaN": ("y = Tanh(x)", ["--input", "nan.npz"], "nearly all NaN"),
     "results of NaN": ("a = Exp(x)  b = Neg(a)  y = Sqrt(b)", [], "nearly all NaN"),
     "seeded zeros": ("a = Sub(x, k)  y = Relu(a)", [], "all zeros"),
+    "zeros before a bias": ("a = Sub(x, k)  b = Relu(a)  y = Add(b, k)", [], "b is all zeros"),
+    "NaN before a choice": (
+        "a = Sub(x, k)  b = Sqrt(a)  c = IsNaN(b)  y = Cast<to=1>(c)",
+        [],
+        "b is nearly all",
+    ),
+    "an unjudged output": ("a = Tanh(x)  b = Exp(a)  c = Sin(b)  y = com.microsoft.Trilu(c)", [], "Trilu"),
 }
 
 
@@ -113,6 +122,38 @@ def test_a_model_that_was_not_exercised_gets_no_pass(ovcheck, way, command):
 def test_a_case_that_passes_does_not_cover_one_that_was_not_judged(run_case, case):
     result = run_case(f"{{name: good, op: Neg, inputs: [[1]]}}\n---\n{case}", *some_options("run", case))
     assert (result.code, "c was not judged" in result.err) == (3, True), result.err
+
+
+@pytest.mark.parametrize("command", [("model", *CPU), ("compare", "--as", "float16")])
+def test_an_empty_cache_is_harmless_beside_an_output_that_is_exercised(ovcheck, command):
+    ports = "(float[n,8] x, float[m,8] past) => (int64[?,1] y, float[m,8] present, float[1] anchors)"
+    save(f"{ports} {{ y = ArgMax<axis=1>(x)  present = Identity(past)  anchors = Neg(k) }}", k=f32([3]))
+    for rows, code in ((4, 0), (0, 3)):
+        assert (
+            ovcheck(command[0], "m.onnx", *command[1:], "--shape", f"n={rows}", "--shape", "m=0").code == code
+        )
+
+
+def test_a_baseline_does_not_cover_a_case_that_now_gives_only_refusals(run_case, plant_in_cpu):
+    case, options = "op: Neg\nsweep: [1, 3]", ("--baseline", "b.json", "--fail-on", "serious")
+    plant_in_cpu("y[x == 3] = 7")
+    assert run_case(case, *options, "--update-baseline").code == 0
+    plant_in_cpu("raise RuntimeError('this input is not supported')")
+    result = run_case(case, *options)
+    assert (result.code, "fixed" in result.out) == (3, False), result.out
+
+
+def test_a_graph_that_gives_an_error_is_no_evidence_for_a_fuzz_run(ovcheck, plant_in, change_runtime):
+    session = "s = super().open(model, **options); s.run = refuse; return s"
+    opening = f"""taken = globals().setdefault('taken', [])
+        if b'Sinh' in model and model not in taken:
+            def refuse(feeds): raise RuntimeError('this input is not supported')
+            if len(taken) == 2: {session}
+            taken.append(model)"""
+    plant_in("cpu", opening=opening)
+    change_runtime("cpu", in_process=False)
+    options = "--graphs", 8, "--jobs", 1, "--fail-on", "serious", "--min-coverage", "90%"
+    assert ovcheck("fuzz", "Sinh", "Atan", *options, *CPU).code == 3
 
 
 def test_a_fuzz_run_must_judge_a_share_of_its_graphs(ovcheck, plant_in, change_runtime):
@@ -199,14 +240,10 @@ def test_a_dimension_that_is_named_by_a_number_is_not_tried_at_another_size(ovch
 def test_openvino_does_not_quantize_the_activations_of_a_4_bit_product(ovcheck):
     """It would by default on a CPU with VNNI."""
     numbers = np.random.default_rng(0)
-    model = onnx.load(
-        save(
-            """(float[8,256] x) => (float[8,64] y) {
+    model = save(
+        """(float[8,256] x) => (float[8,64] y) {
                 y = com.microsoft.MatMulNBits<K=256, N=64, bits=4, block_size=32>(x, b, s) }""",
-            b=numbers.integers(0, 256, (64, 8, 16), "u1"),
-            s=f32(numbers.random(512) / 50 + 0.01),
-        )
+        b=numbers.integers(0, 256, (64, 8, 16), "u1"),
+        s=f32(numbers.random(512) / 50 + 0.01),
     )
-    model.opset_import[1].domain = "com.microsoft"
-    onnx.save(model, "m.onnx")
-    assert ovcheck("model", "m.onnx", "--provider", "openvino").code == 0
+    assert ovcheck("model", model, "--provider", "openvino").code == 0

@@ -89,6 +89,32 @@ def test_a_saved_case_is_replaced_only_while_it_is_unchanged(ovcheck, plant_in_c
     assert (saved.read_text(), len(list(Path("saved").rglob("*.yaml")))) == (edited, 2)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# config\nlr: 0.1\n",
+        "a,b\n1,2\n",
+        "#!/bin/sh\nls\n",
+        "cat\ndog\n",
+        "# Notes\n\n- **Run** ovcheck 2 times",
+    ],
+)
+def test_a_report_replaces_no_text_of_the_users(run_case, text):
+    Path("mine.md").write_text(text)
+    assert (run_case(GOOD, "--markdown", "mine.md").code, Path("mine.md").read_text()) == (2, text)
+
+
+def test_each_kind_of_markdown_is_replaced(ovcheck, run_case):
+    wrong = "{op: Neg, inputs: [[1]], expect: {Y: [2]}}"
+    fault = run_case(wrong, "--provider", "cpu", "--markdown", "r.md").report["faults"][0]["id"]
+    assert (
+        run_case(wrong, "--provider", "cpu", "--markdown", "r.md", "--fault", fault, "--json", "r.json").code
+        == 1
+    )
+    assert ovcheck("diff", "r.json", "r.json", "--markdown", "r.md").code == 0
+    assert run_case(GOOD, "--provider", "cpu", "--markdown", "r.md").code == 0
+
+
 def test_an_earlier_report_is_replaced_whatever_its_suffix(run_case):
     outputs = "--json", "a.yaml", "--html", "b.py", "--junit", "c.pb", "--provider", "cpu"
     assert [run_case(GOOD, *outputs).code for _ in range(2)] == [0, 0]

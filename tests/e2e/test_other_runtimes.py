@@ -22,7 +22,7 @@ def prepare(model, device):
     if op == "Sin":
         raise ValueError("Sin is not supported")
     if op == "Tan":
-        raise RuntimeError("internal compiler error")
+        raise RuntimeError("internal compiler error: unsupported state")
 
     def run(inputs):
         (x,) = inputs

@@ -11,7 +11,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.bug_reports import printed_by
-from tests.support import run_script
+from tests.support import run_script, spoiling
 
 REPORTS = ("--provider", "cpu", "--repro", "out/repro", "--markdown", "out/bug.md", "--html", "out/page.html")
 PUBLISH = (*REPORTS, "--save-cases", "out/cases")
@@ -169,3 +169,58 @@ def test_one_fault_and_the_changes_from_a_baseline_are_private_too(ovcheck, plan
     fault = result.report["faults"][0]["id"]
     assert ovcheck("model", *model, *PUBLISH, "--fault", fault).code == 1
     assert_private()
+
+
+def test_the_markdown_of_a_diff_is_private_too(ovcheck, plant_in_graphs):
+    model = save(MODELS["node"])
+    ovcheck("model", *model, "--provider", "cpu", "--json", "old.json")
+    plant_in_graphs("cpu", softsign_for_tanh)
+    ovcheck("model", *model, "--provider", "cpu", "--json", "new.json")
+    assert ovcheck("diff", "old.json", "new.json", "--markdown", "out/diff.md").code == 1
+    assert "Tanh" in Path("out/diff.md").read_text()
+    assert_private()
+
+
+def test_a_model_that_is_only_an_alternative_of_a_timing_case_is_private_too(run_case, wrong_tanh):
+    save(MODELS["node"])
+    case = """
+        graph: 'g (float[n, 6] a) => (float[n, 6] b) { b = Neg(a) }'
+        inputs: {a: {shape: [n, 6], random: {}}}
+        timing: {n: [2]}
+        alternatives: {other: {model: secret.onnx}}
+    """
+    assert run_case(case, *REPORTS).code == 1
+    assert_private()
+
+
+def test_an_error_that_quotes_the_real_values_loses_them(ovcheck, plant_in):
+    plant_in("cpu", before="assert 'x' in feeds, f'bad {[value.tolist() for value in feeds.values()]}'")
+    assert ovcheck("model", *save("{ secret_y = Tanh(secret_x) }"), *PUBLISH).code == 1
+    assert_private()
+
+
+def test_what_a_size_is_computed_from_is_private(ovcheck, plant_in):
+    """The planted fault needs every node."""
+    plant_in("cpu", opening=spoiling("TopK").replace("if b'TopK'", "if b'Tanh' in model and b'TopK'"))
+    body = """<int64[1] all = {-1}> { secret_a = Tanh(secret_x) secret_b = Reshape(secret_a, all)
+        secret_c = ReduceL2(secret_b) secret_k = Cast <to = 7> (secret_c)
+        secret_y, secret_i = TopK(secret_b, secret_k) }"""
+    model = save(body, head="secret_graph (float[2, 6] secret_x) => (float[?] secret_y)")
+    np.savez("secret.npz", secret_x=X[:2])
+    assert ovcheck("model", *model, *PUBLISH).code == 1
+    assert_private()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<int64[1] w = {9876541}> { secret_y = Add(secret_x, w) }",
+        "{ secret_y = ai.onnx.ml.LabelEncoder <keys_int64s = [9876541], values_int64s = [3]> (secret_x) }",
+    ],
+)
+def test_a_large_integer_is_private(ovcheck, plant_in, body):
+    plant_in("cpu", "y = y + 1")
+    model = save(body, head="secret_graph (int64[4] secret_x) => (int64[4] secret_y)")
+    assert ovcheck("model", model[0], *PUBLISH).code == 1
+    (saved,) = Path("out/repro").glob("*/model.onnx")
+    assert b"9876541" not in b"".join(published()) + onnx.printer.to_text(onnx.load(saved)).encode()

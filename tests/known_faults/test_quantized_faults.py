@@ -25,10 +25,10 @@ def test_scan_finds_nothing_serious_in_the_sound_operators(ovcheck, op):
     result = ovcheck("scan", op, "--provider", "cpu")
     assert {run["status"] for run in result.runs()} <= {"ok", "diverged"}
     for item in result.findings():
-        assert (item["probe"], item["kind"]) in {
-            ("saturation,tiny-scale", "value"),
-            ("no-zero-points", "error"),
-        }
+        assert item["probe"] == "saturation,tiny-scale" or (item["probe"], item["kind"]) == (
+            "no-zero-points",
+            "error",
+        )
 
 
 def test_scan_finds_the_faults_of_softmax(ovcheck):

@@ -12,6 +12,12 @@ _UNSUPPORTED = re.compile(
     r"|Type '[^']+' of input parameter .* is invalid",
     re.IGNORECASE,
 )
+# With these, it is a bug whatever else the message says. The last three are Python's own.
+_INTERNAL = re.compile(
+    r"internal (?:compiler )?error|assertion failed: "
+    r"|unsupported operand type|not supported between instances|object does not support",
+    re.IGNORECASE,
+)
 # tract's, for an input that it needs as a constant, a size that it needs to know, and a dtype that it lacks.
 TRACT_LACKS = re.compile(
     r"(?:be|as|is|are not|expects?) (?:an? )?const|input is variable|to be determined|can not be typed"
@@ -23,4 +29,4 @@ OPENCV_LACKS = re.compile(r"cannot be loaded by the DNN engine|== CV_\w+|only .*
 
 
 def says_unsupported(message: str) -> bool:
-    return bool(_UNSUPPORTED.search(message))
+    return bool(_UNSUPPORTED.search(message)) and not _INTERNAL.search(message)

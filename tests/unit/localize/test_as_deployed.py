@@ -155,7 +155,7 @@ def test_a_model_that_is_right_as_deployed_says_so(ovcheck, plant_in):
 
 
 NO_REFERENCES = """g (float[2, 2] x0) => (float[2, 2] y, float[2, 2] z) {
-    a = com.microsoft.Trilu(x0) b = com.microsoft.Trilu(a) y = Identity(b) z = com.microsoft.Trilu(b) }"""
+    a = com.microsoft.Trilu(x0) b = com.microsoft.Trilu(a) y = Neg(b) z = com.microsoft.Trilu(b) }"""
 
 
 @pytest.mark.parametrize(
