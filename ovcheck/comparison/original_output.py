@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.comparison.parts import Labels, Parts, channels, small_values
+from ovcheck.comparison.parts import FEWEST_VALUES, Labels, Parts, channels, small_values
 from ovcheck.comparison.trace import Trace
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
@@ -17,6 +17,7 @@ _MASK = -9984.0  # -10,000 in bfloat16
 _MASK_FACTOR = 100  # by which a mask is larger than all else
 _NOISE = 1e-5  # the usual absolute tolerance for float32, and above what underflow in float16 adds up to
 _LEAST_VARIANCE = 1e-4  # of the mean square; less is one value and its rounding errors
+_LONGEST_RECORD = 16  # such as a box with its score and class; each length costs a pass over the output
 _SAMPLED = 2**16  # elements, for a median
 _PROBABILITIES = ("Sigmoid", "Softmax")
 _ROUNDING = ("Round", "Floor", "Ceil", "QuantizeLinear")
@@ -78,7 +79,14 @@ class OriginalOutput:
             if node.inputs[0] in self.trace.values:
                 shapes.append(self.trace.values.layouts[node.inputs[0]][1])
             node = self.trace.wiring.maker.get(node.inputs[0])
-        return list(channels([shape for shape in shapes if math.prod(shape) == self.values.size]))
+        size = self.values.size
+        shapes = [shape for shape in shapes if math.prod(shape) == size]
+        if all(
+            size in shape for shape in shapes
+        ):  # it was always flat, and may hold one record after another
+            lengths = range(2, min(_LONGEST_RECORD, size // FEWEST_VALUES) + 1)
+            shapes += [(size // length, length) for length in lengths if size % length == 0]
+        return list(channels(shapes))
 
     @cached_property
     def labels(self) -> Labels:

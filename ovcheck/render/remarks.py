@@ -90,7 +90,7 @@ def in_part(part: OutputPart | None) -> str:
         return f" where the original has {part.label}"
     if part.axis is None:
         return f" in its values below {part.below:.3g}"
-    axis = f"axis {part.axis} of its earlier shape {part.shape}" if part.shape else f"axis {part.axis}"
+    axis = f"axis {part.axis} in the shape {part.shape}" if part.shape else f"axis {part.axis}"
     if part.stop == part.start + 1:
         return f" at index {part.start:,} of {axis}"
     return f" at the indices {part.start:,} to {part.stop - 1:,} of {axis}"

@@ -99,7 +99,7 @@ def test_a_narrower_scan_or_other_inputs_drop_nothing(ovcheck, plant_in_cpu, tmp
         (["--accepted", "case.yaml", "--update-accepted"], "case.yaml:1: expected a list"),
         (["--accepted", "nowhere/a.yaml", "--update-accepted"], "cannot write"),
         ([*LIST, "--markdown", "./accepted.yaml"], "both name"),
-        (["--markdown", "accepted.yaml"], "looks like an input"),
+        (["--markdown", "accepted.yaml"], "is no report of ovcheck"),
     ],
 )
 def test_bad_options_are_refused_before_the_work(run_case, tmp_path, arguments, words):

@@ -163,6 +163,14 @@ def test_a_lost_column_is_seen_in_any_kind_of_output(ovcheck, kind):
     assert (result.code, result.report["comparison"]["outputs"][0]["error"] > 0.9) == (1, True), result.out
 
 
+def test_a_flat_output_may_hold_records(ovcheck):
+    x, sizes = normal(600) * 3, np.tile(f32([640] * 5 + [1]), 100)
+    body = "s = Sigmoid(x)  y = Mul(s, k)"
+    a, b = (save(f"{least}.onnx", body, ports(x), k=sizes * (sizes > least)) for least in (0, 1))
+    result = ovcheck("compare", a, b, *given(x))
+    assert (result.code, part(result)["shape"], part(result)["start"]) == (1, [100, 6], 5)
+
+
 def test_a_rare_class_that_is_lost_is_seen(ovcheck):
     x = np.hstack([normal(4000, 3), normal(4000, 1) - 2.2])
     body = "a = Add(x, k)  y = ArgMax<axis=1>(a)"
