@@ -17,6 +17,7 @@ _MASK = -9984.0  # -10,000 in bfloat16
 _MASK_FACTOR = 100  # by which a mask is larger than all else
 _NOISE = 1e-5  # the usual absolute tolerance for float32, and above what underflow in float16 adds up to
 _LEAST_VARIANCE = 1e-4  # of the mean square; less is one value and its rounding errors
+_FULL = 0.9  # of a part's values are not zero
 _LONGEST_RECORD = 16  # such as a box with its score and class; each length costs a pass over the output
 _SAMPLED = 2**16  # elements, for a median
 _PROBABILITIES = ("Sigmoid", "Softmax")
@@ -30,7 +31,7 @@ class Split(NamedTuple):
     parts: Parts
     signal: Array  # the sum of squares
     counts: Array  # of values that are not zero
-    varies: Array  # unlike the results of one input that is repeated
+    is_full: Array  # of different values, unlike a ReLU's channel or the results of one repeated input
 
 
 @dataclass
@@ -98,7 +99,12 @@ class OriginalOutput:
         for parts in (*self.channels, *small_values(values)):
             signal, counts = parts.sums(np.square(values)), parts.sums(values != 0)
             varies = signal - np.square(parts.sums(values)) / counts > _LEAST_VARIANCE * signal
-            found.append(Split(parts, signal, counts, varies))
+            is_full = (
+                varies
+                & (counts >= FEWEST_VALUES)
+                & (counts >= _FULL * parts.sums(np.ones(values.shape, bool)))
+            )
+            found.append(Split(parts, signal, counts, is_full))
         return found
 
     @cached_property

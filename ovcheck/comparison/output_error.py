@@ -17,9 +17,8 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.results.comparison import OutputPart
 
 _STANDS_OUT = 10  # times the usual error; even noise reaches half of that somewhere in a large output
-# A channel of many values is not small by chance. Cancellation does not excuse an error as large as this,
-# unless the channel is little more than the rounding errors of float32.
-_RUINED, _REAL = 0.25, 1e-4
+_RUINED = 0.25  # the error of a full part, which is not small by chance, that cancellation does not excuse
+_FLOAT32_NOISE, _FLOAT16_NOISE = 1e-4, 1e-3  # what rounding leaves where all cancels, of the terms' size
 
 
 class Measured(NamedTuple):
@@ -85,26 +84,27 @@ class OutputMeasure:
 
     def _worst_part(self, name: str, gaps: Array, whole: float, *, learn: bool) -> _PartError | None:
         output = self._outputs[name]
-        level = max(self.tolerance, _STANDS_OUT * min(whole, output.usual_error(gaps)))
+        unusual = _STANDS_OUT * min(whole, output.usual_error(gaps))
         squares = np.square(np.where(gaps > output.noise_floor(self.tolerance), gaps, 0))
         while True:
-            found = list(self._standing_out(name, squares, level))
+            found = list(self._standing_out(name, squares, unusual))
             sure = [item for item in found if item.sure]
             if sure or not found or not learn:
                 return max(sure, key=lambda item: item.error, default=None)
             self._noise.add_pass()
 
-    def _standing_out(self, name: str, squares: Array, level: float) -> Iterator[_PartError]:
+    def _standing_out(self, name: str, squares: Array, unusual: float) -> Iterator[_PartError]:
         """Of each way to split it, the worst part whose noise is known, and the worst of the others."""
         output, passes = self._outputs[name], self._noise.passes
-        for parts, signal, counts, varies in output.splits:
+        level, rounding = max(self.tolerance, unusual), np.clip(unusual, _FLOAT32_NOISE, _FLOAT16_NOISE)
+        for parts, signal, counts, is_full in output.splits:
             gaps = parts.sums(squares)
             over = gaps > level**2 * signal
             if not over.any():
                 continue
             errors = np.sqrt(gaps / np.where(signal > 0, signal, gaps))
             noise = parts.sums(np.square(np.where(output.finite != 0, self._noise.sizes(name), 0)))
-            ruined = (errors > _RUINED) & (counts >= FEWEST_VALUES) & varies & (signal > _REAL**2 * noise)
+            ruined = is_full & (errors > _RUINED) & (np.minimum(signal, gaps) > rounding**2 * noise)
             # Where the original has only zeros, as a ReLU may give, a large value stands in for the noise.
             noise = np.where(counts > 0, noise / counts, output.size_at(0.9) ** 2)
             over &= ruined | (gaps > level**2 * noise * np.maximum(counts, parts.sums(squares > 0)))

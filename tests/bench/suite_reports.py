@@ -82,19 +82,24 @@ def cached_environment():
 
 def all_formats(folder, ops=()):
     """One full scan, with a clock on its writing: two scans would differ by more than the writing takes."""
-    write, spent = Destinations.write, []
+    spent = []
 
-    def timed(*arguments):
-        started = time.perf_counter()
-        errors = write(*arguments)
-        spent.append(time.perf_counter() - started)
-        return errors
+    def timed(name):
+        real = getattr(Destinations, name)
+
+        def call(*arguments):
+            started = time.perf_counter()
+            result = real(*arguments)
+            spent.append(time.perf_counter() - started)
+            return result
+
+        return mock.patch.object(Destinations, name, call)
 
     outputs = [
         f"--{name}={folder / f'scan.{name}'}" for name in ("json", "markdown", "html", "junit", "repro")
     ]
     started = time.perf_counter()
-    with mock.patch.object(Destinations, "write", timed), contextlib.redirect_stdout(io.StringIO()):
+    with timed("render"), timed("save_findings"), contextlib.redirect_stdout(io.StringIO()):
         code = invoke(["scan", *ops, *outputs])
     scan = time.perf_counter() - started - sum(spent)
     if code != 1:

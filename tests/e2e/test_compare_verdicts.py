@@ -71,6 +71,7 @@ NOISE = {
     "probabilities": "b = Add(a, a)  y = Softmax(b)",
     "nearly dead channels": "b = Sub(a, two)  y = Relu(b)",
     "tails": "b = Sub(a, two)  s = Sigmoid(b)  y = Mul(b, s)",
+    "the tails of a Gelu": "b = Sub(a, far)  e = Erf(b)  s = Add(e, one)  y = Mul(b, s)",
     "a pruned channel": "y = Mul(a, pruned)",
     "inputs near zero": "y = Tanh(x)",
 }
@@ -87,10 +88,12 @@ def test_values_that_are_only_noise_raise_no_alarm(ovcheck, kind, rows):
         w=normal(24, 300) / 5,
         two=f32(2),
         pruned=pruned,
+        one=f32(1),
+        far=f32([3.5] + [0] * 299),
     )
     result = ovcheck("compare", model, "--as", "float16", *given(x))
     assert (result.code, part(result)) == (0, None), result.out
-    if kind != "a pruned channel":
+    if kind not in ("a pruned channel", "the tails of a Gelu"):
         result = ovcheck("compare", model, quantized(model, x), *given(x), "--tolerance", "10%")
         assert (result.code, part(result)) == (0, None), result.out
 
