@@ -94,8 +94,8 @@ class Checker:
                 result = timing.extend(result, suite.timed, progress)
         models = {name: case.graphs for name, case in suite.cases.items() if "model" in case.fields}
         for plan in suite.timed:
-            if plan.model_files:
-                models[plan.variant.case] = (*models.get(plan.variant.case, ()), *plan.model_files)
+            if graphs := plan.model_files:
+                models[plan.variant.case] = (*models.get(plan.variant.case, ()), *graphs)
         return self._completed(
             replace(result, input_errors=[*suite.errors, *result.input_errors], models=models)
         )

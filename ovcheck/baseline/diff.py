@@ -94,8 +94,10 @@ def _only_in(report: Report, other: Report) -> list[str]:
 
 
 def _newly_unjudged(before: Mapping[Identity, Run], old: Report, new: Report) -> Iterator[Change]:
+    if new.command not in ("run", "scan"):
+        return
     known = {identity(run) for run in chain.from_iterable(unjudged(old))}
-    for run in chain.from_iterable(unjudged(new) if new.command in ("run", "scan") else []):
+    for run in chain.from_iterable(unjudged(new)):
         earlier = before.get(identity(run))
         if earlier is None:
             is_news = True

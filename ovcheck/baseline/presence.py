@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from ovcheck.baseline.sightings import checks_as_much
 from ovcheck.results.faults import Member
-from ovcheck.results.kinds import DEADLY, FindingKind, Presence, SessionKind, Severity
+from ovcheck.results.kinds import NO_RESULT, Presence, SessionKind, Severity
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Finding, Run
-
-_NO_RESULT = (FindingKind.ERROR, *DEADLY)
 
 
 def _variant(run: Run) -> tuple[object, ...]:
@@ -34,7 +32,7 @@ def is_same(seen: Member, other: Member) -> bool:
         return False
     if finding.kind is before.kind:
         return finding.severity is not Severity.UNSUPPORTED or before.severity is Severity.UNSUPPORTED
-    if before.kind in _NO_RESULT or finding.kind in _NO_RESULT:
+    if before.kind in NO_RESULT or finding.kind in NO_RESULT:
         return False
     # Two kinds that stood side by side are two findings.
     beside = any(item.kind is finding.kind and _place(item) == _place(finding) for item in seen_run.findings)
@@ -51,7 +49,7 @@ def presence(members: Sequence[Member], runs: Sequence[Run]) -> tuple[Presence, 
         if run is None or finding.root:  # random graphs may miss a fault that is still there
             return Presence.UNCHECKED, Remark(Reason.CHECKED_LESS)
         known = {(item.kind, item.probe) for item in failed.findings if item.id != finding.id}
-        errors = [i for i in run.findings if i.kind in _NO_RESULT and (i.kind, i.probe) not in known]
+        errors = [i for i in run.findings if i.kind in NO_RESULT and (i.kind, i.probe) not in known]
         if finding.only_in is SessionKind.DEFAULT and failed.default_session and not run.default_session:
             return Presence.UNCHECKED, run.reason or Remark(Reason.CHECKED_LESS)
         if errors or not checks_as_much(run, failed) or (run.coverage or 0) < (failed.coverage or 0):

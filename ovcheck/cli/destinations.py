@@ -73,12 +73,10 @@ class Destinations:
 
     def render(self, name: str, report: Report, calls: Calls, fault: str | None = None) -> str:
         # With real data the page is the owner's, who needs the names.
-        owners = name not in _PUBLISHED or (name == "html" and self.disguise and self.disguise.real_data)
-        return (
-            render(name, report, calls, fault)
-            if owners
-            else render(name, *self._public(report, calls), fault)
-        )
+        is_owners_page = name == "html" and self.disguise and self.disguise.real_data
+        if name in _PUBLISHED and not is_owners_page:
+            report, calls = self._public(report, calls)
+        return render(name, report, calls, fault)
 
     def _public(self, report: Report, calls: Calls) -> tuple[Report, Calls]:
         if self.disguise is None:

@@ -46,9 +46,9 @@ def command(old: Path, new: Path, markdown: str | None, fail_on: Severity, quiet
         from ovcheck.render.public import published_changes
 
         page = render_changes(*published_changes(before, after, changes, warning))
-    if markdown is not None and markdown != STANDARD_OUTPUT:
-        check_report_path("markdown", markdown, InputFiles({old, new}))
-        files.write_whole(Path(markdown), page)
+        if markdown != STANDARD_OUTPUT:
+            check_report_path("markdown", markdown, InputFiles({old, new}))
+            files.write_whole(Path(markdown), page)
     with tolerating_closed_pipe():
         if markdown == STANDARD_OUTPUT:
             sys.stdout.buffer.write(page.encode(errors="backslashreplace"))

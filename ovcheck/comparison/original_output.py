@@ -96,14 +96,11 @@ class OriginalOutput:
     @cached_property
     def splits(self) -> list[Split]:
         values, found = self.finite, []
+        squares, filled, every = np.square(values), values != 0, np.ones(values.shape, bool)
         for parts in (*self.channels, *small_values(values)):
-            signal, counts = parts.sums(np.square(values)), parts.sums(values != 0)
+            signal, counts = parts.sums(squares), parts.sums(filled)
             varies = signal - np.square(parts.sums(values)) / counts > _LEAST_VARIANCE * signal
-            is_full = (
-                varies
-                & (counts >= FEWEST_VALUES)
-                & (counts >= _FULL * parts.sums(np.ones(values.shape, bool)))
-            )
+            is_full = varies & (counts >= FEWEST_VALUES) & (counts >= _FULL * parts.sums(every))
             found.append(Split(parts, signal, counts, is_full))
         return found
 

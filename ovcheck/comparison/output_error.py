@@ -132,9 +132,10 @@ def _wrong_share(output: OriginalOutput, other: Array) -> float:
 def _lost_parts(output: OriginalOutput, other: Array, share: float) -> Iterator[_PartError]:
     """The channels and labels that are mostly wrong. A few labels flip along any boundary."""
     wrong = output.values != other
+    every = np.ones(wrong.shape, bool)
     for parts in (*output.channels, output.labels):
         counts = parts.sums(wrong)
-        errors = counts / parts.sums(np.ones(wrong.shape, bool))
+        errors = counts / parts.sums(every)
         lost = (counts >= FEWEST_VALUES) & (errors > max(0.5, _STANDS_OUT * share))
         yield from _worst(parts, errors, lost, sure=True)
 

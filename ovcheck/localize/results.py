@@ -145,24 +145,22 @@ def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | 
             replace(blank, case=case, op=op, status=status, points=len(nodes), reason=why, notes=notes)
         )
     checked_whole = whole is not None and not whole.unjudged
-    status, code = (Status.DIVERGED if findings else Status.OK), None
+    status, reason = (Status.DIVERGED if findings else Status.OK), None
     # What a provider took of a subgraph may lie in a branch that never ran.
     took_a_node = not {node.proto.name for node in cutter.nodes}.isdisjoint(_placed(found, taken=True))
     only_inside = not took_a_node and any(map(bodies, found.members))
     if not findings and not judged and (only_inside or not checked_whole):
-        declined = any(gap[0] == Status.DECLINED for gap in open_nodes.values())
-        status = Status.DECLINED if declined else Status.UNJUDGED
-        code = Reason.RUNS_NO_NODE if declined else Reason.NO_NODE_JUDGED
+        if any(gap[0] == Status.DECLINED for gap in open_nodes.values()):
+            status, reason = Status.DECLINED, Remark(Reason.RUNS_NO_NODE)
+        else:
+            status, reason = Status.UNJUDGED, _first_unjudged(found, values)
     elif not findings and whole and whole.fails:
-        status, code = Status.UNJUDGED, Reason.NO_NODE_TO_BLAME
+        status, reason = Status.UNJUDGED, Remark(Reason.NO_NODE_TO_BLAME)
     covered = {node for node in cutter.nodes if node not in open_nodes}.union(
         found.members if checked_whole else ()
     )
     counted = counted_nodes(values)
     covered.intersection_update(counted)
-    reason = Remark(code) if code else None
-    if code is Reason.NO_NODE_JUDGED:
-        reason = _first_unjudged(found, values)
     if found.stopped:
         status, reason = status if findings else Status.UNJUDGED, found.stopped
     elif status in (Status.OK, Status.DIVERGED):
@@ -240,6 +238,10 @@ def _unjudged_maker(output: str, found: TargetFindings, values: ReferenceValues)
         node = values.cutter.maker.get(node.inputs[0])
     if node is None or node.op == "Constant" or node in found.members:
         return None
+    return _unjudged_node(node, found, values)
+
+
+def _unjudged_node(node: Node, found: TargetFindings, values: ReferenceValues) -> Remark | None:
     gap = _gap(node, found, values)
     return gap and Remark(Reason.IN_NODES, node.op, [node.proto.name], gap[1])
 
@@ -256,8 +258,8 @@ def _with_refused_nodes(refusal: Remark, found: TargetFindings) -> Remark:
 def _first_unjudged(found: TargetFindings, values: ReferenceValues) -> Remark:
     """Why no part of the model could be judged together."""
     for node in values.cutter.nodes:
-        if gap := _gap(node, found, values):
-            return Remark(Reason.IN_NODES, node.op, [node.proto.name], gap[1])
+        if reason := _unjudged_node(node, found, values):
+            return reason
     return Remark(Reason.NO_NODE_JUDGED)
 
 

@@ -115,7 +115,8 @@ class SubgraphCheck:
         self, result: SubgraphResult, runner: Runner, got: Mapping[str, Array], step_by_step: StepByStep
     ) -> SubgraphResult:
         """Passes a result that the allowance says too little of, if each node on the way to it is right."""
-        wide = self._too_wide(got)
+        # With no open output, the width is why the result is unjudged.
+        wide = self._too_wide(got) if result.open_outputs else result.unjudged
         doubtful = got if wide else {name: got[name] for name in result.open_outputs}
         if (not wide or self._is_recognizable(got)) and step_by_step.explains(runner, doubtful):
             return replace(result, unjudged=None, step_by_step=True)

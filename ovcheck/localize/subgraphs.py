@@ -14,7 +14,7 @@ from ovcheck.ir.schemas import onnx_type, schema_at
 from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
-from ovcheck.operators.signature import Signature, fixes_shape
+from ovcheck.operators.signature import Signature, fixes_shape, shape_inputs
 from ovcheck.plan.points import Points
 from ovcheck.reference.interpreter import CONTAINER_OPS
 
@@ -168,7 +168,7 @@ class SubgraphCutter:
             return self.whole if must_load else replace(self.whole, subject=self._expanded)
         made = {name for node in members for name in node.outputs}
         needed = dict.fromkeys(name for node in members for name in self.operands[node] if name not in made)
-        fixing = {name for node in members for i, name in enumerate(node.inputs) if fixes_shape(node, i)}
+        fixing = {name for node in members for name in shape_inputs(node)}
         shapes = fixing - self.inputs.keys()
         fed = [name for name in needed if name not in self.constants and name not in shapes]
         fed = fed or [name for name in needed if name not in shapes and self.can_feed(name)][:1]

@@ -201,6 +201,11 @@ def fixes_shape(node: Node, position: int) -> bool:
     return bool(formals) and formals[min(position, len(formals) - 1)] in operator(node.op).constant_inputs
 
 
+def shape_inputs(node: Node) -> list[str]:
+    """The names of the inputs that fix a shape."""
+    return [name for position, name in enumerate(node.inputs) if fixes_shape(node, position)]
+
+
 def index_inputs(node: Node) -> list[str]:
     """The names of the inputs after the first that can only be indices or sizes."""
     formals = node.schema.inputs[1:] if node.schema else []

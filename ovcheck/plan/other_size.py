@@ -9,7 +9,7 @@ import numpy as np
 from ovcheck import limits
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import Graph, declared_shape
-from ovcheck.operators.signature import fixes_shape
+from ovcheck.operators.signature import shape_inputs
 from ovcheck.plan.points import Block, single_block
 
 _COSTLY_WEIGHTS = 2**20  # elements; the reference of such a model is worth a smaller size
@@ -36,7 +36,7 @@ def other_sizes(block: Block) -> Iterator[Block]:
 
 
 def _dynamic_axes(graph: Graph, block: Block) -> Dimensions:
-    shapes = {name for node in graph.nodes for i, name in enumerate(node.inputs) if fixes_shape(node, i)}
+    shapes = {name for node in graph.nodes for name in shape_inputs(node)}
     free = block.stacks.keys() - block.constants - shapes
     dimensions = {
         port.name: {

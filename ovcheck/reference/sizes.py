@@ -7,7 +7,7 @@ from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import fixes_shape
+from ovcheck.operators.signature import shape_inputs
 
 MEASURING = ("Shape", "Size")  # their results do not depend on their inputs' values
 
@@ -26,7 +26,7 @@ def sizes(subject: Subject) -> set[str]:
 
 
 def _fixing_shapes(nodes: list[Node]) -> set[str]:
-    return {name for node in nodes for at, name in enumerate(node.inputs) if fixes_shape(node, at)}
+    return {name for node in nodes for name in shape_inputs(node)}
 
 
 def _is_by_element(node: Node) -> bool:

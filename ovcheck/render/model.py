@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ovcheck.results.kinds import DEADLY, FindingKind
+from ovcheck.results.kinds import NO_RESULT
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Fault, Finding, Report, Run
 from ovcheck.text import grouped
@@ -14,7 +14,7 @@ def ordered_faults(report: Report) -> list[Fault]:
     """Worst first. In a model, wrong numbers come before all failures, which show themselves anyway."""
 
     def fails(fault: Fault) -> bool:
-        return report.command == "model" and report.members(fault)[0][1].kind in (FindingKind.ERROR, *DEADLY)
+        return report.command == "model" and report.members(fault)[0][1].kind in NO_RESULT
 
     return sorted(report.faults or (), key=fails)
 

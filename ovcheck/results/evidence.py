@@ -1,6 +1,6 @@
 """Whether a report has earned a pass. Every command and the API ask here."""
 
-from ovcheck.results.kinds import DEADLY, ChangeKind, FindingKind, Status
+from ovcheck.results.kinds import NO_RESULT, ChangeKind, FindingKind, Status
 from ovcheck.results.report import Report, Run
 from ovcheck.text import grouped
 
@@ -43,7 +43,7 @@ def newly_unjudged(report: Report) -> list[list[Run]]:
 
 def failed_points(run: Run) -> int:
     """Those at which the provider gave no result."""
-    return sum(item.count for item in run.findings if item.kind in (FindingKind.ERROR, *DEADLY))
+    return sum(item.count for item in run.findings if item.kind in NO_RESULT)
 
 
 def was_run(run: Run) -> bool:

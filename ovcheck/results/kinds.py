@@ -108,6 +108,7 @@ DEFAULT_ENV, LATEST_ENV = "default", "latest"
 OPTIMIZER, THREADS, LATER_CALL = "optimizer", "threads", "later-call"
 UNWRITTEN, STRAY_MEMORY = "unwritten-output", "stray-memory"
 DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
+NO_RESULT = (FindingKind.ERROR, *DEADLY)
 ALARMS = (ChangeKind.NEW, ChangeKind.WORSE, ChangeKind.LOST)
 
 

@@ -11,11 +11,11 @@ from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT32, FLOAT64
-from ovcheck.operators.signature import fixes_shape, index_inputs
+from ovcheck.operators.signature import index_inputs, shape_inputs
 
 
 def _settings(node: Node) -> list[str]:
-    return [*index_inputs(node), *(name for at, name in enumerate(node.inputs) if fixes_shape(node, at))]
+    return [*index_inputs(node), *shape_inputs(node)]
 
 
 def _data(draft: Draft) -> dict[str, Array]:

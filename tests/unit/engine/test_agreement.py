@@ -1,5 +1,6 @@
 """Providers are compared with each other where there is no reference."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,10 @@ def test_every_format_shows_both_values(ovcheck, command, plant_in):
     assert "gives 1.5 at y[2, 70], where the other provider gives 7.25" in result.prose
     assert "judged alone: 1 wrong" not in result.prose
     for path in FORMATS.values():
-        assert all(text in Path(path).read_text() for text in ("[2, 70]", "1.5", "7.25"))
+        page = Path(path).read_text()
+        assert re.search(r"y1?\[2, 70\]", page)  # a public page numbers the tensors
+        assert "1.5" in page
+        assert "7.25" in page
 
 
 def test_agreement_is_told_and_is_no_pass(ovcheck, command, plant_in):
