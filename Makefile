@@ -32,8 +32,8 @@ findings: $(VENV)/installed
 	$(BIN)/ovcheck fuzz --time 600 --json $(FOUND)/fuzz.json --save-cases $(FOUND)/cases $(WITH_FINDINGS)
 	$(BIN)/ovcheck run $(FOUND)/cases $(NEWEST) --json $(FOUND)/again.json $(WITH_FINDINGS)
 	$(BIN)/ovcheck fuzz --time 600 $(NEWEST) --json $(FOUND)/newest.json $(WITH_FINDINGS)
-	$(BIN)/python docs/findings_page.py $(FOUND) > $(FOUND)/findings.md
-	mv $(FOUND)/findings.md docs/findings.md
+	$(BIN)/python -m tests.bench.pages.findings_page $(FOUND) > $(FOUND)/findings.md
+	mv $(FOUND)/findings.md docs/results/findings.md
 
 # A cache of its own, so that each runtime is the newest.
 RUNTIMES := tract opencv reference
@@ -43,8 +43,8 @@ runtimes: $(VENV)/installed
 		OVCHECK_CACHE=$(SCANS) $(BIN)/ovcheck scan --provider $$name --env $$name \
 			--json $(SCANS)/$$name.json $(WITH_FINDINGS) || exit 1; \
 	done
-	$(BIN)/python docs/runtimes_page.py $(RUNTIMES:%=$(SCANS)/%.json) > $(SCANS)/runtimes.md
-	mv $(SCANS)/runtimes.md docs/runtimes.md
+	$(BIN)/python -m tests.bench.pages.runtimes_page $(RUNTIMES:%=$(SCANS)/%.json) > $(SCANS)/runtimes.md
+	mv $(SCANS)/runtimes.md docs/reference/runtimes.md
 
 clean:
 	rm -rf .venv .venv-* .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -1,4 +1,4 @@
-"""A numerical conformance checker for ONNX execution providers. docs/python-api.md describes these names."""
+"""A numerical conformance checker for ONNX execution providers. See docs/reference/python-api.md."""
 
 from ovcheck.api.functions import check_model, compare, fuzz, run, scan
 from ovcheck.api.report import Fault, Finding, Report, Run

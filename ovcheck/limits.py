@@ -1,4 +1,4 @@
-"""Limits on input, each far above real use. docs/case-files.md lists them."""
+"""Limits on input, each far above real use. docs/reference/case-files.md lists them."""
 
 FILE_BYTES = 16 * 2**20
 YAML_VALUES = 2_000_000  # counted after aliases are expanded

@@ -12,9 +12,10 @@ from tests.support import ROOT
 PACKAGE = ROOT / "ovcheck"
 PAGE = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
 ORDER = [
-    *("errors", "limits", "files", "input_files", "text", "templating"),
+    *("errors", "limits", "files", "input_files", "text", "templating", "time_limit"),
     *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "casefile", "runtimes"),
-    *("engine", "localize", "comparison", "fuzzing", "timing", "baseline", "repro", "render", "api", "cli"),
+    *("engine", "triage"),
+    *("localize", "comparison", "fuzzing", "timing", "baseline", "repro", "render", "api", "cli"),
 ]
 RUNTIMES = {"onnxruntime", "onnxruntime_ep_openvino", "openvino", "tract", "cv2"}
 SOURCES = sorted(set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*__.py")))

@@ -167,12 +167,12 @@ class Checker:
         arrays: Mapping[str, Any] = {},
         seconds: float | None = None,
     ) -> CheckResult:
-        from ovcheck.localize.time_limit import OutOfTime, TimeLimit
+        from ovcheck.time_limit import OutOfTime, TimeLimit
 
         limit = TimeLimit(seconds)
         from ovcheck.ir.load import load_model
-        from ovcheck.localize.inputs import model_inputs
         from ovcheck.localize.steps import Localizer
+        from ovcheck.plan.model_inputs import model_inputs
 
         try:
             inputs = TimeLimit(seconds and max(seconds, _LEAST_SECONDS_TO_READ)).run(

@@ -17,9 +17,9 @@ from ovcheck.engine.bulk.shard import keep_freed_memory
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.graph import Graph, graph_dtype
 from ovcheck.ir.load import load_model, read_model
-from ovcheck.localize.inputs import input_sets, model_inputs
 from ovcheck.numerics import DType, dtypes
 from ovcheck.numerics.threads import on_threads
+from ovcheck.plan.model_inputs import input_sets, model_inputs
 from ovcheck.render.fault import with_faults
 from ovcheck.results.report import Report
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ovcheck.baseline.presence import is_same, presence
-from ovcheck.results.faults import Member
 from ovcheck.results.kinds import Presence, Severity
 from ovcheck.results.remarks import Remark
 from ovcheck.results.report import Fault, Report
 from ovcheck.results.timeline import Timeline, TriedRelease
+from ovcheck.triage.faults import Member
 
 # By version: the release's report, or why it has none.
 Tried = Mapping[str, Report | Remark]

@@ -10,10 +10,10 @@ from ovcheck.comparison.difference import Loss, difference
 from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.trace import Stopped, Trace
 from ovcheck.ir.node import Node
-from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import Array
 from ovcheck.numerics.threads import ordered_map
 from ovcheck.numerics.ulp import round_to
+from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.results.comparison import OTHER_RESULT, UNDERFLOW
 
 NEGLIGIBLE = 1e-5  # float32 itself rounds by about so much over a few nodes

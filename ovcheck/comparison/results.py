@@ -14,8 +14,8 @@ from ovcheck.comparison.own_error import NEGLIGIBLE, OwnError
 from ovcheck.comparison.second_model import Broken
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
-from ovcheck.localize.exercise import unexercised_outputs
 from ovcheck.numerics import Array, dtypes
+from ovcheck.plan.exercise import unexercised_outputs
 from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError, OutOfRange, OutputError
 from ovcheck.results.host import describe_host
 from ovcheck.results.kinds import DEFAULT_ENV, FindingKind, Severity, Status

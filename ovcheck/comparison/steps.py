@@ -21,9 +21,9 @@ from ovcheck.comparison.trace import Stopped, Trace, Typed
 from ovcheck.errors import InputError, MeasurementError
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
-from ovcheck.localize.inputs import ModelInputs
 from ovcheck.numerics import DType, dtypes
 from ovcheck.operators.validity import Invalid
+from ovcheck.plan.model_inputs import ModelInputs
 from ovcheck.results.remarks import Note, Remark
 
 

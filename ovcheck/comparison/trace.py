@@ -11,15 +11,15 @@ from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth, anywhere, undefined_reasons
-from ovcheck.localize.subgraphs import SubgraphCutter
-from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.constraints.check import Violation
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid, validate_types
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.reference.interpreter import Interpreter, Value
 from ovcheck.reference.node import node_truths, point_call
+from ovcheck.reference.tensor_store import TensorStore
 
 Results = dict[str, Value]
 

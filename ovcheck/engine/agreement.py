@@ -1,4 +1,4 @@
-"""How far two providers' results may differ where no reference says which is right (docs/verdicts.md)."""
+"""How far two providers' results may differ where no reference says which is right."""
 
 from dataclasses import replace
 

@@ -17,11 +17,11 @@ from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.faults import PROVIDER_WIDE
 from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, Finding, Run, stable_id
 from ovcheck.runtimes.client import Runner
+from ovcheck.triage.faults import PROVIDER_WIDE
 
 _NAMED_OPERATORS = 4
 

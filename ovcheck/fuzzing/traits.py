@@ -48,7 +48,7 @@ def traits_of(draft: Draft) -> Traits:
 
 
 def outline(draft: Draft) -> list[object]:
-    """What all the shrunk graphs with one fault share, beside their symptom (docs/fuzz.md)."""
+    """What all the shrunk graphs with one fault share, beside their symptom (docs/guide/fuzz.md)."""
     whole = sorted(traits_of(draft) & {DYNAMIC, EMPTY})
     quantized = not _QUANTIZING.isdisjoint(draft.ops)
     nodes = [node for node in draft.nodes if node.op not in _QUANTIZING] or draft.nodes[:2]

@@ -1,4 +1,4 @@
-"""The rules that give each output element its verdict (docs/verdicts.md)."""
+"""The rules that give each output element its verdict (docs/judging/verdicts.md)."""
 
 from enum import IntEnum
 from functools import lru_cache

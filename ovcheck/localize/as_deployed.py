@@ -16,8 +16,8 @@ from ovcheck.localize.other_size_check import OtherSizeCheck
 from ovcheck.localize.results import TargetFindings
 from ovcheck.localize.search import FaultyNodes, Search
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
-from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.plan.points import Points
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Reason, Remark, quoted

@@ -17,9 +17,9 @@ from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.localize.reference_values import Truths
-from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array
 from ovcheck.plan.points import Block, single_block
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.client import ResultSlice, Runner

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection
 
 from ovcheck.ir.node import Node
 from ovcheck.localize.reference_values import ReferenceValues
-from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.operators.operator import EXACT
 from ovcheck.operators.registry import operator
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.results.remarks import Reason, Remark
 
 _MAIN_SHARE = 0.5

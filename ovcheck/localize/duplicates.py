@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ovcheck.ir.node import Node
 from ovcheck.localize.reference_values import Truths
-from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.plan.subgraphs import SubgraphCutter
 
 _MOST_ELEMENTS = 4096  # of an input; larger ones are seldom equal
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ovcheck.ir.node import Node
-from ovcheck.localize.subgraphs import SubgraphCutter
+from ovcheck.plan.subgraphs import SubgraphCutter
 
 
 def lookalikes(

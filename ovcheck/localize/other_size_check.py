@@ -8,11 +8,11 @@ from itertools import islice
 from ovcheck.engine.default_session import SIZES_TRIED, default_calls, later_calls
 from ovcheck.engine.execute import Executor
 from ovcheck.localize.subgraph_check import SubgraphCheck
-from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.worker.wire import same_bits

@@ -21,11 +21,11 @@ from ovcheck.ir.graph import Graph, Subject, bodies, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth, largest_finite, undefined_reasons
-from ovcheck.localize.inputs import ModelInputs, seeded_floats
-from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
+from ovcheck.plan.model_inputs import ModelInputs, seeded_floats
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.reference.interpreter import Value
 from ovcheck.reference.validator import Validator
 from ovcheck.reference.widths import is_plain, overflows

@@ -11,11 +11,11 @@ from ovcheck.engine.run_status import skipped_run
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
 from ovcheck.localize.coverage import counted_nodes, shortfall
-from ovcheck.localize.exercise import unexercised_outputs
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
 from ovcheck.operators.registry import operator
+from ovcheck.plan.exercise import unexercised_outputs
 from ovcheck.plan.variant import Variant
 from ovcheck.reference.interpreter import CONTROL_OPS, computing_nodes
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind, SessionKind, Severity, Status

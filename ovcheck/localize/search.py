@@ -15,11 +15,11 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.localize.lookalikes import lookalikes
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
-from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.operators.operator import NoReference
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.interpreter import Interpreter
-from ovcheck.results.faults import error_words
+from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.results.report import Run

@@ -14,10 +14,10 @@ from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.judge_block import judge_block
 from ovcheck.ir.node import Node
-from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import AS_PROBE, Experiment
 from ovcheck.runtimes.client import ResultSlice, Runner
 from ovcheck.runtimes.target import Target

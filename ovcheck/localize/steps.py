@@ -19,18 +19,17 @@ from ovcheck.ir.node import Node
 from ovcheck.localize.as_deployed import DeployedCheck
 from ovcheck.localize.batch_nodes import cleared
 from ovcheck.localize.duplicates import Duplicates
-from ovcheck.localize.inputs import ModelInputs
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.results import TargetFindings, model_report
 from ovcheck.localize.search import Search
 from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.localize.subgraph_check import SubgraphCheck
-from ovcheck.localize.subgraphs import SubgraphCutter
-from ovcheck.localize.tensor_store import TensorStore
-from ovcheck.localize.time_limit import OutOfTime, TimeLimit
 from ovcheck.numerics.threads import on_threads
+from ovcheck.plan.model_inputs import ModelInputs
 from ovcheck.plan.points import single_block
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import AS_PROBE, Experiment, Variant
+from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Reason, Remark
@@ -39,6 +38,7 @@ from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Refusal
+from ovcheck.time_limit import OutOfTime, TimeLimit
 
 # Roughly the share of the work that is done after each step.
 _TRACED, _EACH_NODE = 0.5, 0.7

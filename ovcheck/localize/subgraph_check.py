@@ -13,11 +13,11 @@ from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.localize.step_by_step import StepByStep
-from ovcheck.localize.subgraphs import Part
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
+from ovcheck.plan.subgraphs import Part
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.blocking import Blocking, blocking_node
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS, GraphTolerance

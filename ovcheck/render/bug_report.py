@@ -12,7 +12,6 @@ from ovcheck.render import markdown_escape as md
 from ovcheck.render.case import extra_sections, web_link
 from ovcheck.render.fault import MEANINGS, with_faults
 from ovcheck.render.finding import FindingText
-from ovcheck.render.known_cases import upstream_link
 from ovcheck.render.latest import in_latest
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import options_text, variants_text, versions_text
@@ -22,6 +21,7 @@ from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, CaseInfo, Fault, Finding, Report, Run
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, Vendor, runtime
 from ovcheck.text import clipped, grouped, listed, some_of
+from ovcheck.triage.known_cases import upstream_link
 
 _SCRIPT_ROOM = 40_000  # of GitHub's 65,536 characters
 _MOST_LINKS = 6

@@ -8,9 +8,9 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.model import told_once
 from ovcheck.render.tables import Section
 from ovcheck.render.timing import timing_sections
-from ovcheck.results.faults import Member
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.text import grouped
+from ovcheck.triage.faults import Member
 
 
 def extra_sections(runs: Sequence[Run]) -> list[Section]:

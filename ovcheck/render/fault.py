@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from ovcheck.ir import schemas
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.finding import FindingText
-from ovcheck.results.faults import PROVIDER_WIDE, Group, Member, feature_names, features, group_findings
 from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import Fault, Finding, Report
 from ovcheck.runtimes.messages import without_assertion
 from ovcheck.text import counted, listed, printable, some_of
+from ovcheck.triage.faults import PROVIDER_WIDE, Group, Member, feature_names, features, group_findings
 
 _NAMED = 4  # operators, dtypes or opsets in a title
 _EXTREME_HAZARDS = {"nan", "infinity", "overflow", "underflow", "extremes", "large-integers"}

@@ -16,9 +16,9 @@ from ovcheck.render.reproduce import steps
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
 from ovcheck.render.tables import Grid, alike_tables, legend, make_grid
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.faults import plainness
 from ovcheck.results.report import CaseInfo, Fault, Finding, Report, Run
 from ovcheck.text import clipped, counted, grouped, listed, some_of
+from ovcheck.triage.faults import plainness
 
 LIMIT = 65_536  # GitHub's, for the body of an issue
 _SPARE = 1500  # for a few words of the user's own

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from ovcheck.results.faults import PROVIDER_WIDE
 from ovcheck.results.kinds import Status
 from ovcheck.results.report import Report, Run
 from ovcheck.text import grouped
+from ovcheck.triage.faults import PROVIDER_WIDE
 
 NO_FINDING = (Status.OK, Status.UNJUDGED, Status.DECLINED, Status.SKIPPED)
 

@@ -30,7 +30,7 @@ from ovcheck.reference.sizes import sizes
 from ovcheck.repro.made_up_values import MAKERS, Maker, is_size, made_up_ids
 from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.faults import error_words
+from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import DEADLY, FindingKind
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.results.values import plain_attribute

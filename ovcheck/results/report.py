@@ -1,4 +1,4 @@
-"""The Report: all that any format shows. Its JSON form is format 1 (docs/report.md).
+"""The Report: all that any format shows. Its JSON form is format 1 (docs/reference/report.md).
 
 Fields are only ever added, with defaults, so that stored reports keep opening.
 """

@@ -1,4 +1,4 @@
-"""What `ovcheck bisect` adds to a report (docs/report.md)."""
+"""What `ovcheck bisect` adds to a report (docs/reference/report.md)."""
 
 from ovcheck.results.kinds import Presence, Severity
 from ovcheck.results.record import Record

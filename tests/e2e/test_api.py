@@ -17,7 +17,7 @@ import pytest
 import ovcheck as api
 from tests.support import ROOT
 
-PAGE = (ROOT / "docs" / "python-api.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "reference" / "python-api.md").read_text(encoding="utf-8")
 NEG = {"op": "Neg", "sweep": [1, 2, 3]}
 WRONG = {"name": "wrong", "op": "Neg", "inputs": [[1, 2]], "expect": {"Y": [-1, -3]}}
 MODEL = """<ir_version: 8, opset_import: ["" : 18]>

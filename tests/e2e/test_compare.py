@@ -44,7 +44,7 @@ def given(x=X, name="x.npz"):
 
 
 def converted(path, kept=(), keep_io_types=True):
-    """As docs/compare.md says."""
+    """As docs/guide/compare.md says."""
     half = convert_float_to_float16(onnx.load(path), keep_io_types=keep_io_types, node_block_list=list(kept))
     model = OnnxModel(half)
     model.topological_sort()

@@ -10,7 +10,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 from uv import find_uv_bin
 
-PAGE = (Path(__file__).parents[2] / "docs" / "runtimes.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "runtimes.md").read_text(encoding="utf-8")
 # It is wrong in Neg from 5 up, dies in Exp, fails in Sqrt, cannot compile Tan, and lacks Sin and Cos.
 TOY_BACKEND = """
 import os

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from ovcheck.casefile.discover import find_files
 from ovcheck.render.bug_report import render_bug_report
-from ovcheck.render.known_cases import SIGNS, upstream_link
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO
+from ovcheck.triage.known_cases import SIGNS, upstream_link
 from tests.bug_reports import bug_reports, printed_by, script_in
 from tests.known_faults.test_sessions import OVERRIDDEN_DEFAULT, PAD_AND_POOL, RACE, TWO_CORES
 from tests.support import KNOWN, SATURATES

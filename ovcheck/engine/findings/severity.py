@@ -1,4 +1,4 @@
-"""How much one failing call matters (docs/faults.md)."""
+"""How much one failing call matters (docs/judging/faults.md)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -6,13 +6,13 @@ import pytest
 
 from ovcheck.errors import SourceLocation
 from ovcheck.ir.load import load_model
-from ovcheck.localize.inputs import model_inputs
 from ovcheck.localize.reference_values import ReferenceValues
-from ovcheck.localize.subgraphs import SubgraphCutter
-from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import slices
 from ovcheck.numerics.threads import on_threads, ordered_map
+from ovcheck.plan.model_inputs import model_inputs
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.reference.graph_tolerance import GraphTolerance
+from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.runtimes.client import Runner
 from tests.networks import Network, random_graph
 

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.load import load_model
-from ovcheck.localize.inputs import model_inputs
+from ovcheck.plan.model_inputs import model_inputs
 from tests.networks import overflowing
 
 TEXT = """<ir_version: 9, opset_import: ["": 18]>

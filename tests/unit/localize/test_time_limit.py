@@ -7,7 +7,7 @@ import pytest
 
 import ovcheck as api
 from ovcheck.localize import as_deployed, reference_values, search
-from ovcheck.localize.time_limit import OutOfTime, TimeLimit
+from ovcheck.time_limit import OutOfTime, TimeLimit
 from tests.networks import overflowing
 
 HANG = "open('over', 'w').close(); time.sleep(600)"

@@ -46,7 +46,7 @@ def test_a_damaged_report_exits_2_with_the_cause(ovcheck, tmp_path, text, words)
 
 
 def test_every_key_of_the_format_is_documented():
-    page = (ROOT / "docs" / "report.md").read_text()
+    page = (ROOT / "docs" / "reference" / "report.md").read_text()
     _, records = msgspec.json.schema_components([Report], schema_hook=lambda _: {"type": "string"})
     keys = {key for record in records.values() for key in record.get("properties", ())}
     assert {key for key in keys if f"`{key}`" not in page} == set()

@@ -1,1 +1,1 @@
-"""Adapter files, as docs/runtimes.md describes them. A repro script holds one whole, so each stands alone."""
+"""Adapter files (docs/reference/runtimes.md). A repro script holds one whole, so each stands alone."""

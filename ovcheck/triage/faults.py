@@ -1,10 +1,11 @@
-"""Puts the findings that have one root together (docs/faults.md)."""
+"""Puts the findings that have one root together (docs/judging/faults.md)."""
 
 import re
 from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
+from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import FindingKind, Region, Severity
 from ovcheck.results.report import Finding, Report, Run, stable_id
 from ovcheck.text import grouped
@@ -93,11 +94,6 @@ def _symptom(member: Member) -> tuple[str, ...]:
     if finding.severity is Severity.SERIOUS and finding.kind in _WRONG_RESULTS:
         return case, finding.severity
     return case, finding.severity, finding.kind, finding.region * (finding.region is Region.NAN)
-
-
-def error_words(message: str) -> list[str]:
-    """Two errors are the same if these are: sizes and the numbers in names may differ."""
-    return re.findall(r"[a-z]+", message.lower())
 
 
 def feature_names(parts: Iterable[str]) -> frozenset[str]:

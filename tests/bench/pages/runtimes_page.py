@@ -1,4 +1,4 @@
-"""Prints docs/runtimes.md with its table made anew from the JSON reports that `make runtimes` writes."""
+"""Writes the measured table of other runtimes. `make runtimes` runs it."""
 
 import re
 import sys

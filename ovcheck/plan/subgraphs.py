@@ -11,12 +11,12 @@ from onnx import helper, numpy_helper
 from ovcheck.ir.graph import Graph, all_nodes, reads, subgraphs
 from ovcheck.ir.node import Node, ir_version, model_of
 from ovcheck.ir.schemas import onnx_type, schema_at
-from ovcheck.localize.tensor_store import TensorStore
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
 from ovcheck.operators.signature import Signature, fixes_shape, shape_inputs
 from ovcheck.plan.points import Points
 from ovcheck.reference.interpreter import CONTAINER_OPS
+from ovcheck.reference.tensor_store import TensorStore
 
 
 @dataclass

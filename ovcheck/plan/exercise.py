@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.localize.subgraphs import SubgraphCutter
 from ovcheck.numerics import Array, dtypes
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.reference.sizes import MEASURING
 from ovcheck.results.remarks import Reason, Remark
 

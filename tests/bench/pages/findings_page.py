@@ -1,4 +1,4 @@
-"""Prints docs/findings.md from the folder of JSON reports that `make findings` writes."""
+"""Prints docs/results/findings.md from the folder of JSON reports that `make findings` writes."""
 
 import sys
 from collections.abc import Iterable, Sequence

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ovcheck.localize.tensor_store import TensorStore
+from ovcheck.reference.tensor_store import TensorStore
 
 
 def test_tensors_beyond_the_memory_come_back_from_disk():

@@ -1,4 +1,4 @@
-"""Prints docs/accuracy.md from JSON reports of `ovcheck scan --exhaustive`."""
+"""Prints docs/results/accuracy.md from JSON reports of `ovcheck scan --exhaustive`."""
 
 import json
 import sys
@@ -22,7 +22,7 @@ The last bits depend on the instruction set, so another processor can give other
 
 ```sh
 ovcheck scan --exhaustive --json accuracy.json
-python docs/accuracy_page.py accuracy.json > docs/accuracy.md
+python docs/accuracy_page.py accuracy.json > docs/results/accuracy.md
 ```
 
 ## Worst errors

@@ -1,0 +1,1 @@
+"""Which findings are one fault, and which faults are already known upstream."""
