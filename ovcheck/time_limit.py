@@ -1,7 +1,6 @@
-"""Bounds work in time, wherever it is when the time runs out."""
+"""Bounds work in time: the caller returns on time, and the work ends at its next check."""
 
 import contextvars
-import ctypes
 import math
 import threading
 import time
@@ -10,11 +9,23 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 T = TypeVar("T")
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.05  # how late the caller may return
+_given_up: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("given_up", default=None)
 
 
 class OutOfTime(Exception):
     pass
+
+
+class _GivenUp(BaseException):
+    """Not an Exception, so that no handler takes it for a failure of the work."""
+
+
+def stop_if_given_up() -> None:
+    """Ends work that nobody waits for any more. It is called before each node and each session."""
+    given_up = _given_up.get()
+    if given_up and given_up.is_set():
+        raise _GivenUp
 
 
 class TimeLimit:
@@ -28,15 +39,18 @@ class TimeLimit:
         return time.monotonic() >= self._end
 
     def run(self, work: Callable[[], T]) -> T:
-        """Raises OutOfTime. The work may then go on for a moment, so copy what it writes before reading it.
+        """Returns the work's result, or raises OutOfTime.
 
-        It runs in a thread, as a signal waits for a long numpy call, and reaches only the main thread.
+        The work runs in a thread, as nothing can interrupt a long numpy call. After OutOfTime it goes on
+        until its next `stop_if_given_up`, so copy what it writes before reading that.
         """
         if self.seconds is None:
             return work()
         result: Future[T] = Future()
+        given_up = threading.Event()
 
         def call() -> None:
+            _given_up.set(given_up)
             try:
                 result.set_result(work())
             except BaseException as error:
@@ -50,13 +64,5 @@ class TimeLimit:
                     raise OutOfTime
                 thread.join(_POLL_SECONDS)
         finally:
-            if not result.done():
-                _end(thread)
+            given_up.set()
         return result.result()
-
-
-def _end(thread: threading.Thread) -> None:
-    """At its next line of Python, so that it does not go on computing in a caller's program."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(
-        ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
-    )

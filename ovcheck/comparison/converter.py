@@ -19,8 +19,7 @@ from ovcheck.errors import MeasurementError, last_line
 from ovcheck.ir.graph import Graph, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import is_external
-from ovcheck.judge.truth import Truth
-from ovcheck.reference.interpreter import Value
+from ovcheck.reference.interpreter import Made, Value
 
 
 @cache
@@ -48,7 +47,7 @@ class _Halving(Typed):
         super().__init__(graph)
         self._halved, self._narrowing = halved, narrowing
 
-    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+    def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         weights = {}
         for name in reads(node):
             if name in self._halved:

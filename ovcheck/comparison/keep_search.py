@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ovcheck.comparison.narrowing import Narrowing, narrowed_error
 from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.own_error import OwnError, model_elements
-from ovcheck.engine.findings.shrink import Shrinker, shrink_list
+from ovcheck.engine.shrink import shrink_list
 from ovcheck.ir.node import Node
 from ovcheck.results.comparison import OVERFLOW, UNDERFLOW, OutOfRange
 
@@ -29,8 +29,7 @@ class KeepSearch:
         for kept in self._growing(ranges, errors):
             if self._suffices(kept):
                 work = sum(model_elements(measure.trace) for measure in self.measures)
-                shrinker = Shrinker(kept, self._suffices)
-                kept = shrink_list(shrinker, max(_SHRINKING_ELEMENTS // work, _FEWEST_ATTEMPTS))
+                kept = shrink_list(kept, self._suffices, max(_SHRINKING_ELEMENTS // work, _FEWEST_ATTEMPTS))
                 return sorted(kept, key=wiring.position.__getitem__), self._errors[frozenset(kept)]
         return None
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from ovcheck.comparison.trace import Trace
+from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
@@ -30,8 +30,8 @@ def new_nodes(original: Graph, other: Graph) -> list[Node]:
 class Matching:
     """A tensor and its conversions by inserted nodes are forms of one value. The first is its root."""
 
-    original: Trace
-    other: Trace
+    original: ComparedTrace
+    other: ComparedTrace
 
     @cached_property
     def inserted(self) -> set[Node]:
@@ -65,7 +65,7 @@ class Matching:
 
     def is_like(self, name: str, counterpart: str) -> bool:
         """Whether the two can be compared number by number. Quantized integers cannot be with floats."""
-        if not (self.other.wiring.can_feed(name) and self.original.wiring.can_feed(counterpart)):
+        if not (self.other.can_feed(name) and self.original.can_feed(counterpart)):
             return False
         (dtype, shape), (own, own_shape) = (
             self.other.values.layouts[name],

@@ -9,15 +9,16 @@ import numpy as np
 from ovcheck.comparison.difference import Loss, difference, loss
 from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.own_error import OwnResult
-from ovcheck.comparison.trace import Plain, Results, Stopped, Trace
+from ovcheck.comparison.trace import ComparedTrace, Plain
 from ovcheck.ir.graph import bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import allowed_dtypes
-from ovcheck.judge.truth import Truth, largest_finite
+from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.slices import each_element
 from ovcheck.numerics.ulp import round_to
-from ovcheck.reference.interpreter import Value
+from ovcheck.reference.interpreter import Made, Value
+from ovcheck.reference.trace import Results, StoppedAtNode, results_of
 from ovcheck.results.comparison import COARSE_STEPS, OVERFLOW, UNDERFLOW, OutOfRange
 from ovcheck.results.values import plain
 
@@ -36,7 +37,7 @@ def _must_be_float32(node: Node, name: str) -> bool:
     return any(own == name and allowed_dtypes(formal) == [dtypes.FLOAT32] for own, formal in formals)
 
 
-def has_work(trace: Trace) -> bool:
+def has_work(trace: ComparedTrace) -> bool:
     """A converted model may still cast its inputs and outputs."""
     nodes = (node for node in trace.graph.nodes if node.op != "Cast")
     names = (name for node in nodes for name in (*trace.wiring.operands[node], *node.outputs))
@@ -76,7 +77,7 @@ class Narrowing:
 class Narrowed(Plain):
     """A node that is not kept rounds what it reads and what it gives."""
 
-    def __init__(self, trace: Trace, narrowing: Narrowing, kept: Collection[Node] = ()) -> None:
+    def __init__(self, trace: ComparedTrace, narrowing: Narrowing, kept: Collection[Node] = ()) -> None:
         self._trace, self._narrowing = trace, narrowing
         blocked = {node for node in trace.graph.nodes if node.proto.op_type in narrowing.blocked}
         self._with_wide_weights = blocked.union(kept)
@@ -101,7 +102,7 @@ class Narrowed(Plain):
             return self._narrowing.weight(name, tensor.reshape(tensor.shape[1:]))[None]
         return self._narrowing.rounded(tensor)
 
-    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+    def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         operands = {name: scope[name] for name in reads(node) if name in scope}
         for name, value in operands.items():
             if _is_float32(value) and not bodies(node):
@@ -118,27 +119,27 @@ def narrowed_error(measure: OutputMeasure, narrowing: Narrowing, kept: Collectio
     """Of the worst output."""
     trace = measure.trace
     try:
-        outputs = trace.outputs_of(trace.walk(Narrowed(trace, narrowing, kept), trace.graph.nodes))
-    except Stopped:
+        outputs = trace.outputs_of(trace.evaluate(Narrowed(trace, narrowing, kept)))
+    except StoppedAtNode:
         return math.inf
     return measure.worst_error(outputs)
 
 
-def narrowed_pass(trace: Trace, narrowing: Narrowing) -> tuple[dict[str, Array], dict[str, float]]:
+def narrowed_pass(trace: ComparedTrace, narrowing: Narrowing) -> tuple[dict[str, Array], dict[str, float]]:
     """The outputs, and each tensor's error. What comes after a node that can no longer run is absent."""
     outputs = {name: tensor for name, tensor in trace.outputs.items() if name not in trace.wiring.maker}
     errors = {}
     try:
-        for _, results in trace.walk(Narrowed(trace, narrowing), trace.graph.nodes):
+        for _, results in trace.evaluate(Narrowed(trace, narrowing)):
             outputs |= trace.outputs_in(results)
-            for name in filter(trace.wiring.can_feed, results):
+            for name in filter(trace.can_feed, results):
                 errors[name] = difference(trace.values[name], results[name].data[0, ...]).error
-    except Stopped:
+    except StoppedAtNode:
         pass
     return outputs, errors
 
 
-def own_results(trace: Trace, narrowing: Narrowing) -> Iterator[OwnResult]:
+def own_results(trace: ComparedTrace, narrowing: Narrowing) -> Iterator[OwnResult]:
     """An overflow belongs to the node that makes the tensor, so its readers get that one unrounded."""
     narrowed = Narrowed(trace, narrowing)
     for node in trace.graph.nodes:
@@ -153,8 +154,8 @@ def own_results(trace: Trace, narrowing: Narrowing) -> Iterator[OwnResult]:
                 tensor, lost = _operand(trace, narrowing, name)
                 scope[name], losses = Value(tensor[None]), [*losses, lost]
         try:
-            results = (narrowed if bodies(node) else Plain()).results(node, scope)
-        except Stopped:
+            results = results_of(narrowed if bodies(node) else Plain(), node, scope)
+        except StoppedAtNode:
             continue
         losses += [Loss(math.inf, OVERFLOW, item.tensor) for item in _inner_overflows(trace, narrowing, node)]
         for name in made:
@@ -166,12 +167,12 @@ def own_results(trace: Trace, narrowing: Narrowing) -> Iterator[OwnResult]:
             )
 
 
-def _is_weight(trace: Trace, name: str) -> bool:
+def _is_weight(trace: ComparedTrace, name: str) -> bool:
     maker = trace.wiring.maker.get(name)
     return maker.op == "Constant" if maker else name not in trace.inputs
 
 
-def _operand(trace: Trace, narrowing: Narrowing, name: str) -> tuple[Array, Loss]:
+def _operand(trace: ComparedTrace, narrowing: Narrowing, name: str) -> tuple[Array, Loss]:
     tensor, weight = trace.values[name], _is_weight(trace, name)
     rounded = narrowing.weight(name, tensor) if weight else narrowing.rounded(tensor)
     lost = loss(name, tensor, rounded, narrowing.dtype)
@@ -185,7 +186,7 @@ class _Magnitudes(Plain):
     def __init__(self) -> None:
         self.largest: dict[tuple[str, str], float] = {}  # by tensor and operator
 
-    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+    def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         made = super().step(node, scope)
         for name, (value, _) in made.items():
             if _is_float32(value) and node.op != "Constant" and not bodies(node):
@@ -194,19 +195,19 @@ class _Magnitudes(Plain):
         return made
 
 
-def _inner_overflows(trace: Trace, narrowing: Narrowing, node: Node) -> Iterator[OutOfRange]:
+def _inner_overflows(trace: ComparedTrace, narrowing: Narrowing, node: Node) -> Iterator[OutOfRange]:
     """Inside an If, Loop or Scan."""
     if not bodies(node):
         return
     magnitudes = _Magnitudes()
-    for _ in trace.walk(magnitudes, trace.wiring.with_makers([node])):
+    for _ in trace.evaluate(magnitudes, trace.with_makers([node])):
         pass
     for (name, op), largest in magnitudes.largest.items():
         if np.isinf(narrowing.rounded(np.asarray(largest, np.float32))):
             yield OutOfRange(name, OVERFLOW, plain(np.float32(largest)), False, node.proto.name, op)
 
 
-def out_of_range(trace: Trace, narrowing: Narrowing) -> Iterator[OutOfRange]:
+def out_of_range(trace: ComparedTrace, narrowing: Narrowing) -> Iterator[OutOfRange]:
     """In the graph's order: each tensor with a value that is too large, or with only tiny ones."""
     wiring, info = trace.wiring, dtypes.float_info(narrowing.dtype)
     narrowed = Narrowed(trace, narrowing)

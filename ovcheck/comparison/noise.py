@@ -9,14 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ovcheck.comparison.trace import Plain, Stopped, Trace
+from ovcheck.comparison.trace import ComparedTrace, Plain
 from ovcheck.ir.graph import reads
 from ovcheck.ir.node import Node
-from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
-from ovcheck.reference.interpreter import Value
+from ovcheck.reference.interpreter import Made, Value
 from ovcheck.reference.sizes import size_arithmetic
+from ovcheck.reference.trace import StoppedAtNode
 
 _JITTER = 2.0**-18  # far above float32's own rounding, and too little to change many choices
 _FEWEST_IN_CHANNEL = 8  # fewer do not tell a channel's size
@@ -38,10 +38,10 @@ def _is_rounded(tensor: Array) -> bool:
 class _Jittered(Plain):
     """Each node reads its activations with a small error of its own."""
 
-    def __init__(self, trace: Trace, exact: set[str], random: np.random.Generator) -> None:
+    def __init__(self, trace: ComparedTrace, exact: set[str], random: np.random.Generator) -> None:
         self._trace, self._exact, self._random = trace, exact, random
 
-    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+    def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         operands = {name: scope[name] for name in reads(node) if name in scope}
         if any(map(self._trace.is_float, node.outputs)):
             for name, value in operands.items():
@@ -70,7 +70,7 @@ class _Jittered(Plain):
 class Noise:
     """Of one trace's outputs. Each pass makes it more exact."""
 
-    trace: Trace
+    trace: ComparedTrace
     passes: int = 0
     _squares: dict[str, Array] = field(default_factory=dict)  # of the outputs' changes, added up
     _sizes: dict[str, Array] = field(default_factory=dict)
@@ -89,8 +89,8 @@ class Noise:
             if name not in self._exact and _is_rounded(tensor)
         }
         try:
-            outputs = trace.outputs_of(trace.walk(interpreter, trace.graph.nodes, given), given)
-        except Stopped:
+            outputs = trace.outputs_of(trace.evaluate(interpreter, given=given), given)
+        except StoppedAtNode:
             outputs = {}
         for name, tensor in outputs.items():
             original = trace.outputs[name]

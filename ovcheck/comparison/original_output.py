@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck.comparison.parts import FEWEST_VALUES, Labels, Parts, channels, small_values
-from ovcheck.comparison.trace import Trace
+from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.registry import operator
@@ -36,7 +36,7 @@ class Split(NamedTuple):
 
 @dataclass
 class OriginalOutput:
-    trace: Trace
+    trace: ComparedTrace
     name: str
 
     @property

@@ -12,7 +12,7 @@ from ovcheck.comparison.difference import FAR, Difference, difference
 from ovcheck.comparison.noise import Noise
 from ovcheck.comparison.original_output import OriginalOutput
 from ovcheck.comparison.parts import FEWEST_VALUES, Parts
-from ovcheck.comparison.trace import Trace
+from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.numerics import Array, dtypes
 from ovcheck.results.comparison import OutputPart
 
@@ -40,7 +40,7 @@ class _PartError(NamedTuple):
 class OutputMeasure:
     """For the outputs of one trace."""
 
-    trace: Trace
+    trace: ComparedTrace
     tolerance: float
 
     @cached_property

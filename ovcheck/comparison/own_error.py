@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from ovcheck.comparison.difference import Loss, difference
 from ovcheck.comparison.output_error import OutputMeasure
-from ovcheck.comparison.trace import Stopped, Trace
+from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array
 from ovcheck.numerics.threads import ordered_map
 from ovcheck.numerics.ulp import round_to
 from ovcheck.reference.tensor_store import TensorStore
+from ovcheck.reference.trace import StoppedAtNode
 from ovcheck.results.comparison import OTHER_RESULT, UNDERFLOW
 
 NEGLIGIBLE = 1e-5  # float32 itself rounds by about so much over a few nodes
@@ -55,7 +56,7 @@ class OwnError:
         return self.effect is not None, self.error if self.effect is None else self.effect
 
 
-def model_elements(trace: Trace) -> int:
+def model_elements(trace: ComparedTrace) -> int:
     """In the weights and results. The time of a pass is roughly in proportion."""
     return sum(math.prod(shape) for _, shape in trace.values.layouts.values()) + 2**14 * len(
         trace.graph.nodes
@@ -96,7 +97,7 @@ def own_errors(
     return errors
 
 
-def _own_error(trace: Trace, result: OwnResult, inherited: float) -> OwnError:
+def _own_error(trace: ComparedTrace, result: OwnResult, inherited: float) -> OwnError:
     name = result.tensor
     error = difference(trace.values[name], result.value).error
     own = OwnError(result.node, name, inherited, error, other_nodes=result.other_nodes)
@@ -123,6 +124,6 @@ def _cause(result: OwnResult, error: float) -> tuple[str, str]:
 def _effect(measure: OutputMeasure, changed: Mapping[str, Array]) -> float:
     try:
         outputs = measure.trace.outputs_after(changed)
-    except Stopped:
+    except StoppedAtNode:
         return math.inf
     return measure.worst_error(outputs, learn=False)

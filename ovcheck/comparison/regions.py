@@ -9,13 +9,14 @@ import numpy as np
 from ovcheck.comparison.difference import Loss, loss
 from ovcheck.comparison.matching import Matching
 from ovcheck.comparison.own_error import OwnResult
-from ovcheck.comparison.trace import Plain, Stopped
+from ovcheck.comparison.trace import Plain
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Value
+from ovcheck.reference.trace import StoppedAtNode, results_of
 from ovcheck.results.comparison import CLIPPING, COARSE_STEPS, OTHER_RESULT
 
 _HALVES = (dtypes.FLOAT16, dtypes.BFLOAT16)
@@ -168,8 +169,8 @@ class Regions:
                 for name in filter(other.is_float, scope)
             }
         try:
-            values = Plain().results(node, scope)
-        except Stopped:  # the mixed values do not fit each other, so its own must do
+            values = results_of(Plain(), node, scope)
+        except StoppedAtNode:  # the mixed values do not fit each other, so its own must do
             if not all(name in other.values for name in node.outputs if name):
                 raise
             values = {name: _held(other.values[name]) for name in node.outputs if name}

@@ -83,7 +83,7 @@ class Measurements:
     def add_outputs(self, measure: OutputMeasure, others: Mapping[str, Array], *, seeded: bool) -> None:
         """An output that the inputs do not exercise counts only if it differs."""
         trace = measure.trace
-        blank = unexercised_outputs(trace.wiring, seeded=seeded)
+        blank = unexercised_outputs(trace, seeded=seeded)
         for name, original in trace.outputs.items():
             other = others.get(name)
             output = _output(name, original, other, measure.of(name, other))

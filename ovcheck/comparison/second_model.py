@@ -5,13 +5,14 @@ from pathlib import Path
 
 import onnx
 
-from ovcheck.comparison.trace import Stopped, Trace, Typed, Undefined
+from ovcheck.comparison.trace import ComparedTrace, NoResult, Typed
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.load import as_graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import Folder
 from ovcheck.operators.validity import Invalid
+from ovcheck.reference.trace import StoppedAtNode
 
 
 class Broken(Exception):
@@ -34,12 +35,14 @@ def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> G
         raise Broken(str(error.mistakes[0]).removeprefix(f"{path}: ").rstrip(".")) from error
 
 
-def fill_second(trace: Trace, typed: Typed, excused: Collection[str], *, only_outputs: bool = False) -> None:
-    """Raises Broken or Stopped. `excused` are the operators whose types the original has wrong too."""
+def fill_second(
+    trace: ComparedTrace, typed: Typed, excused: Collection[str], *, only_outputs: bool = False
+) -> None:
+    """Raises Broken or StoppedAtNode. `excused` are the operators whose types the original has wrong too."""
     stopped = None
     try:
         trace.fill(typed, only_outputs=only_outputs)
-    except Stopped as stop:
+    except StoppedAtNode as stop:
         stopped = stop
     for node, mistake in typed.mistakes.items():
         if node.op not in excused:
@@ -47,7 +50,7 @@ def fill_second(trace: Trace, typed: Typed, excused: Collection[str], *, only_ou
     if stopped is None:
         return
     reason = stopped.reason
-    if isinstance(reason, Undefined) or (isinstance(reason, Invalid) and not reason.too_large):
+    if isinstance(reason, NoResult) or (isinstance(reason, Invalid) and not reason.too_large):
         raise _broken_at(stopped.node, reason)
     raise stopped
 

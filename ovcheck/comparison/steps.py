@@ -17,13 +17,14 @@ from ovcheck.comparison.qoperator import with_float_forms
 from ovcheck.comparison.regions import Regions
 from ovcheck.comparison.results import Measurements
 from ovcheck.comparison.second_model import Broken, fill_second
-from ovcheck.comparison.trace import Stopped, Trace, Typed
+from ovcheck.comparison.trace import ComparedTrace, Typed
 from ovcheck.errors import InputError, MeasurementError
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.numerics import DType, dtypes
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.model_inputs import ModelInputs
+from ovcheck.reference.trace import StoppedAtNode
 from ovcheck.results.remarks import Note, Remark
 
 
@@ -41,7 +42,7 @@ class Comparer:
         other = with_float_forms(self.sets[0].graph, other)
         round_trips = []
         for number, inputs in enumerate(self.sets):
-            trace = Trace(other, inputs_for(other, inputs.tensors, path))
+            trace = ComparedTrace(other, inputs_for(other, inputs.tensors, path))
             with self._original(inputs) as measure, contextlib.closing(trace.values), _explaining(path):
                 if self._runs(trace, Typed(other)):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
@@ -53,8 +54,8 @@ class Comparer:
             self.found.notes.append(Remark(Note.ROUND_TRIPS, round_trips))
         return self.found
 
-    def _runs(self, second: Trace, typed: Typed, *, only_outputs: bool = False) -> bool:
-        """Raises Stopped."""
+    def _runs(self, second: ComparedTrace, typed: Typed, *, only_outputs: bool = False) -> bool:
+        """Raises StoppedAtNode."""
         try:
             fill_second(second, typed, self._mistyped, only_outputs=only_outputs)
         except Broken as broken:
@@ -119,14 +120,14 @@ class Comparer:
             self._note_unnamed(node for node in original.nodes if node.proto.op_type in narrow.blocked)
             return
         for measure, inputs in zip(measures, self.sets, strict=True):
-            trace = Trace(graph, inputs.tensors)
+            trace = ComparedTrace(graph, inputs.tensors)
             with contextlib.closing(trace.values), _explaining(self.path):
                 if self._runs(trace, typed, only_outputs=True):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
 
     @contextlib.contextmanager
     def _original(self, inputs: ModelInputs) -> Iterator[OutputMeasure]:
-        trace, typed = Trace(inputs.graph, inputs.tensors), Typed(inputs.graph)
+        trace, typed = ComparedTrace(inputs.graph, inputs.tensors), Typed(inputs.graph)
         with contextlib.closing(trace.values):
             with _explaining(self.path):
                 trace.fill(typed)
@@ -140,7 +141,7 @@ class Comparer:
 def _explaining(path: Path) -> Iterator[None]:
     try:
         yield
-    except Stopped as stop:
+    except StoppedAtNode as stop:
         where = f"in the node '{stop.node.proto.name}', {stop.reason}"
         if isinstance(stop.reason, Invalid):
             raise InputError(f"{path} cannot run on these inputs: {where}. Check the inputs.") from stop

@@ -1,9 +1,7 @@
-"""Every tensor of a model, by the reference."""
+"""The trace of a model that is compared, and the interpreters that fill it."""
 
-from collections import ChainMap
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -16,22 +14,12 @@ from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.constraints.check import Violation
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid, validate_types
-from ovcheck.plan.subgraphs import SubgraphCutter
-from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.reference.interpreter import Interpreter, Made, Value
 from ovcheck.reference.node import node_truths, point_call
-from ovcheck.reference.tensor_store import TensorStore
-
-Results = dict[str, Value]
+from ovcheck.reference.trace import Results, Trace
 
 
-class Stopped(Exception):
-    """The reference cannot go past a node."""
-
-    def __init__(self, node: Node, reason: NoReference) -> None:
-        self.node, self.reason = node, reason
-
-
-class Undefined(NoReference):
+class NoResult(NoReference):
     """The spec gives no result at all, as for an index that is out of range."""
 
 
@@ -41,16 +29,8 @@ class Plain(Interpreter):
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         truths = node_truths(node, tensors)
         if any(_is_made_up(truth) for truth in truths.values()):
-            raise Undefined(": ".join(["its result is undefined", *undefined_reasons(truths.values())[:1]]))
+            raise NoResult(": ".join(["its result is undefined", *undefined_reasons(truths.values())[:1]]))
         return truths
-
-    def results(self, node: Node, scope: Mapping[str, Value]) -> Results:
-        """Raises Stopped."""
-        try:
-            with np.errstate(all="ignore"):
-                return {name: value for name, (value, _) in self.step(node, scope).items()}
-        except NoReference as reason:
-            raise Stopped(node, reason) from reason
 
 
 class Typed(Plain):
@@ -59,6 +39,7 @@ class Typed(Plain):
     def __init__(self, graph: Graph) -> None:
         ports = (*graph.model.graph.value_info, *graph.model.graph.output)
         self._declared = {port.name: port.type.tensor_type.elem_type for port in ports}
+        self._top_level = set(graph.nodes)  # a subgraph has names of its own
         self.mistakes: dict[Node, Invalid] = {}
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
@@ -69,25 +50,30 @@ class Typed(Plain):
             self.mistakes.setdefault(node, mistake)
         return super().truths(node, tensors)
 
-    def results(self, node: Node, scope: Mapping[str, Value]) -> Results:
-        results = super().results(node, scope)
-        for name, value in results.items():
-            code = self._declared.get(name)
-            if code and value.is_tensor and value.data.dtype in dtypes.TYPES:
-                declared, made = numpy_type(code), value.data.dtype
-                if declared != made:
-                    text = f"'{name}' is declared as {declared.name}, and the node makes it {made.name}"
-                    self.mistakes.setdefault(node, Invalid(node, [Violation(0, text)]))
-        return results
+    def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
+        made = super().step(node, scope)
+        if node in self._top_level:
+            for name, (value, _) in made.items():
+                self._check_declared_type(node, name, value)
+        return made
+
+    def _check_declared_type(self, node: Node, name: str, value: Value) -> None:
+        code = self._declared.get(name)
+        if not code or not value.is_tensor or value.data.dtype not in dtypes.TYPES:
+            return
+        declared = numpy_type(code)
+        if declared != value.data.dtype:
+            text = f"'{name}' is declared as {declared.name}, and the node makes it {value.data.dtype.name}"
+            self.mistakes.setdefault(node, Invalid(node, [Violation(0, text)]))
 
 
 def _is_made_up(truth: Truth) -> bool:
-    """Any other undefined result follows IEEE arithmetic, as a NaN that spreads must."""
+    """Whether it only stands in for a result. Other undefined ones follow IEEE arithmetic, as NaN must."""
     return truth.wholly_undefined and truth.value.ndim == 1 and truth.dtype == dtypes.FLOAT64
 
 
 def _numbers(value: Value) -> Array | None:
-    """A sequence counts as one tensor of all its elements."""
+    """The value as one numeric tensor, if it is numeric. A sequence's elements are joined."""
     if value.is_tensor:
         tensor = value.data[0, ...]
     elif isinstance(value.data, list) and value.data:
@@ -98,88 +84,43 @@ def _numbers(value: Value) -> Array | None:
 
 
 @dataclass
-class Trace:
-    """One model on one set of inputs."""
+class ComparedTrace(Trace):
+    """A trace with what a comparison measures: the outputs as numbers, and the steps of quantization."""
 
-    graph: Graph
-    inputs: Mapping[str, Array]
-    values: TensorStore = field(default_factory=TensorStore)
     steps: dict[str, float] = field(default_factory=dict)  # the largest of each quantized tensor
     outputs: dict[str, Array] = field(default_factory=dict)  # those that are numbers
 
-    @cached_property
-    def wiring(self) -> SubgraphCutter:
-        return SubgraphCutter(self.graph, self.inputs, self.values)
-
-    @cached_property
-    def constants(self) -> set[str]:
-        """The tensors that no input changes."""
-        constants = self.graph.weights.keys() - self.inputs.keys()
-        for node, operands in self.wiring.operands.items():
-            if constants.issuperset(operands):
-                constants.update(node.outputs)
-        return constants
-
-    def is_float(self, name: str) -> bool:
-        return name in self.values and dtypes.is_float(self.values.layouts[name][0])
-
     def fill(self, interpreter: Plain, *, only_outputs: bool = False) -> None:
-        """Raises Stopped."""
-        self.values.refer(self.graph.weights)
-        for name, tensor in self.inputs.items():
-            self.values.hold(name, tensor)
+        """Evaluates the whole model. Raises StoppedAtNode."""
         made: dict[str, Array] = {}
-        for _, results in self.walk(interpreter, self.graph.nodes):
+        for node, results in self.evaluate(interpreter):
             made |= self.outputs_in(results)
+            if only_outputs:
+                continue
+            self.keep(node, results)
             for name, value in results.items():
-                if value.is_tensor and not only_outputs:
-                    self.values.put(name, value.data[0, ...])
-                    if anywhere(value.step != 0):
-                        self.steps[name] = float(np.max(value.step))
+                if value.is_tensor and anywhere(value.step != 0):
+                    self.steps[name] = float(np.max(value.step))
         for name in self.graph.outputs:
-            if name in made or self.wiring.can_feed(name):
-                self.outputs[name] = made[name] if name in made else self.values[name]
+            if name in made:
+                self.outputs[name] = made[name]
+            elif self.can_feed(name):
+                self.outputs[name] = self.values[name]
 
     def outputs_in(self, results: Results) -> dict[str, Array]:
+        """The model's numeric outputs that are among a node's results."""
         found = ((name, _numbers(results[name])) for name in self.graph.outputs if name in results)
         return {name: tensor for name, tensor in found if tensor is not None}
 
-    def walk(
-        self, interpreter: Plain, nodes: Sequence[Node], given: Mapping[str, Array] = {}
-    ) -> Iterator[tuple[Node, Results]]:
-        """What the nodes neither make nor are given comes from this trace. Raises Stopped."""
-        live: Results = {name: Value(tensor[None]) for name, tensor in given.items()}
-        last_reader = {name: node for node in nodes for name in self.wiring.operands[node]}
-        for node in nodes:
-            operands = self.wiring.operands[node]
-            known = {
-                name: Value(self.values[name][None])
-                for name in operands
-                if name not in live and name in self.values
-            }
-            if not all(name in live or name in known for name in operands):
-                raise Stopped(node, NoReference("there is no value for one of its inputs"))
-            results = interpreter.results(node, ChainMap(live, known))
-            yield node, results
-            live |= {name: value for name, value in results.items() if name in last_reader}
-            for name in operands:
-                if last_reader[name] is node:
-                    live.pop(name, None)
-
     def outputs_of(
-        self, walked: Iterator[tuple[Node, Results]], given: Mapping[str, Array] = {}
+        self, evaluated: Iterable[tuple[Node, Results]], given: Mapping[str, Array] = {}
     ) -> dict[str, Array]:
-        """Those that a walk does not reach are as in this trace."""
+        """The outputs after another evaluation. Those that it does not reach are as in this trace."""
         outputs = {name: given.get(name, tensor) for name, tensor in self.outputs.items()}
-        for _, results in walked:
+        for _, results in evaluated:
             outputs |= self.outputs_in(results)
         return outputs
 
     def outputs_after(self, changed: Mapping[str, Array]) -> dict[str, Array]:
-        """When the model carries on from other values of some tensors. Raises Stopped."""
-        readers = {node for name in changed for node in self.wiring.readers.get(name, ())}
-        reached: Collection[str] = self.wiring.downstream(readers, self.wiring.position)
-        later = [node for node in self.graph.nodes if any(name and name in reached for name in node.outputs)]
-        # A sequence is not kept, so its makers run again.
-        nodes = [node for node in self.wiring.with_makers(later) if changed.keys().isdisjoint(node.outputs)]
-        return self.outputs_of(self.walk(Plain(), nodes, changed), changed)
+        """The outputs when the model carries on from other values of some tensors. Raises StoppedAtNode."""
+        return self.outputs_of(self.results_after(Plain(), changed), changed)

@@ -13,6 +13,7 @@ from ovcheck.ir.build import INVALID_MODEL, infer_shapes
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import default_opset, onnx_type, schema_at
+from ovcheck.ir.wiring import Wiring
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
@@ -21,6 +22,7 @@ from ovcheck.operators.signature import Mismatch, Signature
 from ovcheck.operators.validity import validate_types
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
+from ovcheck.reference.walk import Walk
 
 MOST_ELEMENTS, _MOST_RANK = 4096, 5
 # Every tensor stays ordinary in every dtype, and so do the product of two and a short sum.
@@ -134,8 +136,8 @@ class Draft:
     @cached_property
     def pairs(self) -> set[tuple[str, str]]:
         """Of an operator and one that reads its result."""
-        makers = {name: node.op for node in self.nodes for name in node.outputs if name}
-        return {(makers[name], node.op) for node in self.nodes for name in node.inputs if name in makers}
+        maker = Wiring(self.nodes).maker
+        return {(maker[name].op, node.op) for node in self.nodes for name in node.inputs if name in maker}
 
     def changed(
         self,
@@ -145,34 +147,41 @@ class Draft:
         outputs: Sequence[str] | None = None,
         dynamic: Mapping[str, Sequence[int]] | None = None,
     ) -> "Draft":
-        """Evaluated anew, without what no output needs. `tensors` adds to its own. Raises REJECTIONS."""
+        """A draft with those changes, less what no output needs. `tensors` adds to its own.
+
+        Raises one of REJECTIONS.
+        """
         outputs = list(dict.fromkeys(self.outputs if outputs is None else outputs))
-        needed, kept = set(outputs), list[Node]()
-        for node in reversed(self.nodes if nodes is None else nodes):
-            if not needed.isdisjoint(filter(None, node.outputs)):
-                needed.update(node.inputs)
-                kept.insert(0, node)
+        wiring = Wiring(Wiring(self.nodes if nodes is None else nodes).upstream(outputs))
+        needed = {*outputs, *wiring.readers}
         given = {name: tensor for name, tensor in {**self.tensors, **tensors}.items() if name in needed}
         stored = frozenset(self.constants if constants is None else constants).intersection(given)
-        values, truths = dict(given), dict[str, Truth]()
-        for node in kept:
-            if not values.keys() >= set(filter(None, node.inputs)):
-                raise Unfit
-            same = node in self.nodes and all(
-                values[name] is self.values[name] for name in node.inputs if name
-            )
-            results = {name: self.truths[name] for name in node.outputs if name} if same else None
-            truths |= (results := results or node_results(node, values))
-            values |= {name: self.values[name] if same else rounded(results[name]) for name in results}
+        truths = self._evaluated(wiring, given)
         if not outputs or not truths.keys() >= set(outputs):
             raise Unfit
-        axes = {
-            name: [axis for axis in own if axis < given[name].ndim]
-            for name, own in (self.dynamic if dynamic is None else dynamic).items()
-            if name in given and name not in stored
-        }
-        open_axes = {name: own for name, own in axes.items() if own}
-        return Draft(self.opset, kept, given, stored, outputs, truths, open_axes)
+        open_axes = {}
+        for name, axes in (self.dynamic if dynamic is None else dynamic).items():
+            is_fed = name in given and name not in stored
+            if is_fed and (existing := [axis for axis in axes if axis < given[name].ndim]):
+                open_axes[name] = existing
+        return Draft(self.opset, list(wiring.nodes), given, stored, outputs, truths, open_axes)
+
+    def _evaluated(self, wiring: Wiring, given: Mapping[str, Array]) -> dict[str, Truth]:
+        """The truths of the nodes' results. A node that reads what it does in this draft keeps its own."""
+        truths: dict[str, Truth] = {}
+        walk = Walk(wiring, given.get)
+        for node, operands in walk:
+            if walk.missing(node, operands):
+                raise Unfit
+            if node in self.nodes and all(tensor is self.values[name] for name, tensor in operands.items()):
+                names = list(filter(None, node.outputs))
+                truths |= {name: self.truths[name] for name in names}
+                walk.hand_on({name: self.values[name] for name in names})
+            else:
+                results = node_results(node, operands)
+                truths |= results
+                walk.hand_on({name: rounded(truth) for name, truth in results.items()})
+        return truths
 
     @cached_property
     def graph(self) -> Graph:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from ovcheck.engine.execute import Execution
-from ovcheck.engine.findings.shrink import Shrinker
 from ovcheck.engine.settings import Settings
+from ovcheck.engine.shrink import Shrinker
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.fewer_nodes import earlier_outputs
 from ovcheck.fuzzing.confirm import Confirmed, confirm
@@ -142,7 +142,7 @@ class FollowUp:
         return shrinker.best if found and replace(trial, symptom=WRONG)(shrinker.best) else None
 
     def _shrunk_root(self, draft: Draft, trial: _Trial) -> str | None:
-        shrinker, stages = Shrinker(draft, shrink.tried_once(trial)), list[Shrunk]()
+        shrinker, stages = shrink.draft_shrinker(draft, trial), list[Shrunk]()
         symptom, hangs = trial.symptom, trial.symptom.kind is FindingKind.TIMEOUT
         for stage in shrink.stages(self.named, deadly=symptom.kind in DEADLY):
             before = shrinker.best

@@ -1,11 +1,10 @@
 """Shrinks a draft, in stages."""
 
-import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from ovcheck.engine.findings.shrink import Shrinker
+from ovcheck.engine.shrink import Shrinker
 from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.candidates.fewer_nodes import (
     bypassed_nodes,
@@ -36,36 +35,29 @@ def stages(named: Collection[str], *, deadly: bool) -> list[Stage]:
     return [FEWER_NODES, Stage([fewer_settings], 30), plainer, *smaller]
 
 
+def draft_shrinker(draft: Draft, fails: Callable[[Draft], bool]) -> Shrinker[Draft]:
+    return Shrinker(draft, fails, key=_content)
+
+
+def _content(draft: Draft) -> Hashable:
+    return draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
+
+
 def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -> None:
-    """Each pass goes on from where it last gained, and all are repeated until none gains."""
-    most, gained = shrinker.attempts + attempts, True
-    while gained:
-        gained = False
-        for candidates in passes:
-            tried = 0
-            while shrinker.attempts < most:
-                remaining = list(candidates(shrinker.best))[tried:]
-                kept = (at for at, make in enumerate(remaining) if shrinker.offer(valid([make]), most))
-                if (skipped := next(kept, None)) is None:
-                    break
-                tried += skipped
-                gained = len(passes) > 1 or tried > 0  # what failed before this gain may work now
+    shrinker.run([partial(_proposals, candidates) for candidates in passes], attempts)
 
 
-def tried_once(fails: Callable[[Draft], bool]) -> Callable[[Draft], bool]:
-    """The passes come back to the same candidates."""
-    known: dict[tuple[bytes, ...], bool] = {}
+def _proposals(candidates: Pass, draft: Draft) -> list[Callable[[], Draft | None]]:
+    return [partial(_if_valid, make) for make in candidates(draft)]
 
-    def remembering(draft: Draft) -> bool:
-        key = draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
-        if key not in known:
-            known[key] = fails(draft)
-        return known[key]
 
-    return remembering
+def _if_valid(make: Callable[[], Draft]) -> Draft | None:
+    try:
+        return make()
+    except REJECTIONS:
+        return None
 
 
 def valid(candidates: Iterable[Callable[[], Draft]]) -> Iterator[Draft]:
-    for make in candidates:
-        with contextlib.suppress(*REJECTIONS):
-            yield make()
+    """Makes each candidate, and leaves out those that are not valid."""
+    return filter(None, map(_if_valid, candidates))

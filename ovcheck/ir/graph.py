@@ -39,9 +39,9 @@ def set_structure(model: onnx.ModelProto, source: onnx.ModelProto) -> None:
         (model.graph.node, source.graph.node),
         (model.graph.value_info, source.graph.value_info),
     ]
-    for own, other in pairs:
-        del own[:]
-        own.extend(other)
+    for items, replacements in pairs:
+        del items[:]
+        items.extend(replacements)
 
 
 def structure_of(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -114,13 +114,20 @@ _BODIES: WeakKeyDictionary[Node, dict[str, Graph]] = WeakKeyDictionary()
 
 
 def reads(node: Node) -> list[str]:
-    """The node's inputs, and every name that its subgraphs read, their own names included."""
-    inner = []
-    for body in subgraphs(node.proto):
-        for graph in (body, *(nested for item in all_nodes(body) for nested in subgraphs(item))):
-            inner += [name for item in graph.node for name in item.input]
-            inner += [port.name for port in graph.output]
-    return list(dict.fromkeys(filter(None, [*node.inputs, *inner])))
+    """The names that a node reads: its inputs, and what its subgraphs take from outside themselves."""
+    return list(dict.fromkeys(_names_read(node.proto)))
+
+
+def _names_read(node: onnx.NodeProto) -> list[str]:
+    names = [name for name in node.input if name]
+    for body in subgraphs(node):
+        local = {item.name for item in (*body.input, *body.initializer)}
+        local.update(item.values.name for item in body.sparse_initializer)
+        for inner in body.node:
+            names += [name for name in _names_read(inner) if name not in local]
+            local.update(inner.output)
+        names += [port.name for port in body.output if port.name not in local]
+    return names
 
 
 def bodies(node: Node) -> dict[str, Graph]:

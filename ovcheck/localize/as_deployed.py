@@ -72,7 +72,7 @@ class DeployedCheck:
         """The judged outputs that rest on no unjudged node."""
         assert self.judged is not None
         nodes = set(self.cutter.nodes)
-        dependent = self.cutter.downstream(nodes.difference(self.members), nodes)
+        dependent = self.cutter.reached_by(list(nodes.difference(self.members)), nodes)
         return [name for name in self.judged.block.subject.outputs if name not in dependent]
 
     def _blame(

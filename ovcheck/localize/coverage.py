@@ -41,7 +41,7 @@ def shortfall(
         return sum(map(weigh, judged)) / total if total >= fewest else 1.0
 
     def stored_bytes(node: Node) -> int:
-        weights = (cutter.graph.weights.get(name) for name in cutter.operands[node])
+        weights = (cutter.graph.weights.get(name) for name in cutter.wiring.operands[node])
         return int(node.proto.ByteSize()) + sum(item.nbytes for item in weights if item is not None)
 
     every = share(lambda node: 1)

@@ -17,7 +17,7 @@ def lookalikes(
             if node not in twins:
                 break
             for own, other in zip(node.inputs, twins[node].inputs, strict=False):
-                maker, twin = cutter.maker.get(own), cutter.maker.get(other)
+                maker, twin = cutter.wiring.maker.get(own), cutter.wiring.maker.get(other)
                 if maker in pattern and twin in allowed and maker and twin and maker.op == twin.op:
                     twins.setdefault(maker, twin)
         else:

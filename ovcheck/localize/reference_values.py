@@ -4,7 +4,7 @@ import contextlib
 import copy
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -26,8 +26,10 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.model_inputs import ModelInputs, seeded_floats
 from ovcheck.plan.subgraphs import SubgraphCutter
-from ovcheck.reference.interpreter import Value
+from ovcheck.reference.interpreter import Value, values_of
+from ovcheck.reference.trace import NO_VALUE
 from ovcheck.reference.validator import Validator
+from ovcheck.reference.walk import Walk
 from ovcheck.reference.widths import is_plain, overflows
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
@@ -47,7 +49,6 @@ class ReferenceValues:
     without_inputs: set[Node] = field(default_factory=set)  # unjudged, and with no inputs to run on
     reached: set[Node] = field(default_factory=set)  # all, unless Ctrl-C came first
     overflows: list[tuple[str, str, str, float]] = field(default_factory=list)  # node, op, dtype, magnitude
-    _containers: dict[str, Value] = field(default_factory=dict)
     _invented: set[str] = field(default_factory=set)  # and all that follows from them
 
     def walk(self, runners: Sequence[Runner], progress: Progress) -> Iterator[tuple[Node, Truths]]:
@@ -55,33 +56,26 @@ class ReferenceValues:
 
         Raises InputError when the model cannot run on these inputs at all.
         """
-        cutter = self.cutter
-        cutter.values.refer(cutter.graph.weights)
-        for name, tensor in cutter.inputs.items():
-            cutter.values.hold(name, tensor)
-        cutter.constants |= cutter.graph.weights.keys() - cutter.inputs.keys()
         mistakes: list[InputError] = []
-        for position, node in enumerate(cutter.graph.nodes):
-            progress(position / len(cutter.graph.nodes))
-            operands, truths = cutter.operands[node], {}
+        walk = self.cutter.walk()
+        for position, (node, operands) in enumerate(walk):
+            progress(position / len(self.cutter.graph.nodes))
+            has_real_inputs = self._invented.isdisjoint(self.cutter.wiring.operands[node])
+            truths = {}
             try:
-                truths = self._evaluate(node)
+                truths = self._evaluate(node, operands, walk)
             except NoReference as reason:
-                real = self._invented.isdisjoint(operands)
-                if isinstance(reason, Invalid) and real and not self._runs_anyway(node, reason, runners):
-                    mistakes += self._blamed(reason)
-                elif isinstance(reason, Invalid) and reason.too_large:
-                    self.without_inputs.add(node)
+                if isinstance(reason, Invalid):
+                    if has_real_inputs and not self._runs_anyway(node, reason, runners):
+                        mistakes += self._blamed(reason)
+                    elif reason.too_large:
+                        self.without_inputs.add(node)
                 if not mistakes:
                     self._stand_in(node, str(reason), runners)
-            if node not in self.unjudged and cutter.constants.issuperset(operands):
-                cutter.constants.update(node.outputs)
-            if not self._invented.isdisjoint(operands):
+            if not has_real_inputs:
                 self._invented.update(node.outputs)
-            for name in operands:
-                if cutter.readers[name][-1] is node:
-                    self._containers.pop(name, None)
             self.reached.add(node)
+            operands.clear()  # they may be large, and the caller runs a provider next
             if truths and not mistakes:
                 yield node, truths
         if mistakes:
@@ -119,23 +113,21 @@ class ReferenceValues:
         fix = "Give real inputs with --input" if seeded else "Check the inputs' sizes and values"
         return f"{fix}. {self.inputs.needs()}"
 
-    def _evaluate(self, node: Node) -> Truths:
-        values, scope = self.cutter.values, {}
-        for name in self.cutter.operands[node]:
-            if name not in values and name not in self._containers:
-                self.without_inputs.add(node)
-                raise NoReference("there is no value for one of its inputs")
-            scope[name] = Value(values[name][None]) if name in values else self._containers[name]
-        results = Validator().step(node, scope)
+    def _evaluate(self, node: Node, operands: Mapping[str, Value], walk: Walk[Value]) -> Truths:
+        """Stores the node's results, and returns their truths. Raises NoReference."""
+        if walk.missing(node, operands):
+            self.without_inputs.add(node)
+            raise NoReference(NO_VALUE)
+        results = Validator().step(node, operands)
         left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
-        if left_open and (left_open == results.keys() or not left_open.isdisjoint(self.cutter.readers)):
+        is_read = not left_open.isdisjoint(self.cutter.wiring.readers)
+        if left_open and (left_open == results.keys() or is_read):
             reasons = undefined_reasons(truth for _, truth in results.values() if truth)
             raise NoReference(": ".join(["its result is undefined on these inputs", *reasons[:1]]))
-        for name, (value, _) in results.items():
-            if value.is_tensor:
-                values.put(name, value.data[0, ...])
-            else:
-                self._containers[name] = value
+        values = values_of(results)
+        self.cutter.keep(node, values)
+        # A tensor is read back from the store, so that each node starts afresh, as it does when run alone.
+        walk.hand_on({name: value for name, value in values.items() if not value.is_tensor})
         truths = {name: truth for name, (_, truth) in results.items() if truth}
         for name, truth in truths.items():
             if truth.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) and overflows(truth, results[name][0]):
@@ -208,11 +200,11 @@ class ReferenceValues:
             if dtype is None or shape is None or math.prod(shape) > limits.TENSOR_ELEMENTS:
                 continue
             seeded = dtypes.is_float(dtype)
-            position = self.cutter.position[node]
+            position = self.cutter.wiring.position[node]
             tensor = seeded_floats(shape, dtype, 0, position) if seeded else np.zeros(shape, dtype)
             values.put(port.name, tensor)
         self._invented.update(node.outputs)
-        if any(name in values and name in self.cutter.readers for name in node.outputs):
+        if any(name in values and name in self.cutter.wiring.readers for name in node.outputs):
             why = Reason.FED_SEEDED if node in self.without_inputs else Reason.RUN_BY_NONE
             self.unjudged[node] = Remark(why, self.unjudged[node])
 
@@ -227,9 +219,11 @@ class ReferenceValues:
         if not (output := unfinite(cutter.graph.outputs)):
             return None
         name = output
-        while name in cutter.maker and (earlier := unfinite(cutter.operands[cutter.maker[name]])):
+        while name in cutter.wiring.maker and (
+            earlier := unfinite(cutter.wiring.operands[cutter.wiring.maker[name]])
+        ):
             name = earlier
-        node = cutter.maker.get(name)
+        node = cutter.wiring.maker.get(name)
         return (output, node.proto.name, node.op) if node else (output, name, "")
 
 

@@ -126,7 +126,7 @@ def model_report(
 def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | None) -> Iterator[Run]:
     cutter, whole = values.cutter, found.whole
     faulty_nodes = sorted(
-        found.faulty_nodes, key=lambda faulty: [*map(cutter.position.get, faulty.nodes[:1])]
+        found.faulty_nodes, key=lambda faulty: [*map(cutter.wiring.position.get, faulty.nodes[:1])]
     )
     findings = [_finding(item, nodes, found) for nodes in faulty_nodes for item in nodes.run.findings]
     open_nodes = {node: gap for node in cutter.nodes if (gap := _gap(node, found, values))}
@@ -233,9 +233,9 @@ def _doubt(found: TargetFindings, values: ReferenceValues) -> Remark | None:
 
 def _unjudged_maker(output: str, found: TargetFindings, values: ReferenceValues) -> Remark | None:
     """Why the node that computes the output was judged neither alone nor in the whole, if it was not."""
-    node = values.cutter.maker.get(output)
+    node = values.cutter.wiring.maker.get(output)
     while node and operator(node.op).keeps_values:
-        node = values.cutter.maker.get(node.inputs[0])
+        node = values.cutter.wiring.maker.get(node.inputs[0])
     if node is None or node.op == "Constant" or node in found.members:
         return None
     return _unjudged_node(node, found, values)

@@ -9,16 +9,15 @@ from msgspec import structs
 
 from ovcheck import reference
 from ovcheck.engine.execute import Executor
-from ovcheck.engine.findings.shrink import Shrinker, shrink_list
-from ovcheck.ir.graph import Graph
+from ovcheck.engine.shrink import shrink_list
 from ovcheck.ir.node import Node
 from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.localize.lookalikes import lookalikes
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
-from ovcheck.operators.operator import NoReference
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.interpreter import Interpreter
+from ovcheck.reference.trace import StoppedAtNode
 from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Remark
@@ -89,7 +88,7 @@ class Search:
         self._look_for(result, calls)
         self._reduce_all()
         for faulty in self.faulty_nodes[known:]:
-            reached = self.cutter.downstream(faulty.nodes, set(self.nodes))
+            reached = self.cutter.reached_by(faulty.nodes, set(self.nodes))
             faulty.affects = [name for name in self._spoiled(result) if name in reached]
 
     def _spoiled(self, result: SubgraphResult) -> list[str]:
@@ -154,8 +153,7 @@ class Search:
         return result.failure.kind == self._failure if result.failure else result.fails
 
     def _reduce(self, nodes: Sequence[Node], *, thorough: bool) -> FaultyNodes | None:
-        shrinker = Shrinker(list(nodes), partial(self._fails, thorough=thorough))
-        kept = self.cutter.with_makers(shrink_list(shrinker))
+        kept = self.cutter.with_makers(shrink_list(nodes, partial(self._fails, thorough=thorough)))
         if len(kept) == len(self.cutter.nodes) and (len(kept) > _MOST_NAMED or self._file_is_at_fault()):
             return None
         run = self.confirm(kept, Experiment(self.cutter.cut(kept, must_load=self._must_load)))
@@ -199,7 +197,7 @@ class Search:
         for faulty in self.faulty_nodes:
             if not within.issuperset(faulty.nodes):
                 continue  # the whole ran without it, and so shows nothing of its effect
-            reached = self.cutter.downstream(faulty.nodes, within) if spoiled or result.unstable else set()
+            reached = self.cutter.reached_by(faulty.nodes, within) if spoiled or result.unstable else set()
             faulty.affects = [name for name in spoiled if name in reached]
             if not faulty.affects and not reached.isdisjoint(result.unstable):
                 faulty.affects = None
@@ -228,14 +226,11 @@ class Search:
         if outputs is None:
             return None
         got = dict(zip(names, outputs, strict=True))
-        wanted, reached = faulty.affects or [], self.cutter.downstream(faulty.nodes, set(self.nodes))
-        later = [node for node in self.nodes if node not in faulty.nodes and node.outputs[0] in reached]
-        block = self.cutter.cut(later, [name for name in wanted if name not in got]).first_block()
-        assert isinstance(block.subject, Graph)
-        stacks = {**block.stacks, **{name: tensor[None] for name, tensor in got.items()}}
+        others = set(self.nodes).difference(faulty.nodes)
+        wanted = faulty.affects or []
         try:
-            truths = Interpreter().outputs(block.subject, stacks)
-        except NoReference:
+            for _, results in self.cutter.results_after(Interpreter(), dict(got), others):
+                got |= {name: results[name].data[0, ...] for name in wanted if name in results}
+        except StoppedAtNode:
             return None
-        got |= {name: truth.rounded()[0, ...] for name, truth in truths.items()}
-        return self.whole.wrong({name: got[name] for name in wanted})
+        return self.whole.wrong({name: got[name] for name in wanted if name in got})

@@ -190,7 +190,7 @@ class Localizer:
         nodes: list[Node] = []
         left_out = {*values.unjudged, *doubted}
         for node in reversed(cutter.nodes):  # what goes into a sequence that nothing reads is judged instead
-            readers = (reader for name in node.outputs for reader in cutter.readers.get(name, ()))
+            readers = (reader for name in node.outputs for reader in cutter.wiring.readers.get(name, ()))
             if not any(map(cutter.can_feed, node.outputs)) and left_out.issuperset(readers):
                 left_out.add(node)
         for node in cutter.nodes:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck.numerics import Array, dtypes
-from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.reference.sizes import MEASURING
+from ovcheck.reference.trace import Trace
 from ovcheck.results.remarks import Reason, Remark
 
 _NEARLY_ALL = 0.9
@@ -21,12 +21,12 @@ class _Blank(NamedTuple):
     harmless: bool  # beside an output that does, as an empty cache or a flag that is never set is
 
 
-def unexercised_outputs(cutter: SubgraphCutter, *, seeded: bool) -> dict[str, Remark]:
+def unexercised_outputs(trace: Trace, *, seeded: bool) -> dict[str, Remark]:
     """Those to which every way from the inputs leads through a blank tensor."""
-    blanks = _blanks(cutter, seeded=seeded)
-    outputs = {name: blanks[name] for name in cutter.graph.outputs if name in blanks}
+    blanks = _blanks(trace, seeded=seeded)
+    outputs = {name: blanks[name] for name in trace.graph.outputs if name in blanks}
     if not outputs:  # they are constants or sizes
-        outputs = {name: _blank(cutter, name, seeded=False) for name in cutter.graph.outputs}
+        outputs = {name: _blank(trace, name, seeded=False) for name in trace.graph.outputs}
     none_exercised = all(outputs.values())
     return {
         name: blank.reason
@@ -35,27 +35,27 @@ def unexercised_outputs(cutter: SubgraphCutter, *, seeded: bool) -> dict[str, Re
     }
 
 
-def _blanks(cutter: SubgraphCutter, *, seeded: bool) -> dict[str, _Blank | None]:
+def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
     """For each tensor that depends on the inputs' values."""
-    found = {name: _blank(cutter, name, seeded=False) for name in cutter.inputs}
-    for node in cutter.graph.nodes:
-        operands = [found[name] for name in cutter.operands[node] if name in found]
+    found = {name: _blank(trace, name, seeded=False) for name in trace.inputs}
+    for node in trace.graph.nodes:
+        operands = [found[name] for name in trace.wiring.operands[node] if name in found]
         if not operands or node.op in MEASURING:
             continue
         for name in filter(None, node.outputs):
             if all(operands):
                 found[name] = min(filter(None, operands), key=lambda blank: blank.harmless)
             else:
-                found[name] = _blank(cutter, name, seeded=seeded)
+                found[name] = _blank(trace, name, seeded=seeded)
     return found
 
 
-def _blank(cutter: SubgraphCutter, name: str, *, seeded: bool) -> _Blank | None:
-    if not cutter.can_feed(name):
+def _blank(trace: Trace, name: str, *, seeded: bool) -> _Blank | None:
+    if not trace.can_feed(name):
         return None
-    tensor = cutter.values[name]
+    tensor = trace.values[name]
     if not tensor.size:
-        return _Blank(Remark(Reason.TENSOR_EMPTY, name), harmless=name in cutter.inputs)
+        return _Blank(Remark(Reason.TENSOR_EMPTY, name), harmless=name in trace.inputs)
     if _looks_filled(tensor):
         return None
     is_float = dtypes.is_float(tensor.dtype)

@@ -1,30 +1,29 @@
 """Cuts subgraphs out of a model: one node, or any set of them, fed the reference's values."""
 
 import copy
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import onnx
 from onnx import helper, numpy_helper
 
-from ovcheck.ir.graph import Graph, all_nodes, reads, subgraphs
+from ovcheck.ir.graph import Graph, all_nodes, subgraphs
 from ovcheck.ir.node import Node, ir_version, model_of
 from ovcheck.ir.schemas import onnx_type, schema_at
-from ovcheck.numerics import Array, dtypes
+from ovcheck.ir.wiring import outputs_of
+from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.operators.signature import Signature, fixes_shape, shape_inputs
 from ovcheck.plan.points import Points
 from ovcheck.reference.interpreter import CONTAINER_OPS
-from ovcheck.reference.tensor_store import TensorStore
+from ovcheck.reference.trace import Trace
 
 
 @dataclass
-class SubgraphCutter:
-    graph: Graph
-    inputs: Mapping[str, Array]
-    values: TensorStore  # the reference's
-    constants: set[str] = field(default_factory=set)  # values that no input changes
+class SubgraphCutter(Trace):
+    """A trace that can make a subject of any of its nodes."""
+
     irregular: set[Node] = field(default_factory=set)  # nodes that the reference does not take
     plain: set[str] = field(default_factory=set)  # results that say all that their truths would
 
@@ -32,31 +31,6 @@ class SubgraphCutter:
     def nodes(self) -> list[Node]:
         """Those that compute."""
         return [node for node in self.graph.nodes if node.op != "Constant"]
-
-    @cached_property
-    def position(self) -> dict[Node, int]:
-        return {node: position for position, node in enumerate(self.graph.nodes)}
-
-    @cached_property
-    def maker(self) -> dict[str, Node]:
-        return {name: node for node in self.graph.nodes for name in node.outputs if name}
-
-    @cached_property
-    def operands(self) -> dict[Node, list[str]]:
-        """What each node reads from outside itself."""
-        outer = {*self.maker, *self.inputs, *self._stored}
-        nodes = self.graph.nodes
-        return {
-            node: [name for name in reads(node) if name in outer or name in node.inputs] for node in nodes
-        }
-
-    @cached_property
-    def readers(self) -> dict[str, list[Node]]:
-        readers: dict[str, list[Node]] = {}
-        for node, names in self.operands.items():
-            for name in names:
-                readers.setdefault(name, []).append(node)
-        return readers
 
     @cached_property
     def _stored(self) -> dict[str, onnx.TensorProto]:
@@ -84,34 +58,9 @@ class SubgraphCutter:
         """The user's model as it is."""
         return Part(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()}, cutter=self)
 
-    def can_feed(self, name: str) -> bool:
-        return name in self.values and self.values.layouts[name][0] in dtypes.TYPES
-
-    def _can_cut(self, name: str) -> bool:
-        return self.can_feed(name) or (name in self.constants and name in self.values)
-
-    def with_makers(self, nodes: Iterable[Node]) -> list[Node]:
-        """In order, with the nodes that make what cannot be fed, such as a sequence."""
-        members = set(nodes)
-        waiting = list(members)
-        while waiting:
-            for name in self.operands[waiting.pop()]:
-                maker = self.maker.get(name)
-                if maker and maker not in members and not self._can_cut(name):
-                    members.add(maker)
-                    waiting.append(maker)
-        return sorted(members, key=self.position.__getitem__)
-
-    def downstream(self, nodes: Iterable[Node], within: Collection[Node]) -> set[str]:
-        """The names whose values the nodes reach."""
-        waiting = [name for node in nodes for name in node.outputs]
-        reached = set(waiting)
-        while waiting:
-            for reader in self.readers.get(waiting.pop(), ()):
-                fresh = set(reader.outputs) - reached if reader in within else set()
-                reached |= fresh
-                waiting += fresh
-        return reached
+    def reached_by(self, nodes: Sequence[Node], within: Collection[Node]) -> set[str]:
+        """The nodes' results, and all that those go into on their way through `within`."""
+        return self.wiring.downstream(outputs_of(nodes), set(within))
 
     def results(self, nodes: Collection[Node]) -> list[str]:
         """The tensors that the nodes give to the rest of the model, or to its user."""
@@ -120,7 +69,8 @@ class SubgraphCutter:
             name
             for node in nodes
             for name in node.outputs
-            if self.can_feed(name) and (name in outputs or not members.issuperset(self.readers.get(name, ())))
+            if self.can_feed(name)
+            and (name in outputs or not members.issuperset(self.wiring.readers.get(name, ())))
         ]
         return sorted(names, key=lambda name: outputs.get(name, len(outputs)))
 
@@ -128,7 +78,7 @@ class SubgraphCutter:
         """Those of their results that they do not read themselves."""
         members, outputs = set(nodes), set(self.graph.outputs)
         results = self.results(nodes)
-        return [name for name in results if name in outputs or members.isdisjoint(self.readers[name])]
+        return [name for name in results if name in outputs or members.isdisjoint(self.wiring.readers[name])]
 
     def alone(self, node: Node) -> tuple[Points, list[str]]:
         """One node under its schema's names, as in a case file, and what the model calls its outputs."""
@@ -167,7 +117,9 @@ class SubgraphCutter:
         if len(members) == len(self.nodes) and tuple(outputs) == self.graph.outputs:
             return self.whole if must_load else replace(self.whole, subject=self._expanded)
         made = {name for node in members for name in node.outputs}
-        needed = dict.fromkeys(name for node in members for name in self.operands[node] if name not in made)
+        needed = dict.fromkeys(
+            name for node in members for name in self.wiring.operands[node] if name not in made
+        )
         fixing = {name for node in members for name in shape_inputs(node)}
         shapes = fixing - self.inputs.keys()
         fed = [name for name in needed if name not in self.constants and name not in shapes]

@@ -1,9 +1,9 @@
 """Passes values through a graph by its nodes' references, into the bodies of If, Loop and Scan too."""
 
 from collections import ChainMap
-from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import count
 from typing import Any
 
@@ -13,6 +13,7 @@ from ovcheck import limits
 from ovcheck.errors import last_line
 from ovcheck.ir.graph import Graph, bodies, reads
 from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import wiring_of
 from ovcheck.judge.truth import Truth, anywhere, exactly
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import FLOAT64
@@ -24,6 +25,7 @@ from ovcheck.operators.validity import Invalid
 from ovcheck.reference.node import NotBatchable, node_truths, with_headroom
 from ovcheck.reference.quantized import with_steps
 from ovcheck.reference.sequences import container_results
+from ovcheck.reference.walk import Walk
 
 CONTROL_OPS = ("If", "Loop", "Scan")
 MOST_ITERATIONS = 10_000
@@ -45,6 +47,12 @@ class Value:
 
 
 Scope = MutableMapping[str, Value]
+# Each result of a node as later nodes see it, with its truth where the node has a budget of its own.
+Made = dict[str, tuple[Value, Truth | None]]
+
+
+def values_of(made: Made) -> dict[str, Value]:
+    return {name: value for name, (value, _) in made.items()}
 
 
 def computing_nodes(graph: Graph) -> Iterator[Node]:
@@ -57,7 +65,7 @@ def computing_nodes(graph: Graph) -> Iterator[Node]:
             yield node
 
 
-def any_undefined(values: Sequence[Value]) -> Array | bool:
+def any_undefined(values: Iterable[Value]) -> Array | bool:
     masks: list[Any] = [value.undefined for value in values]
     return reduce(np.logical_or, masks, False)
 
@@ -76,40 +84,42 @@ class Interpreter:
         return Value(truth.rounded())
 
     def outputs(self, graph: Graph, stacks: Stacks) -> dict[str, Truth]:
-        """With a row for every point. Raises NoReference or NotBatchable."""
-        scope = {name: self.admit(rows, stored=False) for name, rows in stacks.items()}
-        given = self.weights(graph, graph.outputs, scope) | scope
-        results = {name: _as_truth(given[name]) for name in graph.outputs if name in given}
+        """The truths of a graph's outputs, with a row for every point. Raises NoReference or NotBatchable."""
+        inputs = {name: self.admit(rows, stored=False) for name, rows in stacks.items()}
+        results: dict[str, Truth | None] = {}
+        for name in graph.outputs:
+            if passed_through := inputs.get(name) or self.weight(graph, name):
+                results[name] = _as_truth(passed_through)
         wanted = set(graph.outputs)
-        last_reader = {name: node for node in graph.nodes for name in reads(node)}
-        for node in graph.nodes:
-            inherited = any_undefined([scope[name] for name in reads(node) if name in scope])
-            made = self.step(node, ChainMap(scope, self.weights(graph, reads(node), scope)))
-            for name, (value, truth) in made.items():
-                if name in last_reader:
-                    scope[name] = value
-                if name in wanted:
-                    results[name] = _tainted(truth, inherited) if truth else _as_truth(value)
-            for name in reads(node):
-                if last_reader[name] is node:
-                    scope.pop(name, None)
-        points, truths = point_count(stacks), {}
+        walk = Walk(wiring_of(graph), partial(self.weight, graph), inputs)
+        del inputs  # the walk frees each after its last reader
+        for node, operands in walk:
+            made = self.step(node, operands)
+            walk.hand_on(values_of(made))
+            for name in wanted.intersection(made):
+                value, truth = made[name]
+                if truth:
+                    results[name] = _tainted(truth, any_undefined(operands.values()))
+                else:
+                    results[name] = _as_truth(value)
+        points = point_count(stacks)
+        truths = {}
         for name in graph.outputs:
             if (result := results.get(name)) is None:
                 raise NoReference(f"output {name} is not a tensor")
             truths[name] = result.map(lambda stack: np.broadcast_to(stack, (points, *stack.shape[1:])))
         return truths
 
-    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
-        """Each output as later nodes see it, and its truth where the node has a budget of its own."""
-        operands = {name: scope[name] for name in reads(node) if name in scope}
-        inherited = any_undefined(list(operands.values()))
-        tensors = {name: value.data for name, value in operands.items() if value.is_tensor}
-        plain = len(tensors) == len(operands) and not node.op.startswith(CONTAINER_OPS)
+    def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
+        """Evaluates one node. `scope` holds its operands, and may hold more."""
         if node.op == "Constant":
             (constant,) = evaluate_node(node, {}).values()
             return {node.outputs[0]: (self.admit(np.asarray(constant)[None], stored=True), None)}
-        if plain and node.op not in CONTROL_OPS:
+        operands = {name: scope[name] for name in reads(node) if name in scope}
+        inherited = any_undefined(operands.values())
+        tensors = {name: value.data for name, value in operands.items() if value.is_tensor}
+        on_tensors = len(tensors) == len(operands) and not node.op.startswith(CONTAINER_OPS)
+        if on_tensors and node.op not in CONTROL_OPS:
             results: Mapping[str, Any] = self.truths(node, tensors)
         elif point_count(tensors) > 1:
             raise NotBatchable
@@ -121,25 +131,24 @@ class Interpreter:
             }
         else:
             results = _on_containers(node, operands)
-        unrounded = all(np.all(value.unrounded) for value in operands.values())
         steps = {name: value.step for name, value in operands.items() if anywhere(value.step != 0)}
-        made: dict[str, tuple[Value, Truth | None]] = {}
+        made: Made = {}
         for name, result in results.items():
             if isinstance(result, Truth):
                 truth = with_steps(node, result, tensors, steps)
                 value = self.hand_over(node, name, truth, operands)
-                made[name] = (
-                    replace(value, undefined=inherited | _undefined_points(truth), step=truth.step),
-                    truth,
-                )
+                undefined = inherited | _undefined_points(truth)
+                made[name] = replace(value, undefined=undefined, step=truth.step), truth
             else:
+                unrounded = all(np.all(value.unrounded) for value in operands.values())
                 made[name] = Value(result, inherited, unrounded), None
         return made
 
-    def weights(self, graph: Graph, names: Iterable[str], given: Container[str] = ()) -> dict[str, Value]:
-        """Those of the names that are stored. A large model's are mapped only while a node reads them."""
-        stored = (name for name in names if name in graph.weights and name not in given)
-        return {name: self.admit(graph.weights[name][None], stored=True) for name in stored}
+    def weight(self, graph: Graph, name: str) -> Value | None:
+        """The graph's stored tensor of that name, if it has one."""
+        if name not in graph.weights:
+            return None
+        return self.admit(graph.weights[name][None], stored=True)
 
     def _control(self, node: Node, operands: Scope) -> list[Value]:
         try:
@@ -152,11 +161,15 @@ class Interpreter:
             raise NoReference(f"the reference for {node.op} rejects these inputs: {cause}") from error
 
     def _enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
-        scope = ChainMap(
-            self.weights(body, body.weights) | dict(zip(body.inputs, arguments, strict=True)), outer
-        )
-        for node in body.nodes:
-            scope.update({name: value for name, (value, _) in self.step(node, scope).items()})
+        """Evaluates a subgraph once, and returns its outputs."""
+        local = {name: self.admit(body.weights[name][None], stored=True) for name in body.weights}
+        local |= dict(zip(body.inputs, arguments, strict=True))
+        scope = ChainMap(local, outer)
+        walk = Walk(wiring_of(body), scope.get)
+        for node, operands in walk:
+            values = values_of(self.step(node, operands))
+            walk.hand_on(values)
+            local |= {name: value for name, value in values.items() if name in body.outputs}
         return [scope[name] for name in body.outputs]
 
     def _loop(self, node: Node, operands: Scope) -> list[Value]:

@@ -1,20 +1,21 @@
 """Finds the nodes that break the spec, or pass the limit on a tensor's size, on given inputs."""
 
-import contextlib
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from ovcheck.ir.graph import Graph, reads
 from ovcheck.ir.node import Node
-from ovcheck.judge.truth import Truth
+from ovcheck.ir.wiring import wiring_of
 from ovcheck.numerics import Array
 from ovcheck.operators.call import Call
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid, validate
-from ovcheck.reference.interpreter import Interpreter, Value, any_undefined
+from ovcheck.reference.interpreter import Interpreter, Made, Value, any_undefined, values_of
 from ovcheck.reference.node import NotBatchable
+from ovcheck.reference.walk import Walk
 
 
 class Validator(Interpreter):
@@ -33,7 +34,7 @@ class Validator(Interpreter):
         self.valid.add(node)
         self.largest = max([self.largest, *map(math.prod, check.shapes)])
 
-    def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
+    def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         if np.any(any_undefined([scope[name] for name in reads(node) if name in scope])):
             try:
                 return super().step(node, scope)
@@ -45,23 +46,30 @@ class Validator(Interpreter):
         return super().step(node, scope)
 
     def walk(self, graph: Graph, tensors: Mapping[str, Array]) -> dict[str, Array]:
-        """Goes past each node that fails, and gives the outputs that are reached and defined."""
-        scope = {name: Value(tensor[None]) for name, tensor in {**graph.weights, **tensors}.items()}
-        last_reader = {name: node for node in graph.nodes for name in reads(node)}
-        made = {name for node in graph.nodes for name in node.outputs}
-        for node in graph.nodes:
-            if all(name in scope for name in reads(node) if name in made):
-                with contextlib.suppress(NoReference, NotBatchable), np.errstate(all="ignore"):
-                    try:
-                        scope |= {name: value for name, (value, _) in self.step(node, scope).items()}
-                    except Invalid as invalid:
-                        self.invalid.append(invalid)
-            for name in reads(node):
-                if last_reader[name] is node and name not in graph.outputs:
-                    scope.pop(name, None)
-        known = ((name, scope[name]) for name in graph.outputs if name in scope)
+        """Validates each node that can be reached, and returns the outputs that are defined."""
+        wiring = wiring_of(graph)
+        inputs = {name: Value(tensor[None]) for name, tensor in tensors.items()}
+        outputs = {name: inputs.get(name) or self.weight(graph, name) for name in graph.outputs}
+        walk = Walk(wiring, partial(self.weight, graph), inputs)
+        for node, operands in walk:
+            follows_a_failure = any(name in wiring.maker for name in walk.missing(node, operands))
+            if not follows_a_failure:
+                results = self._results(node, operands)
+                walk.hand_on(results)
+                outputs |= {name: value for name, value in results.items() if name in outputs}
         return {
             name: value.data[0, ...]
-            for name, value in known
-            if value.is_tensor and not np.any(value.undefined)
+            for name, value in outputs.items()
+            if value and value.is_tensor and not np.any(value.undefined)
         }
+
+    def _results(self, node: Node, operands: Mapping[str, Value]) -> dict[str, Value]:
+        """Empty if the node is invalid, which is noted, or has no reference."""
+        try:
+            with np.errstate(all="ignore"):
+                return values_of(self.step(node, operands))
+        except Invalid as invalid:
+            self.invalid.append(invalid)
+        except (NoReference, NotBatchable):
+            pass
+        return {}

@@ -9,8 +9,9 @@ from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_points
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.severity import OF_WIDE_INTEGERS, grade
-from ovcheck.engine.findings.shrink import Shrinker, shrink_inputs
+from ovcheck.engine.findings.smaller_inputs import shrink_inputs
 from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.shrink import Shrinker
 from ovcheck.numerics import Array
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import Severity

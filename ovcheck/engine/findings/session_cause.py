@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.expected import ExpectedBlock
-from ovcheck.engine.findings.shrink import Shrinker, shrink_list
 from ovcheck.engine.judge_block import BlockChecker
+from ovcheck.engine.shrink import Shrinker, shrink_list
 from ovcheck.ir.graph import Graph
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind
 from ovcheck.runtimes import canary
@@ -78,6 +78,6 @@ class SessionSwitches:
         if shrinker.offer([name] for name in shrinker.best if name in self.error):
             return tuple(shrinker.best)
         if shrinker.best and cures(shrinker.best):
-            return tuple(shrink_list(shrinker))
+            return tuple(shrink_list(shrinker.best, cures))
         # The model needs some pass, so each is left out alone.
         return tuple(shrinker.best) if shrinker.offer([name] for name in shrinker.best) else ()

@@ -266,10 +266,10 @@ def test_an_undefined_result_in_a_branch_leaves_the_rest_checked(ovcheck):
 def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch, step, judged):
     evaluate, cleared = steps.ReferenceValues._evaluate, steps.cleared
 
-    def evaluate_until_the_last(trace, node):
+    def evaluate_until_the_last(trace, node, *rest):
         if node.op == "Abs":
             raise KeyboardInterrupt
-        return evaluate(trace, node)
+        return evaluate(trace, node, *rest)
 
     def clear_two(*arguments):
         yield from islice(cleared(*arguments), 2)
@@ -291,10 +291,10 @@ def test_ctrl_c_in_an_early_step_reports_what_was_finished(ovcheck, monkeypatch,
 def test_a_faulty_node_that_the_whole_runs_without_is_not_called_harmless(ovcheck, monkeypatch):
     evaluate = steps.ReferenceValues._evaluate
 
-    def all_but_the_faulty(trace, node):
+    def all_but_the_faulty(trace, node, *rest):
         if node.op == "ReduceLogSumExp":
             raise NoReference("planted")
-        return evaluate(trace, node)
+        return evaluate(trace, node, *rest)
 
     monkeypatch.setattr(steps.ReferenceValues, "_evaluate", all_but_the_faulty)
     (finding,) = ovcheck("model", overflowing(4, 6).save("net.onnx")).findings()

@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 import ovcheck as api
+from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import Wiring
 from ovcheck.localize import as_deployed, reference_values, search
+from ovcheck.reference.walk import Walk
 from ovcheck.time_limit import OutOfTime, TimeLimit
 from tests.networks import overflowing
 
@@ -28,13 +31,14 @@ def stall(monkeypatch, tmp_path):
     released.set()
 
 
-def test_work_that_is_given_up_ends():
+def test_a_walk_that_is_given_up_ends():
     ended = threading.Event()
+    wiring = Wiring([Node.make("Neg", 18, ["x"], ["y"], {})])
 
     def forever():
         try:
             while True:
-                sum(range(100))
+                list(Walk(wiring, lambda name: None))
         finally:
             ended.set()
 

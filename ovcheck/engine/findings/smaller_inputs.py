@@ -1,14 +1,12 @@
-"""Makes a failing point or a list of nodes or passes smaller, for as long as it fails the same way."""
+"""Proposes smaller and plainer inputs for a failing point."""
 
 import contextlib
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from ovcheck import reference
+from ovcheck.engine.shrink import Shrinker
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
@@ -16,45 +14,9 @@ from ovcheck.plan.points import Block, single_block
 
 # Each new shape costs a session.
 _SHAPES_TRIED = 5
-_SUBGRAPHS_TRIED = 300
 _SMALL_ENOUGH = 4
 
-T = TypeVar("T")
 Tensors = Mapping[str, Array]
-
-
-@dataclass
-class Shrinker(Generic[T]):
-    """Holds the smallest thing that is known to fail. A pass offers it candidates."""
-
-    best: T
-    fails: Callable[[T], bool]
-    attempts: int = 0
-
-    def offer(self, candidates: Iterable[T], most_attempts: float = math.inf) -> bool:
-        """Keeps the first that fails, and says whether one did."""
-        for candidate in candidates:
-            if self.attempts >= most_attempts:
-                break
-            self.attempts += 1
-            if self.fails(candidate):
-                self.best = candidate
-                return True
-        return False
-
-
-def shrink_list(shrinker: Shrinker[list[T]], most_attempts: int = _SUBGRAPHS_TRIED) -> list[T]:
-    """Drops ever shorter stretches, the last ones first, until no single item can go."""
-    length = (len(shrinker.best) + 1) // 2
-    while length and (before := len(shrinker.best)) > 1:
-        for start in reversed(range(0, before, length)):
-            shrinker.offer(
-                filter(None, [shrinker.best[:start] + shrinker.best[start + length :]]), most_attempts
-            )
-        length = (
-            (min(length, len(shrinker.best)) + 1) // 2 if length > 1 else int(len(shrinker.best) < before)
-        )
-    return shrinker.best
 
 
 def shrink_inputs(shrinker: Shrinker[Block], element: tuple[int, ...] | None) -> None:
