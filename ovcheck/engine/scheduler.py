@@ -2,25 +2,23 @@
 
 import contextlib
 import math
-import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import chain
+from functools import partial
 
 import numpy as np
 from msgspec import structs
 
 from ovcheck import __version__
-from ovcheck.engine import scan_worker
-from ovcheck.engine.bulk.pool import WorkerPool
-from ovcheck.engine.bulk.shard import keep_freed_memory
-from ovcheck.engine.check_group import check_group
+from ovcheck.engine.check_group import Group, check_group, start_in_worker
 from ovcheck.engine.check_variant import VariantResult
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.engine.settings import Settings
+from ovcheck.engine.shards import keep_freed_memory
+from ovcheck.engine.workers import POLL_SECONDS, Cores, Workers, WorkerSetup
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.schemas import default_opset
 from ovcheck.plan.variant import Variant
@@ -32,13 +30,14 @@ from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.process import Stopped
 
 # More runners cost more to start than they save on work shorter than this.
-_SECONDS_BEFORE_MORE_THREADS = 1.0
+_SECONDS_BEFORE_MORE_JOBS = 1.0
 _VARIANTS_FOR_WORKER = 200  # fewer do not repay its start
-_GROUP_VARIANTS = 64  # more would fill packs better, and leave a thread idle for longer at the end
+_GROUP_VARIANTS = 64  # more would fill packs better, and leave a job idle for longer at the end
 
 # Told how many variants' worth of work has been done so far.
 Progress = Callable[[float], None]
-Finished = Callable[[VariantResult], None]  # told of each variant at once, by the thread that checked it
+Finished = Callable[[VariantResult], None]  # told of each variant as soon as it is checked, from any thread
+_Results = dict[int, VariantResult]  # by the variant's position, so that the report's order never varies
 
 
 @dataclass(frozen=True)
@@ -50,115 +49,133 @@ class CheckResult:
     models: Mapping[str, Sequence[Graph]] = field(default_factory=dict)  # the user's own files, by case
 
 
-@dataclass
 class Scheduler:
-    """One thread a job, as providers work in other processes. A long scan gives all but one a worker."""
+    """Checks groups of variants side by side.
 
-    variants: Sequence[Variant]
-    pool: Pool
-    settings: Settings
-    progress: Progress
-    workers: WorkerPool
-    finished: Finished = lambda result: None
-    results: dict[int, VariantResult] = field(default_factory=dict)  # by position, so the order never varies
-    _shares: dict[int, float] = field(default_factory=dict)
-    _running: set[int] = field(default_factory=set)  # the positions that threads have taken
-    _turn: threading.Condition = field(default_factory=threading.Condition)
+    Threads are mostly enough, as providers work in other processes. But nearly half of a scan is Python,
+    so in a long scan each job but the first has a worker.
+    """
 
-    def run(self) -> None:
-        queue = self._groups()[::-1]
-        threads: list[threading.Thread] = []
+    def __init__(
+        self, variants: Sequence[Variant], pool: Pool, settings: Settings, finished: Finished
+    ) -> None:
+        self.results: _Results = {}
+        self._variants = variants
+        self._pool = pool
+        self._settings = settings
+        self._finished = finished
+        self._cores = Cores(settings.jobs)
+        self._shares_done: dict[int, float] = {}  # by position
+        self._follows = _at_default_opset(variants) if settings.packed else {}
+        self._waiting: deque[list[int]] = deque()  # each group's positions
+        self._running: dict[Future[_Results], list[int]] = {}
+
+    def run(self, progress: Progress) -> None:
+        """Fills `results`."""
+        self._waiting.extend(self._groups())
+        with self._workers() as workers, contextlib.closing(self._cores):
+            try:
+                self._hand_out_groups(workers, progress)
+            except BaseException:
+                self._pool.close()  # before the workers, or a sweep would report their end as its failure
+                raise
+
+    def _hand_out_groups(self, workers: Workers[Group, _Results], progress: Progress) -> None:
+        """Starts with one job, and adds the others once the work has proved long."""
         started = time.monotonic()
-        while queue or any(thread.is_alive() for thread in threads):
-            warmed_up = time.monotonic() - started > _SECONDS_BEFORE_MORE_THREADS
-            spare_cores = warmed_up and not self.workers.turn.locked()
-            if queue and len(threads) < (self.settings.jobs if spare_cores else 1):
-                in_worker = (
-                    bool(threads) and self.settings.packed and sum(map(len, queue)) >= _VARIANTS_FOR_WORKER
-                )
-                threads.append(threading.Thread(target=self._work, args=(queue, in_worker), daemon=True))
-                threads[-1].start()
-            self.progress(sum(list(self._shares.values())))
-            next((thread for thread in threads if thread.is_alive()), threads[-1]).join(0.1)
+        jobs = 1
+        while (self._waiting or self._running) and not self._pool.closed:
+            is_long = time.monotonic() - started > _SECONDS_BEFORE_MORE_JOBS
+            if is_long and jobs < self._settings.jobs and not self._cores.are_taken:
+                jobs += 1
+            while len(self._running) < jobs and self._next_group_is_ready():
+                positions = self._waiting.popleft()
+                group = {position: self._variant(position) for position in positions}
+                self._running[workers.submit(group)] = positions
+            progress(sum(self._shares_done.copy().values()))  # other threads add to it
+            self._collect_finished_groups()
+
+    def _workers(self) -> Workers[Group, _Results]:
+        jobs = self._settings.jobs
+        # The first group is under way before a second job starts.
+        shared_variants = sum(len(group) for group in list(self._waiting)[1:])
+        is_long_scan = self._settings.packed and shared_variants >= _VARIANTS_FOR_WORKER
+        setup = WorkerSetup(partial(start_in_worker, self._pool.working, self._pool.timeout, self._settings))
+        return Workers(self._check_here, setup, jobs=jobs, jobs_here=1 if is_long_scan else jobs)
 
     def _groups(self) -> list[list[int]]:
-        """The positions that one thread takes together. Only variants of one opset can share a model."""
-        groups = [[position] for position in range(len(self.variants))]
-        if self.settings.packed and any(target.runtime.packs for target in self.pool.working):
-            alike = defaultdict(list)
-            for position, variant in enumerate(self.variants):
-                alike[variant.opset, position in self._follows].append(position)
-            parts = (np.array_split(same, math.ceil(len(same) / _GROUP_VARIANTS)) for same in alike.values())
-            groups = [group.tolist() for group in chain(*parts)]
+        """The positions that a job takes together: large groups first, and those that follow others last."""
+        if self._settings.packed and any(target.runtime.packs for target in self._pool.working):
+            groups = self._packable_groups()
+        else:
+            groups = [[position] for position in range(len(self._variants))]
         return sorted(groups, key=lambda group: (group[0] in self._follows, -len(group)))
 
-    @cached_property
-    def _follows(self) -> dict[int, int]:
-        """For a scanned variant at another opset, the position of that at the default opset."""
-        scanned = dict(enumerate(self.variants if self.settings.packed else ()))
-        positions = {(item.op, item.dtype, item.opset): at for at, item in scanned.items()}
-        firsts = {
-            at: positions.get((item.op, item.dtype, default_opset(item.op))) for at, item in scanned.items()
-        }
-        return {at: first for at, first in firsts.items() if first is not None and first != at}
+    def _packable_groups(self) -> list[list[int]]:
+        """Groups of even size, each of one opset, as only such variants can share a model."""
+        alike = defaultdict(list)
+        for position, variant in enumerate(self._variants):
+            alike[variant.opset, position in self._follows].append(position)
+        groups: list[list[int]] = []
+        for positions in alike.values():
+            count = math.ceil(len(positions) / _GROUP_VARIANTS)
+            groups += [part.tolist() for part in np.array_split(positions, count)]
+        return groups
+
+    def _next_group_is_ready(self) -> bool:
+        """A group waits for the variants that it follows, so that its results never depend on timing."""
+        if not self._waiting:
+            return False
+        followed = {self._follows[position] for position in self._waiting[0] if position in self._follows}
+        return all(followed.isdisjoint(positions) for positions in self._running.values())
 
     def _variant(self, position: int) -> Variant:
-        first = self.results.get(self._follows.get(position, -1), VariantResult())
-        return replace(self.variants[position], at_default_opset=list(first.runs.values()))
+        """The variant at that position, with the runs of the one that it follows."""
+        runs: list[Run] = []
+        if position in self._follows and self._follows[position] in self.results:
+            runs = list(self.results[self._follows[position]].runs.values())
+        return replace(self._variants[position], at_default_opset=runs)
 
-    def _work(self, queue: list[list[int]], in_worker: bool) -> None:
-        groups = contextlib.closing(self._taken(queue))
-        with contextlib.suppress(Stopped), np.errstate(all="ignore"), groups as taken:
-            failed = self._hand_to_worker(taken) if in_worker else []
-            with self.pool.runner_set() as runners:
-                for group in chain(failed, taken):
-                    variants, advance = list(map(self._variant, group)), partial(self._advance, group)
-                    self._keep(group, check_group(variants, runners, self.settings, self.workers, advance))
+    def _check_here(self, group: Group) -> _Results:
+        """Keeps each result at once, so that Ctrl-C loses none, and leaves none to be collected."""
+        positions = list(group)
 
-    def _hand_to_worker(self, taken: Iterator[list[int]]) -> list[list[int]]:
-        """Until no group is left, or the process fails. Returns the group that it failed on, if any."""
-        process, targets = self.workers.spawn(scan_worker.__name__), self.pool.working
-        failed = []
-        for group in taken:
-            variants = list(map(self._variant, group))
-            results = scan_worker.check_in_worker(
-                process, variants, targets, self.settings, self.pool.timeout
-            )
-            if results is None:
-                failed.append(group)
-                break
-            self._keep(group, results)
-        self.workers.dismiss(process)
-        return failed
+        def advance(number: int, share: float) -> None:
+            position = positions[number]
+            self._shares_done[position] = self._shares_done.get(position, 0) + share
 
-    def _taken(self, queue: list[list[int]]) -> Generator[list[int]]:
-        """A group waits for the variants that it follows, so that its results never depend on timing."""
+        with contextlib.suppress(Stopped), self._pool.runner_set() as runners:
+            results = check_group(list(group.values()), runners, self._settings, self._cores, advance)
+            for position, result in zip(positions, results, strict=True):
+                if self._pool.closed:
+                    break
+                self._keep(position, result)
+        return {}
 
-        def is_ready() -> bool:
-            return not queue or self._running.isdisjoint(map(self._follows.get, queue[-1]))
+    def _collect_finished_groups(self) -> None:
+        """Waits a moment for a group to finish, and keeps what workers have sent."""
+        for future in wait(self._running, POLL_SECONDS, FIRST_COMPLETED).done:
+            del self._running[future]
+            for position, result in future.result().items():
+                # The runs are keyed by the worker's copies of the targets. A skipped variant has none.
+                result.runs = dict(zip(self._pool.working, result.runs.values(), strict=False))
+                self._keep(position, result)
 
-        while True:
-            with self._turn:
-                self._turn.wait_for(is_ready)
-                if not queue or self.pool.closed:
-                    return
-                self._running.update(group := queue.pop())
-            try:
-                yield group
-            finally:
-                with self._turn:
-                    self._running.difference_update(group)
-                    self._turn.notify_all()
+    def _keep(self, position: int, result: VariantResult) -> None:
+        self.results[position] = result
+        self._shares_done[position] = 1
+        self._finished(result)
 
-    def _keep(self, group: list[int], results: Iterable[VariantResult]) -> None:
-        for position, result in zip(group, results, strict=True):
-            if self.pool.closed:
-                return
-            self.results[position], self._shares[position] = result, 1
-            self.finished(result)
 
-    def _advance(self, group: list[int], number: int, share: float) -> None:
-        self._shares[group[number]] = self._shares.get(group[number], 0) + share
+def _at_default_opset(variants: Sequence[Variant]) -> dict[int, int]:
+    """From the position of each variant at another opset, to that of its like at the default opset."""
+    positions = {(item.op, item.dtype, item.opset): position for position, item in enumerate(variants)}
+    follows = {}
+    for position, variant in enumerate(variants):
+        at_default = positions.get((variant.op, variant.dtype, default_opset(variant.op)))
+        if at_default is not None and at_default != position:
+            follows[position] = at_default
+    return follows
 
 
 def check(
@@ -171,19 +188,21 @@ def check(
     progress: Progress = lambda done: None,
     finished: Finished = lambda result: None,
 ) -> CheckResult:
-    """Ctrl-C ends the work early, and the report then holds what was finished."""
-    scheduler = Scheduler(variants, pool, settings, progress, WorkerPool(settings.jobs), finished)
+    """Checks each variant on each target.
+
+    Ctrl-C ends the work early, and the report then holds what was finished.
+    """
+    scheduler = Scheduler(variants, pool, settings, finished)
     keep_freed_memory()
     interrupted = False
     try:
         pool.verify()
-        scheduler.run()
+        scheduler.run(progress)
     except KeyboardInterrupt:
         pool.close()
         interrupted = True
-    finally:
-        scheduler.workers.close()
-    results = sorted(dict(scheduler.results).items())
+    # After Ctrl-C, a thread may still add a result.
+    results = sorted(scheduler.results.copy().items())
     runs = [run for position, result in results for run in _runs_of(variants[position], result, pool)]
     empty = empty_report(pool, settings, command)
     errors = [*empty.errors, *(result.error for _, result in results if result.error)]
@@ -200,7 +219,7 @@ def check(
 
 
 def empty_report(pool: Pool, settings: Settings, command: str) -> Report:
-    """With what is known of the targets so far."""
+    """A report with no runs, and with what is known of the targets so far."""
     return Report(
         format=FORMAT,
         ovcheck=__version__,
@@ -216,6 +235,7 @@ def empty_report(pool: Pool, settings: Settings, command: str) -> Report:
 
 
 def _runs_of(variant: Variant, result: VariantResult, pool: Pool) -> Iterator[Run]:
+    """One run a target. One that was not checked is skipped, with the reason."""
     for target in pool.targets:
         reason = pool.unavailable(target) or variant.skipped or Remark(Reason.OVCHECK_FAILED)
         yield result.runs.get(target) or skipped_run(variant, target, reason)

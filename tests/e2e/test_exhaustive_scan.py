@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from ovcheck.engine.bulk import pool
+from ovcheck.engine.worker_process import WORKER_CODE
 from tests.support import ROOT
 
 
@@ -31,7 +31,7 @@ def test_ctrl_c_leaves_no_worker():
 
 def is_working(child):
     try:
-        return pool.WORKER_CODE in child.cmdline() and child.cpu_times().user > 1
+        return WORKER_CODE in child.cmdline() and child.cpu_times().user > 1
     except psutil.Error:
         return False
 

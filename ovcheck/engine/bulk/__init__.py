@@ -1,1 +1,1 @@
-"""Large sweeps, on all cores."""
+"""What only long sweeps need, and so loads late."""

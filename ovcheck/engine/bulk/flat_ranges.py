@@ -17,9 +17,7 @@ from ovcheck.engine.error_histogram import ErrorHistogram
 from ovcheck.engine.execute import Execution, batch_of
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.judge_block import BlockCheckers, JudgedBlock
-from ovcheck.ir.node import Node
-from ovcheck.numerics import Array, dtypes
-from ovcheck.operators.registry import operator
+from ovcheck.numerics import Array
 from ovcheck.plan.variant import Experiment
 from ovcheck.runtimes.client import Failure, ResultSlice
 from ovcheck.runtimes.target import Target
@@ -37,26 +35,19 @@ class FlatRanges:
 
     @classmethod
     def find(cls, experiment: Experiment, shard: Sequence[range], errors: ErrorHistogram) -> Self | None:
+        """Finds the shard's flat chunks, in a sweep of one float32 value through a monotonic node."""
         points = experiment.points
-        if not (
-            isinstance(points.subject, Node)
-            and operator(points.subject.op).monotonic
-            and points.swept_source.size == 1
-            and points.swept_source.sweep.dtype == dtypes.FLOAT32
-            and not points.constants
-        ):
-            return None
         values = points.swept_source.sweep.take(np.array([(chunk[0], chunk[-1]) for chunk in shard]).ravel())
         ends = next(expected_blocks(experiment, points.at(values)))
         if ends.reason or ends.has_undefined:
             return None
         (levels,) = (truth.rounded() for truth in ends.truths.values())
-        first_ends = {
-            chunk: end
-            for chunk, end in zip(shard, range(0, len(values), 2), strict=True)
-            if levels.item(end) == levels.item(end + 1)
-            and errors.band_of(values[end]) == errors.band_of(values[end + 1])
-        }
+        first_ends = {}
+        for number, chunk in enumerate(shard):
+            first, last = 2 * number, 2 * number + 1
+            is_level = levels.item(first) == levels.item(last)
+            if is_level and errors.band_of(values[first]) == errors.band_of(values[last]):
+                first_ends[chunk] = first
         return cls(ends, levels, first_ends)
 
     def __contains__(self, chunk: range) -> bool:
@@ -66,7 +57,8 @@ class FlatRanges:
         """Runs a flat chunk. Results that leave the level are judged in full, and the rest by `settle`."""
         experiment = self._ends.experiment
         (block,) = experiment.points.chunk_blocks(chunk)
-        batch, in_full = batch_of(block), None
+        batch = batch_of(block)
+        in_full = None  # the truth of every point, made only if a target leaves the level
         for target, checker in checkers.items():
             execution = checker.executor.execute_batch(batch)
             if block.rising and execution and self._keeps_level(execution, chunk):
@@ -77,9 +69,14 @@ class FlatRanges:
                 yield target, checker.conclude(in_full, execution)
 
     def _keeps_level(self, execution: Execution, chunk: range) -> bool:
-        if execution.declined or isinstance(outputs := execution.slices[0].result, Failure):
+        """Whether every result is the rounded truth of the chunk's ends."""
+        if execution.declined:
             return False
-        got, level = outputs[0], self._levels.item(self._first_ends[chunk])
+        outputs = execution.slices[0].result
+        if isinstance(outputs, Failure):
+            return False
+        got = outputs[0]
+        level = self._levels.item(self._first_ends[chunk])
         same_type = (got.dtype, got.shape[1:]) == (self._levels.dtype, self._levels.shape[1:])
         return bool(same_type and got.min() == level == got.max())
 

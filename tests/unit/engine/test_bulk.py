@@ -2,8 +2,8 @@
 
 import pytest
 
-from ovcheck.engine.bulk import pool, shard
-from ovcheck.engine.bulk.worker import runs_in_process
+from ovcheck.engine import shards, worker_process
+from ovcheck.engine.bulk.in_workers import runs_in_process
 from ovcheck.numerics.dtypes import FLOAT32
 from ovcheck.numerics.ulp import ordinal
 from ovcheck.plan import points
@@ -24,14 +24,15 @@ def small_bulk(monkeypatch):
     monkeypatch.setattr(points, "BULK_ELEMENTS", 20_000)
     monkeypatch.setattr(points, "BLOCK_ELEMENTS", 2048)
     monkeypatch.setattr(points, "LARGE_BLOCK_ELEMENTS", 2048)
-    monkeypatch.setattr(shard, "SHARD_CHUNKS", 4)
-    replayed, real = [], shard.SweepJob.run
+    monkeypatch.setattr(shards, "SHARD_CHUNKS", 4)
+    replayed, real = [], shards.SweepJob.run
 
     def run(self, shard, checkers, counted, **options):
-        replayed.extend([shard] if checkers else [])
+        if checkers:
+            replayed.append(shard)
         return real(self, shard, checkers, counted, **options)
 
-    monkeypatch.setattr(shard.SweepJob, "run", run)
+    monkeypatch.setattr(shards.SweepJob, "run", run)
     return replayed
 
 
@@ -39,7 +40,7 @@ def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk
     plant_in("openvino", "y[(x >= np.float32(80.37627)) & (x <= np.float32(80.72283))] = np.inf")
     one, two = run_case(EXP, "--jobs", 1), run_case(EXP, "--jobs", 2)
     assert not small_bulk
-    monkeypatch.setattr(pool, "WORKER_CODE", "raise SystemExit")
+    monkeypatch.setattr(worker_process, "WORKER_CODE", "raise SystemExit")
     by_runners = run_case(EXP, "--jobs", 2)
     assert small_bulk
     assert one.report["runs"] == two.report["runs"] == by_runners.report["runs"]
@@ -58,13 +59,12 @@ def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk
 @pytest.mark.parametrize("failure", ["os.abort()", "time.sleep(60)"])
 def test_a_worker_that_dies_or_hangs_costs_no_point(run_case, small_bulk, monkeypatch, failure):
     sabotage = (
-        "import os, time; from ovcheck.engine.bulk.shard import SweepJob; real = SweepJob.run; "
+        "import os, time; from ovcheck.engine.shards import SweepJob; real = SweepJob.run; "
         f"SweepJob.run = lambda s, shard, *a: {failure} if 30_000 in shard[2] else real(s, shard, *a); "
     )
-    monkeypatch.setattr(
-        pool, "WORKER_CODE", pool.WORKER_CODE.replace("from ovcheck", sabotage + "from ovcheck")
-    )
-    monkeypatch.setattr(shard, "SHARD_CHUNKS", 3 * 4)
+    code = worker_process.WORKER_CODE.replace("serve(Server)", sabotage + "serve(Server)")
+    monkeypatch.setattr(worker_process, "WORKER_CODE", code)
+    monkeypatch.setattr(shards, "SHARD_CHUNKS", 3 * 4)
     result = run_case(NEG, "--provider", "cpu", "--timeout", 2, "--jobs", 1)
     run = result.run()
     assert [30_000 in counted[2] for counted in small_bulk] == [True]
@@ -93,7 +93,7 @@ def test_a_crash_in_a_large_sweep_is_pinned_on_its_input(run_case, small_bulk, p
 
 
 def test_a_provider_that_keeps_crashing_ends_its_sweep(run_case, small_bulk, plant_in_cpu, monkeypatch):
-    monkeypatch.setattr(pool, "WORKER_CODE", "raise SystemExit")
+    monkeypatch.setattr(worker_process, "WORKER_CODE", "raise SystemExit")
     monkeypatch.setattr("ovcheck.engine.counts._MOST_DEATHS", {"crash": 1})
     plant_in_cpu("(x == np.float32(1.0001)).any() and os.abort()")
     result = run_case(NEG)
@@ -110,7 +110,7 @@ def test_a_declined_sweep_is_no_pass_and_ends_early(run_case, small_bulk):
 
 
 def test_variants_in_threads_take_turns_with_the_workers(run_case, small_bulk, monkeypatch):
-    monkeypatch.setattr("ovcheck.engine.scheduler._SECONDS_BEFORE_MORE_THREADS", -1)
+    monkeypatch.setattr("ovcheck.engine.scheduler._SECONDS_BEFORE_MORE_JOBS", -1)
     result = run_case(EXP + "opset: [12, 13]", "--jobs", 2, "--provider", "cpu")
     first, second = result.runs(status="ok")
     assert first["accuracy"] == second["accuracy"]

@@ -4,13 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from ovcheck import reference
-from ovcheck.engine import scan_worker, scheduler
-from ovcheck.engine.bulk import pool
-from ovcheck.engine.bulk.worker import pickled, unpickled
+from ovcheck.engine import scheduler, worker_process
 from ovcheck.ir.build import side_by_side
-from ovcheck.ir.node import Node
-from ovcheck.results.counterexample import Counterexample
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.worker.adapter import Declined, Refusal
 
@@ -100,27 +95,23 @@ def test_packed_models_share_no_name():
 def test_a_long_scan_gives_the_same_through_a_worker(ovcheck, monkeypatch, tmp_path, works):
     arguments = ("scan", "Exp", "Relu", "--dtype", "float32", "--opset", 7, "--opset", 14, "--opset", 17)
     alone = ovcheck(*arguments, "--jobs", 1, "--save-cases", "alone")
-    answers, real = [], scan_worker.check_in_worker
-    monkeypatch.setattr(scan_worker, "check_in_worker", lambda *a: answers.append(real(*a)) or answers[-1])
+    answers, run = [], worker_process.WorkerProcess.run
+    workers, start = [], worker_process.WorkerProcess.start
+    monkeypatch.setattr(worker_process.WorkerProcess, "start", lambda *a: workers.append(a) or start(*a))
+    monkeypatch.setattr(
+        worker_process.WorkerProcess, "run", lambda *a: answers.append(run(*a)) or answers[-1]
+    )
     monkeypatch.setattr(scheduler, "_VARIANTS_FOR_WORKER", 0)
-    monkeypatch.setattr(scheduler, "_SECONDS_BEFORE_MORE_THREADS", -1)
+    monkeypatch.setattr(scheduler, "_SECONDS_BEFORE_MORE_JOBS", -1)
     if not works:
-        monkeypatch.setattr(pool, "WORKER_CODE", "raise SystemExit")
+        monkeypatch.setattr(worker_process, "WORKER_CODE", "raise SystemExit")
     assert ovcheck(*arguments, "--jobs", 2, "--save-cases", "shared").runs() == alone.runs()
-    assert answers and all(answers) == works
+    assert len(workers) == 1
+    assert bool(answers) == works and all(answers)
     saved = [
         {item.name: item.read_bytes() for item in (tmp_path / name).iterdir()} for name in ("alone", "shared")
     ]
     assert saved[0] == saved[1] != {}
-
-
-def test_a_counterexample_from_a_worker_gets_its_drift_back():
-    node, x = Node.make("ReduceSum", 18, ["x"], ["y"], {}), np.full(100_000, 0.1, np.float32)
-    truth = reference.truths(node, {"x": x[None]})["y"].take(0)
-    call = Counterexample(node, {"x": x}, frozenset(), onnx.ModelProto(), False, {}, {"y": truth}, None, 1)
-    back = scan_worker.with_drifts(*unpickled(pickled(scan_worker.without_drifts(call)))).truths["y"]
-    excess = [item.drift.excess(np.ones(1, bool), np.ones(1)) for item in (truth, back)]
-    assert excess[0] == excess[1] > 0
 
 
 def test_a_repeat_of_a_finding_at_the_default_opset_is_not_shrunk_again(ovcheck, plant_in_graphs):

@@ -1,0 +1,130 @@
+"""Counts the shards of a very large sweep in workers.
+
+Each worker holds the providers, the reference and the judge, so that no tensor leaves it.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ovcheck.engine.counts import RunCounts
+from ovcheck.engine.execute import Executor
+from ovcheck.engine.judge_block import BlockChecker
+from ovcheck.engine.shards import Counted, Shard, SweepJob, SweepTotals, points_in
+from ovcheck.engine.workers import Heartbeat, Workers, WorkerSetup
+from ovcheck.results.kinds import DEFAULT_ENV
+from ovcheck.runtimes.client import Reply, Request, ResultSlice, Runner, from_wire, to_wire
+from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.adapter import Session, load_adapter
+
+# For each worker. More would keep the others busy for longer behind a slow shard, and hold more counts.
+_SHARDS_AHEAD = 4
+# For each target. A sweep's chunks nearly all share one model, and each session holds memory.
+_KEPT_SESSIONS = 4
+
+# Targets go by their positions, as a worker's copy of a target is not equal to it.
+CountsByPosition = dict[int, RunCounts]
+
+
+class _ShardTask(NamedTuple):
+    shard: Shard
+    positions: list[int]  # of the targets to run
+
+
+def count_in_workers(totals: SweepTotals, shards: Iterator[Shard], counted: Counted) -> None:
+    """Adds shards to the totals, until there are no more, or no target is worth running."""
+    targets = list(totals.checkers)
+    runners = [checker.executor.runner for checker in totals.checkers.values()]
+    timeout, jobs = runners[0].timeout, totals.cores.count
+
+    def tasks() -> Iterator[_ShardTask]:
+        while totals.wanted() and (shard := next(shards, None)):
+            yield _ShardTask(shard, [targets.index(target) for target in totals.wanted()])
+
+    def count_here(task: _ShardTask) -> CountsByPosition:
+        by_target = totals.count_here(task.shard, lambda points: None)
+        return {targets.index(target): counts for target, counts in by_target.items()}
+
+    for runner in runners:
+        runner.discard()  # it would idle meanwhile, and it holds as much memory as a worker
+    setup = WorkerSetup(partial(_ShardCounter, totals.job, targets, timeout), timeout)
+    workers = Workers(count_here, setup, jobs=jobs, jobs_here=0)
+    with totals.cores.taken_by(workers):
+        for task, by_position in workers.in_order(tasks(), ahead=_SHARDS_AHEAD * jobs):
+            totals.add(task.shard, {targets[position]: counts for position, counts in by_position.items()})
+            counted(points_in(task.shard))
+    _start_together(runners)
+
+
+def _start_together(runners: Sequence[Runner]) -> None:
+    """Starts the runners. One that fails says so when it is next used."""
+    with ThreadPoolExecutor(len(runners)) as threads:
+        for runner in runners:
+            threads.submit(runner.start)
+
+
+class _ShardCounter:
+    """Counts shards, in a worker."""
+
+    def __init__(
+        self, job: SweepJob, targets: Sequence[Target], timeout: float, heartbeat: Heartbeat
+    ) -> None:
+        self._job = job
+        self._targets = targets
+        self._heartbeat = heartbeat
+        self._checkers = [BlockChecker(Executor(_runner(target, timeout)), job.strict) for target in targets]
+
+    def __call__(self, task: _ShardTask) -> CountsByPosition:
+        checkers = {self._targets[position]: self._checkers[position] for position in task.positions}
+        counts = self._job.run(task.shard, checkers, lambda points: self._heartbeat())
+        if _flushes_subnormals():
+            raise RuntimeError("a provider switched on flush-to-zero, so the reference is not to be trusted")
+        return {position: counts[self._targets[position]] for position in task.positions}
+
+
+def _flushes_subnormals() -> bool:
+    least_subnormal = np.ones(1, np.uint32).view(np.float32)
+    doubled = least_subnormal * np.float32(2)
+    return not doubled.view(np.uint32).any()
+
+
+def runs_in_process(target: Target) -> bool:
+    """Whether a worker may load the target's runtime itself.
+
+    Options rule it out: some switch on flush-to-zero for the thread, and so for the reference.
+    """
+    return target.env == DEFAULT_ENV and target.runtime.in_process and not target.options
+
+
+def _runner(target: Target, timeout: float) -> Runner:
+    if runs_in_process(target):
+        return _InProcessRunner(target, timeout)
+    return Runner(target, timeout)
+
+
+class _InProcessRunner(Runner):
+    """Runs batches in this very process. Anything else raises, and so hands the shard back."""
+
+    def __init__(self, target: Target, timeout: float) -> None:
+        super().__init__(target, timeout)
+        self._adapter = load_adapter(target.load_request)
+        self._sessions: dict[bytes, Session] = {}
+
+    def run(self, request: Request) -> Reply:
+        if request.count != 1 or request.mixed:
+            raise NotImplementedError("only a batch runs in a sweep's worker")
+        feeds = {name: to_wire(rows[0, ...]) for name, rows in request.feeds.items()}
+        outputs = [from_wire(tensor)[None] for tensor in self._session(request).run(feeds)]
+        return Reply([ResultSlice(np.zeros(1, int), outputs)], opened=True)
+
+    def _session(self, request: Request) -> Session:
+        if request.model not in self._sessions:
+            if len(self._sessions) >= _KEPT_SESSIONS:
+                self._sessions.clear()
+            self._sessions[request.model] = self._adapter.open(
+                request.model, mixed=False, settings=request.calls.settings
+            )
+        return self._sessions[request.model]

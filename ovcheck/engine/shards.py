@@ -1,0 +1,211 @@
+"""Counts the verdicts of an experiment that has too many points to keep, a shard at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ovcheck.engine.counts import RunCounts
+from ovcheck.engine.crosscheck import crosscheck
+from ovcheck.engine.error_histogram import ErrorHistogram
+from ovcheck.engine.expected import ExpectedBlock, expected_blocks
+from ovcheck.engine.judge_block import BlockCheckers, JudgedBlock, Outcomes
+from ovcheck.engine.workers import Cores
+from ovcheck.ir.node import Node
+from ovcheck.numerics import dtypes
+from ovcheck.operators.registry import operator
+from ovcheck.plan.points import Points
+from ovcheck.plan.variant import Experiment
+from ovcheck.runtimes.target import Target
+
+if TYPE_CHECKING:
+    from ovcheck.engine.bulk.flat_ranges import FlatRanges
+
+# Fixed, so that the report does not depend on how many processes shared the shards.
+SHARD_CHUNKS = 32
+_MANY_CALLS = 1000  # from here on, it pays to let the targets run side by side
+_KEPT_BYTES = 16 * 2**20  # above a chunk's buffers, and below the 32 MiB at which glibc stops adapting
+
+Shard = list[range]  # consecutive chunks of points
+CountsByTarget = dict[Target, RunCounts]
+Counted = Callable[[int], None]  # told how many points have just been counted
+
+
+def keep_freed_memory() -> None:
+    """Makes each chunk reuse the buffers of the one before.
+
+    glibc hands large blocks back to the kernel, and faulting them in again costs more than the
+    arithmetic. It stops doing so for any block smaller than the largest that it has seen freed.
+    """
+    np.empty(_KEPT_BYTES, np.uint8)
+
+
+def check_all(checkers: BlockCheckers, expected: ExpectedBlock, *, batched: bool) -> Outcomes:
+    """Runs and judges one block on every target, and checks their results against each other."""
+    screened = {
+        target: checker.check_screened(expected, batched=batched) for target, checker in checkers.items()
+    }
+    if batched or expected.block.count < _MANY_CALLS or any(screened.values()):
+        outcomes = {
+            target: screened[target] or checker.check(expected, batched=batched)
+            for target, checker in checkers.items()
+        }
+    else:
+        outcomes = _check_side_by_side(checkers, expected)
+    crosscheck(expected, outcomes)
+    return outcomes
+
+
+def _check_side_by_side(checkers: BlockCheckers, expected: ExpectedBlock) -> dict[Target, JudgedBlock]:
+    undefined = expected.undefined_points()
+    with ThreadPoolExecutor() as threads:
+        executions = {
+            target: threads.submit(checker.executor.execute, expected.block, undefined)
+            for target, checker in checkers.items()
+        }
+        return {
+            target: checker.conclude(expected, executions[target].result())
+            for target, checker in checkers.items()
+        }
+
+
+@dataclass(frozen=True)
+class SweepJob:
+    """An experiment to count, in a form that can be sent to another process."""
+
+    experiment: Experiment
+    batched: bool
+    strict: bool
+    offset: int  # the number of points in the run's earlier experiments
+    errors: ErrorHistogram | None
+
+    def shards(self) -> Iterator[Shard]:
+        chunks = self.experiment.points.chunks()
+        while shard := list(islice(chunks, SHARD_CHUNKS)):
+            yield shard
+
+    def blank(self) -> RunCounts:
+        return RunCounts(errors=self.errors.blank() if self.errors else None)
+
+    def run(
+        self, shard: Shard, checkers: BlockCheckers, counted: Counted, *, ahead: bool = False
+    ) -> CountsByTarget:
+        """Counts one shard on each of those targets.
+
+        With `ahead`, a thread computes the next chunk's reference while this one waits for runners.
+        """
+        totals = {target: self.blank() for target in checkers}
+        flat = self._flat_ranges(shard)
+        needing_reference = []
+        if checkers:
+            needing_reference = [chunk for chunk in shard if not (flat and chunk in flat)]
+        references: Iterator[Iterable[ExpectedBlock]] = map(self._expected_blocks, needing_reference)
+        if ahead:
+            references = _one_ahead(references)
+        for chunk in shard:
+            living = {target: item for target, item in checkers.items() if not totals[target].keeps_dying}
+            for target in checkers.keys() - living.keys():
+                totals[target].pass_over(len(chunk))
+            if flat and chunk in flat:
+                outcomes = flat.check(chunk, living)
+            else:
+                outcomes = self._check(next(references, ()), living)
+            for target, outcome in outcomes:
+                totals[target].add(outcome, self.offset)
+            counted(len(chunk))
+        if flat:
+            flat.settle(checkers, totals)
+        return totals
+
+    def _flat_ranges(self, shard: Shard) -> "FlatRanges | None":
+        if not (self.batched and self.errors and _is_monotonic_float32_sweep(self.experiment.points)):
+            return None
+        from ovcheck.engine.bulk.flat_ranges import FlatRanges
+
+        return FlatRanges.find(self.experiment, shard, self.errors)
+
+    def _check(
+        self, blocks: Iterable[ExpectedBlock], checkers: BlockCheckers
+    ) -> Iterator[tuple[Target, JudgedBlock]]:
+        for expected in blocks:
+            yield from check_all(checkers, expected, batched=self.batched).items()
+
+    def _expected_blocks(self, chunk: range) -> Iterable[ExpectedBlock]:
+        for block in self.experiment.points.chunk_blocks(chunk):
+            yield from expected_blocks(self.experiment, block)
+
+
+def _is_monotonic_float32_sweep(points: Points) -> bool:
+    return (
+        isinstance(points.subject, Node)
+        and operator(points.subject.op).monotonic
+        and points.swept_source.size == 1
+        and points.swept_source.sweep.dtype == dtypes.FLOAT32
+        and not points.constants
+    )
+
+
+def _one_ahead(chunks: Iterator[Iterable[ExpectedBlock]]) -> Iterator[Iterable[ExpectedBlock]]:
+    """Yields each chunk's blocks, while a thread computes those of the next."""
+
+    def compute() -> list[ExpectedBlock]:
+        with np.errstate(all="ignore"):
+            return list(next(chunks, ()))
+
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(compute)
+        while computed := coming.result():
+            coming = thread.submit(compute)
+            yield computed
+
+
+class SweepTotals:
+    """Adds up the shards of one job, in their order."""
+
+    def __init__(self, job: SweepJob, checkers: BlockCheckers, cores: Cores) -> None:
+        self.job = job
+        self.checkers = checkers
+        self.cores = cores
+        self.by_target = {target: job.blank() for target in checkers}
+
+    def wanted(self) -> list[Target]:
+        """The targets that are still worth running. One that has left this list never comes back."""
+        return [
+            target
+            for target, total in self.by_target.items()
+            if not total.keeps_dying and not (self.job.batched and total.all_declined)
+        ]
+
+    def count_here(self, shard: Shard, counted: Counted) -> CountsByTarget:
+        """Counts the next shard through the runners, which can pin a crash or a hang on its point."""
+        checkers = {target: self.checkers[target] for target in self.wanted()}
+        ahead = self.job.batched and self.cores.count > 1 and len(shard) > 1
+        return self.job.run(shard, checkers, counted, ahead=ahead)
+
+    def add(self, shard: Shard, counts: Mapping[Target, RunCounts]) -> None:
+        wanted = self.wanted()
+        for target, total in self.by_target.items():
+            if target in wanted:
+                total.merge(counts[target])
+            else:
+                total.pass_over(points_in(shard))
+
+
+def points_in(shard: Shard) -> int:
+    return sum(len(chunk) for chunk in shard)
+
+
+def count_all(job: SweepJob, checkers: BlockCheckers, cores: Cores, counted: Counted) -> CountsByTarget:
+    """Counts every point of the job on every target. Workers share a very large sweep."""
+    totals = SweepTotals(job, checkers, cores)
+    shards = job.shards()
+    if job.batched and job.experiment.points.is_bulk:
+        from ovcheck.engine.bulk.in_workers import count_in_workers
+
+        count_in_workers(totals, shards, counted)
+    for shard in shards:
+        totals.add(shard, totals.count_here(shard, counted))
+    return totals.by_target
