@@ -44,7 +44,7 @@ runtimes: $(VENV)/installed
 			--json $(SCANS)/$$name.json $(WITH_FINDINGS) || exit 1; \
 	done
 	$(BIN)/python -m tests.bench.pages.runtimes_page $(RUNTIMES:%=$(SCANS)/%.json) > $(SCANS)/runtimes.md
-	mv $(SCANS)/runtimes.md docs/reference/runtimes.md
+	mv $(SCANS)/runtimes.md docs/results/runtimes.md
 
 clean:
 	rm -rf .venv .venv-* .hypothesis .mypy_cache .pytest_cache .ruff_cache
