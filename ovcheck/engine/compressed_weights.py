@@ -3,9 +3,8 @@
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import dtypes
+from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Block
-
-_PRODUCTS = ("Gemm", "MatMul", "com.microsoft.MatMulNBits")
 
 
 def has_compressed_weights(block: Block) -> bool:
@@ -17,10 +16,15 @@ def has_compressed_weights(block: Block) -> bool:
     compressed = {name for name, dtype in stored.items() if dtypes.is_integer(dtype) and dtype.itemsize == 1}
     quantized = set[str]()  # by the model itself
     for node in block.subject.nodes:
-        if node.op in _PRODUCTS and node.inputs[1] in compressed and node.inputs[0] not in quantized:
+        record = operator(node.op)
+        if (
+            record.in_graphs.weight_matrix
+            and node.inputs[1] in compressed
+            and node.inputs[0] not in quantized
+        ):
             return True
         if node.inputs and node.inputs[0] in compressed:
             compressed.update(node.outputs)
-        elif node.op == "DequantizeLinear":
+        elif record.numerics.dequantizes and not record.domain:
             quantized.update(node.outputs)
     return False

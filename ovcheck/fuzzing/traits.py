@@ -6,6 +6,7 @@ from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
+from ovcheck.operators.registry import operator
 from ovcheck.operators.validity import FLAGS
 from ovcheck.results.report import stable_id
 
@@ -13,18 +14,18 @@ Trait = tuple[str, ...]  # it starts with an operator, unless it is of the whole
 Traits = frozenset[Trait]
 DYNAMIC: Trait = ("", "dynamic")
 EMPTY: Trait = ("", "empty")
-_SHORT = 4  # nodes
-_QUANTIZING = {"QuantizeLinear", "DequantizeLinear"}
-_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Neg", "Pow"}
+_SHORT = 4  # nodes; a chain has no more, so a longer graph is a pattern
 
 
 def settings_of(node: Node) -> set[str]:
     """The attributes that differ from their defaults: a choice with its value, and any other by its name."""
-    return {
-        f"{name}={value}" if name in FLAGS or (isinstance(value, str) and name != "equation") else name
-        for name, value in node.attributes.items()
-        if not isinstance(value, int | float | str) or value != node.defaults.get(name)
-    }
+    settings = set()
+    for name, value in node.attributes.items():
+        if isinstance(value, int | float | str) and value == node.defaults.get(name):
+            continue
+        is_choice = name in FLAGS or (isinstance(value, str) and name != "equation")
+        settings.add(f"{name}={value}" if is_choice else name)
+    return settings
 
 
 def _data(draft: Draft, node: Node) -> Array:
@@ -33,6 +34,7 @@ def _data(draft: Draft, node: Node) -> Array:
 
 @lru_cache(maxsize=256)
 def traits_of(draft: Draft) -> Traits:
+    """Its pairs of operators, and each node's dtype, settings and whether its data is a scalar."""
     traits: set[Trait] = {(reader, "reads", maker) for maker, reader in draft.pairs}
     for node in draft.nodes:
         data = _data(draft, node)
@@ -47,21 +49,35 @@ def traits_of(draft: Draft) -> Traits:
     return frozenset(traits)
 
 
+def _is_of_a_quantize_pair(node: Node) -> bool:
+    """The standard operators only, as ONNX Runtime's own are fuzzed for their own faults."""
+    record = operator(node.op)
+    return not record.domain and (record.numerics.quantizes or record.numerics.dequantizes)
+
+
 def outline(draft: Draft) -> list[object]:
-    """What all the shrunk graphs with one fault share, beside their symptom (docs/guide/fuzz.md)."""
+    """What all the shrunk graphs with one fault share, beside their symptom (docs/guide/fuzz.md).
+
+    Ids are made of it, so its form must not change.
+    """
     whole = sorted(traits_of(draft) & {DYNAMIC, EMPTY})
-    quantized = not _QUANTIZING.isdisjoint(draft.ops)
-    nodes = [node for node in draft.nodes if node.op not in _QUANTIZING] or draft.nodes[:2]
+    computing = [node for node in draft.nodes if not _is_of_a_quantize_pair(node)]
+    quantized = len(computing) < len(draft.nodes)
+    nodes = computing or draft.nodes[:2]
     if not quantized:
         dtype = _data(draft, nodes[0]).dtype
         whole.append(("", dtype.name if dtypes.is_float(dtype) else "integers"))
-    if len(nodes) <= _SHORT and not quantized:
-        modes = sorted(item for item in settings_of(nodes[0]) if item.partition("=")[0] == "mode")
-        return [sorted(set(draft.ops)), whole, *[modes] * (len(nodes) == 1)]
-    # A pattern is spelled in many ways, and has the same operators whichever condition a runtime forgets.
-    telling = [node.op for node in nodes if len(nodes) <= _SHORT or node.op not in _ARITHMETIC]
+        if len(nodes) == 1:
+            modes = sorted(item for item in settings_of(nodes[0]) if item.partition("=")[0] == "mode")
+            return [draft.ops, whole, modes]
+        if len(nodes) <= _SHORT:
+            return [sorted(set(draft.ops)), whole]
+    ops = [node.op for node in nodes]
+    if len(nodes) > _SHORT:
+        # A pattern is spelled in many ways, and has the same operators whichever condition a runtime forgets.
+        ops = [op for op in ops if not operator(op).fuzzing.basic_arithmetic]
     choices = {item for node in nodes for item in settings_of(node) if _is_choice(node, item)}
-    return [sorted(telling), whole, sorted(choices), quantized]
+    return [sorted(ops), whole, sorted(choices), quantized]
 
 
 def _is_choice(node: Node, setting: str) -> bool:
@@ -69,5 +85,5 @@ def _is_choice(node: Node, setting: str) -> bool:
 
 
 def suspected_root(draft: Draft, symptom: Symptom) -> str:
-    """All that can be told before a graph is confirmed."""
+    """An id for the fault, from all that can be told before the graph is confirmed."""
     return stable_id(symptom) if symptom.error else stable_id(symptom, outline(draft))

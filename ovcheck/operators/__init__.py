@@ -4,6 +4,21 @@ from ovcheck.judge.truth import Truth, exactly
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.simulated import Precision
 from ovcheck.operators.call import Call
-from ovcheck.operators.operator import EXACT, Budget, Operator
+from ovcheck.operators.operator import EXACT, Budget, Evaluation, Fuzzing, InGraphs, Numerics, Operator, Spec
 
-__all__ = ["EXACT", "Array", "Budget", "Call", "Operator", "Precision", "Truth", "dtypes", "exactly"]
+__all__ = [
+    "EXACT",
+    "Array",
+    "Budget",
+    "Call",
+    "Evaluation",
+    "Fuzzing",
+    "InGraphs",
+    "Numerics",
+    "Operator",
+    "Precision",
+    "Spec",
+    "Truth",
+    "dtypes",
+    "exactly",
+]

@@ -13,11 +13,13 @@ from ovcheck.errors import last_line
 from ovcheck.ir.node import Node, model_of
 from ovcheck.judge.truth import LOOSE_ULPS, loosely
 from ovcheck.numerics.slices import is_large
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators import EXACT, Array, Budget, Call, Evaluation, Operator, Truth, dtypes, exactly
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.probe import ProbeSource
 
 LOOSE = Budget(f"{LOOSE_ULPS:g} ULP of the largest output")
+_BORROWED = Evaluation(borrowed=True)
+_UNVERIFIED = Evaluation(borrowed=True, verified=False)
 
 
 @lru_cache(maxsize=256)
@@ -73,7 +75,7 @@ def unspecified(call: Call, why: str) -> list[Truth]:
 
 
 def data_movement(
-    name: str, probes: ProbeSource | None, undefined: Callable[[Call], str] | None = None, **facts: Any
+    name: str, probes: ProbeSource | None, undefined: Callable[[Call], str] | None = None, **groups: Any
 ) -> Operator:
     """An operator that only moves values. `undefined` says why a call has no result, or returns ""."""
 
@@ -89,13 +91,13 @@ def data_movement(
             ]
         return borrowed_exactly(call)
 
-    return Operator(name, reference, EXACT, probes, borrowed=True, **facts)
+    return Operator(name, reference, EXACT, probes, evaluation=_BORROWED, **groups)
 
 
-def unverified(name: str, **facts: Any) -> Operator:
+def unverified(name: str, **groups: Any) -> Operator:
     """For an operator whose reference nobody has checked against the spec."""
 
     def reference(call: Call) -> list[Truth]:
         return [loosely(truth) for truth in borrowed_exactly(call)]
 
-    return Operator(name, reference, LOOSE, borrowed=True, verified=False, **facts)
+    return Operator(name, reference, LOOSE, evaluation=_UNVERIFIED, **groups)

@@ -1,8 +1,8 @@
 """All that ovcheck knows about one operator."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from onnx import defs
 
@@ -10,9 +10,22 @@ from ovcheck.ir.schemas import qualified
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array
 from ovcheck.numerics.simulated import Precision
+from ovcheck.numerics.slices import Index, Shape
 from ovcheck.operators.call import Call
 from ovcheck.operators.constraints.check import Constraints
 from ovcheck.operators.probe import ProbeSource
+
+if TYPE_CHECKING:
+    from ovcheck.operators.draws import Draw
+
+
+class Cut(NamedTuple):
+    """How one large call is divided into slices whose results are independent."""
+
+    shape: Shape  # of every output's leading axes, with 1 for an axis that must stay whole
+    steps: Shape  # a slice's length on each of them
+    call: Callable[[Index], Call]  # gives the call that computes one slice
+
 
 # One Truth an output, in the schema's order. Outputs that the node does not ask for are ignored.
 Reference = Callable[[Call], Truth | Sequence[Truth]]
@@ -21,7 +34,11 @@ Naive = Callable[[Call, Precision], Array]
 # Takes a call whose inputs have a leading axis (one row a point, or one row for all points).
 # Returns one call that computes every point, with that axis leading its outputs; or None.
 Batching = Callable[[Call], Call | None]
-
+# Gives the slices of a large call, or None if this call must be computed whole.
+Cutting = Callable[[Call], Cut | None]
+# Takes a node's inputs without noise and with it, by position and lined up with the result.
+# Returns where some value between the two gives an infinity.
+Pole = Callable[[Sequence[Array], Sequence[Array]], Array]
 # For a call that the spec does not settle: why not, and the truths by another reading. None forbids the call.
 Readings = Callable[[Call], Iterable[tuple[str, Sequence[Truth] | None]]]
 # The optional outputs that must go with the inputs of these names, and these attributes.
@@ -30,6 +47,11 @@ NeededOutputs = Callable[[Collection[str], Mapping[str, Any]], Sequence[str]]
 PUBLISHED = "after OpenCL, WebNN, WGSL and TOSA"
 OURS = "ovcheck's own"
 SPEC = "the ONNX spec"
+
+# For `Fuzzing`, in several families.
+IMAGE_RANKS = (3, 4, 4)
+WINDOW_RANKS = (3, 4, 4, 4, 4, 5)
+PLAIN_ARITHMETIC = ("Add", "Mul", "Max")
 
 
 class NoReference(Exception):
@@ -53,45 +75,166 @@ class Budget(NamedTuple):
 EXACT = Budget("0 ULP", SPEC)
 
 
-@dataclass(frozen=True)
-class Operator:
-    name: str
-    reference: Reference
-    budget: Budget
-    probes: ProbeSource | None = None
-    naive: Naive | None = None
-    batching: Batching | None = None
-    domain: str = ""
-    schemas: Sequence[defs.OpSchema] = ()  # where onnx does not have them
-    unprobed: str = ""  # why it has no probes
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """What the spec says only in prose, and what it leaves open."""
 
-    # What schemas say only in prose.
+    schemas: Sequence[defs.OpSchema] = ()  # where onnx does not have them
     constraints: Constraints | None = None  # on ranks, shapes and attributes; the reference may rely on them
     constant_inputs: tuple[str, ...] = ()  # they fix an output's shape, so they are initializers by default
     scalar_inputs: tuple[str, ...] = ()  # those of them that the schema does not call a scalar
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of enumerated attributes
     renamed: tuple[str, ...] = ()  # the names of a setting that moved from attribute to input
     needed_outputs: NeededOutputs | None = None  # a case that names no outputs gets them
+    readings: Readings | None = None  # the other ways in which the spec can be read
+    silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
+    random: bool = False  # its results are random, so nothing can judge them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """Where the reference comes from, its other forms, and how it takes many points or a large one."""
 
     borrowed: bool = False  # the values come from onnx.reference
     verified: bool = True  # the reference was checked against the spec, so it outvotes the runtimes
-    silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
-    readings: Readings | None = None
+    naive: Naive | None = None  # its flaws, such as an overflow, are what a finding's cause is sought in
     # The first output after a coarse rounding that the call permits. A result near to it is right.
     coarse: Callable[[Call], Truth | None] | None = None
-    random: bool = False
+    batching: Batching | None = None  # from `batching.py`; without one, each point is a call of its own
+    # Each entry of the first input's first axis gives that entry of the output, whatever the others hold.
+    batch_first: bool = False
+    cut: Cutting | None = None  # from `cuts.py`; without one, a large call takes its memory all at once
 
-    elementwise: bool = False
+
+@dataclass(frozen=True, kw_only=True)
+class Numerics:
+    """What it computes, and how rounding moves its results."""
+
+    elementwise: bool = False  # each element of the result follows from one element of each input
     monotonic: bool = False  # it has one input, and never falls or never rises, from -inf to inf
+    compares: bool = False  # it is one of ==, <, <=, > and >=
     ordering: bool = False  # it is one of <, <=, > and >=
-    casts: bool = False
-    keeps_values: bool = False  # it passes its first input's values on, so an index stays an index
-    looks_up: bool = False  # its second input indexes its first, along `axis`
-    tables: Mapping[int, int] = field(default_factory=dict)  # other inputs of ids, and whose rows they pick
+    casts: bool = False  # it gives its first input in another dtype
+    rounds: bool = False  # it rounds to whole numbers, which a small error moves by one
+    quantizes: bool = False  # it is the first of a quantize pair, in any domain
+    dequantizes: bool = False  # it is the second of a quantize pair, in any domain
+    unpacks: bool = False  # it dequantizes the entries of a table, which may be of a low-bit type
+    gives_probabilities: bool = False  # models end in it to give the probabilities of their classes
+    sums_products: bool = False  # of its first two inputs, which are floats; a third input is a bias
+    quantized_product: bool = False  # it sums products too, and takes a factor as integers
+
     exact_if_possible: bool = False  # every runtime gives the exact result where the dtype holds it
     regrouped: bool = False  # runtimes turn (x + a) * b into x * b + a * b, so operands set the error's scale
     interpolates: bool = False  # a coordinate's rounding moves results all one way, up to the whole budget
+    pole: Pole | None = None  # from `poles.py`, if a finite input can give an infinity
+
+
+@dataclass(frozen=True, kw_only=True)
+class InGraphs:
+    """What its results keep of its inputs, and what runtimes and converters do with it."""
+
+    keeps_values: bool = False  # it passes its first input's values on, so an index stays an index
+    picks: bool = False  # it gives only elements of its first input, or 0, so a quantized step is kept
+    joins: bool = False  # it gives the elements of all its inputs, side by side
+    # The inputs whose values a comparison follows through it, beyond what `keeps_values` says.
+    moves: Literal["none", "first", "all"] = "none"
+    looks_up: bool = False  # its second input indexes its first, along `axis`
+    tables: Mapping[int, int] = field(default_factory=dict)  # other inputs of ids, and whose rows they pick
+    measures: bool = False  # its result follows from its input's shape, and not from the values
+    carries_sizes: bool = False  # exporters use it to take a shape apart, or to put one together
+    makes_constant: bool = False  # it reads no data, and gives the values of an attribute
+    converts: bool = False  # converters and quantizers put it in to change a tensor's type
+    adds_bias: bool = False  # runtimes fold it into the product that gives one of its operands
+    weight_matrix: bool = False  # its second input is a matrix, which a runtime may keep compressed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fuzzing:
+    """How `ovcheck fuzz` calls it, and shrinks a graph that has it."""
+
+    # Writes a call on a given tensor. Without one, the schema or else the probes tell how to call it.
+    # One of `draws/` is named as "module.function", so that no other command imports it.
+    draw: "Draw | str | None" = None
+    ranks: tuple[int, ...] = ()  # of its data, the commonest most often; empty if any rank will do
+    plainer: tuple[str, ...] = ()  # operators to try in its place, as a fault may not care which it has
+    basic_arithmetic: bool = False  # exporters spell one pattern with it in many ways, so ids leave it out
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    reference: Reference
+    budget: Budget
+    probes: ProbeSource | None = None
+    _: KW_ONLY
+    domain: str = ""
+    unprobed: str = ""  # why it has no probes
+    spec: Spec = Spec()
+    evaluation: Evaluation = Evaluation()
+    numerics: Numerics = Numerics()
+    in_graphs: InGraphs = InGraphs()
+    fuzzing: Fuzzing = Fuzzing()
 
     @property
     def op(self) -> str:
         return qualified(self.domain, self.name)
+
+    # BEGIN flat names, for the modules that do not read the groups yet.
+
+    @property
+    def choices(self) -> Mapping[str, tuple[str, ...]]:
+        return self.spec.choices
+
+    @property
+    def readings(self) -> Readings | None:
+        return self.spec.readings
+
+    @property
+    def silent_on_nan(self) -> bool:
+        return self.spec.silent_on_nan
+
+    @property
+    def borrowed(self) -> bool:
+        return self.evaluation.borrowed
+
+    @property
+    def verified(self) -> bool:
+        return self.evaluation.verified
+
+    @property
+    def naive(self) -> Naive | None:
+        return self.evaluation.naive
+
+    @property
+    def elementwise(self) -> bool:
+        return self.numerics.elementwise
+
+    @property
+    def monotonic(self) -> bool:
+        return self.numerics.monotonic
+
+    @property
+    def ordering(self) -> bool:
+        return self.numerics.ordering
+
+    @property
+    def casts(self) -> bool:
+        return self.numerics.casts
+
+    @property
+    def exact_if_possible(self) -> bool:
+        return self.numerics.exact_if_possible
+
+    @property
+    def keeps_values(self) -> bool:
+        return self.in_graphs.keeps_values
+
+    @property
+    def looks_up(self) -> bool:
+        return self.in_graphs.looks_up
+
+    @property
+    def tables(self) -> Mapping[int, int]:
+        return self.in_graphs.tables
+
+    # END flat names

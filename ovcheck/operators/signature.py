@@ -74,7 +74,7 @@ class Signature:
         attributes: dict[str, str | int] = {name: name for name in self.attribute_types}
         choices = inputs if kind == "input" else attributes
         places = attributes | inputs if kind == "input" else inputs | attributes
-        renamed = operator(self.op).renamed
+        renamed = operator(self.op).spec.renamed
         for spelling in (key, *(renamed if key.lower() in renamed else ())):
             for name in sorted(places, key=lambda name: name != spelling):
                 if name.lower() == spelling.lower():
@@ -134,14 +134,14 @@ class Signature:
         return bool(_SCALAR.search(self.formal(position).description))
 
     def takes_scalar(self, position: int) -> bool:
-        return self.is_scalar(position) or self.formal(position).name in operator(self.op).scalar_inputs
+        return self.is_scalar(position) or self.formal(position).name in operator(self.op).spec.scalar_inputs
 
     def constant_by_default(self, position: int) -> bool:
-        return self.formal(position).name in operator(self.op).constant_inputs
+        return self.formal(position).name in operator(self.op).spec.constant_inputs
 
     def choice(self, name: str, value: Any) -> Any:
         """In the spec's letter case. ONNX's checker lets a typo through, to be blamed on a provider."""
-        choices = operator(self.op).choices.get(name, ())
+        choices = operator(self.op).spec.choices.get(name, ())
         for choice in choices:
             if choice.lower() == value.lower():
                 return choice
@@ -164,7 +164,7 @@ class Signature:
 
     def default_outputs(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> list[str] | None:
         """None unless these inputs and attributes need an optional output."""
-        needed = operator(self.op).needed_outputs
+        needed = operator(self.op).spec.needed_outputs
         further = needed(inputs, attributes) if needed else ()
         return [self.schema.outputs[0].name, *further] if further else None
 
@@ -198,7 +198,9 @@ class Signature:
 
 def fixes_shape(node: Node, position: int) -> bool:
     formals = node.formal_inputs
-    return bool(formals) and formals[min(position, len(formals) - 1)] in operator(node.op).constant_inputs
+    return (
+        bool(formals) and formals[min(position, len(formals) - 1)] in operator(node.op).spec.constant_inputs
+    )
 
 
 def shape_inputs(node: Node) -> list[str]:

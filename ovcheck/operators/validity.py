@@ -51,7 +51,7 @@ def validate(call: Call, *, types: bool = False) -> Check:
             check.stop_if_broken()
         _enumerations(check)
         check.stop_if_broken()
-        check.shapes = record.constraints(check) if record.constraints else []
+        check.shapes = record.spec.constraints(check) if record.spec.constraints else []
         check.stop_if_broken()
         _bounded(check, check.shapes)
     if check.violations:
@@ -80,7 +80,7 @@ def _required_inputs(check: Check) -> None:
 
 
 def _bounded(check: Check, shapes: Shapes) -> None:
-    key = next(filter(check.has, operator(check.op).constant_inputs), 0) if check.read else 0
+    key = next(filter(check.has, operator(check.op).spec.constant_inputs), 0) if check.read else 0
     for name, shape in zip(check.call.node.outputs, shapes, strict=False):
         if name:
             check.bounded(key, "output", shape)
@@ -90,7 +90,7 @@ def _enumerations(check: Check) -> None:
     attributes = check.call.node.attributes
     for name in sorted(FLAGS & attributes.keys()):
         check.one_of(name, 0, 1)
-    for name, choices in operator(check.op).choices.items():
+    for name, choices in operator(check.op).spec.choices.items():
         if (value := attributes.get(name)) is None:
             continue
         if value not in choices:

@@ -27,12 +27,12 @@ from ovcheck.reference.node import point_call
 DYNAMIC = "dynamic-dimensions"
 _PLAIN = ("ordinary", "defaults")  # the hazards that set a probe apart from no other
 _UNSWEPT_SHAPE = (3, 17)
-_QUANTIZING = ("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized")
 
 
 def probed_dtypes(op: str, allowed: Sequence[DType]) -> list[DType]:
     """Those that a scan tries unasked. Dozens of operators admit the low-bit types only to move them."""
-    converts = operator(op).casts or operator(op).name in _QUANTIZING
+    numerics = operator(op).numerics
+    converts = numerics.casts or numerics.quantizes or numerics.dequantizes or numerics.unpacks
     return [dtype for dtype in allowed if converts or not dtypes.is_low_bit(dtype)]
 
 

@@ -23,11 +23,6 @@ from ovcheck.operators.validity import validate
 
 # A graph asks for each node many times over.
 _VALID_SHAPES: WeakKeyDictionary[Node, list[tuple[int, ...]]] = WeakKeyDictionary()
-# Each entry of their first input's first axis gives that entry of the output, whatever the others hold.
-_BATCH_FIRST = frozenset((
-    "AveragePool", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GroupNormalization",
-    "InstanceNormalization", "LpPool", "LRN", "MaxPool",
-))  # fmt: skip
 
 
 class NotBatchable(Exception):
@@ -36,7 +31,7 @@ class NotBatchable(Exception):
 
 def batched_call(node: Node, stacks: Stacks) -> Call | None:
     """One call that computes all the points, if the operator has a way."""
-    batching = operator(node.op).batching
+    batching = operator(node.op).evaluation.batching
     return batching(Call(node, tuple(stacks.get(name) for name in node.inputs))) if batching else None
 
 
@@ -61,7 +56,9 @@ def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Tru
 
 def _along_batch_axis(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Truth]]) -> list[Truth]:
     """The points as one larger batch. Empty unless that gives the very truths that each would get alone."""
-    rows, *others = stacks.values() if node.op in _BATCH_FIRST and len(node.outputs) == 1 else [np.zeros(0)]
+    if not operator(node.op).evaluation.batch_first or len(node.outputs) > 1:
+        return []
+    rows, *others = stacks.values()
     if len(rows) < 2 or rows.ndim < 3 or is_large(rows.size) or any(len(item) > 1 for item in others):
         return []
     merged = rows.reshape(1, rows.shape[0] * rows.shape[1], *rows.shape[2:])
@@ -95,7 +92,7 @@ def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
     """Raises NoReference, which may be Invalid, or NotBatchable."""
     _validate(node, stacks)
     record = operator(node.op)
-    if record.random:
+    if record.spec.random:
         raise Unpredictable(f"{node.op} gives random results")
     if node.schema is None or ("." in node.op and not record.domain):
         beyond = f" with {' and '.join(node.beyond_schema)}" if node.beyond_schema else ""
@@ -112,7 +109,7 @@ def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
 
 def node_naive(node: Node, stacks: Stacks, precision: Precision) -> dict[str, Array]:
     """The naive result, in the output's dtype. Empty when the operator has no naive form for it."""
-    naive = operator(node.op).naive
+    naive = operator(node.op).evaluation.naive
     if naive is None or not dtypes.is_float(stacks[node.inputs[0]].dtype):
         return {}
 

@@ -22,7 +22,7 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference import ties
 from ovcheck.reference.interpreter import Value
 from ovcheck.reference.node import node_truths
-from ovcheck.reference.widths import POLES, CleanInterpreter, WideInterpreter, quantizes
+from ovcheck.reference.widths import CleanInterpreter, WideInterpreter, quantizes
 
 FIRST_TRIALS = 4
 ALL_TRIALS = 24
@@ -86,15 +86,15 @@ class NoisyInterpreter(WideInterpreter):
         dtype, holder = self._clean.types.get(name, truth.dtype), self.holder(truth.dtype)
         rounded = cache(lambda: round_to(truth.value, holder))
         source = operands[node.inputs[0]].data if node.inputs else rounded()
-        from_float = operator(node.op).casts and dtypes.is_float(source.dtype)
+        from_float = operator(node.op).numerics.casts and dtypes.is_float(source.dtype)
         narrows = source.itemsize > dtype.itemsize if from_float else name in self._clean.narrowed
         if not (narrows or np.any(truth.ulps)):
             return Value(rounded(), unrounded=unrounded)
-        exact_if_possible = narrows or operator(node.op).exact_if_possible
+        exact_if_possible = narrows or operator(node.op).numerics.exact_if_possible
         is_size = name in self._sizes and truth.value[:1].size <= limits.RANK and np.all(unrounded)
         if is_size and exact_if_possible:
             return Value(rounded())  # IEEE arithmetic rounds it in one way, as in int(30 * 0.1)
-        if np.any(unrounded) and (exact_if_possible or (is_size and operator(node.op).elementwise)):
+        if np.any(unrounded) and (exact_if_possible or (is_size and operator(node.op).numerics.elementwise)):
             # Arithmetic on sizes and masks, which noise would turn into other shapes and masks.
             unrounded = unrounded & flatten_points(rounded() == truth.value).all(axis=1)
         else:
@@ -185,7 +185,11 @@ class NoisyInterpreter(WideInterpreter):
         """Gives the noisy result, a slice at a time."""
         info, record, shape = dtypes.float_info(dtype), operator(node.op), whole.value.shape
         # Runtimes regroup sums, as in (x + a) * b = x * b + a * b, so the operands set the scale.
-        terms = [_aligned(item.data, whole.value) for item in operands.values()] if record.regrouped else []
+        terms = (
+            [_aligned(item.data, whole.value) for item in operands.values()]
+            if record.numerics.regrouped
+            else []
+        )
         floored, scaled = np.any(whole.floor), np.any(whole.scale)
 
         def magnitudes(at: Index) -> tuple[Array, Array]:
@@ -204,7 +208,7 @@ class NoisyInterpreter(WideInterpreter):
         def disturbed(at: Index, draws: Array | float) -> Array:
             truth, (magnitude, of_terms) = whole.part(at), magnitudes(at)
             # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
-            typical = truth.ulps if record.interpolates else 3 * np.sqrt(truth.ulps)
+            typical = truth.ulps if record.numerics.interpolates else 3 * np.sqrt(truth.ulps)
             # A ULP is about three quarters of eps times the value.
             relative = 0.75 * np.maximum(_LEAST_ULPS, typical) * dtypes.float_info(computed_in(dtype)).eps
             reach = relative * np.clip(of_terms, info.tiny, info.max) + (truth.slack + part(bias, at))
@@ -224,12 +228,15 @@ class NoisyInterpreter(WideInterpreter):
         """An integer kernel rounds the bias of a product to the step of its integer sum."""
         if node.inputs and self._clean.types.get(node.inputs[0]) in (dtypes.INT4, dtypes.UINT4):
             self._four_bits.add(node.outputs[0])
-        if node.op in ties.PRODUCTS and self._four_bits.isdisjoint(node.inputs[:2]):
+        if operator(node.op).numerics.sums_products and self._four_bits.isdisjoint(node.inputs[:2]):
             left, right = (_largest_step(operands[name]) for name in node.inputs[:2])
             self._sum_steps[node.outputs[0]] = left * right
             pairs = [(node.outputs[0], bias) for bias in node.inputs[2:] if bias]
+        elif operator(node.op).in_graphs.adds_bias:
+            first, second = node.inputs
+            pairs = [(first, second), (second, first)]
         else:
-            pairs = list(zip(node.inputs, node.inputs[::-1], strict=True)) if node.op == "Add" else []
+            return 0.0
         for product, bias in pairs:
             if (step := self._sum_steps.get(product)) is not None and step.any():
                 on_a_step = np.isclose(_largest_step(operands[bias]), step, rtol=1e-6, atol=0)
@@ -265,13 +272,9 @@ def _largest_step(value: Value) -> Array:
 def _crosses_pole(
     node: Node, operands: Mapping[str, Value], clean: Stacks, result: Array, at: Index
 ) -> Array:
-    """Where some value between the clean operand and the noisy one gives an infinity."""
-    source = node.inputs[POLES[node.op]]
-    before, now = (
-        part(_aligned(stack, result), at).astype(np.float64)
-        for stack in (clean[source], operands[source].data)
-    )
-    if node.op == "Tan":
-        return np.asarray(np.abs(np.rint(before / np.pi) - np.rint(now / np.pi)) > 0)
-    has_pole = part(_aligned(operands[node.inputs[1]].data, result), at) < 0 if node.op == "Pow" else True
-    return np.asarray(has_pole & (np.sign(before) * np.sign(now) < 0))
+    """Where, in one slice, some value between the clean operand and the noisy one gives an infinity."""
+    pole = operator(node.op).numerics.pole
+    assert pole is not None
+    before = [part(_aligned(clean[name], result), at) for name in node.inputs]
+    now = [part(_aligned(operands[name].data, result), at) for name in node.inputs]
+    return pole(before, now)

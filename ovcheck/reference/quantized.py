@@ -11,20 +11,17 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.operators.registry import operator
 
-# Like the operators that keep values or look them up, these give only elements of their first input, or 0.
-_PICKING = {"DepthToSpace", "Expand", "GatherElements", "GatherND", "GlobalMaxPool", "MaxPool", "ReduceMax"}
-_PICKING |= {"ReduceMin", "Relu", "SpaceToDepth", "Split", "Tile", "TopK"}
-
 
 def with_steps(node: Node, truth: Truth, tensors: Stacks, steps: Mapping[str, Array | float]) -> Truth:
-    """`steps` has the quantized operands. Values that are only moved keep a step that they all share."""
+    """The node's truth, given the `steps` of its quantized operands.
+
+    Values that are only moved keep a step that they all share.
+    """
     if not steps or node.inputs[0] not in steps:
         return truth
-    if operator(node.op).name == "DequantizeLinear":
+    if operator(node.op).numerics.dequantizes:
         return _counted_from_lowest(truth, tensors[node.inputs[0]])
-    record = operator(node.op)
-    picks = record.keeps_values or record.looks_up or node.op in _PICKING
-    sources = node.inputs if node.op == "Concat" else node.inputs[: int(picks)]
+    sources = _moved_inputs(node)
     if not sources or not all(name in steps and tensors[name].dtype == truth.dtype for name in sources):
         return truth
     by_point = [flatten_points(np.atleast_1d(steps[name])) for name in sources]
@@ -33,8 +30,21 @@ def with_steps(node: Node, truth: Truth, tensors: Stacks, steps: Mapping[str, Ar
     return replace(truth, step=spread(first, truth.value)) if shared else truth
 
 
+def _moved_inputs(node: Node) -> tuple[str, ...]:
+    """The inputs whose elements make up the result. Empty if the node computes new values."""
+    in_graphs = operator(node.op).in_graphs
+    if in_graphs.joins:
+        return node.inputs
+    if in_graphs.keeps_values or in_graphs.looks_up or in_graphs.picks:
+        return node.inputs[:1]
+    return ()
+
+
 def _counted_from_lowest(truth: Truth, quantized: Array) -> Truth:
-    """A runtime that fuses quantizing with dequantizing adds a number of steps to the lowest value."""
+    """Widens the error's scale to the distance from the lowest quantized value.
+
+    A runtime that fuses quantizing with dequantizing adds a number of steps to that value.
+    """
     if not dtypes.is_integer(quantized.dtype) or quantized.itemsize > 2:
         return truth
     above = (quantized.astype(np.float64) - dtypes.integer_range(quantized.dtype)[0]) * truth.step

@@ -16,7 +16,6 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter, Value
-from ovcheck.reference.ties import PRODUCTS
 
 _TRIALS = 12
 _ELEMENT_FACTOR = 2
@@ -27,9 +26,7 @@ class _OneStepOff(Interpreter):
     """Moves by a step each quantize pair's result, and each float factor of a quantized product."""
 
     def __init__(self, graph: Graph, trial: int) -> None:
-        self._quantized = {
-            node.outputs[0] for node in graph.nodes if operator(node.op).name == "QuantizeLinear"
-        }
+        self._quantized = {node.outputs[0] for node in graph.nodes if operator(node.op).numerics.quantizes}
         self._trial, self._random = trial, np.random.default_rng(trial)
 
     def _moved(self, values: Array, step: Array | float) -> Array:
@@ -37,7 +34,9 @@ class _OneStepOff(Interpreter):
         return round_to(dtypes.widen(values) + signs * step, values.dtype)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
-        factors = {name: scope[name] for name in node.inputs[:2] if node.op in PRODUCTS}
+        if not operator(node.op).numerics.sums_products:
+            return super().step(node, scope)
+        factors = {name: scope[name] for name in node.inputs[:2]}
         if any(anywhere(value.step != 0) for value in factors.values()):
             coarse = {
                 name: replace(value, data=self._moved(value.data, largest_finite(value.data) / _WEIGHT_STEPS))
@@ -48,15 +47,20 @@ class _OneStepOff(Interpreter):
         return super().step(node, scope)
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
-        ends_pair = operator(node.op).name == "DequantizeLinear" and node.inputs[0] in self._quantized
+        ends_pair = operator(node.op).numerics.dequantizes and node.inputs[0] in self._quantized
         return Value(self._moved(truth.rounded(), truth.step) if ends_pair else truth.rounded())
+
+
+def _may_be_requantized(graph: Graph) -> bool:
+    """Whether it dequantizes, and has more than a lone quantize pair for a runtime to rewrite."""
+    numerics = [operator(node.op).numerics for node in graph.nodes]
+    rewritable = len(numerics) > 2 or any(item.sums_products for item in numerics)
+    return rewritable and any(item.dequantizes for item in numerics)
 
 
 def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) -> bool:
     """For one point: whether no element is further off than one step at each quantize pair would take it."""
-    ops = [operator(node.op).name for node in subject.nodes]
-    rewritable = len(ops) > 2 or any(op in PRODUCTS for op in ops)
-    if not isinstance(subject, Graph) or "DequantizeLinear" not in ops or not rewritable:
+    if not isinstance(subject, Graph) or not _may_be_requantized(subject):
         return False
     with contextlib.suppress(NoReference), np.errstate(all="ignore"):
         truth = Interpreter().outputs(subject, stacks)[output]

@@ -34,7 +34,11 @@ def too_wide(subject: Subject, stacks: Stacks, output: str, got: Array, truth: T
     error = error_share(got, truth, stacks)
     # A result that passed is within the allowance, though it may have taken more trials than the truth had.
     wide = np.asarray((np.maximum(allowance_share(truth, stacks), error) > WIDEST_ALLOWANCE) & (error > NEAR))
-    if isinstance(subject, Node) and output == subject.outputs[0] and (coarse := operator(subject.op).coarse):
+    if (
+        isinstance(subject, Node)
+        and output == subject.outputs[0]
+        and (coarse := operator(subject.op).evaluation.coarse)
+    ):
         for point in np.flatnonzero(wide):
             with np.errstate(all="ignore"):
                 other = coarse(point_call(subject, stacks, int(point)))

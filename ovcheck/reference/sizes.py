@@ -31,7 +31,7 @@ def _fixing_shapes(nodes: list[Node]) -> set[str]:
 
 def _is_by_element(node: Node) -> bool:
     record = operator(node.op)
-    return record.elementwise or record.keeps_values or node.op in ("Concat", "Gather", "Slice", "Split")
+    return record.numerics.elementwise or record.in_graphs.keeps_values or record.in_graphs.carries_sizes
 
 
 def _at_every_depth(subject: Subject) -> Iterator[Node]:
@@ -42,18 +42,19 @@ def _at_every_depth(subject: Subject) -> Iterator[Node]:
 
 
 def _gives_a_choice(node: Node) -> bool:
-    """Whether it makes an integer or a boolean of a float."""
-    if node.op == "Cast":
+    """Whether it may make an integer or a boolean of a float."""
+    numerics = operator(node.op).numerics
+    if numerics.casts and "to" in node.attributes:
         target = node.attributes["to"]
         return isinstance(target, int) and not dtypes.is_float(numpy_type(target))
-    return node.op in ("Equal", "CastLike") or operator(node.op).ordering
+    return numerics.casts or numerics.compares
 
 
 def _upstream(nodes: list[Node], names: set[str]) -> set[str]:
     """Those tensors, and all whose values go into them."""
     found = set(names)
     for node in reversed(nodes):
-        if node.op not in MEASURING and not found.isdisjoint(filter(None, node.outputs)):
+        if not operator(node.op).in_graphs.measures and not found.isdisjoint(filter(None, node.outputs)):
             found.update(node.inputs)
     return found
 
@@ -65,6 +66,6 @@ def _free_of_data(graph: Graph, nodes: list[Node]) -> set[str]:
         for body in bodies(node).values():
             found.update(body.weights)
     for node in nodes:
-        if node.op in MEASURING or (found.issuperset(node.inputs) and not bodies(node)):
+        if operator(node.op).in_graphs.measures or (found.issuperset(node.inputs) and not bodies(node)):
             found.update(node.outputs)
     return found

@@ -6,17 +6,12 @@ import numpy as np
 
 from ovcheck.ir.graph import Graph, reads
 from ovcheck.ir.node import Node
-from ovcheck.ir.onnxruntime_schemas import DOMAIN
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks, flatten_points, spread
 from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.registry import operator
 from ovcheck.reference.node import node_truths
 
-PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-_STANDARD = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul")
-_QUANTIZED_PRODUCTS = _STANDARD + tuple(
-    f"{DOMAIN}.{name}" for name in ("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "MatMulNBits", "QGemm")
-)
 _FEW, _FEW_SHARE = 16, 0.02
 
 
@@ -24,7 +19,9 @@ def only_summed(graph: Graph) -> Collection[str]:
     """The results that reach the outputs only through products, where one tipped tie stands for another."""
     shown = set(graph.outputs)
     for node in reversed(graph.nodes):
-        if node.op not in PRODUCTS + _QUANTIZED_PRODUCTS and not shown.isdisjoint(node.outputs):
+        numerics = operator(node.op).numerics
+        is_product = numerics.sums_products or numerics.quantized_product
+        if not is_product and not shown.isdisjoint(node.outputs):
             shown.update(reads(node))
     return {name for node in graph.nodes for name in node.outputs} - shown
 

@@ -72,7 +72,7 @@ def _shown(node: Node, stacks: Stacks, truth: Truth) -> Iterator[Shown]:
     mask = np.broadcast_to(truth.undefined, truth.value.shape)[0]
     for name in dict.fromkeys(filter(None, node.inputs)):
         tensor = stacks[name][0, ...]
-        if operator(node.op).elementwise and mask.any():
+        if operator(node.op).numerics.elementwise and mask.any():
             with contextlib.suppress(ValueError):  # before opset 7, inputs line up by an axis
                 yield Shown(
                     name, _text(np.broadcast_to(tensor, mask.shape).flat[np.argmax(mask)]), tensor.size == 1

@@ -16,8 +16,6 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter, Value
 from ovcheck.reference.node import node_truths
 
-# The operators with a pole, and the input that meets it.
-POLES = {"Div": 1, "Pow": 0, "Reciprocal": 0, "Tan": 0}
 # Gives a node's rounded results for a single point, if they are known already and `is_plain`.
 Known = Callable[[Node], Mapping[str, Array] | None]
 
@@ -71,9 +69,10 @@ class CleanInterpreter(WideInterpreter):
         narrower = dtypes.is_float(truth.dtype) and truth.dtype != FLOAT64
         if narrower and overflows(truth, value):
             self.overflowed.add(truth.dtype)
-        if operator(node.op).casts and dtypes.is_narrow(truth.dtype):
+        numerics = operator(node.op).numerics
+        if numerics.casts and dtypes.is_narrow(truth.dtype):
             self.narrowed.add(name)
-        if quantizes(node, truth) or node.op in POLES:
+        if quantizes(node, truth) or numerics.pole:
             self.calls[name].append(({key: item.data for key, item in operands.items()}, value.data))
         return value
 

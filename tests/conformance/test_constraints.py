@@ -92,12 +92,14 @@ def is_refused_by_others(block):
 def broken(op):
     """Mutants of a few probes that ONNX's inference or the reference cannot take."""
     blocks = small_probes(op)
-    chosen = random.Random(op).sample(blocks, min(len(blocks), 1 if registry.operator(op).elementwise else 3))
+    chosen = random.Random(op).sample(
+        blocks, min(len(blocks), 1 if registry.operator(op).numerics.elementwise else 3)
+    )
     return [mutant for block in chosen for mutant in mutants(block) if is_refused_by_others(mutant)]
 
 
 def test_every_probed_operator_has_constraints():
-    assert [op for op in PROBED if not registry.operator(op).constraints] == []
+    assert [op for op in PROBED if not registry.operator(op).spec.constraints] == []
 
 
 def test_a_scan_loses_no_probe_to_a_constraint():
@@ -114,7 +116,7 @@ def test_a_scan_loses_no_probe_to_a_constraint():
 
 def test_the_shapes_that_constraints_give_are_the_references():
     for op in PROBED:
-        for block in small_probes(op)[:: 8 if registry.operator(op).elementwise else 1]:
+        for block in small_probes(op)[:: 8 if registry.operator(op).numerics.elementwise else 1]:
             shapes = validate(call_of(block), types=True).shapes
             for name, shape, truth in zip(block.subject.outputs, shapes, truths_of(block), strict=False):
                 assert not name or truth.wholly_undefined or np.shape(truth.value) == tuple(shape), op

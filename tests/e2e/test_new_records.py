@@ -11,7 +11,7 @@ from onnx import TensorProto, defs
 
 from ovcheck.fuzzing.graphs import generate
 from ovcheck.numerics import dtypes
-from ovcheck.operators import Budget, Operator, Truth, registry
+from ovcheck.operators import Budget, Operator, Spec, Truth, registry
 from ovcheck.operators.probe import Probe
 from ovcheck.runtimes.registry import RUNTIMES, Runtime
 from tests.support import spoiling
@@ -56,7 +56,9 @@ def toy_operator():
     def probes(context):
         yield Probe("ordinary", [context.normal(3, 3) + 5 * np.eye(3, dtype=context.dtype)])
 
-    record = Operator("Inverse", reference, Budget("8 ULP"), probes, domain="com.microsoft", schemas=[schema])
+    record = Operator(
+        "Inverse", reference, Budget("8 ULP"), probes, domain="com.microsoft", spec=Spec(schemas=[schema])
+    )
     registry.register(record)
     yield
     del registry.recorded_operators()[record.op]

@@ -6,6 +6,7 @@ from functools import partial
 from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.draft import Draft, rebuilt
 from ovcheck.ir.node import Node
+from ovcheck.operators.registry import operator
 
 
 def _results(node: Node) -> list[str]:
@@ -64,5 +65,6 @@ def bypassed_nodes(draft: Draft) -> Candidates:
         sources = [name for name in node.inputs if name in draft.truths][:2]
         for source in sources:
             yield partial(_bypassed, draft, node, source)
-        if node.op == "DequantizeLinear" and node.inputs[0] in makers:
+        record = operator(node.op)
+        if record.numerics.dequantizes and not record.domain and node.inputs[0] in makers:
             yield partial(_bypassed, draft, node, makers[node.inputs[0]].inputs[0])

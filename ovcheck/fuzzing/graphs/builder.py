@@ -23,10 +23,10 @@ from ovcheck.ir.schemas import schema_at
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.constraints.check import Shape
+from ovcheck.operators.draws import Operand
 from ovcheck.operators.signature import Mismatch, Signature
 
 T = TypeVar("T")
-Operand = str | Array | float | None  # a tensor's name, a constant, or a skipped input
 
 # Those that a rewrite takes for "does nothing", or folds into its neighbour.
 _NEUTRAL = (0, 0, 1, 1, 1, -1, 2, 0.5)
@@ -53,6 +53,13 @@ class Builder:
         self._names = 0
         # Few sizes, so that dimensions are often equal.
         self._sizes = [rng.choice(_SIZES) for _ in range(rng.choice((1, 1, 2, 3, 4)))]
+
+    def require(self, condition: object) -> None:
+        if not condition:
+            raise Unfit
+
+    def signature(self, op: str) -> Signature:
+        return signature_at(op, self.opset)
 
     def chance(self, share: float) -> bool:
         return self.rng.random() < share
@@ -126,7 +133,7 @@ class Builder:
 
     def write(self, op: str, *inputs: Operand, **settings: Any) -> str:
         """Each setting becomes an attribute or a constant input, as the opset has it. None leaves it out."""
-        return self.write_all(op, inputs, settings, signature(op, self.opset).schema.min_output)[0]
+        return self.write_all(op, inputs, settings, signature_at(op, self.opset).schema.min_output)[0]
 
     def write_all(
         self, op: str, inputs: Sequence[Operand], settings: dict[str, Any], results: int
@@ -141,7 +148,7 @@ class Builder:
             elif isinstance(value, str):
                 names[place] = value
             else:
-                own = signature(op, self.opset)
+                own = signature_at(op, self.opset)
                 dtype = own.input_dtype(place, self.dtype, {})
                 tensor = own.attribute_as_input(place, np.asarray(value).astype(dtype))
                 names[place] = self.give(tensor, constant=not self.chance(_FED_SETTINGS))
@@ -201,7 +208,7 @@ class Builder:
 
 
 @cache
-def signature(op: str, opset: int) -> Signature:
+def signature_at(op: str, opset: int) -> Signature:
     if schema_at(op, own_opset(op, opset)) is None:
         raise Mismatch(f"opset {opset} has no {op}")
     return Signature(op, own_opset(op, opset))
@@ -209,4 +216,4 @@ def signature(op: str, opset: int) -> Signature:
 
 @cache
 def _place(op: str, opset: int, key: str) -> str | int:
-    return signature(op, opset).locate(key, "attribute")
+    return signature_at(op, opset).locate(key, "attribute")

@@ -1,9 +1,11 @@
 """Makes the graph that has a given number."""
 
+import pkgutil
 import random
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import count
+from typing import cast
 
 import numpy as np
 
@@ -11,16 +13,16 @@ from ovcheck.errors import InputError, SourceLocation
 from ovcheck.fuzzing.draft import Draft, Unfit, own_opset
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.chains import Chain, draw_chain
-from ovcheck.fuzzing.graphs.layer_calls import LAYER_CALLS, RANKS
-from ovcheck.fuzzing.graphs.layout_calls import CONSTANT_CALLS, LAYOUT_CALLS, DrawCall
 from ovcheck.fuzzing.graphs.mutations import mutate
 from ovcheck.fuzzing.graphs.patterns import PATTERNS, Pattern
 from ovcheck.fuzzing.graphs.probe_calls import pick_probe, probe_call, write_probe
-from ovcheck.fuzzing.graphs.quantizing import INT8, dequantized, quantize_pair
-from ovcheck.fuzzing.graphs.record_calls import can_draw, record_call, slots
+from ovcheck.fuzzing.graphs.quantizing import quantize_pair
+from ovcheck.fuzzing.graphs.record_calls import can_draw, data_positions, record_call
 from ovcheck.ir.schemas import schema_at, since_versions
 from ovcheck.numerics import DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8
+from ovcheck.operators.draws import Draw
+from ovcheck.operators.draws.operands import INT8, dequantized
 from ovcheck.operators.registry import operator, parse_op, recorded_operators
 from ovcheck.text import listed
 
@@ -30,7 +32,6 @@ _DTYPES = (*[FLOAT32] * 13, FLOAT16, FLOAT16, FLOAT64, FLOAT64, FLOAT64, INT32, 
 _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 4, 5)
 _QUANTIZED, _PATTERN, _DYNAMIC, _EMPTY, _SHOWN, _BRANCH = 0.12, 0.22, 0.12, 0.015, 0.06, 0.06
 _KEEPING_SHAPE = ("Neg", "Relu", "Abs", "Identity", "Mul", "Add", "Cast")
-_CALLS = LAYOUT_CALLS | LAYER_CALLS | CONSTANT_CALLS
 _TRIES = 3
 _MOST_STARTS = 200
 
@@ -38,7 +39,7 @@ _MOST_STARTS = 200
 def can_fuzz(op: str) -> bool:
     """Its reference outvotes the runtimes, and its probes show how to call it."""
     record = operator(op)
-    return record.probes is not None and record.verified and not record.random
+    return record.probes is not None and record.evaluation.verified and not record.spec.random
 
 
 def _exists(op: str, opset: int) -> bool:
@@ -67,7 +68,7 @@ def opsets_with(ops: tuple[str, ...]) -> list[int]:
 
 @cache
 def _takers(opset: int, dtype: DType) -> list[str]:
-    return [op for op in _every(opset) if slots(op, opset, dtype)]
+    return [op for op in _every(opset) if data_positions(op, opset, dtype)]
 
 
 @cache
@@ -76,9 +77,14 @@ def _every(opset: int) -> list[str]:
 
 
 @cache
-def _drawn_call(op: str, opset: int) -> DrawCall | None:
-    """None if only a probe tells how to call the operator."""
-    return _CALLS.get(op) or (record_call if can_draw(op, opset) else None)
+def _draw(op: str, opset: int) -> Draw | None:
+    """What writes a call of the operator. None if only a probe tells how to call it."""
+    draw = operator(op).fuzzing.draw
+    if isinstance(draw, str):
+        return cast(Draw, pkgutil.resolve_name(f"ovcheck.operators.draws.{draw}"))
+    if draw is None and can_draw(op, opset):
+        return record_call
+    return draw
 
 
 def generate(seed: int, number: int, opset: int, named: Sequence[str] = ()) -> Draft:
@@ -132,13 +138,20 @@ def _input(b: Builder, rank: int) -> str:
 def _start(b: Builder, chain: Chain) -> str | None:
     """An input that suits the chain. A first operator that needs a probe is taken off it, and written."""
     first = chain[0]
-    if first and _exists(first, b.opset) and not _drawn_call(first, b.opset):
+    if first and _exists(first, b.opset) and not _draw(first, b.opset):
         del chain[0]
         if result := b.attempt(partial(_from_probe, b, first), _TRIES):
             return _quantized(b, result)
         chain.insert(0, first)
-    ranks = next((RANKS[op] for op in chain if op in RANKS), _RANKS)
-    return b.attempt(partial(_input, b, b.pick(*ranks)))
+    return b.attempt(partial(_input, b, b.pick(*_ranks_for(chain))))
+
+
+def _ranks_for(chain: Chain) -> tuple[int, ...]:
+    """Those of the first operator that does not take every rank."""
+    for op in chain:
+        if op and (ranks := operator(op).fuzzing.ranks):
+            return ranks
+    return _RANKS
 
 
 def _from_probe(b: Builder, op: str) -> str:
@@ -146,7 +159,7 @@ def _from_probe(b: Builder, op: str) -> str:
     call = pick_probe(b, op)
     if (data := call.data) is None:
         return write_probe(b, call, None)
-    floats = dtypes.is_float(data.dtype) and dtypes.is_float(b.dtype) and slots(op, b.opset, b.dtype)
+    floats = dtypes.is_float(data.dtype) and dtypes.is_float(b.dtype) and data_positions(op, b.opset, b.dtype)
     x = b.give(data.astype(b.dtype) if floats else data, constant=False)
     before = b.attempt(partial(_step, b, b.pick(*_KEEPING_SHAPE), x)) if b.chance(0.5) else None
     return write_probe(b, call, before or x)
@@ -158,9 +171,9 @@ def _step(b: Builder, op: str | None, x: str) -> str:
         if not (takers := _takers(b.opset, b.dtype)):
             raise Unfit
         op = b.rng.choice(takers)
-    if not _exists(op, b.opset) or not (op in CONSTANT_CALLS or slots(op, b.opset, b.dtype)):
-        raise Unfit
-    return (_drawn_call(op, b.opset) or probe_call)(b, op, x)
+    b.require(_exists(op, b.opset))
+    b.require(operator(op).in_graphs.makes_constant or data_positions(op, b.opset, b.dtype))
+    return (_draw(op, b.opset) or probe_call)(b, op, x)
 
 
 def _quantized(b: Builder, x: str) -> str:

@@ -4,8 +4,9 @@ import numpy as np
 
 from ovcheck.fuzzing.draft import Unfit, rebuilt
 from ovcheck.fuzzing.graphs.builder import Builder
-from ovcheck.fuzzing.graphs.record_calls import broadcastable, drawn_settings
 from ovcheck.operators.constraints.check import Shape
+from ovcheck.operators.draws.operands import broadcastable
+from ovcheck.operators.draws.settings import drawn_settings
 from ovcheck.operators.signature import fixes_shape, index_inputs
 
 _LOOK_ALIKES = (("Add", "Sub"), ("Mul", "Div"), ("Max", "Min"), ("ReduceMean", "ReduceSum", "ReduceMax"))

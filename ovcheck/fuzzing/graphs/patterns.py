@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovcheck.fuzzing.draft import Unfit
-from ovcheck.fuzzing.graphs.builder import Builder, Operand
-from ovcheck.fuzzing.graphs.layout_calls import split_parts
-from ovcheck.fuzzing.graphs.quantizing import INT8
+from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.dtypes import FLOAT32, INT64, UINT8
+from ovcheck.operators.draws import Operand
+from ovcheck.operators.draws.layouts import split_parts
+from ovcheck.operators.draws.operands import INT8
 
 
 class Pattern(NamedTuple):

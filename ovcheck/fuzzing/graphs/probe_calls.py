@@ -10,7 +10,7 @@ import numpy as np
 
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.fuzzing.draft import REJECTIONS, Unfit, make_node, node_results
-from ovcheck.fuzzing.graphs.builder import Builder, signature
+from ovcheck.fuzzing.graphs.builder import Builder, signature_at
 from ovcheck.ir import schemas
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, DType, dtypes
@@ -38,20 +38,22 @@ class ProbeCall(NamedTuple):
 @cache
 def _probes(op: str) -> list[Probe]:
     """Those of the default opset and dtype, which have the most attributes and shapes."""
-    own, source = signature(op, schemas.default_opset(op)), operator(op).probes
+    own, source = signature_at(op, schemas.default_opset(op)), operator(op).probes
     context = replace(probe_context(own, _main_dtype(op)), main_opset=False)
     return list(source(context)) if source else []
 
 
 def _main_dtype(op: str) -> DType:
-    return schemas.variant_dtypes(signature(op, schemas.default_opset(op)).schema)[0]
+    return schemas.variant_dtypes(signature_at(op, schemas.default_opset(op)).schema)[0]
 
 
 @cache
 def _call(op: str, opset: int, number: int) -> ProbeCall | None:
     """The probe's first point, if this opset takes it, and it is small and ordinary."""
     try:
-        experiment = probe_experiment(_probes(op)[number], signature(op, opset), _main_dtype(op), Overrides())
+        experiment = probe_experiment(
+            _probes(op)[number], signature_at(op, opset), _main_dtype(op), Overrides()
+        )
         if experiment.tolerance or experiment.points.largest_input > _MOST_ELEMENTS:
             return None
         block = experiment.points.first_block()
@@ -89,7 +91,7 @@ def probe_call(b: Builder, op: str, x: str) -> str:
 def write_probe(b: Builder, call: ProbeCall, x: str | None) -> str:
     """`x` stands for the probe's data, and the inputs of the same type variable get its dtype."""
     node, inputs = call.node, []
-    own = signature(node.op, b.opset)
+    own = b.signature(node.op)
     for at, name in enumerate(node.inputs):
         if not name or (x and not at):
             inputs.append((name and x) or "")

@@ -17,8 +17,8 @@ POST_TRANSFORM = {"post_transform": TRANSFORMS}
 SCORE_BUDGET = Budget("2n ULP of the sum of the terms' magnitudes, carried through the transform")
 
 
-def record(name: str, reference: Reference, budget: Budget, **facts: Any) -> Operator:
-    return Operator(name, reference, budget, domain="ai.onnx.ml", unprobed=_UNPROBED, **facts)
+def record(name: str, reference: Reference, budget: Budget, **groups: Any) -> Operator:
+    return Operator(name, reference, budget, domain="ai.onnx.ml", unprobed=_UNPROBED, **groups)
 
 
 def numbers(call: Call, name: str, default: Any = ()) -> Array:

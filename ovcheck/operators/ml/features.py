@@ -3,7 +3,17 @@
 import numpy as np
 
 from ovcheck.numerics.ulp import round_to
-from ovcheck.operators import EXACT, Array, Budget, Call, Truth, dtypes, exactly
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Budget,
+    Call,
+    InGraphs,
+    Spec,
+    Truth,
+    dtypes,
+    exactly,
+)
 from ovcheck.operators.constraints import ml
 from ovcheck.operators.ml.common import numbers, record, rows
 from ovcheck.operators.operator import NoReference
@@ -128,27 +138,31 @@ def zip_map(call: Call) -> Truth:
 
 OPERATORS = (
     record(
-        "Scaler", scaler, Budget(f"{_SCALER_ULPS} ULP of (|x| + |offset|) * |scale|"), constraints=ml.scaler
+        "Scaler",
+        scaler,
+        Budget(f"{_SCALER_ULPS} ULP of (|x| + |offset|) * |scale|"),
+        spec=Spec(constraints=ml.scaler),
     ),
     record(
         "Normalizer",
         normalizer,
         Budget("2n + 4 ULP"),
-        choices={"norm": ("MAX", "L1", "L2")},
-        constraints=ml.normalizer,
+        spec=Spec(constraints=ml.normalizer, choices={"norm": ("MAX", "L1", "L2")}),
     ),
-    record("Imputer", imputer, EXACT, constraints=ml.imputer),
+    record("Imputer", imputer, EXACT, spec=Spec(constraints=ml.imputer)),
     record("Binarizer", binarizer, EXACT),
     record(
         "ArrayFeatureExtractor",
         array_feature_extractor,
         EXACT,
-        keeps_values=True,
-        constraints=ml.array_feature_extractor,
+        spec=Spec(constraints=ml.array_feature_extractor),
+        in_graphs=InGraphs(keeps_values=True),
     ),
-    record("FeatureVectorizer", feature_vectorizer, EXACT, constraints=ml.feature_vectorizer),
-    record("OneHotEncoder", one_hot_encoder, EXACT, constraints=ml.one_hot_encoder),
-    record("LabelEncoder", label_encoder, EXACT, constraints=ml.label_encoder),
-    record("CategoryMapper", category_mapper, EXACT, constraints=ml.category_mapper),
-    record("ZipMap", zip_map, EXACT, keeps_values=True, constraints=ml.zip_map),
+    record("FeatureVectorizer", feature_vectorizer, EXACT, spec=Spec(constraints=ml.feature_vectorizer)),
+    record("OneHotEncoder", one_hot_encoder, EXACT, spec=Spec(constraints=ml.one_hot_encoder)),
+    record("LabelEncoder", label_encoder, EXACT, spec=Spec(constraints=ml.label_encoder)),
+    record("CategoryMapper", category_mapper, EXACT, spec=Spec(constraints=ml.category_mapper)),
+    record(
+        "ZipMap", zip_map, EXACT, spec=Spec(constraints=ml.zip_map), in_graphs=InGraphs(keeps_values=True)
+    ),
 )

@@ -5,7 +5,14 @@ from itertools import combinations
 
 import numpy as np
 
-from ovcheck.operators import Array, Budget, Call, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import ml
 from ovcheck.operators.math.special import sigmoid
 from ovcheck.operators.math.sums import summed
@@ -163,16 +170,21 @@ OPERATORS = (
         "LinearRegressor",
         linear_regressor,
         SCORE_BUDGET,
-        choices=POST_TRANSFORM,
-        constraints=ml.linear_regressor,
+        spec=Spec(constraints=ml.linear_regressor, choices=POST_TRANSFORM),
     ),
     record(
         "LinearClassifier",
         linear_classifier,
         SCORE_BUDGET,
-        choices=POST_TRANSFORM,
-        constraints=ml.linear_classifier,
+        spec=Spec(constraints=ml.linear_classifier, choices=POST_TRANSFORM),
     ),
-    record("SVMRegressor", svm_regressor, SVM_BUDGET, choices=_KERNELS, constraints=ml.svm_regressor),
-    record("SVMClassifier", svm_classifier, SVM_BUDGET, choices=_KERNELS, constraints=ml.svm_classifier),
+    record(
+        "SVMRegressor", svm_regressor, SVM_BUDGET, spec=Spec(constraints=ml.svm_regressor, choices=_KERNELS)
+    ),
+    record(
+        "SVMClassifier",
+        svm_classifier,
+        SVM_BUDGET,
+        spec=Spec(constraints=ml.svm_classifier, choices=_KERNELS),
+    ),
 )

@@ -8,7 +8,13 @@ import numpy as np
 
 from ovcheck.ir.node import Node
 from ovcheck.numerics import DType
-from ovcheck.operators import Array, Call, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Call,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import trees as constraints
 from ovcheck.operators.ml.common import (
     POST_TRANSFORM,
@@ -187,19 +193,19 @@ def classifier(call: Call) -> list[Truth]:
 
 
 OPERATORS = (
-    record("TreeEnsemble", ensemble, SCORE_BUDGET, constraints=constraints.ensemble),
+    record("TreeEnsemble", ensemble, SCORE_BUDGET, spec=Spec(constraints=constraints.ensemble)),
     record(
         "TreeEnsembleClassifier",
         classifier,
         SCORE_BUDGET,
-        choices=POST_TRANSFORM,
-        constraints=constraints.classifier,
+        spec=Spec(constraints=constraints.classifier, choices=POST_TRANSFORM),
     ),
     record(
         "TreeEnsembleRegressor",
         regressor,
         SCORE_BUDGET,
-        choices={"aggregate_function": _AGGREGATES, **POST_TRANSFORM},
-        constraints=constraints.regressor,
+        spec=Spec(
+            constraints=constraints.regressor, choices={"aggregate_function": _AGGREGATES, **POST_TRANSFORM}
+        ),
     ),
 )

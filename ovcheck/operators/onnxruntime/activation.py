@@ -9,7 +9,16 @@ import numpy as np
 from ovcheck.ir.onnxruntime_schemas import DOMAIN
 from ovcheck.numerics import DType
 from ovcheck.numerics.sources import Swept
-from ovcheck.operators import Array, Budget, Call, Operator, Precision, Truth, batching
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    batching,
+)
 from ovcheck.operators.constraints import fused as constraints
 from ovcheck.operators.onnxruntime.steps import Activation, Step, activated, own_settings
 from ovcheck.operators.pointwise import pointwise, ulp_budget
@@ -52,8 +61,8 @@ def _with_bias(name: str, step: Step, activation: Activation, budget: str) -> Op
         _bias_probes,
         naive=naive,
         batching=batching.first_input,
-        constraints=constraints.biased_activation,
         domain=DOMAIN,
+        spec=Spec(constraints=constraints.biased_activation),
     )
 
 

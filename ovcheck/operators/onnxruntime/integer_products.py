@@ -6,7 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from ovcheck.ir.onnxruntime_schemas import DOMAIN
-from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Call,
+    Numerics,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import quantized_products as constraints
 from ovcheck.operators.math.quantizing import OVERFLOWS, ROUNDED, accumulated, real, requantized, single
 from ovcheck.operators.math.sums import SUM_BUDGET, long_budget
@@ -139,8 +147,8 @@ OPERATORS = (
         long_budget("2n ULP of the sum of the terms' magnitudes, and either neighbour of a tie in A"),
         probes,
         domain=DOMAIN,
-        constraints=constraints.dynamic_matmul,
-        readings=_dynamic_readings,
+        spec=Spec(constraints=constraints.dynamic_matmul, readings=_dynamic_readings),
+        numerics=Numerics(quantized_product=True),
     ),
     Operator(
         "MatMulIntegerToFloat",
@@ -148,8 +156,8 @@ OPERATORS = (
         SUM_BUDGET,
         probes,
         domain=DOMAIN,
-        constraints=constraints.matmul_to_float,
-        readings=_to_float_readings,
+        spec=Spec(constraints=constraints.matmul_to_float, readings=_to_float_readings),
+        numerics=Numerics(quantized_product=True),
     ),
     Operator(
         "QGemm",
@@ -157,6 +165,7 @@ OPERATORS = (
         long_budget(f"{ROUNDED.text}; for floats, 2n ULP of the sum of the terms' magnitudes"),
         probes,
         domain=DOMAIN,
-        constraints=constraints.quantized_gemm,
+        spec=Spec(constraints=constraints.quantized_gemm),
+        numerics=Numerics(quantized_product=True),
     ),
 )

@@ -10,7 +10,17 @@ import numpy as np
 from ovcheck.ir.onnxruntime_schemas import DOMAIN
 from ovcheck.numerics import DType
 from ovcheck.numerics.ulp import round_to, ulp
-from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Call,
+    Evaluation,
+    InGraphs,
+    Numerics,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import quantized_products as constraints
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.quantizing import EPS, real
@@ -179,8 +189,9 @@ OPERATORS = (
         _BUDGET,
         probes,
         domain=DOMAIN,
-        constraints=constraints.matmul_nbits,
-        readings=_readings,
-        coarse=_coarse,
+        spec=Spec(constraints=constraints.matmul_nbits, readings=_readings),
+        evaluation=Evaluation(coarse=_coarse),
+        numerics=Numerics(quantized_product=True),
+        in_graphs=InGraphs(weight_matrix=True),
     ),
 )

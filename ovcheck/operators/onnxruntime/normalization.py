@@ -12,7 +12,20 @@ from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import DType
 from ovcheck.numerics.slices import Index, Shape, part, slice_shape
 from ovcheck.numerics.ulp import round_to
-from ovcheck.operators import Array, Budget, Call, Operator, Precision, Truth, batching, dtypes, exactly
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Evaluation,
+    InGraphs,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    batching,
+    dtypes,
+    exactly,
+)
 from ovcheck.operators.constraints import fused as constraints
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import summed
@@ -111,9 +124,9 @@ def _skipping(name: str, op: str) -> Operator:
         reference,
         _AFTER_A_SUM,
         probes.skip,
-        naive,
         domain=DOMAIN,
-        constraints=constraints.skip_normalization,
+        spec=Spec(constraints=constraints.skip_normalization),
+        evaluation=Evaluation(naive=naive),
     )
 
 
@@ -172,9 +185,8 @@ OPERATORS = (
         _simplified,
         STANDARDIZING,
         probes.simplified,
-        _naive_simplified,
-        batching.along_axis,
-        constraints=constraints.simplified_normalization,
+        spec=Spec(constraints=constraints.simplified_normalization),
+        evaluation=Evaluation(naive=_naive_simplified, batching=batching.along_axis),
     ),
     Operator(
         "EmbedLayerNormalization",
@@ -182,9 +194,11 @@ OPERATORS = (
         _AFTER_A_SUM,
         probes.embedding,
         domain=DOMAIN,
-        constraints=constraints.embedding_normalization,
-        readings=_embedding_readings,
-        needed_outputs=_embedding_outputs,
-        tables={0: 2, 1: 4, 8: 3},
+        spec=Spec(
+            constraints=constraints.embedding_normalization,
+            needed_outputs=_embedding_outputs,
+            readings=_embedding_readings,
+        ),
+        in_graphs=InGraphs(tables={0: 2, 1: 4, 8: 3}),
     ),
 )

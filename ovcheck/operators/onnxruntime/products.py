@@ -9,7 +9,15 @@ import numpy as np
 from ovcheck.ir.onnxruntime_schemas import DOMAIN
 from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics import DType
-from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import fused as constraints
 from ovcheck.operators.constraints.fused import CONV_ACTIVATIONS, GEMM_ACTIVATIONS
 from ovcheck.operators.math.sums import SUM_BUDGET
@@ -86,7 +94,12 @@ def _conv(call: Call) -> Truth:
 
 OPERATORS = (
     Operator(
-        "FusedMatMul", _matmul, SUM_BUDGET, probes.matmul, domain=DOMAIN, constraints=constraints.fused_matmul
+        "FusedMatMul",
+        _matmul,
+        SUM_BUDGET,
+        probes.matmul,
+        domain=DOMAIN,
+        spec=Spec(constraints=constraints.fused_matmul),
     ),
     Operator(
         "FusedGemm",
@@ -94,7 +107,7 @@ OPERATORS = (
         _ACTIVATED,
         probes.gemm,
         domain=DOMAIN,
-        constraints=constraints.fused_gemm,
+        spec=Spec(constraints=constraints.fused_gemm),
     ),
     Operator(
         "FusedConv",
@@ -102,7 +115,6 @@ OPERATORS = (
         _ACTIVATED,
         probes.conv,
         domain=DOMAIN,
-        constraints=constraints.fused_conv,
-        choices=AUTO_PAD,
+        spec=Spec(constraints=constraints.fused_conv, choices=AUTO_PAD),
     ),
 )

@@ -3,13 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ovcheck.ir.onnxruntime_schemas import DOMAIN
 from ovcheck.numerics.slices import Index, is_large, part, slice_shape
-from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Call,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import qlinear as constraints
 from ovcheck.operators.math.in_order import MOST_DRIFT
 from ovcheck.operators.math.quantizing import EPS, ROUNDED, real, requantized, single
@@ -111,18 +117,28 @@ def _by_slices(reference: Callable[[Call], Truth]) -> Callable[[Call], Truth]:
     return in_slices
 
 
-def _qlinear(name: str, reference: Callable[[Call], Truth], source: ProbeSource, **facts: Any) -> Operator:
-    facts.setdefault("constraints", constraints.unary)
-    return Operator(name, reference, ROUNDED, source, domain=DOMAIN, **facts)
+def _qlinear(name: str, reference: Callable[[Call], Truth], source: ProbeSource, spec: Spec) -> Operator:
+    return Operator(name, reference, ROUNDED, source, domain=DOMAIN, spec=spec)
 
 
 OPERATORS = (
-    _qlinear("QLinearAdd", _by_slices(_add), probes.binary, constraints=constraints.binary),
-    _qlinear("QLinearMul", _by_slices(_mul), probes.binary, constraints=constraints.binary),
-    _qlinear("QLinearSigmoid", _by_table(_sigmoid), probes.activation),
-    _qlinear("QLinearLeakyRelu", _by_table(_leaky_relu), probes.activation),
-    _qlinear("QLinearSoftmax", _softmax, probes.softmax, constraints=constraints.softmax),
-    _qlinear("QLinearConcat", _concat, probes.concat, constraints=constraints.concat),
-    _qlinear("QLinearAveragePool", _pool, probes.pool, constraints=constraints.pool, choices=AUTO_PAD),
-    _qlinear("QLinearGlobalAveragePool", _pool, probes.global_pool, constraints=constraints.global_pool),
+    _qlinear("QLinearAdd", _by_slices(_add), probes.binary, spec=Spec(constraints=constraints.binary)),
+    _qlinear("QLinearMul", _by_slices(_mul), probes.binary, spec=Spec(constraints=constraints.binary)),
+    _qlinear(
+        "QLinearSigmoid", _by_table(_sigmoid), probes.activation, spec=Spec(constraints=constraints.unary)
+    ),
+    _qlinear(
+        "QLinearLeakyRelu",
+        _by_table(_leaky_relu),
+        probes.activation,
+        spec=Spec(constraints=constraints.unary),
+    ),
+    _qlinear("QLinearSoftmax", _softmax, probes.softmax, spec=Spec(constraints=constraints.softmax)),
+    _qlinear("QLinearConcat", _concat, probes.concat, spec=Spec(constraints=constraints.concat)),
+    _qlinear(
+        "QLinearAveragePool", _pool, probes.pool, spec=Spec(constraints=constraints.pool, choices=AUTO_PAD)
+    ),
+    _qlinear(
+        "QLinearGlobalAveragePool", _pool, probes.global_pool, spec=Spec(constraints=constraints.global_pool)
+    ),
 )

@@ -3,7 +3,16 @@
 import numpy as np
 
 from ovcheck.ir.onnxruntime_schemas import DOMAIN
-from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Call,
+    InGraphs,
+    Numerics,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import quantize as constraints
 from ovcheck.operators.math import linear_quantization as linear
 from ovcheck.operators.math.index_range import outside
@@ -49,7 +58,9 @@ OPERATORS = (
         ROUNDED,
         probes.quantize,
         domain=DOMAIN,
-        constraints=constraints.quantize,
+        spec=Spec(constraints=constraints.quantize),
+        numerics=Numerics(quantizes=True),
+        in_graphs=InGraphs(converts=True),
     ),
     Operator(
         "DequantizeLinear",
@@ -57,7 +68,9 @@ OPERATORS = (
         linear.DEQUANTIZE_BUDGET,
         probes.dequantize,
         domain=DOMAIN,
-        constraints=constraints.dequantize,
+        spec=Spec(constraints=constraints.dequantize),
+        numerics=Numerics(dequantizes=True),
+        in_graphs=InGraphs(converts=True),
     ),
     Operator(
         "GatherBlockQuantized",
@@ -65,7 +78,8 @@ OPERATORS = (
         linear.DEQUANTIZE_BUDGET,
         probes.gather,
         domain=DOMAIN,
-        constraints=constraints.gather_block_quantized,
-        looks_up=True,
+        spec=Spec(constraints=constraints.gather_block_quantized),
+        numerics=Numerics(unpacks=True),
+        in_graphs=InGraphs(looks_up=True),
     ),
 )

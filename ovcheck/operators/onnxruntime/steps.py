@@ -68,7 +68,7 @@ class Step:
         return sliced(operator(self.op), self.whole_truths)(self.call(*inputs))
 
     def naive(self, call: Call, p: Precision) -> Array:
-        naive = operator(self.op).naive
+        naive = operator(self.op).evaluation.naive
         return naive(call, p) if naive else p(self.whole_truths(call)[0].value)
 
     def __call__(self, values: Array, dtype: DType) -> Truth:

@@ -1,1 +1,1 @@
-"""Each module lists one family of operators in OPERATORS. The registry finds them all."""
+"""Each module lists one family of operators in OPERATORS, and `families.py` has their names."""

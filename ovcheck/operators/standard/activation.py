@@ -6,10 +6,24 @@ from typing import Any
 import numpy as np
 
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, batching, dtypes
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Call,
+    Fuzzing,
+    InGraphs,
+    Numerics,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    batching,
+    cuts,
+    dtypes,
+)
 from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.math import special
-from ovcheck.operators.operator import Naive
+from ovcheck.operators.operator import PLAIN_ARITHMETIC, Cut, Naive
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, rounded, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
@@ -25,9 +39,9 @@ def _activation(
     stable: Callable[[Call], Array],
     naive: Naive | None = None,
     probes: ProbeSource | None = None,
-    **facts: Any,
+    **groups: Any,
 ) -> Operator:
-    return rounded(name, stable, ACTIVATION_ULPS, floor=1, naive=naive, probes=probes, **facts)
+    return rounded(name, stable, ACTIVATION_ULPS, floor=1, naive=naive, probes=probes, **groups)
 
 
 def _selu(call: Call) -> Array:
@@ -94,6 +108,12 @@ def _prelu(call: Call) -> Truth:
     if dtypes.is_float(call.dtype):
         return Truth(value, call.dtype, ACTIVATION_ULPS, floor=1)
     return integer_result(value, np.where(x < 0, x.astype(np.float64) * slope, x), call.dtype)
+
+
+def _prelu_cut(call: Call) -> Cut | None:
+    if call.node.opset < 7:  # its slopes may go by channel
+        return None
+    return cuts.elements(call)
 
 
 def _prelu_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -174,15 +194,21 @@ def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    exact("Relu", lambda x: np.maximum(x, 0), unary(), silent_on_nan=True),
+    exact(
+        "Relu",
+        lambda x: np.maximum(x, 0),
+        unary(),
+        spec=Spec(silent_on_nan=True),
+        in_graphs=InGraphs(picks=True),
+    ),
     pointwise(
         "Clip",
         _clip,
         EXACT,
         _clip_probes,
         batching=batching.first_input,
-        silent_on_nan=True,
-        constraints=constraints.clip,
+        spec=Spec(constraints=constraints.clip, silent_on_nan=True),
+        in_graphs=InGraphs(moves="first"),
     ),
     pointwise("ThresholdedRelu", _thresholded_relu, EXACT, unary({"alpha": -2.5})),
     pointwise(
@@ -191,7 +217,9 @@ OPERATORS = (
         ulp_budget(ACTIVATION_ULPS, 1),
         _prelu_probes,
         batching=batching.first_input,
-        constraints=constraints.prelu,
+        cut=_prelu_cut,
+        spec=Spec(constraints=constraints.prelu),
+        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC),
     ),
     pointwise("Shrink", _shrink, ulp_budget(ACTIVATION_ULPS, 1), unary({"lambd": 3.0, "bias": 2.0})),
     _activation(
@@ -203,14 +231,18 @@ OPERATORS = (
     _activation("Selu", _selu, _naive_selu, unary({"alpha": 2.5, "gamma": 0.5})),
     _activation("Celu", _celu, _naive_celu, unary({"alpha": 0.25})),
     _activation(
-        "Gelu", _gelu, _naive_gelu, unary({"approximate": "tanh"}), choices={"approximate": ("none", "tanh")}
+        "Gelu",
+        _gelu,
+        _naive_gelu,
+        unary({"approximate": "tanh"}),
+        spec=Spec(choices={"approximate": ("none", "tanh")}),
     ),
     _activation(
         "Softplus",
         lambda call: special.softplus(call.x),
         _naive_softplus,
         bounds=(0.0, np.inf),
-        monotonic=True,
+        numerics=Numerics(monotonic=True),
     ),
     _activation(
         "Mish",
@@ -222,14 +254,14 @@ OPERATORS = (
         _softsign,
         lambda call, p: p(p(call.x) / p(1 + np.abs(call.x))),
         bounds=(-1.0, 1.0),
-        monotonic=True,
+        numerics=Numerics(monotonic=True),
     ),
     _activation(
         "HardSigmoid",
         lambda call: np.clip(call.get("alpha") * call.x + call.get("beta"), 0, 1),
         probes=unary({"alpha": 0.5, "beta": 0.25}),
         bounds=(0.0, 1.0),
-        monotonic=True,
+        numerics=Numerics(monotonic=True),
     ),
     _activation(
         "HardSwish",
@@ -247,9 +279,9 @@ OPERATORS = (
         lambda call: special.sigmoid(call.x),
         34,
         floor=1,
-        monotonic=True,
         bounds=(0.0, 1.0),
         naive=lambda call, p: _naive_sigmoid(call.x, p),
         probes=unary(saturates_near=(-16, 16)),
+        numerics=Numerics(monotonic=True, gives_probabilities=True),
     ),
 )

@@ -6,10 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, dtypes
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Budget,
+    Call,
+    Fuzzing,
+    InGraphs,
+    Numerics,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    dtypes,
+    poles,
+)
 from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
-from ovcheck.operators.operator import PUBLISHED
+from ovcheck.operators.operator import PLAIN_ARITHMETIC, PUBLISHED
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import binary, unary, variadic
@@ -19,7 +33,7 @@ _POW_ULPS = 32
 
 
 def _ring(
-    name: str, function: Callable[..., Array], ulps: float, probes: ProbeSource, **facts: Any
+    name: str, function: Callable[..., Array], ulps: float, probes: ProbeSource, **groups: Any
 ) -> Operator:
     def reference(call: Call) -> Truth:
         value = np.asarray(function(*map(dtypes.widen, call.given)))
@@ -27,7 +41,7 @@ def _ring(
             return Truth(value, call.dtype, ulps)
         return integer_result(value, function(*(item.astype(np.float64) for item in call.given)), call.dtype)
 
-    return pointwise(name, reference, ulp_budget(ulps) if ulps else EXACT, probes, **facts)
+    return pointwise(name, reference, ulp_budget(ulps) if ulps else EXACT, probes, **groups)
 
 
 def _division_traps(left: Array, right: Array) -> Array:
@@ -110,11 +124,12 @@ def _operands(call: Call) -> list[Array]:
     return [dtypes.widen(item) for item in call.given]
 
 
-def _extreme(name: str, function: np.ufunc) -> Operator:
+def _extreme(name: str, function: np.ufunc, **groups: Any) -> Operator:
     def reference(call: Call) -> Truth:
         return Truth(reduce(function, _operands(call)), call.dtype)
 
-    return pointwise(name, reference, EXACT, variadic, silent_on_nan=True, constraints=constraints.variadic)
+    spec = Spec(constraints=constraints.variadic, silent_on_nan=True)
+    return pointwise(name, reference, EXACT, variadic, spec=spec, **groups)
 
 
 def _total(call: Call, divisor: int) -> Truth:
@@ -125,31 +140,76 @@ def _total(call: Call, divisor: int) -> Truth:
 _div_probes = binary(traps=_division_traps)
 OPERATORS = (
     _ring("Abs", np.abs, 0, unary()),
-    _ring("Neg", np.negative, 0, unary()),
-    exact("Sign", np.sign, unary(), silent_on_nan=True),
-    _ring("Add", np.add, 1, binary(), exact_if_possible=True, regrouped=True),
-    _ring("Sub", np.subtract, 1, binary(), exact_if_possible=True, regrouped=True),
-    _ring("Mul", np.multiply, 1, binary(), exact_if_possible=True),
-    pointwise("Div", _div, ulp_budget(_DIV_ULPS), _div_probes, naive=_naive_div, exact_if_possible=True),
-    pointwise(
-        "Mod", _mod, EXACT, _mod_probes, naive=_naive_mod, readings=_mod_readings, constraints=constraints.mod
+    _ring("Neg", np.negative, 0, unary(), fuzzing=Fuzzing(basic_arithmetic=True)),
+    exact("Sign", np.sign, unary(), spec=Spec(silent_on_nan=True)),
+    _ring(
+        "Add",
+        np.add,
+        1,
+        binary(),
+        numerics=Numerics(exact_if_possible=True, regrouped=True),
+        in_graphs=InGraphs(adds_bias=True),
+        fuzzing=Fuzzing(basic_arithmetic=True),
     ),
-    pointwise("Pow", _pow, Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED), _pow_probes),
-    _extreme("Max", np.maximum),
-    _extreme("Min", np.minimum),
+    _ring(
+        "Sub",
+        np.subtract,
+        1,
+        binary(),
+        numerics=Numerics(exact_if_possible=True, regrouped=True),
+        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
+    ),
+    _ring(
+        "Mul",
+        np.multiply,
+        1,
+        binary(),
+        numerics=Numerics(exact_if_possible=True),
+        fuzzing=Fuzzing(plainer=("Add",), basic_arithmetic=True),
+    ),
+    pointwise(
+        "Div",
+        _div,
+        ulp_budget(_DIV_ULPS),
+        _div_probes,
+        naive=_naive_div,
+        numerics=Numerics(exact_if_possible=True, pole=poles.divisor),
+        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
+    ),
+    pointwise(
+        "Mod",
+        _mod,
+        EXACT,
+        _mod_probes,
+        naive=_naive_mod,
+        spec=Spec(constraints=constraints.mod, readings=_mod_readings),
+        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC),
+    ),
+    pointwise(
+        "Pow",
+        _pow,
+        Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED),
+        _pow_probes,
+        numerics=Numerics(pole=poles.power),
+        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
+    ),
+    _extreme("Max", np.maximum, fuzzing=Fuzzing(plainer=("Add", "Mul"))),
+    _extreme("Min", np.minimum, fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC)),
     pointwise(
         "Sum",
         lambda call: _total(call, 1),
         SUM_BUDGET,
         variadic,
-        exact_if_possible=True,
-        constraints=constraints.variadic,
+        spec=Spec(constraints=constraints.variadic),
+        numerics=Numerics(exact_if_possible=True),
+        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC),
     ),
     pointwise(
         "Mean",
         lambda call: _total(call, len(call.given)),
         SUM_BUDGET,
         variadic,
-        constraints=constraints.variadic,
+        spec=Spec(constraints=constraints.variadic),
+        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC),
     ),
 )

@@ -10,7 +10,15 @@ import numpy as np
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics.slices import Index, part
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import Array, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators import (
+    Array,
+    Call,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+    exactly,
+)
 from ovcheck.operators.constraints import attention as constraints
 from ovcheck.operators.math.attention import (
     STEPWISE_BUDGET,
@@ -234,8 +242,9 @@ OPERATORS = (
         _attention,
         STEPWISE_BUDGET,
         _attention_probes,
-        readings=_attention_readings,
-        constraints=constraints.attention,
+        spec=Spec(constraints=constraints.attention, readings=_attention_readings),
     ),
-    Operator("RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes, constraints=constraints.rotary),
+    Operator(
+        "RotaryEmbedding", _rotary, SUM_BUDGET, _rotary_probes, spec=Spec(constraints=constraints.rotary)
+    ),
 )

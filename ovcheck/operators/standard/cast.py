@@ -8,7 +8,17 @@ from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import DType
 from ovcheck.numerics.sources import Swept
 from ovcheck.numerics.sweeps import Sweep, Values
-from ovcheck.operators import EXACT, Call, Truth, batching, dtypes
+from ovcheck.operators import (
+    EXACT,
+    Call,
+    InGraphs,
+    Numerics,
+    Spec,
+    Truth,
+    batching,
+    cuts,
+    dtypes,
+)
 from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.math import float8
 from ovcheck.operators.operator import NoReference
@@ -94,15 +104,23 @@ def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    pointwise("Cast", _cast, EXACT, _cast_probes, casts=True, keeps_values=True),
+    pointwise(
+        "Cast",
+        _cast,
+        EXACT,
+        _cast_probes,
+        numerics=Numerics(casts=True),
+        in_graphs=InGraphs(keeps_values=True, converts=True),
+    ),
     pointwise(
         "CastLike",
         _cast,
         EXACT,
         _cast_like_probes,
         batching=batching.first_input,
-        casts=True,
-        constraints=constraints.same_shape,
+        cut=cuts.elements_of_first,
+        spec=Spec(constraints=constraints.same_shape),
+        numerics=Numerics(casts=True),
     ),
-    exact("Identity", lambda x: x, unary(), keeps_values=True),
+    exact("Identity", lambda x: x, unary(), in_graphs=InGraphs(keeps_values=True)),
 )

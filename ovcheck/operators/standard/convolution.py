@@ -9,13 +9,24 @@ import numpy as np
 
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import Array, Call, Operator, Truth
+from ovcheck.operators import (
+    Array,
+    Call,
+    Evaluation,
+    Fuzzing,
+    Numerics,
+    Operator,
+    Spec,
+    Truth,
+    cuts,
+)
 from ovcheck.operators.constraints import windows as constraints
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import WINDOW_RANKS
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import Layout, chosen, hazard_of, new_version, thorough
 from ovcheck.operators.probes.real_sizes import feature_map_settings, real_hazard
@@ -245,21 +256,31 @@ def _col2im_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 OPERATORS = (
-    Operator("Conv", _conv, SUM_BUDGET, _probes, choices=AUTO_PAD, constraints=constraints.convolution),
+    Operator(
+        "Conv",
+        _conv,
+        SUM_BUDGET,
+        _probes,
+        spec=Spec(constraints=constraints.convolution, choices=AUTO_PAD),
+        evaluation=Evaluation(cut=cuts.convolution),
+        numerics=Numerics(sums_products=True),
+        fuzzing=Fuzzing(draw="layers.convolution", ranks=WINDOW_RANKS),
+    ),
     Operator(
         "ConvTranspose",
         _conv_transpose,
         SUM_BUDGET,
         _probes,
-        choices=AUTO_PAD,
-        constraints=constraints.transposed_convolution,
+        spec=Spec(constraints=constraints.transposed_convolution, choices=AUTO_PAD),
+        evaluation=Evaluation(cut=cuts.leading),
+        numerics=Numerics(sums_products=True),
+        fuzzing=Fuzzing(draw="layers.transposed_convolution", ranks=WINDOW_RANKS),
     ),
     Operator(
         "Col2Im",
         _col2im,
         SUM_BUDGET,
         _col2im_probes,
-        constant_inputs=("image_shape", "block_shape"),
-        constraints=constraints.columns_to_image,
+        spec=Spec(constraints=constraints.columns_to_image, constant_inputs=("image_shape", "block_shape")),
     ),
 )

@@ -6,7 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Call,
+    Fuzzing,
+    InGraphs,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+    exactly,
+)
 from ovcheck.operators.constraints import indexing as constraints
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import SHORT, long_budget, summed
@@ -187,69 +198,89 @@ def _bad_write(call: Call) -> str:
 _SCATTER = long_budget("0 ULP; with add, mul or mean, 2n ULP")
 
 _REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
-_reducing = partial(Operator, choices={"reduction": _REDUCTIONS}, silent_on_nan=True)
 
 _SLICE_INPUTS = ("starts", "ends", "axes", "steps")
 _WRITE_MODES = {"mode": ("linear", "circular")}
 OPERATORS = (
-    Operator("Gather", _gather, EXACT, probes.gather, looks_up=True, constraints=constraints.gather),
+    Operator(
+        "Gather",
+        _gather,
+        EXACT,
+        probes.gather,
+        spec=Spec(constraints=constraints.gather),
+        in_graphs=InGraphs(moves="first", looks_up=True, carries_sizes=True),
+        fuzzing=Fuzzing(draw="layouts.gather"),
+    ),
     Operator(
         "GatherElements",
         _reading(_element_places),
         EXACT,
         probes.gather_elements,
-        constraints=constraints.gather_elements,
+        spec=Spec(constraints=constraints.gather_elements),
+        in_graphs=InGraphs(picks=True),
+        fuzzing=Fuzzing(draw="layouts.gather_elements"),
     ),
     Operator(
         "GatherND",
         _reading(_tuple_places),
         EXACT,
         probes.gather_tuples,
-        constraints=constraints.gather_tuples,
+        spec=Spec(constraints=constraints.gather_tuples),
+        in_graphs=InGraphs(picks=True),
     ),
     Operator(
         "Scatter",
         _writing(_element_places),
         EXACT,
         probes.scatter_elements,
-        constraints=constraints.scatter_elements,
+        spec=Spec(constraints=constraints.scatter_elements),
     ),
-    _reducing(
+    Operator(
         "ScatterElements",
         _writing(_element_places),
         _SCATTER,
         probes.scatter_elements,
-        constraints=constraints.scatter_elements,
+        spec=Spec(
+            constraints=constraints.scatter_elements, choices={"reduction": _REDUCTIONS}, silent_on_nan=True
+        ),
     ),
-    _reducing(
+    Operator(
         "ScatterND",
         _writing(_tuple_places),
         _SCATTER,
         probes.scatter_tuples,
-        constraints=constraints.scatter_tuples,
+        spec=Spec(
+            constraints=constraints.scatter_tuples, choices={"reduction": _REDUCTIONS}, silent_on_nan=True
+        ),
     ),
     Operator(
         "Slice",
         _slice,
         EXACT,
         probes.slices,
-        keeps_values=True,
-        constant_inputs=_SLICE_INPUTS,
-        constraints=constraints.slices,
+        spec=Spec(constraints=constraints.slices, constant_inputs=_SLICE_INPUTS),
+        in_graphs=InGraphs(keeps_values=True, moves="first", carries_sizes=True),
+        fuzzing=Fuzzing(draw="layouts.slices"),
     ),
     Operator(
-        "OneHot", _one_hot, EXACT, probes.one_hot, constant_inputs=("depth",), constraints=constraints.one_hot
+        "OneHot",
+        _one_hot,
+        EXACT,
+        probes.one_hot,
+        spec=Spec(constraints=constraints.one_hot, constant_inputs=("depth",)),
     ),
-    data_movement("Compress", probes.compress, constraints=constraints.compress),
-    data_movement("Trilu", probes.triangles, constraints=constraints.triangle),
+    data_movement("Compress", probes.compress, spec=Spec(constraints=constraints.compress)),
+    data_movement("Trilu", probes.triangles, spec=Spec(constraints=constraints.triangle)),
     data_movement(
-        "ReverseSequence", probes.reverse_sequence, _bad_lengths, constraints=constraints.reverse_sequence
+        "ReverseSequence",
+        probes.reverse_sequence,
+        _bad_lengths,
+        spec=Spec(constraints=constraints.reverse_sequence),
     ),
     data_movement(
         "TensorScatter",
         probes.tensor_scatter,
         _bad_write,
-        choices=_WRITE_MODES,
-        constraints=constraints.tensor_scatter,
+        spec=Spec(constraints=constraints.tensor_scatter, choices=_WRITE_MODES),
     ),
 )

@@ -10,7 +10,21 @@ import numpy as np
 
 from ovcheck.judge.truth import Tolerance, largest_finite
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import Array, Budget, Call, Operator, Precision, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Evaluation,
+    Fuzzing,
+    InGraphs,
+    Numerics,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    cuts,
+    dtypes,
+)
 from ovcheck.operators.constraints import products as constraints
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.math.terms import of_einsum, of_matmul
@@ -230,12 +244,29 @@ OPERATORS = (
         _matmul,
         SUM_BUDGET,
         _matmul_probes,
-        lambda call, p: p(p(call.x) @ p(call.wide(1))),
-        constraints=constraints.matmul,
+        spec=Spec(constraints=constraints.matmul),
+        evaluation=Evaluation(naive=lambda call, p: p(p(call.x) @ p(call.wide(1))), cut=cuts.matmul),
+        numerics=Numerics(sums_products=True),
+        in_graphs=InGraphs(weight_matrix=True),
+        fuzzing=Fuzzing(draw="layers.matmul", ranks=(1, 2, 2, 2, 3, 3, 3, 4)),
     ),
-    Operator("Gemm", _gemm, SUM_BUDGET, _gemm_probes, _naive_gemm, constraints=constraints.gemm),
-    Operator("Einsum", _einsum, SUM_BUDGET, _einsum_probes, constraints=constraints.einsum),
     Operator(
-        "Det", _det, Budget("8n ULP of Hadamard's bound"), _det_probes, constraints=constraints.determinant
+        "Gemm",
+        _gemm,
+        SUM_BUDGET,
+        _gemm_probes,
+        spec=Spec(constraints=constraints.gemm),
+        evaluation=Evaluation(naive=_naive_gemm, cut=cuts.gemm),
+        numerics=Numerics(sums_products=True),
+        in_graphs=InGraphs(weight_matrix=True),
+        fuzzing=Fuzzing(draw="layers.gemm", ranks=(2,), plainer=("MatMul",)),
+    ),
+    Operator("Einsum", _einsum, SUM_BUDGET, _einsum_probes, spec=Spec(constraints=constraints.einsum)),
+    Operator(
+        "Det",
+        _det,
+        Budget("8n ULP of Hadamard's bound"),
+        _det_probes,
+        spec=Spec(constraints=constraints.determinant),
     ),
 )

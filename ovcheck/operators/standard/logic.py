@@ -6,7 +6,7 @@ import numpy as np
 
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Call, Truth
+from ovcheck.operators import EXACT, Call, Fuzzing, InGraphs, Numerics, Spec, Truth
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import binary, in_rows, operand_pairs, unary
@@ -46,22 +46,43 @@ def _where_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe("broadcast", [conditions, context.normal(*shapes[1]), context.normal(*shapes[2])])
 
 
+_PLAIN = ("Less", "Equal", "And")
 OPERATORS = (
-    exact("Equal", np.equal, binary()),
-    exact("Greater", np.greater, binary(), ordering=True),
-    exact("GreaterOrEqual", np.greater_equal, binary(), ordering=True),
-    exact("Less", np.less, binary(), ordering=True),
-    exact("LessOrEqual", np.less_equal, binary(), ordering=True),
-    exact("And", np.logical_and, binary()),
-    exact("Or", np.logical_or, binary()),
-    exact("Xor", np.logical_xor, binary()),
+    exact("Equal", np.equal, binary(), numerics=Numerics(compares=True), fuzzing=Fuzzing(plainer=("Less",))),
+    exact(
+        "Greater",
+        np.greater,
+        binary(),
+        numerics=Numerics(compares=True, ordering=True),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
+    exact(
+        "GreaterOrEqual",
+        np.greater_equal,
+        binary(),
+        numerics=Numerics(compares=True, ordering=True),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
+    exact("Less", np.less, binary(), numerics=Numerics(compares=True, ordering=True)),
+    exact(
+        "LessOrEqual",
+        np.less_equal,
+        binary(),
+        numerics=Numerics(compares=True, ordering=True),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
+    exact("And", np.logical_and, binary(), fuzzing=Fuzzing(plainer=("Less", "Equal"))),
+    exact("Or", np.logical_or, binary(), fuzzing=Fuzzing(plainer=_PLAIN)),
+    exact("Xor", np.logical_xor, binary(), fuzzing=Fuzzing(plainer=_PLAIN)),
     exact("Not", np.logical_not, unary()),
     exact("BitwiseAnd", np.bitwise_and, binary()),
     exact("BitwiseOr", np.bitwise_or, binary()),
     exact("BitwiseXor", np.bitwise_xor, binary()),
     exact("BitwiseNot", np.invert, unary()),
     exact("IsNaN", np.isnan, unary()),
-    exact("Where", np.where, _where_probes),
+    exact("Where", np.where, _where_probes, in_graphs=InGraphs(moves="all")),
     pointwise("IsInf", _is_inf, EXACT, unary({"detect_positive": 0}, {"detect_negative": 0})),
-    pointwise("BitShift", _bit_shift, EXACT, _bit_shift_probes, choices={"direction": ("LEFT", "RIGHT")}),
+    pointwise(
+        "BitShift", _bit_shift, EXACT, _bit_shift_probes, spec=Spec(choices={"direction": ("LEFT", "RIGHT")})
+    ),
 )

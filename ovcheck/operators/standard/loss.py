@@ -7,7 +7,14 @@ import numpy as np
 
 from ovcheck.numerics.sources import Listed
 from ovcheck.numerics.ulp import round_to, ulp
-from ovcheck.operators import Array, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Call,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.math.index_range import outside
@@ -154,15 +161,13 @@ OPERATORS = (
         lambda call: _loss(call, call.x, np.zeros(()), 0),
         long_budget("4n ULP of the sum of the terms' magnitudes"),
         _probes,
-        choices={"reduction": ("none", "sum", "mean")},
-        constraints=constraints.loss,
+        spec=Spec(constraints=constraints.loss, choices={"reduction": ("none", "sum", "mean")}),
     ),
     Operator(
         "SoftmaxCrossEntropyLoss",
         _cross_entropy,
         long_budget("LogSoftmax's budget, plus 4n ULP of the sum of the terms' magnitudes"),
         _probes,
-        choices={"reduction": ("none", "sum", "mean")},
-        constraints=constraints.loss,
+        spec=Spec(constraints=constraints.loss, choices={"reduction": ("none", "sum", "mean")}),
     ),
 )

@@ -10,12 +10,30 @@ import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics.ulp import round_to, ulp
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching, dtypes
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Budget,
+    Call,
+    Evaluation,
+    Fuzzing,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    batching,
+    cuts,
+    dtypes,
+)
 from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math.in_order import MOST_DRIFT
 from ovcheck.operators.math.sums import lengthened, long_budget, short, summed
 from ovcheck.operators.math.terms import Terms, along
-from ovcheck.operators.operator import Batching, NoReference, Unpredictable
+from ovcheck.operators.operator import (
+    IMAGE_RANKS,
+    NoReference,
+    Unpredictable,
+)
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.standard import normalization_probes as probes
 from ovcheck.operators.standard.convolution import per_channel
@@ -134,21 +152,18 @@ def _naive_standardize(call: Call, layout: _Layout, p: Precision) -> Array:
 
 
 def _standardizing(
-    name: str,
-    lay_out: Callable[[Call], _Layout],
-    source: ProbeSource,
-    stack: Batching | None = None,
-    **facts: Any,
+    name: str, lay_out: Callable[[Call], _Layout], source: ProbeSource, evaluation: Evaluation, **groups: Any
 ) -> Operator:
-    return Operator(
-        name,
-        lambda call: _standardize(call, lay_out(call)),
-        STANDARDIZING,
-        source,
-        lambda call, p: _naive_standardize(call, lay_out(call), p),
-        stack,
-        **facts,
-    )
+    """The record of a normalization that `lay_out` describes. It adds the naive form to `evaluation`."""
+
+    def reference(call: Call) -> list[Truth]:
+        return _standardize(call, lay_out(call))
+
+    def naive(call: Call, p: Precision) -> Array:
+        return _naive_standardize(call, lay_out(call), p)
+
+    evaluation = replace(evaluation, naive=naive)
+    return Operator(name, reference, STANDARDIZING, source, evaluation=evaluation, **groups)
 
 
 def _layer(call: Call) -> _Layout:
@@ -283,54 +298,71 @@ OPERATORS = (
         "LayerNormalization",
         _layer,
         probes.layer,
-        batching.along_axis,
-        constraints=constraints.layer_normalization,
+        spec=Spec(constraints=constraints.layer_normalization),
+        evaluation=Evaluation(batching=batching.along_axis, cut=cuts.from_axis_on),
+        fuzzing=Fuzzing(draw="layers.row_normalization"),
     ),
     _standardizing(
         "RMSNormalization",
         _layer,
         probes.layer,
-        batching.along_axis,
-        constraints=constraints.layer_normalization,
+        spec=Spec(constraints=constraints.layer_normalization),
+        evaluation=Evaluation(batching=batching.along_axis, cut=cuts.from_axis_on),
+        fuzzing=Fuzzing(draw="layers.row_normalization"),
     ),
     _standardizing(
-        "InstanceNormalization", _instance, probes.instance, constraints=constraints.instance_normalization
+        "InstanceNormalization",
+        _instance,
+        probes.instance,
+        spec=Spec(constraints=constraints.instance_normalization),
+        evaluation=Evaluation(batch_first=True, cut=cuts.channels),
+        fuzzing=Fuzzing(draw="layers.instance_normalization", ranks=IMAGE_RANKS),
     ),
-    _standardizing("GroupNormalization", _group, probes.group, constraints=constraints.group_normalization),
+    _standardizing(
+        "GroupNormalization",
+        _group,
+        probes.group,
+        spec=Spec(constraints=constraints.group_normalization),
+        evaluation=Evaluation(batch_first=True, cut=cuts.leading),
+    ),
     Operator(
         "MeanVarianceNormalization",
         _mean_variance,
         STANDARDIZING,
         probes.mean_variance,
-        lambda call, p: _naive_standardize(call, _mean_variance_layout(call), p),
-        constraints=constraints.mean_variance_normalization,
+        spec=Spec(constraints=constraints.mean_variance_normalization),
+        evaluation=Evaluation(naive=lambda call, p: _naive_standardize(call, _mean_variance_layout(call), p)),
     ),
     Operator(
-        "BatchNormalization", _batch, _BATCH_BUDGET, probes.batch, constraints=constraints.batch_normalization
+        "BatchNormalization",
+        _batch,
+        _BATCH_BUDGET,
+        probes.batch,
+        spec=Spec(constraints=constraints.batch_normalization),
+        evaluation=Evaluation(cut=cuts.channels),
+        fuzzing=Fuzzing(draw="layers.batch_normalization", ranks=(2, 3, 4, 4)),
     ),
     Operator(
         "LpNormalization",
         _lp_truth,
         long_budget("2n + 6 ULP"),
         probes.lp,
-        _lp,
-        batching.along_axis,
-        constraints=constraints.lp_normalization,
+        spec=Spec(constraints=constraints.lp_normalization),
+        evaluation=Evaluation(naive=_lp, batching=batching.along_axis, cut=cuts.along_axis),
     ),
     Operator(
         "LRN",
         _local_response_truth,
         Budget("2 size + 36 ULP"),
         probes.local_response,
-        _local_response,
-        constraints=constraints.local_response,
+        spec=Spec(constraints=constraints.local_response),
+        evaluation=Evaluation(naive=_local_response, batch_first=True),
     ),
     Operator(
         "Dropout",
         _dropout,
         EXACT,
         probes.dropout,
-        constraints=constraints.dropout,
-        scalar_inputs=("ratio", "training_mode"),
+        spec=Spec(constraints=constraints.dropout, scalar_inputs=("ratio", "training_mode")),
     ),
 )

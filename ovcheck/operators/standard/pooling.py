@@ -9,7 +9,21 @@ from typing import Any
 import numpy as np
 
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, dtypes, exactly
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Call,
+    Evaluation,
+    Fuzzing,
+    InGraphs,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    cuts,
+    dtypes,
+    exactly,
+)
 from ovcheck.operators.constraints import windows as constraints
 from ovcheck.operators.math import windows
 from ovcheck.operators.math.index_range import outside
@@ -17,7 +31,7 @@ from ovcheck.operators.math.sums import SUM_BUDGET, lengthened, long_budget, sho
 from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Reference
+from ovcheck.operators.operator import IMAGE_RANKS, WINDOW_RANKS, Reference
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
 from ovcheck.operators.probes.real_sizes import REAL_SIZE, feature_map_settings, real_hazard
@@ -255,56 +269,61 @@ OPERATORS = (
         _pooling(_average),
         SUM_BUDGET,
         _window_probes,
-        choices=AUTO_PAD,
-        constraints=constraints.pool,
+        spec=Spec(constraints=constraints.pool, choices=AUTO_PAD),
+        evaluation=Evaluation(batch_first=True, cut=cuts.channels),
+        fuzzing=Fuzzing(draw="layers.pool", ranks=WINDOW_RANKS),
     ),
     Operator(
         "MaxPool",
         _pooling(_max),
         EXACT,
         _window_probes,
-        silent_on_nan=True,
-        choices=AUTO_PAD,
-        constraints=constraints.pool,
+        spec=Spec(constraints=constraints.pool, choices=AUTO_PAD, silent_on_nan=True),
+        evaluation=Evaluation(batch_first=True, cut=cuts.channels),
+        in_graphs=InGraphs(picks=True),
+        fuzzing=Fuzzing(draw="layers.dilated_pool", ranks=WINDOW_RANKS),
     ),
     Operator(
         "LpPool",
         _pooling(_norm),
         _NORM_BUDGET,
         _window_probes,
-        _naive_norm,
-        choices=AUTO_PAD,
-        constraints=constraints.pool,
+        spec=Spec(constraints=constraints.pool, choices=AUTO_PAD),
+        evaluation=Evaluation(naive=_naive_norm, batch_first=True, cut=cuts.channels),
+        fuzzing=Fuzzing(draw="layers.pool", ranks=WINDOW_RANKS),
     ),
     Operator(
         "GlobalAveragePool",
         _pooling(_average),
         SUM_BUDGET,
         _global_probes,
-        constraints=constraints.global_pool,
+        spec=Spec(constraints=constraints.global_pool),
+        evaluation=Evaluation(batch_first=True, cut=cuts.channels),
+        fuzzing=Fuzzing(ranks=IMAGE_RANKS),
     ),
     Operator(
         "GlobalMaxPool",
         _pooling(_max),
         EXACT,
         _global_probes,
-        silent_on_nan=True,
-        constraints=constraints.global_pool,
+        spec=Spec(constraints=constraints.global_pool, silent_on_nan=True),
+        evaluation=Evaluation(batch_first=True, cut=cuts.channels),
+        in_graphs=InGraphs(picks=True),
+        fuzzing=Fuzzing(ranks=IMAGE_RANKS),
     ),
     Operator(
         "GlobalLpPool",
         _pooling(_norm),
         _NORM_BUDGET,
         _global_probes,
-        _naive_norm,
-        constraints=constraints.global_pool,
+        spec=Spec(constraints=constraints.global_pool),
+        evaluation=Evaluation(naive=_naive_norm, batch_first=True, cut=cuts.channels),
     ),
     Operator(
         "MaxUnpool",
         _unpool,
         EXACT,
         _unpool_probes,
-        constant_inputs=("output_shape",),
-        constraints=constraints.unpool,
+        spec=Spec(constraints=constraints.unpool, constant_inputs=("output_shape",)),
     ),
 )

@@ -6,7 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Call,
+    Evaluation,
+    InGraphs,
+    Numerics,
+    Operator,
+    Spec,
+    Truth,
+    cuts,
+    dtypes,
+)
 from ovcheck.operators.constraints import quantize as constraints
 from ovcheck.operators.math import linear_quantization as linear
 from ovcheck.operators.math.quantizing import (
@@ -114,49 +126,58 @@ OPERATORS = (
         linear.quantize,
         ROUNDED,
         probes.quantize,
-        readings=linear.quantize_readings,
-        constraints=constraints.quantize,
+        spec=Spec(constraints=constraints.quantize, readings=linear.quantize_readings),
+        evaluation=Evaluation(cut=cuts.per_tensor),
+        numerics=Numerics(rounds=True, quantizes=True),
+        in_graphs=InGraphs(converts=True),
     ),
     Operator(
         "DequantizeLinear",
         linear.dequantize,
         linear.DEQUANTIZE_BUDGET,
         probes.dequantize,
-        constraints=constraints.dequantize,
+        spec=Spec(constraints=constraints.dequantize),
+        evaluation=Evaluation(cut=cuts.per_tensor),
+        numerics=Numerics(dequantizes=True),
+        in_graphs=InGraphs(converts=True),
     ),
     Operator(
         "DynamicQuantizeLinear",
         _quantize_dynamically,
         ROUNDED,
         probes.dynamic,
-        readings=_dynamic_readings,
-        constraints=constraints.quantize_dynamically,
+        spec=Spec(constraints=constraints.quantize_dynamically, readings=_dynamic_readings),
     ),
     Operator(
         "MatMulInteger",
         lambda call: _integer_product(np.matmul, *_matrices(call, 0, 1, 2, 3)),
         EXACT,
         probes.products,
-        constraints=constraints.integer_matmul,
+        spec=Spec(constraints=constraints.integer_matmul),
+        numerics=Numerics(quantized_product=True),
     ),
     Operator(
         "ConvInteger",
         lambda call: _integer_product(partial(convolve, call), *_image_and_filters(call, 0, 1, 2, 3)),
         EXACT,
         probes.products,
-        choices=AUTO_PAD,
-        constraints=constraints.integer_convolution,
+        spec=Spec(constraints=constraints.integer_convolution, choices=AUTO_PAD),
+        numerics=Numerics(quantized_product=True),
     ),
     Operator(
-        "QLinearMatMul", _qlinear_matmul, ROUNDED, probes.products, constraints=constraints.linear_matmul
+        "QLinearMatMul",
+        _qlinear_matmul,
+        ROUNDED,
+        probes.products,
+        spec=Spec(constraints=constraints.linear_matmul),
+        numerics=Numerics(quantized_product=True),
     ),
     Operator(
         "QLinearConv",
         _qlinear_conv,
         ROUNDED,
         probes.products,
-        choices=AUTO_PAD,
-        readings=_conv_readings,
-        constraints=constraints.linear_convolution,
+        spec=Spec(constraints=constraints.linear_convolution, choices=AUTO_PAD, readings=_conv_readings),
+        numerics=Numerics(quantized_product=True),
     ),
 )

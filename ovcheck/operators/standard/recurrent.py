@@ -13,7 +13,15 @@ import numpy as np
 
 from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics import seeded
-from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import recurrent as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.onnx_reference import unspecified
@@ -209,9 +217,11 @@ OPERATORS = [
         _recurrent,
         _BUDGET,
         recurrent_probes,
-        choices=_CHOICES,
-        readings=_readings,
-        constraints=partial(constraints.recurrent, activations=_ACTIVATIONS, each=len(_DEFAULTS[name])),
+        spec=Spec(
+            constraints=partial(constraints.recurrent, activations=_ACTIVATIONS, each=len(_DEFAULTS[name])),
+            choices=_CHOICES,
+            readings=_readings,
+        ),
     )
     for name in _DEFAULTS
 ]

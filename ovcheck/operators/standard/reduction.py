@@ -10,7 +10,23 @@ import numpy as np
 
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Precision, Truth, batching, dtypes
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Budget,
+    Call,
+    Evaluation,
+    Fuzzing,
+    InGraphs,
+    Numerics,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    batching,
+    cuts,
+    dtypes,
+)
 from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.math.sums import (
@@ -218,7 +234,7 @@ def _reduction(
     reference: Callable[[_Reduction], Truth],
     budget: Budget,
     naive: Callable[[_Reduction, Precision], Array] | None = None,
-    **facts: Any,
+    **groups: Any,
 ) -> Operator:
     def stable(call: Call) -> Truth:
         reduction = _Reduction(call)
@@ -234,16 +250,17 @@ def _reduction(
         stable,
         budget,
         _probes,
-        textbook if naive else None,
-        batching.along_axes,
-        constraints=constraints.reduction,
-        constant_inputs=("axes",),
-        silent_on_nan=budget == EXACT,
-        **facts,
+        spec=Spec(
+            constraints=constraints.reduction, constant_inputs=("axes",), silent_on_nan=budget == EXACT
+        ),
+        evaluation=Evaluation(
+            naive=textbook if naive else None, batching=batching.along_axes, cut=cuts.before_axes
+        ),
+        **groups,
     )
 
 
-def _arg_extreme(name: str, function: Callable[..., Array]) -> Operator:
+def _arg_extreme(name: str, function: Callable[..., Array], **groups: Any) -> Operator:
     def reference(call: Call) -> Truth:
         axis, keepdims = call.get("axis"), bool(call.get("keepdims"))
         if call.get("select_last_index"):
@@ -263,9 +280,9 @@ def _arg_extreme(name: str, function: Callable[..., Array]) -> Operator:
         reference,
         EXACT,
         probes,
-        batching=batching.along_axis,
-        silent_on_nan=True,
-        constraints=constraints.arg_extreme,
+        spec=Spec(constraints=constraints.arg_extreme, silent_on_nan=True),
+        evaluation=Evaluation(batching=batching.along_axis),
+        **groups,
     )
 
 
@@ -305,33 +322,89 @@ def _cumulative_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("exact-sum", [exact_terms(context, 1, 4096), axis], tolerance=Tolerance(ulp=0))
 
 
-_exact_reduction = partial(_reduction, exact_if_possible=True)
 _LOG_SUM = long_budget("2n + 5 ULP, floor scale 1")
 _LOG_SUM_EXP = long_budget("2n + 18 ULP, floor scale max(|max x|, 1)")
-_along_axis = partial(Operator, batching=batching.along_axis)
+_PLAIN = ("ReduceSum", "ReduceMax", "ReduceL1")
 OPERATORS = (
-    _exact_reduction("ReduceSum", lambda r: r.summed(r.x), SUM_BUDGET, lambda r, p: p.sum(p(r.x), r.axes)),
-    _reduction("ReduceMean", _mean, SUM_BUDGET, lambda r, p: p(p.sum(p(r.x), r.axes) / r.length)),
-    _reduction("ReduceL1", _l1, SUM_BUDGET, lambda r, p: p.sum(p(np.abs(r.x)), r.axes)),
-    _reduction("ReduceSumSquare", _sum_square, SUM_BUDGET, lambda r, p: p.sum(p(r.x * r.x), r.axes)),
     _reduction(
-        "ReduceL2", _l2, long_budget("2n + 3 ULP"), lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes)))
+        "ReduceSum",
+        lambda r: r.summed(r.x),
+        SUM_BUDGET,
+        lambda r, p: p.sum(p(r.x), r.axes),
+        numerics=Numerics(exact_if_possible=True),
     ),
-    _exact_reduction("ReduceProd", _prod, long_budget("2n ULP"), lambda r, p: p(r.fold(np.multiply, p(r.x)))),
-    _reduction("ReduceLogSum", _log_sum, _LOG_SUM, lambda r, p: p(np.log(p.sum(p(r.x), r.axes)))),
     _reduction(
-        "ReduceLogSumExp", _log_sum_exp, _LOG_SUM_EXP, lambda r, p: p(np.log(p(r.sum(p.exp(p(r.x))))))
+        "ReduceMean",
+        _mean,
+        SUM_BUDGET,
+        lambda r, p: p(p.sum(p(r.x), r.axes) / r.length),
+        fuzzing=Fuzzing(plainer=_PLAIN),
     ),
-    _reduction("ReduceMax", _extreme(np.maximum, 0), EXACT),
-    _reduction("ReduceMin", _extreme(np.minimum, 1), EXACT),
+    _reduction(
+        "ReduceL1",
+        _l1,
+        SUM_BUDGET,
+        lambda r, p: p.sum(p(np.abs(r.x)), r.axes),
+        fuzzing=Fuzzing(plainer=("ReduceSum", "ReduceMax")),
+    ),
+    _reduction(
+        "ReduceSumSquare",
+        _sum_square,
+        SUM_BUDGET,
+        lambda r, p: p.sum(p(r.x * r.x), r.axes),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
+    _reduction(
+        "ReduceL2",
+        _l2,
+        long_budget("2n + 3 ULP"),
+        lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes))),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
+    _reduction(
+        "ReduceProd",
+        _prod,
+        long_budget("2n ULP"),
+        lambda r, p: p(r.fold(np.multiply, p(r.x))),
+        numerics=Numerics(exact_if_possible=True),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
+    _reduction(
+        "ReduceLogSum",
+        _log_sum,
+        _LOG_SUM,
+        lambda r, p: p(np.log(p.sum(p(r.x), r.axes))),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
+    _reduction(
+        "ReduceLogSumExp",
+        _log_sum_exp,
+        _LOG_SUM_EXP,
+        lambda r, p: p(np.log(p(r.sum(p.exp(p(r.x)))))),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
+    _reduction(
+        "ReduceMax",
+        _extreme(np.maximum, 0),
+        EXACT,
+        in_graphs=InGraphs(picks=True),
+        fuzzing=Fuzzing(plainer=("ReduceSum",)),
+    ),
+    _reduction(
+        "ReduceMin",
+        _extreme(np.minimum, 1),
+        EXACT,
+        in_graphs=InGraphs(picks=True),
+        fuzzing=Fuzzing(plainer=_PLAIN),
+    ),
     _arg_extreme("ArgMax", np.argmax),
-    _arg_extreme("ArgMin", np.argmin),
-    _along_axis(
+    _arg_extreme("ArgMin", np.argmin, fuzzing=Fuzzing(plainer=("ArgMax",))),
+    Operator(
         "CumSum",
         _cumulative_sum,
         SUM_BUDGET,
         _cumulative_probes,
-        constant_inputs=("axis",),
-        constraints=constraints.along_axis,
+        spec=Spec(constraints=constraints.along_axis, constant_inputs=("axis",)),
+        evaluation=Evaluation(batching=batching.along_axis),
     ),
 )

@@ -4,13 +4,24 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ovcheck.judge.truth import largest_finite
-from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Fuzzing,
+    Numerics,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+    exactly,
+)
 from ovcheck.operators.constraints import sampling as constraints
 from ovcheck.operators.math.interpolation import (
     NON_FINITE_NEIGHBOUR,
@@ -20,6 +31,7 @@ from ovcheck.operators.math.interpolation import (
     near_non_finite,
 )
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import IMAGE_RANKS
 from ovcheck.operators.standard.resize_probes import resize_probes, upsample_probes
 
 _HALF = Fraction(1, 2)
@@ -235,17 +247,28 @@ _CHOICES = {
     ),
 }
 
-_resizing = partial(Operator, interpolates=True, constant_inputs=("roi", "scales", "sizes"))
 OPERATORS = (
-    _resizing("Resize", _resize, _BUDGET, resize_probes, choices=_CHOICES, constraints=constraints.resize),
+    Operator(
+        "Resize",
+        _resize,
+        _BUDGET,
+        resize_probes,
+        spec=Spec(
+            constraints=constraints.resize, constant_inputs=("roi", "scales", "sizes"), choices=_CHOICES
+        ),
+        numerics=Numerics(interpolates=True),
+        fuzzing=Fuzzing(draw="layouts.resize", ranks=IMAGE_RANKS),
+    ),
     Operator(
         "Upsample",
         _resize,
         _BUDGET,
         upsample_probes,
-        interpolates=True,
-        constant_inputs=("scales",),
-        choices={"mode": ("nearest", "linear", "bilinear")},
-        constraints=constraints.upsample,
+        spec=Spec(
+            constraints=constraints.upsample,
+            constant_inputs=("scales",),
+            choices={"mode": ("nearest", "linear", "bilinear")},
+        ),
+        numerics=Numerics(interpolates=True),
     ),
 )

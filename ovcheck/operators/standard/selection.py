@@ -9,7 +9,18 @@ import numpy as np
 
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Array, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Call,
+    Fuzzing,
+    InGraphs,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+    exactly,
+)
 from ovcheck.operators.constraints import indexing as constraints
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
@@ -174,11 +185,13 @@ OPERATORS = (
         _top_k,
         EXACT,
         _top_k_probes,
-        silent_on_nan=True,
-        constant_inputs=("K",),
-        constraints=constraints.top_k,
+        spec=Spec(constraints=constraints.top_k, constant_inputs=("K",), silent_on_nan=True),
+        in_graphs=InGraphs(picks=True),
+        fuzzing=Fuzzing(draw="layouts.top_k"),
     ),
-    Operator("Unique", _unique, EXACT, _unique_probes, constraints=constraints.unique),
-    Operator("NonZero", _non_zero, EXACT, _non_zero_probes, constraints=constraints.non_zero),
-    Operator("NonMaxSuppression", _suppress, EXACT, _suppress_probes, constraints=constraints.suppress),
+    Operator("Unique", _unique, EXACT, _unique_probes, spec=Spec(constraints=constraints.unique)),
+    Operator("NonZero", _non_zero, EXACT, _non_zero_probes, spec=Spec(constraints=constraints.non_zero)),
+    Operator(
+        "NonMaxSuppression", _suppress, EXACT, _suppress_probes, spec=Spec(constraints=constraints.suppress)
+    ),
 )

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,20 @@ import numpy as np
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Array, Budget, Call, Operator, Truth, dtypes, exactly
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Budget,
+    Call,
+    Fuzzing,
+    InGraphs,
+    Numerics,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+    exactly,
+)
 from ovcheck.operators.constraints import shape as constraints
 from ovcheck.operators.onnx_reference import data_movement, unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
@@ -293,84 +305,141 @@ def _parts_do_not_fit(call: Call) -> str:
 
 _MODES = {"mode": ("DCR", "CRD")}
 
-_with_axes = partial(Operator, keeps_values=True, constant_inputs=("axes",))
 _DEPTHS = _block_layouts((2, 8, 2, 3), (1, 18, 2, 2))
 OPERATORS = (
     data_movement(
         "Reshape",
         moving(*_RESHAPES, feeding=5),
-        keeps_values=True,
-        constant_inputs=("shape",),
-        constraints=constraints.reshape,
+        spec=Spec(constraints=constraints.reshape, constant_inputs=("shape",)),
+        in_graphs=InGraphs(keeps_values=True),
+        fuzzing=Fuzzing(draw="layouts.reshape"),
     ),
     # onnx.reference misplaces unsorted axes before opset 13, and cannot flatten every empty tensor.
     Operator(
-        "Flatten", _flatten, EXACT, moving(*_FLATTENINGS), keeps_values=True, constraints=constraints.flatten
+        "Flatten",
+        _flatten,
+        EXACT,
+        moving(*_FLATTENINGS),
+        spec=Spec(constraints=constraints.flatten),
+        in_graphs=InGraphs(keeps_values=True),
     ),
-    _with_axes(
+    Operator(
         "Squeeze",
         _squeeze,
         EXACT,
         moving(*_SQUEEZES, everywhere=2, feeding=3),
-        constraints=constraints.squeeze,
+        spec=Spec(constraints=constraints.squeeze, constant_inputs=("axes",)),
+        in_graphs=InGraphs(keeps_values=True),
+        fuzzing=Fuzzing(draw="layouts.squeeze"),
     ),
-    _with_axes(
-        "Unsqueeze", _unsqueeze, EXACT, moving(*_UNSQUEEZES, feeding=3), constraints=constraints.unsqueeze
-    ),
-    data_movement("Transpose", _transpose_probes, keeps_values=True, constraints=constraints.transpose),
-    data_movement("Concat", _concat_probes, constraints=constraints.concat),
-    data_movement(
-        "Split", _split_probes, _parts_do_not_fit, constant_inputs=("split",), constraints=constraints.split
-    ),
-    data_movement(
-        "Expand", moving(*_EXPANSIONS, feeding=2), constant_inputs=("shape",), constraints=constraints.expand
-    ),
-    data_movement(
-        "Tile", moving(*_TILINGS), constant_inputs=("repeats", "axis"), constraints=constraints.tile
+    Operator(
+        "Unsqueeze",
+        _unsqueeze,
+        EXACT,
+        moving(*_UNSQUEEZES, feeding=3),
+        spec=Spec(constraints=constraints.unsqueeze, constant_inputs=("axes",)),
+        in_graphs=InGraphs(keeps_values=True),
+        fuzzing=Fuzzing(draw="layouts.unsqueeze"),
     ),
     data_movement(
-        "DepthToSpace", moving(*_DEPTHS, everywhere=2), choices=_MODES, constraints=constraints.depth_to_space
+        "Transpose",
+        _transpose_probes,
+        spec=Spec(constraints=constraints.transpose),
+        in_graphs=InGraphs(keeps_values=True),
+    ),
+    data_movement(
+        "Concat",
+        _concat_probes,
+        spec=Spec(constraints=constraints.concat),
+        in_graphs=InGraphs(joins=True, moves="all", carries_sizes=True),
+        fuzzing=Fuzzing(draw="layouts.concat"),
+    ),
+    data_movement(
+        "Split",
+        _split_probes,
+        _parts_do_not_fit,
+        spec=Spec(constraints=constraints.split, constant_inputs=("split",)),
+        in_graphs=InGraphs(picks=True, moves="first", carries_sizes=True),
+        fuzzing=Fuzzing(draw="layouts.split"),
+    ),
+    data_movement(
+        "Expand",
+        moving(*_EXPANSIONS, feeding=2),
+        spec=Spec(constraints=constraints.expand, constant_inputs=("shape",)),
+        in_graphs=InGraphs(picks=True, moves="first"),
+        fuzzing=Fuzzing(draw="layouts.expand"),
+    ),
+    data_movement(
+        "Tile",
+        moving(*_TILINGS),
+        spec=Spec(constraints=constraints.tile, constant_inputs=("repeats", "axis")),
+        in_graphs=InGraphs(picks=True, moves="first"),
+        fuzzing=Fuzzing(draw="layouts.tile"),
+    ),
+    data_movement(
+        "DepthToSpace",
+        moving(*_DEPTHS, everywhere=2),
+        spec=Spec(constraints=constraints.depth_to_space, choices=_MODES),
+        in_graphs=InGraphs(picks=True),
     ),
     data_movement(
         "SpaceToDepth",
         moving(*_block_layouts((2, 2, 4, 6), (1, 2, 6, 6))),
-        choices=_MODES,
-        constraints=constraints.space_to_depth,
+        spec=Spec(constraints=constraints.space_to_depth, choices=_MODES),
+        in_graphs=InGraphs(picks=True),
     ),
     data_movement(
-        "CenterCropPad", moving(*_CROPS), constant_inputs=("shape",), constraints=constraints.center_crop_pad
+        "CenterCropPad",
+        moving(*_CROPS),
+        spec=Spec(constraints=constraints.center_crop_pad, constant_inputs=("shape",)),
     ),
     data_movement(
         "Shape",
         moving(*(((2, 3, 4), item) for item in _SHAPE_SLICES), ((), {}), ((2, 0), {})),
-        constraints=constraints.shape_of,
+        spec=Spec(constraints=constraints.shape_of),
+        in_graphs=InGraphs(measures=True),
     ),
-    data_movement("Size", moving(((2, 3, 4), {}), ((), {}), ((2, 0), {})), constraints=constraints.size_of),
-    data_movement("EyeLike", _eye_probes, constraints=constraints.eye_like),
-    data_movement("Constant", _constant_probes, constraints=constraints.constant),
+    data_movement(
+        "Size",
+        moving(((2, 3, 4), {}), ((), {}), ((2, 0), {})),
+        spec=Spec(constraints=constraints.size_of),
+        in_graphs=InGraphs(measures=True),
+    ),
+    data_movement("EyeLike", _eye_probes, spec=Spec(constraints=constraints.eye_like)),
+    data_movement(
+        "Constant",
+        _constant_probes,
+        spec=Spec(constraints=constraints.constant),
+        in_graphs=InGraphs(makes_constant=True),
+        fuzzing=Fuzzing(draw="layouts.constant"),
+    ),
     data_movement(
         "ConstantOfShape",
         _constant_of_shape_probes,
-        constant_inputs=("input",),
-        constraints=constraints.constant_of_shape,
+        spec=Spec(constraints=constraints.constant_of_shape, constant_inputs=("input",)),
+        in_graphs=InGraphs(makes_constant=True),
+        fuzzing=Fuzzing(draw="layouts.constant_of_shape"),
     ),
     Operator(
         "Pad",
         _pad,
         EXACT,
         _pad_probes,
-        constant_inputs=("pads", "axes"),
-        choices={"mode": ("constant", "reflect", "edge", "wrap")},
-        renamed=("value", "constant_value"),
-        constraints=constraints.pad,
+        spec=Spec(
+            constraints=constraints.pad,
+            constant_inputs=("pads", "axes"),
+            choices={"mode": ("constant", "reflect", "edge", "wrap")},
+            renamed=("value", "constant_value"),
+        ),
+        in_graphs=InGraphs(moves="first"),
+        fuzzing=Fuzzing(draw="layouts.pad"),
     ),
     Operator(
         "Range",
         _range,
         Budget("i + 2 ULP of |start| + i |delta|, at element i"),
         _range_probes,
-        exact_if_possible=True,
-        constant_inputs=("start", "limit", "delta"),
-        constraints=constraints.number_range,
+        spec=Spec(constraints=constraints.number_range, constant_inputs=("start", "limit", "delta")),
+        numerics=Numerics(exact_if_possible=True),
     ),
 )

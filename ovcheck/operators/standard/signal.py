@@ -8,7 +8,15 @@ import numpy as np
 
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import signal as constraints
 from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short, worst_case_floor
 from ovcheck.operators.math.terms import Index, Terms
@@ -170,23 +178,27 @@ OPERATORS = (
         _dft,
         _FOURIER,
         _dft_probes,
-        constant_inputs=_DFT_SIZES,
-        scalar_inputs=_DFT_SIZES,
-        constraints=constraints.dft,
-        readings=_dft_readings,
+        spec=Spec(
+            constraints=constraints.dft,
+            constant_inputs=_DFT_SIZES,
+            scalar_inputs=_DFT_SIZES,
+            readings=_dft_readings,
+        ),
     ),
     Operator(
         "STFT",
         _stft,
         _FOURIER,
         _stft_probes,
-        constant_inputs=_FRAME_SIZES,
-        scalar_inputs=_FRAME_SIZES,
-        constraints=constraints.stft,
+        spec=Spec(constraints=constraints.stft, constant_inputs=_FRAME_SIZES, scalar_inputs=_FRAME_SIZES),
     ),
     *(
         Operator(
-            name, _window, _WINDOW, _window_probes, constant_inputs=("size",), constraints=constraints.window
+            name,
+            _window,
+            _WINDOW,
+            _window_probes,
+            spec=Spec(constraints=constraints.window, constant_inputs=("size",)),
         )
         for name in _COSINE_SUMS
     ),

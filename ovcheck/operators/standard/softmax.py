@@ -7,11 +7,25 @@ from dataclasses import replace
 import numpy as np
 
 from ovcheck.numerics import dtypes
-from ovcheck.operators import EXACT, Array, Call, Operator, Precision, Truth, batching
+from ovcheck.operators import (
+    EXACT,
+    Array,
+    Call,
+    Evaluation,
+    Fuzzing,
+    Numerics,
+    Operator,
+    Precision,
+    Spec,
+    Truth,
+    batching,
+    cuts,
+)
 from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short
 from ovcheck.operators.math.terms import along
+from ovcheck.operators.operator import Cut
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
 from ovcheck.operators.probes.real_sizes import long_rows
@@ -99,6 +113,10 @@ def _hardmax(call: Call) -> Truth:
     return Truth(value.reshape(call.x.shape), call.dtype)
 
 
+def _cut(call: Call) -> Cut | None:
+    return cuts.along_axis(call) if call.node.opset >= 13 else cuts.from_axis_on(call)
+
+
 def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield from rows.magnitude_sweeps(context, {"axis": 0})
     yield from rows.along_rows(context, {"axis": 1}, {"axis": 0})
@@ -115,26 +133,26 @@ OPERATORS = (
         _softmax,
         _BUDGET,
         _probes,
-        _naive_softmax,
-        batching.along_axis,
-        constraints=constraints.along_axis,
+        spec=Spec(constraints=constraints.along_axis),
+        evaluation=Evaluation(naive=_naive_softmax, batching=batching.along_axis, cut=_cut),
+        numerics=Numerics(gives_probabilities=True),
     ),
     Operator(
         "LogSoftmax",
         _log_softmax,
         _LOG_BUDGET,
         _probes,
-        _naive_log_softmax,
-        batching.along_axis,
-        constraints=constraints.along_axis,
+        spec=Spec(constraints=constraints.along_axis),
+        evaluation=Evaluation(naive=_naive_log_softmax, batching=batching.along_axis, cut=_cut),
+        fuzzing=Fuzzing(plainer=("Softmax",)),
     ),
     Operator(
         "Hardmax",
         _hardmax,
         EXACT,
         _probes,
-        batching=batching.along_axis,
-        silent_on_nan=True,
-        constraints=constraints.along_axis,
+        spec=Spec(constraints=constraints.along_axis, silent_on_nan=True),
+        evaluation=Evaluation(batching=batching.along_axis, cut=_cut),
+        fuzzing=Fuzzing(plainer=("Softmax", "LogSoftmax")),
     ),
 )

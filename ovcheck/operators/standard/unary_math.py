@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.operators import Array, Call, Operator, Precision
+from ovcheck.operators import (
+    Array,
+    Call,
+    Numerics,
+    Operator,
+    Precision,
+    poles,
+)
 from ovcheck.operators.math import special
 from ovcheck.operators.operator import Naive
 from ovcheck.operators.pointwise import Bounds, exact, rounded
@@ -17,9 +24,9 @@ _HALF_TURN = (-np.pi / 2, np.pi / 2)
 
 
 def _library(
-    name: str, function: np.ufunc, bounds: Bounds | None = None, naive: Naive | None = None, **facts: Any
+    name: str, function: np.ufunc, bounds: Bounds | None = None, naive: Naive | None = None, **groups: Any
 ) -> Operator:
-    return rounded(name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, **facts)
+    return rounded(name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, **groups)
 
 
 def _naive_sinh(call: Call, p: Precision) -> Array:
@@ -49,25 +56,36 @@ def _naive_atanh(call: Call, p: Precision) -> Array:
     return p(p(np.log(p(p(1 + x) / p(1 - x)))) / 2)
 
 
-_monotonic = partial(rounded, monotonic=True)
-_s_shaped = partial(_monotonic, ulps=16, floor=1, bounds=_UNIT)
+_s_shaped = partial(rounded, ulps=16, floor=1, bounds=_UNIT, numerics=Numerics(monotonic=True))
 OPERATORS = (
-    exact("Ceil", np.ceil, unary()),
-    exact("Floor", np.floor, unary()),
-    exact("Round", np.rint, unary()),
-    rounded("Reciprocal", lambda call: 1 / call.x, 3, exact_if_possible=True),
-    rounded("Sqrt", lambda call: np.sqrt(call.x), 3, bounds=_POSITIVE, exact_if_possible=True),
-    _monotonic(
-        "Exp", lambda call: np.exp(call.x), 32, bounds=_POSITIVE, naive=lambda call, p: p.exp(p(call.x))
+    exact("Ceil", np.ceil, unary(), numerics=Numerics(rounds=True)),
+    exact("Floor", np.floor, unary(), numerics=Numerics(rounds=True)),
+    exact("Round", np.rint, unary(), numerics=Numerics(rounds=True)),
+    rounded(
+        "Reciprocal",
+        lambda call: 1 / call.x,
+        3,
+        numerics=Numerics(exact_if_possible=True, pole=poles.divisor),
+    ),
+    rounded(
+        "Sqrt", lambda call: np.sqrt(call.x), 3, bounds=_POSITIVE, numerics=Numerics(exact_if_possible=True)
+    ),
+    rounded(
+        "Exp",
+        lambda call: np.exp(call.x),
+        32,
+        bounds=_POSITIVE,
+        naive=lambda call, p: p.exp(p(call.x)),
+        numerics=Numerics(monotonic=True),
     ),
     _library("Log", np.log),
     _library("Sin", np.sin, _UNIT),
     _library("Cos", np.cos, _UNIT),
-    _library("Tan", np.tan),
+    _library("Tan", np.tan, numerics=Numerics(pole=poles.tangent)),
     _library("Asin", np.arcsin, _HALF_TURN),
     _library("Acos", np.arccos, (0.0, np.pi)),
-    _library("Atan", np.arctan, _HALF_TURN, monotonic=True),
-    _library("Sinh", np.sinh, naive=_naive_sinh, monotonic=True),
+    _library("Atan", np.arctan, _HALF_TURN, numerics=Numerics(monotonic=True)),
+    _library("Sinh", np.sinh, naive=_naive_sinh, numerics=Numerics(monotonic=True)),
     _library("Cosh", np.cosh, (1.0, np.inf), _naive_cosh),
     _library("Asinh", np.arcsinh, naive=_naive_asinh),
     _library("Acosh", np.arccosh, _POSITIVE, _naive_acosh),

@@ -10,7 +10,16 @@ import numpy as np
 
 from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
+from ovcheck.operators import (
+    Array,
+    Budget,
+    Call,
+    Numerics,
+    Operator,
+    Spec,
+    Truth,
+    dtypes,
+)
 from ovcheck.operators.constraints import sampling as constraints
 from ovcheck.operators.constraints.windows import deformable_convolution
 from ovcheck.operators.math import index_range, windows
@@ -236,38 +245,41 @@ OPERATORS = (
         _grid_sample,
         Budget(f"{_SAMPLED}; cubic 4 times that; nearest 0"),
         _grid_probes,
-        interpolates=True,
-        choices={
-            "mode": ("linear", "nearest", "cubic", "bilinear", "bicubic"),
-            "padding_mode": ("zeros", "border", "reflection"),
-        },
-        constraints=constraints.grid_sample,
+        spec=Spec(
+            constraints=constraints.grid_sample,
+            choices={
+                "mode": ("linear", "nearest", "cubic", "bilinear", "bicubic"),
+                "padding_mode": ("zeros", "border", "reflection"),
+            },
+        ),
+        numerics=Numerics(interpolates=True),
     ),
     Operator(
         "AffineGrid",
         _affine_grid,
         _AFFINE_BUDGET,
         _affine_probes,
-        constant_inputs=("size",),
-        constraints=constraints.affine_grid,
+        spec=Spec(constraints=constraints.affine_grid, constant_inputs=("size",)),
     ),
     Operator(
         "RoiAlign",
         _roi_align,
         Budget(f"2n + {_SAMPLED}"),
         _roi_probes,
-        interpolates=True,
-        choices={
-            "mode": ("avg", "max"),
-            "coordinate_transformation_mode": ("half_pixel", "output_half_pixel"),
-        },
-        constraints=constraints.roi_align,
+        spec=Spec(
+            constraints=constraints.roi_align,
+            choices={
+                "mode": ("avg", "max"),
+                "coordinate_transformation_mode": ("half_pixel", "output_half_pixel"),
+            },
+        ),
+        numerics=Numerics(interpolates=True),
     ),
     Operator(
         "DeformConv",
         _deform_conv,
         long_budget(f"2n + {_SAMPLED} times the weights"),
         _deform_probes,
-        constraints=deformable_convolution,
+        spec=Spec(constraints=deformable_convolution),
     ),
 )

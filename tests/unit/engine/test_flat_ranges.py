@@ -14,7 +14,7 @@ from ovcheck.numerics.ulp import from_ordinals, ordinal
 from ovcheck.operators.registry import recorded_operators
 from ovcheck.reference.node import node_truths
 
-MONOTONIC = [name for name, record in recorded_operators().items() if record.monotonic]
+MONOTONIC = [name for name, record in recorded_operators().items() if record.numerics.monotonic]
 CHUNK = 256
 # Where a flat range of one of them ends: at 1/2 or 1, at a bound, at zero, or at overflow.
 BRINKS = [0, 2**-25, 2**-24, 2**-23, 2.5, 3.919206, 9.010914, 17.32868, 88.72284, 89.41599, 103.97208, 2**25]

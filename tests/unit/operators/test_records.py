@@ -13,5 +13,5 @@ def test_a_record_names_only_what_its_schemas_have():
     for op, record in recorded_operators().items():
         history = schema_history(op)
         inputs = {formal.name for schema in history for formal in schema.inputs}
-        assert {*record.constant_inputs, *record.scalar_inputs} <= inputs, op
-        assert record.choices.keys() <= {name for schema in history for name in schema.attributes}, op
+        assert {*record.spec.constant_inputs, *record.spec.scalar_inputs} <= inputs, op
+        assert record.spec.choices.keys() <= {name for schema in history for name in schema.attributes}, op
