@@ -10,10 +10,20 @@ from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.fuzzing.traits import Trait, Traits, traits_of
 from ovcheck.results.kinds import FindingKind
 
-# A graph that is like a known fault may have another, so one in so many is checked regardless.
+# These four are judgement calls. Each trades time spent on a known fault against missing a new one like it.
+
+# A graph that is like a known fault may have another, so one in so many is checked regardless. Those
+# checks also let a tally learn that it is wrong.
 _ALWAYS_CHECKED = 8
+# Graphs that must have shrunk to a fault before their like are passed over. The first one made the tally,
+# so the second is the least proof that its traits predict the fault.
 _FEWEST_REPEATS = 2
-_REPEATS_A_SURPRISE = 4
+# The further repeats that it takes for each such graph that shrank to another fault. So graphs are passed
+# over only while more than four in five of their like have shrunk to the known one.
+_REPEATS_PER_SURPRISE = 4
+# Two shrunk graphs with one root must share more than this much of the newer one's traits. Fewer traits
+# would also describe many graphs that have nothing to do with the fault.
+_LEAST_SHARED_TRAITS = 0.5
 
 
 class Shrunk(NamedTuple):
@@ -30,7 +40,7 @@ class Shrunk(NamedTuple):
 
 @dataclass
 class Tally:
-    """Of the graphs that have all the traits of a shrunk one."""
+    """What became of the graphs that have all the traits of a shrunk one."""
 
     passed: int = 0
     failed: int = 0
@@ -39,22 +49,26 @@ class Tally:
     further: set[Trait] = field(default_factory=set)  # what else the repeats had at its operators
 
     def __add__(self, other: "Tally") -> "Tally":
-        counts = self.passed + other.passed, self.failed + other.failed
-        shrunk = self.repeats + other.repeats, self.surprises + other.surprises
-        return Tally(*counts, *shrunk, self.further | other.further)
+        return Tally(
+            passed=self.passed + other.passed,
+            failed=self.failed + other.failed,
+            repeats=self.repeats + other.repeats,
+            surprises=self.surprises + other.surprises,
+            further=self.further | other.further,
+        )
 
 
 @dataclass
 class History:
-    """Of one target."""
+    """What some batches have shown of one target."""
 
-    found: dict[str, str] = field(
-        default_factory=dict
-    )  # each confirmed root, by that before its cause was known
+    # Each confirmed root, by the root that was suspected before its cause was known.
+    found: dict[str, str] = field(default_factory=dict)
     roots: dict[Shrunk, str] = field(default_factory=dict)
     tallies: defaultdict[Shrunk, Tally] = field(default_factory=partial(defaultdict, Tally))
 
     def __add__(self, later: "History") -> "History":
+        """Both in one. Where they name different roots, the earlier one holds."""
         tallies = self.tallies.copy()
         for shrunk, tally in later.tallies.items():
             tallies[shrunk] += tally
@@ -62,68 +76,107 @@ class History:
 
 
 class Steering:
-    """For one batch on one target. It adds nothing to `before`, and keeps what it learns in `learned`."""
+    """Tells which graphs of one batch are not worth the time on one target.
+
+    It adds nothing to the history that it is given, and keeps what it learns in `learned`.
+    """
 
     def __init__(self, before: History) -> None:
-        self._before, self.learned = before, History()
+        self._before = before
+        self.learned = History()
 
     def root(self, shrunk: Shrunk) -> str | None:
+        """The root that this shrunk graph is known to have."""
         return self._before.roots.get(shrunk) or self.learned.roots.get(shrunk)
 
     def found(self, root: str) -> str | None:
+        """The confirmed root that a suspected one has turned out to be."""
         return self._before.found.get(root) or self.learned.found.get(root)
 
     def root_like(self, draft: Draft, symptom: Symptom) -> str | None:
-        """That of a shrunk graph with this symptom, whose traits it has."""
-        return next((self.root(item) for item in self._matches(draft) if item.symptom == symptom), None)
-
-    def _matches(self, draft: Draft) -> list[Shrunk]:
-        traits = traits_of(draft)
-        new = (shrunk for shrunk in self.learned.tallies if shrunk not in self._before.tallies)
-        return [shrunk for shrunk in (*self._before.tallies, *new) if shrunk.traits <= traits]
-
-    def _steady_tally(self, shrunk: Shrunk, draft: Draft) -> Tally | None:
-        """Its tally, if graphs like this one have nearly always shrunk to it."""
-        tally = self._before.tallies.get(shrunk, Tally()) + self.learned.tallies.get(shrunk, Tally())
-        steady = tally.repeats >= _FEWEST_REPEATS + _REPEATS_A_SURPRISE * tally.surprises
-        return tally if steady and _further(shrunk, draft) <= tally.further else None
+        """The root of the first shrunk graph that has this symptom, and no trait that the draft lacks."""
+        for shrunk in self._matches(draft):
+            if shrunk.symptom == symptom:
+                return self.root(shrunk)
+        return None
 
     def avoids(self, draft: Draft, number: int) -> bool:
-        """Whether it would probably fail for a known fault, and so is not worth running."""
-        tallies = (self._steady_tally(shrunk, draft) for shrunk in self._matches(draft))
-        return bool(number % _ALWAYS_CHECKED) and any(item and item.failed > item.passed for item in tallies)
+        """Whether graph `number` would probably fail for a known fault, and so is not worth running."""
+        if number % _ALWAYS_CHECKED == 0:
+            return False
+        for shrunk in self._matches(draft):
+            tally = self._tally(shrunk)
+            if tally.failed > tally.passed and self._predicts(shrunk, draft):
+                return True
+        return False
 
     def explains(self, draft: Draft, number: int, kind: FindingKind) -> bool:
-        """Whether its failure is probably a known fault, and so is not worth judging and shrinking."""
-        alike = (shrunk for shrunk in self._matches(draft) if shrunk.symptom.kind is kind)
-        return bool(number % _ALWAYS_CHECKED) and any(self._steady_tally(shrunk, draft) for shrunk in alike)
+        """Whether that graph's failure is probably a known fault, and so not worth judging and shrinking."""
+        if number % _ALWAYS_CHECKED == 0:
+            return False
+        alike = [shrunk for shrunk in self._matches(draft) if shrunk.symptom.kind is kind]
+        return any(self._predicts(shrunk, draft) for shrunk in alike)
 
     def count(self, draft: Draft, *, passed: bool) -> None:
+        """Adds a graph's pass or failure to the tally of each shrunk graph whose traits it has."""
+        outcome = Tally(passed=1) if passed else Tally(failed=1)
         for shrunk in self._matches(draft):
-            self.learned.tallies[shrunk] += Tally(int(passed), int(not passed))
+            self.learned.tallies[shrunk] += outcome
 
     def learn(self, draft: Draft, symptom: Symptom, stages: list[Shrunk], root: str) -> None:
-        """The graph shrank through those stages, of which the second has only the traits that it needs."""
+        """Records that a graph has this root, and shrank to it through those stages, if any."""
         self.learned.roots |= dict.fromkeys(stages, root)
         if len(stages) > 1:
-            self.learned.tallies[stages[1]] += Tally()
-            self._generalize(stages[1], root)
+            essential = stages[1]  # the first that has only the traits that the fault needs
+            self.learned.tallies.setdefault(essential, Tally())
+            self._generalize(essential, root)
         for shrunk in self._matches(draft):
             if self.root(shrunk) == root:
-                self.learned.tallies[shrunk] += Tally(repeats=1, further=_further(shrunk, draft))
+                self.learned.tallies[shrunk] += Tally(repeats=1, further=_further_traits(shrunk, draft))
             elif shrunk.symptom.kind is symptom.kind:
                 self.learned.tallies[shrunk] += Tally(surprises=1)
 
+    def _tallied(self) -> list[Shrunk]:
+        """The shrunk graphs that have a tally, oldest first."""
+        new = [shrunk for shrunk in self.learned.tallies if shrunk not in self._before.tallies]
+        return [*self._before.tallies, *new]
+
+    def _matches(self, draft: Draft) -> list[Shrunk]:
+        """The tallied graphs of which the draft has every trait."""
+        traits = traits_of(draft)
+        return [shrunk for shrunk in self._tallied() if shrunk.traits <= traits]
+
+    def _tally(self, shrunk: Shrunk) -> Tally:
+        return self._before.tallies.get(shrunk, Tally()) + self.learned.tallies.get(shrunk, Tally())
+
+    def _predicts(self, shrunk: Shrunk, draft: Draft) -> bool:
+        """Whether graphs like the draft have nearly always shrunk to that one, and it has nothing new."""
+        tally = self._tally(shrunk)
+        is_steady = tally.repeats >= _FEWEST_REPEATS + _REPEATS_PER_SURPRISE * tally.surprises
+        return is_steady and _further_traits(shrunk, draft) <= tally.further
+
     def _generalize(self, new: Shrunk, root: str) -> None:
-        """What two shrunk graphs with one root share is likely all that it needs. Its tally will tell."""
-        alike = [old for old in (*self._before.tallies, *self.learned.tallies) if self.root(old) == root]
-        shared = max((old.traits & new.traits for old in alike if old != new), key=len, default=frozenset())
-        if 2 * len(shared) > len(new.traits) and not any(old.traits <= shared for old in alike):
-            ops = tuple(sorted({trait[0] for trait in shared}))
-            self.learned.roots[general := Shrunk(new.symptom, ops, shared)] = root
-            self.learned.tallies[general] += Tally(repeats=1)
+        """Starts a tally for the traits that `new` shares with the closest other graph of that root.
+
+        They are likely all that the fault needs. The tally will tell.
+        """
+        same_root = [old for old in self._tallied() if self.root(old) == root]
+        overlaps = [old.traits & new.traits for old in same_root if old != new]
+        shared = max(overlaps, key=len, default=frozenset())
+        if len(shared) <= _LEAST_SHARED_TRAITS * len(new.traits):
+            return
+        if any(old.traits <= shared for old in same_root):  # that one is at least as general
+            return
+        ops = tuple(sorted({trait[0] for trait in shared}))
+        general = Shrunk(new.symptom, ops, shared)
+        self.learned.roots[general] = root
+        self.learned.tallies[general] += Tally(repeats=1)
 
 
-def _further(shrunk: Shrunk, draft: Draft) -> set[Trait]:
-    """Without their neighbours, which nearly always differ."""
-    return {trait for trait in traits_of(draft) - shrunk.traits if trait[0] in shrunk.ops and len(trait) == 2}
+def _further_traits(shrunk: Shrunk, draft: Draft) -> set[Trait]:
+    """The types and attributes that the draft has at the shrunk graph's operators, and that one lacks.
+
+    Those traits are pairs. The longer ones name a neighbour, which nearly always differs.
+    """
+    extra = traits_of(draft) - shrunk.traits
+    return {trait for trait in extra if trait[0] in shrunk.ops and len(trait) == 2}

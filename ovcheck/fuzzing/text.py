@@ -8,16 +8,24 @@ import onnx.printer
 from ovcheck.fuzzing.draft import Draft, rebuilt
 
 
-def renamed(draft: Draft) -> Draft:
-    """Inputs are x, constants c, outputs y and the rest t. Several of a kind are numbered."""
-    inner = [name for name in draft.truths if name not in draft.outputs]
-    stored = [name for name in draft.tensors if name in draft.constants]
-    kinds = {"x": list(draft.fed), "c": stored, "y": list(draft.outputs), "t": inner}
-    names = {"": ""} | {
-        name: letter + str(at) * (len(own) > 1)
-        for letter, own in kinds.items()
-        for at, name in enumerate(own, 1)
+def _plain_names(draft: Draft) -> dict[str, str]:
+    """Each tensor's new name, by its old one."""
+    by_letter = {
+        "x": list(draft.fed),
+        "c": [name for name in draft.tensors if name in draft.constants],
+        "y": list(draft.outputs),
+        "t": [name for name in draft.truths if name not in draft.outputs],
     }
+    names = {"": ""}  # an omitted input or output stays so
+    for letter, old_names in by_letter.items():
+        for number, name in enumerate(old_names, 1):
+            names[name] = f"{letter}{number}" if len(old_names) > 1 else letter
+    return names
+
+
+def renamed(draft: Draft) -> Draft:
+    """The draft with inputs named x, constants c, outputs y and the rest t. Several are numbered."""
+    names = _plain_names(draft)
     return Draft(
         draft.opset,
         [
@@ -29,7 +37,7 @@ def renamed(draft: Draft) -> Draft:
             for node in draft.nodes
         ],
         {names[name]: tensor for name, tensor in draft.tensors.items()},
-        frozenset(map(names.__getitem__, draft.constants)),
+        frozenset(names[name] for name in draft.constants),
         [names[name] for name in draft.outputs],
         {names[name]: truth for name, truth in draft.truths.items()},
         {names[name]: axes for name, axes in draft.dynamic.items()},
@@ -37,10 +45,13 @@ def renamed(draft: Draft) -> Draft:
 
 
 def graph_text(draft: Draft) -> str:
-    """As a case file's `graph` takes it, and in fewer lines than onnx prints."""
+    """The draft as a case file's `graph` takes it, in fewer lines than onnx prints."""
     model = copy.copy(draft.graph.model)
     for node in model.graph.node:
         node.ClearField("name")
     header, _, graph = onnx.printer.to_text(model).partition("\n>\n")
-    compact = re.sub(r" *\n\{\n", " {\n", graph).replace("=  {", "= {")
-    return f"<{' '.join(header.split()[1:])}>\n" + re.sub(r" *\n   ", "\n  ", compact).rstrip()
+    one_line_header = " ".join(header.split()[1:])  # without its opening "<"
+    graph = re.sub(r" *\n\{\n", " {\n", graph)  # the brace joins the line before it
+    graph = graph.replace("=  {", "= {")
+    graph = re.sub(r" *\n   ", "\n  ", graph)  # nodes are indented by two
+    return f"<{one_line_header}>\n{graph.rstrip()}"

@@ -16,6 +16,7 @@ from tests.support import run_script, spoiling
 CPU = ("--provider", "cpu")
 # The names are equally long, so the model stays whole.
 WRONG_REWRITE = """if b"Sinh" in model and b"Atan" in model: model = model.replace(b"Sinh", b"Tanh")"""
+WRONG_SQRT = """model = model.replace(b"Sqrt", b"Tanh")"""
 BOTH = ("fuzz", "Sinh", "Atan", "--graphs", 8, *CPU)
 RARE = ("Softplus", "Elu", "HardSigmoid", "LeakyRelu", "Tile", "Flatten", "Sigmoid", "Squeeze", "Tanh")
 
@@ -81,12 +82,39 @@ def test_a_seed_and_a_count_give_the_same_report_for_any_jobs(ovcheck):
     assert 0.1 < fuzzing["targets"][0]["rewritten"] < 0.7
 
 
-def test_each_fault_of_both_providers_has_a_script_that_shows_it(ovcheck, tmp_path):
+def run_script_with_wrong_cpu(script):
+    """Runs a script on a CPU provider that has WRONG_SQRT planted in it."""
+    code = f"""
+import pathlib, runpy, onnxruntime
+
+class Session(onnxruntime.InferenceSession):
+    def __init__(self, model, settings, providers, **options):
+        if providers and providers[0][0] == "CPUExecutionProvider":
+            model = model if isinstance(model, bytes) else pathlib.Path(model).read_bytes()
+            {WRONG_SQRT}
+        super().__init__(model, settings, providers, **options)
+
+onnxruntime.InferenceSession = Session
+runpy.run_path({str(script)!r}, run_name="__main__")
+"""
+    return subprocess.run([sys.executable, "-E", "-c", code], capture_output=True, text=True, cwd="/")
+
+
+def test_each_fault_of_both_providers_has_a_script_that_shows_it(ovcheck, plant_in, tmp_path):
+    """One fault is planted, so there is a script to check however good the runtimes are."""
+    plant_in("cpu", opening=WRONG_SQRT)
     result = ovcheck("fuzz", "--graphs", 128, "--seed", 3, "--repro", "out")
     assert [target["judged"] > 90 for target in result.report["fuzzing"]["targets"]] == [True, True]
     scripts = list((tmp_path / "out").glob("*/repro.py"))
     assert len(scripts) == len(result.findings())
-    assert [run_script(script).returncode for script in scripts] == [1] * len(scripts)
+    for script in scripts:
+        done = run_script_with_wrong_cpu(script)
+        assert done.returncode == 1 and "Traceback" not in done.stderr, done.stdout + done.stderr
+
+    planted = [item for item in result.findings(provider="cpu") if item["ops"] == ["Sqrt"]]
+    assert planted
+    (script,) = (tmp_path / "out").glob(f"*{planted[0]['id']}/repro.py")
+    assert run_script(script).returncode == 0
 
 
 def test_the_cpu_providers_fault_is_not_blamed_on_one_that_leaves_it_the_node(ovcheck, plant_in):

@@ -1,8 +1,8 @@
 """Collects the rows of a variant's table, and folds long runs of like points."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -20,95 +20,129 @@ from ovcheck.results.values import plain
 from ovcheck.runtimes.target import Target
 from ovcheck.text import show
 
-_MOST_ROWS = 14
-_SHORTEST_FOLD = 3
+_MOST_ROWS = 14  # so that a table fits on a screen with its findings
+# Those rows are chosen from this many. More would give a better choice, and each costs time to make.
+_MOST_COLLECTED_ROWS = 20 * _MOST_ROWS
+_SHORTEST_FOLD = 3  # a folded row names its first and last point, so folding two would save nothing
 
 
 @dataclass
 class TableBuilder:
     variant: Variant
     show_all: bool
-    sampled: bool = False
+    sampled: bool = False  # the points that are added are only a sample
     _heading: str = "input"
     _rows: list[Row] = field(default_factory=list)
     _omitted: int = 0
 
     def add(self, expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) -> None:
+        """Adds the rows of one block."""
         ran = {target: outcome for target, outcome in outcomes.items() if not outcome.execution.declined}
         points = expected.experiment.points
         if points.swept and not expected.experiment.probe:
             several = len(points.sources.keys() - points.constants) > 1
             self._heading = _swept_heading(points.swept, points.swept_source, named=several)
+        if not ran:
+            return
         with np.errstate(all="ignore"):
-            for output in expected.block.output_names if ran else ():
+            for output in expected.block.output_names:
                 self._add_candidates(row_candidates(expected, output, ran))
 
     def _add_candidates(self, candidates: RowCandidates) -> None:
-        special = np.any([np.zeros(len(candidates.points)), *candidates.classes()], axis=0)
+        """Adds a row for each finding and each Inf or NaN, or with `show_all` for every candidate."""
         findings = candidates.findings()
-        room = limits.DECLARED_SHAPE_POINTS if self.show_all else 20 * _MOST_ROWS
-        for members in self._runs(candidates, np.flatnonzero(findings | special | self.show_all)):
-            if len(self._rows) >= room * (2 if findings[members[0]] else 1):
+        is_shown = findings | self.show_all
+        for codes in candidates.special_values():
+            is_shown |= codes != 0
+        room = limits.DECLARED_SHAPE_POINTS if self.show_all else _MOST_COLLECTED_ROWS
+        for members in self._folds(candidates, np.flatnonzero(is_shown)):
+            # Findings have as much room again, so that rows which only hold Inf or NaN cannot crowd them out.
+            most_rows = 2 * room if findings[members[0]] else room
+            if len(self._rows) >= most_rows:
                 self._omitted += len(members)
             elif len(members) < _SHORTEST_FOLD:
                 self._rows += [candidates.row(at) for at in members]
             else:
-                # A negative range reads from its onset outward, as a positive one does.
-                negative = candidates.label(members[0]).startswith("-")
-                first, *_, last = reversed(members) if negative else members
-                row = candidates.row(first)
-                self._rows.append(replace(row, last=candidates.label(last), count=len(members)))
+                self._rows.append(_folded_row(candidates, members))
 
-    def _runs(self, candidates: RowCandidates, shown: Array) -> Iterator[list[int]]:
+    @property
+    def _lists_every_point(self) -> bool:
+        return self.show_all and not self.sampled
+
+    def _folds(self, candidates: RowCandidates, shown: Array) -> list[list[int]]:
+        """Splits the shown candidates into those that may share a row: like neighbours in a case's sweep."""
         expected = candidates.expected
-        if expected.block.swept is None or expected.experiment.probe or (self.show_all and not self.sampled):
-            yield from ([int(at)] for at in shown)
-            return
+        if expected.block.swept is None or expected.experiment.probe or self._lists_every_point:
+            return [[at] for at in shown.tolist()]
         likeness = candidates.likeness()
-        runs = groupby(
-            enumerate(shown.tolist()), lambda pair: (pair[1] - pair[0], likeness[pair[1]].tobytes())
-        )
-        for _, run in runs:
-            yield [at for _, at in run]
+        folds: list[list[int]] = []
+        for at in shown.tolist():
+            is_next = folds and folds[-1][-1] == at - 1
+            if is_next and likeness[at].tobytes() == likeness[at - 1].tobytes():
+                folds[-1].append(at)
+            else:
+                folds.append([at])
+        return folds
 
     def build(self) -> Table | None:
-        rows = self._rows if self.show_all and not self.sampled else _with_nans_joined(self._rows)
-        omitted = self._omitted
-        if not self.show_all and len(rows) > _MOST_ROWS:
-            # Each different pattern of verdicts gets a row before any gets a second.
-            seen: dict[tuple[str, ...], int] = {}
-            ranks = []
-            for row in rows:
-                pattern = tuple(cell.verdict for cell in row.cells.values())
-                seen[pattern] = seen.get(pattern, 0) + 1
-                ranks.append((not row.finding, seen[pattern], -row.count))
-            kept = set(sorted(range(len(rows)), key=ranks.__getitem__)[:_MOST_ROWS])
-            omitted += sum(row.count for position, row in enumerate(rows) if position not in kept)
-            rows = [row for position, row in enumerate(rows) if position in kept]
+        """The table, or None if it has no row."""
+        rows = self._rows if self._lists_every_point else _with_nans_joined(self._rows)
+        if not rows:
+            return None
+        kept = rows if self.show_all else _most_telling(rows)
+        omitted = self._omitted + sum(row.count for row in rows) - sum(row.count for row in kept)
         variant = self.variant
-        where = variant.case, variant.op, variant.opset, variant.dtype
-        table = Table(*where, self._heading, rows, omitted, self.sampled)
-        return table if rows else None
+        return Table(
+            variant.case, variant.op, variant.opset, variant.dtype, self._heading, kept, omitted, self.sampled
+        )
+
+
+def _folded_row(candidates: RowCandidates, members: list[int]) -> Row:
+    first, last = members[0], members[-1]
+    if candidates.label(first).startswith("-"):
+        first, last = last, first  # a negative range reads from its onset outward, as a positive one does
+    return replace(candidates.row(first), last=candidates.label(last), count=len(members))
+
+
+def _most_telling(rows: list[Row]) -> list[Row]:
+    """At most _MOST_ROWS of the rows, in their order.
+
+    Findings go first. Each different pattern of verdicts gets a row before any gets a second.
+    """
+    seen: Counter[tuple[str, ...]] = Counter()
+    ranks = []
+    for row in rows:
+        pattern = tuple(cell.verdict for cell in row.cells.values())
+        seen[pattern] += 1
+        ranks.append((not row.finding, seen[pattern], -row.count))
+    best_first = sorted(range(len(rows)), key=lambda position: ranks[position])
+    return [rows[position] for position in sorted(best_first[:_MOST_ROWS])]
 
 
 def _with_nans_joined(rows: list[Row]) -> list[Row]:
-    """NaNs lie at both ends of a sweep, and all print alike."""
+    """The rows, with those of NaN inputs joined where they read the same. A sweep has NaNs at both ends."""
     joined: list[Row] = []
-    places: dict[bytes, int] = {}
+    positions: dict[bytes, int] = {}  # in `joined`, by what a row of NaN says
     for row in rows:
-        likeness = msgspec.json.encode(replace(row, last="", count=1)) if row.input == "nan" else b""
-        if likeness and (at := places.setdefault(likeness, len(joined))) < len(joined):
+        if row.input != "nan":
+            joined.append(row)
+            continue
+        content = msgspec.json.encode(replace(row, last="", count=1))
+        if content in positions:
+            at = positions[content]
             joined[at] = replace(row, last="nan", count=joined[at].count + row.count)
         else:
+            positions[content] = len(joined)
             joined.append(row)
     return joined
 
 
 def _swept_heading(name: str, source: Swept, *, named: bool) -> str:
+    """The heading of the input column, which says where in the input the swept value x goes."""
     if source.size == 1:
         return name
     if source.size > INLINE_ELEMENTS or source.template.ndim != 1:
         return f"x in {name}"
     pairs = zip(source.slots, source.template, strict=True)
-    entries = ("x" if slot else show(plain(value)) for slot, value in pairs)
-    return f"{name} = " * named + f"[{', '.join(entries)}]"
+    entries = ", ".join("x" if slot else show(plain(value)) for slot, value in pairs)
+    return f"{name} = [{entries}]" if named else f"[{entries}]"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.expected import ExpectedBlock
-from ovcheck.engine.judge_block import ELEMENT_KINDS, Outcomes
+from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock, Outcomes
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, ulp_error
 from ovcheck.numerics import Array, dtypes
@@ -22,12 +22,18 @@ from ovcheck.results.values import leading_values, plain, plain_tensor, plain_ul
 from ovcheck.text import show
 
 _ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
-INLINE_ELEMENTS = 4
-_LABEL_TENSORS, _LABEL_CHARACTERS = 2, 20
+# These keep the input column narrow, at the price of showing less of a point.
+INLINE_ELEMENTS = 4  # inputs with no more elements are written out in full
+_LABEL_TENSORS = 2  # otherwise so many inputs are begun
+_LABEL_CHARACTERS = 20  # and share so many characters
 # A cell's code indexes this list: the verdicts, then the faults of a whole call.
 _CALL_KINDS = [kind.value for kind in FindingKind if kind not in ELEMENT_KINDS]
 _CELL_WORDS = [*(verdict.name.lower() for verdict in Verdict), *_CALL_KINDS, "dtype", "unchecked"]
-_DTYPE, _UNCHECKED = _CELL_WORDS.index("dtype"), _CELL_WORDS.index("unchecked")
+_DTYPE = _CELL_WORDS.index("dtype")
+_UNCHECKED = _CELL_WORDS.index("unchecked")
+# What makes an element worth a row. Its error adds less than 1, so it only ranks those that are equal here.
+_SPECIAL_VALUE_INTEREST = 2.0
+_FAULT_INTEREST = 3.0
 
 
 @dataclass(frozen=True)
@@ -36,113 +42,130 @@ class RowCandidates:
 
     expected: ExpectedBlock
     output: str
-    points: Array
-    elements: Array
+    points: Array  # each row's position in the block
+    elements: Array  # and its flat position in that point's output
     references: Mapping[str, Array]  # "stable", and each naive precision
     got: Mapping[str, tuple[Array, Array] | None]  # values and errors, by target
-    codes: Mapping[str, Array]
+    codes: Mapping[str, Array]  # positions in _CELL_WORDS, by target
 
     def findings(self) -> Array:
+        """A mask of the rows in which some target is wrong."""
         faults = [(code >= FIRST_FAULT) & (code != _UNCHECKED) for code in self.codes.values()]
         return np.asarray(np.any(faults, axis=0))
 
-    def classes(self) -> list[Array]:
-        """For each column of values: 0 for a finite number, or a code for the special value."""
+    def special_values(self) -> list[Array]:
+        """For each column of values: 0 for a finite number, 1 for NaN, 2 for Inf and 3 for -Inf."""
         columns = [*self.references.values(), *(pair[0] for pair in self.got.values() if pair)]
         floats = [column for column in columns if dtypes.is_float(column.dtype)]
         return [np.isnan(column) + 2 * (column == np.inf) + 3 * (column == -np.inf) for column in floats]
 
     def likeness(self) -> Array:
-        """Neighbouring rows fold when this is equal, and no point between them is left out."""
+        """Codes for each row's sign, faults and special values. Neighbours with equal codes may fold."""
         faults = [np.where(code >= FIRST_FAULT, code, 0) for code in self.codes.values()]
         swept = self.expected.block.swept
         values = np.zeros(len(self.points)) if swept is None else swept[self.points]
         sign = (values < 0) + 2 * (values != values)
-        return np.stack([sign, *faults, *self.classes()], axis=1).astype(np.uint8)
+        return np.stack([sign, *faults, *self.special_values()], axis=1).astype(np.uint8)
 
     def row(self, at: int) -> Row:
-        references = {name: plain(column[at]) for name, column in self.references.items()}
-        cells = {}
-        for label, pair in self.got.items():
-            code = int(self.codes[label][at])
-            if pair and code <= max(Verdict):
-                error = pair[1][at] if code != Verdict.UNDEFINED else np.inf
-                ulp = plain_ulp(error) if np.isfinite(error) else None
-                cells[label] = Cell(plain(pair[0][at]), _CELL_WORDS[code], ulp)
-            elif code == _DTYPE:
-                cells[label] = Cell(None, FindingKind.SHAPE.value, wrong_dtype=True)
-            else:
-                cells[label] = Cell(None, _CELL_WORDS[code])
-        stable = references.pop("stable", None)
+        cells = {label: self._cell(label, at) for label in self.got}
+        verdicts = [cell.verdict for cell in cells.values()]
         truth = self.expected.truths.get(self.output)
-        if (truth and truth.wholly_undefined) or any(cell.verdict == "undefined" for cell in cells.values()):
-            stable, references = None, {}
-        finding = any(cell.verdict in (*ELEMENT_KINDS, *_CALL_KINDS) for cell in cells.values())
+        is_undefined = "undefined" in verdicts or (truth and truth.wholly_undefined)
+        references = {}
+        if not is_undefined:
+            references = {name: plain(column[at]) for name, column in self.references.items()}
+        stable = references.pop("stable", None)
+        finding = any(verdict in (*ELEMENT_KINDS, *_CALL_KINDS) for verdict in verdicts)
         return Row(self.label(at), stable, references, cells, finding, self._element_name(at))
+
+    def _cell(self, label: str, at: int) -> Cell:
+        code = int(self.codes[label][at])
+        if code == _DTYPE:
+            return Cell(None, FindingKind.SHAPE.value, wrong_dtype=True)
+        columns = self.got[label]
+        if columns is None or code > max(Verdict):
+            return Cell(None, _CELL_WORDS[code])
+        values, errors = columns
+        has_error = code != Verdict.UNDEFINED and np.isfinite(errors[at])
+        return Cell(plain(values[at]), _CELL_WORDS[code], plain_ulp(errors[at]) if has_error else None)
 
     @property
     def _shape(self) -> tuple[int, ...]:
+        """The shape of one point's output."""
         truth = self.expected.truths.get(self.output)
         return truth.value.shape[1:] if truth else ()
 
-    def _index(self, at: int) -> tuple[int, ...]:
-        shape = self._shape
-        return tuple(map(int, np.unravel_index(self.elements[at], shape))) if np.prod(shape) > 1 else ()
-
     def _element_name(self, at: int) -> str:
+        """Such as "y[0,2]". It leaves out the name of an only output, and the index of an only element."""
         name = self.output if len(self.expected.block.output_names) > 1 else ""
-        return name + (str(list(self._index(at))).replace(" ", "") if self._index(at) else "")
+        if math.prod(self._shape) <= 1:
+            return name
+        index = np.unravel_index(self.elements[at], self._shape)
+        return f"{name}[{','.join(str(position) for position in index)}]"
 
     def label(self, at: int) -> str:
-        block, point, probe = self.expected.block, int(self.points[at]), self.expected.experiment.probe
-        several = self.expected.experiment.points.count > 1
-        text = (
-            show(plain(block.swept[point]))
-            if block.swept is not None
-            else _describe(block.point(point), self._shape, int(self.elements[at]), numbered=several)
-        )
-        return f"{probe}: {text}" if probe else text
+        """The text of a row's input column."""
+        block, experiment = self.expected.block, self.expected.experiment
+        point = int(self.points[at])
+        if block.swept is not None:
+            text = show(plain(block.swept[point]))
+        else:
+            several = experiment.points.count > 1
+            text = _describe(block.point(point), self._shape, int(self.elements[at]), numbered=several)
+        return f"{experiment.probe}: {text}" if experiment.probe else text
 
 
 def _operand(tensor: Array, shape: tuple[int, ...], element: int) -> Array | None:
-    """What broadcasts to an element of an output of this shape. In a graph, an input need not fit."""
+    """The value that broadcasts to an element of an output of this shape.
+
+    None if the tensor does not broadcast to it, as an input of a graph need not.
+    """
+    if tensor.size == 1:
+        return np.asarray(tensor.flat[0])
     try:
-        return np.asarray(
-            tensor.flat[0] if tensor.size == 1 else np.broadcast_to(tensor, shape).flat[element]
-        )
+        return np.asarray(np.broadcast_to(tensor, shape).flat[element])
     except (ValueError, IndexError):
         return None
 
 
 def _describe(block: Block, shape: tuple[int, ...], element: int, *, numbered: bool) -> str:
+    """A block of one point in short: the operands of that element, or its inputs, or how they begin."""
     tensors = [tensor for name, tensor in block.tensors.items() if name not in block.constants]
-    records = reference.records(block.subject)
-    if all(record.elementwise for record in records):
+    if all(record.elementwise for record in reference.records(block.subject)):
         tensors = list(block.tensors.values())
-        operands = [item for tensor in tensors if (item := _operand(tensor, shape, element)) is not None]
-        if len(operands) == len(tensors):
-            return ", ".join(show(plain(operand[()])) for operand in operands)
+        operands = [_operand(tensor, shape, element) for tensor in tensors]
+        texts = [show(plain(operand[()])) for operand in operands if operand is not None]
+        if len(texts) == len(tensors):
+            return ", ".join(texts)
     if tensors and sum(tensor.size for tensor in tensors) <= INLINE_ELEMENTS:
         return ", ".join(show(plain_tensor(tensor)) for tensor in tensors)
+    start = _start_of(tensors or list(block.tensors.values()))
     # Points may differ only in what is left out, so each keeps its number.
-    return _start_of(tensors or list(block.tensors.values())) + f" #{block.indices[0]}" * numbered
+    return f"{start} #{block.indices[0]}" if numbered else start
 
 
 def _start_of(tensors: Sequence[Array]) -> str:
+    """The first values of the first tensors."""
     shown = tensors[:_LABEL_TENSORS]
-    texts = [
-        leading_values(map(plain, tensor.flat), _LABEL_CHARACTERS // len(shown))
-        if tensor.ndim
-        else show(plain(tensor))
-        for tensor in shown
-    ]
-    return ", ".join(texts + ["..."] * (len(tensors) > len(shown))) or "no input"
+    texts = []
+    for tensor in shown:
+        if tensor.ndim:
+            texts.append(leading_values(map(plain, tensor.flat), _LABEL_CHARACTERS // len(shown)))
+        else:
+            texts.append(show(plain(tensor)))
+    if len(tensors) > len(shown):
+        texts.append("...")
+    return ", ".join(texts) or "no input"
 
 
 def _naive_columns(expected: ExpectedBlock, output: str) -> dict[str, Array]:
+    """What the naive formula gives in the output's float type and in float32, by the type's name."""
     block, truth = expected.block, expected.truths[output]
+    if not dtypes.is_float(truth.dtype):
+        return {}
     columns = {}
-    for dtype in dict.fromkeys((truth.dtype, dtypes.FLOAT32)) if dtypes.is_float(truth.dtype) else ():
+    for dtype in dict.fromkeys((truth.dtype, dtypes.FLOAT32)):
         stack = reference.naive(block.subject, block.stacks, Precision(dtype)).get(output)
         if stack is not None and stack.shape[1:] == truth.value.shape[1:]:
             columns[dtype.name] = np.broadcast_to(stack, truth.value.shape)
@@ -150,6 +173,7 @@ def _naive_columns(expected: ExpectedBlock, output: str) -> dict[str, Array]:
 
 
 def _call_code(kind: FindingKind, message: Remark | None) -> int:
+    """The cell's code for a fault of a whole call."""
     if message and message.code is Detail.OTHER_LAYOUT:
         _, shape, _, true_shape = message.details
         if shape == true_shape:
@@ -158,59 +182,76 @@ def _call_code(kind: FindingKind, message: Remark | None) -> int:
 
 
 def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> RowCandidates:
-    count, truth = expected.block.count, expected.truths.get(output)
-    points, elements = np.arange(count), np.zeros(count, int)
-    references: dict[str, Array] = {}
-    compared: Outcomes = {}
-    if truth and truth.value.size:
-        compared = {target: outcome for target, outcome in outcomes.items() if output in outcome.got}
-        naive = _naive_columns(expected, output)
-        results = [(outcome.got[output], outcome.verdicts[output]) for outcome in compared.values()]
-        points, elements = _choose(
-            truth, list(naive.values()), results, expected.experiment.points.count == 1
-        )
-        shape = truth.value.shape
-        index = np.unravel_index(points * math.prod(shape[1:]) + elements, shape)
-        truth = truth.take(index)
-        references = {"stable": truth.rounded(), **{name: stack[index] for name, stack in naive.items()}}
-    got_columns: dict[str, tuple[Array, Array] | None] = {}
+    """One candidate for each point of the block, or for several elements of a case's only point."""
+    truth = expected.truths.get(output)
+    if truth is None or not truth.value.size:
+        return _candidates_without_values(expected, output, outcomes)
+    naive = _naive_columns(expected, output)
+    results = [(item.got[output], item.verdicts[output]) for item in outcomes.values() if output in item.got]
+    is_only_point = expected.experiment.points.count == 1
+    points, elements = _choose(truth, list(naive.values()), results, each_element=is_only_point)
+    shape = truth.value.shape
+    index = np.unravel_index(points * math.prod(shape[1:]) + elements, shape)
+    truth = truth.take(index)
+    references = {"stable": truth.rounded(), **{name: stack[index] for name, stack in naive.items()}}
+    got: dict[str, tuple[Array, Array] | None] = {}
     codes = {}
+    unchecked = np.full(len(points), _UNCHECKED)
     for target, outcome in outcomes.items():
-        code = np.full(len(points), _UNCHECKED)
-        got_columns[target.label] = None
-        if truth and target in compared:
-            values, verdicts = outcome.got[output][index], outcome.verdicts[output][index]
-            got_columns[target.label] = (values, ulp_error(values, truth))
-            code = np.where(outcome.compared[output][points], verdicts, code)
+        if output in outcome.got:
+            values = outcome.got[output][index]
+            got[target.label] = (values, ulp_error(values, truth))
+            code = np.where(outcome.compared[output][points], outcome.verdicts[output][index], unchecked)
             if outcome.too_wide:
                 code = np.where(outcome.judged[points], code, _UNCHECKED)
-        for fault in outcome.faults:
-            if fault.kind not in ELEMENT_KINDS and fault.output in ("", output):
-                code = np.where(fault.points[points], _call_code(fault.kind, fault.message), code)
-        codes[target.label] = code
-    return RowCandidates(expected, output, points, elements, references, got_columns, codes)
+        else:
+            got[target.label] = None
+            code = unchecked
+        codes[target.label] = _with_call_faults(code, outcome, output, points)
+    return RowCandidates(expected, output, points, elements, references, got, codes)
+
+
+def _candidates_without_values(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> RowCandidates:
+    """For an output that is empty or has no truth. Its rows can only show faults of whole calls."""
+    points = np.arange(expected.block.count)
+    unchecked = np.full(len(points), _UNCHECKED)
+    codes = {
+        target.label: _with_call_faults(unchecked, outcome, output, points)
+        for target, outcome in outcomes.items()
+    }
+    return RowCandidates(expected, output, points, np.zeros_like(points), {}, dict.fromkeys(codes), codes)
+
+
+def _with_call_faults(codes: Array, outcome: JudgedBlock, output: str, points: Array) -> Array:
+    """The codes of those points, where a fault of a whole call takes the place of an element's verdict."""
+    for fault in outcome.faults:
+        if fault.kind not in ELEMENT_KINDS and fault.output in ("", output):
+            codes = np.where(fault.points[points], _call_code(fault.kind, fault.message), codes)
+    return codes
 
 
 def _choose(
-    truth: Truth, naive: Sequence[Array], results: Sequence[tuple[Array, Array]], each_element: bool
+    truth: Truth, naive: Sequence[Array], results: Sequence[tuple[Array, Array]], *, each_element: bool
 ) -> tuple[Array, Array]:
-    """Each point's most telling element: a fault, else a special value, else the largest error.
+    """The point and the element of each row. A fault tells most, then a special value, then a large error.
 
-    `results` has each target's values and verdicts.
+    `results` has each target's values and verdicts. With `each_element`, the only point gets several rows.
     """
     shape = truth.value.shape
-    if truth.value.size == (count := shape[0]):
+    count = shape[0]
+    if truth.value.size == count:
         return np.arange(count), np.zeros(count, int)
 
     def interest(at: Index) -> Array:
-        own = truth.part(at)
-        most = 2.0 * ~np.isfinite(own.rounded())
-        for values in (*naive, *(got for got, _ in results)):
-            most = np.maximum(most, 2.0 * ~np.isfinite(values[at]))
+        part = truth.part(at)
+        is_special = ~np.isfinite(part.rounded())
+        for values in [*naive, *(got for got, _ in results)]:
+            is_special = is_special | ~np.isfinite(values[at])
+        most = _SPECIAL_VALUE_INTEREST * is_special
         for got, verdicts in results:
-            most = np.maximum(
-                most, 3.0 * (verdicts[at] >= int(FIRST_FAULT)) + 1 - 1 / (1 + ulp_error(got[at], own))
-            )
+            is_fault = verdicts[at] >= int(FIRST_FAULT)
+            closeness = 1 / (1 + ulp_error(got[at], part))
+            most = np.maximum(most, _FAULT_INTEREST * is_fault + 1 - closeness)
         return np.asarray(most)
 
     if each_element:
