@@ -33,6 +33,8 @@ FUSED_BUDGET = long_budget(
     _BUDGET.format("rounding Q, K, V and the scores") + f", in 16 bits to {DEVIATIONS} standard deviations"
 )
 _SPOILED = "the spec does not say what a NaN, infinite or overflowing score does to its row"
+_SPOILED_BY_V = "the spec does not say which results a NaN or infinity in V reaches"
+_FLOAT32_EPS = dtypes.float_info(dtypes.FLOAT32).eps
 
 
 class Operand(NamedTuple):
@@ -46,22 +48,35 @@ class Operand(NamedTuple):
 
 
 class Scoring(NamedTuple):
+    """How the scores are computed."""
+
     dtype: DType
     scale: Array | float
     eps: float  # of the type that each step may be rounded to
     cap: float = 0.0
-    stepwise: bool = (
-        False  # as in a function body. If not, a 16-bit kernel works in float32 between its stages.
-    )
+    stepwise: bool = False  # every step is rounded to the dtype, as in a function body
     as_released: bool = False  # the mask comes before the cap, and a wholly hidden row has no result
+
+    @property
+    def in_stages(self) -> bool:
+        """Whether a 16-bit kernel works in float32, and rounds only what it stores between its stages."""
+        return dtypes.is_narrow(self.dtype) and not self.stepwise
+
+    @property
+    def inner_eps(self) -> float:
+        """The epsilon of the arithmetic inside a stage."""
+        return self.eps if self.stepwise else _FLOAT32_EPS
 
 
 def by_head(tensor: Array, heads: int | None) -> Array:
-    """In the shape (batch, heads, sequence, size)."""
-    return tensor if tensor.ndim == 4 else tensor.reshape(*tensor.shape[:2], heads or 0, -1).swapaxes(1, 2)
+    """The tensor in the shape (batch, heads, sequence, size)."""
+    if tensor.ndim == 4:
+        return tensor
+    return tensor.reshape(*tensor.shape[:2], heads or 0, -1).swapaxes(1, 2)
 
 
 def joined_heads(tensor: Array) -> Array:
+    """The reverse of `by_head`: the tensor in the shape (batch, sequence, hidden)."""
     return tensor.swapaxes(1, 2).reshape(len(tensor), tensor.shape[2], -1)
 
 
@@ -69,12 +84,20 @@ def by_queries(
     q: Operand, k: Operand, v: Operand, compute: Callable[[Index, Operand, Operand, Operand], Sequence[Truth]]
 ) -> list[Truth]:
     """Computes a few queries at a time. `compute` gets the slice of the scores, and its operands."""
-    rows, whole = q.value.shape[:3], slice(None)
-    k, v = (item.map(lambda array: np.repeat(array, rows[1] // array.shape[1], axis=1)) for item in (k, v))
+    rows = q.value.shape[:3]
+    whole = slice(None)
+
+    def for_each_query_head(array: Array) -> Array:
+        return np.repeat(array, rows[1] // array.shape[1], axis=1)
+
+    k = k.map(for_each_query_head)
+    v = v.map(for_each_query_head)
 
     def of_slice(at: Index) -> Sequence[Truth]:
-        own = (item.map(lambda array: part(array, (*at[:2], whole, whole))) for item in (k, v))
-        return compute((*at, whole), q.map(lambda array: array[at]), *own)
+        def same_heads(array: Array) -> Array:
+            return part(array, (*at[:2], whole, whole))
+
+        return compute((*at, whole), q.map(lambda array: array[at]), k.map(same_heads), v.map(same_heads))
 
     return truths_in_slices(rows, slice_shape(rows, k.value.shape[2]), of_slice)
 
@@ -86,77 +109,111 @@ def attended(
 
     A `bias` of -inf hides a key.
     """
-    dtype, eps, cap, keys, size = how.dtype, how.eps, how.cap, k.value.shape[2], q.value.shape[-1]
-    raw = summed(lambda q, k, scale: q @ k.mT * scale, [q.value, k.value, np.asarray(how.scale)], size, dtype)
-    inner_eps, in_stages = eps if how.stepwise else 2.0**-23, dtypes.is_narrow(dtype) and not how.stepwise
-    # The scale is a float32, and so is its square root.
-    raw = arithmetic = replace(raw, slack=raw.slack + 2 * max(inner_eps, 2.0**-23) * raw.scale)
-    given = q
-    if in_stages:  # it may store the scaled Q, and the scores
-        raw = replace(raw, dtype=dtypes.FLOAT32, slack=raw.slack + eps * np.abs(raw.value))
-        q = Operand(q.value, 2 * eps * np.abs(q.value) + (0 if q.error is None else q.error))
-    if q.error is not None:
-        raw = replace(raw, slack=raw.slack + abs(how.scale) * _carried(q.error, k.value))
-    if k.error is not None:
-        raw = replace(raw, slack=raw.slack + abs(how.scale) * _carried(k.error, q.value).mT)
-
-    def capped(truth: Truth) -> Truth:
-        if cap <= 0:
-            return truth
-        slack = truth.slack + 16 * inner_eps * cap
-        return replace(truth, value=cap * np.tanh(truth.value / cap), slack=slack)
-
-    def masked(truth: Truth) -> Truth:
-        total = truth.value + bias
-        return replace(
-            truth, value=total, slack=truth.slack + eps * np.where(np.isfinite(total), np.abs(total), 0)
-        )
-
-    halfway = masked(raw) if how.as_released else capped(raw)
-    biased = capped(halfway) if how.as_released else masked(halfway)
+    dtype = how.dtype
+    keys = k.value.shape[2]
+    product = _scaled_product(q, k, how)
+    raw = _with_operand_errors(product, q, k, how)
+    if how.as_released:
+        halfway = _masked(raw, bias, how)
+        biased = _capped(halfway, how)
+    else:
+        halfway = _capped(raw, how)
+        biased = _masked(halfway, bias, how)
     scores = biased.value
-    long = keys > SHORT and (in_stages or not dtypes.is_narrow(dtype))  # 16-bit steps keep the worst case
+    spoiled = _spoiled_rows(raw, scores, how)
+
+    long = keys > SHORT and (how.in_stages or not dtypes.is_narrow(dtype))  # 16-bit steps keep the worst case
     # Over many keys a score gets no margin beyond its worst case, which is half a ULP for each addition.
-    tight = replace(biased, ulps=np.minimum(raw.ulps, size / 2 + 8)) if long else biased
+    tight = replace(biased, ulps=np.minimum(raw.ulps, q.value.shape[-1] / 2 + 8)) if long else biased
     error = np.where(np.isfinite(scores), tight.allowance(), 0)
     weights, doubt = softmax_weights(scores, error)
-    too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(dtype).max)
-    lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
-    if how.as_released:
-        lost = lost | np.isneginf(scores).all(axis=-1, keepdims=True)
-    unknown = raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost
-    spoiled = np.asarray(unknown.any(axis=-1, keepdims=True))
-    ulps, doubt = 5.0 * (SHORT if long else keys) + 3, doubt + 2 * eps * weights
-    peak = np.abs(v.value).max(axis=2, keepdims=True)
-    y = Truth(weights @ v.value, dtype, ulps, scale=peak, slack=doubt @ np.abs(v.value))
-    y = y.undefined_where(spoiled, _SPOILED).undefined_where(
-        ~np.isfinite(peak), "the spec does not say which results a NaN or infinity in V reaches"
-    )
-    y = _over_many_keys(y, weights, doubt, v.value) if long else y
+    doubt = doubt + 2 * how.eps * weights
+    ulps = 5.0 * (SHORT if long else keys) + 3
+
+    y = _weighted_values(weights, doubt, v.value, dtype, ulps, spoiled)
+    if long:
+        y = _over_many_keys(y, weights, doubt, v.value)
     from_v = 0.0 if v.error is None else (weights + doubt) @ v.error
     y = replace(y, slack=y.slack + from_v)
     if not how.stepwise:  # both bounds hold, and this one is mostly far less
-        if in_stages:
-            reach = _in_stages(given, k, v, arithmetic, scores, weights, doubt, how)
+        if how.in_stages:
+            reach = _slack_in_stages(q, k, v, product, scores, weights, doubt, how)
         else:
             reach = worst_reach(scores, error, v.value, y.value) + from_v
         reach = reach + long_slack(keys, np.fmax(np.abs(y.value), y.scale), dtype)
         y = replace(y, slack=np.fmin(y.slack, reach))
     if stage is None:
         return [y]
+
     softmax = Truth(weights, dtype, ulps, scale=1.0, slack=doubt)
     if long:
-        top = weights.max(axis=-1, keepdims=True)
-        softmax = lengthened(
-            replace(softmax, scale=top),
-            keys,
-            lambda: [along(weights / top, [-1])],
-            lambda error: weights / (1 + error * top),
-        )
-    return [
-        y,
-        replace([raw, halfway, biased, softmax][stage], dtype=dtype).undefined_where(spoiled, _SPOILED),
-    ]
+        softmax = _softmax_over_many_keys(softmax)
+    at_stage = [raw, halfway, biased, softmax][stage]
+    return [y, replace(at_stage, dtype=dtype).undefined_where(spoiled, _SPOILED)]
+
+
+def _scaled_product(q: Operand, k: Operand, how: Scoring) -> Truth:
+    """The raw scores, with the budget of their arithmetic alone."""
+    operands = [q.value, k.value, np.asarray(how.scale)]
+    product = summed(lambda q, k, scale: q @ k.mT * scale, operands, q.value.shape[-1], how.dtype)
+    # The scale is a float32, and so is its square root.
+    return replace(product, slack=product.slack + 2 * max(how.inner_eps, _FLOAT32_EPS) * product.scale)
+
+
+def _with_operand_errors(raw: Truth, q: Operand, k: Operand, how: Scoring) -> Truth:
+    """The raw scores, with slack for the errors that Q and K have or get."""
+    if how.in_stages:  # it may store the scaled Q, and the scores
+        raw = replace(raw, dtype=dtypes.FLOAT32, slack=raw.slack + how.eps * np.abs(raw.value))
+        q = Operand(q.value, 2 * how.eps * np.abs(q.value) + (0 if q.error is None else q.error))
+    if q.error is not None:
+        raw = replace(raw, slack=raw.slack + abs(how.scale) * _carried(q.error, k.value))
+    if k.error is not None:
+        raw = replace(raw, slack=raw.slack + abs(how.scale) * _carried(k.error, q.value).mT)
+    return raw
+
+
+def _capped(scores: Truth, how: Scoring) -> Truth:
+    if how.cap <= 0:
+        return scores
+    slack = scores.slack + 16 * how.inner_eps * how.cap  # Tanh's budget is 16 ULP
+    return replace(scores, value=how.cap * np.tanh(scores.value / how.cap), slack=slack)
+
+
+def _masked(scores: Truth, bias: Array, how: Scoring) -> Truth:
+    total = scores.value + bias
+    rounding = how.eps * np.where(np.isfinite(total), np.abs(total), 0)
+    return replace(scores, value=total, slack=scores.slack + rounding)
+
+
+def _spoiled_rows(raw: Truth, scores: Array, how: Scoring) -> Array:
+    """A mask of the rows whose softmax is open, as a score is NaN or infinite, or they all overflow."""
+    too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(how.dtype).max)
+    lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
+    if how.as_released:
+        lost = lost | np.isneginf(scores).all(axis=-1, keepdims=True)
+    unknown = raw.excused | ~np.isfinite(raw.value) | ~(scores < np.inf) | lost
+    return np.asarray(unknown.any(axis=-1, keepdims=True))
+
+
+def _weighted_values(
+    weights: Array, doubt: Array, v: Array, dtype: DType, ulps: float, spoiled: Array
+) -> Truth:
+    """Y, with the worst case of each weight being off by its `doubt`."""
+    peak = np.abs(v).max(axis=2, keepdims=True)
+    y = Truth(weights @ v, dtype, ulps, scale=peak, slack=doubt @ np.abs(v))
+    return y.undefined_where(spoiled, _SPOILED).undefined_where(~np.isfinite(peak), _SPOILED_BY_V)
+
+
+def _softmax_over_many_keys(softmax: Truth) -> Truth:
+    """The weights, with the budget of the long sum that they are divided by."""
+    weights = softmax.value
+    top = weights.max(axis=-1, keepdims=True)
+    return lengthened(
+        replace(softmax, scale=top),
+        weights.shape[-1],
+        lambda: [along(weights / top, [-1])],
+        lambda error: weights / (1 + error * top),
+    )
 
 
 def _carried(error: Array, other: Array) -> Array:
@@ -168,15 +225,17 @@ def _carried(error: Array, other: Array) -> Array:
     return np.asarray(np.maximum(np.sqrt(error**2 @ other.mT**2), np.abs(error @ other.mT)))
 
 
-def _in_stages(
+def _slack_in_stages(
     q: Operand, k: Operand, v: Operand, raw: Truth, scores: Array, weights: Array, doubt: Array, how: Scoring
 ) -> Array:
     """The slack of a 16-bit kernel's output. `raw` has the budget of its float32 arithmetic alone."""
-    dtype, scale = how.dtype, abs(how.scale)
-    q_error, k_error = (stored_error(*item, dtype, scaled=True) for item in (q, k))
+    dtype = how.dtype
+    scale = abs(how.scale)
+    q_error = stored_error(q.value, q.error, dtype, scaled=True)
+    k_error = stored_error(k.value, k.error, dtype, scaled=True)
     shared = scale * np.sqrt(q_error**2 @ k.value.mT**2)
-    own = scale * np.sqrt(q.value**2 @ k_error.mT**2) + replace(raw, dtype=dtypes.FLOAT32).allowance()
-    reach = reach_in_stages(raw.value, scores, weights, (shared, own), v.value, dtype, how.cap)
+    by_key = scale * np.sqrt(q.value**2 @ k_error.mT**2) + replace(raw, dtype=dtypes.FLOAT32).allowance()
+    reach = reach_in_stages(raw.value, scores, weights, (shared, by_key), v.value, dtype, how.cap)
     if v.error is None:
         return reach
     v_error = stored_error(v.value.mT, v.error.mT, dtype, scaled=False).mT
@@ -184,8 +243,9 @@ def _in_stages(
 
 
 def _over_many_keys(y: Truth, weights: Array, doubt: Array, v: Array) -> Truth:
-    """The errors of many keys' scores are independent, and values of either sign cancel."""
-    keys, magnitude = v.shape[2], weights @ np.abs(v)
+    """Y with the tighter budget of a long sum: many keys' errors are independent, and values cancel."""
+    keys = v.shape[2]
+    magnitude = weights @ np.abs(v)
     reach = partial_sums(y.value, magnitude, keys, y.dtype) + np.sqrt(weights**2 @ v**2)
     middle = v.mean(axis=2, keepdims=True)  # the weights add up to 1, so what all values share does not move
     net = doubt.sum(axis=-1, keepdims=True) * (y.value - middle)

@@ -12,18 +12,21 @@ from ovcheck.operators import Array, dtypes
 from ovcheck.operators.math import special
 from ovcheck.operators.math.sums import DEVIATIONS
 
-_ONE_ROUNDING = DEVIATIONS / np.sqrt(12)  # in ULP
+_ONE_ROUNDING = DEVIATIONS / np.sqrt(12)  # in ULP; an error that is uniform over 1 has the variance 1 / 12
+# Where a row's pulls add up to less, the errors are small, and a second bound is not worth computing.
+_SMALL_PULLS = 0.1
 
 
 def softmax_weights(scores: Array, error: Array) -> tuple[Array, Array]:
     """The softmax, zero in a row that is wholly hidden, and the most that the scores' errors change it."""
     shifted = scores - special.row_peak(scores, (-1,))
 
-    def share(own: Array, others: Array) -> Array:
-        return np.where(np.isneginf(own), 0, np.fmin(np.exp(own) / _total(np.exp(others)), 1))
+    def share(exponents: Array, others: Array) -> Array:
+        return np.where(np.isneginf(exponents), 0, np.fmin(np.exp(exponents) / _total(np.exp(others)), 1))
 
     weights = share(shifted, shifted)
-    most, least = share(shifted + error, shifted - error), share(shifted - error, shifted + error)
+    most = share(shifted + error, shifted - error)
+    least = share(shifted - error, shifted + error)
     return weights, np.maximum(most - weights, weights - least)
 
 
@@ -34,15 +37,17 @@ def _total(values: Array) -> Array:
 def _repeats(values: Array) -> Array:
     """How often each value occurs along the last axis."""
     order = np.argsort(values, axis=-1)
-    ordered, first = np.take_along_axis(values, order, -1), np.ones(values.shape, bool)
-    first[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
-    runs, counts = np.cumsum(first) - 1, np.empty(values.shape)
+    ordered = np.take_along_axis(values, order, -1)
+    starts_run = np.ones(values.shape, bool)
+    starts_run[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
+    runs = np.cumsum(starts_run) - 1
+    counts = np.empty(values.shape)
     np.put_along_axis(counts, order, np.bincount(runs)[runs].reshape(values.shape), -1)
     return counts
 
 
 def _variance(values: Array, dtype: DType) -> Array:
-    """Of one rounding, times the square of DEVIATIONS."""
+    """The variance of rounding each value once, times the square of DEVIATIONS."""
     return np.where(np.isfinite(values), _ONE_ROUNDING * ulp(values, dtype), 0) ** 2
 
 
@@ -51,9 +56,14 @@ def stored_error(value: Array, error: Array | None, dtype: DType, *, scaled: boo
 
     It is rounded once if the operator computes it, and once if a kernel may store it `scaled`.
     """
-    own = np.zeros(()) if error is None else error
-    variance = own**2 + ((own > 0) + float(scaled)) * _variance(value, dtype)
-    return np.asarray(np.sqrt(variance * _repeats(np.abs(round_to(value, dtype)).astype(np.float32))))
+    if error is None:
+        error = np.zeros(())
+    roundings = np.where(error > 0, 1.0, 0.0)
+    if scaled:
+        roundings += 1
+    variance = error**2 + roundings * _variance(value, dtype)
+    alike = _repeats(np.abs(round_to(value, dtype)).astype(np.float32))
+    return np.asarray(np.sqrt(variance * alike))
 
 
 def _around(shares: Array, v: Array, y: Array) -> Array:
@@ -70,7 +80,7 @@ def _pulls(scores: Array, error: Array) -> Array:
     """The most that each key's error moves the output, as a share of the distance to its value."""
     shifted = scores - special.row_peak(scores, (-1,))
     pulls = -np.expm1(-error) * np.exp(shifted + error) / _total(np.exp(shifted - error))
-    if (_total(pulls) < 0.1).all():
+    if (_total(pulls) < _SMALL_PULLS).all():
         return np.asarray(pulls)
     doubt = softmax_weights(scores, error)[1]  # twice as much for small errors, but never over 1
     return np.where(_total(pulls) <= _total(doubt), pulls, doubt)
@@ -86,25 +96,28 @@ def reach_in_stages(
 ) -> Array:
     """How far the output moves if a 16-bit kernel stores every stage from the scores to the weights.
 
-    `errors` are those that the scores already have: from the query, which all keys share, and each key's own.
+    `errors` are those that the scores already have: from the query, which all keys share, and from each key.
     """
-    eps, y, shown = dtypes.float_info(dtype).eps, weights @ v, np.isfinite(scores)
+    eps = dtypes.float_info(dtype).eps
+    y = weights @ v
+    shown = np.isfinite(scores)
     capped = cap * np.tanh(raw / cap) if cap > 0 else raw
     biased = shown & (scores != capped)
-    shared, own = errors
+    shared, by_key = errors
     # The product before and after its scale, the sum with the bias, the distance from the peak, and its exp.
-    variance = own**2 + 2 * _variance(raw, dtype) + biased * _variance(scores, dtype)
+    variance = by_key**2 + 2 * _variance(raw, dtype) + biased * _variance(scores, dtype)
     variance += _variance(scores - special.row_peak(scores, (-1,)), dtype) + (_ONE_ROUNDING * eps) ** 2
     if cap > 0:
         variance += 3 * _variance(capped, dtype)
-    own, error = np.sqrt(variance), np.sqrt(variance + shared**2)
+    by_key = np.sqrt(variance)
+    error = np.sqrt(variance + shared**2)
     pulls = _pulls(scores, np.where(shown, error, 0)) / error
-    near = _total(weights * own)  # scores so near to each other may err alike
+    near = _total(weights * by_key)  # scores so near to each other may err alike
     alike = _repeats(np.rint(raw / near))
     if biased.any():
         alike = np.maximum(alike, _repeats(np.rint(scores / near)))
-    variance = _in_one_direction(pulls * shared, v, y) ** 2 + _around(alike * (pulls * own) ** 2, v, y)
-    variance += (alike * shown * _variance(weights, dtype)) @ v**2
+    y_variance = _in_one_direction(pulls * shared, v, y) ** 2 + _around(alike * (pulls * by_key) ** 2, v, y)
+    y_variance += (alike * shown * _variance(weights, dtype)) @ v**2
     # A rounded scale stretches all scores alike, and the rounded sum and its reciprocal all weights.
     stretch = weights * (raw * (1 - (capped / cap) ** 2) if cap > 0 else raw)
-    return np.asarray(np.sqrt(variance) + eps * (np.abs(stretch @ v - _total(stretch) * y) + np.abs(y)))
+    return np.asarray(np.sqrt(y_variance) + eps * (np.abs(stretch @ v - _total(stretch) * y) + np.abs(y)))

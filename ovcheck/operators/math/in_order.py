@@ -12,15 +12,16 @@ from ovcheck.numerics.simulated import running_errors
 from ovcheck.numerics.slices import Shape, each_element
 from ovcheck.operators.math.terms import Terms
 
-MOST_DRIFT = 1e-3  # of the sum of the terms' magnitudes
+# Of the sum of the terms' magnitudes. An error beyond it is a finding, even if the order explains it.
+MOST_DRIFT = 1e-3
 # Equal terms round alike, and which way hangs on their last bits. A kernel's terms may differ from ours by
 # a factor (1 / n, another peak under exp), so several are tried, and the worst counts a few times.
 _FACTORS_BY_LANES = {1: (1, 1.137, 1.319, 1.523, 1.759), 4: (1, 1.231, 1.627), 8: (1,), 16: (1,)}
-_MARGIN = 4
-_TERMS_AT_ONCE = 2**18
+_MARGIN = 4  # the times that the worst counts
+_TERMS_AT_ONCE = 2**18  # it bounds the memory of one simulation
 # Where each element has a sum of its own, one question costs no more than this.
 _MOST_TERMS = 2**22
-_LEAST_SUMS = 8
+_LEAST_SUMS = 8  # however long they are, as the others' drift is estimated from theirs
 
 # From an error for each sum, in the shape of its Terms, to the output that they give.
 Finish = Callable[..., Array]
@@ -46,26 +47,29 @@ def _worst_error(terms: Array, dtype: DType) -> Array:
 
 
 def _error(terms: Array, dtype: DType, lanes: int | None) -> Array:
+    """Each sum's error if so many lanes add it, or with no `lanes`, its worst error."""
     # Scaled by a power of two, as overflow and underflow are not a matter of order.
     exponents = np.frexp(np.abs(_flat(terms)).max(axis=1))[1]
     scaled = np.ldexp(terms, -exponents.reshape(-1, *[1] * (terms.ndim - 1)))
-    error = (
-        running_errors(_flat(scaled), dtype, lanes)[:, -1].sum(axis=-1)
-        if lanes
-        else _worst_error(scaled, dtype)
-    )
+    if lanes:
+        by_lane = running_errors(_flat(scaled), dtype, lanes)[:, -1]
+        error = by_lane.sum(axis=-1)
+    else:
+        error = _worst_error(scaled, dtype)
     return np.asarray(np.nan_to_num(np.ldexp(error, exponents), posinf=0))
 
 
 def _simulated(priority: Array, per_element_terms: int) -> Array:
     """A mask of the positions that there is time for."""
-    room, simulated = max(_LEAST_SUMS, _MOST_TERMS // max(per_element_terms, 1)), np.ones(len(priority), bool)
+    room = max(_LEAST_SUMS, _MOST_TERMS // max(per_element_terms, 1))
+    simulated = np.ones(len(priority), bool)
     if per_element_terms and len(priority) > room:
         simulated[np.argpartition(-priority, room)[room:]] = False
     return simulated
 
 
 def _excess(simulated: Array, drift: Array, scale: Array, budgeted: Array) -> Array:
+    """How far each element's drift goes beyond what is budgeted."""
     if not simulated.all():  # the rest drift no more than the worst of these
         drift = np.where(simulated, drift, np.fmax.reduce(drift[simulated] / scale[simulated]) * scale)
     return np.asarray(np.fmax(drift - budgeted, 0))
@@ -73,7 +77,7 @@ def _excess(simulated: Array, drift: Array, scale: Array, budgeted: Array) -> Ar
 
 @dataclass
 class InOrder:
-    """See `judge.drift.Simulation`."""
+    """The `judge.drift.Simulation` of one call."""
 
     value: Array
     scale: Array | float
@@ -93,13 +97,12 @@ class InOrder:
     def drifts(self, positions: Array, simulated: Array) -> Array:
         """A row each of the drifts, the scales and what is budgeted. Only the `simulated` drifts hold."""
         drift = self._drift(positions[simulated]) if self.per_element_terms else self._whole_drift
-        scale, budgeted = (
-            np.fmax(np.abs(self.value), self.scale),
-            np.broadcast_to(self.budgeted, self.value.shape),
-        )
+        scale = np.fmax(np.abs(self.value), self.scale)
+        budgeted = np.broadcast_to(self.budgeted, self.value.shape)
         return np.stack([values.ravel()[positions] for values in (drift, scale, budgeted)])
 
     def results_of(self, positions: Array, simulated: Array, lanes: int) -> Array:
+        """The elements if so many lanes add their sums, and NaN for those that are not `simulated`."""
         errors = [
             self._errors(number, lanes, positions[simulated]) if terms.in_spec else np.zeros(terms.shape)
             for number, terms in enumerate(self._terms)
@@ -107,7 +110,7 @@ class InOrder:
         return np.where(simulated, self.finish(*errors).ravel()[positions], np.nan)
 
     def shared_errors(self) -> Known:
-        """Those of the sums that many elements share: they are few, and the slowest to find again."""
+        """The known errors of sums that many elements share: they are few, and the slowest to find again."""
         return {key: errors for key, errors in self.known.items() if errors.size < self.value.size}
 
     @cached_property
@@ -119,6 +122,7 @@ class InOrder:
 
     @cached_property
     def per_element_terms(self) -> int:
+        """The terms that each element adds for itself. 0 if all its sums are shared with others."""
         return sum(terms.count for terms in self._terms if self._is_per_element(terms))
 
     @cached_property
@@ -126,21 +130,24 @@ class InOrder:
         return self._drift(np.zeros(0, int))
 
     def _drift(self, positions: Array) -> Array:
-        """For the whole output, though only these positions' own sums are simulated."""
+        """How far each element of the output drifts, with only these positions' own sums simulated."""
         errors = [self._errors(number, None, positions) for number in range(len(self._terms))]
-        value, drift = self.value.ravel(), np.zeros(self.value.size)
-        # One sum at a time: the margin covers the others, and their limits must not add up.
-        for signs in (*np.eye(len(errors)), *-np.eye(len(errors))):
+        value = self.value.ravel()
+        drift = np.zeros(self.value.size)
+        # One sum at a time, in either direction: the margin covers the others, and limits must not add up.
+        one_at_a_time = np.eye(len(errors))
+        for signs in (*one_at_a_time, *(-one_at_a_time)):
             moved = self.finish(*(sign * error for sign, error in zip(signs, errors, strict=True)))
             drift = np.fmax(drift, np.abs(moved.ravel() - value))
         return drift
 
     def _errors(self, number: int, lanes: int | None, positions: Array) -> Array:
-        """Of the sums that these elements need: with so many lanes, or else the worst."""
+        """The errors of the sums that these elements need: with so many lanes, or else the worst."""
         terms = self._terms[number]
         known = self.known.setdefault((number, lanes), np.full(math.prod(terms.shape), np.nan))
         needed = positions if self._is_per_element(terms) else np.arange(known.size)
-        missing, step = np.unique(needed[np.isnan(known[needed])]), max(_TERMS_AT_ONCE // terms.count, 1)
+        missing = np.unique(needed[np.isnan(known[needed])])
+        step = max(_TERMS_AT_ONCE // terms.count, 1)
         for start in range(0, len(missing), step):
             part = missing[start : start + step]
             known[part] = _error(terms.at(part), self.computed_in, lanes)
@@ -157,10 +164,12 @@ class InSlices:
     _known: dict[int, Known] = field(default_factory=dict)
 
     def excess(self, positions: Array, priority: Array) -> Array:
-        simulated, drifts = _simulated(priority, self._per_element_terms), None
-        for simulation, members, own in self._parts(positions):
-            rows = simulation.drifts(own, simulated[members])
-            drifts = np.empty((len(rows), len(positions)), rows.dtype) if drifts is None else drifts
+        simulated = _simulated(priority, self._per_element_terms)
+        drifts = None
+        for simulation, members, in_slice in self._parts(positions):
+            rows = simulation.drifts(in_slice, simulated[members])
+            if drifts is None:
+                drifts = np.empty((len(rows), len(positions)), rows.dtype)
             drifts[:, members] = rows
         assert drifts is not None
         return _excess(simulated, *drifts)
@@ -168,8 +177,8 @@ class InSlices:
     def results(self, positions: Array, priority: Array, lanes: int) -> Array:
         chosen = np.flatnonzero(_simulated(priority, self._per_element_terms))
         results = np.full(len(positions), np.nan, priority.dtype)
-        for simulation, members, own in self._parts(positions[chosen]):
-            results[chosen[members]] = simulation.results_of(own, np.ones(len(own), bool), lanes)
+        for simulation, members, in_slice in self._parts(positions[chosen]):
+            results[chosen[members]] = simulation.results_of(in_slice, np.ones(len(in_slice), bool), lanes)
         return results
 
     @cached_property
@@ -178,8 +187,9 @@ class InSlices:
 
     def _parts(self, positions: Array) -> Iterator[tuple[InOrder, Array, Array]]:
         """Each slice that is asked about, with its entries in `positions` and their positions in it."""
-        shape, steps = np.array(self.shape), np.array(self.slice_shape)
-        grid = tuple(-(-shape // steps))
+        shape = np.array(self.shape)
+        steps = np.array(self.slice_shape)
+        grid = tuple(-(-shape // steps))  # the number of slices along each axis
 
         def coordinates(flat: Array) -> Array:
             return np.stack(np.unravel_index(flat, self.shape), axis=1)
@@ -189,9 +199,11 @@ class InSlices:
 
         numbers = each_element(slice_numbers, positions)
         for number in np.flatnonzero(np.bincount(numbers)).tolist():
-            members, start = np.flatnonzero(numbers == number), steps * np.unravel_index(number, grid)
+            members = np.flatnonzero(numbers == number)
+            start = steps * np.unravel_index(number, grid)
+            lengths = tuple(np.minimum(steps, shape - start))
             inside = tuple((coordinates(positions[members]) - start).T)
             simulation = self.simulation(number)
             simulation.known |= self._known.get(number, {})
-            yield simulation, members, np.ravel_multi_index(inside, tuple(np.minimum(steps, shape - start)))
+            yield simulation, members, np.ravel_multi_index(inside, lengths)
             self._known[number] = simulation.shared_errors()

@@ -6,7 +6,7 @@ from ovcheck.numerics import Array
 
 
 def outside(indices: Array, low: Array | int, high: Array | int, what: str = "index") -> str:
-    """Such as "the index 7 is outside [-3, 2]", for the first that is. Empty if none is."""
+    """Words such as "the index 7 is outside [-3, 2]" for the first index out of range, or "" if none is."""
     wrong = np.asarray((indices < low) | (indices > high))
     if not wrong.any():
         return ""

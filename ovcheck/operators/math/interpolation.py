@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ovcheck.judge.truth import largest_finite
+from ovcheck.numerics import DType
 from ovcheck.operators import Array, Call, Truth, dtypes
 
 NON_FINITE_NEIGHBOUR = "the spec does not say which results a NaN or infinity in the input reaches"
+_CUBIC_COEFFICIENT = -0.75  # as in PyTorch, and in Resize by default
 
 
 def linear_kernel(distance: Array) -> Array:
@@ -21,7 +22,8 @@ def linear_kernel(distance: Array) -> Array:
 def cubic_kernel(distance: Array, a: float) -> Array:
     """Keys' cubic convolution kernel."""
     d = np.abs(distance)
-    inner, outer = ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2
+    inner = ((a + 2) * d - (a + 3)) * d * d + 1
+    outer = a * (d - 1) * (d - 2) ** 2
     return np.where(d <= 1, inner, np.where(d < 2, outer, 0))
 
 
@@ -41,6 +43,17 @@ def _folded(indices: Array, length: int, padding: str) -> Array:
     return np.asarray(np.clip(indices, 0, length - 1))
 
 
+def _taps(where: Array, mode: str, dtype: DType) -> list[tuple[Array, Array]]:
+    """Along one axis, each neighbour that these coordinates read, with its weight."""
+    if mode == "nearest":
+        return [(np.rint(where), np.ones((), dtype))]
+    if mode == "cubic":
+        neighbours = [np.floor(where) + step for step in (-1, 0, 1, 2)]
+        return [(index, cubic_kernel(where - index, _CUBIC_COEFFICIENT)) for index in neighbours]
+    neighbours = [np.floor(where) + step for step in (0, 1)]
+    return [(index, linear_kernel(where - index)) for index in neighbours]
+
+
 def sample(x: Array, coordinates: Sequence[Array], mode: str, padding: str) -> Array:
     """Reads each channel of `x` at finite coordinates, one array a spatial axis, which broadcast together.
 
@@ -48,12 +61,7 @@ def sample(x: Array, coordinates: Sequence[Array], mode: str, padding: str) -> A
     """
     per_axis = []
     for where, length in zip(coordinates, x.shape[1:], strict=True):
-        if mode == "nearest":
-            taps = [(np.rint(where), np.ones((), x.dtype))]
-        else:
-            kernel = partial(cubic_kernel, a=-0.75) if mode == "cubic" else linear_kernel
-            neighbours = (np.floor(where) + step for step in ((-1, 0, 1, 2) if mode == "cubic" else (0, 1)))
-            taps = [(index, kernel(where - index)) for index in neighbours]
+        taps = _taps(where, mode, x.dtype)
         if padding == "zeros":
             taps = [(index, weight * ((index >= 0) & (index < length))) for index, weight in taps]
         per_axis.append([(_folded(index.astype(int), length, padding), weight) for index, weight in taps])
@@ -65,7 +73,9 @@ def sample(x: Array, coordinates: Sequence[Array], mode: str, padding: str) -> A
 
 
 def interpolated(call: Call, value: Array, ulps: Array | float) -> Truth:
-    """Errors scale with the largest sample, and weighted sums near the top of the range may overflow."""
-    peak, info = largest_finite(call.x), dtypes.float_info(call.dtype)
-    excused, slack = peak > info.max / 4, 8 * info.tiny
-    return Truth(value, call.dtype, ulps, scale=peak, slack=slack, excused=excused)
+    """The truth of an interpolated value, whose errors scale with the largest sample."""
+    peak = largest_finite(call.x)
+    info = dtypes.float_info(call.dtype)
+    may_overflow = peak > info.max / 4  # a weighted sum may, near the top of the range
+    flushed_terms = 8 * info.tiny
+    return Truth(value, call.dtype, ulps, scale=peak, slack=flushed_terms, excused=may_overflow)

@@ -20,20 +20,22 @@ DEQUANTIZE_BUDGET = Budget("3 ULP of (|x| + |zero point|) |scale|")
 
 def _spread(call: Call, position: int, at: Index) -> Array:
     """A scale or zero point in float64, lined up with a slice of the first input."""
-    values, shape = call.inputs[position] if position < len(call.inputs) else None, call.raw(0).shape
+    values = call.inputs[position] if position < len(call.inputs) else None
+    shape = call.raw(0).shape
     if values is None:
         return np.zeros(())
     if values.size == 1:
         return values.astype(np.float64).reshape(())
     axis = call.get("axis", 1) % len(shape)
     if block := call.get("block_size"):
-        own = values[(*at[:axis], slice(None), *at[axis + 1 :])]
-        return np.asarray(np.take(own, np.arange(shape[axis])[at[axis]] // block, axis), np.float64)
+        of_every_block = values[(*at[:axis], slice(None), *at[axis + 1 :])]
+        blocks = np.arange(shape[axis])[at[axis]] // block
+        return np.asarray(np.take(of_every_block, blocks, axis), np.float64)
     return np.asarray(values[at[axis]], np.float64).reshape(-1, *[1] * (len(shape) - 1 - axis))
 
 
 def _each_element(call: Call, formula: Callable[[Array, Array, Array], Truth]) -> Truth:
-    """The formula takes the input, the scale and the zero point. Large weights reach it in slices."""
+    """Applies a formula to the input, the scale and the zero point. Large weights reach it in slices."""
     x = call.raw(0)
 
     def compute(at: Index) -> list[Truth]:
@@ -47,7 +49,7 @@ def _each_element(call: Call, formula: Callable[[Array, Array, Array], Truth]) -
 def _to_float8(
     steps: Array, doubt: Array, zero: Array, dtype: DType, rules: float8.Rules, top: float
 ) -> Truth:
-    """`top` is the most that the type of the division holds."""
+    """The truth of `steps + zero` in a float8. `top` is the most that the type of the division holds."""
     # The spec does not say whether the quotient is rounded before a zero point is added.
     doubt = np.where(np.isfinite(steps), doubt + (zero != 0) * ulp(steps, dtype) / 2, 0)
     truth = float8.converted(steps + zero, dtype, rules, doubt)
@@ -55,9 +57,16 @@ def _to_float8(
     return replace(truth, nan_excused=infinity_is_nan & np.isfinite(steps) & (np.abs(steps) > top))
 
 
+def _type_or_that_of_scale(call: Call, attribute: str) -> DType:
+    code = call.get(attribute)
+    return numpy_type(code) if code else call.raw(1).dtype
+
+
 def quantize(call: Call, rules: float8.Rules | None = None) -> Truth:
-    precision = numpy_type(call.get("precision")) if call.get("precision") else call.raw(1).dtype
-    precision = precision if dtypes.is_float(precision) else dtypes.FLOAT32
+    """The truth of QuantizeLinear. `rules` replace the opset's own for a float8 result."""
+    precision = _type_or_that_of_scale(call, "precision")
+    if not dtypes.is_float(precision):
+        precision = dtypes.FLOAT32
     info = dtypes.float_info(precision)
 
     def formula(x: Array, scale: Array, zero: Array) -> Truth:
@@ -69,17 +78,16 @@ def quantize(call: Call, rules: float8.Rules | None = None) -> Truth:
             truth = _to_float8(steps, doubt, zero, call.dtype, rules or float8.rules_of(call), info.max)
         else:
             truth = quantized(steps, doubt, zero, call.dtype)
-        unfit = (
-            np.isfinite(x) & (np.abs(x) > info.max) | ~np.isfinite(scale) | (np.abs(scale) < info.subnormal)
-        )
-        return truth.undefined_where(
-            unfit, "the scale is 0 or not finite, or an operand does not fit the type of the division"
-        )
+        x_unfit = np.isfinite(x) & (np.abs(x) > info.max)
+        scale_unfit = ~np.isfinite(scale) | (np.abs(scale) < info.subnormal)
+        why = "the scale is 0 or not finite, or an operand does not fit the type of the division"
+        return truth.undefined_where(x_unfit | scale_unfit, why)
 
     return _each_element(call, formula)
 
 
 def quantize_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+    """For a float8 result, the truth under the other opsets' rule for infinity."""
     if dtypes.is_float8(call.dtype):
         rules = float8.rules_of(call)
         why = "the spec points to tables that only Cast has, and those changed for infinity at opset 24"
@@ -87,7 +95,7 @@ def quantize_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
 
 
 def dequantized(x: Array, scale: Array, zero: Array, dtype: DType) -> Truth:
-    """The operands are float64, and lined up."""
+    """The truth of `(x - zero) * scale`, whose operands are float64 and lined up."""
     info = dtypes.float_info(dtype)
     magnitude = (np.abs(x) + np.abs(zero)) * np.abs(scale)
     # The product is taken in the output's type, so its factors may be rounded to that first.
@@ -98,7 +106,7 @@ def dequantized(x: Array, scale: Array, zero: Array, dtype: DType) -> Truth:
 
 
 def dequantize(call: Call) -> Truth:
-    dtype = numpy_type(call.get("output_dtype")) if call.get("output_dtype") else call.raw(1).dtype
+    dtype = _type_or_that_of_scale(call, "output_dtype")
     if not dtypes.is_float(dtype):
         raise NoReference(f"there is no reference for dequantizing to {dtype.name}")
 

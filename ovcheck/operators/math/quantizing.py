@@ -29,16 +29,17 @@ def quantized(steps: Array, doubt: Array, zero: Array, dtype: DType) -> Truth:
     doubt = np.where(np.isfinite(steps) & (doubt > 0), doubt + 4 * EPS * (high - low), 0)
     least, value, most = (np.clip(np.rint(steps + shift) + zero, low, high) for shift in (-doubt, 0, doubt))
     slack = np.nan_to_num(np.maximum(most - value, value - least))
-    return Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, step=1.0).undefined_where(
-        np.isnan(value), "the spec does not say what NaN is quantized to"
-    )
+    truth = Truth(np.nan_to_num(value).astype(dtype), dtype, slack=slack, step=1.0)
+    return truth.undefined_where(np.isnan(value), "the spec does not say what NaN is quantized to")
 
 
 def per_row(values: Array) -> Array:
+    """A scale or zero point that broadcasts against a left matrix: a vector becomes a column."""
     return values[:, None] if values.ndim == 1 and values.size > 1 else single(values)
 
 
 def single(values: Array) -> Array:
+    """A tensor of one value as a scalar, and any other as it is."""
     return values.reshape(()) if values.size == 1 else values
 
 
@@ -46,7 +47,9 @@ def accumulated(
     formula: Callable[[Array, Array], Array], left: Array, right: Array
 ) -> tuple[Array, Array, Array]:
     """The sums, the sums of the terms' magnitudes, and where 32 bits may overflow."""
-    total, magnitude = np.asarray(formula(left, right)), np.asarray(formula(np.abs(left), np.abs(right)))
+    total = np.asarray(formula(left, right))
+    magnitude = np.asarray(formula(np.abs(left), np.abs(right)))
+    # The terms of one sign add up to half of this, and an int32 holds less than 2^31.
     return total, magnitude, np.asarray(magnitude + np.abs(total) >= 2.0**32)
 
 

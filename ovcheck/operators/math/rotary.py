@@ -9,14 +9,22 @@ from ovcheck.operators.math.sums import summed
 
 
 def rotated(x: Array, cos: Array, sin: Array, dtype: DType, *, interleaved: bool) -> Truth:
-    """`x` is (batch, heads, sequence, size). The others are (batch, sequence, half the rotated size)."""
-    size = 2 * cos.shape[-1]
-    alternating = slice(0, size, 2), slice(1, size, 2)
-    halves = alternating if interleaved else (slice(size // 2), slice(size // 2, size))
+    """The truth of turning pairs of `x`'s values, each by its angle.
+
+    `x` is (batch, heads, sequence, size). The others are (batch, sequence, half the rotated size).
+    """
+    half = cos.shape[-1]
+    if interleaved:
+        firsts = slice(0, 2 * half, 2)
+        seconds = slice(1, 2 * half, 2)
+    else:
+        firsts = slice(half)
+        seconds = slice(half, 2 * half)
 
     def formula(x: Array, cos: Array, sin: Array, minus_sin: Array) -> Array:
-        first, second, y = x[..., halves[0]], x[..., halves[1]], x.copy()
-        y[..., halves[0]], y[..., halves[1]] = cos * first + minus_sin * second, sin * first + cos * second
+        y = x.copy()
+        y[..., firsts] = cos * x[..., firsts] + minus_sin * x[..., seconds]
+        y[..., seconds] = sin * x[..., firsts] + cos * x[..., seconds]
         return y
 
     truth = summed(formula, [x, cos[:, None], sin[:, None], -sin[:, None]], 2, dtype)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ovcheck.operators import Array
 
+# numpy is slow along many short rows, so rows of up to this length are reduced by columns.
 _SHORT_ROW = 7
 
 
@@ -41,7 +42,7 @@ def gated(x: Array, gate: Array) -> Array:
 
 
 def _fold(ufunc: np.ufunc, values: Array, axes: tuple[int, ...], initial: float) -> Array:
-    """`ufunc.reduce`, keeping the axes. numpy is slow along many short rows, so those go by columns."""
+    """`ufunc.reduce`, keeping the axes."""
     if len(axes) != 1 or not 0 < values.shape[axes[0]] <= _SHORT_ROW:
         return np.asarray(ufunc.reduce(values, axes, keepdims=True, initial=initial))
     return np.asarray(reduce(ufunc, np.split(values, values.shape[axes[0]], axes[0])))

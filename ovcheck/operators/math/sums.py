@@ -12,13 +12,15 @@ from ovcheck.operators import Array, Budget, Truth, dtypes
 from ovcheck.operators.math.in_order import MOST_DRIFT, Finish, InOrder
 from ovcheck.operators.math.terms import Terms, starting_from
 
-SHORT = 160  # a sum of up to so many terms gets the worst case
+# A sum of up to so many terms gets the worst case, which would let errors of percents pass in a long one.
+SHORT = 160
 _MOST_LONG_ULPS = 4096  # 0.05% in float32
 # A sum of independent uniform errors passes so many standard deviations less than once in 500 million.
 DEVIATIONS = 6
 
 
 def long_budget(text: str, where: str = "") -> Budget:
+    """A budget's text, with the rule for long sums added."""
     return Budget(f"{text}; {where}past {SHORT} terms it grows as sqrt(n)")
 
 
@@ -31,11 +33,12 @@ def short(count: int) -> float:
 
 
 def computed_in(dtype: DType) -> DType:
+    """The type in which a kernel adds values of this dtype."""
     return dtypes.FLOAT64 if dtype == dtypes.FLOAT64 else dtypes.FLOAT32
 
 
 def partial_sums(net: Array, magnitude: Array, count: Array | int, dtype: DType) -> Array:
-    """How large they get. Terms of random sign reach only about `magnitude / sqrt(count)`."""
+    """How large the partial sums get. Terms of random sign reach only about `magnitude / sqrt(count)`."""
     count = np.maximum(count, 1)
     # A narrow type gets a single ULP, so it has no margin but this scale.
     share = np.sqrt(SHORT / count) if dtypes.is_narrow(dtype) else SHORT / count + 2 / np.sqrt(count)
@@ -43,7 +46,7 @@ def partial_sums(net: Array, magnitude: Array, count: Array | int, dtype: DType)
 
 
 def long_slack(count: Array | int, scale: Array | float, dtype: DType) -> Array:
-    """Independent rounding errors add up as the square root of their number."""
+    """What the terms beyond SHORT add to the allowance. Independent errors add up as a square root."""
     ulps = np.clip(2 * (np.sqrt(count) - np.sqrt(SHORT)), 0, _MOST_LONG_ULPS)
     return np.asarray(ulps * ulp(scale, computed_in(dtype)))
 
@@ -53,6 +56,10 @@ def worst_case_floor(truth: Truth, ulps: float, scale: Array) -> Array | float:
     if dtypes.is_narrow(truth.dtype):  # their own ULP is as much
         return 0.0
     return np.asarray(scale * min(ulps, MOST_DRIFT / dtypes.float_info(truth.dtype).eps) / truth.ulps)
+
+
+def _most_terms(count: Array | int) -> int:
+    return count if isinstance(count, int) else int(count.max(initial=0))
 
 
 def lengthened(
@@ -66,12 +73,34 @@ def lengthened(
 
     `terms` and `finish` are called only for a result that is over this budget.
     """
-    if (count if isinstance(count, int) else count.max(initial=0)) <= SHORT:
+    if _most_terms(count) <= SHORT:
         return truth
-    scale = np.fmax(np.abs(truth.value), truth.scale) if scale is None else scale
-    value, slack = np.asarray(truth.value), long_slack(count, scale, truth.dtype)
+    if scale is None:
+        scale = np.fmax(np.abs(truth.value), truth.scale)
+    value = np.asarray(truth.value)
+    slack = long_slack(count, scale, truth.dtype)
     simulation = InOrder(value, scale, slack, computed_in(truth.dtype), terms, finish)
     return replace(truth, slack=truth.slack + slack, drift=Drift.of(simulation, value))
+
+
+def _finite_parts(operands: Sequence[Array]) -> list[Array]:
+    """The operands with 0 for each NaN and infinity."""
+    return [np.where(np.isfinite(operand), operand, 0) for operand in operands]
+
+
+def _summed_integers(formula: Callable[..., Array], operands: Sequence[Array], dtype: DType) -> Truth:
+    """The exact sum. An unsigned one wraps, and a signed one is undefined where it may overflow."""
+    truth = Truth(np.asarray(formula(*operands)).astype(dtype), dtype)
+    low, high = dtypes.integer_range(dtype)
+    if low == 0:
+        return truth
+    real = _finite_parts([operand.astype(np.longdouble) for operand in operands])
+    net = formula(*real)
+    magnitude = np.asarray(formula(*map(np.abs, real)))
+    positive_terms = (magnitude + net) / 2
+    negative_terms = (net - magnitude) / 2
+    why = "the signed integer sum overflows in some order of its terms"
+    return truth.undefined_where((positive_terms > high) | (negative_terms < low), why)
 
 
 def summed(
@@ -89,25 +118,17 @@ def summed(
     Pass widened operands, with any signed coefficient among them. `count` is the n of the budget.
     Without its `terms`, a long sum gets the worst case too. `bias` is the term that a kernel may start from.
     """
-    floating = dtypes.is_float(dtype)
+    if not dtypes.is_float(dtype):
+        return _summed_integers(formula, operands, dtype)
     value = np.asarray(formula(*operands))
-    if floating and all(np.isfinite(operand).all() for operand in operands):
-        finite, net = operands, value
-    else:
-        real = operands if floating else [operand.astype(np.longdouble) for operand in operands]
-        finite = [np.where(np.isfinite(operand), operand, 0) for operand in real]
+    finite, net = operands, value
+    if not all(np.isfinite(operand).all() for operand in operands):
+        finite = _finite_parts(operands)
         net = formula(*finite)
     magnitude = np.asarray(formula(*map(np.abs, finite)))
-    if not floating:
-        low, high = dtypes.integer_range(dtype)
-        overflows = ((magnitude + net) / 2 > high) | ((net - magnitude) / 2 < low)
-        why = "the signed integer sum overflows in some order of its terms"
-        return Truth(value.astype(dtype), dtype).undefined_where(overflows & (low < 0), why)
     info = dtypes.float_info(dtype)
-    carrier, most = (
-        dtypes.float_info(computed_in(dtype)),
-        count if isinstance(count, int) else int(count.max(initial=0)),
-    )
+    carrier = dtypes.float_info(computed_in(dtype))
+    most = _most_terms(count)
     # The terms of one sign, added first, make the largest partial sum of any order.
     largest_partial = (magnitude + np.abs(net)) / 2 * (1 + most * carrier.eps)
     divided = isinstance(divisor, np.ndarray) or divisor != 1

@@ -14,6 +14,8 @@ Index = tuple[Array, ...]  # one array an axis, with one entry a sum
 
 @dataclass(frozen=True)
 class Terms:
+    """Sums of equal length, whose terms are made only for those that are asked for."""
+
     shape: tuple[int, ...]  # of the sums
     count: int  # of the terms in each
     # Widened, with a leading axis of sums and then the axes that are summed. An axis of 1 leads the index.
@@ -21,6 +23,7 @@ class Terms:
     in_spec: bool = True  # if not, only some kernels add these, so a cause leaves them out
 
     def at(self, positions: Array) -> Array:
+        """The terms of the sums at these flat positions."""
         return self.select(np.unravel_index(positions, (1, *self.shape)))
 
 
@@ -30,7 +33,7 @@ def pick(values: Array | float, shape: Sequence[int], index: Index) -> Array:
 
 
 def products(factors: Sequence[Array], rank: int = 1) -> Terms:
-    """The factors broadcast against each other, and their last `rank` axes are summed."""
+    """Sums of products. The factors broadcast against each other, and their last `rank` axes are summed."""
     full = np.broadcast_shapes(*(factor.shape for factor in factors))
 
     def select(index: Index) -> Array:
@@ -40,21 +43,21 @@ def products(factors: Sequence[Array], rank: int = 1) -> Terms:
 
 
 def along(values: Array, axes: Sequence[int]) -> Terms:
-    """The sums keep the axes, with length 1."""
+    """The sums of the values along some axes, which they keep with length 1."""
     axes = sorted(axis % values.ndim for axis in axes)
     moved = np.moveaxis(values, axes, range(-len(axes), 0))
     return products([np.expand_dims(moved, axes)], len(axes))
 
 
 def of_matmul(a: Array, b: Array, *scalars: Array) -> Terms:
-    """A vector operand leaves an axis of length 1 in the sums' shape."""
-    return products(
-        [np.atleast_2d(a)[..., None, :], np.atleast_2d(b.mT if b.ndim > 1 else b)[..., None, :, :], *scalars]
-    )
+    """The sums of `a @ b`, times any scalars. A vector operand leaves an axis of length 1 in their shape."""
+    rows = np.atleast_2d(a)
+    columns = np.atleast_2d(b.mT if b.ndim > 1 else b)
+    return products([rows[..., None, :], columns[..., None, :, :], *scalars])
 
 
 def starting_from(terms: Terms, bias: Array | float, shape: tuple[int, ...]) -> Terms:
-    """With the bias, which broadcasts to `shape`, added to the first term."""
+    """The same sums, with the bias, which broadcasts to `shape`, added to the first term of each."""
     biases = np.broadcast_to(bias, shape).reshape(terms.shape)
 
     def select(index: Index) -> Array:
@@ -65,24 +68,32 @@ def starting_from(terms: Terms, bias: Array | float, shape: tuple[int, ...]) -> 
     return Terms(terms.shape, terms.count, select)
 
 
+def _axis_labels(labels: str, dot_rank: int) -> list[str]:
+    """A label for each axis. Those that a dot stands for get numbers, counted from the last."""
+    before, dot, after = labels.partition(".")
+    numbered = [str(axis) for axis in range(-dot_rank, 0)] if dot else []
+    return [*before, *numbered, *after]
+
+
 def of_einsum(equation: str, operands: Sequence[Array]) -> Terms:
+    """The sums of an Einsum."""
     inputs, arrow, output = equation.replace("...", ".").partition("->")
     letters = [letter for letter in inputs if letter.isalpha()]
     if not arrow:
-        output = "." * ("." in inputs) + "".join(sorted(item for item in letters if letters.count(item) == 1))
+        output = "".join(sorted(letter for letter in letters if letters.count(letter) == 1))
+        if "." in inputs:
+            output = "." + output
     summed = "".join(dict.fromkeys(letter for letter in letters if letter not in output))
+    if "." not in output:
+        summed = "." + summed
     labelled = list(zip(inputs.split(","), operands, strict=True))
-    # Each axis of the ellipsis gets a number as its label, counted from the last.
-    ranks = [operand.ndim - len(labels) + 1 if "." in labels else 0 for labels, operand in labelled]
-
-    def spelled(labels: str, rank: int) -> list[str]:
-        before, dot, after = labels.partition(".")
-        return [*before, *map(str, range(-rank if dot else 0, 0)), *after]
-
-    order = spelled(output + "." * ("." not in output) + summed, max(ranks))
+    dot_ranks = [operand.ndim - len(labels) + 1 if "." in labels else 0 for labels, operand in labelled]
+    order = _axis_labels(output + summed, max(dot_ranks))
     factors = []
-    for (labels, operand), rank in zip(labelled, ranks, strict=True):
-        own = [order.index(label) for label in spelled(labels, rank)]
-        lacking = [axis for axis in range(len(order)) if axis not in own]
-        factors.append(np.expand_dims(np.einsum(operand, own, sorted(set(own))), lacking))
-    return products(factors, len(order) - len(spelled(output, max(ranks))))
+    for (labels, operand), dot_rank in zip(labelled, dot_ranks, strict=True):
+        axes = [order.index(label) for label in _axis_labels(labels, dot_rank)]
+        lacking = [axis for axis in range(len(order)) if axis not in axes]
+        in_order = np.einsum(operand, axes, sorted(set(axes)))  # a repeated letter takes the diagonal
+        factors.append(np.expand_dims(in_order, lacking))
+    output_rank = len(_axis_labels(output, max(dot_ranks)))
+    return products(factors, len(order) - output_rank)

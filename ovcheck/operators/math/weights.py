@@ -17,7 +17,7 @@ _FURTHER_ROUNDINGS = 3  # one for each factor's scale, and one for the bias
 
 
 def unpacked(packed: Array, bits: int) -> Array:
-    """Along the last axis, from the low bits of each byte."""
+    """The values of so many bits that each byte holds, along the last axis and from its low bits up."""
     per_byte = 8 // bits
     values = np.empty((*packed.shape[:-1], packed.shape[-1] * per_byte), np.uint8)
     for place in range(per_byte):
@@ -51,14 +51,19 @@ def dequantized_product(left: Array, right: Array, scale: Array, bias: Array, dt
 
 def in_column_slices(left: Array, columns: int, compute: Callable[[slice], Truth]) -> Truth:
     """Joins the truths of `left` times each slice of the weights' columns."""
-    rows, whole = math.prod(left.shape[:-1]), [1] * (left.ndim - 1)
+    rows = math.prod(left.shape[:-1])
     if not (rows and columns):
         return compute(slice(None))
+    (fitting,) = slice_shape((columns,), max(rows, left.shape[-1]))
     # Each slice reads all the rows again, so many rows take more columns.
-    step = max(slice_shape((columns,), max(rows, left.shape[-1]))[0], min(rows, slice_side()))
-    return truths_in_slices((*whole, columns), (*whole, step), lambda at: [compute(at[-1])])[0]
+    step = max(fitting, min(rows, slice_side()))
+    uncut = [1] * (left.ndim - 1)
+    (truth,) = truths_in_slices((*uncut, columns), (*uncut, step), lambda at: [compute(at[-1])])
+    return truth
 
 
 def some_columns(values: Array, columns: slice) -> Array:
-    """Of values that broadcast along the last axis, in float64."""
-    return (values[..., columns] if values.ndim and values.shape[-1] > 1 else values).astype(np.float64)
+    """Those columns in float64, or all the values if they broadcast along the last axis."""
+    if values.ndim and values.shape[-1] > 1:
+        values = values[..., columns]
+    return values.astype(np.float64)

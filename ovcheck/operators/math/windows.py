@@ -38,23 +38,31 @@ class Axis:
 
 
 def span(kernel: int, dilation: int) -> int:
+    """The length from a dilated kernel's first tap to its last."""
     return (kernel - 1) * dilation + 1
 
 
 def per_axis(call: Call, name: str, rank: int, default: int) -> list[int]:
+    """An attribute's numbers, or else the default for each axis."""
     return [int(value) for value in call.get(name) or [default] * rank]
 
 
 def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
+    """The padding before and after. An odd one goes after for SAME_UPPER, and otherwise before."""
     smaller = total // 2
     return (smaller, total - smaller) if auto_pad == "SAME_UPPER" else (total - smaller, smaller)
 
 
 def sliding_axes(call: Call, lengths: Sequence[int], kernels: Sequence[int]) -> list[Axis]:
-    """Follows strides, dilations, pads, auto_pad and ceil_mode. A kernel that is too large has no window."""
-    rank, auto_pad = len(lengths), call.get("auto_pad", "NOTSET")
+    """Each spatial axis, by the call's strides, dilations, pads, auto_pad and ceil_mode.
+
+    A kernel that is too large has no window.
+    """
+    rank = len(lengths)
+    auto_pad = call.get("auto_pad", "NOTSET")
     pads = per_axis(call, "pads", 2 * rank, 0) if auto_pad == "NOTSET" else [0] * 2 * rank
-    strides, dilations = per_axis(call, "strides", rank, 1), per_axis(call, "dilations", rank, 1)
+    strides = per_axis(call, "strides", rank, 1)
+    dilations = per_axis(call, "dilations", rank, 1)
     axes = []
     settings = zip(lengths, kernels, strides, dilations, pads[:rank], pads[rank:], strict=True)
     for length, kernel, stride, dilation, before, after in settings:
@@ -73,10 +81,12 @@ def sliding_axes(call: Call, lengths: Sequence[int], kernels: Sequence[int]) -> 
 
 
 def counts(axes: Sequence[Axis]) -> tuple[int, ...]:
+    """The number of windows along each axis."""
     return tuple(axis.count for axis in axes)
 
 
 def _tap_slices(axes: Sequence[Axis]) -> Iterator[tuple[tuple[int, ...], tuple[Any, ...]]]:
+    """Each position in the kernel, with the index of what it meets in the padded tensor."""
     for tap in np.ndindex(*(axis.kernel for axis in axes)):
         slices = [
             slice(at * axis.dilation, at * axis.dilation + (axis.count - 1) * axis.stride + 1, axis.stride)
@@ -106,7 +116,8 @@ def gather(x: Array, leading: Sequence[Array], places: Sequence[Array]) -> Array
 
     `leading` indexes the batch and channel axes, by window and channel; `places` the rest, by window and tap.
     """
-    rank, inside = len(places), np.ones((), bool)
+    rank = len(places)
+    inside = np.ones((), bool)
     index = [item.reshape(len(item), -1, *[1] * rank) for item in leading]
     for axis, (item, length) in enumerate(zip(places, x.shape[2:], strict=True)):
         at = item.reshape(len(item), 1, *[1] * axis, -1, *[1] * (rank - 1 - axis))
