@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from ovcheck.numerics import Array
 
 
 class Simulation(Protocol):
-    """One call's sums. It takes flat positions in the output, and may simulate those of top priority only."""
+    """Simulates one call's sums at flat positions in its output, and perhaps only those of top priority."""
 
     def excess(self, positions: Array, priority: Array) -> Array:
         """How far beyond its budget an element is only imprecise."""
@@ -22,6 +22,8 @@ class Simulation(Protocol):
 
 @dataclass(frozen=True)
 class Drift:
+    """Leads from each element of a truth to the simulation of its sum."""
+
     simulations: Sequence[Simulation]  # one a call
     size: int  # of one call's output
     numbers: Callable[[], Array]  # of the truth's elements, counted through all the calls
@@ -36,48 +38,55 @@ class Drift:
         return replace(self, numbers=lambda: change(np.broadcast_to(self.numbers(), shape)))
 
     def excess(self, chosen: Array, priority: Array) -> Array:
-        """For the elements of a mask, and 0 for the rest."""
-        return self._each(lambda simulation: simulation.excess, chosen, priority, 0)
+        """`Simulation.excess` for the elements of a mask, and 0 for the rest."""
+
+        def ask(simulation: Simulation, positions: Array, priority: Array) -> Array:
+            return simulation.excess(positions, priority)
+
+        return self._answers(ask, chosen, priority, rest=0)
 
     def results(self, chosen: Array, priority: Array, lanes: int) -> Array:
-        """For the elements of a mask, and NaN for the rest."""
-        return self._each(
-            lambda simulation: partial(simulation.results, lanes=lanes), chosen, priority, np.nan
-        )
+        """`Simulation.results` for the elements of a mask, and NaN for the rest."""
 
-    def _each(
-        self,
-        method: Callable[[Simulation], Callable[..., Array]],
-        chosen: Array,
-        priority: Array,
-        rest: float,
+        def ask(simulation: Simulation, positions: Array, priority: Array) -> Array:
+            return simulation.results(positions, priority, lanes)
+
+        return self._answers(ask, chosen, priority, rest=np.nan)
+
+    def _answers(
+        self, ask: Callable[[Simulation, Array, Array], Array], chosen: Array, priority: Array, rest: float
     ) -> Array:
+        """Asks each call's simulation about its chosen elements. The other elements get `rest`."""
         answers = np.full(chosen.shape, rest, priority.dtype)
         if not chosen.any():
             return answers
         numbers = np.broadcast_to(self.numbers(), chosen.shape)[chosen].astype(np.int64)
+        priority = priority[chosen]
         if len(self.simulations) == 1:
             with np.errstate(all="ignore"):
-                answers[chosen] = method(self.simulations[0])(numbers, priority[chosen])
+                answers[chosen] = ask(self.simulations[0], numbers, priority)
             return answers
-        (calls, positions), elements = np.divmod(numbers, self.size), np.flatnonzero(chosen)
-        order, priority = np.argsort(calls, kind="stable"), priority[chosen]
+        calls, positions = np.divmod(numbers, self.size)
+        elements = np.flatnonzero(chosen)
+        by_call = np.argsort(calls, kind="stable")
+        call_starts = np.flatnonzero(np.diff(calls[by_call])) + 1
         with np.errstate(all="ignore"):
-            for part in np.split(order, np.flatnonzero(np.diff(calls[order])) + 1):
-                answers.flat[elements[part]] = method(self.simulations[calls[part[0]]])(
-                    positions[part], priority[part]
-                )
+            for members in np.split(by_call, call_starts):
+                simulation = self.simulations[calls[members[0]]]
+                answers.flat[elements[members]] = ask(simulation, positions[members], priority[members])
         return answers
 
 
 def stack_drifts(drifts: Sequence[Drift | None]) -> Drift | None:
-    """Joins those of single calls, along a leading axis."""
+    """Joins the drifts of single calls along a leading axis. None if any call has none."""
     known = [drift for drift in drifts if drift]
     if len(known) < len(drifts):
         return None
 
     @cache
     def numbers() -> Array:
-        return np.stack([own.numbers().astype(np.int64) + call * own.size for call, own in enumerate(known)])
+        return np.stack(
+            [drift.numbers().astype(np.int64) + call * drift.size for call, drift in enumerate(known)]
+        )
 
     return replace(known[0], simulations=[drift.simulations[0] for drift in known], numbers=numbers)

@@ -20,7 +20,9 @@ from ovcheck.numerics.slices import is_large
 from ovcheck.numerics.ulp import ulp
 
 _INFO = dtypes.float_info(FLOAT32)
-_ROUNDS_TO_INFINITY = 2.0**128
+_ROUNDS_TO_INFINITY = 2.0**128  # the first power of two beyond float32
+# In ULP. The least error takes a pass of its own, which saves later passes only where errors are large.
+_FIND_LEAST_ABOVE = 4
 
 
 @dataclass
@@ -36,13 +38,15 @@ class Errors:
     def of(cls, errors: Array) -> "Errors":
         position = int(errors.argmax())
         worst = errors.item(position)
-        return cls(float(errors.min()) if worst > 4 else 0.0, worst, position, lambda: errors)
+        least = float(errors.min()) if worst > _FIND_LEAST_ABOVE else 0.0
+        return cls(least, worst, position, lambda: errors)
 
     @cached_property
     def each(self) -> Array:
         return self.compute()
 
     def over(self, limit: Array | float) -> Array | bool:
+        """A mask of the errors above the limit, or one bool where the extremes settle it for all."""
         if isinstance(limit, float) and not self.least <= limit < self.worst:
             return limit < self.least
         return self.each > limit
@@ -58,16 +62,18 @@ def _same_error(error: float, shape: tuple[int, ...]) -> Errors:
 
 
 def _step(magnitude: float) -> float:
+    """The ULP of float32 at a magnitude: `ulp` for one plain number, without numpy's cost."""
     return math.ldexp(_INFO.eps, math.frexp(min(max(magnitude, _INFO.tiny), _INFO.max))[1] - 1)
 
 
 @lru_cache(maxsize=1024)
 def _binade_allowance(step: float, ulps: float, scale: float, slack: float) -> float:
+    """The allowance that all truths share whose ULP is `step`."""
     return float(Truth(np.array(step / _INFO.eps), FLOAT32, ulps, scale, slack=slack).allowance())
 
 
 class FastPath:
-    """Holds what depends on the truth alone, so that every provider shares it."""
+    """Judges results against one truth. It holds what depends on that alone, so every provider shares it."""
 
     def __init__(self, truth: Truth) -> None:
         self._truth = truth
@@ -76,59 +82,88 @@ class FastPath:
         # It keeps numbers for each element, which a large tensor has no room for.
         small = value.size <= len(value) or not is_large(value.size)
         self._usable = typed and small and value.size > 0 and not anywhere(truth.undefined)
-        if self._usable:
-            # Both give the first NaN, if there is one.
-            self._lowest_at, self._highest_at = int(value.argmin()), int(value.argmax())
-            self._low, self._high = value.item(self._lowest_at), value.item(self._highest_at)
-            self._smallest, self._largest = max(self._low, -self._high, 0.0), max(self._high, -self._low)
+        if not self._usable:
+            return
+        # Both give the first NaN, if there is one.
+        self._lowest_at = int(value.argmin())
+        self._highest_at = int(value.argmax())
+        self._low = value.item(self._lowest_at)
+        self._high = value.item(self._highest_at)
+        self._has_nan = math.isnan(self._low)
+        # Bounds on the truths' magnitudes.
+        self._smallest = max(self._low, -self._high, 0.0)
+        self._largest = max(self._high, -self._low)
 
     def __call__(self, got: Array) -> FastVerdicts | None:
+        """The verdicts on a provider's results, or None if their extremes do not settle them."""
         if not self._usable:
             return None
         low, high = got.item(got.argmin()), got.item(got.argmax())
+        verdict = None
         if math.isfinite(low) and math.isfinite(high):
             if self._largest <= _INFO.max:
-                return self._finite(got, low, high)
-            verdict = Verdict.MASKED if self._all_nan or self._far_beyond_range() else None
+                return self._judge_finite(got, low, high)
+            if self._all_nan or self._far_beyond_range():
+                verdict = Verdict.MASKED
         elif math.isnan(low):
-            verdict = self._nan() if np.isnan(got).all() else None
-        else:
-            verdict = self._infinite(low) if low == high else None
+            if np.isnan(got).all():
+                verdict = self._judge_nan()
+        elif low == high:
+            verdict = self._judge_infinity(low)
         if verdict is None:
             return None
-        return FastVerdicts(verdict, _same_error(0.0 if verdict == Verdict.OK else math.inf, got.shape))
+        error = 0.0 if verdict == Verdict.OK else math.inf
+        return FastVerdicts(verdict, _same_error(error, got.shape))
 
     @cached_property
     def _all_nan(self) -> bool:
-        return math.isnan(self._low) and bool(np.isnan(self._truth.value).all())
+        return self._has_nan and bool(np.isnan(self._truth.value).all())
 
     def _far_beyond_range(self) -> bool:
-        return self._low == self._low and self._smallest > 2 * (_ROUNDS_TO_INFINITY + self._most_allowance)
+        """Whether every truth is so large that no finite result is within its budget."""
+        return not self._has_nan and self._smallest > 2 * (_ROUNDS_TO_INFINITY + self._most_allowance)
 
-    def _nan(self) -> Verdict | None:
-        if math.isnan(self._low):
+    def _judge_nan(self) -> Verdict | None:
+        """The verdict on results that are all NaN."""
+        if self._has_nan:
             return Verdict.OK if self._all_nan else None
-        return None if anywhere(self._truth.excused) or anywhere(self._truth.nan_excused) else Verdict.NAN
+        if anywhere(self._truth.excused) or anywhere(self._truth.nan_excused):
+            return None
+        return Verdict.NAN
 
-    def _infinite(self, result: float) -> Verdict | None:
-        if self._low >= _ROUNDS_TO_INFINITY if result > 0 else self._high <= -_ROUNDS_TO_INFINITY:
+    def _judge_infinity(self, result: float) -> Verdict | None:
+        """The verdict on results that are all the same infinity."""
+        if result > 0 and self._low >= _ROUNDS_TO_INFINITY:
+            return Verdict.OK
+        if result < 0 and self._high <= -_ROUNDS_TO_INFINITY:
             return Verdict.OK
         far_from_overflow = self._all_nan or self._largest + self._most_allowance <= _INFO.max
-        return Verdict.INF if far_from_overflow and not anywhere(self._truth.excused) else None
+        if far_from_overflow and not anywhere(self._truth.excused):
+            return Verdict.INF
+        return None
 
-    def _finite(self, got: Array, low: float, high: float) -> FastVerdicts | None:
+    def _judge_finite(self, got: Array, low: float, high: float) -> FastVerdicts | None:
+        """The verdicts on finite results from `low` to `high`, where no truth overflows."""
         errors = self._errors(got, low if low == high else None)
         if errors.worst < 0.5:  # each result is the rounded truth
             return FastVerdicts(Verdict.OK, errors)
-        if low <= 0 <= high and not self._smallest - self._most_allowance >= _INFO.tiny:
-            if low == high and _INFO.subnormal <= self._smallest and self._largest < _INFO.tiny:
+        if low <= 0 <= high and not self._far_from_underflow():  # a zero may be a flushed subnormal
+            all_subnormal = _INFO.subnormal <= self._smallest and self._largest < _INFO.tiny
+            if low == high and all_subnormal:
                 return FastVerdicts(Verdict.FLUSHED, None)
             if not got.all():
                 return None
         lower, upper = rounded_bounds(self._truth.bounds, FLOAT32)
         if low < lower or high > upper:
-            outside = (high < lower or low > upper) and errors.least > 0.5
-            return FastVerdicts(Verdict.VALUE, errors) if outside else None
+            all_outside = (high < lower or low > upper) and errors.least > 0.5
+            return FastVerdicts(Verdict.VALUE, errors) if all_outside else None
+        return self._judge_by_budget(errors)
+
+    def _far_from_underflow(self) -> bool:
+        """Whether no subnormal is within any truth's budget."""
+        return bool(self._smallest - self._most_allowance >= _INFO.tiny)
+
+    def _judge_by_budget(self, errors: Errors) -> FastVerdicts | None:
         if not self._budget_covers_rounding:
             return None
         imprecise = errors.over(self.budget)
@@ -141,6 +176,8 @@ class FastPath:
         return FastVerdicts(verdicts, errors)
 
     def _errors(self, got: Array, only_result: float | None) -> Errors:
+        """The results' errors. If all results are `only_result`, the truth's extremes may bound them."""
+
         def compute() -> Array:
             errors = got.astype(np.float64)
             errors -= self._truth.value
@@ -150,19 +187,24 @@ class FastPath:
 
         if only_result is None or not isinstance(self._per_step, float):
             return Errors.of(compute())
-        above, below = only_result - self._low, self._high - only_result
+        above = only_result - self._low
+        below = self._high - only_result
         position = self._lowest_at if above >= below else self._highest_at
-        least, worst = max(-above, -below, 0.0), max(above, below)
+        least = max(-above, -below, 0.0)
+        worst = max(above, below)
         return Errors(least * self._per_step, abs(worst) * self._per_step, position, compute)
 
     @cached_property
     def _per_step(self) -> Array | float:
-        """ULPs in one unit. It is a power of two, so that scaling by it is exact."""
-        if self._low == self._low and (step := _step(self._largest)) == _step(self._smallest):
-            return 1 / step
+        """1 / ULP of each truth, or one number if all share it. Scaling by this power of two is exact."""
+        if not self._has_nan:
+            step = _step(self._largest)
+            if step == _step(self._smallest):
+                return 1 / step
         return 1 / ulp(self._truth.value, FLOAT32)
 
     def _budget(self, scale: Array | float) -> Array | float:
+        """The allowance at this scale, in ULP of the truth. It is one number where all elements share it."""
         truth = self._truth
         ulps, slack = truth.ulps, truth.slack
         if not (
@@ -170,7 +212,8 @@ class FastPath:
         ):
             if not scale and not slack:
                 return float(ulps)
-            if isinstance(per_step := self._per_step, float):
+            per_step = self._per_step
+            if isinstance(per_step, float):
                 return _binade_allowance(1 / per_step, ulps, scale, slack) * per_step
         return replace(truth, scale=scale).allowance() * self._per_step
 
@@ -185,11 +228,13 @@ class FastPath:
 
     @cached_property
     def _budget_covers_rounding(self) -> bool:
-        """A budget that is NaN fails this too."""
-        return bool((self.budget if isinstance(self.budget, float) else self.budget.min()) >= 0.5)
+        """Whether every budget is half a ULP or more. One that is NaN is not."""
+        least = self.budget if isinstance(self.budget, float) else self.budget.min()
+        return bool(least >= 0.5)
 
     @cached_property
     def _most_allowance(self) -> float:
+        """The largest absolute error that any element may have."""
         if isinstance(self.budget, float):
             return self.budget * _step(self._largest)
         return float(np.max(self.budget / self._per_step))

@@ -14,11 +14,12 @@ def find_onset(bad: Any, good: Any, dtype: DType, fails: Callable[[Array], Array
 
     Each round tries `width` evenly spaced values, and keeps the failing one nearest to `good`.
     """
-    inner, outer = ordinal(bad, dtype), ordinal(good, dtype)
-    while abs(outer - inner) > 1:
-        parts = min(width + 1, abs(outer - inner))
-        ranks = [inner + (outer - inner) * part // parts for part in range(parts + 1)]
+    bad_rank = ordinal(bad, dtype)
+    good_rank = ordinal(good, dtype)
+    while abs(good_rank - bad_rank) > 1:
+        parts = min(width + 1, abs(good_rank - bad_rank))
+        ranks = [bad_rank + (good_rank - bad_rank) * part // parts for part in range(parts + 1)]
         failing = np.flatnonzero(fails(from_ordinals(ranks[1:-1], dtype)))
         last = int(failing[-1]) + 1 if len(failing) else 0
-        inner, outer = ranks[last], ranks[last + 1]
-    return from_ordinals([inner], dtype)[0]
+        bad_rank, good_rank = ranks[last], ranks[last + 1]
+    return from_ordinals([bad_rank], dtype)[0]

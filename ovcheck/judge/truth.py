@@ -14,7 +14,7 @@ from ovcheck.numerics.ulp import round_to, ulp
 
 _PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused", "may_flush", "step")
 
-
+# The budget where nothing is known of the arithmetic. It lets small faults pass, to raise no false alarm.
 LOOSE_ULPS = 256.0
 
 
@@ -29,12 +29,16 @@ def _has_axes(field: Array | float) -> bool:
 
 
 def _spread(field: Array | float, shape: Shape) -> Array:
+    """`np.broadcast_to`, without its cost on an array that has the shape."""
     return field if isinstance(field, np.ndarray) and field.shape == shape else np.broadcast_to(field, shape)
 
 
 @dataclass(frozen=True)
 class Truth:
-    """The per-element fields are scalars, or arrays that broadcast against `value`."""
+    """The reference's value of an output, with what is allowed around it.
+
+    The per-element fields are scalars, or arrays that broadcast against `value`.
+    """
 
     value: Array  # unrounded for floats, exact for the rest
     dtype: DType
@@ -52,7 +56,10 @@ class Truth:
     why_undefined: tuple[str, ...] = ()  # each reason that holds for some element
 
     def undefined_where(self, mask: Array | bool, why: str) -> "Truth":
-        """`why` is worded to follow "For Div at opset 14, "."""
+        """This truth, left open wherever the mask holds.
+
+        `why` is worded to follow "For Div at opset 14, ".
+        """
         if not anywhere(mask):
             return self
         return replace(self, undefined=self.undefined | mask, why_undefined=(*self.why_undefined, why))
@@ -62,6 +69,7 @@ class Truth:
         return bool(self.value.size and np.all(self.undefined))
 
     def fits(self, got: Array) -> bool:
+        """Whether a result has the right shape and dtype."""
         return got.shape == self.value.shape and got.dtype == self.dtype
 
     def rounded(self) -> Array:
@@ -86,16 +94,17 @@ class Truth:
 
     def map(self, change: Callable[[Array], Array]) -> "Truth":
         """Applies one indexing or reshaping step to the value and to all that goes with it."""
-        changed: dict[str, Any] = {
-            name: change(_spread(field, self.value.shape))
-            for name in _PER_ELEMENT
-            if _has_axes(field := getattr(self, name))
-        }
+        changed: dict[str, Any] = {}
+        for name in _PER_ELEMENT:
+            field = getattr(self, name)
+            if _has_axes(field):
+                changed[name] = change(_spread(field, self.value.shape))
         if self.drift:
             changed["drift"] = self.drift.map(change, self.value.shape)
         return replace(self, value=change(self.value), **changed)
 
     def take(self, index: Any) -> "Truth":
+        """The truth of `value[index]`."""
         if picks_the_only_row(self.value, index):
             return self
         return self.map(lambda array: np.asarray(array[index]))
@@ -108,45 +117,63 @@ class Truth:
         return replace(self, drift=None, **fields)
 
 
+def _unbroadcast(values: Array) -> Array:
+    """A view with length 1 on each axis along which the values are only broadcast."""
+    cuts = [slice(None) if stride else slice(1) for stride in values.strides]
+    return values[(..., *cuts)]
+
+
 class TruthJoiner:
     """Puts one truth together from its slices. A field stays a scalar, or short on an axis, where it can."""
 
     def __init__(self, leading: Shape, first: Truth) -> None:
         """`leading` has the full length of each axis that is cut, and 1 for the other leading axes."""
         self.has_drift = first.drift is not None
-        self._dtype, self._bounds = first.dtype, first.bounds
+        self._dtype = first.dtype
+        self._bounds = first.bounds
         self._leading = (*leading, *[1] * (first.value.ndim - len(leading)))
-        self._fields: dict[str, Any] = {name: getattr(first, name) for name in _PER_ELEMENT}
-        self._fields = {name: value for name, value in self._fields.items() if not np.ndim(value)}
+        fields = {name: getattr(first, name) for name in _PER_ELEMENT}
+        self._fields: dict[str, Any] = {name: field for name, field in fields.items() if not np.ndim(field)}
         self._reasons: dict[str, None] = {}
 
     def add(self, at: Index, truth: Truth) -> None:
+        """Writes one slice's truth into the whole."""
         self._reasons |= dict.fromkeys(truth.why_undefined)
         for name in ("value", *_PER_ELEMENT):
-            own, known = getattr(truth, name), self._fields.get(name)
-            if known is not None and not np.ndim(known) and not np.ndim(own) and own == known:
-                continue
-            own = np.asarray(own)
-            if name != "value":  # without the axes along which it is only broadcast
-                own = own[(..., *(slice(None if stride else 1) for stride in own.strides))]
-            lengths = zip(self._leading, (*[1] * (len(self._leading) - own.ndim), *own.shape), strict=True)
-            needed = tuple(full if full > 1 else length for full, length in lengths)
-            shape = needed if known is None else np.broadcast_shapes(needed, np.shape(known))
-            if known is None:
-                known = np.empty(shape, own.dtype)
-            elif np.shape(known) != shape or not np.ndim(known) or known.dtype != np.result_type(known, own):
-                known = np.full(shape, known, np.result_type(np.asarray(known), own))
-            known[at] = own
-            self._fields[name] = known
+            piece = getattr(truth, name)
+            joined = self._fields.get(name)
+            if joined is not None and not np.ndim(joined) and not np.ndim(piece) and piece == joined:
+                continue  # it is still one scalar for all
+            piece = np.asarray(piece)
+            if name != "value":
+                piece = _unbroadcast(piece)
+            joined = self._with_room_for(piece, joined)
+            joined[at] = piece
+            self._fields[name] = joined
+
+    def _with_room_for(self, piece: Array, joined: Any) -> Array:
+        """The field as joined so far, if at all, in an array whose shape and dtype can take the piece."""
+        padded = (1,) * (len(self._leading) - piece.ndim) + piece.shape
+        lengths = zip(self._leading, padded, strict=True)
+        needed = tuple(full if full > 1 else length for full, length in lengths)
+        if joined is None:
+            return np.empty(needed, piece.dtype)
+        joined = np.asarray(joined)
+        shape = np.broadcast_shapes(needed, joined.shape)
+        dtype = np.result_type(joined, piece)
+        if joined.ndim and joined.shape == shape and joined.dtype == dtype:
+            return np.asarray(joined)
+        return np.full(shape, joined, dtype)
 
     def truth(self) -> Truth:
-        """Without a drift."""
+        """The joined truth, which has no drift."""
         return Truth(
             dtype=self._dtype, bounds=self._bounds, why_undefined=tuple(self._reasons), **self._fields
         )
 
 
 def undefined_reasons(truths: Iterable[Truth]) -> tuple[str, ...]:
+    """Each reason for which any of the truths is undefined, once."""
     return tuple(dict.fromkeys(why for truth in truths for why in truth.why_undefined))
 
 
@@ -158,7 +185,8 @@ def stack_truths(truths: Sequence[Truth]) -> Truth:
     stacked: dict[str, Any] = {}
     for name in _PER_ELEMENT:
         parts = [getattr(truth, name) for truth in truths]
-        if any(map(_has_axes, parts)) or parts.count(parts[0]) < len(parts):
+        one_scalar = not any(map(_has_axes, parts)) and parts.count(parts[0]) == len(parts)
+        if not one_scalar:
             stacked[name] = np.stack([_spread(part, first.value.shape) for part in parts])
     stacked["drift"] = stack_drifts([truth.drift for truth in truths])
     stacked["why_undefined"] = undefined_reasons(truths)
@@ -173,6 +201,7 @@ class Tolerance(NamedTuple):
     atol: float = 0.0
 
     def apply(self, truth: Truth) -> Truth:
+        """The truth with this allowance in place of its budget."""
         floating = dtypes.is_float(truth.dtype)
 
         def slack(value: Array) -> Array:
@@ -181,6 +210,7 @@ class Tolerance(NamedTuple):
                 return self.atol + self.rtol * np.where(np.isfinite(magnitude), magnitude, 0)
             return self.ulp * ulp(magnitude, truth.dtype)
 
+        # An integer's ULP is 1.
         allowed = each_element(slack, truth.value) if floating or self.ulp is None else self.ulp
         return replace(truth, ulps=0.0, scale=0.0, floor=0.0, slack=allowed, drift=None)
 
@@ -189,18 +219,23 @@ class Tolerance(NamedTuple):
 
 
 def exactly(value: Array, dtype: DType | None = None) -> Truth:
-    dtype = value.dtype if dtype is None else dtype
+    """A truth that allows only the correctly rounded value, in `dtype` or else in the value's."""
+    if dtype is None:
+        dtype = value.dtype
     if not dtypes.is_float(dtype):
         return Truth(value.astype(dtype, copy=False), dtype)
-    return Truth(value if value.dtype in (np.float64, np.longdouble) else value.astype(np.float64), dtype)
+    if value.dtype not in (np.float64, np.longdouble):
+        value = value.astype(np.float64)
+    return Truth(value, dtype)
 
 
 def largest_finite(values: Array) -> float:
+    """The largest finite magnitude, or 0 if there is none."""
     return float(np.max(np.abs(values), where=np.isfinite(values), initial=0))
 
 
 def loosely(truth: Truth) -> Truth:
-    """The budget for arithmetic of which nothing is known."""
+    """The truth with the budget for arithmetic of which nothing is known."""
     if not dtypes.is_float(truth.dtype):
         return truth
     return replace(truth, ulps=LOOSE_ULPS, scale=largest_finite(truth.value))

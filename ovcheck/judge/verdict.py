@@ -52,8 +52,9 @@ def judge(got: Array, truth: Truth) -> Array:
 def _judge_in_slices(got: Array, truth: Truth) -> Array:
     verdicts = np.zeros(got.shape, np.uint8)
     for at in slices(got.shape):
-        if (own := judge(got[at], truth.part(at))).any():  # zeros that are never written take no memory
-            verdicts[at] = own
+        in_slice = judge(got[at], truth.part(at))
+        if in_slice.any():  # zeros that are never written take no memory
+            verdicts[at] = in_slice
     if truth.drift and verdicts.max() >= Verdict.VALUE:
         with np.errstate(all="ignore"):
             _allow_drift(verdicts, got, truth, truth.drift)
@@ -61,24 +62,27 @@ def _judge_in_slices(got: Array, truth: Truth) -> Array:
 
 
 def _allow_drift(verdicts: Array, got: Array, truth: Truth, drift: Drift) -> None:
-    """What adding in order explains is only imprecise."""
+    """Lowers VALUE to IMPRECISE, in place, wherever adding in order explains the error."""
     low, high = rounded_bounds(truth.bounds, truth.dtype)
 
-    def is_over(at: Index) -> Array:
-        result, defined = part(got, at).astype(np.float64), ~np.asarray(part(truth.undefined, at))
+    def is_over_budget(at: Index) -> Array:
+        result = part(got, at).astype(np.float64)
+        defined = ~np.asarray(part(truth.undefined, at))
         return np.asarray((verdicts[at] == int(Verdict.VALUE)) & (result >= low) & (result <= high) & defined)
 
     def error(at: Index) -> Array:
         return absolute_error(part(got, at), truth.part(at))
 
-    if (over := in_slices(got.shape, is_over)).any():
-        excess = drift.excess(over, in_slices(got.shape, lambda at: error(at) / truth.part(at).allowance()))
-        explained = in_slices(got.shape, lambda at: error(at) <= truth.part(at).allowance() + excess[at])
-        verdicts[over & explained] = Verdict.IMPRECISE
+    over = in_slices(got.shape, is_over_budget)
+    if not over.any():
+        return
+    excess = drift.excess(over, in_slices(got.shape, lambda at: error(at) / truth.part(at).allowance()))
+    explained = in_slices(got.shape, lambda at: error(at) <= truth.part(at).allowance() + excess[at])
+    verdicts[over & explained] = Verdict.IMPRECISE
 
 
 def surely_ok(got: Array, truth: Truth) -> Array:
-    """Cheap, and true only where `judge_fully` gives OK."""
+    """A cheap mask that is true only where `judge_fully` gives OK."""
     if got.dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and anywhere(truth.ulps != 0):
         # A ULP is more than eps/2 of the value, and a strict test keeps infinities out.
         relative = truth.ulps * (dtypes.float_info(truth.dtype).eps / 2)
@@ -88,10 +92,13 @@ def surely_ok(got: Array, truth: Truth) -> Array:
             passed &= (got >= low) & (got <= high)
     else:
         passed = got == truth.rounded()
-    return np.asarray(passed & ~np.asarray(truth.undefined) if anywhere(truth.undefined) else passed)
+    if anywhere(truth.undefined):
+        passed = passed & ~np.asarray(truth.undefined)
+    return np.asarray(passed)
 
 
 def judge_fully(got: Array, truth: Truth) -> Array:
+    """A Verdict for each element, by every rule and with no short cut."""
     if dtypes.is_float(truth.dtype):
         verdicts = _judge_floats(got, truth)
     else:
@@ -101,14 +108,16 @@ def judge_fully(got: Array, truth: Truth) -> Array:
 
 def _judge_floats(got: Array, truth: Truth) -> Array:
     info = dtypes.float_info(truth.dtype)
-    result, rounded = got.astype(np.float64), truth.rounded().astype(np.float64)
-    error, allowance = absolute_error(got, truth), truth.allowance()
+    result = got.astype(np.float64)
+    rounded = truth.rounded().astype(np.float64)
+    error = absolute_error(got, truth)
+    allowance = truth.allowance()
     low, high = rounded_bounds(truth.bounds, truth.dtype)
     magnitude = np.abs(truth.value)
     within = np.isfinite(error) & (error <= allowance)
     may_overflow = (magnitude + allowance > info.max) & (np.sign(truth.value) * result == np.inf)
     as_flushed = (result == 0) & truth.may_flush
-    rules = [
+    rules = [  # the first that fits an element decides
         (dtypes.same_values(result, rounded), Verdict.OK),
         (as_flushed & (magnitude < info.flushed_below), Verdict.FLUSHED),
         (~np.isfinite(result) & truth.excused | np.isnan(result) & truth.nan_excused, Verdict.EXCUSED),
@@ -129,6 +138,7 @@ def _judge_floats(got: Array, truth: Truth) -> Array:
 
 @lru_cache(maxsize=64)
 def rounded_bounds(bounds: tuple[float, float] | None, dtype: DType) -> tuple[float, float]:
+    """An operator's range, as the dtype holds it. With no bounds, it is the whole line."""
     low, high = round_to(np.array(bounds or (-np.inf, np.inf), np.float64), dtype)
     return float(low), float(high)
 

@@ -17,6 +17,7 @@ class Overflow(Exception):
 
 
 def checked_shape(dimensions: tuple[int, ...], place: SourceLocation) -> tuple[int, ...]:
+    """The same dimensions. Raises InputError if they pass a limit, with any axis of length 0 left out."""
     if len(dimensions) > limits.RANK:
         raise place.error(f"more than the limit of {limits.RANK} dimensions.")
     size = math.prod(filter(None, dimensions))
@@ -25,30 +26,35 @@ def checked_shape(dimensions: tuple[int, ...], place: SourceLocation) -> tuple[i
 
 
 def overflowed(original: Array, converted: Array) -> Array:
-    """A mask. Infinity itself overflows a dtype that has none."""
+    """A mask of the values that conversion made infinite or NaN. Infinity overflows a dtype with none."""
     return np.asarray(np.isinf(converted) & np.isfinite(original) | np.isnan(converted) & ~np.isnan(original))
 
 
 def refuse_overflow(original: Array, converted: Array, place: SourceLocation) -> Array:
+    """Returns `converted`, or raises Overflow for the first value that overflowed."""
     if dtypes.is_float(converted.dtype) and (lost := overflowed(original, converted)).any():
         raise Overflow(str(place.error(f"{float(original[lost][0]):g} overflows {converted.dtype.name}")))
     return converted
 
 
 def convert(tensor: Array, dtype: DType, place: SourceLocation) -> Array:
-    """Floats are rounded (or raise Overflow); an integer dtype must hold each value exactly."""
+    """The tensor in `dtype`. Floats are rounded (or raise Overflow); an integer must be held exactly."""
     if dtypes.is_float(dtype):
         return refuse_overflow(tensor, round_to(tensor, dtype), place)
     with np.errstate(all="ignore"):
-        converted = (dtypes.widen(tensor) if dtypes.is_low_bit(tensor.dtype) else tensor).astype(dtype)
-    if (lost := converted != tensor).any():
+        castable = dtypes.widen(tensor) if dtypes.is_low_bit(tensor.dtype) else tensor
+        converted = castable.astype(dtype)
+    lost = converted != tensor
+    if lost.any():
         raise place.error(f"{dtype.name} cannot hold {tensor[lost][0]}. Save the tensor as {dtype.name}.")
     return converted
 
 
 def as_tensor(values: Any, place: SourceLocation) -> Array:
+    """The values as a row-major array. Raises InputError unless its dtype and size are supported."""
     with contextlib.suppress(ValueError, TypeError):
-        if (tensor := np.asarray(values, order="C")).dtype in dtypes.TYPES:
+        tensor = np.asarray(values, order="C")
+        if tensor.dtype in dtypes.TYPES:
             checked_shape(tensor.shape, place)
             return tensor
     raise place.error("expected an array of floats, integers or booleans.")

@@ -25,12 +25,12 @@ E5M2: DType = np.dtype(ml_dtypes.float8_e5m2)
 E5M2FNUZ: DType = np.dtype(ml_dtypes.float8_e5m2fnuz)
 
 
-# Not so on Windows and Arm Macs.
+# Whether long double is more precise than float64. It is not on Windows and Arm Macs.
 WIDE_LONG_DOUBLE = np.finfo(np.longdouble).eps < np.finfo(np.float64).eps
 
 
 class Bits(NamedTuple):
-    """For a type that numpy lacks, whose values reach runners and repro scripts as unsigned integers."""
+    """The encoding of a type that numpy lacks. Runners and repro scripts get it as unsigned integers."""
 
     onnx_type: int
     decoder: str  # an expression that turns `bits` into float32 with numpy alone
@@ -51,8 +51,12 @@ def _four_bits(dtype: DType, onnx_type: int, decoder: str) -> ElementType:
 
 
 def _float8(dtype: DType, onnx_type: int, special: str) -> ElementType:
-    """`special` is an expression that puts NaN and infinity into the magnitudes, which stand for {}."""
-    info, name = cast(Any, ml_dtypes).finfo(dtype), dtype.name.removeprefix("float8_")
+    """The record of a float8 type.
+
+    `special` is an expression that puts NaN and infinity into the magnitudes, for which {} stands.
+    """
+    info = cast(Any, ml_dtypes).finfo(dtype)
+    name = dtype.name.removeprefix("float8_")
     exponent = f"np.maximum((bits & 127).astype(int) >> {info.nmant}, 1) - 1"
     significand = f"(bits & 127) - ({exponent}) * {2.0**info.nmant}"
     magnitude = special.format(f"np.ldexp({significand}, {exponent} + {info.minexp - info.nmant})")
@@ -97,6 +101,7 @@ def parse_dtype(text: str, place: SourceLocation) -> DType:
 
 
 def is_narrow(dtype: DType) -> bool:
+    """Whether it is a float that is computed in a wider one: float16 or bfloat16."""
     return dtype in TYPES and TYPES[dtype].computed_in is not None
 
 
@@ -105,11 +110,12 @@ def bits_of(dtype: DType) -> Bits | None:
 
 
 def is_low_bit(dtype: DType) -> bool:
+    """Whether it is a 4-bit integer or a float8."""
     return dtype in TYPES and TYPES[dtype].low_bit
 
 
 def is_float8(dtype: DType) -> bool:
-    """These are not narrow: no runtime may keep one wide, and no operator computes in one."""
+    """Whether it is a float8. These are not narrow: no runtime may keep one wide or compute in one."""
     return dtype in _FLOAT8
 
 
@@ -123,8 +129,8 @@ def is_integer(dtype: DType) -> bool:
 
 class FloatInfo(NamedTuple):
     max: float
-    tiny: float
-    subnormal: float
+    tiny: float  # the smallest normal value
+    subnormal: float  # the smallest value above zero
     eps: float
     mantissa_bits: int
     has_infinity: bool  # without one, what overflows becomes NaN
@@ -135,10 +141,17 @@ class FloatInfo(NamedTuple):
 @cache
 def float_info(dtype: DType) -> FloatInfo:
     info = cast(Any, ml_dtypes).finfo(dtype)
-    sizes = float(info.max), float(info.tiny), float(info.smallest_subnormal), float(info.eps)
-    infinity, zero = np.array([np.inf, -0.0], np.float32).astype(dtype).astype(np.float32)
-    flushed_below = 0.0 if is_float8(dtype) else float(info.tiny)
-    return FloatInfo(*sizes, int(info.nmant), bool(np.isinf(infinity)), bool(np.signbit(zero)), flushed_below)
+    infinity, negative_zero = np.array([np.inf, -0.0], np.float32).astype(dtype).astype(np.float32)
+    return FloatInfo(
+        max=float(info.max),
+        tiny=float(info.tiny),
+        subnormal=float(info.smallest_subnormal),
+        eps=float(info.eps),
+        mantissa_bits=int(info.nmant),
+        has_infinity=bool(np.isinf(infinity)),
+        has_negative_zero=bool(np.signbit(negative_zero)),
+        flushed_below=0.0 if is_float8(dtype) else float(info.tiny),
+    )
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:

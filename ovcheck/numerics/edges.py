@@ -8,6 +8,7 @@ import numpy as np
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import from_ordinals, ordinal, round_to
 
+# The bits in which an integer type, or a float's significand, holds whole numbers.
 _INTEGER_WIDTHS = (7, 8, 11, 15, 16, 24, 31, 32, 53, 63)
 
 
@@ -16,7 +17,7 @@ def edges(dtype: DType) -> Array:
     """Special values and thresholds with their neighbours, in both signs, ascending."""
     if not dtypes.is_float(dtype):
         return _integer_edges(dtype)
-    if dtypes.is_float8(dtype):  # nearly all of its values are
+    if dtypes.is_float8(dtype):  # nearly every one of its values is an edge
         values = from_ordinals(np.arange(-128, 128), dtype)
         return np.append(values[~np.isnan(values)], np.array(np.nan, dtype))
     with np.errstate(all="ignore"):

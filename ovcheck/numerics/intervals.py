@@ -6,6 +6,7 @@ import numpy as np
 
 from ovcheck.numerics import Array
 
+# The intervals that a finding keeps. More show scattered failures better, and lengthen the report.
 MOST_SPANS = 16
 
 
@@ -29,32 +30,51 @@ def _join(first: Interval, second: Interval) -> Interval:
     )
 
 
+def _touch(lower: Interval, upper: Interval) -> bool:
+    """Whether they overlap or are neighbours in rank, or are neighbours among the points."""
+    return (
+        upper.low <= lower.high + 1
+        or upper.first_point == lower.last_point + 1
+        or upper.last_point == lower.first_point - 1
+    )
+
+
 def merged(intervals: list[Interval], most: int) -> list[Interval]:
     """Joins those that touch, and then across the smallest gaps until `most` are left."""
-    joined: list[Interval] = []
+    apart: list[Interval] = []
     for interval in sorted(intervals):
-        last = joined[-1] if joined else None
-        touching = last and (
-            interval.low <= last.high + 1
-            or interval.first_point == last.last_point + 1
-            or interval.last_point == last.first_point - 1
-        )
-        joined.append(_join(joined.pop(), interval) if touching else interval)
-    by_gap = sorted(range(1, len(joined)), key=lambda i: joined[i - 1].high - joined[i].low)
-    kept_gaps = set(by_gap[: most - 1])
+        if apart and _touch(apart[-1], interval):
+            apart[-1] = _join(apart[-1], interval)
+        else:
+            apart.append(interval)
+
+    def gap_before(position: int) -> int:
+        return apart[position].low - apart[position - 1].high
+
+    widest_first = sorted(range(1, len(apart)), key=gap_before, reverse=True)
+    kept_gaps = set(widest_first[: most - 1])
     result: list[Interval] = []
-    for position, interval in enumerate(joined):
-        result.append(interval if not result or position in kept_gaps else _join(result.pop(), interval))
+    for position, interval in enumerate(apart):
+        if position == 0 or position in kept_gaps:
+            result.append(interval)
+        else:
+            result[-1] = _join(result[-1], interval)
     return result
 
 
 def intervals_of(ranks: Array, numbers: Array) -> list[Interval]:
-    """For failing points in their order in a block: one interval for each unbroken run."""
+    """One interval for each unbroken run of failing points, which come in their order in a block.
+
+    Where that would be more than MOST_SPANS, only the widest gaps part them.
+    """
     steps = np.diff(numbers)
     breaks = np.flatnonzero(steps != 1)
     if len(breaks) >= MOST_SPANS:
-        breaks = np.sort(breaks[np.argsort(-steps[breaks], kind="stable")[: MOST_SPANS - 1]])
+        widest_first = np.argsort(-steps[breaks], kind="stable")
+        breaks = np.sort(breaks[widest_first[: MOST_SPANS - 1]])
     starts = np.concatenate([[0], breaks + 1])
     ends = np.concatenate([breaks, [len(numbers) - 1]])
-    columns = (np.minimum.reduceat(ranks, starts), np.maximum.reduceat(ranks, starts), ends - starts + 1)
-    return [Interval(*map(int, row)) for row in zip(*columns, numbers[starts], numbers[ends], strict=True)]
+    lows = np.minimum.reduceat(ranks, starts)
+    highs = np.maximum.reduceat(ranks, starts)
+    rows = zip(lows, highs, ends - starts + 1, numbers[starts], numbers[ends], strict=True)
+    return [Interval(*map(int, row)) for row in rows]

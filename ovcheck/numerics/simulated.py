@@ -28,8 +28,9 @@ class Precision:
         result = self(np.exp(values))
         if not self.early_exp:
             return result
-        top = math.frexp(dtypes.float_info(self.dtype).max)[1]
-        return np.where(self(values * self(1 / math.log(2))) >= top - 0.5, np.inf, result)
+        overflowing_exponent = math.frexp(dtypes.float_info(self.dtype).max)[1]
+        exponents = self(values * self(1 / math.log(2)))
+        return np.where(exponents >= overflowing_exponent - 0.5, np.inf, result)
 
     def sum(self, values: Array, axes: tuple[int, ...]) -> Array:
         """Adds in order, rounding at each step. The axes stay, with length 1."""
@@ -42,5 +43,6 @@ class Precision:
 
 def running_errors(rows: Array, dtype: DType, lanes: int) -> Array:
     """How far each partial sum is off, by row, step and lane. A lane adds every `lanes`th term."""
-    steps = np.pad(rows, [(0, 0), (0, -rows.shape[1] % lanes)]).reshape(len(rows), -1, lanes)
+    padding = -rows.shape[1] % lanes
+    steps = np.pad(rows, [(0, 0), (0, padding)]).reshape(len(rows), -1, lanes)
     return np.asarray(np.cumsum(steps.astype(dtype), axis=1) - np.cumsum(steps, axis=1))

@@ -14,6 +14,8 @@ from ovcheck.numerics.slices import each_element, is_large
 from ovcheck.numerics.sweeps import Sweep
 from ovcheck.numerics.ulp import round_to
 
+# numpy broadcasts slowly along a short last axis, so a template of up to this size is filled by columns.
+_SHORT_TEMPLATE = 8
 _IN_USE: WeakValueDictionary[tuple[str, int], Array] = WeakValueDictionary()  # by source and point
 
 
@@ -29,8 +31,10 @@ class Listed:
 
     @cached_property
     def size(self) -> int:
-        stacked = isinstance(self.tensors, np.ndarray)
-        return int(self.tensors[0].size if stacked else max(tensor.size for tensor in self.tensors))
+        """The elements in the largest tensor."""
+        if isinstance(self.tensors, np.ndarray):
+            return int(self.tensors[0].size)
+        return max(tensor.size for tensor in self.tensors)
 
     def take(self, indices: Array) -> Array:
         if isinstance(self.tensors, np.ndarray):
@@ -39,6 +43,7 @@ class Listed:
 
 
 def fixed(tensor: Array) -> Listed:
+    """The source that gives every point this tensor."""
     return Listed(np.asarray(tensor)[None])
 
 
@@ -52,7 +57,7 @@ class Swept:
 
     @classmethod
     def of(cls, sweep: Sweep, pattern: Sequence[Any] = ("x",)) -> "Swept":
-        """The swept value stands for each "x" in the pattern."""
+        """A source whose tensor is the pattern, with the swept value in place of each "x"."""
         entries = np.array(pattern, object)
         slots = entries == "x"
         return cls(sweep, round_to(np.where(slots, 0, entries).astype(np.float64), sweep.dtype), slots)
@@ -69,11 +74,11 @@ class Swept:
         return self.fill(self.sweep.take(indices))
 
     def fill(self, values: Array) -> Array:
+        """A stack with one copy of the template for each value."""
         if self.size == 1:
             return values.reshape(-1, *self.template.shape)
-        if self.size > 8:
+        if self.size > _SHORT_TEMPLATE:
             return np.where(self.slots, values.reshape(-1, *[1] * self.template.ndim), self.template)
-        # numpy broadcasts slowly along a short last axis.
         columns = zip(self.slots.flat, self.template.flat, strict=True)
         stack = np.empty((len(values), self.size), values.dtype)
         for position, (swept, constant) in enumerate(columns):
@@ -106,30 +111,40 @@ class Seeded:
         return np.asarray(flat.reshape(len(wanted), *self.shape)[order])
 
     def _point(self, index: int) -> Array:
-        """One that is still in use is not drawn again."""
-        if (stack := _IN_USE.get(key := (repr(self), index))) is None:
-            stack = _IN_USE[key] = self._points(index, 1).reshape(1, *self.shape)
+        """The stack of one large point. It is not drawn again while it is still in use."""
+        key = (repr(self), index)
+        stack = _IN_USE.get(key)
+        if stack is None:
+            stack = self._points(index, 1).reshape(1, *self.shape)
+            _IN_USE[key] = stack
         return stack
 
     def _points(self, first: int, count: int) -> Array:
-        """Flat. Slices come in order, so they continue one stream."""
-        skip = first * self.size * (seeded.RAW_PER_NORMAL if self.normal else 1)
-        stream, size = seeded.stream(self.seed, self.position, skip), count * self.size
-        return each_element(lambda like: self._draw(stream, like.size), np.broadcast_to(0, size))
+        """The elements of `count` consecutive points, flat."""
+        raw_per_element = seeded.RAW_PER_NORMAL if self.normal else 1
+        stream = seeded.stream(self.seed, self.position, skip=first * self.size * raw_per_element)
+        placeholder = np.broadcast_to(0, count * self.size)
+        # Slices come in order, so they continue one stream.
+        return each_element(lambda piece: self._draw(stream, piece.size), placeholder)
 
     def _draw(self, stream: "np.random.PCG64", size: int) -> Array:
-        a, b = self.parameters
         if self.normal:
-            values = a + b * seeded.normal(stream, size)
-        elif dtypes.is_float(self.dtype):
+            mean, deviation = self.parameters
+            return self._rounded(mean + deviation * seeded.normal(stream, size))
+        low, high = self.parameters
+        if dtypes.is_float(self.dtype):
             share = seeded.uniform(stream, size)
-            values = a * (1 - share) + b * share
-        else:
-            raw, span = np.asarray(stream.random_raw(size)), int(b) - int(a) + 1
-            offsets = raw if span == 2**64 else raw % np.uint64(span)
-            return (offsets + np.uint64(int(a) % 2**64)).astype(self.dtype)
+            return self._rounded(low * (1 - share) + high * share)
+        raw = np.asarray(stream.random_raw(size))
+        span = int(high) - int(low) + 1
+        offsets = raw if span == 2**64 else raw % np.uint64(span)
+        return (offsets + np.uint64(int(low) % 2**64)).astype(self.dtype)
+
+    def _rounded(self, values: Array) -> Array:
+        """The values in the dtype. Integers and float8 saturate."""
         if dtypes.is_float8(self.dtype):  # the tail of a normal distribution must not become NaN
-            values = np.clip(values, -dtypes.float_info(self.dtype).max, dtypes.float_info(self.dtype).max)
+            largest = dtypes.float_info(self.dtype).max
+            values = np.clip(values, -largest, largest)
         if dtypes.is_float(self.dtype):
             return round_to(values, self.dtype)
         low, high = dtypes.integer_range(self.dtype)

@@ -14,14 +14,17 @@ def point_count(stacks: Stacks) -> int:
 
 
 def take_points(stacks: Stacks, index: Array | slice) -> dict[str, Array]:
+    """The stacks of some points. A single row that serves all points stays as it is."""
     return {name: rows if len(rows) == 1 else rows[index] for name, rows in stacks.items()}
 
 
 def picks_the_only_row(stack: Array, index: object) -> bool:
-    """Then `stack[index]` would be a copy, and a single point can be large."""
+    """Whether `stack[index]` would only copy a stack of one point, which can be large."""
     if not isinstance(index, np.ndarray) or index.shape != (1,) or stack.shape[:1] != (1,):
         return False
-    return bool(index[0] == (index.dtype == bool))
+    if index.dtype == bool:
+        return bool(index[0])
+    return bool(index[0] == 0)
 
 
 def take_rows(stack: Array, index: Array) -> Array:
@@ -30,11 +33,12 @@ def take_rows(stack: Array, index: Array) -> Array:
 
 
 def flatten_points(stack: Array) -> Array:
+    """A matrix with each point's elements in a row."""
     return stack.reshape(len(stack), stack.size // len(stack))
 
 
 def spread(by_point: Array | bool, stack: Array) -> Array:
-    """Lines one entry a point up with a stack."""
+    """One entry a point, reshaped so that it broadcasts against the stack."""
     return np.reshape(by_point, (-1, *[1] * (stack.ndim - 1)))
 
 

@@ -4,14 +4,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
 from ovcheck.numerics import Array, DType, dtypes, ulp
 
-# Sweeps up to this size are merged into one ascending list.
+# Sweeps up to this size are merged into one ascending list. Larger ones would take too much memory.
 _SORTED_UP_TO = 1_000_000
 
 
@@ -63,7 +63,10 @@ class Ordinals:
 
 
 def every_value(dtype: DType, between: tuple[float, float] | None = None) -> Ordinals:
-    first, last = sorted(ulp.ordinal(end, dtype) for end in between) if between else ulp.ordinal_range(dtype)
+    if between:
+        first, last = sorted(ulp.ordinal(end, dtype) for end in between)
+    else:
+        first, last = ulp.ordinal_range(dtype)
     return Ordinals(first, last, last - first + 1, dtype)
 
 
@@ -85,7 +88,7 @@ class Spaced:
                 values = np.copysign(10.0 ** (start + (stop - start) * indices / gaps), self.first)
             elif np.isfinite((self.last - self.first) * gaps):
                 values = self.first + (self.last - self.first) * indices / gaps
-            else:
+            else:  # the distance between the ends overflows
                 share = indices / gaps
                 values = self.first * (1 - share) + self.last * share
         values = np.clip(values, min(self.first, self.last), max(self.first, self.last))
@@ -99,6 +102,8 @@ class Spaced:
 
 @dataclass(frozen=True)
 class Window:
+    """`count` consecutive values of another segment, from its index `start`."""
+
     segment: Segment
     start: int
     count: int
@@ -123,14 +128,20 @@ def _rising_ranks(segment: Segment) -> tuple[Callable[[int], int], int]:
 
 
 def _without_nan(segment: Spaced) -> Window:
-    """NaN does not tell at which end a value overflowed, so the unrounded value is asked."""
-    unrounded, sign = replace(segment, dtype=dtypes.FLOAT64), 1 if segment.first <= segment.last else -1
+    """The segment without the ends that overflow to NaN."""
+    unrounded = replace(segment, dtype=dtypes.FLOAT64)
+    direction = 1 if segment.first <= segment.last else -1
 
     def side(index: int) -> int:
-        return int(sign * np.sign(_value_at(unrounded, index)) * np.isnan(_value_at(segment, index)))
+        """-1 for an overflow at the start, 1 for one at the end, and 0 for a number."""
+        if not np.isnan(_value_at(segment, index)):
+            return 0
+        # NaN does not tell at which end a value overflowed, so the unrounded value is asked.
+        return int(direction * np.sign(_value_at(unrounded, index)))
 
     start = bisect_left(range(segment.count), 0, key=side)
-    return Window(segment, start, bisect_right(range(segment.count), 0, key=side) - start)
+    stop = bisect_right(range(segment.count), 0, key=side)
+    return Window(segment, start, stop - start)
 
 
 def finite_part(segment: Segment, dtype: DType) -> Window:
@@ -141,11 +152,14 @@ def finite_part(segment: Segment, dtype: DType) -> Window:
     top = dtypes.float_info(dtype).max
     low, high = sorted(sign * ulp.ordinal(end, dtype) for end in (-top, top))
     start = bisect_left(range(segment.count), low, key=rank)
-    return Window(segment, start, bisect_right(range(segment.count), high, key=rank) - start)
+    stop = bisect_right(range(segment.count), high, key=rank)
+    return Window(segment, start, stop - start)
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """The values that one input takes in turn, as a series of segments."""
+
     segments: tuple[Segment, ...]
     dtype: DType
     # In a zipped sweep, the positions whose values overflowed: the other inputs must skip them too.
@@ -153,6 +167,7 @@ class Sweep:
 
     @classmethod
     def of(cls, segments: Sequence[Segment], dtype: DType, *, keep_order: bool = False) -> "Sweep":
+        """A sweep of the segments. A small one is sorted into one segment, unless `keep_order` is set."""
         sweep = cls(tuple(segment for segment in segments if segment.count), dtype)
         if keep_order or sweep.count > _SORTED_UP_TO:
             return sweep
@@ -169,15 +184,17 @@ class Sweep:
     @property
     def has_every_value(self) -> bool:
         first, last = ulp.ordinal_range(self.dtype)
-        if self.count <= last - first:
+        in_dtype = last - first + 1
+        if self.count < in_dtype:
             return False
         if self.count > _SORTED_UP_TO:
-            return any(isinstance(item, Ordinals) and item.count > last - first for item in self.segments)
-        return len(np.unique(ulp.sort_key(self.take(np.arange(self.count))))) > last - first
+            return any(isinstance(item, Ordinals) and item.count >= in_dtype for item in self.segments)
+        ranks = ulp.sort_key(self.take(np.arange(self.count)))
+        return len(np.unique(ranks)) >= in_dtype
 
     def spans(self) -> Iterator[range]:
         """The index range of each segment."""
-        return map(range, self._starts, self._starts[1:])
+        return (range(start, stop) for start, stop in pairwise(self._starts))
 
     def take(self, indices: Array) -> Array:
         if len(self.segments) == 1:
@@ -192,7 +209,8 @@ class Sweep:
     def take_chunk(self, chunk: range) -> tuple[Array, bool]:
         """Consecutive values of one segment, and whether they are sure to rise."""
         owner = bisect_right(self._starts, chunk.start) - 1
-        segment, start = self.segments[owner], chunk.start - self._starts[owner]
+        segment = self.segments[owner]
+        start = chunk.start - self._starts[owner]
         while isinstance(segment, Window):
             start += segment.start
             segment = segment.segment
@@ -212,7 +230,7 @@ class Sweep:
                 index = bisect_left(range(segment.count), sign * origin, key=rank) - 1
             if 0 <= index < segment.count:
                 nearest.append(_value_at(segment, index))
-        numbers = [other for other in nearest if other == other]
+        numbers = [other for other in nearest if other == other]  # without NaN
         return min(numbers, key=lambda other: abs(ulp.ordinal(other, self.dtype) - origin), default=None)
 
     def indices_near(self, values: Array) -> Array:
@@ -221,10 +239,13 @@ class Sweep:
         found = []
         for segment, span in zip(self.segments, self.spans(), strict=True):
             rising = _rising_ranks(segment)[1] > 0
-            low, high = np.zeros(len(values), np.int64), np.full(len(values), segment.count - 1)
+            # A bisection for all the values at once.
+            low = np.zeros(len(values), np.int64)
+            high = np.full(len(values), segment.count - 1)
             while np.any(high - low > 1):
                 middle = (low + high) // 2
                 before = (ulp.sort_key(segment.take(middle)) < wanted) == rising
-                low, high = np.where(before, middle, low), np.where(before, high, middle)
+                low = np.where(before, middle, low)
+                high = np.where(before, high, middle)
             found.append(span.start + np.concatenate([low, high, [0, segment.count - 1]]))
         return np.unique(np.concatenate(found))

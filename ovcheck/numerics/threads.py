@@ -15,7 +15,7 @@ _POOL: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", de
 
 @contextlib.contextmanager
 def on_threads(count: int) -> Iterator[None]:
-    """Outside this, `ordered_map` uses no thread."""
+    """Lets `ordered_map` use up to `count` threads. Outside this block, it uses none."""
     count = min(count, _MOST_THREADS)
     pool = ThreadPoolExecutor(count)
     token = _POOL.set((pool, count) if count > 1 else None)
@@ -28,7 +28,8 @@ def on_threads(count: int) -> Iterator[None]:
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """As `map`, with only a few results ahead of their reader."""
-    if (chosen := _POOL.get()) is None:
+    chosen = _POOL.get()
+    if chosen is None:
         yield from map(function, items)
         return
 

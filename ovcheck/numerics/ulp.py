@@ -34,28 +34,32 @@ def ulp(values: Array | float, dtype: DType) -> Array:
 
 
 def round_to(values: Array, dtype: DType) -> Array:
-    """Round to nearest, once. Values beyond a float type's range become infinite, or else NaN."""
+    """Rounds to nearest, once. Values beyond a float type's range become infinite, or else NaN."""
     if values.dtype == dtype:
         return values
     if is_large(values.size):
-        return each_element(lambda own: round_to(own, dtype), values)
+        return each_element(lambda piece: round_to(piece, dtype), values)
     with np.errstate(all="ignore"):
-        if (is_narrow(dtype) or is_float8(dtype)) and not (
-            values.dtype == FLOAT32 or is_narrow(values.dtype)
-        ):
-            # A direct cast may pass through float32, and so round twice.
+        if _may_round_twice(values.dtype, dtype):
             wide = values if values.dtype == FLOAT64 else values.astype(np.longdouble)
             step = ulp(wide, dtype)
             values = np.asarray(np.rint(wide / step) * step).astype(np.float32)
         return values.astype(dtype)
 
 
+def _may_round_twice(source: DType, target: DType) -> bool:
+    """Whether a direct cast may pass through float32, and round there first."""
+    if source == FLOAT32 or is_narrow(source):
+        return False
+    return is_narrow(target) or is_float8(target)
+
+
 def is_subnormal(values: Array, dtype: DType) -> Array:
-    return each_element(lambda own: (own != 0) & (np.abs(own) < float_info(dtype).tiny), values)
+    return each_element(lambda piece: (piece != 0) & (np.abs(piece) < float_info(dtype).tiny), values)
 
 
 def flush_subnormals(values: Array, dtype: DType) -> Array:
-    """As a processor may. None does so to float8."""
+    """The values with zero for each subnormal, as a processor may give. None does so to float8."""
     if not float_info(dtype).flushed_below:
         return values
     return np.where(is_subnormal(values, dtype), values * values.dtype.type(0), values)
@@ -68,32 +72,42 @@ def ordinal(value: Any, dtype: DType) -> int:
     if not float_info(dtype).has_negative_zero:
         return int(sort_key(np.asarray(value, dtype)))
     bits = int(np.asarray(value, dtype).view(f"i{dtype.itemsize}"))
-    return bits if bits >= 0 else bits ^ (2 ** (8 * dtype.itemsize - 1) - 1)
+    if bits >= 0:
+        return bits
+    # Negative floats fall as their bits rise, so all but the sign bit are flipped.
+    return bits ^ ((1 << (8 * dtype.itemsize - 1)) - 1)
 
 
 @cache
 def ordinal_range(dtype: DType) -> tuple[int, int]:
+    """The lowest and the highest rank. Those of a float dtype include its NaNs."""
     return integer_range(np.dtype(f"i{dtype.itemsize}") if is_float(dtype) else dtype)
 
 
 def from_ordinals(ordinals: Array | list[int], dtype: DType) -> Array:
+    """The values that have these ranks: the reverse of `ordinal`."""
     if not is_float(dtype):
         return np.asarray(ordinals, dtype)
     ranks = np.asarray(ordinals, f"i{dtype.itemsize}")
     if not float_info(dtype).has_negative_zero:  # its NaN comes first
         return np.where(ranks < 0, -ranks.astype(np.int16) | -128, ranks).astype(np.int8).view(dtype)
     magnitude_bits = ranks.dtype.type(ordinal_range(dtype)[1])
+    # The shift gives all ones for a negative rank and 0 for any other, so only negative ranks are flipped.
     bits = ranks ^ ((ranks >> (8 * dtype.itemsize - 1)) & magnitude_bits)
     return np.asarray(bits).view(dtype)
 
 
 def ordinal_run(first: int, count: int, dtype: DType) -> Array:
     """The `count` values from the rank `first` upwards."""
-    by_steps = is_float(dtype) and float_info(dtype).has_negative_zero and not first < 0 < first + count
-    if not by_steps or count >= 2 ** (8 * dtype.itemsize - 1):
+    crosses_zero = first < 0 < first + count
+    bits_are_consecutive = is_float(dtype) and float_info(dtype).has_negative_zero and not crosses_zero
+    if not bits_are_consecutive or count >= 2 ** (8 * dtype.itemsize - 1):
         return from_ordinals(first + np.arange(count, dtype=np.uint64 if first >= 0 else np.int64), dtype)
     steps = counting(count, np.dtype(f"i{dtype.itemsize}"))
-    return (first + steps if first >= 0 else (first ^ ordinal_range(dtype)[1]) - steps).view(dtype)
+    if first >= 0:
+        return (first + steps).view(dtype)
+    first_bits = first ^ ordinal_range(dtype)[1]
+    return (first_bits - steps).view(dtype)
 
 
 @lru_cache(maxsize=8)

@@ -1,8 +1,8 @@
 """A graph's inputs at another size, where it has dynamic dimensions."""
 
-import contextlib
 import math
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice, product
 
 import numpy as np
 
@@ -13,52 +13,90 @@ from ovcheck.operators.signature import shape_inputs
 from ovcheck.plan.points import Block, single_block
 
 _COSTLY_WEIGHTS = 2**20  # elements; the reference of such a model is worth a smaller size
-_MOST_ATTEMPTS = 12
+_MOST_ATTEMPTS = 12  # each costs a shape inference, and a model may have many dynamic dimensions
 
 Dimensions = dict[str, dict[int, str]]  # by input, the name of each dynamic axis
+Change = Callable[[int], int]  # from a dimension's size to another
 
 
 def other_sizes(block: Block) -> Iterator[Block]:
     """The block's first point, repeated or cut along its dynamic axes, in sizes that ONNX accepts."""
     graph = block.subject
-    if not isinstance(graph, Graph) or not (dimensions := _dynamic_axes(graph, block)):
+    if not isinstance(graph, Graph):
         return
+    dimensions = _dynamic_axes(graph, block)
+    if not dimensions:
+        return
+    attempts = product(_dimensions_to_change(dimensions), _changes(graph))
+    for chosen, change in islice(attempts, _MOST_ATTEMPTS):
+        resized = _resized(block, dimensions, chosen, change)
+        if resized is None:
+            continue
+        try:
+            resized.infer_shapes()
+        except INVALID_MODEL:
+            continue
+        yield resized
+
+
+def _dimensions_to_change(dimensions: Dimensions) -> list[list[str]]:
+    """The names of all the dynamic dimensions together, and then each alone."""
     names = list(dict.fromkeys(name for axes in dimensions.values() for name in axes.values()))
-    changes: list[Callable[[int], int]] = [lambda n: n + 1, lambda n: n // 2 or 1, lambda n: 2 * n]
-    if sum(math.prod(weight.dims) for weight in graph.model.graph.initializer) > _COSTLY_WEIGHTS:
-        changes.insert(0, changes.pop(1))
-    choices = [names, *([name] for name in names if len(names) > 1)]
-    for chosen, change in [(chosen, change) for chosen in choices for change in changes][:_MOST_ATTEMPTS]:
-        if resized := _resized(block, dimensions, chosen, change):
-            with contextlib.suppress(*INVALID_MODEL):
-                resized.infer_shapes()
-                yield resized
+    if len(names) == 1:
+        return [names]
+    return [names, *([name] for name in names)]
+
+
+def _one_more(size: int) -> int:
+    return size + 1
+
+
+def _halved(size: int) -> int:
+    return max(size // 2, 1)
+
+
+def _doubled(size: int) -> int:
+    return 2 * size
+
+
+def _changes(graph: Graph) -> list[Change]:
+    """The changes of size, in the order in which they are tried."""
+    weights = sum(math.prod(weight.dims) for weight in graph.model.graph.initializer)
+    if weights > _COSTLY_WEIGHTS:
+        return [_halved, _one_more, _doubled]
+    return [_one_more, _halved, _doubled]
 
 
 def _dynamic_axes(graph: Graph, block: Block) -> Dimensions:
-    shapes = {name for node in graph.nodes for name in shape_inputs(node)}
-    free = block.stacks.keys() - block.constants - shapes
-    dimensions = {
-        port.name: {
+    """The named axes of each fed input, unless its values set a shape."""
+    setting_shapes = {name for node in graph.nodes for name in shape_inputs(node)}
+    resizable = block.stacks.keys() - block.constants - setting_shapes
+    dimensions = {}
+    for port in graph.model.graph.input:
+        if port.name not in resizable:
+            continue
+        axes = {
             axis: size
             for axis, size in enumerate(declared_shape(port) or ())
             if isinstance(size, str) and not size.isdecimal()  # a name such as "1" is meant as that size
         }
-        for port in graph.model.graph.input
-        if port.name in free
-    }
-    return {name: axes for name, axes in dimensions.items() if axes}
+        if axes:
+            dimensions[port.name] = axes
+    return dimensions
 
 
-def _resized(
-    block: Block, dimensions: Dimensions, chosen: Collection[str], change: Callable[[int], int]
-) -> Block | None:
-    tensors, changed = block.tensors, False
+def _resized(block: Block, dimensions: Dimensions, chosen: Collection[str], change: Change) -> Block | None:
+    """The first point with the chosen dimensions changed. None if that changes nothing or passes a limit."""
+    tensors = block.tensors
+    changed = False
     for name, axes in dimensions.items():
         for axis, dimension in axes.items():
             size = tensors[name].shape[axis]
-            if dimension in chosen and size and change(size) != size:
-                if tensors[name].size // size * change(size) > limits.TENSOR_ELEMENTS:
-                    return None
-                tensors[name], changed = tensors[name].take(np.arange(change(size)), axis, mode="wrap"), True
+            new_size = change(size)
+            if dimension not in chosen or size in (0, new_size):
+                continue
+            if tensors[name].size // size * new_size > limits.TENSOR_ELEMENTS:
+                return None
+            tensors[name] = tensors[name].take(np.arange(new_size), axis, mode="wrap")
+            changed = True
     return single_block(block.subject, tensors, block.constants) if changed else None

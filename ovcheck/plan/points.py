@@ -21,9 +21,9 @@ from ovcheck.reference.node import batched_call
 
 # Elements in a block's largest input: chunks that outgrow the cache cost up to twice as much.
 BLOCK_ELEMENTS = 65_536
-# In an experiment of many such blocks, their fixed cost outweighs that, so they are larger.
-LARGE_BLOCK_ELEMENTS = 262_144
+# In an experiment of more than so many such blocks, their fixed cost outweighs that, so they are larger.
 _MANY_BLOCKS = 64
+LARGE_BLOCK_ELEMENTS = 262_144
 # Elements in a block's largest result, which may be far larger than its inputs.
 _RESULT_ELEMENTS = 2**22
 # From this many input elements in all, an experiment repays the start of bulk workers.
@@ -74,10 +74,14 @@ class Block:
 
     @property
     def folder(self) -> Folder | None:
-        """Of the weights that its model only refers to."""
-        own = self.subject.folder if isinstance(self.subject, Graph) else None
-        mapped = filter(None, (origin(self.stacks[name][0, ...]) for name in self.constants))
-        return own or next((folder for folder, _ in mapped), None)
+        """The folder of the weights that its model only refers to, if there are any."""
+        if isinstance(self.subject, Graph) and self.subject.folder:
+            return self.subject.folder
+        for name in self.constants:
+            if stored := origin(self.stacks[name][0, ...]):
+                folder, _ = stored
+                return folder
+        return None
 
     @property
     def output_names(self) -> list[str]:
@@ -91,12 +95,15 @@ class Block:
 
 
 def single_block(subject: Subject, tensors: Mapping[str, Array], constants: frozenset[str]) -> Block:
+    """A block of one point."""
     stacks = {name: tensor[None] for name, tensor in tensors.items()}
     return Block(subject, stacks, constants, np.zeros(1, int))
 
 
 @dataclass(frozen=True)
 class Points:
+    """Every combination of the sources' tensors, numbered. If `zipped`, all sources advance together."""
+
     subject: Subject
     sources: Mapping[str, Source]
     constants: frozenset[str] = frozenset()
@@ -110,9 +117,12 @@ class Points:
         for name, source in self.sources.items():
             if source.count > 1:
                 in_step = self.zipped or isinstance(source, Seeded)
-                groups.setdefault(None if in_step else name, []).append(name)
+                group = None if in_step else name  # those that are in step share one
+                groups.setdefault(group, []).append(name)
         # Constants go first, so that the points of one session lie together.
-        return sorted(groups.values(), key=self.constants.isdisjoint)
+        with_constants = [names for names in groups.values() if not self.constants.isdisjoint(names)]
+        others = [names for names in groups.values() if self.constants.isdisjoint(names)]
+        return with_constants + others
 
     @cached_property
     def count(self) -> int:
@@ -120,7 +130,7 @@ class Points:
 
     @cached_property
     def swept(self) -> str:
-        """The one swept input, if nothing else varies."""
+        """The name of the one swept input if nothing else varies, and otherwise ""."""
         swept = [name for name, source in self.sources.items() if isinstance(source, Swept)]
         varying = {name for axis in self.axes for name in axis}
         return swept[0] if len(swept) == 1 and varying <= set(swept) else ""
@@ -133,8 +143,12 @@ class Points:
 
     @cached_property
     def mixed_shapes(self) -> list[str]:
-        lists = ((name, source) for name, source in self.sources.items() if isinstance(source, Listed))
-        return [name for name, source in lists if not isinstance(source.tensors, np.ndarray)]
+        """The inputs whose listed tensors differ in shape."""
+        return [
+            name
+            for name, source in self.sources.items()
+            if isinstance(source, Listed) and not isinstance(source.tensors, np.ndarray)
+        ]
 
     @cached_property
     def model_changers(self) -> list[str]:
@@ -144,14 +158,17 @@ class Points:
 
     @cached_property
     def largest_input(self) -> int:
-        """In elements. Outputs may be as large as any input, so fixed inputs count too."""
+        """The elements in the largest input. Outputs may be as large as any, so fixed ones count too."""
         return max((source.size or 1 for source in self.sources.values()), default=1)
 
     @cached_property
     def block_size(self) -> int:
-        large = self.count * self.largest_input > _MANY_BLOCKS * BLOCK_ELEMENTS
-        by_inputs = (LARGE_BLOCK_ELEMENTS if large else BLOCK_ELEMENTS) // self.largest_input
-        return max(1, min(by_inputs, _RESULT_ELEMENTS // (self.largest_result or 1)))
+        """The most points in a block."""
+        many_blocks = self.count * self.largest_input > _MANY_BLOCKS * BLOCK_ELEMENTS
+        elements = LARGE_BLOCK_ELEMENTS if many_blocks else BLOCK_ELEMENTS
+        by_inputs = elements // self.largest_input
+        by_results = _RESULT_ELEMENTS // (self.largest_result or 1)
+        return max(1, min(by_inputs, by_results))
 
     @property
     def is_bulk(self) -> bool:
@@ -159,11 +176,13 @@ class Points:
 
     def chunks(self) -> Iterator[range]:
         """All point numbers, in ranges of one block that never cross a sweep's segments."""
-        for span in self.swept_source.sweep.spans() if self.swept else [range(self.count)]:
+        spans = self.swept_source.sweep.spans() if self.swept else [range(self.count)]
+        for span in spans:
             for start in range(span.start, span.stop, self.block_size):
                 yield range(start, min(start + self.block_size, span.stop))
 
     def blocks(self, indices: Array) -> Iterator[Block]:
+        """The points of these numbers, in blocks that each share one model."""
         for start in range(0, len(indices), self.block_size):
             chunk = indices[start : start + self.block_size]
             rows = self._rows(chunk)
@@ -200,25 +219,34 @@ class Points:
         return {**self._first_block.stacks, self.swept: self.swept_source.fill(values)}
 
     def _rows(self, indices: Array) -> dict[str, Array]:
+        """For each input that varies, which of its source's tensors each of these points takes."""
         rows: dict[str, Array] = {}
-        for axis in reversed(self.axes[1:]):
+        if not self.axes:
+            return rows
+        slowest, *faster = self.axes
+        for axis in reversed(faster):
             indices, row = np.divmod(indices, self.sources[axis[0]].count)
             rows |= dict.fromkeys(axis, row)
-        return rows | dict.fromkeys(self.axes[0] if self.axes else [], indices)
+        return rows | dict.fromkeys(slowest, indices)
 
     def _block(self, indices: Array, rows: Mapping[str, Array]) -> Block:
-        stacks, swept = {}, None
+        stacks = {}
+        swept = None
         for name, source in self.sources.items():
-            row = rows.get(name, np.zeros(1, int))[: 1 if name in self.constants else None]
+            row = rows.get(name, np.zeros(1, int))
+            if name in self.constants:  # the points of a block share it
+                row = row[:1]
             if name == self.swept:
                 values = self.swept_source.sweep.take(row)
-                stacks[name], swept = self.swept_source.fill(values), np.broadcast_to(values, len(indices))
+                stacks[name] = self.swept_source.fill(values)
+                swept = np.broadcast_to(values, len(indices))
             else:
                 stacks[name] = source.take(row)
         return Block(self.subject, stacks, self.constants, indices, swept)
 
 
 def can_batch(points: Points) -> bool:
+    """Whether one call of the operator can compute many of the points."""
     if points.model_changers or not isinstance(points.subject, Node):
         return False
     # These points differ in every input that varies.

@@ -1,7 +1,7 @@
 """Turns an operator's built-in probes into experiments."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -34,7 +34,7 @@ class Overrides(NamedTuple):
 
 
 def _has_one_version(signature: Signature) -> bool:
-    """Then an opset that a user names can only be that of the model around it."""
+    """Whether it is one of ONNX Runtime's own, for which an opset can only be that of the model."""
     return bool(signature.schema.domain == DOMAIN)
 
 
@@ -44,7 +44,16 @@ def _make_node(
     if not _has_one_version(signature):
         return Node.make(signature.op, signature.opset, inputs, outputs, attributes)
     node = Node.make(signature.op, signature.schema.since_version, inputs, outputs, attributes)
-    return node if signature.opset < OLDEST_OPSET else Node(node.proto, {**node.opsets, "": signature.opset})
+    if signature.opset < OLDEST_OPSET:
+        return node
+    return Node(node.proto, {**node.opsets, "": signature.opset})
+
+
+def _split_parts(sources: Mapping[int, Source], attributes: Mapping[str, Any]) -> int:
+    """The number of sizes that a Split is given, as an attribute or as its second input. 0 for none."""
+    if count := len(attributes.get("split", ())):
+        return count
+    return sources[1].size if 1 in sources else 0
 
 
 def assemble(
@@ -56,10 +65,10 @@ def assemble(
     *,
     zipped: bool,
 ) -> Points:
-    """Raises Mismatch."""
+    """The points of one node, whose inputs are given by position. Raises Mismatch."""
     signature.require(list(sources), list(attributes))
     names = [signature.input_name(i) if i in sources else "" for i in range(max(sources, default=-1) + 1)]
-    parts = len(attributes.get("split", ())) or (sources[1].size if 1 in sources else 0)
+    parts = _split_parts(sources, attributes)
     results = signature.outputs(outputs or signature.default_outputs(names, attributes), attributes, parts)
     if "num_outputs" in signature.attribute_types and not parts:
         attributes = {"num_outputs": len(results), **attributes}
@@ -90,23 +99,28 @@ def probe_experiments(
     signature: Signature, context: ProbeContext, overrides: Overrides
 ) -> Iterator[Experiment]:
     """The operator's own probes, and at its default opset those that are derived from them."""
-    own = []
-    for experiment in _own_experiments(signature, context, overrides):
-        own.append(experiment)
+    written = []
+    for experiment in _written_experiments(signature, context, overrides):
+        written.append(experiment)
         yield experiment
     if context.main_opset and context.main_dtype:
-        yield from derived.with_other_types(signature, context, own, overrides.constants)
-        yield from derived.with_dynamic_dimensions(context, own)
+        yield from derived.with_other_types(signature, context, written, overrides.constants)
+        yield from derived.with_dynamic_dimensions(context, written)
     elif context.main_opset:
-        further = _own_experiments(signature, replace(context, main_dtype=True), overrides)
-        yield from derived.with_optional_inputs(signature, context.dtype, own, further)
+        further = _written_experiments(signature, replace(context, main_dtype=True), overrides)
+        yield from derived.with_optional_inputs(signature, context.dtype, written, further)
 
 
-def _own_experiments(
+def _probes(context: ProbeContext) -> Iterable[Probe]:
+    source = registry.operator(context.op).probes
+    return source(context) if source else ()
+
+
+def _written_experiments(
     signature: Signature, context: ProbeContext, overrides: Overrides
 ) -> Iterator[Experiment]:
-    source = registry.operator(context.op).probes
-    for probe in source(context) if source else ():
+    """An experiment for each of the record's probes that this opset takes."""
+    for probe in _probes(context):
         with contextlib.suppress(Mismatch, Invalid, *INVALID_MODEL):
             yield probe_experiment(probe, signature, context.dtype, overrides)
 
@@ -115,24 +129,50 @@ def broken_by_every_probe(
     signature: Signature, context: ProbeContext, overrides: Overrides
 ) -> Invalid | None:
     """The violations that no choice of inputs avoids, which are thus the case's own."""
-    source, found = registry.operator(context.op).probes, []
-    for probe in source(context) if source else ():
+    found = []
+    for probe in _probes(context):
         try:
             probe_experiment(probe, signature, context.dtype, overrides)
         except Invalid as invalid:
             found.append(invalid)
         except (Mismatch, *INVALID_MODEL):
             continue
-    common = set.intersection(*(set(item.violations) for item in found)) if found else set()
+    if not found:
+        return None
+    common = set.intersection(*(set(invalid.violations) for invalid in found))
     return Invalid(found[0].node, sorted(common, key=str)) if common else None
 
 
 def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides: Overrides) -> Experiment:
-    """Raises Mismatch, Invalid or one of INVALID_MODEL when this opset does not take the probe."""
+    """The probe as an experiment. Raises Mismatch, Invalid or one of INVALID_MODEL if the opset refuses."""
+    sources, constants, attributes = _placed_inputs(probe, signature)
+    for name, value in probe.attributes.items():
+        place = signature.locate(name, "attribute")
+        if isinstance(place, str):
+            attributes[place] = value
+        else:  # it is an input at this opset
+            tensor = np.asarray(value).astype(signature.input_dtype(place, dtype, {}))
+            sources[place] = fixed(signature.attribute_as_input(place, tensor))
+            constants[place] = True
+    for position, tensor in overrides.constants.items():
+        sources[position] = fixed(tensor)
+        constants[position] = True
+    attributes.update(overrides.attributes)
+    outputs = overrides.outputs or probe.outputs
+    points = assemble(signature, sources, constants, attributes, outputs, zipped=True)
+    derived.check_points(points)
+    return Experiment(points, probe.hazard, overrides.tolerance or probe.tolerance, batched=probe.batched)
+
+
+def _placed_inputs(
+    probe: Probe, signature: Signature
+) -> tuple[dict[int, Source], dict[int, bool], dict[str, Any]]:
+    """The probe's inputs by position, which of them are constant, and those that are attributes here."""
     sources: dict[int, Source] = {}
     constants: dict[int, bool] = {}
     attributes: dict[str, Any] = {}
-    for key, source in probe.inputs.items() if isinstance(probe.inputs, Mapping) else enumerate(probe.inputs):
+    keyed = probe.inputs.items() if isinstance(probe.inputs, Mapping) else enumerate(probe.inputs)
+    for key, source in keyed:
         if source is None:
             continue
         place = signature.locate(key, "input")
@@ -144,17 +184,4 @@ def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides
             raise Mismatch(f"'{place}' is an attribute")
         else:
             attributes[place] = signature.input_as_attribute(place, np.asarray(source))
-    for name, value in probe.attributes.items():
-        place = signature.locate(name, "attribute")
-        if isinstance(place, str):
-            attributes[place] = value
-        else:
-            tensor = np.asarray(value).astype(signature.input_dtype(place, dtype, {}))
-            sources[place], constants[place] = fixed(signature.attribute_as_input(place, tensor)), True
-    for position, tensor in overrides.constants.items():
-        sources[position], constants[position] = fixed(tensor), True
-    attributes.update(overrides.attributes)
-    outputs = overrides.outputs or probe.outputs
-    points = assemble(signature, sources, constants, attributes, outputs, zipped=True)
-    derived.check_points(points)
-    return Experiment(points, probe.hazard, overrides.tolerance or probe.tolerance, batched=probe.batched)
+    return sources, constants, attributes

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from ovcheck import limits
 from ovcheck.errors import InputError, SourceLocation
@@ -36,25 +37,38 @@ def scan_opsets(op: str) -> list[int]:
         return schemas.since_versions(op)
     bodies = [opset for schema in schemas.schema_history(op) for opset in _function_opsets(schema)]
     opsets = {max(opset, _OPSETS.start) for opset in (*schemas.all_opsets(op), *bodies)}
-    usable = (opset for opset in sorted(opsets) if (schema := schema_at(op, opset)) and not schema.deprecated)
-    return [opset for opset in usable if opset in _OPSETS or opset == schemas.default_opset(op)]
+    return [opset for opset in sorted(opsets) if _is_scanned(op, opset)]
 
 
-def _function_opsets(schema: object) -> list[int]:
-    names = ("function_opset_versions", "context_dependent_function_opset_versions")
-    return [opset for name in names for opset in getattr(schema, name)]
+def _is_scanned(op: str, opset: int) -> bool:
+    schema = schema_at(op, opset)
+    if schema is None or schema.deprecated:
+        return False
+    return opset in _OPSETS or opset == schemas.default_opset(op)
+
+
+def _function_opsets(schema: Any) -> list[int]:
+    """The opsets at which the schema has a function body."""
+    return [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
 
 
 def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequence[int]) -> Iterator[Variant]:
-    """By default, every dtype at the default opset, and the main dtype and float16 at the others."""
+    """An operator's variants at the wanted dtypes and opsets.
+
+    By default, that is every dtype at the default opset, and the main dtype and float16 at the others.
+    """
     for opset in wanted_opsets or scan_opsets(op):
         schema = schema_at(op, opset)
         if schema is None:
             continue
         signature = Signature(op, opset)
         allowed = schemas.variant_dtypes(schema)
-        every = wanted_opsets or opset == schemas.default_opset(op)
-        chosen = wanted_dtypes or (probed_dtypes(op, allowed) if every else [allowed[0], dtypes.FLOAT16])
+        if wanted_dtypes:
+            chosen = wanted_dtypes
+        elif wanted_opsets or opset == schemas.default_opset(op):
+            chosen = probed_dtypes(op, allowed)
+        else:
+            chosen = [allowed[0], dtypes.FLOAT16]
         for dtype in allowed:
             if dtype in chosen:
                 probes = partial(probe_experiments, signature, probe_context(signature, dtype), Overrides())
@@ -64,9 +78,10 @@ def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequen
 def exhaustive_variants(
     op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequence[int]
 ) -> Iterator[Variant]:
-    """Those of a one-input operator, with every value swept. By default, float32 at the default opset."""
+    """A one-input operator's variants with every value swept: by default, float32 at the default opset."""
     for dtype in wanted_dtypes:
-        if (count := sweeps.every_value(dtype).count) > limits.POINTS:
+        count = sweeps.every_value(dtype).count
+        if count > limits.POINTS:
             raise InputError(
                 f"--exhaustive in {dtype.name} is {count:,} points, over the limit of {limits.POINTS:,}. "
                 "Choose a dtype of up to 32 bits."
@@ -83,10 +98,14 @@ def _sweeps_values(experiment: Experiment) -> bool:
 
 
 def _with_every_value(variant: Variant) -> Iterator[Experiment]:
-    """The probe keeps its name, so that a finding has the same id as in an ordinary scan."""
+    """The variant's experiments, with its sweep of values widened to every value.
+
+    The probe keeps its name, so that a finding has the same id as in an ordinary scan.
+    """
     for experiment in variant.experiments():
         if _sweeps_values(experiment):
-            points, dtype = experiment.points, experiment.points.swept_source.sweep.dtype
+            points = experiment.points
+            dtype = points.swept_source.sweep.dtype
             source = replace(points.swept_source, sweep=sweeps.Sweep.of([sweeps.every_value(dtype)], dtype))
             sources = {**points.sources, points.swept: source}
             yield replace(experiment, points=replace(points, sources=sources))
@@ -97,20 +116,21 @@ def _with_every_value(variant: Variant) -> Iterator[Experiment]:
 def plan_scan(
     ops: Sequence[str], dtype_names: Sequence[str], opsets: Sequence[int], *, exhaustive: bool
 ) -> list[Variant]:
-    """Raises InputError."""
+    """The variants to scan. Raises InputError, also for a named operator that has none."""
     names = [name for text in dtype_names for name in text.split(",")]
     types = [dtypes.parse_dtype(name, SourceLocation("--dtype")) for name in names]
+    variants_of = exhaustive_variants if exhaustive else scan_variants
     variants = []
     for op in choose_operators(ops):
-        own = list((exhaustive_variants if exhaustive else scan_variants)(op, types, sorted(set(opsets))))
-        if ops and exhaustive and not own:
+        found = list(variants_of(op, types, sorted(set(opsets))))
+        if ops and exhaustive and not found:
             raise InputError(
                 f"--exhaustive needs an elementwise operator of one {listed(types) or 'float32'} input, and "
                 f"{op} is not one{' at that --opset' if opsets else ''}. Scan it without --exhaustive, "
                 "or write a case that gives one input 'sweep: all'."
             )
-        if ops and not own:
+        if ops and not found:
             hint = f"'ovcheck ops {op}' lists them."
             raise InputError(f"{op} has no variant with that --dtype and --opset. {hint}")
-        variants += own
+        variants += found
     return variants

@@ -26,6 +26,8 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Variant:
+    """A case, or a scanned operator, at one opset and dtype."""
+
     case: str
     op: str
     opset: int
