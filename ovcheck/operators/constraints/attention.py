@@ -1,15 +1,19 @@
 """Attention, and rotary position embeddings."""
 
+from collections.abc import Sequence
+
 from ovcheck.operators.constraints.check import OUTPUTS, Check, Shape, Shapes, fits
 
 _LAYOUTS = "as [batch, sequence, hidden] or [batch, heads, sequence, size]"
 
 
 def _by_head(c: Check, position: int, key: str) -> Shape:
-    """As (batch, heads, sequence, size). `key` gives the number of heads."""
-    shape, heads, name = c.rank(position, 3, 4, _LAYOUTS), c.get(key), c.name(position)
+    """An input's shape as (batch, heads, sequence, size). The attribute `key` gives the number of heads."""
+    shape = c.rank(position, 3, 4, _LAYOUTS)
     if len(shape) == 4:
         return shape
+    heads = c.get(key)
+    name = c.name(position)
     if c.that(heads is not None, key, f"is missing, which {name} of rank 3 needs. Add it"):
         c.must(heads > 0 and shape[2] % heads == 0, key, f"divide the hidden size of {name}, {shape[2]}")
     c.stop_if_broken()
@@ -24,7 +28,8 @@ def attention(c: Check) -> Shapes:
     rank = len(c.shape(0))
     for position in (1, 2):
         c.rank(position, rank, why="that of Q")
-    (_, shared, keys, _), value_size = _by_head(c, 1, "kv_num_heads"), _by_head(c, 2, "kv_num_heads")[3]
+    _, shared, keys, _ = _by_head(c, 1, "kv_num_heads")
+    _, _, _, value_size = _by_head(c, 2, "kv_num_heads")
 
     def laid_out(heads: int, length: int, size: int) -> Shape:
         return (batch, heads, length, size) if rank == 4 else (batch, length, heads * size)
@@ -36,8 +41,7 @@ def attention(c: Check) -> Shapes:
     c.shaped(2, laid_out(shared, keys, value_size), "with the batch, heads and sequence of K")
     total = keys + _past_length(c, (batch, shared), size, value_size)
     scores = (batch, heads, queries, total)
-    mask = c.shape("attn_mask") if c.has("attn_mask") else ()
-    if not (mask and mask[-1] < total and c.opset >= 24 and fits(mask[:-1], scores[:-1])):
+    if not _is_short_mask(c, scores):
         c.broadcasts_to("attn_mask", scores, "the scores' [batch, heads, queries, keys]")
     c.shaped("nonpad_kv_seqlen", [batch], "one for each item of the batch")
     c.stop_if_broken()
@@ -46,11 +50,21 @@ def attention(c: Check) -> Shapes:
     return [laid_out(heads, queries, value_size), *present, scores]
 
 
+def _is_short_mask(c: Check, scores: Shape) -> bool:
+    """Whether the mask covers only the first keys, as it may from opset 24."""
+    if c.opset < 24 or not c.has("attn_mask"):
+        return False
+    mask = c.shape("attn_mask")
+    return len(mask) > 0 and mask[-1] < scores[-1] and fits(mask[:-1], scores[:-1])
+
+
+def both_presents_or_neither(c: Check) -> None:
+    c.that(c.has_output(1) == c.has_output(2), OUTPUTS, "need both present_key and present_value, or neither")
+
+
 def _past_length(c: Check, leading: Shape, size: int, value_size: int) -> int:
-    for key, other in (("past_key", "past_value"), ("past_value", "past_key")):
-        c.that(c.has(other) or not c.has(key), key, f"needs {other} too. Add it")
-    present = [bool(name) for name in (*c.call.node.outputs, "", "")[1:3]]
-    c.that(present[0] == present[1], OUTPUTS, "need both present_key and present_value, or neither")
+    c.both_or_neither("past_key", "past_value")
+    both_presents_or_neither(c)
     if not c.has("past_key"):
         return 0
     c.that(not c.has("nonpad_kv_seqlen"), "nonpad_kv_seqlen", "cannot be used with past_key. Remove one")
@@ -68,8 +82,15 @@ def rotary(c: Check) -> Shapes:
     c.must(0 <= turned <= size and turned % 2 == 0, "rotary_embedding_dim", f"be even, from 0 to {size}")
     c.stop_if_broken()
     c.shaped("position_ids", [batch, length], "as [batch, sequence]")
-    leading, why = ([None], "positions") if c.has("position_ids") else ([batch, length], "batch, sequence")
-    wanted = [*leading, (turned or size) // 2]
-    why = f"as [{why}, half the rotated size]"
-    c.shaped("sin_cache", c.shape("cos_cache") if c.shaped("cos_cache", wanted, why) else wanted, why)
+    half = (turned or size) // 2
+    wanted: Sequence[int | None]
+    if c.has("position_ids"):
+        wanted = [None, half]
+        why = "as [positions, half the rotated size]"
+    else:
+        wanted = [batch, length, half]
+        why = "as [batch, sequence, half the rotated size]"
+    if c.shaped("cos_cache", wanted, why):
+        wanted = c.shape("cos_cache")
+    c.shaped("sin_cache", wanted, why)
     return [c.shape(0)]

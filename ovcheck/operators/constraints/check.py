@@ -14,7 +14,8 @@ Shape = tuple[int, ...]
 Shapes = Sequence[Shape]  # of the first outputs, as far as the inputs' shapes and settings fix them
 Key = str | int  # an input's position, or the name of an input or attribute
 OUTPUTS = "outputs"
-ANY = 2**31  # as the most of a rank
+ANY = 2**31  # as the `most` of a rank, it sets no limit
+_MOST_SHOWN = 16  # values of a list in a message, which should stay readable
 
 
 class Violation(NamedTuple):
@@ -31,20 +32,25 @@ class Check:
     """Holds one call to constraints, and collects the violations.
 
     An input or attribute that is left out meets every constraint. A method that gives a shape, an axis or
-    numbers raises Stop where it cannot.
+    numbers raises Stop where it cannot. One that gives a bool says whether its constraint holds. A `why`
+    follows what is wanted in the message.
     """
 
     def __init__(self, call: Call) -> None:
-        self.call, self.op, self.opset = call, call.node.op, call.node.opset
+        self.call = call
+        self.op = call.node.op
+        self.opset = call.node.opset
         self.violations: list[Violation] = []
         self.read: set[int] = set()  # the inputs whose values mattered
         self.shapes: Shapes = []  # what the constraints gave
 
     def _located(self, key: Key) -> Key:
+        """An input's position, or an attribute's name."""
         formals = self.call.node.formal_inputs
         return formals.index(key) if isinstance(key, str) and key in formals else key
 
     def name(self, key: Key) -> str:
+        """What a message calls the input or attribute."""
         if isinstance(key, str):
             return key
         schema = self.call.node.schema
@@ -53,9 +59,15 @@ class Check:
         return f"input {key + 1}" if variadic else self.call.node.formal_inputs[key]
 
     def has(self, key: Key) -> bool:
-        if isinstance(at := self._located(key), str):
+        """Whether the call gives the input or attribute. A default does not count."""
+        at = self._located(key)
+        if isinstance(at, str):
             return at in self.call.node.attributes
         return at < len(self.call.inputs) and self.call.inputs[at] is not None
+
+    def has_output(self, position: int) -> bool:
+        outputs = self.call.node.outputs
+        return position < len(outputs) and bool(outputs[position])
 
     def shape(self, key: Key) -> Shape:
         at = self._located(key)
@@ -63,42 +75,63 @@ class Check:
 
     def get(self, key: Key, default: Any = None) -> Any:
         """An attribute, or an input as Python numbers."""
-        if isinstance(at := self._located(key), str):
+        at = self._located(key)
+        if isinstance(at, str):
             return self.call.node.settings.get(at, default)
         if not self.has(at):
             return default
         self.read.add(at)
         tensor = self.call.wide(at)
-        return (tensor.astype(np.float64) if tensor.dtype.kind == "f" else tensor).tolist()
+        if tensor.dtype.kind == "f":  # a long double would stay a numpy number
+            tensor = tensor.astype(np.float64)
+        return tensor.tolist()
 
     def that(self, holds: object, key: Key, complaint: str) -> bool:
-        if not holds:
-            message = f"{self.op}'s {self.name(key)} {complaint}" + "." * (complaint[-1] not in ".?")
-            if (violation := Violation(self._located(key), message)) not in self.violations:
-                self.violations.append(violation)
-        return bool(holds)
+        """Unless it holds, notes the violation "<op>'s <key> <complaint>."."""
+        if holds:
+            return True
+        message = f"{self.op}'s {self.name(key)} {complaint}"
+        if not complaint.endswith((".", "?")):
+            message += "."
+        violation = Violation(self._located(key), message)
+        if violation not in self.violations:
+            self.violations.append(violation)
+        return False
 
     def needs(self, holds: object, key: Key, wanted: str, found: object) -> bool:
+        """Unless it holds, notes that the key "needs <wanted>, and has <found>"."""
         return bool(holds) or self.that(False, key, f"needs {wanted}, and has {_shown(found)}")
 
     def must(self, holds: object, key: Key, wanted: str) -> bool:
+        """Unless it holds, notes that the key "must <wanted>, and is <its value>"."""
         return bool(holds) or self.that(False, key, f"must {wanted}, and is {_shown(self.get(key))}")
+
+    def both_or_neither(self, first: str, second: str, advice: str = "Add it") -> None:
+        for key, other in ((first, second), (second, first)):
+            if self.has(key):
+                self.that(self.has(other), key, f"needs {other} too. {advice}")
 
     def stop_if_broken(self) -> None:
         if self.violations:
             raise Stop
 
     def rank(self, key: Key, least: int, most: int | None = None, why: str = "") -> Shape:
-        """The shape, whose rank is `least`, or up to `most`."""
-        shape, most = self.shape(key), least if most is None else most
-        if not least <= len(shape) <= most:
-            span = " or more" if most == ANY else f" or {most}" * (most > least)
-            self.needs(False, key, _with(f"rank {least}{span}", why), f"the shape {list(shape)}")
-            raise Stop
-        return shape
+        """The shape, whose rank must be `least`, or up to `most`."""
+        shape = self.shape(key)
+        if most is None:
+            most = least
+        if least <= len(shape) <= most:
+            return shape
+        wanted = f"rank {least}"
+        if most == ANY:
+            wanted += " or more"
+        elif most > least:
+            wanted += f" or {most}"
+        self.needs(False, key, _with(wanted, why), f"the shape {list(shape)}")
+        raise Stop
 
     def shaped(self, key: Key, wanted: Sequence[int | None], why: str = "") -> bool:
-        """None stands for any size."""
+        """Demands a shape, in which None stands for any size."""
         if not self.has(key):
             return True
         shape = self.shape(key)
@@ -112,30 +145,33 @@ class Check:
         return self.needs(False, key, _with(f"the shape [{sizes}]", why), shape)
 
     def is_single(self, key: Key) -> bool:
-        """ONNX's own tests and every runtime take a vector of one value for a scalar."""
+        """Whether it is absent, a scalar or a vector of one, which ONNX's tests and runtimes take for one."""
         return not self.has(key) or self.shape(key) in ((), (1,))
 
     def single(self, *keys: Key) -> bool:
+        """Demands a single value of each."""
         wrong = [key for key in keys if not self.is_single(key)]
         for key in wrong:
             self.needs(False, key, "a single value", f"the shape {list(self.shape(key))}")
         return not wrong
 
     def scalar(self, *keys: Key) -> None:
-        """Where ONNX refuses even a vector of one value."""
-        for key in filter(self.has, keys):
-            self.needs(
-                not self.shape(key), key, "a scalar, with no brackets", f"the shape {list(self.shape(key))}"
-            )
+        """Demands rank 0 of each, where ONNX refuses even a vector of one value."""
+        for key in keys:
+            if self.has(key):
+                shape = self.shape(key)
+                self.needs(not shape, key, "a scalar, with no brackets", f"the shape {list(shape)}")
         self.stop_if_broken()
 
     def number(self, key: Key, default: Any = None) -> Any:
+        """The value, which must be a single one."""
         if not self.single(key):
             raise Stop
         value = self.get(key, default)
         return value[0] if isinstance(value, list) else value
 
     def numbers(self, key: Key, default: Sequence[Any] = ()) -> list[Any]:
+        """The values, which must be a list."""
         if self.has(key):
             self.rank(key, 1, why="as a list")
         return list(self.get(key, default))
@@ -152,14 +188,14 @@ class Check:
         return self.must(self.get(key, choices[0]) in choices, key, wanted)
 
     def axis(self, rank: int, key: Key = "axis", default: int | None = None) -> int:
-        """Counted from the front."""
+        """The axis that the key names, counted from the front."""
         axis = int(self.number(key, default))
         if not -rank <= axis < rank:
             self._no_such_axis(key, rank, "be")
         return axis % rank
 
     def axes(self, rank: int, default: Sequence[int] = (), key: Key = "axes") -> list[int]:
-        """Counted from the front. The default also stands for an empty list."""
+        """The axes that the key names, counted from the front. The default also stands for an empty list."""
         axes = self.numbers(key)
         if not all(-rank <= axis < rank for axis in axes):
             self._no_such_axis(key, rank, "hold values")
@@ -185,12 +221,16 @@ class Check:
         return tuple(b if a == 1 else a for a, b in pairs)
 
     def broadcasts_to(self, key: Key, target: Shape, what: str) -> bool:
+        """Demands a shape that broadcasts to the target, which the message calls `what`."""
         shape = self.shape(key) if self.has(key) else ()
         wanted = f"a shape that broadcasts to {what}, {list(target)}"
         return self.needs(fits(shape, target), key, wanted, shape)
 
     def bounded(self, key: Key, what: str, shape: Sequence[int]) -> None:
-        """A model's weights may pass the limit, so a tensor that is no larger than an input may too."""
+        """Stops if a tensor of this shape would pass ovcheck's limits.
+
+        A model's weights may pass the limit, so a tensor that is no larger than an input may too.
+        """
         size = math.prod(filter(None, shape))
         if size > limits.TENSOR_ELEMENTS and all(size > tensor.size for tensor in self.call.given):
             excess = f"{size:,} elements, over the limit of {limits.TENSOR_ELEMENTS:,}"
@@ -213,8 +253,13 @@ def fits(shape: Shape, target: Shape) -> bool:
 
 
 def resized(shape: Sequence[int], sizes: dict[int, int]) -> Shape:
-    """With other sizes along some axes."""
+    """The shape with other sizes along some axes."""
     return tuple(sizes.get(axis, size) for axis, size in enumerate(shape))
+
+
+def any_size_along(shape: Shape, axis: int) -> list[int | None]:
+    """The shape with one axis left open, for `Check.shaped`."""
+    return [None if other == axis else size for other, size in enumerate(shape)]
 
 
 def _aligned(shape: Shape, rank: int) -> Shape:
@@ -226,6 +271,7 @@ def _with(wanted: str, why: str) -> str:
 
 
 def _shown(value: object) -> str:
-    if isinstance(value, tuple | list):
-        return show(list(value[:16])) + " and more" * (len(value) > 16)
-    return show(value)
+    if not isinstance(value, tuple | list):
+        return show(value)
+    text = show(list(value[:_MOST_SHOWN]))
+    return f"{text} and more" if len(value) > _MOST_SHOWN else text

@@ -21,8 +21,9 @@ def broadcasting(c: Check) -> Shapes:
 
 
 def _broadcasting_on_request(c: Check) -> Shapes:
-    """Before opset 7."""
-    a, b = c.shape(0), c.shape(1)
+    """The rule before opset 7: the second input broadcasts only if an attribute says so."""
+    a = c.shape(0)
+    b = c.shape(1)
     if not c.get("broadcast"):
         c.shaped(1, a, f"that of {c.name(0)}, or broadcast: 1")
     elif math.prod(b) != 1:
@@ -32,8 +33,9 @@ def _broadcasting_on_request(c: Check) -> Shapes:
 
 
 def variadic(c: Check) -> Shapes:
-    for position in range(1, len(c.call.inputs)) if c.opset < 8 else ():
-        c.shaped(position, c.shape(0), "as inputs do not broadcast before opset 8")
+    if c.opset < 8:
+        for position in range(1, len(c.call.inputs)):
+            c.shaped(position, c.shape(0), "as inputs do not broadcast before opset 8")
     c.stop_if_broken()
     return broadcasting(c)
 

@@ -29,19 +29,17 @@ def biased_activation(c: Check) -> Shapes:
     return [x]
 
 
-def _wants_second_output(c: Check) -> bool:
-    return any(c.call.node.outputs[1:2])
-
-
 def simplified_normalization(c: Check) -> Shapes:
-    c.must(c.get("stash_type") == 1 or not _wants_second_output(c), "stash_type", "be 1 for inv_std_var")
+    c.must(c.get("stash_type") == 1 or not c.has_output(1), "stash_type", "be 1 for inv_std_var")
     return rows.layer_normalization(c)[:2]
 
 
 def skip_normalization(c: Check) -> Shapes:
     x = c.rank(0, 2, 3, "as [batch, tokens, hidden] or [tokens, hidden]")
     if c.shape(1) not in (x, x[-2:], (1,) * (len(x) - 2) + x[-2:]):
-        wanted = f"the shape of input, {list(x)}" + ", or that with a batch of 1 or none" * (len(x) == 3)
+        wanted = f"the shape of input, {list(x)}"
+        if len(x) == 3:
+            wanted += ", or that with a batch of 1 or none"
         c.needs(False, 1, wanted, c.shape(1))
     for position in range(2, len(c.call.inputs)):
         c.shaped(position, x[-1:], _HIDDEN)
@@ -59,8 +57,7 @@ def embedding_normalization(c: Check) -> Shapes:
         c.shaped(key, [None, hidden], "as wide as word_embedding")
     for key in ("gamma", "beta"):
         c.shaped(key, [hidden], _HIDDEN)
-    for key, other in (("segment_ids", "segment_embedding"), ("segment_embedding", "segment_ids")):
-        c.that(c.has(other) or not c.has(key), key, f"needs {other} too. Give both or neither")
+    c.both_or_neither("segment_ids", "segment_embedding", "Give both or neither")
     c.stop_if_broken()
     if not c.has("position_ids"):
         length = c.shape("position_embedding")[0]
@@ -70,14 +67,16 @@ def embedding_normalization(c: Check) -> Shapes:
     c.at_least("epsilon", 0)
     c.one_of("mask_index_type", 0, 1)
     if c.get("mask_index_type") == 0:
-        c.that(not _wants_second_output(c), OUTPUTS, "cannot hold mask_index with mask_index_type: 0")
+        c.that(not c.has_output(1), OUTPUTS, "cannot hold mask_index with mask_index_type: 0")
     return [(*ids, hidden), ids[:1], (*ids, hidden)]
 
 
 def factor_axes(rank: int, batch: bool, last_two: bool) -> list[int]:
     """The order in which FusedMatMul takes a factor's axes. A vector has no other."""
     axes = [*range(1, rank - 1), 0, rank - 1] if batch else list(range(rank))
-    return [*axes[:-2], *axes[-2:][::-1]] if last_two else axes
+    if last_two:
+        axes[-2:] = reversed(axes[-2:])
+    return axes
 
 
 def fused_matmul(c: Check) -> Shapes:
@@ -90,15 +89,20 @@ def fused_matmul(c: Check) -> Shapes:
         axes = factor_axes(len(shape), c.get(f"transBatch{name}"), c.get(f"trans{name}"))
         return tuple(shape[axis] for axis in axes)
 
-    a, b = transposed("A"), transposed("B")
-    inner = b[-2:][0]
+    a = transposed("A")
+    b = transposed("B")
+    inner = b[-2] if len(b) > 1 else b[0]
     c.needs(inner == a[-1], 1, f"the inner size of A, {a[-1]}, once both are transposed", inner)
     batch = c.broadcast(1, b[:-2], a[:-2], "the batch sizes of A")
-    return [(*batch, *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))]
+    columns = b[-1:] if len(b) > 1 else ()
+    return [(*batch, *a[-2:-1], *columns)]
 
 
 def _activation(c: Check, known: Collection[str], *, required: bool) -> str:
-    """A later release may fuse other operators too, so only a name that is no operator's is a mistake."""
+    """The name of the fused activation, or "" for none.
+
+    A later release may fuse other operators too, so only a name that is no operator's is a mistake.
+    """
     name = c.get("activation")
     if name is None:
         c.that(not required, "activation", f"is missing. Choose from: {', '.join(known)}")
@@ -117,12 +121,11 @@ def fused_gemm(c: Check) -> Shapes:
 def fused_conv(c: Check) -> Shapes:
     activation = _activation(c, CONV_ACTIVATIONS, required=False)
     if names := CONV_ACTIVATIONS.get(activation):
-        given = c.get("activation_params", [])
-        key = "activation_params" if given else "activation"
-        wanted = (
-            f"[{', '.join(names)}] for {activation}" if given else f"activation_params: [{', '.join(names)}]"
-        )
-        c.needs(len(given) == len(names), key, wanted, given or "none")
+        wanted = f"[{', '.join(names)}]"
+        if given := c.get("activation_params"):
+            c.needs(len(given) == len(names), "activation_params", f"{wanted} for {activation}", given)
+        else:
+            c.needs(False, "activation", f"activation_params: {wanted}", "none")
     (shape,) = windows.convolution(c)
     c.shaped("Z", shape, "the output's")
     return [shape]

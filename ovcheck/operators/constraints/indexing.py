@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ovcheck import limits
-from ovcheck.operators.constraints.check import ANY, Check, Shape, Shapes, resized
+from ovcheck.operators.constraints.check import ANY, Check, Shape, Shapes, any_size_along, resized
 
 _PER_BATCH = "one for each item of the batch"
 
@@ -17,8 +17,10 @@ def gather(c: Check) -> Shapes:
 
 
 def _element_indices(c: Check) -> Shape:
+    """The shape of the indices of GatherElements or ScatterElements."""
     x = c.rank(0, 1, ANY)
-    axis, indices = c.axis(len(x)), c.rank(1, len(x), why="that of data")
+    axis = c.axis(len(x))
+    indices = c.rank(1, len(x), why="that of data")
     within = all(a <= b for a, b in zip(resized(indices, {axis: 0}), x, strict=True))
     c.needs(within, 1, f"sizes within those of data, {list(x)}, but for axis {axis}", indices)
     return indices
@@ -36,7 +38,9 @@ def scatter_elements(c: Check) -> Shapes:
 
 
 def gather_tuples(c: Check) -> Shapes:
-    x, indices, batch = c.rank(0, 1, ANY), c.rank(1, 1, ANY), c.get("batch_dims", 0)
+    x = c.rank(0, 1, ANY)
+    indices = c.rank(1, 1, ANY)
+    batch = c.get("batch_dims", 0)
     most = min(len(x), len(indices)) - 1
     c.must(0 <= batch <= most, "batch_dims", f"be from 0 to {most}, below both inputs' ranks")
     c.stop_if_broken()
@@ -54,22 +58,28 @@ def scatter_tuples(c: Check) -> Shapes:
 
 
 def slices(c: Check) -> Shapes:
-    x, starts = c.shape(0), c.numbers("starts")
+    x = c.shape(0)
+    starts = c.numbers("starts")
     for key in ("ends", "axes", "steps"):
         c.shaped(key, [len(starts)], "as many as starts")
     c.needs(len(starts) <= len(x), "starts", f"at most {len(x)}, one for each axis", len(starts))
     c.stop_if_broken()
-    axes, steps = c.axes(len(x), range(len(starts))), c.get("steps", [1] * len(starts))
+    axes = c.axes(len(x), range(len(starts)))
+    steps = c.get("steps", [1] * len(starts))
     c.must(0 not in steps, "steps", "not hold 0")
     c.stop_if_broken()
-    cuts = zip(axes, starts, c.get("ends"), steps, strict=True)
-    sizes = {axis: len(range(x[axis])[max(start, -x[axis]) : end : step]) for axis, start, end, step in cuts}
+    sizes = {}
+    for axis, start, end, step in zip(axes, starts, c.get("ends"), steps, strict=True):
+        # ONNX moves a start before the first element onto it. Python would take nothing backwards from there.
+        first = max(start, -x[axis])
+        sizes[axis] = len(range(x[axis])[first:end:step])
     return [resized(x, sizes)]
 
 
 def one_hot(c: Check) -> Shapes:
     c.shaped("values", [2], "the off value and the on value")
-    x, depth = c.rank(0, 1, ANY), c.number("depth")
+    x = c.rank(0, 1, ANY)
+    depth = c.number("depth")
     c.must(1 <= depth < math.inf, "depth", "be a number from 1 up")
     axis = c.axis(len(x) + 1)
     c.stop_if_broken()
@@ -77,7 +87,8 @@ def one_hot(c: Check) -> Shapes:
 
 
 def compress(c: Check) -> Shapes:
-    x, (count,) = c.rank(0, 1, ANY), c.rank(1, 1)
+    x = c.rank(0, 1, ANY)
+    (count,) = c.rank(1, 1)
     length = x[c.axis(len(x))] if c.has("axis") else math.prod(x)
     c.needs(count <= length, 1, f"at most {length} values, one for each part to keep or drop", count)
     return []
@@ -94,8 +105,11 @@ def reverse_sequence(c: Check) -> Shapes:
     c.one_of("time_axis", 0, 1)
     c.stop_if_broken()
     batch = c.get("batch_axis")
-    key, other = ("batch_axis", "time_axis") if c.has("batch_axis") else ("time_axis", "batch_axis")
-    c.must(batch != c.get("time_axis"), key, f"differ from {other}")
+    differ = batch != c.get("time_axis")
+    if c.has("batch_axis"):
+        c.must(differ, "batch_axis", "differ from time_axis")
+    else:
+        c.must(differ, "time_axis", "differ from batch_axis")
     c.stop_if_broken()
     c.shaped(1, [x[batch]], f"{_PER_BATCH} on axis {batch}")
     return [x]
@@ -104,10 +118,9 @@ def reverse_sequence(c: Check) -> Shapes:
 def tensor_scatter(c: Check) -> Shapes:
     x = c.rank(0, 2, ANY, "as [batch, ..., sequence, ...]")
     axis = c.axis(len(x))
-    c.must(axis, "axis", "not be the batch axis")
+    c.must(axis != 0, "axis", "not be the batch axis")
     c.stop_if_broken()
-    wanted = [None if other == axis else size for other, size in enumerate(x)]
-    if c.shaped(1, wanted, f"as only axis {axis} may differ from past_cache"):
+    if c.shaped(1, any_size_along(x, axis), f"as only axis {axis} may differ from past_cache"):
         c.needs(c.shape(1)[axis] <= x[axis], 1, f"a size of at most {x[axis]} on axis {axis}", c.shape(1))
     c.shaped(2, x[:1], _PER_BATCH)
     return [x]
@@ -115,7 +128,8 @@ def tensor_scatter(c: Check) -> Shapes:
 
 def top_k(c: Check) -> Shapes:
     x = c.shape(0)
-    axis, key = c.axis(len(x)), "K" if c.opset >= 10 else "k"
+    axis = c.axis(len(x))
+    key = "K" if c.opset >= 10 else "k"
     if c.opset >= 10:
         c.shaped(key, [1])
         c.stop_if_broken()
@@ -125,6 +139,7 @@ def top_k(c: Check) -> Shapes:
 
 
 def non_zero(c: Check) -> Shapes:
+    """Only limits the output's size, for which a large input's values must be counted."""
     x = c.call.raw(0)
     if x.ndim * x.size > limits.TENSOR_ELEMENTS:
         c.read.add(0)
@@ -139,6 +154,7 @@ def unique(c: Check) -> Shapes:
 
 
 def suppress(c: Check) -> Shapes:
+    """For NonMaxSuppression, whose inputs after boxes and scores are a count and two thresholds."""
     c.single(2, 4)
     batch, count, _ = c.rank(0, 3, why="as [batch, boxes, 4]")
     c.shaped(0, [batch, count, 4], "four numbers for each box")

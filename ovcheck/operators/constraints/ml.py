@@ -8,13 +8,16 @@ from ovcheck.numerics import dtypes
 from ovcheck.operators.constraints.check import ANY, Check, Shapes, Stop
 from ovcheck.text import counted
 
+_KEY_TYPES = {"keys_int64s": dtypes.INT64, "keys_floats": dtypes.FLOAT32, "keys_strings": np.dtype(object)}
+
 
 def spelled(c: Check, name: str) -> str:
-    """Some lists may be given as a tensor."""
+    """The name under which the node gives a list: some may be given as a tensor."""
     return f"{name}_as_tensor" if c.has(f"{name}_as_tensor") else name
 
 
 def count(c: Check, name: str) -> int:
+    """The number of values in a list attribute, or 0 if it is absent."""
     values = c.get(spelled(c, name), ())
     return int(values.size) if isinstance(values, np.ndarray) else len(values)
 
@@ -26,12 +29,13 @@ def required(c: Check, *names: str) -> None:
 
 
 def sized(c: Check, name: str, wanted: int, why: str) -> None:
+    """Demands so many values of a list attribute."""
     found = count(c, name)
     c.needs(found == wanted, spelled(c, name), f"{counted(wanted, 'value')}, {why}", found)
 
 
 def _the_one(c: Check, *names: str) -> str:
-    """Of lists that differ in their type, exactly one is given."""
+    """The name of the list that is given, among lists that differ in their type. There must be one."""
     schema = c.call.node.schema
     assert schema is not None
     first, *others = (name for name in names if name in schema.attributes)
@@ -44,6 +48,7 @@ def _the_one(c: Check, *names: str) -> str:
 
 
 def classes(c: Check) -> int:
+    """The number of class labels."""
     return count(c, _the_one(c, "classlabels_ints", "classlabels_int64s", "classlabels_strings"))
 
 
@@ -54,14 +59,28 @@ def table(c: Check) -> tuple[int, int]:
 
 
 def _by_feature(c: Check, name: str) -> None:
-    features = c.rank(0, 1, ANY)[:2][-1]
-    if count(c, name) != 1:
-        sized(c, name, features, "one for each feature of X" + ", or a single one" * (features != 1))
+    """Demands a single value, or one for each feature."""
+    x = c.rank(0, 1, ANY)
+    features = x[1] if len(x) > 1 else x[0]
+    if count(c, name) == 1:
+        return
+    why = "one for each feature of X"
+    if features != 1:
+        why += ", or a single one"
+    sized(c, name, features, why)
 
 
-def _suits_x(c: Check, name: str, suits: bool, other: str) -> None:
+def _suits_x(c: Check, name: str, suits: bool, advice: str) -> None:
     dtype = c.call.raw(0).dtype
-    c.that(suits, name, f"does not suit an X of {'text' if dtype.kind == 'O' else dtype.name}. {other}")
+    kind = "text" if dtype.kind == "O" else dtype.name
+    c.that(suits, name, f"does not suit an X of {kind}. {advice}")
+
+
+def _typed_list(c: Check, wanted: str, other: str) -> str:
+    """The name of the one of two lists that is given. Only the `wanted` one suits X's type."""
+    name = _the_one(c, wanted, other)
+    _suits_x(c, name, name == wanted, f"Use {wanted}")
+    return name
 
 
 def scaler(c: Check) -> Shapes:
@@ -78,17 +97,18 @@ def normalizer(c: Check) -> Shapes:
 
 
 def imputer(c: Check) -> Shapes:
-    names = ["imputed_value_floats", "imputed_value_int64s"]
-    wanted, other = names if dtypes.is_float(c.call.raw(0).dtype) else reversed(names)
-    name = _the_one(c, wanted, other)
-    _suits_x(c, name, name == wanted, f"Use {wanted}")
+    if dtypes.is_float(c.call.raw(0).dtype):
+        name = _typed_list(c, "imputed_value_floats", "imputed_value_int64s")
+    else:
+        name = _typed_list(c, "imputed_value_int64s", "imputed_value_floats")
     _by_feature(c, name)
     return [c.shape(0)]
 
 
 def array_feature_extractor(c: Check) -> Shapes:
     shape = c.rank(0, 1, ANY)
-    return [(*(shape[:-1] or (1,)), math.prod(c.shape(1)))]
+    leading = shape[:-1] or (1,)  # a vector counts as one row
+    return [(*leading, math.prod(c.shape(1)))]
 
 
 def feature_vectorizer(c: Check) -> Shapes:
@@ -98,21 +118,23 @@ def feature_vectorizer(c: Check) -> Shapes:
 
 
 def one_hot_encoder(c: Check) -> Shapes:
-    names = ["cats_int64s", "cats_strings"]
-    wanted, other = names if c.call.raw(0).dtype in dtypes.TYPES else reversed(names)
-    name = _the_one(c, wanted, other)
-    _suits_x(c, name, name == wanted, f"Use {wanted}")
+    if c.call.raw(0).dtype in dtypes.TYPES:
+        name = _typed_list(c, "cats_int64s", "cats_strings")
+    else:
+        name = _typed_list(c, "cats_strings", "cats_int64s")
     return [(*c.shape(0), count(c, name))]
 
 
 def label_encoder(c: Check) -> Shapes:
-    if c.opset >= 2:
-        kinds = ("int64s", "floats", "strings", "tensor")
-        keys, values = (_the_one(c, *(f"{side}_{kind}" for kind in kinds)) for side in ("keys", "values"))
-        sized(c, values, count(c, keys), "one for each key")
-        own = {"keys_int64s": dtypes.INT64, "keys_floats": dtypes.FLOAT32, "keys_strings": np.dtype(object)}
-        dtype, x = c.get(keys).dtype if keys == "keys_tensor" else own[keys], c.call.raw(0).dtype
-        _suits_x(c, keys, dtype == x or not {dtype, x} & set(dtypes.TYPES), "Give both one type")
+    if c.opset < 2:
+        return [c.shape(0)]
+    keys = _the_one(c, "keys_int64s", "keys_floats", "keys_strings", "keys_tensor")
+    values = _the_one(c, "values_int64s", "values_floats", "values_strings", "values_tensor")
+    sized(c, values, count(c, keys), "one for each key")
+    key_type = c.get(keys).dtype if keys == "keys_tensor" else _KEY_TYPES[keys]
+    x_type = c.call.raw(0).dtype
+    both_text = key_type not in dtypes.TYPES and x_type not in dtypes.TYPES
+    _suits_x(c, keys, key_type == x_type or both_text, "Give both one type")
     return [c.shape(0)]
 
 
@@ -129,13 +151,14 @@ def zip_map(c: Check) -> Shapes:
 
 
 def _intercepts(c: Check, scores: int, noun: str) -> None:
-    """For a model with no intercepts, skl2onnx writes a single zero."""
+    """Demands one intercept a score, unless there are none, for which skl2onnx writes a single zero."""
     if c.get("intercepts", []) not in ([], [0]):
         sized(c, "intercepts", scores, f"one for each {noun}")
 
 
 def linear_regressor(c: Check) -> Shapes:
-    (rows, features), targets = table(c), c.get("targets")
+    rows, features = table(c)
+    targets = c.get("targets")
     c.at_least("targets", 1)
     required(c, "coefficients")
     sized(c, "coefficients", targets * features, f"one for each feature of X in {counted(targets, 'target')}")
@@ -144,8 +167,9 @@ def linear_regressor(c: Check) -> Shapes:
 
 
 def linear_classifier(c: Check) -> Shapes:
-    """A binary model may have one score."""
-    (rows, features), labels = table(c), classes(c)
+    rows, features = table(c)
+    labels = classes(c)
+    # A binary model may have one score.
     scores = 1 if labels == 2 and count(c, "coefficients") == features else labels
     sized(c, "coefficients", scores * features, "one for each feature of X in each class")
     c.stop_if_broken()
@@ -154,6 +178,7 @@ def linear_classifier(c: Check) -> Shapes:
 
 
 def _machine(c: Check, vectors: int, features: int) -> None:
+    """What the regressor and the classifier share, with so many support vectors."""
     required(c, "coefficients", "rho")
     if count(c, "kernel_params"):
         sized(c, "kernel_params", 3, "for gamma, coef0 and degree")
@@ -163,7 +188,8 @@ def _machine(c: Check, vectors: int, features: int) -> None:
 
 
 def svm_regressor(c: Check) -> Shapes:
-    (rows, features), vectors = table(c), c.get("n_supports")
+    rows, features = table(c)
+    vectors = c.get("n_supports")
     if not c.at_least("n_supports", 0):
         raise Stop
     _machine(c, vectors, features)
@@ -174,18 +200,22 @@ def svm_regressor(c: Check) -> Shapes:
 
 
 def svm_classifier(c: Check) -> Shapes:
-    (rows, features), labels = table(c), classes(c)
+    rows, features = table(c)
+    labels = classes(c)
     if count(c, "support_vectors"):
         required(c, "vectors_per_class")
     if not c.at_least("vectors_per_class", 0):
         raise Stop
-    vectors, pairs = sum(c.get("vectors_per_class", ())), math.comb(labels, 2)
+    vectors = sum(c.get("vectors_per_class", ()))
+    pairs = math.comb(labels, 2)
     _machine(c, vectors, features)
     if vectors:
         sized(c, "vectors_per_class", labels, "one for each class")
         sized(c, "coefficients", (labels - 1) * vectors, "one for each support vector and each other class")
-        calibrated = count(c, "prob_a") or count(c, "prob_b")
-        for name in ("rho", "prob_a", "prob_b") if calibrated else ("rho",):
+        by_pair = ["rho"]
+        if count(c, "prob_a") or count(c, "prob_b"):
+            by_pair += ["prob_a", "prob_b"]
+        for name in by_pair:
             sized(c, name, pairs, "one for each pair of classes")
     else:
         why = "one for each feature of X in each class, as there are no support vectors"

@@ -1,5 +1,6 @@
 """ONNX Runtime's own attention operators, and its rotary position embedding."""
 
+from ovcheck.operators.constraints.attention import both_presents_or_neither
 from ovcheck.operators.constraints.check import OUTPUTS, Check, Key, Shape, Shapes
 
 _TOKENS = "as [batch, sequence, hidden]"
@@ -7,6 +8,7 @@ _STATE = "as [batch, heads, past sequence, size]"
 
 
 def _settings(c: Check, counts: tuple[str, ...], flags: tuple[str, ...]) -> None:
+    """Demands 1 or more of each count, and 0 or 1 of each flag."""
     for key in counts:
         c.at_least(key, 1)
     for key in flags:
@@ -15,6 +17,7 @@ def _settings(c: Check, counts: tuple[str, ...], flags: tuple[str, ...]) -> None
 
 
 def _filled(c: Check, key: Key, rank: int, most: int | None = None, why: str = "") -> Shape:
+    """The shape, as from `Check.rank`, which must also have no dimension of 0."""
     shape = c.rank(key, rank, most, why)
     c.needs(all(shape), key, "no dimension of 0", shape)
     c.stop_if_broken()
@@ -28,8 +31,8 @@ def _head_size(c: Check, key: Key, hidden: int, heads: int) -> int:
 
 
 def _together(c: Check, first: str, second: str) -> bool:
-    for key, other in ((first, second), (second, first)):
-        c.that(c.has(other) or not c.has(key), key, f"needs {other} too. Add it")
+    """Whether both inputs are given. Stops if only one is."""
+    c.both_or_neither(first, second)
     c.stop_if_broken()
     return c.has(first)
 
@@ -47,11 +50,12 @@ def _attention_bias(c: Check, scores: Shape) -> None:
     if c.has("attention_bias"):
         why = "as [batch or 1, heads or 1, queries, keys]"
         shape = c.rank("attention_bias", 4, why=why)
-        leading = [1 if own == 1 else full for own, full in zip(shape, scores[:2], strict=False)]
+        leading = [1 if size == 1 else full for size, full in zip(shape, scores[:2], strict=False)]
         c.shaped("attention_bias", [*leading, *scores[2:]], why)
 
 
 def _mask(c: Check, key: str, scores: Shape, *further: Shape) -> None:
+    """Demands one of the shapes that every mask may have, or one of the `further` ones."""
     batch, _, queries, keys = scores
     shapes = dict.fromkeys([(batch,), (3 * batch + 2,), (batch, keys), (batch, queries, keys), *further])
     if c.has(key):
@@ -60,15 +64,14 @@ def _mask(c: Check, key: str, scores: Shape, *further: Shape) -> None:
 
 
 def _used_past(c: Check) -> int:
-    """Of a buffer that past and present share."""
+    """The tokens so far in a buffer that past and present share."""
     length = int(c.number("past_sequence_length"))
     c.at_least("past_sequence_length", 0)
     return length
 
 
-def attention(c: Check) -> Shapes:
-    _settings(c, ("num_heads",), ("unidirectional", "do_rotary", "past_present_share_buffer"))
-    (batch, queries, hidden), heads = _filled(c, 0, 3, why=_TOKENS), c.get("num_heads")
+def _projected_sizes(c: Check, hidden: int, heads: int) -> tuple[int, int]:
+    """The head sizes of K and V, as Attention's weights give them."""
     columns = c.rank("weights", 2, why="as [hidden, the hidden sizes of Q, K and V together]")[1]
     c.shaped("weights", [hidden, columns], "with a row for each of the input's hidden values")
     c.shaped("bias", [columns], "one for each column of weights")
@@ -79,27 +82,49 @@ def attention(c: Check) -> Shapes:
     else:
         c.needs(columns % 3 == 0, "weights", "a number of columns that 3 divides", columns)
     c.stop_if_broken()
-    size, value_size = (_head_size(c, "weights", own, heads) for own in sizes[1:])
-    past, has_present = 0, any(c.call.node.outputs[1:])
-    if has_present:
+    return _head_size(c, "weights", sizes[1], heads), _head_size(c, "weights", sizes[2], heads)
+
+
+def _stacked_past_length(c: Check, batch: int, heads: int, size: int) -> int:
+    """The length of Attention's past, which holds K and V in one tensor. 0 if there is none."""
+    if not c.has("past"):
+        return 0
+    why = "as [2, batch, heads, past sequence, size]"
+    length = c.rank("past", 5, why=why)[3]
+    c.shaped("past", [2, batch, heads, length, size], why)
+    c.that(c.has_output(1), OUTPUTS, "need present, as there is a past. Add it")
+    c.that(not c.has("attention_bias"), "attention_bias", "cannot be used with past. Remove one")
+    return length
+
+
+def _mask_index(c: Check, scores: Shape) -> None:
+    if not c.has("mask_index"):
+        return
+    batch, _, _, keys = scores
+    mask = c.shape("mask_index")
+    side = max(keys, *mask[-1:], 0)  # a square mask may be larger than the keys need
+    _mask(c, "mask_index", scores, (2 * batch,), (batch, 1), (1, 1), (batch, 1, side, side))
+    if len(mask) == 4:
+        c.must(not c.get("unidirectional"), "unidirectional", "be 0 with a mask_index of rank 4")
+
+
+def attention(c: Check) -> Shapes:
+    _settings(c, ("num_heads",), ("unidirectional", "do_rotary", "past_present_share_buffer"))
+    batch, queries, hidden = _filled(c, 0, 3, why=_TOKENS)
+    heads = c.get("num_heads")
+    size, value_size = _projected_sizes(c, hidden, heads)
+    if c.has_output(1):
         c.must(size == value_size, "qkv_hidden_sizes", "hold equal sizes if there is a present")
-    if c.has("past"):
-        why = "as [2, batch, heads, past sequence, size]"
-        past = c.rank("past", 5, why=why)[3]
-        c.shaped("past", [2, batch, heads, past, size], why)
-        c.that(has_present, OUTPUTS, "need present, as there is a past. Add it")
-        c.that(not c.has("attention_bias"), "attention_bias", "cannot be used with past. Remove one")
+    past = _stacked_past_length(c, batch, heads, size)
     stored = keys = past + queries
     if c.get("past_present_share_buffer"):
         for key in ("past", "past_sequence_length"):
             c.that(c.has(key), key, "is missing, which past_present_share_buffer needs. Add it")
         c.stop_if_broken()
-        stored, keys = past, _used_past(c) + queries
+        stored = past
+        keys = _used_past(c) + queries
     scores = batch, heads, queries, keys
-    side = max(keys, *c.shape("mask_index")[-1:], 0) if c.has("mask_index") else keys
-    _mask(c, "mask_index", scores, (2 * batch,), (batch, 1), (1, 1), (batch, 1, side, side))
-    if c.has("mask_index") and len(c.shape("mask_index")) == 4:
-        c.must(not c.get("unidirectional"), "unidirectional", "be 0 with a mask_index of rank 4")
+    _mask_index(c, scores)
     _attention_bias(c, scores)
     c.stop_if_broken()
     c.bounded(0, "scores", scores)
@@ -121,7 +146,8 @@ def _operands(c: Check, heads: int) -> tuple[int, int, int, int, int]:
         c.shaped("key", [batch, keys, heads, 2, size], packed.format(2))
         return batch, queries, keys, size, size
     key = _filled(c, "key", 3, 4, f"{_TOKENS} or [batch, heads, sequence, size]")
-    value, keys = _filled(c, "value", len(key), why="that of key"), key[-2]
+    value = _filled(c, "value", len(key), why="that of key")
+    keys = key[-2]
     leading = [batch, keys] if len(key) == 3 else [batch, heads, keys]
     c.shaped("key", [*leading, hidden if len(key) == 3 else size], "with the batch and heads of query")
     c.shaped("value", [*leading, None], "with the batch and sequence of key")
@@ -141,12 +167,13 @@ def multi_head_attention(c: Check) -> Shapes:
     if c.has("past_key"):
         c.needs(size == value_size, "value", f"the head size {size}, as there is a past", value_size)
         if c.has("past_sequence_length"):
-            stored, keys = past, _used_past(c) + new
-        present = [bool(name) for name in (*c.call.node.outputs, "", "")[1:3]]
-        c.that(present[0] == present[1], OUTPUTS, "need both present_key and present_value, or neither")
+            stored = past
+            keys = _used_past(c) + new
+        both_presents_or_neither(c)
     if c.has("cache_indirection"):
         why = "as [batch / beams, beams, buffer length]"
-        items, beams, _ = shape = c.rank("cache_indirection", 3, why=why)
+        shape = c.rank("cache_indirection", 3, why=why)
+        items, beams, _ = shape
         c.needs(items * beams == batch, "cache_indirection", f"{batch} beams in all, {why}", shape)
         if c.has("past_key"):
             c.that(c.has("past_sequence_length"), "cache_indirection", "needs past_sequence_length. Add it")
@@ -156,34 +183,55 @@ def multi_head_attention(c: Check) -> Shapes:
     _attention_bias(c, scores)
     c.stop_if_broken()
     c.bounded(0, "scores", scores)
-    states = [(batch, heads, stored, own) for own in (size, value_size)]
+    states = [(batch, heads, stored, size), (batch, heads, stored, value_size)]
     return [(batch, queries, heads * value_size), *states, scores]
 
 
 def _caches(c: Check) -> Shape:
+    """The shape of the rotary caches."""
     why = "as [positions, half the rotated size]"
     shape = _filled(c, "cos_cache", 2, why=why)
     c.shaped("sin_cache", shape, "that of cos_cache")
     return shape
 
 
-def group_query_attention(c: Check) -> Shapes:
-    """Its documentation sets no limit on head sizes, but the check that all its kernels share does."""
+def _group_settings(c: Check) -> tuple[int, int]:
+    """The numbers of query heads, and of the key and value heads that they share."""
     _settings(c, ("num_heads", "kv_num_heads"), ("do_rotary", "rotary_interleaved"))
-    heads, shared = c.get("num_heads"), c.get("kv_num_heads")
+    heads = c.get("num_heads")
+    shared = c.get("kv_num_heads")
     c.must(heads % shared == 0, "kv_num_heads", f"divide num_heads, {heads}")
     c.one_of("smooth_softmax", -1, 0, 1)
     c.one_of("qk_output", 0, 1, 2)
     c.at_least("local_window_size", -1)
-    has_scores = any(c.call.node.outputs[3:])
-    c.must(
-        bool(c.get("qk_output")) == has_scores,
-        "qk_output",
-        f"be {'1 or 2 for' if has_scores else '0 without'} output_qk",
-    )
+    if c.has_output(3):
+        c.must(c.get("qk_output"), "qk_output", "be 1 or 2 for output_qk")
+    else:
+        c.must(not c.get("qk_output"), "qk_output", "be 0 without output_qk")
+    return heads, shared
+
+
+def _group_rotary(c: Check, batch: int, queries: int, total: int, size: int) -> None:
+    if c.get("do_rotary"):
+        c.that(c.has("cos_cache"), "cos_cache", "is missing, which do_rotary needs. Add it")
+    if c.has("cos_cache"):
+        positions, half = _caches(c)
+        wanted = f"{total} rows or more, as total_sequence_length says"
+        c.needs(positions >= total, "cos_cache", wanted, positions)
+        wanted = f"a multiple of 8 columns, up to {size // 2}"
+        c.needs(half % 8 == 0 and 2 * half <= size, "cos_cache", wanted, half)
+    if c.has("position_ids"):
+        why = "as [batch, sequence]"
+        length = c.rank("position_ids", 2, why=why)[1]
+        c.shaped("position_ids", [batch, max(length, queries)], why)
+
+
+def group_query_attention(c: Check) -> Shapes:
+    heads, shared = _group_settings(c)
     batch, queries, hidden = _filled(c, 0, 3, why=_TOKENS)
-    apart = _together(c, "key", "value")
+    apart = _together(c, "key", "value")  # if not, they are packed into the query
     size = _head_size(c, 0, hidden, heads if apart else heads + 2 * shared)
+    # The documentation sets no limit on head sizes, but the check that all the kernels share does.
     step = 16 if _together(c, "cos_cache", "sin_cache") else 8
     c.needs(size % step == 0, 0, f"a head size that is a multiple of {step}", size)
     if apart:
@@ -192,33 +240,17 @@ def group_query_attention(c: Check) -> Shapes:
             c.shaped(key, [batch, new, shared * size], "with the batch, sequence and head size of query")
     past = _past_length(c, batch, shared, size)
     lengths = c.shape("seqlens_k")
-    c.needs(
-        lengths in ((batch,), (batch, 1)), "seqlens_k", f"the shape [{batch}], one for each item", lengths
-    )
+    wanted = f"the shape [{batch}], one for each item"
+    c.needs(lengths in ((batch,), (batch, 1)), "seqlens_k", wanted, lengths)
     total = int(c.number("total_sequence_length"))
     c.must(total >= queries, "total_sequence_length", f"be at least the query's length, {queries}")
-    c.that(
-        c.has("cos_cache") or not c.get("do_rotary"), "cos_cache", "is missing, which do_rotary needs. Add it"
-    )
-    if c.has("cos_cache"):
-        positions, half = _caches(c)
-        c.needs(
-            positions >= total, "cos_cache", f"{total} rows or more, as total_sequence_length says", positions
-        )
-        c.needs(
-            half % 8 == 0 and 2 * half <= size,
-            "cos_cache",
-            f"a multiple of 8 columns, up to {size // 2}",
-            half,
-        )
-    if c.has("position_ids"):
-        why = "as [batch, sequence]"
-        c.shaped("position_ids", [batch, max(c.rank("position_ids", 2, why=why)[1], queries)], why)
+    _group_rotary(c, batch, queries, total, size)
     c.shaped("head_sink", [heads], "one for each head")
-    scores, state = (batch, heads, queries, total), (batch, shared, max(past, total), size)
     c.stop_if_broken()
+    scores = (batch, heads, queries, total)
     _attention_bias(c, scores)
     c.bounded("total_sequence_length", "scores", scores)
+    state = (batch, shared, max(past, total), size)
     return [(batch, queries, heads * size), state, state, scores]
 
 
@@ -226,11 +258,14 @@ def rotary_embedding(c: Check) -> Shapes:
     shape = _filled(c, 0, 3, 4, f"{_TOKENS} or [batch, heads, sequence, size]")
     c.at_least("num_heads", 0)
     _settings(c, (), ("is_packed_batching",))
-    heads, turned, half = c.get("num_heads"), c.get("rotary_embedding_dim"), _caches(c)[1]
+    heads = c.get("num_heads")
+    turned = c.get("rotary_embedding_dim")
+    _, half = _caches(c)
     c.must(heads or not turned, "num_heads", "be given with rotary_embedding_dim")
     c.stop_if_broken()
     if turned:  # the runtime takes any other sizes that do not fit, so the reference leaves those open
-        size = shape[-1] * (shape[1] if len(shape) == 4 else 1) // heads
+        hidden = shape[1] * shape[3] if len(shape) == 4 else shape[2]
+        size = hidden // heads
         c.must(0 < turned <= size, "rotary_embedding_dim", f"be from 0 to {size}")
         c.stop_if_broken()
         if half != size // 2:

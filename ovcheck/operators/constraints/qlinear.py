@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from ovcheck.operators.constraints import rows, windows
-from ovcheck.operators.constraints.check import ANY, Check, Constraints, Shapes, resized
+from ovcheck.operators.constraints.check import ANY, Check, Constraints, Shapes, any_size_along, resized
 
 
 def unary(c: Check) -> Shapes:
-    c.single(1, 2, 3, 4)
+    c.single(1, 2, 3, 4)  # the scales and zero points of X and Y
     return [c.shape(0)]
 
 
 def binary(c: Check) -> Shapes:
-    c.single(1, 2, 4, 5, 6, 7)
+    c.single(1, 2, 4, 5, 6, 7)  # the scales and zero points of A, B and C
     return [c.broadcast(3, c.shape(3), c.shape(0), "that of A")]
 
 
@@ -25,26 +25,36 @@ def softmax(c: Check) -> Shapes:
 
 
 def concat(c: Check) -> Shapes:
-    count, dtype = len(c.call.inputs), c.call.raw(1).dtype
+    """The inputs are the output's scale and zero point, and then each tensor with its own two."""
+    count = len(c.call.inputs)
     complaint = "ends the inputs too early. Each tensor needs its scale and its zero point after it"
     c.that(count % 3 == 2, count - 1, complaint)
     c.stop_if_broken()
     tensors = range(2, count, 3)
-    c.single(0, 1, *(at + after for at in tensors for after in (1, 2)))
-    for at in range(2, count):
-        wanted, own = dtype if at % 3 else c.call.raw(0).dtype, c.call.raw(at).dtype
-        like = c.name(1 if at % 3 else 0)
-        c.that(own == wanted, at, f"must be {wanted.name}, as {like} is, and is {own.name}")
+    c.single(0, 1)
+    for at in tensors:
+        c.single(at + 1, at + 2)
+    for at in tensors:
+        _same_dtype(c, at, like=1)
+        _same_dtype(c, at + 1, like=0)
+        _same_dtype(c, at + 2, like=1)
     first = c.rank(2, 1, ANY)
     axis = c.axis(len(first))
     for at in tensors:
-        sizes = [None if other == axis else size for other, size in enumerate(first)]
-        c.shaped(at, sizes, f"as only axis {axis} may differ from input 3")
+        c.shaped(at, any_size_along(first, axis), f"as only axis {axis} may differ from input 3")
     c.stop_if_broken()
     return [resized(first, {axis: sum(c.shape(at)[axis] for at in tensors)})]
 
 
+def _same_dtype(c: Check, position: int, like: int) -> None:
+    found = c.call.raw(position).dtype
+    wanted = c.call.raw(like).dtype
+    c.that(found == wanted, position, f"must be {wanted.name}, as {c.name(like)} is, and is {found.name}")
+
+
 def _in_either_layout(standard: Constraints) -> Constraints:
+    """A standard pooling's constraints, for an operator that may also have its channels last."""
+
     def constraints(c: Check) -> Shapes:
         unary(c)
         c.one_of("channels_last", 0, 1)
@@ -60,4 +70,5 @@ def _in_either_layout(standard: Constraints) -> Constraints:
     return constraints
 
 
-pool, global_pool = _in_either_layout(windows.pool), _in_either_layout(windows.global_pool)
+pool = _in_either_layout(windows.pool)
+global_pool = _in_either_layout(windows.global_pool)

@@ -10,6 +10,7 @@ from ovcheck.operators.constraints.windows import convolution
 
 
 def _like_scale(c: Check, zero_point: int) -> None:
+    """Demands that a zero point has the shape of the scale before it."""
     scale = zero_point - 1
     if not (c.is_single(scale) and c.is_single(zero_point)):
         c.shaped(zero_point, c.shape(scale), f"as {c.name(scale)} has")
@@ -21,9 +22,11 @@ def _attributes(c: Check) -> Collection[str]:
 
 
 def dequantize(c: Check) -> Shapes:
-    x, block = c.shape(0), c.get("block_size", 0)
+    x = c.shape(0)
+    block = c.get("block_size", 0)
     c.at_least("block_size", 0)
-    if "axis" not in _attributes(c) or not (x or block):
+    unblocked_scalar = not x and not block
+    if "axis" not in _attributes(c) or unblocked_scalar:
         c.single(1)
     elif block > 0:
         axis = c.axis(len(x))
@@ -45,11 +48,15 @@ def quantize(c: Check) -> Shapes:
 
 
 def gather_block_quantized(c: Check) -> Shapes:
-    """A uint8 holds 8 / `bits` values of the last axis, in the data and in the zero points."""
-    stored, block, in_bytes = c.rank(0, 1, ANY), c.get("block_size"), c.call.raw(0).dtype == dtypes.UINT8
-    gathered, blocked = (c.axis(len(stored), name) for name in ("gather_axis", "quantize_axis"))
+    """For GatherBlockQuantized. A uint8 holds 8 / `bits` values of the last axis, also in zero points."""
+    stored = c.rank(0, 1, ANY)
+    block = c.get("block_size")
+    in_bytes = c.call.raw(0).dtype == dtypes.UINT8
+    gathered = c.axis(len(stored), "gather_axis")
+    blocked = c.axis(len(stored), "quantize_axis")
     c.must(block >= 16 and block.bit_count() == 1, "block_size", "be a power of 2, from 16 up")
-    c.one_of("bits", *((2, 4, 8) if in_bytes else (4, 8)))
+    widths = (2, 4, 8) if in_bytes else (4, 8)
+    c.one_of("bits", *widths)
     c.stop_if_broken()
     per_byte = 8 // c.get("bits") if in_bytes else 1
     c.must(gathered == 0 or not in_bytes, "gather_axis", "be 0 for uint8 data")
@@ -72,15 +79,26 @@ def quantize_dynamically(c: Check) -> Shapes:
 
 
 def _per_line(c: Check, key: int, matrix: int) -> bool:
-    """A single value, or one for each row of the left matrix or each column of the right one."""
+    """Demands a single value, or one for each row of the left matrix or each column of the right one.
+
+    `matrix` is its position, which is 0 for the left one.
+    """
     if c.is_single(key):
         return True
-    shape, line, summed = c.shape(matrix), "column" if matrix else "row", -2 if matrix else -1
+    shape = c.shape(matrix)
     if len(shape) < 2:
         return c.single(key)
-    wanted = resized(shape, {len(shape) + summed: 1})
-    if len(shape) == 2 and len(c.shape(key)) == 1:
-        wanted = (shape[1 if matrix else 0],)
+    *batch, rows, columns = shape
+    if matrix == 0:
+        line = "row"
+        wanted = [*batch, rows, 1]
+        as_vector = [rows]
+    else:
+        line = "column"
+        wanted = [*batch, 1, columns]
+        as_vector = [columns]
+    if not batch and len(c.shape(key)) == 1:
+        wanted = as_vector
     return c.shaped(key, wanted, f"one for each {line} of {c.name(matrix)}, or else a single value")
 
 
@@ -91,14 +109,15 @@ def integer_matmul(c: Check) -> Shapes:
 
 
 def linear_matmul(c: Check) -> Shapes:
-    for matrix in (0, 3):
+    for matrix in (0, 3):  # each has its scale and its zero point after it
         if _per_line(c, matrix + 1, matrix):
             _like_scale(c, matrix + 2)
-    c.single(6, 7)
+    c.single(6, 7)  # the output's
     return matmul(c, 0, 3)
 
 
 def _per_filter(c: Check, key: int, weights: int) -> None:
+    """Demands a single value, or one for each filter of the input at `weights`."""
     if not c.is_single(key):
         c.shaped(key, c.shape(weights)[:1], "one for each output channel, or else a single value")
 
@@ -110,7 +129,7 @@ def integer_convolution(c: Check) -> Shapes:
 
 
 def linear_convolution(c: Check) -> Shapes:
-    c.single(1, 2, 6, 7)
+    c.single(1, 2, 6, 7)  # the scales and zero points of x and y
     _per_filter(c, 4, 3)
     _per_filter(c, 5, 3)
     return convolution(c, 3)

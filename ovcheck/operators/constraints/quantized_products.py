@@ -8,26 +8,32 @@ _PER_COLUMN = "one for each column of B"
 
 
 def _by_column(c: Check, key: str, length: int, what: str) -> None:
-    """Older exporters write one axis."""
+    """Demands `length` values for each of the N columns: as a matrix, or flat as older exporters write."""
     columns = c.get("N")
     if c.has(key) and c.shape(key) != (columns * length,):
         c.shaped(key, [columns, length], f"or [{columns * length}], as [N, {what}]")
 
 
 def matmul_nbits(c: Check) -> Shapes:
-    terms, columns, bits, block = (c.get(name) for name in ("K", "N", "bits", "block_size"))
+    terms = c.get("K")
+    columns = c.get("N")
+    bits = c.get("bits")
+    block = c.get("block_size")
     c.at_least("K", 1)
     c.at_least("N", 1)
     c.must(2 <= bits <= 8, "bits", "be from 2 to 8")
     c.must(block >= 16 and block.bit_count() == 1, "block_size", "be a power of two from 16 up")
     c.one_of("accuracy_level", 0, 1, 2, 3, 4)
     c.stop_if_broken()
-    a, blocks, blob = c.rank(0, 1, ANY), -(-terms // block), block * bits // 8
+    a = c.rank(0, 1, ANY)
+    blocks = -(-terms // block)
+    block_bytes = block * bits // 8
     c.shaped(0, [*a[:-1], terms], "with K values in each row")
-    if c.shape(1) != (columns, blocks * blob):
-        c.shaped(1, [columns, blocks, blob], "as [N, blocks, bytes in a block]")
+    if c.shape(1) != (columns, blocks * block_bytes):
+        c.shaped(1, [columns, blocks, block_bytes], "as [N, blocks, bytes in a block]")
     _by_column(c, "scales", blocks, "blocks")
-    if c.has(3) and dtypes.is_float(dtype := c.call.raw(3).dtype):
+    if c.has(3) and dtypes.is_float(c.call.raw(3).dtype):
+        dtype = c.call.raw(3).dtype
         wanted = c.call.raw(2).dtype
         c.that(dtype == wanted, 3, f"must be uint8, or {wanted.name} as scales is, and is {dtype.name}")
         _by_column(c, "zero_points", blocks, "blocks")
@@ -40,17 +46,25 @@ def matmul_nbits(c: Check) -> Shapes:
 
 
 def _weights_product(c: Check, *scales: str) -> Shape:
-    """The optimizer takes the scales from a Mul of the product, so they may broadcast to it in any way."""
-    (y,), b = matmul(c), c.shape(1)
+    """The shape of A times quantized weights, with these scales and any bias.
+
+    The optimizer takes the scales from a Mul of the product, so they may broadcast to it in any way.
+    """
+    (y,) = matmul(c)
+    b = c.shape(1)
     columns = b[-1:] if len(b) > 1 else (1,)
     for key in scales:
-        c.is_single(key) or c.broadcasts_to(key, y, "the output's")
+        if not c.is_single(key):
+            c.broadcasts_to(key, y, "the output's")
     if not c.is_single("b_zero_point"):
         batched = len(b) > 2 and len(c.shape("b_zero_point")) > 1
         c.shaped("b_zero_point", (*b[:-2], 1, *columns) if batched else columns, _PER_COLUMN)
-    if c.has("bias") and c.shape("bias") != (*[1] * (len(c.shape("bias")) - 1), *columns):
-        c.shaped("bias", columns, _PER_COLUMN)
-    c.needs(not c.has("bias") or len(c.shape("bias")) <= max(len(y), 1), "bias", "one axis", "more")
+    if c.has("bias"):
+        bias = c.shape("bias")
+        leading_ones = (1,) * (len(bias) - 1)
+        if bias != leading_ones + columns:
+            c.shaped("bias", columns, _PER_COLUMN)
+        c.needs(len(bias) <= max(len(y), 1), "bias", "one axis", "more")
     return y
 
 
@@ -60,7 +74,10 @@ def dynamic_matmul(c: Check) -> Shapes:
 
 def matmul_to_float(c: Check) -> Shapes:
     a = c.rank(0, 1, ANY)
-    y = _weights_product(c, "b_scale", *["a_scale"] * (c.shape("a_scale") != a[-1:]))
+    scales = ["b_scale"]
+    if c.shape("a_scale") != a[-1:]:  # one for each column of A need not broadcast to the product
+        scales.append("a_scale")
+    y = _weights_product(c, *scales)
     if not (c.is_single("a_zero_point") or fits(c.shape("a_zero_point"), a)):
         c.shaped("a_zero_point", a[-1:], "one for each column of A, or else a single value")
     return [y]
@@ -70,5 +87,6 @@ def quantized_gemm(c: Check) -> Shapes:
     c.single("a_scale", "a_zero_point", "y_scale", "y_zero_point")
     (y,) = gemm(c, 3, 6)
     for key in ("b_scale", "b_zero_point"):
-        c.is_single(key) or c.shaped(key, y[1:], f"{_PER_COLUMN}, or else a single value")
+        if not c.is_single(key):
+            c.shaped(key, y[1:], f"{_PER_COLUMN}, or else a single value")
     return [y]

@@ -4,34 +4,48 @@ from collections.abc import Collection
 
 from ovcheck.operators.constraints.check import Check, Shapes
 
-_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+
+
+def _activations(c: Check, known: Collection[str], each: int, directions: int) -> None:
+    names = c.get("activations", [])
+    in_lower_case = {name.lower() for name in known}
+    for name in names:
+        if name.lower() not in in_lower_case:
+            c.that(False, "activations", f"cannot hold '{name}'. Choose from: {', '.join(known)}")
+    is_default = c.op == "RNN" and names == ["Tanh", "Tanh"]  # the schema has two for any direction
+    if not is_default:
+        c.shaped("activations", [each * directions], f"{each} for each direction")
 
 
 def recurrent(c: Check, activations: Collection[str], each: int) -> Shapes:
-    """`each` is the number of activations in one direction."""
-    batch_first, gates = c.get("layout"), _GATES[c.op]
+    """For an operator that knows these activations, and takes `each` of them in one direction."""
+    batch_first = c.get("layout")
+    gates = GATES[c.op]
     directions = 2 if c.get("direction") == "bidirectional" else 1
-    names = c.get("activations", [])
-    for name in names:
-        known = name.lower() in map(str.lower, activations)
-        c.that(known, "activations", f"cannot hold '{name}'. Choose from: {', '.join(activations)}")
-    if names != ["Tanh", "Tanh"] or c.op != "RNN":  # RNN's own default, for any direction
-        c.shaped("activations", [each * directions], f"{each} for each direction")
+    _activations(c, activations, each, directions)
     c.must(c.get("clip", 1) > 0, "clip", "be above 0")
-    x = c.rank(0, 3, why="as [batch, steps, inputs]" if batch_first else "as [steps, batch, inputs]")
-    steps, batch = x[1::-1] if batch_first else x[:2]
+    if batch_first:
+        batch, steps, inputs = c.rank(0, 3, why="as [batch, steps, inputs]")
+    else:
+        steps, batch, inputs = c.rank(0, 3, why="as [steps, batch, inputs]")
     if not c.at_least("hidden_size", 1):
         c.stop_if_broken()
     hidden = c.get("hidden_size") or c.rank("R", 3)[2]
     rows = f"{gates} * hidden_size" if gates > 1 else "hidden_size"
-    c.shaped("W", [directions, gates * hidden, x[2]], f"as [directions, {rows}, inputs]")
+    c.shaped("W", [directions, gates * hidden, inputs], f"as [directions, {rows}, inputs]")
     c.shaped("R", [directions, gates * hidden, hidden], f"as [directions, {rows}, hidden_size]")
     c.shaped("B", [directions, 2 * gates * hidden], f"as [directions, {2 * gates} * hidden_size]")
     c.shaped("P", [directions, 3 * hidden], "as [directions, 3 * hidden_size]")
     c.shaped("sequence_lens", [batch], "one for each item of the batch")
-    state = (batch, directions, hidden) if batch_first else (directions, batch, hidden)
-    for key in ("initial_h", "initial_c"):
-        c.shaped(
-            key, state, f"as [{'batch, directions' if batch_first else 'directions, batch'}, hidden_size]"
-        )
-    return [(batch, steps, directions, hidden) if batch_first else (steps, *state), state, state]
+    if batch_first:
+        y = (batch, steps, directions, hidden)
+        state = (batch, directions, hidden)
+        why = "as [batch, directions, hidden_size]"
+    else:
+        y = (steps, directions, batch, hidden)
+        state = (directions, batch, hidden)
+        why = "as [directions, batch, hidden_size]"
+    c.shaped("initial_h", state, why)
+    c.shaped("initial_c", state, why)
+    return [y, state, state]

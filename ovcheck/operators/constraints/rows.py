@@ -14,7 +14,8 @@ def _reduced(c: Check, axes: list[int]) -> Shape:
 
 def reduction(c: Check) -> Shapes:
     rank = len(c.shape(0))
-    return [_reduced(c, c.axes(rank, () if c.get("noop_with_empty_axes") else range(rank)))]
+    default = () if c.get("noop_with_empty_axes") else range(rank)
+    return [_reduced(c, c.axes(rank, default))]
 
 
 def arg_extreme(c: Check) -> Shapes:
@@ -32,7 +33,8 @@ def layer_normalization(c: Check) -> Shapes:
     x = c.shape(0)
     for position in (1, 2):
         c.broadcasts_to(position, x, "that of X")
-    statistics = resized(x, dict.fromkeys(range(c.axis(len(x)), len(x)), 1))
+    axis = c.axis(len(x))
+    statistics = resized(x, dict.fromkeys(range(axis, len(x)), 1))
     return [x, statistics, statistics]
 
 
@@ -44,7 +46,8 @@ def instance_normalization(c: Check) -> Shapes:
 
 
 def group_normalization(c: Check) -> Shapes:
-    x, groups = c.rank(0, 2, ANY, _IMAGE), c.get("num_groups")
+    x = c.rank(0, 2, ANY, _IMAGE)
+    groups = c.get("num_groups")
     divides = c.must(groups > 0 and x[1] % groups == 0, "num_groups", f"divide the {x[1]} channels")
     for position in (1, 2):
         if c.opset >= 21:
@@ -58,13 +61,17 @@ def batch_normalization(c: Check) -> Shapes:
     x = c.rank(0, 1, ANY, _IMAGE)
     channels = x[1:2] or (1,)
     # With spatial=0, only opset 7 says that there is a value for each position too.
-    each = x[1:] if not c.get("spatial", 1) and (c.opset >= 7 or len(c.shape(1)) > 1) else channels
+    by_position = not c.get("spatial", 1) and (c.opset >= 7 or len(c.shape(1)) > 1)
+    each = x[1:] if by_position else channels
+    why = f"{_PER_CHANNEL} and position" if len(each) > 1 else _PER_CHANNEL
     for position in range(1, 5):
-        c.shaped(position, each, _PER_CHANNEL + " and position" * (len(each) > 1))
-    if (training := c.get("training_mode")) is not None:
-        count = len(c.call.node.outputs)
-        wanted = "all 3 with training_mode: 1" if training else "Y alone without training_mode: 1"
-        c.that(count == (3 if training else 1), OUTPUTS, f"must be {wanted}, and are {count}")
+        c.shaped(position, each, why)
+    training = c.get("training_mode")  # None at the opsets that lack it
+    count = len(c.call.node.outputs)
+    if training:
+        c.that(count == 3, OUTPUTS, f"must be all 3 with training_mode: 1, and are {count}")
+    elif training is not None:
+        c.that(count == 1, OUTPUTS, f"must be Y alone without training_mode: 1, and are {count}")
     return [x, each, each]
 
 

@@ -10,7 +10,9 @@ _IMAGE = "as [batch, channels, height, width]"
 
 def resize(c: Check) -> Shapes:
     x = c.rank(0, 1, ANY)
-    axes, scales, sizes = c.axes(len(x), range(len(x))), c.numbers("scales"), c.numbers("sizes")
+    axes = c.axes(len(x), range(len(x)))
+    scales = c.numbers("scales")
+    sizes = c.numbers("sizes")
     c.that(scales or sizes, "scales", "is missing. Give scales or sizes")
     c.that(not (scales and sizes), "sizes", "cannot be used together with scales. Remove one")
     if c.get("coordinate_transformation_mode") == "tf_crop_and_resize" and c.numbers("roi"):
@@ -21,7 +23,8 @@ def resize(c: Check) -> Shapes:
     c.must(all(0 < scale < math.inf for scale in scales), "scales", "hold finite values above 0")
     c.at_least("sizes", 0)
     c.stop_if_broken()
-    lengths, policy = [x[axis] for axis in axes], c.get("keep_aspect_ratio_policy", "stretch")
+    lengths = [x[axis] for axis in axes]
+    policy = c.get("keep_aspect_ratio_policy", "stretch")
     if sizes:
         alike = all(bool(size) == bool(length) for size, length in zip(sizes, lengths, strict=True))
         c.must(alike, "sizes", f"hold 0 only and always where X is empty, in {lengths}")
@@ -70,7 +73,8 @@ def affine_grid(c: Check) -> Shapes:
 def roi_align(c: Check) -> Shapes:
     for key, least in (("output_height", 1), ("output_width", 1), ("sampling_ratio", 0)):
         c.at_least(key, least)
-    x, (count, _) = c.rank(0, 4, why=_IMAGE), c.rank(1, 2, why="as [regions, 4]")
+    x = c.rank(0, 4, why=_IMAGE)
+    count, _ = c.rank(1, 2, why="as [regions, 4]")
     c.shaped(1, [count, 4], "two corners for each region")
     c.shaped(2, [count], "one for each region")
     c.stop_if_broken()

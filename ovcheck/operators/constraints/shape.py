@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from ovcheck.operators.constraints.check import OUTPUTS, Check, Shapes, resized
+from ovcheck.operators.constraints.check import OUTPUTS, Check, Shapes, any_size_along, resized
 
 _PER_AXIS = "one for each axis"
 _IMAGE = "as [batch, channels, height, width]"
 
 
 def reshape(c: Check) -> Shapes:
-    x, sizes = c.shape(0), c.numbers("shape")
+    x = c.shape(0)
+    sizes = c.numbers("shape")
     c.at_least("shape", -1)
     c.must(sizes.count(-1) < 2, "shape", "hold -1 at most once")
     if c.get("allowzero"):
@@ -20,14 +21,17 @@ def reshape(c: Check) -> Shapes:
         c.must(0 not in sizes[len(x) :], "shape", f"hold 0 only where it can copy a size of {list(x)}")
         sizes = [size or copied for size, copied in zip(sizes, [*x, *sizes], strict=False)]
     c.stop_if_broken()
-    total, known = math.prod(x), abs(math.prod(sizes))
-    fitting = known and total % known == 0 if -1 in sizes else known == total
+    total = math.prod(x)
+    known = abs(math.prod(sizes))
+    divides = known > 0 and total % known == 0
+    fitting = divides if -1 in sizes else known == total
     c.must(fitting, "shape", f"hold the {total:,} elements of {list(x)}")
     return [tuple(total // (known or 1) if size < 0 else size for size in sizes)]
 
 
 def flatten(c: Check) -> Shapes:
-    x, axis = c.shape(0), c.get("axis")
+    x = c.shape(0)
+    axis = c.get("axis")
     least = -len(x) if c.opset >= 11 else 0
     c.must(least <= axis <= len(x), "axis", f"be from {least} to {len(x)} for rank {len(x)}")
     return [(math.prod(x[:axis]), math.prod(x[axis:]))]
@@ -43,8 +47,11 @@ def squeeze(c: Check) -> Shapes:
 
 def unsqueeze(c: Check) -> Shapes:
     x = list(c.shape(0))
-    # Exporters write one axis as a scalar, and runtimes take it.
-    axes = c.axes(len(x) + c.shape("axes")[0]) if c.shape("axes") else [c.axis(len(x) + 1, "axes")]
+    if c.shape("axes"):
+        added = c.shape("axes")[0]
+        axes = c.axes(len(x) + added)
+    else:  # exporters write one axis as a scalar, and runtimes take it
+        axes = [c.axis(len(x) + 1, "axes")]
     for axis in sorted(axes):
         x.insert(axis, 1)
     return [tuple(x)]
@@ -59,18 +66,20 @@ def transpose(c: Check) -> Shapes:
 
 
 def concat(c: Check) -> Shapes:
-    first, positions = c.shape(0), range(len(c.call.inputs))
+    first = c.shape(0)
+    positions = range(len(c.call.inputs))
     axis = c.axis(len(first), default=1)
     for position in positions:
-        wanted = [None if other == axis else size for other, size in enumerate(first)]
-        c.shaped(position, wanted, f"as only axis {axis} may differ from input 1")
+        c.shaped(position, any_size_along(first, axis), f"as only axis {axis} may differ from input 1")
     c.stop_if_broken()
     return [resized(first, {axis: sum(c.shape(position)[axis] for position in positions)})]
 
 
 def split(c: Check) -> Shapes:
-    x, parts = c.shape(0), len(c.call.node.outputs)
-    axis, sizes = c.axis(len(x), default=0), c.numbers("split")
+    x = c.shape(0)
+    parts = len(c.call.node.outputs)
+    axis = c.axis(len(x), default=0)
+    sizes = c.numbers("split")
     if c.has("num_outputs"):
         c.that(not c.has("split"), "num_outputs", "cannot be used together with split. Remove one")
         c.must(c.get("num_outputs") == parts, "num_outputs", f"be {parts}, the number of outputs")
@@ -83,13 +92,15 @@ def split(c: Check) -> Shapes:
         c.that(c.has("num_outputs"), "num_outputs", f"is missing. Give split, or num_outputs = {parts}")
     else:
         c.that(x[axis] % parts == 0, OUTPUTS, f"cannot be {parts} equal parts of {x[axis]}. Give split")
+    # The last part may be shorter, so its shape is left out.
     return [resized(x, {axis: -(-x[axis] // parts)})] * (parts - 1)
 
 
 def split_to_sequence(c: Check) -> Shapes:
     x = c.shape(0)
     length = x[c.axis(len(x))]
-    if c.has("split") and c.rank("split", 0, 1):
+    is_list = c.has("split") and len(c.rank("split", 0, 1)) == 1
+    if is_list:
         c.at_least("split", 0)
         c.must(sum(c.get("split")) == length, "split", f"add up to {length}, the length of the axis")
     else:
@@ -98,7 +109,8 @@ def split_to_sequence(c: Check) -> Shapes:
 
 
 def expand(c: Check) -> Shapes:
-    x, sizes = c.shape(0), c.numbers("shape")
+    x = c.shape(0)
+    sizes = c.numbers("shape")
     c.at_least("shape", 0)
     c.stop_if_broken()
     pairs = zip(reversed(x), reversed(sizes), strict=False)
@@ -119,14 +131,16 @@ def tile(c: Check) -> Shapes:
 
 
 def depth_to_space(c: Check) -> Shapes:
-    (batch, channels, height, width), n = c.rank(0, 4, why=_IMAGE), c.get("blocksize")
+    batch, channels, height, width = c.rank(0, 4, why=_IMAGE)
+    n = c.get("blocksize")
     c.must(n > 0 and channels % n**2 == 0, "blocksize", f"have a square that divides the {channels} channels")
     c.stop_if_broken()
     return [(batch, channels // n**2, height * n, width * n)]
 
 
 def space_to_depth(c: Check) -> Shapes:
-    (batch, channels, height, width), n = c.rank(0, 4, why=_IMAGE), c.get("blocksize")
+    batch, channels, height, width = c.rank(0, 4, why=_IMAGE)
+    n = c.get("blocksize")
     wanted = f"divide the height, {height}, and the width, {width}"
     c.must(n > 0 and height % n == width % n == 0, "blocksize", wanted)
     c.stop_if_broken()
@@ -143,7 +157,8 @@ def center_crop_pad(c: Check) -> Shapes:
 
 
 def shape_of(c: Check) -> Shapes:
-    return [(len(c.shape(0)[c.get("start", 0) : c.get("end")]),)]
+    sizes = c.shape(0)[c.get("start", 0) : c.get("end")]
+    return [(len(sizes),)]
 
 
 def size_of(c: Check) -> Shapes:
@@ -170,7 +185,8 @@ def constant_of_shape(c: Check) -> Shapes:
 
 
 def pad(c: Check) -> Shapes:
-    x, key = c.shape(0), "pads" if c.opset >= 2 else "paddings"
+    x = c.shape(0)
+    key = "pads" if c.opset >= 2 else "paddings"
     c.single("constant_value")
     axes = c.axes(len(x), () if c.has("axes") else range(len(x)))
     c.shaped(key, [2 * len(axes)], "the starts of all axes and then their ends")
@@ -190,7 +206,8 @@ def number_range(c: Check) -> Shapes:
     c.stop_if_broken()
     start, limit, delta = (c.number(position) for position in range(3))
     if delta and np.isfinite([start, limit, delta]).all():
-        c.bounded("limit", "output", [math.ceil(min(max((limit - start) / delta, 0), 2.0**64))])
+        count = min(max((limit - start) / delta, 0), 2.0**64)  # the quotient may be infinite
+        c.bounded("limit", "output", [math.ceil(count)])
     return []
 
 
@@ -205,6 +222,7 @@ def multinomial(c: Check) -> Shapes:
 
 
 def condition(c: Check) -> Shapes:
+    """For If."""
     c.needs(math.prod(c.shape(0)) == 1, 0, "a single value", f"the shape {list(c.shape(0))}")
     c.read.add(0)  # it chooses which nodes run
     return []

@@ -4,18 +4,21 @@ from ovcheck.operators.constraints.check import ANY, Check, Shapes, resized
 
 
 def _parts(c: Check) -> None:
+    """Checks the last axis, which holds each value's real part and any imaginary part."""
     x = c.shape(0)
     if not c.needs(x[-1] in (1, 2), 0, "a last size of 1 for real values, or 2 for complex ones", x):
         c.stop_if_broken()
-    if c.get("onesided"):
-        parts, kind = (2, "complex") if c.get("inverse") else (1, "real")
-        c.shaped(0, [*x[:-1], parts], f"as onesided takes {kind} values here")
+    if c.get("onesided") and c.get("inverse"):
+        c.shaped(0, [*x[:-1], 2], "as onesided takes complex values here")
+    elif c.get("onesided"):
+        c.shaped(0, [*x[:-1], 1], "as onesided takes real values here")
 
 
 def dft(c: Check) -> Shapes:
     x = c.rank(0, 2, ANY)
     _parts(c)
-    axis, onesided = c.axis(len(x), default=-2), c.get("onesided")
+    axis = c.axis(len(x), default=-2)
+    onesided = c.get("onesided")
     c.must(axis < len(x) - 1, "axis", "not be the last axis, which holds the real and imaginary parts")
     to_real = onesided and c.get("inverse")
     length = c.number("dft_length", 2 * (x[axis] - 1) if to_real else x[axis])
@@ -29,14 +32,22 @@ def stft(c: Check) -> Shapes:
     c.scalar("frame_length")
     batch, samples, _ = c.rank(0, 3, why="as [batch, samples, 1 or 2]")
     _parts(c)
-    key, default = ("window", c.rank("window", 1)[0]) if c.has("window") else ("frame_length", samples)
-    step, length = c.number("frame_step"), c.number("frame_length", default)
+    if c.has("window"):
+        key = "window"
+        (default,) = c.rank("window", 1)
+    else:
+        key = "frame_length"
+        default = samples
+    step = c.number("frame_step")
+    length = c.number("frame_length", default)
     c.at_least("frame_step", 1)
     if c.at_least("frame_length", 1):
         c.shaped("window", [length], "as frame_length says")
     c.stop_if_broken()
     c.needs(0 < length <= samples, key, f"a length from 1 to the signal's {samples}", length)
-    return [(batch, (samples - length) // step + 1, length // 2 + 1 if c.get("onesided") else length, 2)]
+    frames = (samples - length) // step + 1
+    bins = length // 2 + 1 if c.get("onesided") else length
+    return [(batch, frames, bins, 2)]
 
 
 def window(c: Check) -> Shapes:

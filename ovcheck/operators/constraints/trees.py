@@ -14,43 +14,55 @@ from ovcheck.text import counted
 
 # In the order of TreeEnsemble's numbers for them.
 COMPARISONS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
-_MEMBER = len(COMPARISONS)
+_MEMBER = len(COMPARISONS)  # the mode after them, which asks whether a value is in a set
 _SIDES = ("nodes_falsenodeids", "nodes_truenodeids")
-# A forest is large, and is checked for every point.
+# For each forest that has passed, the features that it needs. It is large, and is checked for every point.
 _FEATURES_READ: WeakKeyDictionary[Node, int] = WeakKeyDictionary()
 
 
 def _columns(c: Check, first: str, *others: str) -> None:
+    """Demands lists that are not empty, and of one length."""
     required(c, first, *others)
     for name in others:
         sized(c, name, count(c, first), f"as {first} has")
     c.stop_if_broken()
 
 
-def _node_columns(c: Check, *own: str) -> None:
-    missing = ["nodes_missing_value_tracks_true"] * bool(count(c, "nodes_missing_value_tracks_true"))
-    _columns(c, "nodes_modes", "nodes_featureids", *_SIDES, *own, *missing)
+def _node_columns(c: Check, *further: str) -> None:
+    names = ["nodes_modes", "nodes_featureids", *_SIDES, *further]
+    if count(c, "nodes_missing_value_tracks_true"):
+        names.append("nodes_missing_value_tracks_true")
+    _columns(c, *names)
 
 
 def _below(c: Check, name: str, values: Array, ends: Array | int, why: str) -> None:
-    for value in values[(values < 0) | (values >= ends)][:1]:
-        c.that(False, name, f"cannot hold {value}, as {why}. They count from 0")
+    """Demands values from 0 to below `ends`, and names the first that is not."""
+    wrong = values[(values < 0) | (values >= ends)]
+    if len(wrong):
+        c.that(False, name, f"cannot hold {wrong[0]}, as {why}. They count from 0")
 
 
 def _without_cycle(c: Check, children: Array, ended: Array) -> None:
-    """`children` has a row for each side, and `ended` marks the nodes that lead nowhere."""
+    """Demands that every path ends. `children` has a row a side, and `ended` marks the leaves."""
     while not ended.all():
-        before, ended = ended, ended | ended[children].all(axis=0)
+        before = ended
+        ended = ended | ended[children].all(axis=0)
         c.that((ended != before).any(), _SIDES[1], f"and {_SIDES[0]} form a cycle. End each path in a leaf")
         c.stop_if_broken()
 
 
 def _listed(c: Check, votes: str, targets: int, noun: str) -> Array:
-    """Gives the features that the branches read."""
+    """Checks a forest whose nodes go by tree and id, and gives the features that its branches read.
+
+    `votes` begins the names of the votes' columns, and `noun` is what a message calls the targets.
+    """
     _node_columns(c, "nodes_treeids", "nodes_nodeids", "nodes_values")
     _columns(c, *(f"{votes}_{name}" for name in ("treeids", "nodeids", "ids", "weights")))
-    trees, modes, known = c.get("nodes_treeids"), c.get("nodes_modes"), (*COMPARISONS, "LEAF")
-    for mode in sorted(set(modes).difference(known))[:1]:
+    trees = c.get("nodes_treeids")
+    modes = c.get("nodes_modes")
+    known = (*COMPARISONS, "LEAF")
+    if unknown := set(modes).difference(known):
+        mode = min(unknown)
         c.that(False, "nodes_modes", f"cannot hold '{mode}'. {suggest(mode, known)}")
     place = {key: at for at, key in enumerate(zip(trees, c.get("nodes_nodeids"), strict=True))}
     c.that(len(place) == len(trees), "nodes_nodeids", "gives two nodes of a tree one id. Change one")
@@ -58,10 +70,13 @@ def _listed(c: Check, votes: str, targets: int, noun: str) -> Array:
     c.stop_if_broken()
 
     def found(name: str, owners: Iterable[int], unread: Array) -> Array:
+        """The position of each node that a column names. Only `unread` entries may name none."""
         keys = list(zip(owners, c.get(name), strict=True))
         places = np.array([place.get(key, -1) for key in keys])
-        for at in np.flatnonzero((places < 0) & ~unread)[:1]:
-            c.that(False, name, f"names the node {keys[at][1]}, which the tree {keys[at][0]} does not have")
+        missing = np.flatnonzero((places < 0) & ~unread)
+        if len(missing):
+            tree, node = keys[missing[0]]
+            c.that(False, name, f"names the node {node}, which the tree {tree} does not have")
         return places
 
     leaves = np.array([mode == "LEAF" for mode in modes])
@@ -73,22 +88,24 @@ def _listed(c: Check, votes: str, targets: int, noun: str) -> Array:
 
 
 def _indexed(c: Check, targets: int) -> Array:
-    """Gives the features that the branches read."""
+    """Checks a forest whose nodes go by position, and gives the features that its branches read."""
     _node_columns(c, "nodes_splits", "nodes_trueleafs", "nodes_falseleafs")
     _columns(c, "leaf_targetids", "leaf_weights")
     required(c, "tree_roots")
-    modes, leaves = c.get("nodes_modes").ravel(), count(c, "leaf_weights")
+    modes = c.get("nodes_modes").ravel()
+    leaves = count(c, "leaf_weights")
     _below(c, "nodes_modes", modes, _MEMBER + 1, f"the modes number {_MEMBER + 1}")
     _below(c, "tree_roots", np.array(c.get("tree_roots")), len(modes), f"the nodes number {len(modes)}")
     _below(c, "leaf_targetids", np.array(c.get("leaf_targetids")), targets, f"the targets number {targets}")
     children = np.array([c.get(side) for side in _SIDES])
     to_leaf = np.array([c.get("nodes_falseleafs"), c.get("nodes_trueleafs")], bool)
     why = f"the nodes number {len(modes)} and the leaves {leaves}"
-    for side, own, ends in zip(_SIDES, children, np.where(to_leaf, leaves, len(modes)), strict=True):
-        _below(c, side, own, ends, why)
+    for side, positions, ends in zip(_SIDES, children, np.where(to_leaf, leaves, len(modes)), strict=True):
+        _below(c, side, positions, ends, why)
     if members := int((modes == _MEMBER).sum()):
         values = np.ravel(c.get("membership_values", ()))
-        sets = int(np.isnan(values[:-1]).sum()) + bool(values.size)
+        # NaN ends a set, and the last set counts with or without it.
+        sets = int(np.isnan(values[:-1]).sum()) + 1 if values.size else 0
         wanted = f"{counted(members, 'set')}, one for each node of mode {_MEMBER}, each ended by NaN"
         c.needs(sets >= members, "membership_values", wanted, sets)
     c.stop_if_broken()
@@ -98,13 +115,15 @@ def _indexed(c: Check, targets: int) -> Array:
     return np.array(c.get("nodes_featureids"))
 
 
-def _rows(c: Check, forest: Callable[[], Array]) -> int:
-    (rows, features), node = table(c), c.call.node
-    if _FEATURES_READ.get(node, features + 1) > features:
-        read = forest()
+def _rows(c: Check, check_forest: Callable[[], Array]) -> int:
+    """The number of rows in X. It checks the forest, unless that has passed and X has enough features."""
+    rows, features = table(c)
+    needed = _FEATURES_READ.get(c.call.node)
+    if needed is None or needed > features:
+        read = check_forest()
         _below(c, "nodes_featureids", read, features, f"X has {counted(features, 'feature')}")
         c.stop_if_broken()
-        _FEATURES_READ[node] = int(read.max(initial=-1)) + 1
+        _FEATURES_READ[c.call.node] = int(read.max(initial=-1)) + 1
     return rows
 
 
@@ -123,8 +142,8 @@ def regressor(c: Check) -> Shapes:
 
 
 def classifier(c: Check) -> Shapes:
-    """Converters write one base value for a binary model, and for one that starts from zero."""
     labels = classes(c)
+    # Converters write one base value for a binary model, and for one that starts from zero.
     if count(c, "base_values") > 1:
         sized(c, "base_values", labels, "one for each class")
     rows = _rows(c, lambda: _listed(c, "class", labels, "classes"))

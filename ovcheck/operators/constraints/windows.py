@@ -39,14 +39,15 @@ def _slid(c: Check, x: Shape, kernel: Sequence[int], key: Key) -> Shape:
 
 
 def _weights(c: Check, x: Shape, weights: int) -> tuple[Shape, int]:
-    """Their shape, and the number of groups, which is 0 if it is wrong."""
-    w, groups = c.rank(weights, len(x), why=f"that of {c.name(0)}"), c.get("group")
+    """The weights' shape, and the number of groups, which is 0 if it is wrong."""
+    w = c.rank(weights, len(x), why=f"that of {c.name(0)}")
+    groups = c.get("group")
     c.needs(min(w[2:]) > 0, weights, "a kernel of at least one element", w)
     kernel = list(w[2:])
     c.must(c.get("kernel_shape", kernel) == kernel, "kernel_shape", f"be {kernel}, as in {c.name(weights)}")
-    return w, groups if c.must(
-        groups > 0 and x[1] % groups == 0, "group", f"divide the {x[1]} input channels"
-    ) else 0
+    if not c.must(groups > 0 and x[1] % groups == 0, "group", f"divide the {x[1]} input channels"):
+        return w, 0
+    return w, groups
 
 
 def convolution(c: Check, weights: int = 1) -> Shapes:
@@ -61,7 +62,9 @@ def convolution(c: Check, weights: int = 1) -> Shapes:
 
 def deformable_convolution(c: Check) -> Shapes:
     (shape,) = convolution(c)
-    x, kernel, groups = c.shape(0), c.shape(1)[2:], c.get("offset_group")
+    x = c.shape(0)
+    kernel = c.shape(1)[2:]
+    groups = c.get("offset_group")
     c.must(groups > 0 and x[1] % groups == 0, "offset_group", f"divide the {x[1]} input channels")
     c.stop_if_broken()
     taps = groups * math.prod(kernel)
@@ -72,7 +75,8 @@ def deformable_convolution(c: Check) -> Shapes:
 
 def transposed_convolution(c: Check) -> Shapes:
     x = c.rank(0, 3, ANY, _IMAGE)
-    (w, groups), rank = _weights(c, x, 1), len(x) - 2
+    w, groups = _weights(c, x, 1)
+    rank = len(x) - 2
     if c.shaped(1, [x[1], *w[1:]], "as [input channels, output channels / group, ...]") and groups:
         c.shaped("B", [w[1] * groups], _PER_OUTPUT)
     for key, least in (("output_padding", 0), ("output_shape", 1)):
@@ -80,8 +84,10 @@ def transposed_convolution(c: Check) -> Shapes:
         c.at_least(key, least)
     _window_settings(c, rank)
     c.stop_if_broken()
-    strides, dilations = (windows.per_axis(c.call, key, rank, 1) for key in ("strides", "dilations"))
-    extras, steps = c.get("output_padding", [0] * rank), list(map(max, strides, dilations))
+    strides = windows.per_axis(c.call, "strides", rank, 1)
+    dilations = windows.per_axis(c.call, "dilations", rank, 1)
+    extras = c.get("output_padding", [0] * rank)
+    steps = list(map(max, strides, dilations))
     below = all(extra < step for extra, step in zip(extras, steps, strict=True))
     c.must(below, "output_padding", f"be less than the strides or dilations, {steps}")
     spans = map(windows.span, w[2:], dilations)
@@ -94,7 +100,8 @@ def transposed_convolution(c: Check) -> Shapes:
 def _spread(c: Check, x: Shape, spans: Sequence[int]) -> list[int]:
     """The spatial sizes that these windows came from."""
     rank = len(spans)
-    strides, pads = windows.per_axis(c.call, "strides", rank, 1), c.get("pads", [0] * 2 * rank)
+    strides = windows.per_axis(c.call, "strides", rank, 1)
+    pads = c.get("pads", [0] * 2 * rank)
     whole = [(x[2 + i] - 1) * strides[i] + spans[i] for i in range(rank)]
     c.bounded("strides", "output", [*x[:2], *(max(size, 0) for size in whole)])
     sizes = [whole[i] - pads[i] - pads[rank + i] for i in range(rank)]
@@ -106,7 +113,8 @@ def _spread(c: Check, x: Shape, spans: Sequence[int]) -> list[int]:
 
 def columns_to_image(c: Check) -> Shapes:
     batch, rows, _ = c.rank(0, 3, why="as [batch, channels * block size, blocks]")
-    image, block = c.numbers(1), c.numbers(2)
+    image = c.numbers(1)
+    block = c.numbers(2)
     c.needs(image, 1, f"a size, {_PER_AXIS}", "none")
     c.shaped(2, [len(image)], "as many as image_shape")
     c.at_least(1, 1)
@@ -143,4 +151,5 @@ def unpool(c: Check) -> Shapes:
         )
     _window_settings(c, len(x) - 2)
     c.stop_if_broken()
-    return [tuple(c.get("output_shape", [*x[:2], *_spread(c, x, c.get("kernel_shape"))]))]
+    spatial = _spread(c, x, c.get("kernel_shape"))
+    return [tuple(c.get("output_shape", [*x[:2], *spatial]))]
