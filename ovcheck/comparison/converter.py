@@ -1,7 +1,6 @@
 """Converts a model to float16 with ONNX Runtime's own converter."""
 
 import importlib.util
-from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache
@@ -24,10 +23,13 @@ from ovcheck.reference.interpreter import Made, Value
 
 @cache
 def _converter() -> ModuleType:
-    """Only its file, which needs just onnx. To import its package would start the runtime."""
+    """Loads the converter's file alone, as to import its package would start the runtime."""
+    spec = None
     package = importlib.util.find_spec("onnxruntime")
-    path = Path(package.origin or "").parent / "transformers" / "float16.py" if package else None
-    spec = importlib.util.spec_from_file_location("float16", path) if path and path.is_file() else None
+    if package:
+        path = Path(package.origin or "").parent / "transformers" / "float16.py"
+        if path.is_file():
+            spec = importlib.util.spec_from_file_location("float16", path)
     if spec is None or spec.loader is None:
         raise MeasurementError("ONNX Runtime's float16 converter is missing. Install ovcheck again.")
     module = importlib.util.module_from_spec(spec)
@@ -36,7 +38,7 @@ def _converter() -> ModuleType:
 
 
 def blocked_operators() -> frozenset[str]:
-    """Those that the converter leaves in float32."""
+    """The operators that the converter leaves in float32."""
     return frozenset(_converter().DEFAULT_OP_BLOCK_LIST)
 
 
@@ -45,7 +47,8 @@ class _Halving(Typed):
 
     def __init__(self, graph: Graph, halved: Collection[str], narrowing: Narrowing) -> None:
         super().__init__(graph)
-        self._halved, self._narrowing = halved, narrowing
+        self._halved = halved
+        self._narrowing = narrowing
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         weights = {}
@@ -53,22 +56,18 @@ class _Halving(Typed):
             if name in self._halved:
                 tensor = self._narrowing.weight(name, scope[name].data[0, ...])
                 weights[name] = replace(scope[name], data=tensor.astype(np.float16)[None])
-        return super().step(node, ChainMap(weights, dict(scope)))
+        return super().step(node, {**scope, **weights})
 
 
 def converted(graph: Graph, path: Path, narrowing: Narrowing) -> tuple[Graph, Typed]:
-    """The result, whose inputs and outputs stay in float32, and the interpreter for it. Raises Broken."""
+    """The model in float16 but for its inputs and outputs, and the interpreter for it. Raises Broken.
+
+    A weight that is in a file stays there in float32, so that a large model need not fit in memory.
+    """
     in_files = {tensor.name: tensor for tensor in graph.model.graph.initializer if _is_in_file(tensor)}
     convert = _converter().convert_float_to_float16
     try:
-        model = onnx.shape_inference.infer_shapes(graph.model)
-        for tensor in model.graph.initializer:
-            if tensor.name in in_files:
-                tensor.CopyFrom(numpy_helper.from_array(np.zeros(1, np.float32), tensor.name))
-        if graph.written and not graph.written.functions:
-            for node in model.graph.node:  # it names its casts after them, so names that clash matter
-                node.name = node.name if node.name in graph.given_names else ""
-        model = convert(model, keep_io_types=True, disable_shape_infer=True)
+        model = convert(_for_converter(graph, in_files), keep_io_types=True, disable_shape_infer=True)
     except Exception as error:
         raise Broken(f"it fails with {type(error).__name__} {last_line(error)}".strip()) from error
     halved = set()
@@ -79,6 +78,20 @@ def converted(graph: Graph, path: Path, narrowing: Narrowing) -> tuple[Graph, Ty
             tensor.CopyFrom(in_files[tensor.name])
     result = second_graph(model, path, graph.folder)
     return result, _Halving(result, halved, narrowing)
+
+
+def _for_converter(graph: Graph, in_files: Collection[str]) -> onnx.ModelProto:
+    """A copy of the model with its shapes inferred, and a single zero in place of each weight in a file."""
+    model = onnx.shape_inference.infer_shapes(graph.model)
+    for tensor in model.graph.initializer:
+        if tensor.name in in_files:
+            tensor.CopyFrom(numpy_helper.from_array(np.zeros(1, np.float32), tensor.name))
+    # The converter names its casts after the nodes, so it must meet the clashes that the user's file has.
+    if graph.written and not graph.written.functions:
+        for node in model.graph.node:
+            if node.name not in graph.given_names:
+                node.name = ""
+    return model
 
 
 def _is_in_file(tensor: TensorProto) -> bool:

@@ -1,70 +1,101 @@
 """Finds few nodes that, kept in float32, bring a converted model's outputs within the tolerance."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ovcheck.comparison.narrowing import Narrowing, narrowed_error
 from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.own_error import OwnError, model_elements
+from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.engine.shrink import shrink_list
 from ovcheck.ir.node import Node
 from ovcheck.results.comparison import OVERFLOW, UNDERFLOW, OutOfRange
 
 _MARGIN = 0.8  # of the tolerance, as kernels round a little differently
-_SHRINKING_ELEMENTS, _FEWEST_ATTEMPTS = 2**31, 8  # in all the passes that try a smaller set
+# In all the passes that try a smaller set. It trades time against nodes that are kept for nothing.
+_SHRINKING_ELEMENTS = 2**31
+_FEWEST_ATTEMPTS = 8  # so that the set of even the largest model is halved a few times
+
+
+class Kept(NamedTuple):
+    """The nodes to keep in float32."""
+
+    nodes: list[Node]  # in the graph's order
+    error: float  # of the worst output, when they are kept
 
 
 @dataclass
 class KeepSearch:
-    measures: Sequence[OutputMeasure]  # of one model
+    measures: Sequence[OutputMeasure]  # of one model, one for each set of inputs
     narrowing: Narrowing
     tolerance: float
-    _errors: dict[frozenset[Node], float] = field(default_factory=dict)
+    _errors: dict[frozenset[Node], float] = field(default_factory=dict)  # by the nodes that were kept
 
-    def run(
-        self, ranges: Sequence[OutOfRange], errors: Sequence[OwnError]
-    ) -> tuple[list[Node], float] | None:
-        """The nodes in the graph's order, and the error with them. None if no set suffices."""
-        wiring = self.measures[0].trace.wiring
-        for kept in self._growing(ranges, errors):
-            if self._suffices(kept):
-                work = sum(model_elements(measure.trace) for measure in self.measures)
-                kept = shrink_list(kept, self._suffices, max(_SHRINKING_ELEMENTS // work, _FEWEST_ATTEMPTS))
-                return sorted(kept, key=wiring.position.__getitem__), self._errors[frozenset(kept)]
+    def run(self, ranges: Sequence[OutOfRange], errors: Sequence[OwnError]) -> Kept | None:
+        """Grows a set of nodes until it suffices, and then shrinks it. None if no set suffices."""
+        trace = self.measures[0].trace
+        for nodes in _growing_sets(trace, ranges, errors):
+            if self._suffices(nodes):
+                fewest = shrink_list(nodes, self._suffices, self._attempts())
+                return Kept(trace.wiring.in_order(fewest), self._errors[frozenset(fewest)])
         return None
 
-    def _suffices(self, kept: Collection[Node]) -> bool:
-        key, enough = frozenset(kept), _MARGIN * self.tolerance
-        if key not in self._errors:
-            self._errors[key] = 0.0
+    def _attempts(self) -> int:
+        work = sum(model_elements(measure.trace) for measure in self.measures)
+        return max(_SHRINKING_ELEMENTS // work, _FEWEST_ATTEMPTS)
+
+    def _suffices(self, nodes: Collection[Node]) -> bool:
+        kept = frozenset(nodes)
+        allowed = _MARGIN * self.tolerance
+        if kept not in self._errors:
+            worst = 0.0
             for measure in self.measures:
-                self._errors[key] = max(self._errors[key], narrowed_error(measure, self.narrowing, key))
-                if self._errors[key] > enough:
+                worst = max(worst, narrowed_error(measure, self.narrowing, kept))
+                if worst > allowed:
                     break
-        return self._errors[key] <= enough
+            self._errors[kept] = worst
+        return self._errors[kept] <= allowed
 
-    def _growing(self, ranges: Sequence[OutOfRange], errors: Sequence[OwnError]) -> Iterator[list[Node]]:
-        """Ever larger sets. Each has the likeliest nodes first, as the shrinker drops the last ones first."""
-        trace = self.measures[0].trace
-        overflows = [item.tensor for item in ranges if item.cause == OVERFLOW and not item.weight]
-        kept = dict.fromkeys(self._holding(overflows))
-        ranked = sorted((own for own in errors if own.error), key=lambda own: own.rank, reverse=True)
-        yield from [list(kept)] * bool(kept)
-        count = 1
-        while ranked:
-            for own in ranked[:count]:
-                operands = filter(trace.is_float, trace.wiring.operands[own.node])
-                makers = (trace.wiring.maker[name] for name in operands if name in trace.wiring.maker)
-                # A node gains little unless what it reads is exact too, and a lost result needs its readers.
-                lost = [own.source or own.tensor] * (own.cause in (OVERFLOW, UNDERFLOW))
-                kept |= dict.fromkeys([own.node, *self._holding(lost), *makers])
-            yield list(kept)
-            ranked, count = ranked[count:], 2 * count
-        yield list(kept | dict.fromkeys(trace.graph.nodes))
 
-    def _holding(self, tensors: Iterable[str]) -> Iterator[Node]:
-        """A tensor stays in float32 only between nodes that do."""
-        wiring = self.measures[0].trace.wiring
-        for name in tensors:
-            yield from [wiring.maker[name]] if name in wiring.maker else []
-            yield from wiring.readers.get(name, ())
+def _growing_sets(
+    trace: ComparedTrace, ranges: Sequence[OutOfRange], errors: Sequence[OwnError]
+) -> Iterator[list[Node]]:
+    """Yields the nodes around overflows, then adds ever more of the worst own errors, and at last all nodes.
+
+    Each set has the likeliest nodes first, as the shrinker drops the last ones first.
+    """
+    kept: dict[Node, None] = {}
+    for item in ranges:
+        if item.cause == OVERFLOW and not item.weight:
+            kept |= dict.fromkeys(_maker_and_readers(trace, item.tensor))
+    if kept:
+        yield list(kept)
+    ranked = sorted((found for found in errors if found.error), key=lambda found: found.rank, reverse=True)
+    count = 1
+    while ranked:
+        for found in ranked[:count]:
+            kept |= dict.fromkeys(_curing(trace, found))
+        yield list(kept)
+        del ranked[:count]
+        count *= 2
+    yield list(kept | dict.fromkeys(trace.graph.nodes))
+
+
+def _curing(trace: ComparedTrace, found: OwnError) -> list[Node]:
+    """The nodes to keep so that one own error is gone."""
+    nodes = [found.node]
+    if found.cause in (OVERFLOW, UNDERFLOW):
+        nodes += _maker_and_readers(trace, found.source or found.tensor)
+    # A node gains little unless what it reads is exact too.
+    for name in trace.wiring.operands[found.node]:
+        if trace.is_float(name) and name in trace.wiring.maker:
+            nodes.append(trace.wiring.maker[name])
+    return nodes
+
+
+def _maker_and_readers(trace: ComparedTrace, name: str) -> Iterator[Node]:
+    """A tensor stays in float32 only if all of these do."""
+    if name in trace.wiring.maker:
+        yield trace.wiring.maker[name]
+    yield from trace.wiring.readers.get(name, ())

@@ -1,4 +1,11 @@
-"""Which tensor of the other model stands for which of the original's."""
+"""Which tensor of the other model stands for which of the original's.
+
+A converter or quantizer *inserts* nodes, so that one value has several *forms*. The first is their *root*:
+
+    MatMul -> a -> QuantizeLinear -> a_int8 -> DequantizeLinear -> a_again -> Tanh
+
+Here `a` is the root of all three. Its *counterpart* is the original's tensor for that value.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,15 +17,19 @@ from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
 
-_CONVERTING = ("Cast", "QuantizeLinear", "DequantizeLinear")
+_QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
 
 
 def new_nodes(original: Graph, other: Graph) -> list[Node]:
-    """Those of the other model that the original lacks, by their names or else by their results' names."""
-    shared = original.given_names & other.given_names
-    by_name = {(node.op, node.proto.name) for node in original.nodes if node.proto.name in shared}
-    renamed = (node for node in original.nodes if node.proto.name not in shared)
-    by_result = {(node.op, name) for node in renamed for name in node.outputs}
+    """The other model's nodes that the original lacks, by their names or else by their results' names."""
+    shared_names = original.given_names & other.given_names
+    by_name: set[tuple[str, str]] = set()
+    by_result: set[tuple[str, str]] = set()
+    for node in original.nodes:
+        if node.proto.name in shared_names:
+            by_name.add((node.op, node.proto.name))
+        else:
+            by_result.update((node.op, name) for name in node.outputs)
     return [
         node
         for node in other.nodes
@@ -28,101 +39,114 @@ def new_nodes(original: Graph, other: Graph) -> list[Node]:
 
 @dataclass
 class Matching:
-    """A tensor and its conversions by inserted nodes are forms of one value. The first is its root."""
+    """Of two filled traces. It looks only at types and shapes, so it outlasts their values."""
 
     original: ComparedTrace
     other: ComparedTrace
 
     @cached_property
     def inserted(self) -> set[Node]:
-        is_float = self.other.is_float
-        return {
-            node
-            for node in new_nodes(self.original.graph, self.other.graph)
-            if operator(node.op).name in _CONVERTING
-            and (node.op != "Cast" or is_float(node.inputs[0]) == is_float(node.outputs[0]))
-        }
+        """The other model's new nodes that only give a value another form."""
+        return set(filter(self._changes_form, new_nodes(self.original.graph, self.other.graph)))
+
+    def _changes_form(self, node: Node) -> bool:
+        if node.op == "Cast":  # between a float and an integer, it computes something
+            return self.other.is_float(node.inputs[0]) == self.other.is_float(node.outputs[0])
+        return operator(node.op).name in _QUANTIZING
+
+    def chain(self, name: str) -> list[Node]:
+        """The inserted nodes that lead to a tensor from its root."""
+        nodes: list[Node] = []
+        maker = self.other.wiring.maker.get(name)
+        while maker is not None and maker in self.inserted:
+            nodes.insert(0, maker)
+            maker = self.other.wiring.maker.get(maker.inputs[0])
+        return nodes
+
+    def root(self, name: str) -> str:
+        chain = self.chain(name)
+        return chain[0].inputs[0] if chain else name
+
+    def forms_up_to(self, name: str) -> list[str]:
+        """The forms on the way from a tensor's root to the tensor, with both ends."""
+        return [self.root(name), *(node.outputs[0] for node in self.chain(name))]
 
     @cached_property
     def forms(self) -> dict[str, list[str]]:
-        """By root, in the graph's order."""
+        """All the forms of each root, in the graph's order."""
         forms: dict[str, list[str]] = {}
         for name in self.other.values.layouts:
             forms.setdefault(self.root(name), []).append(name)
         return forms
 
-    def chain(self, name: str) -> list[Node]:
-        """The inserted nodes that lead to a tensor from its root."""
-        nodes: list[Node] = []
-        while (maker := self.other.wiring.maker.get(name)) in self.inserted:
-            assert maker is not None
-            nodes.insert(0, maker)
-            name = maker.inputs[0]
-        return nodes
-
-    def root(self, name: str) -> str:
-        return chain[0].inputs[0] if (chain := self.chain(name)) else name
-
     def is_like(self, name: str, counterpart: str) -> bool:
         """Whether the two can be compared number by number. Quantized integers cannot be with floats."""
         if not (self.other.can_feed(name) and self.original.can_feed(counterpart)):
             return False
-        (dtype, shape), (own, own_shape) = (
-            self.other.values.layouts[name],
-            self.original.values.layouts[counterpart],
-        )
+        dtype, shape = self.other.values.layouts[name]
+        original_dtype, original_shape = self.original.values.layouts[counterpart]
         return (
-            shape == own_shape
-            and dtypes.is_float(dtype) == dtypes.is_float(own)
+            shape == original_shape
+            and dtypes.is_float(dtype) == dtypes.is_float(original_dtype)
             and not dtypes.is_low_bit(dtype)
         )
 
+    def comparable(self, root: str) -> list[str]:
+        """Those forms of a root that are like its counterpart. None, if it has no counterpart."""
+        if root not in self.counterparts:
+            return []
+        return [name for name in self.forms[root] if self.is_like(name, self.counterparts[root])]
+
     @cached_property
     def counterparts(self) -> dict[str, str]:
-        """By root: first by any form's name, and then by its place at a node that both models have."""
+        """The original's tensor for each root that has one: by any form's name, or else by its place."""
         found: dict[str, str] = {}
-        by_name = ((name, name) for name in self.other.values.layouts)
-        for name, counterpart in (*by_name, *self._by_place()):
+        by_name = [(name, name) for name in self.other.values.layouts]
+        for name, counterpart in [*by_name, *self._by_place()]:
             if self.is_like(name, counterpart):
                 found.setdefault(self.root(name), counterpart)
         return found
 
     def _by_place(self) -> Iterator[tuple[str, str]]:
+        """Pairs the results and the constant inputs of each node that both models have."""
         named = {node.proto.name: node for node in self.original.graph.nodes}
-        for node in (node for node in self.other.graph.nodes if node not in self.inserted):
-            forms = (form for name in node.outputs for form in self.forms.get(name, ()))
-            by_result = next(filter(None, map(self.original.wiring.maker.get, forms)), None)
-            twin = next(
-                (item for item in (by_result, named.get(node.proto.name)) if item and item.op == node.op),
-                None,
-            )
-            if twin is None:
+        for node in self.other.graph.nodes:
+            if node in self.inserted:
                 continue
+            by_result = self._maker_in_original(node)
+            by_name = named.get(node.proto.name)
             # A name such as Add_12 may be ours, and mean another node in each model.
-            if by_result is None and node.proto.name in self.other.graph.given_names:
-                yield from zip(node.outputs, twin.outputs, strict=False)
-            if by_result is twin or node.proto.name in self.other.graph.given_names:
-                pairs = zip(node.inputs, twin.inputs, strict=False)
-                yield from (
-                    (a, b) for a, b in pairs if a in self.other.constants and b in self.original.constants
-                )
+            name_is_given = node.proto.name in self.other.graph.given_names
+            if by_result and by_result.op == node.op:
+                yield from self._constant_inputs(node, by_result)
+            elif by_name and by_name.op == node.op and name_is_given:
+                if by_result is None:
+                    yield from zip(node.outputs, by_name.outputs, strict=False)
+                yield from self._constant_inputs(node, by_name)
+
+    def _maker_in_original(self, node: Node) -> Node | None:
+        """The original's node whose result is named as some form of this node's."""
+        for name in node.outputs:
+            for form in self.forms.get(name, ()):
+                if form in self.original.wiring.maker:
+                    return self.original.wiring.maker[form]
+        return None
+
+    def _constant_inputs(self, node: Node, original_node: Node) -> Iterator[tuple[str, str]]:
+        for name, counterpart in zip(node.inputs, original_node.inputs, strict=False):
+            if name in self.other.constants and counterpart in self.original.constants:
+                yield name, counterpart
 
     def round_trips(self) -> list[str]:
-        """The float32 results that are cast to 16 bits and straight back."""
-        layouts, makers = self.other.values.layouts, self.other.wiring.maker
-        chains = (self.chain(node.outputs[0]) for node in self.other.graph.nodes if node in self.inserted)
-        roots = (
-            chain[0].inputs[0]
-            for chain in chains
-            if [node.op for node in chain] == ["Cast", "Cast"]
-            and [
-                layouts[name][0].itemsize for name in (*chain[0].inputs, *chain[1].inputs, *chain[1].outputs)
-            ]
-            == [4, 2, 4]
-        )
-        return [self.counterparts.get(root, root) for root in dict.fromkeys(roots) if root in makers]
+        """The float32 results that are cast to 16 bits and straight back, by the original's names."""
+        roots = []
+        for node in self.other.graph.nodes:
+            if node in self.inserted and self._ends_a_round_trip(node.outputs[0]):
+                roots.append(self.root(node.outputs[0]))
+        results = [root for root in dict.fromkeys(roots) if root in self.other.wiring.maker]
+        return [self.counterparts.get(root, root) for root in results]
 
-    def comparable(self, root: str) -> list[str]:
-        """Its forms that have the original's kind of numbers."""
-        counterpart = self.counterparts.get(root)
-        return [name for name in self.forms.get(root, ()) if counterpart and self.is_like(name, counterpart)]
+    def _ends_a_round_trip(self, name: str) -> bool:
+        if [node.op for node in self.chain(name)] != ["Cast", "Cast"]:
+            return False
+        return [self.other.dtype(form).itemsize for form in self.forms_up_to(name)] == [4, 2, 4]

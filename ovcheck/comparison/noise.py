@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ovcheck.comparison.difference import finite_or_zero
 from ovcheck.comparison.trace import ComparedTrace, Plain
 from ovcheck.ir.graph import reads
 from ovcheck.ir.node import Node
@@ -20,15 +21,16 @@ from ovcheck.reference.trace import StoppedAtNode
 
 _JITTER = 2.0**-18  # far above float32's own rounding, and too little to change many choices
 _FEWEST_IN_CHANNEL = 8  # fewer do not tell a channel's size
-_LOOKED_AT = 256  # elements, to tell whole numbers
+_LOOKED_AT = 256  # elements, which is cheap and nearly always meets a fraction if there are any
 
 
 def _jitter_of(dtype: DType) -> float:
+    """The relative size of the jitter, which must survive rounding to that dtype."""
     return max(_JITTER, 2 * dtypes.float_info(dtype).eps)
 
 
-def _is_rounded(tensor: Array) -> bool:
-    """Whole numbers are exact in any conversion, and may be ids or sizes."""
+def _has_fractions(tensor: Array) -> bool:
+    """Whether it holds fractions. Whole numbers are exact in any conversion, and may be ids or sizes."""
     if not dtypes.is_float(tensor.dtype):
         return False
     some = tensor.flat[:: 1 + tensor.size // _LOOKED_AT].astype(np.float64)
@@ -39,13 +41,15 @@ class _Jittered(Plain):
     """Each node reads its activations with a small error of its own."""
 
     def __init__(self, trace: ComparedTrace, exact: set[str], random: np.random.Generator) -> None:
-        self._trace, self._exact, self._random = trace, exact, random
+        self._trace = trace
+        self._exact = exact  # the tensors that get no jitter
+        self._random = random
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         operands = {name: scope[name] for name in reads(node) if name in scope}
         if any(map(self._trace.is_float, node.outputs)):
             for name, value in operands.items():
-                if value.is_tensor and name not in self._exact and _is_rounded(value.data):
+                if value.is_tensor and name not in self._exact and _has_fractions(value.data):
                     operands[name] = replace(value, data=self._jittered(value.data))
         return super().step(node, operands)
 
@@ -53,10 +57,13 @@ class _Jittered(Plain):
         spread = 2 * self._random.random(tensor.shape, np.float32) - 1
         return round_to(tensor + tensor * spread * _jitter_of(tensor.dtype), tensor.dtype)
 
-    def given(self, tensor: Array) -> Array:
-        """An input may be near zero by chance too, so its error goes by its channel. It keeps its sign."""
+    def jittered_input(self, tensor: Array) -> Array:
+        """An input of the model with its jitter, which keeps its sign.
+
+        An element may be near zero by chance too, so its jitter goes by the size of its smallest channel.
+        """
         values = tensor.astype(np.float64)
-        squares = np.square(np.nan_to_num(values, posinf=0, neginf=0))
+        squares = np.square(finite_or_zero(values))
         least = squares.mean()
         for axis, length in enumerate(tensor.shape):
             if tensor.size >= _FEWEST_IN_CHANNEL * length:
@@ -68,7 +75,7 @@ class _Jittered(Plain):
 
 @dataclass
 class Noise:
-    """Of one trace's outputs. Each pass makes it more exact."""
+    """Measures how much jitter moves each element of a trace's outputs. Each pass makes it more exact."""
 
     trace: ComparedTrace
     passes: int = 0
@@ -80,13 +87,13 @@ class Noise:
         return self.trace.constants | size_arithmetic(self.trace.graph)
 
     def add_pass(self) -> None:
-        """An output that it cannot reach, or whose shape changes, gets no noise from it."""
+        """Runs the model once more with jitter. An output that is not reached, or reshaped, gains nothing."""
         trace = self.trace
         interpreter = _Jittered(trace, self._exact, np.random.default_rng(self.passes))
         given = {
-            name: interpreter.given(tensor)
+            name: interpreter.jittered_input(tensor)
             for name, tensor in trace.inputs.items()
-            if name not in self._exact and _is_rounded(tensor)
+            if name not in self._exact and _has_fractions(tensor)
         }
         try:
             outputs = trace.outputs_of(trace.evaluate(interpreter, given=given), given)
@@ -96,18 +103,19 @@ class Noise:
             original = trace.outputs[name]
             if tensor.shape == original.shape and dtypes.is_float(tensor.dtype):
                 changes = tensor.astype(np.float64) - original.astype(np.float64)
-                squares = np.square(np.nan_to_num(changes, posinf=0, neginf=0))
+                squares = np.square(finite_or_zero(changes))
                 self._squares[name] = self._squares.get(name, 0) + squares
         self.passes += 1
         self._sizes = {name: self._scaled(name) for name in self._squares}
 
     def sizes(self, name: str) -> Array:
-        """For a typical element, this is about its own size."""
+        """The size that each element of an output would have if nothing cancelled. Zeros before any pass."""
         return self._sizes.get(name, np.zeros(self.trace.outputs[name].shape))
 
     def _scaled(self, name: str) -> Array:
+        """An output's noise, scaled so that for a typical element it is that element's own size."""
         original = self.trace.outputs[name]
-        sizes = np.abs(np.nan_to_num(original.astype(np.float64), posinf=0, neginf=0))
+        sizes = np.abs(finite_or_zero(original))
         # The last term is the output's own rounding, which a constant has too.
         noise = np.sqrt(self._squares[name] / self.passes + np.square(sizes * _jitter_of(original.dtype)))
         telling = sizes > noise

@@ -7,19 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovcheck.comparison.difference import finite_or_zero
 from ovcheck.comparison.parts import FEWEST_VALUES, Labels, Parts, channels, small_values
 from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.registry import operator
 
-_MASK = -9984.0  # -10,000 in bfloat16
-_MASK_FACTOR = 100  # by which a mask is larger than all else
+MAJORITY = 0.5  # of some elements: what holds for more holds for most of them
+_MASK = -9984.0  # -10,000, the mildest mask in common use, as bfloat16 holds it
+_MASK_FACTOR = 100  # by which a mask is larger than all else, so that a wide range of values is none
 _NOISE = 1e-5  # the usual absolute tolerance for float32, and above what underflow in float16 adds up to
 _LEAST_VARIANCE = 1e-4  # of the mean square; less is one value and its rounding errors
-_FULL = 0.9  # of a part's values are not zero
+_FULL = 0.9  # of a part's values are not zero; a sparser one may be small by chance
 _LONGEST_RECORD = 16  # such as a box with its score and class; each length costs a pass over the output
-_SAMPLED = 2**16  # elements, for a median
+_SAMPLED = 2**16  # elements, which are plenty for a median, and quick to sort
 _PROBABILITIES = ("Sigmoid", "Softmax")
 _ROUNDING = ("Round", "Floor", "Ceil", "QuantizeLinear")
 _MOVING = ("Slice", "Split", "Gather", "Expand", "Tile", "Pad", "Clip")  # their first input's values
@@ -36,6 +38,8 @@ class Split(NamedTuple):
 
 @dataclass
 class OriginalOutput:
+    """What is known of one output before any other is compared with it."""
+
     trace: ComparedTrace
     name: str
 
@@ -52,42 +56,51 @@ class OriginalOutput:
         lowest = float(values.min(where=np.isfinite(values), initial=0))
         if lowest > _MASK:
             return None
-        least = -lowest / _MASK_FACTOR
-        mask = values <= lowest + least  # a mask may be added to the values
+        largest_ordinary = -lowest / _MASK_FACTOR
+        mask = values <= lowest + largest_ordinary  # a mask may be added to the values
         rest = values[~mask]
-        return np.asarray(mask) if rest.size and float(np.abs(rest).max()) <= least else None
+        if rest.size and float(np.abs(rest).max()) <= largest_ordinary:
+            return np.asarray(mask)
+        return None
 
     def outside_mask(self, other: Array) -> Array | None:
-        """Converters clamp a mask, which does no harm."""
+        """The elements that are not masked in both, or None with no mask. Converters clamp it harmlessly."""
         if self._mask is None:
             return None
         return np.asarray(~(self._mask & np.isfinite(self.values) & np.isfinite(other) & (other <= _MASK)))
 
     @cached_property
     def finite(self) -> Array:
-        """With zeros in place of masks, infinities and NaN."""
-        values = np.nan_to_num(self.values.astype(np.float64), posinf=0, neginf=0)
+        """The values in float64, with zeros in place of masks, infinities and NaN."""
+        values = finite_or_zero(self.values)
         return values if self._mask is None else np.where(self._mask, 0, values)
 
     def gaps(self, other: Array, where: Array | None) -> Array:
+        """How far each element of `other` is off. Zero outside `where`, if that is given."""
         gaps = np.nan_to_num(np.abs(other.astype(np.float64) - self.values.astype(np.float64)))
         return gaps if where is None else np.where(where, gaps, 0)
 
     @cached_property
     def channels(self) -> list[Parts]:
-        shapes, node = [self.values.shape], self.trace.wiring.maker.get(self.name)
-        while node and operator(node.op).keeps_values and node.op != "Transpose":
-            if node.inputs[0] in self.trace.values:
-                shapes.append(self.trace.values.layouts[node.inputs[0]][1])
-            node = self.trace.wiring.maker.get(node.inputs[0])
+        """The ways to split it along an axis."""
         size = self.values.size
-        shapes = [shape for shape in shapes if math.prod(shape) == size]
-        if all(
-            size in shape for shape in shapes
-        ):  # it was always flat, and may hold one record after another
+        shapes = [self.values.shape, *self._earlier_shapes()]
+        always_flat = all(size in shape for shape in shapes)
+        if always_flat:  # it may hold one record after another
             lengths = range(2, min(_LONGEST_RECORD, size // FEWEST_VALUES) + 1)
             shapes += [(size // length, length) for length in lengths if size % length == 0]
         return list(channels(shapes))
+
+    def _earlier_shapes(self) -> list[tuple[int, ...]]:
+        """The shapes that its elements had, in the same order, before they were reshaped."""
+        shapes = []
+        node = self.trace.wiring.maker.get(self.name)
+        while node and operator(node.op).keeps_values and node.op != "Transpose":
+            source = node.inputs[0]
+            if source in self.trace.values:
+                shapes.append(self.trace.values.layouts[source][1])
+            node = self.trace.wiring.maker.get(source)
+        return [shape for shape in shapes if math.prod(shape) == self.values.size]
 
     @cached_property
     def labels(self) -> Labels:
@@ -95,10 +108,15 @@ class OriginalOutput:
 
     @cached_property
     def splits(self) -> list[Split]:
-        values, found = self.finite, []
-        squares, filled, every = np.square(values), values != 0, np.ones(values.shape, bool)
+        """The ways to split it if its values are measures: by channel, and by size."""
+        values = self.finite
+        squares = np.square(values)
+        filled = values != 0
+        every = np.ones(values.shape, bool)
+        found = []
         for parts in (*self.channels, *small_values(values)):
-            signal, counts = parts.sums(squares), parts.sums(filled)
+            signal = parts.sums(squares)
+            counts = parts.sums(filled)
             varies = signal - np.square(parts.sums(values)) / counts > _LEAST_VARIANCE * signal
             is_full = varies & (counts >= FEWEST_VALUES) & (counts >= _FULL * parts.sums(every))
             found.append(Split(parts, signal, counts, is_full))
@@ -113,11 +131,16 @@ class OriginalOutput:
         return np.random.default_rng(0).choice(filled, _SAMPLED)
 
     def size_at(self, share: float) -> float:
-        """Which that share of the values that are not zero stay below."""
-        return float(np.quantile(np.abs(self.finite.flat[self._sample]), share)) if self._sample.size else 0.0
+        """The size that this share of the values stay below, of those that are not zero."""
+        if not self._sample.size:
+            return 0.0
+        return float(np.quantile(np.abs(self.finite.flat[self._sample]), share))
 
     def usual_error(self, gaps: Array) -> float:
-        return float(np.median(gaps.flat[self._sample])) / self.size_at(0.5) if self._sample.size else 0.0
+        """The median gap against the median size."""
+        if not self._sample.size:
+            return 0.0
+        return float(np.median(gaps.flat[self._sample])) / self.size_at(0.5)
 
     @cached_property
     def _makers(self) -> list[Node]:
@@ -159,8 +182,10 @@ class OriginalOutput:
             return True
         if dtypes.is_float(values.dtype):
             return False
-        # Wide integers may be indices that were computed in floats, and are now all off by one.
-        return not self._is_rounded or (values.itemsize > 2 and np.mean(values != other) > 0.5)
+        if not self._is_rounded:
+            return True
+        # Wide integers may be indices that were computed in floats, and are now mostly off by one.
+        return values.itemsize > 2 and bool(np.mean(values != other) > MAJORITY)
 
     @cached_property
     def _is_rounded(self) -> bool:

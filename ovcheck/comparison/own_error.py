@@ -18,10 +18,24 @@ from ovcheck.reference.trace import StoppedAtNode
 from ovcheck.results.comparison import OTHER_RESULT, UNDERFLOW
 
 NEGLIGIBLE = 1e-5  # float32 itself rounds by about so much over a few nodes
-_MOST_GAIN = 100  # a conversion that loses less than the node by this factor is not its cause
+
+# These three choose the cause that a report names, and are judgement calls. No verdict rests on them.
+# A node may make a loss so many times larger and still have it as its cause. With more, ordinary rounding
+# would be blamed for a changed operator. With less, a loss that cancellation magnifies would be missed.
+_MOST_GAIN = 100
+# The loss of the result itself is the cause if it has this share of the error. An operand may have lost more
+# and yet count for little, as a tiny constant that is added does.
+_RESULT_SHARE = 0.5
+# Other nodes than the original's compute something else if they are off by more. With less, a fused node that
+# is only quantized coarsely would be said to do so.
 _UNLIKE = 0.5
-# Following one node costs about half a pass through the model.
-_FOLLOWED_ELEMENTS, _FEWEST_FOLLOWED, _MOST_FOLLOWED = 2**29, 4, 32
+
+# Following one error to the outputs costs about half a pass through the model. So the number that are
+# followed is this, divided by the elements of a pass: it trades time against a culprit with no effect shown.
+_FOLLOWED_ELEMENTS = 2**29
+_FEWEST_FOLLOWED = 4  # even in the largest model, as the largest error need not have the largest effect
+MOST_FOLLOWED = 32  # a report lists no more nodes
+_ELEMENTS_PER_NODE = 2**14  # stands for the time that any node takes, however small its tensors are
 
 
 class OwnResult(NamedTuple):
@@ -32,96 +46,128 @@ class OwnResult(NamedTuple):
     value: Array
     losses: Sequence[Loss]  # of its inputs, its weights and its result
     cause: str = OTHER_RESULT  # where none of them explains its error
-    other_nodes: Sequence[str] = ()
-    shared: Mapping[
-        str, Array
-    ] = {}  # inputs that are converted for this node alone, and that others read too
+    other_nodes: Sequence[str] = ()  # of the other model, where they are not this one node
+    # Inputs that are converted for this node alone, and that others read too.
+    shared: Mapping[str, Array] = {}
 
 
 @dataclass
 class OwnError:
+    """Of one tensor of the original. A report shows it as a NodeError."""
+
     node: Node  # of the original
     tensor: str
-    inherited: float
+    inherited: float  # the tensor's error in a whole run of the other model
     error: float
     cause: str = ""
-    source: str = ""
+    source: str = ""  # the input or weight in which that cause arises, if not in the result
     other_nodes: Sequence[str] = field(default_factory=list)
-    effect: float | None = None
+    effect: float | None = None  # if it was followed to the outputs
     to_zero: bool = False  # as in a Loss, for its result
 
     @property
     def rank(self) -> tuple[bool, float]:
-        """Higher is worse."""
-        return self.effect is not None, self.error if self.effect is None else self.effect
+        """Higher is worse. Those with an effect go by that, and are worse than all the others."""
+        if self.effect is None:
+            return False, self.error
+        return True, self.effect
 
 
 def model_elements(trace: ComparedTrace) -> int:
-    """In the weights and results. The time of a pass is roughly in proportion."""
-    return sum(math.prod(shape) for _, shape in trace.values.layouts.values()) + 2**14 * len(
-        trace.graph.nodes
-    )
+    """The work of a pass through the model, counted in the elements of its weights and results."""
+    return trace.elements(trace.values.layouts) + _ELEMENTS_PER_NODE * len(trace.graph.nodes)
 
 
 def own_errors(
     measure: OutputMeasure, results: Iterable[OwnResult], inherited: dict[str, float], share: float
 ) -> list[OwnError]:
-    """In the graph's order. `share` is this trace's part of the work of following errors to the outputs."""
+    """The own error of each result, in the graph's order. The largest get their effects.
+
+    `share` is this trace's part of the work of following errors to the outputs.
+    """
     trace = measure.trace
-    errors: list[OwnError] = []
-    changes: dict[str, list[str]] = {}  # by a node's tensor, those that its conversion changes
-    sizes: dict[str, float] = {}  # the largest error among them
-    with contextlib.closing(TensorStore()) as values:
+    errors = []
+    with contextlib.closing(_Changes(trace)) as changes:
         for result in results:
-            errors.append(own := _own_error(trace, result, inherited.get(result.tensor, math.inf)))
-            if own.error > NEGLIGIBLE:
-                changed = {**result.shared, own.tensor: result.value}
-                for name, tensor in changed.items():
-                    values.put(f"{name} at {own.tensor}", round_to(tensor, trace.values.layouts[name][0]))
-                changes[own.tensor] = list(changed)
-                sizes[own.tensor] = math.hypot(
-                    own.error, *(item.error for item in result.losses if item.tensor in result.shared)
-                )
-
-        def effect(own: OwnError) -> float:
-            return _effect(measure, {name: values[f"{name} at {own.tensor}"] for name in changes[own.tensor]})
-
-        errors.sort(key=lambda own: trace.wiring.position[own.node])
-        affordable = int(share * _FOLLOWED_ELEMENTS / model_elements(trace))
-        largest = sorted((own for own in errors if own.tensor in sizes), key=lambda own: -sizes[own.tensor])
-        del largest[min(max(affordable, _FEWEST_FOLLOWED), _MOST_FOLLOWED) :]
-        for own, found in zip(largest, ordered_map(effect, largest), strict=True):
-            own.effect = found
-            if own.to_zero and found == math.inf > own.error:  # as when a divisor's guard is lost
-                own.cause, own.source = UNDERFLOW, ""
+            found = _own_error(trace, result, inherited.get(result.tensor, math.inf))
+            errors.append(found)
+            if found.error > NEGLIGIBLE:
+                changes.add(result, found.error)
+        errors.sort(key=lambda found: trace.wiring.position[found.node])
+        followed = changes.largest(errors)[: _affordable(trace, share)]
+        effects = ordered_map(lambda found: _effect(measure, changes.at(found.tensor)), followed)
+        for found, effect in zip(followed, effects, strict=True):
+            found.effect = effect
+            if found.to_zero and math.isinf(effect) and math.isfinite(found.error):
+                # A small error that ruins the outputs, as when a divisor's guard is lost.
+                found.cause = UNDERFLOW
+                found.source = ""
     return errors
 
 
+class _Changes:
+    """The values that each own error puts in the original's place, in bounded memory."""
+
+    def __init__(self, trace: ComparedTrace) -> None:
+        self._trace = trace
+        self._values = TensorStore()
+        # Both are by the tensor that has the own error.
+        self._names: dict[str, list[str]] = {}  # of the tensors that change
+        self._sizes: dict[str, float] = {}  # the errors of those together
+
+    def add(self, result: OwnResult, error: float) -> None:
+        changed = {**result.shared, result.tensor: result.value}
+        for name, tensor in changed.items():
+            self._values.put(f"{name} at {result.tensor}", round_to(tensor, self._trace.dtype(name)))
+        self._names[result.tensor] = list(changed)
+        shared_errors = [lost.error for lost in result.losses if lost.tensor in result.shared]
+        self._sizes[result.tensor] = math.hypot(error, *shared_errors)
+
+    def at(self, tensor: str) -> dict[str, Array]:
+        return {name: self._values[f"{name} at {tensor}"] for name in self._names[tensor]}
+
+    def largest(self, errors: Iterable[OwnError]) -> list[OwnError]:
+        """Those of the errors that were added, with the largest change first."""
+        added = [found for found in errors if found.tensor in self._sizes]
+        return sorted(added, key=lambda found: -self._sizes[found.tensor])
+
+    def close(self) -> None:
+        self._values.close()
+
+
+def _affordable(trace: ComparedTrace, share: float) -> int:
+    """How many errors to follow to the outputs."""
+    count = int(share * _FOLLOWED_ELEMENTS / model_elements(trace))
+    return min(max(count, _FEWEST_FOLLOWED), MOST_FOLLOWED)
+
+
 def _own_error(trace: ComparedTrace, result: OwnResult, inherited: float) -> OwnError:
-    name = result.tensor
-    error = difference(trace.values[name], result.value).error
-    own = OwnError(result.node, name, inherited, error, other_nodes=result.other_nodes)
+    error = difference(trace.values[result.tensor], result.value).error
+    found = OwnError(result.node, result.tensor, inherited, error, other_nodes=result.other_nodes)
     if error > NEGLIGIBLE:
-        own.cause, own.source = _cause(result, error)
-        own.to_zero = any(item.to_zero and item.tensor == name for item in result.losses)
-    return own
+        found.cause, found.source = _cause(result, error)
+        found.to_zero = any(lost.to_zero and lost.tensor == result.tensor for lost in result.losses)
+    return found
 
 
 def _cause(result: OwnResult, error: float) -> tuple[str, str]:
-    """Also the input or weight in which it arises."""
+    """The cause of a result's error, and the input or weight in which it arises, if it does in one."""
 
-    def weight(item: Loss) -> tuple[bool, float]:
-        """A lost constant may count for little, so the result's own loss goes first if it is enough."""
-        return item.tensor == result.tensor and 2 * item.error >= error, item.error
+    def blame(lost: Loss) -> tuple[bool, float]:
+        return lost.tensor == result.tensor and lost.error >= _RESULT_SHARE * error, lost.error
 
-    worst = max(result.losses, key=weight, default=None)
+    worst = max(result.losses, key=blame, default=None)
     if worst and worst.error * _MOST_GAIN >= min(error, 1):
-        return worst.cause, worst.tensor * (worst.tensor != result.tensor)
+        source = "" if worst.tensor == result.tensor else worst.tensor
+        return worst.cause, source
     # One and the same operator can make much of a small loss. Other nodes that do so have another meaning.
-    return OTHER_RESULT if result.other_nodes and error > _UNLIKE else result.cause, ""
+    if result.other_nodes and error > _UNLIKE:
+        return OTHER_RESULT, ""
+    return result.cause, ""
 
 
 def _effect(measure: OutputMeasure, changed: Mapping[str, Array]) -> float:
+    """The error of the worst output when the original carries on from the changed tensors."""
     try:
         outputs = measure.trace.outputs_after(changed)
     except StoppedAtNode:

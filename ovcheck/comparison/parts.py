@@ -16,13 +16,15 @@ _GAP = 3  # powers of two in which no value lies, such as between logits and the
 
 
 class Parts(Protocol):
+    """One way to split an output. The parts are numbered from 0."""
+
     def sums(self, tensor: Array) -> Array:
-        """One for each part."""
+        """The sum over each part, of a tensor that has the output's shape."""
 
     def describe(self, index: int) -> OutputPart: ...
 
     def elements(self, index: int) -> Array:
-        """A mask, in any shape."""
+        """A mask of one part's elements, which the caller reshapes to the output's shape."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class _Channels:
 
     shape: tuple[int, ...]
     axis: int
-    width: int
+    width: int  # the neighbours in one part
     reshaped: bool  # the output itself has another shape
 
     def sums(self, tensor: Array) -> Array:
@@ -45,14 +47,15 @@ class _Channels:
         return OutputPart(self.axis, start, stop, list(self.shape) if self.reshaped else [])
 
     def elements(self, index: int) -> Array:
-        where, start = np.zeros(self.shape, bool), index * self.width
+        where = np.zeros(self.shape, bool)
+        start = index * self.width
         np.moveaxis(where, self.axis, 0)[start : start + self.width] = True
         return where
 
 
 @dataclass(frozen=True)
 class _SmallValues:
-    """Those below a gap, wherever they are."""
+    """A single part: the values below a gap in size, wherever they are."""
 
     where: Array
     below: float
@@ -68,7 +71,7 @@ class _SmallValues:
 
 
 class Labels:
-    """The elements that have each value."""
+    """A part for each value, of the elements that have it."""
 
     def __init__(self, original: Array) -> None:
         self.values, self._index, self.counts = np.unique(original, return_inverse=True, return_counts=True)
@@ -84,25 +87,32 @@ class Labels:
 
 
 def channels(shapes: Sequence[tuple[int, ...]]) -> Iterator[Parts]:
-    """Along each axis of the output's shape, and of those that it had before it was reshaped."""
+    """A split along each axis of each shape. The output's own comes first, then those before a reshape."""
     seen = set()
     for shape in shapes:
         for axis, length in enumerate(shape):
-            layout = length, math.prod(shape[axis + 1 :])
-            if length > 1 and layout not in seen:
-                seen.add(layout)
-                width = 1 if length <= _FEW_CHANNELS else math.ceil(FEWEST_VALUES * length / math.prod(shape))
-                yield _Channels(shape, axis, width, shape != shapes[0])
+            stride = math.prod(shape[axis + 1 :])
+            if length > 1 and (length, stride) not in seen:
+                seen.add((length, stride))
+                yield _Channels(shape, axis, _width(shape, length), reshaped=shape != shapes[0])
+
+
+def _width(shape: tuple[int, ...], length: int) -> int:
+    """How many neighbours along an axis of that length make one part."""
+    if length <= _FEW_CHANNELS:
+        return 1
+    return math.ceil(FEWEST_VALUES * length / math.prod(shape))
 
 
 def small_values(original: Array) -> Iterator[Parts]:
-    """Below each gap in the sizes of a tensor of finite numbers."""
+    """A split at each gap in the sizes of a tensor of finite numbers."""
     sizes = np.abs(original)
-    exponents = np.frexp(sizes[sizes > 0])[1]
+    _, exponents = np.frexp(sizes[sizes > 0])
     lowest = int(exponents.min(initial=0))
-    counts = np.bincount(exponents - lowest)
-    taken = np.flatnonzero(counts)
-    for last in taken[:-1][np.diff(taken) > _GAP]:
-        if counts[: last + 1].sum() >= FEWEST_VALUES:
-            below = 2.0 ** int(last + lowest)
+    counts = np.bincount(exponents - lowest)  # of the values in each power of two
+    occupied = np.flatnonzero(counts)
+    before_a_gap = occupied[:-1][np.diff(occupied) > _GAP]
+    for power in before_a_gap:
+        if counts[: power + 1].sum() >= FEWEST_VALUES:
+            below = 2.0 ** int(power + lowest)
             yield _SmallValues(sizes < below, below)

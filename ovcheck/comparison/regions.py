@@ -1,6 +1,16 @@
-"""Runs the other model on the original's value of each matched tensor, so that no error is inherited."""
+"""Runs the other model on the original's value of each matched tensor, so that no error is inherited.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+A *region* is the nodes of the other model that lead from matched tensors to the next one. It is mostly one
+node, and more where an operator was split up. Each region is run in three steps:
+
+1. Its operands are the original's values, converted as the other model would convert them.
+2. Its nodes compute, and round each result to its type.
+3. Its last result is handed out as an `OwnResult`, with the losses on the way that may explain its error.
+
+`matching.py` says what roots, forms, counterparts and inserted nodes are.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,19 +22,21 @@ from ovcheck.comparison.own_error import OwnResult
 from ovcheck.comparison.trace import Plain
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
-from ovcheck.numerics import Array, dtypes
+from ovcheck.ir.wiring import Wiring, outputs_of
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Value
-from ovcheck.reference.trace import StoppedAtNode, results_of
+from ovcheck.reference.trace import Results, StoppedAtNode, results_of
+from ovcheck.reference.walk import Walk
 from ovcheck.results.comparison import CLIPPING, COARSE_STEPS, OTHER_RESULT
 
-_HALVES = (dtypes.FLOAT16, dtypes.BFLOAT16)
+_QUANTIZED_NODE_SUFFIX = "_quant"  # which ONNX Runtime's quantizer adds to the name of a node
 
 
 @dataclass
-class _Result:
-    """A value, with what went into it since the last matched tensors."""
+class _RegionValue:
+    """A value inside a region, with what went into it since the region began."""
 
     value: Value
     nodes: list[Node] = field(default_factory=list)
@@ -33,187 +45,263 @@ class _Result:
     shared: dict[str, Array] = field(default_factory=dict)  # as in an OwnResult
 
 
-def _held(tensor: Array) -> Value:
-    """In float32, so that a node can be given what its own type would not hold."""
-    wide = tensor.astype(np.float32) if tensor.dtype in _HALVES else tensor
-    return Value(wide[None])
+class _RootWiring(Wiring):
+    """The other model without its inserted nodes, so that each node reads the roots of its operands."""
+
+    def __init__(self, matching: Matching) -> None:
+        super().__init__(node for node in matching.other.graph.nodes if node not in matching.inserted)
+        self._matching = matching
+
+    @cached_property
+    def operands(self) -> dict[Node, list[str]]:
+        forms = self._matching.other.wiring.operands
+        return {node: list(dict.fromkeys(map(self._matching.root, forms[node]))) for node in self.nodes}
 
 
-@dataclass
 class Regions:
-    """A conversion counts for the node that it serves: its maker if that is converted, else its readers."""
+    """Of the other model of a matching."""
 
-    matching: Matching
+    def __init__(self, matching: Matching) -> None:
+        self._matching = matching
+        self._original = matching.original
+        self._other = matching.other
 
     def results(self) -> Iterator[OwnResult]:
-        matching, other = self.matching, self.matching.other
-        live: dict[str, _Result] = {}
-        for node in other.graph.nodes:
-            if node in matching.inserted or all(map(self._is_stored, filter(None, node.outputs))):
+        """One for each region that ends at a result of the original. Raises StoppedAtNode."""
+        walk: Walk[_RegionValue] = Walk(_RootWiring(self._matching), fetch=lambda root: None)
+        for node, earlier in walk:
+            if all(self._is_constant(name) for name in node.outputs if name):
                 continue
-            operands = {name: self._operand(node, name, live) for name in other.wiring.operands[node]}
-            for root in map(matching.root, operands):
-                if self._last_readers[root] is node:
-                    live.pop(root, None)
-            for name, result in self._step(node, operands).items():
-                counterpart = matching.counterparts.get(name)
-                if counterpart in matching.original.wiring.maker:
-                    assert counterpart is not None
-                    yield self._own_result(name, counterpart, result)
-                    result = _Result(result.value)
-                if name in self._last_readers:
-                    live[name] = result
+            names = self._other.wiring.operands[node]
+            operands = {name: self._operand(node, name, earlier) for name in names}
+            for root, result in self._step(node, operands).items():
+                if self._matching.counterparts.get(root) in self._original.wiring.maker:
+                    yield self._own_result(root, result)
+                    walk.hand_on({root: _RegionValue(result.value)})  # the region ends here
+                else:
+                    walk.hand_on({root: result})
 
-    @cached_property
-    def _last_readers(self) -> dict[str, Node]:
-        """By root."""
-        pairs = self.matching.other.wiring.operands.items()
-        readers = ((node, names) for node, names in pairs if node not in self.matching.inserted)
-        return {self.matching.root(name): node for node, names in readers for name in names}
+    def _is_constant(self, name: str) -> bool:
+        return name in self._other.constants and name in self._other.values
 
-    def _is_stored(self, name: str) -> bool:
-        return name in self.matching.other.constants and name in self.matching.other.values
-
-    def _is_converted(self, node: Node | None) -> bool:
-        """It computes in 16 bits or on integers, or every float that it reads was quantized."""
-        other = self.matching.other
-        if node is None:
-            return False
-        operands = [name for name in node.inputs if name in other.values]
-        floats = list(filter(other.is_float, operands))
-        if any(
-            other.values.layouts[name][0].itemsize <= 2
-            for name in floats or node.outputs[:1]
-            if name in other.values
-        ):
-            return True
-        quantized = any(name in other.steps and not other.is_float(name) for name in operands)
-        return quantized or (bool(floats) and all(name in other.steps for name in floats))
+    # The loss of a conversion between two nodes counts for the one that it serves.
 
     def _counts_for_maker(self, root: str) -> bool:
-        maker = self.matching.other.wiring.maker.get(root)
-        wanted = any(map(self._is_converted, self._readers(self.matching.forms[root])))
-        return maker is not None and (self._is_converted(maker) or not wanted)
+        """Whether the root's conversions count for the node that makes it, and not for its readers."""
+        maker = self._other.wiring.maker.get(root)
+        if maker is None:
+            return False
+        if self._is_converted(maker):
+            return True
+        return not any(map(self._is_converted, self._readers(self._matching.forms[root])))
+
+    def _is_converted(self, node: Node) -> bool:
+        """Whether it computes in 16 bits or on quantized integers, or reads only dequantized floats."""
+        other = self._other
+        floats = [name for name in node.inputs if other.is_float(name)]
+        typical = floats or [name for name in node.outputs[:1] if name in other.values]
+        if any(_is_coarse(other.dtype(name)) for name in typical):
+            return True
+        if any(name in other.steps and name not in floats for name in node.inputs):
+            return True
+        return bool(floats) and all(name in other.steps for name in floats)
 
     def _readers(self, forms: Iterable[str]) -> set[Node]:
-        readers = self.matching.other.wiring.readers
-        return {node for name in forms for node in readers.get(name, ())} - self.matching.inserted
+        """The nodes that compute with any of those forms."""
+        readers = self._other.wiring.readers
+        return {node for name in forms for node in readers.get(name, ())} - self._matching.inserted
 
-    def _operand(self, node: Node, name: str, live: Mapping[str, _Result]) -> _Result:
-        matching, other = self.matching, self.matching.other
-        root = matching.root(name)
-        counterpart = matching.counterparts.get(root)
-        if self._is_stored(name):
-            return self._constant(name, counterpart)
-        way = {root, *(item.outputs[0] for item in matching.chain(name))}
-        first = next((form for form in matching.comparable(root) if form in way), None)
-        if counterpart is None or first is None:
-            known = live.get(root) or _Result(_held(other.values[root]))
-            return replace(known, value=self._converted(known.value, name))
-        original = matching.original.values[counterpart]
-        given = root in other.inputs  # perhaps in 16 bits
-        start = _held(other.values[first]) if given else self._as_form(original, first)
-        if not matching.is_like(name, counterpart):
-            return _Result(self._converted(start, name, first), coarse=True)
-        if not given and (self._counts_for_maker(root) or not self._is_converted(node)):
-            return _Result(self._as_form(original, name))
-        value = self._converted(start, name, first)
-        others = self._readers([name]) - {node}
-        shared = name != root and others and not any(map(self._is_converted, others))
-        losses = [self._loss(counterpart, original, value, name)]
-        return _Result(value, losses=losses, shared={counterpart: value.data[0, ...]} if shared else {})
+    # Step 1: the operands.
 
-    def _as_form(self, original: Array, name: str) -> Value:
-        dtype = self.matching.other.values.layouts[name][0]
-        return Value(original.astype(dtypes.FLOAT32 if dtype in _HALVES else dtype, copy=False)[None])
+    def _operand(self, node: Node, name: str, earlier: Mapping[str, _RegionValue]) -> _RegionValue:
+        """What the node reads under that name. `earlier` has the results of the nodes before it, by root."""
+        if self._is_constant(name):
+            return self._constant_operand(name)
+        root = self._matching.root(name)
+        on_the_way = self._matching.forms_up_to(name)
+        matched = [form for form in self._matching.comparable(root) if form in on_the_way]
+        if matched:
+            return self._matched_operand(node, name, matched[0])
+        # The original has no value to put in its place, so the region goes on.
+        known = earlier.get(root) or _RegionValue(_widened(self._other.values[root]))
+        return replace(known, value=self._convert(known.value, root, name))
 
-    def _constant(self, name: str, counterpart: str | None) -> _Result:
-        matching, tensor = self.matching, self.matching.other.values[name]
-        result = _Result(
-            _held(tensor), coarse=tensor.size > 1 and tensor.itemsize <= 2 and tensor.dtype != bool
-        )
-        if counterpart in matching.original.constants and matching.is_like(name, counterpart or ""):
-            assert counterpart is not None
-            result.losses.append(
-                self._loss(counterpart, matching.original.values[counterpart], result.value, name)
+    def _constant_operand(self, name: str) -> _RegionValue:
+        """The other model's constant as it is, with what it has lost against the original's."""
+        tensor = self._other.values[name]
+        # A scalar or a mask has few bits in any model.
+        has_few_bits = _is_coarse(tensor.dtype) and tensor.size > 1 and tensor.dtype != bool
+        operand = _RegionValue(_widened(tensor), coarse=has_few_bits or name in self._other.steps)
+        counterpart = self._matching.counterparts.get(self._matching.root(name), "")
+        if counterpart in self._original.constants and self._matching.is_like(name, counterpart):
+            operand.losses.append(
+                self._conversion_loss(self._original.values[counterpart], operand.value, name)
             )
-        result.coarse |= name in matching.other.steps
-        return result
+        return operand
 
-    def _loss(self, counterpart: str, before: Array, after: Value, form: str) -> Loss:
-        """By the coarsest type on the way to that form."""
-        other = self.matching.other
-        names = [self.matching.root(form), *(node.outputs[0] for node in self.matching.chain(form))]
-        dtype = min((other.values.layouts[name][0] for name in names), key=lambda item: item.itemsize)
-        step = other.steps.get(form, 0.0) if dtypes.is_integer(dtype) else 0.0
-        return loss(counterpart, before, after.data[0, ...], dtype, step)
+    def _matched_operand(self, node: Node, name: str, first: str) -> _RegionValue:
+        """The original's value in the form `name`. `first` is the earliest form that can take that value."""
+        root = self._matching.root(name)
+        counterpart = self._matching.counterparts[root]
+        original = self._original.values[counterpart]
+        is_input = root in self._other.inputs
+        # An input may have been rounded to 16 bits on its way in.
+        start = _widened(self._other.values[first]) if is_input else self._unrounded(original, first)
+        if not self._matching.is_like(name, counterpart):  # the node reads quantized values
+            return _RegionValue(self._convert(start, first, name), coarse=True)
 
-    def _converted(self, value: Value, name: str, start: str = "") -> Value:
-        """From the value of one form, by default the root, to that of a later one."""
-        for node in self.matching.chain(name)[len(self.matching.chain(start)) :]:
-            others = {key: _Result(_held(self.matching.other.values[key])) for key in node.inputs[1:] if key}
-            value = self._step(node, {**others, node.inputs[0]: _Result(value)})[node.outputs[0]].value
+        counts_for_node = is_input or (self._is_converted(node) and not self._counts_for_maker(root))
+        if not counts_for_node:
+            return _RegionValue(self._unrounded(original, name))
+        value = self._convert(start, first, name)
+        operand = _RegionValue(value, losses=[self._conversion_loss(original, value, name)])
+        other_readers = self._readers([name]) - {node}
+        if name != root and other_readers and not any(map(self._is_converted, other_readers)):
+            operand.shared[counterpart] = value.data[0, ...]
+        return operand
+
+    def _unrounded(self, original: Array, form: str) -> Value:
+        """The original's tensor as that form, but not rounded to 16 bits."""
+        return Value(original.astype(_wide_type(self._other.dtype(form)), copy=False)[None])
+
+    def _convert(self, value: Value, start: str, end: str) -> Value:
+        """Takes a value through the inserted nodes that lead from the form `start` to the form `end`."""
+        passed = len(self._matching.chain(start))
+        for node in self._matching.chain(end)[passed:]:
+            scope = {name: _widened(self._other.values[name]) for name in node.inputs[1:] if name}
+            scope[node.inputs[0]] = value
+            form = node.outputs[0]
+            value = self._rounded(form, self._evaluate(node, scope)[form])
         return value
 
-    def _step(self, node: Node, operands: Mapping[str, _Result]) -> dict[str, _Result]:
-        other = self.matching.other
-        parts = list(operands.values())
-        nodes = list(dict.fromkeys([*(item for part in parts for item in part.nodes), node]))
-        losses = list(dict.fromkeys(item for part in parts for item in part.losses))
-        coarse = any(part.coarse for part in parts) or self._is_converted(node)
-        shared = {name: tensor for part in parts for name, tensor in part.shared.items()}
-        scope = {name: part.value for name, part in operands.items()}
-        if bodies(node):  # the nodes inside round as the types of what they read say
-            scope |= {
-                name: Value(round_to(scope[name].data, other.values.layouts[name][0]))
-                for name in filter(other.is_float, scope)
-            }
-        try:
-            values = results_of(Plain(), node, scope)
-        except StoppedAtNode:  # the mixed values do not fit each other, so its own must do
-            if not all(name in other.values for name in node.outputs if name):
-                raise
-            values = {name: _held(other.values[name]) for name in node.outputs if name}
+    def _conversion_loss(self, before: Array, after: Value, form: str) -> Loss:
+        """What a value lost on its way to that form, put down to the coarsest type on that way."""
+        types = [self._other.dtype(name) for name in self._matching.forms_up_to(form)]
+        coarsest = min(types, key=lambda dtype: dtype.itemsize)
+        step = self._other.steps.get(form, 0.0) if dtypes.is_integer(coarsest) else 0.0
+        counterpart = self._matching.counterparts[self._matching.root(form)]
+        return loss(counterpart, before, after.data[0, ...], coarsest, step)
+
+    # Step 2: the nodes.
+
+    def _step(self, node: Node, operands: Mapping[str, _RegionValue]) -> dict[str, _RegionValue]:
+        """Runs one node. Each result takes over what went into the operands."""
+        nodes: list[Node] = []
+        losses: list[Loss] = []
+        shared: dict[str, Array] = {}
+        for operand in operands.values():
+            nodes += operand.nodes
+            losses += operand.losses
+            shared |= operand.shared
+        nodes = list(dict.fromkeys([*nodes, node]))
+        losses = list(dict.fromkeys(losses))
+        coarse = any(operand.coarse for operand in operands.values()) or self._is_converted(node)
+
         results = {}
-        for name, value in values.items():
-            own = list(losses)
-            if other.is_float(name):
-                exact, dtype = value.data[0, ...], other.values.layouts[name][0]
-                value = _held(round_to(exact, dtype))
-                if dtypes.is_narrow(dtype) and node not in self.matching.inserted:
-                    counterpart = self.matching.counterparts.get(name, name)
-                    if exact.dtype == dtype and self.matching.is_like(name, counterpart):
-                        exact = self.matching.original.values[counterpart]  # a Cast or a body has rounded it
-                    own.append(loss(counterpart, exact, value.data[0, ...], dtype))
-            results[name] = _Result(value, nodes, own, coarse, shared)
+        scope = {name: operand.value for name, operand in operands.items()}
+        for name, exact in self._evaluate(node, scope).items():
+            rounded = self._rounded(name, exact)
+            results[name] = _RegionValue(rounded, nodes, list(losses), coarse, shared)
+            if self._other.is_float(name) and dtypes.is_narrow(self._other.dtype(name)):
+                results[name].losses.append(self._rounding_loss(name, exact, rounded))
         return results
 
-    def _own_result(self, root: str, counterpart: str, result: _Result) -> OwnResult:
-        matching, original = self.matching, self.matching.original
-        form, value, losses = matching.comparable(root)[-1], result.value, result.losses
-        if not matching.is_like(root, counterpart):  # the node itself quantizes
-            value = self._converted(value, form)
-            lost = self._loss(counterpart, original.values[counterpart], value, form)
-            losses = [*losses, *[lost] * (lost.cause == CLIPPING)]
-        elif form != root and self._counts_for_maker(root):
+    def _evaluate(self, node: Node, scope: Results) -> Results:
+        """The node's results, not yet rounded to 16 bits. Raises StoppedAtNode."""
+        if bodies(node):  # the nodes inside round as the types of what they read say
+            scope = dict(scope)
+            for name in filter(self._other.is_float, list(scope)):
+                scope[name] = Value(round_to(scope[name].data, self._other.dtype(name)))
+        try:
+            return results_of(Plain(), node, scope)
+        except StoppedAtNode:  # the two models' values do not fit each other, so the other model's must do
+            names = outputs_of([node])
+            if not all(name in self._other.values for name in names):
+                raise
+            return {name: _widened(self._other.values[name]) for name in names}
+
+    def _rounded(self, name: str, value: Value) -> Value:
+        """The value rounded to the type that the tensor has in the other model."""
+        if not self._other.is_float(name):
+            return value
+        return _widened(round_to(value.data[0, ...], self._other.dtype(name)))
+
+    def _rounding_loss(self, name: str, exact: Value, rounded: Value) -> Loss:
+        """What a result lost when it was rounded to 16 bits."""
+        dtype = self._other.dtype(name)
+        counterpart = self._matching.counterparts.get(name, name)
+        before = exact.data[0, ...]
+        if before.dtype == dtype and self._matching.is_like(name, counterpart):
+            before = self._original.values[counterpart]  # a Cast or a body has rounded it already
+        return loss(counterpart, before, rounded.data[0, ...], dtype)
+
+    # Step 3: the last result.
+
+    def _own_result(self, root: str, result: _RegionValue) -> OwnResult:
+        """Names the original's node that a region stands for, and says how the region differs from it."""
+        counterpart = self._matching.counterparts[root]
+        result = self._with_conversions(root, result)
+        source_name = result.nodes[-1].proto.name.removesuffix(_QUANTIZED_NODE_SUFFIX)
+        # The node that the last one was made from is the one to leave unconverted.
+        node = self._original_nodes.get(source_name) or self._original.wiring.maker[counterpart]
+
+        same_op = [member.op for member in result.nodes] == [node.op]
+        # Converters change the type that a Cast gives.
+        same_node = same_op and (node.op == "Cast" or result.nodes[0].proto.attribute == node.proto.attribute)
+        other_attributes = same_op and not same_node
+        return OwnResult(
+            node,
+            counterpart,
+            result.value.data[0, ...],
+            result.losses,
+            cause=COARSE_STEPS if result.coarse and not other_attributes else OTHER_RESULT,
+            other_nodes=[] if same_node else _computing_names(result.nodes),
+            shared=result.shared,
+        )
+
+    def _with_conversions(self, root: str, result: _RegionValue) -> _RegionValue:
+        """The result after those conversions that count for its region, in a form like the original's."""
+        counterpart = self._matching.counterparts[root]
+        last = self._matching.comparable(root)[-1]
+        if not self._matching.is_like(root, counterpart):  # the node itself quantizes
+            value = self._convert(result.value, root, last)
+            # This is the region's whole error, and of its causes only clipping can be told from outside.
+            lost = self._conversion_loss(self._original.values[counterpart], value, last)
+            losses = [*result.losses, lost] if lost.cause == CLIPPING else result.losses
+            return replace(result, value=value, losses=losses)
+        if last != root and self._counts_for_maker(root):
             # Beyond the original's own range, a pair clips in place of an activation that was folded into it.
-            wanted = original.values[counterpart].astype(np.float64)
-            exact = np.clip(value.data[0, ...], wanted.min(initial=np.inf), wanted.max(initial=-np.inf))
-            value = self._converted(value, form)
-            losses = [*losses, self._loss(counterpart, exact, value, form)]
-        twin = self._twin(result.nodes) or original.wiring.maker[counterpart]
-        same_op = [node.op for node in result.nodes] == [twin.op]
-        same = same_op and (result.nodes[0].proto.attribute == twin.proto.attribute or twin.op == "Cast")
-        computing = [node for node in result.nodes if not operator(node.op).keeps_values] or result.nodes
-        names = [] if same else [node.proto.name for node in computing]
-        cause = COARSE_STEPS if result.coarse and same == same_op else OTHER_RESULT
-        return OwnResult(twin, counterpart, value.data[0, ...], losses, cause, names, result.shared)
+            original = self._original.values[counterpart].astype(np.float64)
+            in_range = np.clip(
+                result.value.data[0, ...], original.min(initial=np.inf), original.max(initial=-np.inf)
+            )
+            value = self._convert(result.value, root, last)
+            lost = self._conversion_loss(in_range, value, last)
+            return replace(result, value=value, losses=[*result.losses, lost])
+        return result
 
     @cached_property
-    def _named(self) -> dict[str, Node]:
-        graph = self.matching.original.graph
+    def _original_nodes(self) -> dict[str, Node]:
+        """By the names that the user's file gives them."""
+        graph = self._original.graph
         return {node.proto.name: node for node in graph.nodes if node.proto.name in graph.given_names}
 
-    def _twin(self, nodes: Sequence[Node]) -> Node | None:
-        """The original's node that the last one was made from, and the one to leave unconverted."""
-        return self._named.get(nodes[-1].proto.name.removesuffix("_quant"))
+
+def _computing_names(nodes: list[Node]) -> list[str]:
+    """The nodes' names, without those that only move values unless all do."""
+    computing = [node for node in nodes if not operator(node.op).keeps_values]
+    return [node.proto.name for node in computing or nodes]
+
+
+def _is_coarse(dtype: DType) -> bool:
+    """Whether it has 16 bits or fewer."""
+    return dtype.itemsize <= 2
+
+
+def _wide_type(dtype: DType) -> DType:
+    """float32 in place of 16 bits, so that a node can be given what its own type would not hold."""
+    return dtypes.FLOAT32 if dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) else dtype
+
+
+def _widened(tensor: Array) -> Value:
+    return Value(tensor.astype(_wide_type(tensor.dtype), copy=False)[None])

@@ -9,11 +9,12 @@ import numpy as np
 from msgspec import structs
 
 from ovcheck import __version__
+from ovcheck.comparison.keep_search import Kept
 from ovcheck.comparison.output_error import Measured, OutputMeasure
-from ovcheck.comparison.own_error import NEGLIGIBLE, OwnError
+from ovcheck.comparison.own_error import MOST_FOLLOWED, NEGLIGIBLE, OwnError
 from ovcheck.comparison.second_model import Broken
 from ovcheck.ir.graph import Graph
-from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import wiring_of
 from ovcheck.numerics import Array, dtypes
 from ovcheck.plan.exercise import unexercised_outputs
 from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError, OutOfRange, OutputError
@@ -24,11 +25,18 @@ from ovcheck.results.remarks import Detail, Reason, Remark
 from ovcheck.results.report import FORMAT, GRAPH, Example, Finding, Report, Run, stable_id
 from ovcheck.results.values import plain
 
-_WORST_NODES, _BLAMED_NODES = 32, 5
-_BLAMED_SHARE = 0.5  # of the tolerance, or of the largest effect if that is less
+_BLAMED_NODES = 5  # so that a finding stays short; the table of nodes has the others
+# A node is blamed if its effect has this share of the tolerance, or of the largest effect if that is less.
+# Several nodes may pass the tolerance only together.
+_BLAMED_SHARE = 0.5
+_LOST = 0.99  # an output with such an error is lost, and a larger one is no worse
+_COSINE_DIGITS = 6  # it is near 1, so its first digits say nothing
+_KINDS: dict[Number, FindingKind] = {"nan": FindingKind.NAN, "inf": FindingKind.INF, "-inf": FindingKind.INF}
 
 
 class Output(NamedTuple):
+    """One output of the other model, with what a finding would say of it."""
+
     measured: Measured
     kind: FindingKind
     example: Example | None = None
@@ -46,32 +54,39 @@ def _output(name: str, original: Array, other: Array | None, found: Measured) ->
         return Output(found, FindingKind.SHAPE, shapes=(list(original.shape), list(other.shape)))
     if not found.whole.largest:
         return Output(found, FindingKind.VALUE)
-    with np.errstate(all="ignore"):
-        gaps = np.nan_to_num(
-            np.abs(other.astype(np.float64) - original.astype(np.float64)), nan=math.inf, posinf=math.inf
-        )
-    counted = ~dtypes.same_values(original, other)
-    if found.where is not None:
-        counted &= found.where
-    index = np.unravel_index(np.where(counted, gaps, 0).argmax(), original.shape)
-    got, shapes = plain(other[index]), {name: list(original.shape)}
+    index = _worst_element(original, other, found.where)
+    got = plain(other[index])
     example = Example(
-        {}, {}, {}, shapes, index=list(map(int, index)), got_value=got, expected_value=plain(original[index])
+        inputs={},
+        got={},
+        expected={},
+        shapes={name: list(original.shape)},
+        index=list(index),
+        got_value=got,
+        expected_value=plain(original[index]),
     )
-    kinds: dict[Number, FindingKind] = {
-        "nan": FindingKind.NAN,
-        "inf": FindingKind.INF,
-        "-inf": FindingKind.INF,
-    }
-    return Output(found, kinds.get(got, FindingKind.VALUE), example)
+    return Output(found, _KINDS.get(got, FindingKind.VALUE), example)
+
+
+def _worst_element(original: Array, other: Array, where: Array | None) -> tuple[int, ...]:
+    """The index of the largest difference, among the elements in `where` if that is given."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(other.astype(np.float64) - original.astype(np.float64))
+    gaps = np.nan_to_num(gaps, nan=math.inf, posinf=math.inf)
+    counted = ~dtypes.same_values(original, other)
+    if where is not None:
+        counted &= where
+    return tuple(map(int, np.unravel_index(np.where(counted, gaps, 0).argmax(), original.shape)))
 
 
 @dataclass
 class Measurements:
+    """The worst that any set of inputs has shown so far."""
+
     outputs: dict[str, Output] = field(default_factory=dict)
     nodes: dict[str, OwnError] = field(default_factory=dict)  # by tensor
     ranges: dict[str, OutOfRange] = field(default_factory=dict)
-    kept: tuple[list[Node], float] | None = None  # in float32, and the error with that
+    kept: Kept | None = None
     notes: list[Remark] = field(default_factory=list)
     blank: dict[str, Remark] = field(default_factory=dict)  # why some inputs showed nothing of an output
     broken: Broken | None = None
@@ -81,7 +96,7 @@ class Measurements:
         return max((output.error for output in self.outputs.values()), default=0.0)
 
     def add_outputs(self, measure: OutputMeasure, others: Mapping[str, Array], *, seeded: bool) -> None:
-        """An output that the inputs do not exercise counts only if it differs."""
+        """Measures the other outputs. One that the inputs do not exercise counts only if it differs."""
         trace = measure.trace
         blank = unexercised_outputs(trace, seeded=seeded)
         for name, original in trace.outputs.items():
@@ -100,47 +115,63 @@ class Measurements:
         return self.blank.get(missed[0]) or Remark(Reason.NOT_COMPARED, missed)
 
     def add_nodes(self, errors: Iterable[OwnError]) -> None:
-        for own in errors:
-            known = self.nodes.get(own.tensor, own)
-            self.nodes[own.tensor] = max(known, own, key=lambda item: item.rank)
-            self.nodes[own.tensor].inherited = max(known.inherited, own.inherited)
+        for found in errors:
+            known = self.nodes.get(found.tensor, found)
+            worse = found if found.rank > known.rank else known
+            worse.inherited = max(known.inherited, found.inherited)
+            self.nodes[found.tensor] = worse
+
+    def nodes_in_order(self, graph: Graph) -> list[OwnError]:
+        position = wiring_of(graph).position
+        return sorted(self.nodes.values(), key=lambda found: position[found.node])
 
     def add_ranges(self, ranges: Iterable[OutOfRange]) -> None:
         for item in ranges:
-            known = self.ranges.get(item.tensor, item)
-            self.ranges[item.tensor] = max(known, item, key=lambda own: float(own.magnitude))
+            known = self.ranges.get(item.tensor)
+            if known is None or float(item.magnitude) > float(known.magnitude):
+                self.ranges[item.tensor] = item
 
 
 def _number(value: float, digits: int = 3) -> Number:
     return plain(float(f"{value:.{digits}g}"))
 
 
-def _node_error(own: OwnError) -> NodeError:
-    effect = None if own.effect is None else _number(own.effect)
-    errors = _number(own.inherited), _number(own.error)
+def _node_error(found: OwnError) -> NodeError:
     return NodeError(
-        own.node.proto.name,
-        own.node.op,
-        own.tensor,
-        *errors,
-        own.cause,
-        own.source,
-        effect,
-        list(own.other_nodes),
+        node=found.node.proto.name,
+        op=found.node.op,
+        tensor=found.tensor,
+        error=_number(found.inherited),
+        own=_number(found.error),
+        cause=found.cause,
+        source=found.source,
+        effect=None if found.effect is None else _number(found.effect),
+        other_nodes=list(found.other_nodes),
     )
 
 
 def _worst_nodes(nodes: Iterable[OwnError]) -> list[OwnError]:
-    """Beyond 100%, an output is lost either way, so the first node that loses it leads."""
-    notable = [own for own in nodes if own.error > NEGLIGIBLE]
-    return sorted(notable, key=lambda own: (own.rank[0], min(own.rank[1], 0.99)), reverse=True)[:_WORST_NODES]
+    """The notable own errors, the worst first. Of those that lose an output, the earliest leads."""
+
+    def capped_rank(found: OwnError) -> tuple[bool, float]:
+        was_followed, size = found.rank
+        return was_followed, min(size, _LOST)
+
+    notable = [found for found in nodes if found.error > NEGLIGIBLE]
+    return sorted(notable, key=capped_rank, reverse=True)[:MOST_FOLLOWED]
+
+
+def _blamed(worst: list[OwnError], tolerance: float) -> list[OwnError]:
+    """Those of the worst nodes that a finding names."""
+    if not worst:
+        return []
+    least = _BLAMED_SHARE * min(tolerance, worst[0].effect or 0)
+    return [found for found in worst if found.effect and found.effect >= least][:_BLAMED_NODES]
 
 
 def _finding(
-    case: tuple[str, str], name: str, output: Output, worst: list[OwnError], tolerance: float
+    case: tuple[str, str], name: str, output: Output, blamed: list[OwnError], tolerance: float
 ) -> Finding:
-    least = _BLAMED_SHARE * min(tolerance, worst[0].effect or 0) if worst else 0
-    blamed = [own for own in worst if own.effect and own.effect >= least][:_BLAMED_NODES]
     if output.shapes:
         message = Remark(Detail.OUTPUT_SHAPE, name, *output.shapes)
     else:
@@ -148,13 +179,13 @@ def _finding(
     return Finding(
         stable_id("compare", *case, name),
         output.kind,
-        blamed[0].cause if blamed else None,
-        1,
-        output.example,
+        cause=blamed[0].cause if blamed else None,
+        count=1,
+        example=output.example,
         output=name,
         message=message,
-        nodes=[own.node.proto.name for own in blamed],
-        ops=[own.node.op for own in blamed],
+        nodes=[found.node.proto.name for found in blamed],
+        ops=[found.node.op for found in blamed],
         severity=Severity.SERIOUS,
     )
 
@@ -164,9 +195,8 @@ def _broken_finding(case: tuple[str, str], broken: Broken, *, converted: bool) -
     return Finding(
         stable_id("compare", *case),
         FindingKind.ERROR,
-        None,
-        1,
-        None,
+        cause=None,
+        count=1,
         message=Remark(Detail.CONVERTER_BREAKS if converted else Detail.BROKEN, str(broken)),
         nodes=[node.proto.name for node in nodes],
         ops=[node.op for node in nodes],
@@ -177,55 +207,69 @@ def _broken_finding(case: tuple[str, str], broken: Broken, *, converted: bool) -
 def _output_error(name: str, found: Measured) -> OutputError:
     whole = found.whole
     return OutputError(
-        name, _number(found.error), _number(whole.cosine, 6), _number(whole.largest), found.part
+        name, _number(found.error), _number(whole.cosine, _COSINE_DIGITS), _number(whole.largest), found.part
     )
+
+
+def _comparison(
+    found: Measurements, graph: Graph, names: tuple[str, str], tolerance: float, sets: int
+) -> ModelComparison:
+    nodes = found.nodes_in_order(graph)
+    position = {node.proto.name: at for at, node in enumerate(graph.nodes)}
+    overflows_first = sorted(
+        found.ranges.values(), key=lambda item: (item.cause != OVERFLOW, position[item.node])
+    )
+    return ModelComparison(
+        original=names[0],
+        other=names[1],
+        tolerance=tolerance,
+        nodes=sum(node.op != "Constant" for node in graph.nodes),
+        input_sets=sets,
+        outputs=[_output_error(name, output.measured) for name, output in found.outputs.items()],
+        tensors=[structs.replace(_node_error(node), other_nodes=[]) for node in nodes],
+        worst_nodes=[_node_error(node) for node in _worst_nodes(nodes)],
+        out_of_range=overflows_first,
+        kept_error=_number(found.kept.error) if found.kept else None,
+    )
+
+
+def _run(
+    found: Measurements, graph: Graph, names: tuple[str, str], dtype: str, tolerance: float, sets: int
+) -> Run:
+    original, other = names
+    blamed = _blamed(_worst_nodes(found.nodes_in_order(graph)), tolerance)
+    findings = [
+        _finding(names, name, output, blamed, tolerance)
+        for name, output in found.outputs.items()
+        if output.error > tolerance
+    ]
+    if found.broken:
+        findings.append(_broken_finding(names, found.broken, converted=other == dtype))
+    # The other model stands where a check has a provider, as it is what gives the wrong values.
+    run = Run(
+        original, GRAPH, graph.opset, dtype, other, DEFAULT_ENV, Status.OK, sets, findings, notes=found.notes
+    )
+    reason = found.reason(graph)
+    if findings:
+        notes = [*found.notes, reason] if reason else found.notes
+        return structs.replace(run, status=Status.DIVERGED, notes=notes)
+    if reason:
+        return structs.replace(run, status=Status.UNJUDGED, reason=reason)
+    return run
 
 
 def comparison_report(
     found: Measurements, graph: Graph, names: tuple[str, str], dtype: str, tolerance: float, sets: int
 ) -> Report:
-    """`names` are those of the original's file, and of the other's or of a dtype."""
-    position = {node: at for at, node in enumerate(graph.nodes)}
-    nodes = sorted(found.nodes.values(), key=lambda own: position[own.node])
-    worst = _worst_nodes(nodes)
-    failing = {name: item for name, item in found.outputs.items() if item.error > tolerance}
-    findings = [_finding(names, name, output, worst, tolerance) for name, output in failing.items()]
-    if found.broken:
-        findings.append(_broken_finding(names, found.broken, converted=names[1] == dtype))
-    reason = found.reason(graph)
-    status = Status.DIVERGED if findings else Status.UNJUDGED if reason else Status.OK
-    # The other model stands where a check has a provider, as it is what gives the wrong values.
-    run = Run(
-        names[0], GRAPH, graph.opset, dtype, names[1], DEFAULT_ENV, status, sets, findings, notes=found.notes
-    )
-    if reason:
-        run = (
-            structs.replace(run, notes=[*run.notes, reason])
-            if findings
-            else structs.replace(run, reason=reason)
-        )
-    outputs = [_output_error(name, output.measured) for name, output in found.outputs.items()]
-    order = {node.proto.name: at for node, at in position.items()}
-    comparison = ModelComparison(
-        *names,
-        tolerance,
-        sum(node.op != "Constant" for node in graph.nodes),
-        sets,
-        outputs,
-        [structs.replace(_node_error(own), other_nodes=[]) for own in nodes],
-        list(map(_node_error, worst)),
-        sorted(found.ranges.values(), key=lambda item: (item.cause != OVERFLOW, order[item.node])),
-        found.kept and _number(found.kept[1]),
-    )
-    kept = [node.proto.name for node in found.kept[0]] if found.kept else None
+    """The report of a comparison. `names` are the original's file, and the other's file or a dtype."""
     return Report(
         FORMAT,
         __version__,
-        True,
-        describe_host(),
-        {},
-        [run],
+        complete=True,
+        host=describe_host(),
+        environments={},
+        runs=[_run(found, graph, names, dtype, tolerance, sets)],
         command="compare",
-        comparison=comparison,
-        keep_float32=kept,
+        comparison=_comparison(found, graph, names, tolerance, sets),
+        keep_float32=[node.proto.name for node in found.kept.nodes] if found.kept else None,
     )

@@ -24,7 +24,7 @@ class Broken(Exception):
 
 
 def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> Graph:
-    """Raises Broken."""
+    """The second model as a checked graph. Raises Broken."""
     # Converters add casts to a model of ai.onnx.ml alone, and ONNX Runtime then takes its newest opset.
     domains = {item.domain for item in model.opset_import}
     if "ai.onnx.ml" in domains and domains.isdisjoint(("", "ai.onnx")):
@@ -38,12 +38,16 @@ def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> G
 def fill_second(
     trace: ComparedTrace, typed: Typed, excused: Collection[str], *, only_outputs: bool = False
 ) -> None:
-    """Raises Broken or StoppedAtNode. `excused` are the operators whose types the original has wrong too."""
+    """Evaluates the second model. Raises Broken where it breaks the spec, and else StoppedAtNode.
+
+    `excused` are the operators whose types the original has wrong too.
+    """
     stopped = None
     try:
         trace.fill(typed, only_outputs=only_outputs)
     except StoppedAtNode as stop:
         stopped = stop
+    # A wrong type comes first, as it may be why a later node could not run.
     for node, mistake in typed.mistakes.items():
         if node.op not in excused:
             raise _broken_at(node, mistake)

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ovcheck.comparison import narrowing
 from ovcheck.comparison.converter import blocked_operators, converted
 from ovcheck.comparison.difference import difference
-from ovcheck.comparison.keep_search import KeepSearch
+from ovcheck.comparison.keep_search import KeepSearch, Kept
 from ovcheck.comparison.matching import Matching
+from ovcheck.comparison.narrowed_nodes import own_results
+from ovcheck.comparison.narrowing import Narrowing, has_work, narrowed_pass
+from ovcheck.comparison.out_of_range import out_of_range
 from ovcheck.comparison.output_error import OutputMeasure
-from ovcheck.comparison.own_error import own_errors
+from ovcheck.comparison.own_error import OwnResult, own_errors
 from ovcheck.comparison.ports import inputs_for
 from ovcheck.comparison.qoperator import with_float_forms
 from ovcheck.comparison.regions import Regions
@@ -30,6 +32,8 @@ from ovcheck.results.remarks import Note, Remark
 
 @dataclass
 class Comparer:
+    """Compares the original at `path`, on each set of inputs."""
+
     path: Path
     sets: Sequence[ModelInputs]
     tolerance: float
@@ -38,24 +42,27 @@ class Comparer:
     _mistyped: set[str] = field(default_factory=set)  # the operators whose types the original has wrong
 
     def with_model(self, other: Graph, path: Path) -> Measurements:
-        """Raises InputError or MeasurementError."""
+        """Compares it with the model at `path`. Raises InputError or MeasurementError."""
         other = with_float_forms(self.sets[0].graph, other)
-        round_trips = []
+        matching = None
         for number, inputs in enumerate(self.sets):
             trace = ComparedTrace(other, inputs_for(other, inputs.tensors, path))
             with self._original(inputs) as measure, contextlib.closing(trace.values), _explaining(path):
                 if self._runs(trace, Typed(other)):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
                     matching = Matching(measure.trace, trace)
-                    self._add_nodes(measure, matching)
-                    round_trips = matching.round_trips()
+                    self._add_own_errors(measure, Regions(matching).results(), _inherited_errors(matching))
             self.progress((number + 1) / len(self.sets))
-        if round_trips and self.found.error > self.tolerance:
-            self.found.notes.append(Remark(Note.ROUND_TRIPS, round_trips))
+        if matching and self.found.error > self.tolerance:
+            self._note_round_trips(matching)
         return self.found
 
+    def _note_round_trips(self, matching: Matching) -> None:
+        if round_trips := matching.round_trips():
+            self.found.notes.append(Remark(Note.ROUND_TRIPS, round_trips))
+
     def _runs(self, second: ComparedTrace, typed: Typed, *, only_outputs: bool = False) -> bool:
-        """Raises StoppedAtNode."""
+        """Fills the second model's trace, or notes that the model is broken. Raises StoppedAtNode."""
         try:
             fill_second(second, typed, self._mistyped, only_outputs=only_outputs)
         except Broken as broken:
@@ -63,61 +70,65 @@ class Comparer:
             return False
         return True
 
-    def _add_nodes(self, measure: OutputMeasure, matching: Matching) -> None:
-        original, other = matching.original, matching.other
-        inherited = {
-            counterpart: difference(original.values[counterpart], other.values[forms[-1]]).error
-            for root, counterpart in matching.counterparts.items()
-            if root not in other.constants and (forms := matching.comparable(root))
-        }
-        self.found.add_nodes(own_errors(measure, Regions(matching).results(), inherited, 1 / len(self.sets)))
+    def _add_own_errors(
+        self, measure: OutputMeasure, results: Iterable[OwnResult], inherited: dict[str, float]
+    ) -> None:
+        self.found.add_nodes(own_errors(measure, results, inherited, share=1 / len(self.sets)))
 
     def as_dtype(self, dtype: DType) -> Measurements:
-        """The converter's own result is judged. A simulation explains it, and stands in for bfloat16."""
-        found = self.found
-        narrow = narrowing.Narrowing(dtype, blocked_operators() if dtype == dtypes.FLOAT16 else ())
+        """Compares it with its conversion to float16 or bfloat16. Raises InputError or MeasurementError.
+
+        The converter's own result is judged. A simulation explains it, and stands in for bfloat16.
+        """
+        has_converter = dtype == dtypes.FLOAT16
+        narrowing = Narrowing(dtype, blocked_operators() if has_converter else ())
         with contextlib.ExitStack() as stack:
             measures = [stack.enter_context(self._original(inputs)) for inputs in self.sets]
-            if not narrowing.has_work(measures[0].trace):
+            if not has_work(measures[0].trace):
                 raise InputError(
                     f"{self.path} has no float32 node to convert. Give the model as it was before."
                 )
-            if dtype == dtypes.FLOAT16:
-                self._add_converted(measures, narrow)
+            if has_converter:
+                self._add_converted(measures, narrowing)
             for number, (measure, inputs) in enumerate(zip(measures, self.sets, strict=True)):
                 trace = measure.trace
-                outputs, inherited = narrowing.narrowed_pass(trace, narrow)
-                if dtype != dtypes.FLOAT16:
-                    found.add_outputs(measure, outputs, seeded=bool(inputs.seeded))
-                found.add_ranges(narrowing.out_of_range(trace, narrow))
-                own = narrowing.own_results(trace, narrow)
-                found.add_nodes(own_errors(measure, own, inherited, 1 / len(measures)))
-                self.progress((number + 1) / len(measures) / 2)
-            if found.broken or not found.outputs:
-                return found
-            if found.error <= self.tolerance:
-                found.kept = [], found.error
-            else:
-                search = KeepSearch(measures, narrow, self.tolerance)
-                found.kept = search.run(list(found.ranges.values()), list(found.nodes.values()))
+                outputs, inherited = narrowed_pass(trace, narrowing)
+                if not has_converter:
+                    self.found.add_outputs(measure, outputs, seeded=bool(inputs.seeded))
+                self.found.add_ranges(out_of_range(trace, narrowing))
+                self._add_own_errors(measure, own_results(trace, narrowing), inherited)
+                self.progress((number + 1) / len(measures) / 2)  # the other half is for the nodes to keep
+            if self.found.outputs and not self.found.broken:
+                self._add_kept(measures, narrowing)
+        return self.found
+
+    def _add_kept(self, measures: Sequence[OutputMeasure], narrowing: Narrowing) -> None:
+        """Finds the nodes to keep in float32, or notes that no set will do."""
+        found = self.found
+        if found.error <= self.tolerance:
+            found.kept = Kept([], found.error)
+            return
+        search = KeepSearch(measures, narrowing, self.tolerance)
+        found.kept = search.run(list(found.ranges.values()), list(found.nodes.values()))
         if found.kept is None:
             found.notes.append(Remark(Note.NO_KEEP_SET))
         else:
-            self._note_unnamed(found.kept[0])
-        return found
+            self._note_unnamed(found.kept.nodes)
 
     def _note_unnamed(self, nodes: Iterable[Node]) -> None:
+        """Notes those of the nodes that the user's file does not name, as a converter goes by names."""
         given = self.sets[0].graph.given_names
         if unnamed := [node.proto.name for node in nodes if node.proto.name not in given]:
             self.found.notes.append(Remark(Note.UNNAMED_NODES, unnamed))
 
-    def _add_converted(self, measures: Sequence[OutputMeasure], narrow: narrowing.Narrowing) -> None:
+    def _add_converted(self, measures: Sequence[OutputMeasure], narrowing: Narrowing) -> None:
+        """Measures the outputs of the real converter's model, or notes that it is broken."""
         original = self.sets[0].graph
         try:
-            graph, typed = converted(original, self.path, narrow)
+            graph, typed = converted(original, self.path, narrowing)
         except Broken as broken:
             self.found.broken = broken
-            self._note_unnamed(node for node in original.nodes if node.proto.op_type in narrow.blocked)
+            self._note_unnamed(node for node in original.nodes if node.proto.op_type in narrowing.blocked)
             return
         for measure, inputs in zip(measures, self.sets, strict=True):
             trace = ComparedTrace(graph, inputs.tensors)
@@ -127,7 +138,9 @@ class Comparer:
 
     @contextlib.contextmanager
     def _original(self, inputs: ModelInputs) -> Iterator[OutputMeasure]:
-        trace, typed = ComparedTrace(inputs.graph, inputs.tensors), Typed(inputs.graph)
+        """Evaluates the original on one set of inputs, and holds its tensors until the block ends."""
+        trace = ComparedTrace(inputs.graph, inputs.tensors)
+        typed = Typed(inputs.graph)
         with contextlib.closing(trace.values):
             with _explaining(self.path):
                 trace.fill(typed)
@@ -137,8 +150,19 @@ class Comparer:
             yield OutputMeasure(trace, self.tolerance)
 
 
+def _inherited_errors(matching: Matching) -> dict[str, float]:
+    """The error of each matched tensor in a whole run of the other model, by the original's names."""
+    errors = {}
+    for root, counterpart in matching.counterparts.items():
+        if root not in matching.other.constants:
+            last_form = matching.other.values[matching.comparable(root)[-1]]
+            errors[counterpart] = difference(matching.original.values[counterpart], last_form).error
+    return errors
+
+
 @contextlib.contextmanager
 def _explaining(path: Path) -> Iterator[None]:
+    """Turns a stop of the reference into an error that tells the user what to do."""
     try:
         yield
     except StoppedAtNode as stop:

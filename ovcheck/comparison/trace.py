@@ -9,7 +9,7 @@ from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth, anywhere, undefined_reasons
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.constraints.check import Violation
 from ovcheck.operators.operator import NoReference
@@ -24,12 +24,13 @@ class NoResult(NoReference):
 
 
 class Plain(Interpreter):
-    """Only values count here, so no result needs headroom for a budget."""
+    """Gives only values, with no headroom for a budget. Raises NoResult where the spec gives none."""
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         truths = node_truths(node, tensors)
         if any(_is_made_up(truth) for truth in truths.values()):
-            raise NoResult(": ".join(["its result is undefined", *undefined_reasons(truths.values())[:1]]))
+            reasons = undefined_reasons(truths.values())
+            raise NoResult(f"its result is undefined: {reasons[0]}" if reasons else "its result is undefined")
         return truths
 
 
@@ -90,27 +91,41 @@ class ComparedTrace(Trace):
     steps: dict[str, float] = field(default_factory=dict)  # the largest of each quantized tensor
     outputs: dict[str, Array] = field(default_factory=dict)  # those that are numbers
 
+    def dtype(self, name: str) -> DType:
+        return self.values.layouts[name][0]
+
+    def is_float32(self, name: str) -> bool:
+        return name in self.values and self.dtype(name) == dtypes.FLOAT32
+
+    def is_weight(self, name: str) -> bool:
+        """Whether the model's file holds the tensor's values, in an initializer or a Constant."""
+        if name in self.wiring.maker:
+            return self.wiring.maker[name].op == "Constant"
+        return name not in self.inputs
+
     def fill(self, interpreter: Plain, *, only_outputs: bool = False) -> None:
-        """Evaluates the whole model. Raises StoppedAtNode."""
+        """Evaluates the whole model, and stores its outputs and all other results. Raises StoppedAtNode."""
         made: dict[str, Array] = {}
         for node, results in self.evaluate(interpreter):
             made |= self.outputs_in(results)
-            if only_outputs:
-                continue
-            self.keep(node, results)
-            for name, value in results.items():
-                if value.is_tensor and anywhere(value.step != 0):
-                    self.steps[name] = float(np.max(value.step))
+            if not only_outputs:
+                self.keep(node, results)
+                self._keep_steps(results)
         for name in self.graph.outputs:
             if name in made:
                 self.outputs[name] = made[name]
             elif self.can_feed(name):
                 self.outputs[name] = self.values[name]
 
+    def _keep_steps(self, results: Results) -> None:
+        for name, value in results.items():
+            if value.is_tensor and anywhere(value.step != 0):
+                self.steps[name] = float(np.max(value.step))
+
     def outputs_in(self, results: Results) -> dict[str, Array]:
         """The model's numeric outputs that are among a node's results."""
-        found = ((name, _numbers(results[name])) for name in self.graph.outputs if name in results)
-        return {name: tensor for name, tensor in found if tensor is not None}
+        found = {name: _numbers(results[name]) for name in self.graph.outputs if name in results}
+        return {name: tensor for name, tensor in found.items() if tensor is not None}
 
     def outputs_of(
         self, evaluated: Iterable[tuple[Node, Results]], given: Mapping[str, Array] = {}
