@@ -17,6 +17,7 @@ from ovcheck.numerics import dtypes
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    """The graphs in the node's attributes, such as the branches of an If."""
     for attribute in node.attribute:
         if attribute.HasField("g"):
             yield attribute.g
@@ -24,6 +25,7 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
 
 
 def all_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
+    """The nodes at every depth, each before those of its subgraphs."""
     for node in graph.node:
         yield node
         for body in subgraphs(node):
@@ -32,7 +34,8 @@ def all_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.Node
 
 def set_structure(model: onnx.ModelProto, source: onnx.ModelProto) -> None:
     """Takes over the source's nodes, functions and opsets, and keeps the model's own ports and weights."""
-    model.ir_version, model.graph.name = source.ir_version, source.graph.name
+    model.ir_version = source.ir_version
+    model.graph.name = source.graph.name
     pairs: list[tuple[Any, Any]] = [
         (model.opset_import, source.opset_import),
         (model.functions, source.functions),
@@ -69,14 +72,17 @@ class Graph:
     op = "graph"
 
     def mistake(self, node: onnx.NodeProto | None, place: SourceLocation, message: str) -> InputError:
-        """At the node's own line if it has one. Otherwise it names the node."""
-        key = "" if node is None else next(filter(None, node.output), "")
-        if key in self.places or node is None:
-            return self.places.get(key, place).error(message)
-        return place.error(f"in the node '{node.name or key}', {message}")
+        """An error at the node's line in ONNX text, or else one that names the node. None is the outputs."""
+        if node is None:
+            return self.places.get("", place).error(message)
+        first_result = next(filter(None, node.output), "")
+        if first_result in self.places:
+            return self.places[first_result].error(message)
+        return place.error(f"in the node '{node.name or first_result}', {message}")
 
     @cached_property
     def opsets(self) -> Mapping[str, int]:
+        """The version of each domain. Where a domain is imported twice, the first counts."""
         imports = reversed(self.model.opset_import)
         return {"" if item.domain == "ai.onnx" else item.domain: item.version for item in imports}
 
@@ -90,7 +96,7 @@ class Graph:
 
     @cached_property
     def given_names(self) -> frozenset[str]:
-        """Those of its nodes that the user's file has. ovcheck makes up the others."""
+        """The names that the user's file gives to nodes. ovcheck makes up the others."""
         return frozenset(node.name for node in (self.written or self.model).graph.node)
 
     @cached_property
@@ -99,7 +105,7 @@ class Graph:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        """Those that need a value."""
+        """The names of the inputs that need a value, as they have no default."""
         stored = {tensor.name for tensor in self.model.graph.initializer}
         return tuple(port.name for port in self.model.graph.input if port.name not in stored)
 
@@ -139,37 +145,52 @@ def bodies(node: Node) -> dict[str, Graph]:
 
 
 def graph_dtype(graph: Graph) -> str:
-    """The name of the first float input's type, or failing that of the first port's."""
-    ports = (*graph.model.graph.input, *graph.model.graph.output)
-    types = [numpy_type(code) for port in ports if (code := port.type.tensor_type.elem_type)]
-    return str(next(filter(dtypes.is_float, types), types[0] if types else dtypes.FLOAT32).name)
+    """The name of the first float type among the inputs and outputs, or else of their first type."""
+    codes = [
+        port.type.tensor_type.elem_type for port in (*graph.model.graph.input, *graph.model.graph.output)
+    ]
+    types = [numpy_type(code) for code in codes if code]
+    preferred = [*filter(dtypes.is_float, types), *types, dtypes.FLOAT32]
+    return str(preferred[0].name)
 
 
 def declared_shape(port: onnx.ValueInfoProto) -> list[int | str] | None:
-    """Open dimensions are their names, or "?"; None if even the rank is open."""
+    """A port's shape, with each open dimension as its name or "?". None if even the rank is open."""
     tensor = port.type.tensor_type
-    sizes = tensor.shape.dim
-    known = [size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None for size in sizes]
-    pairs = zip(sizes, known, strict=True)
-    shape: list[int | str] = [(size.dim_param or "?") if n is None else n for size, n in pairs]
-    return shape if tensor.HasField("shape") else None
+    if not tensor.HasField("shape"):
+        return None
+    return [_declared_size(dimension) for dimension in tensor.shape.dim]
+
+
+def _declared_size(dimension: onnx.TensorShapeProto.Dimension) -> int | str:
+    if dimension.HasField("dim_value") and dimension.dim_value >= 0:
+        return dimension.dim_value
+    return dimension.dim_param or "?"
 
 
 def has_shape(port: onnx.ValueInfoProto, shape: tuple[int, ...]) -> bool:
+    """Whether a tensor of that shape fits what the port declares."""
     declared = declared_shape(port)
-    return declared is None or (
-        len(declared) == len(shape)
-        and all(isinstance(n, str) or n == size for n, size in zip(declared, shape, strict=True))
+    if declared is None:
+        return True
+    if len(declared) != len(shape):
+        return False
+    return all(
+        isinstance(wanted, str) or wanted == size for wanted, size in zip(declared, shape, strict=True)
     )
 
 
 def check_fit(port: onnx.ValueInfoProto, shape: tuple[int, ...], place: SourceLocation) -> None:
+    """Raises InputError unless a tensor of that shape fits the port."""
     if not has_shape(port, shape):
         wanted = ", ".join(map(str, declared_shape(port) or ()))
         raise place.error(f"'{port.name}' needs the shape [{wanted}], but this has {list(shape)}.")
 
 
 def known_shape(port: onnx.ValueInfoProto, sizes: Mapping[str, int]) -> tuple[int, ...] | None:
+    """A port's shape, with `sizes` for its named dimensions. None if some dimension stays open."""
     declared = declared_shape(port)
-    bound = [size if isinstance(size, int) else sizes.get(size, -1) for size in declared or ()]
-    return None if declared is None or -1 in bound else tuple(bound)
+    if declared is None:
+        return None
+    shape = tuple(size if isinstance(size, int) else sizes.get(size, -1) for size in declared)
+    return None if -1 in shape else shape

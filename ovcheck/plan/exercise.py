@@ -9,6 +9,7 @@ from ovcheck.reference.sizes import MEASURING
 from ovcheck.reference.trace import Trace
 from ovcheck.results.remarks import Reason, Remark
 
+# Of a tensor's elements. With so many NaN, too few are left to show much, and a few NaN do no harm.
 _NEARLY_ALL = 0.9
 _FEW = 8  # so few values may all be 0 by chance, as the labels of a small batch are
 _LOOKED_AT = 256  # elements, which settle it for nearly every tensor
@@ -22,7 +23,7 @@ class _Blank(NamedTuple):
 
 
 def unexercised_outputs(trace: Trace, *, seeded: bool) -> dict[str, Remark]:
-    """Those to which every way from the inputs leads through a blank tensor."""
+    """The outputs to which every way from the inputs leads through a blank tensor, with the reason."""
     blanks = _blanks(trace, seeded=seeded)
     outputs = {name: blanks[name] for name in trace.graph.outputs if name in blanks}
     if not outputs:  # they are constants or sizes
@@ -36,7 +37,7 @@ def unexercised_outputs(trace: Trace, *, seeded: bool) -> dict[str, Remark]:
 
 
 def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
-    """For each tensor that depends on the inputs' values."""
+    """For each tensor that depends on the inputs' values, why it is blank, or None if it is not."""
     found = {name: _blank(trace, name, seeded=False) for name in trace.inputs}
     for node in trace.graph.nodes:
         operands = [found[name] for name in trace.wiring.operands[node] if name in found]
@@ -44,6 +45,7 @@ def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
             continue
         for name in filter(None, node.outputs):
             if all(operands):
+                # A harmful blank goes before a harmless one.
                 found[name] = min(filter(None, operands), key=lambda blank: blank.harmless)
             else:
                 found[name] = _blank(trace, name, seeded=seeded)
@@ -51,6 +53,7 @@ def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
 
 
 def _blank(trace: Trace, name: str, *, seeded: bool) -> _Blank | None:
+    """Why the tensor's own values are blank, or None. Zeros count only if the inputs are `seeded`."""
     if not trace.can_feed(name):
         return None
     tensor = trace.values[name]
@@ -70,5 +73,6 @@ def _blank(trace: Trace, name: str, *, seeded: bool) -> _Blank | None:
 
 
 def _looks_filled(tensor: Array) -> bool:
+    """Whether a sample of its elements is finite, and not all zeros."""
     some = tensor.flat[:: 1 + tensor.size // _LOOKED_AT].astype(np.float64)
     return bool(np.isfinite(some).all() and some.any())

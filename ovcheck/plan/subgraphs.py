@@ -1,7 +1,7 @@
 """Cuts subgraphs out of a model: one node, or any set of them, fed the reference's values."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -29,7 +29,7 @@ class SubgraphCutter(Trace):
 
     @cached_property
     def nodes(self) -> list[Node]:
-        """Those that compute."""
+        """The nodes that compute, which are all but the Constants."""
         return [node for node in self.graph.nodes if node.op != "Constant"]
 
     @cached_property
@@ -48,7 +48,7 @@ class SubgraphCutter(Trace):
 
     @cached_property
     def _expanded(self) -> Graph:
-        """With an IR version of our own, so that its nodes are judged even where the model does not load."""
+        """The model with an IR version of our own, so that it is judged even where it does not load."""
         model = copy.copy(self.graph.model)
         model.ir_version = ir_version(self.graph.opset or 1)
         return Graph(model, folder=self.graph.folder)
@@ -63,8 +63,9 @@ class SubgraphCutter(Trace):
         return self.wiring.downstream(outputs_of(nodes), set(within))
 
     def results(self, nodes: Collection[Node]) -> list[str]:
-        """The tensors that the nodes give to the rest of the model, or to its user."""
-        members, outputs = set(nodes), {name: place for place, name in enumerate(self.graph.outputs)}
+        """The tensors that the nodes give to the model's user, and then those for its other nodes."""
+        members = set(nodes)
+        outputs = {name: place for place, name in enumerate(self.graph.outputs)}
         names = [
             name
             for node in nodes
@@ -75,30 +76,23 @@ class SubgraphCutter(Trace):
         return sorted(names, key=lambda name: outputs.get(name, len(outputs)))
 
     def ends(self, nodes: Collection[Node]) -> list[str]:
-        """Those of their results that they do not read themselves."""
-        members, outputs = set(nodes), set(self.graph.outputs)
+        """Those of the nodes' `results` that are the model's outputs, or that none of them reads."""
+        members = set(nodes)
+        outputs = set(self.graph.outputs)
         results = self.results(nodes)
         return [name for name in results if name in outputs or members.isdisjoint(self.wiring.readers[name])]
 
     def alone(self, node: Node) -> tuple[Points, list[str]]:
         """One node under its schema's names, as in a case file, and what the model calls its outputs."""
-        names = [name for name in node.outputs if name]
-        unusual = not all(map(self.can_feed, filter(None, (*node.inputs, *names))))
-        nested = any(subgraphs(node.proto)) or node.op.startswith(CONTAINER_OPS)
-        in_case_files = node.schema is not None and schema_at(node.op, node.opset) is not None
-        if not in_case_files or node in self.irregular or nested or unusual:
+        names = outputs_of([node])
+        if not self._fits_a_case(node):
             names = [name for name in names if self.can_feed(name)] or names
             return self.cut([node], names), names
         signature = Signature(node.op, node.opset)
         given = {position: name for position, name in enumerate(node.inputs) if name}
-        constant = {position for position in given if fixes_shape(node, position)}
-        free = [position for position in given if position not in constant]
-        stored = [position for position in free if given[position] in self.constants]
-        # With no input fed, a runtime would fold the node away.
-        constant.update(stored[len(stored) == len(free) :])
         proto = helper.make_node(
             node.proto.op_type,
-            [name and signature.input_name(position) for position, name in enumerate(node.inputs)],
+            [signature.input_name(position) if name else "" for position, name in enumerate(node.inputs)],
             _formal_outputs(node),
             name=node.proto.op_type,
             domain=node.proto.domain or None,
@@ -106,48 +100,86 @@ class SubgraphCutter(Trace):
         proto.attribute.extend(node.proto.attribute)
         sources = {proto.input[position]: fixed(self.values[name]) for position, name in given.items()}
         opsets = {"": self.graph.opset, proto.domain: node.opset}
-        return Points(Node(proto, opsets), sources, frozenset(proto.input[i] for i in constant)), names
+        constants = frozenset(proto.input[position] for position in self._constant_positions(node, given))
+        return Points(Node(proto, opsets), sources, constants), names
+
+    def _fits_a_case(self, node: Node) -> bool:
+        """Whether a case file could name the node as an operator, with plain tensors for it."""
+        if node.schema is None or schema_at(node.op, node.opset) is None or node in self.irregular:
+            return False
+        if any(subgraphs(node.proto)) or node.op.startswith(CONTAINER_OPS):
+            return False
+        return all(self.can_feed(name) for name in (*node.inputs, *node.outputs) if name)
+
+    def _constant_positions(self, node: Node, given: Mapping[int, str]) -> list[int]:
+        """Those of a lone node's inputs that are stored in its model, and not fed."""
+        fixing = [position for position in given if fixes_shape(node, position)]
+        free = [position for position in given if position not in fixing]
+        stored = [position for position in free if given[position] in self.constants]
+        if stored == free:  # with no input fed, a runtime would fold the node away
+            stored = stored[1:]
+        return fixing + stored
 
     def cut(
         self, nodes: Collection[Node], outputs: list[str] | None = None, *, must_load: bool = False
     ) -> Points:
-        """The nodes as a graph, which holds no weight but theirs."""
+        """The nodes as a graph, which holds no weight but theirs. By default it gives their `results`."""
         members = self.with_makers(nodes)
-        outputs = self.results(members) if outputs is None else outputs
+        if outputs is None:
+            outputs = self.results(members)
         if len(members) == len(self.nodes) and tuple(outputs) == self.graph.outputs:
             return self.whole if must_load else replace(self.whole, subject=self._expanded)
-        made = {name for node in members for name in node.outputs}
-        needed = dict.fromkeys(
-            name for node in members for name in self.wiring.operands[node] if name not in made
-        )
-        fixing = {name for node in members for name in shape_inputs(node)}
-        shapes = fixing - self.inputs.keys()
-        fed = [name for name in needed if name not in self.constants and name not in shapes]
-        fed = fed or [name for name in needed if name not in shapes and self.can_feed(name)][:1]
-        source = self.graph.model
-        model = model_of(helper.make_graph([], "part", [], []), {"": self.graph.opset or 1})
-        model.graph.node.extend(node.proto for node in members)
-        domains = {"", *(node.domain for node in all_nodes(model.graph))}
-        del model.opset_import[:]
-        model.opset_import.extend(item for item in source.opset_import if item.domain in domains)
-        for name in fed:
-            model.graph.input.append(self._ports[name] if name in self.inputs else self._port(name))
+        made = set(outputs_of(members))
+        read = dict.fromkeys(name for node in members for name in self.wiring.operands[node])
+        needed = [name for name in read if name not in made]
+        fed = self._to_feed(members, needed)
+
+        model = self._bare_model(members)
+        self._add_inputs(model.graph, fed, stored=[name for name in needed if name not in fed])
         model.graph.output.extend(self._port(name, sized=False) for name in outputs)
         inner = sorted((made & self.declared.keys()).difference(outputs))
         model.graph.value_info.extend(self.declared[name] for name in inner)
-        for name in fed:
-            del needed[name]
-        # An input keeps its default value, given or not, as runtimes treat that kind apart.
-        defaults = (self._ports.keys() & self._stored.keys()) if source.ir_version >= 4 else set()
-        model.graph.input.extend(self._ports[name] for name in needed if name in defaults)
-        model.graph.initializer.extend(self._stored[name] for name in fed if name in defaults)
-        for name in needed:
-            stored = self._stored.get(name)
-            model.graph.initializer.append(stored or numpy_helper.from_array(self.values[name], name))
         graph = Graph(model, must_load=must_load, folder=self.graph.folder)
         return Part(graph, {name: fixed(self.values[name]) for name in fed}, cutter=self)
 
+    def _to_feed(self, nodes: Collection[Node], needed: Sequence[str]) -> list[str]:
+        """Which of the tensors that the nodes need become inputs. The others are stored."""
+        shapes = {name for node in nodes for name in shape_inputs(node)} - self.inputs.keys()
+        free = [name for name in needed if name not in shapes]
+        fed = [name for name in free if name not in self.constants]
+        if not fed:  # with no input fed, a runtime would fold the nodes away
+            fed = [name for name in free if self.can_feed(name)][:1]
+        return fed
+
+    def _bare_model(self, nodes: Collection[Node]) -> onnx.ModelProto:
+        """A model with the nodes and the opsets that they need, and no ports or weights yet."""
+        model = model_of(helper.make_graph([], "part", [], []), {"": self.graph.opset or 1})
+        model.graph.node.extend(node.proto for node in nodes)
+        domains = {"", *(node.domain for node in all_nodes(model.graph))}
+        del model.opset_import[:]
+        model.opset_import.extend(item for item in self.graph.model.opset_import if item.domain in domains)
+        return model
+
+    def _add_inputs(self, graph: onnx.GraphProto, fed: Collection[str], stored: Collection[str]) -> None:
+        """Adds an input for each tensor that is fed, and an initializer for each that is stored."""
+        for name in fed:
+            graph.input.append(self._ports[name] if name in self.inputs else self._port(name))
+            if self._has_default(name):
+                graph.initializer.append(self._stored[name])
+        for name in stored:
+            if self._has_default(name):
+                graph.input.append(self._ports[name])
+            graph.initializer.append(
+                self._stored.get(name) or numpy_helper.from_array(self.values[name], name)
+            )
+
+    def _has_default(self, name: str) -> bool:
+        """Whether it is an input with a default value. It stays one, as runtimes treat that kind apart."""
+        # Before IR version 4, every initializer had to be listed as an input.
+        return name in self._ports and name in self._stored and self.graph.model.ir_version >= 4
+
     def _port(self, name: str, *, sized: bool = True) -> onnx.ValueInfoProto:
+        """Declares a tensor with its dtype and shape, or only its rank unless `sized`."""
         if name not in self.values:
             return helper.make_empty_tensor_value_info(name)
         dtype, shape = self.values.layouts[name]
@@ -162,18 +194,22 @@ class Part(Points):
 
     @cached_property
     def _inner(self) -> set[Node]:
-        """An output is judged, and that takes its budget."""
+        """The nodes that give no output. An output is judged, and that takes its node's budget."""
         outputs = set(self.subject.outputs)
         return {node for node in self.subject.nodes if outputs.isdisjoint(node.outputs)}
 
     def known(self, node: Node) -> dict[str, Array] | None:
-        names = list(filter(None, node.outputs))
-        usable = node in self._inner and self.cutter.plain.issuperset(names)
-        return {name: self.cutter.values[name] for name in names} if usable else None
+        """The node's results from the trace, or None if they must be computed."""
+        names = outputs_of([node])
+        if node in self._inner and self.cutter.plain.issuperset(names):
+            return {name: self.cutter.values[name] for name in names}
+        return None
 
 
 def _formal_outputs(node: Node) -> list[str]:
+    """The schema's names for the node's outputs. One that is skipped stays so."""
     assert node.schema is not None
     formals = [formal.name for formal in node.schema.outputs]
-    variadic = node.schema.max_output > len(formals)
-    return [name and (f"output_{i}" if variadic else formals[i]) for i, name in enumerate(node.outputs)]
+    if node.schema.max_output > len(formals):  # variadic
+        formals = [f"output_{position}" for position in range(len(node.outputs))]
+    return [formals[position] if name else "" for position, name in enumerate(node.outputs)]

@@ -32,11 +32,17 @@ def naive(subject: Subject, stacks: Stacks, precision: Precision) -> dict[str, A
 
 
 def records(subject: Subject) -> list[Operator]:
+    """The record of each node that computes. A graph with no such node counts as an Identity."""
     nodes = list(computing_nodes(subject)) if isinstance(subject, Graph) else [subject]
     return [operator(node.op) for node in nodes] or [operator("Identity")]
 
 
 def budget(subject: Subject) -> Budget:
-    budgets = {record.budget for record in records(subject)}
-    alone = isinstance(subject, Node) or [node.op for node in subject.nodes] == [records(subject)[0].op]
-    return budgets.pop() if alone or budgets == {EXACT} else graph_tolerance.GRAPH_BUDGET
+    """The budget that a report names: a lone node's own, exact if all nodes are, or else that of graphs."""
+    operators = records(subject)
+    alone = isinstance(subject, Node) or [node.op for node in subject.nodes] == [operators[0].op]
+    if alone:
+        return operators[0].budget
+    if all(record.budget == EXACT for record in operators):
+        return EXACT
+    return graph_tolerance.GRAPH_BUDGET

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ovcheck.ir.graph import Graph, reads
+from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import wiring_of
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
@@ -26,7 +27,11 @@ from ovcheck.reference.widths import CleanInterpreter, Known, PartlyWideInterpre
 GRAPH_BUDGET = Budget("what rounding noise in each node explains")
 FIRST_TRIALS = perturbation.FIRST_TRIALS
 _ALL_TRIALS = perturbation.ALL_TRIALS
+# A result that fails is judged again after so many trials, so that most need not wait for all of them.
+_MORE_TRIALS = (6, 8, 16, _ALL_TRIALS)
+# Each keeps a random half of the 16-bit results wide. More would match more runtimes, at a pass each.
 _PARTLY_WIDE_RUNS = 8
+# The trials only sample the noise, so a right result may lie beyond them. More would hide small faults.
 _SAFETY_FACTOR = 2
 # A few trials can miss by chance at one element, so its own deviation counts this many times.
 _ELEMENT_FACTOR = 8
@@ -44,13 +49,18 @@ class GraphTolerance:
         narrow: CleanInterpreter | None = None,
         known: Known = lambda node: None,
     ) -> None:
-        """Keeps wide the dtypes that overflowed in `narrow`. Raises NoReference or NotBatchable."""
-        self._graph, self._stacks = graph, stacks
+        """Evaluates the graph without noise. Raises NoReference or NotBatchable.
+
+        The dtypes that overflowed in `narrow` are kept wide. `known` gives results that need no computing.
+        """
+        self._graph = graph
+        self._stacks = stacks
         self._interpreter = CleanInterpreter(narrow, narrow.overflowed if narrow else (), known)
         self._clean = self._interpreter.outputs(graph, stacks)
+        # By output, over all trials: how far each element moved, and whether its outcome changed.
         self._deviation = {name: np.zeros(truth.value.shape) for name, truth in self._clean.items()}
         self._unstable = {name: np.zeros(truth.value.shape, bool) for name, truth in self._clean.items()}
-        self._reshaped: set[str] = set()
+        self._reshaped: set[str] = set()  # the outputs whose shape some trial changed
         self._trials = 0
         self._latest: dict[str, Truth] = {}  # after those trials
         self._only_summed = ties.only_summed(graph)
@@ -67,7 +77,7 @@ class GraphTolerance:
         return size_arithmetic(self._graph)
 
     def truths(self, trials: int = FIRST_TRIALS) -> dict[str, Truth]:
-        """After at least so many trials."""
+        """The outputs' truths, with the allowance after at least so many trials."""
         while self._noisy and self._trials < trials:
             self._trials += 1
             noisy = perturbation.NoisyInterpreter(
@@ -80,12 +90,12 @@ class GraphTolerance:
         return self._latest or self._clean
 
     def wider(self) -> Iterator[dict[str, Truth]]:
-        """For results that `truths` does not accept: intermediates that are kept wide, and more trials."""
+        """Yields other truths for a result that `truths` rejects: with more trials, or results kept wide."""
         if not self._varies:
             return
         if self._wide:
             yield self._in_place_of(self.truths(), self._wide)
-        for trials in (6, 8, 16, _ALL_TRIALS):
+        for trials in _MORE_TRIALS:
             yield self.truths(trials)
         latest = self.truths()
         if self._interpreter.overflowed:
@@ -93,8 +103,9 @@ class GraphTolerance:
             for trials in (FIRST_TRIALS, _ALL_TRIALS):
                 latest = {name: self._narrowed(name, truth) for name, truth in wide.truths(trials).items()}
                 yield latest
-        for seed in range(_PARTLY_WIDE_RUNS if self._narrow_types else 0):
-            yield self._in_place_of(latest, self._outputs(PartlyWideInterpreter(seed, self._interpreter)))
+        if self._narrow_types:
+            for seed in range(_PARTLY_WIDE_RUNS):
+                yield self._in_place_of(latest, self._outputs(PartlyWideInterpreter(seed, self._interpreter)))
 
     def _in_place_of(self, truths: dict[str, Truth], others: dict[str, Truth]) -> dict[str, Truth]:
         """The values of another evaluation, with the allowance that was measured."""
@@ -105,10 +116,14 @@ class GraphTolerance:
         }
 
     def _narrowed(self, name: str, truth: Truth) -> Truth:
+        """A truth that was kept wide, in the output's own dtype, with room for the rounding to that."""
         dtype = self._clean[name].dtype
-        return replace(truth, dtype=dtype, ulps=np.maximum(truth.ulps, 1)) if dtype != truth.dtype else truth
+        if dtype == truth.dtype:
+            return truth
+        return replace(truth, dtype=dtype, ulps=np.maximum(truth.ulps, 1))
 
     def _outputs(self, interpreter: Interpreter) -> dict[str, Truth]:
+        """The truths by another interpreter. There are none if it cannot get through the graph."""
         try:
             return interpreter.outputs(self._graph, self._stacks)
         except NoReference as refusal:  # other rounding reached a shape or an index
@@ -117,16 +132,19 @@ class GraphTolerance:
             return {}
 
     def _observe(self, others: dict[str, Truth]) -> None:
+        """Notes how far another evaluation moved each output."""
         for name, truth in self._clean.items():
             other = others.get(name)
             if other is None or other.value.shape != truth.value.shape:
                 self._unstable[name][...] = True
                 self._reshaped.add(name)
                 continue
-            for at in slices(truth.value.shape) if is_large(truth.value.size) else [WHOLE]:
+            pieces = slices(truth.value.shape) if is_large(truth.value.size) else [WHOLE]
+            for at in pieces:
                 self._compare(name, at, truth.part(at), other.part(at))
 
     def _compare(self, name: str, at: Index, truth: Truth, other: Truth) -> None:
+        """Updates one slice of an output's deviations, and marks the elements whose outcome changed."""
         deviation = self._deviation[name][at]
         changed = ~dtypes.same_values(round_to(other.value, truth.dtype), truth.rounded())
         if dtypes.is_float(truth.dtype):
@@ -141,22 +159,25 @@ class GraphTolerance:
         self._unstable[name][at] |= changed | other.undefined
 
     def _allowing(self, name: str) -> Truth:
-        """Where noise changes the outcome itself, nothing is judged."""
-        truth, deviation = self._clean[name], self._deviation[name]
+        """An output's truth with the measured allowance. Where noise changes the outcome, it is undefined."""
+        truth = self._clean[name]
+        deviation = self._deviation[name]
         if name in self._reshaped and not truth.value.size:
             return wholly_open().take(np.zeros(len(truth.value), int))
         largest = spread(flatten_points(deviation).max(axis=1, initial=0), deviation)
         quantized = anywhere(truth.step != 0)
 
         def slack_of(at: Index) -> Array:
-            own, moved = truth.part(at), deviation[at]
+            clean = truth.part(at)
+            moved = deviation[at]
             slack = _SAFETY_FACTOR * np.minimum(part(largest, at), _ELEMENT_FACTOR * moved)
             if quantized:
                 # The trials already round every near-tie the other way, so one step is not doubled.
-                slack = np.where(moved > own.step / 2, np.maximum(moved, slack - own.step), slack)
-            # The trials of a quantized integer include the last node's own ties.
-            included = quantized and dtypes.is_integer(truth.dtype)
-            return np.asarray(np.maximum(own.slack, slack) if included else own.slack + slack)
+                slack = np.where(moved > clean.step / 2, np.maximum(moved, slack - clean.step), slack)
+            if quantized and dtypes.is_integer(truth.dtype):
+                # The trials of a quantized integer include the last node's own ties.
+                return np.asarray(np.maximum(clean.slack, slack))
+            return np.asarray(clean.slack + slack)
 
         with np.errstate(all="ignore"):
             slack = in_slices(deviation.shape, slack_of)
@@ -166,16 +187,20 @@ class GraphTolerance:
 def _hands_on_rounding(graph: Graph) -> bool:
     """Whether some inexact operator is not the last on its way to the outputs."""
     inexact = {node for node in computing_nodes(graph) if operator(node.op).budget != EXACT}
-    read = {name for node in graph.nodes for name in reads(node)}
-    return bool(inexact) and any(
-        node.op in CONTROL_OPS
-        or operator(node.op).casts
-        or (node in inexact and not read.isdisjoint(node.outputs))
-        for node in graph.nodes
-    )
+    if not inexact:
+        return False
+    readers = wiring_of(graph).readers
+    for node in graph.nodes:
+        if node.op in CONTROL_OPS or operator(node.op).casts:
+            return True
+        if node in inexact and any(name in readers for name in node.outputs):
+            return True
+    return False
 
 
 class _NaiveInterpreter(Interpreter):
+    """Takes each node's naive reference where it has one, and else its stable one."""
+
     def __init__(self, precision: Precision) -> None:
         self._precision = precision
 
@@ -186,6 +211,7 @@ class _NaiveInterpreter(Interpreter):
 
 
 def graph_naive(graph: Graph, stacks: Stacks, precision: Precision) -> dict[str, Array]:
+    """The graph's outputs by its nodes' naive references. Empty if no node has one."""
     if not any(operator(node.op).naive for node in computing_nodes(graph)):
         return {}
     truths = _NaiveInterpreter(precision).outputs(graph, stacks)

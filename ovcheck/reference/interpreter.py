@@ -28,7 +28,7 @@ from ovcheck.reference.sequences import container_results
 from ovcheck.reference.walk import Walk
 
 CONTROL_OPS = ("If", "Loop", "Scan")
-MOST_ITERATIONS = 10_000
+MOST_ITERATIONS = 10_000  # of a Loop, which may never end; each turn is a pass through its body
 CONTAINER_OPS = ("Sequence", "Optional", "SplitToSequence", "ConcatFromSequence")
 
 
@@ -56,7 +56,7 @@ def values_of(made: Made) -> dict[str, Value]:
 
 
 def computing_nodes(graph: Graph) -> Iterator[Node]:
-    """At every depth, without those that only hold values or steer them."""
+    """The nodes at every depth, without those that only hold values or steer them."""
     for node in graph.nodes:
         if node.op in CONTROL_OPS:
             for body in bodies(node).values():
@@ -66,6 +66,7 @@ def computing_nodes(graph: Graph) -> Iterator[Node]:
 
 
 def any_undefined(values: Iterable[Value]) -> Array | bool:
+    """For each point, whether any of the values is undefined."""
     masks: list[Any] = [value.undefined for value in values]
     return reduce(np.logical_or, masks, False)
 
@@ -74,13 +75,15 @@ class Interpreter:
     """Rounds each result to its dtype. Subclasses change what a node gives, or what later nodes see."""
 
     def admit(self, stack: Array, *, stored: bool) -> Value:
-        """For a graph's inputs and its stored weights."""
+        """The value that nodes see of a graph's input, or of a weight if `stored`."""
         return Value(stack)
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        """The truths of one node's results, by name."""
         return with_headroom(node_truths(node, tensors))
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
+        """The value that later nodes see of one result."""
         return Value(truth.rounded())
 
     def outputs(self, graph: Graph, stacks: Stacks) -> dict[str, Truth]:
@@ -88,7 +91,8 @@ class Interpreter:
         inputs = {name: self.admit(rows, stored=False) for name, rows in stacks.items()}
         results: dict[str, Truth | None] = {}
         for name in graph.outputs:
-            if passed_through := inputs.get(name) or self.weight(graph, name):
+            passed_through = inputs.get(name) or self.weight(graph, name)
+            if passed_through:
                 results[name] = _as_truth(passed_through)
         wanted = set(graph.outputs)
         walk = Walk(wiring_of(graph), partial(self.weight, graph), inputs)
@@ -116,7 +120,6 @@ class Interpreter:
             (constant,) = evaluate_node(node, {}).values()
             return {node.outputs[0]: (self.admit(np.asarray(constant)[None], stored=True), None)}
         operands = {name: scope[name] for name in reads(node) if name in scope}
-        inherited = any_undefined(operands.values())
         tensors = {name: value.data for name, value in operands.items() if value.is_tensor}
         on_tensors = len(tensors) == len(operands) and not node.op.startswith(CONTAINER_OPS)
         if on_tensors and node.op not in CONTROL_OPS:
@@ -124,13 +127,10 @@ class Interpreter:
         elif point_count(tensors) > 1:
             raise NotBatchable
         elif node.op in CONTROL_OPS:
-            return {
-                name: (replace(value, undefined=value.undefined | inherited), None)
-                for name, value in zip(node.outputs, self._control(node, operands), strict=False)
-                if name
-            }
+            return self._control_step(node, operands)
         else:
             results = _on_containers(node, operands)
+        inherited = any_undefined(operands.values())
         steps = {name: value.step for name, value in operands.items() if anywhere(value.step != 0)}
         made: Made = {}
         for name, result in results.items():
@@ -149,6 +149,15 @@ class Interpreter:
         if name not in graph.weights:
             return None
         return self.admit(graph.weights[name][None], stored=True)
+
+    def _control_step(self, node: Node, operands: Scope) -> Made:
+        """Evaluates an If, Loop or Scan on one point."""
+        inherited = any_undefined(operands.values())
+        made: Made = {}
+        for name, value in zip(node.outputs, self._control(node, operands), strict=False):
+            if name:
+                made[name] = replace(value, undefined=value.undefined | inherited), None
+        return made
 
     def _control(self, node: Node, operands: Scope) -> list[Value]:
         try:
@@ -173,11 +182,16 @@ class Interpreter:
         return [scope[name] for name in body.outputs]
 
     def _loop(self, node: Node, operands: Scope) -> list[Value]:
-        limit, condition = (operands.get(name) for name in (*node.inputs, "")[:2])
+        """The last values that a Loop carries, and then its scan outputs."""
+        limit = operands.get(node.inputs[0])
+        condition = operands.get(node.inputs[1]) if len(node.inputs) > 1 else None
         carried = [operands[name] for name in node.inputs[2:]]
         going = condition or Value(np.ones(1, bool))
-        seen, rows, elements = [going], [], 0
-        for turn in range(limit.data.item()) if limit else count():
+        conditions = [going]
+        rows = []  # of scan outputs, one for each turn
+        elements = 0
+        turns = range(limit.data.item()) if limit else count()
+        for turn in turns:
             if not going.data.item():
                 break
             if turn == MOST_ITERATIONS:
@@ -189,38 +203,51 @@ class Interpreter:
                 raise NoReference("the loop has no condition input, and its body asks to stop")
             carried = results[: len(carried)]
             rows.append(results[len(carried) :])
-            seen.append(going)
+            conditions.append(going)
             elements += sum(np.size(value.data) for value in rows[-1])
             if elements > limits.TENSOR_ELEMENTS:
                 message = f"Loop's outputs would pass the limit of {limits.TENSOR_ELEMENTS:,} elements."
                 raise Invalid(node, [Violation(0, f"{message} Use fewer turns.", too_large=True)])
         scanned = _joined(rows, len(node.outputs) - len(carried))
-        return [replace(value, undefined=any_undefined([value, *seen])) for value in (*carried, *scanned)]
+        # An undefined condition leaves the number of turns open.
+        return [replace(value, undefined=any_undefined([value, *conditions])) for value in carried + scanned]
 
     def _scan(self, node: Node, operands: Scope) -> list[Value]:
+        """The last states of a Scan, and then its scan outputs."""
         if node.opset < 9:
             raise NoReference("there is no reference for Scan before opset 9")
         values = [operands[name] for name in node.inputs]
         states = len(values) - node.attributes["num_scan_inputs"]
-        carried, sources = values[:states], []
-
-        def setting(name: str, position: int) -> int:
-            return int(node.attributes[name][position]) if name in node.attributes else 0
-
-        for position, value in enumerate(values[states:]):
-            slices = np.moveaxis(value.data[0], setting("scan_input_axes", position), 0)
-            ordered = slices[::-1] if setting("scan_input_directions", position) else slices
-            sources.append([replace(value, data=ordered[turn : turn + 1]) for turn in range(len(ordered))])
+        carried = values[:states]
+        sources = [_scan_input(node, position, value) for position, value in enumerate(values[states:])]
         rows = []
         for items in zip(*sources, strict=True):
             results = self._enter(bodies(node)["body"], [*carried, *items], operands)
             carried = results[:states]
             rows.append(results[states:])
-        for position, value in enumerate(_joined(rows, len(node.outputs) - states)):
-            ordered = value.data[0, ::-1] if setting("scan_output_directions", position) else value.data[0]
-            moved = np.moveaxis(ordered, 0, setting("scan_output_axes", position))
-            carried = [*carried, replace(value, data=moved[None])]
-        return carried
+        scanned = _joined(rows, len(node.outputs) - states)
+        return carried + [_scan_output(node, position, value) for position, value in enumerate(scanned)]
+
+
+def _scan_setting(node: Node, name: str, position: int) -> int:
+    return int(node.attributes[name][position]) if name in node.attributes else 0
+
+
+def _scan_input(node: Node, position: int, value: Value) -> list[Value]:
+    """What each turn of a Scan reads of one scan input."""
+    slices = np.moveaxis(value.data[0], _scan_setting(node, "scan_input_axes", position), 0)
+    if _scan_setting(node, "scan_input_directions", position):
+        slices = slices[::-1]
+    return [replace(value, data=slices[turn : turn + 1]) for turn in range(len(slices))]
+
+
+def _scan_output(node: Node, position: int, joined: Value) -> Value:
+    """Puts the turns of one scan output in the direction, and along the axis, that the node asks for."""
+    slices = joined.data[0]
+    if _scan_setting(node, "scan_output_directions", position):
+        slices = slices[::-1]
+    moved = np.moveaxis(slices, 0, _scan_setting(node, "scan_output_axes", position))
+    return replace(joined, data=moved[None])
 
 
 def _joined(rows: Sequence[Sequence[Value]], columns: int) -> list[Value]:
@@ -228,12 +255,13 @@ def _joined(rows: Sequence[Sequence[Value]], columns: int) -> list[Value]:
     if columns and not rows:
         raise NoReference("the loop takes no turn, so the shapes of its scan outputs are open")
     return [
-        Value(np.stack([value.data for value in column], axis=1), any_undefined(column), False)
+        Value(np.stack([value.data for value in column], axis=1), any_undefined(column), unrounded=False)
         for column in zip(*rows, strict=True)
     ]
 
 
 def _on_containers(node: Node, operands: Mapping[str, Value]) -> dict[str, Any]:
+    """The results of a node with a sequence or an optional, on one point. A tensor comes as a Truth."""
     feeds = {name: value.data[0, ...] if value.is_tensor else value.data for name, value in operands.items()}
     if bodies(node):
         raise NoReference(f"there is no reference for the arithmetic inside {node.op}")
@@ -245,6 +273,7 @@ def _on_containers(node: Node, operands: Mapping[str, Value]) -> dict[str, Any]:
 
 
 def _undefined_points(truth: Truth) -> Array | bool:
+    """For each point, whether any of its elements is undefined."""
     if not np.any(truth.undefined):
         return False
     return np.asarray(flatten_points(np.broadcast_to(truth.undefined, truth.value.shape)).any(axis=1))
@@ -258,6 +287,7 @@ def wholly_open(undefined: Array | bool = True) -> Truth:
 
 
 def _tainted(truth: Truth, undefined: Array | bool) -> Truth:
+    """The truth, with every element of the `undefined` points marked as undefined."""
     if not np.any(undefined):
         return truth
     if not truth.value.size:

@@ -12,7 +12,10 @@ from ovcheck.operators.operator import NoReference
 
 
 def container_results(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
-    """They only hold tensors, so `onnx.reference` serves, but for the operators that it gets wrong."""
+    """The results of a node that makes or reads a sequence or an optional.
+
+    These only hold tensors, so `onnx.reference` serves, but for the operators that it gets wrong.
+    """
     given = [feeds[name] for name in node.inputs if name]
     if node.op == "Identity":
         return {node.outputs[0]: given[0]}
@@ -24,6 +27,7 @@ def container_results(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _optional(op: str, given: list[Any]) -> Any:
+    """The result of Optional, OptionalHasElement or OptionalGetElement."""
     if op == "Optional":
         return tuple(given)
     # Since opset 18, a tensor or a sequence stands for an optional that holds it.
@@ -36,6 +40,7 @@ def _optional(op: str, given: list[Any]) -> Any:
 
 
 def _inserted(sequence: list[Array], tensor: Array, position: Array | None = None) -> list[Array]:
+    """The result of SequenceInsert."""
     if position is not None and (position.size != 1 or abs(position.item()) > len(sequence)):
         raise NoReference("the position is not one within the sequence")
     at = len(sequence) if position is None else position.item()

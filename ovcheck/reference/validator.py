@@ -19,7 +19,7 @@ from ovcheck.reference.walk import Walk
 
 
 class Validator(Interpreter):
-    """For one point. `step` raises Invalid only where the node's inputs are beyond doubt."""
+    """Validates each node on one point. `step` raises Invalid only where the inputs are beyond doubt."""
 
     def __init__(self) -> None:
         self.invalid: list[Invalid] = []
@@ -28,7 +28,7 @@ class Validator(Interpreter):
         self.largest = 0  # the elements of the largest result
 
     def call(self, node: Node, tensors: Mapping[str, Array]) -> None:
-        """Computes nothing. Raises Invalid."""
+        """Validates one node on its inputs, without computing it. Raises Invalid."""
         check = validate(Call(node, tuple(tensors.get(name) for name in node.inputs)), types=True)
         self.read.update(node.inputs[position] for position in check.read)
         self.valid.add(node)
@@ -64,7 +64,7 @@ class Validator(Interpreter):
         }
 
     def _results(self, node: Node, operands: Mapping[str, Value]) -> dict[str, Value]:
-        """Empty if the node is invalid, which is noted, or has no reference."""
+        """The node's results. There are none if it is invalid, which is noted, or has no reference."""
         try:
             with np.errstate(all="ignore"):
                 return values_of(self.step(node, operands))
