@@ -17,8 +17,6 @@ from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
 
-_QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
-
 
 def new_nodes(original: Graph, other: Graph) -> list[Node]:
     """The other model's nodes that the original lacks, by their names or else by their results' names."""
@@ -50,9 +48,12 @@ class Matching:
         return set(filter(self._changes_form, new_nodes(self.original.graph, self.other.graph)))
 
     def _changes_form(self, node: Node) -> bool:
-        if node.op == "Cast":  # between a float and an integer, it computes something
+        record = operator(node.op)
+        if not record.in_graphs.converts:
+            return False
+        if record.numerics.casts:  # between a float and an integer, it computes something
             return self.other.is_float(node.inputs[0]) == self.other.is_float(node.outputs[0])
-        return operator(node.op).name in _QUANTIZING
+        return True
 
     def chain(self, name: str) -> list[Node]:
         """The inserted nodes that lead to a tensor from its root."""
@@ -147,6 +148,6 @@ class Matching:
         return [self.counterparts.get(root, root) for root in results]
 
     def _ends_a_round_trip(self, name: str) -> bool:
-        if [node.op for node in self.chain(name)] != ["Cast", "Cast"]:
+        if not all(operator(node.op).numerics.casts for node in self.chain(name)):
             return False
         return [self.other.dtype(form).itemsize for form in self.forms_up_to(name)] == [4, 2, 4]

@@ -15,10 +15,10 @@ from ovcheck.ir.schemas import allowed_dtypes
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.slices import each_element
 from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Made, Value
 from ovcheck.reference.trace import StoppedAtNode
 
-_STORING = ("Constant", "ConstantOfShape")  # converters treat their values as weights
 # Of rounded weights. Every pass needs them again, so this trades up to 512 MiB against rounding them anew.
 _CACHED_ELEMENTS = 2**27
 
@@ -69,7 +69,9 @@ class Narrowing:
 
     def result(self, node: Node, tensor: Array) -> Array:
         """A result of the node as the converted model holds it."""
-        return self.stored(tensor) if node.op in _STORING else self.rounded(tensor)
+        if operator(node.op).in_graphs.makes_constant:  # converters treat its values as a weight
+            return self.stored(tensor)
+        return self.rounded(tensor)
 
 
 class Narrowed(Plain):

@@ -22,9 +22,6 @@ _LEAST_VARIANCE = 1e-4  # of the mean square; less is one value and its rounding
 _FULL = 0.9  # of a part's values are not zero; a sparser one may be small by chance
 _LONGEST_RECORD = 16  # such as a box with its score and class; each length costs a pass over the output
 _SAMPLED = 2**16  # elements, which are plenty for a median, and quick to sort
-_PROBABILITIES = ("Sigmoid", "Softmax")
-_ROUNDING = ("Round", "Floor", "Ceil", "QuantizeLinear")
-_MOVING = ("Slice", "Split", "Gather", "Expand", "Tile", "Pad", "Clip")  # their first input's values
 
 
 class Split(NamedTuple):
@@ -95,7 +92,7 @@ class OriginalOutput:
         """The shapes that its elements had, in the same order, before they were reshaped."""
         shapes = []
         node = self.trace.wiring.maker.get(self.name)
-        while node and operator(node.op).keeps_values and node.op != "Transpose":
+        while node and operator(node.op).in_graphs.keeps_values and node.op != "Transpose":
             source = node.inputs[0]
             if source in self.trace.values:
                 shapes.append(self.trace.values.layouts[source][1])
@@ -152,16 +149,17 @@ class OriginalOutput:
             if node is None or node in found:
                 continue
             found[node] = None
-            if node.op in ("Concat", "Where"):
+            traits = operator(node.op).in_graphs
+            if traits.moves == "all":
                 names += node.inputs
-            elif operator(node.op).keeps_values or node.op in _MOVING:
+            elif traits.moves == "first" or traits.keeps_values:
                 names.append(node.inputs[0])
         return list(found)
 
     @cached_property
     def _likeliest(self) -> Array | float:
         """For each element that is a probability, the largest of them. Zero for the others."""
-        names = (node.outputs[0] for node in self._makers if node.op in _PROBABILITIES)
+        names = [node.outputs[0] for node in self._makers if operator(node.op).numerics.gives_probabilities]
         known = [self.trace.values[name].ravel() for name in names if name in self.trace.values]
         if not known:
             return 0.0
@@ -191,7 +189,7 @@ class OriginalOutput:
     def _is_rounded(self) -> bool:
         """Whether its integers are measures, such as pixels, which a small error moves by one."""
         for node in self._makers:
-            if node.op in _ROUNDING:
+            if operator(node.op).numerics.rounds:
                 return True
             if node.op == "Cast" and self.trace.is_float(node.inputs[0]):
                 source = self.trace.values[node.inputs[0]]

@@ -289,7 +289,7 @@ class Regions:
 
 def _computing_names(nodes: list[Node]) -> list[str]:
     """The nodes' names, without those that only move values unless all do."""
-    computing = [node for node in nodes if not operator(node.op).keeps_values]
+    computing = [node for node in nodes if not operator(node.op).in_graphs.keeps_values]
     return [node.proto.name for node in computing or nodes]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck.numerics import Array, dtypes
-from ovcheck.reference.sizes import MEASURING
+from ovcheck.operators.registry import operator
 from ovcheck.reference.trace import Trace
 from ovcheck.results.remarks import Reason, Remark
 
@@ -41,7 +41,7 @@ def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
     found = {name: _blank(trace, name, seeded=False) for name in trace.inputs}
     for node in trace.graph.nodes:
         operands = [found[name] for name in trace.wiring.operands[node] if name in found]
-        if not operands or node.op in MEASURING:
+        if not operands or operator(node.op).in_graphs.measures:
             continue
         for name in filter(None, node.outputs):
             if all(operands):

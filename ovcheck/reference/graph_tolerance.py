@@ -191,7 +191,7 @@ def _hands_on_rounding(graph: Graph) -> bool:
         return False
     readers = wiring_of(graph).readers
     for node in graph.nodes:
-        if node.op in CONTROL_OPS or operator(node.op).casts:
+        if node.op in CONTROL_OPS or operator(node.op).numerics.casts:
             return True
         if node in inexact and any(name in readers for name in node.outputs):
             return True
@@ -212,7 +212,7 @@ class _NaiveInterpreter(Interpreter):
 
 def graph_naive(graph: Graph, stacks: Stacks, precision: Precision) -> dict[str, Array]:
     """The graph's outputs by its nodes' naive references. Empty if no node has one."""
-    if not any(operator(node.op).naive for node in computing_nodes(graph)):
+    if not any(operator(node.op).evaluation.naive for node in computing_nodes(graph)):
         return {}
     truths = _NaiveInterpreter(precision).outputs(graph, stacks)
     return {name: truth.rounded() for name, truth in truths.items()}
