@@ -148,7 +148,8 @@ def onnxruntime_output(path, x=X):
 
 def test_the_nodes_to_keep_cure_the_real_conversion(ovcheck):
     result = ovcheck("compare", save("a.onnx", NORM), "--as", "float16", *given(300 * X))
-    found, kept = result.report["comparison"], result.report["keep_float32"]
+    found = result.report["comparison"]
+    kept = result.report["keep_float32"]
     first = found["out_of_range"][0]
     assert (result.code, first["tensor"], first["cause"]) == (1, "square", "overflow")
     assert first["magnitude"] == pytest.approx(np.square(300 * X @ W1).max(), rel=1e-5)
@@ -189,7 +190,8 @@ def test_an_overflow_inside_a_branch_is_named(ovcheck):
 
 
 def test_an_input_that_must_be_float32_is_not_rounded(ovcheck):
-    ports, scales = "(float[4,15] x) => (float[4,5] y)", np.float32([1, 1 / 3])
+    ports = "(float[4,15] x) => (float[4,5] y)"
+    scales = np.float32([1, 1 / 3])
     model = save("a.onnx", 'y = Resize(x, "", scales)', ports, scales=scales)
     assert ovcheck("compare", model, "--as", "float16").code == 0
 
@@ -217,7 +219,8 @@ def test_a_mask_that_the_converter_clamps_is_no_error(ovcheck):
 
 
 def test_a_size_that_the_values_decide_is_a_finding(ovcheck):
-    body, ports = "a = Mul(x, tiny)  y = NonZero(a)", "(float[4,16] x) => (int64[2,N] y)"
+    body = "a = Mul(x, tiny)  y = NonZero(a)"
+    ports = "(float[4,16] x) => (int64[2,N] y)"
     a, b = (save(f"{tiny}.onnx", body, ports, tiny=np.float32(tiny)) for tiny in (1, 0))
     result = ovcheck("compare", a, b, *given())
     assert (result.code, result.findings()[0]["kind"], worst(result)[0]) == (1, "shape", "A")
@@ -270,7 +273,9 @@ def test_a_weight_that_underflows_is_listed(ovcheck):
 
 
 def test_every_set_of_inputs_counts(ovcheck):
-    model, small, large = save("a.onnx", NORM), given(), given(300 * X, "large.npz")
+    model = save("a.onnx", NORM)
+    small = given()
+    large = given(300 * X, "large.npz")
     assert ovcheck("compare", model, "--as", "float16", *small).code == 0
     for sets in ((*small, *large), (*large, *small)):
         result = ovcheck("compare", model, "--as", "float16", *sets)

@@ -29,7 +29,8 @@ DETECTOR = """a = MatMul(x, wb)  b = Sigmoid(a)  boxes = Mul(b, side)  c = MatMu
 
 
 def detector(rows, classes, bias):
-    x, weights = normal(rows, 32), {"wb": normal(32, 4) / 8, "ws": normal(32, classes) / 4}
+    x = normal(rows, 32)
+    weights = {"wb": normal(32, 4) / 8, "ws": normal(32, classes) / 4}
     return save("a.onnx", DETECTOR, ports(x), side=f32(640), bias=f32(bias), **weights), x
 
 
@@ -48,7 +49,8 @@ def test_any_channel_is_judged_against_its_own_size(ovcheck, seed):
     """Channels of sizes from 1,000 to 0.01, in any layout, of which one is off by 5%."""
     random = np.random.default_rng(seed)
     shape = [(50, 12), (1, 12, 40), (2, 6, 5, 12), (20, 300)][seed % 4]
-    x, count = normal(*shape[:-1], 16, seed=seed), shape[-1]
+    x = normal(*shape[:-1], 16, seed=seed)
+    count = shape[-1]
     sizes = f32(random.permutation(np.geomspace(1e3, 1e-2, count)))
     order = random.permutation(len(shape)).tolist()
     body = f"a = MatMul(x, w)  b = Mul(a, sizes)  y = Transpose<perm={order}>(b)"
@@ -80,7 +82,8 @@ NOISE = {
 @pytest.mark.parametrize("rows", [1, 40])
 @pytest.mark.parametrize("kind", NOISE)
 def test_values_that_are_only_noise_raise_no_alarm(ovcheck, kind, rows):
-    x, pruned = normal(rows, 24), f32([1e-9] + [1] * 299)
+    x = normal(rows, 24)
+    pruned = f32([1e-9] + [1] * 299)
     model = save(
         "a.onnx",
         f"a = MatMul(x, w) {NOISE[kind]}",
@@ -101,7 +104,8 @@ def test_values_that_are_only_noise_raise_no_alarm(ovcheck, kind, rows):
 @pytest.mark.parametrize("size", [-1e3, -1e4, -1e6, -1e9, 1e4])
 @pytest.mark.parametrize("masking", ["y = Add(a, mask)", "y = Where(shown, a, mask)"])
 def test_no_mask_hides_an_error(ovcheck, masking, size):
-    x, shown = normal(16, 16), np.random.default_rng(0).random((16, 16)) < 0.3
+    x = normal(16, 16)
+    shown = np.random.default_rng(0).random((16, 16)) < 0.3
     weights = {"shown": shown, "mask": f32(np.where(shown, 0, size))}
     a, b = (save(f"{k}.onnx", f"a = Mul(x, k)  {masking}", ports(x), k=f32(k), **weights) for k in (1.5, 1.6))
     assert ovcheck("compare", a, b, *given(x)).code == 1
@@ -118,7 +122,8 @@ def test_a_wrong_label_counts_however_near_it_is(ovcheck, name, code):
 
 
 def test_a_background_does_not_hide_that_the_objects_are_lost(ovcheck):
-    x, body = normal(2000, 2), "a = Add(x, k)  y = ArgMax<axis=1>(a)"
+    x = normal(2000, 2)
+    body = "a = Add(x, k)  y = ArgMax<axis=1>(a)"
     a, b = (save(f"{k}.onnx", body, ports(x, "int64"), k=f32([k, 0])) for k in (3.7, 9))
     assert ovcheck("compare", a, b, *given(x)).code == 1
 
@@ -167,7 +172,8 @@ def test_a_lost_column_is_seen_in_any_kind_of_output(ovcheck, kind):
 
 
 def test_a_flat_output_may_hold_records(ovcheck):
-    x, sizes = normal(600) * 3, np.tile(f32([640] * 5 + [1]), 100)
+    x = normal(600) * 3
+    sizes = np.tile(f32([640] * 5 + [1]), 100)
     body = "s = Sigmoid(x)  y = Mul(s, k)"
     a, b = (save(f"{least}.onnx", body, ports(x), k=sizes * (sizes > least)) for least in (0, 1))
     result = ovcheck("compare", a, b, *given(x))
