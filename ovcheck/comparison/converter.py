@@ -51,6 +51,8 @@ class _Halving(Typed):
         self._narrowing = narrowing
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
+        if node not in self._top_level:  # its If, Loop or Scan has converted what it reads from outside
+            return super().step(node, scope)
         weights = {}
         for name in reads(node):
             if name in self._halved:

@@ -1,7 +1,7 @@
 """A float32 model as it would be after its conversion to float16 or bfloat16."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,14 +9,14 @@ import numpy as np
 from ovcheck.comparison.difference import difference
 from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.trace import ComparedTrace, Plain
-from ovcheck.ir.graph import bodies, reads
+from ovcheck.ir.graph import Graph, bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import allowed_dtypes
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.slices import each_element
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
-from ovcheck.reference.interpreter import Made, Value
+from ovcheck.reference.interpreter import Made, Scope, Value
 from ovcheck.reference.trace import StoppedAtNode
 
 # Of rounded weights. Every pass needs them again, so this trades up to 512 MiB against rounding them anew.
@@ -84,6 +84,7 @@ class Narrowed(Plain):
         self._with_wide_weights = blocked.union(kept)
         # The converter casts around each blocked node. Whoever keeps nodes removes those casts too.
         self._kept = self._with_wide_weights if kept else set()
+        self._shadowed: set[str] = set()  # the names that the subgraphs around a node have for themselves
 
     def stays_wide(self, node: Node, name: str) -> bool:
         """Whether the node reads that operand unrounded. It does so with a weight only if all readers do."""
@@ -94,7 +95,17 @@ class Narrowed(Plain):
         return node in self._kept
 
     def _is_stored(self, name: str) -> bool:
+        if name in self._shadowed:
+            return False
         return name in self._trace.graph.weights and name not in self._trace.inputs
+
+    def enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
+        outside = self._shadowed
+        self._shadowed = outside.union(body.inputs, body.weights)
+        try:
+            return super().enter(body, arguments, outer)
+        finally:
+            self._shadowed = outside
 
     def _operand(self, node: Node, name: str, stack: Array) -> Array:
         if self.stays_wide(node, name):

@@ -163,13 +163,13 @@ class Interpreter:
         try:
             if node.op == "If":
                 branch = "then_branch" if operands[node.inputs[0]].data.item() else "else_branch"
-                return self._enter(bodies(node)[branch], [], operands)
+                return self.enter(bodies(node)[branch], [], operands)
             return self._loop(node, operands) if node.op == "Loop" else self._scan(node, operands)
         except (ValueError, IndexError, AttributeError) as error:
             cause = last_line(error)
             raise NoReference(f"the reference for {node.op} rejects these inputs: {cause}") from error
 
-    def _enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
+    def enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
         """Evaluates a subgraph once, and returns its outputs."""
         local = {name: self.admit(body.weights[name][None], stored=True) for name in body.weights}
         local |= dict(zip(body.inputs, arguments, strict=True))
@@ -197,7 +197,7 @@ class Interpreter:
             if turn == MOST_ITERATIONS:
                 raise NoReference(f"the loop takes more than {MOST_ITERATIONS:,} turns")
             arguments = [Value(np.full(1, turn, np.int64)), going, *carried]
-            going, *results = self._enter(bodies(node)["body"], arguments, operands)
+            going, *results = self.enter(bodies(node)["body"], arguments, operands)
             if condition is None and not going.data.item():
                 # The spec says to ignore it, and runtimes do not.
                 raise NoReference("the loop has no condition input, and its body asks to stop")
@@ -222,7 +222,7 @@ class Interpreter:
         sources = [_scan_input(node, position, value) for position, value in enumerate(values[states:])]
         rows = []
         for items in zip(*sources, strict=True):
-            results = self._enter(bodies(node)["body"], [*carried, *items], operands)
+            results = self.enter(bodies(node)["body"], [*carried, *items], operands)
             carried = results[:states]
             rows.append(results[states:])
         scanned = _joined(rows, len(node.outputs) - states)

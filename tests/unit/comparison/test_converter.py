@@ -44,6 +44,7 @@ def test_the_weight_stays_in_its_file_and_the_original_as_it_was(tmp_path):
 
 
 BRANCH = "g () => (float[4] r) { r = Mul(x, w) }"
+LOOP = "b (int64 i, bool go, float[4] w) => (bool again, float[4] t) { again = Identity(go)  t = Neg(w) }"
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,10 @@ BRANCH = "g () => (float[4] r) { r = Mul(x, w) }"
         pytest.param(
             f"c = Constant<value = bool {{1}}>()  y = If<then_branch = {BRANCH}, else_branch = {BRANCH}>(c)",
             id="in a branch",
+        ),
+        pytest.param(
+            f'a = Mul(x, w)  n = Constant<value = int64 {{2}}>()  y = Loop<body = {LOOP}>(n, "", x)',
+            id="shadowed in a loop",
         ),
     ],
 )

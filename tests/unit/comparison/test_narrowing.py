@@ -96,6 +96,13 @@ def test_an_overflow_in_a_branch_is_listed_at_its_if():
     assert listed(subject, [300]) == [("p", "overflow", False, "Y")]
 
 
+def test_a_loops_own_input_is_not_the_outer_weight_of_that_name():
+    body = "b (int64 i, bool go, float[] w) => (bool go, float[] t) { t = Add(w, x) }"
+    subject = graph(f'a = Loop<body = {body}>(n, "", w)  y = Add(a, w)', w=f32([1]), n=np.int64(3))
+    outputs, _ = narrowed_pass(traced(subject, [10]), half())
+    assert outputs["y"] == [32]
+
+
 def test_a_model_that_only_casts_float32_has_nothing_to_convert():
     assert has_work(traced(ROOT_OF_SQUARE, [1]))
     assert not has_work(traced(graph("h = Cast<to=10>(x)  a = Neg(h)  y = Cast<to=1>(a)"), [1]))
