@@ -250,7 +250,9 @@ def _output_errors(outcome: JudgedBlock, name: str) -> tuple[Array, Array]:
         return np.zeros((count, 0)), np.zeros((count, 0))
     if verdicts.size > count:
         index = _worst_elements(got, truth, verdicts, missing)
-        truth, got, verdicts = truth.take(index), got[index], verdicts[index]
+        truth = truth.take(index)
+        got = got[index]
+        verdicts = verdicts[index]
         missing = missing.reshape(-1)
     errors = _measured(got, truth, verdicts, missing)
     if (errors == _UNMEASURED).all():

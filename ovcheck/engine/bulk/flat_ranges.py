@@ -44,7 +44,8 @@ class FlatRanges:
         (levels,) = (truth.rounded() for truth in ends.truths.values())
         first_ends = {}
         for number, chunk in enumerate(shard):
-            first, last = 2 * number, 2 * number + 1
+            first = 2 * number
+            last = first + 1
             is_level = levels.item(first) == levels.item(last)
             if is_level and errors.band_of(values[first]) == errors.band_of(values[last]):
                 first_ends[chunk] = first

@@ -33,7 +33,7 @@ _DTYPE = _CELL_WORDS.index("dtype")
 _UNCHECKED = _CELL_WORDS.index("unchecked")
 # What makes an element worth a row. Its error adds less than 1, so it only ranks those that are equal here.
 _SPECIAL_VALUE_INTEREST = 2.0
-_FAULT_INTEREST = 3.0
+_FAULT_INTEREST = 3.0  # a fault outranks any special value
 
 
 @dataclass(frozen=True)
