@@ -16,4 +16,5 @@ class Calls(NamedTuple):
     retry: bool = True  # a death is believed only if it recurs in a fresh process
 
     def changed(self, **settings: object) -> "Calls":
+        """The same calls, with these fields of the session's settings replaced."""
         return self._replace(settings=self.settings._replace(**settings))  # type: ignore[arg-type]

@@ -24,7 +24,10 @@ _FIX = "Check any --provider-option, then reinstall the runtime with pip install
 
 
 def can_pack(runner: Runner) -> bool:
-    """Packing needs a provider that tells what it would take alone, and not every version does."""
+    """Whether many small models may run as one on this runner. The answer is kept on the runner.
+
+    Packing needs a provider that tells what it would take alone, and not every version does.
+    """
     if runner.packs is None and runner.target.runtime.packs and not runner.target.options:
         runner.packs = False
         with contextlib.suppress(Declined):
@@ -36,9 +39,10 @@ def can_pack(runner: Runner) -> bool:
 
 
 def run_canary(runner: Runner) -> None:
-    """Raises Absent or Broken."""
+    """Starts the runner, and checks its result for the known-good model. Raises Absent or Broken."""
     runner.start()
-    timeout, runner.timeout = runner.timeout, STARTUP_SECONDS
+    usual_timeout = runner.timeout
+    runner.timeout = STARTUP_SECONDS
     try:
         reply = runner.run(Request(MODEL, _FEEDS, 1))
     except Declined as error:
@@ -46,7 +50,7 @@ def run_canary(runner: Runner) -> None:
         options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())
         raise Broken(f"it cannot run a trivial model{options}: {cause.rstrip('.')}. {_FIX}") from error
     finally:
-        runner.timeout = timeout
+        runner.timeout = usual_timeout
     result = reply.slices[0].result
     if isinstance(result, Failure):
         raise Broken(f"it fails on a trivial model: {result.message}. {_FIX}")

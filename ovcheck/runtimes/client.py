@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ def stacked(slices: Sequence[ResultSlice]) -> list[Array] | None:
 
 
 class ModelFiles(NamedTuple):
-    """For a model whose weights are in files."""
+    """Where a model's weights are, if they are in files."""
 
     folder: str
     size: int  # of those weights
@@ -59,10 +59,12 @@ class ModelFiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
+    """One model, and the points to run it on."""
+
     model: bytes
     feeds: Mapping[str, Array]  # stacked: one row a point, or one row for all points
-    count: int
-    mixed: bool = False
+    count: int  # of points
+    mixed: bool = False  # the provider may leave nodes to the CPU provider
     calls: Calls = field(default_factory=Calls)
     stop_at_death: bool = False
     packed: bool = False  # the model holds many small ones, and is run once
@@ -71,14 +73,17 @@ class Request:
 
 @dataclass
 class Reply:
-    """Points that no slice covers were not run."""
+    """What came of a request. Points that no slice covers were not run."""
 
     slices: list[ResultSlice] = field(default_factory=list)
+    # Of a mixed session: each node's name and operator, and whether the provider took it.
     placement: list[tuple[str, str, bool]] = field(default_factory=list)
-    opened: bool = False
+    opened: bool = False  # the model loaded
 
 
 class Runner:
+    """Talks to the process that holds a target's runtime, and starts another when it dies."""
+
     def __init__(self, target: Target, timeout: float, process: Process | None = None) -> None:
         self.target = target
         self.timeout = timeout
@@ -93,98 +98,100 @@ class Runner:
         self._headroom: int | None = None  # as the process last told it
 
     def start(self) -> dict[str, str]:
-        """Returns the runtime's versions. Raises Absent or Broken."""
+        """Loads the runtime if it is not loaded, and returns its versions. Raises Absent or Broken."""
         if self._versions is None:
-            process = self._spawn()
-            try:
-                answer, _ = process.ask(self.target.load_request, (), STARTUP_SECONDS)
-            except ProcessDied as death:
-                self._raise_if_stopped()
-                raise Broken(f"it cannot start: {death}: {last_line(process.log_tail())}") from death
-            if "broken" in answer and any(sign in process.log_tail() for sign in _BUILT_FOR_NUMPY_1):
-                # The runtime's own error is blank then, and a reinstall would not help.
-                raise Broken(
-                    "this release was built for numpy 1, and its environment has numpy 2. "
-                    "Install 'numpy<2' there, or name no numpy in --env."
-                )
-            if "versions" not in answer:
-                raise Absent(answer["absent"]) if "absent" in answer else Broken(answer["broken"])
+            answer = self._load_runtime()
             self._versions = answer["versions"]
             self.requirements = [f"{name}=={version}" for name, version in answer["packages"].items()]
         return self._versions
 
+    def _load_runtime(self) -> wire.Header:
+        process = self._spawn()
+        try:
+            answer, _ = process.ask(self.target.load_request, (), STARTUP_SECONDS)
+        except ProcessDied as death:
+            self._raise_if_stopped()
+            raise Broken(f"it cannot start: {death}: {last_line(process.log_tail())}") from death
+        if "absent" in answer:
+            raise Absent(answer["absent"])
+        if "broken" not in answer:
+            return answer
+        if any(sign in process.log_tail() for sign in _BUILT_FOR_NUMPY_1):
+            # The runtime's own error is blank then, and a reinstall would not help.
+            raise Broken(
+                "this release was built for numpy 1, and its environment has numpy 2. "
+                "Install 'numpy<2' there, or name no numpy in --env."
+            )
+        raise Broken(answer["broken"])
+
     def run(self, request: Request) -> Reply:
-        """Raises Declined when the provider does not take the model."""
+        """Runs the request's points. A crash or a hang becomes the failure of the point that caused it.
+
+        Raises Declined when the provider does not take the model.
+        """
         reply = Reply()
-        done = streak = 0
-        stepwise = False
+        done = 0
+        streak = 0  # deaths in a row
+        stepwise = False  # each point is answered by itself, so that a death is on a known one
         while True:
             try:
                 for count, result in self._exchange(request, reply, done, stepwise):
                     reply.slices.append(ResultSlice(np.arange(done, done + count), result))
-                    done, streak = done + count, 0
+                    done += count
+                    streak = 0
                 return reply
             except ProcessDied as death:
                 self._raise_if_stopped()
-                log, killed = last_line(self.log_tail()), bool(self._process and self._process.was_killed)
+                last_words = last_line(self.log_tail())
+                killed = self._process is not None and self._process.was_killed
                 self.discard()
                 if not stepwise and request.calls.retry:
                     # Only a death that recurs, in a fresh process and on a known point, is blamed.
                     stepwise = True
                     continue
-                raise_if_exhausted(self.target.label, log, self._headroom, killed=killed)
+                raise_if_exhausted(self.target.label, last_words, self._headroom, killed=killed)
                 lost = 1 if reply.opened else request.count - done
                 failure = Failure(death.kind, str(death))
                 reply.slices.append(ResultSlice(np.arange(done, done + lost), failure))
-                done, streak = done + lost, streak + 1
+                done += lost
+                streak += 1
                 if done == request.count or request.stop_at_death or streak >= _DEATHS_IN_A_ROW[death.kind]:
                     return reply
 
     def _exchange(
         self, request: Request, reply: Reply, start: int, stepwise: bool
     ) -> Iterator[tuple[int, list[Array] | Failure]]:
+        """Sends the points from `start` on, and yields each answer's number of points and their result.
+
+        It also sets `reply.opened` and `reply.placement`. Raises Declined or ProcessDied.
+        """
         try:
             self.start()
         except (Absent, Broken) as error:
             raise MeasurementError(f"{self.target.label} stopped working: {error}") from error
-        process, calls = self._spawn(), request.calls
-        header = {
-            "feeds": list(request.feeds),
-            "count": request.count - start,
-            "mixed": request.mixed,
-            "settings": calls.settings,
-            "default": calls.default,
-            "fresh": calls.fresh,
-            "earlier": bool(calls.earlier),
-            "repeats": calls.repeats and max(FEWEST_REPEATS, calls.repeats // request.count),
-            "stepwise": stepwise,
-            "packed": request.packed,
-            "files": request.files,
-        }
-        rows = [to_wire(stack if len(stack) == 1 else stack[start:]) for stack in request.feeds.values()]
-        rows += [to_wire(calls.earlier[name]) for name in request.feeds] if calls.earlier else []
+        process = self._spawn()
+        header, tensors = _run_message(request, start, stepwise)
         reply.opened = False
-        answer, _ = process.ask(header, [np.frombuffer(request.model, np.uint8), *rows], self.timeout)
+        answer, _ = process.ask(header, tensors, self.timeout)
         self._headroom = answer["headroom"]
-        if refusal := answer.get("refusal"):
-            raise Declined(Refusal[refusal], answer["error"] and self._failure(answer).message)
+        if answer.get("refusal"):
+            message = self._failure(answer).message if answer["error"] else ""
+            raise Declined(Refusal[answer["refusal"]], message)
         if "error" in answer:
             yield request.count - start, self._failure(answer)
             return
         reply.opened = True
-        if answer["placement"] is None:
-            from ovcheck.runtimes.placement import placement_from_trace
-
-            reply.placement = placement_from_trace(request.model, answer["kernels"])
-        else:
-            reply.placement = [tuple(node) for node in answer["placement"]]
+        reply.placement = _placement(request.model, answer)
         while start < request.count:
-            answer, tensors = process.answer(self.timeout)
-            yield answer["count"], self._failure(answer) if "error" in answer else [*map(from_wire, tensors)]
+            answer, outputs = process.answer(self.timeout)
+            if "error" in answer:
+                yield answer["count"], self._failure(answer)
+            else:
+                yield answer["count"], [from_wire(output) for output in outputs]
             start += answer["count"]
 
     def _ask(self, header: wire.Header, tensors: Sequence[Array]) -> tuple[wire.Header, list[Array]]:
-        """Empty if the question kills the process."""
+        """The process's answer to one question. It is empty if the question kills the process."""
         try:
             self.start()
             return self._spawn().ask(header, tensors, self.timeout)
@@ -192,22 +199,25 @@ class Runner:
             self.discard()
             return {}, []
 
-    def _about(self, model: bytes, header: wire.Header) -> wire.Header:
-        return self._ask(header, [np.frombuffer(model, np.uint8)])[0]
+    def _ask_about(self, model: bytes, header: wire.Header) -> wire.Header:
+        answer, _ = self._ask(header, [np.frombuffer(model, np.uint8)])
+        return answer
 
     def run_each(self, requests: Sequence[Request], settings: SessionSettings) -> list[list[Array]]:
         """The outputs of many small models' first points, in one request. Empty where one fails."""
         header = {"each": [list(request.feeds) for request in requests], "settings": settings}
-        parts = (
-            (np.frombuffer(item.model, np.uint8), *map(to_wire, item.feeds.values())) for item in requests
-        )
-        answer, tensors = self._ask(header, list(chain(*parts)))
-        outputs = map(from_wire, tensors)
-        return [list(islice(outputs, count)) for count in answer.get("counts", [0] * len(requests))]
+        sent: list[Array] = []
+        for request in requests:
+            sent.append(np.frombuffer(request.model, np.uint8))
+            sent += [to_wire(stack) for stack in request.feeds.values()]
+        answer, received = self._ask(header, sent)
+        counts = answer.get("counts", [0] * len(requests))
+        outputs = map(from_wire, received)  # those of one model after those of another
+        return [list(islice(outputs, count)) for count in counts]
 
     def rewrites(self, model: bytes) -> bool:
         """Whether ONNX Runtime's optimizer changes the model in a default session."""
-        answer = self._about(model, {"rewrites": True, "settings": self.target.default_session})
+        answer = self._ask_about(model, {"rewrites": True, "settings": self.target.default_session})
         return bool(answer.get("rewrites"))
 
     def uptake(self, model: bytes, settings: SessionSettings | None = None) -> Uptake:
@@ -215,8 +225,10 @@ class Runner:
 
         Raises Declined.
         """
-        answer = self._about(model, {"uptake": True, "settings": settings or self.target.isolated_session})
-        if answer.get("refusal", Refusal.CANNOT_LOAD.name) != Refusal.CANNOT_LOAD.name:
+        answer = self._ask_about(
+            model, {"uptake": True, "settings": settings or self.target.isolated_session}
+        )
+        if "refusal" in answer and answer["refusal"] != Refusal.CANNOT_LOAD.name:
             raise Declined(Refusal[answer["refusal"]])
         return Uptake[answer.get("uptake", Uptake.UNKNOWN.name)]
 
@@ -227,6 +239,7 @@ class Runner:
         return list(answer["passes"])
 
     def _failure(self, answer: dict[str, Any]) -> Failure:
+        """The failure in an answer. Raises MeasurementError if the machine ran short of something."""
         if answer.get("refusal") in (None, Refusal.CANNOT_LOAD.name):
             raise_if_exhausted(self.target.label, answer["error"], self._headroom)
         return Failure(FindingKind.ERROR, self.target.runtime.tidy(answer["error"]))
@@ -235,6 +248,7 @@ class Runner:
         return self._process.log_tail() if self._process else ""
 
     def _spawn(self) -> Process:
+        """The process, which is started if there is none."""
         with self._lock:
             self._raise_if_stopped()
             if self._process is None:
@@ -254,18 +268,58 @@ class Runner:
             self._raise_if_stopped()
 
     def stop(self) -> None:
+        """Ends the process for good, from any thread. A request under way then raises Stopped."""
         with self._lock:
             self._stopped = True
             if self._process:
                 self._process.close()
 
 
+def _run_message(request: Request, start: int, stepwise: bool) -> tuple[wire.Header, list[Array]]:
+    """The header and the tensors that ask a runner for the request's points from `start` on."""
+    calls = request.calls
+    repeats_a_point = max(FEWEST_REPEATS, calls.repeats // request.count) if calls.repeats else 0
+    header = {
+        "feeds": list(request.feeds),
+        "count": request.count - start,
+        "mixed": request.mixed,
+        "settings": calls.settings,
+        "default": calls.default,
+        "fresh": calls.fresh,
+        "earlier": bool(calls.earlier),
+        "repeats": repeats_a_point,
+        "stepwise": stepwise,
+        "packed": request.packed,
+        "files": request.files,
+    }
+    tensors: list[Array] = [np.frombuffer(request.model, np.uint8)]
+    for stack in request.feeds.values():
+        tensors.append(to_wire(stack if len(stack) == 1 else stack[start:]))
+    if calls.earlier:
+        tensors += [to_wire(calls.earlier[name]) for name in request.feeds]
+    return header, tensors
+
+
+def _placement(model: bytes, answer: wire.Header) -> list[tuple[str, str, bool]]:
+    if answer["placement"] is not None:
+        return [tuple(node) for node in answer["placement"]]
+    from ovcheck.runtimes.placement import placement_from_trace  # it loads onnx
+
+    return placement_from_trace(model, answer["kernels"])
+
+
 def to_wire(tensor: Array) -> Array:
+    """The tensor as a runner takes it: a dtype that numpy lacks, such as bfloat16, goes as its bits."""
     bits = bits_of(tensor.dtype)
     return tensor.view(wire.bits_type(bits.onnx_type, tensor.itemsize)) if bits else tensor
 
 
 def from_wire(tensor: Array) -> Array:
+    """Undoes `to_wire`. The bits of a dtype that has no record stay unsigned integers."""
     code = wire.onnx_type_of(tensor)
-    known = (item.dtype for item in TYPES.values() if item.bits and item.bits.onnx_type == code)
-    return tensor.view(next(known, f"u{tensor.itemsize}")) if code else tensor
+    if not code:
+        return tensor
+    for record in TYPES.values():
+        if record.bits and record.bits.onnx_type == code:
+            return tensor.view(record.dtype)
+    return tensor.view(f"u{tensor.itemsize}")

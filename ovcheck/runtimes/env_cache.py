@@ -1,8 +1,6 @@
 """Environments that uv installs once. Each appears in the cache whole or not at all."""
 
 import contextlib
-import hashlib
-import json
 import os
 import re
 import shutil
@@ -22,26 +20,30 @@ if TYPE_CHECKING:
 
 # An override whose marker is never true leaves a dependency out.
 _NO_TELEMETRY = "openvino-telemetry; sys_platform == 'never'\n"
-_ABANDONED_SECONDS = 24 * 3600
+_ABANDONED_SECONDS = 24 * 3600  # far longer than any install, so that none under way is removed
 _KEY = re.compile(r"[0-9a-f]{16}")
 # The first releases that work with numpy 2. Earlier ones were built for numpy 1, and many do not say so.
-_NUMPY_2_FROM = {"onnxruntime": (1, 19), "openvino": (2024, 2)}
+_NUMPY_2_FROM = {**dict.fromkeys(ONNXRUNTIME_BUILDS, (1, 19)), "openvino": (2024, 2)}
 
 
 def python_in(folder: Path) -> Path:
-    choices = [folder / name for name in ("bin/python", "Scripts/python.exe", "bin/python3", "python.exe")]
-    return next((choice for choice in choices if os.path.lexists(choice)), choices[0])
+    """The Python of the environment in this folder, or where it would be."""
+    for name in ("bin/python", "Scripts/python.exe", "bin/python3", "python.exe"):
+        if os.path.lexists(folder / name):
+            return folder / name
+    return folder / "bin/python"
 
 
 def cache_folder() -> Path:
     from platformdirs import PlatformDirs, unix
 
     folders = PlatformDirs if sys.platform == "win32" else unix.Unix  # ~/.cache on macOS too
-    usual = folders("ovcheck", False, opinion=False).user_cache_dir
+    usual = folders("ovcheck", appauthor=False, opinion=False).user_cache_dir
     return Path(os.environ.get("OVCHECK_CACHE") or usual).absolute()
 
 
 def cached_python(requirements: Sequence[str], announce: Callable[[str], None]) -> Path:
+    """The Python of an environment with these requirements. If it must be installed, `announce` is told."""
     folder = cache_folder() / "envs" / _key(requirements)
     if not _is_usable(folder, requirements):
         announce(without_passwords(" ".join(requirements)))
@@ -54,7 +56,7 @@ def cached_python(requirements: Sequence[str], announce: Callable[[str], None]) 
 
 
 def used(folder: Path) -> Path:
-    """Its Python. The folder's time of change is its last use."""
+    """Marks the environment as just used, by its folder's time of change, and returns its Python."""
     with contextlib.suppress(OSError):  # a cache may be read-only
         os.utime(folder)
     return python_in(folder)
@@ -72,7 +74,7 @@ def in_use(python: str) -> Iterator[None]:
 
 
 def remove(folder: Path) -> bool:
-    """False if a run is using the environment. Raises OSError."""
+    """Deletes the environment, or returns False if a run is using it. Raises OSError."""
     from filelock import Timeout
 
     try:
@@ -92,7 +94,7 @@ def _lock(folder: Path) -> "ReadWriteLock":
 
 
 def cached_folders() -> list[Path]:
-    """Only those that ovcheck made: the cache may be a folder that holds other things too."""
+    """The environments that ovcheck made. The cache may be a folder that holds other things too."""
     return [
         folder
         for folder in sorted(cache_folder().glob("envs/*"))
@@ -108,25 +110,32 @@ def _made_by_uv(folder: Path) -> bool:
 
 
 def packages_in(folder: Path) -> dict[str, str]:
-    """An environment's versions, by name."""
-    places = ("lib/python*/site-packages", "Lib/site-packages")
-    parts = (info.stem.partition("-") for place in places for info in folder.glob(f"{place}/*.dist-info"))
-    return {name.lower().replace("_", "-"): version for name, _, version in sorted(parts)}
+    """The versions of an environment's packages, by name."""
+    stems: list[str] = []
+    for place in ("lib/python*/site-packages", "Lib/site-packages"):
+        stems += [info.stem for info in folder.glob(f"{place}/*.dist-info")]
+    parts = sorted(stem.partition("-") for stem in stems)
+    return {name.lower().replace("_", "-"): version for name, _, version in parts}
 
 
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+def _release(version: str) -> tuple[int, ...]:
+    """The numbers of a version, so that a preview counts as its release. Empty if it is no version."""
+    from packaging.version import InvalidVersion, Version  # only a run with --env needs it
+
+    try:
+        return Version(version).release
+    except InvalidVersion:
+        return ()
 
 
 def _needs_older_numpy(folder: Path, requirements: Sequence[str]) -> bool:
-    """A numpy that the user chose is left alone."""
+    """Whether the environment has numpy 2 beside a runtime that was built for numpy 1."""
     if any(re.match(r"numpy[<>=!~-]", Path(item).name, re.IGNORECASE) for item in requirements):
+        return False  # a numpy that the user chose is left alone
+    versions = packages_in(folder)
+    if _release(versions.get("numpy", "")) < (2,):
         return False
-    found = packages_in(folder)
-    return _numbers(found.get("numpy", "")) >= (2,) and any(
-        _numbers(version) < _NUMPY_2_FROM.get("onnxruntime" if name in ONNXRUNTIME_BUILDS else name, ())
-        for name, version in found.items()
-    )
+    return any(name in versions and _release(versions[name]) < first for name, first in _NUMPY_2_FROM.items())
 
 
 def _is_usable(folder: Path, requirements: Sequence[str]) -> bool:
@@ -138,7 +147,10 @@ def _is_usable(folder: Path, requirements: Sequence[str]) -> bool:
 
 
 def _key(requirements: Sequence[str]) -> str:
-    """A wheel that was built again is another environment."""
+    """The name of the environment's folder. A wheel that was built again gives another."""
+    import hashlib  # these are loaded late, so that runners start sooner
+    import json
+
     wheels = [Path(item) for item in requirements if item.endswith(".whl") and Path(item).is_file()]
     builds = [(str(wheel.resolve()), wheel.stat().st_size, wheel.stat().st_mtime_ns) for wheel in wheels]
     parts = [sorted(requirements), builds, sys.base_prefix, sys.version_info[:2]]
@@ -146,6 +158,7 @@ def _key(requirements: Sequence[str]) -> str:
 
 
 def _install(requirements: Sequence[str], folder: Path) -> None:
+    """Installs into a scratch folder, and then renames that to `folder`."""
     from ovcheck.runtimes.index import check_fit, uv
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -169,7 +182,7 @@ def _install(requirements: Sequence[str], folder: Path) -> None:
 
 
 def remove_abandoned() -> None:
-    """What killed installs left behind. A recent one may still be running."""
+    """Deletes what killed installs left behind. A recent one may still be running, and stays."""
     for leftover in cache_folder().glob("envs/.partial-*"):
         with contextlib.suppress(OSError):
             ours = all(item.name == "env" for item in leftover.iterdir())

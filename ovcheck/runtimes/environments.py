@@ -26,6 +26,7 @@ class Environment(NamedTuple):
     python: str
 
     def has(self, package: str) -> bool:
+        """Whether a package with this import name is installed in it."""
         root = Path(self.python).parent.parent
         folders = [*root.glob("lib/python*/site-packages"), root / "Lib" / "site-packages"]
         return any((folder / package / "__init__.py").exists() for folder in folders)
@@ -33,6 +34,8 @@ class Environment(NamedTuple):
 
 @dataclass(frozen=True)
 class _Wanted:
+    """One --env as it was read, before anything is installed."""
+
     label: str
     labelled: bool  # by the user
     python: str = ""
@@ -42,7 +45,10 @@ class _Wanted:
 def choose_environments(
     texts: Sequence[str], announce: Callable[[str], None], asked: Sequence[Runtime] = ()
 ) -> list[Environment]:
-    """For the runtimes that are `asked` for. Every text is checked before anything is installed."""
+    """The environment of each --env text, installed for the runtimes that are `asked` for.
+
+    Every text is checked before anything is installed.
+    """
     try:
         wanted = [_parse(text, asked) for text in texts or [DEFAULT_ENV]]
         wanted = _distinctly_labelled(list(dict.fromkeys(wanted)))
@@ -66,27 +72,42 @@ def _installed(wanted: _Wanted, announce: Callable[[str], None]) -> Path:
 
 
 def _parse(text: str, asked: Sequence[Runtime] = ()) -> _Wanted:
-    match = None if os.path.lexists(text) else _LABELLED.fullmatch(text.strip())
-    label, spec = (match[1], match[2].strip()) if match else ("", text.strip())
-    if match and _is_runtime(label) and re.fullmatch(r"[\d.]+", spec) and not os.path.lexists(spec):
-        raise InputError(f"--env '{text}': a version takes two equals signs, as in '{label}=={spec}'.")
+    label, spec = _label_and_spec(text)
     if spec == DEFAULT_ENV:
-        return _Wanted(label or DEFAULT_ENV, True, sys.executable)
+        return _Wanted(label or DEFAULT_ENV, labelled=True, python=sys.executable)
     if label == DEFAULT_ENV:
         raise InputError(f"--env '{text}': the label '{DEFAULT_ENV}' is ovcheck's own. Choose another.")
     if python := _find_python(spec):
-        is_venv = (python.parent.parent / "pyvenv.cfg").exists() or not Path(spec).expanduser().is_file()
-        name = python.parent.parent.name if is_venv else python.name
-        return _Wanted(label or (f"{name}-env" if name == DEFAULT_ENV else name), bool(label), str(python))
+        return _Wanted(label or _python_label(python, spec), labelled=bool(label), python=str(python))
     if spec == LATEST_ENV:
-        return _Wanted(label or LATEST_ENV, True)
+        return _Wanted(label or LATEST_ENV, labelled=True)
     requirements = _requirements(spec, asked)
-    return _Wanted(
-        label or _short_label(requirements), bool(label), requirements=_completed(requirements, asked)
-    )
+    completed = _completed(requirements, asked)
+    return _Wanted(label or _short_label(requirements), labelled=bool(label), requirements=completed)
+
+
+def _label_and_spec(text: str) -> tuple[str, str]:
+    """Splits LABEL=SPEC. The label is empty if there is none."""
+    match = _LABELLED.fullmatch(text.strip())
+    if not match or os.path.lexists(text):
+        return "", text.strip()
+    label = match[1]
+    spec = match[2].strip()
+    if _is_runtime(label) and re.fullmatch(r"[\d.]+", spec) and not os.path.lexists(spec):
+        raise InputError(f"--env '{text}': a version takes two equals signs, as in '{label}=={spec}'.")
+    return label, spec
+
+
+def _python_label(python: Path, spec: str) -> str:
+    """The name of the Python's virtual environment, or else its own."""
+    root = python.parent.parent
+    is_venv = (root / "pyvenv.cfg").exists() or not Path(spec).expanduser().is_file()
+    name = root.name if is_venv else python.name
+    return f"{name}-env" if name == DEFAULT_ENV else name
 
 
 def _find_python(spec: str) -> Path | None:
+    """The Python that `spec` names, as a file or by its environment's folder. None if it names none."""
     # Not resolved: a virtual environment's Python is a link to one outside it.
     path = Path(os.path.abspath(os.path.expanduser(spec)))  # noqa: PTH100, PTH111
     python = python_in(path) if os.path.isdir(path) else path  # noqa: PTH112 - never raises
@@ -94,16 +115,18 @@ def _find_python(spec: str) -> Path | None:
 
 
 def _requirements(spec: str, asked: Sequence[Runtime] = ()) -> tuple[str, ...]:
-    """Where we know the runtimes' packages, one must be here, so no mistyped folder is installed."""
+    """Splits `spec` into requirements. One must name a runtime, so that no mistyped folder is installed."""
     items = _AROUND_OPERATOR.sub(r"\1", spec).split()
-    if option := next((item for item in items if item.startswith("-")), None):
-        raise InputError(f"--env '{spec}': {option} is no requirement. Give uv its options in UV_ variables.")
+    for item in items:
+        if item.startswith("-"):
+            fix = "Give uv its options in UV_ variables."
+            raise InputError(f"--env '{spec}': {item} is no requirement. {fix}")
     for item in items:
         if item.endswith(".whl") and "://" not in item and not Path(item).is_file():
             raise InputError(f"--env '{spec}': there is no wheel {item}.")
-    packages = [item for item in items if item.endswith(".whl") or not re.search(r"[/\\]", item)]
+    has_path = any(re.search(r"[/\\]", item) and not item.endswith(".whl") for item in items)
     known = any(item.any_package for item in asked) or any(_is_runtime(_name(item)) for item in items)
-    if packages != items or not items or not known:
+    if has_path or not items or not known:
         raise InputError(
             f"--env '{spec}' is neither a virtual environment, nor a Python, nor requirements that name a "
             "runtime, such as 'onnxruntime-openvino==1.23.0'."
@@ -112,33 +135,39 @@ def _requirements(spec: str, asked: Sequence[Runtime] = ()) -> tuple[str, ...]:
 
 
 def _completed(requirements: Sequence[str], asked: Sequence[Runtime]) -> tuple[str, ...]:
-    """With a package for each runtime's name, and with what those packages need and do not say."""
-    packages = {item.name: item.installs for item in RUNTIMES if item.installs}
-    items = [
-        packages[name] + item[len(name) :]
-        if (name := _name(item)) in packages and item[-4:] != ".whl"
-        else item
-        for item in requirements
-    ]
-    names = set(map(_name, items))
+    """The requirements, with a package for each runtime's name, and with what those need and do not say."""
+    items = [_with_package_name(requirement) for requirement in requirements]
+    names = {_name(item) for item in items}
     plugins = {name for name in names if name.startswith(PLUGIN_PREFIX)}
     if plugins and not any(name.startswith("onnxruntime") for name in names - plugins):
         items.insert(0, "onnxruntime")
-    return (*sorted({name for item in asked for name in item.needs} - names), *items)
+    needed = {name for item in asked for name in item.needs}
+    return (*sorted(needed - names), *items)
+
+
+def _with_package_name(requirement: str) -> str:
+    """Turns a runtime's name into its package, as `opencv>=4` into `opencv-python-headless>=4`."""
+    name = _name(requirement)
+    packages = {item.name: item.installs for item in RUNTIMES if item.installs}
+    if name not in packages or requirement.endswith(".whl"):
+        return requirement
+    return packages[name] + requirement[len(name) :]
 
 
 def _is_runtime(package: str) -> bool:
+    """Whether it is a runtime's name, or a package that gives a runtime."""
     names = (name for item in RUNTIMES if item.installs for name in (item.name, *item.packages))
     return _is_build(package) or package.lower() in names
 
 
 def _is_build(package: str) -> bool:
-    """Of a runtime that comes in many packages, all named after it."""
+    """Whether it gives a runtime that comes in many packages, all named after it."""
     names = (name for item in RUNTIMES if not item.installs for name in item.packages)
     return package.lower().startswith(tuple(names))
 
 
 def _name(requirement: str) -> str:
+    """The normalized name of a requirement's or a wheel's package."""
     text = Path(requirement).name.split("-")[0] if requirement.endswith(".whl") else requirement
     return re.split(r"[^\w.-]", text)[0].lower().replace("_", "-")
 
@@ -146,12 +175,14 @@ def _name(requirement: str) -> str:
 def _short_label(requirements: Sequence[str]) -> str:
     """The version or the name of the last runtime, as a label heads a column."""
     builds = [item for item in requirements if _is_build(_name(item))]
-    last = (builds or [item for item in requirements if _is_runtime(_name(item))] or requirements)[-1]
+    runtimes = [item for item in requirements if _is_runtime(_name(item))]
+    last = (builds or runtimes or requirements)[-1]
     version = "" if last.endswith(".whl") else last.partition("==")[2]
     return version or _name(last)
 
 
 def _distinctly_labelled(wanted: list[_Wanted]) -> list[_Wanted]:
+    """Gives longer labels to those whose made-up labels clash. Raises InputError if a clash is left."""
     uses = Counter(item.label for item in wanted)
     clashing = [item for item in wanted if uses[item.label] > 1 and not item.labelled]
     result = [replace(item, label=_long_label(item)) if item in clashing else item for item in wanted]

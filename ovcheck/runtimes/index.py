@@ -27,9 +27,12 @@ _UNREACHABLE = (
 )
 _REFUSED = re.compile(r"401 Unauthorized|403 Forbidden")
 _UNSATISFIABLE = "No solution found"
-_USER_MISTAKES = (_UNSATISFIABLE, "Failed to parse", "is not compatible", "incompatible")
+_USER_MISTAKES = ("Failed to parse", "is not compatible", "incompatible")
 _UNKNOWN = re.compile(r"(\S+) was not found in the (?:package registry|provided package locations)")
 _WHERE = "uv takes the index from UV_DEFAULT_INDEX or uv.toml."
+# The most characters that an error quotes of uv's cause, and of all that it said, to stay readable.
+_LONGEST_CAUSE = 300
+_LONGEST_QUOTE = 800
 
 
 class Unreachable(MeasurementError):
@@ -70,14 +73,14 @@ def misfits(requirements: Sequence[str], versions: Mapping[str, str]) -> list[st
 
 
 def check_fit(requirements: Sequence[str], versions: Mapping[str, str], doing: str) -> None:
-    """An override in uv's settings makes it choose another release without a word."""
+    """Raises InputError if a version misfits, as an override in uv's settings brings about without a word."""
     if wrong := misfits(requirements, versions):
         fix = "Remove the override of that package from UV_OVERRIDE or uv.toml."
         raise InputError(f"cannot {doing}: uv chose {', '.join(wrong)}. {fix}")
 
 
 def uv(arguments: Sequence[str], stdin: str, doing: str) -> str:
-    """Its output. `doing` completes "cannot ..." in an error."""
+    """Runs uv, and returns its output. `doing` completes "cannot ..." in an error."""
     from uv import find_uv_bin
 
     with _settings_folder() as folder:
@@ -88,22 +91,31 @@ def uv(arguments: Sequence[str], stdin: str, doing: str) -> str:
             encoding="utf-8",
             errors="replace",
         )
-    if not result.returncode:
-        return result.stdout
-    said = " ".join(result.stderr.encode("ascii", "ignore").decode().split()).removeprefix("error: ")
+    if result.returncode:
+        raise _uv_error(result.stderr, doing)
+    return result.stdout
+
+
+def _uv_error(stderr: str, doing: str) -> Exception:
+    """The exception that fits what uv said as it failed."""
+    said = " ".join(stderr.encode("ascii", "ignore").decode().split()).removeprefix("error: ")
     said = without_passwords(said)
     if "offline" in said.lower() and "cannot be used with" in said and "--refresh" in said:
-        raise _Offline(f"cannot {doing}: uv is offline, by UV_OFFLINE or uv.toml. Run it once without that.")
+        return _Offline(f"cannot {doing}: uv is offline, by UV_OFFLINE or uv.toml. Run it once without that.")
     if refusal := _REFUSED.search(said):
         fix = "Check its credentials, and whether it lets this package through."
-        raise Unreachable(f"cannot {doing}: the server refuses access ({refusal[0]}). {fix} {_WHERE}")
+        return Unreachable(f"cannot {doing}: the server refuses access ({refusal[0]}). {fix} {_WHERE}")
     if any(sign in said for sign in _UNREACHABLE):
-        cause = re.split(r"(?i)cause(?:d by)?: |hint: ", said)[-1].strip(" .")[:300]
-        raise Unreachable(f"cannot {doing}: the package index cannot be reached ({cause}). {_WHERE}")
+        cause = re.split(r"(?i)cause(?:d by)?: |hint: ", said)[-1].strip(" .")[:_LONGEST_CAUSE]
+        return Unreachable(f"cannot {doing}: the package index cannot be reached ({cause}). {_WHERE}")
     if unknown := _UNKNOWN.search(said):
-        raise NoRelease(f"cannot {doing}: the index has no package {unknown[1]}. Check its name. {_WHERE}")
-    mistake = InputError if any(sign in said for sign in _USER_MISTAKES) else MeasurementError
-    raise (NoRelease if _UNSATISFIABLE in said else mistake)(f"cannot {doing}. uv says: {said[:800]}")
+        return NoRelease(f"cannot {doing}: the index has no package {unknown[1]}. Check its name. {_WHERE}")
+    message = f"cannot {doing}. uv says: {said[:_LONGEST_QUOTE]}"
+    if _UNSATISFIABLE in said:
+        return NoRelease(message)
+    if any(sign in said for sign in _USER_MISTAKES):
+        return InputError(message)
+    return MeasurementError(message)
 
 
 def newest(requirements: Sequence[str], doing: str, *, refresh: bool = True) -> list[str]:
@@ -113,32 +125,45 @@ def newest(requirements: Sequence[str], doing: str, *, refresh: bool = True) -> 
     """
     options = ["--no-deps", "--no-header", "--no-annotate", "--only-binary", ":all:"]
     options += ["--prerelease", "disallow", "--resolution", "highest", "--python", sys.executable]
-    output = uv(["pip", "compile", "-", *options, *["--refresh"] * refresh], "\n".join(requirements), doing)
+    if refresh:
+        options.append("--refresh")
+    output = uv(["pip", "compile", "-", *options], "\n".join(requirements), doing)
     versions = dict(re.findall(r"^([\w.-]+)==(\S+)", output, re.MULTILINE))
     check_fit(requirements, versions, doing)
     return [f"{name}=={version}" for name, version in versions.items()]
 
 
 def releases(package: str, first: str | None = None, last: str | None = None) -> list[str]:
-    """Oldest first. uv has no command that lists them, so it is asked for the one before each."""
-    doing, lowest = f"list the releases of {package}", [f">={first}"] if first else []
+    """The package's versions from `first` to `last`, oldest first.
+
+    uv has no command that lists them, so it is asked for the one before each.
+    """
+    doing = f"list the releases of {package}"
     found: list[str] = []
     refresh = True
     while True:
-        highest = [f"<{found[-1].partition('+')[0]}"] if found else [f"<={last}"] if last else []
+        bounds = [f">={first}"] if first else []
+        if found:
+            bounds.append(f"<{found[-1].partition('+')[0]}")
+        elif last:
+            bounds.append(f"<={last}")
         try:
-            (pin,) = newest([package + ",".join(lowest + highest)], doing, refresh=refresh and not found)
+            found.append(_newest_version(package + ",".join(bounds), doing, refresh=refresh and not found))
         except _Offline:
             refresh = False
             warnings.warn("uv is offline, so newer releases may be missing from the list.", stacklevel=1)
-            continue
         except NoRelease:
             if found:
                 return found[::-1]
             if not (first or last):
                 raise
-            (pin,) = newest([package], doing, refresh=False)
-            span = f" from {first}" * bool(first) + f" up to {last}" * bool(last)
-            fix = f"The newest is {pin.partition('==')[2]}. Change --from or --to."
+            span = f" from {first}" if first else ""
+            if last:
+                span += f" up to {last}"
+            fix = f"The newest is {_newest_version(package, doing, refresh=False)}. Change --from or --to."
             raise InputError(f"the index has no release of {package}{span} for this Python. {fix}") from None
-        found.append(pin.partition("==")[2])
+
+
+def _newest_version(requirement: str, doing: str, *, refresh: bool) -> str:
+    (pin,) = newest([requirement], doing, refresh=refresh)
+    return pin.partition("==")[2]

@@ -13,7 +13,7 @@ _MARK = "ovcheck-latest"  # a file, touched whenever its environment was found t
 
 
 def latest_python(announce: Callable[[str], None]) -> Path:
-    """Warns if it has to fall back on the cache."""
+    """The Python of an environment with the newest releases. Offline, it warns and takes a cached one."""
     try:
         python = cached_python(newest(_PACKAGES, "look up --env latest"), announce)
     except Unreachable:

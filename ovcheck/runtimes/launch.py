@@ -6,4 +6,6 @@ import sys
 
 if __name__ == "__main__":
     gc.set_threshold(50_000)  # start-up frees nothing
-    importlib.import_module("worker.loop").serve(importlib.import_module(f"worker.{sys.argv[1]}").Server)
+    module, class_name = sys.argv[1:]
+    loop = importlib.import_module("worker.loop")
+    loop.serve(getattr(importlib.import_module(f"worker.{module}"), class_name))

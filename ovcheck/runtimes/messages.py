@@ -8,8 +8,8 @@ _SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
 _LOG_RECORD = re.compile(r"^[\d: .-]+\[[A-Z]:onnxruntime[^\]]*\] ", re.MULTILINE)
 _STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
 _FILLER_LINES = ("Exception from", "Summary:", "-- Conversion is failed for")
-
-
+_LONGEST_CAUSE = 300  # characters; ids rest on the cut text, so this must not change
+# A C++ function's signature, after the line number of its source.
 _SIGNATURE = re.compile(
     r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? "
 )
@@ -21,29 +21,32 @@ def without_assertion(message: str) -> str:
 
 
 def tidy_native(message: str) -> str:
-    """Native errors bury their cause under build paths and C++ signatures."""
+    """The cause in an error of ONNX Runtime or OpenVINO, without build paths and C++ signatures."""
     lines = [line for line in message.splitlines() if line.strip() and not line.startswith(_FILLER_LINES)]
     cause = (lines[-1] if lines else message).split("Status Message: ")[-1]
     cause = _NODE_COUNTER.sub("", cause.split("CALLBACK HAS THROWN: ")[-1])
     cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))
     cause = _SIGNATURE.sub(r"\1 ", cause).strip()
-    return cause if len(cause) <= 300 else cause[-300:].split(" ", 1)[-1]
+    if len(cause) <= _LONGEST_CAUSE:
+        return cause
+    return cause[-_LONGEST_CAUSE:].split(" ", 1)[-1]  # its end, from a whole word on
 
 
 def tidy_tract(message: str) -> str:
-    """Its errors list their causes, the deepest last, and may end with a backtrace."""
+    """The deepest cause in an error of tract, which lists that last, before any backtrace."""
     lines = [line.strip() for line in message.partition("Stack backtrace:")[0].splitlines() if line.strip()]
-    return re.sub(r"^\d+: ", "", lines[-1] if lines else message)[:300]
+    return re.sub(r"^\d+: ", "", lines[-1] if lines else message)[:_LONGEST_CAUSE]
 
 
 def tidy_opencv(message: str) -> str:
-    """Its errors begin with its version and a build path, and may go on for several lines."""
+    """The cause in an error of OpenCV, on one line, and without its version and build path."""
     cause = " ".join(line.lstrip("> ") for line in message.rpartition(" error: ")[2].splitlines())
-    return " ".join(re.sub(r" in function '[^']*'", "", cause).split())[:300]
+    return " ".join(re.sub(r" in function '[^']*'", "", cause).split())[:_LONGEST_CAUSE]
 
 
 def first_logged_error(log: str) -> str:
-    """The cause comes first in ONNX Runtime's log, and its consequences follow."""
-    # A refused fallback says only that the provider took nothing.
-    records = _LOG_RECORD.split(log)[1:]
-    return next((tidy_native(text) for text in records if "explicitly disabled" not in text), "")
+    """The first error in ONNX Runtime's log, as the others are its consequences. Empty if there is none."""
+    for record in _LOG_RECORD.split(log)[1:]:
+        if "explicitly disabled" not in record:  # a refused fallback says only that the provider took nothing
+            return tidy_native(record)
+    return ""

@@ -1,6 +1,5 @@
 """Which nodes a provider took, for runtimes that tell only which kernels they ran."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import onnx
@@ -9,19 +8,20 @@ Placement = list[tuple[str, str, bool]]
 
 
 def placement_from_trace(model: bytes, kernels: Sequence[tuple[str, str, bool]]) -> Placement:
-    """A provider's nodes run as nameless fused kernels, so they are those that the CPU provider left.
+    """Each node's name and operator, and whether the provider took it, from the kernels that ran.
 
+    A provider's nodes run as nameless fused kernels, so they are those that the CPU provider left.
     In doubt a node counts as the CPU provider's.
     """
     nodes = [node for node in onnx.load_from_string(model).graph.node if node.op_type != "Constant"]
     on_cpu = {name: op for name, op, taken in kernels if not taken}
     # The runtime calls a node that has no name OP_POSITION.
     names = [node.name or f"{node.op_type}_{position}" for position, node in enumerate(nodes)]
-    strangers = Counter(op for name, op in on_cpu.items() if name not in names)
+    unmatched_ops = {op for name, op in on_cpu.items() if name not in names}  # of kernels that are no node
     provider_ran = any(taken for _, _, taken in kernels)
 
     def taken(name: str, op: str) -> bool:
-        in_doubt = op in strangers or (strangers and _inlined(op))
+        in_doubt = op in unmatched_ops or (unmatched_ops and _inlined(op))
         return provider_ran and name not in on_cpu and not in_doubt
 
     named = zip(names, nodes, strict=True)

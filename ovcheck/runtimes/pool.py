@@ -49,14 +49,17 @@ class Pool:
         return [target for target in self.absent if not self._is_asked_for(target)]
 
     def _is_asked_for(self, target: Target) -> bool:
+        """Whether the user meant this absent target to run."""
         others = [other for other in self.targets if other.env == target.env and other not in self.absent]
         if target.named or target.options or target.env == DEFAULT_ENV or not others:
             return True
         # Such as a plugin that offers no device: whoever installed it wants to know.
-        own = set(target.runtime.packages).difference(*(other.runtime.packages for other in others))
-        return not own.isdisjoint(packages_in(Path(target.python).parent.parent))
+        shared = {package for other in others for package in other.runtime.packages}
+        installed = packages_in(Path(target.python).parent.parent)
+        return any(package in installed and package not in shared for package in target.runtime.packages)
 
     def unavailable(self, target: Target) -> Remark | None:
+        """Why the target cannot run, or None if it can."""
         if target in self.broken:
             return Remark(Reason.BROKEN)
         return quoted(self.absent[target]) if target in self.absent else None
@@ -77,14 +80,19 @@ class Pool:
         self._verified = True
 
     def _record(self, runner: Runner) -> None:
-        found, versions = dict(runner.start()), self.versions[runner.target.env]
-        if (module := runner.target.runtime.module) in versions.keys() & found:
-            found[runner.target.provider] = found.pop(module)  # another runtime brings a copy of its own
-        versions.update(found)
-        self.requirements[runner.target.label] = runner.requirements
+        """Notes a working target's versions and requirements, and its precision where that is not known."""
         target = runner.target
+        found = dict(runner.start())
+        versions = self.versions[target.env]
+        module = target.runtime.module
+        if module in versions and module in found:
+            found[target.provider] = found.pop(module)  # another runtime brings a copy of its own
+        versions.update(found)
+        self.requirements[target.label] = runner.requirements
         pinned = target.runtime in RUNTIMES and not target.options  # then it is known to be float32
-        if not pinned and not target.runtime.is_fallback and (measured := measure_precision(runner)):
+        if pinned or target.runtime.is_fallback:
+            return
+        if measured := measure_precision(runner):
             self.precision[target.label] = measured
 
     @contextmanager
@@ -96,8 +104,9 @@ class Pool:
             else:
                 runners = [Runner(target, self.timeout) for target in self.working]
                 self._runners += runners
-                for runner in runners if self.closed else ():
-                    runner.stop()
+                if self.closed:
+                    for runner in runners:
+                        runner.stop()
         try:
             yield [runner for runner in runners if runner.target in self.working]
         finally:

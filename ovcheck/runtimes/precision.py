@@ -11,13 +11,15 @@ from ovcheck.runtimes.worker.adapter import Declined
 from ovcheck.runtimes.worker.openvino_config import lacks_load_config
 
 QUANTIZED_ACTIVATIONS = " with quantized activations"  # follows the type
-_SIZE = 64
+_SIZE = 64  # of the square weights: small enough to compile at once, yet a real matrix product
+_MANTISSA_BITS = 23  # of float32
 _LARGER_NEIGHBOUR = 3.3  # a row is quantized by its largest value, which alone comes through whole
 _BY_MANTISSA_BITS = {7: "bfloat16", 10: "float16", 23: "float32"}
 _ASKED = {"bf16": "bfloat16", "f16": "float16", "fp16": "float16", "f32": "float32", "fp32": "float32"}
 
 
 def asked_precision(options: Mapping[str, str]) -> str:
+    """The dtype that the provider options ask to compute in. Empty if they name none."""
     text = " ".join(f"{key}={value}" for key, value in options.items()).lower()
     match = re.search(rf"precision(?:_hint)?\W+({'|'.join(_ASKED)})\b", text)
     return _ASKED[match[1]] if match else ""
@@ -50,8 +52,8 @@ def cannot_be_pinned(runner: Runner) -> bool:
 
 def _surviving_bits(runner: Runner, *, compressed: bool) -> int | None:
     """How many bits of 1 + 2^-k survive a matrix product. None if the provider does not run it."""
-    x = np.zeros((1, 23, _SIZE), np.float32)
-    x[0, :, 0] = 1 + 2.0 ** -np.arange(1, 24)
+    x = np.zeros((1, _MANTISSA_BITS, _SIZE), np.float32)
+    x[0, :, 0] = 1 + 2.0 ** -np.arange(1, _MANTISSA_BITS + 1)
     x[0, :, 1] = _LARGER_NEIGHBOUR
     try:
         reply = runner.run(Request(_product(compressed=compressed), {"x": x}, 1))
@@ -69,13 +71,16 @@ def _product(*, compressed: bool) -> bytes:
 
     # Weights that no compiler can drop, and enough nodes for any provider to take.
     values = ", ".join(map(str, np.triu(np.ones((_SIZE, _SIZE), int)).flat))
-    stored, unpacking = f"float[{_SIZE}, {_SIZE}] w = {{{values}}}", ""
     if compressed:
-        scales, zeros = ", ".join("1" * _SIZE), ", ".join("0" * _SIZE)
+        scales = ", ".join(["1"] * _SIZE)
+        zeros = ", ".join(["0"] * _SIZE)
         stored = f"""uint8[{_SIZE}, {_SIZE}] q = {{{values}}},
         float[{_SIZE}] s = {{{scales}}}, uint8[{_SIZE}] z = {{{zeros}}}"""
         unpacking = "w = DequantizeLinear(q, s, z)"
+    else:
+        stored = f"float[{_SIZE}, {_SIZE}] w = {{{values}}}"
+        unpacking = ""
     text = f"""<ir_version: 7, opset_import: ["" : 13]>
-    precision (float[23, {_SIZE}] x) => (float[23, {_SIZE}] y) <{stored}>
+    precision (float[{_MANTISSA_BITS}, {_SIZE}] x) => (float[{_MANTISSA_BITS}, {_SIZE}] y) <{stored}>
     {{ {unpacking} a = MatMul(x, w) b = Relu(a) c = MatMul(b, w) y = Relu(c) }}"""
     return bytes(onnx.parser.parse_model(text).SerializeToString())

@@ -19,7 +19,9 @@ from ovcheck.results.kinds import FindingKind
 if TYPE_CHECKING:
     from ovcheck.runtimes.worker.wire import Array, Header
 
-STARTUP_SECONDS = 120
+STARTUP_SECONDS = 120  # generous, as loading a runtime on a busy machine is no hang, whatever --timeout is
+_LOG_TAIL_BYTES = 4000  # room for the last few errors, without reading a log that may be huge
+_SIGKILL = 9  # the signal module lacks it on Windows
 _WATCH_SECONDS = 0.05  # one thread polls, as a timer for each message would cost more than most calls
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -53,6 +55,7 @@ class Process:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def ask(self, header: Header, tensors: Sequence[Array], seconds: float) -> tuple[Header, list[Array]]:
+        """Sends a request, and returns its first reply, as `answer` does."""
         from ovcheck.runtimes.worker import wire  # it imports numpy, and processes start before that
 
         with self._within(max(seconds, STARTUP_SECONDS)):
@@ -71,6 +74,7 @@ class Process:
 
     @contextlib.contextmanager
     def _within(self, seconds: float) -> Iterator[None]:
+        """Kills the process if the block takes longer. A pipe that breaks in the block raises ProcessDied."""
         self._deadline = time.monotonic() + seconds
         try:
             yield
@@ -95,16 +99,17 @@ class Process:
 
     @property
     def was_killed(self) -> bool:
-        """From outside, and not for its silence."""
-        return self._child.returncode == -9 and not self._timed_out and not self._ended.is_set()
+        """Whether something other than ovcheck killed it."""
+        return self._child.returncode == -_SIGKILL and not self._timed_out and not self._ended.is_set()
 
     def log_tail(self) -> str:
         """The end of what it wrote to standard error, where native code explains itself."""
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 4000))
+        size = self._log.seek(0, os.SEEK_END)
+        self._log.seek(max(0, size - _LOG_TAIL_BYTES))
         return _COLOUR_CODE.sub("", self._log.read().decode(errors="replace")).strip()
 
     def kill(self) -> None:
-        """Safe from any thread; the thread that talks to the process sees it die."""
+        """Ends the process, from any thread. The thread that talks to the process sees it die."""
         self._ended.set()
         self._child.kill()
         self._child.wait()

@@ -58,8 +58,14 @@ class Runtime:
     packs: bool = False  # its sessions cost so much that a scan screens many nodes in one
     may_refuse: bool = False  # its adapter declines only what the runtime says it lacks, so that is no fault
     needs_scratch: bool = False  # its adapter writes files, which a crash would leave behind
-    own_options: tuple[tuple[str, str], ...] = ()  # for its adapter, over the user's
+    adapter_file: Path | None = None  # the file whose `load` runs its models
+    fixed_options: tuple[tuple[str, str], ...] = ()  # for that file, over the user's
     in_process: bool = False  # with no options, it may share a process with the reference
+
+    @property
+    def has_adapter_file(self) -> bool:
+        """Whether an adapter file runs it. It then has no sessions to set up."""
+        return self.adapter_file is not None
 
 
 _HERE = Path(__file__).parent
@@ -73,27 +79,33 @@ _SHORT_NAMES = {"webgpu": "WebGpuExecutionProvider"}
 def _repro_values(
     options: dict[str, str], threads: int, provider: str, native: bool = False
 ) -> dict[str, Any]:
-    """A script for OpenVINO takes either route to it, and the options belong to the one that was checked."""
+    """What the templates of ONNX Runtime and OpenVINO need.
+
+    A script for OpenVINO takes either route to it, and the options belong to the one that was checked.
+    """
     from ovcheck.runtimes.worker import openvino_config, openvino_native, ort
 
+    ort_options = {} if native else options
+    native_options = options if native else {}
     return {
         "refusals": list(ort.REFUSALS),
         "native_refusal": openvino_native.NO_RULE,
-        "options": ort.provider_options(provider, {} if native else options, threads),
-        "old_options": openvino_config.old_bridge_options({} if native else options, threads),
-        "native_settings": openvino_config.native_settings(options if native else {}, threads),
+        "options": ort.provider_options(provider, ort_options, threads),
+        "old_options": openvino_config.old_bridge_options(ort_options, threads),
+        "native_settings": openvino_config.native_settings(native_options, threads),
         "native": native,
     }
 
 
 def _ort_provider(name: str, **facts: Any) -> Runtime:
+    """The record of a provider of ONNX Runtime. `facts` are the fields in which it is unusual."""
     usual = Runtime(
         name,
-        name,
-        f"{_HERE / 'worker' / 'ort.py'}:OrtAdapter",
-        ONNXRUNTIME_BUILDS,
-        _HERE / "snippets" / "ort.py.jinja",
-        partial(_repro_values, provider=name),
+        title=name,
+        adapter=f"{_HERE / 'worker' / 'ort.py'}:OrtAdapter",
+        packages=ONNXRUNTIME_BUILDS,
+        repro=_HERE / "snippets" / "ort.py.jinja",
+        repro_values=partial(_repro_values, provider=name),
         short_repro=_HERE / "snippets" / "short_ort.py.jinja",
         vendor=ONNXRUNTIME,
         full_name=name,
@@ -105,10 +117,11 @@ def _ort_provider(name: str, **facts: Any) -> Runtime:
     return replace(usual, **facts)
 
 
-def _file_values(options: dict[str, str], threads: int, file: Path, own: dict[str, str]) -> dict[str, Any]:
+def _file_values(options: dict[str, str], threads: int, file: Path, fixed: dict[str, str]) -> dict[str, Any]:
+    """What the template of an adapter file needs. The script holds the file's source as a literal."""
     text = file.read_text(encoding="utf-8")
     source = f"r'''\n{text}'''" if text.isascii() and "'''" not in text else ascii(text)
-    return {"source": source, "options": options | own, "blocked": OPENVINO_TELEMETRY}
+    return {"source": source, "options": options | fixed, "blocked": OPENVINO_TELEMETRY}
 
 
 def _from_file(
@@ -116,17 +129,18 @@ def _from_file(
     title: str,
     file: Path,
     adapter: str = "FileAdapter",
-    own: dict[str, str] | None = None,
+    fixed_options: tuple[tuple[str, str], ...] = (),
     **facts: Any,
 ) -> Runtime:
-    """A runtime that an adapter file runs. The file gets the options in `own` too."""
+    """The record of a runtime that an adapter file runs. `adapter` names a class of file_adapter.py."""
     return Runtime(
         name,
         title,
         f"{_HERE / 'worker' / 'file_adapter.py'}:{adapter}",
         repro=_HERE / "snippets" / "adapter_file.py.jinja",
-        repro_values=partial(_file_values, file=file, own=own or {}),
-        own_options=(("file", str(file)), *(own or {}).items()),
+        repro_values=partial(_file_values, file=file, fixed=dict(fixed_options)),
+        adapter_file=file,
+        fixed_options=fixed_options,
         may_refuse=True,
         needs_scratch=True,
         **facts,
@@ -159,11 +173,11 @@ RUNTIMES = [
     ),
     Runtime(
         "openvino-native",
-        "OpenVINO itself, with no ONNX Runtime",
-        f"{_HERE / 'worker' / 'openvino_native.py'}:NativeAdapter",
-        ("openvino",),
-        _HERE / "snippets" / "openvino.py.jinja",
-        partial(_repro_values, provider=_OPENVINO, native=True),
+        title="OpenVINO itself, with no ONNX Runtime",
+        adapter=f"{_HERE / 'worker' / 'openvino_native.py'}:NativeAdapter",
+        packages=("openvino",),
+        repro=_HERE / "snippets" / "openvino.py.jinja",
+        repro_values=partial(_repro_values, provider=_OPENVINO, native=True),
         pip_options=("--no-deps",),  # or it would bring its telemetry along
         short_repro=_HERE / "snippets" / "short_openvino.py.jinja",
         vendor=OPENVINO,
@@ -187,7 +201,12 @@ RUNTIMES = [
         "OpenCV's dnn module",
         _FILES / "opencv_runtime.py",
         "OpenCvAdapter",
-        packages=tuple(f"opencv{more}-python{gui}" for more in ("", "-contrib") for gui in ("-headless", "")),
+        packages=(
+            "opencv-python-headless",
+            "opencv-python",
+            "opencv-contrib-python-headless",
+            "opencv-contrib-python",
+        ),
         installs="opencv-python-headless",
         tidy=tidy_opencv,
     ),
@@ -203,15 +222,21 @@ RUNTIMES = [
 
 @cache
 def _backend(name: str) -> Runtime:
+    """The record for `backend:MODULE`."""
     module = name.removeprefix(_BACKEND)
-    title, file = f"the ONNX backend {module}", _FILES / "onnx_backend.py"
     return _from_file(
-        name, title, file, "BackendAdapter", {"module": module}, any_package=True, needs=("onnx",)
+        name,
+        f"the ONNX backend {module}",
+        _FILES / "onnx_backend.py",
+        "BackendAdapter",
+        fixed_options=(("module", module),),
+        any_package=True,
+        needs=("onnx",),
     )
 
 
 def _entry_points() -> dict[str, str]:
-    """Each name's module."""
+    """The module of each provider that another package registers, by the provider's name."""
     from importlib.metadata import entry_points  # slow to load
 
     return {point.name: point.value for point in entry_points(group=_ENTRY_POINTS)}
@@ -219,14 +244,18 @@ def _entry_points() -> dict[str, str]:
 
 @cache
 def _from_entry_point(name: str, module: str) -> Runtime:
-    """Finds the file and imports nothing, as the runtime belongs in a runner, and may be only in an --env."""
+    """The record of a runtime whose adapter file is this module.
+
+    It imports nothing, as the runtime belongs in a runner, and may be only in an --env.
+    """
     from importlib.machinery import PathFinder
     from importlib.util import find_spec
 
     top, *parts = module.split(".")
     spec = find_spec(top) if top.isidentifier() else None
     for part in parts:
-        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+        if spec:
+            spec = PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
     if not spec or not spec.origin or not spec.origin.endswith(".py"):
         raise InputError(
             f"the entry point of provider '{name}' must name a Python module, and '{module}' is none."
@@ -235,9 +264,10 @@ def _from_entry_point(name: str, module: str) -> Runtime:
 
 
 def runtime(name: str) -> Runtime:
-    """Any other name is that of a provider of ONNX Runtime."""
-    if found := next((item for item in (*RUNTIMES, PYTHON) if item.name == name), None):
-        return found
+    """The record of that name. A name that has none is taken for a provider of ONNX Runtime."""
+    for item in (*RUNTIMES, PYTHON):
+        if item.name == name:
+            return item
     if name.startswith(_BACKEND):
         return _backend(name)
     if not name.endswith("ExecutionProvider") and (module := _entry_points().get(name)):
@@ -246,6 +276,7 @@ def runtime(name: str) -> Runtime:
 
 
 def parse_provider(text: str) -> str:
+    """The name of the runtime that a --provider means. Raises InputError."""
     for item in RUNTIMES:
         if text and text.lower() in (item.name, item.full_name.lower()):
             return item.name
@@ -257,7 +288,8 @@ def parse_provider(text: str) -> str:
         if not all(part.isidentifier() for part in text.removeprefix(_BACKEND).split(".")):
             raise InputError(f"provider '{text}' names no module. Write it like backend:onnxruntime.backend.")
         return text
-    if text in (others := _entry_points()) and text != PYTHON.name:
+    others = _entry_points()
+    if text in others and text != PYTHON.name:
         return text
     names = [*(item.name for item in RUNTIMES), *_SHORT_NAMES, *others]
     raise InputError(

@@ -12,7 +12,7 @@ from typing import Any
 
 from ovcheck.errors import InputError, suggest
 from ovcheck.results.kinds import DEFAULT_ENV, target_label
-from ovcheck.runtimes.environments import choose_environments
+from ovcheck.runtimes.environments import Environment, choose_environments
 from ovcheck.runtimes.process import Process
 from ovcheck.runtimes.registry import PYTHON, RUNTIMES, Runtime, parse_provider, runtime
 from ovcheck.runtimes.worker.session_settings import (
@@ -38,7 +38,10 @@ class Target:
 
     @property
     def isolated_session(self) -> SessionSettings:
-        """For any provider but the CPU's, the optimizer would fold or rewrite nodes on that one's behalf."""
+        """The settings that prove who ran a node.
+
+        For any provider but the CPU's, the optimizer would fold or rewrite nodes on that one's behalf.
+        """
         return SessionSettings(self.default_session.optimizer) if self.runtime.is_fallback else PLAIN_SESSION
 
     @property
@@ -57,15 +60,22 @@ class Target:
     def load_request(self) -> dict[str, Any]:
         """What a child process needs to load the adapter."""
         item = self.runtime
-        provider, options = item.full_name or item.name, {**self.options, **dict(item.own_options)}
-        options |= {"scratch": self.scratch} if item.needs_scratch else {}
+        options = {**self.options, **dict(item.fixed_options)}
+        if item.has_adapter_file:
+            options["file"] = str(item.adapter_file)
+        if item.needs_scratch:
+            options["scratch"] = self.scratch
+        provider = item.full_name or item.name
         return {"adapter": item.adapter, "provider": provider, "options": options, "packages": item.packages}
 
-    def spawn(self, server: str = "serve") -> Process:
+    def spawn(self, *, timed: bool = False) -> Process:
+        """Starts a runner's process, or a timed one, under the environment's Python."""
         # Without -E, PYTHONPATH could put some other runtime under this label. A function may import from it.
         flags = [] if self.env == DEFAULT_ENV or self.runtime is PYTHON else ["-E"]
-        command = [self.python, *flags, str(Path(__file__).with_name("launch.py")), server]
-        return Process(command, _KEEP_SMALL_BLOCKS if self.runtime.packs and server == "serve" else {})
+        launch = [self.python, *flags, str(Path(__file__).with_name("launch.py"))]
+        if timed:
+            return Process([*launch, "timing.serve", "TimingServer"])
+        return Process([*launch, "serve", "RunnerServer"], _KEEP_SMALL_BLOCKS if self.runtime.packs else {})
 
 
 @cache
@@ -76,19 +86,49 @@ def _scratch() -> str:
 
 
 def parse_optimizer(text: str, option: str) -> str:
-    """Also by ONNX Runtime's names for the levels."""
-    names = {name.lower(): level for level, own in OPTIMIZER_LEVELS.items() for name in (level, own)}
-    if level := (names | dict.fromkeys(("none", "disable", "disabled"), "off")).get(text.lower()):
-        return level
+    """The optimizer level that `text` names, in our words or ONNX Runtime's. `option` opens an error."""
+    word = text.lower()
+    if word in ("none", "disable", "disabled"):
+        return "off"
+    for level, onnxruntime_name in OPTIMIZER_LEVELS.items():
+        if word in (level, onnxruntime_name.lower()):
+            return level
     raise InputError(f"{option}: there is no level '{text}'. {suggest(text, OPTIMIZER_LEVELS)}")
 
 
 def _check_option(item: Runtime, key: str) -> None:
-    """Only a runtime with an adapter file has options of ovcheck's own."""
-    if item.own_options and not item.any_package:
+    """Raises InputError for an option that cannot be given to an adapter file."""
+    if not item.has_adapter_file:
+        return
+    if not item.any_package:
         raise InputError(f"--provider-option: {item.name} takes no options. Leave it out.")
-    if item.own_options and key in (*dict(item.own_options), "scratch"):
+    if key in ("file", "scratch") or key in dict(item.fixed_options):
         raise InputError(f"--provider-option: ovcheck itself sets '{key}' for {item.name}. Leave it out.")
+
+
+def _options_by_provider(
+    names: Sequence[str], options: Iterable[tuple[str, str, str]]
+) -> dict[str, dict[str, str]]:
+    by_provider: dict[str, dict[str, str]] = {name: {} for name in names}
+    for text, key, value in options:
+        name = parse_provider(text)
+        if name not in by_provider:
+            fix = f"Add --provider {name}."
+            raise InputError(f"--provider-option names {name}, which is not being run. {fix}")
+        _check_option(runtime(name), key)
+        by_provider[name][key] = value
+    return by_provider
+
+
+def _implied_providers(env: Environment) -> list[str]:
+    """The runtimes whose own package the environment has. Whoever asks for it means to run them."""
+    if env.label == DEFAULT_ENV:
+        return []
+    return [
+        item.name
+        for item in RUNTIMES
+        if (item.module and env.has(item.module)) or (item.installs and env.label == item.name)
+    ]
 
 
 def choose_targets(
@@ -98,28 +138,24 @@ def choose_targets(
     session: SessionSettings = DEFAULT_SESSION,
     announce: Callable[[str], None] = lambda requirements: None,
 ) -> list[Target]:
-    """Each option is a provider, a key and a value. `announce` is told of an install before it starts."""
-    names = list(map(parse_provider, providers)) or [item.name for item in RUNTIMES if item.default]
-    settings: dict[str, dict[str, str]] = {name: {} for name in names}
-    for text, key, value in options:
-        if (name := parse_provider(text)) not in settings:
-            fix = f"Add --provider {name}."
-            raise InputError(f"--provider-option names {name}, which is not being run. {fix}")
-        _check_option(runtime(name), key)
-        settings[name][key] = value
-    if session != DEFAULT_SESSION and all(runtime(name).own_options for name in names):
+    """Each provider in each environment, which is installed if need be. Raises InputError.
+
+    Each option is a provider, a key and a value. `announce` is told of an install before it starts.
+    """
+    named = bool(providers)
+    if named:
+        names = [parse_provider(text) for text in providers]
+    else:
+        names = [item.name for item in RUNTIMES if item.default]
+    by_provider = _options_by_provider(names, options)
+    if session != DEFAULT_SESSION and all(runtime(name).has_adapter_file for name in names):
         raise InputError(f"--threads and --optimizer do not apply to {', '.join(names)}. Leave them out.")
     targets = []
-    for env in choose_environments(envs, announce, [runtime(name) for name in settings]):
-        # Whoever asks for an environment with a runtime's own package means to run it.
-        unasked = [] if providers or env.label == DEFAULT_ENV else RUNTIMES
-        found = [
-            item.name
-            for item in unasked
-            if (item.module and env.has(item.module)) or (item.installs and env.label == item.name)
-        ]
-        for name in [*settings, *found]:
-            item, own = runtime(name), settings.get(name, {})
+    for env in choose_environments(envs, announce, [runtime(name) for name in by_provider]):
+        implied = [] if named else _implied_providers(env)
+        for name in [*by_provider, *implied]:
+            item = runtime(name)
             scratch = _scratch() if item.needs_scratch else ""
-            targets.append(Target(item, env.label, env.python, own, bool(providers), session, scratch))
+            given = by_provider.get(name, {})
+            targets.append(Target(item, env.label, env.python, given, named, session, scratch))
     return targets

@@ -36,7 +36,7 @@ class TimedProcesses:
         target, function = series.target, series.alternative.function
         subject = {"file": str(function.file), "function": function.name} if function else target.load_request
         if target not in self._processes:
-            self._processes[target] = target.spawn("timing.serve"), []
+            self._processes[target] = target.spawn(timed=True), []
         process, loaded = self._processes[target]
 
         def exchange(request: Header, tensors: Sequence[Array], timeout: float) -> tuple[Header, list[Array]]:

@@ -79,20 +79,23 @@ class ExternalModel(bytes):
 
 
 class Adapter(Protocol):
-    """It is made from the provider's name and options, and raises Absent or Broken then."""
+    """Opens sessions of one provider.
+
+    It is made from the provider's name and options, and raises Absent or Broken then.
+    """
 
     def versions(self) -> dict[str, str]: ...
 
     def open(
         self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
     ) -> Session:
-        """Unless `mixed`, the provider runs every node, or this raises Declined.
+        """Loads the model. Unless `mixed`, the provider runs every node, or this raises Declined.
 
         A large model may be an ExternalModel, or the path of a file.
         """
 
     def packages(self) -> dict[str, str]:
-        """The versions of those that it needs and that its record cannot name."""
+        """The versions of the packages that it needs and that its record cannot name."""
         return {}
 
     def try_calls(
@@ -101,7 +104,10 @@ class Adapter(Protocol):
         """Raises Declined if it refuses all of these calls, as some runtimes look at a model only then."""
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
-        """Raises Declined as `open` would, but compiles nothing. Only a runtime that `packs` is asked."""
+        """What the provider would take of the model, with nothing compiled. Raises Declined as `open` would.
+
+        Only a runtime that `packs` is asked.
+        """
         return Uptake.UNKNOWN
 
     def passes(self, model: bytes) -> list[str]:
@@ -114,10 +120,14 @@ class Adapter(Protocol):
 
 
 def load_adapter(request: Header) -> Adapter:
-    """From a file anywhere, as a module of this package, so that it can import these by relative import."""
+    """Makes the adapter that the request names as FILE:CLASS.
+
+    The file may be anywhere. It is loaded as a module of this package, so that relative imports work.
+    """
     file, _, name = request["adapter"].rpartition(":")
     spec = spec_from_file_location(f"{__package__}.loaded", file)
     assert spec is not None and spec.loader is not None
-    spec.loader.exec_module(module := module_from_spec(spec))
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
     adapter: Adapter = getattr(module, name)(request["provider"], request["options"])
     return adapter

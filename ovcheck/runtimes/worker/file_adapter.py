@@ -26,6 +26,7 @@ Run = Callable[[dict[str, Array]], Sequence[Any]]
 
 @contextmanager
 def _importing(what: str) -> Iterator[None]:
+    """Turns a missing module into Absent, and any other failure of an import into Broken."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -36,7 +37,8 @@ def _importing(what: str) -> Iterator[None]:
 
 class FileSession(Session):
     def __init__(self, run: Run, outputs: list[Port]) -> None:
-        self._run, self.outputs = run, outputs
+        self._run = run
+        self.outputs = outputs
 
     def run(self, feeds: dict[str, Array]) -> list[Array]:
         # Copies, as a runtime may write its next result to the same memory.
@@ -47,13 +49,14 @@ class FileSession(Session):
 
 
 class FileAdapter(Adapter):
-    """The option `file` is the adapter file and `scratch` a folder for models. The file gets the rest."""
+    """Runs the adapter file in the option `file`, with models kept in `scratch`. The file gets the rest."""
 
     def __init__(self, provider: str, options: dict[str, str]) -> None:
         sys.modules.update(dict.fromkeys(OPENVINO_TELEMETRY))  # type: ignore[arg-type]
         self._options = dict(options)
-        file, self._scratch = self._options.pop("file"), self._options.pop("scratch")
-        self._taken: set[int] = set()
+        file = self._options.pop("file")
+        self._scratch = self._options.pop("scratch")
+        self._taken: set[int] = set()  # the hashes of the models that it did not refuse in `try_calls`
         with _importing(Path(file).name):
             names = runpy.run_path(file)
         if not callable(names.get("load")):
@@ -86,7 +89,7 @@ class FileAdapter(Adapter):
             Path(file.name).unlink()
 
     def _loaded(self, path: str) -> Run:
-        """Raises Declined if the runtime says that it lacks something. Any other error is a fault."""
+        """Calls the file's `load`. Raises Declined if the runtime lacks something, else RuntimeError."""
         try:
             return self._load(path, dict(self._options))
         except Exception as error:
@@ -96,7 +99,7 @@ class FileAdapter(Adapter):
             raise RuntimeError(message) from error
 
     def _message(self, error: Exception) -> str:
-        """Without the name of our own temporary file, which differs each time."""
+        """The error's text, without the name of our own temporary file, which differs each time."""
         return re.sub(re.escape(self._scratch) + r"\S+?\.onnx", "model.onnx", _said(error))
 
     def _says_it_lacks(self, error: Exception) -> bool:
@@ -114,7 +117,8 @@ class FileAdapter(Adapter):
         if hash(model) in self._taken:  # then a call that fails is a finding, in a fresh session too
             return
         # In a session of its own, so that the judged one begins with its first call.
-        session, refusal = self.open(model, mixed=False, settings=settings), ""
+        session = self.open(model, mixed=False, settings=settings)
+        refusal = ""
         for feeds in points:
             try:
                 self._check_outputs(session.run(feeds), session.outputs)
@@ -131,10 +135,12 @@ class FileAdapter(Adapter):
         """Raises NotImplementedError if the runtime's documented ways leave them unfit to judge."""
 
     def _is_refusal(self, error: Exception) -> bool:
+        """Whether an error in a call says only that the runtime does not take the model."""
         return _is_not_implemented(error)
 
 
 def _is_not_implemented(error: BaseException | None) -> bool:
+    """Whether the error, or any of its causes, is a NotImplementedError."""
     if error is None:
         return False
     return isinstance(error, NotImplementedError) or _is_not_implemented(error.__cause__)

@@ -12,16 +12,18 @@ from typing import IO, NoReturn
 from . import wire
 from .wire import Array, Header
 
-_SILENCE_SECONDS = 0.05
+_SILENCE_SECONDS = 0.05  # far below any timeout, yet long enough for many calls to share a message
+_PARENT_POLL_SECONDS = 0.2  # how long a process may outlive ovcheck; less would wake it more often
 
 
 class Replies:
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._spoke = stream, time.monotonic()
+        self._stream = stream
+        self._spoke = time.monotonic()
 
     @property
     def due(self) -> bool:
-        """Something must be sent this often, so that silence means one call is stuck."""
+        """Whether it is time to send something, so that silence means that one call is stuck."""
         return time.monotonic() - self._spoke > _SILENCE_SECONDS
 
     def send(self, header: Header, tensors: Sequence[Array] = ()) -> None:
@@ -29,14 +31,16 @@ class Replies:
         self._spoke = time.monotonic()
 
     def alive(self) -> None:
+        """Sends a sign of life, if one is due."""
         if self.due:
             self.send({"alive": True})
 
 
 def serve(server: Callable[[Replies], Callable[[Header, list[Array]], None]]) -> NoReturn:
-    """`server` makes the function that answers each request."""
+    """Answers requests until the parent goes. `server` makes the function that answers each."""
     try:
-        requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        requests = os.fdopen(os.dup(0), "rb")
+        replies = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)  # runtimes and users' functions print
         threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
@@ -52,5 +56,5 @@ def serve(server: Callable[[Replies], Callable[[Header, list[Array]], None]]) ->
 def _exit_with_parent(parent: int) -> None:
     """Ends a process that is stuck in native code when ovcheck is killed."""
     while os.getppid() == parent:
-        time.sleep(0.2)
+        time.sleep(_PARENT_POLL_SECONDS)
     os._exit(1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 import sys
 from collections.abc import Iterator
 
@@ -11,16 +12,18 @@ import numpy as np
 
 from .wire import Array
 
-_M_PERTURB = -6
+_M_PERTURB = -6  # glibc's number for the mallopt setting that fills allocated and freed memory
 UNWRITTEN_BYTE = 0x7F  # four of them are 3.3961514e38 as a float32
 PERTURBATION = UNWRITTEN_BYTE ^ 0xFF  # glibc fills fresh memory with the complement
 _OTHER_BYTE = 0x3F  # four of them are 0.74705881
-MOST_BYTES_WITH_MARGINS = 2**16
+MOST_BYTES_WITH_MARGINS = 2**16  # margins take a copy of three times the size, which costs too much beyond
+_ALIGNMENT = 64  # between points, as the widest vector loads want it
 _mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
 
 
 @contextlib.contextmanager
 def marked_memory(wanted: bool) -> Iterator[None]:
+    """If `wanted`, and under glibc, memory that is allocated in the block starts as UNWRITTEN_BYTE."""
     if not wanted or _mallopt is None:
         yield
         return
@@ -39,7 +42,8 @@ def with_margins(rows: Array) -> Array:
     size = rows[:1].nbytes
     if not size or len(rows) * size > MOST_BYTES_WITH_MARGINS:
         return rows
-    slab = np.full((len(rows), -(-3 * size // 64) * 64), UNWRITTEN_BYTE, np.uint8)
+    stride = math.ceil(3 * size / _ALIGNMENT) * _ALIGNMENT  # the point, and at least twice as much filler
+    slab = np.full((len(rows), stride), UNWRITTEN_BYTE, np.uint8)
     slab[:, :size] = rows.reshape(len(rows), -1).view(np.uint8)
     if len(rows) > 1 and (slab == slab[0]).all():
         slab[1::2, size:] = _OTHER_BYTE

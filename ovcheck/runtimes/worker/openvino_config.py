@@ -8,7 +8,7 @@ from .adapter import Broken
 
 
 def _properties(device: str, threads: int) -> dict[str, str]:
-    """Those that pin full precision and the threads.
+    """The properties that pin full precision and the threads.
 
     Left alone, OpenVINO computes in bfloat16 on a CPU that has it, and in float16 on a GPU. With VNNI it also
     quantizes the activations of a product with compressed weights. The execution mode stops that, and unlike
@@ -21,11 +21,12 @@ def _properties(device: str, threads: int) -> dict[str, str]:
 
 
 def bridge_options(options: dict[str, str], threads: int = 1) -> dict[str, str]:
-    """For ONNX Runtime's provider, built in or as a plugin."""
+    """The user's options for ONNX Runtime's provider, built in or as a plugin, over our properties."""
     on_gpu = "GPU" in options.get("device_type", "") and "precision" not in options
+    devices = ["CPU", "GPU"] if on_gpu else ["CPU"]
     try:
         config = json.loads(options.get("load_config", "{}"))
-        for device in ("CPU", "GPU") if on_gpu else ("CPU",):
+        for device in devices:
             config[device] = {**_properties(device, threads), **config.get(device, {})}
     except (ValueError, TypeError, AttributeError) as error:
         raise Broken('load_config must be JSON such as {"CPU": {"KEY": "VALUE"}}') from error
@@ -33,12 +34,12 @@ def bridge_options(options: dict[str, str], threads: int = 1) -> dict[str, str]:
 
 
 def lacks_load_config(version: str) -> bool:
-    """Of ONNX Runtime."""
+    """Whether this version of ONNX Runtime is from before its provider had the option `load_config`."""
     return [int(part) for part in version.split(".")[:2]] < [1, 20]
 
 
 def old_bridge_options(options: dict[str, str], threads: int = 1) -> dict[str, str]:
-    """For a provider that lacks `load_config`. It computes in float32 on a CPU by itself."""
+    """The options for a provider that lacks `load_config`. It computes in float32 on a CPU by itself."""
     on_gpu = {"precision": "FP32"} if "GPU" in options.get("device_type", "") else {}
     return {"device_type": "CPU", "num_of_threads": str(threads), **on_gpu, **options}
 

@@ -60,6 +60,17 @@ class NativeAdapter:
             os.chdir(before)
 
 
+def _feed_for(feeds: dict[str, Array], names: set[str], position: int) -> Array:
+    """The tensor for an input of a compiled model: by one of its names, or else by its position.
+
+    An input that nothing reads is dropped, and one that feeds an output directly may be renamed.
+    """
+    for name, tensor in feeds.items():
+        if name in names:
+            return tensor
+    return list(feeds.values())[position]
+
+
 class NativeSession(Session):
     def __init__(self, openvino: Any, compiled: Any) -> None:
         self._openvino = openvino
@@ -67,10 +78,8 @@ class NativeSession(Session):
         self._inputs = [(port.get_names(), port.get_element_type()) for port in compiled.inputs]
 
     def run(self, feeds: dict[str, Array]) -> list[Array]:
-        # An input that nothing reads is dropped, and one that feeds an output directly may be renamed.
         for position, (names, kind) in enumerate(self._inputs):
-            name = next((name for name in feeds if name in names), None)
-            tensor = list(feeds.values())[position] if name is None else feeds[name]
+            tensor = _feed_for(feeds, names, position)
             port = self._openvino.Tensor(kind, list(tensor.shape))
             if tensor.size:
                 held = packed(tensor) if onnx_type_of(tensor) in PACKED_TYPES else np.ravel(tensor)
@@ -80,7 +89,8 @@ class NativeSession(Session):
         return [self._to_array(tensor) for tensor in self._request.output_tensors]
 
     def _to_array(self, tensor: Any) -> Array:
-        array, code = np.array(tensor.data), _ONNX_TYPES.get(tensor.element_type.get_type_name())
+        array = np.array(tensor.data)
+        code = _ONNX_TYPES.get(tensor.element_type.get_type_name())
         if code in PACKED_TYPES:
             return unpacked(array.reshape(-1).view(np.uint8), code, list(tensor.shape))
         return array.view(bits_type(code, array.itemsize)) if code else array

@@ -1,19 +1,14 @@
-"""ONNX Runtime's execution providers."""
+"""ONNX Runtime's execution providers. What a plain run does not need is imported late, for a quick start."""
 
 from __future__ import annotations
 
 import json
 import re
-import tempfile
-import uuid
 from pathlib import Path
 from typing import Any
 
 from .adapter import Absent, Broken, Declined, ExternalModel, Refusal, Uptake
 from .openvino_config import bridge_options, lacks_load_config, old_bridge_options
-from .ort_log import native_log
-from .ort_passes import is_rewritten, optimizer_passes
-from .ort_plugins import load_plugin
 from .ort_session import OrtSession
 from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed, without_plugins
 from .refusal_words import says_unsupported
@@ -39,7 +34,10 @@ _COMPILE_FAILURES = ("Exception during initialization", "-EP]", " : EP_FAIL : ")
 # ends right after the provider has chosen its nodes.
 _STOP = "ovcheck-stop"
 _STOPPING_OPTIONS = {"load_config": json.dumps({"CPU": {"CACHE_DIR": str(Path(__file__, _STOP))}})}
-_INFO, _WARNING = 1, 2
+# ONNX Runtime's numbers for the severities in its log.
+_INFO = 1
+_WARNING = 2
+_ERROR = 3
 
 
 def provider_options(provider: str, given: dict[str, str], threads: int = 1) -> dict[str, str]:
@@ -54,23 +52,33 @@ class OrtAdapter:
         self._provider = provider
         self._installed = list(without_plugins(installed(ONNXRUNTIME_BUILDS)))
         self._ort = self._import_runtime()
-        self._given, self._device = options, provider_options(provider, options).get("device_type")
+        self._given = options
+        self._device = provider_options(provider, options).get("device_type")
         self._plugin_devices: list[Any] = []
         self._plugin = ""
         self._libraries = Path(self._ort.__file__).parent / "capi"
-        if self._provider not in self._ort.get_available_providers():
-            if self._provider == OPENVINO and "onnxruntime-openvino" in self._installed:
+        if provider not in self._ort.get_available_providers():
+            self._load_plugin()
+
+    def _load_plugin(self) -> None:
+        """Loads a provider that is not built in from its plugin. Raises Absent or Broken."""
+        from .ort_plugins import load_plugin
+
+        if self._provider == OPENVINO:
+            if "onnxruntime-openvino" in self._installed:
                 raise Broken(f"onnxruntime-openvino is installed but lacks its provider. {self._fix()}")
-            if self._provider == OPENVINO and installed([OPENVINO_PLUGIN]):
+            if installed([OPENVINO_PLUGIN]):
                 self._load_openvino_plugin()
-            elif self._provider != OPENVINO and (plugin := load_plugin(self._ort, provider)):
-                self._plugin, self._plugin_devices = plugin.package, [plugin.device]
-            else:
-                name = self._installed[0] if self._installed else "onnxruntime"
-                raise Absent(f"{name} {self._ort.__version__} has no {self._provider}")
+                return
+        elif plugin := load_plugin(self._ort, self._provider):
+            self._plugin = plugin.package
+            self._plugin_devices = [plugin.device]
+            return
+        name = self._installed[0] if self._installed else "onnxruntime"
+        raise Absent(f"{name} {self._ort.__version__} has no {self._provider}")
 
     def _load_openvino_plugin(self) -> None:
-        """Merely naming a plugin in `providers` would silently run the CPU provider."""
+        """Registers the plugin and chooses its device. Only naming it would silently run the CPU provider."""
         try:
             import onnxruntime_ep_openvino
 
@@ -112,7 +120,8 @@ class OrtAdapter:
     def versions(self) -> dict[str, str]:
         versions = {"onnxruntime": str(self._ort.__version__)}
         if self._provider == OPENVINO:
-            versions.update(installed([OPENVINO_PLUGIN]) if self._plugin_devices else {})
+            if self._plugin_devices:
+                versions.update(installed([OPENVINO_PLUGIN]))
             versions.update(_openvino_version(self._libraries))
         return versions | self.packages()
 
@@ -120,24 +129,33 @@ class OrtAdapter:
         return installed([self._plugin]) if self._plugin else {}
 
     def passes(self, model: bytes) -> list[str]:
+        from .ort_passes import optimizer_passes
+
         return optimizer_passes(self._ort, model)
 
     def rewrites(self, model: bytes, settings: SessionSettings) -> bool:
-        """Another provider takes its nodes after the basic passes."""
-        whole = self._provider == CPU or settings.optimizer == "off"
-        return is_rewritten(self._ort, model, settings.optimizer if whole else "basic")
+        """Whether the optimizer changes the model before this provider gets it."""
+        from .ort_passes import is_rewritten
+
+        level = settings.optimizer
+        if self._provider != CPU and level != "off":
+            level = "basic"  # another provider takes its nodes after the basic passes
+        return is_rewritten(self._ort, model, level)
 
     def _session_options(
         self, model: bytes | str, settings: SessionSettings, mixed: bool, profile: bool
     ) -> Any:
         options = self._ort.SessionOptions()
         options.intra_op_num_threads = settings.threads
-        options.log_severity_level = 3
+        options.log_severity_level = _ERROR
         level = OPTIMIZER_LEVELS[settings.optimizer]
         options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, level)
         # Threads spin during a call, as they do by default, but leave the cores to others after it.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if profile:
+            import tempfile
+            import uuid
+
             options.enable_profiling = True
             options.profile_file_prefix = str(Path(tempfile.gettempdir(), f"ovcheck-{uuid.uuid4().hex}"))
         if mixed:
@@ -153,12 +171,12 @@ class OrtAdapter:
     def open(
         self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
     ) -> OrtSession:
-        own = provider_options(self._provider, self._given, settings.threads)
+        for_provider = provider_options(self._provider, self._given, settings.threads)
         if self._provider == OPENVINO and lacks_load_config(self._ort.__version__):
-            own = old_bridge_options(self._given, settings.threads)
+            for_provider = old_bridge_options(self._given, settings.threads)
         options = self._session_options(model, settings, mixed, profile)
         try:
-            return self._open(model, options, own, settings)
+            return self._open(model, options, for_provider, settings)
         except Declined as declined:
             unexplained = declined.refusal is Refusal.CANNOT_LOAD and not says_unsupported(str(declined))
             if unexplained and self._provider != CPU and self._loads_on_cpu(model, settings):
@@ -178,7 +196,11 @@ class OrtAdapter:
         return True
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
-        options, stopped = self._session_options(model, settings, False, False), False
+        """Reads OpenVINO's choice of nodes from the log of a session that is made to fail right after it."""
+        from .ort_log import native_log
+
+        options = self._session_options(model, settings, mixed=False, profile=False)
+        stopped = False
         with native_log() as log:
             self._ort.set_default_logger_severity(_INFO)
             try:
@@ -199,40 +221,49 @@ class OrtAdapter:
         return Uptake.EXPANDED if parts else Uptake.WHOLE
 
     def _open(
-        self, model: bytes | str, options: Any, own: dict[str, str], settings: SessionSettings
+        self, model: bytes | str, options: Any, for_provider: dict[str, str], settings: SessionSettings
     ) -> OrtSession:
+        """Makes the session. Raises Declined, or the runtime's own error where that is a fault."""
         try:
+            providers = None
             if self._plugin_devices:
                 if self._provider == OPENVINO:
-                    del own["device_type"]
-                options.add_provider_for_devices(self._plugin_devices, own)
-            providers = None if self._plugin_devices else [(self._provider, own)]
+                    del for_provider["device_type"]
+                options.add_provider_for_devices(self._plugin_devices, for_provider)
+            else:
+                providers = [(self._provider, for_provider)]
             disabled = list(settings.disabled_passes)
             session = self._ort.InferenceSession(
                 model, options, providers=providers, enable_fallback=0, disabled_optimizers=disabled
             )
             session.disable_fallback()  # older versions ignore that argument
         except Exception as error:
-            text = str(error)
-            for sign, refusal in REFUSALS.items():
-                if sign in text:
-                    sentence = re.split(r"\. |\n", text[text.index(sign) :])[0]
-                    raise Declined(refusal, sentence) from error
-            if self._provider not in (CPU, OPENVINO) and _UNASSIGNED.search(text):
-                raise Declined(Refusal.NOT_TAKEN) from error
-            if any(sign in text for sign in _COMPILE_FAILURES):
-                raise  # the model was taken and then failed, which is a fault
-            raise Declined(Refusal.CANNOT_LOAD, text.split(" : ", 3)[-1].strip()) from error
+            if declined := self._as_declined(str(error)):
+                raise declined from error
+            raise
         if self._provider not in session.get_providers():
             raise Declined(Refusal.NOT_LOADED)
         return OrtSession(self._ort, session, self._provider)
 
+    def _as_declined(self, text: str) -> Declined | None:
+        """The refusal that an error in making a session stands for. None if it is a fault."""
+        for sign, refusal in REFUSALS.items():
+            if sign in text:
+                sentence = re.split(r"\. |\n", text[text.index(sign) :])[0]
+                return Declined(refusal, sentence)
+        if self._provider not in (CPU, OPENVINO) and _UNASSIGNED.search(text):
+            return Declined(Refusal.NOT_TAKEN)
+        if any(sign in text for sign in _COMPILE_FAILURES):
+            return None  # the model was taken and then failed
+        return Declined(Refusal.CANNOT_LOAD, text.split(" : ", 3)[-1].strip())
+
 
 def _openvino_version(folder: Path) -> dict[str, str]:
-    """From the name of the bundled library: libopenvino.so.2025.4.1, or only libopenvino.so.2641."""
-    for path in sorted(folder.glob("libopenvino.so.*"), key=lambda path: -len(path.name))[:1]:
-        version = path.name.removeprefix("libopenvino.so.")
-        if len(version) == 4 and version.isdecimal():
-            version = f"20{version[:2]}.{version[2]}.{version[3]}"
-        return {"openvino": version}
-    return installed(["openvino"])  # where none is bundled, the provider uses that package's
+    """OpenVINO's version, from the name of its library: libopenvino.so.2025.4.1, or libopenvino.so.2641."""
+    names = [path.name for path in folder.glob("libopenvino.so.*")]
+    if not names:
+        return installed(["openvino"])  # where none is bundled, the provider uses that package's
+    version = max(names, key=len).removeprefix("libopenvino.so.")
+    if len(version) == 4 and version.isdecimal():
+        version = f"20{version[:2]}.{version[2]}.{version[3]}"
+    return {"openvino": version}

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def native_log() -> Iterator[io.StringIO]:
-    """The text is there once the block has ended."""
-    text, standard_error = io.StringIO(), os.dup(2)
+    """Catches what is written to standard error in the block. The text is there once the block has ended."""
+    text = io.StringIO()
+    standard_error = os.dup(2)
     with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 2)
         try:

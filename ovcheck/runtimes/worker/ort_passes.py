@@ -26,7 +26,8 @@ _WIDENING = re.compile(r"Float16|Fp16|RemoveDuplicateCast|Memcpy")
 def _logged_passes(ort: Any, model: bytes, level: str) -> list[tuple[str, str]]:
     """Each pass that ran, and "1" if it changed the model."""
     options = ort.SessionOptions()
-    options.intra_op_num_threads = options.log_severity_level = 1
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 1  # "info", at which the passes are logged
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, OPTIMIZER_LEVELS[level])
     with native_log() as log, contextlib.suppress(Exception):  # a missing kernel shows after the passes
         ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=0)
@@ -34,12 +35,13 @@ def _logged_passes(ort: Any, model: bytes, level: str) -> list[tuple[str, str]]:
 
 
 def is_rewritten(ort: Any, model: bytes, level: str) -> bool:
-    changes = (name for name, modified in _logged_passes(ort, model, level) if modified == "1")
-    return not all(map(_WIDENING.search, changes))
+    """Whether a pass changes the model at this level, other than to compute float16 in float32."""
+    passes = _logged_passes(ort, model, level)
+    return any(modified == "1" and not _WIDENING.search(name) for name, modified in passes)
 
 
 def optimizer_passes(ort: Any, model: bytes) -> list[str]:
-    """Read from the log of a session for any model, so that a new release's passes are found too.
+    """The names of all passes, read from a session's log, so that a new release's passes are found too.
 
     Later passes come first, as an earlier one may only have made the pattern that they get wrong.
     """

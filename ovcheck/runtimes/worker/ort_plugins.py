@@ -16,7 +16,7 @@ class Plugin(NamedTuple):
 
 
 def load_plugin(ort: Any, provider: str) -> Plugin | None:
-    """None if no installed plugin has the provider. It gets the first device that it offers."""
+    """Registers the installed plugin that has the provider, and takes its first device. None if none has."""
     from importlib.metadata import packages_distributions
 
     names = sorted(item.name for item in pkgutil.iter_modules() if item.name.startswith(PLUGIN_MODULE_PREFIX))

@@ -16,7 +16,7 @@ from .wire import PACKED_TYPES, Array, bits_type, onnx_type_of, packed, unpacked
 
 _BITS = re.compile(r"tensor\((?:bfloat(16)|float(8)\w+)\)")  # the types that numpy lacks, and their widths
 _PACKED = re.compile(r"tensor\((?:u?int[24]\)|float4)")  # several values share a byte
-_FATAL = 4
+_FATAL = 4  # ONNX Runtime's number for the highest severity in its log
 
 
 class OrtSession:
@@ -41,10 +41,13 @@ class OrtSession:
         return [_from_value(value) for value in self._session.run_with_ort_values(self._outputs, values)]
 
     def _to_value(self, tensor: Array) -> Any:
-        if not (code := onnx_type_of(tensor)):
+        """The tensor as an OrtValue, which can also hold the dtypes that numpy lacks."""
+        code = onnx_type_of(tensor)
+        if not code:
             return self._ort.OrtValue.ortvalue_from_numpy(tensor)
         if code in PACKED_TYPES:
-            value, pairs = self._ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape, code), packed(tensor)
+            value = self._ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape, code)
+            pairs = packed(tensor)
             if pairs.size:
                 ctypes.memmove(value.data_ptr(), pairs.ctypes.data, pairs.size)
             return value
@@ -69,12 +72,14 @@ class OrtSession:
 
 
 def _from_value(value: Any) -> Array:
+    """An OrtValue as an array. What cannot be judged, such as a sequence, is an empty array of objects."""
     if value.is_tensor() and value.element_type() in PACKED_TYPES:
         pairs = _raw(value, (math.prod(value.shape()) + 1) // 2)
         return unpacked(np.frombuffer(pairs, np.uint8), value.element_type(), value.shape())
     if not value.is_tensor() or _PACKED.match(value.data_type()):
         return np.empty(0, object)
-    if not (match := _BITS.fullmatch(value.data_type())):
+    match = _BITS.fullmatch(value.data_type())
+    if not match:
         return np.array(value.numpy())
     dtype = bits_type(value.element_type(), int(match[1] or match[2]) // 8)
     return np.frombuffer(_raw(value, dtype.itemsize * math.prod(value.shape())), dtype).reshape(value.shape())

@@ -22,16 +22,18 @@ OPENVINO_TELEMETRY = ["openvino.tools.ovc", "openvino_telemetry"]
 
 
 def installed(names: Iterable[str]) -> dict[str, str]:
-    """Versions, by name."""
+    """The version of each of these packages that is installed, by name."""
     from importlib.metadata import distributions  # slow to load, and the main process needs only the names
 
     return {name: found.version for name in names for found in distributions(name=name)}
 
 
 def without_plugins(versions: dict[str, str]) -> dict[str, str]:
-    """Of several packages with the names of ONNX Runtime's builds, only those that are builds stay."""
+    """The versions, without those of plugins that have the name of a build of ONNX Runtime."""
     builds = [name for name in versions if name in ONNXRUNTIME_BUILDS]
-    plugins = list(filter(_is_plugin, builds)) if len(builds) > 1 else []
+    if len(builds) < 2:
+        return dict(versions)
+    plugins = [name for name in builds if _is_plugin(name)]
     return {name: version for name, version in versions.items() if name not in plugins}
 
 

@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-# By their numbers in onnx.proto.
-_GRAPH, _INPUT, _OUTPUT = 7, 11, 12
+# Protobuf's wire types. The only other one that ONNX has is 32 bits wide.
+_VARINT = 0
+_FIXED_64 = 1
+_WITH_LENGTH = 2
+# The numbers of fields in onnx.proto.
+_MODEL_GRAPH = 7
+_GRAPH_INPUT = 11
+_GRAPH_OUTPUT = 12
+_VALUE_NAME = 1
+_VALUE_TYPE = 2
+_TYPE_TENSOR = 1
+_TENSOR_ELEMENT_TYPE = 1
 _NUMPY_TYPES = {
     1: "float32",
     2: "uint8",
@@ -30,39 +40,52 @@ class Port(NamedTuple):
 
 def read_ports(model: bytes) -> tuple[list[Port], list[Port]]:
     """The inputs, and the outputs."""
-    fields = list(_fields(dict(_fields(memoryview(model)))[_GRAPH]))
-    inputs, outputs = ([_port(item) for key, item in fields if key == kind] for kind in (_INPUT, _OUTPUT))
+    graph = dict(_fields(memoryview(model)))[_MODEL_GRAPH]
+    fields = list(_fields(graph))
+    inputs = [_port(value) for number, value in fields if number == _GRAPH_INPUT]
+    outputs = [_port(value) for number, value in fields if number == _GRAPH_OUTPUT]
     return inputs, outputs
 
 
 def _port(value_info: memoryview) -> Port:
     fields = dict(_fields(value_info))
-    name, kinds = str(fields[1], "utf-8"), dict(_fields(fields.get(2, memoryview(b""))))
-    if 1 not in kinds:  # no tensor_type
-        return Port(name, None if kinds else "")
-    code = _varint(dict(_fields(kinds[1])).get(1, memoryview(b"\0")), 0)[0]
+    name = str(fields[_VALUE_NAME], "utf-8")
+    type_fields = dict(_fields(fields.get(_VALUE_TYPE, memoryview(b""))))
+    if not type_fields:
+        return Port(name, "")
+    if _TYPE_TENSOR not in type_fields:
+        return Port(name, None)
+    tensor_fields = dict(_fields(type_fields[_TYPE_TENSOR]))
+    code, _ = _varint(tensor_fields.get(_TENSOR_ELEMENT_TYPE, memoryview(b"\0")), 0)
     return Port(name, _NUMPY_TYPES.get(code) if code else "")
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """The number and the bytes of each field of a protobuf message."""
     end = 0
     while end < len(message):
         key, start = _varint(message, end)
-        if key & 7 == 0:
-            end = _varint(message, start)[1]
-        elif key & 7 == 2:
+        number, wire_type = divmod(key, 8)
+        if wire_type == _VARINT:
+            _, end = _varint(message, start)
+        elif wire_type == _WITH_LENGTH:
             size, start = _varint(message, start)
             end = start + size
+        elif wire_type == _FIXED_64:
+            end = start + 8
         else:
-            end = start + (8 if key & 7 == 1 else 4)
-        yield key >> 3, message[start:end]
+            end = start + 4
+        yield number, message[start:end]
 
 
 def _varint(data: memoryview, at: int) -> tuple[int, int]:
-    """Its value, and where it ends."""
-    value = shift = 0
+    """The integer that starts at `at`, and where it ends. A byte has 7 bits of it, and one for "more"."""
+    value = 0
+    shift = 0
     while True:
-        value |= (data[at] & 127) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 128:
+        byte = data[at]
+        at += 1
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if not byte & 0x80:
             return value, at

@@ -11,20 +11,24 @@ import numpy as np
 from .wire import Array, same_bits
 
 FEWEST_REPEATS = 2  # ONNX Runtime plans its memory in the first call, and uses the plan from the second
-_COMPARED_ELEMENTS = 2**18
+_COMPARED_ELEMENTS = 2**18  # at a time, so that the copies in float64 stay small
 
 
 def least_alike(
     call: Callable[[], list[Array]], first: list[Array], most: int, seconds: float
 ) -> list[Array]:
     """The outputs that differ most from `first`, of up to `most` calls in so many seconds."""
-    deadline, worst, furthest = time.monotonic() + seconds, first, 0.0
+    deadline = time.monotonic() + seconds
+    worst = first
+    furthest = 0.0
     for done in range(most):
         if done >= FEWEST_REPEATS and time.monotonic() > deadline:
             break
         outputs = call()
-        if (distance := max(map(_distance, outputs, first), default=0.0)) > furthest:
-            worst, furthest = outputs, distance
+        distance = max(map(_distance, outputs, first), default=0.0)
+        if distance > furthest:
+            worst = outputs
+            furthest = distance
         del outputs  # or the next call would need room beside them
     return worst
 
@@ -35,12 +39,16 @@ def _distance(one: Array, other: Array) -> float:
         return math.inf
     if one.dtype.hasobject or same_bits(one, other):
         return 0.0
-    bits = one.dtype.names and one.dtype.names[0]  # of a type that numpy lacks; they rise with its magnitude
-    flat = [(item[bits] if bits else item).reshape(-1) for item in (one, other)]
-    largest, scale = np.float64(0), np.finfo(float).tiny
+    if one.dtype.names:  # the bits of a type that numpy lacks, which rise with its magnitude
+        field = one.dtype.names[0]
+        one, other = one[field], other[field]
+    one, other = one.reshape(-1), other.reshape(-1)
+    largest = np.float64(0)
+    scale = np.finfo(float).tiny
     with np.errstate(all="ignore"):
         for start in range(0, one.size, _COMPARED_ELEMENTS):
-            a, b = (item[start : start + _COMPARED_ELEMENTS].astype(np.float64) for item in flat)
+            a = one[start : start + _COMPARED_ELEMENTS].astype(np.float64)
+            b = other[start : start + _COMPARED_ELEMENTS].astype(np.float64)
             differences = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.abs(a - b))
             largest = np.maximum(largest, differences.max())
             scale = np.max(np.abs(b), where=np.isfinite(b), initial=scale)

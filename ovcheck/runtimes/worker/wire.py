@@ -15,18 +15,17 @@ Array = NDArray[Any]
 
 Header = dict[str, Any]
 _LENGTH = struct.Struct("<I")
-_COMPARED_BYTES = 2**20
+_COMPARED_BYTES = 2**20  # at a time, so that the copies stay small
 PACKED_TYPES = (21, 22)  # uint4 and int4, whose values travel one to a byte
 
 
 def send(stream: IO[bytes], header: Header, tensors: Sequence[Array] = ()) -> None:
-    """An array that is given twice is sent once."""
+    """Writes one message. An array that is given twice is sent once."""
     distinct = {id(tensor): tensor for tensor in tensors}
     numbers = {key: number for number, key in enumerate(distinct)}
     layout = [(onnx_type_of(item) or item.dtype.str, item.itemsize, item.shape) for item in distinct.values()]
-    text = json.dumps(
-        {**header, "tensors": layout, "order": [numbers[id(item)] for item in tensors]}
-    ).encode()
+    order = [numbers[id(item)] for item in tensors]
+    text = json.dumps({**header, "tensors": layout, "order": order}).encode()
     stream.write(_LENGTH.pack(len(text)) + text)
     for tensor in distinct.values():
         stream.write(_bytes_of(np.ascontiguousarray(tensor)))
@@ -34,23 +33,23 @@ def send(stream: IO[bytes], header: Header, tensors: Sequence[Array] = ()) -> No
 
 
 def receive(stream: IO[bytes]) -> tuple[Header, list[Array]]:
-    """Raises EOFError when the other side has gone."""
+    """Reads one message. Raises EOFError when the other side has gone."""
     (length,) = _LENGTH.unpack(_fill(stream, np.empty(_LENGTH.size, np.uint8)).tobytes())
     header = json.loads(_fill(stream, np.empty(length, np.uint8)).tobytes())
-    distinct = [
-        _fill(stream, np.empty(shape, bits_type(kind, size) if isinstance(kind, int) else kind))
-        for kind, size, shape in header.pop("tensors")
-    ]
+    distinct = []
+    for kind, size, shape in header.pop("tensors"):
+        dtype = bits_type(kind, size) if isinstance(kind, int) else kind
+        distinct.append(_fill(stream, np.empty(shape, dtype)))
     return header, [distinct[number] for number in header.pop("order")]
 
 
 def bits_type(onnx_type: int, size: int) -> np.dtype[Any]:
-    """Stands for a type that numpy lacks, such as bfloat16."""
+    """A dtype that stands for one that numpy lacks, such as bfloat16. Its one field has the ONNX number."""
     return np.dtype([(str(onnx_type), f"<u{size}")])
 
 
 def onnx_type_of(tensor: Array) -> int:
-    """0 unless it has a `bits_type`."""
+    """The ONNX number in the tensor's `bits_type`, or 0 if it has an ordinary dtype."""
     return int(tensor.dtype.names[0]) if tensor.dtype.names else 0
 
 
@@ -63,17 +62,21 @@ def packed(tensor: Array) -> Array:
 
 
 def unpacked(pairs: Array, onnx_type: int, shape: Sequence[int]) -> Array:
+    """Undoes `packed`."""
     halves = np.stack([pairs & np.uint8(15), pairs >> np.uint8(4)], axis=-1).reshape(-1)
     return halves[: math.prod(shape)].view(bits_type(onnx_type, 1)).reshape(shape)
 
 
 def same_bits(one: Array, other: Array) -> bool:
-    """Compares a piece at a time, so that it copies neither."""
-    if one is other or one.shape != other.shape or one.nbytes != other.nbytes:
-        return one is other
+    """Whether they have one shape and the same bytes. Large ones are compared in pieces, to copy neither."""
+    if one is other:
+        return True
+    if one.shape != other.shape or one.nbytes != other.nbytes:
+        return False
     if one.nbytes <= _COMPARED_BYTES:
         return one.tobytes() == other.tobytes()
-    a, b = (_bytes_of(np.ascontiguousarray(tensor)) for tensor in (one, other))
+    a = _bytes_of(np.ascontiguousarray(one))
+    b = _bytes_of(np.ascontiguousarray(other))
     pieces = (slice(start, start + _COMPARED_BYTES) for start in range(0, len(a), _COMPARED_BYTES))
     return all(bytes(a[piece]) == bytes(b[piece]) for piece in pieces)
 
@@ -83,6 +86,7 @@ def _bytes_of(tensor: Array) -> memoryview:
 
 
 def _fill(stream: Any, tensor: Array) -> Array:
+    """Reads the tensor's bytes from the stream, and returns the tensor."""
     if stream.readinto(_bytes_of(tensor)) != tensor.nbytes:
         raise EOFError
     return tensor

@@ -12,7 +12,8 @@ import onnx
 
 def load(path: str, options: dict[str, str]) -> Callable[[dict[str, Any]], list[Any]]:
     others = dict(options)
-    backend, device = resolve_name(others.pop("module")), others.pop("device", "CPU")
+    backend = resolve_name(others.pop("module"))
+    device = others.pop("device", "CPU")
     model = onnx.load(path)
     if hasattr(backend, "is_compatible") and not backend.is_compatible(model):
         raise NotImplementedError("the backend says that it is not compatible")

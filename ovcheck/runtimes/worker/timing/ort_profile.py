@@ -18,10 +18,12 @@ NodeDurations = dict[str, list[float]]
 
 
 def _describe(event: dict[str, Any]) -> tuple[str, str, str]:
-    name, op = event["name"][: -len(_SUFFIX)], event["args"].get("op_name", "")
+    """The name, the operator and the provider of an event's node."""
+    name = event["name"].removesuffix(_SUFFIX)
+    provider = event["args"].get("provider", "")
     if compiled := _COMPILED.fullmatch(name):
-        name, op = f"{compiled[1]}_{compiled[2]}", "compiled"
-    return name, op, event["args"].get("provider", "")
+        return f"{compiled[1]}_{compiled[2]}", "compiled", provider
+    return name, event["args"].get("op_name", ""), provider
 
 
 def node_durations(events: list[dict[str, Any]]) -> tuple[list[NodeDurations], dict[str, tuple[str, str]]]:
@@ -32,11 +34,12 @@ def node_durations(events: list[dict[str, Any]]) -> tuple[list[NodeDurations], d
     calls: list[NodeDurations] = []
     nodes: dict[str, tuple[str, str]] = {}
     durations: NodeDurations = defaultdict(list)
-    unclaimed: list[dict[str, Any]] = []
+    unclaimed: list[dict[str, Any]] = []  # events that no Loop, Scan or If has yet taken as its body's
     for event in events:
         if event["name"] == "model_run":
             calls.append(durations)
-            durations, unclaimed = defaultdict(list), []
+            durations = defaultdict(list)
+            unclaimed = []
         elif event.get("cat") == "Node" and event["name"].endswith(_SUFFIX):
             name, op, provider = _describe(event)
             end = event["ts"] + event["dur"]
@@ -50,7 +53,7 @@ def node_durations(events: list[dict[str, Any]]) -> tuple[list[NodeDurations], d
     return calls, nodes
 
 
-def own_times(durations: NodeDurations, own: float, elapsed: float) -> dict[str, float]:
+def own_times(durations: NodeDurations, undisturbed: float, elapsed: float) -> dict[str, float]:
     """Seconds by node, without the time that other processes took from the call.
 
     The profiler reads the wall clock. The loss comes off unusually long durations first, then off all alike.
@@ -60,6 +63,7 @@ def own_times(durations: NodeDurations, own: float, elapsed: float) -> dict[str,
         usual = statistics.median(lengths)
         pauses[name] = sum(length - usual for length in lengths if length > usual + _LEAST_PAUSE)
     paused = sum(pauses.values())
-    located = min(paused, elapsed - own)
-    share, scale = located / paused if paused else 0, own / max(elapsed - located, own)
+    located = min(paused, elapsed - undisturbed)  # the part of the loss that the pauses explain
+    share = located / paused if paused else 0
+    scale = undisturbed / max(elapsed - located, undisturbed)
     return {name: max(sum(lengths) - share * pauses[name], 0) * scale for name, lengths in durations.items()}

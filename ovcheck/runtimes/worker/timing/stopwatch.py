@@ -12,13 +12,16 @@ from typing import Any
 
 import numpy as np
 
-_WARM_UP_SECONDS = 0.01
+_WARM_UP_SECONDS = 0.01  # for caches to fill; it is spent again at each size in each round
 _WARM_UP_CALLS = 5  # the first four can still be touching fresh memory, at several times the cost
-_LONGEST_WARM_UP = 0.2
+_LONGEST_WARM_UP = 0.2  # seconds; long calls get fewer of those, or they would double a round
 _BATCH_SECONDS = 0.0005  # far above the cost of reading the clocks
-_SAMPLING_SECONDS = 0.03
+_BATCH_GROWTH = 10  # the most from one batch to the next, as one quick call may be a fluke
+_SAMPLING_SECONDS = 0.03  # longer is steadier, but processes differ more than the samples of one
+_SHORT_SAMPLING_SECONDS = 0.005  # for our own workloads, which only give a scale
 _LONG_CALL_SECONDS = 0.05  # one such call averages over the noise by itself
-_FEWEST_SAMPLES = 3
+_FEWEST_SAMPLES = 3  # so that the median drops one disturbed sample
+_LEAST_SECONDS = 1e-9  # times are divided by, so none may be 0
 
 Call = Callable[[], Any]
 
@@ -37,27 +40,31 @@ class Stopwatch:
             self._statistics = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
 
     def _queued(self) -> float:
-        return 0 if self._statistics is None else int(os.pread(self._statistics, 99, 0).split()[1]) / 1e9
+        """The seconds for which this thread has stood ready so far."""
+        if self._statistics is None:
+            return 0
+        _, nanoseconds, *_ = os.pread(self._statistics, 99, 0).split()
+        return int(nanoseconds) / 1e9
 
     def batch(self, call: Call, count: int = 1) -> tuple[float, float]:
-        """Seconds for one call: its own, and as they elapsed."""
-        queued, worked, started = self._queued(), time.thread_time(), time.perf_counter()
+        """Makes `count` calls, and returns the seconds for one: undisturbed, and as they elapsed."""
+        queued_before = self._queued()
+        worked_before = time.thread_time()
+        started = time.perf_counter()
         for _ in range(count):
             call()
         elapsed = time.perf_counter() - started
-        worked, queued = time.thread_time() - worked, self._queued() - queued
+        worked = time.thread_time() - worked_before
+        queued = self._queued() - queued_before
         self._alive()
-        return max(min(worked, elapsed), elapsed - queued, 1e-9) / count, max(elapsed, 1e-9) / count
+        undisturbed = max(min(worked, elapsed), elapsed - queued, _LEAST_SECONDS)
+        return undisturbed / count, max(elapsed, _LEAST_SECONDS) / count
 
     def typical(self, call: Call, seconds: float = _SAMPLING_SECONDS) -> float:
         """The median time of a call, after warm-up."""
         gc.disable()  # a collection's cost depends on all else that the process holds
         try:
-            count, calls, spent = 1, 0, 0.0
-            while spent < (_LONGEST_WARM_UP if calls < _WARM_UP_CALLS else min(_WARM_UP_SECONDS, seconds)):
-                each = self.batch(call, count)[0]
-                spent, calls = spent + each * count, calls + count
-                count = min(int(_BATCH_SECONDS / each) + 1, 10 * count)
+            count = self._warm_up(call, min(_WARM_UP_SECONDS, seconds))
             samples: list[float] = []
             while sum(samples) * count < seconds or (
                 len(samples) < _FEWEST_SAMPLES and sum(samples) < _LONG_CALL_SECONDS
@@ -67,21 +74,36 @@ class Stopwatch:
         finally:
             gc.enable()
 
+    def _warm_up(self, call: Call, seconds: float) -> int:
+        """Calls for so many seconds, or longer to make the first few calls. Returns the calls for a batch."""
+        count = 1
+        calls = 0
+        spent = 0.0
+        while spent < seconds or (calls < _WARM_UP_CALLS and spent < _LONGEST_WARM_UP):
+            each, _ = self.batch(call, count)
+            spent += each * count
+            calls += count
+            count = min(int(_BATCH_SECONDS / each) + 1, _BATCH_GROWTH * count)
+        return count
+
     def copying(self, volume: int) -> float:
         """The time to move this many bytes, half read and half written."""
-        return self.typical(np.ones(volume // 2 + 1, np.uint8).copy, 0.005)
+        return self.typical(np.ones(volume // 2 + 1, np.uint8).copy, _SHORT_SAMPLING_SECONDS)
 
     def calibration(self) -> float:
-        """A fixed mix of branching, arithmetic and memory traffic, in none of the runtimes under test.
+        """The time of a fixed mix of branching, arithmetic and memory traffic, in no runtime under test.
 
         Stored reports are compared through it, so it must never change.
         """
         values = np.linspace(1, 2, 8192)
         results = np.empty_like(values)
-        source, destination = np.ones(2**21, np.uint8), np.ones(2**21, np.uint8)
+        source = np.ones(2**21, np.uint8)
+        destination = np.ones(2**21, np.uint8)
         workloads: list[Call] = [
             lambda: sum(number * number for number in range(1000)),
             lambda: np.sqrt(values, out=results),
             lambda: np.copyto(destination, source),
         ]
-        return statistics.geometric_mean(self.typical(workload, 0.005) for workload in workloads)
+        return statistics.geometric_mean(
+            self.typical(workload, _SHORT_SAMPLING_SECONDS) for workload in workloads
+        )

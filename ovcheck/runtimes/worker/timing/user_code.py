@@ -43,14 +43,26 @@ def load(file: str, name: str) -> Callable[..., Any]:
 
 
 def describe(error: BaseException, file: str) -> str:
+    """The error's type and text, with the last line of `file` that it passed through."""
+    text = f"{type(error).__name__}: {error}"
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    return f"{type(error).__name__}: {error}" + (f" ({Path(file).name}, line {lines[-1]})" if lines else "")
+    return f"{text} ({Path(file).name}, line {lines[-1]})" if lines else text
 
 
 def prepare(function: Callable[..., Any], offered: dict[str, Any]) -> tuple[Callable[[], Any], Any]:
     """The call to time, and its result. A function that returns a function has only done the set-up."""
+    positional, named = _arguments(function, offered)
+    result = function(*positional, **named)
+    if callable(result):
+        return result, result()
+    return lambda: function(*positional, **named), result
+
+
+def _arguments(function: Callable[..., Any], offered: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The offered values that the function's parameters name in any letter case: by position, and by name."""
     by_lower = {name.lower(): value for name, value in offered.items()}
-    positional, named = [], {}
+    positional = []
+    named = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             taken = {key.lower() for key in inspect.signature(function).parameters}
@@ -63,14 +75,11 @@ def prepare(function: Callable[..., Any], offered: dict[str, Any]) -> tuple[Call
                 named[name] = value
         elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
             raise Misuse(f"the case has nothing for the parameter '{name}'. It gives: {', '.join(offered)}")
-    result = function(*positional, **named)
-    if callable(result):
-        return result, result()
-    return lambda: function(*positional, **named), result
+    return positional, named
 
 
 def as_tensors(result: Any) -> list[Array]:
-    """A tensor, a number or a list of numbers is one output. Several tensors are one output each."""
+    """A function's result as outputs. A tensor, a number or a list of numbers is one output."""
     if isinstance(result, Mapping):
         result = tuple(result.values())
     if isinstance(result, tuple) or (isinstance(result, list) and result and np.ndim(result[0])):
