@@ -25,6 +25,8 @@ class Padding(NamedTuple):
 
 
 NO_PADDING = Padding()
+# Before this IR version, every initializer is listed as an input, and none can be fed.
+_IR_WITH_FREE_INITIALIZERS = 4
 
 
 def build_model(
@@ -36,8 +38,9 @@ def build_model(
     static: bool = False,
     as_written: bool = False,
 ) -> onnx.ModelProto:
-    """A graph or a dynamic node has open dimensions unless `static`, as they take other code.
+    """A model of the subject that stores the tensors named in `constants`, and takes the others as inputs.
 
+    A graph or a dynamic node has open dimensions unless `static`, as they take other code.
     `as_written` also keeps a graph's functions, its nodes' names and order, and its inputs' default values.
     """
     model = copy.copy(subject.model) if isinstance(subject, Graph) else _around(subject, tensors)
@@ -48,18 +51,21 @@ def build_model(
         for name, tensor in tensors.items()
         if name not in constants
     }
-    replaced = set(tensors)
+    replaced = set(tensors)  # the initializers that go
     if as_written and isinstance(subject, Graph):
         if subject.written:
             set_structure(model, subject.written)
-        # Before IR 4, every initializer is listed as an input, and none can be fed.
-        old = model.ir_version < 4
-        replaced = replaced if old else set(constants)
-        ports = [port for name, port in (declared or fed).items() if old or name not in constants]
+        ports = list((declared or fed).values())
+        if model.ir_version >= _IR_WITH_FREE_INITIALIZERS:
+            replaced = set(constants)
+            ports = [port for port in ports if port.name not in constants]
     else:
-        model.ir_version = max(model.ir_version, 4)
-        shaped = (name for name in fed.keys() & declared if declared[name].type.tensor_type.HasField("shape"))
-        ports = list((fed if static else fed | {name: declared[name] for name in shaped}).values())
+        model.ir_version = max(model.ir_version, _IR_WITH_FREE_INITIALIZERS)
+        if not static:
+            for name, port in declared.items():
+                if name in fed and port.type.tensor_type.HasField("shape"):
+                    fed[name] = port
+        ports = list(fed.values())
     del graph.input[:]
     graph.input.extend(ports)
     for position in reversed(range(len(graph.initializer))):
@@ -69,16 +75,23 @@ def build_model(
         graph.initializer.append(as_initializer(tensors[name], name))
     if isinstance(subject, Node) and not static:
         _declare_ranks(model)
-        for port in graph.input if subject.dynamic else ():
-            for axis, dimension in enumerate(port.type.tensor_type.shape.dim):
-                if axis in subject.dynamic_axes.get(port.name, ()):
-                    dimension.dim_param = f"{port.name}_{axis}"
+        if subject.dynamic:
+            _open_dimensions(graph, subject.dynamic_axes)
     if padding != NO_PADDING:
         _pad(graph, padding)
     return model
 
 
+def _open_dimensions(graph: onnx.GraphProto, axes: Mapping[str, Sequence[int]]) -> None:
+    """Gives these axes of the inputs a name in place of their size."""
+    for port in graph.input:
+        for axis, dimension in enumerate(port.type.tensor_type.shape.dim):
+            if axis in axes.get(port.name, ()):
+                dimension.dim_param = f"{port.name}_{axis}"
+
+
 def _around(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
+    """A model of the one node, with its outputs declared and no inputs yet."""
     types = node.output_dtypes(tuple(tensors[name].dtype if name else None for name in node.inputs))
     outputs = [
         helper.make_empty_tensor_value_info(name)
@@ -91,7 +104,7 @@ def _around(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
 
 
 def _with_defaults(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Where onnx infers through a function body, it forgets the attributes' defaults."""
+    """Writes out the default attributes that onnx forgets when it infers through a function body."""
     opsets = Graph(model).opsets
     for node in all_nodes(model.graph):
         schema = Node(node, opsets).schema
@@ -103,7 +116,7 @@ def _with_defaults(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _declare_ranks(model: onnx.ModelProto) -> None:
-    """The spec wants a rank on each output. Without one, the checker refuses, and some providers fail."""
+    """Gives each output its rank. Without one, the checker refuses the model, and some providers fail."""
     inferred = onnx.shape_inference.infer_shapes(_with_defaults(copy.copy(model))).graph.output
     for port, known in zip(model.graph.output, inferred, strict=True):
         if known.type.tensor_type.HasField("shape"):
@@ -113,7 +126,7 @@ def _declare_ranks(model: onnx.ModelProto) -> None:
 
 
 def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
-    """Keeps the graph's input and output names, so the same feeds serve."""
+    """Adds the Identity nodes. The graph's inputs and outputs keep their names, so the same feeds serve."""
 
     def identities(names: list[str]) -> list[onnx.NodeProto]:
         return [helper.make_node("Identity", [a], [b], name=f"pad:{a}") for a, b in pairwise(names)]
@@ -140,7 +153,8 @@ def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
 
 
 def packed_name(position: int, name: str) -> str:
-    return name and f"{position}:{name}"
+    """What `side_by_side` makes of a name in the model at this position. An empty name stays empty."""
+    return f"{position}:{name}" if name else ""
 
 
 def side_by_side(models: Sequence[bytes]) -> bytes:
@@ -151,8 +165,10 @@ def side_by_side(models: Sequence[bytes]) -> bytes:
         graph = onnx.ModelProto.FromString(model).graph
         for item in (*graph.input, *graph.output, *graph.initializer, *graph.node):
             item.name = packed_name(position, item.name)
-        for dim in (dim for port in graph.input for dim in port.type.tensor_type.shape.dim if dim.dim_param):
-            dim.dim_param = packed_name(position, dim.dim_param)
+        for port in graph.input:
+            for dim in port.type.tensor_type.shape.dim:
+                if dim.dim_param:
+                    dim.dim_param = packed_name(position, dim.dim_param)
         for node in graph.node:
             node.input[:] = [packed_name(position, name) for name in node.input]
             node.output[:] = [packed_name(position, name) for name in node.output]
@@ -161,12 +177,12 @@ def side_by_side(models: Sequence[bytes]) -> bytes:
 
 
 def has_static_outputs(model: bytes) -> bool:
-    """No output's shape depends on the values that are fed."""
+    """Whether the shape of every output is known without the values that are fed."""
     inferred = onnx.shape_inference.infer_shapes(_with_defaults(onnx.ModelProto.FromString(model)))
     types = [port.type.tensor_type for port in inferred.graph.output]
     return all(item.HasField("shape") and all(dim.dim_value for dim in item.shape.dim) for item in types)
 
 
 def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Raises one of INVALID_MODEL if the spec refuses these types or shapes."""
+    """The model with its inferred shapes. Raises one of INVALID_MODEL if the spec refuses it."""
     return onnx.shape_inference.infer_shapes(_with_defaults(model), check_type=True, strict_mode=True)

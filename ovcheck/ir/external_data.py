@@ -13,17 +13,22 @@ from ovcheck import limits
 from ovcheck.ir.graph import all_nodes, subgraphs
 from ovcheck.ir.weights import Folder, entries, is_external, stored_bytes
 
-# A model with less is quick to copy. A smaller tensor may be a shape, which runtimes must find in the model.
-LARGE_MODEL_BYTES, LARGE_TENSOR_BYTES = 2**24, 2**14
+LARGE_MODEL_BYTES = 2**24  # a model with less is quick to copy
+LARGE_TENSOR_BYTES = 2**14  # a smaller tensor may be a shape, which runtimes must find in the model
 _DATA_FILE = "weights"
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[TensorProto]:
-    """At any depth."""
+    """The initializers and the tensors in attributes, also in subgraphs and functions."""
     nodes = [node for owner in (model.graph, *model.functions) for node in all_nodes(owner)]
-    graphs = [model.graph, *(body for node in nodes for body in subgraphs(node))]
-    yield from (tensor for graph in graphs for tensor in graph.initializer)
-    yield from (tensor for node in nodes for item in node.attribute for tensor in (item.t, *item.tensors))
+    yield from model.graph.initializer
+    for node in nodes:
+        for body in subgraphs(node):
+            yield from body.initializer
+    for node in nodes:
+        for attribute in node.attribute:
+            yield attribute.t
+            yield from attribute.tensors
 
 
 def external_tensors(model: onnx.ModelProto) -> list[TensorProto]:
@@ -35,7 +40,7 @@ def external_files(model: onnx.ModelProto, folder: Path) -> set[Path]:
 
 
 def external_files_of(path: Path) -> set[Path]:
-    """Empty if the file is no model."""
+    """The data files that the model in this file names. Empty if the file is no model."""
     with contextlib.suppress(Exception):
         if path.is_file() and path.stat().st_size <= limits.MODEL_FILE_BYTES:
             return external_files(onnx.load(path, format="protobuf", load_external_data=False), path.parent)
@@ -43,7 +48,7 @@ def external_files_of(path: Path) -> set[Path]:
 
 
 def external_bytes(tensors: Iterable[TensorProto], folder: Path) -> int:
-    """What loading would read. A tensor with no length takes the rest of its file."""
+    """The bytes that loading these tensors would read. One with no length takes the rest of its file."""
     total = 0
     for entry in map(entries, tensors):
         with contextlib.suppress(OSError, ValueError):  # loading says what is wrong with the entry
@@ -55,7 +60,7 @@ def external_bytes(tensors: Iterable[TensorProto], folder: Path) -> int:
 
 
 def large_weights(model: onnx.ModelProto) -> list[TensorProto]:
-    """Those that are worth mapping. A model has only one folder, so they are all external or none is."""
+    """The weights that are worth mapping. A model has only one folder, so all are external or none is."""
     numeric = set(TensorProto.DataType.values()) - {TensorProto.UNDEFINED, TensorProto.STRING}
     weights = [tensor for tensor in model.graph.initializer if tensor.data_type in numeric]
     weights = [tensor for tensor in weights if stored_bytes(tensor) >= LARGE_TENSOR_BYTES]
@@ -64,6 +69,7 @@ def large_weights(model: onnx.ModelProto) -> list[TensorProto]:
 
 
 def _refer(tensor: TensorProto, location: str, offset: int) -> None:
+    """Replaces the tensor's values with a reference to a place in a file."""
     tensor.CopyFrom(TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims))
     tensor.data_location = TensorProto.EXTERNAL
     for key, value in {"location": location, "offset": offset, "length": stored_bytes(tensor)}.items():
@@ -81,22 +87,25 @@ def read_external(model: onnx.ModelProto, folder: Path, left: Collection[TensorP
 
 
 def _leave_in_file(tensor: TensorProto, folder: Path) -> None:
-    """Raises what reading it would, and gives it an offset and a length."""
-    where, size = entries(tensor), stored_bytes(tensor)
+    """Gives an external tensor an offset and a length. Raises what reading it would."""
+    where = entries(tensor)
+    size = stored_bytes(tensor)
     offset = int(where.get("offset", 0))
     if int(where.get("length", size)) != size:
         raise ValueError(f"'{tensor.name}' needs {size:,} bytes, and has {int(where['length']):,}")
     _refer(tensor, where["location"], offset)
     # Reading its last byte lets onnx refuse a location outside the folder, and a file that is too short.
     last = copy.copy(tensor)
-    last.external_data[1].value, last.external_data[2].value = str(offset + size - 1), "1"
+    _, offset_entry, length_entry = last.external_data
+    offset_entry.value = str(offset + size - 1)
+    length_entry.value = "1"
     external_data_helper.load_external_data_for_tensor(last, str(folder))
     if offset < 0 or not last.raw_data:
         raise ValueError(f"'{tensor.name}' lies outside {where['location']}")
 
 
 def move_to_file(tensors: Iterable[TensorProto]) -> Folder:
-    """Raises OSError, or ValueError if a tensor is damaged."""
+    """Moves the tensors' values to a temporary folder. Raises OSError, or ValueError if one is damaged."""
     folder = Folder()
     with (folder.path / _DATA_FILE).open("wb") as file:
         for tensor in tensors:
@@ -105,6 +114,8 @@ def move_to_file(tensors: Iterable[TensorProto]) -> Folder:
                 raise ValueError(
                     f"'{tensor.name}' needs {stored_bytes(tensor):,} bytes, and has {len(data):,}"
                 )
-            _refer(tensor, _DATA_FILE, file.seek(file.tell() + -file.tell() % mmap.PAGESIZE))
+            to_next_page = -file.tell() % mmap.PAGESIZE
+            offset = file.seek(file.tell() + to_next_page)
+            _refer(tensor, _DATA_FILE, offset)
             file.write(data)
     return folder

@@ -9,12 +9,13 @@ from ovcheck.ir.graph import all_nodes
 
 
 def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Changes `model` on the way. Raises whatever the inliner raises."""
+    """The model with each call replaced by its body. It changes `model`, and raises as the inliner does."""
     imported = {item.domain for item in model.opset_import}
-    for item in (item for function in model.functions for item in function.opset_import):
-        if item.domain not in imported:
-            imported.add(item.domain)
-            model.opset_import.append(item)
+    for function in model.functions:
+        for opset in function.opset_import:
+            if opset.domain not in imported:
+                imported.add(opset.domain)
+                model.opset_import.append(opset)
     if not any(function.attribute_proto for function in model.functions):
         return inliner.inline_local_functions(model)
     # The inliner drops default attributes. With callers expanded first, every call can be given them in time.
@@ -22,18 +23,21 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     for name in _callers_first(model):
         for node in all_nodes(model.graph):
             given = {item.name for item in node.attribute}
-            own = defaults.get((node.domain, node.op_type, node.overload), ())
-            node.attribute.extend(item for item in own if item.name not in given)
+            of_callee = defaults.get((node.domain, node.op_type, node.overload), ())
+            node.attribute.extend(item for item in of_callee if item.name not in given)
         model = inliner.inline_selected_functions(model, [name])
     return model
 
 
 def _callers_first(model: onnx.ModelProto) -> list[tuple[str, str]]:
+    """The domain and name of each function, each before those that it calls."""
     callers: dict[tuple[str, str], set[tuple[str, str]]] = {
-        (f.domain, f.name): set() for f in model.functions
+        (function.domain, function.name): set() for function in model.functions
     }
     for function in model.functions:
-        name = function.domain, function.name
-        for callee in {(node.domain, node.op_type) for node in all_nodes(function)} & callers.keys() - {name}:
-            callers[callee].add(name)
+        caller = function.domain, function.name
+        for node in all_nodes(function):
+            callee = node.domain, node.op_type
+            if callee in callers and callee != caller:
+                callers[callee].add(caller)
     return list(TopologicalSorter(callers).static_order())

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -33,24 +33,36 @@ _UNKNOWN_DOMAIN = "ovcheck.unknown"
 def from_graph(
     graph: onnx.GraphProto, opset: int, place: SourceLocation, places: Mapping[str, SourceLocation] = {}
 ) -> Graph:
-    others = dict.fromkeys(sorted({node.domain for node in all_nodes(graph)} - {""}), 1)
-    draft, mistakes = Graph(model_of(graph, {"": opset, **others}), places=places), Mistakes()
-    for node in all_nodes(graph):
-        own = Node(node, draft.opsets)
-        if not node.domain and not schemas.schema_history(own.op):
-            named = f"{onnxruntime_schemas.DOMAIN}.{node.op_type}"
-            hint = suggest(node.op_type, schemas.standard_operators())
-            hint = f"Write {named}." if named in onnxruntime_schemas.OPERATORS else hint
-            mistakes.add(draft.mistake(node, place, f"'{node.op_type}' is not an ONNX operator. {hint}"))
-        elif own.op in onnxruntime_schemas.OPERATORS and own.schema:  # onnx's checker does not know them
-            mistakes.add(*(draft.mistake(node, place, message) for message in against_schema(own)))
+    """A checked Graph at this opset, with any other domain at version 1. Raises InputError."""
+    other_domains = sorted({node.domain for node in all_nodes(graph)} - {""})
+    draft = Graph(model_of(graph, {"": opset, **dict.fromkeys(other_domains, 1)}), places=places)
+    mistakes = Mistakes()
+    for proto in all_nodes(graph):
+        for message in _beyond_the_checker(Node(proto, draft.opsets)):
+            mistakes.add(draft.mistake(proto, place, message))
+    _name_nodes(draft.model.graph)
     with mistakes:
         _check(draft, place)
     mistakes.check()
     return draft
 
 
+def _beyond_the_checker(node: Node) -> Iterator[str]:
+    """The mistakes of a node whose operator onnx's checker does not know."""
+    op_type = node.proto.op_type
+    if not node.proto.domain and not schemas.schema_history(node.op):
+        with_domain = f"{onnxruntime_schemas.DOMAIN}.{op_type}"
+        if with_domain in onnxruntime_schemas.OPERATORS:
+            hint = f"Write {with_domain}."
+        else:
+            hint = suggest(op_type, schemas.standard_operators())
+        yield f"'{op_type}' is not an ONNX operator. {hint}"
+    elif node.op in onnxruntime_schemas.OPERATORS and node.schema:
+        yield from against_schema(node)
+
+
 def _parse(path: Path, place: SourceLocation, named: str) -> onnx.ModelProto:
+    """The model in the file, without its external data. `named` is what an error calls the file."""
     input_files.record(path)
     try:
         if path.stat().st_size > limits.MODEL_FILE_BYTES:
@@ -68,27 +80,33 @@ def _parse(path: Path, place: SourceLocation, named: str) -> onnx.ModelProto:
 
 
 def read_model(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.ModelProto, Folder | None]:
-    """External data is read only from the model's own folder; onnx refuses any other location."""
-    named, own = "it" if place.file == str(path) else str(path), path.absolute().parent
+    """The unchecked model in a file. If `mapped`, its large weights are in the folder that comes with it.
+
+    External data is read only from the model's own folder; onnx refuses any other location.
+    """
+    named = "it" if place.file == str(path) else str(path)
+    model_folder = path.absolute().parent
     model = _parse(path, place, named)
     large = large_weights(model) if mapped else []
-    left = list(filter(is_external, large))
-    size = path.stat().st_size + external_bytes(external_tensors(model), own)
+    left = [tensor for tensor in large if is_external(tensor)]  # in the files where they are
+    size = path.stat().st_size + external_bytes(external_tensors(model), model_folder)
     over = f"with its external data, {named} is over the limit of"
     if mapped and size > limits.MODEL_BYTES:
         raise place.error(f"{over} {limits.MODEL_BYTES // 2**30} GiB. Check it in parts.")
-    if size - external_bytes(left, own) > limits.MODEL_FILE_BYTES:
+    if size - external_bytes(left, model_folder) > limits.MODEL_FILE_BYTES:
         fix = "Move the large tensors to the main graph's initializers" if mapped else "Use 'ovcheck model'"
         raise place.error(f"{over} 2 GiB. {fix}.")
     try:
-        read_external(model, own, left)
+        read_external(model, model_folder, left)
     except Exception as error:
         raise place.error(
             f"cannot read the external data of {path.name}: {one_line(error).rstrip('.')}. "
             "It must be an ordinary file in the model's own folder."
         ) from error
-    if left or not large:
-        return model, Folder(own) if left else None
+    if left:
+        return model, Folder(model_folder)
+    if not large:
+        return model, None
     try:
         folder = move_to_file(large)
     except ValueError as error:
@@ -103,7 +121,7 @@ def _damaged(place: SourceLocation, error: ValueError) -> InputError:
 
 
 def load_model(path: Path, place: SourceLocation, *, mapped: bool = True) -> Graph:
-    """If `mapped`, a large model's weights are in files, and not in memory."""
+    """The checked Graph in a file. If `mapped`, a large model's weights are in files, and not in memory."""
     model, folder = read_model(path, place, mapped=mapped)
     return as_graph(model, path, place, folder)
 
@@ -111,7 +129,7 @@ def load_model(path: Path, place: SourceLocation, *, mapped: bool = True) -> Gra
 def as_graph(
     model: onnx.ModelProto, path: Path, place: SourceLocation, folder: Folder | None = None
 ) -> Graph:
-    """Changes `model`, which is as a file holds it. Raises InputError."""
+    """A checked Graph of a model as a file holds it. It changes `model`. Raises InputError."""
     written = structure_of(model)
     for item in (*model.opset_import, *all_nodes(model.graph)):
         if item.domain == "ai.onnx":
@@ -125,13 +143,14 @@ def as_graph(
             raise place.error(f"cannot expand the functions of {path.name}: {one_line(error)}") from error
     model.graph.name = model.graph.name or "graph"
     _put_in_order(model.graph)
+    _name_nodes(model.graph)
     graph = Graph(model, written, must_load=True, folder=folder, path=path.absolute() if folder else None)
     _check(graph, place)
     return graph
 
 
 def _put_in_order(graph: onnx.GraphProto) -> None:
-    """Runtimes take nodes in any order, so some tools write them so. A cycle is left for the checker."""
+    """Puts each node after those that it reads, as runtimes take any order. A cycle is left as it is."""
     maker = {name: position for position, node in enumerate(graph.node) for name in node.output if name}
     needs = {
         position: {maker[name] for name in reads(Node(node, {})) if name in maker} - {position}
@@ -146,7 +165,10 @@ def _put_in_order(graph: onnx.GraphProto) -> None:
 
 
 def _unknown_nodes(graph: Graph) -> list[onnx.NodeProto]:
-    """ONNX Runtime puts some operators of its own in the default domain, a few under later standard names."""
+    """The nodes of the default domain that onnx has no schema for.
+
+    ONNX Runtime puts some operators of its own there, a few under later standard names.
+    """
 
     def is_unknown(op: str) -> bool:
         early = graph.must_load and op in (*onnxruntime_schemas.EARLY, *onnxruntime_schemas.FORERUNNERS)
@@ -155,48 +177,71 @@ def _unknown_nodes(graph: Graph) -> list[onnx.NodeProto]:
     return [node for node in all_nodes(graph.model.graph) if not node.domain and is_unknown(node.op_type)]
 
 
-def _check(graph: Graph, place: SourceLocation) -> None:
-    """Also gives each node a name of its own."""
-    model, taken = graph.model, set[str]()
-    for position, node in enumerate(model.graph.node):
+def _name_nodes(graph: onnx.GraphProto) -> None:
+    """Gives each node a name that no other has."""
+    taken: set[str] = set()
+    for position, node in enumerate(graph.node):
         while not node.name or node.name in taken:
             node.name = f"{node.name or node.op_type}_{position}"
         taken.add(node.name)
-    # The checker demands shapes on the ports, though runtimes do not.
-    ports = (*model.graph.input, *model.graph.output)
-    shapeless = [port.type.tensor_type for port in ports if _lacks_shape(port)]
-    unknown = _unknown_nodes(graph)
-    model.opset_import.append(helper.make_opsetid(_UNKNOWN_DOMAIN, 1))
-    for node in unknown:
-        node.domain = _UNKNOWN_DOMAIN
-    # Runtimes do not hold a model to the rules of its IR version, such as IR 3's on initializers.
-    stated, model.ir_version = model.ir_version, onnx.IR_VERSION
-    # The checker would look for their files in the current folder, unless the name starts with "#".
-    locations = [tensor.external_data[0] for tensor in model.graph.initializer if is_external(tensor)]
+
+
+def _check(graph: Graph, place: SourceLocation) -> None:
+    """Raises InputError if the graph breaks the spec, or if a stored tensor is damaged."""
+    with _as_runtimes_see_it(graph):
+        try:
+            onnx.checker.check_model(graph.model)
+        except Exception as error:
+            raise _invalid(graph, place, error) from error
     try:
-        for location in locations:
-            location.value = f"#{location.value}"
-        for tensor_type in shapeless:
-            tensor_type.shape.SetInParent()
-        onnx.checker.check_model(model)
-    except Exception as error:
-        draft = replace(graph)  # what it caches now is not the model's own
-        errors = [draft.mistake(node, place, message) for node, message in structure_mistakes(draft)]
-        other = place.error(f"not a valid graph at opset {draft.opset}: {onnx_message(error)}")
-        raise InputError.of(errors or [other]) from error
-    for tensor_type in shapeless:
-        tensor_type.ClearField("shape")
-    for location in locations:
-        location.value = location.value[1:]
-    for node in unknown:
-        node.domain = ""
-    del model.opset_import[-1]
-    model.ir_version = stated
-    try:
-        check_packing(model.graph)
+        check_packing(graph.model.graph)
         _ = graph.weights  # the checker lets a tensor hold too many bytes
     except ValueError as error:
         raise _damaged(place, error) from error
+
+
+def _invalid(graph: Graph, place: SourceLocation, error: Exception) -> InputError:
+    """What the checker refused, in our words if we have any, and else in its own."""
+    draft = replace(graph)  # it caches what it reads, and the model is changed for the checker
+    errors = [draft.mistake(node, place, message) for node, message in structure_mistakes(draft)]
+    if not errors:
+        errors = [place.error(f"not a valid graph at opset {draft.opset}: {onnx_message(error)}")]
+    return InputError.of(errors)
+
+
+@contextlib.contextmanager
+def _as_runtimes_see_it(graph: Graph) -> Iterator[None]:
+    """For the block, hides what runtimes accept and onnx's checker refuses. A copy would cost memory."""
+    model = graph.model
+    ports = (*model.graph.input, *model.graph.output)
+    shapeless = [port.type.tensor_type for port in ports if _lacks_shape(port)]
+    unknown = _unknown_nodes(graph)
+    locations = [tensor.external_data[0] for tensor in model.graph.initializer if is_external(tensor)]
+    stated_version = model.ir_version
+
+    # The checker demands shapes on the ports.
+    for tensor_type in shapeless:
+        tensor_type.shape.SetInParent()
+    # It lets an unknown operator pass only in a domain that it does not know.
+    model.opset_import.append(helper.make_opsetid(_UNKNOWN_DOMAIN, 1))
+    for node in unknown:
+        node.domain = _UNKNOWN_DOMAIN
+    # It would look for external data in the current folder, unless the name starts with "#".
+    for location in locations:
+        location.value = f"#{location.value}"
+    # It holds a model to the rules of its IR version, such as IR 3's on initializers.
+    model.ir_version = onnx.IR_VERSION
+    try:
+        yield
+    finally:
+        for tensor_type in shapeless:
+            tensor_type.ClearField("shape")
+        del model.opset_import[-1]
+        for node in unknown:
+            node.domain = ""
+        for location in locations:
+            location.value = location.value.removeprefix("#")
+        model.ir_version = stated_version
 
 
 def _lacks_shape(port: onnx.ValueInfoProto) -> bool:

@@ -26,7 +26,7 @@ def _imports(opsets: Mapping[str, int]) -> list[onnx.OperatorSetIdProto]:
 
 @cache
 def ir_version(opset: int) -> int:
-    """For a model of our own: the oldest that fits, so that older runtimes load it. Initializers need 4."""
+    """The oldest IR version that has this opset, so that older runtimes load it. Initializers need 4."""
     return max(4, int(helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)))
 
 
@@ -35,6 +35,7 @@ def model_of(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> onnx.ModelPro
 
 
 def _decode(attribute: onnx.AttributeProto) -> Any:
+    """An attribute's value in Python, with tensors as arrays and bytes as text."""
     value = helper.get_attribute_value(attribute)
     if isinstance(value, onnx.TensorProto):
         return numpy_helper.to_array(value)
@@ -53,10 +54,11 @@ class Node:
     def make(
         cls, op: str, opset: int, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any]
     ) -> "Node":
-        """An empty name skips an optional input or output."""
+        """A node of the operator. An empty name skips an optional input or output."""
         domain, _, op_type = op.rpartition(".")
         proto = helper.make_node(op_type, inputs, outputs, name=op_type, domain=domain or None)
-        if (schema := loadable_schema(op, opset)) is None:
+        schema = loadable_schema(op, opset)
+        if schema is None:
             raise ValueError(f"{op} does not exist at opset {opset}")
         declared = schema.attributes
         for name, value in sorted(attributes.items()):
@@ -94,7 +96,7 @@ class Node:
 
     @cached_property
     def is_onnxruntimes(self) -> bool:
-        """ONNX Runtime defines it, so its documentation stands in for the spec."""
+        """Whether ONNX Runtime defines the operator, so that its documentation stands in for the spec."""
         early = self.op in onnxruntime_schemas.EARLY and schema_at(self.op, self.opset) is None
         return early or self.op in onnxruntime_schemas.OPERATORS
 
@@ -128,7 +130,7 @@ class Node:
 
     @property
     def nodes(self) -> tuple["Node"]:
-        """As a graph has them."""
+        """Itself alone, so that a node can stand where a graph does."""
         return (self,)
 
     def with_attributes(self, **changes: Any) -> "Node":
@@ -151,7 +153,7 @@ class Node:
         return Node(proto, self.opsets)
 
     def output_dtypes(self, inputs: DTypes) -> DTypes:
-        """None stands for a skipped input or output, and for an output whose type is not inferred."""
+        """The outputs' dtypes for inputs of these. None stands for one that is skipped, or not inferred."""
         if inputs not in self._output_dtypes:
             codes = self._output_types([0 if dtype is None else onnx_type(dtype) for dtype in inputs])
             pairs = zip(self.outputs, codes, strict=False)
@@ -161,6 +163,7 @@ class Node:
         return self._output_dtypes[inputs]
 
     def _output_types(self, inputs: Sequence[int]) -> list[int]:
+        """The same in ONNX's numbers for types, with 0 for None."""
         if self.op in onnxruntime_schemas.OPERATORS:
             return onnxruntime_schemas.output_types(self.op, inputs)
         pairs = zip(self.inputs, inputs, strict=True)

@@ -12,21 +12,27 @@ from onnx import TensorProto, defs, helper
 
 DOMAIN = "com.microsoft"
 # The runtime keeps it in the default domain, where it loads no opset before 7.
-_DEFAULT_DOMAIN, _FIRST_OPSET = ("SimplifiedLayerNormalization",), 7
+_IN_DEFAULT_DOMAIN = ("SimplifiedLayerNormalization",)
+_FIRST_OPSET = 7
 # Standard operators that the runtime also takes, with the same meaning, before their first opset.
 EARLY = ("LayerNormalization", "ThresholdedRelu")
 # It takes these before their first opset too, but with other attributes.
 FORERUNNERS = ("MeanVarianceNormalization",)
 
 _Schema = defs.OpSchema
-_Kind, _Option = _Schema.AttrType, _Schema.FormalParameterOption
+_Kind = _Schema.AttrType
+_Option = _Schema.FormalParameterOption
 _INT, _FLOAT, _STRING, _INTS, _FLOATS = _Kind.INT, _Kind.FLOAT, _Kind.STRING, _Kind.INTS, _Kind.FLOATS
 _OPTIONS = {"": _Option.Single, "?": _Option.Optional, "*": _Option.Variadic}
 _FORMAL = re.compile(r"(\w+)(?::(\w+))?(\[\])?([?*]?)")
 
 
 class _Declared(NamedTuple):
-    """An input or output is `name:type`, by default of type T. `[]` marks a scalar, and `?` an option."""
+    """A schema in short.
+
+    An input or output is `name:type`, by default of type T. `[]` marks a scalar, `?` an optional one, and
+    `*` a variadic one.
+    """
 
     inputs: str
     outputs: str
@@ -34,7 +40,9 @@ class _Declared(NamedTuple):
     attributes: Mapping[str, Any] = {}  # each one's default, or else its kind; `!` marks a required one
 
 
-_HALVES, _REAL, _BYTES = "float float16 bfloat16", "float float16 double bfloat16", "uint8 int8"
+_HALVES = "float float16 bfloat16"
+_REAL = "float float16 double bfloat16"
+_BYTES = "uint8 int8"
 _HEADS = {"num_heads!": _INT, "scale": _FLOAT}
 _MASKED = {**_HEADS, "unidirectional": 0, "mask_filter_value": -10000.0}
 _TRANSPOSED = {"alpha": 1.0, "transA": 0, "transB": 0}
@@ -204,16 +212,18 @@ _DECLARED = {
 }
 # An output of the first type variable has the type of the inputs of the second, where those are given.
 _FOLLOWS = {"Y": "Z"}
-OPERATORS = {name if name in _DEFAULT_DOMAIN else f"{DOMAIN}.{name}": name for name in _DECLARED}
+OPERATORS = {name if name in _IN_DEFAULT_DOMAIN else f"{DOMAIN}.{name}": name for name in _DECLARED}
 
 
 @cache
 def schema(op: str) -> defs.OpSchema:
     name = OPERATORS[op]
     declared = _DECLARED[name]
+    domain, since_version = ("", _FIRST_OPSET) if name in _IN_DEFAULT_DOMAIN else (DOMAIN, 1)
     return _Schema(
         name,
-        *(("", _FIRST_OPSET) if op == name else (DOMAIN, 1)),
+        domain,
+        since_version,
         inputs=[_formal(text, declared) for text in declared.inputs.split()],
         outputs=[_formal(text, declared) for text in declared.outputs.split()],
         type_constraints=[
@@ -246,11 +256,14 @@ def _attribute(name: str, value: Any) -> defs.OpSchema.Attribute:
 
 def output_types(op: str, inputs: Sequence[int]) -> list[int]:
     """Each output's ONNX type, from those of the inputs. 0 stands for an input that is left out."""
-    own, types = schema(op), _DECLARED[OPERATORS[op]].types
-    bound = {formal.type_str: code for formal, code in zip(own.inputs, inputs, strict=False) if code}
+    types = _DECLARED[OPERATORS[op]].types
+    bound = {formal.type_str: code for formal, code in zip(schema(op).inputs, inputs, strict=False) if code}
 
-    def usual(formal: defs.OpSchema.FormalParameter) -> int:
-        name = types.get(formal.type_str, formal.type_str[len("tensor(") : -1]).split()[0]
+    def output_type(kind: str) -> int:
+        """`kind` is a type variable, or a type such as `tensor(float)`."""
+        if code := bound.get(_FOLLOWS.get(kind, kind)):
+            return code
+        name = types[kind].split()[0] if kind in types else kind.removeprefix("tensor(").removesuffix(")")
         return int(TensorProto.DataType.Value(name.upper()))
 
-    return [bound.get(_FOLLOWS.get(item.type_str, item.type_str)) or usual(item) for item in own.outputs]
+    return [output_type(formal.type_str) for formal in schema(op).outputs]

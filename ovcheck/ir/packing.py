@@ -10,26 +10,35 @@ from ovcheck.ir.graph import subgraphs
 from ovcheck.ir.weights import is_external, stored_bytes
 from ovcheck.text import counted
 
-_PACKED = {"INT4", "UINT4", "FLOAT4E2M1", "INT2", "UINT2"}  # by name, as older releases of onnx lack some
-PACKED = frozenset(code for name, code in TensorProto.DataType.items() if name in _PACKED)
+PACKED = frozenset(
+    {TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT4E2M1, TensorProto.INT2, TensorProto.UINT2}
+)
 
 
 def stored_tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, TensorProto]]:
-    """Also those of attributes and subgraphs, which go by the name of their node's result."""
-    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    """Each tensor in the graph and its subgraphs, by name. An attribute's has that of its node's result."""
+    for tensor in graph.initializer:
+        yield tensor.name, tensor
     for node in graph.node:
         for attribute in node.attribute:
-            own = [attribute.t] if attribute.HasField("t") else attribute.tensors
-            yield from ((next(filter(None, node.output), node.name), tensor) for tensor in own)
+            tensors = [attribute.t] if attribute.HasField("t") else attribute.tensors
+            for tensor in tensors:
+                yield first_result(node) or node.name, tensor
         for body in subgraphs(node):
             yield from stored_tensors(body)
 
 
+def first_result(node: onnx.NodeProto) -> str:
+    """The name of the node's first output that is not skipped. Empty if it has none."""
+    return next((name for name in node.output if name), "")
+
+
 def check_packing(graph: onnx.GraphProto) -> None:
-    """Raises ValueError. onnx reads past such a mistake, and runtimes refuse the model."""
+    """Raises ValueError if a packed tensor has the wrong size. onnx reads past that, and runtimes do not."""
     for name, tensor in stored_tensors(graph):
         if tensor.data_type in PACKED and not is_external(tensor):
-            found, wanted = len(tensor.raw_data) or len(tensor.int32_data), stored_bytes(tensor)
+            found = len(tensor.raw_data) or len(tensor.int32_data)
+            wanted = stored_bytes(tensor)
             if found != wanted:
                 elements = counted(math.prod(tensor.dims), "element")
                 raise ValueError(

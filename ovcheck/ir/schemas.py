@@ -26,17 +26,20 @@ def qualified(domain: str, name: str) -> str:
 
 
 def schema_at(op: str, opset: int) -> defs.OpSchema | None:
+    """The operator's schema at this opset, or None if it does not exist there."""
     if op in onnxruntime_schemas.OPERATORS:
-        own = onnxruntime_schemas.schema(op)
-        return own if opset >= own.since_version else None
+        schema = onnxruntime_schemas.schema(op)
+        return schema if opset >= schema.since_version else None
     domain, _, name = op.rpartition(".")
     return _schema(name, opset, domain) if defs.has(name, opset, domain) else None
 
 
 def loadable_schema(op: str, opset: int) -> defs.OpSchema | None:
-    """Also before the operator's first opset, where ONNX Runtime takes it there."""
-    early = op in onnxruntime_schemas.EARLY
-    return schema_at(op, opset) or (schema_history(op)[0] if early else None)
+    """Like `schema_at`, and also before the operator's first opset where ONNX Runtime takes it there."""
+    schema = schema_at(op, opset)
+    if schema is None and op in onnxruntime_schemas.EARLY:
+        return schema_history(op)[0]
+    return schema
 
 
 def attribute_type(attribute: Any) -> int:
@@ -58,16 +61,20 @@ def standard_operators() -> list[str]:
 
 
 def schema_history(op: str) -> list[defs.OpSchema]:
-    """Oldest first."""
-    history = [schema] if (schema := schema_at(op, defs.onnx_opset_version())) else []
-    while history and (schema := schema_at(op, history[0].since_version - 1)):
+    """Every version of the operator's schema, oldest first."""
+    history: list[defs.OpSchema] = []
+    schema = schema_at(op, defs.onnx_opset_version())
+    while schema:
         history.insert(0, schema)
+        schema = schema_at(op, schema.since_version - 1)
     return history
 
 
 def since_versions(op: str) -> list[int]:
+    """The opset at which each version of the operator begins. Deprecated ones count only if all are."""
     history = schema_history(op)
-    return [schema.since_version for schema in [item for item in history if not item.deprecated] or history]
+    in_force = [schema for schema in history if not schema.deprecated]
+    return [schema.since_version for schema in in_force or history]
 
 
 def is_standard(op: str) -> bool:
@@ -81,12 +88,14 @@ def default_opset(op: str) -> int:
 
 def all_opsets(op: str) -> list[int]:
     """Each version of the operator, and the opset after it, where a runtime may pick other code."""
-    opsets = {version + step for version in since_versions(op) for step in (0, is_standard(op))}
+    opsets = set(since_versions(op))
+    if is_standard(op):
+        opsets |= {version + 1 for version in opsets}
     return sorted(opset for opset in opsets if opset <= defs.onnx_opset_version())
 
 
 def allowed_dtypes(formal: defs.OpSchema.FormalParameter) -> list[DType]:
-    """In the order in which they are preferred."""
+    """The dtypes that an input or output may have, in the order in which they are preferred."""
     types = formal.types
     return [dtype for dtype in dtypes.TYPES if _type_text(dtype) in types]
 
@@ -99,6 +108,7 @@ def _type_text(dtype: DType) -> str:
 def variant_dtypes(schema: defs.OpSchema) -> list[DType]:
     """What `dtype` may be: the choices of the first open input type, else the first input's type."""
     choices = [allowed for formal in schema.inputs if (allowed := allowed_dtypes(formal))]
-    if not choices:
-        return [dtypes.FLOAT32]
-    return next((allowed for allowed in choices if len(allowed) > 1), choices[0])
+    for allowed in choices:
+        if len(allowed) > 1:
+            return allowed
+    return choices[0] if choices else [dtypes.FLOAT32]

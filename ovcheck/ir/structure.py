@@ -26,40 +26,55 @@ _WRITTEN_AS: dict[int, str] = {
 
 
 def onnx_message(error: Exception) -> str:
-    """For a refusal that we have no words for: ONNX's own, without its tags."""
+    """ONNX's own message without its tags, for a refusal that we have no words for."""
     text = re.sub(r"\[\w+Error\]|Inference error\(s\):|==> Context:.*", "", one_line(error))
     text = re.sub(r"\(op_type:(\w+)[^)]*\)", r"\1", text)
     return " ".join(text.split()).rstrip(".") + "."
 
 
 def structure_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, str]]:
-    """Each with its node, if it has one."""
-    proto = graph.model.graph
-    for node in (Node(item, graph.opsets) for item in all_nodes(proto)):
+    """Each mistake in the graph's nodes and their wiring, after its node if it has one."""
+    for proto in all_nodes(graph.model.graph):
+        node = Node(proto, graph.opsets)
         if node.op not in onnxruntime_schemas.OPERATORS:
-            yield from ((node.proto, message) for message in against_schema(node))
+            for message in against_schema(node):
+                yield proto, message
+    yield from _wiring_mistakes(graph)
+
+
+def _wiring_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, str]]:
+    proto = graph.model.graph
     known = dict.fromkeys([*(port.name for port in proto.input), *(item.name for item in proto.initializer)])
-    later = {name for node in graph.nodes for name in node.outputs}
+    results = {name for node in graph.nodes for name in node.outputs}
     for node in graph.nodes:
-        for name in (name for name in node.inputs if name and name not in known):
-            fix = "Move the node that gives it up." if name in later else suggest(name, known)
-            yield node.proto, f"{node.op} reads '{name}', which nothing before it gives. {fix}"
+        for name in node.inputs:
+            if name and name not in known:
+                fix = "Move the node that gives it up." if name in results else suggest(name, known)
+                yield node.proto, f"{node.op} reads '{name}', which nothing before it gives. {fix}"
         for name in filter(None, node.outputs):
             if name in known:
                 yield node.proto, f"the name '{name}' is given twice. Rename this result."
             known[name] = None
-    for name in (name for name in graph.outputs if name not in known):
-        yield None, f"no node gives the output '{name}'. {suggest(name, known)}"
+    for name in graph.outputs:
+        if name not in known:
+            yield None, f"no node gives the output '{name}'. {suggest(name, known)}"
 
 
 def against_schema(node: Node) -> Iterator[str]:
-    schema, title = schemas.schema_at(node.op, node.opset), f"{node.op} at opset {node.opset}"
+    """A sentence on each way in which the node breaks its schema."""
+    schema = schemas.schema_at(node.op, node.opset)
     if schema is None or schema.deprecated:
         if versions := schemas.since_versions(node.op):
-            later = next((version for version in versions if version > node.opset), 0)
-            fix = f"Use opset {later} or later." if later else "It was withdrawn: use another operator."
+            later = [version for version in versions if version > node.opset]
+            fix = f"Use opset {later[0]} or later." if later else "It was withdrawn: use another operator."
             yield f"{node.op} does not exist at opset {node.opset}. {fix}"
         return
+    title = f"{node.op} at opset {node.opset}"
+    yield from _port_mistakes(node, schema, title)
+    yield from _attribute_mistakes(node, schema, title)
+
+
+def _port_mistakes(node: Node, schema: defs.OpSchema, title: str) -> Iterator[str]:
     for noun, names, formals, least, most in (
         ("input", node.inputs, schema.inputs, schema.min_input, schema.max_input),
         ("output", node.outputs, schema.outputs, schema.min_output, schema.max_output),
@@ -70,14 +85,20 @@ def against_schema(node: Node) -> Iterator[str]:
             single = formal.option == defs.OpSchema.FormalParameterOption.Single
             if position >= len(names) or (single and not names[position]):
                 yield f"{title} needs the {noun} '{formal.name}'. Add it."
+
+
+def _attribute_mistakes(node: Node, schema: defs.OpSchema, title: str) -> Iterator[str]:
     written = {item.name: item.type for item in node.proto.attribute}
     for name, kind in written.items():
-        if name in node.formal_inputs and name not in schema.attributes:
+        if name in schema.attributes:
+            wanted = schemas.attribute_type(schema.attributes[name])
+            if kind != wanted:
+                yield f"{node.op}'s {name} must be {_WRITTEN_AS.get(wanted, 'of another type')}."
+        elif name in node.formal_inputs:
             yield f"'{name}' is an input of {title}, and no attribute. Pass it as a tensor."
-        elif name not in schema.attributes:
+        else:
             yield f"{title} has no attribute '{name}'. {suggest(name, schema.attributes)}"
-        elif kind != (wanted := schemas.attribute_type(schema.attributes[name])):
-            yield f"{node.op}'s {name} must be {_WRITTEN_AS.get(wanted, 'of another type')}."
-    for name, attribute in schema.attributes.items():
-        if attribute.required and name not in written and written.keys() <= schema.attributes.keys():
-            yield f"{title} needs the attribute '{name}'. Add it."
+    if written.keys() <= schema.attributes.keys():  # or else a wrong name may stand for a missing one
+        for name, attribute in schema.attributes.items():
+            if attribute.required and name not in written:
+                yield f"{title} needs the attribute '{name}'. Add it."

@@ -13,9 +13,11 @@ from ovcheck.errors import InputError, SourceLocation, one_line
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.conversion import checked_shape
 
+_MOST_BYTES_AN_ELEMENT = 16  # in a .pb file, with room to spare: a negative integer takes 10
+
 
 def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
-    """By the name stored with each, which is empty for .npy."""
+    """The tensors in a file, by the name stored with each, which is empty for .npy. Raises InputError."""
     input_files.record(path)
     readers = {".npy": _npy, ".npz": _npz, ".pb": _pb}
     if path.suffix.lower() not in readers:
@@ -35,7 +37,7 @@ def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
 
 
 def _array(file: IO[bytes], place: SourceLocation) -> Array:
-    """Checks the header's shape before any memory is taken."""
+    """The array in an open .npy file. Its shape is checked before any memory is taken."""
     formats = np.lib.format
     first_version = formats.read_magic(file) == (1, 0)
     read_header = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
@@ -63,7 +65,7 @@ def _npz(path: Path, place: SourceLocation) -> dict[str, Array]:
 
 
 def _pb(path: Path, place: SourceLocation) -> dict[str, Array]:
-    if path.stat().st_size > 16 * limits.TENSOR_ELEMENTS:
+    if path.stat().st_size > _MOST_BYTES_AN_ELEMENT * limits.TENSOR_ELEMENTS:
         raise place.error(f"{path} is over the limit of {limits.TENSOR_ELEMENTS:,} elements.")
     proto = onnx.load_tensor(path, format="protobuf")
     checked_shape(tuple(proto.dims), place)

@@ -44,6 +44,8 @@ def no_room(error: OSError) -> MeasurementError:
 
 
 class _Stored:
+    """Bytes that know which tensor of which folder they hold, so that `origin` can tell."""
+
     folder: Folder
     tensor: TensorProto
 
@@ -57,6 +59,7 @@ class _Copy(_Stored, bytearray):
 
 
 def entries(tensor: TensorProto) -> dict[str, str]:
+    """An external tensor's `location`, and its `offset` and `length` if it has them."""
     return {"location": ""} | {entry.key: str(entry.value) for entry in tensor.external_data}
 
 
@@ -66,14 +69,16 @@ def is_external(tensor: TensorProto) -> bool:
 
 @cache
 def _bits(code: int) -> int:
-    """Of one element, which takes a whole byte in numpy even where it is packed in a file."""
-    return len(numpy_helper.from_array(np.zeros(8, numpy_type(code))).raw_data)
+    """The bits of one element in a file, where it may be packed. In numpy it takes a whole byte."""
+    eight_elements = numpy_helper.from_array(np.zeros(8, numpy_type(code)))
+    return len(eight_elements.raw_data)
 
 
 def stored_bytes(tensor: TensorProto) -> int:
     if tensor.data_type == TensorProto.STRING:
         return sum(map(len, tensor.string_data))
-    return -(-math.prod(tensor.dims) * _bits(tensor.data_type) // 8)
+    bits = math.prod(tensor.dims) * _bits(tensor.data_type)
+    return (bits + 7) // 8
 
 
 def _read(tensor: TensorProto, folder: Folder) -> TensorProto:
@@ -83,20 +88,24 @@ def _read(tensor: TensorProto, folder: Folder) -> TensorProto:
 
 
 def _mapped(tensor: TensorProto, folder: Folder) -> Array:
-    dtype, where = numpy_type(tensor.data_type), entries(tensor)
+    """An external tensor's values: mapped from its file if it is large and not packed, or else read."""
     if _bits(tensor.data_type) < 8:
         return numpy_helper.to_array(_read(tensor, folder))
-    offset, size = int(where["offset"]), int(where["length"])
-    lead = offset % mmap.ALLOCATIONGRANULARITY if size >= MAPPED_BYTES else 0
+    where = entries(tensor)
+    offset = int(where["offset"])
+    size = int(where["length"])
     pages: _Map | _Copy
     with (folder.path / where["location"]).open("rb") as file:
         if size >= MAPPED_BYTES:
+            lead = offset % mmap.ALLOCATIONGRANULARITY  # a map must start at a multiple of that
             pages = _Map(file.fileno(), lead + size, access=mmap.ACCESS_READ, offset=offset - lead)
         else:
+            lead = 0
             file.seek(offset)
             pages = _Copy(file.read(size))
-    pages.folder, pages.tensor = folder, tensor
-    return np.ndarray(tuple(tensor.dims), dtype, pages, lead)
+    pages.folder = folder
+    pages.tensor = tensor
+    return np.ndarray(tuple(tensor.dims), numpy_type(tensor.data_type), pages, lead)
 
 
 class Weights(Mapping[str, Array]):
@@ -134,10 +143,12 @@ def origin(array: Array) -> tuple[Folder, TensorProto] | None:
 
 
 def as_initializer(array: Array, name: str) -> TensorProto:
-    """A mapped tensor is only referred to."""
-    if (stored := origin(array)) is None:
+    """The array as a tensor of that name. One that is stored in a file is only referred to."""
+    stored = origin(array)
+    if stored is None:
         return numpy_helper.from_array(np.asarray(array), name)
-    tensor = copy.copy(stored[1])
+    _, original = stored
+    tensor = copy.copy(original)
     tensor.name = name
     return tensor
 
