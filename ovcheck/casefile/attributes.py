@@ -8,11 +8,11 @@ from onnx import AttributeProto
 from ovcheck.casefile import literals, pasted
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.ir.schemas import TYPE_VALUED, onnx_type
-from ovcheck.numerics import DType, dtypes
+from ovcheck.numerics import Array, DType, dtypes
 
 
 def read_attribute(name: str, kind: int, item: YamlNode, dtype: DType) -> Any:
-    """`dtype` is the variant's, which gives names such as `max` their value."""
+    """The value of an attribute of this kind. `dtype` is the variant's, which says what `max` is."""
     if kind == AttributeProto.INT:
         if name in TYPE_VALUED and not item.text().isdecimal():
             return onnx_type(dtypes.parse_dtype(item.text(), item.place))
@@ -28,12 +28,16 @@ def read_attribute(name: str, kind: int, item: YamlNode, dtype: DType) -> Any:
     if kind == AttributeProto.STRINGS:
         return [entry.text() for entry in item.items()]
     if kind == AttributeProto.TENSOR:
-        fields = item.fields(("value", "dtype")) if isinstance(item.value, dict) else {"value": item}
-        if "value" not in fields:
-            raise item.error("write a tensor, or {value: ..., dtype: ...}.")
-        own = dtypes.parse_dtype(fields["dtype"].text(), item.place) if "dtype" in fields else dtypes.FLOAT32
-        return np.atleast_1d(literals.tensor(fields["value"], own))
+        return _tensor(item)
     raise item.error("this kind of attribute cannot be written here. Use 'graph' instead of 'op'.")
+
+
+def _tensor(item: YamlNode) -> Array:
+    fields = item.fields(("value", "dtype")) if isinstance(item.value, dict) else {"value": item}
+    if "value" not in fields:
+        raise item.error("write a tensor, or {value: ..., dtype: ...}.")
+    dtype = dtypes.parse_dtype(fields["dtype"].text(), item.place) if "dtype" in fields else dtypes.FLOAT32
+    return np.atleast_1d(literals.tensor(fields["value"], dtype))
 
 
 def _float(item: YamlNode, dtype: DType) -> float:

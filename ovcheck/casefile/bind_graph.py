@@ -1,12 +1,13 @@
 """Gives a `graph` or `model` case's inputs their values."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import onnx
 
 from ovcheck.casefile.bind_op import with_shorthand
-from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec
+from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec, name_or_position
 from ovcheck.casefile.inputs import InputPort, mistakes_alone, read_source
 from ovcheck.errors import Mistakes, SourceLocation, suggest
 from ovcheck.ir.graph import Graph, check_fit, declared_shape
@@ -22,6 +23,7 @@ _DEFAULT_DRAWS = 8
 
 
 def input_port(port: onnx.ValueInfoProto, position: int, place: SourceLocation) -> InputPort:
+    """What the graph declares of an input, with a shape only if every size is known. Raises InputError."""
     code = port.type.tensor_type.elem_type
     if not code or numpy_type(code) not in dtypes.TYPES:
         raise place.error(f"the input '{port.name}' is not a numeric tensor. Make it inside the graph.")
@@ -32,6 +34,7 @@ def input_port(port: onnx.ValueInfoProto, position: int, place: SourceLocation) 
 
 
 def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
+    """The case's points for this graph, random if it gives no inputs. Raises InputError or Overflow."""
     mistakes = Mistakes(case.unread_among("inputs", *graph.inputs), defer=(Overflow,))
     specs = _locate_inputs(case, graph, mistakes)
     all_named = not mistakes.found  # or else a wrong name may stand for a missing input
@@ -39,13 +42,15 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
     sources: dict[str, Source] = {}
     sizes: dict[str, int] = {}  # of the named dimensions
     ports = list(enumerate(graph.model.graph.input))
+    # Inputs with a shape come first, as they settle the named dimensions for the others.
     for position, port in sorted(ports, key=lambda pair: not _brings_a_shape(specs.get(pair[1].name))):
         spec = specs.get(port.name)
         if spec is None and not (port.name in graph.inputs and all_named):
             continue
         with mistakes:
             wanted = input_port(port, position, place)
-            if (declared := declared_shape(port)) is not None:
+            declared = declared_shape(port)
+            if declared is not None:
                 shape = tuple(size if isinstance(size, int) else sizes.get(size, 1) for size in declared)
                 wanted = replace(wanted, shape=checked_shape(shape, case.place_of("graph", "model")))
             if spec is None:
@@ -58,15 +63,26 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
                 continue
             if spec.dtype is not None and spec.dtype != wanted.dtype:
                 raise spec.place.error(f"the graph declares '{port.name}' as {wanted.dtype}. Remove 'dtype'.")
-            source = sources[port.name] = read_source(spec, wanted, case.folder, notes, zipped=case.zipped)
-            for tensor in source.tensors if isinstance(source, Listed) else source.take(np.zeros(1, int)):
-                check_fit(port, tensor.shape, spec.place)
-                named = zip(declared or (), tensor.shape, strict=False)
-                sizes = {name: n for name, n in named if isinstance(name, str) and name != "?"} | sizes
+            sources[port.name] = read_source(spec, wanted, case.folder, notes, zipped=case.zipped)
+            for given in _shapes_of(sources[port.name]):
+                check_fit(port, given, spec.place)
+                sizes = _named_sizes(port, given) | sizes
     mistakes.check()
-    sources = {port.name: sources[port.name] for _, port in ports if port.name in sources}
+    in_order = {port.name: sources[port.name] for _, port in ports if port.name in sources}
     constants = frozenset(name for name, spec in specs.items() if spec.constant)
-    return Points(graph, sources, constants, case.zipped)
+    return Points(graph, in_order, constants, case.zipped)
+
+
+def _shapes_of(source: Source) -> Iterator[tuple[int, ...]]:
+    """The shapes of a source's tensors. Only listed ones can differ."""
+    tensors = source.tensors if isinstance(source, Listed) else source.take(np.zeros(1, int))
+    return (tensor.shape for tensor in tensors)
+
+
+def _named_sizes(port: onnx.ValueInfoProto, shape: tuple[int, ...]) -> dict[str, int]:
+    """The size that this shape gives each named dimension of the port."""
+    pairs = zip(declared_shape(port) or (), shape, strict=False)
+    return {name: size for name, size in pairs if isinstance(name, str) and name != "?"}
 
 
 def _brings_a_shape(spec: InputSpec | None) -> bool:
@@ -76,6 +92,7 @@ def _brings_a_shape(spec: InputSpec | None) -> bool:
 
 
 def _locate_inputs(case: Case, graph: Graph, mistakes: Mistakes) -> dict[str, InputSpec]:
+    """The case's inputs by the graph's names for them. Those that it lacks are noted in `mistakes`."""
     names = [port.name for port in graph.model.graph.input]
     known: dict[str | int, str] = {name.lower(): name for name in names}
     known.update({name: name for name in names})
@@ -84,14 +101,16 @@ def _locate_inputs(case: Case, graph: Graph, mistakes: Mistakes) -> dict[str, In
 
     def locate(key: str | int) -> None:
         spec = case.inputs[key]
-        name = known.get(0 if key == SHORTHAND_KEY else key) or known.get(str(key).lower())
+        name = known.get(name_or_position(key)) or known.get(str(key).lower())
         if name is None:
             mistakes.add(*mistakes_alone(spec, case.folder))
             raise spec.place.error(f"the graph has no input '{key}'. {suggest(str(key), names)}")
         if key == SHORTHAND_KEY:
             specs[name] = with_shorthand(case, specs.get(name)) or spec
-        elif specs.setdefault(name, spec) is not spec:
+        elif name in specs:
             raise spec.place.error("this input is given twice. Remove one.")
+        else:
+            specs[name] = spec
 
     mistakes.each(locate, case.inputs)
     return specs

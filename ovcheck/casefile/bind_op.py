@@ -10,7 +10,7 @@ from onnx import AttributeProto
 
 from ovcheck.casefile import literals
 from ovcheck.casefile.attributes import read_attribute
-from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec
+from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec, name_or_position
 from ovcheck.casefile.inputs import InputPort, mistakes_alone, read_source
 from ovcheck.errors import InputError, Mistakes, SourceLocation
 from ovcheck.numerics import Array, DType, dtypes
@@ -27,6 +27,7 @@ _GROUPS = {"com.microsoft.QLinearConcat": (1, 0, 1)}
 
 @contextmanager
 def _blamed_on(place: SourceLocation) -> Iterator[None]:
+    """Turns a Mismatch in the block into an InputError at this place."""
     try:
         yield
     except Mismatch as mismatch:
@@ -46,6 +47,7 @@ def with_shorthand(case: Case, first: InputSpec | None) -> InputSpec | None:
 
 
 def read_overrides(case: Case, signature: Signature, dtype: DType) -> Overrides:
+    """What a case with no inputs changes in the built-in probes. Raises InputError or Overflow."""
     mistakes = Mistakes(defer=(Overflow,))
     overrides = _overrides(case, signature, dtype, {}, mistakes)
     mistakes.check()
@@ -55,6 +57,7 @@ def read_overrides(case: Case, signature: Signature, dtype: DType) -> Overrides:
 def _overrides(
     case: Case, signature: Signature, dtype: DType, chosen: Mapping[int, DType], mistakes: Mistakes
 ) -> Overrides:
+    """The case's attributes, outputs and tolerance. An attribute that is an input here becomes a constant."""
     attributes: dict[str, Any] = {}
     constants: dict[int, Array] = {}
 
@@ -74,13 +77,16 @@ def _overrides(
     with mistakes:
         mistakes.each(read, case.section("attributes"))
     outputs = None
-    with mistakes, _blamed_on(case.place_of("outputs")):
-        if "outputs" in case.fields and (outputs := [item.text() for item in case.fields["outputs"].items()]):
-            signature.outputs(outputs, attributes, 1)
+    if "outputs" in case.fields:
+        with mistakes, _blamed_on(case.place_of("outputs")):
+            outputs = [item.text() for item in case.fields["outputs"].items()]
+            if outputs:
+                signature.outputs(outputs, attributes, 1)  # only for its check of the names
     return Overrides(attributes, constants, outputs, case.tolerance)
 
 
 def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark]) -> Points:
+    """The case's points for one opset and dtype. Raises InputError or Overflow."""
     names = (*signature.attribute_types, *(formal.name for formal in signature.formals))
     mistakes = Mistakes(case.unread_among("inputs", *names), defer=(Overflow,))
     specs = _locate_inputs(case, signature, mistakes)
@@ -100,8 +106,8 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
                 mistakes.add(*mistakes_alone(spec, case.folder))
                 continue
             shape = () if signature.takes_scalar(place) else None
-            own = _input_dtype(signature, place, dtype, chosen)
-            port = InputPort(signature.input_name(place), place, own, shape)
+            input_dtype = _input_dtype(signature, place, dtype, chosen)
+            port = InputPort(signature.input_name(place), place, input_dtype, shape)
             sources[place] = read_source(spec, port, case.folder, notes, zipped=case.zipped)
             if spec.constant is not None:
                 constants[place] = spec.constant
@@ -112,32 +118,38 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
 
 
 def _input_dtype(signature: Signature, position: int, dtype: DType, chosen: Mapping[int, DType]) -> DType:
-    group, first = _GROUPS.get(signature.op), len(signature.formals) - 1
+    """The dtype of the input at this position, given the variant's and those that other inputs chose."""
+    group = _GROUPS.get(signature.op)
     if not group or position in chosen:
         return signature.input_dtype(position, dtype, chosen)
+    first_variadic = len(signature.formals) - 1
 
     def leader(at: int) -> int:
-        return at if at < first else group[(at - first) % len(group)]
+        return at if at < first_variadic else group[(at - first_variadic) % len(group)]
 
-    shared = {leader(at): own for at, own in sorted(chosen.items(), reverse=True)}
+    shared: dict[int, DType] = {}
+    for at in sorted(chosen):
+        shared.setdefault(leader(at), chosen[at])
     return signature.input_dtype(leader(position), dtype, shared)
 
 
 def _locate_inputs(case: Case, signature: Signature, mistakes: Mistakes) -> dict[str | int, InputSpec]:
+    """The case's inputs by position, or by name where one is an attribute at this opset."""
     specs: dict[str | int, InputSpec] = {}
 
     def locate(key: str | int) -> None:
         spec = case.inputs[key]
         try:
-            place = signature.locate(0 if key == SHORTHAND_KEY else key, "input")
+            place = signature.locate(name_or_position(key), "input")
         except Mismatch as mismatch:
-            raise InputError.of(
-                [spec.place.error(str(mismatch)), *mistakes_alone(spec, case.folder)]
-            ) from None
+            errors = [spec.place.error(str(mismatch)), *mistakes_alone(spec, case.folder)]
+            raise InputError.of(errors) from None
         if key == SHORTHAND_KEY:
             specs[place] = with_shorthand(case, specs.get(place)) or spec
-        elif specs.setdefault(place, spec) is not spec:
+        elif place in specs:
             raise spec.place.error("this input is given twice. Remove one.")
+        else:
+            specs[place] = spec
 
     mistakes.each(locate, case.inputs)
     return specs
@@ -156,34 +168,51 @@ def _chosen_dtypes(
 
 
 def _missing(case: Case, signature: Signature) -> list[InputError]:
-    """Each required input and attribute that is not written, unless a wrong name may stand for it."""
-    positions, names = set(range(len(signature.formals))), set(signature.attribute_types)
-    section = case.fields.get("attributes")
-    attributes = section.value if section else {}
-    absent: set[str | int] = {name for name in names if isinstance(attributes, dict)}
-    absent |= set() if "inputs" in case.unread else positions
-    written: list[tuple[str | int, str]] = [
-        (0 if key == SHORTHAND_KEY else key, "input") for key in case.inputs
-    ]
-    written += [(key, "attribute") for key in (attributes if isinstance(attributes, dict) else ())]
-    for key, kind in written:
-        try:
-            absent.discard(signature.locate(key, kind))
-        except Mismatch:
-            absent -= positions if kind == "input" else names
+    """A mistake for each required input and attribute that is not written."""
+    positions = set(range(len(signature.formals)))
+    names = set(signature.attribute_types)
     mistakes = Mistakes()
-    for one in sorted(absent, key=lambda one: (isinstance(one, str), one)):
-        if not case.unread_among(one if isinstance(one, str) else signature.formal(one).name):
+    inputs_first = sorted(_unwritten(case, signature), key=lambda one: (isinstance(one, str), one))
+    for one in inputs_first:
+        name = one if isinstance(one, str) else signature.formal(one).name
+        if not case.unread_among(name):
             with mistakes, _blamed_on(case.place_of("inputs", "sweep", "op")):
                 signature.require(list(positions - {one}), list(names - {one}))
     return mistakes.found
 
 
+def _unwritten(case: Case, signature: Signature) -> set[str | int]:
+    """The inputs by position and the attributes by name that the case surely leaves out.
+
+    Where a name or a section is wrong, it may stand for any of its kind, so none of those counts.
+    """
+    positions = set(range(len(signature.formals)))
+    names = set(signature.attribute_types)
+    absent: set[str | int] = set()
+    if "inputs" not in case.unread:
+        absent |= positions
+    written = [(name_or_position(key), "input") for key in case.inputs]
+    attributes = case.fields["attributes"].value if "attributes" in case.fields else {}
+    if isinstance(attributes, dict):
+        absent |= names
+        written += [(key, "attribute") for key in attributes]
+    for key, kind in written:
+        try:
+            absent.discard(signature.locate(key, kind))
+        except Mismatch:
+            absent -= positions if kind == "input" else names
+    return absent
+
+
 def _as_attribute(case: Case, signature: Signature, name: str, spec: InputSpec, dtype: DType) -> Any:
-    real = signature.attribute_types[name] in (AttributeProto.FLOAT, AttributeProto.FLOATS)
-    if not real and signature.attribute_types[name] not in (AttributeProto.INT, AttributeProto.INTS):
+    """The value of what the case gives as an input, and this opset has as an attribute."""
+    kind = signature.attribute_types[name]
+    if kind in (AttributeProto.FLOAT, AttributeProto.FLOATS):
+        read_as = dtype if dtypes.is_float(dtype) else dtypes.FLOAT32
+    elif kind in (AttributeProto.INT, AttributeProto.INTS):
+        read_as = dtypes.INT64
+    else:
         raise Mismatch(f"'{name}' is an attribute. Move it under 'attributes'.")
-    read_as = (dtype if dtypes.is_float(dtype) else dtypes.FLOAT32) if real else dtypes.INT64
     source = read_source(spec, InputPort(name, 0, read_as), case.folder, [], zipped=False)
     if source.count != 1:
         fact = f"'{name}' is an attribute at opset {signature.opset}"

@@ -15,6 +15,11 @@ SOURCES = ("value", "sweep", "points", "random", "file")
 SHORTHAND_KEY = -1
 
 
+def name_or_position(key: str | int) -> str | int:
+    """The input that a key of `Case.inputs` stands for. The shorthand is about the first."""
+    return 0 if key == SHORTHAND_KEY else key
+
+
 @dataclass(frozen=True)
 class InputSpec:
     place: SourceLocation
@@ -51,10 +56,14 @@ class Case:
         return Path(self.place.file).parent
 
     def place_of(self, *keys: str) -> SourceLocation:
-        """Where the first of these keys that is present stands."""
-        return next((self.fields[key].place for key in keys if key in self.fields), self.place)
+        """Where the first of these keys that is present stands, or else the case itself."""
+        for key in keys:
+            if key in self.fields:
+                return self.fields[key].place
+        return self.place
 
     def unread_among(self, *keys: str) -> list[InputError]:
+        """The mistakes that leave any of these keys unknown."""
         return [self.unread[key.lower()] for key in keys if key.lower() in self.unread]
 
     def section(self, key: str) -> Mapping[str, YamlNode]:

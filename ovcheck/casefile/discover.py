@@ -14,7 +14,7 @@ from ovcheck.errors import InputError, Mistakes, SourceLocation, suggest
 from ovcheck.plan.variant import Variant
 
 _SUFFIXES = (".yaml", ".yml")
-_SHOWN_MISTAKES = 30  # of one file
+_SHOWN_MISTAKES = 30  # of one file; more would push the first ones off the screen
 
 
 @dataclass
@@ -35,7 +35,7 @@ def bundled_folder() -> Path:
 
 
 def _files_under(folder: Path) -> list[Path]:
-    """A folder that cannot be listed counts as a file, so that reading it gives the error."""
+    """The YAML files at any depth. A folder that cannot be listed counts as one, to give its error later."""
     files: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=lambda error: files.append(Path(error.filename))):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -45,16 +45,20 @@ def _files_under(folder: Path) -> list[Path]:
 
 
 def _bundled() -> dict[str, Path]:
+    """The bundled files and folders, by each name that they go by."""
     root = bundled_folder()
     files = _files_under(root)
-    paths = [*files, *{path.parent for path in files} - {root}]
+    folders = {path.parent for path in files} - {root}
+    paths = [*files, *folders]
     by_stem = {path.stem: path for path in paths}
     by_path = {path.relative_to(root).with_suffix("").as_posix(): path for path in paths}
     return by_stem | by_path | {"cases": root}
 
 
 def find_files(argument: str) -> list[Path]:
-    path, place = Path(argument), SourceLocation(argument)
+    """The case files that a file, a folder or a bundled case's name stands for. Raises InputError."""
+    path = Path(argument)
+    place = SourceLocation(argument)
     try:
         exists = path.exists()
     except OSError as error:
@@ -78,8 +82,27 @@ def load_suite(
     plan_timed: Callable[[Case], list[Any]] = lambda case: [],
     skip: Path | None = None,
 ) -> Suite:
-    """`skip` is a YAML file that is no case, and that a folder or a glob may bring along."""
+    """Loads and plans the cases that the arguments name, and keeps their mistakes in the suite.
+
+    `skip` is a YAML file that is no case, and that a folder or a glob may bring along.
+    """
     suite = Suite()
+    named: dict[str, Case] = {}
+    for source in _sources(suite, arguments, skip):
+        with _noting(suite, str(source if isinstance(source, Path) else source.place)):
+            mistakes = Mistakes()
+            cases = load_cases(source) if isinstance(source, Path) else [source]
+            warnings = dict.fromkeys(warning for case in cases for warning in case.warnings)
+            suite.warnings += list(warnings)[:_SHOWN_MISTAKES]
+            for case in cases:
+                with mistakes:
+                    _add(suite, case, named.setdefault(case.name, case), plan_timed)
+            mistakes.check()
+    return suite
+
+
+def _sources(suite: Suite, arguments: Iterable[str | Case], skip: Path | None) -> list[Path | Case]:
+    """The given cases, and each file once. What cannot be found is noted in the suite."""
     sources: dict[Path | int, Path | Case] = {}
     for number, argument in enumerate(arguments):
         if isinstance(argument, Case):
@@ -93,22 +116,12 @@ def load_suite(
                 )
     if skip and len(sources) > 1:
         sources.pop(skip.resolve(), None)
-    named: dict[str, Case] = {}
-    for source in sources.values():
-        with _noting(suite, str(source if isinstance(source, Path) else source.place)):
-            mistakes = Mistakes()
-            cases = load_cases(source) if isinstance(source, Path) else [source]
-            warnings = dict.fromkeys(warning for case in cases for warning in case.warnings)
-            suite.warnings += list(warnings)[:_SHOWN_MISTAKES]
-            for case in cases:
-                with mistakes:
-                    _add(suite, case, named.setdefault(case.name, case), plan_timed)
-            mistakes.check()
-    return suite
+    return list(sources.values())
 
 
 @contextlib.contextmanager
 def _noting(suite: Suite, file: str) -> Iterator[None]:
+    """Keeps an InputError from the block in the suite, and goes on."""
     try:
         yield
     except InputError as error:
@@ -119,7 +132,7 @@ def _noting(suite: Suite, file: str) -> Iterator[None]:
 
 
 def _add(suite: Suite, case: Case, first: Case, plan_timed: Callable[[Case], list[Any]]) -> None:
-    """`first` is the first case of that name."""
+    """Plans the case into the suite, or raises InputError. `first` is the first case of that name."""
     mistakes = Mistakes(case.mistakes)
     if case.name and first is not case:
         taken = f"the name '{case.name}' is taken by {first.place}"
@@ -127,5 +140,8 @@ def _add(suite: Suite, case: Case, first: Case, plan_timed: Callable[[Case], lis
     with mistakes:
         planned = plan_timed(case) if case.timed else plan(case)
     mistakes.check()
-    (suite.timed if case.timed else suite.variants).extend(planned)
+    if case.timed:
+        suite.timed += planned
+    else:
+        suite.variants += planned
     suite.cases[case.name] = case

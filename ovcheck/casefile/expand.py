@@ -9,7 +9,6 @@ from itertools import product
 import numpy as np
 
 from ovcheck import limits
-from ovcheck.casefile.bind_graph import bind_graph
 from ovcheck.casefile.bind_op import bind_op, read_overrides
 from ovcheck.casefile.case import Case
 from ovcheck.casefile.inputs import mistakes_alone, read_stated
@@ -29,7 +28,7 @@ from ovcheck.results.remarks import Reason, Remark, quoted
 
 
 def plan(case: Case) -> list[Variant]:
-    """Raises InputError, with all the mistakes of the case."""
+    """The variants of a case. Raises InputError, with all the mistakes of the case."""
     mistakes = Mistakes()
     if case.op:
         variants = _op_variants(case, mistakes)
@@ -50,6 +49,8 @@ def plan(case: Case) -> list[Variant]:
 
 
 def _graph_variant(case: Case, graph: Graph) -> Variant:
+    from ovcheck.casefile.bind_graph import bind_graph  # an `op` case starts sooner without it
+
     variant = Variant(case.name, graph.op, graph.opset, graph_dtype(graph))
     return _bound(case, variant, partial(bind_graph, graph=graph))
 
@@ -60,13 +61,15 @@ def _op_variants(case: Case, mistakes: Mistakes) -> list[Variant]:
     # No opset is right, so the rest is held to the version that it fits best.
     trials = []
     for opset in (schemas.default_opset(case.op), *schemas.since_versions(case.op)):
-        trials.append(Mistakes())
-        _variants_at(case, [Signature(case.op, opset)], trials[-1])
-    mistakes.add(*min((trial.found for trial in trials), key=len))
+        trial = Mistakes()
+        _variants_at(case, [Signature(case.op, opset)], trial)
+        trials.append(trial.found)
+    mistakes.add(*min(trials, key=len))
     return []
 
 
 def _variants_at(case: Case, signatures: list[Signature], mistakes: Mistakes) -> list[Variant]:
+    """A variant for each of these opsets and each of the case's dtypes. Wrong ones go to `mistakes`."""
     taken = (dtype for item in signatures for dtype in schemas.variant_dtypes(item.schema))
     allowed = list(dict.fromkeys(taken))
     chosen = [dtype for dtype in case.dtypes if dtype in allowed]
@@ -76,11 +79,10 @@ def _variants_at(case: Case, signatures: list[Signature], mistakes: Mistakes) ->
         mistakes.add(error)
         case = replace(case, unread={**case.unread, "dtype": error})
     if not chosen and "dtype" in case.unread:  # the rest is read in a dtype that holds most values
-        chosen = [dtype for dtype in (dtypes.FLOAT32, dtypes.INT64, np.dtype("uint64")) if dtype in allowed][
-            :1
-        ]
+        roomy = [dtype for dtype in (dtypes.FLOAT32, dtypes.INT64, np.dtype("uint64")) if dtype in allowed]
+        chosen = roomy[:1]
     written = case.fields["opset"].items() if "opset" in case.fields else []
-    every = any(str(item.value).lower() == "all" for item in written)
+    every_opset = any(str(item.value).lower() == "all" for item in written)
 
     def planned(pair: tuple[Signature, DType]) -> Variant:
         signature, dtype = pair
@@ -89,7 +91,7 @@ def _variants_at(case: Case, signatures: list[Signature], mistakes: Mistakes) ->
             return _op_variant(case, variant, signature, dtype)
         except InputError as error:
             # One case cannot suit every version. It must suit the default one.
-            if not every or signature.opset == schemas.default_opset(case.op):
+            if not every_opset or signature.opset == schemas.default_opset(case.op):
                 raise
             reason = str(error.mistakes[0]).rstrip(".")
             return replace(variant, skipped=Remark(Reason.CASE_DOES_NOT_FIT, reason))
@@ -114,6 +116,7 @@ def _signature(case: Case, opset: int) -> Signature:
 
 
 def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
+    """The variant with the built-in probes as its experiments, for a case that gives no inputs."""
     mistakes = Mistakes(defer=(Overflow,))
     if "expect" in case.fields and "inputs" not in case.unread:
         mistakes.add(case.place_of("expect").error("'expect' needs one point. Add 'inputs'."))
@@ -125,7 +128,8 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
     except Overflow as overflow:
         return replace(variant, skipped=quoted(overflow))
     experiments = partial(probe_experiments, signature, context, overrides)
-    if (first := next(experiments(), None)) is None:
+    first = next(experiments(), None)
+    if first is None:
         if invalid := broken_by_every_probe(signature, context, overrides):
             raise blamed(case, invalid)
         return replace(variant, skipped=Remark(Reason.NO_PROBE))
@@ -135,6 +139,7 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
 
 
 def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
+    """The variant with one experiment: the points that `bind` makes of the case's inputs, once checked."""
     notes: list[Remark] = []
     try:
         points = without_skipped_points(bind(case, notes=notes))
@@ -154,6 +159,7 @@ def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
 
 
 def _check_counts(case: Case, points: Points) -> None:
+    """Raises InputError if zipped inputs differ in length, or if the points are over a limit."""
     place = case.place_of("sweep", "inputs")
     for axis in points.axes:
         if len({points.sources[name].count for name in axis}) > 1:
@@ -168,14 +174,18 @@ def _check_counts(case: Case, points: Points) -> None:
 
 
 def _expected(case: Case, points: Points, types: Mapping[str, DType]) -> dict[str, Array]:
-    if "expect" in case.fields and points.count != 1:
+    """The outputs that the case states for its one point, if it states any."""
+    if "expect" not in case.fields:
+        return {}
+    if points.count != 1:
         raise case.place_of("expect").error(f"'expect' needs one point, but the case has {points.count:,}.")
-    return _stated(case, types, output_shapes(points) if "expect" in case.fields else {})
+    return _stated(case, types, output_shapes(points))
 
 
 def _stated(
     case: Case, types: Mapping[str, DType], shapes: Mapping[str, tuple[int, ...]] = {}
 ) -> dict[str, Array]:
+    """The tensors under `expect`, by output. They must have the `shapes` that are known."""
     by_lower = {name.lower(): name for name in types}
 
     def read(key: str) -> tuple[str, Array]:
@@ -194,7 +204,7 @@ def _stated(
 
 
 def _check_expect_alone(case: Case, mistakes: Mistakes) -> None:
-    """The names and numbers under `expect`, for when another mistake leaves the outputs' types unknown."""
+    """Checks the names and numbers under `expect`, when another mistake leaves the outputs' types unknown."""
     names = [port.name for graph in case.graphs for port in graph.model.graph.output]
     if case.op and "outputs" not in case.fields:
         schema = Signature(case.op, schemas.default_opset(case.op)).schema

@@ -10,34 +10,45 @@ from ovcheck.errors import SourceLocation
 from ovcheck.ir.packing import PACKED
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.weights import stored_bytes
+from ovcheck.numerics import Array
 from ovcheck.text import counted
 
 
 def settle(name: str, tensor: TensorProto, place: SourceLocation) -> None:
-    """Holds the numbers to the type's range, and packs them where the type wants it."""
+    """Raises InputError for a number beyond the type's range, and packs the numbers if the type wants it."""
     if not tensor.int32_data or tensor.data_type == TensorProto.BOOL:
         return
-    dtype, values, size = numpy_type(tensor.data_type), np.array(tensor.int32_data), math.prod(tensor.dims)
+    dtype = numpy_type(tensor.data_type)
+    values = np.array(tensor.int32_data)
+    size = math.prod(tensor.dims)
     whole = "INT" in TensorProto.DataType.Name(tensor.data_type)
-    info = (ml_dtypes.iinfo if whole else ml_dtypes.finfo)(dtype)
+    type_info = ml_dtypes.iinfo if whole else ml_dtypes.finfo
+    info = type_info(dtype)
     bits = info.bits
 
-    def within(low: int, high: int, noun: str, fix: str) -> None:
-        for value in values[(values < low) | (values > high)][:1]:
-            raise place.error(f"'{name}' holds {value}, and {noun} go from {low} to {high}. {fix}.")
+    def check_range(low: int, high: int, noun: str, fix: str) -> None:
+        outside = values[(values < low) | (values > high)]
+        if outside.size:
+            raise place.error(f"'{name}' holds {outside[0]}, and {noun} go from {low} to {high}. {fix}.")
 
-    if tensor.data_type in PACKED and len(values) != size:
+    if tensor.data_type in PACKED and len(values) != size:  # then they must be packed already
         if len(values) != stored_bytes(tensor):
             wanted = f"{counted(size, 'value')}, one for each element"
             raise place.error(f"'{name}' needs {wanted}, and has {len(values)}. Change them or the shape.")
-        within(-128, 255, "packed bytes", "Write one value for each element")
+        check_range(-128, 255, "packed bytes", "Write one value for each element")
         return
     if whole:
-        within(int(info.min), int(info.max), f"{dtype.name} values", "Change it, or use a wider type")
+        check_range(int(info.min), int(info.max), f"{dtype.name} values", "Change it, or use a wider type")
     else:
         fix = "Write the bit pattern, or Cast a float constant"
-        within(0, 2**bits - 1, f"the bit patterns of {dtype.name}", fix)
+        check_range(0, 2**bits - 1, f"the bit patterns of {dtype.name}", fix)
     if tensor.data_type in PACKED:
-        shifts = np.arange(0, 8, bits)
-        fields = np.pad(values % 2**bits, (0, -size % len(shifts))).reshape(-1, len(shifts))
-        tensor.int32_data[:] = (fields << shifts).sum(axis=1).tolist()
+        tensor.int32_data[:] = _packed(values, bits).tolist()
+
+
+def _packed(values: Array, bits: int) -> Array:
+    """The bytes that hold these values of so many bits each, the first of a byte in its lowest bits."""
+    shifts = np.arange(0, 8, bits)
+    padding = -len(values) % len(shifts)
+    by_byte = np.pad(values % 2**bits, (0, padding)).reshape(-1, len(shifts))
+    return np.asarray((by_byte << shifts).sum(axis=1))

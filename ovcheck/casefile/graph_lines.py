@@ -13,13 +13,16 @@ _CONSTANT = re.compile(rf"(?<!\w)({_NAME})\s*=\s*(?:{{|$)")
 
 
 def _numbered_lines(item: YamlNode) -> Iterator[tuple[int, str]]:
-    """Text of several lines starts below its key."""
+    """Each line of the text, after its number in the file."""
     lines = item.text().split("\n")
-    return enumerate(lines, item.place.line + (len(lines) > 1))
+    first = item.place.line
+    if len(lines) > 1:  # such text starts below its key
+        first += 1
+    return enumerate(lines, first)
 
 
 def constant_places(item: YamlNode) -> dict[str, SourceLocation]:
-    """Of the initializers."""
+    """The line of each initializer, by name."""
     places: dict[str, SourceLocation] = {}
     for number, line in _numbered_lines(item):
         for name in _CONSTANT.findall(line):
@@ -28,10 +31,12 @@ def constant_places(item: YamlNode) -> dict[str, SourceLocation]:
 
 
 def graph_places(item: YamlNode) -> dict[str, SourceLocation]:
-    """As `Graph.places` holds them."""
+    """The line that gives each result, and under "" the one that declares the outputs."""
     places: dict[str, SourceLocation] = {}
     for number, line in _numbered_lines(item):
         names = [name for match in _STATEMENT.finditer(line) for name in re.findall(_NAME, match[1])]
-        for name in [*names, *[""] * ("=>" in line)]:
+        if "=>" in line:
+            names.append("")
+        for name in names:
             places.setdefault(name.strip('"'), replace(item.place, line=number))
     return places

@@ -20,7 +20,10 @@ from ovcheck.reference.validator import Validator
 
 @dataclass
 class GraphCheck:
-    """A node is a mistake if it is valid at no point, or invalid for a setting or shape as written."""
+    """Collects a graph's mistakes over the points that it is shown.
+
+    A node is a mistake if it is valid at no point, or invalid for a setting or shape as written.
+    """
 
     case: Case
     graph: Graph
@@ -42,17 +45,20 @@ class GraphCheck:
         return {self._origins[name] for name in self.validator.read if name in self._origins}
 
     def point(self, block: Block) -> None:
+        """Looks at one point. Raises InputError only if its inputs disagree on a named dimension."""
         Mistakes(_dimensions_at_odds(self.case, self.graph, block.tensors)).check()
         if self.case.larger:
             return
-        outputs, place = self.validator.walk(self.graph, block.tensors), self.case.place_of("graph", "model")
+        outputs = self.validator.walk(self.graph, block.tensors)
+        place = self.case.place_of("graph", "model")
         for port in self.graph.model.graph.output:
-            if port.name in outputs and self._misdeclared.get(port.name) != []:
-                self._misdeclared[port.name] = list(
-                    _against_declaration(self.graph, port, outputs[port.name], place)
-                )
+            has_fitted = self._misdeclared.get(port.name) == []
+            if port.name in outputs and not has_fitted:
+                errors = _against_declaration(self.graph, port, outputs[port.name], place)
+                self._misdeclared[port.name] = list(errors)
 
     def mistakes(self, points: Points) -> list[InputError]:
+        """The mistakes that the points so far have shown."""
         written = {*self.settings, *points.mixed_shapes} if self.case.inputs else set()
         first: dict[Node, Invalid] = {}
         for invalid in self.validator.invalid:
@@ -60,40 +66,45 @@ class GraphCheck:
             if invalid.node not in self.validator.valid or not written.isdisjoint(operands):
                 first.setdefault(invalid.node, invalid)
         place = self.case.place_of("graph", "model")
-        drawn = not self.case.inputs and bool(self.settings)
-        advice = " The case has no 'inputs', so its values are random. Add them." * drawn
-        return [
-            *(
-                self.graph.mistake(node.proto, place, violation.message + advice)
-                for node, invalid in first.items()
-                for violation in invalid.violations
-            ),
-            *(error for errors in self._misdeclared.values() for error in errors),
-        ]
+        advice = ""
+        if self.settings and not self.case.inputs:
+            advice = " The case has no 'inputs', so its values are random. Add them."
+        errors = []
+        for node, invalid in first.items():
+            for violation in invalid.violations:
+                errors.append(self.graph.mistake(node.proto, place, violation.message + advice))
+        for of_one_output in self._misdeclared.values():
+            errors += of_one_output
+        return errors
 
 
 def _dimensions_at_odds(case: Case, graph: Graph, tensors: Mapping[str, Array]) -> Iterator[InputError]:
-    """An optimizer may rely on equal names, so a provider is not to blame for what follows."""
+    """A mistake for each size that differs from the first one of its dimension's name.
+
+    An optimizer may rely on equal names, so a provider is not to blame for what follows.
+    """
     first: dict[str, tuple[str, int]] = {}
     for port in graph.model.graph.input:
         shape = tensors[port.name].shape if port.name in tensors else ()
         for name, size in zip(declared_shape(port) or (), shape, strict=False):
-            if isinstance(name, str) and name != "?":
-                other, wanted = first.setdefault(name, (port.name, size))
-                if size != wanted:
-                    written = {str(key).lower(): spec.place for key, spec in case.inputs.items()}
-                    yield (
-                        written.get(port.name.lower()) or case.place_of("inputs", "shape", "graph", "model")
-                    ).error(
-                        f"'{port.name}' needs the size {wanted} for {name}, as '{other}' has, and has "
-                        f"{size}. Change it, or give the dimension another name."
-                    )
+            if not isinstance(name, str) or name == "?":
+                continue
+            other, wanted = first.setdefault(name, (port.name, size))
+            if size != wanted:
+                written = {str(key).lower(): spec.place for key, spec in case.inputs.items()}
+                place = written.get(port.name.lower()) or case.place_of("inputs", "shape", "graph", "model")
+                yield place.error(
+                    f"'{port.name}' needs the size {wanted} for {name}, as '{other}' has, and has "
+                    f"{size}. Change it, or give the dimension another name."
+                )
 
 
 def _against_declaration(
     graph: Graph, port: onnx.ValueInfoProto, result: Array, place: SourceLocation
 ) -> Iterator[InputError]:
-    code, place = port.type.tensor_type.elem_type, graph.places.get("", place)
+    """The mistake, if there is one, in the dtype or the shape that an output is declared with."""
+    code = port.type.tensor_type.elem_type
+    place = graph.places.get("", place)
     if code and numpy_type(code) != result.dtype and result.dtype in dtypes.TYPES:
         declared, found = numpy_type(code).name, result.dtype.name
         yield place.error(f"the output '{port.name}' is declared as {declared}, and is {found}. Change one.")

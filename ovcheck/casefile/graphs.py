@@ -13,10 +13,10 @@ from ovcheck.casefile import pasted
 from ovcheck.casefile.graph_constants import settle
 from ovcheck.casefile.graph_lines import constant_places, graph_places
 from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
-from ovcheck.errors import Mistakes, one_line, read_each, suggest
+from ovcheck.errors import InputError, Mistakes, SourceLocation, one_line, read_each, suggest
 from ovcheck.ir import onnxruntime_schemas
 from ovcheck.ir.graph import Graph, all_nodes
-from ovcheck.ir.packing import stored_tensors
+from ovcheck.ir.packing import first_result, stored_tensors
 from ovcheck.ir.schemas import qualified
 
 _NEAR_MISS = 0.8  # two swapped letters of five
@@ -31,26 +31,36 @@ def header_opset(item: YamlNode) -> int | None:
 
 
 def parse_text(item: YamlNode) -> onnx.GraphProto:
-    graph, mistakes = _parsed(item), Mistakes()
+    """The graph in a case's ONNX text, with its constants packed. Raises InputError."""
+    graph = _parsed(item)
+    mistakes = Mistakes()
     places = constant_places(item) | graph_places(item)
     for name, tensor in stored_tensors(graph):
         with mistakes:
             settle(name, tensor, places.get(name, item.place))
     for node in all_nodes(graph):
-        place = places.get(next(filter(None, node.output), ""), item.place)
+        place = places.get(first_result(node), item.place)
         mistakes.add(*map(place.error, _misspelled(node)))
     mistakes.check()
     return graph
 
 
 def _misspelled(node: onnx.NodeProto) -> Iterator[str]:
-    """Any other unknown attribute of ONNX Runtime's operators may be one of a later release."""
-    if (op := qualified(node.domain, node.op_type)) in onnxruntime_schemas.OPERATORS:
-        known, written = onnxruntime_schemas.schema(op).attributes, [item.name for item in node.attribute]
-        unused = {name.lower(): name for name in known if name not in written}
-        for name in (name for name in written if name not in known):
-            for near in get_close_matches(name.lower()[:100], unused, n=1, cutoff=_NEAR_MISS):
-                yield f"{op} has no attribute '{name}'. Did you mean {unused[near]}?"
+    """A sentence on each attribute of one of ONNX Runtime's operators that is nearly a known one.
+
+    Any other unknown attribute may be one of a later release.
+    """
+    op = qualified(node.domain, node.op_type)
+    if op not in onnxruntime_schemas.OPERATORS:
+        return
+    known = onnxruntime_schemas.schema(op).attributes
+    written = [item.name for item in node.attribute]
+    unused = {name.lower(): name for name in known if name not in written}
+    for name in written:
+        if name not in known:
+            near = get_close_matches(name.lower()[:100], unused, n=1, cutoff=_NEAR_MISS)
+            if near:
+                yield f"{op} has no attribute '{name}'. Did you mean {unused[near[0]]}?"
 
 
 def _parsed(item: YamlNode) -> onnx.GraphProto:
@@ -65,18 +75,25 @@ def _parsed(item: YamlNode) -> onnx.GraphProto:
     try:
         return onnx.parser.parse_graph(text)
     except Exception as error:
-        message = one_line(error)
-        line = re.search(r"line: (\d+)", message)
-        place = replace(item.place, line=item.place.line + (int(line[1]) if line and "\n" in text else 0))
-        odd = pasted.odd_character("".join(text.split("\n")[int(line[1]) - 1 :][:1]) if line else text)
-        raise place.error(
-            f"not valid ONNX text. {odd}"
-            if odd
-            else f"not valid ONNX text: {message.split(']', 1)[-1].strip()}"
-        ) from error
+        raise _syntax_error(item.place, text, one_line(error)) from error
+
+
+def _syntax_error(place: SourceLocation, text: str, message: str) -> InputError:
+    """The parser's message at the line that it names, or the odd character that is to blame there."""
+    suspect = text
+    if match := re.search(r"line: (\d+)", message):
+        number = int(match[1])
+        lines = text.split("\n")
+        suspect = lines[number - 1] if number <= len(lines) else ""
+        if len(lines) > 1:  # such text starts below its key
+            place = replace(place, line=place.line + number)
+    if odd := pasted.odd_character(suspect):
+        return place.error(f"not valid ONNX text. {odd}")
+    return place.error(f"not valid ONNX text: {message.split(']', 1)[-1].strip()}")
 
 
 def with_outputs(graph: Graph, names: YamlNode) -> Graph:
+    """The graph with only the outputs that are named. Raises InputError."""
     ports: dict[str, onnx.ValueInfoProto] = {port.name: port for port in graph.model.graph.output}
 
     def port(item: YamlNode) -> onnx.ValueInfoProto:
@@ -84,7 +101,9 @@ def with_outputs(graph: Graph, names: YamlNode) -> Graph:
             raise item.error(f"the graph has no output '{item.text()}'. {suggest(item.text(), ports)}")
         return ports[item.text()]
 
+    is_one_name = str(names.value) in ports  # even if it holds a comma
+    chosen = read_each(port, [names] if is_one_name else names.items())
     model = copy.copy(graph.model)
     del model.graph.output[:]
-    model.graph.output.extend(read_each(port, [names] if str(names.value) in ports else names.items()))
+    model.graph.output.extend(chosen)
     return replace(graph, model=model)

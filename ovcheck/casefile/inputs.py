@@ -14,7 +14,6 @@ from ovcheck.casefile.case import SOURCES, InputSpec
 from ovcheck.casefile.sweeps import read_sweep
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import InputError, Mistakes, read_each
-from ovcheck.ir import tensor_files
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow, convert, refuse_overflow
 from ovcheck.numerics.sources import Listed, Seeded, Source, Swept, fixed
@@ -34,7 +33,7 @@ class InputPort:
 def read_source(
     spec: InputSpec, port: InputPort, folder: Path, notes: list[Remark], *, zipped: bool
 ) -> Source:
-    """Raises Overflow when the variant's dtype cannot hold the input."""
+    """The values that an input takes. Raises InputError, or Overflow if its dtype cannot hold them."""
     if spec.mistakes:
         raise InputError.of([*spec.mistakes, *mistakes_alone(spec, folder)])
     fields = spec.fields
@@ -44,11 +43,14 @@ def read_source(
     for key in ("pattern", "at"):
         if key in fields and spec.source != "sweep":
             mistakes.add(fields[key].error("this key goes with 'sweep'. Add a sweep, or remove it."))
-    shapes = mistakes.each(literals.shape, [fields["shape"]]) if "shape" in fields else [None]
-    shape = shapes[0] if shapes else None
+    shape = None
+    if "shape" in fields:
+        with mistakes:
+            shape = literals.shape(fields["shape"])
+    shape_is_wrong = "shape" in fields and shape is None
     item = fields[spec.source]
     if spec.source == "sweep":
-        if shapes:
+        if not shape_is_wrong:
             with mistakes:
                 template, slots = _template(spec, port, shape)
         with mistakes:
@@ -62,7 +64,7 @@ def read_source(
 
 
 def mistakes_alone(spec: InputSpec, folder: Path) -> list[InputError]:
-    """Those that the input has whatever its operator, dtype and other keys turn out to be."""
+    """The mistakes that the input has whatever its operator, dtype and other keys turn out to be."""
     mistakes = Mistakes()
     if "shape" in spec.fields:
         with mistakes:
@@ -72,7 +74,7 @@ def mistakes_alone(spec: InputSpec, folder: Path) -> list[InputError]:
             if spec.source == "sweep":
                 read_sweep(item, spec.dtype or dtypes.FLOAT32, [], keep_order=False)
             elif spec.source == "file":
-                tensor_files.read_tensors(folder / item.text(), item.place)
+                _read_file(item, folder)
             else:
                 _unswept(spec.source, item, InputPort("", 0, spec.dtype or dtypes.FLOAT64), None, folder)
     return mistakes.found
@@ -94,6 +96,7 @@ def read_stated(item: YamlNode, dtype: DType) -> Array:
 def _unswept(
     key: str, item: YamlNode, port: InputPort, shape: tuple[int, ...] | None, folder: Path
 ) -> Source:
+    """The source under `key`, which is `value`, `points`, `random` or `file`."""
     if key == "random":
         return _drawn(item, port, _first_shape(shape, port.shape))
     if key == "file":
@@ -108,10 +111,12 @@ def _unswept(
 
 
 def _first_shape(*shapes: tuple[int, ...] | None) -> tuple[int, ...]:
+    """The first of these that is given, or else (1,)."""
     return next((shape for shape in shapes if shape is not None), (1,))
 
 
 def _shaped(tensor: Array, shape: tuple[int, ...] | None, port: InputPort, item: YamlNode) -> Array:
+    """The tensor in the case's shape, if it names one. A single number fills that shape, or the port's."""
     if tensor.ndim == 0:
         # A view, so that a large constant tensor takes no memory until it is sent.
         return np.broadcast_to(tensor, _first_shape(shape, port.shape, ()))
@@ -121,6 +126,7 @@ def _shaped(tensor: Array, shape: tuple[int, ...] | None, port: InputPort, item:
 
 
 def _template(spec: InputSpec, port: InputPort, shape: tuple[int, ...] | None) -> tuple[Array, Array]:
+    """The tensor that a swept value is put into, and a mask of the elements that take it."""
     fields = spec.fields
     if ("value" in fields) != ("at" in fields) or fields.keys() >= {"value", "pattern"}:
         choices = "'shape', or a 'pattern', or the element 'at' of a 'value'"
@@ -142,6 +148,8 @@ def _template(spec: InputSpec, port: InputPort, shape: tuple[int, ...] | None) -
 
 
 def _pattern(item: YamlNode, dtype: DType, shape: Sequence[int] | None) -> tuple[Array, Array]:
+    """The same for a `pattern`, whose x marks those elements."""
+
     def is_slot(leaf: YamlNode) -> bool:
         return leaf.text().strip().lower() == "x"
 
@@ -177,21 +185,32 @@ def _distribution(
     if normal and fields.keys() & {"low", "high"}:
         raise item.error("give low and high, or mean and std, not both.")
     signed = dtypes.is_float(port.dtype) or dtypes.integer_range(port.dtype)[0] < 0
-    defaults = {"mean": 0, "std": 1} if normal else {"low": -1 if signed else 0, "high": 1}
+    lowest = -1 if signed else 0
+    defaults = {"mean": 0, "std": 1} if normal else {"low": lowest, "high": 1}
     read_as = dtypes.FLOAT64 if normal and not dtypes.is_float(port.dtype) else port.dtype
-    a, b = read_each(
-        lambda key: literals.finite(fields[key], read_as) if key in fields else defaults[key], defaults
-    )
-    if b < (0 if normal else a):
-        crossed = f"low ({a}) is above high ({b}). Swap them."
-        raise item.error("std must not be negative." if normal else crossed)
+
+    def parameter(key: str) -> float:
+        return literals.finite(fields[key], read_as) if key in fields else defaults[key]
+
+    a, b = read_each(parameter, defaults)
+    if normal and b < 0:
+        raise item.error("std must not be negative.")
+    if not normal and b < a:
+        raise item.error(f"low ({a}) is above high ({b}). Swap them.")
     if dtypes.is_float(port.dtype):
         refuse_overflow(np.array([a, b], np.float64), literals.as_array([a, b], port.dtype), item.place)
     return normal, (a, b)
 
 
+def _read_file(item: YamlNode, folder: Path) -> dict[str, Array]:
+    from ovcheck.ir.tensor_files import read_tensors  # most cases name no file, and start sooner without it
+
+    return read_tensors(folder / item.text(), item.place)
+
+
 def _from_file(item: YamlNode, port: InputPort, folder: Path) -> Array:
-    tensors = tensor_files.read_tensors(folder / item.text(), item.place)
+    """The file's only tensor, or the one with the input's name, in the input's dtype."""
+    tensors = _read_file(item, folder)
     chosen = [name for name in tensors if name.lower() == port.name.lower() or len(tensors) == 1]
     if not chosen:
         raise item.error(f"the file holds {', '.join(tensors) or 'nothing'}. Name one array '{port.name}'.")

@@ -23,11 +23,12 @@ _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", ".inf": "inf", ".nan
 
 
 def _decimal(text: str) -> Decimal | None:
-    """Exact, so that a large integer keeps every digit."""
+    """The exact number that the text spells, so that a large integer keeps every digit, or else None."""
     sign, body = ("-", text[1:]) if text.startswith("-") else ("", text.removeprefix("+"))
     with contextlib.suppress(InvalidOperation, ValueError, OverflowError):
         if body.startswith("0x"):
-            return Decimal(float.fromhex(text) if "p" in body or "." in body else int(text, 16))
+            is_float = "p" in body or "." in body
+            return Decimal(float.fromhex(text) if is_float else int(text, 16))
         value = Decimal(sign + _WORDS.get(body, body))
         return None if value.is_snan() else value
     return None
@@ -52,12 +53,13 @@ def number(item: YamlNode, dtype: DType) -> int | float:
 
 
 def _named(item: YamlNode, text: str, dtype: DType) -> Decimal:
+    """The value that a name such as `max` or `-tiny` has in the dtype. Raises InputError for other text."""
     name = text.removeprefix("-").removeprefix("+")
     if name == "min":
         fix = "Write lowest (the most negative value) or tiny (the least normal one)."
         raise item.error(f"'min' is ambiguous. {fix}")
     if name not in NAMES:
-        choices = NAMES + SWEEP_WORDS * item.place.key.lower().endswith("sweep")
+        choices = NAMES + SWEEP_WORDS if item.place.key.lower().endswith("sweep") else NAMES
         if comma := commas.as_one_number(text):
             raise item.error(comma)
         fix = _likely_fix(item) or suggest(name, choices)
@@ -67,13 +69,15 @@ def _named(item: YamlNode, text: str, dtype: DType) -> Decimal:
         info = dtypes.float_info(dtype)
         values = {**info._asdict(), "lowest": -info.max}
     else:
-        values = dict(zip(("lowest", "max"), dtypes.integer_range(dtype), strict=True))
+        low, high = dtypes.integer_range(dtype)
+        values = {"lowest": low, "max": high}
     if name not in values:
         raise item.error(f"{dtype.name} has no '{name}'. Use lowest, max or a whole number.")
     return Decimal(-values[name] if text.startswith("-") else values[name])
 
 
 def _likely_fix(item: YamlNode) -> str:
+    """A sentence on why the text is no number, or nothing if its look gives no hint."""
     text = item.text().strip()
     if item.absent:
         return "Give a number, or remove the key to get its default."
@@ -94,8 +98,9 @@ def numbers(item: YamlNode) -> YamlNode:
     if listed is not item:
         groups = re.split(r",\s+", item.text().strip())
         tuple_of_two = len(groups) == 1 and groups[0].startswith("(")
-        if not tuple_of_two and (group := commas.doubtful(group.strip("()") for group in groups)):
-            raise item.error(f"{commas.as_one_number(group)} In a list, put a space after each comma.")
+        doubtful = commas.doubtful(group.strip("()") for group in groups)
+        if doubtful and not tuple_of_two:
+            raise item.error(f"{commas.as_one_number(doubtful)} In a list, put a space after each comma.")
     return listed
 
 
@@ -123,10 +128,11 @@ def nested(item: YamlNode, convert: Callable[[YamlNode], Any]) -> tuple[list[Any
     if not isinstance(item.value, list):
         return [convert(item)], ()
     parts = [nested(child, convert) for child in item.value]
+    row_shape = parts[0][1] if parts else ()
     for child, (_, child_shape) in zip(item.value, parts, strict=True):
-        if child_shape != parts[0][1]:
+        if child_shape != row_shape:
             raise child.error("the rows differ in length. Make them equal.")
-    dimensions = checked_shape((len(parts), *(parts[0][1] if parts else ())), item.place)
+    dimensions = checked_shape((len(parts), *row_shape), item.place)
     return [leaf for leaves, _ in parts for leaf in leaves], dimensions
 
 
@@ -135,7 +141,7 @@ def as_array(values: list[int | float], dtype: DType) -> Array:
 
 
 def tensor(item: YamlNode, dtype: DType) -> Array:
-    """Raises Overflow."""
+    """A number or nested lists as a tensor. Raises Overflow if a finite value is beyond the dtype."""
     values, dimensions = nested(item, lambda leaf: number(leaf, dtype))
     flat = refuse_overflow(np.array(values, np.float64), as_array(values, dtype), item.place)
     return flat.reshape(dimensions)

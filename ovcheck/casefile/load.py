@@ -1,4 +1,4 @@
-"""Turns a file's documents into Cases."""
+"""Turns a file's documents into Cases. What only graphs need is imported late, for a quick start."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +10,10 @@ from onnx import defs
 from ovcheck import input_files
 from ovcheck.casefile import literals
 from ovcheck.casefile.case import SHORTHAND_KEY, SOURCES, Case, InputSpec
-from ovcheck.casefile.graph_lines import graph_places
-from ovcheck.casefile.graphs import header_opset, parse_text, with_outputs
 from ovcheck.casefile.yaml_tree import Document, YamlNode, read_documents
 from ovcheck.errors import InputError, Mistakes, SourceLocation, read_each
 from ovcheck.ir import schemas
 from ovcheck.ir.graph import Graph
-from ovcheck.ir.load import from_graph, load_model
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import DType, dtypes
 from ovcheck.operators import registry
@@ -24,8 +21,21 @@ from ovcheck.operators import registry
 _SUBJECTS = ("op", "graph", "model")
 _SHORTHAND = ("shape", "sweep", "pattern")
 _KEYS = (
-    *("name", "description", "link", *_SUBJECTS, "opset", "dtype", "attributes", "inputs", "outputs"),
-    *(*_SHORTHAND, "combine", "expect", "tolerance", "timing", "alternatives"),
+    "name",
+    "description",
+    "link",
+    *_SUBJECTS,
+    "opset",
+    "dtype",
+    "attributes",
+    "inputs",
+    "outputs",
+    *_SHORTHAND,
+    "combine",
+    "expect",
+    "tolerance",
+    "timing",
+    "alternatives",
 )
 _INPUT_KEYS = (*SOURCES, "shape", "dtype", "constant", "pattern", "at")
 
@@ -39,6 +49,7 @@ class _Reading(Mistakes):
 
     @contextmanager
     def key(self, key: str) -> Iterator[None]:
+        """Notes a mistake in the block, and that it leaves this key unknown."""
         before = len(self.found)
         with self:
             yield
@@ -47,7 +58,7 @@ class _Reading(Mistakes):
 
 
 def load_cases(path: Path) -> list[Case]:
-    """A case holds its mistakes, and planning raises them."""
+    """The cases in a file. Each holds its mistakes, and planning raises them."""
     documents = read_documents(path)
     if not documents:
         raise SourceLocation(str(path), 1).error("the file holds no case. 'ovcheck new OP' writes a starter.")
@@ -60,7 +71,7 @@ def _document_case(document: Document, default_name: str | None) -> Case:
 
 
 def parse_case(document: YamlNode, default_name: str | None) -> Case:
-    """Raises InputError."""
+    """Like `read_case`, but raises InputError if the case has mistakes."""
     case = read_case(document, default_name)
     Mistakes(case.mistakes).check()
     return case
@@ -68,53 +79,72 @@ def parse_case(document: YamlNode, default_name: str | None) -> Case:
 
 def read_case(document: YamlNode, default_name: str | None) -> Case:
     """As much of the case as can be read, with its mistakes."""
-    reading, case = _Reading(), Case("", document.place, {})
+    reading = _Reading()
+    case = Case("", document.place, {})
     with reading:
         case = replace(case, fields=_fields(document, reading))
-        case = _with_subject(_with_shared_keys(case, default_name, reading), reading)
+        shared = _with_shared_keys(case, default_name, reading)
+        case = _with_subject(shared, reading)
     return replace(case, mistakes=tuple(reading.found), unread=reading.unread)
 
 
 def _fields(document: YamlNode, reading: _Reading) -> dict[str, YamlNode]:
+    """The case's keys, with misspelt ones corrected. Unknown ones are noted in `reading`."""
     fields = document.fields(_KEYS, reading)
     written = {key.lower(): item for key, item in document.mapping().items()}
     if written.keys() & _SUBJECTS:  # so `mode` is no misspelt `model`
         fields = {key: item for key, item in fields.items() if key in written or key not in _SUBJECTS}
-    places = {item.place for item in fields.values() if item.place.key.lower() not in _KEYS}
+    corrected = {item.place for item in fields.values() if item.place.key.lower() not in _KEYS}
     for key, item in written.items():
-        if key not in _KEYS and item.place not in places:
-            # It may be an attribute or an input in the wrong place, or hold some, or stand for a missing key.
-            names = [key, *(item.value if isinstance(item.value, dict) else ())]
-            absent = {"op" if isinstance(item.value, str) else "inputs"} - fields.keys()
-            reading.unread |= dict.fromkeys({*map(str.lower, names)} - {*_KEYS} | absent, reading.found[0])
+        if key not in _KEYS and item.place not in corrected:
+            reading.unread |= dict.fromkeys(_may_stand_for(key, item, fields), reading.found[0])
     return fields
 
 
+def _may_stand_for(key: str, item: YamlNode, fields: dict[str, YamlNode]) -> set[str]:
+    """The names that an unknown key may have been meant to give.
+
+    It may be an attribute or an input in the wrong place, or hold some, or stand for a missing key.
+    """
+    names = {key}
+    if isinstance(item.value, dict):
+        names |= {inner.lower() for inner in item.value}
+    names -= set(_KEYS)
+    likely_key = "op" if isinstance(item.value, str) else "inputs"
+    if likely_key not in fields:
+        names.add(likely_key)
+    return names
+
+
 def _with_shared_keys(case: Case, default_name: str | None, reading: _Reading) -> Case:
+    """The case with the keys read that do not depend on its subject."""
     fields = case.fields
     with reading:
-        case = replace(case, name=fields["name"].text().strip() if "name" in fields else default_name or "")
-        if not case.name:
+        name = fields["name"].text().strip() if "name" in fields else default_name
+        if not name:
             raise case.place.error("each case in a file of several needs a name. Add 'name: ...'.")
-    with reading:
-        case = (
-            replace(case, description=fields["description"].text().strip())
-            if "description" in fields
-            else case
-        )
-    with reading:
-        case = replace(case, link=fields["link"].text().strip()) if "link" in fields else case
-    with reading:
-        case = replace(case, tolerance=_tolerance(fields["tolerance"])) if "tolerance" in fields else case
-    with reading.key("combine"):
-        case = replace(case, zipped=_zipped(fields.get("combine")))
+        case = replace(case, name=name)
+    if "description" in fields:
+        with reading:
+            case = replace(case, description=fields["description"].text().strip())
+    if "link" in fields:
+        with reading:
+            case = replace(case, link=fields["link"].text().strip())
+    if "tolerance" in fields:
+        with reading:
+            case = replace(case, tolerance=_tolerance(fields["tolerance"]))
+    if "combine" in fields:
+        with reading.key("combine"):
+            case = replace(case, zipped=_zipped(fields["combine"]))
     with reading.key("inputs"):
         case = replace(case, inputs=_inputs(case))
-    reading.add(*(mistake for spec in case.inputs.values() for mistake in spec.mistakes))
+    for spec in case.inputs.values():
+        reading.add(*spec.mistakes)
     return case
 
 
 def _with_subject(case: Case, reading: _Reading) -> Case:
+    """The case with its op, graph or model read. A timing case's is read later, at each size."""
     subjects = [key for key in _SUBJECTS if key in case.fields]
     timed = bool(case.fields.keys() & {"timing", "alternatives"})
     if len(subjects) > 1 or not (subjects or timed or "op" in reading.unread):
@@ -130,18 +160,20 @@ def _with_subject(case: Case, reading: _Reading) -> Case:
 
 
 def _with_op(case: Case, reading: _Reading) -> Case:
-    fields, op = case.fields, ""
+    fields = case.fields
+    op = ""
     if fields.keys() & _SUBJECTS == {"op"}:
         with reading:
             op = registry.parse_op(fields["op"].text(), fields["op"].place)
     opsets = [schemas.default_opset(op)] if op else []
     if "opset" in fields:
         opsets = _opsets(fields["opset"], schemas.all_opsets(op) if op else [1], reading)
-    with reading.key("dtype"):
-        items = fields["dtype"].items() if "dtype" in fields else []
-        if "dtype" in fields and not items:
-            raise fields["dtype"].error("the list is empty. Name a dtype, or remove the key.")
-        case = replace(case, dtypes=tuple(dict.fromkeys(reading.each(_dtype, items))))
+    if "dtype" in fields:
+        with reading.key("dtype"):
+            items = fields["dtype"].items()
+            if not items:
+                raise fields["dtype"].error("the list is empty. Name a dtype, or remove the key.")
+            case = replace(case, dtypes=tuple(dict.fromkeys(reading.each(_dtype, items))))
     return replace(case, op=op, opsets=tuple(opsets))
 
 
@@ -150,6 +182,8 @@ def _dtype(item: YamlNode) -> DType:
 
 
 def _with_graph(case: Case, reading: _Reading) -> Case:
+    from ovcheck.casefile.graphs import with_outputs
+
     fields = case.fields
     for key in ("attributes", "dtype"):
         if key in fields:
@@ -158,7 +192,7 @@ def _with_graph(case: Case, reading: _Reading) -> Case:
     with reading:
         built = _text_graphs(case, reading) if "graph" in fields else [_model(case, reading)]
     if "opset" in fields and not built:
-        _opsets(fields["opset"], [1], reading)
+        _opsets(fields["opset"], [1], reading)  # only for its mistakes
     if "outputs" in fields:
         with reading.key("outputs"):
             built = [with_outputs(item, fields["outputs"]) for item in built]
@@ -166,6 +200,11 @@ def _with_graph(case: Case, reading: _Reading) -> Case:
 
 
 def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
+    """The case's ONNX text as a Graph at each of its opsets."""
+    from ovcheck.casefile.graph_lines import graph_places
+    from ovcheck.casefile.graphs import header_opset, parse_text
+    from ovcheck.ir.load import from_graph
+
     text = case.fields["graph"]
     graph = parse_text(text)
     ops = {node.op_type for node in graph.node if not node.domain and defs.has(node.op_type)}
@@ -180,6 +219,8 @@ def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
 
 
 def _model(case: Case, reading: _Reading) -> Graph:
+    from ovcheck.ir.load import load_model
+
     fields = case.fields
     model = load_model(case.folder / fields["model"].text(), fields["model"].place, mapped=False)
     if "opset" in fields and _opsets(fields["opset"], [], reading) not in ([], [model.opset]):
@@ -188,12 +229,13 @@ def _model(case: Case, reading: _Reading) -> Graph:
 
 
 def _opsets(item: YamlNode, every: list[int], mistakes: Mistakes) -> list[int]:
-    """Those that are right."""
+    """The opsets that are named, with `every` for `all`. Wrong ones are left out, and noted in `mistakes`."""
 
     def read(entry: YamlNode) -> list[int]:
         if entry.text().lower() == "all":
             return every
-        if (opset := literals.whole(entry, 1)) > defs.onnx_opset_version():
+        opset = literals.whole(entry, 1)
+        if opset > defs.onnx_opset_version():
             raise entry.error(f"ONNX has no opset {opset}. The latest is {defs.onnx_opset_version()}.")
         return [opset]
 
@@ -204,6 +246,7 @@ def _opsets(item: YamlNode, every: list[int], mistakes: Mistakes) -> list[int]:
 
 
 def _inputs(case: Case) -> dict[str | int, InputSpec]:
+    """The case's inputs by name or by position, and its top-level shorthand under SHORTHAND_KEY."""
     fields = case.fields
     given: dict[str | int, YamlNode] = {}
     if "inputs" in fields:
@@ -237,17 +280,20 @@ def _input(item: YamlNode, folder: Path) -> InputSpec:
         mistakes.add(item.error(f"an input has one source, not {' and '.join(sources)}. Remove one."))
         sources = []
     spec = InputSpec(item.place, sources[-1] if sources else "", fields)
-    with mistakes:
-        spec = replace(spec, dtype=_dtype(fields["dtype"])) if "dtype" in fields else spec
-    with mistakes:
-        spec = replace(spec, constant=fields["constant"].flag()) if "constant" in fields else spec
+    if "dtype" in fields:
+        with mistakes:
+            spec = replace(spec, dtype=_dtype(fields["dtype"]))
+    if "constant" in fields:
+        with mistakes:
+            spec = replace(spec, constant=fields["constant"].flag())
     return replace(spec, mistakes=tuple(mistakes.found))
 
 
-def _zipped(item: YamlNode | None) -> bool:
-    if item and item.text().lower() not in ("zip", "product", "cross"):
+def _zipped(item: YamlNode) -> bool:
+    word = item.text().lower()
+    if word not in ("zip", "product", "cross"):
         raise item.error(f"expected zip or product, not '{item.text()}'.")
-    return item is not None and item.text().lower() == "zip"
+    return word == "zip"
 
 
 def _tolerance(item: YamlNode) -> Tolerance:

@@ -10,17 +10,19 @@ _SIGNS = {"\u2026": "...", "\u2192": "->"} | dict.fromkeys("\u2010\u2011\u2012\u
 
 
 def cleaned(text: str) -> str:
-    """Without invisible characters, and without smart quotes around it."""
+    """The text without invisible characters, and without smart quotes around it."""
     if text.isascii():
         return text
     visible = INVISIBLE.sub("", text).strip()
     quoted = len(visible) > 1 and visible.startswith(OPENING_QUOTES) and visible.endswith(CLOSING_QUOTES)
-    if (inner := visible[1:-1] if quoted else visible).isascii():
+    inner = visible[1:-1] if quoted else visible
+    if inner.isascii():
         return inner
     return text[1:-1] if quoted else text  # other scripts need their joiners
 
 
 def plain_signs(text: str) -> str:
+    """The text with its dashes, arrows and ellipses in ASCII."""
     return text if text.isascii() else text.translate(str.maketrans(_SIGNS))
 
 

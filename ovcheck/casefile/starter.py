@@ -17,15 +17,17 @@ from ovcheck.plan.points import Points
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
 
 _FLOAT_SWEEP = ["lowest", -100, -1, "-tiny", 0, "tiny", 1, 100, "max", {"from": -25, "to": 25, "step": 0.5}]
-_LITERAL_ELEMENTS = 8
+_LITERAL_ELEMENTS = 8  # a first input with more is drawn at random, so that the file stays easy to edit
 _LITERAL_PARAMETERS = 12  # a later input may have a structure, such as the corners of boxes
 _SPECIAL_PROBES = ("empty", "nan", "infinity", "overflow", "underflow", "large", "exact")
 
 
 def starter_case(op: str) -> str:
+    """The text of a case file for the operator. Raises InputError if it has no probes."""
     opset = schemas.default_opset(op)
     signature = Signature(op, opset)
-    schema, allowed = signature.schema, schemas.variant_dtypes(signature.schema)
+    schema = signature.schema
+    allowed = schemas.variant_dtypes(schema)
     experiments = list(probe_experiments(signature, probe_context(signature, allowed[0]), Overrides()))
     if not experiments:
         why = registry.operator(op).unprobed.rstrip(".")
@@ -41,12 +43,13 @@ def starter_case(op: str) -> str:
         "An input takes value, sweep, points, random or file. Without inputs, the built-in probes run."
     )
     case = {"description": f"{op} gives the right values", **node_keys(points.subject, allowed[0].name)}
-    case |= {"inputs": dict(_inputs(points, signature, allowed[0]))} if points.sources else {}
+    if points.sources:
+        case["inputs"] = dict(_inputs(points, signature, allowed[0]))
     return textwrap.fill(help_text, 100, initial_indent="# ", subsequent_indent="# ") + "\n" + to_yaml(case)
 
 
 def _mixes_signs(points: Points) -> bool:
-    """Runtimes have few kernels for int8 beside uint8."""
+    """Whether the inputs have int8 beside uint8, for which runtimes have few kernels."""
     return {"int8", "uint8"} <= {tensor.dtype.name for tensor in points.first_block().tensors.values()}
 
 
@@ -74,7 +77,8 @@ def _sample(tensor: Array, *, fed: bool, first: bool) -> dict[str, Any]:
     most = _LITERAL_ELEMENTS if first else _LITERAL_PARAMETERS
     if tensor.size > most and (dtypes.is_float(tensor.dtype) or first):
         values = tensor.astype(np.float64)
-        low, high = (int(np.floor(values.min())), int(np.ceil(values.max())))
+        low = int(np.floor(values.min()))
+        high = int(np.ceil(values.max()))
         count = {"count": 10} if fed and first else {}
         return {"shape": tensor.shape, "random": {"low": low, "high": high, **count}}
     return {"value": np.asarray(tensor)}

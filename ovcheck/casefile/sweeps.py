@@ -20,61 +20,85 @@ from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Note, Remark
 
 _SCALES = ("linear", "log", "bits")
-_DEFAULT_COUNT = 100
+_DEFAULT_COUNT = 100  # of a range that names none; what a case file means rests on it
 
 
 def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order: bool) -> sweeps.Sweep:
-    """Finite values that overflow the dtype are left out, with a note; Overflow if none is left."""
+    """The values of a sweep, ascending unless `keep_order`. Raises InputError.
+
+    Finite values that overflow the dtype are left out, with a note. Raises Overflow if none is left.
+    """
     item = literals.numbers(item)
     if not item.items():
         raise item.error("the sweep is empty. List some values.")
-    segments: list[sweeps.Segment] = []
-    listed: list[int | float] = []
-    gaps: list[range] = []
-
-    def written() -> int:
-        return sum(segment.count for segment in segments) + sum(map(len, gaps))
-
-    def end_list() -> None:
-        values, start = literals.as_array(listed, dtype), written()
-        fits = ~overflowed(np.array(listed, np.float64), values)
-        gaps.extend(range(start + at, start + at + 1) for at in np.flatnonzero(~fits).tolist())
-        segments.append(sweeps.Values(values[fits]) if keep_order else sweeps.ascending(values[fits]))
-        listed.clear()
-
-    def read(entry: YamlNode) -> None:
-        if isinstance(literals.numbers(entry).value, list):
-            raise entry.error("a sweep holds single values. Use 'points:' for whole tensors, or 'pattern:'.")
-        if isinstance(entry.value, dict):
-            end_list()
-            whole, start = _range(entry, dtype), written()
-            floating = dtypes.is_float(dtype)
-            part = sweeps.finite_part(whole, dtype) if floating else sweeps.Window(whole, 0, whole.count)
-            if part.count == whole.count:
-                segments.append(whole)
-                return
-            segments.append(part)
-            first = start + part.start
-            gaps.extend([range(start, first), range(first + part.count, start + whole.count)])
-        elif entry.text().lower() in literals.SWEEP_WORDS:
-            end_list()
-            every = entry.text().lower() == "all"
-            segments.append(sweeps.every_value(dtype) if every else sweeps.Values(edges(dtype)))
-        else:
-            listed.append(literals.number(entry, dtype))
-
-    read_each(read, item.items())
-    end_list()
-    count = sum(segment.count for segment in segments)
+    reader = _SweepReader(dtype, keep_order)
+    read_each(reader.read, item.items())
+    reader.end_list()
+    count = sum(segment.count for segment in reader.segments)
     item.place.check_limit(count, f"points in {dtype.name}", limits.POINTS, "Sweep a range.")
     if not count:
         raise Overflow(f"every swept value overflows {dtype.name}")
-    if skipped := sum(map(len, gaps)):
+    if skipped := sum(map(len, reader.gaps)):
         notes.append(Remark(Note.SKIPPED_VALUES, skipped, dtype.name))
-    return replace(sweeps.Sweep.of(segments, dtype, keep_order=keep_order), gaps=tuple(gaps) * keep_order)
+    sweep = sweeps.Sweep.of(reader.segments, dtype, keep_order=keep_order)
+    return replace(sweep, gaps=tuple(reader.gaps) if keep_order else ())
+
+
+class _SweepReader:
+    """Turns a sweep's entries into segments, one entry after another."""
+
+    def __init__(self, dtype: DType, keep_order: bool) -> None:
+        self.segments: list[sweeps.Segment] = []
+        self.gaps: list[range] = []  # the positions, as written, of the values that overflow
+        self._dtype = dtype
+        self._keep_order = keep_order
+        self._listed: list[int | float] = []  # single values in a row, which become one segment
+
+    def read(self, entry: YamlNode) -> None:
+        if isinstance(literals.numbers(entry).value, list):
+            raise entry.error("a sweep holds single values. Use 'points:' for whole tensors, or 'pattern:'.")
+        if isinstance(entry.value, dict):
+            self.end_list()
+            self._add_range(_range(entry, self._dtype))
+        elif entry.text().lower() == "all":
+            self.end_list()
+            self.segments.append(sweeps.every_value(self._dtype))
+        elif entry.text().lower() == "edges":
+            self.end_list()
+            self.segments.append(sweeps.Values(edges(self._dtype)))
+        else:
+            self._listed.append(literals.number(entry, self._dtype))
+
+    def end_list(self) -> None:
+        """Makes a segment of the single values since the last one."""
+        values = literals.as_array(self._listed, self._dtype)
+        start = self._written()
+        fits = ~overflowed(np.array(self._listed, np.float64), values)
+        self.gaps += [range(start + at, start + at + 1) for at in np.flatnonzero(~fits).tolist()]
+        kept = values[fits]
+        self.segments.append(sweeps.Values(kept) if self._keep_order else sweeps.ascending(kept))
+        self._listed.clear()
+
+    def _add_range(self, whole: sweeps.Segment) -> None:
+        if not dtypes.is_float(self._dtype):
+            self.segments.append(whole)
+            return
+        part = sweeps.finite_part(whole, self._dtype)
+        if part.count == whole.count:
+            self.segments.append(whole)
+            return
+        start = self._written()
+        first = start + part.start
+        self.segments.append(part)
+        self.gaps += [range(start, first), range(first + part.count, start + whole.count)]
+
+    def _written(self) -> int:
+        """How many values the segments stand for, with those that were left out."""
+        return sum(segment.count for segment in self.segments) + sum(map(len, self.gaps))
 
 
 def _range(item: YamlNode, dtype: DType) -> sweeps.Segment:
+    """The values of an entry such as {from: 0, to: 1, count: 10}."""
     mistakes = Mistakes()
     fields = item.fields(("from", "to", "count", "step", "scale"), mistakes)
     if not fields.keys() >= {"from", "to"} and not mistakes.found:
@@ -100,17 +124,25 @@ def _range(item: YamlNode, dtype: DType) -> sweeps.Segment:
         return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype, logarithmic=True)
     if scale == "linear" and dtypes.is_float(dtype):
         return sweeps.Spaced(first, last, count or _DEFAULT_COUNT, dtype)
-    if dtypes.is_float(dtype) and not (info := dtypes.float_info(dtype)).has_infinity:
-        first, last = np.clip(ends, -info.max, info.max).tolist()
-    start, stop = (ordinal(end, dtype) for end in literals.as_array([first, last], dtype))
+    start, stop = _ordinals(ends, dtype)
     available = abs(stop - start) + 1
     if count is None and scale == "bits":
         item.place.check_limit(available, "points", limits.POINTS, "Add a count.")
-    count = count or (available if scale == "bits" else _DEFAULT_COUNT)
-    return sweeps.Ordinals(start, stop, min(count, available), dtype)
+        count = available
+    return sweeps.Ordinals(start, stop, min(count or _DEFAULT_COUNT, available), dtype)
+
+
+def _ordinals(ends: list[float], dtype: DType) -> list[int]:
+    """The positions of a range's ends among all the dtype's values."""
+    if dtypes.is_float(dtype):
+        info = dtypes.float_info(dtype)
+        if not info.has_infinity:
+            ends = np.clip(ends, -info.max, info.max).tolist()
+    return [ordinal(end, dtype) for end in literals.as_array(ends, dtype)]
 
 
 def _stepped(first: float, last: float, item: YamlNode, dtype: DType) -> sweeps.Segment:
+    """The values from `first` towards `last`, in steps of `item`."""
     floating = dtypes.is_float(dtype)
     # In decimal, so that 0.3 is three steps of 0.1.
     start, stop = Decimal(repr(first)), Decimal(repr(last))
@@ -133,7 +165,10 @@ def _gaps(source: Source) -> tuple[range, ...]:
 
 
 def without_skipped_points(points: Points) -> Points:
-    """Raises Overflow when nothing is left. Sources of unequal length are left for the caller to refuse."""
+    """Drops from every zipped input the points that one of them lost to overflow.
+
+    Raises Overflow when nothing is left. Sources of unequal length are left for the caller to refuse.
+    """
     written = {name: source.count + sum(map(len, _gaps(source))) for name, source in points.sources.items()}
     lengths = set(written.values()) - {1}
     if len(lengths) != 1 or not any(map(_gaps, points.sources.values())):
@@ -153,6 +188,7 @@ def without_skipped_points(points: Points) -> Points:
 
 
 def _only(source: Source, indices: Array) -> Source:
+    """The source with only its points at these indices."""
     if isinstance(source, Swept):
         return replace(source, sweep=Sweep((Values(source.sweep.take(indices)),), source.sweep.dtype))
     if isinstance(source, Listed) and not isinstance(source.tensors, np.ndarray):

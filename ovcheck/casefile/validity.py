@@ -2,20 +2,19 @@
 
 import contextlib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ovcheck import reference
-from ovcheck.casefile.case import SHORTHAND_KEY, Case
-from ovcheck.casefile.graph_validity import GraphCheck
+from ovcheck.casefile.case import Case, name_or_position
 from ovcheck.errors import InputError, Mistakes, SourceLocation
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import Graph, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.ir.structure import onnx_message
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import checked_shape
 from ovcheck.operators.constraints.check import OUTPUTS, Key, Violation
@@ -25,38 +24,57 @@ from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import Block, Points
 from ovcheck.reference.validator import Validator
 
+if TYPE_CHECKING:
+    from ovcheck.casefile.graph_validity import GraphCheck
+
 # Of the points that may differ in validity. One that is not among them is still never judged.
 _MOST_POINTS = {Node: 10_000, Graph: 1000}
-_MOST_MODELS = 1000
+_MOST_MODELS = 1000  # that go through ONNX's inference; more would hold up the start of a run
 _SECOND_LOOKS = 16  # at other points, in case only the data made a node invalid
 
 
 def validated(case: Case, points: Points) -> tuple[Points, dict[str, DType]]:
-    """The points, told their largest result, and the outputs' dtypes. Raises InputError."""
-    subject, validator = points.subject, Validator()
-    check = _NodeCheck(case, validator) if isinstance(subject, Node) else GraphCheck(case, subject, validator)
+    """Checks the points, and returns them with their largest result noted, and the outputs' dtypes.
+
+    Raises InputError.
+    """
+    validator = Validator()
+    check = _check_for(case, points.subject, validator)
     (first,) = points.blocks(np.zeros(1, int))
     check.point(first)
-    several = not case.unread_among("dtype", "combine")
+
+    def other_blocks(names: Collection[str], most: int) -> Iterable[Block]:
+        """Points that differ from the first in these inputs, unless a mistake leaves them in doubt."""
+        if case.unread_among("dtype", "combine"):
+            return ()
+        return points.blocks(_differing(points, names, most))
 
     def check_points(names: Collection[str], most: int) -> None:
-        for block in points.blocks(_differing(points, names, most)) if several else ():
+        for block in other_blocks(names, most):
             for position in range(block.count):
                 check.point(block.point(position))
 
-    check_points({*check.settings, *points.mixed_shapes}, _MOST_POINTS[type(subject)])
+    check_points({*check.settings, *points.mixed_shapes}, _MOST_POINTS[type(points.subject)])
     if check.mistakes(points):
         check_points(points.sources, _SECOND_LOOKS)
     Mistakes(check.mistakes(points)).check()
     types = output_types(case, first)
-    for block in points.blocks(_differing(points, points.model_changers, _MOST_MODELS)) if several else ():
+    for block in other_blocks(points.model_changers, _MOST_MODELS):
         output_types(case, block)
     return replace(points, largest_result=validator.largest), types
 
 
+def _check_for(case: Case, subject: Node | Graph, validator: Validator) -> "_NodeCheck | GraphCheck":
+    if isinstance(subject, Node):
+        return _NodeCheck(case, validator)
+    from ovcheck.casefile.graph_validity import GraphCheck  # an `op` case starts sooner without it
+
+    return GraphCheck(case, subject, validator)
+
+
 @dataclass
 class _NodeCheck:
-    """For an `op` case, every violation is a mistake at once."""
+    """Checks the points of an `op` case, where every violation is a mistake at once."""
 
     case: Case
     validator: Validator
@@ -80,32 +98,40 @@ def _differing(points: Points, names: Collection[str], most: int) -> Array:
     """Points that differ from the first in these inputs: all of them, or `most` spread over them."""
     counts = [points.sources[axis[0]].count for axis in points.axes]
     sizes = [1 if set(axis).isdisjoint(names) else n for axis, n in zip(points.axes, counts, strict=True)]
-    if (total := math.prod(sizes)) == 1:
+    total = math.prod(sizes)
+    if total == 1:
         return np.zeros(0, int)
     chosen = np.linspace(1, total - 1, min(total - 1, most)).round().astype(int)
     return np.asarray(np.ravel_multi_index(np.unravel_index(chosen, sizes), counts))
 
 
 def blamed(case: Case, invalid: Invalid) -> InputError:
-    """For an `op` case."""
-    signature, errors = Signature(invalid.node.op, invalid.node.opset), []
+    """The violations of an `op` case as one error, each at the key that gives its input or attribute."""
+    signature = Signature(invalid.node.op, invalid.node.opset)
     places: dict[Key, SourceLocation] = {OUTPUTS: case.place_of("outputs", "op")}
     for kind, keys in (("input", case.inputs), ("attribute", case.section("attributes"))):
         for key, item in keys.items():
             with contextlib.suppress(Mismatch):
-                places.setdefault(signature.locate(0 if key == SHORTHAND_KEY else key, kind), item.place)
+                places.setdefault(signature.locate(name_or_position(key), kind), item.place)
+    errors = []
     for violation in invalid.violations:
         section = "attributes" if isinstance(violation.key, str) else "inputs"
-        errors.append((places.get(violation.key) or case.place_of(section, "op")).error(violation.message))
+        place = places.get(violation.key) or case.place_of(section, "op")
+        errors.append(place.error(violation.message))
     return InputError.of(errors)
 
 
 def output_types(case: Case, block: Block) -> dict[str, DType]:
-    """By ONNX's own inference, which also holds the nodes that the reference cannot reach."""
+    """The outputs' dtypes, by ONNX's inference, which also checks nodes that the reference cannot reach.
+
+    Raises InputError.
+    """
     place = case.place_of("graph", "model", "inputs", "sweep", "attributes")
     try:
         graph = block.infer_shapes().graph
     except (*INVALID_MODEL, ValueError) as error:
+        from ovcheck.ir.structure import onnx_message  # only a wrong case needs it
+
         if isinstance(block.subject, Node) and (vectors := _vectors_for_scalars(block.subject, block)):
             raise blamed(case, Invalid(block.subject, vectors)) from error
         refusal = f"ONNX refuses these inputs and attributes at opset {block.subject.opset}"
@@ -126,7 +152,7 @@ def output_types(case: Case, block: Block) -> dict[str, DType]:
 
 
 def _vectors_for_scalars(node: Node, block: Block) -> list[Violation]:
-    """ONNX lets a fed vector of one value stand for a scalar, but not always a constant one."""
+    """The constants of shape [1] where a scalar belongs. ONNX lets a fed one pass, but not always these."""
     signature = Signature(node.op, node.opset)
     return [
         Violation(position, f"{node.op}'s {name} needs a scalar, and has the shape [1]. Remove the brackets.")
@@ -136,7 +162,7 @@ def _vectors_for_scalars(node: Node, block: Block) -> list[Violation]:
 
 
 def output_shapes(points: Points) -> dict[str, tuple[int, ...]]:
-    """Of the first point, where the spec settles them."""
+    """The shapes of the first point's outputs, where the spec settles them."""
     block = points.first_block()
     if all(record.verified for record in reference.records(block.subject)):
         with contextlib.suppress(NoReference), np.errstate(all="ignore"):

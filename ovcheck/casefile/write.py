@@ -18,7 +18,7 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.values import plain_attribute, plain_tensor
 
-_INLINE_ELEMENTS = 512
+_INLINE_ELEMENTS = 512  # a larger tensor goes into a .npy file, so that the case stays readable
 
 
 class _Dumper(yaml.SafeDumper):
@@ -50,7 +50,8 @@ def case_files(
 ) -> dict[str, bytes]:
     """STEM.yaml and the files that it names, by file name. A graph's ONNX `text` saves it a file."""
     files: dict[str, bytes] = {}
-    subject, case = call.subject, dict[str, Any](description=description)
+    subject = call.subject
+    case: dict[str, Any] = {"description": description}
 
     def entry(position: int, name: str) -> dict[str, Any]:
         source = _source(call.inputs[name], f"{stem}-{position}.npy", files)
@@ -70,7 +71,9 @@ def case_files(
     else:
         # A node from a model need not have the dtype of the model's run.
         types = [tensor.dtype.name for tensor in call.inputs.values()]
-        case |= node_keys(subject, dtype if dtype in types or not types else types[0])
+        if types and dtype not in types:
+            dtype = types[0]
+        case |= node_keys(subject, dtype)
         case["inputs"] = [entry(i, name) if name else None for i, name in enumerate(subject.inputs)]
     if limit := call.tolerance:
         relative = {"rtol": limit.rtol, "atol": limit.atol}
@@ -78,7 +81,8 @@ def case_files(
     if call.stated:
         stated = {name: np.asarray(truth.rounded()) for name, truth in call.truths.items()}
         case["expect"] = {name: one if one.size else {"shape": one.shape} for name, one in stated.items()}
-    return {f"{stem}.yaml": to_yaml({key: value for key, value in case.items() if value}).encode(), **files}
+    filled = {key: value for key, value in case.items() if value}
+    return {f"{stem}.yaml": to_yaml(filled).encode(), **files}
 
 
 def model_file(graph: Graph) -> onnx.ModelProto:
@@ -90,6 +94,7 @@ def model_file(graph: Graph) -> onnx.ModelProto:
 
 
 def node_keys(node: Node, dtype: str) -> dict[str, Any]:
+    """The keys of an `op` case for this node, all but its inputs."""
     assert node.schema is not None
     keys: dict[str, Any] = {"op": node.op, "opset": node.opset}
     if dtype in (item.name for item in variant_dtypes(node.schema)):
@@ -110,6 +115,7 @@ def _attribute(name: str, value: Any) -> Any:
 
 
 def _source(tensor: Array, name: str, files: dict[str, bytes]) -> dict[str, Any]:
+    """An input's keys for this tensor. A large one is put into `files`, under `name`."""
     if tensor.size <= _INLINE_ELEMENTS:
         shape = {} if tensor.size else {"shape": tensor.shape}
         return {"value": np.asarray(tensor), **shape, "dtype": tensor.dtype.name}

@@ -20,13 +20,15 @@ from ovcheck.casefile import commas, pasted
 from ovcheck.errors import InputError, Mistakes, SourceLocation, suggest
 from ovcheck.text import decode
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # PyYAML may be built without libyaml
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}."
 _LINE_END = re.compile(r"\r\n|[\n\r\x85\u2028\u2029]")
 _LIST_SIGN = re.compile(r"[,(\[]")
-_MOST_UNREADABLE = 100
+_MOST_UNREADABLE = 100  # documents in a file; the parser starts again after each, which takes time
+_NEAR_MISS = 0.75  # one wrong letter of four; a key that is this like another is read as that one
+_PLAIN_TAGS = ("str", "int", "float", "bool", "seq", "map")
 _NULLS = ("", "~", "null")
-_OWN_TEXT = ("name", "description", "link")  # kept as the user wrote it
+_FREE_TEXT = ("name", "description", "link")  # kept as the user wrote it
 _PATHS = ("file", "model", "python")
 _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
@@ -53,7 +55,7 @@ class YamlNode:
 
     @property
     def absent(self) -> bool:
-        """YAML's null, or Python's None. Not for where `none` is a value, as in `reduction: none`."""
+        """Whether it is YAML's null or Python's None. Not for where `none` is a value, as in `reduction`."""
         return self.value is None or (isinstance(self.value, str) and self.value.lower() == "none")
 
     def listed(self) -> "YamlNode":
@@ -64,10 +66,14 @@ class YamlNode:
         steps = (1 if sign in "([" else -1 for sign in re.findall(r"[()\[\]]", self.value))
         if max(accumulate(steps), default=0) > limits.NESTING:
             raise self.error(TOO_DEEP)
-        if (parts := commas.split(self.value)) is None:
+        parts = commas.split(self.value)
+        if parts is None:
             return self
-        places = (replace(self.place, column=self.place.column + at) for at in range(len(parts)))
-        return replace(self, value=list(map(YamlNode, map(pasted.cleaned, parts), places)))
+        items = [
+            YamlNode(pasted.cleaned(part), replace(self.place, column=self.place.column + at))
+            for at, part in enumerate(parts)
+        ]
+        return replace(self, value=items)
 
     def items(self) -> "list[YamlNode]":
         """A list's items; anything else counts as a list of one."""
@@ -90,8 +96,8 @@ class YamlNode:
 
         def read(key: str) -> None:
             if key.lower() not in allowed:
-                for meant in get_close_matches(key.lower()[:100], absent, n=1, cutoff=0.75):
-                    fields[meant] = written[key]
+                if near := get_close_matches(key.lower()[:100], absent, n=1, cutoff=_NEAR_MISS):
+                    fields[near[0]] = written[key]
                 raise written[key].error(f"unknown key. {_key_fix(key, written[key], allowed)}")
             if key.lower() in fields:
                 raise written[key].error("this key appears twice. Remove one.")
@@ -104,7 +110,7 @@ class YamlNode:
         return {
             key: item.with_home() if key in _PATHS else item
             for key, item in fields.items()
-            if not item.absent or (key in _OWN_TEXT and item.value is not None)
+            if not item.absent or (key in _FREE_TEXT and item.value is not None)
         }
 
     def with_home(self) -> "YamlNode":
@@ -116,14 +122,21 @@ class YamlNode:
     def _kind(self) -> str:
         if isinstance(self.value, str):
             return f"'{self.value[:40]}'"
-        return "nothing" if self.value is None else "a list" if isinstance(self.value, list) else "a mapping"
+        if self.value is None:
+            return "nothing"
+        return "a list" if isinstance(self.value, list) else "a mapping"
 
 
 def _key_fix(key: str, item: YamlNode, allowed: Collection[str]) -> str:
+    """What to do about an unknown key."""
     if item.value is None and ":" in key:
         return "Put a space after the colon."
-    cut = " If it belongs to the value before it, put both in [ ] or in quotes." * (item.value is None)
-    return pasted.odd_character(key) or suggest(key, allowed) + cut
+    if odd := pasted.odd_character(key):
+        return odd
+    fix = suggest(key, allowed)
+    if item.value is None:
+        fix += " If it belongs to the value before it, put both in [ ] or in quotes."
+    return fix
 
 
 class Document(NamedTuple):
@@ -163,7 +176,9 @@ def _from_next_document(text: str, after: int) -> tuple[str, int]:
 def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
     marks = [mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark]
     unclosed = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
-    line = (marks[0] if unclosed else marks[-1]) if marks else 0
+    line = 0
+    if marks:
+        line = marks[0] if unclosed else marks[-1]  # what is not closed is blamed where it opens
     if "nesting depth" in (error.problem or ""):  # the parser's own limit, which it may meet first
         return SourceLocation(file, line).error(TOO_DEEP)
     lines = _LINE_END.split(text)
@@ -201,15 +216,24 @@ def _plain(text: str) -> str:
     return text.replace("\ufeff", "").replace("\xa0", " ").replace("\u2212", "-")
 
 
+def _unquoted(event: Any) -> str:
+    """The event's text, or nothing if it is quoted or is no text."""
+    return event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
+
+
 def _piece(before: Any, event: Any) -> commas.Piece:
-    """Its text is empty unless the event is unquoted text."""
-    text = event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
+    """The event's unquoted text, with the comma that parts it from the event `before`."""
     if before is None or before.end_mark.line != event.start_mark.line:
-        return commas.Piece(text, ",\n")
-    return commas.Piece(text, "," if event.start_mark.column - before.end_mark.column == 1 else ", ")
+        comma = ",\n"
+    elif event.start_mark.column - before.end_mark.column == 1:
+        comma = ","
+    else:
+        comma = ", "
+    return commas.Piece(_unquoted(event), comma)
 
 
 def _key_name(event: Any, key: YamlNode, parent: str) -> str:
+    """The text of a key. The name of an alternative is kept as it was written."""
     if not isinstance(event, yaml.ScalarEvent):
         return key.text()
     name: str = event.value
@@ -219,6 +243,8 @@ def _key_name(event: Any, key: YamlNode, parent: str) -> str:
 
 
 class _Composer:
+    """Builds YamlNodes from the parser's events, and joins again what YAML cut at a comma."""
+
     def __init__(self, file: str) -> None:
         self._file = file
         self._events: Iterator[Any] = iter(())
@@ -228,7 +254,7 @@ class _Composer:
         self._warnings: list[str] = []
 
     def documents(self, text: str) -> Iterator[Document]:
-        """After a document that cannot be read, it goes on with the next."""
+        """Each document in the text. After one that cannot be read, it goes on with the next."""
         start = -1
         for _ in range(_MOST_UNREADABLE):
             self._events = yaml.parse(text, _LOADER)
@@ -239,7 +265,7 @@ class _Composer:
                     elif isinstance(event, yaml.NodeEvent):
                         root = self._item(event, "", 0)
                         yield Document(root, self._mistakes, self._warnings)
-                        self._mistakes, self._warnings = [], []
+                        self._start_document()
                 return
             except yaml.MarkedYAMLError as error:
                 self._mistakes.append(_syntax_error(self._file, text, error))
@@ -248,10 +274,15 @@ class _Composer:
             yield Document(None, self._mistakes)
             if self._values > limits.YAML_VALUES:
                 return
-            self._mistakes, self._warnings = [], []
+            self._start_document()
             text, start = _from_next_document(text, start)
 
+    def _start_document(self) -> None:
+        self._mistakes = []
+        self._warnings = []
+
     def _item(self, event: Any, key: str, depth: int) -> YamlNode:
+        """The value that starts with this event, read to its end. `key` is the path of keys to it."""
         place = SourceLocation(self._file, event.start_mark.line + 1, key, event.start_mark.column)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -259,20 +290,19 @@ class _Composer:
             item = replace(self._anchors[str(event.anchor)], place=place)
             self._count(item.size, depth + item.depth, place)
             return item
-        if event.tag and event.tag.rpartition(":")[2] not in ("str", "int", "float", "bool", "seq", "map"):
+        if event.tag and event.tag.rpartition(":")[2] not in _PLAIN_TAGS:
             raise place.error(f"the tag {event.tag} is not supported. Remove it, or quote the text.")
         self._count(1, depth, place)
         before = self._values
         if isinstance(event, yaml.ScalarEvent):
-            text = event.value if key.lower() in _OWN_TEXT else pasted.cleaned(event.value)
+            text = event.value if key.lower() in _FREE_TEXT else pasted.cleaned(event.value)
             item = YamlNode(None if not event.style and text.lower() in _NULLS else text, place)
         else:
-            listed = isinstance(event, yaml.SequenceStartEvent)
-            value = (
-                self._list(place, depth, event.flow_style)
-                if listed
-                else self._pairs(key, depth, event.flow_style)
-            )
+            value: list[YamlNode] | dict[str, YamlNode]
+            if isinstance(event, yaml.SequenceStartEvent):
+                value = self._list(place, depth, bool(event.flow_style))
+            else:
+                value = self._pairs(key, depth, bool(event.flow_style))
             children = value.values() if isinstance(value, dict) else value
             below = max((child.depth for child in children), default=0)
             item = YamlNode(value, place, self._values - before + 1, below + 1)
@@ -281,15 +311,20 @@ class _Composer:
         return item
 
     def _children(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+        """The first event of each child, up to the end of the current list or mapping."""
+        for event in self._events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                return
             yield event
 
     def _list(self, place: SourceLocation, depth: int, flow: bool) -> list[YamlNode]:
+        """The items of a list. `flow` says that it stands in [ ]."""
         items: list[YamlNode] = []
         pieces: list[commas.Piece] = []
         before = None
         for event in self._children():
-            item, piece = self._item(event, place.key, depth + 1), _piece(before, event)
+            item = self._item(event, place.key, depth + 1)
+            piece = _piece(before, event)
             if flow and pieces and piece.text and commas.continues(pieces[-1].text, piece):
                 pieces[-1] = replace(pieces[-1], text=pieces[-1].text + piece.comma + piece.text)
                 items[-1] = replace(items[-1], value=pasted.cleaned(pieces[-1].text))
@@ -304,34 +339,46 @@ class _Composer:
         return items
 
     def _pairs(self, parent: str, depth: int, flow: bool) -> dict[str, YamlNode]:
-        own: dict[str, YamlNode] = {}
+        """The pairs of a mapping, over those that `<<` merges in. `flow` says that it stands in { }."""
+        pairs: dict[str, YamlNode] = {}
         merged: dict[str, YamlNode] = {}
-        last, written, before = "", "", None  # the last key, and its value if that is unquoted text
+        last_name = ""
+        last_text = ""  # that key's value, if it is unquoted text
+        before = None  # the event with which that value ends
         for event in self._children():
             key = self._item(event, parent, depth + 1)
             name = _key_name(event, key, parent)
             place = replace(key.place, key=f"{parent}.{name}" if parent else name)
             value = next(self._events)
-            item, piece = replace(self._item(value, place.key, depth + 1), place=place), _piece(before, event)
-            bare = flow and item.value is None and not _piece(None, value).text
-            if bare and written and piece.text and commas.continues_value(last, written, piece):
-                written, before = written + piece.comma + piece.text, event
-                own[last] = replace(
-                    own[last], value=written if last.lower() in _OWN_TEXT else pasted.cleaned(written)
-                )
+            item = replace(self._item(value, place.key, depth + 1), place=place)
+            piece = _piece(before, event)
+            has_no_value = flow and item.value is None and not _unquoted(value)
+            if (
+                has_no_value
+                and last_text
+                and piece.text
+                and commas.continues_value(last_name, last_text, piece)
+            ):
+                last_text += piece.comma + piece.text
+                before = event
+                joined = last_text if last_name.lower() in _FREE_TEXT else pasted.cleaned(last_text)
+                pairs[last_name] = replace(pairs[last_name], value=joined)
                 continue
-            last, written, before = name, "" if name == "<<" else _piece(None, value).text, value
+            last_name = name
+            last_text = "" if name == "<<" else _unquoted(value)
+            before = value
             if name == "<<":
                 for source in item.items():
                     merged = source.mapping() | merged
-            elif name in own:
-                twice = f"this key is already on line {own[name].place.line}. Remove one."
+            elif name in pairs:
+                twice = f"this key is already on line {pairs[name].place.line}. Remove one."
                 self._mistakes.append(place.error(twice))
             else:
-                own[name] = item
-        return merged | own
+                pairs[name] = item
+        return merged | pairs
 
     def _count(self, values: int, depth: int, place: SourceLocation) -> None:
+        """Counts so many more values, and raises InputError if they or their depth pass a limit."""
         self._values += values
         if self._values > limits.YAML_VALUES:
             limit = f"{limits.YAML_VALUES:,} values, with aliases expanded"
