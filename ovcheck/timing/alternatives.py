@@ -17,12 +17,12 @@ from ovcheck.plan.variant import Experiment
 from ovcheck.timing.growth import GROWTH_BOUNDS, GrowthBound
 
 _KINDS = ("graph", "model", "python")
-_STEEPEST_BOUND = 10
+_STEEPEST_BOUND = 10  # no call that can be timed grows faster, so a larger exponent is a slip
 
 
 @dataclass(frozen=True)
 class Function:
-    """Loading a case never imports the file."""
+    """A Python function that a case names. Loading the case never imports the file."""
 
     file: Path
     name: str
@@ -52,19 +52,18 @@ def read_bound(item: YamlNode) -> GrowthBound:
     return GrowthBound(f"n^{power:g}", power)
 
 
-def read_alternatives(listed: YamlNode, promise: GrowthBound | None, folder: Path) -> list[Alternative]:
-    alternatives = []
-    for name, item in listed.mapping().items():
-        fields = item.fields((*_KINDS, "growth"))
-        kinds = [kind for kind in _KINDS if kind in fields]
-        if len(kinds) != 1 or not name.strip():
-            raise item.error("an alternative needs a name, and exactly one of graph, model and python.")
-        own = read_bound(fields["growth"]) if "growth" in fields else promise
-        if "python" in fields:
-            alternatives.append(Alternative(name, own, function=_function(fields["python"], folder)))
-        else:
-            alternatives.append(Alternative(name, own, {kinds[0]: fields[kinds[0]]}))
-    return alternatives
+def read_alternative(name: str, item: YamlNode, promise: GrowthBound | None, folder: Path) -> Alternative:
+    """The alternative under one name. With no `growth`, it has the case's `promise`."""
+    fields = item.fields((*_KINDS, "growth"))
+    kinds = [kind for kind in _KINDS if kind in fields]
+    if len(kinds) != 1 or not name.strip():
+        raise item.error("an alternative needs a name, and exactly one of graph, model and python.")
+    (kind,) = kinds
+    if "growth" in fields:
+        promise = read_bound(fields["growth"])
+    if kind == "python":
+        return Alternative(name, promise, function=_function(fields[kind], folder))
+    return Alternative(name, promise, subject={kind: fields[kind]})
 
 
 def _function(item: YamlNode, folder: Path) -> Function:
@@ -97,8 +96,9 @@ def bind_alternative(case: Case, alternative: Alternative, leading: Experiment) 
     for position, (name, source) in enumerate(zip(graph.inputs, sources, strict=True)):
         if not source:
             raise place.error(f"the case has no input '{name}'. {suggest(name, given)}")
-        if (wanted := input_port(ports[name], position, place).dtype) != given[source].dtype:
-            theirs = given[source].dtype
+        wanted = input_port(ports[name], position, place).dtype
+        theirs = given[source].dtype
+        if wanted != theirs:
             raise place.error(
                 f"'{name}' is {wanted} here, but the case gives {theirs}. Use one dtype in both."
             )

@@ -45,11 +45,12 @@ class TimingCheck:
     _counterexamples: dict[str, Counterexample] = field(default_factory=dict)
 
     def extend(self, checked: CheckResult, plans: Sequence[TimingPlan], progress: Progress) -> CheckResult:
-        """Ctrl-C ends the work early, and the report then holds what was finished."""
+        """The result with the runs of these plans added. After Ctrl-C it holds what was finished."""
         interrupted = checked.interrupted
         try:
-            for position, plan in enumerate([] if interrupted else plans):
-                self._runs += self._guarded(plan, partial(_advance, progress, position))
+            if not interrupted:
+                for position, plan in enumerate(plans):
+                    self._runs += self._guarded(plan, partial(_advance, progress, position))
         except KeyboardInterrupt:
             self.pool.close()
             interrupted = True
@@ -65,6 +66,7 @@ class TimingCheck:
         return CheckResult(report, counterexamples, interrupted, list(dict.fromkeys(self._input_errors)))
 
     def _guarded(self, plan: TimingPlan, progress: Progress) -> list[Run]:
+        """Like `_check`, but an error is noted, so that the other plans still run."""
         try:
             return self._check(plan, progress)
         except InputError as error:
@@ -78,6 +80,7 @@ class TimingCheck:
             return conclude(self._all_series(plan))
 
     def _check(self, plan: TimingPlan, progress: Progress) -> list[Run]:
+        """Checks the outputs, times the calls, and times them again if they seem slow."""
         all_series = self._all_series(plan)
         processes = TimedProcesses(self.pool.timeout)
         with self.pool.runner_set() as runners, contextlib.closing(processes):
@@ -96,10 +99,12 @@ class TimingCheck:
         return conclude(all_series)
 
     def _all_series(self, plan: TimingPlan) -> list[TimingSeries]:
-        pythons = {item.env: Target(PYTHON, item.env, item.python) for item in self.pool.targets}.values()
+        """An empty series for each alternative on each target. A function gets one in each environment."""
+        pythons = {item.env: Target(PYTHON, item.env, item.python) for item in self.pool.targets}
         all_series = []
         for alternative in plan.alternatives:
-            for target in pythons if alternative.function else self.pool.targets:
+            targets = pythons.values() if alternative.function else self.pool.targets
+            for target in targets:
                 reason = self._why_not(alternative, target) or plan.variant.skipped
                 run = skipped_run(plan.variant, target, reason or Remark(Reason.OVCHECK_FAILED))
                 all_series.append(TimingSeries(plan, alternative, target, run, active=not reason))

@@ -13,17 +13,19 @@ from ovcheck.timing.series import TimingSeries
 
 
 class NoAnswer(Exception):
+    """A timed process died, hung or met an error."""
+
     def __init__(self, kind: FindingKind, message: str) -> None:
         super().__init__(message)
         self.kind = kind
 
 
 class MissingPackage(NoAnswer):
-    """A Python function, or the timed process itself, imports one."""
+    """A Python function, or the timed process itself, imports a package that is not there."""
 
 
 class TimedProcesses:
-    """One for each target. Only one works at any moment, as every request waits for its answer."""
+    """A timed process for each target. Only one works at a time, as every request waits for its answer."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -32,33 +34,43 @@ class TimedProcesses:
     def ask(
         self, series: TimingSeries, request: Header, tensors: Sequence[Array] = ()
     ) -> tuple[Header, list[Array]]:
-        """Raises InputError for a Python function that cannot be called as the case says."""
-        target, function = series.target, series.alternative.function
+        """The answer of the series' process, which first loads the runtime or the function if it must.
+
+        Raises NoAnswer, or InputError for a Python function that cannot be called as the case says.
+        """
+        target = series.target
+        function = series.alternative.function
         subject = {"file": str(function.file), "function": function.name} if function else target.load_request
         if target not in self._processes:
             self._processes[target] = target.spawn(timed=True), []
-        process, loaded = self._processes[target]
-
-        def exchange(request: Header, tensors: Sequence[Array], timeout: float) -> tuple[Header, list[Array]]:
-            try:
-                answer, outputs = process.ask({**request, **subject}, list(map(to_wire, tensors)), timeout)
-            except ProcessDied as death:
-                log = process.log_tail()
-                self._processes.pop(target)[0].close()
-                if request["task"] == "load" and "ModuleNotFoundError" in log:
-                    raise MissingPackage(FindingKind.ERROR, last_line(log).partition(": ")[2]) from death
-                raise NoAnswer(death.kind, str(death)) from death
-            if "misuse" in answer and function:
-                raise function.place.error(f"{answer['misuse']}.")
-            for key in answer.keys() & {"error", "missing"}:
-                raise (MissingPackage if key == "missing" else NoAnswer)(FindingKind.ERROR, answer[key])
-            return answer, outputs
-
+        _, loaded = self._processes[target]
         if subject not in loaded:
-            exchange({"task": "load"}, (), max(self._timeout, STARTUP_SECONDS))
+            self._exchange(series, {"task": "load", **subject}, (), max(self._timeout, STARTUP_SECONDS))
             loaded.append(subject)
-        is_own_work = request["task"] in ("calibrate", "copy")
-        return exchange(request, tensors, STARTUP_SECONDS if is_own_work else self._timeout)
+        is_our_workload = request["task"] in ("calibrate", "copy")  # --timeout is not meant for those
+        timeout = STARTUP_SECONDS if is_our_workload else self._timeout
+        return self._exchange(series, {**request, **subject}, tensors, timeout)
+
+    def _exchange(
+        self, series: TimingSeries, request: Header, tensors: Sequence[Array], timeout: float
+    ) -> tuple[Header, list[Array]]:
+        process, _ = self._processes[series.target]
+        try:
+            answer, outputs = process.ask(request, [to_wire(tensor) for tensor in tensors], timeout)
+        except ProcessDied as death:
+            log = process.log_tail()
+            del self._processes[series.target]
+            process.close()
+            if request["task"] == "load" and "ModuleNotFoundError" in log:
+                raise MissingPackage(FindingKind.ERROR, last_line(log).partition(": ")[2]) from death
+            raise NoAnswer(death.kind, str(death)) from death
+        if "misuse" in answer and series.alternative.function:
+            raise series.alternative.function.place.error(f"{answer['misuse']}.")
+        if "missing" in answer:
+            raise MissingPackage(FindingKind.ERROR, answer["missing"])
+        if "error" in answer:
+            raise NoAnswer(FindingKind.ERROR, answer["error"])
+        return answer, outputs
 
     def close(self) -> None:
         for process, _ in self._processes.values():

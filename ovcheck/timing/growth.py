@@ -12,16 +12,31 @@ import numpy as np
 from ovcheck.numerics import Array
 from ovcheck.results.kinds import GrowthVerdict
 
-FEWEST_SIZES = 3
+FEWEST_SIZES = 3  # they make two steps, and one steep step alone may be a cache
 # A step of the ladder is steep when its slope is this far above the promise.
 _MARGIN = 0.3
 # Closer sizes turn a little noise into a large slope.
 _LEAST_STEP = 1.4
 # Two steep steps must also cost this many times what was promised.
 _LEAST_EXCESS = 1.7
-_AGREEING_PROCESSES = 0.8
+_AGREEING_PROCESSES = 0.8  # one of five may be disturbed
 # A call that costs fewer copies of its tensors than this may be waiting on memory alone.
 _MEMORY_BOUND_COPIES = 25
+# A fixed cost is taken off only above this share of the smallest call. Less may be noise, and bends little.
+_LEAST_OVERHEAD_SHARE = 2 / 3
+# A size is used when its time is above the fixed cost by so many times the noise, within these shares of it.
+# Asking for more drops sizes, and asking for less lets noise into the slope.
+_NOISE_MULTIPLE = 10
+_LEAST_CLEARANCE = 0.15
+_MOST_CLEARANCE = 0.5
+_LEAST_NET_SHARE = 0.1  # of a time is left when the fixed cost is taken off, so that it has a logarithm
+# Steeper growth may still be hidden if the largest size is both small and quick, if its call is hardly more
+# than a fixed cost, or if the slope is well short of the promise. Stricter limits leave more runs unjudged.
+_SMALL_SIZE = 1000
+_QUICK_SECONDS = 2e-3
+_TRIVIAL_SECONDS = 50e-6
+_FLAT_SHARE = 0.7
+_LEAST_BLAMED_SHARE = 0.25  # of the time beyond the promise, so that at most three parts are named
 
 
 class GrowthBound(NamedTuple):
@@ -30,8 +45,12 @@ class GrowthBound(NamedTuple):
     logarithmic: bool = False
 
     def log_cost(self, sizes: Array) -> Array:
+        """The logarithm of the promised cost at each size, up to a constant."""
         logs = np.log(sizes)
-        return np.asarray(self.power * logs + self.logarithmic * np.log(np.maximum(logs, 1)))
+        cost = self.power * logs
+        if self.logarithmic:
+            cost += np.log(np.maximum(logs, 1))
+        return np.asarray(cost)
 
     def exponent(self, sizes: Sequence[int]) -> float:
         """The slope that a fit would find over these sizes."""
@@ -59,7 +78,7 @@ class Growth(NamedTuple):
 
 
 def _slope(sizes: Array, log_times: Array) -> Array:
-    """By least squares, for each row."""
+    """The slope of each row against the logarithm of the size, by least squares."""
     centred = np.log(sizes) - np.log(sizes).mean()
     return np.asarray(log_times @ centred / (centred @ centred))
 
@@ -69,9 +88,10 @@ def exponent_of(sizes: Sequence[int], times: Sequence[float]) -> float:
 
 
 def _levelled(times: Array) -> Array:
-    """With each process's own speed divided out."""
+    """The times with each process's own speed divided out."""
     logs = np.log(times)
-    return np.asarray(np.exp(logs - np.median(logs - np.median(logs, axis=0), axis=1, keepdims=True)))
+    offsets = np.median(logs - np.median(logs, axis=0), axis=1, keepdims=True)
+    return np.asarray(np.exp(logs - offsets))
 
 
 def _overhead(sizes: Array, typical: Array) -> float:
@@ -85,7 +105,7 @@ def _overhead(sizes: Array, typical: Array) -> float:
         return 0.0
     per_item = max(typical[second] - typical[0], 0) / (sizes[second] - sizes[0])
     fixed = float(typical[0] - per_item * sizes[0])
-    return fixed if fixed > typical[0] * 2 / 3 else 0.0
+    return fixed if fixed > typical[0] * _LEAST_OVERHEAD_SHARE else 0.0
 
 
 def _last_steps(sizes: Array) -> list[int]:
@@ -108,7 +128,10 @@ def memory_bound(sizes: Sequence[int], volumes: Sequence[int], copies: float, pr
 
 
 def _breaks(sizes: Array, times: Array, promise: GrowthBound) -> bool:
-    """One steep step is a cache or an allocator. Two in a row, in nearly every process, are growth."""
+    """Whether the last two steps are both too steep, in nearly every process.
+
+    One steep step is a cache or an allocator.
+    """
     steps = _last_steps(sizes)
     if len(steps) < FEWEST_SIZES:
         return False
@@ -122,15 +145,16 @@ def _breaks(sizes: Array, times: Array, promise: GrowthBound) -> bool:
 
 
 def _too_small(sizes: Array, typical: Array, promise: GrowthBound) -> bool:
-    """A steeper term could still be hiding under the fixed and the per-item costs."""
+    """Whether a steeper term could still be hiding under the fixed and the per-item costs."""
     steps = _last_steps(sizes)
-    if len(steps) < FEWEST_SIZES or (sizes[-1] < 1000 and typical[-1] < 2e-3):
+    if len(steps) < FEWEST_SIZES or (sizes[-1] < _SMALL_SIZE and typical[-1] < _QUICK_SECONDS):
         return True
-    flat = _slope(sizes[steps], np.log(typical[steps])) < min(promise.power, 1) * 0.7
-    return bool(promise.power > 0 and (flat or typical[-1] < 50e-6))
+    flat = _slope(sizes[steps], np.log(typical[steps])) < min(promise.power, 1) * _FLAT_SHARE
+    return bool(promise.power > 0 and (flat or typical[-1] < _TRIVIAL_SECONDS))
 
 
 def _interval(exponent: float, slopes: Array) -> tuple[float, float] | None:
+    """The exponent's 95% interval, by Student's t over each process's slope. None for a single process."""
     if len(slopes) < 2:
         return None
     from scipy.special import stdtrit
@@ -140,35 +164,45 @@ def _interval(exponent: float, slopes: Array) -> tuple[float, float] | None:
 
 
 def _rises(sizes: Array, curve: Array, promise: GrowthBound) -> bool:
-    """Over all the sizes, or over the last two."""
+    """Whether the curve is steeper than promised over all the sizes, or over the last two."""
     beyond = curve - promise.log_cost(sizes)
-    return any(_slope(sizes[part], beyond[part]) > _MARGIN for part in (slice(None), _last_steps(sizes)[-2:]))
+    last_two = _last_steps(sizes)[-2:]
+    return bool(_slope(sizes, beyond) > _MARGIN or _slope(sizes[last_two], beyond[last_two]) > _MARGIN)
 
 
 def fit_growth(
     sizes: Sequence[int], times: Array, promise: GrowthBound | None = None, *, caches: bool = False
 ) -> Growth:
-    """Needs two sizes or more, rising. `caches` is what `memory_bound` says."""
-    n, level = np.array(sizes, float), _levelled(times)
+    """The growth of the times, and its verdict against the promise.
+
+    It needs two sizes or more, rising. `caches` is what `memory_bound` says.
+    """
+    n = np.array(sizes, float)
+    level = _levelled(times)
     typical = np.median(level, axis=0)
     overhead = _overhead(n, typical)
-    # A size counts when what is left of its time stands well clear of the noise.
-    usable = typical >= overhead * (1 + np.clip(10 * np.log(level / typical).std(), 0.15, 0.5))
-    if drowned := len(_last_steps(n[usable])) < FEWEST_SIZES:
-        overhead, usable = 0.0, np.ones(len(n), bool)
-    kept, net = n[usable], np.maximum(level - overhead, level / 10)[:, usable]
+    noise = np.log(level / typical).std()
+    clearance = np.clip(_NOISE_MULTIPLE * noise, _LEAST_CLEARANCE, _MOST_CLEARANCE)
+    usable = typical >= overhead * (1 + clearance)
+    drowned = len(_last_steps(n[usable])) < FEWEST_SIZES  # too few sizes stand clear of the fixed cost
+    if drowned:
+        overhead = 0.0
+        usable = np.ones(len(n), bool)
+    kept = n[usable]
+    net = np.maximum(level - overhead, level * _LEAST_NET_SHARE)[:, usable]
     curve = np.log(np.median(net, axis=0))
     exponent = float(_slope(kept, curve))
     steps = _last_steps(kept)
     tail = float(_slope(kept[steps], curve[steps])) if len(steps) > 1 else exponent
-    verdict = GrowthVerdict.NONE
-    if promise and _breaks(kept, net, promise):
+    if promise is None:
+        verdict = GrowthVerdict.NONE
+    elif _breaks(kept, net, promise):
         verdict = GrowthVerdict.CACHES if caches else GrowthVerdict.EXCEEDED
-    elif promise and ((drowned and promise.power > 0) or _too_small(n, typical, promise)):
+    elif (drowned and promise.power > 0) or _too_small(n, typical, promise):
         verdict = GrowthVerdict.TOO_SMALL
-    elif promise and _rises(kept, curve, promise):
+    elif _rises(kept, curve, promise):
         verdict = GrowthVerdict.CACHES if caches else GrowthVerdict.UNCLEAR
-    elif promise:
+    else:
         verdict = GrowthVerdict.KEPT
     return Growth(exponent, _interval(exponent, _slope(kept, np.log(net))), overhead, tail, verdict)
 
@@ -182,4 +216,5 @@ def growing_parts(
     allowed = np.exp(np.diff(promise.log_cost(n[[start, -1]])))[0]
     beyond = {name: times[-1] - times[start] * allowed for name, times in parts.items()}
     total = sum(max(seconds, 0) for seconds in beyond.values())
-    return [name for name in sorted(beyond, key=lambda name: -beyond[name]) if beyond[name] > total / 4]
+    blamed = [name for name in beyond if beyond[name] > total * _LEAST_BLAMED_SHARE]
+    return sorted(blamed, key=lambda name: -beyond[name])

@@ -23,12 +23,13 @@ from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.remarks import quoted
-from ovcheck.timing.alternatives import Alternative, bind_alternative, read_alternatives, read_bound
+from ovcheck.timing.alternatives import Alternative, bind_alternative, read_alternative, read_bound
 from ovcheck.timing.growth import FEWEST_SIZES
 
 _SUBJECTS = {"op", "graph", "model"}
 _SIZED_KEYS = ("inputs", "shape", "attributes")
-_MOST_SIZES = 64
+_MOST_SIZES = 64  # far more than a fit needs, and the tensors of all are held at once
+_STAND_IN_SIZE = 64  # any would do: the case is read at it only to find more mistakes
 _EXAMPLE = "such as 'timing: {n: [1000, 2000, 4000], growth: linear}'"
 
 
@@ -53,29 +54,20 @@ class TimingPlan:
 
     @property
     def model_files(self) -> list[Graph]:
-        """Its own, and those of its alternatives."""
+        """The graphs that came from files: the case's own, and those of its alternatives."""
         subjects = (item.points.subject for step in self.steps for item in step.experiments.values())
         return [subject for subject in subjects if isinstance(subject, Graph) and subject.must_load]
 
 
 def plan_timing(case: Case) -> list[TimingPlan]:
-    """Raises InputError."""
+    """A plan for each variant of a timing case. Raises InputError, with all its mistakes."""
     mistakes = Mistakes()
     timing = _timing_fields(case, mistakes)
-    sizes, promise = [], None
+    sizes: list[int] = []
     if "n" in timing:
-        sizes = next(iter(mistakes.each(_sizes, [timing["n"]])), [])
-    with mistakes:
-        promise = read_bound(timing["growth"]) if "growth" in timing else None
-    if "alternatives" in timing and "alternatives" in case.fields:
-        mistakes.add(timing["alternatives"].error("this key is also at the top level. Remove one."))
-    listed = timing.get("alternatives") or case.fields.get("alternatives")
-    alternatives = [Alternative("", promise)] if case.fields.keys() & _SUBJECTS else []
-    if listed:
         with mistakes:
-            singles = [replace(listed, value={name: item}) for name, item in listed.mapping().items()]
-            for read in mistakes.each(lambda one: read_alternatives(one, promise, case.folder), singles):
-                alternatives += read
+            sizes = _sizes(timing["n"])
+    alternatives = _all_alternatives(case, timing, mistakes)
     if not mistakes.found:
         with mistakes:
             _check_alternatives(case, timing, alternatives, sizes)
@@ -84,24 +76,43 @@ def plan_timing(case: Case) -> list[TimingPlan]:
         if not mistakes.found:
             plans = _plans(case, alternatives, sizes)
         elif case.fields.keys() & _SUBJECTS:  # its own mistakes show at any size
-            plan(
-                _ordinary(replace(case, mistakes=tuple(mistakes.found)), alternatives, min(sizes, default=64))
-            )
+            flawed = replace(case, mistakes=tuple(mistakes.found))
+            plan(_ordinary(flawed, alternatives, min(sizes, default=_STAND_IN_SIZE)))
     mistakes.add(*case.mistakes)
     mistakes.check()
     return plans
 
 
+def _all_alternatives(case: Case, timing: Mapping[str, YamlNode], mistakes: Mistakes) -> list[Alternative]:
+    """The case's own subject, if it has one, and then each listed alternative that can be read."""
+    promise = None
+    if "growth" in timing:
+        with mistakes:
+            promise = read_bound(timing["growth"])
+    if "alternatives" in timing and "alternatives" in case.fields:
+        mistakes.add(timing["alternatives"].error("this key is also at the top level. Remove one."))
+    alternatives = [Alternative("", promise)] if case.fields.keys() & _SUBJECTS else []
+    listed = timing.get("alternatives") or case.fields.get("alternatives")
+    if listed:
+        with mistakes:
+            pairs = listed.mapping().items()
+            alternatives += mistakes.each(lambda pair: read_alternative(*pair, promise, case.folder), pairs)
+    return alternatives
+
+
 def _check_alternatives(
     case: Case, timing: Mapping[str, YamlNode], alternatives: list[Alternative], sizes: list[int]
 ) -> None:
+    """Raises InputError if there is nothing to check a result against, or too few sizes for a promise."""
     listed = timing.get("alternatives") or case.fields.get("alternatives")
     if not alternatives or (len(alternatives) == 1 and alternatives[0].function):
-        raise (listed.place if listed else case.place).error(
+        place = listed.place if listed else case.place
+        raise place.error(
             "a timing case needs an op, a graph or a model, or two alternatives to check against each other."
         )
     if len(sizes) < FEWEST_SIZES and any(alternative.promise for alternative in alternatives):
-        raise (timing["n"].place if "n" in timing else case.place_of("timing", "alternatives")).error(
+        place = timing["n"].place if "n" in timing else case.place_of("timing", "alternatives")
+        raise place.error(
             f"a growth promise needs at least three different sizes, not {len(sizes)}, {_EXAMPLE}."
         )
 
@@ -137,14 +148,15 @@ def _sizes(item: YamlNode) -> list[int]:
 
 
 def _or_none(sizes: list[int]) -> list[int | None]:
+    """The sizes, or one None for a case that names none."""
     return [*sizes] or [None]
 
 
 def _with_size(item: YamlNode, n: int | None) -> YamlNode:
-    if re.search(
-        r"\b[nN]\b", item.value if isinstance(item.value, str) else ""
-    ) and not item.place.key.lower().endswith(("equation", "file")):
-        item = item.listed()
+    """The item with the size in place of each `n`, at any depth."""
+    mentions_n = isinstance(item.value, str) and re.search(r"\b[nN]\b", item.value)
+    if mentions_n and not item.place.key.lower().endswith(("equation", "file")):
+        item = item.listed()  # text such as (2, n)
     if isinstance(item.value, list):
         return replace(item, value=[_with_size(child, n) for child in item.value])
     if isinstance(item.value, dict):
@@ -162,6 +174,8 @@ def _sized_fields(case: Case, n: int | None) -> dict[str, YamlNode]:
 
 
 def _with_dimension(graph: Graph, n: int | None) -> Graph:
+    """The graph with this size for each input dimension that is named `n`."""
+
     def dimensions(model: onnx.ModelProto) -> list[onnx.TensorShapeProto.Dimension]:
         shapes = (port.type.tensor_type.shape for port in model.graph.input)
         return [size for shape in shapes for size in shape.dim if size.dim_param in ("n", "N")]
@@ -180,6 +194,7 @@ def _leader(alternatives: list[Alternative]) -> Alternative:
 
 
 def _ordinary(case: Case, alternatives: list[Alternative], n: int | None) -> Case:
+    """The case at one size, as an ordinary case of its leading alternative."""
     fields = _sized_fields(case, n)
     plain = read_case(YamlNode({**fields, **_leader(alternatives).subject}, case.place), case.name or "_")
     plain = replace(plain, unread={**case.unread, **plain.unread})
@@ -197,6 +212,7 @@ def _ordinary(case: Case, alternatives: list[Alternative], n: int | None) -> Cas
 
 
 def _one_point(case: Case, variant: Variant) -> Experiment:
+    """The variant's experiment, cut down to its first point. Raises InputError if the case wrote several."""
     (experiment,) = variant.experiments()
     points = experiment.points
     if points.count > 1 and case.inputs:
@@ -210,23 +226,29 @@ def _one_point(case: Case, variant: Variant) -> Experiment:
 def _timing_plan(
     case: Case, alternatives: list[Alternative], sizes: list[int], variants: tuple[Variant, ...]
 ) -> TimingPlan:
+    """`variants` holds one variant at each size. If any is skipped, so is the plan."""
     skipped = next((variant.skipped for variant in variants if variant.skipped), None)
     named = replace(variants[0], experiments=tuple, skipped=skipped)
     steps = []
-    for n, variant in [] if skipped else zip(sizes or [1], variants, strict=True):
-        leading = _one_point(case, variant)
-        experiments = {
-            alternative.name: leading
-            if alternative is _leader(alternatives)
-            else bind_alternative(replace(case, larger=n in sizes[1:]), alternative, leading)
-            for alternative in alternatives
-            if not alternative.function
-        }
-        steps.append(SizePlan(n, experiments, leading.points.first_block().tensors))
+    if not skipped:
+        for n, variant in zip(sizes or [1], variants, strict=True):
+            steps.append(_model_step(replace(case, larger=n in sizes[1:]), alternatives, variant, n))
     return TimingPlan(named, tuple(alternatives), tuple(steps), case.tolerance, bool(sizes))
 
 
+def _model_step(case: Case, alternatives: list[Alternative], variant: Variant, n: int) -> SizePlan:
+    leading = _one_point(case, variant)
+    experiments = {}
+    for alternative in alternatives:
+        if alternative is _leader(alternatives):
+            experiments[alternative.name] = leading
+        elif not alternative.function:
+            experiments[alternative.name] = bind_alternative(case, alternative, leading)
+    return SizePlan(n, experiments, leading.points.first_block().tensors)
+
+
 def _python_plan(case: Case, alternatives: list[Alternative], sizes: list[int]) -> TimingPlan:
+    """The plan of a case that has only Python functions."""
     keys = case.fields.keys() & {"opset", "attributes", "outputs", "expect", "shape", "sweep", "pattern"}
     mistakes = Mistakes(case.fields[key].error("this key needs an op or a graph. Remove it.") for key in keys)
     dtype = dtypes.FLOAT32
@@ -237,7 +259,8 @@ def _python_plan(case: Case, alternatives: list[Alternative], sizes: list[int]) 
     try:
         steps = mistakes.each_reading(lambda n: _python_step(case, dtype, n), _or_none(sizes))
     except Overflow as overflow:
-        variant, steps = replace(variant, skipped=quoted(overflow)), []
+        variant = replace(variant, skipped=quoted(overflow))
+        steps = []
     mistakes.check()
     return TimingPlan(variant, tuple(alternatives), tuple(steps), case.tolerance, bool(sizes))
 
@@ -245,7 +268,8 @@ def _python_plan(case: Case, alternatives: list[Alternative], sizes: list[int]) 
 def _python_step(case: Case, dtype: DType, n: int | None) -> SizePlan:
     fields = {**_sized_fields(case, n), "timing": YamlNode({}, case.place)}
     specs = read_case(YamlNode(fields, case.place), "_").inputs
-    mistakes, inputs = Mistakes(defer=(Overflow,)), {}
+    mistakes = Mistakes(defer=(Overflow,))
+    inputs = {}
     for position, (name, spec) in enumerate(specs.items()):
         if name == SHORTHAND_KEY:  # already refused
             continue

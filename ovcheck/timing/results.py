@@ -14,14 +14,16 @@ from ovcheck.timing.growth import FEWEST_SIZES, Growth, GrowthBound
 from ovcheck.timing.series import Size, TimingSeries
 from ovcheck.timing.slowdown import compare, slower_than_peers
 
-_PROFILER_RESOLUTION = 1e-6
+_LEAST_RESOLVED_SECONDS = 5 * 1e-6  # the profiler counts microseconds, so a quicker node gets no exponent
 
 
 def conclude(all_series: Sequence[TimingSeries]) -> list[Run]:
+    """The run of each series, compared with those of the same alternative on the other targets."""
     runs = {series: _run(series) for series in all_series}
     concluded = []
     for series, run in runs.items():
-        peers = [runs[e] for e in all_series if e.alternative is series.alternative and e is not series]
+        alike = [other for other in all_series if other.alternative is series.alternative]
+        peers = [runs[other] for other in alike if other is not series]
         concluded.append(_unless_undecided(_compared(series, run, peers)))
     return concluded
 
@@ -38,9 +40,11 @@ def _size_timing(series: TimingSeries, size: Size) -> SizeTiming:
 
 
 def _node_series(sizes: Sequence[SizeTiming]) -> tuple[list[int], dict[str, list[float]]]:
+    """The sizes that were profiled, and each node's time at each of them."""
     profiled = [size for size in sizes if size.nodes]
     names = dict.fromkeys(name for size in profiled for name in size.nodes)
-    return [size.n for size in profiled], {n: [size.nodes.get(n, 0) for size in profiled] for n in names}
+    by_node = {name: [size.nodes.get(name, 0) for size in profiled] for name in names}
+    return [size.n for size in profiled], by_node
 
 
 def _provider(name: str, target: Target) -> str:
@@ -52,7 +56,7 @@ def _nodes(series: TimingSeries, sizes: Sequence[SizeTiming]) -> list[TimedNode]
     nodes = []
     for name, times in by_node.items():
         op, provider = series.nodes[name]
-        resolved = len(counts) > 1 and min(times) >= 5 * _PROFILER_RESOLUTION
+        resolved = len(counts) > 1 and min(times) >= _LEAST_RESOLVED_SECONDS
         exponent = round(growth.exponent_of(counts, times), 2) if resolved else None
         nodes.append(TimedNode(name, op, _provider(provider, series.target), exponent))
     return nodes
@@ -71,7 +75,9 @@ def _growth_finding(
 
 
 def _run(series: TimingSeries) -> Run:
-    run, promise = series.run, series.alternative.promise
+    """The series' run with its times, its growth, and any `growth` finding."""
+    run = series.run
+    promise = series.alternative.promise
     timing = Timing(series.alternative.name, promise=promise.word if promise else "")
     notes = [*run.notes, *series.notes]
     sizes = [_size_timing(series, size) for size in series.sizes]
@@ -105,7 +111,11 @@ def _run(series: TimingSeries) -> Run:
 
 
 def _compared(series: TimingSeries, run: Run, peers: Sequence[Run]) -> Run:
-    comparisons = list(filter(None, (compare(run, peer) for peer in peers if peer.provider == run.provider)))
+    """The run with its ratios to the same provider in other environments, and any `slow` finding."""
+    comparisons = []
+    for peer in peers:
+        if peer.provider == run.provider and (comparison := compare(run, peer)):
+            comparisons.append(comparison)
     run = replace(run, timing=replace(timing_of(run), comparisons=comparisons))
     if slowdown := slower_than_peers(run, peers):
         finding = series.finding(FindingKind.SLOW, slowdown.message, slowdown.nodes)
@@ -114,7 +124,7 @@ def _compared(series: TimingSeries, run: Run, peers: Sequence[Run]) -> Run:
 
 
 def _unless_undecided(run: Run) -> Run:
-    """A promise that may be broken is no pass."""
+    """The run, made unjudged if its growth is undecided: a promise that may be broken is no pass."""
     growth = timing_of(run).growth
     if growth not in UNDECIDED_GROWTH:
         return run

@@ -10,24 +10,26 @@ from ovcheck.text import grouped
 from ovcheck.timing.client import NoAnswer, TimedProcesses
 from ovcheck.timing.series import Size, TimingSeries
 
-_ROUNDS = 5
+_ROUNDS = 5  # the fewest in which four fifths can agree though one is disturbed
 _FEWEST_ROUNDS = 3  # enough for long calls, which vary less
 _LONG_ROUND_SECONDS = 3.0  # in CPU time or in timed calls, so that load does not cut rounds
 # Growth in doubt is judged again after each set of rounds. After each round, chance would get more tries.
 _MOST_SETS = 3
-_MOST_ADDED_SECONDS = 120.0
-_PROFILED_ROUNDS = 3
+_MOST_ADDED_SECONDS = 120.0  # beyond this, an unjudged run costs the user less than more waiting
+_PROFILED_ROUNDS = 3  # the fewest whose median drops a disturbed one
+_EVENTS_OUTSIDE_NODES = 10  # allows for the events that the session itself adds to a trace
 _MOST_EVENTS = 200_000  # in one profiled call; the trace takes about half a kilobyte for each
 _MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
 
 
 def time_series(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:
+    """Times every size of every series, with more rounds for those whose growth is in doubt."""
     _first_rounds(all_series, timeout, progress)
     _added_rounds(all_series, timeout)
 
 
 def time_again(all_series: Sequence[TimingSeries], timeout: float) -> None:
-    """In fresh processes. A disturbance only ever adds time, so the faster of the two measurements counts."""
+    """Times everything once more, and keeps the faster measurement, as a disturbance only adds time."""
     earlier = {series: (series.sizes, series.calibrations) for series in all_series}
     for series in all_series:
         series.sizes = [Size(size.n, size.request, size.tensors, size.volume) for size in series.sizes]
@@ -37,12 +39,18 @@ def time_again(all_series: Sequence[TimingSeries], timeout: float) -> None:
         pairs = list(zip(sizes, series.sizes, strict=False))  # a size may not have finished this time
         for first, second in pairs:
             first.node_times = second.node_times = _faster_nodes(first, second)
-        if pairs and median(pairs[-1][0].times) < median(pairs[-1][1].times):
-            series.sizes, series.calibrations = [first for first, _ in pairs], calibrations
+        if not pairs:
+            continue
+        largest_first, largest_second = pairs[-1]
+        if median(largest_first.times) < median(largest_second.times):
+            series.sizes = sizes[: len(pairs)]
+            series.calibrations = calibrations
 
 
 def _faster_nodes(first: Size, second: Size) -> list[dict[str, float]]:
-    one, other = first.node_medians(), second.node_medians()
+    """Each node's lesser median of the two measurements, as the one entry of a `node_times`."""
+    one = first.node_medians()
+    other = second.node_medians()
     faster = {name: min(seconds, one.get(name, seconds)) for name, seconds in (one | other).items()}
     return [faster] if faster else []
 
@@ -51,7 +59,7 @@ def _first_rounds(all_series: Sequence[TimingSeries], timeout: float, progress: 
     for number in range(_ROUNDS):
         timed = [series for series in all_series if series.sizes]
         with contextlib.closing(TimedProcesses(timeout)) as processes:
-            _round(timed[:: -1 if number % 2 else 1], processes)
+            _round(timed[::-1] if number % 2 else timed, processes)  # so that none always goes first
             spent = _calibrate(timed, processes)
             for series in timed:
                 if number < _PROFILED_ROUNDS and not series.alternative.function:
@@ -62,8 +70,10 @@ def _first_rounds(all_series: Sequence[TimingSeries], timeout: float, progress: 
 
 
 def _added_rounds(all_series: Sequence[TimingSeries], timeout: float) -> None:
+    """Times the series that are in doubt in further sets of rounds, while they stay so and there is time."""
     seconds = 0.0
-    for wanted in range(_ROUNDS, _ROUNDS * _MOST_SETS + 1, _ROUNDS):
+    for sets in range(1, _MOST_SETS + 1):
+        wanted = sets * _ROUNDS
         doubted = [series for series in all_series if _in_doubt(series)]
         while timed := [series for series in doubted if series.sizes and len(series.sizes[0].times) < wanted]:
             if seconds > _MOST_ADDED_SECONDS:
@@ -74,7 +84,10 @@ def _added_rounds(all_series: Sequence[TimingSeries], timeout: float) -> None:
 
 
 def _in_doubt(series: TimingSeries) -> bool:
-    """Noise at the first sizes can pass for a fixed cost, and taking that off makes a straight line steep."""
+    """Whether the growth is unclear, or is exceeded with a fixed cost taken off.
+
+    Noise at the first sizes can pass for a fixed cost, and taking that off makes a straight line steep.
+    """
     fit = series.fit()
     if fit is None or not series.run.judged:
         return False
@@ -90,12 +103,13 @@ def _timed_seconds(all_series: Sequence[TimingSeries]) -> float:
 def _round(all_series: Sequence[TimingSeries], processes: TimedProcesses) -> None:
     for n in sorted({size.n for series in all_series for size in series.sizes}):
         for series in all_series:
-            if size := next((size for size in series.sizes if size.n == n), None):
-                _time(series, size, processes)
+            by_n = {size.n: size for size in series.sizes}
+            if n in by_n:
+                _time(series, by_n[n], processes)
 
 
 def _calibrate(all_series: Sequence[TimingSeries], processes: TimedProcesses) -> float:
-    """Returns the most CPU time that a process has spent."""
+    """Times the fixed workload in each process, and returns the most CPU time that one has spent."""
     spent = 0.0
     for sharing in grouped((series for series in all_series if series.sizes), lambda item: item.target):
         answer, _ = processes.ask(sharing[0], {"task": "calibrate"})
@@ -106,6 +120,7 @@ def _calibrate(all_series: Sequence[TimingSeries], processes: TimedProcesses) ->
 
 
 def _time(series: TimingSeries, size: Size, processes: TimedProcesses) -> None:
+    """Adds one time to the size and, where growth is promised, the time to copy as many bytes."""
     try:
         answer, _ = processes.ask(series, {"task": "time", **size.request}, size.tensors)
     except NoAnswer as failure:
@@ -118,11 +133,15 @@ def _time(series: TimingSeries, size: Size, processes: TimedProcesses) -> None:
 
 
 def _profile(series: TimingSeries, processes: TimedProcesses) -> None:
-    """Apart from the timed calls, which the profiler would slow. A failure costs only the nodes' times."""
-    events, previous = 1.0, None
+    """Adds the nodes' times to each size, until a trace would be too long. A failure costs only these.
+
+    It is done apart from the timed calls, which the profiler would slow.
+    """
+    events = 1.0  # expected of one call at the next size
+    previous = None
     with contextlib.suppress(NoAnswer):
         for size in series.sizes:
-            if previous and events > 2 * len(series.nodes) + 10:  # it loops
+            if previous and events > 2 * len(series.nodes) + _EVENTS_OUTSIDE_NODES:  # it loops
                 events *= size.n / previous.n
             if events > (_MOST_REPEATED_EVENTS if size.node_times else _MOST_EVENTS):
                 return
@@ -130,4 +149,5 @@ def _profile(series: TimingSeries, processes: TimedProcesses) -> None:
             answer, _ = processes.ask(series, request, size.tensors)
             size.node_times.append(answer["seconds"])
             series.nodes |= answer["nodes"]
-            events, previous = max(answer["events"], 1), size
+            events = max(answer["events"], 1)
+            previous = size

@@ -17,7 +17,7 @@ from ovcheck.timing.alternatives import Alternative
 from ovcheck.timing.growth import Growth, fit_growth, memory_bound
 from ovcheck.timing.plan import TimingPlan
 
-_LARGEST_GUESS = 2**28
+_LARGEST_GUESS = 2**28  # bytes; so many are really copied, and n need not be a count of elements at all
 
 
 @dataclass
@@ -56,35 +56,45 @@ class TimingSeries:
 
     def footprint(self, size: Size) -> int:
         """The bytes that a call touches. A function's set-up is hidden, so it is taken to make n doubles."""
-        return max(size.volume, min(8 * size.n, _LARGEST_GUESS)) if self.alternative.function else size.volume
+        if not self.alternative.function:
+            return size.volume
+        return max(size.volume, min(8 * size.n, _LARGEST_GUESS))
 
     def fit(self) -> Growth | None:
-        """To the times so far."""
-        sizes, promise = self.sizes, self.alternative.promise
+        """The growth of the times so far. None with fewer than two sizes."""
+        sizes = self.sizes
+        promise = self.alternative.promise
         if len(sizes) < 2:
             return None
-        counts, caches = [size.n for size in sizes], False
+        counts = [size.n for size in sizes]
+        caches = False
         if promise:
             copies = median(sizes[-1].times) / median(sizes[-1].copy_times)
             caches = memory_bound(counts, [self.footprint(size) for size in sizes], copies, promise)
         return fit_growth(counts, np.array([size.times for size in sizes]).T, promise, caches=caches)
 
     def withdraw(self, run: Run, n: int = 0) -> None:
-        """None of its times count. `n` is the size of any finding."""
-        self.run, self.active, self.sizes = run, False, []
-        self.notes += [Remark(Note.NOT_TIMED, n * self.plan.sized)] if run.findings else []
+        """Ends the series with this run, and drops its times. `n` is the size of any finding."""
+        self.run = run
+        self.active = False
+        self.sizes = []
+        if run.findings:
+            self.notes.append(Remark(Note.NOT_TIMED, n if self.plan.sized else 0))
 
     def fail(self, kind: FindingKind, n: int, message: Remark) -> None:
+        """Withdraws the series with a finding at size `n`."""
         finding = self.finding(kind, message)
         self.withdraw(replace(self.run, status=Status.DIVERGED, reason=None, findings=[finding]), n)
 
     def end_before(self, n: int, why: Remark) -> None:
-        """The smaller sizes are kept."""
-        self.active, self.sizes = False, [size for size in self.sizes if size.n < n]
+        """Ends the series, and keeps its sizes below `n`."""
+        self.active = False
+        self.sizes = [size for size in self.sizes if size.n < n]
         self.ended_before = n
         self.notes.append(Remark(Note.ENDS_BEFORE, n, why))
 
     def died(self, kind: FindingKind, n: int, message: str) -> None:
+        """Ends the series after a call with no answer: with a finding, unless a later size timed out."""
         if kind == FindingKind.TIMEOUT and self.sizes and self.sizes[0].n < n:
             self.end_before(n, Remark(Reason.TIMED_OUT, message))
         else:

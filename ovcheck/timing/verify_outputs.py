@@ -31,7 +31,7 @@ from ovcheck.timing.series import Size, TimingSeries
 
 
 def _name_inner_nodes(graph: onnx.GraphProto, owner: str = "") -> None:
-    """The profiler knows a node only by its name, and bodies may repeat names or have none."""
+    """Names each node in a body after its owner, as the profiler knows a node only by its name."""
     for position, node in enumerate(graph.node):
         if owner:
             node.name = f"{owner}/{node.name or f'{node.op_type}_{position}'}"
@@ -54,19 +54,27 @@ class OutputVerification:
     counterexamples: dict[str, Counterexample] = field(default_factory=dict)
 
     def run(self, all_series: Sequence[TimingSeries]) -> None:
-        """Raises InputError for a Python function that cannot be called as the case says."""
+        """Gives each series the sizes at which its outputs are right, smallest first.
+
+        Raises InputError for a Python function that cannot be called as the case says.
+        """
         for step in self.plan.steps:
             results: dict[TimingSeries, list[Array]] = {}
-            for alike in grouped((item for item in all_series if item.active), lambda item: item.alternative):
-                attempt = self._call_function if alike[0].alternative.function else self._call_model
-                outputs = {series: attempt(series, step) for series in alike}
-                if not alike[0].alternative.function:
+            active = [series for series in all_series if series.active]
+            for alike in grouped(active, lambda series: series.alternative):
+                if alike[0].alternative.function:
+                    outputs = {series: self._call_function(series, step) for series in alike}
+                else:
+                    outputs = {series: self._call_model(series, step) for series in alike}
                     self._judge([series for series in alike if series.active], step)
                 results |= {series: got for series, got in outputs.items() if series.active}
             self._compare(results, step)
 
     def _call_model(self, series: TimingSeries, step: SizePlan) -> list[Array]:
-        """Comes before the reference, which no timeout could stop on a size that is far too large."""
+        """Runs the model once, adds the size to the series if that works, and returns the outputs.
+
+        It comes before the reference, which no timeout could stop on a size that is far too large.
+        """
         block = step.experiments[series.alternative.name].points.first_block()
         execution = Executor(self.runners[series.target]).execute(block)
         result = execution.slices[0].result if execution.slices else None
@@ -89,10 +97,11 @@ class OutputVerification:
         return outputs or []
 
     def _judge(self, all_series: Sequence[TimingSeries], step: SizePlan) -> None:
-        """As an ordinary case."""
+        """Judges one alternative at this size as an ordinary case, and ends the series that do not pass."""
         if not all_series:
             return
-        name, alternative = self.plan.variant.case, all_series[0].alternative
+        name = self.plan.variant.case
+        alternative = all_series[0].alternative
         # Its own case gives each alternative's findings their own ids.
         variant = dataclasses.replace(
             self.plan.variant,
@@ -100,9 +109,8 @@ class OutputVerification:
             experiments=lambda: [step.experiments[alternative.name]],
         )
         runners = [self.runners[series.target] for series in all_series]
-        result = VariantCheck(
-            variant, runners, dataclasses.replace(self.settings, default_session=False)
-        ).run()
+        settings = dataclasses.replace(self.settings, default_session=False)
+        result = VariantCheck(variant, runners, settings).run()
         self.counterexamples |= result.counterexamples
         if result.table and any(run.findings for run in result.runs.values()):
             self.tables.append(replace(result.table, case=name))
@@ -116,7 +124,9 @@ class OutputVerification:
                 series.run = run
 
     def _call_function(self, series: TimingSeries, step: SizePlan) -> list[Array]:
-        request, tensors = {"feeds": list(step.inputs), "n": step.n}, list(step.inputs.values())
+        """Calls the function once, adds the size to the series if that works, and returns the outputs."""
+        request = {"feeds": list(step.inputs), "n": step.n}
+        tensors = list(step.inputs.values())
         try:
             _, outputs = self.processes.ask(series, {"task": "result", **request}, tensors)
         except MissingPackage as missing:
@@ -148,7 +158,10 @@ class OutputVerification:
                 self._settle_function(series, step, confirmed=series in confirmed)
 
     def _settle_function(self, series: TimingSeries, step: SizePlan, *, confirmed: bool) -> None:
-        """A function has no reference, so another alternative's agreement is its only check."""
+        """Passes a function at this size if another alternative agrees, and else ends its series.
+
+        A function has no reference, so that is its only check.
+        """
         why = Remark(Reason.UNCONFIRMED)
         if confirmed:
             series.run = replace(series.run, status=Status.OK, reason=None)
@@ -163,13 +176,14 @@ def _wrong(got: Array, truth: Truth) -> Array:
 
 
 def _in_one_dtype(got: Array, standard: Array) -> tuple[Array, Array]:
-    """Python is loose with dtypes, so values are compared: floats in the narrower type."""
+    """Both in one dtype, as Python is loose with them. For floats that is the narrower one."""
     floats = [tensor.dtype for tensor in (got, standard) if dtypes.is_float(tensor.dtype)]
     dtype = min(floats, key=lambda item: item.itemsize) if floats else np.result_type(got, standard)
     return got.astype(dtype, copy=False), standard.astype(dtype, copy=False)
 
 
 def _truth(experiment: Experiment | None, position: int) -> Truth | None:
+    """The reference's truth of the output at this position, if it has one."""
     if experiment is None:
         return None
     name = experiment.points.first_block().output_names[position]
@@ -182,7 +196,10 @@ def difference(
     tolerance: Tolerance | None,
     experiment: Experiment | None,
 ) -> Remark | None:
-    """None if they agree. `experiment` made the standard, and what its reference accepts also agrees."""
+    """The first difference from the standard outputs, or None if they agree.
+
+    `experiment` made the standard, and what its reference accepts also agrees.
+    """
     if len(got) != len(standard):
         return Remark(Detail.OTHER_COUNT, len(got), len(standard))
     for position, pair in enumerate(zip(got, standard, strict=True)):

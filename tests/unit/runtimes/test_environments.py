@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from ovcheck.errors import InputError
-from ovcheck.runtimes import environments, index
+from ovcheck.runtimes import env_cache, environments, index
 from ovcheck.runtimes.env_cache import cached_python, in_use, packages_in
 from ovcheck.runtimes.environments import choose_environments
 
@@ -39,9 +39,9 @@ def test_environments_stand_side_by_side(run_case, tmp_path):
     result = run_case(OVERFLOW, "--provider", "openvino", "--env", "default", "--env", f"old={folder}")
     assert result.code == 1
     assert result.report["environments"]["old"] == result.report["environments"]["default"]
-    (own,), (other,) = result.findings(env="default"), result.findings(env="old")
-    assert own["from"] == other["from"]
-    assert own["id"] != other["id"]
+    (default,), (other,) = result.findings(env="default"), result.findings(env="old")
+    assert default["from"] == other["from"]
+    assert default["id"] != other["id"]
     assert "@old" in result.out
     assert str(tmp_path) not in str(result.report)
 
@@ -62,9 +62,9 @@ def test_a_runtime_without_the_assignment_api_gives_the_same_placement(run_case,
     nodes = "a = Exp(x) b = Sigmoid(a) c = Neg(b) d = Hardmax(c) e = Add(d, x) y = Tanh(e)"
     case = f"graph: 'g (float[1,3] x) => (float[1,3] y) {{ {nodes} }}'\ninputs: {{x: [[0, 1, 2]]}}"
     result = run_case(case, "--provider", "openvino", "--env", "default", "--env", folder)
-    own, old = result.runs()
+    default, old = result.runs()
     assert [name[:7] for name in old["nodes_on_cpu"]] == ["Hardmax"]
-    assert sorted(old["nodes_on_provider"]) == sorted(own["nodes_on_provider"])
+    assert sorted(old["nodes_on_provider"]) == sorted(default["nodes_on_provider"])
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,24 @@ def test_requirements_are_installed_once_whole_and_without_telemetry(wheels):
     assert not list(site_packages(Path(environment.python).parents[1]).glob("*telemetry*"))
     with mock.patch("subprocess.run", side_effect=AssertionError("installed again")):
         assert choose_environments(["openvino==1.0"], print) == [environment]
+
+
+@pytest.mark.parametrize(
+    ("package", "numpy", "asked", "needed"),
+    [
+        ("onnxruntime_gpu-1.18.1", "2.0.0rc1", [], True),
+        ("onnxruntime-1.9.0", "2.1", [], True),
+        ("openvino-2024.1.0", "2.1", [], True),
+        ("onnxruntime-1.19.0.dev20240801", "2.1", [], False),
+        ("onnxruntime-1.18.1", "1.26.4", [], False),
+        ("onnxruntime-1.18.1", "2.1", ["numpy>=2"], False),
+        ("other-no.version", "2.1", [], False),
+    ],
+)
+def test_only_a_release_built_for_numpy_1_needs_it(tmp_path, package, numpy, asked, needed):
+    for name in (package, f"numpy-{numpy}"):
+        (tmp_path / "lib" / "python3" / "site-packages" / f"{name}.dist-info").mkdir(parents=True)
+    assert env_cache._needs_older_numpy(tmp_path, asked) == needed
 
 
 @pytest.mark.filterwarnings("ignore:uv is offline")

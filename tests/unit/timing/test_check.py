@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ovcheck.casefile.discover import bundled_folder
-from ovcheck.timing import check, client, rounds
+from ovcheck.timing import check, rounds
 
 RELU = "op: Relu\ninputs: {X: {shape: [n], random: {}}}\n"
 SIZES = "timing: {n: [1000, 2000, 4000], growth: linear}\n"
@@ -20,19 +20,16 @@ def few_rounds(monkeypatch):
 
 
 @pytest.fixture
-def planted_times(monkeypatch):
-    """Calls really run, but their times come from a formula of the input's length."""
+def planted_rounds(monkeypatch):
+    """Outputs are really checked, but no process is started to time them."""
+    monkeypatch.setattr(rounds, "_PROFILED_ROUNDS", 0)
 
     def plant(seconds):
-        ask = client.TimedProcesses.ask
+        def ask(self, series, request, tensors=()):
+            timed = request["task"] == "time"
+            return {"seconds": seconds(series, len(tensors[0])) if timed else 1e-6, "spent": 0}, []
 
-        def planted(self, series, request, tensors=()):
-            answer, outputs = ask(self, series, request, tensors)
-            if request["task"] == "time":
-                answer["seconds"] = seconds(series, len(tensors[0]))
-            return answer, outputs
-
-        monkeypatch.setattr(client.TimedProcesses, "ask", planted)
+        monkeypatch.setattr(rounds.TimedProcesses, "ask", ask)
 
     return plant
 
@@ -70,8 +67,8 @@ def test_an_op_is_timed_on_each_provider_in_several_processes(run_case, monkeypa
     assert "too small" in result.prose
 
 
-def test_growth_and_slowness_are_findings_of_the_run_that_has_them(run_case, planted_times):
-    planted_times(lambda series, n: 1e-7 * n ** (2 if series.target.provider == "openvino" else 1))
+def test_growth_and_slowness_are_findings_of_the_run_that_has_them(run_case, planted_rounds):
+    planted_rounds(lambda series, n: 1e-7 * n ** (2 if series.target.provider == "openvino" else 1))
     result = run_case(RELU + SIZES)
     assert result.code == 1
     assert result.run(provider="cpu")["status"] == "ok"
@@ -79,9 +76,9 @@ def test_growth_and_slowness_are_findings_of_the_run_that_has_them(run_case, pla
     assert [finding["kind"] for finding in result.findings(provider="openvino")] == ["growth", "slow"]
 
 
-def test_a_baseline_accepts_known_growth_and_catches_a_slowdown(run_case, planted_times):
+def test_a_baseline_accepts_known_growth_and_catches_a_slowdown(run_case, planted_rounds):
     unit = [1e-7]
-    planted_times(lambda series, n: unit[0] * n**2)
+    planted_rounds(lambda series, n: unit[0] * n**2)
     arguments = (RELU + SIZES, *CPU, "--baseline", "known.json")
     run_case(*arguments, "--update-baseline")
     assert run_case(*arguments).code == 0
@@ -91,9 +88,9 @@ def test_a_baseline_accepts_known_growth_and_catches_a_slowdown(run_case, plante
     assert "slower" in result.prose
 
 
-def test_a_slowdown_that_fresh_processes_do_not_show_is_no_finding(run_case, planted_times, monkeypatch):
+def test_a_slowdown_that_fresh_processes_do_not_show_is_no_finding(run_case, planted_rounds, monkeypatch):
     unit = [1e-7]
-    planted_times(lambda series, n: unit[0] * n)
+    planted_rounds(lambda series, n: unit[0] * n)
     arguments = (RELU + SIZES, *CPU, "--baseline", "known.json")
     run_case(*arguments, "--update-baseline")
     unit[0] *= 1000
@@ -104,21 +101,6 @@ def test_a_slowdown_that_fresh_processes_do_not_show_is_no_finding(run_case, pla
 
     monkeypatch.setattr(check, "time_again", when_the_machine_is_quiet)
     assert (run_case(*arguments).code, unit) == (0, [1e-7])
-
-
-@pytest.fixture
-def planted_rounds(monkeypatch):
-    """Outputs are really checked, but no process is started to time them."""
-    monkeypatch.setattr(rounds, "_PROFILED_ROUNDS", 0)
-
-    def plant(seconds):
-        def ask(self, series, request, tensors=()):
-            timed = request["task"] == "time"
-            return {"seconds": seconds(series, len(tensors[0])) if timed else 1e-6, "spent": 0}, []
-
-        monkeypatch.setattr(rounds.TimedProcesses, "ask", ask)
-
-    return plant
 
 
 def cliff(n):
@@ -223,7 +205,8 @@ def test_a_mixed_graph_says_who_ran_each_node(run_case):
 
 
 @pytest.mark.usefixtures("planted_overflow")
-def test_a_wrong_result_is_reported_and_not_timed(run_case):
+def test_a_wrong_result_is_reported_and_not_timed(run_case, planted_rounds):
+    planted_rounds(lambda series, n: 1e-5 * n)
     result = run_case("op: ReduceLogSumExp\ninputs: [{shape: [2, n], value: 100}]\n" + SIZES)
     run = result.run(provider="openvino")
     assert [finding["kind"] for finding in run["findings"]] == ["inf"]
