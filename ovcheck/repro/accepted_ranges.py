@@ -13,78 +13,107 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.reference.alternatives import accepts, alternative_truths
 from ovcheck.results.counterexample import Counterexample
 
-_MOST_ELEMENTS = 8
+_MOST_ELEMENTS = 8  # each is a line of the script; more would be likelier to take in another fault
 
 Range = tuple[float, float]  # both ends pass; a range of NaN accepts NaN
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckedElement:
+    """An element of the output, with its right value and the ranges that pass."""
+
     index: tuple[int, ...]
     expected: Array
     accepted: list[Range]
 
 
-def checks(call: Counterexample, output: str, *, strict: bool) -> list[Check]:
-    """For the finding's worst elements only, so that another fault of the same call does not count."""
-    truth, got = call.truths[output], call.got[output]
-    wrong = judge(got, truth) >= FIRST_FAULT if call.wrong is None else call.wrong
+def checks(call: Counterexample, output: str, *, strict: bool) -> list[CheckedElement]:
+    """The elements that a script tests: only the worst, so that another fault of the call does not count."""
+    truth = call.truths[output]
+    got = call.got[output]
+    alternatives = list(_alternatives(call, output))
+    threshold = fault_threshold(strict)
+    elements = []
+    for index in _worst_indices(got, truth, call.wrong):
+        element = truth.take(index)
+        ranges = _accepted(element, threshold, np.asarray(got[index]))
+        for alternative in alternatives:
+            ranges += _accepted(alternative.take(index), threshold)
+        elements.append(CheckedElement(index, element.rounded(), _distinct(ranges)))
+    return elements
+
+
+def _worst_indices(got: Array, truth: Truth, wrong: Array | None) -> list[tuple[int, ...]]:
+    """The indices of the wrong elements with the largest errors."""
+    if wrong is None:
+        wrong = judge(got, truth) >= FIRST_FAULT
     if not wrong.any():  # the provider is not repeatable, so any element may fail
         wrong = ~np.broadcast_to(truth.undefined, got.shape)
     errors = np.where(wrong, ulp_error(got, truth), -1).ravel()
-    worst = np.argsort(-errors, kind="stable")[: min(_MOST_ELEMENTS, np.count_nonzero(wrong))]
-    others, threshold = list(_alternatives(call, output)), fault_threshold(strict)
-    result = []
-    for position in worst:
-        index = tuple(map(int, np.unravel_index(position, got.shape)))
-        seen = np.asarray(got[index])
-        ranges = list(_accepted(truth.take(index), threshold, seen))
-        ranges += [item for other in others for item in _accepted(other.take(index), threshold)]
-        result.append(Check(index, truth.take(index).rounded(), _distinct(ranges)))
-    return result
+    count = min(_MOST_ELEMENTS, np.count_nonzero(wrong))
+    worst = np.argsort(-errors, kind="stable")[:count]
+    return [tuple(map(int, np.unravel_index(position, got.shape))) for position in worst]
 
 
 def _alternatives(call: Counterexample, output: str) -> Iterator[Truth]:
+    """The other truths that the rules allow for this output."""
     if call.stated or call.wrong is None:
         return
-    subject, stacks = (call.subject, {name: tensor[None] for name, tensor in call.inputs.items()})
-    for truths, _ in alternative_truths(subject, stacks):
+    stacks = {name: tensor[None] for name, tensor in call.inputs.items()}
+    for truths, _ in alternative_truths(call.subject, stacks):
         if output in truths and truths[output].value.shape[1:] == call.got[output].shape:
             truth = truths[output].take(0)
             yield call.tolerance.apply(truth) if call.tolerance else truth
 
 
-def _accepted(truth: Truth, threshold: int, seen: Array | None = None) -> Iterator[Range]:
-    """The judge itself is asked about each end and each special value, so the two cannot drift apart."""
+def _accepted(truth: Truth, threshold: int, seen: Array | None = None) -> list[Range]:
+    """The ranges that pass for one element: one around its truth, and one for each special value.
+
+    The judge itself is asked about each end and each special value, so the two cannot drift apart.
+    """
     if not dtypes.is_float(truth.dtype):
-        value, slack = truth.value.item(), int(truth.slack)
-        yield (value - slack, value + slack) if slack else (value, value)
-        return
-    largest = dtypes.float_info(truth.dtype).max
-    allowance = truth.allowance(at_floor=threshold > Verdict.IMPRECISE)
-    if truth.drift and threshold > Verdict.IMPRECISE:
-        allowance = np.fmax(allowance, truth.allowance() + truth.drift.excess(np.array(True), allowance))
-    low, high = truth.bounds or (-largest, largest)
-    least, most = max(truth.value - allowance, low, -largest), min(truth.value + allowance, high, largest)
-    ends = np.array([least, most])
-    rounded = round_to(ends, truth.dtype)
-    inward = np.nextafter(rounded, np.array([largest, -largest], truth.dtype))
+        value = truth.value.item()
+        slack = int(truth.slack)
+        return [(value - slack, value + slack)] if slack else [(value, value)]
+    near = _values_near(truth, threshold)
     special = np.array([0, np.inf, -np.inf, np.nan], truth.dtype)
-    candidates = np.concatenate([rounded, inward, truth.rounded().reshape(1), special])
+    candidates = np.concatenate([near, special])
     verdicts = judge(candidates, truth.map(lambda array: np.broadcast_to(array, candidates.shape)))
     passing = accepts(verdicts, threshold)
     if seen is not None:  # the first truth excuses an Inf near overflow, though it did not excuse this one
         passing |= (verdicts == Verdict.BORDERLINE) & (candidates != seen)
     values = candidates.astype(np.float64)
-    inside = values[:5][passing[:5] & np.isfinite(values[:5]) & (verdicts[:5] != Verdict.FLUSHED)]
-    if inside.size:
-        yield float(inside.min()), float(inside.max())
-    yield from ((value, value) for value in values[5:][passing[5:]].tolist())
+    is_near = np.arange(candidates.size) < near.size
+    inside = values[is_near & passing & np.isfinite(values) & (verdicts != Verdict.FLUSHED)]
+    ranges = [(float(inside.min()), float(inside.max()))] if inside.size else []
+    return ranges + [(value, value) for value in values[~is_near & passing].tolist()]
+
+
+def _values_near(truth: Truth, threshold: int) -> Array:
+    """Both ends of the allowance in the output's dtype, the next value inside each, and the truth."""
+    largest = dtypes.float_info(truth.dtype).max
+    imprecise_passes = threshold > Verdict.IMPRECISE
+    allowance = truth.allowance(at_floor=imprecise_passes)
+    if truth.drift and imprecise_passes:
+        allowance = np.fmax(allowance, truth.allowance() + truth.drift.excess(np.array(True), allowance))
+    low, high = truth.bounds or (-largest, largest)
+    least = max(truth.value - allowance, low, -largest)
+    most = min(truth.value + allowance, high, largest)
+    ends = round_to(np.array([least, most]), truth.dtype)
+    inward = np.nextafter(ends, np.array([largest, -largest], truth.dtype))
+    return np.concatenate([ends, inward, truth.rounded().reshape(1)])
 
 
 def _distinct(ranges: list[Range]) -> list[Range]:
+    """The ranges that no earlier one covers."""
     kept: list[Range] = []
-    for low, high in ranges:
-        if not any(a <= low <= high <= b or (math.isnan(a) and math.isnan(low)) for a, b in kept):
-            kept.append((low, high))
+    for candidate in ranges:
+        if not any(_covers(earlier, candidate) for earlier in kept):
+            kept.append(candidate)
     return kept
+
+
+def _covers(outer: Range, inner: Range) -> bool:
+    if math.isnan(outer[0]) and math.isnan(inner[0]):
+        return True
+    return outer[0] <= inner[0] <= inner[1] <= outer[1]

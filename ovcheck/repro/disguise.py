@@ -1,7 +1,7 @@
 """Finds, for each finding of a user's model, a call that shows it and can be published."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import chain
@@ -18,7 +18,7 @@ from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.engine.settings import Settings
 from ovcheck.errors import SourceLocation, own_failure
-from ovcheck.ir.graph import Graph, Subject, all_nodes, subgraphs
+from ovcheck.ir.graph import Graph, all_nodes, subgraphs
 from ovcheck.ir.load import as_graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import external_size
@@ -38,13 +38,13 @@ from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
 
 T = TypeVar("T")
-_SAME_WORDS = 0.7  # of two errors' words; sizes and names in them differ
+_SAME_WORDS = 0.7  # the share of two errors' words that must match; sizes and names in them differ
 _KEYED_BY_TENSOR = ("inputs", "got", "expected", "shapes", "dtypes", "leading", "operands")  # of an Example
 _TRIES_AT_A_DEATH = 3  # each costs a process, or a whole timeout
 
 
-class Shown(NamedTuple):
-    """A finding with its call, both under neutral names."""
+class FindingWithCall(NamedTuple):
+    """A finding, and the call that shows it."""
 
     finding: Finding
     call: Counterexample
@@ -57,7 +57,7 @@ class Disguise:
     cases: Sequence[str]  # those that are models
     real_data: bool
     names: NeutralNames = field(default_factory=NeutralNames)
-    shown: dict[str, Shown] = field(default_factory=dict)  # by the real finding's id
+    shown: dict[str, FindingWithCall] = field(default_factory=dict)  # by the real finding's id
     errors: list[str] = field(default_factory=list)
     interrupted: bool = False
 
@@ -65,34 +65,39 @@ class Disguise:
         return [(run, finding) for run, finding in report.findings() if run.case in self.cases]
 
     def add_real(self, finding: Finding, call: Counterexample) -> None:
-        self.shown[finding.id] = _renamed(Shown(finding, call), self.names)
+        self.shown[finding.id] = _renamed(FindingWithCall(finding, call), self.names)
 
     def add_made_up(
         self, run: Run, finding: Finding, call: Counterexample, runners: Sequence[Runner], settings: Settings
     ) -> None:
-        """Adds nothing if no made-up values show the finding."""
-        neutral = _renamed(Shown(finding, call), self.names)
+        """Adds the first call with made-up values that shows the finding, if there is one."""
+        neutral = _renamed(FindingWithCall(finding, call), self.names)
         if external_size(neutral.call.model):  # weights of over 2 GiB
             return
-        own = next(runner for runner in runners if runner.target.label == run.target)
-        runners = runners if finding.kind is FindingKind.DISAGREE else [own]
-        lone = isinstance(call.subject, Node)
-        settings = replace(settings, tables=False, default_session=call.default_session or not lone)
-        for maker in MAKERS[:_TRIES_AT_A_DEATH] if finding.kind in DEADLY else MAKERS:
+        faulty_runner = next(runner for runner in runners if runner.target.label == run.target)
+        if finding.kind is not FindingKind.DISAGREE:
+            runners = [faulty_runner]
+        is_lone_node = isinstance(call.subject, Node)
+        settings = replace(settings, tables=False, default_session=call.default_session or not is_lone_node)
+        makers = MAKERS[:_TRIES_AT_A_DEATH] if finding.kind in DEADLY else MAKERS
+        for maker in makers:
             points = _made_up_points(neutral.call, maker)
-            experiment = Experiment(points, AS_PROBE if lone else "", call.tolerance)
+            experiment = Experiment(points, AS_PROBE if is_lone_node else "", call.tolerance)
             variant = Variant(run.case, call.subject.op, run.opset, run.dtype, [experiment].copy)
             with np.errstate(all="ignore"):
                 result = VariantCheck(variant, runners, settings).run()
-            for found in result.runs[own.target].findings:
-                again = Shown(found, result.counterexamples[found.id])
+            for found in result.runs[faulty_runner.target].findings:
+                again = FindingWithCall(found, result.counterexamples[found.id])
                 if _is_same_fault(neutral, again):
                     self.shown[finding.id] = again
                     return
 
 
 def disguised(result: CheckResult, pool: Pool, settings: Settings, *, real_data: bool) -> Disguise:
-    """After Ctrl-C it looks for no more values."""
+    """Gives the checked models neutral names, and their findings made-up values unless `real_data`.
+
+    After Ctrl-C it looks for no more values.
+    """
     disguise = Disguise(list(result.models), real_data)
     for graph in chain.from_iterable(result.models.values()):
         disguise.names.learn(graph)
@@ -115,101 +120,130 @@ def disguised(result: CheckResult, pool: Pool, settings: Settings, *, real_data:
     return disguise
 
 
-def _is_same_fault(real: Shown, made_up: Shown) -> bool:
-    one, other = real.finding, made_up.finding
-    if (one.kind, one.optimizer_pass) != (other.kind, other.optimizer_pass):
+def _is_same_fault(real: FindingWithCall, made_up: FindingWithCall) -> bool:
+    """Whether the made-up call fails in the same way as the real one, and no less badly."""
+    wanted, found = real.finding, made_up.finding
+    if wanted.kind != found.kind or wanted.optimizer_pass != found.optimizer_pass:
         return False
-    if other.severity.rank > one.severity.rank or (one.cause and other.cause and one.cause != other.cause):
+    if found.severity.rank > wanted.severity.rank:
         return False
-    words = error_words(real.call.error), error_words(made_up.call.error)
-    return SequenceMatcher(None, *words).ratio() >= _SAME_WORDS
+    if wanted.cause and found.cause and wanted.cause != found.cause:
+        return False
+    matcher = SequenceMatcher(None, error_words(real.call.error), error_words(made_up.call.error))
+    return matcher.ratio() >= _SAME_WORDS
 
 
-def _renamed(real: Shown, names: NeutralNames) -> Shown:
+def _renamed(real: FindingWithCall, names: NeutralNames) -> FindingWithCall:
+    """The finding and its call under neutral names, still with the real values."""
+    subject = real.call.subject
+    if isinstance(subject, Node):
+        return _renamed_node(real, subject, names)
+    return _renamed_graph(real, subject, names)
+
+
+def _renamed_node(real: FindingWithCall, node: Node, names: NeutralNames) -> FindingWithCall:
     finding, call = real
-    if isinstance(call.subject, Node):
-        model = copy.copy(call.model)
-        for proto in model.graph.node:
-            proto.CopyFrom(names.node(proto))
-        node = Node(names.node(call.subject.proto), call.subject.opsets)
-        example = finding.example and structs.replace(
-            finding.example,
-            attributes={name: plain_attribute(value) for name, value in node.attributes.items()},
-        )
-        return Shown(structs.replace(finding, example=example), call._replace(subject=node, model=model))
+    model = copy.copy(call.model)
+    for proto in model.graph.node:
+        proto.CopyFrom(names.node(proto))
+    subject = Node(names.node(node.proto), node.opsets)
+    if finding.example:
+        attributes = {name: plain_attribute(value) for name, value in subject.attributes.items()}
+        finding = structs.replace(finding, example=structs.replace(finding.example, attributes=attributes))
+    return FindingWithCall(finding, call._replace(subject=subject, model=model))
 
-    def keyed(by_name: Mapping[str, T]) -> dict[str, T]:
+
+def _renamed_graph(real: FindingWithCall, graph: Graph, names: NeutralNames) -> FindingWithCall:
+    finding, call = real
+
+    def rekeyed(by_name: Mapping[str, T]) -> dict[str, T]:
         return {names.of(name): value for name, value in by_name.items()}
 
-    graph = call.subject
     names.learn(graph)
-    subject = replace(
-        graph, model=names.model(graph.model), written=graph.written and names.model(graph.written), path=None
-    )
+    model = names.model(graph.model)
+    written = names.model(graph.written) if graph.written else None
     call = call._replace(
-        subject=subject,
-        inputs=keyed(call.inputs),
+        subject=replace(graph, model=model, written=written, path=None),
+        inputs=rekeyed(call.inputs),
         constants=frozenset(map(names.of, call.constants)),
         model=names.model(call.model),
-        got=keyed(call.got),
-        truths=keyed(call.truths),
-        earlier=call.earlier and keyed(call.earlier),
+        got=rekeyed(call.got),
+        truths=rekeyed(call.truths),
+        earlier=None if call.earlier is None else rekeyed(call.earlier),
         error=names.in_text(call.error),
     )
-    example = finding.example and structs.replace(
-        finding.example,
-        **{key: keyed(getattr(finding.example, key)) for key in _KEYED_BY_TENSOR},
-        constants=sorted(call.constants),
-    )
-    return Shown(structs.replace(finding, example=example, output=names.of(finding.output)), call)
+    example = finding.example
+    if example:
+        fields = {key: rekeyed(getattr(example, key)) for key in _KEYED_BY_TENSOR}
+        example = structs.replace(example, **fields, constants=sorted(call.constants))
+    return FindingWithCall(structs.replace(finding, example=example, output=names.of(finding.output)), call)
+
+
+@dataclass(frozen=True)
+class _Replacer:
+    """Puts made-up values in place of a subject's, except those that decide a shape."""
+
+    maker: Maker
+    size_names: Container[str]
+
+    def tensor(self, name: str, real: Array, *, stored: bool = True) -> Array:
+        if name in self.size_names and is_size(real):
+            return real
+        return self.maker.tensor(real, stored=stored)
+
+    def in_node(self, node: Node) -> Node:
+        copied = Node(copy.copy(node.proto), node.opsets)
+        self._overwrite([copied.proto], [])
+        return copied
+
+    def in_graph(self, graph: Graph) -> Graph:
+        model = model_file(graph)
+        nodes = [node for holder in (model.graph, *model.functions) for node in all_nodes(holder)]
+        bodies = [body for node in nodes for body in subgraphs(node)]
+        self._overwrite(nodes, [model.graph, *bodies])
+        loaded = as_graph(model, Path("model.onnx"), SourceLocation("model.onnx"))
+        written = loaded.written if graph.written else None
+        return replace(loaded, written=written, must_load=graph.must_load)
+
+    def _overwrite(self, nodes: Sequence[onnx.NodeProto], graphs: Sequence[onnx.GraphProto]) -> None:
+        for name, tensor in _stored_tensors(nodes, graphs):
+            if tensor.data_type != onnx.TensorProto.STRING:
+                values = self.tensor(name, numpy_helper.to_array(tensor))
+                tensor.CopyFrom(numpy_helper.from_array(np.asarray(values), tensor.name))
+        for node in nodes:
+            for attribute in node.attribute:
+                self._overwrite_numbers(node, attribute)
+
+    def _overwrite_numbers(self, node: onnx.NodeProto, attribute: onnx.AttributeProto) -> None:
+        if attribute.floats:  # the coefficients and thresholds of ai.onnx.ml
+            values = self.tensor(node.output[0], np.array(attribute.floats, np.float32))
+            attribute.floats[:] = values.tolist()
+        elif attribute.name == "value_float":
+            attribute.f = float(self.tensor(node.output[0], np.array(attribute.f, np.float32)))
+        elif attribute.name == "value_int":
+            attribute.i = int(self.tensor(node.output[0], np.array(attribute.i)))
+        elif attribute.name == "value_ints":
+            attribute.ints[:] = self.tensor(node.output[0], np.array(attribute.ints, np.int64))
+        elif attribute.name.endswith("_int64s") or attribute.name == "classlabels_ints":
+            attribute.ints[:] = made_up_ids(attribute.ints)
 
 
 def _made_up_points(call: Counterexample, maker: Maker) -> Points:
-    shaping = sizes(call.subject)
-
-    def made_up(name: str, tensor: Array, *, stored: bool) -> Array:
-        return tensor if name in shaping and is_size(tensor) else maker.tensor(tensor, stored=stored)
-
+    """The call as one point, with made-up inputs and weights."""
+    replacer = _Replacer(maker, sizes(call.subject))
     sources = {
-        name: fixed(made_up(name, tensor, stored=name in call.constants))
+        name: fixed(replacer.tensor(name, tensor, stored=name in call.constants))
         for name, tensor in call.inputs.items()
     }
-    subject: Subject
     if isinstance(call.subject, Node):
-        subject = Node(copy.copy(call.subject.proto), call.subject.opsets)
-        nodes, graphs = [subject.proto], []
-    else:
-        model = model_file(call.subject)
-        nodes = [node for holder in (model.graph, *model.functions) for node in all_nodes(holder)]
-        graphs = [model.graph, *(body for node in nodes for body in subgraphs(node))]
-    for name, tensor in _stored_tensors(nodes, graphs):
-        if tensor.data_type != onnx.TensorProto.STRING:
-            values = made_up(name, numpy_helper.to_array(tensor), stored=True)
-            tensor.CopyFrom(numpy_helper.from_array(np.asarray(values), tensor.name))
-    for node in nodes:
-        for attribute in node.attribute:
-            if attribute.floats:  # the coefficients and thresholds of ai.onnx.ml
-                values = made_up(node.output[0], np.array(attribute.floats, np.float32), stored=True)
-                attribute.floats[:] = values.tolist()
-            elif attribute.name == "value_float":
-                attribute.f = float(made_up(node.output[0], np.array(attribute.f, np.float32), stored=True))
-            elif attribute.name == "value_int":
-                attribute.i = int(made_up(node.output[0], np.array(attribute.i), stored=True))
-            elif attribute.name == "value_ints":
-                attribute.ints[:] = made_up(node.output[0], np.array(attribute.ints, np.int64), stored=True)
-            elif attribute.name.endswith("_int64s") or attribute.name == "classlabels_ints":
-                attribute.ints[:] = made_up_ids(attribute.ints)
-    if isinstance(call.subject, Graph):
-        loaded = as_graph(model, Path("model.onnx"), SourceLocation("model.onnx"))
-        written = loaded.written if call.subject.written else None
-        subject = replace(loaded, written=written, must_load=call.subject.must_load)
-    return Points(subject, sources, call.constants)
+        return Points(replacer.in_node(call.subject), sources, call.constants)
+    return Points(replacer.in_graph(call.subject), sources, call.constants)
 
 
 def _stored_tensors(
     nodes: Sequence[onnx.NodeProto], graphs: Sequence[onnx.GraphProto]
 ) -> Iterator[tuple[str, onnx.TensorProto]]:
-    """Each with the name under which nodes read it."""
+    """The initializers and the tensors in attributes, each with the name under which nodes read it."""
     for graph in graphs:
         for tensor in (*graph.initializer, *(item.values for item in graph.sparse_initializer)):
             yield tensor.name, tensor

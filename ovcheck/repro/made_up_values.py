@@ -12,10 +12,14 @@ from ovcheck import limits
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
 
-_SAMPLED = 2**16  # elements, for a tensor's middle and spread
+_SAMPLED = 2**16  # elements; two digits of a tensor's middle and spread need no more
 _STEPS = 100  # between a spread's ends, so that made-up values are short to read
 _LARGEST_SETTING = 256  # a larger integer may be an id or a weight
 _FEW = 8  # so few stored numbers are settings, such as axes and exponents
+_DIGESTS = 4096  # enough to tell tensors apart, and too few to test a guess at the real one
+_DEVIATION_PER_MEDIAN = 1.5  # a normal distribution's deviation is about this times its median deviation
+_CLOSEST_MATCH = 1e-7  # a float64 constant may have been a float32 before
+_LARGEST_EXPONENT = 1023  # of a float64
 # Optimizers match these to their last digits: Gelu's, HardSwish's, and the scales of attention and of bytes.
 _FORMULA_CONSTANTS = (
     *(math.sqrt(2 / math.pi), 0.044715, 1.702, 1 / 6, 127, 255),
@@ -24,7 +28,7 @@ _FORMULA_CONSTANTS = (
 
 
 class _Spread(NamedTuple):
-    """Of a tensor's finite values, to two digits."""
+    """Where a tensor's finite values lie, to two digits."""
 
     low: float
     high: float
@@ -40,7 +44,7 @@ def _uniform(random: np.random.Generator, spread: _Spread, shape: tuple[int, ...
 
 
 def _normal(random: np.random.Generator, spread: _Spread, shape: tuple[int, ...]) -> Array:
-    """With one value at each end, as a fault may need an outlier."""
+    """Normal values with one at each end of the spread, as a fault may need an outlier."""
     values = _short(spread.middle + random.standard_normal(shape) * spread.deviation, spread.deviation)
     values = np.array(np.clip(values, spread.low, spread.high))
     for end in (spread.low, spread.high):
@@ -68,11 +72,10 @@ class Maker:
     seed: int
 
     def tensor(self, real: Array, *, stored: bool) -> Array:
-        """`stored` values are weights, or else settings, which stay as they are."""
+        """A made-up tensor like the real one. A `stored` one that is a setting, and no weight, is kept."""
         if not real.size or real.dtype not in dtypes.TYPES:
             return real
-        # A few bits tell tensors apart, and are too few to test a guess at the real one.
-        random = np.random.default_rng([self.seed, zlib.crc32(real.tobytes()) % 4096])
+        random = np.random.default_rng([self.seed, zlib.crc32(real.tobytes()) % _DIGESTS])
         if real.dtype == dtypes.BOOL:
             return real if _is_uniform(real) else np.asarray(random.random(real.shape) < 0.5)
         if dtypes.is_integer(real.dtype):
@@ -88,7 +91,7 @@ class Maker:
             return self._floats(values, real, random)
 
     def _floats(self, values: Array, real: Array, random: np.random.Generator) -> Array:
-        """Zeros, infinities and NaN are about as frequent as they were, at other places."""
+        """Made-up floats, among which zeros, infinities and NaN are about as frequent as they were."""
         finite = values[np.isfinite(values)]
         made = np.zeros(values.shape)
         if finite.size:
@@ -103,13 +106,15 @@ class Maker:
         return round_to(made, real.dtype)
 
     def _integers(self, real: Array, random: np.random.Generator) -> Array:
-        """Never further from zero than the real ones, so that an index stays in its table."""
+        """Made-up integers, never further from zero than the real ones, so an index stays in its table."""
         values = dtypes.comparable(real)
-        low, high = int(values.min()), int(values.max())
-        low = min(low, 1) if low >= 0 else _rough_integer(low)
-        high = max(high, -1) if high <= 0 else _rough_integer(high)
-        if self.draw in (_highest, _lowest):
-            return np.full(real.shape, high if self.draw is _highest else low, real.dtype)
+        least, most = int(values.min()), int(values.max())
+        low = min(least, 1) if least >= 0 else _rough_integer(least)
+        high = max(most, -1) if most <= 0 else _rough_integer(most)
+        if self.draw is _highest:
+            return np.full(real.shape, high, real.dtype)
+        if self.draw is _lowest:
+            return np.full(real.shape, low, real.dtype)
         wide = np.uint64 if real.dtype == np.uint64 else np.int64
         return np.asarray(random.integers(low, high, real.shape, wide, endpoint=True)).astype(real.dtype)
 
@@ -131,14 +136,17 @@ def _is_uniform(tensor: Array) -> bool:
 
 
 def made_up_ids(real: Sequence[int]) -> list[int]:
-    """Those that differ still do."""
+    """Numbers the large ids anew, so that those that differ still do. Small ones are kept."""
     large = dict.fromkeys(value for value in real if abs(value) > _LARGEST_SETTING)
     others = {value: _LARGEST_SETTING + number for number, value in enumerate(large, 1)}
     return [others.get(value, value) for value in real]
 
 
 def _is_setting(tensor: Array) -> bool:
-    """Axes, an index, a zero point, or a count from 0 up. Weights in integers are bytes, large, or many."""
+    """Whether integers look like axes, an index, a zero point or a count from 0 up.
+
+    Weights in integers are bytes, large, or many.
+    """
     values = dtypes.comparable(tensor).ravel()
     if tensor.size == 1 or (tensor.size <= _FEW and tensor.itemsize >= 4):
         return all(_is_plain_integer(int(value)) for value in values)
@@ -146,36 +154,38 @@ def _is_setting(tensor: Array) -> bool:
 
 
 def _is_plain_integer(value: int) -> bool:
-    """Small, round, or the end of a type's range."""
+    """Whether it is small, round, a power of two, or one below that, as the end of a type's range is."""
     size = abs(value)
-    return (
-        size <= _LARGEST_SETTING
-        or size == _rough_integer(size)
-        or 1 in (size.bit_count(), (size + 1).bit_count())
-    )
+    if size <= _LARGEST_SETTING or size == _rough_integer(size):
+        return True
+    return size.bit_count() == 1 or (size + 1).bit_count() == 1
 
 
 def _is_common(value: float, dtype: DType) -> bool:
     """Whether people write such a number, and training does not arrive at it."""
-    info, size = dtypes.float_info(dtype), abs(value)
+    info = dtypes.float_info(dtype)
+    size = abs(value)
     if not 0 < size < info.max:  # masks hold the largest number, or infinity
         return True
-    known = (_rough(size), 2.0 ** min(round(math.log2(size)), 1023), *_FORMULA_CONSTANTS)
-    return any(math.isclose(size, other, rel_tol=max(info.eps, 1e-7)) for other in known)
+    power_of_two = 2.0 ** min(round(math.log2(size)), _LARGEST_EXPONENT)
+    known = (_rough(size), power_of_two, *_FORMULA_CONSTANTS)
+    return any(math.isclose(size, other, rel_tol=max(info.eps, _CLOSEST_MATCH)) for other in known)
 
 
 def _rough(value: float) -> float:
+    """The value rounded to two digits."""
     return float(f"{value:.2g}")
 
 
 def _rough_integer(value: int) -> int:
-    """Its first two digits, and zeros."""
+    """The value's first two digits, followed by zeros."""
     unit = 10 ** max(len(str(abs(value))) - 2, 0)
-    return int(abs(value) // unit * unit * (1 if value > 0 else -1))
+    size = int(abs(value) // unit * unit)
+    return size if value > 0 else -size
 
 
 def _outward(value: float, direction: int) -> float:
-    """To two digits, and so that the range still reaches whatever it did."""
+    """The value rounded to two digits, up for the direction 1 and down for -1, so that no range shrinks."""
     rough = _rough(value)
     if value and (rough - value) * direction < 0:
         rough = _rough(rough + direction * 10.0 ** (math.floor(math.log10(abs(value))) - 1))
@@ -184,13 +194,16 @@ def _outward(value: float, direction: int) -> float:
 
 def _spread(values: Array) -> _Spread:
     sample = values[:: 1 + values.size // _SAMPLED]
+    # Medians, so that outliers do not count.
     middle = float(np.median(sample))
-    deviation = 1.5 * float(np.median(np.abs(sample - middle)))  # about a normal one's, whatever the outliers
-    low, high = _outward(float(values.min()), -1), _outward(float(values.max()), 1)
+    deviation = _DEVIATION_PER_MEDIAN * float(np.median(np.abs(sample - middle)))
+    low = _outward(float(values.min()), -1)
+    high = _outward(float(values.max()), 1)
     return _Spread(low, high, _rough(middle), _rough(deviation))
 
 
 def _short(values: Array, width: float) -> Array:
+    """The values rounded to a power of ten that is small beside `width`."""
     if not 0 < width < math.inf:
         return np.asarray(values)
     step = 10.0 ** math.floor(math.log10(width / _STEPS))

@@ -35,7 +35,7 @@ class NeutralNames:
         self._counts = Counter[str]()
 
     def learn(self, graph: Graph) -> None:
-        """So that the names of a part follow from the whole model."""
+        """Names all the parts of a graph, so that a piece cut from it gets the names that it has there."""
         for position, node in enumerate(graph.nodes):
             self._name_node(node.proto, position)
         for model in filter(None, (graph.model, graph.written)):
@@ -44,22 +44,25 @@ class NeutralNames:
                 self.of(function.name, "Op")
 
     def add(self, name: str, neutral: str) -> None:
+        """Gives a name this neutral one, unless it has one already."""
         self._names.setdefault(name, neutral)
 
     def of(self, name: str, role: str = "t") -> str:
+        """The neutral name. A new one is `role` and a number, but an operator's name stands for itself."""
         if name not in self._names:
             self._counts[role] += 1
             self._names[name] = name if onnx.defs.has(name) else f"{role}{self._counts[role]}"
         return self._names[name]
 
     def in_text(self, text: str) -> str:
-        """A name, or a sentence that may hold some. Runtimes add to the names that they quote."""
+        """A name or a sentence with its names replaced, also where a runtime has added to one."""
         if text in self._names:
             return self._names[text]
         found = [name for name in self._names if name in text and not _PLAIN_WORDS.fullmatch(name)]
         if not found:
             return text
-        pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+        longest_first = sorted(found, key=len, reverse=True)
+        pattern = "|".join(re.escape(name) for name in longest_first)
         return re.sub(rf"(?<![A-Za-z])(?:{pattern})(?![A-Za-z])", lambda match: self._names[match[0]], text)
 
     def model(self, model: onnx.ModelProto) -> onnx.ModelProto:
@@ -108,6 +111,7 @@ class NeutralNames:
         return self.of(word.decode(errors="replace"), "word").encode()
 
     def _rename(self, part: object, functions: set[str]) -> None:
+        """Renames one message in place, and not those inside it. `functions` are the model's own."""
         match part:
             case onnx.GraphProto():
                 part.name = "g"
@@ -123,20 +127,26 @@ class NeutralNames:
             case onnx.AttributeProto():
                 self._rename_attribute(part)
             case onnx.NodeProto():
-                part.name = self.of(part.name, "n")
-                if part.op_type in functions and not onnx.defs.has(part.op_type, part.domain):
-                    for attribute in part.attribute:
-                        attribute.name = self.of(attribute.name, "a")
-                    part.op_type = self.of(part.op_type, "Op")
-                elif not _PUBLIC_DOMAIN.fullmatch(part.domain):
-                    part.op_type = self.of(part.op_type, "Op")
-                self._rename_ports(part)
+                self._rename_node(part, functions)
             case onnx.FunctionProto():
-                part.name = self.of(part.name, "Op")
-                part.attribute[:] = [self.of(name, "a") for name in part.attribute]
-                for attribute in part.attribute_proto:
-                    attribute.name = self.of(attribute.name, "a")
-                self._rename_ports(part)
+                self._rename_function(part)
+
+    def _rename_node(self, node: onnx.NodeProto, functions: set[str]) -> None:
+        node.name = self.of(node.name, "n")
+        if node.op_type in functions and not onnx.defs.has(node.op_type, node.domain):
+            for attribute in node.attribute:
+                attribute.name = self.of(attribute.name, "a")
+            node.op_type = self.of(node.op_type, "Op")
+        elif not _PUBLIC_DOMAIN.fullmatch(node.domain):
+            node.op_type = self.of(node.op_type, "Op")
+        self._rename_ports(node)
+
+    def _rename_function(self, function: onnx.FunctionProto) -> None:
+        function.name = self.of(function.name, "Op")
+        function.attribute[:] = [self.of(name, "a") for name in function.attribute]
+        for attribute in function.attribute_proto:
+            attribute.name = self.of(attribute.name, "a")
+        self._rename_ports(function)
 
     def _rename_ports(self, part: onnx.NodeProto | onnx.FunctionProto) -> None:
         part.domain = self._domain(part.domain)
@@ -155,7 +165,7 @@ class NeutralNames:
 
 
 def without_metadata(message: Proto) -> Proto:
-    """A copy."""
+    """A copy without the fields in which exporters leave their notes."""
     message = copy.copy(message)
     message.DiscardUnknownFields()
     for part in _parts(message):
@@ -166,7 +176,7 @@ def without_metadata(message: Proto) -> Proto:
 
 
 def _parts(message: Any) -> Iterator[Any]:
-    """It and all the messages inside it. Each comes before its own parts are looked for."""
+    """The message and all those inside it. Each is yielded before its own parts are looked for."""
     yield message
     for field in message.DESCRIPTOR.fields:
         if field.message_type is None:

@@ -15,11 +15,14 @@ from onnx import helper, numpy_helper
 from ovcheck.numerics import Array
 from ovcheck.results.values import plain, plain_tensor
 
-_WIDTH = 110
-_INLINE_WIDTH = 80
-_NESTED_ELEMENTS = 24
-_LONGEST_PERIOD = 128
-_MOST_ELEMENTS = 8192
+# For lines of about 110 columns, each width leaves room for what stands around its text.
+_INLINE_WIDTH = 80  # numbers inside a call of np.array
+_ITEMS_WIDTH = 90  # items inside brackets
+_WRAPPED_WIDTH = 98  # numbers on indented lines of their own
+_KEYWORDS_WIDTH = 100  # a node's attributes on a line of their own
+_NESTED_ELEMENTS = 24  # more are easier to read as a flat list with a shape
+_LONGEST_PERIOD = 128  # each length that is tried costs a pass over the tensor
+_MOST_ELEMENTS = 8192  # more would take most of the room that a GitHub issue has
 _RESERVED = {*keyword.kwlist, *inspect.signature(helper.make_node).parameters}
 
 
@@ -28,12 +31,12 @@ class Unwritable(Exception):
 
 
 def text_source(text: str) -> str:
-    """In ASCII, so that no name can move the cursor or reorder a line."""
+    """A string literal in ASCII, so that no name can move the cursor or reorder a line."""
     return ascii(text) if re.search(r"[^ -~]", text) else json.dumps(text)
 
 
 def numbers_source(value: Any) -> str:
-    """Plain numbers, or nested lists of them."""
+    """The source of a plain number, or of nested lists of them."""
     if isinstance(value, list):
         return f"[{', '.join(map(numbers_source, value))}]"
     if isinstance(value, str):
@@ -42,39 +45,49 @@ def numbers_source(value: Any) -> str:
 
 
 def tensor_source(tensor: Array) -> str:
-    if tensor.dtype.kind in "OSUc":
+    """An expression that builds the tensor. Values that repeat are written once."""
+    if tensor.dtype.kind in "OSUc":  # objects, text and complex numbers
         raise Unwritable
-    flat, shape, dtype = tensor.ravel(), list(tensor.shape), f'"{tensor.dtype.name}"'
-    if 0 < flat.size <= _NESTED_ELEMENTS and len(nested := numbers_source(_values(tensor))) <= _INLINE_WIDTH:
-        return f"np.array({nested}, {dtype})"
+    flat = tensor.ravel()
+    shape = list(tensor.shape)
+    dtype = f'"{tensor.dtype.name}"'
+    if 0 < flat.size <= _NESTED_ELEMENTS:
+        nested = numbers_source(_values(tensor))
+        if len(nested) <= _INLINE_WIDTH:
+            return f"np.array({nested}, {dtype})"
     period = _period(flat)
     if period > _MOST_ELEMENTS:
         raise Unwritable
     values = numbers_source(_values(flat[:period]))
-    if period == 1 < flat.size:
-        return f"np.full({shape}, {values[1:-1]}, {dtype})"
+    if period == 1 and flat.size > 1:
+        return f"np.full({shape}, {values.strip('[]')}, {dtype})"
+    array = f"np.array({_wrapped(values)}, {dtype})"
     if period < flat.size:
-        return _wrapped("np.resize(np.array(", values, f", {dtype}), {shape})")
-    return _wrapped("np.array(", values, f", {dtype})" + f".reshape({shape})" * (tensor.ndim != 1))
+        return f"np.resize({array}, {shape})"
+    return array if tensor.ndim == 1 else f"{array}.reshape({shape})"
 
 
 def _values(tensor: Array) -> Any:
-    """A float16 too keeps only the digits that identify it."""
+    """The tensor as plain numbers, of which a float16 too keeps only the digits that identify it."""
     return plain_tensor(tensor.astype(str).astype(float) if tensor.dtype == np.float16 else tensor)
 
 
 def _period(flat: Array) -> int:
-    """After how many elements the tensor repeats itself."""
-    raw, size = flat.tobytes(), flat.itemsize
-    periods = range(1, min(_LONGEST_PERIOD, flat.size // 2) + 1)
-    return next((n for n in periods if raw.startswith(memoryview(raw)[n * size :])), flat.size)
+    """After how many elements the tensor repeats itself, or its size if it does not."""
+    raw = flat.tobytes()
+    for period in range(1, min(_LONGEST_PERIOD, flat.size // 2) + 1):
+        shifted = memoryview(raw)[period * flat.itemsize :]
+        if raw.startswith(shifted):
+            return period
+    return flat.size
 
 
-def _wrapped(before: str, numbers: str, after: str) -> str:
+def _wrapped(numbers: str) -> str:
+    """The source of a flat list, on several lines if it is long."""
     if len(numbers) <= _INLINE_WIDTH:
-        return before + numbers + after
-    lines = textwrap.wrap(numbers[1:-1], _WIDTH - 12, break_on_hyphens=False)
-    return before + "[\n" + _indented("\n".join(lines)) + "\n]" + after
+        return numbers
+    lines = textwrap.wrap(numbers.strip("[]"), _WRAPPED_WIDTH, break_on_hyphens=False)
+    return "[\n" + _indented("\n".join(lines)) + "\n]"
 
 
 def _indented(source: str) -> str:
@@ -82,10 +95,10 @@ def _indented(source: str) -> str:
 
 
 def bracketed(items: Iterable[str], ends: str = "[]") -> str:
-    """On one line if that is short, or if there is only one item."""
+    """The items between two brackets: on one line if that is short or there is one item, else a line each."""
     parts = list(items)
     line = ", ".join(parts)
-    if len(parts) > 1 and (len(line) > _WIDTH - 20 or "\n" in line):
+    if len(parts) > 1 and (len(line) > _ITEMS_WIDTH or "\n" in line):
         line = "\n" + _indented("".join(f"{part},\n" for part in parts))
     return ends[0] + line + ends[1]
 
@@ -95,20 +108,18 @@ def model_source(model: onnx.ModelProto) -> str:
     if model.functions:
         raise Unwritable
     parts = _graph_parts(model.graph)
-    opsets = (
+    opsets = bracketed(
         f"helper.make_opsetid({text_source(item.domain)}, {item.version})" for item in model.opset_import
     )
-    return "\n".join(
-        [
-            *(f"{name} = {source}" for name, source in parts.items()),
-            f"graph = {_make_graph(model.graph, {name: name for name in parts})}",
-            f"model = helper.make_model(graph, ir_version={model.ir_version}, "
-            f"opset_imports={bracketed(opsets)})",
-        ]
-    )
+    lines = [f"{name} = {source}" for name, source in parts.items()]
+    variables = {name: name for name in parts}
+    lines.append(f"graph = {_make_graph(model.graph, variables)}")
+    lines.append(f"model = helper.make_model(graph, ir_version={model.ir_version}, opset_imports={opsets})")
+    return "\n".join(lines)
 
 
 def _graph_parts(graph: onnx.GraphProto) -> dict[str, str]:
+    """The source of each list that helper.make_graph takes, by the name of its parameter."""
     if graph.sparse_initializer:
         raise Unwritable
     parts = {
@@ -116,49 +127,54 @@ def _graph_parts(graph: onnx.GraphProto) -> dict[str, str]:
         "inputs": bracketed(map(_port, graph.input)),
         "outputs": bracketed(map(_port, graph.output)),
     }
-    optional = {
-        "initializer": list(map(_stored, graph.initializer)),
-        "value_info": list(map(_port, graph.value_info)),
-    }
-    return parts | {name: bracketed(items) for name, items in optional.items() if items}
+    if graph.initializer:
+        parts["initializer"] = bracketed(map(_stored, graph.initializer))
+    if graph.value_info:
+        parts["value_info"] = bracketed(map(_port, graph.value_info))
+    return parts
 
 
 def _make_graph(graph: onnx.GraphProto, parts: dict[str, str]) -> str:
-    nodes, inputs, outputs = (parts.pop(name) for name in ("nodes", "inputs", "outputs"))
-    optional = (f"{name}={source}" for name, source in parts.items())
-    return "helper.make_graph" + bracketed([nodes, text_source(graph.name), inputs, outputs, *optional], "()")
+    arguments = [parts["nodes"], text_source(graph.name), parts["inputs"], parts["outputs"]]
+    arguments += [f"{name}={parts[name]}" for name in ("initializer", "value_info") if name in parts]
+    return "helper.make_graph" + bracketed(arguments, "()")
 
 
 def _stored(tensor: onnx.TensorProto) -> str:
-    name = f", {text_source(tensor.name)}" * bool(tensor.name)
+    name = f", {text_source(tensor.name)}" if tensor.name else ""
     return f"numpy_helper.from_array({tensor_source(numpy_helper.to_array(tensor))}{name})"
 
 
 def _port(port: onnx.ValueInfoProto) -> str:
-    name, tensor = text_source(port.name), port.type.tensor_type
+    name = text_source(port.name)
     if port.type.WhichOneof("value") is None:
         return f"helper.make_empty_tensor_value_info({name})"
     if not port.type.HasField("tensor_type"):
         raise Unwritable
-    sizes = (
-        str(size.dim_value)
-        if size.HasField("dim_value")
-        else text_source(size.dim_param)
-        if size.dim_param
-        else "None"
-        for size in tensor.shape.dim
-    )
-    shape = f"[{', '.join(sizes)}]" if tensor.HasField("shape") else "None"
+    tensor = port.type.tensor_type
+    sizes = ", ".join(map(_dimension, tensor.shape.dim))
+    shape = f"[{sizes}]" if tensor.HasField("shape") else "None"
     kind = onnx.TensorProto.DataType.Name(tensor.elem_type)
     return f"helper.make_tensor_value_info({name}, TensorProto.{kind}, {shape})"
 
 
+def _dimension(dimension: onnx.TensorShapeProto.Dimension) -> str:
+    if dimension.HasField("dim_value"):
+        return str(dimension.dim_value)
+    return text_source(dimension.dim_param) if dimension.dim_param else "None"
+
+
 def _node(node: onnx.NodeProto) -> str:
-    names = (f"[{', '.join(map(text_source, items))}]" for items in (node.input, node.output))
-    head, keywords = ", ".join([text_source(node.op_type), *names]), list(_keywords(node))
-    if len(line := ", ".join(keywords)) <= _WIDTH - 10 and line and "\n" not in line:
-        keywords = [line]
+    head = f"{text_source(node.op_type)}, {_names(node.input)}, {_names(node.output)}"
+    keywords = list(_keywords(node))
+    one_line = ", ".join(keywords)
+    if keywords and len(one_line) <= _KEYWORDS_WIDTH and "\n" not in one_line:
+        keywords = [one_line]
     return "helper.make_node" + bracketed([head, *keywords], "()")
+
+
+def _names(names: Iterable[str]) -> str:
+    return f"[{', '.join(map(text_source, names))}]"
 
 
 def _keywords(node: onnx.NodeProto) -> Iterator[str]:

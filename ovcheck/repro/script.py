@@ -6,7 +6,7 @@ import textwrap
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -28,38 +28,58 @@ from ovcheck.templating import render_template
 from ovcheck.text import show
 
 _RACE_REPEATS = 5000  # far more than ovcheck makes, as a race may be rarer on another machine
-
-Feeds = list[tuple[str, str, Array]]
-
-
-def fed_inputs(call: Counterexample, inputs: Mapping[str, Array], prefix: str = "") -> Feeds:
-    """Each fed input's name, a key that is safe as a file name, and its tensor, or its bits."""
-    fed = [(name, tensor) for name, tensor in inputs.items() if name not in call.constants]
-    plain_names = all(re.fullmatch(r"\w{1,64}", name, re.ASCII) for name, _ in fed)
-    return [
-        (
-            name,
-            prefix + (name if plain_names else f"input_{i}"),
-            rows.view(f"u{rows.itemsize}") if bits_of(rows.dtype) else rows,
-        )
-        for i, (name, rows) in enumerate(fed)
-    ]
+_COMMENT_WIDTH = 98  # 100 columns with the "# "
 
 
-def _earlier_feeds(call: Counterexample) -> Feeds:
+class Feed(NamedTuple):
+    name: str  # of the model's input
+    key: str  # in inputs.npz, so safe as a file name
+    tensor: Array  # as bits, for a dtype that numpy cannot save
+
+
+def fed_inputs(call: Counterexample, inputs: Mapping[str, Array], prefix: str = "") -> list[Feed]:
+    """The inputs that are no constants of the model, with `prefix` before each key."""
+    names = [name for name in inputs if name not in call.constants]
+    names_are_safe = all(re.fullmatch(r"\w{1,64}", name, re.ASCII) for name in names)
+    feeds = []
+    for position, name in enumerate(names):
+        key = name if names_are_safe else f"input_{position}"
+        tensor = inputs[name]
+        if bits_of(tensor.dtype):
+            tensor = tensor.view(f"u{tensor.itemsize}")
+        feeds.append(Feed(name, prefix + key, tensor))
+    return feeds
+
+
+def fed_dtypes(call: Counterexample) -> dict[str, DType]:
+    return {name: tensor.dtype for name, tensor in call.inputs.items() if name not in call.constants}
+
+
+def shown_output(finding: Finding, call: Counterexample) -> tuple[int, DType]:
+    """The position and dtype of the finding's output in the model, or else of the first."""
+    names = [port.name for port in call.model.graph.output]
+    position = names.index(finding.output) if finding.output in names else 0
+    element_type = call.model.graph.output[position].type.tensor_type.elem_type
+    return position, numpy_type(element_type or onnx.TensorProto.FLOAT)
+
+
+def _earlier_feeds(call: Counterexample) -> list[Feed]:
     return fed_inputs(call, call.earlier, "earlier.") if call.earlier else []
 
 
 def _has_limits(finding: Finding, call: Counterexample) -> bool:
+    """Whether the script needs limits for every element, as a race strikes other ones each time."""
     return finding.cause == THREADS and call.wrong is not None
 
 
 def input_archive(finding: Finding, call: Counterexample) -> bytes:
-    """Not np.savez, which mistakes an input named `file` for its own argument."""
-    tensors = {key: tensor for _, key, tensor in (*fed_inputs(call, call.inputs), *_earlier_feeds(call))}
+    """The content of inputs.npz."""
+    feeds = fed_inputs(call, call.inputs) + _earlier_feeds(call)
+    tensors = {feed.key: feed.tensor for feed in feeds}
     if _has_limits(finding, call):
         tensors["accepted.low"], tensors["accepted.high"] = _limits(call, finding.output)
     buffer = io.BytesIO()
+    # Not np.savez, which mistakes an input named `file` for its own argument.
     with zipfile.ZipFile(buffer, "w") as archive:
         for key, tensor in tensors.items():
             with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
@@ -69,37 +89,42 @@ def input_archive(finding: Finding, call: Counterexample) -> bytes:
 
 def _limits(call: Counterexample, output: str) -> tuple[Array, Array]:
     """Generous ends for every element, which hold each value that passed. NaN where there are none."""
-    truth, got = call.truths[output], call.got[output].astype(np.float64)
+    truth = call.truths[output]
+    got = call.got[output].astype(np.float64)
     with np.errstate(all="ignore"):
         value = truth.rounded().astype(np.float64)
-        reach = 2 * np.fmax(
-            truth.allowance(at_floor=True), np.where(np.asarray(call.wrong), 0, abs(got - value))
-        )
+        passing_error = np.where(np.asarray(call.wrong), 0, abs(got - value))
+        reach = 2 * np.fmax(truth.allowance(at_floor=True), passing_error)
         known = np.isfinite(value + reach) & ~np.asarray(truth.undefined | truth.excused | truth.nan_excused)
         return np.where(known, value - reach, np.nan), np.where(known, value + reach, np.nan)
 
 
-def _source(value: Any) -> str:
-    """Numbers as Python source, given the names `inf` and `nan`."""
-    text = show(value).replace("true", "True").replace("false", "False")
-    return text.replace("-0,", "-0.0,").replace("-0]", "-0.0]")
+def _number_source(value: Array) -> str:
+    """One number as Python source, given the names `inf` and `nan`."""
+    text = show(plain(value))
+    return {"true": "True", "false": "False", "-0": "-0.0"}.get(text, text)
 
 
 def session_values(finding: Finding, call: Counterexample) -> dict[str, Any]:
     """What a runtime's snippet needs to open the session that shows the finding."""
+    is_default_level = call.optimizer == DEFAULT_SESSION.optimizer
     return {
         "mixed": call.mixed,
         "default_session": call.default_session,
         "threads": call.threads,
-        "optimizer": call.optimizer != DEFAULT_SESSION.optimizer and OPTIMIZER_LEVELS[call.optimizer],
+        "optimizer": None if is_default_level else OPTIMIZER_LEVELS[call.optimizer],
         "unwritten": finding.cause in (UNWRITTEN, STRAY_MEMORY) or _may_be_unwritten(call),
     }
 
 
 def packing_values(inputs: Iterable[DType], output: DType) -> dict[str, bool]:
     """Whether a snippet must pack 4-bit values for the runtime, and unpack them."""
-    *fed, result = (bool((bits := bits_of(dtype)) and bits.packed) for dtype in (*inputs, output))
-    return {"packed_inputs": any(fed), "packed_output": result}
+    return {"packed_inputs": any(map(_is_packed, inputs)), "packed_output": _is_packed(output)}
+
+
+def _is_packed(dtype: DType) -> bool:
+    bits = bits_of(dtype)
+    return bool(bits and bits.packed)
 
 
 def repro_script(
@@ -110,59 +135,78 @@ def repro_script(
     comment: str,
     options: dict[str, str],
 ) -> str:
-    truth, got = call.truths.get(finding.output), call.got.get(finding.output)
-    comparable = truth and got is not None and truth.fits(got)
-    with np.errstate(all="ignore"):
-        elements = checks(call, finding.output, strict=report.strict) if comparable else []
-    ports = list(call.model.graph.output)
-    position = next((i for i, port in enumerate(ports) if port.name == finding.output), 0)
-    output_dtype = numpy_type(ports[position].type.tensor_type.elem_type or onnx.TensorProto.FLOAT)
-    dtypes = {name: call.inputs[name].dtype for name, _, _ in fed_inputs(call, call.inputs)}
+    """The content of repro.py, which reads model.onnx and inputs.npz beside it."""
+    position, output_dtype = shown_output(finding, call)
+    dtypes = fed_dtypes(call)
     record = runtime(run.provider)
-
-    def sources(feeds: Feeds) -> list[tuple[str, str]]:
-        return [(name, f"saved[{key!a}]") for name, key, _ in feeds]
-
-    values = session_values(finding, call) | {
+    assert record.repro is not None
+    for_both_templates = {
+        **session_values(finding, call),
+        **packing_values(dtypes.values(), output_dtype),
         "runtime": record,
         "kind": finding.kind,
         "position": position,
         "repeats": _RACE_REPEATS if call.threads > 1 else call.repeats,
         "error": call.error,
-        "bit_inputs": {name: bits for name, dtype in dtypes.items() if (bits := bits_of(dtype))},
+        "bit_inputs": {name: bits_of(dtype) for name, dtype in dtypes.items() if bits_of(dtype)},
         "bit_output": bits_of(output_dtype),
-        **packing_values(dtypes.values(), output_dtype),
         "output_size": output_dtype.itemsize,
     }
-    assert record.repro is not None
+    runtime_values = record.repro_values(options, call.threads)
+    ascii_comment = comment.encode("unicode_escape").decode()
+    requirements = " ".join(report.requirements.get(run.target, []))
+    every_dtype = [*dtypes.values(), output_dtype]
     return render_template(
         Path(__file__).with_name("script.py.jinja"),
-        **values,
-        snippet=render_template(record.repro, **values, **record.repro_values(options, call.threads)),
-        comment=textwrap.wrap(comment.encode("unicode_escape").decode(), 98, break_on_hyphens=False),
-        requirements=ascii(" ".join(report.requirements.get(run.target, [])))[1:-1],
-        feeds=sources(fed_inputs(call, call.inputs)),
-        earlier=sources(_earlier_feeds(call)),
-        has_limits=bool(elements) and _has_limits(finding, call),
+        **for_both_templates,
+        **_expectation_values(finding, call, strict=report.strict),
+        snippet=render_template(record.repro, **for_both_templates, **runtime_values),
+        comment=textwrap.wrap(ascii_comment, _COMMENT_WIDTH, break_on_hyphens=False),
+        requirements=ascii(requirements)[1:-1],  # without the quotes
+        feeds=_feed_sources(fed_inputs(call, call.inputs)),
+        earlier=_feed_sources(_earlier_feeds(call)),
         dtypes=dtypes,
         output_dtype=output_dtype,
-        decoders={f"from_{t}": bits for t in (*dtypes.values(), output_dtype) if (bits := bits_of(t))},
+        decoders={f"from_{dtype}": bits_of(dtype) for dtype in every_dtype if bits_of(dtype)},
         deadly=finding.kind in DEADLY,
         timeout=call.timeout,
         perturbation=hex(PERTURBATION),
         output=finding.output,
-        layout=truth and ("float32" if bits_of(truth.dtype) else truth.dtype.name, truth.value.shape),
-        checks=[(check.index, _source([plain(check.expected)])[1:-1], check.accepted) for check in elements],
     )
+
+
+def _feed_sources(feeds: list[Feed]) -> list[tuple[str, str]]:
+    """Each input's name, and the expression that reads it from inputs.npz."""
+    return [(feed.name, f"saved[{feed.key!a}]") for feed in feeds]
+
+
+def _expectation_values(finding: Finding, call: Counterexample, *, strict: bool) -> dict[str, Any]:
+    """What the script holds the output to: a dtype and shape, and the ranges of a few elements."""
+    truth = call.truths.get(finding.output)
+    got = call.got.get(finding.output)
+    if truth is None:
+        return {"layout": None, "checks": [], "has_limits": False}
+    elements = []
+    if got is not None and truth.fits(got):
+        with np.errstate(all="ignore"):
+            elements = checks(call, finding.output, strict=strict)
+    dtype = "float32" if bits_of(truth.dtype) else truth.dtype.name  # the script decodes bits to float32
+    return {
+        "layout": (dtype, truth.value.shape),
+        "checks": [(item.index, _number_source(item.expected), item.accepted) for item in elements],
+        "has_limits": bool(elements) and _has_limits(finding, call),
+    }
 
 
 def _may_be_unwritten(call: Counterexample) -> bool:
-    """Even with no such cause: a result of empty inputs, or a graph's extreme one of ordinary inputs."""
-    inputs, outputs = call.inputs.values(), call.got.values()
+    """Whether the result looks like memory that was never written, though no cause says so.
+
+    That is a result of empty inputs, or a graph's extreme result of ordinary inputs.
+    """
+    inputs = call.inputs.values()
+    outputs = call.got.values()
     if any(not tensor.size for tensor in inputs):
         return any(tensor.size for tensor in outputs)
-    return (
-        isinstance(call.subject, Graph)
-        and all(map(is_ordinary, inputs))
-        and not all(map(is_ordinary, outputs))
-    )
+    if not isinstance(call.subject, Graph):
+        return False
+    return all(map(is_ordinary, inputs)) and not all(map(is_ordinary, outputs))

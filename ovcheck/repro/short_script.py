@@ -2,26 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovcheck.ir.schemas import numpy_type, onnx_type
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import bits_of
 from ovcheck.repro import python_source as source
-from ovcheck.repro.script import fed_inputs, packing_values, session_values
+from ovcheck.repro.script import fed_dtypes, fed_inputs, packing_values, session_values, shown_output
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, THREADS
 from ovcheck.results.report import Finding, Run
 from ovcheck.results.values import plain
-from ovcheck.runtimes.registry import OPENVINO, runtime
+from ovcheck.runtimes.registry import OPENVINO, Runtime, runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
 from ovcheck.runtimes.worker.openvino_config import lacks_load_config
 from ovcheck.templating import render_template
 
-_PRINTED_ELEMENTS = 8
-_RACE_CALLS = 1000
+_PRINTED_ELEMENTS = 8  # in a longer line, the wrong one is hard to spot
+_RACE_CALLS = 1000  # more would catch a rarer race, but this script has no time limit
 
 
 class ShortScript(NamedTuple):
@@ -39,52 +38,74 @@ def short_script(
     plugin: bool,
     packages: Sequence[str] = (),
 ) -> ShortScript | None:
-    """The model and the inputs are written out if they fit in `room`. None if the runtime has no snippet."""
+    """The script, or None if the runtime has no snippet for one.
+
+    It holds the model and the inputs if they fit in `room` characters, and else reads them from files.
+    """
     record = runtime(run.provider)
     if record.short_repro is None:
         return None
     model = _within(room, lambda: source.model_source(call.model))
     feeds = _within(room - len(model), lambda: _feeds(call, written=True))
-    ports = list(call.model.graph.output)
-    position = next((i for i, port in enumerate(ports) if port.name == finding.output), 0)
-    dtype = numpy_type(ports[position].type.tensor_type.elem_type or onnx_type(np.dtype("float32")))
-    fed = [call.inputs[name].dtype for name, _, _ in fed_inputs(call, call.inputs)]
-    values = session_values(finding, call) | {
-        "runtime": record,
-        "position": position,
-        "repeats": _RACE_CALLS if finding.cause == THREADS else call.repeats,
-        "bit_inputs": any(map(bits_of, fed)),
-        **packing_values(fed, dtype),
-        "bit_output": bits_of(dtype) and dtype.name,
-        "output_size": dtype.itemsize,
-    }
-    own = dict(record.repro_values(options, call.threads))
-    for name, _, version in (item.partition("==") for item in packages):
-        if name == "onnxruntime-openvino" and record.vendor is OPENVINO and lacks_load_config(version):
-            own["options"] = own["old_options"]
+    for_both_templates = _call_values(record, finding, call)
+    snippet = render_template(
+        record.short_repro,
+        **for_both_templates,
+        **_runtime_values(record, options, call.threads, packages),
+        plugin=plugin,
+    )
     text = render_template(
         Path(__file__).with_name("short_script.py.jinja"),
-        **values,
-        snippet=render_template(
-            record.short_repro,
-            **values,
-            **own,
-            plugin=plugin,
-            # OpenVINO's chooses its device in a way of its own. A plugin is the package beside the runtime.
-            other_plugin=record.vendor is not OPENVINO and len(packages) > 1,
-        ),
+        **for_both_templates,
+        **_printed(finding, call),
+        snippet=snippet,
         model=model,
         feeds=feeds or _feeds(call, written=False),
         saved=not feeds,
         deadly=finding.kind in DEADLY,
         earlier=bool(call.earlier),
         perturbation=hex(PERTURBATION),
-        **_shown(finding, call),
     )
-    return ShortScript(text, ["model.onnx"] * (not model) + ["inputs.npz"] * (not feeds))
+    files = []
+    if not model:
+        files.append("model.onnx")
+    if not feeds:
+        files.append("inputs.npz")
+    return ShortScript(text, files)
+
+
+def _call_values(record: Runtime, finding: Finding, call: Counterexample) -> dict[str, Any]:
+    """What the templates need to make the call, and to read its output."""
+    position, output_dtype = shown_output(finding, call)
+    input_dtypes = fed_dtypes(call).values()
+    return {
+        **session_values(finding, call),
+        **packing_values(input_dtypes, output_dtype),
+        "runtime": record,
+        "position": position,
+        "repeats": _RACE_CALLS if finding.cause == THREADS else call.repeats,
+        "bit_inputs": any(map(bits_of, input_dtypes)),
+        "bit_output": output_dtype.name if bits_of(output_dtype) else None,
+        "output_size": output_dtype.itemsize,
+    }
+
+
+def _runtime_values(
+    record: Runtime, options: dict[str, str], threads: int, packages: Sequence[str]
+) -> dict[str, Any]:
+    """What a snippet needs to set its provider up, in the release that `packages` name."""
+    values = dict(record.repro_values(options, threads))
+    for package in packages:
+        name, _, version = package.partition("==")
+        if name == "onnxruntime-openvino" and record.vendor is OPENVINO and lacks_load_config(version):
+            values["options"] = values["old_options"]
+    # A plugin is the package beside the runtime. OpenVINO's chooses its device in a way of its own.
+    values["other_plugin"] = record.vendor is not OPENVINO and len(packages) > 1
+    return values
 
 
 def _within(room: int, write: Callable[[], str]) -> str:
+    """The source that `write` gives, or "" if it cannot be written or is longer than `room`."""
     try:
         text = write()
     except source.Unwritable:
@@ -93,22 +114,29 @@ def _within(room: int, write: Callable[[], str]) -> str:
 
 
 def _feeds(call: Counterexample, *, written: bool) -> str:
+    """The statements that set `feeds` and `earlier`, from values `written` out or else from inputs.npz."""
+
     def statement(variable: str, inputs: Mapping[str, Array], prefix: str) -> str:
         items = []
-        for name, key, _ in fed_inputs(call, inputs, prefix):
-            tensor = inputs[name]
-            view = f'.view("{tensor.dtype.name}")' * bool(bits_of(tensor.dtype))
-            value = source.tensor_source(tensor) if written else f'saved["{key}"]{view}'
-            items.append(f"{source.text_source(name)}: {value}")
+        for feed in fed_inputs(call, inputs, prefix):
+            tensor = inputs[feed.name]
+            if written:
+                value = source.tensor_source(tensor)
+            elif bits_of(tensor.dtype):
+                value = f'saved["{feed.key}"].view("{tensor.dtype.name}")'
+            else:
+                value = f'saved["{feed.key}"]'
+            items.append(f"{source.text_source(feed.name)}: {value}")
         return f"{variable} = {source.bracketed(items, '{}')}"
 
     earlier = [statement("earlier", call.earlier, "earlier.")] if call.earlier else []
     return "\n".join([*earlier, statement("feeds", call.inputs, "")])
 
 
-def _shown(finding: Finding, call: Counterexample) -> dict[str, str]:
+def _printed(finding: Finding, call: Counterexample) -> dict[str, str]:
     """The arguments of the two prints: a small output whole, one element of a large one, or the layout."""
-    truth, got = call.truths.get(finding.output), call.got.get(finding.output)
+    truth = call.truths.get(finding.output)
+    got = call.got.get(finding.output)
     if truth is None or got is None:
         return {"expected": '"a result"', "seen": "seen"}
     with np.errstate(all="ignore"):
@@ -121,7 +149,5 @@ def _shown(finding: Finding, call: Counterexample) -> dict[str, str]:
         return {"expected": f"{source.tensor_source(expected)}.tolist()", "seen": "seen.tolist()"}
     place = f'"at {list(index)}:"'
     value = f'np.array({source.numbers_source(plain(expected[index]))}, "{expected.dtype.name}")'
-    return {
-        "expected": f"{place}, {value}.tolist()",
-        "seen": f"{place}, seen[{str(index)[1:-1].rstrip(',') or '()'}].tolist()",
-    }
+    subscript = ", ".join(map(str, index)) or "()"
+    return {"expected": f"{place}, {value}.tolist()", "seen": f"{place}, seen[{subscript}].tolist()"}

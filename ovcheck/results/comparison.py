@@ -2,8 +2,12 @@
 
 from ovcheck.results.record import Number, Record
 
-OVERFLOW, UNDERFLOW, CLIPPING = "overflow", "underflow", "clipping"
-COARSE_STEPS, OTHER_RESULT = "coarse-steps", "other-result"
+# The causes of a node's own error.
+OVERFLOW = "overflow"
+UNDERFLOW = "underflow"
+CLIPPING = "clipping"
+COARSE_STEPS = "coarse-steps"
+OTHER_RESULT = "other-result"
 
 
 class OutputPart(Record, frozen=True):
@@ -33,8 +37,8 @@ class NodeError(Record, frozen=True):
     op: str
     tensor: str
     error: Number  # with all that it inherits
-    own: Number  # when it is given the original's values
-    cause: str = ""  # of that
+    own: Number  # its own error, which it has when it is given the original's values
+    cause: str = ""  # of its own error
     source: str = ""  # the input or weight in which that cause arises, if not in the result
     effect: Number | None = None  # on the outputs, of its own error alone; only the largest are followed
     other_nodes: list[str] = []  # of the other model, where they are not this one node

@@ -1,15 +1,15 @@
 """Whether a report has earned a pass. Every command and the API ask here."""
 
 from ovcheck.results.kinds import NO_RESULT, ChangeKind, FindingKind, Status
-from ovcheck.results.report import Report, Run
+from ovcheck.results.report import Report, Run, any_judged
 from ovcheck.text import grouped
 
 
 def is_pass(report: Report) -> bool:
-    """Nothing fails, and all that was asked for was judged."""
+    """Whether nothing fails, and all that was asked for was judged."""
     if not report.complete or report.errors or report.alarming:
         return False
-    return any(run.judged for run in report.runs) and not newly_unjudged(report)
+    return any_judged(report.runs) and not newly_unjudged(report)
 
 
 def unjudged(report: Report) -> list[list[Run]]:
@@ -17,23 +17,32 @@ def unjudged(report: Report) -> list[list[Run]]:
 
     A target that declines a case is not held to it. A report that names no case counts as one.
     """
-    runs = [run for run in report.runs if run.case in report.cases]
-    cases = grouped(runs, lambda run: run.case) if runs else grouped(report.runs, lambda run: None)
+    named = [run for run in report.runs if run.case in report.cases]
+    if not named:
+        return _unjudged_in_case(report, report.runs)
     found = []
-    for case in cases:
-        targets = grouped(case, lambda run: run.provider if report.releases else run.label)
-        lacking = [runs for runs in targets if not any(_is_evidence(report, run) for run in runs)]
-        if report.releases:  # some release must run each provider, or the search shows nothing of it
-            found += lacking
-        elif tried := [runs for runs in lacking if any(map(was_run, runs))]:
-            found += tried
-        elif len(lacking) == len(targets):
-            found.append(case)
+    for case in grouped(named, lambda run: run.case):
+        found += _unjudged_in_case(report, case)
     return found
 
 
+def _unjudged_in_case(report: Report, case: list[Run]) -> list[list[Run]]:
+    """The runs of each target that owes the case a verdict, or all its runs if no target ran it."""
+    if report.releases:  # some release must run each provider, or the search shows nothing of it
+        providers = grouped(case, lambda run: run.provider)
+        return [runs for runs in providers if not _has_evidence(report, runs)]
+    targets = grouped(case, lambda run: run.label)
+    lacking = [runs for runs in targets if not _has_evidence(report, runs)]
+    tried = [runs for runs in lacking if any(was_run(run) for run in runs)]
+    if tried:
+        return tried
+    if targets and len(lacking) == len(targets):
+        return [case]
+    return []
+
+
 def newly_unjudged(report: Report) -> list[list[Run]]:
-    """Without the cases that the baseline has as unjudged too, as storing it accepted that."""
+    """What `unjudged` gives, less the cases that are unjudged in the baseline too: that accepts them."""
     found = unjudged(report)
     if report.changes is None or report.command not in ("run", "scan"):
         return found
@@ -42,7 +51,7 @@ def newly_unjudged(report: Report) -> list[list[Run]]:
 
 
 def failed_points(run: Run) -> int:
-    """Those at which the provider gave no result."""
+    """The number of points at which the provider gave no result."""
     return sum(item.count for item in run.findings if item.kind in NO_RESULT)
 
 
@@ -50,9 +59,13 @@ def was_run(run: Run) -> bool:
     return run.status not in (Status.DECLINED, Status.SKIPPED)
 
 
+def _has_evidence(report: Report, runs: list[Run]) -> bool:
+    return any(_is_evidence(report, run) for run in runs)
+
+
 def _is_evidence(report: Report, run: Run) -> bool:
-    """A model with findings may still have a reason for doubt. An error below --fail-on is no result."""
-    if not run.judged or run.reason:
+    """Whether the run judged a result. An error below --fail-on fails nothing, but is no result either."""
+    if not run.judged or run.reason:  # a model with findings may still have a reason for doubt
         return False
     errors = [
         finding
@@ -61,6 +74,9 @@ def _is_evidence(report: Report, run: Run) -> bool:
         and not report.fails_on(finding.severity)
         and finding.id not in report.accepted_findings()
     ]
+    if not errors:
+        return True
     if any(finding.affects for finding in errors):  # the whole model failed
         return False
-    return not errors or sum(finding.count for finding in errors) < run.points - run.unchecked - run.undefined
+    judged_points = run.points - run.unchecked - run.undefined
+    return sum(finding.count for finding in errors) < judged_points

@@ -20,21 +20,31 @@ _INSTRUCTION_SETS = {
 
 
 def describe_host() -> Host:
+    processor = _first_processor()
+    kernel_version = platform.release().split("-")[0]
+    return Host(
+        os=f"{platform.system()} {kernel_version} {platform.machine()}",
+        cpu=processor.get("model name") or platform.processor() or platform.machine(),
+        isa=_instruction_sets(processor),
+        distribution=_distribution(),
+    )
+
+
+def _first_processor() -> dict[str, str]:
+    """Its fields in /proc/cpuinfo, where there is such a file."""
     try:
         cpuinfo = Path("/proc/cpuinfo").read_text().split("\n\n")[0]
     except OSError:
-        cpuinfo = ""
-    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", cpuinfo, re.MULTILINE))
-    flags = (fields.get("flags") or fields.get("Features", "")).split()
-    isa = " ".join(name for flag, name in _INSTRUCTION_SETS.items() if flag in flags) or platform.machine()
+        return {}
+    return dict(re.findall(r"^(.+?)\s*: (.*)$", cpuinfo, re.MULTILINE))
+
+
+def _instruction_sets(processor: dict[str, str]) -> str:
+    flags = (processor.get("flags") or processor.get("Features", "")).split()
+    text = " ".join(name for flag, name in _INSTRUCTION_SETS.items() if flag in flags) or platform.machine()
     if cap := os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA"):
-        isa += f" (oneDNN capped at {cap})"
-    return Host(
-        os=f"{platform.system()} {platform.release().split('-')[0]} {platform.machine()}",
-        cpu=fields.get("model name") or platform.processor() or platform.machine(),
-        isa=isa,
-        distribution=_distribution(),
-    )
+        text += f" (oneDNN capped at {cap})"
+    return text
 
 
 def _distribution() -> str:

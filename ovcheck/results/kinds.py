@@ -7,7 +7,7 @@ from ovcheck.errors import InputError, suggest
 
 
 class _Open(StrEnum):
-    """A later release may add members, and its reports must still open."""
+    """An enum that takes any value: a later release may add members, and its reports must still open."""
 
     @classmethod
     def _missing_(cls, value: object) -> Self:
@@ -17,7 +17,7 @@ class _Open(StrEnum):
 
 
 class FindingKind(_Open):
-    """Worst first."""
+    """How a result is wrong, worst first."""
 
     CRASH = auto()
     TIMEOUT = auto()
@@ -33,7 +33,7 @@ class FindingKind(_Open):
 
 
 class Severity(_Open):
-    """Worst first."""
+    """How much a finding matters, worst first."""
 
     UNKNOWN = ""  # in a report from before there were severities
     SERIOUS = auto()
@@ -44,11 +44,12 @@ class Severity(_Open):
 
     @property
     def rank(self) -> int:
-        """Lower is worse. One that this release does not know counts as the worst."""
-        return list(Severity).index(self) if self in list(Severity) else 0
+        """Its place in the order, where lower is worse. One that this release does not know is the worst."""
+        known = list(Severity)
+        return known.index(self) if self in known else 0
 
 
-SEVERITIES = tuple(filter(None, Severity))
+SEVERITIES = tuple(severity for severity in Severity if severity is not Severity.UNKNOWN)
 
 
 class Status(StrEnum):
@@ -60,7 +61,7 @@ class Status(StrEnum):
 
 
 class Region(_Open):
-    """Of a swept value. Two tails are two findings."""
+    """The side of a sweep on which a finding lies. Two tails are two findings."""
 
     NONE = ""
     NEGATIVE = auto()
@@ -96,20 +97,32 @@ UNDECIDED_GROWTH = (GrowthVerdict.UNCLEAR, GrowthVerdict.TOO_SMALL)  # the promi
 
 
 class Presence(_Open):
-    """Of one fault in one release."""
+    """Whether one release has one fault."""
 
     FAILS = auto()
     PASSES = auto()
     UNCHECKED = auto()
 
 
-DEFAULT_ENV, LATEST_ENV = "default", "latest"
+DEFAULT_ENV = "default"
+LATEST_ENV = "latest"
+
 # The causes that change what is done with a finding.
-OPTIMIZER, THREADS, LATER_CALL = "optimizer", "threads", "later-call"
-UNWRITTEN, STRAY_MEMORY = "unwritten-output", "stray-memory"
+OPTIMIZER = "optimizer"
+THREADS = "threads"
+LATER_CALL = "later-call"
+UNWRITTEN = "unwritten-output"
+STRAY_MEMORY = "stray-memory"
+
 DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
 NO_RESULT = (FindingKind.ERROR, *DEADLY)
 ALARMS = (ChangeKind.NEW, ChangeKind.WORSE, ChangeKind.LOST)
+
+
+def position_in(kinds: type[StrEnum], kind: str) -> int:
+    """The kind's place among the members, for sorting. One that this release does not know comes last."""
+    known: list[str] = list(kinds)
+    return known.index(kind) if kind in known else len(known)
 
 
 def parse_severity(text: str, option: str) -> Severity:

@@ -6,4 +6,4 @@ Number = bool | int | float | str  # the strings are "inf", "-inf" and "nan"
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    pass
+    """An immutable record, whose JSON leaves out the fields that have their default."""

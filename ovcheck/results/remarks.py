@@ -159,10 +159,14 @@ class Text(Enum):
 
 
 class Remark:
-    """Not a dataclass, so that msgspec leaves its JSON form to the renderer."""
+    """A code, and the details that its sentence needs.
+
+    It is no dataclass, so that msgspec leaves its JSON form to the renderer.
+    """
 
     def __init__(self, code: Enum, *details: Any) -> None:
-        self.code, self.details = code, details
+        self.code = code
+        self.details = details
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Remark) and (self.code, self.details) == (other.code, other.details)
@@ -181,7 +185,10 @@ class Remark:
         return str(self.details[0]) if self.code is Text.QUOTED else ""
 
     def has(self, code: Enum) -> bool:
-        return self.code is code or (self.code is Text.JOINED and any(r.has(code) for r in self.details))
+        """Whether it has this code, or joins a remark that does."""
+        if self.code is code:
+            return True
+        return self.code is Text.JOINED and any(part.has(code) for part in self.details)
 
 
 def quoted(text: object) -> Remark:
@@ -189,4 +196,6 @@ def quoted(text: object) -> Remark:
 
 
 def joined(*remarks: Remark | None) -> Remark | None:
-    return Remark(Text.JOINED, *filter(None, remarks)) if any(remarks) else None
+    """One remark that holds those given, or None if there are none."""
+    parts = [remark for remark in remarks if remark]
+    return Remark(Text.JOINED, *parts) if parts else None

@@ -5,6 +5,7 @@ Fields are only ever added, with defaults, so that stored reports keep opening.
 
 import hashlib
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -158,12 +159,15 @@ class Timing(Record, frozen=True):
     ended_before: int = 0  # the first size that did not finish, where one did not
 
 
-FORMAT = 1
+FORMAT = 1  # a reader refuses a higher one, so it rises only if a field changes its meaning
 GRAPH = "graph"  # the `op` of a graph or a model
 
 
 def stable_id(*parts: object) -> str:
-    """For a finding. Never from versions, cause or onset, so that it keeps its id from night to night."""
+    """The id of a finding or a fault: a digest of the parts.
+
+    Keep versions and onsets out of them, and a finding's cause, so that an id lasts from night to night.
+    """
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
 
@@ -324,7 +328,13 @@ class Run(Record, frozen=True):
         return self.status in (Status.OK, Status.DIVERGED)
 
 
+def any_judged(runs: Iterable[Run]) -> bool:
+    return any(run.judged for run in runs)
+
+
 class Cell(Record, frozen=True):
+    """What one target gave at a row's point."""
+
     value: Number | None  # null when the call gave no value to compare
     verdict: str  # a finding's kind, or ok, imprecise, flushed, excused, undefined, unchecked
     ulp: Number | None = None
@@ -367,7 +377,7 @@ class Host(Record, frozen=True):
     distribution: str = ""  # of Linux
 
     def __eq__(self, other: object) -> bool:
-        """Earlier releases stored no distribution, and their baselines are still of this host."""
+        """Ignores the distribution, as a baseline that was stored without one is still of this host."""
         return isinstance(other, Host) and (self.os, self.cpu, self.isa) == (other.os, other.cpu, other.isa)
 
     def __ne__(self, other: object) -> bool:
@@ -383,7 +393,7 @@ class DefaultSession(Record, frozen=True):
 
 
 class FuzzedTarget(Record, frozen=True):
-    """Counts of graphs."""
+    """How many graphs came to each end on one target."""
 
     provider: str
     env: str
@@ -453,21 +463,31 @@ class Report(Record, frozen=True, dict=True):
         return severity.rank <= self.fail_on.rank
 
     def accepted_findings(self) -> set[str]:
+        """The ids of the findings of the accepted faults."""
         return {id_ for fault in self.faults or () if fault.accepted for id_ in fault.findings}
 
     def failing_findings(self) -> set[str]:
-        """The ids of those that fail the run. With a baseline, these are the ones that are news."""
+        """The ids of the findings that fail the run. With a baseline, only new or worse ones do."""
         ids = {finding.id for _, finding in self.findings() if self.fails_on(finding.severity)}
         if self.changes:
-            worse = {news.id for news in self.accepted.worse} if self.accepted else set()
             changed = {change.finding for change in self.changes.items if change.alarming}
-            ids &= changed.union(*(fault.findings for fault in self.faults or () if fault.id in worse))
+            ids &= changed | self._findings_worse_than_accepted()
         return ids - self.accepted_findings()
 
+    def _findings_worse_than_accepted(self) -> set[str]:
+        if not self.accepted:
+            return set()
+        worse = {fault.id for fault in self.accepted.worse}
+        return {id_ for fault in self.faults or () if fault.id in worse for id_ in fault.findings}
+
     def unjudged_cases(self) -> list[list[Run]]:
-        """The runs of each case of which nothing was judged."""
-        cases = grouped(self.runs, lambda run: run.case) if self.command == "run" else []
-        return [runs for runs in cases if not any(run.judged for run in runs)]
+        """The runs of each case of `ovcheck run` of which nothing was judged, for a short report to name.
+
+        Whether a report is a pass rests on the stricter `evidence.unjudged`, which asks each target.
+        """
+        if self.command != "run":
+            return []
+        return [runs for runs in grouped(self.runs, lambda run: run.case) if not any_judged(runs)]
 
     @property
     def alarming(self) -> bool:
@@ -478,4 +498,5 @@ class Report(Record, frozen=True, dict=True):
 
 
 def timing_of(run: Run) -> Timing:
+    """The run's timing, or an empty one."""
     return run.timing or Timing()

@@ -5,25 +5,29 @@ from pathlib import Path
 import msgspec
 
 from ovcheck.errors import InputError
-from ovcheck.results.remarks import quoted
-from ovcheck.results.report import FORMAT, Report
+from ovcheck.results.remarks import Remark, quoted
+from ovcheck.results.report import FORMAT, Finding, Report
 from ovcheck.text import decode
 
 _NON_FINITE = ("inf", "-inf", "nan")
 
 
 class _Head(msgspec.Struct):
+    """The one field that every format has."""
+
     format: int
 
 
 def as_stored(text: str) -> str:
-    """JSON cannot hold the bytes of a file name that is not UTF-8, so they are spelled out."""
+    """The text as a stored report has it: bytes of a file name that are not UTF-8 are spelled out."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def read_report(path: Path, fix: str = "Name a file that --json wrote.") -> Report:
+    """Reads a JSON report, or raises an InputError that ends with the advice in `fix`."""
     try:
-        if (text := decode(path.read_bytes())) is None:  # some shells save UTF-16
+        text = decode(path.read_bytes())  # some shells save UTF-16
+        if text is None:
             raise ValueError("it is not text")
         if not text.strip():
             raise InputError(f"{path} is empty. {fix}")
@@ -32,9 +36,7 @@ def read_report(path: Path, fix: str = "Name a file that --json wrote.") -> Repo
             raise InputError(
                 f"{path} has format {found}, and this ovcheck reads up to format {FORMAT}. Upgrade ovcheck."
             )
-        report = msgspec.json.decode(
-            text, type=Report, dec_hook=lambda _, sentence: quoted(msgspec.convert(sentence, str))
-        )
+        report = msgspec.json.decode(text, type=Report, dec_hook=_stored_remark)
         _check_values(report)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. {fix}") from error
@@ -43,14 +45,27 @@ def read_report(path: Path, fix: str = "Name a file that --json wrote.") -> Repo
     return report
 
 
+def _stored_remark(_: type, sentence: object) -> Remark:
+    """A remark from its JSON form, which is only its sentence."""
+    return quoted(msgspec.convert(sentence, str))
+
+
 def _check_values(report: Report) -> None:
+    """Raises ValueError for a value that has the right type and still makes no sense."""
     if report.format < 1:
         raise ValueError(f"there is no format {report.format}")
     for _, finding in report.findings():
-        spans = [*finding.ranges, *finding.failing_points]
-        numbers = [finding.first, finding.last, finding.example and finding.example.ulp]
-        for number in [*numbers, *(end for span in spans for end in (span.first, span.last))]:
-            if isinstance(number, str) and number not in _NON_FINITE:
-                raise ValueError(f"finding {finding.id} has '{number}' where a number belongs")
-        if finding.count < 0:
-            raise ValueError(f"finding {finding.id} has a negative count")
+        _check_finding(finding)
+
+
+def _check_finding(finding: Finding) -> None:
+    numbers = [finding.first, finding.last]
+    if finding.example:
+        numbers.append(finding.example.ulp)
+    for span in (*finding.ranges, *finding.failing_points):
+        numbers += [span.first, span.last]
+    for number in numbers:
+        if isinstance(number, str) and number not in _NON_FINITE:
+            raise ValueError(f"finding {finding.id} has '{number}' where a number belongs")
+    if finding.count < 0:
+        raise ValueError(f"finding {finding.id} has a negative count")

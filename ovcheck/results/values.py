@@ -11,6 +11,10 @@ from ovcheck.numerics.dtypes import FLOAT32, is_float
 from ovcheck.results.report import Number
 from ovcheck.text import show
 
+_PRINTED_IN_FULL = 1e16  # Python prints a whole float below this with all its digits
+_WHOLE_ULP = 1000  # from here on, three digits would cut into an error's whole part
+_LARGEST_SHARE = 1e300  # stands for infinity, which JSON has no number for
+
 
 def plain(value: Any) -> Number:
     """A numpy scalar as JSON holds it. A float32 keeps only the digits that identify it."""
@@ -19,13 +23,14 @@ def plain(value: Any) -> Number:
         exact: Number = scalar.item()
         return exact
     number = float(scalar)
-    # Whole numbers below 1e16 print in full anyway, so they keep their true digits.
-    if scalar.dtype == FLOAT32 and not (number.is_integer() and abs(number) < 1e16):
+    # A whole number that prints in full anyway keeps its true digits.
+    if scalar.dtype == FLOAT32 and not (number.is_integer() and abs(number) < _PRINTED_IN_FULL):
         number = float(str(scalar[()]))
     return number if math.isfinite(number) else str(number)
 
 
 def plain_tensor(tensor: Array) -> Any:
+    """A tensor as nested lists of plain numbers."""
     return plain(tensor) if tensor.ndim == 0 else [plain_tensor(np.asarray(row)) for row in tensor]
 
 
@@ -41,14 +46,19 @@ def leading_values(values: Iterable[Number], characters: int) -> str:
 
 
 def plain_ulp(error: Any) -> Number:
-    return plain(float(f"{float(error):.3g}") if float(error) < 1000 else np.rint(np.float64(error)))
+    """An error in ULP, to three digits or else to a whole number."""
+    if float(error) < _WHOLE_ULP:
+        return plain(float(f"{float(error):.3g}"))
+    return plain(np.rint(np.float64(error)))
 
 
 def plain_share(share: float) -> float:
-    return float(f"{min(share, 1e300):.2g}")
+    """A share to two digits, and never infinite."""
+    return float(f"{min(share, _LARGEST_SHARE):.2g}")
 
 
 def plain_attribute(value: Any) -> Any:
+    """An attribute's value as JSON holds it. For a graph or the like, that is the name of its type."""
     if isinstance(value, float):
         return plain(np.float32(value))
     if isinstance(value, np.ndarray):

@@ -3,7 +3,7 @@
 An operator's name is not enough: one operator has several faults, and a wrong link is worse than none.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from ovcheck.casefile.discover import bundled_folder
 from ovcheck.casefile.load import load_cases
 from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import OPTIMIZER, FindingKind
@@ -21,21 +22,34 @@ from ovcheck.runtimes.registry import OPENVINO, Vendor, runtime
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Sighting:
+    """A finding with the call that shows it, to be held against the signs of each known case."""
+
     run: Run
     finding: Finding
     example: Example
     call: Counterexample
 
     @property
-    def ops(self) -> list[str]:
+    def nodes(self) -> Sequence[Node]:
         subject = self.call.subject
-        return [node.op for node in subject.nodes] if isinstance(subject, Graph) else [subject.op]
+        return subject.nodes if isinstance(subject, Graph) else [subject]
+
+    @property
+    def ops(self) -> list[str]:
+        return [node.op for node in self.nodes]
 
     @property
     def attributes(self) -> list[Mapping[str, Any]]:
-        subject = self.call.subject
-        return [node.attributes for node in (subject.nodes if isinstance(subject, Graph) else [subject])]
+        """Those of each node."""
+        return [node.attributes for node in self.nodes]
+
+    @property
+    def cause(self) -> str | None:
+        """The finding's cause, whether or not subnormals are flushed as well."""
+        if self.finding.cause is None:
+            return None
+        return self.finding.cause.removesuffix("-ftz")
 
     @property
     def data(self) -> Any:
@@ -55,60 +69,67 @@ class Signs:
     cause: str | None = None
     kind: FindingKind | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)  # of the last node
-    also: Callable[[Evidence], Any] = lambda seen: True
+    also: Callable[[Sighting], Any] = lambda seen: True
 
-    def fit(self, seen: Evidence) -> bool:
+    def fit(self, seen: Sighting) -> bool:
         return (
             seen.ops == self.ops.split()
-            and self.cause == (seen.finding.cause and seen.finding.cause.removesuffix("-ftz"))
+            and self.cause == seen.cause
             and self.kind in (None, seen.finding.kind)
             and all(seen.attributes[-1].get(name) == value for name, value in self.attributes.items())
             and bool(self.also(seen))
         )
 
 
-def _rounds_a_tie_down(seen: Evidence) -> bool:
-    """Under half_pixel, the wrong element lies midway between two of the input, and is the lower one."""
-    old, new = np.array(seen.data.shape), np.array(seen.example.shapes[seen.finding.output])
-    mode = seen.attributes[0].get("coordinate_transformation_mode", "half_pixel")
-    if mode != "half_pixel" or seen.attributes[0].get("mode", "nearest") != "nearest":
+def _rounds_a_tie_down(seen: Sighting) -> bool:
+    """Whether, under half_pixel, the wrong element lies midway between two inputs and is the lower one."""
+    attributes = seen.attributes[0]
+    if attributes.get("coordinate_transformation_mode", "half_pixel") != "half_pixel":
         return False
-    upper, rest = np.divmod((2 * np.array(seen.example.index) + 1) * old, 2 * new)
-    lower = upper - (rest == 0)
+    if attributes.get("mode", "nearest") != "nearest":
+        return False
+    old_shape = np.array(seen.data.shape)
+    new_shape = np.array(seen.example.shapes[seen.finding.output])
+    upper, rest = np.divmod((2 * np.array(seen.example.index) + 1) * old_shape, 2 * new_shape)
+    lower = np.where(rest == 0, upper - 1, upper)
     return bool(seen.data[tuple(upper)] != seen.data[tuple(lower)] == seen.wrong_element)
 
 
-def _skips_flattening(seen: Evidence) -> bool:
-    """The result sums to 1 along the axis alone, where the rule spreads it over the later axes too."""
-    got, axis = seen.call.got[seen.finding.output].astype(float), seen.attributes[0].get("axis", 1)
-    later = np.prod(got.shape[axis % got.ndim + 1 :])
-    return bool(seen.run.opset < 13 and later > 1 and np.allclose(got.sum(axis), 1, atol=0.01))
+def _skips_flattening(seen: Sighting) -> bool:
+    """Whether the result sums to 1 along the axis alone, where the rule takes in the later axes too."""
+    got = seen.call.got[seen.finding.output].astype(float)
+    axis = seen.attributes[0].get("axis", 1)
+    later_elements = np.prod(got.shape[axis % got.ndim + 1 :])
+    return bool(seen.run.opset < 13 and later_elements > 1 and np.allclose(got.sum(axis), 1, atol=0.01))
 
 
-def _keeps_a_last_window(seen: Evidence) -> bool:
-    got, expected = seen.call.got[seen.finding.output].shape, seen.example.shapes[seen.finding.output]
+def _keeps_a_last_window(seen: Sighting) -> bool:
+    """Whether some axes of the result are too long by one, and the others right."""
+    got = seen.call.got[seen.finding.output].shape
+    expected = seen.example.shapes[seen.finding.output]
     return len(got) == len(expected) and set(np.subtract(got, expected)) == {0, 1}
 
 
-def _skips_truncation(seen: Evidence) -> bool:
+def _skips_truncation(seen: Sighting) -> bool:
+    """Whether a fraction comes out as true, though a cast to an integer should have made it zero first."""
     to_integer = numpy_type(seen.attributes[0]["to"]).kind in "iu"
     return bool(to_integer and seen.wrong_element and 0 < abs(seen.data[tuple(seen.example.index or ())]) < 1)
 
 
-def _has_large_products(seen: Evidence) -> bool:
-    """Signed weights take two products past 16 bits only where the unsigned factors pass 128."""
+def _has_large_products(seen: Sighting) -> bool:
+    """Whether an unsigned factor passes 128, without which two products cannot pass 16 bits."""
     return bool(seen.data.dtype == np.uint8 and seen.data.max(initial=0) > 128)
 
 
-def _of(dtype: str) -> Callable[[Evidence], bool]:
+def _has_dtype(dtype: str) -> Callable[[Sighting], bool]:
     return lambda seen: seen.data.dtype.name == dtype
 
 
 _VALUE = FindingKind.VALUE
 SIGNS = {
     "reducelogsumexp": Signs("ReduceLogSumExp", "naive-float32"),
-    "known/abs-int64": Signs("Abs", "int32-narrowing", also=_of("int64")),
-    "known/add-uint8": Signs("Add", "saturation", also=_of("uint8")),
+    "known/abs-int64": Signs("Abs", "int32-narrowing", also=_has_dtype("int64")),
+    "known/add-uint8": Signs("Add", "saturation", also=_has_dtype("uint8")),
     "known/averagepool-ceil": Signs(
         "AveragePool", None, FindingKind.SHAPE, {"ceil_mode": 1}, _keeps_a_last_window
     ),
@@ -118,13 +139,13 @@ SIGNS = {
         "Cast", "int32-narrowing", None, {"to": 7}, lambda seen: seen.data.dtype.kind == "f"
     ),
     "known/clip-int64-tail": Signs("Clip", "signed-low-half"),
-    "known/div-int32": Signs("Div", "integer-in-float32", also=_of("int32")),
+    "known/div-int32": Signs("Div", "integer-in-float32", also=_has_dtype("int32")),
     "known/erf-nan": Signs("Erf", "dropped-nan"),
     "known/layernorm-offset": Signs("LayerNormalization", "one-pass-variance"),
     "known/layernorm-fusion-keepdims": Signs(
         "ReduceMean Sub Pow ReduceMean Add Sqrt Div Mul Add",
         OPTIMIZER,
-        also=lambda seen: any(own.get("keepdims") == 0 for own in seen.attributes),
+        also=lambda seen: any(attributes.get("keepdims") == 0 for attributes in seen.attributes),
     ),
     "known/logsumexp-minus-inf": Signs(
         "ReduceLogSumExp", None, FindingKind.NAN, also=lambda seen: seen.example.expected_value == "-inf"
@@ -174,10 +195,13 @@ def _link(name: str) -> str:
 
 
 def upstream_link(report: Report, vendor: Vendor, run: Run, finding: Finding, call: Counterexample) -> str:
-    """Empty unless the finding has a case's signs, and that case was reported to this vendor."""
+    """The link of the known case whose signs the finding has, if that was reported to this vendor, or ""."""
     device = report.provider_options.get(run.provider, {}).get("device_type", "CPU")
     on_cpu = runtime(run.provider).is_fallback or (vendor is OPENVINO and device == "CPU")
     if finding.example is None or not (on_cpu or finding.cause == OPTIMIZER):  # the cases are of CPU kernels
         return ""
-    seen = Evidence(run, finding, finding.example, call)
-    return next(filter(vendor.owns, (_link(name) for name, signs in SIGNS.items() if signs.fit(seen))), "")
+    seen = Sighting(run, finding, finding.example, call)
+    for name, signs in SIGNS.items():
+        if signs.fit(seen) and vendor.owns(_link(name)):
+            return _link(name)
+    return ""
