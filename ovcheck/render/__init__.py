@@ -1,9 +1,16 @@
 """Turns a Report into text. All the sentences of a report are made here."""
 
-import pkgutil
-from typing import Any
+from __future__ import annotations
 
-# Each takes a report, and Markdown also its counterexamples. They load late, so a run pays only for its own.
+import pkgutil
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ovcheck.results.counterexample import Counterexample
+    from ovcheck.results.report import Report
+
+# Each format's renderer and its line of help. A renderer loads late, so a run pays only for those it uses.
 FORMATS = {
     "json": ("json_report:render_json", "Write the JSON report; - is standard output."),
     "markdown": ("markdown:render_markdown", "Write the report in GitHub's Markdown."),
@@ -12,13 +19,18 @@ FORMATS = {
 }
 
 
-def render(name: str, report: Any, counterexamples: Any, fault: str | None = None) -> str:
-    """With the id of a `fault`, Markdown is the bug report for that one."""
+def render(
+    name: str, report: Report, counterexamples: Mapping[str, Counterexample], fault: str | None = None
+) -> str:
+    """The report in the named format. With the id of a `fault`, Markdown is the bug report for that one."""
     if name != "json":
-        report = pkgutil.resolve_name(f"{__name__}.own_versions:with_own_versions")(report)
+        from ovcheck.render.own_versions import with_own_versions
+
+        report = with_own_versions(report)
     if name == "markdown" and fault:
-        return str(
-            pkgutil.resolve_name(f"{__name__}.bug_report:render_bug_report")(report, counterexamples, fault)
-        )
-    renderer = pkgutil.resolve_name(f"{__name__}.{FORMATS[name][0]}")
+        from ovcheck.render.bug_report import render_bug_report
+
+        return render_bug_report(report, counterexamples, fault)
+    renderer_name, _ = FORMATS[name]
+    renderer = pkgutil.resolve_name(f"{__name__}.{renderer_name}")
     return str(renderer(report, counterexamples) if name == "markdown" else renderer(report))

@@ -24,7 +24,7 @@ def accepted_lines(report: Report) -> list[tuple[str, str]]:
         lines.append((ChangeKind.LOST, f"{lost.target}: {lost.title} [{lost.id}]. {why}"))
     for gone in report.accepted.gone:
         words = " ".join(f"{gone.reason} {gone.link}".split())
-        why = f" It was accepted with: {words}" * bool(words)
+        why = f" It was accepted with: {words}" if words else ""
         lines.append(("gone", f"{gone.target}: {gone.title} [{gone.id}].{why}"))
     return lines
 
@@ -41,18 +41,19 @@ def _how_worse(news: WorseFault, fault: Fault) -> Iterator[str]:
 
 
 def accepted_summary(report: Report) -> str:
+    """The counts against the accepted list, or "" if there is none."""
     if (accepted := report.accepted) is None:
         return ""
     faults = report.faults or []
-    parts = [
-        f"Accepted: {sum(fault.accepted for fault in faults):,} of {counted(len(faults), 'fault')}.",
-        f"Worse than accepted: {len(accepted.worse):,}." * bool(accepted.worse),
-        f"Gone: {len(accepted.gone):,}." * bool(accepted.gone),
-        f"On the list, but not looked for in full: {accepted.unchecked:,}." * bool(accepted.unchecked),
-    ]
-    if accepted.lost:
-        parts.append(f"Lost coverage: {len(accepted.lost):,}.")
-    return " ".join(filter(None, parts))
+    parts = [f"Accepted: {sum(fault.accepted for fault in faults):,} of {counted(len(faults), 'fault')}."]
+    counts = {
+        "Worse than accepted": len(accepted.worse),
+        "Gone": len(accepted.gone),
+        "On the list, but not looked for in full": accepted.unchecked,
+        "Lost coverage": len(accepted.lost),
+    }
+    parts += [f"{label}: {count:,}." for label, count in counts.items() if count]
+    return " ".join(parts)
 
 
 def without_accepted(report: Report) -> Report:

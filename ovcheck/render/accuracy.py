@@ -3,22 +3,20 @@
 import math
 from collections.abc import Sequence
 
-from ovcheck import limits
 from ovcheck.render.error_size import HUGE_ULP, gives_integers
 from ovcheck.render.run import variants_text
-from ovcheck.render.tables import Grid, Section
+from ovcheck.render.tables import Grid, Section, plain_cells
 from ovcheck.results.report import Accuracy, Number, Run
-from ovcheck.text import grouped, listed, show
+from ovcheck.text import listed, show
 
-# A histogram's bins are folded into these rows, so that it fits a screen.
-_ROWS = (0.5, 1, 4, 16, 256, 65536)
+Sweeps = Sequence[tuple[Run, Accuracy]]
 
-
-def _is_large(accuracy: Accuracy) -> bool:
-    return accuracy.exhaustive if accuracy.probe else accuracy.points > limits.DECLARED_SHAPE_POINTS
+# A histogram's bins are folded into rows that end at these errors, so that it fits a screen.
+_ROW_LIMITS = (0.5, 1, 4, 16, 256, 65536)
 
 
 def error_text(ulp: Number) -> str:
+    """An error to three digits, but in full from a thousand to a billion."""
     error = float(ulp)
     return f"{error:,.0f}" if 1000 <= error < 1e9 else f"{error:.3g}".replace("e+0", "e").replace("e+", "e")
 
@@ -27,71 +25,80 @@ def worst_input_text(accuracy: Accuracy) -> str:
     return show(accuracy.worst_input) if 0 < float(accuracy.worst_ulp) < math.inf else "-"
 
 
-def accuracy_sections(runs: Sequence[Run]) -> list[Section]:
-    """One variant gets its histogram, and several get a row for each run."""
-    measured = [(run, run.accuracy) for run in runs if run.accuracy and _is_large(run.accuracy)]
-    if not measured:
-        return []
-    if len(grouped(measured, lambda pair: (pair[0].case, pair[0].opset, pair[0].dtype))) == 1:
-        return [_histogram(measured)]
-    return [_worst_errors(measured)]
+def accuracy_section(sweeps: Sweeps) -> Section:
+    """A histogram for the sweeps of one variant, or a row for each sweep of several."""
+    variants = {(run.case, run.opset, run.dtype) for run, _ in sweeps}
+    return _histogram(sweeps) if len(variants) == 1 else _worst_errors(sweeps)
 
 
-def _section(
-    title: str, headers: list[str], rows: list[list[str]], measured: list[tuple[Run, Accuracy]]
-) -> Section:
+def _section(title: str, headers: list[str], rows: list[list[str]], sweeps: Sweeps) -> Section:
     passed = [
         run.target
-        for run, accuracy in measured
+        for run, accuracy in sweeps
         if float(accuracy.worst_ulp) >= HUGE_ULP and not any(band.failing for band in accuracy.bands)
     ]
-    caption = (
-        f"A large error of {listed(passed)} is no finding here: a ULP is tiny where the truth is near zero, "
-        "and the error is within what the operator is allowed there."
-    )
-    cells = [[(text, False) for text in row] for row in rows]
-    return Section(title, Grid(headers, cells, [caption] * bool(passed)))
+    captions = []
+    if passed:
+        captions.append(
+            f"A large error of {listed(passed)} is no finding here: a ULP is tiny where the truth is near "
+            "zero, and the error is within what the operator is allowed there."
+        )
+    return Section(title, Grid(headers, [plain_cells(*row) for row in rows], captions))
 
 
-def _in_ulp(measured: list[tuple[Run, Accuracy]]) -> bool:
-    return not all(gives_integers(run) for run, _ in measured)
+def _in_ulp(sweeps: Sweeps) -> bool:
+    return not all(gives_integers(run) for run, _ in sweeps)
 
 
-def _histogram(measured: list[tuple[Run, Accuracy]]) -> Section:
-    run, first = measured[0]
-    labels = [*(f"up to {limit:,}" for limit in _ROWS), "larger", "wrong Inf/NaN", "not measured"]
-    columns = [_folded(accuracy) for _, accuracy in measured]
-    by_label = zip(labels, *columns, strict=True)
-    rows = [["", label, *(f"{count:,}" for count in counts)] for label, *counts in by_label if any(counts)]
-    rows.append(["", "worst", *(error_text(accuracy.worst_ulp) for _, accuracy in measured)])
-    rows.append(["", "at input", *(worst_input_text(accuracy) for _, accuracy in measured)])
+def _histogram(sweeps: Sweeps) -> Section:
+    columns = [_folded(accuracy) for _, accuracy in sweeps]
+    rows = []
+    for label in columns[0]:
+        counts = [column[label] for column in columns]
+        if any(counts):
+            rows.append(["", label, *(f"{count:,}" for count in counts)])
+    rows.append(["", "worst", *(error_text(accuracy.worst_ulp) for _, accuracy in sweeps)])
+    rows.append(["", "at input", *(worst_input_text(accuracy) for _, accuracy in sweeps)])
+    targets = [run.target.replace("@", "\n@") for run, _ in sweeps]
+    headers = ["", "error in ULP" if _in_ulp(sweeps) else "error", *targets]
+    run, first = sweeps[0]
     extent = f"all {first.points:,} values" if first.exhaustive else f"{first.points:,} points"
-    headers = [
-        "",
-        "error" + " in ULP" * _in_ulp(measured),
-        *(run.target.replace("@", "\n@") for run, _ in measured),
-    ]
-    return _section(f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows, measured)
+    return _section(f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows, sweeps)
 
 
-def _folded(accuracy: Accuracy) -> list[int]:
-    counts = [0] * (len(_ROWS) + 2)
+def _folded(accuracy: Accuracy) -> dict[str, int]:
+    """The number of points in each row of the histogram, by the row's label."""
+    labels = [f"up to {limit:,}" for limit in _ROW_LIMITS]
+    counts = dict.fromkeys([*labels, "larger"], 0)
     for item in accuracy.histogram:
-        row = -1 if item.ulp == "inf" else sum(float(item.ulp) > limit for limit in _ROWS)
-        counts[row] += item.count
-    return [*counts, accuracy.points - sum(counts)]
+        if item.ulp != "inf":
+            counts[_row_label(float(item.ulp))] += item.count
+    counts["wrong Inf/NaN"] = _wrong_non_finite(accuracy)
+    counts["not measured"] = accuracy.points - sum(counts.values())
+    return counts
 
 
-def _worst_errors(measured: list[tuple[Run, Accuracy]]) -> Section:
-    rows = [
-        [
-            f"{run.op}-{run.opset} {run.dtype}",
-            run.target,
-            error_text(accuracy.worst_ulp) + " off" * (_in_ulp(measured) and gives_integers(run)),
-            worst_input_text(accuracy),
-            f"{_folded(accuracy)[-2]:,}",
-        ]
-        for run, accuracy in measured
-    ]
-    headers = ["variant", "provider", "ULP" if _in_ulp(measured) else "error", "at input", "wrong\nInf/NaN"]
-    return _section("Worst errors", headers, rows, measured)
+def _row_label(error: float) -> str:
+    for limit in _ROW_LIMITS:
+        if error <= limit:
+            return f"up to {limit:,}"
+    return "larger"
+
+
+def _wrong_non_finite(accuracy: Accuracy) -> int:
+    """The number of points at which an Inf or a NaN is wrong."""
+    return sum(item.count for item in accuracy.histogram if item.ulp == "inf")
+
+
+def _worst_errors(sweeps: Sweeps) -> Section:
+    in_ulp = _in_ulp(sweeps)
+    rows = []
+    for run, accuracy in sweeps:
+        variant = f"{run.op}-{run.opset} {run.dtype}"
+        error = error_text(accuracy.worst_ulp)
+        if in_ulp and gives_integers(run):  # the column's unit does not hold for this row
+            error += " off"
+        non_finite = f"{_wrong_non_finite(accuracy):,}"
+        rows.append([variant, run.target, error, worst_input_text(accuracy), non_finite])
+    headers = ["variant", "provider", "ULP" if in_ulp else "error", "at input", "wrong\nInf/NaN"]
+    return _section("Worst errors", headers, rows, sweeps)

@@ -20,11 +20,15 @@ from ovcheck.results.kinds import DEFAULT_ENV, OPTIMIZER, FindingKind, Severity
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, CaseInfo, Fault, Finding, Report, Run
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, Vendor, runtime
-from ovcheck.text import clipped, grouped, listed, some_of
+from ovcheck.text import clipped, listed, some_of
 from ovcheck.triage.known_cases import upstream_link
 
 _SCRIPT_ROOM = 40_000  # of GitHub's 65,536 characters
+# These keep the rest of the issue short, so that the script is not far down.
 _MOST_LINKS = 6
+_MOST_OPERATORS = 70  # named as affected, which about fills the longest text that Markdown gets
+_LOG_CHARACTERS = 3000  # of the runtime's error
+# The facts of a finding that a vendor needs, in their order here.
 _FACTS = (
     "Input",
     "Attributes",
@@ -42,41 +46,56 @@ _OTHER = "Other / Unknown"
 
 
 def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
-    """By the start of its id, or of one of its findings' ids. Also the id of the finding to show."""
-    faults, start = with_faults(report).faults or [], wanted.strip().lower()
+    """The one fault whose id, or else one of whose findings' ids, starts with `wanted`.
+
+    Also gives the id of the finding to show.
+    """
+    faults = with_faults(report).faults or []
+    if not faults:
+        raise InputError(f"--fault {wanted}: this run has no fault.")
+    start = wanted.strip().lower()
     found = [(fault, fault.findings[0]) for fault in faults if fault.id.startswith(start)]
-    found = found or [(fault, id_) for fault in faults for id_ in fault.findings if id_.startswith(start)]
+    if not found:
+        found = [(fault, id_) for fault in faults for id_ in fault.findings if id_.startswith(start)]
     fitting = list({fault.id: fault for fault, _ in found}.values())
     if len(fitting) == 1:
         return found[0]
-    if not faults:
-        raise InputError(f"--fault {wanted}: this run has no fault.")
     problem = "fits several faults. Give more of the id" if fitting else "is not in this run. Its faults are"
     lines = (f"  {item.id}  {item.target}: {' '.join(item.title.split())}" for item in fitting or faults)
     raise InputError("\n".join([f"--fault {wanted} {problem}:", *lines]))
 
 
 def vendor_of(run: Run, finding: Finding) -> Vendor | None:
-    """The graph optimizer is ONNX Runtime's, whichever provider gets its result."""
+    """Who can fix the finding. The graph optimizer is ONNX Runtime's, whichever provider gets its result."""
     record = runtime(run.provider)
     return ONNXRUNTIME if record.in_onnxruntime and finding.cause == OPTIMIZER else record.vendor
 
 
 def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexample], wanted: str) -> str:
-    fault, shown = find_fault(report, wanted)
-    run, finding = next(pair for pair in report.members(fault) if pair[1].id == shown)
+    """The issue for the fault whose id starts with `wanted`, in Markdown."""
+    fault, shown_id = find_fault(report, wanted)
+    run, finding = report.members(fault)[fault.findings.index(shown_id)]
     bug = _Bug(report, fault, run, finding, counterexamples)
-    title, *blocks = _TEMPLATES.get(bug.vendor, _plain_fields)(bug)
+    fields_of = _TEMPLATES.get(bug.vendor, _plain_fields)
+    title, *blocks = fields_of(bug)
     standing, advice = in_latest(report, fault)
-    title += f" ({md.text(standing)})" * bool(standing)
-    where = f"\n<!-- File this at {bug.vendor.new_issue} -->" if bug.vendor else ""
-    where += f" <!-- {advice} -->" * bool(advice)
-    lines = (block + "\n" * (not block.startswith("###")) for block in [title + where, *blocks] if block)
+    if standing:
+        title += f" ({md.text(standing)})"
+    if bug.vendor:
+        title += f"\n<!-- File this at {bug.vendor.new_issue} -->"
+    if advice:
+        title += f" <!-- {advice} -->"
+    lines = []
+    for block in filter(None, [title, *blocks]):
+        is_field_heading = block.startswith("###")  # its text follows with no blank line
+        lines.append(block if is_field_heading else block + "\n")
     return "\n".join(lines)
 
 
 @dataclass(frozen=True)
 class _Bug:
+    """The parts of a bug report, which each vendor's template arranges in its own way."""
+
     report: Report
     fault: Fault
     run: Run
@@ -102,17 +121,18 @@ class _Bug:
 
     @property
     def subject(self) -> str:
-        """A graph goes by its operators, as the name of its case tells a vendor nothing."""
-        own = FindingText(self.finding).subject(self.run)
+        """What is at fault. A graph goes by its operators, as the name of its case tells a vendor nothing."""
         if self.run.op != GRAPH or self.finding.ops or not self.nodes:
-            return own
+            return FindingText(self.finding).subject(self.run)
         return f"A graph of {some_of(list(dict.fromkeys(node.op for node in self.nodes)))}"
 
     @property
     def title(self) -> str:
+        """The fault's title, if that is about the finding and the subject that are shown."""
         text = FindingText(self.finding)
         fits = self.finding.id == self.fault.findings[0] and self.subject == text.subject(self.run)
-        return md.text(clipped(self.fault.title if fits else f"{self.subject} {text.what}", 200))
+        title = self.fault.title if fits else f"{self.subject} {text.what}"
+        return md.text(clipped(title, md.TITLE_CHARACTERS))
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -123,16 +143,24 @@ class _Bug:
         return [subject]
 
     def description(self) -> list[str]:
-        finding, text = self.finding, FindingText(self.finding)
+        """The blocks that say what is wrong: a sentence, a list of facts and links, and any times."""
+        text = FindingText(self.finding)
         facts = dict(text.facts([self.run]))
-        lines = [(label, facts[label]) for label in _FACTS if label in facts]
-        lines += [("Cause", text.cause)] if finding.cause else []
-        lines += [("Affected", self._affected())] if len(self.fault.findings) > 1 else []
-        lines += [("Provider options", given)] if (given := options_text(self.report)) else []
-        opening = f"{self.subject} {text.what}{text.swept_range}, in {variants_text([self.run])}"
-        opening += f", on {facts.get('Ran on', self.run.target)}. {self._standing()}"
-        tables = [md.table(part.grid) for part in extra_sections([self.run]) if part.grid and text.is_timing]
-        return [md.text(opening), "\n".join(filter(None, [md.labelled(lines), *self._links()])), *tables]
+        opening = (
+            f"{self.subject} {text.what}{text.swept_range}, in {variants_text([self.run])}, "
+            f"on {facts.get('Ran on', self.run.target)}. {self._standing()}"
+        )
+        labelled = [(label, facts[label]) for label in _FACTS if label in facts]
+        if self.finding.cause:
+            labelled.append(("Cause", text.cause))
+        if len(self.fault.findings) > 1:
+            labelled.append(("Affected", self._affected()))
+        if options := options_text(self.report):
+            labelled.append(("Provider options", options))
+        blocks = [md.text(opening), "\n".join(filter(None, [md.labelled(labelled), *self._links()]))]
+        if text.is_timing:
+            blocks += [md.table(section.grid) for section in extra_sections([self.run]) if section.grid]
+        return blocks
 
     def _standing(self) -> str:
         """Why the expected value is right, or that it may not be."""
@@ -156,29 +184,33 @@ class _Bug:
     def _affected(self) -> str:
         runs = [run for run, _ in self.report.members(self.fault)]
         if len(self.fault.ops) > 1:
-            return f"{some_of(self.fault.ops, 70)}, in {listed(run.dtype for run in runs)}"
+            return f"{some_of(self.fault.ops, _MOST_OPERATORS)}, in {listed(run.dtype for run in runs)}"
         return variants_text(runs)
 
     def _links(self) -> Iterator[str]:
-        pages = list(dict.fromkeys(filter(None, map(_definition, self.nodes))))
-        yield f"- **Definition:** {', '.join(pages[:_MOST_LINKS])}" * bool(pages)
+        """A bullet each for the operators' definitions, earlier reports, and a timing case's own link."""
+        pages = [_definition(node) for node in self.nodes]
+        pages = list(dict.fromkeys(page for page in pages if page))
+        if pages:
+            yield f"- **Definition:** {', '.join(pages[:_MOST_LINKS])}"
         if (vendor := self.vendor) is None:
             return
-        known = [
-            (FindingText(finding).subject(run), link)
-            for run, finding in self.report.members(self.fault)
-            if (call := self.calls.get(finding.id))
-            and (link := upstream_link(self.report, vendor, run, finding, call))
-        ]
-        several = len(self.fault.ops) > 1
-        links = [
-            f"<{same[0][1]}>" + f" (for {md.text(same[0][0])})" * several
-            for same in grouped(known, lambda pair: pair[1])
-        ]
-        yield f"- **Already reported:** {', '.join(links)}" * bool(links)
-        own = web_link(self.report.cases.get(self.run.case, CaseInfo()).link)
-        if FindingText(self.finding).is_timing and vendor.owns(own):
-            yield f"- **The test case links to:** <{own}>"
+        if reported := self._upstream_links(vendor):
+            yield f"- **Already reported:** {', '.join(reported)}"
+        case_link = web_link(self.report.cases.get(self.run.case, CaseInfo()).link)
+        if FindingText(self.finding).is_timing and vendor.owns(case_link):
+            yield f"- **The test case links to:** <{case_link}>"
+
+    def _upstream_links(self, vendor: Vendor) -> list[str]:
+        """The vendor's issues about this fault. Where it has several operators, each says for which."""
+        subjects: dict[str, str] = {}  # by link
+        for run, finding in self.report.members(self.fault):
+            call = self.calls.get(finding.id)
+            if call and (link := upstream_link(self.report, vendor, run, finding, call)):
+                subjects.setdefault(link, FindingText(finding).subject(run))
+        if len(self.fault.ops) > 1:
+            return [f"<{link}> (for {md.text(subject)})" for link, subject in subjects.items()]
+        return [f"<{link}>" for link in subjects]
 
     def reproduction(self) -> list[str]:
         if call := self.calls.get(self.finding.id):
@@ -189,14 +221,16 @@ class _Bug:
 
     @property
     def found_by(self) -> tuple[str, str]:
-        severity = f", severity {self.finding.severity}" * bool(self.finding.severity)
+        severity = f", severity {self.finding.severity}" if self.finding.severity else ""
         return "Found by", f"ovcheck {self.report.ovcheck}, as fault {self.fault.id}{severity}"
 
     @property
     def urgency(self) -> str:
-        """Only the user knows what it blocks, so this gives the severity."""
-        meaning = "" if FindingText(self.finding).is_timing else MEANINGS.get(self.finding.severity)
-        return md.text(" ".join(self.found_by) + f": {meaning}" * bool(meaning) + ".")
+        """The severity and its meaning, as only the user knows what the fault blocks."""
+        text = " ".join(self.found_by)
+        if self.finding.severity in MEANINGS and not FindingText(self.finding).is_timing:
+            text += f": {MEANINGS[self.finding.severity]}"
+        return md.text(f"{text}.")
 
 
 def _definition(node: Node) -> str:
@@ -210,60 +244,54 @@ def _definition(node: Node) -> str:
 
 
 def _onnxruntime_fields(bug: _Bug) -> list[str]:
-    record, host = runtime(bug.run.provider), bug.report.host.os.split() or [""]
+    record = runtime(bug.run.provider)
+    os_words = bug.report.host.os.split() or [""]  # the system, its version and the architecture
     name = record.full_name.removesuffix("ExecutionProvider")
     packages = listed(bug.report.requirements.get(bug.run.target, []))
     library = f"OpenVINO {bug.versions.get('openvino', '')}" if record.vendor is OPENVINO else ""
     system = [
-        ("Platform", _PLATFORMS.get(host[0], _OTHER)),
+        ("Platform", _PLATFORMS.get(os_words[0], _OTHER)),
         ("OS Version", bug.system),
         ("ONNX Runtime Installation", f"Released Package ({packages})" if _released(packages) else _OTHER),
         ("ONNX Runtime Version or Commit ID", bug.versions.get("onnxruntime", "")),
         ("ONNX Runtime API", "Python"),
-        ("Architecture", f"{_ARCHITECTURES.get(host[-1].lower(), _OTHER)}, {bug.processor}"),
+        ("Architecture", f"{_ARCHITECTURES.get(os_words[-1].lower(), _OTHER)}, {bug.processor}"),
         ("Execution Provider", "Default CPU" if record.is_fallback else name),
         ("Execution Provider Library Version", library),
     ]
-    return [
-        f"# {bug.title}",
-        *("### Describe the issue", *bug.description()),
-        *("### To reproduce", *bug.reproduction()),
-        *("### Urgency", bug.urgency),
-        *("### System information", md.labelled(pair for pair in system if pair[1])),
-    ]
+    blocks = [f"# {bug.title}"]
+    blocks += ["### Describe the issue", *bug.description()]
+    blocks += ["### To reproduce", *bug.reproduction()]
+    blocks += ["### Urgency", bug.urgency]
+    blocks += ["### System information", md.labelled((label, value) for label, value in system if value)]
+    return blocks
 
 
 def _released(packages: str) -> bool:
+    """Whether these requirements name releases, and no nightly or local build."""
     return bool(packages) and not re.search(r"\.dev|\+", packages)
 
 
 def _openvino_fields(bug: _Bug) -> list[str]:
     device = bug.report.provider_options.get(bug.run.provider, {}).get("device_type", "CPU")
-    through = f", through ONNX Runtime {bug.versions.get('onnxruntime', '')}"
+    version = bug.versions.get("openvino", "unknown")
+    if runtime(bug.run.provider).in_onnxruntime:
+        version += f", through ONNX Runtime {bug.versions.get('onnxruntime', '')}"
     system = [
-        (
-            "OpenVINO Version",
-            bug.versions.get("openvino", "unknown") + through * runtime(bug.run.provider).in_onnxruntime,
-        ),
+        ("OpenVINO Version", version),
         ("Operating System", bug.system),
         ("Device used for inference", f"CPU, {bug.processor}" if device == "CPU" else device),
         ("Framework", "ONNX"),
         ("Model used", "the one in the steps below"),
         bug.found_by,
     ]
+    blocks = [f"# \\[Bug\\]: {bug.title}", md.labelled(system)]
+    blocks += ["### Issue description", *bug.description()]
+    blocks += ["### Step-by-step reproduction", *bug.reproduction()]
     call = bug.calls.get(bug.finding.id)
-    log = (
-        ["### Relevant log output", md.fenced(clipped(call.error, 3000), "text")]
-        if call and call.error
-        else []
-    )
-    return [
-        f"# \\[Bug\\]: {bug.title}",
-        md.labelled(system),
-        *("### Issue description", *bug.description()),
-        *("### Step-by-step reproduction", *bug.reproduction()),
-        *log,
-    ]
+    if call and call.error:
+        blocks += ["### Relevant log output", md.fenced(clipped(call.error, _LOG_CHARACTERS), "text")]
+    return blocks
 
 
 def _plain_fields(bug: _Bug) -> list[str]:

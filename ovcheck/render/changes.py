@@ -1,34 +1,47 @@
 """Changes in words, for any format."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
 from ovcheck.render.finding import FindingText
 from ovcheck.render.remarks import Forms, sentence
 from ovcheck.render.run import host_text, variants_text, versions_text
-from ovcheck.results.kinds import ChangeKind, Severity
+from ovcheck.results.kinds import ChangeKind, Severity, position_in
 from ovcheck.results.remarks import Difference, Note, Remark
 from ovcheck.results.report import Change, Changes, FaultChange, Finding
 from ovcheck.text import counted, grouped, listed, some_of
 
 
 def _head(text: FindingText) -> str:
-    return text.what_at_nodes + f" on the probe '{text.finding.probe}'" * bool(text.finding.probe)
+    """What is wrong, at which nodes, and on which probe."""
+    probe = f" on the probe '{text.finding.probe}'" if text.finding.probe else ""
+    return text.what_at_nodes + probe
 
 
 def _finding(finding: Finding, *, in_full: bool = True) -> str:
     text = FindingText(finding)
     if text.is_timing:
         return f"{text.what}. {text.why()}".strip()
-    more = f"{': ' * bool(text.example)}{text.example}. {text.why()}" if in_full else "."
-    return f"{_head(text)} {text.where}{more}".strip()
+    if not in_full:
+        return f"{_head(text)} {text.where}."
+    example = f": {text.example}" if text.example else ""
+    return f"{_head(text)} {text.where}{example}. {text.why()}".strip()
 
 
-def _range(*findings: Finding) -> str:
-    now, before = map(FindingText, findings)
-    return f"{_head(now)} {now.extent}; before, {before.extent}."
+def _range(later: Finding, earlier: Finding) -> str:
+    now = FindingText(later)
+    return f"{_head(now)} {now.extent}; before, {FindingText(earlier).extent}."
+
+
+def _not_judged(status: str, reason: Remark | None) -> str:
+    why = f": {sentence(reason)}" if reason else ""
+    return f"was judged, and is now {status}{why}."
+
+
+def _version(env: str, old: dict[str, str], new: str) -> str:
+    label = f"{env}: " if env else ""
+    return f"{label}{versions_text(old)} is now {new}."
 
 
 SENTENCES: Forms = {
@@ -37,7 +50,7 @@ SENTENCES: Forms = {
     Difference.SEVERITY: lambda now, before: f"was {before}, and is now {now.severity}: {_finding(now)}",
     Difference.GONE: lambda finding: f"no longer {_finding(finding, in_full=False)}",
     Difference.MISSING: "was judged, and is now missing.",
-    Difference.NOT_JUDGED: lambda now, why: f"was judged, and is now {now}{': ' * bool(why)}{sentence(why)}.",
+    Difference.NOT_JUDGED: _not_judged,
     Difference.NOTHING_JUDGED: "was not checked ({}): {}.",
     Difference.UNFINISHED: "the check did not finish, so an earlier finding may still be there",
     Difference.FEWER_POINTS: "has {:s point}; before, {:,}. "
@@ -45,7 +58,7 @@ SENTENCES: Forms = {
     Difference.MORE_UNCHECKED: "leaves {:s point} unchecked; before, {:,}.",
     Difference.ENDS_EARLIER: "no longer finishes at n = {:,}; before, it reached {:,}.",
     Difference.MORE_ON_CPU: "leaves {:s node} to the CPU provider; before, {:,}.",
-    Difference.VERSION: lambda env, old, new: f"{env}{': ' * bool(env)}{versions_text(old)} is now {new}.",
+    Difference.VERSION: _version,
     Difference.NEWLY_JUDGED: "Newly judged: {:s run}.",
     Difference.HOST: lambda host: f"The earlier report is from {host_text(host)}.",
     Difference.STRICT: lambda old: f"Only the {'earlier' if old else 'later'} report was made with --strict.",
@@ -54,39 +67,47 @@ SENTENCES: Forms = {
     Difference.OPTIONS_IGNORED: sentence(Remark(Note.OPTIONS_IGNORED)) + ".",
     Difference.INCOMPLETE: lambda old: f"The {'earlier' if old else 'later'} report is incomplete.",
 }
-change_text = partial(sentence, more=SENTENCES)
+
+
+def change_text(remark: Remark | None) -> str:
+    """The sentence of any remark, including those about a change."""
+    return sentence(remark, SENTENCES)
 
 
 def context_lines(changes: Changes) -> list[str]:
-    return list(map(change_text, [*changes.versions, *changes.context]))
+    """What else differs between the two reports, such as a version or the host."""
+    return [change_text(remark) for remark in (*changes.versions, *changes.context)]
 
 
-def _replacing(changes: Changes) -> list[str]:
-    return changes.added if changes.removed else []
+def _faults_with_a_line(changes: Changes) -> list[FaultChange]:
+    """All but those of a provider that replaces another, which are only counted."""
+    if not changes.removed:
+        return changes.faults
+    return [fault for fault in changes.faults if fault.target not in changes.added]
 
 
-def _told_faults(changes: Changes) -> list[FaultChange]:
-    return [fault for fault in changes.faults if fault.target not in _replacing(changes)]
+def _outside_faults(changes: Changes) -> list[Change]:
+    """The changes that belong to no fault."""
+    in_faults = {id_ for fault in changes.faults for id_ in fault.findings}
+    return [item for item in changes.items if item.finding not in in_faults]
 
 
-def _told_runs(changes: Changes) -> list[Change]:
-    """The changes that are no fault's, and no removed provider's."""
-    told = {id_ for fault in changes.faults for id_ in fault.findings}
-    return [item for item in changes.items if item.finding not in told and item.target not in changes.removed]
-
-
-def _fault_count(faults: Sequence[FaultChange], kind: str = "") -> str:
+def _fault_count(faults: Sequence[FaultChange], kind: str) -> str:
+    """Such as "3 new faults (1 serious)"."""
+    text = counted(len(faults), f"{kind} fault")
     serious = sum(fault.severity is Severity.SERIOUS for fault in faults)
-    return counted(len(faults), f"{kind} fault".strip()) + f" ({serious:,} serious)" * bool(serious)
+    return f"{text} ({serious:,} serious)" if serious else text
 
 
 def _removed_line(changes: Changes) -> str:
+    """One sentence for the targets that only the earlier report has, and for any that replace them."""
     lost = [item for item in changes.items if item.target in changes.removed and item.kind is ChangeKind.LOST]
     runs = f"{counted(len(lost), 'run')} no longer judged"
     removed, added = changes.removed, changes.added
     if added and len({target.partition("@")[2] for target in removed + added}) == 1:
         # The label may be the later report's alone.
-        removed, added = ([target.partition("@")[0] for target in targets] for targets in (removed, added))
+        removed = [target.partition("@")[0] for target in removed]
+        added = [target.partition("@")[0] for target in added]
     who = f"{listed(removed)} {'are' if len(removed) > 1 else 'is'}"
     if not added:
         return f"{who} missing, with {runs}. {_why_lost(lost)}".strip()
@@ -95,8 +116,13 @@ def _removed_line(changes: Changes) -> str:
 
 
 def _why_lost(lost: Sequence[Change]) -> str:
-    reasons = (item.text.details[1] for item in lost if item.text.code is Difference.NOT_JUDGED)
-    return next((f"The reason: {sentence(reason)}." for reason in reasons if reason), "")
+    """The first reason that any of the changes gives, or ""."""
+    for change in lost:
+        if change.text.code is Difference.NOT_JUDGED:
+            _, reason = change.text.details
+            if reason:
+                return f"The reason: {sentence(reason)}."
+    return ""
 
 
 def _case(change: Change) -> str:
@@ -104,25 +130,29 @@ def _case(change: Change) -> str:
 
 
 def _detail(fault: FaultChange, remark: Remark) -> str:
-    """The title has said what a new fault does, and why."""
-    if remark.code is not Difference.APPEARED or not (text := FindingText(remark.details[0])).example:
-        return f" {change_text(remark)}"
-    if fault.kind is ChangeKind.NEW:
-        return f": {text.example}."
-    return f" now {_head(text)} {text.where}: {text.example}."
+    """How a fault's line goes on after the variants."""
+    if remark.code is Difference.APPEARED:
+        text = FindingText(remark.details[0])
+        if text.example and fault.kind is ChangeKind.NEW:  # the title has said what it does, and why
+            return f": {text.example}."
+        if text.example:
+            return f" now {_head(text)} {text.where}: {text.example}."
+    return f" {change_text(remark)}"
 
 
 def _fault_line(fault: FaultChange, items: Sequence[Change]) -> str:
     """The fault, and the most telling of its changes."""
-    facts = listed(filter(None, [fault.severity, "accepted" * fault.accepted, fault.id]))
-    head, first = f"{fault.target}: {fault.title} [{facts}].", items[0]
+    facts = listed(filter(None, [fault.severity, "accepted" if fault.accepted else "", fault.id]))
+    head = f"{fault.target}: {fault.title} [{facts}]."
     if fault.kind is ChangeKind.FIXED:
         return head
-    alike = [
-        item for item in items if (item.case, change_text(item.text)) == (first.case, change_text(first.text))
-    ]
-    more = f" {counted(len(items) - len(alike), 'more finding')} changed." * (len(items) > len(alike))
-    return f"{head} {_case(first)} in {variants_text(alike)}{_detail(fault, first.text)}{more}"
+    first = items[0]
+    first_text = change_text(first.text)
+    alike = [item for item in items if item.case == first.case and change_text(item.text) == first_text]
+    line = f"{head} {_case(first)} in {variants_text(alike)}{_detail(fault, first.text)}"
+    if len(items) > len(alike):
+        line += f" {counted(len(items) - len(alike), 'more finding')} changed."
+    return line
 
 
 def _run_line(alike: Sequence[Change]) -> str:
@@ -137,23 +167,27 @@ def _run_line(alike: Sequence[Change]) -> str:
 
 def change_lines(changes: Changes) -> list[tuple[ChangeKind, str]]:
     """A kind and a sentence for a replaced provider, for each fault, and for runs that changed alike."""
-    items = {item.finding: item for item in changes.items}
-    lines = [(f.kind, _fault_line(f, [items[id_] for id_ in f.findings])) for f in _told_faults(changes)]
-    groups = grouped(_told_runs(changes), lambda item: (item.kind, item.target, change_text(item.text)))
-    lines += [(alike[0].kind, _run_line(alike)) for alike in groups]
-    lines.sort(key=lambda line: [*ChangeKind, line[0]].index(line[0]))
-    return [(ChangeKind.LOST, _removed_line(changes)), *lines] if changes.removed else lines
+    by_finding = {item.finding: item for item in changes.items}
+    lines = []
+    for fault in _faults_with_a_line(changes):
+        lines.append((fault.kind, _fault_line(fault, [by_finding[id_] for id_ in fault.findings])))
+    of_runs = [item for item in _outside_faults(changes) if item.target not in changes.removed]
+    for alike in grouped(of_runs, lambda item: (item.kind, item.target, change_text(item.text))):
+        lines.append((alike[0].kind, _run_line(alike)))
+    lines.sort(key=lambda line: position_in(ChangeKind, line[0]))
+    if changes.removed:
+        lines.insert(0, (ChangeKind.LOST, _removed_line(changes)))
+    return lines
 
 
 def change_summary(changes: Changes) -> str:
-    parts = [
-        _fault_count(alike, alike[0].kind) for alike in grouped(changes.faults, lambda fault: fault.kind)
-    ]
-    told = {id_ for fault in changes.faults for id_ in fault.findings}
-    for alike in grouped(
-        (item for item in changes.items if item.finding not in told), lambda item: item.kind
-    ):
-        parts.append(counted(len(alike), f"{alike[0].kind} {'finding' if alike[0].finding else 'run'}"))
+    """Such as "Changes: 2 new faults, 1 lost run."."""
+    parts = []
+    for faults in grouped(changes.faults, lambda fault: fault.kind):
+        parts.append(_fault_count(faults, faults[0].kind))
+    for items in grouped(_outside_faults(changes), lambda item: item.kind):
+        noun = "finding" if items[0].finding else "run"
+        parts.append(counted(len(items), f"{items[0].kind} {noun}"))
     if parts:
         return f"Changes: {', '.join(parts)}."
     return "No change in the results." if changes.versions else "No change."

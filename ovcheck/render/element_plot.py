@@ -3,118 +3,174 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovcheck.render.plot_axes import BOTTOM, LEFT, RIGHT, TOP, apart, brief, multiples, round_step
+from ovcheck.render.plot_axes import BOTTOM, LEFT, RIGHT, TOP, Tick, apart, brief, multiples, round_step
 from ovcheck.render.svg_plots import Plot, Series
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.report import Example, Finding, Number
 from ovcheck.text import clipped
 
-_MOST_ELEMENTS = 24
+_MOST_ELEMENTS = 24  # with more, neighbouring markers would nearly touch
 _LANE = 18  # the height of each of NaN, inf and -inf
 _VISIBLE = Decimal("0.02")  # the share of the axis below which two markers look like one
+_VALUE_STEPS = 4  # few, as the lanes may take a part of the axis
+_ELEMENT_STEPS = 8  # an element's number is short, so more fit
+
+
+class _Window(NamedTuple):
+    """The elements around the wrong one."""
+
+    places: range  # in the output, in row-major order
+    wrong: int | None  # the wrong element's position among these
+    expected: list[Number]
+    seen: list[Number]
 
 
 def _flat(tensor: Any) -> list[Number]:
     return [] if tensor is None else np.array(tensor, object).ravel().tolist()
 
 
-def _elements(example: Example, output: str) -> tuple[range, int | None, list[Number], list[Number]]:
-    """The places around the wrong element, its own place, and the expected and seen values there."""
-    expected, seen = _flat(example.expected.get(output)), _flat(example.got.get(output))
-    wrong = None
-    if example.index is not None:
-        wrong = 0
-        for at, size in zip(example.index, example.shapes.get(output, ()), strict=False):
-            wrong = wrong * size + at
-        if not (seen and expected) and example.expected_value is not None and example.got_value is not None:
-            return range(wrong, wrong + 1), wrong, [example.expected_value], [example.got_value]
+def _wrong_place(example: Example, output: str) -> int | None:
+    """The wrong element's place in row-major order."""
+    if example.index is None:
+        return None
+    place = 0
+    for at, size in zip(example.index, example.shapes.get(output, ()), strict=False):
+        place = place * size + at
+    return place
+
+
+def _window(example: Example, output: str) -> _Window:
+    expected = _flat(example.expected.get(output))
+    seen = _flat(example.got.get(output))
+    wrong = _wrong_place(example, output)
+    if wrong is not None and not (seen and expected):  # of a large tensor, only the wrong element is stored
+        expected_value, seen_value = example.expected_value, example.got_value
+        if expected_value is not None and seen_value is not None:
+            return _Window(range(wrong, wrong + 1), 0, [expected_value], [seen_value])
     size = max(len(expected), len(seen))
     start = max(0, min((wrong or 0) - _MOST_ELEMENTS // 2, size - _MOST_ELEMENTS))
     stop = min(size, start + _MOST_ELEMENTS)
-    return range(start, stop), wrong, expected[start:stop], seen[start:stop]
+    position = wrong - start if wrong is not None and start <= wrong < stop else None
+    return _Window(range(start, stop), position, expected[start:stop], seen[start:stop])
 
 
 def _exact(values: Sequence[Number]) -> list[Decimal]:
-    """A float would lose the last digits of an int64, and overflow on a difference."""
+    """The values as decimals. A float would lose an int64's last digits, and overflow on a difference."""
     return [Decimal(value if isinstance(value, int | str) else repr(value)) for value in values]
 
 
 def _bounds(values: Sequence[Decimal]) -> tuple[Decimal, Decimal]:
+    """The range that holds zero and all the finite values."""
     finite = [Decimal(0), *(value for value in values if value.is_finite())]
     return min(finite), max(finite)
 
 
 def _too_close(expected: Sequence[Decimal], seen: Sequence[Decimal], wrong: int) -> bool:
+    """Whether the wrong element's two markers would look like one."""
     low, high = _bounds([*expected, *seen])
     finite = expected[wrong].is_finite() and seen[wrong].is_finite()
     return finite and abs(seen[wrong] - expected[wrong]) < _VISIBLE * (high - low)
 
 
 def _differences(expected: Sequence[Decimal], seen: Sequence[Decimal]) -> tuple[list[Decimal], list[Decimal]]:
-    """A pair with NaN or infinity keeps that, and its finite side lies at zero."""
-    pairs = [
-        (Decimal(0), b - a)
-        if a.is_finite() and b.is_finite()
-        else [Decimal(0) if v.is_finite() else v for v in (a, b)]
-        for a, b in zip(expected, seen, strict=False)
-    ]
-    return [a for a, _ in pairs], [b for _, b in pairs]
+    """Both lists less the expected values. NaN and infinity stay, and a number beside one lies at zero."""
+    zero = Decimal(0)
+    new_expected = []
+    new_seen = []
+    for right, got in zip(expected, seen, strict=False):
+        new_expected.append(zero if right.is_finite() else right)
+        if not got.is_finite():
+            new_seen.append(got)
+        elif right.is_finite():
+            new_seen.append(got - right)
+        else:
+            new_seen.append(zero)
+    return new_expected, new_seen
+
+
+class _ValueAxis:
+    """The y axis: a linear scale, with lanes above it for NaN and inf and one below for -inf, as needed."""
+
+    def __init__(self, values: Sequence[Decimal], *, integers: bool) -> None:
+        low, high = _bounds(values)
+        self._step = round_step(high - low or Decimal(1), _VALUE_STEPS)
+        if integers:
+            self._step = max(self._step, Decimal(1))
+        self._low = math.floor(low / self._step) * self._step
+        self._high = max(math.ceil(high / self._step) * self._step, self._low + self._step)
+        self._top = TOP + 8
+        self._bottom = BOTTOM - 10
+        self._lanes: dict[str, int] = {}
+        non_finite = {str(float(value)) for value in values if not value.is_finite()}
+        for name in ("nan", "inf"):
+            if name in non_finite:
+                self._lanes[name] = self._top
+                self._top += _LANE
+        if "-inf" in non_finite:
+            self._lanes["-inf"] = self._bottom
+            self._bottom -= _LANE
+
+    def y(self, value: Decimal) -> int:
+        if not value.is_finite():
+            return self._lanes[str(float(value))]
+        share = (value - self._low) / (self._high - self._low)
+        return round(self._bottom - share * (self._bottom - self._top))
+
+    def ticks(self) -> list[Tick]:
+        lanes = [(y, name) for name, y in self._lanes.items()]
+        numbers = [(self.y(value), brief(value)) for value in multiples(self._step, self._low, self._high)]
+        return lanes + numbers
 
 
 def element_plot(finding: Finding) -> Plot | None:
-    """None where the call gave no numbers."""
+    """Expected values as rings and seen ones as crosses, or None where the call gave no numbers."""
     if finding.example is None:
         return None
-    places, wrong, *values = _elements(finding.example, finding.output)
-    expected, seen = map(_exact, values)
-    if not (expected and seen):
+    window = _window(finding.example, finding.output)
+    if not (window.expected and window.seen):
         return None
+    expected = _exact(window.expected)
+    seen = _exact(window.seen)
     other = "other provider" if finding.kind is FindingKind.DISAGREE else "expected"
     y_title = "value"
-    if wrong is not None and wrong in places and _too_close(expected, seen, places.index(wrong)):
-        (expected, seen), y_title = _differences(expected, seen), f"seen minus {other}"
-    low, high = _bounds([*expected, *seen])
-    whole = isinstance(values[0][0], int)
-    step = max(round_step(high - low or Decimal(1), 4), Decimal(whole))
-    low = math.floor(low / step) * step
-    high = max(math.ceil(high / step) * step, low + step)
-    present = {str(float(value)) for value in (*expected, *seen) if not value.is_finite()}
-    above = [name for name in ("nan", "inf") if name in present]
-    lanes: dict[str, int] = {name: TOP + 8 + _LANE * at for at, name in enumerate(above)}
-    lanes |= {"-inf": BOTTOM - 10} if "-inf" in present else {}
-    top, bottom = TOP + 8 + _LANE * len(above), BOTTOM - 10 - _LANE * ("-inf" in present)
-    width = (RIGHT - LEFT) / len(places)
+    if window.wrong is not None and _too_close(expected, seen, window.wrong):
+        expected, seen = _differences(expected, seen)
+        y_title = f"seen minus {other}"
+    axis = _ValueAxis([*expected, *seen], integers=isinstance(window.expected[0], int))
+    width = (RIGHT - LEFT) / len(window.places)
 
     def x(at: int) -> int:
         return round(LEFT + (at + 0.5) * width)
 
-    def y(value: Decimal) -> int:
-        if not value.is_finite():
-            return lanes[str(float(value))]
-        return round(bottom - (value - low) / (high - low) * (bottom - top))
-
-    rings = "".join(f"M{x(at) - 5} {y(v)}a5 5 0 1 0 10 0a5 5 0 1 0-10 0" for at, v in enumerate(expected))
-    crosses = "".join(f"M{x(at) - 3} {y(v) - 3}l6 6m0-6l-6 6" for at, v in enumerate(seen))
-    shaded = ""
-    if wrong is not None and wrong in places and len(places) > 1:
-        shaded = f"M{x(places.index(wrong)) - 7} {TOP}h14V{BOTTOM}h-14"
-    stride = max(1, int(round_step(Decimal(len(places)), 8)))
+    rings = "".join(_ring(x(at), axis.y(value)) for at, value in enumerate(expected))
+    crosses = "".join(_cross(x(at), axis.y(value)) for at, value in enumerate(seen))
+    shaded = _stripe(x(window.wrong)) if window.wrong is not None and len(window.places) > 1 else ""
+    stride = max(1, int(round_step(Decimal(len(window.places)), _ELEMENT_STEPS)))
     return Plot(
-        f"Seen against {other}, by element",
-        f"element of {clipped(finding.output, 20)}, in row-major order",
-        y_title,
-        apart((x(at), f"{place:,}") for at, place in enumerate(places) if place % stride == 0),
-        [
-            *((at, name) for name, at in lanes.items()),
-            *((y(v), brief(v)) for v in multiples(step, low, high)),
-        ],
-        [
+        title=f"Seen against {other}, by element",
+        x_title=f"element of {clipped(finding.output, 20)}, in row-major order",
+        y_title=y_title,
+        x_ticks=apart((x(at), f"{place:,}") for at, place in enumerate(window.places) if place % stride == 0),
+        y_ticks=axis.ticks(),
+        series=[
             Series("example", shaded, "the example's element"),
             Series("expected", rings, other),
             Series("seen", crosses, "seen"),
         ],
     )
+
+
+def _ring(x: int, y: int) -> str:
+    return f"M{x - 5} {y}a5 5 0 1 0 10 0a5 5 0 1 0-10 0"
+
+
+def _cross(x: int, y: int) -> str:
+    return f"M{x - 3} {y - 3}l6 6m0-6l-6 6"
+
+
+def _stripe(x: int) -> str:
+    return f"M{x - 7} {TOP}h14V{BOTTOM}h-14"

@@ -10,7 +10,7 @@ HUGE_ULP = 100
 
 
 def counts_in_ulp(got: Number | None, truth: Number | None) -> bool:
-    """ULP say nothing about integers, nor where the error is larger than the truth, as it is around zero."""
+    """Whether ULP describe the error: not for integers, nor where it exceeds the truth, as around zero."""
     return isinstance(got, float) and isinstance(truth, float) and abs(got - truth) < abs(truth)
 
 
@@ -19,15 +19,19 @@ def difference_text(got: Number | None, truth: Number | None) -> str:
     if got is None or truth is None or isinstance(got, str | bool) or isinstance(truth, str):
         return ""
     error = abs(got - truth)
-    if not 0 < error < math.inf:
-        return "0" * (error == 0)
+    if error == 0:
+        return "0"
+    if not math.isfinite(error):
+        return ""
     text = ulp_text(error) if error >= 1 else f"{error:.2g}".replace("e-0", "e-")
     return f"{text} off"
 
 
 def gives_integers(run: Run) -> bool:
-    """About its measured sweep. A run records the dtype of an output only in its examples."""
-    swept = (item for item in run.findings if run.accuracy and item.probe == run.accuracy.probe)
-    examples = ((item.example, item.output) for item in swept if item.example)
-    known = (example.dtypes[output] for example, output in examples if output in example.dtypes)
-    return "float" not in next(known, run.dtype)
+    """Whether the output of the run's measured sweep is no float."""
+    # A run records the dtype of an output only in its examples.
+    for finding in run.findings:
+        of_sweep = run.accuracy and finding.probe == run.accuracy.probe
+        if of_sweep and finding.example and finding.output in finding.example.dtypes:
+            return "float" not in finding.example.dtypes[finding.output]
+    return "float" not in run.dtype

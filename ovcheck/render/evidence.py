@@ -6,29 +6,30 @@ from itertools import chain
 from msgspec.structs import replace
 
 from ovcheck.render.remarks import sentence
-from ovcheck.results.evidence import newly_unjudged, was_run
+from ovcheck.results.evidence import newly_unjudged, unjudged, was_run
 from ovcheck.results.remarks import Reason, Remark
-from ovcheck.results.report import Report, Run
+from ovcheck.results.report import Report, Run, any_judged
 from ovcheck.text import grouped, listed
 
-_MOST_REASONS = 10
+_MOST_REASONS = 10  # each is a line on standard error, and more would bury the report above them
 
 
 def no_pass_reasons(report: Report) -> list[str]:
-    """Empty for a pass, and where an error or a finding already says that it is none."""
+    """A sentence for each part that was not judged, unless an error or a finding fails the report anyway."""
     if report.errors or not report.complete:
         return []
     if not report.runs:
         return ["nothing was judged, so this is no pass."]
-    if any(run.judged for run in report.runs):
-        lacking = [] if report.alarming else newly_unjudged(report)
+    if not any_judged(report.runs):
+        lacking = unjudged(report)  # no baseline makes that a pass
+    elif report.alarming:
+        return []
     else:
-        lacking = newly_unjudged(replace(report, changes=None))
+        lacking = newly_unjudged(report)
     alike = grouped(lacking, lambda runs: (runs[0].case, _why(runs)))
-    lacking = [list(chain(*groups)) for groups in alike]
-    reasons = [_reason(report, runs) for runs in lacking[:_MOST_REASONS]]
-    if len(lacking) > _MOST_REASONS:
-        reasons.append(f"{len(lacking) - _MOST_REASONS:,} more were not judged.")
+    reasons = [_reason(report, list(chain.from_iterable(same))) for same in alike[:_MOST_REASONS]]
+    if len(alike) > _MOST_REASONS:
+        reasons.append(f"{len(alike) - _MOST_REASONS:,} more were not judged.")
     return reasons
 
 
@@ -37,12 +38,15 @@ def with_reasons(report: Report, reasons: Sequence[str]) -> Report:
 
 
 def _why(runs: Sequence[Run]) -> str:
-    run = next(filter(was_run, runs), runs[0])
+    """The reason of the first run that was tried, or else of the first."""
+    tried = [run for run in runs if was_run(run)]
+    run = (tried or runs)[0]
     return sentence(run.reason or Remark(Reason.ONLY_REFUSED)).rstrip(".")
 
 
 def _reason(report: Report, runs: Sequence[Run]) -> str:
-    case, targets = runs[0].case, listed(run.label for run in runs)
+    case = runs[0].case
+    targets = listed(run.label for run in runs)
     if report.comparison:
         return f"the comparison is no pass: {_why(runs)}."
     if report.releases:

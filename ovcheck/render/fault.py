@@ -9,16 +9,16 @@ from msgspec.structs import replace
 from ovcheck.ir import schemas
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.finding import FindingText
-from ovcheck.results.kinds import FindingKind, Severity
-from ovcheck.results.remarks import Detail
-from ovcheck.results.report import Fault, Finding, Report
+from ovcheck.render.run import at_opsets
+from ovcheck.results.kinds import NO_RESULT, FindingKind, Severity
+from ovcheck.results.report import Fault, Finding, Report, Run
 from ovcheck.runtimes.messages import without_assertion
 from ovcheck.text import counted, listed, printable, some_of
 from ovcheck.triage.faults import PROVIDER_WIDE, Group, Member, feature_names, features, group_findings
 
 _NAMED = 4  # operators, dtypes or opsets in a title
 _EXTREME_HAZARDS = {"nan", "infinity", "overflow", "underflow", "extremes", "large-integers"}
-_MESSAGE_CHARACTERS = 80
+_MESSAGE_CHARACTERS = 80  # of a runtime's error, so that a title stays about a line long
 MEANINGS = {
     Severity.SERIOUS: "wrong on ordinary input, or it crashes, stalls or breaks a valid model",
     Severity.EXTREME: "wrong only at huge or tiny magnitudes, integers beyond 2^24, NaN or infinity",
@@ -29,14 +29,14 @@ MEANINGS = {
 
 
 def with_faults(report: Report) -> Report:
-    """A report from an earlier release gets them too, with no severity."""
+    """The report with its findings grouped into faults, unless it has them already."""
     if report.faults is not None:
         return report
     return replace(report, faults=[_fault(group) for group in group_findings(report)])
 
 
 def with_titles(report: Report) -> Report:
-    """With each fault described anew, after its findings were changed."""
+    """The report with each fault described anew, after its findings were changed."""
     faults = [
         replace(_fault(Group(fault.id, report.members(fault))), accepted=fault.accepted)
         for fault in report.faults or ()
@@ -44,10 +44,24 @@ def with_titles(report: Report) -> Report:
     return replace(report, faults=faults)
 
 
+def ordered_faults(report: Report) -> list[Fault]:
+    """The faults, worst first. In a model, wrong numbers come before failures, which show anyway."""
+
+    def gives_no_result(fault: Fault) -> bool:
+        _, finding = report.members(fault)[0]
+        return finding.kind in NO_RESULT
+
+    faults = list(report.faults or ())
+    if report.command == "model":
+        faults.sort(key=gives_no_result)
+    return faults
+
+
 def _fault(group: Group) -> Fault:
+    ops = sorted({op for run, finding in group.members for op in finding.ops or [run.op]})
+    causes = [finding.cause for _, finding in group.members if finding.cause]
+    cause = causes[0] if causes else None
     run, finding = group.members[0]
-    ops = sorted({op for run, item in group.members for op in item.ops or [run.op]})
-    cause = next((item.cause for _, item in group.members if item.cause), None)
     return Fault(
         id=group.id,
         severity=finding.severity,
@@ -62,41 +76,68 @@ def _fault(group: Group) -> Fault:
 
 
 def _title(members: Sequence[Member], ops: Sequence[str], cause: str | None) -> str:
-    run, finding = members[0]
-    text = FindingText(finding)
     if cause in PROVIDER_WIDE:
-        where = listed(ops) if len(ops) <= _NAMED else counted(len(ops), "operator")
-        return f"{where} give{'s' * (len(ops) == 1)} wrong results: {explain_cause(str(cause))}"
-    subject = some_of(list(dict.fromkeys(finding.ops)), _NAMED) or run.subject
-    subject = text.subject(run) if finding.graph else subject
-    head = f"{subject} {_what(finding)}{_features_text(members)}{_variants_text(members)}"
+        verb = "gives" if len(ops) == 1 else "give"
+        return f"{operators_text(ops)} {verb} wrong results: {explain_cause(str(cause))}"
+    run, finding = members[0]
+    head = f"{_subject(run, finding)} {_what(finding)}{_features_text(members)}{_variants_text(members)}"
+    why = _why(finding, cause)
+    return f"{head}: {why}" if why else head
+
+
+def operators_text(ops: Sequence[str]) -> str:
+    """For a title: a few operators by name, and else their number."""
+    return listed(ops) if 0 < len(ops) <= _NAMED else counted(len(ops), "operator")
+
+
+def _subject(run: Run, finding: Finding) -> str:
+    if finding.graph:
+        return FindingText(finding).subject(run)
+    return some_of(list(dict.fromkeys(finding.ops)), _NAMED) or run.subject
+
+
+def _why(finding: Finding, cause: str | None) -> str:
+    """The finding's cause, else the fault's, else the start of the runtime's error, else nothing."""
+    if finding.cause:
+        return FindingText(finding).cause
     if cause:
-        return f"{head}: {text.cause if finding.cause else explain_cause(cause)}"
-    said = finding.message.first_quote if finding.message and finding.kind is FindingKind.ERROR else ""
-    brief = textwrap.shorten(without_assertion(said), _MESSAGE_CHARACTERS, placeholder=" [...]")
-    return f"{head}: {brief}" if brief else head
+        return explain_cause(cause)
+    if finding.kind is FindingKind.ERROR and finding.message:
+        said = without_assertion(finding.message.first_quote)
+        return textwrap.shorten(said, _MESSAGE_CHARACTERS, placeholder=" [...]")
+    return ""
 
 
 def _what(finding: Finding) -> str:
+    """The verb of a title, with the swept range if that is unbroken."""
     text = FindingText(finding)
     if finding.kind is FindingKind.ERROR:
-        return text.what if finding.message and finding.message.has(Detail.DOES_NOT_LOAD) else "fails"
-    what = "gives a finite number" if finding.kind is FindingKind.MASKED else text.what
-    what = "is slightly off" if finding.severity is Severity.ACCURACY else what
-    return what + text.swept_range * (len(finding.ranges) == 1)
+        return text.what
+    if finding.severity is Severity.ACCURACY:
+        what = "is slightly off"
+    elif finding.kind is FindingKind.MASKED:
+        what = "gives a finite number"
+    else:
+        what = text.what
+    return what + text.swept_range if len(finding.ranges) == 1 else what
 
 
 def _features_text(members: Sequence[Member]) -> str:
-    """The features that all the findings have: with its value, where they share that too."""
-    finding, every = members[0][1], [features(item) for _, item in members]
-    if finding.cause and finding.severity is not Severity.SERIOUS:
+    """The features that all the findings have, each with its value if they share that too."""
+    _, first = members[0]
+    if first.cause and first.severity is not Severity.SERIOUS:
         return ""  # the cause says it
-    names = frozenset.intersection(*map(feature_names, every))
-    if finding.severity is Severity.SERIOUS:
-        names -= _EXTREME_HAZARDS  # its example was made ordinary
-    parts = (part for part in finding.probe.split(",") if part.partition("=")[0] in names)
-    shown = [part if all(part in own for own in every) else part.partition("=")[0] for part in parts]
-    return f" with {listed(shown)}" * bool(shown)
+    of_each = [features(finding) for _, finding in members]
+    shared_features = frozenset.intersection(*of_each)
+    shared_names = frozenset.intersection(*map(feature_names, of_each))
+    if first.severity is Severity.SERIOUS:
+        shared_names -= _EXTREME_HAZARDS  # its example was made ordinary
+    shown = []
+    for feature in first.probe.split(","):
+        name = feature.partition("=")[0]
+        if name in shared_names:
+            shown.append(feature if feature in shared_features else name)
+    return f" with {listed(shown)}" if shown else ""
 
 
 def _variants_text(members: Sequence[Member]) -> str:
@@ -104,12 +145,15 @@ def _variants_text(members: Sequence[Member]) -> str:
     run, finding = members[0]
     if finding.ops or not schemas.schema_history(run.op):
         return ""
-    usual, text = schemas.default_opset(run.op), ""
-    dtypes, opsets = {run.dtype for run, _ in members}, sorted({run.opset for run, _ in members})
-    if (schema := schemas.schema_at(run.op, usual)) and schemas.variant_dtypes(schema)[0].name not in dtypes:
-        text += f" in {some_of(sorted(dtypes), _NAMED)}"
-    if usual not in opsets:
-        text += f" at opset{'s' * (len(opsets) > 1)} {some_of(list(map(str, opsets)), _NAMED)}"
+    dtypes = sorted({other.dtype for other, _ in members})
+    opsets = sorted({other.opset for other, _ in members})
+    usual_opset = schemas.default_opset(run.op)
+    schema = schemas.schema_at(run.op, usual_opset)
+    text = ""
+    if schema and schemas.variant_dtypes(schema)[0].name not in dtypes:
+        text += f" in {some_of(dtypes, _NAMED)}"
+    if usual_opset not in opsets:
+        text += at_opsets(opsets, _NAMED)
     return text
 
 
@@ -117,4 +161,5 @@ def fault_counts(faults: Sequence[Fault]) -> str:
     """Such as "3 faults: 1 serious, 2 extreme"."""
     counts = Counter(fault.severity for fault in faults if fault.severity)
     parts = ", ".join(f"{count:,} {severity}" for severity, count in counts.items())
-    return counted(len(faults), "fault") + f": {parts}" * bool(parts)
+    total = counted(len(faults), "fault")
+    return f"{total}: {parts}" if parts else total

@@ -7,10 +7,10 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.run import variants_text
 from ovcheck.render.svg_plots import Plot, error_plot, timing_plot
 from ovcheck.results.kinds import Region
-from ovcheck.results.report import Fault, Report
+from ovcheck.results.report import Fault, Finding, Report
 from ovcheck.text import listed
 
-_FEWEST_BANDS = 3
+_FEWEST_BANDS = 3  # fewer show no course of the error, and the example's elements say more
 
 
 class Card(NamedTuple):
@@ -25,15 +25,20 @@ def fault_card(report: Report, fault: Fault) -> Card:
     members = report.members(fault)
     run, finding = members[0]
     subjects = sorted({other.subject for other, _ in members})
-    facts = [("Example", run.subject)] if len(subjects) > 1 else []
-    facts += [("Nodes", listed(finding.nodes))] if finding.nodes else []
+    facts = []
+    if len(subjects) > 1:
+        facts.append(("Example", run.subject))
+    if finding.nodes:
+        facts.append(("Nodes", listed(finding.nodes)))
     facts += FindingText(finding).facts([run])
     others = [other for other, _ in members if other.subject == run.subject and other is not run]
-    facts += [("Also in", variants_text(others))] if others else []
+    if others:
+        facts.append(("Also in", variants_text(others)))
     return Card(fault, facts, _plot(report, fault), subjects, finding.graph)
 
 
 def _plot(report: Report, fault: Fault) -> Plot | None:
+    """The plot that shows the fault best: of times, of a sweep's errors, or of one example's elements."""
     members = report.members(fault)
     run, finding = members[0]
     if FindingText(finding).is_timing:
@@ -41,14 +46,16 @@ def _plot(report: Report, fault: Fault) -> Plot | None:
         alike = [other for other in report.runs if (other.case, other.opset, other.dtype) == variant]
         return timing_plot([run, *(other for other in alike if other is not run)])
     accuracy = run.accuracy
-    # An error plot has no place for a NaN input, nor for a call that gave no value to compare.
     if accuracy and len(accuracy.bands) >= _FEWEST_BANDS and finding.region is not Region.NAN:
-        swept = [
-            item
-            for other, item in members
-            if other is run and item.probe == accuracy.probe and item.region is not Region.NAN
-            if item.first is not None and item.example and item.example.index is not None
-        ]
-        if swept:
-            return error_plot([run], accuracy, swept)
+        of_sweep = [item for other, item in members if other is run and item.probe == accuracy.probe]
+        plotted = [item for item in of_sweep if _fits_error_plot(item)]
+        if plotted:
+            return error_plot([run], accuracy, plotted)
     return element_plot(finding)
+
+
+def _fits_error_plot(finding: Finding) -> bool:
+    """Whether it has a place there, which a NaN input and a call that gave no value do not."""
+    if finding.first is None or finding.region is Region.NAN:
+        return False
+    return finding.example is not None and finding.example.index is not None

@@ -11,11 +11,11 @@ import numpy as np
 from ovcheck.numerics.dtypes import TYPES, float_info, is_float
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.error_size import counts_in_ulp
-from ovcheck.render.remarks import sentence
+from ovcheck.render.remarks import as_sentence, sentence
 from ovcheck.render.run import ran_on, variants_text
 from ovcheck.results.kinds import FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Remark, Text
-from ovcheck.results.report import Example, Finding, Number, Run
+from ovcheck.results.report import Example, Finding, Number, Run, Span
 from ovcheck.results.values import leading_values, plain
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 from ovcheck.text import clipped, counted, listed, show, some_of, ulp_text
@@ -39,52 +39,70 @@ _SESSIONS = {
 
 # A fault that lasts to the end of its dtype has no onset there.
 _LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in TYPES if is_float(dtype)}
-_NAMED_NODES = 4
-_NAMED_PLACES = 3
-_INLINE_CHARACTERS = 72
-_TENSOR_CHARACTERS = 200
+# How much is spelled out. More would spare a look at the JSON report, but bury the point of the sentence.
+_NAMED_NODES = 4  # of a fuzzed graph
+_NAMED_PLACES = 3  # of a model that have the same finding
+_NAMED_SPANS = 4  # of failing points
+_INLINE_CHARACTERS = 72  # of a tensor inside a sentence
+_TENSOR_CHARACTERS = 200  # of a tensor that has a line to itself
+_BRIEF_CHARACTERS = 90  # of a message in a list of faults
+_LONGEST_AXIS = 4  # of an output that is shown whole; along a longer one, the wrong element is hard to spot
 
 
 def edges(finding: Finding) -> list[tuple[str, Number]]:
     """The "onset", nearest zero, and the "end" of one unbroken range, where bisection found them."""
-    scattered = len(finding.ranges) > 1 or (finding.message and finding.message.has(Detail.GAPS))
+    scattered = len(finding.ranges) > 1 or _has_detail(finding, Detail.GAPS)
     if finding.first is None or finding.last is None or finding.first == finding.last or scattered:
         return []
-    ends = [("from", finding.first), ("to", finding.last)]
-    outward = zip(("onset", "end"), ends[::-1] if finding.region is Region.NEGATIVE else ends, strict=True)
-    exact = [(word, value) for word, (name, value) in outward if name in finding.refined]
-    return [(word, value) for word, value in exact if word == "onset" or abs(float(value)) not in _LARGEST]
+    values = {"from": finding.first, "to": finding.last}
+    onset, end = ("to", "from") if finding.region is Region.NEGATIVE else ("from", "to")
+    found = []
+    if onset in finding.refined:
+        found.append(("onset", values[onset]))
+    if end in finding.refined and abs(float(values[end])) not in _LARGEST:
+        found.append(("end", values[end]))
+    return found
+
+
+def _has_detail(finding: Finding, detail: Detail) -> bool:
+    return finding.message is not None and finding.message.has(detail)
 
 
 def _layout(message: Remark | None) -> tuple[Any, ...]:
-    """The dtype and shape that were seen, and those expected. A stored report has only their sentence."""
-    if message and message.code is Text.JOINED:
-        return next(filter(None, map(_layout, message.details)), ())
-    return message.details if message and message.code is Detail.OTHER_LAYOUT else ()
+    """The dtype and shape that were seen, and those expected. Empty for a stored report's message."""
+    if message is None:
+        return ()
+    if message.code is Detail.OTHER_LAYOUT:
+        return message.details
+    if message.code is Text.JOINED:
+        for part in message.details:
+            if layout := _layout(part):
+                return layout
+    return ()
 
 
 @dataclass(frozen=True)
 class FindingText:
+    """The phrases that describe one finding."""
+
     finding: Finding
 
     def subject(self, run: Run) -> str:
+        """What is at fault: an operator, a case, a model's nodes or a fuzzed graph."""
         ops = self.finding.ops
         if not self.finding.graph:
             return listed(ops) or run.subject
         if len(ops) > _NAMED_NODES:
             return f"A graph of {len(ops)} nodes ({some_of(list(dict.fromkeys(ops)))})"
-        return " + ".join(ops) + " alone" * (len(ops) == 1)
+        return f"{ops[0]} alone" if len(ops) == 1 else " + ".join(ops)
 
     @property
     def what(self) -> str:
+        """What the provider does, such as "gives NaN"."""
         kind, example = self.finding.kind, self.finding.example
         if kind is FindingKind.INF and example and example.got_value == "-inf":
             return "gives -inf"
-        if (
-            kind is FindingKind.ERROR
-            and self.finding.message
-            and self.finding.message.has(Detail.DOES_NOT_LOAD)
-        ):
+        if kind is FindingKind.ERROR and _has_detail(self.finding, Detail.DOES_NOT_LOAD):
             return "does not load the model"
         if kind is FindingKind.SHAPE:
             return f"gives a wrong {self._wrong_part}"
@@ -92,31 +110,34 @@ class FindingText:
 
     @property
     def _wrong_part(self) -> str:
-        example, name = self.finding.example, self.finding.output
+        """Which of the output's shape and dtype is wrong."""
         if layout := _layout(self.finding.message):
             dtype, shape, true_dtype, true_shape = layout
-            return " and ".join(["shape"] * (shape != true_shape) + ["dtype"] * (dtype != true_dtype))
-        if example and (got := example.got.get(name)) is not None and name in example.shapes:
-            if np.shape(got) != tuple(example.shapes[name]) and (np.size(got) or all(example.shapes[name])):
-                return "shape"
-            if np.size(got):
-                return "dtype"
-        return "kind of tensor"
+            differs = {"shape": shape != true_shape, "dtype": dtype != true_dtype}
+            return " and ".join(part for part, is_wrong in differs.items() if is_wrong)
+        example, name = self.finding.example, self.finding.output
+        if example is None or example.got.get(name) is None or name not in example.shapes:
+            return "kind of tensor"
+        got, true_shape = example.got[name], example.shapes[name]
+        if np.size(got):
+            return "dtype" if np.shape(got) == tuple(true_shape) else "shape"
+        # Nested lists lose the shape of an empty tensor, so only a truth with elements settles it.
+        return "shape" if all(true_shape) else "kind of tensor"
 
     @property
     def what_at_nodes(self) -> str:
-        return self.what + f" at {listed(self.finding.nodes)}" * bool(self.finding.nodes)
+        return f"{self.what} at {listed(self.finding.nodes)}" if self.finding.nodes else self.what
 
     @property
     def elsewhere(self) -> str:
-        """The other places in a model, each by its last node."""
+        """The other places in a model that have this finding, each by its last node."""
         places = self.finding.also_at
+        if not places:
+            return ""
         noun = "more node" if len(self.finding.nodes) == 1 else "more such subgraph"
+        link = ", ending in" if len(self.finding.nodes) > 1 else ":"
         names = some_of([nodes[-1] for nodes in places], _NAMED_PLACES)
-        return (
-            f"{counted(len(places), noun)}{', ending in' if len(self.finding.nodes) > 1 else ':'} {names}"
-            * bool(places)
-        )
+        return f"{counted(len(places), noun)}{link} {names}"
 
     @property
     def where(self) -> str:
@@ -124,8 +145,10 @@ class FindingText:
         finding = self.finding
         if finding.graph:
             return f"in {counted(finding.count, 'graph')}"
-        if finding.first is None or finding.region is Region.NAN:
-            return "for NaN" if finding.region is Region.NAN else f"at {counted(finding.count, 'point')}"
+        if finding.region is Region.NAN:
+            return "for NaN"
+        if finding.first is None:
+            return f"at {counted(finding.count, 'point')}"
         if finding.first == finding.last:
             return f"at {show(finding.first)}"
         scattered = f" ({counted(finding.count, 'point')}, scattered)" if len(finding.ranges) > 1 else ""
@@ -135,78 +158,97 @@ class FindingText:
 
     @property
     def swept_range(self) -> str:
+        """The failing inputs after a space, or "" if nothing was swept."""
         return "" if self.finding.first is None else f" {self.where}"
 
     @property
     def extent(self) -> str:
-        """Where, and at how many points or at which."""
+        """Where it fails, and at how many points or at which."""
         finding = self.finding
-        if spans := [f"{s.first}" + f" to {s.last}" * (s.count != 1) for s in finding.failing_points]:
+        if finding.failing_points:
             if finding.count == 1 and not finding.probe and finding.example and finding.example.inputs:
                 return f"at {_tensors(finding.example, finding.example.inputs, _INLINE_CHARACTERS)}"
-            return f"{self.where} (numbered {', '.join(spans[:4])}{', ...' * (len(spans) > 4)})"
+            return f"{self.where} (numbered {_point_numbers(finding.failing_points)})"
         scattered = finding.first != finding.last and len(finding.ranges) > 1
         has_count = finding.region is not Region.NAN and (finding.first is None or scattered)
         return self.where if has_count else f"{self.where} ({counted(finding.count, 'point')})"
 
     @property
     def is_timing(self) -> bool:
-        """Then it has no inputs, and its message says it all."""
+        """Whether it is about time. Then it has no inputs, and its message says it all."""
         return self.finding.kind in (FindingKind.GROWTH, FindingKind.SLOW)
 
     @property
     def example(self) -> str:
+        """Such as "x = 89 gives inf, not 89", or only the inputs if no element was compared."""
         if (example := self.finding.example) is None:
             return ""
         inputs = _tensors(example, example.inputs, _INLINE_CHARACTERS)
-        inputs += f" with {_attributes(example)}" if self.finding.probe and example.attributes else ""
+        if self.finding.probe and example.attributes:
+            inputs += f" with {_attributes(example)}"
         if example.index is None:
             return inputs
-        output = self.finding.output
-        several = len(example.expected) > 1 or any(size > 1 for size in example.shapes.get(output, []))
-        element = f" at {output}{example.index or ''}" if several else ""
-        got, expected = show(example.got_value), show(example.expected_value)
-        if example.operands and not all(
-            _fits(values, _INLINE_CHARACTERS) for values in example.inputs.values()
-        ):
-            element += f" (from {_tensors(example, example.operands)})"
+        gives = f"{inputs} gives {show(example.got_value)}{self._element(example)}"
+        expected = show(example.expected_value)
         if self.finding.kind is FindingKind.DISAGREE:
-            return f"{inputs} gives {got}{element}, where the other provider gives {expected}"
-        return f"{inputs} gives {got}{element}, not {expected}{self._error(example)}"
+            return f"{gives}, where the other provider gives {expected}"
+        return f"{gives}, not {expected}{self._error(example)}"
+
+    def _element(self, example: Example) -> str:
+        """Which element is wrong, if there are several, and its operands, if the inputs are cut short."""
+        output = self.finding.output
+        text = ""
+        if len(example.expected) > 1 or any(size > 1 for size in example.shapes.get(output, [])):
+            text += f" at {output}{example.index or ''}"
+        inputs = example.inputs.values()
+        if example.operands and not all(_fits(values, _INLINE_CHARACTERS) for values in inputs):
+            text += f" (from {_tensors(example, example.operands)})"
+        return text
 
     def _error(self, example: Example) -> str:
+        """Such as " (3 ULP off)", or "" where no unit describes the error."""
         if example.steps is not None:
-            return f" ({ulp_text(float(example.steps))} step{'s' * (example.steps != 1)} off)"
-        inexact = self.finding.kind is FindingKind.VALUE and example.ulp is not None
-        inexact = inexact and counts_in_ulp(example.got_value, example.expected_value)
-        return f" ({ulp_text(float(example.ulp or 0))} ULP off)" if inexact else ""
+            unit = "step" if example.steps == 1 else "steps"
+            return f" ({ulp_text(float(example.steps))} {unit} off)"
+        if self.finding.kind is not FindingKind.VALUE or example.ulp is None:
+            return ""
+        if not counts_in_ulp(example.got_value, example.expected_value):
+            return ""
+        return f" ({ulp_text(float(example.ulp))} ULP off)"
 
     @property
     def budget(self) -> str:
-        """Integers have no ULP."""
+        """The budget, without its unit for integers, which have no ULP."""
         example = self.finding.example
         whole = example and isinstance(example.expected_value, int)
         return self.finding.budget.replace(" ULP", "") if whole else self.finding.budget
 
     @property
     def brief(self) -> str:
+        """The wrong value and the right one, or else the start of the message."""
         if (example := self.finding.example) and example.index is not None:
             return f"it gives {show(example.got_value)}, not {show(example.expected_value)}"
-        message = textwrap.shorten(sentence(self.finding.message), 90, placeholder=" [...]")
-        return "it fails: " * (self.finding.kind is FindingKind.ERROR) + message
+        message = textwrap.shorten(sentence(self.finding.message), _BRIEF_CHARACTERS, placeholder=" [...]")
+        return f"it fails: {message}" if self.finding.kind is FindingKind.ERROR else message
 
     def why(self, *, with_cause: bool = True) -> str:
         """The cause and whatever else is known, as whole sentences."""
-        finding, message, sentences = self.finding, self.finding.message, []
+        finding, message = self.finding, self.finding.message
+        sentences = []
         # A result outside the operator's range may be within budget, and a stored message may say so.
         in_doubt = message and (message.has(Detail.OUT_OF_RANGE) or message.code is Text.QUOTED)
         if finding.kind is FindingKind.VALUE and finding.budget and not in_doubt:
             sentences.append(f"That is over a budget of {self.budget}.")
         if text := sentence(message):
-            text = f"the runtime says: {text}" if finding.kind is FindingKind.ERROR else text
-            sentences.append(text[0].upper() + text[1:].rstrip(".") + ".")
-        sentences += [f"{text[0].upper()}{text[1:]}." for text in (finding.convention, self.session) if text]
-        sentences += [f"The same happens at {self.elsewhere}."] * bool(finding.also_at)
+            if finding.kind is FindingKind.ERROR:
+                text = f"the runtime says: {text}"
+            sentences.append(as_sentence(text.rstrip(".")))
+        if finding.convention:
+            sentences.append(as_sentence(finding.convention))
+        if self.session:
+            sentences.append(as_sentence(self.session))
+        if finding.also_at:
+            sentences.append(f"The same happens at {self.elsewhere}.")
         if finding.cause and with_cause:
             sentences.append(f"Cause: {self.cause} [{finding.cause}].")
         return " ".join(sentences)
@@ -231,7 +273,9 @@ class FindingText:
 
     def sentence(self, runs: Sequence[Run], *, with_example: bool = True, with_cause: bool = True) -> str:
         """Who is wrong, from which input, and why. `runs` are those that have this same finding."""
-        finding, who, variants = self.finding, runs[0].label, variants_text(runs)
+        finding = self.finding
+        who = runs[0].label
+        variants = variants_text(runs)
         if self.is_timing:
             return f"{who} {self.what}, in {variants}. {self.why()}"
         probe = f" of the probe '{finding.probe}'" if finding.probe else ""
@@ -244,34 +288,55 @@ class FindingText:
         return f"{self.subject(run)} on {run.target} {self.what_at_nodes}{model}{self.swept_range}"
 
     def facts(self, runs: Sequence[Run]) -> list[tuple[str, str]]:
-        finding, example, message = self.finding, self.finding.example, sentence(self.finding.message)
-        facts, seen = [("Variants", variants_text(runs)), ("Probe", finding.probe)], ""
+        """All that is known, as labels and texts. `runs` are those that have this same finding."""
+        finding, example = self.finding, self.finding.example
+        facts = {"Variants": variants_text(runs), "Probe": finding.probe}
         if example:
-            expected, seen = self._expected_and_seen(example)
-            facts += [("Input", _tensors(example, example.inputs)), ("Attributes", _attributes(example))]
-            facts += [("Operands of the wrong element", _tensors(example, example.operands))]
-            facts += [("Other provider" if finding.kind is FindingKind.DISAGREE else "Expected", expected)]
-            failing = f"{finding.count:,} of {counted(runs[0].points, 'point')}"
-            failing = f"{counted(finding.count, 'graph')} shrank to this" if finding.graph else failing
-            where = self.swept_range.replace(f"{counted(finding.count, 'point')}, ", "")
-            facts += [("Seen", seen), ("Failing", failing + f",{where}" * bool(where))]
-        cause = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"
-        facts += [(word.title(), f"{show(value)} (exact, by bisection)") for word, value in edges(finding)]
-        facts += [
-            ("Budget", self.budget if finding.kind is FindingKind.VALUE else ""),
-            ("Cause", cause if example else ""),
-            ("Convention", finding.convention),
-            ("Workaround", self.workaround),
-            ("Session", self.session),
-            ("Note", "" if message == seen else message),
-            ("Also at", self.elsewhere),
-            ("Wrong model outputs", "" if finding.affects is None else listed(finding.affects) or "none"),
-            ("Ran on", ran_on(runs[0], finding.only_in)),
-        ]
-        return [(label, text) for label, text in facts if text]
+            facts |= self._example_facts(example, runs[0])
+        for word, value in edges(finding):
+            facts[word.title()] = f"{show(value)} (exact, by bisection)"
+        if finding.kind is FindingKind.VALUE:
+            facts["Budget"] = self.budget
+        if example:
+            facts["Cause"] = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"
+        facts["Convention"] = finding.convention
+        facts["Workaround"] = self.workaround
+        facts["Session"] = self.session
+        message = sentence(finding.message)
+        if message != facts.get("Seen"):
+            facts["Note"] = message
+        facts["Also at"] = self.elsewhere
+        if finding.affects is not None:
+            facts["Wrong model outputs"] = listed(finding.affects) or "none"
+        facts["Ran on"] = ran_on(runs[0], finding.only_in)
+        return [(label, text) for label, text in facts.items() if text]
+
+    def _example_facts(self, example: Example, run: Run) -> dict[str, str]:
+        expected, seen = self._expected_and_seen(example)
+        expected_label = "Other provider" if self.finding.kind is FindingKind.DISAGREE else "Expected"
+        return {
+            "Input": _tensors(example, example.inputs),
+            "Attributes": _attributes(example),
+            "Operands of the wrong element": _tensors(example, example.operands),
+            expected_label: expected,
+            "Seen": seen,
+            "Failing": self._failing(run),
+        }
+
+    def _failing(self, run: Run) -> str:
+        """How many of the run's points fail, and where they lie."""
+        count = self.finding.count
+        if self.finding.graph:
+            failing = f"{counted(count, 'graph')} shrank to this"
+        else:
+            failing = f"{count:,} of {counted(run.points, 'point')}"
+        where = self.swept_range.replace(f"{counted(count, 'point')}, ", "")  # not to count them twice
+        return f"{failing},{where}" if where else failing
 
     def _expected_and_seen(self, example: Example) -> tuple[str, str]:
-        name, message = self.finding.output, sentence(self.finding.message)
+        """Both as whole tensors if they are small, and else as the wrong element or the message."""
+        name = self.finding.output
+        message = sentence(self.finding.message)
         if name not in example.got:
             return _tensors(example, example.expected) or "a result", message
         expected = _tensors(example, {name: example.expected.get(name)})
@@ -279,10 +344,20 @@ class FindingText:
         if example.index is None:
             return expected, seen if _fits(example.got[name]) else message
         printable = _fits(example.got[name]) and _fits(example.expected.get(name))
-        if not printable or any(size > 4 for size in example.shapes.get(name, [])):
-            values = example.expected_value, example.got_value
-            expected, seen = (f"{name}{example.index} = {show(value)}" for value in values)
+        if not printable or any(size > _LONGEST_AXIS for size in example.shapes.get(name, [])):
+            expected = f"{name}{example.index} = {show(example.expected_value)}"
+            seen = f"{name}{example.index} = {show(example.got_value)}"
         return expected, seen + self._error(example)
+
+
+def _point_numbers(spans: Sequence[Span]) -> str:
+    """Such as "0, 4 to 7, ..."."""
+    texts = []
+    for span in spans[:_NAMED_SPANS]:
+        texts.append(f"{span.first}" if span.count == 1 else f"{span.first} to {span.last}")
+    if len(spans) > _NAMED_SPANS:
+        texts.append("...")
+    return ", ".join(texts)
 
 
 def _fits(values: Any, most: int = _TENSOR_CHARACTERS) -> bool:
@@ -290,14 +365,17 @@ def _fits(values: Any, most: int = _TENSOR_CHARACTERS) -> bool:
 
 
 def _tensors(example: Example, tensors: Mapping[str, Any], most: int = _TENSOR_CHARACTERS) -> str:
+    """Such as "x = [1, 2], y = 3". A tensor of over `most` characters shows its first values and shape."""
+
     def text(name: str, values: Any) -> str:
         if _fits(values, most):
-            return f"{name} = {show(values)}"
-        known = [*example.leading[name], "..."] if values is None and name in example.leading else values
-        start = "a tensor" if known is None else leading_values(np.array(known, object).flat, most // 2)
-        return f"{name} = {start} of shape {example.shapes.get(name, [])}"
+            return show(values)
+        if values is None and name in example.leading:
+            values = [*example.leading[name], "..."]
+        start = "a tensor" if values is None else leading_values(np.array(values, object).flat, most // 2)
+        return f"{start} of shape {example.shapes.get(name, [])}"
 
-    return ", ".join(text(name, values) for name, values in tensors.items())
+    return ", ".join(f"{name} = {text(name, values)}" for name, values in tensors.items())
 
 
 def _attributes(example: Example) -> str:

@@ -9,9 +9,9 @@ from ovcheck.results.report import Finding, Report, Run
 
 
 def finding_case(stem: str, run: Run, finding: Finding, call: Counterexample) -> dict[str, bytes]:
-    return case_files(
-        stem, FindingText(finding).sentence([run], with_example=False), run.dtype, call, finding.graph
-    )
+    """The files of a case that shows the finding, by name."""
+    description = FindingText(finding).sentence([run], with_example=False)
+    return case_files(stem, description, run.dtype, call, finding.graph)
 
 
 def shared_options(report: Report, run: Run) -> dict[str, str]:
@@ -28,6 +28,7 @@ def script_of(report: Report, run: Run, finding: Finding, call: Counterexample) 
 def repro_files(
     stem: str, report: Report, run: Run, finding: Finding, call: Counterexample
 ) -> dict[str, bytes]:
+    """The files of the finding's repro folder, by name."""
     script = script_of(report, run, finding, call).encode(errors="backslashreplace")
     return {
         **finding_case(stem, run, finding, call),

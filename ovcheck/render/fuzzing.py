@@ -5,15 +5,13 @@ from ovcheck.text import counted
 
 
 def _share(part: int, whole: int) -> str:
-    """Neither none nor all is claimed by rounding."""
+    """A whole percentage, which claims neither none nor all by rounding."""
     percent = round(100 * part / whole) if whole else 0
-    return (
-        "under 1%"
-        if part and not percent
-        else "over 99%"
-        if percent == 100 and part < whole
-        else f"{percent}%"
-    )
+    if percent == 0 and part:
+        return "under 1%"
+    if percent == 100 and part < whole:
+        return "over 99%"
+    return f"{percent}%"
 
 
 def _target_line(item: FuzzedTarget, graphs: int) -> str:
@@ -26,13 +24,14 @@ def _target_line(item: FuzzedTarget, graphs: int) -> str:
         "failed once, but not in a fresh process": item.unconfirmed,
     }
     unjudged = "; ".join(f"{count:,} {why}" for why, count in others.items() if count)
-    return f"{ran}. Of {item.judged:,} judged, {item.failed:,} failed." + f" Not judged: {unjudged}." * bool(
-        unjudged
-    )
+    line = f"{ran}. Of {item.judged:,} judged, {item.failed:,} failed."
+    return f"{line} Not judged: {unjudged}." if unjudged else line
 
 
 def coverage_lines(fuzzing: Fuzzing) -> list[str]:
-    operators, pairs = counted(len(fuzzing.operators), "operator"), counted(fuzzing.pairs, "operator pair")
+    """One line for the whole run, and one for each target."""
+    operators = counted(len(fuzzing.operators), "operator")
+    pairs = counted(fuzzing.pairs, "operator pair")
     return [
         f"Judged {fuzzing.judged:,} of {counted(fuzzing.graphs, 'graph')} from seed {fuzzing.seed}, "
         f"with {operators} and {pairs}.",

@@ -16,13 +16,22 @@ _SURROGATE = re.compile("[\ud800-\udfff]")  # from a file name that is not UTF-8
 
 
 def render_json(report: Report) -> str:
-    """Home folders go from messages only. Names and options stay exact, as reports are compared by them."""
-    report = replace(report, errors=list(map(without_home, report.errors)))
+    """The JSON report, with no home folder in its messages.
+
+    Names and options stay exact, as reports are compared by them.
+    """
+    report = replace(report, errors=[without_home(error) for error in report.errors])
     data = msgspec.to_builtins(report, enc_hook=lambda remark: without_home(change_text(remark)))
-    data = {key: data[key] for key in sorted(data, key=lambda key: key in _LONG_PARTS)}
+    for key in _LONG_PARTS:
+        if key in data:
+            data[key] = data.pop(key)  # moves it to the end
     try:
         encoded = msgspec.json.encode(data)
     except UnicodeEncodeError:
-        text = json.dumps(data, ensure_ascii=False)
-        encoded = _SURROGATE.sub(lambda match: json.dumps(as_stored(match[0]))[1:-1], text).encode()
+        encoded = _SURROGATE.sub(_spelled_out, json.dumps(data, ensure_ascii=False)).encode()
     return msgspec.json.format(encoded, indent=1).decode() + "\n"
+
+
+def _spelled_out(surrogate: re.Match[str]) -> str:
+    """What stands for the character inside a JSON string."""
+    return json.dumps(as_stored(surrogate[0])).strip('"')

@@ -18,9 +18,12 @@ from ovcheck.text import clipped, grouped, listed, printable
 
 _NOT_XML = re.compile("[\ufffe\uffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+_MESSAGE_CHARACTERS = 500  # a CI page shows the message as a headline, and the body has it in full
 
 
 def _add(parent: Element, tag: str, body: str = "", **attributes: str) -> Element:
+    """Adds a child element, with its text made fit for XML and for publishing."""
+
     def clean(text: str) -> str:
         return _NOT_XML.sub("\ufffd", printable(without_home(text)))
 
@@ -31,13 +34,13 @@ def _add(parent: Element, tag: str, body: str = "", **attributes: str) -> Elemen
 
 def _test(suite: Element, item: Run | Change) -> Element:
     alternative = f" ({item.alternative})" if item.alternative else ""
-    variant = f" opset {item.opset} {item.dtype}" * bool(item.dtype)
+    variant = f" opset {item.opset} {item.dtype}" if item.dtype else ""
     name = f"{item.op}{variant} on {item.target}{alternative}"
     return _add(suite, "testcase", classname=item.case, name=name)
 
 
 def _fail(test: Element, lines: Sequence[str], kind: str) -> None:
-    _add(test, "failure", "\n".join(lines), message=clipped(lines[0], 500), type=kind)
+    _add(test, "failure", "\n".join(lines), message=clipped(lines[0], _MESSAGE_CHARACTERS), type=kind)
 
 
 def _change_lines(changes: Sequence[Change]) -> list[str]:
@@ -45,36 +48,46 @@ def _change_lines(changes: Sequence[Change]) -> list[str]:
 
 
 def _fault_line(fault: Fault) -> str:
-    facts = listed(filter(None, [fault.severity, "accepted" * fault.accepted]))
-    return f"{facts}{': ' * bool(facts)}{fault.target}: {fault.title} [{fault.id}]"
+    line = f"{fault.target}: {fault.title} [{fault.id}]"
+    facts = listed(filter(None, [fault.severity, "accepted" if fault.accepted else ""]))
+    return f"{facts}: {line}" if facts else line
 
 
 class _Tests:
+    """Turns a report's runs into tests."""
+
     def __init__(self, report: Report) -> None:
-        self._report, self._failing = report, report.failing_findings()
+        self._report = report
+        self._failing = report.failing_findings()
         self._faults = report.faults or []
         self._positions = {id_: at for at, fault in enumerate(self._faults) for id_ in fault.findings}
         items = [change for change in report.changes.items if change.alarming] if report.changes else []
+        # By run. `add` takes a run's changes out, which leaves those of the runs that are missing.
         self.alarms = {identity(changes[0]): changes for changes in grouped(items, identity)}
+
+    def _fault_of(self, finding: Finding) -> Fault:
+        return self._faults[self._positions[finding.id]]
 
     def _order(self, finding: Finding) -> tuple[bool, int]:
         return finding.id not in self._failing, self._positions[finding.id]
 
     def order(self, runs: Sequence[Run]) -> tuple[bool, int]:
-        """What fails comes first, and then the worst fault."""
+        """A sort key that puts what fails first, and then the worst fault."""
         orders = (self._order(finding) for run in runs for finding in run.findings)
         return min(orders, default=(True, len(self._faults)))
 
     def _why_tolerated(self, finding: Finding) -> str:
-        if self._faults[self._positions[finding.id]].accepted:
+        if self._fault_of(finding).accepted:
             return "accepted"
         return "in the baseline" if self._report.fails_on(finding.severity) else "below --fail-on"
 
     def add(self, suite: Element, run: Run) -> None:
+        """Adds the run's test, which is skipped if its findings are tolerated or it was not judged."""
         test = _test(suite, run)
-        findings, alarms = sorted(run.findings, key=self._order), self.alarms.pop(identity(run), [])
-        faults = [_fault_line(self._faults[self._positions[finding.id]]) for finding in findings]
-        lines = [*dict.fromkeys(faults), *(FindingText(finding).sentence([run]) for finding in findings)]
+        findings = sorted(run.findings, key=self._order)
+        alarms = self.alarms.pop(identity(run), [])
+        lines = list(dict.fromkeys(_fault_line(self._fault_of(finding)) for finding in findings))
+        lines += [FindingText(finding).sentence([run]) for finding in findings]
         lines += [finding.graph for finding in findings if finding.graph]
         if findings and findings[0].id in self._failing:
             _fail(test, [*lines, *_change_lines(alarms)], alarms[0].kind if alarms else findings[0].kind)
@@ -89,8 +102,35 @@ class _Tests:
             _add(test, "system-out", "\n".join(notes))
 
 
+def _add_other_failures(root: Element, report: Report, missing_runs: Sequence[Sequence[Change]]) -> None:
+    """Adds a suite for what fails the report and is no run of it, if there is any such thing."""
+    errors = report.errors
+    if not errors and not report.complete:
+        errors = ["the run was interrupted"]
+    lost = [text for label, text in accepted_lines(report) if label == ChangeKind.LOST]
+    if not (missing_runs or errors or lost):
+        return
+    suite = _add(root, "testsuite", name="ovcheck")
+    for number, text in enumerate(lost, 1):
+        test = _add(suite, "testcase", classname="ovcheck", name=f"lost entry {number}")
+        _fail(test, [text], ChangeKind.LOST)
+    for changes in missing_runs:
+        _fail(_test(suite, changes[0]), _change_lines(changes), changes[0].kind)
+    for number, error in enumerate(errors, 1):
+        test = _add(suite, "testcase", classname="ovcheck", name=f"error {number}")
+        _add(test, "error", error, message=clipped(error, _MESSAGE_CHARACTERS))
+
+
+def _add_counts(root: Element) -> None:
+    for element in (root, *root.findall("testsuite")):
+        for name, tag in _COUNTED.items():
+            element.set(name, str(len(list(element.iter(tag)))))
+    del root.attrib["skipped"]  # the schema has it only on a suite
+
+
 def render_junit(report: Report) -> str:
-    root, tests = Element("testsuites", name="ovcheck"), _Tests(with_faults(report))
+    root = Element("testsuites", name="ovcheck")
+    tests = _Tests(with_faults(report))
     for runs in sorted(grouped(report.runs, lambda run: run.case), key=tests.order):
         suite = _add(root, "testsuite", name=runs[0].case)
         properties = _add(suite, "properties")
@@ -98,23 +138,7 @@ def render_junit(report: Report) -> str:
             _add(properties, "property", name=name, value=value)
         for run in sorted(runs, key=lambda run: tests.order([run])):
             tests.add(suite, run)
-    errors = report.errors or ["the run was interrupted"] * (not report.complete)
-    lost = [text for label, text in accepted_lines(report) if label == ChangeKind.LOST]
-    if tests.alarms or errors or lost:
-        suite = _add(root, "testsuite", name="ovcheck")
-        for number, text in enumerate(lost, 1):
-            _fail(
-                _add(suite, "testcase", classname="ovcheck", name=f"lost entry {number}"),
-                [text],
-                ChangeKind.LOST,
-            )
-        for changes in tests.alarms.values():  # runs that are missing
-            _fail(_test(suite, changes[0]), _change_lines(changes), changes[0].kind)
-        for number, error in enumerate(errors, 1):
-            test = _add(suite, "testcase", classname="ovcheck", name=f"error {number}")
-            _add(test, "error", error, message=clipped(error, 500))
-    for element in (root, *root):
-        element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _COUNTED.items()}
-    del root.attrib["skipped"]  # the schema has it only on a suite
+    _add_other_failures(root, report, list(tests.alarms.values()))
+    _add_counts(root)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

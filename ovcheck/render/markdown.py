@@ -6,27 +6,37 @@ from ovcheck.render import comparison, overview
 from ovcheck.render import markdown_escape as md
 from ovcheck.render.case import extra_sections, shown_findings, web_link
 from ovcheck.render.changes import change_summary
-from ovcheck.render.fault import with_faults
+from ovcheck.render.fault import operators_text, ordered_faults, with_faults
 from ovcheck.render.finding import FindingText
 from ovcheck.render.folders import finding_case
 from ovcheck.render.markdown_changes import change_sections
-from ovcheck.render.model import folded_gaps, ordered_faults
+from ovcheck.render.model import folded_gaps
 from ovcheck.render.remarks import sentence
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
-from ovcheck.render.tables import Grid, alike_tables, legend, make_grid
+from ovcheck.render.tables import Grid, alike_tables, legend, make_grid, plain_cells
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.report import CaseInfo, Fault, Finding, Report, Run
+from ovcheck.results.report import CaseInfo, Fault, Finding, Report, Run, any_judged
 from ovcheck.text import clipped, counted, grouped, listed, some_of
 from ovcheck.triage.faults import plainness
 
 LIMIT = 65_536  # GitHub's, for the body of an issue
 _SPARE = 1500  # for a few words of the user's own
-_DETAILED_CASES = 3
-_DETAILED_FINDINGS = 24
-_SCRIPT_BYTES = 12_000
-_CASE_BYTES = 1500
-_FAULT_BYTES = 30_000
+# How the parts share that limit. What one takes is lost to the details, which come last in line.
+_OPENING_BYTES = 30_000  # all up to the end of the list of faults
+_ERROR_BYTES = 3000  # the list of errors
+_ENVIRONMENT_BYTES = 6000  # the versions and the host
+_SCRIPT_BYTES = 12_000  # the script and its case file
+_CASE_BYTES = 1500  # the case file alone
+_MORE_FINDINGS_BYTES = 6000  # the findings of a case that get only a line
+_LIST_BYTES = 4000  # any other list
+_DETAILED_CASES = 3  # a scan of more gets the matrix, and one example a fault
+_DETAILED_FINDINGS = 24  # of a case, with all their facts
+_EXAMPLE_CHARACTERS = 300  # in the list of faults
+_INPUT_CHARACTERS = 150  # of those, so that a message has room after the inputs
+# A script is made for each finding that is tried, so only the first of the worst faults are.
+_TRIED_FAULTS = 10
+_TRIED_FINDINGS = 2  # of each
 _FAULT = "✗"
 _ONE_FAULT = "For a bug report on one fault, in its vendor's fields, add `--fault ID` to the ovcheck command."
 _MATRIX = "A cell gives the worst severity of the operator's own faults, or else the cause of a shared one."
@@ -34,50 +44,57 @@ _CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold mor
 
 
 def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample]) -> str:
-    """The opening and the closing are bounded and always there; the details get what room is left."""
+    """The report within GitHub's limit: a bounded opening and closing, and the details that fit between."""
     if report.comparison:
         return _comparison(report)
     report = with_faults(report)
     faults = ordered_faults(report)
-    cases = grouped(folded_gaps(report.runs), lambda run: run.case)
-    title = change_summary(report.changes) if report.changes else _title(report, faults)
-    opening = [f"# {md.text(clipped(title, 200))}"]
-    opening += map(md.text, summary_lines(report))
-    opening += ["## Errors", md.bullets(report.errors, 3000)] if report.errors else []
-    opening += change_sections(report)
-    if faults:
-        opening += [
-            "## Faults",
-            _fault_list(report, faults, _FAULT_BYTES - sum(map(md.size, opening))),
-            _ONE_FAULT,
-        ]
-    facts = [*environment_facts(report), ("Distribution", report.host.distribution)]
-    environment = md.leading((md.labelled([fact]) for fact in facts if fact[1]), 6000)
-    closing = ["## Environment", "\n".join(environment), *_reproduce(report, faults, counterexamples)]
-    room = LIMIT - _SPARE - sum(map(md.size, [*opening, *closing, _CUT]))
-    blocks = list(_details(report, faults, cases))
+    opening = _opening(report, faults)
+    closing = [*_environment(report), *_reproduce(report, faults, counterexamples)]
+    room = LIMIT - _SPARE - md.total_size([*opening, *closing, _CUT])
+    details = _fitted(list(_details(report, faults)), room)
+    return md.paragraphs([*opening, *details, *closing]) + "\n"
+
+
+def _fitted(blocks: Sequence[str], room: int) -> list[str]:
+    """The first blocks that fit, and a notice if those are not all."""
     kept = md.leading(blocks, room)
-    return "\n\n".join(filter(None, [*opening, *kept, _CUT * (len(kept) < len(blocks)), *closing])) + "\n"
+    return kept if len(kept) == len(blocks) else [*kept, _CUT]
+
+
+def _opening(report: Report, faults: Sequence[Fault]) -> list[str]:
+    title = change_summary(report.changes) if report.changes else _title(report, faults)
+    blocks = [f"# {md.text(clipped(title, md.TITLE_CHARACTERS))}"]
+    blocks += map(md.text, summary_lines(report))
+    if report.errors:
+        blocks += ["## Errors", md.bullets(report.errors, _ERROR_BYTES)]
+    blocks += change_sections(report)
+    if faults:
+        room = _OPENING_BYTES - md.total_size(blocks)
+        blocks += ["## Faults", _fault_list(report, faults, room), _ONE_FAULT]
+    return blocks
+
+
+def _environment(report: Report) -> list[str]:
+    facts = [*environment_facts(report), ("Distribution", report.host.distribution)]
+    lines = [md.labelled([(label, value)]) for label, value in facts if value]
+    return ["## Environment", "\n".join(md.leading(lines, _ENVIRONMENT_BYTES))]
 
 
 def _comparison(report: Report) -> str:
     blocks = [f"# {md.text(comparison.title(report))}", md.text(comparison.verdict(report))]
     blocks += map(md.text, comparison.notes(report))
     for title, grid, lines in comparison.sections(report):
-        blocks += [
-            f"## {md.text(title)}",
-            md.table(grid, numeric=False) if grid else "",
-            *map(md.text, lines),
-        ]
+        assert grid is not None
+        blocks += [f"## {md.text(title)}", md.table(grid, numeric=False), *map(md.text, lines)]
     text, code = comparison.advice(report)
-    blocks += ["## Nodes to keep", md.text(text), md.fenced(code, "python")] if text else []
-    kept = md.leading(blocks, LIMIT - _SPARE)
+    if text:
+        blocks += ["## Nodes to keep", md.text(text), md.fenced(code, "python")]
     closing = ["## Environment", md.labelled(environment_facts(report))]
-    return "\n\n".join([*kept, *[_CUT] * (len(kept) < len(blocks)), *closing]) + "\n"
+    return "\n\n".join([*_fitted(blocks, LIMIT - _SPARE), *closing]) + "\n"
 
 
 def _title(report: Report, faults: Sequence[Fault]) -> str:
-    subjects = list(overview.matrix(report))
     affected = sorted({run.subject for run, _ in report.findings()})
     if len(affected) == 1:
         run, finding = report.members(faults[0])[0]
@@ -86,31 +103,36 @@ def _title(report: Report, faults: Sequence[Fault]) -> str:
         found = counted(len(faults), "fault") if faults else "No fault"
         return f"{found} in {counted(report.fuzzing.judged, 'random graph')}"
     if affected:
-        names = listed(affected) if len(affected) <= 4 else counted(len(affected), "operator")
-        return f"{counted(len(faults), 'fault')} in {names} on {listed(fault.target for fault in faults)}"
-    names = listed(subjects) if 0 < len(subjects) <= 4 else counted(len(subjects), "operator")
-    return f"No finding in {names}" if any(run.judged for run in report.runs) else "Nothing was judged"
+        targets = listed(fault.target for fault in faults)
+        return f"{counted(len(faults), 'fault')} in {operators_text(affected)} on {targets}"
+    if not any_judged(report.runs):
+        return "Nothing was judged"
+    subjects = list(dict.fromkeys(run.subject for run in report.runs))
+    return f"No finding in {operators_text(subjects)}"
 
 
 def _fault_list(report: Report, faults: Sequence[Fault], room: int) -> str:
-    kept = md.leading((_fault_line(report, fault) for fault in faults), room)
-    rest = [
-        f"{len(same):,} {same[0].severity}".strip()
-        for same in grouped(faults[len(kept) :], lambda f: f.severity)
-    ]
-    return "\n".join([*kept, *[f"- More do not fit: {md.text(listed(rest))}."] * bool(rest)])
+    """A line for each fault that fits, and one that counts the others by severity."""
+    lines = md.leading((_fault_line(report, fault) for fault in faults), room)
+    left_out = grouped(faults[len(lines) :], lambda fault: fault.severity)
+    if left_out:
+        counts = listed(f"{len(same):,} {same[0].severity}".strip() for same in left_out)
+        lines.append(f"- More do not fit: {md.text(counts)}.")
+    return "\n".join(lines)
 
 
 def _fault_line(report: Report, fault: Fault) -> str:
-    text = FindingText(report.members(fault)[0][1])
-    severity = f"**{md.text(fault.severity)}** " * bool(fault.severity)
-    ops = f" ({some_of(fault.ops)})" * (len(fault.ops) > 1 and not text.finding.ops)
-    has_element = fault.example and fault.example.index is not None
-    example = (
-        text.example if has_element else ": ".join(filter(None, [clipped(text.example, 150), text.brief]))
-    )
-    line = md.text(f"{fault.target}: {fault.title}{ops}. {clipped(example, 300)}")
-    return f"- {severity}{md.code(fault.id)}{' (accepted)' * fault.accepted} {line}"
+    _, finding = report.members(fault)[0]
+    text = FindingText(finding)
+    severity = f"**{md.text(fault.severity)}** " if fault.severity else ""
+    accepted = " (accepted)" if fault.accepted else ""
+    ops = f" ({some_of(fault.ops)})" if len(fault.ops) > 1 and not finding.ops else ""
+    if fault.example and fault.example.index is not None:
+        example = text.example
+    else:
+        example = ": ".join(filter(None, [clipped(text.example, _INPUT_CHARACTERS), text.brief]))
+    line = md.text(f"{fault.target}: {fault.title}{ops}. {clipped(example, _EXAMPLE_CHARACTERS)}")
+    return f"- {severity}{md.code(fault.id)}{accepted} {line}"
 
 
 def _finding(runs: Sequence[Run], finding: Finding) -> str:
@@ -119,38 +141,52 @@ def _finding(runs: Sequence[Run], finding: Finding) -> str:
     return f"### {md.text(text.headline(runs[0]))}\n\n{graph}{md.labelled(text.facts(runs))}"
 
 
-def _details(report: Report, faults: Sequence[Fault], cases: list[list[Run]]) -> Iterator[str]:
-    examples = (_finding([run], finding) for run, finding in (report.members(fault)[0] for fault in faults))
+def _details(report: Report, faults: Sequence[Fault]) -> Iterator[str]:
+    """The blocks between the opening and the closing, the most needed first."""
+    cases = grouped(folded_gaps(report.runs), lambda run: run.case)
     if report.fuzzing:
-        yield from ["## The graphs", *examples] if faults else []
-        return
-    if report.command != "scan" or len(cases) <= _DETAILED_CASES:
+        yield from _examples("## The graphs", report, faults)
+    elif report.command == "scan" and len(cases) > _DETAILED_CASES:
+        yield _matrix(report)
+        yield from _sections(report.runs)
+        yield from _examples("## One example of each fault", report, faults)
+    else:
         for runs in sorted(cases, key=lambda runs: not any(run.findings for run in runs)):
             yield from _case(report, runs)
-        return
+
+
+def _examples(heading: str, report: Report, faults: Sequence[Fault]) -> Iterator[str]:
+    """The heading and the plainest finding of each fault, if there is any."""
+    if faults:
+        yield heading
+    for fault in faults:
+        run, finding = report.members(fault)[0]
+        yield _finding([run], finding)
+
+
+def _matrix(report: Report) -> str:
+    """The table of operators by target, those with findings first."""
     matrix = overview.matrix(report)
     targets = list(dict.fromkeys(run.target for run in report.runs))
     affected = {run.subject for run, _ in report.findings()}
-    rows = [
-        [(name, False), *((cells.get(target, ""), False) for target in targets)]
-        for name, cells in sorted(matrix.items(), key=lambda item: item[0] not in affected)
-    ]
-    yield f"## Operators\n\n{_MATRIX}\n\n" + md.table(Grid(["operator", *targets], rows, []), numeric=False)
-    yield from _sections(report.runs)
-    yield "## One example of each fault" if faults else ""
-    yield from examples
+    rows = []
+    for name in sorted(matrix, key=lambda name: name not in affected):
+        cells = [matrix[name].get(target, "") for target in targets]
+        rows.append(plain_cells(name, *cells))
+    return f"## Operators\n\n{_MATRIX}\n\n" + md.table(Grid(["operator", *targets], rows, []), numeric=False)
 
 
 def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
     info = report.cases.get(runs[0].case, CaseInfo())
     link = f"<{info.link}>" if web_link(info.link) else md.text(info.link)
     opening = [f"## {md.text(runs[0].case)}", md.text(sentence(info.description)), link]
-    yield "\n\n".join(filter(None, opening))
+    yield md.paragraphs(opening)
     findings = shown_findings(report, runs, plainness)
-    yield from (_finding(*pair) for pair in findings[:_DETAILED_FINDINGS])
+    for alike_runs, finding in findings[:_DETAILED_FINDINGS]:
+        yield _finding(alike_runs, finding)
     if rest := findings[_DETAILED_FINDINGS:]:
         lines = [FindingText(item).sentence(alike, with_example=False) for alike, item in rest]
-        yield f"### More findings\n\n{md.bullets(lines, 6000)}"
+        yield f"### More findings\n\n{md.bullets(lines, _MORE_FINDINGS_BYTES)}"
     tables = [table for table in report.tables if table.case == runs[0].case]
     for alike in alike_tables(tables):
         heading = md.text(f"{alike[0].op}, {variants_text(alike)}")
@@ -158,28 +194,30 @@ def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
     yield md.text(legend(tables, _FAULT)) if tables else ""
     yield from _sections(runs)
     lines = [text for _, text in statuses(runs)]
-    yield f"### Coverage\n\n{md.bullets(lines, 4000)}" if lines else ""
+    yield f"### Coverage\n\n{md.bullets(lines, _LIST_BYTES)}" if lines else ""
 
 
 def _sections(runs: Sequence[Run]) -> Iterator[str]:
     for section in extra_sections(runs):
-        parts = [md.table(section.grid) if section.grid else "", md.bullets(section.lines, 4000)]
-        yield "\n\n".join(filter(None, [f"### {md.text(section.title)}", *parts]))
+        table = md.table(section.grid) if section.grid else ""
+        yield md.paragraphs([f"### {md.text(section.title)}", table, md.bullets(section.lines, _LIST_BYTES)])
 
 
 def _reproduce(
     report: Report, faults: Sequence[Fault], counterexamples: Mapping[str, Counterexample]
 ) -> list[str]:
+    """The closing section: a script for the first finding that is small enough, or else a command."""
     if not faults:
         return []
     others = "For any finding, add `--repro DIR` to the ovcheck command and attach that finding's folder."
-    for run, finding in [member for fault in faults[:10] for member in report.members(fault)[:2]]:
-        call = counterexamples.get(finding.id)
-        if call and (blocks := _script(report, run, finding, call)):
-            return ["## To reproduce", *blocks, others]
+    for fault in faults[:_TRIED_FAULTS]:
+        for run, finding in report.members(fault)[:_TRIED_FINDINGS]:
+            call = counterexamples.get(finding.id)
+            if call and (blocks := _script(report, run, finding, call)):
+                return ["## To reproduce", *blocks, others]
     command = "run CASE" if report.command == "run" else report.command
     again = f"Run `ovcheck {command}` on the attached input, with the versions above."
-    return ["## To reproduce", again, others * bool(counterexamples)]
+    return ["## To reproduce", again, others if counterexamples else ""]
 
 
 def _script(report: Report, run: Run, finding: Finding, call: Counterexample) -> list[str]:
@@ -193,6 +231,7 @@ def _script(report: Report, run: Run, finding: Finding, call: Counterexample) ->
         *script.blocks,
     ]
     if len(case) == 1 and len(case["case.yaml"]) <= _CASE_BYTES:
-        command = f"`ovcheck run case.yaml --provider {run.provider}{' --strict' * report.strict}`"
+        strict = " --strict" if report.strict else ""
+        command = f"`ovcheck run case.yaml --provider {run.provider}{strict}`"
         blocks.append(f"Or, with {command}:\n\n{md.fenced(case['case.yaml'].decode(), 'yaml')}")
-    return blocks if sum(map(md.size, blocks)) <= _SCRIPT_BYTES else []
+    return blocks if md.total_size(blocks) <= _SCRIPT_BYTES else []

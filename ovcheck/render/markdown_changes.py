@@ -6,6 +6,9 @@ from ovcheck.render.changes import change_lines, change_summary, context_lines
 from ovcheck.results.report import Changes, Report
 
 _PAGE_BYTES = 60_000  # GitHub takes 65,536 characters in an issue or a comment
+# In a whole report, these lists leave most of the opening to the faults.
+_CHANGES_BYTES = 10_000
+_ACCEPTED_BYTES = 4000  # fewer, as this list names only the entries that need a look
 
 
 def _listed(changes: Changes, room: int) -> str:
@@ -15,15 +18,17 @@ def _listed(changes: Changes, room: int) -> str:
 
 def change_sections(report: Report) -> list[str]:
     """The blocks that lead a report which was made with --baseline or --accepted, below its title."""
-    changed = _listed(report.changes, 10_000) if report.changes else ""
+    changed = _listed(report.changes, _CHANGES_BYTES) if report.changes else ""
     blocks = ["## Against the baseline", changed] if changed else []
     if report.accepted:
         lines = [f"{label}: {text}" for label, text in accepted_lines(report)]
-        blocks += ["## Against the accepted list", md.text(accepted_summary(report)), md.bullets(lines, 4000)]
-    return list(filter(None, blocks))
+        blocks += ["## Against the accepted list", md.text(accepted_summary(report))]
+        if lines:
+            blocks.append(md.bullets(lines, _ACCEPTED_BYTES))
+    return blocks
 
 
 def render_changes(changes: Changes, warning: str) -> str:
     """The whole page of `ovcheck diff`."""
     blocks = [f"# {md.text(change_summary(changes))}", md.text(warning), _listed(changes, _PAGE_BYTES)]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return md.paragraphs(blocks) + "\n"

@@ -4,55 +4,62 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ovcheck.results.kinds import NO_RESULT
+from ovcheck.render.fault import ordered_faults
 from ovcheck.results.remarks import Reason, Remark
-from ovcheck.results.report import Fault, Finding, Report, Run
+from ovcheck.results.report import Report, Run
 from ovcheck.text import grouped
+from ovcheck.triage.faults import Member
 
 
-def ordered_faults(report: Report) -> list[Fault]:
-    """Worst first. In a model, wrong numbers come before all failures, which show themselves anyway."""
+def told_once(report: Report, runs: Sequence[Run]) -> list[Member]:
+    """The runs' findings, where one stands for all those of its fault that differ only in their nodes."""
+    positions = {finding.id: at for run in runs for at, finding in enumerate(run.findings)}
 
-    def fails(fault: Fault) -> bool:
-        return report.command == "model" and report.members(fault)[0][1].kind in NO_RESULT
+    def order(member: Member) -> tuple[int, int]:
+        _, finding = member
+        return finding.severity.rank, positions[finding.id]
 
-    return sorted(report.faults or (), key=fails)
-
-
-def told_once(report: Report, runs: Sequence[Run]) -> list[tuple[Run, Finding]]:
-    """One finding stands for those of its fault that differ only in their nodes, and names those too."""
-
-    def likeness(item: Finding) -> tuple[object, ...]:
-        affects = None if item.affects is None else tuple(item.affects)
-        output = item.output * (len(item.nodes) == 1)
-        return item.kind, item.cause, item.severity, item.only_in, affects, output, tuple(item.ops)
-
-    told, places = [], {item.id: at for run in runs for at, item in enumerate(run.findings)}
+    told = []
     for fault in ordered_faults(report):
-        members = [member for member in report.members(fault) if member[1].id in places]
-        members.sort(key=lambda member: (member[1].severity.rank, places[member[1].id]))
-        for (run, first), *others in grouped(members, lambda member: likeness(member[1])):
-            more = [nodes for _, item in others for nodes in (item.nodes, *item.also_at)]
-            told.append(
-                (run, replace(first, also_at=[n for n in (*first.also_at, *more) if n != first.nodes]))
-            )
+        members = [(run, finding) for run, finding in report.members(fault) if finding.id in positions]
+        for alike in grouped(sorted(members, key=order), _all_but_nodes):
+            told.append(_merged(alike))
     return told
 
 
+def _all_but_nodes(member: Member) -> tuple[object, ...]:
+    _, finding = member
+    affects = None if finding.affects is None else tuple(finding.affects)
+    output = finding.output if len(finding.nodes) == 1 else ""  # a subgraph's output is named for its place
+    return finding.kind, finding.cause, finding.severity, finding.only_in, affects, output, tuple(finding.ops)
+
+
+def _merged(alike: Sequence[Member]) -> Member:
+    """The first finding, with the places of all the others in its `also_at`."""
+    run, first = alike[0]
+    places = [nodes for _, finding in alike for nodes in (finding.nodes, *finding.also_at)]
+    return run, replace(first, also_at=[nodes for nodes in places if nodes != first.nodes])
+
+
 def folded_gaps(runs: Sequence[Run]) -> list[Run]:
-    """The runs of nodes that were not judged for one reason become one, which counts them by operator."""
+    """The runs, where those of nodes that were not judged for one reason have become one."""
+    return [_folded(alike) for alike in grouped(runs, _gap)]
 
-    def cause(run: Run) -> object:
-        of_nodes = run.reason and run.reason.code is Reason.IN_NODES and not run.notes
-        return (run.target, run.status, run.reason.details[-1]) if run.reason and of_nodes else id(run)
 
-    def folded(alike: list[Run]) -> Run:
-        first, total = alike[0], sum(run.points for run in alike)
-        if len(alike) == 1 or first.reason is None:
-            return first
-        counts = sorted(((run.op, run.points) for run in alike), key=lambda pair: -pair[1])
-        return replace(
-            first, points=total, reason=Remark(Reason.IN_MANY_NODES, counts, first.reason.details[-1])
-        )
+def _gap(run: Run) -> object:
+    """A key that is equal only for the runs of nodes that were not judged for one reason."""
+    if run.reason and run.reason.code is Reason.IN_NODES and not run.notes:
+        _op, _names, why = run.reason.details
+        return run.target, run.status, why
+    return id(run)
 
-    return [folded(alike) for alike in grouped(runs, cause)]
+
+def _folded(alike: list[Run]) -> Run:
+    """One run whose reason counts the nodes of all, by operator."""
+    first = alike[0]
+    if len(alike) == 1 or first.reason is None:
+        return first
+    _op, _names, why = first.reason.details
+    counts = [(run.op, run.points) for run in sorted(alike, key=lambda run: -run.points)]
+    total = sum(run.points for run in alike)
+    return replace(first, points=total, reason=Remark(Reason.IN_MANY_NODES, counts, why))

@@ -1,7 +1,6 @@
 """A scan at a glance, for any format: the matrix of operators by target."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Mapping, Sequence
 
 from ovcheck.results.kinds import Status
 from ovcheck.results.report import Report, Run
@@ -12,23 +11,29 @@ NO_FINDING = (Status.OK, Status.UNJUDGED, Status.DECLINED, Status.SKIPPED)
 
 
 def matrix(report: Report) -> dict[str, dict[str, str]]:
-    """By operator (for a graph, by case), then by target.
+    """One word for each operator (for a graph, each case) and target, keyed in that order.
 
-    A cell is the worst severity of the operator's own faults; else the cause of one that it shares with other
+    It is the worst severity of the operator's own faults; else the cause of one that it shares with other
     operators; else `ok`; else why nothing was judged.
     """
-    wide = (fault for fault in report.faults or () if fault.cause in PROVIDER_WIDE and len(fault.ops) > 1)
-    shared = {id_: str(fault.cause) for fault in wide for id_ in fault.findings}
+    shared_causes: dict[str, str] = {}  # by finding
+    for fault in report.faults or ():
+        if fault.cause in PROVIDER_WIDE and len(fault.ops) > 1:
+            shared_causes |= dict.fromkeys(fault.findings, str(fault.cause))
+    rows = {}
+    for runs in grouped(report.runs, lambda run: run.subject):
+        by_target = grouped(runs, lambda run: run.target)
+        rows[runs[0].subject] = {same[0].target: _cell(same, shared_causes) for same in by_target}
+    return rows
 
-    def cell(runs: Sequence[Run]) -> str:
-        findings = sorted(
-            (item for run in runs for item in run.findings), key=lambda item: item.severity.rank
-        )
-        own = (item.severity or Status.DIVERGED for item in findings if item.id not in shared)
-        statuses = (status for status in NO_FINDING if any(run.status is status for run in runs))
-        return next(chain(own, (shared[item.id] for item in findings), statuses))
 
-    return {
-        runs[0].subject: {same[0].target: cell(same) for same in grouped(runs, lambda run: run.target)}
-        for runs in grouped(report.runs, lambda run: run.subject)
-    }
+def _cell(runs: Sequence[Run], shared_causes: Mapping[str, str]) -> str:
+    findings = [finding for run in runs for finding in run.findings]
+    findings.sort(key=lambda finding: finding.severity.rank)
+    for finding in findings:
+        if finding.id not in shared_causes:
+            return finding.severity or Status.DIVERGED
+    if findings:
+        return shared_causes[findings[0].id]
+    statuses = {run.status for run in runs}
+    return next(status for status in NO_FINDING if status in statuses)

@@ -3,15 +3,21 @@
 import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from itertools import accumulate, count
+from itertools import accumulate
 from typing import NamedTuple
 
-WIDTH, HEIGHT = 460, 250
-LEFT, RIGHT, TOP, BOTTOM = 76, 440, 28, 208
+WIDTH = 460  # in pixels, as is the column that the page keeps for a plot
+HEIGHT = 250  # low enough to stand beside a fault's facts
+# The frame's edges, which leave room for what is named.
+LEFT = 76  # the labels and the title of the y axis
+RIGHT = 440  # half of the last label
+TOP = 28  # the labels of marks
+BOTTOM = 208  # the labels and the title of the x axis
+MOST_TICKS = 6  # steps along an axis; with more, the labels crowd each other
 _CHARACTER = 8  # no narrower than a digit in the common system fonts
-_GAP = 10
+_GAP = 10  # between labels, so that two never read as one number
 
-Tick = tuple[int, str]
+Tick = tuple[int, str]  # a coordinate and its label
 
 
 class Mark(NamedTuple):
@@ -20,6 +26,16 @@ class Mark(NamedTuple):
     x: int
     label_x: int
     label: str
+
+
+def slot_x(position: float, slots: int) -> float:
+    """The x of a position along an axis that is split into `slots` equal parts."""
+    return round(LEFT + position * (RIGHT - LEFT) / slots, 1)
+
+
+def bar(left: float, right: float, top: int) -> str:
+    """The SVG path of a bar that stands on the x axis."""
+    return f"M{left:g} {BOTTOM}V{top}H{right:g}V{BOTTOM}"
 
 
 def brief(value: Decimal | int) -> str:
@@ -33,15 +49,22 @@ def brief(value: Decimal | int) -> str:
 def round_step(span: Decimal, most: int) -> Decimal:
     """1, 2 or 5 times a power of ten, such that `most` steps cover the span."""
     least = span / most
-    return next(step for digit in (1, 2, 5, 10) if (step := Decimal(digit).scaleb(least.adjusted())) >= least)
+    steps = [Decimal(digit).scaleb(least.adjusted()) for digit in (1, 2, 5, 10)]
+    return min(step for step in steps if step >= least)
 
 
 def multiples(step: Decimal, low: Decimal, high: Decimal) -> list[Decimal]:
     return [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
+def whole_ticks(low: int, high: int) -> list[int]:
+    """Round whole numbers from `low` to `high`, few enough for an axis."""
+    step = max(Decimal(1), round_step(Decimal(high - low), MOST_TICKS))
+    return [int(tick) for tick in multiples(step, Decimal(low), Decimal(high))]
+
+
 def roundest(low: Decimal, high: Decimal) -> Decimal:
-    """Zero, else a power of ten, else the number with the fewest digits."""
+    """The roundest number in the range: zero, else a power of ten, else one with the fewest digits."""
     if low <= 0 <= high:
         return Decimal(0)
     if high < 0:
@@ -49,9 +72,12 @@ def roundest(low: Decimal, high: Decimal) -> Decimal:
     powers = [p for p in range(low.adjusted(), high.adjusted() + 1) if Decimal(1).scaleb(p) >= low]
     if powers:
         return Decimal(1).scaleb(min(powers, key=lambda p: (p % 10 != 0, p % 5 != 0, abs(p))))
-    steps = (Decimal(digit).scaleb(p) for p in count(high.adjusted(), -1) for digit in (5, 1))
-    found = next(filter(None, (multiples(step, low, high) for step in steps)))
-    return found[len(found) // 2]
+    power = high.adjusted()
+    while True:
+        for digit in (5, 1):
+            if found := multiples(Decimal(digit).scaleb(power), low, high):
+                return found[len(found) // 2]
+        power -= 1
 
 
 def half_width(label: str) -> int:
@@ -70,19 +96,26 @@ def apart(ticks: Iterable[Tick]) -> list[Tick]:
 
 
 def fitting(labels: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
-    """As many of the first as fit on one line."""
+    """The first labels, as many as fit on one line."""
     widths = accumulate(2 * half_width(label) + _GAP for _, label in labels)
     return [item for item, width in zip(labels, widths, strict=True) if width <= WIDTH]
 
 
 def spread(wanted: Sequence[Tick]) -> list[Mark]:
-    """For labels that fit, from left to right: each as near to its place as the others let it."""
-    marks, free = [], 0
-    for x, label in wanted:
-        marks.append(Mark(x, max(x, free + half_width(label)), label))
-        free = marks[-1].label_x + half_width(label) + _GAP
-    free = WIDTH
-    for at, mark in reversed(list(enumerate(marks))):
-        marks[at] = mark._replace(label_x=min(mark.label_x, free - half_width(mark.label)))
-        free = marks[at].label_x - half_width(mark.label) - _GAP
+    """Marks whose labels are as near to their places as the others let them.
+
+    The ticks come from left to right, and their labels must fit on one line.
+    """
+    marks = []
+    free_from = 0
+    for x, label in wanted:  # each label pushes the next to the right
+        label_x = max(x, free_from + half_width(label))
+        marks.append(Mark(x, label_x, label))
+        free_from = label_x + half_width(label) + _GAP
+    free_until = WIDTH
+    for at in reversed(range(len(marks))):  # and the picture's edge pushes them back
+        x, label_x, label = marks[at]
+        label_x = min(label_x, free_until - half_width(label))
+        marks[at] = Mark(x, label_x, label)
+        free_until = label_x - half_width(label) - _GAP
     return marks

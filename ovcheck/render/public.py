@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from ovcheck.render.fault import with_titles
 from ovcheck.repro.disguise import Disguise
+from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text, joined
 from ovcheck.results.report import Changes, Finding, Report, Run
@@ -19,20 +20,21 @@ _MODEL = "model"
 _NUMBER = re.compile(r"(?<![\w.])(?:\d+\.\d*|\d{2,})(?:[eE][-+]?\d+)?")
 # These fields of a record never hold a model's names, whatever its nodes are called.
 _OURS = ("id", "case", "provider", "env", "dtype", "cause", "budget", "probe", "finding", "optimizer_pass")
+# These notes quote a model's values.
 _WITH_VALUES = (Note.AGREES, Note.NODES_AGREE)
+# These are about a finding's place in the model, which a call with made-up values cannot tell.
 _OF_THE_WHOLE = (Detail.TOGETHER, Detail.TOGETHER_ANYWAY, Detail.TOGETHER_COMPILED, Detail.AFFECTS)
 
 
 def published(
     report: Report, calls: Mapping[str, Counterexample], disguise: Disguise
 ) -> tuple[Report, dict[str, Counterexample]]:
-    """A finding that only real values show has no call."""
+    """The report and its calls in disguise. A finding that only real values show has no call."""
     hider = _Hider(report, calls, disguise)
-    changes = report.changes and structs.replace(
-        report.changes,
-        items=[hider.in_case(item) for item in report.changes.items],
-        faults=hider.hide(report.changes.faults),
-    )
+    changes = report.changes
+    if changes:
+        items = [hider.in_case(item) for item in changes.items]
+        changes = structs.replace(changes, items=items, faults=hider.hide(changes.faults))
     public = structs.replace(
         report,
         runs=[hider.in_case(run) for run in report.runs],
@@ -49,47 +51,57 @@ def published(
 
 
 def published_changes(old: Report, new: Report, changes: Changes, warning: str) -> tuple[Changes, str]:
-    """Between stored reports of `ovcheck model`, from which alone the names can be learned."""
+    """The changes and the warning of `ovcheck diff`, under neutral names if the reports are of a model."""
     runs = [*old.runs, *new.runs]
     if new.command != "model" or not runs:
         return changes, warning
     disguise = Disguise([runs[0].case], real_data=False)
     for run in runs:
-        name, *others = run.case.split("/", 2)
-        disguise.names.add(name, _MODEL)
-        for node in (*others[1:], *run.nodes_on_provider, *run.nodes_on_cpu):
-            disguise.names.of(node, "n")
-        for finding in run.findings:
-            for node in chain(finding.nodes, *finding.also_at):
-                disguise.names.of(node, "n")
-            for tensor in (
-                finding.output,
-                *(finding.affects or ()),
-                *(finding.example.shapes if finding.example else ()),
-            ):
-                disguise.names.of(tensor)
+        _learn_names(run, disguise.names)
     public, _ = published(structs.replace(new, changes=changes, errors=[warning]), {}, disguise)
     return public.changes or changes, public.errors[0]
 
 
+def _learn_names(run: Run, names: NeutralNames) -> None:
+    """Gives a neutral name to each one in a stored run, as the model itself is not at hand."""
+    parts = run.case.split("/", 2)  # FILE, FILE/OPERATOR or FILE/OPERATOR/NODE
+    names.add(parts[0], _MODEL)
+    for node in (*parts[2:], *run.nodes_on_provider, *run.nodes_on_cpu):
+        names.of(node, "n")
+    for finding in run.findings:
+        for node in chain(finding.nodes, *finding.also_at):
+            names.of(node, "n")
+        tensors = [finding.output]
+        if finding.affects:
+            tensors += finding.affects
+        if finding.example:
+            tensors += finding.example.shapes.keys()
+        for tensor in tensors:
+            names.of(tensor)
+
+
 class _Hider:
+    """Takes a model's names and values out of the parts of a report."""
+
     def __init__(self, report: Report, calls: Mapping[str, Counterexample], disguise: Disguise) -> None:
-        self._calls, self._disguise = calls, disguise
+        self._calls = calls
+        self._disguise = disguise
         self._is_one_model = report.command == "model"
         if self._is_one_model:  # its case is the name of its file
             disguise.names.add(disguise.cases[0], _MODEL)
 
     def case(self, name: str) -> str:
-        """A model's other runs have cases such as FILE/OPERATOR/NODE."""
+        """The neutral name of a case. Those of a model are FILE, and such as FILE/OPERATOR/NODE."""
         if not self._is_one_model:
             return name
-        return _MODEL + "/".join(["", *map(self.hide, name.split("/", 2)[1:])])
+        _file, *parts = name.split("/", 2)
+        return "/".join([_MODEL, *map(self.hide, parts)])
 
     def description(self, info: Any) -> Any:
         return self.hide(info) if self._is_one_model else info
 
     def in_case(self, record: Any) -> Any:
-        """A run or a change."""
+        """A run or a change, hidden if its case is a user's model."""
         if not self._is_one_model and record.case not in self._disguise.cases:
             return record
         if isinstance(record, Run):
@@ -98,6 +110,7 @@ class _Hider:
         return structs.replace(self.hide(record), case=self.case(record.case))
 
     def hide(self, value: Any) -> Any:
+        """A copy of any value with neutral names in all its text, and with "#" for the numbers there."""
         match value:
             case Enum():
                 return value
@@ -110,7 +123,7 @@ class _Hider:
                 return Remark(value.code, *self.hide(_without_values(value)))
             case Struct():
                 return self._fields(value)
-            case tuple() if hasattr(value, "_make"):
+            case tuple() if hasattr(value, "_make"):  # a NamedTuple
                 return value._make(map(self.hide, value))
             case list() | tuple():
                 return type(value)(map(self.hide, value))
@@ -123,6 +136,7 @@ class _Hider:
         return structs.replace(record, **{name: self.hide(getattr(record, name)) for name in names})
 
     def _finding(self, real: Finding) -> Finding:
+        """The finding with the example of its disguise, or with none if it has no disguise."""
         hidden: Finding = self._fields(structs.replace(real, example=None))
         if real.id not in self._disguise.shown:
             needs = Remark(Detail.NEEDS_REAL_DATA) if real.id in self._calls else None
@@ -138,13 +152,15 @@ class _Hider:
 def _without_values(remark: Remark) -> tuple[Any, ...]:
     """Its details, less the numbers that come from the model's weights and inputs."""
     if remark.code is Note.MODEL:
-        return *remark.details[:-1], []
+        *kept, _overflowing_results = remark.details
+        return *kept, []
     if remark.code is Reason.ALL_UNDEFINED and remark.details and remark.details[0]:
         return (remark.details[0]._replace(inputs=()),)
     return remark.details
 
 
 def _parts(remark: Remark | None) -> list[Remark]:
+    """The remarks that it joins, or else itself."""
     if remark is None:
         return []
     if remark.code is Text.JOINED:

@@ -10,14 +10,18 @@ _ANY_HOME = r"(?:/home|/Users|[A-Za-z]:\\Users)[/\\][^/\\\s'\"]+"
 
 
 @functools.cache
-def _homes(own: str) -> re.Pattern[str]:
-    spellings = {own.rstrip("/\\"), os.path.realpath(own).rstrip("/\\")} - {"", "~"}
+def _homes(home: str) -> re.Pattern[str]:
+    """A pattern for the user's home folder, and for any folder that looks like another's."""
+    spellings = {home.rstrip("/\\"), os.path.realpath(home).rstrip("/\\")} - {"", "~"}
     patterns = [*map(re.escape, sorted(spellings, key=len, reverse=True)), _ANY_HOME]
     return re.compile(rf"(?<![\w.-])(?:{'|'.join(patterns)})(?![\w-])")
 
 
 def without_home(text: str) -> str:
-    """Paths reach a report through errors and provider options. Nothing else names the user or the host."""
+    """The text with "~" for a home folder, and with no user name or password in its paths and addresses.
+
+    Paths reach a report through errors and provider options. Nothing else names the user or the host.
+    """
     if "/" not in text and "\\" not in text:
         return text
     text = without_passwords(text)

@@ -6,7 +6,6 @@ from enum import Enum
 from itertools import groupby
 from typing import Any
 
-from ovcheck.render.timing import growth_text, slowdown_text
 from ovcheck.results.comparison import OutputPart
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text
@@ -27,7 +26,13 @@ _GROWTH = {
     GrowthVerdict.UNCLEAR: f"{_TOO_FAST} not steadily enough for a finding; add larger sizes",
     GrowthVerdict.CACHES: f"{_TOO_FAST} by no more than outgrowing a cache explains",
 }
+# How many are named before the rest is only counted, so that a remark stays one sentence.
 _NAMED_NODES = 3
+_NAMED_OPERATORS = 6  # their names are shorter
+_NAMED_INPUTS = 4  # of one dtype and shape; a decoder has two such for each layer
+WITHOUT_ROUND_TRIPS = (
+    "call OnnxModel's topological_sort, remove_cascaded_cast_nodes and remove_useless_cast_nodes"
+)
 _TOGETHER = "the fault shows only in these nodes together"
 Forms = Mapping[Enum, str | Callable[..., str]]
 
@@ -40,25 +45,34 @@ class _Formatter(string.Formatter):
             return counted(value, format_spec[2:])
         if format_spec == "%":
             return percent(value)
-        if isinstance(value, list | tuple):
-            return some_of(value) if isinstance(value, list) else str(list(value))
+        if isinstance(value, list):
+            return some_of(value)
+        if isinstance(value, tuple):
+            return str(list(value))
         return sentence(value) if isinstance(value, Remark | None) else format(value, format_spec)
 
 
 def sentence(remark: Remark | None, more: Forms | None = None) -> str:
+    """The remark in words, or "" for None. The forms in `more` go before the usual ones."""
     if remark is None:
         return ""
-    form = (more or {}).get(remark.code) or SENTENCES[remark.code]
+    form = more[remark.code] if more and remark.code in more else SENTENCES[remark.code]
     return form(*remark.details) if callable(form) else _Formatter().format(form, *remark.details)
+
+
+def as_sentence(text: str) -> str:
+    """The text with a capital letter and a full stop."""
+    return f"{text[:1].upper()}{text[1:]}."
 
 
 def _all_undefined(why: Any = None) -> str:
     if why is None:
         return "every result is undefined, or too sensitive to rounding to judge"
     text = f"every result is undefined. For {why.op} at opset {why.opset}, {'; also, '.join(why.reasons)}"
-    text += f"; opset {why.settled_in} settles it" * bool(why.settled_in)
+    if why.settled_in:
+        text += f"; opset {why.settled_in} settles it"
     inputs = listed(f"{name} {'is' if whole else 'holds'} {values}" for name, values, whole in why.inputs)
-    return text + f". Here {inputs}" * bool(inputs)
+    return f"{text}. Here {inputs}" if inputs else text
 
 
 def _output_open(output: str, blocking: Any = None) -> str:
@@ -70,20 +84,13 @@ def _output_open(output: str, blocking: Any = None) -> str:
     return f"the output {output} rests on {node}, whose result rounding alone can change"
 
 
-_MOST_ALIKE = 4
-
-
-WITHOUT_ROUND_TRIPS = (
-    "call OnnxModel's topological_sort, remove_cascaded_cast_nodes and remove_useless_cast_nodes"
-)
-
-
 def _round_trips(tensors: list[str]) -> str:
     text = f"the model casts {some_of(tensors, 3)} to 16 bits and straight back, "
     return text + f"so a float32 node does not help there. To remove such casts, {WITHOUT_ROUND_TRIPS}"
 
 
 def in_part(part: OutputPart | None) -> str:
+    """Where in an output its error lies, after a space, or "" for the whole output."""
     if part is None:
         return ""
     if part.label is not None:
@@ -96,18 +103,26 @@ def in_part(part: OutputPart | None) -> str:
     return f" at the indices {part.start:,} to {part.stop - 1:,} of {axis}"
 
 
+def _model_inputs(inputs: list[Any]) -> str:
+    """From each input's name, dtype, shape and whether it is seeded."""
+    texts = []
+    for (dtype, shape, seeded), alike in groupby(inputs, lambda item: item[1:]):
+        names = [item[0] for item in alike]
+        if len(names) > _NAMED_INPUTS:
+            names = [f"{names[0]} and {len(names) - 1} more inputs, each"]
+        source = " (seeded)" if seeded else ""
+        texts += [f"{name} {dtype}{list(shape)}{source}" for name in names]
+    return listed(texts) or "no input"
+
+
 def _model(
     nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None, narrow: list[Any]
 ) -> str:
-    def shown(alike: list[Any]) -> list[str]:
-        """A decoder has two inputs of one shape for each layer."""
-        names = [item[0] for item in alike]
-        names = names if len(names) <= _MOST_ALIKE else [f"{names[0]} and {len(names) - 1} more inputs, each"]
-        _, dtype, shape, seeded = alike[0]
-        return [f"{name} {dtype}{list(shape)}{' (seeded)' * seeded}" for name in names]
+    """Describes a model and its inputs.
 
-    given = listed(text for _, alike in groupby(inputs, lambda item: item[1:]) for text in shown(list(alike)))
-    text = f"{counted(nodes, 'node')} at opset {opset}, on {given or 'no input'}."
+    `overflow` is where the reference stops being finite, and `narrow` the results too large for their dtype.
+    """
+    text = f"{counted(nodes, 'node')} at opset {opset}, on {_model_inputs(inputs)}."
     if overflow:
         output, name, op = overflow
         text += f" The reference itself has NaN or infinity in {output}, starting at the "
@@ -116,56 +131,87 @@ def _model(
     if narrow:
         name, op, dtype, magnitude = narrow[0]
         text += f" The result of {name} ({op}) reaches {magnitude:,.6g}, which overflows {dtype}"
-        text += f", and so do those of {counted(len(narrow) - 1, 'later node')}" * (len(narrow) > 1)
+        if len(narrow) > 1:
+            text += f", and so do those of {counted(len(narrow) - 1, 'later node')}"
         text += ". A provider may hide that by computing in float32; 'ovcheck compare' shows what it does."
     return text
 
 
 def _whole_model(left_out: int, failure: Any, wrong: Mapping[str, FindingKind], unaided: bool = False) -> str:
-    subject = f"the model, less {counted(left_out, 'unjudged node')}," if left_out else "the whole model"
-    faults = some_of([f"{name} ({_FAULTS[kind]})" for name, kind in wrong.items()])
-    verdict = f"fails ({failure.message})" if failure else f"is wrong in {faults}" if wrong else "is right"
-    return f"{subject} {verdict}" + ", and the provider ran every node itself" * unaided
+    text = f"the model, less {counted(left_out, 'unjudged node')}," if left_out else "the whole model"
+    if failure:
+        text += f" fails ({failure.message})"
+    elif wrong:
+        outputs = [f"{name} ({_FAULTS[kind]})" for name, kind in wrong.items()]
+        text += f" is wrong in {some_of(outputs)}"
+    else:
+        text += " is right"
+    if unaided:
+        text += ", and the provider ran every node itself"
+    return text
 
 
 def _default_session(
     left_out: int, failure: Any, wrong: Mapping[str, FindingKind] | None, again: bool
 ) -> str:
-    """A failure is that of the model as it is, with all its nodes. `wrong` is None if no value was judged."""
+    """How the model does in a default session.
+
+    A `failure` is that of the model as it is, with all its nodes. `wrong` is None if no value was judged.
+    """
     if failure:
-        return (
-            f"in a default session, the model fails {'in the same way' if again else f'({failure.message})'}"
-        )
-    judged = "" if wrong is None else _whole_model(left_out, None, wrong)
-    runs = "the model loads and runs" * (bool(left_out) or not judged)
-    return f"in a default session, {'; '.join(filter(None, [runs, judged]))}"
+        how = "in the same way" if again else f"({failure.message})"
+        return f"in a default session, the model fails {how}"
+    parts = []
+    if left_out or wrong is None:
+        parts.append("the model loads and runs")
+    if wrong is not None:
+        parts.append(_whole_model(left_out, None, wrong))
+    return f"in a default session, {'; '.join(parts)}"
 
 
 def _without_passes(passes: tuple[str, ...], runs: bool, right: bool | None) -> str:
-    verdict = (
-        {None: "loads and runs", True: "is right", False: "is still wrong"}[right] if runs else "still fails"
-    )
+    if not runs:
+        verdict = "still fails"
+    elif right is None:
+        verdict = "loads and runs"
+    elif right:
+        verdict = "is right"
+    else:
+        verdict = "is still wrong"
     return f"with {listed(passes)} switched off, the model {verdict}"
 
 
 def _in_many_nodes(counts: list[tuple[str, int]], why: Remark) -> str:
-    parts = [f"{count:,} {op}" for op, count in counts]
-    others = sum(count for _, count in counts[2 * _NAMED_NODES :])
-    ops = listed(parts[: 2 * _NAMED_NODES]) + f" and {counted(others, 'other')}" * bool(others)
-    return f"{counted(sum(count for _, count in counts), 'node')} ({ops}). For each, {sentence(why)}"
+    ops = listed(f"{count:,} {op}" for op, count in counts[:_NAMED_OPERATORS])
+    if others := sum(count for _, count in counts[_NAMED_OPERATORS:]):
+        ops += f" and {counted(others, 'other')}"
+    total = sum(count for _, count in counts)
+    return f"{counted(total, 'node')} ({ops}). For each, {sentence(why)}"
 
 
 def _agrees(other: str, output: str = "", index: Any = None, here: Any = None, there: Any = None) -> str:
-    values = f": they differ most at {output}{index or ''}, with {show(here)} and {show(there)}"
-    same = f": both give the same {output}, which starts with {show(here)}"
-    return f"it agrees with {other}" + (same if here == there else values) * bool(output)
+    text = f"it agrees with {other}"
+    if not output:
+        return text
+    if here == there:
+        return f"{text}: both give the same {output}, which starts with {show(here)}"
+    return f"{text}: they differ most at {output}{index or ''}, with {show(here)} and {show(there)}"
+
+
+def _nodes_agree(first_node: str, compared: int, nodes: int, note: Remark) -> str:
+    if nodes <= 1:
+        return sentence(note)
+    count = f"{compared:,} of {counted(nodes, 'node')}"
+    return f"{count} compared, with no disagreement; at {first_node}, {sentence(note)}"
 
 
 def _affects(outputs: list[str] | None) -> str:
     if outputs is None:
         return "whether it affects the model's outputs is not known"
-    named = f"it affects the output{'s' * (len(outputs) > 1)} {some_of(outputs)}"
-    return named if outputs else "it does not affect the model's outputs on these inputs"
+    if not outputs:
+        return "it does not affect the model's outputs on these inputs"
+    noun = "outputs" if len(outputs) > 1 else "output"
+    return f"it affects the {noun} {some_of(outputs)}"
 
 
 def _alternative_differs(name: str, other: str, op: str, how: Remark) -> str:
@@ -178,7 +224,25 @@ def _output(number: int) -> str:
 
 
 def _other_value(number: int, index: list[int], here: Any, there: Any) -> str:
-    return f"{_output(number)} holds {show(here)}{f' at {index}' if index else ''}, not {show(there)}"
+    place = f" at {index}" if index else ""
+    return f"{_output(number)} holds {show(here)}{place}, not {show(there)}"
+
+
+def _not_timed(n: int) -> str:
+    size = f" at n = {n:,}" if n else ""
+    return f"it fails{size}, so it was not timed"
+
+
+def _growth(*details: Any) -> str:
+    from ovcheck.render.timing import growth_text  # late, as only a timing case needs it
+
+    return growth_text(*details)
+
+
+def _slowdown(*details: Any) -> str:
+    from ovcheck.render.timing import slowdown_text  # late, as only a timing case needs it
+
+    return slowdown_text(*details)
 
 
 SENTENCES: Forms = {
@@ -279,10 +343,7 @@ SENTENCES: Forms = {
     Note.TEXT_OUTPUTS: "the text in {} was not judged",
     Note.UNSTABLE: "it gives NaN or infinity in {} where the reference is finite; "
     "the model is so unstable there that rounding alone can do that",
-    Note.NODES_AGREE: lambda first, n, of, note: (
-        f"{n:,} of {counted(of, 'node')} compared, with no disagreement; at {first}, " * (of > 1)
-        + sentence(note)
-    ),
+    Note.NODES_AGREE: _nodes_agree,
     Note.NODES_ALONE: lambda n, of, wrong: (
         f"{n:,} of {counted(of, 'node')} judged alone: {wrong or 'none'} wrong"
     ),
@@ -290,10 +351,10 @@ SENTENCES: Forms = {
     Note.SEARCH_STOPPED: "the search stopped after {} subgraphs, and there may be more",
     Note.OVERSHOOT: "it leaves the operator's range at {}, but within budget and with no effect on the "
     "outputs (a finding under --strict)",
-    Note.NOT_TIMED: lambda n: f"it fails{f' at n = {n:,}' if n else ''}, so it was not timed",
+    Note.NOT_TIMED: _not_timed,
     Note.ENDS_BEFORE: "timing ends before n = {:,}: {}",
     Note.TOO_FEW_SIZES: "growth was not judged: it takes three sizes, and {:s size} finished",
-    Note.GROWTH_UNDECIDED: _GROWTH.__getitem__,
+    Note.GROWTH_UNDECIDED: lambda verdict: _GROWTH[verdict],
     Note.TIMES_UNJUDGED: "its outputs were not judged, so its times give no finding",
     Detail.OTHER_LAYOUT: "it gives {}{} instead of {}{}",
     Detail.DIFFERS_FROM: "it differs from {}, and no reference says which is right",
@@ -326,8 +387,8 @@ SENTENCES: Forms = {
     ),
     Detail.BROKEN: "the second model is broken: {}",
     Detail.CONVERTER_BREAKS: "ONNX Runtime's converter breaks the model: {}",
-    Detail.GROWTH: growth_text,
-    Detail.SLOWDOWN: slowdown_text,
+    Detail.GROWTH: _growth,
+    Detail.SLOWDOWN: _slowdown,
     Detail.ALTERNATIVE_DIFFERS: _alternative_differs,
     Detail.OTHER_COUNT: "it gives {:s output}, not {:,}",
     Detail.OTHER_SHAPE: lambda at, got, other: f"{_output(at)} has the shape {list(got)}, not {list(other)}",

@@ -11,7 +11,7 @@ from ovcheck.results.report import Finding, Report, Run
 from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN
 
-_FOLDED_LINES = 80
+_FOLDED_LINES = 80  # a longer script starts folded, so that the fields below it are not lost
 
 
 class Steps(NamedTuple):
@@ -20,7 +20,8 @@ class Steps(NamedTuple):
 
 
 def install_command(report: Report, run: Run) -> str:
-    record, packages = runtime(run.provider), report.requirements.get(run.target, [])
+    record = runtime(run.provider)
+    packages = report.requirements.get(run.target, [])
     if record.is_fallback:  # every build holds it, and its maintainers use the plain one
         versions = (item.partition("==") for item in packages)
         packages = [f"onnxruntime=={version}" for name, _, version in versions if name in ONNXRUNTIME_BUILDS]
@@ -30,16 +31,17 @@ def install_command(report: Report, run: Run) -> str:
 
 
 def steps(report: Report, run: Run, finding: Finding, call: Counterexample, room: int) -> Steps:
-    """`room` is for the script's model and inputs, in characters."""
-    packages, options = report.requirements.get(run.target, []), shared_options(report, run)
+    """What to install and the script to run, with `room` characters for its model and inputs."""
+    packages = report.requirements.get(run.target, [])
+    options = shared_options(report, run)
     plugin = any(item.startswith(OPENVINO_PLUGIN) for item in packages)
     script = short_script(run, finding, call, options, room, plugin=plugin, packages=packages)
     install = f"After {md.code(install_command(report, run))}, run"
     folder = f"the attached folder, which `--repro DIR` writes for finding `{finding.id}`"
     if script is None:
-        return Steps([f"{install} `repro.py` in {folder}."], True)
+        return Steps([f"{install} `repro.py` in {folder}."], attached=True)
     code = md.fenced(script.source, "python")
     if code.count("\n") > _FOLDED_LINES:
         code = f"<details><summary>The script</summary>\n\n{code}\n\n</details>"
-    where = f" in {folder}. It reads {' and '.join(script.files)} there" * bool(script.files)
-    return Steps([f"{install} this{where}:", code], bool(script.files))
+    where = f" in {folder}. It reads {' and '.join(script.files)} there" if script.files else ""
+    return Steps([f"{install} this{where}:", code], attached=bool(script.files))

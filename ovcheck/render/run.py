@@ -6,33 +6,40 @@ from typing import Any
 
 from ovcheck.ir import onnxruntime_schemas
 from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE
-from ovcheck.render.fuzzing import coverage_lines
 from ovcheck.render.remarks import sentence
 from ovcheck.results.kinds import DEFAULT_ENV, SessionKind, Status
-from ovcheck.results.remarks import Note, Remark
-from ovcheck.results.report import GRAPH, Fuzzing, Host, Report, Run
+from ovcheck.results.remarks import Note
+from ovcheck.results.report import GRAPH, Fuzzing, Host, Report, Run, any_judged
 from ovcheck.runtimes.precision import asked_precision
 from ovcheck.runtimes.registry import runtime
 from ovcheck.text import clipped, counted, grouped, listed, percent, some_of
 
+_NODE_CHARACTERS = 200  # for the nodes that the CPU provider ran, which may be most of a model
+
+
+def at_opsets(opsets: Sequence[int], most: int) -> str:
+    """Such as " at opsets 12, 18", with no more than `most` of them named."""
+    noun = "opsets" if len(opsets) > 1 else "opset"
+    return f" at {noun} {some_of([str(opset) for opset in opsets], most)}"
+
 
 def variants_text(runs: Sequence[Any]) -> str:
-    """Such as 'float16, float32 at opsets 12, 18', for runs or tables."""
-    groups = grouped(runs, lambda run: run.dtype)
-    by_dtype = {group[0].dtype: tuple(sorted({run.opset for run in group})) for group in groups}
+    """Such as 'float16, float32 at opsets 12, 18', for runs, tables or changes."""
+    dtypes_by_opsets: dict[tuple[int, ...], list[str]] = {}
+    for same in grouped(runs, lambda run: run.dtype):
+        opsets = tuple(sorted({run.opset for run in same}))
+        dtypes_by_opsets.setdefault(opsets, []).append(same[0].dtype)
     parts = []
-    for names in grouped(by_dtype, by_dtype.__getitem__):
-        opsets = by_dtype[names[0]]
-        # Python functions have no opset.
-        at = f" at opset{'s' * (len(opsets) > 1)} {listed(opsets)}" if any(opsets) else ""
-        parts.append(listed(names) + at)
+    for opsets, dtypes in dtypes_by_opsets.items():
+        at = at_opsets(opsets, len(opsets)) if any(opsets) else ""  # Python functions have no opset
+        parts.append(listed(dtypes) + at)
     return "; ".join(parts)
 
 
 def versions_text(versions: dict[str, str]) -> str:
     names = {"python": "Python", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
-    ordered = sorted(versions.items(), key=lambda item: item[0] == "python")
-    return ", ".join(f"{names.get(name, name)} {version}" for name, version in ordered)
+    python_last = sorted(versions, key=lambda name: name == "python")
+    return ", ".join(f"{names.get(name, name)} {versions[name]}" for name in python_last)
 
 
 def host_text(host: Host) -> str:
@@ -40,11 +47,14 @@ def host_text(host: Host) -> str:
 
 
 def options_text(report: Report) -> str:
-    return " ".join(
-        f"{name}:{key}={value}" + " (no effect)" * runtime(name).is_fallback
-        for name, items in report.provider_options.items()
-        for key, value in items.items()
-    )
+    """The provider options, as the command line gives them."""
+    parts = []
+    for provider, options in report.provider_options.items():
+        for key, value in options.items():
+            parts.append(f"{provider}:{key}={value}")
+            if runtime(provider).is_fallback:
+                parts.append("(no effect)")
+    return " ".join(parts)
 
 
 def precision_text(report: Report) -> str:
@@ -55,7 +65,7 @@ def precision_text(report: Report) -> str:
             text += f", so the {asked} that was asked for was not tested"
         return text
 
-    return "; ".join(part(*item) for item in report.precision.items())
+    return "; ".join(part(target, measured) for target, measured in report.precision.items())
 
 
 def session_text(report: Report) -> str:
@@ -69,70 +79,85 @@ def session_text(report: Report) -> str:
 
 
 def header_lines(report: Report) -> list[str]:
-    environments = [(label, versions_text(found)) for label, found in report.environments.items() if found]
-    lines = [f"ovcheck {report.ovcheck}", *(f"{label}: {text}" for label, text in environments)]
-    if [label for label, _ in environments] == [DEFAULT_ENV]:
-        lines = [f"ovcheck {report.ovcheck}, {environments[0][1]}"]
-    lines += [f"Provider options: {options_text(report)}"] if report.provider_options else []
-    lines += [f"Measured precision: {precision_text(report)}"] if report.precision else []
-    lines += [f"Default session: {session_text(report)}"] if report.default_session else []
+    """The versions, settings and host, with which a report on a terminal opens."""
+    versions = {label: versions_text(found) for label, found in report.environments.items() if found}
+    if list(versions) == [DEFAULT_ENV]:
+        lines = [f"ovcheck {report.ovcheck}, {versions[DEFAULT_ENV]}"]
+    else:
+        lines = [f"ovcheck {report.ovcheck}", *(f"{label}: {text}" for label, text in versions.items())]
+    if report.provider_options:
+        lines.append(f"Provider options: {options_text(report)}")
+    if report.precision:
+        lines.append(f"Measured precision: {precision_text(report)}")
+    if report.default_session:
+        lines.append(f"Default session: {session_text(report)}")
     return [*lines, host_text(report.host)]
 
 
 def run_notes(run: Run) -> list[str]:
-    notes = list(map(sentence, run.notes))
+    """The run's notes in words, and those that follow from how it ran."""
+    notes = [sentence(note) for note in run.notes]
     if run.allowance and run.judged:
-        wide = f"; above {WIDEST_ALLOWANCE:.0%}, a result passes only within {NEAR:.0%} of the reference"
-        stepped = any(isinstance(note, Remark) and note.code is Note.STEP_BY_STEP for note in run.notes)
-        wide *= run.allowance > WIDEST_ALLOWANCE and not stepped
-        share = f"{percent(run.allowance)} of its output{wide}"
-        notes.append(f"the allowance for rounding inside the graph is {share}")
+        notes.append(_allowance_note(run))
     if run.identities:
         padding = counted(run.identities, "Identity node")
         notes.append(f"it declined the bare model, and ran it behind {padding}")
     if run.nodes_on_cpu:
-        own, others = some_of(run.nodes_on_provider), some_of(run.nodes_on_cpu)
-        notes.append(f"it ran {own}; the CPU provider ran {others}")
-    if run.batched and run.swept:
         notes.append(
-            f"{counted(run.points, 'point')} ran in batches, and a sample also in the declared shape"
+            f"it ran {some_of(run.nodes_on_provider)}; the CPU provider ran {some_of(run.nodes_on_cpu)}"
         )
-    elif run.batched:
-        notes.append("points ran in batches, and a sample also in the declared shape")
+    if run.batched:
+        points = counted(run.points, "point") if run.swept else "points"
+        notes.append(f"{points} ran in batches, and a sample also in the declared shape")
     return notes
 
 
+def _allowance_note(run: Run) -> str:
+    note = f"the allowance for rounding inside the graph is {percent(run.allowance)} of its output"
+    step_by_step = any(remark.code is Note.STEP_BY_STEP for remark in run.notes)
+    if run.allowance > WIDEST_ALLOWANCE and not step_by_step:
+        note += f"; above {WIDEST_ALLOWANCE:.0%}, a result passes only within {NEAR:.0%} of the reference"
+    return note
+
+
 def _in_variants(runs: Sequence[Run]) -> str:
-    """The graphs that pass in a fuzz run have none in common."""
+    """Such as " in float32 at opset 18", or "" for the graphs that pass in a fuzz run, which share none."""
     return f" in {variants}" if (variants := variants_text(runs)) else ""
 
 
 def statuses(runs: Sequence[Run]) -> Iterator[tuple[Status | None, str]]:
     """What is ok, what was not checked and why, and each note, which has no status."""
-    for group in grouped((run for run in runs if run.status is Status.OK), lambda run: run.label):
-        yield Status.OK, f"{group[0].label} is ok{_in_variants(group)}."
-    unchecked = (run for run in runs if not run.judged)
-    for group in grouped(unchecked, lambda run: (run.label, run.status, sentence(run.reason))):
-        run, variants = group[0], _in_variants(group)
-        yield run.status, f"{run.label} was not checked{variants} ({run.status}): {sentence(run.reason)}."
-    for pairs in grouped(((run, note) for run in runs for note in run_notes(run)), lambda pair: pair[1]):
-        having = [run for run, _ in pairs]
-        who = listed(run.label for run in having)
-        yield None, f"Note on {who} in {variants_text(having)}: {pairs[0][1]}."
+    passing = [run for run in runs if run.status is Status.OK]
+    for alike in grouped(passing, lambda run: run.label):
+        yield Status.OK, f"{alike[0].label} is ok{_in_variants(alike)}."
+    unchecked = [run for run in runs if not run.judged]
+    for alike in grouped(unchecked, lambda run: (run.label, run.status, sentence(run.reason))):
+        run = alike[0]
+        why = sentence(run.reason)
+        yield run.status, f"{run.label} was not checked{_in_variants(alike)} ({run.status}): {why}."
+    runs_by_note: dict[str, list[Run]] = {}
+    for run in runs:
+        for note in run_notes(run):
+            runs_by_note.setdefault(note, []).append(run)
+    for note, having in runs_by_note.items():
+        yield None, f"Note on {listed(run.label for run in having)} in {variants_text(having)}: {note}."
 
 
 def verdict(report: Report) -> str:
-    if not any(run.judged for run in report.runs):
+    if not any_judged(report.runs):
         return "Nothing was judged"
     return counted(len(findings), "finding") if (findings := report.findings()) else "No finding"
 
 
 def summary_lines(report: Report, counting: str = "Points") -> list[str]:
+    """The lines that sum a report up, the verdict first. `counting` is the word for the runs' points."""
     lines = _fuzz_summary(report, report.fuzzing) if report.fuzzing else _run_summary(report, counting)
     return lines if report.complete else [*lines, "This report is incomplete."]
 
 
 def _fuzz_summary(report: Report, fuzzing: Fuzzing) -> list[str]:
+    from ovcheck.render.fuzzing import coverage_lines  # late, as only `ovcheck fuzz` needs it
+
     first, *others = coverage_lines(fuzzing)
     skipped = (run for run in report.runs if run.status is Status.SKIPPED)
     absent = [f"{run.target} was not checked: {sentence(run.reason)}." for run in skipped]
@@ -140,33 +165,48 @@ def _fuzz_summary(report: Report, fuzzing: Fuzzing) -> list[str]:
 
 
 def _run_summary(report: Report, counting: str) -> list[str]:
-    lines = []
-    for runs in grouped(report.runs, lambda run: run.target):
-        count = Counter(run.status for run in runs)
-        parts = [f"{count[status]:,} {status}" for status in (Status.OK, Status.DIVERGED) if count[status]]
-        open_ = (Status.DECLINED, Status.UNJUDGED, Status.SKIPPED)
-        unchecked = [f"{count[status]:,} {status}" for status in open_ if count[status]]
-        if unchecked:
-            parts.append(f"{sum(not run.judged for run in runs):,} not checked ({', '.join(unchecked)})")
-        lines.append(f"{runs[0].target}: {', '.join(parts)}")
-    by_target = "; ".join(lines) + "." * bool(lines)
+    targets = grouped(report.runs, lambda run: run.target)
+    by_target = "; ".join(f"{runs[0].target}: {_status_counts(runs)}" for runs in targets)
+    if by_target:
+        by_target += "."
     lines = [f"{verdict(report)} in {counted(len(report.runs), 'run')}. {by_target}"]
-    in_graphs = sum(run.undefined for run in report.runs if run.op == GRAPH)
-    documented = sum(run.undefined for run in report.runs if run.op in onnxruntime_schemas.OPERATORS)
-    tolerated = {
-        "imprecise (findings under --strict)": sum(run.imprecise for run in report.runs),
-        "with a subnormal flushed to zero": sum(run.flushed for run in report.runs),
-        "undefined by the spec": sum(run.undefined for run in report.runs if run.op != GRAPH) - documented,
-        "undefined by ONNX Runtime's documentation": documented,
-        "undefined, or too sensitive to rounding to judge": in_graphs,
-    }
-    if counts := [f"{number:,} {text}" for text, number in tolerated.items() if number]:
-        lines.append(f"{counting} that are no finding: {', '.join(counts)}.")
+    if tolerated := _tolerated_counts(report.runs):
+        lines.append(f"{counting} that are no finding: {tolerated}.")
     return lines
 
 
+def _status_counts(runs: Sequence[Run]) -> str:
+    """Such as "3 ok, 2 not checked (2 declined)"."""
+    count = Counter(run.status for run in runs)
+
+    def counts_of(*wanted: Status) -> list[str]:
+        return [f"{count[status]:,} {status}" for status in wanted if count[status]]
+
+    parts = counts_of(Status.OK, Status.DIVERGED)
+    if unchecked := counts_of(Status.DECLINED, Status.UNJUDGED, Status.SKIPPED):
+        parts.append(f"{sum(not run.judged for run in runs):,} not checked ({', '.join(unchecked)})")
+    return ", ".join(parts)
+
+
+def _tolerated_counts(runs: Sequence[Run]) -> str:
+    """How many points are neither right nor a finding, for each reason."""
+    undefined = sum(run.undefined for run in runs)
+    in_graphs = sum(run.undefined for run in runs if run.op == GRAPH)
+    documented = sum(run.undefined for run in runs if run.op in onnxruntime_schemas.OPERATORS)
+    tolerated = {
+        "imprecise (findings under --strict)": sum(run.imprecise for run in runs),
+        "with a subnormal flushed to zero": sum(run.flushed for run in runs),
+        "undefined by the spec": undefined - in_graphs - documented,
+        "undefined by ONNX Runtime's documentation": documented,
+        "undefined, or too sensitive to rounding to judge": in_graphs,
+    }
+    return ", ".join(f"{number:,} {text}" for text, number in tolerated.items() if number)
+
+
 def environment_facts(report: Report) -> list[tuple[str, str]]:
+    """The versions, settings and host, as labels and texts."""
     several = list(report.environments) != [DEFAULT_ENV]
+    strict = " with --strict" if report.strict else ""
     facts = [
         (f"Versions ({label})" if several else "Versions", versions_text(versions))
         for label, versions in report.environments.items()
@@ -178,16 +218,22 @@ def environment_facts(report: Report) -> list[tuple[str, str]]:
         ("OS", report.host.os),
         ("CPU", report.host.cpu),
         ("Instruction sets", report.host.isa),
-        ("Checked by", f"ovcheck {report.ovcheck}{' with --strict' * report.strict}"),
+        ("Checked by", f"ovcheck {report.ovcheck}{strict}"),
     ]
     return [(label, text) for label, text in facts if text]
 
 
 def ran_on(run: Run, session: SessionKind) -> str:
+    """Who ran a finding's nodes, and in what kind of session."""
     record = runtime(run.provider)
     if session is SessionKind.DEFAULT:
         return f"{record.title}, in a default session"
     if run.nodes_on_cpu:
-        return f"{record.title}, except that the CPU provider ran {clipped(listed(run.nodes_on_cpu), 200)}"
-    padding = f", behind {counted(run.identities, 'Identity node')}" if run.identities else ""
-    return record.title + ", with fallback to the CPU provider disabled" * record.falls_back + padding
+        nodes = clipped(listed(run.nodes_on_cpu), _NODE_CHARACTERS)
+        return f"{record.title}, except that the CPU provider ran {nodes}"
+    text = record.title
+    if record.falls_back:
+        text += ", with fallback to the CPU provider disabled"
+    if run.identities:
+        text += f", behind {counted(run.identities, 'Identity node')}"
+    return text

@@ -9,40 +9,53 @@ from ovcheck.results.report import Report
 from ovcheck.results.timeline import Releases, Timeline, TriedRelease
 from ovcheck.text import clipped, counted, listed
 
-_REASON_CHARACTERS = 300
+_REASON_CHARACTERS = 300  # an installer's error can fill a screen, and several releases may have one
 
 
 def stretches(releases: Sequence[TriedRelease]) -> Iterator[tuple[Presence, str]]:
-    """Neighbours that ended alike share a line, which names only releases that were tried."""
+    """A line for each stretch of neighbours that ended alike, which names only releases that were tried."""
     for (status, reason), same in groupby(releases, lambda item: (item.status, sentence(item.reason))):
         word = "stepped over" if status is Presence.UNCHECKED else status
-        why = f": {clipped(reason, _REASON_CHARACTERS)}" * bool(reason)
+        why = f": {clipped(reason, _REASON_CHARACTERS)}" if reason else ""
         yield status, f"{word:<13}{listed(item.version for item in same)}{why}"
 
 
 def conclusion(timeline: Timeline, releases: Releases) -> str:
-    checked = [item for item in timeline.releases if item.status is not Presence.UNCHECKED]
-    versions = [item.version for item in checked]
+    """Two sentences: when the fault came, and when it was fixed."""
+    checked = [item.version for item in timeline.releases if item.status is not Presence.UNCHECKED]
 
     def changed(verb: str, version: str) -> str:
-        before = versions[versions.index(version) - 1]
+        before = checked[checked.index(version) - 1]
         if releases.listed.index(version) == releases.listed.index(before) + 1:
             return f"{verb} in {version}."
         return f"{verb} after {before}, and no later than {version}."
 
-    oldest = ", the oldest release listed" * (versions[0] == releases.listed[0])
-    newest = ", the newest release listed" * (versions[-1] == releases.listed[-1])
-    start = changed("Introduced", timeline.introduced) if timeline.introduced else ""
-    end = changed("Fixed", timeline.fixed) if timeline.fixed else ""
-    return f"{start or f'Already in {versions[0]}{oldest}.'} {end or f'Still in {versions[-1]}{newest}.'}"
+    if timeline.introduced:
+        start = changed("Introduced", timeline.introduced)
+    elif checked[0] == releases.listed[0]:
+        start = f"Already in {checked[0]}, the oldest release listed."
+    else:
+        start = f"Already in {checked[0]}."
+    if timeline.fixed:
+        end = changed("Fixed", timeline.fixed)
+    elif checked[-1] == releases.listed[-1]:
+        end = f"Still in {checked[-1]}, the newest release listed."
+    else:
+        end = f"Still in {checked[-1]}."
+    return f"{start} {end}"
 
 
 def search_summary(report: Report, releases: Releases) -> str:
-    checked = len(releases.tried) - len(releases.unchecked)
-    found = counted(len(report.bisect), "fault") if report.bisect else "No fault to follow"
-    span = f"{counted(len(releases.listed), 'release')} of {releases.package}"
-    span += f" ({' to '.join(dict.fromkeys([releases.listed[0], releases.listed[-1]]))})"
-    tried = f"Tried {len(releases.tried):,} of {span}, with {counted(releases.installs, 'install')}."
-    return f"{found if checked else 'Nothing was judged'}. {tried}" + " The search did not finish." * (
-        not report.complete
+    if len(releases.tried) == len(releases.unchecked):
+        found = "Nothing was judged"
+    elif report.bisect:
+        found = counted(len(report.bisect), "fault")
+    else:
+        found = "No fault to follow"
+    oldest, newest = releases.listed[0], releases.listed[-1]
+    span = oldest if oldest == newest else f"{oldest} to {newest}"
+    summary = (
+        f"{found}. Tried {len(releases.tried):,} of {counted(len(releases.listed), 'release')} of "
+        f"{releases.package} ({span}), with {counted(releases.installs, 'install')}."
     )
+    return summary if report.complete else f"{summary} The search did not finish."

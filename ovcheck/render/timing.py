@@ -1,19 +1,21 @@
 """Timing runs, as tables, and the messages of their findings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from ovcheck.render.tables import Grid, Section
+from ovcheck.render.tables import Grid, GridCell, Section, plain_cells
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.report import Host, NodeChange, Run, SizeTiming, timing_of
 from ovcheck.text import duration, factor, grouped, listed
 from ovcheck.timing.growth import Growth
 
-_MOST_NODES = 6
-_RANKED_NODES = 3
+_MOST_NODES = 6  # rows of the slowest nodes for each run; a blamed node gets one anyway
+_RANKED_NODES = 3  # named in one sentence
+_STEEPER_TAIL = 0.2  # a smaller difference between two exponents is not worth a clause
 _VERDICTS = {GrowthVerdict.TOO_SMALL: "too small to tell", GrowthVerdict.CACHES: "within cache effects"}
 
 
 def timing_sections(runs: Sequence[Run]) -> list[Section]:
+    """The tables of times, growth and nodes for each timed variant, each only if it has rows."""
     sections = []
     for variant in grouped((run for run in runs if run.sizes), lambda run: (run.case, run.opset, run.dtype)):
         sections += [_times(variant), _growth(variant), _nodes(variant)]
@@ -22,11 +24,14 @@ def timing_sections(runs: Sequence[Run]) -> list[Section]:
 
 def _name(run: Run) -> str:
     mixed = run.nodes_on_cpu or len({node.provider for node in timing_of(run).nodes}) > 1
-    return run.target + " (mixed)" * bool(mixed) + f", {run.alternative}" * bool(run.alternative)
+    name = f"{run.target} (mixed)" if mixed else run.target
+    return f"{name}, {run.alternative}" if run.alternative else name
 
 
-def _plain(*texts: str) -> list[tuple[str, bool]]:
-    return [(text, False) for text in texts]
+def _without_columns(grid: Grid, hidden: Collection[str]) -> Grid:
+    shown = [at for at, header in enumerate(grid.headers) if header not in hidden]
+    rows = [[row[at] for at in shown] for row in grid.rows]
+    return Grid([grid.headers[at] for at in shown], rows, grid.captions)
 
 
 def _has(run: Run, kind: FindingKind) -> bool:
@@ -34,35 +39,41 @@ def _has(run: Run, kind: FindingKind) -> bool:
 
 
 def _times(runs: Sequence[Run]) -> Section:
-    pairs = [(run, size) for run in runs for size in run.sizes]
-    fastest = {same[0][1].n: min(s.median for _, s in same) for same in grouped(pairs, lambda p: p[1].n)}
-    rows = [
-        [
-            *_plain(_name(run) if size is run.sizes[0] else "", f"{size.n:,}"),
-            (duration(size.median), _has(run, FindingKind.SLOW) and size is run.sizes[-1]),
-            *_plain(f"{duration(size.low)} to {duration(size.high)}"),
-            *_plain(factor(size.median / fastest[size.n]) if fastest[size.n] > 0 else "-"),
-        ]
-        for run, size in pairs
-    ]
-    headers = ["run", "n", "median", "spread", "ratio"]
-    shown = [0, *[1] * (list(fastest) != [1]), 2, 3, *[4] * (len(runs) > 1)]
+    sizes = [size for run in runs for size in run.sizes]
+    fastest = {same[0].n: min(size.median for size in same) for same in grouped(sizes, lambda size: size.n)}
+    rows = [_time_row(run, size, fastest[size.n]) for run in runs for size in run.sizes]
     counts = sorted({timing_of(run).processes for run in runs})
-    caption = f"The spread is over {counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} processes."
-    caption += " The ratio is to the fastest run." * (len(runs) > 1)
-    grid = Grid([headers[i] for i in shown], [[row[i] for i in shown] for row in rows], [caption])
+    processes = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else f"{counts[0]}"
+    caption = f"The spread is over {processes} processes."
+    hidden = []
+    if list(fastest) == [1]:  # the case names no sizes
+        hidden.append("n")
+    if len(runs) > 1:
+        caption += " The ratio is to the fastest run."
+    else:
+        hidden.append("ratio")
+    grid = Grid(["run", "n", "median", "spread", "ratio"], rows, [caption])
     variant = f", {runs[0].dtype} at opset {runs[0].opset}" if runs[0].opset else ""
-    return Section(f"Time of a call{variant}", grid)
+    return Section(f"Time of a call{variant}", _without_columns(grid, hidden))
+
+
+def _time_row(run: Run, size: SizeTiming, fastest: float) -> list[GridCell]:
+    name = _name(run) if size is run.sizes[0] else ""
+    is_slow = _has(run, FindingKind.SLOW) and size is run.sizes[-1]
+    spread = f"{duration(size.low)} to {duration(size.high)}"
+    ratio = factor(size.median / fastest) if fastest > 0 else "-"
+    return [*plain_cells(name, f"{size.n:,}"), (duration(size.median), is_slow), *plain_cells(spread, ratio)]
 
 
 def _growth(runs: Sequence[Run]) -> Section:
-    rows, captions = [], []
+    rows = []
+    captions = []
     for run in runs:
         timing = timing_of(run)
         if run.exponent is not None:
             interval = " to ".join(f"{end:z.2f}" for end in timing.interval)
             verdict = (_VERDICTS.get(timing.growth, timing.growth or "-"), _has(run, FindingKind.GROWTH))
-            cells = _plain(_name(run), timing.promise or "-", f"{run.exponent:z.2f}", interval)
+            cells = plain_cells(_name(run), timing.promise or "-", f"{run.exponent:z.2f}", interval)
             rows.append([*cells, verdict])
         if timing.overhead:
             captions.append(f"{_name(run)}: a fixed {duration(timing.overhead)} is left out of the fit.")
@@ -70,39 +81,48 @@ def _growth(runs: Sequence[Run]) -> Section:
 
 
 def _nodes(runs: Sequence[Run]) -> Section:
-    rows, captions = [], []
+    """The time of each run's slowest nodes, if any run has more than one node."""
+    rows = []
+    captions = []
+    has_several_nodes = any(len(timing_of(run).nodes) > 1 for run in runs)
     for run in runs:
-        size = next((size for size in reversed(run.sizes) if size.nodes), None)
-        nodes = {node.name: node for node in timing_of(run).nodes}
-        if size is None or (len(nodes) < 2 and all(len(timing_of(other).nodes) < 2 for other in runs)):
+        profiled = [size for size in run.sizes if size.nodes]
+        if not (profiled and has_several_nodes):
             continue
-        blamed = {name for finding in run.findings for name in finding.nodes}
-        ranked = sorted(size.nodes.keys() & nodes, key=lambda name: (-size.nodes[name], name))
-        shown = [name for rank, name in enumerate(ranked) if rank < _MOST_NODES or name in blamed]
-        for name in shown:
-            node, share = nodes[name], size.nodes[name] / (sum(size.nodes.values()) or 1)
-            exponent = "-" if node.exponent is None else f"{node.exponent:z.2f}"
-            time = duration(size.nodes[name]) if size.nodes[name] else "under 1 µs"
-            rows.append(
-                [
-                    *_plain(_name(run) if name == shown[0] else ""),
-                    (name, name in blamed),
-                    *_plain(node.provider, time, f"{share:.0%}", exponent),
-                ]
-            )
-        if len(ranked) > len(shown):
-            captions.append(f"{_name(run)}: {len(ranked) - len(shown):,} more not shown.")
+        size = profiled[-1]
+        run_rows, left_out = _node_rows(run, size)
+        rows += run_rows
+        if left_out:
+            captions.append(f"{_name(run)}: {left_out:,} more not shown.")
         if size is not run.sizes[-1]:
             captions.append(f"{_name(run)}: at n = {size.n:,}, as larger sizes were not profiled.")
-    headers = ["run", "node", "ran on", "time", "share", "exponent"]
-    width = len(headers) - all(run.exponent is None for run in runs)
     captions.append("Each node's own time at the largest size, with the profiler's cost in it.")
-    grid = Grid(headers[:width], [row[:width] for row in rows], captions)
+    grid = Grid(["run", "node", "ran on", "time", "share", "exponent"], rows, captions)
+    if all(run.exponent is None for run in runs):
+        grid = _without_columns(grid, ["exponent"])
     return Section("Nodes", grid, list(_rankings(runs)))
 
 
+def _node_rows(run: Run, size: SizeTiming) -> tuple[list[list[GridCell]], int]:
+    """The rows of the slowest and the blamed nodes at one size, and the number of other nodes."""
+    nodes = {node.name: node for node in timing_of(run).nodes}
+    blamed = {name for finding in run.findings for name in finding.nodes}
+    ranked = sorted(size.nodes.keys() & nodes, key=lambda name: (-size.nodes[name], name))
+    shown = [name for rank, name in enumerate(ranked) if rank < _MOST_NODES or name in blamed]
+    total = sum(size.nodes.values()) or 1
+    rows = []
+    for name in shown:
+        node, seconds = nodes[name], size.nodes[name]
+        run_name = _name(run) if name == shown[0] else ""
+        time = duration(seconds) if seconds else "under 1 µs"
+        exponent = "-" if node.exponent is None else f"{node.exponent:z.2f}"
+        numbers = plain_cells(node.provider, time, f"{seconds / total:.0%}", exponent)
+        rows.append([(run_name, False), (name, name in blamed), *numbers])
+    return rows, len(ranked) - len(shown)
+
+
 def _rankings(runs: Sequence[Run]) -> Iterable[str]:
-    """Each pair of environments once, from the side that was named first."""
+    """The nodes that changed most between each pair of environments, from the side that was named first."""
     for position, run in enumerate(runs):
         later = {other.target for other in runs[position + 1 :]}
         for comparison in timing_of(run).comparisons:
@@ -118,16 +138,22 @@ def _rankings(runs: Sequence[Run]) -> Iterable[str]:
 def growth_text(
     name: str, promise: str, fit: Growth, first: SizeTiming, last: SizeTiming, ops: dict[str, str]
 ) -> str:
-    interval = f" ({fit.interval[0]:.2f} to {fit.interval[1]:.2f})" if fit.interval else ""
-    tail = f", and as n^{fit.tail:.2f} at the largest sizes" if fit.tail > fit.exponent + 0.2 else ""
-    nodes = listed(node if op in node else f"{node} ({op})" for node, op in ops.items())
-    return (
-        f"The promise is {promise}, but the time{f' of {name}' * bool(name)} grows as n^{fit.exponent:.2f}"
-        f"{interval}{tail}: from {duration(first.median)} at n = {first.n:,} to {duration(last.median)} at "
-        f"n = {last.n:,}."
-        + f" A fixed {duration(fit.overhead)} a call is left out of the fit." * bool(fit.overhead)
-        + f" The growth is in {nodes}." * bool(nodes)
+    """The message of a broken promise of growth. `ops` has the operator of each blamed node."""
+    time = f"the time of {name}" if name else "the time"
+    text = f"The promise is {promise}, but {time} grows as n^{fit.exponent:.2f}"
+    if fit.interval:
+        text += f" ({fit.interval[0]:.2f} to {fit.interval[1]:.2f})"
+    if fit.tail > fit.exponent + _STEEPER_TAIL:
+        text += f", and as n^{fit.tail:.2f} at the largest sizes"
+    text += (
+        f": from {duration(first.median)} at n = {first.n:,} to {duration(last.median)} at n = {last.n:,}."
     )
+    if fit.overhead:
+        text += f" A fixed {duration(fit.overhead)} a call is left out of the fit."
+    if ops:
+        nodes = listed(node if op in node else f"{node} ({op})" for node, op in ops.items())
+        text += f" The growth is in {nodes}."
+    return text
 
 
 def slowdown_text(
@@ -138,12 +164,21 @@ def slowdown_text(
     nodes: list[NodeChange],
     machine: float | None,
 ) -> str:
-    other = f"{where.cpu}, {where.os}" if isinstance(where, Host) else where
-    sentences = [
-        f"A call{f' of {name}' * bool(name)}{f' at n = {here.n:,}' * (here.n > 1)} takes "
-        f"{duration(here.median)}, against {duration(there.median)} "
-        f"{f'on {other}' if other else 'in the earlier report'} ({factor(here.median / there.median)} times)."
-    ]
+    """The message of a call that is slower than on another target or host, or else in an earlier report.
+
+    `machine` is how many times as long the calibration workload takes here.
+    """
+    call = f"A call of {name}" if name else "A call"
+    if here.n > 1:
+        call += f" at n = {here.n:,}"
+    if isinstance(where, Host):
+        elsewhere = f"on {where.cpu}, {where.os}"
+    elif where:
+        elsewhere = f"on {where}"
+    else:
+        elsewhere = "in the earlier report"
+    times = f"{duration(here.median)}, against {duration(there.median)}"
+    sentences = [f"{call} takes {times} {elsewhere} ({factor(here.median / there.median)} times)."]
     for node in nodes:
         times = f"{duration(node.seconds)} against {duration(node.elsewhere)}"
         sentences.append(f"{node.node} takes {times} ({factor(node.seconds / node.elsewhere)} times).")

@@ -7,7 +7,7 @@ from ovcheck.render.terminal.console import Console
 from ovcheck.render.terminal.faults import severity_style
 from ovcheck.render.timeline import conclusion, search_summary, stretches
 from ovcheck.results.kinds import Presence, Severity
-from ovcheck.results.report import Report
+from ovcheck.results.report import Report, any_judged
 from ovcheck.results.timeline import TriedRelease
 from ovcheck.text import grouped, listed
 
@@ -25,19 +25,27 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
         console.line(conclusion(item, report.releases), "bold", indent="  ")
     if not report.bisect:
         _print_releases(console, report.releases.unchecked)
-    # A timeline says nothing of a case that a provider never ran.
+    _print_unchecked(console, report)
+    _print_unsupported(console, report)
+    console.line()
+    console.line(search_summary(report, report.releases), "bold", hang="  ")
+
+
+def _print_unchecked(console: Console, report: Report) -> None:
+    """Prints the runs that were not checked. Beside timelines, only those of a case that never was."""
     for runs in grouped(report.runs, lambda run: (run.case, run.provider)):
-        never = not any(run.judged for run in runs)
-        left = [run for run in runs if not run.judged and (never or not report.bisect)]
-        for _, text in statuses(left):
+        if report.bisect and any_judged(runs):
+            continue
+        for _, text in statuses([run for run in runs if not run.judged]):
             console.line(f"{runs[0].case}: {text}", "yellow", indent="- ")
-    # These have no timeline, but they decide the exit code too.
+
+
+def _print_unsupported(console: Console, report: Report) -> None:
+    """Prints what a provider does not support. That has no timeline, but decides the exit code too."""
     unsupported = (fault for fault in report.faults or () if fault.severity is Severity.UNSUPPORTED)
     for same in grouped(unsupported, lambda fault: (fault.provider, fault.title)):
         text = f"Not supported by {listed(fault.target for fault in same)}: {same[0].title}"
         console.line(text, "yellow", indent="- ")
-    console.line()
-    console.line(search_summary(report, report.releases), "bold", hang="  ")
 
 
 def _print_releases(console: Console, releases: Sequence[TriedRelease]) -> None:

@@ -6,7 +6,7 @@ from ovcheck.render.terminal.faults import print_faults
 from ovcheck.render.terminal.run import print_header, print_summary
 from ovcheck.results.report import Report
 
-_DETAILED_FAULTS = 10
+_DETAILED_FAULTS = 10  # each prints its graph, so more would scroll the serious ones away
 
 
 def print_report(console: Console, report: Report, *, show_all: bool = False) -> None:

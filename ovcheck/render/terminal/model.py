@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from ovcheck.render.finding import FindingText
 from ovcheck.render.model import folded_gaps, told_once
-from ovcheck.render.remarks import Forms, sentence
+from ovcheck.render.remarks import Forms, as_sentence, sentence
 from ovcheck.render.run import run_notes, summary_lines, verdict
 from ovcheck.render.terminal.console import Console
-from ovcheck.render.terminal.faults import print_fault_list
-from ovcheck.render.terminal.run import print_header, print_workaround
+from ovcheck.render.terminal.faults import print_fault_list, print_workaround
+from ovcheck.render.terminal.run import print_header
 from ovcheck.results.kinds import FindingKind, SessionKind, Status
 from ovcheck.results.remarks import Detail, Reason, Remark
-from ovcheck.results.report import Report, Run
+from ovcheck.results.report import Finding, Report, Run, any_judged
 from ovcheck.text import counted, grouped, listed
 
 _EVERY_NODE: Forms = {Reason.IN_NODES: lambda op, names, why: f"{op} ({listed(names)}): {sentence(why)}"}
@@ -33,38 +33,55 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
 
 
 def _right_by_default(run: Run) -> bool:
-    """Some finding is gone there, and none is left that harms an output."""
+    """Whether findings harm the outputs, and a default session has none of them."""
     harmful = [item for item in run.findings if item.affects != []]
     return bool(harmful) and all(item.only_in is SessionKind.ISOLATED for item in harmful)
 
 
 def _print_target(console: Console, report: Report, run: Run, gaps: Sequence[Run], *, show_all: bool) -> None:
+    """Prints one target: its `run` of the model, and the `gaps`, which are runs of nodes not judged."""
+    status = f"{run.target}: {run.status}"
+    if run.reason:
+        status += f" ({sentence(run.reason)})"
+    if _right_by_default(run):
+        status += " in the isolated run, but not in a default session"
     style = {Status.OK: "bold green", Status.DIVERGED: "bold red"}.get(run.status, "bold yellow")
-    why = f" ({sentence(run.reason)})" if run.reason else ""
-    why += " in the isolated run, but not in a default session" * _right_by_default(run)
-    console.line(f"{run.target}: {run.status}{why}", style, hang="  ")
+    console.line(status, style, hang="  ")
     _print_notes(console, run, "  ")
     if show_all:
-        for who, names in ((run.target, run.nodes_on_provider), ("the CPU provider", run.nodes_on_cpu)):
-            if names:
-                console.line(f"Run by {who}: {listed(names)}.", "dim", indent="  ", hang="    ")
-    told = run.findings if show_all else [finding for _, finding in told_once(report, [run])]
-    for findings in grouped(told, lambda finding: tuple(finding.nodes)):
-        first = findings[0]
+        _print_who_ran(console, run)
+        _print_findings(console, run.findings, show_all=True)
+        _print_gaps(console, run, gaps, _EVERY_NODE)
+    else:
+        _print_findings(console, [finding for _, finding in told_once(report, [run])], show_all=False)
+        _print_gaps(console, run, folded_gaps(gaps))
+
+
+def _print_who_ran(console: Console, run: Run) -> None:
+    for who, names in ((run.target, run.nodes_on_provider), ("the CPU provider", run.nodes_on_cpu)):
+        if names:
+            console.line(f"Run by {who}: {listed(names)}.", "dim", indent="  ", hang="    ")
+
+
+def _print_findings(console: Console, findings: Sequence[Finding], *, show_all: bool) -> None:
+    for same_nodes in grouped(findings, lambda finding: tuple(finding.nodes)):
+        first = same_nodes[0]
         nodes = " + ".join(f"{name} ({op})" for name, op in zip(first.nodes, first.ops, strict=True))
         console.line(nodes or "The whole model", "bold", indent=f"{console.fault_mark} ")
-        for text in map(FindingText, findings):
-            _print_finding(console, text, show_all=show_all)
-    for gap in gaps if show_all else folded_gaps(gaps):
-        if gap.reason != Remark(Reason.IN_WHOLE_MODEL, run.reason):
-            why = sentence(gap.reason, _EVERY_NODE if show_all else None)
-            console.line(f"{gap.status}: {why}.", "yellow", indent="- ", hang="    ")
+        for finding in same_nodes:
+            _print_finding(console, FindingText(finding), show_all=show_all)
+
+
+def _print_gaps(console: Console, run: Run, gaps: Sequence[Run], forms: Forms | None = None) -> None:
+    for gap in gaps:
+        if gap.reason != Remark(Reason.IN_WHOLE_MODEL, run.reason):  # the target's status has said that one
+            console.line(f"{gap.status}: {sentence(gap.reason, forms)}.", "yellow", indent="- ", hang="    ")
         _print_notes(console, gap, "    ")
 
 
 def _print_notes(console: Console, run: Run, indent: str) -> None:
     for note in run_notes(run):
-        console.line(f"{note[0].upper()}{note[1:]}.", indent=indent, hang="    ")
+        console.line(as_sentence(note), indent=indent, hang="    ")
 
 
 def _print_finding(console: Console, text: FindingText, *, show_all: bool) -> None:
@@ -72,44 +89,55 @@ def _print_finding(console: Console, text: FindingText, *, show_all: bool) -> No
     any_input = message and message.has(Detail.DOES_NOT_LOAD)
     example = f" Example: {text.example}." if text.example and not any_input else ""
     console.line(f"It {text.what}.{example} {text.why()}", indent="    ")
-    for nodes in text.finding.also_at if show_all else ():
-        console.line(f"Also at {' + '.join(nodes)}.", "dim", indent="    ")
+    if show_all:
+        for nodes in text.finding.also_at:
+            console.line(f"Also at {' + '.join(nodes)}.", "dim", indent="    ")
     print_workaround(console, text, "    ")
 
 
 def _found(run: Run) -> str:
-    """The nodes of a subgraph are not each at fault, so it counts once."""
-    places = {
-        tuple(nodes): item.kind for item in run.findings for nodes in (item.nodes, *item.also_at) if nodes
-    }
-    wrong = {tuple(item.nodes) for item in run.findings if item.kind is not FindingKind.DISAGREE}
-    disputed = {nodes for nodes, kind in places.items() if kind is FindingKind.DISAGREE} - wrong
-    single = sum(len(nodes) == 1 for nodes in places.keys() - disputed)
+    """Such as "2 faulty nodes". The nodes of a subgraph are not each at fault, so it counts once."""
+    kinds = {}  # by the nodes of each place
+    for finding in run.findings:
+        for nodes in (finding.nodes, *finding.also_at):
+            if nodes:
+                kinds[tuple(nodes)] = finding.kind
+    if not kinds:
+        if run.findings:
+            return "the whole model is at fault"
+        return "ok" if run.judged else "not checked"
+    wrong = {tuple(finding.nodes) for finding in run.findings if finding.kind is not FindingKind.DISAGREE}
+    disputed = {nodes for nodes, kind in kinds.items() if kind is FindingKind.DISAGREE} - wrong
+    faulty = kinds.keys() - disputed
     counts = {
-        "faulty node": single,
-        "faulty subgraph": len(places) - len(disputed) - single,
+        "faulty node": sum(len(nodes) == 1 for nodes in faulty),
+        "faulty subgraph": sum(len(nodes) > 1 for nodes in faulty),
         "disagreeing node": len(disputed),
     }
-    if places:
-        return listed(counted(count, noun) for noun, count in counts.items() if count)
-    return "the whole model is at fault" if run.findings else "ok" if run.judged else "not checked"
+    return listed(counted(count, noun) for noun, count in counts.items() if count)
+
+
+def _target_summary(run: Run, gaps: Sequence[Run]) -> str:
+    """What was found on one target, and what was left open."""
+    parts = [_found(run)]
+    if _right_by_default(run):
+        parts.append("but none in a default session")
+    if run.judged:
+        unchecked = sum(gap.points for gap in gaps)
+        if unchecked:
+            parts.append(f"{counted(unchecked, 'node')} not judged alone")
+        if run.unchecked > unchecked:
+            parts.append("the whole model not judged")
+        if run.reason and run.reason.code in (Reason.OUT_OF_TIME, Reason.INTERRUPTED):
+            parts.append("not finished")
+    return f"{run.target}: {listed(parts)}"
 
 
 def _summary(report: Report) -> str:
-    verdicts = []
-    for runs in grouped(report.runs, lambda run: run.target):
-        run = runs[0]
-        found = _found(run)
-        if _right_by_default(run):
-            found += ", but none in a default session"
-        unchecked = sum(gap.points for gap in runs[1:])
-        gaps = [f"{counted(unchecked, 'node')} not judged alone"] if unchecked else []
-        gaps += ["the whole model not judged"] if run.unchecked > unchecked else []
-        if run.reason and run.reason.code in (Reason.OUT_OF_TIME, Reason.INTERRUPTED):
-            gaps.append("not finished")
-        verdicts.append(f"{run.target}: {listed([found, *(gaps if run.judged else ())])}")
-    partly = not any(run.judged for run in report.runs) and any(run.coverage for run in report.runs)
-    total = "No finding, but too little was judged" if partly else verdict(report)
-    if len(faults := report.faults or ()) < len(report.findings()):
+    targets = [_target_summary(runs[0], runs[1:]) for runs in grouped(report.runs, lambda run: run.target)]
+    partly_judged = not any_judged(report.runs) and any(run.coverage for run in report.runs)
+    total = "No finding, but too little was judged" if partly_judged else verdict(report)
+    faults = report.faults or []
+    if len(faults) < len(report.findings()):
         total = f"{counted(len(faults), 'fault')} in {total}"
-    return f"{total}. {'; '.join(verdicts)}."
+    return f"{total}. {'; '.join(targets)}."

@@ -24,7 +24,7 @@ def _reference(record: Operator) -> str:
 
 
 def _short_name(op: str) -> str:
-    """The shortest that names it in a command or a case."""
+    """The shortest name by which a command or a case can ask for the operator."""
     name = onnxruntime_schemas.OPERATORS.get(op, op)
     return op if name in _standard_names() else name
 
@@ -35,18 +35,22 @@ def _standard_names() -> frozenset[str]:
 
 
 def listing() -> Iterator[Line]:
-    every = sorted(
-        ((_short_name(op), record) for op, record in registry.recorded_operators().items()),
-        key=lambda pair: pair[1].name,
-    )
+    """The probed operators by family, and then those left out."""
+    every = [(_short_name(op), record) for op, record in registry.recorded_operators().items()]
+    every.sort(key=lambda pair: pair[1].name)
     width = max(len(op) for op, _ in every) + 2
     for family, records in registry.operators_by_family().items():
-        if probed := [(op, record) for op, record in every if record.probes and record in records]:
-            yield Line(family.replace("onnxruntime_", "ONNX Runtime's own: ").replace("_", " "), heading=True)
-            yield from (Line(f"{_reference(item)}; {item.budget}", f"  {op:<{width}}") for op, item in probed)
-            yield Line()
+        probed = [(op, record) for op, record in every if record.probes and record in records]
+        if not probed:
+            continue
+        yield Line(family.replace("onnxruntime_", "ONNX Runtime's own: ").replace("_", " "), heading=True)
+        for op, record in probed:
+            yield Line(f"{_reference(record)}; {record.budget}", f"  {op:<{width}}")
+        yield Line()
     yield Line("left out", heading=True)
-    yield from (Line(record.unprobed, f"  {op:<{width}}") for op, record in every if record.unprobed)
+    for op, record in every:
+        if record.unprobed:
+            yield Line(record.unprobed, f"  {op:<{width}}")
     yield Line()
     yield Line(
         f"{sum(bool(record.probes) for _, record in every)} of {len(every)} operators are probed and judged. "
@@ -69,7 +73,7 @@ def detail(op: str) -> Iterator[Line]:
         "outputs": ", ".join(formal.name for formal in schema.outputs),
         "attributes": ", ".join(sorted(schema.attributes)),
         "choices": "; ".join(f"{name}: {', '.join(values)}" for name, values in record.choices.items()),
-        "defined by": "ONNX Runtime's documentation" * (op in onnxruntime_schemas.OPERATORS),
+        "defined by": "ONNX Runtime's documentation" if op in onnxruntime_schemas.OPERATORS else "",
     }
     yield Line(op, heading=True)
     yield from (Line(text, f"  {label:<12}") for label, text in facts.items() if text)

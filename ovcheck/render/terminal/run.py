@@ -8,10 +8,10 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import header_lines, statuses, summary_lines, variants_text
 from ovcheck.render.tables import Grid, Section, alike_tables, legend, make_grid
-from ovcheck.render.terminal.console import Console
-from ovcheck.render.terminal.faults import print_fault_list, print_graph
+from ovcheck.render.terminal.console import Console, fault_styled
+from ovcheck.render.terminal.faults import print_fault_list, print_graph, print_workaround
 from ovcheck.results.kinds import FindingKind, Status
-from ovcheck.results.report import CaseInfo, Report, Run, Table
+from ovcheck.results.report import CaseInfo, Finding, Report, Run, Table
 from ovcheck.text import grouped
 
 
@@ -22,8 +22,10 @@ def print_header(console: Console, report: Report) -> None:
 
 def print_summary(console: Console, report: Report) -> None:
     console.line()
-    for position, line in enumerate(summary_lines(report)):
-        console.line(line, "" if position else "bold", hang="  ")
+    verdict, *others = summary_lines(report)
+    console.line(verdict, "bold", hang="  ")
+    for line in others:
+        console.line(line, hang="  ")
 
 
 def print_report(console: Console, report: Report, *, show_all: bool = False) -> None:
@@ -50,7 +52,8 @@ def print_case(console: Console, runs: Sequence[Run], info: CaseInfo, tables: Se
         console.line(legend(tables, console.fault_mark), "dim")
         console.line()
     print_sections(console, extra_sections(runs))
-    print_findings(console, runs, examples=not all(run.swept for run in runs if run.findings) or not tables)
+    tables_show_inputs = bool(tables) and all(run.swept for run in runs if run.findings)
+    print_findings(console, runs, examples=not tables_show_inputs)
     print_statuses(console, runs)
 
 
@@ -65,10 +68,9 @@ def print_sections(console: Console, sections: Sequence[Section]) -> None:
 
 
 def _print_grid(console: Console, layouts: Sequence[Grid]) -> None:
-    """The first layout that fits the screen, or else a list."""
+    """Prints the first layout that fits the screen, or else a list."""
     for grid in layouts:
-        rows = [[(text, "bold red" if fault else "") for text, fault in row] for row in grid.rows]
-        if console.table(grid.headers, rows, left=(0, 1)):
+        if console.table(grid.headers, fault_styled(grid.rows), left=(0, 1)):
             break
     else:
         _print_as_list(console, layouts[0])
@@ -82,23 +84,20 @@ def _print_as_list(console: Console, grid: Grid) -> None:
         parts: list[str] = []
         for header, (text, _) in zip(headers, row, strict=True):
             if header == "ULP" and text:
-                parts[-1] += f" ({text}{' ULP' * text[-1].isdigit()})"
+                parts[-1] += f" ({text} ULP)" if text[-1].isdigit() else f" ({text})"
             elif text:
                 parts.append(f"{header}={text}" if header else text)
         console.line("  ".join(parts), "red" if any(fault for _, fault in row) else "", hang="    ")
 
 
 def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = True) -> None:
-    """Findings that follow each other with one cause say it once, after the last."""
-    for _, group in groupby(
-        same_findings(runs), lambda pair: (pair[0][0].label, pair[1].cause, pair[1].optimizer_pass)
-    ):
-        alike = list(group)
+    """Prints a sentence for each finding. Neighbours with one cause say it once, after the last."""
+    for _, neighbours in groupby(same_findings(runs), _target_and_cause):
+        alike = list(neighbours)
         for count, (having, finding) in enumerate(alike, 1):
             text = FindingText(finding)
-            line = text.sentence(
-                having, with_example=examples or finding.kind is FindingKind.VALUE, with_cause=False
-            )
+            with_example = examples or finding.kind is FindingKind.VALUE
+            line = text.sentence(having, with_example=with_example, with_cause=False)
             if finding.cause and count == len(alike):
                 which = {1: "", 2: " of both"}.get(count, f" of these {count}")
                 line += f" Cause{which}: {text.cause} [{finding.cause}]."
@@ -107,15 +106,19 @@ def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = Tr
         print_workaround(console, text, "  ")
 
 
-def print_workaround(console: Console, text: FindingText, indent: str) -> None:
-    if text.workaround:
-        console.code(f"{indent}Workaround: {text.workaround}")
+def _target_and_cause(pair: tuple[list[Run], Finding]) -> tuple[object, ...]:
+    having, finding = pair
+    return having[0].label, finding.cause, finding.optimizer_pass
 
 
 def print_statuses(console: Console, runs: Sequence[Run]) -> None:
     for status, text in statuses(runs):
-        style, indent = {Status.OK: ("green", "  "), None: ("dim", "  ")}.get(status, ("yellow", "- "))
-        console.line(text, style, indent=indent)
+        if status is None:  # a note
+            console.line(text, "dim", indent="  ")
+        elif status is Status.OK:
+            console.line(text, "green", indent="  ")
+        else:
+            console.line(text, "yellow", indent="- ")
 
 
 def print_findings_only(console: Console, report: Report) -> None:

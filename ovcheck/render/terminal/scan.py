@@ -10,8 +10,8 @@ from ovcheck.results.kinds import SEVERITIES
 from ovcheck.results.report import Report
 from ovcheck.text import grouped, listed
 
-# With no more operators than this, there is room for every fault, or for every note.
-_DETAILED_OPERATORS, _NOTED_OPERATORS = 10, 3
+_DETAILED_OPERATORS = 10  # with no more than this, there is room for every fault
+_NOTED_OPERATORS = 3  # and with no more than this, for every note
 
 
 def print_report(console: Console, report: Report, *, show_all: bool = False) -> None:
@@ -24,12 +24,11 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
     if sections := extra_sections(report.runs):
         console.line()
         print_sections(console, sections)
-    for runs in (
-        grouped(report.runs, lambda run: run.op) if show_all or len(matrix) <= _NOTED_OPERATORS else ()
-    ):
-        console.line()
-        console.line(runs[0].op, "bold")
-        print_statuses(console, runs)
+    if show_all or len(matrix) <= _NOTED_OPERATORS:
+        for runs in grouped(report.runs, lambda run: run.op):
+            console.line()
+            console.line(runs[0].op, "bold")
+            print_statuses(console, runs)
     print_summary(console, report)
     if report.faults:
         more = "" if detailed else " 'ovcheck scan OP' or --all shows each one."
@@ -37,7 +36,10 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
 
 
 def _print_matrix(console: Console, matrix: dict[str, dict[str, str]], *, detailed: bool) -> None:
-    """Operators with a fault of their own get a row; the others are listed by their statuses."""
+    """Prints a row for each operator with a fault of its own, and lists the others by their statuses.
+
+    When `detailed` all get a row, and when the table is too wide all are listed.
+    """
     targets = list(next(iter(matrix.values()), {}))
     clean = [op for op, cells in matrix.items() if set(cells.values()).isdisjoint(SEVERITIES)]
     listed_only = [] if detailed else clean

@@ -149,7 +149,8 @@ def test_a_baseline_with_no_distribution_is_of_the_same_host():
 def test_the_script_makes_the_earlier_call_that_a_fault_needs(bug_report, plant_in):
     plant_in("cpu", "y += y.size > getattr(self, 'size', y.size); self.size = y.size")
     case = "opset: 18\ngraph: 'g (float[n] x0) => (float[n] y) { y = Neg(x0) }'\ninputs: {x0: [1, 2, 3, 4]}"
-    text, names = bug_report(case), {}
+    text = bug_report(case)
     assert "session.run(None, earlier)" in text
+    names = {}
     exec(script_in(text), names)
     assert names["earlier"]["x0"].size < names["feeds"]["x0"].size

@@ -168,10 +168,9 @@ def test_the_page_draws_in_a_browser(tmp_path, width):
     (tmp_path / "probe.html").write_text(PROBE.replace("WIDTH", str(width)))
     flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
     flags += ["disable-component-update", "disable-sync", "allow-file-access-from-files", "dump-dom"]
-    flags += [
-        f"user-data-dir={tmp_path / 'profile'}",
-        *["no-sandbox"] * (getattr(os, "geteuid", object)() == 0),
-    ]
+    flags.append(f"user-data-dir={tmp_path / 'profile'}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # the browser does not start as root without it
+        flags.append("no-sandbox")
     command = [BROWSER, *(f"--{flag}" for flag in flags), (tmp_path / "probe.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     drawn = json.loads(Page(dom).text)
