@@ -97,7 +97,9 @@ def test_a_long_output_is_plotted_around_its_wrong_element():
 
 @given(st.sampled_from([FLOATS, st.integers(-(2**63), 2**64), st.booleans()]), st.data())
 def test_any_values_get_round_ticks_that_keep_apart(values, data):
-    expected, seen = map(list, zip(*data.draw(st.lists(st.tuples(values, values), min_size=1)), strict=True))
+    pairs = data.draw(st.lists(st.tuples(values, values), min_size=1))
+    expected = [first for first, _ in pairs]
+    seen = [second for _, second in pairs]
     plot = element_plot(finding_of(expected, seen, data.draw(st.integers(0, len(seen) - 1))))
     assert_tidy(plot)
     assert all(len(Decimal(label).normalize().as_tuple().digits) <= 2 for _, label in plot.y_ticks)
@@ -106,9 +108,10 @@ def test_any_values_get_round_ticks_that_keep_apart(values, data):
 @given(st.lists(st.floats(allow_nan=False), min_size=1, unique=True), st.floats(0), st.booleans())
 def test_any_sweep_gets_ticks_in_order_that_keep_apart(inputs, error, wide):
     ends = sorted(inputs)
-    spans = (
-        zip(ends[::2], ends[1::2], strict=False) if wide and len(ends) > 1 else zip(ends, ends, strict=True)
-    )
+    if wide and len(ends) > 1:
+        spans = zip(ends[::2], ends[1::2], strict=False)
+    else:
+        spans = [(end, end) for end in ends]
     bands = [Band(low, high, 1, error, 4.0) for low, high in spans]
     plot = error_plot(STORED.runs[:1], Accuracy(error, 0, [], bands))
     assert_tidy(plot)

@@ -1,5 +1,8 @@
 """The report in a terminal."""
 
+import subprocess
+import sys
+
 
 def test_a_table_too_wide_for_the_screen_loses_no_digit(ovcheck, monkeypatch, plant_in):
     for provider in ("cpu", "openvino"):
@@ -8,3 +11,11 @@ def test_a_table_too_wide_for_the_screen_loses_no_digit(ovcheck, monkeypatch, pl
     result = ovcheck("run", "pow-int64")
     assert max(map(len, result.out.splitlines())) <= 60
     assert "stable=4052555153018976267" in result.out
+
+
+def test_printing_a_run_loads_no_renderer_of_another_command():
+    script = "import sys, ovcheck.render.terminal.run; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "ovcheck.render.terminal.run" in loaded
+    for name in ("accuracy", "fuzzing", "model", "timing"):
+        assert f"ovcheck.render.{name}" not in loaded

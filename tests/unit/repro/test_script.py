@@ -33,7 +33,8 @@ def test_a_missing_runtime_is_skipped_and_not_blamed(run_case, tmp_path):
 
 
 def test_awkward_names_in_a_model_stay_text(run_case, tmp_path):
-    source, result = '../"x"\n{y}', '"""\'\nraise SystemExit(7)'
+    source = '../"x"\n{y}'
+    result = '"""\'\nraise SystemExit(7)'
     ports = [
         [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1])] for name in (source, result)
     ]
@@ -58,10 +59,10 @@ def test_bfloat16_needs_only_numpy(run_case, tmp_path):
 
 @pytest.mark.parametrize(("body", "code"), [("os.abort()", 1), ("return", 0)])
 def test_a_crash_exits_1_so_that_a_bisection_goes_on(tmp_path, body, code):
-    run_, finding = STORED.findings()[0]
+    run, finding = STORED.findings()[0]
     counterexample = Counterexample(None, {}, frozenset(), MODEL, False, {}, {}, None, 60)
     source = script_of(
-        STORED, run_, msgspec.structs.replace(finding, kind=FindingKind.CRASH, output=""), counterexample
+        STORED, run, msgspec.structs.replace(finding, kind=FindingKind.CRASH, output=""), counterexample
     )
     (tmp_path / "repro.py").write_text(source.replace("def run_ort():", f"def run_ort():\n    {body}"))
     (tmp_path / "model.onnx").touch()
@@ -78,10 +79,10 @@ def test_a_crash_exits_1_so_that_a_bisection_goes_on(tmp_path, body, code):
     ],
 )
 def test_a_runtime_that_cannot_load_the_model_is_not_blamed_for_an_error(tmp_path, message, code):
-    run_, finding = next(pair for pair in STORED.findings() if pair[0].provider == "openvino")
+    run, finding = next(pair for pair in STORED.findings() if pair[0].provider == "openvino")
     counterexample = Counterexample(None, {}, frozenset(), MODEL, False, {}, {}, None, 60)
     failure = msgspec.structs.replace(finding, kind=FindingKind.ERROR, output="")
-    source = script_of(STORED, run_, failure, counterexample)
+    source = script_of(STORED, run, failure, counterexample)
     (tmp_path / "repro.py").write_text(
         source.replace("def run_ort():", f"def run_ort():\n    raise OSError({message!r})")
     )

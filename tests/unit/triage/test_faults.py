@@ -12,7 +12,9 @@ from ovcheck.results.report import Finding, Host, Report, Run, stable_id
 def found(
     probe, op="Pad", dtype="float32", *, opset=23, cause=None, severity="serious", said=None, provider="cpu"
 ):
-    kind, message = (FindingKind.ERROR, quoted(said)) if said else (FindingKind.VALUE, None)
+    """A run with one finding: an error if the runtime `said` something, and else a wrong value."""
+    kind = FindingKind.ERROR if said else FindingKind.VALUE
+    message = quoted(said) if said else None
     id_ = stable_id(probe, op, dtype, opset, provider)
     finding = Finding(id_, kind, cause, 1, probe=probe, message=message, severity=Severity(severity))
     return Run(op, op, opset, dtype, provider, "default", Status.DIVERGED, 1, [finding])
@@ -23,6 +25,7 @@ def report_of(*runs):
 
 
 def groups(*runs):
+    """The probes of each fault."""
     report = report_of(*runs)
     return sorted(sorted(finding.probe for _, finding in report.members(fault)) for fault in report.faults)
 
