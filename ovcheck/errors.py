@@ -9,7 +9,12 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-_MOST_IN_A_LIST = 100
+_MOST_IN_A_LIST = 100  # mistakes; nobody reads more, and a long list may hold millions
+_MOST_CHOICES = 20  # that a message lists in full, on about two lines
+_MOST_SUGGESTED = 3
+_LEAST_LIKENESS = 0.6  # difflib's own default for a near match
+_COMPARED_CHARACTERS = 100  # of a word, as difflib's time grows with the square of its length
+_LINE_CHARACTERS = 400  # of a library's message, which may quote a whole model
 
 
 class InputError(Exception):
@@ -25,7 +30,7 @@ class InputError(Exception):
 
     @staticmethod
     def of(errors: "Iterable[InputError]") -> "InputError":
-        """Holds each mistake once, in the order given."""
+        """Joins errors into one, which holds each mistake once, in the order given."""
         parts = {str(part): part for error in errors for part in error.mistakes}
         joined = InputError("\n".join(parts))
         joined._parts = list(parts.values())
@@ -56,7 +61,8 @@ class Mistakes:
 
     def each(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """The results of the items that are right. It gives up on a list that is full of mistakes."""
-        results, most = [], len(self.found) + _MOST_IN_A_LIST
+        results = []
+        most = len(self.found) + _MOST_IN_A_LIST
         for item in items:
             with self:
                 results.append(read(item))
@@ -76,6 +82,7 @@ class Mistakes:
         return results
 
     def check(self) -> None:
+        """Raises all the mistakes in the order of the file, or else the first deferred exception."""
         if self.found:
             raise InputError.of(sorted(self.found, key=_position))
         if self._deferred:
@@ -87,7 +94,7 @@ def _position(error: InputError) -> tuple[int, int]:
 
 
 def read_each(read: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Raises the mistakes of all the items together."""
+    """Reads every item, and raises the mistakes of all of them together."""
     mistakes = Mistakes()
     results = mistakes.each(read, items)
     mistakes.check()
@@ -111,11 +118,13 @@ class SourceLocation:
         return f"{self.file}:{self.line}" if self.line else self.file
 
     def error(self, message: str) -> InputError:
+        """An error whose message starts with this place."""
         error = InputError(": ".join(filter(None, (str(self), self.key, message))))
         error.place = self
         return error
 
     def check_limit(self, count: int, what: str, limit: int, fix: str = "") -> None:
+        """Raises an error at this place if there are more of `what` than the limit."""
         if count > limit:
             raise self.error(f"{count:,} {what}, over the limit of {limit:,}. {fix}".strip())
 
@@ -123,22 +132,28 @@ class SourceLocation:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choices, or all of them when they are few."""
     by_lower = {choice.lower(): choice for choice in choices}
-    near = get_close_matches(word.lower()[:100], by_lower, n=3, cutoff=0.6)
-    if not near and len(by_lower) <= 20:
-        return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "Remove it."
-    near = near or get_close_matches(word.lower()[:100], by_lower, n=3, cutoff=0)
+    if not by_lower:
+        return "Remove it."
+    word = word.lower()[:_COMPARED_CHARACTERS]
+    near = get_close_matches(word, by_lower, n=_MOST_SUGGESTED, cutoff=_LEAST_LIKENESS)
+    if not near and len(by_lower) <= _MOST_CHOICES:
+        return f"Choose from: {', '.join(by_lower.values())}."
+    if not near:
+        near = get_close_matches(word, by_lower, n=_MOST_SUGGESTED, cutoff=0)
     return f"Did you mean {' or '.join(by_lower[match] for match in near)}?"
 
 
 def last_line(error: object) -> str:
+    """The last line of an error's message, or its type if it has no message."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return lines[-1] if lines else type(error).__name__
 
 
 def one_line(error: object) -> str:
+    """The start of an error's message, on one line."""
     first = error.args[0] if isinstance(error, Exception) and error.args else None
     text = first.decode() if isinstance(first, bytes) else error
-    return " ".join(str(text).split())[:400]
+    return " ".join(str(text).split())[:_LINE_CHARACTERS]
 
 
 def own_failure(what: str, error: Exception) -> str:
@@ -147,6 +162,9 @@ def own_failure(what: str, error: Exception) -> str:
         traceback.print_exception(error)
     if isinstance(error, MeasurementError):
         return f"ovcheck failed{what}: {error}"
-    frames = [(f.f_globals.get("__name__", ""), line) for f, line in traceback.walk_tb(error.__traceback__)]
-    where = [f" (in {module}, line {line})" for module, line in frames if module.startswith("ovcheck")]
-    return f"ovcheck failed{what}: {type(error).__name__}: {last_line(error)}{''.join(where[-1:])}"
+    where = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith("ovcheck"):  # the innermost of ours wins
+            where = f" (in {module}, line {line})"
+    return f"ovcheck failed{what}: {type(error).__name__}: {last_line(error)}{where}"

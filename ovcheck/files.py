@@ -3,15 +3,19 @@
 import contextlib
 import os
 import re
-import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
 from ovcheck.errors import InputError, MeasurementError
 
+# A file's name holds 255 bytes on most file systems, and a character takes up to 4.
+_NAME_CHARACTERS = 50  # of a name from which a temporary one is made
+_PART_CHARACTERS = 40  # of each of the five parts of a finding's file name, which are ASCII
+
 
 def _beside(path: Path) -> Path:
-    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.tmp")
+    """A new hidden name in the same folder, so that a rename to the path is atomic."""
+    return path.with_name(f".{path.name[:_NAME_CHARACTERS]}.{os.urandom(6).hex()}.tmp")
 
 
 def standard_stream(path: Path) -> int | None:
@@ -24,7 +28,7 @@ def standard_stream(path: Path) -> int | None:
 
 
 def check_writable(path: Path) -> None:
-    """Refuses a path before the work starts, not after it."""
+    """Raises InputError if the file could not be written. Call it before the work starts."""
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file.")
@@ -40,6 +44,7 @@ def check_writable(path: Path) -> None:
 
 
 def prepare_folder(folder: Path) -> None:
+    """Makes a folder before the work starts. Raises InputError if nothing can be written in it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -49,6 +54,7 @@ def prepare_folder(folder: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
+    """Makes a folder once the work is done, when a failure is a MeasurementError."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -56,7 +62,10 @@ def make_folder(folder: Path) -> None:
 
 
 def write_whole(path: Path, content: str | bytes, *, durable: bool = True) -> None:
-    """A file that is not `durable` survives a kill or a full disk, but perhaps not a power cut."""
+    """Replaces the file in one step, or raises MeasurementError and leaves it as it was.
+
+    A file that is not `durable` survives a kill or a full disk, but perhaps not a power cut.
+    """
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     destination = Path(os.path.realpath(path))  # so that a symbolic link stays one
     temporary = _beside(destination)
@@ -86,11 +95,11 @@ def write_whole(path: Path, content: str | bytes, *, durable: bool = True) -> No
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Runs that read a file and then write it take turns, so that none undoes another's change."""
+    """Holds a file's lock, so that runs that read it and then write it take turns."""
     from filelock import FileLock  # slow to load
 
     real = Path(os.path.realpath(path))
-    lock = FileLock(real.with_name(f".{real.name[:50]}.lock"))
+    lock = FileLock(real.with_name(f".{real.name[:_NAME_CHARACTERS]}.lock"))
     try:
         lock.acquire()
     except OSError as error:
@@ -105,4 +114,5 @@ def locked(path: Path) -> Iterator[None]:
 
 def file_name(*parts: object) -> str:
     """Users' text as one harmless file name."""
-    return "-".join(re.sub(r"[^a-z0-9]+", "-", str(part).lower()).strip("-")[:40] or "x" for part in parts)
+    words = [re.sub(r"[^a-z0-9]+", "-", str(part).lower()).strip("-") for part in parts]
+    return "-".join(word[:_PART_CHARACTERS] or "x" for word in words)

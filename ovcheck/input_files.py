@@ -36,7 +36,9 @@ _CURRENT: ContextVar[InputFiles | None] = ContextVar("input files", default=None
 
 @contextlib.contextmanager
 def recording() -> Iterator[InputFiles]:
-    token = _CURRENT.set(inputs := InputFiles())
+    """Collects the files that `record` and `record_named` are told of within the block."""
+    inputs = InputFiles()
+    token = _CURRENT.set(inputs)
     try:
         yield inputs
     finally:
@@ -44,12 +46,13 @@ def recording() -> Iterator[InputFiles]:
 
 
 def record(*paths: Path) -> None:
+    """Notes files that the command reads."""
     if inputs := _CURRENT.get():
         inputs.read.update(paths)
 
 
 def record_named(text: str, folder: Path) -> None:
-    """The files that a case file names. It goes by the text, which need not be valid YAML."""
+    """Notes the files that a case file names. It goes by the text, which need not be valid YAML."""
     if inputs := _CURRENT.get():
         values = ["".join(match) for match in _NAMING.findall(text)]
         names = {*values, *(value.rpartition(":")[0].strip() for value in values)}  # FILE:FUNCTION

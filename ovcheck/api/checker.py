@@ -18,16 +18,19 @@ from ovcheck.engine.settings import FUZZ_SECONDS, Settings
 from ovcheck.errors import InputError, MeasurementError, SourceLocation
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.env_cache import in_use
-from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors
+from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors, quotes_lack_of_descriptors
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
 from ovcheck.text import grouped, listed
 
 if TYPE_CHECKING:
+    from ovcheck.api.requests import FuzzRequest, GivenCase, ModelRequest, ScanRequest
     from ovcheck.baseline.accepted_file import Entry
     from ovcheck.casefile.case import Case
     from ovcheck.casefile.discover import Suite
     from ovcheck.engine.scheduler import CheckResult
+    from ovcheck.ir.graph import Graph
+    from ovcheck.plan.model_inputs import ModelInputs
     from ovcheck.results.counterexample import Counterexample
     from ovcheck.results.report import Report, Run
     from ovcheck.runtimes.pool import Pool
@@ -39,8 +42,13 @@ Found = Callable[["Report", "Mapping[str, Counterexample]"], object]
 _LEAST_SECONDS_TO_READ = 2  # there is no report without the model, so the shortest limit waits for that
 
 
+def no_progress_bar(total: float) -> AbstractContextManager[Callable[[float], None]]:
+    return contextlib.nullcontext(lambda done: None)
+
+
 @contextlib.contextmanager
 def start_runners(targets: Sequence[Target], timeout: float) -> Iterator[Pool]:
+    """Starts a runner for each target, and stops them all at the end of the block."""
     with contextlib.ExitStack() as stack:
         for python in {target.python for target in targets}:
             stack.enter_context(in_use(python))
@@ -59,19 +67,22 @@ def start_runners(targets: Sequence[Target], timeout: float) -> Iterator[Pool]:
 
 @dataclass(frozen=True)
 class Checker:
-    """Ctrl-C ends a check early, and its result then says so. Wrong input raises InputError."""
+    """Does the work of `run`, `scan`, `fuzz` and `model` on started runners.
+
+    Ctrl-C ends a check early, and its result then says so. Wrong input raises InputError.
+    """
 
     pool: Pool
     settings: Settings
     baseline: Report | None = None
-    progress_bar: ProgressBar = lambda total: contextlib.nullcontext(lambda done: None)
+    progress_bar: ProgressBar = no_progress_bar
     envs_named: bool = False  # then each must run something
     inputs_read: Callable[[], None] = lambda: None  # called before any work, which it may refuse
     accepted: Sequence[Entry] | None = None
     found: Found | None = None  # told of the findings of a scan or a fuzz run as they are made
 
     def run(self, suite: Suite, *, allow_code: bool) -> CheckResult:
-        """The suite's errors, and those that only running a case's code shows, become the result's."""
+        """Runs the suite. Its errors, and those that only running a case's code shows, join the result."""
         from ovcheck.engine.scheduler import check
         from ovcheck.results.report import CaseInfo
 
@@ -92,13 +103,8 @@ class Checker:
             )
             with self.progress_bar(len(suite.timed)) as progress:
                 result = timing.extend(result, suite.timed, progress)
-        models = {name: case.graphs for name, case in suite.cases.items() if "model" in case.fields}
-        for plan in suite.timed:
-            if graphs := plan.model_files:
-                models[plan.variant.case] = (*models.get(plan.variant.case, ()), *graphs)
-        return self._completed(
-            replace(result, input_errors=[*suite.errors, *result.input_errors], models=models)
-        )
+        input_errors = [*suite.errors, *result.input_errors]
+        return self._completed(replace(result, input_errors=input_errors, models=_model_files(suite)))
 
     def _is_slower(self, report: Report, runs: list[Run]) -> bool:
         """Whether any of those timing runs is much slower than the baseline has it."""
@@ -108,17 +114,16 @@ class Checker:
 
         return self.baseline is not None and is_slower(self.baseline, structs.replace(report, runs=runs))
 
-    def scan(
-        self, ops: Sequence[str], dtypes: Sequence[str], opsets: Sequence[int], *, exhaustive: bool
-    ) -> CheckResult:
+    def scan(self, request: ScanRequest) -> CheckResult:
         from ovcheck.engine.scheduler import check
         from ovcheck.plan.scan import plan_scan
         from ovcheck.results.report import CaseInfo
 
-        variants = plan_scan(ops, dtypes, opsets, exhaustive=exhaustive)
+        exhaustive = request.exhaustive
+        variants = plan_scan(request.ops, request.dtypes, request.opsets, exhaustive=exhaustive)
         self.inputs_read()
         settings = replace(self.settings, tables=False, exhaustive=exhaustive, packed=not exhaustive)
-        named = {variant.case: CaseInfo() for variant in variants} if ops else {}
+        named = {variant.case: CaseInfo() for variant in variants} if request.ops else {}
         with self.progress_bar(len(variants)) as progress:
             result = check(
                 variants,
@@ -129,69 +134,43 @@ class Checker:
                 progress=progress,
                 finished=lambda done: self._tell(list(done.runs.values()), done.counterexamples),
             )
-        narrowed = {
-            "dtype": {item.dtype for item in variants if dtypes},
-            "opset": {str(opset) for opset in opsets},
-        }
-        arguments = [f"--{name} {','.join(sorted(items))}" for name, items in narrowed.items() if items]
-        return self._completed(result, arguments=["--exhaustive"] * exhaustive + arguments)
+        arguments = ["--exhaustive"] if exhaustive else []
+        if request.dtypes and variants:
+            arguments.append(f"--dtype {','.join(sorted({variant.dtype for variant in variants}))}")
+        if request.opsets:
+            arguments.append(f"--opset {','.join(sorted({str(opset) for opset in request.opsets}))}")
+        return self._completed(result, arguments)
 
-    def fuzz(
-        self,
-        ops: Sequence[str],
-        seed: int,
-        graphs: int | None,
-        seconds: float | None,
-        min_coverage: float | None,
-    ) -> CheckResult:
+    def fuzz(self, request: FuzzRequest) -> CheckResult:
         from ovcheck.fuzzing.graphs.generate import parse_operators
         from ovcheck.fuzzing.schedule import Request, fuzz
 
-        request = Request(seed, parse_operators(ops), graphs, math.inf if graphs else seconds or FUZZ_SECONDS)
+        seconds = math.inf if request.graphs else request.seconds or FUZZ_SECONDS
+        work = Request(request.seed, parse_operators(request.ops), request.graphs, seconds)
         self.inputs_read()
-        with self.progress_bar(graphs or request.seconds) as progress:
-            result = fuzz(
-                request, self.pool, replace(self.settings, min_coverage=min_coverage), progress, self._tell
-            )
+        settings = replace(self.settings, min_coverage=request.min_coverage)
+        with self.progress_bar(request.graphs or seconds) as progress:
+            result = fuzz(work, self.pool, settings, progress, self._tell)
         assert result.report.fuzzing is not None
-        tried = f"--seed {seed}", f"--graphs {result.report.fuzzing.graphs}"
-        return self._completed(result, arguments=[*request.named, *tried])
+        arguments = [*work.named, f"--seed {request.seed}", f"--graphs {result.report.fuzzing.graphs}"]
+        return self._completed(result, arguments)
 
-    def check_model(
-        self,
-        path: Path,
-        files: Sequence[str],
-        shapes: Sequence[str],
-        seed: int,
-        min_coverage: float | None,
-        arrays: Mapping[str, Any] = {},
-        seconds: float | None = None,
-    ) -> CheckResult:
-        from ovcheck.time_limit import OutOfTime, TimeLimit
+    def check_model(self, request: ModelRequest) -> CheckResult:
+        from ovcheck.time_limit import TimeLimit
 
-        limit = TimeLimit(seconds)
-        from ovcheck.ir.load import load_model
+        limit = TimeLimit(request.seconds)  # first, so that the imports count too
         from ovcheck.localize.steps import Localizer
-        from ovcheck.plan.model_inputs import model_inputs
 
-        try:
-            inputs = TimeLimit(seconds and max(seconds, _LEAST_SECONDS_TO_READ)).run(
-                lambda: model_inputs(load_model(path, SourceLocation(str(path))), files, shapes, seed, arrays)
-            )
-        except OutOfTime:
-            raise MeasurementError(f"the time ran out while {path} was being read. Raise --time.") from None
+        inputs = _read_model(request)
         self.inputs_read()
-        settings = replace(self.settings, tables=False, min_coverage=min_coverage)
+        settings = replace(self.settings, tables=False, min_coverage=request.min_coverage)
         with self.progress_bar(1) as progress:
-            result = Localizer(path.stem, inputs, self.pool, settings, progress, limit).run()
-        arguments = [
-            *sorted(f"--input {name}" for name in [*(Path(file).name for file in files), *arrays]),
-            *sorted(f"--shape {shape}" for shape in shapes),
-            *[f"--seed {seed}"] * bool(seed),
-        ]
-        return self._completed(result, _model_errors(result.report, min_coverage), arguments)
+            result = Localizer(request.path.stem, inputs, self.pool, settings, progress, limit).run()
+        unmet = _unmet_limits(result.report, request.min_coverage)
+        return self._completed(result, _model_arguments(request), unmet)
 
     def _tell(self, runs: list[Run], calls: Mapping[str, Counterexample]) -> None:
+        """Hands the findings of these runs to `found`, in a report of their own."""
         from msgspec import structs
 
         from ovcheck.engine.scheduler import empty_report
@@ -201,28 +180,35 @@ class Checker:
             self.found(structs.replace(empty, runs=runs, requirements=dict(self.pool.requirements)), calls)
 
     def _completed(
-        self, result: CheckResult, known: Sequence[str] = (), arguments: Sequence[str] = ()
+        self, result: CheckResult, arguments: Sequence[str] = (), more_errors: Sequence[str] = ()
     ) -> CheckResult:
+        """Adds what every report has: its errors, how it was made, its faults, and any changes.
+
+        `arguments` are the options that decide which faults can show, as the command line spells them.
+        """
         from msgspec import structs
 
         from ovcheck.render.fault import with_faults
         from ovcheck.results.report import DefaultSession
 
-        errors = [] if result.interrupted else self._measurement_errors(result.report, known)
+        errors = list(result.input_errors)
+        if not result.interrupted:
+            errors += self._measurement_errors(result.report, more_errors)
         session = self.pool.targets[0].default_session
         used = session != DEFAULT_SESSION or any(run.default_session for run in result.report.runs)
         unasked = {target.label for target in self.pool.unasked}
         report = structs.replace(
             result.report,
             runs=[run for run in result.report.runs if run.target not in unasked],
-            errors=[*result.input_errors, *errors],
+            errors=errors,
             complete=result.report.complete and not result.input_errors,
             arguments=list(arguments),
             requirements=dict(self.pool.requirements),
             default_session=DefaultSession(session.optimizer, session.threads) if used else None,
             precision=dict(self.pool.precision),
+            fail_on=self.settings.fail_on,
         )
-        report = with_faults(structs.replace(report, fail_on=self.settings.fail_on))
+        report = with_faults(report)
         if self.accepted is not None:
             from ovcheck.baseline.accepted import with_accepted
 
@@ -230,60 +216,130 @@ class Checker:
         if self.baseline:
             from ovcheck.baseline.diff import compare
 
-            report = structs.replace(
-                report, changes=compare(with_faults(self.baseline), report, interrupted=result.interrupted)
-            )
+            changes = compare(with_faults(self.baseline), report, interrupted=result.interrupted)
+            report = structs.replace(report, changes=changes)
         return replace(result, report=report)
 
-    def _measurement_errors(self, report: Report, known: Sequence[str]) -> list[str]:
-        """What was asked for and ran nothing is no pass."""
+    def _measurement_errors(self, report: Report, more_errors: Sequence[str]) -> list[str]:
+        """Why something could not be measured. What was asked for and ran nothing is no pass."""
+        errors = [*report.errors, *more_errors]
+        in_reasons = any(quotes_lack_of_descriptors(run.reason) for run in report.runs)
+        if in_reasons or any(map(lacks_descriptors, errors)):
+            errors = [NO_DESCRIPTORS, *(error for error in errors if not lacks_descriptors(error))]
+        errors += self._idle_providers(report)
+        if self.envs_named and not errors:
+            errors = self._idle_environments(report)[:1]
+        return list(dict.fromkeys(errors))
+
+    def _idle_providers(self, report: Report) -> list[str]:
+        """An error for each provider that was named, is not broken, and ran nothing."""
         from ovcheck.render.remarks import sentence
         from ovcheck.results.evidence import was_run
 
-        errors, pool = [*report.errors, *known], self.pool
-        if any(map(lacks_descriptors, [*errors, *(sentence(run.reason) for run in report.runs)])):
-            errors = [NO_DESCRIPTORS, *(error for error in errors if not lacks_descriptors(error))]
-        for target in pool.targets:
+        errors = []
+        for target in self.pool.targets:
+            if not target.named or target in self.pool.broken:
+                continue
             runs = [run for run in report.runs if run.provider == target.provider]
             if report.command == "model":  # its other runs only say what was not judged
                 runs = [run for run in runs if run.case in report.cases]
-            if target.named and runs and not any(map(was_run, runs)) and target not in pool.broken:
-                errors.append(
-                    f"{target.provider} was asked for, but ran nothing: {sentence(runs[0].reason)}."
-                )
-        for targets in grouped(pool.targets, lambda target: target.env):
-            env, absent = targets[0].env, all(target in pool.absent for target in targets)
+            if runs and not any(map(was_run, runs)):
+                why = sentence(runs[0].reason)
+                errors.append(f"{target.provider} was asked for, but ran nothing: {why}.")
+        return errors
+
+    def _idle_environments(self, report: Report) -> list[str]:
+        """An error for each environment that has none of the providers, and ran nothing else."""
+        errors = []
+        for targets in grouped(self.pool.targets, lambda target: target.env):
+            env = targets[0].env
+            absent = all(target in self.pool.absent for target in targets)
             judged = any(run.env == env and run.judged for run in report.runs)  # perhaps as Python code
-            if self.envs_named and absent and not judged and not errors:
-                errors.append(f"the environment {env} ran nothing: {pool.absent[targets[0]]}.")
-        return list(dict.fromkeys(errors))
+            if absent and not judged:
+                errors.append(f"the environment {env} ran nothing: {self.pool.absent[targets[0]]}.")
+        return errors
 
 
-def _model_errors(report: Report, min_coverage: float | None) -> list[str]:
-    """The limits that the user set and the check did not meet. These count beside findings too."""
+def _model_files(suite: Suite) -> dict[str, Sequence[Graph]]:
+    """The graphs that come from the user's model files, by case."""
+    models: dict[str, Sequence[Graph]] = {
+        name: case.graphs for name, case in suite.cases.items() if "model" in case.fields
+    }
+    for plan in suite.timed:
+        if graphs := plan.model_files:
+            name = plan.variant.case
+            models[name] = (*models.get(name, ()), *graphs)
+    return models
+
+
+def _read_model(request: ModelRequest) -> ModelInputs:
+    """Reads the model and its inputs, within the request's time."""
+    from ovcheck.ir.load import load_model
+    from ovcheck.plan.model_inputs import one_input_set
+    from ovcheck.time_limit import OutOfTime, TimeLimit
+
+    def read() -> ModelInputs:
+        return one_input_set(load_model(request.path, SourceLocation(str(request.path))), request.inputs)
+
+    seconds = None if request.seconds is None else max(request.seconds, _LEAST_SECONDS_TO_READ)
+    try:
+        return TimeLimit(seconds).run(read)
+    except OutOfTime:
+        message = f"the time ran out while {request.path} was being read. Raise --time."
+        raise MeasurementError(message) from None
+
+
+def _model_arguments(request: ModelRequest) -> list[str]:
+    """The options that chose the model's inputs, as the command line spells them."""
+    inputs = request.inputs
+    names = [Path(file).name for file in inputs.files]
+    names += [name for arrays in inputs.arrays for name in arrays]
+    arguments = sorted(f"--input {name}" for name in names)
+    arguments += sorted(f"--shape {shape.text}" for shape in inputs.shapes)
+    if inputs.seed:
+        arguments.append(f"--seed {inputs.seed}")
+    return arguments
+
+
+def _unmet_limits(report: Report, min_coverage: float | None) -> list[str]:
+    """An error for each limit that the user set and the check did not meet. They count beside findings."""
     from ovcheck.render.remarks import sentence
 
     late = [run for run in report.runs if run.reason and run.reason.code is Reason.OUT_OF_TIME]
     if late:
         return [f"{listed(run.target for run in late)}: {sentence(late[0].reason)}. Raise --time."]
+    if report.errors or min_coverage is None:
+        return []
     errors = []
     for run in report.runs:
-        if run.judged and run.coverage is not None and run.coverage < (min_coverage or 0):
+        if run.judged and run.coverage is not None and run.coverage < min_coverage:
             why = Remark(Reason.LOW_COVERAGE, run.coverage, min_coverage)
             errors.append(f"{run.target}: {sentence(why)}.")
-    return [] if report.errors else errors
+    return errors
 
 
-def read_suite(cases: Sequence[str | Case], accepted: str | None = None) -> Suite:
-    """Paths, bundled names or cases. A wrong one is among the suite's errors, and the others still load."""
+def read_suite(cases: Sequence[GivenCase], accepted: str | None = None) -> Suite:
+    """Reads paths, bundled names and dicts. `accepted` is a file that is no case, though in a case folder.
+
+    A wrong file is among the suite's errors, and the others still load. A wrong dict raises InputError.
+    """
     from ovcheck.casefile.discover import load_suite
 
-    def plan_timed(case: Case) -> list[Any]:
-        from ovcheck.timing.plan import plan_timing
+    sources: list[str | Case] = []
+    for number, case in enumerate(cases, 1):
+        if isinstance(case, Mapping):
+            from ovcheck.api.dict_case import dict_case
 
-        return plan_timing(case)
-
-    suite = load_suite(cases, plan_timed, Path(accepted) if accepted else None)
+            sources.append(dict_case(case, f"case-{number}"))
+        else:
+            sources.append(case)
+    suite = load_suite(sources, _plan_timed, Path(accepted) if accepted else None)
     if any(map(lacks_descriptors, suite.errors)):
         raise MeasurementError(NO_DESCRIPTORS)
     return suite
+
+
+def _plan_timed(case: Case) -> list[Any]:
+    from ovcheck.timing.plan import plan_timing  # only a timing case loads it
+
+    return plan_timing(case)

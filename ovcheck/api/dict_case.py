@@ -1,6 +1,5 @@
 """Reads a dict as the same case in a file would be read, in the current folder."""
 
-import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,8 +16,11 @@ from ovcheck.ir import schemas
 from ovcheck.operators.registry import parse_op
 from ovcheck.operators.signature import Mismatch, Signature
 
+_SHOWN_KEY_CHARACTERS = 40  # the path to a value that is nested too deep would fill the screen
+
 
 def dict_case(data: Mapping[Any, Any], name: str) -> Case:
+    """The case that a dict stands for. `name` is its name unless it has one. Raises InputError."""
     data = {str(key).lower(): value for key, value in data.items()}
     typed = "op" in data and data.get("dtype") is None  # a graph declares its own types
     if isinstance(expect := data.get("expect"), Mapping):
@@ -40,36 +42,60 @@ def _described(given: Any, typed: bool) -> Any:
     fields = {"value": given} if isinstance(given, np.ndarray | np.generic) else given
     if not isinstance(fields, Mapping):
         return given
-    value, points = fields.get("value"), fields.get("points")
-    array = points[0] if isinstance(points, list | tuple) and points else points if value is None else value
+    described: dict[str, Any] = {}
+    value = fields.get("value")
+    array = _first_tensor(fields)
     if not isinstance(array, np.ndarray | np.generic):
         return given
-    shape = {"shape": array.shape} if array is value and not array.size else {}
-    return {**({"dtype": array.dtype} if typed else {}), **shape, **fields}
+    if typed:
+        described["dtype"] = array.dtype
+    if array is value and not array.size:
+        described["shape"] = array.shape
+    return {**described, **fields}
+
+
+def _first_tensor(fields: Mapping[str, Any]) -> Any:
+    """An input's first point, or its value, or else all its points in one array."""
+    points = fields.get("points")
+    if isinstance(points, list | tuple) and points:
+        return points[0]
+    value = fields.get("value")
+    return points if value is None else value
 
 
 def _main_dtype(case: Case) -> str | None:
-    """That of the input whose type a case's `dtype` stands for, if it has its own."""
-    if (item := case.fields.get("op")) is None:
+    """The dtype of the input whose type a case's `dtype` stands for, if that input states one."""
+    item = case.fields.get("op")
+    if item is None:
         return None
     try:
         op = parse_op(item.text(), item.place)
     except InputError:  # planning reports it
         return None
     signature = Signature(op, max(case.opsets, default=schemas.default_opset(op)))
-    for key, spec in case.inputs.items() if schemas.schema_at(op, signature.opset) else ():
-        with contextlib.suppress(Mismatch):
-            if spec.dtype is not None and isinstance(position := signature.locate(key, "input"), int):
-                allowed = schemas.allowed_dtypes(signature.formal(position))
-                if allowed == schemas.variant_dtypes(signature.schema):
-                    return str(spec.dtype.name)
+    if not schemas.schema_at(op, signature.opset):
+        return None
+    for key, spec in case.inputs.items():
+        if spec.dtype is not None and _has_the_variants_type(signature, key):
+            return str(spec.dtype.name)
     return None
 
 
+def _has_the_variants_type(signature: Signature, key: str | int) -> bool:
+    """Whether the input with that key takes just the dtypes that the operator's variants have."""
+    try:
+        position = signature.locate(key, "input")
+        if not isinstance(position, int):
+            return False
+        return schemas.allowed_dtypes(signature.formal(position)) == schemas.variant_dtypes(signature.schema)
+    except Mismatch:  # planning reports it
+        return False
+
+
 def _tree(value: Any, place: SourceLocation, depth: int = 0) -> YamlNode:
-    """A number becomes text that holds every bit of it."""
+    """A Python value as the YAML reader would give it. A number becomes text that holds every bit of it."""
     if depth > limits.NESTING:
-        raise replace(place, key=place.key[:40]).error(TOO_DEEP)
+        raise replace(place, key=place.key[:_SHOWN_KEY_CHARACTERS]).error(TOO_DEEP)
     if isinstance(value, np.ndarray | np.generic):
         place.check_limit(value.size, "values", limits.YAML_VALUES, "Save it as .npy, and use 'file'.")
         value = value.tolist()

@@ -1,88 +1,48 @@
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from ovcheck import input_files
-from ovcheck.api.checker import read_suite
+from ovcheck.api.requests import BISECTED_PACKAGES, bisect_request
+from ovcheck.cli import options
 from ovcheck.cli.exit_codes import complain, warnings_as_notes
-from ovcheck.cli.options import Options, bisect_options
-from ovcheck.cli.output import deliver
-from ovcheck.engine.settings import Settings
-from ovcheck.errors import InputError, suggest
-from ovcheck.runtimes.registry import parse_provider
-from ovcheck.runtimes.target import Target, choose_targets
-from ovcheck.runtimes.worker.session_settings import SessionSettings
-
-_PROVIDERS = {
-    "onnxruntime": ("cpu",),
-    "openvino": ("openvino-native",),
-    "onnxruntime-openvino": ("cpu", "openvino"),
-}
-
-
-def _version(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
-    from packaging.version import InvalidVersion, Version
-
-    try:
-        return None if text is None else Version(Version(text).public)
-    except InvalidVersion:
-        raise InputError(f"{parameter.opts[0]}: '{text}' is no version. Give one such as 1.21.0.") from None
-
-
-def _package(context: click.Context, parameter: click.Parameter, text: str) -> str:
-    if (name := text.lower().replace("_", "-")) not in _PROVIDERS:
-        raise InputError(f"--package: cannot bisect '{text}'. {suggest(text, _PROVIDERS)}")
-    return name
-
-
-def _providers(package: str, options: Options) -> list[str]:
-    names = list(map(parse_provider, options.providers or _PROVIDERS[package]))
-    for name in names:
-        if name not in _PROVIDERS[package]:
-            raise InputError(f"{package} has no provider {name}. Use {' or '.join(_PROVIDERS[package])}.")
-    for text, *_ in options.provider_options:
-        if parse_provider(text) not in names:
-            raise InputError(f"--provider-option names {text}, which is not being run. Remove it.")
-    return names
+from ovcheck.cli.output import deliver, record_provider_files
+from ovcheck.text import listed
 
 
 @click.command("bisect")
 @click.argument("cases", nargs=-1, required=True, metavar="CASE...")
-@click.option("--package", required=True, callback=_package, metavar="NAME", help=f"{', '.join(_PROVIDERS)}.")
-@click.option("--from", "first", callback=_version, metavar="VERSION", help="The oldest release to try.")
-@click.option("--to", "last", callback=_version, metavar="VERSION", help="The newest release to try.")
-@bisect_options
-def command(cases: tuple[str, ...], package: str, first: Any, last: Any, options: Options) -> int:
+@click.option("--package", required=True, metavar="NAME", help=f"{listed(BISECTED_PACKAGES)}.")
+@click.option("--from", "first", metavar="VERSION", help="The oldest release to try.")
+@click.option("--to", "last", metavar="VERSION", help="The newest release to try.")
+@options.provider_option("Repeatable. [default: each that the package has]")
+@options.provider_settings_option
+@options.session_options
+@options.format_option("json")
+@options.strict_option
+@options.quiet_option("Do not show the installs.")
+@options.jobs_option()
+@options.timeout_option()
+def command(**values: Any) -> int:
     """Find the releases that introduced and fixed each fault of a case."""
-    from ovcheck.api.bisecting import Bisection
+    from ovcheck.api.bisecting import Bisection, read_bisected_suite
     from ovcheck.cli.destinations import check_destinations
     from ovcheck.runtimes.index import releases
 
-    if first and last and first > last:
-        raise InputError(f"--from {first} is newer than --to {last}. Swap them.")
-    providers, session = _providers(package, options), SessionSettings(options.optimizer, options.threads)
+    request = bisect_request(options.arguments_of(values))
+    output = options.output_options_of(values)
     with input_files.recording() as inputs:
-        destinations = check_destinations(options, None, inputs)
-        suite = read_suite(cases)
-        if suite.errors:
-            raise InputError("\n".join(suite.errors))
-        if suite.timed:
-            raise InputError("a timing case cannot be bisected. Compare releases with ovcheck run and --env.")
+        record_provider_files(request.check)
+        destinations = check_destinations(output, inputs)
+        suite = read_bisected_suite(request)
         destinations.prepare()
     for warning in suite.warnings:
         complain(warning, "warning")
 
     def announce(text: str) -> None:
-        if not options.quiet:
+        if not output.quiet:
             complain(text, "note")
 
-    def targets_of(version: str, installing: Callable[[str], None]) -> list[Target]:
-        env = [f"{package}=={version}"]
-        return choose_targets(providers, options.provider_options, env, session, installing)
-
     with warnings_as_notes():
-        listed = releases(package, first and str(first), last and str(last))
-    settings = Settings(options.jobs, options.strict, tables=False)
-    search = Bisection(suite, package, listed, targets_of, settings, options.timeout, announce)
-    return deliver(options, destinations, search.run(oldest_early=first is not None))
+        versions = releases(request.package, request.first, request.last)
+    return deliver(output, destinations, Bisection(request, suite, versions, announce).run())

@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ovcheck import files
-from ovcheck.cli.destinations import STANDARD_OUTPUT, Destinations
+from ovcheck.cli.destinations import Destinations
 from ovcheck.cli.exit_codes import ExitCode, complain
+from ovcheck.cli.options import STANDARD_OUTPUT
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.render.bug_report import find_fault
@@ -15,7 +16,7 @@ from ovcheck.render.bug_report import find_fault
 def deliver_with_fault(
     wanted: str, destinations: Destinations, result: CheckResult, deliver: Callable[[Destinations], ExitCode]
 ) -> ExitCode:
-    """`deliver` does all the rest, whatever becomes of the bug report."""
+    """Writes the bug report for the `wanted` fault. `deliver` does all the rest, also if that fails."""
     formats = dict(destinations.formats)
     failure: Exception | None = None
     try:

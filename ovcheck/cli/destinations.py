@@ -1,9 +1,11 @@
 """Where a report goes. Every path is checked before the work starts."""
 
+from __future__ import annotations
+
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,29 +13,46 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ovcheck import files
-from ovcheck.baseline.accepted_file import Entry, read_accepted
-from ovcheck.cli.options import Options
-from ovcheck.cli.replaceable import is_replaceable
+from ovcheck.cli.options import STANDARD_OUTPUT, OutputOptions
 from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.input_files import InputFiles
 from ovcheck.render import render
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Changes, Report
-from ovcheck.results.stored import read_report
 
 if TYPE_CHECKING:
+    from ovcheck.baseline.accepted_file import Entry
     from ovcheck.cli.finding_files import FindingFiles
     from ovcheck.repro.disguise import Disguise
 
 Calls = Mapping[str, Counterexample]  # by finding id
 
-STANDARD_OUTPUT = "-"
 _PUBLISHED = {"markdown", "html"}  # JSON and JUnit are for the owner's own tools
 _MOST_ERRORS = 10  # a full disk fails every repro
 
 
-@dataclass(frozen=True)
+class _Publisher:
+    """Hides a user's models in a report, once for all the formats and files that are made from it."""
+
+    def __init__(self, disguise: Disguise) -> None:
+        self.disguise = disguise
+        self._last_report: Report | None = None
+        self._last_result: tuple[Report, Calls] | None = None
+
+    def public(self, report: Report, calls: Calls) -> tuple[Report, Calls]:
+        """The report and its calls as they may be published."""
+        from ovcheck.render.public import published
+
+        if self._last_result is None or report is not self._last_report:
+            self._last_result = published(report, calls, self.disguise)
+            self._last_report = report
+        return self._last_result
+
+
+@dataclasses.dataclass(frozen=True)
 class Destinations:
+    """The files and folders that a command writes, and the baseline and accepted list that it has read."""
+
     formats: Mapping[str, str]  # a path, or "-", by the format's name
     repro: Path | None
     baseline: Report | None
@@ -42,11 +61,18 @@ class Destinations:
     inputs: InputFiles
     accepted: list[Entry] | None
     accepted_to_write: Path | None
-    disguise: "Disguise | None" = None  # for a check of the user's own models
+    publisher: _Publisher | None = None  # for a check of the user's own models
+
+    def with_disguise(self, disguise: Disguise) -> Destinations:
+        return dataclasses.replace(self, publisher=_Publisher(disguise))
 
     @property
     def printed_format(self) -> str | None:
-        return next((name for name, path in self.formats.items() if path == STANDARD_OUTPUT), None)
+        """The name of the format that goes to standard output, if one does."""
+        for name, path in self.formats.items():
+            if path == STANDARD_OUTPUT:
+                return name
+        return None
 
     def prepare(self) -> None:
         """Once the inputs are read: refuses to overwrite one, and makes the folders."""
@@ -61,33 +87,32 @@ class Destinations:
             files.prepare_folder(folder)
 
     @property
+    def saves_findings(self) -> bool:
+        return bool(self.repro or self.cases)
+
+    @property
     def publishes(self) -> bool:
         """Whether something is written that is meant for others."""
-        return bool(self.repro or self.cases or self.formats.keys() & _PUBLISHED)
+        return self.saves_findings or not _PUBLISHED.isdisjoint(self.formats)
 
     @cached_property
-    def _finding_files(self) -> "FindingFiles":
+    def _finding_files(self) -> FindingFiles:
         from ovcheck.cli.finding_files import FindingFiles
 
         return FindingFiles(self.repro, self.cases, self.inputs)
 
     def render(self, name: str, report: Report, calls: Calls, fault: str | None = None) -> str:
-        # With real data the page is the owner's, who needs the names.
-        is_owners_page = name == "html" and self.disguise and self.disguise.real_data
-        if name in _PUBLISHED and not is_owners_page:
-            report, calls = self._public(report, calls)
+        """The report in the named format, with a model's names and values hidden if it is for others."""
+        if self.publisher and name in _PUBLISHED:
+            # With real data the page is the owner's, who needs the names.
+            is_owners_page = name == "html" and self.publisher.disguise.real_data
+            if not is_owners_page:
+                report, calls = self.publisher.public(report, calls)
         return render(name, report, calls, fault)
-
-    def _public(self, report: Report, calls: Calls) -> tuple[Report, Calls]:
-        if self.disguise is None:
-            return report, calls
-        from ovcheck.render.public import published
-
-        return published(report, calls, self.disguise)
 
     def write(self, report: Report, calls: Calls) -> list[str]:
         """Writes the files, and returns what went wrong: one failure does not cost the other files."""
-        errors = list(self.disguise.errors) if self.disguise else []
+        errors = list(self.publisher.disguise.errors) if self.publisher else []
         for name, path in self.formats.items():
             if path != STANDARD_OUTPUT:
                 with _collecting(errors, path):
@@ -95,11 +120,12 @@ class Destinations:
         return [*errors, *self.save_findings(report, calls)][:_MOST_ERRORS]
 
     def save_findings(self, report: Report, calls: Calls) -> list[str]:
-        """Writes their cases and repro folders, and returns what went wrong."""
-        if not (self.repro or self.cases):
+        """Writes each finding's case and repro folder, and returns what went wrong."""
+        if not self.saves_findings:
             return []
         errors: list[str] = []
-        report, calls = self._public(report, calls)
+        if self.publisher:
+            report, calls = self.publisher.public(report, calls)
         for run, finding in report.findings():
             if finding.id in calls:
                 with _collecting(errors, f"the files of finding {finding.id}"):
@@ -108,6 +134,7 @@ class Destinations:
 
     @property
     def to_update(self) -> dict[str, Path]:
+        """The stored files that this run is to write, by what a message calls them."""
         paths = {"accepted list": self.accepted_to_write, "baseline": self.baseline_to_write}
         return {name: path for name, path in paths.items() if path}
 
@@ -116,7 +143,7 @@ class Destinations:
         return self.accepted_to_write is not None and not self.accepted_to_write.exists()
 
     def once_updated(self, report: Report) -> Report:
-        """As the next run would give it, once the baseline and the accepted list are updated."""
+        """The report as the next run would give it, once the baseline and the accepted list are updated."""
         if self.baseline_to_write:
             return replace(report, changes=Changes([]), accepted=None)
         if not self.accepted_to_write:
@@ -132,23 +159,28 @@ class Destinations:
         """Writes the accepted list and the baseline where that was asked for, and says what it did."""
         done = []
         if path := self.accepted_to_write:
-            from ovcheck.baseline.accepted import updated_entries
-            from ovcheck.baseline.accepted_edit import update_accepted
-
-            verb = "Created" if self.creates_accepted else "Updated"
-            counts = update_accepted(path, lambda entries: updated_entries(report, entries))
-            parts = (
-                f"{n:,} {word}" for n, word in zip(counts, ("added", "changed", "dropped"), strict=True) if n
-            )
-            done.append(f"{verb} the accepted list {path}: {', '.join(parts) or 'no change'}.")
+            done.append(_update_accepted_list(path, report))
         if path := self.baseline_to_write:
             files.write_whole(path, render("json", replace(report, changes=None, accepted=None), {}))
             done.append(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
         return done
 
 
+def _update_accepted_list(path: Path, report: Report) -> str:
+    """Writes the list, and returns the sentence that says what changed."""
+    from ovcheck.baseline.accepted import updated_entries
+    from ovcheck.baseline.accepted_edit import update_accepted
+
+    verb = "Updated" if path.exists() else "Created"
+    added, changed, dropped = update_accepted(path, lambda entries: updated_entries(report, entries))
+    counts = {"added": added, "changed": changed, "dropped": dropped}
+    parts = [f"{count:,} {word}" for word, count in counts.items() if count]
+    return f"{verb} the accepted list {path}: {', '.join(parts) or 'no change'}."
+
+
 @contextlib.contextmanager
 def _collecting(errors: list[str], what: str) -> Iterator[None]:
+    """Adds a failure to write `what` to the errors, and goes on after the block."""
     try:
         yield
     except MeasurementError as error:
@@ -158,13 +190,16 @@ def _collecting(errors: list[str], what: str) -> Iterator[None]:
 
 
 def check_report_path(name: str, path: str, inputs: InputFiles) -> None:
-    """For a command that writes one file, and has read its inputs."""
+    """Refuses a path that a report must not go to, for a command that has read its inputs already."""
     _check_distinct({name: path})
     files.check_writable(Path(path))
     _refuse_input(name, Path(path), inputs)
 
 
 def _refuse_input(name: str, path: Path, inputs: InputFiles) -> None:
+    """Refuses to let the option `name` overwrite an input, or any file that is no report."""
+    from ovcheck.cli.replaceable import is_replaceable
+
     if source := inputs.find(path):
         which = "an input" if source == path else f"the input {source}"
         raise InputError(f"--{name} would overwrite {path}, which is {which}. Name another file.")
@@ -173,25 +208,32 @@ def _refuse_input(name: str, path: Path, inputs: InputFiles) -> None:
         raise InputError(f"--{name} would overwrite {path}, which is no report of ovcheck. {fix}")
 
 
-def check_destinations(options: Options, cases: Path | None, inputs: InputFiles) -> Destinations:
-    formats = options.formats
-    stored = {"baseline": options.baseline, "accepted": options.accepted}
-    _check_distinct({**formats, **stored, "repro": options.repro})
-    baseline, accepted = _read_baseline(options), _read_accepted(options)
+def check_destinations(output: OutputOptions, inputs: InputFiles) -> Destinations:
+    """Reads the baseline and the accepted list, and refuses any path that cannot be written."""
+    stored = {"baseline": output.baseline, "accepted": output.accepted}
+    _check_distinct({**output.formats, **stored, "repro": output.repro})
+    destinations = Destinations(
+        formats=output.formats,
+        repro=Path(output.repro) if output.repro else None,
+        baseline=_read_baseline(output),
+        baseline_to_write=Path(output.baseline) if output.baseline and output.update_baseline else None,
+        cases=output.save_cases,
+        inputs=inputs,
+        accepted=_read_accepted(output),
+        accepted_to_write=Path(output.accepted) if output.accepted and output.update_accepted else None,
+    )
     inputs.read.update(Path(path) for path in stored.values() if path)
-    inputs.read.update(Path(value) for *_, value in options.provider_options)  # such as load_config
-    for path in formats.values():
+    for path in output.formats.values():
         if path != STANDARD_OUTPUT:
             files.check_writable(Path(path))
-    to_write = Path(options.baseline) if options.baseline and options.update_baseline else None
-    list_to_write = Path(options.accepted) if options.accepted and options.update_accepted else None
-    for file in filter(None, (to_write, list_to_write)):
-        files.check_writable(file)
-    repro = Path(options.repro) if options.repro else None
-    return Destinations(formats, repro, baseline, to_write, cases, inputs, accepted, list_to_write)
+    for file in (destinations.baseline_to_write, destinations.accepted_to_write):
+        if file:
+            files.check_writable(file)
+    return destinations
 
 
 def _check_distinct(paths: Mapping[str, str | None]) -> None:
+    """Refuses an empty path, and two options that name one place. `paths` is by the option's name."""
     owners: dict[str, str] = {}
     for name, path in paths.items():
         if path == "" or (path == STANDARD_OUTPUT and name in ("baseline", "accepted", "repro")):
@@ -203,25 +245,29 @@ def _check_distinct(paths: Mapping[str, str | None]) -> None:
             raise InputError(f"--{owners[place]} and --{name} both name {place}. Give each its own path.")
 
 
-def _read_accepted(options: Options) -> list[Entry] | None:
-    if options.accepted is None:
-        if options.update_accepted:
+def _read_accepted(output: OutputOptions) -> list[Entry] | None:
+    if output.accepted is None:
+        if output.update_accepted:
             raise InputError("--update-accepted needs --accepted FILE.")
         return None
-    if os.path.exists(options.accepted):  # noqa: PTH110 - never raises
-        return read_accepted(Path(options.accepted))
-    if options.update_accepted:
+    if os.path.exists(output.accepted):  # noqa: PTH110 - never raises
+        from ovcheck.baseline.accepted_file import read_accepted
+
+        return read_accepted(Path(output.accepted))
+    if output.update_accepted:
         return []
-    raise InputError(f"there is no accepted list {options.accepted}. Add --update-accepted to create it.")
+    raise InputError(f"there is no accepted list {output.accepted}. Add --update-accepted to create it.")
 
 
-def _read_baseline(options: Options) -> Report | None:
-    if options.baseline is None:
-        if options.update_baseline:
+def _read_baseline(output: OutputOptions) -> Report | None:
+    if output.baseline is None:
+        if output.update_baseline:
             raise InputError("--update-baseline needs --baseline FILE.")
         return None
-    if not os.path.exists(options.baseline):  # noqa: PTH110 - never raises
-        if options.update_baseline:
+    if not os.path.exists(output.baseline):  # noqa: PTH110 - never raises
+        if output.update_baseline:
             return None
-        raise InputError(f"there is no baseline {options.baseline}. Add --update-baseline to create it.")
-    return read_report(Path(options.baseline), "Restore it, or remove it and run with --update-baseline.")
+        raise InputError(f"there is no baseline {output.baseline}. Add --update-baseline to create it.")
+    from ovcheck.results.stored import read_report
+
+    return read_report(Path(output.baseline), "Restore it, or remove it and run with --update-baseline.")

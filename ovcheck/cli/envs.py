@@ -22,13 +22,15 @@ def _megabytes(folder: Path) -> float:
 
 
 def _packages(folder: Path) -> str:
-    """The runtimes and numpy. Where it has no runtime that ovcheck knows, all of them."""
-    found, known = packages_in(folder), {name for runtime in RUNTIMES for name in runtime.packages}
-    names = [name for name in found if name in known] or list(found)
-    return listed(f"{name} {found[name]}" for name in [*names, "numpy"] if name in found)
+    """The versions of an environment's runtimes and numpy, or of all its packages if it has no runtime."""
+    versions = packages_in(folder)
+    known = {name for runtime in RUNTIMES for name in runtime.packages}
+    names = [name for name in versions if name in known] or list(versions)
+    return listed(f"{name} {versions[name]}" for name in [*names, "numpy"] if name in versions)
 
 
 def _remove(folder: Path) -> bool:
+    """Removes an environment or says why not, and returns whether it is gone."""
     try:
         if not remove(folder):
             complain(f"{folder} is in use, so it stays. Prune again when that run has ended.")
@@ -37,28 +39,27 @@ def _remove(folder: Path) -> bool:
     return not folder.exists()
 
 
+def _row(folder: Path, megabytes: float) -> list[str]:
+    last_use = time.strftime("%Y-%m-%d %H:%M", time.localtime(folder.stat().st_mtime))
+    return [_packages(folder), f"{megabytes:,.0f} MB", last_use, folder.name]
+
+
 @click.command("envs")
 @click.option("--prune", is_flag=True, help="Remove them all. Each is installed again when it is needed.")
 def command(prune: bool) -> int:
     """List the environments that --env and bisect have cached."""
     from ovcheck.render.terminal.console import Console
 
-    last_use = {folder: folder.stat().st_mtime for folder in cached_folders()}
-    sizes = {folder: _megabytes(folder) for folder in sorted(last_use, key=last_use.__getitem__)[::-1]}
-    rows = [
-        (
-            _packages(folder),
-            f"{size:,.0f} MB",
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(last_use[folder])),
-            folder.name,
-        )
-        for folder, size in sizes.items()
-    ]
-    done = [folder for folder in sizes if not prune or _remove(folder)]
+    folders = sorted(cached_folders(), key=lambda folder: folder.stat().st_mtime, reverse=True)
+    sizes = {folder: _megabytes(folder) for folder in folders}
+    rows = [_row(folder, sizes[folder]) for folder in folders]
+    done = folders
     if prune:
+        done = [folder for folder in folders if _remove(folder)]
         remove_abandoned()
     total = f"{counted(len(done), 'environment')}, {sum(sizes[folder] for folder in done):,.0f} MB"
-    console, cells = Console(), [[(text, "") for text in row] for row in rows]
+    console = Console()
+    cells = [[(text, "") for text in row] for row in rows]
     with tolerating_closed_pipe():
         if rows and not console.table(("Packages", "Size", "Last use", "Folder"), cells, left=(0, 2, 3)):
             for row in rows:

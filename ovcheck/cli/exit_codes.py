@@ -19,6 +19,7 @@ class ExitCode(IntEnum):
 
 
 def complain(message: str, label: str = "error") -> None:
+    """Prints a message to standard error, without passwords or control characters."""
     try:
         print(f"{label}: {printable(without_passwords(message))}", file=sys.stderr, flush=True)
     except OSError:  # a full log must not change the exit code
@@ -27,6 +28,7 @@ def complain(message: str, label: str = "error") -> None:
 
 @contextmanager
 def warnings_as_notes() -> Iterator[None]:
+    """Prints the warnings of the block as notes, at its end."""
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", UserWarning)
         yield

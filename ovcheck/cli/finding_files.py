@@ -3,10 +3,10 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from ovcheck import files
 from ovcheck.input_files import InputFiles
@@ -21,41 +21,55 @@ _STAMP_LINE = re.compile(rb"^#.* digests:((?: [0-9a-f]{12})+)\n", re.MULTILINE)
 Contents = dict[Path, bytes]  # the case comes first
 
 
+class _Saved(NamedTuple):
+    finding: Finding
+    call: Counterexample
+    cases: list[Path]  # the case files that were written for it
+
+
 @dataclass
 class FindingFiles:
-    """A finding may be saved when it is found, and again at the end."""
+    """Saves findings to the two folders. One may be saved when it is found, and again at the end."""
 
     repro: Path | None
     cases: Path | None
     inputs: InputFiles
-    _saved: dict[str, tuple[Finding, Counterexample, list[Path]]] = field(default_factory=dict)  # by id
+    _saved: dict[str, _Saved] = field(default_factory=dict)  # by id
 
     def save(self, report: Report, run: Run, finding: Finding, call: Counterexample) -> None:
-        """Raises MeasurementError."""
-        earlier, earlier_call, earlier_cases = self._saved.get(finding.id, (None, None, []))
-        if earlier == finding and earlier_call is call:
+        """Writes the finding's files, and removes those of an earlier form. Raises MeasurementError."""
+        earlier = self._saved.get(finding.id)
+        if earlier and earlier.finding == finding and earlier.call is call:
             return
         written = []
         if folder := self.cases:
-            case = self._free(
+            case = self._under_free_name(
                 run, finding, lambda stem: _under(folder, finding_case(stem, run, finding, call))
             )
             written.append(_write(case, durable=True))
         if parent := self.repro:
-            repro = self._free(
+            repro = self._under_free_name(
                 run,
                 finding,
                 lambda stem: _under(parent / stem, repro_files(stem, report, run, finding, call)),
             )
             written.append(_write(repro, durable=False))
-        self._saved[finding.id] = finding, call, written
-        for path in set(earlier_cases).difference(written):  # a fuzz run has found a plainer graph since
-            _remove(path, own_folder=path.parent != self.cases)
+        self._saved[finding.id] = _Saved(finding, call, written)
+        if earlier:  # a fuzz run has found a plainer graph since
+            for path in set(earlier.cases).difference(written):
+                _remove(path, with_folder=path.parent != self.cases)
 
-    def _free(self, run: Run, finding: Finding, contents_of: Callable[[str], Contents]) -> Contents:
-        """Under the first name at which they replace no input and no edited file."""
-        choices = map(contents_of, _stems(run, finding))
-        return next(contents for contents in choices if self._may_write(contents))
+    def _under_free_name(
+        self, run: Run, finding: Finding, contents_of: Callable[[str], Contents]
+    ) -> Contents:
+        """The files under the first name at which they replace no input and no edited file."""
+        stem = files.file_name(run.case, run.provider, run.dtype, finding.kind, finding.id)
+        contents = contents_of(stem)
+        number = 1
+        while not self._may_write(contents):
+            number += 1
+            contents = contents_of(f"{stem}-{number}")
+        return contents
 
     def _may_write(self, contents: Contents) -> bool:
         ours = _stamped_digests(next(iter(contents)))
@@ -67,26 +81,23 @@ class FindingFiles:
         return True
 
 
-def _stems(run: Run, finding: Finding) -> Iterator[str]:
-    yield (stem := files.file_name(run.case, run.provider, run.dtype, finding.kind, finding.id))
-    yield from (f"{stem}-{number}" for number in count(2))
-
-
 def _under(folder: Path, contents: Mapping[str, bytes]) -> Contents:
     return {folder / name: content for name, content in contents.items()}
 
 
 def _digest(content: bytes) -> bytes:
+    """A short hash of a file, less its stamp."""
     return hashlib.sha256(_STAMP_LINE.sub(b"", content)).hexdigest()[:12].encode()
 
 
 def _stamped_digests(case: Path) -> list[bytes]:
+    """The digests that a case's stamp lists. Empty if there is no such file or no stamp."""
     stamp = _STAMP_LINE.search(case.read_bytes()) if case.is_file() else None
     return stamp[1].split() if stamp else []
 
 
 def _write(contents: Contents, *, durable: bool) -> Path:
-    """Returns the case's path."""
+    """Writes the files, with a stamp in the case, and returns the case's path."""
     case = next(iter(contents))
     stamp = b" ".join([_STAMP, *map(_digest, contents.values())]) + b"\n"
     files.make_folder(case.parent)
@@ -95,13 +106,13 @@ def _write(contents: Contents, *, durable: bool) -> Path:
     return case
 
 
-def _remove(case: Path, *, own_folder: bool) -> None:
-    """The case and the files beside it that were written with it, unless one has been edited."""
+def _remove(case: Path, *, with_folder: bool) -> None:
+    """Removes the case and the files that were written with it, unless one has been edited."""
     with contextlib.suppress(OSError):
         ours = _stamped_digests(case)
-        paths = list(case.parent.glob("*" if own_folder else f"{case.stem}[-.]*"))
+        paths = list(case.parent.glob("*" if with_folder else f"{case.stem}[-.]*"))
         if all(_digest(path.read_bytes()) in ours for path in paths):
             for path in paths:
                 path.unlink()
-            if own_folder:
+            if with_folder:
                 case.parent.rmdir()

@@ -19,6 +19,7 @@ from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors
 
 # Each is the `command` of the module with its name, loaded only when it is used.
 _COMMANDS = ("run", "scan", "fuzz", "model", "compare", "bisect", "diff", "new", "ops", "envs", "doctor")
+# Start-up makes many objects and frees none, so Python's frequent collections only cost time.
 _ALLOCATIONS_PER_COLLECTION = 200_000
 
 
@@ -27,16 +28,19 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = f"ovcheck.cli.{cmd_name}"
-        return importlib.import_module(module).command if cmd_name in _COMMANDS else None
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"ovcheck.cli.{cmd_name}").command
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """In a narrow terminal a summary wraps, where click would cut it off."""
-        commands = {name: self.get_command(ctx, name) for name in _COMMANDS}
+        """Lists the commands. In a narrow terminal a summary wraps, where click would cut it off."""
+        rows = []
+        for name in _COMMANDS:
+            if command := self.get_command(ctx, name):
+                rows.append((name, command.get_short_help_str(sys.maxsize)))
         with formatter.section("Commands"):
-            formatter.write_dl(
-                [(name, c.get_short_help_str(sys.maxsize)) for name, c in commands.items() if c]
-            )
+            formatter.write_dl(rows)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -51,6 +55,7 @@ def cli() -> None:
 
 
 def invoke(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command line, prints any error, and returns the exit code."""
     try:
         return int(cli.main(arguments, prog_name="ovcheck", standalone_mode=False) or ExitCode.CLEAN)
     except click.ClickException as error:
@@ -71,6 +76,7 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    """Sets the process up, runs its command line, and exits."""
     for name in ("stdin", "stdout", "stderr"):  # in order, so that each gets its own descriptor back
         if getattr(sys, name) is None:  # closed by the shell
             setattr(sys, name, Path(os.devnull).open("r+", encoding="utf-8"))  # noqa: SIM115
@@ -79,7 +85,6 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # nohup ignores it
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    # Start-up makes many objects and frees none, so frequent collections only cost time.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     code = invoke()
     gc.freeze()  # or the exit collects them all

@@ -2,82 +2,86 @@
 
 from __future__ import annotations
 
-import pkgutil
+import importlib
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ovcheck import input_files
 from ovcheck.api.checker import Checker, start_runners
+from ovcheck.api.requests import CheckRequest
 from ovcheck.cli.exit_codes import ExitCode, complain, warnings_as_notes
-from ovcheck.cli.options import Options
+from ovcheck.cli.options import OutputOptions
 from ovcheck.cli.progress import progress_bar
 from ovcheck.cli.standard_output import tolerating_closed_pipe
-from ovcheck.engine.settings import Settings
 from ovcheck.errors import MeasurementError
-from ovcheck.runtimes.target import choose_targets
-from ovcheck.runtimes.worker.session_settings import SessionSettings
 from ovcheck.text import some_of
 
 if TYPE_CHECKING:
     from ovcheck.cli.destinations import Destinations
     from ovcheck.engine.scheduler import CheckResult
     from ovcheck.repro.disguise import Disguise
+    from ovcheck.results.report import Report
 
 
 def run_check(
-    options: Options,
-    check: Callable[[Checker], CheckResult | None],
-    save_cases: Path | None = None,
-    *,
-    real_data: bool = False,
+    request: CheckRequest, output: OutputOptions, work: Callable[[Checker], CheckResult | None]
 ) -> ExitCode:
-    """`check` gives None when its input left nothing to run."""
-    session = SessionSettings(options.optimizer, options.threads)
+    """Starts the runners, does the work and delivers its report. `work` gives None if nothing can run."""
     with warnings_as_notes():
-        targets = choose_targets(
-            options.providers, options.provider_options, options.environments, session, _announce
-        )
-    with start_runners(targets, options.timeout) as pool, input_files.recording() as inputs:
+        targets = request.targets(_announce)
+    with start_runners(targets, request.timeout) as pool, input_files.recording() as inputs:
         from ovcheck.cli.destinations import check_destinations
 
-        destinations = check_destinations(options, save_cases, inputs)
-        settings = Settings(options.jobs, options.strict, options.show_all, fail_on=options.fail_on)
-        bar = partial(progress_bar, quiet=options.quiet)
-        named = bool(options.environments)
-        baseline, accepted = destinations.baseline, destinations.accepted
-        # What cannot be written early is tried again, and told, at the end.
-        found = destinations.save_findings if destinations.repro or destinations.cases else None
-        result = check(Checker(pool, settings, baseline, bar, named, destinations.prepare, accepted, found))
-        if result and result.models and destinations.publishes:
+        record_provider_files(request)
+        destinations = check_destinations(output, inputs)
+        checker = Checker(
+            pool,
+            request.settings,
+            baseline=destinations.baseline,
+            accepted=destinations.accepted,
+            envs_named=bool(request.envs),
+            progress_bar=partial(progress_bar, quiet=output.quiet),
+            inputs_read=destinations.prepare,
+            # What cannot be written early is tried again, and told, at the end.
+            found=destinations.save_findings if destinations.saves_findings else None,
+        )
+        result = work(checker)
+        if result is None:
+            return ExitCode.BAD_INPUT
+        if result.models and destinations.publishes:
             from ovcheck.repro.disguise import disguised
 
-            disguise = disguised(result, pool, settings, real_data=real_data)
-            destinations = replace(destinations, disguise=disguise)
+            disguise = disguised(result, pool, request.settings, real_data=output.real_data)
+            destinations = destinations.with_disguise(disguise)
             result = _after_disguise(result, disguise)
-    if result and options.fault:
+    if output.fault:
         from ovcheck.cli.bug_report import deliver_with_fault
 
-        return deliver_with_fault(
-            options.fault, destinations, result, partial(deliver, options, result=result)
-        )
-    return deliver(options, destinations, result) if result else ExitCode.BAD_INPUT
+        return deliver_with_fault(output.fault, destinations, result, partial(deliver, output, result=result))
+    return deliver(output, destinations, result)
+
+
+def record_provider_files(request: CheckRequest) -> None:
+    """Counts each provider option's value as an input, as it may name a file, such as load_config does."""
+    input_files.record(*(Path(value) for _, _, value in request.provider_options))
 
 
 def _after_disguise(result: CheckResult, disguise: Disguise) -> CheckResult:
-    """Says which findings have no call that can be published."""
+    """Marks the result if Ctrl-C ended the disguise. Else tells which findings have no call to publish."""
     from msgspec import structs
 
     if disguise.interrupted:
         return replace(result, report=structs.replace(result.report, complete=False), interrupted=True)
-    ids = [finding.id for _, finding in disguise.private_findings(result.report)]
-    if ids := [id_ for id_ in ids if id_ in result.counterexamples and id_ not in disguise.shown]:
+    private = [finding.id for _, finding in disguise.private_findings(result.report)]
+    unshown = [id_ for id_ in private if id_ in result.counterexamples and id_ not in disguise.shown]
+    if unshown:
         complain(
-            f"found no made-up values that show the finding {some_of(ids)}, so it has no example, script or "
-            "case in what is written. --real-data writes the model's real weights and inputs.",
+            f"found no made-up values that show the finding {some_of(unshown)}, so it has no example, "
+            "script or case in what is written. --real-data writes the model's real weights and inputs.",
             "note",
         )
     return result
@@ -88,28 +92,29 @@ def _announce(requirements: str) -> None:
         complain(f"installing {requirements}, once...", "note")
 
 
-def deliver(options: Options, destinations: Destinations, result: CheckResult) -> ExitCode:
+def deliver(output: OutputOptions, destinations: Destinations, result: CheckResult) -> ExitCode:
+    """Writes and prints the report, updates the baseline and the accepted list, and gives the exit code."""
     from ovcheck.render.evidence import no_pass_reasons, with_reasons
-    from ovcheck.render.terminal.console import Console
     from ovcheck.results.evidence import is_pass
 
-    standing = destinations.once_updated(result.report)
-    report = with_reasons(result.report, no_pass_reasons(standing))
+    once_updated = destinations.once_updated(result.report)
+    if reasons := no_pass_reasons(once_updated):
+        result = replace(result, report=with_reasons(result.report, reasons))
+    report = result.report
     # Files come first: a pager may hold standard output for as long as it likes.
     failures = destinations.write(report, result.counterexamples)
     try:
         with tolerating_closed_pipe():
-            _print(options, destinations, replace(result, report=report))
+            _print(output, destinations, result)
     except MeasurementError as error:
         failures.append(str(error))
-    for message in [*report.errors, *failures, *["interrupted."] * result.interrupted]:
+    for message in [*report.errors, *failures]:
         complain(message)
+    if result.interrupted:
+        complain("interrupted.")
     if report.complete and not report.errors and not failures:
-        for line in destinations.update(report):
-            if not options.quiet and not destinations.printed_format:
-                with tolerating_closed_pipe():
-                    Console().line(line)
-        return ExitCode.CLEAN if is_pass(standing) else ExitCode.FINDINGS
+        _update(output, destinations, report)
+        return ExitCode.CLEAN if is_pass(once_updated) else ExitCode.FINDINGS
     for name, path in destinations.to_update.items():
         complain(f"the {name} {path} is left as it was, because this run did not finish cleanly.")
     if result.interrupted:
@@ -117,28 +122,50 @@ def deliver(options: Options, destinations: Destinations, result: CheckResult) -
     return ExitCode.BAD_INPUT if result.input_errors else ExitCode.NOT_MEASURED
 
 
-def _print(options: Options, destinations: Destinations, result: CheckResult) -> None:
-    from ovcheck.render.accepted import without_accepted
+def _update(output: OutputOptions, destinations: Destinations, report: Report) -> None:
+    """Writes the baseline and the accepted list where that was asked for, and says so."""
+    from ovcheck.render.terminal.console import Console
+
+    lines = destinations.update(report)
+    if output.quiet or destinations.printed_format:
+        return
+    for line in lines:
+        with tolerating_closed_pipe():
+            Console().line(line)
+
+
+def _print(output: OutputOptions, destinations: Destinations, result: CheckResult) -> None:
+    """Prints the format that goes to standard output, or else the report for a terminal."""
     from ovcheck.render.own_versions import with_own_versions
     from ovcheck.render.terminal.console import Console
     from ovcheck.results.evidence import is_pass
 
-    def printer(name: str) -> Any:
-        return pkgutil.resolve_name(f"ovcheck.render.terminal.{name}")
-
-    report = result.report
     if name := destinations.printed_format:
-        text = destinations.render(name, report, result.counterexamples, options.fault)
+        text = destinations.render(name, result.report, result.counterexamples, output.fault)
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         return
-    report = with_own_versions(report)
+    report = with_own_versions(result.report)
     if report.changes:
-        printer("changes:print_changes")(Console(), report.changes, quiet=options.quiet)
-    elif not options.quiet or report.releases or (report.comparison and not is_pass(report)):
-        printer(f"{report.command}:print_report")(Console(), report, show_all=options.show_all)
-    elif destinations.baseline_to_write or destinations.creates_accepted:  # all of them are new to a new file
-        printer("run:print_unjudged_cases")(Console(), report)
+        from ovcheck.render.terminal.changes import print_changes
+
+        print_changes(Console(), report.changes, quiet=output.quiet)
+    elif not output.quiet or report.releases or (report.comparison and not is_pass(report)):
+        renderer = importlib.import_module(f"ovcheck.render.terminal.{report.command}")
+        renderer.print_report(Console(), report, show_all=output.show_all)
     else:
-        printer("run:print_findings_only")(Console(), without_accepted(report))
+        _print_quietly(destinations, report)
     if report.accepted and not destinations.creates_accepted:
-        printer("accepted:print_accepted")(Console(), report, quiet=options.quiet)
+        from ovcheck.render.terminal.accepted import print_accepted
+
+        print_accepted(Console(), report, quiet=output.quiet)
+
+
+def _print_quietly(destinations: Destinations, report: Report) -> None:
+    from ovcheck.render.accepted import without_accepted
+    from ovcheck.render.terminal.console import Console
+    from ovcheck.render.terminal.run import print_findings_only, print_unjudged_cases
+
+    if destinations.baseline_to_write or destinations.creates_accepted:  # every finding is new to a new file
+        print_unjudged_cases(Console(), report)
+    else:
+        print_findings_only(Console(), without_accepted(report))

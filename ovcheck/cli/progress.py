@@ -5,15 +5,17 @@ import importlib
 import sys
 from collections.abc import Callable, Iterator
 
+_SECONDS_BEFORE_BAR = 1  # a bar for shorter work would only flicker
+
 
 def _load_renderer(done: float) -> None:
-    """The thread that would show progress is idle, so it loads this while the providers work."""
+    """Stands in for a bar: the thread that would draw one loads the renderer while the providers work."""
     importlib.import_module("ovcheck.render.terminal.run")
 
 
 @contextlib.contextmanager
 def progress_bar(total: float, *, quiet: bool) -> Iterator[Callable[[float], None]]:
-    """On a terminal only, and only once the work has proved long."""
+    """Yields a function to tell how much is done. The bar shows only on a terminal, and for long work."""
     if quiet or not sys.stderr.isatty():
         yield _load_renderer
         return
@@ -26,7 +28,7 @@ def progress_bar(total: float, *, quiet: bool) -> Iterator[Callable[[float], Non
 
     def update(done: float) -> None:
         bar.update(task, completed=done)
-        if (bar.tasks[0].elapsed or 0) > 1:
+        if (bar.tasks[0].elapsed or 0) > _SECONDS_BEFORE_BAR:
             bar.start()
 
     try:

@@ -18,7 +18,7 @@ _PLACEHOLDER = re.compile(r"[A-Za-z ]{0,40}|\{\}")
 
 
 def is_replaceable(path: Path) -> bool:
-    """By its content: only an earlier report is, or a file with next to nothing in it."""
+    """Whether a report may overwrite the file: only an earlier report, or one that holds next to nothing."""
     if not path.is_file() or files.standard_stream(path):
         return True
     try:

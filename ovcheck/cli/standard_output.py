@@ -10,13 +10,16 @@ from ovcheck.errors import MeasurementError
 
 
 def discard(stream: TextIO) -> None:
-    """What is still buffered would fail again at exit."""
+    """Points a failed stream at the null device, as what is still buffered would fail again at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextlib.contextmanager
 def tolerating_closed_pipe() -> Iterator[None]:
-    """`ovcheck ... | head` must not change the exit code."""
+    """Lets the block print to a closed pipe, so that `ovcheck ... | head` keeps its exit code.
+
+    Any other failure to print raises MeasurementError.
+    """
     try:
         yield
         sys.stdout.flush()

@@ -1,10 +1,9 @@
-"""The inputs for `ovcheck model`: from the user's files, or seeded."""
+"""The inputs of a user's model: from files and arrays, or seeded."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -17,10 +16,19 @@ from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow, as_tensor, checked_shape, convert
 from ovcheck.numerics.sources import Seeded
 from ovcheck.operators.registry import operator
+from ovcheck.plan.given_inputs import GivenInputs, shape_from_text
+
+# What an error suggests for an open shape: a batch of one, and a small size for each other axis.
+_EXAMPLE_BATCH = 1
+_EXAMPLE_SIZE = 16
+
+NamedTensor = tuple[str, Array, SourceLocation]  # an input's name, its value, and where that came from
 
 
 @dataclass
 class ModelInputs:
+    """One value for each input of a model."""
+
     graph: Graph
     tensors: dict[str, Array] = field(default_factory=dict)
     seeded: list[str] = field(default_factory=list)
@@ -32,11 +40,13 @@ class ModelInputs:
         return {port.name: port for port in self.graph.model.graph.input}
 
     def needs(self) -> str:
+        """The sentence that lists the model's inputs, with which errors end."""
         needed = {name: port for name, port in self.ports.items() if name in self.graph.inputs}
         described = (f"{name} {_dtype(port).name}{_shape_text(port)}" for name, port in needed.items())
         return f"The model needs: {'; '.join(described) or 'no input'}."
 
     def add(self, name: str, tensor: Array, place: SourceLocation) -> None:
+        """Takes a tensor as the input of that name, in the input's dtype."""
         if name not in self.ports:
             raise place.error(f"the model has no input '{name}'. {self.needs()}")
         if name in self.tensors:
@@ -55,7 +65,10 @@ class ModelInputs:
                 self.bind(wanted, size, f"'{name}'", place)
 
     def bind(self, dimension: str, size: int, source: str, place: SourceLocation) -> None:
-        """Runtimes plan their memory on one name being one size, and may fail where it is two."""
+        """Gives a named dimension its size, and refuses a second one.
+
+        Runtimes plan their memory on one name being one size, and may fail where it is two.
+        """
         known = self.sizes.setdefault(dimension, size)
         first = self._sources.setdefault(dimension, source)
         if known != size:
@@ -83,81 +96,115 @@ def _shape_text(port: onnx.ValueInfoProto) -> str:
     return " of any shape" if shape is None else f"[{', '.join(map(str, shape))}]"
 
 
-def model_inputs(
-    graph: Graph, files: Sequence[str], shapes: Sequence[str], seed: int, arrays: Mapping[str, Any] = {}
-) -> ModelInputs:
-    """With files or arrays, every input needs one of them or a shape. Raises InputError."""
+def model_inputs(graph: Graph, files: Sequence[str], shapes: Sequence[str], seed: int) -> ModelInputs:
+    """One set of inputs, from the values of the command line's --input, --shape and --seed."""
+    given = GivenInputs(files=files, shapes=[shape_from_text(text) for text in shapes], seed=seed)
+    return one_input_set(graph, given)
+
+
+def one_input_set(graph: Graph, given: GivenInputs) -> ModelInputs:
+    """Reads all the files and arrays as one set of inputs. Raises InputError.
+
+    With no file and no array, every input is seeded. Otherwise only those that have a given shape are.
+    """
     inputs = ModelInputs(graph)
-    for name, values in arrays.items():
-        place = SourceLocation(f"inputs[{name!r}]")
-        inputs.add(name, as_tensor(values, place), place)
-    for text in files:
-        for name, tensor, place in _given(inputs, text):
+    for arrays in given.arrays:
+        for name, values in arrays.items():
+            place = SourceLocation(f"inputs[{name!r}]")
+            inputs.add(name, as_tensor(values, place), place)
+    for text in given.files:
+        for name, tensor, place in _read_file(inputs, text, given.from_python):
             inputs.add(name, tensor, place)
-    chosen = _chosen_shapes(inputs, shapes)
-    for position, name in enumerate(graph.inputs):
-        if name in inputs.tensors:
-            continue
-        if (files or arrays) and name not in chosen:
-            raise InputError(f"no --input gives '{name}'. Add --input {name}=FILE.npy. {inputs.needs()}")
-        wanted = chosen[name] if name in chosen else _bound_shape(inputs, name)
-        shape = checked_shape(wanted, SourceLocation("--shape"))
-        inputs.tensors[name] = _seeded(graph, inputs.ports[name], shape, seed, position)
-        inputs.seeded.append(name)
+    _seed_the_rest(inputs, given)
     inputs.tensors = {name: inputs.tensors[name] for name in inputs.ports if name in inputs.tensors}
     return inputs
 
 
-def input_sets(graph: Graph, files: Sequence[str], shapes: Sequence[str], seed: int) -> list[ModelInputs]:
-    """A file that gives an input again starts the next set."""
+def input_sets(graph: Graph, given: GivenInputs) -> list[ModelInputs]:
+    """Reads several sets: each dict of arrays is one, and a file that gives an input again starts another."""
+    sets = [one_input_set(graph, given._replace(files=(), arrays=[arrays])) for arrays in given.arrays]
+    if given.files or not sets:
+        for files in _files_by_set(graph, given):
+            sets.append(one_input_set(graph, given._replace(files=files, arrays=())))
+    return sets
+
+
+def _files_by_set(graph: Graph, given: GivenInputs) -> list[list[str]]:
     groups: list[list[str]] = [[]]
     taken: set[str] = set()
-    for text in files:
-        names = {name for name, _, _ in _given(ModelInputs(graph), text)}
+    for text in given.files:
+        names = {name for name, _, _ in _read_file(ModelInputs(graph), text, given.from_python)}
         if not taken.isdisjoint(names):
             groups.append([])
             taken.clear()
         groups[-1].append(text)
         taken |= names
-    return [model_inputs(graph, group, shapes, seed) for group in groups]
+    return groups
 
 
-def _given(inputs: ModelInputs, text: str) -> Iterator[tuple[str, Array, SourceLocation]]:
-    named = [name for name in inputs.ports if text.startswith(f"{name}=")]
-    name = max(named, key=len) if named else "" if Path(text).exists() else text.rpartition("=")[0]
-    path = Path(text[len(name) + 1 :] if name else text).expanduser()
-    place = SourceLocation(f"--input {text}")
-    if name and not named:
-        raise place.error(f"the model has no input '{name}'. {inputs.needs()}")
-    if path.is_dir() and not name:
-        yield from _data_set(inputs, path, place)
-        return
-    tensors = read_tensors(path, place)
+def _read_file(inputs: ModelInputs, text: str, from_python: bool) -> Iterator[NamedTensor]:
+    """The tensors that one FILE, NAME=FILE or folder gives."""
+    place = SourceLocation(f"inputs={text!r}" if from_python else f"--input {text}")
+    name = _name_before_file(inputs, text, place)
+    path = Path(text.removeprefix(f"{name}=") if name else text).expanduser()
     if name:
-        if name not in tensors and len(tensors) != 1:
-            raise place.error(f"the file holds {', '.join(tensors) or 'nothing'}. Name one array '{name}'.")
-        yield name, tensors[name] if name in tensors else next(iter(tensors.values())), place
-        return
+        yield name, _named_tensor(read_tensors(path, place), name, place), place
+    elif path.is_dir():
+        yield from _data_set(inputs, path, place)
+    else:
+        tensors = read_tensors(path, place)
+        for stored_name, tensor in tensors.items():
+            if input_name := _input_for(inputs, stored_name, len(tensors)):
+                yield input_name, tensor, place
+            elif not stored_name:
+                example = f"inputs='NAME={text}'" if from_python else f"--input NAME={text}"
+                raise place.error(f"say which input it is, as in {example}. {inputs.needs()}")
+            elif not tensors.keys() >= set(
+                inputs.graph.inputs
+            ):  # beside them all, it is a label or an output
+                raise place.error(f"the model has no input '{stored_name}'. {inputs.needs()}")
+
+
+def _name_before_file(inputs: ModelInputs, text: str, place: SourceLocation) -> str:
+    """The NAME of NAME=FILE, or "" for a bare path. Names and paths may both hold an equals sign."""
+    names = [name for name in inputs.ports if text.startswith(f"{name}=")]
+    if names:
+        return max(names, key=len)
+    unknown = text.rpartition("=")[0]
+    if unknown and not Path(text).exists():
+        raise place.error(f"the model has no input '{unknown}'. {inputs.needs()}")
+    return ""
+
+
+def _named_tensor(tensors: Mapping[str, Array], name: str, place: SourceLocation) -> Array:
+    """The file's tensor of that name, or else its only one."""
+    if name in tensors:
+        return tensors[name]
+    if len(tensors) != 1:
+        raise place.error(f"the file holds {', '.join(tensors) or 'nothing'}. Name one array '{name}'.")
+    (tensor,) = tensors.values()
+    return tensor
+
+
+def _input_for(inputs: ModelInputs, stored_name: str, tensors_in_file: int) -> str | None:
+    """The input that a file's tensor is for: by its name, as the only one, or by numpy's arr_0 and so on."""
     needed = inputs.graph.inputs
-    for stored, tensor in tensors.items():
-        if stored in inputs.ports:
-            yield stored, tensor, place
-        elif len(needed) == len(tensors) == 1:
-            yield needed[0], tensor, place
-        elif (unnamed := re.fullmatch(r"arr_(\d+)", stored)) and int(unnamed[1]) < len(needed):
-            yield needed[int(unnamed[1])], tensor, place
-        elif not stored:
-            raise place.error(f"say which input it is, as in --input NAME={text}. {inputs.needs()}")
-        elif not tensors.keys() >= set(needed):  # beside all the inputs, it is a label or an output
-            raise place.error(f"the model has no input '{stored}'. {inputs.needs()}")
+    if stored_name in inputs.ports:
+        return stored_name
+    if len(needed) == tensors_in_file == 1:
+        return needed[0]
+    numbered = re.fullmatch(r"arr_(\d+)", stored_name)
+    if numbered and int(numbered[1]) < len(needed):
+        return needed[int(numbered[1])]
+    return None
 
 
-def _data_set(
-    inputs: ModelInputs, folder: Path, place: SourceLocation
-) -> Iterator[tuple[str, Array, SourceLocation]]:
-    """input_0.pb, input_1.pb and so on: by their stored names if the model knows them, else by number."""
-    matches = (re.fullmatch(r"input_(\d+)\.pb", path.name) for path in folder.iterdir())
-    numbered = {int(match[1]): folder / match[0] for match in matches if match}
+def _data_set(inputs: ModelInputs, folder: Path, place: SourceLocation) -> Iterator[NamedTensor]:
+    """Reads input_0.pb, input_1.pb and so on: by their stored names if the model has them, else by number."""
+    numbered = {}
+    for path in folder.iterdir():
+        if match := re.fullmatch(r"input_(\d+)\.pb", path.name):
+            numbered[int(match[1])] = path
     if not numbered:
         raise place.error("the folder has no input_0.pb. Name one test_data_set folder, or a file.")
     for number, path in sorted(numbered.items()):
@@ -167,49 +214,83 @@ def _data_set(
         yield name or path.stem, tensor, SourceLocation(str(path))
 
 
-def _chosen_shapes(inputs: ModelInputs, texts: Sequence[str]) -> dict[str, tuple[int, ...]]:
-    """By input. A dimension's own name sets its size in `inputs`."""
-    dimensions = {size for port in inputs.ports.values() for size in declared_shape(port) or ()} - {"?"}
-    chosen = {}
-    for text in texts:
-        place = SourceLocation(f"--shape {text}")
-        match = re.fullmatch(r"(.+)=\[?(\d{1,18}(?: *[x,] *\d{1,18})*)?\]?", text)
-        if not match:
-            raise place.error(f"write it as NAME=1x128. {inputs.needs()}")
-        name, shape = match[1], tuple(map(int, re.findall(r"\d+", match[2] or "")))
+def _seed_the_rest(inputs: ModelInputs, given: GivenInputs) -> None:
+    """Gives a seeded tensor to each input that has none."""
+    graph = inputs.graph
+    shapes = _apply_shapes(inputs, given)
+    for position, name in enumerate(graph.inputs):
         if name in inputs.tensors:
-            raise place.error(f"--input gives '{name}' already. Remove one.")
+            continue
+        if name in shapes:
+            shape = shapes[name]
+        elif given.files or any(given.arrays):
+            raise _missing_input(inputs, name, given.from_python)
+        else:
+            shape = _bound_shape(inputs, name, given.from_python)
+        shape = checked_shape(shape, SourceLocation("shapes" if given.from_python else "--shape"))
+        inputs.tensors[name] = _seeded(graph, inputs.ports[name], shape, given.seed, position)
+        inputs.seeded.append(name)
+
+
+def _missing_input(inputs: ModelInputs, name: str, from_python: bool) -> InputError:
+    if from_python:
+        return InputError(f"inputs= has no '{name}'. Add it there, or to shapes=. {inputs.needs()}")
+    return InputError(f"no --input gives '{name}'. Add --input {name}=FILE.npy. {inputs.needs()}")
+
+
+def _apply_shapes(inputs: ModelInputs, given: GivenInputs) -> dict[str, tuple[int, ...]]:
+    """Binds the named dimensions that the given shapes set, and returns those of whole inputs, by input."""
+    dimensions = {size for port in inputs.ports.values() for size in declared_shape(port) or ()} - {"?"}
+    shapes = {}
+    for name, sizes, place, _ in given.shapes:
+        if name in inputs.tensors:
+            option = "inputs=" if given.from_python else "--input"
+            raise place.error(f"{option} gives '{name}' already. Remove one.")
         if name in inputs.graph.inputs:
-            inputs.fit(name, shape, place)
-            chosen[name] = shape
-        elif name in dimensions and len(shape) == 1:
-            inputs.bind(name, shape[0], f"--shape {text}", place)
+            inputs.fit(name, sizes, place)
+            shapes[name] = sizes
+        elif name in dimensions and len(sizes) == 1:
+            inputs.bind(name, sizes[0], str(place), place)
         else:
             hint = suggest(name, inputs.graph.inputs)
             raise place.error(f"the model has no input '{name}'. {hint} {inputs.needs()}")
-    return chosen
+    return shapes
 
 
-def _bound_shape(inputs: ModelInputs, name: str) -> tuple[int, ...]:
-    port = inputs.ports[name]
-    if (shape := known_shape(port, inputs.sizes)) is not None:
+def _bound_shape(inputs: ModelInputs, name: str, from_python: bool) -> tuple[int, ...]:
+    """An input's declared shape, with the sizes that its named dimensions have by now."""
+    shape = known_shape(inputs.ports[name], inputs.sizes)
+    if shape is not None:
         return shape
-    sizes, example = dict(inputs.sizes), []
-    for axis, size in enumerate(declared_shape(port) or [1, 16]):
-        usual = 16 if axis else 1
+    example = _example_shape(inputs, name)
+    if from_python:
+        fix = f"Add shapes={{{name!r}: {example}}} with the sizes that you use, or give inputs=."
+    else:
+        fix = (
+            f"Add --shape {name}={'x'.join(map(str, example))} with the sizes that you use, or give --input."
+        )
+    raise InputError(f"the shape of '{name}' is open. {fix} {inputs.needs()}")
+
+
+def _example_shape(inputs: ModelInputs, name: str) -> list[int]:
+    """A shape that would fit the input."""
+    sizes = dict(inputs.sizes)
+    example = []
+    for axis, size in enumerate(declared_shape(inputs.ports[name]) or [_EXAMPLE_BATCH, _EXAMPLE_SIZE]):
+        usual = _EXAMPLE_BATCH if axis == 0 else _EXAMPLE_SIZE
         if isinstance(size, int):
             example.append(size)
+        elif size == "?":
+            example.append(usual)
         else:
-            example.append(usual if size == "?" else sizes.setdefault(size, usual))
-    raise InputError(
-        f"the shape of '{name}' is open. Add --shape {name}={'x'.join(map(str, example))} with the sizes "
-        f"that you use, or give --input. {inputs.needs()}"
-    )
+            example.append(sizes.setdefault(size, usual))
+    return example
 
 
 def _seeded(
     graph: Graph, port: onnx.ValueInfoProto, shape: tuple[int, ...], seed: int, position: int
 ) -> Array:
+    """A tensor that the model is likely to take: ones for a mask, and indices inside their table."""
     dtype = _dtype(port)
     if "mask" in port.name.lower():
         return np.ones(shape, dtype)
@@ -225,24 +306,26 @@ def _seeded(
 
 
 def seeded_floats(shape: tuple[int, ...], dtype: DType, seed: int, position: int) -> Array:
+    """Values from the standard normal distribution. Each `position` has a stream of its own."""
     return Seeded(True, (0, 1), 1, seed, position, shape, dtype).take(np.zeros(1, int))[0, ...]
 
 
 def _table_rows(graph: Graph, name: str) -> int | None:
     """The rows of the smallest stored table that the input is an index into."""
     tables = {tensor.name: tensor.dims for tensor in graph.model.graph.initializer}
-    indices, rows = {name}, []
+    indices = {name}  # the input, and the tensors that hold its values
+    rows = []
     for node in graph.nodes:
-        if operator(node.op).keeps_values and node.inputs[0] in indices:
+        record = operator(node.op)
+        if record.keeps_values and node.inputs[0] in indices:
             indices.add(node.outputs[0])
-        elif operator(node.op).looks_up and node.inputs[1] in indices and node.inputs[0] in tables:
-            sizes, axis = (
-                tables[node.inputs[0]],
-                node.settings.get("axis", node.settings.get("gather_axis", 0)),
-            )
-            rows += [sizes[axis]] if -len(sizes) <= axis < len(sizes) else []
-        inputs = dict(enumerate(node.inputs))
-        for ids, table in operator(node.op).tables.items():
-            if inputs.get(ids) in indices and inputs.get(table) in tables:
-                rows += tables[inputs[table]][:1]
-    return min(filter(None, rows), default=None)
+        elif record.looks_up and node.inputs[1] in indices and node.inputs[0] in tables:
+            sizes = tables[node.inputs[0]]
+            axis = node.settings.get("axis", node.settings.get("gather_axis", 0))
+            if -len(sizes) <= axis < len(sizes):
+                rows.append(sizes[axis])
+        by_position = dict(enumerate(node.inputs))
+        for ids, table in record.tables.items():
+            if by_position.get(ids) in indices and by_position.get(table) in tables:
+                rows += tables[by_position[table]][:1]
+    return min((count for count in rows if count), default=None)

@@ -5,6 +5,7 @@ import os
 import re
 
 from ovcheck.errors import MeasurementError
+from ovcheck.results.remarks import Remark
 
 _NO_THREADS = re.compile(r"pthread_create|can't start new thread|Resource temporarily unavailable", re.I)
 _NO_MEMORY = re.compile(
@@ -17,12 +18,28 @@ NO_DESCRIPTORS = "too many open files. Raise the limit (ulimit -n), or lower --j
 
 
 def lacks_descriptors(error: object) -> bool:
-    """By the system's own words, as libraries and runners pass on only those."""
+    """Whether an exception or a message says that the file descriptors ran out.
+
+    It goes by the operating system's own words, as libraries and runners pass on only those.
+    """
     return os.strerror(errno.EMFILE) in str(error)
 
 
+def quotes_lack_of_descriptors(detail: object) -> bool:
+    """Whether a remark holds such a message among its details, at any depth. Its sentence plays no part."""
+    if isinstance(detail, Remark):
+        return quotes_lack_of_descriptors(detail.details)
+    if isinstance(detail, tuple | list):
+        return any(map(quotes_lack_of_descriptors, detail))
+    return isinstance(detail, str | Exception) and lacks_descriptors(detail)
+
+
 def raise_if_exhausted(label: str, message: str, headroom: int | None, *, killed: bool = False) -> None:
-    """Without a limit, an allocation fails only when a provider asks for an absurd size, which is a fault."""
+    """Raises MeasurementError if a runner failed because the machine ran out of something.
+
+    `headroom` is the memory left under its limit. Without a limit, an allocation fails only when a provider
+    asks for an absurd size, which is a fault.
+    """
     if lacks_descriptors(message):
         raise MeasurementError(f"{label} has {NO_DESCRIPTORS}")
     if killed:

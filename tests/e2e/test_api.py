@@ -15,11 +15,13 @@ import psutil
 import pytest
 
 import ovcheck as api
+from ovcheck.api.functions import Options
 from tests.support import ROOT
 
 PAGE = (ROOT / "docs" / "reference" / "python-api.md").read_text(encoding="utf-8")
 NEG = {"op": "Neg", "sweep": [1, 2, 3]}
 WRONG = {"name": "wrong", "op": "Neg", "inputs": [[1, 2]], "expect": {"Y": [-1, -3]}}
+NEARLY = {"name": "nearly", "op": "Neg", "inputs": [[1]], "expect": {"Y": [-1.0001]}}
 MODEL = """<ir_version: 8, opset_import: ["" : 18]>
 g (float[batch, 2] a) => (float[batch, 2] y) { b = Exp(a) y = Neg(b) }"""
 
@@ -39,8 +41,11 @@ def test_the_pytest_example_passes(tmp_path):
 
 
 def test_every_public_name_is_documented_and_typed():
-    fields = [item.name for kind in (api.Run, api.Finding) for item in dataclasses.fields(kind)]
-    names = [*api.__all__, *fields, *api.api.functions.Options.__annotations__]
+    public = [getattr(api, name) for name in api.__all__]
+    fields = [
+        item.name for kind in filter(dataclasses.is_dataclass, public) for item in dataclasses.fields(kind)
+    ]
+    names = [*api.__all__, *fields, *Options.__annotations__]
     assert [name for name in names if name[0] != "_" and not re.search(rf"`{name}[`(]", PAGE)] == []
     assert (ROOT / "ovcheck" / "py.typed").exists()
 
@@ -113,6 +118,51 @@ def test_a_baseline_accepts_what_it_holds(tmp_path):
     assert not api.run([WRONG, {**WRONG, "name": "other"}], providers="cpu", baseline=baseline).ok
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "fail_on", "code", "kinds"),
+    [
+        (NEG, NEG, None, 0, []),
+        (NEG, [NEG, WRONG], None, 1, ["new"]),
+        ([NEG, WRONG], NEG, None, 1, ["lost"]),
+        (WRONG, {**WRONG, "expect": {"Y": [-1, -2]}}, None, 0, ["fixed"]),
+        (NEG, [NEG, NEARLY], "serious", 0, ["new"]),
+    ],
+)
+def test_a_diff_is_the_command_lines(ovcheck, before, after, fail_on, code, kinds):
+    old, new = (api.run(cases, providers="cpu") for cases in (before, after))
+    Path("old.json").write_text(old.to_json(), encoding="utf-8")
+    Path("new.json").write_text(new.to_json(), encoding="utf-8")
+    options = ["--fail-on", fail_on] if fail_on else []
+    printed = ovcheck("diff", "old.json", "new.json", "--markdown", "page.md", *options)
+    assert printed.code == code
+    for diff in (
+        api.diff(old, new, fail_on=fail_on),
+        api.diff("old.json", Path("new.json"), fail_on=fail_on),
+    ):
+        assert (diff.ok, bool(diff), diff.errors) == (code == 0, code == 0, [])
+        assert [change.kind for change in diff.changes] == kinds
+        assert diff.to_markdown() == Path("page.md").read_text(encoding="utf-8")
+        assert str(diff).splitlines()[0] == printed.out.splitlines()[0]
+
+
+def test_a_diff_names_the_fault_and_its_findings():
+    old, new = api.run(NEG, providers="cpu"), api.run([NEG, WRONG], providers="cpu")
+    diff = api.diff(old, new)
+    (fault,) = diff.faults
+    assert (fault.kind, fault.id, fault.title) == ("new", new.faults[0].id, new.faults[0].title)
+    assert fault.changes == diff.changes
+    assert [(item.case, item.finding) for item in diff.changes] == [("wrong", new.findings[0].id)]
+    assert f"new: cpu: {fault.title}" in str(diff)
+
+
+def test_a_diff_with_an_incomplete_report_is_not_ok(tmp_path):
+    old = api.run(NEG, providers="cpu")
+    (tmp_path / "new.json").write_text(json.dumps(json.loads(old.to_json()) | {"complete": False}))
+    diff = api.diff(old, tmp_path / "new.json")
+    assert (diff.ok, diff.changes) == (False, [])
+    assert diff.errors == [f"{tmp_path / 'new.json'} is incomplete, so this is no pass."]
+
+
 def test_a_model_takes_arrays_a_file_or_shapes(model, plant_in_cpu, tmp_path):
     plant_in_cpu("y[x == 7] = 0")
     values = np.array([[1, 7]], np.float32)
@@ -134,7 +184,7 @@ def test_calls_from_threads_and_other_environments():
     ("call", "words"),
     [
         (lambda model: api.run([]), "no case"),
-        (lambda model: api.run(7), "expected text or a path"),
+        (lambda model: api.run(7), "cases= takes text or a path"),
         (lambda model: api.run([NEG, "absent.yaml"]), "no such file"),
         (lambda model: api.run("reducelogsumexp.yaml"), "no such file"),
         (lambda model: api.run(Path("known")), "no such file"),
@@ -150,7 +200,7 @@ def test_calls_from_threads_and_other_environments():
         ),
         (lambda model: api.run(NEG, providers=[]), "the list is empty"),
         (lambda model: api.run(NEG, providers="opnvino"), "Did you mean openvino"),
-        (lambda model: api.run(NEG, jobs=0), "jobs: expected a whole number"),
+        (lambda model: api.run(NEG, jobs=0), "jobs= takes a whole number"),
         (lambda model: api.run(NEG, timeout=-1), "timeout"),
         (lambda model: api.run(NEG, baseline="absent.json"), "cannot read absent.json"),
         (lambda model: api.scan("Rellu"), "Did you mean Relu"),
@@ -158,6 +208,13 @@ def test_calls_from_threads_and_other_environments():
         (lambda model: api.check_model(model, {"b": [[1, 2]]}), "no input 'b'"),
         (lambda model: api.check_model(model, {"a": [1, 2, 3]}), "needs the shape"),
         (lambda model: api.check_model(model, {"a": "text"}), "expected an array"),
+        (lambda model: api.check_model(model), r"Add shapes=\{'a': \[1, 2\]\}"),
+        (lambda model: api.check_model(model, shapes={"b": 1}), r"shapes\['b'\]: the model has no input"),
+        (lambda model: api.check_model(model, shapes={"batch": 10**30}), "over the limit"),
+        (lambda model: api.check_model(model, shapes="a=1x2"), "shapes= takes a dict"),
+        (lambda model: api.check_model(model, "absent.npz"), "inputs='absent.npz': cannot read"),
+        (lambda model: api.diff("absent.json", "absent.json"), "cannot read absent.json"),
+        (lambda model: api.diff(None, "absent.json"), "old= takes text or a path"),
     ],
 )
 def test_wrong_input_raises(model, capfd, monkeypatch, call, words):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,8 +16,10 @@ import pytest
 
 from ovcheck import __version__
 from ovcheck.casefile.discover import load_suite
+from ovcheck.fuzzing.schedule import MOST_JOBS
 from ovcheck.ir import schemas
 from ovcheck.operators import registry
+from ovcheck.runtimes.registry import parse_provider
 from tests.support import ROOT, verdict
 
 PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
@@ -41,6 +44,21 @@ def finish(process):
 
 def test_version():
     assert finish(start("--version")) == (0, f"ovcheck {__version__}\n", "")
+
+
+def test_the_help_says_what_an_option_does_in_that_command(ovcheck):
+    helps = {command: ovcheck(command, "--help").prose for command in ("run", "scan", "fuzz", "model")}
+    assert len({re.search(r"--all (.*?) -q,", text)[1] for text in helps.values()}) == len(helps)
+    providers = re.search(r"--provider NAME (.*?), backend:MODULE", helps["run"])[1].split(", ")
+    assert "WebGpuExecutionProvider" in map(parse_provider, providers)
+    assert f"at most {MOST_JOBS} jobs" in helps["fuzz"]
+
+
+def test_a_run_loads_nothing_that_only_other_commands_need():
+    script = "import sys, ovcheck.cli.main as m; m.invoke(['run', 'reducelogsumexp']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True).stdout
+    ours = set(re.findall(r"ovcheck\.((?:api|baseline)\.\w+)", loaded))
+    assert ours == {"api.arguments", "api.checker", "api.requests"}
 
 
 def test_a_clean_run_exits_0_and_a_row_with_no_finding_does_not_change_that(run_case):

@@ -1,6 +1,7 @@
 """bisect, --env latest and envs, on a folder of tiny wheels that lend each release our own runtime."""
 
 import http.server
+import json
 import os
 import threading
 import zipfile
@@ -107,6 +108,42 @@ def test_bisect_finds_both_ends_and_steps_over_what_did_not_run(ovcheck, history
     assert result.err.count("installing") == result.report["releases"]["installs"]
     assert timeline["fault"] in [fault["id"] for fault in result.report["faults"]]
     assert ovcheck("diff", *[Path("last-report.json").rename("kept.json")] * 2).code == 0
+
+
+def test_the_api_bisects_as_the_command_does(ovcheck, history, capfd):
+    history("gbmg")
+    report = api.bisect("case.yaml", PACKAGE, first="1.20", providers="cpu")
+    assert capfd.readouterr() == ("", "")
+    (timeline,) = report.timelines
+    assert (report.ok, timeline.introduced, timeline.fixed) == (False, "1.21.0", "1.23.0")
+    assert [item.status for item in timeline.releases] == ["passes", "fails", "unchecked", "passes"]
+    assert timeline.fault in [fault.id for fault in report.faults]
+    assert report.releases.tried == report.releases.listed == ["1.20.0", "1.21.0", "1.22.0", "1.23.0"]
+    (unchecked,) = report.releases.unchecked
+    assert "the index has no package nowhere" in unchecked.reason
+    assert "Introduced in 1.21.0. Fixed after 1.21.0, and no later than 1.23.0." in str(report)
+    printed = ovcheck(*BISECT, "--from", "1.20").report
+    returned = json.loads(report.to_json())
+    assert (returned["bisect"], returned["runs"]) == (printed["bisect"], printed["runs"])
+
+
+def test_the_api_bisects_a_dict_and_is_ok_only_if_a_release_ran_it(history):
+    history("bgd")
+    case = {"op": "Relu", "opset": 14, "sweep": [1, 2]}
+    clean = api.bisect(case, PACKAGE, first="1.21", last="1.21", providers="cpu")
+    assert (clean.ok, clean.timelines, clean.releases.tried) == (True, [], ["1.21.0"])
+    nothing = api.bisect(case, PACKAGE, first="1.22", providers="cpu")
+    assert not nothing.ok and "no pass" in nothing.errors[0] and nothing.errors[0] in str(nothing)
+
+
+def test_the_api_refuses_what_bisect_cannot_take(publish, failing_index, tmp_path):
+    with pytest.raises(api.InputError, match="Did you mean Relu"):
+        api.bisect({"op": "Rellu"}, PACKAGE)
+    with pytest.raises(TypeError, match="envs"):
+        api.bisect("case.yaml", PACKAGE, envs="latest")
+    failing_index()
+    with pytest.raises(api.MeasurementError, match="the package index cannot be reached"):
+        api.bisect(tmp_path / "case.yaml", PACKAGE)
 
 
 def test_a_release_whose_calls_fail_has_not_fixed_a_wrong_value(ovcheck, history):

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from ovcheck.cli.main import cli
 from ovcheck.render.finding import FindingText
 from ovcheck.render.tables import legend, make_grid
 from ovcheck.results.kinds import FindingKind, Region
@@ -91,7 +92,7 @@ def test_an_onset_is_the_exact_start_of_one_range(changes, named):
 
 
 @pytest.mark.parametrize("columns", [60, 80])
-@pytest.mark.parametrize("command", ["", "run", "scan", "model", "diff", "new", "ops", "doctor"])
+@pytest.mark.parametrize("command", ["", *cli.list_commands(None)])
 def test_no_help_line_is_cut_off(ovcheck, monkeypatch, command, columns):
     monkeypatch.setenv("COLUMNS", str(columns))
     lines = ovcheck(*command.split(), "--help").out.splitlines()
