@@ -9,6 +9,7 @@ import jinja2
 
 @functools.cache
 def _environment(folder: Path) -> jinja2.Environment:
+    """The Jinja settings for a folder of templates: HTML is escaped, and a missing value is an error."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder),
         autoescape=jinja2.select_autoescape(["html.jinja"]),

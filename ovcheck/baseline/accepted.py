@@ -15,12 +15,17 @@ from ovcheck.results.stored import as_stored
 
 
 def with_accepted(report: Report, entries: Sequence[Entry]) -> Report:
+    """Marks the faults that the entries accept, and notes the entries that are gone, worse or lost."""
     coverage = Coverage(report)
     found = {fault.id: fault for fault in report.faults or ()}
-    accepted, gone, worse, lost, unchecked = set(), [], [], [], 0
+    accepted = set()
+    gone = []
+    worse = []
+    lost = []
+    unchecked = 0
     for entry in entries:
         fault = found.get(entry.id)
-        if fault and (news := _news(entry, fault, coverage)):
+        if fault and (news := _how_worse(entry, fault, coverage)):
             worse.append(news)
         elif fault:
             accepted.add(fault.id)
@@ -38,8 +43,11 @@ def _described(entry: Entry) -> GoneFault:
     return GoneFault(entry.id, entry.severity, entry.target, entry.title, entry.reason, entry.link)
 
 
-def _news(entry: Entry, fault: Fault, coverage: Coverage) -> WorseFault | None:
-    """An entry that does not say where its fault was seen accepts it anywhere, as any does in a fuzz run."""
+def _how_worse(entry: Entry, fault: Fault, coverage: Coverage) -> WorseFault | None:
+    """How the fault goes beyond what its entry accepts. None if it does not.
+
+    An entry that does not say where its fault was seen accepts it anywhere, as any does in a fuzz run.
+    """
     news = WorseFault(fault.id)
     if fault.severity.rank < entry.severity.rank:
         news = structs.replace(news, was=entry.severity)
@@ -61,14 +69,18 @@ def _news(entry: Entry, fault: Fault, coverage: Coverage) -> WorseFault | None:
 
 
 def _new_kinds(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> list[FindingKind]:
-    """A variant that only other commands saw is held to the kinds that they saw."""
+    """The kinds of finding that the entry does not have for their variant.
+
+    A variant that only other commands saw is held to the kinds that they saw.
+    """
     stored = [item for items in entry.seen.values() for item in items]
     kinds = set[str]()
     for command, now in sightings:
         same = same_sighting(entry.seen, command, now)
         earlier = [same] if same else [item for item in stored if item.variant == now.variant]
         if earlier and all(item.failing for item in earlier):
-            kinds |= dict(now.failing).keys() - {kind for item in earlier for kind, _ in item.failing}
+            known = {kind for item in earlier for kind, _ in item.failing}
+            kinds |= {kind for kind, _ in now.failing} - known
     return list(map(FindingKind, sorted(kinds)))
 
 
@@ -86,23 +98,29 @@ def _more_points(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> tup
 
 
 def updated_entries(report: Report, entries: Sequence[Entry]) -> list[Entry]:
-    """Without those that have gone, and with one for each fault that had none."""
+    """What the list should become: without the faults that have gone, and with those that are new."""
     faults = {fault.id: fault for fault in report.faults or ()}
     coverage = Coverage(report)
     listed = {entry.id: entry for entry in entries}
     candidates = [*entries, *(Entry(id_) for id_ in faults if id_ not in listed)]
-    return list(filter(None, (_updated(entry, faults.get(entry.id), coverage) for entry in candidates)))
+    updated = [_updated(entry, faults.get(entry.id), coverage) for entry in candidates]
+    return [entry for entry in updated if entry]
 
 
 def _updated(entry: Entry, fault: Fault | None, coverage: Coverage) -> Entry | None:
+    """The entry after this report, in which its fault is `fault`. None if the fault has gone."""
     target = as_read(as_stored(fault.target)) if fault else entry.target
     seen = coverage.seen(target, entry.seen, fault)
     if fault is None:
         return replace(entry, seen=seen) if seen or not entry.seen else None
     # What this run did not look at may be the worst of the fault.
-    in_part = entry.severity and (coverage.by_chance or coverage.seen(target, entry.seen, None))
-    severity = entry.severity if in_part and entry.severity.rank < fault.severity.rank else fault.severity
+    seen_in_part = coverage.by_chance or bool(coverage.seen(target, entry.seen, None))
+    severity = fault.severity
+    if seen_in_part and entry.severity and entry.severity.rank < fault.severity.rank:
+        severity = entry.severity
     updated = replace(entry, severity=severity, target=target, seen=seen)
     # The user may have reworded the title, so it stays until it is out of date.
-    outdated = severity != entry.severity or entry.ops != updated.ops == fault.ops
-    return replace(updated, title=as_stored(fault.title)) if outdated or not entry.title else updated
+    has_new_ops = updated.ops != entry.ops and updated.ops == fault.ops
+    if not entry.title or severity != entry.severity or has_new_ops:
+        return replace(updated, title=as_stored(fault.title))
+    return updated

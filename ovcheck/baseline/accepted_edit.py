@@ -28,7 +28,10 @@ Edit = tuple[int, int, str]  # the lines from one number up to another, and what
 
 
 def update_accepted(path: Path, update: Callable[[list[Entry]], list[Entry]]) -> tuple[int, int, int]:
-    """How many entries it added, changed and dropped. It reads the file anew: that may have been edited."""
+    """Rewrites the file with `update` of its entries, and returns how many it added, changed and dropped.
+
+    It reads the file anew, as that may have been edited while the check ran.
+    """
     try:
         with files.locked(path):
             text = read_text(path) if path.exists() else HEADER
@@ -40,7 +43,9 @@ def update_accepted(path: Path, update: Callable[[list[Entry]], list[Entry]]) ->
         raise MeasurementError(f"{error} The accepted list is left as it was.") from error
     before = {entry.id: entry for entry in old}
     added = sum(entry.id not in before for entry in new)
-    return added, sum(before.get(entry.id, entry) != entry for entry in new), len(old) + added - len(new)
+    changed = sum(entry.id in before and before[entry.id] != entry for entry in new)
+    dropped = len(old) + added - len(new)
+    return added, changed, dropped
 
 
 def edited(text: str, entries: Sequence[Entry], file: str) -> str:
@@ -48,9 +53,8 @@ def edited(text: str, entries: Sequence[Entry], file: str) -> str:
     ending = "\r\n" if "\r\n" in text else "\n"
     wanted = {entry.id: entry for entry in entries}
     try:
-        result = _edited(
-            _in_lines(text.replace("\ufeff", "").replace("\r\n", "\n"), wanted, file), wanted, file
-        )
+        plain = text.replace("\ufeff", "").replace("\r\n", "\n")
+        result = _edited(_in_lines(plain, wanted, file), wanted, file)
         right = _facts(map(read_entry, entry_nodes(result, file))) == _facts(entries)
     except (InputError, yaml.YAMLError):
         right = False
@@ -61,20 +65,27 @@ def edited(text: str, entries: Sequence[Entry], file: str) -> str:
 
 
 def _facts(entries: Iterable[Entry]) -> dict[str, object]:
+    """What the edited text must read back as."""
     return {item.id: (item.severity, item.target, item.seen, item.reason, item.link) for item in entries}
 
 
 def _lines(text: str) -> list[str]:
-    return _LINE.findall(text if text.endswith("\n") or not text else text + "\n")
+    """The lines as YAML counts them, each with its ending."""
+    if text and not text.endswith("\n"):
+        text += "\n"
+    return _LINE.findall(text)
 
 
 def _applied(lines: list[str], edits: Sequence[Edit]) -> str:
-    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2])[::-1]:
+    """The text after the edits. They are made from the last to the first, so their line numbers hold."""
+    in_order = sorted(edits, key=lambda edit: edit[:2])
+    for start, end, replacement in reversed(in_order):
         lines[start:end] = [replacement]
     return "".join(lines)
 
 
 def _edited(text: str, wanted: Mapping[str, Entry], file: str) -> str:
+    """Drops, changes and adds entries, in a text whose changing keys have lines of their own."""
     lines = _lines(text)
     blocks = list(_blocks(lines, entry_nodes(text, file)))
     edits = [edit for block in blocks for edit in block.edits(wanted.get(block.entry.id))]
@@ -90,6 +101,7 @@ def _order(entry: Entry) -> tuple[object, ...]:
 
 
 def _dump(data: object) -> str:
+    """YAML on one line."""
     text = yaml.safe_dump(
         data, default_flow_style=True, sort_keys=False, width=sys.maxsize, allow_unicode=True
     )
@@ -97,18 +109,16 @@ def _dump(data: object) -> str:
 
 
 def _fault(entry: Entry) -> dict[str, Any]:
-    seen = {
-        command: {
-            alike[0].op: " ".join(map(variant_text, alike))
-            for alike in grouped(sorted(items), lambda item: item.op)
-        }
-        for command, items in sorted(entry.seen.items())
-    }
+    """The value of an entry's `fault` key."""
+    seen: dict[str, dict[str, str]] = {}
+    for command, items in sorted(entry.seen.items()):
+        by_op = grouped(sorted(items), lambda item: item.op)
+        seen[command] = {alike[0].op: " ".join(map(variant_text, alike)) for alike in by_op}
     return {"severity": str(entry.severity), "provider": entry.target, "title": entry.title, "seen": seen}
 
 
 def _entry_text(entry: Entry) -> str:
-    """The id is quoted, as other tools would take some for numbers."""
+    """The lines of a new entry. Its id is quoted, as other tools would take some for numbers."""
     return f'- id: "{entry.id}"\n  fault: {_dump(_fault(entry))}\n  reason: ""\n  link: ""\n'
 
 
@@ -125,13 +135,16 @@ def _comments(text: str) -> list[str]:
 
 
 def _plain(node: YamlNode) -> Any:
+    """A node as dicts, lists and text."""
     if isinstance(node.value, dict):
         return {key: _plain(item) for key, item in node.value.items()}
-    return list(map(_plain, node.value)) if isinstance(node.value, list) else node.value
+    if isinstance(node.value, list):
+        return [_plain(item) for item in node.value]
+    return node.value
 
 
 def _unfolded(text: str) -> str:
-    """A list in brackets, or an entry in braces, with a line for each key. Its comments go above it."""
+    """Rewrites a list in brackets, or an entry in braces, with a line for each key and its comments above."""
     roots: list[Any] = list(yaml.compose_all(text, yaml.SafeLoader))
     for root in roots:
         for node in (root, *root.value):
@@ -146,50 +159,57 @@ def _starts_with(sign: str, lines: Sequence[str], node: YamlNode) -> bool:
 
 def _in_lines(text: str, wanted: Mapping[str, Entry], file: str) -> str:
     """The text, with lines of their own for the keys that are to change."""
-    lines, documents = _lines(text), parse_documents(text, file)
+    lines = _lines(text)
+    documents = parse_documents(text, file)
     if any(document.root and _starts_with("[", lines, document.root) for document in documents):
         return _unfolded(text).removesuffix("[]\n")
-    return _applied(
-        lines,
-        [
-            (block.start, block.end, _indented(_unfolded(block.text), block.indent))
-            for block in _blocks(lines, entry_nodes(text, file))
-            if _starts_with("{", lines, block.node) and wanted.get(block.entry.id, block.entry) != block.entry
-        ],
-    )
+    edits = []
+    for block in _blocks(lines, entry_nodes(text, file)):
+        changes = block.entry.id in wanted and wanted[block.entry.id] != block.entry
+        if changes and _starts_with("{", lines, block.node):
+            edits.append((block.start, block.end, _indented(_unfolded(block.text), block.indent)))
+    return _applied(lines, edits)
 
 
-class _Block:
+class _EntryLines:
     """The lines of one entry. Comments that are indented belong to it, and the others to the list."""
 
     def __init__(self, lines: Sequence[str], node: YamlNode, start: int, limit: int) -> None:
-        self.lines, self.node, self.entry, self.start = lines, node, read_entry(node), start
-        self.indent, self.end = _indent(lines[start]), limit
-        while _BETWEEN.match(last := lines[self.end - 1]) and not self._holds(last):
+        """`limit` is the line at which the next entry starts."""
+        self.lines = lines
+        self.node = node
+        self.entry = read_entry(node)
+        self.start = start
+        self.indent = _indent(lines[start])
+        self.end = limit
+        while self._belongs_to_list(lines[self.end - 1]):
             self.end -= 1
 
     @property
     def text(self) -> str:
         return "".join(self.lines[self.start : self.end])
 
-    def _holds(self, line: str) -> bool:
-        return bool(line.strip()) and _indent(line) > self.indent
+    def _belongs_to_list(self, line: str) -> bool:
+        is_indented = bool(line.strip()) and _indent(line) > self.indent
+        return bool(_BETWEEN.match(line)) and not is_indented
 
     def edits(self, new: Entry | None) -> Iterator[Edit]:
+        """What turns the entry into `new`, or drops it for None."""
         if new is None:
             yield self.start, self.end, ""
         elif new != self.entry:
             yield self._with_fault(_fault(new))
 
     def _with_fault(self, fault: dict[str, Any]) -> Edit:
+        """Replaces the `fault` key, or adds it after the id. The user's keys and comments in it stay."""
         keys = fields(self.node)
         written = keys["fault"].mapping() if fields(keys.get("fault")) else {}
-        value = _dump(
-            fault | {key: _plain(item) for key, item in written.items() if key.lower() not in fault}
-        )
+        users_keys = {key: _plain(item) for key, item in written.items() if key.lower() not in fault}
+        value = _dump(fault | users_keys)
         place = keys.get("fault", keys["id"]).place
-        later = (item.place.line - 1 for item in keys.values() if place.line < item.place.line <= self.end)
-        start, end = place.line - 1, min(later, default=self.end)
+        start = place.line - 1
+        later = [item.place.line - 1 for item in keys.values() if place.line < item.place.line <= self.end]
+        end = min(later, default=self.end)
         while _BETWEEN.match(self.lines[end - 1]):
             end -= 1
         if "fault" not in keys:
@@ -198,18 +218,24 @@ class _Block:
         return start, end, f"{self.lines[start][: place.column]}fault: {value}{comments}\n"
 
 
-def _blocks(lines: Sequence[str], nodes: Sequence[YamlNode]) -> Iterator[_Block]:
-    starts = [next(at for at in reversed(range(node.place.line)) if _DASH.match(lines[at])) for node in nodes]
+def _blocks(lines: Sequence[str], nodes: Sequence[YamlNode]) -> Iterator[_EntryLines]:
+    starts = [_dash_line(lines, node) for node in nodes]
     for node, start, limit in zip(nodes, starts, [*starts[1:], len(lines)], strict=False):
-        yield _Block(lines, node, start, limit)
+        yield _EntryLines(lines, node, start, limit)
 
 
-def _position(lines: Sequence[str], blocks: Sequence[_Block], entry: Entry) -> tuple[int, int]:
+def _dash_line(lines: Sequence[str], node: YamlNode) -> int:
+    """The line with the dash that starts an entry, which may stand above its first key."""
+    return next(at for at in reversed(range(node.place.line)) if _DASH.match(lines[at]))
+
+
+def _position(lines: Sequence[str], blocks: Sequence[_EntryLines], entry: Entry) -> tuple[int, int]:
     """The line and the indent of a new entry. It never comes between an entry and the comment above that."""
     if not blocks:
         return len(lines), 0
     if earlier := [block for block in blocks if _order(block.entry) < _order(entry)]:
         return earlier[-1].end, earlier[-1].indent
     first = blocks[0]
-    commented = first.start and lines[first.start - 1].lstrip().startswith("#")
-    return first.end if commented else first.start, first.indent
+    commented = first.start > 0 and lines[first.start - 1].lstrip().startswith("#")
+    line = first.end if commented else first.start
+    return line, first.indent

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from ovcheck.baseline.sightings import Seen, Sighting
 from ovcheck.casefile.yaml_tree import YamlNode, parse_documents, read_text
-from ovcheck.errors import InputError, Mistakes, suggest
+from ovcheck.errors import Mistakes, suggest
 from ovcheck.results.kinds import SEVERITIES, Severity
-from ovcheck.text import grouped
 
 _ID = re.compile("[0-9a-f]{12}")
 _VARIANT = re.compile(r"([^@]*)@(\d{1,9})(?:/(\d{1,20}))?(?:~(\d{1,9}))?((?::[a-z]+=\d{1,20})*)")
+_SHOWN_CHARACTERS = 40  # of a wrong value, so that a message stays on its line
 _RESTORE = "Restore it, or remove the key and run with --update-accepted."
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One that was written by hand may hold no more than an id."""
+    """One accepted fault. An entry that was written by hand may hold no more than an id."""
 
     id: str
     severity: Severity = Severity.UNKNOWN  # which ranks as the worst
@@ -37,26 +37,32 @@ def read_accepted(path: Path) -> list[Entry]:
 
 
 def entry_nodes(text: str, file: str) -> list[YamlNode]:
-    """Raises all the mistakes of the text."""
+    """The YAML of each entry. Raises all the mistakes of the text together."""
     documents = parse_documents(text, file)
     mistakes = Mistakes(error for document in documents for error in document.mistakes)
     nodes: list[YamlNode] = []
-    for root in filter(None, (document.root for document in documents)):
+    for document in documents:
+        root = document.root
+        if root is None:
+            continue
         if not isinstance(root.value, list):
             fix = "Start each with '- id:', or name a new file and add --update-accepted."
             mistakes.add(root.error(f"expected a list of accepted faults. {fix}"))
         else:
             nodes += [node for node in root.value if node.value is not None]
-    entries = mistakes.each(lambda node: (read_entry(node).id, node), nodes)
-    for (id_, first), *others in grouped(entries, lambda pair: pair[0]):
-        twice = f"the fault {id_} is already on line {first.place.line}. Remove one of the entries."
-        mistakes.add(*(node.error(twice) for _, node in others))
+    first_lines: dict[str, int] = {}
+    for id_, node in mistakes.each(lambda node: (read_entry(node).id, node), nodes):
+        if id_ in first_lines:
+            fix = "Remove one of the entries."
+            mistakes.add(node.error(f"the fault {id_} is already on line {first_lines[id_]}. {fix}"))
+        else:
+            first_lines[id_] = node.place.line
     mistakes.check()
     return nodes
 
 
 def fields(node: YamlNode | None) -> dict[str, YamlNode]:
-    """By keys in lower case."""
+    """The items of a mapping, by their keys in lower case. Empty for a missing or empty node."""
     if node is None or node.value is None:
         return {}
     if not isinstance(node.value, dict):
@@ -68,43 +74,56 @@ def read_entry(node: YamlNode) -> Entry:
     keys = fields(node) if isinstance(node.value, dict) else {}
     if "id" not in keys:
         raise node.error("this entry has no id. Start it with '- id: ' and the id of a fault.")
-    if not _ID.fullmatch(id_ := _words(keys["id"]).lower()):
-        raise keys["id"].error(f"'{id_[:40]}' is no fault id. Copy its 12 hex digits from the report.")
+    id_ = _words(keys["id"]).lower()
+    if not _ID.fullmatch(id_):
+        fix = "Copy its 12 hex digits from the report."
+        raise keys["id"].error(f"'{id_[:_SHOWN_CHARACTERS]}' is no fault id. {fix}")
     fault = fields(keys.get("fault"))
     severity = _words(fault.get("severity")).lower()
     if severity and severity not in SEVERITIES:
-        raise fault["severity"].error(f"'{severity[:40]}' is no severity. {suggest(severity, SEVERITIES)}")
-    target, title = _words(fault.get("provider")), _words(fault.get("title"))
-    reason, link = _words(keys.get("reason")), _words(keys.get("link"))
-    return Entry(id_, Severity(severity), target, title, _seen(fault.get("seen")), reason, link)
+        hint = suggest(severity, SEVERITIES)
+        raise fault["severity"].error(f"'{severity[:_SHOWN_CHARACTERS]}' is no severity. {hint}")
+    return Entry(
+        id=id_,
+        severity=Severity(severity),
+        target=_words(fault.get("provider")),
+        title=_words(fault.get("title")),
+        reason=_words(keys.get("reason")),
+        link=_words(keys.get("link")),
+        seen=_seen(fault.get("seen")),
+    )
 
 
 def _words(node: YamlNode | None) -> str:
-    """The user may give a list of links, or any other structure."""
-    if node is None or node.value is None or isinstance(node.value, str):
-        return (node and node.value and node.text().strip()) or ""
-    return " ".join(map(_words, node.value.values() if isinstance(node.value, dict) else node.value))
+    """All the text in a node, as the user may give a list of links or any other structure."""
+    if node is None or not node.value:
+        return ""
+    if isinstance(node.value, str):
+        return node.text().strip()
+    items = node.value.values() if isinstance(node.value, dict) else node.value
+    return " ".join(map(_words, items))
 
 
 def _seen(node: YamlNode | None) -> Seen:
-    commands = node.mapping() if node and fields(node) else {}
-    return {
-        command: frozenset(
-            item for op, variants in ops.mapping().items() for item in _sightings(op, variants)
-        )
-        for command, ops in commands.items()
-        if fields(ops)
-    }
+    """Reads {COMMAND: {OPERATOR: VARIANTS}}."""
+    if node is None or not fields(node):
+        return {}
+    seen = {}
+    for command, ops in node.mapping().items():
+        if fields(ops):
+            sightings = [item for op, variants in ops.mapping().items() for item in _sightings(op, variants)]
+            seen[command] = frozenset(sightings)
+    return seen
 
 
 def _sightings(op: str, node: YamlNode) -> list[Sighting]:
-    def mistake(text: str) -> InputError:
-        return node.error(f"expected variants such as float32@13, not '{text[:40]}'. {_RESTORE}")
-
+    """Reads an operator's variants, each as `variant_text` writes it."""
     sightings = []
     for text in _words(node).split() or [""]:
-        if not (match := _VARIANT.fullmatch(text)):
-            raise mistake(text)
+        match = _VARIANT.fullmatch(text)
+        if not match:
+            shown = text[:_SHOWN_CHARACTERS]
+            raise node.error(f"expected variants such as float32@13, not '{shown}'. {_RESTORE}")
         opset, points, left_out = (int(number or 0) for number in match.group(2, 3, 4))
         failing = sorted((kind, int(count)) for kind, count in re.findall(r":(\w+)=(\d+)", match[5]))
         sightings.append(Sighting(op, match[1], opset, points, left_out, tuple(failing)))
@@ -112,6 +131,12 @@ def _sightings(op: str, node: YamlNode) -> list[Sighting]:
 
 
 def variant_text(item: Sighting) -> str:
-    more = f"/{item.points}" * bool(item.points) + f"~{item.left_out}" * bool(item.left_out)
-    failing = "".join(f":{kind}={count}" for kind, count in item.failing)
-    return f"{item.dtype}@{item.opset}{more}{failing}"
+    """A sighting as DTYPE@OPSET/POINTS~LEFT_OUT:KIND=COUNT, without the parts that are zero."""
+    text = f"{item.dtype}@{item.opset}"
+    if item.points:
+        text += f"/{item.points}"
+    if item.left_out:
+        text += f"~{item.left_out}"
+    for kind, count in item.failing:
+        text += f":{kind}={count}"
+    return text

@@ -1,6 +1,6 @@
 """Finds what changed between two reports."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
@@ -16,84 +16,102 @@ from ovcheck.runtimes.registry import runtime
 from ovcheck.timing.slowdown import slowdowns
 
 Identity = tuple[str, str, int, str, str, str, str]
+RootPair = tuple[Finding | None, Run, Finding]  # any old finding with the same root, and a new one in its run
 
 
 def identity(item: Run | Change) -> Identity:
     """What makes a run the same run on another night."""
-    case, env = as_stored(item.case), as_stored(item.env)
+    case = as_stored(item.case)
+    env = as_stored(item.env)
     return case, item.op, item.opset, item.dtype, item.provider, env, item.alternative
 
 
 def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
-    """Both come with their faults. The runs that an interrupted report did not reach are not lost."""
+    """What changed from the old report to the new. Both must come with their faults.
+
+    The runs that an `interrupted` report did not reach are not lost.
+    """
     old = _relabelled(old, new)
     fuzzed = bool(old.fuzzing and new.fuzzing)
-    before, after = (
-        {identity(run): run for run in report.runs if not (fuzzed and run.findings)} for report in (old, new)
-    )
+    before = _runs_to_match(old, fuzzed)
+    after = _runs_to_match(new, fuzzed)
+    by_root = list(_pairs_by_root(old, new)) if fuzzed else []
+    slower = slowdowns(old, new)
     # A model's run grows step by step, so an incomplete report may hold a part of one.
     partial = new.command == "model" and not new.complete
+
     items = [change for key, run in after.items() for change in _run_changes(before.get(key), run, partial)]
-    by_root = list(_pairs_by_root(old, new)) if fuzzed else []
-    items += [
-        _change(
-            ChangeKind.WORSE if earlier else ChangeKind.NEW,
-            run,
-            Remark(Difference.APPEARED, finding),
-            finding,
-        )
-        for earlier, run, finding in by_root
-        if not earlier or finding.severity.rank < earlier.severity.rank
-    ]
-    slower = slowdowns(old, new)
+    items += _root_changes(by_root)
     items += [_change(ChangeKind.NEW, run, Remark(Difference.APPEARED, item), item) for run, item in slower]
-    items += [
-        _change(ChangeKind.LOST, run, Remark(Difference.MISSING))
-        for key, run in before.items()
-        if run.judged and key not in after and not interrupted
-    ]
+    if not interrupted:
+        missing = [run for key, run in before.items() if run.judged and key not in after]
+        items += [_change(ChangeKind.LOST, run, Remark(Difference.MISSING)) for run in missing]
     items += _newly_unjudged(before, replace(old, fail_on=new.fail_on), new)
-    gained = sum(run.judged and not (key in before and before[key].judged) for key, run in after.items())
-    context = [Remark(Difference.NEWLY_JUDGED, gained)] if gained else []
+
     tolerated = {finding.id for _, finding in new.findings() + slower if not new.fails_on(finding.severity)}
     tolerated |= new.accepted_findings()
     items = [replace(item, tolerated=item.kind in ALARMS and item.finding in tolerated) for item in items]
     items.sort(key=lambda change: list(ChangeKind).index(change.kind))
-    successors = {
-        earlier.id: finding.id
-        for key, run in after.items()
-        for earlier, finding in _pairs(before.get(key), run)
-        if earlier
-    }
-    successors |= {earlier.id: finding.id for earlier, _, finding in by_root if earlier}
     return Changes(
         items,
-        faults=fault_changes(old, new, items, successors),
+        faults=fault_changes(old, new, items, _successors(before, after, by_root)),
         removed=[] if interrupted else _only_in(old, new),
         added=_only_in(new, old),
         versions=list(_version_changes(old, new)),
-        context=[*context, *_context(old, new)],
+        context=[*_newly_judged(before, after), *_context(old, new)],
     )
 
 
 def is_slower(old: Report, new: Report) -> bool:
+    """Whether a timing run of the new report is much slower than in the old."""
     return bool(slowdowns(_relabelled(old, new), new))
 
 
-def _pairs_by_root(old: Report, new: Report) -> Iterator[tuple[Finding | None, Run, Finding]]:
-    """Of two fuzz runs. Their graphs differ, so a finding that does not come again is not called fixed."""
+def _runs_to_match(report: Report, fuzzed: bool) -> dict[Identity, Run]:
+    """The runs by their identity. Those with a fuzz run's findings are matched by their roots instead."""
+    return {identity(run): run for run in report.runs if not (fuzzed and run.findings)}
+
+
+def _root_changes(by_root: Sequence[RootPair]) -> Iterator[Change]:
+    for earlier, run, finding in by_root:
+        if earlier is None:
+            yield _change(ChangeKind.NEW, run, Remark(Difference.APPEARED, finding), finding)
+        elif finding.severity.rank < earlier.severity.rank:
+            yield _change(ChangeKind.WORSE, run, Remark(Difference.APPEARED, finding), finding)
+
+
+def _successors(
+    before: Mapping[Identity, Run], after: Mapping[Identity, Run], by_root: Sequence[RootPair]
+) -> dict[str, str]:
+    """The new id of each old finding that is still there."""
+    pairs = [pair for key, run in after.items() for pair in _pairs(before.get(key), run)]
+    pairs += [(earlier, finding) for earlier, _, finding in by_root]
+    return {earlier.id: finding.id for earlier, finding in pairs if earlier}
+
+
+def _newly_judged(before: Mapping[Identity, Run], after: Mapping[Identity, Run]) -> Iterator[Remark]:
+    judged_before = {key for key, run in before.items() if run.judged}
+    gained = [key for key, run in after.items() if run.judged and key not in judged_before]
+    if gained:
+        yield Remark(Difference.NEWLY_JUDGED, len(gained))
+
+
+def _pairs_by_root(old: Report, new: Report) -> Iterator[RootPair]:
+    """Pairs the findings of two fuzz runs. Their graphs differ, so one that does not return is not fixed."""
     known = {(finding.root, as_stored(run.target)): finding for run, finding in old.findings()}
     for run, finding in new.findings():
         yield known.get((finding.root, as_stored(run.target))), run, finding
 
 
 def _only_in(report: Report, other: Report) -> list[str]:
+    """The targets that one report judged, and the other did not run."""
     ran = {as_stored(run.target) for run in other.runs if run.status is not Status.SKIPPED}
     judged = dict.fromkeys(as_stored(run.target) for run in report.runs if run.judged)
     return [target for target in judged if target not in ran]
 
 
 def _newly_unjudged(before: Mapping[Identity, Run], old: Report, new: Report) -> Iterator[Change]:
+    """A change for each run that keeps the new report from a pass, unless the old one had it so too."""
     if new.command not in ("run", "scan"):
         return
     known = {identity(run) for run in chain.from_iterable(unjudged(old))}
@@ -111,10 +129,11 @@ def _newly_unjudged(before: Mapping[Identity, Run], old: Report, new: Report) ->
 
 
 def _relabelled(old: Report, new: Report) -> Report:
-    """Two reports of one environment each are compared whatever the labels are."""
+    """The old report under the new one's environment label, if each has just one environment."""
     if len(old.environments) != 1 or len(new.environments) != 1:
         return old
-    (label,), (versions,) = new.environments, old.environments.values()
+    (label,) = new.environments
+    (versions,) = old.environments.values()
     runs = [replace(run, env=label) for run in old.runs]
     faults = [replace(fault, env=label) for fault in old.faults or ()]
     return replace(old, environments={label: versions}, runs=runs, faults=faults)
@@ -142,40 +161,53 @@ def _pairs(old: Run | None, new: Run) -> Iterator[tuple[Finding | None, Finding]
 
 
 def _run_changes(old: Run | None, new: Run, partial: bool) -> Iterator[Change]:
-    unmatched = {finding.id: finding for finding in old.findings} if old else {}
-    for earlier, finding in _pairs(old, new):
-        unmatched.pop(earlier.id if earlier else "", None)
+    """The changes of one run. `partial` says that the new run may not have finished."""
+    pairs = list(_pairs(old, new))
+    for earlier, finding in pairs:
         if old is None or earlier is None:
             yield _change(ChangeKind.NEW, new, Remark(Difference.APPEARED, finding), finding)
         elif earlier.severity.rank > finding.severity.rank:
-            yield _change(
-                ChangeKind.WORSE, new, Remark(Difference.SEVERITY, finding, earlier.severity), finding
-            )
+            text = Remark(Difference.SEVERITY, finding, earlier.severity)
+            yield _change(ChangeKind.WORSE, new, text, finding)
         elif kind := compare_extent(old, earlier, new, finding):
             yield _change(kind, new, Remark(Difference.RANGE, finding, earlier), finding)
+    if old is not None:
+        matched = {earlier.id for earlier, _ in pairs if earlier}
+        yield from _lost_or_fixed(old, new, _gone_findings(old, new, matched), partial)
+
+
+def _gone_findings(old: Run, new: Run, matched: set[str]) -> list[Finding]:
+    """The old findings that have no match, and whose nodes have not joined another finding."""
     elsewhere = [nodes for finding in new.findings for nodes in finding.also_at]
-    unmatched = {id_: item for id_, item in unmatched.items() if item.output or item.nodes not in elsewhere}
-    if old and (loss := _loss(old, new)):
-        yield _change(ChangeKind.LOST, new, loss)  # so a finding that has gone may only be hidden
-    elif unmatched and partial:
+    unmatched = {finding.id: finding for finding in old.findings if finding.id not in matched}
+    return [finding for finding in unmatched.values() if finding.output or finding.nodes not in elsewhere]
+
+
+def _lost_or_fixed(old: Run, new: Run, gone: Sequence[Finding], partial: bool) -> Iterator[Change]:
+    """Findings that have `gone` count as fixed only if the new run checked as much as the old."""
+    if loss := _loss(old, new):
+        yield _change(ChangeKind.LOST, new, loss)
+    elif gone and partial:
         yield _change(ChangeKind.LOST, new, Remark(Difference.UNFINISHED))
-    elif old and unmatched and new.points < old.points:
+    elif gone and new.points < old.points:
         yield _change(ChangeKind.LOST, new, Remark(Difference.FEWER_POINTS, new.points, old.points))
-    elif old and failed_points(new) <= failed_points(old):  # a call that fails may hide a finding
+    elif failed_points(new) <= failed_points(old):  # a call that fails may hide a finding
         undecided = timing_of(new).growth in UNDECIDED_GROWTH
-        gone = (item for item in unmatched.values() if not (undecided and item.kind == FindingKind.GROWTH))
         for finding in gone:
-            yield _change(ChangeKind.FIXED, new, Remark(Difference.GONE, finding), finding)
+            if not (undecided and finding.kind == FindingKind.GROWTH):
+                yield _change(ChangeKind.FIXED, new, Remark(Difference.GONE, finding), finding)
 
 
 def _loss(old: Run, new: Run) -> Remark | None:
+    """How the new run checked less than the old. None if it did not."""
     if not old.judged:
         return None
     if not new.judged:
         return Remark(Difference.NOT_JUDGED, new.status, new.reason)
     if new.unchecked > old.unchecked and new.points - new.unchecked < old.points - old.unchecked:
         return Remark(Difference.MORE_UNCHECKED, new.unchecked, old.unchecked)
-    if old.sizes and 0 < (end := timing_of(new).ended_before) <= old.sizes[-1].n:
+    end = timing_of(new).ended_before
+    if old.sizes and 0 < end <= old.sizes[-1].n:
         return Remark(Difference.ENDS_EARLIER, end, old.sizes[-1].n)
     if len(new.nodes_on_cpu) > len(old.nodes_on_cpu):
         return Remark(Difference.MORE_ON_CPU, len(new.nodes_on_cpu), len(old.nodes_on_cpu))
@@ -187,12 +219,14 @@ def _version_changes(old: Report, new: Report) -> Iterator[Remark]:
         yield Remark(Difference.VERSION, "", {"ovcheck": old.ovcheck}, new.ovcheck)
     for label, after in new.environments.items():
         before = old.environments.get(label, {})
-        for name in (name for name in after if before.get(name, after[name]) != after[name]):
-            env = label * (len(new.environments) > 1)
-            yield Remark(Difference.VERSION, env, {name: before[name]}, after[name])
+        env = label if len(new.environments) > 1 else ""
+        for name, version in after.items():
+            if name in before and before[name] != version:
+                yield Remark(Difference.VERSION, env, {name: before[name]}, version)
 
 
 def _context(old: Report, new: Report) -> Iterator[Remark]:
+    """The differences that are no change by themselves, but may explain one."""
     if old.host != new.host:
         yield Remark(Difference.HOST, old.host)
     if old.strict != new.strict:
@@ -203,4 +237,6 @@ def _context(old: Report, new: Report) -> Iterator[Remark]:
         yield Remark(Difference.OPTIONS)
     if any(runtime(name).is_fallback for name in new.provider_options):
         yield Remark(Difference.OPTIONS_IGNORED)
-    yield from (Remark(Difference.INCOMPLETE, report is old) for report in (old, new) if not report.complete)
+    for report in (old, new):
+        if not report.complete:
+            yield Remark(Difference.INCOMPLETE, report is old)

@@ -1,6 +1,6 @@
 """Gathers the changes to findings by their faults."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from ovcheck.results.kinds import ALARMS, ChangeKind
 from ovcheck.results.report import Change, Fault, FaultChange, Report
@@ -11,38 +11,55 @@ _ORDER = list(ChangeKind)
 def fault_changes(
     old: Report, new: Report, items: Sequence[Change], successors: Mapping[str, str]
 ) -> list[FaultChange]:
-    """`successors` gives the new id of each old finding that is still there.
+    """One change for each fault whose findings changed, the most alarming first.
 
-    Faults are matched by their findings, as a fault's own id changes when its cause becomes known.
+    `successors` gives the new id of each old finding that is still there. Faults are matched by their
+    findings, as a fault's own id changes when its cause becomes known.
     """
     kinds = {item.finding: item.kind for item in items if item.finding}
     owners = {id_: fault.id for fault in new.faults or () for id_ in fault.findings}
-    fixed: dict[str, list[str]] = {fault.id: [] for fault in new.faults or ()}
-    known, changes = {owners.get(id_) for id_ in successors.values()}, []
+    heirs = {old_id: owners[new_id] for old_id, new_id in successors.items() if new_id in owners}
+    known = set(heirs.values())  # the new report's faults that the old one has too
+    fixed: dict[str, list[str]] = {fault.id: [] for fault in new.faults or ()}  # the findings each has lost
+    changes = []
     for fault in old.faults or ():
         gone = [id_ for id_ in fault.findings if kinds.get(id_) is ChangeKind.FIXED]
-        heirs = (owners[successors[id_]] for id_ in fault.findings if successors.get(id_) in owners)
-        if (heir := next(heirs, fault.id)) in fixed:
+        heir = _heir(fault, heirs)
+        if heir in fixed:
             fixed[heir] += gone
             known.add(heir)
         elif gone:  # the rest of it may only be hidden by lost coverage
-            whole = len(gone) == len(fault.findings)
-            changes.append(_change(ChangeKind.FIXED if whole else ChangeKind.MOVED, fault, gone, False))
+            kind = ChangeKind.FIXED if len(gone) == len(fault.findings) else ChangeKind.MOVED
+            changes.append(_change(kind, fault, gone, accepted=False))
     for fault in new.faults or ():
-        changes += _present(fault, fault.id in known, kinds, fixed[fault.id])
+        if change := _change_of_present(fault, fault.id in known, kinds, fixed[fault.id]):
+            changes.append(change)
     return sorted(changes, key=lambda change: (_ORDER.index(change.kind), change.severity.rank))
 
 
-def _present(
+def _heir(fault: Fault, heirs: Mapping[str, str]) -> str:
+    """The id that an old fault has in the new report: that of its first finding that is still there."""
+    for id_ in fault.findings:
+        if id_ in heirs:
+            return heirs[id_]
+    return fault.id
+
+
+def _change_of_present(
     fault: Fault, known: bool, kinds: Mapping[str, ChangeKind], fixed: list[str]
-) -> Iterator[FaultChange]:
+) -> FaultChange | None:
+    """How a fault of the new report changed, if it did. `fixed` are the findings that it no longer has."""
     changed = [id_ for id_ in [*fault.findings, *fixed] if id_ in kinds]
+    if not changed:
+        return None
     changed.sort(key=lambda id_: _ORDER.index(kinds[id_]))
-    if changed:
-        grew = ChangeKind.WORSE if known else ChangeKind.NEW
-        yield _change(
-            grew if kinds[changed[0]] in ALARMS else ChangeKind.MOVED, fault, changed, fault.accepted
-        )
+    if kinds[changed[0]] not in ALARMS:
+        kind = ChangeKind.MOVED
+    elif known:
+        kind = ChangeKind.WORSE
+    else:
+        kind = ChangeKind.NEW
+    return _change(kind, fault, changed, fault.accepted)
 
 
 def _change(kind: ChangeKind, fault: Fault, findings: list[str], accepted: bool) -> FaultChange:

@@ -18,14 +18,23 @@ def _place(finding: Finding) -> tuple[object, ...]:
 
 
 def _share_place(one: Finding, other: Finding) -> bool:
-    """Nodes with one error share a finding, and which of them heads it can differ between releases."""
-    nodes = [other.nodes, *other.also_at]
-    return _place(one)[:-1] == _place(other)[:-1] and any(own in nodes for own in (one.nodes, *one.also_at))
+    """Whether two findings are about the same output, region and probe, and have some nodes in common.
+
+    Nodes with one error share a finding, and which of them heads it can differ between releases.
+    """
+    if (one.output, one.region, one.probe) != (other.output, other.region, other.probe):
+        return False
+    other_nodes = [other.nodes, *other.also_at]
+    return any(nodes in other_nodes for nodes in (one.nodes, *one.also_at))
 
 
 def is_same(seen: Member, other: Member) -> bool:
-    """A result that is now wrong in another way, and no less badly, has not been fixed."""
-    (seen_run, before), (run, finding) = seen, other
+    """Whether a finding of another release is the one that was seen.
+
+    A result that is now wrong in another way, and no less badly, has not been fixed.
+    """
+    seen_run, before = seen
+    run, finding = other
     if before.root or finding.root:
         return before.root == finding.root
     if _variant(run) != _variant(seen_run) or not _share_place(finding, before):
@@ -40,19 +49,29 @@ def is_same(seen: Member, other: Member) -> bool:
 
 
 def presence(members: Sequence[Member], runs: Sequence[Run]) -> tuple[Presence, Remark | None]:
-    """Of the fault with these findings, in the runs of one target. The remark says why it is unchecked."""
+    """Whether the runs of one target have the fault with these findings, and if it is unchecked, why."""
     if any(is_same(seen, (run, item)) for run in runs for item in run.findings for seen in members):
         return Presence.FAILS, None
     by_variant = {_variant(run): run for run in runs}
     for failed, finding in members:
-        run = by_variant.get(_variant(failed))
-        if run is None or finding.root:  # random graphs may miss a fault that is still there
-            return Presence.UNCHECKED, Remark(Reason.CHECKED_LESS)
-        known = {(item.kind, item.probe) for item in failed.findings if item.id != finding.id}
-        errors = [i for i in run.findings if i.kind in NO_RESULT and (i.kind, i.probe) not in known]
-        if finding.only_in is SessionKind.DEFAULT and failed.default_session and not run.default_session:
-            return Presence.UNCHECKED, run.reason or Remark(Reason.CHECKED_LESS)
-        if errors or not checks_as_much(run, failed) or (run.coverage or 0) < (failed.coverage or 0):
-            said = errors[0].message if errors else None
-            return Presence.UNCHECKED, run.reason or said or Remark(Reason.CHECKED_LESS)
+        if why := _why_unchecked(failed, finding, by_variant.get(_variant(failed))):
+            return Presence.UNCHECKED, why
     return Presence.PASSES, None
+
+
+def _why_unchecked(failed: Run, finding: Finding, run: Run | None) -> Remark | None:
+    """Why `run` could not have shown the finding of the run `failed`. None if it could."""
+    checked_less = Remark(Reason.CHECKED_LESS)
+    if run is None or finding.root:  # random graphs may miss a fault that is still there
+        return checked_less
+    if finding.only_in is SessionKind.DEFAULT and failed.default_session and not run.default_session:
+        return run.reason or checked_less
+    known = {(item.kind, item.probe) for item in failed.findings if item.id != finding.id}
+    errors = [
+        item for item in run.findings if item.kind in NO_RESULT and (item.kind, item.probe) not in known
+    ]
+    if errors:
+        return run.reason or errors[0].message or checked_less
+    if not checks_as_much(run, failed) or (run.coverage or 0) < (failed.coverage or 0):
+        return run.reason or checked_less
+    return None

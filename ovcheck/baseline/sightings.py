@@ -13,18 +13,19 @@ from ovcheck.results.remarks import Note
 from ovcheck.results.report import Fault, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
-from ovcheck.text import grouped
 
 _NARROWING = re.compile(r" --(?:dtype|opset) \S+$")
 
 
 class Sighting(NamedTuple):
+    """One variant in which a fault was seen, with how much was checked there and how much failed."""
+
     op: str
     dtype: str
     opset: int
     points: int = 0  # how many were checked, where that is not simply all of a scan's
     left_out: int = 0  # nodes left to the CPU provider, and a default session that was declined
-    failing: Failing = ()  # empty in a list from the first release that had one
+    failing: Failing = ()  # may be empty in a stored list
 
     @property
     def variant(self) -> tuple[str, str, int]:
@@ -35,7 +36,11 @@ Seen = dict[str, frozenset[Sighting]]  # by the command that saw it, such as "sc
 
 
 def _left_out(run: Run) -> int:
-    return len(run.nodes_on_cpu) + any(note.code is Note.NO_DEFAULT_SESSION for note in run.notes)
+    """Counts the nodes left to the CPU provider, and one more if a default session was declined."""
+    count = len(run.nodes_on_cpu)
+    if any(note.code is Note.NO_DEFAULT_SESSION for note in run.notes):
+        count += 1
+    return count
 
 
 def _answered(run: Run) -> int:
@@ -59,11 +64,9 @@ def _hides(run: Run, sighting: Sighting) -> bool:
 
 def _within(command: str, wider: str) -> bool:
     """Whether it is that command, perhaps with a further --dtype or --opset."""
-    return command == wider or (_NARROWING.search(command) is not None and _within(_wider(command), wider))
-
-
-def _wider(command: str) -> str:
-    return _NARROWING.sub("", command)
+    while command != wider and _NARROWING.search(command):
+        command = _NARROWING.sub("", command)
+    return command == wider
 
 
 def checks_as_much(run: Run, failed: Run) -> bool:
@@ -77,56 +80,64 @@ class Coverage:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._scan = report.command == "scan"
-        self._runs: dict[str, dict[str, dict[tuple[object, ...], list[Run]]]] = defaultdict(dict)
         self.by_chance = report.fuzzing is not None  # so it may miss a fault that is still there
-        for run in report.runs if report.complete and not report.errors and not self.by_chance else ():
-            runs = self._runs[as_read(as_stored(run.target))].setdefault(self._command(run), {})
-            runs.setdefault(self._variant(run), []).append(run)
+        # By target, command and variant. Empty if the report cannot show that a fault has gone.
+        self._runs: dict[str, dict[str, dict[tuple[object, ...], list[Run]]]] = defaultdict(dict)
+        if report.complete and not report.errors and not self.by_chance:
+            for run in report.runs:
+                runs = self._runs[as_read(as_stored(run.target))].setdefault(self._command(run), {})
+                runs.setdefault(self._variant(run), []).append(run)
 
     def _variant(self, item: Run | Sighting) -> tuple[object, ...]:
-        return item.op * self._scan, item.dtype, item.opset
+        """What tells one command's runs apart. Only a scan needs the operator: other commands name a case."""
+        if self._scan:
+            return item.op, item.dtype, item.opset
+        return item.dtype, item.opset
 
     def _command(self, run: Run) -> str:
-        """With each option that decides whether a fault shows."""
-        report, session = self._report, self._report.default_session or DEFAULT_SESSION
-        options = sorted(report.provider_options.get(run.provider, {}).items())
-        words = [
-            report.command,
-            run.case * (not self._scan),
-            "--strict" * report.strict,
-            f"--optimizer {session.optimizer}" * (session.optimizer != DEFAULT_SESSION.optimizer),
-            f"--threads {session.threads}" * (session.threads != DEFAULT_SESSION.threads),
-            *(f"--provider-option {run.provider}:{key}={value}" for key, value in options),
-            *(f"--env {env}" for env in sorted({item.against for item in timing_of(run).comparisons})),
-            *report.arguments,
-        ]
-        return as_read(as_stored(" ".join(filter(None, words))))
+        """The command that made the run, with each option that decides whether a fault shows."""
+        report = self._report
+        session = report.default_session or DEFAULT_SESSION
+        words = [report.command]
+        if not self._scan:
+            words.append(run.case)
+        if report.strict:
+            words.append("--strict")
+        if session.optimizer != DEFAULT_SESSION.optimizer:
+            words.append(f"--optimizer {session.optimizer}")
+        if session.threads != DEFAULT_SESSION.threads:
+            words.append(f"--threads {session.threads}")
+        for key, value in sorted(report.provider_options.get(run.provider, {}).items()):
+            words.append(f"--provider-option {run.provider}:{key}={value}")
+        for env in sorted({item.against for item in timing_of(run).comparisons}):
+            words.append(f"--env {env}")
+        words += report.arguments
+        return as_read(as_stored(" ".join(word for word in words if word)))
 
     def _sighting(self, op: str, run: Run, failing: Failing) -> Sighting:
-        # A case can be edited, but a scan's points change only with ovcheck's probes.
-        counted = _answered(run) < run.points or not self._scan
-        return Sighting(op, run.dtype, run.opset, _answered(run) * counted, _left_out(run), failing)
+        points = _answered(run)
+        if self._scan and points >= run.points:
+            points = 0  # a case can be edited, but a scan's points change only with ovcheck's probes
+        return Sighting(op, run.dtype, run.opset, points, _left_out(run), failing)
 
     def sightings(self, fault: Fault) -> list[tuple[str, Sighting]]:
         """Where this report shows the fault, each with its command."""
-        places = [
-            (self._command(run), op, run, finding)
-            for run, finding in self._report.members(fault)
-            for op in dict.fromkeys(finding.ops or [run.op])
-        ]
-        found = []
-        for alike in grouped(places, lambda place: (*place[:2], place[2].dtype, place[2].opset)):
-            counts = Counter[str]()
-            for *_, finding in alike:
+        # By command, operator, dtype and opset: the first run, and the failing points by their kind.
+        places: dict[tuple[str, str, str, int], tuple[Run, Counter[str]]] = {}
+        for run, finding in self._report.members(fault):
+            for op in dict.fromkeys(finding.ops or [run.op]):
+                key = self._command(run), op, run.dtype, run.opset
+                _, counts = places.setdefault(key, (run, Counter()))
                 counts[str(finding.kind)] += finding.count * (1 + len(finding.also_at))
-            command, op, run, _ = alike[0]
-            found.append((command, self._sighting(op, run, tuple(sorted(counts.items())))))
-        return found
+        return [
+            (command, self._sighting(op, run, tuple(sorted(counts.items()))))
+            for (command, op, _, _), (run, counts) in places.items()
+        ]
 
     def _runs_of(self, target: str, command: str, sighting: Sighting) -> list[Run]:
-        """Those in which this report tried again what showed the fault."""
-        for own, runs in self._runs[target].items():
-            if _within(command, own):
+        """The runs in which this report tried again what showed the fault."""
+        for command_now, runs in self._runs[target].items():
+            if _within(command, command_now):
                 return runs.get(self._variant(sighting), [])
         return []
 
@@ -152,10 +163,11 @@ class Coverage:
         }
         if fault is None or self.by_chance:
             return seen
-        for own, item in self.sightings(fault):
-            command = next((command for command in seen if _within(own, command)), own)
+        for command_now, item in self.sightings(fault):
+            wider = [command for command in seen if _within(command_now, command)]
+            command = wider[0] if wider else command_now
             by_variant = {old.variant: old for old in seen.get(command, ())}
-            earlier = same_sighting(before, own, item)
+            earlier = same_sighting(before, command_now, item)
             # Counts that differ a little from host to host must not change the list.
             failing = earlier.failing if earlier and is_alike(earlier.failing, item.failing) else item.failing
             by_variant[item.variant] = by_variant.get(item.variant, item)._replace(failing=failing)
@@ -164,9 +176,9 @@ class Coverage:
 
 
 def same_sighting(seen: Seen, command: str, sighting: Sighting) -> Sighting | None:
-    """That of the same variant, by the same command or one that differs only in --dtype and --opset."""
-    for own, items in seen.items():
-        if _within(command, own) or _within(own, command):
+    """The stored sighting of that variant, by that command or one that differs in --dtype and --opset."""
+    for stored_command, items in seen.items():
+        if _within(command, stored_command) or _within(stored_command, command):
             for item in items:
                 if item.variant == sighting.variant:
                     return item

@@ -16,31 +16,36 @@ Tried = Mapping[str, Report | Remark]
 
 
 @dataclass
-class _Followed:
+class _FollowedFault:
     fault: Fault
     members: list[Member]  # in the newest release that was seen to have it
 
+    def is_same_as(self, fault: Fault, members: Sequence[Member]) -> bool:
+        """Whether that fault of an older release, with those findings, is this one."""
+        if fault.provider != self.fault.provider:
+            return False
+        return any(is_same(seen, member) for seen in self.members for member in members)
 
-def _followed(listed: Sequence[str], tried: Tried) -> list[_Followed]:
-    """A release that says it does not support the case cannot run it, which is no fault to follow."""
-    followed: list[_Followed] = []
-    for report in map(tried.get, reversed(listed)):
+
+def _followed(listed: Sequence[str], tried: Tried) -> list[_FollowedFault]:
+    """Each fault of the tried releases once, worst first."""
+    followed: list[_FollowedFault] = []
+    for version in reversed(listed):
+        report = tried.get(version)
         if not isinstance(report, Report):
             continue
-        newer = list(followed)
-        for fault in (item for item in report.faults or () if item.severity is not Severity.UNSUPPORTED):
+        of_newer_releases = list(followed)
+        for fault in report.faults or ():
+            if fault.severity is Severity.UNSUPPORTED:  # the release cannot run the case, which is no fault
+                continue
             members = report.members(fault)
-            if not any(
-                known.fault.provider == fault.provider and is_same(seen, member)
-                for known in newer
-                for seen in known.members
-                for member in members
-            ):
-                followed.append(_Followed(fault, members))
+            if not any(known.is_same_as(fault, members) for known in of_newer_releases):
+                followed.append(_FollowedFault(fault, members))
     return sorted(followed, key=lambda item: item.fault.severity.rank)
 
 
-def _release(item: _Followed, version: str, outcome: Report | Remark) -> TriedRelease:
+def _release(item: _FollowedFault, version: str, outcome: Report | Remark) -> TriedRelease:
+    """What one release showed of the fault."""
     if not isinstance(outcome, Report):
         return TriedRelease(version, Presence.UNCHECKED, outcome)
     runs = [run for run in outcome.runs if run.provider == item.fault.provider]
@@ -48,21 +53,29 @@ def _release(item: _Followed, version: str, outcome: Report | Remark) -> TriedRe
 
 
 def timelines(listed: Sequence[str], tried: Tried) -> list[Timeline]:
-    """Of a fault that came back, `introduced` and `fixed` are about the last time."""
+    """A timeline for each fault that a tried release has."""
     result = []
     for item in _followed(listed, tried):
         releases = [_release(item, version, tried[version]) for version in listed if version in tried]
-        introduced = fixed = None
-        for before, after in pairwise(own for own in releases if own.status is not Presence.UNCHECKED):
-            if (before.status, after.status) == (Presence.PASSES, Presence.FAILS):
-                introduced, fixed = after.version, None
-            elif (before.status, after.status) == (Presence.FAILS, Presence.PASSES):
-                fixed = after.version
+        introduced, fixed = _introduced_and_fixed(releases)
         fault = item.fault
         result.append(
             Timeline(fault.id, fault.provider, fault.severity, fault.title, introduced, fixed, releases)
         )
     return result
+
+
+def _introduced_and_fixed(releases: Sequence[TriedRelease]) -> tuple[str | None, str | None]:
+    """The versions in which a fault began and ended. For one that came back, they are about the last time."""
+    introduced = fixed = None
+    checked = [release for release in releases if release.status is not Presence.UNCHECKED]
+    for before, after in pairwise(checked):
+        if (before.status, after.status) == (Presence.PASSES, Presence.FAILS):
+            introduced = after.version
+            fixed = None
+        elif (before.status, after.status) == (Presence.FAILS, Presence.PASSES):
+            fixed = after.version
+    return introduced, fixed
 
 
 def _gaps(listed: Sequence[str], timeline: Timeline) -> Iterator[range]:
@@ -78,10 +91,15 @@ def _gaps(listed: Sequence[str], timeline: Timeline) -> Iterator[range]:
 
 
 def next_release(listed: Sequence[str], tried: Tried, *, oldest_early: bool = False) -> str | None:
-    """None when the search is over. Until some release fails, it halves the longest untried stretch."""
-    for version in [listed[-1], *listed[: int(oldest_early)]]:
-        if version not in tried:
-            return version
+    """The release to try next, or None when the search is over.
+
+    The newest comes first, and with `oldest_early` the oldest second. Then it halves the gaps around each
+    fault or, until some release fails, the longest untried stretch.
+    """
+    if listed[-1] not in tried:
+        return listed[-1]
+    if oldest_early and listed[0] not in tried:
+        return listed[0]
     if found := timelines(listed, tried):
         stretches = [gap for timeline in found for gap in _gaps(listed, timeline)]
     else:

@@ -18,9 +18,9 @@ from ovcheck.numerics.sources import Seeded
 from ovcheck.operators.registry import operator
 from ovcheck.plan.given_inputs import GivenInputs, shape_from_text
 
-# What an error suggests for an open shape: a batch of one, and a small size for each other axis.
-_EXAMPLE_BATCH = 1
-_EXAMPLE_SIZE = 16
+# What an error suggests for an open shape.
+_EXAMPLE_BATCH = 1  # of the first axis
+_EXAMPLE_SIZE = 16  # of each other one; small, so that a first try is quick
 
 NamedTensor = tuple[str, Array, SourceLocation]  # an input's name, its value, and where that came from
 

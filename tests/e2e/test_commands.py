@@ -10,7 +10,9 @@ import sysconfig
 import time
 import zipfile
 from pathlib import Path
+from unittest import mock
 
+import onnx.parser
 import psutil
 import pytest
 
@@ -19,6 +21,7 @@ from ovcheck.casefile.discover import load_suite
 from ovcheck.fuzzing.schedule import MOST_JOBS
 from ovcheck.ir import schemas
 from ovcheck.operators import registry
+from ovcheck.render import public
 from ovcheck.runtimes.registry import parse_provider
 from tests.support import ROOT, verdict
 
@@ -59,6 +62,15 @@ def test_a_run_loads_nothing_that_only_other_commands_need():
     loaded = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True).stdout
     ours = set(re.findall(r"ovcheck\.((?:api|baseline)\.\w+)", loaded))
     assert ours == {"api.arguments", "api.checker", "api.requests"}
+
+
+def test_a_models_report_is_made_public_once_for_all_formats(ovcheck, plant_in_cpu):
+    plant_in_cpu("y[...] += 1")
+    text = '<ir_version: 8, opset_import: ["": 18]> g (float[2] a) => (float[2] y) { y = Exp(a) }'
+    onnx.save(onnx.parser.parse_model(text), "net.onnx")
+    with mock.patch.object(public, "published", wraps=public.published) as published:
+        result = ovcheck("model", "net.onnx", "--markdown", "-", "--html", "r.html", "--repro", "repro")
+    assert (result.code, published.call_count) == (1, 1)
 
 
 def test_a_clean_run_exits_0_and_a_row_with_no_finding_does_not_change_that(run_case):
