@@ -11,26 +11,34 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, input_names, thorough
-from ovcheck.operators.probes.quantized import above_lowest, any_bytes, as_deployed, scale
+from ovcheck.operators.probes.quantized import (
+    above_lowest,
+    any_bytes,
+    as_deployed,
+    finite_hazard_rows,
+    scale,
+    spans_with_halves,
+)
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
-from ovcheck.operators.probes.values import hazard_rows
 
 _INT8 = np.dtype("int8")
-_LEFT, _RIGHT = (3, 17), (17, 5)
+# The usual shapes of A and B.
+_LEFT = (3, 17)
+_RIGHT = (17, 5)
 
 
 def _is_dynamic(context: ProbeContext) -> bool:
-    """Then A is float32, and the variant's dtype is that of the weights."""
+    """Whether the operator quantizes a float32 A itself. The variant's dtype is then the weights'."""
     return "Dynamic" in context.op
 
 
 def _weights_type(context: ProbeContext) -> DType:
-    """Models hold signed weights, whatever the type of their activations."""
+    """The weights' usual dtype. Models hold signed ones, whatever the type of their activations."""
     return context.dtype if _is_dynamic(context) else _INT8
 
 
 def _small(context: ProbeContext, dtype: DType, *shape: int) -> Array:
-    """Seven bits, which cannot saturate a 16-bit sum of two products."""
+    """Values of seven bits, which cannot saturate a 16-bit sum of two products."""
     return any_bytes(context, dtype, *shape) // 2
 
 
@@ -41,12 +49,12 @@ def _probe(
     attributes: Attributes | None = None,
     **changes: Any,
 ) -> Probe:
-    """`changes` are inputs by name. Those that the operator lacks are dropped."""
-    (left, right), weights = shapes, changes["B"].dtype if "B" in changes else _weights_type(context)
+    """A probe of A and B in these shapes. `changes` are named inputs, dropped if the operator lacks them."""
+    left, right = shapes
+    weights = changes["B"].dtype if "B" in changes else _weights_type(context)
+    a = scale(context.gaussian(*left)) if _is_dynamic(context) else _small(context, context.dtype, *left)
     given: dict[str, Any] = {
-        "A": scale(context.gaussian(*left))
-        if _is_dynamic(context)
-        else _small(context, context.dtype, *left),
+        "A": a,
         "a_scale": scale(0.02),
         "a_zero_point": context.cast(5),
         "B": _small(context, weights, *right),
@@ -55,7 +63,7 @@ def _probe(
         **changes,
     }
     inputs = [given.get(name) for name in input_names(context)]
-    return as_deployed(hazard, inputs, attributes or {}, range(len(inputs)) if hazard == "fed" else [0])
+    return as_deployed(hazard, inputs, attributes or {}, all_fed=hazard == "fed")
 
 
 def _per_column(context: ProbeContext, *shape: int) -> dict[str, Any]:
@@ -64,6 +72,7 @@ def _per_column(context: ProbeContext, *shape: int) -> dict[str, Any]:
 
 
 def _bias(context: ProbeContext, *shape: int) -> dict[str, Any]:
+    """One bias in both forms: a MatMul's float `bias`, and QGemm's integer `C`."""
     steps = context.uniform(-3000, 3000, *shape)
     return {"bias": scale(steps / 1000), "C": context.cast(steps, dtypes.INT32)}
 
@@ -102,21 +111,17 @@ def _of_matmul(context: ProbeContext) -> Iterator[Probe]:
 def _of_dynamic(context: ProbeContext) -> Iterator[Probe]:
     base = _probe(context, "ordinary", ((2, 17), _RIGHT))
     _, *weights = base.inputs
-    halves = np.arange(32) + 0.5
-    spans = np.reshape([[-low, 255 - low, *halves] for low in (0, 3, 4, 2.5)], (-1, 2, 17))
-    for hazard, rows in [
-        *hazard_rows(replace(context, dtype=dtypes.FLOAT32), 2, 17),
-        ("halves", scale(spans)),
-    ]:
-        if hazard not in ("nan", "infinity"):
-            name = "constant-rows" if hazard == "cancellation" else hazard
-            yield replace(base, hazard=name, inputs=[Listed(rows), *weights])
+    by_hazard = list(finite_hazard_rows(replace(context, dtype=dtypes.FLOAT32), 2, 17))
+    by_hazard.append(("halves", scale(spans_with_halves(2 * 17)).reshape(-1, 2, 17)))
+    for hazard, rows in by_hazard:
+        yield replace(base, hazard=hazard, inputs=[Listed(rows), *weights])
 
 
 def _of_gemm(context: ProbeContext) -> Iterator[Probe]:
     output: dict[str, Any] = {"y_scale": scale(0.11), "y_zero_point": above_lowest(context.dtype, 121)}
 
     def probes(hazard: str, *layout: Any, **changes: Any) -> Iterator[Probe]:
+        """The same probe with a float output, and with a quantized one."""
         yield _probe(context, hazard, *layout, **changes)
         name = f"{hazard},quantized-output".removeprefix("ordinary,")
         yield _probe(context, name, *layout, **changes | output)
@@ -128,8 +133,9 @@ def _of_gemm(context: ProbeContext) -> Iterator[Probe]:
         return
     for attributes in ({"transA": 1}, {"transA": 1, "transB": 1}, {"alpha": -0.5}):
         yield from probes(hazard_of(attributes), square, attributes, **_bias(context, 4))
-    for shape in ((), (1, 4), (4, 1), (4, 4)) if context.main_dtype else ():
-        yield from probes("bias,broadcast", square, **_bias(context, *shape))
+    if context.main_dtype:
+        for shape in ((), (1, 4), (4, 1), (4, 4)):
+            yield from probes("bias,broadcast", square, **_bias(context, *shape))
     yield from probes("empty,bias", ((2, 0), (0, 5)), **_bias(context, 5))
     yield _probe(context, "quantized-output,saturation", **{**output, "y_scale": scale(0.002)})
 
@@ -140,10 +146,14 @@ def probes(context: ProbeContext) -> Iterator[Probe]:
         yield _probe(context, "uint8-weights", B=_small(context, dtypes.UINT8, *_RIGHT))
     yield _probe(context, "bias", **_bias(context, 5))
     yield _probe(context, "per-channel", **_per_column(context, 5))
-    yield from _of_gemm(context) if context.op.endswith("Gemm") else _of_matmul(context)
+    if context.op.endswith("Gemm"):
+        yield from _of_gemm(context)
+    else:
+        yield from _of_matmul(context)
     if not context.main_opset:
         return
-    for weights in [context.dtype] if _is_dynamic(context) else (dtypes.UINT8, _INT8):
+    weight_types = [context.dtype] if _is_dynamic(context) else [dtypes.UINT8, _INT8]
+    for weights in weight_types:
         yield from _full_range(context, weights)
     if _is_dynamic(context):
         if not context.main_dtype:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,10 @@ from ovcheck.operators.probes.quantized import any_bytes, as_deployed
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import hazard_rows
 
-_BITS: tuple[dict[str, Any], ...] = ({}, {"bits": 8}, {"bits": 2})
 _INT8 = {"accuracy_level": 4}
+# 4 bits are the default, and no int8 kernel has 2 bits.
+_KERNELS: tuple[dict[str, Any], ...] = ({}, _INT8, {"bits": 8}, {"bits": 8, **_INT8}, {"bits": 2})
+# Sets of features for the kernels that compute in floats.
 _RARE = ("zero-points", "float-zero-points", "g_idx", "g_idx,zero-points")
 _ROWS, _COLUMNS = 7, 19  # each is a few full tiles and a tail
 
@@ -28,11 +29,13 @@ def _probe(
     columns: int = _COLUMNS,
     **settings: Any,
 ) -> Probe:
-    """`a` is the first input, or its shape. The features name the probe, and some of them add inputs."""
-    a = context.normal(*a) if isinstance(a, tuple) else a
-    terms = (a.take(np.arange(1)) if isinstance(a, Listed) else a).shape[-1]
+    """A probe whose first input is `a`, or has that shape. The features name it, and some add inputs."""
+    if isinstance(a, tuple):
+        a = context.normal(*a)
+    terms = a.tensors[0].shape[-1] if isinstance(a, Listed) else a.shape[-1]
     attributes = {"K": terms, "N": columns, "block_size": 32, **settings}
-    bits, block = attributes.get("bits", 4), attributes["block_size"]
+    bits = attributes.get("bits", 4)
+    block = attributes["block_size"]
     blocks = -(-terms // block)
     weights = any_bytes(context, dtypes.UINT8, columns, blocks, block * bits // 8)
     # Symmetric quantizers write scales of either sign.
@@ -45,19 +48,23 @@ def _probe(
     if "g_idx" in features:
         groups = (np.argsort(context.uniform(0, 1, terms)) // block).astype(np.int32)
     if "full-range" in features:
-        weights[::2], weights[1::2] = 255, 0
+        weights[::2] = 255
+        weights[1::2] = 0
     if "flat" in features:
-        scales, zeros = scales.ravel(), None if zeros is None else zeros.ravel()
+        scales = scales.ravel()
+        if zeros is not None:
+            zeros = zeros.ravel()
     bias = context.normal(columns) if "bias" in features else None
     inputs = [a, weights, context.cast(scales), zeros, groups, bias]
-    hazard = ",".join([*[hazard_of(settings)] * bool(settings), *features]) or "ordinary"
-    return as_deployed(hazard, inputs, attributes, range(len(inputs)) if "fed" in features else [0])
+    names = [hazard_of(settings), *features] if settings else features
+    return as_deployed(",".join(names) or "ordinary", inputs, attributes, all_fed="fed" in features)
 
 
 def _kernels(context: ProbeContext) -> Iterator[Probe]:
-    for bits, level in [*product(_BITS[:2], ({}, _INT8)), (_BITS[2], {})]:  # no int8 kernel has 2 bits
-        settings = {**bits, **level}
-        if not level:
+    """Probes for each kernel: by bits, by whether it computes in int8, and by block size."""
+    for settings in _KERNELS:
+        in_int8 = "accuracy_level" in settings
+        if not in_int8:
             yield _probe(context, (2, 1024), **settings, block_size=512)  # larger than any kernel's own
         for block in (16, 32, 64, 128, 256):
             sized = settings if block == 32 else {**settings, "block_size": block}
@@ -67,12 +74,13 @@ def _kernels(context: ProbeContext) -> Iterator[Probe]:
         yield _probe(context, (1, 256), "one-row", "zero-points", "bias", **settings)
         ends = context.cast([np.full((_ROWS, 64), end) for end in (1, -1)])
         yield _probe(context, Listed(ends), "full-range", **settings)
-        for features in ["zero-points", "fed"] if level else _RARE:
+        feature_sets = ("zero-points", "fed") if in_int8 else _RARE
+        for features in feature_sets:
             yield _probe(context, (_ROWS, 96), *features.split(","), **settings)
 
 
 def _values(context: ProbeContext, **settings: Any) -> Iterator[Probe]:
-    """They share their weights, and so a session."""
+    """Probes with each hazard in A. They share their weights, and so a session."""
     base = _probe(context, (2, 32), columns=3, **settings)
     _, *weights = base.inputs
     outliers = context.gaussian(4, 2, 32) * np.where(np.arange(32) == 5, 1000, 1)
@@ -83,7 +91,7 @@ def _values(context: ProbeContext, **settings: Any) -> Iterator[Probe]:
 
 def probes(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, (3, 64), columns=5)
-    for settings in (*_BITS[1:], _INT8, {"block_size": 16}):
+    for settings in ({"bits": 8}, {"bits": 2}, _INT8, {"block_size": 16}):
         yield _probe(context, (3, 64), columns=5, **settings)
     for features in (["zero-points"], ["float-zero-points"], ["bias"], ["flat", "zero-points"]):
         yield _probe(context, (3, 64), *features, columns=5)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,11 @@ from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 
-BATCH, _HEADS, LENGTH, _SIZE = 2, 2, 4, 4
+# The usual shape of Q, K and V.
+BATCH = 2
+_HEADS = 2
+LENGTH = 4
+_SIZE = 4
 _HIDDEN = _HEADS * _SIZE
 _BUFFERS = (6, 4)  # the second gets full, so that all is defined and a failed call is a finding
 
@@ -20,14 +25,14 @@ def int32s(values: Any) -> Array:
 
 
 def probe_of(hazard: str, inputs: dict[str, Any], outputs: Any, settings: dict[str, Any]) -> Probe:
-    """A tensor among the settings is an input, and None leaves one out."""
+    """A probe of `inputs` and `settings`: tensors are inputs, None is left out, and the rest attributes."""
     given = {name: value for name, value in (inputs | settings).items() if value is not None}
     tensors = {name: value for name, value in given.items() if isinstance(value, np.ndarray)}
     return Probe(hazard, tensors, {name: given[name] for name in given if name not in tensors}, outputs)
 
 
 def _masks(context: ProbeContext, name: str, queries: int, keys: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each kind that Attention and MultiHeadAttention share, with its hazard."""
+    """Each kind of mask that Attention and MultiHeadAttention share, with its hazard."""
     lengths = int32s([keys - 1, 2])
     padded = int32s(np.arange(keys) < lengths[:, None])
     by_query = int32s((context.uniform(0, 1, BATCH, queries, keys) < 0.5) | (np.arange(keys) == 0))
@@ -39,7 +44,7 @@ def _masks(context: ProbeContext, name: str, queries: int, keys: int) -> Iterato
     starts = np.outer([queries, keys], np.arange(BATCH + 1)).ravel()
     yield "lengths-and-starts-mask", {name: int32s([*lengths, *starts])}
     yield "key-mask,mask_filter_value", {name: padded, "mask_filter_value": -2.0}
-    lowest = float(dtypes.float_info(dtypes.FLOAT32).max) * -1
+    lowest = -dtypes.float_info(dtypes.FLOAT32).max
     yield "key-mask,lowest-filter", {name: padded, "mask_filter_value": lowest}
     if queries == keys:
         yield "key-mask,unidirectional=1", {name: padded[:, ::-1].copy(), "unidirectional": 1}
@@ -51,6 +56,7 @@ def _masks(context: ProbeContext, name: str, queries: int, keys: int) -> Iterato
 
 
 def biases(context: ProbeContext, heads: int, queries: int, keys: int) -> Iterator[tuple[str, Array]]:
+    """Each kind of attention_bias, with its hazard."""
     yield "attention_bias", context.normal(BATCH, heads, queries, keys)
     if context.main_opset:
         for leading in ((1, heads), (BATCH, 1), (1, 1)):
@@ -59,26 +65,32 @@ def biases(context: ProbeContext, heads: int, queries: int, keys: int) -> Iterat
         yield "attention_bias,infinite", context.cast(hiding)
 
 
-def attention(context: ProbeContext) -> Iterator[Probe]:
-    def probe(
-        hazard: str,
-        length: int = LENGTH,
-        hidden: int = _HIDDEN,
-        columns: int = 3 * _HIDDEN,
-        gain: float = 1,
-        outputs: int = 1,
-        **settings: Any,
-    ) -> Probe:
-        inputs = {
-            "input": context.cast(gain * context.gaussian(BATCH, length, hidden)),
-            "weights": context.cast(context.gaussian(hidden, columns) / np.sqrt(hidden)),
-            "bias": context.normal(columns),
-            "num_heads": _HEADS,
-        }
-        return probe_of(hazard, inputs, outputs, settings)
+def _attention_probe(
+    context: ProbeContext,
+    hazard: str,
+    *,
+    length: int = LENGTH,
+    hidden: int = _HIDDEN,
+    columns: int = 3 * _HIDDEN,
+    gain: float = 1,
+    outputs: int = 1,
+    **settings: Any,
+) -> Probe:
+    inputs = {
+        "input": context.cast(gain * context.gaussian(BATCH, length, hidden)),
+        "weights": context.cast(context.gaussian(hidden, columns) / np.sqrt(hidden)),
+        "bias": context.normal(columns),
+        "num_heads": _HEADS,
+    }
+    return probe_of(hazard, inputs, outputs, settings)
 
-    def stored(plain: Probe) -> Probe:
-        return replace(plain, constant={"weights": True, "bias": True})
+
+def _with_constant_weights(probe: Probe) -> Probe:
+    return replace(probe, constant={"weights": True, "bias": True})
+
+
+def attention(context: ProbeContext) -> Iterator[Probe]:
+    probe = partial(_attention_probe, context)
 
     def past(length: int) -> dict[str, Any]:
         return {"past": context.normal(2, BATCH, _HEADS, length, _SIZE), "outputs": 2}
@@ -87,7 +99,7 @@ def attention(context: ProbeContext) -> Iterator[Probe]:
     yield probe("overflow", gain=12)
     if not context.main_dtype:
         return
-    yield stored(probe("constant-weights"))
+    yield _with_constant_weights(probe("constant-weights"))
     yield probe("unidirectional=1", unidirectional=1)
     yield probe("scale", scale=0.125)
     yield probe("past,unidirectional=1", unidirectional=1, **past(3))
@@ -99,8 +111,8 @@ def attention(context: ProbeContext) -> Iterator[Probe]:
         return
     yield probe("no-bias", bias=None)
     yield probe("other-input-size", hidden=5)
-    for make in (stored, lambda plain: plain):
-        yield make(probe("qkv_hidden_sizes", columns=22, qkv_hidden_sizes=[8, 8, 6]))
+    yield _with_constant_weights(probe("qkv_hidden_sizes", columns=22, qkv_hidden_sizes=[8, 8, 6]))
+    yield probe("qkv_hidden_sizes", columns=22, qkv_hidden_sizes=[8, 8, 6])
     yield probe("ends-and-starts-mask", mask_index=int32s([4, 3, 1, 0]))
     yield probe("one-value-mask", mask_index=int32s([[1], [1]]))
     yield probe("square-mask", mask_index=int32s(np.tril(np.ones((BATCH, 1, 6, 6)))))
@@ -108,32 +120,41 @@ def attention(context: ProbeContext) -> Iterator[Probe]:
     yield probe("past", **past(3))
     yield probe("past,empty", unidirectional=1, **past(0))
     padded = int32s(np.arange(6) >= ints(0, 2)[:, None])
-    yield probe("past,one-query,key-mask", 1, unidirectional=1, mask_index=padded, **past(5))
+    yield probe("past,one-query,key-mask", length=1, unidirectional=1, mask_index=padded, **past(5))
     sharing: dict[str, Any] = {"past_present_share_buffer": 1, "past_sequence_length": int32s([3])}
     for buffer in _BUFFERS:
-        yield probe("past,shared-buffer", 1, unidirectional=1, **sharing, **past(buffer))
+        yield probe("past,shared-buffer", length=1, unidirectional=1, **sharing, **past(buffer))
     yield probe("key-mask,unidirectional=1,overflow", gain=12, unidirectional=1, mask_index=padded[:, 1:5])
-    yield probe("tails", 35)
-    yield stored(probe(REAL_SIZE, 19, 3 * HEAD, 9 * HEAD, num_heads=3, mask_index=int32s([19, 11])))
+    yield probe("tails", length=35)
+    yield _with_constant_weights(
+        probe(
+            REAL_SIZE, length=19, hidden=3 * HEAD, columns=9 * HEAD, num_heads=3, mask_index=int32s([19, 11])
+        )
+    )
+
+
+def _multi_head_probe(
+    context: ProbeContext,
+    hazard: str,
+    *,
+    queries: int = LENGTH,
+    keys: int = LENGTH,
+    hidden: int = _HIDDEN,
+    gain: float = 1,
+    outputs: Any = 1,
+    **settings: Any,
+) -> Probe:
+    inputs = {
+        "query": context.cast(gain * context.gaussian(BATCH, queries, hidden)),
+        "key": context.cast(gain * context.gaussian(BATCH, keys, hidden)),
+        "value": context.normal(BATCH, keys, hidden),
+        "num_heads": _HEADS,
+    }
+    return probe_of(hazard, inputs, outputs, settings)
 
 
 def multi_head_attention(context: ProbeContext) -> Iterator[Probe]:
-    def probe(
-        hazard: str,
-        queries: int = LENGTH,
-        keys: int = LENGTH,
-        hidden: int = _HIDDEN,
-        gain: float = 1,
-        outputs: Any = 1,
-        **settings: Any,
-    ) -> Probe:
-        inputs = {
-            "query": context.cast(gain * context.gaussian(BATCH, queries, hidden)),
-            "key": context.cast(gain * context.gaussian(BATCH, keys, hidden)),
-            "value": context.normal(BATCH, keys, hidden),
-            "num_heads": _HEADS,
-        }
-        return probe_of(hazard, inputs, outputs, settings)
+    probe = partial(_multi_head_probe, context)
 
     def states(length: int, prefix: str = "past_") -> dict[str, Any]:
         return {prefix + name: context.normal(BATCH, _HEADS, length, _SIZE) for name in ("key", "value")}
@@ -155,10 +176,10 @@ def multi_head_attention(context: ProbeContext) -> Iterator[Probe]:
     if not context.main_opset:
         return
     for hazard, settings in _masks(context, "key_padding_mask", 3, 6):
-        yield probe(f"{hazard},not-square", 3, 6, **settings)
+        yield probe(f"{hazard},not-square", queries=3, keys=6, **settings)
     yield probe("other-value-size", value=context.normal(BATCH, LENGTH, 6), bias=bias[:22])
     yield probe("keys-by-head", **states(6, ""))
-    yield probe("keys-by-head,bias,one-query", 1, bias=bias, **states(6, ""))
+    yield probe("keys-by-head,bias,one-query", queries=1, bias=bias, **states(6, ""))
     yield probe("packed-kv", key=context.normal(BATCH, 6, _HEADS, 2, _SIZE), value=None)
     yield probe("packed-qkv", query=context.normal(BATCH, LENGTH, _HEADS, 3, _SIZE), key=None, value=None)
     yield probe("present,bias", outputs=3, bias=bias)
@@ -179,6 +200,6 @@ def multi_head_attention(context: ProbeContext) -> Iterator[Probe]:
         yield probe("past,shared-buffer", num_heads=1, **step | token | buffers)
     step |= states(5)
     yield probe("past,beams", cache_indirection=int32s([[[0, 1, 1, 0, 0], [1, 0, 1, 0, 0]]]), **step)
-    yield probe("tails", 17, 35)
-    yield probe(REAL_SIZE, 19, 19, 4 * HEAD, num_heads=4, unidirectional=1)
-    yield probe(f"not-square,{REAL_SIZE}", TOKENS, 300, 2 * HEAD)
+    yield probe("tails", queries=17, keys=35)
+    yield probe(REAL_SIZE, queries=19, keys=19, hidden=4 * HEAD, num_heads=4, unidirectional=1)
+    yield probe(f"not-square,{REAL_SIZE}", queries=TOKENS, keys=300, hidden=2 * HEAD)

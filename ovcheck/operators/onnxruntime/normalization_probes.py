@@ -31,6 +31,7 @@ def skip(context: ProbeContext) -> Iterator[Probe]:
     weights = input_names(context)[2:]
 
     def probe(hazard: str, shape: Shape, skipped: Shape = (), given: Sequence[str] = weights) -> Probe:
+        """A probe whose skip has the shape `skipped` or else the input's, with the `given` weights."""
         inputs = {"input": context.normal(*shape), "skip": context.normal(*(skipped or shape))}
         inputs |= {name: context.normal(shape[-1]) for name in given}
         return Probe(hazard, inputs, constant=dict.fromkeys(given, True))
@@ -48,8 +49,10 @@ def skip(context: ProbeContext) -> Iterator[Probe]:
         yield replace(probe(hazard, small, shape), constant=dict.fromkeys(("skip", *weights), True))
     for shape in ((1, 3, 3), (3, 3)):
         yield replace(probe("broadcast,sum", (3, 3, 3), shape), outputs=_WITH_SUM)
-    for length in LENGTHS[::2] if context.main_dtype else LENGTHS[1:2]:
-        zeros, ones = context.cast(np.zeros((1, 1, length))), context.cast(np.ones(length))
+    lengths = [LENGTHS[0], LENGTHS[-1]] if context.main_dtype else [LENGTHS[1]]
+    for length in lengths:
+        zeros = context.cast(np.zeros((1, 1, length)))
+        ones = context.cast(np.ones(length))
         for hazard, rows in hazard_rows(context, 1, 1, length):
             yield Probe(hazard, [Listed(rows), zeros, ones], {"epsilon": 1e-5}, constant={2: True})
     if context.main_dtype:
@@ -67,15 +70,19 @@ def embedding(context: ProbeContext) -> Iterator[Probe]:
     def inputs(
         batch: int = 3, tokens: int = 3, hidden: int = LENGTHS[1], segments: bool = True
     ) -> dict[str, Any]:
-        rows = zip(_TABLES[: 2 + segments], (7, tokens + 2, 2), strict=False)
-        made = {name: context.normal(count, hidden) for name, count in rows}
+        rows = {"word_embedding": 7, "position_embedding": tokens + 2}
+        if segments:
+            rows["segment_embedding"] = 2
+        made = {name: context.normal(count, hidden) for name, count in rows.items()}
         made |= {
             "input_ids": ids(7, batch, tokens),
             "gamma": context.normal(hidden),
             "beta": context.normal(hidden),
         }
         made["mask"] = np.tri(batch, tokens, tokens - batch, np.int32)  # less padding in each row
-        return made | ({"segment_ids": ids(2, batch, tokens)} if segments else {})
+        if segments:
+            made["segment_ids"] = ids(2, batch, tokens)
+        return made
 
     def probe(
         hazard: str, given: dict[str, Any], outputs: Sequence[str] = _WITH_MASK, **attributes: Any

@@ -1,7 +1,7 @@
 """Probes for ONNX Runtime's fused products. They go after what is fused: the rest is the plain kernel."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress, cycle, product
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ovcheck.operators.constraints.fused import CONV_ACTIVATIONS, GEMM_ACTIVATIO
 from ovcheck.operators.onnxruntime.steps import Step
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import in_rows
-from ovcheck.operators.probes.layouts import Shape, chosen, hazard_of, thorough
+from ovcheck.operators.probes.layouts import Shape, chosen, hazard_of, joined_hazards, thorough
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LENGTHS, hazard_rows, landmarks
 from ovcheck.operators.standard.convolution import REAL_LAYERS, conv_operands
@@ -33,30 +33,43 @@ _FACTORS: dict[str, list[tuple[Shape, Shape]]] = {
 def _matmul(
     context: ProbeContext, hazard: str, shapes: Sequence[Shape], flags: Sequence[str], *, stored: bool = False
 ) -> Probe:
+    """A probe with these flags set, whose factors have `shapes` once they are transposed."""
+
     def factor(name: str, shape: Shape) -> Array:
         axes = factor_axes(len(shape), f"transBatch{name}" in flags, f"trans{name}" in flags)
         return context.normal(*(shape[axis] for axis in np.argsort(axes)))
 
     settings = dict.fromkeys(flags, 1)
-    features = ["constant-operand" * stored, hazard, hazard_of(settings) * bool(flags)]
-    inputs = list(map(factor, "AB", shapes))
-    return Probe(",".join(filter(None, features)), inputs, {**settings, "alpha": 0.375}, constant={1: stored})
+    if stored:
+        hazard = joined_hazards("constant-operand", hazard)
+    if flags:
+        hazard = joined_hazards(hazard, hazard_of(settings))
+    a_shape, b_shape = shapes
+    inputs = [factor("A", a_shape), factor("B", b_shape)]
+    return Probe(hazard, inputs, {**settings, "alpha": 0.375}, constant={1: stored})
+
+
+def _flag_sets() -> list[list[str]]:
+    """Every set of one or more flags, counted as binary numbers: transA, transB, both, and so on."""
+    sets: list[list[str]] = [[]]
+    for flag in _FLAGS:
+        sets += [[*flags, flag] for flags in sets]
+    return sets[1:]
 
 
 def matmul(context: ProbeContext) -> Iterator[Probe]:
     yield Probe("ordinary", [context.normal(2, 17), context.normal(17, 3)])
     yield _matmul(context, "alpha", ((2, 3, 4), (4, 5)), (), stored=True)
-    every = [list(compress(_FLAGS, bits[::-1])) for bits in product((0, 1), repeat=len(_FLAGS))]
-    for flags in chosen(context, every[1:], 5):
+    for flags in chosen(context, _flag_sets(), everywhere=5):
         yield _matmul(context, "", ((2, 3, 4, 5), (2, 3, 5, 6)), flags)
     if not thorough(context):
         return
     for hazard, pairs in _FACTORS.items():
-        for shapes, flags in product(pairs, every[1:3]):
+        for shapes, flags in product(pairs, (["transA"], ["transB"])):
             yield _matmul(context, hazard, shapes, flags)
     for flags in (["transBatchA"], ["transBatchB"]):
         yield _matmul(context, "broadcast", _FACTORS["broadcast"][-1], flags)
-    for flags in every[1:4]:
+    for flags in (["transA"], ["transB"], ["transA", "transB"]):
         yield _matmul(context, "", ((2, 19, 17), (17, 35)), flags, stored=True)
     yield _matmul(context, REAL_SIZE, ((1, 12, TOKENS, HEAD), (1, 12, HEAD, 35)), ["transB"])
     yield _matmul(context, REAL_SIZE, ((1, TOKENS, HIDDEN), (HIDDEN, HEAD)), (), stored=True)
@@ -86,8 +99,11 @@ def gemm(context: ProbeContext) -> Iterator[Probe]:
         return [context.normal(rows, inner), context.normal(inner, columns), context.normal(columns)]
 
     yield Probe("ordinary", operands(2, 5, 17), _gemm_activation("Relu"), constant=_STORED)
-    if not thorough(context):
-        for name in list(GEMM_ACTIVATIONS)[1:] if context.main_dtype else ():
+    if not context.main_dtype:
+        return
+    if not context.main_opset:
+        others = [name for name in GEMM_ACTIVATIONS if name != "Relu"]
+        for name in others:
             yield Probe(f"activation={name}", operands(2, 5, 17), _gemm_activation(name), constant=_STORED)
         return
     for name in GEMM_ACTIVATIONS:
@@ -103,7 +119,9 @@ def gemm(context: ProbeContext) -> Iterator[Probe]:
 
 def _conv_activation(name: str) -> dict[str, Any]:
     parameters = [_PARAMETERS[key] for key in CONV_ACTIVATIONS[name]]
-    return {"activation": name} | ({"activation_params": parameters} if parameters else {})
+    if not parameters:
+        return {"activation": name}
+    return {"activation": name, "activation_params": parameters}
 
 
 # The image, the kernel, the input and output channels with the groups, and the attributes, for each of the
@@ -125,25 +143,33 @@ _CONV_FORMS: list[tuple[Shape, Shape, Shape, dict[str, Any]]] = [
 def _conv(
     context: ProbeContext, hazard: str, tensors: list[Array], settings: dict[str, Any], *, adding: bool
 ) -> Probe:
+    """A probe of FusedConv. With `adding`, it also gets a Z in the output's shape."""
     if adding:
         plain = {name: value for name, value in settings.items() if not name.startswith("activation")}
         (shape,) = validate(Step("Conv", plain).call(*tensors)).shapes
         tensors = [*tensors, context.normal(*shape)]
-    return Probe(hazard + ",Z" * adding, tensors, settings, constant=_STORED)
+        hazard += ",Z"
+    return Probe(hazard, tensors, settings, constant=_STORED)
+
+
+def _with_group(hazard: str, groups: int) -> str:
+    return f"{hazard},group" if groups > 1 else hazard
 
 
 def conv(context: ProbeContext) -> Iterator[Probe]:
     image, kernel, channels, padded = _CONV_FORMS[0]
-    for name in CONV_ACTIVATIONS if context.main_dtype else ["Relu"]:
+    activations = list(CONV_ACTIVATIONS) if context.main_dtype else ["Relu"]
+    for name in activations:
         tensors = conv_operands(context, image, kernel, channels)
         hazard = "ordinary" if name == "Relu" else f"activation={name}"
         yield _conv(context, hazard, tensors, padded | _conv_activation(name), adding=False)
     for image, kernel, channels, settings in chosen(context, _CONV_FORMS, 3):
         tensors = conv_operands(context, image, kernel, channels)
-        hazard = f"rank-{2 + len(image)}" + ",group" * (channels[2] > 1)
+        hazard = _with_group(f"rank-{2 + len(image)}", channels[2])
         settings = {**settings, "group": channels[2], **_conv_activation("LeakyRelu")}
-        for adding in (True, False) if thorough(context) else (True,):
-            yield _conv(context, hazard, tensors, settings, adding=adding)
+        yield _conv(context, hazard, tensors, settings, adding=True)
+        if thorough(context):
+            yield _conv(context, hazard, tensors, settings, adding=False)
     if not thorough(context):
         return
     x, w, _ = conv_operands(context, (3, 3), (1, 1), (3, 3, 1))
@@ -155,4 +181,4 @@ def conv(context: ProbeContext) -> Iterator[Probe]:
     for (channels, side, settings), name in zip(REAL_LAYERS, cycle(("Relu", "Clip", "HardSigmoid"))):
         tensors = conv_operands(context, (side, side), settings["kernel_shape"], channels, batch=1)
         settings = {**settings, "group": channels[2], **_conv_activation(name)}
-        yield _conv(context, REAL_SIZE + ",group" * (channels[2] > 1), tensors, settings, adding=True)
+        yield _conv(context, _with_group(REAL_SIZE, channels[2]), tensors, settings, adding=True)

@@ -16,11 +16,14 @@ from ovcheck.operators.probes.sliding import window_layouts
 
 # A scale, and a zero point in steps above the lowest value.
 _Grid = tuple[float, int | None]
-_X, _OTHER, _Y = (0.05, 120), (0.031, 101), (0.043, 133)
-_PROBABILITIES = 1 / 256, 0
+_X = (0.05, 120)  # of the first input
+_OTHER = (0.031, 101)  # of another input
+_Y = (0.043, 133)  # of the output
+_PROBABILITIES = (1 / 256, 0)  # of an output from 0 to 1
 
 
 def _grid(context: ProbeContext, grid: _Grid) -> list[Array | None]:
+    """The scale and the zero point, as inputs."""
     size, zero = grid
     return [scale(size), None if zero is None else above_lowest(context.dtype, zero)]
 
@@ -30,7 +33,7 @@ def _bytes(context: ProbeContext, *shape: int) -> Array:
 
 
 def _every_byte(context: ProbeContext) -> Array:
-    """With a few more, which a vector loop leaves to its tail."""
+    """Every byte and a few more, which a vector loop leaves to its tail."""
     return above_lowest(context.dtype, np.arange(259) % 256)
 
 
@@ -44,26 +47,29 @@ def _unary(
     context: ProbeContext, hazard: str, x: Array | Listed, grids: tuple[_Grid, _Grid], **attributes: Any
 ) -> Probe:
     inputs = [x, *_grid(context, grids[0]), *_grid(context, grids[1])]
-    return as_deployed(hazard, inputs, attributes, range(len(inputs)) if hazard == "fed" else [0])
+    return as_deployed(hazard, inputs, attributes, all_fed=hazard == "fed")
 
 
 def _grids(context: ProbeContext, x: Array | Listed, y: _Grid, **attributes: Any) -> Iterator[Probe]:
     """One tensor, with each kind of scale and zero point."""
+    if not context.main_opset:
+        return
     kinds: list[tuple[str, tuple[_Grid, _Grid]]] = [("fed", (_X, y)), ("large-scale", ((3.0, 250), y))]
     if "Global" not in context.op:
         kinds.append(("no-input-zero-point", ((_X[0], None), y)))
     if not context.op.endswith(("GlobalAveragePool", "Softmax")):
         kinds.append(("no-zero-points", ((_X[0], None), (y[0], None))))
     kinds += [(hazard, (_X, grid)) for hazard, grid in _outputs(y)]
-    for hazard, grids in kinds if context.main_opset else ():
+    for hazard, grids in kinds:
         yield _unary(context, hazard, x, grids, **attributes)
 
 
 def activation(context: ProbeContext) -> Iterator[Probe]:
     y = _PROBABILITIES if context.op.endswith("Sigmoid") else _Y
     yield _unary(context, "ordinary", _bytes(context, 3, 17), (_X, y))
-    for alpha in (0.2, 2.5, -0.5) if context.op.endswith("Relu") else ():
-        yield _unary(context, "alpha", _every_byte(context), (_X, y), alpha=alpha)
+    if context.op.endswith("Relu"):
+        for alpha in (0.2, 2.5, -0.5):
+            yield _unary(context, "alpha", _every_byte(context), (_X, y), alpha=alpha)
     if context.main_opset:
         yield _unary(context, "ordinary", _every_byte(context), (_X, y))
         yield _unary(context, "empty", _bytes(context, 0, 3), (_X, y))
@@ -86,7 +92,7 @@ def binary(context: ProbeContext) -> Iterator[Probe]:
     def probe(hazard: str, a: Array, b: Array, grids: tuple[_Grid, ...] = (_X, _OTHER, y)) -> Probe:
         first, second, result = (_grid(context, grid) for grid in grids)
         inputs = [a, *first, b, *second, *result]
-        return as_deployed(hazard, inputs, {}, range(len(inputs)) if hazard == "fed" else [0, 3])
+        return as_deployed(hazard, inputs, {}, fed=[0, 3], all_fed=hazard == "fed")
 
     yield probe("ordinary", _bytes(context, 3, 17), _bytes(context, 3, 17))
     for left, right in _BROADCASTS:
@@ -104,7 +110,8 @@ def binary(context: ProbeContext) -> Iterator[Probe]:
 
 
 def softmax(context: ProbeContext) -> Iterator[Probe]:
-    grids, rows = (_X, _PROBABILITIES), Listed(_bytes(context, 8, 3, 17))
+    grids = (_X, _PROBABILITIES)
+    rows = Listed(_bytes(context, 8, 3, 17))
     flat = (0.01, 120), _PROBABILITIES
     yield _unary(context, "ordinary", rows, grids, opset=13)
     for opset, axis in ((13, 0), (13, 1), (11, 1), (11, -1)):
@@ -113,8 +120,10 @@ def softmax(context: ProbeContext) -> Iterator[Probe]:
     if not context.main_opset:
         return
     for probe in _grids(context, rows, _PROBABILITIES, opset=13):
-        peaked = probe.hazard.startswith(("large-scale", "saturation"))
-        yield replace(probe, hazard="peak," * peaked + probe.hazard)
+        if probe.hazard.startswith(("large-scale", "saturation")):
+            yield replace(probe, hazard=f"peak,{probe.hazard}")
+        else:
+            yield probe
     # One value takes nearly all, which is where the output's range ends.
     peaks = Listed(above_lowest(context.dtype, [np.eye(3, 17, dtype=int) * top for top in (255, 120, 60)]))
     for hazard, y in (("peak", _PROBABILITIES), ("y_scale", (1 / 255, 0)), ("y_scale", (0.0061, 0))):
@@ -127,9 +136,11 @@ def softmax(context: ProbeContext) -> Iterator[Probe]:
 
 def concat(context: ProbeContext) -> Iterator[Probe]:
     def probe(hazard: str, axis: int, *parts: tuple[Array, _Grid], y: _Grid = _Y) -> Probe:
-        inputs = _grid(context, y) + [item for x, grid in parts for item in (x, *_grid(context, grid))]
-        fed = range(len(inputs)) if hazard == "fed" else range(2, len(inputs), 3)
-        return as_deployed(hazard, inputs, {"axis": axis}, fed)
+        inputs = _grid(context, y)
+        for x, grid in parts:
+            inputs += [x, *_grid(context, grid)]
+        tensors = range(2, len(inputs), 3)
+        return as_deployed(hazard, inputs, {"axis": axis}, fed=tensors, all_fed=hazard == "fed")
 
     yield probe("ordinary", 1, (_bytes(context, 3, 17), _X), (_bytes(context, 3, 5), _OTHER))
     for axis in (0, 1, -1):
@@ -145,9 +156,11 @@ def concat(context: ProbeContext) -> Iterator[Probe]:
 
 
 def _layouts(context: ProbeContext, hazard: str, x: Array, attributes: Attributes) -> Iterator[Probe]:
+    """The same probe with the channels first, and with them last."""
     grids = _X, (0.023, 133)
     yield _unary(context, hazard, x, grids, **attributes)
-    name, last = f"{hazard},channels_last=1".removeprefix("ordinary,"), np.moveaxis(x, 1, -1).copy()
+    name = f"{hazard},channels_last=1".removeprefix("ordinary,")
+    last = np.moveaxis(x, 1, -1).copy()
     yield _unary(context, name, last, grids, **attributes, channels_last=1)
 
 
@@ -156,7 +169,8 @@ def pool(context: ProbeContext) -> Iterator[Probe]:
     yield from _layouts(context, "ordinary", _bytes(context, 1, 2, 4, 5), padded)
     for spatial, attributes in window_layouts(context, ceil_mode=True):
         if "dilations" not in attributes:
-            x, hazard = _bytes(context, 2, 3, *spatial), hazard_of(attributes, "kernel_shape", "strides")
+            x = _bytes(context, 2, 3, *spatial)
+            hazard = hazard_of(attributes, "kernel_shape", "strides")
             yield from _layouts(context, hazard, x, attributes)
             if attributes.keys() & {"pads", "auto_pad"}:
                 counted = {**attributes, "count_include_pad": 1}
@@ -175,7 +189,8 @@ def global_pool(context: ProbeContext) -> Iterator[Probe]:
         yield from _layouts(context, REAL_SIZE, _bytes(context, 1, 176, 7, 7), {})
         # Such sums overflow 16 bits.
         ends = np.array(dtypes.integer_range(context.dtype), context.dtype).repeat(35 * 35)
-        x, grids = ends.reshape(1, 2, 35, 35), (_X, (0.06, 128))
+        x = ends.reshape(1, 2, 35, 35)
+        grids = (_X, (0.06, 128))
         yield _unary(context, "full-range", x, grids)
         yield _unary(
             context, "full-range,channels_last=1", np.moveaxis(x, 1, -1).copy(), grids, channels_last=1

@@ -14,7 +14,7 @@ from ovcheck.operators.standard import quantize_probes as standard
 
 
 def _that_fit(probes: Iterable[Probe]) -> Iterator[Probe]:
-    """These operators have no float8, and no attribute but `axis`."""
+    """The standard operator's probes that these take: they have no float8, and no attribute but `axis`."""
     for probe in probes:
         arrays = (item for item in probe.inputs if isinstance(item, np.ndarray))
         if probe.attributes.keys() <= {"axis"} and not any(dtypes.is_float8(item.dtype) for item in arrays):
@@ -36,7 +36,7 @@ def dequantize(context: ProbeContext) -> Iterator[Probe]:
 def _lookup(
     context: ProbeContext, shape: Shape, *features: str, indices: Any = (4, 0, 2, 2), **settings: int
 ) -> Probe:
-    """`shape` is that of the table's values. The features name the probe, and some of them change it."""
+    """A probe of a table whose values have this shape. The features name it, and some change it."""
     attributes = {"block_size": 16, **settings}
     axis = attributes.get("quantize_axis", 1) % len(shape)
     per_byte = 8 // attributes.get("bits", 4) if context.dtype == dtypes.UINT8 else 1
@@ -44,9 +44,8 @@ def _lookup(
 
     def any_values(length: int) -> Array:
         low, high = dtypes.integer_range(context.dtype)
-        return context.cast(
-            context.uniform(low - 0.5, high + 0.5, *resized(shape, {axis: -(-length // per_byte)}))
-        )
+        packed = resized(shape, {axis: -(-length // per_byte)})
+        return context.cast(context.uniform(low - 0.5, high + 0.5, *packed))
 
     # Symmetric quantizers write scales of either sign.
     scales = context.cast(
@@ -54,7 +53,8 @@ def _lookup(
         dtypes.FLOAT16 if "float16-scales" in features else dtypes.FLOAT32,
     )
     zeros = any_values(blocks) if "zero-points" in features else None
-    hazard = ",".join([*features, *[hazard_of(settings)] * bool(settings)]) or "ordinary"
+    names = [*features, hazard_of(settings)] if settings else features
+    hazard = ",".join(names) or "ordinary"
     inputs = [any_values(shape[axis]), np.asarray(indices, np.int64), scales, zeros]
     return Probe(hazard, inputs, attributes, constant=dict.fromkeys((0, 2, 3), True))
 

@@ -11,16 +11,22 @@ from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed, Swept
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
+from ovcheck.operators.probes.layouts import joined_hazards
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks, spread
 
 Attributes = Mapping[str, Any]
 # Spots operand pairs that can kill a provider; they are undefined, so nothing is lost by avoiding them.
 Traps = Callable[[Array, Array], Array]
 
+# The shapes of the two operands.
 _BROADCASTS = (((3, 3), (3,)), ((3, 1), (1, 3)), ((3,), (3, 3, 3)), ((2, 3, 3, 3), (3, 1, 1)))
+# The size of a spread of values. Other opsets mostly run the main one's kernel, so they get a smaller one.
+_MAIN_SPREAD = 20_000
+_OTHER_SPREAD = 2_000
 
 
 def setting_name(attributes: Attributes) -> str:
+    """The attributes as "name=value,name=value"."""
     return ",".join(f"{name}={value}" for name, value in attributes.items())
 
 
@@ -29,7 +35,7 @@ def value_sweep(context: ProbeContext, saturates_near: Sequence[float] = ()) -> 
     dtype = context.dtype
     if dtype.itemsize <= 2:
         return sweeps.Sweep.of([sweeps.every_value(dtype)], dtype)
-    values = spread(dtype, 20_000 if context.main_opset else 2_000)
+    values = spread(dtype, _MAIN_SPREAD if context.main_opset else _OTHER_SPREAD)
     dense = []
     if dtype == dtypes.FLOAT32 and context.main_opset:
         for centre in saturates_near:
@@ -39,7 +45,7 @@ def value_sweep(context: ProbeContext, saturates_near: Sequence[float] = ()) -> 
 
 
 def unary(*settings: Attributes, saturates_near: Sequence[float] = ()) -> ProbeSource:
-    """`settings` are attribute values to try beside the defaults."""
+    """The probes of an operator with one input. `settings` are attribute values beside the defaults."""
 
     def probes(context: ProbeContext) -> Iterator[Probe]:
         with np.errstate(all="ignore"):
@@ -51,7 +57,7 @@ def unary(*settings: Attributes, saturates_near: Sequence[float] = ()) -> ProbeS
                 yield Probe(setting_name(attributes), [values], attributes, batched=True)
         if context.main_opset and (context.main_dtype or context.dtype.itemsize == 8):
             filled = np.repeat(edges(context.dtype)[:, None], LENGTHS[-1], axis=1)
-            numbers = filled[:, 0] == filled[:, 0]
+            numbers = filled[:, 0] == filled[:, 0]  # all but NaN
             yield Probe("tails", [Listed(filled[numbers])])
             if not numbers.all():
                 yield Probe("nan,tails", [Listed(filled[~numbers])])
@@ -83,17 +89,18 @@ def operand_pairs(context: ProbeContext) -> Iterator[tuple[str, Array, Array]]:
 
 
 def in_rows(values: Array, length: int) -> Listed:
+    """The values as points of `length` elements each. The last is filled up from the start."""
     return Listed(np.resize(values, (-(-len(values) // length), length)))
 
 
 def binary(*settings: Attributes, traps: Traps | None = None) -> ProbeSource:
-    """`settings` are the attribute values to try, if the operator needs any."""
+    """The probes of an operator with two inputs. `settings` are attribute values, if it needs any."""
 
     def probes(context: ProbeContext) -> Iterator[Probe]:
         for attributes in settings or ({},):
             for probe in _binary_probes(context, traps):
-                suffix = f",{setting_name(attributes)}" if attributes else ""
-                yield replace(probe, hazard=probe.hazard + suffix, attributes=attributes)
+                hazard = joined_hazards(probe.hazard, setting_name(attributes))
+                yield replace(probe, hazard=hazard, attributes=attributes)
 
     return probes
 
@@ -107,19 +114,22 @@ def _binary_probes(context: ProbeContext, traps: Traps | None) -> Iterator[Probe
         return np.where(traps(worst, right), np.ones((), right.dtype), right)
 
     pairs = [(hazard, left, safe(left, right)) for hazard, left, right in operand_pairs(context)]
-    for length in (LENGTHS[0], LENGTHS[-1]) if context.main_opset else LENGTHS[-1:]:
+    lengths = [LENGTHS[0], LENGTHS[-1]] if context.main_opset else [LENGTHS[-1]]
+    for length in lengths:
         for hazard, left, right in pairs:
             yield Probe(hazard, [in_rows(left, length), in_rows(right, length)])
     if context.main_dtype:
-        for shapes in _BROADCASTS if context.main_opset else _BROADCASTS[:1]:
-            left, right = (context.normal(*shape) for shape in shapes)
+        broadcasts = _BROADCASTS if context.main_opset else _BROADCASTS[:1]
+        for left_shape, right_shape in broadcasts:
+            left = context.normal(*left_shape)
+            right = context.normal(*right_shape)
             yield Probe("broadcast", [left, safe(left, right)])
     if context.main_opset and (context.main_dtype or context.dtype in (dtypes.INT32, dtypes.INT64)):
         yield from _scalar_probes(context, safe)
 
 
 def _scalar_probes(context: ProbeContext, safe: Callable[[Array, Array], Array]) -> Iterator[Probe]:
-    """A single operand takes other code than a tensor, and a constant one is often rewritten."""
+    """Probes with a single operand, which takes other code than a tensor, or is rewritten if constant."""
     marks = landmarks(context.dtype)
     if context.floating:
         marks = np.concatenate([marks, context.cast([np.inf, -np.inf, np.nan])])
@@ -132,7 +142,10 @@ def _scalar_probes(context: ProbeContext, safe: Callable[[Array, Array], Array])
 
 
 def variadic(context: ProbeContext) -> Iterator[Probe]:
-    yield from (probe for probe in binary()(context) if context.opset >= 8 or probe.hazard != "broadcast")
+    """The probes of an operator with any number of inputs, which broadcast from opset 8."""
+    for probe in _binary_probes(context, traps=None):
+        if context.opset >= 8 or probe.hazard != "broadcast":
+            yield probe
     if context.main_dtype:
         yield Probe("operand-count", [context.normal(5)])
         yield Probe("operand-count", [context.normal(3, 3) for _ in range(4)])

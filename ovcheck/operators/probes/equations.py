@@ -1,6 +1,6 @@
 """Einsum equations made from a seed, the same in every run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,39 +8,75 @@ import numpy as np
 from ovcheck.operators.probe import Probe, ProbeContext
 
 _LETTERS = "ijklB"  # a capital sorts first in an implicit output
+_MOST_RANK = 4  # of an output, and of an operand before a letter is repeated
+_OPERAND_COUNTS = (1, 2, 2, 2, 3)  # one is drawn, so most equations have two operands
+_EQUAL_SIZE = 3  # of every axis, unless the sizes are drawn
+
+
+def _below(context: ProbeContext, limit: int) -> int:
+    return int(context.uniform(0, limit))
+
+
+def _one_in(context: ProbeContext, count: int) -> bool:
+    return _below(context, count) == 0
+
+
+def _shuffled(context: ProbeContext, letters: Sequence[str]) -> list[str]:
+    return [letters[i] for i in np.argsort(context.uniform(0, 1, len(letters)))]
+
+
+def _term(context: ProbeContext, letters: list[str], *, dots: bool) -> str:
+    """The letters as one word, with any dots at a random place."""
+    at = _below(context, len(letters) + 1)  # drawn in either case, as the later equations depend on it
+    if dots:
+        return "".join([*letters[:at], "...", *letters[at:]])
+    return "".join(letters)
+
+
+def _operand_letters(context: ProbeContext) -> list[list[str]]:
+    """The letters of each operand. Sometimes one operand repeats a letter, to take a diagonal."""
+    operands = []
+    for _ in range(_OPERAND_COUNTS[_below(context, len(_OPERAND_COUNTS))]):
+        letters = _shuffled(context, _LETTERS)
+        rank = 1 + _below(context, _MOST_RANK)
+        operands.append(letters[:rank])
+    if _one_in(context, 4):
+        repeating = operands[_below(context, len(operands))]
+        repeating.insert(_below(context, len(repeating) + 1), repeating[0])
+    return operands
+
+
+def _random_equation(context: ProbeContext) -> Probe:
+    # Equal sizes let a wrong axis keep the shape, and unequal ones show a wrong stride.
+    equal_sizes = _one_in(context, 2)
+    dots = _one_in(context, 4)
+    implicit_output = _one_in(context, 4)
+    sizes = dict.fromkeys([*_LETTERS, "."], _EQUAL_SIZE)  # the dots stand for one axis
+    if not equal_sizes:
+        sizes |= {letter: 2 + _below(context, 4) for letter in _LETTERS}
+    operands = _operand_letters(context)
+    used = _shuffled(context, sorted({letter for letters in operands for letter in letters}))
+    terms = []
+    for position, letters in enumerate(operands):
+        has_dots = dots and (position == 0 or _one_in(context, 2))
+        terms.append(_term(context, letters, dots=has_dots))
+    equation = ",".join(terms)
+    if not implicit_output:
+        rank = _below(context, min(len(used), _MOST_RANK) + 1)
+        equation += "->" + _term(context, used[:rank], dots=dots)
+    shapes = [[sizes[letter] for letter in term.replace("...", ".")] for term in terms]
+    inputs = [context.normal(*shape) for shape in shapes]
+    return Probe(equation_hazard(equation), inputs, {"equation": equation})
 
 
 def generated_equations(context: ProbeContext, count: int) -> Iterator[Probe]:
     context = replace(context)  # a new stream, so that other probes do not change the equations
-
-    def below(limit: int) -> int:
-        return int(context.uniform(0, limit))
-
-    def shuffled(letters: list[str]) -> list[str]:
-        return [letters[i] for i in np.argsort(context.uniform(0, 1, len(letters)))]
-
-    def term(letters: list[str], *, dots: bool) -> str:
-        at = below(len(letters) + 1)
-        return "".join([*letters[:at], "..." * dots, *letters[at:]])
-
     for _ in range(count):
-        # Equal sizes let a wrong axis keep the shape, and unequal ones show a wrong stride.
-        equal, dots, implicit = below(2) == 0, below(4) == 0, below(4) == 0
-        sizes = {letter: 3 if equal else 2 + below(4) for letter in _LETTERS}
-        operands = [shuffled(list(_LETTERS))[: 1 + below(4)] for _ in range((1, 2, 2, 2, 3)[below(5)])]
-        if below(4) == 0:
-            repeating = operands[below(len(operands))]
-            repeating.insert(below(len(repeating) + 1), repeating[0])
-        used = shuffled(sorted({letter for letters in operands for letter in letters}))
-        terms = [term(letters, dots=dots and (i == 0 or below(2) == 0)) for i, letters in enumerate(operands)]
-        output = "" if implicit else "->" + term(used[: below(min(len(used), 4) + 1)], dots=dots)
-        shapes = [[sizes.get(letter, 3) for letter in text.replace("...", ".")] for text in terms]
-        equation = ",".join(terms) + output
-        yield Probe(equation_hazard(equation), [context.normal(*s) for s in shapes], {"equation": equation})
+        yield _random_equation(context)
 
 
 def equation_hazard(equation: str) -> str:
-    """The features that set it apart from a product of two matrices."""
+    """Names the features that set an equation apart from a product of two matrices."""
     left, arrow, right = equation.partition("->")
     terms = left.replace("...", "").split(",")
     letters = set("".join(terms))

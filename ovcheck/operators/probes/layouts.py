@@ -19,6 +19,7 @@ Shape = tuple[int, ...]
 Layout = tuple[Shape, Attributes]
 
 OLDEST_OPSET = 7  # that the runtimes load
+_MOST_EXTREME_TENSORS = 16  # each costs a call, so a small shape gets only some of the edges
 
 
 def thorough(context: ProbeContext) -> bool:
@@ -26,8 +27,13 @@ def thorough(context: ProbeContext) -> bool:
     return context.main_dtype and context.main_opset
 
 
+def joined_hazards(*names: str) -> str:
+    """One hazard's name, made of those names that are not empty."""
+    return ",".join(name for name in names if name)
+
+
 def hazard_of(attributes: Attributes, *ignored: str) -> str:
-    """Names a choice with its value, and a list or a real number by its attribute alone."""
+    """A hazard's name for attributes: a choice with its value, and a list or a real number without."""
     named = {name: value for name, value in attributes.items() if name not in ignored}
     parts = [f"{name}={value}" if isinstance(value, str | int) else name for name, value in named.items()]
     return ",".join(parts) or "defaults"
@@ -39,13 +45,14 @@ def distinct(context: ProbeContext, *shape: int) -> Array:
     order = np.argsort(context.uniform(0, 1, size)).reshape(shape)
     if context.dtype == dtypes.BOOL:
         return np.asarray(order % 2 == 0)
-    return context.cast(order % (127 if context.dtype.itemsize == 1 else 2047) + 1)
+    largest = 127 if context.dtype.itemsize == 1 else 2047  # int8 and float16 hold all up to these
+    return context.cast(order % largest + 1)
 
 
 def extreme_values(context: ProbeContext, *shape: int) -> tuple[str, Listed]:
-    """Tensors that between them hold each edge of the dtype, and the name of that hazard."""
+    """The hazard's name, and tensors that between them hold the edges of the dtype."""
     values = edges(context.dtype)
-    count = min(-(-len(values) // max(math.prod(shape), 1)), 16)
+    count = min(-(-len(values) // max(math.prod(shape), 1)), _MOST_EXTREME_TENSORS)
     hazard = "special-values" if context.floating else LARGE_INTEGERS
     return hazard, Listed(np.resize(values, (count, *shape)))
 
@@ -58,18 +65,20 @@ def input_names(context: ProbeContext) -> list[str]:
 def fed(context: ProbeContext, hazard: str, data: Array | Listed, attributes: Attributes) -> Iterator[Probe]:
     """The same call with its constant inputs fed, which leaves the output's shape open until it runs."""
     first, *others = input_names(context)
-    inputs = {name: np.asarray(value) for name, value in attributes.items() if name in others}
-    inputs = {
-        name: context.cast(v, dtypes.FLOAT32) if v.dtype.kind == "f" else v for name, v in inputs.items()
-    }
+    inputs = {}
+    for name, value in attributes.items():
+        if name in others:
+            tensor = np.asarray(value)
+            inputs[name] = context.cast(tensor, dtypes.FLOAT32) if tensor.dtype.kind == "f" else tensor
     if inputs:
         rest = {name: value for name, value in attributes.items() if name not in inputs}
         yield Probe(f"fed,{hazard}", {first: data, **inputs}, rest, constant=dict.fromkeys(inputs, False))
 
 
 def moving(*layouts: Layout, everywhere: int = 1, feeding: int = 1) -> ProbeSource:
-    """Every dtype takes the first layout, every opset the first `everywhere`, and the main variant all.
+    """The probes of an operator that only moves values, in these layouts.
 
+    Every dtype takes the first layout, every opset the first `everywhere`, and the main variant all.
     The first `feeding` also run with their constant inputs fed.
     """
 
@@ -79,21 +88,26 @@ def moving(*layouts: Layout, everywhere: int = 1, feeding: int = 1) -> ProbeSour
         hazard, tensors = extreme_values(context, *shape)
         yield Probe(hazard, [tensors], attributes)
         for shape, attributes in chosen(context, layouts, everywhere)[1:]:
-            hazard = hazard_of(attributes) + ("" if all(shape) else ",empty")
+            hazard = hazard_of(attributes)
+            if 0 in shape:
+                hazard += ",empty"
             yield Probe(hazard, [distinct(context, *shape)], attributes)
-        for shape, attributes in layouts[:feeding] if thorough(context) else ():
-            yield from fed(context, hazard_of(attributes), distinct(context, *shape), attributes)
+        if thorough(context):
+            for shape, attributes in layouts[:feeding]:
+                yield from fed(context, hazard_of(attributes), distinct(context, *shape), attributes)
 
     return probes
 
 
 def chosen(context: ProbeContext, settings: Sequence[Any], everywhere: int = 1) -> Sequence[Any]:
     """All for the main variant, the first `everywhere` for its other opsets, and the first for the rest."""
-    return settings if thorough(context) else settings[: everywhere if context.main_dtype else 1]
+    if thorough(context):
+        return settings
+    return settings[:everywhere] if context.main_dtype else settings[:1]
 
 
 def new_version(context: ProbeContext) -> bool:
-    """Whether the operator changed at this opset, so that a runtime has other code for it."""
+    """Whether this is the main opset, or one at which the operator changed and has other code."""
     schema = schema_at(context.op, context.opset)
     is_new = schema is not None and max(schema.since_version, OLDEST_OPSET) == context.opset
     return context.main_opset or is_new

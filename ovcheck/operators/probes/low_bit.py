@@ -11,15 +11,15 @@ _SHARES = (0, 0.25, 0.5, 0.75)  # of the way from one of the target's values to 
 
 
 def hazard_name(target: DType, hazard: str) -> str:
-    """The two 4-bit types share their code in runtimes, and so their faults."""
-    return f"to={target.name if dtypes.is_float(target) else '4-bit'}" + f",{hazard}" * (hazard != "ordinary")
+    """The hazard's name with its target. The 4-bit types share one, as they share their code in runtimes."""
+    name = f"to={target.name}" if dtypes.is_float(target) else "to=4-bit"
+    return name if hazard == "ordinary" else f"{name},{hazard}"
 
 
 def cast_values(source: DType, target: DType) -> dict[str, Array]:
     """By hazard: each value of the target, each tie between two, the neighbours of both, and all beyond."""
-    held = np.unique(
-        from_ordinals(np.arange(*np.add(ordinal_range(target), (0, 1))), target).astype(np.float64)
-    )
+    first, last = ordinal_range(target)
+    held = np.unique(from_ordinals(np.arange(first, last + 1), target).astype(np.float64))
     held = held[np.isfinite(held)]
     bottom, top = held[0], held[-1]
     # As if the target went on: for one more binade, or a few more integers.
@@ -31,7 +31,7 @@ def cast_values(source: DType, target: DType) -> dict[str, Array]:
         ranks = sort_key(centres[np.isfinite(centres)])
         near = [from_ordinals(ranks + step, source) for step in (-1, 0, 1)]
     else:
-        near = [np.arange(-600, 601).astype(source)]
+        near = [np.arange(-600, 601).astype(source)]  # beyond float8_e4m3fn's largest value, 448
     values = np.concatenate([*near, edges(source)])
     values = values[np.unique(sort_key(values), return_index=True)[1]]
     with np.errstate(invalid="ignore"):

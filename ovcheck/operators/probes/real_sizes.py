@@ -11,19 +11,20 @@ from ovcheck.operators.probes.layouts import Attributes, hazard_of, new_version,
 REAL_SIZE = "real-size"
 HIDDEN, HEAD = 768, 64  # as in BERT and GPT-2
 TOKENS = 5  # a block of rows and a tail. More would need a default session, which costs ten times as much.
-_EXPORTED_OPSET = 17
+_EXPORTED_OPSET = 17  # it stands for the opset of most exported models
 
 T = TypeVar("T")
 
 
 def real_hazard(attributes: Attributes, *ignored: str) -> str:
+    """The name of a real-size probe with these attributes."""
     return f"{REAL_SIZE},{hazard_of(attributes, *ignored)}".removesuffix(",defaults")
 
 
 def long_rows(
     context: ProbeContext, attributes: Attributes, *others: Array, length: int = HIDDEN
 ) -> Iterator[Probe]:
-    """A matrix with a row for each token. The other inputs are constants."""
+    """For the main variant, a probe on a matrix with a row for each token. Other inputs are constants."""
     if thorough(context):
         stored: dict[Any, bool] = dict.fromkeys(range(1, 1 + len(others)), True)
         yield Probe(REAL_SIZE, [context.normal(TOKENS, length), *others], attributes, constant=stored)
@@ -34,8 +35,9 @@ def feature_map_settings(context: ProbeContext, settings: list[T]) -> list[T]:
 
     ONNX Runtime 1.24 has blocked kernels for convolution and pooling only before their default opset.
     """
-    own, exported = (schema_at(context.op, opset) for opset in (context.opset, _EXPORTED_OPSET))
-    common = own is not None and exported is not None and own.since_version == exported.since_version
+    schema = schema_at(context.op, context.opset)
+    exported = schema_at(context.op, _EXPORTED_OPSET)
+    common = schema is not None and exported is not None and schema.since_version == exported.since_version
     if common and context.main_dtype and new_version(context):
         return settings
     return settings[:2] if thorough(context) else []

@@ -47,7 +47,8 @@ def each_setting(context: ProbeContext, settings: Sequence[Attributes], *others:
     """Ordinary data with equal dimensions, so that a wrong axis keeps the shape but not the values."""
     if context.main_dtype:
         for attributes in settings:
-            signed, positive = context.normal(2, 3, 3, 3), context.cast(context.uniform(0.5, 3, 1, 3, 3, 3))
+            signed = context.normal(2, 3, 3, 3)
+            positive = context.cast(context.uniform(0.5, 3, 1, 3, 3, 3))
             data = np.concatenate([signed, positive])
             ties = context.cast(np.rint(context.uniform(0, 1, 1, 3, 3, 3)))
             hazard = setting_name(attributes) or "defaults"
@@ -56,7 +57,7 @@ def each_setting(context: ProbeContext, settings: Sequence[Attributes], *others:
 
 
 def exact_sums(context: ProbeContext, last_axis: Attributes) -> Iterator[Probe]:
-    """No budget shows one lost term in a long sum, so these must be exact."""
+    """Long sums that must be exact, as no budget shows one lost term."""
     if context.dtype == dtypes.FLOAT32 and context.main_opset:
         terms = Listed(exact_terms(context, 4, 1, 4096))
         yield Probe("exact-sum", [terms], last_axis, tolerance=Tolerance(ulp=0))

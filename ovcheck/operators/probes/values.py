@@ -33,21 +33,23 @@ def spread(dtype: DType, count: int) -> Array:
     if dtype == dtypes.BOOL:
         return edges(dtype)
     low, high = ordinal_range(dtype)
-    parts = [edges(dtype), sweeps.Ordinals(low, high, count, dtype).take(np.arange(count))]
+    by_rank = sweeps.Ordinals(low, high, count, dtype).take(np.arange(count))
     if dtypes.is_float(dtype):
         halves = round_to(np.arange(-24, 25) / 2, dtype)
         beside = [ordinal(half, dtype) + step for half in halves for step in (-1, 0, 1)]
         grid = np.concatenate([np.linspace(-reach, reach, count // 2) for reach in (1.1, 21, 111)])
-        parts += [from_ordinals(beside, dtype), round_to(grid, dtype)]
-        parts[1] = parts[1][~np.isnan(parts[1])]
-    values = np.concatenate(parts)
+        parts = [by_rank[~np.isnan(by_rank)], from_ordinals(beside, dtype), round_to(grid, dtype)]
+    else:
+        parts = [by_rank]
+    values = np.concatenate([edges(dtype), *parts])
     return np.asarray(values[np.unique(sort_key(values), return_index=True)[1]])
 
 
 def in_each_position(base: Array, value: object) -> Array:
     """Copies of a tensor, each with `value` in another element, and one that is all `value`."""
     rows = np.repeat(base.reshape(1, -1), base.size + 1, axis=0)
-    rows[np.arange(base.size), np.arange(base.size)] = rows[-1] = value
+    rows[np.arange(base.size), np.arange(base.size)] = value
+    rows[-1] = value
     return rows.reshape(-1, *base.shape)
 
 
@@ -59,7 +61,10 @@ def hazard_rows(context: ProbeContext, *shape: int) -> Iterator[tuple[str, Array
             yield "ordinary", in_each_position(np.full(shape, not value), value)
         return
     yield "ties", context.cast(np.rint(context.uniform(-1.5, 1.5, 8, *shape)))
-    yield from (_float_rows if context.floating else _integer_rows)(context, shape)
+    if context.floating:
+        yield from _float_rows(context, shape)
+    else:
+        yield from _integer_rows(context, shape)
 
 
 def _float_rows(context: ProbeContext, shape: tuple[int, ...]) -> Iterator[tuple[str, Array]]:
@@ -67,6 +72,7 @@ def _float_rows(context: ProbeContext, shape: tuple[int, ...]) -> Iterator[tuple
     size = math.prod(shape)
 
     def scaled(*scales: float) -> Array:
+        """At each scale, tensors of mixed signs and positive ones. At the last, negative ones too."""
         parts = [scale * context.uniform(low, 1, 2, *shape) for scale in scales for low in (-1, 0.5)]
         return context.cast(np.concatenate([*parts, -parts[-1]]))
 
@@ -94,7 +100,8 @@ def _integer_rows(context: ProbeContext, shape: tuple[int, ...]) -> Iterator[tup
             block[:, position] = values
             rows.append(block)
     # Neighbouring edges differ by one, which a float cannot see.
-    rows.append(values[np.minimum(np.arange(len(values))[:, None] + np.arange(size) % 2, len(values) - 1)])
+    each_and_next = np.arange(len(values))[:, None] + np.arange(size) % 2
+    rows.append(values[np.minimum(each_and_next, len(values) - 1)])
     rows.append(context.pick(values, 16, size))
     yield LARGE_INTEGERS, np.concatenate(rows).reshape(-1, *shape)
 

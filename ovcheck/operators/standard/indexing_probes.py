@@ -23,8 +23,8 @@ from ovcheck.operators.probes.layouts import (
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LARGE_INTEGERS, in_each_position
 
-_CUBE = (3, 3, 3)
-_FIRST, _LAST = -(2**63), 2**63 - 1
+_CUBE = (3, 3, 3)  # with equal lengths, a wrong axis keeps the shape but not the values
+_FIRST, _LAST = -(2**63), 2**63 - 1  # the ends of int64, which exporters write for an open end of a slice
 
 
 def _with_values(
@@ -45,21 +45,24 @@ def _signed(
 ) -> Iterator[Probe]:
     """The indices as they are, and counted from the end of an axis of length 3; fed, then constant."""
     data, indices, *rest = inputs
-    for constant in (False, True) if context.main_opset else (False,):
-        prefix = "constant-operand," * constant
-        yield Probe(prefix + hazard, inputs, attributes, constant={1: constant})
-        if context.opset >= 11 and not (constant and attributes):
-            negative = np.asarray(indices - 3)
-            yield Probe(
-                f"{prefix}negative-indices", [data, negative, *rest], attributes, constant={1: constant}
-            )
+    from_end = [data, np.asarray(indices - 3), *rest]
+    takes_negative = context.opset >= 11
+    yield Probe(hazard, inputs, attributes, constant={1: False})
+    if takes_negative:
+        yield Probe("negative-indices", from_end, attributes, constant={1: False})
+    if context.main_opset:
+        yield Probe(f"constant-operand,{hazard}", inputs, attributes, constant={1: True})
+        if takes_negative and not attributes:
+            yield Probe("constant-operand,negative-indices", from_end, attributes, constant={1: True})
 
 
 def gather(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 17), [ints(2, 0, 1, 2)], {})
+    if not context.main_dtype:
+        return
     settings: list[tuple[Shape, Attributes]] = [((2, 3), {"axis": 1}), ((), {}), ((35,), {"axis": -1})]
     settings += [((), {"axis": 2}), ((1,), {"axis": -3}), ((3,), {})]
-    for shape, attributes in chosen(context, settings) if context.main_dtype else ():
+    for shape, attributes in chosen(context, settings):
         inputs = [distinct(context, *_CUBE), _random_indices(context, *shape)]
         yield from _signed(context, hazard_of(attributes), inputs, attributes)
     if thorough(context):
@@ -67,14 +70,17 @@ def gather(context: ProbeContext) -> Iterator[Probe]:
         rows = Listed(ints([2, 0], [-1, -3]))
         yield Probe("constant-data", [distinct(context, 3, 4), rows], constant={0: True})
         yield Probe("empty", [distinct(context, 3, 2), ints()])
-        table, tokens = context.normal(100, HIDDEN), context.pick(np.arange(100), 1, TOKENS)
+        table = context.normal(100, HIDDEN)
+        tokens = context.pick(np.arange(100), 1, TOKENS)
         yield Probe(f"constant-data,{REAL_SIZE}", [table, tokens], constant={0: True})
 
 
 def gather_elements(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 17), [_random_indices(context, 4, 17)], {})
+    if not context.main_dtype:
+        return
     settings = [(_CUBE, 1), ((3, 3, 5), -1), ((1, 3, 3), 0), ((2, 3, 2), 1), ((2, 2, 3), 2)]
-    for shape, axis in chosen(context, settings) if context.main_dtype else ():
+    for shape, axis in chosen(context, settings):
         smaller = any(length < 3 for position, length in enumerate(shape) if position != axis % 3)
         inputs = [distinct(context, *_CUBE), _random_indices(context, *shape)]
         yield from _signed(context, "smaller-indices" if smaller else f"axis={axis}", inputs, {"axis": axis})
@@ -84,9 +90,11 @@ def gather_elements(context: ProbeContext) -> Iterator[Probe]:
 
 def gather_tuples(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 17), [ints([2], [0], [1])], {})
+    if not context.main_dtype:
+        return
     settings: list[tuple[Shape, Attributes]] = [((2, 2), {}), ((3, 1), {"batch_dims": 1}), ((3,), {})]
     settings += [((2, 2, 3), {}), ((3, 2, 2), {"batch_dims": 1}), ((3, 3, 1), {"batch_dims": 2})]
-    for shape, attributes in chosen(context, settings, 2) if context.main_dtype else ():
+    for shape, attributes in chosen(context, settings, everywhere=2):
         inputs = [distinct(context, *_CUBE), _random_indices(context, *shape)]
         yield from _signed(context, hazard_of(attributes), inputs, attributes)
 
@@ -97,27 +105,36 @@ def _reductions(context: ProbeContext, repeated: Array) -> Iterator[Probe]:
         return
     if not (context.main_dtype or (context.main_opset and context.dtype in (dtypes.FLOAT16, dtypes.INT32))):
         return
-    for reduction in ("add", "mul", "max", "min")[: 4 if context.opset >= 18 else 2]:
-        hazard, attributes = f"reduction={reduction}", {"reduction": reduction}
+    reductions = ["add", "mul"]
+    if context.opset >= 18:
+        reductions += ["max", "min"]
+    for reduction in reductions:
+        hazard = f"reduction={reduction}"
+        attributes = {"reduction": reduction}
         operands = Listed(context.normal(4, 3)), repeated, Listed(context.normal(4, 5))
         yield Probe(hazard, operands, attributes)
-        for name, value in (("nan", np.nan), ("infinity", -np.inf)) if context.floating else ():
-            data, updates = context.normal(3), context.normal(5)
-            in_data, in_updates = (Listed(in_each_position(tensor, value)) for tensor in (data, updates))
-            yield Probe(f"{hazard},{name}", [data, repeated, in_updates], attributes)
-            yield Probe(f"{hazard},{name}", [in_data, repeated, updates], attributes)
-        if not context.floating:
-            large = extreme_values(context, 3)[1]
+        if context.floating:
+            for name, value in (("nan", np.nan), ("infinity", -np.inf)):
+                data = context.normal(3)
+                updates = context.normal(5)
+                in_data = Listed(in_each_position(data, value))
+                in_updates = Listed(in_each_position(updates, value))
+                yield Probe(f"{hazard},{name}", [data, repeated, in_updates], attributes)
+                yield Probe(f"{hazard},{name}", [in_data, repeated, updates], attributes)
+        else:
+            _, large = extreme_values(context, 3)
             yield Probe(f"{hazard},{LARGE_INTEGERS}", [large, repeated, context.cast(np.ones(5))], attributes)
 
 
 def scatter_elements(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 3), [ints([2, 0, 1]), context.normal(1, 3)], {})
-    settings = [(_CUBE, 1), ((3, 3, 2), -1), ((1, 3, 3), 0), ((2, 2, 2), 1)]
-    for shape, axis in chosen(context, settings) if context.main_dtype else ():
-        indices = np.argsort(context.uniform(0, 1, *_CUBE), axis)[tuple(map(slice, shape))]
-        inputs = [distinct(context, *_CUBE), indices, context.normal(*shape)]
-        yield from _signed(context, f"axis={axis}", inputs, {"axis": axis})
+    if context.main_dtype:
+        settings = [(_CUBE, 1), ((3, 3, 2), -1), ((1, 3, 3), 0), ((2, 2, 2), 1)]
+        for shape, axis in chosen(context, settings):
+            permutations = np.argsort(context.uniform(0, 1, *_CUBE), axis)  # so no element is written twice
+            indices = permutations[tuple(slice(length) for length in shape)]
+            inputs = [distinct(context, *_CUBE), indices, context.normal(*shape)]
+            yield from _signed(context, f"axis={axis}", inputs, {"axis": axis})
     if thorough(context):
         inputs = [distinct(context, 3), np.array([2, 0], np.int32), context.normal(2)]
         yield from _signed(context, "int32-indices", inputs, {})
@@ -126,10 +143,11 @@ def scatter_elements(context: ProbeContext) -> Iterator[Probe]:
 
 def scatter_tuples(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 3), [ints([2]), context.normal(1, 3)], {})
-    choices = [ints([2, 0], [0, 2]), ints([[2, 0, 1]], [[0, 1, 2]]), ints(1, 2), ints([2], [0])]
-    for indices in chosen(context, choices) if context.main_dtype else ():
-        updates = context.normal(*indices.shape[:-1], *_CUBE[indices.shape[-1] :])
-        yield from _signed(context, "defaults", [distinct(context, *_CUBE), indices, updates], {})
+    if context.main_dtype:
+        choices = [ints([2, 0], [0, 2]), ints([[2, 0, 1]], [[0, 1, 2]]), ints(1, 2), ints([2], [0])]
+        for indices in chosen(context, choices):
+            updates = context.normal(*indices.shape[:-1], *_CUBE[indices.shape[-1] :])
+            yield from _signed(context, "defaults", [distinct(context, *_CUBE), indices, updates], {})
     yield from _reductions(context, ints(0, 2, 0, -1, 0)[:, None])
     if thorough(context):
         inputs = [context.normal(3, 17), ints([1], [1], [2]), context.normal(3, 17)]
@@ -145,6 +163,8 @@ def slices(context: ProbeContext) -> Iterator[Probe]:
         everywhere=3,
         feeding=3,
     )(context)
+    if not thorough(context):
+        return
     # Start, end and step.
     bounds = {
         "backwards": [(-1, _FIRST, -1), (3, -9, -2), (9, 1, -1), (-1, -6, -1)],
@@ -152,7 +172,7 @@ def slices(context: ProbeContext) -> Iterator[Probe]:
         "empty": [(3, 3, 1), (4, 2, 1), (9, 12, 1), (1, 3, -1), (3, _LAST, -1)],
         LARGE_INTEGERS: [(1, 2**32 + 2, 1), (-(2**32) + 2, 4, 1), (1, 5, 2**32 + 1), (4, -(2**32) + 1, -1)],
     }
-    for hazard, rows in bounds.items() if thorough(context) else ():
+    for hazard, rows in bounds.items():
         data = distinct(context, 5)
         for start, end, step in rows:
             yield Probe(hazard, [data, ints(start), ints(end), ints(0), ints(step)])
@@ -163,11 +183,14 @@ def slices(context: ProbeContext) -> Iterator[Probe]:
 
 def one_hot(context: ProbeContext) -> Iterator[Probe]:
     def probes(indices: Array, values: Array, attributes: Attributes, hazard: str) -> Iterator[Probe]:
-        shifts = {hazard: 0, "out-of-range": 2} | ({"negative-indices": -4} if context.opset >= 11 else {})
+        shifts = {hazard: 0, "out-of-range": 2}
+        if context.opset >= 11:
+            shifts["negative-indices"] = -4
         for name, shift in shifts.items():
             yield Probe(name, [context.cast(indices + shift), np.array(3), values], attributes)
 
-    pair, square = np.array([-2.5, 7], np.float32), _random_indices(context, 3, 3)
+    pair = np.array([-2.5, 7], np.float32)
+    square = _random_indices(context, 3, 3)
     yield from probes(square, pair, {}, "ordinary")
     if context.main_opset and not context.floating:
         yield Probe(LARGE_INTEGERS, [Listed(np.resize(edges(context.dtype), (7, 3, 3))), np.array(3), pair])
@@ -183,8 +206,10 @@ def one_hot(context: ProbeContext) -> Iterator[Probe]:
 
 def compress(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 17), [np.array([True, False, True])], {"axis": 0})
+    if not context.main_dtype:
+        return
     settings: list[dict[str, Any]] = [{}, {"axis": 1}, {"axis": -1}]
-    for attributes in chosen(context, settings) if context.main_dtype else ():
+    for attributes in chosen(context, settings):
         conditions = Listed(np.array([[0, 1, 1], [1, 1, 1], [0, 0, 0]], bool))
         yield Probe(hazard_of(attributes), [distinct(context, *_CUBE), conditions], attributes)
         if context.main_opset:
@@ -193,7 +218,9 @@ def compress(context: ProbeContext) -> Iterator[Probe]:
 
 def triangles(context: ProbeContext) -> Iterator[Probe]:
     yield from moving(((4, 4), {}), ((2, 3, 5), {"upper": 0}), ((1, 5), {"k": 2}), ((0, 3), {}))(context)
-    for upper in (0, 1) if thorough(context) else ():
+    if not thorough(context):
+        return
+    for upper in (0, 1):
         data = distinct(context, 2, 4, 3)
         yield Probe(f"fed,k,upper={upper}", [data, Listed(np.arange(-5, 6))], {"upper": upper})
         yield Probe(LARGE_INTEGERS, [data, Listed(ints(2**32, -(2**32)))], {"upper": upper})
@@ -202,7 +229,9 @@ def triangles(context: ProbeContext) -> Iterator[Probe]:
 
 def reverse_sequence(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 3), [ints(3, 1, 2)], {})
-    for attributes in ({}, {"batch_axis": 0, "time_axis": 1}) if thorough(context) else ():
+    if not thorough(context):
+        return
+    for attributes in ({}, {"batch_axis": 0, "time_axis": 1}):
         data = distinct(context, *_CUBE)
         yield Probe(hazard_of(attributes), [data, Listed(ints([3, 1, 2], [2, 3, 3]))], attributes)
         yield Probe("zero-length", [data, ints(0, 2, 3)], attributes)

@@ -10,7 +10,7 @@ from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import rows
 from ovcheck.operators.probes.elementwise import setting_name
-from ovcheck.operators.probes.layouts import thorough
+from ovcheck.operators.probes.layouts import joined_hazards, thorough
 from ovcheck.operators.probes.real_sizes import HIDDEN, REAL_SIZE, long_rows
 from ovcheck.operators.probes.values import hazard_rows
 
@@ -20,11 +20,13 @@ _WEIGHTS_CONSTANT = dict.fromkeys((1, 2, 3, 4), True)
 def _hazards(
     context: ProbeContext, shape: Sequence[int], others: Sequence[Array], attributes: Mapping[str, Any] = {}
 ) -> Iterator[Probe]:
+    """A probe for each hazard in the first input. The `others` are constants."""
     for hazard, tensors in hazard_rows(context, *shape):
         yield Probe(hazard, [Listed(tensors), *others], attributes, constant=_WEIGHTS_CONSTANT)
 
 
 def _plain_weights(context: ProbeContext, length: int) -> list[Array]:
+    """A scale of ones and a bias of zeros."""
     return [context.cast(np.ones(length)), context.cast(np.zeros(length))]
 
 
@@ -32,27 +34,35 @@ def _settings(
     context: ProbeContext, shape: Sequence[int], others: Sequence[Array], *settings: Mapping[str, Any]
 ) -> Iterator[Probe]:
     """Ordinary data, with the weights both constant and fed."""
-    for attributes in settings if context.main_dtype else settings[:1]:
-        for constant in (_WEIGHTS_CONSTANT, {}) if others and context.main_opset else ({},):
+    if not context.main_dtype:
+        settings = settings[:1]
+    fed: dict[int, bool] = {}
+    ways = [_WEIGHTS_CONSTANT, fed] if others and context.main_opset else [fed]
+    for attributes in settings:
+        for constant in ways:
             inputs: list[Array | Listed] = [Listed(context.normal(4, *shape)), *others]
             yield Probe(setting_name(attributes) or "defaults", inputs, attributes, constant=constant)
 
 
 def _feature_map(context: ProbeContext, weights: int, attributes: Mapping[str, Any] = {}) -> Iterator[Probe]:
-    """With so many inputs that hold one positive number a channel."""
+    """A real-size image, with so many `weights` inputs that each hold a positive number a channel."""
     if thorough(context):
         others = [context.cast(context.uniform(0.5, 2, 64)) for _ in range(weights)]
         inputs = [context.normal(1, 64, 7, 7), *others]
-        hazard = ",".join(filter(None, [REAL_SIZE, setting_name(attributes)]))
+        hazard = joined_hazards(REAL_SIZE, setting_name(attributes))
         yield Probe(hazard, inputs, attributes, constant=_WEIGHTS_CONSTANT)
 
 
 def layer(context: ProbeContext) -> Iterator[Probe]:
     weights = 2 if context.op == "LayerNormalization" else 1
-    for length in (2, *rows.row_lengths(context)) if context.main_dtype else rows.row_lengths(context):
+    lengths = rows.row_lengths(context)
+    if context.main_dtype:
+        lengths = (2, *lengths)
+    for length in lengths:
         yield from _hazards(context, (1, length), _plain_weights(context, length)[:1])
     for rank, attributes in ((1, {}), (2, {"axis": 1}), (3, {"axis": 0}), (1, {"epsilon": 0.25})):
-        others = [context.normal(*[3] * rank) for _ in range(weights)]
+        shape = (3,) * rank
+        others = [context.normal(*shape) for _ in range(weights)]
         yield from _settings(context, (3, 3, 3), others, attributes)
     if context.main_dtype:
         scale = context.normal(3)

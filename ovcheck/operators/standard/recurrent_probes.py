@@ -7,12 +7,15 @@ import numpy as np
 
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array
+from ovcheck.operators.constraints.recurrent import GATES
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import Attributes, hazard_of, new_version, thorough
 from ovcheck.operators.probes.real_sizes import real_hazard
 
-_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-_SIZE = 3
+_SIZE = 3  # of the steps, the batch, the inputs and the hidden state
+_OUTPUTS = {"RNN": ("Y", "Y_h"), "GRU": ("Y", "Y_h"), "LSTM": ("Y", "Y_h", "Y_c")}
+_ACTIVATIONS_PER_DIRECTION = {"RNN": 1, "GRU": 2, "LSTM": 3}
+_ONLY_IN_LSTM = ("P", "initial_c")
 _STATES = ("initial_h", "initial_c")
 # Each activation, with the alpha and beta to give it.
 _ACTIVATIONS: list[tuple[str, Sequence[float]]] = [
@@ -32,6 +35,15 @@ _ACTIVATIONS: list[tuple[str, Sequence[float]]] = [
 ]
 
 
+def _known_inputs(op: str, names: Sequence[str]) -> list[str]:
+    """Those of the inputs that the operator has."""
+    return [name for name in names if op == "LSTM" or name not in _ONLY_IN_LSTM]
+
+
+def _directions(attributes: Attributes) -> int:
+    return 2 if attributes.get("direction") == "bidirectional" else 1
+
+
 def _probe(
     context: ProbeContext,
     optional: Sequence[str] = ("B",),
@@ -42,25 +54,26 @@ def _probe(
     outputs: Sequence[str] | None = None,
     **attributes: Any,
 ) -> Probe:
-    lstm, gates = context.op == "LSTM", _GATES[context.op] * hidden
-    directions = 2 if attributes.get("direction") == "bidirectional" else 1
+    """A probe with these `optional` inputs, whose X is multiplied by `gain`."""
+    gates = GATES[context.op] * hidden
+    directions = _directions(attributes)
     state = (_SIZE, directions, hidden) if attributes.get("layout") else (directions, _SIZE, hidden)
     shapes = {"W": (directions, gates, _SIZE), "R": (directions, gates, hidden), "B": (directions, 2 * gates)}
     shapes |= {"P": (directions, 3 * hidden), "initial_h": state, "initial_c": state}
-    names = ["W", "R", *(name for name in optional if lstm or name not in ("P", "initial_c"))]
+    names = ["W", "R", *_known_inputs(context.op, optional)]
     sequences = context.cast(gain * context.gaussian(3, _SIZE, _SIZE, _SIZE))
     inputs: dict[str, Array | Listed] = {"X": Listed(sequences)}
     for name in names:
-        lengths = name == "sequence_lens"
-        inputs[name] = (
-            np.array([2, 3, 1], np.int32) if lengths else context.cast(context.gaussian(*shapes[name]) / 2)
-        )
+        if name == "sequence_lens":
+            inputs[name] = np.array([2, 3, 1], np.int32)
+        else:
+            inputs[name] = context.cast(context.gaussian(*shapes[name]) / 2)
     return Probe(
         hazard or hazard_of(attributes),
         inputs,
         {"hidden_size": hidden, **attributes},
-        outputs or 2 + lstm,
-        dict.fromkeys(("W", "R", "B", "P"), hazard != "fed-weights"),
+        outputs=outputs or len(_OUTPUTS[context.op]),
+        constant=dict.fromkeys(("W", "R", "B", "P"), hazard != "fed-weights"),
     )
 
 
@@ -82,7 +95,7 @@ def recurrent_probes(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, direction="reverse")
     yield _probe(context, ("B", *_STATES), layout=1, direction="bidirectional")
     yield _probe(context, clip=0.75)
-    for name in ("Y", "Y_h", "Y_c")[: 3 if context.op == "LSTM" else 2]:
+    for name in _OUTPUTS[context.op]:
         yield _probe(context, hazard="outputs", outputs=[name])
     if context.op == "GRU":
         yield _probe(context, (), linear_before_reset=1)
@@ -96,22 +109,27 @@ def recurrent_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 def _activation_probes(context: ProbeContext) -> Iterator[Probe]:
-    count = min(_GATES[context.op], 3) - (context.op == "GRU")
+    count = _ACTIVATIONS_PER_DIRECTION[context.op]
     for name, parameters in _ACTIVATIONS:
         # Only the first takes parameters, so it does not matter how a runtime hands them out.
         attributes: dict[str, Any] = {"activations": [name, *["Tanh"] * (count - 1)]}
         named = zip(("alpha", "beta"), parameters, strict=False)
         attributes |= {f"activation_{key}": [value] for key, value in named}
-        yield _probe(context, hazard=f"activations={name}" + ",parameters" * bool(parameters), **attributes)
-    each_direction = [*["Sigmoid", "Tanh", "Relu"][:count], *["Tanh", "Relu", "Sigmoid"][:count]]
+        hazard = f"activations={name}"
+        if parameters:
+            hazard += ",parameters"
+        yield _probe(context, hazard=hazard, **attributes)
+    forward = ["Sigmoid", "Tanh", "Relu"][:count]
+    backward = ["Tanh", "Relu", "Sigmoid"][:count]
     hazard = "activations-by-direction"
-    yield _probe(context, hazard=hazard, direction="bidirectional", activations=each_direction)
+    yield _probe(context, hazard=hazard, direction="bidirectional", activations=forward + backward)
 
 
 def _real_probes(context: ProbeContext) -> Iterator[Probe]:
-    """Weights are scaled as training leaves them. With larger ones, errors grow at each step."""
-    lstm, hidden, width = context.op == "LSTM", 64, 80
-    gates = _GATES[context.op] * hidden
+    """Real-size layers. Weights are scaled as training leaves them, or errors would grow at each step."""
+    hidden = 64
+    width = 80
+    gates = GATES[context.op] * hidden
     # As PyTorch exports a GRU.
     options = {"linear_before_reset": 1} if context.op == "GRU" else {}
     layers: list[tuple[int, int, dict[str, Any]]] = [
@@ -120,7 +138,7 @@ def _real_probes(context: ProbeContext) -> Iterator[Probe]:
         (1, 1, options),
     ]
     for steps, batch, attributes in layers:
-        directions = 1 + ("direction" in attributes)
+        directions = _directions(attributes)
         shapes = {"W": (gates, width), "R": (gates, hidden), "B": (2 * gates,)}
         inputs = {
             name: context.cast(context.uniform(-1, 1, directions, *shape) / hidden**0.5)
@@ -128,6 +146,9 @@ def _real_probes(context: ProbeContext) -> Iterator[Probe]:
         }
         stored = dict.fromkeys(inputs, True)
         inputs["X"] = context.normal(steps, batch, width)
-        inputs |= {name: context.normal(directions, batch, hidden) for name in _STATES[: 1 + lstm]}
-        hazard = real_hazard(attributes) + ",one-query" * (steps == 1)
-        yield Probe(hazard, inputs, {"hidden_size": hidden, **attributes}, 2 + lstm, stored)
+        for name in _known_inputs(context.op, _STATES):
+            inputs[name] = context.normal(directions, batch, hidden)
+        hazard = real_hazard(attributes)
+        if steps == 1:
+            hazard += ",one-query"
+        yield Probe(hazard, inputs, {"hidden_size": hidden, **attributes}, len(_OUTPUTS[context.op]), stored)

@@ -8,7 +8,14 @@ import numpy as np
 
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import distinct, extreme_values, fed, hazard_of, new_version
+from ovcheck.operators.probes.layouts import (
+    distinct,
+    extreme_values,
+    fed,
+    hazard_of,
+    joined_hazards,
+    new_version,
+)
 from ovcheck.operators.probes.values import hazard_rows
 
 _TRANSFORM = "coordinate_transformation_mode"
@@ -19,24 +26,30 @@ _IMAGE = (1, 2, 4, 6)
 
 def _transforms(opset: int) -> list[str]:
     names = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
-    return names + ["half_pixel_symmetric"] * (opset >= 19) + ["tf_half_pixel_for_nn"] * (opset < 13)
+    if opset >= 19:
+        names.append("half_pixel_symmetric")
+    if opset < 13:
+        names.append("tf_half_pixel_for_nn")
+    return names
 
 
 def _probe(context: ProbeContext, shape: Sequence[int], hazard: str = "", **attributes: Any) -> Probe:
     name = hazard_of(attributes, "sizes", "scales", "roi").replace(f"{_TRANSFORM}=", "")
     if context.opset in (11, 12):  # these inputs are required, even when empty
         attributes = {"roi": [], "scales": [], **attributes}
-    return Probe(f"{name},{hazard}" if hazard else name, [distinct(context, *shape)], attributes)
+    return Probe(joined_hazards(name, hazard), [distinct(context, *shape)], attributes)
 
 
 def _by_dtype(context: ProbeContext) -> Iterator[Probe]:
     doubled = _probe(context, _IMAGE, mode="nearest", scales=[1, 1, 2, 3])
     hazard, tensors = extreme_values(context, *_IMAGE)
-    yield from (doubled, Probe(hazard, [tensors], doubled.attributes))
+    yield doubled
+    yield Probe(hazard, [tensors], doubled.attributes)
     linear = _probe(context, _IMAGE, mode="linear", scales=[1, 1, 2, 1.5])
     yield linear
-    for hazard, rows in hazard_rows(context, *_IMAGE) if context.floating and context.main_opset else ():
-        yield Probe(f"mode=linear,{hazard}", [Listed(rows)], linear.attributes)
+    if context.floating and context.main_opset:
+        for hazard, rows in hazard_rows(context, *_IMAGE):
+            yield Probe(f"mode=linear,{hazard}", [Listed(rows)], linear.attributes)
 
 
 def upsample_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -67,17 +80,24 @@ def _fragile_ties(transform: str, nearest_mode: str) -> list[tuple[int, int]]:
 
     There is a pair for dividing by the rounded scale, and one for multiplying by its rounded inverse.
     """
-    length, size, x = np.ogrid[2:64, 2:64, 0:63]
-    less, shift = int(transform == "align_corners"), np.float32(0.5 * ("half_pixel" in transform))
-    old, new, centre = (item.astype(np.float32) for item in (length - less, size - less, x + shift))
+    shortest = 2
+    length, size, x = np.ogrid[shortest:64, shortest:64, 0:63]  # x is a position in the output
+    less = 1 if transform == "align_corners" else 0
+    shift = np.float32(0.5 if "half_pixel" in transform else 0)
+    old = (length - less).astype(np.float32)
+    new = (size - less).astype(np.float32)
+    centre = (x + shift).astype(np.float32)
     exact = centre.astype(np.float64) * old / new - shift
     inside = (x < size) & (exact > 0) & (exact < length - 1)
-    tie = (exact % 1 == 0.5 * nearest_mode.startswith("round")) & inside
+    tie_fraction = 0.5 if nearest_mode.startswith("round") else 0.0
+    tie = (exact % 1 == tie_fraction) & inside
     pairs = set()
     for computed in (centre / (new / old) - shift, centre * (old / new) - shift):
         wrong_side = computed < exact if nearest_mode in ("floor", "round_prefer_ceil") else computed > exact
-        found = np.argwhere((tie & wrong_side).any(axis=2)) + 2
-        pairs |= {(int(old), int(new)) for old, new in sorted(found, key=sum)[:1]}
+        found = np.argwhere((tie & wrong_side).any(axis=2)) + shortest
+        if len(found):
+            length_in, length_out = min(found, key=sum)
+            pairs.add((int(length_in), int(length_out)))
     return sorted(pairs)
 
 
@@ -87,10 +107,12 @@ def _transform_probes(context: ProbeContext, transform: str) -> Iterator[Probe]:
         settings = {"mode": "nearest", "nearest_mode": nearest_mode, **chosen}
         # Coordinates that are exactly whole or half: with ratios that float32 holds, and with others.
         yield _probe(context, (1, 1, 8, 3), sizes=[1, 1, 4, 12], **settings)
-        for length, size in _fragile_ties(transform, nearest_mode) if context.main_opset else ():
-            probe = _probe(context, (1, 1, 1, length), sizes=[1, 1, 1, size], **settings)
-            yield replace(probe, hazard="mode=nearest,ties")
-    for mode in _MODES if context.main_opset else _MODES[1:]:
+        if context.main_opset:
+            for length, size in _fragile_ties(transform, nearest_mode):
+                probe = _probe(context, (1, 1, 1, length), sizes=[1, 1, 1, size], **settings)
+                yield replace(probe, hazard="mode=nearest,ties")
+    modes = _MODES if context.main_opset else ("linear", "cubic")
+    for mode in modes:
         yield _probe(context, (1, 1, 7, 5), sizes=[1, 1, 4, 9], mode=mode, **chosen)
         if context.main_opset:
             fractional = [1, 1, 0.625, 1.75]
