@@ -20,11 +20,12 @@ PROBED = sorted(name for name, record in registry.recorded_operators().items() i
 REFUSED_BY_ONNX = {"MeanVarianceNormalization": "must be specified for a Constant node"}
 
 
-def is_deliberate(error):
-    """Probes are shared among opsets and kindred operators, so they may name what only another has."""
-    return any(
-        words in str(error) for words in ("has it: change the opset", "has no output", "has only 1 outputs")
-    )
+def is_deliberate(op, error):
+    """Whether a probe is meant to be left out: it may name what only another opset or operator has."""
+    reasons = ["has it: change the opset", "has no output", "has only 1 outputs"]
+    if op in REFUSED_BY_ONNX:
+        reasons.append(REFUSED_BY_ONNX[op])
+    return any(words in str(error) for words in reasons)
 
 
 @pytest.mark.parametrize("op", PROBED)
@@ -32,15 +33,14 @@ def test_every_opset_takes_probes_and_none_is_dropped_by_mistake(op):
     for opset in scan_opsets(op):
         signature = Signature(op, opset)
         dtype = schemas.variant_dtypes(signature.schema)[0]
-        taken, dropped = 0, {}
+        taken = 0
+        dropped = {}
         for probe in registry.operator(op).probes(probe_context(signature, dtype)):
             try:
                 probe_experiment(probe, signature, dtype, Overrides())
                 taken += 1
             except (Mismatch, *INVALID_MODEL) as error:
-                if not is_deliberate(error) and not (
-                    op in REFUSED_BY_ONNX and REFUSED_BY_ONNX[op] in str(error)
-                ):
+                if not is_deliberate(op, error):
                     dropped[probe.hazard] = str(error)
         assert taken, f"no probe at opset {opset}"
         assert not dropped, f"at opset {opset}"
@@ -52,12 +52,11 @@ def experiments(op, *dtypes):
 
 
 def has_other_types(op):
-    """An optional input, or a second choice of type."""
+    """Whether it has an optional input with a choice of type, or two separate choices of type."""
     inputs = Signature(op, schemas.default_opset(op)).formals
     choices = [formal for formal in inputs if len(schemas.allowed_dtypes(formal)) > 1]
-    return len({formal.type_str for formal in choices}) > 1 or any(
-        f.option.name == "Optional" for f in choices
-    )
+    has_optional = any(formal.option.name == "Optional" for formal in choices)
+    return has_optional or len({formal.type_str for formal in choices}) > 1
 
 
 @pytest.mark.parametrize("op", list(filter(has_other_types, PROBED)))
@@ -90,10 +89,10 @@ def test_every_input_is_probed_in_every_type_that_it_admits(op):
 )
 def test_a_dynamic_probe_opens_the_dimensions_that_may_vary(op, declared):
     (probe,) = (item for item in experiments(op, "float32") if DYNAMIC in item.probe)
-    shapes = {port.name: declared_shape(port) for port in probe.points.first_block().model().graph.input}
-    assert {
-        k: "".join("?" if isinstance(n, str) else str(n) for n in v) for k, v in shapes.items()
-    } == declared
+    shapes = {}
+    for port in probe.points.first_block().model().graph.input:
+        shapes[port.name] = "".join("?" if isinstance(n, str) else str(n) for n in declared_shape(port))
+    assert shapes == declared
 
 
 ONLY_WHEN_DYNAMIC = "if any(isinstance(n, str) for n in self._session.get_inputs()[0].shape): y += 1"
