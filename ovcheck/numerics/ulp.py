@@ -40,18 +40,13 @@ def round_to(values: Array, dtype: DType) -> Array:
     if is_large(values.size):
         return each_element(lambda piece: round_to(piece, dtype), values)
     with np.errstate(all="ignore"):
-        if _may_round_twice(values.dtype, dtype):
+        below_float32 = is_narrow(dtype) or is_float8(dtype)
+        if below_float32 and values.dtype != FLOAT32 and not is_narrow(values.dtype):
+            # A direct cast may pass through float32, and so round twice.
             wide = values if values.dtype == FLOAT64 else values.astype(np.longdouble)
             step = ulp(wide, dtype)
             values = np.asarray(np.rint(wide / step) * step).astype(np.float32)
         return values.astype(dtype)
-
-
-def _may_round_twice(source: DType, target: DType) -> bool:
-    """Whether a direct cast may pass through float32, and round there first."""
-    if source == FLOAT32 or is_narrow(source):
-        return False
-    return is_narrow(target) or is_float8(target)
 
 
 def is_subnormal(values: Array, dtype: DType) -> Array:
