@@ -12,18 +12,22 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.text import listed
 
+_MOST_SHOWN = 8  # differences; two unrelated models may have hundreds
 _FIX = "Compare a model with its own converted, quantized or optimized form."
 
 
 def check_ports(original: Graph, other: Graph, paths: tuple[Path, Path]) -> None:
-    """Raises InputError. Floats and integers may have other widths. An output's shape is judged later."""
+    """Raises InputError unless both models have the same inputs and outputs.
+
+    Floats and integers may have other widths. An output's shape is judged later.
+    """
     mistakes = [
         message
         for kind in ("input", "output")
         for message in _differences(kind, _ports(original, kind), _ports(other, kind), paths)
     ]
     if mistakes:
-        raise InputError(f"the models do not correspond: {'; '.join(mistakes[:8])}. {_FIX}")
+        raise InputError(f"the models do not correspond: {'; '.join(mistakes[:_MOST_SHOWN])}. {_FIX}")
 
 
 def _ports(graph: Graph, kind: str) -> dict[str, onnx.ValueInfoProto]:
@@ -37,10 +41,13 @@ def _differences(
     second: Mapping[str, onnx.ValueInfoProto],
     paths: tuple[Path, Path],
 ) -> Iterator[str]:
-    for own, others, path in ((first, second, paths[0]), (second, first, paths[1])):
-        if names := [f"'{name}'" for name in own if name not in others]:
-            yield f"only {path} has the {kind}{'s' * (len(names) > 1)} {listed(names)}"
-    for name in (name for name in first if name in second):
+    for present, others, path in ((first, second, paths[0]), (second, first, paths[1])):
+        if names := [f"'{name}'" for name in present if name not in others]:
+            noun = f"{kind}s" if len(names) > 1 else kind
+            yield f"only {path} has the {noun} {listed(names)}"
+    for name in first:
+        if name not in second:
+            continue
         ports = first[name], second[name]
         if not _is_same_kind(*ports) or (kind == "input" and not _is_same_shape(*ports)):
             one, other = _text(first[name]), _text(second[name])
@@ -48,11 +55,13 @@ def _differences(
 
 
 def _is_same_kind(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
+    """Whether both are floats or neither is. A port that is no tensor fits any."""
     codes = [port.type.tensor_type.elem_type for port in (first, second)]
     return not all(codes) or len({dtypes.is_float(numpy_type(code)) for code in codes}) == 1
 
 
 def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
+    """Whether the declared shapes can be equal. An open dimension fits any."""
     one, other = declared_shape(first), declared_shape(second)
     if one is None or other is None:
         return True
@@ -63,15 +72,17 @@ def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> b
 
 
 def _text(port: onnx.ValueInfoProto) -> str:
-    code, shape = port.type.tensor_type.elem_type, declared_shape(port)
-    return (numpy_type(code).name if code else "no tensor") + f"[{', '.join(map(str, shape or ()))}]" * (
-        shape is not None
-    )
+    """Such as float32[n, 3]."""
+    code = port.type.tensor_type.elem_type
+    kind = numpy_type(code).name if code else "no tensor"
+    shape = declared_shape(port)
+    return kind if shape is None else f"{kind}[{', '.join(map(str, shape))}]"
 
 
 def inputs_for(other: Graph, tensors: Mapping[str, Array], path: Path) -> dict[str, Array]:
-    """In the other model's own dtypes, whatever that does to them. Raises InputError."""
-    ports, place = {port.name: port for port in other.model.graph.input}, SourceLocation(str(path))
+    """The tensors in the other model's own dtypes, whatever that does to them. Raises InputError."""
+    ports = {port.name: port for port in other.model.graph.input}
+    place = SourceLocation(str(path))
     for name, tensor in tensors.items():
         if name not in ports:
             raise place.error(f"it has no input '{name}'. Give only the inputs that both models take.")

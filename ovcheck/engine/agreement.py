@@ -13,11 +13,13 @@ from ovcheck.plan.points import Block
 
 _NARROW_ULPS = 16  # each side may round every intermediate, and so be about 8 ULP off
 # A tie moves a lone node's result by one step. In a graph it moves the later nodes' results too.
-_NODE_STEPS, _GRAPH_STEPS = 1, 4
+_NODE_STEPS = 1
+_GRAPH_STEPS = 4
 _STEP_SHARE = 1 / 127  # of the largest value, where a kernel quantizes its floats to 8 bits
 
 
 def agree(block: Block, first: Array, second: Array) -> bool:
+    """Whether two providers' results for the block are as near as rounding lets them be."""
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
     if first.dtype not in dtypes.TYPES:
@@ -27,21 +29,27 @@ def agree(block: Block, first: Array, second: Array) -> bool:
 
 def around(block: Block, result: Array) -> Truth:
     """One provider's result as the truth for another. The coarsest type in the call sets the allowance."""
-    truth, held = loosely(exactly(result)), _types(block)
-    floating = dtypes.is_float(result.dtype)
-    quantized = any(map(_is_quantized, held)) and any(map(dtypes.is_float, held))
-    lone = sum(node.op != "Constant" for node in block.subject.nodes) == 1
-    if not floating:
-        steps = (_NODE_STEPS if lone else _GRAPH_STEPS) * _is_quantized(result.dtype)
-        return replace(truth, slack=float(steps * any(map(dtypes.is_float, held))))
+    truth = loosely(exactly(result))
+    held = _types(block)
+    has_floats = any(dtypes.is_float(dtype) for dtype in held)
+    if not dtypes.is_float(result.dtype):
+        if not (has_floats and _is_quantized(result.dtype)):
+            return replace(truth, slack=0.0)
+        lone = sum(node.op != "Constant" for node in block.subject.nodes) == 1
+        return replace(truth, slack=float(_NODE_STEPS if lone else _GRAPH_STEPS))
+    largest = largest_finite(truth.value)
     halves = [dtype for dtype in (*held, result.dtype) if dtypes.is_narrow(dtype) and dtype.itemsize == 2]
-    share = max((_NARROW_ULPS * dtypes.float_info(dtype).eps for dtype in halves), default=0)
-    step = max(_STEP_SHARE * largest_finite(truth.value), _last_scale(block)) * quantized
-    return replace(truth, slack=share * largest_finite(truth.value) + _GRAPH_STEPS * step)
+    slack = largest * max((_NARROW_ULPS * dtypes.float_info(dtype).eps for dtype in halves), default=0)
+    if has_floats and any(_is_quantized(dtype) for dtype in held):
+        slack += _GRAPH_STEPS * max(_STEP_SHARE * largest, _last_scale(block))
+    return replace(truth, slack=slack)
 
 
 def furthest_apart(got: Array, other: Truth) -> tuple[int, ...] | None:
-    """An element that is not allowed comes before any that is. None if there is no pair of elements."""
+    """The index of the largest difference that is not allowed, or of the first element if all are.
+
+    None if there is no pair of elements.
+    """
     if not got.size or not other.fits(got) or got.dtype not in dtypes.TYPES:
         return None
     with np.errstate(all="ignore"):
@@ -51,32 +59,34 @@ def furthest_apart(got: Array, other: Truth) -> tuple[int, ...] | None:
 
 
 def _is_quantized(dtype: DType) -> bool:
-    return (
-        dtype in dtypes.TYPES
-        and dtype != dtypes.BOOL
-        and dtype.itemsize <= (2 if dtypes.is_integer(dtype) else 1)
-    )
+    """Whether it is an integer of up to 16 bits, or a float of up to 8."""
+    if dtype not in dtypes.TYPES or dtype == dtypes.BOOL:
+        return False
+    return dtype.itemsize <= (2 if dtypes.is_integer(dtype) else 1)
 
 
 def _types(block: Block) -> set[DType]:
-    """Of the inputs, the weights, and what casts and quantizing nodes make."""
-    subject, found = block.subject, {stack.dtype for stack in block.stacks.values()}
-    codes = [item.data_type for item in subject.model.graph.initializer] if isinstance(subject, Graph) else []
+    """The dtypes of the inputs, the weights, and what casts and quantizing nodes make."""
+    subject = block.subject
+    found = {stack.dtype for stack in block.stacks.values()}
+    codes = []
+    if isinstance(subject, Graph):
+        codes += [item.data_type for item in subject.model.graph.initializer]
     for node in subject.nodes:
         codes += [item.i for item in node.proto.attribute if item.name == "to"]
         codes += [item.t.data_type for item in node.proto.attribute if item.name == "value"]
-        found |= {dtypes.UINT8} if node.op.endswith("QuantizeLinear") else set()
+        if node.op.endswith("QuantizeLinear"):  # by name, as operators with no record come here
+            found.add(dtypes.UINT8)
     return found | {numpy_type(code) for code in codes if code}
 
 
 def _last_scale(block: Block) -> float:
-    """The step of an output that DequantizeLinear gives, which may use few of its levels."""
+    """The largest step of an output that DequantizeLinear gives, which may use few of its levels."""
     subject = block.subject
-    last = (
-        node
-        for node in subject.nodes
-        if node.op.endswith("DequantizeLinear") and node.outputs[0] in subject.outputs
-    )
     known = {**subject.weights, **block.stacks} if isinstance(subject, Graph) else block.stacks
-    scales = (known[node.inputs[1]] for node in last if node.inputs[1] in known)
-    return max((largest_finite(dtypes.widen(scale)) for scale in scales), default=0)
+    largest = 0.0
+    for node in subject.nodes:
+        is_last = node.op.endswith("DequantizeLinear") and node.outputs[0] in subject.outputs
+        if is_last and node.inputs[1] in known:
+            largest = max(largest, largest_finite(dtypes.widen(known[node.inputs[1]])))
+    return largest

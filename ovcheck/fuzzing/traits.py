@@ -14,7 +14,7 @@ Trait = tuple[str, ...]  # it starts with an operator, unless it is of the whole
 Traits = frozenset[Trait]
 DYNAMIC: Trait = ("", "dynamic")
 EMPTY: Trait = ("", "empty")
-_SHORT = 4  # nodes; a chain has no more, so a longer graph is a pattern
+_SHORT = 4  # nodes; a shrunk graph with more is taken for a pattern
 
 
 def settings_of(node: Node) -> set[str]:

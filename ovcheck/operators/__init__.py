@@ -4,7 +4,16 @@ from ovcheck.judge.truth import Truth, exactly
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.simulated import Precision
 from ovcheck.operators.call import Call
-from ovcheck.operators.operator import EXACT, Budget, Evaluation, Fuzzing, InGraphs, Numerics, Operator, Spec
+from ovcheck.operators.operator import (
+    EXACT,
+    Budget,
+    Evaluation,
+    ForFuzzing,
+    InGraphs,
+    Numerics,
+    Operator,
+    Spec,
+)
 
 __all__ = [
     "EXACT",
@@ -12,7 +21,7 @@ __all__ = [
     "Budget",
     "Call",
     "Evaluation",
-    "Fuzzing",
+    "ForFuzzing",
     "InGraphs",
     "Numerics",
     "Operator",

@@ -17,7 +17,8 @@ def broadcasting(call: Call) -> Call:
     if "axis" not in call.node.attributes:
         return replace(call, inputs=tuple(aligned))
     # Before opset 7, a smaller second input lines up from this axis of the first.
-    if (second := call.raw(1)).ndim < rank and second.size > len(second):
+    second = call.raw(1)
+    if second.ndim < rank and second.size > len(second):
         leading = call.get("axis") % (rank - 1)
         trailing = rank - second.ndim - leading
         aligned[1] = second.reshape(len(second), *[1] * leading, *second.shape[1:], *[1] * trailing)
@@ -33,13 +34,18 @@ def first_input(call: Call) -> Call | None:
 
 
 def along_axis(call: Call) -> Call | None:
+    """As `first_input`, for an operator with an `axis`, which moves past the axis of points."""
     stacked = first_input(call)
-    if stacked is None or (axis := stacked.get("axis")) is None or np.ndim(axis):
+    if stacked is None:
+        return None
+    axis = stacked.get("axis")
+    if axis is None or np.ndim(axis):
         return None
     return stacked.with_setting("axis", int(axis) + 1) if axis >= 0 else stacked
 
 
 def along_axes(call: Call) -> Call | None:
+    """As `along_axis`, for a reduction over `axes`, where none means all."""
     stacked = first_input(call)
     rank = call.raw(0).ndim - 1
     if stacked is None or rank == 0:
@@ -47,4 +53,4 @@ def along_axes(call: Call) -> Call | None:
     axes = [int(axis) for axis in np.ravel(stacked.get("axes", []))]
     if not axes and stacked.get("noop_with_empty_axes"):
         return stacked
-    return stacked.with_setting("axes", [axis + (axis >= 0) for axis in axes or range(rank)])
+    return stacked.with_setting("axes", [axis + 1 if axis >= 0 else axis for axis in axes or range(rank)])

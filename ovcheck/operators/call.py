@@ -18,12 +18,14 @@ class Call:
     inputs: tuple[Array | None, ...]
 
     def raw(self, position: int) -> Array:
+        """The input at that position, in its own dtype."""
         tensor = self.inputs[position]
         if tensor is None:
             raise ValueError(f"{self.node.op} needs input {position + 1}")
         return tensor
 
     def wide(self, position: int) -> Array:
+        """The input at that position, in the wider type that references compute in."""
         return dtypes.widen(self.raw(position))
 
     @cached_property
@@ -33,6 +35,7 @@ class Call:
 
     @property
     def given(self) -> list[Array]:
+        """The inputs that are not left out."""
         return [tensor for tensor in self.inputs if tensor is not None]
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -60,9 +63,13 @@ class Call:
             key = tuple(value) if isinstance(value, list) else value
             return replace(self, node=_with_attribute(node, name, key))
         position = node.formal_inputs.index(name)
-        missing = position + 1 - len(self.inputs)
-        names, inputs = [*node.inputs, *[""] * missing], [*self.inputs, *[None] * missing]
-        names[position], inputs[position] = names[position] or name, np.asarray(value, np.int64)
+        names = list(node.inputs)
+        inputs = list(self.inputs)
+        while len(inputs) <= position:
+            names.append("")
+            inputs.append(None)
+        names[position] = names[position] or name
+        inputs[position] = np.asarray(value, np.int64)
         return Call(_with_inputs(node, tuple(names)), tuple(inputs))
 
 

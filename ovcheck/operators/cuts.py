@@ -52,7 +52,8 @@ def per_tensor(call: Call) -> Cut | None:
 
 
 def _rows(call: Call, *, with_later_axes: bool) -> Cut | None:
-    shape, axis = call.raw(0).shape, call.get("axis")
+    shape = call.raw(0).shape
+    axis = call.get("axis")
     if not -len(shape) <= axis < len(shape) or not _all_fit(call.given, shape):
         return None
     axis %= len(shape)
@@ -71,14 +72,16 @@ def from_axis_on(call: Call) -> Cut | None:
 
 def leading(call: Call, rank: int = 1) -> Cut:
     """Cuts only the first input, along its first `rank` axes."""
-    data, others = call.raw(0), call.inputs[1:]
+    data = call.raw(0)
+    others = call.inputs[1:]
     steps = slice_shape(data.shape[:rank], math.prod(data.shape[rank:]))
     return Cut(data.shape[:rank], steps, lambda at: replace(call, inputs=(data[at], *others)))
 
 
 def before_axes(call: Call) -> Cut | None:
     """For a reduction: cuts the axes before the first of `axes`."""
-    rank, axes = call.raw(0).ndim, np.ravel(call.get("axes", []))
+    rank = call.raw(0).ndim
+    axes = np.ravel(call.get("axes", []))
     if not axes.size or not all(-rank <= axis < rank for axis in axes):
         return None
     return leading(call, int(min(axes % rank)))
@@ -123,7 +126,8 @@ def gemm(call: Call) -> Cut | None:
     # Other coefficients make the allowance depend on the largest factor of all.
     if not (a.ndim == b.ndim == 2 and call.get("alpha") == call.get("beta") == 1):
         return None
-    transposes_a, transposes_b = call.get("transA"), call.get("transB")
+    transposes_a = call.get("transA")
+    transposes_b = call.get("transB")
     rows, terms = a.T.shape if transposes_a else a.shape
     columns = b.shape[0] if transposes_b else b.shape[1]
     largest = max(rows * columns, terms * max(rows, columns))

@@ -35,6 +35,7 @@ def _evaluator(node: Node, inputs: tuple[str, ...]) -> Any:
 
 
 def evaluate_node(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    """The node's outputs by name, as `onnx.reference` gives them. Raises NoReference."""
     try:
         results = _evaluator(node, tuple(feeds)).run(None, dict(feeds))
     except Exception as error:
@@ -61,7 +62,7 @@ def onnx_reference(
 
 def _with_distinct_inputs(node: Node) -> Node:
     proto = copy.copy(node.proto)
-    proto.input[:] = [name and f"{name}#{position}" for position, name in enumerate(node.inputs)]
+    proto.input[:] = [f"{name}#{position}" if name else "" for position, name in enumerate(node.inputs)]
     return Node(proto, node.opsets)
 
 
@@ -70,8 +71,17 @@ def borrowed_exactly(call: Call) -> list[Truth]:
 
 
 def unspecified(call: Call, why: str) -> list[Truth]:
-    """For a call of which everything is open, the outputs' shapes too."""
+    """Wholly undefined truths, for a call of which even the outputs' shapes are open."""
     return [Truth(np.zeros(()), dtypes.FLOAT64).undefined_where(True, why) for _ in call.node.outputs]
+
+
+def _moved_unwidened(call: Call) -> list[Truth]:
+    """As `borrowed_exactly`, without a wider copy of a large tensor, which would cost more than the rest."""
+    truths = []
+    for value, dtype in zip(onnx_reference(call, widen=False), call.output_dtypes, strict=True):
+        stays = value.dtype == dtype and is_large(value.size)
+        truths.append(Truth(value, value.dtype) if stays else exactly(value, dtype))
+    return truths
 
 
 def data_movement(
@@ -80,22 +90,17 @@ def data_movement(
     """An operator that only moves values. `undefined` says why a call has no result, or returns ""."""
 
     def reference(call: Call) -> list[Truth]:
-        why = undefined and undefined(call)
-        if why:
+        if undefined and (why := undefined(call)):
             return unspecified(call, why)
         if any(is_large(item.size) and item.dtype == dtypes.FLOAT32 for item in call.given):
-            # Nothing is rounded, and a wider copy would cost more than all the rest.
-            pairs = zip(onnx_reference(call, widen=False), call.output_dtypes, strict=True)
-            return [
-                Truth(v, v.dtype) if v.dtype == to and is_large(v.size) else exactly(v, to) for v, to in pairs
-            ]
+            return _moved_unwidened(call)
         return borrowed_exactly(call)
 
     return Operator(name, reference, EXACT, probes, evaluation=_BORROWED, **groups)
 
 
 def unverified(name: str, **groups: Any) -> Operator:
-    """For an operator whose reference nobody has checked against the spec."""
+    """The record of an operator whose reference nobody has checked against the spec."""
 
     def reference(call: Call) -> list[Truth]:
         return [loosely(truth) for truth in borrowed_exactly(call)]

@@ -48,10 +48,10 @@ PUBLISHED = "after OpenCL, WebNN, WGSL and TOSA"
 OURS = "ovcheck's own"
 SPEC = "the ONNX spec"
 
-# For `Fuzzing`, in several families.
+# The ranks of images and of what a window slides over: mostly 4, as in models.
 IMAGE_RANKS = (3, 4, 4)
 WINDOW_RANKS = (3, 4, 4, 4, 4, 5)
-PLAIN_ARITHMETIC = ("Add", "Mul", "Max")
+PLAIN_ARITHMETIC = ("Add", "Mul", "Max")  # what shrinking tries in place of other arithmetic
 
 
 class NoReference(Exception):
@@ -149,7 +149,7 @@ class InGraphs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fuzzing:
+class ForFuzzing:
     """How `ovcheck fuzz` calls it, and shrinks a graph that has it."""
 
     # Writes a call on a given tensor. Without one, the schema or else the probes tell how to call it.
@@ -173,7 +173,7 @@ class Operator:
     evaluation: Evaluation = Evaluation()
     numerics: Numerics = Numerics()
     in_graphs: InGraphs = InGraphs()
-    fuzzing: Fuzzing = Fuzzing()
+    fuzzing: ForFuzzing = ForFuzzing()
 
     @property
     def op(self) -> str:

@@ -85,7 +85,7 @@ def rounded(
 
 
 def integer_result(wrapped: Array, estimate: Array, dtype: DType) -> Truth:
-    """Unsigned arithmetic wraps, and signed overflow is undefined.
+    """The truth of integer arithmetic: unsigned wraps, and signed overflow is undefined.
 
     `estimate` is the same result in floating point; a wrap moves `wrapped` 2^bits away from it.
     """

@@ -58,7 +58,9 @@ class ProbeContext:
         if dtypes.is_float(dtype):
             return round_to(numbers, dtype)
         low, high = dtypes.integer_range(dtype)
-        return np.asarray(np.clip(np.rint(numbers if low else np.abs(numbers)), low, high)).astype(dtype)
+        if low == 0:
+            numbers = np.abs(numbers)
+        return np.asarray(np.clip(np.rint(numbers), low, high)).astype(dtype)
 
     def gaussian(self, *shape: int) -> Array:
         """Seeded standard normal numbers, in float64."""
@@ -77,6 +79,7 @@ class ProbeContext:
         return self.cast(values if self.floating else 3 * values)
 
     def pick(self, values: Array, *shape: int) -> Array:
+        """A tensor of that shape, of seeded picks among the values."""
         return np.asarray(values[self.uniform(0, len(values), *shape).astype(int)])
 
 

@@ -18,6 +18,7 @@ from ovcheck.operators import Array, dtypes
 from ovcheck.operators.registry import operator
 
 _Option = defs.OpSchema.FormalParameterOption
+_MOST_OUTPUTS = 1024  # of one node, so that a mistyped number does not build a huge model
 _SCALAR = re.compile(r"^(\(optional\) )?(a )?(scalar|0-D)|must be a scalar", re.IGNORECASE)
 
 
@@ -27,6 +28,8 @@ class Mismatch(Exception):
 
 @dataclass(frozen=True)
 class Signature:
+    """One operator's inputs, attributes and outputs at one opset."""
+
     op: str
     opset: int
 
@@ -49,6 +52,7 @@ class Signature:
         return f"{self.op} at opset {self.opset}"
 
     def formal(self, position: int) -> defs.OpSchema.FormalParameter:
+        """The schema's input at that position. The last one stands for all that follow it."""
         return self.formals[min(position, len(self.formals) - 1)]
 
     def input_name(self, position: int) -> str:
@@ -75,21 +79,25 @@ class Signature:
         choices = inputs if kind == "input" else attributes
         places = attributes | inputs if kind == "input" else inputs | attributes
         renamed = operator(self.op).spec.renamed
-        for spelling in (key, *(renamed if key.lower() in renamed else ())):
-            for name in sorted(places, key=lambda name: name != spelling):
+        spellings = [key, *renamed] if key.lower() in renamed else [key]
+        for spelling in spellings:
+            if spelling in places:
+                return places[spelling]
+            for name, place in places.items():
                 if name.lower() == spelling.lower():
-                    return places[name]
+                    return place
         if kind == "input" and (position := self._position_in_other_opsets(key)) < len(self.formals):
             return position
         raise Mismatch(f"{self._title} has no {kind} '{key}'. {self._hint(key, choices)}")
 
     def _position_in_other_opsets(self, key: str) -> int:
-        """Some inputs were renamed while they kept their place."""
-        history = schemas.schema_history(self.op)
-        alike = (other for other in history if len(other.inputs) == len(self.formals))
-        formals = (pair for other in alike for pair in enumerate(other.inputs))
-        positions = (i for i, formal in formals if formal.name.lower() == key.lower())
-        return next(positions, len(self.formals))
+        """That of an input which was renamed in its place. Past the last input if there is none."""
+        for other in schemas.schema_history(self.op):
+            if len(other.inputs) == len(self.formals):
+                for position, formal in enumerate(other.inputs):
+                    if formal.name.lower() == key.lower():
+                        return position
+        return len(self.formals)
 
     def _hint(self, key: str, choices: Mapping[str, Any]) -> str:
         namesake = f"{onnxruntime_schemas.DOMAIN}.{self.op}"
@@ -102,6 +110,7 @@ class Signature:
         return suggest(key, choices)
 
     def require(self, positions: Sequence[int], attributes: Sequence[str]) -> None:
+        """Raises Mismatch unless these input positions and attributes are all that a call needs."""
         for position, formal in enumerate(self.formals):
             if position not in positions and formal.option != _Option.Optional:
                 raise Mismatch(f"{self._title} needs the input '{formal.name}'. Add it under 'inputs'.")
@@ -113,7 +122,7 @@ class Signature:
                 raise Mismatch(f"{self._title} needs the attribute '{name}'. Add it under 'attributes'.")
 
     def input_dtype(self, position: int, variant: DType, chosen: Mapping[int, DType]) -> DType:
-        """Its own dtype, or that of an input with the same type variable, or the variant's."""
+        """An input's dtype: its own in `chosen`, that of one of its type variable, or the variant's."""
         formal = self.formal(position)
         allowed = schemas.allowed_dtypes(formal)
         if not allowed:
@@ -130,17 +139,21 @@ class Signature:
         return next(dtype for dtype in preferred if dtype in allowed)
 
     def is_scalar(self, position: int) -> bool:
-        """Schemas say so only in prose."""
+        """Whether the schema's description calls the input a scalar."""
         return bool(_SCALAR.search(self.formal(position).description))
 
     def takes_scalar(self, position: int) -> bool:
+        """Whether the schema or the record calls the input a scalar."""
         return self.is_scalar(position) or self.formal(position).name in operator(self.op).spec.scalar_inputs
 
     def constant_by_default(self, position: int) -> bool:
         return self.formal(position).name in operator(self.op).spec.constant_inputs
 
     def choice(self, name: str, value: Any) -> Any:
-        """In the spec's letter case. ONNX's checker lets a typo through, to be blamed on a provider."""
+        """An attribute's value in the spec's letter case. Raises Mismatch for a value that it lacks.
+
+        ONNX's checker lets a typo through, to be blamed on a provider.
+        """
         choices = operator(self.op).spec.choices.get(name, ())
         for choice in choices:
             if choice.lower() == value.lower():
@@ -150,7 +163,7 @@ class Signature:
         return value
 
     def attribute_as_input(self, position: int, tensor: Array) -> Array:
-        """One number stays a scalar, unless it stands for a list of sizes or axes."""
+        """A setting as this input. One number stays a scalar, unless it stands for a list."""
         listed = self.constant_by_default(position) and not self.takes_scalar(position)
         return np.atleast_1d(tensor) if listed else tensor
 
@@ -163,7 +176,7 @@ class Signature:
         return values.item()
 
     def default_outputs(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> list[str] | None:
-        """None unless these inputs and attributes need an optional output."""
+        """The outputs that these inputs and attributes need. None unless an optional one is among them."""
         needed = operator(self.op).spec.needed_outputs
         further = needed(inputs, attributes) if needed else ()
         return [self.schema.outputs[0].name, *further] if further else None
@@ -171,16 +184,13 @@ class Signature:
     def outputs(
         self, wanted: Sequence[str] | int | None, attributes: Mapping[str, Any], parts: int
     ) -> list[str]:
-        """The node's output names, with an empty one for each that is skipped."""
+        """The node's output names, with an empty one for each that is skipped. Raises Mismatch.
+
+        `wanted` has their names or their number. `parts` is the number that the inputs of a Split imply.
+        """
         formals = list(self.schema.outputs)
         if formals[-1].option == _Option.Variadic:
-            implied = attributes.get("num_outputs") or parts
-            count = wanted if isinstance(wanted, int) else len(wanted or ()) or implied
-            if not 0 < count <= 1024 or (isinstance(wanted, Sequence) and not all(wanted)):
-                fix = "'outputs' to name from 1 to 1,024 results, as in [a, b]"
-                raise Mismatch(f"{self._title} needs {fix}.")
-            numbered = [f"output_{index}" for index in range(count)]
-            return numbered if isinstance(wanted, int | None) else list(wanted)
+            return self._variadic_outputs(wanted, attributes.get("num_outputs") or parts)
         by_lower = {formal.name.lower(): formal.name for formal in formals}
         if isinstance(wanted, int):
             if wanted > len(formals):
@@ -195,8 +205,18 @@ class Signature:
             names.pop()
         return names
 
+    def _variadic_outputs(self, wanted: Sequence[str] | int | None, implied: int) -> list[str]:
+        count = wanted if isinstance(wanted, int) else len(wanted or ()) or implied
+        if not 0 < count <= _MOST_OUTPUTS or (isinstance(wanted, Sequence) and not all(wanted)):
+            fix = f"'outputs' to name from 1 to {_MOST_OUTPUTS:,} results, as in [a, b]"
+            raise Mismatch(f"{self._title} needs {fix}.")
+        if isinstance(wanted, Sequence):
+            return list(wanted)
+        return [f"output_{index}" for index in range(count)]
+
 
 def fixes_shape(node: Node, position: int) -> bool:
+    """Whether the node's input at that position fixes an output's shape."""
     formals = node.formal_inputs
     return (
         bool(formals) and formals[min(position, len(formals) - 1)] in operator(node.op).spec.constant_inputs

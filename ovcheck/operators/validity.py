@@ -30,7 +30,8 @@ class Invalid(NoReference):
     """The call breaks the spec, or would pass the limit on a tensor's size."""
 
     def __init__(self, node: Node, violations: Iterable[Violation]) -> None:
-        self.node, self.violations = node, list(violations)
+        self.node = node
+        self.violations = list(violations)
         super().__init__(self.violations[0].message.rstrip("."))
 
     @property
@@ -39,8 +40,12 @@ class Invalid(NoReference):
 
 
 def validate(call: Call, *, types: bool = False) -> Check:
-    """Raises Invalid. It computes nothing, so it is safe on any sizes. `types` also checks the dtypes."""
-    check, record = Check(call), operator(call.node.op)
+    """Checks the call, and gives the outputs' shapes in the result. Raises Invalid.
+
+    It computes nothing, so it is safe on any sizes. `types` also checks the dtypes.
+    """
+    check = Check(call)
+    record = operator(call.node.op)
     if call.node.schema is None:
         return check
     with contextlib.suppress(Stop):
@@ -69,7 +74,7 @@ def validate_types(call: Call) -> None:
 
 
 def _required_inputs(check: Check) -> None:
-    """ONNX's checker lets an empty name through among any number of inputs, and runtimes crash on it."""
+    """Refuses an empty name among any number of inputs. ONNX's checker does not, and runtimes crash."""
     schema = check.call.node.schema
     assert schema is not None
     for position, tensor in enumerate(check.call.inputs):
@@ -80,13 +85,17 @@ def _required_inputs(check: Check) -> None:
 
 
 def _bounded(check: Check, shapes: Shapes) -> None:
-    key = next(filter(check.has, operator(check.op).spec.constant_inputs), 0) if check.read else 0
+    """Refuses outputs over the size limit, and blames the input that fixes their shape."""
+    key: str | int = 0
+    if check.read:
+        key = next((name for name in operator(check.op).spec.constant_inputs if check.has(name)), 0)
     for name, shape in zip(check.call.node.outputs, shapes, strict=False):
         if name:
             check.bounded(key, "output", shape)
 
 
 def _enumerations(check: Check) -> None:
+    """Refuses a flag that is not 0 or 1, and a choice that this opset lacks."""
     attributes = check.call.node.attributes
     for name in sorted(FLAGS & attributes.keys()):
         check.one_of(name, 0, 1)
@@ -101,7 +110,7 @@ def _enumerations(check: Check) -> None:
 
 @cache
 def _first_opset(op: str, attribute: str, choice: str) -> int:
-    """Schemas list an attribute's choices only in its description."""
+    """The first opset whose description of the attribute names the choice, or 0."""
     for schema in schemas.schema_history(op):
         described = schema.attributes.get(attribute)
         if described and re.search(rf"\b{choice}\b", described.description):
@@ -114,6 +123,7 @@ def _type_text(code: int) -> str:
 
 
 def _input_types(check: Check) -> None:
+    """Refuses an input's dtype that the schema does not allow, or that differs from its like's."""
     schema = check.call.node.schema
     assert schema is not None
     first_of: dict[str, int] = {}
@@ -121,7 +131,8 @@ def _input_types(check: Check) -> None:
         formal = schema.inputs[min(position, len(schema.inputs) - 1)]
         if tensor is None or tensor.dtype not in dtypes.TYPES:
             continue
-        allowed, dtype = schemas.allowed_dtypes(formal), tensor.dtype
+        allowed = schemas.allowed_dtypes(formal)
+        dtype = tensor.dtype
         if dtype not in allowed:
             names = ", ".join(item.name for item in allowed) or "a sequence or an optional"
             check.that(
@@ -136,6 +147,7 @@ def _input_types(check: Check) -> None:
 
 
 def _named_types(check: Check) -> None:
+    """Refuses an attribute that names a type which is not allowed there."""
     node = check.call.node
     assert node.schema is not None
     for name in schemas.TYPE_VALUED:

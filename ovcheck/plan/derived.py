@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import compress, groupby
-from operator import itemgetter
 
 import numpy as np
 from onnx import defs
@@ -26,25 +24,25 @@ from ovcheck.reference.node import point_call
 
 DYNAMIC = "dynamic-dimensions"
 _PLAIN = ("ordinary", "defaults")  # the hazards that set a probe apart from no other
-_UNSWEPT_SHAPE = (3, 17)
+_UNSWEPT_SHAPE = (3, 17)  # for an input that a probe sweeps: several rows, each a vector and a tail
 
 
 def probed_dtypes(op: str, allowed: Sequence[DType]) -> list[DType]:
-    """Those that a scan tries unasked. Dozens of operators admit the low-bit types only to move them."""
+    """The dtypes that a scan tries unasked. Dozens of operators admit low-bit types only to move them."""
     numerics = operator(op).numerics
     converts = numerics.casts or numerics.quantizes or numerics.dequantizes or numerics.unpacks
     return [dtype for dtype in allowed if converts or not dtypes.is_low_bit(dtype)]
 
 
 def check_points(points: Points) -> None:
-    """Raises Invalid or one of INVALID_MODEL."""
+    """Raises Invalid or one of INVALID_MODEL unless the first point is a valid call."""
     validate(point_call(_node(points), points.first_block().stacks), types=True)
     points.first_block().infer_shapes()
 
 
-def with_dynamic_dimensions(context: ProbeContext, own: Sequence[Experiment]) -> Iterator[Experiment]:
+def with_dynamic_dimensions(context: ProbeContext, probed: Sequence[Experiment]) -> Iterator[Experiment]:
     """The plainest probe that feeds a tensor, in a model that leaves its dimensions open."""
-    if base := _plainest(item for item in own if _fed_size(item.points)):
+    if base := _plainest(item for item in probed if _fed_size(item.points)):
         sources = {name: _unswept(context, source) for name, source in base.points.sources.items()}
         points = replace(base.points, sources=sources)
         if axes := _free_axes(points):
@@ -53,7 +51,7 @@ def with_dynamic_dimensions(context: ProbeContext, own: Sequence[Experiment]) ->
 
 
 def with_other_types(
-    signature: Signature, context: ProbeContext, own: Sequence[Experiment], kept: Collection[int]
+    signature: Signature, context: ProbeContext, probed: Sequence[Experiment], kept: Collection[int]
 ) -> Iterator[Experiment]:
     """Each type that the schema admits for an input, and that no probe gives it.
 
@@ -62,12 +60,14 @@ def with_other_types(
     choices = _choices(signature)
     settled = {formal.type_str for formal, _ in choices[:1]} | {signature.formal(i).type_str for i in kept}
     choices = [(formal, allowed) for formal, allowed in choices if formal.type_str not in settled]
-    seen = {
-        pair for item in (own if choices else ()) for pair in _input_types(signature, item.points).items()
-    }
+    if not choices:
+        return
+    seen = {pair for item in probed for pair in _input_types(signature, item.points).items()}
     for formal, allowed in choices:
-        having = [item for item in own if formal.name in _input_types(signature, item.points)]
-        for dtype in allowed if having else ():
+        having = [item for item in probed if formal.name in _input_types(signature, item.points)]
+        if not having:
+            continue
+        for dtype in allowed:
             if (formal.name, dtype) not in seen:
                 for item in _retyped(signature, context, having, formal.name, dtype):
                     seen |= _input_types(signature, item.points).items()
@@ -75,7 +75,7 @@ def with_other_types(
 
 
 def with_optional_inputs(
-    signature: Signature, dtype: DType, own: Sequence[Experiment], further: Iterable[Experiment]
+    signature: Signature, dtype: DType, probed: Sequence[Experiment], further: Iterable[Experiment]
 ) -> Iterator[Experiment]:
     """For each input that a variant's own probes leave out, the first of `further` that has it in `dtype`."""
     missing = {
@@ -83,9 +83,12 @@ def with_optional_inputs(
         for formal, allowed in _choices(signature)
         if dtype in allowed and any(map(dtypes.is_float, allowed))  # an index does not follow the variant
     }
-    for item in own:
-        missing -= set(compress(_node(item.points).formal_inputs, _node(item.points).inputs))
-    for item in further if missing else ():
+    for item in probed:
+        node = _node(item.points)
+        missing -= {formal for formal, name in zip(node.formal_inputs, node.inputs, strict=False) if name}
+    if not missing:
+        return
+    for item in further:
         types = _input_types(signature, item.points)
         if given := {name for name in missing if name in types and types[name] == dtype}:
             missing -= given
@@ -105,12 +108,14 @@ def _choices(signature: Signature) -> list[tuple[defs.OpSchema.FormalParameter, 
 
 def _free_axes(points: Points) -> dict[str, list[int]]:
     """By fed input, the axes whose length is not fixed by the spec, a constant or an output's rank."""
-    node, tensors = _node(points), points.first_block().tensors
+    node = _node(points)
+    tensors = points.first_block().tensors
     fed = [(name, tensor.shape) for name, tensor in tensors.items() if name not in points.constants]
     lengths = {(name, axis): length for name, shape in fed for axis, length in enumerate(shape)}
 
     @cache
     def ranks(doubled: frozenset[tuple[str, int]]) -> list[int] | None:
+        """The outputs' ranks if these axes are twice as long. None if that call is invalid."""
         grown = dict(tensors)
         for name, axis in doubled:
             grown[name] = grown[name].repeat(2, axis)
@@ -123,9 +128,15 @@ def _free_axes(points: Points) -> dict[str, list[int]]:
     for (name, axis), length in lengths.items():
         # An axis may have to grow with the same axis of other inputs, or with all that are as long.
         alike = frozenset(place for place in lengths if lengths[place] == length)
-        groups = frozenset([(name, axis)]), frozenset(place for place in alike if place[1] == axis), alike
-        free |= next((group for group in groups if ranks(group) == ranks(frozenset())), frozenset())
-    return {name: [axis for _, axis in places] for name, places in groupby(sorted(free), itemgetter(0))}
+        same_axis = frozenset(place for place in alike if place[1] == axis)
+        for group in (frozenset([(name, axis)]), same_axis, alike):
+            if ranks(group) == ranks(frozenset()):
+                free |= group
+                break
+    by_input: dict[str, list[int]] = {}
+    for name, axis in sorted(free):
+        by_input.setdefault(name, []).append(axis)
+    return by_input
 
 
 def _node(points: Points) -> Node:
@@ -134,6 +145,7 @@ def _node(points: Points) -> Node:
 
 
 def _features(experiment: Experiment) -> list[str]:
+    """The hazards that set its probe apart."""
     return [feature for feature in experiment.probe.split(",") if feature not in _PLAIN]
 
 
@@ -142,7 +154,7 @@ def _hazard(base: Experiment, feature: str) -> str:
 
 
 def _fed_size(points: Points) -> int:
-    """In elements, of the largest fed input that has a dimension."""
+    """The number of elements of the largest fed input that has a dimension."""
     tensors = points.first_block().tensors.items()
     return max((item.size for name, item in tensors if item.ndim and name not in points.constants), default=0)
 
@@ -155,14 +167,16 @@ def _plainest(experiments: Iterable[Experiment]) -> Experiment | None:
 
 
 def _unswept(context: ProbeContext, source: Source) -> Source:
+    """Ordinary values in place of a sweep. Any other source stays."""
     if isinstance(source, Swept):
         return fixed(replace(context, dtype=source.sweep.dtype).normal(*_UNSWEPT_SHAPE))
     return source
 
 
 def _input_types(signature: Signature, points: Points) -> dict[str, DType]:
-    """By the inputs' names in the schema."""
-    stacks, names = points.first_block().stacks, enumerate(_node(points).inputs)
+    """The dtype of each input that is given, by its name in the schema."""
+    stacks = points.first_block().stacks
+    names = enumerate(_node(points).inputs)
     return {signature.formal(i).name: stacks[name].dtype for i, name in names if name}
 
 
@@ -200,6 +214,8 @@ def _retyped(
 
 def _model(points: Points) -> list[object]:
     """What decides whether two probes share a session."""
-    stacks = points.first_block().stacks.items()
-    inputs = [(rows.shape, rows.dtype, name in points.constants and rows.tobytes()) for name, rows in stacks]
-    return [_node(points).proto, *inputs]
+    parts: list[object] = [_node(points).proto]
+    for name, rows in points.first_block().stacks.items():
+        stored = rows.tobytes() if name in points.constants else None
+        parts.append((rows.shape, rows.dtype, stored))
+    return parts

@@ -28,19 +28,23 @@ def alternative_truths(subject: Subject, stacks: Stacks, known: GraphTolerance |
         for name, rows in stacks.items()
         if dtypes.is_float(rows.dtype) and is_subnormal(rows, rows.dtype).any()
     }
-    singly = [{name: rows} for name, rows in flushed.items()] if len(flushed) > 1 else []
-    for changes in filter(None, [flushed, *singly]):
+    ways_to_flush = [flushed] if flushed else []
+    if len(flushed) > 1:
+        ways_to_flush += [{name: rows} for name, rows in flushed.items()]
+    for changes in ways_to_flush:
         with contextlib.suppress(NoReference, NotBatchable):
             yield reference.truths(subject, {**stacks, **changes}), Verdict.FLUSHED
     with contextlib.suppress(NoReference, NotBatchable):
         if isinstance(subject, Graph):
-            yield from ((truths, Verdict.OK) for truths in (known or GraphTolerance(subject, stacks)).wider())
+            tolerance = known or GraphTolerance(subject, stacks)
+            for truths in tolerance.wider():
+                yield truths, Verdict.OK
         elif coarse := _with_coarse_attributes(subject, stacks):
             yield node_truths(coarse, stacks), Verdict.OK
 
 
 def _with_coarse_attributes(node: Node, stacks: Stacks) -> Node | None:
-    """The spec's function bodies cast float attributes to the input's type before using them."""
+    """The node with its float attributes rounded to a narrow input's type, as function bodies cast them."""
     first = stacks.get(node.inputs[0]) if node.inputs else None
     if first is None or not dtypes.is_narrow(first.dtype):
         return None
@@ -50,7 +54,7 @@ def _with_coarse_attributes(node: Node, stacks: Stacks) -> Node | None:
 
 
 def accepts(verdicts: Array, threshold: int) -> Array:
-    """An alternative never excuses an Inf merely for being near overflow."""
+    """Where an alternative's verdicts pass. It never excuses an Inf merely for being near overflow."""
     return np.asarray((verdicts < threshold) & (verdicts != Verdict.BORDERLINE))
 
 
@@ -60,7 +64,8 @@ def reconsider(verdicts: dict[str, Array], got: Stacks, others: Alternatives, th
     for truths, at_best in others:
         for name in verdicts.keys() & truths.keys():
             if truths[name].fits(got[name]):
-                again, applied = judge(got[name], truths[name]), True
+                again = judge(got[name], truths[name])
+                applied = True
                 lowered = (verdicts[name] >= threshold) & accepts(again, threshold)
                 verdicts[name] = np.where(lowered, np.maximum(again, at_best), verdicts[name])
         if all(item.max(initial=0) < threshold for item in verdicts.values()):
@@ -69,7 +74,10 @@ def reconsider(verdicts: dict[str, Array], got: Stacks, others: Alternatives, th
 
 
 def settle_borderline(verdicts: Array, subject: Subject, stacks: Stacks, output: str, dtype: DType) -> None:
-    """Inf within budget of overflow is excused, unless the naive formula shows where it came from."""
+    """Settles, in place, each Inf within budget of overflow.
+
+    It is excused, unless the naive formula overflows there too and so shows where it came from.
+    """
     borderline = verdicts == int(Verdict.BORDERLINE)
     if (positions := np.flatnonzero(any_per_point(borderline))).size:
         naive = reference.naive(subject, take_points(stacks, positions), Precision(dtype)).get(output)

@@ -32,7 +32,8 @@ class _Watching(Interpreter):
     undefined: dict[Node, str]
 
     def watch(self, graph: Graph, stacks: Stacks) -> None:
-        self.outlines, self.undefined = {}, {}
+        self.outlines = {}
+        self.undefined = {}
         with contextlib.suppress(NoReference):  # other rounding may give a shape that a later node refuses
             self.outputs(graph, stacks)
 
@@ -71,7 +72,8 @@ def blocking_node(graph: Graph, stacks: Stacks, output: str) -> Blocking | None:
     for node in nodes:
         if node in clean.undefined:
             return Blocking(node.proto.name, node.op, clean.undefined[node])
-    only_summed, sizes = ties.only_summed(graph), size_arithmetic(graph)
+    only_summed = ties.only_summed(graph)
+    sizes = size_arithmetic(graph)
     for trial in range(1, ALL_TRIALS + 1):
         noisy = _Noisy(trial, clean, only_summed, sizes)
         noisy.watch(graph, stacks)
@@ -82,7 +84,8 @@ def blocking_node(graph: Graph, stacks: Stacks, output: str) -> Blocking | None:
 
 
 def _leading_to(graph: Graph, output: str) -> list[Node]:
-    needed, nodes = {output}, []
+    needed = {output}
+    nodes = []
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(node.outputs):
             needed.update(reads(node))

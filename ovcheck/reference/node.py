@@ -21,7 +21,7 @@ from ovcheck.operators.registry import operator
 from ovcheck.operators.slicing import sliced
 from ovcheck.operators.validity import validate
 
-# A graph asks for each node many times over.
+# The input shapes with which each node was last found valid, as a graph asks for it many times over.
 _VALID_SHAPES: WeakKeyDictionary[Node, list[tuple[int, ...]]] = WeakKeyDictionary()
 
 
@@ -36,15 +36,16 @@ def batched_call(node: Node, stacks: Stacks) -> Call | None:
 
 
 def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Truth]]) -> list[Truth]:
-    own = {name: stacks[name] for name in node.inputs if name}
+    """`compute` on every point: in one call where the operator has a way, and else one by one."""
+    inputs = {name: stacks[name] for name in node.inputs if name}
     compute = sliced(operator(node.op), compute)
     try:
         with np.errstate(all="ignore"):
-            if call := batched_call(node, own):
+            if call := batched_call(node, inputs):
                 return list(compute(call))
-            if merged := _along_batch_axis(node, own, compute):
+            if merged := _along_batch_axis(node, inputs, compute):
                 return merged
-            per_point = [compute(point_call(node, own, point)) for point in range(point_count(own))]
+            per_point = [compute(point_call(node, inputs, point)) for point in range(point_count(inputs))]
     except (NoReference, MemoryError):
         raise
     except Exception as error:
@@ -70,26 +71,30 @@ def _along_batch_axis(node: Node, stacks: Stacks, compute: Callable[[Call], Sequ
 
 
 def _row(rows: Array, point: int) -> Array:
+    """One point's tensor. A single row stands for all points."""
     return rows[point % len(rows), ...]
 
 
 def point_call(node: Node, stacks: Stacks, point: int = 0) -> Call:
+    """The node's call at one of the points."""
     return Call(node, tuple(_row(stacks[name], point) if name else None for name in node.inputs))
 
 
 def _validate(node: Node, stacks: Stacks) -> None:
-    """The points share their shapes, so the first stands for all unless a value that matters varies."""
+    """Raises Invalid. The first point stands for all, unless a constraint reads a value that varies."""
     shapes = [stacks[name].shape[1:] for name in node.inputs if name]
-    if _VALID_SHAPES.get(node) != shapes:
-        read = validate(point_call(node, stacks)).read
-        for point in range(1, max((len(stacks[node.inputs[at]]) for at in read), default=0)):
-            validate(point_call(node, stacks, point))
-        if not read:
-            _VALID_SHAPES[node] = shapes
+    if _VALID_SHAPES.get(node) == shapes:
+        return
+    read = validate(point_call(node, stacks)).read
+    if not read:
+        _VALID_SHAPES[node] = shapes
+        return
+    for point in range(1, max(len(stacks[node.inputs[position]]) for position in read)):
+        validate(point_call(node, stacks, point))
 
 
 def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
-    """Raises NoReference, which may be Invalid, or NotBatchable."""
+    """Each output's truth on all points. Raises NoReference, which may be Invalid, or NotBatchable."""
     _validate(node, stacks)
     record = operator(node.op)
     if record.spec.random:

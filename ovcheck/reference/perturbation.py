@@ -1,7 +1,7 @@
 """Disturbs each inexact result as rounding might, to see how far a graph's outputs move."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
@@ -24,28 +24,38 @@ from ovcheck.reference.interpreter import Value
 from ovcheck.reference.node import node_truths
 from ovcheck.reference.widths import CleanInterpreter, WideInterpreter, quantizes
 
-FIRST_TRIALS = 4
-ALL_TRIALS = 24
+FIRST_TRIALS = 4  # two mirrored pairs; few, as each costs a pass through the reference
+ALL_TRIALS = 24  # for a result that fails after the first, where a false finding would cost more
 # A drift is simulated, which is slow, so it waits for the last mirrored pair.
 _DRIFTING_TRIALS = (ALL_TRIALS - 2, ALL_TRIALS)
 # Each sum drifts by its own terms. A reduction has few, and of a product's many only the largest are taken.
-FEW_SUMS, _DRIFT_SAMPLES = 4096, 8
-_LEANING_TRIALS = (2, 4, *_DRIFTING_TRIALS)
-_LEAST_ULPS = 8
+FEW_SUMS = 4096
+_DRIFT_SAMPLES = 8
+_LEANING_TRIALS = (2, 4, *_DRIFTING_TRIALS)  # in these, all noise has one sign
+_LEAST_ULPS = 8  # of noise; with the safety factor of the allowance, this covers the elementwise budgets
 # Of eps times the value. With the rounding that follows, this reaches both neighbours.
 _NARROW_REACH = 0.5
 # A quantized value is near a tie if so many times its operands' deviation would take it past.
-_TIE_FACTOR, _LATE_TIE_FACTOR, _SUMMED_TIE_FACTOR = 8, 16, 4
+# A larger factor excuses more real faults, so the largest waits until a result has failed.
+_TIE_FACTOR = 8
+_LATE_TIE_FACTOR = 16
+_SUMMED_TIE_FACTOR = 4  # where only products read the value, and one tipped tie stands for another
 
 
 class NoisyInterpreter(WideInterpreter):
-    """One trial, counted from 1, around the run of `clean`."""
+    """One noisy trial, counted from 1, around the run of `clean`.
+
+    `only_summed` are the results that only products read, and `sizes` those of arithmetic on sizes.
+    """
 
     def __init__(
         self, trial: int, clean: CleanInterpreter, only_summed: Collection[str], sizes: Collection[str]
     ) -> None:
         super().__init__(clean.kept_wide)
-        self._trial, self._clean, self._only_summed, self._sizes = trial, clean, only_summed, sizes
+        self._trial = trial
+        self._clean = clean
+        self._only_summed = only_summed
+        self._sizes = sizes
         self._late = trial > FIRST_TRIALS
         # Each trial is mirrored two later, so that a threshold is met from both sides.
         self._mirror = 1.0 if (trial - 1) % 4 < 2 else -1.0
@@ -55,17 +65,18 @@ class NoisyInterpreter(WideInterpreter):
         self._four_bits: set[str] = set()  # dequantized activations, which no integer kernel takes
 
     def admit(self, stack: Array, *, stored: bool) -> Value:
+        """Takes an input in. Weights, and masks of 0 and 1, count as never rounded."""
         if not dtypes.is_float(stack.dtype):
             return Value(stack)
         is_mask = stored or np.asarray(flatten_points((stack == 0) | (stack == 1)).all(axis=1))
         return Value(super().admit(stack, stored=stored).data, unrounded=is_mask)
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
-        """The clean run has vetted the headroom."""
+        """The node's truths, with no check of headroom, as the clean run has made it."""
         return node_truths(node, tensors)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
-        """A quantized output of the graph shows its tipped ties too."""
+        """Evaluates the node. A quantized truth gets its tipped ties, so that an output shows them too."""
         made = super().step(node, scope)
         for name, (value, truth) in made.items():
             if truth and quantizes(node, truth):
@@ -73,70 +84,86 @@ class NoisyInterpreter(WideInterpreter):
         return made
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
-        call = self._clean_call(name, operands)
-        if not dtypes.is_float(truth.dtype):
-            result = self._moved_by_slack(truth)
-            return Value(
-                self._tipped(node, name, result, operands, *call)
-                if call and quantizes(node, truth)
-                else result
-            )
+        """The result as later nodes get it: with noise, unless it is exact."""
+        clean_call = self._clean_call(name, operands)
+        if dtypes.is_float(truth.dtype):
+            return self._float_result(node, name, truth, operands, clean_call[0] if clean_call else None)
+        result = self._moved_by_slack(truth)
+        if clean_call and quantizes(node, truth):
+            result = self._tipped(node, name, result, operands, *clean_call)
+        return Value(result)
+
+    def _float_result(
+        self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value], clean: Stacks | None
+    ) -> Value:
+        """A float, with noise where it is inexact. `clean` has the clean operands of a node with a pole."""
+        numerics = operator(node.op).numerics
         masks: list[Any] = [value.unrounded for value in operands.values()]
         unrounded: Any = reduce(np.logical_and, masks, True)
-        dtype, holder = self._clean.types.get(name, truth.dtype), self.holder(truth.dtype)
-        rounded = cache(lambda: round_to(truth.value, holder))
-        source = operands[node.inputs[0]].data if node.inputs else rounded()
-        from_float = operator(node.op).numerics.casts and dtypes.is_float(source.dtype)
-        narrows = source.itemsize > dtype.itemsize if from_float else name in self._clean.narrowed
+        dtype = self._clean.types.get(name, truth.dtype)
+        rounded = cache(lambda: round_to(truth.value, self.holder(truth.dtype)))
+        if numerics.casts and dtypes.is_float(operands[node.inputs[0]].data.dtype):
+            narrows = operands[node.inputs[0]].data.itemsize > dtype.itemsize
+        else:
+            narrows = name in self._clean.narrowed
         if not (narrows or np.any(truth.ulps)):
             return Value(rounded(), unrounded=unrounded)
-        exact_if_possible = narrows or operator(node.op).numerics.exact_if_possible
+        exact_if_possible = narrows or numerics.exact_if_possible
         is_size = name in self._sizes and truth.value[:1].size <= limits.RANK and np.all(unrounded)
         if is_size and exact_if_possible:
             return Value(rounded())  # IEEE arithmetic rounds it in one way, as in int(30 * 0.1)
-        if np.any(unrounded) and (exact_if_possible or (is_size and operator(node.op).numerics.elementwise)):
+        if np.any(unrounded) and (exact_if_possible or (is_size and numerics.elementwise)):
             # Arithmetic on sizes and masks, which noise would turn into other shapes and masks.
             unrounded = unrounded & flatten_points(rounded() == truth.value).all(axis=1)
         else:
             unrounded = False
         with np.errstate(all="ignore"):
-            disturbed = self._disturbed(node, truth, dtype, operands)
-
-            def held(at: Index, draws: Array | float) -> Array:
-                noisy = disturbed(at, draws)
-                if call and self._late:
-                    crosses = _crosses_pole(node, operands, call[0], truth.value, at)
-                    noisy = np.where(crosses, noisy * np.inf, noisy)
-                noisy = round_to(noisy, holder)
-                flushes = self._trial == FIRST_TRIALS and not dtypes.is_narrow(dtype)
-                return flush_subnormals(noisy, dtype) if flushes else noisy
-
-            noisy = self._with_draws(truth.value, holder, held)
+            noisy = self._with_noise(node, truth, dtype, operands, clean)
         if np.any(unrounded):
             noisy = np.where(spread(unrounded, noisy), rounded(), noisy)
         return Value(noisy, unrounded=unrounded)
 
+    def _with_noise(
+        self, node: Node, truth: Truth, dtype: DType, operands: Mapping[str, Value], clean: Stacks | None
+    ) -> Array:
+        """The float result with the noise of `dtype`, rounded to the dtype that holds it."""
+        holder = self.holder(truth.dtype)
+        disturbed = self._disturbed(node, truth, dtype, operands)
+        flushes = self._trial == FIRST_TRIALS and not dtypes.is_narrow(dtype)
+
+        def held(at: Index, draws: Array | float) -> Array:
+            noisy = disturbed(at, draws)
+            if clean is not None and self._late:
+                crosses = _crosses_pole(node, operands, clean, truth.value, at)
+                noisy = np.where(crosses, noisy * np.inf, noisy)
+            noisy = round_to(noisy, holder)
+            return flush_subnormals(noisy, dtype) if flushes else noisy
+
+        return self._with_draws(truth.value, holder, held)
+
     def _with_draws(
         self, value: Array, dtype: DType, compute: Callable[[Index, Array | float], Array]
     ) -> Array:
+        """Joins what `compute` gives for each slice of `value` and that slice's random draws."""
         if not is_large(value.size):
             return np.asarray(compute(WHOLE, self._draws(value.shape[1:])))
-        result = np.empty(value.shape, dtype)
         shared = self._draws(value.shape[1:]) if len(value) > 1 else None
-        # The slices of a single point come in order, so each can continue the stream.
-        drawn = (
-            (at, self._draws(value[at].shape[1:]) if shared is None else part(shared, at))
-            for at in slices(value.shape)
-        )
-        for at, values in zip(
-            slices(value.shape), ordered_map(lambda pair: compute(*pair), drawn), strict=True
-        ):
+
+        def slices_with_draws() -> Iterator[tuple[Index, Array | float]]:
+            for at in slices(value.shape):
+                # The slices of a single point come in order, so each can continue the stream.
+                yield at, self._draws(value[at].shape[1:]) if shared is None else part(shared, at)
+
+        result = np.empty(value.shape, dtype)
+        parts = ordered_map(lambda pair: compute(*pair), slices_with_draws())
+        for at, values in zip(slices(value.shape), parts, strict=True):
             result[at] = values
         return result
 
     def _clean_call(self, name: str, operands: Mapping[str, Value]) -> tuple[Stacks, Array] | None:
-        """The same call in the clean run, unless noise has changed the shapes or the course."""
-        calls, turn = self._clean.calls.get(name, ()), self._turns[name]
+        """The clean run's operands and result for this call, unless noise has changed shapes or course."""
+        calls = self._clean.calls.get(name, ())
+        turn = self._turns[name]
         self._turns[name] += 1
         if turn >= len(calls):
             return None
@@ -145,6 +172,7 @@ class NoisyInterpreter(WideInterpreter):
         return calls[turn] if alike else None
 
     def _moved_by_slack(self, truth: Truth) -> Array:
+        """A result that is no float, moved up or down where its truth allows either neighbour."""
         value = truth.rounded()
         if not dtypes.is_integer(truth.dtype) or not anywhere(truth.slack != 0):
             return value
@@ -153,7 +181,8 @@ class NoisyInterpreter(WideInterpreter):
         # A runtime moves only some of its ties, and so do the later trials.
         moves = np.abs(draws) >= 1 if self._late else True
         reach = np.asarray(np.minimum(truth.slack * moves, high // 2)).astype(truth.dtype)
-        up, down = np.minimum(value, high - reach) + reach, np.maximum(value, low + reach) - reach
+        up = np.minimum(value, high - reach) + reach
+        down = np.maximum(value, low + reach) - reach
         return np.asarray(np.where(draws > 0, up, down), truth.dtype)
 
     def _tipped(
@@ -165,13 +194,16 @@ class NoisyInterpreter(WideInterpreter):
         clean: Stacks,
         before: Array,
     ) -> Array:
+        """A quantized result, moved a step where noise brought it near a tie and left it as `before`."""
         wanted = result == before
         if name not in self._only_summed:
             # Saturation can hide a deviation of one sign, so every other late trial reverses it.
-            factor = _LATE_TIE_FACTOR * (-1) ** self._trial if self._late else _TIE_FACTOR
+            late_factor = -_LATE_TIE_FACTOR if self._trial % 2 else _LATE_TIE_FACTOR
+            factor = late_factor if self._late else _TIE_FACTOR
         elif self._late:
             # Where many have moved and a product follows, more would only compound.
-            factor, wanted = _SUMMED_TIE_FACTOR, wanted & ties.few_moved(result, before)
+            factor = _SUMMED_TIE_FACTOR
+            wanted = wanted & ties.few_moved(result, before)
         else:
             return result
         if not wanted.any():
@@ -182,14 +214,14 @@ class NoisyInterpreter(WideInterpreter):
     def _disturbed(
         self, node: Node, whole: Truth, dtype: DType, operands: Mapping[str, Value]
     ) -> Callable[[Index, Array | float], Array]:
-        """Gives the noisy result, a slice at a time."""
-        info, record, shape = dtypes.float_info(dtype), operator(node.op), whole.value.shape
+        """A function that gives one slice of the noisy result, unrounded, from that slice's draws."""
+        info = dtypes.float_info(dtype)
+        record = operator(node.op)
+        shape = whole.value.shape
         # Runtimes regroup sums, as in (x + a) * b = x * b + a * b, so the operands set the scale.
-        terms = (
-            [_aligned(item.data, whole.value) for item in operands.values()]
-            if record.numerics.regrouped
-            else []
-        )
+        terms = []
+        if record.numerics.regrouped:
+            terms = [_aligned(item.data, whole.value) for item in operands.values()]
         floored, scaled = np.any(whole.floor), np.any(whole.scale)
 
         def magnitudes(at: Index) -> tuple[Array, Array]:
@@ -197,7 +229,8 @@ class NoisyInterpreter(WideInterpreter):
             magnitude = np.abs(part(whole.value, at))
             for term in terms:
                 magnitude = np.fmax(magnitude, np.abs(part(term, at)))
-            magnitude = np.fmax(magnitude, part(whole.floor, at)) if floored else magnitude
+            if floored:
+                magnitude = np.fmax(magnitude, part(whole.floor, at))
             return magnitude, np.fmax(magnitude, part(whole.scale, at)) if scaled else magnitude
 
         drift = None
@@ -206,8 +239,9 @@ class NoisyInterpreter(WideInterpreter):
         bias = self._bias_rounding(node, whole.value, operands)
 
         def disturbed(at: Index, draws: Array | float) -> Array:
-            truth, (magnitude, of_terms) = whole.part(at), magnitudes(at)
-            # With the safety factor, this covers the elementwise budgets, and grows as long sums' errors do.
+            truth = whole.part(at)
+            magnitude, of_terms = magnitudes(at)
+            # It grows with the budget's root, as long sums' errors do.
             typical = truth.ulps if record.numerics.interpolates else 3 * np.sqrt(truth.ulps)
             # A ULP is about three quarters of eps times the value.
             relative = 0.75 * np.maximum(_LEAST_ULPS, typical) * dtypes.float_info(computed_in(dtype)).eps
@@ -218,14 +252,18 @@ class NoisyInterpreter(WideInterpreter):
             if drift is not None:
                 reach = reach + part(drift, at) * of_terms
             moved = truth.value + np.where(of_terms > 0, draws * reach, 0)
-            moved = np.clip(moved, *truth.bounds) if truth.bounds else moved
+            if truth.bounds:
+                moved = np.clip(moved, *truth.bounds)
             open_ended = truth.excused | truth.nan_excused
             return np.asarray(np.where(open_ended, np.nan, moved) if np.any(open_ended) else moved)
 
         return disturbed
 
     def _bias_rounding(self, node: Node, value: Array, operands: Mapping[str, Value]) -> Array | float:
-        """An integer kernel rounds the bias of a product to the step of its integer sum."""
+        """How far the result moves if an integer kernel rounds a product's bias to the step of its sum.
+
+        It must see each float node in order, as it notes the products for the sums that follow.
+        """
         if node.inputs and self._clean.types.get(node.inputs[0]) in (dtypes.INT4, dtypes.UINT4):
             self._four_bits.add(node.outputs[0])
         if operator(node.op).numerics.sums_products and self._four_bits.isdisjoint(node.inputs[:2]):
@@ -244,7 +282,10 @@ class NoisyInterpreter(WideInterpreter):
         return 0.0
 
     def _draws(self, shape: tuple[int, ...]) -> Array | float:
-        """The same for every point, so that a point's verdict does not depend on the points beside it."""
+        """Random factors for the noise, from 0.5 to 1.5 in size and of either sign.
+
+        They are the same for every point, so that a point's verdict does not depend on those beside it.
+        """
         if self._trial in _LEANING_TRIALS:
             return self._mirror  # errors that all lean one way add up
         draws = self._random.random(shape, np.float32) * 2 - 1
@@ -266,6 +307,7 @@ def _drift_share(drift: Drift, scale: Array) -> Array:
 
 
 def _largest_step(value: Value) -> Array:
+    """At each point, the largest step of a quantized value. It is 0 for any other."""
     return np.asarray(flatten_points(np.atleast_1d(value.step)).max(axis=1, initial=0))
 
 

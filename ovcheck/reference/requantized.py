@@ -17,9 +17,9 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter, Value
 
-_TRIALS = 12
-_ELEMENT_FACTOR = 2
-_WEIGHT_STEPS = 127
+_TRIALS = 12  # one all up, one all down, and the rest at random; each costs a pass through the graph
+_ELEMENT_FACTOR = 2  # times the most that a trial moved an element, as a few trials can miss by chance
+_WEIGHT_STEPS = 127  # of int8, to which an optimizer may quantize a float weight
 
 
 class _OneStepOff(Interpreter):
@@ -27,9 +27,11 @@ class _OneStepOff(Interpreter):
 
     def __init__(self, graph: Graph, trial: int) -> None:
         self._quantized = {node.outputs[0] for node in graph.nodes if operator(node.op).numerics.quantizes}
-        self._trial, self._random = trial, np.random.default_rng(trial)
+        self._trial = trial
+        self._random = np.random.default_rng(trial)
 
     def _moved(self, values: Array, step: Array | float) -> Array:
+        """One step further: all up in trial 0, all down in trial 1, and then each at random."""
         signs = self._random.choice((-1, 1), values.shape) if self._trial > 1 else (-1) ** self._trial
         return round_to(dtypes.widen(values) + signs * step, values.dtype)
 
@@ -66,12 +68,12 @@ def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) ->
         truth = Interpreter().outputs(subject, stacks)[output]
         if not (dtypes.is_float(truth.dtype) or anywhere(truth.step != 0)):
             return False
-        trials = (_OneStepOff(subject, trial).outputs(subject, stacks)[output] for trial in range(_TRIALS))
         moved = np.zeros(truth.value.shape)
-        for item in trials:
-            if truth.fits(item.rounded()):
-                moved = np.fmax(moved, absolute_error(item.rounded(), truth))
-        # A few trials can miss by chance at one element, but a sensitive element excuses no other.
+        for trial in range(_TRIALS):
+            result = _OneStepOff(subject, trial).outputs(subject, stacks)[output].rounded()
+            if truth.fits(result):
+                moved = np.fmax(moved, absolute_error(result, truth))
+        # A sensitive element excuses no other.
         reach = np.minimum(largest_finite(moved), _ELEMENT_FACTOR * moved) + truth.step + truth.allowance()
         return truth.fits(got) and bool((absolute_error(got, truth) <= reach).all())
     return False

@@ -26,10 +26,12 @@ def sizes(subject: Subject) -> set[str]:
 
 
 def _fixing_shapes(nodes: list[Node]) -> set[str]:
+    """The tensors that some node takes as a shape."""
     return {name for node in nodes for name in shape_inputs(node)}
 
 
 def _is_by_element(node: Node) -> bool:
+    """Whether each element of its result follows from single elements of its inputs."""
     record = operator(node.op)
     return record.numerics.elementwise or record.in_graphs.keeps_values or record.in_graphs.carries_sizes
 

@@ -12,7 +12,9 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.reference.node import node_truths
 
-_FEW, _FEW_SHARE = 16, 0.02
+# So many moved elements, and this share more, are still few. With more, a trial has tipped enough ties.
+_FEW = 16
+_FEW_SHARE = 0.02
 
 
 def only_summed(graph: Graph) -> Collection[str]:
@@ -27,7 +29,7 @@ def only_summed(graph: Graph) -> Collection[str]:
 
 
 def few_moved(result: Array, clean: Array) -> Array:
-    """At each point, lined up with the result."""
+    """Whether only a few elements differ from the clean run's: at each point, lined up with the result."""
     moved = flatten_points(result != clean)
     return spread(moved.sum(axis=1) < _FEW + _FEW_SHARE * moved.shape[1], result)
 
@@ -35,7 +37,7 @@ def few_moved(result: Array, clean: Array) -> Array:
 def past_near_ties(
     node: Node, name: str, operands: Stacks, clean: Stacks, result: Array, factor: int
 ) -> Array:
-    """Each element one step towards where `factor` times the operands' deviation would take it."""
+    """Each element, moved one step towards where `factor` times the operands' noise would take it."""
     further = {
         key: _further(clean[key], now, factor)
         for key, now in operands.items()
@@ -48,6 +50,7 @@ def past_near_ties(
 
 
 def _further(before: Array, now: Array, factor: int) -> Array:
+    """The operand with `factor` times its deviation from `before`, within its dtype's range."""
     limits = dtypes.integer_range(now.dtype) if dtypes.is_integer(now.dtype) else (-np.inf, np.inf)
     with np.errstate(all="ignore"):
         start = before.astype(np.float64)

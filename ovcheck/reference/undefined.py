@@ -18,10 +18,10 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter
 from ovcheck.reference.node import NotBatchable, node_truths
 
-_SHOWN_ELEMENTS = 8
+_SHOWN_ELEMENTS = 8  # an input with no more fits into a sentence
 
 
-class Shown(NamedTuple):
+class ShownInput(NamedTuple):
     """An input's values where the result is undefined."""
 
     name: str
@@ -29,15 +29,19 @@ class Shown(NamedTuple):
     whole: bool  # or one element of it
 
 
-class Undefined(NamedTuple):
+class UndefinedCall(NamedTuple):
+    """The first node of a point whose result the spec leaves open."""
+
     op: str
     opset: int
     reasons: tuple[str, ...]
     settled_in: int  # the first later opset that defines this call, or 0
-    inputs: tuple[Shown, ...] = ()
+    inputs: tuple[ShownInput, ...] = ()
 
 
 class _Witness(Interpreter):
+    """Notes the inputs and truths of each node with an undefined result."""
+
     def __init__(self) -> None:
         super().__init__()
         self.undefined: dict[Node, tuple[Stacks, list[Truth]]] = {}
@@ -49,7 +53,7 @@ class _Witness(Interpreter):
         return truths
 
 
-def why_undefined(subject: Subject, stacks: Stacks) -> Undefined | None:
+def why_undefined(subject: Subject, stacks: Stacks) -> UndefinedCall | None:
     """Names the first undefined node. None if there is none, and rounding leaves a graph's result open."""
     witness = _Witness()
     with contextlib.suppress(NoReference, NotBatchable):
@@ -61,26 +65,26 @@ def why_undefined(subject: Subject, stacks: Stacks) -> Undefined | None:
         return None
     first, (inputs, truths) = next(iter(witness.undefined.items()))
     opsets = [_settled_in(node, tensors) for node, (tensors, _) in witness.undefined.items()]
-    shown = tuple(_shown(first, inputs, next(truth for truth in truths if truth.why_undefined)))
-    return Undefined(
-        first.op, first.opset, undefined_reasons(truths), max(opsets) if all(opsets) else 0, shown
-    )
+    settled_in = max(opsets) if all(opsets) else 0
+    undefined = next(truth for truth in truths if truth.why_undefined)
+    shown = tuple(_shown(first, inputs, undefined))
+    return UndefinedCall(first.op, first.opset, undefined_reasons(truths), settled_in, shown)
 
 
-def _shown(node: Node, stacks: Stacks, truth: Truth) -> Iterator[Shown]:
+def _shown(node: Node, stacks: Stacks, truth: Truth) -> Iterator[ShownInput]:
     """The operands of the first undefined element; else any NaN or infinity, and the small inputs."""
     mask = np.broadcast_to(truth.undefined, truth.value.shape)[0]
     for name in dict.fromkeys(filter(None, node.inputs)):
         tensor = stacks[name][0, ...]
         if operator(node.op).numerics.elementwise and mask.any():
             with contextlib.suppress(ValueError):  # before opset 7, inputs line up by an axis
-                yield Shown(
+                yield ShownInput(
                     name, _text(np.broadcast_to(tensor, mask.shape).flat[np.argmax(mask)]), tensor.size == 1
                 )
         elif tensor.size <= _SHOWN_ELEMENTS:
-            yield Shown(name, _text(tensor), True)
+            yield ShownInput(name, _text(tensor), True)
         elif dtypes.is_float(tensor.dtype) and not (finite := np.isfinite(tensor)).all():
-            yield Shown(name, _text(tensor.flat[np.argmin(finite)]), False)
+            yield ShownInput(name, _text(tensor.flat[np.argmin(finite)]), False)
 
 
 def _text(values: Array) -> str:
@@ -90,6 +94,7 @@ def _text(values: Array) -> str:
 
 
 def _settled_in(node: Node, tensors: Stacks) -> int:
+    """The first later opset that defines the same call, or 0."""
     for schema in schema_history(node.op):
         if schema.since_version > node.opset:
             later = Node(copy.copy(node.proto), {**node.opsets, schema.domain: schema.since_version})
@@ -101,7 +106,8 @@ def _settled_in(node: Node, tensors: Stacks) -> int:
 
 def _same_call(node: Node, later: Node) -> bool:
     """Whether the later opset takes the node as written, with the same inputs and no other default."""
-    schema, count = later.schema, len(node.inputs)
+    schema = later.schema
+    count = len(node.inputs)
     return (
         schema is not None
         and not schema.deprecated

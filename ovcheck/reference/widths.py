@@ -27,13 +27,14 @@ class WideInterpreter(Interpreter):
         self.kept_wide = kept_wide
 
     def holder(self, dtype: DType) -> DType:
+        """The dtype in which a tensor of this one is held."""
         return (dtypes.TYPES[dtype].computed_in or FLOAT64) if dtype in self.kept_wide else dtype
 
     def admit(self, stack: Array, *, stored: bool) -> Value:
         return Value(stack.astype(self.holder(stack.dtype), copy=False))
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
-        """A float64 that only holds a float32 needs no headroom, and the first run vetted the rest."""
+        """The node's truths. Wide runs skip the check of headroom: a float64 there only holds a float32."""
         return node_truths(node, tensors) if self.kept_wide else super().truths(node, tensors)
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
@@ -95,6 +96,7 @@ class PartlyWideInterpreter(WideInterpreter):
 
 
 def overflows(truth: Truth, value: Value) -> bool:
+    """Whether rounding turned a finite truth into an infinity."""
     if value.data is truth.value or not (infinite := np.isinf(value.data)).any():
         return False
     return bool((infinite & np.isfinite(truth.value)).any())

@@ -6,13 +6,18 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
+import onnx.parser
 import pytest
 from onnx import TensorProto, defs
 
 from ovcheck.fuzzing.graphs import generate
+from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
-from ovcheck.operators import Budget, Operator, Spec, Truth, registry
+from ovcheck.numerics.slices import SLICE_ELEMENTS
+from ovcheck.operators import Budget, Evaluation, ForFuzzing, Operator, Spec, Truth, cuts, registry
 from ovcheck.operators.probe import Probe
+from ovcheck.reference.node import node_truths
 from ovcheck.runtimes.registry import RUNTIMES, Runtime
 from tests.support import spoiling
 
@@ -36,9 +41,15 @@ def run():
 """
 
 
-@pytest.fixture
-def toy_operator():
-    """ONNX Runtime has a kernel for it, and onnx has no schema."""
+INVERSE = "com.microsoft.Inverse"
+MATRIX = np.float32([[1, 2], [3, 4]])
+
+
+def inverse_record(seen):
+    """A toy operator, whose reference notes in `seen` the shape of each input that it gets.
+
+    ONNX Runtime has a kernel for it, and onnx has no schema.
+    """
     formal = defs.OpSchema.FormalParameter
     schema = defs.OpSchema(
         "Inverse",
@@ -46,30 +57,69 @@ def toy_operator():
         1,
         inputs=[formal("X", "T")],
         outputs=[formal("Y", "T")],
-        type_constraints=[("T", ["tensor(float)"], "")],
+        type_constraints=[("T", ["tensor(float)", "tensor(float16)"], "")],
     )
 
     def reference(call):
+        seen.append(call.x.shape)
         value = np.linalg.inv(call.x)
-        return Truth(value, call.dtype, 8, scale=np.abs(value).max() * np.linalg.cond(call.x).max())
+        peak = np.abs(value).max(axis=(-2, -1), keepdims=True)
+        return Truth(value, call.dtype, 8, scale=peak * np.linalg.cond(call.x)[..., None, None])
 
     def probes(context):
         yield Probe("ordinary", [context.normal(3, 3) + 5 * np.eye(3, dtype=context.dtype)])
 
-    record = Operator(
-        "Inverse", reference, Budget("8 ULP"), probes, domain="com.microsoft", spec=Spec(schemas=[schema])
+    def cut(call):
+        return cuts.leading(call, call.raw(0).ndim - 2)
+
+    def draw(b, op, x):
+        """Makes 7 by 7 matrices of any tensor, which no probe has."""
+        peak = b.write("Tanh", b.write("ReduceMax", x, keepdims=0))
+        return b.write(op, b.write("Add", peak, 9 * np.eye(7, dtype=b.dtype)))
+
+    return Operator(
+        "Inverse",
+        reference,
+        Budget("8 ULP"),
+        probes,
+        domain="com.microsoft",
+        spec=Spec(schemas=[schema]),
+        evaluation=Evaluation(cut=cut),
+        fuzzing=ForFuzzing(draw=draw),
     )
-    registry.register(record)
-    yield
-    del registry.recorded_operators()[record.op]
+
+
+@pytest.fixture
+def toy_operator():
+    """Registers the record, and gives the shapes that its reference has got."""
+    seen = []
+    registry.register(inverse_record(seen))
+    forget_operators()
+    yield seen
+    del registry.recorded_operators()[INVERSE]
     defs.deregister_schema("Inverse", 1, "com.microsoft")
-    generate._every.cache_clear()
-    generate._takers.cache_clear()
+    forget_operators()
+
+
+def forget_operators():
+    for cached in (generate._every, generate._takers, generate._draw):
+        cached.cache_clear()
+
+
+def save_model(path, body, x):
+    """Saves a model whose nodes are named as their results. Gives the option that feeds it `x`."""
+    imports = '<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>'
+    model = onnx.parser.parse_model(f"{imports} g (float[2,2] x) => (float[2,2] y) {{ {body} }}")
+    for node in model.graph.node:
+        node.name = node.output[0]
+    onnx.save(model, path)
+    np.savez("x.npz", x=x)
+    return "--input", "x.npz"
 
 
 def test_an_operator_of_another_domain(toy_operator, ovcheck, run_case, plant_in_cpu):
     right = ovcheck("scan", "com.microsoft.Inverse", "--provider", "cpu")
-    assert (right.code, right.run()["status"]) == (0, "ok"), right.err
+    assert (right.code, [run["status"] for run in right.runs()]) == (0, ["ok", "ok"]), right.err
     assert "8 ULP" in ovcheck("ops", "com.microsoft.Inverse").out
     assert run_case(ovcheck("new", "com.microsoft.Inverse").out, "--provider", "cpu").code == 0
 
@@ -78,7 +128,45 @@ def test_an_operator_of_another_domain(toy_operator, ovcheck, run_case, plant_in
     assert finding["example"]["expected"] == {"Y": [[-2, 1], [1.5, -0.5]]}
 
 
+def test_a_new_operator_is_sliced(toy_operator):
+    count = SLICE_ELEMENTS // MATRIX.size + 1000
+    gains = np.arange(1, count + 1, dtype=np.float32)[:, None, None]
+    (truth,) = node_truths(Node.make(INVERSE, 1, ["x"], ["y"], {}), {"x": (gains * MATRIX)[None]}).values()
+    assert sorted(toy_operator) == [(1000, 2, 2), (count - 1000, 2, 2)]
+    np.testing.assert_allclose(truth.value[0], np.array([[-2, 1], [1.5, -0.5]]) / gains)
+
+
+def test_a_new_operator_is_compared(toy_operator, ovcheck):
+    """Only its reference can tell that the inverse of a small matrix does not fit float16."""
+    save_model("a.onnx", f"inverse = {INVERSE}(x)  y = Neg(inverse)", MATRIX)
+    half = f"h = Cast<to=10>(x)  inverse = {INVERSE}(h)  n = Neg(inverse)  y = Cast<to=1>(n)"
+    right = ovcheck("compare", "a.onnx", "b.onnx", *save_model("b.onnx", half, MATRIX))
+    assert right.code == 0, right.out + right.err
+
+    ruined = ovcheck("compare", "a.onnx", "b.onnx", *save_model("b.onnx", half, MATRIX * 2**-16))
+    worst = ruined.report["comparison"]["worst_nodes"][0]
+    assert (ruined.code, worst["node"], worst["cause"]) == (1, "inverse", "overflow")
+
+
+def test_a_new_operator_is_judged_in_a_graph(toy_operator, ovcheck, plant_in):
+    given = save_model("a.onnx", f"a = Abs(x)  inverse = {INVERSE}(a)  y = Tanh(inverse)", MATRIX)
+    arguments = ("model", "a.onnx", *given, "--provider", "cpu")
+    right = ovcheck(*arguments)
+    assert (right.code, {run["status"] for run in right.runs()}) == (0, {"ok"}), right.out
+
+    plant_in("cpu", opening=spoiling("Inverse"))
+    wrong = ovcheck(*arguments)
+    assert wrong.code == 1
+    assert [finding["nodes"] for finding in wrong.findings()] == [["inverse"]], wrong.out
+
+
 def test_a_new_operator_is_fuzzed(toy_operator, ovcheck, plant_in):
+    drafts = [generate.generate(0, number, 17, [INVERSE]) for number in range(20)]
+    inverted = [
+        draft.values[node.inputs[0]] for draft in drafts for node in draft.nodes if node.op == INVERSE
+    ]
+    assert sum(matrix.shape == (7, 7) for matrix in inverted) > 10
+
     arguments = ("fuzz", "com.microsoft.Inverse", "--graphs", 20, "--provider", "cpu")
     right = ovcheck(*arguments)
     assert right.report["fuzzing"]["judged"] > 10, right.err

@@ -14,7 +14,7 @@ def _results(node: Node) -> list[str]:
 
 
 def _without(draft: Draft, nodes: Collection[Node]) -> Draft:
-    """Their results are fed in their place, or are constants where no input decides them."""
+    """Drops the nodes. Their results are fed in their place, or are constants where no input decides them."""
     varying = set(draft.fed)
     for node in draft.nodes:
         if not varying.isdisjoint(node.inputs) and node.op != "Shape":
@@ -22,7 +22,7 @@ def _without(draft: Draft, nodes: Collection[Node]) -> Draft:
     given = {name: draft.values[name] for node in nodes for name in _results(node)}
     kept = [node for node in draft.nodes if node not in nodes]
     outputs = [name for name in draft.outputs if name not in given]
-    dynamic = {name: range(value.ndim) for name, value in given.items() if draft.dynamic}
+    dynamic = {name: range(value.ndim) for name, value in given.items()} if draft.dynamic else {}
     return draft.changed(
         kept, given, draft.constants | (given.keys() - varying), outputs, {**dynamic, **draft.dynamic}
     )
@@ -34,12 +34,13 @@ def fewer_outputs(draft: Draft) -> Candidates:
 
 
 def earlier_outputs(draft: Draft) -> Candidates:
+    """Ending at an earlier node."""
     for node in draft.nodes[:-1]:
         yield partial(draft.changed, outputs=_results(node))
 
 
 def later_inputs(draft: Draft) -> Candidates:
-    """The last node alone comes first, as most faults need no other."""
+    """With a node's results as inputs. The last node alone comes first, as most faults need no other."""
     if len(draft.nodes) > 2:
         yield partial(_without, draft, draft.nodes[:-1])
     for node in reversed(draft.nodes[:-1]):
@@ -47,6 +48,7 @@ def later_inputs(draft: Draft) -> Candidates:
 
 
 def _reading(node: Node, old: str, new: str) -> Node:
+    """The node, reading `new` wherever it read `old`."""
     if old not in node.inputs:
         return node
     return rebuilt(node, inputs=[new if name == old else name for name in node.inputs])
@@ -59,7 +61,7 @@ def _bypassed(draft: Draft, node: Node, source: str) -> Draft:
 
 
 def bypassed_nodes(draft: Draft) -> Candidates:
-    """Also a pair of nodes, as the two of a quantize pair only go together."""
+    """With a node's input in place of its result. The two of a quantize pair also go together."""
     makers = {node.outputs[0]: node for node in draft.nodes}
     for node in draft.nodes:
         sources = [name for name in node.inputs if name in draft.truths][:2]

@@ -55,9 +55,11 @@ def _as_relative(draft: Draft, nodes: list[Node], op: str) -> Draft:
 
     From opset 13 to 17, ReduceSum has its axes as an input, and its relatives as an attribute.
     """
-    changes, tensors = {}, {}
+    changes = {}
+    tensors = {}
     for node in nodes:
-        inputs, attributes = list(node.inputs), dict(node.attributes)
+        inputs = list(node.inputs)
+        attributes = dict(node.attributes)
         if "axes" in attributes and "axes" not in Signature(op, draft.opset).attribute_types:
             inputs.append(f"{node.outputs[0]}_axes")
             tensors[inputs[-1]] = np.array(attributes.pop("axes"), INT64)

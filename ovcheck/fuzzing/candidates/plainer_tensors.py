@@ -1,7 +1,7 @@
 """With plainer types, smaller shapes, or plainer values."""
 
+from collections.abc import Collection
 from functools import partial
-from itertools import count
 
 import numpy as np
 
@@ -15,15 +15,18 @@ from ovcheck.operators.signature import index_inputs, shape_inputs
 
 
 def _settings(node: Node) -> list[str]:
+    """The names of the node's inputs that are indices or sizes."""
     return [*index_inputs(node), *shape_inputs(node)]
 
 
 def _data(draft: Draft) -> dict[str, Array]:
+    """The inputs and constants that are no settings."""
     settings = {name for node in draft.nodes for name in _settings(node)}
     return {name: tensor for name, tensor in draft.tensors.items() if name not in settings}
 
 
 def _as_type(draft: Draft, dtype: DType, plainer: DType) -> Draft:
+    """With `plainer` in place of `dtype`, in the data and in casts. Raises Unfit if nothing changes."""
     given = (name for name, tensor in _data(draft).items() if tensor.dtype == dtype)
     to = {"to": onnx_type(plainer)}
     nodes = [
@@ -37,6 +40,7 @@ def _as_type(draft: Draft, dtype: DType, plainer: DType) -> Draft:
 
 
 def _filled(draft: Draft) -> Draft:
+    """With ones in place of each empty tensor."""
     full = {
         name: np.ones([size or 2 for size in tensor.shape], tensor.dtype)
         for name, tensor in draft.tensors.items()
@@ -55,42 +59,53 @@ def plainer_types(draft: Draft) -> Candidates:
         yield partial(_filled, draft)
 
 
-def _resized(draft: Draft, old: int, new: int, only: tuple[str, int] | None = None) -> Draft:
-    """Every dimension of that size changes, and every setting that names it. Or else just one axis."""
+def _shortened(tensor: Array, axes: Collection[int], length: int) -> Array:
+    index = [slice(length) if axis in axes else slice(None) for axis in range(tensor.ndim)]
+    return np.asarray(tensor[tuple(index)])
 
-    def cut(name: str, tensor: Array) -> Array:
-        chosen = (size == old and only in (None, (name, axis)) for axis, size in enumerate(tensor.shape))
-        return np.asarray(tensor[tuple(slice(new if cuts else None) for cuts in chosen)])
 
+def _with_size_changed(draft: Draft, old: int, new: int) -> Draft:
+    """Shortens every axis of that size, and changes every setting that names it."""
     data = _data(draft)
-    changes = {name: cut(name, tensor) for name, tensor in data.items() if old in tensor.shape}
-    for name, tensor in draft.tensors.items() if only is None else ():
-        if name not in data and dtypes.is_integer(tensor.dtype) and old > tensor.ndim:
+    changes = {}
+    for name, tensor in draft.tensors.items():
+        if name in data:
+            if axes := [axis for axis, size in enumerate(tensor.shape) if size == old]:
+                changes[name] = _shortened(tensor, axes, new)
+        elif dtypes.is_integer(tensor.dtype) and old > tensor.ndim:
             changes[name] = np.asarray(np.where(tensor == old, new, tensor), tensor.dtype)
     return draft.changed(tensors=changes)
 
 
+def _with_unit_axis(draft: Draft, name: str, axis: int) -> Draft:
+    """Shortens one axis of one tensor to 1. The others that have its size stay as they are."""
+    return draft.changed(tensors={name: _shortened(draft.tensors[name], [axis], 1)})
+
+
 def smaller_shapes(draft: Draft) -> Candidates:
+    """With a lower rank, with one size smaller everywhere, or with one axis of length 1."""
     data = _data(draft)
-    if (rank := max((tensor.ndim for tensor in data.values() if tensor.size), default=0)) > 1:
+    rank = max((tensor.ndim for tensor in data.values() if tensor.size), default=0)
+    if rank > 1:
         lower = {name: tensor[0] for name, tensor in data.items() if tensor.ndim == rank and tensor.size}
         yield partial(draft.changed, tensors=lower)
     for old in sorted({size for tensor in data.values() for size in tensor.shape if size > 1}, reverse=True):
-        for new in (new for new in (1, 2, 3) if new < old):
-            yield partial(_resized, draft, old, new)
+        for new in range(1, min(old, 4)):
+            yield partial(_with_size_changed, draft, old, new)
     for name, tensor in data.items():
         for axis, old in enumerate(tensor.shape):
             if old > 1:
-                yield partial(_resized, draft, old, 1, (name, axis))
+                yield partial(_with_unit_axis, draft, name, axis)
 
 
 def _counted(tensor: Array, first: int) -> Array:
+    """A tensor like this one that counts from `first`, and after 9 starts again at 1."""
     return np.asarray((np.arange(tensor.size).reshape(tensor.shape) + first - 1) % 9 + 1, tensor.dtype)
 
 
 def plainer_values(draft: Draft) -> Candidates:
-    """1, 2, 3 and so on. A single constant stays, as it may be what a pattern is known by."""
-    for first, (name, tensor) in zip(count(1), _data(draft).items()):
+    """With 1, 2, 3 and so on in one tensor. A single constant stays, as a pattern may be known by it."""
+    for first, (name, tensor) in enumerate(_data(draft).items(), 1):
         counted = _counted(tensor, first)
         if (name in draft.fed or tensor.size > 1) and (tensor != counted).any():
             yield partial(draft.changed, tensors={name: counted})

@@ -23,24 +23,28 @@ from ovcheck.ir.schemas import schema_at
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.constraints.check import Shape
-from ovcheck.operators.draws import Operand
+from ovcheck.operators.draws import NodeInput
 from ovcheck.operators.signature import Mismatch, Signature
 
 T = TypeVar("T")
 
 # Those that a rewrite takes for "does nothing", or folds into its neighbour.
 _NEUTRAL = (0, 0, 1, 1, 1, -1, 2, 0.5)
-_SIZES = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8)
+_SIZES = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8)  # small, so that a graph is quick to judge and to read
 _VECTOR_SIZES = (16, 17, 32)  # these reach blocked and vector kernels
-_MOST_INPUT_ELEMENTS = 512
-_FED_SETTINGS = 0.02
+_MOST_INPUT_ELEMENTS = MOST_ELEMENTS // 8  # leaves room for the nodes that make a tensor larger
+_FED_SETTINGS = 0.02  # rare, as most rewrites need a setting that is an input to be a constant
 
 
 class Builder:
-    """`write` only notes a node. `attempt` evaluates what was written, and keeps it if all of it is fit."""
+    """The `GrowingGraph` that draws add to, where most of its methods are described.
+
+    `write` only notes a node. `attempt` evaluates what was written, and keeps it if all of it is fit.
+    """
 
     def __init__(self, rng: random.Random, opset: int, dtype: DType) -> None:
-        self.rng, self.opset = rng, opset
+        self.rng = rng
+        self.opset = opset
         self.dtype = dtype  # that a plain number gets as an operand
         self.nodes: list[Node] = []
         self.evaluated = 0  # of the nodes
@@ -68,8 +72,12 @@ class Builder:
         return self.rng.choice(choices)
 
     def size(self) -> int:
-        rare = self.rng.random()
-        return self.rng.choice(_VECTOR_SIZES if rare < 0.03 else (1, 2, 3) if rare < 0.15 else self._sizes)
+        rarity = self.rng.random()
+        if rarity < 0.03:
+            return self.rng.choice(_VECTOR_SIZES)
+        if rarity < 0.15:
+            return self.pick(1, 2, 3)
+        return self.rng.choice(self._sizes)
 
     def sizes(self, rank: int) -> Shape:
         shape = [self.size() for _ in range(rank)]
@@ -78,7 +86,7 @@ class Builder:
         return tuple(shape)
 
     def axis(self, rank: int) -> int:
-        """Often the last, and often counted from the end."""
+        """An axis: often the last, and often counted from the end."""
         if not rank:
             raise Unfit
         return self.spelled(rank - 1 if self.chance(0.3) else self.rng.randrange(rank), rank)
@@ -87,10 +95,13 @@ class Builder:
         return axis - rank if self.chance(0.45) else axis
 
     def axes(self, rank: int) -> list[int]:
+        """Mostly one axis, and otherwise several, which are not always in order."""
         if self.chance(0.6):
             return [self.axis(rank)]
         chosen = self.rng.sample(range(rank), self.rng.randint(min(rank, 1), rank))
-        return [self.spelled(axis, rank) for axis in (sorted(chosen) if self.chance(0.7) else chosen)]
+        if self.chance(0.7):
+            chosen.sort()
+        return [self.spelled(axis, rank) for axis in chosen]
 
     def shape(self, name: str) -> Shape:
         return self.values[name].shape
@@ -103,18 +114,19 @@ class Builder:
         if dtype == dtypes.BOOL:
             return np.asarray(draws & 1, dtype)
         steps, unit = (32, 0.125) if dtypes.is_float(dtype) else (8, 1)
-        unsigned = positive or dtype.kind == "u"
-        return np.asarray(
-            (draws % steps + 1.0 if unsigned else draws % (2 * steps) - float(steps)) * unit, dtype
-        )
+        if positive or dtype.kind == "u":
+            return np.asarray((draws % steps + 1.0) * unit, dtype)
+        return np.asarray((draws % (2 * steps) - float(steps)) * unit, dtype)
 
     def name(self, prefix: str) -> str:
+        """A name that no tensor has yet."""
         self._names += 1
         return f"{prefix}{self._names}"
 
     def give(self, tensor: Array, *, constant: bool) -> str:
         name = self.name("c" if constant else "x")
-        self.values[name], self.given[name] = np.asarray(tensor), constant
+        self.values[name] = np.asarray(tensor)
+        self.given[name] = constant
         return name
 
     def operand(self, shape: Sequence[int], dtype: DType, *, positive: bool = False) -> str:
@@ -126,31 +138,32 @@ class Builder:
                 return self.rng.choice(alike)
         if self.chance(0.3):
             neutral = self.rng.choice(_NEUTRAL)
-            return self.give(
-                np.full(shape, abs(neutral) if dtype.kind in "ub" else neutral, dtype), constant=True
-            )
+            if dtype.kind in "ub":
+                neutral = abs(neutral)
+            return self.give(np.full(shape, neutral, dtype), constant=True)
         return self.give(self.data(shape, dtype, positive=positive), constant=self.chance(0.7))
 
-    def write(self, op: str, *inputs: Operand, **settings: Any) -> str:
+    def write(self, op: str, *inputs: NodeInput, **settings: Any) -> str:
         """Each setting becomes an attribute or a constant input, as the opset has it. None leaves it out."""
         return self.write_all(op, inputs, settings, signature_at(op, self.opset).schema.min_output)[0]
 
     def write_all(
-        self, op: str, inputs: Sequence[Operand], settings: dict[str, Any], results: int
+        self, op: str, inputs: Sequence[NodeInput], settings: dict[str, Any], results: int
     ) -> list[str]:
         names = {position: self._named(item) for position, item in enumerate(inputs) if item is not None}
         attributes = {}
         for key, value in settings.items():
             if value is None:
                 continue
-            if isinstance(place := _place(op, self.opset, key), str):
+            place = _place(op, self.opset, key)
+            if isinstance(place, str):
                 attributes[place] = value
-            elif isinstance(value, str):
+            elif isinstance(value, str):  # a tensor's name
                 names[place] = value
             else:
-                own = signature_at(op, self.opset)
-                dtype = own.input_dtype(place, self.dtype, {})
-                tensor = own.attribute_as_input(place, np.asarray(value).astype(dtype))
+                signature = self.signature(op)
+                dtype = signature.input_dtype(place, self.dtype, {})
+                tensor = signature.attribute_as_input(place, np.asarray(value).astype(dtype))
                 names[place] = self.give(tensor, constant=not self.chance(_FED_SETTINGS))
         given = [names.get(position, "") for position in range(max(names, default=-1) + 1)]
         outputs = [self.name("t") for _ in range(results)]
@@ -164,15 +177,17 @@ class Builder:
         return self.give(tensor, constant=True)
 
     def evaluate(self) -> None:
-        """Raises one of REJECTIONS."""
+        """Computes the results of the nodes that have none yet. Raises one of REJECTIONS."""
         for node in self.nodes[self.evaluated :]:
             for name, truth in node_results(node, self.values).items():
-                self._truths[name], self.values[name] = truth, rounded(truth)
+                self._truths[name] = truth
+                self.values[name] = rounded(truth)
             self.evaluated += 1
 
     def attempt(self, write: Callable[[], T], tries: int = 1) -> T | None:
         """What `write` returns, or None if its nodes were refused every time."""
-        before, dtype = (len(self.nodes), len(self.values), len(self.shown)), self.dtype
+        before = (len(self.nodes), len(self.values), len(self.shown))
+        dtype = self.dtype
         for _ in range(tries):
             try:
                 result = write()
@@ -193,22 +208,23 @@ class Builder:
             self._truths.pop(name, None)
 
     def draft(self, *, dynamic: bool) -> Draft:
-        """Each result that no node reads is an output."""
+        """The finished graph. Each result that no node reads is an output."""
         read = {name for node in self.nodes for name in node.inputs}
         tensors = {name: self.values[name] for name in self.given if name in read}
         constants = frozenset(name for name in tensors if self.given[name])
         outputs = [name for name in self._truths if name not in read or name in self.shown]
-        axes = {
-            name: [axis for axis in range(tensor.ndim) if self.chance(0.4 if axis else 0.8)]
-            for name, tensor in tensors.items()
-            if dynamic and name not in constants and tensor.dtype != dtypes.INT64
-        }
-        open_axes = {name: own for name, own in axes.items() if own}
+        open_axes = {}
+        for name, tensor in tensors.items():
+            if dynamic and name not in constants and tensor.dtype != dtypes.INT64:
+                axes = [axis for axis in range(tensor.ndim) if self.chance(0.8 if axis == 0 else 0.4)]
+                if axes:
+                    open_axes[name] = axes
         return Draft(self.opset, self.nodes, tensors, constants, outputs, self._truths, open_axes)
 
 
 @cache
 def signature_at(op: str, opset: int) -> Signature:
+    """The operator's signature in a graph of that opset. Raises Mismatch if it has none."""
     if schema_at(op, own_opset(op, opset)) is None:
         raise Mismatch(f"opset {opset} has no {op}")
     return Signature(op, own_opset(op, opset))
@@ -216,4 +232,5 @@ def signature_at(op: str, opset: int) -> Signature:
 
 @cache
 def _place(op: str, opset: int, key: str) -> str | int:
+    """The attribute's name, or the input's position, that a setting has at that opset."""
     return signature_at(op, opset).locate(key, "attribute")

@@ -74,7 +74,7 @@ Chain = list[str | None]  # None stands for any operator that takes the result b
 
 
 def draw_chain(rng: random.Random, named: Sequence[str], *, quantized: bool) -> Chain:
-    """It has each of the named operators."""
+    """The operators of one graph, in order. Each of the named ones is among them."""
     chain: Chain
     wanted = rng.choice(named) if named else None
     rewritten = [kinds for kinds in _REWRITTEN if not wanted or any(wanted in kind for kind in kinds)]
@@ -82,12 +82,15 @@ def draw_chain(rng: random.Random, named: Sequence[str], *, quantized: bool) -> 
         chain = [rng.choice(_QUANTIZED) for _ in range(rng.choice((1, 1, 2)))]
     elif rewritten and rng.random() < 0.72:
         chain = [*_of_kinds(rng, rng.choice(rewritten), wanted)]
-        for position in (0, len(chain) + 1):
-            chain[position:position] = [rng.choice(_COMMON)] * (rng.random() < 0.2)
+        before = rng.choice(_COMMON)
+        if rng.random() < 0.2:
+            chain.insert(0, before)
+        after = rng.choice(_COMMON)
+        if rng.random() < 0.2:
+            chain.append(after)
     else:
-        chain = [
-            rng.choice(_COMMON) if rng.random() < 0.45 else None for _ in range(rng.choice((2, 2, 3, 3, 4)))
-        ]
+        length = rng.choice((2, 2, 3, 3, 4))
+        chain = [rng.choice(_COMMON) if rng.random() < 0.45 else None for _ in range(length)]
     for op in named:
         if op not in chain:
             chain.insert(rng.randint(0, len(chain)), op)
@@ -95,6 +98,7 @@ def draw_chain(rng: random.Random, named: Sequence[str], *, quantized: bool) -> 
 
 
 def _of_kinds(rng: random.Random, kinds: Kinds, wanted: str | None) -> list[str]:
+    """An operator of each kind, with `wanted` among them. Ends of one kind are often the same operator."""
     chain = [rng.choice(kind) for kind in kinds]
     if wanted:
         chain[rng.choice([at for at, kind in enumerate(kinds) if wanted in kind])] = wanted

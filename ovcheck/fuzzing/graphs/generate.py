@@ -4,7 +4,6 @@ import pkgutil
 import random
 from collections.abc import Sequence
 from functools import cache, partial
-from itertools import count
 from typing import cast
 
 import numpy as np
@@ -29,25 +28,32 @@ from ovcheck.text import listed
 # Most rewrites are written for the opsets that exporters use most.
 _OPSETS = (11, 12, 13, 13, 14, 16, 17, 17, 17, 18, 18, 19, 20, 21, 21, 22, 23, 24)
 _DTYPES = (*[FLOAT32] * 13, FLOAT16, FLOAT16, FLOAT64, FLOAT64, FLOAT64, INT32, INT64)
-_RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 4, 5)
-_QUANTIZED, _PATTERN, _DYNAMIC, _EMPTY, _SHOWN, _BRANCH = 0.12, 0.22, 0.12, 0.015, 0.06, 0.06
+_RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 4, 5)  # of an input; mostly those of models
+# How often each feature comes. Each finds faults of its own, and takes time from the plain graphs.
+_QUANTIZED = 0.12  # of graphs: in QDQ form
+_PATTERN = 0.22  # of the other graphs: starting with a pattern
+_DYNAMIC = 0.12  # of graphs: with open dimensions
+_EMPTY = 0.015  # of inputs: with no elements
+_SHOWN = 0.06  # of results: an output too, which a rewrite must then keep
+_BRANCH = 0.06  # of results: with a second reader, which a rewrite must then serve too
 _KEEPING_SHAPE = ("Neg", "Relu", "Abs", "Identity", "Mul", "Add", "Cast")
-_TRIES = 3
-_MOST_STARTS = 200
+_TRIES = 3  # for one node; more would mostly be spent on an operator that cannot take the tensor
+_MOST_STARTS = 200  # for one graph; it only ends the search for named operators that do not go together
 
 
 def can_fuzz(op: str) -> bool:
-    """Its reference outvotes the runtimes, and its probes show how to call it."""
+    """Whether its reference outvotes the runtimes, and its probes show how to call it."""
     record = operator(op)
     return record.probes is not None and record.evaluation.verified and not record.spec.random
 
 
 def _exists(op: str, opset: int) -> bool:
-    return (schema := schema_at(op, own_opset(op, opset))) is not None and not schema.deprecated
+    schema = schema_at(op, own_opset(op, opset))
+    return schema is not None and not schema.deprecated
 
 
 def parse_operators(names: Sequence[str]) -> tuple[str, ...]:
-    """Raises InputError unless one graph can have them all."""
+    """The operators that a user names. Raises InputError unless one graph can have them all."""
     ops = tuple(sorted({parse_op(name, SourceLocation("fuzz")) for name in names}))
     for op in ops:
         if not can_fuzz(op):
@@ -61,6 +67,7 @@ def parse_operators(names: Sequence[str]) -> tuple[str, ...]:
 
 @cache
 def opsets_with(ops: tuple[str, ...]) -> list[int]:
+    """The usual opsets that have all the operators, or else the last one that does."""
     usual = [opset for opset in _OPSETS if all(_exists(op, opset) for op in ops)]
     others = sorted({opset for op in ops for opset in since_versions(op)})
     return usual or [opset for opset in others if all(_exists(op, opset) for op in ops)][-1:]
@@ -68,11 +75,13 @@ def opsets_with(ops: tuple[str, ...]) -> list[int]:
 
 @cache
 def _takers(opset: int, dtype: DType) -> list[str]:
+    """The operators that can be fuzzed on data of that dtype."""
     return [op for op in _every(opset) if data_positions(op, opset, dtype)]
 
 
 @cache
 def _every(opset: int) -> list[str]:
+    """The operators that can be fuzzed at that opset."""
     return sorted(op for op in recorded_operators() if can_fuzz(op) and _exists(op, opset))
 
 
@@ -88,43 +97,59 @@ def _draw(op: str, opset: int) -> Draw | None:
 
 
 def generate(seed: int, number: int, opset: int, named: Sequence[str] = ()) -> Draft:
+    """The seed's graph of that number, with each of the named operators. Raises InputError."""
     rng = random.Random(f"{seed} {number}")
-    for start in count():
+    for _ in range(1 + _MOST_STARTS):
         b = Builder(rng, opset, rng.choice(_DTYPES))
         with np.errstate(all="ignore"):
             _grow(b, named)
         ops = [node.op for node in b.nodes]
         if len(ops) > 1 and set(named) <= set(ops):
             return b.draft(dynamic=b.chance(_DYNAMIC))
-        if start == _MOST_STARTS:
-            break
     raise InputError(
         f"fuzz: no valid graph with {listed(named)} was found. Name other operators, or write a case."
     )
 
 
 def _grow(b: Builder, named: Sequence[str]) -> None:
+    """Writes one graph: an input or a pattern, and then a chain of operators."""
     if b.chance(_QUANTIZED) and _exists("QuantizeLinear", b.opset):
-        b.dtype, b.quantized = FLOAT32, b.pick(UINT8, UINT8, INT8)
+        b.dtype = FLOAT32
+        b.quantized = b.pick(UINT8, UINT8, INT8)
     chain = draw_chain(b.rng, named, quantized=b.quantized is not None)
     if b.quantized is None and b.chance(_PATTERN):
         x = _start_with_pattern(b)
-        chain = [*named] or chain[: b.chance(0.2)]
+        if named:
+            chain = [*named]
+        elif b.chance(0.2):
+            chain = chain[:1]
+        else:
+            chain = []
     else:
         chain[0] = chain[0] or b.rng.choice(_every(b.opset))
         x = _start(b, chain)
     for op in chain:
-        if x and b.chance(_BRANCH):
+        x = _extend(b, op, x, is_named=op in named) or x
+
+
+def _extend(b: Builder, op: str | None, x: str | None, *, is_named: bool) -> str | None:
+    """Tries to write the operator after `x`, and names the result. A named one may get inputs of its own."""
+    result = None
+    if x:
+        if b.chance(_BRANCH):
             b.attempt(partial(_step, b, b.pick("Neg", "Relu", "Transpose", "Add", "Mul"), x))
-        result = x and b.attempt(partial(_step, b, op, x), _TRIES)
-        if not result and op and op in named:
-            result = b.attempt(partial(_from_probe, b, op), _TRIES)
-        if result and b.chance(_SHOWN):
-            b.shown.append(result)
-        x = _quantized(b, result) if result else x
+        result = b.attempt(partial(_step, b, op, x), _TRIES)
+    if not result and op and is_named:
+        result = b.attempt(partial(_from_probe, b, op), _TRIES)
+    if not result:
+        return None
+    if b.chance(_SHOWN):
+        b.shown.append(result)
+    return _quantized(b, result)
 
 
 def _input(b: Builder, rank: int) -> str:
+    """Adds an input of that rank, and names its floats: in a QDQ graph, those that are dequantized."""
     shape = list(b.sizes(rank))
     if shape and b.chance(_EMPTY):
         shape[b.rng.randrange(rank)] = 0
@@ -155,17 +180,21 @@ def _ranks_for(chain: Chain) -> tuple[int, ...]:
 
 
 def _from_probe(b: Builder, op: str) -> str:
-    """On new inputs of the probe's shapes, often behind a node that keeps the shape."""
+    """Writes a call on new inputs of a probe's shapes, often behind a node that keeps the shape."""
     call = pick_probe(b, op)
-    if (data := call.data) is None:
+    data = call.data
+    if data is None:
         return write_probe(b, call, None)
-    floats = dtypes.is_float(data.dtype) and dtypes.is_float(b.dtype) and data_positions(op, b.opset, b.dtype)
-    x = b.give(data.astype(b.dtype) if floats else data, constant=False)
-    before = b.attempt(partial(_step, b, b.pick(*_KEEPING_SHAPE), x)) if b.chance(0.5) else None
-    return write_probe(b, call, before or x)
+    if dtypes.is_float(data.dtype) and dtypes.is_float(b.dtype) and data_positions(op, b.opset, b.dtype):
+        data = data.astype(b.dtype)
+    x = b.give(data, constant=False)
+    if b.chance(0.5):
+        x = b.attempt(partial(_step, b, b.pick(*_KEEPING_SHAPE), x)) or x
+    return write_probe(b, call, x)
 
 
 def _step(b: Builder, op: str | None, x: str) -> str:
+    """Writes a call on the tensor: of the operator, or for None of any that takes it."""
     b.dtype = b.values[x].dtype
     if op is None:
         if not (takers := _takers(b.opset, b.dtype)):
@@ -173,27 +202,35 @@ def _step(b: Builder, op: str | None, x: str) -> str:
         op = b.rng.choice(takers)
     b.require(_exists(op, b.opset))
     b.require(operator(op).in_graphs.makes_constant or data_positions(op, b.opset, b.dtype))
-    return (_draw(op, b.opset) or probe_call)(b, op, x)
+    draw = _draw(op, b.opset) or probe_call
+    return draw(b, op, x)
 
 
 def _quantized(b: Builder, x: str) -> str:
-    """In a QDQ graph, most results go through a quantize pair, and a few through two."""
-    for _ in range(b.chance(0.9) + b.chance(0.05) if b.quantized is not None else 0):
+    """Names the tensor as the next node reads it: in a QDQ graph mostly after a quantize pair, or two."""
+    if b.quantized is None:
+        return x
+    pairs = [b.chance(0.9), b.chance(0.05)].count(True)
+    for _ in range(pairs):
         if b.values[x].dtype == FLOAT32:
             x = b.attempt(partial(quantize_pair, b, x)) or x
     return x
 
 
 def _start_with_pattern(b: Builder) -> str | None:
+    """Writes an input and a pattern on it, and names the result. None if that fails."""
     fitting = [item for item in PATTERNS if dtypes.is_float(b.dtype) or not item.floats_only]
     (pattern,) = b.rng.choices(fitting, [item.weight for item in fitting])
     x = b.attempt(partial(_input, b, b.pick(*pattern.ranks)))
-    if x and b.chance(0.15):
+    if not x:
+        return None
+    if b.chance(0.15):
         x = b.attempt(partial(_step, b, b.pick("Transpose", "Cast", "Add", "MatMul", "Relu"), x)) or x
-    return x and b.attempt(partial(_mutated, b, pattern, x), _TRIES)
+    return b.attempt(partial(_mutated, b, pattern, x), _TRIES)
 
 
 def _mutated(b: Builder, pattern: Pattern, x: str) -> str:
+    """Writes the pattern on the tensor, mostly with a mutation or two."""
     b.dtype = b.values[x].dtype
     if len(b.shape(x)) < min(pattern.ranks):
         raise Unfit

@@ -14,22 +14,14 @@ _LOOK_ALIKES = (("Add", "Sub"), ("Mul", "Div"), ("Max", "Min"), ("ReduceMean", "
 
 def mutate(b: Builder, shape: Shape) -> None:
     """Changes some of the nodes that are not evaluated yet. `shape` is that of the pattern's input."""
-    change = b.pick(
-        *(_swap_operands, _other_operand, _other_operator, _show_result, _feed_constant),
-        *(
-            _other_value,
-            _other_value,
-            _other_shape,
-            _other_shape,
-            _other_setting,
-            _other_setting,
-            _other_axes,
-        ),
-    )
+    rare = [_swap_operands, _other_operand, _other_operator, _show_result, _feed_constant]
+    common = [_other_value, _other_value, _other_shape, _other_shape, _other_setting, _other_setting]
+    change = b.pick(*rare, *common, _other_axes)
     change(b, shape)
 
 
 def _some_node(b: Builder, among: list[int]) -> int:
+    """One of these positions, of a node that is not evaluated yet."""
     if not (positions := [at for at in among if at >= b.evaluated]):
         raise Unfit
     return b.rng.choice(positions)
@@ -42,21 +34,25 @@ def _with_its_kind(b: Builder, at: int) -> list[int]:
 
 
 def _binary(b: Builder) -> int:
+    """The position of some node with two operands."""
     positions = enumerate(b.nodes)
     return _some_node(b, [at for at, node in positions if len(node.inputs) > 1 and not fixes_shape(node, 1)])
 
 
 def _swap_operands(b: Builder, shape: Shape) -> None:
-    node = b.nodes[at := _binary(b)]
+    at = _binary(b)
+    node = b.nodes[at]
     b.nodes[at] = rebuilt(node, inputs=[node.inputs[1], node.inputs[0], *node.inputs[2:]])
 
 
 def _other_operand(b: Builder, shape: Shape) -> None:
-    node = b.nodes[at := _binary(b)]
+    at = _binary(b)
+    node = b.nodes[at]
     earlier = [item.outputs[0] for item in b.nodes[:at]]
-    other = (
-        b.rng.choice(earlier) if earlier and b.chance(0.5) else b.give(b.data(shape, b.dtype), constant=False)
-    )
+    if earlier and b.chance(0.5):
+        other = b.rng.choice(earlier)
+    else:
+        other = b.give(b.data(shape, b.dtype), constant=False)
     inputs = list(node.inputs)
     inputs[b.pick(0, 1)] = other
     b.nodes[at] = rebuilt(node, inputs=inputs)
@@ -64,16 +60,19 @@ def _other_operand(b: Builder, shape: Shape) -> None:
 
 def _other_operator(b: Builder, shape: Shape) -> None:
     groups = {op: group for group in _LOOK_ALIKES for op in group}
-    node = b.nodes[at := _some_node(b, [at for at, node in enumerate(b.nodes) if node.op in groups])]
+    at = _some_node(b, [at for at, node in enumerate(b.nodes) if node.op in groups])
+    node = b.nodes[at]
     b.nodes[at] = rebuilt(node, op=b.pick(*(op for op in groups[node.op] if op != node.op)))
 
 
 def _show_result(b: Builder, shape: Shape) -> None:
-    b.shown.append(b.nodes[_some_node(b, list(range(len(b.nodes) - 1)))].outputs[0])
+    """Makes a result inside the pattern an output too."""
+    at = _some_node(b, list(range(len(b.nodes) - 1)))
+    b.shown.append(b.nodes[at].outputs[0])
 
 
 def _constant(b: Builder) -> str:
-    """An operand, and no setting."""
+    """The name of some constant that is an operand and no setting, and that no evaluated node reads."""
     names = [
         name
         for node in b.nodes[b.evaluated :]
@@ -91,35 +90,35 @@ def _feed_constant(b: Builder, shape: Shape) -> None:
 
 
 def _other_value(b: Builder, shape: Shape) -> None:
-    old = b.values[name := _constant(b)]
+    name = _constant(b)
+    old = b.values[name]
     b.values[name] = np.asarray(b.pick(old + 1, old + 1, old * 2, old * -1.0, old * 0 + 1), old.dtype)
 
 
 def _other_shape(b: Builder, shape: Shape) -> None:
-    """A scalar may keep its value in every element, or only in the first."""
-    old = b.values[name := _constant(b)]
+    """Gives a constant another shape. A scalar may keep its value in every element, or only in the first."""
+    name = _constant(b)
+    old = b.values[name]
     if old.size > 1 and b.chance(0.6):
         b.values[name] = old.reshape(
             b.pick((1, *old.shape), (*old.shape, 1), (*[1] * len(shape), *old.shape))
         )
         return
     new = b.data(broadcastable(b, shape), old.dtype, positive=True)
-    new.flat[: new.size if b.chance(0.5) else 1] = old.flat[0] if old.size else 0
+    kept = new.size if b.chance(0.5) else 1
+    new.flat[:kept] = old.flat[0] if old.size else 0
     b.values[name] = new
 
 
 def _other_setting(b: Builder, shape: Shape) -> None:
-    drawn = {
-        at: {
-            name: value for name, value in drawn_settings(b, node.op, shape).items() if name in node.defaults
-        }
-        for at, node in enumerate(b.nodes)
-        if at >= b.evaluated and node.defaults
-    }
-    changes = [(at, *item) for at, own in drawn.items() for item in own.items()]
-    changes = [
-        (at, name, value) for at, name, value in changes if value not in (None, b.nodes[at].settings[name])
-    ]
+    """Changes an attribute that has a default."""
+    changes = []
+    for at, node in enumerate(b.nodes):
+        if at < b.evaluated or not node.defaults:
+            continue
+        for name, value in drawn_settings(b, node.op, shape).items():
+            if name in node.defaults and value not in (None, node.settings[name]):
+                changes.append((at, name, value))
     if not changes:
         raise Unfit
     chosen, name, value = b.rng.choice(changes)
@@ -132,7 +131,8 @@ def _other_axes(b: Builder, shape: Shape) -> None:
         return "axes" in b.nodes[at].attributes or "axes" in b.nodes[at].formal_inputs[1:2]
 
     axes = b.axes(len(shape)) or [0]
-    for at in _with_its_kind(b, _some_node(b, list(filter(has_axes, range(len(b.nodes)))))):
+    chosen = _some_node(b, [at for at in range(len(b.nodes)) if has_axes(at)])
+    for at in _with_its_kind(b, chosen):
         node = b.nodes[at]
         if "axes" in node.attributes:
             b.nodes[at] = rebuilt(node, attributes={**node.attributes, "axes": axes})

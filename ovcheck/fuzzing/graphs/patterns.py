@@ -11,32 +11,34 @@ from ovcheck.fuzzing.draft import Unfit
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.dtypes import FLOAT32, INT64, UINT8
-from ovcheck.operators.draws import Operand
-from ovcheck.operators.draws.layouts import split_parts
+from ovcheck.operators.draws import NodeInput
+from ovcheck.operators.draws.layouts import TO_THE_END, split_parts
 from ovcheck.operators.draws.operands import INT8
 
 
 class Pattern(NamedTuple):
-    write: Callable[[Builder, str], str]
+    write: Callable[[Builder, str], str]  # writes it on a tensor, and names its result
     ranks: tuple[int, ...] = (1, 2, 2, 3, 3, 4)  # of its input
     floats_only: bool = True
-    weight: int = 1
+    weight: int = 1  # how often it is drawn
 
 
-def _ints(*values: int) -> Operand:
+def _ints(*values: int) -> NodeInput:
     return np.array(values, INT64)
 
 
 def _one_of(b: Builder, *forms: Callable[[], str]) -> str:
+    """Writes one of the forms."""
     return b.pick(*forms)()
 
 
-def _row(b: Builder, x: str) -> Operand:
+def _row(b: Builder, x: str) -> NodeInput:
+    """A constant with one value for each entry of the tensor's last axis."""
     return b.data(b.shape(x)[-1:], b.dtype)
 
 
-def _product(b: Builder, *factors: Operand) -> str:
-    """Of three factors, in any order, as exporters differ in it."""
+def _product(b: Builder, *factors: NodeInput) -> str:
+    """Multiplies three factors in any order, as exporters differ in it."""
     first, second, third = b.rng.sample(factors, 3)
     return b.write("Mul", b.write("Mul", first, second), third)
 
@@ -46,12 +48,15 @@ def _square(b: Builder, x: str) -> str:
 
 
 def _layer_normalization(b: Builder, x: str) -> str:
-    w, axes, row = b.write, [b.pick(-1, -1, len(b.shape(x)) - 1)], b.shape(x)
+    w = b.write
+    axes = [b.pick(-1, -1, len(b.shape(x)) - 1)]
     scale, shift = _row(b, x), _row(b, x)
     if b.chance(0.2):
-        x = w("Add", x, b.operand(row, b.dtype))
-    centred = w("Sub", x, mean := w("ReduceMean", x, axes=axes))
-    variance = w("ReduceMean", _square(b, centred if b.chance(0.85) else w("Sub", x, mean)), axes=axes)
+        x = w("Add", x, b.operand(b.shape(x), b.dtype))
+    mean = w("ReduceMean", x, axes=axes)
+    centred = w("Sub", x, mean)
+    deviations = centred if b.chance(0.85) else w("Sub", x, mean)  # some exporters subtract twice
+    variance = w("ReduceMean", _square(b, deviations), axes=axes)
     normal = w("Div", centred, w("Sqrt", w("Add", variance, b.pick(1e-5, 1e-5, 0.125))))
     return w("Add", w("Mul", normal, scale), shift) if b.chance(0.85) else normal
 
@@ -72,8 +77,10 @@ def _skip_normalization(b: Builder, x: str) -> str:
 
 
 def _group_normalization(b: Builder, x: str) -> str:
-    w, shape = b.write, b.shape(x)
-    groups, channels = b.pick(1, shape[1], 2 - shape[1] % 2), (shape[1], *[1] * (len(shape) - 2))
+    w = b.write
+    shape = b.shape(x)
+    groups = b.pick(1, shape[1], 1 if shape[1] % 2 else 2)
+    channels = (shape[1], *[1] * (len(shape) - 2))
     grouped = w("Reshape", x, shape=[shape[0], groups, -1])
     normal = w("InstanceNormalization", grouped, np.ones(groups, b.dtype), np.zeros(groups, b.dtype))
     scaled = w("Mul", w("Reshape", normal, shape=shape), b.data(channels, b.dtype))
@@ -81,7 +88,8 @@ def _group_normalization(b: Builder, x: str) -> str:
 
 
 def _l2_normalization(b: Builder, x: str) -> str:
-    w, axes = b.write, b.axes(len(b.shape(x)))
+    w = b.write
+    axes = b.axes(len(b.shape(x)))
     total = w(b.pick("Add", "Max"), w("ReduceSum", _square(b, x), axes=axes), 0.125)
     return w("Div", x, w("Sqrt", total)) if b.chance(0.7) else w("Mul", x, w("Pow", total, -0.5))
 
@@ -94,7 +102,8 @@ def _gelu(b: Builder, x: str) -> str:
 
 
 def _tanh_gelu(b: Builder, x: str) -> str:
-    w, root = b.write, math.sqrt(2 / math.pi)
+    w = b.write
+    root = math.sqrt(2 / math.pi)
     if b.chance(0.6):
         inner = w("Mul", w("Add", x, w("Mul", w("Pow", x, 3), 0.044715)), root)
     else:
@@ -104,7 +113,8 @@ def _tanh_gelu(b: Builder, x: str) -> str:
 
 def _gate(b: Builder, x: str) -> str:
     """Swish and its kin."""
-    w, beta = b.write, b.pick(1.702, 1, 2)
+    w = b.write
+    beta = b.pick(1.702, 1, 2)
     return _one_of(
         b,
         lambda: w("Mul", x, w("Sigmoid", x)),
@@ -127,7 +137,8 @@ def _hard_swish(b: Builder, x: str) -> str:
 
 
 def _rectifier(b: Builder, x: str) -> str:
-    w, slope = b.write, b.pick(0.25, 0.5, 2, -1)
+    w = b.write
+    slope = b.pick(0.25, 0.5, 2, -1)
     return _one_of(
         b,
         lambda: w("Max", x, w("Mul", x, slope)),
@@ -141,16 +152,20 @@ def _rectifier(b: Builder, x: str) -> str:
 
 
 def _softmax(b: Builder, x: str) -> str:
-    w, axes = b.write, [b.axis(len(b.shape(x)))]
+    w = b.write
+    axes = [b.axis(len(b.shape(x)))]
     if b.chance(0.2):
         return w("Log", w("Softmax", x, axis=axes[0]))
     shifted = w("Sub", x, w("ReduceMax", x, axes=axes)) if b.chance(0.7) else x
-    total = w("ReduceSum", powers := w("Exp", shifted), axes=axes)
+    powers = w("Exp", shifted)
+    total = w("ReduceSum", powers, axes=axes)
     return w("Div", powers, total) if b.chance(0.75) else w("Sub", shifted, w("Log", total))
 
 
 def _attention(b: Builder, x: str) -> str:
-    w, (*leading, queries, width), keys = b.write, b.shape(x), b.size()
+    w = b.write
+    *leading, queries, width = b.shape(x)
+    keys = b.size()
     key, value = (b.give(b.data((*leading, keys, width), b.dtype), constant=False) for _ in range(2))
     rank = len(leading) + 2
     scores = w("MatMul", x, w("Transpose", key, perm=[*range(rank - 2), rank - 1, rank - 2]))
@@ -164,9 +179,11 @@ def _attention(b: Builder, x: str) -> str:
 
 
 def _rotary(b: Builder, x: str) -> str:
-    w, shape = b.write, b.shape(x)
+    w = b.write
+    shape = b.shape(x)
     half = shape[-1] // 2
-    low, high = (w("Slice", x, _ints(a), _ints(z), _ints(-1)) for a, z in ((0, half), (half, 2**63 - 1)))
+    low = w("Slice", x, _ints(0), _ints(half), _ints(-1))
+    high = w("Slice", x, _ints(half), _ints(TO_THE_END), _ints(-1))
     turned = w("Concat", w("Neg", high) if b.chance(0.5) else w("Mul", high, -1), low, axis=-1)
     cos, sin = (b.operand((1, 1, *shape[-2:]), b.dtype) for _ in range(2))
     return w("Add", w("Mul", x, cos), w("Mul", turned, sin))
@@ -182,8 +199,9 @@ def _negated_choice(b: Builder, x: str) -> str:
 
 
 def _shuffle(b: Builder, x: str) -> str:
-    """As a channel shuffle, or as DepthToSpace."""
-    batch, channels, *rest = shape = b.shape(x)
+    """Reshape, Transpose and Reshape, as in a channel shuffle or in DepthToSpace."""
+    shape = b.shape(x)
+    batch, channels, *rest = shape
     groups = b.pick(*(n for n in (1, 2, 3, 4) if channels % n == 0))
     split = b.write("Reshape", x, shape=[batch, groups, -1, *rest])
     order = b.pick([0, 2, 1, *range(3, len(shape) + 1)], [0, *range(2, len(shape) + 1), 1])
@@ -193,11 +211,14 @@ def _shuffle(b: Builder, x: str) -> str:
 
 def _shape_arithmetic(b: Builder, x: str) -> str:
     """A shape that is read off a tensor and put together again, as exporters write it."""
-    w, rank = b.write, len(b.shape(x))
+    w = b.write
+    rank = len(b.shape(x))
     kept = b.rng.sample(range(rank), b.rng.randint(1, rank))
-    parts: list[Operand] = [
+    if b.chance(0.7):
+        kept.sort()
+    parts: list[NodeInput] = [
         w("Unsqueeze", w("Gather", w("Shape", x), np.array(b.spelled(axis, rank), INT64)), axes=[0])
-        for axis in (sorted(kept) if b.chance(0.7) else kept)
+        for axis in kept
     ]
     if len(kept) < rank or b.chance(0.3):
         parts.insert(b.pick(len(parts), len(parts), 0), _ints(-1))
@@ -207,17 +228,19 @@ def _shape_arithmetic(b: Builder, x: str) -> str:
 
 def _rejoin(b: Builder, x: str) -> str:
     """Takes a tensor apart along an axis, and joins or combines the parts."""
-    w, rank = b.write, len(b.shape(x))
+    w = b.write
+    rank = len(b.shape(x))
     axis = b.axis(rank)
-    length, kind = b.shape(x)[axis], b.rng.randrange(3)
-    if kind == 0:
+    length = b.shape(x)[axis]
+    kind = b.pick("Split", "Slice", "Gather")
+    if kind == "Split":
         parts = split_parts(b, x, axis)
-    elif kind == 1:
+    elif kind == "Slice":
         cuts = sorted({0, b.rng.randint(0, length), length})
-        parts = [w("Slice", x, _ints(a), _ints(z), _ints(axis)) for a, z in pairwise(cuts)]
+        parts = [w("Slice", x, _ints(start), _ints(end), _ints(axis)) for start, end in pairwise(cuts)]
     else:
-        own = b.pick((), (1,))
-        parts = [w("Gather", x, np.full(own, at, INT64), axis=axis) for at in range(min(length, 4))]
+        index_shape = b.pick((), (1,))
+        parts = [w("Gather", x, np.full(index_shape, at, INT64), axis=axis) for at in range(min(length, 4))]
     if not parts:
         raise Unfit
     if b.chance(0.25):
@@ -237,8 +260,10 @@ def _gathered_range(b: Builder, x: str) -> str:
 
 
 def _integer_product(b: Builder, x: str) -> str:
-    """As dynamic quantization writes a MatMul."""
-    w, columns, dtype = b.write, b.size(), b.pick(INT8, UINT8)
+    """A MatMul as dynamic quantization writes it."""
+    w = b.write
+    columns = b.size()
+    dtype = b.pick(INT8, UINT8)
     integers, scale, zero = b.write_all("DynamicQuantizeLinear", [x], {}, 3)
     channels = b.pick((), (columns,))
     sums = w(

@@ -6,8 +6,6 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.fuzzing.draft import REJECTIONS, Unfit, make_node, node_results
 from ovcheck.fuzzing.graphs.builder import Builder, signature_at
@@ -19,8 +17,8 @@ from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import fixes_shape
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
 
-_MOST_ELEMENTS = 600
-_TRIES = 4
+_MOST_ELEMENTS = 600  # of a probe's input: about as many as the builder's own inputs may have
+_TRIES = 4  # probes to choose among; more would give a better fit, and less variety
 
 
 class ProbeCall(NamedTuple):
@@ -37,9 +35,10 @@ class ProbeCall(NamedTuple):
 
 @cache
 def _probes(op: str) -> list[Probe]:
-    """Those of the default opset and dtype, which have the most attributes and shapes."""
-    own, source = signature_at(op, schemas.default_opset(op)), operator(op).probes
-    context = replace(probe_context(own, _main_dtype(op)), main_opset=False)
+    """The probes of the default opset and dtype, which have the most attributes and shapes."""
+    signature = signature_at(op, schemas.default_opset(op))
+    source = operator(op).probes
+    context = replace(probe_context(signature, _main_dtype(op)), main_opset=False)
     return list(source(context)) if source else []
 
 
@@ -66,40 +65,51 @@ def _call(op: str, opset: int, number: int) -> ProbeCall | None:
 
 
 def _some_calls(b: Builder, op: str) -> Iterator[ProbeCall]:
-    numbers = b.rng.sample(range(len(_probes(op))), len(_probes(op)))
-    return filter(None, (_call(op, b.opset, number) for number in numbers))
+    """The calls of the operator's probes, in a random order."""
+    count = len(_probes(op))
+    for number in b.rng.sample(range(count), count):
+        if call := _call(op, b.opset, number):
+            yield call
 
 
 def pick_probe(b: Builder, op: str) -> ProbeCall:
+    """The call of some probe that fits this opset. Raises Unfit."""
     for call in _some_calls(b, op):
         return call
     raise Unfit
 
 
 def probe_call(b: Builder, op: str, x: str) -> str:
-    """On a given tensor, with the probe that is most like it among a few."""
+    """Writes a call on the tensor, with the probe that is most like it among a few."""
 
     def likeness(call: ProbeCall) -> tuple[bool, bool]:
-        return call.data is not None and call.data.shape == b.shape(x), np.ndim(call.data) == len(b.shape(x))  # type: ignore[arg-type]
+        assert call.data is not None
+        return call.data.shape == b.shape(x), call.data.ndim == len(b.shape(x))
 
     calls = [call for call in islice(_some_calls(b, op), _TRIES) if call.data is not None]
-    if not calls:
-        raise Unfit
+    b.require(calls)
     return write_probe(b, max(calls, key=likeness), x)
 
 
 def write_probe(b: Builder, call: ProbeCall, x: str | None) -> str:
-    """`x` stands for the probe's data, and the inputs of the same type variable get its dtype."""
-    node, inputs = call.node, []
-    own = b.signature(node.op)
-    for at, name in enumerate(node.inputs):
-        if not name or (x and not at):
-            inputs.append((name and x) or "")
-            continue
-        tensor = call.tensors[name]
-        if x and own.formal(at).type_str == own.formal(0).type_str:
-            tensor = tensor.astype(b.values[x].dtype)
-        inputs.append(b.give(tensor, constant=name in call.constants or b.chance(0.6 * bool(at))))
-    outputs = [name and b.name("t") for name in node.outputs]
+    """Writes the probe's call, and names its first result.
+
+    `x` stands for the probe's data, and the inputs of the same type variable get its dtype.
+    """
+    node = call.node
+    signature = b.signature(node.op)
+    inputs = []
+    for position, name in enumerate(node.inputs):
+        if not name:
+            inputs.append("")
+        elif x and position == 0:
+            inputs.append(x)
+        else:
+            tensor = call.tensors[name]
+            if x and signature.formal(position).type_str == signature.formal(0).type_str:
+                tensor = tensor.astype(b.values[x].dtype)
+            constant = name in call.constants or b.chance(0.6 if position else 0.0)
+            inputs.append(b.give(tensor, constant=constant))
+    outputs = [b.name("t") if name else "" for name in node.outputs]
     b.nodes.append(make_node(node.op, b.opset, inputs, outputs, node.attributes))
-    return next(filter(None, outputs))
+    return next(name for name in outputs if name)

@@ -9,7 +9,7 @@ from ovcheck.operators.draws.operands import INT8
 
 # No simple fractions of each other, or many values would lie on a tie, which either neighbour satisfies.
 _SCALES = (1 / 256, 0.0113, 0.0229, 0.0467, 0.0971, 0.211, 0.433, 0.937, 2.11, 4.79, 10.3)
-_STEPS_ABOVE_ZERO = 127
+_STEPS_ABOVE_ZERO = 127  # of a byte whose zero point is in the middle
 
 
 def _zero_point(b: Builder, dtype: DType) -> Array:

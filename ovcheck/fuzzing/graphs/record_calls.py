@@ -45,7 +45,8 @@ def record_call(b: GrowingGraph, op: str, x: str) -> str:
 
 def _elementwise_inputs(b: GrowingGraph, op: str, x: str) -> list[str | None]:
     """`x` at one position, and at the others operands that broadcast with it."""
-    signature, dtype = b.signature(op), b.values[x].dtype
+    signature = b.signature(op)
+    dtype = b.values[x].dtype
     fitting = data_positions(op, b.opset, dtype)
     b.require(fitting)
     if signature.formals[-1].option == _Option.Variadic:

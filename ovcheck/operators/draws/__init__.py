@@ -12,7 +12,7 @@ from ovcheck.numerics.slices import Shape
 from ovcheck.operators.signature import Signature
 
 T = TypeVar("T")
-Operand = str | Array | float | None  # a tensor's name, a constant, or a skipped input
+NodeInput = str | Array | float | None  # a tensor's name, a constant, or a skipped input
 
 
 class GrowingGraph(Protocol):
@@ -61,14 +61,14 @@ class GrowingGraph(Protocol):
     def operand(self, shape: Sequence[int], dtype: DType, *, positive: bool = False) -> str:
         """A tensor that the graph has already, a new input, or a constant."""
 
-    def write(self, op: str, *inputs: Operand, **settings: Any) -> str:
+    def write(self, op: str, *inputs: NodeInput, **settings: Any) -> str:
         """Adds a node, and names its first result.
 
         Each setting becomes an attribute or a constant input, as the opset has it. None leaves it out.
         """
 
     def write_all(
-        self, op: str, inputs: Sequence[Operand], settings: dict[str, Any], results: int
+        self, op: str, inputs: Sequence[NodeInput], settings: dict[str, Any], results: int
     ) -> list[str]:
         """As `write`, for a node with so many results."""
 

@@ -11,7 +11,8 @@ from ovcheck.operators.registry import operator
 
 def _fitting_shape(b: GrowingGraph, op: str, x: str) -> Shape:
     """The tensor's shape. Gives the call up unless its rank lies within the record's `ranks`."""
-    shape, ranks = b.shape(x), operator(op).fuzzing.ranks
+    shape = b.shape(x)
+    ranks = operator(op).fuzzing.ranks
     b.require(min(ranks) <= len(shape) <= max(ranks))
     takes_images = min(ranks) > 2
     if takes_images:  # the spec does not say what a window over no channels, or over nothing, gives

@@ -10,7 +10,7 @@ from ovcheck.operators.math.special import sigmoid
 from ovcheck.operators.operator import NoReference, Reference
 
 _UNPROBED = "It belongs to a trained model, and is checked there."
-_SIGMOID_ULPS = 34
+_SIGMOID_ULPS = 34  # as for Sigmoid
 # In the order of TreeEnsemble's numbers for them.
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 POST_TRANSFORM = {"post_transform": TRANSFORMS}
@@ -32,10 +32,11 @@ def rows(call: Call) -> Array:
 
 
 def transformed(scores: Truth, transform: str) -> Truth:
-    """The scores' error becomes an absolute allowance, on top of the transform's own budget."""
+    """The scores after a post_transform. Their error becomes an allowance on top of its own budget."""
     if transform == "NONE":
         return scores
-    raw, error = scores.value, scores.allowance()
+    raw = scores.value
+    error = scores.allowance()
     if transform == "LOGISTIC":
         value = sigmoid(raw)
         moved = np.fmax(sigmoid(raw + error) - value, value - sigmoid(raw - error))
@@ -53,7 +54,7 @@ def transformed(scores: Truth, transform: str) -> Truth:
 
 
 def both_classes(score: Truth) -> Truth:
-    """A binary model has one score, and the other class gets its negative."""
+    """The two scores of a binary model that gives one: the other class gets its negative."""
     pair = score.map(lambda column: np.repeat(column, 2, axis=1))
     return replace(pair, value=pair.value * [-1, 1])
 
@@ -79,6 +80,7 @@ def top_label(labels: Array, value: Array, low: Array, high: Array) -> Truth:
 
 def classified(call: Call, scores: Truth) -> list[Truth]:
     """A classifier's label and its transformed scores."""
-    value, error = scores.value, scores.allowance()
+    value = scores.value
+    error = scores.allowance()
     label = top_label(class_labels(call), value, value - error, value + error)
     return [label, transformed(scores, call.get("post_transform"))]

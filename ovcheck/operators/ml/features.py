@@ -18,10 +18,11 @@ from ovcheck.operators.constraints import ml
 from ovcheck.operators.ml.common import numbers, record, rows
 from ovcheck.operators.operator import NoReference
 
-_SCALER_ULPS = 8
+_SCALER_ULPS = 8  # as for BatchNormalization, which also shifts and scales
 
 
 def _by_feature(call: Call, values: Array) -> Array:
+    """The same values. Raises NoReference unless they are one, or one for each entry of the last axis."""
     shape = call.raw(0).shape
     if values.size > 1 and values.size != shape[-1]:
         raise NoReference("the spec does not say which axis holds the features of a tensor above rank 2")
@@ -29,12 +30,13 @@ def _by_feature(call: Call, values: Array) -> Array:
 
 
 def scaler(call: Call) -> Truth:
-    """The budget lets a runtime multiply first, as in BatchNormalization.
+    """(x - offset) * scale. The budget lets a runtime multiply first, as in BatchNormalization.
 
     The truth rounds the spec's first step too, as a tree's threshold often lies within a ULP of the result.
     """
     x = call.raw(0).astype(np.float64)
-    offset, scale = _by_feature(call, numbers(call, "offset")), numbers(call, "scale")
+    offset = _by_feature(call, numbers(call, "offset"))
+    scale = numbers(call, "scale")
     terms = (np.abs(x) + np.abs(offset)) * np.abs(scale)
     centred = x - offset
     if call.raw(0).dtype == dtypes.FLOAT32:
@@ -43,11 +45,13 @@ def scaler(call: Call) -> Truth:
 
 
 def normalizer(call: Call) -> Truth:
-    """MAX divides by the largest value, as the spec says. onnx.reference takes the largest magnitude."""
-    x, norm = rows(call), call.get("norm")
-    divisor = x.max(axis=1) if norm == "MAX" else np.linalg.norm(x, 1 if norm == "L1" else 2, axis=1)
+    """Each row over its norm. MAX is the largest value, by the spec; onnx.reference takes the magnitude."""
+    x = rows(call)
+    norm = call.get("norm")
+    order = 1 if norm == "L1" else 2
+    divisor = x.max(axis=1) if norm == "MAX" else np.linalg.norm(x, order, axis=1)
     value = x / np.where(divisor == 0, 1, divisor)[:, None]
-    ulps = 4.0 + 2 * x.shape[1] * (norm != "MAX")
+    ulps = 4.0 if norm == "MAX" else 4.0 + 2 * x.shape[1]
     truth = Truth(value, dtypes.FLOAT32, ulps=ulps, floor=1.0)
     unfinite = np.asarray(~np.isfinite(x).all(axis=1, keepdims=True))
     truth = truth.undefined_where(unfinite, "a row holds NaN or infinity")
@@ -57,8 +61,10 @@ def normalizer(call: Call) -> Truth:
 def imputer(call: Call) -> Truth:
     x = call.raw(0)
     kind = "float" if dtypes.is_float(x.dtype) else "int64"
-    old, new = call.get(f"replaced_value_{kind}"), np.array(call.get(f"imputed_value_{kind}s"), x.dtype)
-    return exactly(np.where(np.isnan(x) if np.isnan(old) else x == old, _by_feature(call, new), x))
+    old = call.get(f"replaced_value_{kind}")
+    new = np.array(call.get(f"imputed_value_{kind}s"), x.dtype)
+    missing = np.isnan(x) if np.isnan(old) else x == old
+    return exactly(np.where(missing, _by_feature(call, new), x))
 
 
 def binarizer(call: Call) -> Truth:
@@ -68,8 +74,9 @@ def binarizer(call: Call) -> Truth:
 
 
 def array_feature_extractor(call: Call) -> Truth:
-    """A vector gives one row, in ONNX Runtime and in onnx.reference."""
-    x, indices = call.raw(0), call.raw(1).ravel()
+    """The chosen columns. A vector gives one row, in ONNX Runtime and in onnx.reference."""
+    x = call.raw(0)
+    indices = call.raw(1).ravel()
     if (indices < 0).any():
         raise NoReference("the spec does not say what a negative index means")
     if (indices >= x.shape[-1]).any():
@@ -106,7 +113,7 @@ def _column(call: Call, name: str) -> Array:
 
 
 def _mapped(x: Array, keys: Array, values: Array, default: object) -> Truth:
-    """The last of equal keys counts, and a NaN key matches any NaN."""
+    """Each element's value in the table. The last of equal keys counts, and a NaN key matches any NaN."""
 
     def plain(tensor: Array) -> list[object]:
         return [None if item != item else item for item in tensor.ravel().tolist()]
@@ -119,13 +126,14 @@ def label_encoder(call: Call) -> Truth:
     keys, values = _column(call, "keys"), _column(call, "values")
     if call.node.opset < 4 and (len(set(keys.tolist())) < len(keys) or (keys != keys).any()):
         raise NoReference("the spec settles repeated keys and NaN keys only from opset 4 of ai.onnx.ml")
-    own = {"f": "float", "i": "int64"}.get(values.dtype.kind, "string")
-    default = np.ravel(call.get("default_tensor", call.get(f"default_{own}"))).tolist()[0]
+    kind = {"f": "float", "i": "int64"}.get(values.dtype.kind, "string")
+    default = np.ravel(call.get("default_tensor", call.get(f"default_{kind}"))).tolist()[0]
     return _mapped(call.raw(0), keys, values, default)
 
 
 def category_mapper(call: Call) -> Truth:
-    x, whole = call.raw(0), np.array(call.get("cats_int64s"), np.int64)
+    x = call.raw(0)
+    whole = np.array(call.get("cats_int64s"), np.int64)
     strings = np.array(call.get("cats_strings"), object)
     if x.dtype == dtypes.INT64:
         return _mapped(x, whole, strings, call.get("default_string"))

@@ -32,14 +32,16 @@ from ovcheck.operators.operator import NoReference
 
 _EPS = dtypes.float_info(dtypes.FLOAT32).eps
 _KERNEL_ULPS = 32  # as for Exp and Pow
+# These three are libsvm's. The stop is divided by the number of classes.
 _LEAST_PROBABILITY = 1e-7
-_COUPLING_STEPS, _COUPLING_STOP = 100, 0.005  # libsvm's; the stop is divided by the number of classes
-_MOST_COUPLED_CLASSES = 32
+_COUPLING_STEPS = 100
+_COUPLING_STOP = 0.005
+_MOST_COUPLED_CLASSES = 32  # the allowance couples them again for each pair, which soon takes too long
 SVM_BUDGET = Budget("2n ULP of each sum's terms and 32 ULP of the kernel, carried through to the score")
 
 
 def _affine(x: Array, weights: Array, bias: Array) -> Truth:
-    """`weights` has a row for each score."""
+    """x @ weights.T + bias, where `weights` has a row for each score."""
     return summed(lambda a, b, c: a @ b.T + c, [x, weights, bias], x.shape[1] + 1, dtypes.FLOAT32)
 
 
@@ -61,7 +63,8 @@ def linear_classifier(call: Call) -> list[Truth]:
 
 def _kernels(call: Call, x: Array, vectors: Array) -> tuple[Array, Array]:
     """The kernel of each row with each support vector, and its largest error."""
-    kind, (gamma, offset, degree) = call.get("kernel_type"), numbers(call, "kernel_params", (0, 0, 0))
+    kind = call.get("kernel_type")
+    gamma, offset, degree = numbers(call, "kernel_params", (0, 0, 0))
     if kind == "RBF":
         inner, terms = np.empty((2, len(x), len(vectors)))
         for number, row in enumerate(x):
@@ -69,18 +72,22 @@ def _kernels(call: Call, x: Array, vectors: Array) -> tuple[Array, Array]:
             inner[number] = -gamma * np.square(gaps).sum(axis=1)
             terms[number] = abs(gamma) * (gaps * (np.abs(row) + np.abs(vectors))).sum(axis=1)
     else:
-        gamma, offset = (1, 0) if kind == "LINEAR" else (gamma, offset)
+        if kind == "LINEAR":
+            gamma, offset = 1, 0
         inner = gamma * x @ vectors.T + offset
         terms = abs(gamma) * np.abs(x) @ np.abs(vectors).T + abs(offset)
     function = {"LINEAR": np.positive, "RBF": np.exp, "SIGMOID": np.tanh}.get(kind) or (lambda v: v**degree)
-    value, error = function(inner), 2 * (x.shape[1] + 2) * _EPS * terms
+    value = function(inner)
+    error = 2 * (x.shape[1] + 2) * _EPS * terms
     moved = np.fmax(*(np.abs(function(inner + sign * error) - value) for sign in (1, -1)))
-    own = 1 if kind == "SIGMOID" else np.abs(value) * (kind != "LINEAR")
-    return value, moved + (_KERNEL_ULPS + abs(degree)) * _EPS * own
+    if kind == "LINEAR":
+        return value, moved
+    scale = 1 if kind == "SIGMOID" else np.abs(value)
+    return value, moved + (_KERNEL_ULPS + abs(degree)) * _EPS * scale
 
 
 def _decisions(call: Call, weights: Array) -> Truth:
-    """`weights` has a row for each decision, and a column for each support vector."""
+    """The decision values. `weights` has a row for each, and a column for each support vector."""
     x = rows(call)
     kernels, errors = _kernels(call, x, numbers(call, "support_vectors").reshape(weights.shape[1], -1))
     scores = _affine(kernels, weights, numbers(call, "rho"))
@@ -101,15 +108,20 @@ def svm_regressor(call: Call) -> Truth:
 
 def svm_classifier(call: Call) -> list[Truth]:
     """As in libsvm, each pair of classes has a decision, and the class that wins the most is the label."""
-    labels, counts = class_labels(call), call.get("vectors_per_class", ())
-    transform, coefficients = call.get("post_transform"), numbers(call, "coefficients")
+    labels = class_labels(call)
+    counts = call.get("vectors_per_class", ())
+    transform = call.get("post_transform")
+    coefficients = numbers(call, "coefficients")
     if not sum(counts):
         raise NoReference("the spec does not say how a classifier with no support vectors decides")
     first, second = np.array(list(combinations(range(len(labels)), 2))).T
-    owner, table = np.repeat(np.arange(len(labels)), counts), coefficients.reshape(len(labels) - 1, -1)
+    owner = np.repeat(np.arange(len(labels)), counts)
+    table = coefficients.reshape(len(labels) - 1, -1)
     weights = table[second - 1] * (owner == first[:, None]) + table[first] * (owner == second[:, None])
     scores = _decisions(call, weights)
-    value, error, seats = scores.value, scores.allowance(), np.eye(len(labels))
+    value = scores.value
+    error = scores.allowance()
+    seats = np.eye(len(labels))
 
     def votes(margin: Array | float) -> Array:
         return np.asarray((value > margin) @ seats[first] + (value <= -margin) @ seats[second])
@@ -125,8 +137,12 @@ def svm_classifier(call: Call) -> list[Truth]:
 
 
 def _probabilities(call: Call, scores: Truth, first: Array, second: Array) -> Truth:
-    """The allowance is what each pair's error moves, and what stopping a step earlier or later would."""
-    classes, slope = int(second.max()) + 1, numbers(call, "prob_a")
+    """Each class's probability, from the decisions between the classes `first` and `second`.
+
+    The allowance is what each pair's error moves, and what stopping a step earlier or later would.
+    """
+    classes = int(second.max()) + 1
+    slope = numbers(call, "prob_a")
     if classes > _MOST_COUPLED_CLASSES:
         raise NoReference(f"there is no reference for probabilities of over {_MOST_COUPLED_CLASSES} classes")
     wins = sigmoid(-(scores.value * slope + numbers(call, "prob_b")))
@@ -147,7 +163,8 @@ def _probabilities(call: Call, scores: Truth, first: Array, second: Array) -> Tr
 
 def _coupled(wins: Array, stop: float) -> Array:
     """The second method of Wu, Lin and Weng (2004), from each class's chance against each other one."""
-    losses, classes = wins.swapaxes(1, 2), wins.shape[1]
+    losses = wins.swapaxes(1, 2)
+    classes = wins.shape[1]
     q = np.square(losses).sum(axis=2)[:, :, None] * np.eye(classes) - wins * losses
     p = np.full(wins.shape[:2], 1 / classes)
 

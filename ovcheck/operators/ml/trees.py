@@ -34,11 +34,12 @@ from ovcheck.operators.operator import NoReference
 _MODES = (*constraints.COMPARISONS, "BRANCH_MEMBER")
 _TESTS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal)
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
-_MEMBER, _LEAF = 6, 7
+_MEMBER = _MODES.index("BRANCH_MEMBER")
+_LEAF = len(_MODES)
 
 
 class Forest(NamedTuple):
-    """Branches and leaves share one numbering."""
+    """A node's trees as arrays. Branches and leaves share one numbering."""
 
     roots: Array
     modes: Array
@@ -57,7 +58,10 @@ _FORESTS: WeakKeyDictionary[Node, Forest] = WeakKeyDictionary()
 
 
 def _listed_forest(call: Call, votes: str) -> Forest:
-    """Nodes are named by a tree's id and a node's id. `votes` starts the names of the leaves' attributes."""
+    """The forest of a classifier or a regressor, whose nodes have a tree's id and an id of their own.
+
+    `votes` starts the names of the leaves' attributes.
+    """
     trees = call.get("nodes_treeids")
     place = {key: at for at, key in enumerate(zip(trees, call.get("nodes_nodeids"), strict=True))}
     modes = np.array([(*_MODES, "LEAF").index(mode) for mode in call.get("nodes_modes")])
@@ -85,8 +89,9 @@ def _listed_forest(call: Call, votes: str) -> Forest:
 
 
 def _indexed_forest(call: Call) -> Forest:
-    """TreeEnsemble lists its branches and its leaves apart."""
-    modes, weights = np.asarray(call.get("nodes_modes")), numbers(call, "leaf_weights")
+    """The forest of a TreeEnsemble, which lists its branches and its leaves apart."""
+    modes = np.asarray(call.get("nodes_modes"))
+    weights = numbers(call, "leaf_weights")
     children = [
         np.add(call.get(f"nodes_{side}nodeids"), len(modes) * np.array(call.get(f"nodes_{side}leafs")))
         for side in ("false", "true")
@@ -114,14 +119,16 @@ def _forest(call: Call, votes: str = "") -> Forest:
 
 
 def _leaves_reached(forest: Forest, x: Array) -> Array:
-    """[row, tree]"""
+    """By row and tree, the leaf that the row ends in."""
     at = np.tile(forest.roots, (len(x), 1))
     while True:
         row, tree = np.nonzero(forest.modes[at] != _LEAF)
         if not row.size:
             return at
         node = at[row, tree]
-        value, mode, holds = x[row, forest.features[node]], forest.modes[node], np.zeros(len(node), bool)
+        value = x[row, forest.features[node]]
+        mode = forest.modes[node]
+        holds = np.zeros(len(node), bool)
         for number, test in enumerate(_TESTS):
             holds |= (mode == number) & test(value, forest.thresholds[node])
         for member in np.unique(node[mode == _MEMBER]).tolist():
@@ -140,7 +147,8 @@ def _scores(call: Call, forest: Forest, count: int, aggregate: str, dtype: DType
     starts, ends = (np.searchsorted(forest.leaves, reached, side) for side in ("left", "right"))
     visit = np.repeat(np.arange(len(reached)), ends - starts)
     vote = ends[visit] - np.cumsum(ends - starts)[visit] + np.arange(len(visit))
-    cells, weights = (visit // len(forest.roots), forest.targets[vote]), forest.weights[vote]
+    cells = (visit // len(forest.roots), forest.targets[vote])
+    weights = forest.weights[vote]
 
     def gathered(join: np.ufunc, values: Array | float, start: float = 0.0) -> Array:
         table = np.full((len(x), count), start)
@@ -179,14 +187,18 @@ def ensemble(call: Call) -> Truth:
 
 
 def classifier(call: Call) -> list[Truth]:
-    forest, base, classes = _forest(call, "class"), numbers(call, "base_values"), len(class_labels(call))
+    forest = _forest(call, "class")
+    base = numbers(call, "base_values")
+    classes = len(class_labels(call))
     if classes > 2 and base.size == 1 and base.any():
         raise NoReference("the spec does not say which classes a single base value is for")
     if classes > 2 or (classes == 2 and len(np.unique(forest.targets)) == 2):
         return classified(call, _with_base(_scores(call, forest, classes, "SUM", dtypes.FLOAT32), base))
     # Converters give a binary model one score. Runtimes and onnx.reference agree on it in these two forms.
-    positive, transform = bool((forest.weights >= 0).all()), call.get("post_transform")
-    if classes < 2 or forest.targets.any() or base.size > 1 or transform != ("LOGISTIC", "NONE")[positive]:
+    positive = bool((forest.weights >= 0).all())
+    transform = call.get("post_transform")
+    agreed_transform = "NONE" if positive else "LOGISTIC"
+    if classes < 2 or forest.targets.any() or base.size > 1 or transform != agreed_transform:
         raise NoReference("the spec does not say what this classifier with one score gives the other class")
     pair = both_classes(_with_base(_scores(call, forest, 1, "SUM", dtypes.FLOAT32), base))
     return classified(call, _with_base(pair, np.array([1.0, 0.0])) if positive else pair)

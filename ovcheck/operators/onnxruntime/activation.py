@@ -20,7 +20,7 @@ from ovcheck.operators import (
     batching,
 )
 from ovcheck.operators.constraints import fused as constraints
-from ovcheck.operators.onnxruntime.steps import Activation, Step, activated, own_settings
+from ovcheck.operators.onnxruntime.steps import Activation, Step, activated, node_settings
 from ovcheck.operators.pointwise import pointwise, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import Attributes, in_rows, operand_pairs, unary, value_sweep
@@ -36,6 +36,7 @@ _CHUNK = 4096  # the elements that a kernel gives to one thread
 
 
 def _fast_gelu(x: Array, dtype: DType) -> Truth:
+    """The tanh form of Gelu, with room for the constants as documented and as kernels have them."""
     truth = _TANH_GELU(x, dtype)
     # x * gate moves by 2 x gate (1 - gate) times the change under tanh.
     slack = 2 * np.abs(truth.value * (1 - truth.value / x)) * _LAST_DIGIT * np.abs(x + x * x * x)
@@ -43,6 +44,8 @@ def _fast_gelu(x: Array, dtype: DType) -> Truth:
 
 
 def _with_bias(name: str, step: Step, activation: Activation, budget: str) -> Operator:
+    """The record of a Gelu that may first add a bias. `budget` names what that adds to the budget."""
+
     def reference(call: Call) -> Truth:
         if len(call.given) == 1:
             return activation(call.x, call.dtype)
@@ -67,12 +70,13 @@ def _with_bias(name: str, step: Step, activation: Activation, budget: str) -> Op
 
 
 def _swish(call: Call) -> Step:
-    return Step("Swish", own_settings(call, "alpha"))
+    return Step("Swish", node_settings(call, "alpha"))
 
 
 def _quick_gelu(call: Call) -> Truth:
-    """It is Swish(alpha x) / alpha, so a small alpha stretches the floor scale too."""
-    (truth,), alpha = _swish(call).truths(call.raw(0)), abs(call.get("alpha"))
+    """Swish(alpha x) / alpha, so a small alpha stretches the floor scale too."""
+    (truth,) = _swish(call).truths(call.raw(0))
+    alpha = abs(call.get("alpha"))
     return replace(truth, floor=np.clip(np.abs(call.x), 1, 1 / alpha)) if 0 < alpha < 1 else truth
 
 
@@ -98,8 +102,9 @@ def _bias_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe(hazard, [in_rows(x, LENGTHS[-1]), in_rows(bias, LENGTHS[-1])])
     if context.main_dtype:
         yield Probe("ordinary", [context.normal(3, 3, 3, 3), context.normal(3)])
-    for shape in ((0, 3), (3, 0)) if thorough(context) else ():
-        yield Probe("empty", [context.normal(*shape), context.normal(shape[-1])])
+    if thorough(context):
+        for shape in ((0, 3), (3, 0)):
+            yield Probe("empty", [context.normal(*shape), context.normal(shape[-1])])
     yield from long_rows(context, {}, context.normal(HIDDEN))
     if not needs_bias:
         yield from _chunk_probes(context)

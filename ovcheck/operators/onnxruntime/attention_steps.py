@@ -24,11 +24,12 @@ def computed(truth: Truth) -> Operand:
 
 
 def combined(join: Callable[[list[Array]], Array], *parts: Operand) -> Operand:
-    """`join` only moves the elements of the parts."""
+    """Joins the parts' values, and their errors alike. `join` may only move elements."""
     value = join([item.value for item in parts])
     if all(item.error is None for item in parts):
         return Operand(value)
-    return Operand(value, join([np.zeros_like(own) if error is None else error for own, error in parts]))
+    errors = [np.zeros_like(item.value) if item.error is None else item.error for item in parts]
+    return Operand(value, join(errors))
 
 
 def appended(first: Operand, second: Operand) -> Operand:
@@ -78,7 +79,8 @@ def attend(
             bias = np.concatenate([np.broadcast_to(bias, (*rows, keys)), sink], axis=-1)
         truths = attended(q, k, v, bias, how, stage)
         if stage == 2:
-            wide = np.pad(hidden, [*[(0, 0)] * (hidden.ndim - 1), (0, sinks is not None)])
+            sink_keys = 0 if sinks is None else 1
+            wide = np.pad(hidden, [*[(0, 0)] * (hidden.ndim - 1), (0, sink_keys)])
             truths[1] = truths[1].undefined_where(wide, "the documentation gives a hidden key no score")
         why = "the documentation gives no result for a query from which all keys are hidden"
         blind = np.asarray(hidden.all(axis=-1, keepdims=True))

@@ -25,7 +25,7 @@ _PADDING = "the documentation gives no result for the padding after a short prom
 
 
 def _turned(call: Call, x: Array, positions: Array, interleaved: int) -> Truth:
-    """The caches are long, so only the rows that count are widened."""
+    """`x` rotated by its positions. The caches are long, so only the rows that count are widened."""
     caches = [call.raw(call.node.formal_inputs.index(name)) for name in ("cos_cache", "sin_cache")]
     if which := outside(positions, 0, len(caches[0]) - 1, "position"):
         raise Unspecified(f"the documentation gives no result for a position outside the cache: {which}")
@@ -36,19 +36,27 @@ def _turned(call: Call, x: Array, positions: Array, interleaved: int) -> Truth:
 def rotary_embedding(call: Call) -> list[Truth]:
     if call.get("scale") != 1:
         raise NoReference("there is no reference for RotaryEmbedding's scale, whose use is not documented")
-    size, turned, shape = 2 * call.raw(2).shape[1], call.get("rotary_embedding_dim"), call.x.shape
+    size = 2 * call.raw(2).shape[1]
+    turned = call.get("rotary_embedding_dim")
+    shape = call.x.shape
     if turned % 2:
         raise Unspecified("the documentation does not say how an odd number of values is rotated")
     if turned not in (0, size):
         raise Unspecified(
             "the documentation does not say which part of a wider cache a partial rotation reads"
         )
-    heads = call.get("num_heads") or (shape[1] if len(shape) == 4 else max(shape[2] // size, 1))
-    if heads != shape[1] if len(shape) == 4 else shape[2] % heads:
+    if len(shape) == 4:
+        heads = call.get("num_heads") or shape[1]
+        heads_fit = heads == shape[1]
+    else:
+        heads = call.get("num_heads") or max(shape[2] // size, 1)
+        heads_fit = shape[2] % heads == 0
+    if not heads_fit:
         raise Unspecified(
             "the documentation gives no result for a number of heads that does not fit the input"
         )
-    x, positions = by_head(call.x, heads), call.raw(1)
+    x = by_head(call.x, heads)
+    positions = call.raw(1)
     if not turned and x.shape[3] != size:
         raise Unspecified("the documentation gives no result for a cache that is not half as wide as a head")
     if positions.ndim < 2:
@@ -58,7 +66,9 @@ def rotary_embedding(call: Call) -> list[Truth]:
 
 
 def _operands(call: Call) -> list[Array]:
-    heads, shared = call.get("num_heads"), call.get("kv_num_heads")
+    """Q, K and V by head, which may come packed in the first input."""
+    heads = call.get("num_heads")
+    shared = call.get("kv_num_heads")
     if call.get("key") is None:
         return np.split(by_head(call.x, heads + 2 * shared), [heads, heads + shared], axis=1)
     if not call.raw(1).shape[1]:
@@ -67,7 +77,10 @@ def _operands(call: Call) -> list[Array]:
 
 
 def _lengths(call: Call, queries: int, total: int, buffer: int) -> tuple[Array, Array]:
-    """Of each item's past, and of its past and new tokens. A first prompt has no past, and may be padded."""
+    """The length of each item's past, and of that with its new tokens.
+
+    A first prompt has no past, and may be padded.
+    """
     least, most = (1, total) if queries == total else (queries, min(total, buffer + queries))
     lasts = call.get("seqlens_k").reshape(-1, 1, 1, 1).astype(np.int64)
     if which := outside(lasts, least - 1, most - 1, "value"):
@@ -79,23 +92,27 @@ def _state(past: Array | None, new: Operand, before: Array, lengths: Array, tota
     """Each item's own past, then its new tokens, and then zeros."""
 
     def join(parts: list[Array]) -> Array:
-        *old, own = parts
-        state = np.zeros((*own.shape[:2], total, own.shape[3]))
+        *old, added = parts
+        state = np.zeros((*added.shape[:2], total, added.shape[3]))
         for item, (start, end) in enumerate(zip(before.flat, lengths.flat, strict=True)):
             if start:
                 state[item, :, :start] = old[0][item, :, :start]
-            state[item, :, start:end] = own[item, :, : end - start]
+            state[item, :, start:end] = added[item, :, : end - start]
         return state
 
     return combined(join, new) if past is None else combined(join, Operand(past), new)
 
 
 def group_query_attention(call: Call, *, wider: bool = False, all_positions: bool = False) -> list[Truth]:
-    """By other readings, the window is `wider` by one key, or a first prompt reads `all_positions`."""
+    """The output, the present keys and values, and the scores if they are asked for.
+
+    By other readings, the window is `wider` by one key, or a first prompt reads `all_positions`.
+    """
     if not (window := call.get("local_window_size")):
         raise Unspecified("the documentation does not say whether a window of 0 holds no key, one or all")
     q, k, v = map(Operand, _operands(call))
-    queries, total = q.value.shape[2], int(call.get("total_sequence_length").item())
+    queries = q.value.shape[2]
+    total = int(call.get("total_sequence_length").item())
     past_key, past_value, added = (
         optional_input(call, name) for name in ("past_key", "past_value", "attention_bias")
     )
@@ -109,10 +126,11 @@ def group_query_attention(call: Call, *, wider: bool = False, all_positions: boo
         q, k = (computed(_turned(call, x.value, positions, call.get("rotary_interleaved"))) for x in (q, k))
     k, v = (_state(old, new, before, lengths, total) for old, new in ((past_key, k), (past_value, v)))
     key = np.arange(total)
+    reach = window + 1 if wider else window
 
     def bias_at(at: Index) -> Array:
         behind = part(places, at) - key
-        shown = (behind >= 0) & (key < part(lengths, at)) & ((window < 0) | (behind < window + wider))
+        shown = (behind >= 0) & (key < part(lengths, at)) & ((window < 0) | (behind < reach))
         return np.where(shown, 0 if added is None else dtypes.widen(part(added, at)[..., :total]), -np.inf)
 
     sinks = call.get("head_sink", np.zeros(q.value.shape[1]) if call.get("smooth_softmax") == 1 else None)

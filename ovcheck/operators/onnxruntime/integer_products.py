@@ -23,7 +23,7 @@ from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime.integer_products_probes import probes
 from ovcheck.operators.onnxruntime.steps import Step
 
-_LARGEST_TERM = 255 * 255
+_LARGEST_TERM = 255 * 255  # of two bytes, each less its zero point
 _NOTHING = np.zeros(())
 
 
@@ -46,18 +46,20 @@ def _scaled_product(
     def truth_of(columns: slice) -> Truth:
         right = stored[..., columns].astype(np.float64)
         right -= some_columns(zero, columns)
-        own_scale, own_start = some_columns(scale, columns), some_columns(start, columns)
-        offset = own_start * own_scale + some_columns(bias, columns)
-        truth = dequantized_product(left, right, own_scale, offset, dtype)
+        column_scale, column_start = some_columns(scale, columns), some_columns(start, columns)
+        offset = column_start * column_scale + some_columns(bias, columns)
+        truth = dequantized_product(left, right, column_scale, offset, dtype)
         if doubt is not None and doubted.size:
             ties = doubt[..., doubted] @ np.abs(right.take(doubted, max(right.ndim - 2, 0)))
-            truth = replace(truth, slack=truth.slack + np.nan_to_num(ties * np.abs(own_scale)))
+            truth = replace(truth, slack=truth.slack + np.nan_to_num(ties * np.abs(column_scale)))
         if may_overflow:
             total, magnitude, _ = accumulated(np.matmul, left, right)
-            reach = magnitude + np.abs(own_start) + np.abs(total + own_start)
+            reach = magnitude + np.abs(column_start) + np.abs(total + column_start)
             truth = truth.undefined_where(reach >= 2.0**32, OVERFLOWS)
         info = dtypes.float_info(dtypes.FLOAT32)
-        unfit = (own_scale != 0) & ~((np.abs(own_scale) >= info.tiny) & (np.abs(own_scale) <= info.max))
+        unfit = (column_scale != 0) & ~(
+            (np.abs(column_scale) >= info.tiny) & (np.abs(column_scale) <= info.max)
+        )
         return truth.undefined_where(unfit, "the product of the scales does not fit float32")
 
     if stored.ndim != 2:
@@ -66,10 +68,12 @@ def _scaled_product(
 
 
 def _given(call: Call, name: str) -> Array:
+    """The input of that name in float64, or zero if it is left out."""
     return single(real(call, call.node.formal_inputs.index(name)))
 
 
 def _weights(call: Call) -> tuple[Array, Array]:
+    """B as it is stored, and its zero point."""
     return call.raw(call.node.formal_inputs.index("B")), _given(call, "b_zero_point")
 
 
@@ -105,7 +109,8 @@ def _scales_columns_of_a(call: Call) -> bool:
 
 
 def _to_float(call: Call, *, as_documented: bool = False) -> Truth:
-    left, scale = real(call, 0) - _given(call, "a_zero_point"), _given(call, "b_scale")
+    left = real(call, 0) - _given(call, "a_zero_point")
+    scale = _given(call, "b_scale")
     # The optimizer writes the two scales in either order, so a vector that fits the output is for that.
     if _scales_columns_of_a(call) and (as_documented or call.raw(2).shape != call.raw(1).shape[1:][-1:]):
         left = left * _given(call, "a_scale")
@@ -126,7 +131,8 @@ def _gemm(call: Call) -> Truth | list[Truth]:
     if (call.get("y_scale") is None) != (call.get("y_zero_point") is None):
         why = "the documentation does not say what the output is with only one of y_scale and y_zero_point"
         return unspecified(call, why)
-    left, (right, zero) = real(call, 0) - _given(call, "a_zero_point"), _weights(call)
+    left = real(call, 0) - _given(call, "a_zero_point")
+    right, zero = _weights(call)
     truth = _scaled_product(
         call,
         left.T if call.get("transA") else left,

@@ -30,14 +30,17 @@ from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime.matmul_nbits_probes import probes
 from ovcheck.operators.operator import NoReference
 
-_NARROW_LEVELS, _INT8_LEVEL = {2: dtypes.FLOAT16, 3: dtypes.BFLOAT16}, 4
-_INT8_STEPS = 127
+# By accuracy_level, the type to which a kernel may round A.
+_NARROW_LEVELS = {2: dtypes.FLOAT16, 3: dtypes.BFLOAT16}
+_INT8_LEVEL = 4
+_INT8_STEPS = 127  # from zero to a block's largest magnitude
 _SINGLE = dtypes.float_info(dtypes.FLOAT32)
 
 
 def _in_blocks(rows: Array, block: int) -> Array:
-    """By row, block and place, with zeros after the end."""
-    padded = np.pad(rows, ((0, 0), (0, lacking))) if (lacking := -rows.shape[1] % block) else rows
+    """The rows by row, block and place, with zeros after the end."""
+    lacking = -rows.shape[1] % block
+    padded = np.pad(rows, ((0, 0), (0, lacking))) if lacking else rows
     return padded.reshape(len(rows), padded.shape[1] // block, block)
 
 
@@ -53,7 +56,10 @@ class _Rounding:
     overflows: Array | bool = False
 
     def reach(self, weights: Array) -> Array:
-        """Equal values round alike, so that error is computed. Another grid gives independent errors."""
+        """How far that may move each product with these weights.
+
+        Equal values round alike, so that error is computed. Another grid gives independent errors.
+        """
         blocks = _in_blocks(weights, self.block)
         variance = self.step**2 / 12 @ np.einsum("nbk,nbk->bn", blocks, blocks)
         ties = self.doubt @ np.abs(weights[:, self.doubted]).T
@@ -63,7 +69,8 @@ class _Rounding:
 
 def _to_narrow_float(a: Array, dtype: DType) -> _Rounding:
     error = round_to(a, dtype).astype(np.float64) - a
-    lost, flushed = ~np.isfinite(error), np.abs(a) * (np.abs(a) < dtypes.float_info(dtype).tiny)
+    lost = ~np.isfinite(error)
+    flushed = np.abs(a) * (np.abs(a) < dtypes.float_info(dtype).tiny)
     doubted = np.flatnonzero(flushed.any(axis=0))
     step = np.where(lost | (a == 0), 0, ulp(a, dtype))
     overflows = np.asarray((lost & np.isfinite(a)).any(axis=1, keepdims=True))
@@ -83,8 +90,11 @@ def _to_int8(a: Array, block: int) -> _Rounding:
 
 
 class _Product:
+    """One call's operands, whose weights are unpacked a few columns at a time."""
+
     def __init__(self, call: Call) -> None:
-        self.call, self.bits = call, call.get("bits")
+        self.call = call
+        self.bits = call.get("bits")
         self.terms, self.columns, self.block = (call.get(name) for name in ("K", "N", "block_size"))
         self.blocks = -(-self.terms // self.block)
         self.a = real(call, 0).reshape(math.prod(call.raw(0).shape[:-1]), self.terms)
@@ -94,8 +104,9 @@ class _Product:
 
     @cached_property
     def _block_sums(self) -> Array:
-        """By row and block, of the magnitudes in A."""
-        rows, magnitudes = len(self.a), np.where(np.isfinite(self.a), np.abs(self.a), 0)
+        """The sums of the magnitudes in A, by row and block."""
+        rows = len(self.a)
+        magnitudes = np.where(np.isfinite(self.a), np.abs(self.a), 0)
         places = np.arange(rows)[:, None] * self.blocks + self.groups
         return np.bincount(places.ravel(), magnitudes.ravel(), rows * self.blocks).reshape(rows, self.blocks)
 
@@ -107,16 +118,17 @@ class _Product:
         return _to_narrow_float(self.a, _NARROW_LEVELS[level]) if level in _NARROW_LEVELS else None
 
     def _of(self, tensor: Array | None, columns: slice) -> Array:
-        """With a row for each of these columns."""
+        """The part of a tensor that belongs to these columns, with a row for each."""
         assert tensor is not None
         return tensor.reshape(self.columns, -1)[columns]
 
     def _zero_points(self, columns: slice) -> Array:
         if self.zeros is None:
             return np.full((1, self.blocks), 2.0 ** (self.bits - 1))
-        own = self._of(self.zeros, columns)
-        own = own if dtypes.is_float(own.dtype) else unpacked(own, self.bits)[:, : self.blocks]
-        return own.astype(np.float64)
+        zeros = self._of(self.zeros, columns)
+        if not dtypes.is_float(zeros.dtype):
+            zeros = unpacked(zeros, self.bits)[:, : self.blocks]
+        return zeros.astype(np.float64)
 
     def _weights(self, columns: slice, scales: Array, zeros: Array) -> Array:
         values = unpacked(self._of(self.packed, columns), self.bits).astype(np.float64)
@@ -129,7 +141,8 @@ class _Product:
 
     def truth(self, columns: slice) -> Truth:
         dtype = self.call.dtype
-        scales, zeros = self._of(self.scales, columns).astype(np.float64), self._zero_points(columns)
+        scales = self._of(self.scales, columns).astype(np.float64)
+        zeros = self._zero_points(columns)
         weights = self._weights(columns, scales, zeros)
         bias = np.zeros(()) if self.bias is None else some_columns(self.bias, columns)
         truth = dequantized_product(self.a, weights.T, np.ones(()), bias, dtype)
@@ -141,7 +154,8 @@ class _Product:
         if dtypes.is_narrow(dtype):  # the weights may be rounded to it, and equal ones round alike
             slack = slack + dtypes.float_info(dtype).eps * np.nan_to_num(np.abs(truth.value), posinf=0)
         if rounding := self.rounding:
-            slack, excused = slack + rounding.reach(weights), excused | rounding.overflows
+            slack = slack + rounding.reach(weights)
+            excused = excused | rounding.overflows
         return replace(truth, slack=slack, excused=excused)
 
     def whole(self) -> Truth:
@@ -165,11 +179,12 @@ def _matmul_nbits(call: Call) -> Truth | list[Truth]:
 
 
 def _coarse(call: Call) -> Truth | None:
-    """With A rounded to nearest, as `accuracy_level` permits."""
+    """The truth with A rounded to nearest, as `accuracy_level` permits. None if it permits nothing."""
     product = _Product(call)
     if (rounding := product.rounding) is None:
         return None
-    product.a, product.rounding = product.a + rounding.error, None
+    product.a = product.a + rounding.error
+    product.rounding = None
     return product.whole()
 
 

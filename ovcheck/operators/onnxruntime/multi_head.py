@@ -27,7 +27,7 @@ from ovcheck.operators.operator import NoReference
 
 
 class Reading(NamedTuple):
-    """Where it differs from the one that judges."""
+    """How a reading of the documentation differs from the one that judges."""
 
     other_filter: bool = False  # a mask of lengths adds mask_filter_value, and one of 0 and 1 hides wholly
     top_left: bool = False  # the first query sees the first new key, and not the last query the last key
@@ -50,7 +50,8 @@ def _shown(mask: Array, batch: int, queries: int, keys: int) -> Array:
         if mask.ndim == 4:
             return np.asarray(mask[:, :, keys - queries : keys, :keys] > 0)
         return np.asarray(np.expand_dims(mask, (1, 2) if mask.ndim == 2 else 1) > 0)
-    ends, starts = mask[:batch], mask[batch:] if len(mask) == 2 * batch else np.zeros(batch, int)
+    ends = mask[:batch]
+    starts = mask[batch:] if len(mask) == 2 * batch else np.zeros(batch, int)
     # After the lengths, a mask of 3 * batch + 2 says where each item's queries and keys start.
     if (
         len(mask) > 2 * batch
@@ -64,19 +65,23 @@ def _shown(mask: Array, batch: int, queries: int, keys: int) -> Array:
 
 
 def _attend(call: Call, operands: Sequence[Operand], new_keys: int, reading: Reading) -> list[Truth]:
-    (batch, _, queries, _), keys = operands[0].value.shape, operands[1].value.shape[2]
-    mask, added = _mask(call), optional_input(call, "attention_bias")
+    """The output, and the scores if they are asked for, from Q, K and V under the call's masks."""
+    batch, _, queries, _ = operands[0].value.shape
+    keys = operands[1].value.shape[2]
+    mask = _mask(call)
+    added = optional_input(call, "attention_bias")
     shown = np.ones((), bool) if mask is None else _shown(mask, batch, queries, keys)
-    filtered = mask is not None and (mask.ndim > 1) != reading.other_filter
+    filtered = mask is not None and (mask.ndim > 1) != reading.other_filter  # or it hides wholly
     last = np.arange(queries)[:, None] + keys - (new_keys if reading.top_left else queries)
 
     def bias_at(at: Index) -> Array:
-        own, causal = part(shown, at), np.ones(keys, bool)
+        unmasked = part(shown, at)
+        causal = np.ones(keys, bool)
         if call.get("unidirectional"):
             causal = np.arange(keys) <= part(last, at)
         # Kernels differ on a query that sees no key, whatever the filter is.
-        causal = causal & (own & causal).any(axis=-1, keepdims=True)
-        bias = np.where(own, 0, call.get("mask_filter_value") if filtered else -np.inf)
+        causal = causal & (unmasked & causal).any(axis=-1, keepdims=True)
+        bias = np.where(unmasked, 0, call.get("mask_filter_value") if filtered else -np.inf)
         return np.where(causal, bias if added is None else bias + dtypes.widen(part(added, at)), -np.inf)
 
     y, *scores = attend(call, operands, bias_at, stage=0 if len(call.node.outputs) > 3 else None)
@@ -92,6 +97,7 @@ def _attend(call: Call, operands: Sequence[Operand], new_keys: int, reading: Rea
 
 
 def _past_length(call: Call, buffer: Array, new: int) -> int:
+    """How many tokens a shared buffer holds already. Raises Unspecified if the new ones do not fit."""
     length: Array = call.get("past_sequence_length")
     if which := outside(length, 0, buffer.shape[-2] - new, "past_sequence_length"):
         raise Unspecified(f"the documentation gives no result for tokens that do not fit the buffer: {which}")
@@ -99,7 +105,7 @@ def _past_length(call: Call, buffer: Array, new: int) -> int:
 
 
 def _without_margin(sums: Truth, bias: Array) -> Truth:
-    """The softmax magnifies the errors of Q and K, so they get only half a ULP for each addition."""
+    """The sums with only half a ULP for each addition, as the softmax magnifies the errors of Q and K."""
     size = np.fmax(np.abs(sums.value), np.abs(sums.value - bias))  # it may be stored before the bias too
     stored = 2 * ulp(size, sums.dtype) if dtypes.is_narrow(sums.dtype) else 0
     ulps = np.minimum(sums.ulps, sums.ulps / 4 + 8)
@@ -109,7 +115,9 @@ def _without_margin(sums: Truth, bias: Array) -> Truth:
 def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
     if call.get("do_rotary"):
         raise NoReference("there is no reference for Attention's do_rotary, whose angles are not documented")
-    x, weights, heads = call.x, call.wide(1), call.get("num_heads")
+    x = call.x
+    weights = call.wide(1)
+    heads = call.get("num_heads")
     bias = call.get("bias", np.zeros(weights.shape[1]))
     projected = summed(
         lambda x, weights, bias: x @ weights + bias,
@@ -120,13 +128,14 @@ def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
         bias=bias,
     )
     ends = np.cumsum([0, *call.get("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)])
-    past, buffer = call.get("past"), 0
+    past = call.get("past")
+    buffer = 0
     if past is not None and call.get("past_present_share_buffer"):
         past, buffer = past[..., : _past_length(call, past, x.shape[1]), :], past.shape[3]
 
     def operand(whole: Operand, number: int) -> Operand:
-        own = whole.map(lambda array: by_head(array[..., ends[number] : ends[number + 1]], heads))
-        return appended(Operand(past[number - 1]), own) if number and past is not None else own
+        projection = whole.map(lambda array: by_head(array[..., ends[number] : ends[number + 1]], heads))
+        return appended(Operand(past[number - 1]), projection) if number and past is not None else projection
 
     tight, full = computed(_without_margin(projected, bias)), computed(projected)
     v = operand(tight if dtypes.is_narrow(call.dtype) else full, 2)
@@ -138,24 +147,29 @@ def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
 
 def _operands(call: Call) -> list[Operand]:
     """Q, K and V, with their bias."""
-    heads, bias = call.get("num_heads"), call.get("bias")
+    heads = call.get("num_heads")
+    bias = call.get("bias")
     given = [tensor for name in ("query", "key", "value") if (tensor := call.get(name)) is not None]
-    operands, start = [], 0
+    operands = []
+    start = 0
     for tensor in given:
-        for item in np.moveaxis(tensor, (3, 1), (0, 3)) if tensor.ndim == 5 else [by_head(tensor, heads)]:
+        is_packed = tensor.ndim == 5
+        parts = list(np.moveaxis(tensor, (3, 1), (0, 3))) if is_packed else [by_head(tensor, heads)]
+        for item in parts:
             end = start + heads * item.shape[3]
             if bias is None or tensor.ndim == 4:  # that is an earlier call's present, which has its bias
                 operands.append(Operand(item))
             else:
-                own = bias[start:end].reshape(heads, 1, -1)
-                operands.append(computed(summed(np.add, [item, own], 2, call.dtype)))
+                head_bias = bias[start:end].reshape(heads, 1, -1)
+                operands.append(computed(summed(np.add, [item, head_bias], 2, call.dtype)))
             start = end
     return operands
 
 
 def _of_beams(call: Call, past: Array) -> Array:
     """Each past token, from the beam that it came from."""
-    table, length = call.get("cache_indirection"), past.shape[2]
+    table = call.get("cache_indirection")
+    length = past.shape[2]
     items, beams = table.shape[:2]
     if which := outside(table[..., :length], 0, beams - 1, "beam"):
         raise Unspecified(f"the documentation gives no result for a beam that does not exist: {which}")
@@ -164,22 +178,29 @@ def _of_beams(call: Call, past: Array) -> Array:
 
 
 def _drops_past(call: Call) -> bool:
+    """Whether the call has a past, and asks for no present."""
     return call.get("past_key") is not None and not any(call.node.outputs[1:3])
 
 
 def multi_head_attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
     q, *new = _operands(call)
-    length, stored, seen, buffer = new[0].value.shape[2], new, new, 0
+    length = new[0].value.shape[2]
+    stored = new
+    seen = new
+    buffer = 0
     if _drops_past(call) and (_mask(call) is not None or call.get("attention_bias") is not None):
         raise Unspecified("the documentation does not say whether a past counts if no present is asked for")
     if call.get("past_key") is not None and not reading.no_past:
         past = [call.get("past_key"), call.get("past_value")]
         if call.get("past_sequence_length") is not None:
-            used, buffer = _past_length(call, past[0], length), past[0].shape[2]
+            used = _past_length(call, past[0], length)
+            buffer = past[0].shape[2]
             past = [item[:, :, :used] for item in past]
-        stored = seen = [appended(Operand(old), own) for old, own in zip(past, new, strict=True)]
+        stored = seen = [appended(Operand(old), added) for old, added in zip(past, new, strict=True)]
         if call.get("cache_indirection") is not None:
-            seen = [appended(Operand(_of_beams(call, old)), own) for old, own in zip(past, new, strict=True)]
+            seen = [
+                appended(Operand(_of_beams(call, old)), added) for old, added in zip(past, new, strict=True)
+            ]
     y, *scores = _attend(call, (q, *seen), length, reading)
     return [y, *(present(item, call.dtype, buffer) for item in stored), *scores]
 

@@ -31,7 +31,7 @@ from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import summed
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime import normalization_probes as probes
-from ovcheck.operators.onnxruntime.steps import Step, optional_input, own_settings
+from ovcheck.operators.onnxruntime.steps import Step, node_settings, optional_input
 from ovcheck.operators.slicing import truths_in_slices
 from ovcheck.operators.standard.normalization import STANDARDIZING
 
@@ -40,9 +40,11 @@ _CENTRED = "LayerNormalization"
 
 
 def _simplified_step(call: Call) -> Step:
-    """Its stash_type is only that of inv_std_var, so it asks for no 16-bit arithmetic."""
-    wide = call.get("stash_type") == onnx_type(dtypes.FLOAT64)
-    return Step("RMSNormalization", own_settings(call, "axis", "epsilon", *["stash_type"] * wide))
+    """The standard form. Its stash_type is only that of inv_std_var, so asks for no 16-bit arithmetic."""
+    settings = node_settings(call, "axis", "epsilon")
+    if call.get("stash_type") == onnx_type(dtypes.FLOAT64):
+        settings |= node_settings(call, "stash_type")
+    return Step("RMSNormalization", settings)
 
 
 def _simplified(call: Call) -> list[Truth]:
@@ -58,9 +60,10 @@ def _naive_simplified(call: Call, p: Precision) -> Array:
 def _sum_error(terms: Sequence[Array], total: Array, dtype: DType) -> Array:
     """The most that rounding moves a sum of two or three terms: at its end, or at each step of any order."""
     results = [round_to(total, dtype)]
-    for last in range(len(terms)) if len(terms) > 2 else ():
-        start = round_to(terms[last - 2] + terms[last - 1], dtype)
-        results.append(round_to(dtypes.widen(start) + terms[last], dtype))
+    if len(terms) > 2:
+        for last in range(len(terms)):
+            start = round_to(terms[last - 2] + terms[last - 1], dtype)
+            results.append(round_to(dtypes.widen(start) + terms[last], dtype))
     error = reduce(np.maximum, (np.abs(dtypes.widen(result) - total) for result in results))
     return np.where(np.isfinite(total), error, 0)
 
@@ -70,7 +73,8 @@ def _normalized_sum(call: Call, op: str, addends: Sequence[Array]) -> list[Truth
 
     A kernel may keep a 16-bit sum in float32, or round it as the unfused graph does. Both are allowed.
     """
-    step, dtype = Step(op, own_settings(call, "epsilon")), call.dtype
+    step = Step(op, node_settings(call, "epsilon"))
+    dtype = call.dtype
     terms = [dtypes.widen(item) for item in addends]
     total = summed(lambda *items: reduce(np.add, items), terms, len(terms) - 1, dtype)
     weights = optional_input(call, "gamma"), optional_input(call, "beta")
@@ -93,16 +97,19 @@ def _normalized_sum(call: Call, op: str, addends: Sequence[Array]) -> list[Truth
 
 
 def _by_rows(shape: Shape, compute: Callable[[Index], Sequence[Truth]]) -> list[Truth]:
-    """`compute` takes an index of all axes but the last."""
+    """The truths in slices of whole rows. `compute` takes an index of all axes but the last."""
     return truths_in_slices(shape[:-1], slice_shape(shape[:-1], shape[-1]), compute)
 
 
 def _skip_addends(call: Call) -> list[Array]:
     bias = optional_input(call, "bias")
-    return [call.raw(0), call.raw(1), *([] if bias is None else [bias])]
+    addends = [call.raw(0), call.raw(1)]
+    return addends if bias is None else [*addends, bias]
 
 
 def _skipping(name: str, op: str) -> Operator:
+    """The record of an operator that adds its inputs up, and applies the normalization `op`."""
+
     def reference(call: Call) -> list[Truth]:
         def rows(at: Index) -> list[Truth]:
             addends = [part(item, (*at, slice(None))) for item in _skip_addends(call)]
@@ -116,7 +123,7 @@ def _skipping(name: str, op: str) -> Operator:
 
     def naive(call: Call, p: Precision) -> Array:
         total = reduce(lambda a, b: p(a + b), map(p, _skip_addends(call)))
-        step = Step(op, own_settings(call, "epsilon"))
+        step = Step(op, node_settings(call, "epsilon"))
         return step.naive(step.call_after(total, call.dtype, call.raw(2), optional_input(call, "beta")), p)
 
     return Operator(
@@ -143,7 +150,8 @@ def _mask_index(call: Call) -> Truth:
 
 
 def _embedding(call: Call) -> list[Truth]:
-    words, positions = call.raw(0), optional_input(call, "position_ids")
+    words = call.raw(0)
+    positions = optional_input(call, "position_ids")
     positions = np.arange(words.shape[1]) if positions is None else positions
     lookups = [(call.raw(2), words), (call.raw(3), np.broadcast_to(positions, words.shape))]
     if optional_input(call, "segment_ids") is not None:
@@ -155,7 +163,7 @@ def _embedding(call: Call) -> list[Truth]:
     def rows(at: Index) -> list[Truth]:
         result, _, _, total = _normalized_sum(call, _CENTRED, [table[ids[at]] for table, ids in lookups])
         # The documentation leaves the segments out of embedding_sum. The graph that it replaces does not.
-        return [result, total][: 1 + (len(call.node.outputs) > 2)]
+        return [result, total] if len(call.node.outputs) > 2 else [result]
 
     result, *total = _by_rows((*words.shape, call.raw(2).shape[1]), rows)
     return [result, _mask_index(call), *total]

@@ -23,7 +23,7 @@ from ovcheck.operators.constraints.fused import CONV_ACTIVATIONS, GEMM_ACTIVATIO
 from ovcheck.operators.math.sums import SUM_BUDGET
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnxruntime import products_probes as probes
-from ovcheck.operators.onnxruntime.steps import Step, activated, optional_input, own_settings, plus, times
+from ovcheck.operators.onnxruntime.steps import Step, activated, node_settings, optional_input, plus, times
 from ovcheck.operators.operator import NoReference
 
 _ACTIVATED = Budget(f"{SUM_BUDGET.text}; times the activation's slope, plus its own budget")
@@ -33,7 +33,7 @@ _CONV_SETTINGS = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "str
 
 
 def _clip(low: float, high: float, x: Array, dtype: DType) -> Truth:
-    """With float32 bounds in any dtype, unlike the standard Clip."""
+    """Clips to float32 bounds in any dtype, unlike the standard Clip."""
     truth = Truth(np.minimum(np.maximum(x, low), high), dtype)
     return truth.undefined_where(
         np.isnan(truth.value), "the documentation does not say what Relu or Clip makes of NaN"
@@ -41,6 +41,7 @@ def _clip(low: float, high: float, x: Array, dtype: DType) -> Truth:
 
 
 def _activated(truth: Truth, name: str, parameters: Mapping[str, float]) -> Truth:
+    """The truth after the fused activation of that name."""
     if name in ("Clip", "Relu"):
         return activated(truth, partial(_clip, parameters.get("min", 0), parameters.get("max", np.inf)))
     if name not in _SCALED:
@@ -58,10 +59,13 @@ def _parameter_names(name: str, known: Mapping[str, Sequence[str]]) -> Sequence[
 
 def _matmul(call: Call) -> Truth:
     def factor(position: int, name: str) -> Array:
-        tensor, flags = call.raw(position), (call.get(f"transBatch{name}"), call.get(f"trans{name}"))
+        tensor = call.raw(position)
+        flags = (call.get(f"transBatch{name}"), call.get(f"trans{name}"))
         return tensor.transpose(constraints.factor_axes(tensor.ndim, *flags))
 
-    a, b, alpha = factor(0, "A"), factor(1, "B"), call.get("alpha")
+    a = factor(0, "A")
+    b = factor(1, "B")
+    alpha = call.get("alpha")
     (product,) = Step("MatMul").truths(a, b)
     if alpha == 1:
         return product
@@ -69,19 +73,19 @@ def _matmul(call: Call) -> Truth:
     # alpha may scale either factor, which may then overflow first.
     if abs(alpha) > 1 and abs(alpha) * max(map(largest_finite, (a, b))) > dtypes.float_info(call.dtype).max:
         truth = replace(truth, excused=True)
-    unread = alpha == 0 and ~np.isfinite(product.value)
+    unread = ~np.isfinite(product.value) if alpha == 0 else False
     return truth.undefined_where(unread, "an alpha of 0 may skip a NaN or infinity, or multiply it")
 
 
 def _gemm(call: Call) -> Truth:
-    (truth,) = Step("Gemm", own_settings(call, "alpha", "beta", "transA", "transB")).truths(*call.inputs)
+    (truth,) = Step("Gemm", node_settings(call, "alpha", "beta", "transA", "transB")).truths(*call.inputs)
     name = call.get("activation")
     keys = _parameter_names(name, GEMM_ACTIVATIONS)
     return _activated(truth, name, {key: call.get(f"activation_{key}") for key in keys})
 
 
 def _conv(call: Call) -> Truth:
-    (truth,) = Step("Conv", own_settings(call, *_CONV_SETTINGS)).truths(*call.inputs[:3])
+    (truth,) = Step("Conv", node_settings(call, *_CONV_SETTINGS)).truths(*call.inputs[:3])
     if (addend := optional_input(call, "Z")) is not None:
         truth = plus(truth, addend)
     if (name := call.get("activation")) is None:

@@ -35,7 +35,7 @@ def _dequantized(call: Call, position: int) -> tuple[Array, Array]:
 
 
 def _quantized(call: Call, position: int, truth: Truth, doubt: Array | float) -> Truth:
-    """With the scale at `position`. `doubt` is what the errors of the operands add to the budget."""
+    """Quantizes with the scale at `position`. `doubt` is what the operands' errors add to the budget."""
     scale, zero = single(real(call, position)), single(real(call, position + 1))
     return requantized(truth, truth.allowance(at_floor=True) + doubt, scale, zero, call.dtype)
 
@@ -57,7 +57,8 @@ def _sigmoid(call: Call) -> Truth:
 
 
 def _leaky_relu(call: Call) -> Truth:
-    (x, error), alpha = _dequantized(call, 0), call.get("alpha")
+    x, error = _dequantized(call, 0)
+    alpha = call.get("alpha")
     (truth,) = Step("LeakyRelu", {"alpha": alpha}).truths(x)
     # The floor scale is for kernels that approximate a function, and one product needs none.
     return _quantized(call, 3, replace(truth, floor=0.0), error * max(abs(alpha), 1))
@@ -91,10 +92,11 @@ def _pool(call: Call) -> Truth:
 
 
 def _by_table(reference: Callable[[Call], Truth]) -> Callable[[Call], Truth]:
-    """A byte has only 256 values."""
+    """The same reference for one tensor of bytes, computed once for each of the 256 values."""
 
     def looked_up(call: Call) -> Truth:
-        x, every = call.raw(0), np.arange(256, dtype=np.uint8)
+        x = call.raw(0)
+        every = np.arange(256, dtype=np.uint8)
         table = reference(replace(call, inputs=(every.view(x.dtype), *call.inputs[1:])))
         return table.map(lambda values: np.asarray(values[x.view(np.uint8)]))
 
@@ -102,7 +104,7 @@ def _by_table(reference: Callable[[Call], Truth]) -> Callable[[Call], Truth]:
 
 
 def _by_slices(reference: Callable[[Call], Truth]) -> Callable[[Call], Truth]:
-    """For two tensors that broadcast."""
+    """The same reference for two tensors that broadcast, computed in slices where they are large."""
 
     def in_slices(call: Call) -> Truth:
         def at_slice(at: Index) -> list[Truth]:

@@ -23,8 +23,10 @@ from ovcheck.operators.onnxruntime import quantize_probes as probes
 
 
 def _gather_block_quantized(call: Call) -> Truth | list[Truth]:
-    """Only the entries that are asked for are read."""
-    data, indices, block = call.raw(0), call.raw(1), call.get("block_size")
+    """Gathers and dequantizes, and reads only the entries that are asked for."""
+    data = call.raw(0)
+    indices = call.raw(1)
+    block = call.get("block_size")
     gathered, blocked = (call.get(name) % data.ndim for name in ("gather_axis", "quantize_axis"))
     length = data.shape[gathered]
     if why := outside(indices, -length, length - 1):
@@ -34,8 +36,10 @@ def _gather_block_quantized(call: Call) -> Truth | list[Truth]:
 
     def entries(tensor: Array, at: Array) -> Array:
         # np.take would copy a table that is not aligned.
-        own = np.moveaxis(np.moveaxis(tensor, gathered, 0)[at], 0, gathered)
-        return (unpacked(own, bits) if bits and own.dtype == dtypes.UINT8 else own).astype(np.float64)
+        picked = np.moveaxis(np.moveaxis(tensor, gathered, 0)[at], 0, gathered)
+        if bits and picked.dtype == dtypes.UINT8:
+            picked = unpacked(picked, bits)
+        return picked.astype(np.float64)
 
     x = entries(data, places)
 
@@ -44,8 +48,8 @@ def _gather_block_quantized(call: Call) -> Truth | list[Truth]:
             return entries(tensor, places // block)
         return np.asarray(np.take(entries(tensor, places), np.arange(x.shape[blocked]) // block, blocked))
 
-    has_zeros = len(call.given) > 3
-    zero = of_blocks(call.raw(3)) if has_zeros else np.array(2.0 ** (bits - 1) if bits else 0.0)
+    default_zero = 2.0 ** (bits - 1) if bits else 0.0
+    zero = of_blocks(call.raw(3)) if len(call.given) > 3 else np.array(default_zero)
     shape = (*x.shape[:gathered], *indices.shape, *x.shape[gathered + 1 :])
     truth = linear.dequantized(x, of_blocks(call.raw(2)), zero, call.raw(2).dtype)
     return truth.map(lambda values: values.reshape(shape))

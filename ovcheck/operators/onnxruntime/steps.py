@@ -51,12 +51,13 @@ class Step:
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
     def call(self, *inputs: Array | None) -> Call:
-        """Only the last inputs may be left out."""
+        """Its call on these inputs, of which only the last may be left out."""
         given = tuple(item for item in inputs if item is not None)
         pairs = ((name, tuple(v) if isinstance(v, list) else v) for name, v in self.attributes.items())
         return Call(_node(self.op, len(given), tuple(pairs)), given)
 
     def call_after(self, first: Array, dtype: DType, *others: Array | None) -> Call:
+        """Its call on an earlier step's unrounded result, which stands for a tensor of `dtype`."""
         call = self.call(round_to(np.asarray(first), dtype), *others)
         return _UnroundedCall(call.node, call.inputs, first)
 
@@ -65,6 +66,7 @@ class Step:
         return [result] if isinstance(result, Truth) else result
 
     def truths(self, *inputs: Array | None) -> Sequence[Truth]:
+        """Its truths on these inputs, in slices if they are large."""
         return sliced(operator(self.op), self.whole_truths)(self.call(*inputs))
 
     def naive(self, call: Call, p: Precision) -> Array:
@@ -76,16 +78,17 @@ class Step:
 
 
 def optional_input(call: Call, name: str) -> Array | None:
-    """In its own dtype. None if it is left out, or the operator has no such input."""
+    """The input of that name in its own dtype. None if it is left out, or the operator has none such."""
     return dict(zip(call.node.formal_inputs, call.inputs, strict=False)).get(name)
 
 
-def own_settings(call: Call, *names: str) -> dict[str, Any]:
+def node_settings(call: Call, *names: str) -> dict[str, Any]:
+    """Those of the named attributes that the node has, or has defaults for."""
     return {name: call.get(name) for name in names if name in call.node.settings}
 
 
 @dataclass(frozen=True)
-class _Followed:
+class _SumThenStep:
     """The simulation of a long sum, with the step that follows it."""
 
     inner: Simulation
@@ -93,10 +96,11 @@ class _Followed:
     finish: Finish
 
     def excess(self, positions: Array, priority: Array) -> Array:
-        own = self.first.map(lambda values: values.flat[positions])
-        budget, excess = own.allowance(), self.inner.excess(positions, priority)
+        sums = self.first.map(lambda values: values.flat[positions])
+        budget = sums.allowance()
+        excess = self.inner.excess(positions, priority)
         near, far = (
-            _moved(lambda values: self.finish(values, positions), own.value, reach)
+            _moved(lambda values: self.finish(values, positions), sums.value, reach)
             for reach in (budget, budget + excess)
         )
         return np.asarray(np.fmax(far - near, 0))
@@ -119,23 +123,23 @@ def _then(first: Truth, step: Callable[[Truth, Index], Truth], finish: Finish) -
     (truth,) = truths_in_slices(shape, slice_shape(shape), lambda at: [step(first.part(at or (...,)), at)])
     if not first.drift:
         return truth
-    followed = _Followed(first.drift.simulations[0], first, finish)
+    followed = _SumThenStep(first.drift.simulations[0], first, finish)
     return replace(truth, drift=Drift.of(followed, truth.value))
 
 
 def _size(truth: Truth) -> Array:
-    """Where its ULPs are taken. A result that is not finite needs none."""
+    """The magnitude at which its ULPs are taken. A result that is not finite needs none."""
     return np.asarray(np.fmax(np.where(np.isfinite(truth.value), np.abs(truth.value), 0), truth.scale))
 
 
 def plus(first: Truth, addend: Array) -> Truth:
     """A sum with one more term."""
 
-    def step(own: Truth, at: Index) -> Truth:
+    def step(before: Truth, at: Index) -> Truth:
         term = dtypes.widen(part(addend, at))
-        scale = _size(own) + np.where(np.isfinite(term), np.abs(term), 0)
-        excused = own.excused | (scale > dtypes.float_info(own.dtype).max)
-        return replace(own, value=own.value + term, ulps=own.ulps + 2, scale=scale, excused=excused)
+        scale = _size(before) + np.where(np.isfinite(term), np.abs(term), 0)
+        excused = before.excused | (scale > dtypes.float_info(before.dtype).max)
+        return replace(before, value=before.value + term, ulps=before.ulps + 2, scale=scale, excused=excused)
 
     return _then(first, step, lambda values, positions: values + dtypes.widen(addend.flat[positions]))
 
@@ -144,44 +148,48 @@ def times(first: Truth, factor: float, count: int) -> Truth:
     """A sum of `count` terms, with a factor that may go onto each term or onto the whole."""
     flushed = count * dtypes.float_info(computed_in(first.dtype)).tiny
 
-    def step(own: Truth, _: Index) -> Truth:
-        scale = _size(own) * abs(factor)
+    def step(before: Truth, _: Index) -> Truth:
+        scale = _size(before) * abs(factor)
         # The scale of a long sum is less than the sum of its terms' magnitudes.
-        overflows = scale * max(count / SHORT, 1) > dtypes.float_info(own.dtype).max
+        overflows = scale * max(count / SHORT, 1) > dtypes.float_info(before.dtype).max
         return replace(
-            own,
-            value=own.value * factor,
-            ulps=own.ulps + 2,
+            before,
+            value=before.value * factor,
+            ulps=before.ulps + 2,
             scale=scale,
-            slack=own.slack * abs(factor) + flushed,
-            excused=own.excused | overflows,
+            slack=before.slack * abs(factor) + flushed,
+            excused=before.excused | overflows,
         )
 
     return _then(first, step, lambda values, _: values * factor)
 
 
 def activated(first: Truth, activation: Activation) -> Truth:
-    """The activation's own budget, and the earlier one as far as the activation passes it on."""
-    dtype, carrier = first.dtype, computed_in(first.dtype)
+    """The truth after an activation: with its budget, and the earlier one as far as it passes that on."""
+    dtype = first.dtype
+    carrier = computed_in(first.dtype)
 
     def function(values: Array) -> Array:
         return activation(values, dtype).value
 
     def step(before: Truth, _: Index) -> Truth:
-        own, reach, size = activation(before.value, dtype), before.allowance(), _size(before)
-        slope = np.nan_to_num(_moved(function, before.value, reach, own.value) / reach, posinf=0)
-        scale = np.fmax(np.minimum(slope, np.fmax(1, np.abs(own.value / size))) * size, own.scale)
+        after = activation(before.value, dtype)
+        reach = before.allowance()
+        size = _size(before)
+        slope = np.nan_to_num(_moved(function, before.value, reach, after.value) / reach, posinf=0)
+        scale = np.fmax(np.minimum(slope, np.fmax(1, np.abs(after.value / size))) * size, after.scale)
         # In ULPs where it can be, as a graph's rounding is drawn from those.
         in_ulps = before.ulps * ulp(size, carrier)
-        ulps = own.ulps + slope * in_ulps / ulp(np.fmax(np.abs(own.value), scale), carrier)
+        ulps = after.ulps + slope * in_ulps / ulp(np.fmax(np.abs(after.value), scale), carrier)
         truth = replace(
-            own,
+            after,
             ulps=ulps,
             scale=scale,
-            floor=own.floor and own.floor * np.fmin(2 * own.ulps / ulps, 1),  # it is the activation's alone
-            slack=own.slack + slope * (reach - in_ulps),
-            undefined=own.undefined | before.undefined,
-            why_undefined=(*own.why_undefined, *before.why_undefined),
+            floor=after.floor
+            and after.floor * np.fmin(2 * after.ulps / ulps, 1),  # it is the activation's alone
+            slack=after.slack + slope * (reach - in_ulps),
+            undefined=after.undefined | before.undefined,
+            why_undefined=(*after.why_undefined, *before.why_undefined),
         )
         return truth.undefined_where(before.excused, "the sum may overflow before the activation")
 

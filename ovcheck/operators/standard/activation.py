@@ -10,7 +10,7 @@ from ovcheck.operators import (
     EXACT,
     Array,
     Call,
-    Fuzzing,
+    ForFuzzing,
     InGraphs,
     Numerics,
     Operator,
@@ -29,7 +29,8 @@ from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks
 
-ACTIVATION_ULPS = 18
+ACTIVATION_ULPS = 18  # after the published budgets, as all those of elementwise operators
+_SIGMOID_ULPS = 34
 _GELU_CUBIC = np.longdouble("0.044715")
 _GELU_GAIN = np.sqrt(2 / (4 * np.arctan(np.longdouble(1))))
 
@@ -45,7 +46,7 @@ def _activation(
 
 
 def _selu(call: Call) -> Array:
-    """Elu too, which has no gamma."""
+    """Selu, and also Elu, which has no gamma."""
     elu = np.where(call.x < 0, call.get("alpha") * np.expm1(call.x), call.x)
     return np.asarray(call.get("gamma", 1) * elu)
 
@@ -120,8 +121,9 @@ def _prelu_probes(context: ProbeContext) -> Iterator[Probe]:
     for hazard, x, slope in operand_pairs(context):
         yield Probe(hazard, [in_rows(x, LENGTHS[-1]), in_rows(slope, LENGTHS[-1])])
     if context.main_dtype:
+        constant_or_not = (False, True) if context.main_opset else (False,)
         for shape in ((1,), (3,), (3, 1), (3, 1, 1)):
-            for constant in (False, True) if context.main_opset else (False,):
+            for constant in constant_or_not:
                 operands = [context.normal(3, 3, 3, 3), context.normal(*shape)]
                 yield Probe("broadcast", operands, constant={1: constant})
 
@@ -138,7 +140,8 @@ def _thresholded_relu(call: Call) -> Truth:
 def _shrink(call: Call) -> Truth:
     floating = dtypes.is_float(call.dtype)
     x = call.x if floating else call.x.astype(np.longdouble)
-    threshold, bias = call.get("lambd"), call.get("bias")
+    threshold = call.get("lambd")
+    bias = call.get("bias")
     value = np.where(x < -threshold, x + bias, np.where(x > threshold, x - bias, 0))
     if floating:
         return Truth(value, call.dtype, ACTIVATION_ULPS, floor=1).undefined_where(np.isnan(x), _NAN_OR_ZERO)
@@ -152,9 +155,13 @@ def _shrink(call: Call) -> Truth:
 
 def _clip(call: Call) -> Truth:
     floating = dtypes.is_float(call.dtype)
-    top = dtypes.float_info(call.dtype).max if floating else 0
-    lowest, highest = (-top, top) if floating else dtypes.integer_range(call.dtype)
-    low, high = call.get("min", lowest), call.get("max", highest)
+    if floating:
+        highest = dtypes.float_info(call.dtype).max
+        lowest = -highest
+    else:
+        lowest, highest = dtypes.integer_range(call.dtype)
+    low = call.get("min", lowest)
+    high = call.get("max", highest)
     value = np.minimum(np.maximum(call.x, low), high)
     if not floating:
         return Truth(value, call.dtype)
@@ -174,18 +181,22 @@ def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
     if context.floating:
         by_hazard += [("nan", context.cast([np.nan])), ("infinity", context.cast([np.inf, -np.inf]))]
     low, high = context.cast(0), context.cast(100)
-    for constant in (True, False) if context.opset >= 11 else (True,):
-        for length in (LENGTHS[0], LENGTHS[-1]) if context.main_opset else LENGTHS[:1]:
+    constant_or_not = (True, False) if context.opset >= 11 else (True,)  # bounds are attributes before
+    lengths = (LENGTHS[0], LENGTHS[-1]) if context.main_opset else LENGTHS[:1]
+    for constant in constant_or_not:
+        for length in lengths:
             for hazard, values in by_hazard:
                 filled = Listed(np.repeat(values[:, None], length, axis=1))
                 bounds = {"min": low, "max": high}
                 yield Probe(hazard, {"input": filled, **bounds}, constant=dict.fromkeys(bounds, constant))
     if context.main_dtype:
-        data, one, two = context.normal(17), context.cast(0.5), context.cast(-0.5)
-        for bounds in ({}, {"min": one}, {"max": one}):
+        data = context.normal(17)
+        half = context.cast(0.5)
+        minus_half = context.cast(-0.5)
+        for bounds in ({}, {"min": half}, {"max": half}):
             yield Probe("bounds", {"input": data, **bounds})
         if context.opset >= 13:  # the first to say what crossed bounds give
-            crossed = {"input": data, "min": one, "max": two}
+            crossed = {"input": data, "min": half, "max": minus_half}
             yield Probe("crossed-bounds", crossed)
             yield Probe("crossed-bounds", crossed, constant={"min": True, "max": True})
     if context.opset >= 11:
@@ -219,7 +230,7 @@ OPERATORS = (
         batching=batching.first_input,
         cut=_prelu_cut,
         spec=Spec(constraints=constraints.prelu),
-        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC),
+        fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC),
     ),
     pointwise("Shrink", _shrink, ulp_budget(ACTIVATION_ULPS, 1), unary({"lambd": 3.0, "bias": 2.0})),
     _activation(
@@ -277,7 +288,7 @@ OPERATORS = (
     rounded(
         "Sigmoid",
         lambda call: special.sigmoid(call.x),
-        34,
+        _SIGMOID_ULPS,
         floor=1,
         bounds=(0.0, 1.0),
         naive=lambda call, p: _naive_sigmoid(call.x, p),

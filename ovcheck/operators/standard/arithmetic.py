@@ -11,7 +11,7 @@ from ovcheck.operators import (
     Array,
     Budget,
     Call,
-    Fuzzing,
+    ForFuzzing,
     InGraphs,
     Numerics,
     Operator,
@@ -28,13 +28,16 @@ from ovcheck.operators.pointwise import exact, integer_result, pointwise, ulp_bu
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import binary, unary, variadic
 
-_DIV_ULPS = 3
-_POW_ULPS = 32
+_DIV_ULPS = 3  # as published, like the next
+_POW_ULPS = 32  # and one more for each unit of the exponent, which magnifies the logarithm's error
+_MOST_EXPONENT_ULPS = 2**20  # past this, the allowance would be as large as the result
 
 
-def _ring(
+def _wrapping(
     name: str, function: Callable[..., Array], ulps: float, probes: ProbeSource, **groups: Any
 ) -> Operator:
+    """An operator whose unsigned results wrap, given as a numpy function. `ulps` is its budget on floats."""
+
     def reference(call: Call) -> Truth:
         value = np.asarray(function(*map(dtypes.widen, call.given)))
         if dtypes.is_float(call.dtype):
@@ -45,8 +48,10 @@ def _ring(
 
 
 def _division_traps(left: Array, right: Array) -> Array:
+    """Where an integer division has no result: by zero, and of the lowest signed value by -1."""
     lowest = dtypes.integer_range(left.dtype)[0]
-    return np.asarray((right == 0) | ((left == lowest) & (right == -1) if lowest else False))
+    overflows = (left == lowest) & (right == -1) if lowest else False
+    return np.asarray((right == 0) | overflows)
 
 
 def _integer_division(call: Call, function: Callable[[Array, Array], Array]) -> Truth:
@@ -85,7 +90,8 @@ def _mod_readings(call: Call) -> Iterator[tuple[str, None]]:
 
 def _naive_mod(call: Call, p: Precision) -> Array:
     left, right = p(call.x), p(call.wide(1))
-    return p(left - p((np.trunc if call.get("fmod") else np.floor)(p(left / right)) * right))
+    to_whole = np.trunc if call.get("fmod") else np.floor
+    return p(left - p(to_whole(p(left / right)) * right))
 
 
 def _mod_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -97,8 +103,7 @@ def _pow(call: Call) -> Truth:
     base, exponent = call.x, call.wide(1)
     if dtypes.is_float(call.dtype):
         exponent = exponent.astype(np.longdouble if call.raw(1).itemsize == 8 else base.dtype)
-        # Past the cap, the allowance would be as large as the result.
-        ulps = _POW_ULPS + np.fmin(np.abs(exponent), 2**20).astype(np.float64)
+        ulps = _POW_ULPS + np.fmin(np.abs(exponent), _MOST_EXPONENT_ULPS).astype(np.float64)
         undefined = (base == -np.inf) & (exponent != np.floor(exponent))
         return Truth(np.power(base, exponent), call.dtype, ulps).undefined_where(
             undefined, "a fractional power of -inf is inf or 0 by C's pow, but NaN by a square root"
@@ -133,39 +138,40 @@ def _extreme(name: str, function: np.ufunc, **groups: Any) -> Operator:
 
 
 def _total(call: Call, divisor: int) -> Truth:
+    """The sum of all inputs, over `divisor`."""
     operands = _operands(call)
     return summed(lambda *terms: reduce(np.add, terms), operands, len(operands), call.dtype, divisor=divisor)
 
 
 _div_probes = binary(traps=_division_traps)
 OPERATORS = (
-    _ring("Abs", np.abs, 0, unary()),
-    _ring("Neg", np.negative, 0, unary(), fuzzing=Fuzzing(basic_arithmetic=True)),
+    _wrapping("Abs", np.abs, 0, unary()),
+    _wrapping("Neg", np.negative, 0, unary(), fuzzing=ForFuzzing(basic_arithmetic=True)),
     exact("Sign", np.sign, unary(), spec=Spec(silent_on_nan=True)),
-    _ring(
+    _wrapping(
         "Add",
         np.add,
         1,
         binary(),
         numerics=Numerics(exact_if_possible=True, regrouped=True),
         in_graphs=InGraphs(adds_bias=True),
-        fuzzing=Fuzzing(basic_arithmetic=True),
+        fuzzing=ForFuzzing(basic_arithmetic=True),
     ),
-    _ring(
+    _wrapping(
         "Sub",
         np.subtract,
         1,
         binary(),
         numerics=Numerics(exact_if_possible=True, regrouped=True),
-        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
+        fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
     ),
-    _ring(
+    _wrapping(
         "Mul",
         np.multiply,
         1,
         binary(),
         numerics=Numerics(exact_if_possible=True),
-        fuzzing=Fuzzing(plainer=("Add",), basic_arithmetic=True),
+        fuzzing=ForFuzzing(plainer=("Add",), basic_arithmetic=True),
     ),
     pointwise(
         "Div",
@@ -174,7 +180,7 @@ OPERATORS = (
         _div_probes,
         naive=_naive_div,
         numerics=Numerics(exact_if_possible=True, pole=poles.divisor),
-        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
+        fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
     ),
     pointwise(
         "Mod",
@@ -183,7 +189,7 @@ OPERATORS = (
         _mod_probes,
         naive=_naive_mod,
         spec=Spec(constraints=constraints.mod, readings=_mod_readings),
-        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC),
+        fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC),
     ),
     pointwise(
         "Pow",
@@ -191,10 +197,10 @@ OPERATORS = (
         Budget(f"{_POW_ULPS} + |exponent| ULP", PUBLISHED),
         _pow_probes,
         numerics=Numerics(pole=poles.power),
-        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
+        fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
     ),
-    _extreme("Max", np.maximum, fuzzing=Fuzzing(plainer=("Add", "Mul"))),
-    _extreme("Min", np.minimum, fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC)),
+    _extreme("Max", np.maximum, fuzzing=ForFuzzing(plainer=("Add", "Mul"))),
+    _extreme("Min", np.minimum, fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC)),
     pointwise(
         "Sum",
         lambda call: _total(call, 1),
@@ -202,7 +208,7 @@ OPERATORS = (
         variadic,
         spec=Spec(constraints=constraints.variadic),
         numerics=Numerics(exact_if_possible=True),
-        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC),
+        fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC),
     ),
     pointwise(
         "Mean",
@@ -210,6 +216,6 @@ OPERATORS = (
         SUM_BUDGET,
         variadic,
         spec=Spec(constraints=constraints.variadic),
-        fuzzing=Fuzzing(plainer=PLAIN_ARITHMETIC),
+        fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC),
     ),
 )

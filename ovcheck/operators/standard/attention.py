@@ -44,7 +44,9 @@ _CHANGED_TEXT = (
 
 
 def _with_past(call: Call, position: int, name: str) -> Array:
-    new, past = by_head(call.wide(position), call.get("kv_num_heads")), call.get(name)
+    """The keys or values at that position, by head, after those of the past input `name`."""
+    new = by_head(call.wide(position), call.get("kv_num_heads"))
+    past = call.get(name)
     return new if past is None else np.concatenate([past, new], axis=2)
 
 
@@ -57,15 +59,19 @@ def _bias(call: Call, queries: int, keys: int, at: Index) -> Array:
     if call.node.opset >= 24:
         widths = [(0, 0)] * (bias.ndim - 1) + [(0, keys - bias.shape[-1])]
         bias = np.pad(bias.astype(call.x.dtype), widths, constant_values=-np.inf)
-    key, visible = np.arange(keys), np.ones((), bool)
+    key = np.arange(keys)
+    visible = np.ones((), bool)
     offset = keys - by_head(call.raw(1), call.get("kv_num_heads")).shape[2]  # the past keys
     if (valid := call.get("nonpad_kv_seqlen")) is not None:
         valid = part(valid.reshape(-1, 1, 1, 1), at)
-        offset, visible = valid - queries, key < valid
+        offset = valid - queries
+        visible = key < valid
     ahead = key - (part(np.arange(queries)[:, None], at) + offset)
-    if (right := 0 if call.get("is_causal") else call.get("right_window_size", -1)) >= 0:
+    right = 0 if call.get("is_causal") else call.get("right_window_size", -1)
+    left = call.get("left_window_size", -1)
+    if right >= 0:
         visible = visible & (ahead <= right)
-    if (left := call.get("left_window_size", -1)) >= 0:
+    if left >= 0:
         visible = visible & (ahead >= -left)
     return np.where(visible, bias, -np.inf)
 
@@ -76,8 +82,9 @@ def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
     q = by_head(call.x, call.get("q_num_heads"))
     keys, values = _with_past(call, 1, "past_key"), _with_past(call, 2, "past_value")
     # The spec's function body rounds every step to the input's type, or to the softmax's.
-    named = [numpy_type(code) for code in [call.get("softmax_precision")] if code]
-    eps = max(dtypes.float_info(dtype).eps for dtype in (call.dtype, *named))
+    eps = dtypes.float_info(call.dtype).eps
+    if precision := call.get("softmax_precision"):
+        eps = max(eps, dtypes.float_info(numpy_type(precision)).eps)
     scale = call.get("scale", 1 / np.sqrt(q.dtype.type(q.shape[-1])))
     how = Scoring(call.dtype, scale, eps, call.get("softcap"), stepwise=True, as_released=as_released)
     stage = call.get("qk_matmul_output_mode") if len(call.node.outputs) > 3 else None
@@ -91,19 +98,21 @@ def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
 
 
 def _attention_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
-    """Opsets 23 and 24 were released with another text. It also had no result for a wholly hidden row."""
+    """The truths by the text with which opsets 23 and 24 were released."""
     hides = call.get("attn_mask") is not None or call.get("is_causal")
     if hides and call.node.opset < 25:
         yield _CHANGED_TEXT, _attention(call, as_released=True)
 
 
 def _rotary(call: Call) -> Truth | list[Truth]:
-    x, positions = by_head(call.x, call.get("num_heads")), call.get("position_ids")
+    x = by_head(call.x, call.get("num_heads"))
+    positions = call.get("position_ids")
     cos, sin = call.wide(1), call.wide(2)
     if positions is not None:
         if which := outside(positions, 0, len(cos) - 1, "id"):
             return unspecified(call, f"the spec gives no result for a position id outside the cache: {which}")
-        cos, sin = cos[positions], sin[positions]
+        cos = cos[positions]
+        sin = sin[positions]
     truth = rotated(x, cos, sin, call.dtype, interleaved=call.get("interleaved"))
     return truth.map(joined_heads) if call.x.ndim == 3 else truth
 
@@ -121,16 +130,21 @@ def _decoding_probes(context: ProbeContext) -> Iterator[Probe]:
         hazard: str, queries: int, keys: int, past: int, shared: int, size: int, **attributes: Any
     ) -> Probe:
         shapes = {"Q": (8, queries), "K": (shared, keys), "V": (shared, keys)}
-        shapes |= dict.fromkeys(("past_key", "past_value") if past else (), (shared, past))
-        inputs = {
-            name: context.normal(1 if size == HEAD else 2, *shape, size) for name, shape in shapes.items()
-        }
+        if past:
+            shapes["past_key"] = shapes["past_value"] = (shared, past)
+        batch = 1 if size == HEAD else 2
+        inputs = {name: context.normal(batch, *shape, size) for name, shape in shapes.items()}
         if "q_num_heads" in attributes:
             inputs |= {name: joined_heads(inputs[name]) for name in "QKV"}
-        features = [hazard, "past" * bool(past), "is_causal=1" * attributes["is_causal"]]
-        features += ["grouped-heads" * (shared < 8), "packed-heads" * ("q_num_heads" in attributes)]
-        features += ["not-square" * (attributes["is_causal"] and queries != keys)]
-        return Probe(",".join(filter(None, features)), inputs, attributes, 3 if past else 1)
+        features = {
+            "past": past,
+            "is_causal=1": attributes["is_causal"],
+            "grouped-heads": shared < 8,
+            "packed-heads": "q_num_heads" in attributes,
+            "not-square": attributes["is_causal"] and queries != keys,
+        }
+        present = [name for name, has in features.items() if has]
+        return Probe(",".join([hazard, *present]), inputs, attributes, 3 if past else 1)
 
     if thorough(context):
         yield probe(REAL_SIZE, 19, 19, 0, 8, HEAD, is_causal=1)
@@ -138,7 +152,8 @@ def _decoding_probes(context: ProbeContext) -> Iterator[Probe]:
         yield probe(f"one-query,{REAL_SIZE}", 1, 1, 35, 2, HEAD, is_causal=1)
     if not context.main_dtype:
         return
-    for causal, shared in product((0, 1), (8, 2) if context.main_opset else (2,)):
+    key_heads = (8, 2) if context.main_opset else (2,)
+    for causal, shared in product((0, 1), key_heads):
         yield probe("one-query", 1, 1, 5, shared, 4, is_causal=causal)
     for causal in (0, 1):
         yield probe("one-query", 1, 5, 0, 8, 4, is_causal=causal)
@@ -211,7 +226,8 @@ def _small_attention_probes(context: ProbeContext) -> Iterator[Probe]:
     yield masked("hidden-row", shown & (np.arange(4) > 0)[:, None])
     yield masked("hidden-row", np.where(np.arange(4)[:, None] > 0, hiding, -np.inf))
     for mode in range(4):
-        hazard, outputs = f"qk_matmul_output_mode={mode}", ["Y", "qk_matmul_output"]
+        hazard = f"qk_matmul_output_mode={mode}"
+        outputs = ["Y", "qk_matmul_output"]
         yield masked(hazard, context.gaussian(4, 4), outputs=outputs, qk_matmul_output_mode=mode)
 
 
@@ -227,7 +243,9 @@ def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
         if context.main_dtype:
             by_position = [x, cos[positions], sin[positions]]
             yield Probe(f"{hazard_of(attributes)},no-positions", by_position, attributes)
-    for length, hazard in ((TOKENS, REAL_SIZE), (1, f"one-query,{REAL_SIZE}")) if thorough(context) else ():
+    if not thorough(context):
+        return
+    for length, hazard in ((TOKENS, REAL_SIZE), (1, f"one-query,{REAL_SIZE}")):
         angles = np.arange(128)[:, None] * 1e4 ** -np.linspace(0, 1, HEAD // 2)
         caches = context.cast(np.cos(angles)), context.cast(np.sin(angles))
         positions = ints([0], [100]) + np.arange(length)

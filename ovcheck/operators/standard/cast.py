@@ -28,12 +28,9 @@ from ovcheck.operators.probes import low_bit
 from ovcheck.operators.probes.elementwise import unary, value_sweep
 from ovcheck.operators.probes.layouts import Attributes, thorough
 
-_FOUR_BITS_SINCE = 21
-_LOW_BIT_CHANGES = (
-    19,
-    _FOUR_BITS_SINCE,
-    24,
-)  # the first brought float8, and the last a new rule for infinity
+_FOUR_BITS_SINCE = 21  # the opset that brought int4 and uint4
+# The opsets that changed casts to low-bit types. The first brought float8, and the last a rule for infinity.
+_LOW_BIT_CHANGES = (19, _FOUR_BITS_SINCE, 24)
 # By source. Runtimes cast between two low-bit types with code of their own.
 _LOW_BIT_TARGETS = {
     **dict.fromkeys((dtypes.FLOAT32, dtypes.FLOAT16), dtypes.LOW_BIT_TYPES),
@@ -44,7 +41,8 @@ _LOW_BIT_TARGETS = {
 
 
 def _cast(call: Call) -> Truth:
-    x, target = call.x, call.dtype
+    x = call.x
+    target = call.dtype
     for dtype in (call.raw(0).dtype, target):
         if dtype not in dtypes.TYPES:
             raise NoReference(f"there is no reference for casts of {dtype.name}")
@@ -64,6 +62,7 @@ def _cast(call: Call) -> Truth:
 
 
 def _targets(context: ProbeContext, *, every: bool) -> list[DType]:
+    """The types to cast to: the commonest, or with `every` all common ones from float32 and int64."""
     common = [dtypes.FLOAT32, dtypes.FLOAT16, dtypes.INT64, dtypes.BOOL]
     wide_source = context.dtype in (dtypes.FLOAT32, dtypes.INT64)
     choices = dtypes.COMMON_TYPES if every and wide_source else common
@@ -94,12 +93,18 @@ def _cast_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
     values = Swept.of(value_sweep(context))
-    for target in _targets(context, every=False)[: None if context.main_opset else 1]:
-        yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
     swept = _targets(context, every=False)
-    for target in (item for item in dtypes.COMMON_TYPES if thorough(context) and item not in swept):
-        yield Probe(f"to={target.name}", [context.cast(context.uniform(0, 100, 67)), np.zeros(1, target)])
-    for target, hazard, source, attributes in _to_low_bits(context) if thorough(context) else ():
+    if not context.main_opset:
+        swept = swept[:1]
+    for target in swept:
+        yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
+    if not thorough(context):
+        return
+    for target in dtypes.COMMON_TYPES:
+        if target not in swept:
+            ordinary = context.cast(context.uniform(0, 100, 67))
+            yield Probe(f"to={target.name}", [ordinary, np.zeros(1, target)])
+    for target, hazard, source, attributes in _to_low_bits(context):
         yield Probe(hazard, [source, np.zeros(1, target)], attributes, batched=True)
 
 

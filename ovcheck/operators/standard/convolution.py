@@ -13,7 +13,7 @@ from ovcheck.operators import (
     Array,
     Call,
     Evaluation,
-    Fuzzing,
+    ForFuzzing,
     Numerics,
     Operator,
     Spec,
@@ -40,7 +40,9 @@ def per_channel(values: Array, rank: int) -> Array:
 
 
 def convolve(call: Call, x: Array, w: Array) -> Array:
-    axes, groups = windows.sliding_axes(call, x.shape[2:], w.shape[2:]), call.get("group")
+    """Convolves `x` with the weights `w`, by the call's attributes and with no bias."""
+    axes = windows.sliding_axes(call, x.shape[2:], w.shape[2:])
+    groups = call.get("group")
     places = math.prod(windows.counts(axes))
     total = np.zeros((len(x), groups, len(w) // groups, places), x.dtype)
     kernels = np.moveaxis(w, (0, 1), (-2, -1))
@@ -52,7 +54,10 @@ def convolve(call: Call, x: Array, w: Array) -> Array:
 
 
 def _terms(x: Array, kernels: Array, groups: int, places: Sequence[Array]) -> Terms:
-    """`kernels` are by output and input channel. `places` hold the input's index by output and tap."""
+    """The terms of each output's sum.
+
+    `kernels` are by output and input channel. `places` hold the input's index by output and tap.
+    """
     outputs, channels = kernels.shape[:2]
 
     def select(index: Index) -> Array:
@@ -67,6 +72,7 @@ def _terms(x: Array, kernels: Array, groups: int, places: Sequence[Array]) -> Te
 
 
 def _with_bias(call: Call, formula: Any, count: int, terms: Callable[[], Terms]) -> Truth:
+    """The truth of `formula` on the data and the weights, plus the bias. Each sum has `count` terms."""
     x, w = call.x, call.wide(1)
     bias = per_channel(call.get("B", np.zeros(1, x.dtype)), x.ndim)
     truth = summed(
@@ -95,8 +101,11 @@ def _conv(call: Call) -> Truth:
 
 def _transposed_axes(call: Call) -> list[windows.Axis] | str:
     """The geometry of the convolution that this one reverses, or why the spec does not settle it."""
-    counts, kernels, auto_pad = call.x.shape[2:], call.raw(1).shape[2:], call.get("auto_pad")
-    rank, wanted = len(counts), call.get("output_shape")
+    counts = call.x.shape[2:]
+    kernels = call.raw(1).shape[2:]
+    auto_pad = call.get("auto_pad")
+    rank = len(counts)
+    wanted = call.get("output_shape")
     pads = windows.per_axis(call, "pads", 2 * rank, 0) if auto_pad == "NOTSET" else [0] * 2 * rank
     strides, dilations = (windows.per_axis(call, name, rank, 1) for name in ("strides", "dilations"))
     extras = windows.per_axis(call, "output_padding", rank, 0)
@@ -121,7 +130,8 @@ def _transposed_axes(call: Call) -> list[windows.Axis] | str:
 
 
 def _conv_transpose(call: Call) -> Truth | list[Truth]:
-    axes, groups = _transposed_axes(call), call.get("group")
+    axes = _transposed_axes(call)
+    groups = call.get("group")
     if isinstance(axes, str):
         return unspecified(call, axes)
 
@@ -145,7 +155,8 @@ def _conv_transpose(call: Call) -> Truth | list[Truth]:
 
 def _col2im(call: Call) -> Truth:
     block = call.raw(2).tolist()
-    axes, size = windows.sliding_axes(call, call.raw(1).tolist(), block), math.prod(block)
+    axes = windows.sliding_axes(call, call.raw(1).tolist(), block)
+    size = math.prod(block)
 
     def formula(x: Array) -> Array:
         leading = (len(x), x.shape[1] // size)
@@ -192,6 +203,7 @@ def conv_operands(
     channels: Sequence[int],
     batch: int = 2,
 ) -> list[Array]:
+    """The data, weights and bias of a probe. `channels` are those in, those out, and the groups."""
     inputs, outputs, groups = channels
     weights = (inputs, outputs // groups) if context.op == "ConvTranspose" else (outputs, inputs // groups)
     shapes = (batch, inputs, *spatial), (*weights, *kernel), (outputs,)
@@ -206,12 +218,16 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
         layers = [_REAL_UPSAMPLING] if thorough(context) else []
     for channels, side, attributes in layers:
         tensors = conv_operands(context, (side, side), attributes["kernel_shape"], channels, batch=1)
-        hazard = real_hazard(attributes, "kernel_shape") + ",group" * (channels[2] > 1)
-        yield Probe(hazard, tensors, {**attributes, "group": channels[2]}, constant={1: True, 2: True})
+        hazard = real_hazard(attributes, "kernel_shape")
+        groups = channels[2]
+        if groups > 1:
+            hazard += ",group"
+        yield Probe(hazard, tensors, {**attributes, "group": groups}, constant={1: True, 2: True})
 
 
 def _small_probes(context: ProbeContext) -> Iterator[Probe]:
-    transposed, operands = context.op == "ConvTranspose", partial(conv_operands, context)
+    transposed = context.op == "ConvTranspose"
+    operands = partial(conv_operands, context)
     stored: dict[int | str, bool] = {1: True, 2: True}
     yield Probe("ordinary", operands((5, 5), (3, 3), (3, 3, 1)), {"pads": [1, 1, 1, 1]}, constant=stored)
     layouts = list(window_layouts(context))
@@ -235,7 +251,8 @@ def _small_probes(context: ProbeContext) -> Iterator[Probe]:
     weights = context.cast(np.sign(context.gaussian(2, 2, 3)))
     for hazard, rows in hazard_rows(context, 1, 2, 9):
         yield Probe(hazard, [Listed(rows), weights], {"pads": [1, 1]}, constant=stored)
-    signs = context.cast(np.sign(context.gaussian(*((448, 2) if transposed else (2, 448)), 3, 3)))
+    weights_shape = (448, 2, 3, 3) if transposed else (2, 448, 3, 3)
+    signs = context.cast(np.sign(context.gaussian(*weights_shape)))
     terms = exact_terms(context, 1, 448, 3, 3)
     yield Probe("exact-sum", [terms, signs], constant=stored, tolerance=Tolerance(ulp=0))
 
@@ -264,7 +281,7 @@ OPERATORS = (
         spec=Spec(constraints=constraints.convolution, choices=AUTO_PAD),
         evaluation=Evaluation(cut=cuts.convolution),
         numerics=Numerics(sums_products=True),
-        fuzzing=Fuzzing(draw="layers.convolution", ranks=WINDOW_RANKS),
+        fuzzing=ForFuzzing(draw="layers.convolution", ranks=WINDOW_RANKS),
     ),
     Operator(
         "ConvTranspose",
@@ -274,7 +291,7 @@ OPERATORS = (
         spec=Spec(constraints=constraints.transposed_convolution, choices=AUTO_PAD),
         evaluation=Evaluation(cut=cuts.leading),
         numerics=Numerics(sums_products=True),
-        fuzzing=Fuzzing(draw="layers.transposed_convolution", ranks=WINDOW_RANKS),
+        fuzzing=ForFuzzing(draw="layers.transposed_convolution", ranks=WINDOW_RANKS),
     ),
     Operator(
         "Col2Im",

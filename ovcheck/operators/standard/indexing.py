@@ -10,7 +10,7 @@ from ovcheck.operators import (
     EXACT,
     Array,
     Call,
-    Fuzzing,
+    ForFuzzing,
     InGraphs,
     Operator,
     Spec,
@@ -32,20 +32,26 @@ Places = Callable[[Call], Array | str]
 
 
 def _out_of_range(call: Call, indices: Array, lengths: int | tuple[int, ...]) -> str:
-    """Empty if every index is in range."""
-    limit, old = np.asarray(lengths), call.node.opset < 11  # negative indices came with opset 11
-    which = outside(indices, 0 if old else -limit, limit - 1)
-    return (
-        which and f"the spec gives no result for an index {'that is negative or ' * old}out of range: {which}"
-    )
+    """Why the indices give no result. Empty if every one is in range."""
+    limit = np.asarray(lengths)
+    if call.node.opset < 11:  # negative indices came with opset 11
+        which = outside(indices, 0, limit - 1)
+        why = "the spec gives no result for an index that is negative or out of range"
+    else:
+        which = outside(indices, -limit, limit - 1)
+        why = "the spec gives no result for an index out of range"
+    return f"{why}: {which}" if which else ""
 
 
 def _numbered(call: Call) -> Array:
+    """A tensor of the data's shape that holds each element's flat position."""
     return np.arange(call.raw(0).size).reshape(call.raw(0).shape)
 
 
 def _element_places(call: Call) -> Array | str:
-    indices, axis = call.raw(1), call.get("axis")
+    """The `Places` of indices that each stand for one coordinate, along `axis`."""
+    indices = call.raw(1)
+    axis = call.get("axis")
     if why := _out_of_range(call, indices, call.raw(0).shape[axis]):
         return why
     coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
@@ -54,7 +60,9 @@ def _element_places(call: Call) -> Array | str:
 
 
 def _tuple_places(call: Call) -> Array | str:
-    indices, batch = call.raw(1), call.get("batch_dims", 0)
+    """The `Places` of indices whose last axis holds whole coordinates."""
+    indices = call.raw(1)
+    batch = call.get("batch_dims", 0)
     if why := _out_of_range(call, indices, call.raw(0).shape[batch : batch + indices.shape[-1]]):
         return why
     leading = np.indices(indices.shape[:-1], sparse=True)[:batch]
@@ -62,13 +70,17 @@ def _tuple_places(call: Call) -> Array | str:
 
 
 def _gather(call: Call) -> Truth | list[Truth]:
-    data, indices, axis = call.raw(0), call.raw(1), call.get("axis")
+    data = call.raw(0)
+    indices = call.raw(1)
+    axis = call.get("axis")
     if why := _out_of_range(call, indices, data.shape[axis]):
         return unspecified(call, why)
     return exactly(np.asarray(np.take(data, indices, axis)))
 
 
 def _reading(find: Places) -> Reference:
+    """The reference of an operator that gathers from the places which `find` gives."""
+
     def reference(call: Call) -> Truth | list[Truth]:
         places = find(call)
         if isinstance(places, str):
@@ -79,12 +91,15 @@ def _reading(find: Places) -> Reference:
 
 
 def _combine(ufunc: np.ufunc, places: Array, data: Array, updates: Array) -> Array:
+    """A copy of the data, with each update folded into its place by `ufunc`."""
     result = data.flatten()
     ufunc.at(result, places.ravel(), updates.ravel())
     return result.reshape(data.shape)
 
 
 def _multiplied(call: Call, places: Array, factors: int) -> Truth:
+    """A scatter that multiplies, with at most so many `factors` in one place."""
+
     def product(change: Callable[[Array], Array]) -> Array:
         return _combine(np.multiply, places, change(call.x), change(call.wide(2)))
 
@@ -101,11 +116,15 @@ def _multiplied(call: Call, places: Array, factors: int) -> Truth:
 
 
 def _added(call: Call, places: Array, writes: Array, *, mean: bool) -> Truth:
-    data, updates, most = call.x, call.wide(2), int(writes.max(initial=0))
+    """A scatter that adds, or takes the mean. `writes` counts the updates of each place."""
+    data = call.x
+    updates = call.wide(2)
+    most = int(writes.max(initial=0))
 
     def terms() -> Terms:
         grouped = updates.ravel()[np.argsort(places, axis=None, kind="stable")]
-        starts, steps = np.cumsum(writes).reshape(writes.shape) - writes, np.arange(most)
+        starts = np.cumsum(writes).reshape(writes.shape) - writes
+        steps = np.arange(most)
 
         def select(index: Index) -> Array:
             following = grouped.take(starts[None][index][:, None] + steps, mode="clip")
@@ -132,11 +151,15 @@ def _added(call: Call, places: Array, writes: Array, *, mean: bool) -> Truth:
 
 
 def _writing(find: Places) -> Reference:
+    """The reference of an operator that scatters to the places which `find` gives."""
+
     def reference(call: Call) -> Truth | list[Truth]:
-        places, reduction = find(call), call.get("reduction", "none")
+        places = find(call)
+        reduction = call.get("reduction", "none")
         if isinstance(places, str):
             return unspecified(call, places)
-        data, updates = call.x, call.wide(2).reshape(places.shape)
+        data = call.x
+        updates = call.wide(2).reshape(places.shape)
         writes = np.bincount(places.ravel(), minlength=data.size).reshape(data.shape)
         if reduction == "none":
             value = data.flatten()
@@ -173,9 +196,11 @@ def _slice(call: Call) -> Truth | list[Truth]:
 
 
 def _one_hot(call: Call) -> Truth | list[Truth]:
-    depth, values = int(call.wide(1).item()), call.raw(2)
+    depth = int(call.wide(1).item())
+    values = call.raw(2)
     indices = np.trunc(call.x.astype(np.longdouble))
-    unfit, negative = ~(np.abs(indices) < 2.0**63), (indices < 0) & (call.node.opset < 11)
+    unfit = ~(np.abs(indices) < 2.0**63)
+    negative = (indices < 0) & (call.node.opset < 11)
     hot = np.where(indices < 0, indices + depth, indices)[..., None] == np.arange(depth)
     truth = exactly(values[hot.astype(int)])
     truth = truth.undefined_where(unfit[..., None], "an index is NaN, or too large to cast to int64")
@@ -185,14 +210,15 @@ def _one_hot(call: Call) -> Truth | list[Truth]:
 
 def _bad_lengths(call: Call) -> str:
     which = outside(call.raw(1), 0, call.raw(0).shape[call.get("time_axis")], "length")
-    return which and f"a sequence length is negative, or longer than the time axis: {which}"
+    return f"a sequence length is negative, or longer than the time axis: {which}" if which else ""
 
 
 def _bad_write(call: Call) -> str:
-    starts, axis = np.asarray(call.get("write_indices", 0)), call.get("axis")
+    starts = np.asarray(call.get("write_indices", 0))
+    axis = call.get("axis")
     room = call.raw(0).shape[axis] - call.raw(1).shape[axis]
     which = outside(starts, 0, 2**63 - 1 if call.get("mode") == "circular" else room)
-    return which and f"a write index puts the update outside the cache: {which}"
+    return f"a write index puts the update outside the cache: {which}" if which else ""
 
 
 _SCATTER = long_budget("0 ULP; with add, mul or mean, 2n ULP")
@@ -209,7 +235,7 @@ OPERATORS = (
         probes.gather,
         spec=Spec(constraints=constraints.gather),
         in_graphs=InGraphs(moves="first", looks_up=True, carries_sizes=True),
-        fuzzing=Fuzzing(draw="layouts.gather"),
+        fuzzing=ForFuzzing(draw="layouts.gather"),
     ),
     Operator(
         "GatherElements",
@@ -218,7 +244,7 @@ OPERATORS = (
         probes.gather_elements,
         spec=Spec(constraints=constraints.gather_elements),
         in_graphs=InGraphs(picks=True),
-        fuzzing=Fuzzing(draw="layouts.gather_elements"),
+        fuzzing=ForFuzzing(draw="layouts.gather_elements"),
     ),
     Operator(
         "GatherND",
@@ -260,7 +286,7 @@ OPERATORS = (
         probes.slices,
         spec=Spec(constraints=constraints.slices, constant_inputs=_SLICE_INPUTS),
         in_graphs=InGraphs(keeps_values=True, moves="first", carries_sizes=True),
-        fuzzing=Fuzzing(draw="layouts.slices"),
+        fuzzing=ForFuzzing(draw="layouts.slices"),
     ),
     Operator(
         "OneHot",

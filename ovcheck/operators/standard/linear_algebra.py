@@ -15,7 +15,7 @@ from ovcheck.operators import (
     Budget,
     Call,
     Evaluation,
-    Fuzzing,
+    ForFuzzing,
     InGraphs,
     Numerics,
     Operator,
@@ -43,14 +43,19 @@ def _matmul(call: Call) -> Truth:
 
 def _gemm_factors(call: Call) -> tuple[Array, Array]:
     a, b = call.x, call.wide(1)
-    return a.mT if call.get("transA") and a.ndim > 1 else a, b.T if call.get("transB") else b
+    if call.get("transA") and a.ndim > 1:
+        a = a.mT
+    if call.get("transB"):
+        b = b.T
+    return a, b
 
 
 def _gemm(call: Call) -> Truth | list[Truth]:
     a, b = _gemm_factors(call)
     c = call.get("C", np.zeros((), a.dtype))
     wanted = np.array([call.get("alpha"), call.get("beta")])
-    alpha, beta = coefficients = wanted.astype(a.dtype)
+    coefficients = wanted.astype(a.dtype)
+    alpha, beta = coefficients
     if (coefficients != wanted).any():
         return unspecified(
             call, "the spec gives no rounding rule for an alpha or beta that the integer type cannot hold"
@@ -128,8 +133,9 @@ def _det(call: Call) -> Truth:
 def _dot_hazards(context: ProbeContext, attributes: dict[str, Any]) -> Iterator[Probe]:
     """Hazards in either factor of a matrix product."""
     weights = context.cast(np.sign(context.gaussian(17, 3)))
-    for hazard, rows in hazard_rows(context, 2, 17) if context.main_opset else ():
-        yield Probe(hazard, [Listed(rows), weights], attributes)
+    if context.main_opset:
+        for hazard, rows in hazard_rows(context, 2, 17):
+            yield Probe(hazard, [Listed(rows), weights], attributes)
     yield Probe("ordinary", [context.normal(2, 17), context.normal(17, 3)], attributes)
     if not thorough(context):
         return
@@ -160,24 +166,27 @@ _MATMUL_SHAPES: dict[str, list[tuple[Shape, Shape]]] = {
 
 def _matmul_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from _dot_hazards(context, {})
-    for hazard, pairs in _MATMUL_SHAPES.items() if thorough(context) else ():
+    if not thorough(context):
+        return
+    for hazard, pairs in _MATMUL_SHAPES.items():
         for (left, right), constant in product(pairs, (False, True)):
             operands = [context.normal(*left), context.normal(*right)]
-            yield Probe("constant-operand," * constant + hazard, operands, constant={1: constant})
-    if thorough(context):
-        yield Probe("constant-operand", [context.normal(3, 3), context.normal(3, 3, 3)], constant={0: True})
-        weights = context.normal(HIDDEN, 2 * HEAD)
-        for tokens, hazard in ((TOKENS, REAL_SIZE), (1, f"{REAL_SIZE},one-query")):
-            operands = [context.normal(1, tokens, HIDDEN), weights]
-            yield Probe(f"constant-operand,{hazard}", operands, constant={1: True})
-        yield Probe(REAL_SIZE, [context.normal(1, 12, TOKENS, HEAD), context.normal(1, 12, HEAD, 35)])
+            name = f"constant-operand,{hazard}" if constant else hazard
+            yield Probe(name, operands, constant={1: constant})
+    yield Probe("constant-operand", [context.normal(3, 3), context.normal(3, 3, 3)], constant={0: True})
+    weights = context.normal(HIDDEN, 2 * HEAD)
+    for tokens, hazard in ((TOKENS, REAL_SIZE), (1, f"{REAL_SIZE},one-query")):
+        operands = [context.normal(1, tokens, HIDDEN), weights]
+        yield Probe(f"constant-operand,{hazard}", operands, constant={1: True})
+    yield Probe(REAL_SIZE, [context.normal(1, 12, TOKENS, HEAD), context.normal(1, 12, HEAD, 35)])
 
 
 def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
     def probe(hazard: str, bias: tuple[int, ...] | None, constant: bool, **attributes: Any) -> Probe:
         shapes = (3, 3), (3, 3), bias
         operands = [None if shape is None else context.normal(*shape) for shape in shapes]
-        hazard = "constant-operand," * constant + hazard
+        if constant:
+            hazard = f"constant-operand,{hazard}"
         return Probe(hazard, operands, attributes, constant={1: constant, 2: constant})
 
     if context.opset >= 11:  # before that, C is required
@@ -185,7 +194,9 @@ def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
     yield probe("alpha,beta", (3,), False, alpha=2.0, beta=3.0)
     if context.main_dtype and new_version(context):
         yield probe("transA=1,transB=1", (3, 1), False, transA=1, transB=1)
-    for constant in (False, True) if thorough(context) else ():
+    if not thorough(context):
+        return
+    for constant in (False, True):
         for flags in ({"transA": 1}, {"transB": 1}):
             yield probe(hazard_of(flags), (3,), constant, **flags)
         for shape in ((), (1,), (1, 3), (3, 1), (3, 3)):
@@ -193,11 +204,10 @@ def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
         for alpha, beta in ((-0.5, 0.25), (0.0, 1.0), (1.0, 0.0)):
             yield probe("alpha,beta", (3, 3), constant, alpha=alpha, beta=beta)
         yield probe("alpha,no-bias", None, constant, alpha=0.5, beta=2.0)
-    if thorough(context):
-        yield Probe("empty", [context.normal(2, 0), context.normal(0, 3), context.normal(3)], {"beta": 2.0})
-        operands = [context.normal(TOKENS, HIDDEN), context.normal(100, HIDDEN), context.normal(100)]
-        hazard = f"constant-operand,{REAL_SIZE},transB=1"
-        yield Probe(hazard, operands, {"transB": 1}, constant={1: True, 2: True})
+    yield Probe("empty", [context.normal(2, 0), context.normal(0, 3), context.normal(3)], {"beta": 2.0})
+    operands = [context.normal(TOKENS, HIDDEN), context.normal(100, HIDDEN), context.normal(100)]
+    hazard = f"constant-operand,{REAL_SIZE},transB=1"
+    yield Probe(hazard, operands, {"transB": 1}, constant={1: True, 2: True})
 
 
 _EQUATIONS = {
@@ -248,7 +258,7 @@ OPERATORS = (
         evaluation=Evaluation(naive=lambda call, p: p(p(call.x) @ p(call.wide(1))), cut=cuts.matmul),
         numerics=Numerics(sums_products=True),
         in_graphs=InGraphs(weight_matrix=True),
-        fuzzing=Fuzzing(draw="layers.matmul", ranks=(1, 2, 2, 2, 3, 3, 3, 4)),
+        fuzzing=ForFuzzing(draw="layers.matmul", ranks=(1, 2, 2, 2, 3, 3, 3, 4)),
     ),
     Operator(
         "Gemm",
@@ -259,7 +269,7 @@ OPERATORS = (
         evaluation=Evaluation(naive=_naive_gemm, cut=cuts.gemm),
         numerics=Numerics(sums_products=True),
         in_graphs=InGraphs(weight_matrix=True),
-        fuzzing=Fuzzing(draw="layers.gemm", ranks=(2,), plainer=("MatMul",)),
+        fuzzing=ForFuzzing(draw="layers.gemm", ranks=(2,), plainer=("MatMul",)),
     ),
     Operator("Einsum", _einsum, SUM_BUDGET, _einsum_probes, spec=Spec(constraints=constraints.einsum)),
     Operator(

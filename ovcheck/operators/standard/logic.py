@@ -6,7 +6,7 @@ import numpy as np
 
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Call, Fuzzing, InGraphs, Numerics, Spec, Truth
+from ovcheck.operators import EXACT, Call, ForFuzzing, InGraphs, Numerics, Spec, Truth
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import binary, in_rows, operand_pairs, unary
@@ -48,20 +48,22 @@ def _where_probes(context: ProbeContext) -> Iterator[Probe]:
 
 _PLAIN = ("Less", "Equal", "And")
 OPERATORS = (
-    exact("Equal", np.equal, binary(), numerics=Numerics(compares=True), fuzzing=Fuzzing(plainer=("Less",))),
+    exact(
+        "Equal", np.equal, binary(), numerics=Numerics(compares=True), fuzzing=ForFuzzing(plainer=("Less",))
+    ),
     exact(
         "Greater",
         np.greater,
         binary(),
         numerics=Numerics(compares=True, ordering=True),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     exact(
         "GreaterOrEqual",
         np.greater_equal,
         binary(),
         numerics=Numerics(compares=True, ordering=True),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     exact("Less", np.less, binary(), numerics=Numerics(compares=True, ordering=True)),
     exact(
@@ -69,11 +71,11 @@ OPERATORS = (
         np.less_equal,
         binary(),
         numerics=Numerics(compares=True, ordering=True),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
-    exact("And", np.logical_and, binary(), fuzzing=Fuzzing(plainer=("Less", "Equal"))),
-    exact("Or", np.logical_or, binary(), fuzzing=Fuzzing(plainer=_PLAIN)),
-    exact("Xor", np.logical_xor, binary(), fuzzing=Fuzzing(plainer=_PLAIN)),
+    exact("And", np.logical_and, binary(), fuzzing=ForFuzzing(plainer=("Less", "Equal"))),
+    exact("Or", np.logical_or, binary(), fuzzing=ForFuzzing(plainer=_PLAIN)),
+    exact("Xor", np.logical_xor, binary(), fuzzing=ForFuzzing(plainer=_PLAIN)),
     exact("Not", np.logical_not, unary()),
     exact("BitwiseAnd", np.bitwise_and, binary()),
     exact("BitwiseOr", np.bitwise_or, binary()),

@@ -28,12 +28,12 @@ from ovcheck.operators.probes.values import hazard_rows
 from ovcheck.operators.standard.softmax import INFINITE_ROW, with_log_softmax_budget
 
 _STRAY_LABEL = "the spec gives no result for a label that is neither a class nor ignore_index"
-_CLASS_AXIS = (1,)
+_CLASS_AXIS = (1,)  # of the scores
 
 
 @dataclass(frozen=True)
 class _Sums:
-    """Those of one loss: of the losses, of their weights, and with a softmax those over the classes."""
+    """The sums of one loss: of the losses, of their weights, and with a softmax those over the classes."""
 
     losses: Array
     weights: Array
@@ -44,6 +44,7 @@ class _Sums:
         return 0 if self.softmax is None else self.softmax.shape[1]
 
     def over_classes(self) -> list[Terms]:
+        """The terms of the softmax's sums, if there is one."""
         if self.softmax is None:
             return []
         return [along(np.exp(self.softmax - special.row_peak(self.softmax, _CLASS_AXIS)), _CLASS_AXIS)]
@@ -57,14 +58,16 @@ class _Sums:
         )
 
     def reduced(self, truth: Truth, *, mean: bool) -> Truth:
+        """The truth of the total or the mean, with what adding so many terms in order may do to it."""
+
         def terms() -> list[Terms]:
-            fractional = np.any(self.weights % 1)  # whole weights add up exactly
-            return [
-                along(item.ravel(), [0]) for item in (self.losses, self.weights * fractional)
-            ] + self.over_classes()
+            # Whole weights add up exactly.
+            inexact = self.weights if np.any(self.weights % 1) else np.zeros_like(self.weights)
+            return [along(self.losses.ravel(), [0]), along(inexact.ravel(), [0]), *self.over_classes()]
 
         def finish(total: Array, weight: Array, error: Array | None = None) -> Array:
-            return np.asarray((self.each(error).sum() + total) / (self.weights.sum() + weight if mean else 1))
+            divisor = self.weights.sum() + weight if mean else 1
+            return np.asarray((self.each(error).sum() + total) / divisor)
 
         return lengthened(truth, max(self.losses.size, self.classes), terms, finish)
 
@@ -83,7 +86,8 @@ def _loss(
     Each logarithm is good to `ulps` at `error_scale`, unless it is `unknown`. With `softmax`, it took a sum
     over the classes.
     """
-    labels, classes = call.raw(1), logarithms.shape[1]
+    labels = call.raw(1)
+    classes = logarithms.shape[1]
     kept = labels != call.get("ignore_index", np.nan)
     valid = (labels >= 0) & (labels < classes)
     index = np.where(kept & valid, labels, 0)
@@ -96,20 +100,25 @@ def _loss(
     def weighted(values: Array) -> Array:
         return np.where(kept, chosen(values) * weights, 0)
 
-    value, scale = -weighted(logarithms), np.abs(weighted(np.fmax(error_scale, np.abs(logarithms))))
-    which, infinite = outside(labels[kept], 0, classes - 1, "label"), chosen(unknown)
-    stray = bool(which), f"{_STRAY_LABEL}: {which}"
+    value = -weighted(logarithms)
+    scale = np.abs(weighted(np.fmax(error_scale, np.abs(logarithms))))
+    which = outside(labels[kept], 0, classes - 1, "label")
+    infinite = chosen(unknown)
+    stray = f"{_STRAY_LABEL}: {which}"
     overflows = kept & chosen(np.isfinite(logarithms) & np.isinf(round_to(logarithms, call.dtype)))
     # The spec's function body rounds each logarithm to the input's type before it weighs it.
-    rounding = np.abs(weighted(ulp(logarithms, call.dtype))) / 2 * softmax
-    rounding = np.where(np.isfinite(value) & dtypes.is_narrow(call.dtype), rounding, 0)
+    rounding = np.abs(weighted(ulp(logarithms, call.dtype))) / 2
+    is_rounded = softmax and dtypes.is_narrow(call.dtype)
+    rounding = np.where(np.isfinite(value) & is_rounded, rounding, 0)
     sums = _Sums(value, weights, logarithms if softmax else None)
     if call.get("reduction") == "none":
-        truth = Truth(value, call.dtype, ulps + 1, scale, slack=rounding * (weights != 1), excused=overflows)
-        truth = truth.undefined_where(*stray).undefined_where(infinite, INFINITE_ROW)
+        slack = np.where(weights == 1, 0, rounding)  # a weight of 1 adds no second rounding
+        truth = Truth(value, call.dtype, ulps + 1, scale, slack=slack, excused=overflows)
+        truth = truth.undefined_where(bool(which), stray).undefined_where(infinite, INFINITE_ROW)
         return lengthened(truth, sums.classes, sums.over_classes, sums.each, np.abs(weights))
     mean = call.get("reduction") == "mean"
-    divisor, total = weights.sum() if mean else 1, np.sum(scale, where=np.isfinite(scale))
+    divisor = weights.sum() if mean else 1
+    total = np.sum(scale, where=np.isfinite(scale))
     spread = np.abs(weights).sum() / abs(divisor) if mean else 1
     reach = total if softmax else partial_sums(value.sum(), total, labels.size, call.dtype)
     truth = Truth(
@@ -120,7 +129,7 @@ def _loss(
         slack=rounding.sum() / abs(divisor),
         excused=overflows.any() | (total > dtypes.float_info(call.dtype).max),
     )
-    truth = truth.undefined_where(*stray).undefined_where(bool(infinite.any()), INFINITE_ROW)
+    truth = truth.undefined_where(bool(which), stray).undefined_where(bool(infinite.any()), INFINITE_ROW)
     truth = truth.undefined_where(
         divisor == 0, "the mean divides by 0, as every label is ignored or their weights add up to 0"
     )
@@ -143,7 +152,8 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     if not context.main_dtype:
         return
     labels = Listed(context.pick(ints(0, 1, 2), 4, 3, 3))
-    scores, weights = Listed(context.normal(4, 3, 3, 3)), context.cast([0.5, 2, 3])
+    scores = Listed(context.normal(4, 3, 3, 3))
+    weights = context.cast([0.5, 2, 3])
     for reduction in ("none", "sum", "mean"):
         for attributes in ({"reduction": reduction}, {"reduction": reduction, "ignore_index": 1}):
             yield Probe(setting_name(attributes), [scores, labels, weights], attributes)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck.ir.schemas import numpy_type
+from ovcheck.numerics import DType
 from ovcheck.numerics.ulp import round_to, ulp
 from ovcheck.operators import (
     EXACT,
@@ -16,7 +17,7 @@ from ovcheck.operators import (
     Budget,
     Call,
     Evaluation,
-    Fuzzing,
+    ForFuzzing,
     Operator,
     Precision,
     Spec,
@@ -39,9 +40,9 @@ from ovcheck.operators.standard import normalization_probes as probes
 from ovcheck.operators.standard.convolution import per_channel
 
 STANDARDIZING = long_budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
-_BATCH_ULPS = 8.0
-_STASH_ULPS = 8.0
-_MVN_EPSILON = 1e-9
+_BATCH_ULPS = 8.0  # for a root, a division, a product and two sums, in whichever order a kernel folds them
+_STASH_ULPS = 8.0  # of a 16-bit stash_type, in which each step of the statistics rounds
+_MVN_EPSILON = 1e-9  # that of MeanVarianceNormalization's function body
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,18 @@ class _Layout:
         return self.mean(self.deviations() ** 2)
 
     def lengthened(self, truth: Truth, finish: Callable[[Array, Array], Array]) -> Truth:
-        """`finish` gives the output from how far the mean is off, and from the variance."""
+        """Adds what summing in order may do to the truth.
+
+        `finish` gives the output from the mean's error and the variance.
+        """
 
         def terms() -> list[Terms]:
             one_pass = replace(along(self.x**2, self.axes), in_spec=False)  # E[x²] - E[x]²
             return [along(self.x, self.axes), along(self.deviations() ** 2, self.axes), one_pass]
 
         def from_sums(total: Array, squares: Array, one_pass: Array) -> Array:
-            shift, variance = total / self.length * self.centred, self.variance
+            shift = total / self.length * self.centred
+            variance = self.variance
             most = 2 * MOST_DRIFT * variance  # which moves the result half as far
             one_pass = np.clip(one_pass / self.length, -most, most)
             return finish(shift, variance + shift**2 + squares / self.length + one_pass)
@@ -85,9 +90,39 @@ class _Layout:
         return lengthened(truth, self.length, terms, from_sums)
 
     def result(self, shift: Array, variance: Array) -> Array:
+        """The output, if the mean is off by `shift` and this is the variance."""
         return np.asarray(
             (self.deviations() - shift) / np.sqrt(variance + self.epsilon) * self.scale + self.bias
         )
+
+
+def _stash_type(call: Call) -> DType:
+    """The type in which the statistics are taken."""
+    if named := call.get("stash_type"):
+        return numpy_type(named)
+    return dtypes.FLOAT64 if call.dtype == dtypes.FLOAT64 else dtypes.FLOAT32
+
+
+def _with_float32_statistics(result: Truth, layout: _Layout) -> Truth:
+    """A float64 result, with the allowance of the float32 arithmetic that the spec asks for."""
+    x = layout.x
+    narrow = round_to(x * x, dtypes.FLOAT32)
+    beyond = np.any(~np.isfinite(narrow) | (np.abs(x) < 1e-30) & (x != 0), layout.axes, keepdims=True)
+    in_float32 = layout.lengthened(replace(result, dtype=dtypes.FLOAT32), layout.result)
+    result = replace(result, slack=in_float32.allowance(), drift=in_float32.drift)
+    return result.undefined_where(
+        beyond, "the statistics may be taken in float32, which cannot hold the inputs or their squares"
+    )
+
+
+def _with_16_bit_statistics(truths: list[Truth], layout: _Layout, stash: DType) -> list[Truth]:
+    """Allows for 16-bit arithmetic, in which each step rounds and the squares may not fit."""
+    info = dtypes.float_info(stash)
+    squares = np.max(layout.x * layout.x, layout.axes, keepdims=True, initial=0)
+    beyond = (4 * squares > info.max) | (layout.variance + layout.epsilon < info.tiny)
+    why = "the squares or the variance may not fit the 16-bit stash_type"
+    widened = (replace(truth, slack=truth.slack + _STASH_ULPS * ulp(truth.scale, stash)) for truth in truths)
+    return [truth.undefined_where(beyond, why) for truth in widened]
 
 
 def _standardize(call: Call, layout: _Layout) -> list[Truth]:
@@ -100,25 +135,15 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
     ulps = 2 * short(layout.length) + 18
     scale = (np.abs(normal) + offset) * np.abs(layout.scale) + np.abs(layout.bias)
     result = Truth(normal * layout.scale + layout.bias, call.dtype, ulps, scale=scale)
-    named = call.get("stash_type")
-    stash = numpy_type(named) if named else dtypes.FLOAT64 if call.dtype == dtypes.FLOAT64 else dtypes.FLOAT32
+    stash = _stash_type(call)
     if call.dtype == dtypes.FLOAT64 and stash == dtypes.FLOAT32:
-        # The spec asks for float32 arithmetic here.
-        narrow = round_to(x * x, dtypes.FLOAT32)
-        beyond = np.any(~np.isfinite(narrow) | (np.abs(x) < 1e-30) & (x != 0), layout.axes, keepdims=True)
-        in_float32 = layout.lengthened(replace(result, dtype=dtypes.FLOAT32), layout.result)
-        result = replace(result, slack=in_float32.allowance(), drift=in_float32.drift)
-        result = result.undefined_where(
-            beyond, "the statistics may be taken in float32, which cannot hold the inputs or their squares"
-        )
+        result = _with_float32_statistics(result, layout)
     else:
         result = layout.lengthened(result, layout.result)
-    if named and dtypes.is_narrow(call.dtype):
+    if call.get("stash_type") and dtypes.is_narrow(call.dtype):
         # The spec rounds the normalized value to the dtype, and then its product with the scale.
-        roundings = ulp(normal, call.dtype) * np.abs(layout.scale)
-        result = replace(
-            result, slack=result.slack + (roundings + ulp(normal * layout.scale, call.dtype)) / 2
-        )
+        roundings = ulp(normal, call.dtype) * np.abs(layout.scale) + ulp(normal * layout.scale, call.dtype)
+        result = replace(result, slack=result.slack + roundings / 2)
     total = partial(np.sum, axis=layout.axes, keepdims=True)
     mean = summed(total, [x], layout.length, stash, partial(along, x, layout.axes), divisor=layout.length)
     inverse_truth = layout.lengthened(
@@ -127,16 +152,7 @@ def _standardize(call: Call, layout: _Layout) -> list[Truth]:
     )
     truths = [replace(result, excused=mean.excused & layout.centred), mean, inverse_truth]
     if dtypes.is_narrow(stash):
-        # The spec asks for 16-bit arithmetic here, in which each step rounds and the squares may not fit.
-        info, squares = dtypes.float_info(stash), np.max(x * x, layout.axes, keepdims=True, initial=0)
-        beyond = (4 * squares > info.max) | (layout.variance + layout.epsilon < info.tiny)
-        why = "the squares or the variance may not fit the 16-bit stash_type"
-        truths = [
-            replace(truth, slack=truth.slack + _STASH_ULPS * ulp(truth.scale, stash)).undefined_where(
-                beyond, why
-            )
-            for truth in truths
-        ]
+        truths = _with_16_bit_statistics(truths, layout, stash)
     return [truths[0].map(lambda values: values.reshape(call.x.shape)), *truths[1:]]
 
 
@@ -167,7 +183,8 @@ def _standardizing(
 
 
 def _layer(call: Call) -> _Layout:
-    axes = tuple(range(range(call.x.ndim)[call.get("axis")], call.x.ndim))
+    first = call.get("axis") % call.x.ndim
+    axes = tuple(range(first, call.x.ndim))
     centred = call.node.op == "LayerNormalization"
     return _Layout(call.x, axes, call.get("epsilon"), call.wide(1), call.get("B", 0.0), centred)
 
@@ -179,7 +196,8 @@ def _instance(call: Call) -> _Layout:
 
 
 def _group(call: Call) -> _Layout:
-    groups, (batch, channels) = call.get("num_groups"), call.x.shape[:2]
+    groups = call.get("num_groups")
+    batch, channels = call.x.shape[:2]
     x = call.x.reshape(batch, groups, channels // groups, math.prod(call.x.shape[2:]))
     # One scale a group before opset 21, and one a channel since.
     scale, bias = (call.wide(position).reshape(groups, -1, 1) for position in (1, 2))
@@ -192,7 +210,8 @@ def _mean_variance_layout(call: Call) -> _Layout:
 
 def _mean_variance(call: Call) -> Truth:
     layout = _mean_variance_layout(call)
-    truth, deviation = _standardize(call, layout)[0], np.sqrt(layout.variance)
+    truth = _standardize(call, layout)[0]
+    deviation = np.sqrt(layout.variance)
     if (epsilon := call.get("epsilon")) is not None:
         centred = call.x - layout.mean(call.x)
         scale = (np.abs(centred) + layout.mean(np.abs(call.x))) / (deviation + epsilon)
@@ -209,7 +228,8 @@ def _mean_variance(call: Call) -> Truth:
 
 
 def _batch(call: Call) -> list[Truth]:
-    x, epsilon = call.x, call.get("epsilon")
+    x = call.x
+    epsilon = call.get("epsilon")
     spatial = call.get("spatial", 1)
     given = (call.wide(i) for i in range(1, 5))
     scale, bias, mean, variance = (per_channel(item, x.ndim) if spatial else item for item in given)
@@ -228,8 +248,11 @@ def _batch(call: Call) -> list[Truth]:
 
 
 def _batch_in_training(call: Call, layout: _Layout) -> list[Truth]:
-    momentum, size = call.get("momentum"), layout.mean(np.abs(layout.x))
-    mean, variance = layout.mean(layout.x), layout.variance
+    """The result, and the running mean and variance."""
+    momentum = call.get("momentum")
+    size = layout.mean(np.abs(layout.x))
+    mean = layout.mean(layout.x)
+    variance = layout.variance
 
     def running(position: int, terms: Array, current: Callable[[Array, Array], Array]) -> Truth:
         old = call.wide(position)
@@ -237,7 +260,8 @@ def _batch_in_training(call: Call, layout: _Layout) -> list[Truth]:
         def finish(shift: Array, variance: Array) -> Array:
             return np.asarray(old * momentum + current(shift, variance).reshape(-1) * (1 - momentum))
 
-        value, scale = finish(np.zeros(()), variance), np.abs(old) + terms.reshape(-1)
+        value = finish(np.zeros(()), variance)
+        scale = np.abs(old) + terms.reshape(-1)
         return layout.lengthened(
             Truth(value, call.raw(position).dtype, 2 * short(layout.length) + 18, scale), finish
         )
@@ -250,7 +274,9 @@ def _batch_in_training(call: Call, layout: _Layout) -> list[Truth]:
 
 
 def _lp(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
-    x, axis = p(call.x), call.get("axis")
+    """LpNormalization, with each step passed through `p`. By default nothing is rounded."""
+    x = p(call.x)
+    axis = call.get("axis")
     if call.get("p") == 1:
         norm = p(np.sum(np.abs(x), axis, keepdims=True))
     else:
@@ -259,7 +285,9 @@ def _lp(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
 
 
 def _lp_truth(call: Call) -> Truth:
-    axis, p, value = call.get("axis"), call.get("p"), _lp(call)
+    axis = call.get("axis")
+    p = call.get("p")
+    value = _lp(call)
     return lengthened(
         Truth(value, call.dtype, 2 * short(call.x.shape[axis]) + 6),
         call.x.shape[axis],
@@ -269,7 +297,9 @@ def _lp_truth(call: Call) -> Truth:
 
 
 def _local_response(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
-    x, size = p(call.x), call.get("size")
+    """LRN, with each step passed through `p`. By default nothing is rounded."""
+    x = p(call.x)
+    size = call.get("size")
     padding = [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)]
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(p(x * x), padding), size, axis=1)
     base = p(call.get("bias") + p(x.dtype.type(call.get("alpha")) / size * p(windows.sum(-1))))
@@ -300,7 +330,7 @@ OPERATORS = (
         probes.layer,
         spec=Spec(constraints=constraints.layer_normalization),
         evaluation=Evaluation(batching=batching.along_axis, cut=cuts.from_axis_on),
-        fuzzing=Fuzzing(draw="layers.row_normalization"),
+        fuzzing=ForFuzzing(draw="layers.row_normalization"),
     ),
     _standardizing(
         "RMSNormalization",
@@ -308,7 +338,7 @@ OPERATORS = (
         probes.layer,
         spec=Spec(constraints=constraints.layer_normalization),
         evaluation=Evaluation(batching=batching.along_axis, cut=cuts.from_axis_on),
-        fuzzing=Fuzzing(draw="layers.row_normalization"),
+        fuzzing=ForFuzzing(draw="layers.row_normalization"),
     ),
     _standardizing(
         "InstanceNormalization",
@@ -316,7 +346,7 @@ OPERATORS = (
         probes.instance,
         spec=Spec(constraints=constraints.instance_normalization),
         evaluation=Evaluation(batch_first=True, cut=cuts.channels),
-        fuzzing=Fuzzing(draw="layers.instance_normalization", ranks=IMAGE_RANKS),
+        fuzzing=ForFuzzing(draw="layers.instance_normalization", ranks=IMAGE_RANKS),
     ),
     _standardizing(
         "GroupNormalization",
@@ -340,7 +370,7 @@ OPERATORS = (
         probes.batch,
         spec=Spec(constraints=constraints.batch_normalization),
         evaluation=Evaluation(cut=cuts.channels),
-        fuzzing=Fuzzing(draw="layers.batch_normalization", ranks=(2, 3, 4, 4)),
+        fuzzing=ForFuzzing(draw="layers.batch_normalization", ranks=(2, 3, 4, 4)),
     ),
     Operator(
         "LpNormalization",

@@ -14,7 +14,7 @@ from ovcheck.operators import (
     Array,
     Call,
     Evaluation,
-    Fuzzing,
+    ForFuzzing,
     InGraphs,
     Operator,
     Precision,
@@ -43,6 +43,8 @@ _EMPTY_WINDOW = "the spec gives no result for a window that holds no element of 
 
 @dataclass(frozen=True)
 class _Pool:
+    """A call's windows. A global pool has one, which is the whole channel."""
+
     call: Call
 
     @cached_property
@@ -59,6 +61,7 @@ class _Pool:
         return math.prod(axis.kernel for axis in self.axes)
 
     def fold(self, ufunc: np.ufunc, values: Array, fill: Any = 0) -> Array:
+        """Reduces each window with `ufunc`. The padding counts as `fill`."""
         if self.whole:
             return np.asarray(ufunc.reduce(values, tuple(range(2, values.ndim)), keepdims=True))
         return np.asarray(reduce(ufunc, (met for _, met in windows.taps(values, self.axes, fill))))
@@ -83,8 +86,9 @@ class _Pool:
         return np.asarray(reduce(np.multiply.outer, along, np.ones((), int)))
 
     def ambiguity(self) -> str:
-        """Where the spec's text and its shape inference, or two parts of the text, disagree, if they do."""
-        call, auto_pad = self.call, self.call.get("auto_pad", "NOTSET")
+        """Why the spec does not settle these windows, or an empty text if it does."""
+        call = self.call
+        auto_pad = self.call.get("auto_pad", "NOTSET")
         # Only these versions say that a window must not start in the padding at the end.
         drops_windows = call.node.opset >= 22 and call.node.op != "LpPool" and auto_pad == "NOTSET"
         for axis in self.axes:
@@ -94,25 +98,29 @@ class _Pool:
             if call.get("ceil_mode") and not drops_windows:
                 room = left_over + (axis.count - 1) * axis.stride
                 if -(-room // axis.stride) + 1 != axis.count:
-                    return "the spec is not clear on whether ceil_mode keeps a last window " + (
-                        "that starts past the end of the input"
-                        if auto_pad == "NOTSET"
-                        else f"with {auto_pad}"
-                    )
+                    why = "the spec is not clear on whether ceil_mode keeps a last window"
+                    if auto_pad == "NOTSET":
+                        return f"{why} that starts past the end of the input"
+                    return f"{why} with {auto_pad}"
         return ""
 
 
 def _pooling(reference: Callable[[_Pool], Truth | Sequence[Truth]]) -> Reference:
+    """The reference that takes a call's windows to `reference`, unless the spec leaves them open."""
+
     def guarded(call: Call) -> Truth | Sequence[Truth]:
         pool = _Pool(call)
-        return unspecified(call, why) if (why := pool.ambiguity()) else reference(pool)
+        if why := pool.ambiguity():
+            return unspecified(call, why)
+        return reference(pool)
 
     return guarded
 
 
 def _average(pool: _Pool) -> Truth:
     members = pool.members(with_padding=bool(pool.call.get("count_include_pad")))
-    x, divisor = pool.call.x, np.maximum(members, 1)
+    x = pool.call.x
+    divisor = np.maximum(members, 1)
     mean = summed(pool.sum, [x], pool.size, pool.call.dtype, lambda: pool.terms(x), divisor=divisor)
     if not pool.call.get("count_include_pad"):
         return mean.undefined_where(members == 0, _EMPTY_WINDOW)
@@ -129,13 +137,16 @@ def _max(pool: _Pool) -> list[Truth]:
 
 
 def _peak_indices(pool: _Pool, peak: Array) -> Truth:
-    x, by_columns = pool.call.x, bool(pool.call.get("storage_order"))
+    """The flat position in the input of each window's largest element."""
+    x = pool.call.x
+    by_columns = bool(pool.call.get("storage_order"))
     numbers = np.arange(x.size).reshape(x.shape, order="F" if by_columns else "C")
     index, peaks = np.zeros(peak.shape, np.int64), np.zeros(peak.shape, int)
     taps = zip(windows.taps(x, pool.axes), windows.taps(numbers, pool.axes, -1), strict=True)
     for (_, met), (_, number) in taps:
         found = (met == peak) & (number >= 0)
-        index, peaks = np.where(found, number, index), peaks + found
+        index = np.where(found, number, index)
+        peaks = peaks + found
     truth = Truth(index, dtypes.INT64).undefined_where(
         peaks != 1, "the spec gives no index for a window without a single largest element"
     )
@@ -146,8 +157,10 @@ def _peak_indices(pool: _Pool, peak: Array) -> Truth:
 
 
 def _norm(pool: _Pool) -> Truth:
-    call, p = pool.call, pool.call.get("p")
-    total, root = pool.sum(np.abs(call.x) ** p), 1 / call.x.dtype.type(p)
+    call = pool.call
+    p = pool.call.get("p")
+    total = pool.sum(np.abs(call.x) ** p)
+    root = 1 / call.x.dtype.type(p)
     value = total**root
     # A root taken with 1/p rounded to the dtype errs in proportion to the logarithm.
     logarithm = np.abs(np.log(np.where(np.isfinite(value) & (value > 0), value, 1)))
@@ -164,7 +177,9 @@ def _naive_norm(call: Call, p: Precision) -> Array:
 
 
 def _unpool(call: Call) -> Truth | list[Truth]:
-    x, indices, kernels = call.x, call.raw(1), call.get("kernel_shape")
+    x = call.x
+    indices = call.raw(1)
+    kernels = call.get("kernel_shape")
     rank = len(kernels)
     strides, pads = windows.per_axis(call, "strides", rank, 1), windows.per_axis(call, "pads", 2 * rank, 0)
     spatial = [(x.shape[2 + i] - 1) * strides[i] + kernels[i] - pads[i] - pads[rank + i] for i in range(rank)]
@@ -192,7 +207,7 @@ _REAL_WINDOWS: list[dict[str, Any]] = [
 
 
 def _feature_maps(context: ProbeContext, channels: int, side: int) -> Array:
-    """Every other channel is below zero, where a maximum that starts from zero shows."""
+    """Images with every other channel below zero, where a maximum that starts from zero shows."""
     return context.cast(
         context.gaussian(1, channels, side, side) - 9 * (np.arange(channels) % 2)[:, None, None]
     )
@@ -204,8 +219,9 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
     # Below zero, a maximum that takes the padding for zeros shows.
     images = context.cast([context.gaussian(1, 2, 3, 3) - shift for shift in (0, 9)])
     yield Probe("ordinary", [Listed(images)], padded)
-    for hazard, rows in hazard_rows(context, 1, 2, 3, 3) if context.main_opset else ():
-        yield Probe(hazard, [Listed(rows)], padded)
+    if context.main_opset:
+        for hazard, rows in hazard_rows(context, 1, 2, 3, 3):
+            yield Probe(hazard, [Listed(rows)], padded)
     for spatial, attributes in window_layouts(context, ceil_mode=True):
         data = Listed(context.cast([context.gaussian(2, 3, *spatial) - shift for shift in (0, 9)]))
         hazard = hazard_of(attributes, "kernel_shape", "strides")
@@ -221,11 +237,18 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe("channels", [context.normal(1, 19, 4, 4)], padded)
         if context.op == "LpPool":
             yield Probe("p=1", [context.normal(1, 2, 3, 3)], {**padded, "p": 1})
-    for spatial in ((4, 5), (3, 4, 5)) if context.op == "MaxPool" and thorough(context) else ():
-        attributes = {"kernel_shape": [2] * len(spatial), "storage_order": 1}
-        yield Probe("storage_order=1", [distinct(context, 1, 1, *spatial)], attributes, outputs=2)
-    for attributes in feature_map_settings(context, _REAL_WINDOWS) if context.op != "LpPool" else ():
-        maps, hazard = _feature_maps(context, 48, 14), real_hazard(attributes, "kernel_shape", "strides")
+        if context.op == "MaxPool":
+            for spatial in ((4, 5), (3, 4, 5)):
+                attributes = {"kernel_shape": [2] * len(spatial), "storage_order": 1}
+                yield Probe("storage_order=1", [distinct(context, 1, 1, *spatial)], attributes, outputs=2)
+    if context.op != "LpPool":
+        yield from _real_window_probes(context)
+
+
+def _real_window_probes(context: ProbeContext) -> Iterator[Probe]:
+    for attributes in feature_map_settings(context, _REAL_WINDOWS):
+        maps = _feature_maps(context, 48, 14)
+        hazard = real_hazard(attributes, "kernel_shape", "strides")
         yield Probe(hazard, [maps], attributes)
         if context.op == "AveragePool" and "pads" in attributes:
             yield Probe(f"{hazard},count_include_pad=1", [maps], {**attributes, "count_include_pad": 1})
@@ -238,10 +261,12 @@ def _global_probes(context: ProbeContext) -> Iterator[Probe]:
     if context.main_dtype and new_version(context):
         for shape in ((2, 19, 7, 7), (3, 3, 1, 1), (1, 2, 67, 67)):
             yield Probe("shapes", [context.normal(*shape)])
-        for p in (1, 3) if context.op == "GlobalLpPool" else ():
-            yield Probe(f"p={p}", [context.normal(2, 3, 3, 3)], {"p": p})
-    for channels in feature_map_settings(context, [176]) if context.op != "GlobalLpPool" else ():
-        yield Probe(REAL_SIZE, [_feature_maps(context, channels, 7)])
+        if context.op == "GlobalLpPool":
+            for p in (1, 3):
+                yield Probe(f"p={p}", [context.normal(2, 3, 3, 3)], {"p": p})
+    if context.op != "GlobalLpPool":
+        for channels in feature_map_settings(context, [176]):
+            yield Probe(REAL_SIZE, [_feature_maps(context, channels, 7)])
 
 
 def _unpool_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -271,7 +296,7 @@ OPERATORS = (
         _window_probes,
         spec=Spec(constraints=constraints.pool, choices=AUTO_PAD),
         evaluation=Evaluation(batch_first=True, cut=cuts.channels),
-        fuzzing=Fuzzing(draw="layers.pool", ranks=WINDOW_RANKS),
+        fuzzing=ForFuzzing(draw="layers.pool", ranks=WINDOW_RANKS),
     ),
     Operator(
         "MaxPool",
@@ -281,7 +306,7 @@ OPERATORS = (
         spec=Spec(constraints=constraints.pool, choices=AUTO_PAD, silent_on_nan=True),
         evaluation=Evaluation(batch_first=True, cut=cuts.channels),
         in_graphs=InGraphs(picks=True),
-        fuzzing=Fuzzing(draw="layers.dilated_pool", ranks=WINDOW_RANKS),
+        fuzzing=ForFuzzing(draw="layers.dilated_pool", ranks=WINDOW_RANKS),
     ),
     Operator(
         "LpPool",
@@ -290,7 +315,7 @@ OPERATORS = (
         _window_probes,
         spec=Spec(constraints=constraints.pool, choices=AUTO_PAD),
         evaluation=Evaluation(naive=_naive_norm, batch_first=True, cut=cuts.channels),
-        fuzzing=Fuzzing(draw="layers.pool", ranks=WINDOW_RANKS),
+        fuzzing=ForFuzzing(draw="layers.pool", ranks=WINDOW_RANKS),
     ),
     Operator(
         "GlobalAveragePool",
@@ -299,7 +324,7 @@ OPERATORS = (
         _global_probes,
         spec=Spec(constraints=constraints.global_pool),
         evaluation=Evaluation(batch_first=True, cut=cuts.channels),
-        fuzzing=Fuzzing(ranks=IMAGE_RANKS),
+        fuzzing=ForFuzzing(ranks=IMAGE_RANKS),
     ),
     Operator(
         "GlobalMaxPool",
@@ -309,7 +334,7 @@ OPERATORS = (
         spec=Spec(constraints=constraints.global_pool, silent_on_nan=True),
         evaluation=Evaluation(batch_first=True, cut=cuts.channels),
         in_graphs=InGraphs(picks=True),
-        fuzzing=Fuzzing(ranks=IMAGE_RANKS),
+        fuzzing=ForFuzzing(ranks=IMAGE_RANKS),
     ),
     Operator(
         "GlobalLpPool",

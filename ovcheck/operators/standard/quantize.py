@@ -38,10 +38,13 @@ from ovcheck.operators.standard.convolution import convolve, per_channel
 
 
 def _quantize_dynamically(call: Call) -> list[Truth]:
-    x, info = call.x, dtypes.float_info(dtypes.FLOAT32)
-    low, high = np.min(x, initial=0), np.max(x, initial=0)
+    x = call.x
+    info = dtypes.float_info(dtypes.FLOAT32)
+    low = np.min(x, initial=0)
+    high = np.max(x, initial=0)
     scale = np.asarray((high - low) / 255 if high != low else 1.0)
-    inexact = 4 * EPS * (np.frexp(scale)[0] != 0.5)
+    is_power_of_two = np.frexp(scale)[0] == 0.5  # dividing by one is exact
+    inexact = np.float64(0 if is_power_of_two else 4 * EPS)
     zero = quantized(np.asarray(-low / scale), inexact * np.abs(low / scale), np.zeros(()), dtypes.UINT8)
     y = quantized(x / scale, inexact * np.abs(x / scale), zero.value, dtypes.UINT8)
     undefined = not (high - low <= info.max and scale >= info.tiny)
@@ -65,10 +68,12 @@ def _dynamic_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
 
 
 def _matrices(call: Call, a: int, b: int, a_zero: int, b_zero: int) -> tuple[Array, Array]:
+    """Both factors, less their zero points. The other arguments are the inputs' positions."""
     return real(call, a) - per_row(real(call, a_zero)), real(call, b) - single(real(call, b_zero))
 
 
 def _image_and_filters(call: Call, x: int, w: int, x_zero: int, w_zero: int) -> tuple[Array, Array]:
+    """Both factors, less their zero points. The other arguments are the inputs' positions."""
     filters = real(call, w)
     zeros = real(call, w_zero).reshape(-1, *[1] * (filters.ndim - 1))
     return real(call, x) - single(real(call, x_zero)), filters - zeros
@@ -89,6 +94,10 @@ def _requantized(
     scales: list[Array],
     zero_first: bool = False,
 ) -> Truth:
+    """Quantizes integer sums, whose terms add up to `magnitude`, by the factors' and the output's `scales`.
+
+    With `zero_first`, the zero point is added before the rounding.
+    """
     ratio = scales[0] * scales[1] / scales[2]
     eps = dtypes.float_info(call.raw(1).dtype).eps
     exact = all(np.all(np.frexp(scale)[0] == 0.5) for scale in scales) & (magnitude < 2**24)

@@ -29,9 +29,9 @@ from ovcheck.operators.standard.recurrent_probes import recurrent_probes
 
 Activation = Callable[[Array], Array]
 
-_NOISY_RUNS = 3
-_NOISE_ULPS = 16
-_MARGIN = 4
+_NOISY_RUNS = 3  # few, as each repeats the whole recurrence
+_NOISE_ULPS = 16  # in each gate: the budget of Tanh
+_MARGIN = 4  # times the largest deviation, as so few runs can miss the worst one
 # Each function of x, alpha and beta, with the defaults of the parameters that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float | None, ...]]] = {
     "Relu": (lambda x: np.maximum(x, 0), ()),
@@ -50,16 +50,17 @@ _DEFAULTS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "T
 
 
 def _activations(call: Call, directions: int) -> list[Activation] | None:
-    """None if a parameter is missing that has no default."""
+    """The activations of all directions, in order. None if a parameter is missing that has no default."""
     names = call.node.attributes.get("activations") or _DEFAULTS[call.node.op] * directions
     supplies = [iter(call.get(f"activation_{name}") or ()) for name in ("alpha", "beta")]
 
     def bind(function: Callable[..., Any], parameters: list[Any]) -> Activation:
         return lambda x: np.asarray(function(x, *parameters))
 
+    by_lower = {name.lower(): item for name, item in _ACTIVATIONS.items()}
     bound = []
     for name in names:
-        function, defaults = next(item for key, item in _ACTIVATIONS.items() if key.lower() == name.lower())
+        function, defaults = by_lower[name.lower()]
         parameters = [next(supply, default) for supply, default in zip(supplies, defaults, strict=False)]
         if None in parameters:
             return None
@@ -96,6 +97,8 @@ class _Cell:
         return y + self.jitter(np.maximum(np.abs(y), 1))
 
     def step(self, x: Array, h: Array, c: Array) -> tuple[Array, Array]:
+        """The next hidden state and cell state, after one input."""
+
         def gate(number: int, which: int = 0, extra: Array | float = 0) -> Array:
             return self.activate(which, self.from_input(number, x) + self.from_state(number, h) + extra)
 
@@ -111,12 +114,14 @@ class _Cell:
             staying = 1 - entering
         else:
             staying = gate(2, extra=self.peepholes[2] * c)
-            entering = 1 - staying if self.forget_leads else entering
+            if self.forget_leads:
+                entering = 1 - staying
         c = staying * c + entering * gate(3, which=1)
         return gate(1, extra=self.peepholes[1] * c) * self.activate(2, c, clipped=self.clips_state), c
 
 
 def _time_major(call: Call, name: str, default: Array) -> Array:
+    """The input of that name with the batch on its second axis, whatever the `layout`."""
     tensor = call.get(name)
     return default if tensor is None else np.asarray(tensor.swapaxes(0, 1) if call.get("layout") else tensor)
 
@@ -131,9 +136,14 @@ def _run(
     forget_leads: bool,
 ) -> list[Array]:
     """Y, Y_h and Y_c, with time leading."""
-    x, w, r = _time_major(call, "X", call.x), call.wide(1), call.wide(2)
-    directions, hidden, each = len(w), r.shape[-1], len(_DEFAULTS[call.node.op])
-    gates, zeros = w.shape[1] // hidden, np.zeros((directions, x.shape[1], hidden), x.dtype)
+    x = _time_major(call, "X", call.x)
+    w = call.wide(1)
+    r = call.wide(2)
+    directions = len(w)
+    hidden = r.shape[-1]
+    each = len(_DEFAULTS[call.node.op])
+    gates = w.shape[1] // hidden
+    zeros = np.zeros((directions, x.shape[1], hidden), x.dtype)
     biases = call.get("B", np.zeros((directions, 2 * gates * hidden))).reshape(directions, 2, gates, hidden)
     peepholes = call.get("P", np.zeros((directions, 3 * hidden))).reshape(directions, 3, hidden)
     h, c = (_time_major(call, name, zeros).copy() for name in ("initial_h", "initial_c"))
@@ -151,7 +161,8 @@ def _run(
             forget_leads,
         )
         backwards = d == 1 or call.get("direction") == "reverse"
-        for t in range(len(x))[:: -1 if backwards else 1]:
+        times = reversed(range(len(x))) if backwards else range(len(x))
+        for t in times:
             live = t < lengths
             h[d, live], c[d, live] = cell.step(x[t, live], h[d, live], c[d, live])
             y[t, d, live] = h[d, live]
@@ -159,6 +170,7 @@ def _run(
 
 
 def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
+    """The truths of Y, Y_h and Y_c."""
     steps, batch = _time_major(call, "X", call.x).shape[:2]
     lengths = call.get("sequence_lens", np.full(batch, steps))
     activations = _activations(call, len(call.raw(1)))
@@ -166,7 +178,8 @@ def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
         return unspecified(call, "an activation needs an alpha or beta that is not given and has no default")
     if ((lengths < 0) | (lengths > steps)).any():
         return unspecified(call, "a sequence length is negative, or longer than the time axis")
-    info, stream = dtypes.float_info(call.dtype), seeded.stream(0, 0)
+    info = dtypes.float_info(call.dtype)
+    stream = seeded.stream(0, 0)
     noise = info.eps * (1 if dtypes.is_narrow(call.dtype) else _NOISE_ULPS)
 
     def jitter(magnitude: Array) -> Array:
@@ -183,7 +196,8 @@ def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
     reach = max(largest_finite(call.x), largest_finite(exact[0])) * gain
     spoiled = not (reach < info.max / 2 and all(np.isfinite(tensor).all() for tensor in call.given))
     # Y beyond a sequence's end, and the last state of a sequence with no steps.
-    ended = [(np.arange(steps)[:, None] >= lengths)[:, None, :, None], *[(lengths == 0)[:, None]] * 2]
+    no_steps = (lengths == 0)[:, None]
+    ended = [(np.arange(steps)[:, None] >= lengths)[:, None, :, None], no_steps, no_steps]
     truths = []
     for position, value in enumerate(exact):
         deviation = np.max([np.abs(other[position] - value) for other in noisy], axis=(0, -1))[..., None]

@@ -16,7 +16,7 @@ from ovcheck.operators import (
     Budget,
     Call,
     Evaluation,
-    Fuzzing,
+    ForFuzzing,
     InGraphs,
     Numerics,
     Operator,
@@ -80,10 +80,12 @@ class _Reduction:
         return values if self.call.get("keepdims") else np.squeeze(values, self.axes)
 
     def summed(self, terms: Array, divisor: float = 1) -> Truth:
+        """The truth of the sum of `terms` over the axes, divided by `divisor`."""
         chosen = partial(along, terms, self.axes)
         return summed(self.sum, [terms], self.length, self.call.dtype, chosen, divisor=divisor)
 
     def unspecified(self) -> Truth:
+        """The truth of an integer result whose rounding the spec does not give."""
         return Truth(self.sum(self.x).astype(self.call.dtype), self.call.dtype).undefined_where(
             True, NO_INTEGER_ROUNDING
         )
@@ -144,7 +146,8 @@ def _prod(r: _Reduction) -> Truth:
         )
     info = dtypes.float_info(r.call.dtype)
     decay = r.fold(np.multiply, np.where((size > 0) & (size < 1), size, 1))
-    overflows, underflows = growth * (1 + r.length * info.eps) > info.max, decay < info.tiny
+    overflows = growth * (1 + r.length * info.eps) > info.max
+    underflows = decay < info.tiny
     truth = Truth(
         value,
         r.call.dtype,
@@ -200,12 +203,19 @@ def _log_sum_exp(r: _Reduction) -> Truth:
     )
 
 
-def _extreme(ufunc: np.ufunc, end: int) -> Callable[[_Reduction], Truth]:
-    def reference(r: _Reduction) -> Truth:
-        ends = (-np.inf, np.inf) if r.floating else dtypes.integer_range(r.call.dtype)
-        return Truth(r.fold(ufunc, r.x, initial=ends[end]), r.call.dtype)
+def _value_range(r: _Reduction) -> tuple[float, float]:
+    """The lowest and the highest value, which are the maximum and the minimum of no elements."""
+    return (-np.inf, np.inf) if r.floating else dtypes.integer_range(r.call.dtype)
 
-    return reference
+
+def _maximum(r: _Reduction) -> Truth:
+    lowest, _ = _value_range(r)
+    return Truth(r.fold(np.maximum, r.x, initial=lowest), r.call.dtype)
+
+
+def _minimum(r: _Reduction) -> Truth:
+    _, highest = _value_range(r)
+    return Truth(r.fold(np.minimum, r.x, initial=highest), r.call.dtype)
 
 
 def _probes(context: ProbeContext) -> Iterator[Probe]:
@@ -236,6 +246,8 @@ def _reduction(
     naive: Callable[[_Reduction, Precision], Array] | None = None,
     **groups: Any,
 ) -> Operator:
+    """The record of a reduction. `reference` and `naive` keep the reduced axes."""
+
     def stable(call: Call) -> Truth:
         reduction = _Reduction(call)
         return reference(reduction).map(reduction.finish)
@@ -262,7 +274,8 @@ def _reduction(
 
 def _arg_extreme(name: str, function: Callable[..., Array], **groups: Any) -> Operator:
     def reference(call: Call) -> Truth:
-        axis, keepdims = call.get("axis"), bool(call.get("keepdims"))
+        axis = call.get("axis")
+        keepdims = bool(call.get("keepdims"))
         if call.get("select_last_index"):
             index = call.x.shape[axis] - 1 - function(np.flip(call.x, axis), axis, keepdims=keepdims)
         else:
@@ -301,7 +314,9 @@ def _cumulative_sum(call: Call) -> Truth:
 
     def select(index: Index) -> Array:
         others = (*index[: axis + 1], *index[axis + 2 :])
-        rows = np.moveaxis(call.x, axis, -1)[None][others][:, :: -1 if call.get("reverse") else 1]
+        rows = np.moveaxis(call.x, axis, -1)[None][others]
+        if call.get("reverse"):
+            rows = rows[:, ::-1]
         return np.where(np.arange(length) < counts.ravel()[index[axis + 1], None], rows, 0)
 
     count = counts if length > SHORT else length
@@ -338,28 +353,28 @@ OPERATORS = (
         _mean,
         SUM_BUDGET,
         lambda r, p: p(p.sum(p(r.x), r.axes) / r.length),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     _reduction(
         "ReduceL1",
         _l1,
         SUM_BUDGET,
         lambda r, p: p.sum(p(np.abs(r.x)), r.axes),
-        fuzzing=Fuzzing(plainer=("ReduceSum", "ReduceMax")),
+        fuzzing=ForFuzzing(plainer=("ReduceSum", "ReduceMax")),
     ),
     _reduction(
         "ReduceSumSquare",
         _sum_square,
         SUM_BUDGET,
         lambda r, p: p.sum(p(r.x * r.x), r.axes),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     _reduction(
         "ReduceL2",
         _l2,
         long_budget("2n + 3 ULP"),
         lambda r, p: p(np.sqrt(p.sum(p(r.x * r.x), r.axes))),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     _reduction(
         "ReduceProd",
@@ -367,38 +382,38 @@ OPERATORS = (
         long_budget("2n ULP"),
         lambda r, p: p(r.fold(np.multiply, p(r.x))),
         numerics=Numerics(exact_if_possible=True),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     _reduction(
         "ReduceLogSum",
         _log_sum,
         _LOG_SUM,
         lambda r, p: p(np.log(p.sum(p(r.x), r.axes))),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     _reduction(
         "ReduceLogSumExp",
         _log_sum_exp,
         _LOG_SUM_EXP,
         lambda r, p: p(np.log(p(r.sum(p.exp(p(r.x)))))),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     _reduction(
         "ReduceMax",
-        _extreme(np.maximum, 0),
+        _maximum,
         EXACT,
         in_graphs=InGraphs(picks=True),
-        fuzzing=Fuzzing(plainer=("ReduceSum",)),
+        fuzzing=ForFuzzing(plainer=("ReduceSum",)),
     ),
     _reduction(
         "ReduceMin",
-        _extreme(np.minimum, 1),
+        _minimum,
         EXACT,
         in_graphs=InGraphs(picks=True),
-        fuzzing=Fuzzing(plainer=_PLAIN),
+        fuzzing=ForFuzzing(plainer=_PLAIN),
     ),
     _arg_extreme("ArgMax", np.argmax),
-    _arg_extreme("ArgMin", np.argmin, fuzzing=Fuzzing(plainer=("ArgMax",))),
+    _arg_extreme("ArgMin", np.argmin, fuzzing=ForFuzzing(plainer=("ArgMax",))),
     Operator(
         "CumSum",
         _cumulative_sum,

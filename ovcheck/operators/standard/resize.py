@@ -14,7 +14,7 @@ from ovcheck.operators import (
     Array,
     Budget,
     Call,
-    Fuzzing,
+    ForFuzzing,
     Numerics,
     Operator,
     Spec,
@@ -61,7 +61,8 @@ class _Axis:
     @cached_property
     def coordinates(self) -> list[Fraction]:
         """Where in the input each output element lies."""
-        step, last = 1 / self.scale, self.length - 1
+        step = 1 / self.scale
+        last = self.length - 1
         first = (step - 1) / 2
         if self.transform == "half_pixel_symmetric":
             first += (self.length - self.size * step) / 2
@@ -81,6 +82,7 @@ class _Axis:
         return 2.0**-21 * self.length
 
     def along(self, values: Any, rank: int) -> Array:
+        """Lines one value for each output position up with this axis of a tensor of that rank."""
         return np.reshape(values, (-1, *[1] * (rank - 1 - self.index)))
 
 
@@ -100,7 +102,8 @@ def _axes(call: Call) -> list[_Axis] | str:
     if sizes:
         scales = [Fraction(size, length or 1) for size, length in zip(sizes, lengths, strict=True)]
         if (policy := call.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
-            scales = [(min if policy == "not_larger" else max)(scales)] * len(scales)
+            shared = min(scales) if policy == "not_larger" else max(scales)
+            scales = [shared] * len(scales)
             sizes = [math.floor(scales[0] * length + _HALF) for length in lengths]
     else:
         scales = _fractions(call.get("scales"))
@@ -132,7 +135,8 @@ def _axes(call: Call) -> list[_Axis] | str:
 
 
 def _nearest(call: Call, axes: list[_Axis]) -> Truth:
-    value, undefined = call.x, np.zeros((), bool)
+    value = call.x
+    undefined = np.zeros((), bool)
     mode = call.get("nearest_mode", "floor")
     for axis in axes:
         picked = np.array([_ROUNDINGS[mode](x) for x in axis.coordinates], int)
@@ -164,7 +168,10 @@ def _taps(call: Call, axis: _Axis) -> Iterator[tuple[Array, Array]]:
 
 
 def _interpolate(call: Call, axes: list[_Axis], x: Array, *, marking: bool = False) -> Array:
-    """With `marking`, every neighbour counts in full, so a non-zero result shows what was reached."""
+    """Interpolates `x` along each axis in turn.
+
+    With `marking`, every neighbour counts in full, so a non-zero result shows what was reached.
+    """
     for axis in axes:
         x = np.asarray(
             sum(
@@ -176,6 +183,7 @@ def _interpolate(call: Call, axes: list[_Axis], x: Array, *, marking: bool = Fal
 
 
 def _interpolated(call: Call, axes: list[_Axis]) -> Truth:
+    """The truth of the linear and the cubic mode."""
     x = call.x if dtypes.is_float(call.dtype) else call.x.astype(np.longdouble)
     value = _interpolate(call, axes, np.where(np.isfinite(x), x, 0))
     cubic = call.get("mode") == "cubic"
@@ -199,11 +207,13 @@ def _interpolated(call: Call, axes: list[_Axis]) -> Truth:
         # A neighbour of weight zero may be skipped, or give 0 * inf. Only a NaN that has weight is sure.
         poisoned = np.abs(_interpolate(call, axes, np.isnan(x).astype(np.float64))) > 0.01
         reached = _interpolate(call, axes, near_non_finite(x, 2 if cubic else 1), marking=True) > 0
-        value, undefined = np.where(poisoned, np.nan, value), reached & ~poisoned
+        value = np.where(poisoned, np.nan, value)
+        undefined = reached & ~poisoned
     return interpolated(call, value, ulps).undefined_where(undefined, NON_FINITE_NEIGHBOUR)
 
 
 def _extrapolated(call: Call, axes: list[_Axis], truth: Truth) -> Truth:
+    """The truth with `extrapolation_value` wherever the region lies outside the input."""
     outside = doubtful = np.zeros((), bool)
     for axis in axes:
         last = axis.length - 1
@@ -257,7 +267,7 @@ OPERATORS = (
             constraints=constraints.resize, constant_inputs=("roi", "scales", "sizes"), choices=_CHOICES
         ),
         numerics=Numerics(interpolates=True),
-        fuzzing=Fuzzing(draw="layouts.resize", ranks=IMAGE_RANKS),
+        fuzzing=ForFuzzing(draw="layouts.resize", ranks=IMAGE_RANKS),
     ),
     Operator(
         "Upsample",

@@ -13,7 +13,7 @@ from ovcheck.operators import (
     EXACT,
     Array,
     Call,
-    Fuzzing,
+    ForFuzzing,
     InGraphs,
     Operator,
     Spec,
@@ -29,14 +29,16 @@ from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
 
 
 def _top_k(call: Call) -> list[Truth]:
-    x, axis = call.x, call.get("axis")
+    x = call.x
+    axis = call.get("axis")
     k = int(np.ravel(call.get("K", call.get("k")))[0])
     if not k:
         return unspecified(call, "the spec requires k to be positive, and the axis is empty")
     # Both reverse the order without overflow, and a stable sort keeps the lower index first.
     reversed_order = -x if dtypes.is_float(call.dtype) else ~x
     # As in numpy, NaN ranks above every number.
-    order = np.lexsort((reversed_order, ~np.isnan(x)) if call.get("largest", 1) else (x,), axis)
+    keys = (reversed_order, ~np.isnan(x)) if call.get("largest", 1) else (x,)
+    order = np.lexsort(keys, axis)
     indices = np.take(order, np.arange(k), axis)
     unsorted = not call.get("sorted", 1) and k > 1
     truths = Truth(np.take_along_axis(x, indices, axis), call.dtype), Truth(indices, dtypes.INT64)
@@ -44,11 +46,16 @@ def _top_k(call: Call) -> list[Truth]:
 
 
 def _unique(call: Call) -> list[Truth]:
-    x, axis = call.x, call.get("axis")
+    x = call.x
+    axis = call.get("axis")
     if np.isnan(x).any():
         return unspecified(call, "the spec does not say whether NaN equals NaN")
-    x, axis = (x.ravel(), 0) if axis is None else (x, axis)
-    _, first, inverse, counts = np.unique(x, True, True, True, axis)
+    if axis is None:
+        x = x.ravel()
+        axis = 0
+    _, first, inverse, counts = np.unique(
+        x, return_index=True, return_inverse=True, return_counts=True, axis=axis
+    )
     order = np.arange(len(first)) if call.get("sorted") else np.argsort(first)
     numbers = (first[order], np.argsort(order)[inverse.ravel()], counts[order])
     return [exactly(np.take(x, first[order], axis), call.dtype), *(exactly(n, dtypes.INT64) for n in numbers)]
@@ -61,17 +68,19 @@ def _non_zero(call: Call) -> Truth | list[Truth]:
 
 
 def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
-    """For one batch and class. None if the result hangs on a tie, or on rounding."""
+    """The boxes kept for one batch and class. None if that hangs on a tie, or on rounding."""
     limit = np.ravel(call.get("max_output_boxes_per_class", 0))[0]
     most_overlap = np.ravel(call.get("iou_threshold", 0))[0]
     lowest_score = np.ravel(call.get("score_threshold", -np.inf))[0]
-    low, high = np.minimum(corners[:, :2], corners[:, 2:]), np.maximum(corners[:, :2], corners[:, 2:])
+    low = np.minimum(corners[:, :2], corners[:, 2:])
+    high = np.maximum(corners[:, :2], corners[:, 2:])
     areas = np.prod(high - low, axis=1)
     waiting = np.argsort(-scores, kind="stable")
     waiting = waiting[scores[waiting] >= lowest_score]
     kept: list[int] = []
     while len(waiting) and len(kept) < limit:
-        best, waiting = int(waiting[0]), waiting[1:]
+        best = int(waiting[0])
+        waiting = waiting[1:]
         sides = np.minimum(high[best], high[waiting]) - np.maximum(low[best], low[waiting])
         shared = np.prod(np.maximum(sides, 0), axis=1)
         both = areas[best] + areas[waiting]
@@ -93,7 +102,8 @@ def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
 def _suppress(call: Call) -> Truth | list[Truth]:
     boxes, scores = call.x, call.wide(1)
     if call.get("center_point_box"):
-        centres, halves = boxes[..., :2], boxes[..., 2:] / 2
+        centres = boxes[..., :2]
+        halves = boxes[..., 2:] / 2
         boxes = np.concatenate([centres - halves, centres + halves], axis=-1)
     if not np.isfinite(boxes).all() or np.isnan(scores).any():
         return unspecified(call, "the spec gives no result for a NaN score, or a box that is not finite")
@@ -162,7 +172,8 @@ def _suppress_probes(context: ProbeContext) -> Iterator[Probe]:
         return Probe(hazard, tensors, attributes, constant=dict.fromkeys(range(2, 5), True))
 
     starts, sizes = context.uniform(0, 4, 6, 2, 12, 2), context.uniform(1, 4, 6, 2, 12, 2)
-    boxes, scores = np.concatenate([starts, starts + sizes], axis=-1), context.uniform(0, 1, 6, 2, 2, 12)
+    boxes = np.concatenate([starts, starts + sizes], axis=-1)
+    scores = context.uniform(0, 1, 6, 2, 2, 12)
     ordinary = probe("ordinary", boxes, scores, 5, 0.3, 0.2)
     yield ordinary
     if not thorough(context):
@@ -187,7 +198,7 @@ OPERATORS = (
         _top_k_probes,
         spec=Spec(constraints=constraints.top_k, constant_inputs=("K",), silent_on_nan=True),
         in_graphs=InGraphs(picks=True),
-        fuzzing=Fuzzing(draw="layouts.top_k"),
+        fuzzing=ForFuzzing(draw="layouts.top_k"),
     ),
     Operator("Unique", _unique, EXACT, _unique_probes, spec=Spec(constraints=constraints.unique)),
     Operator("NonZero", _non_zero, EXACT, _non_zero_probes, spec=Spec(constraints=constraints.non_zero)),

@@ -16,7 +16,7 @@ from ovcheck.operators import (
     Array,
     Budget,
     Call,
-    Fuzzing,
+    ForFuzzing,
     InGraphs,
     Numerics,
     Operator,
@@ -42,11 +42,12 @@ from ovcheck.operators.probes.layouts import (
 from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LARGE_INTEGERS
 
-_CUBE = (3, 3, 3)
+_CUBE = (3, 3, 3)  # with equal axes, a wrong axis still gives the right shape
 
 
 def _pad(call: Call) -> Truth | list[Truth]:
-    x, mode = call.x, call.get("mode")
+    x = call.x
+    mode = call.get("mode")
     pads = np.reshape(call.get("pads", call.get("paddings")), (2, -1))
     axes = [int(axis) % x.ndim for axis in call.get("axes", range(x.ndim))]
     widths = np.zeros((x.ndim, 2), int)
@@ -70,7 +71,9 @@ def _pad(call: Call) -> Truth | list[Truth]:
         return np.pad(tensor, added, constant_values=fill.astype(tensor.dtype))
 
     value = crop(extend(x))
-    order_matters = mode != "constant" and bool(removed.any()) and ~dtypes.same_values(value, extend(crop(x)))
+    order_matters: Array | bool = False
+    if mode != "constant" and removed.any():
+        order_matters = ~dtypes.same_values(value, extend(crop(x)))
     return exactly(value, call.dtype).undefined_where(
         order_matters, "the spec does not say whether negative pads apply before or after positive ones"
     )
@@ -82,7 +85,10 @@ def _pad_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe(LARGE_INTEGERS, [distinct(context, 3), ints(1, 2), Listed(edges(context.dtype))])
     if not (context.main_dtype and new_version(context)):
         return
-    for mode in ("constant", "reflect", "edge", "wrap")[: 4 if context.opset >= 19 else 3]:
+    modes = ["constant", "reflect", "edge"]
+    if context.opset >= 19:
+        modes.append("wrap")
+    for mode in modes:
         layouts: list[Layout] = [
             ((3, 3), {"pads": [2, 0, 1, 2]}),
             ((2, 3, 4, 4), {"pads": [0, 0, 1, 2, 0, 0, 3, 1]}),
@@ -90,11 +96,15 @@ def _pad_probes(context: ProbeContext) -> Iterator[Probe]:
             ((3, 3, 3), {"pads": [1, 0, 2, 1], "axes": [-1, 0]}),
             ((4, 4), {"pads": [-1, 1, -1, 2]}),
             ((6,), {"pads": [-1, 2]}),
-            *([((2, 2), {"pads": [5, 0, 3, 4]})] if mode != "reflect" else []),
         ]
+        if mode != "reflect":  # which cannot pad by more than an axis holds
+            layouts.append(((2, 2), {"pads": [5, 0, 3, 4]}))
         for shape, attributes in chosen(context, layouts):
-            hazard = f"mode={mode}" + ",negative-pads" * (min(attributes["pads"]) < 0)
-            hazard += ",axes" * ("axes" in attributes)
+            hazard = f"mode={mode}"
+            if min(attributes["pads"]) < 0:
+                hazard += ",negative-pads"
+            if "axes" in attributes:
+                hazard += ",axes"
             yield Probe(hazard, [distinct(context, *shape)], {"mode": mode, **attributes})
         if context.main_opset:
             yield from fed(context, f"mode={mode}", distinct(context, 3, 3), {"mode": mode, **layouts[0][1]})
@@ -108,8 +118,9 @@ def _pad_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _transpose_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from moving(*_TRANSPOSES)(context)
-    for perm in ([0, 2, 1, 3], [0, 2, 3, 1]) if thorough(context) else ():
-        yield Probe(f"perm,{REAL_SIZE}", [context.normal(1, TOKENS, 12, HEAD)], {"perm": perm})
+    if thorough(context):
+        for perm in ([0, 2, 1, 3], [0, 2, 3, 1]):
+            yield Probe(f"perm,{REAL_SIZE}", [context.normal(1, TOKENS, 12, HEAD)], {"perm": perm})
 
 
 def _concat_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -143,7 +154,7 @@ def _split_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 def _created_types(context: ProbeContext) -> list[ProbeContext]:
-    """For operators whose output type is set by an attribute."""
+    """A context for each type to probe, where an attribute sets the output's type."""
     types = dtypes.COMMON_TYPES if thorough(context) else [dtypes.FLOAT32]
     return [replace(context, dtype=dtype) for dtype in types]
 
@@ -280,11 +291,9 @@ _SHAPE_SLICES += [{"start": 2, "end": 1}]
 
 def _squeeze(call: Call) -> Truth | list[Truth]:
     axes = None if call.get("axes") is None else tuple(np.ravel(call.get("axes")))
-    return (
-        unspecified(call, "the spec does not say whether empty axes mean none or all")
-        if axes == ()
-        else exactly(np.squeeze(call.raw(0), axes))
-    )
+    if axes == ():
+        return unspecified(call, "the spec does not say whether empty axes mean none or all")
+    return exactly(np.squeeze(call.raw(0), axes))
 
 
 def _unsqueeze(call: Call) -> Truth:
@@ -292,13 +301,15 @@ def _unsqueeze(call: Call) -> Truth:
 
 
 def _flatten(call: Call) -> Truth:
-    x, axis = call.raw(0), call.get("axis")
+    x = call.raw(0)
+    axis = call.get("axis")
     return exactly(x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 def _parts_do_not_fit(call: Call) -> str:
-    """The last part may be smaller, but the others must still fit."""
-    length, parts = call.raw(0).shape[call.get("axis", 0)], len(call.node.outputs)
+    """Why a Split into equal parts has no result, if so. The last may be smaller, but the others must fit."""
+    length = call.raw(0).shape[call.get("axis", 0)]
+    parts = len(call.node.outputs)
     bad = call.get("split") is None and -(-length // parts) * (parts - 1) > length
     return f"the spec does not say how to split {length} elements into {parts} parts" if bad else ""
 
@@ -312,7 +323,7 @@ OPERATORS = (
         moving(*_RESHAPES, feeding=5),
         spec=Spec(constraints=constraints.reshape, constant_inputs=("shape",)),
         in_graphs=InGraphs(keeps_values=True),
-        fuzzing=Fuzzing(draw="layouts.reshape"),
+        fuzzing=ForFuzzing(draw="layouts.reshape"),
     ),
     # onnx.reference misplaces unsorted axes before opset 13, and cannot flatten every empty tensor.
     Operator(
@@ -330,7 +341,7 @@ OPERATORS = (
         moving(*_SQUEEZES, everywhere=2, feeding=3),
         spec=Spec(constraints=constraints.squeeze, constant_inputs=("axes",)),
         in_graphs=InGraphs(keeps_values=True),
-        fuzzing=Fuzzing(draw="layouts.squeeze"),
+        fuzzing=ForFuzzing(draw="layouts.squeeze"),
     ),
     Operator(
         "Unsqueeze",
@@ -339,7 +350,7 @@ OPERATORS = (
         moving(*_UNSQUEEZES, feeding=3),
         spec=Spec(constraints=constraints.unsqueeze, constant_inputs=("axes",)),
         in_graphs=InGraphs(keeps_values=True),
-        fuzzing=Fuzzing(draw="layouts.unsqueeze"),
+        fuzzing=ForFuzzing(draw="layouts.unsqueeze"),
     ),
     data_movement(
         "Transpose",
@@ -352,7 +363,7 @@ OPERATORS = (
         _concat_probes,
         spec=Spec(constraints=constraints.concat),
         in_graphs=InGraphs(joins=True, moves="all", carries_sizes=True),
-        fuzzing=Fuzzing(draw="layouts.concat"),
+        fuzzing=ForFuzzing(draw="layouts.concat"),
     ),
     data_movement(
         "Split",
@@ -360,21 +371,21 @@ OPERATORS = (
         _parts_do_not_fit,
         spec=Spec(constraints=constraints.split, constant_inputs=("split",)),
         in_graphs=InGraphs(picks=True, moves="first", carries_sizes=True),
-        fuzzing=Fuzzing(draw="layouts.split"),
+        fuzzing=ForFuzzing(draw="layouts.split"),
     ),
     data_movement(
         "Expand",
         moving(*_EXPANSIONS, feeding=2),
         spec=Spec(constraints=constraints.expand, constant_inputs=("shape",)),
         in_graphs=InGraphs(picks=True, moves="first"),
-        fuzzing=Fuzzing(draw="layouts.expand"),
+        fuzzing=ForFuzzing(draw="layouts.expand"),
     ),
     data_movement(
         "Tile",
         moving(*_TILINGS),
         spec=Spec(constraints=constraints.tile, constant_inputs=("repeats", "axis")),
         in_graphs=InGraphs(picks=True, moves="first"),
-        fuzzing=Fuzzing(draw="layouts.tile"),
+        fuzzing=ForFuzzing(draw="layouts.tile"),
     ),
     data_movement(
         "DepthToSpace",
@@ -411,14 +422,14 @@ OPERATORS = (
         _constant_probes,
         spec=Spec(constraints=constraints.constant),
         in_graphs=InGraphs(makes_constant=True),
-        fuzzing=Fuzzing(draw="layouts.constant"),
+        fuzzing=ForFuzzing(draw="layouts.constant"),
     ),
     data_movement(
         "ConstantOfShape",
         _constant_of_shape_probes,
         spec=Spec(constraints=constraints.constant_of_shape, constant_inputs=("input",)),
         in_graphs=InGraphs(makes_constant=True),
-        fuzzing=Fuzzing(draw="layouts.constant_of_shape"),
+        fuzzing=ForFuzzing(draw="layouts.constant_of_shape"),
     ),
     Operator(
         "Pad",
@@ -432,7 +443,7 @@ OPERATORS = (
             renamed=("value", "constant_value"),
         ),
         in_graphs=InGraphs(moves="first"),
-        fuzzing=Fuzzing(draw="layouts.pad"),
+        fuzzing=ForFuzzing(draw="layouts.pad"),
     ),
     Operator(
         "Range",

@@ -25,7 +25,7 @@ from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
 
-_WINDOW_ULPS = 32.0
+_WINDOW_ULPS = 32.0  # of 1 in float32, in which the function bodies take the angles and their cosines
 # The weights of cos(0), cos(t) and cos(2t), as the operators' function bodies give them.
 _COSINE_SUMS = {
     "HannWindow": (0.5, -0.5),
@@ -35,6 +35,7 @@ _COSINE_SUMS = {
 
 
 def _complex(pairs: Array) -> Array:
+    """The signal whose real and, if given, imaginary parts lie along the last axis."""
     return pairs[..., 0] if pairs.shape[-1] == 1 else pairs[..., 0] + 1j * pairs[..., 1]
 
 
@@ -44,8 +45,9 @@ def _dft_readings(call: Call) -> Iterator[tuple[str, None]]:
 
 
 def _terms(call: Call, signal: Array, axis: int, length: int, shape: tuple[int, ...]) -> Terms:
-    """Those of the textbook formula."""
-    rows, inverse = np.moveaxis(signal, axis, -1)[None, ..., :length], call.get("inverse")
+    """The terms of each result's sum, by the textbook formula."""
+    rows = np.moveaxis(signal, axis, -1)[None, ..., :length]
+    inverse = call.get("inverse")
     steps = np.arange(rows.shape[-1])
     weights = np.full(len(steps), 1 / length if inverse else 1)
     if inverse and call.get("onesided"):  # each stands for its mirror image too, where it has one
@@ -64,9 +66,14 @@ def _terms(call: Call, signal: Array, axis: int, length: int, shape: tuple[int, 
 
 
 def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
-    inverse, onesided = call.get("inverse"), call.get("onesided")
-    transforms: Any = ((np.fft.fft, np.fft.rfft), (np.fft.ifft, np.fft.irfft))
-    result = transforms[bool(inverse)][bool(onesided)](signal, length, axis)
+    """The truth of a transform of that length along one axis, as pairs of real and imaginary parts."""
+    inverse = call.get("inverse")
+    onesided = call.get("onesided")
+    if inverse:
+        transform: Any = np.fft.irfft if onesided else np.fft.ifft
+    else:
+        transform = np.fft.rfft if onesided else np.fft.fft
+    result = transform(signal, length, axis)
     value = result[..., None] if inverse and onesided else np.stack([result.real, result.imag], axis=-1)
     magnitude = np.abs(signal).sum(axis, keepdims=True)[..., None] * (2 if inverse and onesided else 1)
     info = dtypes.float_info(call.dtype)
@@ -137,9 +144,13 @@ def _dft_probes(context: ProbeContext) -> Iterator[Probe]:
         ((2, 6, 2), {"dft_length": 8, "inverse": 1}),
         ((2, 8, 1), {"inverse": 1}),
     ]
-    for shape, attributes in settings if context.main_dtype and new_version(context) else settings[:1]:
+    if not (context.main_dtype and new_version(context)):
+        settings = settings[:1]
+    for shape, attributes in settings:
         yield Probe(hazard_of(attributes), [Listed(context.normal(2, *shape))], attributes)
-    for length, attributes in ((8, {}), (7, {"dft_length": 7})) if thorough(context) else ():
+    if not thorough(context):
+        return
+    for length, attributes in ((8, {}), (7, {"dft_length": 7})):
         spectrum = np.fft.rfft(context.gaussian(2, length))
         pairs = context.cast(np.stack([spectrum.real, spectrum.imag], axis=-1))
         yield Probe("inverse=1,onesided=1", [pairs], {"inverse": 1, "onesided": 1, **attributes})
@@ -152,7 +163,11 @@ def _stft_probes(context: ProbeContext) -> Iterator[Probe]:
     for parts, windowed, length, onesided in chosen(context, settings):
         window = context.cast(context.uniform(0, 1, length)) if windowed else None
         inputs = (Listed(context.normal(2, 2, 21, parts)), np.array(3), window, np.array(length))
-        hazard = f"onesided={onesided}" + ",complex" * (parts == 2) + ",window" * windowed
+        hazard = f"onesided={onesided}"
+        if parts == 2:
+            hazard += ",complex"
+        if windowed:
+            hazard += ",window"
         yield Probe(hazard, inputs, {"onesided": onesided}, constant={2: True})
     if thorough(context):
         yield Probe("no-frame-length", [context.normal(1, 21, 1), np.array(9), context.normal(4)])
@@ -171,7 +186,8 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
 _FOURIER = long_budget("2n + 16 ULP of the sum of the inputs' magnitudes")
 
 _WINDOW = Budget(f"{_WINDOW_ULPS:g} float32 ULP of 1")
-_DFT_SIZES, _FRAME_SIZES = ("dft_length", "axis"), ("frame_step", "frame_length")
+_DFT_SIZES = ("dft_length", "axis")
+_FRAME_SIZES = ("frame_step", "frame_length")
 OPERATORS = (
     Operator(
         "DFT",

@@ -12,7 +12,7 @@ from ovcheck.operators import (
     Array,
     Call,
     Evaluation,
-    Fuzzing,
+    ForFuzzing,
     Numerics,
     Operator,
     Precision,
@@ -32,8 +32,8 @@ from ovcheck.operators.probes.real_sizes import long_rows
 
 
 def _axes(call: Call) -> tuple[int, ...]:
-    """Before opset 13, the input is flattened from `axis` on."""
-    axis = range(call.x.ndim)[call.get("axis")]
+    """The axes of one row. Before opset 13, the input is flattened from `axis` on."""
+    axis = call.get("axis") % call.x.ndim
     return (axis,) if call.node.opset >= 13 else tuple(range(axis, call.x.ndim))
 
 
@@ -71,7 +71,10 @@ def _softmax(call: Call) -> Truth:
 
 
 def _may_flush(call: Call, value: Array) -> Array | bool:
-    """Not where most of a row is subnormal, as in a long one of float16: zeros would lose the row."""
+    """Where zero may stand for a subnormal.
+
+    Not where most of a row is subnormal, as in a long one of float16: zeros would lose the row.
+    """
     tiny = dtypes.float_info(call.dtype).flushed_below
     if tiny * _length(call) <= 0.5:
         return True
@@ -144,7 +147,7 @@ OPERATORS = (
         _probes,
         spec=Spec(constraints=constraints.along_axis),
         evaluation=Evaluation(naive=_naive_log_softmax, batching=batching.along_axis, cut=_cut),
-        fuzzing=Fuzzing(plainer=("Softmax",)),
+        fuzzing=ForFuzzing(plainer=("Softmax",)),
     ),
     Operator(
         "Hardmax",
@@ -153,6 +156,6 @@ OPERATORS = (
         _probes,
         spec=Spec(constraints=constraints.along_axis, silent_on_nan=True),
         evaluation=Evaluation(batching=batching.along_axis, cut=_cut),
-        fuzzing=Fuzzing(plainer=("Softmax", "LogSoftmax")),
+        fuzzing=ForFuzzing(plainer=("Softmax", "LogSoftmax")),
     ),
 )

@@ -18,6 +18,7 @@ from ovcheck.operators.operator import Naive
 from ovcheck.operators.pointwise import Bounds, exact, rounded
 from ovcheck.operators.probes.elementwise import unary
 
+# The ranges of results.
 _UNIT = (-1.0, 1.0)
 _POSITIVE = (0.0, np.inf)
 _HALF_TURN = (-np.pi / 2, np.pi / 2)
@@ -26,6 +27,7 @@ _HALF_TURN = (-np.pi / 2, np.pi / 2)
 def _library(
     name: str, function: np.ufunc, bounds: Bounds | None = None, naive: Naive | None = None, **groups: Any
 ) -> Operator:
+    """A function of the C library, with the budget that they all share."""
     return rounded(name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, **groups)
 
 

@@ -41,22 +41,25 @@ def _finite(x: Array) -> Array:
 
 
 def _spoiled_channels(x: Array) -> Array:
-    """A neighbour of weight zero may or may not be read, so one NaN or infinity leaves its channel open."""
+    """The channels with a NaN or infinity. A neighbour of weight zero may be read, so they are open."""
     return np.asarray(~np.isfinite(x).all(axis=tuple(range(2, x.ndim)), keepdims=True))
 
 
 def _grid_sample(call: Call) -> Truth | list[Truth]:
     if not dtypes.is_float(call.dtype) and call.get("mode") != "nearest":
         return unspecified(call, NO_INTEGER_ROUNDING)
-    x, aligned = call.x, call.get("align_corners")
-    mode, padding = call.get("mode").removeprefix("bi"), call.get("padding_mode")
+    x = call.x
+    aligned = call.get("align_corners")
+    mode = call.get("mode").removeprefix("bi")
+    padding = call.get("padding_mode")
     lengths = np.array(x.shape[2:])
     grid = call.wide(1)[..., ::-1]
     where = (grid + 1) / 2 * (lengths - 1) if aligned else ((grid + 1) * lengths - 1) / 2
     far = ~(np.abs(where) < _FAR)
     where = np.where(far, 0, where)
     doubts = {"a grid position is NaN, or too far out for float32 to keep its fraction": far}
-    outside, size = (where < 0) | (where > lengths - 1), np.abs(where) + lengths
+    outside = (where < 0) | (where > lengths - 1)
+    size = np.abs(where) + lengths
     if mode == "nearest":
         # Outside the image, the spec does not say whether a tie is broken before it is reflected.
         from_tie = np.abs(where % 1 - 0.5)
@@ -77,7 +80,8 @@ def _grid_sample(call: Call) -> Truth | list[Truth]:
 
 
 def _affine_grid(call: Call) -> Truth:
-    lengths, aligned = call.raw(1)[2:].tolist(), call.get("align_corners")
+    lengths = call.raw(1)[2:].tolist()
+    aligned = call.get("align_corners")
     steps = [(2 * np.arange(n, dtype=call.x.dtype) + 1 - n) / max(n - aligned, 1) for n in lengths]
     points = np.stack([*np.meshgrid(*steps, indexing="ij")[::-1], np.ones(lengths)], axis=-1)
     truth = summed(lambda p, theta: np.einsum("...j,nij->n...i", p, theta), [points, call.x], 4, call.dtype)
@@ -98,7 +102,8 @@ def _bin_samples(call: Call, start: float, end: float, bins: int, length: int) -
     size = (end - start) * scale / bins
     count = call.get("sampling_ratio") or max(math.ceil(size), 1)
     steps = np.arange(bins)[:, None] + (np.arange(count) + 0.5) / count
-    where = start * scale - 0.5 * shifted + size * steps
+    shift = 0.5 if shifted else 0.0
+    where = start * scale - shift + size * steps
     count_in_doubt = not call.get("sampling_ratio") and 0 < abs(size - round(size)) < _BLUR * length
     too_small = size <= 0 if shifted else size * bins < 1
     return where, ((where < -0.999) | (where > length - 0.001)).any(axis=1) | count_in_doubt | too_small
@@ -115,8 +120,11 @@ def _roi_align(call: Call) -> Truth | list[Truth]:
     if which := index_range.outside(batches, 0, len(x) - 1):
         return unspecified(call, f"the spec gives no result for a batch index out of range: {which}")
     shape = (len(regions), x.shape[1], call.get("output_height"), call.get("output_width"))
-    value, undefined, samples = np.zeros(shape, x.dtype), np.zeros(shape, bool), 1
-    images, spoiled = _finite(x), _spoiled_channels(x)
+    value = np.zeros(shape, x.dtype)
+    undefined = np.zeros(shape, bool)
+    samples = 1
+    images = _finite(x)
+    spoiled = _spoiled_channels(x)
     for number, ((left, top, right, bottom), batch) in enumerate(zip(regions, batches, strict=True)):
         rows, open_rows = _bin_samples(call, top, bottom, shape[2], x.shape[2])
         columns, open_columns = _bin_samples(call, left, right, shape[3], x.shape[3])
@@ -133,14 +141,19 @@ def _roi_align(call: Call) -> Truth | list[Truth]:
 
 
 def _deform_conv(call: Call) -> Truth | list[Truth]:
-    x, w, groups, offset_groups = call.x, call.wide(1), call.get("group"), call.get("offset_group")
+    x = call.x
+    w = call.wide(1)
+    groups = call.get("group")
+    offset_groups = call.get("offset_group")
     if not all(np.isfinite(tensor).all() for tensor in call.given):
         return unspecified(call, NON_FINITE_NEIGHBOUR)
     if largest_finite(call.wide(2)) > _FAR:
         return unspecified(call, "an offset is too large for float32 to keep its fraction")
     axes = windows.sliding_axes(call, x.shape[2:], w.shape[2:])
-    places, rank = windows.counts(axes), len(axes)
-    taps, starts = np.indices(w.shape[2:]).reshape(rank, -1, *[1] * rank), np.indices(places)
+    places = windows.counts(axes)
+    rank = len(axes)
+    taps = np.indices(w.shape[2:]).reshape(rank, -1, *[1] * rank)
+    starts = np.indices(places)
     grid = np.stack([axis.positions()[starts[i], taps[i]] for i, axis in enumerate(axes)], axis=1)
     where = grid + call.wide(2).reshape(len(x) * offset_groups, *grid.shape)
     mask = call.get("mask", np.ones_like(where[:, :, 0])).reshape(len(where), 1, len(grid), *places)
@@ -154,7 +167,8 @@ def _deform_conv(call: Call) -> Truth | list[Truth]:
         return np.asarray(total.reshape(len(x), len(w), *places) + per_channel(bias, x.ndim))
 
     bias = call.get("B", np.zeros(1))
-    masked, count = columns * mask, w[0].size + 1
+    masked = columns * mask
+    count = w[0].size + 1
 
     def terms() -> Terms:
         return of_matmul(w.reshape(groups, -1, count - 1), masked.reshape(len(x), groups, count - 1, -1))
@@ -162,7 +176,8 @@ def _deform_conv(call: Call) -> Truth | list[Truth]:
     truth = summed(formula, [masked, w, bias], count, call.dtype, terms, bias=per_channel(bias, x.ndim))
     # Each term carries the error of an interpolation, which goes by the largest input.
     scale = formula(np.abs(mask) * np.full_like(columns, largest_finite(x)), np.abs(w), np.abs(bias))
-    scale = partial_sums(np.asarray(truth.scale), scale, count, call.dtype) if count > SHORT else scale
+    if count > SHORT:
+        scale = partial_sums(np.asarray(truth.scale), scale, count, call.dtype)
     return replace(truth, ulps=truth.ulps + 4 + 4 * sum(x.shape[2:]), scale=scale)
 
 
@@ -181,13 +196,17 @@ def _grid_probes(context: ProbeContext) -> Iterator[Probe]:
     prefix = "bi" if context.opset < 20 else ""
     modes = (f"{prefix}linear", "nearest", f"{prefix}cubic")
     settings = list(product(modes, ("zeros", "border", "reflection"), (0, 1)))
-    for mode, padding, aligned in settings if context.main_dtype and new_version(context) else settings[:1]:
+    every_setting = context.main_dtype and new_version(context)
+    if not every_setting:
+        settings = settings[:1]
+    for mode, padding, aligned in settings:
         attributes = {"mode": mode, "padding_mode": padding, "align_corners": aligned}
         for hazard, places in grids(2, 3, 7, 2):
             name = f"padding_mode={padding}" if hazard == "outside" else f"mode={mode},{hazard}"
             yield Probe(name, [distinct(context, 2, 2, 4, 5), places], attributes)
-    other_ranks = context.main_dtype and context.opset >= 20 and new_version(context)
-    for spatial, mode in product([(3, 4, 5), (1, 4)], modes[:2]) if other_ranks else ():
+    if not every_setting or context.opset < 20:  # which brought the other ranks
+        return
+    for spatial, mode in product([(3, 4, 5), (1, 4)], modes[:2]):
         for _, places in grids(1, *[3] * len(spatial), len(spatial)):
             attributes = {"mode": mode, "padding_mode": "reflection", "align_corners": 1}
             name = "volume" if len(spatial) == 3 else "single-row"
@@ -210,7 +229,9 @@ def _roi_probes(context: ProbeContext) -> Iterator[Probe]:
         "at-the-edge": [[0, 0, 8, 7], [0, 0, 3, 2], [5, 4, 8.5, 7.25]],
         "small": [[2.25, 3.25, 2.75, 3.5], [1, 1, 4, 1.5], [4, 2, 4.5, 6]],
     }
-    for attributes in settings if context.main_dtype and new_version(context) else settings[:1]:
+    if not (context.main_dtype and new_version(context)):
+        settings = settings[:1]
+    for attributes in settings:
         for hazard, boxes in regions.items():
             inputs = [distinct(context, 2, 3, 8, 9), context.cast(boxes), ints(1, 0, 1)]
             sized = {"output_height": 2, "output_width": 3, **attributes}

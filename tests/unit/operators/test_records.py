@@ -1,6 +1,11 @@
+import pkgutil
+import subprocess
+import sys
+
 from ovcheck.ir.schemas import schema_history
 from ovcheck.operators.registry import recorded_operators
 from ovcheck.operators.signature import Signature
+from tests.support import ROOT
 
 
 def test_an_input_is_constant_by_its_own_operator_and_not_by_its_name():
@@ -15,3 +20,22 @@ def test_a_record_names_only_what_its_schemas_have():
         inputs = {formal.name for schema in history for formal in schema.inputs}
         assert {*record.spec.constant_inputs, *record.spec.scalar_inputs} <= inputs, op
         assert record.spec.choices.keys() <= {name for schema in history for name in schema.attributes}, op
+
+
+def test_the_draws_and_plainer_operators_that_a_record_names_exist():
+    records = recorded_operators()
+    draws = {record.fuzzing.draw for record in records.values()} - {None}
+    assert len(draws) > 20
+    assert all(callable(pkgutil.resolve_name(f"ovcheck.operators.draws.{draw}")) for draw in draws)
+    for op, record in records.items():
+        for plainer in record.fuzzing.plainer:
+            assert op not in records[plainer].fuzzing.plainer  # or shrinking would go round in circles
+
+
+def test_loading_every_record_imports_no_draw():
+    script = "import sys, ovcheck.operators.registry as r; r.recorded_operators(); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True
+    )
+    assert "ovcheck.operators.standard.shape" in done.stdout
+    assert "ovcheck.operators.draws" not in done.stdout

@@ -7,13 +7,15 @@ from ovcheck import reference
 from ovcheck.ir.schemas import default_opset
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.simulated import Precision
+from ovcheck.operators.registry import recorded_operators
 from ovcheck.plan.scan import scan_variants
-from ovcheck.reference.node import _BATCH_FIRST
+
+BATCH_FIRST = [op for op, record in recorded_operators().items() if record.evaluation.batch_first]
 
 FIELDS = ("value", "ulps", "scale", "floor", "slack", "undefined", "excused", "nan_excused")
 
 
-@pytest.mark.parametrize("op", sorted(_BATCH_FIRST))
+@pytest.mark.parametrize("op", sorted(BATCH_FIRST))
 def test_each_point_gets_its_own_truth(op):
     (variant,) = scan_variants(op, [dtypes.FLOAT32], [default_opset(op)])
     precision = Precision(dtypes.FLOAT32)
