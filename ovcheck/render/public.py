@@ -13,7 +13,7 @@ from ovcheck.repro.disguise import Disguise
 from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text, joined
-from ovcheck.results.report import Changes, Finding, Report, Run
+from ovcheck.results.report import Changes, FaultChange, Finding, Report, Run
 
 _MODEL = "model"
 # A runtime's message on the real run may quote its values. One digit is an axis or a rank.
@@ -119,6 +119,8 @@ class _Hider:
                 return text if self._disguise.real_data else _NUMBER.sub("#", text)
             case Finding():
                 return self._finding(value)
+            case FaultChange():  # its findings are ids, whose digits are none of the model's
+                return structs.replace(self._fields(value), findings=value.findings)
             case Remark():
                 return Remark(value.code, *self.hide(_without_values(value)))
             case Struct():
