@@ -75,7 +75,7 @@ class Budget(NamedTuple):
 EXACT = Budget("0 ULP", SPEC)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Spec:
     """What the spec says only in prose, and what it leaves open."""
 
@@ -91,7 +91,7 @@ class Spec:
     random: bool = False  # its results are random, so nothing can judge them
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Evaluation:
     """Where the reference comes from, its other forms, and how it takes many points or a large one."""
 
@@ -106,7 +106,7 @@ class Evaluation:
     cut: Cutting | None = None  # from `cuts.py`; without one, a large call takes its memory all at once
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Numerics:
     """What it computes, and how rounding moves its results."""
 
@@ -129,7 +129,7 @@ class Numerics:
     pole: Pole | None = None  # from `poles.py`, if a finite input can give an infinity
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class InGraphs:
     """What its results keep of its inputs, and what runtimes and converters do with it."""
 
@@ -148,7 +148,7 @@ class InGraphs:
     weight_matrix: bool = False  # its second input is a matrix, which a runtime may keep compressed
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ForFuzzing:
     """How `ovcheck fuzz` calls it, and shrinks a graph that has it."""
 
@@ -160,7 +160,7 @@ class ForFuzzing:
     basic_arithmetic: bool = False  # exporters spell one pattern with it in many ways, so ids leave it out
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operator:
     name: str
     reference: Reference

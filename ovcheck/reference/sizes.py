@@ -9,8 +9,6 @@ from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import shape_inputs
 
-MEASURING = ("Shape", "Size")  # their results do not depend on their inputs' values
-
 
 def size_arithmetic(graph: Graph) -> set[str]:
     """The results that decide a shape, and those that turn sizes and constants into an index or a choice."""
