@@ -8,7 +8,8 @@ import pytest
 from hypothesis import settings
 
 from ovcheck.runtimes.client import Runner
-from ovcheck.runtimes.registry import RUNTIMES
+from ovcheck.runtimes.registry import RUNTIMES, runtime
+from ovcheck.runtimes.target import Target
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -85,6 +86,14 @@ def ovcheck(capfd, tmp_path, monkeypatch):
         return Result(code, out, err, json.loads(stored.read_text()) if stored.exists() else None)
 
     return call
+
+
+@pytest.fixture(scope="session")
+def cpu_runner():
+    """The real CPU provider, started once, for tests that need no command around it."""
+    runner = Runner(Target(runtime("cpu")), timeout=60)
+    yield runner
+    runner.stop()
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from ovcheck.engine.check_variant import VariantCheck, VariantResult
-from ovcheck.engine.screen import screened
+from ovcheck.engine.probe_screen import screened
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.workers import Cores, Heartbeat
 from ovcheck.errors import own_failure

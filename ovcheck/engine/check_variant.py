@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ovcheck import limits
-from ovcheck.engine.bulk.pool import WorkerPool, count_all
-from ovcheck.engine.bulk.shard import SweepJob, check_all
 from ovcheck.engine.counts import FindingKey, RunCounts
 from ovcheck.engine.default_session import DefaultSessions
 from ovcheck.engine.error_histogram import ErrorHistogram
@@ -15,16 +13,18 @@ from ovcheck.engine.evidence import Evidence
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.findings.build import FindingBuilder
-from ovcheck.engine.judge_block import BlockChecker
 from ovcheck.engine.run_status import make_run, with_default_session
 from ovcheck.engine.settings import Settings
+from ovcheck.engine.shards import SweepJob, check_all, count_all
 from ovcheck.engine.table.builder import TableBuilder
+from ovcheck.engine.trial import Trial
 from ovcheck.engine.ways import Way, declared_sample, way_of
+from ovcheck.engine.workers import Cores
 from ovcheck.numerics import Array
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Note, Remark
-from ovcheck.results.report import Accuracy, Run, Table
+from ovcheck.results.report import Accuracy, Finding, Run, Table
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
 
@@ -47,19 +47,19 @@ class VariantCheck:
         runners: Sequence[Runner],
         settings: Settings,
         advance: Advance = lambda share: None,
-        workers: WorkerPool | None = None,
+        cores: Cores | None = None,
         screened: Mapping[Target, Executor] = {},
     ) -> None:
         self._variant = variant
         self._settings = settings
         self._advance = advance
-        self._workers = workers or WorkerPool(1)
-        self._checkers = {
-            runner.target: BlockChecker(screened.get(runner.target) or Executor(runner), settings.strict)
+        self._cores = cores or Cores(1)
+        self._trials = {
+            runner.target: Trial(screened.get(runner.target) or Executor(runner), settings.strict)
             for runner in runners
         }
-        self._isolated = {target: Evidence() for target in self._checkers}
-        self._default = {target: Evidence() for target in self._checkers}
+        self._isolated = {target: Evidence() for target in self._trials}
+        self._default = {target: Evidence() for target in self._trials}
         self._accuracy: dict[Target, Accuracy | None] = {}
         self._table = TableBuilder(variant, settings.show_all) if settings.tables else None
         self._offset = 0
@@ -73,10 +73,14 @@ class VariantCheck:
                 self._record(target, experiment, counts)
             self._offset += points.count
         result = VariantResult(table=self._table.build() if self._table else None)
-        for target in self._checkers:
-            concluded = list(filter(None, (builder.conclude() for builder in self._builders(target))))
-            result.counterexamples |= {finding.id: counterexample for finding, counterexample in concluded}
-            findings, counts = [finding for finding, _ in concluded], self._isolated[target].counts
+        for target in self._trials:
+            findings: list[Finding] = []
+            for builder in self._builders(target):
+                if concluded := builder.conclude({finding.cause for finding in findings if finding.cause}):
+                    finding, counterexample = concluded
+                    findings.append(finding)
+                    result.counterexamples[finding.id] = counterexample
+            counts = self._isolated[target].counts
             run = make_run(self._variant, target, counts, findings, swept, self._accuracy.get(target))
             result.runs[target] = with_default_session(run, self._default[target].counts)
         return result
@@ -87,7 +91,7 @@ class VariantCheck:
         job = SweepJob(experiment, way is Way.BATCHED, self._settings.strict, self._offset, errors)
         if way is not Way.DECLARED:
             return self._streamed(job)
-        totals = {target: job.blank() for target in self._checkers}
+        totals = {target: job.blank() for target in self._trials}
         self._declared(experiment, np.arange(points.count), totals)
         return totals
 
@@ -104,7 +108,6 @@ class VariantCheck:
         """A fault that both sessions have is one finding, and the isolated run shows it."""
         isolated, default = self._isolated[target], self._default[target]
         in_isolated, in_default = set(isolated.counts.failing), set(default.counts.failing)
-        causes: set[str] = set()
         for evidence in (isolated, default):
             evidence.counts.fold_repeated_errors()
             for key in _reportable(evidence.counts, disputed=isolated.counts.disputed):
@@ -115,23 +118,22 @@ class VariantCheck:
                 ran = key.probe in default.probes
                 yield FindingBuilder(
                     self._variant,
-                    self._checkers[target],
+                    self._trials[target],
                     key,
                     failures,
                     experiment,
                     samples,
                     offset,
-                    causes,
                     has_default_session=ran,
                     default_session_lacks_it=ran and key not in in_default,
                 )
 
     def _declared(self, experiment: Experiment, indices: Array, totals: dict[Target, RunCounts]) -> None:
         """Runs points one call each, and keeps what the table and the findings need of them."""
-        sessions = DefaultSessions(experiment, self._offset, self._checkers, self._default)
+        sessions = DefaultSessions(experiment, self._offset, self._trials, self._default)
         for block in experiment.points.blocks(indices):
             for expected in expected_blocks(experiment, block):
-                outcomes = check_all(self._checkers, expected, batched=False)
+                outcomes = check_all(self._trials, expected, batched=False)
                 for target, outcome in outcomes.items():
                     totals[target].add(outcome, self._offset)
                     self._isolated[target].samples.add(outcome)
@@ -148,16 +150,16 @@ class VariantCheck:
         experiment, points = job.experiment, job.experiment.points
         # A variant's probes are many and small, unless one is so large that it is nearly all the work.
         share = 1 / points.count if not experiment.probe or points.is_bulk else 0
-        totals = count_all(job, self._checkers, self._workers, lambda done: self._advance(done * share))
+        totals = count_all(job, self._trials, self._cores, lambda done: self._advance(done * share))
         failing = [failures for counts in totals.values() for failures in counts.failing.values()]
         suspects = [number - self._offset for failures in failing for number in failures.suspects()]
-        sampled = {target: RunCounts() for target in self._checkers}
+        sampled = {target: RunCounts() for target in self._trials}
         if self._table and not experiment.probe:
             self._table.sampled = True
         self._declared(experiment, np.union1d(declared_sample(points), np.array(suspects, int)), sampled)
         unconfirmed = [target for target in totals if totals[target].failing.keys() - sampled[target].failing]
         if unconfirmed and job.batched and _batch_changes_the_model(experiment):
-            totals = count_all(replace(job, batched=False), self._checkers, self._workers, lambda done: None)
+            totals = count_all(replace(job, batched=False), self._trials, self._cores, lambda done: None)
             for target in unconfirmed:
                 totals[target].notes[Remark(Note.RAN_UNBATCHED)] = None
         for target, counts in totals.items():

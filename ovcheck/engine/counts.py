@@ -10,7 +10,7 @@ import numpy as np
 
 from ovcheck.engine.error_histogram import ErrorHistogram
 from ovcheck.engine.execute import PlacementAttempt
-from ovcheck.engine.judge_block import Fault, JudgedBlock
+from ovcheck.engine.judge_block import JudgedBlock, Mismatch
 from ovcheck.judge.verdict import Verdict
 from ovcheck.numerics import Array
 from ovcheck.numerics.intervals import MOST_SPANS, Interval, intervals_of, merged
@@ -47,12 +47,12 @@ def regions(swept: Array | None, points: Array) -> Iterator[tuple[Region, Array]
             yield region, part
 
 
-def keyed_faults(outcome: JudgedBlock) -> Iterator[tuple[FindingKey, Array, Fault]]:
+def keyed_mismatches(outcome: JudgedBlock) -> Iterator[tuple[FindingKey, Array, Mismatch]]:
     probe, block = outcome.expected.experiment.probe, outcome.expected.block
-    for fault in outcome.faults:
+    for mismatch in outcome.mismatches:
         only = _only_region(block)
-        for region, points in [(only, fault.points)] if only else regions(block.swept, fault.points):
-            yield FindingKey(probe, fault.output, fault.kind, region), points, fault
+        for region, points in [(only, mismatch.points)] if only else regions(block.swept, mismatch.points):
+            yield FindingKey(probe, mismatch.output, mismatch.kind, region), points, mismatch
 
 
 def _only_region(block: Block) -> Region:
@@ -157,8 +157,8 @@ class RunCounts:
         self._take_attempt(execution.attempt)
         self.placement = self.placement or execution.placement
         self._count_verdicts(outcome)
-        for key, points, fault in keyed_faults(outcome):
-            failures = self.failing.setdefault(key, FailingPoints(fault.message))
+        for key, points, mismatch in keyed_mismatches(outcome):
+            failures = self.failing.setdefault(key, FailingPoints(mismatch.message))
             failures.add(_failing_intervals(block, points, offset))
         if self.errors:
             self.errors.add(outcome)

@@ -9,7 +9,7 @@ import numpy as np
 from ovcheck import reference
 from ovcheck.engine.agreement import agree, furthest_apart
 from ovcheck.engine.expected import ExpectedBlock
-from ovcheck.engine.judge_block import Fault, JudgedBlock
+from ovcheck.engine.judge_block import JudgedBlock, Mismatch
 from ovcheck.judge.truth import exactly
 from ovcheck.numerics import Array, dtypes
 from ovcheck.results.kinds import FindingKind
@@ -48,7 +48,7 @@ def _both(pair: Pair, position: int) -> tuple[list[Array], list[Array]] | None:
 
 def _look_for_dispute(first: JudgedBlock, second: JudgedBlock, index: int, name: str) -> None:
     def faulted(outcome: JudgedBlock) -> set[int]:
-        masks = (fault.points for fault in outcome.faults if fault.output == name)
+        masks = (mismatch.points for mismatch in outcome.mismatches if mismatch.output == name)
         return {int(position) for mask in masks for position in np.flatnonzero(mask)}
 
     for position in faulted(first) & faulted(second):
@@ -67,14 +67,16 @@ def _look_for_disagreement(pair: Pair, targets: tuple[Target, Target], index: in
                 others = dict(zip(names, outputs[1 - side], strict=True))
                 message = Remark(Detail.DIFFERS_FROM, targets[1 - side].label)
                 point = np.arange(count) == position
-                outcome.faults.append(Fault(names[index], FindingKind.DISAGREE, point, message, others))
+                outcome.mismatches.append(
+                    Mismatch(names[index], FindingKind.DISAGREE, point, message, others)
+                )
 
 
 def _note_agreement(pair: Pair, targets: tuple[Target, Target]) -> None:
     """Unless one left a node to the CPU provider. A single point gets the values that differ most."""
     expected, outputs = pair[0].expected, _both(pair, 0)
     helped = any(not taken for outcome in pair for _, _, taken in outcome.execution.placement)
-    if not outputs or helped or any(outcome.faults for outcome in pair):
+    if not outputs or helped or any(outcome.mismatches for outcome in pair):
         return
     names, single = expected.block.output_names, expected.experiment.points.count == 1
     numeric = [at for at, tensor in enumerate(outputs[0]) if tensor.size and tensor.dtype in dtypes.TYPES]

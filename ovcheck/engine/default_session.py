@@ -6,7 +6,8 @@ from itertools import islice, product
 
 from ovcheck.engine.evidence import Evidence
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
-from ovcheck.engine.judge_block import BlockCheckers, JudgedBlock, Outcomes
+from ovcheck.engine.judge_block import JudgedBlock, Outcomes
+from ovcheck.engine.trial import Trials
 from ovcheck.ir.graph import Graph
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Block
@@ -55,7 +56,7 @@ class DefaultSessions:
 
     experiment: Experiment
     offset: int
-    checkers: BlockCheckers
+    trials: Trials
     evidence: Mapping[Target, Evidence]
     _first: ExpectedBlock | None = None
     _last: dict[Target, Block] = field(default_factory=dict)
@@ -65,13 +66,13 @@ class DefaultSessions:
         shown = dict(isolated)
         for target, outcome in isolated.items() if _needs_default_session(expected) else ():
             # A hang would cost its timeouts again.
-            if outcome.execution.declined or ("", FindingKind.TIMEOUT) in outcome.fault_keys:
+            if outcome.execution.declined or ("", FindingKind.TIMEOUT) in outcome.mismatch_keys:
                 continue
             self._first = self._first or expected
             default = self._call(target, expected)
             default.share_outputs(outcome)
             self._keep(target, default)
-            if default.faults and not outcome.faults and not default.execution.left_all_to_cpu:
+            if default.mismatches and not outcome.mismatches and not default.execution.left_all_to_cpu:
                 shown[target] = default
             del default  # its outputs may be large
         return shown
@@ -85,7 +86,9 @@ class DefaultSessions:
             # A further size is no further point of a finding that is there already.
             keys = (*isolated[target].samples.by_key, *self.evidence[target].counts.failing)
             known = {(key.output, key.kind) for key in keys}
-            outcome.faults = [item for item in outcome.faults if (item.output, item.kind) not in known]
+            outcome.mismatches = [
+                item for item in outcome.mismatches if (item.output, item.kind) not in known
+            ]
             self._keep(target, outcome)
 
     def _call(self, target: Target, expected: ExpectedBlock) -> JudgedBlock:
@@ -94,7 +97,7 @@ class DefaultSessions:
             later_calls(target, last) if last and isinstance(block.subject, Graph) else default_calls(target)
         )
         self._last[target] = block.point(block.count - 1)
-        return replace(self.checkers[target], calls=calls).check(expected)
+        return self.trials[target].with_calls(calls).check(expected)
 
     def _keep(self, target: Target, outcome: JudgedBlock) -> None:
         evidence = self.evidence[target]

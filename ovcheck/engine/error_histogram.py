@@ -88,7 +88,7 @@ class ErrorHistogram:
             return
         errors, budgets = _point_errors(outcome)
         self._count(errors, block.swept)
-        masks = [fault.points for fault in outcome.faults]
+        masks = [mismatch.points for mismatch in outcome.mismatches]
         failing = reduce(np.logical_or, masks) if masks else None
         for number, part, low, high in self._parts(block):
             if part is _WHOLE:

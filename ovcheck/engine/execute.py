@@ -29,6 +29,7 @@ from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.refusal_words import says_unsupported
 from ovcheck.runtimes.worker.session_settings import SessionSettings
 from ovcheck.runtimes.worker.wire import same_bits
+from ovcheck.time_limit import stop_if_given_up
 
 _PADDINGS = (NO_PADDING, Padding(1), Padding(3), Padding(1, 1))
 _LOAD_FAILURES = (Refusal.CANNOT_LOAD, Refusal.NO_KERNEL, Refusal.IR_VERSION)
@@ -56,6 +57,17 @@ class Execution:
     batched: bool = False
     calls: Calls = field(default_factory=Calls)
     later: list[ResultSlice] = field(default_factory=list)  # of repeated calls, if any gave another result
+
+    @classmethod
+    def of(cls, stacks: list[Array], points: int = 1, **details: Any) -> "Execution":
+        """For outputs that were got in some other way, with a row for each point."""
+        return cls([ResultSlice(np.arange(points), stacks)], **details)
+
+    def each_call(self) -> list["Execution"]:
+        """The first call, and a later one if that gave another result."""
+        if not self.later:
+            return [self]
+        return [self, replace(self, slices=self.later)]
 
     @property
     def left_all_to_cpu(self) -> bool:
@@ -199,6 +211,7 @@ class Executor:
 
     def execute(self, block: Block, risky: Array | None = None, calls: Calls | None = None) -> Execution:
         """`risky` points are undefined: they run last, until one kills the runner."""
+        stop_if_given_up()
         risky = np.zeros(block.count, bool) if risky is None else risky
         execution = Execution(calls=calls or self.isolated)
         for positions, last in ((np.flatnonzero(~risky), False), (np.flatnonzero(risky), True)):

@@ -1,6 +1,6 @@
 """The truth for a block of points, as its experiment wants it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,10 +15,12 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.operators.operator import NoReference, Unpredictable
 from ovcheck.operators.validity import Invalid
-from ovcheck.plan.points import Block
+from ovcheck.plan.points import Block, Points
 from ovcheck.plan.variant import AS_PROBE, Experiment
+from ovcheck.reference.graph_tolerance import GraphTolerance
 from ovcheck.reference.node import NotBatchable
-from ovcheck.reference.signal import WIDEST_ALLOWANCE, allowance_share
+from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, allowance_share
+from ovcheck.reference.widths import Known
 from ovcheck.results.remarks import Remark, quoted
 
 _LARGE = 1024  # elements; a few may all cancel by chance
@@ -33,6 +35,7 @@ class ExpectedBlock:
     comparable: bool = True  # providers should at least agree with each other
     too_large: bool = False  # a result would pass the limit, so no provider may run it
     resized: bool = False  # the size is ovcheck's choice, and the graph may not be meant for it
+    noise: GraphTolerance | None = None  # where the truths have had few trials, and more are run on demand
 
     @cached_property
     def fast_paths(self) -> dict[str, FastPath]:
@@ -74,7 +77,22 @@ class ExpectedBlock:
 
     def take(self, positions: Array | slice) -> "ExpectedBlock":
         truths = {name: truth.take(positions) for name, truth in self.truths.items()}
-        return replace(self, block=self.block.take(positions), truths=truths)
+        return replace(self, block=self.block.take(positions), truths=truths, noise=None)
+
+    def only(self, outputs: Collection[str]) -> "ExpectedBlock":
+        return replace(self, truths={name: truth for name, truth in self.truths.items() if name in outputs})
+
+    def after_trials(self, trials: int = 0) -> "ExpectedBlock":
+        """With the allowance after at least so many noise trials, and all that have been run already."""
+        if self.noise is None:
+            return self
+        latest = self.noise.truths(trials)
+        return replace(self, truths={name: latest[name] for name in self.truths})
+
+    @property
+    def maybe_too_wide(self) -> list[str]:
+        """The outputs whose pass may mean too little. Few trials do not yet show how wide an allowance is."""
+        return [name for name, share in self.allowances.items() if share > NEAR or self.noise]
 
 
 def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) -> dict[str, Truth]:
@@ -105,6 +123,17 @@ def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBl
     yield ExpectedBlock(
         experiment, block, adjusted(experiment, truths, block.count), reason, comparable, too_large
     )
+
+
+def expected_on_demand(points: Points, known: Known = lambda node: None) -> ExpectedBlock:
+    """For one point of a large graph, where each trial is slow and a right result needs only the first.
+
+    Raises NoReference.
+    """
+    block = points.first_block()
+    assert isinstance(block.subject, Graph)
+    noise = GraphTolerance(block.subject, block.stacks, known=known)
+    return ExpectedBlock(Experiment(points), block, noise.truths(1), noise=noise)
 
 
 def _as_stated(values: Array, computed: Truth | None) -> Truth:

@@ -1,11 +1,12 @@
 """Judges what one target gave for a block of points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 import numpy as np
 
-from ovcheck.engine.execute import Execution, Executor
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock, adjusted
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import Errors
@@ -14,11 +15,11 @@ from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point, take_rows
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
-from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, too_wide
+from ovcheck.reference.graph_tolerance import FIRST_TRIALS
+from ovcheck.reference.signal import WIDEST_ALLOWANCE, too_wide
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined, quoted
-from ovcheck.runtimes.calls import Calls
-from ovcheck.runtimes.client import Failure, ResultSlice, stacked
+from ovcheck.runtimes.client import Failure, ResultSlice
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.wire import same_bits
 from ovcheck.text import grouped
@@ -26,8 +27,22 @@ from ovcheck.text import grouped
 ELEMENT_KINDS = {FindingKind[verdict.name]: verdict for verdict in Verdict if verdict >= FIRST_FAULT}
 
 
+# An error this many times the largest allowance is not one that more trials would explain.
+_FAR_OFF = 8
+
+
+class Effort(Enum):
+    """How long the judge looks for an excuse. What has no mismatch at a lower effort has none at FULL."""
+
+    FIRST_TRIALS = auto()  # it looks for none, and gives no verdict: a result is only suspect or not
+    UNLESS_FAR_OFF = auto()  # a pass is a verdict, and a mismatch needs FULL to become one
+    FULL = auto()
+
+
 @dataclass(frozen=True)
-class Fault:
+class Mismatch:
+    """One way in which some points of a block are wrong."""
+
     output: str  # empty when the call itself failed
     kind: FindingKind
     points: Array  # a mask over the block
@@ -44,24 +59,33 @@ class JudgedBlock:
     compared: dict[str, Array] = field(default_factory=dict)
     verdicts: dict[str, Array] = field(default_factory=dict)
     errors: dict[str, Errors] = field(default_factory=dict)  # of the outputs that the fast path judged
-    faults: list[Fault] = field(default_factory=list)
+    mismatches: list[Mismatch] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
     disputed: bool = False
     too_wide: Remark | None = None  # why some points that pass are not judged
 
     def failing(self, output: str, kind: FindingKind) -> Array:
-        masks = [fault.points for fault in self.faults if (fault.output, fault.kind) == (output, kind)]
+        masks = [
+            mismatch.points
+            for mismatch in self.mismatches
+            if (mismatch.output, mismatch.kind) == (output, kind)
+        ]
         return np.asarray(np.any(masks, axis=0)) if masks else np.zeros(len(self.judged), bool)
 
     @property
-    def fault_keys(self) -> set[tuple[str, FindingKind]]:
-        return {(fault.output, fault.kind) for fault in self.faults}
+    def passes(self) -> bool:
+        """Whether every point was judged, and is right."""
+        return not self.mismatches and bool(self.judged.all())
+
+    @property
+    def mismatch_keys(self) -> set[tuple[str, FindingKind]]:
+        return {(mismatch.output, mismatch.kind) for mismatch in self.mismatches}
 
     def share_outputs(self, other: "JudgedBlock") -> None:
         """Where the outputs and truths are the same, takes the other one's outputs and verdicts."""
         if len(self.judged) == len(other.judged) == 1:
             own, others = self.execution.outputs_at(0), other.execution.outputs_at(0)
-            same = own and others and len(own) == len(others) and all(map(_identical, own, others))
+            same = own and others and len(own) == len(others) and all(map(identical, own, others))
             if same and self.expected is other.expected:
                 self.verdicts = other.verdicts
                 self.got, self.execution = other.got, replace(self.execution, slices=other.execution.slices)
@@ -87,112 +111,117 @@ class JudgedBlock:
             got={name: take_rows(stack, only) for name, stack in self.got.items()},
             compared={name: mask[only] for name, mask in self.compared.items()},
             verdicts={name: take_rows(stack, only) for name, stack in self.verdicts.items()},
-            faults=[
+            mismatches=[
                 replace(item, points=item.points[only], message=self._own_message(item, slices[0]))
-                for item in self.faults
+                for item in self.mismatches
                 if item.points[position]
             ],
         )
 
-    def _own_message(self, fault: Fault, point: ResultSlice) -> Remark | None:
+    def _own_message(self, mismatch: Mismatch, point: ResultSlice) -> Remark | None:
         """A fault has the message of its first point, and another's may name other values or sizes."""
         if isinstance(point.result, Failure):
             return _said(point.result)
-        if fault.kind is FindingKind.SHAPE:
-            stack = point.result[self.expected.block.output_names.index(fault.output)]
-            return _other_layout(stack, self.expected.truths[fault.output])
-        return fault.message
+        if mismatch.kind is FindingKind.SHAPE:
+            stack = point.result[self.expected.block.output_names.index(mismatch.output)]
+            return _other_layout(stack, self.expected.truths[mismatch.output])
+        return mismatch.message
 
 
-def _identical(one: Array, other: Array) -> bool:
+def identical(one: Array, other: Array) -> bool:
     return one.dtype == other.dtype and same_bits(one, other)
 
 
-def _plainly_passes(outcome: JudgedBlock) -> bool:
-    """Every point is right, or the spec leaves it open. Points with no reference are compared alone."""
-    settled = outcome.judged | outcome.expected.undefined_points(wholly=True)
-    return bool(settled.all()) and not outcome.faults and not outcome.expected.reason
-
-
-def _same_results(one: Execution, other: Execution) -> bool:
-    first, second = (stacked(item.slices) for item in (one, other))
-    return first is not None and second is not None and all(map(_identical, first, second))
-
-
-@dataclass(frozen=True)
-class BlockChecker:
-    """Runs points on one target and judges them."""
-
-    executor: Executor
-    strict: bool
-    calls: Calls | None = None  # by default, the isolated session and one call a point
-
-    def check(self, expected: ExpectedBlock, *, batched: bool = False) -> JudgedBlock:
-        return self.conclude(expected, self.executor.execute_batch(expected.batch) if batched else None)
-
-    def check_screened(self, expected: ExpectedBlock, *, batched: bool) -> JudgedBlock | None:
-        """None if no packed session ran the block. Unless it plainly passed there, it runs again alone."""
-        executor = self.executor
-        screened = executor.screened.pop(expected.block, batched=batched and expected.block.count > 1)
-        if screened is None:
-            return None
-        outcome = self.conclude(expected, screened)
-        if screened.declined or _plainly_passes(outcome):
-            executor.accept(screened)
-            return outcome
-        alone = executor.execute_batch(expected.batch) if batched else None
-        alone = alone or executor.execute(expected.block, expected.undefined_points())
-        if _same_results(alone, screened) and not expected.too_large:
-            return replace(outcome, execution=alone)
-        if not expected.has_undefined:
-            executor.screened.clear()  # a pack changes this variant's results, so its passes prove little
-        return self.conclude(expected, alone)
-
-    def conclude(self, expected: ExpectedBlock, execution: Execution | None) -> JudgedBlock:
-        """Judges a batch that has run. Without one, it runs the points one by one."""
-        if expected.too_large:
-            execution = Execution(declined=expected.reason)
-        elif execution is None:
-            execution = self.executor.execute(expected.block, expected.undefined_points(), self.calls)
-        first = judge_block(expected, execution, strict=self.strict)
-        if not execution.later:
-            return first
-        later = judge_block(expected, replace(execution, slices=execution.later), strict=self.strict)
-        return later if later.fault_keys - first.fault_keys else first
-
-
-BlockCheckers = Mapping[Target, BlockChecker]
 Outcomes = dict[Target, JudgedBlock]
 
 
-def judge_block(expected: ExpectedBlock, execution: Execution, *, strict: bool) -> JudgedBlock:
-    outcome = JudgedBlock(expected, execution, np.zeros(expected.block.count, bool))
-    _judge_failures(outcome)
-    for position, name in enumerate(expected.block.output_names):
-        if name in expected.truths and not execution.declined:
-            _gather(outcome, position, name)
-            _judge_output(outcome, name, strict=strict)
-    if expected.has_undefined:
-        outcome.judged &= ~expected.undefined_points(wholly=True)
-    if any(share > NEAR for share in expected.allowances.values()):
+def judge_block(
+    expected: ExpectedBlock, execution: Execution, *, strict: bool, effort: Effort = Effort.FULL
+) -> JudgedBlock:
+    """Gives each output element its verdict, and says which points were judged and which are wrong."""
+    threshold = fault_threshold(strict)
+    # An allowance only grows with more trials, so a result that is right after one needs no more.
+    for trials in (1, 2, FIRST_TRIALS):
+        outcome = _first_look(expected.after_trials(trials), execution)
+        suspects = _suspects(outcome, threshold)
+        if not suspects or expected.noise is None:
+            break
+    if suspects and _deserves_alternatives(outcome, suspects, effort):
+        _try_alternatives(outcome, suspects, threshold)
+    for name in suspects:
+        _add_wrong_values(outcome, name, strict=strict)
+    outputs = ["", *outcome.verdicts]
+    outcome.mismatches.sort(key=lambda item: outputs.index(item.output))
+    if outcome.expected.has_undefined:
+        outcome.judged &= ~outcome.expected.undefined_points(wholly=True)
+    if effort is not Effort.FIRST_TRIALS:
         _withhold_wide_passes(outcome)
     return outcome
 
 
+def judge_outputs(
+    expected: ExpectedBlock, outputs: Mapping[str, Array], *, strict: bool, effort: Effort = Effort.FULL
+) -> JudgedBlock:
+    """Judges some or all outputs of a single point, wherever they come from."""
+    unread = np.zeros(0)
+    stacks = [outputs.get(name, unread)[None] for name in expected.block.output_names]
+    return judge_block(expected.only(outputs), Execution.of(stacks), strict=strict, effort=effort)
+
+
+def _first_look(expected: ExpectedBlock, execution: Execution) -> JudgedBlock:
+    """Judges by the main truths alone."""
+    block = expected.block
+    outcome = JudgedBlock(expected, execution, np.zeros(block.count, bool))
+    _judge_failures(outcome)
+    for position, name in enumerate(block.output_names):
+        if name in expected.truths and not execution.declined:
+            _gather(outcome, position, name)
+            verdicts = outcome.verdicts[name] = _first_verdicts(outcome, name)
+            if name not in outcome.errors:
+                settle_borderline(verdicts, block.subject, block.stacks, name, outcome.got[name].dtype)
+    return outcome
+
+
+def _suspects(outcome: JudgedBlock, threshold: int) -> list[str]:
+    """The outputs with a wrong value or a wrong shape."""
+    misshapen = {item.output for item in outcome.mismatches}
+    return [
+        name
+        for name, verdicts in outcome.verdicts.items()
+        if name in misshapen or verdicts.max(initial=0) >= threshold
+    ]
+
+
+def _deserves_alternatives(outcome: JudgedBlock, suspects: Sequence[str], effort: Effort) -> bool:
+    if effort is Effort.UNLESS_FAR_OFF:
+        return not all(_is_far_off(outcome, name) for name in suspects)
+    return effort is Effort.FULL
+
+
+def _is_far_off(outcome: JudgedBlock, name: str) -> bool:
+    if not outcome.compared[name].all():
+        return False
+    truth = outcome.expected.truths[name]
+    generous = replace(truth, slack=_FAR_OFF * float(np.max(truth.slack, initial=0)))
+    return bool(judge(outcome.got[name], generous).max(initial=0) >= FIRST_FAULT)
+
+
 def _withhold_wide_passes(outcome: JudgedBlock) -> None:
-    expected, block = outcome.expected, outcome.expected.block
-    passing = ~np.any([np.zeros_like(outcome.judged), *(fault.points for fault in outcome.faults)], axis=0)
-    for name, share in expected.allowances.items():
-        if share > NEAR and name in outcome.got and (outcome.judged & passing).any():
-            wide = too_wide(block.subject, block.stacks, name, outcome.got[name], expected.truths[name])
-            if (wide := wide & passing & outcome.judged).any():
-                outcome.judged &= ~wide
-                outcome.too_wide = too_wide_reason(name, share)
-
-
-def too_wide_reason(output: str, share: float) -> Remark:
-    """A result that took more trials to pass had a wider allowance than `share` says."""
-    return Remark(Reason.TOO_WIDE, output, max(share, WIDEST_ALLOWANCE), WIDEST_ALLOWANCE)
+    """Takes the verdict back from each passing point whose allowance would pass nearly anything."""
+    expected = outcome.expected
+    block = expected.block
+    for name in expected.maybe_too_wide:
+        passing = outcome.judged & outcome.compared.get(name, False)
+        for mismatch in outcome.mismatches:
+            passing &= ~mismatch.points
+        if not passing.any():
+            continue
+        wide = passing & too_wide(block.subject, block.stacks, name, outcome.got[name], expected.truths[name])
+        if wide.any():
+            outcome.judged &= ~wide
+            # A result that took more trials to pass had a wider allowance than the measured share says.
+            share = max(expected.allowances[name], WIDEST_ALLOWANCE)
+            outcome.too_wide = Remark(Reason.TOO_WIDE, name, share, WIDEST_ALLOWANCE)
 
 
 def _mask(outcome: JudgedBlock, positions: Array) -> Array:
@@ -221,7 +250,9 @@ def _judge_failures(outcome: JudgedBlock) -> None:
             message = _first_failure(parts, excused).message
             outcome.notes.append(Remark(Note.FAILS_WHERE_UNDEFINED, failure.kind, message))
         if (failed := failed & ~undefined).any():
-            outcome.faults.append(Fault("", failure.kind, failed, _said(_first_failure(parts, failed))))
+            outcome.mismatches.append(
+                Mismatch("", failure.kind, failed, _said(_first_failure(parts, failed)))
+            )
             outcome.judged |= failed
 
 
@@ -252,7 +283,9 @@ def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
             return
     got = np.zeros(truth.value.shape, truth.dtype)
     compared = np.zeros(len(got), bool)
-    undefined, misshapen, message = outcome.expected.undefined_points(), np.zeros(len(got), bool), None
+    undefined = _points_with_open_shape(outcome.expected, name)
+    misshapen = np.zeros(len(got), bool)
+    message = None
     for part in slices:
         if isinstance(part.result, Failure):
             continue
@@ -263,30 +296,30 @@ def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
             misshapen[part.positions] = ~undefined[part.positions]
             message = message or _other_layout(stack, truth)
     if message:
-        outcome.faults.append(Fault(name, FindingKind.SHAPE, misshapen, message))
+        outcome.mismatches.append(Mismatch(name, FindingKind.SHAPE, misshapen, message))
         outcome.judged |= misshapen
     outcome.got[name], outcome.compared[name] = got, compared
     outcome.judged |= compared
+
+
+def _points_with_open_shape(expected: ExpectedBlock, name: str) -> Array:
+    """A node's undefined call leaves all its shapes open. A graph's outputs may have nothing in common."""
+    if isinstance(expected.block.subject, Graph):
+        return expected.only([name]).undefined_points(wholly=True)
+    return expected.undefined_points()
 
 
 def _other_layout(stack: Array, truth: Truth) -> Remark:
     return Remark(Detail.OTHER_LAYOUT, stack.dtype, stack.shape[1:], truth.dtype, truth.value.shape[1:])
 
 
-def _judge_output(outcome: JudgedBlock, name: str, *, strict: bool) -> None:
-    verdicts = outcome.verdicts[name] = _first_verdicts(outcome, name)
-    block, threshold = outcome.expected.block, fault_threshold(strict)
-    if name not in outcome.errors:
-        settle_borderline(verdicts, block.subject, block.stacks, name, outcome.got[name].dtype)
-    if verdicts.max(initial=0) < threshold:
-        return
-    if name not in outcome.expected.experiment.expect:
-        _try_alternatives(outcome, name, threshold)
+def _add_wrong_values(outcome: JudgedBlock, name: str, *, strict: bool) -> None:
+    verdicts = outcome.verdicts[name]
     if strict:
-        verdicts += verdicts == threshold  # IMPRECISE becomes VALUE
+        verdicts[verdicts == int(Verdict.IMPRECISE)] = Verdict.VALUE
     for kind, verdict in ELEMENT_KINDS.items():
         if (points := any_per_point(verdicts == int(verdict))).any():
-            outcome.faults.append(Fault(name, kind, points))
+            outcome.mismatches.append(Mismatch(name, kind, points))
 
 
 def _first_verdicts(outcome: JudgedBlock, name: str) -> Array:
@@ -302,17 +335,44 @@ def _first_verdicts(outcome: JudgedBlock, name: str) -> Array:
     return verdicts
 
 
-def _try_alternatives(outcome: JudgedBlock, name: str, threshold: int) -> None:
-    verdicts, experiment = outcome.verdicts[name], outcome.expected.experiment
-    failing = any_per_point(verdicts >= threshold)
+def _try_alternatives(outcome: JudgedBlock, suspects: Sequence[str], threshold: int) -> None:
+    """Lowers the verdicts that another allowed truth accepts. A case's own `expect` has no alternative."""
+    expected = outcome.expected
+    names = [name for name in suspects if name not in expected.experiment.expect]
+    reshaped = _reshaped_outputs(outcome, names)
+    failing = np.full(expected.block.count, bool(reshaped))
+    for name in names:
+        failing |= any_per_point(outcome.verdicts[name] >= threshold)
+    if not failing.any():
+        return
     # The batched points of one node are independent, and picking out most of them costs more than it saves.
     most = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
     whole = most or len(failing) == 1
     positions = slice(None) if whole else np.flatnonzero(failing)
-    block = outcome.expected.block if whole else outcome.expected.block.take(positions)
-    others = alternative_truths(block.subject, block.stacks)
-    others = ((adjusted(experiment, truths, block.count), at_best) for truths, at_best in others)
-    part = {name: verdicts[positions]}
-    if reconsider(part, {name: outcome.got[name][positions]}, others, threshold):
-        verdicts[positions] = part[name]
-        outcome.errors.pop(name, None)
+    block = expected.block if whole else expected.block.take(positions)
+    alternatives = (
+        (adjusted(expected.experiment, truths, block.count), at_best)
+        for truths, at_best in alternative_truths(block.subject, block.stacks, expected.noise)
+    )
+    got = {name: outcome.got[name][positions] for name in names} | reshaped
+    verdicts = {name: outcome.verdicts[name][positions] for name in names}
+    verdicts |= {name: np.array(Verdict.INF, np.uint8) for name in reshaped}  # even with no element
+    applied = reconsider(verdicts, got, alternatives, threshold)
+    outcome.expected = expected.after_trials()
+    for name in names:
+        if name in reshaped:
+            if verdicts[name].max(initial=0) < threshold or outcome.expected.truths[name].wholly_undefined:
+                outcome.mismatches = [item for item in outcome.mismatches if item.output != name]
+        elif applied:
+            outcome.verdicts[name][positions] = verdicts[name]
+            outcome.errors.pop(name, None)
+
+
+def _reshaped_outputs(outcome: JudgedBlock, names: Collection[str]) -> dict[str, Array]:
+    """For one point of a graph, where other rounding may give another shape: those outputs as they came."""
+    block = outcome.expected.block
+    if not isinstance(block.subject, Graph) or block.count > 1:
+        return {}
+    misshapen = {item.output for item in outcome.mismatches}.intersection(names)
+    pairs = zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)
+    return {name: tensor[None] for name, tensor in pairs if name in misshapen}

@@ -1,151 +1,189 @@
-"""Screens the probes of many variants in packed sessions, ahead of their checks.
+"""The one screen: many small models run side by side in one session, which costs far more than its calls.
 
-A packed result can only stand for a pass. `BlockChecker` runs any other block again alone.
+A packed result can only stand for a pass. Whoever asked runs any other model again alone.
 """
 
-import contextlib
-from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import onnx
 
-from ovcheck.engine.execute import Batch, Execution, Executor, PlacementAttempt, Preview, batch_of
-from ovcheck.engine.packing import PackedModel, run_packed
-from ovcheck.engine.ways import Way, declared_sample, way_of
-from ovcheck.ir.build import has_static_outputs
-from ovcheck.ir.node import Node
+from ovcheck.engine.trial import Trial
+from ovcheck.errors import MeasurementError
+from ovcheck.ir.build import packed_name, side_by_side
+from ovcheck.ir.graph import Graph
 from ovcheck.numerics import Array
-from ovcheck.plan.points import Block
-from ovcheck.plan.variant import Experiment, Variant
-from ovcheck.runtimes.canary import can_pack
-from ovcheck.runtimes.client import ResultSlice, Runner
-from ovcheck.runtimes.target import Target
-from ovcheck.runtimes.worker.adapter import Uptake
-from ovcheck.runtimes.worker.wire import same_bits
+from ovcheck.plan.points import Block, single_block
+from ovcheck.results.kinds import DEADLY
+from ovcheck.runtimes.calls import Calls
+from ovcheck.runtimes.client import Failure, Request, ResultSlice, Runner, stacked
+from ovcheck.runtimes.worker.adapter import Declined, Refusal
 
-# In an experiment's inputs. With more, its calls cost as much as a session.
-_MOST_ELEMENTS = 2**18
-_HELD_ELEMENTS = 2**22  # in the probes of the variants that are screened together
-
-Executors = dict[Target, Executor]
-
-
-@dataclass
-class _Planned:
-    executor: Executor
-    block: Block
-    batch: Batch | None  # the one call that stands for the block
-    attempt: PlacementAttempt
-    model: PackedModel
-    position: int  # among that model's blocks
+MOST_MODELS = 64  # a larger pack saves little more, and more often holds a model that spoils it
+# A call runs every node, also those with no points left. So many idle calls of a node cost a session.
+_MOST_IDLE_CALLS = 1500
+_ELEMENTS_A_CALL = 2000  # moving so many costs as much as a small call
+_FEWEST_TO_HALVE = 6  # two sessions for fewer save nothing, as one of them fails again
+_OF_ONE_NODE = (Refusal.NO_KERNEL, Refusal.UNKNOWN_OPERATOR)
 
 
-@dataclass
-class Screen:
-    """For one runner."""
+@dataclass(eq=False)
+class PackedModel:
+    """A small model, with the blocks that it is to run."""
 
-    runner: Runner
-    _models: dict[Hashable, dict[bytes, PackedModel]] = field(default_factory=lambda: defaultdict(dict))
-    _planned: list[_Planned] = field(default_factory=list)
+    model: bytes
+    blocks: list[Block] = field(default_factory=list)
 
-    def add(self, experiments: Sequence[Experiment]) -> Executor:
-        """Takes one variant's experiments. Its executor holds the results after `run`."""
-        executor = Executor(self.runner)
-        for experiment in filter(_is_small_node, experiments):
-            for block, batch in _blocks(experiment):
-                call = batch.call if batch else block
-                preview = executor.preview(call)
-                if preview.declined:
-                    executor.screened.add(block, Execution(declined=preview.declined), batched=bool(batch))
-                elif preview.uptake in (Uptake.WHOLE, Uptake.EXPANDED):
-                    model = self._model(call, preview)
-                    self._planned.append(
-                        _Planned(executor, block, batch, preview.attempt, model, len(model.blocks))
-                    )
-                    model.blocks.append(call)
-        executor.forget_padding()
-        return executor
+    @cached_property
+    def count(self) -> int:
+        return sum(block.count for block in self.blocks)
 
-    def _model(self, block: Block, preview: Preview) -> PackedModel:
-        node = block.subject
-        assert isinstance(node, Node)
-        for models in self._models.values():
-            if preview.model in models:
-                return models[preview.model]
-        # An expanded function or an open shape changes how a whole model is split or compiled.
-        usual = preview.uptake is Uptake.WHOLE, node.dynamic or has_static_outputs(preview.model)
-        kind = tuple(node.opsets.items()), node.dynamic, usual, "" if all(usual) else node.op
-        return self._models[kind].setdefault(preview.model, PackedModel(preview.model))
+    @cached_property
+    def feeds(self) -> dict[str, Array]:
+        def rows(block: Block, name: str) -> Array:
+            stack = block.stacks[name]
+            return stack if len(stack) == block.count else stack.repeat(block.count, axis=0)
 
-    def run(self) -> None:
-        for models in self._models.values():
-            run_packed(self.runner, list(models.values()))
-        for item in self._planned:
-            outputs = item.model.results[item.position] if item.model.results else None
-            if outputs is None or _may_be_removed(item.model.blocks[item.position], outputs):
-                continue
-            calls, slices = item.executor.isolated, [ResultSlice(np.arange(item.block.count), outputs)]
-            execution: Execution | None = Execution(slices, attempt=item.attempt, calls=calls)
-            if item.batch:
-                execution = item.batch.execution(outputs, item.attempt, calls)
-            if execution:
-                item.executor.screened.add(item.block, execution, batched=bool(item.batch))
+        first = self.blocks[0]
+        if first.count == self.count == 1:
+            return {name: stack for name, stack in first.stacks.items() if name not in first.constants}
+        fed = (name for name in first.stacks if name not in first.constants)
+        return {name: np.concatenate([rows(block, name) for block in self.blocks]) for name in fed}
 
 
-def screened(variants: Sequence[Variant], runners: Sequence[Runner]) -> Iterator[tuple[Variant, Executors]]:
-    """Each variant in turn, with an executor for each target on which it was screened."""
-    waiting = deque(variants)
-    while waiting:
-        ready: deque[tuple[Variant, Executors]] = deque([(waiting.popleft(), {})])
-        # Whatever fails here fails again in the variant's own check, which reports it.
-        with contextlib.suppress(Exception):
-            _screen_some(ready, waiting, [Screen(runner) for runner in runners if can_pack(runner)])
-        while ready:
-            yield ready.popleft()
+# For each model whose pack ran, the stacked outputs of each block. None where their shapes differ.
+PackedResults = dict[PackedModel, list[list[Array] | None]]
 
 
-def _screen_some(
-    ready: deque[tuple[Variant, Executors]], waiting: deque[Variant], screens: Sequence[Screen]
-) -> None:
-    """Screens the last of `ready`, and moves on as many from `waiting` as fit in memory with it."""
-    held = 0
-    while screens:
-        variant = ready[-1][0]
-        experiments = list(variant.experiments())
-        ready[-1] = replace(variant, experiments=experiments.copy), {}
-        ready[-1][1].update({screen.runner.target: screen.add(experiments) for screen in screens})
-        held += sum(
-            item.points.largest_input * min(item.points.count, item.points.block_size) for item in experiments
-        )
-        if not waiting or held > _HELD_ELEMENTS:
-            break
-        ready.append((waiting.popleft(), {}))
-    for screen in screens:
-        screen.run()
+class _PackRun(NamedTuple):
+    slices: Sequence[ResultSlice] = ()
+    refused: bool = False  # for a reason that may lie in one of its models
+    taken: set[str] | None = None  # the nodes that the provider ran, where the CPU provider could help
 
 
-def _is_small_node(experiment: Experiment) -> bool:
-    points = experiment.points
-    return isinstance(points.subject, Node) and points.count * points.largest_input <= _MOST_ELEMENTS
+_RunPack = Callable[[Sequence[PackedModel]], _PackRun]
 
 
-def _blocks(experiment: Experiment) -> Iterator[tuple[Block, Batch | None]]:
-    """Those that the check will run, unless another target's faults add to the sample."""
-    points, way = experiment.points, way_of(experiment)
-    if way is Way.BATCHED:
-        for block in (block for chunk in points.chunks() for block in points.chunk_blocks(chunk)):
-            yield block, batch_of(block) if block.count > 1 else None
-    if way is not Way.STREAMED:
-        indices = declared_sample(points) if way is Way.BATCHED else np.arange(points.count)
-        yield from ((block, None) for block in points.blocks(indices))
+def screen_models(runner: Runner, models: Sequence[PackedModel], calls: Calls) -> PackedResults:
+    """For whole models of the same opsets, each of which the provider is known to take."""
+
+    def run(pack: Sequence[PackedModel]) -> _PackRun:
+        if len(pack) < 2:
+            return _PackRun()
+        feeds: dict[str, Array] = {}
+        for position, item in enumerate(pack):
+            feeds |= {packed_name(position, name): rows for name, rows in item.feeds.items()}
+        model = side_by_side([item.model for item in pack])
+        count = max(item.count for item in pack)
+        try:
+            reply = runner.run(Request(model, feeds, count, calls=calls, stop_at_death=True, packed=True))
+        except (Declined, MeasurementError):  # the lone runs meet it again, if it is theirs
+            return _PackRun(refused=True)
+        return _PackRun(reply.slices)
+
+    return _screen(models, run)
 
 
-def _may_be_removed(block: Block, outputs: Sequence[Array]) -> bool:
-    """A provider may remove a node that only passes an input on. Alone, that leaves it an empty model."""
-    fed = [rows for name, rows in block.stacks.items() if name not in block.constants]
-    return any(
-        output.dtype == rows.dtype and same_bits(output[: len(rows)], rows)
-        for output in outputs
-        for rows in fed
-    )
+def screen_nodes(runner: Runner, models: Sequence[PackedModel]) -> PackedResults:
+    """For single points of a user's nodes. Each `model` lacks its inputs and weights, which may be in files.
+
+    Nothing is known of what the provider takes, so the pack runs as any graph does, with proof of who ran it.
+    """
+
+    def run(pack: Sequence[PackedModel]) -> _PackRun:
+        tensors: dict[str, Array] = {}
+        constants = set[str]()
+        for position, item in enumerate(pack):
+            (block,) = item.blocks
+            tensors |= {packed_name(position, name): tensor for name, tensor in block.tensors.items()}
+            constants.update(packed_name(position, name) for name in block.constants)
+        graph = Graph(onnx.ModelProto.FromString(side_by_side([item.model for item in pack])))
+        execution = Trial.on(runner).run(single_block(graph, tensors, frozenset(constants)))
+        if execution.declined:
+            return _PackRun(refused=execution.declined.code in _OF_ONE_NODE)
+        if not execution.attempt.mixed:
+            return _PackRun(execution.slices)
+        return _PackRun(execution.slices, taken={name for name, _, taken in execution.placement if taken})
+
+    return _screen(models, run)
+
+
+def _screen(models: Sequence[PackedModel], run: _RunPack) -> PackedResults:
+    results: PackedResults = {}
+    for pack in _packs(models):
+        results |= _run_or_halve(pack, run)
+    return results
+
+
+def _packs(models: Sequence[PackedModel]) -> Iterator[list[PackedModel]]:
+    """Models with about as many points go together."""
+    pack: list[PackedModel] = []
+    idle = 0.0
+    for item in sorted(models, key=lambda item: -item.count):
+        if pack:
+            elements = sum(rows[0].size for rows in item.feeds.values())
+            idle += (pack[0].count - item.count) * (1 + elements / _ELEMENTS_A_CALL)
+        if len(pack) == MOST_MODELS or idle > _MOST_IDLE_CALLS:
+            yield pack
+            pack = []
+            idle = 0
+        pack.append(item)
+    if pack:
+        yield pack
+
+
+def _run_or_halve(pack: Sequence[PackedModel], run: _RunPack) -> PackedResults:
+    """One model can spoil a session, so then the halves are tried. A crash or a hang costs too much."""
+    ran = run(pack)
+    failures = [part.result for part in ran.slices if isinstance(part.result, Failure)]
+    if not failures and not ran.refused:
+        return _shared_out(pack, ran)
+    if len(pack) < _FEWEST_TO_HALVE or any(failure.kind in DEADLY for failure in failures):
+        return {}
+    by_op = sorted(pack, key=lambda item: item.blocks[0].subject.nodes[0].op)  # failures come in families
+    middle = len(pack) // 2
+    return _run_or_halve(by_op[:middle], run) | _run_or_halve(by_op[middle:], run)
+
+
+def _shared_out(pack: Sequence[PackedModel], ran: _PackRun) -> PackedResults:
+    """Gives each model its outputs, if the provider itself ran it."""
+    results: PackedResults = {}
+    if not ran.slices:
+        return results
+    start = 0
+    for position, item in enumerate(pack):
+        first = item.blocks[0]
+        outputs = slice(start, start + len(first.output_names))
+        start = outputs.stop
+        names = (packed_name(position, node.proto.name) for node in first.subject.nodes)
+        if ran.taken is None or ran.taken.issuperset(names):
+            results[item] = _by_block(item.blocks, ran.slices, outputs)
+    return results
+
+
+def _by_block(
+    blocks: Sequence[Block], slices: Sequence[ResultSlice], outputs: slice
+) -> list[list[Array] | None]:
+    """Splits some of a pack's outputs among the blocks, whose points ran one after another."""
+    results = []
+    start = 0
+    for block in blocks:
+        parts = []
+        for positions, stacks in slices:
+            assert not isinstance(stacks, Failure)
+            first, last = np.searchsorted(positions, (start, start + block.count))
+            if last > first:
+                rows = [stack[first:last] for stack in stacks[outputs]]
+                parts.append(ResultSlice(positions[first:last] - start, rows))
+        results.append(_joined(parts))
+        start += block.count
+    return results
+
+
+def _joined(parts: Sequence[ResultSlice]) -> list[Array] | None:
+    if len(parts) == 1 and not isinstance(parts[0].result, Failure):
+        return parts[0].result  # no copy, as a node's outputs may be large
+    return stacked(parts)

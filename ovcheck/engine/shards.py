@@ -12,7 +12,8 @@ from ovcheck.engine.counts import RunCounts
 from ovcheck.engine.crosscheck import crosscheck
 from ovcheck.engine.error_histogram import ErrorHistogram
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
-from ovcheck.engine.judge_block import BlockCheckers, JudgedBlock, Outcomes
+from ovcheck.engine.judge_block import JudgedBlock, Outcomes
+from ovcheck.engine.trial import Trials
 from ovcheck.engine.workers import Cores
 from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
@@ -43,32 +44,27 @@ def keep_freed_memory() -> None:
     np.empty(_KEPT_BYTES, np.uint8)
 
 
-def check_all(checkers: BlockCheckers, expected: ExpectedBlock, *, batched: bool) -> Outcomes:
+def check_all(trials: Trials, expected: ExpectedBlock, *, batched: bool) -> Outcomes:
     """Runs and judges one block on every target, and checks their results against each other."""
-    screened = {
-        target: checker.check_screened(expected, batched=batched) for target, checker in checkers.items()
-    }
+    screened = {target: trial.check_screened(expected, batched=batched) for target, trial in trials.items()}
     if batched or expected.block.count < _MANY_CALLS or any(screened.values()):
         outcomes = {
-            target: screened[target] or checker.check(expected, batched=batched)
-            for target, checker in checkers.items()
+            target: screened[target] or trial.check(expected, batched=batched)
+            for target, trial in trials.items()
         }
     else:
-        outcomes = _check_side_by_side(checkers, expected)
+        outcomes = _check_side_by_side(trials, expected)
     crosscheck(expected, outcomes)
     return outcomes
 
 
-def _check_side_by_side(checkers: BlockCheckers, expected: ExpectedBlock) -> dict[Target, JudgedBlock]:
-    undefined = expected.undefined_points()
+def _check_side_by_side(trials: Trials, expected: ExpectedBlock) -> dict[Target, JudgedBlock]:
     with ThreadPoolExecutor() as threads:
         executions = {
-            target: threads.submit(checker.executor.execute, expected.block, undefined)
-            for target, checker in checkers.items()
+            target: threads.submit(trial.run_expected, expected) for target, trial in trials.items()
         }
         return {
-            target: checker.conclude(expected, executions[target].result())
-            for target, checker in checkers.items()
+            target: trial.judge(expected, executions[target].result()) for target, trial in trials.items()
         }
 
 
@@ -90,24 +86,22 @@ class SweepJob:
     def blank(self) -> RunCounts:
         return RunCounts(errors=self.errors.blank() if self.errors else None)
 
-    def run(
-        self, shard: Shard, checkers: BlockCheckers, counted: Counted, *, ahead: bool = False
-    ) -> CountsByTarget:
+    def run(self, shard: Shard, trials: Trials, counted: Counted, *, ahead: bool = False) -> CountsByTarget:
         """Counts one shard on each of those targets.
 
         With `ahead`, a thread computes the next chunk's reference while this one waits for runners.
         """
-        totals = {target: self.blank() for target in checkers}
+        totals = {target: self.blank() for target in trials}
         flat = self._flat_ranges(shard)
         needing_reference = []
-        if checkers:
+        if trials:
             needing_reference = [chunk for chunk in shard if not (flat and chunk in flat)]
         references: Iterator[Iterable[ExpectedBlock]] = map(self._expected_blocks, needing_reference)
         if ahead:
             references = _one_ahead(references)
         for chunk in shard:
-            living = {target: item for target, item in checkers.items() if not totals[target].keeps_dying}
-            for target in checkers.keys() - living.keys():
+            living = {target: item for target, item in trials.items() if not totals[target].keeps_dying}
+            for target in trials.keys() - living.keys():
                 totals[target].pass_over(len(chunk))
             if flat and chunk in flat:
                 outcomes = flat.check(chunk, living)
@@ -117,7 +111,7 @@ class SweepJob:
                 totals[target].add(outcome, self.offset)
             counted(len(chunk))
         if flat:
-            flat.settle(checkers, totals)
+            flat.settle(trials, totals)
         return totals
 
     def _flat_ranges(self, shard: Shard) -> "FlatRanges | None":
@@ -127,11 +121,9 @@ class SweepJob:
 
         return FlatRanges.find(self.experiment, shard, self.errors)
 
-    def _check(
-        self, blocks: Iterable[ExpectedBlock], checkers: BlockCheckers
-    ) -> Iterator[tuple[Target, JudgedBlock]]:
+    def _check(self, blocks: Iterable[ExpectedBlock], trials: Trials) -> Iterator[tuple[Target, JudgedBlock]]:
         for expected in blocks:
-            yield from check_all(checkers, expected, batched=self.batched).items()
+            yield from check_all(trials, expected, batched=self.batched).items()
 
     def _expected_blocks(self, chunk: range) -> Iterable[ExpectedBlock]:
         for block in self.experiment.points.chunk_blocks(chunk):
@@ -165,11 +157,11 @@ def _one_ahead(chunks: Iterator[Iterable[ExpectedBlock]]) -> Iterator[Iterable[E
 class SweepTotals:
     """Adds up the shards of one job, in their order."""
 
-    def __init__(self, job: SweepJob, checkers: BlockCheckers, cores: Cores) -> None:
+    def __init__(self, job: SweepJob, trials: Trials, cores: Cores) -> None:
         self.job = job
-        self.checkers = checkers
+        self.trials = trials
         self.cores = cores
-        self.by_target = {target: job.blank() for target in checkers}
+        self.by_target = {target: job.blank() for target in trials}
 
     def wanted(self) -> list[Target]:
         """The targets that are still worth running. One that has left this list never comes back."""
@@ -181,9 +173,9 @@ class SweepTotals:
 
     def count_here(self, shard: Shard, counted: Counted) -> CountsByTarget:
         """Counts the next shard through the runners, which can pin a crash or a hang on its point."""
-        checkers = {target: self.checkers[target] for target in self.wanted()}
+        trials = {target: self.trials[target] for target in self.wanted()}
         ahead = self.job.batched and self.cores.count > 1 and len(shard) > 1
-        return self.job.run(shard, checkers, counted, ahead=ahead)
+        return self.job.run(shard, trials, counted, ahead=ahead)
 
     def add(self, shard: Shard, counts: Mapping[Target, RunCounts]) -> None:
         wanted = self.wanted()
@@ -198,9 +190,9 @@ def points_in(shard: Shard) -> int:
     return sum(len(chunk) for chunk in shard)
 
 
-def count_all(job: SweepJob, checkers: BlockCheckers, cores: Cores, counted: Counted) -> CountsByTarget:
+def count_all(job: SweepJob, trials: Trials, cores: Cores, counted: Counted) -> CountsByTarget:
     """Counts every point of the job on every target. Workers share a very large sweep."""
-    totals = SweepTotals(job, checkers, cores)
+    totals = SweepTotals(job, trials, cores)
     shards = job.shards()
     if job.batched and job.experiment.points.is_bulk:
         from ovcheck.engine.bulk.in_workers import count_in_workers

@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ovcheck.engine.execute import Execution
-from ovcheck.engine.packing import PackedModel, run_packed
+from ovcheck.engine.screen import PackedModel, screen_models
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import PASSED, execute, is_far_off, outcome_of, passes_screen, screening_calls
 from ovcheck.ir.build import Padding
@@ -15,7 +13,7 @@ from ovcheck.numerics import Array
 from ovcheck.results.remarks import Remark
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.canary import can_pack
-from ovcheck.runtimes.client import Request, ResultSlice, Runner
+from ovcheck.runtimes.client import Request, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Uptake
 
 _ASKED = 16  # one graph in so many, as asking whether the optimizer rewrites it costs a session
@@ -41,11 +39,7 @@ def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, stri
     together = (
         _in_turn(runner, drafts, calls) if target.runtime.is_fallback else _packed(runner, whole, calls)
     )
-    runs = {
-        draft: Execution([ResultSlice(np.zeros(1, int), stacks)], calls=calls)
-        for draft, stacks in together
-        if stacks
-    }
+    runs = {draft: Execution.of(stacks, calls=calls) for draft, stacks in together if stacks}
     # Such a result can only stand for a pass.
     passes = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
 
@@ -82,10 +76,10 @@ def _packs(drafts: Sequence[Draft]) -> Iterator[list[Draft]]:
 def _packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:
     for same in _packs(drafts):
         pack = [PackedModel(draft.serialized, [draft.block]) for draft in same]
-        run_packed(runner, pack, calls._replace(fresh=True, retry=False))
-        yield from (
-            (draft, item.results[0] or []) for draft, item in zip(same, pack, strict=True) if item.results
-        )
+        results = screen_models(runner, pack, calls._replace(fresh=True, retry=False))
+        for draft, model in zip(same, pack, strict=True):
+            if model in results:
+                yield draft, results[model][0] or []
 
 
 def _in_turn(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.engine.counts import keyed_faults
-from ovcheck.engine.execute import Execution, Executor
+from ovcheck.engine.counts import keyed_mismatches
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.findings.severity import grade
-from ovcheck.engine.judge_block import BlockChecker
+from ovcheck.engine.judge_block import Effort, judge_outputs
+from ovcheck.engine.trial import Trial
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.ir.schemas import standard_operators
 from ovcheck.judge.truth import Truth, largest_finite
-from ovcheck.judge.verdict import FIRST_FAULT, Verdict, absolute_error, judge
+from ovcheck.judge.verdict import Verdict, absolute_error, judge
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
 from ovcheck.operators.operator import EXACT
@@ -70,7 +71,7 @@ def screening_calls(target: Target) -> Calls:
 
 
 def execute(runner: Runner, draft: Draft, calls: Calls) -> Execution:
-    return Executor(runner).execute(draft.block, None, calls)
+    return Trial.on(runner, calls).run(draft.block)
 
 
 def was_run(execution: Execution) -> bool:
@@ -137,21 +138,11 @@ def _expected(draft: Draft) -> ExpectedBlock:
 
 
 def fails_first_trials(draft: Draft, outputs: Sequence[Array] | None) -> bool:
-    """The judge's first step. It then takes five times as long to look for an excuse."""
-
-    def fails(got: Array, truth: Truth) -> bool:
-        return (
-            judge(got, truth).max(initial=0) >= FIRST_FAULT
-            if truth.fits(got)
-            else not np.any(truth.undefined)
-        )
-
-    truths = _expected(draft).truths
-    return any(
-        fails(got[None], truths[name])
-        for name, got in zip(draft.outputs, outputs or (), strict=False)
-        if name in truths
-    )
+    """Whether the judge finds a mismatch before it looks for an excuse, which takes five times as long."""
+    if outputs is None:
+        return False
+    named = dict(zip(draft.outputs, outputs, strict=True))
+    return bool(judge_outputs(_expected(draft), named, strict=False, effort=Effort.FIRST_TRIALS).mismatches)
 
 
 def suspicion(runner: Runner, draft: Draft, execution: Execution, *, strict: bool) -> Outcome:
@@ -174,8 +165,8 @@ def outcome_of(runner: Runner, draft: Draft, execution: Execution, *, strict: bo
     if execution.failure:
         symptom = failure_symptom(execution.failure)
     else:
-        judged = BlockChecker(Executor(runner), strict).conclude(_expected(draft), execution)
-        if not (severities := [grade(judged, key).severity for key, *_ in keyed_faults(judged)]):
+        judged = Trial.on(runner, strict=strict).judge(_expected(draft), execution)
+        if not (severities := [grade(judged, key).severity for key, *_ in keyed_mismatches(judged)]):
             return Outcome(bool(judged.judged.all()))
         symptom = Symptom(FindingKind.VALUE, min(severities, key=lambda item: item.rank))
     return Outcome(True, symptom) if draft.passes_onnx_checks else Outcome(judged=False)

@@ -7,7 +7,8 @@ from functools import cached_property
 from msgspec import structs
 
 from ovcheck.engine.default_session import default_calls
-from ovcheck.engine.execute import Execution, Executor
+from ovcheck.engine.execute import Execution
+from ovcheck.engine.trial import Trial
 from ovcheck.errors import InputError
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
@@ -54,7 +55,7 @@ class DeployedCheck:
         if self.judged and self.judged.points is self.cutter.whole:
             result = self.judged.run(runner, calls)
             return result.execution, result
-        execution = Executor(runner).execute(self.cutter.whole.first_block(), None, calls)
+        execution = Trial.on(runner, calls).run(self.cutter.whole.first_block())
         if not self.judged or execution.failure:
             return execution, None
         part = self.judged.run(runner, calls)
@@ -89,7 +90,7 @@ class DeployedCheck:
         named = (item.optimizer_pass for faulty in found.faulty_nodes for item in faulty.run.findings)
         if passes := tuple(dict.fromkeys(name for names in named if names for name in names.split(", "))):
             calls = default_calls(runner.target).changed(disabled_passes=passes)._replace(repeats=0)
-            runs = Executor(runner).execute(self.cutter.whole.first_block(), None, calls).outputs_at(0)
+            runs = Trial.on(runner, calls).run(self.cutter.whole.first_block()).outputs_at(0)
             result = self.judged.run(runner, calls) if self.judged and runs is not None else None
             right = None if result is None or result.unjudged else not result.fails
             found.notes.append(Remark(Note.WITHOUT_PASSES, passes, runs is not None, right))
@@ -99,7 +100,7 @@ class DeployedCheck:
         try:
             block.infer_shapes()
         except INVALID_MODEL as error:
-            if Executor(runner).execute(block, None, Calls(default=True)).failure == execution.failure:
+            if Trial.on(runner, Calls(default=True)).run(block).failure == execution.failure:
                 raise InputError(f"the model is not valid: {onnx_message(error)} Export it again.") from error
 
     def _blame_whole(self, runner: Runner, found: TargetFindings, points: Points) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from ovcheck.engine.default_session import SIZES_TRIED, default_calls, later_calls
-from ovcheck.engine.execute import Executor
+from ovcheck.engine.trial import Trial
 from ovcheck.localize.subgraph_check import SubgraphCheck
 from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
@@ -51,7 +51,7 @@ class OtherSizeCheck:
         target = runner.target
 
         def outputs(calls: Calls) -> list[Array] | None:
-            return Executor(runner).execute(other.block, None, calls._replace(repeats=0)).outputs_at(0)
+            return Trial.on(runner, calls._replace(repeats=0)).run(other.block).outputs_at(0)
 
         if (used := outputs(later_calls(target, self.judged.block))) is None:
             return False

@@ -13,8 +13,8 @@ import onnx
 from onnx import helper
 
 from ovcheck import limits
-from ovcheck.engine.execute import Executor
 from ovcheck.engine.scheduler import Progress
+from ovcheck.engine.trial import Trial
 from ovcheck.errors import InputError
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import Graph, Subject, bodies, known_shape
@@ -91,7 +91,7 @@ class ReferenceValues:
             return False  # what we made up may well hang a kernel
         block = self.cutter.cut([node], list(filter(None, node.outputs))).first_block()
         own = (runner for runner in runners if runner.target.runtime.is_fallback)
-        return not any(Executor(runner).execute(block).failure for runner in own)
+        return not any(Trial.on(runner).run(block).failure for runner in own)
 
     def _blamed(self, invalid: Invalid) -> list[InputError]:
         node = f"the model cannot run on these inputs: in the node '{invalid.node.proto.name}'"
@@ -162,7 +162,7 @@ class ReferenceValues:
         block = self.cutter.cut([node], names).first_block()
         fallback_first = sorted(runners, key=lambda runner: not runner.target.runtime.is_fallback)
         for runner in fallback_first if names else ():
-            execution = Executor(runner).execute(block)
+            execution = Trial.on(runner).run(block)
             if (outputs := execution.outputs_at(0)) is not None:
                 for name, tensor in zip(block.subject.outputs, outputs, strict=True):
                     self.cutter.values.put(name, tensor)

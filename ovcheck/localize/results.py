@@ -1,6 +1,6 @@
 """Makes a model's Report: one run a target, and one more for each thing that was not checked."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
@@ -16,6 +16,7 @@ from ovcheck.localize.search import FaultyNodes
 from ovcheck.localize.subgraph_check import SubgraphResult
 from ovcheck.operators.registry import operator
 from ovcheck.plan.exercise import unexercised_outputs
+from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Variant
 from ovcheck.reference.interpreter import CONTROL_OPS, computing_nodes
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind, SessionKind, Severity, Status
@@ -44,6 +45,10 @@ class TargetFindings:
     pending: list[tuple[list[Node], Run]] = field(default_factory=list)  # for `add`, once all are in
     finished: bool = False
     stopped: Remark | None = None  # why it is not finished
+
+    @property
+    def judged_whole(self) -> bool:
+        return self.whole is not None and not self.whole.unjudged
 
     def so_far(self, stop: Remark) -> "TargetFindings":
         """A copy, as the work may still go on. It has no finding that a later step might have withdrawn."""
@@ -123,77 +128,107 @@ def model_report(
     )
 
 
-def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | None) -> Iterator[Run]:
-    cutter, whole = values.cutter, found.whole
-    faulty_nodes = sorted(
-        found.faulty_nodes, key=lambda faulty: [*map(cutter.wiring.position.get, faulty.nodes[:1])]
-    )
-    findings = [_finding(item, nodes, found) for nodes in faulty_nodes for item in nodes.run.findings]
-    open_nodes = {node: gap for node in cutter.nodes if (gap := _gap(node, found, values))}
-    judged = len(cutter.nodes) - len(open_nodes)
-    blank = skipped_run(found.variant, found.target, None)
-    gaps = []
-    if whole is None or whole.unjudged:
-        status = Status.DECLINED if whole and whole.execution.declined else Status.UNJUDGED
-        whole_reason = Remark(Reason.IN_WHOLE_MODEL, whole.unjudged if whole else Remark(Reason.NOT_RUN))
-        gaps.append(replace(blank, case=f"{blank.case}/whole", status=status, reason=whole_reason))
-    for nodes in grouped(open_nodes, lambda node: (node.op, open_nodes[node])):
-        (status, why), op, names = open_nodes[nodes[0]], nodes[0].op, [node.proto.name for node in nodes]
-        case, why = f"{blank.case}/{op}/{names[0]}", Remark(Reason.IN_NODES, op, names, why)
-        notes = _agreement(nodes, found)
-        gaps.append(
-            replace(blank, case=case, op=op, status=status, points=len(nodes), reason=why, notes=notes)
-        )
-    checked_whole = whole is not None and not whole.unjudged
-    status, reason = (Status.DIVERGED if findings else Status.OK), None
-    # What a provider took of a subgraph may lie in a branch that never ran.
-    took_a_node = not {node.proto.name for node in cutter.nodes}.isdisjoint(_placed(found, taken=True))
-    only_inside = not took_a_node and any(map(bodies, found.members))
-    if not findings and not judged and (only_inside or not checked_whole):
-        if any(gap[0] == Status.DECLINED for gap in open_nodes.values()):
-            status, reason = Status.DECLINED, Remark(Reason.RUNS_NO_NODE)
-        else:
-            status, reason = Status.UNJUDGED, _first_unjudged(found, values)
-    elif not findings and whole and whole.fails:
-        status, reason = Status.UNJUDGED, Remark(Reason.NO_NODE_TO_BLAME)
-    covered = {node for node in cutter.nodes if node not in open_nodes}.union(
-        found.members if checked_whole else ()
-    )
+_Gap = tuple[Status, Remark | None]  # why a node was not judged alone
+
+
+def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | None) -> list[Run]:
+    """The model's run on one target, and then one for each thing that was not checked."""
+    gaps = {node: gap for node in values.cutter.nodes if (gap := _gap(node, found, values))}
+    return [_model_run(found, values, gaps, min_coverage), *_unchecked_runs(found, gaps)]
+
+
+def _model_run(
+    found: TargetFindings, values: ReferenceValues, gaps: Mapping[Node, _Gap], min_coverage: float | None
+) -> Run:
+    cutter = values.cutter
+    findings = _findings(found, cutter)
     counted = counted_nodes(values)
-    covered.intersection_update(counted)
+    in_whole = set(found.members) if found.judged_whole else set()
+    covered = {node for node in counted if node not in gaps or node in in_whole}
     if found.stopped:
-        status, reason = status if findings else Status.UNJUDGED, found.stopped
-    elif status in (Status.OK, Status.DIVERGED):
+        status = Status.UNJUDGED
+        reason: Remark | None = found.stopped
+    elif not findings and (unjudged := _no_verdict(found, values, gaps)):
+        status, reason = unjudged
+    else:
         # Beside findings too, as those may be accepted.
         reason = _doubt(found, values) or shortfall(cutter, counted, covered, min_coverage)
-        if reason and not findings:
-            status = Status.UNJUDGED
-    coverage = [Remark(Note.COVERAGE, len(covered), len(counted))] * any(map(open_nodes.get, counted))
-    outputs = [cutter.values.layouts.get(name) for name in cutter.graph.outputs]
-    texts = [
-        name
-        for name, item in zip(cutter.graph.outputs, outputs, strict=True)
-        if item and item[0].kind in "OU"
-    ]
-    coverage += [Remark(Note.TEXT_OUTPUTS, texts)] * bool(texts)
-    runs = [run for node, run in found.alone.items() if run.judged and node not in open_nodes]
-    yield replace(
-        blank,
-        status=status,
+        status = Status.UNJUDGED if reason else Status.OK
+    notes = list(_verdicts(found, len(cutter.nodes), len(cutter.nodes) - len(gaps)))
+    if not gaps.keys().isdisjoint(counted):
+        notes.append(Remark(Note.COVERAGE, len(covered), len(counted)))
+    if texts := _text_outputs(cutter):
+        notes.append(Remark(Note.TEXT_OUTPUTS, texts))
+    lone_runs = [run for node, run in found.alone.items() if run.judged and node not in gaps]
+    return replace(
+        skipped_run(found.variant, found.target, None),
+        status=Status.DIVERGED if findings else status,
         reason=reason,
         points=len(cutter.nodes) + 1,
         findings=findings,
-        notes=[*_verdicts(found, len(cutter.nodes), judged), *coverage, *found.notes],
-        unchecked=len(open_nodes) + (not checked_whole),
-        imprecise=sum(run.imprecise for run in runs),
-        flushed=sum(run.flushed for run in runs),
+        notes=[*notes, *found.notes],
+        unchecked=len(gaps) if found.judged_whole else len(gaps) + 1,
+        imprecise=sum(run.imprecise for run in lone_runs),
+        flushed=sum(run.flushed for run in lone_runs),
         default_session=bool(found.deployed and not found.deployed.declined),
-        allowance=plain_share(whole.allowance) if whole else 0.0,
+        allowance=plain_share(found.whole.allowance) if found.whole else 0.0,
         coverage=len(covered) / len(counted) if counted else 1.0,
         nodes_on_provider=_placed(found, taken=True),
         nodes_on_cpu=_placed(found, taken=False),
     )
-    yield from gaps
+
+
+def _findings(found: TargetFindings, cutter: SubgraphCutter) -> list[Finding]:
+    """In the graph's order, after those of the model as a whole."""
+
+    def position(faulty: FaultyNodes) -> int:
+        return cutter.wiring.position[faulty.nodes[0]] if faulty.nodes else -1
+
+    in_order = sorted(found.faulty_nodes, key=position)
+    return [_finding(item, faulty, found) for faulty in in_order for item in faulty.run.findings]
+
+
+def _no_verdict(found: TargetFindings, values: ReferenceValues, gaps: Mapping[Node, _Gap]) -> _Gap | None:
+    """For a model with no finding: that nothing was judged, or that it is wrong with no node to blame."""
+    nodes = values.cutter.nodes
+    # What a provider took of a subgraph may lie in a branch that never ran.
+    took_a_node = not {node.proto.name for node in nodes}.isdisjoint(_placed(found, taken=True))
+    only_inside = not took_a_node and any(map(bodies, found.members))
+    if len(gaps) == len(nodes) and (only_inside or not found.judged_whole):
+        if any(status == Status.DECLINED for status, _ in gaps.values()):
+            return Status.DECLINED, Remark(Reason.RUNS_NO_NODE)
+        return Status.UNJUDGED, _first_unjudged(found, values)
+    if found.whole and found.whole.fails:
+        return Status.UNJUDGED, Remark(Reason.NO_NODE_TO_BLAME)
+    return None
+
+
+def _text_outputs(cutter: SubgraphCutter) -> list[str]:
+    layouts = cutter.values.layouts
+    return [name for name in cutter.graph.outputs if name in layouts and layouts[name][0].kind in "OU"]
+
+
+def _unchecked_runs(found: TargetFindings, gaps: Mapping[Node, _Gap]) -> Iterator[Run]:
+    """One for the whole if it was not judged, and one for each operator's nodes that share a reason."""
+    blank = skipped_run(found.variant, found.target, None)
+    whole = found.whole
+    if not found.judged_whole:
+        status = Status.DECLINED if whole and whole.execution.declined else Status.UNJUDGED
+        reason = Remark(Reason.IN_WHOLE_MODEL, whole.unjudged if whole else Remark(Reason.NOT_RUN))
+        yield replace(blank, case=f"{blank.case}/whole", status=status, reason=reason)
+    for nodes in grouped(gaps, lambda node: (node.op, gaps[node])):
+        status, why = gaps[nodes[0]]
+        op = nodes[0].op
+        names = [node.proto.name for node in nodes]
+        yield replace(
+            blank,
+            case=f"{blank.case}/{op}/{names[0]}",
+            op=op,
+            status=status,
+            points=len(nodes),
+            reason=Remark(Reason.IN_NODES, op, names, why),
+            notes=_agreement(nodes, found),
+        )
 
 
 def _agreement(nodes: Sequence[Node], found: TargetFindings) -> list[Remark]:
@@ -268,7 +303,7 @@ def _only_disagrees(faulty: FaultyNodes) -> bool:
     return all(item.kind is FindingKind.DISAGREE for item in faulty.run.findings)
 
 
-def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> tuple[Status, Remark | None] | None:
+def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> _Gap | None:
     """Why the node was not judged alone."""
     run = found.alone.get(node)
     if run and any(faulty.run is run and not _only_disagrees(faulty) for faulty in found.faulty_nodes):

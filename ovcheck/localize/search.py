@@ -8,10 +8,11 @@ from itertools import filterfalse, islice
 from msgspec import structs
 
 from ovcheck import reference
-from ovcheck.engine.execute import Executor
+from ovcheck.engine.expected import ExpectedBlock
+from ovcheck.engine.judge_block import Effort
 from ovcheck.engine.shrink import shrink_list
+from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
-from ovcheck.judge.verdict import FIRST_FAULT, judge
 from ovcheck.localize.lookalikes import lookalikes
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.plan.subgraphs import SubgraphCutter
@@ -76,7 +77,7 @@ class Search:
             if self.borrowed:
                 self.notes.append(Remark(Note.CPU_IS_WRONG, [node.proto.name for node in self.borrowed]))
             elif not self.faulty_nodes:
-                result = self.whole.run(self.runner, thorough=True)
+                result = self.whole.run(self.runner, effort=Effort.FULL)
         if not result.unjudged:
             self._follow(result)
         self._drop_harmless_overshoots()
@@ -107,11 +108,11 @@ class Search:
             known = {*self.borrowed, *(node for faulty in self.faulty_nodes for node in faulty.every_node)}
             rest = [node for node in self.nodes if node not in known]
             # Each extra output changes how a provider compiles the rest, so a first look asks for few.
-            if known and not self._fails(rest, self.cutter.ends(rest), thorough=False):
+            if known and not self._fails(rest, self.cutter.ends(rest), effort=Effort.UNLESS_FAR_OFF):
                 return
-            faulty = self._reduce(rest, thorough=False)
-            if faulty is None and self._fails(rest, thorough=True):
-                faulty = self._reduce(rest, thorough=True)
+            faulty = self._reduce(rest, effort=Effort.UNLESS_FAR_OFF)
+            if faulty is None and self._fails(rest, effort=Effort.FULL):
+                faulty = self._reduce(rest, effort=Effort.FULL)
             if faulty is None or known.issuperset(faulty.nodes):
                 return
             self.faulty_nodes.append(faulty)
@@ -131,7 +132,7 @@ class Search:
         points = self.cutter.cut(nodes, must_load=self._must_load)
         if not points.subject.outputs:
             return []
-        failure = Executor(self.runner).execute(points.first_block(), None, self._calls).failure
+        failure = Trial.on(self.runner, self._calls).run(points.first_block()).failure
         if failure is None or failure.kind is not FindingKind.ERROR:
             return []
         names = {name for node in nodes for name in (node.proto.name, *node.inputs, *node.outputs)}
@@ -140,20 +141,20 @@ class Search:
             message = message.replace(name, " ") if name else message
         return error_words(message)
 
-    def _fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, thorough: bool) -> bool:
+    def _fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, effort: Effort) -> bool:
         """A crash or an error that the model itself lacks comes from the cutting, and does not count."""
         points = self.cutter.cut(nodes, outputs, must_load=self._must_load)
         if not points.subject.outputs:
             return False
         if self._failure:  # that takes no reference
-            failure = Executor(self.runner).execute(points.first_block(), None, self._calls).failure
+            failure = Trial.on(self.runner, self._calls).run(points.first_block()).failure
             if failure or not self.faulty_nodes:
                 return failure is not None and failure.kind == self._failure
-        result = SubgraphCheck(points, self.whole.strict).run(self.runner, self._calls, thorough=thorough)
+        result = SubgraphCheck(points, self.whole.strict).run(self.runner, self._calls, effort=effort)
         return result.failure.kind == self._failure if result.failure else result.fails
 
-    def _reduce(self, nodes: Sequence[Node], *, thorough: bool) -> FaultyNodes | None:
-        kept = self.cutter.with_makers(shrink_list(nodes, partial(self._fails, thorough=thorough)))
+    def _reduce(self, nodes: Sequence[Node], *, effort: Effort) -> FaultyNodes | None:
+        kept = self.cutter.with_makers(shrink_list(nodes, partial(self._fails, effort=effort)))
         if len(kept) == len(self.cutter.nodes) and (len(kept) > _MOST_NAMED or self._file_is_at_fault()):
             return None
         run = self.confirm(kept, Experiment(self.cutter.cut(kept, must_load=self._must_load)))
@@ -168,7 +169,7 @@ class Search:
         if not self._failure:
             return False
         block = self.cutter.cut(self.cutter.nodes).first_block()
-        return Executor(self.runner).execute(block, None, self._calls).failure is None
+        return Trial.on(self.runner, self._calls).run(block).failure is None
 
     def _drop_harmless_overshoots(self) -> None:
         """Tanh at 1.0000001 is within its budget, and is at fault in a model only if an output suffers."""
@@ -181,15 +182,15 @@ class Search:
         kinds = {item.kind for item in faulty.run.findings}
         if self.whole.strict or faulty.together or kinds - {FindingKind.VALUE}:
             return False
-        block = self.cutter.alone(faulty.nodes[-1])[0].first_block()
-        truths = reference.truths(block.subject, block.stacks).values()
-        if not any(truth.bounds for truth in truths):
+        points, _ = self.cutter.alone(faulty.nodes[-1])
+        block = points.first_block()
+        truths = reference.truths(block.subject, block.stacks)
+        if not any(truth.bounds for truth in truths.values()):
             return False
-        outputs = Executor(self.runner).execute(block).outputs_at(0)
-        return outputs is not None and all(
-            judge(got[None], replace(truth, bounds=None)).max(initial=0) < FIRST_FAULT
-            for got, truth in zip(outputs, truths, strict=True)
-        )
+        unbounded = {name: replace(truth, bounds=None) for name, truth in truths.items()}
+        expected = ExpectedBlock(Experiment(points), block, unbounded)
+        outcome = Trial.on(self.runner).check(expected, effort=Effort.FIRST_TRIALS)
+        return outcome.execution.outputs_at(0) is not None and not outcome.mismatches
 
     def _follow(self, result: SubgraphResult) -> None:
         spoiled = self._spoiled(result)
@@ -222,7 +223,7 @@ class Search:
             names = list(points.subject.outputs)
         else:
             points, names = self.cutter.alone(faulty.nodes[-1])
-        outputs = Executor(self.runner).execute(points.first_block()).outputs_at(0)
+        outputs = Trial.on(self.runner).run(points.first_block()).outputs_at(0)
         if outputs is None:
             return None
         got = dict(zip(names, outputs, strict=True))

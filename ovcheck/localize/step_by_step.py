@@ -8,18 +8,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from ovcheck.engine.execute import Execution, Executor
 from ovcheck.engine.expected import expected_blocks
-from ovcheck.engine.judge_block import judge_block
+from ovcheck.engine.judge_block import judge_outputs
+from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import AS_PROBE, Experiment
-from ovcheck.runtimes.client import ResultSlice, Runner
+from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.wire import same_bits
 
@@ -48,7 +46,7 @@ class StepByStep:
             return {}
         if sum(math.prod(cutter.values.layouts[name][1]) for name in names) > _MOST_ELEMENTS:
             return {}
-        results = Executor(runner).execute(cutter.cut(self.nodes, names).first_block()).outputs_at(0)
+        results = Trial.on(runner).run(cutter.cut(self.nodes, names).first_block()).outputs_at(0)
         got = dict(zip(names, results or (), strict=False))
         right = bool(got) and all(self._is_right(node, got) for node in self.nodes)
         return {name: got[name] for name in outputs} if right else {}
@@ -61,6 +59,5 @@ class StepByStep:
         own = {formal: fixed(got[name]) for formal, name in pairs if name in got}
         points = Points(points.subject, {**points.sources, **own}, points.constants)
         (expected,) = expected_blocks(Experiment(points, AS_PROBE), points.first_block())
-        execution = Execution([ResultSlice(np.zeros(1, int), [got[name][None] for name in names])])
-        outcome = judge_block(expected, execution, strict=self.strict)
-        return not outcome.faults and bool(outcome.judged.all())
+        outputs = dict(zip(expected.block.output_names, map(got.__getitem__, names), strict=True))
+        return judge_outputs(expected, outputs, strict=self.strict).passes

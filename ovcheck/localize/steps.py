@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from ovcheck.engine.bulk.shard import keep_freed_memory
 from ovcheck.engine.check_variant import VariantCheck, VariantResult
-from ovcheck.engine.execute import Executor
 from ovcheck.engine.run_status import make_run
 from ovcheck.engine.scheduler import CheckResult, Progress, check, empty_report
 from ovcheck.engine.settings import Settings
+from ovcheck.engine.shards import keep_freed_memory
+from ovcheck.engine.trial import Trial
 from ovcheck.errors import InputError, own_failure
 from ovcheck.ir.graph import graph_dtype
 from ovcheck.ir.node import Node
@@ -251,7 +251,7 @@ def _require_opset(opset: int, runners: Sequence[Runner]) -> None:
     def loads(version: int) -> bool:
         node = Node.make("Neg", version, ["x"], ["y"], {})
         block = single_block(node, {"x": np.ones(2, np.float32)}, frozenset())
-        refusals = (Executor(runner).execute(block).declined for runner in runners)
+        refusals = (Trial.on(runner).run(block).declined for runner in runners)
         return any(
             refusal is None or refusal.code not in (Refusal.OPSET, Refusal.IR_VERSION) for refusal in refusals
         )

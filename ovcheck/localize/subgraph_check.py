@@ -1,4 +1,4 @@
-"""Runs many nodes together, and judges their outputs."""
+"""Runs many of a model's nodes together, and says which of their outputs are wrong."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,29 +7,25 @@ from functools import cached_property
 
 import numpy as np
 
-from ovcheck.engine.execute import Execution, Executor
-from ovcheck.engine.judge_block import too_wide_reason
+from ovcheck.engine.execute import Execution
+from ovcheck.engine.expected import ExpectedBlock, expected_on_demand
+from ovcheck.engine.judge_block import Effort, JudgedBlock, identical, judge_outputs
+from ovcheck.engine.trial import Trial
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Truth
-from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
 from ovcheck.plan.subgraphs import Part
-from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.blocking import Blocking, blocking_node
-from ovcheck.reference.graph_tolerance import FIRST_TRIALS, GraphTolerance
-from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, allowance_share, error_share, too_wide
+from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, error_share
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
-from ovcheck.runtimes.worker.wire import same_bits
 
-# An error this many times the largest allowance is not one that more trials would explain.
-_FAR_OFF = 8
 _MOST_OPEN = 0.5  # of an output's elements; ties leave a few open, and a blocking node nearly all
 
 
@@ -43,7 +39,6 @@ class SubgraphResult:
     unjudged: Remark | None = None  # why nothing could be said
     unstable: Sequence[str] = ()  # outputs with a NaN or an infinity that rounding alone can explain
     allowance: float = 0.0  # the largest, as a share of its output
-    open_outputs: Sequence[str] = ()  # those of which the spec or rounding leaves too much open
     step_by_step: bool = False  # it passed as each node was judged on the provider's own inputs
 
     @property
@@ -53,12 +48,12 @@ class SubgraphResult:
 
 @dataclass
 class SubgraphCheck:
-    """It makes no finding: the engine's full check does that."""
+    """Keeps a subgraph's reference for all targets and sessions. It makes no finding: `VariantCheck` does."""
 
     points: Points
     strict: bool
     step_by_step: StepByStep | None = None  # for the whole model, where the allowance says too little
-    _passed: SubgraphResult | None = None
+    _passed: SubgraphResult | None = None  # the latest that did
     _blocking: dict[str, Blocking | None] = field(default_factory=dict)  # by output
 
     @cached_property
@@ -66,64 +61,88 @@ class SubgraphCheck:
         return self.points.first_block()
 
     @cached_property
-    def _tolerance(self) -> GraphTolerance:
-        assert isinstance(self.block.subject, Graph)
+    def _expected(self) -> ExpectedBlock:
+        """Raises NoReference."""
         if isinstance(self.points, Part):
-            return GraphTolerance(self.block.subject, self.block.stacks, known=self.points.known)
-        return GraphTolerance(self.block.subject, self.block.stacks)
+            return expected_on_demand(self.points, self.points.known)
+        return expected_on_demand(self.points)
 
     @cached_property
     def has_reference(self) -> bool:
         try:
-            return not any(truth.wholly_undefined for truth in self._tolerance.truths(1).values())
+            return not any(truth.wholly_undefined for truth in self._expected.after_trials().truths.values())
         except NoReference:
             return False
 
-    def run(self, runner: Runner, calls: Calls | None = None, *, thorough: bool = False) -> SubgraphResult:
+    def run(
+        self, runner: Runner, calls: Calls | None = None, effort: Effort = Effort.UNLESS_FAR_OFF
+    ) -> SubgraphResult:
         thread = ThreadPoolExecutor(1)  # the provider works while the reference does
-        pending = thread.submit(Executor(runner).execute, self.block, None, calls)
+        pending = thread.submit(Trial.on(runner, calls).run, self.block)
         thread.shutdown(wait=False)
         try:
-            self._tolerance.truths(1)
+            expected = self._expected
         except NoReference as reason:
             return SubgraphResult(pending.result(), unjudged=quoted(reason))
         execution = pending.result()
         if execution.declined:
             return SubgraphResult(execution, unjudged=execution.declined)
-        first = self._judge(runner, execution, thorough=thorough)
-        if first.fails or not execution.later:
+        first_call, *later_calls = execution.each_call()
+        first = self._judge(runner, expected, first_call, effort)
+        if first.fails or not later_calls:
             return first
-        later = self._judge(runner, replace(execution, slices=execution.later), thorough=thorough)
+        later = self._judge(runner, expected, later_calls[0], effort)
         return later if later.fails or (first.step_by_step and later.unjudged) else first
 
-    def _judge(self, runner: Runner, execution: Execution, *, thorough: bool) -> SubgraphResult:
+    def wrong(self, outputs: Mapping[str, Array]) -> dict[str, FindingKind]:
+        """Which of those outputs are wrong, and how. They need not come from a run of this subgraph."""
+        outcome = judge_outputs(self._expected, outputs, strict=self.strict, effort=Effort.UNLESS_FAR_OFF)
+        return _worst_kinds(outcome)
+
+    def _judge(
+        self, runner: Runner, expected: ExpectedBlock, execution: Execution, effort: Effort
+    ) -> SubgraphResult:
         outputs = execution.outputs_at(0)
         if outputs is None:
             return SubgraphResult(execution, failure=execution.failure)
         # Most calls give the very outputs that have passed before.
-        known = self._passed
-        if known and all(map(_identical, outputs, known.execution.outputs_at(0) or ())):
-            return replace(known, execution=execution)
+        if self._passed and all(map(identical, outputs, self._passed.execution.outputs_at(0) or ())):
+            return replace(self._passed, execution=execution)
         got = dict(zip(self.block.subject.outputs, outputs, strict=True))
-        result = self._judge_outputs(execution, got, thorough=thorough)
-        if result.unjudged and self.step_by_step:
-            result = self._stepwise(result, runner, got, self.step_by_step)
-        self._passed = known if result.fails or result.unjudged else result
+        outcome = judge_outputs(expected, got, strict=self.strict, effort=effort)
+        wrong = _worst_kinds(outcome)
+        truths = outcome.expected.truths
+        unstable = [name for name in got if name not in wrong and _is_unstable(got[name][None], truths[name])]
+        allowance = max(outcome.expected.allowances.values())
+        result = SubgraphResult(execution, wrong, unstable=unstable, allowance=allowance)
+        if wrong:
+            return result
+        result = self._with_doubts(result, runner, outcome, got)
+        if not result.unjudged:
+            self._passed = result
         return result
 
-    def _stepwise(
-        self, result: SubgraphResult, runner: Runner, got: Mapping[str, Array], step_by_step: StepByStep
+    def _with_doubts(
+        self, result: SubgraphResult, runner: Runner, outcome: JudgedBlock, got: Mapping[str, Array]
     ) -> SubgraphResult:
-        """Passes a result that the allowance says too little of, if each node on the way to it is right."""
-        # With no open output, the width is why the result is unjudged.
-        wide = self._too_wide(got) if result.open_outputs else result.unjudged
-        doubtful = got if wide else {name: got[name] for name in result.open_outputs}
-        if (not wide or self._is_recognizable(got)) and step_by_step.explains(runner, doubtful):
-            return replace(result, unjudged=None, step_by_step=True)
-        if result.open_outputs:
-            output = result.open_outputs[0]
-            return replace(result, unjudged=Remark(Reason.OUTPUT_OPEN, output, self._blocking_node(output)))
-        return result
+        """No output is wrong. That is a pass only if the truths say enough, or each node is right."""
+        truths = outcome.expected.truths
+        left_open = [name for name in got if _is_left_open(got[name][None], truths[name], self.block.stacks)]
+        if not left_open and not outcome.too_wide:
+            return result
+        if self.step_by_step is None:
+            reason = Remark(Reason.OUTPUT_OPEN, left_open[0]) if left_open else outcome.too_wide
+            return replace(result, unjudged=reason)
+        if outcome.too_wide:
+            explained = self._is_recognizable(got, truths) and self.step_by_step.explains(runner, got)
+        else:
+            explained = self.step_by_step.explains(runner, {name: got[name] for name in left_open})
+        if explained:
+            return replace(result, step_by_step=True)
+        if not left_open:
+            return replace(result, unjudged=outcome.too_wide)
+        output = left_open[0]
+        return replace(result, unjudged=Remark(Reason.OUTPUT_OPEN, output, self._blocking_node(output)))
 
     def _blocking_node(self, output: str) -> Blocking | None:
         assert isinstance(self.block.subject, Graph)
@@ -131,65 +150,18 @@ class SubgraphCheck:
             self._blocking[output] = blocking_node(self.block.subject, self.block.stacks, output)
         return self._blocking[output]
 
-    def _is_recognizable(self, got: Mapping[str, Array]) -> bool:
-        """Outputs that rounding has turned into something else are no pass, even if no node is to blame."""
-        pairs = ((got[name][None], truth) for name, truth in self._tolerance.truths(1).items())
-        return all(
-            truth.fits(rows) and error_share(rows, truth, self.block.stacks)[0] <= WIDEST_ALLOWANCE
-            for rows, truth in pairs
-        )
-
-    def _judge_outputs(
-        self, execution: Execution, got: Mapping[str, Array], *, thorough: bool
-    ) -> SubgraphResult:
-        wrong = self.wrong(got, thorough=thorough)
-        truths = self._tolerance.truths(1)  # with all the trials so far
-        unstable = [name for name in got if name not in wrong and _is_unstable(got[name][None], truths[name])]
-        stacks = self.block.stacks
-        allowance = max(float(allowance_share(truth, stacks)[0]) for truth in truths.values())
-        result = SubgraphResult(execution, wrong, unstable=unstable, allowance=allowance)
-        if wrong:
-            return result
-        if left_open := [name for name in got if _is_left_open(got[name][None], truths[name], stacks)]:
-            return replace(result, unjudged=Remark(Reason.OUTPUT_OPEN, left_open[0]), open_outputs=left_open)
-        return replace(result, unjudged=self._too_wide(got))
-
-    def _too_wide(self, got: Mapping[str, Array]) -> Remark | None:
-        """Why a pass says too little, if the allowance of an output is that wide."""
-        subject, stacks = self.block.subject, self.block.stacks
-        for name, truth in self._tolerance.truths(1).items():
-            if truth.fits(got[name][None]) and too_wide(subject, stacks, name, got[name][None], truth).any():
-                return too_wide_reason(name, float(allowance_share(truth, stacks)[0]))
-        return None
-
-    def wrong(self, outputs: Mapping[str, Array], *, thorough: bool = False) -> dict[str, FindingKind]:
-        """The allowance only grows with more trials, so a right result costs few."""
-        threshold, subject, stacks = fault_threshold(self.strict), self.block.subject, self.block.stacks
-        got = {name: tensor[None] for name, tensor in outputs.items()}
-        # An output of another shape fails as a whole, even if it has no element.
-        verdicts = {name: np.array(Verdict.INF, np.uint8) for name in got}
-
-        def failing(truths: Mapping[str, Truth]) -> dict[str, Array]:
-            suspects = (name for name in verdicts if not truths[name].wholly_undefined)
-            return {name: verdicts[name] for name in suspects if verdicts[name].max(initial=0) >= threshold}
-
-        for trials in (1, 2, FIRST_TRIALS):
-            truths = self._tolerance.truths(trials)
-            fitting = {name for name in verdicts if truths[name].fits(got[name])}
-            for name in fitting:
-                verdicts[name] = judge(got[name], truths[name])
-                settle_borderline(verdicts[name], subject, stacks, name, got[name].dtype)
-            if not (verdicts := failing(truths)):
-                return {}
-        if thorough or not all(name in fitting and _is_far_off(got[name], truths[name]) for name in verdicts):
-            reconsider(verdicts, got, alternative_truths(subject, stacks, self._tolerance), threshold)
-        verdicts = failing(self._tolerance.truths())
-        worst = {name: Verdict(item.max(initial=FIRST_FAULT)) for name, item in verdicts.items()}
-        return {name: FindingKind[worst[name].name if name in fitting else "SHAPE"] for name in worst}
+    def _is_recognizable(self, got: Mapping[str, Array], truths: Mapping[str, Truth]) -> bool:
+        """Whether the outputs are still near the reference's. If not, even right nodes make no pass."""
+        for name, truth in truths.items():
+            rows = got[name][None]
+            if not truth.fits(rows) or not error_share(rows, truth, self.block.stacks)[0] <= WIDEST_ALLOWANCE:
+                return False
+        return True
 
 
-def _identical(one: Array, other: Array) -> bool:
-    return one.dtype == other.dtype and same_bits(one, other)
+def _worst_kinds(outcome: JudgedBlock) -> dict[str, FindingKind]:
+    """By wrong output. An output's mismatches come in rising order of concern, so the last one stays."""
+    return {mismatch.output: mismatch.kind for mismatch in outcome.mismatches}
 
 
 def _is_left_open(got: Array, truth: Truth, stacks: Stacks) -> bool:
@@ -206,14 +178,7 @@ def _is_left_open(got: Array, truth: Truth, stacks: Stacks) -> bool:
 
 
 def _is_unstable(got: Array, truth: Truth) -> bool:
-    comparable = dtypes.is_float(got.dtype) and got.shape == truth.value.shape
-    return (
-        comparable
-        and not np.isfinite(got).all()
-        and bool((~np.isfinite(got) & np.isfinite(truth.rounded())).any())
-    )
-
-
-def _is_far_off(got: Array, truth: Truth) -> bool:
-    generous = replace(truth, slack=_FAR_OFF * float(np.max(truth.slack, initial=0)))
-    return bool(judge(got, generous).max(initial=0) >= FIRST_FAULT)
+    """Whether it has a NaN or an infinity where the reference has a number."""
+    if not dtypes.is_float(got.dtype) or got.shape != truth.value.shape or np.isfinite(got).all():
+        return False
+    return bool((~np.isfinite(got) & np.isfinite(truth.rounded())).any())

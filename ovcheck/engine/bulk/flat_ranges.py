@@ -16,7 +16,8 @@ from ovcheck.engine.counts import RunCounts
 from ovcheck.engine.error_histogram import ErrorHistogram
 from ovcheck.engine.execute import Execution, batch_of
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
-from ovcheck.engine.judge_block import BlockCheckers, JudgedBlock
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.trial import Trials
 from ovcheck.numerics import Array
 from ovcheck.plan.variant import Experiment
 from ovcheck.runtimes.client import Failure, ResultSlice
@@ -54,20 +55,20 @@ class FlatRanges:
     def __contains__(self, chunk: range) -> bool:
         return chunk in self._first_ends
 
-    def check(self, chunk: range, checkers: BlockCheckers) -> Iterator[tuple[Target, JudgedBlock]]:
+    def check(self, chunk: range, trials: Trials) -> Iterator[tuple[Target, JudgedBlock]]:
         """Runs a flat chunk. Results that leave the level are judged in full, and the rest by `settle`."""
         experiment = self._ends.experiment
         (block,) = experiment.points.chunk_blocks(chunk)
         batch = batch_of(block)
         in_full = None  # the truth of every point, made only if a target leaves the level
-        for target, checker in checkers.items():
-            execution = checker.executor.execute_batch(batch)
+        for target, trial in trials.items():
+            execution = trial.executor.execute_batch(batch)
             if block.rising and execution and self._keeps_level(execution, chunk):
                 self._kept[target].append(chunk)
                 self._executions[target] = execution
             else:
                 in_full = in_full or next(expected_blocks(experiment, block))
-                yield target, checker.conclude(in_full, execution)
+                yield target, trial.judge(in_full, execution or trial.run_expected(in_full))
 
     def _keeps_level(self, execution: Execution, chunk: range) -> bool:
         """Whether every result is the rounded truth of the chunk's ends."""
@@ -81,14 +82,14 @@ class FlatRanges:
         same_type = (got.dtype, got.shape[1:]) == (self._levels.dtype, self._levels.shape[1:])
         return bool(same_type and got.min() == level == got.max())
 
-    def settle(self, checkers: BlockCheckers, totals: Mapping[Target, RunCounts]) -> None:
+    def settle(self, trials: Trials, totals: Mapping[Target, RunCounts]) -> None:
         """Judges the ends of the chunks that kept their level, and counts the points in between."""
         for target, chunks in self._kept.items():
             positions = np.array([self._first_ends[chunk] + end for chunk in chunks for end in (0, 1)])
             ends = self._ends.take(positions)
             part = ResultSlice(np.arange(len(positions)), [self._levels[positions]])
             execution = replace(self._executions[target], slices=[part])
-            totals[target].add(checkers[target].conclude(ends, execution))
+            totals[target].add(trials[target].judge(ends, execution))
             assert ends.block.swept is not None
             for chunk, first in zip(chunks, ends.block.swept[::2], strict=True):
                 totals[target].add_correctly_rounded(len(chunk) - 2, first)

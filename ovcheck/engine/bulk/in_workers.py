@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck.engine.counts import RunCounts
-from ovcheck.engine.execute import Executor
-from ovcheck.engine.judge_block import BlockChecker
 from ovcheck.engine.shards import Counted, Shard, SweepJob, SweepTotals, points_in
+from ovcheck.engine.trial import Trial
 from ovcheck.engine.workers import Heartbeat, Workers, WorkerSetup
 from ovcheck.results.kinds import DEFAULT_ENV
 from ovcheck.runtimes.client import Reply, Request, ResultSlice, Runner, from_wire, to_wire
@@ -36,8 +35,8 @@ class _ShardTask(NamedTuple):
 
 def count_in_workers(totals: SweepTotals, shards: Iterator[Shard], counted: Counted) -> None:
     """Adds shards to the totals, until there are no more, or no target is worth running."""
-    targets = list(totals.checkers)
-    runners = [checker.executor.runner for checker in totals.checkers.values()]
+    targets = list(totals.trials)
+    runners = [trial.runner for trial in totals.trials.values()]
     timeout, jobs = runners[0].timeout, totals.cores.count
 
     def tasks() -> Iterator[_ShardTask]:
@@ -75,11 +74,11 @@ class _ShardCounter:
         self._job = job
         self._targets = targets
         self._heartbeat = heartbeat
-        self._checkers = [BlockChecker(Executor(_runner(target, timeout)), job.strict) for target in targets]
+        self._trials = [Trial.on(_runner(target, timeout), strict=job.strict) for target in targets]
 
     def __call__(self, task: _ShardTask) -> CountsByPosition:
-        checkers = {self._targets[position]: self._checkers[position] for position in task.positions}
-        counts = self._job.run(task.shard, checkers, lambda points: self._heartbeat())
+        trials = {self._targets[position]: self._trials[position] for position in task.positions}
+        counts = self._job.run(task.shard, trials, lambda points: self._heartbeat())
         if _flushes_subnormals():
             raise RuntimeError("a provider switched on flush-to-zero, so the reference is not to be trusted")
         return {position: counts[self._targets[position]] for position in task.positions}

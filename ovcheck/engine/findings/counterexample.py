@@ -54,8 +54,8 @@ def make_counterexample(
     expected, attempt = outcome.expected, outcome.execution.attempt
     block = expected.block
     truths = {name: truth.take(0) for name, truth in expected.truths.items()}
-    for fault in outcome.faults:
-        truths |= {name: loosely(exactly(values)) for name, values in fault.others.items()}
+    for mismatch in outcome.mismatches:
+        truths |= {name: loosely(exactly(values)) for name, values in mismatch.others.items()}
     return Counterexample(
         _lasting(block.subject),
         {name: item if is_large(item.size) else np.array(item) for name, item in block.tensors.items()},

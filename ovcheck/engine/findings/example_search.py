@@ -1,18 +1,17 @@
 """Looks for the plainest call that shows a finding at its worst."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
-from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_points
+from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.severity import OF_WIDE_INTEGERS, grade
 from ovcheck.engine.findings.smaller_inputs import shrink_inputs
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.shrink import Shrinker
-from ovcheck.numerics import Array
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import Severity
 
@@ -26,27 +25,24 @@ _SAMPLED_POINTS = 12  # of each kind, ordinary and extreme
 
 
 class ExampleSearch:
-    """`check` runs and judges a block, and `failing` gives the mask of its points that have the finding."""
+    """Holds the best example so far, with its grade."""
 
-    def __init__(
-        self,
-        key: FindingKey,
-        outcome: JudgedBlock,
-        check: Callable[[Block], list[JudgedBlock]],
-        failing: Callable[[JudgedBlock], Array],
-    ) -> None:
-        self._key, self.check, self._failing = key, check, failing
-        self.outcome, self.grade = outcome, grade(outcome, key)
+    def __init__(self, rerun: Rerun, outcome: JudgedBlock) -> None:
+        self.rerun = rerun
+        self.outcome = outcome
+        self.grade = grade(outcome, rerun.key)
 
     def _take(self, block: Block, *, if_equal: bool) -> bool:
-        """Makes the point the example if it fails, with a worse severity or an equal one."""
-        outcome = self.check(block)[-1]
-        if not self._failing(outcome).any():
+        """Makes the point the example if it fails with a worse severity, or with `if_equal` the same one."""
+        outcome = self.rerun.check(block)[-1]
+        if not self.rerun.shows(outcome):
             return False
-        graded = grade(outcome, self._key)
-        if taken := graded.severity.rank < self.grade.severity.rank + if_equal:
+        graded = grade(outcome, self.rerun.key)
+        is_worse = graded.severity.rank < self.grade.severity.rank
+        if is_worse or (if_equal and graded.severity is self.grade.severity):
             self.outcome, self.grade = outcome, graded
-        return taken
+            return True
+        return False
 
     def _may_be_worse(self) -> bool:
         return self.grade.severity not in (Severity.SERIOUS, Severity.UNSUPPORTED)

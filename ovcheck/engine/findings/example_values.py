@@ -20,7 +20,9 @@ def against_other_provider(
     call: Counterexample, outcome: JudgedBlock, key: FindingKey
 ) -> tuple[Counterexample, tuple[int, ...] | None]:
     """For `disagree`: the call with the allowance that it broke, and the element that differs most."""
-    own = next((item for item in outcome.faults if (item.output, item.kind) == (key.output, key.kind)), None)
+    own = next(
+        (item for item in outcome.mismatches if (item.output, item.kind) == (key.output, key.kind)), None
+    )
     if own is None:
         return call, None
     truths = {name: around(outcome.expected.block, values) for name, values in own.others.items()}

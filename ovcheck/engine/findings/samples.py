@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.engine.counts import FindingKey, keyed_faults
+from ovcheck.engine.counts import FindingKey, keyed_mismatches
 from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.findings.simulation import CauseInput
 from ovcheck.engine.judge_block import JudgedBlock
@@ -58,7 +58,7 @@ def _at_onset(swept: Array | None, failing: Array) -> bool:
 
 def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
     block = outcome.expected.block
-    faulty = np.any([failing, *(fault.points for fault in outcome.faults)], axis=0)
+    faulty = np.any([failing, *(mismatch.points for mismatch in outcome.mismatches)], axis=0)
     size = max((rows[0].size for rows in block.stacks.values()), default=1)
     room = max(2, _ELEMENTS // max(size, 1))
     bad = np.flatnonzero(failing)
@@ -86,7 +86,7 @@ class SampleStore:
     by_key: dict[FindingKey, list[Sample]] = field(default_factory=dict)
 
     def add(self, outcome: JudgedBlock) -> None:
-        for key, points, _ in keyed_faults(outcome):
+        for key, points, _ in keyed_mismatches(outcome):
             kept = self.by_key.setdefault(key, [])
             kept.append(sample_of(outcome, key.output, points))
             kept.sort(key=lambda item: item.size)

@@ -1,13 +1,13 @@
 """Causes that lie in how a session is set up or used. Each is confirmed by switching that one thing off."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.expected import ExpectedBlock
-from ovcheck.engine.judge_block import BlockChecker
 from ovcheck.engine.shrink import Shrinker, shrink_list
+from ovcheck.engine.trial import Trial
 from ovcheck.ir.graph import Graph
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind
 from ovcheck.runtimes import canary
@@ -25,19 +25,19 @@ class SessionCause(NamedTuple):
 
 @dataclass
 class SessionSwitches:
-    checker: BlockChecker
+    trial: Trial
     expected: ExpectedBlock  # one failing point
     key: FindingKey
     error: str = ""  # the runtime's message
 
     def cured(self, calls: Calls) -> bool:
         """The call gives a result, and the finding's output is right."""
-        outcome = replace(self.checker, calls=calls).check(self.expected)
+        outcome = self.trial.with_calls(calls).check(self.expected)
         ran = outcome.execution.outputs_at(0) is not None
         if not ran or not self.key.output:
             return ran
         return self.key.output in outcome.got and all(
-            item.output != self.key.output for item in outcome.faults
+            item.output != self.key.output for item in outcome.mismatches
         )
 
     def find(self, seen: Calls) -> SessionCause:
@@ -57,23 +57,25 @@ class SessionSwitches:
 
     def find_in_optimizer(self, calls: Calls) -> SessionCause:
         # Repeated, or a fault of later calls would seem to be cured by any new session.
-        trial = calls._replace(repeats=FEWEST_REPEATS)
-        levels = list(OPTIMIZER_LEVELS) if self.checker.executor.target.runtime.in_onnxruntime else []
+        repeated = calls._replace(repeats=FEWEST_REPEATS)
+        levels = list(OPTIMIZER_LEVELS) if self.trial.target.runtime.in_onnxruntime else []
         lower = list(takewhile(calls.settings.optimizer.__ne__, levels))
         # A graph that does not load at one level may fail to load with the optimizer off for another reason.
         several = not self.key.output and isinstance(self.expected.block.subject, Graph)
         slow = self.key.kind is FindingKind.TIMEOUT  # each trial may cost a whole timeout
         tried = reversed(lower) if several and not slow else lower[:1]
-        if not (safe := next((level for level in tried if self.cured(trial.changed(optimizer=level))), "")):
+        if not (
+            safe := next((level for level in tried if self.cured(repeated.changed(optimizer=level))), "")
+        ):
             return SessionCause(None, calls)
-        passes = () if slow else self._faulty_passes(trial)
+        passes = () if slow else self._faulty_passes(repeated)
         return SessionCause(OPTIMIZER, calls, passes, "" if passes else safe)
 
-    def _faulty_passes(self, trial: Calls) -> tuple[str, ...]:
+    def _faulty_passes(self, calls: Calls) -> tuple[str, ...]:
         def cures(passes: list[str]) -> bool:
-            return self.cured(trial.changed(disabled_passes=tuple(passes)))
+            return self.cured(calls.changed(disabled_passes=tuple(passes)))
 
-        shrinker = Shrinker(self.checker.executor.runner.passes(canary.MODEL), cures)
+        shrinker = Shrinker(self.trial.runner.passes(canary.MODEL), cures)
         # A pass names the nodes that it makes after itself, so an error may tell which one it was.
         if shrinker.offer([name] for name in shrinker.best if name in self.error):
             return tuple(shrinker.best)

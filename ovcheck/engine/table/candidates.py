@@ -224,9 +224,9 @@ def _candidates_without_values(expected: ExpectedBlock, output: str, outcomes: O
 
 def _with_call_faults(codes: Array, outcome: JudgedBlock, output: str, points: Array) -> Array:
     """The codes of those points, where a fault of a whole call takes the place of an element's verdict."""
-    for fault in outcome.faults:
-        if fault.kind not in ELEMENT_KINDS and fault.output in ("", output):
-            codes = np.where(fault.points[points], _call_code(fault.kind, fault.message), codes)
+    for mismatch in outcome.mismatches:
+        if mismatch.kind not in ELEMENT_KINDS and mismatch.output in ("", output):
+            codes = np.where(mismatch.points[points], _call_code(mismatch.kind, mismatch.message), codes)
     return codes
 
 

@@ -45,7 +45,7 @@ def test_beyond_its_few_ulp_the_screen_passes_nothing_that_the_judge_faults():
                 continue
             passed += 1
             execution = Execution([ResultSlice(np.zeros(1, int), [item[None] for item in outputs])])
-            assert not judge_block(expected, execution, strict=False).faults, draft.ops
+            assert not judge_block(expected, execution, strict=False).mismatches, draft.ops
     assert passed > 150 and refused > 100
 
 

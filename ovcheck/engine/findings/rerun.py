@@ -1,0 +1,45 @@
+"""Runs further points for one finding, and tells which of them have it too."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ovcheck.engine.counts import FindingKey, regions
+from ovcheck.engine.expected import expected_blocks
+from ovcheck.engine.findings.samples import Sample, sample_of
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.trial import Trial
+from ovcheck.numerics import Array
+from ovcheck.plan.points import Block
+from ovcheck.plan.variant import Experiment
+from ovcheck.results.kinds import Region
+from ovcheck.runtimes.calls import Calls
+
+
+@dataclass(frozen=True)
+class Rerun:
+    trial: Trial  # with the kind of session that shows the finding
+    experiment: Experiment
+    key: FindingKey
+
+    def with_calls(self, calls: Calls) -> "Rerun":
+        return replace(self, trial=self.trial.with_calls(calls))
+
+    def without_expect(self) -> "Rerun":
+        """For other inputs than those for which the case states its outputs."""
+        return replace(self, experiment=replace(self.experiment, expect={}))
+
+    def check(self, block: Block) -> list[JudgedBlock]:
+        return [self.trial.check(expected) for expected in expected_blocks(self.experiment, block)]
+
+    def failing(self, outcome: JudgedBlock) -> Array:
+        """A mask of the points that have this finding."""
+        points = outcome.failing(self.key.output, self.key.kind)
+        parts = dict(regions(outcome.expected.block.swept, points))
+        return parts.get(self.key.region, parts.get(Region.NONE, np.zeros_like(points)))
+
+    def shows(self, outcome: JudgedBlock) -> bool:
+        return bool(self.failing(outcome).any())
+
+    def sample(self, outcome: JudgedBlock) -> Sample:
+        return sample_of(outcome, self.key.output, self.failing(outcome))

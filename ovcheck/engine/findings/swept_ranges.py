@@ -1,0 +1,93 @@
+"""The ranges of swept values that have a finding, with exact onsets at both ends."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ovcheck.engine.counts import FailingPoints
+from ovcheck.engine.findings.rerun import Rerun
+from ovcheck.engine.findings.samples import Sample
+from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.judge.onset import find_onset
+from ovcheck.numerics import Array
+from ovcheck.numerics.intervals import MOST_SPANS, merged
+from ovcheck.numerics.sweeps import Ordinals
+from ovcheck.numerics.ulp import from_ordinals, ordinal
+from ovcheck.results.kinds import FindingKind, Region
+from ovcheck.results.report import Span
+from ovcheck.results.values import plain
+
+_GAP_SAMPLES = 64  # one request's worth, which shows a fault that is scattered over its range
+_VALUES_A_STEP = 31  # so each request of a bisection settles five bits
+# The lower and the upper end: its name in a report, its index, and the direction that leads out of the range.
+_ENDS = (("from", 0, -1), ("to", -1, 1))
+
+
+@dataclass
+class SweptRanges:
+    spans: list[Span] = field(default_factory=list)
+    refined: list[str] = field(default_factory=list)  # the ends that are exact onsets
+    samples: list[Sample] = field(default_factory=list)  # a simulated cause must put the onsets there too
+    has_gaps: bool = False
+
+
+def swept_ranges(rerun: Rerun, failures: FailingPoints, *, refine: bool) -> SweptRanges:
+    """With `refine`, each outer end is bisected, if a swept value that passes lies beyond it."""
+    sweep = rerun.experiment.points.swept_source.sweep
+    intervals = merged(failures.intervals, MOST_SPANS)
+    bounds = [list(from_ordinals([item.low, item.high], sweep.dtype)) for item in intervals]
+    found = SweptRanges()
+    if refine and rerun.key.region is not Region.NAN:
+        for name, end, direction in _ENDS:
+            bad = bounds[end][end]
+            good = sweep.beyond(bad, direction)
+            if good is not None and (bisected := _onset(rerun, bad, good)):
+                onset, samples = bisected
+                bounds[end][end] = abs(onset) if onset == 0 else onset
+                found.refined.append(name)
+                found.samples += samples
+    found.has_gaps = len(bounds) == 1 and bool(found.refined) and _has_gaps(rerun, *bounds[0])
+    for (low, high), interval in zip(bounds, intervals, strict=True):
+        found.spans.append(Span(plain(low), plain(high), interval.count))
+    return found
+
+
+def _has_gaps(rerun: Rerun, low: Any, high: Any) -> bool:
+    """Whether some values between the ends pass. Bisection finds one edge, and a scattered fault has many."""
+    points = rerun.experiment.points
+    dtype = points.swept_source.sweep.dtype
+    if rerun.key.kind not in ELEMENT_KINDS or points.swept in points.constants:
+        return False
+    between = Ordinals(ordinal(low, dtype), ordinal(high, dtype), _GAP_SAMPLES, dtype)
+    outcomes = rerun.check(points.at(between.take(np.arange(_GAP_SAMPLES))))
+    return not all(rerun.failing(outcome).all() for outcome in outcomes)
+
+
+def _onset(rerun: Rerun, bad: Any, good: Any) -> tuple[Any, list[Sample]] | None:
+    """The last failing value on the way from `bad` to `good`, with samples of it and its neighbour.
+
+    None if it cannot be bisected, or if those two do not fail and pass once more.
+    """
+    points = rerun.experiment.points
+    if rerun.key.kind in (FindingKind.TIMEOUT, FindingKind.DISAGREE):
+        return None
+    # A constant needs a session for each value, and a crash needs a new process.
+    singly = points.swept in points.constants or rerun.key.kind == FindingKind.CRASH
+    dtype = points.swept_source.sweep.dtype
+
+    def check(values: Array) -> list[JudgedBlock]:
+        parts = np.split(values, len(values)) if singly else [values]
+        return [outcome for part in parts for outcome in rerun.check(points.at(part))]
+
+    def failing(outcomes: list[JudgedBlock]) -> Array:
+        return np.concatenate([rerun.failing(outcome) for outcome in outcomes])
+
+    width = 1 if singly else _VALUES_A_STEP
+    onset = find_onset(bad, good, dtype, lambda values: failing(check(values)), width=width)
+    rank = ordinal(onset, dtype)
+    neighbour = rank + 1 if ordinal(good, dtype) > rank else rank - 1
+    final = check(from_ordinals([rank, neighbour], dtype))
+    if failing(final).tolist() != [True, False]:
+        return None
+    return onset, [rerun.sample(outcome) for outcome in final]

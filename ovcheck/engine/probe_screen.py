@@ -1,0 +1,151 @@
+"""Chooses which probes of a scan share a packed session, and screens them ahead of their checks."""
+
+import contextlib
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ovcheck.engine.execute import Batch, Execution, Executor, PlacementAttempt, Preview, batch_of
+from ovcheck.engine.screen import PackedModel, PackedResults, screen_models
+from ovcheck.engine.ways import Way, declared_sample, way_of
+from ovcheck.ir.build import has_static_outputs
+from ovcheck.ir.node import Node
+from ovcheck.numerics import Array
+from ovcheck.plan.points import Block
+from ovcheck.plan.variant import Experiment, Variant
+from ovcheck.runtimes.calls import Calls
+from ovcheck.runtimes.canary import can_pack
+from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.adapter import Uptake
+from ovcheck.runtimes.worker.wire import same_bits
+
+# In an experiment's inputs. With more, its calls cost as much as a session.
+_MOST_ELEMENTS = 2**18
+_HELD_ELEMENTS = 2**22  # in the probes of the variants that are screened together
+
+Executors = dict[Target, Executor]
+
+
+@dataclass
+class _Planned:
+    executor: Executor
+    block: Block
+    batch: Batch | None  # the one call that stands for the block
+    attempt: PlacementAttempt
+    model: PackedModel
+    position: int  # among that model's blocks
+
+
+@dataclass
+class ProbeScreen:
+    """For one runner."""
+
+    runner: Runner
+    _models: dict[Hashable, dict[bytes, PackedModel]] = field(default_factory=lambda: defaultdict(dict))
+    _planned: list[_Planned] = field(default_factory=list)
+
+    def add(self, experiments: Sequence[Experiment]) -> Executor:
+        """Takes one variant's experiments. Its executor holds the results after `run`."""
+        executor = Executor(self.runner)
+        for experiment in filter(_is_small_node, experiments):
+            for block, batch in _blocks(experiment):
+                call = batch.call if batch else block
+                preview = executor.preview(call)
+                if preview.declined:
+                    executor.screened.add(block, Execution(declined=preview.declined), batched=bool(batch))
+                elif preview.uptake in (Uptake.WHOLE, Uptake.EXPANDED):
+                    model = self._model(call, preview)
+                    self._planned.append(
+                        _Planned(executor, block, batch, preview.attempt, model, len(model.blocks))
+                    )
+                    model.blocks.append(call)
+        executor.forget_padding()
+        return executor
+
+    def _model(self, block: Block, preview: Preview) -> PackedModel:
+        node = block.subject
+        assert isinstance(node, Node)
+        for models in self._models.values():
+            if preview.model in models:
+                return models[preview.model]
+        # An expanded function or an open shape changes how a whole model is split or compiled.
+        usual = preview.uptake is Uptake.WHOLE, node.dynamic or has_static_outputs(preview.model)
+        kind = tuple(node.opsets.items()), node.dynamic, usual, "" if all(usual) else node.op
+        return self._models[kind].setdefault(preview.model, PackedModel(preview.model))
+
+    def run(self) -> None:
+        calls = Calls(self.runner.target.isolated_session)
+        results: PackedResults = {}
+        for models in self._models.values():
+            results |= screen_models(self.runner, list(models.values()), calls)
+        for item in self._planned:
+            outputs = results[item.model][item.position] if item.model in results else None
+            if outputs is None or _may_be_removed(item.model.blocks[item.position], outputs):
+                continue
+            if item.batch:
+                execution = item.batch.execution(outputs, item.attempt, calls)
+            else:
+                execution = Execution.of(outputs, item.block.count, attempt=item.attempt, calls=calls)
+            if execution:
+                item.executor.screened.add(item.block, execution, batched=bool(item.batch))
+
+
+def screened(variants: Sequence[Variant], runners: Sequence[Runner]) -> Iterator[tuple[Variant, Executors]]:
+    """Each variant in turn, with an executor for each target on which it was screened."""
+    waiting = deque(variants)
+    while waiting:
+        ready: deque[tuple[Variant, Executors]] = deque([(waiting.popleft(), {})])
+        # Whatever fails here fails again in the variant's own check, which reports it.
+        with contextlib.suppress(Exception):
+            _screen_some(ready, waiting, [ProbeScreen(runner) for runner in runners if can_pack(runner)])
+        while ready:
+            yield ready.popleft()
+
+
+def _screen_some(
+    ready: deque[tuple[Variant, Executors]], waiting: deque[Variant], screens: Sequence[ProbeScreen]
+) -> None:
+    """Screens the last of `ready`, and moves on as many from `waiting` as fit in memory with it."""
+    held = 0
+    while screens:
+        variant = ready[-1][0]
+        experiments = list(variant.experiments())
+        ready[-1] = replace(variant, experiments=experiments.copy), {}
+        ready[-1][1].update({screen.runner.target: screen.add(experiments) for screen in screens})
+        held += sum(
+            item.points.largest_input * min(item.points.count, item.points.block_size) for item in experiments
+        )
+        if not waiting or held > _HELD_ELEMENTS:
+            break
+        ready.append((waiting.popleft(), {}))
+    for screen in screens:
+        screen.run()
+
+
+def _is_small_node(experiment: Experiment) -> bool:
+    points = experiment.points
+    return isinstance(points.subject, Node) and points.count * points.largest_input <= _MOST_ELEMENTS
+
+
+def _blocks(experiment: Experiment) -> Iterator[tuple[Block, Batch | None]]:
+    """Those that the check will run, unless another target's faults add to the sample."""
+    points, way = experiment.points, way_of(experiment)
+    if way is Way.BATCHED:
+        for block in (block for chunk in points.chunks() for block in points.chunk_blocks(chunk)):
+            yield block, batch_of(block) if block.count > 1 else None
+    if way is not Way.STREAMED:
+        indices = declared_sample(points) if way is Way.BATCHED else np.arange(points.count)
+        yield from ((block, None) for block in points.blocks(indices))
+
+
+def _may_be_removed(block: Block, outputs: Sequence[Array]) -> bool:
+    """A provider may remove a node that only passes an input on. Alone, that leaves it an empty model."""
+    fed = [rows for name, rows in block.stacks.items() if name not in block.constants]
+    return any(
+        output.dtype == rows.dtype and same_bits(output[: len(rows)], rows)
+        for output in outputs
+        for rows in fed
+    )
