@@ -1,13 +1,12 @@
 """Numbers, lists and bytes as text."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_RANKS = {"utf_8": 0, "cp1252": 1}
-_ENCODINGS = [*_RANKS, *(f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be"))]
 _UNITS_OF_TIME = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CREDENTIALS = re.compile(r"(?<=://)(?:(?P<user>[^\s/:]*:)\S*|[^\s/]+)@")
@@ -111,11 +110,18 @@ def without_passwords(text: str) -> str:
 
 
 def decode(raw: bytes) -> str | None:
-    """From UTF-8, UTF-16, UTF-32 or Windows-1252. None if it is none of them."""
+    """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252. None if it is none of them."""
     from charset_normalizer import from_bytes
 
-    # Its own ranking judges prose, and takes a short UTF-8 file with one symbol in it for another encoding.
-    readings = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
-    texts = [str(item) for item in sorted(readings, key=lambda item: _RANKS.get(item.encoding, 2))]
-    # Every case and every report has a colon, and none has a NUL.
-    return min(texts, key=lambda text: (":" not in text, "\0" in text), default=None)
+    # It scores a reading as prose, which a case is not. With one character to score and no threshold, an
+    # encoding only has to decode the file, and Unicode comes first.
+    best = from_bytes(
+        raw,
+        cp_isolation=[json.detect_encoding(raw).removesuffix("-sig"), "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        language_threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    return None if best is None else str(best)
