@@ -143,10 +143,10 @@ class Checker:
 
     def fuzz(self, request: FuzzRequest) -> CheckResult:
         from ovcheck.fuzzing.graphs.generate import parse_operators
-        from ovcheck.fuzzing.schedule import Request, fuzz
+        from ovcheck.fuzzing.schedule import FuzzPlan, fuzz
 
         seconds = math.inf if request.graphs else request.seconds or FUZZ_SECONDS
-        work = Request(request.seed, parse_operators(request.ops), request.graphs, seconds)
+        work = FuzzPlan(request.seed, parse_operators(request.ops), request.graphs, seconds)
         self.inputs_read()
         settings = replace(self.settings, min_coverage=request.min_coverage)
         with self.progress_bar(request.graphs or seconds) as progress:

@@ -9,9 +9,9 @@ from ovcheck.api.checker import ProgressBar, no_progress_bar
 from ovcheck.api.requests import CompareRequest
 from ovcheck.comparison.ports import check_ports
 from ovcheck.comparison.results import Measurements, comparison_report
-from ovcheck.comparison.second_model import Broken, second_graph
+from ovcheck.comparison.second_model import BrokenModel, second_graph
 from ovcheck.comparison.steps import Comparer
-from ovcheck.engine.bulk.shard import keep_freed_memory
+from ovcheck.engine.shards import keep_freed_memory
 from ovcheck.errors import SourceLocation
 from ovcheck.ir.graph import Graph, graph_dtype
 from ovcheck.ir.load import load_model, read_model
@@ -56,7 +56,7 @@ def compare_models(
 
 def _load_models(
     request: CompareRequest, stack: contextlib.ExitStack
-) -> tuple[Graph, Graph | None, Broken | None]:
+) -> tuple[Graph, Graph | None, BrokenModel | None]:
     """The original, and any second model or why it is not valid. Their files close with the stack.
 
     A second model that can be read but is not valid is a finding, and no wrong input.
@@ -71,7 +71,7 @@ def _load_models(
         stack.callback(folder.close)
     try:
         other = second_graph(model, request.other, folder)
-    except Broken as broken:
+    except BrokenModel as broken:
         return original, None, broken
     check_ports(original, other, (request.original, request.other))
     return original, other, None

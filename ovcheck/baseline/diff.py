@@ -216,13 +216,13 @@ def _loss(old: Run, new: Run) -> Remark | None:
 
 def _version_changes(old: Report, new: Report) -> Iterator[Remark]:
     if old.ovcheck != new.ovcheck:
-        yield Remark(Difference.VERSION, "", {"ovcheck": old.ovcheck}, new.ovcheck)
+        yield Remark(Difference.VERSION, env="", old={"ovcheck": old.ovcheck}, new=new.ovcheck)
     for label, after in new.environments.items():
         before = old.environments.get(label, {})
         env = label if len(new.environments) > 1 else ""
         for name, version in after.items():
             if name in before and before[name] != version:
-                yield Remark(Difference.VERSION, env, {name: before[name]}, version)
+                yield Remark(Difference.VERSION, env=env, old={name: before[name]}, new=version)
 
 
 def _context(old: Report, new: Report) -> Iterator[Remark]:

@@ -35,7 +35,7 @@ class GraphCheck:
         """The graph's input whose values each tensor holds unchanged."""
         origins = {port.name: port.name for port in self.graph.model.graph.input}
         for node in self.graph.nodes:
-            if operator(node.op).keeps_values and node.inputs[0] in origins:
+            if operator(node.op).in_graphs.keeps_values and node.inputs[0] in origins:
                 origins[node.outputs[0]] = origins[node.inputs[0]]
         return origins
 

@@ -54,7 +54,7 @@ def _mixes_signs(points: Points) -> bool:
 
 
 def _inputs(points: Points, signature: Signature, variant: DType) -> Iterator[tuple[str, dict[str, Any]]]:
-    elementwise = registry.operator(signature.op).elementwise
+    elementwise = registry.operator(signature.op).numerics.elementwise
     for name, tensor in points.first_block().tensors.items():
         position = points.subject.inputs.index(name)
         if name == points.swept or (elementwise and tensor.size > 1):

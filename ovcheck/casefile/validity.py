@@ -164,7 +164,7 @@ def _vectors_for_scalars(node: Node, block: Block) -> list[Violation]:
 def output_shapes(points: Points) -> dict[str, tuple[int, ...]]:
     """The shapes of the first point's outputs, where the spec settles them."""
     block = points.first_block()
-    if all(record.verified for record in reference.records(block.subject)):
+    if all(record.evaluation.verified for record in reference.records(block.subject)):
         with contextlib.suppress(NoReference), np.errstate(all="ignore"):
             truths = reference.truths(block.subject, block.stacks)
             return {

@@ -12,7 +12,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from ovcheck.comparison.narrowing import Narrowing
-from ovcheck.comparison.second_model import Broken, second_graph
+from ovcheck.comparison.second_model import BrokenModel, second_graph
 from ovcheck.comparison.trace import Typed
 from ovcheck.errors import MeasurementError, last_line
 from ovcheck.ir.graph import Graph, reads
@@ -62,7 +62,7 @@ class _Halving(Typed):
 
 
 def converted(graph: Graph, path: Path, narrowing: Narrowing) -> tuple[Graph, Typed]:
-    """The model in float16 but for its inputs and outputs, and the interpreter for it. Raises Broken.
+    """The model in float16 but for its inputs and outputs, and the interpreter for it. Raises BrokenModel.
 
     A weight that is in a file stays there in float32, so that a large model need not fit in memory.
     """
@@ -71,7 +71,7 @@ def converted(graph: Graph, path: Path, narrowing: Narrowing) -> tuple[Graph, Ty
     try:
         model = convert(_for_converter(graph, in_files), keep_io_types=True, disable_shape_infer=True)
     except Exception as error:
-        raise Broken(f"it fails with {type(error).__name__} {last_line(error)}".strip()) from error
+        raise BrokenModel(f"it fails with {type(error).__name__} {last_line(error)}".strip()) from error
     halved = set()
     for tensor in model.graph.initializer:
         if tensor.name in in_files:

@@ -12,7 +12,7 @@ from ovcheck import __version__
 from ovcheck.comparison.keep_search import Kept
 from ovcheck.comparison.output_error import Measured, OutputMeasure
 from ovcheck.comparison.own_error import MOST_FOLLOWED, NEGLIGIBLE, OwnError
-from ovcheck.comparison.second_model import Broken
+from ovcheck.comparison.second_model import BrokenModel
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.wiring import wiring_of
 from ovcheck.numerics import Array, dtypes
@@ -89,7 +89,7 @@ class Measurements:
     kept: Kept | None = None
     notes: list[Remark] = field(default_factory=list)
     blank: dict[str, Remark] = field(default_factory=dict)  # why some inputs showed nothing of an output
-    broken: Broken | None = None
+    broken: BrokenModel | None = None
 
     @property
     def error(self) -> float:
@@ -173,9 +173,15 @@ def _finding(
     case: tuple[str, str], name: str, output: Output, blamed: list[OwnError], tolerance: float
 ) -> Finding:
     if output.shapes:
-        message = Remark(Detail.OUTPUT_SHAPE, name, *output.shapes)
+        message = Remark(Detail.OUTPUT_SHAPE, output=name, original=output.shapes[0], other=output.shapes[1])
     else:
-        message = Remark(Detail.OUTPUT_ERROR, name, output.error, tolerance, output.measured.part)
+        message = Remark(
+            Detail.OUTPUT_ERROR,
+            output=name,
+            error=output.error,
+            tolerance=tolerance,
+            part=output.measured.part,
+        )
     return Finding(
         stable_id("compare", *case, name),
         output.kind,
@@ -190,7 +196,7 @@ def _finding(
     )
 
 
-def _broken_finding(case: tuple[str, str], broken: Broken, *, converted: bool) -> Finding:
+def _broken_finding(case: tuple[str, str], broken: BrokenModel, *, converted: bool) -> Finding:
     nodes = [broken.node] if broken.node else []
     return Finding(
         stable_id("compare", *case),

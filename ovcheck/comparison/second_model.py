@@ -15,7 +15,7 @@ from ovcheck.operators.validity import Invalid
 from ovcheck.reference.trace import StoppedAtNode
 
 
-class Broken(Exception):
+class BrokenModel(Exception):
     """The second model breaks the spec, so no runtime need run it."""
 
     def __init__(self, why: str, node: Node | None = None) -> None:
@@ -24,7 +24,7 @@ class Broken(Exception):
 
 
 def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> Graph:
-    """The second model as a checked graph. Raises Broken."""
+    """The second model as a checked graph. Raises BrokenModel."""
     # Converters add casts to a model of ai.onnx.ml alone, and ONNX Runtime then takes its newest opset.
     domains = {item.domain for item in model.opset_import}
     if "ai.onnx.ml" in domains and domains.isdisjoint(("", "ai.onnx")):
@@ -32,13 +32,13 @@ def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> G
     try:
         return as_graph(model, path, SourceLocation(str(path)), folder)
     except InputError as error:
-        raise Broken(str(error.mistakes[0]).removeprefix(f"{path}: ").rstrip(".")) from error
+        raise BrokenModel(str(error.mistakes[0]).removeprefix(f"{path}: ").rstrip(".")) from error
 
 
 def fill_second(
     trace: ComparedTrace, typed: Typed, excused: Collection[str], *, only_outputs: bool = False
 ) -> None:
-    """Evaluates the second model. Raises Broken where it breaks the spec, and else StoppedAtNode.
+    """Evaluates the second model. Raises BrokenModel where it breaks the spec, and else StoppedAtNode.
 
     `excused` are the operators whose types the original has wrong too.
     """
@@ -59,5 +59,5 @@ def fill_second(
     raise stopped
 
 
-def _broken_at(node: Node, mistake: Exception) -> Broken:
-    return Broken(f"in the node '{node.proto.name}', {mistake}", node)
+def _broken_at(node: Node, mistake: Exception) -> BrokenModel:
+    return BrokenModel(f"in the node '{node.proto.name}', {mistake}", node)

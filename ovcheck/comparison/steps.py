@@ -18,7 +18,7 @@ from ovcheck.comparison.ports import inputs_for
 from ovcheck.comparison.qoperator import with_float_forms
 from ovcheck.comparison.regions import Regions
 from ovcheck.comparison.results import Measurements
-from ovcheck.comparison.second_model import Broken, fill_second
+from ovcheck.comparison.second_model import BrokenModel, fill_second
 from ovcheck.comparison.trace import ComparedTrace, Typed
 from ovcheck.errors import InputError, MeasurementError
 from ovcheck.ir.graph import Graph
@@ -65,7 +65,7 @@ class Comparer:
         """Fills the second model's trace, or notes that the model is broken. Raises StoppedAtNode."""
         try:
             fill_second(second, typed, self._mistyped, only_outputs=only_outputs)
-        except Broken as broken:
+        except BrokenModel as broken:
             self.found.broken = broken
             return False
         return True
@@ -126,7 +126,7 @@ class Comparer:
         original = self.sets[0].graph
         try:
             graph, typed = converted(original, self.path, narrowing)
-        except Broken as broken:
+        except BrokenModel as broken:
             self.found.broken = broken
             self._note_unnamed(node for node in original.nodes if node.proto.op_type in narrowing.blocked)
             return

@@ -25,7 +25,7 @@ def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) 
     """Adds `disagree` faults, marks disputes, and notes disagreement on undefined inputs."""
     names = expected.block.output_names
     records = reference.records(expected.block.subject)
-    unverified = not expected.experiment.expect and not all(record.verified for record in records)
+    unverified = not expected.experiment.expect and not all(record.evaluation.verified for record in records)
     for (one, first), (other, second) in combinations(outcomes.items(), 2):
         if first.execution.declined or second.execution.declined:
             continue
@@ -85,9 +85,14 @@ def _note_agreement(pair: Pair, targets: tuple[Target, Target]) -> None:
     both = outputs[0][numeric[0]], outputs[1][numeric[0]]
     element = furthest_apart(both[0], exactly(both[1])) if single else None
     for side, outcome in enumerate(pair):
-        values = () if element is None else (plain(both[side][element]), plain(both[1 - side][element]))
-        where = () if element is None else (names[numeric[0]], list(element))
-        outcome.notes.append(Remark(Note.AGREES, targets[1 - side].label, *where, *values))
+        other = targets[1 - side].label
+        if element is None:
+            outcome.notes.append(Remark(Note.AGREES, other=other))
+            continue
+        here, there = plain(both[side][element]), plain(both[1 - side][element])
+        output = names[numeric[0]]
+        note = Remark(Note.AGREES, other=other, output=output, index=list(element), here=here, there=there)
+        outcome.notes.append(note)
 
 
 def _note_undefined(expected: ExpectedBlock, pair: Pair, targets: tuple[Target, Target]) -> None:

@@ -147,7 +147,7 @@ def batch_of(block: Block) -> Batch | None:
 def _is_single_elements(call: Call) -> bool:
     rank = max(tensor.ndim for tensor in call.given)
     return (
-        operator(call.node.op).elementwise
+        operator(call.node.op).numerics.elementwise
         and "axis" not in call.node.settings
         and all(item.size == 1 or (item.ndim == rank and item.size == len(item)) for item in call.given)
     )

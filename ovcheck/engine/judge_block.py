@@ -221,7 +221,7 @@ def _withhold_wide_passes(outcome: JudgedBlock) -> None:
             outcome.judged &= ~wide
             # A result that took more trials to pass had a wider allowance than the measured share says.
             share = max(expected.allowances[name], WIDEST_ALLOWANCE)
-            outcome.too_wide = Remark(Reason.TOO_WIDE, name, share, WIDEST_ALLOWANCE)
+            outcome.too_wide = Remark(Reason.TOO_WIDE, output=name, share=share, widest=WIDEST_ALLOWANCE)
 
 
 def _mask(outcome: JudgedBlock, positions: Array) -> Array:
@@ -310,7 +310,13 @@ def _points_with_open_shape(expected: ExpectedBlock, name: str) -> Array:
 
 
 def _other_layout(stack: Array, truth: Truth) -> Remark:
-    return Remark(Detail.OTHER_LAYOUT, stack.dtype, stack.shape[1:], truth.dtype, truth.value.shape[1:])
+    return Remark(
+        Detail.OTHER_LAYOUT,
+        dtype=stack.dtype,
+        shape=stack.shape[1:],
+        true_dtype=truth.dtype,
+        true_shape=truth.value.shape[1:],
+    )
 
 
 def _add_wrong_values(outcome: JudgedBlock, name: str, *, strict: bool) -> None:

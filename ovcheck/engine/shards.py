@@ -133,7 +133,7 @@ class SweepJob:
 def _is_monotonic_float32_sweep(points: Points) -> bool:
     return (
         isinstance(points.subject, Node)
-        and operator(points.subject.op).monotonic
+        and operator(points.subject.op).numerics.monotonic
         and points.swept_source.size == 1
         and points.swept_source.sweep.dtype == dtypes.FLOAT32
         and not points.constants

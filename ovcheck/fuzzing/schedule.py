@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from ovcheck import limits
 from ovcheck.engine.scheduler import CheckResult, Progress, check
 from ovcheck.engine.settings import FUZZ_COVERAGE, Settings
 from ovcheck.engine.workers import Workers, WorkerSetup
@@ -21,10 +22,6 @@ from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Run
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
-
-# A batch is steered by all those that are at least so far before it, and so this many can run at once.
-# With more, each known fault would be shrunk again in more batches before they learn of it.
-MOST_JOBS = 6
 
 Found = Callable[[list[Run], Mapping[str, Counterexample]], None]  # told of all the faults after each batch
 
@@ -45,9 +42,6 @@ class FuzzPlan(NamedTuple):
         else:
             for start in itertools.count(0, BATCH_GRAPHS):
                 yield range(start, start + BATCH_GRAPHS)
-
-
-Request = FuzzPlan
 
 
 def fuzz(plan: FuzzPlan, pool: Pool, settings: Settings, progress: Progress, found: Found) -> CheckResult:
@@ -82,7 +76,7 @@ def _add_batches(
         return elapsed < plan.seconds and not total.is_last
 
     with _workers(pool, settings) as workers:
-        for _, result in workers.in_order(batches(), ahead=MOST_JOBS, goes_on=goes_on):
+        for _, result in workers.in_order(batches(), ahead=limits.FUZZ_JOBS, goes_on=goes_on):
             totals.add(total, result)
             found(*totals.faults_so_far(total))
 
@@ -101,7 +95,7 @@ def _workers(pool: Pool, settings: Settings) -> Iterator[Workers[Batch, BatchRes
 
     setup = WorkerSetup(partial(start_in_worker, pool.working, pool.timeout, settings))
     try:
-        with Workers(check_here, setup, jobs=min(settings.jobs, MOST_JOBS), jobs_here=1) as workers:
+        with Workers(check_here, setup, jobs=min(settings.jobs, limits.FUZZ_JOBS), jobs_here=1) as workers:
             yield workers
     except BaseException:
         pool.close()  # this ends the batches that are under way in this process

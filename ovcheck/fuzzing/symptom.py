@@ -1,6 +1,5 @@
 """How a graph fails on one target: first by a cheap screen, and then by the judge."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -23,17 +22,15 @@ from ovcheck.operators.operator import EXACT
 from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
+from ovcheck.results.errors import first_sentence
 from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
-from ovcheck.runtimes.messages import without_assertion
 from ovcheck.runtimes.target import Target
 
 # The noise that the judge puts on one inexact node, in units of the dtype's eps.
 _SCREEN_EPS, _NARROW_SCREEN_EPS = 6, 1
 _FAR_SHARE, _FAR_STEPS = 0.02, 3
-_FEWEST_WORDS, _MOST_WORDS = 4, 12
-_PREAMBLES = re.compile(r"This is an invalid model|Node \(.*?\) Op \(.*?\)|While validating.*?': |\(node:.*")
 _OUR_WORDS = {*standard_operators(), *(dtype.name for dtype in dtypes.TYPES), "float", "double"}
 
 
@@ -58,11 +55,7 @@ def failure_symptom(failure: Failure) -> Symptom:
     """An error is known by its first sentence, without numbers, nodes, tensors and standard operators."""
     if failure.kind is not FindingKind.ERROR:
         return Symptom(failure.kind)
-    message, words = _PREAMBLES.sub("", without_assertion(failure.message)), list[str]()
-    for sentence in re.split(r"[.:] ", message):
-        if len(words) < _FEWEST_WORDS:
-            words += [word for word in re.findall(r"\b[A-Za-z]{2,}\b", sentence) if word not in _OUR_WORDS]
-    return Symptom(failure.kind, error=" ".join(words[:_MOST_WORDS]) or "error")
+    return Symptom(failure.kind, error=first_sentence(failure.message, _OUR_WORDS))
 
 
 def screening_calls(target: Target) -> Calls:
@@ -95,7 +88,7 @@ def _after_rounding(draft: Draft) -> set[str]:
             if not inexact.isdisjoint(node.inputs):
                 after.add(name)
             exact = record.budget == EXACT or (
-                record.exact_if_possible and (draft.values[name] == truth.value).all()
+                record.numerics.exact_if_possible and (draft.values[name] == truth.value).all()
             )
             if dtypes.is_float(truth.dtype) and (name in after or not exact):
                 inexact.add(name)

@@ -127,7 +127,7 @@ def _status(
         return Status.UNJUDGED, Remark(Reason.NO_GRAPH_PASSED)
     only_takes_few = not target.named and judged >= min_coverage * ran
     status = Status.DECLINED if only_takes_few else Status.UNJUDGED
-    return status, Remark(Reason.FEW_GRAPHS_JUDGED, judged, tried, min_coverage)
+    return status, Remark(Reason.FEW_GRAPHS_JUDGED, judged=judged, tried=tried, least=min_coverage)
 
 
 def _run_of_passing_graphs(

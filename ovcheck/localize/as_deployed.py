@@ -87,13 +87,13 @@ class DeployedCheck:
 
     def _try_workaround(self, runner: Runner, found: TargetFindings) -> None:
         """The passes were found on a few nodes, and it is the whole model that the user needs."""
-        named = (item.optimizer_pass for faulty in found.faulty_nodes for item in faulty.run.findings)
-        if passes := tuple(dict.fromkeys(name for names in named if names for name in names.split(", "))):
+        findings = (item for faulty in found.faulty_nodes for item in faulty.run.findings)
+        if passes := tuple(dict.fromkeys(name for item in findings for name in item.passes)):
             calls = default_calls(runner.target).changed(disabled_passes=passes)._replace(repeats=0)
             runs = Trial.on(runner, calls).run(self.cutter.whole.first_block()).outputs_at(0)
             result = self.judged.run(runner, calls) if self.judged and runs is not None else None
             right = None if result is None or result.unjudged else not result.fails
-            found.notes.append(Remark(Note.WITHOUT_PASSES, passes, runs is not None, right))
+            found.notes.append(Remark(Note.WITHOUT_PASSES, passes=passes, runs=runs is not None, right=right))
 
     def _require_validity(self, runner: Runner, execution: Execution) -> None:
         block = self.cutter.whole.first_block()

@@ -15,7 +15,7 @@ _FEWEST_BYTES = 4096  # less than this is settings, and no weights
 
 def _moves_data(node: Node) -> bool:
     record = operator(node.op)
-    return record.keeps_values or (record.borrowed and record.budget == EXACT)
+    return record.in_graphs.keeps_values or (record.evaluation.borrowed and record.budget == EXACT)
 
 
 def counted_nodes(values: ReferenceValues) -> list[Node]:

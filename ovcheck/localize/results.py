@@ -116,7 +116,12 @@ def model_report(
     name, graph, inputs = by_target[0].variant.case, values.inputs.graph, values.inputs
     layouts = [(key, item.dtype, item.shape, key in inputs.seeded) for key, item in inputs.tensors.items()]
     about = Remark(
-        Note.MODEL, len(graph.nodes), graph.opset, layouts, values.own_overflow(), list(values.overflows)
+        Note.MODEL,
+        nodes=len(graph.nodes),
+        opset=graph.opset,
+        inputs=layouts,
+        overflow=values.own_overflow(),
+        narrow=list(values.overflows),
     )
     stopped = any(found.stopped and not pool.unavailable(found.target) for found in by_target)
     return replace(
@@ -226,7 +231,7 @@ def _unchecked_runs(found: TargetFindings, gaps: Mapping[Node, _Gap]) -> Iterato
             op=op,
             status=status,
             points=len(nodes),
-            reason=Remark(Reason.IN_NODES, op, names, why),
+            reason=Remark(Reason.IN_NODES, op=op, names=names, why=why),
             notes=_agreement(nodes, found),
         )
 
@@ -236,8 +241,10 @@ def _agreement(nodes: Sequence[Node], found: TargetFindings) -> list[Remark]:
     runs = ((node, found.alone[node]) for node in nodes if node in found.alone)
     notes = [(node.proto.name, note) for node, run in runs for note in run.notes if note.code is Note.AGREES]
     return [
-        Remark(Note.NODES_AGREE, alike[0][0], len(alike), len(nodes), alike[0][1])
-        for alike in grouped(notes, lambda pair: pair[1].details[0])
+        Remark(
+            Note.NODES_AGREE, first_node=alike[0][0], compared=len(alike), nodes=len(nodes), note=alike[0][1]
+        )
+        for alike in grouped(notes, lambda pair: pair[1].named["other"])
     ]
 
 
@@ -269,7 +276,7 @@ def _doubt(found: TargetFindings, values: ReferenceValues) -> Remark | None:
 def _unjudged_maker(output: str, found: TargetFindings, values: ReferenceValues) -> Remark | None:
     """Why the node that computes the output was judged neither alone nor in the whole, if it was not."""
     node = values.cutter.wiring.maker.get(output)
-    while node and operator(node.op).keeps_values:
+    while node and operator(node.op).in_graphs.keeps_values:
         node = values.cutter.wiring.maker.get(node.inputs[0])
     if node is None or node.op == "Constant" or node in found.members:
         return None
@@ -278,7 +285,7 @@ def _unjudged_maker(output: str, found: TargetFindings, values: ReferenceValues)
 
 def _unjudged_node(node: Node, found: TargetFindings, values: ReferenceValues) -> Remark | None:
     gap = _gap(node, found, values)
-    return gap and Remark(Reason.IN_NODES, node.op, [node.proto.name], gap[1])
+    return gap and Remark(Reason.IN_NODES, op=node.op, names=[node.proto.name], why=gap[1])
 
 
 def _with_refused_nodes(refusal: Remark, found: TargetFindings) -> Remark:
@@ -287,7 +294,7 @@ def _with_refused_nodes(refusal: Remark, found: TargetFindings) -> Remark:
     if not nodes:
         return refusal
     names = [node.proto.name for node in nodes if node.op == nodes[0].op]
-    return Remark(Reason.IN_NODES, nodes[0].op, names, refusal)
+    return Remark(Reason.IN_NODES, op=nodes[0].op, names=names, why=refusal)
 
 
 def _first_unjudged(found: TargetFindings, values: ReferenceValues) -> Remark:
@@ -349,13 +356,25 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
     if whole and not whole.unjudged:
         unaided = bool(_placed(found, taken=True) and not _placed(found, taken=False))
         unaided &= not found.target.runtime.any_package  # a user's adapter does not tell who ran a node
-        yield Remark(Note.WHOLE_MODEL, total - len(found.members), whole.failure, whole.wrong, unaided)
+        yield Remark(
+            Note.WHOLE_MODEL,
+            left_out=total - len(found.members),
+            failure=whole.failure,
+            wrong=whole.wrong,
+            unaided=unaided,
+        )
     if (deployed := found.deployed) and deployed.declined:
         yield Remark(Note.NO_DEFAULT_SESSION, deployed.declined)
     elif deployed:
         wrong = found.default.wrong if found.default and not found.default.unjudged else None
         again = bool(whole and whole.failure and whole.failure == deployed.failure)
-        yield Remark(Note.DEFAULT_SESSION, total - len(found.members), deployed.failure, wrong, again)
+        yield Remark(
+            Note.DEFAULT_SESSION,
+            left_out=total - len(found.members),
+            failure=deployed.failure,
+            wrong=wrong,
+            again=again,
+        )
     if any(result and result.step_by_step for result in (whole, found.default)):
         yield Remark(Note.STEP_BY_STEP)
     if whole and whole.unstable:
@@ -363,9 +382,9 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
     if judged:
         yield Remark(
             Note.NODES_ALONE,
-            judged,
-            total,
-            sum(not item.together for item in found.faulty_nodes if not _only_disagrees(item)),
+            judged=judged,
+            nodes=total,
+            wrong=sum(not item.together for item in found.faulty_nodes if not _only_disagrees(item)),
         )
 
 

@@ -1,7 +1,7 @@
 """The inputs of a user's model: from files and arrays, or seeded."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow, as_tensor, checked_shape, convert
 from ovcheck.numerics.sources import Seeded
 from ovcheck.operators.registry import operator
-from ovcheck.plan.given_inputs import GivenInputs, shape_from_text
+from ovcheck.plan.given_inputs import GivenInputs
 
 # What an error suggests for an open shape.
 _EXAMPLE_BATCH = 1  # of the first axis
@@ -94,12 +94,6 @@ def _dtype(port: onnx.ValueInfoProto) -> DType:
 def _shape_text(port: onnx.ValueInfoProto) -> str:
     shape = declared_shape(port)
     return " of any shape" if shape is None else f"[{', '.join(map(str, shape))}]"
-
-
-def model_inputs(graph: Graph, files: Sequence[str], shapes: Sequence[str], seed: int) -> ModelInputs:
-    """One set of inputs, from the values of the command line's --input, --shape and --seed."""
-    given = GivenInputs(files=files, shapes=[shape_from_text(text) for text in shapes], seed=seed)
-    return one_input_set(graph, given)
 
 
 def one_input_set(graph: Graph, given: GivenInputs) -> ModelInputs:
@@ -317,15 +311,15 @@ def _table_rows(graph: Graph, name: str) -> int | None:
     rows = []
     for node in graph.nodes:
         record = operator(node.op)
-        if record.keeps_values and node.inputs[0] in indices:
+        if record.in_graphs.keeps_values and node.inputs[0] in indices:
             indices.add(node.outputs[0])
-        elif record.looks_up and node.inputs[1] in indices and node.inputs[0] in tables:
+        elif record.in_graphs.looks_up and node.inputs[1] in indices and node.inputs[0] in tables:
             sizes = tables[node.inputs[0]]
             axis = node.settings.get("axis", node.settings.get("gather_axis", 0))
             if -len(sizes) <= axis < len(sizes):
                 rows.append(sizes[axis])
         by_position = dict(enumerate(node.inputs))
-        for ids, table in record.tables.items():
+        for ids, table in record.in_graphs.tables.items():
             if by_position.get(ids) in indices and by_position.get(table) in tables:
                 rows += tables[by_position[table]][:1]
     return min((count for count in rows if count), default=None)

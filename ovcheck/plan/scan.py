@@ -86,7 +86,7 @@ def exhaustive_variants(
                 f"--exhaustive in {dtype.name} is {count:,} points, over the limit of {limits.POINTS:,}. "
                 "Choose a dtype of up to 32 bits."
             )
-    if registry.operator(op).elementwise:
+    if registry.operator(op).numerics.elementwise:
         opsets = wanted_opsets or [schemas.default_opset(op)]
         for variant in scan_variants(op, wanted_dtypes or [dtypes.FLOAT32], opsets):
             if any(map(_sweeps_values, variant.experiments())):

@@ -18,7 +18,7 @@ from ovcheck.reference.node import point_call
 def other_readings(subject: Subject, stacks: Stacks) -> Iterator[tuple[str, dict[str, Truth] | None]]:
     """For one point: why, and the stacked truths by that reading, or None if it forbids the call."""
     node = subject.nodes[0] if len(subject.nodes) == 1 else None
-    readings = node and operator(node.op).readings
+    readings = node and operator(node.op).spec.readings
     if node and readings and stacks.keys() >= set(filter(None, node.inputs)):
         with np.errstate(all="ignore"):
             found = list(readings(point_call(node, stacks)))

@@ -10,9 +10,9 @@ from ovcheck.ir import schemas
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.finding import FindingText
 from ovcheck.render.run import at_opsets
+from ovcheck.results.errors import without_assertion
 from ovcheck.results.kinds import NO_RESULT, FindingKind, Severity
 from ovcheck.results.report import Fault, Finding, Report, Run
-from ovcheck.runtimes.messages import without_assertion
 from ovcheck.text import counted, listed, printable, some_of
 from ovcheck.triage.faults import PROVIDER_WIDE, Group, Member, feature_names, features, group_findings
 

@@ -73,7 +73,7 @@ def _layout(message: Remark | None) -> tuple[Any, ...]:
     if message is None:
         return ()
     if message.code is Detail.OTHER_LAYOUT:
-        return message.details
+        return tuple(message.named[key] for key in ("dtype", "shape", "true_dtype", "true_shape"))
     if message.code is Text.JOINED:
         for part in message.details:
             if layout := _layout(part):

@@ -49,7 +49,7 @@ def folded_gaps(runs: Sequence[Run]) -> list[Run]:
 def _gap(run: Run) -> object:
     """A key that is equal only for the runs of nodes that were not judged for one reason."""
     if run.reason and run.reason.code is Reason.IN_NODES and not run.notes:
-        _op, _names, why = run.reason.details
+        why = run.reason.named["why"]
         return run.target, run.status, why
     return id(run)
 
@@ -59,7 +59,7 @@ def _folded(alike: list[Run]) -> Run:
     first = alike[0]
     if len(alike) == 1 or first.reason is None:
         return first
-    _op, _names, why = first.reason.details
+    why = first.reason.named["why"]
     counts = [(run.op, run.points) for run in sorted(alike, key=lambda run: -run.points)]
     total = sum(run.points for run in alike)
     return replace(first, points=total, reason=Remark(Reason.IN_MANY_NODES, counts, why))

@@ -122,7 +122,9 @@ class _Hider:
             case FaultChange():  # its findings are ids, whose digits are none of the model's
                 return structs.replace(self._fields(value), findings=value.findings)
             case Remark():
-                return Remark(value.code, *self.hide(_without_values(value)))
+                remark = _without_values(value)
+                named = {name: self.hide(detail) for name, detail in remark.named.items()}
+                return Remark(remark.code, *self.hide(remark.details), **named)
             case Struct():
                 return self._fields(value)
             case tuple() if hasattr(value, "_make"):  # a NamedTuple
@@ -151,14 +153,13 @@ class _Hider:
         return structs.replace(hidden, message=joined(shown.message, *about_model))
 
 
-def _without_values(remark: Remark) -> tuple[Any, ...]:
-    """Its details, less the numbers that come from the model's weights and inputs."""
+def _without_values(remark: Remark) -> Remark:
+    """The remark less the numbers that come from the model's weights and inputs."""
     if remark.code is Note.MODEL:
-        *kept, _overflowing_results = remark.details
-        return *kept, []
+        return Remark(Note.MODEL, **(remark.named | {"narrow": []}))
     if remark.code is Reason.ALL_UNDEFINED and remark.details and remark.details[0]:
-        return (remark.details[0]._replace(inputs=()),)
-    return remark.details
+        return Remark(Reason.ALL_UNDEFINED, remark.details[0]._replace(inputs=()))
+    return remark
 
 
 def _parts(remark: Remark | None) -> list[Remark]:

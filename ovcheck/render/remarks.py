@@ -57,7 +57,9 @@ def sentence(remark: Remark | None, more: Forms | None = None) -> str:
     if remark is None:
         return ""
     form = more[remark.code] if more and remark.code in more else SENTENCES[remark.code]
-    return form(*remark.details) if callable(form) else _Formatter().format(form, *remark.details)
+    if callable(form):
+        return form(*remark.details, **remark.named)
+    return _Formatter().format(form, *remark.details, **remark.named)
 
 
 def as_sentence(text: str) -> str:
@@ -233,16 +235,16 @@ def _not_timed(n: int) -> str:
     return f"it fails{size}, so it was not timed"
 
 
-def _growth(*details: Any) -> str:
+def _growth(**details: Any) -> str:
     from ovcheck.render.timing import growth_text  # late, as only a timing case needs it
 
-    return growth_text(*details)
+    return growth_text(**details)
 
 
-def _slowdown(*details: Any) -> str:
+def _slowdown(**details: Any) -> str:
     from ovcheck.render.timing import slowdown_text  # late, as only a timing case needs it
 
-    return slowdown_text(*details)
+    return slowdown_text(**details)
 
 
 SENTENCES: Forms = {
@@ -273,8 +275,8 @@ SENTENCES: Forms = {
     Reason.NO_GRAPH_PASSED: "no graph was judged to be right on it",
     Reason.NO_GRAPH_TAKEN: "it declined every graph",
     Reason.ALL_UNDEFINED: _all_undefined,
-    Reason.TOO_WIDE: "the allowance for rounding is at least {1:%} of the output {0}, "
-    "and above {2:%} a pass says too little",
+    Reason.TOO_WIDE: "the allowance for rounding is at least {share:%} of the output {output}, "
+    "and above {widest:%} a pass says too little",
     Reason.IN_DEFAULT_SESSION: "in a default session, {}",
     Reason.LOW_COVERAGE: "{:%} of the nodes were judged, and --min-coverage asks for {:%}",
     Reason.MAIN_NODES_UNJUDGED: "its main nodes were not judged, and {:%} of all nodes were; "
@@ -300,7 +302,8 @@ SENTENCES: Forms = {
     Reason.TENSOR_ZERO: "the tensor {} is all zeros on seeded inputs; give real ones with --input",
     Reason.NO_OUTPUT_JUDGED: "none of its outputs was judged: {}",
     Reason.DOES_NOT_LOAD: "it does not take the model as a whole: {}",
-    Reason.FEW_GRAPHS_JUDGED: "only {0:,} of {1:s graph} got a verdict, and --min-coverage asks for {2:%}",
+    Reason.FEW_GRAPHS_JUDGED: "only {judged:,} of {tried:s graph} got a verdict, "
+    "and --min-coverage asks for {least:%}",
     Reason.ONLY_REFUSED: "it gives an error in place of a result, which --fail-on does not make a pass",
     Reason.FED_BY_PROVIDER: "{}; later nodes are fed what {} gives",
     Reason.FED_SEEDED: "{}; later nodes are fed seeded values",
@@ -344,8 +347,8 @@ SENTENCES: Forms = {
     Note.UNSTABLE: "it gives NaN or infinity in {} where the reference is finite; "
     "the model is so unstable there that rounding alone can do that",
     Note.NODES_AGREE: _nodes_agree,
-    Note.NODES_ALONE: lambda n, of, wrong: (
-        f"{n:,} of {counted(of, 'node')} judged alone: {wrong or 'none'} wrong"
+    Note.NODES_ALONE: lambda judged, nodes, wrong: (
+        f"{judged:,} of {counted(nodes, 'node')} judged alone: {wrong or 'none'} wrong"
     ),
     Note.CPU_IS_WRONG: "it leaves {} to the CPU provider, which is wrong there",
     Note.SEARCH_STOPPED: "the search stopped after {} subgraphs, and there may be more",
@@ -356,7 +359,7 @@ SENTENCES: Forms = {
     Note.TOO_FEW_SIZES: "growth was not judged: it takes three sizes, and {:s size} finished",
     Note.GROWTH_UNDECIDED: lambda verdict: _GROWTH[verdict],
     Note.TIMES_UNJUDGED: "its outputs were not judged, so its times give no finding",
-    Detail.OTHER_LAYOUT: "it gives {}{} instead of {}{}",
+    Detail.OTHER_LAYOUT: "it gives {dtype}{shape} instead of {true_dtype}{true_shape}",
     Detail.DIFFERS_FROM: "it differs from {}, and no reference says which is right",
     Detail.NOT_REPEATABLE: "it did not recur when the example was run again, "
     "so the provider is not repeatable",
@@ -391,6 +394,8 @@ SENTENCES: Forms = {
     Detail.SLOWDOWN: _slowdown,
     Detail.ALTERNATIVE_DIFFERS: _alternative_differs,
     Detail.OTHER_COUNT: "it gives {:s output}, not {:,}",
-    Detail.OTHER_SHAPE: lambda at, got, other: f"{_output(at)} has the shape {list(got)}, not {list(other)}",
+    Detail.OTHER_SHAPE: lambda number, got, other: (
+        f"{_output(number)} has the shape {list(got)}, not {list(other)}"
+    ),
     Detail.OTHER_VALUE: _other_value,
 }

@@ -1,8 +1,29 @@
-"""Every reading of a runtime's error message. Ids rest on these, so their results may never change."""
+"""The readings of a runtime's error message on which ids rest. Their results may never change."""
 
 import re
+from collections.abc import Container
+
+# A first sentence of fewer words says too little, and words beyond the most tend to name one graph's details.
+_FEWEST_WORDS = 4
+_MOST_WORDS = 12
+_PREAMBLES = re.compile(r"This is an invalid model|Node \(.*?\) Op \(.*?\)|While validating.*?': |\(node:.*")
 
 
 def error_words(message: str) -> list[str]:
     """The words by which two errors count as the same. Sizes and the numbers in names may differ."""
     return re.findall(r"[a-z]+", message.lower())
+
+
+def without_assertion(message: str) -> str:
+    """The explanation that follows a failed check's place and condition, or else the condition."""
+    return re.sub(r"^(?:\S+:\d+ )?(?:.* was false\. (?=\S))?", "", message)
+
+
+def first_sentence(message: str, ignored: Container[str]) -> str:
+    """What an error says in any graph: its first sentence, less numbers, nodes, tensors and `ignored`."""
+    words: list[str] = []
+    for sentence in re.split(r"[.:] ", _PREAMBLES.sub("", without_assertion(message))):
+        if len(words) >= _FEWEST_WORDS:
+            break
+        words += [word for word in re.findall(r"\b[A-Za-z]{2,}\b", sentence) if word not in ignored]
+    return " ".join(words[:_MOST_WORDS]) or "error"

@@ -159,23 +159,26 @@ class Text(Enum):
 
 
 class Remark:
-    """A code, and the details that its sentence needs.
+    """A code, and the details that its sentence needs. More than two details go by name.
 
     It is no dataclass, so that msgspec leaves its JSON form to the renderer.
     """
 
-    def __init__(self, code: Enum, *details: Any) -> None:
+    def __init__(self, code: Enum, /, *details: Any, **named: Any) -> None:
         self.code = code
         self.details = details
+        self.named = named
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Remark) and (self.code, self.details) == (other.code, other.details)
+        if not isinstance(other, Remark):
+            return False
+        return (self.code, self.details, self.named) == (other.code, other.details, other.named)
 
     def __hash__(self) -> int:
         return hash(self.code)
 
     def __repr__(self) -> str:
-        return f"Remark{self.code, *self.details}"
+        return f"Remark({self.code}, {self.details}, {self.named})"
 
     @property
     def first_quote(self) -> str:

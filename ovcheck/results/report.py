@@ -226,6 +226,11 @@ class Finding(Record, frozen=True):
     graph: str = ""  # for `ovcheck fuzz`: as ONNX text
     root: str = ""  # for `ovcheck fuzz`: a digest of what all the graphs with this fault share
 
+    @property
+    def passes(self) -> tuple[str, ...]:
+        """The names in `optimizer_pass`, which the stored format holds as one text."""
+        return tuple(self.optimizer_pass.split(", ")) if self.optimizer_pass else ()
+
 
 class Fault(Record, frozen=True):
     """The findings that have one root, across opsets, dtypes and probes."""

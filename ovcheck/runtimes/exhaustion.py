@@ -28,7 +28,7 @@ def lacks_descriptors(error: object) -> bool:
 def quotes_lack_of_descriptors(detail: object) -> bool:
     """Whether a remark holds such a message among its details, at any depth. Its sentence plays no part."""
     if isinstance(detail, Remark):
-        return quotes_lack_of_descriptors(detail.details)
+        return quotes_lack_of_descriptors([*detail.details, *detail.named.values()])
     if isinstance(detail, tuple | list):
         return any(map(quotes_lack_of_descriptors, detail))
     return isinstance(detail, str | Exception) and lacks_descriptors(detail)

@@ -15,11 +15,6 @@ _SIGNATURE = re.compile(
 )
 
 
-def without_assertion(message: str) -> str:
-    """The explanation that follows a failed check's place and condition, or else the condition."""
-    return re.sub(r"^(?:\S+:\d+ )?(?:.* was false\. (?=\S))?", "", message)
-
-
 def tidy_native(message: str) -> str:
     """The cause in an error of ONNX Runtime or OpenVINO, without build paths and C++ signatures."""
     lines = [line for line in message.splitlines() if line.strip() and not line.startswith(_FILLER_LINES)]

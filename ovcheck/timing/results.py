@@ -70,7 +70,15 @@ def _growth_finding(
     # A Loop's own time holds the profiler's work on its body, and so grows with the body.
     nodes = [name for name in nodes if not any(inner.startswith(f"{name}/") for inner in nodes)]
     ops = {name: series.nodes[name][0] for name in nodes}
-    message = Remark(Detail.GROWTH, series.alternative.name, promise.word, fit, sizes[0], sizes[-1], ops)
+    message = Remark(
+        Detail.GROWTH,
+        name=series.alternative.name,
+        promise=promise.word,
+        fit=fit,
+        first=sizes[0],
+        last=sizes[-1],
+        ops=ops,
+    )
     return series.finding(FindingKind.GROWTH, message, nodes)
 
 

@@ -106,7 +106,15 @@ def _slowdown(
             return None
         blamed = [change for change in pair.changes() if change.seconds >= limit * change.elsewhere * machine]
     named = blamed[:_NAMED_NODES]
-    message = Remark(Detail.SLOWDOWN, run.alternative, pair.here, pair.there, where, named, machine)
+    message = Remark(
+        Detail.SLOWDOWN,
+        name=run.alternative,
+        here=pair.here,
+        there=pair.there,
+        where=where,
+        nodes=named,
+        machine=machine,
+    )
     return Slowdown(message, [change.node for change in blamed])
 
 

@@ -148,8 +148,13 @@ class OutputVerification:
             standard = next((item for item in standards if item.target is series.target), standards[0])
             experiment = step.experiments.get(standard.alternative.name)
             if differs := difference(results[series], results[standard], self.plan.tolerance, experiment):
-                names = series.alternative.name, standard.alternative.name, self.plan.variant.op
-                message = Remark(Detail.ALTERNATIVE_DIFFERS, *names, differs)
+                message = Remark(
+                    Detail.ALTERNATIVE_DIFFERS,
+                    name=series.alternative.name,
+                    other=standard.alternative.name,
+                    op=self.plan.variant.op,
+                    how=differs,
+                )
                 series.fail(FindingKind.DISAGREE, step.n, message)
             else:
                 confirmed |= {series, standard}
@@ -206,7 +211,7 @@ def difference(
         ours, theirs = _in_one_dtype(*pair)
         output = position + 1 if len(got) > 1 else 0
         if ours.shape != theirs.shape and not ours.size == theirs.size == 1:
-            return Remark(Detail.OTHER_SHAPE, output, ours.shape, theirs.shape)
+            return Remark(Detail.OTHER_SHAPE, number=output, got=ours.shape, other=theirs.shape)
         wrong = _wrong(ours, tolerance.apply(exactly(theirs)) if tolerance else loosely(exactly(theirs)))
         truth = _truth(experiment, position) if wrong.any() else None
         if truth and truth.dtype == ours.dtype and truth.value.size == ours.size:
@@ -215,5 +220,5 @@ def difference(
             first = int(np.argmax(wrong))
             index = [int(part) for part in np.unravel_index(first, ours.shape)]
             here, there = (plain(tensor.reshape(-1)[first]) for tensor in (ours, theirs))
-            return Remark(Detail.OTHER_VALUE, output, index, here, there)
+            return Remark(Detail.OTHER_VALUE, number=output, index=index, here=here, there=there)
     return None

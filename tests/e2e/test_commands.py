@@ -18,8 +18,8 @@ import pytest
 
 from ovcheck import __version__
 from ovcheck.casefile.discover import load_suite
-from ovcheck.fuzzing.schedule import MOST_JOBS
 from ovcheck.ir import schemas
+from ovcheck.limits import FUZZ_JOBS
 from ovcheck.operators import registry
 from ovcheck.render import public
 from ovcheck.runtimes.registry import parse_provider
@@ -54,7 +54,7 @@ def test_the_help_says_what_an_option_does_in_that_command(ovcheck):
     assert len({re.search(r"--all (.*?) -q,", text)[1] for text in helps.values()}) == len(helps)
     providers = re.search(r"--provider NAME (.*?), backend:MODULE", helps["run"])[1].split(", ")
     assert "WebGpuExecutionProvider" in map(parse_provider, providers)
-    assert f"at most {MOST_JOBS} jobs" in helps["fuzz"]
+    assert f"at most {FUZZ_JOBS} jobs" in helps["fuzz"]
 
 
 def test_a_run_loads_nothing_that_only_other_commands_need():

@@ -237,7 +237,7 @@ class FindingBuilder:
         remarks: list[Remark] = []
         if self.key.kind not in (*ELEMENT_KINDS, FindingKind.SHAPE) or call.stated:
             return remarks
-        if not all(record.verified for record in reference.records(call.subject)):
+        if not all(record.evaluation.verified for record in reference.records(call.subject)):
             remarks.append(Remark(Detail.UNVERIFIED))
         truth, got = call.truths.get(self.key.output), call.got.get(self.key.output)
         compared = self.key.kind == FindingKind.VALUE and call.wrong is not None

@@ -78,7 +78,7 @@ def _largest(rows: Array) -> float:
 def _negated_comparison(seen: CauseInput) -> Iterator[Truth]:
     """a > b as not (a <= b) differs only where an operand is NaN."""
     nodes = seen.subject.nodes
-    if len(nodes) != 1 or not operator(nodes[0].op).ordering or "axis" in nodes[0].attributes:
+    if len(nodes) != 1 or not operator(nodes[0].op).numerics.ordering or "axis" in nodes[0].attributes:
         return  # before opset 7, `axis` aligns operands in another way than numpy
     value = seen.truth.rounded()
     for rows in (rows for name, rows in seen.stacks.items() if name in nodes[0].inputs):
@@ -95,7 +95,7 @@ def _dropped_nan(seen: CauseInput) -> Iterator[Truth]:
 
     for multiple in (-np.inf, np.inf, 0, -1, 1):
         yield from seen.redo(_on_floats(partial(replaced, multiple)))
-    if all(record.silent_on_nan for record in reference.records(seen.subject)):
+    if all(record.spec.silent_on_nan for record in reference.records(seen.subject)):
         # Every comparison with NaN is false, so a search that meets one can end on any other element.
         met = seen.by_point(np.any, np.isnan(seen.data)) & ~np.isnan(seen.got)
         yield seen.guess(np.where(met, seen.got, seen.truth.rounded()))
@@ -122,7 +122,7 @@ def _clamp(values: Array, dtype: DType) -> Array:
 def _casts_to_four_bits(seen: CauseInput) -> bool:
     """Only there does the spec round a float to the nearest integer."""
     four_bits = dtypes.is_integer(seen.truth.dtype) and dtypes.is_low_bit(seen.truth.dtype)
-    return four_bits and isinstance(seen.subject, Node) and operator(seen.subject.op).casts
+    return four_bits and isinstance(seen.subject, Node) and operator(seen.subject.op).numerics.casts
 
 
 def _rounded_by(rule: Change, seen: CauseInput) -> Iterator[Truth]:
@@ -139,7 +139,7 @@ def _saturated(seen: CauseInput) -> Iterator[Truth]:
     dtype = seen.truth.dtype
     if dtypes.is_integer(dtype) and dtype.itemsize < 8:
         yield seen.guess(seen.truth.value)  # vector code saturates, and its scalar tail may not
-        if isinstance(seen.subject, Node) and operator(seen.subject.op).casts:
+        if isinstance(seen.subject, Node) and operator(seen.subject.op).numerics.casts:
             data = np.rint(seen.data.astype(np.float64)) if _casts_to_four_bits(seen) else seen.data
             yield seen.guess(_clamp(data, dtype))
         for truth in seen.with_data_as(lambda rows: rows.astype(FLOAT64)).results():
@@ -164,7 +164,7 @@ def _in_float(carrier: DType, seen: CauseInput) -> Iterator[Truth]:
     for truth in (*floats.results(), *([] if naive is None else [Truth(naive, carrier)])):
         # What a float beyond the integer type converts to is anyone's guess.
         lost = ~((truth.rounded() >= low) & (truth.rounded() < float(high + 1)))
-        if not all(record.elementwise for record in reference.records(seen.subject)):
+        if not all(record.numerics.elementwise for record in reference.records(seen.subject)):
             lost = lost | (seen.by_point(np.sum, magnitudes) >= float(high + 1))
         # Rounding along the way is fair only if the result is a number that the carrier holds.
         held = seen.got.astype(carrier).astype(np.longdouble) == seen.got.astype(np.longdouble)

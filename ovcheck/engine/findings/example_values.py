@@ -36,7 +36,7 @@ def with_values(example: Example, call: Counterexample) -> Example:
         example, leading={name: plain_tensor(call.inputs[name].flat[:_LEADING]) for name in large}
     )
     node = call.subject
-    if example.index is None or not isinstance(node, Node) or not operator(node.op).elementwise:
+    if example.index is None or not isinstance(node, Node) or not operator(node.op).numerics.elementwise:
         return example
     shape = next(iter(call.got.values())).shape
     if "axis" in node.settings or all(tensor.size <= _FEW for tensor in call.inputs.values()):

@@ -65,7 +65,7 @@ def _is_data(node: Node, position: int) -> bool:
         return False
     formal = Signature(node.op, node.opset).formal(position)
     return (
-        operator(node.op).elementwise
+        operator(node.op).numerics.elementwise
         or formal.differentiation_category == defs.OpSchema.DifferentiationCategory.Differentiable
         or (position == 0 and formal.name != "indices")
     )

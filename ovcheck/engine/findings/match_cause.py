@@ -23,14 +23,14 @@ from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block
 from ovcheck.reference.node import NotBatchable
 
-Check = Callable[[Block], list[JudgedBlock]]  # runs fresh points on the provider, and judges them
+RunAndJudge = Callable[[Block], list[JudgedBlock]]  # runs fresh points on the provider, and judges them
 
 # A provider's other flaws spoil a few predictions of a true cause, and give another wrong result.
 _MISS_COST = 3
 
 
 def find_cause(
-    key: FindingKey, samples: Sequence[Sample], suspected: Collection[str], check: Check
+    key: FindingKey, samples: Sequence[Sample], suspected: Collection[str], check: RunAndJudge
 ) -> str | None:
     """Where the naive formula fits in several precisions, that of the run's other findings is preferred."""
     example = samples[0].example if samples else None
@@ -59,7 +59,7 @@ def find_cause(
         return memory_cause(block, failing, run)
 
 
-def _run(check: Check, like: CauseInput, block: Block) -> list[Array | None]:
+def _run(check: RunAndJudge, like: CauseInput, block: Block) -> list[Array | None]:
     """Raw outputs, as the verdicts may rest on an `expect` that holds for another point."""
     position = block.output_names.index(like.output)
     calls = (item.execution.outputs_at(at) for item in check(block) for at in range(len(item.judged)))

@@ -76,7 +76,7 @@ def given_cause(graded: Grade, cause: str | None, outcome: JudgedBlock, key: Fin
         return Grade(Severity.SERIOUS)  # it refuses only what it made of the model itself
     if not truth or graded.severity is Severity.CONVENTION:
         return graded
-    if cause == "saturation" and truth.dtype.kind == "u" and not reference.records(subject)[0].casts:
+    if cause == "saturation" and truth.dtype.kind == "u" and not reference.records(subject)[0].numerics.casts:
         return Grade(Severity.CONVENTION, _SILENT_ON_WRAPPING, graded.element)
     if graded.severity is not Severity.SERIOUS:
         return graded
@@ -149,7 +149,7 @@ def _by_element(outcome: JudgedBlock, key: FindingKey, wrong: Array) -> Grade:
     meets_nan = np.isnan(truth.value)
     for own_ordinary, own_nan in _operands(outcome, wrong.shape, index[1:]):
         ordinary, meets_nan = ordinary & own_ordinary, meets_nan | own_nan
-    silent = any(record.silent_on_nan for record in reference.records(outcome.expected.block.subject))
+    silent = any(record.spec.silent_on_nan for record in reference.records(outcome.expected.block.subject))
     slight = _is_slight(got, truth) if key.kind is FindingKind.VALUE else False
     order = list(Severity)
     rules = {Severity.CONVENTION: meets_nan & silent, Severity.ACCURACY: slight, Severity.EXTREME: ~ordinary}
@@ -172,7 +172,7 @@ def _operands(
     """For each input, whether what the elements read of it is ordinary, and whether it holds NaN."""
     subject = outcome.expected.block.subject
     aligned = isinstance(subject, Node) and "axis" not in subject.attributes
-    elementwise = aligned and reference.records(subject)[0].elementwise
+    elementwise = aligned and reference.records(subject)[0].numerics.elementwise
     for tensor in outcome.expected.block.tensors.values():
         if elementwise and fits(tensor.shape, shape):
             own = dtypes.widen(np.asarray(np.broadcast_to(tensor, shape)[index]))

@@ -26,7 +26,7 @@ def shrink_inputs(shrinker: Shrinker[Block], element: tuple[int, ...] | None) ->
     def valid(candidates: Iterable[Tensors]) -> Iterator[Block]:
         return filter(_is_valid, (single_block(start.subject, item, start.constants) for item in candidates))
 
-    if element is not None and reference.records(start.subject)[0].elementwise:
+    if element is not None and reference.records(start.subject)[0].numerics.elementwise:
         shrinker.offer(valid(_around_element(start, element)))
         return
     # Shape inference misses some invalid models, on which an error or another shape would be no fault.

@@ -132,7 +132,7 @@ def _operand(tensor: Array, shape: tuple[int, ...], element: int) -> Array | Non
 def _describe(block: Block, shape: tuple[int, ...], element: int, *, numbered: bool) -> str:
     """A block of one point in short: the operands of that element, or its inputs, or how they begin."""
     tensors = [tensor for name, tensor in block.tensors.items() if name not in block.constants]
-    if all(record.elementwise for record in reference.records(block.subject)):
+    if all(record.numerics.elementwise for record in reference.records(block.subject)):
         tensors = list(block.tensors.values())
         operands = [_operand(tensor, shape, element) for tensor in tensors]
         texts = [show(plain(operand[()])) for operand in operands if operand is not None]
@@ -174,10 +174,12 @@ def _naive_columns(expected: ExpectedBlock, output: str) -> dict[str, Array]:
 
 def _call_code(kind: FindingKind, message: Remark | None) -> int:
     """The cell's code for a fault of a whole call."""
-    if message and message.code is Detail.OTHER_LAYOUT:
-        _, shape, _, true_shape = message.details
-        if shape == true_shape:
-            return _DTYPE
+    if (
+        message
+        and message.code is Detail.OTHER_LAYOUT
+        and message.named["shape"] == message.named["true_shape"]
+    ):
+        return _DTYPE
     return _CELL_WORDS.index(kind)
 
 

@@ -18,9 +18,9 @@ class Line(NamedTuple):
 
 
 def _reference(record: Operator) -> str:
-    if record.borrowed:
-        return "onnx.reference" if record.verified else "onnx.reference, unverified"
-    return "stable + naive" if record.naive else "stable"
+    if record.evaluation.borrowed:
+        return "onnx.reference" if record.evaluation.verified else "onnx.reference, unverified"
+    return "stable + naive" if record.evaluation.naive else "stable"
 
 
 def _short_name(op: str) -> str:
@@ -72,7 +72,7 @@ def detail(op: str) -> Iterator[Line]:
         "inputs": ", ".join(formal.name for formal in schema.inputs),
         "outputs": ", ".join(formal.name for formal in schema.outputs),
         "attributes": ", ".join(sorted(schema.attributes)),
-        "choices": "; ".join(f"{name}: {', '.join(values)}" for name, values in record.choices.items()),
+        "choices": "; ".join(f"{name}: {', '.join(values)}" for name, values in record.spec.choices.items()),
         "defined by": "ONNX Runtime's documentation" if op in onnxruntime_schemas.OPERATORS else "",
     }
     yield Line(op, heading=True)
