@@ -9,7 +9,7 @@ from ovcheck.ir.node import Node
 
 
 class Wiring:
-    """Of nodes that are in order. They need not be a whole graph."""
+    """The connections among some nodes, which must be in order. They need not be a whole graph."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = tuple(nodes)
@@ -20,6 +20,7 @@ class Wiring:
 
     @cached_property
     def maker(self) -> dict[str, Node]:
+        """The node that gives each tensor."""
         return {name: node for node in self.nodes for name in node.outputs if name}
 
     @cached_property
@@ -29,7 +30,7 @@ class Wiring:
 
     @cached_property
     def readers(self) -> dict[str, list[Node]]:
-        """In order. A name that no node reads is absent."""
+        """The nodes that read each tensor, in order. A name that no node reads is absent."""
         readers: dict[str, list[Node]] = {}
         for node, names in self.operands.items():
             for name in names:
@@ -66,11 +67,12 @@ _WIRINGS: WeakKeyDictionary[Graph, Wiring] = WeakKeyDictionary()
 
 
 def wiring_of(graph: Graph) -> Wiring:
-    """Kept with the graph, as each noise trial and each turn of a loop needs it again."""
+    """A graph's wiring. It is kept, as each noise trial and each turn of a loop needs it again."""
     if graph not in _WIRINGS:
         _WIRINGS[graph] = Wiring(graph.nodes)
     return _WIRINGS[graph]
 
 
 def outputs_of(nodes: Sequence[Node]) -> list[str]:
+    """The names of the nodes' results, without the optional ones that are skipped."""
     return [name for node in nodes for name in node.outputs if name]

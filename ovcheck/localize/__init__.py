@@ -1,1 +1,1 @@
-"""`ovcheck model`: finds the nodes of a model that a provider gets wrong (docs/guide/models.md)."""
+"""`ovcheck model`: finds the nodes of a model that a provider gets wrong (docs/judging/models.md)."""

@@ -14,40 +14,47 @@ from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
 from ovcheck.ir.structure import onnx_message
 from ovcheck.localize.other_size_check import OtherSizeCheck
-from ovcheck.localize.results import TargetFindings
-from ovcheck.localize.search import FaultyNodes, Search
+from ovcheck.localize.search import Search
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
+from ovcheck.localize.target_findings import FaultyNodes, TargetFindings
 from ovcheck.plan.points import Points
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Reason, Remark, quoted
-from ovcheck.results.report import Run
+from ovcheck.results.report import Finding, Run
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
 
 @dataclass
 class DeployedCheck:
+    """Checks the model in a default session, on one target after another."""
+
     cutter: SubgraphCutter
     judged: SubgraphCheck | None  # the model less its unjudged nodes, if any output is left
-    members: Sequence[Node]  # of that
+    members: Sequence[Node]  # the nodes of `judged`
     confirm: Callable[[Runner, Sequence[Node], Experiment], Run]  # the engine's full check
 
     def run(self, runner: Runner, found: TargetFindings, search: Search | None) -> None:
-        """Raises InputError when the model does not load because it is not valid."""
-        calls = default_calls(runner.target)
-        found.deployed, found.default = self._run_and_judge(runner, calls)
+        """Runs and judges the model, and adds to `found` what is wrong and whom to blame.
+
+        Raises InputError when the model does not load because it is not valid.
+        """
+        found.deployed, found.default = self._run_and_judge(runner, default_calls(runner.target))
         if found.deployed.hangs:
             return
-        failure = found.deployed.failure
-        if failure and failure.any_input:
-            self._require_validity(runner, found.deployed)
-        result = SubgraphResult(found.deployed, failure=failure) if failure else found.default
-        if result and result.fails:
+        result = found.default
+        if failure := found.deployed.failure:
+            if failure.any_input:
+                self._require_validity(runner, found.deployed)
+            result = SubgraphResult(found.deployed, failure=failure)
+        if result is None:
+            return
+        if result.fails:
             self._blame(runner, found, search, result)
             self._try_workaround(runner, found)
-        elif result and self.judged and not result.unjudged and self._other_size.fails(runner):
+        elif self.judged and not result.unjudged and self._other_size.fails(runner):
             self._blame_whole(runner, found, self.judged.points)
 
     def _run_and_judge(self, runner: Runner, calls: Calls) -> tuple[Execution, SubgraphResult | None]:
@@ -63,10 +70,18 @@ class DeployedCheck:
             part = SubgraphResult(
                 part.execution, unjudged=Remark(Reason.FAILS_ALONE, quoted(part.failure.message))
             )
+        if wrong := self._wrong_outputs(execution):
+            part = replace(part, wrong=part.wrong | wrong, unjudged=None)
+        return execution, part
+
+    def _wrong_outputs(self, execution: Execution) -> dict[str, FindingKind]:
+        """Which outputs of the model's own call are wrong, of those that rest on no unjudged node."""
+        assert self.judged is not None
         outputs = dict(zip(self.cutter.graph.outputs, execution.outputs_at(0) or (), strict=False))
-        own = {name: outputs[name] for name in self._independent_outputs if name in outputs}
-        wrong = self.judged.wrong(own) if own and self.judged.has_reference else {}
-        return execution, replace(part, wrong=part.wrong | wrong, unjudged=None) if wrong else part
+        independent = {name: outputs[name] for name in self._independent_outputs if name in outputs}
+        if not independent or not self.judged.has_reference:
+            return {}
+        return self.judged.wrong(independent)
 
     @cached_property
     def _independent_outputs(self) -> list[str]:
@@ -79,23 +94,35 @@ class DeployedCheck:
     def _blame(
         self, runner: Runner, found: TargetFindings, search: Search | None, result: SubgraphResult
     ) -> None:
-        if search and not _explained(found, result):
+        """Finds the nodes behind a failure that no finding explains yet, or else blames the whole model."""
+        if _explained(found, result):
+            return
+        if search:
             search.run_in_default_session(result, default_calls(runner.target))
-        if not _explained(found, result) and not (search and search.borrowed):
-            points = self.judged.points if self.judged and not result.failure else self.cutter.whole
-            self._blame_whole(runner, found, points)
+            if search.left_to_cpu or _explained(found, result):
+                return
+        points = self.judged.points if self.judged and not result.failure else self.cutter.whole
+        self._blame_whole(runner, found, points)
 
     def _try_workaround(self, runner: Runner, found: TargetFindings) -> None:
-        """The passes were found on a few nodes, and it is the whole model that the user needs."""
-        findings = (item for faulty in found.faulty_nodes for item in faulty.run.findings)
-        if passes := tuple(dict.fromkeys(name for item in findings for name in item.passes)):
-            calls = default_calls(runner.target).changed(disabled_passes=passes)._replace(repeats=0)
-            runs = Trial.on(runner, calls).run(self.cutter.whole.first_block()).outputs_at(0)
-            result = self.judged.run(runner, calls) if self.judged and runs is not None else None
-            right = None if result is None or result.unjudged else not result.fails
-            found.notes.append(Remark(Note.WITHOUT_PASSES, passes=passes, runs=runs is not None, right=right))
+        """Notes whether the model runs, and is right, without the optimizer's passes that were blamed.
+
+        Those were found on a few nodes, and it is the whole model that the user needs.
+        """
+        passes = tuple(dict.fromkeys(name for finding in found.findings for name in finding.passes))
+        if not passes:
+            return
+        calls = default_calls(runner.target).changed(disabled_passes=passes)._replace(repeats=0)
+        runs = Trial.on(runner, calls).run(self.cutter.whole.first_block()).outputs_at(0) is not None
+        right = None  # not known
+        if runs and self.judged:
+            result = self.judged.run(runner, calls)
+            if not result.unjudged:
+                right = not result.fails
+        found.notes.append(Remark(Note.WITHOUT_PASSES, passes=passes, runs=runs, right=right))
 
     def _require_validity(self, runner: Runner, execution: Execution) -> None:
+        """Raises InputError if ONNX finds the model invalid, and it fails alike in a plain session."""
         block = self.cutter.whole.first_block()
         try:
             block.infer_shapes()
@@ -104,12 +131,20 @@ class DeployedCheck:
                 raise InputError(f"the model is not valid: {onnx_message(error)} Export it again.") from error
 
     def _blame_whole(self, runner: Runner, found: TargetFindings, points: Points) -> None:
+        """Checks the model in full, and adds the findings that are new. They name no node."""
         run = self.confirm(runner, [], Experiment(points))
         known = {item.kind for faulty in found.faulty_nodes if faulty.affects for item in faulty.run.findings}
-        new = [item for item in run.findings if item.only_in is SessionKind.DEFAULT or item.kind not in known]
-        if new := [item for item in new if item.kind is not FindingKind.DISAGREE]:
-            affects = [item.output for item in new if item.output] or list(points.subject.outputs)
-            found.faulty_nodes.append(FaultyNodes([], structs.replace(run, findings=new), True, affects))
+
+        def is_new(finding: Finding) -> bool:
+            if finding.kind is FindingKind.DISAGREE:
+                return False
+            return finding.only_in is SessionKind.DEFAULT or finding.kind not in known
+
+        new = [finding for finding in run.findings if is_new(finding)]
+        if new:
+            affects = [finding.output for finding in new if finding.output] or list(points.subject.outputs)
+            run = structs.replace(run, findings=new)
+            found.faulty_nodes.append(FaultyNodes([], run, together=True, affects=affects))
 
     @cached_property
     def _other_size(self) -> OtherSizeCheck:
@@ -122,5 +157,8 @@ def _explained(found: TargetFindings, result: SubgraphResult) -> bool:
     harmful = [faulty for faulty in found.faulty_nodes if faulty.affects != []]
     if result.failure:
         return any(item.kind is result.failure.kind for faulty in harmful for item in faulty.run.findings)
-    wrong = (faulty for faulty in harmful if any(item.output for item in faulty.run.findings))
-    return result.wrong.keys() <= {name for faulty in wrong for name in faulty.affects or ()}
+    explained: set[str] = set()
+    for faulty in harmful:
+        if faulty.has_wrong_result and faulty.affects:
+            explained.update(faulty.affects)
+    return explained.issuperset(result.wrong)

@@ -50,7 +50,7 @@ def cleared(
 
 
 def _member(cutter: SubgraphCutter, node: Node, truths: Truths) -> _Member | None:
-    """Takes the truths over. None if the node cannot run as a lone operator."""
+    """The node as a lone operator, or None if it cannot run as one. It empties `truths`, to free them."""
     points, outputs = cutter.alone(node)
     if not isinstance(points.subject, Node):
         return None
@@ -62,6 +62,7 @@ def _member(cutter: SubgraphCutter, node: Node, truths: Truths) -> _Member | Non
 def _passing(
     cutter: SubgraphCutter, pack: Sequence[_Member], runners: Sequence[Runner], strict: bool
 ) -> list[Cleared]:
+    """Runs one pack on every target, and returns the nodes that all of them got right."""
     opsets: dict[str, int] = {}
     for member in pack:
         opsets |= member.expected.block.subject.opsets
@@ -78,13 +79,14 @@ def _passing(
                 continue
             outcome = judge_block(expected, Execution.of(outputs), strict=strict)
             if outcome.passes:
-                totals[node][target] = RunCounts()
-                totals[node][target].add(outcome)
-    return [(node, counts) for node, counts in totals.items() if len(counts) == len(runners)]
+                counts = RunCounts()
+                counts.add(outcome)
+                totals[node][target] = counts
+    return [(node, passed) for node, passed in totals.items() if len(passed) == len(runners)]
 
 
 def _bare_model(cutter: SubgraphCutter, member: _Member, opsets: Mapping[str, int]) -> bytes:
-    """The lone node and its outputs' types."""
+    """A serialized model with only the lone node and its outputs' types."""
     (lone,) = member.expected.block.subject.nodes
     outputs = [
         helper.make_tensor_value_info(formal, onnx_type(cutter.values.layouts[name][0]), None)

@@ -9,34 +9,39 @@ from ovcheck.operators.registry import operator
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.results.remarks import Reason, Remark
 
+# A pass must rest on the main part of a model. More would deny a verdict to many with custom nodes.
 _MAIN_SHARE = 0.5
 _FEWEST_BYTES = 4096  # less than this is settings, and no weights
 
 
 def _moves_data(node: Node) -> bool:
+    """Whether the node only passes values on or rearranges them, and computes nothing."""
     record = operator(node.op)
     return record.in_graphs.keeps_values or (record.evaluation.borrowed and record.budget == EXACT)
 
 
 def counted_nodes(values: ReferenceValues) -> list[Node]:
-    """Without those that only pass values on as text or maps, such as ZipMap: they have nothing to judge."""
-    cutter = values.cutter
-    passing = (node for node in cutter.nodes if node in values.reached and node not in values.without_inputs)
-    idle = {node for node in passing if _moves_data(node) and _gives_no_numbers(node, values)}
-    return [node for node in cutter.nodes if node not in idle]
+    """The nodes that count towards coverage: all but those that only pass values on as text or maps."""
+    return [node for node in values.cutter.nodes if not _has_nothing_to_judge(node, values)]
 
 
-def _gives_no_numbers(node: Node, values: ReferenceValues) -> bool:
-    layouts = [values.cutter.values.layouts.get(name) for name in node.outputs]
-    return node.op == "ai.onnx.ml.ZipMap" or all(item and item[0].kind in "OU" for item in layouts)
+def _has_nothing_to_judge(node: Node, values: ReferenceValues) -> bool:
+    if node not in values.reached or node in values.without_inputs or not _moves_data(node):
+        return False
+    return node.op == "ai.onnx.ml.ZipMap" or all(values.cutter.is_text(name) for name in node.outputs)
 
 
 def shortfall(
     cutter: SubgraphCutter, nodes: Collection[Node], judged: Collection[Node], least: float | None
 ) -> Remark | None:
-    """Without `least`, half the nodes must be judged: of all, of those that compute, and by weights."""
+    """Why too few of the nodes were judged, or None if enough were.
+
+    `least` is the user's share of all nodes. Without it, the main share must be judged by each of three
+    counts: all nodes, those that compute, and the bytes of their weights.
+    """
 
     def share(weigh: Callable[[Node], int], fewest: int = 1) -> float:
+        """The judged share of the nodes' weight, or 1 if that is under `fewest` in all."""
         total = sum(map(weigh, nodes))
         return sum(map(weigh, judged)) / total if total >= fewest else 1.0
 

@@ -13,20 +13,25 @@ _MOST_ELEMENTS = 4096  # of an input; larger ones are seldom equal
 
 @dataclass
 class Duplicates:
-    """Alone, a duplicate and its original are the same model with the same inputs."""
+    """Finds the nodes that, alone, are the same model with the same inputs as an earlier one."""
 
     cutter: SubgraphCutter
     originals: dict[Node, Node] = field(default_factory=dict)
 
     def skipping(self, evaluated: Iterable[tuple[Node, Truths]]) -> Iterator[tuple[Node, Truths]]:
-        first: dict[Hashable, Node] = {}
+        """Yields all but the duplicates, and notes each of those in `originals`."""
+        first_with: dict[Hashable, Node] = {}
         for node, truths in evaluated:
-            if (original := first.setdefault(self._call(node) or node, node)) is node:
-                yield node, truths
-            else:
-                self.originals[node] = original
+            call = self._call(node)
+            if call in first_with:
+                self.originals[node] = first_with[call]
+                continue
+            if call is not None:
+                first_with[call] = node
+            yield node, truths
 
     def _call(self, node: Node) -> Hashable:
+        """A key that is equal for equal calls. None if the node is not worth comparing."""
         layouts = [self.cutter.values.layouts.get(name) for name in node.inputs if name]
         if not all(layout and math.prod(layout[1]) <= _MOST_ELEMENTS for layout in layouts):
             return None

@@ -1,6 +1,5 @@
 """Calls a model's default session at another size, and then at its own size again."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -23,21 +22,29 @@ COSTLY_ELEMENTS = 2**25
 
 @dataclass
 class OtherSizeCheck:
+    """Looks for a fault that comes from what a session keeps between calls of different sizes."""
+
     cutter: SubgraphCutter
     judged: SubgraphCheck  # at the model's own size
 
     @cached_property
     def _others(self) -> list[SubgraphCheck]:
-        blocks = islice(other_sizes(self.judged.block), SIZES_TRIED)
-        points = (Points(item.subject, {k: fixed(v) for k, v in item.tensors.items()}) for item in blocks)
-        return [SubgraphCheck(item, self.judged.strict) for item in points]
+        """The model at a few other sizes, of which the first with a reference is used."""
+        checks = []
+        for block in islice(other_sizes(self.judged.block), SIZES_TRIED):
+            sources = {name: fixed(tensor) for name, tensor in block.tensors.items()}
+            checks.append(SubgraphCheck(Points(block.subject, sources), self.judged.strict))
+        return checks
 
     @cached_property
     def _is_costly(self) -> bool:
-        return sum(math.prod(shape) for _, shape in self.cutter.values.layouts.values()) > COSTLY_ELEMENTS
+        return self.cutter.elements(self.cutter.values.layouts) > COSTLY_ELEMENTS
 
     def fails(self, runner: Runner) -> bool:
-        """The runner's last session must be the default one, at the model's own size."""
+        """Whether the model fails at another size, or back at its own.
+
+        The runner's last session must be the default one, at the model's own size.
+        """
         for other in self._others:
             if self._is_costly and self._keeps_nothing(runner, other):
                 return False
@@ -53,11 +60,13 @@ class OtherSizeCheck:
         def outputs(calls: Calls) -> list[Array] | None:
             return Trial.on(runner, calls._replace(repeats=0)).run(other.block).outputs_at(0)
 
-        if (used := outputs(later_calls(target, self.judged.block))) is None:
+        in_used_session = outputs(later_calls(target, self.judged.block))
+        if in_used_session is None:
             return False
         if self.judged.run(runner, later_calls(target, other.block)._replace(repeats=0)).fails:
             return False
-        if (fresh := outputs(default_calls(target))) is not None and all(map(same_bits, used, fresh)):
+        in_fresh_session = outputs(default_calls(target))
+        if in_fresh_session is not None and all(map(same_bits, in_used_session, in_fresh_session)):
             return True
         self.judged.run(runner, default_calls(target))  # so that the last session is as it was
         return False

@@ -13,6 +13,7 @@ import onnx
 from onnx import helper
 
 from ovcheck import limits
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.scheduler import Progress
 from ovcheck.engine.trial import Trial
 from ovcheck.errors import InputError
@@ -20,6 +21,7 @@ from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import Graph, Subject, bodies, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
+from ovcheck.ir.wiring import outputs_of
 from ovcheck.judge.truth import Truth, largest_finite, undefined_reasons
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import NoReference
@@ -41,15 +43,15 @@ Truths = dict[str, Truth]  # stacked, by the model's names
 
 @dataclass
 class ReferenceValues:
-    """Fills `cutter` with values."""
+    """Fills `cutter` with every tensor's value, and notes which nodes have no reference."""
 
     cutter: SubgraphCutter
     inputs: ModelInputs
-    unjudged: dict[Node, Remark] = field(default_factory=dict)  # and why
+    unjudged: dict[Node, Remark] = field(default_factory=dict)  # the nodes with no reference, and why
     without_inputs: set[Node] = field(default_factory=set)  # unjudged, and with no inputs to run on
     reached: set[Node] = field(default_factory=set)  # all, unless Ctrl-C came first
     overflows: list[tuple[str, str, str, float]] = field(default_factory=list)  # node, op, dtype, magnitude
-    _invented: set[str] = field(default_factory=set)  # and all that follows from them
+    _invented: set[str] = field(default_factory=set)  # seeded stand-ins, and all that follows from them
 
     def walk(self, runners: Sequence[Runner], progress: Progress) -> Iterator[tuple[Node, Truths]]:
         """Yields each node that has a budget, with its truths, which are too large to keep.
@@ -67,7 +69,7 @@ class ReferenceValues:
             except NoReference as reason:
                 if isinstance(reason, Invalid):
                     if has_real_inputs and not self._runs_anyway(node, reason, runners):
-                        mistakes += self._blamed(reason)
+                        mistakes += self._mistakes(reason)
                     elif reason.too_large:
                         self.without_inputs.add(node)
                 if not mistakes:
@@ -82,30 +84,31 @@ class ReferenceValues:
             raise InputError.of(mistakes)
 
     def _runs_anyway(self, node: Node, invalid: Invalid, runners: Sequence[Runner]) -> bool:
-        """ONNX Runtime's documentation lags behind it, so the runtime has the last word on its own nodes."""
+        """Whether ONNX Runtime runs one of its own nodes that the reference calls invalid.
+
+        Its documentation lags behind it, so the runtime has the last word.
+        """
         if invalid.too_large or not invalid.node.is_onnxruntimes:
             return False
         keys = {item.key for item in invalid.violations}
         at_fault = {name for position, name in enumerate(invalid.node.inputs) if position in keys}
         if self.inputs.seeded and not at_fault <= self.cutter.constants:
             return False  # what we made up may well hang a kernel
-        block = self.cutter.cut([node], list(filter(None, node.outputs))).first_block()
-        own = (runner for runner in runners if runner.target.runtime.is_fallback)
-        return not any(Trial.on(runner).run(block).failure for runner in own)
+        block = self.cutter.cut([node], outputs_of([node])).first_block()
+        on_cpu = [runner for runner in runners if runner.target.runtime.is_fallback]
+        return not any(Trial.on(runner).run(block).failure for runner in on_cpu)
 
-    def _blamed(self, invalid: Invalid) -> list[InputError]:
-        node = f"the model cannot run on these inputs: in the node '{invalid.node.proto.name}'"
-        return [
-            InputError(
-                f"{node}, {item.message} "
-                + (
-                    f"If the inputs are right, export the model again. {self.inputs.needs()}"
-                    if isinstance(item.key, str)
-                    else self._advice
-                )
-            )
-            for item in invalid.violations
-        ]
+    def _mistakes(self, invalid: Invalid) -> list[InputError]:
+        """One error for the user for each constraint that the node breaks."""
+        where = f"the model cannot run on these inputs: in the node '{invalid.node.proto.name}'"
+        mistakes = []
+        for violation in invalid.violations:
+            if isinstance(violation.key, str):  # an attribute's name, where an input has its position
+                advice = f"If the inputs are right, export the model again. {self.inputs.needs()}"
+            else:
+                advice = self._advice
+            mistakes.append(InputError(f"{where}, {violation.message} {advice}"))
+        return mistakes
 
     @property
     def _advice(self) -> str:
@@ -119,11 +122,7 @@ class ReferenceValues:
             self.without_inputs.add(node)
             raise NoReference(NO_VALUE)
         results = Validator().step(node, operands)
-        left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
-        is_read = not left_open.isdisjoint(self.cutter.wiring.readers)
-        if left_open and (left_open == results.keys() or is_read):
-            reasons = undefined_reasons(truth for _, truth in results.values() if truth)
-            raise NoReference(": ".join(["its result is undefined on these inputs", *reasons[:1]]))
+        self._require_defined(results)
         values = values_of(results)
         self.cutter.keep(node, values)
         # A tensor is read back from the store, so that each node starts afresh, as it does when run alone.
@@ -131,15 +130,22 @@ class ReferenceValues:
         truths = {name: truth for name, (_, truth) in results.items() if truth}
         for name, truth in truths.items():
             if truth.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) and overflows(truth, results[name][0]):
-                self.overflows.append(
-                    (node.proto.name, node.op, truth.dtype.name, largest_finite(truth.value))
-                )
+                magnitude = largest_finite(truth.value)
+                self.overflows.append((node.proto.name, node.op, truth.dtype.name, magnitude))
         if len(truths) == len(results) and all(is_plain(truths[name], results[name][0]) for name in truths):
             self.cutter.plain.update(truths)
         return truths
 
+    def _require_defined(self, results: Mapping[str, tuple[Value, Truth | None]]) -> None:
+        """Raises NoReference if all of a node's results are undefined, or one that a later node reads."""
+        left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
+        is_read = not left_open.isdisjoint(self.cutter.wiring.readers)
+        if left_open and (left_open == results.keys() or is_read):
+            reasons = undefined_reasons(truth for _, truth in results.values() if truth)
+            raise NoReference(": ".join(["its result is undefined on these inputs", *reasons[:1]]))
+
     def _stand_in(self, node: Node, reason: str, runners: Sequence[Runner]) -> None:
-        """A provider's own results if one runs the node, or else seeded values."""
+        """Marks the node as unjudged, and stores a provider's results for it, or else seeded values."""
         self.unjudged[node] = quoted(reason)
         self.cutter.irregular.add(node)
         ports = [port for port in self._ports(node) if _may_be_numeric(port)]
@@ -148,9 +154,11 @@ class ReferenceValues:
 
     def _ports(self, node: Node) -> list[onnx.ValueInfoProto]:
         """The node's outputs, as the model declares them or as ONNX infers them."""
-        names = list(filter(None, node.outputs))
-        unfed = node in self.without_inputs
-        inferred = self._all_ports if unfed else _inferred(self.cutter.cut([node], names).subject)
+        names = outputs_of([node])
+        if node in self.without_inputs:
+            inferred = self._all_ports
+        else:
+            inferred = _inferred(self.cutter.cut([node], names).subject)
         known = ChainMap(self.cutter.declared, inferred)
         return [known.get(name) or helper.make_empty_tensor_value_info(name) for name in names]
 
@@ -159,29 +167,34 @@ class ReferenceValues:
         return _inferred(self.cutter.graph)
 
     def _borrow(self, node: Node, names: list[str], runners: Sequence[Runner]) -> bool:
+        """Stores the results of the first provider that runs the node, and says whether one did."""
+        if not names:
+            return False
         block = self.cutter.cut([node], names).first_block()
-        fallback_first = sorted(runners, key=lambda runner: not runner.target.runtime.is_fallback)
-        for runner in fallback_first if names else ():
+        cpu_first = sorted(runners, key=lambda runner: not runner.target.runtime.is_fallback)
+        for runner in cpu_first:
             execution = Trial.on(runner).run(block)
-            if (outputs := execution.outputs_at(0)) is not None:
+            outputs = execution.outputs_at(0)
+            if outputs is not None:
                 for name, tensor in zip(block.subject.outputs, outputs, strict=True):
                     self.cutter.values.put(name, tensor)
                 self.unjudged[node] = Remark(Reason.FED_BY_PROVIDER, self.unjudged[node], runner.target.label)
                 return True
-            declined = execution.declined
-            refusals = list(declined.details) if declined and declined.code is Refusal.CANNOT_LOAD else []
-            for part in execution.slices:
-                if isinstance(part.result, Failure) and part.result.kind == FindingKind.ERROR:
-                    refusals.append(part.result.message)
-            if refusals and runner.target.runtime.is_fallback:
-                self._refuse(node, refusals[0])
+            message = _error_message(execution)
+            if message is not None and runner.target.runtime.is_fallback:
+                self._blame_inputs(node, message)
         return False
 
-    def _refuse(self, node: Node, message: str) -> None:
-        """Neither the reference nor the runtime takes a plain operator's real inputs, so they are wrong."""
-        names = list(filter(None, node.inputs))
-        plain = names and node.schema and not bodies(node) and all(map(self.cutter.can_feed, names))
-        if plain and self._invented.isdisjoint(names):
+    def _blame_inputs(self, node: Node, message: str) -> None:
+        """Raises InputError if a node that the CPU provider refuses is a plain operator on real inputs.
+
+        The reference did not take them either, so they are wrong.
+        """
+        names = [name for name in node.inputs if name]
+        is_plain_operator = (
+            names and node.schema and not bodies(node) and all(map(self.cutter.can_feed, names))
+        )
+        if is_plain_operator and self._invented.isdisjoint(names):
             layouts = (self.cutter.values.layouts[name] for name in names)
             operands = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in layouts)
             raise InputError(
@@ -190,44 +203,72 @@ class ReferenceValues:
             )
 
     def _invent(self, node: Node, ports: Sequence[onnx.ValueInfoProto]) -> None:
-        """In the declared type and shape, and failing that in those of the node's first input."""
+        """Stores made-up results for the node, so that later nodes can still be checked."""
         values = self.cutter.values
-        first = next((values.layouts[name] for name in node.inputs if self.cutter.can_feed(name)), None)
         for port in ports:
-            dtype, shape = first or (None, None)
-            dtype = numpy_type(code) if (code := port.type.tensor_type.elem_type) else dtype
-            shape = declared if (declared := known_shape(port, self.inputs.sizes)) is not None else shape
-            if dtype is None or shape is None or math.prod(shape) > limits.TENSOR_ELEMENTS:
-                continue
-            seeded = dtypes.is_float(dtype)
-            position = self.cutter.wiring.position[node]
-            tensor = seeded_floats(shape, dtype, 0, position) if seeded else np.zeros(shape, dtype)
-            values.put(port.name, tensor)
+            tensor = self._made_up(node, port)
+            if tensor is not None:
+                values.put(port.name, tensor)
         self._invented.update(node.outputs)
         if any(name in values and name in self.cutter.wiring.readers for name in node.outputs):
             why = Reason.FED_SEEDED if node in self.without_inputs else Reason.RUN_BY_NONE
             self.unjudged[node] = Remark(why, self.unjudged[node])
 
-    def own_overflow(self) -> tuple[str, str, str] | None:
-        """An output of the reference with NaN or infinity, and the node or input where that starts."""
-        cutter = self.cutter
+    def _made_up(self, node: Node, port: onnx.ValueInfoProto) -> Array | None:
+        """Seeded floats or else zeros, in the declared type and shape, or those of the node's first input."""
+        dtype = shape = None
+        if inputs := [name for name in node.inputs if self.cutter.can_feed(name)]:
+            dtype, shape = self.cutter.values.layouts[inputs[0]]
+        if declared_type := port.type.tensor_type.elem_type:
+            dtype = numpy_type(declared_type)
+        declared_shape = known_shape(port, self.inputs.sizes)
+        if declared_shape is not None:
+            shape = declared_shape
+        if dtype is None or shape is None or math.prod(shape) > limits.TENSOR_ELEMENTS:
+            return None
+        if dtypes.is_float(dtype):
+            return seeded_floats(shape, dtype, 0, self.cutter.wiring.position[node])
+        return np.zeros(shape, dtype)
 
-        def unfinite(names: Sequence[str]) -> str:
-            real = (name for name in names if cutter.can_feed(name) and name not in self._invented)
-            return next((name for name in real if not _is_finite(cutter.values[name])), "")
+    def nonfinite_output(self) -> tuple[str, str, str] | None:
+        """An output of the reference with NaN or infinity, and where that starts.
 
-        if not (output := unfinite(cutter.graph.outputs)):
+        Returns the output's name, and then a node's name and operator, or an input's name and "".
+        """
+        wiring = self.cutter.wiring
+        output = self._first_nonfinite(self.cutter.graph.outputs)
+        if output is None:
             return None
         name = output
-        while name in cutter.wiring.maker and (
-            earlier := unfinite(cutter.wiring.operands[cutter.wiring.maker[name]])
-        ):
+        while node := wiring.maker.get(name):
+            earlier = self._first_nonfinite(wiring.operands[node])
+            if earlier is None:
+                return output, node.proto.name, node.op
             name = earlier
-        node = cutter.wiring.maker.get(name)
-        return (output, node.proto.name, node.op) if node else (output, name, "")
+        return output, name, ""
+
+    def _first_nonfinite(self, names: Sequence[str]) -> str | None:
+        """The first of those tensors that has a NaN or an infinity, and was not made up."""
+        for name in names:
+            is_real = self.cutter.can_feed(name) and name not in self._invented
+            if is_real and not _is_finite(self.cutter.values[name]):
+                return name
+        return None
+
+
+def _error_message(execution: Execution) -> str | None:
+    """What the runtime said, if it could not load the model or a call gave an error."""
+    declined = execution.declined
+    if declined and declined.code is Refusal.CANNOT_LOAD and declined.details:
+        return str(declined.details[0])
+    for part in execution.slices:
+        if isinstance(part.result, Failure) and part.result.kind == FindingKind.ERROR:
+            return part.result.message
+    return None
 
 
 def _inferred(subject: Subject) -> dict[str, onnx.ValueInfoProto]:
+    """The type and shape of each result, by ONNX's inference. Empty if that fails."""
     assert isinstance(subject, Graph)
     with contextlib.suppress(*INVALID_MODEL):
         graph = onnx.shape_inference.infer_shapes(subject.model).graph
@@ -236,6 +277,7 @@ def _inferred(subject: Subject) -> dict[str, onnx.ValueInfoProto]:
 
 
 def _is_open(value: Value, truth: Truth | None) -> bool:
+    """Whether a result is too undefined to be fed to later nodes."""
     if truth is None:  # from a subgraph, where even the shape and the dtype may be made up
         return bool(np.any(value.undefined))
     return truth.wholly_undefined

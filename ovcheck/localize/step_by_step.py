@@ -4,7 +4,6 @@ If each node's result is right for the inputs that the provider itself gave it, 
 outputs, however far from the reference they are.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.judge_block import judge_outputs
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import outputs_of
 from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
@@ -40,24 +40,29 @@ class StepByStep:
         return bool(right) and all(same_bits(right[name], tensor) for name, tensor in outputs.items())
 
     def _run(self, runner: Runner) -> Mapping[str, Array]:
-        cutter, outputs = self.cutter, self.outputs
-        names = [name for node in self.nodes for name in node.outputs if name]
-        if not all(map(cutter.can_feed, names)) or not set(names).issuperset(outputs):
+        """Runs the model with every result as an output. Returns its outputs if each node is right."""
+        cutter = self.cutter
+        names = outputs_of(self.nodes)
+        if not all(map(cutter.can_feed, names)) or not set(names).issuperset(self.outputs):
             return {}
-        if sum(math.prod(cutter.values.layouts[name][1]) for name in names) > _MOST_ELEMENTS:
+        if cutter.elements(names) > _MOST_ELEMENTS:
             return {}
         results = Trial.on(runner).run(cutter.cut(self.nodes, names).first_block()).outputs_at(0)
-        got = dict(zip(names, results or (), strict=False))
-        right = bool(got) and all(self._is_right(node, got) for node in self.nodes)
-        return {name: got[name] for name in outputs} if right else {}
+        if not results:
+            return {}
+        got = dict(zip(names, results, strict=False))
+        if not all(self._is_right(node, got) for node in self.nodes):
+            return {}
+        return {name: got[name] for name in self.outputs}
 
     def _is_right(self, node: Node, got: Mapping[str, Array]) -> bool:
+        """Whether the node's results in `got` are right for its inputs there."""
         points, names = self.cutter.alone(node)
         if not isinstance(points.subject, Node):
             return False
         pairs = zip(points.subject.inputs, node.inputs, strict=True)
-        own = {formal: fixed(got[name]) for formal, name in pairs if name in got}
-        points = Points(points.subject, {**points.sources, **own}, points.constants)
+        from_provider = {formal: fixed(got[name]) for formal, name in pairs if name in got}
+        points = Points(points.subject, {**points.sources, **from_provider}, points.constants)
         (expected,) = expected_blocks(Experiment(points, AS_PROBE), points.first_block())
-        outputs = dict(zip(expected.block.output_names, map(got.__getitem__, names), strict=True))
+        outputs = dict(zip(expected.block.output_names, [got[name] for name in names], strict=True))
         return judge_outputs(expected, outputs, strict=self.strict).passes

@@ -1,7 +1,7 @@
 """The steps of `ovcheck model`: the reference, each node alone, then the whole and its reduction."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -20,10 +20,11 @@ from ovcheck.localize.as_deployed import DeployedCheck
 from ovcheck.localize.batch_nodes import cleared
 from ovcheck.localize.duplicates import Duplicates
 from ovcheck.localize.reference_values import ReferenceValues
-from ovcheck.localize.results import TargetFindings, model_report
+from ovcheck.localize.results import model_report
 from ovcheck.localize.search import Search
 from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.localize.subgraph_check import SubgraphCheck
+from ovcheck.localize.target_findings import TargetFindings
 from ovcheck.numerics.threads import on_threads
 from ovcheck.plan.model_inputs import ModelInputs
 from ovcheck.plan.points import single_block
@@ -41,11 +42,18 @@ from ovcheck.runtimes.worker.adapter import Refusal
 from ovcheck.time_limit import OutOfTime, TimeLimit
 
 # Roughly the share of the work that is done after each step.
-_TRACED, _EACH_NODE = 0.5, 0.7
+_TRACED = 0.5
+_EACH_NODE = 0.7
+
+# The opsets among which the newest that a runtime loads is sought.
+_OLDEST_OPSET = 7  # ONNX Runtime guarantees none before it
+_OPSET_CEILING = 99  # a model may name any number, and each try costs a session
 
 
 @dataclass
 class Localizer:
+    """Checks one model on all of a pool's targets."""
+
     name: str
     inputs: ModelInputs
     pool: Pool
@@ -53,11 +61,14 @@ class Localizer:
     progress: Progress  # told the share that is done
     limit: TimeLimit = field(default_factory=TimeLimit)
     _counterexamples: dict[str, Counterexample] = field(default_factory=dict)
-    _checked: set[Node] = field(default_factory=set)  # alone
+    _checked: set[Node] = field(default_factory=set)  # the nodes that need no further check alone
     _errors: list[str] = field(default_factory=list)  # what could not be measured
 
     def run(self) -> CheckResult:
-        """Raises InputError when the model or its inputs cannot run."""
+        """Takes all the steps, and reports what is known once they end or are stopped.
+
+        Raises InputError when the model or its inputs cannot run.
+        """
         with contextlib.ExitStack() as files, np.errstate(all="ignore"):
             store = files.enter_context(contextlib.closing(TensorStore()))
             if folder := self.inputs.graph.folder:
@@ -66,14 +77,18 @@ class Localizer:
             whole = self._variant(cutter, [])
             by_target = {target: TargetFindings(whole, target) for target in self.pool.targets}
             values = ReferenceValues(cutter, self.inputs)
-            stop, interrupted = None, False
+            stop = None
+            interrupted = False
             try:
                 self.limit.run(partial(self._steps, values, by_target))
             except OutOfTime:
                 stop = Remark(Reason.OUT_OF_TIME, self.limit.seconds)
             except KeyboardInterrupt:
-                stop, interrupted = Remark(Reason.INTERRUPTED), True
-            errors, counterexamples = list(self._errors), dict(self._counterexamples)
+                stop = Remark(Reason.INTERRUPTED)
+                interrupted = True
+            # Copies, as a step that was given up may still be running.
+            errors = list(self._errors)
+            counterexamples = dict(self._counterexamples)
             empty = empty_report(self.pool, self.settings, "model")
             if stop:
                 by_target = {target: found.so_far(stop) for target, found in by_target.items()}
@@ -86,21 +101,20 @@ class Localizer:
             return CheckResult(report, counterexamples, interrupted, models={self.name: [cutter.graph]})
 
     def _steps(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
-        """It may be stopped anywhere, so each result goes into `by_target` as soon as it is known."""
+        """Does the work. It may be stopped anywhere, so each result goes into `by_target` at once."""
         with np.errstate(all="ignore"), on_threads(self.settings.jobs):
             keep_freed_memory()
             self.pool.verify()
             with self.pool.runner_set() as runners:
                 _require_opset(values.cutter.graph.opset, runners)
                 originals = self._in_batches(values, runners, by_target)
-            self._each_node(values, by_target, originals)
+            self._each_node(values, by_target, later=originals)
             self._copy_verdicts(originals, by_target)
-            self._each_node(values, by_target)
+            self._each_node(values, by_target)  # the duplicates of faulty nodes
             if self._errors:  # a node that could not be checked would have its fault laid on its neighbours
                 return
             try:
-                for message in self._together(values, by_target):
-                    self._errors.append(message)
+                self._together(values, by_target)
             except InputError:
                 raise
             except Exception as error:
@@ -112,7 +126,7 @@ class Localizer:
         nodes: Sequence[Node],
         experiments: Callable[[], list[Experiment]] = list,
     ) -> Variant:
-        """Finding ids come from its case, so that holds the nodes' names."""
+        """The variant of some nodes, or with none the model's. Its case names them, as ids come from it."""
         case = "/".join([self.name, *(node.proto.name for node in nodes)])
         op = nodes[0].op if len(nodes) == 1 else GRAPH
         return Variant(case, op, cutter.graph.opset, graph_dtype(cutter.graph), experiments)
@@ -136,7 +150,7 @@ class Localizer:
     def _each_node(
         self, values: ReferenceValues, by_target: dict[Target, TargetFindings], later: Collection[Node] = ()
     ) -> None:
-        """Gives the engine's full check to the nodes that are left."""
+        """Gives the engine's full check to each node that is left, other than those for `later`."""
         cutter = values.cutter
         done = self._checked.union(later)
 
@@ -144,15 +158,17 @@ class Localizer:
             points, _ = cutter.alone(node)
             return [Experiment(points, AS_PROBE if isinstance(points.subject, Node) else "")]
 
-        runnable = (node for node in cutter.nodes if node not in values.without_inputs and node not in done)
-        nodes = (node for node in runnable if any(map(cutter.can_feed, node.outputs)))
-        variants = {node: self._variant(cutter, [node], partial(alone, node)) for node in nodes}
+        variants = {}
+        for node in cutter.nodes:
+            can_run = node not in values.without_inputs and any(map(cutter.can_feed, node.outputs))
+            if can_run and node not in done:
+                variants[node] = self._variant(cutter, [node], partial(alone, node))
         self._checked.update(variants)
         if not variants:
             return
 
         def show(checked: float) -> None:
-            self.progress(_TRACED + (_EACH_NODE - _TRACED) * checked / (len(variants) or 1))
+            self.progress(_TRACED + (_EACH_NODE - _TRACED) * checked / len(variants))
 
         # The whole model runs in a default session, and a node alone there would say nothing of it.
         settings = replace(self.settings, default_session=False)
@@ -160,7 +176,8 @@ class Localizer:
 
         def keep(result: VariantResult) -> None:
             self._counterexamples |= result.counterexamples
-            self._errors += [result.error] * bool(result.error)
+            if result.error:
+                self._errors.append(result.error)
             for target, run in result.runs.items():
                 by_target[target].pending.append((cutter.with_makers([by_case[run.case]]), run))
 
@@ -174,7 +191,7 @@ class Localizer:
         _drop_cpu_faults(by_target)
 
     def _copy_verdicts(self, originals: Mapping[Node, Node], by_target: dict[Target, TargetFindings]) -> None:
-        """A finding names its own node, so the duplicates of a faulty one are left to be checked."""
+        """Gives each duplicate its original's runs, unless those have a finding, which names its node."""
         for node, original in originals.items():
             runs = [(found, found.alone[original]) for found in by_target.values() if original in found.alone]
             if not any(run.findings for _, run in runs):
@@ -182,54 +199,69 @@ class Localizer:
                 for found, run in runs:
                     found.add([node], run)
 
-    def _together(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> Iterator[str]:
-        """Yields what could not be measured."""
+    def _together(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
+        """Checks the whole model on each target: isolated, with a search, and then as it is deployed."""
         cutter = values.cutter
-        alone = (pair for item in by_target.values() for pair in item.alone.items())
-        doubted = {node for node, run in alone if run.status == Status.UNJUDGED}
-        nodes: list[Node] = []
-        left_out = {*values.unjudged, *doubted}
-        for node in reversed(cutter.nodes):  # what goes into a sequence that nothing reads is judged instead
-            readers = (reader for name in node.outputs for reader in cutter.wiring.readers.get(name, ()))
-            if not any(map(cutter.can_feed, node.outputs)) and left_out.issuperset(readers):
-                left_out.add(node)
-        for node in cutter.nodes:
-            if left_out.isdisjoint(cutter.with_makers([node])):
-                nodes.append(node)
-        points = cutter.cut(nodes, must_load=len(nodes) == len(cutter.nodes))
-        strict = self.settings.strict
-        whole = (
-            SubgraphCheck(points, strict, StepByStep(cutter, nodes, strict, points.subject.outputs))
-            if nodes and points.subject.outputs
-            else None
-        )
+        nodes = _judged_together(values, by_target)
+        whole = self._whole_check(cutter, nodes)
         deployed = DeployedCheck(cutter, whole, nodes, partial(self._confirm, cutter))
         with self.pool.runner_set() as runners:
-            for runner in runners:
-                target, found = runner.target, by_target[runner.target]
-                search, hangs = None, False
-                if whole:
-                    confirm = partial(self._confirm, cutter, runner)
-                    search = Search(cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
-                    result = search.run(_wrong_on_cpu(by_target, target), partial(found.set_whole, nodes))
-                    if not (hangs := result.execution.hangs):
-                        found.set_whole(nodes, result)
-                if not hangs:
-                    deployed.run(runner, found, search)
+            for done, runner in enumerate(runners, 1):
+                found = by_target[runner.target]
+                in_time = self._whole_on(runner, deployed, found, _wrong_on_cpu(by_target, runner.target))
                 if cutter.graph.folder:  # its last session may take gigabytes, which the next provider needs
                     runner.discard()
                 found.finished = True
-                self.progress(_EACH_NODE + (1 - _EACH_NODE) * (runners.index(runner) + 1) / len(runners))
-                if hangs or (found.deployed and found.deployed.hangs):
-                    yield f"{target.label} did not finish the whole model in time. Raise --timeout."
+                self.progress(_EACH_NODE + (1 - _EACH_NODE) * done / len(runners))
+                if not in_time:
+                    label = runner.target.label
+                    self._errors.append(f"{label} did not finish the whole model in time. Raise --timeout.")
+
+    def _whole_check(self, cutter: SubgraphCutter, nodes: Sequence[Node]) -> SubgraphCheck | None:
+        """The check of those nodes as one graph, or None if that has no output."""
+        points = cutter.cut(nodes, must_load=len(nodes) == len(cutter.nodes))
+        if not nodes or not points.subject.outputs:
+            return None
+        strict = self.settings.strict
+        return SubgraphCheck(points, strict, StepByStep(cutter, nodes, strict, points.subject.outputs))
+
+    def _whole_on(
+        self, runner: Runner, deployed: DeployedCheck, found: TargetFindings, wrong_on_cpu: Collection[Node]
+    ) -> bool:
+        """Checks the whole model on one target. Returns False if the provider hangs on it."""
+        search = None
+        if whole := deployed.judged:
+            nodes = deployed.members
+            confirm = partial(self._confirm, deployed.cutter, runner)
+            search = Search(deployed.cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
+            result = search.run(wrong_on_cpu, early=partial(found.set_whole, nodes))
+            if result.execution.hangs:
+                return False
+            found.set_whole(nodes, result)
+        deployed.run(runner, found, search)
+        return not (found.deployed and found.deployed.hangs)
 
     def _confirm(
         self, cutter: SubgraphCutter, runner: Runner, nodes: Sequence[Node], experiment: Experiment
     ) -> Run:
+        """Gives some nodes the engine's full check on one target, and keeps its counterexamples."""
         variant = self._variant(cutter, nodes, lambda: [experiment])
         result = VariantCheck(variant, [runner], self.settings).run()
         self._counterexamples |= result.counterexamples
         return result.runs[runner.target]
+
+
+def _judged_together(values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> list[Node]:
+    """The nodes that make up the whole: all but those that could not be judged alone."""
+    cutter = values.cutter
+    left_out = set(values.unjudged)
+    for found in by_target.values():
+        left_out.update(node for node, run in found.alone.items() if run.status == Status.UNJUDGED)
+    for node in reversed(cutter.nodes):  # what goes into a sequence that nothing reads is judged instead
+        readers = (reader for name in node.outputs for reader in cutter.wiring.readers.get(name, ()))
+        if not any(map(cutter.can_feed, node.outputs)) and left_out.issuperset(readers):
+            left_out.add(node)
+    return [node for node in cutter.nodes if left_out.isdisjoint(cutter.with_makers([node]))]
 
 
 def _drop_cpu_faults(by_target: dict[Target, TargetFindings]) -> None:
@@ -238,6 +270,7 @@ def _drop_cpu_faults(by_target: dict[Target, TargetFindings]) -> None:
 
 
 def _wrong_on_cpu(by_target: dict[Target, TargetFindings], target: Target) -> list[Node]:
+    """The nodes that the CPU provider of the target's environment gets wrong."""
     return [
         node
         for other in by_target.values()
@@ -248,17 +281,25 @@ def _wrong_on_cpu(by_target: dict[Target, TargetFindings], target: Target) -> li
 
 
 def _require_opset(opset: int, runners: Sequence[Runner]) -> None:
-    def loads(version: int) -> bool:
-        node = Node.make("Neg", version, ["x"], ["y"], {})
-        block = single_block(node, {"x": np.ones(2, np.float32)}, frozenset())
-        refusals = (Trial.on(runner).run(block).declined for runner in runners)
-        return any(
-            refusal is None or refusal.code not in (Refusal.OPSET, Refusal.IR_VERSION) for refusal in refusals
-        )
+    """Raises InputError if the model's opset is too new for every target."""
+    if not opset or not runners or _loads_opset(opset, runners):
+        return
+    newest = min(opset, _OPSET_CEILING) - 1
+    while newest > _OLDEST_OPSET and not _loads_opset(newest, runners):
+        newest -= 1
+    newest = max(newest, _OLDEST_OPSET)
+    raise InputError(
+        f"the model needs opset {opset}, and the runtime loads none above {newest}. "
+        f"Export the model at opset {newest} or lower, or name a newer runtime with --env."
+    )
 
-    if opset and runners and not loads(opset):
-        newest = next((version for version in range(min(opset, 99) - 1, 6, -1) if loads(version)), 7)
-        raise InputError(
-            f"the model needs opset {opset}, and the runtime loads none above {newest}. "
-            f"Export the model at opset {newest} or lower, or name a newer runtime with --env."
-        )
+
+def _loads_opset(opset: int, runners: Sequence[Runner]) -> bool:
+    """Whether some target does not refuse a model of one node for its opset or IR version."""
+    node = Node.make("Identity", opset, ["x"], ["y"], {})
+    block = single_block(node, {"x": np.ones(2, np.float32)}, frozenset())
+    for runner in runners:
+        refusal = Trial.on(runner).run(block).declined
+        if refusal is None or refusal.code not in (Refusal.OPSET, Refusal.IR_VERSION):
+            return True
+    return False

@@ -62,13 +62,14 @@ class SubgraphCheck:
 
     @cached_property
     def _expected(self) -> ExpectedBlock:
-        """Raises NoReference."""
+        """The reference's truths, whose noise trials run on demand. Raises NoReference."""
         if isinstance(self.points, Part):
             return expected_on_demand(self.points, self.points.known)
         return expected_on_demand(self.points)
 
     @cached_property
     def has_reference(self) -> bool:
+        """Whether the reference runs, and leaves no output wholly undefined."""
         try:
             return not any(truth.wholly_undefined for truth in self._expected.after_trials().truths.values())
         except NoReference:
@@ -77,6 +78,7 @@ class SubgraphCheck:
     def run(
         self, runner: Runner, calls: Calls | None = None, effort: Effort = Effort.UNLESS_FAR_OFF
     ) -> SubgraphResult:
+        """Runs the subgraph and judges it: by its first call, unless only a later one is in doubt."""
         thread = ThreadPoolExecutor(1)  # the provider works while the reference does
         pending = thread.submit(Trial.on(runner, calls).run, self.block)
         thread.shutdown(wait=False)
@@ -92,7 +94,9 @@ class SubgraphCheck:
         if first.fails or not later_calls:
             return first
         later = self._judge(runner, expected, later_calls[0], effort)
-        return later if later.fails or (first.step_by_step and later.unjudged) else first
+        if later.fails or (first.step_by_step and later.unjudged):
+            return later
+        return first
 
     def wrong(self, outputs: Mapping[str, Array]) -> dict[str, FindingKind]:
         """Which of those outputs are wrong, and how. They need not come from a run of this subgraph."""
@@ -102,6 +106,7 @@ class SubgraphCheck:
     def _judge(
         self, runner: Runner, expected: ExpectedBlock, execution: Execution, effort: Effort
     ) -> SubgraphResult:
+        """The verdict on one call."""
         outputs = execution.outputs_at(0)
         if outputs is None:
             return SubgraphResult(execution, failure=execution.failure)
@@ -125,7 +130,10 @@ class SubgraphCheck:
     def _with_doubts(
         self, result: SubgraphResult, runner: Runner, outcome: JudgedBlock, got: Mapping[str, Array]
     ) -> SubgraphResult:
-        """No output is wrong. That is a pass only if the truths say enough, or each node is right."""
+        """Marks a result with no wrong output as unjudged if the truths say too little.
+
+        It still passes if each node is right on the provider's own inputs.
+        """
         truths = outcome.expected.truths
         left_open = [name for name in got if _is_left_open(got[name][None], truths[name], self.block.stacks)]
         if not left_open and not outcome.too_wide:
@@ -145,6 +153,7 @@ class SubgraphCheck:
         return replace(result, unjudged=Remark(Reason.OUTPUT_OPEN, output, self._blocking_node(output)))
 
     def _blocking_node(self, output: str) -> Blocking | None:
+        """The node that leaves this output open, if one does."""
         assert isinstance(self.block.subject, Graph)
         if output not in self._blocking:
             self._blocking[output] = blocking_node(self.block.subject, self.block.stacks, output)
@@ -160,7 +169,7 @@ class SubgraphCheck:
 
 
 def _worst_kinds(outcome: JudgedBlock) -> dict[str, FindingKind]:
-    """By wrong output. An output's mismatches come in rising order of concern, so the last one stays."""
+    """How each wrong output is wrong. Its mismatches come in rising order of concern, so the last stays."""
     return {mismatch.output: mismatch.kind for mismatch in outcome.mismatches}
 
 

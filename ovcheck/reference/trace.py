@@ -39,7 +39,7 @@ def results_of(interpreter: Interpreter, node: Node, operands: Mapping[str, Valu
 
 @dataclass
 class Trace:
-    """It starts with the inputs and the weights. Its user adds each node's results with `keep`."""
+    """The values of a model's tensors. It starts with the inputs and weights, and `keep` adds results."""
 
     graph: Graph
     inputs: Mapping[str, Array]
@@ -71,6 +71,9 @@ class Trace:
     def is_float(self, name: str) -> bool:
         return name in self.values and dtypes.is_float(self.values.layouts[name][0])
 
+    def is_text(self, name: str) -> bool:
+        return name in self.values and self.values.layouts[name][0].kind in "OU"
+
     def elements(self, names: Iterable[str]) -> int:
         """How many elements those tensors have together."""
         return sum(math.prod(self.values.layouts[name][1]) for name in names)
@@ -89,7 +92,7 @@ class Trace:
         return self.wiring.in_order(members)
 
     def walk(self, nodes: Collection[Node] | None = None, given: Mapping[str, Array] = {}) -> Walk[Value]:
-        """Over some nodes, or all. What they neither make nor are given comes from this trace."""
+        """A walk over some nodes, or all. What they neither make nor are given comes from this trace."""
         wiring = self.wiring if nodes is None else Wiring(nodes)
         return Walk(wiring, self._fetch, {name: Value(tensor[None]) for name, tensor in given.items()})
 
@@ -111,9 +114,9 @@ class Trace:
     def results_after(
         self, interpreter: Interpreter, changed: Mapping[str, Array], within: Container[Node] | None = None
     ) -> Iterator[tuple[Node, Results]]:
-        """Carries on from other values of some tensors, through the nodes that they reach.
+        """Evaluates the nodes that some changed tensors reach, and yields their results.
 
-        Raises StoppedAtNode.
+        With `within`, the change passes only through those nodes. Raises StoppedAtNode.
         """
         reached = self.wiring.downstream(changed, within) - changed.keys()
         later = {self.wiring.maker[name] for name in reached}

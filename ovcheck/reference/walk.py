@@ -25,7 +25,7 @@ class Walk(Generic[V]):
         self._live = dict(given or {})
 
     def __iter__(self) -> Iterator[tuple[Node, dict[str, V]]]:
-        """An operand that has no value is left out."""
+        """Yields each node in order, with those of its operands that have a value."""
         for node in self._wiring.nodes:
             stop_if_given_up()
             operands = {}
