@@ -13,41 +13,47 @@ from ovcheck.fuzzing.confirm import Confirmed
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.follow_up import FollowUp, Tested
 from ovcheck.fuzzing.graphs.generate import generate, opsets_with
+from ovcheck.fuzzing.quick_look import is_plainly_right
 from ovcheck.fuzzing.sessions import Ran, run_graphs
 from ovcheck.fuzzing.steering import History, Steering
-from ovcheck.fuzzing.symptom import outcome_of, passes_screen, suspicion, was_run
+from ovcheck.fuzzing.symptom import outcome_of, suspected_outcome, was_run
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.process import Stopped
 
+# Enough to fill a few packed sessions. With more, what steering learns would reach other batches later.
 BATCH_GRAPHS = 64
+# One batch in so many has the optimizer on for every provider. Its own faults show on the CPU provider.
+_OPTIMIZED_EVERY = 3
 
 
 class Batch(NamedTuple):
     seed: int
     numbers: range  # of its graphs
-    named: tuple[str, ...]
+    named: tuple[str, ...]  # the operators that the user asked for
     histories: Sequence[History]  # of each target
 
     @property
     def opset(self) -> int:
-        """Only graphs of one opset can share a session."""
+        """The opset of all its graphs, as only graphs of one opset can share a session."""
         return random.Random(f"{self.seed} opset {self.numbers.start}").choice(opsets_with(self.named))
 
     @property
     def optimized(self) -> bool:
-        """The optimizer's own faults show on the CPU provider, so the others mostly run without it."""
-        return self.numbers.start // BATCH_GRAPHS % 3 == 1
+        """Whether providers other than the CPU's get these graphs from the optimizer."""
+        return self.numbers.start // BATCH_GRAPHS % _OPTIMIZED_EVERY == 1
 
 
 class Count(Enum):
+    """What is counted of the graphs on one target."""
+
     RAN = auto()
     PASSED = auto()
     FAILED = auto()
     UNJUDGED = auto()
-    UNCONFIRMED = auto()
-    LEFT_TO_CPU = auto()
-    AVOIDED = auto()
-    REWRITTEN = auto()
+    UNCONFIRMED = auto()  # it failed, but not again in a fresh process
+    LEFT_TO_CPU = auto()  # it failed, and the CPU provider may be why
+    AVOIDED = auto()  # steering passed it over
+    REWRITTEN = auto()  # by the optimizer, of the few graphs of which that was asked
     NOT_REWRITTEN = auto()
 
 
@@ -71,31 +77,37 @@ class BatchResult:
 
 
 def check_batch(batch: Batch, targets: Sequence[Tested]) -> BatchResult:
-    """A failure of ovcheck itself costs the graph that it happens on, or at most this batch."""
+    """Makes the batch's graphs, and checks them on each target.
+
+    A failure of ovcheck itself costs the graph that it happens on, or at most this batch.
+    """
     result = BatchResult(len(batch.numbers), targets=[TargetResult() for _ in targets])
-    judged = set[Draft]()
-    with _own_failures(result, f" on graphs {batch.numbers[0]} to {batch.numbers[-1]}", targets):
+    judged: set[Draft] = set()
+    with _reporting_our_failure(result, f" on graphs {batch.numbers[0]} to {batch.numbers[-1]}", targets):
         opset = batch.opset
-        drafts = {generate(batch.seed, number, opset, batch.named): number for number in batch.numbers}
-        for tested, history, own in zip(targets, batch.histories, result.targets, strict=True):
+        numbers = {generate(batch.seed, number, opset, batch.named): number for number in batch.numbers}
+        for tested, history, on_target in zip(targets, batch.histories, result.targets, strict=True):
             steering = Steering(history)
-            follow_up = FollowUp(tested, steering, batch.named, own.confirmed)
-            wanted = [draft for draft, number in drafts.items() if not steering.avoids(draft, number)]
-            own.learned, own.counts[Count.AVOIDED] = steering.learned, len(drafts) - len(wanted)
-            for ran in run_graphs(
-                tested.runner, wanted, optimized=batch.optimized, strict=tested.settings.strict
-            ):
-                with _own_failures(result, f" on graph {drafts[ran.draft]}", targets):
-                    if was_run(ran.execution) and _count(ran, drafts[ran.draft], follow_up, own):
+            follow_up = FollowUp(tested, steering, batch.named, on_target.confirmed)
+            wanted = [draft for draft, number in numbers.items() if not steering.avoids(draft, number)]
+            on_target.learned = steering.learned
+            on_target.counts[Count.AVOIDED] = len(numbers) - len(wanted)
+            runs = run_graphs(tested.runner, wanted, optimized=batch.optimized, strict=tested.settings.strict)
+            for ran in runs:
+                number = numbers[ran.draft]
+                with _reporting_our_failure(result, f" on graph {number}", targets):
+                    if was_run(ran.execution) and _count(ran, number, follow_up, on_target):
                         judged.add(ran.draft)
     result.judged = len(judged)
-    result.operators.update(*(draft.ops for draft in judged))
-    result.pairs.update(*(draft.pairs for draft in judged))
+    for draft in judged:
+        result.operators.update(draft.ops)
+        result.pairs.update(draft.pairs)
     return result
 
 
 @contextlib.contextmanager
-def _own_failures(result: BatchResult, where: str, targets: Sequence[Tested]) -> Iterator[None]:
+def _reporting_our_failure(result: BatchResult, where: str, targets: Sequence[Tested]) -> Iterator[None]:
+    """Turns a failure of ovcheck itself into an error in the result, so that the run can go on."""
     try:
         yield
     except (Stopped, InputError):
@@ -120,18 +132,23 @@ def _count(ran: Ran, number: int, follow_up: FollowUp, result: TargetResult) -> 
 
 
 def _conclusion(ran: Ran, number: int, follow_up: FollowUp, repeats: Counter[str]) -> Count:
-    draft, execution, tested = ran.draft, ran.execution, follow_up.tested
-    if ran.passed or passes_screen(draft, execution.outputs_at(0)):
+    """What a graph counts as. A failure is shrunk on the way, and its root is counted in `repeats`."""
+    draft = ran.draft
+    execution = ran.execution
+    tested = follow_up.tested
+    if ran.passed or is_plainly_right(draft, execution.outputs_at(0)):
         return Count.PASSED
     kind = execution.failure.kind if execution.failure else FindingKind.VALUE
     if kind is not FindingKind.ERROR and follow_up.steering.explains(draft, number, kind):
         return Count.AVOIDED
-    outcome = suspicion(tested.runner, draft, execution, strict=tested.settings.strict)
+    outcome = suspected_outcome(tested.runner, draft, execution, strict=tested.settings.strict)
     if outcome.symptom:
-        if tested.is_cpus(draft, execution, outcome.symptom):
+        if tested.cpu_is_to_blame(draft, execution, outcome.symptom):
             return Count.LEFT_TO_CPU
         if root := follow_up.root(draft, execution, outcome.symptom):
             repeats[root] += 1
             return Count.FAILED
         outcome = outcome_of(tested.runner, draft, execution, strict=tested.settings.strict)
-    return Count.UNCONFIRMED if outcome.symptom else Count.PASSED if outcome.judged else Count.UNJUDGED
+        if outcome.symptom:
+            return Count.UNCONFIRMED
+    return Count.PASSED if outcome.judged else Count.UNJUDGED

@@ -13,22 +13,26 @@ from ovcheck.ir.build import INVALID_MODEL, infer_shapes
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import default_opset, onnx_type, schema_at
-from ovcheck.ir.wiring import Wiring
+from ovcheck.ir.wiring import Wiring, outputs_of
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Mismatch, Signature
 from ovcheck.operators.validity import validate_types
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
 from ovcheck.reference.walk import Walk
 
-MOST_ELEMENTS, _MOST_RANK = 4096, 5
+# Of any tensor. Larger ones would reach more kernels, and leave time for fewer graphs.
+MOST_ELEMENTS = 4096
+_MOST_RANK = 5  # that of a batch of volumes
 # Every tensor stays ordinary in every dtype, and so do the product of two and a short sum.
-_LARGEST, _SMALLEST = 2000, 2.0**-14
-_LARGEST_INTEGER = 2**20
-_OPEN_DIMENSIONS = "nmkpqrstuvw"
+_LARGEST = 2000
+_SMALLEST = 2.0**-14  # the smallest normal float16
+_LARGEST_INTEGER = 2**20  # float32 holds it exactly, and a short sum stays far inside int32
+_OPEN_DIMENSIONS = "nmkpqrstuvw"  # their names
 
 
 class Unfit(Exception):
@@ -43,12 +47,9 @@ def node_results(node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
     stacks = {name: values[name][None] for name in node.inputs if name}
     validate_types(point_call(node, stacks))
     # A case may give a vector of one value for a scalar, but no runtime is at fault for broadcasting that.
-    if any(
-        values[name].ndim
-        for at, name in enumerate(node.inputs)
-        if name and _is_scalar(node.op, node.opset, at)
-    ):
-        raise Unfit
+    for position, name in enumerate(node.inputs):
+        if name and _is_scalar(node.op, node.opset, position) and values[name].ndim:
+            raise Unfit
     truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
     if not all(map(_is_fit, truths.values())):
         raise Unfit
@@ -61,6 +62,7 @@ def _is_scalar(op: str, opset: int, position: int) -> bool:
 
 
 def _is_fit(truth: Truth) -> bool:
+    """Whether a result is small, defined, and of ordinary magnitude."""
     value = truth.value
     if value.size > MOST_ELEMENTS or value.ndim > _MOST_RANK or truth.dtype not in dtypes.TYPES:
         return False
@@ -77,12 +79,12 @@ def rounded(truth: Truth) -> Array:
 
 
 def own_opset(op: str, opset: int) -> int:
-    """In a graph of that opset. Another domain counts its own versions."""
+    """The operator's opset in a graph of that one. Another domain counts its own versions."""
     return default_opset(op) if "." in op else opset
 
 
 def rebuilt(node: Node, **changes: Any) -> Node:
-    """With another `op`, `inputs`, `outputs` or `attributes`. Raises Mismatch."""
+    """The node with another `op`, `inputs`, `outputs` or `attributes`. Raises Mismatch."""
     parts = {"op": node.op, "inputs": node.inputs, "outputs": node.outputs, "attributes": node.attributes}
     parts |= changes
     return make_node(opset=node.opsets[""], **parts)  # type: ignore[arg-type]
@@ -91,7 +93,10 @@ def rebuilt(node: Node, **changes: Any) -> Node:
 def make_node(
     op: str, opset: int, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any]
 ) -> Node:
-    """Raises Mismatch if this opset lacks the operator, or does not take such inputs or attributes."""
+    """A node for a graph of that opset.
+
+    Raises Mismatch if the opset lacks the operator, or it does not take such inputs or attributes.
+    """
     given = list(inputs)
     while given and not given[-1]:
         given.pop()
@@ -111,7 +116,7 @@ def make_node(
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """Valid, and with a defined and ordinary result at every node."""
+    """A valid graph with its inputs, and with a defined and ordinary result at every node."""
 
     opset: int
     nodes: Sequence[Node]
@@ -134,8 +139,14 @@ class Draft:
         return [node.op for node in self.nodes]
 
     @cached_property
+    def is_quantized(self) -> bool:
+        """Whether a standard operator in it dequantizes."""
+        records = [operator(op) for op in self.ops]
+        return any(record.numerics.dequantizes and not record.domain for record in records)
+
+    @cached_property
     def pairs(self) -> set[tuple[str, str]]:
-        """Of an operator and one that reads its result."""
+        """Each operator with each one that reads its result."""
         maker = Wiring(self.nodes).maker
         return {(maker[name].op, node.op) for node in self.nodes for name in node.inputs if name in maker}
 
@@ -151,16 +162,21 @@ class Draft:
 
         Raises one of REJECTIONS.
         """
-        outputs = list(dict.fromkeys(self.outputs if outputs is None else outputs))
-        wiring = Wiring(Wiring(self.nodes if nodes is None else nodes).upstream(outputs))
+        nodes = self.nodes if nodes is None else nodes
+        constants = self.constants if constants is None else constants
+        outputs = self.outputs if outputs is None else outputs
+        dynamic = self.dynamic if dynamic is None else dynamic
+
+        outputs = list(dict.fromkeys(outputs))
+        wiring = Wiring(Wiring(nodes).upstream(outputs))
         needed = {*outputs, *wiring.readers}
         given = {name: tensor for name, tensor in {**self.tensors, **tensors}.items() if name in needed}
-        stored = frozenset(self.constants if constants is None else constants).intersection(given)
+        stored = frozenset(constants).intersection(given)
         truths = self._evaluated(wiring, given)
         if not outputs or not truths.keys() >= set(outputs):
             raise Unfit
         open_axes = {}
-        for name, axes in (self.dynamic if dynamic is None else dynamic).items():
+        for name, axes in dynamic.items():
             is_fed = name in given and name not in stored
             if is_fed and (existing := [axis for axis in axes if axis < given[name].ndim]):
                 open_axes[name] = existing
@@ -174,7 +190,7 @@ class Draft:
             if walk.missing(node, operands):
                 raise Unfit
             if node in self.nodes and all(tensor is self.values[name] for name, tensor in operands.items()):
-                names = list(filter(None, node.outputs))
+                names = outputs_of([node])
                 truths |= {name: self.truths[name] for name in names}
                 walk.hand_on({name: self.values[name] for name in names})
             else:
@@ -185,23 +201,31 @@ class Draft:
 
     @cached_property
     def graph(self) -> Graph:
-        graph, names = onnx.GraphProto(name="g"), dict[int, str]()
+        graph = onnx.GraphProto(name="g")
         for position, node in enumerate(self.nodes):
             graph.node.append(node.proto)
             graph.node[-1].name = f"{node.proto.op_type}_{position}"
-        for name, tensor in self.fed.items():
-            shape: list[int | str] = list(tensor.shape)
-            for axis in self.dynamic.get(name, ()):
-                shape[axis] = names.setdefault(tensor.shape[axis], _OPEN_DIMENSIONS[len(names) % 11])
-            graph.input.append(helper.make_tensor_value_info(name, onnx_type(tensor.dtype), shape))
+        graph.input.extend(self._input_ports())
         for name in self.outputs:
             truth = self.truths[name]
-            port = helper.make_tensor_value_info(name, onnx_type(truth.dtype), [None] * truth.value.ndim)
-            graph.output.append(port)
+            open_shape = [None for _ in truth.value.shape]
+            graph.output.append(helper.make_tensor_value_info(name, onnx_type(truth.dtype), open_shape))
         stored = (name for name in self.tensors if name in self.constants)
         graph.initializer.extend(numpy_helper.from_array(self.tensors[name], name) for name in stored)
         domains = {domain: version for node in self.nodes for domain, version in node.opsets.items()}
         return Graph(model_of(graph, domains | {"": self.opset}))
+
+    def _input_ports(self) -> list[onnx.ValueInfoProto]:
+        """Declares the inputs. Open dimensions of one size share a name."""
+        ports = []
+        name_of_size: dict[int, str] = {}
+        for name, tensor in self.fed.items():
+            shape: list[int | str] = list(tensor.shape)
+            for axis in self.dynamic.get(name, ()):
+                next_name = _OPEN_DIMENSIONS[len(name_of_size) % len(_OPEN_DIMENSIONS)]
+                shape[axis] = name_of_size.setdefault(tensor.shape[axis], next_name)
+            ports.append(helper.make_tensor_value_info(name, onnx_type(tensor.dtype), shape))
+        return ports
 
     @cached_property
     def serialized(self) -> bytes:
@@ -213,17 +237,18 @@ class Draft:
 
     @cached_property
     def passes_onnx_checks(self) -> bool:
-        """A runtime may refuse what ONNX's own checker does, even where the spec's text allows it."""
+        """Whether ONNX's checker takes the graph, and infers the shapes that the reference gives.
+
+        A runtime may refuse what that checker does, even where the spec's text allows it.
+        """
         try:
             onnx.checker.check_model(self.graph.model)
             infer_shapes(self.block.model())
             inferred = self.block.infer_shapes().graph
         except INVALID_MODEL:
             return False
-        sizes = (
-            (dim.dim_value, size)
-            for port in (*inferred.value_info, *inferred.output)
-            for dim, size in zip(port.type.tensor_type.shape.dim, self.values[port.name].shape, strict=False)
-            if dim.HasField("dim_value")
-        )
-        return all(inferred_size == size for inferred_size, size in sizes)
+        for port in (*inferred.value_info, *inferred.output):
+            for dim, size in zip(port.type.tensor_type.shape.dim, self.values[port.name].shape, strict=False):
+                if dim.HasField("dim_value") and dim.dim_value != size:
+                    return False
+        return True

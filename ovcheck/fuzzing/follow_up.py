@@ -11,6 +11,7 @@ from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.fewer_nodes import earlier_outputs
 from ovcheck.fuzzing.confirm import Confirmed, confirm
 from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.quick_look import is_far_off, is_plainly_right
 from ovcheck.fuzzing.steering import Shrunk, Steering
 from ovcheck.fuzzing.symptom import (
     WRONG,
@@ -18,9 +19,7 @@ from ovcheck.fuzzing.symptom import (
     Symptom,
     execute,
     fails_first_trials,
-    is_far_off,
     outcome_of,
-    passes_screen,
     was_run,
 )
 from ovcheck.fuzzing.traits import suspected_root
@@ -43,14 +42,16 @@ class Tested:
     fallback: Fallback | None
     settings: Settings
 
-    def is_cpus(self, draft: Draft, execution: Execution, symptom: Symptom) -> bool:
+    def cpu_is_to_blame(self, draft: Draft, execution: Execution, symptom: Symptom) -> bool:
         """Whether the CPU provider had a part in the run, and does at least as badly on its own."""
         if self.fallback is None or not (execution.calls.default or execution.attempt.mixed):
             return False
-        judged, own = self.fallback(draft)
-        if not judged:  # then nothing clears the nodes that it ran
+        on_cpu = self.fallback(draft)
+        if not on_cpu.judged:  # then nothing clears the nodes that it ran
             return not all(taken for *_, taken in execution.placement)
-        return own is not None and (own.severity not in _LESSER or symptom.severity in _LESSER)
+        if on_cpu.symptom is None:
+            return False
+        return on_cpu.symptom.severity not in _LESSER or symptom.severity in _LESSER
 
 
 class _Guide(Enum):
@@ -62,8 +63,8 @@ class _Guide(Enum):
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """Tells whether a graph still has a symptom."""
+class _StillFails:
+    """The shrinker's predicate: it runs a graph, and tells whether that still has the symptom."""
 
     tested: Tested
     calls: Calls
@@ -71,29 +72,38 @@ class _Trial:
     guide: _Guide
 
     def __call__(self, draft: Draft) -> bool:
-        runner, strict = self.tested.runner, self.tested.settings.strict
-        execution = execute(runner, draft, self.calls)
-        if not was_run(execution) or bool(execution.failure) == (self.symptom.kind is FindingKind.VALUE):
+        execution = execute(self.tested.runner, draft, self.calls)
+        if not was_run(execution):
             return False
-        if self.guide is _Guide.JUDGE:
-            fails = outcome_of(runner, draft, execution, strict=strict).symptom == self.symptom
-        else:
-            fails = _guide_for(draft, execution, only_far=self.guide is _Guide.FAR_OFF) is self.guide
-            fails = fails and draft.passes_onnx_checks
-        return fails and not self.tested.is_cpus(draft, execution, self.symptom)
+        call_should_fail = self.symptom.kind is not FindingKind.VALUE
+        if bool(execution.failure) != call_should_fail:
+            return False
+        if not self._has_symptom(draft, execution):
+            return False
+        return not self.tested.cpu_is_to_blame(draft, execution, self.symptom)
+
+    def _has_symptom(self, draft: Draft, execution: Execution) -> bool:
+        if self.guide is _Guide.FAR_OFF:
+            return is_far_off(draft, execution.outputs_at(0)) and draft.passes_onnx_checks
+        if self.guide is _Guide.FIRST_TRIALS:
+            return _quickest_guide(draft, execution) is _Guide.FIRST_TRIALS and draft.passes_onnx_checks
+        outcome = outcome_of(self.tested.runner, draft, execution, strict=self.tested.settings.strict)
+        return outcome.symptom == self.symptom
 
 
-def _guide_for(draft: Draft, execution: Execution, *, only_far: bool = False) -> _Guide:
+def _quickest_guide(draft: Draft, execution: Execution) -> _Guide:
+    """The quickest guide that sees something wrong in this run, or else the judge."""
     outputs = execution.outputs_at(0)
     if is_far_off(draft, outputs):
         return _Guide.FAR_OFF
-    unclear = outputs is None or only_far or passes_screen(draft, outputs)
-    return _Guide.JUDGE if unclear or not fails_first_trials(draft, outputs) else _Guide.FIRST_TRIALS
+    if not is_plainly_right(draft, outputs) and fails_first_trials(draft, outputs):
+        return _Guide.FIRST_TRIALS
+    return _Guide.JUDGE
 
 
 @dataclass
 class FollowUp:
-    """For one batch on one target."""
+    """Finds the roots of one batch's failures on one target, and adds the new ones to `confirmed`."""
 
     tested: Tested
     steering: Steering
@@ -101,20 +111,26 @@ class FollowUp:
     confirmed: list[Confirmed] = field(default_factory=list)
 
     def root(self, draft: Draft, execution: Execution, symptom: Symptom) -> str | None:
-        """None if the failure does not happen again in a fresh process."""
+        """The root of a graph's failure, or None if that does not happen again in a fresh process."""
         if known := self._root_at_sight(draft, symptom):
             self.steering.learn(draft, symptom, [], known)
             return known
-        trial = self._trial(draft, execution, symptom)
-        if symptom.error and (earlier := self._wrong_earlier(draft, trial)):
-            draft, trial = earlier, replace(trial, symptom=WRONG, guide=_Guide.FAR_OFF)
-        root = self._shrunk_root(draft, trial)
-        judged = replace(trial, guide=_Guide.JUDGE)
-        if root is None and trial != judged and judged(draft):  # the quick guide may have gone astray
-            return self._shrunk_root(draft, judged)
+        still_fails = self._predicate(draft, execution, symptom)
+        if symptom.error:
+            # An error often only follows from a wrong shape, and each reader of that has words of its own.
+            is_wrong = replace(still_fails, symptom=WRONG, guide=_Guide.FAR_OFF)
+            if earlier := _wrong_before_the_error(draft, is_wrong):
+                draft = earlier
+                still_fails = is_wrong
+        root = self._shrunk_root(draft, still_fails)
+        if root is None and still_fails.guide is not _Guide.JUDGE:  # the quick guide may have gone astray
+            by_the_judge = replace(still_fails, guide=_Guide.JUDGE)
+            if by_the_judge(draft):
+                return self._shrunk_root(draft, by_the_judge)
         return root
 
     def _root_at_sight(self, draft: Draft, symptom: Symptom) -> str | None:
+        """The known root that the failure can be given with no shrinking, if any."""
         if symptom.severity in _LESSER:  # their shrinking is slow, and tells little
             return self.steering.root_like(draft, symptom)
         if not symptom.error:
@@ -123,41 +139,64 @@ class FollowUp:
             return self.steering.root_like(draft, symptom)
         return self.steering.found(suspected_root(draft, symptom))
 
-    def _trial(self, draft: Draft, execution: Execution, symptom: Symptom) -> _Trial:
-        guide = _guide_for(draft, execution)
+    def _predicate(self, draft: Draft, execution: Execution, symptom: Symptom) -> _StillFails:
+        """Picks the guide and the session with which to shrink this failure."""
+        guide = _quickest_guide(draft, execution)
         if guide is _Guide.FAR_OFF and symptom != WRONG:  # it could end at a fault of another severity
             guide = _Guide.JUDGE
-        trial = _Trial(self.tested, execution.calls._replace(retry=False), symptom, guide)
+        still_fails = _StillFails(self.tested, execution.calls._replace(retry=False), symptom, guide)
         target = self.tested.runner.target
-        if trial.calls.default and target.runtime.needs_padding:
+        if still_fails.calls.default and target.runtime.needs_padding:
             # Such a provider may decline the graph as it shrinks, unless it runs isolated and padded.
-            isolated = replace(trial, calls=Calls(target.isolated_session, retry=False))
-            return isolated if isolated(draft) else trial
-        return trial
+            fails_isolated = replace(still_fails, calls=Calls(target.isolated_session, retry=False))
+            if fails_isolated(draft):
+                return fails_isolated
+        return still_fails
 
-    def _wrong_earlier(self, draft: Draft, trial: _Trial) -> Draft | None:
-        """An error often only follows from a wrong shape, and each reader of that has words of its own."""
-        shrinker = Shrinker(draft, replace(trial, symptom=WRONG, guide=_Guide.FAR_OFF))
-        found = shrinker.offer(shrink.valid(earlier_outputs(draft)))
-        return shrinker.best if found and replace(trial, symptom=WRONG)(shrinker.best) else None
-
-    def _shrunk_root(self, draft: Draft, trial: _Trial) -> str | None:
-        shrinker, stages = shrink.draft_shrinker(draft, trial), list[Shrunk]()
-        symptom, hangs = trial.symptom, trial.symptom.kind is FindingKind.TIMEOUT
-        for stage in shrink.stages(self.named, deadly=symptom.kind in DEADLY):
-            before = shrinker.best
-            shrink.shrink(shrinker, stage.passes, _ATTEMPTS_AT_A_HANG if hangs else stage.attempts)
-            if stages and shrinker.best is not before and not hangs:
-                shrink.shrink(shrinker, *shrink.FEWER_NODES)
-            stages.append(Shrunk.of(shrinker.best, symptom))
-            suspected = suspected_root(shrinker.best, symptom)
-            if root := self.steering.root(stages[-1]) or (len(stages) > 1 and self.steering.found(suspected)):
+    def _shrunk_root(self, draft: Draft, still_fails: _StillFails) -> str | None:
+        """Shrinks the graph until its root is known, or to the end, where it must be confirmed."""
+        symptom = still_fails.symptom
+        shrinker = shrink.draft_shrinker(draft, still_fails)
+        after_stages: list[Shrunk] = []
+        root = None
+        for number, stage in enumerate(shrink.stages(self.named, deadly=symptom.kind in DEADLY)):
+            _run_stage(shrinker, stage, symptom, is_first=number == 0)
+            after_stages.append(Shrunk.of(shrinker.best, symptom))
+            root = self.steering.root(after_stages[-1])
+            if not root and number > 0:  # after the first, it still has settings that its fault does not need
+                root = self.steering.found(suspected_root(shrinker.best, symptom))
+            if root:
                 break
-        else:
-            confirmed = confirm(self.tested.runner, shrinker.best, symptom, self.tested.settings)
-            if confirmed is None:
-                return None
-            self.confirmed.append(confirmed)
-            root = self.steering.learned.found[suspected] = confirmed.root
-        self.steering.learn(draft, symptom, stages, root)
+        root = root or self._confirmed_root(shrinker.best, symptom)
+        if root:
+            self.steering.learn(draft, symptom, after_stages, root)
         return root
+
+    def _confirmed_root(self, shrunk: Draft, symptom: Symptom) -> str | None:
+        """Checks the graph in a fresh process. If it fails there too, keeps its finding."""
+        confirmed = confirm(self.tested.runner, shrunk, symptom, self.tested.settings)
+        if confirmed is None:
+            return None
+        self.confirmed.append(confirmed)
+        self.steering.learned.found[suspected_root(shrunk, symptom)] = confirmed.root
+        return confirmed.root
+
+
+def _run_stage(shrinker: Shrinker[Draft], stage: shrink.Stage, symptom: Symptom, *, is_first: bool) -> None:
+    """Runs one stage. If a later one gains, more nodes may have become needless, so it tries those too."""
+    if symptom.kind is FindingKind.TIMEOUT:
+        shrink.shrink(shrinker, stage.passes, _ATTEMPTS_AT_A_HANG)
+        return
+    before = shrinker.best
+    shrink.shrink(shrinker, stage.passes, stage.attempts)
+    if not is_first and shrinker.best is not before:
+        shrink.shrink(shrinker, shrink.FEWER_NODES.passes, shrink.FEWER_NODES.attempts)
+
+
+def _wrong_before_the_error(draft: Draft, is_wrong: _StillFails) -> Draft | None:
+    """A first part of the graph that runs, and gives a result that the judge too finds wrong."""
+    for earlier in shrink.valid(earlier_outputs(draft)):
+        if is_wrong(earlier):
+            by_the_judge = replace(is_wrong, guide=_Guide.JUDGE)
+            return earlier if by_the_judge(earlier) else None
+    return None

@@ -9,7 +9,7 @@ from ovcheck.engine.workers import Heartbeat
 from ovcheck.fuzzing.batch import Batch, BatchResult, check_batch
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.follow_up import Fallback, Tested
-from ovcheck.fuzzing.symptom import PASSED, Outcome, execute, outcome_of, screening_calls
+from ovcheck.fuzzing.symptom import PASSED, Outcome, execute, one_thread_calls, outcome_of
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.registry import RUNTIMES
@@ -37,7 +37,7 @@ class FuzzJob:
             return None
         for other in self._runners:
             if other.target.runtime.is_fallback and other.target.env == runner.target.env:
-                return partial(_first_that_is_no_pass, other, [screening_calls(other.target), Calls()])
+                return partial(_first_that_is_no_pass, other, [one_thread_calls(other.target), Calls()])
         cpu = next(item for item in RUNTIMES if item.is_fallback)
         cpu_runner = Runner(replace(runner.target, runtime=cpu, options={}), runner.timeout)
         self._extra_runners.append(cpu_runner)

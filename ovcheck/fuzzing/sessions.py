@@ -1,13 +1,14 @@
 """Runs a batch of graphs on one target, each in one session."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ovcheck.engine.execute import Execution
 from ovcheck.engine.screen import PackedModel, screen_models
 from ovcheck.fuzzing.draft import Draft
-from ovcheck.fuzzing.symptom import PASSED, execute, is_far_off, outcome_of, passes_screen, screening_calls
+from ovcheck.fuzzing.quick_look import is_far_off, is_plainly_right
+from ovcheck.fuzzing.symptom import PASSED, execute, one_thread_calls, outcome_of
 from ovcheck.ir.build import Padding
 from ovcheck.numerics import Array
 from ovcheck.results.remarks import Remark
@@ -15,45 +16,61 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.canary import can_pack
 from ovcheck.runtimes.client import Request, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Uptake
+from ovcheck.text import grouped
 
-_ASKED = 16  # one graph in so many, as asking whether the optimizer rewrites it costs a session
-_PACK = 16  # more would fail together too often
+_ASK_EVERY = 16  # one graph in so many, as asking whether the optimizer rewrites it costs a session
+_PACK_SIZE = 16  # more would fail together too often
 _AS_IN_A_PACK = Padding(3)  # where no graph is too small to be taken
 
 
 class Ran(NamedTuple):
+    """One graph's run."""
+
     draft: Draft
     execution: Execution
     passed: bool  # it is known to be right already
-    rewritten: bool | None  # None if the runtime was not asked
+    rewritten: bool | None  # by the optimizer; None if the runtime was not asked
 
 
 def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, strict: bool) -> list[Ran]:
-    """Unless `optimized`, a provider that gets its nodes from the optimizer meets the graphs as they are."""
-    target, default = runner.target, screening_calls(runner.target)
-    asked = drafts[::_ASKED] if target.runtime.in_onnxruntime else []
-    rewritten = {draft: runner.rewrites(draft.serialized) for draft in asked}
-    calls = default if optimized or not target.runtime.falls_back else Calls(target.isolated_session)
+    """Runs the graphs together where that is quicker, and then alone each that has not passed.
+
+    Unless `optimized`, a provider that gets its nodes from the optimizer meets the graphs as they are.
+    """
+    target = runner.target
+    rewritten = {}
+    if target.runtime.in_onnxruntime:
+        rewritten = {draft: runner.rewrites(draft.serialized) for draft in drafts[::_ASK_EVERY]}
+    calls = one_thread_calls(target)
+    if target.runtime.falls_back and not optimized:
+        calls = Calls(target.isolated_session)
     uptakes = {draft: _uptake(runner, draft, calls) for draft in drafts if can_pack(runner)}
-    whole = [draft for draft, uptake in uptakes.items() if uptake is Uptake.WHOLE]
-    together = (
-        _in_turn(runner, drafts, calls) if target.runtime.is_fallback else _packed(runner, whole, calls)
-    )
+    if target.runtime.is_fallback:
+        together = _in_one_request(runner, drafts, calls)
+    else:
+        together = _packed(runner, [draft for draft in uptakes if uptakes[draft] is Uptake.WHOLE], calls)
     runs = {draft: Execution.of(stacks, calls=calls) for draft, stacks in together if stacks}
     # Such a result can only stand for a pass.
     passes = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
+    results = []
+    for draft in drafts:
+        execution = passes.get(draft) or _alone(runner, draft, calls, uptakes.get(draft, Uptake.WHOLE))
+        results.append(Ran(draft, execution, draft in passes, rewritten.get(draft)))
+    return results
 
-    def alone(draft: Draft) -> Execution:
-        if isinstance(uptake := uptakes.get(draft, Uptake.WHOLE), Remark):
-            return Execution(declined=uptake)
-        # One mixed session costs less than the attempts to isolate a graph that is only taken in part.
-        return execute(runner, draft, calls if uptake is Uptake.WHOLE else default)
 
-    executions = {draft: passes.get(draft) or alone(draft) for draft in drafts}
-    return [Ran(draft, run, draft in passes, rewritten.get(draft)) for draft, run in executions.items()]
+def _alone(runner: Runner, draft: Draft, calls: Calls, uptake: Uptake | Remark) -> Execution:
+    """Runs one graph in a session of its own, unless the provider has declined it already."""
+    if isinstance(uptake, Remark):
+        return Execution(declined=uptake)
+    if uptake is Uptake.WHOLE:
+        return execute(runner, draft, calls)
+    # One mixed session costs less than the attempts to isolate a graph that is only taken in part.
+    return execute(runner, draft, one_thread_calls(runner.target))
 
 
 def _uptake(runner: Runner, draft: Draft, calls: Calls) -> Uptake | Remark:
+    """How much of the graph the provider would take, or why it declines it."""
     model = draft.serialized if calls.default else draft.block.model(_AS_IN_A_PACK).SerializeToString()
     try:
         return runner.uptake(model, calls.settings)
@@ -62,18 +79,20 @@ def _uptake(runner: Runner, draft: Draft, calls: Calls) -> Uptake | Remark:
 
 
 def _packs(drafts: Sequence[Draft]) -> Iterator[list[Draft]]:
-    """Open shapes and quantize pairs change how a whole model is compiled, so those keep to themselves."""
-    alike = defaultdict(list)
-    for draft in drafts:
-        alike[tuple(draft.graph.opsets.items()), bool(draft.dynamic), "DequantizeLinear" in draft.ops].append(
-            draft
-        )
-    for same in alike.values():
-        packs = -(-len(same) // _PACK)
-        yield from (same[start::packs] for start in range(packs))
+    """Deals the graphs that can share a session into packs of about equal size."""
+    for alike in grouped(drafts, _pack_key):
+        count = math.ceil(len(alike) / _PACK_SIZE)
+        for start in range(count):
+            yield alike[start::count]
+
+
+def _pack_key(draft: Draft) -> Hashable:
+    """What a pack's graphs share. Open shapes and quantize pairs change how a whole model is compiled."""
+    return tuple(draft.graph.opsets.items()), bool(draft.dynamic), draft.is_quantized
 
 
 def _packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:
+    """Runs the graphs in packed sessions, and yields the stacked outputs of those that ran."""
     for same in _packs(drafts):
         pack = [PackedModel(draft.serialized, [draft.block]) for draft in same]
         results = screen_models(runner, pack, calls._replace(fresh=True, retry=False))
@@ -82,17 +101,21 @@ def _packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[t
                 yield draft, results[model][0] or []
 
 
-def _in_turn(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:
-    """Where a session costs less than asking for it."""
+def _in_one_request(
+    runner: Runner, drafts: Sequence[Draft], calls: Calls
+) -> Iterator[tuple[Draft, list[Array]]]:
+    """Gives each graph a session, all in one request: on the CPU, asking costs more than a session."""
     requests = [Request(draft.serialized, draft.block.stacks, 1) for draft in drafts]
     for draft, outputs in zip(drafts, runner.run_each(requests, calls.settings), strict=True):
         yield draft, [item[None] for item in outputs]
 
 
 def _is_right(runner: Runner, draft: Draft, run: Execution, strict: bool) -> bool:
+    """Whether a run among others is known to be right, so that the graph need not run alone."""
     outputs = run.outputs_at(0)
-    if passes_screen(draft, outputs):
+    if is_plainly_right(draft, outputs):
         return True
     # On the CPU provider, running it again alone costs less than judging it twice.
-    judged_here = not runner.target.runtime.is_fallback and not is_far_off(draft, outputs)
-    return judged_here and outcome_of(runner, draft, run, strict=strict) == PASSED
+    if runner.target.runtime.is_fallback or is_far_off(draft, outputs):
+        return False
+    return outcome_of(runner, draft, run, strict=strict) == PASSED

@@ -21,14 +21,14 @@ Pass = Callable[[Draft], Candidates]
 
 class Stage(NamedTuple):
     passes: Collection[Pass]
-    attempts: int
+    attempts: int  # a judgement call: more give a smaller graph, and leave less time for new ones
 
 
 FEWER_NODES = Stage((earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes), 80)
 
 
 def stages(named: Collection[str], *, deadly: bool) -> list[Stage]:
-    """After each, a graph may turn out to be one that is known, and so need no more."""
+    """The stages in order. After each, a graph may turn out to be a known one, and need no more."""
     plainer = Stage([plainer_types, partial(plainer_operators, named)], 40)
     # A crash often needs its sizes, and each one costs a process.
     smaller = [] if deadly else [Stage([smaller_shapes], 16), Stage([plainer_values], 8)]
@@ -40,10 +40,12 @@ def draft_shrinker(draft: Draft, fails: Callable[[Draft], bool]) -> Shrinker[Dra
 
 
 def _content(draft: Draft) -> Hashable:
+    """A key that is equal for drafts with the same model and inputs."""
     return draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
 
 
 def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -> None:
+    """Runs the passes until none gains, or the attempts are spent."""
     shrinker.run([partial(_proposals, candidates) for candidates in passes], attempts)
 
 

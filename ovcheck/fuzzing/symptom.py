@@ -1,10 +1,8 @@
-"""How a graph fails on one target: first by a cheap screen, and then by the judge."""
+"""Runs a graph on one target, and says how it fails."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
-
-import numpy as np
 
 from ovcheck.engine.counts import keyed_mismatches
 from ovcheck.engine.execute import Execution
@@ -13,13 +11,10 @@ from ovcheck.engine.findings.severity import grade
 from ovcheck.engine.judge_block import Effort, judge_outputs
 from ovcheck.engine.trial import Trial
 from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.quick_look import is_far_off, is_plainly_right
 from ovcheck.ir.schemas import standard_operators
-from ovcheck.judge.truth import Truth, largest_finite
-from ovcheck.judge.verdict import Verdict, absolute_error, judge
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
-from ovcheck.operators.operator import EXACT
-from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.errors import first_sentence
@@ -28,10 +23,9 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
 from ovcheck.runtimes.target import Target
 
-# The noise that the judge puts on one inexact node, in units of the dtype's eps.
-_SCREEN_EPS, _NARROW_SCREEN_EPS = 6, 1
-_FAR_SHARE, _FAR_STEPS = 0.02, 3
-_OUR_WORDS = {*standard_operators(), *(dtype.name for dtype in dtypes.TYPES), "float", "double"}
+_KEPT_REFERENCES = 8  # one graph is judged several times in a row, and seldom again after that
+# The words of an error that come from the graph, and so change while it shrinks.
+_GRAPH_WORDS = {*standard_operators(), *(dtype.name for dtype in dtypes.TYPES), "float", "double"}
 
 
 class Symptom(NamedTuple):
@@ -43,23 +37,29 @@ class Symptom(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What came of one graph on one target. It passed if it was judged and has no symptom."""
+
     judged: bool
     symptom: Symptom | None = None
 
 
 PASSED = Outcome(judged=True)
+UNJUDGED = Outcome(judged=False)
 WRONG = Symptom(FindingKind.VALUE, Severity.SERIOUS)
 
 
 def failure_symptom(failure: Failure) -> Symptom:
-    """An error is known by its first sentence, without numbers, nodes, tensors and standard operators."""
+    """The symptom of a call that failed.
+
+    An error is known by its first sentence, without numbers, nodes, tensors and standard operators.
+    """
     if failure.kind is not FindingKind.ERROR:
         return Symptom(failure.kind)
-    return Symptom(failure.kind, error=first_sentence(failure.message, _OUR_WORDS))
+    return Symptom(failure.kind, error=first_sentence(failure.message, _GRAPH_WORDS))
 
 
-def screening_calls(target: Target) -> Calls:
-    """A default session. These graphs are too small for a second thread."""
+def one_thread_calls(target: Target) -> Calls:
+    """A default session on one thread, as these graphs are too small for a second."""
     return Calls(target.default_session._replace(threads=1), default=True)
 
 
@@ -68,64 +68,15 @@ def execute(runner: Runner, draft: Draft, calls: Calls) -> Execution:
 
 
 def was_run(execution: Execution) -> bool:
+    """Whether the provider itself ran some of the graph."""
     return not execution.declined and not execution.left_all_to_cpu
-
-
-def passes_screen(draft: Draft, outputs: Sequence[Array] | None) -> bool:
-    """Whether each output is so near the reference that the judge, which takes far longer, is not needed."""
-    if outputs is None:
-        return False
-    return all(_is_near(draft, name, got) for name, got in zip(draft.outputs, outputs, strict=True))
-
-
-def _after_rounding(draft: Draft) -> set[str]:
-    """The results that rest on an earlier float which a runtime may round otherwise."""
-    after, inexact = set[str](), set[str]()
-    for node in draft.nodes:
-        record = operator(node.op)
-        for name in filter(None, node.outputs):
-            truth = draft.truths[name]
-            if not inexact.isdisjoint(node.inputs):
-                after.add(name)
-            exact = record.budget == EXACT or (
-                record.numerics.exact_if_possible and (draft.values[name] == truth.value).all()
-            )
-            if dtypes.is_float(truth.dtype) and (name in after or not exact):
-                inexact.add(name)
-    return after
-
-
-def _is_near(draft: Draft, name: str, got: Array) -> bool:
-    truth = draft.truths[name]
-    if not truth.fits(got):
-        return False
-    if (got == draft.values[name]).all():
-        return True
-    if dtypes.is_float(got.dtype) and name in _after_rounding(draft):
-        most = _NARROW_SCREEN_EPS if dtypes.is_narrow(got.dtype) else _SCREEN_EPS
-        near = np.abs(got - truth.value) <= most * dtypes.float_info(got.dtype).eps * np.abs(truth.value)
-        if near.all() and (not truth.bounds or (np.clip(got, *truth.bounds) == got).all()):
-            return True
-    return bool((judge(got[None], truth.map(lambda item: item[None])) == Verdict.OK).all())
-
-
-def is_far_off(draft: Draft, outputs: Sequence[Array] | None) -> bool:
-    """Guides the shrinker for a fraction of the judge's cost. It is never a verdict."""
-
-    def is_far(got: Array, truth: Truth) -> bool:
-        if not truth.fits(got):
-            return True
-        share = _FAR_SHARE * largest_finite(truth.value) if dtypes.is_float(got.dtype) else 0
-        return not (absolute_error(got, truth) <= share + _FAR_STEPS * truth.step + truth.allowance()).all()
-
-    return outputs is not None and any(map(is_far, outputs, (draft.truths[name] for name in draft.outputs)))
 
 
 def experiment_of(draft: Draft) -> Experiment:
     return Experiment(Points(draft.graph, {name: fixed(tensor) for name, tensor in draft.fed.items()}))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=_KEPT_REFERENCES)
 def _expected(draft: Draft) -> ExpectedBlock:
     return next(expected_blocks(experiment_of(draft), draft.block))
 
@@ -138,28 +89,30 @@ def fails_first_trials(draft: Draft, outputs: Sequence[Array] | None) -> bool:
     return bool(judge_outputs(_expected(draft), named, strict=False, effort=Effort.FIRST_TRIALS).mismatches)
 
 
-def suspicion(runner: Runner, draft: Draft, execution: Execution, *, strict: bool) -> Outcome:
-    """Like `outcome_of`, but a plainly wrong result is left for its confirmation to judge in full."""
+def suspected_outcome(runner: Runner, draft: Draft, execution: Execution, *, strict: bool) -> Outcome:
+    """Like `outcome_of`, but a result that is far off counts as wrong until its confirmation judges it."""
     outputs = execution.outputs_at(0)
-    if (
-        is_far_off(draft, outputs)
-        and "DequantizeLinear" not in draft.ops
-        and fails_first_trials(draft, outputs)
-    ):
-        return Outcome(True, WRONG) if draft.passes_onnx_checks else Outcome(judged=False)
+    if is_far_off(draft, outputs) and not draft.is_quantized and fails_first_trials(draft, outputs):
+        return _failed(draft, WRONG)
     return outcome_of(runner, draft, execution, strict=strict)
 
 
 def outcome_of(runner: Runner, draft: Draft, execution: Execution, *, strict: bool) -> Outcome:
+    """Judges a run of the graph: in full, unless it is plainly right."""
     if not was_run(execution):
-        return Outcome(judged=False)
-    if passes_screen(draft, execution.outputs_at(0)):
+        return UNJUDGED
+    if is_plainly_right(draft, execution.outputs_at(0)):
         return PASSED
     if execution.failure:
-        symptom = failure_symptom(execution.failure)
-    else:
-        judged = Trial.on(runner, strict=strict).judge(_expected(draft), execution)
-        if not (severities := [grade(judged, key).severity for key, *_ in keyed_mismatches(judged)]):
-            return Outcome(bool(judged.judged.all()))
-        symptom = Symptom(FindingKind.VALUE, min(severities, key=lambda item: item.rank))
-    return Outcome(True, symptom) if draft.passes_onnx_checks else Outcome(judged=False)
+        return _failed(draft, failure_symptom(execution.failure))
+    judged = Trial.on(runner, strict=strict).judge(_expected(draft), execution)
+    severities = [grade(judged, key).severity for key, *_ in keyed_mismatches(judged)]
+    if not severities:
+        return PASSED if judged.judged.all() else UNJUDGED
+    worst = min(severities, key=lambda severity: severity.rank)
+    return _failed(draft, Symptom(FindingKind.VALUE, worst))
+
+
+def _failed(draft: Draft, symptom: Symptom) -> Outcome:
+    """The outcome with that symptom, unless ONNX's own checker refuses the graph."""
+    return Outcome(judged=True, symptom=symptom) if draft.passes_onnx_checks else UNJUDGED

@@ -29,10 +29,11 @@ def settings_of(node: Node) -> set[str]:
 
 
 def _data(draft: Draft, node: Node) -> Array:
+    """The node's first input, or its result if it has none."""
     return draft.values[node.inputs[0] if node.inputs else node.outputs[0]]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256)  # steering asks several times of each graph in a batch
 def traits_of(draft: Draft) -> Traits:
     """Its pairs of operators, and each node's dtype, settings and whether its data is a scalar."""
     traits: set[Trait] = {(reader, "reads", maker) for maker, reader in draft.pairs}
@@ -50,13 +51,13 @@ def traits_of(draft: Draft) -> Traits:
 
 
 def _is_of_a_quantize_pair(node: Node) -> bool:
-    """The standard operators only, as ONNX Runtime's own are fuzzed for their own faults."""
+    """Whether it is a standard operator of such a pair. ONNX Runtime's own have faults of their own."""
     record = operator(node.op)
     return not record.domain and (record.numerics.quantizes or record.numerics.dequantizes)
 
 
 def outline(draft: Draft) -> list[object]:
-    """What all the shrunk graphs with one fault share, beside their symptom (docs/guide/fuzz.md).
+    """What all the shrunk graphs with one fault share, beside their symptom (docs/judging/fuzz.md).
 
     Ids are made of it, so its form must not change.
     """
@@ -81,6 +82,7 @@ def outline(draft: Draft) -> list[object]:
 
 
 def _is_choice(node: Node, setting: str) -> bool:
+    """Whether a setting picks a behaviour or is a float, unlike a size or an axis."""
     return "=" in setting or isinstance(node.attributes[setting], float)
 
 

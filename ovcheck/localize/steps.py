@@ -43,7 +43,7 @@ from ovcheck.time_limit import OutOfTime, TimeLimit
 
 # Roughly the share of the work that is done after each step.
 _TRACED = 0.5
-_EACH_NODE = 0.7
+_EACH_NODE = 0.7  # the whole model takes the rest
 
 # The opsets among which the newest that a runtime loads is sought.
 _OLDEST_OPSET = 7  # ONNX Runtime guarantees none before it

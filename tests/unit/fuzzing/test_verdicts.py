@@ -1,4 +1,4 @@
-"""The screen, the grading of precision that is dropped by design, and steering."""
+"""The quick look, the grading of precision that is dropped by design, and steering."""
 
 import numpy as np
 import onnx.parser
@@ -8,8 +8,9 @@ from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.judge_block import judge_block
 from ovcheck.fuzzing.graphs.generate import generate
+from ovcheck.fuzzing.quick_look import is_plainly_right
 from ovcheck.fuzzing.steering import History, Shrunk, Steering
-from ovcheck.fuzzing.symptom import Symptom, experiment_of, failure_symptom, passes_screen
+from ovcheck.fuzzing.symptom import Symptom, experiment_of, failure_symptom
 from ovcheck.ir.graph import Graph
 from ovcheck.reference.requantized import is_requantized
 from ovcheck.results.kinds import FindingKind, Severity
@@ -28,7 +29,7 @@ inputs: {z: {value: [1, 2, 3]}}
 """
 
 
-def test_beyond_its_few_ulp_the_screen_passes_nothing_that_the_judge_faults():
+def test_beyond_its_few_ulp_the_quick_look_passes_nothing_that_the_judge_faults():
     passed = refused = 0
     for number in range(150):
         draft = generate(3, number, 17)
@@ -40,7 +41,7 @@ def test_beyond_its_few_ulp_the_screen_passes_nothing_that_the_judge_faults():
                 )
                 for value in map(draft.values.get, draft.outputs)
             ]
-            if not passes_screen(draft, outputs):
+            if not is_plainly_right(draft, outputs):
                 refused += 1
                 continue
             passed += 1
