@@ -4,7 +4,6 @@ import compileall
 import contextlib
 import os
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -19,7 +18,6 @@ import psutil
 
 ROOT = Path(__file__).parents[2]
 OVCHECK = [sys.executable, "-m", "ovcheck"]
-EARLIER = "852c44c"  # the commit that scans and large models are timed against
 ENVIRONMENT = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
 
 
@@ -108,16 +106,6 @@ def show(measure):
             print(f"  {result}", flush=True)
             missed += not result.met
     return missed
-
-
-def earlier_source(folder):
-    """A folder in which `python -m ovcheck` runs the earlier commit."""
-    source, archive = folder / "earlier", folder / "earlier.tar"
-    if not source.exists():
-        run(["git", "archive", "--output", archive, EARLIER, "ovcheck"], codes=(0,), cwd=ROOT)
-        shutil.unpack_archive(archive, source)
-        compileall.compile_dir(source, quiet=1)
-    return source
 
 
 def median_seconds(*actions, repeats=5):

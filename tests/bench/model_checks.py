@@ -29,12 +29,12 @@ class Check:
         return f"[{self.measured.seconds:.0f} s; {'; '.join(seen)}]"
 
 
-def check(files, folder, *arguments, program=OVCHECK, source=ROOT):
-    """Raises RuntimeError unless the check finishes. `python -m` takes the package from `source`."""
+def check(files, folder, *arguments, program=OVCHECK):
+    """Raises RuntimeError unless the check finishes."""
     path = folder.resolve() / "report.json"
     path.unlink(missing_ok=True)
     command = [*program, "model", files.model, "--input", files.inputs, "--json", path, *arguments]
-    measured = run(command, codes=(0, 1, 3), weigh=True, cwd=source)
+    measured = run(command, codes=(0, 1, 3), weigh=True, cwd=ROOT)
     if not path.exists() or not (report := json.loads(path.read_text()))["complete"]:
         raise RuntimeError(f"{command} did not finish:\n{measured.output[-3000:]}")
     return Check(files.model.stem, measured, report)
@@ -69,11 +69,11 @@ def false_alarms(checked):
 
 def misnamed(label, blamed, faulty):
     missed, wrong = sorted({*faulty} - {*blamed}), sorted({*blamed} - {*faulty})
-    detail = (
-        f"[of {len(faulty)} faulty]"
-        + f" missed {missed[:4]}" * bool(missed)
-        + f" blamed {wrong[:4]}" * bool(wrong)
-    )
+    detail = f"[of {len(faulty)} faulty]"
+    if missed:
+        detail += f" missed {missed[:4]}"
+    if wrong:
+        detail += f" blamed {wrong[:4]}"
     return Result(f"{label}: nodes missed or wrongly blamed", len(missed + wrong), "nodes", 0, detail=detail)
 
 

@@ -1,0 +1,43 @@
+"""The suites take hours, so these tests only show that they still fit the code that they measure."""
+
+import importlib
+import json
+import sys
+from pathlib import Path
+
+import onnx
+import onnx.parser
+import pytest
+
+from tests.bench import suite_reports
+from tests.bench.harness import ROOT, run
+
+HERE = Path(__file__).parent
+SUITES = sorted(path.stem for path in HERE.glob("suite_*.py"))
+PAGES = sorted(path.stem for path in HERE.glob("pages/*_page.py"))
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_a_suite_imports(name):
+    assert callable(importlib.import_module(f"tests.bench.{name}").measure)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_imports(name):
+    assert importlib.import_module(f"tests.bench.pages.{name}").__doc__
+
+
+def test_the_planted_fault_is_named(tmp_path):
+    graph = "g (float[8] a) => (float[8] y) { [faulty] b = Exp(a) [sound] y = Neg(b) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> {graph}')
+    onnx.save(model, tmp_path / "net.onnx")
+    planted = [sys.executable, "-m", "tests.bench.planted", "Exp", 0, "float32"]
+    run([*planted, "model", tmp_path / "net.onnx", "--json", tmp_path / "report.json"], codes=(1,), cwd=ROOT)
+    runs = json.loads((tmp_path / "report.json").read_text())["runs"]
+    assert [finding["nodes"] for item in runs for finding in item["findings"]] == [["faulty"]]
+
+
+def test_the_writing_of_reports_is_timed(tmp_path, plant_in_cpu):
+    plant_in_cpu("y = y + 1")
+    share, *_ = suite_reports.all_formats(tmp_path, ["Sinh"])
+    assert share.value > 0
