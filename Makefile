@@ -14,7 +14,9 @@ export ORT_DISABLE_TELEMETRY := 1
 demo: $(VENV)/installed
 	$(BIN)/ovcheck run cases/reducelogsumexp.yaml || test $$? -eq 1
 
+# Tests start Python by the hundred, and each would compile ovcheck anew where it may write no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q ovcheck
 	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/installed-dev

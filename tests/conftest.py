@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import textwrap
@@ -10,12 +11,15 @@ from hypothesis import settings
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.registry import RUNTIMES, runtime
 from ovcheck.runtimes.target import Target
+from tests.forked_runners import ForkServers
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+ALLOCATIONS_PER_COLLECTION = 200_000  # as the command sets it, which `invoke` alone does not
 
 # A real provider with planted statements. Subclasses, as a bulk worker holds both providers.
 PLANTED = """
@@ -64,8 +68,27 @@ class Result:
         return " ".join(self.out.split())
 
 
+def pytest_collection_finish():
+    """Keeps the garbage collector from walking all the collected tests again and again."""
+    gc.freeze()
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+
+
+@pytest.fixture(scope="session")
+def fork_servers():
+    servers = ForkServers()
+    yield servers
+    servers.close()
+
+
 @pytest.fixture
-def ovcheck(capfd, tmp_path, monkeypatch):
+def forked_runners(fork_servers, monkeypatch):
+    """Forks the runners that this process starts, where they would be the same as ones started anew."""
+    monkeypatch.setattr("ovcheck.runtimes.process.subprocess", fork_servers)
+
+
+@pytest.fixture
+def ovcheck(capfd, tmp_path, monkeypatch, forked_runners):
     """Runs the command line in this process, in a fresh folder, on the real providers."""
     from ovcheck.cli.main import invoke
 

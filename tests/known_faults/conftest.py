@@ -11,3 +11,21 @@ RECORDED_ON = {"onnxruntime-openvino": "1.24.1"}
 def _recorded_runtime():
     if (found := installed(ONNXRUNTIME_BUILDS)) != RECORDED_ON:
         pytest.skip(f"these upstream faults were recorded on {RECORDED_ON}, and this is {found}")
+
+
+@pytest.fixture(scope="session")
+def _scans():
+    return {}
+
+
+@pytest.fixture
+def scan(ovcheck, _scans):
+    """Scans one variant on one provider. Tests that ask the same share the result, so they plant nothing."""
+
+    def call(op, dtype, opset, provider):
+        key = (op, dtype, int(opset), provider)
+        if key not in _scans:
+            _scans[key] = ovcheck("scan", op, "--dtype", dtype, "--opset", opset, "--provider", provider)
+        return _scans[key]
+
+    return call

@@ -11,8 +11,8 @@ from ovcheck.results.host import describe_host
 from tests.support import KNOWN, read_table
 
 
-def test_a_runtimes_error_holds_no_counter_of_its_process(ovcheck):
-    result = ovcheck("scan", "LSTM", "--provider", "openvino", "--dtype", "float32", "--opset", 22)
+def test_a_runtimes_error_holds_no_counter_of_its_process(scan):
+    result = scan("LSTM", "float32", 22, "openvino")
     assert "Unknown activation function: elu" in [item.get("message") for item in result.findings()]
 
 
@@ -20,17 +20,17 @@ VERDICTS = {row["case"]: row for row in read_table("known-verdicts.csv")}
 
 
 @pytest.mark.parametrize("name", [name for name in VERDICTS if "op:" in (KNOWN / f"{name}.yaml").read_text()])
-def test_scan_finds_each_single_operator_fault_unaided(ovcheck, name):
+def test_scan_finds_each_single_operator_fault_unaided(scan, name):
     fields = dict(
         re.findall(r"^(op|opset|dtype): ([\w.]+)", (KNOWN / f"{name}.yaml").read_text(), re.MULTILINE)
     )
     # The default scan runs a dtype other than the main one only at the default opset.
     default = schemas.default_opset(parse_op(fields["op"], SourceLocation("")))
-    opset = ["--opset", fields["opset"] if name == "softmax-opset11" else default]
-    result = ovcheck("scan", fields["op"], "--dtype", fields["dtype"], *opset)
+    opset = fields["opset"] if name == "softmax-opset11" else default
     for provider in ("cpu", "openvino"):
         if VERDICTS[name][provider] not in ("ok", "declined"):
-            assert VERDICTS[name][provider] in {item["kind"] for item in result.findings(provider=provider)}
+            result = scan(fields["op"], fields["dtype"], opset, provider)
+            assert VERDICTS[name][provider] in {item["kind"] for item in result.findings()}
 
 
 def test_scan_finds_the_faults_that_are_easy_to_miss(ovcheck):
@@ -68,8 +68,8 @@ def test_faults_of_the_avx512_kernels_go_under_a_cap_that_the_report_names(ovche
         assert any(item["kind"] == "inf" and 1.7e38 < item.get("from", 0) < 1.71e38 for item in gelu)
 
 
-def test_scan_finds_that_the_largest_of_all_minus_inf_is_finite(ovcheck):
-    result = ovcheck("scan", "ReduceMax", "--dtype", "float32", "--opset", 20, "--provider", "openvino")
+def test_scan_finds_that_the_largest_of_all_minus_inf_is_finite(scan):
+    result = scan("ReduceMax", "float32", 20, "openvino")
     (finding,) = (item for item in result.findings() if item["cause"] == "clamped-infinity")
     assert (finding["example"]["got_value"], finding["example"]["expected_value"]) == (-3.4028235e38, "-inf")
 
@@ -82,6 +82,6 @@ def test_scan_finds_that_the_largest_of_all_minus_inf_is_finite(ovcheck):
         ("Resize", 19, "cpu", "mode=nearest,ties", "value"),
     ],
 )
-def test_the_scan_finds_known_faults_unaided(ovcheck, op, opset, provider, probe, kind):
-    result = ovcheck("scan", op, "--opset", opset, "--dtype", "float32", "--provider", provider)
+def test_the_scan_finds_known_faults_unaided(scan, op, opset, provider, probe, kind):
+    result = scan(op, "float32", opset, provider)
     assert (probe, kind) in {(finding["probe"], finding["kind"]) for finding in result.findings()}

@@ -4,19 +4,19 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    ("arguments", "provider", "words", "severity"),
+    ("variant", "provider", "words", "severity"),
     [
-        ("ReduceLogSumExp --dtype float32 --opset 18", "openvino", "gives inf from 88.02969", "serious"),
-        ("LSTM --dtype float32 --opset 22", "openvino", "peepholes", "serious"),
-        ("Softmax --dtype float32 --opset 11", "openvino", "wrong value", "serious"),
-        ("QuantizeLinear --dtype float16 --opset 23", "cpu", "value in float16", "serious"),
-        ("Softplus --dtype float32 --opset 22", "openvino", "slightly off", "accuracy"),
-        ("Relu --dtype float32 --opset 14", "openvino", "NaN", "convention"),
-        ("Pad --dtype float32 --opset 19", "openvino", "mode=wrap", "unsupported"),
+        (("ReduceLogSumExp", "float32", 18), "openvino", "gives inf from 88.02969", "serious"),
+        (("LSTM", "float32", 22), "openvino", "peepholes", "serious"),
+        (("Softmax", "float32", 11), "openvino", "wrong value", "serious"),
+        (("QuantizeLinear", "float16", 23), "cpu", "value in float16", "serious"),
+        (("Softplus", "float32", 22), "openvino", "slightly off", "accuracy"),
+        (("Relu", "float32", 14), "openvino", "NaN", "convention"),
+        (("Pad", "float32", 19), "openvino", "mode=wrap", "unsupported"),
     ],
 )
-def test_a_scan_grades_it(ovcheck, arguments, provider, words, severity):
-    result = ovcheck("scan", *arguments.split(), "--provider", provider)
+def test_a_scan_grades_it(scan, variant, provider, words, severity):
+    result = scan(*variant, provider)
     (fault,) = (item for item in result.report["faults"] if words in item["title"])
     assert fault["severity"] == severity
     assert fault["id"] in result.out
