@@ -9,6 +9,7 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth, exactly, largest_finite, loosely
 from ovcheck.judge.verdict import FIRST_FAULT, absolute_error, judge
 from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Block
 
 _NARROW_ULPS = 16  # each side may round every intermediate, and so be about 8 ULP off
@@ -75,7 +76,7 @@ def _types(block: Block) -> set[DType]:
     for node in subject.nodes:
         codes += [item.i for item in node.proto.attribute if item.name == "to"]
         codes += [item.t.data_type for item in node.proto.attribute if item.name == "value"]
-        if node.op.endswith("QuantizeLinear"):  # by name, as operators with no record come here
+        if operator(node.op).named_as_quantizer:
             found.add(dtypes.UINT8)
     return found | {numpy_type(code) for code in codes if code}
 
@@ -86,7 +87,7 @@ def _last_scale(block: Block) -> float:
     known = {**subject.weights, **block.stacks} if isinstance(subject, Graph) else block.stacks
     largest = 0.0
     for node in subject.nodes:
-        is_last = node.op.endswith("DequantizeLinear") and node.outputs[0] in subject.outputs
+        is_last = operator(node.op).named_as_dequantizer and node.outputs[0] in subject.outputs
         if is_last and node.inputs[1] in known:
             largest = max(largest, largest_finite(dtypes.widen(known[node.inputs[1]])))
     return largest

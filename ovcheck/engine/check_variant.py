@@ -41,6 +41,8 @@ class VariantResult:
 
 
 class VariantCheck:
+    """Runs and judges the experiments of one variant, and then makes its findings."""
+
     def __init__(
         self,
         variant: Variant,
@@ -86,7 +88,8 @@ class VariantCheck:
         return result
 
     def _check(self, experiment: Experiment) -> dict[Target, RunCounts]:
-        points, way = experiment.points, way_of(experiment)
+        points = experiment.points
+        way = way_of(experiment)
         errors = ErrorHistogram.for_experiment(experiment)
         job = SweepJob(experiment, way is Way.BATCHED, self._settings.strict, self._offset, errors)
         if way is not Way.DECLARED:
@@ -96,6 +99,7 @@ class VariantCheck:
         return totals
 
     def _record(self, target: Target, experiment: Experiment, counts: RunCounts) -> None:
+        """Adds an experiment's counts to the run. The first sweep worth showing gives the run's accuracy."""
         self._isolated[target].counts.merge(counts)
         self._isolated[target].credit(experiment, self._offset)
         if counts.errors and self._accuracy.get(target) is None:
@@ -105,16 +109,19 @@ class VariantCheck:
                 self._accuracy[target] = counts.errors.accuracy(experiment, exhaustive=exhaustive)
 
     def _builders(self, target: Target) -> Iterator[FindingBuilder]:
-        """A fault that both sessions have is one finding, and the isolated run shows it."""
-        isolated, default = self._isolated[target], self._default[target]
-        in_isolated, in_default = set(isolated.counts.failing), set(default.counts.failing)
+        """A builder for each finding. One that both sessions have is shown by the isolated one."""
+        isolated = self._isolated[target]
+        default = self._default[target]
+        in_isolated = set(isolated.counts.failing)
+        in_default = set(default.counts.failing)
         for evidence in (isolated, default):
             evidence.counts.fold_repeated_errors()
             for key in _reportable(evidence.counts, disputed=isolated.counts.disputed):
                 if evidence is default and key in in_isolated:
                     continue
                 experiment, offset = evidence.origins[key]
-                failures, samples = evidence.counts.failing[key], evidence.samples.by_key.get(key, [])
+                failures = evidence.counts.failing[key]
+                samples = evidence.samples.by_key.get(key, [])
                 ran = key.probe in default.probes
                 yield FindingBuilder(
                     self._variant,
@@ -147,7 +154,8 @@ class VariantCheck:
 
     def _streamed(self, job: SweepJob) -> dict[Target, RunCounts]:
         """Counts every point, in batches if it can. Then a sample, with the failures, runs as declared."""
-        experiment, points = job.experiment, job.experiment.points
+        experiment = job.experiment
+        points = experiment.points
         # A variant's probes are many and small, unless one is so large that it is nearly all the work.
         share = 1 / points.count if not experiment.probe or points.is_bulk else 0
         totals = count_all(job, self._trials, self._cores, lambda done: self._advance(done * share))
@@ -168,12 +176,15 @@ class VariantCheck:
 
 
 def _batch_changes_the_model(experiment: Experiment) -> bool:
-    """A batch of single values asks vector code the same question. One more axis asks another."""
+    """Whether a batch is another model than the case declares, whose points are few enough to run singly.
+
+    A batch of single values asks vector code the same question. One more axis on a tensor asks another.
+    """
     points = experiment.points
     tensors = any(source.size > 1 for source in points.sources.values())
     return tensors and not experiment.probe and points.count <= limits.UNBATCHED_POINTS
 
 
 def _reportable(counts: RunCounts, *, disputed: bool) -> list[FindingKey]:
-    """A dispute casts doubt on the reference, but not on a crash."""
+    """The keys that become findings. A dispute casts doubt on wrong outputs, but not on a failed call."""
     return [key for key in sorted(counts.failing) if not (disputed and key.output)]

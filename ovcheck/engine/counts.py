@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovcheck.engine.error_histogram import ErrorHistogram
-from ovcheck.engine.execute import PlacementAttempt
-from ovcheck.engine.judge_block import JudgedBlock, Mismatch
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.mismatches import Mismatch
+from ovcheck.engine.placement import Placement, PlacementAttempt
 from ovcheck.judge.verdict import Verdict
 from ovcheck.numerics import Array
 from ovcheck.numerics.intervals import MOST_SPANS, Interval, intervals_of, merged
@@ -21,8 +22,13 @@ from ovcheck.reference.undefined import why_undefined
 from ovcheck.results.kinds import FindingKind, Region
 from ovcheck.results.remarks import Reason, Remark
 
-_SUSPECTS = 16
+_SUSPECT_RANGES = 16  # of a finding, whose ends run again at one call a point
+# A note may quote a runtime, whose words can differ at every point. A reader needs only a few.
 _MOST_NOTES = 8
+_MOST_NOTES_A_BLOCK = 3
+# Merging is slow and loses detail, so it waits for many intervals, and leaves far more than a report shows.
+_MOST_INTERVALS = 64 * MOST_SPANS
+_INTERVALS_AFTER_MERGING = 16 * MOST_SPANS
 # Each crash costs a new process and each hang a whole timeout, so this many end a streamed sweep.
 _MOST_DEATHS = {FindingKind.CRASH: 64, FindingKind.TIMEOUT: 8}
 
@@ -48,10 +54,15 @@ def regions(swept: Array | None, points: Array) -> Iterator[tuple[Region, Array]
 
 
 def keyed_mismatches(outcome: JudgedBlock) -> Iterator[tuple[FindingKey, Array, Mismatch]]:
-    probe, block = outcome.expected.experiment.probe, outcome.expected.block
+    """Each mismatch once for each finding that it belongs to, with a mask of that finding's points."""
+    probe = outcome.expected.experiment.probe
+    block = outcome.expected.block
     for mismatch in outcome.mismatches:
-        only = _only_region(block)
-        for region, points in [(only, mismatch.points)] if only else regions(block.swept, mismatch.points):
+        if shared := _only_region(block):  # this spares a large block three masks
+            parts = [(shared, mismatch.points)]
+        else:
+            parts = list(regions(block.swept, mismatch.points))
+        for region, points in parts:
             yield FindingKey(probe, mismatch.output, mismatch.kind, region), points, mismatch
 
 
@@ -60,13 +71,19 @@ def _only_region(block: Block) -> Region:
     if block.swept is None:
         return Region.NONE
     low, high = block.swept_range
-    return Region.POSITIVE if low > 0 else Region.NEGATIVE if high < 0 else Region.NONE
+    if low > 0:
+        return Region.POSITIVE
+    if high < 0:
+        return Region.NEGATIVE
+    return Region.NONE
 
 
 def _failing_intervals(block: Block, points: Array, offset: int) -> list[Interval]:
-    first, last = int(block.indices[0]) + offset, int(block.indices[-1]) + offset
-    whole = last - first + 1 == block.count and (block.rising or _only_region(block)) and points.all()
-    if whole and block.swept is not None:
+    """The points of the mask as intervals: of their swept values, or else of their numbers in the run."""
+    first = int(block.indices[0]) + offset
+    last = int(block.indices[-1]) + offset
+    is_unbroken = last - first + 1 == block.count and (block.rising or _only_region(block))
+    if block.swept is not None and is_unbroken and points.all():  # this spares a large block the sorting
         ends = block.swept[[0, -1]] if block.rising else block.swept_range
         low, high = (ordinal(end, end.dtype) for end in ends)
         return [Interval(low, high, block.count, first, last)]
@@ -88,21 +105,21 @@ class FailingPoints:
 
     def add(self, intervals: list[Interval]) -> None:
         self.intervals += intervals
-        if len(self.intervals) > 64 * MOST_SPANS:
-            self.intervals = merged(self.intervals, 16 * MOST_SPANS)
+        if len(self.intervals) > _MOST_INTERVALS:
+            self.intervals = merged(self.intervals, _INTERVALS_AFTER_MERGING)
 
     def overlaps(self, other: Interval) -> bool:
-        return any(other.low <= own.high and own.low <= other.high for own in self.intervals)
+        return any(other.low <= item.high and item.low <= other.high for item in self.intervals)
 
     def suspects(self) -> list[int]:
         """The numbers of some failing points, from each end of each range."""
-        spans = merged(self.intervals, _SUSPECTS)
+        spans = merged(self.intervals, _SUSPECT_RANGES)
         return [point for span in spans for point in (span.first_point, span.last_point)]
 
 
 @dataclass
 class RunCounts:
-    """Plain numbers only, so that counts taken apart can be merged."""
+    """What the points of a run came to. It holds no tensor, so counts taken apart can be merged."""
 
     points: int = 0
     judged: int = 0
@@ -118,18 +135,20 @@ class RunCounts:
     disputed: bool = False
     batched: bool = False
     attempt: PlacementAttempt = field(default_factory=PlacementAttempt)
-    placement: list[Any] = field(default_factory=list)
+    placement: Placement = field(default_factory=list)
     errors: ErrorHistogram | None = None  # when it counts one sweep
 
     @property
     def keeps_dying(self) -> bool:
-        return bool(self.failing) and any(
-            sum(failures.count for key, failures in self.failing.items() if key.kind == kind) >= most
-            for kind, most in _MOST_DEATHS.items()
-        )
+        """Whether so many points crashed or hung that the rest of a sweep is not worth running."""
+        for kind, most in _MOST_DEATHS.items():
+            if sum(failures.count for key, failures in self.failing.items() if key.kind == kind) >= most:
+                return True
+        return False
 
     @property
     def all_declined(self) -> bool:
+        """Whether there were several points, and the provider declined each."""
         return 1 < self.points == sum(self.declined.values())
 
     def pass_over(self, points: int) -> None:
@@ -139,8 +158,9 @@ class RunCounts:
         self.points += points
 
     def add(self, outcome: JudgedBlock, offset: int = 0) -> None:
-        """`offset` is the number of points in the run's earlier experiments."""
-        block, execution = outcome.expected.block, outcome.execution
+        """Counts a block. `offset` is the number of points in the run's earlier experiments."""
+        block = outcome.expected.block
+        execution = outcome.execution
         self.points += block.count
         if execution.declined:
             self.declined[execution.declined] = self.declined.get(execution.declined, 0) + block.count
@@ -149,7 +169,7 @@ class RunCounts:
         self.judged += int(np.count_nonzero(outcome.judged))
         if (truths := outcome.expected.truths) and not any(truth.value.size for truth in truths.values()):
             self.empty += int(np.count_nonzero(outcome.judged))
-        self._note(outcome.notes[:3])
+        self._note(outcome.notes[:_MOST_NOTES_A_BLOCK])
         self.unjudged_reason = self.unjudged_reason or outcome.expected.reason or outcome.too_wide
         self.allowance = max([self.allowance, *outcome.expected.allowances.values()])
         self.disputed |= outcome.disputed
@@ -197,26 +217,33 @@ class RunCounts:
             self.notes |= dict.fromkeys(notes)
 
     def _take_attempt(self, attempt: PlacementAttempt) -> None:
+        """Keeps the attempt that is furthest from the plain model, for the report to name."""
         if (attempt.mixed, attempt.padding) > (self.attempt.mixed, self.attempt.padding):
             self.attempt = attempt
 
     def adopt(self, sample: "RunCounts") -> None:
         """Takes in what only a sample of the same points showed, when it ran in the declared shape."""
         self.notes |= sample.notes
-        self.ran, self.judged = max(self.ran, sample.ran), max(self.judged, sample.judged)
+        self.ran = max(self.ran, sample.ran)
+        self.judged = max(self.judged, sample.judged)
         for key, failures in sample.failing.items():
-            own = self.failing.setdefault(key, FailingPoints(failures.message))
-            own.add([new for new in failures.intervals if not own.overlaps(new)])
+            counted = self.failing.setdefault(key, FailingPoints(failures.message))
+            counted.add([new for new in failures.intervals if not counted.overlaps(new)])
 
     def fold_repeated_errors(self) -> None:
-        """One runtime error that many probes meet is one finding, under the first probe's key."""
-        first: dict[Remark | None, FailingPoints] = {}
+        """Makes one finding of a runtime error that many probes meet, under the first probe's key."""
+        by_message: dict[Remark | None, FailingPoints] = {}
         for key, failures in list(self.failing.items()):
-            is_error = key.kind == FindingKind.ERROR and not key.region
-            if is_error and first.setdefault(failures.message, failures) is not failures:
-                first[failures.message].add(self.failing.pop(key).intervals)
+            if key.kind != FindingKind.ERROR or key.region:
+                continue
+            if failures.message in by_message:
+                by_message[failures.message].add(failures.intervals)
+                del self.failing[key]
+            else:
+                by_message[failures.message] = failures
 
     def _count_verdicts(self, outcome: JudgedBlock) -> None:
+        """Counts the points that are undefined, imprecise or flushed."""
         if outcome.expected.has_undefined:
             undefined = outcome.expected.undefined_points(wholly=True)
             self.verdicts[Verdict.UNDEFINED] += int(np.count_nonzero(undefined))
@@ -226,6 +253,8 @@ class RunCounts:
                     Reason.ALL_UNDEFINED, why_undefined(block.subject, block.stacks)
                 )
         noteworthy = [verdicts for verdicts in outcome.verdicts.values() if verdicts.max(initial=0)]
-        for verdict in (Verdict.IMPRECISE, Verdict.FLUSHED) if noteworthy else ():
+        if not noteworthy:
+            return
+        for verdict in (Verdict.IMPRECISE, Verdict.FLUSHED):
             masks = [any_per_point(verdicts == int(verdict)) for verdicts in noteworthy]
             self.verdicts[verdict] += int(np.count_nonzero(reduce(np.logical_or, masks)))

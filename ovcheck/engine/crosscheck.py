@@ -1,15 +1,16 @@
 """Compares targets with each other, where the reference is missing or unverified."""
 
 from collections.abc import Mapping
-from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.agreement import agree, furthest_apart
 from ovcheck.engine.expected import ExpectedBlock
-from ovcheck.engine.judge_block import JudgedBlock, Mismatch
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.mismatches import Mismatch
 from ovcheck.judge.truth import exactly
 from ovcheck.numerics import Array, dtypes
 from ovcheck.results.kinds import FindingKind
@@ -17,88 +18,119 @@ from ovcheck.results.remarks import Detail, Note, Remark
 from ovcheck.results.values import plain
 from ovcheck.runtimes.target import Target
 
-_UNDEFINED_POINTS_COMPARED = 32
-Pair = tuple[JudgedBlock, JudgedBlock]
+_UNDEFINED_POINTS_COMPARED = 32  # of a block; they are compared one by one, and can only give a note
+
+
+class _Side(NamedTuple):
+    """One of the two targets that are compared."""
+
+    target: Target
+    outcome: JudgedBlock
 
 
 def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) -> None:
-    """Adds `disagree` faults, marks disputes, and notes disagreement on undefined inputs."""
-    names = expected.block.output_names
+    """Adds `disagree` mismatches, marks disputes, and notes disagreement on undefined inputs."""
     records = reference.records(expected.block.subject)
     unverified = not expected.experiment.expect and not all(record.evaluation.verified for record in records)
-    for (one, first), (other, second) in combinations(outcomes.items(), 2):
-        if first.execution.declined or second.execution.declined:
-            continue
-        for index, name in enumerate(names):
+    sides = [_Side(target, outcome) for target, outcome in outcomes.items() if not outcome.execution.declined]
+    for first, second in combinations(sides, 2):
+        for name in expected.block.output_names:
             if name in expected.truths:
-                if unverified and one.kernels != other.kernels:
-                    _look_for_dispute(first, second, index, name)
+                if unverified and first.target.kernels != second.target.kernels:
+                    _look_for_dispute(first, second, name)
             elif expected.comparable:
-                _look_for_disagreement((first, second), (one, other), index, names)
+                _look_for_disagreement(first, second, name)
         if expected.comparable and not expected.truths:
-            _note_agreement((first, second), (one, other))
-        if not first.execution.batched:
-            _note_undefined(expected, (first, second), (one, other))
+            _note_agreement(first, second)
+        if not first.outcome.execution.batched:
+            _note_undefined(expected, first, second)
 
 
-def _both(pair: Pair, position: int) -> tuple[list[Array], list[Array]] | None:
-    first, second = (outcome.execution.outputs_at(position) for outcome in pair)
-    return None if first is None or second is None else (first, second)
+def _both_outputs(first: _Side, second: _Side, position: int) -> tuple[list[Array], list[Array]] | None:
+    """Each side's outputs at one point, or None unless both have some."""
+    of_first = first.outcome.execution.outputs_at(position)
+    of_second = second.outcome.execution.outputs_at(position)
+    if of_first is None or of_second is None:
+        return None
+    return of_first, of_second
 
 
-def _look_for_dispute(first: JudgedBlock, second: JudgedBlock, index: int, name: str) -> None:
-    def faulted(outcome: JudgedBlock) -> set[int]:
-        masks = (mismatch.points for mismatch in outcome.mismatches if mismatch.output == name)
-        return {int(position) for mask in masks for position in np.flatnonzero(mask)}
+def _wrong_positions(outcome: JudgedBlock, output: str) -> set[int]:
+    masks = [mismatch.points for mismatch in outcome.mismatches if mismatch.output == output]
+    return {int(position) for mask in masks for position in np.flatnonzero(mask)}
 
-    for position in faulted(first) & faulted(second):
-        outputs = _both((first, second), position)
-        if outputs and agree(first.expected.block, outputs[0][index], outputs[1][index]):
-            first.disputed = second.disputed = True
+
+def _look_for_dispute(first: _Side, second: _Side, output: str) -> None:
+    """Marks both sides as disputed if they agree with each other at a point where both are called wrong."""
+    block = first.outcome.expected.block
+    index = block.output_names.index(output)
+    for position in _wrong_positions(first.outcome, output) & _wrong_positions(second.outcome, output):
+        both = _both_outputs(first, second, position)
+        if both and agree(block, both[0][index], both[1][index]):
+            first.outcome.disputed = True
+            second.outcome.disputed = True
             return
 
 
-def _look_for_disagreement(pair: Pair, targets: tuple[Target, Target], index: int, names: list[str]) -> None:
-    block, count = pair[0].expected.block, len(pair[0].judged)
-    for position in range(count):
-        outputs = _both(pair, position)
-        if outputs and not agree(block, outputs[0][index], outputs[1][index]):
-            for side, outcome in enumerate(pair):
-                others = dict(zip(names, outputs[1 - side], strict=True))
-                message = Remark(Detail.DIFFERS_FROM, targets[1 - side].label)
-                point = np.arange(count) == position
-                outcome.mismatches.append(
-                    Mismatch(names[index], FindingKind.DISAGREE, point, message, others)
-                )
+def _look_for_disagreement(first: _Side, second: _Side, output: str) -> None:
+    """Gives both sides a mismatch for each point at which they differ in the output."""
+    block = first.outcome.expected.block
+    names = block.output_names
+    index = names.index(output)
+    for position in range(block.count):
+        both = _both_outputs(first, second, position)
+        if not both or agree(block, both[0][index], both[1][index]):
+            continue
+        for side, other, other_outputs in ((first, second, both[1]), (second, first, both[0])):
+            point = np.arange(block.count) == position
+            message = Remark(Detail.DIFFERS_FROM, other.target.label)
+            others = dict(zip(names, other_outputs, strict=True))
+            side.outcome.mismatches.append(Mismatch(output, FindingKind.DISAGREE, point, message, others))
 
 
-def _note_agreement(pair: Pair, targets: tuple[Target, Target]) -> None:
-    """Unless one left a node to the CPU provider. A single point gets the values that differ most."""
-    expected, outputs = pair[0].expected, _both(pair, 0)
-    helped = any(not taken for outcome in pair for _, _, taken in outcome.execution.placement)
-    if not outputs or helped or any(outcome.mismatches for outcome in pair):
+def _note_agreement(first: _Side, second: _Side) -> None:
+    """Notes that the sides agree, unless one left a node to the CPU provider.
+
+    For an experiment of one point, the note has the values that differ most in the first numeric output.
+    """
+    for outcome in (first.outcome, second.outcome):
+        if outcome.mismatches or not all(taken for _, _, taken in outcome.execution.placement):
+            return
+    both = _both_outputs(first, second, 0)
+    if not both:
         return
-    names, single = expected.block.output_names, expected.experiment.points.count == 1
-    numeric = [at for at, tensor in enumerate(outputs[0]) if tensor.size and tensor.dtype in dtypes.TYPES]
+    numeric = [at for at, tensor in enumerate(both[0]) if tensor.size and tensor.dtype in dtypes.TYPES]
     if not numeric:
         return
-    both = outputs[0][numeric[0]], outputs[1][numeric[0]]
-    element = furthest_apart(both[0], exactly(both[1])) if single else None
-    for side, outcome in enumerate(pair):
-        other = targets[1 - side].label
+    expected = first.outcome.expected
+    output = expected.block.output_names[numeric[0]]
+    of_first, of_second = (outputs[numeric[0]] for outputs in both)
+    element = None
+    if expected.experiment.points.count == 1:
+        element = furthest_apart(of_first, exactly(of_second))
+    for side, other, here, there in (
+        (first, second, of_first, of_second),
+        (second, first, of_second, of_first),
+    ):
         if element is None:
-            outcome.notes.append(Remark(Note.AGREES, other=other))
-            continue
-        here, there = plain(both[side][element]), plain(both[1 - side][element])
-        output = names[numeric[0]]
-        note = Remark(Note.AGREES, other=other, output=output, index=list(element), here=here, there=there)
-        outcome.notes.append(note)
+            note = Remark(Note.AGREES, other=other.target.label)
+        else:
+            note = Remark(
+                Note.AGREES,
+                other=other.target.label,
+                output=output,
+                index=list(element),
+                here=plain(here[element]),
+                there=plain(there[element]),
+            )
+        side.outcome.notes.append(note)
 
 
-def _note_undefined(expected: ExpectedBlock, pair: Pair, targets: tuple[Target, Target]) -> None:
+def _note_undefined(expected: ExpectedBlock, first: _Side, second: _Side) -> None:
+    """Notes it on both sides if they differ at a point where the spec allows any result."""
     for position in np.flatnonzero(expected.undefined_points(wholly=True))[:_UNDEFINED_POINTS_COMPARED]:
-        outputs = _both(pair, int(position))
-        if outputs and not all(map(partial(agree, expected.block), *outputs)):
-            for side, outcome in enumerate(pair):
-                outcome.notes.append(Remark(Note.DIFFERS_WHERE_UNDEFINED, targets[1 - side].label))
+        both = _both_outputs(first, second, int(position))
+        if both and not all(agree(expected.block, one, other) for one, other in zip(*both, strict=False)):
+            first.outcome.notes.append(Remark(Note.DIFFERS_WHERE_UNDEFINED, second.target.label))
+            second.outcome.notes.append(Remark(Note.DIFFERS_WHERE_UNDEFINED, first.target.label))
             return

@@ -18,22 +18,24 @@ from ovcheck.runtimes.target import Target
 
 # In one call's inputs and outputs. Runtimes keep less than this on one thread.
 _SPLIT_ELEMENTS = 2**13
+# More repeats find rarer races, and cost time. A session's later points get fewer, as there may be many.
 _REPEATS = 128
 _LATER_REPEATS = 32
 SIZES_TRIED = 4  # each costs a pass through the reference
 
 
 def default_calls(target: Target) -> Calls:
+    """The calls for the first point in a new default session."""
     return Calls(target.default_session, default=True, fresh=True, repeats=_REPEATS)
 
 
 def later_calls(target: Target, earlier: Block) -> Calls:
-    """In the session that has just run `earlier`."""
+    """The calls for a further point, in the default session that has just run `earlier`."""
     return default_calls(target)._replace(fresh=False, earlier=earlier.tensors, repeats=_LATER_REPEATS)
 
 
 def _needs_default_session(expected: ExpectedBlock) -> bool:
-    """A small lone operator has no neighbour to be fused with, and runs on one thread anyway."""
+    """False for a small lone operator: it has no neighbour to be fused with, and runs on one thread."""
     stacks = [*expected.block.stacks.values(), *(truth.value for truth in expected.truths.values())]
     return (
         isinstance(expected.block.subject, Graph) or sum(rows[:1].size for rows in stacks) >= _SPLIT_ELEMENTS
@@ -42,8 +44,10 @@ def _needs_default_session(expected: ExpectedBlock) -> bool:
 
 def _at_other_size(expected: ExpectedBlock) -> ExpectedBlock | None:
     """The first point at a size that the reference takes too."""
+    if not expected.truths:
+        return None
     experiment = replace(expected.experiment, expect={})
-    for block in islice(other_sizes(expected.block), SIZES_TRIED if expected.truths else 0):
+    for block in islice(other_sizes(expected.block), SIZES_TRIED):
         (other,) = expected_blocks(experiment, block)
         if other.truths and not other.undefined_points(wholly=True).any():
             return replace(other, resized=True)
@@ -52,7 +56,7 @@ def _at_other_size(expected: ExpectedBlock) -> ExpectedBlock | None:
 
 @dataclass
 class DefaultSessions:
-    """One experiment's, one a target. Each knows its last call, so that a fault can be repeated."""
+    """One experiment's default session on each target. Each knows its last call, to repeat a finding."""
 
     experiment: Experiment
     offset: int
@@ -62,9 +66,14 @@ class DefaultSessions:
     _last: dict[Target, Block] = field(default_factory=dict)
 
     def check(self, expected: ExpectedBlock, isolated: Outcomes) -> Outcomes:
-        """Returns what the table should show: the isolated results, unless only the default ones fail."""
+        """Runs the block in the default sessions, if it needs them, and keeps the evidence.
+
+        Returns what the table should show: the isolated results, unless only the default ones fail.
+        """
         shown = dict(isolated)
-        for target, outcome in isolated.items() if _needs_default_session(expected) else ():
+        if not _needs_default_session(expected):
+            return shown
+        for target, outcome in isolated.items():
             # A hang would cost its timeouts again.
             if outcome.execution.declined or ("", FindingKind.TIMEOUT) in outcome.mismatch_keys:
                 continue
@@ -78,7 +87,7 @@ class DefaultSessions:
         return shown
 
     def check_other_size(self, isolated: Mapping[Target, Evidence]) -> None:
-        """There and back, as what a session keeps from one size can spoil a larger or a smaller one."""
+        """Runs another size and then the first again, as what a session keeps from one can spoil another."""
         if self._first is None or (other := _at_other_size(self._first)) is None:
             return
         for target, expected in product(list(self._last), (other, self._first.take(slice(1)))):
@@ -92,10 +101,11 @@ class DefaultSessions:
             self._keep(target, outcome)
 
     def _call(self, target: Target, expected: ExpectedBlock) -> JudgedBlock:
-        block, last = expected.block, self._last.get(target)
-        calls = (
-            later_calls(target, last) if last and isinstance(block.subject, Graph) else default_calls(target)
-        )
+        block = expected.block
+        last = self._last.get(target)
+        calls = default_calls(target)
+        if last and isinstance(block.subject, Graph):
+            calls = later_calls(target, last)
         self._last[target] = block.point(block.count - 1)
         return self.trials[target].with_calls(calls).check(expected)
 

@@ -16,7 +16,7 @@ class Evidence:
     probes: set[str] = field(default_factory=set)  # those that ran
 
     def credit(self, experiment: Experiment, offset: int) -> None:
-        """Call it after adding an experiment's counts."""
+        """Makes the experiment the origin of each new finding. Call it after adding its counts."""
         self.probes.add(experiment.probe)
         for key in self.counts.failing:
             self.origins.setdefault(key, (experiment, offset))

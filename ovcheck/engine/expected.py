@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ovcheck import reference
-from ovcheck.engine.execute import Batch, batch_of
+from ovcheck.engine.batched_block import BatchedBlock, batch_of
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import FastPath
 from ovcheck.judge.truth import Truth, anywhere, exactly, largest_finite
@@ -60,7 +60,8 @@ class ExpectedBlock:
         return any(anywhere(truth.undefined) for truth in self.truths.values())
 
     @cached_property
-    def batch(self) -> Batch | None:
+    def batch(self) -> BatchedBlock | None:
+        """The points as one call, if the subject allows that."""
         block = self.block
         if self.has_undefined and not (undefined := self.undefined_points(wholly=True)).all():
             # One undefined point can kill the whole call, and its result is not judged anyway.
@@ -73,13 +74,17 @@ class ExpectedBlock:
             return np.zeros(self.block.count, bool)
         masks = [np.broadcast_to(truth.undefined, truth.value.shape) for truth in self.truths.values()]
         some = np.asarray(np.any([any_per_point(mask) for mask in masks], axis=0))
-        return some & ~np.any([any_per_point(~mask) for mask in masks], axis=0) if wholly else some
+        if not wholly:
+            return some
+        some_defined = np.any([any_per_point(~mask) for mask in masks], axis=0)
+        return np.asarray(some & ~some_defined)
 
     def take(self, positions: Array | slice) -> "ExpectedBlock":
         truths = {name: truth.take(positions) for name, truth in self.truths.items()}
         return replace(self, block=self.block.take(positions), truths=truths, noise=None)
 
     def only(self, outputs: Collection[str]) -> "ExpectedBlock":
+        """The same points, with the truths of these outputs alone."""
         return replace(self, truths={name: truth for name, truth in self.truths.items() if name in outputs})
 
     def after_trials(self, trials: int = 0) -> "ExpectedBlock":
@@ -96,7 +101,7 @@ class ExpectedBlock:
 
 
 def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) -> dict[str, Truth]:
-    """With the case's own tolerance, and a row for every point."""
+    """The truths with the case's own tolerance, and with a row for every point."""
     if experiment.tolerance:
         truths = {name: experiment.tolerance.apply(truth) for name, truth in truths.items()}
     return {
@@ -106,13 +111,16 @@ def adjusted(experiment: Experiment, truths: Mapping[str, Truth], count: int) ->
 
 
 def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBlock]:
-    """One for the block, or one a point if their outputs differ in shape or some have no reference."""
+    """The block with its truths. Points come singly if their outputs differ in shape or some have none."""
     truths: dict[str, Truth] = {}
-    reason, comparable, too_large = None, True, False
+    reason = None
+    comparable = True
+    too_large = False
     try:
         truths = reference.truths(block.subject, block.stacks)
     except (NotBatchable, NoReference) as error:
-        reason, comparable = quoted(error), not isinstance(error, Unpredictable | Invalid)
+        reason = quoted(error)
+        comparable = not isinstance(error, Unpredictable | Invalid)
         too_large = isinstance(error, Invalid) and error.too_large
         if block.count > 1 and not isinstance(error, Unpredictable):
             for position in range(block.count):
@@ -126,9 +134,9 @@ def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBl
 
 
 def expected_on_demand(points: Points, known: Known = lambda node: None) -> ExpectedBlock:
-    """For one point of a large graph, where each trial is slow and a right result needs only the first.
+    """One point of a graph with its truths after one noise trial. Raises NoReference.
 
-    Raises NoReference.
+    Each trial of a large graph is slow, and a right result needs only the first.
     """
     block = points.first_block()
     assert isinstance(block.subject, Graph)

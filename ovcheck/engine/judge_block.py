@@ -8,24 +8,27 @@ import numpy as np
 
 from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock, adjusted
+from ovcheck.engine.mismatches import (
+    Mismatch,
+    failure_message,
+    judge_failed_calls,
+    other_layout,
+    wrong_values,
+)
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import Errors
-from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point, take_rows
+from ovcheck.plan.points import Block
 from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS
 from ovcheck.reference.signal import WIDEST_ALLOWANCE, too_wide
 from ovcheck.results.kinds import FindingKind
-from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined, quoted
+from ovcheck.results.remarks import Reason, Remark
 from ovcheck.runtimes.client import Failure, ResultSlice
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.wire import same_bits
-from ovcheck.text import grouped
-
-ELEMENT_KINDS = {FindingKind[verdict.name]: verdict for verdict in Verdict if verdict >= FIRST_FAULT}
-
 
 # An error this many times the largest allowance is not one that more trials would explain.
 _FAR_OFF = 8
@@ -39,19 +42,10 @@ class Effort(Enum):
     FULL = auto()
 
 
-@dataclass(frozen=True)
-class Mismatch:
-    """One way in which some points of a block are wrong."""
-
-    output: str  # empty when the call itself failed
-    kind: FindingKind
-    points: Array  # a mask over the block
-    message: Remark | None = None
-    others: Mapping[str, Array] = field(default_factory=dict)  # for `disagree`: the other side's outputs
-
-
 @dataclass
 class JudgedBlock:
+    """The verdicts on what one target gave for a block."""
+
     expected: ExpectedBlock
     execution: Execution
     judged: Array  # a mask of the points that got a verdict
@@ -65,6 +59,7 @@ class JudgedBlock:
     too_wide: Remark | None = None  # why some points that pass are not judged
 
     def failing(self, output: str, kind: FindingKind) -> Array:
+        """A mask of the points that have this kind of mismatch in this output."""
         masks = [
             mismatch.points
             for mismatch in self.mismatches
@@ -82,25 +77,20 @@ class JudgedBlock:
         return {(mismatch.output, mismatch.kind) for mismatch in self.mismatches}
 
     def share_outputs(self, other: "JudgedBlock") -> None:
-        """Where the outputs and truths are the same, takes the other one's outputs and verdicts."""
-        if len(self.judged) == len(other.judged) == 1:
-            own, others = self.execution.outputs_at(0), other.execution.outputs_at(0)
-            same = own and others and len(own) == len(others) and all(map(identical, own, others))
-            if same and self.expected is other.expected:
-                self.verdicts = other.verdicts
-                self.got, self.execution = other.got, replace(self.execution, slices=other.execution.slices)
+        """To save memory, takes the other's outputs and verdicts, where one point gave both the same."""
+        if self.expected is not other.expected or len(self.judged) != 1:
+            return
+        outputs = self.execution.outputs_at(0)
+        others = other.execution.outputs_at(0)
+        if outputs and others and len(outputs) == len(others) and all(map(identical, outputs, others)):
+            self.verdicts = other.verdicts
+            self.got = other.got
+            self.execution = replace(self.execution, slices=other.execution.slices)
 
     def point(self, position: int) -> "JudgedBlock":
         """One point alone, copied so that the block's memory can go."""
         only = np.array([position])
-        outputs = self.execution.outputs_at(position)
-        copy = True if len(self.judged) > 1 else None
-        copies = [np.array(tensor, copy=copy)[None] for tensor in outputs or ()]
-        slices = [ResultSlice(np.zeros(1, int), copies)] if copies else []
-        failed = (part for part in self.execution.slices if not copies and position in part.positions)
-        slices += [
-            ResultSlice(np.zeros(1, int), part.result) for part in failed if isinstance(part.result, Failure)
-        ]
+        slices = self._slices_of_point(position)
         calls = self.execution.calls
         if position and not self.execution.batched:
             calls = calls._replace(earlier=self.expected.block.take(only - 1).tensors)
@@ -112,19 +102,32 @@ class JudgedBlock:
             compared={name: mask[only] for name, mask in self.compared.items()},
             verdicts={name: take_rows(stack, only) for name, stack in self.verdicts.items()},
             mismatches=[
-                replace(item, points=item.points[only], message=self._own_message(item, slices[0]))
+                replace(item, points=item.points[only], message=self._message_at(item, slices[0]))
                 for item in self.mismatches
                 if item.points[position]
             ],
         )
 
-    def _own_message(self, mismatch: Mismatch, point: ResultSlice) -> Remark | None:
-        """A fault has the message of its first point, and another's may name other values or sizes."""
+    def _slices_of_point(self, position: int) -> list[ResultSlice]:
+        """One point's outputs or failure, as the result of a block of its own. Empty if it was not run."""
+        first = np.zeros(1, int)
+        if outputs := self.execution.outputs_at(position):
+            if len(self.judged) > 1:
+                outputs = [np.array(tensor) for tensor in outputs]
+            return [ResultSlice(first, [tensor[None] for tensor in outputs])]
+        return [
+            ResultSlice(first, part.result)
+            for part in self.execution.slices
+            if isinstance(part.result, Failure) and position in part.positions
+        ]
+
+    def _message_at(self, mismatch: Mismatch, point: ResultSlice) -> Remark | None:
+        """The message for this point. A mismatch has its first point's, which may name other values."""
         if isinstance(point.result, Failure):
-            return _said(point.result)
+            return failure_message(point.result)
         if mismatch.kind is FindingKind.SHAPE:
             stack = point.result[self.expected.block.output_names.index(mismatch.output)]
-            return _other_layout(stack, self.expected.truths[mismatch.output])
+            return other_layout(stack, self.expected.truths[mismatch.output])
         return mismatch.message
 
 
@@ -149,7 +152,10 @@ def judge_block(
     if suspects and _deserves_alternatives(outcome, suspects, effort):
         _try_alternatives(outcome, suspects, threshold)
     for name in suspects:
-        _add_wrong_values(outcome, name, strict=strict)
+        verdicts = outcome.verdicts[name]
+        if strict:
+            verdicts[verdicts == int(Verdict.IMPRECISE)] = Verdict.VALUE
+        outcome.mismatches += wrong_values(name, verdicts)
     outputs = ["", *outcome.verdicts]
     outcome.mismatches.sort(key=lambda item: outputs.index(item.output))
     if outcome.expected.has_undefined:
@@ -172,11 +178,14 @@ def _first_look(expected: ExpectedBlock, execution: Execution) -> JudgedBlock:
     """Judges by the main truths alone."""
     block = expected.block
     outcome = JudgedBlock(expected, execution, np.zeros(block.count, bool))
-    _judge_failures(outcome)
+    outcome.mismatches, outcome.notes = judge_failed_calls(expected, execution.slices)
+    for mismatch in outcome.mismatches:
+        outcome.judged |= mismatch.points
     for position, name in enumerate(block.output_names):
         if name in expected.truths and not execution.declined:
             _gather(outcome, position, name)
-            verdicts = outcome.verdicts[name] = _first_verdicts(outcome, name)
+            verdicts = _first_verdicts(outcome, name)
+            outcome.verdicts[name] = verdicts
             if name not in outcome.errors:
                 settle_borderline(verdicts, block.subject, block.stacks, name, outcome.got[name].dtype)
     return outcome
@@ -224,61 +233,15 @@ def _withhold_wide_passes(outcome: JudgedBlock) -> None:
             outcome.too_wide = Remark(Reason.TOO_WIDE, output=name, share=share, widest=WIDEST_ALLOWANCE)
 
 
-def _mask(outcome: JudgedBlock, positions: Array) -> Array:
-    mask = np.zeros(len(outcome.judged), bool)
-    mask[positions] = True
-    return mask
-
-
-def _judge_failures(outcome: JudgedBlock) -> None:
-    """Calls that failed alike make one fault, with the first one's message. A sweep may have thousands."""
-    expected = outcome.expected
-    failed_calls = [part for part in outcome.execution.slices if isinstance(part.result, Failure)]
-    for parts in grouped(failed_calls, lambda part: (_failure(part).kind, _failure(part).any_input)):
-        failure, undefined = _failure(parts[0]), expected.undefined_points()
-        if failure.any_input:
-            # A case's own constant can leave every result undefined, and be the reason for the refusal.
-            subject = expected.block.subject
-            in_case = not (isinstance(subject, Graph) and subject.must_load)
-            undefined = np.full_like(undefined, in_case and expected.undefined_points(wholly=True).all())
-        elif not expected.truths and failure.kind is FindingKind.ERROR:
-            # Without a reference, nothing shows that the input is valid.
-            outcome.notes.append(Remark(Note.UNJUDGED_ERROR, failure.message))
-            continue
-        failed = _mask(outcome, np.concatenate([part.positions for part in parts]))
-        if (excused := failed & undefined).any():
-            message = _first_failure(parts, excused).message
-            outcome.notes.append(Remark(Note.FAILS_WHERE_UNDEFINED, failure.kind, message))
-        if (failed := failed & ~undefined).any():
-            outcome.mismatches.append(
-                Mismatch("", failure.kind, failed, _said(_first_failure(parts, failed)))
-            )
-            outcome.judged |= failed
-
-
-def _failure(part: ResultSlice) -> Failure:
-    assert isinstance(part.result, Failure)
-    return part.result
-
-
-def _first_failure(parts: Sequence[ResultSlice], points: Array) -> Failure:
-    return next(_failure(part) for part in parts if points[part.positions].any())
-
-
-def _said(failure: Failure) -> Remark | None:
-    if failure.any_input:
-        return joined(quoted(failure.message), Remark(Detail.DOES_NOT_LOAD))
-    return quoted(failure.message)
-
-
 def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
-    """Lines the target's outputs up with the truth, and faults those of another shape or dtype."""
+    """Lines the target's outputs up with the truth. Those of another shape or dtype are a mismatch."""
     truth = outcome.expected.truths[name]
     slices = outcome.execution.slices
     if len(slices) == 1 and not isinstance(result := slices[0].result, Failure):
         stack = result[position]
         if truth.fits(stack):
-            outcome.got[name], outcome.compared[name] = stack, np.ones(len(stack), bool)
+            outcome.got[name] = stack
+            outcome.compared[name] = np.ones(len(stack), bool)
             outcome.judged.fill(True)
             return
     got = np.zeros(truth.value.shape, truth.dtype)
@@ -291,45 +254,33 @@ def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
             continue
         stack = part.result[position]
         if stack.dtype == truth.dtype and stack.shape[1:] == got.shape[1:]:
-            got[part.positions], compared[part.positions] = stack, True
+            got[part.positions] = stack
+            compared[part.positions] = True
         elif not undefined[part.positions].all():
             misshapen[part.positions] = ~undefined[part.positions]
-            message = message or _other_layout(stack, truth)
+            message = message or other_layout(stack, truth)
     if message:
         outcome.mismatches.append(Mismatch(name, FindingKind.SHAPE, misshapen, message))
         outcome.judged |= misshapen
-    outcome.got[name], outcome.compared[name] = got, compared
+    outcome.got[name] = got
+    outcome.compared[name] = compared
     outcome.judged |= compared
 
 
 def _points_with_open_shape(expected: ExpectedBlock, name: str) -> Array:
-    """A node's undefined call leaves all its shapes open. A graph's outputs may have nothing in common."""
+    """A mask of the points at which the output may have any shape.
+
+    A node's undefined call leaves all its shapes open. A graph's outputs may have nothing in common.
+    """
     if isinstance(expected.block.subject, Graph):
         return expected.only([name]).undefined_points(wholly=True)
     return expected.undefined_points()
 
 
-def _other_layout(stack: Array, truth: Truth) -> Remark:
-    return Remark(
-        Detail.OTHER_LAYOUT,
-        dtype=stack.dtype,
-        shape=stack.shape[1:],
-        true_dtype=truth.dtype,
-        true_shape=truth.value.shape[1:],
-    )
-
-
-def _add_wrong_values(outcome: JudgedBlock, name: str, *, strict: bool) -> None:
-    verdicts = outcome.verdicts[name]
-    if strict:
-        verdicts[verdicts == int(Verdict.IMPRECISE)] = Verdict.VALUE
-    for kind, verdict in ELEMENT_KINDS.items():
-        if (points := any_per_point(verdicts == int(verdict))).any():
-            outcome.mismatches.append(Mismatch(name, kind, points))
-
-
 def _first_verdicts(outcome: JudgedBlock, name: str) -> Array:
-    got, compared = outcome.got[name], outcome.compared[name]
+    """The verdicts on an output by its main truth. Where the fast path gives them, its errors are kept."""
+    got = outcome.got[name]
+    compared = outcome.compared[name]
     if not compared.any():
         return np.zeros(got.shape, np.uint8)
     if compared.all() and (fast := outcome.expected.fast_paths[name](got)):
@@ -351,11 +302,7 @@ def _try_alternatives(outcome: JudgedBlock, suspects: Sequence[str], threshold: 
         failing |= any_per_point(outcome.verdicts[name] >= threshold)
     if not failing.any():
         return
-    # The batched points of one node are independent, and picking out most of them costs more than it saves.
-    most = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
-    whole = most or len(failing) == 1
-    positions = slice(None) if whole else np.flatnonzero(failing)
-    block = expected.block if whole else expected.block.take(positions)
+    block, positions = _points_to_reconsider(outcome, failing)
     alternatives = (
         (adjusted(expected.experiment, truths, block.count), at_best)
         for truths, at_best in alternative_truths(block.subject, block.stacks, expected.noise)
@@ -374,8 +321,19 @@ def _try_alternatives(outcome: JudgedBlock, suspects: Sequence[str], threshold: 
             outcome.errors.pop(name, None)
 
 
+def _points_to_reconsider(outcome: JudgedBlock, failing: Array) -> tuple[Block, Array | slice]:
+    """The failing points as a block, with their positions. It may hold the passing ones too."""
+    block = outcome.expected.block
+    # The batched points of one node are independent, and picking out most of them costs more than it saves.
+    most_of_a_batch = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
+    if most_of_a_batch or len(failing) == 1:
+        return block, slice(None)
+    positions = np.flatnonzero(failing)
+    return block.take(positions), positions
+
+
 def _reshaped_outputs(outcome: JudgedBlock, names: Collection[str]) -> dict[str, Array]:
-    """For one point of a graph, where other rounding may give another shape: those outputs as they came."""
+    """The outputs of another shape, as they came, for one point of a graph, where rounding can do that."""
     block = outcome.expected.block
     if not isinstance(block.subject, Graph) or block.count > 1:
         return {}

@@ -14,7 +14,15 @@ from ovcheck.runtimes.worker.adapter import Declined, Refusal
 
 
 def model_files(block: Block, model: bytes, *, as_deployed: bool) -> ModelFiles | None:
-    if (folder := block.folder) is None or not (size := external_size(onnx.ModelProto.FromString(model))):
+    """Where a runner finds the model's weights, or None if the model holds them all.
+
+    With `as_deployed`, the runner loads the user's own file, if that is the model of the block.
+    """
+    folder = block.folder
+    if folder is None:
+        return None
+    size = external_size(onnx.ModelProto.FromString(model))
+    if not size:
         return None
     path = block.subject.path if as_deployed and isinstance(block.subject, Graph) else None
     # Runtimes choose a reader by the suffix, and take only names that are text.
@@ -23,7 +31,10 @@ def model_files(block: Block, model: bytes, *, as_deployed: bool) -> ModelFiles 
 
 
 def run_request(runner: Runner, request: Request) -> Reply:
-    """Raises Declined. A failure counts only if it is not due to our leaving the weights in files."""
+    """Runs the request, or raises Declined.
+
+    A failure may be due to our leaving the weights in files, so a new one is tried with them in the model.
+    """
     if request.files is None or request.files.path:
         return runner.run(request)
     result = _attempt(runner, request)
@@ -46,6 +57,7 @@ def _attempt(runner: Runner, request: Request) -> Reply | Declined:
 
 
 def _failure(result: Reply | Declined) -> str | None:
+    """The message of a failure that the files might have caused, if there is one."""
     if isinstance(result, Declined):
         return str(result) if result.refusal is Refusal.CANNOT_LOAD else None
     failures = (part.result for part in result.slices if isinstance(part.result, Failure))

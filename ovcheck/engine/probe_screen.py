@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ovcheck.engine.execute import Batch, Execution, Executor, PlacementAttempt, Preview, batch_of
+from ovcheck.engine.batched_block import BatchedBlock, batch_of
+from ovcheck.engine.execute import Execution, Executor, Preview
+from ovcheck.engine.placement import PlacementAttempt
 from ovcheck.engine.screen import PackedModel, PackedResults, screen_models
 from ovcheck.engine.ways import Way, declared_sample, way_of
 from ovcheck.ir.build import has_static_outputs
@@ -24,16 +26,18 @@ from ovcheck.runtimes.worker.wire import same_bits
 
 # In an experiment's inputs. With more, its calls cost as much as a session.
 _MOST_ELEMENTS = 2**18
-_HELD_ELEMENTS = 2**22  # in the probes of the variants that are screened together
+_HELD_ELEMENTS = 2**22  # in the probes that are screened together, which all stay in memory
 
 Executors = dict[Target, Executor]
 
 
 @dataclass
 class _Planned:
+    """A block that waits for its pack to run."""
+
     executor: Executor
     block: Block
-    batch: Batch | None  # the one call that stands for the block
+    batch: BatchedBlock | None  # the one call that stands for the block
     attempt: PlacementAttempt
     model: PackedModel
     position: int  # among that model's blocks
@@ -41,42 +45,51 @@ class _Planned:
 
 @dataclass
 class ProbeScreen:
-    """For one runner."""
+    """Collects the small probes of several variants, and runs them in packs on one runner."""
 
     runner: Runner
+    # By what models must have in common to share a session, and then by their bytes.
     _models: dict[Hashable, dict[bytes, PackedModel]] = field(default_factory=lambda: defaultdict(dict))
     _planned: list[_Planned] = field(default_factory=list)
 
     def add(self, experiments: Sequence[Experiment]) -> Executor:
-        """Takes one variant's experiments. Its executor holds the results after `run`."""
+        """Takes one variant's experiments, and returns the executor that holds their results after `run`."""
         executor = Executor(self.runner)
-        for experiment in filter(_is_small_node, experiments):
-            for block, batch in _blocks(experiment):
-                call = batch.call if batch else block
-                preview = executor.preview(call)
-                if preview.declined:
-                    executor.screened.add(block, Execution(declined=preview.declined), batched=bool(batch))
-                elif preview.uptake in (Uptake.WHOLE, Uptake.EXPANDED):
-                    model = self._model(call, preview)
-                    self._planned.append(
-                        _Planned(executor, block, batch, preview.attempt, model, len(model.blocks))
-                    )
-                    model.blocks.append(call)
+        for experiment in experiments:
+            if _is_small_node(experiment):
+                for block, batch in _blocks(experiment):
+                    self._plan(executor, block, batch)
         executor.forget_padding()
         return executor
 
+    def _plan(self, executor: Executor, block: Block, batch: BatchedBlock | None) -> None:
+        """Gives the block a place in a pack, if the provider is known to take its model."""
+        call = batch.call if batch else block
+        preview = executor.preview(call)
+        if preview.declined:
+            executor.screened.add(block, Execution(declined=preview.declined), batched=bool(batch))
+        elif preview.uptake in (Uptake.WHOLE, Uptake.EXPANDED):
+            model = self._model(call, preview)
+            self._planned.append(_Planned(executor, block, batch, preview.attempt, model, len(model.blocks)))
+            model.blocks.append(call)
+
     def _model(self, block: Block, preview: Preview) -> PackedModel:
+        """The entry for the previewed model, which is made if no earlier block had that model."""
         node = block.subject
         assert isinstance(node, Node)
         for models in self._models.values():
             if preview.model in models:
                 return models[preview.model]
         # An expanded function or an open shape changes how a whole model is split or compiled.
-        usual = preview.uptake is Uptake.WHOLE, node.dynamic or has_static_outputs(preview.model)
-        kind = tuple(node.opsets.items()), node.dynamic, usual, "" if all(usual) else node.op
+        # So such a node shares a session only with others of its operator.
+        is_whole = preview.uptake is Uptake.WHOLE
+        has_usual_shapes = node.dynamic or has_static_outputs(preview.model)
+        only_op = "" if is_whole and has_usual_shapes else node.op
+        kind = tuple(node.opsets.items()), node.dynamic, is_whole, has_usual_shapes, only_op
         return self._models[kind].setdefault(preview.model, PackedModel(preview.model))
 
     def run(self) -> None:
+        """Runs the packs, and hands each result to its variant's executor."""
         calls = Calls(self.runner.target.isolated_session)
         results: PackedResults = {}
         for models in self._models.values():
@@ -86,7 +99,7 @@ class ProbeScreen:
             if outputs is None or _may_be_removed(item.model.blocks[item.position], outputs):
                 continue
             if item.batch:
-                execution = item.batch.execution(outputs, item.attempt, calls)
+                execution = Execution.of_batch(item.batch, outputs, item.attempt, calls)
             else:
                 execution = Execution.of(outputs, item.block.count, attempt=item.attempt, calls=calls)
             if execution:
@@ -108,16 +121,19 @@ def screened(variants: Sequence[Variant], runners: Sequence[Runner]) -> Iterator
 def _screen_some(
     ready: deque[tuple[Variant, Executors]], waiting: deque[Variant], screens: Sequence[ProbeScreen]
 ) -> None:
-    """Screens the last of `ready`, and moves on as many from `waiting` as fit in memory with it."""
+    """Screens the last of `ready`, and moves on as many from `waiting` as fit in memory with it.
+
+    A variant is in one of the two at all times, so that an exception loses none.
+    """
+    if not screens:
+        return
     held = 0
-    while screens:
-        variant = ready[-1][0]
+    while True:
+        variant, executors = ready[-1]
         experiments = list(variant.experiments())
-        ready[-1] = replace(variant, experiments=experiments.copy), {}
-        ready[-1][1].update({screen.runner.target: screen.add(experiments) for screen in screens})
-        held += sum(
-            item.points.largest_input * min(item.points.count, item.points.block_size) for item in experiments
-        )
+        ready[-1] = replace(variant, experiments=experiments.copy), executors  # so they are made only once
+        executors.update({screen.runner.target: screen.add(experiments) for screen in screens})
+        held += sum(_elements_in_a_block(experiment) for experiment in experiments)
         if not waiting or held > _HELD_ELEMENTS:
             break
         ready.append((waiting.popleft(), {}))
@@ -125,24 +141,36 @@ def _screen_some(
         screen.run()
 
 
+def _elements_in_a_block(experiment: Experiment) -> int:
+    points = experiment.points
+    return points.largest_input * min(points.count, points.block_size)
+
+
 def _is_small_node(experiment: Experiment) -> bool:
     points = experiment.points
     return isinstance(points.subject, Node) and points.count * points.largest_input <= _MOST_ELEMENTS
 
 
-def _blocks(experiment: Experiment) -> Iterator[tuple[Block, Batch | None]]:
-    """Those that the check will run, unless another target's faults add to the sample."""
-    points, way = experiment.points, way_of(experiment)
-    if way is Way.BATCHED:
-        for block in (block for chunk in points.chunks() for block in points.chunk_blocks(chunk)):
-            yield block, batch_of(block) if block.count > 1 else None
-    if way is not Way.STREAMED:
-        indices = declared_sample(points) if way is Way.BATCHED else np.arange(points.count)
-        yield from ((block, None) for block in points.blocks(indices))
+def _blocks(experiment: Experiment) -> Iterator[tuple[Block, BatchedBlock | None]]:
+    """The blocks that the check will run, unless failing points add to its sample, each with its batch."""
+    points = experiment.points
+    way = way_of(experiment)
+    if way is Way.DECLARED:
+        for block in points.blocks(np.arange(points.count)):
+            yield block, None
+    elif way is Way.BATCHED:
+        for chunk in points.chunks():
+            for block in points.chunk_blocks(chunk):
+                yield block, batch_of(block) if block.count > 1 else None
+        for block in points.blocks(declared_sample(points)):
+            yield block, None
 
 
 def _may_be_removed(block: Block, outputs: Sequence[Array]) -> bool:
-    """A provider may remove a node that only passes an input on. Alone, that leaves it an empty model."""
+    """Whether the node only passed an input on.
+
+    A provider may remove such a node. Alone, that leaves it an empty model, which a pack would not show.
+    """
     fed = [rows for name, rows in block.stacks.items() if name not in block.constants]
     return any(
         output.dtype == rows.dtype and same_bits(output[: len(rows)], rows)

@@ -13,11 +13,22 @@ from ovcheck.runtimes.target import Target
 
 
 def skipped_run(variant: Variant, target: Target, reason: Remark | None) -> Run:
-    where = variant.case, variant.op, variant.opset, variant.dtype, target.provider, target.env
-    return Run(*where, Status.SKIPPED, 0, [], reason)
+    return Run(
+        case=variant.case,
+        op=variant.op,
+        opset=variant.opset,
+        dtype=variant.dtype,
+        provider=target.provider,
+        env=target.env,
+        status=Status.SKIPPED,
+        points=0,
+        findings=[],
+        reason=reason,
+    )
 
 
 def _status(counts: RunCounts, findings: list[Finding]) -> tuple[Status, Remark | None]:
+    """The status, and for a run with no verdict the reason."""
     if findings:
         return Status.DIVERGED, None
     if counts.disputed:
@@ -27,26 +38,37 @@ def _status(counts: RunCounts, findings: list[Finding]) -> tuple[Status, Remark 
     if not counts.points:
         return Status.SKIPPED, Remark(Reason.NO_PROBE)
     if not counts.ran:
-        commonest = max(counts.declined, key=counts.declined.__getitem__, default=Remark(Reason.NOT_RUN))
+        commonest = max(
+            counts.declined, key=lambda reason: counts.declined[reason], default=Remark(Reason.NOT_RUN)
+        )
         return Status.DECLINED, commonest
     return Status.UNJUDGED, counts.unjudged_reason or counts.undefined_reason or Remark(Reason.ALL_UNDEFINED)
 
 
 def _why_unchecked(counts: RunCounts) -> Remark:
-    if counts.unjudged_reason or counts.declined:
-        return counts.unjudged_reason or next(iter(counts.declined))
-    return Remark(Reason.KEEPS_DYING if counts.ran < counts.points else Reason.FAILED_WHERE_UNDEFINED)
+    """Why some points of a run have no verdict, although others do."""
+    if counts.unjudged_reason:
+        return counts.unjudged_reason
+    if counts.declined:
+        return next(iter(counts.declined))
+    if counts.ran < counts.points:
+        return Remark(Reason.KEEPS_DYING)
+    return Remark(Reason.FAILED_WHERE_UNDEFINED)
 
 
 def with_default_session(run: Run, counts: RunCounts) -> Run:
-    """`counts` are those of the run's default sessions."""
-    notes = [Remark(Note.NO_DEFAULT_SESSION, reason) for reason in list(counts.declined)[:1]]
+    """The run with what its default sessions add to it. `counts` are theirs."""
+    why = counts.unjudged_reason
+    too_wide = run.status is Status.OK and why is not None and why.code is Reason.TOO_WIDE
+    if too_wide and not counts.judged:
+        return replace(run, status=Status.UNJUDGED, reason=Remark(Reason.IN_DEFAULT_SESSION, why))
+    notes = list(run.notes)
+    if counts.declined:
+        notes.append(Remark(Note.NO_DEFAULT_SESSION, next(iter(counts.declined))))
     notes += [note for note in counts.notes if note.code is Note.UNJUDGED_ERROR and note not in run.notes]
-    if run.status is Status.OK and (why := counts.unjudged_reason) and why.code is Reason.TOO_WIDE:
-        if not counts.judged:
-            return replace(run, status=Status.UNJUDGED, reason=Remark(Reason.IN_DEFAULT_SESSION, why))
-        notes += [] if run.unchecked else [Remark(Note.UNCHECKED_POINTS, counts.points - counts.judged, why)]
-    return replace(run, default_session=bool(counts.judged), notes=[*run.notes, *notes])
+    if too_wide and not run.unchecked:
+        notes.append(Remark(Note.UNCHECKED_POINTS, counts.points - counts.judged, why))
+    return replace(run, default_session=bool(counts.judged), notes=notes)
 
 
 def make_run(
@@ -57,10 +79,14 @@ def make_run(
     swept: str,
     accuracy: Accuracy | None = None,
 ) -> Run:
+    """The record of a run, from the counts of its isolated sessions. `swept` names its swept input."""
     status, reason = _status(counts, findings)
     undefined = counts.verdicts[Verdict.UNDEFINED]
     unchecked = max(0, counts.points - counts.judged - undefined)
-    notes = [*variant.notes, *(note for note in counts.notes if not (findings and note.code is Note.AGREES))]
+    notes = list(variant.notes)
+    for note in counts.notes:
+        if not (findings and note.code is Note.AGREES):  # beside a finding, it would mislead
+            notes.append(note)
     if target.runtime.is_fallback and target.options:
         notes.append(Remark(Note.OPTIONS_IGNORED))
     if status is Status.OK and counts.empty >= counts.judged:

@@ -43,6 +43,8 @@ class PackedModel:
 
     @cached_property
     def feeds(self) -> dict[str, Array]:
+        """The fed inputs of all its blocks, with a row for each point."""
+
         def rows(block: Block, name: str) -> Array:
             stack = block.stacks[name]
             return stack if len(stack) == block.count else stack.repeat(block.count, axis=0)
@@ -68,7 +70,7 @@ _RunPack = Callable[[Sequence[PackedModel]], _PackRun]
 
 
 def screen_models(runner: Runner, models: Sequence[PackedModel], calls: Calls) -> PackedResults:
-    """For whole models of the same opsets, each of which the provider is known to take."""
+    """Runs whole models in packs. They have the same opsets, and the provider is known to take each."""
 
     def run(pack: Sequence[PackedModel]) -> _PackRun:
         if len(pack) < 2:
@@ -88,9 +90,10 @@ def screen_models(runner: Runner, models: Sequence[PackedModel], calls: Calls) -
 
 
 def screen_nodes(runner: Runner, models: Sequence[PackedModel]) -> PackedResults:
-    """For single points of a user's nodes. Each `model` lacks its inputs and weights, which may be in files.
+    """Runs single points of a user's nodes in packs.
 
-    Nothing is known of what the provider takes, so the pack runs as any graph does, with proof of who ran it.
+    Each `model` lacks its inputs and weights, which may be in files. Nothing is known of what the provider
+    takes, so the pack runs as any graph does, with proof of who ran it.
     """
 
     def run(pack: Sequence[PackedModel]) -> _PackRun:
@@ -119,7 +122,7 @@ def _screen(models: Sequence[PackedModel], run: _RunPack) -> PackedResults:
 
 
 def _packs(models: Sequence[PackedModel]) -> Iterator[list[PackedModel]]:
-    """Models with about as many points go together."""
+    """Divides the models into packs. Those with about as many points go together."""
     pack: list[PackedModel] = []
     idle = 0.0
     for item in sorted(models, key=lambda item: -item.count):
@@ -136,7 +139,7 @@ def _packs(models: Sequence[PackedModel]) -> Iterator[list[PackedModel]]:
 
 
 def _run_or_halve(pack: Sequence[PackedModel], run: _RunPack) -> PackedResults:
-    """One model can spoil a session, so then the halves are tried. A crash or a hang costs too much."""
+    """Runs a pack, and its halves if a model spoils it. After a crash or a hang, that costs too much."""
     ran = run(pack)
     failures = [part.result for part in ran.slices if isinstance(part.result, Failure)]
     if not failures and not ran.refused:

@@ -14,9 +14,10 @@ from ovcheck.runtimes.target import Target
 
 @dataclass(frozen=True)
 class Trial:
-    """It remembers what the provider declined, and how it was got to take a model.
+    """Runs and judges blocks on one target.
 
-    So each variant or subgraph has its own, and its result cannot depend on what else ran.
+    It remembers what the provider declined, and how it was got to take a model. So each variant or subgraph
+    has its own, and its result cannot depend on what else ran.
     """
 
     executor: Executor
@@ -63,10 +64,16 @@ class Trial:
         first, *later = (
             judge_block(expected, call, strict=self.strict, effort=effort) for call in execution.each_call()
         )
-        return next((outcome for outcome in later if outcome.mismatch_keys - first.mismatch_keys), first)
+        for outcome in later:
+            if outcome.mismatch_keys - first.mismatch_keys:
+                return outcome
+        return first
 
     def check_screened(self, expected: ExpectedBlock, *, batched: bool) -> JudgedBlock | None:
-        """None if no packed session ran the block. Unless it plainly passed there, it runs again alone."""
+        """Judges what a packed session gave for the block, or returns None if none ran it.
+
+        Unless it plainly passed there, it runs again alone.
+        """
         executor = self.executor
         screened = executor.screened.pop(expected.block, batched=batched and expected.block.count > 1)
         if screened is None:
@@ -95,5 +102,6 @@ def _plainly_passes(outcome: JudgedBlock) -> bool:
 
 
 def _same_results(one: Execution, other: Execution) -> bool:
-    first, second = stacked(one.slices), stacked(other.slices)
+    first = stacked(one.slices)
+    second = stacked(other.slices)
     return first is not None and second is not None and all(map(identical, first, second))

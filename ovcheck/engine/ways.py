@@ -10,7 +10,7 @@ from ovcheck.numerics.edges import edges
 from ovcheck.plan.points import Points, can_batch
 from ovcheck.plan.variant import Experiment
 
-_SAMPLE_POINTS = 256
+_SAMPLE_POINTS = 256  # each costs a call, and more would only find rarer mismatches of the declared shape
 
 
 class Way(Enum):

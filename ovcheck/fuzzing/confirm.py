@@ -8,6 +8,7 @@ from msgspec import structs
 
 from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.settings import Settings
+from ovcheck.fuzzing.convention_ids import hashed_text
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom, experiment_of
 from ovcheck.fuzzing.text import graph_text, renamed
@@ -23,7 +24,9 @@ from ovcheck.results.report import GRAPH, Finding, Run, stable_id
 from ovcheck.runtimes.client import Runner
 from ovcheck.triage.faults import PROVIDER_WIDE
 
+# A case's name must fit in a table, and the start of the root tells cases of the same operators apart.
 _NAMED_OPERATORS = 4
+_ROOT_DIGITS = 4
 
 
 class Confirmed(NamedTuple):
@@ -36,6 +39,7 @@ class Confirmed(NamedTuple):
 
 
 def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) -> Confirmed | None:
+    """The worst finding that shows the symptom in a fresh process, or None if there is none."""
     runner.discard()
     draft = renamed(draft)
     for variant in _variants(draft):
@@ -43,44 +47,50 @@ def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) 
         run = result.runs[runner.target]
         if findings := [item for item in run.findings if _is_repeated(item, symptom)]:
             finding = min(findings, key=lambda item: item.severity.rank)
-            root = _root(finding, draft, symptom)
-            named = structs.replace(
-                finding,
-                id=stable_id(root, run.provider, run.env),
-                ops=draft.ops,
-                graph=graph_text(draft),
-                root=root,
-            )
-            case = "-".join([*list(dict.fromkeys(draft.ops))[:_NAMED_OPERATORS], root[:4]])
-            return Confirmed(
-                structs.replace(run, case=case, findings=[named]), result.counterexamples[finding.id]
-            )
+            call = result.counterexamples[finding.id]
+            root = _root(finding, call.convention_code, draft, symptom)
+            return Confirmed(_named_by_root(run, finding, draft, root), call)
     return None
 
 
+def _named_by_root(run: Run, finding: Finding, draft: Draft, root: str) -> Run:
+    """The run with that finding alone, and with an id and a case name that follow from the root."""
+    named = structs.replace(
+        finding, id=stable_id(root, run.provider, run.env), ops=draft.ops, graph=graph_text(draft), root=root
+    )
+    distinct_ops = list(dict.fromkeys(draft.ops))
+    case = "-".join([*distinct_ops[:_NAMED_OPERATORS], root[:_ROOT_DIGITS]])
+    return structs.replace(run, case=case, findings=[named])
+
+
 def _variants(draft: Draft) -> Iterator[Variant]:
-    """A single node is checked as a lone operator, of which more causes and conventions are known."""
+    """The draft as a graph. A single node first comes as a lone operator, of which more is known."""
     dtype = graph_dtype(draft.graph)
     if len(draft.nodes) == 1:
         (node,) = draft.nodes
         sources = {name: fixed(draft.tensors[name]) for name in node.inputs if name}
         points = Points(node.as_dynamic(draft.dynamic) if draft.dynamic else node, sources, draft.constants)
-        own = next(iter(draft.values[name].dtype.name for name in node.inputs if name), dtype)
-        yield Variant(node.op, node.op, node.opset, own, lambda: [Experiment(points)])
+        input_dtypes = [draft.values[name].dtype.name for name in node.inputs if name]
+        node_dtype = input_dtypes[0] if input_dtypes else dtype
+        yield Variant(node.op, node.op, node.opset, node_dtype, lambda: [Experiment(points)])
     yield Variant(GRAPH, GRAPH, draft.opset, dtype, lambda: [experiment_of(draft)])
 
 
 def _is_repeated(finding: Finding, symptom: Symptom) -> bool:
-    doubts = (Detail.NOT_REPEATABLE, Detail.AT_OTHER_SIZE)
-    in_doubt = finding.message and any(map(finding.message.has, doubts))
-    return not in_doubt and (FindingKind.VALUE if finding.output else finding.kind) is symptom.kind
+    """Whether the finding is the symptom again, at the draft's own size and beyond doubt."""
+    message = finding.message
+    if message and (message.has(Detail.NOT_REPEATABLE) or message.has(Detail.AT_OTHER_SIZE)):
+        return False
+    kind = FindingKind.VALUE if finding.output else finding.kind  # all wrong outputs are one symptom
+    return kind is symptom.kind
 
 
-def _root(finding: Finding, draft: Draft, symptom: Symptom) -> str:
+def _root(finding: Finding, convention_code: str, draft: Draft, symptom: Symptom) -> str:
+    """A digest of what the findings of one fault have in common, whichever graph showed them."""
     if finding.cause in PROVIDER_WIDE:
         return stable_id(finding.cause)
     if finding.severity is Severity.CONVENTION and (finding.cause or len(draft.nodes) > 1):
-        return stable_id(finding.convention, finding.optimizer_pass)
+        return stable_id(hashed_text(convention_code), finding.optimizer_pass)
     loads = not (finding.message and finding.message.has(Detail.DOES_NOT_LOAD))
     if finding.optimizer_pass and loads:  # one wrong rewrite gives wrong values, wrong shapes and errors
         return stable_id(finding.optimizer_pass, outline(draft))

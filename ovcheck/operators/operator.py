@@ -27,6 +27,13 @@ class Cut(NamedTuple):
     call: Callable[[Index], Call]  # gives the call that computes one slice
 
 
+class Convention(NamedTuple):
+    """One question that the spec does not settle."""
+
+    code: str  # ids rest on it, so it is unique and never changes
+    why: str  # for reports, and free to be reworded
+
+
 # One Truth an output, in the schema's order. Outputs that the node does not ask for are ignored.
 Reference = Callable[[Call], Truth | Sequence[Truth]]
 # The textbook formula for the first output, with each intermediate passed through the Precision.
@@ -40,7 +47,7 @@ Cutting = Callable[[Call], Cut | None]
 # Returns where some value between the two gives an infinity.
 Pole = Callable[[Sequence[Array], Sequence[Array]], Array]
 # For a call that the spec does not settle: why not, and the truths by another reading. None forbids the call.
-Readings = Callable[[Call], Iterable[tuple[str, Sequence[Truth] | None]]]
+Readings = Callable[[Call], Iterable[tuple[Convention, Sequence[Truth] | None]]]
 # The optional outputs that must go with the inputs of these names, and these attributes.
 NeededOutputs = Callable[[Collection[str], Mapping[str, Any]], Sequence[str]]
 
@@ -178,3 +185,12 @@ class Operator:
     @property
     def op(self) -> str:
         return qualified(self.domain, self.name)
+
+    @property
+    def named_as_quantizer(self) -> bool:
+        """Whether its name says that it quantizes. Vendors' variants have no record that could say so."""
+        return self.name.endswith("QuantizeLinear")
+
+    @property
+    def named_as_dequantizer(self) -> bool:
+        return self.name.endswith("DequantizeLinear")

@@ -11,20 +11,27 @@ from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth, stack_truths
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import Stacks
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.registry import operator
 from ovcheck.reference.node import point_call
 
 
-def other_readings(subject: Subject, stacks: Stacks) -> Iterator[tuple[str, dict[str, Truth] | None]]:
-    """For one point: why, and the stacked truths by that reading, or None if it forbids the call."""
-    node = subject.nodes[0] if len(subject.nodes) == 1 else None
-    readings = node and operator(node.op).spec.readings
-    if node and readings and stacks.keys() >= set(filter(None, node.inputs)):
-        with np.errstate(all="ignore"):
-            found = list(readings(point_call(node, stacks)))
-        for why, truths in found:
-            pairs = zip(node.outputs, truths or (), strict=False)
-            yield why, None if truths is None else {name: stack_truths([truth]) for name, truth in pairs}
+def other_readings(subject: Subject, stacks: Stacks) -> Iterator[tuple[Convention, dict[str, Truth] | None]]:
+    """Each other reading of one point of a lone node, with its stacked truths. None forbids the call."""
+    if len(subject.nodes) != 1:
+        return
+    (node,) = subject.nodes
+    readings = operator(node.op).spec.readings
+    if readings is None or any(name not in stacks for name in node.inputs if name):
+        return
+    with np.errstate(all="ignore"):
+        found = list(readings(point_call(node, stacks)))
+    for convention, truths in found:
+        if truths is None:
+            yield convention, None
+        else:
+            pairs = zip(node.outputs, truths, strict=False)
+            yield convention, {name: stack_truths([truth]) for name, truth in pairs}
 
 
 def body_results(node: Node, tensors: Mapping[str, Array]) -> dict[str, Array]:

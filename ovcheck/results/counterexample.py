@@ -33,3 +33,5 @@ class Counterexample(NamedTuple):
     threads: int = 1
     earlier: Mapping[str, Array] | None = None  # the inputs of a call that comes first
     repeats: int = 0
+
+    convention_code: str = ""  # that of the Convention whose sentence the finding has

@@ -12,9 +12,10 @@ from typing import Self
 
 import numpy as np
 
+from ovcheck.engine.batched_block import batch_of
 from ovcheck.engine.counts import RunCounts
 from ovcheck.engine.error_histogram import ErrorHistogram
-from ovcheck.engine.execute import Execution, batch_of
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.trial import Trials

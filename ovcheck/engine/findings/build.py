@@ -14,18 +14,18 @@ from ovcheck.engine.findings.confirmation import NOT_RUN_AGAIN, Confirmation, co
 from ovcheck.engine.findings.counterexample import make_counterexample, make_example
 from ovcheck.engine.findings.example_search import OF_EXTREME_INPUTS, ExampleSearch
 from ovcheck.engine.findings.example_values import against_other_provider, with_values
-from ovcheck.engine.findings.match_cause import find_cause
 from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.session_cause import SessionCause, SessionSwitches
 from ovcheck.engine.findings.severity import Grade, given_cause, grade
 from ovcheck.engine.findings.swept_ranges import SweptRanges, swept_ranges
-from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.engine.trial import Trial
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.intervals import MOST_SPANS, merged
 from ovcheck.numerics.ulp import round_to
-from ovcheck.operators.operator import EXACT
+from ovcheck.operators.operator import EXACT, Convention
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind, SessionKind, Severity
@@ -34,7 +34,7 @@ from ovcheck.results.report import Finding, Span, stable_id
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.target import Target
 
-_ONLY_EXPECT = "only the case's own expect calls this wrong"
+_ONLY_EXPECT = Convention("only-expect", "only the case's own expect calls this wrong")
 
 
 def finding_id(variant: Variant, target: Target, key: Sequence[str]) -> str:
@@ -62,14 +62,14 @@ class FindingBuilder:
     default_session_lacks_it: bool = False
 
     def conclude(self, known_causes: Collection[str]) -> tuple[Finding, Counterexample] | None:
-        """None when a closer look shows that the default session's fault is not this provider's.
+        """The finding and its counterexample, or None if a default session's mismatch is not the provider's.
 
         `known_causes` are those of the run's earlier findings.
         """
         confirmed = self._confirm()
         only_expect = self._only_expect_objects(confirmed)
         session = self._session_cause(confirmed, only_expect)
-        if session.calls.default and self._is_not_its_fault(confirmed.example, session.name):
+        if session.calls.default and self._is_due_to_something_else(confirmed.example, session.name):
             return None
         rerun = confirmed.rerun
         if session.name:
@@ -80,20 +80,21 @@ class FindingBuilder:
         samples = [*confirmed.samples, *ranges.samples]
         cause = session.name
         if not cause and not only_expect:
+            from ovcheck.engine.findings.match_cause import find_cause  # a run that passes needs none of it
+
             cause = find_cause(self.key, samples, known_causes, rerun.check)
         only_in = self._only_in(confirmed, session.calls)
         graded = self._graded(rerun, confirmed.example, samples, cause)
         remarks = [Remark(doubt) for doubt in confirmed.doubts]
         if only_expect:
             remarks.append(Remark(Detail.CHECK_EXPECT))
+            graded = graded._replace(grade=Grade(Severity.CONVENTION, _ONLY_EXPECT, graded.grade.element))
         if ranges.has_gaps:
             remarks.append(Remark(Detail.GAPS))
         if session.calls.default:
             remarks += _points_of_default_session(confirmed)
         if graded.also_ordinary:
             remarks.append(Remark(Detail.ALSO_ORDINARY))
-        if only_expect:
-            graded = graded._replace(grade=Grade(Severity.CONVENTION, _ONLY_EXPECT, graded.grade.element))
         finding, call = self._described(graded, session, remarks)
         finding = structs.replace(finding, cause=cause, only_in=only_in)
         return self._with_extent(finding, ranges), call
@@ -114,7 +115,8 @@ class FindingBuilder:
 
     def _session_cause(self, confirmed: Confirmation, only_expect: bool) -> SessionCause:
         """The session setting without which the finding is gone, if there is one."""
-        example, trial = confirmed.example, confirmed.rerun.trial
+        example = confirmed.example
+        trial = confirmed.rerun.trial
         first_seen = confirmed.samples[0].example if confirmed.samples else None
         seen = trial.calls or (first_seen or example).execution.calls
         no_cause = SessionCause(None, seen if seen.default else trial.executor.isolated)
@@ -130,7 +132,8 @@ class FindingBuilder:
             return no_cause
         return switches.find_in_optimizer(no_cause.calls)
 
-    def _is_not_its_fault(self, example: JudgedBlock, cause: str | None) -> bool:
+    def _is_due_to_something_else(self, example: JudgedBlock, cause: str | None) -> bool:
+        """Whether a default session's mismatch lies in a size that ovcheck chose, or in the CPU provider."""
         if example.expected.resized and not self.key.output and not cause:
             return True  # it fails in any session, so the graph may not be meant for this size
         return example.execution.left_all_to_cpu and cause != OPTIMIZER
@@ -157,7 +160,8 @@ class FindingBuilder:
             return _Graded(example, given_cause(grade(example, self.key), cause, example, self.key))
         search = ExampleSearch(rerun, example)
         search.try_samples(samples)
-        sampled, element = search.outcome, search.grade.element
+        sampled = search.outcome
+        element = search.grade.element
         if cause not in OF_EXTREME_INPUTS:
             search.rerun = rerun.without_expect()
             search.try_ordinary()
@@ -184,6 +188,9 @@ class FindingBuilder:
         """The finding with all that its example tells, and that example's call."""
         example = graded.example
         call = make_counterexample(example, self.key, session.calls, self.trial.runner.timeout)
+        convention = graded.grade.convention
+        if convention:
+            call = call._replace(convention_code=convention.code)
         element = graded.grade.element
         if self.key.kind is FindingKind.DISAGREE:
             call, element = against_other_provider(call, example, self.key)
@@ -201,7 +208,7 @@ class FindingBuilder:
             optimizer_pass=", ".join(session.passes),
             safe_optimizer=session.safe_level,
             severity=graded.grade.severity,
-            convention=graded.grade.convention,
+            convention=convention.why if convention else "",
         )
         return finding, call
 
@@ -223,6 +230,7 @@ class FindingBuilder:
         return self.failures.message
 
     def _budget(self, call: Counterexample, graded: Grade) -> str:
+        """The budget that a wrong element broke, with its source, as a report names it."""
         if self.key.kind not in ELEMENT_KINDS:
             return ""
         if call.tolerance:
@@ -239,7 +247,8 @@ class FindingBuilder:
             return remarks
         if not all(record.evaluation.verified for record in reference.records(call.subject)):
             remarks.append(Remark(Detail.UNVERIFIED))
-        truth, got = call.truths.get(self.key.output), call.got.get(self.key.output)
+        truth = call.truths.get(self.key.output)
+        got = call.got.get(self.key.output)
         compared = self.key.kind == FindingKind.VALUE and call.wrong is not None
         if compared and truth and truth.bounds and got is not None:
             low, high = round_to(np.array(truth.bounds), truth.dtype)

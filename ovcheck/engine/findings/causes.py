@@ -21,42 +21,53 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.results.kinds import UNWRITTEN
 
+# A provider's own functions round differently from numpy's, which moves an onset by a value or two.
 _NUDGE_ULPS = 2
 
 
 def _on_floats(change: Change) -> Change:
+    """The same change, which keeps the dtype and leaves all but floats alone."""
+
     def apply(rows: Array) -> Array:
-        floating = dtypes.is_float(rows.dtype)
-        return each_element(lambda own: round_to(change(own), own.dtype), rows) if floating else rows
+        if not dtypes.is_float(rows.dtype):
+            return rows
+        return each_element(lambda values: round_to(change(values), values.dtype), rows)
 
     return apply
 
 
 def _on_integers(change: Change) -> Change:
+    """The same change, which keeps the dtype and leaves all but integers alone."""
+
     def apply(rows: Array) -> Array:
-        whole = dtypes.is_integer(rows.dtype)
-        return each_element(lambda own: change(own).astype(own.dtype), rows) if whole else rows
+        if not dtypes.is_integer(rows.dtype):
+            return rows
+        return each_element(lambda values: change(values).astype(values.dtype), rows)
 
     return apply
 
 
 def _unwritten(seen: CauseInput) -> Iterator[Truth]:
+    """The right result, except where the output still holds the filler of fresh memory."""
     yield seen.guess(np.where(is_filler(seen.got), seen.got, seen.truth.rounded()))
 
 
+def _nudged(direction: int, rows: Array) -> Array:
+    """Moves floats of 32 bits or more by a few ULP: away from zero for 1, and towards it for -1."""
+    if dtypes.is_narrow(rows.dtype):
+        return rows
+    moved = rows * rows.dtype.type(1 + direction * _NUDGE_ULPS * dtypes.float_info(rows.dtype).eps)
+    return np.where(np.isfinite(moved), moved, rows)
+
+
 def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
+    """The textbook formula in that precision: on the inputs, and then on their neighbours."""
     if dtypes.is_narrow(precision.dtype) and precision.dtype not in seen.types:
         return
-
-    def nudged(direction: int, rows: Array) -> Array:
-        """The provider's own functions round differently, which moves an onset by a value or two."""
-        if dtypes.is_narrow(rows.dtype):
-            return rows
-        moved = rows * rows.dtype.type(1 + direction * _NUDGE_ULPS * dtypes.float_info(rows.dtype).eps)
-        return np.where(np.isfinite(moved), moved, rows)
-
     for direction in (0, 1, -1):
-        stacks = (seen.changed(_on_floats(partial(nudged, direction))) if direction else seen).stacks
+        stacks = seen.stacks
+        if direction:
+            stacks = seen.changed(_on_floats(partial(_nudged, direction))).stacks
         value = reference.naive(seen.subject, stacks, precision).get(seen.output)
         if value is None or value.shape[1:] != seen.truth.value.shape[1:]:
             return
@@ -66,7 +77,7 @@ def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
 
 
 def _fails_with_exact_exp(seen: CauseInput) -> bool:
-    """Then an exp that overflows early only moves the onset, and the formula is at fault."""
+    """Whether the naive formula fails anyway. Then an exp that overflows early only moves the onset."""
     exact = next(_naive(Precision(FLOAT32), seen), None)
     return exact is not None and bool((judge(exact.value, seen.truth) >= FIRST_FAULT).any())
 
@@ -76,17 +87,19 @@ def _largest(rows: Array) -> float:
 
 
 def _negated_comparison(seen: CauseInput) -> Iterator[Truth]:
-    """a > b as not (a <= b) differs only where an operand is NaN."""
+    """a > b computed as not (a <= b), which differs only where an operand is NaN."""
     nodes = seen.subject.nodes
     if len(nodes) != 1 or not operator(nodes[0].op).numerics.ordering or "axis" in nodes[0].attributes:
         return  # before opset 7, `axis` aligns operands in another way than numpy
     value = seen.truth.rounded()
-    for rows in (rows for name, rows in seen.stacks.items() if name in nodes[0].inputs):
-        value = value | np.expand_dims(np.isnan(rows), tuple(range(1, 1 + value.ndim - rows.ndim)))
+    for name, rows in seen.stacks.items():
+        if name in nodes[0].inputs:
+            value = value | np.expand_dims(np.isnan(rows), tuple(range(1, 1 + value.ndim - rows.ndim)))
     yield seen.guess(value)
 
 
 def _dropped_nan(seen: CauseInput) -> Iterator[Truth]:
+    """Each NaN among the inputs read as an infinity, as zero, or as an end of the dtype."""
     if not any(dtypes.is_float(rows.dtype) and np.isnan(rows).any() for rows in seen.stacks.values()):
         return
 
@@ -102,6 +115,7 @@ def _dropped_nan(seen: CauseInput) -> Iterator[Truth]:
 
 
 def _clamped_infinity(seen: CauseInput) -> Iterator[Truth]:
+    """The largest finite value in place of an infinity: in the inputs, or in the result."""
     clamp = _on_floats(lambda rows: np.clip(dtypes.widen(rows), -_largest(rows), _largest(rows)))
     if any(dtypes.is_float(rows.dtype) and np.isinf(rows).any() for rows in seen.stacks.values()):
         yield from seen.redo(clamp)
@@ -109,23 +123,24 @@ def _clamped_infinity(seen: CauseInput) -> Iterator[Truth]:
 
 
 def _clamp(values: Array, dtype: DType) -> Array:
+    """Converts to an integer dtype, with its nearest end for what does not fit, and 0 for NaN."""
     low, high = dtypes.integer_range(dtype)
 
-    def clamped(own: Array) -> Array:
-        return np.asarray(np.clip(np.nan_to_num(np.trunc(own.astype(np.longdouble))), low, high)).astype(
-            dtype
-        )
+    def clamped(part: Array) -> Array:
+        whole = np.nan_to_num(np.trunc(part.astype(np.longdouble)))
+        return np.asarray(np.clip(whole, low, high)).astype(dtype)
 
     return each_element(clamped, values)
 
 
 def _casts_to_four_bits(seen: CauseInput) -> bool:
-    """Only there does the spec round a float to the nearest integer."""
+    """Whether it is a cast to 4-bit integers. Only there does the spec round a float to the nearest."""
     four_bits = dtypes.is_integer(seen.truth.dtype) and dtypes.is_low_bit(seen.truth.dtype)
     return four_bits and isinstance(seen.subject, Node) and operator(seen.subject.op).numerics.casts
 
 
 def _rounded_by(rule: Change, seen: CauseInput) -> Iterator[Truth]:
+    """A cast to 4-bit integers that rounds by another rule."""
     if _casts_to_four_bits(seen) and dtypes.is_float(seen.data.dtype):
         whole = np.nan_to_num(rule(seen.data.astype(np.float64)), posinf=0, neginf=0) % 16
         yield seen.guess(whole.astype(np.uint8).astype(seen.truth.dtype), unknown=seen.truth.undefined)
@@ -136,6 +151,7 @@ def _half_away(values: Array) -> Array:
 
 
 def _saturated(seen: CauseInput) -> Iterator[Truth]:
+    """An integer result that stops at the dtype's ends, where it should wrap around."""
     dtype = seen.truth.dtype
     if dtypes.is_integer(dtype) and dtype.itemsize < 8:
         yield seen.guess(seen.truth.value)  # vector code saturates, and its scalar tail may not
@@ -149,19 +165,26 @@ def _saturated(seen: CauseInput) -> Iterator[Truth]:
 
 
 def _in_float(carrier: DType, seen: CauseInput) -> Iterator[Truth]:
-    """Only for integers that are wider than the carrier's significand."""
+    """Integers computed in the float type `carrier`, if they are wider than its significand."""
     widths = (rows.itemsize for rows in seen.stacks.values() if dtypes.is_integer(rows.dtype))
     if max(widths, default=0) < carrier.itemsize:
         return
     through = _on_integers(lambda rows: _clamp(rows.astype(carrier), rows.dtype))
-    yield from seen.redo(through, through)
-    if not (dtypes.is_integer(seen.truth.dtype) and dtypes.is_integer(seen.data.dtype)):
-        return
+    yield from seen.redo(through, through)  # only the inputs and the result are rounded
+    if dtypes.is_integer(seen.truth.dtype) and dtypes.is_integer(seen.data.dtype):
+        yield from _with_float_arithmetic(carrier, seen)
+
+
+def _with_float_arithmetic(carrier: DType, seen: CauseInput) -> Iterator[Truth]:
+    """The operator's float version on the converted integers, with its result converted back."""
     low, high = dtypes.integer_range(seen.data.dtype)
     magnitudes = np.abs(seen.data.astype(carrier))
     floats = seen.with_data_as(lambda rows: rows.astype(carrier))
     naive = reference.naive(seen.subject, floats.stacks, Precision(carrier)).get(seen.output)
-    for truth in (*floats.results(), *([] if naive is None else [Truth(naive, carrier)])):
+    results = list(floats.results())
+    if naive is not None:
+        results.append(Truth(naive, carrier))
+    for truth in results:
         # What a float beyond the integer type converts to is anyone's guess.
         lost = ~((truth.rounded() >= low) & (truth.rounded() < float(high + 1)))
         if not all(record.numerics.elementwise for record in reference.records(seen.subject)):
@@ -178,14 +201,19 @@ def _wrap_to_int32(rows: Array) -> Array:
 
 
 def _is_wider_than_int32(seen: CauseInput) -> bool:
+    """Whether the call has an integer dtype with values that int32 lacks."""
     return any(dtypes.is_integer(dtype) and dtype.itemsize >= 4 and dtype != INT32 for dtype in seen.types)
 
 
 def _narrowed(seen: CauseInput) -> Iterator[Truth]:
-    wrap, clamp = _on_integers(_wrap_to_int32), _on_integers(partial(_clamp, dtype=INT32))
+    """Wide integers passed through int32, on the way in and on the way out."""
+    if not _is_wider_than_int32(seen):
+        return
+    wrap = _on_integers(_wrap_to_int32)
+    clamp = _on_integers(partial(_clamp, dtype=INT32))
     # x86 converts whatever does not fit to the lowest int32.
     lowest = _on_integers(lambda rows: np.where(rows == rows.astype(INT32), rows.astype(INT32), -(2**31)))
-    for before in (wrap, clamp) if _is_wider_than_int32(seen) else ():
+    for before in (wrap, clamp):
         for truth in seen.changed(before).results():
             for after in (wrap, clamp, lowest):
                 yield seen.guess(after(truth.rounded()), unknown=truth.undefined)
@@ -208,7 +236,7 @@ def _exceeds_int32(seen: CauseInput) -> bool:
 
 
 def _signed_low_half(seen: CauseInput) -> Iterator[Truth]:
-    """Vector code with no 64-bit comparison compares the high halves, and then the low halves as signed."""
+    """int64 compared by its high halves and then by its low halves as signed, as some vector code does."""
     if seen.data.dtype != INT64:
         return
     # Either change puts the values in that order. The first undoes itself, and the second keeps 0.
@@ -220,16 +248,23 @@ def _signed_low_half(seen: CauseInput) -> Iterator[Truth]:
             yield seen.guess(truth.value, unknown=truth.undefined)
 
 
-def _in_float32(seen: CauseInput) -> Iterator[Truth]:
-    def narrow(top: float, rows: Array) -> Array:
-        wide = rows.dtype == FLOAT64
-        return np.asarray(np.clip(rows, -top, top)).astype(FLOAT32).astype(FLOAT64) if wide else rows
+def _through_float32(top: float, rows: Array) -> Array:
+    """Rounds float64 values to float32, after holding their magnitude to `top`."""
+    if rows.dtype != FLOAT64:
+        return rows
+    return np.asarray(np.clip(rows, -top, top)).astype(FLOAT32).astype(FLOAT64)
 
-    for top in (np.inf, dtypes.float_info(FLOAT32).max) if FLOAT64 in seen.types else ():
-        for truth in seen.changed(partial(narrow, top)).results():
-            held = seen.got == narrow(np.inf, seen.got)
+
+def _in_float32(seen: CauseInput) -> Iterator[Truth]:
+    """float64 computed in float32, where what is too large becomes an infinity, or the largest float32."""
+    if FLOAT64 not in seen.types:
+        return
+    for top in (np.inf, dtypes.float_info(FLOAT32).max):
+        for truth in seen.changed(partial(_through_float32, top)).results():
+            # The budget of float32 is fair only if the result is a number that float32 holds.
+            held = seen.got == _through_float32(np.inf, seen.got)
             slack = replace(truth, dtype=FLOAT32).allowance(at_floor=True) if truth.dtype == FLOAT64 else 0.0
-            value = narrow(top, truth.rounded())
+            value = _through_float32(top, truth.rounded())
             yield seen.guess(value, slack=np.where(held, slack, 0), unknown=truth.undefined)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovcheck.engine.batched_block import batch_of
 from ovcheck.engine.default_session import default_calls
-from ovcheck.engine.execute import as_one_call
 from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.judge_block import JudgedBlock
@@ -18,7 +18,7 @@ from ovcheck.results.remarks import Detail
 _RACE_ATTEMPTS = 8
 # A fault of vector code needs a few neighbours, and one of a blocked kernel many.
 _BATCH_LENGTHS = (2, 4, 16, 64, 1024)
-# A death was repeated when it was found, and a disagreement takes two.
+# A death was repeated when it was found, and a disagreement takes two providers.
 NOT_RUN_AGAIN = (*DEADLY, FindingKind.DISAGREE)
 
 
@@ -30,7 +30,7 @@ class Confirmation(NamedTuple):
 
 
 def confirm_sample(rerun: Rerun, samples: Sequence[Sample]) -> Confirmation:
-    """For a finding that showed with one call a point."""
+    """Runs the plainest sample again, for a finding that showed with one call a point."""
     first = samples[0].example
     assert first is not None
     rerun = replace(rerun, experiment=first.expected.experiment)
@@ -49,13 +49,14 @@ def confirm_sample(rerun: Rerun, samples: Sequence[Sample]) -> Confirmation:
 
 
 def confirm_in_batch(rerun: Rerun, suspect: int) -> Confirmation:
-    """For a finding that only batches showed: the smallest batch around a failing point that still fails."""
+    """Finds the smallest batch around a failing point that still fails, where only batches did."""
     points = rerun.experiment.points
     chunk = next(chunk for chunk in points.chunks() if suspect in chunk)
     for length in (*_BATCH_LENGTHS, len(chunk)):
         start = max(chunk.start, min(suspect - length // 2, chunk.stop - length))
         block = next(points.blocks(np.arange(start, min(start + length, chunk.stop))))
-        (outcome,) = rerun.check(as_one_call(block) or block.point(0))
+        batch = batch_of(block)
+        (outcome,) = rerun.check(batch.call if batch else block.point(0))
         if rerun.shows(outcome):
             return Confirmation(outcome, rerun, [rerun.sample(outcome)], [Detail.ONLY_IN_BATCH])
     return Confirmation(outcome, rerun, [], [Detail.ONLY_IN_BATCH, Detail.BATCH_NOT_REPEATABLE])

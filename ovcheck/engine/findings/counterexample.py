@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ovcheck.engine.counts import FindingKey
-from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import self_contained
@@ -21,27 +22,30 @@ from ovcheck.results.report import Example
 from ovcheck.results.values import plain, plain_attribute, plain_tensor, plain_ulp
 from ovcheck.runtimes.calls import Calls
 
-_PRINTED_ELEMENTS = 4096
+_PRINTED_ELEMENTS = 4096  # of a tensor in a report; a larger one would swell the JSON, and nobody reads it
 
 
 def wrong_elements(outcome: JudgedBlock, key: FindingKey) -> Array | None:
-    """For an outcome of one point."""
+    """A mask of the finding's elements in an outcome of one point. None if its kind is not of elements."""
     if key.kind not in ELEMENT_KINDS:
         return None
     return np.asarray(outcome.verdicts[key.output][0, ...] == ELEMENT_KINDS[key.kind])
 
 
 def worst_element(outcome: JudgedBlock, key: FindingKey) -> tuple[int, ...] | None:
+    """The index of the finding's element with the largest error in ULP."""
     wrong = wrong_elements(outcome, key)
     if wrong is None:
         return None
-    got, truth, mask = outcome.got[key.output], outcome.expected.truths[key.output], wrong[None]
+    got = outcome.got[key.output]
+    truth = outcome.expected.truths[key.output]
+    mask = wrong[None]
     worst = highest(got.shape, lambda at: np.where(mask[at], ulp_error(got[at], truth.part(at)), -1))
     return tuple(map(int, np.unravel_index(worst[0, 0], wrong.shape)))
 
 
 def _lasting(subject: Subject) -> Subject:
-    """A temporary folder is gone before the reports are written."""
+    """The subject with no weights in a temporary folder, which is gone before the reports are written."""
     if not (isinstance(subject, Graph) and subject.folder and subject.folder.temporary):
         return subject
     model = self_contained(copy.copy(subject.model), subject.folder)
@@ -51,24 +55,28 @@ def _lasting(subject: Subject) -> Subject:
 def make_counterexample(
     outcome: JudgedBlock, key: FindingKey, calls: Calls, timeout: float
 ) -> Counterexample:
-    expected, attempt = outcome.expected, outcome.execution.attempt
+    expected = outcome.expected
+    attempt = outcome.execution.attempt
+    failure = outcome.execution.failure
     block = expected.block
     truths = {name: truth.take(0) for name, truth in expected.truths.items()}
     for mismatch in outcome.mismatches:
         truths |= {name: loosely(exactly(values)) for name, values in mismatch.others.items()}
     return Counterexample(
-        _lasting(block.subject),
-        {name: item if is_large(item.size) else np.array(item) for name, item in block.tensors.items()},
-        block.constants,
-        self_contained(block.model(attempt.padding, attempt.as_written), block.folder),
-        attempt.mixed,
-        dict(zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)),
-        truths,
-        wrong_elements(outcome, key),
-        timeout,
-        expected.experiment.tolerance,
-        bool(expected.experiment.expect),
-        error=failure.message if (failure := outcome.execution.failure) else "",
+        subject=_lasting(block.subject),
+        inputs={
+            name: item if is_large(item.size) else np.array(item) for name, item in block.tensors.items()
+        },
+        constants=block.constants,
+        model=self_contained(block.model(attempt.padding, attempt.as_written), block.folder),
+        mixed=attempt.mixed,
+        got=dict(zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)),
+        truths=truths,
+        wrong=wrong_elements(outcome, key),
+        timeout=timeout,
+        tolerance=expected.experiment.tolerance,
+        stated=bool(expected.experiment.expect),
+        error=failure.message if failure else "",
         default_session=calls.default,
         optimizer=calls.settings.optimizer,
         threads=calls.settings.threads,
@@ -87,7 +95,8 @@ def make_example(call: Counterexample, output: str, element: tuple[int, ...] | N
     attributes = call.subject.attributes if isinstance(call.subject, Node) else {}
     details: dict[str, Any] = {}
     if element is not None:
-        got, truth = (np.asarray(call.got[output][element]), call.truths[output].take(element))
+        got = np.asarray(call.got[output][element])
+        truth = call.truths[output].take(element)
         details = {"index": list(element), "ulp": plain_ulp(ulp_error(got, truth))}
         if truth.step and np.isfinite(steps := absolute_error(got, truth) / truth.step):
             details["steps"] = plain_ulp(steps)

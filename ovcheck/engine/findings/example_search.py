@@ -1,7 +1,6 @@
 """Looks for the plainest call that shows a finding at its worst."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 
@@ -21,7 +20,7 @@ OF_EXTREME_INPUTS = (
     *OF_WIDE_INTEGERS,
 )
 _MOST_ELEMENTS = 2**22  # each try copies the inputs, and runs the reference again
-_SAMPLED_POINTS = 12  # of each kind, ordinary and extreme
+_SAMPLED_POINTS = 12  # of each kind, ordinary and extreme; each is run and graded alone
 
 
 class ExampleSearch:
@@ -40,7 +39,8 @@ class ExampleSearch:
         graded = grade(outcome, self.rerun.key)
         is_worse = graded.severity.rank < self.grade.severity.rank
         if is_worse or (if_equal and graded.severity is self.grade.severity):
-            self.outcome, self.grade = outcome, graded
+            self.outcome = outcome
+            self.grade = graded
             return True
         return False
 
@@ -48,35 +48,47 @@ class ExampleSearch:
         return self.grade.severity not in (Severity.SERIOUS, Severity.UNSUPPORTED)
 
     def try_samples(self, samples: Sequence[Sample]) -> None:
-        """The example is the failing point nearest to zero, and another may be worse."""
+        """Tries other failing points, as the example is the one nearest to zero, and another may be worse."""
         if not self._may_be_worse() or sum(int(sample.failing.sum()) for sample in samples) < 2:
             return
-        points = list(_failing_points(samples))
-        ordinary = [all(map(is_ordinary, point.tensors.values())) for point in points]
-        for wanted in (True, False):
-            if not wanted and self.grade.severity.rank <= Severity.EXTREME.rank:
-                return
-            alike = [point for point, own in zip(points, ordinary, strict=True) if own == wanted]
-            for point in islice(alike, 0, None, 1 + len(alike) // _SAMPLED_POINTS):
-                if self._may_be_worse():
-                    self._take(point, if_equal=False)
+        ordinary = []
+        extreme = []
+        for point in _failing_points(samples):
+            if all(is_ordinary(tensor) for tensor in point.tensors.values()):
+                ordinary.append(point)
+            else:
+                extreme.append(point)
+        self._try_some(ordinary)
+        if self.grade.severity.rank > Severity.EXTREME.rank:
+            self._try_some(extreme)
+
+    def _try_some(self, points: Sequence[Block]) -> None:
+        step = 1 + len(points) // _SAMPLED_POINTS
+        for point in points[::step]:
+            if self._may_be_worse():
+                self._take(point, if_equal=False)
 
     def try_ordinary(self) -> None:
-        """An extreme value beside the wrong element may have nothing to do with the fault."""
+        """Tries the call with ordinary values, as an extreme one may have nothing to do with the finding."""
         block = self.outcome.expected.block
-        small = all(tensor.size <= _MOST_ELEMENTS for tensor in block.tensors.values())
-        points = ordinary_points(block, scale_any=self.grade.severity is Severity.EXTREME)
-        for point in points if small and self._may_be_worse() else ():
+        if not self._may_be_worse() or any(tensor.size > _MOST_ELEMENTS for tensor in block.tensors.values()):
+            return
+        for point in ordinary_points(block, scale_any=self.grade.severity is Severity.EXTREME):
             if self._take(point, if_equal=False) and not self._may_be_worse():
                 return
 
     def shrink(self, *, repeat: bool) -> None:
-        """A repeat keeps its shapes, as each new one costs a session, and the severity that it repeats."""
-        outcome, graded = self.outcome, self.grade
+        """Makes the example smaller and plainer.
+
+        A repeat of another opset's finding keeps its severity, and its shapes, which each cost a session.
+        """
+        outcome = self.outcome
+        graded = self.grade
         shrinker = Shrinker(self.outcome.expected.block, lambda block: self._take(block, if_equal=True))
         shrink_inputs(shrinker, None if repeat else graded.element)
         if repeat and self.grade.severity is not graded.severity:
-            self.outcome, self.grade = outcome, graded
+            self.outcome = outcome
+            self.grade = graded
 
 
 def _failing_points(samples: Sequence[Sample]) -> Iterator[Block]:

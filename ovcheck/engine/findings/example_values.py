@@ -12,7 +12,7 @@ from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
 from ovcheck.results.values import plain, plain_tensor
 
-_LEADING = 8
+_LEADING = 8  # values of a large input, which fit on one line
 _FEW = 4  # elements, among which a reader finds the operand unaided
 
 
@@ -20,17 +20,17 @@ def against_other_provider(
     call: Counterexample, outcome: JudgedBlock, key: FindingKey
 ) -> tuple[Counterexample, tuple[int, ...] | None]:
     """For `disagree`: the call with the allowance that it broke, and the element that differs most."""
-    own = next(
-        (item for item in outcome.mismatches if (item.output, item.kind) == (key.output, key.kind)), None
-    )
-    if own is None:
-        return call, None
-    truths = {name: around(outcome.expected.block, values) for name, values in own.others.items()}
-    return call._replace(truths=truths), furthest_apart(call.got[key.output], truths[key.output])
+    for mismatch in outcome.mismatches:
+        if (mismatch.output, mismatch.kind) == (key.output, key.kind):
+            truths = {
+                name: around(outcome.expected.block, values) for name, values in mismatch.others.items()
+            }
+            return call._replace(truths=truths), furthest_apart(call.got[key.output], truths[key.output])
+    return call, None
 
 
 def with_values(example: Example, call: Counterexample) -> Example:
-    """The start of each input that is too large to store, and the operands of an elementwise node."""
+    """Adds the start of each input that is too large to store, and the operands of an elementwise node."""
     large = (name for name, values in example.inputs.items() if values is None)
     example = replace(
         example, leading={name: plain_tensor(call.inputs[name].flat[:_LEADING]) for name in large}

@@ -14,17 +14,23 @@ from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature, fixes_shape
 from ovcheck.plan.points import Block
 
-_ELEMENTS = 20_000
-_LARGEST_INPUT = 2**16  # in elements
-_LEAST_POINTS, _MOST_POINTS = 4, 24
+# Each cause that fits is simulated on them all. More points tell rival causes apart better, and cost time.
+_ELEMENTS = 20_000  # in one input of all the points, which sets their number between the next two
+_LEAST_POINTS = 4
+_MOST_POINTS = 24
+_LARGEST_INPUT = 2**16  # in elements; beyond it, even the fewest points cost too much
+# Near values and far ones take turns, so that even the fewest points have both.
 _FACTORS = (1.25, -1, 0.25, 20, 0.875, 3, 1.0625, 1000)
 # They lie between the points at which exp, a square and a value overflow each float type.
 _MAGNITUDES = (5, 30, 300, 3000, 1e6, 1e12, 1e25, 1e36, 1e50, 1e200, 1e-6, 1e-25, 1e-50)
+# Powers of two at and between the limits of the integer types, and of the integers that floats hold.
 _BITS = (32, 31, 24, 53, 40, 26, 60, 33, 29, 56, 15, 14, 7, 6)
+_NEAR_BITS = 6  # a value just above a power of two differs from it in so many low bits
+_NEGATIVE_SHARE = 0.25  # of signed integers; some flaws need a negative one, and most show without
 
 
 def fresh_points(failing: Block) -> Block | None:
-    """None if the point is very large, or has no input that can be changed safely."""
+    """New points like the failing one. None if it is very large, or has no input that is safe to change."""
     tensors = failing.tensors
     names = [name for name in _changeable(failing.subject, tensors) if name not in failing.constants]
     size = max((tensor.size for tensor in tensors.values()), default=0)
@@ -35,7 +41,8 @@ def fresh_points(failing: Block) -> Block | None:
     count = _LEAST_POINTS if has_nan else int(np.clip(_ELEMENTS // size, _LEAST_POINTS, _MOST_POINTS))
     stacks = dict(failing.stacks)
     for position, name in enumerate(names):
-        tensor, random = tensors[name], seeded.stream(0, position)
+        tensor = tensors[name]
+        random = seeded.stream(0, position)
         variations = _floats if dtypes.is_float(tensor.dtype) else _integers
         rows = np.stack(list(islice(variations(tensor, random), count)))
         if len(names) > 1:
@@ -61,6 +68,7 @@ def _changeable(subject: Subject, tensors: dict[str, Array]) -> list[str]:
 
 
 def _is_data(node: Node, position: int) -> bool:
+    """Whether the node computes with this input's values, and takes no index or size from them."""
     if node.schema is None or fixes_shape(node, position):
         return False
     formal = Signature(node.op, node.opset).formal(position)
@@ -77,7 +85,8 @@ def _uniform(random: "np.random.PCG64", like: Array) -> Array:
 
 def _floats(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
     """Scaled copies, and then ordinary values. NaN and infinities stay where they are."""
-    wide, info = tensor.astype(np.float64), dtypes.float_info(tensor.dtype)
+    wide = tensor.astype(np.float64)
+    info = dtypes.float_info(tensor.dtype)
     finite = np.isfinite(wide)
     largest = np.max(np.abs(wide), where=finite, initial=0)
 
@@ -95,10 +104,11 @@ def _integers(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
     """Near the values; then in turn just above a power of two, and anywhere up to the next one."""
     low, high = dtypes.integer_range(tensor.dtype)
     yield from (np.asarray(tensor ^ low_bits, tensor.dtype) for low_bits in (2, 5))
+    negative_share = _NEGATIVE_SHARE if low < 0 else 0
     widths = [bits for bits in _BITS if 2**bits < high] or [2]
     while True:
         for bits in widths:
-            for spread in (min(bits, 6), bits):
+            for spread in (min(bits, _NEAR_BITS), bits):
                 values = 2**bits + (random.random_raw(tensor.size) >> np.uint64(64 - spread)).astype(np.int64)
-                signs = np.where(_uniform(random, tensor) < 0.25 * (low < 0), -1, 1)
+                signs = np.where(_uniform(random, tensor) < negative_share, -1, 1)
                 yield np.asarray(values.reshape(tensor.shape) * signs).astype(tensor.dtype)

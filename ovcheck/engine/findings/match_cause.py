@@ -1,6 +1,6 @@
 """Names a finding's cause, but only when its simulation reproduces the samples and holds on fresh points."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -14,7 +14,8 @@ from ovcheck.engine.findings.fresh_points import fresh_points
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.simulation import Cause, CauseInput, Observed, Run
 from ovcheck.engine.findings.stray_memory import memory_cause
-from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.slices import Index, each_element, in_slices, part
@@ -25,46 +26,86 @@ from ovcheck.reference.node import NotBatchable
 
 RunAndJudge = Callable[[Block], list[JudgedBlock]]  # runs fresh points on the provider, and judges them
 
-# A provider's other flaws spoil a few predictions of a true cause, and give another wrong result.
-_MISS_COST = 3
+# What a fresh element adds to a cause's score.
+_REPRODUCED = 1
+_MISSED = -1  # only the simulation is wrong there, or only the provider, or each in its own way
+# The same, where the simulation is wrong beyond any accident of rounding and the provider is not right.
+# A provider's other flaws do that to a few predictions of a true cause, so it weighs more but is not fatal.
+_CLEARLY_MISSED = -3
+_DISPROVED = -np.inf  # the simulation is wrong beyond any accident of rounding, and the provider is right
+
+# A float guess is like the provider's output within the budget plus this share of the provider's error.
+# A simulation does not round as the kernel does, so it needs some room, and more would let rivals fit too.
+_UNEXPLAINED_SHARE = 1 / 64
+# But never beyond this share, or for an error near the budget the right result would count as a guess of it.
+_MOST_UNEXPLAINED_SHARE = 1 / 2
 
 
 def find_cause(
     key: FindingKey, samples: Sequence[Sample], suspected: Collection[str], check: RunAndJudge
 ) -> str | None:
-    """Where the naive formula fits in several precisions, that of the run's other findings is preferred."""
+    """The name of the cause that holds, if one does. `suspected` are those of the run's other findings."""
     example = samples[0].example if samples else None
     if key.kind not in ELEMENT_KINDS or example is None or any(sample.got is None for sample in samples):
         return None
-    block, truth, got = example.expected.block, example.expected.truths[key.output], example.got[key.output]
-    wrong = example.verdicts[key.output] == (kind := ELEMENT_KINDS[key.kind])
-    failing = Observed(CauseInput(block.subject, block.stacks, key.output, truth, got), wrong)
-    run = partial(_run, check, failing.seen)
+    kind = ELEMENT_KINDS[key.kind]
+    block = example.expected.block
+    truth = example.expected.truths[key.output]
+    seen = CauseInput(block.subject, block.stacks, key.output, truth, example.got[key.output])
+    failing = Observed(seen, example.verdicts[key.output] == kind)
+    run = partial(_run, check, seen)
     fresh = cache(lambda: _with_fresh_points(example.expected, failing, kind, run))
-    preferred = tuple(name.removesuffix("-ftz") for name in suspected if name.startswith("naive-"))
-    causes = sorted(CAUSES, key=lambda cause: not cause.name.startswith(preferred))
     bisected = any(sample.at_onset for sample in samples)
+    causes = _in_order_of_trial(suspected)
     with np.errstate(all="ignore"):
         for fallback in (False, True):
-            scores: dict[Cause, float] = {}
-            for cause in (item for item in causes if item.fallback == fallback and _fits(item, key, samples)):
-                # The bisection was a test on fresh points: only the right formula has that very onset.
-                if (bisected and cause.name.startswith("naive-")) or (points := fresh()) is None:
-                    return cause.name
-                scores[cause] = _fresh_score(cause, points)
-                if scores[cause] >= points.wrong[1:].sum():
-                    break  # it predicts every fault, so no rival can do better
-            if max(scores.values(), default=-1) >= 0:
-                return max(scores, key=scores.__getitem__).name
+            fitting = (cause for cause in causes if cause.fallback == fallback and _fits(cause, key, samples))
+            if best := _best_on_fresh_points(fitting, fresh, bisected=bisected):
+                return best.name
         return memory_cause(block, failing, run)
 
 
+def _in_order_of_trial(suspected: Collection[str]) -> list[Cause]:
+    """All causes. The naive formula may fit in several precisions, so one that is suspected comes first."""
+    preferred = tuple(name.removesuffix("-ftz") for name in suspected if name.startswith("naive-"))
+    return sorted(CAUSES, key=lambda cause: not cause.name.startswith(preferred))
+
+
+def _best_on_fresh_points(
+    causes: Iterable[Cause], fresh: Callable[[], Observed | None], *, bisected: bool
+) -> Cause | None:
+    """The cause with the highest score, unless all are disproved. With no fresh points, the first."""
+    scores: dict[Cause, float] = {}
+    for cause in causes:
+        # The bisection was a test on fresh points: only the right formula has that very onset.
+        if bisected and cause.name.startswith("naive-"):
+            return cause
+        points = fresh()
+        if points is None:
+            return cause
+        scores[cause] = _fresh_score(cause, points)
+        if scores[cause] >= points.wrong[1:].sum():
+            break  # it predicts every wrong element, so no rival can do better
+    if not scores or max(scores.values()) < 0:
+        return None
+    return max(scores, key=lambda cause: scores[cause])
+
+
 def _run(check: RunAndJudge, like: CauseInput, block: Block) -> list[Array | None]:
-    """Raw outputs, as the verdicts may rest on an `expect` that holds for another point."""
-    position = block.output_names.index(like.output)
-    calls = (item.execution.outputs_at(at) for item in check(block) for at in range(len(item.judged)))
-    results = (outputs[position] if outputs else None for outputs in calls)
-    return [got if got is not None and like.truth.fits(got[None]) else None for got in results]
+    """The finding's output at each point, or None where the call failed or gave another shape or dtype.
+
+    The verdicts are of no use, as they may rest on an `expect` that holds for another point.
+    """
+    index = block.output_names.index(like.output)
+    results: list[Array | None] = []
+    for outcome in check(block):
+        for position in range(len(outcome.judged)):
+            outputs = outcome.execution.outputs_at(position)
+            if outputs and like.truth.fits(outputs[index][None]):
+                results.append(outputs[index])
+            else:
+                results.append(None)
+    return results
 
 
 def _with_fresh_points(
@@ -92,32 +133,44 @@ def _with_fresh_points(
     if not defined.size or seen.output not in truths or not truths[seen.output].take([0]).fits(seen.got):
         return None
     ran = {at: got for at, got in zip(defined, run(block.take(defined)), strict=True) if got is not None}
-    kept, got = np.array([0, *ran]), np.stack([seen.got[0], *ran.values()])
+    kept = np.array([0, *ran])
+    got = np.stack([seen.got[0], *ran.values()])
     seen = replace(seen, stacks=take_points(stacks, kept), truth=truths[seen.output].take(kept), got=got)
     wrong = failing.wrong & (judge(got, seen.truth) == kind)
     return Observed(seen, np.concatenate([failing.wrong, wrong[1:]]))
 
 
 def _fresh_score(cause: Cause, points: Observed) -> float:
-    """The faults that the cause reproduces, less its misses and those it leaves. Below 0, it is disproved.
+    """The wrong elements that the cause reproduces, less those it misses. Below 0, it is disproved.
 
-    Each position is scored by one guess, which must reproduce the first point there.
+    Each position in the output is scored by its best guess, which must reproduce the first point there.
     """
     seen, wrong = points
-    right, best = judge(seen.got, seen.truth) == Verdict.OK, np.full(wrong[0].sum(), -np.inf)
+    right = judge(seen.got, seen.truth) == Verdict.OK
+    best = np.full(wrong[0].sum(), _DISPROVED)
     for guessed, alike, unknown in _compared(cause, seen):
         missed = (guessed >= FIRST_FAULT) & ~alike
-        # A wrong integer or an overflow is no accident of rounding, so one right result disproves it.
-        certain = (guessed == Verdict.INF) | (not dtypes.is_float(seen.truth.dtype))
-        rules = [unknown, missed & certain & right, missed & certain, wrong & alike, missed | wrong]
-        scores = np.select(rules, [0, -np.inf, -_MISS_COST, 1, -1])[1:].sum(axis=0)
-        best = np.maximum(best, np.where((alike | unknown)[0], scores, -np.inf)[wrong[0]])
+        # A wrong integer or an overflow is no accident of rounding.
+        clearly_missed = missed
+        if dtypes.is_float(seen.truth.dtype):
+            clearly_missed = missed & (guessed == Verdict.INF)
+        rules = [  # the first that holds for an element gives its score
+            (unknown, 0),
+            (clearly_missed & right, _DISPROVED),
+            (clearly_missed, _CLEARLY_MISSED),
+            (wrong & alike, _REPRODUCED),
+            (missed | wrong, _MISSED),
+        ]
+        by_element = np.select([mask for mask, _ in rules], [score for _, score in rules])
+        by_position = np.where((alike | unknown)[0], by_element[1:].sum(axis=0), _DISPROVED)
+        best = np.maximum(best, by_position[wrong[0]])
         if best.sum() >= wrong[1:].sum():
             break
     return float(best.sum())
 
 
 def _fits(cause: Cause, key: FindingKey, samples: Sequence[Sample]) -> bool:
+    """Whether the simulation agrees with every sample, and predicts some wrong element."""
     failing = (sample.failing_only(key.output) for sample in samples if sample.failing.any())
     if cause.needs and not any(map(cause.needs, failing)):
         return False
@@ -130,31 +183,49 @@ def _fits(cause: Cause, key: FindingKey, samples: Sequence[Sample]) -> bool:
 
 
 def _predictions(cause: Cause, key: FindingKey, sample: Sample) -> int | None:
-    """How many wrong elements the simulation gets right. None if it misses one, or faults a passing one."""
-    block, got, verdicts = sample.expected.block, sample.got, sample.verdicts
+    """How many wrong elements the simulation reproduces. None if it misses one, or spoils a right one."""
+    got, verdicts = sample.got, sample.verdicts
     if got is None or verdicts is None:
         return None
-    truth, kind = sample.expected.truths[key.output], ELEMENT_KINDS[key.kind]
-    wrong = (verdicts == int(kind)) & sample.failing.reshape(-1, *[1] * (got.ndim - 1))
-    unexplained, predicted = wrong.copy(), np.zeros_like(wrong)
-    contradicted = verdicts != int(kind) if sample.at_onset else verdicts < int(FIRST_FAULT)
-    contradicted &= (verdicts != int(Verdict.UNDEFINED)) & (not cause.positional)
-    seen = CauseInput(block.subject, block.stacks, key.output, truth, got)
-    fitting = np.zeros(len(Verdict), bool)
-    fitting[[kind, Verdict.BORDERLINE, Verdict.IMPRECISE]] = True
+    block = sample.expected.block
+    seen = CauseInput(block.subject, block.stacks, key.output, sample.expected.truths[key.output], got)
+    kind = ELEMENT_KINDS[key.kind]
+    in_failing_point = np.expand_dims(sample.failing, tuple(range(1, got.ndim)))
+    wrong = (verdicts == int(kind)) & in_failing_point
+    # By verdict, whether a guess that has it is wrong enough to count as a prediction.
+    is_prediction = np.zeros(len(Verdict), bool)
+    is_prediction[[kind, Verdict.BORDERLINE, Verdict.IMPRECISE]] = True
+
+    predicted = np.zeros_like(wrong)
+    unexplained = wrong.copy()  # no guess so far gives these
+    spoiled = _must_be_spared(
+        cause, verdicts, kind, at_onset=sample.at_onset
+    )  # every guess so far fails these
     for guessed, alike, unknown in _compared(cause, seen):
-        predicted |= wrong & alike & each_element(fitting.take, guessed)
+        predicted |= wrong & alike & each_element(is_prediction.take, guessed)
         unexplained &= ~(alike | unknown)
-        contradicted &= (guessed == int(kind)) & ~alike & ~unknown
-        if predicted.any() == wrong.any() and not (unexplained.any() or contradicted.any()):
+        spoiled &= (guessed == int(kind)) & ~alike & ~unknown
+        if predicted.any() == wrong.any() and not unexplained.any() and not spoiled.any():
             break
-    return None if unexplained.any() or contradicted.any() else int(predicted.sum())
+    if unexplained.any() or spoiled.any():
+        return None
+    return int(predicted.sum())
+
+
+def _must_be_spared(cause: Cause, verdicts: Array, kind: Verdict, *, at_onset: bool) -> Array:
+    """A mask of the elements at which a true cause does not give this kind of wrong result."""
+    if cause.positional:
+        return np.zeros(verdicts.shape, bool)
+    # Beyond an onset, even an element that is wrong in another way shows where this finding ends.
+    lacks_it = verdicts != int(kind) if at_onset else verdicts < int(FIRST_FAULT)
+    return np.asarray(lacks_it & (verdicts != int(Verdict.UNDEFINED)))
 
 
 def _compared(cause: Cause, seen: CauseInput) -> Iterator[tuple[Array, Array, Array]]:
     """For each guess: its verdicts, where it is like the provider's output, and where it predicts nothing."""
     for guess in cause.guesses(seen):
-        value, unknown = np.broadcast_to(guess.value, seen.got.shape), np.asarray(guess.undefined)
+        value = np.broadcast_to(guess.value, seen.got.shape)
+        unknown = np.asarray(guess.undefined)
         yield (
             judge(value, seen.truth),
             in_slices(value.shape, partial(_alike, value, guess.slack, seen)),
@@ -163,13 +234,17 @@ def _compared(cause: Cause, seen: CauseInput) -> Iterator[tuple[Array, Array, Ar
         del guess, value  # the next one needs their room
 
 
-def _alike(guess: Array, slack: Array | float, seen: CauseInput, at: Index) -> Array:
-    """Whether the guess accounts for nearly all of the provider's error, in one slice."""
-    guess, slack, got, truth = guess[at], part(slack, at), seen.got[at], seen.truth.part(at)
-    wide_guess, wide_got = guess.astype(np.longdouble), got.astype(np.longdouble)
+def _alike(guesses: Array, slacks: Array | float, seen: CauseInput, at: Index) -> Array:
+    """A mask, for one slice, of where the guess accounts for nearly all of the provider's error."""
+    guess = guesses[at]
+    slack = part(slacks, at)
+    got = seen.got[at]
+    truth = seen.truth.part(at)
+    wide_got = got.astype(np.longdouble)
     if dtypes.is_float(truth.dtype):
         error = np.abs(wide_got - truth.value)
-        share = np.minimum(error / 2, truth.allowance(at_floor=True) + error / 64)
-        slack = slack + np.where(np.isfinite(error), share, 0)
-    near = np.isfinite(wide_got) & (np.abs(wide_guess - wide_got) <= slack)
+        room = truth.allowance(at_floor=True) + error * _UNEXPLAINED_SHARE
+        room = np.minimum(room, error * _MOST_UNEXPLAINED_SHARE)
+        slack = slack + np.where(np.isfinite(error), room, 0)
+    near = np.isfinite(wide_got) & (np.abs(guess.astype(np.longdouble) - wide_got) <= slack)
     return np.asarray(dtypes.same_values(guess, got) | near)

@@ -10,13 +10,15 @@ from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.plan.points import Block, single_block
 
-_LARGEST_FLOAT, _LARGEST_INTEGER = 2.0**20, 2**24
+_LARGEST_FLOAT = 2.0**20  # about a million, far from overflow; its inverse is the smallest
+_LARGEST_INTEGER = 2**24  # float32 holds each one up to it exactly
 _HEADROOM = 16  # float16 is extreme this near to its ends
 # The largest magnitudes that are tried. Exponentials overflow from about 12, 89 and 710.
 _PEAKS = (1, 100, 1000)
 
 
 def _range(dtype: DType) -> tuple[float, float]:
+    """The smallest and the largest ordinary magnitude."""
     if not dtypes.is_float(dtype):
         return 0, _LARGEST_INTEGER
     info = dtypes.float_info(dtype)
@@ -27,12 +29,13 @@ def _range(dtype: DType) -> tuple[float, float]:
 
 def ordinary_values(values: Array, dtype: DType) -> Array:
     """A mask of those that are zero, or neither huge nor tiny for the dtype."""
-    (low, high), size = _range(dtype), np.abs(values.astype(np.longdouble))
+    low, high = _range(dtype)
+    size = np.abs(values.astype(np.longdouble))
     return np.asarray((size == 0) | (size >= low) & (size <= high))
 
 
 def is_ordinary(tensor: Array) -> bool:
-    """By its largest magnitude, as real data holds a few tiny values."""
+    """Whether its largest magnitude is ordinary. The others do not count, as real data has tiny values."""
     if not tensor.size or tensor.dtype not in dtypes.TYPES:
         return True
     values = dtypes.comparable(tensor)
@@ -41,7 +44,7 @@ def is_ordinary(tensor: Array) -> bool:
 
 
 def ordinary_points(block: Block, *, scale_any: bool = False) -> Iterator[Block]:
-    """Of the same shapes: with plain values for the extreme ones, and then scaled as a whole.
+    """Ordinary points of the same shapes: with the extreme values replaced, and then scaled as a whole.
 
     With `scale_any`, ordinary floats are scaled down too, for when only the result is huge.
     """
@@ -52,7 +55,9 @@ def ordinary_points(block: Block, *, scale_any: bool = False) -> Iterator[Block]
         floats = (name for name, tensor in tensors.items() if dtypes.is_float(tensor.dtype))
         names = [name for name in floats if largest_finite(dtypes.widen(tensors[name])) > 1]
         changes = [partial(_scaled, 1)]
-    for change in changes if names else ():
+    if not names:
+        return
+    for change in changes:
         changed = {name: _changed(tensors[name], change) for name in names}
         yield single_block(block.subject, tensors | changed, block.constants)
 
@@ -63,12 +68,13 @@ def _changed(tensor: Array, change: Callable[[Array, DType], Array]) -> Array:
 
 
 def _replaced(peak: float, values: Array, dtype: DType) -> Array:
-    """The order of the values stays, as far as it can."""
+    """Puts `peak` in place of huge values and a small one in place of tiny ones, with their signs."""
     plain = np.where(np.abs(values) < 1, 0.1 / peak, peak) * np.sign(np.nan_to_num(values, nan=1))
     return np.where(ordinary_values(values, dtype), values, plain)
 
 
 def _scaled(peak: float, values: Array, dtype: DType) -> Array:
+    """Scales the finite values so that the largest magnitude is `peak`, and replaces the others."""
     finite = np.isfinite(values)
     largest = np.max(np.abs(values), where=finite, initial=0) or 1
     return np.where(finite, values / largest * peak, _replaced(peak, values, dtype))

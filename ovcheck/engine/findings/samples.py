@@ -13,10 +13,11 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import take_rows
 from ovcheck.numerics.ulp import ordinal
 
-_FAILING_POINTS = 48
+# Every cause is simulated on every sample, so larger ones cost time, and smaller ones let a wrong cause fit.
+_FAILING_POINTS = 48  # in a sample
 _PASSING_POINTS = 128
-_ELEMENTS = 20_000
-_SAMPLES = 8
+_ELEMENTS = 20_000  # in one input of a sample's failing points, and again of its passing ones
+_SAMPLES = 8  # of a finding; those with the smallest inputs stay
 
 
 class Sample(NamedTuple):
@@ -43,34 +44,38 @@ class Sample(NamedTuple):
 
 
 def _some(positions: Array, most: int) -> Array:
-    """Evenly spread, with both ends."""
+    """At most so many of the positions, evenly spread, with both ends."""
     if len(positions) <= most:
         return positions
     return positions.take(np.linspace(0, len(positions) - 1, most).astype(int))
 
 
 def _at_onset(swept: Array | None, failing: Array) -> bool:
-    if swept is None or not dtypes.is_float(swept.dtype) or len(failing) != 2 or failing[1] or not failing[0]:
+    """Whether the points are a failing float and its passing neighbour, both finite and not zero."""
+    if swept is None or not dtypes.is_float(swept.dtype):
+        return False
+    if len(failing) != 2 or failing.tolist() != [True, False]:
         return False
     bad, good = (ordinal(value, swept.dtype) for value in swept)
     return abs(bad - good) == 1 and bool(np.isfinite(swept).all() and swept.all())
 
 
 def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
+    """Some of the block's points that are in the mask `failing`, and some that pass."""
     block = outcome.expected.block
-    faulty = np.any([failing, *(mismatch.points for mismatch in outcome.mismatches)], axis=0)
+    mismatched = np.any([failing, *(mismatch.points for mismatch in outcome.mismatches)], axis=0)
     size = max((rows[0].size for rows in block.stacks.values()), default=1)
     room = max(2, _ELEMENTS // max(size, 1))
     bad = np.flatnonzero(failing)
     if block.swept is not None:
         bad = bad[np.argsort(np.abs(block.swept[bad].astype(np.float64)), kind="stable")]
     at_onset = _at_onset(block.swept, failing) and bool(outcome.judged.all())
-    # An onset's neighbour stays even if it has another fault.
-    good = _some(
-        np.flatnonzero(~failing if at_onset else outcome.judged & ~faulty), min(room, _PASSING_POINTS)
-    )
+    # An onset's neighbour stays even if it has another mismatch.
+    passing = ~failing if at_onset else outcome.judged & ~mismatched
+    good = _some(np.flatnonzero(passing), min(room, _PASSING_POINTS))
     positions = np.sort(np.concatenate([_some(bad, min(room, _FAILING_POINTS)), good]))
-    got, verdicts = outcome.got.get(output), outcome.verdicts.get(output)
+    got = outcome.got.get(output)
+    verdicts = outcome.verdicts.get(output)
     return Sample(
         outcome.expected.take(positions),
         failing[positions],

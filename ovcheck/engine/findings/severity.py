@@ -16,52 +16,62 @@ from ovcheck.judge.verdict import FIRST_FAULT, absolute_error, judge
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.constraints.check import fits
+from ovcheck.operators.operator import Convention
 from ovcheck.plan.points import single_block
 from ovcheck.reference.conventions import body_results, other_readings
 from ovcheck.reference.requantized import is_requantized
 from ovcheck.results.kinds import DEADLY, OPTIMIZER, FindingKind, Severity
 from ovcheck.runtimes.worker.refusal_words import says_unsupported
 
-# An error is slight within this many budgets, or this share of the result's scale.
-_SLIGHT_BUDGETS, _SLIGHT_SHARE = 4, 1e-4
-_MOST_ELEMENTS = 4096
-_NUDGES = 8
-_AS_FAR = 4  # errors within this factor are alike
+# An error is slight within this many budgets, or this share of the result's scale. More would excuse a
+# wrong formula, and less would call a rough approximation serious.
+_SLIGHT_BUDGETS = 4
+_SLIGHT_SHARE = 1e-4
+_MOST_ELEMENTS = 4096  # that are graded; more cost time, and fewer may miss the one with the worst severity
+_NUDGES = 8  # tries of a function body, each of which costs a pass through onnx's evaluator
+_NUDGE_SHARE = 1 / 4096  # enough to change how a float32 sum rounds, and too little to change its size
+_AS_FAR = 4  # errors within this factor are alike, as two ways to round never give the very same one
+_LARGEST_FACTOR = 2**12  # the product of two larger integers passes 2^24, where float32 stops being exact
 _ONE_PASS = "one-pass-variance"
 OF_WIDE_INTEGERS = ("int32-narrowing", "integer-in-float32", "integer-in-float64")
-_SILENT_ON_NAN = "the spec is silent on NaN here, so numpy's convention is the truth"
-_SILENT_ON_WRAPPING = "the spec is silent on unsigned overflow, so numpy's wrapping is the truth"
-_LIKE_THE_BODY = "the spec contradicts itself, as its own function body gives such a result too"
-_REQUANTIZED = (
-    "runtimes merge, move and add quantize pairs by design, the spec is silent on that, "
-    "and one step at each pair explains the result"
+_SILENT_ON_NAN = Convention(
+    "silent-on-nan", "the spec is silent on NaN here, so numpy's convention is the truth"
 )
-_NO_REFERENCE = "there is no reference here, so nothing says which provider is right"
+_SILENT_ON_WRAPPING = Convention(
+    "silent-on-wrapping", "the spec is silent on unsigned overflow, so numpy's wrapping is the truth"
+)
+_LIKE_THE_BODY = Convention(
+    "like-the-body", "the spec contradicts itself, as its own function body gives such a result too"
+)
+_REQUANTIZED = Convention(
+    "requantized",
+    "runtimes merge, move and add quantize pairs by design, the spec is silent on that, "
+    "and one step at each pair explains the result",
+)
+_NO_REFERENCE = Convention(
+    "no-reference", "there is no reference here, so nothing says which provider is right"
+)
 
 
 class Grade(NamedTuple):
     severity: Severity
-    convention: str = ""  # why the spec does not settle it
+    convention: Convention | None = None  # why the spec does not settle it
     element: tuple[int, ...] | None = None  # a wrong one that has this severity
 
 
 def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
-    """For an outcome of one point."""
-    block, failure = outcome.expected.block, outcome.execution.failure
+    """The severity of a finding at one point, before its cause is known."""
+    block = outcome.expected.block
+    failure = outcome.execution.failure
     if key.kind in DEADLY:
         return Grade(Severity.SERIOUS)
     if key.kind is FindingKind.DISAGREE:
         return Grade(Severity.CONVENTION, _NO_REFERENCE)
     if key.kind is FindingKind.ERROR and failure and says_unsupported(failure.message):
         return Grade(Severity.UNSUPPORTED)
-    wrong = wrong_elements(outcome, key) if key.output in outcome.verdicts else None
-    if wrong is not None and wrong.any():
-        found = _by_element(outcome, key, wrong)
-    else:
-        ordinary = all(map(is_ordinary, block.tensors.values()))
-        found = Grade(Severity.SERIOUS if ordinary else Severity.EXTREME)
-    if found.severity is not Severity.CONVENTION and (why := _other_reading(outcome, key, found)):
-        return Grade(Severity.CONVENTION, why, found.element)
+    found = _by_inputs(outcome, key)
+    if found.severity is not Severity.CONVENTION and (convention := _other_reading(outcome, key, found)):
+        return Grade(Severity.CONVENTION, convention, found.element)
     if key.kind is FindingKind.VALUE and is_requantized(
         block.subject, block.stacks, key.output, outcome.got[key.output]
     ):
@@ -69,9 +79,20 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
     return found
 
 
+def _by_inputs(outcome: JudgedBlock, key: FindingKey) -> Grade:
+    """The grade by the wrong elements and their operands, or by the whole inputs if no element is wrong."""
+    wrong = wrong_elements(outcome, key) if key.output in outcome.verdicts else None
+    if wrong is not None and wrong.any():
+        return _by_element(outcome, key, wrong)
+    if all(is_ordinary(tensor) for tensor in outcome.expected.block.tensors.values()):
+        return Grade(Severity.SERIOUS)
+    return Grade(Severity.EXTREME)
+
+
 def given_cause(graded: Grade, cause: str | None, outcome: JudgedBlock, key: FindingKey) -> Grade:
-    """Some causes show whether the spec is clear, or the model was whole."""
-    subject, truth = outcome.expected.block.subject, outcome.expected.truths.get(key.output)
+    """The grade once the cause is known, which may show that the spec is unclear or the input extreme."""
+    subject = outcome.expected.block.subject
+    truth = outcome.expected.truths.get(key.output)
     if cause == OPTIMIZER and graded.severity is Severity.UNSUPPORTED:
         return Grade(Severity.SERIOUS)  # it refuses only what it made of the model itself
     if not truth or graded.severity is Severity.CONVENTION:
@@ -89,31 +110,41 @@ def given_cause(graded: Grade, cause: str | None, outcome: JudgedBlock, key: Fin
 
 
 def _has_wide_products(tensor: Array) -> bool:
-    """Then a step on the way to the result may pass 2^24."""
-    return dtypes.is_integer(tensor.dtype) and largest_finite(tensor.astype(np.float64)) > 2**12
+    """Whether it holds integers so large that a step on the way to the result may pass 2^24."""
+    return dtypes.is_integer(tensor.dtype) and largest_finite(tensor.astype(np.float64)) > _LARGEST_FACTOR
 
 
 def _is_like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) -> bool:
-    """Whether the spec's function body is as far off. Rounding noise is luck, so it gets several tries."""
-    block, truth = outcome.expected.block, outcome.expected.truths[key.output]
-    if not isinstance(node := block.subject, Node) or not node.inputs or not dtypes.is_float(truth.dtype):
+    """Whether the spec's function body is wrong too: at all if the cause is known, and else about as far."""
+    block = outcome.expected.block
+    node = block.subject
+    truth = outcome.expected.truths[key.output]
+    if not isinstance(node, Node) or not node.inputs or not dtypes.is_float(truth.dtype):
         return False
-    error, data = _largest_error(outcome.got[key.output], truth), block.tensors[node.inputs[0]]
-    for step in range(_NUDGES if cause else 1):
+    provider_error = _largest_error(outcome.got[key.output], truth)
+    data = block.tensors[node.inputs[0]]
+    tries = _NUDGES if cause else 1  # that cause is rounding noise, which is luck
+    for step in range(tries):
         nudged = _nudged(data, step) if step else data
         point = single_block(node, block.tensors | {node.inputs[0]: nudged}, frozenset())
-        if (body := body_results(node, point.tensors).get(key.output)) is None:
+        body = body_results(node, point.tensors).get(key.output)
+        if body is None:
             return False
-        own = reference.truths(node, point.stacks)[key.output]
-        fails = own.fits(body[None]) and judge(body[None], own).max(initial=0) >= FIRST_FAULT
-        if fails and (cause or _largest_error(body[None], own) * _AS_FAR >= error):
+        nudged_truth = reference.truths(node, point.stacks)[key.output]
+        if not nudged_truth.fits(body[None]) or _is_right(body[None], nudged_truth):
+            continue
+        if cause or _largest_error(body[None], nudged_truth) * _AS_FAR >= provider_error:
             return True
     return False
 
 
+def _is_right(got: Array, truth: Truth) -> bool:
+    return bool(judge(got, truth).max(initial=0) < FIRST_FAULT)
+
+
 def _nudged(data: Array, step: int) -> Array:
-    """Each element by another share, as the sums of a constant row may be exact."""
-    shares = np.arange(data.size).reshape(data.shape) % 3 * step / 4096
+    """The data moved a little. Neighbours move by other shares, as a constant row may sum exactly."""
+    shares = np.arange(data.size).reshape(data.shape) % 3 * step * _NUDGE_SHARE
     return round_to(dtypes.widen(data) * (1 + shares), data.dtype)
 
 
@@ -122,45 +153,60 @@ def _largest_error(got: Array, truth: Truth) -> float:
     return float(np.nan_to_num(absolute_error(got, truth)[wrong], nan=np.inf, posinf=np.inf).max(initial=0))
 
 
-def _other_reading(outcome: JudgedBlock, key: FindingKey, found: Grade) -> str:
-    """Why the result is right by another reading of the spec, if it is."""
-    block, got = outcome.expected.block, outcome.got.get(key.output)
-    compared = got is not None and outcome.compared[key.output].all()
-    stated = key.output in outcome.expected.experiment.expect
-    for why, truths in other_readings(block.subject, block.stacks):
+def _other_reading(outcome: JudgedBlock, key: FindingKey, found: Grade) -> Convention | None:
+    """The convention by whose reading of the spec the result is right, if there is one."""
+    block = outcome.expected.block
+    got = outcome.got.get(key.output)
+    is_stated = key.output in outcome.expected.experiment.expect
+    for convention, truths in other_readings(block.subject, block.stacks):
         if truths is None:  # the call may be refused, but a plain one that is taken must be right
-            return why * (found.severity is not Severity.SERIOUS or key.kind is FindingKind.ERROR)
-        truth = truths.get(key.output) if compared and not stated else None
-        if got is not None and truth and truth.fits(got) and judge(got, truth).max(initial=0) < FIRST_FAULT:
-            return why
-    return ""
+            is_excused = key.kind is FindingKind.ERROR or found.severity is not Severity.SERIOUS
+            return convention if is_excused else None
+        if got is None or is_stated or not outcome.compared[key.output].all():
+            continue
+        truth = truths.get(key.output)
+        if truth and truth.fits(got) and _is_right(got, truth):
+            return convention
+    return None
 
 
 def _by_element(outcome: JudgedBlock, key: FindingKey, wrong: Array) -> Grade:
-    """The worst among the wrong elements."""
+    """The worst grade among the wrong elements."""
     flat = _some_wrong(wrong, worst_element(outcome, key) or ())
-    index = (np.zeros(len(flat), int), *(np.unravel_index(flat, wrong.shape) if wrong.ndim else ()))
-    got, truth = outcome.got[key.output][index], outcome.expected.truths[key.output].take(index)
-    ordinary = ordinary_values(truth.value, truth.dtype) | ~np.isfinite(truth.value)
-    # A result that should be tiny, and is not, is wrong at an ordinary size.
-    ordinary |= (
-        (np.abs(truth.value) < 1) & (got != 0) & (ordinary_values(got, truth.dtype) | ~(np.abs(got) < 1))
-    )
+    elements = np.unravel_index(flat, wrong.shape) if wrong.ndim else ()
+    in_stack = (np.zeros(len(flat), int), *elements)
+    got = outcome.got[key.output][in_stack]
+    truth = outcome.expected.truths[key.output].take(in_stack)
+    ordinary = _has_ordinary_size(got, truth)
     meets_nan = np.isnan(truth.value)
-    for own_ordinary, own_nan in _operands(outcome, wrong.shape, index[1:]):
-        ordinary, meets_nan = ordinary & own_ordinary, meets_nan | own_nan
-    silent = any(record.spec.silent_on_nan for record in reference.records(outcome.expected.block.subject))
-    slight = _is_slight(got, truth) if key.kind is FindingKind.VALUE else False
-    order = list(Severity)
-    rules = {Severity.CONVENTION: meets_nan & silent, Severity.ACCURACY: slight, Severity.EXTREME: ~ordinary}
-    masks = [np.broadcast_to(mask, flat.shape) for mask in rules.values()]
-    ranks = np.select(masks, list(map(order.index, rules)), order.index(Severity.SERIOUS))
-    severity, element = order[ranks.min()], tuple(int(axis[ranks.argmin()]) for axis in index[1:])
-    return Grade(severity, _SILENT_ON_NAN * (severity is Severity.CONVENTION), element)
+    for operand_is_ordinary, operand_has_nan in _operands(outcome, wrong.shape, elements):
+        ordinary = ordinary & operand_is_ordinary
+        meets_nan = meets_nan | operand_has_nan
+
+    # Each rule overrides those before it.
+    ranks = np.full(flat.shape, Severity.SERIOUS.rank)
+    ranks = np.where(ordinary, ranks, Severity.EXTREME.rank)
+    if key.kind is FindingKind.VALUE:
+        ranks = np.where(_is_slight(got, truth), Severity.ACCURACY.rank, ranks)
+    if any(record.spec.silent_on_nan for record in reference.records(outcome.expected.block.subject)):
+        ranks = np.where(meets_nan, Severity.CONVENTION.rank, ranks)
+
+    worst = ranks.argmin()
+    severity = list(Severity)[ranks[worst]]
+    convention = _SILENT_ON_NAN if severity is Severity.CONVENTION else None
+    return Grade(severity, convention, tuple(int(axis[worst]) for axis in elements))
+
+
+def _has_ordinary_size(got: Array, truth: Truth) -> Array:
+    """A mask of the elements whose true value is not huge, and that are not tiny on both sides."""
+    ordinary = ordinary_values(truth.value, truth.dtype) | ~np.isfinite(truth.value)
+    got_is_tiny = (got == 0) | ((np.abs(got) < 1) & ~ordinary_values(got, truth.dtype))
+    # A result that should be tiny, and is not, is wrong at an ordinary size.
+    return np.asarray(ordinary | ((np.abs(truth.value) < 1) & ~got_is_tiny))
 
 
 def _some_wrong(wrong: Array, worst: tuple[int, ...]) -> Array:
-    """Flat positions: the worst element's, then an even spread of the others."""
+    """The flat positions of some wrong elements: the worst one's, then an even spread of the others."""
     step = 1 + np.count_nonzero(wrong) // _MOST_ELEMENTS
     first = np.ravel_multi_index(worst, wrong.shape) if worst else 0
     return np.append(first, np.flatnonzero(wrong.reshape(-1)[::step])[:_MOST_ELEMENTS] * step)
@@ -175,13 +221,14 @@ def _operands(
     elementwise = aligned and reference.records(subject)[0].numerics.elementwise
     for tensor in outcome.expected.block.tensors.values():
         if elementwise and fits(tensor.shape, shape):
-            own = dtypes.widen(np.asarray(np.broadcast_to(tensor, shape)[index]))
-            yield ordinary_values(own, tensor.dtype), np.isnan(own)
+            operands = dtypes.widen(np.asarray(np.broadcast_to(tensor, shape)[index]))
+            yield ordinary_values(operands, tensor.dtype), np.isnan(operands)
         else:
             yield is_ordinary(tensor), dtypes.is_float(tensor.dtype) and bool(np.isnan(tensor).any())
 
 
 def _is_slight(got: Array, truth: Truth) -> Array | bool:
+    """A mask of the floats that are only a little over their budget."""
     if not dtypes.is_float(truth.dtype):
         return False
     scale = np.fmax(np.abs(truth.value), np.fmax(truth.scale, truth.floor))

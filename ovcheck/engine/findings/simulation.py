@@ -62,9 +62,11 @@ class CauseInput:
                 yield truth
 
     def guess(self, value: Array, *, slack: Array | float = 0.0, unknown: Array | bool = False) -> Truth:
+        """A simulated output, which may be off by `slack`, and predicts nothing where `unknown`."""
         return Truth(round_to(value, self.truth.dtype), self.truth.dtype, slack=slack, undefined=unknown)
 
     def redo(self, before: Change, after: Change = np.asarray) -> Iterator[Truth]:
+        """The reference's result as a guess, with one change to the inputs and one to the output."""
         for truth in self.changed(before).results():
             slack = truth.allowance() if is_float(truth.dtype) else 0.0
             yield self.guess(after(truth.rounded()), slack=slack, unknown=truth.undefined)

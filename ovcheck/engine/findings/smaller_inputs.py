@@ -1,6 +1,5 @@
 """Proposes smaller and plainer inputs for a failing point."""
 
-import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -12,34 +11,43 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.plan.points import Block, single_block
 
-# Each new shape costs a session.
-_SHAPES_TRIED = 5
-_SMALL_ENOUGH = 4
+_SHAPES_TRIED = 5  # each new shape costs a session
+_SMALL_ENOUGH = 4  # elements, which a reader takes in at a glance
+_LENGTHS = (1, 3, 17)  # a scalar, less than a vector, and whole vectors with a tail
+_DIGITS = (1, 2, 4)  # with more, a number reads no better than the original
 
 Tensors = Mapping[str, Array]
 
 
 def shrink_inputs(shrinker: Shrinker[Block], element: tuple[int, ...] | None) -> None:
-    """`element` is the index of a wrong one. Without it, the shapes stay."""
+    """Offers the shrinker smaller inputs, and then rounder ones.
+
+    `element` is the index of a wrong one. Without it the shapes stay: shape inference misses some invalid
+    models, on which an error or another shape would be no mismatch.
+    """
     start = shrinker.best
 
     def valid(candidates: Iterable[Tensors]) -> Iterator[Block]:
-        return filter(_is_valid, (single_block(start.subject, item, start.constants) for item in candidates))
+        for tensors in candidates:
+            block = single_block(start.subject, tensors, start.constants)
+            if _is_valid(block):
+                yield block
 
-    if element is not None and reference.records(start.subject)[0].numerics.elementwise:
-        shrinker.offer(valid(_around_element(start, element)))
-        return
-    # Shape inference misses some invalid models, on which an error or another shape would be no fault.
-    while element is not None and shrinker.offer(valid(_sliced(shrinker.best)), _SHAPES_TRIED):
-        pass
+    if element is not None:
+        if reference.records(start.subject)[0].numerics.elementwise:
+            shrinker.offer(valid(_around_element(start, element)))
+            return
+        while shrinker.offer(valid(_halves(shrinker.best)), _SHAPES_TRIED):
+            pass
     shrinker.offer(valid(_plainer(shrinker.best)))
 
 
 def _is_valid(block: Block) -> bool:
-    with contextlib.suppress(*INVALID_MODEL):
+    try:
         block.infer_shapes()
-        return True
-    return False
+    except INVALID_MODEL:
+        return False
+    return True
 
 
 def _around_element(block: Block, element: tuple[int, ...]) -> Iterator[Tensors]:
@@ -48,7 +56,7 @@ def _around_element(block: Block, element: tuple[int, ...]) -> Iterator[Tensors]
     shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors.values()))
     if len(element) != len(shape):
         return
-    for length in (1, 3, 17):
+    for length in _LENGTHS:
         if length < np.prod(shape):
             yield {
                 name: tensor if tensor.size == 1 else np.full(length, np.broadcast_to(tensor, shape)[element])
@@ -56,33 +64,42 @@ def _around_element(block: Block, element: tuple[int, ...]) -> Iterator[Tensors]
             }
 
 
-def _sliced(block: Block) -> Iterator[Tensors]:
-    """Halves the data along one axis, and with it the other inputs' axes of that length."""
+def _halves(block: Block) -> Iterator[Tensors]:
+    """The inputs with each half of the first one, along each of its axes, the longest first."""
     tensors = block.tensors
-    data = next(iter(tensors.values()), np.zeros(()))
-    axes = sorted(range(data.ndim), key=lambda axis: -data.shape[axis]) if data.size > _SMALL_ENOUGH else []
-    for axis in axes:
+    data = next(iter(tensors.values()), None)
+    if data is None or data.size <= _SMALL_ENOUGH:
+        return
+    for axis in sorted(range(data.ndim), key=lambda axis: -data.shape[axis]):
         length = data.shape[axis]
-        for part in (slice((length + 1) // 2), slice(length // 2, None)) if length > 1 else ():
+        if length == 1:
+            continue
+        for half in (slice((length + 1) // 2), slice(length // 2, None)):
+            yield {name: _cut_like(tensor, data, axis, half) for name, tensor in tensors.items()}
 
-            def cut(tensor: Array, axis: int = axis, part: slice = part, length: int = length) -> Array:
-                own = axis if tensor is data else axis - data.ndim + tensor.ndim
-                linked = tensor.dtype == data.dtype and 0 <= own < tensor.ndim and tensor.shape[own] == length
-                return tensor[(*[slice(None)] * own, part)] if linked else tensor
 
-            yield {name: cut(tensor) for name, tensor in tensors.items()}
+def _cut_like(tensor: Array, data: Array, data_axis: int, part: slice) -> Array:
+    """A part of the tensor, if it has the data's dtype and shares that axis with it. Else all of it."""
+    axis = data_axis - data.ndim + tensor.ndim  # lined up from the last, as in broadcasting
+    if tensor.dtype != data.dtype or axis < 0 or tensor.shape[axis] != data.shape[data_axis]:
+        return tensor
+    index = [slice(None)] * tensor.ndim
+    index[axis] = part
+    return tensor[tuple(index)]
 
 
 def _plainer(block: Block) -> Iterator[Tensors]:
-    """The fed floats with fewer digits."""
-    for digits in (1, 2, 4):
+    """The inputs with fewer digits in the fed floats."""
+    for digits in _DIGITS:
+        tensors = dict(block.tensors)
+        for name, tensor in tensors.items():
+            if dtypes.is_float(tensor.dtype) and name not in block.constants:
+                tensors[name] = _with_digits(tensor, digits)
+        yield tensors
 
-        def short(tensor: Array, digits: int = digits) -> Array:
-            values = [float(f"{value:.{digits}g}") for value in tensor.astype(np.float64).flat]
-            result = round_to(np.array(values).reshape(tensor.shape), tensor.dtype)
-            return np.where(np.isfinite(result), result, tensor)
 
-        yield {
-            name: short(tensor) if dtypes.is_float(tensor.dtype) and name not in block.constants else tensor
-            for name, tensor in block.tensors.items()
-        }
+def _with_digits(tensor: Array, digits: int) -> Array:
+    """Rounds to so many significant digits, except where that would overflow."""
+    values = [float(f"{value:.{digits}g}") for value in tensor.astype(np.float64).flat]
+    rounded = round_to(np.array(values).reshape(tensor.shape), tensor.dtype)
+    return np.where(np.isfinite(rounded), rounded, tensor)

@@ -8,19 +8,26 @@ from ovcheck.plan.points import Block
 from ovcheck.results.kinds import STRAY_MEMORY, UNWRITTEN
 from ovcheck.runtimes.worker.memory import MOST_BYTES_WITH_MARGINS, UNWRITTEN_BYTE
 
-_REPEATS = 8
+_REPEATS = 8  # four with each filler, so that a result which follows the filler is no accident
 
 
 def is_filler(values: Array) -> Array:
-    """By bits, as the filler is a NaN in float16. A single byte is too easily right by chance."""
+    """A mask of the values that are the filler of unwritten memory.
+
+    It goes by bits, as the filler is a NaN in float16. A single byte is too easily right by chance.
+    """
     width = values.itemsize
     filler = int.from_bytes(bytes([UNWRITTEN_BYTE] * width))
     return np.asarray((values.view(f"u{width}") == filler) & (width > 1))
 
 
 def memory_cause(block: Block, failing: Observed, run: Run) -> str | None:
-    """Repeats the point in one request. Later repeats get unused memory, and every second another filler."""
-    got, wrong = failing.seen.got[0, ...], failing.wrong[0, ...]
+    """Names unwritten or stray memory as the cause, if the wrong elements hold the filler or follow it.
+
+    It repeats the point in one request. Later repeats get unused memory, and every second another filler.
+    """
+    got = failing.seen.got[0, ...]
+    wrong = failing.wrong[0, ...]
     if any(is_filler(rows).any() for rows in block.stacks.values()):
         return None
     results = np.stack([got, *_repeats(block, run)])
@@ -36,6 +43,7 @@ def memory_cause(block: Block, failing: Observed, run: Run) -> str | None:
 
 
 def _repeats(block: Block, run: Run) -> list[Array]:
+    """The outputs of the repeats. None are run for inputs that are too large to get margins of filler."""
     fed = {name: rows for name, rows in block.stacks.items() if name not in block.constants}
     if _REPEATS * max((rows.nbytes for rows in fed.values()), default=0) > MOST_BYTES_WITH_MARGINS:
         return []

@@ -22,8 +22,11 @@ _LANES = (1, 8, 16, 4, 32, 64, 2)
 
 
 class _AddingInOrder(Interpreter):
+    """Evaluates a graph with each long sum added from left to right, in so many running sums."""
+
     def __init__(self, lanes: int) -> None:
-        self.lanes, self.met_a_sum = lanes, False
+        self.lanes = lanes
+        self.met_a_sum = False
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         truths = super().truths(node, tensors)
@@ -46,14 +49,17 @@ def _in_a_graph(graph: Graph, seen: CauseInput) -> Iterator[Truth]:
 
 
 def _left_to_right(seen: CauseInput) -> Iterator[Truth]:
+    """Each long sum added term by term, for each usual number of running sums."""
     truth = seen.truth
     if truth.drift is None:
         if isinstance(seen.subject, Graph):
             yield from _in_a_graph(seen.subject, seen)
         return
     wrong = judge(seen.got, truth) == Verdict.VALUE
+    if not wrong.any():
+        return
     error = absolute_error(seen.got, truth)
-    for lanes in _LANES if wrong.any() else ():
+    for lanes in _LANES:
         results = truth.drift.results(wrong, error / truth.allowance(), lanes)
         if np.any(np.abs(results - seen.got) <= error / 2):  # spares judging a large output in vain
             yield seen.guess(

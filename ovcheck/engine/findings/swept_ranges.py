@@ -8,7 +8,8 @@ import numpy as np
 from ovcheck.engine.counts import FailingPoints
 from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
-from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.judge.onset import find_onset
 from ovcheck.numerics import Array
 from ovcheck.numerics.intervals import MOST_SPANS, merged
@@ -18,7 +19,7 @@ from ovcheck.results.kinds import FindingKind, Region
 from ovcheck.results.report import Span
 from ovcheck.results.values import plain
 
-_GAP_SAMPLES = 64  # one request's worth, which shows a fault that is scattered over its range
+_GAP_SAMPLES = 64  # one request's worth, which shows a finding that is scattered over its range
 _VALUES_A_STEP = 31  # so each request of a bisection settles five bits
 # The lower and the upper end: its name in a report, its index, and the direction that leads out of the range.
 _ENDS = (("from", 0, -1), ("to", -1, 1))
@@ -33,7 +34,7 @@ class SweptRanges:
 
 
 def swept_ranges(rerun: Rerun, failures: FailingPoints, *, refine: bool) -> SweptRanges:
-    """With `refine`, each outer end is bisected, if a swept value that passes lies beyond it."""
+    """The finding's ranges. With `refine`, each outer end is bisected, if a passing value lies beyond it."""
     sweep = rerun.experiment.points.swept_source.sweep
     intervals = merged(failures.intervals, MOST_SPANS)
     bounds = [list(from_ordinals([item.low, item.high], sweep.dtype)) for item in intervals]
@@ -54,7 +55,7 @@ def swept_ranges(rerun: Rerun, failures: FailingPoints, *, refine: bool) -> Swep
 
 
 def _has_gaps(rerun: Rerun, low: Any, high: Any) -> bool:
-    """Whether some values between the ends pass. Bisection finds one edge, and a scattered fault has many."""
+    """Whether some values between the ends pass. Bisection finds one edge, and scattered ones are many."""
     points = rerun.experiment.points
     dtype = points.swept_source.sweep.dtype
     if rerun.key.kind not in ELEMENT_KINDS or points.swept in points.constants:

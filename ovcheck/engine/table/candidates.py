@@ -8,7 +8,8 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.expected import ExpectedBlock
-from ovcheck.engine.judge_block import ELEMENT_KINDS, JudgedBlock, Outcomes
+from ovcheck.engine.judge_block import JudgedBlock, Outcomes
+from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, ulp_error
 from ovcheck.numerics import Array, dtypes
@@ -26,14 +27,14 @@ _ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
 INLINE_ELEMENTS = 4  # inputs with no more elements are written out in full
 _LABEL_TENSORS = 2  # otherwise so many inputs are begun
 _LABEL_CHARACTERS = 20  # and share so many characters
-# A cell's code indexes this list: the verdicts, then the faults of a whole call.
+# A cell's code indexes this list: the verdicts, then the mismatches of a whole call.
 _CALL_KINDS = [kind.value for kind in FindingKind if kind not in ELEMENT_KINDS]
 _CELL_WORDS = [*(verdict.name.lower() for verdict in Verdict), *_CALL_KINDS, "dtype", "unchecked"]
 _DTYPE = _CELL_WORDS.index("dtype")
 _UNCHECKED = _CELL_WORDS.index("unchecked")
 # What makes an element worth a row. Its error adds less than 1, so it only ranks those that are equal here.
 _SPECIAL_VALUE_INTEREST = 2.0
-_FAULT_INTEREST = 3.0  # a fault outranks any special value
+_MISMATCH_INTEREST = 3.0  # a mismatch outranks any special value
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class RowCandidates:
 
     def findings(self) -> Array:
         """A mask of the rows in which some target is wrong."""
-        faults = [(code >= FIRST_FAULT) & (code != _UNCHECKED) for code in self.codes.values()]
-        return np.asarray(np.any(faults, axis=0))
+        mismatches = [(code >= FIRST_FAULT) & (code != _UNCHECKED) for code in self.codes.values()]
+        return np.asarray(np.any(mismatches, axis=0))
 
     def special_values(self) -> list[Array]:
         """For each column of values: 0 for a finite number, 1 for NaN, 2 for Inf and 3 for -Inf."""
@@ -60,12 +61,12 @@ class RowCandidates:
         return [np.isnan(column) + 2 * (column == np.inf) + 3 * (column == -np.inf) for column in floats]
 
     def likeness(self) -> Array:
-        """Codes for each row's sign, faults and special values. Neighbours with equal codes may fold."""
-        faults = [np.where(code >= FIRST_FAULT, code, 0) for code in self.codes.values()]
+        """Codes for each row's sign, mismatches and special values. Neighbours with equal codes may fold."""
+        mismatches = [np.where(code >= FIRST_FAULT, code, 0) for code in self.codes.values()]
         swept = self.expected.block.swept
         values = np.zeros(len(self.points)) if swept is None else swept[self.points]
         sign = (values < 0) + 2 * (values != values)
-        return np.stack([sign, *faults, *self.special_values()], axis=1).astype(np.uint8)
+        return np.stack([sign, *mismatches, *self.special_values()], axis=1).astype(np.uint8)
 
     def row(self, at: int) -> Row:
         cells = {label: self._cell(label, at) for label in self.got}
@@ -173,7 +174,7 @@ def _naive_columns(expected: ExpectedBlock, output: str) -> dict[str, Array]:
 
 
 def _call_code(kind: FindingKind, message: Remark | None) -> int:
-    """The cell's code for a fault of a whole call."""
+    """The cell's code for a mismatch of a whole call."""
     if (
         message
         and message.code is Detail.OTHER_LAYOUT
@@ -214,7 +215,7 @@ def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> 
 
 
 def _candidates_without_values(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> RowCandidates:
-    """For an output that is empty or has no truth. Its rows can only show faults of whole calls."""
+    """For an output that is empty or has no truth. Its rows can only show mismatches of whole calls."""
     points = np.arange(expected.block.count)
     unchecked = np.full(len(points), _UNCHECKED)
     codes = {
@@ -225,7 +226,7 @@ def _candidates_without_values(expected: ExpectedBlock, output: str, outcomes: O
 
 
 def _with_call_faults(codes: Array, outcome: JudgedBlock, output: str, points: Array) -> Array:
-    """The codes of those points, where a fault of a whole call takes the place of an element's verdict."""
+    """The codes of those points, where a mismatch of a whole call takes the place of an element's verdict."""
     for mismatch in outcome.mismatches:
         if mismatch.kind not in ELEMENT_KINDS and mismatch.output in ("", output):
             codes = np.where(mismatch.points[points], _call_code(mismatch.kind, mismatch.message), codes)
@@ -235,7 +236,7 @@ def _with_call_faults(codes: Array, outcome: JudgedBlock, output: str, points: A
 def _choose(
     truth: Truth, naive: Sequence[Array], results: Sequence[tuple[Array, Array]], *, each_element: bool
 ) -> tuple[Array, Array]:
-    """The point and the element of each row. A fault tells most, then a special value, then a large error.
+    """The point and the element of each row. A mismatch tells most, then a special value, then a large error.
 
     `results` has each target's values and verdicts. With `each_element`, the only point gets several rows.
     """
@@ -253,7 +254,7 @@ def _choose(
         for got, verdicts in results:
             is_fault = verdicts[at] >= int(FIRST_FAULT)
             closeness = 1 / (1 + ulp_error(got[at], part))
-            most = np.maximum(most, _FAULT_INTEREST * is_fault + 1 - closeness)
+            most = np.maximum(most, _MISMATCH_INTEREST * is_fault + 1 - closeness)
         return np.asarray(most)
 
     if each_element:

@@ -12,7 +12,7 @@ from ovcheck.numerics.ulp import round_to, ulp
 from ovcheck.operators import Array, Budget, Call, Truth, dtypes
 from ovcheck.operators.math import float8
 from ovcheck.operators.math.quantizing import quantized
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import Convention, NoReference
 from ovcheck.operators.slicing import truths_in_slices
 
 DEQUANTIZE_BUDGET = Budget("3 ULP of (|x| + |zero point|) |scale|")
@@ -86,12 +86,17 @@ def quantize(call: Call, rules: float8.Rules | None = None) -> Truth:
     return _each_element(call, formula)
 
 
-def quantize_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+_FLOAT8_INFINITY = Convention(
+    "float8-infinity",
+    "the spec points to tables that only Cast has, and those changed for infinity at opset 24",
+)
+
+
+def quantize_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
     """For a float8 result, the truth under the other opsets' rule for infinity."""
     if dtypes.is_float8(call.dtype):
         rules = float8.rules_of(call)
-        why = "the spec points to tables that only Cast has, and those changed for infinity at opset 24"
-        yield why, [quantize(call, rules._replace(every_infinity=not rules.every_infinity))]
+        yield _FLOAT8_INFINITY, [quantize(call, rules._replace(every_infinity=not rules.every_infinity))]
 
 
 def dequantized(x: Array, scale: Array, zero: Array, dtype: DType) -> Truth:

@@ -17,7 +17,7 @@ from ovcheck.operators.math.sums import SUM_BUDGET
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime import group_query, group_query_probes, multi_head, multi_head_probes
 from ovcheck.operators.onnxruntime.attention_steps import Unspecified
-from ovcheck.operators.operator import NoReference, Readings
+from ovcheck.operators.operator import Convention, NoReference, Readings
 from ovcheck.operators.probe import ProbeSource
 
 
@@ -38,7 +38,7 @@ def _record(
 def _where_specified(readings: Readings) -> Readings:
     """The same readings, up to the first that has no result."""
 
-    def guarded(call: Call) -> Iterator[tuple[str, Sequence[Truth] | None]]:
+    def guarded(call: Call) -> Iterator[tuple[Convention, Sequence[Truth] | None]]:
         with contextlib.suppress(Unspecified, NoReference):
             yield from readings(call)
 

@@ -19,7 +19,7 @@ from ovcheck.operators.onnxruntime.attention_steps import (
     present,
 )
 from ovcheck.operators.onnxruntime.steps import optional_input
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import Convention, NoReference
 
 _PADDING = "the documentation gives no result for the padding after a short prompt"
 
@@ -148,15 +148,24 @@ def needed_outputs(_: Collection[str], attributes: Mapping[str, Any]) -> list[st
     return ["output_qk"] if attributes.get("qk_output") else []
 
 
-def readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
+_WIDER_WINDOW = Convention(
+    "wider-window", "the operator was changed with no new version: its window once held one more key"
+)
+_POSITIONS_OF_FIRST_PROMPT = Convention(
+    "positions-of-first-prompt",
+    "the documentation gives each token a position, yet says that a first prompt reads only the first",
+)
+_NEW_TOKENS_IN_A_BATCH = Convention(
+    "new-tokens-in-a-batch",
+    "the documentation promises several new tokens after a past only for a batch of 1",
+)
+
+
+def readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
     if call.get("local_window_size") > 0:
-        why = "the operator was changed with no new version: its window once held one more key"
-        yield why, group_query_attention(call, wider=True)
+        yield _WIDER_WINDOW, group_query_attention(call, wider=True)
     if call.get("do_rotary") and call.get("position_ids") is not None:
-        why = (
-            "the documentation gives each token a position, yet says that a first prompt reads only the first"
-        )
-        yield why, group_query_attention(call, all_positions=True)
+        yield _POSITIONS_OF_FIRST_PROMPT, group_query_attention(call, all_positions=True)
     batch, queries = call.x.shape[:2]
     if batch > 1 and 1 < queries < call.get("total_sequence_length").item():
-        yield "the documentation promises several new tokens after a past only for a batch of 1", None
+        yield _NEW_TOKENS_IN_A_BATCH, None

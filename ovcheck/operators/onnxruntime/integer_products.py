@@ -22,6 +22,7 @@ from ovcheck.operators.math.weights import dequantized_product, in_column_slices
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime.integer_products_probes import probes
 from ovcheck.operators.onnxruntime.steps import Step
+from ovcheck.operators.operator import Convention
 
 _LARGEST_TERM = 255 * 255  # of two bytes, each less its zero point
 _NOTHING = np.zeros(())
@@ -92,15 +93,26 @@ def _dynamic(call: Call) -> Truth:
     return truth.undefined_where(True, scale.why_undefined[0]) if scale.why_undefined else truth
 
 
-def _undocumented_scales(call: Call) -> Iterator[tuple[str, None]]:
+_RANK_OF_SCALES = Convention(
+    "rank-of-scales",
+    "the documentation has only scalars and vectors for scales, and the optimizer writes more",
+)
+
+
+def _undocumented_scales(call: Call) -> Iterator[tuple[Convention, None]]:
     if any(np.ndim(call.get(name, 0)) > 1 for name in ("a_scale", "b_scale", "a_zero_point", "b_zero_point")):
-        yield "the documentation has only scalars and vectors for scales, and the optimizer writes more", None
+        yield _RANK_OF_SCALES, None
 
 
-def _dynamic_readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
-    why = "the documentation does not say how A is quantized, and this is the product of A as it is"
+_UNQUANTIZED_FACTOR = Convention(
+    "unquantized-factor",
+    "the documentation does not say how A is quantized, and this is the product of A as it is",
+)
+
+
+def _dynamic_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
     scale, bias = _given(call, "b_scale"), _given(call, "bias")
-    yield why, [_scaled_product(call, real(call, 0), _weights(call), scale, bias=bias)]
+    yield _UNQUANTIZED_FACTOR, [_scaled_product(call, real(call, 0), _weights(call), scale, bias=bias)]
     yield from _undocumented_scales(call)
 
 
@@ -119,11 +131,16 @@ def _to_float(call: Call, *, as_documented: bool = False) -> Truth:
     return _scaled_product(call, left, _weights(call), scale, bias=_given(call, "bias"))
 
 
-def _to_float_readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
+_COLUMNS_OF_A_SCALE = Convention(
+    "columns-of-a-scale",
+    "the documentation has an a_scale for each column of A, and the optimizer one for each of B",
+)
+
+
+def _to_float_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
     if _scales_columns_of_a(call):
-        why = "the documentation has an a_scale for each column of A, and the optimizer one for each of B"
-        yield why, [_to_float(call, as_documented=True)]
-        yield why, None
+        yield _COLUMNS_OF_A_SCALE, [_to_float(call, as_documented=True)]
+        yield _COLUMNS_OF_A_SCALE, None
     yield from _undocumented_scales(call)
 
 

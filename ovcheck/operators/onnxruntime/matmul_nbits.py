@@ -28,7 +28,7 @@ from ovcheck.operators.math.sums import DEVIATIONS, long_budget
 from ovcheck.operators.math.weights import dequantized_product, in_column_slices, some_columns, unpacked
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime.matmul_nbits_probes import probes
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import Convention, NoReference
 
 # By accuracy_level, the type to which a kernel may round A.
 _NARROW_LEVELS = {2: dtypes.FLOAT16, 3: dtypes.BFLOAT16}
@@ -188,9 +188,15 @@ def _coarse(call: Call) -> Truth | None:
     return product.whole()
 
 
-def _readings(call: Call) -> Iterator[tuple[str, None]]:
+_RANK_OF_PACKED_WEIGHTS = Convention(
+    "rank-of-packed-weights",
+    "the documentation gives B three axes, and the runtime checks that only in some kernels",
+)
+
+
+def _readings(call: Call) -> Iterator[tuple[Convention, None]]:
     if call.raw(1).ndim != 3:
-        yield "the documentation gives B three axes, and the runtime checks that only in some kernels", None
+        yield _RANK_OF_PACKED_WEIGHTS, None
 
 
 _BUDGET = long_budget(

@@ -23,7 +23,7 @@ from ovcheck.operators.onnxruntime.attention_steps import (
     present,
 )
 from ovcheck.operators.onnxruntime.steps import optional_input
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import Convention, NoReference
 
 
 class Reading(NamedTuple):
@@ -211,18 +211,30 @@ def needed_outputs(given: Collection[str], _: Mapping[str, Any]) -> list[str]:
     return ["present_key", "present_value"] if "past_key" in given else []
 
 
-def readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
+_MASK_FILTER_VALUE = Convention(
+    "mask-filter-value",
+    "the documentation does not say whether this mask adds mask_filter_value or hides a key wholly",
+)
+_CAUSAL_MASK_ALIGNMENT = Convention(
+    "causal-mask-alignment",
+    "the documentation does not say how a causal mask lies over unequal numbers of queries and keys",
+)
+_PAST_WITHOUT_PRESENT = Convention(
+    "past-without-present",
+    "the documentation is silent on a past with no present, and the runtime's tests ignore that past",
+)
+_SHARED_BUFFER = Convention(
+    "shared-buffer", "the documentation wants past and present to be one tensor, and here they are two"
+)
+
+
+def readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
     reference = attention if "weights" in call.node.formal_inputs else multi_head_attention
     if (mask := _mask(call)) is not None and (mask.ndim == 1 or call.get("mask_filter_value") <= HIDING):
-        why = "the documentation does not say whether this mask adds mask_filter_value or hides a key wholly"
-        yield why, reference(call, Reading(other_filter=True))
+        yield _MASK_FILTER_VALUE, reference(call, Reading(other_filter=True))
     if call.get("unidirectional") and call.get("key") is not None:
-        why = "the documentation does not say how a causal mask lies over unequal numbers of queries and keys"
-        yield why, reference(call, Reading(top_left=True))
+        yield _CAUSAL_MASK_ALIGNMENT, reference(call, Reading(top_left=True))
     if _drops_past(call):
-        why = (
-            "the documentation is silent on a past with no present, and the runtime's tests ignore that past"
-        )
-        yield why, reference(call, Reading(no_past=True))
+        yield _PAST_WITHOUT_PRESENT, reference(call, Reading(no_past=True))
     if call.get("past_present_share_buffer"):
-        yield "the documentation wants past and present to be one tensor, and here they are two", None
+        yield _SHARED_BUFFER, None

@@ -32,6 +32,7 @@ from ovcheck.operators.math.sums import summed
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime import normalization_probes as probes
 from ovcheck.operators.onnxruntime.steps import Step, node_settings, optional_input
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.slicing import truths_in_slices
 from ovcheck.operators.standard.normalization import STANDARDIZING
 
@@ -173,16 +174,24 @@ def _embedding_outputs(_: Collection[str], attributes: Mapping[str, Any]) -> lis
     return [] if attributes.get("mask_index_type") == 0 else ["mask_index"]
 
 
-def _embedding_readings(call: Call) -> Iterator[tuple[str, list[Truth] | None]]:
+_OPTIONAL_MASK_INDEX = Convention(
+    "optional-mask-index",
+    "mask_index is documented as optional, but the schema needs it unless mask_index_type is 0",
+)
+_MASK_INDEX_WITHOUT_MASK = Convention(
+    "mask-index-without-mask",
+    "ONNX Runtime's documentation does not say what mask_index holds without a mask",
+)
+
+
+def _embedding_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
     if _embedding_outputs((), call.node.attributes) and not any(call.node.outputs[1:2]):
-        yield (
-            "mask_index is documented as optional, but the schema needs it unless mask_index_type is 0",
-            None,
-        )
+        yield _OPTIONAL_MASK_INDEX, None
     if optional_input(call, "mask") is None:
-        why = "ONNX Runtime's documentation does not say what mask_index holds without a mask"
-        result, *others = _embedding(call)
-        yield why, [result, *(item.undefined_where(True, why) for item in others[:1]), *others[1:]]
+        truths = list(_embedding(call))
+        if len(truths) > 1:  # the second is mask_index
+            truths[1] = truths[1].undefined_where(True, _MASK_INDEX_WITHOUT_MASK.why)
+        yield _MASK_INDEX_WITHOUT_MASK, truths
 
 
 OPERATORS = (

@@ -23,7 +23,7 @@ from ovcheck.operators import (
 )
 from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
-from ovcheck.operators.operator import PLAIN_ARITHMETIC, PUBLISHED
+from ovcheck.operators.operator import PLAIN_ARITHMETIC, PUBLISHED, Convention
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import binary, unary, variadic
@@ -80,12 +80,15 @@ def _mod(call: Call) -> Truth:
     return Truth(function(call.x, call.wide(1)), call.dtype)
 
 
-def _mod_readings(call: Call) -> Iterator[tuple[str, None]]:
+_INTEGER_FMOD = Convention(
+    "integer-fmod",
+    "the spec contradicts itself: its text allows fmod only on floats, and its test uses integers",
+)
+
+
+def _mod_readings(call: Call) -> Iterator[tuple[Convention, None]]:
     if call.get("fmod") and not dtypes.is_float(call.dtype) and 13 <= call.node.opset < 28:
-        yield (
-            "the spec contradicts itself: its text allows fmod only on floats, and its test uses integers",
-            None,
-        )
+        yield _INTEGER_FMOD, None
 
 
 def _naive_mod(call: Call, p: Precision) -> Array:

@@ -33,13 +33,15 @@ from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.rotary import rotated
 from ovcheck.operators.math.sums import SUM_BUDGET
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
 from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 
-_CHANGED_TEXT = (
+_CHANGED_TEXT = Convention(
+    "mask-before-cap",
     "the spec was changed with no new opset: as released, it added the mask before the cap, "
-    "and had no result for a row that the mask hides wholly"
+    "and had no result for a row that the mask hides wholly",
 )
 
 
@@ -97,7 +99,7 @@ def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
     return [y.map(joined_heads) if call.x.ndim == 3 else y, *present, *scores]
 
 
-def _attention_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+def _attention_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
     """The truths by the text with which opsets 23 and 24 were released."""
     hides = call.get("attn_mask") is not None or call.get("is_causal")
     if hides and call.node.opset < 25:

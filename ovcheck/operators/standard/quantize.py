@@ -32,7 +32,7 @@ from ovcheck.operators.math.quantizing import (
     single,
 )
 from ovcheck.operators.math.windows import AUTO_PAD
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import Convention, NoReference
 from ovcheck.operators.standard import quantize_probes as probes
 from ovcheck.operators.standard.convolution import convolve, per_channel
 
@@ -53,18 +53,18 @@ def _quantize_dynamically(call: Call) -> list[Truth]:
     return [truth.undefined_where(undefined, why) for truth in truths]
 
 
-def _dynamic_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+_SCALE_OF_ZEROS = Convention(
+    "scale-of-zeros",
+    "the spec was changed with no new opset: as released, it gave zeros a scale of 0, and not 1",
+)
+
+
+def _dynamic_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
     if not call.x.any():
         y, scale, zero = _quantize_dynamically(call)
-        why = "the spec was changed with no new opset: as released, it gave zeros a scale of 0, and not 1"
-        yield (
-            why,
-            [
-                y.undefined_where(True, why),
-                replace(scale, value=np.zeros(())),
-                zero.undefined_where(True, why),
-            ],
-        )
+        why = _SCALE_OF_ZEROS.why
+        zero_scale = replace(scale, value=np.zeros(()))
+        yield _SCALE_OF_ZEROS, [y.undefined_where(True, why), zero_scale, zero.undefined_where(True, why)]
 
 
 def _matrices(call: Call, a: int, b: int, a_zero: int, b_zero: int) -> tuple[Array, Array]:
@@ -124,9 +124,14 @@ def _qlinear_conv(call: Call, zero_first: bool = False) -> Truth:
     return _requantized(call, total + bias, magnitude + np.abs(bias), overflows, scales, zero_first)
 
 
-def _conv_readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
-    why = "the spec is silent on rounding here, and the result is right if the zero point is added before it"
-    yield why, [_qlinear_conv(call, zero_first=True)]
+_ZERO_POINT_BEFORE_ROUNDING = Convention(
+    "zero-point-before-rounding",
+    "the spec is silent on rounding here, and the result is right if the zero point is added before it",
+)
+
+
+def _conv_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    yield _ZERO_POINT_BEFORE_ROUNDING, [_qlinear_conv(call, zero_first=True)]
 
 
 OPERATORS = (

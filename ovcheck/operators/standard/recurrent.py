@@ -25,6 +25,7 @@ from ovcheck.operators import (
 from ovcheck.operators.constraints import recurrent as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.standard.recurrent_probes import recurrent_probes
 
 Activation = Callable[[Array], Array]
@@ -216,10 +217,15 @@ def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
     return truths
 
 
-def _readings(call: Call) -> Iterator[tuple[str, list[Truth]]]:
+_COUPLED_GATES = Convention(
+    "coupled-gates",
+    "the spec is silent on how input_forget couples the gates, so forget = 1 - input is the truth",
+)
+
+
+def _readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
     if call.get("input_forget"):
-        why = "the spec is silent on how input_forget couples the gates, so forget = 1 - input is the truth"
-        yield why, _recurrent(call, forget_leads=True)
+        yield _COUPLED_GATES, _recurrent(call, forget_leads=True)
 
 
 _BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")

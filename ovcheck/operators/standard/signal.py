@@ -21,6 +21,7 @@ from ovcheck.operators.constraints import signal as constraints
 from ovcheck.operators.math.sums import SHORT, lengthened, long_budget, short, worst_case_floor
 from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
@@ -39,9 +40,14 @@ def _complex(pairs: Array) -> Array:
     return pairs[..., 0] if pairs.shape[-1] == 1 else pairs[..., 0] + 1j * pairs[..., 1]
 
 
-def _dft_readings(call: Call) -> Iterator[tuple[str, None]]:
+_ONESIDED_INVERSE = Convention(
+    "onesided-inverse", "the spec forbade an inverse that is onesided, and was changed with no new opset"
+)
+
+
+def _dft_readings(call: Call) -> Iterator[tuple[Convention, None]]:
     if call.get("inverse") and call.get("onesided"):
-        yield "the spec forbade an inverse that is onesided, and was changed with no new opset", None
+        yield _ONESIDED_INVERSE, None
 
 
 def _terms(call: Call, signal: Array, axis: int, length: int, shape: tuple[int, ...]) -> Terms:
