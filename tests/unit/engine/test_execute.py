@@ -2,7 +2,7 @@
 
 import pytest
 
-from ovcheck.engine import judge_block
+from ovcheck.engine import mismatches
 
 
 @pytest.mark.parametrize(
@@ -99,12 +99,11 @@ def test_a_failure_on_our_own_padding_is_a_decline(run_case, plant_in):
     assert [run["status"] for run in result.runs()] == ["ok", "declined"]
 
 
-def test_a_sweep_that_fails_at_every_point_is_one_fault_of_each_block(run_case, plant_in_cpu, monkeypatch):
-    """A fault for each point, each with a mask of all points, would be quadratic."""
-    plant_in_cpu("raise RuntimeError(f'cannot take {x}')")
-    masks, real = [], judge_block._mask
-    monkeypatch.setattr(judge_block, "_mask", lambda *arguments: masks.append(1) or real(*arguments))
-    result = run_case("op: Exp\nopset: 13\nsweep: {from: 0, to: 1, count: 2000}", "--jobs", 1)
-    (finding,) = result.findings()
+def test_a_sweep_that_fails_at_every_point_is_one_mismatch_of_each_block(check_planted, monkeypatch):
+    """A mismatch for each point, each with a mask of all points, would be quadratic."""
+    made, real = [], mismatches.Mismatch
+    monkeypatch.setattr(mismatches, "Mismatch", lambda *arguments: made.append(1) or real(*arguments))
+    case = "op: Exp\nopset: 13\nsweep: {from: 0, to: 1, count: 2000}"
+    (finding,) = check_planted(case, "raise RuntimeError(f'cannot take {x}')").findings()
     assert (finding["kind"], finding["count"]) == ("error", 2000)
-    assert 0 < len(masks) < 200
+    assert 0 < len(made) < 200

@@ -38,9 +38,9 @@ def test_one_bad_value_among_a_million(plant):
 
 
 @pytest.mark.parametrize(("ulps", "expected"), [(32, "ok"), (-32, "ok"), (33, "value")])
-def test_an_error_just_over_and_just_under_budget(plant, ulps, expected):
+def test_an_error_just_over_and_just_under_budget(check_planted, ulps, expected):
     # Exp(0) is exactly 1, and its budget is 32 ULP.
-    assert verdict(plant(FIVE_POINTS, f"ulp{ulps}", 0).run(provider="cpu")) == expected
+    assert verdict(check_planted(FIVE_POINTS, f"y.view(np.int32)[x == 0] += {ulps}").run()) == expected
 
 
 def test_an_error_within_the_floor_is_imprecise_and_a_finding_only_under_strict(plant):
@@ -59,10 +59,16 @@ def test_a_tolerance_replaces_the_budget(plant):
 
 @pytest.mark.parametrize(
     ("fault", "kind"),
-    [("inf", "inf"), ("nan", "nan"), ("shape", "shape"), ("dtype", "shape"), ("error", "error")],
+    [
+        ("y[...] = np.inf", "inf"),
+        ("y[...] = np.nan", "nan"),
+        ("y = y[None]", "shape"),
+        ("y = y.astype(np.float64)", "shape"),
+        ("raise RuntimeError('planted error')", "error"),
+    ],
 )
-def test_a_fault_at_one_point_costs_that_point(plant, fault, kind):
-    run = plant(FIVE_POINTS, fault, 5).run(provider="cpu")
+def test_a_fault_at_one_point_costs_that_point(check_planted, fault, kind):
+    run = check_planted(FIVE_POINTS, f"if (x == 5).any(): {fault}").run()
     (finding,) = run["findings"]
     assert (finding["kind"], finding["count"], finding["from"], finding["to"]) == (kind, 1, 5, 5)
     assert (run["points"], run.get("unchecked", 0), finding["cause"]) == (5, 0, None)
@@ -77,8 +83,9 @@ def test_a_crash_or_hang_costs_one_point_and_names_its_input(plant, fault, kind)
     assert finding["example"]["inputs"] == {"input": [5]}
 
 
-def test_a_crash_inside_a_batch_is_traced_to_its_point(plant):
-    run = plant("op: Abs\nsweep: {from: 1, to: 20000, step: 1}", "crash", 12_345).run(provider="cpu")
+def test_a_crash_inside_a_batch_is_traced_to_its_point(check_planted):
+    fault = "if (x == 12_345).any(): os.kill(os.getpid(), signal.SIGSEGV)"
+    run = check_planted("op: Abs\nsweep: {from: 1, to: 20000, step: 1}", fault).run()
     (finding,) = run["findings"]
     assert (finding["kind"], finding["from"], finding["to"], run.get("unchecked", 0)) == (
         "crash",
@@ -99,8 +106,8 @@ def test_two_providers_that_are_wrong_together_are_both_found(plant):
     assert [verdict(run) for run in result.runs()] == ["value", "value"]
 
 
-def test_a_finite_result_for_nan_is_masked(plant):
-    assert verdict(plant("op: Log\nsweep: [-1, 1]", "0", -1).run(provider="cpu")) == "masked"
+def test_a_finite_result_for_nan_is_masked(check_planted):
+    assert verdict(check_planted("op: Log\nsweep: [-1, 1]", "y[x == -1] = 0").run()) == "masked"
 
 
 @pytest.fixture
@@ -139,7 +146,6 @@ def test_with_no_reference_providers_that_differ_disagree(plant):
         ("Greater", "y = np.nan_to_num(x) > [[-1], [1]]", "dropped-nan"),
     ],
 )
-def test_a_negated_comparison_is_told_from_a_dropped_nan(run_case, plant_in_cpu, op, fault, cause):
-    plant_in_cpu(fault)
-    result = run_case(f"op: {op}\ninputs: [[-2, nan, 2], {{value: [[-1], [1]], constant: true}}]")
+def test_a_negated_comparison_is_told_from_a_dropped_nan(check_planted, op, fault, cause):
+    result = check_planted(f"op: {op}\ninputs: [[-2, nan, 2], {{value: [[-1], [1]], constant: true}}]", fault)
     assert [finding["cause"] for finding in result.findings()] == [cause]

@@ -165,7 +165,7 @@ def test_ctrl_c_ends_busy_workers_and_runs_their_tasks_nowhere_else(spawned):
     workers = Workers(run_here.append, WorkerSetup(start), jobs=2, jobs_here=0)
     with pytest.raises(KeyboardInterrupt), workers:
         for _ in workers.in_order(iter(["", "hang", "hang", "hang"]), ahead=4):
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt  # not the signal itself, which a shell's background job ignores
     assert len(spawned) == 2 and not run_here
     with pytest.raises(Stopped):
         workers.submit("")
