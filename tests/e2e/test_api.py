@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
-import psutil
 import pytest
 
 import ovcheck as api
 from ovcheck.api.functions import Options
-from ovcheck.cli.main import invoke
 from tests.support import ROOT
+
+pytestmark = pytest.mark.usefixtures("forked_runners")
 
 PAGE = (ROOT / "docs" / "reference" / "python-api.md").read_text(encoding="utf-8")
 NEG = {"op": "Neg", "sweep": [1, 2, 3]}
@@ -58,13 +58,6 @@ def test_a_report_is_the_command_lines_and_nothing_is_printed(ovcheck, capfd):
     assert json.loads(report.to_json()) == printed.report
     assert [item.id for item in report.findings] == [item["id"] for item in printed.findings()]
     assert report.ok == (printed.code == 0)
-
-
-def test_no_process_is_left_behind():
-    before = set(psutil.Process().children())  # what the fixtures of other tests keep
-    invoke(["run", "reducelogsumexp"])
-    api.run("reducelogsumexp")
-    assert set(psutil.Process().children()) <= before
 
 
 def test_a_dict_is_the_same_case_as_its_file(tmp_path):

@@ -16,8 +16,10 @@ import onnx.parser
 import psutil
 import pytest
 
+import ovcheck as api
 from ovcheck import __version__
 from ovcheck.casefile.discover import load_suite
+from ovcheck.cli.main import invoke
 from ovcheck.ir import schemas
 from ovcheck.limits import FUZZ_JOBS
 from ovcheck.operators import registry
@@ -113,6 +115,14 @@ def test_an_interrupt_leaves_no_worker_behind(tmp_path, sent):
     assert (code, "Traceback" in err) == (-sent if sent == signal.SIGKILL else 130, False)
     _, alive = psutil.wait_procs(workers, timeout=20)
     assert [worker for worker in alive if worker.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_a_command_or_a_call_leaves_no_process_behind():
+    """Without the `ovcheck` fixture, whose runners are no children of this process."""
+    before = set(psutil.Process().children())  # what the fixtures of other tests keep
+    invoke(["run", "reducelogsumexp"])
+    api.run("reducelogsumexp")
+    assert set(psutil.Process().children()) <= before
 
 
 def test_doctor_proves_both_providers(ovcheck):

@@ -210,10 +210,12 @@ def test_a_killed_run_has_saved_its_cases(ovcheck, tmp_path):
         "def prepare(model, device):\n"
         "    for node in model.graph.node:\n"
         "        node.op_type = node.op_type.replace('Sinh', 'Tanh')\n"
-        "    return onnxruntime.backend.prepare(model, device)\n"
+        "    return onnxruntime.backend.prepare(model, device, intra_op_num_threads=1)\n"
     )
     command = ["fuzz", "Sinh", "--provider", "backend:wrong", "--time", "600", "--save-cases", "cases"]
+    command += ["--jobs", "1"]  # so it is killed after one batch, which shows only the planted fault
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    environment["ORT_ONNX_BACKEND_EXCLUDE_PROVIDERS"] = "OpenVINOExecutionProvider"  # slow to open sessions
     with subprocess.Popen([sys.executable, "-m", "ovcheck", *command], env=environment) as process:
         while process.poll() is None and not list(tmp_path.glob("cases/*.yaml")):
             time.sleep(0.05)
