@@ -30,20 +30,34 @@ def planted_cpu(tmp_path_factory):
         yield pool, statement
 
 
+@pytest.fixture(scope="module")
+def both_providers():
+    with contextlib.closing(Pool([Target(runtime("cpu")), Target(runtime("openvino"))], timeout=60)) as pool:
+        yield pool
+
+
+def checked(pool, case, folder):
+    """A result that has only the report. For the command's output or exit code, use `run_case`."""
+    path = folder / "case.yaml"
+    path.write_text(textwrap.dedent(case).lstrip("\n"))
+    report = Checker(pool, Settings()).run(read_suite([str(path)]), allow_code=False).report
+    assert not report.errors
+    return Result(None, "", "", json.loads(render_json(report)))
+
+
+@pytest.fixture
+def check_case(both_providers, tmp_path):
+    """Checks a case on both real providers, which the module's tests share."""
+    return lambda case: checked(both_providers, case, tmp_path)
+
+
 @pytest.fixture
 def check_planted(planted_cpu, tmp_path):
-    """Checks a case on the CPU provider, with a statement on each call's input `x` and output `y`.
-
-    It starts no process, and its result has only the report. For the command's output, use `plant_in_cpu`.
-    """
+    """Checks a case on a shared CPU provider, with a statement on each call's input `x` and output `y`."""
     pool, statement = planted_cpu
 
     def call(case, fault):
         statement.write_text(fault)
-        path = tmp_path / "case.yaml"
-        path.write_text(textwrap.dedent(case).lstrip("\n"))
-        report = Checker(pool, Settings()).run(read_suite([str(path)]), allow_code=False).report
-        assert not report.errors
-        return Result(None, "", "", json.loads(render_json(report)))
+        return checked(pool, case, tmp_path)
 
     return call
