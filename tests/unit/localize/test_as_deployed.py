@@ -14,6 +14,8 @@ from ovcheck.reference.graph_tolerance import GraphTolerance
 from ovcheck.runtimes.client import Runner
 from tests.networks import Network
 
+pytestmark = pytest.mark.usefixtures("shared_runners")
+
 THREE = "g (float[{n}] x0) => (float[{n}] y) {{ [e] a = Exp(x0) [s] b = Sin(a) [n] y = Neg(b) }}"
 SETTINGS = "self._session.get_session_options()"
 
@@ -140,7 +142,9 @@ def test_an_invalid_model_is_the_users_mistake(ovcheck):
         ("y.size > getattr(self, 'size', y.size); self.size = y.size", "later-call"),
     ],
 )
-def test_a_fault_of_the_default_session_is_found_in_a_model(ovcheck, plant_in, fault, cause):
+def test_a_fault_of_the_default_session_is_found_in_a_model(ovcheck, plant_in, monkeypatch, fault, cause):
+    real = Runner.passes  # none of them is to blame, and each that is tried costs a session
+    monkeypatch.setattr(Runner, "passes", lambda self, model: real(self, model)[:3])
     plant_in("openvino", f"y += {fault}")
     result = ovcheck("model", save(THREE.format(n="n")), "--shape", "x0=4")
     seen = {(item["cause"], item["only_in"], *item["affects"]) for item in result.findings()}
