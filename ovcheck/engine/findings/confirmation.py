@@ -16,7 +16,7 @@ from ovcheck.results.remarks import Detail
 
 # A race need not show at every try. Each try is a new session, with many calls.
 _RACE_ATTEMPTS = 8
-# A fault of vector code needs a few neighbours, and one of a blocked kernel many.
+# A flaw in vector code needs a few neighbours, and one in a blocked kernel many.
 _BATCH_LENGTHS = (2, 4, 16, 64, 1024)
 # A death was repeated when it was found, and a disagreement takes two providers.
 NOT_RUN_AGAIN = (*DEADLY, FindingKind.DISAGREE)

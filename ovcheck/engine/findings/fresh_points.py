@@ -46,7 +46,7 @@ def fresh_points(failing: Block) -> Block | None:
         variations = _floats if dtypes.is_float(tensor.dtype) else _integers
         rows = np.stack(list(islice(variations(tensor, random), count)))
         if len(names) > 1:
-            # A fault may need an operand as it is, so each also changes alone.
+            # A flaw may need an operand as it is, so each also changes alone.
             turn = (seeded.uniform(seeded.stream(1, 0), count) * (len(names) + 1)).astype(int)
             rows[(turn != position) & (turn != len(names))] = tensor
         stacks[name] = rows

@@ -51,7 +51,7 @@ def _is_valid(block: Block) -> bool:
 
 
 def _around_element(block: Block, element: tuple[int, ...]) -> Iterator[Tensors]:
-    """The wrong element's own operands: alone, then repeated, as some faults need a vector or a tail."""
+    """The wrong element's own operands: alone, then repeated, as some flaws need a vector or a tail."""
     tensors = block.tensors
     shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors.values()))
     if len(element) != len(shape):

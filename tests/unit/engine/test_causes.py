@@ -36,8 +36,9 @@ def causes(result):
         ("y = np.where(x > 2**31, 0, x.clip(0, 100))", None),
     ],
 )
-def test_flaws_that_agree_on_the_case_are_told_apart(check_planted, fault, cause, expect):
-    result = check_planted(CLIP + expect, fault)
+def test_flaws_that_agree_on_the_case_are_told_apart(run_case, plant_in_cpu, fault, cause, expect):
+    plant_in_cpu(fault)
+    result = run_case(CLIP + expect)
     assert result.findings()[0]["example"]["got"] == {"output": [0, 0, 7]}
     assert causes(result) == [cause]
 
@@ -46,22 +47,22 @@ def test_flaws_that_agree_on_the_case_are_told_apart(check_planted, fault, cause
     ("carrier", "cause"),
     [("int32", "int32-narrowing"), ("float32", "integer-in-float32"), ("float64", "integer-in-float64")],
 )
-def test_each_carrier_of_integers_is_named(check_planted, carrier, cause):
-    fault = f"y = np.fmod(*(item.astype(np.{carrier}) for item in feeds.values())).astype(np.int64)"
+def test_each_carrier_of_integers_is_named(run_case, plant_in_cpu, carrier, cause):
+    plant_in_cpu(f"y = np.fmod(*(item.astype(np.{carrier}) for item in feeds.values())).astype(np.int64)")
     case = f"op: Mod\ndtype: int64\nattributes: {{fmod: 1}}\ninputs: [[{2**53}], [{2**53 + 1}]]"
-    assert causes(check_planted(case, fault)) == [cause]
+    assert causes(run_case(case)) == [cause]
 
 
 @pytest.mark.parametrize("precision", ["float16", "float32", "float64"])
-def test_one_overflow_gets_the_precision_that_the_provider_has(check_planted, precision):
-    fault = f"y[:] = np.log(np.exp(x.astype(np.{precision})).sum())"
-    result = check_planted("op: ReduceLogSumExp\ndtype: float16\ninputs: [[10000, 10000]]", fault)
+def test_one_overflow_gets_the_precision_that_the_provider_has(run_case, plant_in_cpu, precision):
+    plant_in_cpu(f"y[:] = np.log(np.exp(x.astype(np.{precision})).sum())")
+    result = run_case("op: ReduceLogSumExp\ndtype: float16\ninputs: [[10000, 10000]]")
     assert causes(result) == [f"naive-{precision}"]
 
 
-def test_an_overflow_at_one_value_is_not_the_naive_formula(check_planted):
-    fault = "y[x.max(keepdims=True) == 90] = np.inf"
-    assert causes(check_planted("op: ReduceLogSumExp\ninputs: [[90, 0]]", fault)) == [None]
+def test_an_overflow_at_one_value_is_not_the_naive_formula(run_case, plant_in_cpu):
+    plant_in_cpu("y[x.max(keepdims=True) == 90] = np.inf")
+    assert causes(run_case("op: ReduceLogSumExp\ninputs: [[90, 0]]")) == [None]
 
 
 @pytest.mark.parametrize(
@@ -73,10 +74,12 @@ def test_an_overflow_at_one_value_is_not_the_naive_formula(check_planted):
         ("Exp", "{sweep: [80, 88.5, 90]}", "early-exp-overflow"),
     ],
 )
-def test_an_early_overflow_is_blamed_only_where_an_exact_exp_would_do(check_planted, op, inputs, cause):
+def test_an_early_overflow_is_blamed_only_where_an_exact_exp_would_do(
+    run_case, plant_in_cpu, op, inputs, cause
+):
     total = "e" if op == "Exp" else "np.log(e.sum())"
-    fault = f"e = np.where(x >= np.float32(88.37627), np.inf, np.exp(x)); y[:] = {total}"
-    assert causes(check_planted(f"op: {op}\ninputs: [{inputs}]", fault)) == [cause]
+    plant_in_cpu(f"e = np.where(x >= np.float32(88.37627), np.inf, np.exp(x)); y[:] = {total}")
+    assert causes(run_case(f"op: {op}\ninputs: [{inputs}]")) == [cause]
 
 
 @pytest.mark.parametrize(
@@ -91,8 +94,9 @@ def test_an_early_overflow_is_blamed_only_where_an_exact_exp_would_do(check_plan
         ("y[2] = time.perf_counter_ns() % 10**6", None),
     ],
 )
-def test_filler_in_the_output_is_traced_to_memory(check_planted, fault, cause):
-    assert set(causes(check_planted("op: Neg\ninputs: [[1, 2, 3]]", fault))) == {cause}
+def test_filler_in_the_output_is_traced_to_memory(run_case, plant_in_cpu, fault, cause):
+    plant_in_cpu(fault)
+    assert set(causes(run_case("op: Neg\ninputs: [[1, 2, 3]]"))) == {cause}
 
 
 def test_only_a_repeated_point_gets_another_filler():

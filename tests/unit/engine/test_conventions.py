@@ -15,6 +15,9 @@ from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.ir.node import Node
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.report import stable_id
+from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.registry import runtime
+from ovcheck.runtimes.target import Target
 from tests.support import ROOT
 
 
@@ -28,18 +31,18 @@ def declared_codes():
     return codes
 
 
-def test_rewording_a_sentence_changes_no_id(planted_cpu, monkeypatch):
-    pool, statement = planted_cpu
-    statement.write_text("y[np.isnan(x)] = 7")
+def test_rewording_a_sentence_changes_no_id(plant_in_cpu, monkeypatch, request):
+    plant_in_cpu("y[np.isnan(x)] = 7")
     nodes = [Node.make("Max", 14, ["a", "b"], ["c"], {}), Node.make("Neg", 14, ["c"], ["d"], {})]
     ones = np.ones(2, np.float32)
     truths = node_results(nodes[0], {"a": ones, "b": ones}) | node_results(nodes[1], {"c": ones})
     draft = Draft(14, nodes, {"a": np.float32([1, np.nan]), "b": ones}, frozenset(), ["d"], truths)
 
+    runner = Runner(Target(runtime("cpu")), timeout=60)
+    request.addfinalizer(runner.stop)
+
     def finding():
-        pool.verify()
-        with pool.runner_set() as (runner,):
-            return confirm(runner, draft, Symptom(FindingKind.VALUE), Settings()).run.findings[0]
+        return confirm(runner, draft, Symptom(FindingKind.VALUE), Settings()).run.findings[0]
 
     before = finding()
     monkeypatch.setattr(severity, "_SILENT_ON_NAN", severity._SILENT_ON_NAN._replace(why="in other words"))

@@ -35,9 +35,9 @@ def test_a_declined_op_is_retried_behind_identity_nodes_and_says_so(run_case, pl
     assert "behind 1 Identity node" in result.prose
 
 
-def test_a_mixed_graph_says_which_nodes_ran_where(check_case):
+def test_a_mixed_graph_says_which_nodes_ran_where(run_case):
     def run(nodes):
-        return check_case(f"graph: 'g (float[2, 2] x) => (float[2, 2] y) {{ {nodes} }}'").run(
+        return run_case(f"graph: 'g (float[2, 2] x) => (float[2, 2] y) {{ {nodes} }}'").run(
             provider="openvino"
         )
 
@@ -56,8 +56,8 @@ def test_a_division_by_zero_costs_no_other_point(run_case, plant_in):
     assert "SIGFPE" in result.prose
 
 
-def test_several_outputs_and_bfloat16(check_case):
-    result = check_case("""
+def test_several_outputs_and_bfloat16(run_case):
+    result = run_case("""
         name: top
         op: TopK
         inputs: {X: [3, 1, 2], K: [2]}
@@ -74,8 +74,8 @@ def test_several_outputs_and_bfloat16(check_case):
     assert result.run(case="narrow", provider="cpu")["status"] == "ok"
 
 
-def test_a_constant_is_no_pass_for_a_provider_that_never_sees_it(check_case):
-    result = check_case("op: Constant\nattributes: {value_float: 1.5}")
+def test_a_constant_is_no_pass_for_a_provider_that_never_sees_it(run_case):
+    result = run_case("op: Constant\nattributes: {value_float: 1.5}")
     assert [run["status"] for run in result.runs()] == ["ok", "declined"]
 
 
@@ -99,11 +99,12 @@ def test_a_failure_on_our_own_padding_is_a_decline(run_case, plant_in):
     assert [run["status"] for run in result.runs()] == ["ok", "declined"]
 
 
-def test_a_sweep_that_fails_at_every_point_is_one_mismatch_of_each_block(check_planted, monkeypatch):
+def test_a_sweep_that_fails_at_every_point_is_one_mismatch_of_each_block(run_case, plant_in_cpu, monkeypatch):
     """A mismatch for each point, each with a mask of all points, would be quadratic."""
+    plant_in_cpu("raise RuntimeError(f'cannot take {x}')")
     made, real = [], mismatches.Mismatch
     monkeypatch.setattr(mismatches, "Mismatch", lambda *arguments: made.append(1) or real(*arguments))
-    case = "op: Exp\nopset: 13\nsweep: {from: 0, to: 1, count: 2000}"
-    (finding,) = check_planted(case, "raise RuntimeError(f'cannot take {x}')").findings()
+    result = run_case("op: Exp\nopset: 13\nsweep: {from: 0, to: 1, count: 2000}", "--jobs", 1)
+    (finding,) = result.findings()
     assert (finding["kind"], finding["count"]) == ("error", 2000)
     assert 0 < len(made) < 200

@@ -53,33 +53,33 @@ def test_an_operator_marked_monotonic_is(op):
 
 
 @pytest.mark.parametrize("op", MONOTONIC)
-def test_flat_ranges_never_change_a_report(op, check_case, skipped, monkeypatch):
+def test_flat_ranges_never_change_a_report(op, run_case, skipped, monkeypatch):
     centres = [ordinal(sign * brink, FLOAT32) for brink in BRINKS for sign in (1, -1)]
     centres += np.random.default_rng(2).integers(-0x7F000000, 0x7F000000, 12).tolist()
     ends = [from_ordinals([rank - 400, rank + 400], FLOAT32).tolist() for rank in centres]
     case = json.dumps({"op": op, "sweep": [{"from": low, "to": high, "scale": "bits"} for low, high in ends]})
-    quick = check_case(case).runs()
+    quick = run_case(case).runs()
     assert sum(skipped) > 10 * CHUNK
     monkeypatch.setattr(FlatRanges, "find", lambda *_: None)
-    full = check_case(case).runs()
+    full = run_case(case).runs()
     for run in quick + full:
         del run["accuracy"]["worst_input"]  # any of the inputs that have the worst error
     assert quick == full
 
 
 @pytest.mark.parametrize(
-    ("value", "kind"), [("np.nan", "nan"), ("np.inf", "inf"), ("1.001", "value"), ("0.999", "value")]
+    ("fault", "kind"), [("np.nan", "nan"), ("np.inf", "inf"), ("1.001", "value"), ("0.999", "value")]
 )
-def test_one_wrong_result_inside_a_flat_range_is_found(check_planted, skipped, value, kind):
-    fault = f"y[{ONE_INPUT}] = {value}"
-    (finding,) = check_planted(FLAT_AT_ONE, fault).findings()
+def test_one_wrong_result_inside_a_flat_range_is_found(run_case, skipped, plant_in_cpu, fault, kind):
+    plant_in_cpu(f"y[{ONE_INPUT}] = {fault}")
+    (finding,) = run_case(FLAT_AT_ONE).findings()
     assert skipped
     assert (finding["kind"], finding["count"], finding["from"]) == (kind, 1, 1.0005e-20)
 
 
-def test_one_result_that_is_off_within_budget_is_measured(check_planted, skipped):
-    fault = f"y.view(np.int32)[{ONE_INPUT}] += 3"
-    run = check_planted(FLAT_AT_ONE, fault).run(status="ok")
+def test_one_result_that_is_off_within_budget_is_measured(run_case, skipped, plant_in_cpu):
+    plant_in_cpu(f"y.view(np.int32)[{ONE_INPUT}] += 3")
+    run = run_case(FLAT_AT_ONE).run(status="ok")
     accuracy = run["accuracy"]
     assert skipped
     assert (accuracy["worst_ulp"], accuracy["worst_input"]) == (3, 1.0005e-20)
@@ -87,14 +87,15 @@ def test_one_result_that_is_off_within_budget_is_measured(check_planted, skipped
 
 
 @pytest.mark.parametrize(("fault", "kind"), [("y *= 2", "value"), ("y = y.astype(float)", "shape")])
-def test_a_flat_range_that_is_wrong_throughout_is_found(check_planted, skipped, fault, kind):
-    run = check_planted(FLAT_AT_ONE, fault).run()
+def test_a_flat_range_that_is_wrong_throughout_is_found(run_case, skipped, plant_in_cpu, fault, kind):
+    plant_in_cpu(fault)
+    run = run_case(FLAT_AT_ONE).run()
     assert not skipped
     assert [(finding["kind"], finding["count"]) for finding in run["findings"]] == [(kind, run["points"])]
 
 
-def test_a_crash_inside_a_flat_range_is_pinned_on_its_input(check_planted, skipped):
-    fault = f"({ONE_INPUT}).any() and os.abort()"
-    (finding,) = check_planted(FLAT_AT_ONE, fault).findings()
+def test_a_crash_inside_a_flat_range_is_pinned_on_its_input(run_case, skipped, plant_in_cpu):
+    plant_in_cpu(f"({ONE_INPUT}).any() and os.abort()")
+    (finding,) = run_case(FLAT_AT_ONE).findings()
     assert skipped
     assert (finding["kind"], finding["count"], finding["from"]) == ("crash", 1, 1.0005e-20)

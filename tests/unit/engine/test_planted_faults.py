@@ -38,9 +38,9 @@ def test_one_bad_value_among_a_million(plant):
 
 
 @pytest.mark.parametrize(("ulps", "expected"), [(32, "ok"), (-32, "ok"), (33, "value")])
-def test_an_error_just_over_and_just_under_budget(check_planted, ulps, expected):
+def test_an_error_just_over_and_just_under_budget(plant, ulps, expected):
     # Exp(0) is exactly 1, and its budget is 32 ULP.
-    assert verdict(check_planted(FIVE_POINTS, f"y.view(np.int32)[x == 0] += {ulps}").run()) == expected
+    assert verdict(plant(FIVE_POINTS, f"ulp{ulps}", 0).run(provider="cpu")) == expected
 
 
 def test_an_error_within_the_floor_is_imprecise_and_a_finding_only_under_strict(plant):
@@ -59,16 +59,10 @@ def test_a_tolerance_replaces_the_budget(plant):
 
 @pytest.mark.parametrize(
     ("fault", "kind"),
-    [
-        ("y[...] = np.inf", "inf"),
-        ("y[...] = np.nan", "nan"),
-        ("y = y[None]", "shape"),
-        ("y = y.astype(np.float64)", "shape"),
-        ("raise RuntimeError('planted error')", "error"),
-    ],
+    [("inf", "inf"), ("nan", "nan"), ("shape", "shape"), ("dtype", "shape"), ("error", "error")],
 )
-def test_a_fault_at_one_point_costs_that_point(check_planted, fault, kind):
-    run = check_planted(FIVE_POINTS, f"if (x == 5).any(): {fault}").run()
+def test_a_fault_at_one_point_costs_that_point(plant, fault, kind):
+    run = plant(FIVE_POINTS, fault, 5).run(provider="cpu")
     (finding,) = run["findings"]
     assert (finding["kind"], finding["count"], finding["from"], finding["to"]) == (kind, 1, 5, 5)
     assert (run["points"], run.get("unchecked", 0), finding["cause"]) == (5, 0, None)
@@ -76,16 +70,15 @@ def test_a_fault_at_one_point_costs_that_point(check_planted, fault, kind):
 
 @pytest.mark.parametrize(("fault", "kind"), [("crash", "crash"), ("hang", "timeout")])
 def test_a_crash_or_hang_costs_one_point_and_names_its_input(plant, fault, kind):
-    result = plant("op: Exp\ninputs: {input: {points: [[1], [5], [7]]}}", fault, 5, "--timeout", 3)
+    result = plant("op: Exp\ninputs: {input: {points: [[1], [5], [7]]}}", fault, 5, "--timeout", 1)
     run = result.run(provider="cpu")
     (finding,) = run["findings"]
     assert (result.code, finding["kind"], finding["count"], run.get("unchecked", 0)) == (1, kind, 1, 0)
     assert finding["example"]["inputs"] == {"input": [5]}
 
 
-def test_a_crash_inside_a_batch_is_traced_to_its_point(check_planted):
-    fault = "if (x == 12_345).any(): os.kill(os.getpid(), signal.SIGSEGV)"
-    run = check_planted("op: Abs\nsweep: {from: 1, to: 20000, step: 1}", fault).run()
+def test_a_crash_inside_a_batch_is_traced_to_its_point(plant):
+    run = plant("op: Abs\nsweep: {from: 1, to: 20000, step: 1}", "crash", 12_345).run(provider="cpu")
     (finding,) = run["findings"]
     assert (finding["kind"], finding["from"], finding["to"], run.get("unchecked", 0)) == (
         "crash",
@@ -106,8 +99,8 @@ def test_two_providers_that_are_wrong_together_are_both_found(plant):
     assert [verdict(run) for run in result.runs()] == ["value", "value"]
 
 
-def test_a_finite_result_for_nan_is_masked(check_planted):
-    assert verdict(check_planted("op: Log\nsweep: [-1, 1]", "y[x == -1] = 0").run()) == "masked"
+def test_a_finite_result_for_nan_is_masked(plant):
+    assert verdict(plant("op: Log\nsweep: [-1, 1]", "0", -1).run(provider="cpu")) == "masked"
 
 
 @pytest.fixture
@@ -146,6 +139,7 @@ def test_with_no_reference_providers_that_differ_disagree(plant):
         ("Greater", "y = np.nan_to_num(x) > [[-1], [1]]", "dropped-nan"),
     ],
 )
-def test_a_negated_comparison_is_told_from_a_dropped_nan(check_planted, op, fault, cause):
-    result = check_planted(f"op: {op}\ninputs: [[-2, nan, 2], {{value: [[-1], [1]], constant: true}}]", fault)
+def test_a_negated_comparison_is_told_from_a_dropped_nan(run_case, plant_in_cpu, op, fault, cause):
+    plant_in_cpu(fault)
+    result = run_case(f"op: {op}\ninputs: [[-2, nan, 2], {{value: [[-1], [1]], constant: true}}]")
     assert [finding["cause"] for finding in result.findings()] == [cause]

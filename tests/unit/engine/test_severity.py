@@ -49,8 +49,9 @@ def severities(result):
         ("op: Neg\nsweep: [1e30]", "os.abort()", "serious"),
     ],
 )
-def test_a_planted_fault_gets_its_severity(check_planted, case, fault, severity):
-    result = check_planted(case, fault)
+def test_a_planted_fault_gets_its_severity(plant_in_cpu, run_case, case, fault, severity):
+    plant_in_cpu(fault)
+    result = run_case(case)
     assert severities(result) == [severity]
     assert {finding["severity"] for finding in result.findings()} >= {severity}
 
@@ -84,9 +85,9 @@ inputs: [[[[[0]]]], [[[[0], [0]]]], [[[[0], [1]]]], {value: [[0, -50]], dtype: f
 
 
 @pytest.mark.parametrize(("result", "severity"), [(1 / (1 + np.e), "convention"), (0.5, "serious")])
-def test_only_the_other_readings_own_result_is_a_convention(check_planted, result, severity):
-    fault = f"y[...] = {result}"
-    assert severities(check_planted(SOFTCAP, fault)) == [severity]
+def test_only_the_other_readings_own_result_is_a_convention(plant_in_cpu, run_case, result, severity):
+    plant_in_cpu(f"y[...] = {result}")
+    assert severities(run_case(SOFTCAP)) == [severity]
 
 
 @pytest.mark.parametrize(

@@ -143,9 +143,9 @@ inputs: [{RANDOM.replace("40", "2")}]""",
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_report_does_not_depend_on_the_slices(name, check_planted):
-    fault = "y[y > 0.9] *= 1.01; y.flat[-3] = np.inf"
-    whole, sliced = whole_and_sliced(lambda: check_planted(CASES[name], fault), 300)
+def test_a_report_does_not_depend_on_the_slices(name, run_case, plant_in_cpu):
+    plant_in_cpu("y[y > 0.9] *= 1.01; y.flat[-3] = np.inf")
+    whole, sliced = whole_and_sliced(lambda: run_case(CASES[name]), 300)
     assert whole.findings()
     assert (whole.report["runs"], whole.report["tables"]) == (sliced.report["runs"], sliced.report["tables"])
 

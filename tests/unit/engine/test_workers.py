@@ -39,7 +39,7 @@ def start(heartbeat):
         elif task == "cannot be pickled":
             return lambda: None
         elif task == "slow":
-            for _ in range(30):
+            for _ in range(15):
                 time.sleep(0.1)
                 heartbeat()
         return os.getpid()
@@ -133,7 +133,7 @@ def test_a_failed_task_runs_in_the_callers_thread_and_the_next_in_a_new_worker(f
 
 
 def test_a_heartbeat_keeps_a_slow_worker_alive():
-    workers = Workers(lambda task: HERE, WorkerSetup(start, 2), jobs=1, jobs_here=0)
+    workers = Workers(lambda task: HERE, WorkerSetup(start, 1), jobs=1, jobs_here=0)
     assert results_of(workers, ["slow"]) != [HERE]
 
 
