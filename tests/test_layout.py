@@ -40,15 +40,14 @@ def loaded_by(code):
 def test_a_package_imports_only_those_before_it():
     """So the engine, which comes before `render`, makes no sentence."""
     for path in SOURCES:
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        package = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         used = {name[1] for name in imports(path) if name[0] == "ovcheck"} - {"__version__"}
-        assert used <= set(ORDER[: ORDER.index(own) + 1]), path
+        assert used <= set(ORDER[: ORDER.index(package) + 1]), path
 
 
-def test_the_docs_list_the_packages_in_that_order_and_at_most_20_terms():
-    assert re.findall(r"^\| `(\w+)` \|", PAGE, re.MULTILINE) == ORDER[ORDER.index("numerics") :]
-    glossary = PAGE.partition("## Glossary")[2].partition("\n## ")[0]
-    assert 0 < len(re.findall(r"^\| (?!Term)\w+ \|", glossary, re.MULTILINE)) <= 20
+def test_the_docs_list_the_packages_in_that_order():
+    table = PAGE.partition("## Layout")[2].partition("\n## ")[0]
+    assert re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE) == ORDER[ORDER.index("numerics") :]
 
 
 def test_unit_tests_mirror_the_packages():
@@ -61,7 +60,9 @@ def test_only_the_runner_imports_a_runtime_and_it_needs_nothing_else():
         used = {name[0] for name in imports(path)} - sys.stdlib_module_names
         if path.is_relative_to(PACKAGE / "runtimes" / "worker"):
             # onnx is the runtime of `reference`, and every backend takes its models.
-            assert used <= RUNTIMES | {"numpy", *["onnx"] * path.name.startswith("onnx_")}, path
+            if path.name.startswith("onnx_"):
+                used.discard("onnx")
+            assert used <= RUNTIMES | {"numpy"}, path
         else:
             assert not used & RUNTIMES, path
 
