@@ -14,7 +14,7 @@ from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir import schemas
 from ovcheck.operators.registry import parse_op
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 
 _SHOWN_KEY_CHARACTERS = 40  # the path to a value that is nested too deep would fill the screen
 
@@ -88,7 +88,7 @@ def _has_the_variants_type(signature: Signature, key: str | int) -> bool:
         if not isinstance(position, int):
             return False
         return schemas.allowed_dtypes(signature.formal(position)) == schemas.variant_dtypes(signature.schema)
-    except Mismatch:  # planning reports it
+    except NotInSchema:  # planning reports it
         return False
 
 

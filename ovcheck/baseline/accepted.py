@@ -1,4 +1,4 @@
-"""Holds a report against the accepted list, and finds what the list should become (docs/guide/ci.md)."""
+"""Holds a report against the accepted list, and finds what that should become (docs/judging/changes.md)."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Whether a finding covers more points than before, or other ones, beyond noise (docs/guide/ci.md)."""
+"""Whether a finding covers more points than before, or other ones, beyond noise (docs/judging/changes.md)."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Where a fault was seen, and whether a later report looked there again (docs/guide/ci.md)."""
+"""Where a fault was seen, and whether a later report looked there again (docs/judging/changes.md)."""
 
 import re
 from collections import Counter, defaultdict

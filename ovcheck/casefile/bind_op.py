@@ -16,7 +16,7 @@ from ovcheck.errors import InputError, Mistakes, SourceLocation
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow
 from ovcheck.numerics.sources import Source, fixed
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.plan.points import Points
 from ovcheck.plan.probes import Overrides, assemble
 from ovcheck.results.remarks import Remark
@@ -27,10 +27,10 @@ _GROUPS = {"com.microsoft.QLinearConcat": (1, 0, 1)}
 
 @contextmanager
 def _blamed_on(place: SourceLocation) -> Iterator[None]:
-    """Turns a Mismatch in the block into an InputError at this place."""
+    """Turns a NotInSchema in the block into an InputError at this place."""
     try:
         yield
-    except Mismatch as mismatch:
+    except NotInSchema as mismatch:
         raise place.error(str(mismatch)) from mismatch
 
 
@@ -66,7 +66,7 @@ def _overrides(
         with _blamed_on(item.place):
             place = signature.locate(name, "attribute")
             if place in attributes or place in constants:
-                raise Mismatch("this attribute is given twice. Remove one.")
+                raise NotInSchema("this attribute is given twice. Remove one.")
             if isinstance(place, str):
                 value = read_attribute(place, signature.attribute_types[place], item, dtype)
                 attributes[place] = signature.choice(place, value)
@@ -98,7 +98,7 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
     for place, spec in specs.items():
         with mistakes, _blamed_on(spec.place):
             if place in attributes or place in sources:
-                raise Mismatch("this is also given under 'attributes'. Remove one.")
+                raise NotInSchema("this is also given under 'attributes'. Remove one.")
             if isinstance(place, str):
                 attributes[place] = _as_attribute(case, signature, place, spec, dtype)
                 continue
@@ -141,7 +141,7 @@ def _locate_inputs(case: Case, signature: Signature, mistakes: Mistakes) -> dict
         spec = case.inputs[key]
         try:
             place = signature.locate(name_or_position(key), "input")
-        except Mismatch as mismatch:
+        except NotInSchema as mismatch:
             errors = [spec.place.error(str(mismatch)), *mistakes_alone(spec, case.folder)]
             raise InputError.of(errors) from None
         if key == SHORTHAND_KEY:
@@ -199,7 +199,7 @@ def _unwritten(case: Case, signature: Signature) -> set[str | int]:
     for key, kind in written:
         try:
             absent.discard(signature.locate(key, kind))
-        except Mismatch:
+        except NotInSchema:
             absent -= positions if kind == "input" else names
     return absent
 
@@ -212,9 +212,9 @@ def _as_attribute(case: Case, signature: Signature, name: str, spec: InputSpec, 
     elif kind in (AttributeProto.INT, AttributeProto.INTS):
         read_as = dtypes.INT64
     else:
-        raise Mismatch(f"'{name}' is an attribute. Move it under 'attributes'.")
+        raise NotInSchema(f"'{name}' is an attribute. Move it under 'attributes'.")
     source = read_source(spec, InputPort(name, 0, read_as), case.folder, [], zipped=False)
     if source.count != 1:
         fact = f"'{name}' is an attribute at opset {signature.opset}"
-        raise Mismatch(f"{fact}, so it takes one value. Use a later opset.")
+        raise NotInSchema(f"{fact}, so it takes one value. Use a later opset.")
     return signature.input_as_attribute(name, source.take(np.zeros(1, int))[0, ...])

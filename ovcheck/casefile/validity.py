@@ -19,7 +19,7 @@ from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import checked_shape
 from ovcheck.operators.constraints.check import OUTPUTS, Key, Violation
 from ovcheck.operators.operator import NoReference
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import Block, Points
 from ovcheck.reference.validator import Validator
@@ -111,7 +111,7 @@ def blamed(case: Case, invalid: Invalid) -> InputError:
     places: dict[Key, SourceLocation] = {OUTPUTS: case.place_of("outputs", "op")}
     for kind, keys in (("input", case.inputs), ("attribute", case.section("attributes"))):
         for key, item in keys.items():
-            with contextlib.suppress(Mismatch):
+            with contextlib.suppress(NotInSchema):
                 places.setdefault(signature.locate(name_or_position(key), kind), item.place)
     errors = []
     for violation in invalid.violations:

@@ -191,7 +191,7 @@ class OriginalOutput:
         for node in self._makers:
             if operator(node.op).numerics.rounds:
                 return True
-            if node.op == "Cast" and self.trace.is_float(node.inputs[0]):
+            if operator(node.op).numerics.casts and self.trace.is_float(node.inputs[0]):
                 source = self.trace.values[node.inputs[0]]
                 if np.any(source != np.round(source)):
                     return True

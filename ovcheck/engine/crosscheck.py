@@ -21,7 +21,7 @@ from ovcheck.runtimes.target import Target
 _UNDEFINED_POINTS_COMPARED = 32  # of a block; they are compared one by one, and can only give a note
 
 
-class _Side(NamedTuple):
+class _TargetOutcome(NamedTuple):
     """One of the two targets that are compared."""
 
     target: Target
@@ -32,7 +32,11 @@ def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) 
     """Adds `disagree` mismatches, marks disputes, and notes disagreement on undefined inputs."""
     records = reference.records(expected.block.subject)
     unverified = not expected.experiment.expect and not all(record.evaluation.verified for record in records)
-    sides = [_Side(target, outcome) for target, outcome in outcomes.items() if not outcome.execution.declined]
+    sides = [
+        _TargetOutcome(target, outcome)
+        for target, outcome in outcomes.items()
+        if not outcome.execution.declined
+    ]
     for first, second in combinations(sides, 2):
         for name in expected.block.output_names:
             if name in expected.truths:
@@ -46,7 +50,9 @@ def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) 
             _note_undefined(expected, first, second)
 
 
-def _both_outputs(first: _Side, second: _Side, position: int) -> tuple[list[Array], list[Array]] | None:
+def _both_outputs(
+    first: _TargetOutcome, second: _TargetOutcome, position: int
+) -> tuple[list[Array], list[Array]] | None:
     """Each side's outputs at one point, or None unless both have some."""
     of_first = first.outcome.execution.outputs_at(position)
     of_second = second.outcome.execution.outputs_at(position)
@@ -60,7 +66,7 @@ def _wrong_positions(outcome: JudgedBlock, output: str) -> set[int]:
     return {int(position) for mask in masks for position in np.flatnonzero(mask)}
 
 
-def _look_for_dispute(first: _Side, second: _Side, output: str) -> None:
+def _look_for_dispute(first: _TargetOutcome, second: _TargetOutcome, output: str) -> None:
     """Marks both sides as disputed if they agree with each other at a point where both are called wrong."""
     block = first.outcome.expected.block
     index = block.output_names.index(output)
@@ -72,7 +78,7 @@ def _look_for_dispute(first: _Side, second: _Side, output: str) -> None:
             return
 
 
-def _look_for_disagreement(first: _Side, second: _Side, output: str) -> None:
+def _look_for_disagreement(first: _TargetOutcome, second: _TargetOutcome, output: str) -> None:
     """Gives both sides a mismatch for each point at which they differ in the output."""
     block = first.outcome.expected.block
     names = block.output_names
@@ -88,7 +94,7 @@ def _look_for_disagreement(first: _Side, second: _Side, output: str) -> None:
             side.outcome.mismatches.append(Mismatch(output, FindingKind.DISAGREE, point, message, others))
 
 
-def _note_agreement(first: _Side, second: _Side) -> None:
+def _note_agreement(first: _TargetOutcome, second: _TargetOutcome) -> None:
     """Notes that the sides agree, unless one left a node to the CPU provider.
 
     For an experiment of one point, the note has the values that differ most in the first numeric output.
@@ -126,7 +132,7 @@ def _note_agreement(first: _Side, second: _Side) -> None:
         side.outcome.notes.append(note)
 
 
-def _note_undefined(expected: ExpectedBlock, first: _Side, second: _Side) -> None:
+def _note_undefined(expected: ExpectedBlock, first: _TargetOutcome, second: _TargetOutcome) -> None:
     """Notes it on both sides if they differ at a point where the spec allows any result."""
     for position in np.flatnonzero(expected.undefined_points(wholly=True))[:_UNDEFINED_POINTS_COMPARED]:
         both = _both_outputs(first, second, int(position))

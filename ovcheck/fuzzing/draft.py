@@ -19,7 +19,7 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.operators.validity import validate_types
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
@@ -39,7 +39,7 @@ class Unfit(Exception):
     """The node is valid, but its result is undefined, extreme or large."""
 
 
-REJECTIONS = (Unfit, Mismatch, NoReference, NotBatchable, *INVALID_MODEL)
+REJECTIONS = (Unfit, NotInSchema, NoReference, NotBatchable, *INVALID_MODEL)
 
 
 def node_results(node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
@@ -84,7 +84,7 @@ def own_opset(op: str, opset: int) -> int:
 
 
 def rebuilt(node: Node, **changes: Any) -> Node:
-    """The node with another `op`, `inputs`, `outputs` or `attributes`. Raises Mismatch."""
+    """The node with another `op`, `inputs`, `outputs` or `attributes`. Raises NotInSchema."""
     parts = {"op": node.op, "inputs": node.inputs, "outputs": node.outputs, "attributes": node.attributes}
     parts |= changes
     return make_node(opset=node.opsets[""], **parts)  # type: ignore[arg-type]
@@ -95,22 +95,22 @@ def make_node(
 ) -> Node:
     """A node for a graph of that opset.
 
-    Raises Mismatch if the opset lacks the operator, or it does not take such inputs or attributes.
+    Raises NotInSchema if the opset lacks the operator, or it does not take such inputs or attributes.
     """
     given = list(inputs)
     while given and not given[-1]:
         given.pop()
     if schema_at(op, own_opset(op, opset)) is None:
-        raise Mismatch(f"{op} does not exist at opset {opset}")
+        raise NotInSchema(f"{op} does not exist at opset {opset}")
     try:
         node = Node.make(op, own_opset(op, opset), given, outputs, attributes)
     except (KeyError, TypeError, ValueError) as error:
-        raise Mismatch(str(error)) from error
+        raise NotInSchema(str(error)) from error
     schema = node.schema
     if schema is None or schema.deprecated or not schema.min_input <= len(given) <= schema.max_input:
-        raise Mismatch(f"{op} does not take {len(given)} inputs at opset {opset}")
+        raise NotInSchema(f"{op} does not take {len(given)} inputs at opset {opset}")
     if not schema.min_output <= len(outputs) <= schema.max_output:
-        raise Mismatch(f"{op} does not give {len(outputs)} outputs at opset {opset}")
+        raise NotInSchema(f"{op} does not give {len(outputs)} outputs at opset {opset}")
     return Node(node.proto, {**node.opsets, "": opset}) if "." in op else node
 
 

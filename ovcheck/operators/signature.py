@@ -22,7 +22,7 @@ _MOST_OUTPUTS = 1024  # of one node, so that a mistyped number does not build a 
 _SCALAR = re.compile(r"^(\(optional\) )?(a )?(scalar|0-D)|must be a scalar", re.IGNORECASE)
 
 
-class Mismatch(Exception):
+class NotInSchema(Exception):
     """This opset of the operator does not take that. The message says what it does take."""
 
 
@@ -69,7 +69,7 @@ class Signature:
                 return key
             latest = schemas.schema_history(self.op)[-1].inputs
             if key >= len(latest):
-                raise Mismatch(f"{self._title} takes at most {len(self.formals)} inputs. Remove this one.")
+                raise NotInSchema(f"{self._title} takes at most {len(self.formals)} inputs. Remove this one.")
             key = latest[key].name
         inputs: dict[str, str | int] = {formal.name: position for position, formal in enumerate(self.formals)}
         if variadic and (number := key.rpartition("_")[2]).isdecimal():
@@ -88,7 +88,7 @@ class Signature:
                     return place
         if kind == "input" and (position := self._position_in_other_opsets(key)) < len(self.formals):
             return position
-        raise Mismatch(f"{self._title} has no {kind} '{key}'. {self._hint(key, choices)}")
+        raise NotInSchema(f"{self._title} has no {kind} '{key}'. {self._hint(key, choices)}")
 
     def _position_in_other_opsets(self, key: str) -> int:
         """That of an input which was renamed in its place. Past the last input if there is none."""
@@ -110,30 +110,30 @@ class Signature:
         return suggest(key, choices)
 
     def require(self, positions: Sequence[int], attributes: Sequence[str]) -> None:
-        """Raises Mismatch unless these input positions and attributes are all that a call needs."""
+        """Raises NotInSchema unless these input positions and attributes are all that a call needs."""
         for position, formal in enumerate(self.formals):
             if position not in positions and formal.option != _Option.Optional:
-                raise Mismatch(f"{self._title} needs the input '{formal.name}'. Add it under 'inputs'.")
+                raise NotInSchema(f"{self._title} needs the input '{formal.name}'. Add it under 'inputs'.")
         for position in range(len(self.formals), max(positions, default=0)):
             if position not in positions:  # runtimes crash on such a model
-                raise Mismatch(f"{self._title} cannot skip '{self.input_name(position)}'. Close the gap.")
+                raise NotInSchema(f"{self._title} cannot skip '{self.input_name(position)}'. Close the gap.")
         for name, attribute in self.schema.attributes.items():
             if attribute.required and name not in attributes:
-                raise Mismatch(f"{self._title} needs the attribute '{name}'. Add it under 'attributes'.")
+                raise NotInSchema(f"{self._title} needs the attribute '{name}'. Add it under 'attributes'.")
 
     def input_dtype(self, position: int, variant: DType, chosen: Mapping[int, DType]) -> DType:
         """An input's dtype: its own in `chosen`, that of one of its type variable, or the variant's."""
         formal = self.formal(position)
         allowed = schemas.allowed_dtypes(formal)
         if not allowed:
-            raise Mismatch(f"the input '{formal.name}' is not a numeric tensor. Use a 'graph' to make it.")
+            raise NotInSchema(f"the input '{formal.name}' is not a numeric tensor. Use a 'graph' to make it.")
         shared = [dtype for other, dtype in chosen.items() if self.formal(other).type_str == formal.type_str]
         if position in chosen or shared:
             dtype = chosen[position] if position in chosen else shared[0]
             if dtype not in allowed:
                 names = ", ".join(item.name for item in allowed)
                 choose = f"Choose from: {names}."
-                raise Mismatch(f"'{formal.name}' of {self._title} cannot be {dtype.name}. {choose}")
+                raise NotInSchema(f"'{formal.name}' of {self._title} cannot be {dtype.name}. {choose}")
             return dtype
         preferred = (variant, dtypes.FLOAT32, dtypes.INT64, dtypes.UINT8, allowed[0])
         return next(dtype for dtype in preferred if dtype in allowed)
@@ -150,7 +150,7 @@ class Signature:
         return self.formal(position).name in operator(self.op).spec.constant_inputs
 
     def choice(self, name: str, value: Any) -> Any:
-        """An attribute's value in the spec's letter case. Raises Mismatch for a value that it lacks.
+        """An attribute's value in the spec's letter case. Raises NotInSchema for a value that it lacks.
 
         ONNX's checker lets a typo through, to be blamed on a provider.
         """
@@ -159,7 +159,7 @@ class Signature:
             if choice.lower() == value.lower():
                 return choice
         if choices:
-            raise Mismatch(f"'{value}' is not a value of {name}. {suggest(value, choices)}")
+            raise NotInSchema(f"'{value}' is not a value of {name}. {suggest(value, choices)}")
         return value
 
     def attribute_as_input(self, position: int, tensor: Array) -> Array:
@@ -172,7 +172,7 @@ class Signature:
         if self.attribute_types[name] in (AttributeProto.INTS, AttributeProto.FLOATS):
             return values.reshape(-1).tolist()
         if tensor.size != 1:
-            raise Mismatch(f"'{name}' is an attribute of {self._title}, so it takes one number.")
+            raise NotInSchema(f"'{name}' is an attribute of {self._title}, so it takes one number.")
         return values.item()
 
     def default_outputs(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> list[str] | None:
@@ -184,7 +184,7 @@ class Signature:
     def outputs(
         self, wanted: Sequence[str] | int | None, attributes: Mapping[str, Any], parts: int
     ) -> list[str]:
-        """The node's output names, with an empty one for each that is skipped. Raises Mismatch.
+        """The node's output names, with an empty one for each that is skipped. Raises NotInSchema.
 
         `wanted` has their names or their number. `parts` is the number that the inputs of a Split imply.
         """
@@ -194,11 +194,11 @@ class Signature:
         by_lower = {formal.name.lower(): formal.name for formal in formals}
         if isinstance(wanted, int):
             if wanted > len(formals):
-                raise Mismatch(f"{self._title} has only {len(formals)} outputs.")
+                raise NotInSchema(f"{self._title} has only {len(formals)} outputs.")
             wanted = [formal.name for formal in formals[:wanted]]
         for name in wanted or ():
             if name.lower() not in by_lower:
-                raise Mismatch(f"{self._title} has no output '{name}'. {suggest(name, by_lower.values())}")
+                raise NotInSchema(f"{self._title} has no output '{name}'. {suggest(name, by_lower.values())}")
         chosen = {name.lower() for name in wanted or [formals[0].name]}
         names = [f.name if f.option != _Option.Optional or f.name.lower() in chosen else "" for f in formals]
         while not names[-1]:
@@ -209,7 +209,7 @@ class Signature:
         count = wanted if isinstance(wanted, int) else len(wanted or ()) or implied
         if not 0 < count <= _MOST_OUTPUTS or (isinstance(wanted, Sequence) and not all(wanted)):
             fix = f"'outputs' to name from 1 to {_MOST_OUTPUTS:,} results, as in [a, b]"
-            raise Mismatch(f"{self._title} needs {fix}.")
+            raise NotInSchema(f"{self._title} needs {fix}.")
         if isinstance(wanted, Sequence):
             return list(wanted)
         return [f"output_{index}" for index in range(count)]

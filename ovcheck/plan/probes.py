@@ -17,7 +17,7 @@ from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import registry
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import OLDEST_OPSET
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan import derived
 from ovcheck.plan.points import Points
@@ -65,7 +65,7 @@ def assemble(
     *,
     zipped: bool,
 ) -> Points:
-    """The points of one node, whose inputs are given by position. Raises Mismatch."""
+    """The points of one node, whose inputs are given by position. Raises NotInSchema."""
     signature.require(list(sources), list(attributes))
     names = [signature.input_name(i) if i in sources else "" for i in range(max(sources, default=-1) + 1)]
     parts = _split_parts(sources, attributes)
@@ -77,7 +77,7 @@ def assemble(
     try:
         node = _make_node(signature, names, results, attributes)
     except (TypeError, ValueError) as error:
-        raise Mismatch(f"an attribute has another type at opset {signature.opset}: {error}") from error
+        raise NotInSchema(f"an attribute has another type at opset {signature.opset}: {error}") from error
     return Points(
         node,
         {names[position]: sources[position] for position in sorted(sources)},
@@ -121,7 +121,7 @@ def _written_experiments(
 ) -> Iterator[Experiment]:
     """An experiment for each of the record's probes that this opset takes."""
     for probe in _probes(context):
-        with contextlib.suppress(Mismatch, Invalid, *INVALID_MODEL):
+        with contextlib.suppress(NotInSchema, Invalid, *INVALID_MODEL):
             yield probe_experiment(probe, signature, context.dtype, overrides)
 
 
@@ -135,7 +135,7 @@ def broken_by_every_probe(
             probe_experiment(probe, signature, context.dtype, overrides)
         except Invalid as invalid:
             found.append(invalid)
-        except (Mismatch, *INVALID_MODEL):
+        except (NotInSchema, *INVALID_MODEL):
             continue
     if not found:
         return None
@@ -144,7 +144,7 @@ def broken_by_every_probe(
 
 
 def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides: Overrides) -> Experiment:
-    """The probe as an experiment. Raises Mismatch, Invalid or one of INVALID_MODEL if the opset refuses."""
+    """The probe as an experiment. Raises NotInSchema, Invalid or INVALID_MODEL if the opset refuses it."""
     sources, constants, attributes = _placed_inputs(probe, signature)
     for name, value in probe.attributes.items():
         place = signature.locate(name, "attribute")
@@ -181,7 +181,7 @@ def _placed_inputs(
             if key in probe.constant:
                 constants[place] = probe.constant[key]
         elif isinstance(source, Listed | Swept) or probe.constant.get(key) is False:
-            raise Mismatch(f"'{place}' is an attribute")
+            raise NotInSchema(f"'{place}' is an attribute")
         else:
             attributes[place] = signature.input_as_attribute(place, np.asarray(source))
     return sources, constants, attributes

@@ -22,7 +22,7 @@ from ovcheck.runtimes.registry import OPENVINO, Vendor, runtime
 
 
 @dataclass(frozen=True)
-class Sighting:
+class FindingInCall:
     """A finding with the call that shows it, to be held against the signs of each known case."""
 
     run: Run
@@ -69,9 +69,9 @@ class Signs:
     cause: str | None = None
     kind: FindingKind | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)  # of the last node
-    also: Callable[[Sighting], Any] = lambda seen: True
+    also: Callable[[FindingInCall], Any] = lambda seen: True
 
-    def fit(self, seen: Sighting) -> bool:
+    def fit(self, seen: FindingInCall) -> bool:
         return (
             seen.ops == self.ops.split()
             and self.cause == seen.cause
@@ -81,7 +81,7 @@ class Signs:
         )
 
 
-def _rounds_a_tie_down(seen: Sighting) -> bool:
+def _rounds_a_tie_down(seen: FindingInCall) -> bool:
     """Whether, under half_pixel, the wrong element lies midway between two inputs and is the lower one."""
     attributes = seen.attributes[0]
     if attributes.get("coordinate_transformation_mode", "half_pixel") != "half_pixel":
@@ -95,7 +95,7 @@ def _rounds_a_tie_down(seen: Sighting) -> bool:
     return bool(seen.data[tuple(upper)] != seen.data[tuple(lower)] == seen.wrong_element)
 
 
-def _skips_flattening(seen: Sighting) -> bool:
+def _skips_flattening(seen: FindingInCall) -> bool:
     """Whether the result sums to 1 along the axis alone, where the rule takes in the later axes too."""
     got = seen.call.got[seen.finding.output].astype(float)
     axis = seen.attributes[0].get("axis", 1)
@@ -103,25 +103,25 @@ def _skips_flattening(seen: Sighting) -> bool:
     return bool(seen.run.opset < 13 and later_elements > 1 and np.allclose(got.sum(axis), 1, atol=0.01))
 
 
-def _keeps_a_last_window(seen: Sighting) -> bool:
+def _keeps_a_last_window(seen: FindingInCall) -> bool:
     """Whether some axes of the result are too long by one, and the others right."""
     got = seen.call.got[seen.finding.output].shape
     expected = seen.example.shapes[seen.finding.output]
     return len(got) == len(expected) and set(np.subtract(got, expected)) == {0, 1}
 
 
-def _skips_truncation(seen: Sighting) -> bool:
+def _skips_truncation(seen: FindingInCall) -> bool:
     """Whether a fraction comes out as true, though a cast to an integer should have made it zero first."""
     to_integer = numpy_type(seen.attributes[0]["to"]).kind in "iu"
     return bool(to_integer and seen.wrong_element and 0 < abs(seen.data[tuple(seen.example.index or ())]) < 1)
 
 
-def _has_large_products(seen: Sighting) -> bool:
+def _has_large_products(seen: FindingInCall) -> bool:
     """Whether an unsigned factor passes 128, without which two products cannot pass 16 bits."""
     return bool(seen.data.dtype == np.uint8 and seen.data.max(initial=0) > 128)
 
 
-def _has_dtype(dtype: str) -> Callable[[Sighting], bool]:
+def _has_dtype(dtype: str) -> Callable[[FindingInCall], bool]:
     return lambda seen: seen.data.dtype.name == dtype
 
 
@@ -200,7 +200,7 @@ def upstream_link(report: Report, vendor: Vendor, run: Run, finding: Finding, ca
     on_cpu = runtime(run.provider).is_fallback or (vendor is OPENVINO and device == "CPU")
     if finding.example is None or not (on_cpu or finding.cause == OPTIMIZER):  # the cases are of CPU kernels
         return ""
-    seen = Sighting(run, finding, finding.example, call)
+    seen = FindingInCall(run, finding, finding.example, call)
     for name, signs in SIGNS.items():
         if signs.fit(seen) and vendor.owns(_link(name)):
             return _link(name)

@@ -15,7 +15,7 @@ from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.numerics import dtypes
 from ovcheck.operators import Call, Truth, registry
 from ovcheck.operators.operator import NoReference
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.operators.validity import Invalid, validate
 from ovcheck.plan.points import single_block
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
@@ -32,7 +32,7 @@ def probes(op, opset):
     for probe in registry.operator(op).probes(probe_context(signature, dtype)):
         try:
             blocks.append(probe_experiment(probe, signature, dtype, Overrides()).points.first_block())
-        except Mismatch:
+        except NotInSchema:
             continue
         except Invalid as invalid:
             blocks.append(invalid)

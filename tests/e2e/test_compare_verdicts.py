@@ -133,6 +133,7 @@ def test_a_background_does_not_hide_that_the_objects_are_lost(ovcheck):
     [
         ("b = Mul(a, top)  y = Cast<to=2>(b)", "uint8"),
         ("b = Mul(a, top)  y = Cast<to=6>(b)", "int32"),
+        ("b = Mul(a, top)  like = Cast<to=2>(top)  y = CastLike(b, like)", "uint8"),
         ("y = Greater(a, edge)", "bool"),
         ("b = Greater(a, edge)  y = Cast<to=1>(b)", "float"),
     ],

@@ -24,7 +24,7 @@ from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.constraints.check import Shape
 from ovcheck.operators.draws import NodeInput
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 
 T = TypeVar("T")
 
@@ -224,9 +224,9 @@ class Builder:
 
 @cache
 def signature_at(op: str, opset: int) -> Signature:
-    """The operator's signature in a graph of that opset. Raises Mismatch if it has none."""
+    """The operator's signature in a graph of that opset. Raises NotInSchema if it has none."""
     if schema_at(op, own_opset(op, opset)) is None:
-        raise Mismatch(f"opset {opset} has no {op}")
+        raise NotInSchema(f"opset {opset} has no {op}")
     return Signature(op, own_opset(op, opset))
 
 

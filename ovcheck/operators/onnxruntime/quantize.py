@@ -63,7 +63,7 @@ OPERATORS = (
         probes.quantize,
         domain=DOMAIN,
         spec=Spec(constraints=constraints.quantize),
-        numerics=Numerics(quantizes=True),
+        numerics=Numerics(rounds=True, quantizes=True),
         in_graphs=InGraphs(converts=True),
     ),
     Operator(

@@ -30,7 +30,7 @@ from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks
 
 ACTIVATION_ULPS = 18  # after the published budgets, as all those of elementwise operators
-_SIGMOID_ULPS = 34
+_SIGMOID_ULPS = 34  # likewise
 _GELU_CUBIC = np.longdouble("0.044715")
 _GELU_GAIN = np.sqrt(2 / (4 * np.arctan(np.longdouble(1))))
 

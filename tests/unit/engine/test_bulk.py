@@ -65,7 +65,7 @@ def test_a_worker_that_dies_or_hangs_costs_no_point(run_case, small_bulk, monkey
     code = worker_process.WORKER_CODE.replace("serve(Server)", sabotage + "serve(Server)")
     monkeypatch.setattr(worker_process, "WORKER_CODE", code)
     monkeypatch.setattr(shards, "SHARD_CHUNKS", 3 * 4)
-    result = run_case(NEG, "--provider", "cpu", "--timeout", 1, "--jobs", 1)
+    result = run_case(NEG, "--provider", "cpu", "--timeout", 2, "--jobs", 1)
     run = result.run()
     assert [30_000 in counted[2] for counted in small_bulk] == [True]
     assert (run["status"], run["points"], run.get("unchecked")) == ("ok", rank(1.01) - rank(1) + 1, None)

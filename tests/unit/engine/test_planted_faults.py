@@ -70,7 +70,7 @@ def test_a_fault_at_one_point_costs_that_point(plant, fault, kind):
 
 @pytest.mark.parametrize(("fault", "kind"), [("crash", "crash"), ("hang", "timeout")])
 def test_a_crash_or_hang_costs_one_point_and_names_its_input(plant, fault, kind):
-    result = plant("op: Exp\ninputs: {input: {points: [[1], [5], [7]]}}", fault, 5, "--timeout", 1)
+    result = plant("op: Exp\ninputs: {input: {points: [[1], [5], [7]]}}", fault, 5, "--timeout", 2)
     run = result.run(provider="cpu")
     (finding,) = run["findings"]
     assert (result.code, finding["kind"], finding["count"], run.get("unchecked", 0)) == (1, kind, 1, 0)

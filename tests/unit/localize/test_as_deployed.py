@@ -14,8 +14,6 @@ from ovcheck.reference.graph_tolerance import GraphTolerance
 from ovcheck.runtimes.client import Runner
 from tests.networks import Network
 
-pytestmark = pytest.mark.usefixtures("shared_runners")
-
 THREE = "g (float[{n}] x0) => (float[{n}] y) {{ [e] a = Exp(x0) [s] b = Sin(a) [n] y = Neg(b) }}"
 SETTINGS = "self._session.get_session_options()"
 

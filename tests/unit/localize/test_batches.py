@@ -16,8 +16,6 @@ from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.runtimes.client import Runner
 from tests.networks import Network, random_graph
 
-pytestmark = pytest.mark.usefixtures("shared_runners")
-
 
 @pytest.fixture
 def requests(monkeypatch):

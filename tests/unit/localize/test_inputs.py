@@ -14,8 +14,6 @@ from ovcheck.plan.given_inputs import shape_from_text
 from ovcheck.plan.model_inputs import GivenInputs, one_input_set
 from tests.networks import overflowing
 
-pytestmark = pytest.mark.usefixtures("shared_runners")
-
 TEXT = """<ir_version: 9, opset_import: ["": 18]>
 g (int64[batch, length] ids, float[batch, length, 1] mask) => (float[batch, length, 2] y)
 <float[3, 2] table = {1, 2, 3, 4, 5, 6}> { [lookup] rows = Gather(table, ids) y = Mul(rows, mask) }"""

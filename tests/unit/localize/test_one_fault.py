@@ -9,8 +9,6 @@ import pytest
 from ovcheck.localize import search
 from tests.networks import Network, overflowing
 
-pytestmark = pytest.mark.usefixtures("shared_runners")
-
 # The CPU provider refuses a model in which Sin feeds Cos, or Abs feeds Neg, each with its own message.
 REFUSING = (
     "import onnx; nodes = onnx.load_from_string(model).graph.node; "

@@ -11,8 +11,6 @@ from ovcheck.localize import steps
 from ovcheck.operators.operator import NoReference
 from tests.networks import Network, overflowing, pad_then_pool
 
-pytestmark = pytest.mark.usefixtures("shared_runners")
-
 
 def blamed(result):
     return [(run["provider"], finding["nodes"]) for run in result.runs() for finding in run["findings"]]

@@ -39,3 +39,9 @@ def test_loading_every_record_imports_no_draw():
     )
     assert "ovcheck.operators.standard.shape" in done.stdout
     assert "ovcheck.operators.draws" not in done.stdout
+
+
+def test_whatever_quantizes_rounds():
+    """Or a comparison would take its integers for labels, which no error may move."""
+    quantizers = [record for record in recorded_operators().values() if record.numerics.quantizes]
+    assert len(quantizers) > 1 and all(record.numerics.rounds for record in quantizers)

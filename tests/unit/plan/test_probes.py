@@ -9,7 +9,7 @@ from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import declared_shape
 from ovcheck.operators import registry
 from ovcheck.operators.probes.equations import generated_equations
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.plan.derived import DYNAMIC, probed_dtypes
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
 from ovcheck.plan.scan import scan_opsets, scan_variants
@@ -39,7 +39,7 @@ def test_every_opset_takes_probes_and_none_is_dropped_by_mistake(op):
             try:
                 probe_experiment(probe, signature, dtype, Overrides())
                 taken += 1
-            except (Mismatch, *INVALID_MODEL) as error:
+            except (NotInSchema, *INVALID_MODEL) as error:
                 if not is_deliberate(op, error):
                     dropped[probe.hazard] = str(error)
         assert taken, f"no probe at opset {opset}"

@@ -1,6 +1,6 @@
 """On random graphs, honest rounding raises no alarm and planted errors do.
 
-`python -m tests.unit.reference.test_random_graphs 300` prints the figures of docs/judging/graphs.md.
+`python -m tests.unit.reference.test_random_graphs 300` prints the figures of docs/results/graphs.md.
 """
 
 import sys

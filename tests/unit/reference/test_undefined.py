@@ -8,7 +8,7 @@ from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
 from ovcheck.operators import registry
 from ovcheck.operators.operator import NoReference
-from ovcheck.operators.signature import Mismatch, Signature
+from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
 from ovcheck.plan.scan import scan_opsets
 from ovcheck.reference.node import NotBatchable, node_truths
@@ -74,7 +74,7 @@ def probe_blocks(op):
             for probe in registry.operator(op).probes(probe_context(signature, dtype)):
                 try:
                     points = probe_experiment(probe, signature, dtype, Overrides()).points
-                except (Mismatch, *INVALID_MODEL):
+                except (NotInSchema, *INVALID_MODEL):
                     continue
                 if points.largest_input <= 4096:
                     yield from points.blocks(np.arange(points.count)[:: 1 + points.count // 16])
