@@ -1,7 +1,7 @@
 """A report as it is published: with neutral names, and none of a model's real values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from enum import Enum
 from itertools import chain
 from typing import Any
@@ -13,9 +13,10 @@ from ovcheck.repro.disguise import Disguise
 from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text, joined
-from ovcheck.results.report import Changes, FaultChange, Finding, Report, Run
+from ovcheck.results.report import GRAPH, Change, Changes, FaultChange, Finding, Report, Run
 
 _MODEL = "model"
+_NO_PASS = "The later report is no pass, whatever changed. The terminal shows why."
 # A runtime's message on the real run may quote its values. One digit is an axis or a rank.
 _NUMBER = re.compile(r"(?<![\w.])(?:\d+\.\d*|\d{2,})(?:[eE][-+]?\d+)?")
 # These fields of a record never hold a model's names, whatever its nodes are called.
@@ -51,15 +52,67 @@ def published(
 
 
 def published_changes(old: Report, new: Report, changes: Changes, warning: str) -> tuple[Changes, str]:
-    """The changes and the warning of `ovcheck diff`, under neutral names if the reports are of a model."""
+    """The changes and the warning of `ovcheck diff`, with nothing that may come from a user's model.
+
+    The model is not at hand, and a stored report holds only sentences. So those are left out, not disguised.
+    """
     runs = [*old.runs, *new.runs]
-    if new.command != "model" or not runs:
+    private = {run.case for run in runs if _may_be_a_model(run, new.command)}
+    if not private:
+        return changes, warning
+    titles = _bare_titles(old, private) | _bare_titles(new, private)
+    changes = structs.replace(
+        changes,
+        items=[_bare_change(item) if item.case in private else item for item in changes.items],
+        faults=[structs.replace(item, title=titles.get(item.id, "a fault")) for item in changes.faults],
+    )
+    if warning:
+        warning = _NO_PASS
+    if new.command != "model":
         return changes, warning
     disguise = Disguise([runs[0].case], real_data=False)
     for run in runs:
         _learn_names(run, disguise.names)
-    public, _ = published(structs.replace(new, changes=changes, errors=[warning]), {}, disguise)
-    return public.changes or changes, public.errors[0]
+    public, _ = published(structs.replace(new, changes=changes), {}, disguise)
+    return public.changes or changes, warning
+
+
+def _may_be_a_model(run: Run, command: str) -> bool:
+    """A report does not say whether a case's graph or alternative was written out, or came from a file."""
+    if command in ("scan", "fuzz"):
+        return False
+    return command != "run" or run.op == GRAPH or bool(run.alternative)
+
+
+def _bare(finding: Finding) -> Finding:
+    """The finding without its example, its message, its swept values and its output's name."""
+    output = "y" if finding.output else ""
+    return structs.replace(
+        finding, example=None, message=None, first=None, last=None, ranges=[], output=output
+    )
+
+
+def _bare_titles(report: Report, private: Container[str]) -> dict[str, str]:
+    """The title of each fault, by id, where the findings of the private cases are bare."""
+    runs = []
+    for run in report.runs:
+        if run.case in private:
+            run = structs.replace(run, findings=[_bare(finding) for finding in run.findings])
+        runs.append(run)
+    return {fault.id: fault.title for fault in with_titles(structs.replace(report, runs=runs)).faults or ()}
+
+
+def _bare_change(change: Change) -> Change:
+    """The change with bare findings, and without the reason for which a run was not judged."""
+    details: list[object] = []
+    for detail in change.text.details:
+        if isinstance(detail, Finding):
+            details.append(_bare(detail))
+        elif isinstance(detail, Remark):
+            details.append(Remark(Reason.NOT_PUBLISHED))
+        else:
+            details.append(detail)
+    return structs.replace(change, text=Remark(change.text.code, *details))
 
 
 def _learn_names(run: Run, names: NeutralNames) -> None:

@@ -313,6 +313,7 @@ SENTENCES: Forms = {
     Reason.UNCONFIRMED: "no other way confirms its result",
     Reason.TIMED_OUT: "{} (--timeout)",
     Reason.OUT_OF_TIME: "the check was not finished when the time ran out (--time {:g})",
+    Reason.NOT_PUBLISHED: "the reason may name parts of a model, so only the terminal shows it",
     Reason.INTERRUPTED: "the check was interrupted",
     Reason.UNSETTLED: "it fails or leaves its range alone, and the check ended before the whole model "
     "could show whether that matters",

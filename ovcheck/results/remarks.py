@@ -55,6 +55,7 @@ class Reason(Enum):
     OUT_OF_TIME = auto()
     INTERRUPTED = auto()
     UNSETTLED = auto()
+    NOT_PUBLISHED = auto()
 
 
 class Note(Enum):

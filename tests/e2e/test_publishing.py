@@ -11,6 +11,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.bug_reports import printed_by
+from tests.networks import Network
 from tests.support import run_script, spoiling
 
 REPORTS = ("--provider", "cpu", "--repro", "out/repro", "--markdown", "out/bug.md", "--html", "out/page.html")
@@ -179,6 +180,33 @@ def test_the_markdown_of_a_diff_is_private_too(ovcheck, plant_in_graphs):
     assert ovcheck("diff", "old.json", "new.json", "--markdown", "out/diff.md").code == 1
     assert "Tanh" in Path("out/diff.md").read_text()
     assert_private()
+
+
+def test_the_markdown_of_a_diff_hides_a_cases_model(ovcheck, plant_in_graphs):
+    network = Network([4])
+    network.add("Tanh")
+    model = network.model()
+    model.graph.node[-1].output[0] = model.graph.output[0].name = "diagnosis"
+    onnx.save(model, "net.onnx")
+    Path("case.yaml").write_text("model: net.onnx\ninputs: {x: {value: [1.8125, 2, 3, 4]}}")
+    ovcheck("run", "case.yaml", "--provider", "cpu", "--json", "old.json")
+    plant_in_graphs("cpu", softsign_for_tanh)
+    ovcheck("run", "case.yaml", "--provider", "cpu", "--json", "new.json")
+    for reports in (("old.json", "new.json"), ("new.json", "old.json")):
+        page = ovcheck("diff", *reports, "--markdown", "-").out
+        assert "wrong value" in page and "1.8125" not in page and "diagnosis" not in page
+    assert "1.8125" in ovcheck("diff", "old.json", "new.json").out
+
+
+def test_the_markdown_of_a_diff_hides_a_name_that_only_a_reason_has(ovcheck):
+    text = "g (float[40] x) => (float[40] y) { hidden_layer = Log(x) y = Neg(hidden_layer) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]> {text}'), "net.onnx")
+    for name, value in (("old", 2), ("new", -1)):
+        np.savez("x.npz", x=np.full(40, value, np.float32))
+        ovcheck("model", "net.onnx", "--input", "x.npz", "--provider", "cpu", "--json", f"{name}.json")
+    assert "hidden_layer" in ovcheck("diff", "old.json", "new.json").out
+    page = ovcheck("diff", "old.json", "new.json", "--markdown", "-").out
+    assert "is now unjudged" in page and "no pass" in page and "hidden" not in page
 
 
 def test_a_model_that_is_only_an_alternative_of_a_timing_case_is_private_too(run_case, wrong_tanh):
