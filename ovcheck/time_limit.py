@@ -22,7 +22,7 @@ class _GivenUp(BaseException):
 
 
 def stop_if_given_up() -> None:
-    """Ends work that nobody waits for any more. It is called before each node and each session."""
+    """Ends work that nobody waits for any more. Each loop over nodes, slices or time steps calls it."""
     given_up = _given_up.get()
     if given_up and given_up.is_set():
         raise _GivenUp

@@ -1,13 +1,14 @@
 """Judges what one target gave for a block of points."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 import numpy as np
 
+from ovcheck.engine.excuses import lower_by_alternatives
 from ovcheck.engine.execute import Execution
-from ovcheck.engine.expected import ExpectedBlock, adjusted
+from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.mismatches import (
     Mismatch,
     failure_message,
@@ -20,8 +21,7 @@ from ovcheck.judge.fast_path import Errors
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import any_per_point, take_rows
-from ovcheck.plan.points import Block
-from ovcheck.reference.alternatives import alternative_truths, reconsider, settle_borderline
+from ovcheck.reference.alternatives import settle_borderline
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS
 from ovcheck.reference.signal import WIDEST_ALLOWANCE, too_wide
 from ovcheck.results.kinds import FindingKind
@@ -293,50 +293,50 @@ def _first_verdicts(outcome: JudgedBlock, name: str) -> Array:
 
 
 def _try_alternatives(outcome: JudgedBlock, suspects: Sequence[str], threshold: int) -> None:
-    """Lowers the verdicts that another allowed truth accepts. A case's own `expect` has no alternative."""
+    """Excuses what another allowed truth accepts. A case's own `expect` has no alternative."""
     expected = outcome.expected
     names = [name for name in suspects if name not in expected.experiment.expect]
-    reshaped = _reshaped_outputs(outcome, names)
-    failing = np.full(expected.block.count, bool(reshaped))
+    _reconsider_values(outcome, names, threshold)
+    if isinstance(expected.block.subject, Graph):  # only there can other rounding give another shape
+        for mismatch in list(outcome.mismatches):
+            if mismatch.kind is FindingKind.SHAPE and mismatch.output in names:
+                _reconsider_shape(outcome, mismatch, threshold)
+    outcome.expected = expected.after_trials()
+
+
+def _reconsider_values(outcome: JudgedBlock, names: Sequence[str], threshold: int) -> None:
+    failing = np.zeros(outcome.expected.block.count, bool)
     for name in names:
         failing |= any_per_point(outcome.verdicts[name] >= threshold)
     if not failing.any():
         return
-    block, positions = _points_to_reconsider(outcome, failing)
-    alternatives = (
-        (adjusted(expected.experiment, truths, block.count), at_best)
-        for truths, at_best in alternative_truths(block.subject, block.stacks, expected.noise)
-    )
-    got = {name: outcome.got[name][positions] for name in names} | reshaped
+    # The batched points of one node are independent, and picking out most of them costs more than it saves.
+    most_of_a_batch = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
+    positions = slice(None) if most_of_a_batch or len(failing) == 1 else np.flatnonzero(failing)
+    got = {name: outcome.got[name][positions] for name in names}
     verdicts = {name: outcome.verdicts[name][positions] for name in names}
-    verdicts |= {name: np.array(Verdict.INF, np.uint8) for name in reshaped}  # even with no element
-    applied = reconsider(verdicts, got, alternatives, threshold)
-    outcome.expected = expected.after_trials()
-    for name in names:
-        if name in reshaped:
-            if verdicts[name].max(initial=0) < threshold or outcome.expected.truths[name].wholly_undefined:
-                outcome.mismatches = [item for item in outcome.mismatches if item.output != name]
-        elif applied:
+    if lower_by_alternatives(outcome.expected, positions, verdicts, got, threshold):
+        for name in names:
             outcome.verdicts[name][positions] = verdicts[name]
             outcome.errors.pop(name, None)
 
 
-def _points_to_reconsider(outcome: JudgedBlock, failing: Array) -> tuple[Block, Array | slice]:
-    """The failing points as a block, with their positions. It may hold the passing ones too."""
-    block = outcome.expected.block
-    # The batched points of one node are independent, and picking out most of them costs more than it saves.
-    most_of_a_batch = outcome.execution.batched and 2 * np.count_nonzero(failing) > len(failing)
-    if most_of_a_batch or len(failing) == 1:
-        return block, slice(None)
-    positions = np.flatnonzero(failing)
-    return block.take(positions), positions
-
-
-def _reshaped_outputs(outcome: JudgedBlock, names: Collection[str]) -> dict[str, Array]:
-    """The outputs of another shape, as they came, for one point of a graph, where rounding can do that."""
-    block = outcome.expected.block
-    if not isinstance(block.subject, Graph) or block.count > 1:
-        return {}
-    misshapen = {item.output for item in outcome.mismatches}.intersection(names)
-    pairs = zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)
-    return {name: tensor[None] for name, tensor in pairs if name in misshapen}
+def _reconsider_shape(outcome: JudgedBlock, mismatch: Mismatch, threshold: int) -> None:
+    """Takes those points out of the mismatch at which an alternative has that shape and those values."""
+    expected, name = outcome.expected, mismatch.output
+    output = expected.block.output_names.index(name)
+    still_wrong = mismatch.points.copy()
+    for positions, result in outcome.execution.slices:
+        misshapen = mismatch.points[positions]
+        if isinstance(result, Failure) or not misshapen.any():
+            continue
+        got = result[output][misshapen]
+        # One verdict for each point, as an output may be wrong with no element at all.
+        verdicts = {name: np.full((len(got), *[1] * (got.ndim - 1)), Verdict.INF, np.uint8)}
+        lower_by_alternatives(expected, positions[misshapen], verdicts, {name: got}, threshold)
+        still_wrong[positions[misshapen]] = any_per_point(verdicts[name] >= threshold)
+    # Trials that were run for this may have shown that rounding decides the shape.
+    is_open = expected.noise is not None and expected.after_trials().truths[name].wholly_undefined
+    outcome.mismatches = [item for item in outcome.mismatches if item is not mismatch]
+    if still_wrong.any() and not is_open:
+        outcome.mismatches.append(replace(mismatch, points=still_wrong))

@@ -5,6 +5,7 @@ which knows how to report it. Light to import: `worker_process` loads with the f
 """
 
 import contextlib
+import contextvars
 import math
 import queue
 import threading
@@ -154,7 +155,10 @@ class Workers(Generic[Task, Result]):
     def _assign(self, job: _Job[Task, Result], task: Task, future: Future[Result]) -> None:
         if job.thread is None:
             # A daemon, unlike an executor's thread, does not hold up the exit after Ctrl-C.
-            job.thread = threading.Thread(target=self._work, args=(job,), daemon=True)
+            # The context carries the time limit.
+            job.thread = threading.Thread(
+                target=contextvars.copy_context().run, args=(self._work, job), daemon=True
+            )
             job.thread.start()
         job.busy = True
         job.inbox.put((task, future))

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ovcheck.numerics import Array
+from ovcheck.time_limit import stop_if_given_up
 
 # No less than a block of a sweep, which is then judged whole.
 SLICE_ELEMENTS = 2**18
@@ -49,7 +50,9 @@ def slices(shape: Shape, steps: Shape | None = None) -> Iterator[Index]:
             cuts.append([slice(start, start + step) for start in range(0, length, step)])
         else:
             cuts.append([slice(None)])
-    return product(*cuts)
+    for index in product(*cuts):
+        stop_if_given_up()
+        yield index
 
 
 def part(values: T, at: Index) -> T:

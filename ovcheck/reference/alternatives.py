@@ -1,7 +1,6 @@
 """Other truths that the rules allow. An element that any of them accepts is no fault."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -21,8 +20,16 @@ from ovcheck.reference.node import NotBatchable, node_truths
 Alternatives = Iterator[tuple[Mapping[str, Truth], Verdict]]  # each with the best verdict that it can give
 
 
-def alternative_truths(subject: Subject, stacks: Stacks, known: GraphTolerance | None = None) -> Alternatives:
-    """With subnormals read as zero, in all inputs and then in each alone; then what else the spec allows."""
+def alternative_truths(
+    subject: Subject,
+    stacks: Stacks,
+    known: GraphTolerance | None = None,
+    left_out: Callable[[], None] = lambda: None,
+) -> Alternatives:
+    """With subnormals read as zero, in all inputs and then in each alone; then what else the spec allows.
+
+    `left_out` is called for each one that these points do not have together, though one alone may have it.
+    """
     flushed = {
         name: flush_subnormals(rows, rows.dtype)
         for name, rows in stacks.items()
@@ -32,15 +39,19 @@ def alternative_truths(subject: Subject, stacks: Stacks, known: GraphTolerance |
     if len(flushed) > 1:
         ways_to_flush += [{name: rows} for name, rows in flushed.items()]
     for changes in ways_to_flush:
-        with contextlib.suppress(NoReference, NotBatchable):
+        try:
             yield reference.truths(subject, {**stacks, **changes}), Verdict.FLUSHED
-    with contextlib.suppress(NoReference, NotBatchable):
+        except (NoReference, NotBatchable):
+            left_out()
+    try:
         if isinstance(subject, Graph):
             tolerance = known or GraphTolerance(subject, stacks)
             for truths in tolerance.wider():
                 yield truths, Verdict.OK
         elif coarse := _with_coarse_attributes(subject, stacks):
             yield node_truths(coarse, stacks), Verdict.OK
+    except (NoReference, NotBatchable):
+        left_out()
 
 
 def _with_coarse_attributes(node: Node, stacks: Stacks) -> Node | None:

@@ -11,6 +11,7 @@ from ovcheck.numerics import Array, DType
 from ovcheck.numerics.simulated import running_errors
 from ovcheck.numerics.slices import Shape, each_element
 from ovcheck.operators.math.terms import Terms
+from ovcheck.time_limit import stop_if_given_up
 
 # Of the sum of the terms' magnitudes. An error beyond it is a finding, even if the order explains it.
 MOST_DRIFT = 1e-3
@@ -149,6 +150,7 @@ class InOrder:
         missing = np.unique(needed[np.isnan(known[needed])])
         step = max(_TERMS_AT_ONCE // terms.count, 1)
         for start in range(0, len(missing), step):
+            stop_if_given_up()
             part = missing[start : start + step]
             known[part] = _error(terms.at(part), self.computed_in, lanes)
         return np.where(np.isnan(known), 0, known).reshape(terms.shape)

@@ -27,6 +27,7 @@ from ovcheck.operators.math import special
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.standard.recurrent_probes import recurrent_probes
+from ovcheck.time_limit import stop_if_given_up
 
 Activation = Callable[[Array], Array]
 
@@ -164,6 +165,7 @@ def _run(
         backwards = d == 1 or call.get("direction") == "reverse"
         times = reversed(range(len(x))) if backwards else range(len(x))
         for t in times:
+            stop_if_given_up()
             live = t < lengths
             h[d, live], c[d, live] = cell.step(x[t, live], h[d, live], c[d, live])
             y[t, d, live] = h[d, live]

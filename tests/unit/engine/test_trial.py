@@ -4,14 +4,15 @@ import numpy as np
 import onnx.parser
 import pytest
 
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import expected_blocks, expected_on_demand
-from ovcheck.engine.judge_block import Effort, judge_outputs
+from ovcheck.engine.judge_block import Effort, judge_block, judge_outputs
 from ovcheck.engine.screen import PackedModel, screen_models
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.numerics.sources import fixed
-from ovcheck.plan.points import Points, single_block
+from ovcheck.plan.points import Block, Points, single_block
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.calls import Calls
@@ -87,6 +88,33 @@ def test_a_shape_that_an_allowed_truth_has_is_right(make):
     expected = make(points_of(text, x=np.float32([1, 1e-39])))
     assert kinds(judge_outputs(expected, {"y": np.int64([[0]])}, strict=False)) == []
     assert kinds(judge_outputs(expected, {"y": np.int64([[1]])}, strict=False)) == [("y", FindingKind.SHAPE)]
+
+
+def judged_together(text, points, *outputs):
+    """The verdicts on several points of a graph with the input `x`."""
+    graph = points_of(text).subject
+    block = Block(graph, {"x": np.float32(points)}, frozenset(), np.arange(len(points)))
+    (expected,) = expected_blocks(Experiment(Points(graph, {})), block)
+    return judge_block(
+        expected, Execution.of([np.int64(item) for item in outputs], len(points)), strict=False
+    )
+
+
+def test_points_that_need_different_alternatives_are_each_excused():
+    text = """g (float[4] x) => (int64[1,1] a, int64[1,1] b) {
+        p, q = Split <num_outputs = 2> (x)  i = NonZero(p)  j = NonZero(q)
+        a = ReduceSum(i)  b = ReduceSum(j) }"""
+    points = [[1, 1e-39, 1, 1], [1, 1, 1, 1e-39]]
+    assert judged_together(text, points, [[[0]], [[1]]], [[[1]], [[0]]]).passes
+    (mismatch,) = judged_together(text, points, [[[0]], [[1]]], [[[1]], [[7]]]).mismatches
+    assert (mismatch.output, mismatch.points.tolist()) == ("b", [False, True])
+
+
+@pytest.mark.parametrize(("second", "wrong"), [([2, 1e-39], []), ([2, 3], [[False, True]])])
+def test_a_points_shape_is_judged_as_if_it_were_alone(second, wrong):
+    text = "g (float[2] x) => (int64[1,?] y) { t = Abs(x) y = NonZero(t) }"
+    outcome = judged_together(text, [[1, 1e-39], second], [[[0]], [[0]]])
+    assert [item.points.tolist() for item in outcome.mismatches] == wrong
 
 
 def test_a_model_that_spoils_its_pack_takes_few_others_with_it(cpu_runner):

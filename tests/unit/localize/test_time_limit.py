@@ -3,12 +3,16 @@
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ovcheck as api
+from ovcheck.engine.workers import Workers, WorkerSetup
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import Wiring
 from ovcheck.localize import as_deployed, reference_values, search
+from ovcheck.numerics.slices import slices
+from ovcheck.reference.node import node_truths
 from ovcheck.reference.walk import Walk
 from ovcheck.time_limit import OutOfTime, TimeLimit
 from tests.networks import overflowing
@@ -31,14 +35,28 @@ def stall(monkeypatch, tmp_path):
     released.set()
 
 
-def test_a_walk_that_is_given_up_ends():
+def walk():
+    list(Walk(Wiring([Node.make("Neg", 18, ["x"], ["y"], {})]), lambda name: None))
+
+
+def one_recurrent_node():
+    node = Node.make("RNN", 14, ["x", "w", "r"], ["y"], {"hidden_size": 1})
+    node_truths(node, {name: np.ones((1, 1, 1, 1), np.float32) for name in node.inputs})
+
+
+def in_a_job():
+    with Workers(lambda task: walk(), WorkerSetup(None), jobs=1, jobs_here=1) as workers:
+        workers.submit(None).result()
+
+
+@pytest.mark.parametrize("step", [walk, one_recurrent_node, lambda: list(slices((4, 4))), in_a_job])
+def test_work_that_is_given_up_ends(step):
     ended = threading.Event()
-    wiring = Wiring([Node.make("Neg", 18, ["x"], ["y"], {})])
 
     def forever():
         try:
             while True:
-                list(Walk(wiring, lambda name: None))
+                step()
         finally:
             ended.set()
 
