@@ -1,3 +1,4 @@
+import onnx.parser
 import pytest
 
 from ovcheck.ir.graph import Graph, reads
