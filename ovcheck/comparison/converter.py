@@ -23,7 +23,7 @@ from ovcheck.reference.interpreter import Made, Value
 
 @cache
 def _converter() -> ModuleType:
-    """Loads the converter's file alone, as to import its package would start the runtime."""
+    """Loads the converter's file alone, because importing its package would start the runtime."""
     spec = None
     package = importlib.util.find_spec("onnxruntime")
     if package:
@@ -43,7 +43,7 @@ def blocked_operators() -> frozenset[str]:
 
 
 class _Halving(Typed):
-    """Converts the weights that are in a file when they are read."""
+    """Evaluates the converted model, and turns each weight that is in a file to float16 as it is read."""
 
     def __init__(self, graph: Graph, halved: Collection[str], narrowing: Narrowing) -> None:
         super().__init__(graph)
@@ -88,7 +88,8 @@ def _for_converter(graph: Graph, in_files: Collection[str]) -> onnx.ModelProto:
     for tensor in model.graph.initializer:
         if tensor.name in in_files:
             tensor.CopyFrom(numpy_helper.from_array(np.zeros(1, np.float32), tensor.name))
-    # The converter names its casts after the nodes, so it must meet the clashes that the user's file has.
+    # The converter names its casts after the nodes, so nodes without names may make it fail. Take
+    # away the names that ovcheck gave, so that it fails here if it would on the user's file.
     if graph.written and not graph.written.functions:
         for node in model.graph.node:
             if node.name not in graph.given_names:

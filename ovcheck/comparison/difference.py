@@ -15,7 +15,7 @@ _MAIN_SHARE = 0.5  # of the squared error: the elements that hold most of it nam
 
 
 class Distance(NamedTuple):
-    """From the original's tensor to another. The defaults are those of equal tensors."""
+    """How far a tensor is from the original's. The defaults are those of equal tensors."""
 
     error: float = 0.0  # the relative L2 norm
     cosine: float = 1.0
@@ -28,7 +28,8 @@ FAR = Distance(math.inf, math.nan, math.inf)
 def difference(original: Array, other: Array) -> Distance:
     """How far `other` is from `original`. Where the original is all zeros, the error is 100%.
 
-    A NaN or infinity that both have counts as equal. Any other is infinitely far, and so is another shape.
+    A NaN or infinity that both have counts as equal. The result is FAR if only one has it, or if their
+    shapes differ.
     """
     if original.shape != other.shape:
         return FAR
@@ -41,13 +42,13 @@ def difference(original: Array, other: Array) -> Distance:
                 if not dtypes.same_values(a, b)[~finite].all():
                     return FAR
                 a, b = a[finite], b[finite]
-            gap = a - b
-            sums += gap @ gap, a @ a, b @ b, a @ b
-            largest = max(largest, float(np.abs(gap).max(initial=0)))
+            deviations = a - b
+            sums += deviations @ deviations, a @ a, b @ b, a @ b
+            largest = max(largest, float(np.abs(deviations).max(initial=0)))
         if not largest:
             return Distance()
-        gap_squares, original_squares, other_squares, products = sums
-        error = np.sqrt(gap_squares / (original_squares or other_squares))
+        deviation_squares, original_squares, other_squares, products = sums
+        error = np.sqrt(deviation_squares / (original_squares or other_squares))
         cosine = 0.0
         if original_squares and other_squares:
             cosine = float(products / np.sqrt(original_squares * other_squares))
@@ -78,35 +79,35 @@ class Loss(NamedTuple):
     error: float
     cause: str
     tensor: str  # as the original calls it
-    to_zero: bool = False  # a value underflows, however little that is of the error
+    to_zero: bool = False  # some value underflows to zero, even if it adds little to the error
 
 
 def loss(tensor: str, before: Array, after: Array, dtype: DType, step: float = 0.0) -> Loss:
     """What a tensor lost on its way through `dtype`, or through quantized values `step` apart at most."""
     error = difference(before, after).error
     if not error:
-        return Loss(0.0, "", tensor)
+        return Loss(error=0.0, cause="", tensor=tensor)
     before = before.astype(np.float64)
     after = after.astype(np.float64)
     to_zero = dtypes.is_narrow(dtype) and np.count_nonzero(after) < np.count_nonzero(before)
     with np.errstate(all="ignore"):
-        return Loss(error, _cause(before, after, dtype, step), tensor, bool(to_zero))
+        return Loss(error, _kind_of_loss(before, after, dtype, step), tensor, bool(to_zero))
 
 
-def _cause(before: Array, after: Array, dtype: DType, step: float) -> str:
+def _kind_of_loss(before: Array, after: Array, dtype: DType, step: float) -> str:
     """The kind of loss that accounts for most of the error."""
     if before.shape != after.shape:
         return OTHER_RESULT
     if (np.isfinite(before) & ~np.isfinite(after)).any():
         return OVERFLOW
-    gap = np.nan_to_num(np.abs(before - after), posinf=0)
-    squares = np.square(gap / (gap.max() or 1))
+    deviations = np.nan_to_num(np.abs(before - after), posinf=0)
+    squares = np.square(deviations / (deviations.max() or 1))
 
     def holds_most_error(mask: Array) -> bool:
         return bool(squares.sum(where=mask) > _MAIN_SHARE * squares.sum())
 
     if step:
-        beyond_a_step = gap > step
+        beyond_a_step = deviations > step
         outside_the_range = (before > after.max()) | (before < after.min())
         if holds_most_error(beyond_a_step & outside_the_range):
             return CLIPPING
@@ -119,4 +120,4 @@ def _cause(before: Array, after: Array, dtype: DType, step: float) -> str:
         return OVERFLOW
     if holds_most_error((size < info.tiny) & (np.abs(after) <= info.tiny)):
         return UNDERFLOW
-    return OTHER_RESULT if holds_most_error(gap > ulp(before, dtype)) else COARSE_STEPS
+    return OTHER_RESULT if holds_most_error(deviations > ulp(before, dtype)) else COARSE_STEPS

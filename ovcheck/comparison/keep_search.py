@@ -12,8 +12,8 @@ from ovcheck.engine.shrink import shrink_list
 from ovcheck.ir.node import Node
 from ovcheck.results.comparison import OVERFLOW, UNDERFLOW, OutOfRange
 
-_MARGIN = 0.8  # of the tolerance, as kernels round a little differently
-# In all the passes that try a smaller set. It trades time against nodes that are kept for nothing.
+_MARGIN = 0.8  # of the tolerance, because kernels round a little differently
+# The elements computed in all passes that try a smaller set. It trades time against needlessly kept nodes.
 _SHRINKING_ELEMENTS = 2**31
 _FEWEST_ATTEMPTS = 8  # so that the set of even the largest model is halved a few times
 
@@ -37,15 +37,16 @@ class KeepSearch:
         trace = self.measures[0].trace
         for nodes in _growing_sets(trace, ranges, errors):
             if self._suffices(nodes):
-                fewest = shrink_list(nodes, self._suffices, self._attempts())
+                fewest = shrink_list(nodes, self._suffices, self._affordable_attempts())
                 return Kept(trace.wiring.in_order(fewest), self._errors[frozenset(fewest)])
         return None
 
-    def _attempts(self) -> int:
+    def _affordable_attempts(self) -> int:
         work = sum(model_elements(measure.trace) for measure in self.measures)
         return max(_SHRINKING_ELEMENTS // work, _FEWEST_ATTEMPTS)
 
     def _suffices(self, nodes: Collection[Node]) -> bool:
+        """Whether keeping these nodes in float32 is enough. Records the error in `_errors`."""
         kept = frozenset(nodes)
         allowed = _MARGIN * self.tolerance
         if kept not in self._errors:
@@ -63,7 +64,7 @@ def _growing_sets(
 ) -> Iterator[list[Node]]:
     """Yields the nodes around overflows, then adds ever more of the worst own errors, and at last all nodes.
 
-    Each set has the likeliest nodes first, as the shrinker drops the last ones first.
+    Each set has the likeliest nodes first, because the shrinker drops the last ones first.
     """
     kept: dict[Node, None] = {}
     for item in ranges:
@@ -75,14 +76,14 @@ def _growing_sets(
     count = 1
     while ranked:
         for found in ranked[:count]:
-            kept |= dict.fromkeys(_curing(trace, found))
+            kept |= dict.fromkeys(_nodes_that_cure(trace, found))
         yield list(kept)
         del ranked[:count]
         count *= 2
     yield list(kept | dict.fromkeys(trace.graph.nodes))
 
 
-def _curing(trace: ComparedTrace, found: OwnError) -> list[Node]:
+def _nodes_that_cure(trace: ComparedTrace, found: OwnError) -> list[Node]:
     """The nodes to keep so that one own error is gone."""
     nodes = [found.node]
     if found.cause in (OVERFLOW, UNDERFLOW):
@@ -95,7 +96,7 @@ def _curing(trace: ComparedTrace, found: OwnError) -> list[Node]:
 
 
 def _maker_and_readers(trace: ComparedTrace, name: str) -> Iterator[Node]:
-    """A tensor stays in float32 only if all of these do."""
+    """Yields the nodes that make or read a tensor. It stays in float32 only if all of them do."""
     if name in trace.wiring.maker:
         yield trace.wiring.maker[name]
     yield from trace.wiring.readers.get(name, ())

@@ -37,7 +37,7 @@ def new_nodes(original: Graph, other: Graph) -> list[Node]:
 
 @dataclass
 class Matching:
-    """Of two filled traces. It looks only at types and shapes, so it outlasts their values."""
+    """Pairs the tensors of two filled traces. It reads only types and shapes, so it outlasts the values."""
 
     original: ComparedTrace
     other: ComparedTrace
@@ -81,7 +81,7 @@ class Matching:
         return forms
 
     def is_like(self, name: str, counterpart: str) -> bool:
-        """Whether the two can be compared number by number. Quantized integers cannot be with floats."""
+        """Whether the two tensors can be compared number by number. Quantized integers and floats cannot."""
         if not (self.other.can_feed(name) and self.original.can_feed(counterpart)):
             return False
         dtype, shape = self.other.values.layouts[name]
@@ -93,7 +93,7 @@ class Matching:
         )
 
     def comparable(self, root: str) -> list[str]:
-        """Those forms of a root that are like its counterpart. None, if it has no counterpart."""
+        """The forms of a root that are like its counterpart. Empty if it has no counterpart."""
         if root not in self.counterparts:
             return []
         return [name for name in self.forms[root] if self.is_like(name, self.counterparts[root])]
@@ -103,12 +103,12 @@ class Matching:
         """The original's tensor for each root that has one: by any form's name, or else by its place."""
         found: dict[str, str] = {}
         by_name = [(name, name) for name in self.other.values.layouts]
-        for name, counterpart in [*by_name, *self._by_place()]:
+        for name, counterpart in [*by_name, *self._pairs_by_place()]:
             if self.is_like(name, counterpart):
                 found.setdefault(self.root(name), counterpart)
         return found
 
-    def _by_place(self) -> Iterator[tuple[str, str]]:
+    def _pairs_by_place(self) -> Iterator[tuple[str, str]]:
         """Pairs the results and the constant inputs of each node that both models have."""
         named = {node.proto.name: node for node in self.original.graph.nodes}
         for node in self.other.graph.nodes:
@@ -116,7 +116,7 @@ class Matching:
                 continue
             by_result = self._maker_in_original(node)
             by_name = named.get(node.proto.name)
-            # A name such as Add_12 may be ours, and mean another node in each model.
+            # A name such as Add_12 may be made up by ovcheck, and mean a different node in each model.
             name_is_given = node.proto.name in self.other.graph.given_names
             if by_result and by_result.op == node.op:
                 yield from self._constant_inputs(node, by_result)
@@ -150,4 +150,5 @@ class Matching:
     def _ends_a_round_trip(self, name: str) -> bool:
         if not all(operator(node.op).numerics.casts for node in self.chain(name)):
             return False
-        return [self.other.dtype(form).itemsize for form in self.forms_up_to(name)] == [4, 2, 4]
+        bits = [8 * self.other.dtype(form).itemsize for form in self.forms_up_to(name)]
+        return bits == [32, 16, 32]

@@ -17,7 +17,7 @@ from ovcheck.results.comparison import COARSE_STEPS, OVERFLOW, UNDERFLOW
 
 
 def own_results(trace: ComparedTrace, narrowing: Narrowing) -> Iterator[OwnResult]:
-    """One for each float result of each node that can run alone."""
+    """Yields an OwnResult for each float result of each node that can run alone."""
     narrowed = Narrowed(trace, narrowing)
     nodes = [node for node in trace.graph.nodes if _computes_floats(trace, node)]
     walk = trace.walk(nodes)  # nothing is handed on, so each operand is the original's
@@ -27,7 +27,7 @@ def own_results(trace: ComparedTrace, narrowing: Narrowing) -> Iterator[OwnResul
         losses = []
         for name, value in operands.items():
             if is_float32(value) and not narrowed.stays_wide(node, name):
-                tensor, lost = _operand(trace, narrowing, name, value.data[0, ...])
+                tensor, lost = _narrowed_operand(trace, narrowing, name, value.data[0, ...])
                 operands[name] = Value(tensor[None])
                 losses.append(lost)
         try:
@@ -42,16 +42,18 @@ def _computes_floats(trace: ComparedTrace, node: Node) -> bool:
     return node.op != "Constant" and any(map(trace.is_float, node.outputs))
 
 
-def _operand(trace: ComparedTrace, narrowing: Narrowing, name: str, tensor: Array) -> tuple[Array, Loss]:
+def _narrowed_operand(
+    trace: ComparedTrace, narrowing: Narrowing, name: str, tensor: Array
+) -> tuple[Array, Loss]:
     """An operand in 16 bits, and what it lost.
 
-    An overflow or underflow belongs to the node that makes the tensor, so its readers get that one unrounded.
+    A result that overflows or underflows comes back unrounded, because that loss counts for its maker.
     """
     is_weight = trace.is_weight(name)
     rounded = narrowing.weight(name, tensor) if is_weight else narrowing.rounded(tensor)
     lost = loss(name, tensor, rounded, narrowing.dtype)
     if lost.cause in (OVERFLOW, UNDERFLOW) and name in trace.wiring.maker and not is_weight:
-        return tensor, Loss(0.0, "", name)
+        return tensor, Loss(error=0.0, cause="", tensor=name)
     return rounded, lost
 
 

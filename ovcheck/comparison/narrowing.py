@@ -28,7 +28,7 @@ def is_float32(value: Value) -> bool:
 
 
 def has_work(trace: ComparedTrace) -> bool:
-    """Whether some node reads or gives float32. Casts do not count, as a converted model still has them."""
+    """Whether some node reads or gives float32. Casts do not count: a converted model still has them."""
     for node in trace.graph.nodes:
         if node.op != "Cast" and any(map(trace.is_float32, (*trace.wiring.operands[node], *node.outputs))):
             return True
@@ -59,7 +59,7 @@ class Narrowing:
         return each_element(clamped, tensor)
 
     def weight(self, name: str, tensor: Array) -> Array:
-        """As `stored`, and cached by name while there is room."""
+        """What `stored` gives for a weight, cached by name while there is room."""
         if name in self._weights:
             return self._weights[name]
         stored = self.stored(tensor)
@@ -82,12 +82,12 @@ class Narrowed(Plain):
         self._narrowing = narrowing
         blocked = {node for node in trace.graph.nodes if node.proto.op_type in narrowing.blocked}
         self._with_wide_weights = blocked.union(kept)
-        # The converter casts around each blocked node. Whoever keeps nodes removes those casts too.
+        # The converter casts around each blocked node. A user who keeps nodes removes those casts too.
         self._kept = self._with_wide_weights if kept else set()
-        self._shadowed: set[str] = set()  # the names that the subgraphs around a node have for themselves
+        self._shadowed: set[str] = set()  # the inputs and weights of the subgraphs being evaluated
 
     def stays_wide(self, node: Node, name: str) -> bool:
-        """Whether the node reads that operand unrounded. It does so with a weight only if all readers do."""
+        """Whether the node reads the operand unrounded. A weight needs all its readers kept or blocked."""
         if _must_be_float32(node, name):
             return True
         if self._is_stored(name):
@@ -116,7 +116,7 @@ class Narrowed(Plain):
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         operands = {name: scope[name] for name in reads(node) if name in scope}
-        if not bodies(node):  # or else the nodes inside round what they read
+        if not bodies(node):  # in an If, Loop or Scan, the inner nodes round what they read
             for name, value in operands.items():
                 if is_float32(value):
                     operands[name] = replace(value, data=self._operand(node, name, value.data))
@@ -129,7 +129,7 @@ class Narrowed(Plain):
 
 
 def _must_be_float32(node: Node, name: str) -> bool:
-    """Whether the schema allows that input no other type, as with the scales of a Resize."""
+    """Whether the schema allows that input no other type. The scales of a Resize are an example."""
     if node.schema is None:
         return False
     for given, formal in zip(node.inputs, node.schema.inputs, strict=False):

@@ -21,7 +21,7 @@ from ovcheck.reference.trace import StoppedAtNode
 
 _JITTER = 2.0**-18  # far above float32's own rounding, and too little to change many choices
 _FEWEST_IN_CHANNEL = 8  # fewer do not tell a channel's size
-_LOOKED_AT = 256  # elements, which is cheap and nearly always meets a fraction if there are any
+_SAMPLED_FOR_FRACTIONS = 256  # elements, which is cheap and nearly always meets a fraction if there are any
 
 
 def _jitter_of(dtype: DType) -> float:
@@ -33,12 +33,12 @@ def _has_fractions(tensor: Array) -> bool:
     """Whether it holds fractions. Whole numbers are exact in any conversion, and may be ids or sizes."""
     if not dtypes.is_float(tensor.dtype):
         return False
-    some = tensor.flat[:: 1 + tensor.size // _LOOKED_AT].astype(np.float64)
+    some = tensor.flat[:: 1 + tensor.size // _SAMPLED_FOR_FRACTIONS].astype(np.float64)
     return bool(np.any(some != np.round(some)))
 
 
 class _Jittered(Plain):
-    """Each node reads its activations with a small error of its own."""
+    """Evaluates a graph with a fresh small random error on each activation that a node reads."""
 
     def __init__(self, trace: ComparedTrace, exact: set[str], random: np.random.Generator) -> None:
         self._trace = trace
@@ -106,19 +106,19 @@ class Noise:
                 squares = np.square(finite_or_zero(changes))
                 self._squares[name] = self._squares.get(name, 0) + squares
         self.passes += 1
-        self._sizes = {name: self._scaled(name) for name in self._squares}
+        self._sizes = {name: self._scaled_noise(name) for name in self._squares}
 
     def sizes(self, name: str) -> Array:
         """The size that each element of an output would have if nothing cancelled. Zeros before any pass."""
         return self._sizes.get(name, np.zeros(self.trace.outputs[name].shape))
 
-    def _scaled(self, name: str) -> Array:
-        """An output's noise, scaled so that for a typical element it is that element's own size."""
+    def _scaled_noise(self, name: str) -> Array:
+        """An output's noise, scaled so that a typical element's noise equals that element's size."""
         original = self.trace.outputs[name]
         sizes = np.abs(finite_or_zero(original))
-        # The last term is the output's own rounding, which a constant has too.
+        # The last term is the rounding of the output itself, which even a constant output has.
         noise = np.sqrt(self._squares[name] / self.passes + np.square(sizes * _jitter_of(original.dtype)))
-        telling = sizes > noise
-        if not telling.any():
+        above_noise = sizes > noise
+        if not above_noise.any():
             return np.asarray(noise / _jitter_of(original.dtype))
-        return np.asarray(noise * np.median(sizes[telling] / noise[telling]))
+        return np.asarray(noise * np.median(sizes[above_noise] / noise[above_noise]))

@@ -14,9 +14,9 @@ from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.registry import operator
 
-MAJORITY = 0.5  # of some elements: what holds for more holds for most of them
+MAJORITY = 0.5  # more than this share of some elements is "most" of them
 _MASK = -9984.0  # -10,000, the mildest mask in common use, as bfloat16 holds it
-_MASK_FACTOR = 100  # by which a mask is larger than all else, so that a wide range of values is none
+_MASK_FACTOR = 100  # by which a mask is larger than all else, so that a wide range is not taken for a mask
 _NOISE = 1e-5  # the usual absolute tolerance for float32, and above what underflow in float16 adds up to
 _LEAST_VARIANCE = 1e-4  # of the mean square; less is one value and its rounding errors
 _FULL = 0.9  # of a part's values are not zero; a sparser one may be small by chance
@@ -30,12 +30,12 @@ class Split(NamedTuple):
     parts: Parts
     signal: Array  # the sum of squares
     counts: Array  # of values that are not zero
-    is_full: Array  # of different values, unlike a ReLU's channel or the results of one repeated input
+    is_full: Array  # its values vary and few are zero, unlike a ReLU's channel or a repeated input's results
 
 
 @dataclass
 class OriginalOutput:
-    """What is known of one output before any other is compared with it."""
+    """What is known of one output before the other model's is compared with it."""
 
     trace: ComparedTrace
     name: str
@@ -61,7 +61,10 @@ class OriginalOutput:
         return None
 
     def outside_mask(self, other: Array) -> Array | None:
-        """The elements that are not masked in both, or None with no mask. Converters clamp it harmlessly."""
+        """Which elements are not masked in both tensors, or None if the original has no mask.
+
+        Converters clamp a mask's value, which does no harm.
+        """
         if self._mask is None:
             return None
         return np.asarray(~(self._mask & np.isfinite(self.values) & np.isfinite(other) & (other <= _MASK)))
@@ -72,10 +75,10 @@ class OriginalOutput:
         values = finite_or_zero(self.values)
         return values if self._mask is None else np.where(self._mask, 0, values)
 
-    def gaps(self, other: Array, where: Array | None) -> Array:
+    def deviations(self, other: Array, where: Array | None) -> Array:
         """How far each element of `other` is off. Zero outside `where`, if that is given."""
-        gaps = np.nan_to_num(np.abs(other.astype(np.float64) - self.values.astype(np.float64)))
-        return gaps if where is None else np.where(where, gaps, 0)
+        deviations = np.nan_to_num(np.abs(other.astype(np.float64) - self.values.astype(np.float64)))
+        return deviations if where is None else np.where(where, deviations, 0)
 
     @cached_property
     def channels(self) -> list[Parts]:
@@ -133,15 +136,15 @@ class OriginalOutput:
             return 0.0
         return float(np.quantile(np.abs(self.finite.flat[self._sample]), share))
 
-    def usual_error(self, gaps: Array) -> float:
-        """The median gap against the median size."""
+    def usual_error(self, deviations: Array) -> float:
+        """The median deviation divided by the median size, over the values that are not zero."""
         if not self._sample.size:
             return 0.0
-        return float(np.median(gaps.flat[self._sample])) / self.size_at(0.5)
+        return float(np.median(deviations.flat[self._sample])) / self.size_at(0.5)
 
     @cached_property
     def _makers(self) -> list[Node]:
-        """The nodes whose results reach it as they are, and those that move them there."""
+        """The nodes whose results reach the output unchanged, and the nodes that move those results to it."""
         found: dict[Node, None] = {}
         names = [self.name]
         while names:
@@ -157,8 +160,8 @@ class OriginalOutput:
         return list(found)
 
     @cached_property
-    def _likeliest(self) -> Array | float:
-        """For each element that is a probability, the largest of them. Zero for the others."""
+    def _top_probability(self) -> Array | float:
+        """The output's largest probability at each element that is a probability, and zero elsewhere."""
         names = [node.outputs[0] for node in self._makers if operator(node.op).numerics.gives_probabilities]
         known = [self.trace.values[name].ravel() for name in names if name in self.trace.values]
         if not known:
@@ -167,14 +170,19 @@ class OriginalOutput:
         return np.asarray(where * self.finite.max(where=where, initial=0))
 
     def noise_floor(self, tolerance: float) -> Array | float:
-        """The largest difference that is only noise. It does not matter how unlikely an unlikely class is."""
+        """The largest difference that is only noise.
+
+        For probabilities it is a share of the largest one, because the exact odds of an unlikely class
+        do not matter.
+        """
         if not dtypes.is_float(self.values.dtype):
             return 1.0
         largest = float(np.abs(self.finite).max(initial=0))
-        return np.maximum(_NOISE * min(largest, 1), tolerance * self._likeliest)
+        absolute_noise = _NOISE * min(largest, 1)  # scaled down for an output whose values are all below 1
+        return np.maximum(absolute_noise, tolerance * self._top_probability)
 
     def has_labels(self, other: Array) -> bool:
-        """Whether a value that differs is wrong by any amount, as an id or an element of a mask is."""
+        """Whether the values are labels, such as ids or a mask, for which any difference is simply wrong."""
         values = self.values
         if all(np.all((tensor == 0) | (tensor == 1)) for tensor in (values, other)):
             return True
@@ -183,7 +191,8 @@ class OriginalOutput:
         if not self._is_rounded:
             return True
         # Wide integers may be indices that were computed in floats, and are now mostly off by one.
-        return values.itemsize > 2 and bool(np.mean(values != other) > MAJORITY)
+        is_wide = values.itemsize > 2
+        return is_wide and bool(np.mean(values != other) > MAJORITY)
 
     @cached_property
     def _is_rounded(self) -> bool:

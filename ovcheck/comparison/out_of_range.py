@@ -30,7 +30,7 @@ def out_of_range(trace: ComparedTrace, narrowing: Narrowing) -> Iterator[OutOfRa
             cause = UNDERFLOW
         else:
             continue
-        node = _node_to_name(trace, name)
+        node = _reported_node(trace, name)
         yield OutOfRange(name, cause, plain(largest), trace.is_weight(name), node.proto.name, node.op)
     for node in trace.graph.nodes:
         yield from inner_overflows(trace, narrowing, node)
@@ -56,7 +56,7 @@ def _underflows(narrowing: Narrowing, tensor: Array, largest: np.float32) -> boo
     return difference(tensor, narrowing.rounded(tensor)).error > _NOTABLE_UNDERFLOW
 
 
-def _node_to_name(trace: ComparedTrace, name: str) -> Node:
+def _reported_node(trace: ComparedTrace, name: str) -> Node:
     """The node that makes a tensor. For an input or a weight, the first that reads it."""
     wiring = trace.wiring
     if name in wiring.readers and (name not in wiring.maker or trace.is_weight(name)):
@@ -89,4 +89,4 @@ def inner_overflows(trace: ComparedTrace, narrowing: Narrowing, node: Node) -> I
     for (name, op), magnitude in magnitudes.largest.items():
         largest = np.float32(magnitude)
         if _overflows(narrowing, largest):
-            yield OutOfRange(name, OVERFLOW, plain(largest), False, node.proto.name, op)
+            yield OutOfRange(name, OVERFLOW, plain(largest), weight=False, node=node.proto.name, op=op)

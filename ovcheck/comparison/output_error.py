@@ -46,7 +46,7 @@ class _PartError(NamedTuple):
 
 @dataclass
 class OutputMeasure:
-    """Measures other outputs against those of one trace."""
+    """Measures how far another model's outputs are from those of one trace."""
 
     trace: ComparedTrace
     tolerance: float
@@ -82,22 +82,24 @@ class OutputMeasure:
                 error = _wrong_share(output, other)
                 found = _worst_of(_lost_parts(output, other, error))
             else:
-                gaps = output.gaps(other, where)
+                deviations = output.deviations(other, where)
                 error = whole.error
                 if not dtypes.is_float(original.dtype):
-                    error = max(error, _error_against_spread(output, gaps))
-                found = self._worst_part(name, gaps, error, learn=learn)
+                    error = max(error, _error_against_spread(output, deviations))
+                found = self._worst_part(name, deviations, error, learn=learn)
         if found is None or found.error <= error:
             return Measured(error, whole, where=where)
         part = structs.replace(found.parts.describe(found.position), others=found.others)
         elements = found.parts.elements(found.position).reshape(original.shape)
         return Measured(found.error, whole, part, elements)
 
-    def _worst_part(self, name: str, gaps: Array, whole_error: float, *, learn: bool) -> _PartError | None:
+    def _worst_part(
+        self, name: str, deviations: Array, whole_error: float, *, learn: bool
+    ) -> _PartError | None:
         """The worst part whose error is more than noise. Measures the noise while that is in doubt."""
         output = self._outputs[name]
-        unusual = _STANDS_OUT * min(whole_error, output.usual_error(gaps))
-        squares = np.square(np.where(gaps > output.noise_floor(self.tolerance), gaps, 0))
+        unusual = _STANDS_OUT * min(whole_error, output.usual_error(deviations))
+        squares = np.square(np.where(deviations > output.noise_floor(self.tolerance), deviations, 0))
         while True:
             found: list[_PartError] = []
             for split in output.splits:
@@ -110,36 +112,37 @@ class OutputMeasure:
     def _standing_out(
         self, output: OriginalOutput, split: Split, squares: Array, unusual: float
     ) -> Iterator[_PartError]:
-        """Yields the worst part of a split whose noise is known, and the worst of the others.
+        """Yields the worst part of a split whose noise is known, and the worst whose noise is still in doubt.
 
-        `squares` are those of the elements' gaps. A part's error must be over the tolerance and `unusual`.
+        `squares` has each element's squared deviation. A part's error must exceed both the tolerance
+        and `unusual`.
         """
         parts, signal, counts, is_full = split
         level = max(self.tolerance, unusual)
-        # The arrays below have an entry for each part. `signal`, `gaps` and `noise` are sums of squares.
-        gaps = parts.sums(squares)
-        over_level = gaps > level**2 * signal
+        # Each array below has an entry per part. `signal`, `deviation` and `noise` are sums of squares.
+        deviation = parts.sums(squares)
+        over_level = deviation > level**2 * signal
         if not over_level.any():
             return
-        errors = np.sqrt(gaps / np.where(signal > 0, signal, gaps))
+        errors = np.sqrt(deviation / np.where(signal > 0, signal, deviation))
         noise = parts.sums(np.square(np.where(output.finite != 0, self._noise.sizes(output.name), 0)))
 
         rounding = np.clip(unusual, _FLOAT32_NOISE, _FLOAT16_NOISE)
-        ruined = is_full & (errors > _RUINED) & (np.minimum(signal, gaps) > rounding**2 * noise)
+        ruined = is_full & (errors > _RUINED) & (np.minimum(signal, deviation) > rounding**2 * noise)
         mean_noise = np.where(counts > 0, noise / counts, output.size_at(_LARGE_VALUE) ** 2)
-        over_noise = gaps > level**2 * mean_noise * np.maximum(counts, parts.sums(squares > 0))
+        over_noise = deviation > level**2 * mean_noise * np.maximum(counts, parts.sums(squares > 0))
         counted = over_level & (ruined | over_noise)
 
         noise_is_known = (self._noise.passes * counts >= FEWEST_VALUES) | (counts == 0)
-        yield from _worst(parts, errors, counted & noise_is_known, sure=True)
-        yield from _worst(parts, errors, counted & ~noise_is_known, sure=False)
+        yield from _worst_counted(parts, errors, counted & noise_is_known, sure=True)
+        yield from _worst_counted(parts, errors, counted & ~noise_is_known, sure=False)
 
 
 def _worst_of(parts: Iterable[_PartError]) -> _PartError | None:
     return max(parts, key=lambda part: part.error, default=None)
 
 
-def _worst(parts: Parts, errors: Array, counted: Array, *, sure: bool) -> Iterator[_PartError]:
+def _worst_counted(parts: Parts, errors: Array, counted: Array, *, sure: bool) -> Iterator[_PartError]:
     """Yields the worst of the counted parts, if there is one."""
     if counted.any():
         position = int(np.argmax(np.where(counted, errors, 0)))
@@ -165,16 +168,16 @@ def _lost_parts(output: OriginalOutput, other: Array, share: float) -> Iterator[
         counts = parts.sums(wrong)
         errors = counts / parts.sums(every)
         lost = (counts >= FEWEST_VALUES) & (errors > max(MAJORITY, _STANDS_OUT * share))
-        yield from _worst(parts, errors, lost, sure=True)
+        yield from _worst_counted(parts, errors, lost, sure=True)
 
 
-def _error_against_spread(output: OriginalOutput, gaps: Array) -> float:
-    """The error of rounded integers against their spread, as a zero point is no size.
+def _error_against_spread(output: OriginalOutput, deviations: Array) -> float:
+    """The error of rounded integers relative to their spread, because a zero point inflates their size.
 
     It is at most the share of them that differ.
     """
-    share = float(np.mean(gaps > 0))
+    share = float(np.mean(deviations > 0))
     spread = float(np.std(output.finite))
     if not spread:
         return share
-    return min(share, float(np.sqrt(np.mean(np.square(gaps)))) / spread)
+    return min(share, float(np.sqrt(np.mean(np.square(deviations)))) / spread)

@@ -20,20 +20,21 @@ from ovcheck.results.comparison import OTHER_RESULT, UNDERFLOW
 NEGLIGIBLE = 1e-5  # float32 itself rounds by about so much over a few nodes
 
 # These three choose the cause that a report names, and are judgement calls. No verdict rests on them.
-# A node may make a loss so many times larger and still have it as its cause. With more, ordinary rounding
-# would be blamed for a changed operator. With less, a loss that cancellation magnifies would be missed.
+# A loss explains an error that is up to this many times larger. With a higher limit, ordinary rounding would
+# be blamed for a changed operator. With a lower limit, a loss that cancellation magnifies would be missed.
 _MOST_GAIN = 100
 # The loss of the result itself is the cause if it has this share of the error. An operand may have lost more
-# and yet count for little, as a tiny constant that is added does.
+# and yet count for little. A tiny constant that is added is an example.
 _RESULT_SHARE = 0.5
-# Other nodes than the original's compute something else if they are off by more. With less, a fused node that
-# is only quantized coarsely would be said to do so.
-_UNLIKE = 0.5
+# Nodes that replace the original's node compute a different function if their error is above this. With a
+# lower limit, a fused node that is only quantized coarsely would be reported as a different function.
+_DIFFERENT_FUNCTION_ERROR = 0.5
+_TOTAL_LOSS = 1  # a relative error of 100%: nothing of the tensor is left
 
 # Following one error to the outputs costs about half a pass through the model. So the number that are
 # followed is this, divided by the elements of a pass: it trades time against a culprit with no effect shown.
 _FOLLOWED_ELEMENTS = 2**29
-_FEWEST_FOLLOWED = 4  # even in the largest model, as the largest error need not have the largest effect
+_FEWEST_FOLLOWED = 4  # even in the largest model, because the largest error need not have the largest effect
 MOST_FOLLOWED = 32  # a report lists no more nodes
 _ELEMENTS_PER_NODE = 2**14  # stands for the time that any node takes, however small its tensors are
 
@@ -45,15 +46,15 @@ class OwnResult(NamedTuple):
     tensor: str
     value: Array
     losses: Sequence[Loss]  # of its inputs, its weights and its result
-    cause: str = OTHER_RESULT  # where none of them explains its error
-    other_nodes: Sequence[str] = ()  # of the other model, where they are not this one node
+    cause: str = OTHER_RESULT  # the cause to report if no loss explains the error
+    other_nodes: Sequence[str] = ()  # the other model's nodes that replace `node`, if it was replaced
     # Inputs that are converted for this node alone, and that others read too.
     shared: Mapping[str, Array] = {}
 
 
 @dataclass
 class OwnError:
-    """Of one tensor of the original. A report shows it as a NodeError."""
+    """The own error at one tensor of the original. A report shows it as a NodeError."""
 
     node: Node  # of the original
     tensor: str
@@ -63,11 +64,11 @@ class OwnError:
     source: str = ""  # the input or weight in which that cause arises, if not in the result
     other_nodes: Sequence[str] = field(default_factory=list)
     effect: float | None = None  # if it was followed to the outputs
-    to_zero: bool = False  # as in a Loss, for its result
+    to_zero: bool = False  # some value of the result underflows to zero
 
     @property
     def rank(self) -> tuple[bool, float]:
-        """Higher is worse. Those with an effect go by that, and are worse than all the others."""
+        """A sort key: higher is worse. Errors with a known effect rank by the effect, above all the rest."""
         if self.effect is None:
             return False, self.error
         return True, self.effect
@@ -94,7 +95,7 @@ def own_errors(
             if found.error > NEGLIGIBLE:
                 changes.add(result, found.error)
         errors.sort(key=lambda found: trace.wiring.position[found.node])
-        followed = changes.largest(errors)[: _affordable(trace, share)]
+        followed = changes.largest(errors)[: _affordable_count(trace, share)]
         effects = ordered_map(lambda found: _effect(measure, changes.at(found.tensor)), followed)
         for found, effect in zip(followed, effects, strict=True):
             found.effect = effect
@@ -135,7 +136,7 @@ class _Changes:
         self._values.close()
 
 
-def _affordable(trace: ComparedTrace, share: float) -> int:
+def _affordable_count(trace: ComparedTrace, share: float) -> int:
     """How many errors to follow to the outputs."""
     count = int(share * _FOLLOWED_ELEMENTS / model_elements(trace))
     return min(max(count, _FEWEST_FOLLOWED), MOST_FOLLOWED)
@@ -145,25 +146,37 @@ def _own_error(trace: ComparedTrace, result: OwnResult, inherited: float) -> Own
     error = difference(trace.values[result.tensor], result.value).error
     found = OwnError(result.node, result.tensor, inherited, error, other_nodes=result.other_nodes)
     if error > NEGLIGIBLE:
-        found.cause, found.source = _cause(result, error)
+        found.cause, found.source = _cause_and_source(result, error)
         found.to_zero = any(lost.to_zero and lost.tensor == result.tensor for lost in result.losses)
     return found
 
 
-def _cause(result: OwnResult, error: float) -> tuple[str, str]:
-    """The cause of a result's error, and the input or weight in which it arises, if it does in one."""
+class _Origin(NamedTuple):
+    """Why a node has an own error, and where."""
 
-    def blame(lost: Loss) -> tuple[bool, float]:
-        return lost.tensor == result.tensor and lost.error >= _RESULT_SHARE * error, lost.error
+    cause: str
+    source: str = ""  # the input or weight in which the cause arises, if not in the result
 
-    worst = max(result.losses, key=blame, default=None)
-    if worst and worst.error * _MOST_GAIN >= min(error, 1):
+
+def _cause_and_source(result: OwnResult, error: float) -> _Origin:
+    """Names the loss that explains a result's error. If no loss is large enough, gives a general cause."""
+
+    def suspicion(lost: Loss) -> tuple[bool, float]:
+        is_large_loss_of_result = lost.tensor == result.tensor and lost.error >= _RESULT_SHARE * error
+        return is_large_loss_of_result, lost.error
+
+    worst = max(result.losses, key=suspicion, default=None)
+    # An error may be infinite. A loss that can explain the loss of the whole tensor explains that too.
+    error_to_explain = min(error, _TOTAL_LOSS)
+    if worst and worst.error * _MOST_GAIN >= error_to_explain:
         source = "" if worst.tensor == result.tensor else worst.tensor
-        return worst.cause, source
-    # One and the same operator can make much of a small loss. Other nodes that do so have another meaning.
-    if result.other_nodes and error > _UNLIKE:
-        return OTHER_RESULT, ""
-    return result.cause, ""
+        return _Origin(worst.cause, source)
+    # An unchanged node may magnify a small loss into a large error. Where other nodes replace the
+    # original's node, a large error more likely means that they compute a different function.
+    was_replaced = bool(result.other_nodes)
+    if was_replaced and error > _DIFFERENT_FUNCTION_ERROR:
+        return _Origin(OTHER_RESULT)
+    return _Origin(result.cause)
 
 
 def _effect(measure: OutputMeasure, changed: Mapping[str, Array]) -> float:

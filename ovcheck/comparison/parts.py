@@ -1,4 +1,4 @@
-"""Splits an output into parts that are judged apart, as its large values would hide the small ones."""
+"""Splits an output into parts that are judged apart, so that its large values do not hide small ones."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from ovcheck.numerics import Array
 from ovcheck.results.comparison import OutputPart
 
 FEWEST_VALUES = 8  # fewer may all be small by chance
-_FEW_CHANNELS = 32  # so few may each have a unit of their own, as the targets of a regression do
+_FEW_CHANNELS = 32  # up to this many channels may each be in a different unit, like a regression's targets
 _GAP = 3  # powers of two in which no value lies, such as between logits and their mask
 
 
@@ -71,7 +71,7 @@ class _SmallValues:
 
 
 class Labels:
-    """A part for each value, of the elements that have it."""
+    """A split with one part for each distinct value: the elements that have that value."""
 
     def __init__(self, original: Array) -> None:
         self.values, self._index, self.counts = np.unique(original, return_inverse=True, return_counts=True)
@@ -87,7 +87,7 @@ class Labels:
 
 
 def channels(shapes: Sequence[tuple[int, ...]]) -> Iterator[Parts]:
-    """A split along each axis of each shape. The output's own comes first, then those before a reshape."""
+    """Yields a split along each axis of each shape. `shapes` has the output's first, then earlier ones."""
     seen = set()
     for shape in shapes:
         for axis, length in enumerate(shape):

@@ -50,7 +50,7 @@ def _differences(
             continue
         ports = first[name], second[name]
         if not _is_same_kind(*ports) or (kind == "input" and not _is_same_shape(*ports)):
-            one, other = _text(first[name]), _text(second[name])
+            one, other = _type_text(first[name]), _type_text(second[name])
             yield f"the {kind} '{name}' is {one} in {paths[0]}, and {other} in {paths[1]}"
 
 
@@ -71,8 +71,8 @@ def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> b
     )
 
 
-def _text(port: onnx.ValueInfoProto) -> str:
-    """Such as float32[n, 3]."""
+def _type_text(port: onnx.ValueInfoProto) -> str:
+    """A port's type and shape for a message, such as float32[n, 3]."""
     code = port.type.tensor_type.elem_type
     kind = numpy_type(code).name if code else "no tensor"
     shape = declared_shape(port)
@@ -80,7 +80,7 @@ def _text(port: onnx.ValueInfoProto) -> str:
 
 
 def inputs_for(other: Graph, tensors: Mapping[str, Array], path: Path) -> dict[str, Array]:
-    """The tensors in the other model's own dtypes, whatever that does to them. Raises InputError."""
+    """The tensors cast to the other model's input dtypes, even if they overflow. Raises InputError."""
     ports = {port.name: port for port in other.model.graph.input}
     place = SourceLocation(str(path))
     for name, tensor in tensors.items():

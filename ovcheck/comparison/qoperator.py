@@ -47,7 +47,7 @@ def with_float_forms(original: Graph, other: Graph) -> Graph:
 
 
 def _folded_activations(original: Graph, other: Graph) -> dict[str, str]:
-    """By its input, the result of each activation that is gone because a quantized range does its work."""
+    """Maps input to result for each Relu or Clip that is gone because a quantized range does its work."""
     return {
         node.inputs[0]: node.outputs[0]
         for node in original.nodes

@@ -59,7 +59,7 @@ class _RootWiring(Wiring):
 
 
 class Regions:
-    """Of the other model of a matching."""
+    """Runs the regions of a matching's other model."""
 
     def __init__(self, matching: Matching) -> None:
         self._matching = matching
@@ -67,7 +67,7 @@ class Regions:
         self._other = matching.other
 
     def results(self) -> Iterator[OwnResult]:
-        """One for each region that ends at a result of the original. Raises StoppedAtNode."""
+        """Yields an OwnResult for each region that ends at a result of the original. Raises StoppedAtNode."""
         walk: Walk[_RegionValue] = Walk(_RootWiring(self._matching), fetch=lambda root: None)
         for node, earlier in walk:
             if all(self._is_constant(name) for name in node.outputs if name):
@@ -84,7 +84,7 @@ class Regions:
     def _is_constant(self, name: str) -> bool:
         return name in self._other.constants and name in self._other.values
 
-    # The loss of a conversion between two nodes counts for the one that it serves.
+    # The loss of a conversion between two nodes counts for the node that needs the conversion.
 
     def _counts_for_maker(self, root: str) -> bool:
         """Whether the root's conversions count for the node that makes it, and not for its readers."""
@@ -214,7 +214,7 @@ class Regions:
                 scope[name] = Value(round_to(scope[name].data, self._other.dtype(name)))
         try:
             return results_of(Plain(), node, scope)
-        except StoppedAtNode:  # the two models' values do not fit each other, so the other model's must do
+        except StoppedAtNode:  # the two models' values do not fit together, so use the other's stored results
             names = outputs_of([node])
             if not all(name in self._other.values for name in names):
                 raise
@@ -242,7 +242,7 @@ class Regions:
         counterpart = self._matching.counterparts[root]
         result = self._with_conversions(root, result)
         source_name = result.nodes[-1].proto.name.removesuffix(_QUANTIZED_NODE_SUFFIX)
-        # The node that the last one was made from is the one to leave unconverted.
+        # Name the original's node that the region's last node was made from: a user would keep that node.
         node = self._original_nodes.get(source_name) or self._original.wiring.maker[counterpart]
 
         same_op = [member.op for member in result.nodes] == [node.op]
@@ -288,7 +288,7 @@ class Regions:
 
 
 def _computing_names(nodes: list[Node]) -> list[str]:
-    """The nodes' names, without those that only move values unless all do."""
+    """The names of the nodes that compute. If all of them only move values, the names of all."""
     computing = [node for node in nodes if not operator(node.op).in_graphs.keeps_values]
     return [node.proto.name for node in computing or nodes]
 

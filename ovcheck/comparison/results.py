@@ -29,7 +29,7 @@ _BLAMED_NODES = 5  # so that a finding stays short; the table of nodes has the o
 # A node is blamed if its effect has this share of the tolerance, or of the largest effect if that is less.
 # Several nodes may pass the tolerance only together.
 _BLAMED_SHARE = 0.5
-_LOST = 0.99  # an output with such an error is lost, and a larger one is no worse
+_LOST = 0.99  # an output with this error is lost, so a larger error ranks no worse
 _COSINE_DIGITS = 6  # it is near 1, so its first digits say nothing
 _KINDS: dict[Number, FindingKind] = {"nan": FindingKind.NAN, "inf": FindingKind.INF, "-inf": FindingKind.INF}
 
@@ -47,7 +47,7 @@ class Output(NamedTuple):
         return self.measured.error
 
 
-def _output(name: str, original: Array, other: Array | None, found: Measured) -> Output:
+def _described_output(name: str, original: Array, other: Array | None, found: Measured) -> Output:
     if other is None:
         return Output(found, FindingKind.SHAPE)
     if other.shape != original.shape:
@@ -71,12 +71,12 @@ def _output(name: str, original: Array, other: Array | None, found: Measured) ->
 def _worst_element(original: Array, other: Array, where: Array | None) -> tuple[int, ...]:
     """The index of the largest difference, among the elements in `where` if that is given."""
     with np.errstate(all="ignore"):
-        gaps = np.abs(other.astype(np.float64) - original.astype(np.float64))
-    gaps = np.nan_to_num(gaps, nan=math.inf, posinf=math.inf)
+        deviations = np.abs(other.astype(np.float64) - original.astype(np.float64))
+    deviations = np.nan_to_num(deviations, nan=math.inf, posinf=math.inf)
     counted = ~dtypes.same_values(original, other)
     if where is not None:
         counted &= where
-    return tuple(map(int, np.unravel_index(np.where(counted, gaps, 0).argmax(), original.shape)))
+    return tuple(map(int, np.unravel_index(np.where(counted, deviations, 0).argmax(), original.shape)))
 
 
 @dataclass
@@ -96,12 +96,12 @@ class Measurements:
         return max((output.error for output in self.outputs.values()), default=0.0)
 
     def add_outputs(self, measure: OutputMeasure, others: Mapping[str, Array], *, seeded: bool) -> None:
-        """Measures the other outputs. One that the inputs do not exercise counts only if it differs."""
+        """Measures the other model's outputs. An unexercised output counts only if it differs."""
         trace = measure.trace
         blank = unexercised_outputs(trace, seeded=seeded)
         for name, original in trace.outputs.items():
             other = others.get(name)
-            output = _output(name, original, other, measure.of(name, other))
+            output = _described_output(name, original, other, measure.of(name, other))
             if name in blank and output.error <= measure.tolerance:
                 self.blank[name] = blank[name]
             else:
@@ -132,7 +132,7 @@ class Measurements:
                 self.ranges[item.tensor] = item
 
 
-def _number(value: float, digits: int = 3) -> Number:
+def _rounded_number(value: float, digits: int = 3) -> Number:
     return plain(float(f"{value:.{digits}g}"))
 
 
@@ -141,11 +141,11 @@ def _node_error(found: OwnError) -> NodeError:
         node=found.node.proto.name,
         op=found.node.op,
         tensor=found.tensor,
-        error=_number(found.inherited),
-        own=_number(found.error),
+        error=_rounded_number(found.inherited),
+        own=_rounded_number(found.error),
         cause=found.cause,
         source=found.source,
-        effect=None if found.effect is None else _number(found.effect),
+        effect=None if found.effect is None else _rounded_number(found.effect),
         other_nodes=list(found.other_nodes),
     )
 
@@ -161,7 +161,7 @@ def _worst_nodes(nodes: Iterable[OwnError]) -> list[OwnError]:
     return sorted(notable, key=capped_rank, reverse=True)[:MOST_FOLLOWED]
 
 
-def _blamed(worst: list[OwnError], tolerance: float) -> list[OwnError]:
+def _blamed_nodes(worst: list[OwnError], tolerance: float) -> list[OwnError]:
     """Those of the worst nodes that a finding names."""
     if not worst:
         return []
@@ -169,7 +169,7 @@ def _blamed(worst: list[OwnError], tolerance: float) -> list[OwnError]:
     return [found for found in worst if found.effect and found.effect >= least][:_BLAMED_NODES]
 
 
-def _finding(
+def _output_finding(
     case: tuple[str, str], name: str, output: Output, blamed: list[OwnError], tolerance: float
 ) -> Finding:
     if output.shapes:
@@ -213,7 +213,11 @@ def _broken_finding(case: tuple[str, str], broken: BrokenModel, *, converted: bo
 def _output_error(name: str, found: Measured) -> OutputError:
     whole = found.whole
     return OutputError(
-        name, _number(found.error), _number(whole.cosine, _COSINE_DIGITS), _number(whole.largest), found.part
+        name,
+        _rounded_number(found.error),
+        _rounded_number(whole.cosine, _COSINE_DIGITS),
+        _rounded_number(whole.largest),
+        found.part,
     )
 
 
@@ -235,23 +239,23 @@ def _comparison(
         tensors=[structs.replace(_node_error(node), other_nodes=[]) for node in nodes],
         worst_nodes=[_node_error(node) for node in _worst_nodes(nodes)],
         out_of_range=overflows_first,
-        kept_error=_number(found.kept.error) if found.kept else None,
+        kept_error=_rounded_number(found.kept.error) if found.kept else None,
     )
 
 
-def _run(
+def _comparison_run(
     found: Measurements, graph: Graph, names: tuple[str, str], dtype: str, tolerance: float, sets: int
 ) -> Run:
     original, other = names
-    blamed = _blamed(_worst_nodes(found.nodes_in_order(graph)), tolerance)
+    blamed = _blamed_nodes(_worst_nodes(found.nodes_in_order(graph)), tolerance)
     findings = [
-        _finding(names, name, output, blamed, tolerance)
+        _output_finding(names, name, output, blamed, tolerance)
         for name, output in found.outputs.items()
         if output.error > tolerance
     ]
     if found.broken:
         findings.append(_broken_finding(names, found.broken, converted=other == dtype))
-    # The other model stands where a check has a provider, as it is what gives the wrong values.
+    # The other model stands where a check has a provider, because that model gives the wrong values.
     run = Run(
         original, GRAPH, graph.opset, dtype, other, DEFAULT_ENV, Status.OK, sets, findings, notes=found.notes
     )
@@ -274,7 +278,7 @@ def comparison_report(
         complete=True,
         host=describe_host(),
         environments={},
-        runs=[_run(found, graph, names, dtype, tolerance, sets)],
+        runs=[_comparison_run(found, graph, names, dtype, tolerance, sets)],
         command="compare",
         comparison=_comparison(found, graph, names, tolerance, sets),
         keep_float32=[node.proto.name for node in found.kept.nodes] if found.kept else None,

@@ -1,4 +1,4 @@
-"""Loads and evaluates the second model. Where it breaks and the original does not, that is a finding."""
+"""Loads and evaluates the second model. If it breaks the spec and the original does not, it is a finding."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -47,17 +47,17 @@ def fill_second(
         trace.fill(typed, only_outputs=only_outputs)
     except StoppedAtNode as stop:
         stopped = stop
-    # A wrong type comes first, as it may be why a later node could not run.
+    # A wrong type comes first, because it may be why a later node could not run.
     for node, mistake in typed.mistakes.items():
         if node.op not in excused:
-            raise _broken_at(node, mistake)
+            raise _broken_model_error(node, mistake)
     if stopped is None:
         return
     reason = stopped.reason
     if isinstance(reason, NoResult) or (isinstance(reason, Invalid) and not reason.too_large):
-        raise _broken_at(stopped.node, reason)
+        raise _broken_model_error(stopped.node, reason)
     raise stopped
 
 
-def _broken_at(node: Node, mistake: Exception) -> BrokenModel:
+def _broken_model_error(node: Node, mistake: Exception) -> BrokenModel:
     return BrokenModel(f"in the node '{node.proto.name}', {mistake}", node)

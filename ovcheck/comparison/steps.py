@@ -42,13 +42,17 @@ class Comparer:
     _mistyped: set[str] = field(default_factory=set)  # the operators whose types the original has wrong
 
     def with_model(self, other: Graph, path: Path) -> Measurements:
-        """Compares it with the model at `path`. Raises InputError or MeasurementError."""
+        """Compares the original with the model at `path`. Raises InputError or MeasurementError."""
         other = with_float_forms(self.sets[0].graph, other)
         matching = None
         for number, inputs in enumerate(self.sets):
             trace = ComparedTrace(other, inputs_for(other, inputs.tensors, path))
-            with self._original(inputs) as measure, contextlib.closing(trace.values), _explaining(path):
-                if self._runs(trace, Typed(other)):
+            with (
+                self._evaluated_original(inputs) as measure,
+                contextlib.closing(trace.values),
+                _stops_as_user_errors(path),
+            ):
+                if self._try_to_fill(trace, Typed(other)):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
                     matching = Matching(measure.trace, trace)
                     self._add_own_errors(measure, Regions(matching).results(), _inherited_errors(matching))
@@ -61,8 +65,8 @@ class Comparer:
         if round_trips := matching.round_trips():
             self.found.notes.append(Remark(Note.ROUND_TRIPS, round_trips))
 
-    def _runs(self, second: ComparedTrace, typed: Typed, *, only_outputs: bool = False) -> bool:
-        """Fills the second model's trace, or notes that the model is broken. Raises StoppedAtNode."""
+    def _try_to_fill(self, second: ComparedTrace, typed: Typed, *, only_outputs: bool = False) -> bool:
+        """Fills the second model's trace, or notes a broken model and returns False. Raises StoppedAtNode."""
         try:
             fill_second(second, typed, self._mistyped, only_outputs=only_outputs)
         except BrokenModel as broken:
@@ -76,14 +80,14 @@ class Comparer:
         self.found.add_nodes(own_errors(measure, results, inherited, share=1 / len(self.sets)))
 
     def as_dtype(self, dtype: DType) -> Measurements:
-        """Compares it with its conversion to float16 or bfloat16. Raises InputError or MeasurementError.
+        """Compares the original with its float16 or bfloat16 form. Raises InputError or MeasurementError.
 
         The converter's own result is judged. A simulation explains it, and stands in for bfloat16.
         """
         has_converter = dtype == dtypes.FLOAT16
         narrowing = Narrowing(dtype, blocked_operators() if has_converter else ())
         with contextlib.ExitStack() as stack:
-            measures = [stack.enter_context(self._original(inputs)) for inputs in self.sets]
+            measures = [stack.enter_context(self._evaluated_original(inputs)) for inputs in self.sets]
             if not has_work(measures[0].trace):
                 raise InputError(
                     f"{self.path} has no float32 node to convert. Give the model as it was before."
@@ -116,7 +120,7 @@ class Comparer:
             self._note_unnamed(found.kept.nodes)
 
     def _note_unnamed(self, nodes: Iterable[Node]) -> None:
-        """Notes those of the nodes that the user's file does not name, as a converter goes by names."""
+        """Notes which of the nodes have no name in the user's file, because a converter goes by names."""
         given = self.sets[0].graph.given_names
         if unnamed := [node.proto.name for node in nodes if node.proto.name not in given]:
             self.found.notes.append(Remark(Note.UNNAMED_NODES, unnamed))
@@ -132,17 +136,17 @@ class Comparer:
             return
         for measure, inputs in zip(measures, self.sets, strict=True):
             trace = ComparedTrace(graph, inputs.tensors)
-            with contextlib.closing(trace.values), _explaining(self.path):
-                if self._runs(trace, typed, only_outputs=True):
+            with contextlib.closing(trace.values), _stops_as_user_errors(self.path):
+                if self._try_to_fill(trace, typed, only_outputs=True):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
 
     @contextlib.contextmanager
-    def _original(self, inputs: ModelInputs) -> Iterator[OutputMeasure]:
+    def _evaluated_original(self, inputs: ModelInputs) -> Iterator[OutputMeasure]:
         """Evaluates the original on one set of inputs, and holds its tensors until the block ends."""
         trace = ComparedTrace(inputs.graph, inputs.tensors)
         typed = Typed(inputs.graph)
         with contextlib.closing(trace.values):
-            with _explaining(self.path):
+            with _stops_as_user_errors(self.path):
                 trace.fill(typed)
             self._mistyped.update(node.op for node in typed.mistakes)
             if inputs is self.sets[0] and inputs.seeded:
@@ -161,7 +165,7 @@ def _inherited_errors(matching: Matching) -> dict[str, float]:
 
 
 @contextlib.contextmanager
-def _explaining(path: Path) -> Iterator[None]:
+def _stops_as_user_errors(path: Path) -> Iterator[None]:
     """Turns a stop of the reference into an error that tells the user what to do."""
     try:
         yield

@@ -69,7 +69,10 @@ class Typed(Plain):
 
 
 def _is_made_up(truth: Truth) -> bool:
-    """Whether it only stands in for a result. Other undefined ones follow IEEE arithmetic, as NaN must."""
+    """Whether the truth is a placeholder for a result that does not exist.
+
+    An undefined result that IEEE arithmetic still gives, such as NaN, is no placeholder.
+    """
     return truth.wholly_undefined and truth.value.ndim == 1 and truth.dtype == dtypes.FLOAT64
 
 
@@ -88,7 +91,7 @@ def _numbers(value: Value) -> Array | None:
 class ComparedTrace(Trace):
     """A trace with what a comparison measures: the outputs as numbers, and the steps of quantization."""
 
-    steps: dict[str, float] = field(default_factory=dict)  # the largest of each quantized tensor
+    steps: dict[str, float] = field(default_factory=dict)  # the largest step of each quantized tensor
     outputs: dict[str, Array] = field(default_factory=dict)  # those that are numbers
 
     def dtype(self, name: str) -> DType:

@@ -31,7 +31,7 @@ def agree(block: Block, first: Array, second: Array) -> bool:
 def around(block: Block, result: Array) -> Truth:
     """One provider's result as the truth for another. The coarsest type in the call sets the allowance."""
     truth = loosely(exactly(result))
-    held = _types(block)
+    held = _dtypes_in(block)
     has_floats = any(dtypes.is_float(dtype) for dtype in held)
     if not dtypes.is_float(result.dtype):
         if not (has_floats and _is_quantized(result.dtype)):
@@ -39,15 +39,17 @@ def around(block: Block, result: Array) -> Truth:
         lone = sum(node.op != "Constant" for node in block.subject.nodes) == 1
         return replace(truth, slack=float(_NODE_STEPS if lone else _GRAPH_STEPS))
     largest = largest_finite(truth.value)
-    halves = [dtype for dtype in (*held, result.dtype) if dtypes.is_narrow(dtype) and dtype.itemsize == 2]
-    slack = largest * max((_NARROW_ULPS * dtypes.float_info(dtype).eps for dtype in halves), default=0)
+    float16_types = [
+        dtype for dtype in (*held, result.dtype) if dtypes.is_narrow(dtype) and dtype.itemsize == 2
+    ]
+    slack = largest * max((_NARROW_ULPS * dtypes.float_info(dtype).eps for dtype in float16_types), default=0)
     if has_floats and any(_is_quantized(dtype) for dtype in held):
-        slack += _GRAPH_STEPS * max(_STEP_SHARE * largest, _last_scale(block))
+        slack += _GRAPH_STEPS * max(_STEP_SHARE * largest, _largest_output_step(block))
     return replace(truth, slack=slack)
 
 
 def furthest_apart(got: Array, other: Truth) -> tuple[int, ...] | None:
-    """The index of the largest difference that is not allowed, or of the first element if all are.
+    """The index of the largest difference that is not allowed, or of the first element if all are allowed.
 
     None if there is no pair of elements.
     """
@@ -66,7 +68,7 @@ def _is_quantized(dtype: DType) -> bool:
     return dtype.itemsize <= (2 if dtypes.is_integer(dtype) else 1)
 
 
-def _types(block: Block) -> set[DType]:
+def _dtypes_in(block: Block) -> set[DType]:
     """The dtypes of the inputs, the weights, and what casts and quantizing nodes make."""
     subject = block.subject
     found = {stack.dtype for stack in block.stacks.values()}
@@ -81,7 +83,7 @@ def _types(block: Block) -> set[DType]:
     return found | {numpy_type(code) for code in codes if code}
 
 
-def _last_scale(block: Block) -> float:
+def _largest_output_step(block: Block) -> float:
     """The largest step of an output that DequantizeLinear gives, which may use few of its levels."""
     subject = block.subject
     known = {**subject.weights, **block.stacks} if isinstance(subject, Graph) else block.stacks

@@ -44,7 +44,10 @@ def check_group(
 def start_in_worker(
     targets: Sequence[Target], timeout: float, settings: Settings, heartbeat: Heartbeat
 ) -> Callable[[Group], dict[int, VariantResult]]:
-    """Makes the function with which a worker checks groups. No heartbeat, as its runners time out."""
+    """Makes the function with which a worker checks groups.
+
+    It sends no heartbeat, because its runners have timeouts of their own.
+    """
     runners = [Runner(target, timeout) for target in targets]
 
     def check(group: Group) -> dict[int, VariantResult]:

@@ -93,9 +93,9 @@ class VariantCheck:
         errors = ErrorHistogram.for_experiment(experiment)
         job = SweepJob(experiment, way is Way.BATCHED, self._settings.strict, self._offset, errors)
         if way is not Way.DECLARED:
-            return self._streamed(job)
+            return self._count_streamed(job)
         totals = {target: job.blank() for target in self._trials}
-        self._declared(experiment, np.arange(points.count), totals)
+        self._run_as_declared(experiment, np.arange(points.count), totals)
         return totals
 
     def _record(self, target: Target, experiment: Experiment, counts: RunCounts) -> None:
@@ -109,20 +109,20 @@ class VariantCheck:
                 self._accuracy[target] = counts.errors.accuracy(experiment, exhaustive=exhaustive)
 
     def _builders(self, target: Target) -> Iterator[FindingBuilder]:
-        """A builder for each finding. One that both sessions have is shown by the isolated one."""
+        """Yields a builder for each finding. A finding of both sessions is built from the isolated one."""
         isolated = self._isolated[target]
         default = self._default[target]
         in_isolated = set(isolated.counts.failing)
         in_default = set(default.counts.failing)
         for evidence in (isolated, default):
             evidence.counts.fold_repeated_errors()
-            for key in _reportable(evidence.counts, disputed=isolated.counts.disputed):
+            for key in _reportable_keys(evidence.counts, disputed=isolated.counts.disputed):
                 if evidence is default and key in in_isolated:
                     continue
                 experiment, offset = evidence.origins[key]
                 failures = evidence.counts.failing[key]
                 samples = evidence.samples.by_key.get(key, [])
-                ran = key.probe in default.probes
+                ran_in_default = key.probe in default.probes
                 yield FindingBuilder(
                     self._variant,
                     self._trials[target],
@@ -131,11 +131,13 @@ class VariantCheck:
                     experiment,
                     samples,
                     offset,
-                    has_default_session=ran,
-                    default_session_lacks_it=ran and key not in in_default,
+                    has_default_session=ran_in_default,
+                    default_session_lacks_it=ran_in_default and key not in in_default,
                 )
 
-    def _declared(self, experiment: Experiment, indices: Array, totals: dict[Target, RunCounts]) -> None:
+    def _run_as_declared(
+        self, experiment: Experiment, indices: Array, totals: dict[Target, RunCounts]
+    ) -> None:
         """Runs points one call each, and keeps what the table and the findings need of them."""
         sessions = DefaultSessions(experiment, self._offset, self._trials, self._default)
         for block in experiment.points.blocks(indices):
@@ -152,7 +154,7 @@ class VariantCheck:
                 self._advance(block.count / len(indices))
         sessions.check_other_size(self._isolated)
 
-    def _streamed(self, job: SweepJob) -> dict[Target, RunCounts]:
+    def _count_streamed(self, job: SweepJob) -> dict[Target, RunCounts]:
         """Counts every point, in batches if it can. Then a sample, with the failures, runs as declared."""
         experiment = job.experiment
         points = experiment.points
@@ -164,7 +166,9 @@ class VariantCheck:
         sampled = {target: RunCounts() for target in self._trials}
         if self._table and not experiment.probe:
             self._table.sampled = True
-        self._declared(experiment, np.union1d(declared_sample(points), np.array(suspects, int)), sampled)
+        self._run_as_declared(
+            experiment, np.union1d(declared_sample(points), np.array(suspects, int)), sampled
+        )
         unconfirmed = [target for target in totals if totals[target].failing.keys() - sampled[target].failing]
         if unconfirmed and job.batched and _batch_changes_the_model(experiment):
             totals = count_all(replace(job, batched=False), self._trials, self._cores, lambda done: None)
@@ -176,15 +180,15 @@ class VariantCheck:
 
 
 def _batch_changes_the_model(experiment: Experiment) -> bool:
-    """Whether a batch is another model than the case declares, whose points are few enough to run singly.
+    """Whether batching changes the case's model, and the points are few enough to run one by one.
 
-    A batch of single values asks vector code the same question. One more axis on a tensor asks another.
+    A batch of single values reaches the same vector code. One more axis on a tensor may reach other code.
     """
     points = experiment.points
-    tensors = any(source.size > 1 for source in points.sources.values())
-    return tensors and not experiment.probe and points.count <= limits.UNBATCHED_POINTS
+    has_tensor_input = any(source.size > 1 for source in points.sources.values())
+    return has_tensor_input and not experiment.probe and points.count <= limits.UNBATCHED_POINTS
 
 
-def _reportable(counts: RunCounts, *, disputed: bool) -> list[FindingKey]:
+def _reportable_keys(counts: RunCounts, *, disputed: bool) -> list[FindingKey]:
     """The keys that become findings. A dispute casts doubt on wrong outputs, but not on a failed call."""
     return [key for key in sorted(counts.failing) if not (disputed and key.output)]

@@ -22,7 +22,7 @@ from ovcheck.reference.undefined import why_undefined
 from ovcheck.results.kinds import FindingKind, Region
 from ovcheck.results.remarks import Reason, Remark
 
-_SUSPECT_RANGES = 16  # of a finding, whose ends run again at one call a point
+_SUSPECT_RANGES = 16  # a finding's points are merged into this many ranges, whose ends run again singly
 # A note may quote a runtime, whose words can differ at every point. A reader needs only a few.
 _MOST_NOTES = 8
 _MOST_NOTES_A_BLOCK = 3
@@ -54,7 +54,7 @@ def regions(swept: Array | None, points: Array) -> Iterator[tuple[Region, Array]
 
 
 def keyed_mismatches(outcome: JudgedBlock) -> Iterator[tuple[FindingKey, Array, Mismatch]]:
-    """Each mismatch once for each finding that it belongs to, with a mask of that finding's points."""
+    """Yields each mismatch once per finding that it belongs to, with a mask of that finding's points."""
     probe = outcome.expected.experiment.probe
     block = outcome.expected.block
     for mismatch in outcome.mismatches:
@@ -67,7 +67,7 @@ def keyed_mismatches(outcome: JudgedBlock) -> Iterator[tuple[FindingKey, Array, 
 
 
 def _only_region(block: Block) -> Region:
-    """The sign that all the block's swept values share, if none is zero."""
+    """The region that all the block's swept values share. NONE if they span or include zero."""
     if block.swept is None:
         return Region.NONE
     low, high = block.swept_range
@@ -167,9 +167,11 @@ class RunCounts:
             return
         self.ran += sum(len(part.positions) for part in execution.slices)
         self.judged += int(np.count_nonzero(outcome.judged))
-        if (truths := outcome.expected.truths) and not any(truth.value.size for truth in truths.values()):
+        truths = outcome.expected.truths
+        outputs_are_empty = bool(truths) and not any(truth.value.size for truth in truths.values())
+        if outputs_are_empty:
             self.empty += int(np.count_nonzero(outcome.judged))
-        self._note(outcome.notes[:_MOST_NOTES_A_BLOCK])
+        self._add_notes(outcome.notes[:_MOST_NOTES_A_BLOCK])
         self.unjudged_reason = self.unjudged_reason or outcome.expected.reason or outcome.too_wide
         self.allowance = max([self.allowance, *outcome.expected.allowances.values()])
         self.disputed |= outcome.disputed
@@ -201,7 +203,7 @@ class RunCounts:
             self.failing.setdefault(key, FailingPoints(failures.message)).add(failures.intervals)
         for reason, points in later.declined.items():
             self.declined[reason] = self.declined.get(reason, 0) + points
-        self._note(later.notes)
+        self._add_notes(later.notes)
         self.unjudged_reason = self.unjudged_reason or later.unjudged_reason
         self.undefined_reason = self.undefined_reason or later.undefined_reason
         self.allowance = max(self.allowance, later.allowance)
@@ -212,7 +214,7 @@ class RunCounts:
         if self.errors and later.errors:
             self.errors.merge(later.errors)
 
-    def _note(self, notes: Iterable[Remark]) -> None:
+    def _add_notes(self, notes: Iterable[Remark]) -> None:
         if len(self.notes) < _MOST_NOTES:
             self.notes |= dict.fromkeys(notes)
 
@@ -222,7 +224,7 @@ class RunCounts:
             self.attempt = attempt
 
     def adopt(self, sample: "RunCounts") -> None:
-        """Takes in what only a sample of the same points showed, when it ran in the declared shape."""
+        """Adds what only a sample of the same points showed, when the sample ran in the declared shape."""
         self.notes |= sample.notes
         self.ran = max(self.ran, sample.ran)
         self.judged = max(self.judged, sample.judged)

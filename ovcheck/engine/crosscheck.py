@@ -53,7 +53,7 @@ def crosscheck(expected: ExpectedBlock, outcomes: Mapping[Target, JudgedBlock]) 
 def _both_outputs(
     first: _TargetOutcome, second: _TargetOutcome, position: int
 ) -> tuple[list[Array], list[Array]] | None:
-    """Each side's outputs at one point, or None unless both have some."""
+    """Each side's outputs at one point, or None if either side gave no outputs there."""
     of_first = first.outcome.execution.outputs_at(position)
     of_second = second.outcome.execution.outputs_at(position)
     if of_first is None or of_second is None:
@@ -133,7 +133,7 @@ def _note_agreement(first: _TargetOutcome, second: _TargetOutcome) -> None:
 
 
 def _note_undefined(expected: ExpectedBlock, first: _TargetOutcome, second: _TargetOutcome) -> None:
-    """Notes it on both sides if they differ at a point where the spec allows any result."""
+    """Adds a note to both sides if they differ at a point where the spec allows any result."""
     for position in np.flatnonzero(expected.undefined_points(wholly=True))[:_UNDEFINED_POINTS_COMPARED]:
         both = _both_outputs(first, second, int(position))
         if both and not all(agree(expected.block, one, other) for one, other in zip(*both, strict=False)):

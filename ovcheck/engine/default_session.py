@@ -16,9 +16,9 @@ from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.target import Target
 
-# In one call's inputs and outputs. Runtimes keep less than this on one thread.
+# Elements in one call's inputs and outputs. Runtimes do not split a smaller call over threads.
 _SPLIT_ELEMENTS = 2**13
-# More repeats find rarer races, and cost time. A session's later points get fewer, as there may be many.
+# More repeats find rarer races, and cost time. A session's later points get fewer, because there may be many.
 _REPEATS = 128
 _LATER_REPEATS = 32
 SIZES_TRIED = 4  # each costs a pass through the reference
@@ -43,7 +43,7 @@ def _needs_default_session(expected: ExpectedBlock) -> bool:
 
 
 def _at_other_size(expected: ExpectedBlock) -> ExpectedBlock | None:
-    """The first point at a size that the reference takes too."""
+    """The first point resized, at the first size with a defined truth. None if there is no such size."""
     if not expected.truths:
         return None
     experiment = replace(expected.experiment, expect={})
@@ -78,7 +78,7 @@ class DefaultSessions:
             if outcome.execution.declined or ("", FindingKind.TIMEOUT) in outcome.mismatch_keys:
                 continue
             self._first = self._first or expected
-            default = self._call(target, expected)
+            default = self._check_in_session(target, expected)
             default.share_outputs(outcome)
             self._keep(target, default)
             if default.mismatches and not outcome.mismatches and not default.execution.left_all_to_cpu:
@@ -87,12 +87,12 @@ class DefaultSessions:
         return shown
 
     def check_other_size(self, isolated: Mapping[Target, Evidence]) -> None:
-        """Runs another size and then the first again, as what a session keeps from one can spoil another."""
+        """Runs another size, then the first size again: what a session keeps from one may spoil the other."""
         if self._first is None or (other := _at_other_size(self._first)) is None:
             return
         for target, expected in product(list(self._last), (other, self._first.take(slice(1)))):
-            outcome = self._call(target, expected)
-            # A further size is no further point of a finding that is there already.
+            outcome = self._check_in_session(target, expected)
+            # A mismatch that repeats a known finding is dropped, so that the finding gains no extra point.
             keys = (*isolated[target].samples.by_key, *self.evidence[target].counts.failing)
             known = {(key.output, key.kind) for key in keys}
             outcome.mismatches = [
@@ -100,7 +100,7 @@ class DefaultSessions:
             ]
             self._keep(target, outcome)
 
-    def _call(self, target: Target, expected: ExpectedBlock) -> JudgedBlock:
+    def _check_in_session(self, target: Target, expected: ExpectedBlock) -> JudgedBlock:
         block = expected.block
         last = self._last.get(target)
         calls = default_calls(target)

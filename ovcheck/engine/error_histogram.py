@@ -30,8 +30,8 @@ from ovcheck.results.values import plain, plain_ulp
 _LIMITS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 256.0, 2.0**12, 2.0**16, 2.0**24, sys.float_info.max)
 _BANDS = 256  # enough for a plot, and each adds to the report
 _PROBE_BANDS = 16  # a full scan holds hundreds of probe sweeps
-_EXHAUSTIVE_POINTS = 2**32  # every float32: a probe this long is the point of its run, and gets all bands
-_UNMEASURED = -1.0  # below every error, so that any measured one is worse
+_EXHAUSTIVE_POINTS = 2**32  # every float32: a probe this long is its run's purpose, and gets all bands
+_UNMEASURED = -1.0  # below every error, so that any measured error is worse
 _WHOLE = slice(None)
 
 
@@ -87,10 +87,10 @@ class ErrorHistogram:
         if block.swept is None or not outcome.verdicts:
             return
         errors, budgets = _point_errors(outcome)
-        self._count(errors, block.swept)
+        self._add_to_bins(errors, block.swept)
         masks = [mismatch.points for mismatch in outcome.mismatches]
         failing = reduce(np.logical_or, masks) if masks else None
-        for number, part, low, high in self._parts(block):
+        for number, part, low, high in self._parts_by_band(block):
             if part is _WHOLE:
                 position, worst, points = errors.position, errors.worst, block.count
             else:
@@ -107,16 +107,18 @@ class ErrorHistogram:
     def band_of(self, value: Any) -> int:
         return bisect_right(self.starts, value)
 
-    def _count(self, errors: Errors, swept: Array) -> None:
+    def _add_to_bins(self, errors: Errors, swept: Array) -> None:
         """Adds each point to its bin, and keeps the worst finite error.
 
         Only the bins between the least and the worst error need a pass over the points.
         """
-        if errors.worst < 0:
+        none_measured = errors.worst < 0
+        if none_measured:
             return
         first_bin = bisect_left(_LIMITS, errors.least)
         last_bin = bisect_left(_LIMITS, errors.worst)
-        uncounted = len(swept) if errors.least >= 0 else int(np.count_nonzero(errors.each >= 0))
+        all_measured = errors.least >= 0
+        uncounted = len(swept) if all_measured else int(np.count_nonzero(errors.each >= 0))
         for number in range(first_bin, last_bin):
             above = int(np.count_nonzero(errors.each > _LIMITS[number]))
             self.histogram[number] += uncounted - above
@@ -128,7 +130,7 @@ class ErrorHistogram:
             self.worst = errors.worst
             self.worst_input = swept[errors.position]
 
-    def _parts(self, block: Block) -> Iterator[tuple[int, slice | Array, Any, Any]]:
+    def _parts_by_band(self, block: Block) -> Iterator[tuple[int, slice | Array, Any, Any]]:
         """For each band that the block reaches: its number, the points in it, and their extremes.
 
         NaN is in no band. It is told by `x != x`, which works for every dtype.
@@ -196,13 +198,13 @@ class ErrorHistogram:
 
 
 def _band_starts(sweep: Sweep, most: int) -> list[Any]:
-    """The values at which at most so many bands begin.
+    """The swept values at which the bands begin, for at most `most` bands.
 
     Bands hold equal shares of each segment, so a short sweep gets one for each value.
     """
     share = max(1, most // len(sweep.segments))
     indices = [span.start + np.arange(share) * len(span) // share for span in sweep.spans()]
-    # Without the index, numpy would load its masked arrays, at the cost of a hundred calls.
+    # Without return_index, np.unique imports numpy.ma, which takes as long as a hundred calls.
     values, _ = np.unique(dtypes.comparable(sweep.take(np.concatenate(indices))), return_index=True)
     stride = math.ceil(len(values) / most)
     without_nan = values[values == values]
@@ -210,7 +212,7 @@ def _band_starts(sweep: Sweep, most: int) -> list[Any]:
 
 
 def _worst_in(errors: Array, part: slice | Array) -> tuple[int, float, int]:
-    """Of that part of a block's errors: the worst one's position in the block, its size, and their count."""
+    """The worst error in a part of a block: its position in the block, its size, and the part's length."""
     in_part = errors[part]
     at = int(in_part.argmax())
     position = part.start + at if isinstance(part, slice) else part[at]
@@ -254,7 +256,7 @@ def _output_errors(outcome: JudgedBlock, name: str) -> tuple[Array, Array]:
         got = got[index]
         verdicts = verdicts[index]
         missing = missing.reshape(-1)
-    errors = _measured(got, truth, verdicts, missing)
+    errors = _ulp_errors(got, truth, verdicts, missing)
     if (errors == _UNMEASURED).all():
         left_out = _is_left_out(outcome.verdicts[name], spread(missing, outcome.got[name]))
         if left_out.all():
@@ -269,7 +271,7 @@ def _worst_elements(got: Array, truth: Truth, verdicts: Array, missing: Array) -
     """The index that picks each point's element with the largest error."""
     count = len(verdicts)
     worst = highest(
-        got.shape, lambda at: _measured(got[at], truth.part(at), verdicts[at], part_of(missing, at))
+        got.shape, lambda at: _ulp_errors(got[at], truth.part(at), verdicts[at], part_of(missing, at))
     )
     first_elements = np.arange(count) * (got.size // count)
     return np.unravel_index(first_elements + worst[:, 0], got.shape)
@@ -280,7 +282,7 @@ def _is_left_out(verdicts: Array, missing: Array) -> Array:
     return np.asarray((verdicts > int(Verdict.OK)) & (verdicts < int(Verdict.IMPRECISE)) | missing)
 
 
-def _measured(got: Array, truth: Truth, verdicts: Array, missing: Array) -> Array:
+def _ulp_errors(got: Array, truth: Truth, verdicts: Array, missing: Array) -> Array:
     """Each element's error in ULP: infinite for a wrong or masked Inf or NaN, and _UNMEASURED if left out."""
     left_out = _is_left_out(verdicts, missing)
     if left_out.all():

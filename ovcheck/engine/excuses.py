@@ -13,8 +13,8 @@ def lower_by_alternatives(
 ) -> bool:
     """Lowers the `verdicts` on the points at `positions`, and says whether any alternative applied.
 
-    Where the points have an alternative only one by one, each that is still wrong is tried alone, so that no
-    verdict depends on the points beside it.
+    Some alternatives exist only for a single point. If any was left out, each point that is still wrong is
+    tried alone, so that no verdict depends on the points beside it.
     """
     block = expected.block
     if isinstance(positions, np.ndarray) and block.count > 1:

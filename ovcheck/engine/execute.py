@@ -36,6 +36,15 @@ from ovcheck.time_limit import stop_if_given_up
 
 # Gives a block's serialized model, for a padding and for whether it stays as written.
 Models = Callable[[Padding, bool], bytes]
+_REBUILT = False  # asks `Models` for a model that is rebuilt around its nodes, and not as written
+
+
+class _SessionKey(NamedTuple):
+    """What decides whether a provider declines a block."""
+
+    model: bytes
+    settings: SessionSettings
+    default: bool  # a default session, and not an isolated one
 
 
 @dataclass
@@ -78,7 +87,7 @@ class Execution:
 
     @property
     def failure(self) -> Failure | None:
-        """That of the first call that failed."""
+        """The failure of the first call that failed, if any did."""
         for part in self.slices:
             if isinstance(part.result, Failure):
                 return part.result
@@ -140,8 +149,11 @@ def _request(
     return Request(model, feeds, block.count, attempt.mixed, calls, stop_at_death, files=files)
 
 
-def _refusal(declined: Declined) -> Remark:
-    """The reason for a report. Only a loader's message is kept: others name a node, and so all differ."""
+def _refusal_remark(declined: Declined) -> Remark:
+    """Why the provider declined, for a report.
+
+    Only a loader's message is quoted. The other messages name a node, so no two of them would be equal.
+    """
     return Remark(declined.refusal, str(declined) if declined.refusal is Refusal.CANNOT_LOAD else "")
 
 
@@ -193,7 +205,7 @@ class Executor:
         self.screened = Screened()
         self._previews: dict[bytes, Preview] = {}
         self._last_padding = NO_PADDING
-        self._declined: dict[tuple[bytes, SessionSettings, bool], tuple[Refusal, str]] = {}
+        self._declined: dict[_SessionKey, tuple[Refusal, str]] = {}
         self._last_model: tuple[list[object], Models] | None = None
 
     def execute(self, block: Block, risky: Array | None = None, calls: Calls | None = None) -> Execution:
@@ -201,14 +213,14 @@ class Executor:
         stop_if_given_up()
         risky = np.zeros(block.count, bool) if risky is None else risky
         execution = Execution(calls=calls or self.isolated)
-        for positions, last in ((np.flatnonzero(~risky), False), (np.flatnonzero(risky), True)):
+        for positions, is_risky in ((np.flatnonzero(~risky), False), (np.flatnonzero(risky), True)):
             if not positions.size:
                 continue
             part = block if positions.size == block.count else block.take(positions)
             try:
-                reply, execution.attempt = self._run(part, execution.calls, stop_at_death=last)
+                reply, execution.attempt = self._run(part, execution.calls, stop_at_death=is_risky)
             except Declined as declined:
-                return Execution(declined=_refusal(declined), calls=execution.calls)
+                return Execution(declined=_refusal_remark(declined), calls=execution.calls)
             execution.placement = reply.placement
             execution.slices += [ResultSlice(positions[s.positions], s.result) for s in reply.slices]
         if execution.calls.repeats:
@@ -222,12 +234,12 @@ class Executor:
         try:
             reply, attempt = self._run(batch.call, self.isolated)
         except Declined as declined:
-            return Execution(declined=_refusal(declined))
+            return Execution(declined=_refusal_remark(declined))
         return Execution.of_batch(batch, reply.slices[0].result, attempt, self.isolated)
 
     def preview(self, block: Block) -> Preview:
         """Makes the attempts that `execute` would for a lone node, but opens no session."""
-        model = self._models(block)(NO_PADDING, False)
+        model = self._models(block)(NO_PADDING, _REBUILT)
         if model not in self._previews:
             self._previews[model] = self._preview(block)
         if (preview := self._previews[model]).model:
@@ -238,7 +250,7 @@ class Executor:
         models = self._models(block)
         refusal = Refusal.NOT_TAKEN
         for attempt in placement_attempts(block, self.target, self.isolated, self._last_padding):
-            model = models(attempt.padding, False)
+            model = models(attempt.padding, _REBUILT)
             try:
                 uptake = self.runner.uptake(model)
             except Declined as declined:
@@ -246,24 +258,26 @@ class Executor:
                 continue
             if uptake in (Uptake.WHOLE, Uptake.EXPANDED):
                 return Preview(model, attempt, uptake)
-            # With no function body to take, a part is only our own Identity nodes.
+            # If the node has no function body, a partial uptake can only be of our Identity padding.
             if uptake is Uptake.UNKNOWN or any(_has_function(node) for node in block.subject.nodes):
                 return Preview()
-        self._declined[models(NO_PADDING, False), self.isolated.settings, False] = refusal, ""
+        key = _SessionKey(models(NO_PADDING, _REBUILT), self.isolated.settings, default=False)
+        self._declined[key] = refusal, ""
         return Preview(declined=Remark(refusal, ""))
 
     def forget_padding(self) -> None:
         self._last_padding = NO_PADDING
 
     def accept(self, screened: Execution) -> None:
-        """Takes note of a packed result, so that later attempts start as they would after a lone run."""
+        """Keeps a packed result's padding, so that later attempts start as they would after a lone run."""
         if not screened.declined:
             self._last_padding = screened.attempt.padding
 
     def _models(self, block: Block) -> Models:
-        """Builds the block's models on demand.
+        """A function that builds the block's models on demand.
 
-        The last block's are kept: the next nearly always has the same, and building costs more than running.
+        The last block's models are kept, because the next block nearly always has the same ones, and
+        building a model costs more than running it.
         """
         key = _model_key(block)
         if self._last_model is None or self._last_model[0] != key:
@@ -278,10 +292,10 @@ class Executor:
 
     def _run(self, block: Block, calls: Calls, stop_at_death: bool = False) -> tuple[Reply, PlacementAttempt]:
         """Runs the block by the first attempt that the provider takes. Raises Declined if it takes none."""
-        self._decline_if_it_proves_nothing(block)
+        self._decline_if_result_proves_nothing(block)
         models = self._models(block)
         attempts = placement_attempts(block, self.target, calls, self._last_padding)
-        key = models(NO_PADDING, attempts[0].as_written), calls.settings, calls.default
+        key = _SessionKey(models(NO_PADDING, attempts[0].as_written), calls.settings, calls.default)
         if key in self._declined:
             raise Declined(*self._declined[key])
         for attempt in attempts:
@@ -295,7 +309,7 @@ class Executor:
         self._declined[key] = last_refusal
         raise Declined(*last_refusal)
 
-    def _decline_if_it_proves_nothing(self, block: Block) -> None:
+    def _decline_if_result_proves_nothing(self, block: Block) -> None:
         """Raises Declined where a result would not show how the provider computes the subject."""
         only_constants = all(node.op == "Constant" for node in block.subject.nodes)
         if only_constants and not self.target.runtime.is_fallback:

@@ -23,7 +23,7 @@ from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, allowance_share
 from ovcheck.reference.widths import Known
 from ovcheck.results.remarks import Remark, quoted
 
-_LARGE = 1024  # elements; a few may all cancel by chance
+_LARGE = 1024  # elements in an output; in a smaller one, all may cancel by chance
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class ExpectedBlock:
     experiment: Experiment
     block: Block
     truths: Mapping[str, Truth]  # stacked; an output with no reference is absent
-    reason: Remark | None = None  # why one is absent
+    reason: Remark | None = None  # why an output's truth is absent
     comparable: bool = True  # providers should at least agree with each other
     too_large: bool = False  # a result would pass the limit, so no provider may run it
     resized: bool = False  # the size is ovcheck's choice, and the graph may not be meant for it
@@ -43,7 +43,10 @@ class ExpectedBlock:
 
     @cached_property
     def allowances(self) -> dict[str, float]:
-        """Each output's largest share of its signal, for a graph, or a large operator of a case or model."""
+        """Each output's largest allowance, as a share of its signal.
+
+        Only the outputs of a graph are measured, and the large outputs of an operator in a case or a model.
+        """
         if self.experiment.tolerance:  # a case may choose any
             return {}
         in_graph = isinstance(self.block.subject, Graph)
@@ -88,7 +91,7 @@ class ExpectedBlock:
         return replace(self, truths={name: truth for name, truth in self.truths.items() if name in outputs})
 
     def after_trials(self, trials: int = 0) -> "ExpectedBlock":
-        """With the allowance after at least so many noise trials, and all that have been run already."""
+        """The block with the allowance after at least `trials` noise trials, or all those already run."""
         if self.noise is None:
             return self
         latest = self.noise.truths(trials)
@@ -96,7 +99,10 @@ class ExpectedBlock:
 
     @property
     def maybe_too_wide(self) -> list[str]:
-        """The outputs whose pass may mean too little. Few trials do not yet show how wide an allowance is."""
+        """The outputs whose allowance may be so wide that a pass means little.
+
+        While noise trials are still run on demand, that is every measured output.
+        """
         return [name for name, share in self.allowances.items() if share > NEAR or self.noise]
 
 

@@ -37,7 +37,7 @@ _FAR_OFF = 8
 class Effort(Enum):
     """How long the judge looks for an excuse. What has no mismatch at a lower effort has none at FULL."""
 
-    FIRST_TRIALS = auto()  # it looks for none, and gives no verdict: a result is only suspect or not
+    FIRST_TRIALS = auto()  # seeks no excuse, and gives no verdict: a result is only suspect or not
     UNLESS_FAR_OFF = auto()  # a pass is a verdict, and a mismatch needs FULL to become one
     FULL = auto()
 
@@ -77,7 +77,7 @@ class JudgedBlock:
         return {(mismatch.output, mismatch.kind) for mismatch in self.mismatches}
 
     def share_outputs(self, other: "JudgedBlock") -> None:
-        """To save memory, takes the other's outputs and verdicts, where one point gave both the same."""
+        """Saves memory: if one point gave both blocks the same outputs, refers to those of `other`."""
         if self.expected is not other.expected or len(self.judged) != 1:
             return
         outputs = self.execution.outputs_at(0)
@@ -109,7 +109,7 @@ class JudgedBlock:
         )
 
     def _slices_of_point(self, position: int) -> list[ResultSlice]:
-        """One point's outputs or failure, as the result of a block of its own. Empty if it was not run."""
+        """One point's outputs or failure, renumbered as a block of one point. Empty if it was not run."""
         first = np.zeros(1, int)
         if outputs := self.execution.outputs_at(position):
             if len(self.judged) > 1:
@@ -122,7 +122,7 @@ class JudgedBlock:
         ]
 
     def _message_at(self, mismatch: Mismatch, point: ResultSlice) -> Remark | None:
-        """The message for this point. A mismatch has its first point's, which may name other values."""
+        """The mismatch's message for this point. The stored message is the first point's, and may differ."""
         if isinstance(point.result, Failure):
             return failure_message(point.result)
         if mismatch.kind is FindingKind.SHAPE:
@@ -146,7 +146,7 @@ def judge_block(
     # An allowance only grows with more trials, so a result that is right after one needs no more.
     for trials in (1, 2, FIRST_TRIALS):
         outcome = _first_look(expected.after_trials(trials), execution)
-        suspects = _suspects(outcome, threshold)
+        suspects = _suspect_outputs(outcome, threshold)
         if not suspects or expected.noise is None:
             break
     if suspects and _deserves_alternatives(outcome, suspects, effort):
@@ -156,7 +156,7 @@ def judge_block(
         if strict:
             verdicts[verdicts == int(Verdict.IMPRECISE)] = Verdict.VALUE
         outcome.mismatches += wrong_values(name, verdicts)
-    outputs = ["", *outcome.verdicts]
+    outputs = ["", *outcome.verdicts]  # a failed call names no output, and comes first
     outcome.mismatches.sort(key=lambda item: outputs.index(item.output))
     if outcome.expected.has_undefined:
         outcome.judged &= ~outcome.expected.undefined_points(wholly=True)
@@ -183,7 +183,7 @@ def _first_look(expected: ExpectedBlock, execution: Execution) -> JudgedBlock:
         outcome.judged |= mismatch.points
     for position, name in enumerate(block.output_names):
         if name in expected.truths and not execution.declined:
-            _gather(outcome, position, name)
+            _gather_output(outcome, position, name)
             verdicts = _first_verdicts(outcome, name)
             outcome.verdicts[name] = verdicts
             if name not in outcome.errors:
@@ -191,7 +191,7 @@ def _first_look(expected: ExpectedBlock, execution: Execution) -> JudgedBlock:
     return outcome
 
 
-def _suspects(outcome: JudgedBlock, threshold: int) -> list[str]:
+def _suspect_outputs(outcome: JudgedBlock, threshold: int) -> list[str]:
     """The outputs with a wrong value or a wrong shape."""
     misshapen = {item.output for item in outcome.mismatches}
     return [
@@ -233,7 +233,7 @@ def _withhold_wide_passes(outcome: JudgedBlock) -> None:
             outcome.too_wide = Remark(Reason.TOO_WIDE, output=name, share=share, widest=WIDEST_ALLOWANCE)
 
 
-def _gather(outcome: JudgedBlock, position: int, name: str) -> None:
+def _gather_output(outcome: JudgedBlock, position: int, name: str) -> None:
     """Lines the target's outputs up with the truth. Those of another shape or dtype are a mismatch."""
     truth = outcome.expected.truths[name]
     slices = outcome.execution.slices
@@ -331,7 +331,7 @@ def _reconsider_shape(outcome: JudgedBlock, mismatch: Mismatch, threshold: int) 
         if isinstance(result, Failure) or not misshapen.any():
             continue
         got = result[output][misshapen]
-        # One verdict for each point, as an output may be wrong with no element at all.
+        # One verdict for each point, because an output may be wrong with no element at all.
         verdicts = {name: np.full((len(got), *[1] * (got.ndim - 1)), Verdict.INF, np.uint8)}
         lower_by_alternatives(expected, positions[misshapen], verdicts, {name: got}, threshold)
         still_wrong[positions[misshapen]] = any_per_point(verdicts[name] >= threshold)

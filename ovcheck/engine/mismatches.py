@@ -69,7 +69,7 @@ def judge_failed_calls(
 ) -> tuple[list[Mismatch], list[Remark]]:
     """The mismatches of the calls that failed, and notes on those that had an excuse.
 
-    Calls that failed alike make one mismatch, with the first one's message, as a sweep may have thousands.
+    Calls that failed alike make one mismatch, with the first one's message: a sweep may have thousands.
     """
     mismatches = []
     notes = []
@@ -90,14 +90,13 @@ def judge_failed_calls(
                 Remark(Note.FAILS_WHERE_UNDEFINED, failure.kind, _first_failure(alike, excused).message)
             )
         if (wrong := failed & ~may_fail).any():
-            mismatches.append(
-                Mismatch("", failure.kind, wrong, failure_message(_first_failure(alike, wrong)))
-            )
+            message = failure_message(_first_failure(alike, wrong))
+            mismatches.append(Mismatch(output="", kind=failure.kind, points=wrong, message=message))
     return mismatches, notes
 
 
 def _points_that_may_fail(expected: ExpectedBlock, failure: Failure) -> Array:
-    """A mask of the points at which the spec allows this failure, as it leaves their results undefined."""
+    """A mask of the points at which the spec allows this failure: it leaves their results undefined."""
     if not failure.any_input:
         return expected.undefined_points()
     block = expected.block
@@ -108,5 +107,5 @@ def _points_that_may_fail(expected: ExpectedBlock, failure: Failure) -> Array:
 
 
 def _first_failure(calls: Sequence[_FailedCall], points: Array) -> Failure:
-    """That of the first call with one of the points in the mask."""
+    """The failure of the first call that ran one of the points in the mask."""
     return next(call.failure for call in calls if points[call.positions].any())

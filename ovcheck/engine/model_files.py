@@ -33,30 +33,31 @@ def model_files(block: Block, model: bytes, *, as_deployed: bool) -> ModelFiles 
 def run_request(runner: Runner, request: Request) -> Reply:
     """Runs the request, or raises Declined.
 
-    A failure may be due to our leaving the weights in files, so a new one is tried with them in the model.
+    A failure may come from our leaving the weights in files. So a request that fails with a message not
+    seen before runs again with the weights inside the model.
     """
     if request.files is None or request.files.path:
         return runner.run(request)
-    result = _attempt(runner, request)
-    if (message := _failure(result)) is not None and message not in runner.own_failures:
+    result = _reply_or_declined(runner, request)
+    if (message := _failure_message(result)) is not None and message not in runner.own_failures:
         model = self_contained(onnx.ModelProto.FromString(request.model), Folder(Path(request.files.folder)))
         if not external_size(model):
-            result = _attempt(runner, replace(request, model=model.SerializeToString(), files=None))
-        if _failure(result) == message:
+            result = _reply_or_declined(runner, replace(request, model=model.SerializeToString(), files=None))
+        if _failure_message(result) == message:
             runner.own_failures.add(message)
     if isinstance(result, Declined):
         raise result
     return result
 
 
-def _attempt(runner: Runner, request: Request) -> Reply | Declined:
+def _reply_or_declined(runner: Runner, request: Request) -> Reply | Declined:
     try:
         return runner.run(request)
     except Declined as declined:
         return declined
 
 
-def _failure(result: Reply | Declined) -> str | None:
+def _failure_message(result: Reply | Declined) -> str | None:
     """The message of a failure that the files might have caused, if there is one."""
     if isinstance(result, Declined):
         return str(result) if result.refusal is Refusal.CANNOT_LOAD else None

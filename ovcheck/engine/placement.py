@@ -70,7 +70,7 @@ def load_failure(runner: Runner, subject: Subject, request: Request, declined: D
         return Failure(FindingKind.ERROR, message, any_input=True)
     if declined.refusal is not Refusal.CANNOT_LOAD:
         return None
-    # It is ONNX Runtime's loader that refuses, so a lone node counts against the CPU provider alone.
+    # It is ONNX Runtime's loader that refuses, so a lone node counts only against the CPU provider.
     if is_graph or (runtime.is_fallback and not says_unsupported(message)):
         return Failure(FindingKind.ERROR, message, any_input=False)
     return None

@@ -24,7 +24,7 @@ from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Uptake
 from ovcheck.runtimes.worker.wire import same_bits
 
-# In an experiment's inputs. With more, its calls cost as much as a session.
+# Elements in an experiment's inputs. With more, its calls cost as much as the session that packing saves.
 _MOST_ELEMENTS = 2**18
 _HELD_ELEMENTS = 2**22  # in the probes that are screened together, which all stay in memory
 
@@ -69,11 +69,11 @@ class ProbeScreen:
         if preview.declined:
             executor.screened.add(block, Execution(declined=preview.declined), batched=bool(batch))
         elif preview.uptake in (Uptake.WHOLE, Uptake.EXPANDED):
-            model = self._model(call, preview)
+            model = self._packed_model_for(call, preview)
             self._planned.append(_Planned(executor, block, batch, preview.attempt, model, len(model.blocks)))
             model.blocks.append(call)
 
-    def _model(self, block: Block, preview: Preview) -> PackedModel:
+    def _packed_model_for(self, block: Block, preview: Preview) -> PackedModel:
         """The entry for the previewed model, which is made if no earlier block had that model."""
         node = block.subject
         assert isinstance(node, Node)
@@ -121,9 +121,9 @@ def screened(variants: Sequence[Variant], runners: Sequence[Runner]) -> Iterator
 def _screen_some(
     ready: deque[tuple[Variant, Executors]], waiting: deque[Variant], screens: Sequence[ProbeScreen]
 ) -> None:
-    """Screens the last of `ready`, and moves on as many from `waiting` as fit in memory with it.
+    """Screens the last variant of `ready`, and as many from `waiting` as fit in memory, which join it.
 
-    A variant is in one of the two at all times, so that an exception loses none.
+    Each variant is in one of the two queues at all times, so that an exception loses no variant.
     """
     if not screens:
         return

@@ -57,7 +57,7 @@ def _why_unchecked(counts: RunCounts) -> Remark:
 
 
 def with_default_session(run: Run, counts: RunCounts) -> Run:
-    """The run with what its default sessions add to it. `counts` are theirs."""
+    """The run with what its default sessions add to it. `counts` are the default sessions' counts."""
     why = counts.unjudged_reason
     too_wide = run.status is Status.OK and why is not None and why.code is Reason.TOO_WIDE
     if too_wide and not counts.judged:

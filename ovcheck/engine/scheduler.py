@@ -52,7 +52,7 @@ class CheckResult:
 class Scheduler:
     """Checks groups of variants side by side.
 
-    Threads are mostly enough, as providers work in other processes. But nearly half of a scan is Python,
+    Threads are mostly enough, because providers work in other processes. But nearly half of a scan is Python,
     so in a long scan each job but the first has a worker.
     """
 
@@ -112,7 +112,7 @@ class Scheduler:
         return sorted(groups, key=lambda group: (group[0] in self._follows, -len(group)))
 
     def _packable_groups(self) -> list[list[int]]:
-        """Groups of even size, each of one opset, as only such variants can share a model."""
+        """Groups of even size, each of one opset, because only such variants can share a model."""
         alike = defaultdict(list)
         for position, variant in enumerate(self._variants):
             alike[variant.opset, position in self._follows].append(position)
@@ -123,7 +123,11 @@ class Scheduler:
         return groups
 
     def _next_group_is_ready(self) -> bool:
-        """A group waits for the variants that it follows, so that its results never depend on timing."""
+        """Whether the next group may start.
+
+        A variant at another opset follows the same operator and dtype at the default opset. Its group waits
+        for that variant, so that results never depend on timing.
+        """
         if not self._waiting:
             return False
         followed = {self._follows[position] for position in self._waiting[0] if position in self._follows}
@@ -137,7 +141,10 @@ class Scheduler:
         return replace(self._variants[position], at_default_opset=runs)
 
     def _check_here(self, group: Group) -> _Results:
-        """Keeps each result at once, so that Ctrl-C loses none, and leaves none to be collected."""
+        """Checks a group in this process, and returns no results.
+
+        Each result is stored as soon as it is ready, so that Ctrl-C loses none.
+        """
         positions = list(group)
 
         def advance(number: int, share: float) -> None:
@@ -168,7 +175,7 @@ class Scheduler:
 
 
 def _at_default_opset(variants: Sequence[Variant]) -> dict[int, int]:
-    """From the position of each variant at another opset, to that of its like at the default opset."""
+    """Maps each variant at another opset to the same variant at the default opset, by their positions."""
     positions = {(item.op, item.dtype, item.opset): position for position, item in enumerate(variants)}
     follows = {}
     for position, variant in enumerate(variants):
@@ -235,7 +242,7 @@ def empty_report(pool: Pool, settings: Settings, command: str) -> Report:
 
 
 def _runs_of(variant: Variant, result: VariantResult, pool: Pool) -> Iterator[Run]:
-    """One run a target. One that was not checked is skipped, with the reason."""
+    """Yields a run for each target. A target that was not checked gets a skipped run, with the reason."""
     for target in pool.targets:
         reason = pool.unavailable(target) or variant.skipped or Remark(Reason.OVCHECK_FAILED)
         yield result.runs.get(target) or skipped_run(variant, target, reason)

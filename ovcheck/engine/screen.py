@@ -1,6 +1,6 @@
 """The one screen: many small models run side by side in one session, which costs far more than its calls.
 
-A packed result can only stand for a pass. Whoever asked runs any other model again alone.
+A packed result counts only if it passes. The caller runs every model that did not pass again alone.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -23,10 +23,10 @@ from ovcheck.runtimes.client import Failure, Request, ResultSlice, Runner, stack
 from ovcheck.runtimes.worker.adapter import Declined, Refusal
 
 MOST_MODELS = 64  # a larger pack saves little more, and more often holds a model that spoils it
-# A call runs every node, also those with no points left. So many idle calls of a node cost a session.
+# A call runs every node, also those with no points left. This many idle calls cost as much as a session.
 _MOST_IDLE_CALLS = 1500
-_ELEMENTS_A_CALL = 2000  # moving so many costs as much as a small call
-_FEWEST_TO_HALVE = 6  # two sessions for fewer save nothing, as one of them fails again
+_ELEMENTS_A_CALL = 2000  # moving this many elements costs as much as a small call
+_FEWEST_TO_HALVE = 6  # models; halving a smaller pack saves nothing, because one half fails again
 _OF_ONE_NODE = (Refusal.NO_KERNEL, Refusal.UNKNOWN_OPERATOR)
 
 
@@ -82,7 +82,7 @@ def screen_models(runner: Runner, models: Sequence[PackedModel], calls: Calls) -
         count = max(item.count for item in pack)
         try:
             reply = runner.run(Request(model, feeds, count, calls=calls, stop_at_death=True, packed=True))
-        except (Declined, MeasurementError):  # the lone runs meet it again, if it is theirs
+        except (Declined, MeasurementError):  # a model that is at fault fails again alone
             return _PackRun(refused=True)
         return _PackRun(reply.slices)
 
@@ -139,11 +139,11 @@ def _packs(models: Sequence[PackedModel]) -> Iterator[list[PackedModel]]:
 
 
 def _run_or_halve(pack: Sequence[PackedModel], run: _RunPack) -> PackedResults:
-    """Runs a pack, and its halves if a model spoils it. After a crash or a hang, that costs too much."""
+    """Runs a pack, and then its halves if a model spoils it, unless by a crash or a hang, which are slow."""
     ran = run(pack)
     failures = [part.result for part in ran.slices if isinstance(part.result, Failure)]
     if not failures and not ran.refused:
-        return _shared_out(pack, ran)
+        return _results_by_model(pack, ran)
     if len(pack) < _FEWEST_TO_HALVE or any(failure.kind in DEADLY for failure in failures):
         return {}
     by_op = sorted(pack, key=lambda item: item.blocks[0].subject.nodes[0].op)  # failures come in families
@@ -151,7 +151,7 @@ def _run_or_halve(pack: Sequence[PackedModel], run: _RunPack) -> PackedResults:
     return _run_or_halve(by_op[:middle], run) | _run_or_halve(by_op[middle:], run)
 
 
-def _shared_out(pack: Sequence[PackedModel], ran: _PackRun) -> PackedResults:
+def _results_by_model(pack: Sequence[PackedModel], ran: _PackRun) -> PackedResults:
     """Gives each model its outputs, if the provider itself ran it."""
     results: PackedResults = {}
     if not ran.slices:
@@ -188,5 +188,5 @@ def _by_block(
 
 def _joined(parts: Sequence[ResultSlice]) -> list[Array] | None:
     if len(parts) == 1 and not isinstance(parts[0].result, Failure):
-        return parts[0].result  # no copy, as a node's outputs may be large
+        return parts[0].result  # no copy, because a node's outputs may be large
     return stacked(parts)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # Fixed, so that the report does not depend on how many processes shared the shards.
 SHARD_CHUNKS = 32
-_MANY_CALLS = 1000  # from here on, it pays to let the targets run side by side
+_MANY_CALLS = 1000  # for a block of this many points, it pays to let the targets run side by side
 _KEPT_BYTES = 16 * 2**20  # above a chunk's buffers, and below the 32 MiB at which glibc stops adapting
 
 Shard = list[range]  # consecutive chunks of points
@@ -164,7 +164,7 @@ class SweepTotals:
         self.by_target = {target: job.blank() for target in trials}
 
     def wanted(self) -> list[Target]:
-        """The targets that are still worth running. One that has left this list never comes back."""
+        """The targets that are still worth running. A target that has left this list never comes back."""
         return [
             target
             for target, total in self.by_target.items()

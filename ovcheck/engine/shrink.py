@@ -13,7 +13,7 @@ T = TypeVar("T")
 # A candidate is made only when its turn comes, and is None if it turns out not to be valid.
 Pass = Callable[[T], Iterable[Callable[[], T | None]]]
 
-# Halving finds a few items among thousands in fewer, and each attempt costs a session.
+# Halving finds a few items among thousands in fewer attempts than this, and each attempt costs a session.
 _LIST_ATTEMPTS = 300
 
 

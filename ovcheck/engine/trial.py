@@ -16,8 +16,8 @@ from ovcheck.runtimes.target import Target
 class Trial:
     """Runs and judges blocks on one target.
 
-    It remembers what the provider declined, and how it was got to take a model. So each variant or subgraph
-    has its own, and its result cannot depend on what else ran.
+    It remembers what the provider declined, and which padding made the provider take a model. So each variant
+    or subgraph gets a new Trial, and its result cannot depend on what else ran.
     """
 
     executor: Executor
@@ -41,7 +41,7 @@ class Trial:
 
     def run(self, block: Block) -> Execution:
         """Runs the points, and judges nothing."""
-        return self.executor.execute(block, None, self.calls)
+        return self.executor.execute(block, calls=self.calls)
 
     def check(
         self, expected: ExpectedBlock, *, batched: bool = False, effort: Effort = Effort.FULL
@@ -50,7 +50,7 @@ class Trial:
         return self.judge(expected, self.run_expected(expected, batched=batched), effort)
 
     def run_expected(self, expected: ExpectedBlock, *, batched: bool = False) -> Execution:
-        """Like `run`, but undefined points come last, as they may kill the runner."""
+        """Like `run`, but undefined points come last, because they may kill the runner."""
         if expected.too_large:
             return Execution(declined=expected.reason)
         if batched and (execution := self.executor.execute_batch(expected.batch)):
@@ -72,7 +72,7 @@ class Trial:
     def check_screened(self, expected: ExpectedBlock, *, batched: bool) -> JudgedBlock | None:
         """Judges what a packed session gave for the block, or returns None if none ran it.
 
-        Unless it plainly passed there, it runs again alone.
+        Unless the block plainly passed in the pack, it runs again alone.
         """
         executor = self.executor
         screened = executor.screened.pop(expected.block, batched=batched and expected.block.count > 1)
@@ -96,7 +96,7 @@ Trials = Mapping[Target, Trial]
 
 
 def _plainly_passes(outcome: JudgedBlock) -> bool:
-    """Every point is right, or the spec leaves it open. Points with no reference are compared alone."""
+    """Whether every point is right or undefined. Points with no reference do not pass: they run alone."""
     settled = outcome.judged | outcome.expected.undefined_points(wholly=True)
     return bool(settled.all()) and not outcome.mismatches and not outcome.expected.reason
 

@@ -16,7 +16,7 @@ _SAMPLE_POINTS = 256  # each costs a call, and more would only find rarer mismat
 class Way(Enum):
     DECLARED = auto()  # one call a point, with all results kept
     BATCHED = auto()  # counted in batches, and then a sample as declared
-    STREAMED = auto()  # the same, but counted one call a point
+    STREAMED = auto()  # counted one call a point, and then a sample as declared
 
 
 def way_of(experiment: Experiment) -> Way:
@@ -26,7 +26,7 @@ def way_of(experiment: Experiment) -> Way:
 
 
 def declared_sample(points: Points) -> Array:
-    """The ends, the points beside the dtype's edges, and a seeded sample of the rest."""
+    """The indices of the points to run as declared: both ends, the dtype's edges, and a seeded sample."""
     drawn = (seeded.uniform(seeded.stream(0, 0), _SAMPLE_POINTS) * points.count).astype(int)
     parts = [drawn, np.array([0, points.count - 1])]
     if points.swept:

@@ -84,12 +84,12 @@ def unpickled(tensors: list[Array]) -> Any:
 
 
 def _without_cached_schema(signature: Signature) -> tuple[Any, ...]:
-    """Tells pickle how to rebuild a signature, as it cannot pickle a schema."""
+    """Tells pickle how to rebuild a signature, because it cannot pickle a schema."""
     return Signature, (signature.op, signature.opset)
 
 
 def _without_drifts(call: Counterexample) -> tuple[Any, ...]:
-    """Tells pickle how to rebuild a counterexample, as it cannot pickle the functions that a drift holds."""
+    """Tells pickle how to rebuild a counterexample: it cannot pickle the functions that a drift holds."""
     drifting_outputs = [name for name, truth in call.truths.items() if truth.drift]
     truths = {name: replace(truth, drift=None) for name, truth in call.truths.items()}
     return _with_drifts, (tuple(call._replace(truths=truths)), drifting_outputs)

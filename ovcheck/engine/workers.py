@@ -102,7 +102,7 @@ class Workers(Generic[Task, Result]):
         A task is drawn when the caller has dealt with the one that is `ahead` places before it. So memory is
         bounded, and a task may depend on the results up to that one, whatever the number of jobs.
 
-        `goes_on` is polled all the while. Once it says no, only the tasks that have started are finished.
+        `goes_on` is polled all the while. Once it is false, only the tasks that have started are finished.
         """
         pending: deque[tuple[Task, Future[Result]]] = deque()
         is_drawing = True
@@ -213,7 +213,7 @@ class Workers(Generic[Task, Result]):
                 job.process = WorkerProcess()
             job.process.start(setup.start)
         except Exception:
-            job.setup = None  # another would fail to start as well
+            job.setup = None  # another worker would fail to start as well
             raise
         return job.process
 

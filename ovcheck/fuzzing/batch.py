@@ -22,7 +22,8 @@ from ovcheck.runtimes.process import Stopped
 
 # Enough to fill a few packed sessions. With more, what steering learns would reach other batches later.
 BATCH_GRAPHS = 64
-# One batch in so many has the optimizer on for every provider. Its own faults show on the CPU provider.
+# One batch in this many has the optimizer on for every provider. That is enough, because the optimizer's
+# own faults show on the CPU provider, where it is always on.
 _OPTIMIZED_EVERY = 3
 
 
@@ -34,7 +35,7 @@ class Batch(NamedTuple):
 
     @property
     def opset(self) -> int:
-        """The opset of all its graphs, as only graphs of one opset can share a session."""
+        """The opset of all its graphs, because only graphs of one opset can share a session."""
         return random.Random(f"{self.seed} opset {self.numbers.start}").choice(opsets_with(self.named))
 
     @property
@@ -53,7 +54,7 @@ class Count(Enum):
     UNCONFIRMED = auto()  # it failed, but not again in a fresh process
     LEFT_TO_CPU = auto()  # it failed, and the CPU provider may be why
     AVOIDED = auto()  # steering passed it over
-    REWRITTEN = auto()  # by the optimizer, of the few graphs of which that was asked
+    REWRITTEN = auto()  # the optimizer changed it; only a few graphs are checked for that
     NOT_REWRITTEN = auto()
 
 
@@ -96,7 +97,7 @@ def check_batch(batch: Batch, targets: Sequence[Tested]) -> BatchResult:
             for ran in runs:
                 number = numbers[ran.draft]
                 with _reporting_our_failure(result, f" on graph {number}", targets):
-                    if was_run(ran.execution) and _count(ran, number, follow_up, on_target):
+                    if was_run(ran.execution) and _count_graph(ran, number, follow_up, on_target):
                         judged.add(ran.draft)
     result.judged = len(judged)
     for draft in judged:
@@ -120,9 +121,9 @@ def _reporting_our_failure(result: BatchResult, where: str, targets: Sequence[Te
             result.is_last = True
 
 
-def _count(ran: Ran, number: int, follow_up: FollowUp, result: TargetResult) -> bool:
+def _count_graph(ran: Ran, number: int, follow_up: FollowUp, result: TargetResult) -> bool:
     """Counts a graph that the provider ran, and says whether it was judged."""
-    counted = _conclusion(ran, number, follow_up, result.repeats)
+    counted = _follow_up_and_classify(ran, number, follow_up, result.repeats)
     result.counts.update([Count.RAN, counted])
     if ran.rewritten is not None:
         result.counts[Count.REWRITTEN if ran.rewritten else Count.NOT_REWRITTEN] += 1
@@ -131,7 +132,7 @@ def _count(ran: Ran, number: int, follow_up: FollowUp, result: TargetResult) -> 
     return counted in (Count.PASSED, Count.FAILED)
 
 
-def _conclusion(ran: Ran, number: int, follow_up: FollowUp, repeats: Counter[str]) -> Count:
+def _follow_up_and_classify(ran: Ran, number: int, follow_up: FollowUp, repeats: Counter[str]) -> Count:
     """What a graph counts as. A failure is shrunk on the way, and its root is counted in `repeats`."""
     draft = ran.draft
     execution = ran.execution

@@ -48,7 +48,7 @@ def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) 
         if findings := [item for item in run.findings if _is_repeated(item, symptom)]:
             finding = min(findings, key=lambda item: item.severity.rank)
             call = result.counterexamples[finding.id]
-            root = _root(finding, call.convention_code, draft, symptom)
+            root = _root_digest(finding, call.convention_code, draft, symptom)
             return Confirmed(_named_by_root(run, finding, draft, root), call)
     return None
 
@@ -64,7 +64,7 @@ def _named_by_root(run: Run, finding: Finding, draft: Draft, root: str) -> Run:
 
 
 def _variants(draft: Draft) -> Iterator[Variant]:
-    """The draft as a graph. A single node first comes as a lone operator, of which more is known."""
+    """Yields the draft as a variant. A single node comes first as a lone operator, which tells more."""
     dtype = graph_dtype(draft.graph)
     if len(draft.nodes) == 1:
         (node,) = draft.nodes
@@ -85,7 +85,7 @@ def _is_repeated(finding: Finding, symptom: Symptom) -> bool:
     return kind is symptom.kind
 
 
-def _root(finding: Finding, convention_code: str, draft: Draft, symptom: Symptom) -> str:
+def _root_digest(finding: Finding, convention_code: str, draft: Draft, symptom: Symptom) -> str:
     """A digest of what the findings of one fault have in common, whichever graph showed them."""
     if finding.cause in PROVIDER_WIDE:
         return stable_id(finding.cause)

@@ -79,7 +79,7 @@ def rounded(truth: Truth) -> Array:
 
 
 def own_opset(op: str, opset: int) -> int:
-    """The operator's opset in a graph of that one. Another domain counts its own versions."""
+    """The operator's opset in a graph of the given opset. Other domains count their own versions."""
     return default_opset(op) if "." in op else opset
 
 
@@ -158,7 +158,7 @@ class Draft:
         outputs: Sequence[str] | None = None,
         dynamic: Mapping[str, Sequence[int]] | None = None,
     ) -> "Draft":
-        """A draft with those changes, less what no output needs. `tensors` adds to its own.
+        """A draft with these changes, less what no output needs. `tensors` adds to or replaces tensors.
 
         Raises one of REJECTIONS.
         """
@@ -183,7 +183,7 @@ class Draft:
         return Draft(self.opset, list(wiring.nodes), given, stored, outputs, truths, open_axes)
 
     def _evaluated(self, wiring: Wiring, given: Mapping[str, Array]) -> dict[str, Truth]:
-        """The truths of the nodes' results. A node that reads what it does in this draft keeps its own."""
+        """The truths of the nodes' results. A node whose operands are unchanged is not computed again."""
         truths: dict[str, Truth] = {}
         walk = Walk(wiring, given.get)
         for node, operands in walk:
@@ -233,13 +233,13 @@ class Draft:
 
     @cached_property
     def block(self) -> Block:
-        return single_block(self.graph, self.fed, frozenset())
+        return single_block(self.graph, self.fed, constants=frozenset())
 
     @cached_property
     def passes_onnx_checks(self) -> bool:
         """Whether ONNX's checker takes the graph, and infers the shapes that the reference gives.
 
-        A runtime may refuse what that checker does, even where the spec's text allows it.
+        A runtime may refuse what that checker refuses, even where the spec's text allows it.
         """
         try:
             onnx.checker.check_model(self.graph.model)

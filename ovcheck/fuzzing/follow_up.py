@@ -27,10 +27,10 @@ from ovcheck.results.kinds import DEADLY, FindingKind, Severity
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
-_ATTEMPTS_AT_A_HANG = 3  # at each stage of shrinking, as each may cost a timeout
-_LESSER = (Severity.ACCURACY, Severity.CONVENTION)
+_ATTEMPTS_AT_A_HANG = 3  # at each stage of shrinking, because each may cost a timeout
+_LESSER_SEVERITIES = (Severity.ACCURACY, Severity.CONVENTION)
 
-# How the CPU provider does on a graph, so that one which leaves nodes to it is not blamed for those.
+# Runs a graph on the CPU provider, so that a provider which leaves nodes to the CPU is not blamed for them.
 Fallback = Callable[[Draft], Outcome]
 
 
@@ -51,7 +51,7 @@ class Tested:
             return not all(taken for *_, taken in execution.placement)
         if on_cpu.symptom is None:
             return False
-        return on_cpu.symptom.severity not in _LESSER or symptom.severity in _LESSER
+        return on_cpu.symptom.severity not in _LESSER_SEVERITIES or symptom.severity in _LESSER_SEVERITIES
 
 
 class _Guide(Enum):
@@ -113,11 +113,12 @@ class FollowUp:
     def root(self, draft: Draft, execution: Execution, symptom: Symptom) -> str | None:
         """The root of a graph's failure, or None if that does not happen again in a fresh process."""
         if known := self._root_at_sight(draft, symptom):
-            self.steering.learn(draft, symptom, [], known)
+            self.steering.learn(draft, symptom, stages=[], root=known)
             return known
         still_fails = self._predicate(draft, execution, symptom)
         if symptom.error:
-            # An error often only follows from a wrong shape, and each reader of that has words of its own.
+            # An error often only follows from a wrong shape, and each node that reads the shape words the
+            # error differently. So look for the wrong result first.
             is_wrong = replace(still_fails, symptom=WRONG, guide=_Guide.FAR_OFF)
             if earlier := _wrong_before_the_error(draft, is_wrong):
                 draft = earlier
@@ -131,7 +132,7 @@ class FollowUp:
 
     def _root_at_sight(self, draft: Draft, symptom: Symptom) -> str | None:
         """The known root that the failure can be given with no shrinking, if any."""
-        if symptom.severity in _LESSER:  # their shrinking is slow, and tells little
+        if symptom.severity in _LESSER_SEVERITIES:  # shrinking these is slow, and tells little
             return self.steering.root_like(draft, symptom)
         if not symptom.error:
             return None
@@ -142,7 +143,7 @@ class FollowUp:
     def _predicate(self, draft: Draft, execution: Execution, symptom: Symptom) -> _StillFails:
         """Picks the guide and the session with which to shrink this failure."""
         guide = _quickest_guide(draft, execution)
-        if guide is _Guide.FAR_OFF and symptom != WRONG:  # it could end at a fault of another severity
+        if guide is _Guide.FAR_OFF and symptom != WRONG:  # this guide could lead to another severity
             guide = _Guide.JUDGE
         still_fails = _StillFails(self.tested, execution.calls._replace(retry=False), symptom, guide)
         target = self.tested.runner.target
@@ -163,7 +164,7 @@ class FollowUp:
             _run_stage(shrinker, stage, symptom, is_first=number == 0)
             after_stages.append(Shrunk.of(shrinker.best, symptom))
             root = self.steering.root(after_stages[-1])
-            if not root and number > 0:  # after the first, it still has settings that its fault does not need
+            if not root and number > 0:  # the first stage leaves settings that the fault does not need
                 root = self.steering.found(suspected_root(shrinker.best, symptom))
             if root:
                 break
@@ -183,7 +184,7 @@ class FollowUp:
 
 
 def _run_stage(shrinker: Shrinker[Draft], stage: shrink.Stage, symptom: Symptom, *, is_first: bool) -> None:
-    """Runs one stage. If a later one gains, more nodes may have become needless, so it tries those too."""
+    """Runs one stage. If a stage after the first shrinks the graph, tries once more to drop nodes."""
     if symptom.kind is FindingKind.TIMEOUT:
         shrink.shrink(shrinker, stage.passes, _ATTEMPTS_AT_A_HANG)
         return

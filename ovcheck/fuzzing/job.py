@@ -71,5 +71,8 @@ def _first_that_is_no_pass(runner: Runner, sessions: Sequence[Calls], draft: Dra
 def start_in_worker(
     targets: Sequence[Target], timeout: float, settings: Settings, heartbeat: Heartbeat
 ) -> Callable[[Batch], BatchResult]:
-    """Makes the function with which a worker checks batches. No heartbeat, as its runners time out."""
+    """Makes the function with which a worker checks batches.
+
+    It sends no heartbeat, because its runners have timeouts of their own.
+    """
     return FuzzJob([Runner(target, timeout) for target in targets], settings).check

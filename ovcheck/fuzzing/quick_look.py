@@ -20,7 +20,7 @@ _NARROW_NOISE_EPS = 1  # in float16 and bfloat16
 # An error is far off if it exceeds the last node's allowance by the sum of these two. They are judgement
 # calls: with less, rounding misleads the shrinker, and with more, the slow judge must guide it more often.
 _FAR_SHARE = 0.02  # of the output's largest value, for the rounding of earlier nodes
-_FAR_STEPS = 3  # quantization steps, as each quantize pair may move a value by one
+_FAR_STEPS = 3  # quantization steps, because each quantize pair may move a value by one
 
 
 def is_plainly_right(draft: Draft, outputs: Sequence[Array] | None) -> bool:
@@ -37,7 +37,7 @@ def _is_near(draft: Draft, name: str, got: Array) -> bool:
         return False
     if (got == draft.values[name]).all():
         return True
-    if dtypes.is_float(got.dtype) and name in _after_rounding(draft) and _is_within_noise(got, truth):
+    if dtypes.is_float(got.dtype) and name in _results_after_rounding(draft) and _is_within_noise(got, truth):
         return True
     return bool((judge(got[None], truth.map(lambda item: item[None])) == Verdict.OK).all())
 
@@ -51,7 +51,7 @@ def _is_within_noise(got: Array, truth: Truth) -> bool:
     return not truth.bounds or bool((np.clip(got, *truth.bounds) == got).all())
 
 
-def _after_rounding(draft: Draft) -> set[str]:
+def _results_after_rounding(draft: Draft) -> set[str]:
     """The results that rest on an earlier float which a runtime may round otherwise."""
     after: set[str] = set()
     inexact: set[str] = set()

@@ -18,9 +18,9 @@ from ovcheck.runtimes.client import Request, Runner
 from ovcheck.runtimes.worker.adapter import Declined, Uptake
 from ovcheck.text import grouped
 
-_ASK_EVERY = 16  # one graph in so many, as asking whether the optimizer rewrites it costs a session
+_ASK_EVERY = 16  # one graph in this many is checked for a rewrite by the optimizer, which costs a session
 _PACK_SIZE = 16  # more would fail together too often
-_AS_IN_A_PACK = Padding(3)  # where no graph is too small to be taken
+_AS_IN_A_PACK = Padding(3)  # in a pack, no graph is too small for a provider to take
 
 
 class Ran(NamedTuple):
@@ -46,20 +46,20 @@ def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, stri
         calls = Calls(target.isolated_session)
     uptakes = {draft: _uptake(runner, draft, calls) for draft in drafts if can_pack(runner)}
     if target.runtime.is_fallback:
-        together = _in_one_request(runner, drafts, calls)
+        together = _run_in_one_request(runner, drafts, calls)
     else:
-        together = _packed(runner, [draft for draft in uptakes if uptakes[draft] is Uptake.WHOLE], calls)
+        together = _run_packed(runner, [draft for draft in uptakes if uptakes[draft] is Uptake.WHOLE], calls)
     runs = {draft: Execution.of(stacks, calls=calls) for draft, stacks in together if stacks}
-    # Such a result can only stand for a pass.
+    # A result from a shared session or request counts only if it passes.
     passes = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
     results = []
     for draft in drafts:
-        execution = passes.get(draft) or _alone(runner, draft, calls, uptakes.get(draft, Uptake.WHOLE))
+        execution = passes.get(draft) or _run_alone(runner, draft, calls, uptakes.get(draft, Uptake.WHOLE))
         results.append(Ran(draft, execution, draft in passes, rewritten.get(draft)))
     return results
 
 
-def _alone(runner: Runner, draft: Draft, calls: Calls, uptake: Uptake | Remark) -> Execution:
+def _run_alone(runner: Runner, draft: Draft, calls: Calls, uptake: Uptake | Remark) -> Execution:
     """Runs one graph in a session of its own, unless the provider has declined it already."""
     if isinstance(uptake, Remark):
         return Execution(declined=uptake)
@@ -91,7 +91,7 @@ def _pack_key(draft: Draft) -> Hashable:
     return tuple(draft.graph.opsets.items()), bool(draft.dynamic), draft.is_quantized
 
 
-def _packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:
+def _run_packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[tuple[Draft, list[Array]]]:
     """Runs the graphs in packed sessions, and yields the stacked outputs of those that ran."""
     for same in _packs(drafts):
         pack = [PackedModel(draft.serialized, [draft.block]) for draft in same]
@@ -101,10 +101,13 @@ def _packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterator[t
                 yield draft, results[model][0] or []
 
 
-def _in_one_request(
+def _run_in_one_request(
     runner: Runner, drafts: Sequence[Draft], calls: Calls
 ) -> Iterator[tuple[Draft, list[Array]]]:
-    """Gives each graph a session, all in one request: on the CPU, asking costs more than a session."""
+    """Runs each graph in a session of its own, all in one request, and yields their stacked outputs.
+
+    On the CPU provider, a request costs more than a session.
+    """
     requests = [Request(draft.serialized, draft.block.stacks, 1) for draft in drafts]
     for draft, outputs in zip(drafts, runner.run_each(requests, calls.settings), strict=True):
         yield draft, [item[None] for item in outputs]

@@ -12,14 +12,14 @@ from ovcheck.results.kinds import FindingKind
 
 # These four are judgement calls. Each trades time spent on a known fault against missing a new one like it.
 
-# A graph that is like a known fault may have another, so one in so many is checked regardless. Those
+# A graph that is like a known fault may have another fault, so one in this many is checked anyway. Those
 # checks also let a tally learn that it is wrong.
 _ALWAYS_CHECKED = 8
-# Graphs that must have shrunk to a fault before their like are passed over. The first one made the tally,
+# This many graphs must shrink to a fault before similar graphs are passed over. The first made the tally,
 # so the second is the least proof that its traits predict the fault.
 _FEWEST_REPEATS = 2
-# The further repeats that it takes for each such graph that shrank to another fault. So graphs are passed
-# over only while more than four in five of their like have shrunk to the known one.
+# Each similar graph that shrank to a different fault takes this many more repeats to outweigh. So graphs are
+# passed over only while more than four in five similar graphs have shrunk to the known fault.
 _REPEATS_PER_SURPRISE = 4
 # Two shrunk graphs with one root must share more than this much of the newer one's traits. Fewer traits
 # would also describe many graphs that have nothing to do with the fault.
@@ -27,7 +27,7 @@ _LEAST_SHARED_TRAITS = 0.5
 
 
 class Shrunk(NamedTuple):
-    """A graph with no node to spare. Two that are equal in this have one root."""
+    """Describes a graph with no node to spare. Two graphs with equal descriptions have the same root."""
 
     symptom: Symptom
     ops: tuple[str, ...]
@@ -68,7 +68,7 @@ class History:
     tallies: defaultdict[Shrunk, Tally] = field(default_factory=partial(defaultdict, Tally))
 
     def __add__(self, later: "History") -> "History":
-        """Both in one. Where they name different roots, the earlier one holds."""
+        """Merges two histories. Where they name different roots, the earlier history holds."""
         tallies = self.tallies.copy()
         for shrunk, tally in later.tallies.items():
             tallies[shrunk] += tally
@@ -150,7 +150,7 @@ class Steering:
         return self._before.tallies.get(shrunk, Tally()) + self.learned.tallies.get(shrunk, Tally())
 
     def _predicts(self, shrunk: Shrunk, draft: Draft) -> bool:
-        """Whether graphs like the draft have nearly always shrunk to that one, and it has nothing new."""
+        """Whether graphs like the draft have nearly always shrunk to `shrunk`, and it has no new trait."""
         tally = self._tally(shrunk)
         is_steady = tally.repeats >= _FEWEST_REPEATS + _REPEATS_PER_SURPRISE * tally.surprises
         return is_steady and _further_traits(shrunk, draft) <= tally.further
@@ -165,7 +165,7 @@ class Steering:
         shared = max(overlaps, key=len, default=frozenset())
         if len(shared) <= _LEAST_SHARED_TRAITS * len(new.traits):
             return
-        if any(old.traits <= shared for old in same_root):  # that one is at least as general
+        if any(old.traits <= shared for old in same_root):  # an older tally is at least as general
             return
         ops = tuple(sorted({trait[0] for trait in shared}))
         general = Shrunk(new.symptom, ops, shared)
@@ -174,9 +174,9 @@ class Steering:
 
 
 def _further_traits(shrunk: Shrunk, draft: Draft) -> set[Trait]:
-    """The types and attributes that the draft has at the shrunk graph's operators, and that one lacks.
+    """The types and attributes that the draft has at the shrunk graph's operators, and `shrunk` lacks.
 
-    Those traits are pairs. The longer ones name a neighbour, which nearly always differs.
+    Such traits have two items. Traits of three items name a neighbour, which nearly always differs.
     """
     extra = traits_of(draft) - shrunk.traits
     return {trait for trait in extra if trait[0] in shrunk.ops and len(trait) == 2}

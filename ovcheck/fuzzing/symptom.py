@@ -59,7 +59,7 @@ def failure_symptom(failure: Failure) -> Symptom:
 
 
 def one_thread_calls(target: Target) -> Calls:
-    """A default session on one thread, as these graphs are too small for a second."""
+    """A default session on one thread, because these graphs are too small for a second."""
     return Calls(target.default_session._replace(threads=1), default=True)
 
 
@@ -82,7 +82,7 @@ def _expected(draft: Draft) -> ExpectedBlock:
 
 
 def fails_first_trials(draft: Draft, outputs: Sequence[Array] | None) -> bool:
-    """Whether the judge finds a mismatch before it looks for an excuse, which takes five times as long."""
+    """Whether the judge finds a mismatch without looking for excuses. Looking takes five times as long."""
     if outputs is None:
         return False
     named = dict(zip(draft.outputs, outputs, strict=True))
@@ -93,7 +93,7 @@ def suspected_outcome(runner: Runner, draft: Draft, execution: Execution, *, str
     """Like `outcome_of`, but a result that is far off counts as wrong until its confirmation judges it."""
     outputs = execution.outputs_at(0)
     if is_far_off(draft, outputs) and not draft.is_quantized and fails_first_trials(draft, outputs):
-        return _failed(draft, WRONG)
+        return _failed_outcome(draft, WRONG)
     return outcome_of(runner, draft, execution, strict=strict)
 
 
@@ -104,15 +104,15 @@ def outcome_of(runner: Runner, draft: Draft, execution: Execution, *, strict: bo
     if is_plainly_right(draft, execution.outputs_at(0)):
         return PASSED
     if execution.failure:
-        return _failed(draft, failure_symptom(execution.failure))
+        return _failed_outcome(draft, failure_symptom(execution.failure))
     judged = Trial.on(runner, strict=strict).judge(_expected(draft), execution)
     severities = [grade(judged, key).severity for key, *_ in keyed_mismatches(judged)]
     if not severities:
         return PASSED if judged.judged.all() else UNJUDGED
     worst = min(severities, key=lambda severity: severity.rank)
-    return _failed(draft, Symptom(FindingKind.VALUE, worst))
+    return _failed_outcome(draft, Symptom(FindingKind.VALUE, worst))
 
 
-def _failed(draft: Draft, symptom: Symptom) -> Outcome:
+def _failed_outcome(draft: Draft, symptom: Symptom) -> Outcome:
     """The outcome with that symptom, unless ONNX's own checker refuses the graph."""
     return Outcome(judged=True, symptom=symptom) if draft.passes_onnx_checks else UNJUDGED

@@ -116,7 +116,7 @@ def _status(
     ran, passed = result.counts[Count.RAN], result.counts[Count.PASSED]
     errors = [item for item in result.confirmed if item.run.findings[0].kind is FindingKind.ERROR]
     judged = passed + result.counts[Count.FAILED] - sum(result.repeats[item.root] for item in errors)
-    tried = graphs - result.counts[Count.AVOIDED]  # those have the outline of a fault that is reported
+    tried = graphs - result.counts[Count.AVOIDED]  # avoided graphs resemble a fault that is reported
     if passed and judged >= min_coverage * tried:
         return Status.OK, None
     if not complete:
@@ -137,13 +137,13 @@ def _run_of_passing_graphs(
     return Run(
         _CASE,
         GRAPH,
-        0,
-        "",
-        target.provider,
-        target.env,
-        status,
-        passed,
-        [],
-        reason,
+        opset=0,
+        dtype="",
+        provider=target.provider,
+        env=target.env,
+        status=status,
+        points=passed,  # each graph counts as a point
+        findings=[],
+        reason=reason,
         default_session=bool(passed),
     )

@@ -51,7 +51,10 @@ def traits_of(draft: Draft) -> Traits:
 
 
 def _is_of_a_quantize_pair(node: Node) -> bool:
-    """Whether it is a standard operator of such a pair. ONNX Runtime's own have faults of their own."""
+    """Whether it is a standard operator that quantizes or dequantizes.
+
+    ONNX Runtime's own such operators do not count, because they have faults of their own.
+    """
     record = operator(node.op)
     return not record.domain and (record.numerics.quantizes or record.numerics.dequantizes)
 
@@ -59,7 +62,7 @@ def _is_of_a_quantize_pair(node: Node) -> bool:
 def outline(draft: Draft) -> list[object]:
     """What all the shrunk graphs with one fault share, beside their symptom (docs/judging/fuzz.md).
 
-    Ids are made of it, so its form must not change.
+    Ids are made from the outline, so its form must not change.
     """
     whole = sorted(traits_of(draft) & {DYNAMIC, EMPTY})
     computing = [node for node in draft.nodes if not _is_of_a_quantize_pair(node)]

@@ -66,7 +66,7 @@ class DeployedCheck:
         if not self.judged or execution.failure:
             return execution, None
         part = self.judged.run(runner, calls)
-        if part.failure:  # for having been cut out, as the model itself runs
+        if part.failure:  # the whole model runs, so the part fails only for having been cut out
             part = SubgraphResult(
                 part.execution, unjudged=Remark(Reason.FAILS_ALONE, quoted(part.failure.message))
             )
@@ -95,11 +95,11 @@ class DeployedCheck:
         self, runner: Runner, found: TargetFindings, search: Search | None, result: SubgraphResult
     ) -> None:
         """Finds the nodes behind a failure that no finding explains yet, or else blames the whole model."""
-        if _explained(found, result):
+        if _is_explained(found, result):
             return
         if search:
             search.run_in_default_session(result, default_calls(runner.target))
-            if search.left_to_cpu or _explained(found, result):
+            if search.left_to_cpu or _is_explained(found, result):
                 return
         points = self.judged.points if self.judged and not result.failure else self.cutter.whole
         self._blame_whole(runner, found, points)
@@ -107,7 +107,7 @@ class DeployedCheck:
     def _try_workaround(self, runner: Runner, found: TargetFindings) -> None:
         """Notes whether the model runs, and is right, without the optimizer's passes that were blamed.
 
-        Those were found on a few nodes, and it is the whole model that the user needs.
+        The passes were found on a few nodes, and the user needs a workaround for the whole model.
         """
         passes = tuple(dict.fromkeys(name for finding in found.findings for name in finding.passes))
         if not passes:
@@ -132,7 +132,8 @@ class DeployedCheck:
 
     def _blame_whole(self, runner: Runner, found: TargetFindings, points: Points) -> None:
         """Checks the model in full, and adds the findings that are new. They name no node."""
-        run = self.confirm(runner, [], Experiment(points))
+        no_nodes: list[Node] = []  # stands for the whole model
+        run = self.confirm(runner, no_nodes, Experiment(points))
         known = {item.kind for faulty in found.faulty_nodes if faulty.affects for item in faulty.run.findings}
 
         def is_new(finding: Finding) -> bool:
@@ -144,7 +145,7 @@ class DeployedCheck:
         if new:
             affects = [finding.output for finding in new if finding.output] or list(points.subject.outputs)
             run = structs.replace(run, findings=new)
-            found.faulty_nodes.append(FaultyNodes([], run, together=True, affects=affects))
+            found.faulty_nodes.append(FaultyNodes(nodes=[], run=run, together=True, affects=affects))
 
     @cached_property
     def _other_size(self) -> OtherSizeCheck:
@@ -152,7 +153,7 @@ class DeployedCheck:
         return OtherSizeCheck(self.cutter, self.judged)
 
 
-def _explained(found: TargetFindings, result: SubgraphResult) -> bool:
+def _is_explained(found: TargetFindings, result: SubgraphResult) -> bool:
     """Whether the findings so far account for all that is wrong in a default session."""
     harmful = [faulty for faulty in found.faulty_nodes if faulty.affects != []]
     if result.failure:

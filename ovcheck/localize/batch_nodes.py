@@ -19,7 +19,7 @@ from ovcheck.plan.variant import Experiment
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
 
-# In the inputs and outputs of one pack's nodes, whose truths are in memory together.
+# Elements in the inputs and outputs of one pack's nodes, whose truths are in memory together.
 _MOST_ELEMENTS = 2**22
 
 Cleared = tuple[Node, dict[Target, RunCounts]]
@@ -42,11 +42,11 @@ def cleared(
             held += cutter.elements(name for name in (*node.inputs, *node.outputs) if name)
             del member  # so that a large node's tensors are freed with its pack
         if len(pack) == MOST_MODELS or held > _MOST_ELEMENTS:
-            yield from _passing(cutter, pack, runners, strict)
+            yield from _run_pack(cutter, pack, runners, strict)
             pack = []
             held = 0
     if pack:
-        yield from _passing(cutter, pack, runners, strict)
+        yield from _run_pack(cutter, pack, runners, strict)
 
 
 def _member(cutter: SubgraphCutter, node: Node, truths: Truths) -> _Member | None:
@@ -59,7 +59,7 @@ def _member(cutter: SubgraphCutter, node: Node, truths: Truths) -> _Member | Non
     return _Member(node, ExpectedBlock(Experiment(points), block, renamed))
 
 
-def _passing(
+def _run_pack(
     cutter: SubgraphCutter, pack: Sequence[_Member], runners: Sequence[Runner], strict: bool
 ) -> list[Cleared]:
     """Runs one pack on every target, and returns the nodes that all of them got right."""

@@ -11,7 +11,7 @@ from ovcheck.results.remarks import Reason, Remark
 
 # A pass must rest on the main part of a model. More would deny a verdict to many with custom nodes.
 _MAIN_SHARE = 0.5
-_FEWEST_BYTES = 4096  # less than this is settings, and no weights
+_FEWEST_BYTES = 4096  # a model that stores less has only attributes and settings, and no real weights
 
 
 def _moves_data(node: Node) -> bool:
@@ -49,9 +49,9 @@ def shortfall(
         weights = (cutter.graph.weights.get(name) for name in cutter.wiring.operands[node])
         return int(node.proto.ByteSize()) + sum(item.nbytes for item in weights if item is not None)
 
-    every = share(lambda node: 1)
+    share_of_all = share(lambda node: 1)
     if least is not None:
-        return Remark(Reason.LOW_COVERAGE, every, least) if every < least else None
+        return Remark(Reason.LOW_COVERAGE, share_of_all, least) if share_of_all < least else None
     computing = share(lambda node: not _moves_data(node))
-    enough = min(every, computing, share(stored_bytes, _FEWEST_BYTES)) >= _MAIN_SHARE
-    return None if enough else Remark(Reason.MAIN_NODES_UNJUDGED, every)
+    enough = min(share_of_all, computing, share(stored_bytes, _FEWEST_BYTES)) >= _MAIN_SHARE
+    return None if enough else Remark(Reason.MAIN_NODES_UNJUDGED, share_of_all)

@@ -22,7 +22,7 @@ class Duplicates:
         """Yields all but the duplicates, and notes each of those in `originals`."""
         first_with: dict[Hashable, Node] = {}
         for node, truths in evaluated:
-            call = self._call(node)
+            call = self._call_key(node)
             if call in first_with:
                 self.originals[node] = first_with[call]
                 continue
@@ -30,7 +30,7 @@ class Duplicates:
                 first_with[call] = node
             yield node, truths
 
-    def _call(self, node: Node) -> Hashable:
+    def _call_key(self, node: Node) -> Hashable:
         """A key that is equal for equal calls. None if the node is not worth comparing."""
         layouts = [self.cutter.values.layouts.get(name) for name in node.inputs if name]
         if not all(layout and math.prod(layout[1]) <= _MOST_ELEMENTS for layout in layouts):

@@ -16,7 +16,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.worker.wire import same_bits
 
-# In all weights and results. The reference at a further size would double the time of such a model's check.
+# Elements in all weights and results. Above this, a reference at another size doubles the check's time.
 COSTLY_ELEMENTS = 2**25
 
 
@@ -28,7 +28,7 @@ class OtherSizeCheck:
     judged: SubgraphCheck  # at the model's own size
 
     @cached_property
-    def _others(self) -> list[SubgraphCheck]:
+    def _at_other_sizes(self) -> list[SubgraphCheck]:
         """The model at a few other sizes, of which the first with a reference is used."""
         checks = []
         for block in islice(other_sizes(self.judged.block), SIZES_TRIED):
@@ -45,15 +45,15 @@ class OtherSizeCheck:
 
         The runner's last session must be the default one, at the model's own size.
         """
-        for other in self._others:
-            if self._is_costly and self._keeps_nothing(runner, other):
+        for other in self._at_other_sizes:
+            if self._is_costly and self._session_keeps_nothing(runner, other):
                 return False
             if other.has_reference:
                 there = other.run(runner, later_calls(runner.target, self.judged.block))
                 return there.fails or self.judged.run(runner, later_calls(runner.target, other.block)).fails
         return False
 
-    def _keeps_nothing(self, runner: Runner, other: SubgraphCheck) -> bool:
+    def _session_keeps_nothing(self, runner: Runner, other: SubgraphCheck) -> bool:
         """Whether the other size gives what a fresh session does, and the model's own size is still right."""
         target = runner.target
 

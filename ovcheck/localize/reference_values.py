@@ -69,11 +69,11 @@ class ReferenceValues:
             except NoReference as reason:
                 if isinstance(reason, Invalid):
                     if has_real_inputs and not self._runs_anyway(node, reason, runners):
-                        mistakes += self._mistakes(reason)
+                        mistakes += self._input_errors(reason)
                     elif reason.too_large:
                         self.without_inputs.add(node)
                 if not mistakes:
-                    self._stand_in(node, str(reason), runners)
+                    self._store_stand_ins(node, str(reason), runners)
             if not has_real_inputs:
                 self._invented.update(node.outputs)
             self.reached.add(node)
@@ -84,9 +84,9 @@ class ReferenceValues:
             raise InputError.of(mistakes)
 
     def _runs_anyway(self, node: Node, invalid: Invalid, runners: Sequence[Runner]) -> bool:
-        """Whether ONNX Runtime runs one of its own nodes that the reference calls invalid.
+        """Whether ONNX Runtime runs a node of its own domain that the reference calls invalid.
 
-        Its documentation lags behind it, so the runtime has the last word.
+        The runtime's documentation lags behind its code, so the runtime has the last word.
         """
         if invalid.too_large or not invalid.node.is_onnxruntimes:
             return False
@@ -98,7 +98,7 @@ class ReferenceValues:
         on_cpu = [runner for runner in runners if runner.target.runtime.is_fallback]
         return not any(Trial.on(runner).run(block).failure for runner in on_cpu)
 
-    def _mistakes(self, invalid: Invalid) -> list[InputError]:
+    def _input_errors(self, invalid: Invalid) -> list[InputError]:
         """One error for the user for each constraint that the node breaks."""
         where = f"the model cannot run on these inputs: in the node '{invalid.node.proto.name}'"
         mistakes = []
@@ -137,20 +137,22 @@ class ReferenceValues:
         return truths
 
     def _require_defined(self, results: Mapping[str, tuple[Value, Truth | None]]) -> None:
-        """Raises NoReference if all of a node's results are undefined, or one that a later node reads."""
+        """Raises NoReference if all of a node's results are undefined, or any that a later node reads."""
         left_open = {name for name, (value, truth) in results.items() if _is_open(value, truth)}
         is_read = not left_open.isdisjoint(self.cutter.wiring.readers)
         if left_open and (left_open == results.keys() or is_read):
             reasons = undefined_reasons(truth for _, truth in results.values() if truth)
             raise NoReference(": ".join(["its result is undefined on these inputs", *reasons[:1]]))
 
-    def _stand_in(self, node: Node, reason: str, runners: Sequence[Runner]) -> None:
+    def _store_stand_ins(self, node: Node, reason: str, runners: Sequence[Runner]) -> None:
         """Marks the node as unjudged, and stores a provider's results for it, or else seeded values."""
         self.unjudged[node] = quoted(reason)
         self.cutter.irregular.add(node)
         ports = [port for port in self._ports(node) if _may_be_numeric(port)]
-        if node in self.without_inputs or not self._borrow(node, [port.name for port in ports], runners):
-            self._invent(node, ports)
+        if node in self.without_inputs or not self._store_provider_results(
+            node, [port.name for port in ports], runners
+        ):
+            self._store_made_up_results(node, ports)
 
     def _ports(self, node: Node) -> list[onnx.ValueInfoProto]:
         """The node's outputs, as the model declares them or as ONNX infers them."""
@@ -166,7 +168,7 @@ class ReferenceValues:
     def _all_ports(self) -> dict[str, onnx.ValueInfoProto]:
         return _inferred(self.cutter.graph)
 
-    def _borrow(self, node: Node, names: list[str], runners: Sequence[Runner]) -> bool:
+    def _store_provider_results(self, node: Node, names: list[str], runners: Sequence[Runner]) -> bool:
         """Stores the results of the first provider that runs the node, and says whether one did."""
         if not names:
             return False
@@ -182,13 +184,13 @@ class ReferenceValues:
                 return True
             message = _error_message(execution)
             if message is not None and runner.target.runtime.is_fallback:
-                self._blame_inputs(node, message)
+                self._raise_if_inputs_are_wrong(node, message)
         return False
 
-    def _blame_inputs(self, node: Node, message: str) -> None:
+    def _raise_if_inputs_are_wrong(self, node: Node, message: str) -> None:
         """Raises InputError if a node that the CPU provider refuses is a plain operator on real inputs.
 
-        The reference did not take them either, so they are wrong.
+        The reference refused those inputs too, so the inputs are at fault.
         """
         names = [name for name in node.inputs if name]
         is_plain_operator = (
@@ -202,7 +204,7 @@ class ReferenceValues:
                 f"{operands} ({message}). {self._advice}"
             )
 
-    def _invent(self, node: Node, ports: Sequence[onnx.ValueInfoProto]) -> None:
+    def _store_made_up_results(self, node: Node, ports: Sequence[onnx.ValueInfoProto]) -> None:
         """Stores made-up results for the node, so that later nodes can still be checked."""
         values = self.cutter.values
         for port in ports:

@@ -40,7 +40,7 @@ def model_report(
         if reason := pool.unavailable(found.target):
             runs.append(skipped_run(found.variant, found.target, reason))
             continue
-        runs += _runs(found, values, min_coverage)
+        runs += _target_runs(found, values, min_coverage)
         if found.stopped:
             stopped = True
     name = by_target[0].variant.case
@@ -67,58 +67,68 @@ def _about_the_model(values: ReferenceValues) -> Remark:
     )
 
 
-class _Gap(NamedTuple):
+class _NoVerdict(NamedTuple):
     """Why a node, or the model, was not judged."""
 
     status: Status
     reason: Remark | None
 
 
-def _runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | None) -> list[Run]:
+def _target_runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | None) -> list[Run]:
     """The model's run on one target, and then one for each thing that was not checked."""
-    gaps = {node: gap for node in values.cutter.nodes if (gap := _gap(node, found, values))}
-    return [_model_run(found, values, gaps, min_coverage), *_unchecked_runs(found, gaps)]
+    unjudged_nodes = {
+        node: why for node in values.cutter.nodes if (why := _why_not_judged(node, found, values))
+    }
+    return [_model_run(found, values, unjudged_nodes, min_coverage), *_unchecked_runs(found, unjudged_nodes)]
 
 
 def _model_run(
-    found: TargetFindings, values: ReferenceValues, gaps: Mapping[Node, _Gap], min_coverage: float | None
+    found: TargetFindings,
+    values: ReferenceValues,
+    unjudged_nodes: Mapping[Node, _NoVerdict],
+    min_coverage: float | None,
 ) -> Run:
     """The run that holds the verdict on the model, and all its findings."""
     cutter = values.cutter
     findings = _findings(found, cutter)
     counted = counted_nodes(values)
     in_whole = set(found.members) if found.judged_whole else set()
-    covered = {node for node in counted if node not in gaps or node in in_whole}
+    covered = {node for node in counted if node not in unjudged_nodes or node in in_whole}
     if found.stopped:
         status = Status.UNJUDGED
         reason: Remark | None = found.stopped
-    elif not findings and (unjudged := _no_verdict(found, values, gaps)):
+    elif not findings and (unjudged := _why_model_has_no_verdict(found, values, unjudged_nodes)):
         status, reason = unjudged
     else:
-        # Beside findings too, as those may be accepted.
-        reason = _doubt(found, values) or shortfall(cutter, counted, covered, min_coverage)
+        # A run with findings needs its reason too, because the user may have accepted those findings.
+        reason = _reason_for_doubt(found, values) or shortfall(cutter, counted, covered, min_coverage)
         status = Status.UNJUDGED if reason else Status.OK
-    notes = list(_verdicts(found, len(cutter.nodes), len(cutter.nodes) - len(gaps)))
-    if not gaps.keys().isdisjoint(counted):
+    notes = list(_notes_on_checks(found, len(cutter.nodes), len(cutter.nodes) - len(unjudged_nodes)))
+    if not unjudged_nodes.keys().isdisjoint(counted):
         notes.append(Remark(Note.COVERAGE, len(covered), len(counted)))
     if texts := [name for name in cutter.graph.outputs if cutter.is_text(name)]:
         notes.append(Remark(Note.TEXT_OUTPUTS, texts))
-    lone_runs = [run for node, run in found.alone.items() if run.judged and node not in gaps]
+    # In a model's run, each node alone counts as one point, and the whole model as one more.
+    checks = len(cutter.nodes) + 1
+    unjudged_checks = len(unjudged_nodes)
+    if not found.judged_whole:
+        unjudged_checks += 1
+    lone_runs = [run for node, run in found.alone.items() if run.judged and node not in unjudged_nodes]
     return replace(
-        skipped_run(found.variant, found.target, None),
+        skipped_run(found.variant, found.target, reason=None),
         status=Status.DIVERGED if findings else status,
         reason=reason,
-        points=len(cutter.nodes) + 1,
+        points=checks,
         findings=findings,
         notes=[*notes, *found.notes],
-        unchecked=len(gaps) if found.judged_whole else len(gaps) + 1,
+        unchecked=unjudged_checks,
         imprecise=sum(run.imprecise for run in lone_runs),
         flushed=sum(run.flushed for run in lone_runs),
         default_session=bool(found.deployed and not found.deployed.declined),
         allowance=plain_share(found.whole.allowance) if found.whole else 0.0,
         coverage=len(covered) / len(counted) if counted else 1.0,
-        nodes_on_provider=_placed(found, taken=True),
-        nodes_on_cpu=_placed(found, taken=False),
+        nodes_on_provider=_placed_nodes(found, taken=True),
+        nodes_on_cpu=_placed_nodes(found, taken=False),
     )
 
 
@@ -129,34 +139,40 @@ def _findings(found: TargetFindings, cutter: SubgraphCutter) -> list[Finding]:
         return cutter.wiring.position[faulty.nodes[0]] if faulty.nodes else -1
 
     in_order = sorted(found.faulty_nodes, key=position)
-    return [_finding(item, faulty, found) for faulty in in_order for item in faulty.run.findings]
+    return [_as_model_finding(item, faulty, found) for faulty in in_order for item in faulty.run.findings]
 
 
-def _no_verdict(found: TargetFindings, values: ReferenceValues, gaps: Mapping[Node, _Gap]) -> _Gap | None:
+def _why_model_has_no_verdict(
+    found: TargetFindings, values: ReferenceValues, unjudged_nodes: Mapping[Node, _NoVerdict]
+) -> _NoVerdict | None:
     """Why a model with no finding has no verdict: nothing was judged, or no node can be blamed."""
     nodes = values.cutter.nodes
     # What a provider took of a subgraph may lie in a branch that never ran.
-    took_a_node = not {node.proto.name for node in nodes}.isdisjoint(_placed(found, taken=True))
+    took_a_node = not {node.proto.name for node in nodes}.isdisjoint(_placed_nodes(found, taken=True))
     only_inside = not took_a_node and any(map(bodies, found.members))
-    if len(gaps) == len(nodes) and (only_inside or not found.judged_whole):
-        if any(gap.status == Status.DECLINED for gap in gaps.values()):
-            return _Gap(Status.DECLINED, Remark(Reason.RUNS_NO_NODE))
-        return _Gap(Status.UNJUDGED, _first_unjudged(found, values))
+    no_node_judged = len(unjudged_nodes) == len(nodes)
+    if no_node_judged and (only_inside or not found.judged_whole):
+        if any(why.status == Status.DECLINED for why in unjudged_nodes.values()):
+            return _NoVerdict(Status.DECLINED, Remark(Reason.RUNS_NO_NODE))
+        return _NoVerdict(Status.UNJUDGED, _first_unjudged(found, values))
     if found.whole and found.whole.fails:
-        return _Gap(Status.UNJUDGED, Remark(Reason.NO_NODE_TO_BLAME))
+        return _NoVerdict(Status.UNJUDGED, Remark(Reason.NO_NODE_TO_BLAME))
     return None
 
 
-def _unchecked_runs(found: TargetFindings, gaps: Mapping[Node, _Gap]) -> Iterator[Run]:
-    """Yields a run for the whole if it was not judged, and one for each operator and reason in `gaps`."""
-    blank = skipped_run(found.variant, found.target, None)
+def _unchecked_runs(found: TargetFindings, unjudged_nodes: Mapping[Node, _NoVerdict]) -> Iterator[Run]:
+    """Yields a run for the whole if it was not judged, and a run for each group of unjudged nodes.
+
+    A group has one operator and one reason. Its run's `points` counts the group's nodes.
+    """
+    blank = skipped_run(found.variant, found.target, reason=None)
     whole = found.whole
     if not found.judged_whole:
         status = Status.DECLINED if whole and whole.execution.declined else Status.UNJUDGED
         reason = Remark(Reason.IN_WHOLE_MODEL, whole.unjudged if whole else Remark(Reason.NOT_RUN))
         yield replace(blank, case=f"{blank.case}/whole", status=status, reason=reason)
-    for nodes in grouped(gaps, lambda node: (node.op, gaps[node])):
-        status, why = gaps[nodes[0]]
+    for nodes in grouped(unjudged_nodes, lambda node: (node.op, unjudged_nodes[node])):
+        status, why = unjudged_nodes[nodes[0]]
         op = nodes[0].op
         names = [node.proto.name for node in nodes]
         yield replace(
@@ -166,11 +182,11 @@ def _unchecked_runs(found: TargetFindings, gaps: Mapping[Node, _Gap]) -> Iterato
             status=status,
             points=len(nodes),
             reason=Remark(Reason.IN_NODES, op=op, names=names, why=why),
-            notes=_agreement(nodes, found),
+            notes=_agreement_notes(nodes, found),
         )
 
 
-def _agreement(nodes: Sequence[Node], found: TargetFindings) -> list[Remark]:
+def _agreement_notes(nodes: Sequence[Node], found: TargetFindings) -> list[Remark]:
     """A note for each other provider: how many of the nodes agree with it, and the first one's values."""
     agreeing: list[tuple[Node, Remark]] = []
     for node in nodes:
@@ -191,7 +207,7 @@ def _agreement(nodes: Sequence[Node], found: TargetFindings) -> list[Remark]:
     return notes
 
 
-def _doubt(found: TargetFindings, values: ReferenceValues) -> Remark | None:
+def _reason_for_doubt(found: TargetFindings, values: ReferenceValues) -> Remark | None:
     """Why the model is not known to be right, other than by its findings."""
     deployed = found.deployed
     whole = found.whole
@@ -236,10 +252,10 @@ def _unjudged_maker(output: str, found: TargetFindings, values: ReferenceValues)
 
 def _unjudged_node(node: Node, found: TargetFindings, values: ReferenceValues) -> Remark | None:
     """A remark that names the node and why it was not judged alone, or None if it was."""
-    gap = _gap(node, found, values)
-    if gap is None:
+    why = _why_not_judged(node, found, values)
+    if why is None:
         return None
-    return Remark(Reason.IN_NODES, op=node.op, names=[node.proto.name], why=gap.reason)
+    return Remark(Reason.IN_NODES, op=node.op, names=[node.proto.name], why=why.reason)
 
 
 def _with_refused_nodes(refusal: Remark, found: TargetFindings) -> Remark:
@@ -259,7 +275,7 @@ def _first_unjudged(found: TargetFindings, values: ReferenceValues) -> Remark:
     return Remark(Reason.NO_NODE_JUDGED)
 
 
-def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> _Gap | None:
+def _why_not_judged(node: Node, found: TargetFindings, values: ReferenceValues) -> _NoVerdict | None:
     """Why the node was not judged alone, or None if it was."""
     run = found.alone.get(node)
     if run is None:
@@ -268,38 +284,38 @@ def _gap(node: Node, found: TargetFindings, values: ReferenceValues) -> _Gap | N
     if any(not faulty.only_disagrees for faulty in blamed):
         return None
     if blamed and node in values.unjudged:
-        return _Gap(Status.UNJUDGED, values.unjudged[node])
+        return _NoVerdict(Status.UNJUDGED, values.unjudged[node])
     if run.judged and (on_cpu := handed_over(node, run)):
-        return _Gap(Status.DECLINED, Remark(Reason.LEFT_TO_CPU, on_cpu))
+        return _NoVerdict(Status.DECLINED, Remark(Reason.LEFT_TO_CPU, on_cpu))
     if run.findings:
         return _why_not_blamed(run.findings[0], found)
     if node in values.unjudged:
-        return _Gap(Status.UNJUDGED, values.unjudged[node])
+        return _NoVerdict(Status.UNJUDGED, values.unjudged[node])
     if run.judged:
         return None
     if run.reason and run.reason.code is Refusal.NOT_TAKEN:
-        return _Gap(run.status, Remark(Reason.NOT_TAKEN_ALONE))
-    return _Gap(run.status, run.reason)
+        return _NoVerdict(run.status, Remark(Reason.NOT_TAKEN_ALONE))
+    return _NoVerdict(run.status, run.reason)
 
 
-def _why_not_run(node: Node, values: ReferenceValues) -> _Gap:
+def _why_not_run(node: Node, values: ReferenceValues) -> _NoVerdict:
     if node in values.unjudged:
-        return _Gap(Status.UNJUDGED, values.unjudged[node])
+        return _NoVerdict(Status.UNJUDGED, values.unjudged[node])
     if node in values.reached and not any(map(values.cutter.can_feed, node.outputs)):
-        return _Gap(Status.UNJUDGED, Remark(Reason.NOT_NUMERIC))
-    return _Gap(Status.SKIPPED, Remark(Reason.NOT_RUN))
+        return _NoVerdict(Status.UNJUDGED, Remark(Reason.NOT_NUMERIC))
+    return _NoVerdict(Status.SKIPPED, Remark(Reason.NOT_RUN))
 
 
-def _why_not_blamed(finding: Finding, found: TargetFindings) -> _Gap | None:
-    """The gap that a node leaves whose finding was withdrawn. A harmless wrong value leaves none."""
+def _why_not_blamed(finding: Finding, found: TargetFindings) -> _NoVerdict | None:
+    """Why a node whose finding was withdrawn has no verdict. None if it was a harmless wrong value."""
     if found.stopped and (finding.output or found.whole is None):
-        return _Gap(Status.UNJUDGED, Remark(Reason.UNSETTLED))
+        return _NoVerdict(Status.UNJUDGED, Remark(Reason.UNSETTLED))
     if finding.output:
         return None
-    return _Gap(Status.UNJUDGED, Remark(Reason.FAILS_ALONE, finding.message))
+    return _NoVerdict(Status.UNJUDGED, Remark(Reason.FAILS_ALONE, finding.message))
 
 
-def _placed(found: TargetFindings, *, taken: bool) -> list[str]:
+def _placed_nodes(found: TargetFindings, *, taken: bool) -> list[str]:
     """The names of the whole's nodes that the provider took, or of those that it left to the CPU."""
     if found.whole is None or found.whole.execution.declined:
         return []
@@ -310,11 +326,11 @@ def _placed(found: TargetFindings, *, taken: bool) -> list[str]:
     return [node.proto.name for node in found.members]
 
 
-def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark]:
+def _notes_on_checks(found: TargetFindings, total: int, judged: int) -> Iterator[Remark]:
     """Yields the notes that tell how each check went: the whole, a default session, and each node."""
     whole = found.whole
     if whole and not whole.unjudged:
-        took_all = bool(_placed(found, taken=True)) and not _placed(found, taken=False)
+        took_all = bool(_placed_nodes(found, taken=True)) and not _placed_nodes(found, taken=False)
         # A user's adapter does not tell who ran a node.
         unaided = took_all and not found.target.runtime.any_package
         yield Remark(
@@ -353,7 +369,7 @@ def _verdicts(found: TargetFindings, total: int, judged: int) -> Iterator[Remark
 def _only_in(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> SessionKind:
     """The kind of session in which the finding shows.
 
-    The whole model decides, as a default session may rewrite the nodes with their neighbours.
+    The whole model decides, because a default session may rewrite the nodes with their neighbours.
     """
     if finding.only_in is SessionKind.DEFAULT or not faulty.nodes:
         return finding.only_in
@@ -377,7 +393,7 @@ def _why_together(finding: Finding, faulty: FaultyNodes, target: Target) -> Rema
     return Remark(Detail.TOGETHER_ANYWAY if target.runtime.is_fallback else Detail.TOGETHER_COMPILED)
 
 
-def _finding(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> Finding:
+def _as_model_finding(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> Finding:
     """A finding of some nodes alone, made into one of the model: with their names, and their effect."""
     together = _why_together(finding, faulty, found.target)
     on_cpu = Remark(Detail.CPU_RAN, faulty.run.nodes_on_cpu) if faulty.run.nodes_on_cpu else None

@@ -32,7 +32,8 @@ from ovcheck.runtimes.client import Failure, Runner
 _MOST_SUBGRAPHS = 16  # each takes a reduction, which is up to hundreds of sessions
 _MOST_LOOKALIKES = 256  # each takes one session
 _MOST_NAMED = 16  # nodes; a larger model that cannot be reduced at all is blamed as a whole
-# Each costs a pass through the reference. Beyond this many, each affects every wrong output it feeds.
+# Following a fault to the outputs costs a pass through the reference. With more faults than this, each is
+# taken to affect every wrong output that it feeds.
 _MOST_FOLLOWED = 16
 
 
@@ -48,9 +49,9 @@ class Search:
     faulty_nodes: list[FaultyNodes]  # at first, the nodes that are wrong alone
     notes: list[Remark] = field(default_factory=list)
     _failure_kind: FindingKind | None = None  # how the whole model's call failed, if it did
-    _must_load: bool = False  # it did not load, so a part that does not load counts
+    _must_load: bool = False  # the whole model did not load, so a part that does not load counts as failing
     _calls: Calls | None = None  # the kind of session that is being searched
-    left_to_cpu: Sequence[Node] = ()  # the nodes that it hands to a CPU provider that gets them wrong
+    left_to_cpu: Sequence[Node] = ()  # nodes that the target hands to a CPU provider that gets them wrong
 
     def run(self, wrong_on_cpu: Collection[Node], early: Callable[[SubgraphResult], None]) -> SubgraphResult:
         """Runs the whole model, finds the nodes to blame, and returns the verdict on the whole.
@@ -60,7 +61,7 @@ class Search:
         result = self.whole.run(self.runner)
         if result.failure and result.execution.hangs:
             return result
-        self._look_for(result)
+        self._set_sought_failure(result)
         if not result.failure and not result.execution.declined:
             self.faulty_nodes[:] = [
                 item for item in self.faulty_nodes if not self._fails_only_when_cut_out(item)
@@ -81,26 +82,26 @@ class Search:
         return result
 
     def run_in_default_session(self, result: SubgraphResult, calls: Calls) -> None:
-        """Adds the nodes that fail only there. `result` is the whole model's in such a session."""
+        """Adds the nodes that fail only in a default session. `result` is the whole model's there."""
         known = len(self.faulty_nodes)
-        self._look_for(result, calls)
+        self._set_sought_failure(result, calls)
         self._reduce_all()
         for faulty in self.faulty_nodes[known:]:
             reached = self.cutter.reached_by(faulty.nodes, set(self.nodes))
-            faulty.affects = [name for name in self._spoiled(result) if name in reached]
+            faulty.affects = [name for name in self._spoiled_outputs(result) if name in reached]
 
-    def _spoiled(self, result: SubgraphResult) -> list[str]:
+    def _spoiled_outputs(self, result: SubgraphResult) -> list[str]:
         """The outputs that are wrong, or all of them if the call failed."""
         return list(self.whole.block.subject.outputs if result.failure else result.wrong)
 
-    def _look_for(self, result: SubgraphResult, calls: Calls | None = None) -> None:
+    def _set_sought_failure(self, result: SubgraphResult, calls: Calls | None = None) -> None:
         """Sets what the search is after: the whole model's kind of failure, in that kind of session."""
         self._failure_kind = result.failure.kind if result.failure else None
         self._must_load = bool(result.failure and result.failure.any_input)
         self._calls = calls
 
     def _fails_only_when_cut_out(self, faulty: FaultyNodes) -> bool:
-        """Given that the whole ran: whether a node of it has no finding but a failed call."""
+        """Whether a node of the whole has no finding but a failed call. Ask only if the whole ran."""
         return faulty.nodes[-1] in self.nodes and not faulty.has_wrong_result
 
     def _failure_of(self, points: Points) -> Failure | None:
@@ -123,27 +124,29 @@ class Search:
             if faulty is None or known.issuperset(faulty.nodes):
                 return
             self.faulty_nodes.append(faulty)
-            faulty.also_at = self._same_error(faulty, [node for node in rest if node not in faulty.nodes])
+            faulty.also_at = self._places_with_same_error(
+                faulty, [node for node in rest if node not in faulty.nodes]
+            )
             if self._failure_kind and any(
                 item.optimizer_pass for item in faulty.run.findings if not item.output
             ):
                 return  # the pass fails wherever its pattern recurs, and one place shows that
         self.notes.append(Remark(Note.SEARCH_STOPPED, _MOST_SUBGRAPHS))
 
-    def _same_error(self, faulty: FaultyNodes, rest: Sequence[Node]) -> list[list[Node]]:
+    def _places_with_same_error(self, faulty: FaultyNodes, rest: Sequence[Node]) -> list[list[Node]]:
         """The other places that look like the faulty nodes, and give the same error.
 
         One call tries each, where a reduction would take hundreds.
         """
         if self._failure_kind is not FindingKind.ERROR:
             return []
-        error = self._error(faulty.nodes)
+        error = self._error_words_of(faulty.nodes)
         if not error:
             return []
         places = islice(lookalikes(self.cutter, faulty.nodes, rest), _MOST_LOOKALIKES)
-        return [nodes for nodes in places if self._error(nodes) == error]
+        return [nodes for nodes in places if self._error_words_of(nodes) == error]
 
-    def _error(self, nodes: Sequence[Node]) -> list[str]:
+    def _error_words_of(self, nodes: Sequence[Node]) -> list[str]:
         """The words of the error that the nodes give together, without their names. Empty if none."""
         points = self.cutter.cut(nodes, must_load=self._must_load)
         if not points.subject.outputs:
@@ -166,7 +169,7 @@ class Search:
         points = self.cutter.cut(nodes, outputs, must_load=self._must_load)
         if not points.subject.outputs:
             return False
-        if self._failure_kind:  # to see that takes no reference
+        if self._failure_kind:  # a failed call shows without a reference
             if failure := self._failure_of(points):
                 return failure.kind == self._failure_kind
             if not self.faulty_nodes:  # wrong values are sought only once the failure has its nodes
@@ -189,13 +192,16 @@ class Search:
         return FaultyNodes(kept, run, together=True) if found else None
 
     def _file_is_at_fault(self) -> bool:
-        """Whether the nodes of a failing model run in one of our own: its IR version or a function fails."""
+        """Whether a failing model's nodes run once they are rebuilt into a model of ours.
+
+        If they do, the failure lies in the user's file: in its IR version or in a function.
+        """
         if not self._failure_kind:
             return False
         return self._failure_of(self.cutter.cut(self.cutter.nodes)) is None
 
     def _drop_harmless_overshoots(self) -> None:
-        """Turns into a note each node that only just leaves its range, and spoils no output."""
+        """Replaces with a note the findings of each node that only just leaves its range, to no effect."""
         harmless = [item for item in self.faulty_nodes if item.affects == [] and self._only_overshoots(item)]
         self.faulty_nodes[:] = [faulty for faulty in self.faulty_nodes if faulty not in harmless]
         if harmless:
@@ -218,7 +224,7 @@ class Search:
 
     def _set_affected_outputs(self, result: SubgraphResult) -> None:
         """Works out which of the whole model's wrong outputs each fault affects."""
-        spoiled = self._spoiled(result)
+        spoiled = self._spoiled_outputs(result)
         within = set(self.nodes)
         for faulty in self.faulty_nodes:
             if not within.issuperset(faulty.nodes):
@@ -236,7 +242,7 @@ class Search:
     def _narrow_affected_outputs(self, spoiled: Sequence[str]) -> None:
         """Leaves each fault only the outputs that it spoils alone.
 
-        An output that none spoils alone stays with all that feed it, as their errors add up.
+        An output that no fault spoils alone stays with all faults that feed it, because their errors add up.
         """
         spoils_alone: dict[FaultyNodes, Collection[str]] = {}
         for faulty in self.faulty_nodes:
@@ -244,7 +250,7 @@ class Search:
                 outputs = self._spoiled_by(faulty)
                 spoils_alone[faulty] = faulty.affects if outputs is None else outputs
         joint: set[str] = set()
-        if not self.left_to_cpu:  # or else the CPU provider's fault may be what spoils them
+        if not self.left_to_cpu:  # otherwise the CPU provider's fault may be what spoils those outputs
             joint = set(spoiled).difference(*spoils_alone.values())
         for faulty, names in spoils_alone.items():
             faulty.affects = [name for name in faulty.affects or () if name in names or name in joint]

@@ -1,4 +1,4 @@
-"""Judges a whole model of which the allowance says too little, from the provider's own intermediate results.
+"""Judges a whole model node by node, on the provider's own results, where its allowance says too little.
 
 If each node's result is right for the inputs that the provider itself gave it, then rounding alone led to the
 outputs, however far from the reference they are.
@@ -30,7 +30,7 @@ class StepByStep:
     nodes: Sequence[Node]
     strict: bool
     outputs: Sequence[str]
-    _right: dict[Target, Mapping[str, Array]] = field(default_factory=dict)  # outputs; empty if not shown
+    _right: dict[Target, Mapping[str, Array]] = field(default_factory=dict)  # as `_run` returns them
 
     def explains(self, runner: Runner, outputs: Mapping[str, Array]) -> bool:
         """Whether a run in which every node is right gives these very outputs."""

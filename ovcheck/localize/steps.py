@@ -74,47 +74,47 @@ class Localizer:
             if folder := self.inputs.graph.folder:
                 files.callback(folder.close)
             cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, store)
-            whole = self._variant(cutter, [])
+            whole = self._variant(cutter, nodes=[])
             by_target = {target: TargetFindings(whole, target) for target in self.pool.targets}
             values = ReferenceValues(cutter, self.inputs)
             stop = None
             interrupted = False
             try:
-                self.limit.run(partial(self._steps, values, by_target))
+                self.limit.run(partial(self._run_steps, values, by_target))
             except OutOfTime:
                 stop = Remark(Reason.OUT_OF_TIME, self.limit.seconds)
             except KeyboardInterrupt:
                 stop = Remark(Reason.INTERRUPTED)
                 interrupted = True
-            # Copies, as a step that was given up may still be running.
+            # Copies, because a step that was given up may still be running.
             errors = list(self._errors)
             counterexamples = dict(self._counterexamples)
             empty = empty_report(self.pool, self.settings, "model")
             if stop:
                 by_target = {target: found.so_far(stop) for target, found in by_target.items()}
                 _drop_cpu_faults(by_target)
-                self.pool.close()  # only now, as what a step makes of a killed runner must not count
+                self.pool.close()  # after the copies, so that no failure of a killed runner is reported
             found = list(by_target.values())
             report = model_report(
                 empty, values, found, self.pool, errors, interrupted, self.settings.min_coverage
             )
             return CheckResult(report, counterexamples, interrupted, models={self.name: [cutter.graph]})
 
-    def _steps(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
+    def _run_steps(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
         """Does the work. It may be stopped anywhere, so each result goes into `by_target` at once."""
         with np.errstate(all="ignore"), on_threads(self.settings.jobs):
             keep_freed_memory()
             self.pool.verify()
             with self.pool.runner_set() as runners:
                 _require_opset(values.cutter.graph.opset, runners)
-                originals = self._in_batches(values, runners, by_target)
-            self._each_node(values, by_target, later=originals)
+                originals = self._clear_nodes_in_packs(values, runners, by_target)
+            self._check_each_node(values, by_target, later=originals)
             self._copy_verdicts(originals, by_target)
-            self._each_node(values, by_target)  # the duplicates of faulty nodes
+            self._check_each_node(values, by_target)  # the duplicates of faulty nodes
             if self._errors:  # a node that could not be checked would have its fault laid on its neighbours
                 return
             try:
-                self._together(values, by_target)
+                self._check_whole_model(values, by_target)
             except InputError:
                 raise
             except Exception as error:
@@ -126,12 +126,15 @@ class Localizer:
         nodes: Sequence[Node],
         experiments: Callable[[], list[Experiment]] = list,
     ) -> Variant:
-        """The variant of some nodes, or with none the model's. Its case names them, as ids come from it."""
+        """The variant of some nodes, or of the whole model if `nodes` is empty.
+
+        Its case name lists the nodes, because finding ids are made from the case name.
+        """
         case = "/".join([self.name, *(node.proto.name for node in nodes)])
         op = nodes[0].op if len(nodes) == 1 else GRAPH
         return Variant(case, op, cutter.graph.opset, graph_dtype(cutter.graph), experiments)
 
-    def _in_batches(
+    def _clear_nodes_in_packs(
         self, values: ReferenceValues, runners: Sequence[Runner], by_target: dict[Target, TargetFindings]
     ) -> dict[Node, Node]:
         """Computes the reference, and clears most nodes while their truths are at hand.
@@ -144,13 +147,13 @@ class Localizer:
             self._checked.add(node)
             variant = self._variant(values.cutter, [node])
             for target, counts in totals.items():
-                by_target[target].add([node], make_run(variant, target, counts, [], ""))
+                by_target[target].add([node], make_run(variant, target, counts, findings=[], swept=""))
         return duplicates.originals
 
-    def _each_node(
+    def _check_each_node(
         self, values: ReferenceValues, by_target: dict[Target, TargetFindings], later: Collection[Node] = ()
     ) -> None:
-        """Gives the engine's full check to each node that is left, other than those for `later`."""
+        """Gives the engine's full check to each node that is still unchecked, except those in `later`."""
         cutter = values.cutter
         done = self._checked.union(later)
 
@@ -191,7 +194,7 @@ class Localizer:
         _drop_cpu_faults(by_target)
 
     def _copy_verdicts(self, originals: Mapping[Node, Node], by_target: dict[Target, TargetFindings]) -> None:
-        """Gives each duplicate its original's runs, unless those have a finding, which names its node."""
+        """Gives each duplicate its original's runs, unless they have a finding, which names the original."""
         for node, original in originals.items():
             runs = [(found, found.alone[original]) for found in by_target.values() if original in found.alone]
             if not any(run.findings for _, run in runs):
@@ -199,7 +202,7 @@ class Localizer:
                 for found, run in runs:
                     found.add([node], run)
 
-    def _together(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
+    def _check_whole_model(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
         """Checks the whole model on each target: isolated, with a search, and then as it is deployed."""
         cutter = values.cutter
         nodes = _judged_together(values, by_target)
@@ -208,7 +211,9 @@ class Localizer:
         with self.pool.runner_set() as runners:
             for done, runner in enumerate(runners, 1):
                 found = by_target[runner.target]
-                in_time = self._whole_on(runner, deployed, found, _wrong_on_cpu(by_target, runner.target))
+                in_time = self._check_whole_on(
+                    runner, deployed, found, _wrong_on_cpu(by_target, runner.target)
+                )
                 if cutter.graph.folder:  # its last session may take gigabytes, which the next provider needs
                     runner.discard()
                 found.finished = True
@@ -225,7 +230,7 @@ class Localizer:
         strict = self.settings.strict
         return SubgraphCheck(points, strict, StepByStep(cutter, nodes, strict, points.subject.outputs))
 
-    def _whole_on(
+    def _check_whole_on(
         self, runner: Runner, deployed: DeployedCheck, found: TargetFindings, wrong_on_cpu: Collection[Node]
     ) -> bool:
         """Checks the whole model on one target. Returns False if the provider hangs on it."""
@@ -296,8 +301,8 @@ def _require_opset(opset: int, runners: Sequence[Runner]) -> None:
 
 def _loads_opset(opset: int, runners: Sequence[Runner]) -> bool:
     """Whether some target does not refuse a model of one node for its opset or IR version."""
-    node = Node.make("Identity", opset, ["x"], ["y"], {})
-    block = single_block(node, {"x": np.ones(2, np.float32)}, frozenset())
+    node = Node.make("Identity", opset, ["x"], ["y"], attributes={})
+    block = single_block(node, {"x": np.ones(2, np.float32)}, constants=frozenset())
     for runner in runners:
         refusal = Trial.on(runner).run(block).declined
         if refusal is None or refusal.code not in (Refusal.OPSET, Refusal.IR_VERSION):

@@ -39,7 +39,7 @@ class SubgraphResult:
     unjudged: Remark | None = None  # why nothing could be said
     unstable: Sequence[str] = ()  # outputs with a NaN or an infinity that rounding alone can explain
     allowance: float = 0.0  # the largest, as a share of its output
-    step_by_step: bool = False  # it passed as each node was judged on the provider's own inputs
+    step_by_step: bool = False  # it passed because each node is right on the provider's own inputs
 
     @property
     def fails(self) -> bool:
@@ -53,7 +53,7 @@ class SubgraphCheck:
     points: Points
     strict: bool
     step_by_step: StepByStep | None = None  # for the whole model, where the allowance says too little
-    _passed: SubgraphResult | None = None  # the latest that did
+    _passed: SubgraphResult | None = None  # the latest result that passed
     _blocking: dict[str, Blocking | None] = field(default_factory=dict)  # by output
 
     @cached_property
@@ -78,7 +78,7 @@ class SubgraphCheck:
     def run(
         self, runner: Runner, calls: Calls | None = None, effort: Effort = Effort.UNLESS_FAR_OFF
     ) -> SubgraphResult:
-        """Runs the subgraph and judges it: by its first call, unless only a later one is in doubt."""
+        """Runs the subgraph and judges it by its first call, or by a later call if only that one is bad."""
         thread = ThreadPoolExecutor(1)  # the provider works while the reference does
         pending = thread.submit(Trial.on(runner, calls).run, self.block)
         thread.shutdown(wait=False)
@@ -187,7 +187,7 @@ def _is_left_open(got: Array, truth: Truth, stacks: Stacks) -> bool:
 
 
 def _is_unstable(got: Array, truth: Truth) -> bool:
-    """Whether it has a NaN or an infinity where the reference has a number."""
+    """Whether the output has a NaN or an infinity where the reference has a number."""
     if not dtypes.is_float(got.dtype) or got.shape != truth.value.shape or np.isfinite(got).all():
         return False
     return bool((~np.isfinite(got) & np.isfinite(truth.rounded())).any())

@@ -43,7 +43,7 @@ class FaultyNodes:
 
 @dataclass
 class TargetFindings:
-    """Each step adds to it at once, so that a report can be made whenever the work is stopped."""
+    """What is known of one target so far. Each step adds its results at once, so a stop loses none."""
 
     variant: Variant  # the whole model's
     target: Target
@@ -69,7 +69,7 @@ class TargetFindings:
     def so_far(self, stop: Remark) -> "TargetFindings":
         """What can be reported of stopped work: no finding that a later step might have withdrawn.
 
-        It is a copy, as the work may still go on in its thread.
+        It is a copy, because the work may still go on in its thread.
         """
         if self.finished:
             return self
@@ -110,7 +110,7 @@ class TargetFindings:
             self.faulty_nodes.append(FaultyNodes(nodes, run))
 
     def drop_cpu_faults(self, wrong_on_cpu: Collection[Node]) -> None:
-        """Drops the findings of nodes that it hands, in part, to a CPU provider that is wrong there."""
+        """Drops the findings of nodes that the target leaves, in part, to a CPU provider that is wrong."""
         for faulty in list(self.faulty_nodes):
             if faulty.nodes[-1] in wrong_on_cpu and handed_over(faulty.nodes[-1], faulty.run):
                 self.faulty_nodes.remove(faulty)

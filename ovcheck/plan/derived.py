@@ -47,7 +47,7 @@ def with_dynamic_dimensions(context: ProbeContext, probed: Sequence[Experiment])
         points = replace(base.points, sources=sources)
         if axes := _free_axes(points):
             points = replace(points, subject=_node(points).as_dynamic(axes))
-            yield Experiment(points, _hazard(base, DYNAMIC), base.tolerance)
+            yield Experiment(points, _probe_name(base, DYNAMIC), base.tolerance)
 
 
 def with_other_types(
@@ -57,7 +57,7 @@ def with_other_types(
 
     The variant settles the first open type. The inputs at the positions in `kept` stay as they are.
     """
-    choices = _choices(signature)
+    choices = _type_choices(signature)
     settled = {formal.type_str for formal, _ in choices[:1]} | {signature.formal(i).type_str for i in kept}
     choices = [(formal, allowed) for formal, allowed in choices if formal.type_str not in settled]
     if not choices:
@@ -80,7 +80,7 @@ def with_optional_inputs(
     """For each input that a variant's own probes leave out, the first of `further` that has it in `dtype`."""
     missing = {
         formal.name
-        for formal, allowed in _choices(signature)
+        for formal, allowed in _type_choices(signature)
         if dtype in allowed and any(map(dtypes.is_float, allowed))  # an index does not follow the variant
     }
     for item in probed:
@@ -98,7 +98,7 @@ def with_optional_inputs(
 
 
 @cache
-def _choices(signature: Signature) -> list[tuple[defs.OpSchema.FormalParameter, list[DType]]]:
+def _type_choices(signature: Signature) -> list[tuple[defs.OpSchema.FormalParameter, list[DType]]]:
     """The inputs that admit several types, with those types."""
     typed = (
         (formal, probed_dtypes(signature.op, schemas.allowed_dtypes(formal))) for formal in signature.formals
@@ -144,13 +144,13 @@ def _node(points: Points) -> Node:
     return points.subject
 
 
-def _features(experiment: Experiment) -> list[str]:
-    """The hazards that set its probe apart."""
+def _distinguishing_hazards(experiment: Experiment) -> list[str]:
+    """The hazards in the experiment's probe name, without the plain ones."""
     return [feature for feature in experiment.probe.split(",") if feature not in _PLAIN]
 
 
-def _hazard(base: Experiment, feature: str) -> str:
-    return ",".join([*_features(base), feature])
+def _probe_name(base: Experiment, feature: str) -> str:
+    return ",".join([*_distinguishing_hazards(base), feature])
 
 
 def _fed_size(points: Points) -> int:
@@ -160,9 +160,9 @@ def _fed_size(points: Points) -> int:
 
 
 def _plainest(experiments: Iterable[Experiment]) -> Experiment | None:
-    """The largest of the ordinary ones, as a dimension of 1 hides mistakes. Without one, the first."""
+    """The largest experiment with no special hazard, or else the first. Dimensions of 1 hide mistakes."""
     candidates = list(experiments)
-    plain = [item for item in candidates if not _features(item)]
+    plain = [item for item in candidates if not _distinguishing_hazards(item)]
     return max(plain or candidates[:1], key=lambda item: _fed_size(item.points), default=None)
 
 
@@ -202,17 +202,19 @@ def _retyped(
         return
     retyped = dict(zip(changed, map(Listed, after), strict=True))
     for item in having:
-        if _model(item.points) == _model(base.points) and all(map(np.array_equal, stacks(item), before)):
+        if _session_key(item.points) == _session_key(base.points) and all(
+            map(np.array_equal, stacks(item), before)
+        ):
             # ONNX's shape inference reads some constants only as int64, so another type must be fed.
             for constants in (item.points.constants, item.points.constants.difference(changed)):
                 points = replace(item.points, sources={**item.points.sources, **retyped}, constants=constants)
                 with contextlib.suppress(Invalid, *INVALID_MODEL):
                     check_points(points)
-                    yield replace(item, points=points, probe=_hazard(item, f"{name}={dtype.name}"))
+                    yield replace(item, points=points, probe=_probe_name(item, f"{name}={dtype.name}"))
                     break
 
 
-def _model(points: Points) -> list[object]:
+def _session_key(points: Points) -> list[object]:
     """What decides whether two probes share a session."""
     parts: list[object] = [_node(points).proto]
     for name, rows in points.first_block().stacks.items():

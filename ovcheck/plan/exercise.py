@@ -9,17 +9,17 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference.trace import Trace
 from ovcheck.results.remarks import Reason, Remark
 
-# Of a tensor's elements. With so many NaN, too few are left to show much, and a few NaN do no harm.
+# Of a tensor's elements. With this share of NaN, too few are left to show much. A few NaN do no harm.
 _NEARLY_ALL = 0.9
 _FEW = 8  # so few values may all be 0 by chance, as the labels of a small batch are
-_LOOKED_AT = 256  # elements, which settle it for nearly every tensor
+_SAMPLED_ELEMENTS = 256  # elements, which settle it for nearly every tensor
 
 
 class _Blank(NamedTuple):
     """A tensor that holds nothing of the inputs."""
 
     reason: Remark
-    harmless: bool  # beside an output that does, as an empty cache or a flag that is never set is
+    harmless: bool  # if another output is exercised; an empty cache and a flag that is never set are examples
 
 
 def unexercised_outputs(trace: Trace, *, seeded: bool) -> dict[str, Remark]:
@@ -27,7 +27,7 @@ def unexercised_outputs(trace: Trace, *, seeded: bool) -> dict[str, Remark]:
     blanks = _blanks(trace, seeded=seeded)
     outputs = {name: blanks[name] for name in trace.graph.outputs if name in blanks}
     if not outputs:  # they are constants or sizes
-        outputs = {name: _blank(trace, name, seeded=False) for name in trace.graph.outputs}
+        outputs = {name: _why_blank(trace, name, seeded=False) for name in trace.graph.outputs}
     none_exercised = all(outputs.values())
     return {
         name: blank.reason
@@ -38,7 +38,7 @@ def unexercised_outputs(trace: Trace, *, seeded: bool) -> dict[str, Remark]:
 
 def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
     """For each tensor that depends on the inputs' values, why it is blank, or None if it is not."""
-    found = {name: _blank(trace, name, seeded=False) for name in trace.inputs}
+    found = {name: _why_blank(trace, name, seeded=False) for name in trace.inputs}
     for node in trace.graph.nodes:
         operands = [found[name] for name in trace.wiring.operands[node] if name in found]
         if not operands or operator(node.op).in_graphs.measures:
@@ -48,11 +48,11 @@ def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
                 # A harmful blank goes before a harmless one.
                 found[name] = min(filter(None, operands), key=lambda blank: blank.harmless)
             else:
-                found[name] = _blank(trace, name, seeded=seeded)
+                found[name] = _why_blank(trace, name, seeded=seeded)
     return found
 
 
-def _blank(trace: Trace, name: str, *, seeded: bool) -> _Blank | None:
+def _why_blank(trace: Trace, name: str, *, seeded: bool) -> _Blank | None:
     """Why the tensor's own values are blank, or None. Zeros count only if the inputs are `seeded`."""
     if not trace.can_feed(name):
         return None
@@ -74,5 +74,5 @@ def _blank(trace: Trace, name: str, *, seeded: bool) -> _Blank | None:
 
 def _looks_filled(tensor: Array) -> bool:
     """Whether a sample of its elements is finite, and not all zeros."""
-    some = tensor.flat[:: 1 + tensor.size // _LOOKED_AT].astype(np.float64)
+    some = tensor.flat[:: 1 + tensor.size // _SAMPLED_ELEMENTS].astype(np.float64)
     return bool(np.isfinite(some).all() and some.any())

@@ -33,7 +33,7 @@ class ModelInputs:
     tensors: dict[str, Array] = field(default_factory=dict)
     seeded: list[str] = field(default_factory=list)
     sizes: dict[str, int] = field(default_factory=dict)  # of the named dimensions
-    _sources: dict[str, str] = field(default_factory=dict)  # what gave each of those its size
+    _sources: dict[str, str] = field(default_factory=dict)  # what gave each named dimension its size
 
     @property
     def ports(self) -> dict[str, onnx.ValueInfoProto]:
@@ -58,14 +58,14 @@ class ModelInputs:
             raise place.error(f"'{name}' does not fit its dtype: {overflow}. {self.needs()}") from overflow
 
     def fit(self, name: str, shape: tuple[int, ...], place: SourceLocation) -> None:
-        """Holds the shape to the model's dimensions, and binds those that have names."""
+        """Raises InputError unless the shape fits the input, and binds the dimensions that have names."""
         check_fit(self.ports[name], shape, place)
         for wanted, size in zip(declared_shape(self.ports[name]) or (), shape, strict=False):
             if isinstance(wanted, str) and wanted != "?":
                 self.bind(wanted, size, f"'{name}'", place)
 
     def bind(self, dimension: str, size: int, source: str, place: SourceLocation) -> None:
-        """Gives a named dimension its size, and refuses a second one.
+        """Gives a named dimension its size. Raises InputError if it already has another size.
 
         Runtimes plan their memory on one name being one size, and may fail where it is two.
         """
@@ -144,7 +144,7 @@ def _read_file(inputs: ModelInputs, text: str, from_python: bool) -> Iterator[Na
     if name:
         yield name, _named_tensor(read_tensors(path, place), name, place), place
     elif path.is_dir():
-        yield from _data_set(inputs, path, place)
+        yield from _read_data_set(inputs, path, place)
     else:
         tensors = read_tensors(path, place)
         for stored_name, tensor in tensors.items():
@@ -153,9 +153,8 @@ def _read_file(inputs: ModelInputs, text: str, from_python: bool) -> Iterator[Na
             elif not stored_name:
                 example = f"inputs='NAME={text}'" if from_python else f"--input NAME={text}"
                 raise place.error(f"say which input it is, as in {example}. {inputs.needs()}")
-            elif not tensors.keys() >= set(
-                inputs.graph.inputs
-            ):  # beside them all, it is a label or an output
+            elif not tensors.keys() >= set(inputs.graph.inputs):
+                # Only in a file that has all the inputs is an extra tensor taken for a label or an output.
                 raise place.error(f"the model has no input '{stored_name}'. {inputs.needs()}")
 
 
@@ -193,7 +192,7 @@ def _input_for(inputs: ModelInputs, stored_name: str, tensors_in_file: int) -> s
     return None
 
 
-def _data_set(inputs: ModelInputs, folder: Path, place: SourceLocation) -> Iterator[NamedTensor]:
+def _read_data_set(inputs: ModelInputs, folder: Path, place: SourceLocation) -> Iterator[NamedTensor]:
     """Reads input_0.pb, input_1.pb and so on: by their stored names if the model has them, else by number."""
     numbered = {}
     for path in folder.iterdir():
@@ -295,13 +294,18 @@ def _seeded(
         return np.ones(shape, dtype)  # it may be a size, a count or a divisor
     low, high = dtypes.integer_range(dtype)
     ends = (low, high) if rows is None else (0, min(rows - 1, high))
-    source = Seeded(False, ends, 1, seed, position, shape, dtypes.INT64)
+    source = Seeded(
+        normal=False, parameters=ends, count=1, seed=seed, position=position, shape=shape, dtype=dtypes.INT64
+    )
     return source.take(np.zeros(1, int))[0, ...].astype(dtype)
 
 
 def seeded_floats(shape: tuple[int, ...], dtype: DType, seed: int, position: int) -> Array:
     """Values from the standard normal distribution. Each `position` has a stream of its own."""
-    return Seeded(True, (0, 1), 1, seed, position, shape, dtype).take(np.zeros(1, int))[0, ...]
+    source = Seeded(
+        normal=True, parameters=(0, 1), count=1, seed=seed, position=position, shape=shape, dtype=dtype
+    )
+    return source.take(np.zeros(1, int))[0, ...]
 
 
 def _table_rows(graph: Graph, name: str) -> int | None:

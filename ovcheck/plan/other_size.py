@@ -12,7 +12,7 @@ from ovcheck.ir.graph import Graph, declared_shape
 from ovcheck.operators.signature import shape_inputs
 from ovcheck.plan.points import Block, single_block
 
-_COSTLY_WEIGHTS = 2**20  # elements; the reference of such a model is worth a smaller size
+_COSTLY_WEIGHTS = 2**20  # elements; above this the reference is slow, so a smaller size is tried first
 _MOST_ATTEMPTS = 12  # each costs a shape inference, and a model may have many dynamic dimensions
 
 Dimensions = dict[str, dict[int, str]]  # by input, the name of each dynamic axis

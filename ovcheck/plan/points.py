@@ -21,7 +21,7 @@ from ovcheck.reference.node import batched_call
 
 # Elements in a block's largest input: chunks that outgrow the cache cost up to twice as much.
 BLOCK_ELEMENTS = 65_536
-# In an experiment of more than so many such blocks, their fixed cost outweighs that, so they are larger.
+# With more than this many blocks, the fixed cost of each outweighs the cache misses, so blocks are larger.
 _MANY_BLOCKS = 64
 LARGE_BLOCK_ELEMENTS = 262_144
 # Elements in a block's largest result, which may be far larger than its inputs.
@@ -117,7 +117,7 @@ class Points:
         for name, source in self.sources.items():
             if source.count > 1:
                 in_step = self.zipped or isinstance(source, Seeded)
-                group = None if in_step else name  # those that are in step share one
+                group = None if in_step else name  # the inputs that advance together share the group None
                 groups.setdefault(group, []).append(name)
         # Constants go first, so that the points of one session lie together.
         with_constants = [names for names in groups.values() if not self.constants.isdisjoint(names)]
@@ -158,7 +158,7 @@ class Points:
 
     @cached_property
     def largest_input(self) -> int:
-        """The elements in the largest input. Outputs may be as large as any, so fixed ones count too."""
+        """The elements in the largest input. Fixed inputs count too, because an output may be as large."""
         return max((source.size or 1 for source in self.sources.values()), default=1)
 
     @cached_property
@@ -185,7 +185,7 @@ class Points:
         """The points of these numbers, in blocks that each share one model."""
         for start in range(0, len(indices), self.block_size):
             chunk = indices[start : start + self.block_size]
-            rows = self._rows(chunk)
+            rows = self._source_rows(chunk)
             if not self.model_changers:
                 yield self._block(chunk, rows)
                 continue
@@ -218,7 +218,7 @@ class Points:
     def _stacks_at(self, values: Array) -> Stacks:
         return {**self._first_block.stacks, self.swept: self.swept_source.fill(values)}
 
-    def _rows(self, indices: Array) -> dict[str, Array]:
+    def _source_rows(self, indices: Array) -> dict[str, Array]:
         """For each input that varies, which of its source's tensors each of these points takes."""
         rows: dict[str, Array] = {}
         if not self.axes:

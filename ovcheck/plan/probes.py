@@ -34,7 +34,7 @@ class Overrides(NamedTuple):
 
 
 def _has_one_version(signature: Signature) -> bool:
-    """Whether it is one of ONNX Runtime's own, for which an opset can only be that of the model."""
+    """Whether the operator is ONNX Runtime's own. It has one version, so an opset means the model's."""
     return bool(signature.schema.domain == DOMAIN)
 
 
@@ -128,7 +128,7 @@ def _written_experiments(
 def broken_by_every_probe(
     signature: Signature, context: ProbeContext, overrides: Overrides
 ) -> Invalid | None:
-    """The violations that no choice of inputs avoids, which are thus the case's own."""
+    """The violations that every invalid probe has. They come from the case, and not from the inputs."""
     found = []
     for probe in _probes(context):
         try:

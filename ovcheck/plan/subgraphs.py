@@ -25,7 +25,7 @@ class SubgraphCutter(Trace):
     """A trace that can make a subject of any of its nodes."""
 
     irregular: set[Node] = field(default_factory=set)  # nodes that the reference does not take
-    plain: set[str] = field(default_factory=set)  # results that say all that their truths would
+    plain: set[str] = field(default_factory=set)  # results for which `is_plain` holds: they need no truth
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -76,7 +76,7 @@ class SubgraphCutter(Trace):
         return sorted(names, key=lambda name: outputs.get(name, len(outputs)))
 
     def ends(self, nodes: Collection[Node]) -> list[str]:
-        """Those of the nodes' `results` that are the model's outputs, or that none of them reads."""
+        """Those of the nodes' `results` that are the model's outputs, or that none of the nodes reads."""
         members = set(nodes)
         outputs = set(self.graph.outputs)
         results = self.results(nodes)
@@ -174,7 +174,10 @@ class SubgraphCutter(Trace):
             )
 
     def _has_default(self, name: str) -> bool:
-        """Whether it is an input with a default value. It stays one, as runtimes treat that kind apart."""
+        """Whether the tensor is an input with a default value. A subgraph keeps it as such an input.
+
+        Runtimes treat that kind of input differently from both a plain input and a weight.
+        """
         # Before IR version 4, every initializer had to be listed as an input.
         return name in self._ports and name in self._stored and self.graph.model.ir_version >= 4
 
@@ -194,7 +197,7 @@ class Part(Points):
 
     @cached_property
     def _inner(self) -> set[Node]:
-        """The nodes that give no output. An output is judged, and that takes its node's budget."""
+        """The nodes that give no output. An output's node is computed again, to get its budget."""
         outputs = set(self.subject.outputs)
         return {node for node in self.subject.nodes if outputs.isdisjoint(node.outputs)}
 
@@ -207,7 +210,7 @@ class Part(Points):
 
 
 def _formal_outputs(node: Node) -> list[str]:
-    """The schema's names for the node's outputs. One that is skipped stays so."""
+    """The schema's names for the node's outputs. A skipped output keeps its empty name."""
     assert node.schema is not None
     formals = [formal.name for formal in node.schema.outputs]
     if node.schema.max_output > len(formals):  # variadic

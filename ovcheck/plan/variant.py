@@ -9,7 +9,8 @@ from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Remark
 from ovcheck.results.report import Run
 
-# The engine shrinks the failing input of a probe, so a model's node goes as one. Ids depend on this name.
+# The probe name under which a model's node is checked, because the engine shrinks only a probe's failing
+# input. Ids depend on this name.
 AS_PROBE = "node"
 
 
@@ -32,7 +33,7 @@ class Variant:
     op: str
     opset: int
     dtype: str
-    experiments: Callable[[], Iterable[Experiment]] = tuple  # made late, as probes are many
+    experiments: Callable[[], Iterable[Experiment]] = tuple  # made late, because probes are many
     skipped: Remark | None = None  # why it cannot run
     notes: tuple[Remark, ...] = ()
-    at_default_opset: Sequence[Run] = ()  # in a scan, the runs of its operator and dtype there
+    at_default_opset: Sequence[Run] = ()  # in a scan, the same operator and dtype's runs at that opset

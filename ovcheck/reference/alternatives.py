@@ -26,9 +26,11 @@ def alternative_truths(
     known: GraphTolerance | None = None,
     left_out: Callable[[], None] = lambda: None,
 ) -> Alternatives:
-    """With subnormals read as zero, in all inputs and then in each alone; then what else the spec allows.
+    """Yields the other allowed truths, each with the best verdict that it can give.
 
-    `left_out` is called for each one that these points do not have together, though one alone may have it.
+    First come those with subnormals read as zero: in all inputs, then in each alone. Then comes whatever
+    else the spec allows. `left_out` is called for each alternative that cannot be computed for these points
+    together, though a single point may have it.
     """
     flushed = {
         name: flush_subnormals(rows, rows.dtype)
@@ -55,7 +57,7 @@ def alternative_truths(
 
 
 def _with_coarse_attributes(node: Node, stacks: Stacks) -> Node | None:
-    """The node with its float attributes rounded to a narrow input's type, as function bodies cast them."""
+    """The node with its float attributes rounded to a narrow input's type. Function bodies do the same."""
     first = stacks.get(node.inputs[0]) if node.inputs else None
     if first is None or not dtypes.is_narrow(first.dtype):
         return None

@@ -26,7 +26,7 @@ class Blocking(NamedTuple):
 
 
 class _Watching(Interpreter):
-    """Notes of each node's results what rounding should not change."""
+    """Records the outline of each node's results: the part that rounding should not change."""
 
     outlines: dict[Node, list[Hashable]]
     undefined: dict[Node, str]
@@ -65,7 +65,10 @@ def _outline(value: Value) -> Hashable:
 
 
 def blocking_node(graph: Graph, stacks: Stacks, output: str) -> Blocking | None:
-    """For one point. The first node on the way to the output that is undefined, or that noise tips."""
+    """The first node on the way to the output that is undefined, or whose outcome noise changes.
+
+    `stacks` holds one point.
+    """
     nodes = _leading_to(graph, output)
     clean = _Clean()
     clean.watch(graph, stacks)

@@ -27,13 +27,13 @@ from ovcheck.reference.widths import CleanInterpreter, Known, PartlyWideInterpre
 GRAPH_BUDGET = Budget("what rounding noise in each node explains")
 FIRST_TRIALS = perturbation.FIRST_TRIALS
 _ALL_TRIALS = perturbation.ALL_TRIALS
-# A result that fails is judged again after so many trials, so that most need not wait for all of them.
+# A result that fails is judged again after each of these counts, so that most need not wait for all trials.
 _MORE_TRIALS = (6, 8, 16, _ALL_TRIALS)
 # Each keeps a random half of the 16-bit results wide. More would match more runtimes, at a pass each.
 _PARTLY_WIDE_RUNS = 8
 # The trials only sample the noise, so a right result may lie beyond them. More would hide small faults.
 _SAFETY_FACTOR = 2
-# A few trials can miss by chance at one element, so its own deviation counts this many times.
+# A few trials can miss by chance at one element, so that element's deviation counts this many times.
 _ELEMENT_FACTOR = 8
 # An integer that noise moves by more than this share of itself may be an index, and is not judged.
 _NEARBY = 2.0**-16
@@ -86,7 +86,7 @@ class GraphTolerance:
             self._latest = {}
             self._observe(self._outputs(noisy))
         if self._trials and not self._latest:
-            self._latest = {name: self._allowing(name) for name in self._clean}
+            self._latest = {name: self._with_allowance(name) for name in self._clean}
         return self._latest or self._clean
 
     def wider(self) -> Iterator[dict[str, Truth]]:
@@ -123,7 +123,7 @@ class GraphTolerance:
         return replace(truth, dtype=dtype, ulps=np.maximum(truth.ulps, 1))
 
     def _outputs(self, interpreter: Interpreter) -> dict[str, Truth]:
-        """The truths by another interpreter. There are none if it cannot get through the graph."""
+        """The truths by another interpreter. Empty if that interpreter cannot get through the graph."""
         try:
             return interpreter.outputs(self._graph, self._stacks)
         except NoReference as refusal:  # other rounding reached a shape or an index
@@ -141,9 +141,9 @@ class GraphTolerance:
                 continue
             pieces = slices(truth.value.shape) if is_large(truth.value.size) else [WHOLE]
             for at in pieces:
-                self._compare(name, at, truth.part(at), other.part(at))
+                self._observe_slice(name, at, truth.part(at), other.part(at))
 
-    def _compare(self, name: str, at: Index, truth: Truth, other: Truth) -> None:
+    def _observe_slice(self, name: str, at: Index, truth: Truth, other: Truth) -> None:
         """Updates one slice of an output's deviations, and marks the elements whose outcome changed."""
         deviation = self._deviation[name][at]
         changed = ~dtypes.same_values(round_to(other.value, truth.dtype), truth.rounded())
@@ -158,7 +158,7 @@ class GraphTolerance:
             changed &= (truth.step == 0) & (error > _NEARBY * np.abs(truth.value.astype(np.float64)))
         self._unstable[name][at] |= changed | other.undefined
 
-    def _allowing(self, name: str) -> Truth:
+    def _with_allowance(self, name: str) -> Truth:
         """An output's truth with the measured allowance. Where noise changes the outcome, it is undefined."""
         truth = self._clean[name]
         deviation = self._deviation[name]
@@ -185,7 +185,7 @@ class GraphTolerance:
 
 
 def _hands_on_rounding(graph: Graph) -> bool:
-    """Whether some inexact operator is not the last on its way to the outputs."""
+    """Whether a node may read an inexact result, so that rounding errors travel through the graph."""
     inexact = {node for node in computing_nodes(graph) if operator(node.op).budget != EXACT}
     if not inexact:
         return False

@@ -103,7 +103,7 @@ class Interpreter:
             for name in wanted.intersection(made):
                 value, truth = made[name]
                 if truth:
-                    results[name] = _tainted(truth, any_undefined(operands.values()))
+                    results[name] = _marked_undefined(truth, any_undefined(operands.values()))
                 else:
                     results[name] = _as_truth(value)
         points = point_count(stacks)
@@ -154,12 +154,12 @@ class Interpreter:
         """Evaluates an If, Loop or Scan on one point."""
         inherited = any_undefined(operands.values())
         made: Made = {}
-        for name, value in zip(node.outputs, self._control(node, operands), strict=False):
+        for name, value in zip(node.outputs, self._control_results(node, operands), strict=False):
             if name:
                 made[name] = replace(value, undefined=value.undefined | inherited), None
         return made
 
-    def _control(self, node: Node, operands: Scope) -> list[Value]:
+    def _control_results(self, node: Node, operands: Scope) -> list[Value]:
         try:
             if node.op == "If":
                 branch = "then_branch" if operands[node.inputs[0]].data.item() else "else_branch"
@@ -199,7 +199,7 @@ class Interpreter:
             arguments = [Value(np.full(1, turn, np.int64)), going, *carried]
             going, *results = self.enter(bodies(node)["body"], arguments, operands)
             if condition is None and not going.data.item():
-                # The spec says to ignore it, and runtimes do not.
+                # The spec says to ignore the body's condition then, but runtimes obey it.
                 raise NoReference("the loop has no condition input, and its body asks to stop")
             carried = results[: len(carried)]
             rows.append(results[len(carried) :])
@@ -280,13 +280,13 @@ def _undefined_points(truth: Truth) -> Array | bool:
 
 
 def wholly_open(undefined: Array | bool = True) -> Truth:
-    """Stands in for an empty result whose shape is in doubt, as that has no element to mark."""
+    """A placeholder truth for an empty result whose shape is in doubt. It has one undefined element."""
     if not np.all(undefined):
         raise NotBatchable
     return Truth(np.zeros(1), FLOAT64, undefined=True)
 
 
-def _tainted(truth: Truth, undefined: Array | bool) -> Truth:
+def _marked_undefined(truth: Truth, undefined: Array | bool) -> Truth:
     """The truth, with every element of the `undefined` points marked as undefined."""
     if not np.any(undefined):
         return truth
@@ -298,4 +298,4 @@ def _tainted(truth: Truth, undefined: Array | bool) -> Truth:
 
 
 def _as_truth(value: Value) -> Truth | None:
-    return _tainted(exactly(value.data), value.undefined) if value.is_tensor else None
+    return _marked_undefined(exactly(value.data), value.undefined) if value.is_tensor else None

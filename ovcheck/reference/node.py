@@ -21,7 +21,7 @@ from ovcheck.operators.registry import operator
 from ovcheck.operators.slicing import sliced
 from ovcheck.operators.validity import validate
 
-# The input shapes with which each node was last found valid, as a graph asks for it many times over.
+# The input shapes with which each node was last found valid, because a graph asks for it many times over.
 _VALID_SHAPES: WeakKeyDictionary[Node, list[tuple[int, ...]]] = WeakKeyDictionary()
 
 
@@ -64,7 +64,8 @@ def _along_batch_axis(node: Node, stacks: Stacks, compute: Callable[[Call], Sequ
         return []
     merged = rows.reshape(1, rows.shape[0] * rows.shape[1], *rows.shape[2:])
     (truth,) = compute(point_call(node, {**stacks, node.inputs[0]: merged}))
-    # A drift shares its simulations out by call, and an undefined result may have no shape.
+    # A drift may simulate only some sums of each call, so merging the points would change which ones. And an
+    # undefined result may lack the batch axis.
     if truth.drift or truth.value.shape[:1] != merged.shape[1:2]:
         return []
     return [truth.map(lambda item: item.reshape(*rows.shape[:2], *item.shape[1:]))]
@@ -125,7 +126,7 @@ def node_naive(node: Node, stacks: Stacks, precision: Precision) -> dict[str, Ar
 
 
 def with_headroom(truths: dict[str, Truth]) -> dict[str, Truth]:
-    """The same truths. Raises NoReference if one is no more accurate than what it would judge."""
+    """Returns the truths unchanged. Raises NoReference if one is no more exact than the result it judges."""
     if not dtypes.WIDE_LONG_DOUBLE and any(
         item.dtype == FLOAT64 and np.any(item.ulps) for item in truths.values()
     ):

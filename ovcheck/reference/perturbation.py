@@ -24,18 +24,19 @@ from ovcheck.reference.interpreter import Value
 from ovcheck.reference.node import node_truths
 from ovcheck.reference.widths import CleanInterpreter, WideInterpreter, quantizes
 
-FIRST_TRIALS = 4  # two mirrored pairs; few, as each costs a pass through the reference
-ALL_TRIALS = 24  # for a result that fails after the first, where a false finding would cost more
+FIRST_TRIALS = 4  # two mirrored pairs; few, because each costs a pass through the reference
+ALL_TRIALS = 24  # for a result that fails the first trials: a false finding costs more than they do
 # A drift is simulated, which is slow, so it waits for the last mirrored pair.
 _DRIFTING_TRIALS = (ALL_TRIALS - 2, ALL_TRIALS)
-# Each sum drifts by its own terms. A reduction has few, and of a product's many only the largest are taken.
+# A drift is simulated sum by sum. Up to FEW_SUMS, as in a reduction, all sums are simulated. Of more, as in a
+# matrix product, only the _DRIFT_SAMPLES largest are.
 FEW_SUMS = 4096
 _DRIFT_SAMPLES = 8
 _LEANING_TRIALS = (2, 4, *_DRIFTING_TRIALS)  # in these, all noise has one sign
 _LEAST_ULPS = 8  # of noise; with the safety factor of the allowance, this covers the elementwise budgets
 # Of eps times the value. With the rounding that follows, this reaches both neighbours.
 _NARROW_REACH = 0.5
-# A quantized value is near a tie if so many times its operands' deviation would take it past.
+# A quantized value is near a tie if this many times its operands' deviation would take it past the tie.
 # A larger factor excuses more real faults, so the largest waits until a result has failed.
 _TIE_FACTOR = 8
 _LATE_TIE_FACTOR = 16
@@ -72,7 +73,7 @@ class NoisyInterpreter(WideInterpreter):
         return Value(super().admit(stack, stored=stored).data, unrounded=is_mask)
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
-        """The node's truths, with no check of headroom, as the clean run has made it."""
+        """The node's truths, without the check of headroom, which the clean run has already made."""
         return node_truths(node, tensors)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
@@ -85,7 +86,7 @@ class NoisyInterpreter(WideInterpreter):
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
         """The result as later nodes get it: with noise, unless it is exact."""
-        clean_call = self._clean_call(name, operands)
+        clean_call = self._next_clean_call(name, operands)
         if dtypes.is_float(truth.dtype):
             return self._float_result(node, name, truth, operands, clean_call[0] if clean_call else None)
         result = self._moved_by_slack(truth)
@@ -128,7 +129,7 @@ class NoisyInterpreter(WideInterpreter):
     ) -> Array:
         """The float result with the noise of `dtype`, rounded to the dtype that holds it."""
         holder = self.holder(truth.dtype)
-        disturbed = self._disturbed(node, truth, dtype, operands)
+        disturbed = self._slice_disturber(node, truth, dtype, operands)
         flushes = self._trial == FIRST_TRIALS and not dtypes.is_narrow(dtype)
 
         def held(at: Index, draws: Array | float) -> Array:
@@ -160,7 +161,7 @@ class NoisyInterpreter(WideInterpreter):
             result[at] = values
         return result
 
-    def _clean_call(self, name: str, operands: Mapping[str, Value]) -> tuple[Stacks, Array] | None:
+    def _next_clean_call(self, name: str, operands: Mapping[str, Value]) -> tuple[Stacks, Array] | None:
         """The clean run's operands and result for this call, unless noise has changed shapes or course."""
         calls = self._clean.calls.get(name, ())
         turn = self._turns[name]
@@ -211,7 +212,7 @@ class NoisyInterpreter(WideInterpreter):
         tensors = {key: value.data for key, value in operands.items()}
         return np.where(wanted, ties.past_near_ties(node, name, tensors, clean, result, factor), result)
 
-    def _disturbed(
+    def _slice_disturber(
         self, node: Node, whole: Truth, dtype: DType, operands: Mapping[str, Value]
     ) -> Callable[[Index, Array | float], Array]:
         """A function that gives one slice of the noisy result, unrounded, from that slice's draws."""
@@ -225,7 +226,7 @@ class NoisyInterpreter(WideInterpreter):
         floored, scaled = np.any(whole.floor), np.any(whole.scale)
 
         def magnitudes(at: Index) -> tuple[Array, Array]:
-            """The result's own, and that of its terms."""
+            """The magnitude of the result, and the magnitude of its terms."""
             magnitude = np.abs(part(whole.value, at))
             for term in terms:
                 magnitude = np.fmax(magnitude, np.abs(part(term, at)))
@@ -241,7 +242,7 @@ class NoisyInterpreter(WideInterpreter):
         def disturbed(at: Index, draws: Array | float) -> Array:
             truth = whole.part(at)
             magnitude, of_terms = magnitudes(at)
-            # It grows with the budget's root, as long sums' errors do.
+            # The noise grows with the square root of the budget, like the error of a long sum.
             typical = truth.ulps if record.numerics.interpolates else 3 * np.sqrt(truth.ulps)
             # A ULP is about three quarters of eps times the value.
             relative = 0.75 * np.maximum(_LEAST_ULPS, typical) * dtypes.float_info(computed_in(dtype)).eps
@@ -262,7 +263,7 @@ class NoisyInterpreter(WideInterpreter):
     def _bias_rounding(self, node: Node, value: Array, operands: Mapping[str, Value]) -> Array | float:
         """How far the result moves if an integer kernel rounds a product's bias to the step of its sum.
 
-        It must see each float node in order, as it notes the products for the sums that follow.
+        It must see each float node in order, because it notes the products for the sums that follow.
         """
         if node.inputs and self._clean.types.get(node.inputs[0]) in (dtypes.INT4, dtypes.UINT4):
             self._four_bits.add(node.outputs[0])
@@ -307,7 +308,7 @@ def _drift_share(drift: Drift, scale: Array) -> Array:
 
 
 def _largest_step(value: Value) -> Array:
-    """At each point, the largest step of a quantized value. It is 0 for any other."""
+    """At each point, the largest step of a quantized value. It is 0 for a value that is not quantized."""
     return np.asarray(flatten_points(np.atleast_1d(value.step)).max(axis=1, initial=0))
 
 

@@ -18,7 +18,7 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter, Value
 
 _TRIALS = 12  # one all up, one all down, and the rest at random; each costs a pass through the graph
-_ELEMENT_FACTOR = 2  # times the most that a trial moved an element, as a few trials can miss by chance
+_ELEMENT_FACTOR = 2  # times the most that a trial moved an element, because a few trials can miss by chance
 _WEIGHT_STEPS = 127  # of int8, to which an optimizer may quantize a float weight
 
 
@@ -73,7 +73,7 @@ def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) ->
             result = _OneStepOff(subject, trial).outputs(subject, stacks)[output].rounded()
             if truth.fits(result):
                 moved = np.fmax(moved, absolute_error(result, truth))
-        # A sensitive element excuses no other.
+        # Each element's reach goes by its own movement, so a sensitive element excuses no other element.
         reach = np.minimum(largest_finite(moved), _ELEMENT_FACTOR * moved) + truth.step + truth.allowance()
         return truth.fits(got) and bool((absolute_error(got, truth) <= reach).all())
     return False

@@ -1,4 +1,4 @@
-"""Compares a graph's allowance with its output. One as large as the output would pass anything."""
+"""Compares a graph's allowance with its output. An allowance as large as the output would pass anything."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,8 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference.alternatives import alternative_truths
 from ovcheck.reference.node import point_call
 
-# Of the output. A wider one would pass grossly wrong results, and a narrower one leave more unjudged.
+# As a share of the output. A higher limit would pass grossly wrong results, and a lower one would leave more
+# outputs unjudged.
 WIDEST_ALLOWANCE = 0.1
 # A result this near to an honest evaluation is right, however much more would have been allowed.
 NEAR = 0.01
@@ -27,7 +28,7 @@ NEAR = 0.01
 
 def allowance_share(truth: Truth, stacks: Stacks) -> Array:
     """For each point, the allowance for earlier nodes' rounding over the signal, both as L2 norms."""
-    return _share(lambda at: np.asarray(part(truth.slack, at), np.float64), truth, stacks)
+    return _share_of_signal(lambda at: np.asarray(part(truth.slack, at), np.float64), truth, stacks)
 
 
 def too_wide(subject: Subject, stacks: Stacks, output: str, got: Array, truth: Truth) -> Array:
@@ -61,7 +62,7 @@ def _is_near_coarse(node: Node, stacks: Stacks, got: Array, point: int) -> bool:
 
 
 def _has_narrow_floats(subject: Subject, got: Array, stacks: Stacks) -> bool:
-    """Whether the output, an input or a cast's result is one."""
+    """Whether the output, an input or a cast's result is a narrow float."""
     types = [got.dtype, *(rows.dtype for rows in stacks.values())]
     for node in subject.nodes:
         if isinstance(node.attributes.get("to"), int):
@@ -72,7 +73,7 @@ def _has_narrow_floats(subject: Subject, got: Array, stacks: Stacks) -> bool:
 def error_share(got: Array, truth: Truth, stacks: Stacks) -> Array:
     """For each point, the result's error over the signal, both as L2 norms."""
     with np.errstate(all="ignore"):
-        return _share(lambda at: absolute_error(part(got, at), truth.part(at)), truth, stacks)
+        return _share_of_signal(lambda at: absolute_error(part(got, at), truth.part(at)), truth, stacks)
 
 
 def _norms(shape: tuple[int, ...], values: Callable[[Index], Array]) -> Array:
@@ -95,7 +96,7 @@ def _norms(shape: tuple[int, ...], values: Callable[[Index], Array]) -> Array:
     return norms(flatten_points(in_slices(shape, magnitudes)))
 
 
-def _share(error: Callable[[Index], Array], truth: Truth, stacks: Stacks) -> Array:
+def _share_of_signal(error: Callable[[Index], Array], truth: Truth, stacks: Stacks) -> Array:
     """For each point, the norm of `error`, which gives one slice at a time, over that of the truth."""
 
     def value(at: Index) -> Array:
@@ -124,7 +125,7 @@ def _share(error: Callable[[Index], Array], truth: Truth, stacks: Stacks) -> Arr
 
 
 def _largest_input_norm(stacks: Stacks) -> Array | float:
-    """At each point, that of the float inputs. It is 1 where they are all zero, or there are none."""
+    """At each point, the largest norm among the float inputs. It is 1 if all are zero, or none exists."""
     floats = [rows for rows in stacks.values() if dtypes.is_float(rows.dtype)]
     if not floats:
         return 1.0

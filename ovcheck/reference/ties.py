@@ -1,4 +1,4 @@
-"""Tips the quantized values that a trial brought near a tie, as a few trials tip only some of them."""
+"""Rounds near-ties of quantized values the other way, because a few trials alone would tip only some."""
 
 from collections.abc import Collection
 
@@ -12,7 +12,7 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.reference.node import node_truths
 
-# So many moved elements, and this share more, are still few. With more, a trial has tipped enough ties.
+# Moved elements are "few" below _FEW plus _FEW_SHARE of all elements. With more, enough ties are tipped.
 _FEW = 16
 _FEW_SHARE = 0.02
 

@@ -26,7 +26,7 @@ class ShownInput(NamedTuple):
 
     name: str
     values: str
-    whole: bool  # or one element of it
+    whole: bool  # `values` is the whole input, and not just one element
 
 
 class UndefinedCall(NamedTuple):
@@ -54,7 +54,7 @@ class _Witness(Interpreter):
 
 
 def why_undefined(subject: Subject, stacks: Stacks) -> UndefinedCall | None:
-    """Names the first undefined node. None if there is none, and rounding leaves a graph's result open."""
+    """Describes the first undefined node. None if there is none, as when only rounding opens a result."""
     witness = _Witness()
     with contextlib.suppress(NoReference, NotBatchable):
         if isinstance(subject, Graph):
@@ -67,11 +67,11 @@ def why_undefined(subject: Subject, stacks: Stacks) -> UndefinedCall | None:
     opsets = [_settled_in(node, tensors) for node, (tensors, _) in witness.undefined.items()]
     settled_in = max(opsets) if all(opsets) else 0
     undefined = next(truth for truth in truths if truth.why_undefined)
-    shown = tuple(_shown(first, inputs, undefined))
+    shown = tuple(_shown_inputs(first, inputs, undefined))
     return UndefinedCall(first.op, first.opset, undefined_reasons(truths), settled_in, shown)
 
 
-def _shown(node: Node, stacks: Stacks, truth: Truth) -> Iterator[ShownInput]:
+def _shown_inputs(node: Node, stacks: Stacks, truth: Truth) -> Iterator[ShownInput]:
     """The operands of the first undefined element; else any NaN or infinity, and the small inputs."""
     mask = np.broadcast_to(truth.undefined, truth.value.shape)[0]
     for name in dict.fromkeys(filter(None, node.inputs)):
@@ -79,12 +79,14 @@ def _shown(node: Node, stacks: Stacks, truth: Truth) -> Iterator[ShownInput]:
         if operator(node.op).numerics.elementwise and mask.any():
             with contextlib.suppress(ValueError):  # before opset 7, inputs line up by an axis
                 yield ShownInput(
-                    name, _text(np.broadcast_to(tensor, mask.shape).flat[np.argmax(mask)]), tensor.size == 1
+                    name,
+                    _text(np.broadcast_to(tensor, mask.shape).flat[np.argmax(mask)]),
+                    whole=tensor.size == 1,
                 )
         elif tensor.size <= _SHOWN_ELEMENTS:
-            yield ShownInput(name, _text(tensor), True)
+            yield ShownInput(name, _text(tensor), whole=True)
         elif dtypes.is_float(tensor.dtype) and not (finite := np.isfinite(tensor)).all():
-            yield ShownInput(name, _text(tensor.flat[np.argmin(finite)]), False)
+            yield ShownInput(name, _text(tensor.flat[np.argmin(finite)]), whole=False)
 
 
 def _text(values: Array) -> str:

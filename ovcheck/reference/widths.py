@@ -27,7 +27,7 @@ class WideInterpreter(Interpreter):
         self.kept_wide = kept_wide
 
     def holder(self, dtype: DType) -> DType:
-        """The dtype in which a tensor of this one is held."""
+        """The dtype in which a tensor of the given dtype is held."""
         return (dtypes.TYPES[dtype].computed_in or FLOAT64) if dtype in self.kept_wide else dtype
 
     def admit(self, stack: Array, *, stored: bool) -> Value:
@@ -42,7 +42,10 @@ class WideInterpreter(Interpreter):
 
 
 class CleanInterpreter(WideInterpreter):
-    """Notes what later runs need. One that keeps dtypes wide takes the declared ones from `narrow`."""
+    """Evaluates without noise, and records what the noise trials and wide runs need.
+
+    If it keeps dtypes wide, it takes the declared dtypes from `narrow`, the run that kept none wide.
+    """
 
     def __init__(
         self,

@@ -27,7 +27,10 @@ from ovcheck.runtimes.target import Target
 
 @dataclass
 class FlatRanges:
-    """The flat chunks of one shard, and for each target those in which it has kept to the level."""
+    """The flat chunks of one shard, and for each target the chunks in which it gave only the level.
+
+    A chunk is flat if the truth rounds to the same value at both its ends. That value is its level.
+    """
 
     _ends: ExpectedBlock  # two points for each chunk of the shard
     _levels: Array  # the rounded truth at each of those
@@ -72,7 +75,7 @@ class FlatRanges:
                 yield target, trial.judge(in_full, execution or trial.run_expected(in_full))
 
     def _keeps_level(self, execution: Execution, chunk: range) -> bool:
-        """Whether every result is the rounded truth of the chunk's ends."""
+        """Whether every result is the chunk's level."""
         if execution.declined:
             return False
         outputs = execution.slices[0].result

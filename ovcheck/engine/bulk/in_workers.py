@@ -19,12 +19,12 @@ from ovcheck.runtimes.client import Reply, Request, ResultSlice, Runner, from_wi
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Session, load_adapter
 
-# For each worker. More would keep the others busy for longer behind a slow shard, and hold more counts.
+# Shards queued per worker. More would keep workers busy for longer behind a slow shard, but take more memory.
 _SHARDS_AHEAD = 4
-# For each target. A sweep's chunks nearly all share one model, and each session holds memory.
+# Sessions per target. A sweep's chunks nearly all share one model, and each session holds memory.
 _KEPT_SESSIONS = 4
 
-# Targets go by their positions, as a worker's copy of a target is not equal to it.
+# Targets go by their positions, because a worker's copy of a target is not equal to it.
 CountsByPosition = dict[int, RunCounts]
 
 
@@ -59,7 +59,7 @@ def count_in_workers(totals: SweepTotals, shards: Iterator[Shard], counted: Coun
 
 
 def _start_together(runners: Sequence[Runner]) -> None:
-    """Starts the runners. One that fails says so when it is next used."""
+    """Starts the runners side by side. A runner that fails to start reports that when it is next used."""
     with ThreadPoolExecutor(len(runners)) as threads:
         for runner in runners:
             threads.submit(runner.start)
@@ -74,7 +74,7 @@ class _ShardCounter:
         self._job = job
         self._targets = targets
         self._heartbeat = heartbeat
-        self._trials = [Trial.on(_runner(target, timeout), strict=job.strict) for target in targets]
+        self._trials = [Trial.on(_new_runner(target, timeout), strict=job.strict) for target in targets]
 
     def __call__(self, task: _ShardTask) -> CountsByPosition:
         trials = {self._targets[position]: self._trials[position] for position in task.positions}
@@ -93,19 +93,19 @@ def _flushes_subnormals() -> bool:
 def runs_in_process(target: Target) -> bool:
     """Whether a worker may load the target's runtime itself.
 
-    Options rule it out: some switch on flush-to-zero for the thread, and so for the reference.
+    Provider options rule that out: some switch on flush-to-zero for the thread, which the reference shares.
     """
     return target.env == DEFAULT_ENV and target.runtime.in_process and not target.options
 
 
-def _runner(target: Target, timeout: float) -> Runner:
+def _new_runner(target: Target, timeout: float) -> Runner:
     if runs_in_process(target):
         return _InProcessRunner(target, timeout)
     return Runner(target, timeout)
 
 
 class _InProcessRunner(Runner):
-    """Runs batches in this very process. Anything else raises, and so hands the shard back."""
+    """Runs batches in this process. Any other request raises, and the parent then counts the shard itself."""
 
     def __init__(self, target: Target, timeout: float) -> None:
         super().__init__(target, timeout)

@@ -49,16 +49,16 @@ class _Graded(NamedTuple):
 
 @dataclass(frozen=True)
 class FindingBuilder:
-    """What a run saw of one finding."""
+    """Builds one finding from what a run saw of it."""
 
     variant: Variant
     trial: Trial
     key: FindingKey
     failures: FailingPoints
-    experiment: Experiment  # the one that first showed it
+    experiment: Experiment  # that first showed the finding
     samples: Sequence[Sample]  # in the declared shape; empty if only batches showed it
     offset: int = 0  # the run's number for that experiment's first point
-    has_default_session: bool = False  # the experiment ran in one too
+    has_default_session: bool = False  # the experiment also ran in a default session
     default_session_lacks_it: bool = False
 
     def conclude(self, known_causes: Collection[str]) -> tuple[Finding, Counterexample] | None:
@@ -89,13 +89,13 @@ class FindingBuilder:
         if only_expect:
             remarks.append(Remark(Detail.CHECK_EXPECT))
             graded = graded._replace(grade=Grade(Severity.CONVENTION, _ONLY_EXPECT, graded.grade.element))
-        if ranges.has_gaps:
+        if ranges.is_scattered:
             remarks.append(Remark(Detail.GAPS))
         if session.calls.default:
             remarks += _points_of_default_session(confirmed)
         if graded.also_ordinary:
             remarks.append(Remark(Detail.ALSO_ORDINARY))
-        finding, call = self._described(graded, session, remarks)
+        finding, call = self._finding_and_call(graded, session, remarks)
         finding = structs.replace(finding, cause=cause, only_in=only_in)
         return self._with_extent(finding, ranges), call
 
@@ -182,7 +182,7 @@ class FindingBuilder:
             for finding in run.findings
         )
 
-    def _described(
+    def _finding_and_call(
         self, graded: _Graded, session: SessionCause, remarks: Sequence[Remark]
     ) -> tuple[Finding, Counterexample]:
         """The finding with all that its example tells, and that example's call."""
@@ -203,7 +203,7 @@ class FindingBuilder:
             output=self.key.output,
             region=self.key.region,
             probe=self.key.probe,
-            budget=self._budget(call, graded.grade),
+            budget=self._budget_text(call, graded.grade),
             message=joined(self._message(example), *remarks, *self._reference_remarks(call)),
             optimizer_pass=", ".join(session.passes),
             safe_optimizer=session.safe_level,
@@ -229,7 +229,7 @@ class FindingBuilder:
                 return mismatch.message
         return self.failures.message
 
-    def _budget(self, call: Counterexample, graded: Grade) -> str:
+    def _budget_text(self, call: Counterexample, graded: Grade) -> str:
         """The budget that a wrong element broke, with its source, as a report names it."""
         if self.key.kind not in ELEMENT_KINDS:
             return ""
@@ -258,7 +258,7 @@ class FindingBuilder:
 
 
 def _points_of_default_session(confirmed: Confirmation) -> list[Remark]:
-    """Says which points it was given, where those are not simply the experiment's."""
+    """A remark on which points the default session ran, if they are not simply the experiment's."""
     if confirmed.example.expected.resized:
         return [Remark(Detail.AT_OTHER_SIZE)]
     if confirmed.rerun.experiment.points.count > limits.DECLARED_SHAPE_POINTS:

@@ -26,7 +26,7 @@ _NUDGE_ULPS = 2
 
 
 def _on_floats(change: Change) -> Change:
-    """The same change, which keeps the dtype and leaves all but floats alone."""
+    """Wraps a change so that it applies only to floats, and keeps their dtype."""
 
     def apply(rows: Array) -> Array:
         if not dtypes.is_float(rows.dtype):
@@ -37,7 +37,7 @@ def _on_floats(change: Change) -> Change:
 
 
 def _on_integers(change: Change) -> Change:
-    """The same change, which keeps the dtype and leaves all but integers alone."""
+    """Wraps a change so that it applies only to integers, and keeps their dtype."""
 
     def apply(rows: Array) -> Array:
         if not dtypes.is_integer(rows.dtype):
@@ -73,7 +73,7 @@ def _naive(precision: Precision, seen: CauseInput) -> Iterator[Truth]:
             return
         del stacks
         yield seen.guess(value)
-        del value  # the next one needs its room
+        del value  # frees the memory for the next guess
 
 
 def _fails_with_exact_exp(seen: CauseInput) -> bool:
@@ -82,7 +82,7 @@ def _fails_with_exact_exp(seen: CauseInput) -> bool:
     return exact is not None and bool((judge(exact.value, seen.truth) >= FIRST_FAULT).any())
 
 
-def _largest(rows: Array) -> float:
+def _dtype_max(rows: Array) -> float:
     return dtypes.float_info(rows.dtype).max
 
 
@@ -104,7 +104,7 @@ def _dropped_nan(seen: CauseInput) -> Iterator[Truth]:
         return
 
     def replaced(multiple: float, rows: Array) -> Array:
-        return np.where(np.isnan(rows), multiple * _largest(rows), dtypes.widen(rows))
+        return np.where(np.isnan(rows), multiple * _dtype_max(rows), dtypes.widen(rows))
 
     for multiple in (-np.inf, np.inf, 0, -1, 1):
         yield from seen.redo(_on_floats(partial(replaced, multiple)))
@@ -116,7 +116,7 @@ def _dropped_nan(seen: CauseInput) -> Iterator[Truth]:
 
 def _clamped_infinity(seen: CauseInput) -> Iterator[Truth]:
     """The largest finite value in place of an infinity: in the inputs, or in the result."""
-    clamp = _on_floats(lambda rows: np.clip(dtypes.widen(rows), -_largest(rows), _largest(rows)))
+    clamp = _on_floats(lambda rows: np.clip(dtypes.widen(rows), -_dtype_max(rows), _dtype_max(rows)))
     if any(dtypes.is_float(rows.dtype) and np.isinf(rows).any() for rows in seen.stacks.values()):
         yield from seen.redo(clamp)
     yield seen.guess(clamp(seen.truth.rounded()))
@@ -239,7 +239,8 @@ def _signed_low_half(seen: CauseInput) -> Iterator[Truth]:
     """int64 compared by its high halves and then by its low halves as signed, as some vector code does."""
     if seen.data.dtype != INT64:
         return
-    # Either change puts the values in that order. The first undoes itself, and the second keeps 0.
+    # Both changes below make a true comparison order the values as the flawed one does. Flipping bit 31 can
+    # be undone on the result. Subtracting 2^32 where bit 31 is set keeps 0 at 0, as a sign needs.
     flip = _on_integers(lambda rows: rows ^ 2**31)
     for truth in seen.with_data_as(flip).results():
         yield seen.guess(flip(truth.value) if truth.dtype == INT64 else truth.value, unknown=truth.undefined)

@@ -16,9 +16,9 @@ from ovcheck.results.remarks import Detail
 
 # A race need not show at every try. Each try is a new session, with many calls.
 _RACE_ATTEMPTS = 8
-# A flaw in vector code needs a few neighbours, and one in a blocked kernel many.
+# A flaw in vector code needs a few neighbours to show, and a flaw in a blocked kernel needs many.
 _BATCH_LENGTHS = (2, 4, 16, 64, 1024)
-# A death was repeated when it was found, and a disagreement takes two providers.
+# A crash or a hang was already repeated when it was found, and a disagreement takes two providers.
 NOT_RUN_AGAIN = (*DEADLY, FindingKind.DISAGREE)
 
 
@@ -59,4 +59,6 @@ def confirm_in_batch(rerun: Rerun, suspect: int) -> Confirmation:
         (outcome,) = rerun.check(batch.call if batch else block.point(0))
         if rerun.shows(outcome):
             return Confirmation(outcome, rerun, [rerun.sample(outcome)], [Detail.ONLY_IN_BATCH])
-    return Confirmation(outcome, rerun, [], [Detail.ONLY_IN_BATCH, Detail.BATCH_NOT_REPEATABLE])
+    return Confirmation(
+        outcome, rerun, samples=[], doubts=[Detail.ONLY_IN_BATCH, Detail.BATCH_NOT_REPEATABLE]
+    )

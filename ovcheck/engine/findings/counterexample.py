@@ -26,7 +26,7 @@ _PRINTED_ELEMENTS = 4096  # of a tensor in a report; a larger one would swell th
 
 
 def wrong_elements(outcome: JudgedBlock, key: FindingKey) -> Array | None:
-    """A mask of the finding's elements in an outcome of one point. None if its kind is not of elements."""
+    """A mask of the finding's elements in an outcome of one point. None for a finding of a whole call."""
     if key.kind not in ELEMENT_KINDS:
         return None
     return np.asarray(outcome.verdicts[key.output][0, ...] == ELEMENT_KINDS[key.kind])
@@ -44,7 +44,7 @@ def worst_element(outcome: JudgedBlock, key: FindingKey) -> tuple[int, ...] | No
     return tuple(map(int, np.unravel_index(worst[0, 0], wrong.shape)))
 
 
-def _lasting(subject: Subject) -> Subject:
+def _without_temporary_files(subject: Subject) -> Subject:
     """The subject with no weights in a temporary folder, which is gone before the reports are written."""
     if not (isinstance(subject, Graph) and subject.folder and subject.folder.temporary):
         return subject
@@ -63,7 +63,7 @@ def make_counterexample(
     for mismatch in outcome.mismatches:
         truths |= {name: loosely(exactly(values)) for name, values in mismatch.others.items()}
     return Counterexample(
-        subject=_lasting(block.subject),
+        subject=_without_temporary_files(block.subject),
         inputs={
             name: item if is_large(item.size) else np.array(item) for name, item in block.tensors.items()
         },

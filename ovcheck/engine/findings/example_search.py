@@ -14,7 +14,7 @@ from ovcheck.engine.shrink import Shrinker
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import Severity
 
-# These need an extreme input, so a failure on an ordinary one would be another fault.
+# These causes need an extreme input, so a failure on an ordinary input would be a different fault.
 OF_EXTREME_INPUTS = (
     *("negated-comparison", "dropped-nan", "clamped-infinity", "early-exp-overflow", "signed-low-half"),
     *OF_WIDE_INTEGERS,
@@ -31,7 +31,7 @@ class ExampleSearch:
         self.outcome = outcome
         self.grade = grade(outcome, rerun.key)
 
-    def _take(self, block: Block, *, if_equal: bool) -> bool:
+    def _adopt_if_worse(self, block: Block, *, if_equal: bool) -> bool:
         """Makes the point the example if it fails with a worse severity, or with `if_equal` the same one."""
         outcome = self.rerun.check(block)[-1]
         if not self.rerun.shows(outcome):
@@ -48,8 +48,9 @@ class ExampleSearch:
         return self.grade.severity not in (Severity.SERIOUS, Severity.UNSUPPORTED)
 
     def try_samples(self, samples: Sequence[Sample]) -> None:
-        """Tries other failing points, as the example is the one nearest to zero, and another may be worse."""
-        if not self._may_be_worse() or sum(int(sample.failing.sum()) for sample in samples) < 2:
+        """Tries other failing points. The example is the point nearest to zero, and need not be the worst."""
+        failing_count = sum(int(sample.failing.sum()) for sample in samples)
+        if not self._may_be_worse() or failing_count < 2:  # the only failing point is the example
             return
         ordinary = []
         extreme = []
@@ -66,25 +67,28 @@ class ExampleSearch:
         step = 1 + len(points) // _SAMPLED_POINTS
         for point in points[::step]:
             if self._may_be_worse():
-                self._take(point, if_equal=False)
+                self._adopt_if_worse(point, if_equal=False)
 
     def try_ordinary(self) -> None:
-        """Tries the call with ordinary values, as an extreme one may have nothing to do with the finding."""
+        """Tries the call with ordinary values, in case the finding does not need the extreme ones."""
         block = self.outcome.expected.block
         if not self._may_be_worse() or any(tensor.size > _MOST_ELEMENTS for tensor in block.tensors.values()):
             return
         for point in ordinary_points(block, scale_any=self.grade.severity is Severity.EXTREME):
-            if self._take(point, if_equal=False) and not self._may_be_worse():
+            if self._adopt_if_worse(point, if_equal=False) and not self._may_be_worse():
                 return
 
     def shrink(self, *, repeat: bool) -> None:
         """Makes the example smaller and plainer.
 
-        A repeat of another opset's finding keeps its severity, and its shapes, which each cost a session.
+        With `repeat`, the finding repeats one of another opset. It then keeps its severity, and also its
+        shapes, because each new shape costs a session.
         """
         outcome = self.outcome
         graded = self.grade
-        shrinker = Shrinker(self.outcome.expected.block, lambda block: self._take(block, if_equal=True))
+        shrinker = Shrinker(
+            self.outcome.expected.block, lambda block: self._adopt_if_worse(block, if_equal=True)
+        )
         shrink_inputs(shrinker, None if repeat else graded.element)
         if repeat and self.grade.severity is not graded.severity:
             self.outcome = outcome

@@ -15,7 +15,7 @@ from ovcheck.operators.signature import Signature, fixes_shape
 from ovcheck.plan.points import Block
 
 # Each cause that fits is simulated on them all. More points tell rival causes apart better, and cost time.
-_ELEMENTS = 20_000  # in one input of all the points, which sets their number between the next two
+_ELEMENTS = 20_000  # in one input, over all the points; their number is then held to the limits below
 _LEAST_POINTS = 4
 _MOST_POINTS = 24
 _LARGEST_INPUT = 2**16  # in elements; beyond it, even the fewest points cost too much
@@ -32,7 +32,7 @@ _NEGATIVE_SHARE = 0.25  # of signed integers; some flaws need a negative one, an
 def fresh_points(failing: Block) -> Block | None:
     """New points like the failing one. None if it is very large, or has no input that is safe to change."""
     tensors = failing.tensors
-    names = [name for name in _changeable(failing.subject, tensors) if name not in failing.constants]
+    names = [name for name in _changeable_inputs(failing.subject, tensors) if name not in failing.constants]
     size = max((tensor.size for tensor in tensors.values()), default=0)
     if not names or size > _LARGEST_INPUT:
         return None
@@ -43,27 +43,28 @@ def fresh_points(failing: Block) -> Block | None:
     for position, name in enumerate(names):
         tensor = tensors[name]
         random = seeded.stream(0, position)
-        variations = _floats if dtypes.is_float(tensor.dtype) else _integers
+        variations = _float_variations if dtypes.is_float(tensor.dtype) else _integer_variations
         rows = np.stack(list(islice(variations(tensor, random), count)))
         if len(names) > 1:
-            # A flaw may need an operand as it is, so each also changes alone.
+            # A flaw may need one operand unchanged. So each point draws whose turn it is to change alone,
+            # and the turn len(names) changes all operands.
             turn = (seeded.uniform(seeded.stream(1, 0), count) * (len(names) + 1)).astype(int)
             rows[(turn != position) & (turn != len(names))] = tensor
         stacks[name] = rows
     return Block(failing.subject, stacks, failing.constants, np.zeros(count, int))
 
 
-def _changeable(subject: Subject, tensors: dict[str, Array]) -> list[str]:
+def _changeable_inputs(subject: Subject, tensors: dict[str, Array]) -> list[str]:
     """The numeric inputs that never become an index or a size."""
-    steering: set[str] = set()
+    used_as_index: set[str] = set()
     for node in reversed(subject.nodes):
-        if bodies(node) or not steering.isdisjoint(node.outputs):
-            steering.update(reads(node))
-        steering.update(name for at, name in enumerate(node.inputs) if name and not _is_data(node, at))
+        if bodies(node) or not used_as_index.isdisjoint(node.outputs):
+            used_as_index.update(reads(node))
+        used_as_index.update(name for at, name in enumerate(node.inputs) if name and not _is_data(node, at))
     return [
         name
         for name, tensor in tensors.items()
-        if name not in steering and tensor.size and tensor.dtype != dtypes.BOOL
+        if name not in used_as_index and tensor.size and tensor.dtype != dtypes.BOOL
     ]
 
 
@@ -83,7 +84,7 @@ def _uniform(random: "np.random.PCG64", like: Array) -> Array:
     return seeded.uniform(random, like.size).reshape(like.shape)
 
 
-def _floats(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
+def _float_variations(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
     """Scaled copies, and then ordinary values. NaN and infinities stay where they are."""
     wide = tensor.astype(np.float64)
     info = dtypes.float_info(tensor.dtype)
@@ -100,8 +101,8 @@ def _floats(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
         yield held(8 * _uniform(random, tensor) - 4)
 
 
-def _integers(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
-    """Near the values; then in turn just above a power of two, and anywhere up to the next one."""
+def _integer_variations(tensor: Array, random: "np.random.PCG64") -> Iterator[Array]:
+    """Yields integers near the tensor's, then by turns just above a power of two and up to the next."""
     low, high = dtypes.integer_range(tensor.dtype)
     yield from (np.asarray(tensor ^ low_bits, tensor.dtype) for low_bits in (2, 5))
     negative_share = _NEGATIVE_SHARE if low < 0 else 0

@@ -29,15 +29,15 @@ RunAndJudge = Callable[[Block], list[JudgedBlock]]  # runs fresh points on the p
 # What a fresh element adds to a cause's score.
 _REPRODUCED = 1
 _MISSED = -1  # only the simulation is wrong there, or only the provider, or each in its own way
-# The same, where the simulation is wrong beyond any accident of rounding and the provider is not right.
-# A provider's other flaws do that to a few predictions of a true cause, so it weighs more but is not fatal.
+# The simulation is wrong beyond any accident of rounding, and the provider is wrong in a different way.
+# A provider's other flaws can spoil a few predictions of a true cause, so this weighs more but is not fatal.
 _CLEARLY_MISSED = -3
 _DISPROVED = -np.inf  # the simulation is wrong beyond any accident of rounding, and the provider is right
 
 # A float guess is like the provider's output within the budget plus this share of the provider's error.
 # A simulation does not round as the kernel does, so it needs some room, and more would let rivals fit too.
 _UNEXPLAINED_SHARE = 1 / 64
-# But never beyond this share, or for an error near the budget the right result would count as a guess of it.
+# That room never exceeds this share of the error. Otherwise the right result would match a small error.
 _MOST_UNEXPLAINED_SHARE = 1 / 2
 
 
@@ -53,7 +53,7 @@ def find_cause(
     truth = example.expected.truths[key.output]
     seen = CauseInput(block.subject, block.stacks, key.output, truth, example.got[key.output])
     failing = Observed(seen, example.verdicts[key.output] == kind)
-    run = partial(_run, check, seen)
+    run = partial(_outputs_by_point, check, seen)
     fresh = cache(lambda: _with_fresh_points(example.expected, failing, kind, run))
     bisected = any(sample.at_onset for sample in samples)
     causes = _in_order_of_trial(suspected)
@@ -66,7 +66,7 @@ def find_cause(
 
 
 def _in_order_of_trial(suspected: Collection[str]) -> list[Cause]:
-    """All causes. The naive formula may fit in several precisions, so one that is suspected comes first."""
+    """All causes, with the suspected naive formulas first, because several precisions may fit."""
     preferred = tuple(name.removesuffix("-ftz") for name in suspected if name.startswith("naive-"))
     return sorted(CAUSES, key=lambda cause: not cause.name.startswith(preferred))
 
@@ -91,10 +91,10 @@ def _best_on_fresh_points(
     return max(scores, key=lambda cause: scores[cause])
 
 
-def _run(check: RunAndJudge, like: CauseInput, block: Block) -> list[Array | None]:
+def _outputs_by_point(check: RunAndJudge, like: CauseInput, block: Block) -> list[Array | None]:
     """The finding's output at each point, or None where the call failed or gave another shape or dtype.
 
-    The verdicts are of no use, as they may rest on an `expect` that holds for another point.
+    The verdicts are ignored, because they may rest on an `expect` that holds only for the case's own point.
     """
     index = block.output_names.index(like.output)
     results: list[Array | None] = []
@@ -113,7 +113,7 @@ def _with_fresh_points(
 ) -> Observed | None:
     """The failing point, followed by fresh ones. None if none can be made and judged.
 
-    An element's position decides its code path, so only those that are wrong in the first point count.
+    An element's position decides its code path, so only positions that are wrong in the first point count.
     """
     seen = failing.seen
     if (fresh := fresh_points(expected.block)) is None:
@@ -148,7 +148,7 @@ def _fresh_score(cause: Cause, points: Observed) -> float:
     seen, wrong = points
     right = judge(seen.got, seen.truth) == Verdict.OK
     best = np.full(wrong[0].sum(), _DISPROVED)
-    for guessed, alike, unknown in _compared(cause, seen):
+    for guessed, alike, unknown in _compared_guesses(cause, seen):
         missed = (guessed >= FIRST_FAULT) & ~alike
         # A wrong integer or an overflow is no accident of rounding.
         clearly_missed = missed
@@ -171,19 +171,19 @@ def _fresh_score(cause: Cause, points: Observed) -> float:
 
 def _fits(cause: Cause, key: FindingKey, samples: Sequence[Sample]) -> bool:
     """Whether the simulation agrees with every sample, and predicts some wrong element."""
-    failing = (sample.failing_only(key.output) for sample in samples if sample.failing.any())
+    failing = (sample.cause_input_of_failures(key.output) for sample in samples if sample.failing.any())
     if cause.needs and not any(map(cause.needs, failing)):
         return False
     predicted = 0
     for sample in reversed(samples):  # onsets come last, and rule out the most
-        if (count := _predictions(cause, key, sample)) is None:
+        if (count := _count_predictions(cause, key, sample)) is None:
             return False
         predicted += count
     return predicted > 0
 
 
-def _predictions(cause: Cause, key: FindingKey, sample: Sample) -> int | None:
-    """How many wrong elements the simulation reproduces. None if it misses one, or spoils a right one."""
+def _count_predictions(cause: Cause, key: FindingKey, sample: Sample) -> int | None:
+    """How many wrong elements the simulation reproduces. None if it misses any, or spoils a right one."""
     got, verdicts = sample.got, sample.verdicts
     if got is None or verdicts is None:
         return None
@@ -198,14 +198,14 @@ def _predictions(cause: Cause, key: FindingKey, sample: Sample) -> int | None:
 
     predicted = np.zeros_like(wrong)
     unexplained = wrong.copy()  # no guess so far gives these
-    spoiled = _must_be_spared(
-        cause, verdicts, kind, at_onset=sample.at_onset
-    )  # every guess so far fails these
-    for guessed, alike, unknown in _compared(cause, seen):
+    # The elements that a true cause must spare, and that every guess so far gets wrong.
+    spoiled = _must_be_spared(cause, verdicts, kind, at_onset=sample.at_onset)
+    for guessed, alike, unknown in _compared_guesses(cause, seen):
         predicted |= wrong & alike & each_element(is_prediction.take, guessed)
         unexplained &= ~(alike | unknown)
         spoiled &= (guessed == int(kind)) & ~alike & ~unknown
-        if predicted.any() == wrong.any() and not unexplained.any() and not spoiled.any():
+        predicts_enough = predicted.any() == wrong.any()  # some wrong element, if there is any
+        if predicts_enough and not unexplained.any() and not spoiled.any():
             break
     if unexplained.any() or spoiled.any():
         return None
@@ -221,7 +221,7 @@ def _must_be_spared(cause: Cause, verdicts: Array, kind: Verdict, *, at_onset: b
     return np.asarray(lacks_it & (verdicts != int(Verdict.UNDEFINED)))
 
 
-def _compared(cause: Cause, seen: CauseInput) -> Iterator[tuple[Array, Array, Array]]:
+def _compared_guesses(cause: Cause, seen: CauseInput) -> Iterator[tuple[Array, Array, Array]]:
     """For each guess: its verdicts, where it is like the provider's output, and where it predicts nothing."""
     for guess in cause.guesses(seen):
         value = np.broadcast_to(guess.value, seen.got.shape)
@@ -231,7 +231,7 @@ def _compared(cause: Cause, seen: CauseInput) -> Iterator[tuple[Array, Array, Ar
             in_slices(value.shape, partial(_alike, value, guess.slack, seen)),
             unknown,
         )
-        del guess, value  # the next one needs their room
+        del guess, value  # frees the memory for the next guess
 
 
 def _alike(guesses: Array, slacks: Array | float, seen: CauseInput, at: Index) -> Array:

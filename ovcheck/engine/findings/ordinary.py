@@ -11,13 +11,13 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.plan.points import Block, single_block
 
 _LARGEST_FLOAT = 2.0**20  # about a million, far from overflow; its inverse is the smallest
-_LARGEST_INTEGER = 2**24  # float32 holds each one up to it exactly
-_HEADROOM = 16  # float16 is extreme this near to its ends
+_LARGEST_INTEGER = 2**24  # float32 holds every integer up to this exactly
+_HEADROOM = 16  # a float16 within this factor of the largest is extreme
 # The largest magnitudes that are tried. Exponentials overflow from about 12, 89 and 710.
 _PEAKS = (1, 100, 1000)
 
 
-def _range(dtype: DType) -> tuple[float, float]:
+def _ordinary_range(dtype: DType) -> tuple[float, float]:
     """The smallest and the largest ordinary magnitude."""
     if not dtypes.is_float(dtype):
         return 0, _LARGEST_INTEGER
@@ -28,14 +28,14 @@ def _range(dtype: DType) -> tuple[float, float]:
 
 
 def ordinary_values(values: Array, dtype: DType) -> Array:
-    """A mask of those that are zero, or neither huge nor tiny for the dtype."""
-    low, high = _range(dtype)
+    """A mask of the values that are zero, or neither huge nor tiny for the dtype."""
+    low, high = _ordinary_range(dtype)
     size = np.abs(values.astype(np.longdouble))
     return np.asarray((size == 0) | (size >= low) & (size <= high))
 
 
 def is_ordinary(tensor: Array) -> bool:
-    """Whether its largest magnitude is ordinary. The others do not count, as real data has tiny values."""
+    """Whether the tensor's largest magnitude is ordinary. Tiny values beside it are normal in real data."""
     if not tensor.size or tensor.dtype not in dtypes.TYPES:
         return True
     values = dtypes.comparable(tensor)
@@ -68,7 +68,7 @@ def _changed(tensor: Array, change: Callable[[Array, DType], Array]) -> Array:
 
 
 def _replaced(peak: float, values: Array, dtype: DType) -> Array:
-    """Puts `peak` in place of huge values and a small one in place of tiny ones, with their signs."""
+    """Replaces huge values with `peak` and tiny values with 0.1 / `peak`, and keeps their signs."""
     plain = np.where(np.abs(values) < 1, 0.1 / peak, peak) * np.sign(np.nan_to_num(values, nan=1))
     return np.where(ordinary_values(values, dtype), values, plain)
 

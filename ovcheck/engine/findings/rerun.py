@@ -26,7 +26,7 @@ class Rerun:
         return replace(self, trial=self.trial.with_calls(calls))
 
     def without_expect(self) -> "Rerun":
-        """The same rerun, judged by the reference, as the case's stated outputs hold only for its inputs."""
+        """The same rerun, judged by the reference: the case's stated outputs hold only for its inputs."""
         return replace(self, experiment=replace(self.experiment, expect={}))
 
     def check(self, block: Block) -> list[JudgedBlock]:

@@ -17,7 +17,7 @@ from ovcheck.numerics.ulp import ordinal
 _FAILING_POINTS = 48  # in a sample
 _PASSING_POINTS = 128
 _ELEMENTS = 20_000  # in one input of a sample's failing points, and again of its passing ones
-_SAMPLES = 8  # of a finding; those with the smallest inputs stay
+_SAMPLES = 8  # kept for each finding: those with the smallest inputs
 
 
 class Sample(NamedTuple):
@@ -32,19 +32,23 @@ class Sample(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of elements in one point's inputs."""
         return sum(rows[0].size for rows in self.expected.block.stacks.values())
 
-    def failing_only(self, output: str) -> CauseInput:
+    def cause_input_of_failures(self, output: str) -> CauseInput:
+        """The sample's failing points alone, in the form that a cause's simulation takes.
+
+        `output` names the output that the sample was taken for. Its values must have been compared.
+        """
         assert self.got is not None
-        part = self.expected.take(np.flatnonzero(self.failing))
-        block = part.block
-        return CauseInput(
-            block.subject, block.stacks, output, part.truths[output], take_rows(self.got, self.failing)
-        )
+        at_failures = self.expected.take(np.flatnonzero(self.failing))
+        block = at_failures.block
+        got = take_rows(self.got, self.failing)
+        return CauseInput(block.subject, block.stacks, output, truth=at_failures.truths[output], got=got)
 
 
-def _some(positions: Array, most: int) -> Array:
-    """At most so many of the positions, evenly spread, with both ends."""
+def _evenly_spread(positions: Array, most: int) -> Array:
+    """At most `most` of the positions, evenly spread, with both ends."""
     if len(positions) <= most:
         return positions
     return positions.take(np.linspace(0, len(positions) - 1, most).astype(int))
@@ -65,15 +69,15 @@ def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
     block = outcome.expected.block
     mismatched = np.any([failing, *(mismatch.points for mismatch in outcome.mismatches)], axis=0)
     size = max((rows[0].size for rows in block.stacks.values()), default=1)
-    room = max(2, _ELEMENTS // max(size, 1))
+    most_points = max(2, _ELEMENTS // max(size, 1))
     bad = np.flatnonzero(failing)
     if block.swept is not None:
         bad = bad[np.argsort(np.abs(block.swept[bad].astype(np.float64)), kind="stable")]
     at_onset = _at_onset(block.swept, failing) and bool(outcome.judged.all())
     # An onset's neighbour stays even if it has another mismatch.
     passing = ~failing if at_onset else outcome.judged & ~mismatched
-    good = _some(np.flatnonzero(passing), min(room, _PASSING_POINTS))
-    positions = np.sort(np.concatenate([_some(bad, min(room, _FAILING_POINTS)), good]))
+    good = _evenly_spread(np.flatnonzero(passing), min(most_points, _PASSING_POINTS))
+    positions = np.sort(np.concatenate([_evenly_spread(bad, min(most_points, _FAILING_POINTS)), good]))
     got = outcome.got.get(output)
     verdicts = outcome.verdicts.get(output)
     return Sample(

@@ -17,7 +17,7 @@ from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 
 class SessionCause(NamedTuple):
     name: str | None
-    calls: Calls  # the plainest that show the finding
+    calls: Calls  # the plainest calls that show the finding
     passes: tuple[str, ...] = ()  # the fewest whose removal cures it
     safe_level: str = ""  # an optimizer level that is right, where no pass is named
 
@@ -44,7 +44,7 @@ class SessionSwitches:
     def find(self, seen: Calls) -> SessionCause:
         """Which of threads, the optimizer and an earlier call the finding needs, if any.
 
-        Threads come first, as a race could pass for any other cause by chance.
+        Threads come first, because a race could pass for any other cause by chance.
         """
         calls = seen._replace(fresh=True)
         if calls.settings.threads > 1 and self.cured(calls.changed(threads=1)):
@@ -64,7 +64,7 @@ class SessionSwitches:
 
     def find_in_optimizer(self, calls: Calls) -> SessionCause:
         """The optimizer as the cause, with the passes to blame, if a lower level cures the finding."""
-        # Repeated, or a mismatch of later calls would seem to be cured by any new session.
+        # The calls are repeated. Otherwise any new session would seem to cure a mismatch of later calls.
         repeated = calls._replace(repeats=FEWEST_REPEATS)
         for level in self._levels_to_try(calls.settings.optimizer):
             if not self.cured(repeated.changed(optimizer=level)):

@@ -30,7 +30,7 @@ _SLIGHT_SHARE = 1e-4
 _MOST_ELEMENTS = 4096  # that are graded; more cost time, and fewer may miss the one with the worst severity
 _NUDGES = 8  # tries of a function body, each of which costs a pass through onnx's evaluator
 _NUDGE_SHARE = 1 / 4096  # enough to change how a float32 sum rounds, and too little to change its size
-_AS_FAR = 4  # errors within this factor are alike, as two ways to round never give the very same one
+_AS_FAR = 4  # errors within this factor count as alike: two ways to round never give the very same error
 _LARGEST_FACTOR = 2**12  # the product of two larger integers passes 2^24, where float32 stops being exact
 _ONE_PASS = "one-pass-variance"
 OF_WIDE_INTEGERS = ("int32-narrowing", "integer-in-float32", "integer-in-float64")
@@ -56,7 +56,7 @@ _NO_REFERENCE = Convention(
 class Grade(NamedTuple):
     severity: Severity
     convention: Convention | None = None  # why the spec does not settle it
-    element: tuple[int, ...] | None = None  # a wrong one that has this severity
+    element: tuple[int, ...] | None = None  # the index of a wrong element that has this severity
 
 
 def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
@@ -69,8 +69,10 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
         return Grade(Severity.CONVENTION, _NO_REFERENCE)
     if key.kind is FindingKind.ERROR and failure and says_unsupported(failure.message):
         return Grade(Severity.UNSUPPORTED)
-    found = _by_inputs(outcome, key)
-    if found.severity is not Severity.CONVENTION and (convention := _other_reading(outcome, key, found)):
+    found = _grade_by_inputs(outcome, key)
+    if found.severity is not Severity.CONVENTION and (
+        convention := _excusing_convention(outcome, key, found)
+    ):
         return Grade(Severity.CONVENTION, convention, found.element)
     if key.kind is FindingKind.VALUE and is_requantized(
         block.subject, block.stacks, key.output, outcome.got[key.output]
@@ -79,11 +81,11 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
     return found
 
 
-def _by_inputs(outcome: JudgedBlock, key: FindingKey) -> Grade:
+def _grade_by_inputs(outcome: JudgedBlock, key: FindingKey) -> Grade:
     """The grade by the wrong elements and their operands, or by the whole inputs if no element is wrong."""
     wrong = wrong_elements(outcome, key) if key.output in outcome.verdicts else None
     if wrong is not None and wrong.any():
-        return _by_element(outcome, key, wrong)
+        return _grade_by_element(outcome, key, wrong)
     if all(is_ordinary(tensor) for tensor in outcome.expected.block.tensors.values()):
         return Grade(Severity.SERIOUS)
     return Grade(Severity.EXTREME)
@@ -94,7 +96,7 @@ def given_cause(graded: Grade, cause: str | None, outcome: JudgedBlock, key: Fin
     subject = outcome.expected.block.subject
     truth = outcome.expected.truths.get(key.output)
     if cause == OPTIMIZER and graded.severity is Severity.UNSUPPORTED:
-        return Grade(Severity.SERIOUS)  # it refuses only what it made of the model itself
+        return Grade(Severity.SERIOUS)  # the runtime refuses a graph that its own optimizer made
     if not truth or graded.severity is Severity.CONVENTION:
         return graded
     if cause == "saturation" and truth.dtype.kind == "u" and not reference.records(subject)[0].numerics.casts:
@@ -115,7 +117,11 @@ def _has_wide_products(tensor: Array) -> bool:
 
 
 def _is_like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) -> bool:
-    """Whether the spec's function body is wrong too: at all if the cause is known, and else about as far."""
+    """Whether the spec's function body is wrong too.
+
+    If the cause is known, any wrong result of the body counts. If not, the body must be about as far off
+    as the provider.
+    """
     block = outcome.expected.block
     node = block.subject
     truth = outcome.expected.truths[key.output]
@@ -123,7 +129,7 @@ def _is_like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) 
         return False
     provider_error = _largest_error(outcome.got[key.output], truth)
     data = block.tensors[node.inputs[0]]
-    tries = _NUDGES if cause else 1  # that cause is rounding noise, which is luck
+    tries = _NUDGES if cause else 1  # whether one-pass variance shows depends on how the data rounds
     for step in range(tries):
         nudged = _nudged(data, step) if step else data
         point = single_block(node, block.tensors | {node.inputs[0]: nudged}, frozenset())
@@ -143,7 +149,7 @@ def _is_right(got: Array, truth: Truth) -> bool:
 
 
 def _nudged(data: Array, step: int) -> Array:
-    """The data moved a little. Neighbours move by other shares, as a constant row may sum exactly."""
+    """The data moved a little. Neighbours move by different shares: a constant row may sum exactly."""
     shares = np.arange(data.size).reshape(data.shape) % 3 * step * _NUDGE_SHARE
     return round_to(dtypes.widen(data) * (1 + shares), data.dtype)
 
@@ -153,7 +159,7 @@ def _largest_error(got: Array, truth: Truth) -> float:
     return float(np.nan_to_num(absolute_error(got, truth)[wrong], nan=np.inf, posinf=np.inf).max(initial=0))
 
 
-def _other_reading(outcome: JudgedBlock, key: FindingKey, found: Grade) -> Convention | None:
+def _excusing_convention(outcome: JudgedBlock, key: FindingKey, found: Grade) -> Convention | None:
     """The convention by whose reading of the spec the result is right, if there is one."""
     block = outcome.expected.block
     got = outcome.got.get(key.output)
@@ -170,16 +176,16 @@ def _other_reading(outcome: JudgedBlock, key: FindingKey, found: Grade) -> Conve
     return None
 
 
-def _by_element(outcome: JudgedBlock, key: FindingKey, wrong: Array) -> Grade:
+def _grade_by_element(outcome: JudgedBlock, key: FindingKey, wrong: Array) -> Grade:
     """The worst grade among the wrong elements."""
-    flat = _some_wrong(wrong, worst_element(outcome, key) or ())
+    flat = _some_wrong_positions(wrong, worst_element(outcome, key) or ())
     elements = np.unravel_index(flat, wrong.shape) if wrong.ndim else ()
     in_stack = (np.zeros(len(flat), int), *elements)
     got = outcome.got[key.output][in_stack]
     truth = outcome.expected.truths[key.output].take(in_stack)
     ordinary = _has_ordinary_size(got, truth)
     meets_nan = np.isnan(truth.value)
-    for operand_is_ordinary, operand_has_nan in _operands(outcome, wrong.shape, elements):
+    for operand_is_ordinary, operand_has_nan in _operand_traits(outcome, wrong.shape, elements):
         ordinary = ordinary & operand_is_ordinary
         meets_nan = meets_nan | operand_has_nan
 
@@ -205,14 +211,14 @@ def _has_ordinary_size(got: Array, truth: Truth) -> Array:
     return np.asarray(ordinary | ((np.abs(truth.value) < 1) & ~got_is_tiny))
 
 
-def _some_wrong(wrong: Array, worst: tuple[int, ...]) -> Array:
+def _some_wrong_positions(wrong: Array, worst: tuple[int, ...]) -> Array:
     """The flat positions of some wrong elements: the worst one's, then an even spread of the others."""
     step = 1 + np.count_nonzero(wrong) // _MOST_ELEMENTS
     first = np.ravel_multi_index(worst, wrong.shape) if worst else 0
     return np.append(first, np.flatnonzero(wrong.reshape(-1)[::step])[:_MOST_ELEMENTS] * step)
 
 
-def _operands(
+def _operand_traits(
     outcome: JudgedBlock, shape: tuple[int, ...], index: tuple[Array, ...]
 ) -> Iterator[tuple[Array | bool, Array | bool]]:
     """For each input, whether what the elements read of it is ordinary, and whether it holds NaN."""

@@ -22,8 +22,8 @@ Tensors = Mapping[str, Array]
 def shrink_inputs(shrinker: Shrinker[Block], element: tuple[int, ...] | None) -> None:
     """Offers the shrinker smaller inputs, and then rounder ones.
 
-    `element` is the index of a wrong one. Without it the shapes stay: shape inference misses some invalid
-    models, on which an error or another shape would be no mismatch.
+    `element` is the index of a wrong element. Without it, as for a failed call or a wrong shape, the
+    shapes stay: a smaller model may be invalid unnoticed, and its error would pass for the same finding.
     """
     start = shrinker.best
 
@@ -51,7 +51,7 @@ def _is_valid(block: Block) -> bool:
 
 
 def _around_element(block: Block, element: tuple[int, ...]) -> Iterator[Tensors]:
-    """The wrong element's own operands: alone, then repeated, as some flaws need a vector or a tail."""
+    """The wrong element's own operands: alone, then repeated, because some flaws need a vector or a tail."""
     tensors = block.tensors
     shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors.values()))
     if len(element) != len(shape):
@@ -65,7 +65,7 @@ def _around_element(block: Block, element: tuple[int, ...]) -> Iterator[Tensors]
 
 
 def _halves(block: Block) -> Iterator[Tensors]:
-    """The inputs with each half of the first one, along each of its axes, the longest first."""
+    """Yields the inputs cut to each half of the first input, along each of its axes, the longest first."""
     tensors = block.tensors
     data = next(iter(tensors.values()), None)
     if data is None or data.size <= _SMALL_ENOUGH:

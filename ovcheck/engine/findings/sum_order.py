@@ -67,5 +67,5 @@ def _left_to_right(seen: CauseInput) -> Iterator[Truth]:
             )
 
 
-# Positional, as a kernel may add the sums at the edge of a block in another way.
+# Positional, because a kernel may add the sums at the edge of a block in another way.
 CAUSES = (Cause("left-to-right-sum", _left_to_right, positional=True),)

@@ -19,7 +19,7 @@ from ovcheck.results.kinds import FindingKind, Region
 from ovcheck.results.report import Span
 from ovcheck.results.values import plain
 
-_GAP_SAMPLES = 64  # one request's worth, which shows a finding that is scattered over its range
+_SAMPLES_BETWEEN_ENDS = 64  # one request's worth, which shows a finding that is scattered over its range
 _VALUES_A_STEP = 31  # so each request of a bisection settles five bits
 # The lower and the upper end: its name in a report, its index, and the direction that leads out of the range.
 _ENDS = (("from", 0, -1), ("to", -1, 1))
@@ -30,7 +30,7 @@ class SweptRanges:
     spans: list[Span] = field(default_factory=list)
     refined: list[str] = field(default_factory=list)  # the ends that are exact onsets
     samples: list[Sample] = field(default_factory=list)  # a simulated cause must put the onsets there too
-    has_gaps: bool = False
+    is_scattered: bool = False  # some values inside its one range pass
 
 
 def swept_ranges(rerun: Rerun, failures: FailingPoints, *, refine: bool) -> SweptRanges:
@@ -43,32 +43,32 @@ def swept_ranges(rerun: Rerun, failures: FailingPoints, *, refine: bool) -> Swep
         for name, end, direction in _ENDS:
             bad = bounds[end][end]
             good = sweep.beyond(bad, direction)
-            if good is not None and (bisected := _onset(rerun, bad, good)):
+            if good is not None and (bisected := _bisect_onset(rerun, bad, good)):
                 onset, samples = bisected
                 bounds[end][end] = abs(onset) if onset == 0 else onset
                 found.refined.append(name)
                 found.samples += samples
-    found.has_gaps = len(bounds) == 1 and bool(found.refined) and _has_gaps(rerun, *bounds[0])
+    found.is_scattered = len(bounds) == 1 and bool(found.refined) and _passes_between(rerun, *bounds[0])
     for (low, high), interval in zip(bounds, intervals, strict=True):
         found.spans.append(Span(plain(low), plain(high), interval.count))
     return found
 
 
-def _has_gaps(rerun: Rerun, low: Any, high: Any) -> bool:
-    """Whether some values between the ends pass. Bisection finds one edge, and scattered ones are many."""
+def _passes_between(rerun: Rerun, low: Any, high: Any) -> bool:
+    """Whether some values between the ends pass, so that the bisected edge is only one of many."""
     points = rerun.experiment.points
     dtype = points.swept_source.sweep.dtype
     if rerun.key.kind not in ELEMENT_KINDS or points.swept in points.constants:
         return False
-    between = Ordinals(ordinal(low, dtype), ordinal(high, dtype), _GAP_SAMPLES, dtype)
-    outcomes = rerun.check(points.at(between.take(np.arange(_GAP_SAMPLES))))
+    between = Ordinals(ordinal(low, dtype), ordinal(high, dtype), _SAMPLES_BETWEEN_ENDS, dtype)
+    outcomes = rerun.check(points.at(between.take(np.arange(_SAMPLES_BETWEEN_ENDS))))
     return not all(rerun.failing(outcome).all() for outcome in outcomes)
 
 
-def _onset(rerun: Rerun, bad: Any, good: Any) -> tuple[Any, list[Sample]] | None:
+def _bisect_onset(rerun: Rerun, bad: Any, good: Any) -> tuple[Any, list[Sample]] | None:
     """The last failing value on the way from `bad` to `good`, with samples of it and its neighbour.
 
-    None if it cannot be bisected, or if those two do not fail and pass once more.
+    None if the finding cannot be bisected, or if on a second run that value passes or its neighbour fails.
     """
     points = rerun.experiment.points
     if rerun.key.kind in (FindingKind.TIMEOUT, FindingKind.DISAGREE):

@@ -56,7 +56,7 @@ class TableBuilder:
             is_shown |= codes != 0
         room = limits.DECLARED_SHAPE_POINTS if self.show_all else _MOST_COLLECTED_ROWS
         for members in self._folds(candidates, np.flatnonzero(is_shown)):
-            # Findings have as much room again, so that rows which only hold Inf or NaN cannot crowd them out.
+            # Findings have twice the room, so that rows which only hold Inf or NaN cannot crowd them out.
             most_rows = 2 * room if findings[members[0]] else room
             if len(self._rows) >= most_rows:
                 self._omitted += len(members)

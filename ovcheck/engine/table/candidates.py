@@ -25,14 +25,14 @@ from ovcheck.text import show
 _ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
 # These keep the input column narrow, at the price of showing less of a point.
 INLINE_ELEMENTS = 4  # inputs with no more elements are written out in full
-_LABEL_TENSORS = 2  # otherwise so many inputs are begun
-_LABEL_CHARACTERS = 20  # and share so many characters
+_LABEL_TENSORS = 2  # of larger inputs, this many show their first values
+_LABEL_CHARACTERS = 20  # for the first values of those inputs together
 # A cell's code indexes this list: the verdicts, then the mismatches of a whole call.
 _CALL_KINDS = [kind.value for kind in FindingKind if kind not in ELEMENT_KINDS]
 _CELL_WORDS = [*(verdict.name.lower() for verdict in Verdict), *_CALL_KINDS, "dtype", "unchecked"]
 _DTYPE = _CELL_WORDS.index("dtype")
 _UNCHECKED = _CELL_WORDS.index("unchecked")
-# What makes an element worth a row. Its error adds less than 1, so it only ranks those that are equal here.
+# Scores for how much an element deserves a row. Its error adds less than 1, and so only breaks ties.
 _SPECIAL_VALUE_INTEREST = 2.0
 _MISMATCH_INTEREST = 3.0  # a mismatch outranks any special value
 
@@ -120,7 +120,7 @@ class RowCandidates:
 def _operand(tensor: Array, shape: tuple[int, ...], element: int) -> Array | None:
     """The value that broadcasts to an element of an output of this shape.
 
-    None if the tensor does not broadcast to it, as an input of a graph need not.
+    None if the tensor does not broadcast to that shape, which can happen with an input of a graph.
     """
     if tensor.size == 1:
         return np.asarray(tensor.flat[0])
@@ -192,7 +192,7 @@ def row_candidates(expected: ExpectedBlock, output: str, outcomes: Outcomes) -> 
     naive = _naive_columns(expected, output)
     results = [(item.got[output], item.verdicts[output]) for item in outcomes.values() if output in item.got]
     is_only_point = expected.experiment.points.count == 1
-    points, elements = _choose(truth, list(naive.values()), results, each_element=is_only_point)
+    points, elements = _choose_elements(truth, list(naive.values()), results, each_element=is_only_point)
     shape = truth.value.shape
     index = np.unravel_index(points * math.prod(shape[1:]) + elements, shape)
     truth = truth.take(index)
@@ -222,7 +222,15 @@ def _candidates_without_values(expected: ExpectedBlock, output: str, outcomes: O
         target.label: _with_call_faults(unchecked, outcome, output, points)
         for target, outcome in outcomes.items()
     }
-    return RowCandidates(expected, output, points, np.zeros_like(points), {}, dict.fromkeys(codes), codes)
+    return RowCandidates(
+        expected,
+        output,
+        points,
+        elements=np.zeros_like(points),
+        references={},
+        got=dict.fromkeys(codes),
+        codes=codes,
+    )
 
 
 def _with_call_faults(codes: Array, outcome: JudgedBlock, output: str, points: Array) -> Array:
@@ -233,7 +241,7 @@ def _with_call_faults(codes: Array, outcome: JudgedBlock, output: str, points: A
     return codes
 
 
-def _choose(
+def _choose_elements(
     truth: Truth, naive: Sequence[Array], results: Sequence[tuple[Array, Array]], *, each_element: bool
 ) -> tuple[Array, Array]:
     """The point and the element of each row. A mismatch tells most, then a special value, then a large error.

@@ -4,5 +4,5 @@ from collections.abc import Callable, Iterator
 
 from ovcheck.fuzzing.draft import Draft
 
-# A candidate is made late, as making it evaluates it.
+# A candidate is made late, because making it evaluates it.
 Candidates = Iterator[Callable[[], Draft]]

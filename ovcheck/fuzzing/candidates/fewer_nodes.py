@@ -1,4 +1,4 @@
-"""With fewer nodes or outputs."""
+"""Candidates with fewer nodes or outputs."""
 
 from collections.abc import Collection
 from functools import partial
@@ -34,13 +34,16 @@ def fewer_outputs(draft: Draft) -> Candidates:
 
 
 def earlier_outputs(draft: Draft) -> Candidates:
-    """Ending at an earlier node."""
+    """Yields candidates that end at an earlier node."""
     for node in draft.nodes[:-1]:
         yield partial(draft.changed, outputs=_results(node))
 
 
 def later_inputs(draft: Draft) -> Candidates:
-    """With a node's results as inputs. The last node alone comes first, as most faults need no other."""
+    """Yields candidates in which a node's results are inputs.
+
+    The last node alone comes first, because most faults need no other node.
+    """
     if len(draft.nodes) > 2:
         yield partial(_without, draft, draft.nodes[:-1])
     for node in reversed(draft.nodes[:-1]):
@@ -61,7 +64,7 @@ def _bypassed(draft: Draft, node: Node, source: str) -> Draft:
 
 
 def bypassed_nodes(draft: Draft) -> Candidates:
-    """With a node's input in place of its result. The two of a quantize pair also go together."""
+    """Yields candidates with a node's input in place of its result, or with a quantize pair bypassed."""
     makers = {node.outputs[0]: node for node in draft.nodes}
     for node in draft.nodes:
         sources = [name for name in node.inputs if name in draft.truths][:2]

@@ -1,4 +1,4 @@
-"""With fewer settings, or plainer operators."""
+"""Candidates with fewer settings, or plainer operators."""
 
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -12,16 +12,16 @@ from ovcheck.numerics.dtypes import INT64
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 
-_MOST_FOR_ANY_NODE = 4  # a longer graph is a pattern, which needs its operators
+_MOST_FOR_ANY_NODE = 4  # nodes; a longer graph is a pattern, which needs its operators
 _ANY_NODE = ("Neg", "Transpose")  # for a node that only has to compute something, or to move it
 
 
-def _with(draft: Draft, replacements: Mapping[Node, Node]) -> Draft:
+def _with_replaced_nodes(draft: Draft, replacements: Mapping[Node, Node]) -> Draft:
     return draft.changed([replacements.get(node, node) for node in draft.nodes])
 
 
 def _with_changed_node(draft: Draft, node: Node, **changes: object) -> Draft:
-    return _with(draft, {node: rebuilt(node, **changes)})
+    return _with_replaced_nodes(draft, {node: rebuilt(node, **changes)})
 
 
 def _without_last_input(draft: Draft, node: Node) -> Draft:
@@ -29,11 +29,11 @@ def _without_last_input(draft: Draft, node: Node) -> Draft:
     nodes = [node]
     if len(node.inputs) > 2:
         nodes = [other for other in draft.nodes if other.inputs[1:] == node.inputs[1:]]
-    return _with(draft, {other: rebuilt(other, inputs=other.inputs[:-1]) for other in nodes})
+    return _with_replaced_nodes(draft, {other: rebuilt(other, inputs=other.inputs[:-1]) for other in nodes})
 
 
 def fewer_settings(draft: Draft) -> Candidates:
-    """With fixed dimensions, or without one optional attribute, input or output."""
+    """Yields candidates with fixed dimensions, or without one optional attribute, input or output."""
     if draft.dynamic:
         yield partial(draft.changed, dynamic={})
     for node in draft.nodes:
@@ -51,7 +51,7 @@ def fewer_settings(draft: Draft) -> Candidates:
 
 
 def _as_relative(draft: Draft, nodes: list[Node], op: str) -> Draft:
-    """With that operator in place of the nodes' own.
+    """The draft with the related operator `op` in place of the nodes' operator.
 
     From opset 13 to 17, ReduceSum has its axes as an input, and its relatives as an attribute.
     """
@@ -70,14 +70,16 @@ def _as_relative(draft: Draft, nodes: list[Node], op: str) -> Draft:
 
 
 def _as_unary(draft: Draft, nodes: list[Node], op: str) -> Draft:
-    """With that operator, on the first input alone, in place of each of the nodes."""
-    return _with(draft, {node: rebuilt(node, op=op, inputs=node.inputs[:1], attributes={}) for node in nodes})
+    """The draft with `op`, on the first input alone, in place of each of the nodes."""
+    return _with_replaced_nodes(
+        draft, {node: rebuilt(node, op=op, inputs=node.inputs[:1], attributes={}) for node in nodes}
+    )
 
 
 def plainer_operators(named: Collection[str], draft: Draft) -> Candidates:
-    """With a plainer operator in place of one that the user has not named.
+    """Yields candidates with a plainer operator in place of an operator that the user has not named.
 
-    All the nodes of an operator change together, as a rewrite may need them alike.
+    All the nodes of an operator change together, because a rewrite may need them alike.
     """
     for old in dict.fromkeys(op for op in draft.ops if op not in named):
         nodes = [node for node in draft.nodes if node.op == old]

@@ -1,4 +1,4 @@
-"""With plainer types, smaller shapes, or plainer values."""
+"""Candidates with plainer types, smaller shapes, or plainer values."""
 
 from collections.abc import Collection
 from functools import partial
@@ -26,7 +26,7 @@ def _data(draft: Draft) -> dict[str, Array]:
 
 
 def _as_type(draft: Draft, dtype: DType, plainer: DType) -> Draft:
-    """With `plainer` in place of `dtype`, in the data and in casts. Raises Unfit if nothing changes."""
+    """The draft with `plainer` for `dtype`, in the data and in casts. Raises Unfit if nothing changes."""
     given = (name for name, tensor in _data(draft).items() if tensor.dtype == dtype)
     to = {"to": onnx_type(plainer)}
     nodes = [
@@ -40,7 +40,7 @@ def _as_type(draft: Draft, dtype: DType, plainer: DType) -> Draft:
 
 
 def _filled(draft: Draft) -> Draft:
-    """With ones in place of each empty tensor."""
+    """The draft with ones in place of each empty tensor."""
     full = {
         name: np.ones([size or 2 for size in tensor.shape], tensor.dtype)
         for name, tensor in draft.tensors.items()
@@ -53,7 +53,8 @@ def plainer_types(draft: Draft) -> Candidates:
     for dtype in dict.fromkeys(tensor.dtype for tensor in draft.tensors.values()):
         if dtype != FLOAT32:
             yield partial(_as_type, draft, dtype, FLOAT32)
-        if dtypes.is_integer(dtype) and dtype.itemsize >= 4:  # a rewrite that forgets one often forgets both
+        # A rewrite that mishandles wide integers often mishandles float64 too.
+        if dtypes.is_integer(dtype) and dtype.itemsize >= 4:
             yield partial(_as_type, draft, dtype, FLOAT64)
     if any(not tensor.size for tensor in draft.fed.values()):
         yield partial(_filled, draft)
@@ -78,12 +79,12 @@ def _with_size_changed(draft: Draft, old: int, new: int) -> Draft:
 
 
 def _with_unit_axis(draft: Draft, name: str, axis: int) -> Draft:
-    """Shortens one axis of one tensor to 1. The others that have its size stay as they are."""
+    """Shortens one axis of one tensor to 1. Other axes of the same size stay as they are."""
     return draft.changed(tensors={name: _shortened(draft.tensors[name], [axis], 1)})
 
 
 def smaller_shapes(draft: Draft) -> Candidates:
-    """With a lower rank, with one size smaller everywhere, or with one axis of length 1."""
+    """Yields candidates with a lower rank, one size smaller everywhere, or one axis of length 1."""
     data = _data(draft)
     rank = max((tensor.ndim for tensor in data.values() if tensor.size), default=0)
     if rank > 1:
@@ -98,14 +99,17 @@ def smaller_shapes(draft: Draft) -> Candidates:
                 yield partial(_with_unit_axis, draft, name, axis)
 
 
-def _counted(tensor: Array, first: int) -> Array:
+def _counting_tensor(tensor: Array, first: int) -> Array:
     """A tensor like this one that counts from `first`, and after 9 starts again at 1."""
     return np.asarray((np.arange(tensor.size).reshape(tensor.shape) + first - 1) % 9 + 1, tensor.dtype)
 
 
 def plainer_values(draft: Draft) -> Candidates:
-    """With 1, 2, 3 and so on in one tensor. A single constant stays, as a pattern may be known by it."""
+    """Yields candidates with 1, 2, 3 and so on in one tensor.
+
+    A constant of one element stays, because an optimizer may recognize a pattern by its value.
+    """
     for first, (name, tensor) in enumerate(_data(draft).items(), 1):
-        counted = _counted(tensor, first)
+        counted = _counting_tensor(tensor, first)
         if (name in draft.fed or tensor.size > 1) and (tensor != counted).any():
             yield partial(draft.changed, tensors={name: counted})

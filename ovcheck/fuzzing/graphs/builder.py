@@ -28,16 +28,16 @@ from ovcheck.operators.signature import NotInSchema, Signature
 
 T = TypeVar("T")
 
-# Those that a rewrite takes for "does nothing", or folds into its neighbour.
+# Constants that a rewrite takes for "does nothing", or folds into its neighbour.
 _NEUTRAL = (0, 0, 1, 1, 1, -1, 2, 0.5)
 _SIZES = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8)  # small, so that a graph is quick to judge and to read
 _VECTOR_SIZES = (16, 17, 32)  # these reach blocked and vector kernels
 _MOST_INPUT_ELEMENTS = MOST_ELEMENTS // 8  # leaves room for the nodes that make a tensor larger
-_FED_SETTINGS = 0.02  # rare, as most rewrites need a setting that is an input to be a constant
+_FED_SETTINGS = 0.02  # the share of settings that are fed; small, because most rewrites need them constant
 
 
 class Builder:
-    """The `GrowingGraph` that draws add to, where most of its methods are described.
+    """Implements `GrowingGraph`, through which draws add nodes. That protocol describes most methods.
 
     `write` only notes a node. `attempt` evaluates what was written, and keeps it if all of it is fit.
     """
@@ -144,7 +144,10 @@ class Builder:
         return self.give(self.data(shape, dtype, positive=positive), constant=self.chance(0.7))
 
     def write(self, op: str, *inputs: NodeInput, **settings: Any) -> str:
-        """Each setting becomes an attribute or a constant input, as the opset has it. None leaves it out."""
+        """Notes a node, and returns the name of its first result.
+
+        Each setting becomes an attribute or a constant input, whichever the opset has. None leaves it out.
+        """
         return self.write_all(op, inputs, settings, signature_at(op, self.opset).schema.min_output)[0]
 
     def write_all(
@@ -185,7 +188,7 @@ class Builder:
             self.evaluated += 1
 
     def attempt(self, write: Callable[[], T], tries: int = 1) -> T | None:
-        """What `write` returns, or None if its nodes were refused every time."""
+        """Calls `write` and evaluates its nodes. Returns its result, or None if every try was taken back."""
         before = (len(self.nodes), len(self.values), len(self.shown))
         dtype = self.dtype
         for _ in range(tries):

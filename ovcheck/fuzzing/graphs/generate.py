@@ -127,28 +127,31 @@ def _grow(b: Builder, named: Sequence[str]) -> None:
             chain = []
     else:
         chain[0] = chain[0] or b.rng.choice(_every(b.opset))
-        x = _start(b, chain)
+        x = _write_start(b, chain)
     for op in chain:
         x = _extend(b, op, x, is_named=op in named) or x
 
 
 def _extend(b: Builder, op: str | None, x: str | None, *, is_named: bool) -> str | None:
-    """Tries to write the operator after `x`, and names the result. A named one may get inputs of its own."""
+    """Tries to write the operator after `x`, and returns the result's name.
+
+    An operator that the user named gets new inputs if it cannot take `x`.
+    """
     result = None
     if x:
         if b.chance(_BRANCH):
-            b.attempt(partial(_step, b, b.pick("Neg", "Relu", "Transpose", "Add", "Mul"), x))
-        result = b.attempt(partial(_step, b, op, x), _TRIES)
+            b.attempt(partial(_write_call, b, b.pick("Neg", "Relu", "Transpose", "Add", "Mul"), x))
+        result = b.attempt(partial(_write_call, b, op, x), _TRIES)
     if not result and op and is_named:
-        result = b.attempt(partial(_from_probe, b, op), _TRIES)
+        result = b.attempt(partial(_write_from_probe, b, op), _TRIES)
     if not result:
         return None
     if b.chance(_SHOWN):
         b.shown.append(result)
-    return _quantized(b, result)
+    return _maybe_quantize(b, result)
 
 
-def _input(b: Builder, rank: int) -> str:
+def _add_input(b: Builder, rank: int) -> str:
     """Adds an input of that rank, and names its floats: in a QDQ graph, those that are dequantized."""
     shape = list(b.sizes(rank))
     if shape and b.chance(_EMPTY):
@@ -157,43 +160,46 @@ def _input(b: Builder, rank: int) -> str:
         result = dequantized(b, shape, b.quantized, constant=False)
         b.evaluate()
         return result
-    return _quantized(b, b.give(b.data(shape, b.dtype, positive=b.chance(0.2)), constant=False))
+    return _maybe_quantize(b, b.give(b.data(shape, b.dtype, positive=b.chance(0.2)), constant=False))
 
 
-def _start(b: Builder, chain: Chain) -> str | None:
-    """An input that suits the chain. A first operator that needs a probe is taken off it, and written."""
+def _write_start(b: Builder, chain: Chain) -> str | None:
+    """Writes an input that suits the chain, and returns the name of the tensor to go on from.
+
+    If the first operator can only be called from a probe, writes that call and takes it off the chain.
+    """
     first = chain[0]
     if first and _exists(first, b.opset) and not _draw(first, b.opset):
         del chain[0]
-        if result := b.attempt(partial(_from_probe, b, first), _TRIES):
-            return _quantized(b, result)
+        if result := b.attempt(partial(_write_from_probe, b, first), _TRIES):
+            return _maybe_quantize(b, result)
         chain.insert(0, first)
-    return b.attempt(partial(_input, b, b.pick(*_ranks_for(chain))))
+    return b.attempt(partial(_add_input, b, b.pick(*_ranks_for(chain))))
 
 
 def _ranks_for(chain: Chain) -> tuple[int, ...]:
-    """Those of the first operator that does not take every rank."""
+    """The input ranks of the chain's first operator that limits its ranks, or else the usual ranks."""
     for op in chain:
         if op and (ranks := operator(op).fuzzing.ranks):
             return ranks
     return _RANKS
 
 
-def _from_probe(b: Builder, op: str) -> str:
+def _write_from_probe(b: Builder, op: str) -> str:
     """Writes a call on new inputs of a probe's shapes, often behind a node that keeps the shape."""
     call = pick_probe(b, op)
     data = call.data
     if data is None:
-        return write_probe(b, call, None)
+        return write_probe(b, call, x=None)
     if dtypes.is_float(data.dtype) and dtypes.is_float(b.dtype) and data_positions(op, b.opset, b.dtype):
         data = data.astype(b.dtype)
     x = b.give(data, constant=False)
     if b.chance(0.5):
-        x = b.attempt(partial(_step, b, b.pick(*_KEEPING_SHAPE), x)) or x
+        x = b.attempt(partial(_write_call, b, b.pick(*_KEEPING_SHAPE), x)) or x
     return write_probe(b, call, x)
 
 
-def _step(b: Builder, op: str | None, x: str) -> str:
+def _write_call(b: Builder, op: str | None, x: str) -> str:
     """Writes a call on the tensor: of the operator, or for None of any that takes it."""
     b.dtype = b.values[x].dtype
     if op is None:
@@ -206,8 +212,8 @@ def _step(b: Builder, op: str | None, x: str) -> str:
     return draw(b, op, x)
 
 
-def _quantized(b: Builder, x: str) -> str:
-    """Names the tensor as the next node reads it: in a QDQ graph mostly after a quantize pair, or two."""
+def _maybe_quantize(b: Builder, x: str) -> str:
+    """In a QDQ graph, mostly writes a quantize pair or two after `x`. Returns the name to read next."""
     if b.quantized is None:
         return x
     pairs = [b.chance(0.9), b.chance(0.05)].count(True)
@@ -221,15 +227,15 @@ def _start_with_pattern(b: Builder) -> str | None:
     """Writes an input and a pattern on it, and names the result. None if that fails."""
     fitting = [item for item in PATTERNS if dtypes.is_float(b.dtype) or not item.floats_only]
     (pattern,) = b.rng.choices(fitting, [item.weight for item in fitting])
-    x = b.attempt(partial(_input, b, b.pick(*pattern.ranks)))
+    x = b.attempt(partial(_add_input, b, b.pick(*pattern.ranks)))
     if not x:
         return None
     if b.chance(0.15):
-        x = b.attempt(partial(_step, b, b.pick("Transpose", "Cast", "Add", "MatMul", "Relu"), x)) or x
-    return b.attempt(partial(_mutated, b, pattern, x), _TRIES)
+        x = b.attempt(partial(_write_call, b, b.pick("Transpose", "Cast", "Add", "MatMul", "Relu"), x)) or x
+    return b.attempt(partial(_write_mutated, b, pattern, x), _TRIES)
 
 
-def _mutated(b: Builder, pattern: Pattern, x: str) -> str:
+def _write_mutated(b: Builder, pattern: Pattern, x: str) -> str:
     """Writes the pattern on the tensor, mostly with a mutation or two."""
     b.dtype = b.values[x].dtype
     if len(b.shape(x)) < min(pattern.ranks):

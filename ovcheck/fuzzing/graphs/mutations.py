@@ -28,25 +28,28 @@ def _some_node(b: Builder, among: list[int]) -> int:
 
 
 def _with_its_kind(b: Builder, at: int) -> list[int]:
-    """The node alone, or all of its operator, as a pattern may only hold together if they agree."""
+    """At random, the node's position alone or those of all unevaluated nodes of its operator.
+
+    A pattern may only stay valid if those nodes change together.
+    """
     alike = [other for other in range(b.evaluated, len(b.nodes)) if b.nodes[other].op == b.nodes[at].op]
     return alike if b.chance(0.5) else [at]
 
 
-def _binary(b: Builder) -> int:
+def _some_binary_node(b: Builder) -> int:
     """The position of some node with two operands."""
     positions = enumerate(b.nodes)
     return _some_node(b, [at for at, node in positions if len(node.inputs) > 1 and not fixes_shape(node, 1)])
 
 
 def _swap_operands(b: Builder, shape: Shape) -> None:
-    at = _binary(b)
+    at = _some_binary_node(b)
     node = b.nodes[at]
     b.nodes[at] = rebuilt(node, inputs=[node.inputs[1], node.inputs[0], *node.inputs[2:]])
 
 
 def _other_operand(b: Builder, shape: Shape) -> None:
-    at = _binary(b)
+    at = _some_binary_node(b)
     node = b.nodes[at]
     earlier = [item.outputs[0] for item in b.nodes[:at]]
     if earlier and b.chance(0.5):
@@ -71,7 +74,7 @@ def _show_result(b: Builder, shape: Shape) -> None:
     b.shown.append(b.nodes[at].outputs[0])
 
 
-def _constant(b: Builder) -> str:
+def _some_constant(b: Builder) -> str:
     """The name of some constant that is an operand and no setting, and that no evaluated node reads."""
     names = [
         name
@@ -86,18 +89,18 @@ def _constant(b: Builder) -> str:
 
 
 def _feed_constant(b: Builder, shape: Shape) -> None:
-    b.given[_constant(b)] = False
+    b.given[_some_constant(b)] = False
 
 
 def _other_value(b: Builder, shape: Shape) -> None:
-    name = _constant(b)
+    name = _some_constant(b)
     old = b.values[name]
     b.values[name] = np.asarray(b.pick(old + 1, old + 1, old * 2, old * -1.0, old * 0 + 1), old.dtype)
 
 
 def _other_shape(b: Builder, shape: Shape) -> None:
     """Gives a constant another shape. A scalar may keep its value in every element, or only in the first."""
-    name = _constant(b)
+    name = _some_constant(b)
     old = b.values[name]
     if old.size > 1 and b.chance(0.6):
         b.values[name] = old.reshape(

@@ -38,7 +38,7 @@ def _row(b: Builder, x: str) -> NodeInput:
 
 
 def _product(b: Builder, *factors: NodeInput) -> str:
-    """Multiplies three factors in any order, as exporters differ in it."""
+    """Multiplies three factors in any order, because exporters differ in it."""
     first, second, third = b.rng.sample(factors, 3)
     return b.write("Mul", b.write("Mul", first, second), third)
 
@@ -264,7 +264,7 @@ def _integer_product(b: Builder, x: str) -> str:
     w = b.write
     columns = b.size()
     dtype = b.pick(INT8, UINT8)
-    integers, scale, zero = b.write_all("DynamicQuantizeLinear", [x], {}, 3)
+    integers, scale, zero = b.write_all("DynamicQuantizeLinear", [x], settings={}, results=3)
     channels = b.pick((), (columns,))
     sums = w(
         "MatMulInteger", integers, b.data((*b.shape(x)[-1:], columns), dtype), zero, b.data(channels, dtype)

@@ -47,7 +47,7 @@ def _main_dtype(op: str) -> DType:
 
 
 @cache
-def _call(op: str, opset: int, number: int) -> ProbeCall | None:
+def _call_of_probe(op: str, opset: int, number: int) -> ProbeCall | None:
     """The probe's first point, if this opset takes it, and it is small and ordinary."""
     try:
         experiment = probe_experiment(
@@ -68,7 +68,7 @@ def _some_calls(b: Builder, op: str) -> Iterator[ProbeCall]:
     """The calls of the operator's probes, in a random order."""
     count = len(_probes(op))
     for number in b.rng.sample(range(count), count):
-        if call := _call(op, b.opset, number):
+        if call := _call_of_probe(op, b.opset, number):
             yield call
 
 

@@ -38,7 +38,7 @@ def data_positions(op: str, opset: int, dtype: DType) -> list[int]:
 
 
 def record_call(b: GrowingGraph, op: str, x: str) -> str:
-    """The draw of an operator whose record has none."""
+    """Writes a call on `x` from the schema alone, for an operator whose record has no draw."""
     inputs = _elementwise_inputs(b, op, x) if operator(op).numerics.elementwise else [x]
     return b.write(op, *inputs, **drawn_settings(b, op, b.shape(x)))
 
