@@ -1,4 +1,4 @@
-"""Holds a report against the accepted list, and finds what that should become (docs/judging/changes.md)."""
+"""Holds a report against the accepted list, and updates its entries (docs/judging/changes.md)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,23 +30,23 @@ def with_accepted(report: Report, entries: Sequence[Entry]) -> Report:
         elif fault:
             accepted.add(fault.id)
         if coverage.lost(entry.target, entry.seen, fault):
-            lost.append(_described(entry))
+            lost.append(_as_gone_fault(entry))
         elif fault is None and _updated(entry, None, coverage) is None:
-            gone.append(_described(entry))
+            gone.append(_as_gone_fault(entry))
         elif fault is None:
             unchecked += 1
     faults = [structs.replace(fault, accepted=fault.id in accepted) for fault in found.values()]
     return structs.replace(report, faults=faults, accepted=Acceptance(gone, worse, lost, unchecked))
 
 
-def _described(entry: Entry) -> GoneFault:
+def _as_gone_fault(entry: Entry) -> GoneFault:
     return GoneFault(entry.id, entry.severity, entry.target, entry.title, entry.reason, entry.link)
 
 
 def _how_worse(entry: Entry, fault: Fault, coverage: Coverage) -> WorseFault | None:
     """How the fault goes beyond what its entry accepts. None if it does not.
 
-    An entry that does not say where its fault was seen accepts it anywhere, as any does in a fuzz run.
+    An entry that does not say where its fault was seen accepts it anywhere. In a fuzz run, every entry does.
     """
     news = WorseFault(fault.id)
     if fault.severity.rank < entry.severity.rank:
@@ -71,7 +71,7 @@ def _how_worse(entry: Entry, fault: Fault, coverage: Coverage) -> WorseFault | N
 def _new_kinds(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> list[FindingKind]:
     """The kinds of finding that the entry does not have for their variant.
 
-    A variant that only other commands saw is held to the kinds that they saw.
+    If this command has no stored sighting of a variant, the kinds that other commands saw there count.
     """
     stored = [item for items in entry.seen.values() for item in items]
     kinds = set[str]()
@@ -85,7 +85,7 @@ def _new_kinds(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> list[
 
 
 def _more_points(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> tuple[int, int]:
-    """How many fail, and how many were accepted, over the variants where clearly more fail."""
+    """How many points fail, and how many were accepted, over the variants where clearly more fail."""
     points = accepted_points = 0
     for command, now in sightings:
         if earlier := same_sighting(entry.seen, command, now):
@@ -98,7 +98,7 @@ def _more_points(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> tup
 
 
 def updated_entries(report: Report, entries: Sequence[Entry]) -> list[Entry]:
-    """What the list should become: without the faults that have gone, and with those that are new."""
+    """The entries that the list should hold: without the faults that have gone, and with the new faults."""
     faults = {fault.id: fault for fault in report.faults or ()}
     coverage = Coverage(report)
     listed = {entry.id: entry for entry in entries}
@@ -113,7 +113,7 @@ def _updated(entry: Entry, fault: Fault | None, coverage: Coverage) -> Entry | N
     seen = coverage.seen(target, entry.seen, fault)
     if fault is None:
         return replace(entry, seen=seen) if seen or not entry.seen else None
-    # What this run did not look at may be the worst of the fault.
+    # The fault may be at its worst where this run did not look, so a partial look never lowers the severity.
     seen_in_part = coverage.by_chance or bool(coverage.seen(target, entry.seen, None))
     severity = fault.severity
     if seen_in_part and entry.severity and entry.severity.rank < fault.severity.rank:

@@ -30,7 +30,7 @@ Edit = tuple[int, int, str]  # the lines from one number up to another, and what
 def update_accepted(path: Path, update: Callable[[list[Entry]], list[Entry]]) -> tuple[int, int, int]:
     """Rewrites the file with `update` of its entries, and returns how many it added, changed and dropped.
 
-    It reads the file anew, as that may have been edited while the check ran.
+    It reads the file anew, because the user may have edited it while the check ran.
     """
     try:
         with files.locked(path):
@@ -49,13 +49,13 @@ def update_accepted(path: Path, update: Callable[[list[Entry]], list[Entry]]) ->
 
 
 def edited(text: str, entries: Sequence[Entry], file: str) -> str:
-    """The text with just those entries. Those that it holds keep their order."""
+    """The text, edited to hold just these entries. The entries that it already holds keep their order."""
     ending = "\r\n" if "\r\n" in text else "\n"
     wanted = {entry.id: entry for entry in entries}
     try:
         plain = text.replace("\ufeff", "").replace("\r\n", "\n")
         result = _edited(_in_lines(plain, wanted, file), wanted, file)
-        right = _facts(map(read_entry, entry_nodes(result, file))) == _facts(entries)
+        right = _entry_facts(map(read_entry, entry_nodes(result, file))) == _entry_facts(entries)
     except (InputError, yaml.YAMLError):
         right = False
     if not right:
@@ -64,7 +64,7 @@ def edited(text: str, entries: Sequence[Entry], file: str) -> str:
     return result.replace("\n", ending)
 
 
-def _facts(entries: Iterable[Entry]) -> dict[str, object]:
+def _entry_facts(entries: Iterable[Entry]) -> dict[str, object]:
     """What the edited text must read back as."""
     return {item.id: (item.severity, item.target, item.seen, item.reason, item.link) for item in entries}
 
@@ -85,13 +85,13 @@ def _applied(lines: list[str], edits: Sequence[Edit]) -> str:
 
 
 def _edited(text: str, wanted: Mapping[str, Entry], file: str) -> str:
-    """Drops, changes and adds entries, in a text whose changing keys have lines of their own."""
+    """Drops, changes and adds entries, in a text that `_in_lines` has prepared."""
     lines = _lines(text)
     blocks = list(_blocks(lines, entry_nodes(text, file)))
     edits = [edit for block in blocks for edit in block.edits(wanted.get(block.entry.id))]
     listed = {block.entry.id for block in blocks}
     for entry in sorted((entry for entry in wanted.values() if entry.id not in listed), key=_order):
-        at, indent = _position(lines, blocks, entry)
+        at, indent = _insertion_point(lines, blocks, entry)
         edits.append((at, at, _indented(_entry_text(entry), indent)))
     return _applied(lines, edits)
 
@@ -108,7 +108,7 @@ def _dump(data: object) -> str:
     return text.rstrip("\n")
 
 
-def _fault(entry: Entry) -> dict[str, Any]:
+def _fault_value(entry: Entry) -> dict[str, Any]:
     """The value of an entry's `fault` key."""
     seen: dict[str, dict[str, str]] = {}
     for command, items in sorted(entry.seen.items()):
@@ -118,8 +118,8 @@ def _fault(entry: Entry) -> dict[str, Any]:
 
 
 def _entry_text(entry: Entry) -> str:
-    """The lines of a new entry. Its id is quoted, as other tools would take some for numbers."""
-    return f'- id: "{entry.id}"\n  fault: {_dump(_fault(entry))}\n  reason: ""\n  link: ""\n'
+    """The lines of a new entry. Its id is quoted, because other tools would take some ids for numbers."""
+    return f'- id: "{entry.id}"\n  fault: {_dump(_fault_value(entry))}\n  reason: ""\n  link: ""\n'
 
 
 def _indented(text: str, indent: int) -> str:
@@ -158,7 +158,7 @@ def _starts_with(sign: str, lines: Sequence[str], node: YamlNode) -> bool:
 
 
 def _in_lines(text: str, wanted: Mapping[str, Entry], file: str) -> str:
-    """The text, with lines of their own for the keys that are to change."""
+    """The text, with the entries that are to change unfolded to one line for each key."""
     lines = _lines(text)
     documents = parse_documents(text, file)
     if any(document.root and _starts_with("[", lines, document.root) for document in documents):
@@ -172,7 +172,7 @@ def _in_lines(text: str, wanted: Mapping[str, Entry], file: str) -> str:
 
 
 class _EntryLines:
-    """The lines of one entry. Comments that are indented belong to it, and the others to the list."""
+    """The lines of one entry. Indented comments belong to the entry, and all other comments to the list."""
 
     def __init__(self, lines: Sequence[str], node: YamlNode, start: int, limit: int) -> None:
         """`limit` is the line at which the next entry starts."""
@@ -198,7 +198,7 @@ class _EntryLines:
         if new is None:
             yield self.start, self.end, ""
         elif new != self.entry:
-            yield self._with_fault(_fault(new))
+            yield self._with_fault(_fault_value(new))
 
     def _with_fault(self, fault: dict[str, Any]) -> Edit:
         """Replaces the `fault` key, or adds it after the id. The user's keys and comments in it stay."""
@@ -229,8 +229,8 @@ def _dash_line(lines: Sequence[str], node: YamlNode) -> int:
     return next(at for at in reversed(range(node.place.line)) if _DASH.match(lines[at]))
 
 
-def _position(lines: Sequence[str], blocks: Sequence[_EntryLines], entry: Entry) -> tuple[int, int]:
-    """The line and the indent of a new entry. It never comes between an entry and the comment above that."""
+def _insertion_point(lines: Sequence[str], blocks: Sequence[_EntryLines], entry: Entry) -> tuple[int, int]:
+    """The line and the indent of a new entry. It never parts another entry from the comment above it."""
     if not blocks:
         return len(lines), 0
     if earlier := [block for block in blocks if _order(block.entry) < _order(entry)]:

@@ -90,12 +90,12 @@ def read_entry(node: YamlNode) -> Entry:
         title=_words(fault.get("title")),
         reason=_words(keys.get("reason")),
         link=_words(keys.get("link")),
-        seen=_seen(fault.get("seen")),
+        seen=_read_seen(fault.get("seen")),
     )
 
 
 def _words(node: YamlNode | None) -> str:
-    """All the text in a node, as the user may give a list of links or any other structure."""
+    """All the text in a node, joined, because the user may give a list of links or any other structure."""
     if node is None or not node.value:
         return ""
     if isinstance(node.value, str):
@@ -104,19 +104,21 @@ def _words(node: YamlNode | None) -> str:
     return " ".join(map(_words, items))
 
 
-def _seen(node: YamlNode | None) -> Seen:
+def _read_seen(node: YamlNode | None) -> Seen:
     """Reads {COMMAND: {OPERATOR: VARIANTS}}."""
     if node is None or not fields(node):
         return {}
     seen = {}
     for command, ops in node.mapping().items():
         if fields(ops):
-            sightings = [item for op, variants in ops.mapping().items() for item in _sightings(op, variants)]
+            sightings = [
+                item for op, variants in ops.mapping().items() for item in _read_sightings(op, variants)
+            ]
             seen[command] = frozenset(sightings)
     return seen
 
 
-def _sightings(op: str, node: YamlNode) -> list[Sighting]:
+def _read_sightings(op: str, node: YamlNode) -> list[Sighting]:
     """Reads an operator's variants, each as `variant_text` writes it."""
     sightings = []
     for text in _words(node).split() or [""]:

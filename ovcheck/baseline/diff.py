@@ -55,10 +55,10 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
     return Changes(
         items,
         faults=fault_changes(old, new, items, _successors(before, after, by_root)),
-        removed=[] if interrupted else _only_in(old, new),
-        added=_only_in(new, old),
+        removed=[] if interrupted else _targets_only_in(old, new),
+        added=_targets_only_in(new, old),
         versions=list(_version_changes(old, new)),
-        context=[*_newly_judged(before, after), *_context(old, new)],
+        context=[*_newly_judged(before, after), *_context_remarks(old, new)],
     )
 
 
@@ -84,7 +84,7 @@ def _successors(
     before: Mapping[Identity, Run], after: Mapping[Identity, Run], by_root: Sequence[RootPair]
 ) -> dict[str, str]:
     """The new id of each old finding that is still there."""
-    pairs = [pair for key, run in after.items() for pair in _pairs(before.get(key), run)]
+    pairs = [pair for key, run in after.items() for pair in _finding_pairs(before.get(key), run)]
     pairs += [(earlier, finding) for earlier, _, finding in by_root]
     return {earlier.id: finding.id for earlier, finding in pairs if earlier}
 
@@ -97,13 +97,13 @@ def _newly_judged(before: Mapping[Identity, Run], after: Mapping[Identity, Run])
 
 
 def _pairs_by_root(old: Report, new: Report) -> Iterator[RootPair]:
-    """Pairs the findings of two fuzz runs. Their graphs differ, so one that does not return is not fixed."""
+    """Pairs the findings of two fuzz runs. The graphs differ, so a missing finding is not fixed."""
     known = {(finding.root, as_stored(run.target)): finding for run, finding in old.findings()}
     for run, finding in new.findings():
         yield known.get((finding.root, as_stored(run.target))), run, finding
 
 
-def _only_in(report: Report, other: Report) -> list[str]:
+def _targets_only_in(report: Report, other: Report) -> list[str]:
     """The targets that one report judged, and the other did not run."""
     ran = {as_stored(run.target) for run in other.runs if run.status is not Status.SKIPPED}
     judged = dict.fromkeys(as_stored(run.target) for run in report.runs if run.judged)
@@ -111,7 +111,7 @@ def _only_in(report: Report, other: Report) -> list[str]:
 
 
 def _newly_unjudged(before: Mapping[Identity, Run], old: Report, new: Report) -> Iterator[Change]:
-    """A change for each run that keeps the new report from a pass, unless the old one had it so too."""
+    """A change for each run that keeps the new report from a pass, unless that is so in the old too."""
     if new.command not in ("run", "scan"):
         return
     known = {identity(run) for run in chain.from_iterable(unjudged(old))}
@@ -121,7 +121,7 @@ def _newly_unjudged(before: Mapping[Identity, Run], old: Report, new: Report) ->
             is_news = True
         elif run.judged:  # it gave only errors
             is_news = identity(run) not in known
-        else:  # one that was judged is lost, and is not told twice
+        else:  # a run that was judged before is reported as lost, and must not be told twice
             is_news = not earlier.judged and earlier.status is not run.status
         if is_news:
             reason = run.reason or Remark(Reason.ONLY_REFUSED)
@@ -140,7 +140,10 @@ def _relabelled(old: Report, new: Report) -> Report:
 
 
 def _change(kind: ChangeKind, run: Run, text: Remark, finding: Finding | None = None) -> Change:
-    return Change(kind, *identity(run)[:6], text, run.alternative, finding.id if finding else "")
+    case, op, opset, dtype, provider, env, alternative = identity(run)
+    return Change(
+        kind, case, op, opset, dtype, provider, env, text, alternative, finding.id if finding else ""
+    )
 
 
 def _likeness(finding: Finding) -> tuple[object, ...]:
@@ -149,8 +152,8 @@ def _likeness(finding: Finding) -> tuple[object, ...]:
     return finding.kind, finding.output, finding.region, finding.probe, *nodes
 
 
-def _pairs(old: Run | None, new: Run) -> Iterator[tuple[Finding | None, Finding]]:
-    """Each finding of the new run, after the same one of the old run."""
+def _finding_pairs(old: Run | None, new: Run) -> Iterator[tuple[Finding | None, Finding]]:
+    """Each finding of the new run as a pair: its match in the old run or None, and the finding itself."""
     unmatched = {finding.id: finding for finding in old.findings} if old else {}
     pairs = [(unmatched.pop(finding.id, None), finding) for finding in new.findings]
     for earlier, finding in pairs:
@@ -162,7 +165,7 @@ def _pairs(old: Run | None, new: Run) -> Iterator[tuple[Finding | None, Finding]
 
 def _run_changes(old: Run | None, new: Run, partial: bool) -> Iterator[Change]:
     """The changes of one run. `partial` says that the new run may not have finished."""
-    pairs = list(_pairs(old, new))
+    pairs = list(_finding_pairs(old, new))
     for earlier, finding in pairs:
         if old is None or earlier is None:
             yield _change(ChangeKind.NEW, new, Remark(Difference.APPEARED, finding), finding)
@@ -185,7 +188,7 @@ def _gone_findings(old: Run, new: Run, matched: set[str]) -> list[Finding]:
 
 def _lost_or_fixed(old: Run, new: Run, gone: Sequence[Finding], partial: bool) -> Iterator[Change]:
     """Findings that have `gone` count as fixed only if the new run checked as much as the old."""
-    if loss := _loss(old, new):
+    if loss := _coverage_loss(old, new):
         yield _change(ChangeKind.LOST, new, loss)
     elif gone and partial:
         yield _change(ChangeKind.LOST, new, Remark(Difference.UNFINISHED))
@@ -198,7 +201,7 @@ def _lost_or_fixed(old: Run, new: Run, gone: Sequence[Finding], partial: bool) -
                 yield _change(ChangeKind.FIXED, new, Remark(Difference.GONE, finding), finding)
 
 
-def _loss(old: Run, new: Run) -> Remark | None:
+def _coverage_loss(old: Run, new: Run) -> Remark | None:
     """How the new run checked less than the old. None if it did not."""
     if not old.judged:
         return None
@@ -206,9 +209,9 @@ def _loss(old: Run, new: Run) -> Remark | None:
         return Remark(Difference.NOT_JUDGED, new.status, new.reason)
     if new.unchecked > old.unchecked and new.points - new.unchecked < old.points - old.unchecked:
         return Remark(Difference.MORE_UNCHECKED, new.unchecked, old.unchecked)
-    end = timing_of(new).ended_before
-    if old.sizes and 0 < end <= old.sizes[-1].n:
-        return Remark(Difference.ENDS_EARLIER, end, old.sizes[-1].n)
+    unfinished_size = timing_of(new).ended_before  # 0 if every size finished
+    if old.sizes and 0 < unfinished_size <= old.sizes[-1].n:
+        return Remark(Difference.ENDS_EARLIER, unfinished_size, old.sizes[-1].n)
     if len(new.nodes_on_cpu) > len(old.nodes_on_cpu):
         return Remark(Difference.MORE_ON_CPU, len(new.nodes_on_cpu), len(old.nodes_on_cpu))
     return None
@@ -225,7 +228,7 @@ def _version_changes(old: Report, new: Report) -> Iterator[Remark]:
                 yield Remark(Difference.VERSION, env=env, old={name: before[name]}, new=version)
 
 
-def _context(old: Report, new: Report) -> Iterator[Remark]:
+def _context_remarks(old: Report, new: Report) -> Iterator[Remark]:
     """The differences that are no change by themselves, but may explain one."""
     if old.host != new.host:
         yield Remark(Difference.HOST, old.host)
@@ -235,7 +238,7 @@ def _context(old: Report, new: Report) -> Iterator[Remark]:
         yield Remark(Difference.SESSION, old.default_session.optimizer, old.default_session.threads)
     if old.provider_options != new.provider_options:
         yield Remark(Difference.OPTIONS)
-    if any(runtime(name).is_fallback for name in new.provider_options):
+    if any(runtime(name).is_fallback for name in new.provider_options):  # the CPU provider takes no options
         yield Remark(Difference.OPTIONS_IGNORED)
     for report in (old, new):
         if not report.complete:

@@ -10,7 +10,7 @@ _GROWTH = 0.25  # of the accepted points; the instruction set moves an onset by 
 # Where errors hover around the budget, a count varies between hosts like chance, by about its square root.
 _RAGGED_KINDS = (FindingKind.VALUE, FindingKind.DISAGREE)
 _DEVIATIONS = 3  # chance rarely goes further
-_FEWEST_RAGGED = 4  # with fewer points, that margin would let a fault nearly triple unnoticed
+_FEWEST_RAGGED = 4  # with fewer points, the square-root margin would let a fault nearly triple unnoticed
 
 
 def is_clearly_more(kind: str, now: float, accepted: float) -> bool:

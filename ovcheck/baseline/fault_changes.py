@@ -14,7 +14,7 @@ def fault_changes(
     """One change for each fault whose findings changed, the most alarming first.
 
     `successors` gives the new id of each old finding that is still there. Faults are matched by their
-    findings, as a fault's own id changes when its cause becomes known.
+    findings, because a fault's id changes when its cause becomes known.
     """
     kinds = {item.finding: item.kind for item in items if item.finding}
     owners = {id_: fault.id for fault in new.faults or () for id_ in fault.findings}
@@ -28,7 +28,7 @@ def fault_changes(
         if heir in fixed:
             fixed[heir] += gone
             known.add(heir)
-        elif gone:  # the rest of it may only be hidden by lost coverage
+        elif gone:  # if some findings are not fixed, lost coverage may only be hiding them
             kind = ChangeKind.FIXED if len(gone) == len(fault.findings) else ChangeKind.MOVED
             changes.append(_change(kind, fault, gone, accepted=False))
     for fault in new.faults or ():
@@ -38,7 +38,7 @@ def fault_changes(
 
 
 def _heir(fault: Fault, heirs: Mapping[str, str]) -> str:
-    """The id that an old fault has in the new report: that of its first finding that is still there."""
+    """The id of the new fault that holds the old fault's first surviving finding, or else the old id."""
     for id_ in fault.findings:
         if id_ in heirs:
             return heirs[id_]

@@ -20,7 +20,7 @@ def _place(finding: Finding) -> tuple[object, ...]:
 def _share_place(one: Finding, other: Finding) -> bool:
     """Whether two findings are about the same output, region and probe, and have some nodes in common.
 
-    Nodes with one error share a finding, and which of them heads it can differ between releases.
+    Nodes with the same error share a finding, and which of them it names first can differ between releases.
     """
     if (one.output, one.region, one.probe) != (other.output, other.region, other.probe):
         return False
@@ -43,9 +43,11 @@ def is_same(seen: Member, other: Member) -> bool:
         return finding.severity is not Severity.UNSUPPORTED or before.severity is Severity.UNSUPPORTED
     if before.kind in NO_RESULT or finding.kind in NO_RESULT:
         return False
-    # Two kinds that stood side by side are two findings.
-    beside = any(item.kind is finding.kind and _place(item) == _place(finding) for item in seen_run.findings)
-    return not beside and finding.severity.rank <= before.severity.rank
+    # If the run that was seen had both kinds at this place, they are two findings.
+    had_both = any(
+        item.kind is finding.kind and _place(item) == _place(finding) for item in seen_run.findings
+    )
+    return not had_both and finding.severity.rank <= before.severity.rank
 
 
 def presence(members: Sequence[Member], runs: Sequence[Run]) -> tuple[Presence, Remark | None]:

@@ -13,10 +13,10 @@ _FULL_WIDTH = (16 * 2.0**-23, 16 * 2.0**-149)
 # Up to this many points, each was chosen and must keep its verdict. More are a sweep, whose count may wobble.
 _DENSE_POINTS = 1000
 _COUNT_MARGIN = 0.001  # of the count; wider would hide a range that grows, narrower would alarm between hosts
-_RAGGED_FACTOR = 10  # how much wider that is where errors hover around the budget
+_RAGGED_FACTOR = 10  # how much wider that margin is where errors hover around the budget
 _RAGGED_DEVIATIONS = 3  # such a count varies like chance, by about its square root
 _DENSE_COUNT_MARGIN = 32  # both ends may move by 16 steps
-# A report lists at most this many ranges and joins the rest, so that the gaps of a full list mean nothing.
+# A report lists at most this many ranges and joins the rest, so the gaps in a full list mean nothing.
 _FULL_LIST = 16
 
 Stretch = tuple[float, float]
@@ -63,8 +63,8 @@ class _Side:
         if self.finding.first is None or not all(isinstance(end, float) for end in stretch):
             return stretch  # point numbers and integers are exact
         relative, absolute = _end_margin(self.swept_dtype)
-        low, high = (0 if math.isinf(end) else max(abs(end) * relative, absolute) for end in stretch)
-        return stretch[0] - low, stretch[1] + high
+        below, above = (0 if math.isinf(end) else max(abs(end) * relative, absolute) for end in stretch)
+        return stretch[0] - below, stretch[1] + above
 
     def ends(self) -> list[float]:
         """The start and the end of each range that fails, in order."""
@@ -137,9 +137,10 @@ def compare_extent(
     margin = _count_margin(old)
     if growth > margin:
         return ChangeKind.WORSE
+    has_shrunk = -growth > margin
     if old_finding.region is Region.NAN:
-        return ChangeKind.MOVED if -growth > margin else None
-    if old.ragged and same_points and -growth <= margin:
+        return ChangeKind.MOVED if has_shrunk else None
+    if old.ragged and same_points and not has_shrunk:
         if margin and not _apart(old, new):
             return None
         if not growth and _same_swept_points(old, new):
@@ -147,6 +148,6 @@ def compare_extent(
     joined = not same_points or any(len(side.stretches(joined=False)) >= _FULL_LIST for side in (old, new))
     if _reaches_beyond(new, old, joined=joined):
         return ChangeKind.WORSE
-    if -growth > margin or _reaches_beyond(old, new, joined=joined):
+    if has_shrunk or _reaches_beyond(old, new, joined=joined):
         return ChangeKind.MOVED
     return None

@@ -23,7 +23,7 @@ class Sighting(NamedTuple):
     op: str
     dtype: str
     opset: int
-    points: int = 0  # how many were checked, where that is not simply all of a scan's
+    points: int = 0  # how many were checked; 0 for a scan that checked all its points
     left_out: int = 0  # nodes left to the CPU provider, and a default session that was declined
     failing: Failing = ()  # may be empty in a stored list
 
@@ -43,16 +43,16 @@ def _left_out(run: Run) -> int:
     return count
 
 
-def _answered(run: Run) -> int:
-    """The points whose results were checked. A call that fails shows nothing of another fault."""
+def _answered_points(run: Run) -> int:
+    """The number of points whose results were checked. A failed call gives none, and may hide a fault."""
     return max(run.points - run.unchecked - failed_points(run), 0)
 
 
-def _shows(run: Run, sighting: Sighting) -> bool:
+def _would_show(run: Run, sighting: Sighting) -> bool:
     """Whether the run checked as much as the one in which the fault was seen."""
     timing = timing_of(run)
     undecided = timing.ended_before or timing.growth in UNDECIDED_GROWTH
-    enough = _answered(run) >= (sighting.points or run.points)
+    enough = _answered_points(run) >= (sighting.points or run.points)
     return run.judged and enough and _left_out(run) <= sighting.left_out and not undecided
 
 
@@ -62,8 +62,8 @@ def _hides(run: Run, sighting: Sighting) -> bool:
     return not run.judged or fewer or _left_out(run) > sighting.left_out
 
 
-def _within(command: str, wider: str) -> bool:
-    """Whether it is that command, perhaps with a further --dtype or --opset."""
+def _is_same_or_narrower(command: str, wider: str) -> bool:
+    """Whether `command` is the command `wider`, perhaps with a further --dtype or --opset."""
     while command != wider and _NARROWING.search(command):
         command = _NARROWING.sub("", command)
     return command == wider
@@ -71,7 +71,9 @@ def _within(command: str, wider: str) -> bool:
 
 def checks_as_much(run: Run, failed: Run) -> bool:
     """Whether `run` would have shown what `failed` did."""
-    return _shows(run, Sighting(failed.op, failed.dtype, failed.opset, _answered(failed), _left_out(failed)))
+    return _would_show(
+        run, Sighting(failed.op, failed.dtype, failed.opset, _answered_points(failed), _left_out(failed))
+    )
 
 
 class Coverage:
@@ -80,7 +82,7 @@ class Coverage:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._scan = report.command == "scan"
-        self.by_chance = report.fuzzing is not None  # so it may miss a fault that is still there
+        self.by_chance = report.fuzzing is not None  # random graphs may miss a fault that is still there
         # By target, command and variant. Empty if the report cannot show that a fault has gone.
         self._runs: dict[str, dict[str, dict[tuple[object, ...], list[Run]]]] = defaultdict(dict)
         if report.complete and not report.errors and not self.by_chance:
@@ -115,7 +117,7 @@ class Coverage:
         return as_read(as_stored(" ".join(word for word in words if word)))
 
     def _sighting(self, op: str, run: Run, failing: Failing) -> Sighting:
-        points = _answered(run)
+        points = _answered_points(run)
         if self._scan and points >= run.points:
             points = 0  # a case can be edited, but a scan's points change only with ovcheck's probes
         return Sighting(op, run.dtype, run.opset, points, _left_out(run), failing)
@@ -128,7 +130,8 @@ class Coverage:
             for op in dict.fromkeys(finding.ops or [run.op]):
                 key = self._command(run), op, run.dtype, run.opset
                 _, counts = places.setdefault(key, (run, Counter()))
-                counts[str(finding.kind)] += finding.count * (1 + len(finding.also_at))
+                places_in_model = 1 + len(finding.also_at)
+                counts[str(finding.kind)] += finding.count * places_in_model
         return [
             (command, self._sighting(op, run, tuple(sorted(counts.items()))))
             for (command, op, _, _), (run, counts) in places.items()
@@ -137,14 +140,14 @@ class Coverage:
     def _runs_of(self, target: str, command: str, sighting: Sighting) -> list[Run]:
         """The runs in which this report tried again what showed the fault."""
         for command_now, runs in self._runs[target].items():
-            if _within(command, command_now):
+            if _is_same_or_narrower(command, command_now):
                 return runs.get(self._variant(sighting), [])
         return []
 
     def looked(self, target: str, command: str, sightings: Iterable[Sighting]) -> bool:
         """Whether this report would have shown the fault at each of those sightings."""
         found = [(self._runs_of(target, command, item), item) for item in sightings]
-        return all(runs and all(_shows(run, item) for run in runs) for runs, item in found)
+        return all(runs and all(_would_show(run, item) for run in runs) for runs, item in found)
 
     def lost(self, target: str, before: Seen, fault: Fault | None) -> bool:
         """Whether this report tried a variant that showed the fault, and could no longer judge it."""
@@ -157,14 +160,14 @@ class Coverage:
         return False
 
     def seen(self, target: str, before: Seen, fault: Fault | None) -> Seen:
-        """This report's sightings of the fault, and the earlier ones that it could not check."""
+        """This report's sightings of the fault, and the earlier sightings that it could not check."""
         seen = {
             command: items for command, items in before.items() if not self.looked(target, command, items)
         }
         if fault is None or self.by_chance:
             return seen
         for command_now, item in self.sightings(fault):
-            wider = [command for command in seen if _within(command_now, command)]
+            wider = [command for command in seen if _is_same_or_narrower(command_now, command)]
             command = wider[0] if wider else command_now
             by_variant = {old.variant: old for old in seen.get(command, ())}
             earlier = same_sighting(before, command_now, item)
@@ -178,7 +181,7 @@ class Coverage:
 def same_sighting(seen: Seen, command: str, sighting: Sighting) -> Sighting | None:
     """The stored sighting of that variant, by that command or one that differs in --dtype and --opset."""
     for stored_command, items in seen.items():
-        if _within(command, stored_command) or _within(stored_command, command):
+        if _is_same_or_narrower(command, stored_command) or _is_same_or_narrower(stored_command, command):
             for item in items:
                 if item.variant == sighting.variant:
                     return item

@@ -21,13 +21,13 @@ class _FollowedFault:
     members: list[Member]  # in the newest release that was seen to have it
 
     def is_same_as(self, fault: Fault, members: Sequence[Member]) -> bool:
-        """Whether that fault of an older release, with those findings, is this one."""
+        """Whether that fault of an older release, with those findings, is the followed fault."""
         if fault.provider != self.fault.provider:
             return False
         return any(is_same(seen, member) for seen in self.members for member in members)
 
 
-def _followed(listed: Sequence[str], tried: Tried) -> list[_FollowedFault]:
+def _followed_faults(listed: Sequence[str], tried: Tried) -> list[_FollowedFault]:
     """Each fault of the tried releases once, worst first."""
     followed: list[_FollowedFault] = []
     for version in reversed(listed):
@@ -44,7 +44,7 @@ def _followed(listed: Sequence[str], tried: Tried) -> list[_FollowedFault]:
     return sorted(followed, key=lambda item: item.fault.severity.rank)
 
 
-def _release(item: _FollowedFault, version: str, outcome: Report | Remark) -> TriedRelease:
+def _tried_release(item: _FollowedFault, version: str, outcome: Report | Remark) -> TriedRelease:
     """What one release showed of the fault."""
     if not isinstance(outcome, Report):
         return TriedRelease(version, Presence.UNCHECKED, outcome)
@@ -55,8 +55,8 @@ def _release(item: _FollowedFault, version: str, outcome: Report | Remark) -> Tr
 def timelines(listed: Sequence[str], tried: Tried) -> list[Timeline]:
     """A timeline for each fault that a tried release has."""
     result = []
-    for item in _followed(listed, tried):
-        releases = [_release(item, version, tried[version]) for version in listed if version in tried]
+    for item in _followed_faults(listed, tried):
+        releases = [_tried_release(item, version, tried[version]) for version in listed if version in tried]
         introduced, fixed = _introduced_and_fixed(releases)
         fault = item.fault
         result.append(
@@ -66,7 +66,7 @@ def timelines(listed: Sequence[str], tried: Tried) -> list[Timeline]:
 
 
 def _introduced_and_fixed(releases: Sequence[TriedRelease]) -> tuple[str | None, str | None]:
-    """The versions in which a fault began and ended. For one that came back, they are about the last time."""
+    """The versions in which a fault began and ended. If it came back, they are those of its last spell."""
     introduced = fixed = None
     checked = [release for release in releases if release.status is not Presence.UNCHECKED]
     for before, after in pairwise(checked):
@@ -78,8 +78,8 @@ def _introduced_and_fixed(releases: Sequence[TriedRelease]) -> tuple[str | None,
     return introduced, fixed
 
 
-def _gaps(listed: Sequence[str], timeline: Timeline) -> Iterator[range]:
-    """The positions between a release that fails, and one that passes or an end of the list."""
+def _stretches_to_search(listed: Sequence[str], timeline: Timeline) -> Iterator[range]:
+    """Each stretch of positions between a release that fails and either one that passes or the list's end."""
     known = [
         (listed.index(item.version), item.status is Presence.FAILS)
         for item in timeline.releases
@@ -93,15 +93,15 @@ def _gaps(listed: Sequence[str], timeline: Timeline) -> Iterator[range]:
 def next_release(listed: Sequence[str], tried: Tried, *, oldest_early: bool = False) -> str | None:
     """The release to try next, or None when the search is over.
 
-    The newest comes first, and with `oldest_early` the oldest second. Then it halves the gaps around each
-    fault or, until some release fails, the longest untried stretch.
+    The newest comes first, and with `oldest_early` the oldest second. Then it halves the stretches in which
+    a fault begins or ends or, until some release fails, the longest untried stretch.
     """
     if listed[-1] not in tried:
         return listed[-1]
     if oldest_early and listed[0] not in tried:
         return listed[0]
     if found := timelines(listed, tried):
-        stretches = [gap for timeline in found for gap in _gaps(listed, timeline)]
+        stretches = [gap for timeline in found for gap in _stretches_to_search(listed, timeline)]
     else:
         ends = [-1, *(at for at, version in enumerate(listed) if version in tried)]
         stretches = sorted((range(low + 1, high) for low, high in pairwise(ends)), key=len, reverse=True)

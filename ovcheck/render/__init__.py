@@ -22,7 +22,7 @@ FORMATS = {
 def render(
     name: str, report: Report, counterexamples: Mapping[str, Counterexample], fault: str | None = None
 ) -> str:
-    """The report in the named format. With the id of a `fault`, Markdown is the bug report for that one."""
+    """The report in the named format. With the id of a `fault`, Markdown is that fault's bug report."""
     if name != "json":
         from ovcheck.render.own_versions import with_own_versions
 

@@ -22,6 +22,7 @@ def error_text(ulp: Number) -> str:
 
 
 def worst_input_text(accuracy: Accuracy) -> str:
+    """The input with the worst error, or "-" if that error is zero or infinite."""
     return show(accuracy.worst_input) if 0 < float(accuracy.worst_ulp) < math.inf else "-"
 
 
@@ -31,7 +32,8 @@ def accuracy_section(sweeps: Sweeps) -> Section:
     return _histogram(sweeps) if len(variants) == 1 else _worst_errors(sweeps)
 
 
-def _section(title: str, headers: list[str], rows: list[list[str]], sweeps: Sweeps) -> Section:
+def _captioned_section(title: str, headers: list[str], rows: list[list[str]], sweeps: Sweeps) -> Section:
+    """The table, with a caption on the targets that pass despite a large error."""
     passed = [
         run.target
         for run, accuracy in sweeps
@@ -63,7 +65,9 @@ def _histogram(sweeps: Sweeps) -> Section:
     headers = ["", "error in ULP" if _in_ulp(sweeps) else "error", *targets]
     run, first = sweeps[0]
     extent = f"all {first.points:,} values" if first.exhaustive else f"{first.points:,} points"
-    return _section(f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows, sweeps)
+    return _captioned_section(
+        f"Errors of {run.op} over {extent}, {variants_text([run])}", headers, rows, sweeps
+    )
 
 
 def _folded(accuracy: Accuracy) -> dict[str, int]:
@@ -101,4 +105,4 @@ def _worst_errors(sweeps: Sweeps) -> Section:
         non_finite = f"{_wrong_non_finite(accuracy):,}"
         rows.append([variant, run.target, error, worst_input_text(accuracy), non_finite])
     headers = ["variant", "provider", "ULP" if in_ulp else "error", "at input", "wrong\nInf/NaN"]
-    return _section("Worst errors", headers, rows, sweeps)
+    return _captioned_section("Worst errors", headers, rows, sweeps)

@@ -43,7 +43,7 @@ def web_link(link: str) -> str:
 def shown_findings(
     report: Report, runs: Sequence[Run], key: Callable[[Member], Any]
 ) -> list[tuple[list[Run], Finding]]:
-    """Each finding of a case once, with its runs, in the order of `key`. A model has an order of its own."""
+    """Each finding of a case once, with its runs, in the order of `key`. `ovcheck model` ignores `key`."""
     if report.command == "model":
         from ovcheck.render.model import told_once
 
@@ -57,7 +57,7 @@ def shown_findings(
 
 
 def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:
-    """Each finding once, with the runs that have it alike: those with one cause lie together."""
+    """Each finding once, with the runs that have it alike. Findings with the same cause are neighbours."""
 
     def target_and_cause(member: Member) -> tuple[object, ...]:
         run, finding = member
@@ -67,7 +67,7 @@ def same_findings(runs: Sequence[Run]) -> list[tuple[list[Run], Finding]]:
         run, finding = member
         example = finding.example
         values = (example.got_value, example.expected_value) if example else None
-        # Any one run will do for the sentence, so that the opset makes no difference.
+        # Every sentence is made with the same run, so that the opset makes no difference to it.
         return run.label, run.dtype, FindingText(finding).sentence(runs[:1], with_example=False), values
 
     members = [(run, finding) for run in runs for finding in run.findings]

@@ -13,44 +13,50 @@ from ovcheck.results.report import Change, Changes, FaultChange, Finding
 from ovcheck.text import counted, grouped, listed, some_of
 
 
-def _head(text: FindingText) -> str:
+def _what_and_where(text: FindingText) -> str:
     """What is wrong, at which nodes, and on which probe."""
     probe = f" on the probe '{text.finding.probe}'" if text.finding.probe else ""
     return text.what_at_nodes + probe
 
 
-def _finding(finding: Finding, *, in_full: bool = True) -> str:
+def _finding_sentence(finding: Finding, *, in_full: bool = True) -> str:
+    """A sentence on the finding that starts at the verb, as in "gives NaN at 3 points".
+
+    `in_full` adds the example and the explanation. A timing finding always has its explanation.
+    """
     text = FindingText(finding)
     if text.is_timing:
         return f"{text.what}. {text.why()}".strip()
     if not in_full:
-        return f"{_head(text)} {text.where}."
+        return f"{_what_and_where(text)} {text.where}."
     example = f": {text.example}" if text.example else ""
-    return f"{_head(text)} {text.where}{example}. {text.why()}".strip()
+    return f"{_what_and_where(text)} {text.where}{example}. {text.why()}".strip()
 
 
-def _range(later: Finding, earlier: Finding) -> str:
+def _range_sentence(later: Finding, earlier: Finding) -> str:
     now = FindingText(later)
-    return f"{_head(now)} {now.extent}; before, {FindingText(earlier).extent}."
+    return f"{_what_and_where(now)} {now.extent}; before, {FindingText(earlier).extent}."
 
 
-def _not_judged(status: str, reason: Remark | None) -> str:
+def _not_judged_sentence(status: str, reason: Remark | None) -> str:
     why = f": {sentence(reason)}" if reason else ""
     return f"was judged, and is now {status}{why}."
 
 
-def _version(env: str, old: dict[str, str], new: str) -> str:
+def _version_sentence(env: str, old: dict[str, str], new: str) -> str:
     label = f"{env}: " if env else ""
     return f"{label}{versions_text(old)} is now {new}."
 
 
 SENTENCES: Forms = {
-    Difference.APPEARED: _finding,
-    Difference.RANGE: _range,
-    Difference.SEVERITY: lambda now, before: f"was {before}, and is now {now.severity}: {_finding(now)}",
-    Difference.GONE: lambda finding: f"no longer {_finding(finding, in_full=False)}",
+    Difference.APPEARED: _finding_sentence,
+    Difference.RANGE: _range_sentence,
+    Difference.SEVERITY: lambda now, before: (
+        f"was {before}, and is now {now.severity}: {_finding_sentence(now)}"
+    ),
+    Difference.GONE: lambda finding: f"no longer {_finding_sentence(finding, in_full=False)}",
     Difference.MISSING: "was judged, and is now missing.",
-    Difference.NOT_JUDGED: _not_judged,
+    Difference.NOT_JUDGED: _not_judged_sentence,
     Difference.NOTHING_JUDGED: "was not checked ({}): {}.",
     Difference.UNFINISHED: "the check did not finish, so an earlier finding may still be there",
     Difference.FEWER_POINTS: "has {:s point}; before, {:,}. "
@@ -58,14 +64,16 @@ SENTENCES: Forms = {
     Difference.MORE_UNCHECKED: "leaves {:s point} unchecked; before, {:,}.",
     Difference.ENDS_EARLIER: "no longer finishes at n = {:,}; before, it reached {:,}.",
     Difference.MORE_ON_CPU: "leaves {:s node} to the CPU provider; before, {:,}.",
-    Difference.VERSION: _version,
+    Difference.VERSION: _version_sentence,
     Difference.NEWLY_JUDGED: "Newly judged: {:s run}.",
     Difference.HOST: lambda host: f"The earlier report is from {host_text(host)}.",
-    Difference.STRICT: lambda old: f"Only the {'earlier' if old else 'later'} report was made with --strict.",
+    Difference.STRICT: lambda in_old: (
+        f"Only the {'earlier' if in_old else 'later'} report was made with --strict."
+    ),
     Difference.SESSION: "The earlier report's default session had optimizer level {} and {:s thread}.",
     Difference.OPTIONS: "The provider options differ.",
     Difference.OPTIONS_IGNORED: sentence(Remark(Note.OPTIONS_IGNORED)) + ".",
-    Difference.INCOMPLETE: lambda old: f"The {'earlier' if old else 'later'} report is incomplete.",
+    Difference.INCOMPLETE: lambda is_old: f"The {'earlier' if is_old else 'later'} report is incomplete.",
 }
 
 
@@ -80,7 +88,7 @@ def context_lines(changes: Changes) -> list[str]:
 
 
 def _faults_with_a_line(changes: Changes) -> list[FaultChange]:
-    """All but those of a provider that replaces another, which are only counted."""
+    """The changed faults that get a line each. Those of a provider that replaces another are only counted."""
     if not changes.removed:
         return changes.faults
     return [fault for fault in changes.faults if fault.target not in changes.added]
@@ -105,7 +113,7 @@ def _removed_line(changes: Changes) -> str:
     runs = f"{counted(len(lost), 'run')} no longer judged"
     removed, added = changes.removed, changes.added
     if added and len({target.partition("@")[2] for target in removed + added}) == 1:
-        # The label may be the later report's alone.
+        # All are in one environment. Its label is dropped, because the earlier report may have had another.
         removed = [target.partition("@")[0] for target in removed]
         added = [target.partition("@")[0] for target in added]
     who = f"{listed(removed)} {'are' if len(removed) > 1 else 'is'}"
@@ -125,18 +133,18 @@ def _why_lost(lost: Sequence[Change]) -> str:
     return ""
 
 
-def _case(change: Change) -> str:
+def _case_name(change: Change) -> str:
     return f"{change.case} ({change.alternative})" if change.alternative else change.case
 
 
-def _detail(fault: FaultChange, remark: Remark) -> str:
+def _line_ending(fault: FaultChange, remark: Remark) -> str:
     """How a fault's line goes on after the variants."""
     if remark.code is Difference.APPEARED:
         text = FindingText(remark.details[0])
         if text.example and fault.kind is ChangeKind.NEW:  # the title has said what it does, and why
             return f": {text.example}."
         if text.example:
-            return f" now {_head(text)} {text.where}: {text.example}."
+            return f" now {_what_and_where(text)} {text.where}: {text.example}."
     return f" {change_text(remark)}"
 
 
@@ -149,14 +157,14 @@ def _fault_line(fault: FaultChange, items: Sequence[Change]) -> str:
     first = items[0]
     first_text = change_text(first.text)
     alike = [item for item in items if item.case == first.case and change_text(item.text) == first_text]
-    line = f"{head} {_case(first)} in {variants_text(alike)}{_detail(fault, first.text)}"
+    line = f"{head} {_case_name(first)} in {variants_text(alike)}{_line_ending(fault, first.text)}"
     if len(items) > len(alike):
         line += f" {counted(len(items) - len(alike), 'more finding')} changed."
     return line
 
 
 def _run_line(alike: Sequence[Change]) -> str:
-    cases = list(dict.fromkeys(map(_case, alike)))
+    cases = list(dict.fromkeys(map(_case_name, alike)))
     where = (
         f"{cases[0]} in {variants_text(alike)}"
         if len(cases) == 1

@@ -77,7 +77,7 @@ def _too_close(expected: Sequence[Decimal], seen: Sequence[Decimal], wrong: int)
 
 
 def _differences(expected: Sequence[Decimal], seen: Sequence[Decimal]) -> tuple[list[Decimal], list[Decimal]]:
-    """Both lists less the expected values. NaN and infinity stay, and a number beside one lies at zero."""
+    """Both lists minus the expected values. NaN and infinity stay, and a number paired with either is 0."""
     zero = Decimal(0)
     new_expected = []
     new_seen = []
@@ -135,11 +135,11 @@ def element_plot(finding: Finding) -> Plot | None:
         return None
     expected = _exact(window.expected)
     seen = _exact(window.seen)
-    other = "other provider" if finding.kind is FindingKind.DISAGREE else "expected"
+    standard = "other provider" if finding.kind is FindingKind.DISAGREE else "expected"
     y_title = "value"
     if window.wrong is not None and _too_close(expected, seen, window.wrong):
         expected, seen = _differences(expected, seen)
-        y_title = f"seen minus {other}"
+        y_title = f"seen minus {standard}"
     axis = _ValueAxis([*expected, *seen], integers=isinstance(window.expected[0], int))
     width = (RIGHT - LEFT) / len(window.places)
 
@@ -151,14 +151,14 @@ def element_plot(finding: Finding) -> Plot | None:
     shaded = _stripe(x(window.wrong)) if window.wrong is not None and len(window.places) > 1 else ""
     stride = max(1, int(round_step(Decimal(len(window.places)), _ELEMENT_STEPS)))
     return Plot(
-        title=f"Seen against {other}, by element",
+        title=f"Seen against {standard}, by element",
         x_title=f"element of {clipped(finding.output, 20)}, in row-major order",
         y_title=y_title,
         x_ticks=apart((x(at), f"{place:,}") for at, place in enumerate(window.places) if place % stride == 0),
         y_ticks=axis.ticks(),
         series=[
             Series("example", shaded, "the example's element"),
-            Series("expected", rings, other),
+            Series("expected", rings, standard),
             Series("seen", crosses, "seen"),
         ],
     )

@@ -10,7 +10,7 @@ HUGE_ULP = 100
 
 
 def counts_in_ulp(got: Number | None, truth: Number | None) -> bool:
-    """Whether ULP describe the error: not for integers, nor where it exceeds the truth, as around zero."""
+    """Whether ULP suit the error: only for floats, and only if the error is smaller than the truth."""
     return isinstance(got, float) and isinstance(truth, float) and abs(got - truth) < abs(truth)
 
 

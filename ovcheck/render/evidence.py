@@ -21,13 +21,13 @@ def no_pass_reasons(report: Report) -> list[str]:
     if not report.runs:
         return ["nothing was judged, so this is no pass."]
     if not any_judged(report.runs):
-        lacking = unjudged(report)  # no baseline makes that a pass
+        lacking = unjudged(report)  # with nothing judged, even a baseline cannot make a pass
     elif report.alarming:
         return []
     else:
         lacking = newly_unjudged(report)
     alike = grouped(lacking, lambda runs: (runs[0].case, _why(runs)))
-    reasons = [_reason(report, list(chain.from_iterable(same))) for same in alike[:_MOST_REASONS]]
+    reasons = [_no_pass_sentence(report, list(chain.from_iterable(same))) for same in alike[:_MOST_REASONS]]
     if len(alike) > _MOST_REASONS:
         reasons.append(f"{len(alike) - _MOST_REASONS:,} more were not judged.")
     return reasons
@@ -44,7 +44,7 @@ def _why(runs: Sequence[Run]) -> str:
     return sentence(run.reason or Remark(Reason.ONLY_REFUSED)).rstrip(".")
 
 
-def _reason(report: Report, runs: Sequence[Run]) -> str:
+def _no_pass_sentence(report: Report, runs: Sequence[Run]) -> str:
     case = runs[0].case
     targets = listed(run.label for run in runs)
     if report.comparison:

@@ -32,20 +32,20 @@ def with_faults(report: Report) -> Report:
     """The report with its findings grouped into faults, unless it has them already."""
     if report.faults is not None:
         return report
-    return replace(report, faults=[_fault(group) for group in group_findings(report)])
+    return replace(report, faults=[_fault_from_group(group) for group in group_findings(report)])
 
 
 def with_titles(report: Report) -> Report:
     """The report with each fault described anew, after its findings were changed."""
     faults = [
-        replace(_fault(Group(fault.id, report.members(fault))), accepted=fault.accepted)
+        replace(_fault_from_group(Group(fault.id, report.members(fault))), accepted=fault.accepted)
         for fault in report.faults or ()
     ]
     return replace(report, faults=faults)
 
 
 def ordered_faults(report: Report) -> list[Fault]:
-    """The faults, worst first. In a model, wrong numbers come before failures, which show anyway."""
+    """The faults, worst first. In a model, wrong numbers precede failures, which users see anyway."""
 
     def gives_no_result(fault: Fault) -> bool:
         _, finding = report.members(fault)[0]
@@ -57,7 +57,7 @@ def ordered_faults(report: Report) -> list[Fault]:
     return faults
 
 
-def _fault(group: Group) -> Fault:
+def _fault_from_group(group: Group) -> Fault:
     ops = sorted({op for run, finding in group.members for op in finding.ops or [run.op]})
     causes = [finding.cause for _, finding in group.members if finding.cause]
     cause = causes[0] if causes else None
@@ -80,7 +80,7 @@ def _title(members: Sequence[Member], ops: Sequence[str], cause: str | None) -> 
         verb = "gives" if len(ops) == 1 else "give"
         return f"{operators_text(ops)} {verb} wrong results: {explain_cause(str(cause))}"
     run, finding = members[0]
-    head = f"{_subject(run, finding)} {_what(finding)}{_features_text(members)}{_variants_text(members)}"
+    head = f"{_subject_text(run, finding)} {_what(finding)}{_features_text(members)}{_variants_text(members)}"
     why = _why(finding, cause)
     return f"{head}: {why}" if why else head
 
@@ -90,7 +90,7 @@ def operators_text(ops: Sequence[str]) -> str:
     return listed(ops) if 0 < len(ops) <= _NAMED else counted(len(ops), "operator")
 
 
-def _subject(run: Run, finding: Finding) -> str:
+def _subject_text(run: Run, finding: Finding) -> str:
     if finding.graph:
         return FindingText(finding).subject(run)
     return some_of(list(dict.fromkeys(finding.ops)), _NAMED) or run.subject
@@ -126,12 +126,12 @@ def _features_text(members: Sequence[Member]) -> str:
     """The features that all the findings have, each with its value if they share that too."""
     _, first = members[0]
     if first.cause and first.severity is not Severity.SERIOUS:
-        return ""  # the cause says it
+        return ""  # the title gives the cause instead
     of_each = [features(finding) for _, finding in members]
     shared_features = frozenset.intersection(*of_each)
     shared_names = frozenset.intersection(*map(feature_names, of_each))
     if first.severity is Severity.SERIOUS:
-        shared_names -= _EXTREME_HAZARDS  # its example was made ordinary
+        shared_names -= _EXTREME_HAZARDS  # a serious finding fails on ordinary values too
     shown = []
     for feature in first.probe.split(","):
         name = feature.partition("=")[0]

@@ -55,7 +55,7 @@ def _plot(report: Report, fault: Fault) -> Plot | None:
 
 
 def _fits_error_plot(finding: Finding) -> bool:
-    """Whether it has a place there, which a NaN input and a call that gave no value do not."""
+    """Whether the finding has a place on a sweep's error plot. A NaN input or a failed call has none."""
     if finding.first is None or finding.region is Region.NAN:
         return False
     return finding.example is not None and finding.example.index is not None

@@ -39,14 +39,14 @@ _SESSIONS = {
 
 # A fault that lasts to the end of its dtype has no onset there.
 _LARGEST = {float(plain(np.asarray(float_info(dtype).max, dtype))) for dtype in TYPES if is_float(dtype)}
-# How much is spelled out. More would spare a look at the JSON report, but bury the point of the sentence.
+# How much a sentence spells out. More would spare a look at the JSON report, but bury the point.
 _NAMED_NODES = 4  # of a fuzzed graph
 _NAMED_PLACES = 3  # of a model that have the same finding
 _NAMED_SPANS = 4  # of failing points
 _INLINE_CHARACTERS = 72  # of a tensor inside a sentence
 _TENSOR_CHARACTERS = 200  # of a tensor that has a line to itself
 _BRIEF_CHARACTERS = 90  # of a message in a list of faults
-_LONGEST_AXIS = 4  # of an output that is shown whole; along a longer one, the wrong element is hard to spot
+_LONGEST_AXIS = 4  # of an output that is shown whole; a longer axis hides the wrong element
 
 
 def edges(finding: Finding) -> list[tuple[str, Number]]:
@@ -68,7 +68,7 @@ def _has_detail(finding: Finding, detail: Detail) -> bool:
     return finding.message is not None and finding.message.has(detail)
 
 
-def _layout(message: Remark | None) -> tuple[Any, ...]:
+def _seen_and_true_layout(message: Remark | None) -> tuple[Any, ...]:
     """The dtype and shape that were seen, and those expected. Empty for a stored report's message."""
     if message is None:
         return ()
@@ -76,7 +76,7 @@ def _layout(message: Remark | None) -> tuple[Any, ...]:
         return tuple(message.named[key] for key in ("dtype", "shape", "true_dtype", "true_shape"))
     if message.code is Text.JOINED:
         for part in message.details:
-            if layout := _layout(part):
+            if layout := _seen_and_true_layout(part):
                 return layout
     return ()
 
@@ -111,7 +111,7 @@ class FindingText:
     @property
     def _wrong_part(self) -> str:
         """Which of the output's shape and dtype is wrong."""
-        if layout := _layout(self.finding.message):
+        if layout := _seen_and_true_layout(self.finding.message):
             dtype, shape, true_dtype, true_shape = layout
             differs = {"shape": shape != true_shape, "dtype": dtype != true_dtype}
             return " and ".join(part for part, is_wrong in differs.items() if is_wrong)
@@ -167,15 +167,15 @@ class FindingText:
         finding = self.finding
         if finding.failing_points:
             if finding.count == 1 and not finding.probe and finding.example and finding.example.inputs:
-                return f"at {_tensors(finding.example, finding.example.inputs, _INLINE_CHARACTERS)}"
+                return f"at {_tensors_text(finding.example, finding.example.inputs, _INLINE_CHARACTERS)}"
             return f"{self.where} (numbered {_point_numbers(finding.failing_points)})"
         scattered = finding.first != finding.last and len(finding.ranges) > 1
-        has_count = finding.region is not Region.NAN and (finding.first is None or scattered)
-        return self.where if has_count else f"{self.where} ({counted(finding.count, 'point')})"
+        where_has_count = finding.region is not Region.NAN and (finding.first is None or scattered)
+        return self.where if where_has_count else f"{self.where} ({counted(finding.count, 'point')})"
 
     @property
     def is_timing(self) -> bool:
-        """Whether it is about time. Then it has no inputs, and its message says it all."""
+        """Whether it is about time. Then it has no inputs, and its message holds all the facts."""
         return self.finding.kind in (FindingKind.GROWTH, FindingKind.SLOW)
 
     @property
@@ -183,18 +183,18 @@ class FindingText:
         """Such as "x = 89 gives inf, not 89", or only the inputs if no element was compared."""
         if (example := self.finding.example) is None:
             return ""
-        inputs = _tensors(example, example.inputs, _INLINE_CHARACTERS)
+        inputs = _tensors_text(example, example.inputs, _INLINE_CHARACTERS)
         if self.finding.probe and example.attributes:
-            inputs += f" with {_attributes(example)}"
+            inputs += f" with {_attributes_text(example)}"
         if example.index is None:
             return inputs
-        gives = f"{inputs} gives {show(example.got_value)}{self._element(example)}"
+        gives = f"{inputs} gives {show(example.got_value)}{self._element_text(example)}"
         expected = show(example.expected_value)
         if self.finding.kind is FindingKind.DISAGREE:
             return f"{gives}, where the other provider gives {expected}"
-        return f"{gives}, not {expected}{self._error(example)}"
+        return f"{gives}, not {expected}{self._error_text(example)}"
 
-    def _element(self, example: Example) -> str:
+    def _element_text(self, example: Example) -> str:
         """Which element is wrong, if there are several, and its operands, if the inputs are cut short."""
         output = self.finding.output
         text = ""
@@ -202,10 +202,10 @@ class FindingText:
             text += f" at {output}{example.index or ''}"
         inputs = example.inputs.values()
         if example.operands and not all(_fits(values, _INLINE_CHARACTERS) for values in inputs):
-            text += f" (from {_tensors(example, example.operands)})"
+            text += f" (from {_tensors_text(example, example.operands)})"
         return text
 
-    def _error(self, example: Example) -> str:
+    def _error_text(self, example: Example) -> str:
         """Such as " (3 ULP off)", or "" where no unit describes the error."""
         if example.steps is not None:
             unit = "step" if example.steps == 1 else "steps"
@@ -220,8 +220,8 @@ class FindingText:
     def budget(self) -> str:
         """The budget, without its unit for integers, which have no ULP."""
         example = self.finding.example
-        whole = example and isinstance(example.expected_value, int)
-        return self.finding.budget.replace(" ULP", "") if whole else self.finding.budget
+        is_integer = example and isinstance(example.expected_value, int)
+        return self.finding.budget.replace(" ULP", "") if is_integer else self.finding.budget
 
     @property
     def brief(self) -> str:
@@ -235,9 +235,10 @@ class FindingText:
         """The cause and whatever else is known, as whole sentences."""
         finding, message = self.finding, self.finding.message
         sentences = []
-        # A result outside the operator's range may be within budget, and a stored message may say so.
-        in_doubt = message and (message.has(Detail.OUT_OF_RANGE) or message.code is Text.QUOTED)
-        if finding.kind is FindingKind.VALUE and finding.budget and not in_doubt:
+        # A result outside the operator's range may be within budget. A stored message is only text, so it
+        # may be about such a result too.
+        may_be_in_budget = message and (message.has(Detail.OUT_OF_RANGE) or message.code is Text.QUOTED)
+        if finding.kind is FindingKind.VALUE and finding.budget and not may_be_in_budget:
             sentences.append(f"That is over a budget of {self.budget}.")
         if text := sentence(message):
             if finding.kind is FindingKind.ERROR:
@@ -315,22 +316,22 @@ class FindingText:
         expected, seen = self._expected_and_seen(example)
         expected_label = "Other provider" if self.finding.kind is FindingKind.DISAGREE else "Expected"
         return {
-            "Input": _tensors(example, example.inputs),
-            "Attributes": _attributes(example),
-            "Operands of the wrong element": _tensors(example, example.operands),
+            "Input": _tensors_text(example, example.inputs),
+            "Attributes": _attributes_text(example),
+            "Operands of the wrong element": _tensors_text(example, example.operands),
             expected_label: expected,
             "Seen": seen,
-            "Failing": self._failing(run),
+            "Failing": self._failing_text(run),
         }
 
-    def _failing(self, run: Run) -> str:
+    def _failing_text(self, run: Run) -> str:
         """How many of the run's points fail, and where they lie."""
         count = self.finding.count
         if self.finding.graph:
             failing = f"{counted(count, 'graph')} shrank to this"
         else:
             failing = f"{count:,} of {counted(run.points, 'point')}"
-        where = self.swept_range.replace(f"{counted(count, 'point')}, ", "")  # not to count them twice
+        where = self.swept_range.replace(f"{counted(count, 'point')}, ", "")  # `failing` has the count
         return f"{failing},{where}" if where else failing
 
     def _expected_and_seen(self, example: Example) -> tuple[str, str]:
@@ -338,16 +339,16 @@ class FindingText:
         name = self.finding.output
         message = sentence(self.finding.message)
         if name not in example.got:
-            return _tensors(example, example.expected) or "a result", message
-        expected = _tensors(example, {name: example.expected.get(name)})
-        seen = _tensors(example, {name: example.got[name]})
+            return _tensors_text(example, example.expected) or "a result", message
+        expected = _tensors_text(example, {name: example.expected.get(name)})
+        seen = _tensors_text(example, {name: example.got[name]})
         if example.index is None:
             return expected, seen if _fits(example.got[name]) else message
         printable = _fits(example.got[name]) and _fits(example.expected.get(name))
         if not printable or any(size > _LONGEST_AXIS for size in example.shapes.get(name, [])):
             expected = f"{name}{example.index} = {show(example.expected_value)}"
             seen = f"{name}{example.index} = {show(example.got_value)}"
-        return expected, seen + self._error(example)
+        return expected, seen + self._error_text(example)
 
 
 def _point_numbers(spans: Sequence[Span]) -> str:
@@ -364,7 +365,7 @@ def _fits(values: Any, most: int = _TENSOR_CHARACTERS) -> bool:
     return values is not None and len(show(values)) <= most
 
 
-def _tensors(example: Example, tensors: Mapping[str, Any], most: int = _TENSOR_CHARACTERS) -> str:
+def _tensors_text(example: Example, tensors: Mapping[str, Any], most: int = _TENSOR_CHARACTERS) -> str:
     """Such as "x = [1, 2], y = 3". A tensor of over `most` characters shows its first values and shape."""
 
     def text(name: str, values: Any) -> str:
@@ -378,7 +379,7 @@ def _tensors(example: Example, tensors: Mapping[str, Any], most: int = _TENSOR_C
     return ", ".join(f"{name} = {text(name, values)}" for name, values in tensors.items())
 
 
-def _attributes(example: Example) -> str:
+def _attributes_text(example: Example) -> str:
     return ", ".join(
         f"{name} = {clipped(show(value), _TENSOR_CHARACTERS)}" for name, value in example.attributes.items()
     )

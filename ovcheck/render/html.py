@@ -14,7 +14,7 @@ from ovcheck.render.changes import change_lines, change_summary, context_lines
 from ovcheck.render.fault import MEANINGS, ordered_faults, with_faults
 from ovcheck.render.fault_card import fault_card
 from ovcheck.render.finding import FindingText
-from ovcheck.render.model import folded_gaps
+from ovcheck.render.model import with_unjudged_folded
 from ovcheck.render.redact import without_home
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
@@ -33,13 +33,13 @@ _ERRORS = 100  # at the top
 _LINES = 1000  # in a list of changes, or a table of a comparison
 _STATUS_LINES = 20  # of one case
 _LONGEST_TEXT = 1000  # characters
-# The cases share these evenly.
+# These are totals for the page, which the cases share evenly.
 _FINDINGS = 3000
 _PLOTS = 1000  # of sweeps, and as many of times
 _BANDS = 60_000  # in all the plots of sweeps
 _ROWS = 4000  # in all tables
-_FEWEST_ROWS = 4  # that a table keeps however small its share, so that it still says something
-# So many start unfolded; with more, the page would be too long to take in.
+_FEWEST_ROWS = 4  # a table keeps this many however small its share, so that it still says something
+# This many start unfolded; with more, the page would be too long to take in.
 _OPEN_CASES = 3
 _OPEN_FAULTS = 10  # the worst ones
 _FAULT = "✗"
@@ -58,7 +58,7 @@ class _Case:
     lines: list[str]
 
 
-def _text(value: object) -> str:
+def _publishable_text(value: object) -> str:
     """Any value as text that is fit to publish. The template escapes it."""
     text = sentence(value) if isinstance(value, Remark) else str(value)
     return clipped(printable(without_home(text)), _LONGEST_TEXT)
@@ -129,8 +129,8 @@ def _worst_then_float32(member: Member) -> tuple[int, bool]:
     return finding.severity.rank, run.dtype != "float32"
 
 
-def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Case:
-    """The details of one case, which shares the page's room with `sharing` cases in all."""
+def _case_details(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Case:
+    """The details of one case. `sharing` is the number of cases among which the page's room is divided."""
     findings = shown_findings(report, runs, _worst_then_float32)
     shown = []
     for alike, finding in findings[: _FINDINGS // sharing]:
@@ -152,21 +152,22 @@ def _case(report: Report, runs: Sequence[Run], number: int, sharing: int) -> _Ca
     )
 
 
-def _cases(report: Report) -> tuple[list[_Case], int]:
+def _all_case_details(report: Report) -> tuple[list[_Case], int]:
     """The details of the cases, those with findings first, and the number of cases left out."""
-    if report.comparison or report.fuzzing:  # the comparison, or the faults' cards, say it all
+    if (
+        report.comparison or report.fuzzing
+    ):  # the comparison's tables or the faults' cards hold all the details
         return [], 0
-    cases = grouped(folded_gaps(report.runs), lambda run: run.case)
+    cases = grouped(with_unjudged_folded(report.runs), lambda run: run.case)
     cases.sort(key=lambda runs: not any(run.findings for run in runs))
     shown = cases[:_CASES]
     needing_room = [runs for runs in shown if any(run.findings or run.accuracy or run.sizes for run in runs)]
     sharing = max(1, len(needing_room))
-    return [_case(report, runs, number, sharing) for number, runs in enumerate(shown)], len(cases) - len(
-        shown
-    )
+    details = [_case_details(report, runs, number, sharing) for number, runs in enumerate(shown)]
+    return details, len(cases) - len(shown)
 
 
-def _compared(report: Report) -> dict[str, object]:
+def _comparison_values(report: Report) -> dict[str, object]:
     """What the template shows of a comparison."""
     sections = []
     for title, grid, lines in comparison.sections(report, show_all=True):
@@ -184,16 +185,16 @@ def _compared(report: Report) -> dict[str, object]:
 
 def render_html(report: Report) -> str:
     report = with_faults(report)
-    compared = _compared(report) if report.comparison else None  # that says it all
+    compared = _comparison_values(report) if report.comparison else None  # shown in place of the faults
     faults = [] if compared else sorted(ordered_faults(report), key=lambda fault: fault.accepted)
-    cases, cases_left = _cases(report)
-    anchors: dict[str, str] = {}  # by subject: that of its first case
+    cases, cases_left = _all_case_details(report)
+    anchors: dict[str, str] = {}  # by subject: the anchor of its first case
     for case in cases:
         anchors.setdefault(case.subject, case.anchor)
     changes = report.changes
     return render_template(
         Path(__file__).with_name("page.html.jinja"),
-        text=_text,
+        text=_publishable_text,
         web_link=web_link,
         frame=plot_axes,
         report=report,

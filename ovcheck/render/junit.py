@@ -32,14 +32,14 @@ def _add(parent: Element, tag: str, body: str = "", **attributes: str) -> Elemen
     return element
 
 
-def _test(suite: Element, item: Run | Change) -> Element:
+def _add_test(suite: Element, item: Run | Change) -> Element:
     alternative = f" ({item.alternative})" if item.alternative else ""
     variant = f" opset {item.opset} {item.dtype}" if item.dtype else ""
     name = f"{item.op}{variant} on {item.target}{alternative}"
     return _add(suite, "testcase", classname=item.case, name=name)
 
 
-def _fail(test: Element, lines: Sequence[str], kind: str) -> None:
+def _add_failure(test: Element, lines: Sequence[str], kind: str) -> None:
     _add(test, "failure", "\n".join(lines), message=clipped(lines[0], _MESSAGE_CHARACTERS), type=kind)
 
 
@@ -83,16 +83,18 @@ class _Tests:
 
     def add(self, suite: Element, run: Run) -> None:
         """Adds the run's test, which is skipped if its findings are tolerated or it was not judged."""
-        test = _test(suite, run)
+        test = _add_test(suite, run)
         findings = sorted(run.findings, key=self._order)
         alarms = self.alarms.pop(identity(run), [])
         lines = list(dict.fromkeys(_fault_line(self._fault_of(finding)) for finding in findings))
         lines += [FindingText(finding).sentence([run]) for finding in findings]
         lines += [finding.graph for finding in findings if finding.graph]
         if findings and findings[0].id in self._failing:
-            _fail(test, [*lines, *_change_lines(alarms)], alarms[0].kind if alarms else findings[0].kind)
+            _add_failure(
+                test, [*lines, *_change_lines(alarms)], alarms[0].kind if alarms else findings[0].kind
+            )
         elif alarms:
-            _fail(test, _change_lines(alarms), alarms[0].kind)
+            _add_failure(test, _change_lines(alarms), alarms[0].kind)
         elif findings:
             why = " or ".join(dict.fromkeys(map(self._why_tolerated, findings)))
             _add(test, "skipped", "\n".join(lines), message=f"its findings are {why}")
@@ -103,7 +105,7 @@ class _Tests:
 
 
 def _add_other_failures(root: Element, report: Report, missing_runs: Sequence[Sequence[Change]]) -> None:
-    """Adds a suite for what fails the report and is no run of it, if there is any such thing."""
+    """Adds a suite for any failures outside the report's runs: lost entries, missing runs and errors."""
     errors = report.errors
     if not errors and not report.complete:
         errors = ["the run was interrupted"]
@@ -113,9 +115,9 @@ def _add_other_failures(root: Element, report: Report, missing_runs: Sequence[Se
     suite = _add(root, "testsuite", name="ovcheck")
     for number, text in enumerate(lost, 1):
         test = _add(suite, "testcase", classname="ovcheck", name=f"lost entry {number}")
-        _fail(test, [text], ChangeKind.LOST)
+        _add_failure(test, [text], ChangeKind.LOST)
     for changes in missing_runs:
-        _fail(_test(suite, changes[0]), _change_lines(changes), changes[0].kind)
+        _add_failure(_add_test(suite, changes[0]), _change_lines(changes), changes[0].kind)
     for number, error in enumerate(errors, 1):
         test = _add(suite, "testcase", classname="ovcheck", name=f"error {number}")
         _add(test, "error", error, message=clipped(error, _MESSAGE_CHARACTERS))

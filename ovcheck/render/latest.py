@@ -39,7 +39,10 @@ def _newest_runs(report: Report, fault: Fault) -> list[Run]:
 
 
 def _can_stand_in(provider: str, report: Report, fault: Fault) -> bool:
-    """Whether it runs the fault's kernels. `latest` has OpenVINO's only without ONNX Runtime."""
+    """Whether the provider runs the same kernels as the fault's provider.
+
+    A stand-in is needed because `latest` has OpenVINO itself, but not ONNX Runtime's provider for it.
+    """
     if fault.cause == OPTIMIZER:
         return False
     # Options go to one provider, and may be what causes the fault or hides it.

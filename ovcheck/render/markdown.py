@@ -10,7 +10,7 @@ from ovcheck.render.fault import operators_text, ordered_faults, with_faults
 from ovcheck.render.finding import FindingText
 from ovcheck.render.folders import finding_case
 from ovcheck.render.markdown_changes import change_sections
-from ovcheck.render.model import folded_gaps
+from ovcheck.render.model import with_unjudged_folded
 from ovcheck.render.remarks import sentence
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
@@ -22,7 +22,7 @@ from ovcheck.triage.faults import plainness
 
 LIMIT = 65_536  # GitHub's, for the body of an issue
 _SPARE = 1500  # for a few words of the user's own
-# How the parts share that limit. What one takes is lost to the details, which come last in line.
+# The most that each part may take of that limit. The details get the room that these parts leave.
 _OPENING_BYTES = 30_000  # all up to the end of the list of faults
 _ERROR_BYTES = 3000  # the list of errors
 _ENVIRONMENT_BYTES = 6000  # the versions and the host
@@ -33,10 +33,10 @@ _LIST_BYTES = 4000  # any other list
 _DETAILED_CASES = 3  # a scan of more gets the matrix, and one example a fault
 _DETAILED_FINDINGS = 24  # of a case, with all their facts
 _EXAMPLE_CHARACTERS = 300  # in the list of faults
-_INPUT_CHARACTERS = 150  # of those, so that a message has room after the inputs
-# A script is made for each finding that is tried, so only the first of the worst faults are.
+_INPUT_CHARACTERS = 150  # of an example's inputs, so that a message has room after them
+# Trying a finding for the closing section means making its script, so only the worst few are tried.
 _TRIED_FAULTS = 10
-_TRIED_FINDINGS = 2  # of each
+_TRIED_FINDINGS = 2  # of each fault
 _FAULT = "✗"
 _ONE_FAULT = "For a bug report on one fault, in its vendor's fields, add `--fault ID` to the ovcheck command."
 _MATRIX = "A cell gives the worst severity of the operator's own faults, or else the cause of a shared one."
@@ -46,11 +46,11 @@ _CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold mor
 def render_markdown(report: Report, counterexamples: Mapping[str, Counterexample]) -> str:
     """The report within GitHub's limit: a bounded opening and closing, and the details that fit between."""
     if report.comparison:
-        return _comparison(report)
+        return _comparison_page(report)
     report = with_faults(report)
     faults = ordered_faults(report)
     opening = _opening(report, faults)
-    closing = [*_environment(report), *_reproduce(report, faults, counterexamples)]
+    closing = [*_environment_blocks(report), *_reproduce_blocks(report, faults, counterexamples)]
     room = LIMIT - _SPARE - md.total_size([*opening, *closing, _CUT])
     details = _fitted(list(_details(report, faults)), room)
     return md.paragraphs([*opening, *details, *closing]) + "\n"
@@ -75,13 +75,13 @@ def _opening(report: Report, faults: Sequence[Fault]) -> list[str]:
     return blocks
 
 
-def _environment(report: Report) -> list[str]:
+def _environment_blocks(report: Report) -> list[str]:
     facts = [*environment_facts(report), ("Distribution", report.host.distribution)]
     lines = [md.labelled([(label, value)]) for label, value in facts if value]
     return ["## Environment", "\n".join(md.leading(lines, _ENVIRONMENT_BYTES))]
 
 
-def _comparison(report: Report) -> str:
+def _comparison_page(report: Report) -> str:
     blocks = [f"# {md.text(comparison.title(report))}", md.text(comparison.verdict(report))]
     blocks += map(md.text, comparison.notes(report))
     for title, grid, lines in comparison.sections(report):
@@ -135,7 +135,7 @@ def _fault_line(report: Report, fault: Fault) -> str:
     return f"- {severity}{md.code(fault.id)}{accepted} {line}"
 
 
-def _finding(runs: Sequence[Run], finding: Finding) -> str:
+def _finding_block(runs: Sequence[Run], finding: Finding) -> str:
     text = FindingText(finding)
     graph = md.fenced(finding.graph, "text") + "\n\n" if finding.graph else ""
     return f"### {md.text(text.headline(runs[0]))}\n\n{graph}{md.labelled(text.facts(runs))}"
@@ -143,16 +143,16 @@ def _finding(runs: Sequence[Run], finding: Finding) -> str:
 
 def _details(report: Report, faults: Sequence[Fault]) -> Iterator[str]:
     """The blocks between the opening and the closing, the most needed first."""
-    cases = grouped(folded_gaps(report.runs), lambda run: run.case)
+    cases = grouped(with_unjudged_folded(report.runs), lambda run: run.case)
     if report.fuzzing:
         yield from _examples("## The graphs", report, faults)
     elif report.command == "scan" and len(cases) > _DETAILED_CASES:
-        yield _matrix(report)
-        yield from _sections(report.runs)
+        yield _matrix_block(report)
+        yield from _extra_section_blocks(report.runs)
         yield from _examples("## One example of each fault", report, faults)
     else:
         for runs in sorted(cases, key=lambda runs: not any(run.findings for run in runs)):
-            yield from _case(report, runs)
+            yield from _case_blocks(report, runs)
 
 
 def _examples(heading: str, report: Report, faults: Sequence[Fault]) -> Iterator[str]:
@@ -161,10 +161,10 @@ def _examples(heading: str, report: Report, faults: Sequence[Fault]) -> Iterator
         yield heading
     for fault in faults:
         run, finding = report.members(fault)[0]
-        yield _finding([run], finding)
+        yield _finding_block([run], finding)
 
 
-def _matrix(report: Report) -> str:
+def _matrix_block(report: Report) -> str:
     """The table of operators by target, those with findings first."""
     matrix = overview.matrix(report)
     targets = list(dict.fromkeys(run.target for run in report.runs))
@@ -176,14 +176,14 @@ def _matrix(report: Report) -> str:
     return f"## Operators\n\n{_MATRIX}\n\n" + md.table(Grid(["operator", *targets], rows, []), numeric=False)
 
 
-def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
+def _case_blocks(report: Report, runs: Sequence[Run]) -> Iterator[str]:
     info = report.cases.get(runs[0].case, CaseInfo())
     link = f"<{info.link}>" if web_link(info.link) else md.text(info.link)
     opening = [f"## {md.text(runs[0].case)}", md.text(sentence(info.description)), link]
     yield md.paragraphs(opening)
     findings = shown_findings(report, runs, plainness)
     for alike_runs, finding in findings[:_DETAILED_FINDINGS]:
-        yield _finding(alike_runs, finding)
+        yield _finding_block(alike_runs, finding)
     if rest := findings[_DETAILED_FINDINGS:]:
         lines = [FindingText(item).sentence(alike, with_example=False) for alike, item in rest]
         yield f"### More findings\n\n{md.bullets(lines, _MORE_FINDINGS_BYTES)}"
@@ -192,18 +192,18 @@ def _case(report: Report, runs: Sequence[Run]) -> Iterator[str]:
         heading = md.text(f"{alike[0].op}, {variants_text(alike)}")
         yield f"### {heading}\n\n{md.table(make_grid(alike[0], _FAULT))}"
     yield md.text(legend(tables, _FAULT)) if tables else ""
-    yield from _sections(runs)
+    yield from _extra_section_blocks(runs)
     lines = [text for _, text in statuses(runs)]
     yield f"### Coverage\n\n{md.bullets(lines, _LIST_BYTES)}" if lines else ""
 
 
-def _sections(runs: Sequence[Run]) -> Iterator[str]:
+def _extra_section_blocks(runs: Sequence[Run]) -> Iterator[str]:
     for section in extra_sections(runs):
         table = md.table(section.grid) if section.grid else ""
         yield md.paragraphs([f"### {md.text(section.title)}", table, md.bullets(section.lines, _LIST_BYTES)])
 
 
-def _reproduce(
+def _reproduce_blocks(
     report: Report, faults: Sequence[Fault], counterexamples: Mapping[str, Counterexample]
 ) -> list[str]:
     """The closing section: a script for the first finding that is small enough, or else a command."""
@@ -213,14 +213,14 @@ def _reproduce(
     for fault in faults[:_TRIED_FAULTS]:
         for run, finding in report.members(fault)[:_TRIED_FINDINGS]:
             call = counterexamples.get(finding.id)
-            if call and (blocks := _script(report, run, finding, call)):
+            if call and (blocks := _script_blocks(report, run, finding, call)):
                 return ["## To reproduce", *blocks, others]
     command = "run CASE" if report.command == "run" else report.command
     again = f"Run `ovcheck {command}` on the attached input, with the versions above."
     return ["## To reproduce", again, others if counterexamples else ""]
 
 
-def _script(report: Report, run: Run, finding: Finding, call: Counterexample) -> list[str]:
+def _script_blocks(report: Report, run: Run, finding: Finding, call: Counterexample) -> list[str]:
     """A script that needs no other file, if the finding is small enough for that."""
     script = steps(report, run, finding, call, _SCRIPT_BYTES // 2)
     if script.attached:

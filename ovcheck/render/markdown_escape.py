@@ -57,7 +57,7 @@ def paragraphs(blocks: Iterable[str]) -> str:
 
 
 def size(block: str) -> int:
-    """The bytes of a block and the gap after it, which are never fewer than GitHub's characters."""
+    """The bytes of a block and the blank line after it. GitHub counts characters, which are never more."""
     return len(block.encode(errors="backslashreplace")) + len("\n\n")
 
 

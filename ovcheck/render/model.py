@@ -12,7 +12,7 @@ from ovcheck.triage.faults import Member
 
 
 def told_once(report: Report, runs: Sequence[Run]) -> list[Member]:
-    """The runs' findings, where one stands for all those of its fault that differ only in their nodes."""
+    """The runs' findings. Those of one fault that differ only in their nodes are merged into one."""
     positions = {finding.id: at for run in runs for at, finding in enumerate(run.findings)}
 
     def order(member: Member) -> tuple[int, int]:
@@ -41,13 +41,13 @@ def _merged(alike: Sequence[Member]) -> Member:
     return run, replace(first, also_at=[nodes for nodes in places if nodes != first.nodes])
 
 
-def folded_gaps(runs: Sequence[Run]) -> list[Run]:
-    """The runs, where those of nodes that were not judged for one reason have become one."""
-    return [_folded(alike) for alike in grouped(runs, _gap)]
+def with_unjudged_folded(runs: Sequence[Run]) -> list[Run]:
+    """The runs, with one run in place of all whose nodes were left unjudged for the same reason."""
+    return [_folded(alike) for alike in grouped(runs, _unjudged_key)]
 
 
-def _gap(run: Run) -> object:
-    """A key that is equal only for the runs of nodes that were not judged for one reason."""
+def _unjudged_key(run: Run) -> object:
+    """A key that is equal only for the runs of nodes that were not judged for the same reason."""
     if run.reason and run.reason.code is Reason.IN_NODES and not run.notes:
         why = run.reason.named["why"]
         return run.target, run.status, why
@@ -60,6 +60,7 @@ def _folded(alike: list[Run]) -> Run:
     if len(alike) == 1 or first.reason is None:
         return first
     why = first.reason.named["why"]
+    # In these runs, each point is a node.
     counts = [(run.op, run.points) for run in sorted(alike, key=lambda run: -run.points)]
     total = sum(run.points for run in alike)
     return replace(first, points=total, reason=Remark(Reason.IN_MANY_NODES, counts, why))

@@ -13,8 +13,8 @@ NO_FINDING = (Status.OK, Status.UNJUDGED, Status.DECLINED, Status.SKIPPED)
 def matrix(report: Report) -> dict[str, dict[str, str]]:
     """One word for each operator (for a graph, each case) and target, keyed in that order.
 
-    It is the worst severity of the operator's own faults; else the cause of one that it shares with other
-    operators; else `ok`; else why nothing was judged.
+    It is the worst severity of the faults that only this operator has; else the cause of a fault that it
+    shares with other operators; else `ok`; else why nothing was judged.
     """
     shared_causes: dict[str, str] = {}  # by finding
     for fault in report.faults or ():

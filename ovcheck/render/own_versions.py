@@ -1,4 +1,4 @@
-"""Shows each provider under its own version, where its environment is labelled after another package."""
+"""Labels a provider with the version of its package, if its environment is named after another package."""
 
 from typing import TypeVar
 
@@ -66,7 +66,7 @@ def _split_environments(report: Report, labels: dict[str, str]) -> dict[str, dic
 
 
 def with_own_versions(report: Report) -> Report:
-    """The report with each target labelled by its own version.
+    """The report with each target labelled by the version of its package.
 
     This is only for showing: ids, baselines and the JSON report keep the environment's label.
     """

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 WIDTH = 460  # in pixels, as is the column that the page keeps for a plot
 HEIGHT = 250  # low enough to stand beside a fault's facts
-# The frame's edges, which leave room for what is named.
+# The frame's edges. Each comment says what that edge leaves room for.
 LEFT = 76  # the labels and the title of the y axis
 RIGHT = 440  # half of the last label
 TOP = 28  # the labels of marks
@@ -102,7 +102,7 @@ def fitting(labels: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
 
 
 def spread(wanted: Sequence[Tick]) -> list[Mark]:
-    """Marks whose labels are as near to their places as the others let them.
+    """Marks whose labels are as near to their places as they can be without overlapping.
 
     The ticks come from left to right, and their labels must fit on one line.
     """

@@ -17,13 +17,13 @@ from ovcheck.results.report import GRAPH, Change, Changes, FaultChange, Finding,
 
 _MODEL = "model"
 _NO_PASS = "The later report is no pass, whatever changed. The terminal shows why."
-# A runtime's message on the real run may quote its values. One digit is an axis or a rank.
+# A runtime's message may quote the model's real values. A lone digit is kept, being an axis or a rank.
 _NUMBER = re.compile(r"(?<![\w.])(?:\d+\.\d*|\d{2,})(?:[eE][-+]?\d+)?")
 # These fields of a record never hold a model's names, whatever its nodes are called.
 _OURS = ("id", "case", "provider", "env", "dtype", "cause", "budget", "probe", "finding", "optimizer_pass")
 # These notes quote a model's values.
 _WITH_VALUES = (Note.AGREES, Note.NODES_AGREE)
-# These are about a finding's place in the model, which a call with made-up values cannot tell.
+# These details are about a finding's place in the model, which a call with made-up values cannot tell.
 _OF_THE_WHOLE = (Detail.TOGETHER, Detail.TOGETHER_ANYWAY, Detail.TOGETHER_COMPILED, Detail.AFFECTS)
 
 
@@ -54,7 +54,7 @@ def published(
 def published_changes(old: Report, new: Report, changes: Changes, warning: str) -> tuple[Changes, str]:
     """The changes and the warning of `ovcheck diff`, with nothing that may come from a user's model.
 
-    The model is not at hand, and a stored report holds only sentences. So those are left out, not disguised.
+    The model is not at hand, and a stored report holds only sentences, which are left out, not disguised.
     """
     runs = [*old.runs, *new.runs]
     private = {run.case for run in runs if _may_be_a_model(run, new.command)}
@@ -78,7 +78,10 @@ def published_changes(old: Report, new: Report, changes: Changes, warning: str) 
 
 
 def _may_be_a_model(run: Run, command: str) -> bool:
-    """A report does not say whether a case's graph or alternative was written out, or came from a file."""
+    """Whether the run may be of a user's model file.
+
+    Any graph or alternative may be, because a report does not say whether it came from a file.
+    """
     if command in ("scan", "fuzz"):
         return False
     return command != "run" or run.op == GRAPH or bool(run.alternative)
@@ -116,7 +119,7 @@ def _bare_change(change: Change) -> Change:
 
 
 def _learn_names(run: Run, names: NeutralNames) -> None:
-    """Gives a neutral name to each one in a stored run, as the model itself is not at hand."""
+    """Gives a neutral name to each name in a stored run, because the model itself is not at hand."""
     parts = run.case.split("/", 2)  # FILE, FILE/OPERATOR or FILE/OPERATOR/NODE
     names.add(parts[0], _MODEL)
     for node in (*parts[2:], *run.nodes_on_provider, *run.nodes_on_cpu):
@@ -144,7 +147,7 @@ class _Hider:
             disguise.names.add(disguise.cases[0], _MODEL)
 
     def case(self, name: str) -> str:
-        """The neutral name of a case. Those of a model are FILE, and such as FILE/OPERATOR/NODE."""
+        """The neutral name of a case. A model's cases are FILE, FILE/OPERATOR or FILE/OPERATOR/NODE."""
         if not self._is_one_model:
             return name
         _file, *parts = name.split("/", 2)
@@ -171,15 +174,15 @@ class _Hider:
                 text = self._disguise.names.in_text(value)
                 return text if self._disguise.real_data else _NUMBER.sub("#", text)
             case Finding():
-                return self._finding(value)
+                return self._hidden_finding(value)
             case FaultChange():  # its findings are ids, whose digits are none of the model's
-                return structs.replace(self._fields(value), findings=value.findings)
+                return structs.replace(self._hidden_fields(value), findings=value.findings)
             case Remark():
                 remark = _without_values(value)
                 named = {name: self.hide(detail) for name, detail in remark.named.items()}
                 return Remark(remark.code, *self.hide(remark.details), **named)
             case Struct():
-                return self._fields(value)
+                return self._hidden_fields(value)
             case tuple() if hasattr(value, "_make"):  # a NamedTuple
                 return value._make(map(self.hide, value))
             case list() | tuple():
@@ -188,13 +191,13 @@ class _Hider:
                 return {self.hide(key): self.hide(item) for key, item in value.items()}
         return value
 
-    def _fields(self, record: Any) -> Any:
+    def _hidden_fields(self, record: Any) -> Any:
         names = [name for name in record.__struct_fields__ if name not in _OURS]
         return structs.replace(record, **{name: self.hide(getattr(record, name)) for name in names})
 
-    def _finding(self, real: Finding) -> Finding:
+    def _hidden_finding(self, real: Finding) -> Finding:
         """The finding with the example of its disguise, or with none if it has no disguise."""
-        hidden: Finding = self._fields(structs.replace(real, example=None))
+        hidden: Finding = self._hidden_fields(structs.replace(real, example=None))
         if real.id not in self._disguise.shown:
             needs = Remark(Detail.NEEDS_REAL_DATA) if real.id in self._calls else None
             return structs.replace(hidden, message=joined(hidden.message, needs))

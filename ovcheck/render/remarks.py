@@ -29,7 +29,7 @@ _GROWTH = {
 # How many are named before the rest is only counted, so that a remark stays one sentence.
 _NAMED_NODES = 3
 _NAMED_OPERATORS = 6  # their names are shorter
-_NAMED_INPUTS = 4  # of one dtype and shape; a decoder has two such for each layer
+_NAMED_INPUTS = 4  # of one dtype and shape; a decoder has two such inputs for each layer
 WITHOUT_ROUND_TRIPS = (
     "call OnnxModel's topological_sort, remove_cascaded_cast_nodes and remove_useless_cast_nodes"
 )
@@ -106,7 +106,7 @@ def in_part(part: OutputPart | None) -> str:
 
 
 def _model_inputs(inputs: list[Any]) -> str:
-    """From each input's name, dtype, shape and whether it is seeded."""
+    """A model's inputs in words. Each comes as its name, its dtype, its shape and whether it is seeded."""
     texts = []
     for (dtype, shape, seeded), alike in groupby(inputs, lambda item: item[1:]):
         names = [item[0] for item in alike]
@@ -117,7 +117,7 @@ def _model_inputs(inputs: list[Any]) -> str:
     return listed(texts) or "no input"
 
 
-def _model(
+def _model_description(
     nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None, narrow: list[Any]
 ) -> str:
     """Describes a model and its inputs.
@@ -139,7 +139,9 @@ def _model(
     return text
 
 
-def _whole_model(left_out: int, failure: Any, wrong: Mapping[str, FindingKind], unaided: bool = False) -> str:
+def _whole_model_sentence(
+    left_out: int, failure: Any, wrong: Mapping[str, FindingKind], unaided: bool = False
+) -> str:
     text = f"the model, less {counted(left_out, 'unjudged node')}," if left_out else "the whole model"
     if failure:
         text += f" fails ({failure.message})"
@@ -153,7 +155,7 @@ def _whole_model(left_out: int, failure: Any, wrong: Mapping[str, FindingKind], 
     return text
 
 
-def _default_session(
+def _default_session_sentence(
     left_out: int, failure: Any, wrong: Mapping[str, FindingKind] | None, again: bool
 ) -> str:
     """How the model does in a default session.
@@ -167,7 +169,7 @@ def _default_session(
     if left_out or wrong is None:
         parts.append("the model loads and runs")
     if wrong is not None:
-        parts.append(_whole_model(left_out, None, wrong))
+        parts.append(_whole_model_sentence(left_out, failure=None, wrong=wrong))
     return f"in a default session, {'; '.join(parts)}"
 
 
@@ -221,13 +223,14 @@ def _alternative_differs(name: str, other: str, op: str, how: Remark) -> str:
     return f"the alternative '{name}' differs from {standard}: {sentence(how)}"
 
 
-def _output(number: int) -> str:
+def _output_name(number: int) -> str:
+    """Such as "output 2". Outputs count from 1, and 0 stands for a call's only output."""
     return f"output {number}" if number else "the result"
 
 
 def _other_value(number: int, index: list[int], here: Any, there: Any) -> str:
     place = f" at {index}" if index else ""
-    return f"{_output(number)} holds {show(here)}{place}, not {show(there)}"
+    return f"{_output_name(number)} holds {show(here)}{place}, not {show(there)}"
 
 
 def _not_timed(n: int) -> str:
@@ -235,13 +238,13 @@ def _not_timed(n: int) -> str:
     return f"it fails{size}, so it was not timed"
 
 
-def _growth(**details: Any) -> str:
+def _growth_sentence(**details: Any) -> str:
     from ovcheck.render.timing import growth_text  # late, as only a timing case needs it
 
     return growth_text(**details)
 
 
-def _slowdown(**details: Any) -> str:
+def _slowdown_sentence(**details: Any) -> str:
     from ovcheck.render.timing import slowdown_text  # late, as only a timing case needs it
 
     return slowdown_text(**details)
@@ -328,9 +331,9 @@ SENTENCES: Forms = {
     Note.UNCHECKED_POINTS: "{:s point} not checked: {}",
     Note.NO_ELEMENTS: "the outputs have zero elements, so only their shape and dtype were checked",
     Note.NO_DEFAULT_SESSION: "it was not checked in a default session: {}",
-    Note.MODEL: _model,
-    Note.WHOLE_MODEL: _whole_model,
-    Note.DEFAULT_SESSION: _default_session,
+    Note.MODEL: _model_description,
+    Note.WHOLE_MODEL: _whole_model_sentence,
+    Note.DEFAULT_SESSION: _default_session_sentence,
     Note.STEP_BY_STEP: "rounding takes the outputs far from the reference, so each node was also judged "
     "on the inputs that the provider itself gave it",
     Note.SEEDED_INPUTS: "the inputs {} are seeded, and real data may reach other magnitudes: "
@@ -391,12 +394,12 @@ SENTENCES: Forms = {
     ),
     Detail.BROKEN: "the second model is broken: {}",
     Detail.CONVERTER_BREAKS: "ONNX Runtime's converter breaks the model: {}",
-    Detail.GROWTH: _growth,
-    Detail.SLOWDOWN: _slowdown,
+    Detail.GROWTH: _growth_sentence,
+    Detail.SLOWDOWN: _slowdown_sentence,
     Detail.ALTERNATIVE_DIFFERS: _alternative_differs,
     Detail.OTHER_COUNT: "it gives {:s output}, not {:,}",
     Detail.OTHER_SHAPE: lambda number, got, other: (
-        f"{_output(number)} has the shape {list(got)}, not {list(other)}"
+        f"{_output_name(number)} has the shape {list(got)}, not {list(other)}"
     ),
     Detail.OTHER_VALUE: _other_value,
 }

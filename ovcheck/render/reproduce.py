@@ -22,7 +22,7 @@ class Steps(NamedTuple):
 def install_command(report: Report, run: Run) -> str:
     record = runtime(run.provider)
     packages = report.requirements.get(run.target, [])
-    if record.is_fallback:  # every build holds it, and its maintainers use the plain one
+    if record.is_fallback:  # every build holds the CPU provider, and its maintainers use the plain build
         versions = (item.partition("==") for item in packages)
         packages = [f"onnxruntime=={version}" for name, _, version in versions if name in ONNXRUNTIME_BUILDS]
     if record.pip_options:

@@ -52,7 +52,7 @@ def options_text(report: Report) -> str:
     for provider, options in report.provider_options.items():
         for key, value in options.items():
             parts.append(f"{provider}:{key}={value}")
-            if runtime(provider).is_fallback:
+            if runtime(provider).is_fallback:  # the CPU provider takes no options
                 parts.append("(no effect)")
     return " ".join(parts)
 
@@ -121,7 +121,7 @@ def _allowance_note(run: Run) -> str:
 
 
 def _in_variants(runs: Sequence[Run]) -> str:
-    """Such as " in float32 at opset 18", or "" for the graphs that pass in a fuzz run, which share none."""
+    """Such as " in float32 at opset 18", or "" for a fuzz run's passing graphs, which share no variant."""
     return f" in {variants}" if (variants := variants_text(runs)) else ""
 
 
@@ -192,12 +192,12 @@ def _tolerated_counts(runs: Sequence[Run]) -> str:
     """How many points are neither right nor a finding, for each reason."""
     undefined = sum(run.undefined for run in runs)
     in_graphs = sum(run.undefined for run in runs if run.op == GRAPH)
-    documented = sum(run.undefined for run in runs if run.op in onnxruntime_schemas.OPERATORS)
+    in_ort_operators = sum(run.undefined for run in runs if run.op in onnxruntime_schemas.OPERATORS)
     tolerated = {
         "imprecise (findings under --strict)": sum(run.imprecise for run in runs),
         "with a subnormal flushed to zero": sum(run.flushed for run in runs),
-        "undefined by the spec": undefined - in_graphs - documented,
-        "undefined by ONNX Runtime's documentation": documented,
+        "undefined by the spec": undefined - in_graphs - in_ort_operators,
+        "undefined by ONNX Runtime's documentation": in_ort_operators,
         "undefined, or too sensitive to rounding to judge": in_graphs,
     }
     return ", ".join(f"{number:,} {text}" for text, number in tolerated.items() if number)

@@ -17,7 +17,7 @@ from ovcheck.text import clipped, duration, show
 _WRONG_LANE = 22  # at the top, for Inf and NaN
 _MOST_BANDS = 512  # a run makes fewer, but a stored report may hold any number
 _SPACED_BANDS = 48  # fewer bars than this are wide enough for a gap between them
-_MOST_LINES = 8  # the page has so many colours
+_MOST_LINES = 8  # as many as the page has colours
 _LINEAR_SLACK = 0.1  # the share of an axis by which a value may miss its place on a linear one
 _LOWEST_POWER = -1  # errors of a tenth of a ULP and less lie on the floor
 # Past 10 to this power, an error in ULP leaves no digit right, and only says that the truth is near zero.
@@ -28,7 +28,7 @@ _NO_DIGIT_FLOAT64 = 16  # the same, for its longer mantissa
 @dataclass(frozen=True)
 class Series:
     style: str  # its classes on the page
-    path: str  # in SVG; an empty one is left out of the key
+    path: str  # in SVG; a series with an empty path is left out of the key
     label: str = ""
 
 
@@ -44,7 +44,7 @@ class Plot:
 
 
 def _position(bands: Sequence[Band], value: float) -> float:
-    """Where a value lies, counted in bands from the left. One between two bands lies on their border."""
+    """Where a value lies, counted in bands from the left. A value between bands is put on their border."""
     number = bisect_right(bands, value, key=lambda band: float(band.low)) - 1
     if number < 0:
         return 0
@@ -109,7 +109,7 @@ def _round_values(ends: Sequence[Decimal]) -> list[Decimal]:
 
 
 def _style(band: Band, findings: Sequence[Finding]) -> str:
-    """The style of a band's bar. One that fails outside the findings' ranges, if any, is another fault's."""
+    """The style of a band's bar. A band that fails outside the ranges of these findings is "other"."""
     if not band.failing:
         return "tolerated" if float(band.worst_ulp) > float(band.budget_ulp) else "pass"
     ranges = [(float(span.first), float(span.last)) for item in findings for span in item.ranges]
@@ -118,7 +118,7 @@ def _style(band: Band, findings: Sequence[Finding]) -> str:
 
 
 def _borders_on_a_pass(bands: Sequence[Band], word: str, value: Number) -> bool:
-    """Whether nothing fails just beyond an onset or an end. If something does, it only parts two symptoms."""
+    """Whether nothing fails just beyond an onset or an end. Otherwise that edge only parts two symptoms."""
     at = float(value)
     beyond_is_below = at > 0 if word == "onset" else at <= 0
     if beyond_is_below:
@@ -236,7 +236,7 @@ class _TimeAxes:
         return round(BOTTOM - share * (BOTTOM - TOP))
 
     def x_ticks(self) -> list[Tick]:
-        """At round sizes, or at the measured ones if fewer than two round ones lie between those."""
+        """At round sizes, or at the measured sizes if fewer than two round sizes lie in their range."""
         smallest, largest = self._sizes[0], self._sizes[-1]
         roundest_first = [digit * 10**power for digit in (1, 5, 2) for power in range(len(str(largest)))]
         sizes = [n for n in roundest_first if smallest <= n <= largest]
@@ -250,7 +250,7 @@ class _TimeAxes:
 
 
 def timing_plot(runs: Sequence[Run]) -> Plot | None:
-    """Each run's time against size, and the first one's promise. None if no run has two sizes."""
+    """Each run's time against size, and the first run's promise. None if no run has two sizes."""
     timed = []
     for run in runs[:_MOST_LINES]:
         sizes = [size for size in run.sizes if size.n > 0 and size.low > 0]

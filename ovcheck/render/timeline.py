@@ -9,7 +9,7 @@ from ovcheck.results.report import Report
 from ovcheck.results.timeline import Releases, Timeline, TriedRelease
 from ovcheck.text import clipped, counted, listed
 
-_REASON_CHARACTERS = 300  # an installer's error can fill a screen, and several releases may have one
+_REASON_CHARACTERS = 300  # an installer's error can fill a screen, and several releases may fail to install
 
 
 def stretches(releases: Sequence[TriedRelease]) -> Iterator[tuple[Presence, str]]:

@@ -8,7 +8,7 @@ from ovcheck.results.report import Host, NodeChange, Run, SizeTiming, timing_of
 from ovcheck.text import duration, factor, grouped, listed
 from ovcheck.timing.growth import Growth
 
-_MOST_NODES = 6  # rows of the slowest nodes for each run; a blamed node gets one anyway
+_MOST_NODES = 6  # rows of the slowest nodes for each run; a blamed node always gets a row
 _RANKED_NODES = 3  # named in one sentence
 _STEEPER_TAIL = 0.2  # a smaller difference between two exponents is not worth a clause
 _VERDICTS = {GrowthVerdict.TOO_SMALL: "too small to tell", GrowthVerdict.CACHES: "within cache effects"}
@@ -18,11 +18,11 @@ def timing_sections(runs: Sequence[Run]) -> list[Section]:
     """The tables of times, growth and nodes for each timed variant, each only if it has rows."""
     sections = []
     for variant in grouped((run for run in runs if run.sizes), lambda run: (run.case, run.opset, run.dtype)):
-        sections += [_times(variant), _growth(variant), _nodes(variant)]
+        sections += [_times_section(variant), _growth_section(variant), _nodes_section(variant)]
     return [section for section in sections if section.grid and section.grid.rows]
 
 
-def _name(run: Run) -> str:
+def _run_name(run: Run) -> str:
     mixed = run.nodes_on_cpu or len({node.provider for node in timing_of(run).nodes}) > 1
     name = f"{run.target} (mixed)" if mixed else run.target
     return f"{name}, {run.alternative}" if run.alternative else name
@@ -34,11 +34,11 @@ def _without_columns(grid: Grid, hidden: Collection[str]) -> Grid:
     return Grid([grid.headers[at] for at in shown], rows, grid.captions)
 
 
-def _has(run: Run, kind: FindingKind) -> bool:
+def _has_finding(run: Run, kind: FindingKind) -> bool:
     return any(finding.kind == kind for finding in run.findings)
 
 
-def _times(runs: Sequence[Run]) -> Section:
+def _times_section(runs: Sequence[Run]) -> Section:
     sizes = [size for run in runs for size in run.sizes]
     fastest = {same[0].n: min(size.median for size in same) for same in grouped(sizes, lambda size: size.n)}
     rows = [_time_row(run, size, fastest[size.n]) for run in runs for size in run.sizes]
@@ -46,7 +46,8 @@ def _times(runs: Sequence[Run]) -> Section:
     processes = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else f"{counts[0]}"
     caption = f"The spread is over {processes} processes."
     hidden = []
-    if list(fastest) == [1]:  # the case names no sizes
+    names_no_sizes = list(fastest) == [1]  # such a case is timed at n = 1 alone
+    if names_no_sizes:
         hidden.append("n")
     if len(runs) > 1:
         caption += " The ratio is to the fastest run."
@@ -58,29 +59,32 @@ def _times(runs: Sequence[Run]) -> Section:
 
 
 def _time_row(run: Run, size: SizeTiming, fastest: float) -> list[GridCell]:
-    name = _name(run) if size is run.sizes[0] else ""
-    is_slow = _has(run, FindingKind.SLOW) and size is run.sizes[-1]
+    name = _run_name(run) if size is run.sizes[0] else ""
+    is_slow = _has_finding(run, FindingKind.SLOW) and size is run.sizes[-1]
     spread = f"{duration(size.low)} to {duration(size.high)}"
     ratio = factor(size.median / fastest) if fastest > 0 else "-"
     return [*plain_cells(name, f"{size.n:,}"), (duration(size.median), is_slow), *plain_cells(spread, ratio)]
 
 
-def _growth(runs: Sequence[Run]) -> Section:
+def _growth_section(runs: Sequence[Run]) -> Section:
     rows = []
     captions = []
     for run in runs:
         timing = timing_of(run)
         if run.exponent is not None:
             interval = " to ".join(f"{end:z.2f}" for end in timing.interval)
-            verdict = (_VERDICTS.get(timing.growth, timing.growth or "-"), _has(run, FindingKind.GROWTH))
-            cells = plain_cells(_name(run), timing.promise or "-", f"{run.exponent:z.2f}", interval)
+            verdict = (
+                _VERDICTS.get(timing.growth, timing.growth or "-"),
+                _has_finding(run, FindingKind.GROWTH),
+            )
+            cells = plain_cells(_run_name(run), timing.promise or "-", f"{run.exponent:z.2f}", interval)
             rows.append([*cells, verdict])
         if timing.overhead:
-            captions.append(f"{_name(run)}: a fixed {duration(timing.overhead)} is left out of the fit.")
+            captions.append(f"{_run_name(run)}: a fixed {duration(timing.overhead)} is left out of the fit.")
     return Section("Growth", Grid(["run", "promise", "exponent", "95% interval", "verdict"], rows, captions))
 
 
-def _nodes(runs: Sequence[Run]) -> Section:
+def _nodes_section(runs: Sequence[Run]) -> Section:
     """The time of each run's slowest nodes, if any run has more than one node."""
     rows = []
     captions = []
@@ -93,9 +97,9 @@ def _nodes(runs: Sequence[Run]) -> Section:
         run_rows, left_out = _node_rows(run, size)
         rows += run_rows
         if left_out:
-            captions.append(f"{_name(run)}: {left_out:,} more not shown.")
+            captions.append(f"{_run_name(run)}: {left_out:,} more not shown.")
         if size is not run.sizes[-1]:
-            captions.append(f"{_name(run)}: at n = {size.n:,}, as larger sizes were not profiled.")
+            captions.append(f"{_run_name(run)}: at n = {size.n:,}, as larger sizes were not profiled.")
     captions.append("Each node's own time at the largest size, with the profiler's cost in it.")
     grid = Grid(["run", "node", "ran on", "time", "share", "exponent"], rows, captions)
     if all(run.exponent is None for run in runs):
@@ -113,7 +117,7 @@ def _node_rows(run: Run, size: SizeTiming) -> tuple[list[list[GridCell]], int]:
     rows = []
     for name in shown:
         node, seconds = nodes[name], size.nodes[name]
-        run_name = _name(run) if name == shown[0] else ""
+        run_name = _run_name(run) if name == shown[0] else ""
         time = duration(seconds) if seconds else "under 1 µs"
         exponent = "-" if node.exponent is None else f"{node.exponent:z.2f}"
         numbers = plain_cells(node.provider, time, f"{seconds / total:.0%}", exponent)
@@ -132,7 +136,8 @@ def _rankings(runs: Sequence[Run]) -> Iterable[str]:
                 for change in comparison.nodes[:_RANKED_NODES]
             ]
             if changes and comparison.against in later:
-                yield f"{_name(run)} against {comparison.against}: changed most is {', then '.join(changes)}."
+                ranking = ", then ".join(changes)
+                yield f"{_run_name(run)} against {comparison.against}: changed most is {ranking}."
 
 
 def growth_text(
@@ -182,6 +187,7 @@ def slowdown_text(
     for node in nodes:
         times = f"{duration(node.seconds)} against {duration(node.elsewhere)}"
         sentences.append(f"{node.node} takes {times} ({factor(node.seconds / node.elsewhere)} times).")
-    if machine not in (1, None):
+    machine_differs = machine is not None and machine != 1
+    if machine_differs:
         sentences.append(f"The calibration workload takes {factor(machine or 1)} times as long.")
     return " ".join(sentences)

@@ -31,14 +31,14 @@ def checks(call: Counterexample, output: str, *, strict: bool) -> list[CheckedEl
     """The elements that a script tests: only the worst, so that another fault of the call does not count."""
     truth = call.truths[output]
     got = call.got[output]
-    alternatives = list(_alternatives(call, output))
+    alternatives = list(_alternative_truths(call, output))
     threshold = fault_threshold(strict)
     elements = []
     for index in _worst_indices(got, truth, call.wrong):
         element = truth.take(index)
-        ranges = _accepted(element, threshold, np.asarray(got[index]))
+        ranges = _passing_ranges(element, threshold, np.asarray(got[index]))
         for alternative in alternatives:
-            ranges += _accepted(alternative.take(index), threshold)
+            ranges += _passing_ranges(alternative.take(index), threshold)
         elements.append(CheckedElement(index, element.rounded(), _distinct(ranges)))
     return elements
 
@@ -55,7 +55,7 @@ def _worst_indices(got: Array, truth: Truth, wrong: Array | None) -> list[tuple[
     return [tuple(map(int, np.unravel_index(position, got.shape))) for position in worst]
 
 
-def _alternatives(call: Counterexample, output: str) -> Iterator[Truth]:
+def _alternative_truths(call: Counterexample, output: str) -> Iterator[Truth]:
     """The other truths that the rules allow for this output."""
     if call.stated or call.wrong is None:
         return
@@ -66,7 +66,7 @@ def _alternatives(call: Counterexample, output: str) -> Iterator[Truth]:
             yield call.tolerance.apply(truth) if call.tolerance else truth
 
 
-def _accepted(truth: Truth, threshold: int, seen: Array | None = None) -> list[Range]:
+def _passing_ranges(truth: Truth, threshold: int, seen: Array | None = None) -> list[Range]:
     """The ranges that pass for one element: one around its truth, and one for each special value.
 
     The judge itself is asked about each end and each special value, so the two cannot drift apart.
@@ -80,7 +80,8 @@ def _accepted(truth: Truth, threshold: int, seen: Array | None = None) -> list[R
     candidates = np.concatenate([near, special])
     verdicts = judge(candidates, truth.map(lambda array: np.broadcast_to(array, candidates.shape)))
     passing = accepts(verdicts, threshold)
-    if seen is not None:  # the first truth excuses an Inf near overflow, though it did not excuse this one
+    if seen is not None:
+        # `judge` excuses an Inf near overflow, but the value that was seen is a finding and must not pass.
         passing |= (verdicts == Verdict.BORDERLINE) & (candidates != seen)
     values = candidates.astype(np.float64)
     is_near = np.arange(candidates.size) < near.size

@@ -40,7 +40,7 @@ from ovcheck.runtimes.pool import Pool
 T = TypeVar("T")
 _SAME_WORDS = 0.7  # the share of two errors' words that must match; sizes and names in them differ
 _KEYED_BY_TENSOR = ("inputs", "got", "expected", "shapes", "dtypes", "leading", "operands")  # of an Example
-_TRIES_AT_A_DEATH = 3  # each costs a process, or a whole timeout
+_TRIES_AT_A_DEATH = 3  # each try costs a process, or a whole timeout
 
 
 class FindingWithCall(NamedTuple):
@@ -54,7 +54,7 @@ class FindingWithCall(NamedTuple):
 class Disguise:
     """What stands for the user's models in all that is written for publishing."""
 
-    cases: Sequence[str]  # those that are models
+    cases: Sequence[str]  # the cases that come from users' model files
     real_data: bool
     names: NeutralNames = field(default_factory=NeutralNames)
     shown: dict[str, FindingWithCall] = field(default_factory=dict)  # by the real finding's id
@@ -193,7 +193,7 @@ class _Replacer:
 
     def in_node(self, node: Node) -> Node:
         copied = Node(copy.copy(node.proto), node.opsets)
-        self._overwrite([copied.proto], [])
+        self._overwrite([copied.proto], graphs=[])
         return copied
 
     def in_graph(self, graph: Graph) -> Graph:

@@ -15,7 +15,7 @@ from ovcheck.numerics.ulp import round_to
 _SAMPLED = 2**16  # elements; two digits of a tensor's middle and spread need no more
 _STEPS = 100  # between a spread's ends, so that made-up values are short to read
 _LARGEST_SETTING = 256  # a larger integer may be an id or a weight
-_FEW = 8  # so few stored numbers are settings, such as axes and exponents
+_FEW = 8  # a stored tensor of up to this many numbers may be a setting, such as axes or an exponent
 _DIGESTS = 4096  # enough to tell tensors apart, and too few to test a guess at the real one
 _DEVIATION_PER_MEDIAN = 1.5  # a normal distribution's deviation is about this times its median deviation
 _CLOSEST_MATCH = 1e-7  # a float64 constant may have been a float32 before
@@ -72,7 +72,7 @@ class Maker:
     seed: int
 
     def tensor(self, real: Array, *, stored: bool) -> Array:
-        """A made-up tensor like the real one. A `stored` one that is a setting, and no weight, is kept."""
+        """A made-up tensor like the real one. A `stored` setting, unlike a weight, is kept unchanged."""
         if not real.size or real.dtype not in dtypes.TYPES:
             return real
         random = np.random.default_rng([self.seed, zlib.crc32(real.tobytes()) % _DIGESTS])
@@ -109,6 +109,7 @@ class Maker:
         """Made-up integers, never further from zero than the real ones, so an index stays in its table."""
         values = dtypes.comparable(real)
         least, most = int(values.min()), int(values.max())
+        # An end on the side of zero becomes 0, 1 or -1, which keeps only its sign.
         low = min(least, 1) if least >= 0 else _rough_integer(least)
         high = max(most, -1) if most <= 0 else _rough_integer(most)
         if self.draw is _highest:
@@ -136,7 +137,7 @@ def _is_uniform(tensor: Array) -> bool:
 
 
 def made_up_ids(real: Sequence[int]) -> list[int]:
-    """Numbers the large ids anew, so that those that differ still do. Small ones are kept."""
+    """The ids with the large ones numbered anew. Distinct ids stay distinct, and small ids are kept."""
     large = dict.fromkeys(value for value in real if abs(value) > _LARGEST_SETTING)
     others = {value: _LARGEST_SETTING + number for number, value in enumerate(large, 1)}
     return [others.get(value, value) for value in real]
@@ -154,7 +155,7 @@ def _is_setting(tensor: Array) -> bool:
 
 
 def _is_plain_integer(value: int) -> bool:
-    """Whether it is small, round, a power of two, or one below that, as the end of a type's range is."""
+    """Whether it is small, round, a power of two, or 2^k - 1, like the end of a type's range."""
     size = abs(value)
     if size <= _LARGEST_SETTING or size == _rough_integer(size):
         return True
@@ -162,7 +163,7 @@ def _is_plain_integer(value: int) -> bool:
 
 
 def _is_common(value: float, dtype: DType) -> bool:
-    """Whether people write such a number, and training does not arrive at it."""
+    """Whether it is a number that people write by hand, and that training is unlikely to arrive at."""
     info = dtypes.float_info(dtype)
     size = abs(value)
     if not 0 < size < info.max:  # masks hold the largest number, or infinity

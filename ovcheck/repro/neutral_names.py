@@ -16,7 +16,7 @@ _METADATA = (
     *("doc_string", "metadata_props", "denotation", "quantization_annotation", "training_info"),
     *("producer_name", "producer_version", "model_version", "configuration", "device_configurations"),
 )
-# The string attributes that hold a model's own words. All others choose a mode.
+# The string attributes that hold a model's own words. All other string attributes choose a mode.
 _WORDS = re.compile(
     r"(?:classlabels|keys|values?|cats|pool|default|string)_(?:strings?|vocabulary)|stopwords"
 )
@@ -35,7 +35,7 @@ class NeutralNames:
         self._counts = Counter[str]()
 
     def learn(self, graph: Graph) -> None:
-        """Names all the parts of a graph, so that a piece cut from it gets the names that it has there."""
+        """Names all the parts of a graph, so that a subgraph cut from it later gets the same names."""
         for position, node in enumerate(graph.nodes):
             self._name_node(node.proto, position)
         for model in filter(None, (graph.model, graph.written)):
@@ -55,7 +55,7 @@ class NeutralNames:
         return self._names[name]
 
     def in_text(self, text: str) -> str:
-        """A name or a sentence with its names replaced, also where a runtime has added to one."""
+        """A name or a sentence with its names replaced, also inside longer names that a runtime made."""
         if text in self._names:
             return self._names[text]
         found = [name for name in self._names if name in text and not _PLAIN_WORDS.fullmatch(name)]
@@ -75,11 +75,11 @@ class NeutralNames:
         return model
 
     def node(self, node: onnx.NodeProto) -> onnx.NodeProto:
-        """A copy of a lone node. Its own names are its schema's already."""
+        """A copy of a lone node. Only its attributes are renamed: its other names come from its schema."""
         node = without_metadata(node)
         for attribute in node.attribute:
             for part in _parts(attribute):
-                self._rename(part, set())
+                self._rename(part, functions=set())
         return node
 
     def _name_node(self, node: onnx.NodeProto, position: int) -> None:

@@ -68,7 +68,7 @@ def tensor_source(tensor: Array) -> str:
 
 
 def _values(tensor: Array) -> Any:
-    """The tensor as plain numbers, of which a float16 too keeps only the digits that identify it."""
+    """The tensor as plain numbers. A float16, like a float32, keeps only the digits that identify it."""
     return plain_tensor(tensor.astype(str).astype(float) if tensor.dtype == np.float16 else tensor)
 
 
@@ -104,7 +104,7 @@ def bracketed(items: Iterable[str], ends: str = "[]") -> str:
 
 
 def model_source(model: onnx.ModelProto) -> str:
-    """Statements that leave it in `model`, given the names np, helper, numpy_helper and TensorProto."""
+    """Statements that build the model as `model`, given np, helper, numpy_helper and TensorProto."""
     if model.functions:
         raise Unwritable
     parts = _graph_parts(model.graph)
@@ -113,7 +113,7 @@ def model_source(model: onnx.ModelProto) -> str:
     )
     lines = [f"{name} = {source}" for name, source in parts.items()]
     variables = {name: name for name in parts}
-    lines.append(f"graph = {_make_graph(model.graph, variables)}")
+    lines.append(f"graph = {_make_graph_source(model.graph, variables)}")
     lines.append(f"model = helper.make_model(graph, ir_version={model.ir_version}, opset_imports={opsets})")
     return "\n".join(lines)
 
@@ -123,49 +123,49 @@ def _graph_parts(graph: onnx.GraphProto) -> dict[str, str]:
     if graph.sparse_initializer:
         raise Unwritable
     parts = {
-        "nodes": bracketed(map(_node, graph.node)),
-        "inputs": bracketed(map(_port, graph.input)),
-        "outputs": bracketed(map(_port, graph.output)),
+        "nodes": bracketed(map(_node_source, graph.node)),
+        "inputs": bracketed(map(_port_source, graph.input)),
+        "outputs": bracketed(map(_port_source, graph.output)),
     }
     if graph.initializer:
-        parts["initializer"] = bracketed(map(_stored, graph.initializer))
+        parts["initializer"] = bracketed(map(_stored_tensor_source, graph.initializer))
     if graph.value_info:
-        parts["value_info"] = bracketed(map(_port, graph.value_info))
+        parts["value_info"] = bracketed(map(_port_source, graph.value_info))
     return parts
 
 
-def _make_graph(graph: onnx.GraphProto, parts: dict[str, str]) -> str:
+def _make_graph_source(graph: onnx.GraphProto, parts: dict[str, str]) -> str:
     arguments = [parts["nodes"], text_source(graph.name), parts["inputs"], parts["outputs"]]
     arguments += [f"{name}={parts[name]}" for name in ("initializer", "value_info") if name in parts]
     return "helper.make_graph" + bracketed(arguments, "()")
 
 
-def _stored(tensor: onnx.TensorProto) -> str:
+def _stored_tensor_source(tensor: onnx.TensorProto) -> str:
     name = f", {text_source(tensor.name)}" if tensor.name else ""
     return f"numpy_helper.from_array({tensor_source(numpy_helper.to_array(tensor))}{name})"
 
 
-def _port(port: onnx.ValueInfoProto) -> str:
+def _port_source(port: onnx.ValueInfoProto) -> str:
     name = text_source(port.name)
     if port.type.WhichOneof("value") is None:
         return f"helper.make_empty_tensor_value_info({name})"
     if not port.type.HasField("tensor_type"):
         raise Unwritable
     tensor = port.type.tensor_type
-    sizes = ", ".join(map(_dimension, tensor.shape.dim))
+    sizes = ", ".join(map(_dimension_source, tensor.shape.dim))
     shape = f"[{sizes}]" if tensor.HasField("shape") else "None"
     kind = onnx.TensorProto.DataType.Name(tensor.elem_type)
     return f"helper.make_tensor_value_info({name}, TensorProto.{kind}, {shape})"
 
 
-def _dimension(dimension: onnx.TensorShapeProto.Dimension) -> str:
+def _dimension_source(dimension: onnx.TensorShapeProto.Dimension) -> str:
     if dimension.HasField("dim_value"):
         return str(dimension.dim_value)
     return text_source(dimension.dim_param) if dimension.dim_param else "None"
 
 
-def _node(node: onnx.NodeProto) -> str:
-    head = f"{text_source(node.op_type)}, {_names(node.input)}, {_names(node.output)}"
+def _node_source(node: onnx.NodeProto) -> str:
+    head = f"{text_source(node.op_type)}, {_names_source(node.input)}, {_names_source(node.output)}"
     keywords = list(_keywords(node))
     one_line = ", ".join(keywords)
     if keywords and len(one_line) <= _KEYWORDS_WIDTH and "\n" not in one_line:
@@ -173,7 +173,7 @@ def _node(node: onnx.NodeProto) -> str:
     return "helper.make_node" + bracketed([head, *keywords], "()")
 
 
-def _names(names: Iterable[str]) -> str:
+def _names_source(names: Iterable[str]) -> str:
     return f"[{', '.join(map(text_source, names))}]"
 
 
@@ -183,10 +183,10 @@ def _keywords(node: onnx.NodeProto) -> Iterator[str]:
     for attribute in node.attribute:
         if not re.fullmatch(r"[A-Za-z]\w*", attribute.name, re.ASCII) or attribute.name in _RESERVED:
             raise Unwritable
-        yield f"{attribute.name}={_attribute(helper.get_attribute_value(attribute))}"
+        yield f"{attribute.name}={_attribute_source(helper.get_attribute_value(attribute))}"
 
 
-def _attribute(value: Any) -> str:
+def _attribute_source(value: Any) -> str:
     match value:
         case int():
             return str(value)
@@ -195,9 +195,9 @@ def _attribute(value: Any) -> str:
         case bytes() if value.isascii():
             return text_source(value.decode())
         case [_, *_]:  # make_node cannot tell the type of an empty list
-            return bracketed(map(_attribute, value))
+            return bracketed(map(_attribute_source, value))
         case onnx.TensorProto():
-            return _stored(value)
+            return _stored_tensor_source(value)
         case onnx.GraphProto():
-            return _make_graph(value, _graph_parts(value))
+            return _make_graph_source(value, _graph_parts(value))
     raise Unwritable

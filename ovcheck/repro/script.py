@@ -68,7 +68,7 @@ def _earlier_feeds(call: Counterexample) -> list[Feed]:
 
 
 def _has_limits(finding: Finding, call: Counterexample) -> bool:
-    """Whether the script needs limits for every element, as a race strikes other ones each time."""
+    """Whether the script needs limits for every element, because a race hits different elements each time."""
     return finding.cause == THREADS and call.wrong is not None
 
 
@@ -88,7 +88,7 @@ def input_archive(finding: Finding, call: Counterexample) -> bytes:
 
 
 def _limits(call: Counterexample, output: str) -> tuple[Array, Array]:
-    """Generous ends for every element, which hold each value that passed. NaN where there are none."""
+    """Generous ends for every element, which hold each value that passed. NaN where no end is known."""
     truth = call.truths[output]
     got = call.got[output].astype(np.float64)
     with np.errstate(all="ignore"):
@@ -201,7 +201,7 @@ def _expectation_values(finding: Finding, call: Counterexample, *, strict: bool)
 def _may_be_unwritten(call: Counterexample) -> bool:
     """Whether the result looks like memory that was never written, though no cause says so.
 
-    That is a result of empty inputs, or a graph's extreme result of ordinary inputs.
+    It does if empty inputs give a result with elements, or a graph gives extremes from ordinary inputs.
     """
     inputs = call.inputs.values()
     outputs = call.got.values()

@@ -45,8 +45,8 @@ def short_script(
     record = runtime(run.provider)
     if record.short_repro is None:
         return None
-    model = _within(room, lambda: source.model_source(call.model))
-    feeds = _within(room - len(model), lambda: _feeds(call, written=True))
+    model = _source_if_it_fits(room, lambda: source.model_source(call.model))
+    feeds = _source_if_it_fits(room - len(model), lambda: _feeds_source(call, written=True))
     for_both_templates = _call_values(record, finding, call)
     snippet = render_template(
         record.short_repro,
@@ -57,10 +57,10 @@ def short_script(
     text = render_template(
         Path(__file__).with_name("short_script.py.jinja"),
         **for_both_templates,
-        **_printed(finding, call),
+        **_print_arguments(finding, call),
         snippet=snippet,
         model=model,
-        feeds=feeds or _feeds(call, written=False),
+        feeds=feeds or _feeds_source(call, written=False),
         saved=not feeds,
         deadly=finding.kind in DEADLY,
         earlier=bool(call.earlier),
@@ -99,12 +99,12 @@ def _runtime_values(
         name, _, version = package.partition("==")
         if name == "onnxruntime-openvino" and record.vendor is OPENVINO and lacks_load_config(version):
             values["options"] = values["old_options"]
-    # A plugin is the package beside the runtime. OpenVINO's chooses its device in a way of its own.
+    # A second package is a plugin. OpenVINO's plugin is left out, because it chooses its device differently.
     values["other_plugin"] = record.vendor is not OPENVINO and len(packages) > 1
     return values
 
 
-def _within(room: int, write: Callable[[], str]) -> str:
+def _source_if_it_fits(room: int, write: Callable[[], str]) -> str:
     """The source that `write` gives, or "" if it cannot be written or is longer than `room`."""
     try:
         text = write()
@@ -113,7 +113,7 @@ def _within(room: int, write: Callable[[], str]) -> str:
     return text if len(text) <= room else ""
 
 
-def _feeds(call: Counterexample, *, written: bool) -> str:
+def _feeds_source(call: Counterexample, *, written: bool) -> str:
     """The statements that set `feeds` and `earlier`, from values `written` out or else from inputs.npz."""
 
     def statement(variable: str, inputs: Mapping[str, Array], prefix: str) -> str:
@@ -133,7 +133,7 @@ def _feeds(call: Counterexample, *, written: bool) -> str:
     return "\n".join([*earlier, statement("feeds", call.inputs, "")])
 
 
-def _printed(finding: Finding, call: Counterexample) -> dict[str, str]:
+def _print_arguments(finding: Finding, call: Counterexample) -> dict[str, str]:
     """The arguments of the two prints: a small output whole, one element of a large one, or the layout."""
     truth = call.truths.get(finding.output)
     got = call.got.get(finding.output)

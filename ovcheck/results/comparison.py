@@ -16,7 +16,7 @@ class OutputPart(Record, frozen=True):
     axis: int | None = None
     start: int = 0
     stop: int = 0
-    shape: list[int] = []  # to which the axis belongs, if that is not the output's own
+    shape: list[int] = []  # the shape that `axis` refers to, if it is not the output's shape
     label: int | None = None
     below: float = 0.0
     others: int = 0  # parts of that kind that are over the tolerance too
@@ -27,7 +27,7 @@ class OutputError(Record, frozen=True):
     error: Number
     cosine: Number
     largest: Number  # difference of an element
-    part: OutputPart | None = None  # that has this error, if the whole has less
+    part: OutputPart | None = None  # the part that has this error, if the whole output has a smaller one
 
 
 class NodeError(Record, frozen=True):
@@ -41,7 +41,7 @@ class NodeError(Record, frozen=True):
     cause: str = ""  # of its own error
     source: str = ""  # the input or weight in which that cause arises, if not in the result
     effect: Number | None = None  # on the outputs, of its own error alone; only the largest are followed
-    other_nodes: list[str] = []  # of the other model, where they are not this one node
+    other_nodes: list[str] = []  # its counterparts in the other model, unless that is just this node
 
 
 class OutOfRange(Record, frozen=True):

@@ -34,4 +34,4 @@ class Counterexample(NamedTuple):
     earlier: Mapping[str, Array] | None = None  # the inputs of a call that comes first
     repeats: int = 0
 
-    convention_code: str = ""  # that of the Convention whose sentence the finding has
+    convention_code: str = ""  # the code of the Convention whose sentence the finding has

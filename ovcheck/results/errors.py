@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 
-# A first sentence of fewer words says too little, and words beyond the most tend to name one graph's details.
+# A shorter first sentence says too little, and the end of a longer one tends to name one graph's details.
 _FEWEST_WORDS = 4
 _MOST_WORDS = 12
 _PREAMBLES = re.compile(r"This is an invalid model|Node \(.*?\) Op \(.*?\)|While validating.*?': |\(node:.*")

@@ -15,7 +15,7 @@ def is_pass(report: Report) -> bool:
 def unjudged(report: Report) -> list[list[Run]]:
     """The runs of each case that no target judged, and of each target that ran a case with no verdict.
 
-    A target that declines a case is not held to it. A report that names no case counts as one.
+    A target that declines a case is not held to it. A report that names no case counts as one case.
     """
     named = [run for run in report.runs if run.case in report.cases]
     if not named:
@@ -42,7 +42,7 @@ def _unjudged_in_case(report: Report, case: list[Run]) -> list[list[Run]]:
 
 
 def newly_unjudged(report: Report) -> list[list[Run]]:
-    """What `unjudged` gives, less the cases that are unjudged in the baseline too: that accepts them."""
+    """What `unjudged` gives, less the cases that the baseline accepts by having them unjudged too."""
     found = unjudged(report)
     if report.changes is None or report.command not in ("run", "scan"):
         return found

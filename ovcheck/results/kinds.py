@@ -44,7 +44,7 @@ class Severity(_Open):
 
     @property
     def rank(self) -> int:
-        """Its place in the order, where lower is worse. One that this release does not know is the worst."""
+        """Its place in the order, where lower is worse. A severity unknown to this release is the worst."""
         known = list(Severity)
         return known.index(self) if self in known else 0
 
@@ -120,7 +120,7 @@ ALARMS = (ChangeKind.NEW, ChangeKind.WORSE, ChangeKind.LOST)
 
 
 def position_in(kinds: type[StrEnum], kind: str) -> int:
-    """The kind's place among the members, for sorting. One that this release does not know comes last."""
+    """The kind's place among the members, for sorting. A kind unknown to this release comes last."""
     known: list[str] = list(kinds)
     return known.index(kind) if kind in known else len(known)
 

@@ -113,7 +113,7 @@ class Changes(Record, frozen=True):
 
 
 class SizeTiming(Record, frozen=True):
-    """One call at one size: the median of several processes, and the fastest and slowest of them."""
+    """A call's time at one size: the median of several processes, and the fastest and slowest of them."""
 
     n: int  # 1 in a case that names no sizes
     median: float
@@ -156,10 +156,10 @@ class Timing(Record, frozen=True):
     calibration: float = 0.0  # a fixed workload, timed in the same processes
     nodes: list[TimedNode] = []
     comparisons: list[Comparison] = []
-    ended_before: int = 0  # the first size that did not finish, where one did not
+    ended_before: int = 0  # the first size that did not finish, or 0 if all did
 
 
-FORMAT = 1  # a reader refuses a higher one, so it rises only if a field changes its meaning
+FORMAT = 1  # a reader refuses a higher format, so it rises only if a field changes its meaning
 GRAPH = "graph"  # the `op` of a graph or a model
 
 
@@ -220,9 +220,9 @@ class Finding(Record, frozen=True):
     affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
     only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
-    safe_optimizer: str = ""  # where no pass does, a level that is right
+    safe_optimizer: str = ""  # where no pass cures the fault, an optimizer level that does
     severity: Severity = Severity.UNKNOWN
-    convention: str = ""  # for that severity, why the spec does not settle it
+    convention: str = ""  # for the severity `convention`: why the spec does not settle it
     graph: str = ""  # for `ovcheck fuzz`: as ONNX text
     root: str = ""  # for `ovcheck fuzz`: a digest of what all the graphs with this fault share
 
@@ -236,14 +236,14 @@ class Fault(Record, frozen=True):
     """The findings that have one root, across opsets, dtypes and probes."""
 
     id: str
-    severity: Severity  # the worst of theirs
+    severity: Severity  # the worst of its findings'
     provider: str
     env: str
     ops: list[str]
     cause: str | None
     title: str  # without the provider
     example: Example | None
-    findings: list[str]  # their ids; the example is that of the first
+    findings: list[str]  # their ids; the example comes from the first finding
     accepted: bool = False  # --accepted lists it, so it does not fail the run
 
     @property
@@ -252,7 +252,7 @@ class Fault(Record, frozen=True):
 
 
 class GoneFault(Record, frozen=True):
-    """An entry of the accepted list whose fault was not found, or can no longer be."""
+    """An entry of the accepted list whose fault was not found, or whose coverage is lost."""
 
     id: str
     severity: Severity
@@ -267,8 +267,8 @@ class WorseFault(Record, frozen=True):
 
     id: str
     was: Severity = Severity.UNKNOWN  # the severity that was accepted, if it is now worse
-    ops: list[str] = []  # those that it newly reaches
-    variants: list[str] = []  # those of its other operators that it newly reaches, as "Exp float16@13"
+    ops: list[str] = []  # the operators that it newly reaches
+    variants: list[str] = []  # newly reached variants of accepted operators, such as "Exp float16@13"
     kinds: list[FindingKind] = []  # of findings that it did not have
     points: int = 0  # that fail, in the variants where clearly more do
     accepted_points: int = 0  # in those variants
@@ -289,7 +289,7 @@ class Run(Record, frozen=True):
     provider: str
     env: str
     status: Status
-    points: int
+    points: int  # for `ovcheck model`, one for each node, and one for the whole in the model's run
     findings: list[Finding]
     reason: Remark | None = None
     notes: list[Remark] = []
@@ -306,7 +306,7 @@ class Run(Record, frozen=True):
     exponent: float | None = None  # this and the next two are for timing runs
     sizes: list[SizeTiming] = []
     timing: Timing | None = None
-    default_session: bool = False  # it was judged in one too
+    default_session: bool = False  # it was also judged in a default session
     allowance: float = 0.0  # for the rounding inside a graph, as a share of its output
     coverage: float | None = None  # for `ovcheck model`, the share of the nodes that was judged
 
@@ -382,7 +382,7 @@ class Host(Record, frozen=True):
     distribution: str = ""  # of Linux
 
     def __eq__(self, other: object) -> bool:
-        """Ignores the distribution, as a baseline that was stored without one is still of this host."""
+        """Compares all but the distribution, which a stored baseline of this very host may lack."""
         return isinstance(other, Host) and (self.os, self.cpu, self.isa) == (other.os, other.cpu, other.isa)
 
     def __ne__(self, other: object) -> bool:
@@ -408,7 +408,7 @@ class FuzzedTarget(Record, frozen=True):
     avoided: int  # left out or left unjudged, as they hold a fault that was found already
     unconfirmed: int  # they failed, but not again in a fresh process
     left_to_cpu: int  # they failed, and so does the CPU provider, which had a part in the run
-    rewritten: float | None  # the share of those that ONNX Runtime's optimizer changed, where it has one
+    rewritten: float | None  # the share of graphs that ONNX Runtime's optimizer changed; None without it
 
     @property
     def target(self) -> str:
@@ -503,5 +503,5 @@ class Report(Record, frozen=True, dict=True):
 
 
 def timing_of(run: Run) -> Timing:
-    """The run's timing, or an empty one."""
+    """The run's timing, or an empty Timing."""
     return run.timing or Timing()

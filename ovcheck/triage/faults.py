@@ -101,7 +101,7 @@ def _known_roots(members: list[Member]) -> dict[str, Root]:
         elif finding.cause:
             roots[finding.id] = _root_of_cause(run, finding, finding.cause)
             by_probe.setdefault(_probe_and_severity(run, finding), roots[finding.id])
-    # A simulation can miss one of a probe's findings, and explain the next.
+    # A cause's simulation may reproduce only some of a probe's findings. The rest get the same root.
     for run, finding in members:
         root = by_probe.get(_probe_and_severity(run, finding))
         if root and features(finding) and finding.kind in _WRONG_RESULTS:
@@ -192,7 +192,7 @@ def _traits(finding: Finding) -> set[str]:
 
 
 def _explains(plainer: list[Member], group: list[Member]) -> bool:
-    """Whether each finding's call has all the features of a plainer one that fails in its variant too."""
+    """Whether each finding's call has all the features of a finding of `plainer` in the same variant."""
     return all(
         any(
             (other.dtype, other.opset) == (run.dtype, run.opset) and features(known) <= _traits(finding)

@@ -41,7 +41,7 @@ class FindingInCall:
 
     @property
     def attributes(self) -> list[Mapping[str, Any]]:
-        """Those of each node."""
+        """The attributes of each node."""
         return [node.attributes for node in self.nodes]
 
     @property
@@ -65,11 +65,11 @@ class FindingInCall:
 class Signs:
     """What a finding must have, beside the vendor, to be a case's fault."""
 
-    ops: str
+    ops: str  # the operator of each node, in order, with spaces between them
     cause: str | None = None
     kind: FindingKind | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)  # of the last node
-    also: Callable[[FindingInCall], Any] = lambda seen: True
+    also: Callable[[FindingInCall], Any] = lambda seen: True  # a further test that the finding must pass
 
     def fit(self, seen: FindingInCall) -> bool:
         return (
@@ -127,64 +127,68 @@ def _has_dtype(dtype: str) -> Callable[[FindingInCall], bool]:
 
 _VALUE = FindingKind.VALUE
 SIGNS = {
-    "reducelogsumexp": Signs("ReduceLogSumExp", "naive-float32"),
-    "known/abs-int64": Signs("Abs", "int32-narrowing", also=_has_dtype("int64")),
-    "known/add-uint8": Signs("Add", "saturation", also=_has_dtype("uint8")),
+    "reducelogsumexp": Signs("ReduceLogSumExp", cause="naive-float32"),
+    "known/abs-int64": Signs("Abs", cause="int32-narrowing", also=_has_dtype("int64")),
+    "known/add-uint8": Signs("Add", cause="saturation", also=_has_dtype("uint8")),
     "known/averagepool-ceil": Signs(
-        "AveragePool", None, FindingKind.SHAPE, {"ceil_mode": 1}, _keeps_a_last_window
+        "AveragePool", kind=FindingKind.SHAPE, attributes={"ceil_mode": 1}, also=_keeps_a_last_window
     ),
-    "known/cast-chain": Signs("Cast Cast", None, _VALUE, {"to": 9}, _skips_truncation),
-    "known/cast-int4-truncates": Signs("Cast", "truncation"),
+    "known/cast-chain": Signs("Cast Cast", kind=_VALUE, attributes={"to": 9}, also=_skips_truncation),
+    "known/cast-int4-truncates": Signs("Cast", cause="truncation"),
     "known/cast-to-int64": Signs(
-        "Cast", "int32-narrowing", None, {"to": 7}, lambda seen: seen.data.dtype.kind == "f"
+        "Cast", cause="int32-narrowing", attributes={"to": 7}, also=lambda seen: seen.data.dtype.kind == "f"
     ),
-    "known/clip-int64-tail": Signs("Clip", "signed-low-half"),
-    "known/div-int32": Signs("Div", "integer-in-float32", also=_has_dtype("int32")),
-    "known/erf-nan": Signs("Erf", "dropped-nan"),
-    "known/layernorm-offset": Signs("LayerNormalization", "one-pass-variance"),
+    "known/clip-int64-tail": Signs("Clip", cause="signed-low-half"),
+    "known/div-int32": Signs("Div", cause="integer-in-float32", also=_has_dtype("int32")),
+    "known/erf-nan": Signs("Erf", cause="dropped-nan"),
+    "known/layernorm-offset": Signs("LayerNormalization", cause="one-pass-variance"),
     "known/layernorm-fusion-keepdims": Signs(
         "ReduceMean Sub Pow ReduceMean Add Sqrt Div Mul Add",
-        OPTIMIZER,
+        cause=OPTIMIZER,
         also=lambda seen: any(attributes.get("keepdims") == 0 for attributes in seen.attributes),
     ),
     "known/logsumexp-minus-inf": Signs(
-        "ReduceLogSumExp", None, FindingKind.NAN, also=lambda seen: seen.example.expected_value == "-inf"
+        "ReduceLogSumExp", kind=FindingKind.NAN, also=lambda seen: seen.example.expected_value == "-inf"
     ),
-    "known/logsumexp-nan": Signs("ReduceLogSumExp", "dropped-nan"),
+    "known/logsumexp-nan": Signs("ReduceLogSumExp", cause="dropped-nan"),
     "known/matmulnbits-block512": Signs("com.microsoft.MatMulNBits", attributes={"block_size": 512}),
     "known/pad-averagepool-fusion": Signs(
-        "Pad AveragePool", "optimizer", _VALUE, also=lambda seen: seen.finding.optimizer_pass == "Pad_Fusion"
+        "Pad AveragePool",
+        cause="optimizer",
+        kind=_VALUE,
+        also=lambda seen: seen.finding.optimizer_pass == "Pad_Fusion",
     ),
     "known/pad-wrap": Signs(
-        "Pad", None, FindingKind.ERROR, {"mode": "wrap"}, lambda seen: "wrap" in seen.call.error
+        "Pad",
+        kind=FindingKind.ERROR,
+        attributes={"mode": "wrap"},
+        also=lambda seen: "wrap" in seen.call.error,
     ),
     "known/qdq-gemm-alpha": Signs(
         "DequantizeLinear DequantizeLinear DequantizeLinear Gemm",
-        OPTIMIZER,
-        _VALUE,
+        cause=OPTIMIZER,
+        kind=_VALUE,
         also=lambda seen: seen.attributes[-1].get("alpha", 1) != 1,
     ),
-    "known/qgemm-pair-saturation": Signs("com.microsoft.QGemm", None, _VALUE, also=_has_large_products),
+    "known/qgemm-pair-saturation": Signs("com.microsoft.QGemm", kind=_VALUE, also=_has_large_products),
     "known/qlinearsoftmax-int8-wraps": Signs(
         "com.microsoft.QLinearSoftmax",
         also=lambda seen: (seen.wrong_element, seen.example.expected_value) == (-128, 127),
     ),
-    "known/reducemax-nan": Signs("ReduceMax", "dropped-nan"),
-    "known/reducemin-nan": Signs("ReduceMin", "dropped-nan"),
-    "known/reducesum-twice": Signs("ReduceSum ReduceSum", None, FindingKind.SHAPE, {"keepdims": 0}),
+    "known/reducemax-nan": Signs("ReduceMax", cause="dropped-nan"),
+    "known/reducemin-nan": Signs("ReduceMin", cause="dropped-nan"),
+    "known/reducesum-twice": Signs("ReduceSum ReduceSum", kind=FindingKind.SHAPE, attributes={"keepdims": 0}),
     "known/relu-clip-float64": Signs(
         "Relu Clip", also=lambda seen: "Unexpected data type for Clip" in seen.call.error, cause=OPTIMIZER
     ),
-    "known/relu-nan": Signs("Relu", "dropped-nan"),
+    "known/relu-nan": Signs("Relu", cause="dropped-nan"),
     "known/resize-nearest-tie": Signs(
-        "Resize", None, _VALUE, {"nearest_mode": "round_prefer_ceil"}, _rounds_a_tie_down
+        "Resize", kind=_VALUE, attributes={"nearest_mode": "round_prefer_ceil"}, also=_rounds_a_tie_down
     ),
-    "known/sigmoid-above-one": Signs(
-        "Sigmoid", None, _VALUE, also=lambda seen: 1 < seen.wrong_element < 1.01
-    ),
-    "known/softmax-opset11": Signs("Softmax", None, _VALUE, also=_skips_flattening),
+    "known/sigmoid-above-one": Signs("Sigmoid", kind=_VALUE, also=lambda seen: 1 < seen.wrong_element < 1.01),
+    "known/softmax-opset11": Signs("Softmax", kind=_VALUE, also=_skips_flattening),
     "known/softplus-negative": Signs(
-        "Softplus", None, _VALUE, also=lambda seen: -0.01 < seen.wrong_element < 0
+        "Softplus", kind=_VALUE, also=lambda seen: -0.01 < seen.wrong_element < 0
     ),
 }
 
@@ -195,10 +199,13 @@ def _link(name: str) -> str:
 
 
 def upstream_link(report: Report, vendor: Vendor, run: Run, finding: Finding, call: Counterexample) -> str:
-    """The link of the known case whose signs the finding has, if that was reported to this vendor, or ""."""
+    """The link to this vendor's issue for the known case whose signs the finding has, or "" for none."""
     device = report.provider_options.get(run.provider, {}).get("device_type", "CPU")
-    on_cpu = runtime(run.provider).is_fallback or (vendor is OPENVINO and device == "CPU")
-    if finding.example is None or not (on_cpu or finding.cause == OPTIMIZER):  # the cases are of CPU kernels
+    is_cpu_provider = runtime(run.provider).is_fallback
+    runs_cpu_kernels = is_cpu_provider or (vendor is OPENVINO and device == "CPU")
+    # Each known case is a fault of a CPU kernel, or of the optimizer, which is the same for every device.
+    may_be_known = runs_cpu_kernels or finding.cause == OPTIMIZER
+    if finding.example is None or not may_be_known:
         return ""
     seen = FindingInCall(run, finding, finding.example, call)
     for name, signs in SIGNS.items():

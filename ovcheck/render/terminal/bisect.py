@@ -32,7 +32,7 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
 
 
 def _print_unchecked(console: Console, report: Report) -> None:
-    """Prints the runs that were not checked. Beside timelines, only those of a case that never was."""
+    """Prints the runs that were not checked. If there are timelines, only of cases that no release judged."""
     for runs in grouped(report.runs, lambda run: (run.case, run.provider)):
         if report.bisect and any_judged(runs):
             continue
@@ -41,7 +41,7 @@ def _print_unchecked(console: Console, report: Report) -> None:
 
 
 def _print_unsupported(console: Console, report: Report) -> None:
-    """Prints what a provider does not support. That has no timeline, but decides the exit code too."""
+    """Prints what a provider does not support. Such a fault has no timeline, but counts for the exit code."""
     unsupported = (fault for fault in report.faults or () if fault.severity is Severity.UNSUPPORTED)
     for same in grouped(unsupported, lambda fault: (fault.provider, fault.title)):
         text = f"Not supported by {listed(fault.target for fault in same)}: {same[0].title}"

@@ -11,7 +11,7 @@ from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.report import Fault, Finding, Report
 from ovcheck.text import grouped, listed
 
-_FEW = 3  # faults, which need no count
+_FEW = 3  # a list of up to this many faults needs no line that counts them
 _SHORT_EXAMPLE = 160  # characters, which take two lines; a longer one shows only its values
 
 
@@ -98,7 +98,7 @@ def _short_example(text: FindingText) -> str:
 
 
 def _print_operators(console: Console, faults: Sequence[Fault]) -> None:
-    """Prints a line for each target that names the faults' operators, with a count where one has several."""
+    """Prints the faults' operators, in a line for each target. One with several faults gets their count."""
     for same in grouped(faults, lambda fault: fault.target):
         counts = Counter(sorted(fault.ops[0] for fault in same))
         names = [f"{op} ({count})" if count > 1 else op for op, count in counts.items()]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ovcheck.render.finding import FindingText
-from ovcheck.render.model import folded_gaps, told_once
+from ovcheck.render.model import told_once, with_unjudged_folded
 from ovcheck.render.remarks import Forms, as_sentence, sentence
 from ovcheck.render.run import run_notes, summary_lines, verdict
 from ovcheck.render.terminal.console import Console
@@ -32,18 +32,21 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
         console.line(line, hang="  ")
 
 
-def _right_by_default(run: Run) -> bool:
-    """Whether findings harm the outputs, and a default session has none of them."""
-    harmful = [item for item in run.findings if item.affects != []]
+def _harms_only_isolated_run(run: Run) -> bool:
+    """Whether some findings may make the model's outputs wrong, and a default session has none of those."""
+    # `affects` is [] for a finding that is known to be harmless, and None if its effect is not known.
+    harmful = [item for item in run.findings if item.affects is None or item.affects]
     return bool(harmful) and all(item.only_in is SessionKind.ISOLATED for item in harmful)
 
 
-def _print_target(console: Console, report: Report, run: Run, gaps: Sequence[Run], *, show_all: bool) -> None:
-    """Prints one target: its `run` of the model, and the `gaps`, which are runs of nodes not judged."""
+def _print_target(
+    console: Console, report: Report, run: Run, unjudged_runs: Sequence[Run], *, show_all: bool
+) -> None:
+    """Prints one target: its `run` of the model, and the runs that say which parts were not judged."""
     status = f"{run.target}: {run.status}"
     if run.reason:
         status += f" ({sentence(run.reason)})"
-    if _right_by_default(run):
+    if _harms_only_isolated_run(run):
         status += " in the isolated run, but not in a default session"
     style = {Status.OK: "bold green", Status.DIVERGED: "bold red"}.get(run.status, "bold yellow")
     console.line(status, style, hang="  ")
@@ -51,10 +54,10 @@ def _print_target(console: Console, report: Report, run: Run, gaps: Sequence[Run
     if show_all:
         _print_who_ran(console, run)
         _print_findings(console, run.findings, show_all=True)
-        _print_gaps(console, run, gaps, _EVERY_NODE)
+        _print_unjudged(console, run, unjudged_runs, _EVERY_NODE)
     else:
         _print_findings(console, [finding for _, finding in told_once(report, [run])], show_all=False)
-        _print_gaps(console, run, folded_gaps(gaps))
+        _print_unjudged(console, run, with_unjudged_folded(unjudged_runs))
 
 
 def _print_who_ran(console: Console, run: Run) -> None:
@@ -72,11 +75,16 @@ def _print_findings(console: Console, findings: Sequence[Finding], *, show_all: 
             _print_finding(console, FindingText(finding), show_all=show_all)
 
 
-def _print_gaps(console: Console, run: Run, gaps: Sequence[Run], forms: Forms | None = None) -> None:
-    for gap in gaps:
-        if gap.reason != Remark(Reason.IN_WHOLE_MODEL, run.reason):  # the target's status has said that one
-            console.line(f"{gap.status}: {sentence(gap.reason, forms)}.", "yellow", indent="- ", hang="    ")
-        _print_notes(console, gap, "    ")
+def _print_unjudged(
+    console: Console, run: Run, unjudged_runs: Sequence[Run], forms: Forms | None = None
+) -> None:
+    for unjudged in unjudged_runs:
+        repeats_status_line = unjudged.reason == Remark(Reason.IN_WHOLE_MODEL, run.reason)
+        if not repeats_status_line:
+            console.line(
+                f"{unjudged.status}: {sentence(unjudged.reason, forms)}.", "yellow", indent="- ", hang="    "
+            )
+        _print_notes(console, unjudged, "    ")
 
 
 def _print_notes(console: Console, run: Run, indent: str) -> None:
@@ -86,8 +94,8 @@ def _print_notes(console: Console, run: Run, indent: str) -> None:
 
 def _print_finding(console: Console, text: FindingText, *, show_all: bool) -> None:
     message = text.finding.message
-    any_input = message and message.has(Detail.DOES_NOT_LOAD)
-    example = f" Example: {text.example}." if text.example and not any_input else ""
+    fails_on_any_input = message and message.has(Detail.DOES_NOT_LOAD)
+    example = f" Example: {text.example}." if text.example and not fails_on_any_input else ""
     console.line(f"It {text.what}.{example} {text.why()}", indent="    ")
     if show_all:
         for nodes in text.finding.also_at:
@@ -95,8 +103,8 @@ def _print_finding(console: Console, text: FindingText, *, show_all: bool) -> No
     print_workaround(console, text, "    ")
 
 
-def _found(run: Run) -> str:
-    """Such as "2 faulty nodes". The nodes of a subgraph are not each at fault, so it counts once."""
+def _faulty_places_text(run: Run) -> str:
+    """Such as "2 faulty nodes". A faulty subgraph counts once, as its nodes are not each at fault."""
     kinds = {}  # by the nodes of each place
     for finding in run.findings:
         for nodes in (finding.nodes, *finding.also_at):
@@ -117,16 +125,18 @@ def _found(run: Run) -> str:
     return listed(counted(count, noun) for noun, count in counts.items() if count)
 
 
-def _target_summary(run: Run, gaps: Sequence[Run]) -> str:
-    """What was found on one target, and what was left open."""
-    parts = [_found(run)]
-    if _right_by_default(run):
+def _target_summary(run: Run, unjudged_runs: Sequence[Run]) -> str:
+    """One target's part of the closing line: what was found there, and what was not judged."""
+    parts = [_faulty_places_text(run)]
+    if _harms_only_isolated_run(run):
         parts.append("but none in a default session")
     if run.judged:
-        unchecked = sum(gap.points for gap in gaps)
-        if unchecked:
-            parts.append(f"{counted(unchecked, 'node')} not judged alone")
-        if run.unchecked > unchecked:
+        # In the runs of a model, each node is one point, and the model as a whole is one more.
+        unjudged_nodes = sum(unjudged.points for unjudged in unjudged_runs)
+        whole_is_unjudged = run.unchecked > unjudged_nodes
+        if unjudged_nodes:
+            parts.append(f"{counted(unjudged_nodes, 'node')} not judged alone")
+        if whole_is_unjudged:
             parts.append("the whole model not judged")
         if run.reason and run.reason.code in (Reason.OUT_OF_TIME, Reason.INTERRUPTED):
             parts.append("not finished")
@@ -134,6 +144,7 @@ def _target_summary(run: Run, gaps: Sequence[Run]) -> str:
 
 
 def _summary(report: Report) -> str:
+    """The closing line. Of each target's runs, the first is of the model and the rest of unjudged parts."""
     targets = [_target_summary(runs[0], runs[1:]) for runs in grouped(report.runs, lambda run: run.target)]
     partly_judged = not any_judged(report.runs) and any(run.coverage for run in report.runs)
     total = "No finding, but too little was judged" if partly_judged else verdict(report)

@@ -17,7 +17,7 @@ class Line(NamedTuple):
     heading: bool = False
 
 
-def _reference(record: Operator) -> str:
+def _reference_text(record: Operator) -> str:
     if record.evaluation.borrowed:
         return "onnx.reference" if record.evaluation.verified else "onnx.reference, unverified"
     return "stable + naive" if record.evaluation.naive else "stable"
@@ -45,7 +45,7 @@ def listing() -> Iterator[Line]:
             continue
         yield Line(family.replace("onnxruntime_", "ONNX Runtime's own: ").replace("_", " "), heading=True)
         for op, record in probed:
-            yield Line(f"{_reference(record)}; {record.budget}", f"  {op:<{width}}")
+            yield Line(f"{_reference_text(record)}; {record.budget}", f"  {op:<{width}}")
         yield Line()
     yield Line("left out", heading=True)
     for op, record in every:
@@ -63,7 +63,7 @@ def detail(op: str) -> Iterator[Line]:
     opset = schemas.default_opset(op)
     schema = Signature(op, opset).schema
     facts = {
-        "reference": _reference(record),
+        "reference": _reference_text(record),
         "budget": str(record.budget),
         "left out": record.unprobed,
         "versions": f"{', '.join(map(str, schemas.since_versions(op)))} (default {opset})",

@@ -91,7 +91,7 @@ def _print_as_list(console: Console, grid: Grid) -> None:
 
 
 def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = True) -> None:
-    """Prints a sentence for each finding. Neighbours with one cause say it once, after the last."""
+    """Prints a sentence for each finding. A cause that neighbours share is said once, after the last."""
     for _, neighbours in groupby(same_findings(runs), _target_and_cause):
         alike = list(neighbours)
         for count, (having, finding) in enumerate(alike, 1):

@@ -36,7 +36,7 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
 
 
 def _print_matrix(console: Console, matrix: dict[str, dict[str, str]], *, detailed: bool) -> None:
-    """Prints a row for each operator with a fault of its own, and lists the others by their statuses.
+    """Prints a row for each operator with an unshared fault, and lists the rest by their statuses.
 
     When `detailed` all get a row, and when the table is too wide all are listed.
     """
