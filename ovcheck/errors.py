@@ -71,7 +71,7 @@ class Mistakes:
         return results
 
     def each_reading(self, read: Callable[[T], R], readings: Iterable[T]) -> list[R]:
-        """Like `each`, where one text is read several times, as for each dtype: a place is blamed once."""
+        """Like `each`, for one text that is read several times, such as per dtype. Blames a place once."""
         results = []
         for reading in readings:
             try:
@@ -165,6 +165,6 @@ def own_failure(what: str, error: Exception) -> str:
     where = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
         module = frame.f_globals.get("__name__", "")
-        if module.startswith("ovcheck"):  # the innermost of ours wins
+        if module.startswith("ovcheck"):  # the innermost frame in ovcheck wins
             where = f" (in {module}, line {line})"
     return f"ovcheck failed{what}: {type(error).__name__}: {last_line(error)}{where}"

@@ -67,7 +67,7 @@ def write_whole(path: Path, content: str | bytes, *, durable: bool = True) -> No
     A file that is not `durable` survives a kill or a full disk, but perhaps not a power cut.
     """
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    destination = Path(os.path.realpath(path))  # so that a symbolic link stays one
+    destination = Path(os.path.realpath(path))  # so that a symbolic link stays a link
     temporary = _beside(destination)
     try:
         if stream := standard_stream(path):
@@ -107,7 +107,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        with contextlib.suppress(OSError):  # a run that waits for it notices, and makes another
+        with contextlib.suppress(OSError):  # a run that waits for the lock notices, and makes a new file
             Path(lock.lock_file).unlink()
         lock.release()
 

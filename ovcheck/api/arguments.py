@@ -74,7 +74,7 @@ class Arguments:
     def share(self, name: str, default: Default, *, one_is_all: bool) -> float | Default:
         """A share, from 0.05, "0.05" or "5%".
 
-        A bare number above 1 is refused, as it could be a percentage. So is 1 itself, unless `one_is_all`.
+        A bare number above 1 could be a percentage, and is refused. So is 1 itself, unless `one_is_all`.
         """
         value = self._values.get(name)
         if value is None:
@@ -93,7 +93,7 @@ class Arguments:
     def items(self, name: str) -> list[Any]:
         """A list, for which a single value also serves.
 
-        An empty one is refused: it is a mistake more often than a wish for the default.
+        An empty list is refused: it is a mistake more often than a wish for the default.
         """
         items = as_list(self._values.get(name))
         if self.is_given(name) and not items:

@@ -58,7 +58,7 @@ class Bisection:
         oldest_early = self._request.first is not None
         try:
             while version := next_release(self._listed, self._tried, oldest_early=oldest_early):
-                self._tried[version] = self._check(version)
+                self._tried[version] = self._check_release(version)
         except KeyboardInterrupt:
             interrupted = True
         except Unreachable as error:  # every other release would fail alike
@@ -66,15 +66,15 @@ class Bisection:
         errors += dict.fromkeys(self._ovcheck_failures)
         return CheckResult(self._report(errors, interrupted), self._calls, interrupted)
 
-    def _installing(self, requirement: str) -> None:
+    def _announce_install(self, requirement: str) -> None:
         self._installs += 1
         self._announce(f"installing {requirement} (release {len(self._tried) + 1} of this search)...")
 
-    def _check(self, version: str) -> Report | Remark:
+    def _check_release(self, version: str) -> Report | Remark:
         """Runs the cases on one release. Gives its report, or why it could not run them."""
         check = self._request.check._replace(envs=[f"{self._request.package}=={version}"])
         try:
-            targets = check.targets(self._installing)
+            targets = check.targets(self._announce_install)
         except Unreachable:
             raise
         except (InputError, MeasurementError) as error:
@@ -86,7 +86,7 @@ class Bisection:
             raise KeyboardInterrupt
         if any(run.reason and run.reason.code is Reason.OVCHECK_FAILED for run in result.report.runs):
             self._ovcheck_failures += result.report.errors
-        # A timeline quotes the run's reason, and no report of the search lists the broken providers.
+        # The search's report lists no broken providers, so why one is broken goes into its runs' reason.
         broken = {target.label: quoted(why) for target, why in pool.broken.items()}
         runs = [replace(run, reason=broken.get(run.target, run.reason)) for run in result.report.runs]
         report = replace(result.report, runs=runs)

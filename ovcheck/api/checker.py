@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 ProgressBar = Callable[[float], AbstractContextManager[Callable[[float], None]]]
 # Given a report that holds only some findings, and their calls.
 Found = Callable[["Report", "Mapping[str, Counterexample]"], object]
-_LEAST_SECONDS_TO_READ = 2  # there is no report without the model, so the shortest limit waits for that
+_LEAST_SECONDS_TO_READ = 2  # no report can be made without the model, so even a shorter --time allows this
 
 
 def no_progress_bar(total: float) -> AbstractContextManager[Callable[[float], None]]:
@@ -76,7 +76,7 @@ class Checker:
     settings: Settings
     baseline: Report | None = None
     progress_bar: ProgressBar = no_progress_bar
-    envs_named: bool = False  # then each must run something
+    envs_named: bool = False  # the user named the environments, so each must run something
     inputs_read: Callable[[], None] = lambda: None  # called before any work, which it may refuse
     accepted: Sequence[Entry] | None = None
     found: Found | None = None  # told of the findings of a scan or a fuzz run as they are made
@@ -132,7 +132,7 @@ class Checker:
                 command="scan",
                 cases=named,
                 progress=progress,
-                finished=lambda done: self._tell(list(done.runs.values()), done.counterexamples),
+                finished=lambda done: self._report_found(list(done.runs.values()), done.counterexamples),
             )
         arguments = ["--exhaustive"] if exhaustive else []
         if request.dtypes and variants:
@@ -150,7 +150,7 @@ class Checker:
         self.inputs_read()
         settings = replace(self.settings, min_coverage=request.min_coverage)
         with self.progress_bar(request.graphs or seconds) as progress:
-            result = fuzz(work, self.pool, settings, progress, self._tell)
+            result = fuzz(work, self.pool, settings, progress, self._report_found)
         assert result.report.fuzzing is not None
         arguments = [*work.named, f"--seed {request.seed}", f"--graphs {result.report.fuzzing.graphs}"]
         return self._completed(result, arguments)
@@ -169,8 +169,8 @@ class Checker:
         unmet = _unmet_limits(result.report, request.min_coverage)
         return self._completed(result, _model_arguments(request), unmet)
 
-    def _tell(self, runs: list[Run], calls: Mapping[str, Counterexample]) -> None:
-        """Hands the findings of these runs to `found`, in a report of their own."""
+    def _report_found(self, runs: list[Run], calls: Mapping[str, Counterexample]) -> None:
+        """Hands the findings of these runs to `found`, in a report that holds only these runs."""
         from msgspec import structs
 
         from ovcheck.engine.scheduler import empty_report
@@ -302,7 +302,7 @@ def _model_arguments(request: ModelRequest) -> list[str]:
 
 
 def _unmet_limits(report: Report, min_coverage: float | None) -> list[str]:
-    """An error for each limit that the user set and the check did not meet. They count beside findings."""
+    """An error for each limit that the user set and the check did not meet, even if it made findings."""
     from ovcheck.render.remarks import sentence
 
     late = [run for run in report.runs if run.reason and run.reason.code is Reason.OUT_OF_TIME]

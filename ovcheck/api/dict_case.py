@@ -20,15 +20,15 @@ _SHOWN_KEY_CHARACTERS = 40  # the path to a value that is nested too deep would 
 
 
 def dict_case(data: Mapping[Any, Any], name: str) -> Case:
-    """The case that a dict stands for. `name` is its name unless it has one. Raises InputError."""
+    """The case that a dict stands for. `name` is used if the dict has no name. Raises InputError."""
     data = {str(key).lower(): value for key, value in data.items()}
     typed = "op" in data and data.get("dtype") is None  # a graph declares its own types
     if isinstance(expect := data.get("expect"), Mapping):
-        data["expect"] = {key: _described(item, typed=False) for key, item in expect.items()}
+        data["expect"] = {key: _with_dtype_and_shape(item, typed=False) for key, item in expect.items()}
     if isinstance(inputs := data.get("inputs"), Mapping):
-        data["inputs"] = {key: _described(item, typed) for key, item in inputs.items()}
+        data["inputs"] = {key: _with_dtype_and_shape(item, typed) for key, item in inputs.items()}
     elif isinstance(inputs, list | tuple):
-        data["inputs"] = [_described(item, typed) for item in inputs]
+        data["inputs"] = [_with_dtype_and_shape(item, typed) for item in inputs]
     place = SourceLocation(name)
     tree = _tree(data, place)
     case = read_case(tree, name)
@@ -37,7 +37,7 @@ def dict_case(data: Mapping[Any, Any], name: str) -> Case:
     return case
 
 
-def _described(given: Any, typed: bool) -> Any:
+def _with_dtype_and_shape(given: Any, typed: bool) -> Any:
     """An input with its array's dtype and shape spelled out, as its values alone do not tell them."""
     fields = {"value": given} if isinstance(given, np.ndarray | np.generic) else given
     if not isinstance(fields, Mapping):

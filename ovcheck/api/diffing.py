@@ -18,12 +18,12 @@ class DiffResult:
     old: Report
     new: Report
     changes: Changes
-    shown_changes: Changes  # the same, with each provider under its own version
+    shown_changes: Changes  # the same, with each provider labelled by the version of its package
     is_pass: bool
     doubt: str  # why the new report is no pass whatever changed; empty if there is no such reason
 
     def markdown(self) -> str:
-        """The changes as a page to publish, so with neutral names for a model's own."""
+        """The changes as a page to publish, with neutral names in place of a model's names."""
         from ovcheck.render.markdown_changes import render_changes
         from ovcheck.render.public import published_changes
 

@@ -56,10 +56,10 @@ def run(cases: Case | Iterable[Case], *, allow_code: bool = False, **options: Un
         if suite.mistakes:
             raise InputError.of(suite.mistakes)
         for warning in suite.warnings:
-            warnings.warn(warning, stacklevel=4)  # past `_check` and `run`
+            warnings.warn(warning, stacklevel=4)  # past `_check_on_runners` and `run`
         return checker.run(suite, allow_code=request.allow_code)
 
-    return _check(request.check, run_cases)
+    return _check_on_runners(request.check, run_cases)
 
 
 def scan(
@@ -73,7 +73,7 @@ def scan(
     """Probes operators with no case; all of them by default."""
     arguments = _arguments(Options, options, ops=ops, dtypes=dtypes, opsets=opsets, exhaustive=exhaustive)
     request = requests.scan_request(arguments)
-    return _check(request.check, lambda checker: checker.scan(request))
+    return _check_on_runners(request.check, lambda checker: checker.scan(request))
 
 
 def fuzz(
@@ -90,7 +90,7 @@ def fuzz(
         Options, options, ops=ops, time=time, graphs=graphs, seed=seed, min_coverage=min_coverage
     )
     request = requests.fuzz_request(arguments)
-    return _check(request.check, lambda checker: checker.fuzz(request))
+    return _check_on_runners(request.check, lambda checker: checker.fuzz(request))
 
 
 def check_model(
@@ -115,7 +115,7 @@ def check_model(
         time=time,
     )
     request = requests.model_request(arguments)
-    return _check(request.check, lambda checker: checker.check_model(request))
+    return _check_on_runners(request.check, lambda checker: checker.check_model(request))
 
 
 def compare(
@@ -199,7 +199,7 @@ def _arguments(allowed: type, options: Mapping[str, object], **named: object) ->
     return Arguments({**named, **options})
 
 
-def _check(request: requests.CheckRequest, work: Callable[[Checker], CheckResult]) -> Report:
+def _check_on_runners(request: requests.CheckRequest, work: Callable[[Checker], CheckResult]) -> Report:
     """Starts the runners, and does the work on them."""
     with start_runners(request.targets(), request.timeout) as pool:
         from ovcheck.baseline.accepted_file import read_accepted

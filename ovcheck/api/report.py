@@ -282,7 +282,7 @@ def _finding(run: internal.Run, shown: internal.Run, item: internal.Finding) -> 
 
 
 def _number(stored: float | str | None) -> float | None:
-    """A report holds infinities and NaN as text."""
+    """A stored number as a Python number. A report holds infinities and NaN as text."""
     return float(stored) if isinstance(stored, str) else stored
 
 

@@ -235,7 +235,7 @@ def _min_coverage(arguments: Arguments) -> float | None:
 
 
 def _provider_options(arguments: Arguments) -> list[ProviderOption]:
-    """From a dict of dicts in Python, and from PROVIDER:KEY=VALUE on the command line."""
+    """Reads the provider options: a dict of dicts in Python, and PROVIDER:KEY=VALUE on the command line."""
     name = "provider_options"
     options = []
     if arguments.from_python:
@@ -266,7 +266,11 @@ def _cases(arguments: Arguments) -> list[GivenCase]:
 
 
 def _refuse_missing_file(text: str, *, is_path: bool) -> None:
-    """The command line takes the bundled case of a missing file's name, and says so. The API is silent."""
+    """Raises InputError if a case that is spelled like a file does not exist.
+
+    The command line runs the bundled case of that name instead, with a note. The API prints no notes, so
+    it would run another case unnoticed.
+    """
     names_file = is_path or not text or re.search(r"^cases\b|\.yaml$", text, re.IGNORECASE)
     if names_file and not os.path.lexists(text):
         raise InputError(f"{text}: no such file or folder. A bundled case goes by its bare name.")
@@ -286,7 +290,7 @@ def _inputs(arguments: Arguments) -> GivenInputs:
 
 
 def _shapes(arguments: Arguments) -> list[GivenShape]:
-    """From a dict in Python, and from NAME=1x128 on the command line."""
+    """Reads the inputs' shapes: a dict in Python, and NAME=1x128 on the command line."""
     from ovcheck.plan.given_inputs import shape_from_sizes, shape_from_text
 
     if not arguments.from_python:

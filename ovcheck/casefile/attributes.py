@@ -18,21 +18,21 @@ def read_attribute(name: str, kind: int, item: YamlNode, dtype: DType) -> Any:
             return onnx_type(dtypes.parse_dtype(item.text(), item.place))
         return literals.whole(item)
     if kind == AttributeProto.FLOAT:
-        return _float(item, dtype)
+        return _read_float(item, dtype)
     if kind == AttributeProto.STRING:
         return pasted.plain_signs(item.text())
     if kind == AttributeProto.INTS:
         return [literals.whole(entry) for entry in item.items()]
     if kind == AttributeProto.FLOATS:
-        return [_float(entry, dtype) for entry in literals.numbers(item).items()]
+        return [_read_float(entry, dtype) for entry in literals.numbers(item).items()]
     if kind == AttributeProto.STRINGS:
         return [entry.text() for entry in item.items()]
     if kind == AttributeProto.TENSOR:
-        return _tensor(item)
+        return _read_tensor(item)
     raise item.error("this kind of attribute cannot be written here. Use 'graph' instead of 'op'.")
 
 
-def _tensor(item: YamlNode) -> Array:
+def _read_tensor(item: YamlNode) -> Array:
     fields = item.fields(("value", "dtype")) if isinstance(item.value, dict) else {"value": item}
     if "value" not in fields:
         raise item.error("write a tensor, or {value: ..., dtype: ...}.")
@@ -40,5 +40,5 @@ def _tensor(item: YamlNode) -> Array:
     return np.atleast_1d(literals.tensor(fields["value"], dtype))
 
 
-def _float(item: YamlNode, dtype: DType) -> float:
+def _read_float(item: YamlNode, dtype: DType) -> float:
     return literals.number(item, dtype if dtypes.is_float(dtype) else dtypes.FLOAT32)

@@ -58,7 +58,13 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
                     raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")
                 normal = dtypes.is_float(wanted.dtype)
                 sources[port.name] = Seeded(
-                    normal, (0, 1), _DEFAULT_DRAWS, 0, position, wanted.shape, wanted.dtype
+                    normal,
+                    parameters=(0, 1),
+                    count=_DEFAULT_DRAWS,
+                    seed=0,
+                    position=position,
+                    shape=wanted.shape,
+                    dtype=wanted.dtype,
                 )
                 continue
             if spec.dtype is not None and spec.dtype != wanted.dtype:
@@ -74,7 +80,7 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
 
 
 def _shapes_of(source: Source) -> Iterator[tuple[int, ...]]:
-    """The shapes of a source's tensors. Only listed ones can differ."""
+    """The shapes of a source's tensors. Only the tensors of a Listed source can differ in shape."""
     tensors = source.tensors if isinstance(source, Listed) else source.take(np.zeros(1, int))
     return (tensor.shape for tensor in tensors)
 
@@ -92,7 +98,7 @@ def _brings_a_shape(spec: InputSpec | None) -> bool:
 
 
 def _locate_inputs(case: Case, graph: Graph, mistakes: Mistakes) -> dict[str, InputSpec]:
-    """The case's inputs by the graph's names for them. Those that it lacks are noted in `mistakes`."""
+    """The case's inputs by the graph's names for them. An input that the graph lacks goes to `mistakes`."""
     names = [port.name for port in graph.model.graph.input]
     known: dict[str | int, str] = {name.lower(): name for name in names}
     known.update({name: name for name in names})

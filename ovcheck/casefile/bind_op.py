@@ -49,7 +49,7 @@ def with_shorthand(case: Case, first: InputSpec | None) -> InputSpec | None:
 def read_overrides(case: Case, signature: Signature, dtype: DType) -> Overrides:
     """What a case with no inputs changes in the built-in probes. Raises InputError or Overflow."""
     mistakes = Mistakes(defer=(Overflow,))
-    overrides = _overrides(case, signature, dtype, {}, mistakes)
+    overrides = _overrides(case, signature, dtype, chosen={}, mistakes=mistakes)
     mistakes.check()
     return overrides
 
@@ -57,7 +57,10 @@ def read_overrides(case: Case, signature: Signature, dtype: DType) -> Overrides:
 def _overrides(
     case: Case, signature: Signature, dtype: DType, chosen: Mapping[int, DType], mistakes: Mistakes
 ) -> Overrides:
-    """The case's attributes, outputs and tolerance. An attribute that is an input here becomes a constant."""
+    """The case's attributes, outputs and tolerance.
+
+    An attribute that this opset takes as an input becomes a constant input.
+    """
     attributes: dict[str, Any] = {}
     constants: dict[int, Array] = {}
 
@@ -111,7 +114,7 @@ def bind_op(case: Case, signature: Signature, dtype: DType, notes: list[Remark])
             sources[place] = read_source(spec, port, case.folder, notes, zipped=case.zipped)
             if spec.constant is not None:
                 constants[place] = spec.constant
-    mistakes.add(*_missing(case, signature))
+    mistakes.add(*_missing_mistakes(case, signature))
     mistakes.check()
     with _blamed_on(case.place_of("inputs", "sweep", "op")):
         return assemble(signature, sources, constants, attributes, overrides.outputs, zipped=case.zipped)
@@ -134,7 +137,7 @@ def _input_dtype(signature: Signature, position: int, dtype: DType, chosen: Mapp
 
 
 def _locate_inputs(case: Case, signature: Signature, mistakes: Mistakes) -> dict[str | int, InputSpec]:
-    """The case's inputs by position, or by name where one is an attribute at this opset."""
+    """The case's inputs by position, or by name for an input that is an attribute at this opset."""
     specs: dict[str | int, InputSpec] = {}
 
     def locate(key: str | int) -> None:
@@ -158,7 +161,7 @@ def _locate_inputs(case: Case, signature: Signature, mistakes: Mistakes) -> dict
 def _chosen_dtypes(
     signature: Signature, dtype: DType, specs: Mapping[str | int, InputSpec], mistakes: Mistakes
 ) -> dict[int, DType]:
-    """The inputs' own dtypes. A wrong one is left out, so that no other input takes it over."""
+    """The dtypes that inputs name, by position. A wrong dtype is left out, so no other input inherits it."""
     chosen = {}
     for position, spec in specs.items():
         if isinstance(position, int) and spec.dtype is not None:
@@ -167,7 +170,7 @@ def _chosen_dtypes(
     return chosen
 
 
-def _missing(case: Case, signature: Signature) -> list[InputError]:
+def _missing_mistakes(case: Case, signature: Signature) -> list[InputError]:
     """A mistake for each required input and attribute that is not written."""
     positions = set(range(len(signature.formals)))
     names = set(signature.attribute_types)
@@ -184,7 +187,8 @@ def _missing(case: Case, signature: Signature) -> list[InputError]:
 def _unwritten(case: Case, signature: Signature) -> set[str | int]:
     """The inputs by position and the attributes by name that the case surely leaves out.
 
-    Where a name or a section is wrong, it may stand for any of its kind, so none of those counts.
+    A wrong input name may have been meant for any input, so then no input counts as left out. The same holds
+    for attributes, and for a section that cannot be read.
     """
     positions = set(range(len(signature.formals)))
     names = set(signature.attribute_types)
@@ -213,7 +217,9 @@ def _as_attribute(case: Case, signature: Signature, name: str, spec: InputSpec, 
         read_as = dtypes.INT64
     else:
         raise NotInSchema(f"'{name}' is an attribute. Move it under 'attributes'.")
-    source = read_source(spec, InputPort(name, 0, read_as), case.folder, [], zipped=False)
+    source = read_source(
+        spec, InputPort(name, position=0, dtype=read_as), case.folder, notes=[], zipped=False
+    )
     if source.count != 1:
         fact = f"'{name}' is an attribute at opset {signature.opset}"
         raise NotInSchema(f"{fact}, so it takes one value. Use a later opset.")

@@ -45,8 +45,8 @@ class Case:
     description: str = ""
     link: str = ""
     timed: bool = False  # its op or graph is then read later, once for each size
-    larger: bool = False  # it is a timing case at a further size, whose reference may take long
-    mistakes: tuple[InputError, ...] = ()  # found so far; planning raises them with its own
+    larger: bool = False  # it is a timing case above its smallest size, whose reference may take long
+    mistakes: tuple[InputError, ...] = ()  # found so far; planning raises them with those that it finds
     warnings: tuple[str, ...] = ()
     # By key, the mistake that leaves it unknown. A check that needs the key is then left out.
     unread: Mapping[str, InputError] = field(default_factory=dict)

@@ -29,7 +29,7 @@ def continues(text: str, piece: Piece) -> bool:
         return text.count("(") > text.count(")")
     if text.startswith(OPENING_QUOTES):
         return not text.endswith(CLOSING_QUOTES)
-    # Only a leading zero shows that the piece is no number by itself, unless the text has one too.
+    # Only a leading zero shows that the piece is no number by itself, unless the text has such a zero too.
     has_leading_zero = piece.text.startswith("0") and piece.text[1:2].isdigit()
     if not has_leading_zero or re.match(r"[+-]?0\d", text):
         return False
@@ -87,7 +87,10 @@ def as_one_number(text: str) -> str | None:
 
 
 def doubtful(groups: Iterable[str], key: str = "") -> str | None:
-    """The first group such as `0,5`, unless another shows that commas with no space separate values."""
+    """The first group that may be one number, such as `0,5`, or else None.
+
+    A group such as `1,2,3` shows that commas with no space separate values here, so then none is in doubt.
+    """
     kinds = [_THOUSANDS] if key.rpartition(".")[2].lower() in _WHOLE else [_THOUSANDS, _DECIMAL]
     tight = [group for group in groups if "," in group]
     for group in tight:

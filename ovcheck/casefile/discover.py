@@ -35,7 +35,7 @@ def bundled_folder() -> Path:
 
 
 def _files_under(folder: Path) -> list[Path]:
-    """The YAML files at any depth. A folder that cannot be listed counts as one, to give its error later."""
+    """The YAML files at any depth. A folder that cannot be listed counts as a file, to fail when read."""
     files: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=lambda error: files.append(Path(error.filename))):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -44,7 +44,7 @@ def _files_under(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def _bundled() -> dict[str, Path]:
+def _bundled_paths() -> dict[str, Path]:
     """The bundled files and folders, by each name that they go by."""
     root = bundled_folder()
     files = _files_under(root)
@@ -64,7 +64,7 @@ def find_files(argument: str) -> list[Path]:
     except OSError as error:
         raise place.error(f"cannot read it: {error.strerror}.") from error
     if not exists:
-        bundled = _bundled()
+        bundled = _bundled_paths()
         name = argument.lower().removeprefix("cases/").removesuffix(".yaml").rstrip("/") or "cases"
         if name not in bundled:
             raise place.error(f"no such file, folder or bundled case. {suggest(path.stem, bundled)}")
@@ -96,7 +96,7 @@ def load_suite(
             suite.warnings += list(warnings)[:_SHOWN_MISTAKES]
             for case in cases:
                 with mistakes:
-                    _add(suite, case, named.setdefault(case.name, case), plan_timed)
+                    _add_case(suite, case, named.setdefault(case.name, case), plan_timed)
             mistakes.check()
     return suite
 
@@ -131,7 +131,7 @@ def _noting(suite: Suite, file: str) -> Iterator[None]:
             suite.errors.append(f"{file}: and {len(hidden):,} more. Correct these first.")
 
 
-def _add(suite: Suite, case: Case, first: Case, plan_timed: Callable[[Case], list[Any]]) -> None:
+def _add_case(suite: Suite, case: Case, first: Case, plan_timed: Callable[[Case], list[Any]]) -> None:
     """Plans the case into the suite, or raises InputError. `first` is the first case of that name."""
     mistakes = Mistakes(case.mistakes)
     if case.name and first is not case:

@@ -52,13 +52,13 @@ def _graph_variant(case: Case, graph: Graph) -> Variant:
     from ovcheck.casefile.bind_graph import bind_graph  # an `op` case starts sooner without it
 
     variant = Variant(case.name, graph.op, graph.opset, graph_dtype(graph))
-    return _bound(case, variant, partial(bind_graph, graph=graph))
+    return _with_case_inputs(case, variant, partial(bind_graph, graph=graph))
 
 
 def _op_variants(case: Case, mistakes: Mistakes) -> list[Variant]:
     if signatures := mistakes.each(partial(_signature, case), case.opsets):
         return _variants_at(case, signatures, mistakes)
-    # No opset is right, so the rest is held to the version that it fits best.
+    # No named opset is valid, so the rest of the case is checked at the opset that gives the fewest mistakes.
     trials = []
     for opset in (schemas.default_opset(case.op), *schemas.since_versions(case.op)):
         trial = Mistakes()
@@ -90,7 +90,7 @@ def _variants_at(case: Case, signatures: list[Signature], mistakes: Mistakes) ->
         try:
             return _op_variant(case, variant, signature, dtype)
         except InputError as error:
-            # One case cannot suit every version. It must suit the default one.
+            # With `opset: all`, the case must fit the default opset. Other opsets that fail are skipped.
             if not every_opset or signature.opset == schemas.default_opset(case.op):
                 raise
             reason = str(error.mistakes[0]).rstrip(".")
@@ -103,8 +103,8 @@ def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType
     if dtype not in schemas.variant_dtypes(signature.schema):
         return replace(variant, skipped=Remark(Reason.NO_SUCH_DTYPE, case.op, dtype.name))
     if case.inputs or not signature.formals:
-        return _bound(case, variant, partial(bind_op, signature=signature, dtype=dtype))
-    return _probed(case, variant, signature, dtype)
+        return _with_case_inputs(case, variant, partial(bind_op, signature=signature, dtype=dtype))
+    return _with_probes(case, variant, signature, dtype)
 
 
 def _signature(case: Case, opset: int) -> Signature:
@@ -115,7 +115,7 @@ def _signature(case: Case, opset: int) -> Signature:
     return Signature(case.op, opset)
 
 
-def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
+def _with_probes(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
     """The variant with the built-in probes as its experiments, for a case that gives no inputs."""
     mistakes = Mistakes(defer=(Overflow,))
     if "expect" in case.fields and "inputs" not in case.unread:
@@ -138,7 +138,7 @@ def _probed(case: Case, variant: Variant, signature: Signature, dtype: DType) ->
     return replace(variant, experiments=experiments)
 
 
-def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
+def _with_case_inputs(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
     """The variant with one experiment: the points that `bind` makes of the case's inputs, once checked."""
     notes: list[Remark] = []
     try:
@@ -154,7 +154,7 @@ def _bound(case: Case, variant: Variant, bind: "partial[Points]") -> Variant:
     except MemoryError as error:
         place = case.place_of("graph", "model", "inputs")
         raise place.error("the inputs do not fit in memory. Use smaller shapes.") from error
-    experiment = Experiment(points, tolerance=case.tolerance, expect=_expected(case, points, types))
+    experiment = Experiment(points, tolerance=case.tolerance, expect=_expected_outputs(case, points, types))
     return replace(variant, experiments=lambda: [experiment], notes=tuple(notes))
 
 
@@ -173,16 +173,16 @@ def _check_counts(case: Case, points: Points) -> None:
     place.check_limit(sessions, "different constants", limits.SESSIONS, "Say 'constant: false'.")
 
 
-def _expected(case: Case, points: Points, types: Mapping[str, DType]) -> dict[str, Array]:
+def _expected_outputs(case: Case, points: Points, types: Mapping[str, DType]) -> dict[str, Array]:
     """The outputs that the case states for its one point, if it states any."""
     if "expect" not in case.fields:
         return {}
     if points.count != 1:
         raise case.place_of("expect").error(f"'expect' needs one point, but the case has {points.count:,}.")
-    return _stated(case, types, output_shapes(points))
+    return _read_expect(case, types, output_shapes(points))
 
 
-def _stated(
+def _read_expect(
     case: Case, types: Mapping[str, DType], shapes: Mapping[str, tuple[int, ...]] = {}
 ) -> dict[str, Array]:
     """The tensors under `expect`, by output. They must have the `shapes` that are known."""
@@ -213,4 +213,4 @@ def _check_expect_alone(case: Case, mistakes: Mistakes) -> None:
             history = (formal.name for other in schemas.schema_history(case.op) for formal in other.outputs)
             names = [f"{name}_out" if name in inputs else name for name in history]
     types = dict.fromkeys(names or case.section("expect"), dtypes.FLOAT64)
-    mistakes.each_reading(partial(_stated, case), [types])
+    mistakes.each_reading(partial(_read_expect, case), [types])

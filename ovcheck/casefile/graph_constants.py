@@ -21,8 +21,8 @@ def settle(name: str, tensor: TensorProto, place: SourceLocation) -> None:
     dtype = numpy_type(tensor.data_type)
     values = np.array(tensor.int32_data)
     size = math.prod(tensor.dims)
-    whole = "INT" in TensorProto.DataType.Name(tensor.data_type)
-    type_info = ml_dtypes.iinfo if whole else ml_dtypes.finfo
+    is_integer = "INT" in TensorProto.DataType.Name(tensor.data_type)
+    type_info = ml_dtypes.iinfo if is_integer else ml_dtypes.finfo
     info = type_info(dtype)
     bits = info.bits
 
@@ -37,7 +37,7 @@ def settle(name: str, tensor: TensorProto, place: SourceLocation) -> None:
             raise place.error(f"'{name}' needs {wanted}, and has {len(values)}. Change them or the shape.")
         check_range(-128, 255, "packed bytes", "Write one value for each element")
         return
-    if whole:
+    if is_integer:
         check_range(int(info.min), int(info.max), f"{dtype.name} values", "Change it, or use a wider type")
     else:
         fix = "Write the bit pattern, or Cast a float constant"
@@ -47,7 +47,7 @@ def settle(name: str, tensor: TensorProto, place: SourceLocation) -> None:
 
 
 def _packed(values: Array, bits: int) -> Array:
-    """The bytes that hold these values of so many bits each, the first of a byte in its lowest bits."""
+    """The bytes that hold these values of `bits` bits each. A byte's first value is in its lowest bits."""
     shifts = np.arange(0, 8, bits)
     padding = -len(values) % len(shifts)
     by_byte = np.pad(values % 2**bits, (0, padding)).reshape(-1, len(shifts))

@@ -16,7 +16,7 @@ def _numbered_lines(item: YamlNode) -> Iterator[tuple[int, str]]:
     """Each line of the text, after its number in the file."""
     lines = item.text().split("\n")
     first = item.place.line
-    if len(lines) > 1:  # such text starts below its key
+    if len(lines) > 1:  # text of several lines starts on the line below its key
         first += 1
     return enumerate(lines, first)
 
@@ -31,7 +31,7 @@ def constant_places(item: YamlNode) -> dict[str, SourceLocation]:
 
 
 def graph_places(item: YamlNode) -> dict[str, SourceLocation]:
-    """The line that gives each result, and under "" the one that declares the outputs."""
+    """The line that gives each result, and under "" the line that declares the outputs."""
     places: dict[str, SourceLocation] = {}
     for number, line in _numbered_lines(item):
         names = [name for match in _STATEMENT.finditer(line) for name in re.findall(_NAME, match[1])]

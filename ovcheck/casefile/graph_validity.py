@@ -79,9 +79,9 @@ class GraphCheck:
 
 
 def _dimensions_at_odds(case: Case, graph: Graph, tensors: Mapping[str, Array]) -> Iterator[InputError]:
-    """A mistake for each size that differs from the first one of its dimension's name.
+    """A mistake for each named dimension whose size differs from the first size that had this name.
 
-    An optimizer may rely on equal names, so a provider is not to blame for what follows.
+    An optimizer may assume that equal names mean equal sizes, so a provider would not be to blame.
     """
     first: dict[str, tuple[str, int]] = {}
     for port in graph.model.graph.input:

@@ -46,9 +46,9 @@ def parse_text(item: YamlNode) -> onnx.GraphProto:
 
 
 def _misspelled(node: onnx.NodeProto) -> Iterator[str]:
-    """A sentence on each attribute of one of ONNX Runtime's operators that is nearly a known one.
+    """A sentence on each unknown attribute that is close to a known name, for ONNX Runtime's own operators.
 
-    Any other unknown attribute may be one of a later release.
+    Any other unknown attribute may belong to a later release.
     """
     op = qualified(node.domain, node.op_type)
     if op not in onnxruntime_schemas.OPERATORS:
@@ -85,7 +85,7 @@ def _syntax_error(place: SourceLocation, text: str, message: str) -> InputError:
         number = int(match[1])
         lines = text.split("\n")
         suspect = lines[number - 1] if number <= len(lines) else ""
-        if len(lines) > 1:  # such text starts below its key
+        if len(lines) > 1:  # text of several lines starts on the line below its key
             place = replace(place, line=place.line + number)
     if odd := pasted.odd_character(suspect):
         return place.error(f"not valid ONNX text. {odd}")

@@ -19,6 +19,8 @@ from ovcheck.numerics.conversion import Overflow, convert, refuse_overflow
 from ovcheck.numerics.sources import Listed, Seeded, Source, Swept, fixed
 from ovcheck.results.remarks import Remark
 
+_SCALAR_SHAPE: tuple[int, ...] = ()
+
 
 @dataclass(frozen=True)
 class InputPort:
@@ -27,7 +29,7 @@ class InputPort:
     name: str
     position: int
     dtype: DType
-    shape: tuple[int, ...] | None = None  # for a source that names none
+    shape: tuple[int, ...] | None = None  # used where the case gives no shape
 
 
 def read_source(
@@ -58,7 +60,7 @@ def read_source(
         mistakes.check()
         return Swept(sweep, template, slots)
     with mistakes:
-        source = _unswept(spec.source, item, port, shape, folder)
+        source = _read_unswept(spec.source, item, port, shape, folder)
     mistakes.check()
     return source
 
@@ -72,16 +74,17 @@ def mistakes_alone(spec: InputSpec, folder: Path) -> list[InputError]:
     if item := spec.fields.get(spec.source):
         with mistakes, contextlib.suppress(Overflow):
             if spec.source == "sweep":
-                read_sweep(item, spec.dtype or dtypes.FLOAT32, [], keep_order=False)
+                read_sweep(item, spec.dtype or dtypes.FLOAT32, notes=[], keep_order=False)
             elif spec.source == "file":
                 _read_file(item, folder)
             else:
-                _unswept(spec.source, item, InputPort("", 0, spec.dtype or dtypes.FLOAT64), None, folder)
+                any_port = InputPort(name="", position=0, dtype=spec.dtype or dtypes.FLOAT64)
+                _read_unswept(spec.source, item, any_port, shape=None, folder=folder)
     return mistakes.found
 
 
 def read_stated(item: YamlNode, dtype: DType) -> Array:
-    """A tensor under `expect`. A value beyond the dtype is rounded to infinity, as a result would be."""
+    """A tensor under `expect`. A value beyond the dtype is rounded to infinity, like a real result."""
     fields = item.fields(("value", "shape")) if isinstance(item.value, dict) else {"value": item}
     shape = literals.shape(fields["shape"]) if "shape" in fields else None
     if "value" not in fields:
@@ -90,36 +93,45 @@ def read_stated(item: YamlNode, dtype: DType) -> Array:
         return np.zeros(shape, dtype)
     values, written = literals.nested(fields["value"], lambda leaf: literals.number(leaf, dtype))
     tensor = literals.as_array(values, dtype).reshape(written)
-    return _shaped(tensor, shape, InputPort("", 0, dtype), fields["value"]).copy()
+    shapeless_port = InputPort(name="", position=0, dtype=dtype)
+    return _reshaped_or_filled(tensor, shape, shapeless_port, fields["value"]).copy()
 
 
-def _unswept(
+def _read_unswept(
     key: str, item: YamlNode, port: InputPort, shape: tuple[int, ...] | None, folder: Path
 ) -> Source:
     """The source under `key`, which is `value`, `points`, `random` or `file`."""
     if key == "random":
-        return _drawn(item, port, _first_shape(shape, port.shape))
+        return _read_random(item, port, _first_shape(shape, port.shape))
     if key == "file":
-        return fixed(_shaped(_from_file(item, port, folder), shape, port, item))
+        return fixed(_reshaped_or_filled(_from_file(item, port, folder), shape, port, item))
     points = literals.numbers(item).items() if key == "points" else [item]
     if not points:
         raise item.error("the list is empty. Add a tensor.")
     mistakes = Mistakes(defer=(Overflow,))
-    tensors = mistakes.each(lambda one: _shaped(literals.tensor(one, port.dtype), shape, port, one), points)
+    tensors = mistakes.each(
+        lambda one: _reshaped_or_filled(literals.tensor(one, port.dtype), shape, port, one), points
+    )
     mistakes.check()
     return Listed(np.stack(tensors) if len({tensor.shape for tensor in tensors}) == 1 else tensors)
 
 
-def _first_shape(*shapes: tuple[int, ...] | None) -> tuple[int, ...]:
-    """The first of these that is given, or else (1,)."""
-    return next((shape for shape in shapes if shape is not None), (1,))
+def _first_shape(*shapes: tuple[int, ...] | None, default: tuple[int, ...] = (1,)) -> tuple[int, ...]:
+    """The first of these shapes that is not None, or else `default`."""
+    return next((shape for shape in shapes if shape is not None), default)
 
 
-def _shaped(tensor: Array, shape: tuple[int, ...] | None, port: InputPort, item: YamlNode) -> Array:
-    """The tensor in the case's shape, if it names one. A single number fills that shape, or the port's."""
+def _reshaped_or_filled(
+    tensor: Array, shape: tuple[int, ...] | None, port: InputPort, item: YamlNode
+) -> Array:
+    """The tensor reshaped to `shape`, which the case gives, or unchanged if `shape` is None.
+
+    A single number fills `shape`, or else the port's shape, or else stays a scalar. Raises InputError at
+    `item` if the number of values does not fit.
+    """
     if tensor.ndim == 0:
         # A view, so that a large constant tensor takes no memory until it is sent.
-        return np.broadcast_to(tensor, _first_shape(shape, port.shape, ()))
+        return np.broadcast_to(tensor, _first_shape(shape, port.shape, default=_SCALAR_SHAPE))
     if shape is not None and tensor.size != math.prod(shape):
         raise item.error(f"{tensor.size} values do not fill the shape {list(shape)}. Change one of them.")
     return tensor if shape is None else tensor.reshape(shape)
@@ -132,7 +144,9 @@ def _template(spec: InputSpec, port: InputPort, shape: tuple[int, ...] | None) -
         choices = "'shape', or a 'pattern', or the element 'at' of a 'value'"
         raise spec.place.error(f"a sweep fills {choices}. Keep one.")
     if "at" in fields:
-        template = _shaped(literals.tensor(fields["value"], port.dtype), shape, port, fields["value"])
+        template = _reshaped_or_filled(
+            literals.tensor(fields["value"], port.dtype), shape, port, fields["value"]
+        )
         index = tuple(literals.whole(item) for item in fields["at"].items())
         sizes = list(template.shape)
         inside = len(index) == len(sizes) and all(-n <= i < n for i, n in zip(index, sizes, strict=True))
@@ -142,13 +156,13 @@ def _template(spec: InputSpec, port: InputPort, shape: tuple[int, ...] | None) -
         slots[index] = True
         return template, slots
     if "pattern" in fields:
-        return _pattern(fields["pattern"], port.dtype, shape)
+        return _pattern_template(fields["pattern"], port.dtype, shape)
     size = _first_shape(shape, port.shape)
     return np.zeros(size, port.dtype), np.ones(size, bool)
 
 
-def _pattern(item: YamlNode, dtype: DType, shape: Sequence[int] | None) -> tuple[Array, Array]:
-    """The same for a `pattern`, whose x marks those elements."""
+def _pattern_template(item: YamlNode, dtype: DType, shape: Sequence[int] | None) -> tuple[Array, Array]:
+    """The tensor that a `pattern` spells out, and a mask of its x elements, which take the swept value."""
 
     def is_slot(leaf: YamlNode) -> bool:
         return leaf.text().strip().lower() == "x"
@@ -163,16 +177,16 @@ def _pattern(item: YamlNode, dtype: DType, shape: Sequence[int] | None) -> tuple
     return template.reshape(dimensions), np.array(marks).reshape(dimensions)
 
 
-def _drawn(item: YamlNode, port: InputPort, shape: tuple[int, ...]) -> Seeded:
+def _read_random(item: YamlNode, port: InputPort, shape: tuple[int, ...]) -> Seeded:
     mistakes = Mistakes(defer=(Overflow,))
     fields = item.fields(("low", "high", "mean", "std", "count", "seed"), mistakes)
     with mistakes:
         normal, parameters = _distribution(item, fields, port)
     with mistakes:
-        count = literals.whole(fields["count"], 1) if "count" in fields else 1
+        count = literals.whole(fields["count"], least=1) if "count" in fields else 1
         fields.get("count", item).place.check_limit(count, "points", limits.POINTS)
     with mistakes:
-        seed = literals.whole(fields["seed"], 0) if "seed" in fields else 0
+        seed = literals.whole(fields["seed"], least=0) if "seed" in fields else 0
     mistakes.check()
     return Seeded(normal, parameters, count, seed, port.position, shape, port.dtype)
 
@@ -180,7 +194,7 @@ def _drawn(item: YamlNode, port: InputPort, shape: tuple[int, ...]) -> Seeded:
 def _distribution(
     item: YamlNode, fields: dict[str, YamlNode], port: InputPort
 ) -> tuple[bool, tuple[float, float]]:
-    """Whether it is normal, and its two parameters."""
+    """Whether the distribution is normal, and its parameters: mean and std if so, else low and high."""
     normal = bool(fields.keys() & {"mean", "std"})
     if normal and fields.keys() & {"low", "high"}:
         raise item.error("give low and high, or mean and std, not both.")

@@ -41,7 +41,7 @@ def number(item: YamlNode, dtype: DType) -> int | float:
         raise item.error(f"'{text[:40]}' looks like the end of a number such as 1,000. Write 1000, or 0.")
     value = _decimal(text)
     if value is None:
-        value = _named(item, text, dtype)
+        value = _named_value(item, text, dtype)
     if dtypes.is_float(dtype):
         if value.is_finite() and math.isinf(float(value)):
             raise item.error(f"{text} is beyond every float type. Write max or inf.")
@@ -52,7 +52,7 @@ def number(item: YamlNode, dtype: DType) -> int | float:
     return int(value)
 
 
-def _named(item: YamlNode, text: str, dtype: DType) -> Decimal:
+def _named_value(item: YamlNode, text: str, dtype: DType) -> Decimal:
     """The value that a name such as `max` or `-tiny` has in the dtype. Raises InputError for other text."""
     name = text.removeprefix("-").removeprefix("+")
     if name == "min":
@@ -119,7 +119,7 @@ def finite(item: YamlNode, dtype: DType = dtypes.FLOAT64) -> float:
 
 
 def shape(item: YamlNode) -> tuple[int, ...]:
-    return checked_shape(tuple(whole(size, 0) for size in item.items()), item.place)
+    return checked_shape(tuple(whole(size, least=0) for size in item.items()), item.place)
 
 
 def nested(item: YamlNode, convert: Callable[[YamlNode], Any]) -> tuple[list[Any], tuple[int, ...]]:

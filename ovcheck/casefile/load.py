@@ -66,7 +66,11 @@ def load_cases(path: Path) -> list[Case]:
 
 
 def _document_case(document: Document, default_name: str | None) -> Case:
-    case = read_case(document.root, default_name) if document.root else Case("", SourceLocation(""), {})
+    case = (
+        read_case(document.root, default_name)
+        if document.root
+        else Case(name="", place=SourceLocation(""), fields={})
+    )
     return replace(case, mistakes=(*document.mistakes, *case.mistakes), warnings=tuple(document.warnings))
 
 
@@ -80,15 +84,15 @@ def parse_case(document: YamlNode, default_name: str | None) -> Case:
 def read_case(document: YamlNode, default_name: str | None) -> Case:
     """As much of the case as can be read, with its mistakes."""
     reading = _Reading()
-    case = Case("", document.place, {})
+    case = Case(name="", place=document.place, fields={})
     with reading:
-        case = replace(case, fields=_fields(document, reading))
+        case = replace(case, fields=_read_fields(document, reading))
         shared = _with_shared_keys(case, default_name, reading)
         case = _with_subject(shared, reading)
     return replace(case, mistakes=tuple(reading.found), unread=reading.unread)
 
 
-def _fields(document: YamlNode, reading: _Reading) -> dict[str, YamlNode]:
+def _read_fields(document: YamlNode, reading: _Reading) -> dict[str, YamlNode]:
     """The case's keys, with misspelt ones corrected. Unknown ones are noted in `reading`."""
     fields = document.fields(_KEYS, reading)
     written = {key.lower(): item for key, item in document.mapping().items()}
@@ -132,12 +136,12 @@ def _with_shared_keys(case: Case, default_name: str | None, reading: _Reading) -
             case = replace(case, link=fields["link"].text().strip())
     if "tolerance" in fields:
         with reading:
-            case = replace(case, tolerance=_tolerance(fields["tolerance"]))
+            case = replace(case, tolerance=_read_tolerance(fields["tolerance"]))
     if "combine" in fields:
         with reading.key("combine"):
-            case = replace(case, zipped=_zipped(fields["combine"]))
+            case = replace(case, zipped=_read_zipped(fields["combine"]))
     with reading.key("inputs"):
-        case = replace(case, inputs=_inputs(case))
+        case = replace(case, inputs=_read_inputs(case))
     for spec in case.inputs.values():
         reading.add(*spec.mistakes)
     return case
@@ -167,17 +171,17 @@ def _with_op(case: Case, reading: _Reading) -> Case:
             op = registry.parse_op(fields["op"].text(), fields["op"].place)
     opsets = [schemas.default_opset(op)] if op else []
     if "opset" in fields:
-        opsets = _opsets(fields["opset"], schemas.all_opsets(op) if op else [1], reading)
+        opsets = _read_opsets(fields["opset"], schemas.all_opsets(op) if op else [1], reading)
     if "dtype" in fields:
         with reading.key("dtype"):
             items = fields["dtype"].items()
             if not items:
                 raise fields["dtype"].error("the list is empty. Name a dtype, or remove the key.")
-            case = replace(case, dtypes=tuple(dict.fromkeys(reading.each(_dtype, items))))
+            case = replace(case, dtypes=tuple(dict.fromkeys(reading.each(_read_dtype, items))))
     return replace(case, op=op, opsets=tuple(opsets))
 
 
-def _dtype(item: YamlNode) -> DType:
+def _read_dtype(item: YamlNode) -> DType:
     return dtypes.parse_dtype(item.text(), item.place)
 
 
@@ -190,9 +194,9 @@ def _with_graph(case: Case, reading: _Reading) -> Case:
             reading.add(fields[key].error(f"a graph or model brings its own {key}. Remove this key."))
     built: list[Graph] = []
     with reading:
-        built = _text_graphs(case, reading) if "graph" in fields else [_model(case, reading)]
+        built = _text_graphs(case, reading) if "graph" in fields else [_read_model(case, reading)]
     if "opset" in fields and not built:
-        _opsets(fields["opset"], [1], reading)  # only for its mistakes
+        _read_opsets(fields["opset"], every=[1], mistakes=reading)  # only for its mistakes
     if "outputs" in fields:
         with reading.key("outputs"):
             built = [with_outputs(item, fields["outputs"]) for item in built]
@@ -212,29 +216,32 @@ def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
     if "opset" in case.fields:
         first = max((schemas.since_versions(op)[0] for op in ops), default=1)
         every = sorted({opset for op in ops for opset in schemas.all_opsets(op) if opset >= first}) or opsets
-        opsets = _opsets(case.fields["opset"], every, reading)
+        opsets = _read_opsets(case.fields["opset"], every, reading)
     return reading.each_reading(
         lambda opset: from_graph(graph, opset, text.place, graph_places(text)), opsets
     )
 
 
-def _model(case: Case, reading: _Reading) -> Graph:
+def _read_model(case: Case, reading: _Reading) -> Graph:
     from ovcheck.ir.load import load_model
 
     fields = case.fields
     model = load_model(case.folder / fields["model"].text(), fields["model"].place, mapped=False)
-    if "opset" in fields and _opsets(fields["opset"], [], reading) not in ([], [model.opset]):
+    if "opset" in fields and _read_opsets(fields["opset"], every=[], mistakes=reading) not in (
+        [],
+        [model.opset],
+    ):
         reading.add(fields["opset"].error(f"the model is at opset {model.opset}. Remove this key."))
     return model
 
 
-def _opsets(item: YamlNode, every: list[int], mistakes: Mistakes) -> list[int]:
+def _read_opsets(item: YamlNode, every: list[int], mistakes: Mistakes) -> list[int]:
     """The opsets that are named, with `every` for `all`. Wrong ones are left out, and noted in `mistakes`."""
 
     def read(entry: YamlNode) -> list[int]:
         if entry.text().lower() == "all":
             return every
-        opset = literals.whole(entry, 1)
+        opset = literals.whole(entry, least=1)
         if opset > defs.onnx_opset_version():
             raise entry.error(f"ONNX has no opset {opset}. The latest is {defs.onnx_opset_version()}.")
         return [opset]
@@ -245,7 +252,7 @@ def _opsets(item: YamlNode, every: list[int], mistakes: Mistakes) -> list[int]:
     return list(dict.fromkeys(opset for opsets in lists for opset in opsets))
 
 
-def _inputs(case: Case) -> dict[str | int, InputSpec]:
+def _read_inputs(case: Case) -> dict[str | int, InputSpec]:
     """The case's inputs by name or by position, and its top-level shorthand under SHORTHAND_KEY."""
     fields = case.fields
     given: dict[str | int, YamlNode] = {}
@@ -258,7 +265,7 @@ def _inputs(case: Case) -> dict[str | int, InputSpec]:
                 "expected a list or a mapping. Put the inputs in brackets, as in [x.npy] or [[1, 2], 3]."
             )
         given.update(enumerate(item.value) if isinstance(item.value, list) else item.mapping().items())
-    specs = {key: _input(item, case.folder) for key, item in given.items() if not item.absent}
+    specs = {key: _read_input(item, case.folder) for key, item in given.items() if not item.absent}
     if shorthand := {key: fields[key] for key in _SHORTHAND if key in fields}:
         # The first input's name is not known yet, so binding merges the two spellings.
         first = next(iter(shorthand.values()))
@@ -266,7 +273,7 @@ def _inputs(case: Case) -> dict[str | int, InputSpec]:
     return specs
 
 
-def _input(item: YamlNode, folder: Path) -> InputSpec:
+def _read_input(item: YamlNode, folder: Path) -> InputSpec:
     if isinstance(item.value, str) and item.value.lower().endswith(literals.TENSOR_SUFFIXES):
         path = item.with_home()
         input_files.record(folder / path.text())  # a mistake elsewhere may keep it from being read
@@ -282,21 +289,21 @@ def _input(item: YamlNode, folder: Path) -> InputSpec:
     spec = InputSpec(item.place, sources[-1] if sources else "", fields)
     if "dtype" in fields:
         with mistakes:
-            spec = replace(spec, dtype=_dtype(fields["dtype"]))
+            spec = replace(spec, dtype=_read_dtype(fields["dtype"]))
     if "constant" in fields:
         with mistakes:
             spec = replace(spec, constant=fields["constant"].flag())
     return replace(spec, mistakes=tuple(mistakes.found))
 
 
-def _zipped(item: YamlNode) -> bool:
+def _read_zipped(item: YamlNode) -> bool:
     word = item.text().lower()
     if word not in ("zip", "product", "cross"):
         raise item.error(f"expected zip or product, not '{item.text()}'.")
     return word == "zip"
 
 
-def _tolerance(item: YamlNode) -> Tolerance:
+def _read_tolerance(item: YamlNode) -> Tolerance:
     fields = item.fields(("ulp", "rtol", "atol"))
     values = dict(zip(fields, read_each(literals.finite, fields.values()), strict=True))
     if not values or min(values.values()) < 0 or ("ulp" in values and len(values) > 1):

@@ -18,7 +18,7 @@ def cleaned(text: str) -> str:
     inner = visible[1:-1] if quoted else visible
     if inner.isascii():
         return inner
-    return text[1:-1] if quoted else text  # other scripts need their joiners
+    return text[1:-1] if quoted else text  # non-Latin writing needs its invisible joiners
 
 
 def plain_signs(text: str) -> str:

@@ -63,7 +63,7 @@ def _inputs(points: Points, signature: Signature, variant: DType) -> Iterator[tu
             fields: dict[str, Any] = {"shape": shape, "sweep": sweep}
         else:
             fields = _sample(tensor, fed=name not in points.constants, first=position == 0)
-        # In a list of mixed types, an input would take the dtype that another one names.
+        # In a list of mixed types, an input would inherit the dtype that another input names.
         mixed = not signature.formal(position).is_homogeneous
         if mixed or tensor.dtype != signature.input_dtype(position, variant, {}):
             fields["dtype"] = tensor.dtype.name

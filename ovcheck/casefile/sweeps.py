@@ -20,7 +20,7 @@ from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Note, Remark
 
 _SCALES = ("linear", "log", "bits")
-_DEFAULT_COUNT = 100  # of a range that names none; what a case file means rests on it
+_DEFAULT_COUNT = 100  # of a range that names no count; changing it would change what case files mean
 
 
 def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order: bool) -> sweeps.Sweep:
@@ -38,10 +38,10 @@ def read_sweep(item: YamlNode, dtype: DType, notes: list[Remark], *, keep_order:
     item.place.check_limit(count, f"points in {dtype.name}", limits.POINTS, "Sweep a range.")
     if not count:
         raise Overflow(f"every swept value overflows {dtype.name}")
-    if skipped := sum(map(len, reader.gaps)):
+    if skipped := sum(map(len, reader.skipped)):
         notes.append(Remark(Note.SKIPPED_VALUES, skipped, dtype.name))
     sweep = sweeps.Sweep.of(reader.segments, dtype, keep_order=keep_order)
-    return replace(sweep, gaps=tuple(reader.gaps) if keep_order else ())
+    return replace(sweep, gaps=tuple(reader.skipped) if keep_order else ())
 
 
 class _SweepReader:
@@ -49,7 +49,7 @@ class _SweepReader:
 
     def __init__(self, dtype: DType, keep_order: bool) -> None:
         self.segments: list[sweeps.Segment] = []
-        self.gaps: list[range] = []  # the positions, as written, of the values that overflow
+        self.skipped: list[range] = []  # the positions, as written, of the values that overflow
         self._dtype = dtype
         self._keep_order = keep_order
         self._listed: list[int | float] = []  # single values in a row, which become one segment
@@ -59,7 +59,7 @@ class _SweepReader:
             raise entry.error("a sweep holds single values. Use 'points:' for whole tensors, or 'pattern:'.")
         if isinstance(entry.value, dict):
             self.end_list()
-            self._add_range(_range(entry, self._dtype))
+            self._add_range(_read_range(entry, self._dtype))
         elif entry.text().lower() == "all":
             self.end_list()
             self.segments.append(sweeps.every_value(self._dtype))
@@ -70,11 +70,11 @@ class _SweepReader:
             self._listed.append(literals.number(entry, self._dtype))
 
     def end_list(self) -> None:
-        """Makes a segment of the single values since the last one."""
+        """Makes a segment of the single values that were read since the last segment."""
         values = literals.as_array(self._listed, self._dtype)
-        start = self._written()
+        start = self._written_count()
         fits = ~overflowed(np.array(self._listed, np.float64), values)
-        self.gaps += [range(start + at, start + at + 1) for at in np.flatnonzero(~fits).tolist()]
+        self.skipped += [range(start + at, start + at + 1) for at in np.flatnonzero(~fits).tolist()]
         kept = values[fits]
         self.segments.append(sweeps.Values(kept) if self._keep_order else sweeps.ascending(kept))
         self._listed.clear()
@@ -87,17 +87,17 @@ class _SweepReader:
         if part.count == whole.count:
             self.segments.append(whole)
             return
-        start = self._written()
+        start = self._written_count()
         first = start + part.start
         self.segments.append(part)
-        self.gaps += [range(start, first), range(first + part.count, start + whole.count)]
+        self.skipped += [range(start, first), range(first + part.count, start + whole.count)]
 
-    def _written(self) -> int:
+    def _written_count(self) -> int:
         """How many values the segments stand for, with those that were left out."""
-        return sum(segment.count for segment in self.segments) + sum(map(len, self.gaps))
+        return sum(segment.count for segment in self.segments) + sum(map(len, self.skipped))
 
 
-def _range(item: YamlNode, dtype: DType) -> sweeps.Segment:
+def _read_range(item: YamlNode, dtype: DType) -> sweeps.Segment:
     """The values of an entry such as {from: 0, to: 1, count: 10}."""
     mistakes = Mistakes()
     fields = item.fields(("from", "to", "count", "step", "scale"), mistakes)
@@ -160,34 +160,39 @@ def _stepped(first: float, last: float, item: YamlNode, dtype: DType) -> sweeps.
     return sweeps.Ordinals(int(first), int(end), steps + 1, dtype)
 
 
-def _gaps(source: Source) -> tuple[range, ...]:
+def _skipped_positions(source: Source) -> tuple[range, ...]:
     return source.sweep.gaps if isinstance(source, Swept) else ()
 
 
 def without_skipped_points(points: Points) -> Points:
-    """Drops from every zipped input the points that one of them lost to overflow.
+    """Drops from every zipped input the points that any zipped input lost to overflow.
 
     Raises Overflow when nothing is left. Sources of unequal length are left for the caller to refuse.
     """
-    written = {name: source.count + sum(map(len, _gaps(source))) for name, source in points.sources.items()}
+    written = {
+        name: source.count + sum(map(len, _skipped_positions(source)))
+        for name, source in points.sources.items()
+    }
     lengths = set(written.values()) - {1}
-    if len(lengths) != 1 or not any(map(_gaps, points.sources.values())):
+    if len(lengths) != 1 or not any(map(_skipped_positions, points.sources.values())):
         return points
     (length,) = lengths
     if length > limits.UNBATCHED_POINTS:
         raise Overflow("a zipped swept value overflows the dtype")
     present = {name: np.ones(length, bool) for name, count in written.items() if count > 1}
     for name, mask in present.items():
-        for gap in _gaps(points.sources[name]):
+        for gap in _skipped_positions(points.sources[name]):
             mask[gap.start : gap.stop] = False
     kept = np.all(list(present.values()), axis=0)
     if not kept.any():
         raise Overflow("every zipped point has a value that overflows the dtype")
-    chosen = {name: _only(points.sources[name], np.flatnonzero(kept[mask])) for name, mask in present.items()}
+    chosen = {
+        name: _with_only(points.sources[name], np.flatnonzero(kept[mask])) for name, mask in present.items()
+    }
     return replace(points, sources={**points.sources, **chosen})
 
 
-def _only(source: Source, indices: Array) -> Source:
+def _with_only(source: Source, indices: Array) -> Source:
     """The source with only its points at these indices."""
     if isinstance(source, Swept):
         return replace(source, sweep=Sweep((Values(source.sweep.take(indices)),), source.sweep.dtype))

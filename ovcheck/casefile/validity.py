@@ -27,7 +27,8 @@ from ovcheck.reference.validator import Validator
 if TYPE_CHECKING:
     from ovcheck.casefile.graph_validity import GraphCheck
 
-# Of the points that may differ in validity. One that is not among them is still never judged.
+# How many of the points that may differ in validity are checked here. An invalid point that this check
+# misses is still never judged.
 _MOST_POINTS = {Node: 10_000, Graph: 1000}
 _MOST_MODELS = 1000  # that go through ONNX's inference; more would hold up the start of a run
 _SECOND_LOOKS = 16  # at other points, in case only the data made a node invalid
@@ -152,7 +153,10 @@ def output_types(case: Case, block: Block) -> dict[str, DType]:
 
 
 def _vectors_for_scalars(node: Node, block: Block) -> list[Violation]:
-    """The constants of shape [1] where a scalar belongs. ONNX lets a fed one pass, but not always these."""
+    """A violation for each constant of shape [1] where a scalar belongs.
+
+    ONNX lets such a tensor pass if it is fed, but not always if it is a constant.
+    """
     signature = Signature(node.op, node.opset)
     return [
         Violation(position, f"{node.op}'s {name} needs a scalar, and has the shape [1]. Remove the brackets.")

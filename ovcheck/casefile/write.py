@@ -48,13 +48,13 @@ def to_yaml(data: Mapping[str, Any]) -> str:
 def case_files(
     stem: str, description: str, dtype: str, call: Counterexample, text: str = ""
 ) -> dict[str, bytes]:
-    """STEM.yaml and the files that it names, by file name. A graph's ONNX `text` saves it a file."""
+    """STEM.yaml and the files that it names, by file name. With a graph's ONNX `text`, no .onnx is made."""
     files: dict[str, bytes] = {}
     subject = call.subject
     case: dict[str, Any] = {"description": description}
 
     def entry(position: int, name: str) -> dict[str, Any]:
-        source = _source(call.inputs[name], f"{stem}-{position}.npy", files)
+        source = _source_keys(call.inputs[name], f"{stem}-{position}.npy", files)
         return {**source, "constant": name in call.constants}
 
     names = list(call.inputs)
@@ -114,7 +114,7 @@ def _attribute(name: str, value: Any) -> Any:
     return numpy_type(value).name if name == "to" else plain_attribute(value)
 
 
-def _source(tensor: Array, name: str, files: dict[str, bytes]) -> dict[str, Any]:
+def _source_keys(tensor: Array, name: str, files: dict[str, bytes]) -> dict[str, Any]:
     """An input's keys for this tensor. A large one is put into `files`, under `name`."""
     if tensor.size <= _INLINE_ELEMENTS:
         shape = {} if tensor.size else {"shape": tensor.shape}

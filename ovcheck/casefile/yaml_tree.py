@@ -25,7 +25,7 @@ TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}."
 _LINE_END = re.compile(r"\r\n|[\n\r\x85\u2028\u2029]")
 _LIST_SIGN = re.compile(r"[,(\[]")
 _MOST_UNREADABLE = 100  # documents in a file; the parser starts again after each, which takes time
-_NEAR_MISS = 0.75  # one wrong letter of four; a key that is this like another is read as that one
+_NEAR_MISS = 0.75  # one wrong letter of four; an unknown key this close to a known key is read as that key
 _PLAIN_TAGS = ("str", "int", "float", "bool", "seq", "map")
 _NULLS = ("", "~", "null")
 _FREE_TEXT = ("name", "description", "link")  # kept as the user wrote it
@@ -165,7 +165,7 @@ def parse_documents(text: str, file: str) -> list[Document]:
 
 
 def _from_next_document(text: str, after: int) -> tuple[str, int]:
-    """The text with all blanked before the first `---` below line `after`, and the line of that."""
+    """The text blanked up to the first `---` below line `after`, and the line number of that `---`."""
     lines = _LINE_END.split(text)
     for number in range(after + 1, len(lines)):
         if re.match(r"---(\s|$)", lines[number]):
@@ -212,7 +212,7 @@ def as_read(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    # Files joined with cat keep their marks, and web pages turn spaces and minus signs fancy.
+    # Files joined with cat keep their byte order marks, and web pages turn spaces and minus signs fancy.
     return text.replace("\ufeff", "").replace("\xa0", " ").replace("\u2212", "-")
 
 
@@ -263,7 +263,7 @@ class _Composer:
                     if isinstance(event, yaml.DocumentStartEvent) and event.end_mark:
                         start = event.end_mark.line
                     elif isinstance(event, yaml.NodeEvent):
-                        root = self._item(event, "", 0)
+                        root = self._read_item(event, key="", depth=0)
                         yield Document(root, self._mistakes, self._warnings)
                         self._start_document()
                 return
@@ -281,18 +281,18 @@ class _Composer:
         self._mistakes = []
         self._warnings = []
 
-    def _item(self, event: Any, key: str, depth: int) -> YamlNode:
+    def _read_item(self, event: Any, key: str, depth: int) -> YamlNode:
         """The value that starts with this event, read to its end. `key` is the path of keys to it."""
         place = SourceLocation(self._file, event.start_mark.line + 1, key, event.start_mark.column)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise place.error(f"*{event.anchor} has no finished &{event.anchor} before it.")
             item = replace(self._anchors[str(event.anchor)], place=place)
-            self._count(item.size, depth + item.depth, place)
+            self._count_values(item.size, depth + item.depth, place)
             return item
         if event.tag and event.tag.rpartition(":")[2] not in _PLAIN_TAGS:
             raise place.error(f"the tag {event.tag} is not supported. Remove it, or quote the text.")
-        self._count(1, depth, place)
+        self._count_values(1, depth, place)
         before = self._values
         if isinstance(event, yaml.ScalarEvent):
             text = event.value if key.lower() in _FREE_TEXT else pasted.cleaned(event.value)
@@ -300,9 +300,9 @@ class _Composer:
         else:
             value: list[YamlNode] | dict[str, YamlNode]
             if isinstance(event, yaml.SequenceStartEvent):
-                value = self._list(place, depth, bool(event.flow_style))
+                value = self._read_list(place, depth, bool(event.flow_style))
             else:
-                value = self._pairs(key, depth, bool(event.flow_style))
+                value = self._read_pairs(key, depth, bool(event.flow_style))
             children = value.values() if isinstance(value, dict) else value
             below = max((child.depth for child in children), default=0)
             item = YamlNode(value, place, self._values - before + 1, below + 1)
@@ -317,13 +317,13 @@ class _Composer:
                 return
             yield event
 
-    def _list(self, place: SourceLocation, depth: int, flow: bool) -> list[YamlNode]:
+    def _read_list(self, place: SourceLocation, depth: int, flow: bool) -> list[YamlNode]:
         """The items of a list. `flow` says that it stands in [ ]."""
         items: list[YamlNode] = []
         pieces: list[commas.Piece] = []
         before = None
         for event in self._children():
-            item = self._item(event, place.key, depth + 1)
+            item = self._read_item(event, place.key, depth + 1)
             piece = _piece(before, event)
             if flow and pieces and piece.text and commas.continues(pieces[-1].text, piece):
                 pieces[-1] = replace(pieces[-1], text=pieces[-1].text + piece.comma + piece.text)
@@ -338,7 +338,7 @@ class _Composer:
             self._warnings.append(str(place.error(warning)))
         return items
 
-    def _pairs(self, parent: str, depth: int, flow: bool) -> dict[str, YamlNode]:
+    def _read_pairs(self, parent: str, depth: int, flow: bool) -> dict[str, YamlNode]:
         """The pairs of a mapping, over those that `<<` merges in. `flow` says that it stands in { }."""
         pairs: dict[str, YamlNode] = {}
         merged: dict[str, YamlNode] = {}
@@ -346,11 +346,11 @@ class _Composer:
         last_text = ""  # that key's value, if it is unquoted text
         before = None  # the event with which that value ends
         for event in self._children():
-            key = self._item(event, parent, depth + 1)
+            key = self._read_item(event, parent, depth + 1)
             name = _key_name(event, key, parent)
             place = replace(key.place, key=f"{parent}.{name}" if parent else name)
             value = next(self._events)
-            item = replace(self._item(value, place.key, depth + 1), place=place)
+            item = replace(self._read_item(value, place.key, depth + 1), place=place)
             piece = _piece(before, event)
             has_no_value = flow and item.value is None and not _unquoted(value)
             if (
@@ -377,8 +377,8 @@ class _Composer:
                 pairs[name] = item
         return merged | pairs
 
-    def _count(self, values: int, depth: int, place: SourceLocation) -> None:
-        """Counts so many more values, and raises InputError if they or their depth pass a limit."""
+    def _count_values(self, values: int, depth: int, place: SourceLocation) -> None:
+        """Adds `values` to the count, and raises InputError if they or their depth pass a limit."""
         self._values += values
         if self._values > limits.YAML_VALUES:
             limit = f"{limits.YAML_VALUES:,} values, with aliases expanded"

@@ -38,4 +38,4 @@ def command(**values: Any) -> int:
     with input_files.recording() as inputs:
         destinations = check_destinations(output, inputs)
         report = compare_models(request, destinations.prepare, partial(progress_bar, quiet=output.quiet))
-    return deliver(output, destinations, CheckResult(report, {}, False))
+    return deliver(output, destinations, CheckResult(report, counterexamples={}, interrupted=False))

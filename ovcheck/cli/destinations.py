@@ -111,7 +111,7 @@ class Destinations:
         return render(name, report, calls, fault)
 
     def write(self, report: Report, calls: Calls) -> list[str]:
-        """Writes the files, and returns what went wrong: one failure does not cost the other files."""
+        """Writes the files, and returns what went wrong: after a failure, the rest are still written."""
         errors = list(self.publisher.disguise.errors) if self.publisher else []
         for name, path in self.formats.items():
             if path != STANDARD_OUTPUT:
@@ -161,7 +161,9 @@ class Destinations:
         if path := self.accepted_to_write:
             done.append(_update_accepted_list(path, report))
         if path := self.baseline_to_write:
-            files.write_whole(path, render("json", replace(report, changes=None, accepted=None), {}))
+            files.write_whole(
+                path, render("json", replace(report, changes=None, accepted=None), counterexamples={})
+            )
             done.append(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
         return done
 

@@ -18,7 +18,7 @@ def command() -> int:
     from ovcheck.results.host import describe_host
 
     console = Console()
-    with start_runners(choose_targets((), (), ()), DEFAULT_TIMEOUT) as pool:
+    with start_runners(choose_targets(providers=(), options=(), envs=()), DEFAULT_TIMEOUT) as pool:
         pool.verify()
     libraries = {name: version(name) for name in ("onnx", "numpy")}
     with tolerating_closed_pipe():

@@ -14,7 +14,7 @@ from ovcheck.render.folders import finding_case, repro_files
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Finding, Report, Run
 
-# A case's last line lists the digests of its files, so that a later run can tell its own from edited ones.
+# A case's last line lists the digests of its files, so that a later run can tell which were edited since.
 _STAMP = b"# ovcheck replaces these files only while they are unchanged. digests:"
 _STAMP_LINE = re.compile(rb"^#.* digests:((?: [0-9a-f]{12})+)\n", re.MULTILINE)
 
@@ -29,7 +29,7 @@ class _Saved(NamedTuple):
 
 @dataclass
 class FindingFiles:
-    """Saves findings to the two folders. One may be saved when it is found, and again at the end."""
+    """Saves findings to the two folders. A finding may be saved when found, and again at the end."""
 
     repro: Path | None
     cases: Path | None

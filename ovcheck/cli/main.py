@@ -77,7 +77,7 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> NoReturn:
     """Sets the process up, runs its command line, and exits."""
-    for name in ("stdin", "stdout", "stderr"):  # in order, so that each gets its own descriptor back
+    for name in ("stdin", "stdout", "stderr"):  # in order, so that they get the descriptors 0, 1 and 2 back
         if getattr(sys, name) is None:  # closed by the shell
             setattr(sys, name, Path(os.devnull).open("r+", encoding="utf-8"))  # noqa: SIM115
     # BLAS threads would only compete with the providers, and take long to start.
@@ -87,7 +87,7 @@ def main() -> NoReturn:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     code = invoke()
-    gc.freeze()  # or the exit collects them all
+    gc.freeze()  # or Python's exit would spend time on collecting every object
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()

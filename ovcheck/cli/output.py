@@ -32,7 +32,7 @@ def run_check(
 ) -> ExitCode:
     """Starts the runners, does the work and delivers its report. `work` gives None if nothing can run."""
     with warnings_as_notes():
-        targets = request.targets(_announce)
+        targets = request.targets(_announce_install)
     with start_runners(targets, request.timeout) as pool, input_files.recording() as inputs:
         from ovcheck.cli.destinations import check_destinations
 
@@ -87,7 +87,7 @@ def _after_disguise(result: CheckResult, disguise: Disguise) -> CheckResult:
     return result
 
 
-def _announce(requirements: str) -> None:
+def _announce_install(requirements: str) -> None:
     if sys.stderr.isatty():
         complain(f"installing {requirements}, once...", "note")
 
@@ -113,7 +113,7 @@ def deliver(output: OutputOptions, destinations: Destinations, result: CheckResu
     if result.interrupted:
         complain("interrupted.")
     if report.complete and not report.errors and not failures:
-        _update(output, destinations, report)
+        _update_stored_files(output, destinations, report)
         return ExitCode.CLEAN if is_pass(once_updated) else ExitCode.FINDINGS
     for name, path in destinations.to_update.items():
         complain(f"the {name} {path} is left as it was, because this run did not finish cleanly.")
@@ -122,7 +122,7 @@ def deliver(output: OutputOptions, destinations: Destinations, result: CheckResu
     return ExitCode.BAD_INPUT if result.input_errors else ExitCode.NOT_MEASURED
 
 
-def _update(output: OutputOptions, destinations: Destinations, report: Report) -> None:
+def _update_stored_files(output: OutputOptions, destinations: Destinations, report: Report) -> None:
     """Writes the baseline and the accepted list where that was asked for, and says so."""
     from ovcheck.render.terminal.console import Console
 

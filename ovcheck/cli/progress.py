@@ -9,7 +9,7 @@ _SECONDS_BEFORE_BAR = 1  # a bar for shorter work would only flicker
 
 
 def _load_renderer(done: float) -> None:
-    """Stands in for a bar: the thread that would draw one loads the renderer while the providers work."""
+    """The progress callback where no bar shows. It imports the renderer early, while the providers work."""
     importlib.import_module("ovcheck.render.terminal.run")
 
 

@@ -1,4 +1,8 @@
-"""Which files a report may replace. `run --json *.yaml` takes a case for the report, and never reads it."""
+"""Which files a report may replace.
+
+In `run --json *.yaml`, the first case file becomes the report's path. It is never read as an input, so only
+its content shows that it must be kept.
+"""
 
 import re
 from pathlib import Path

@@ -12,7 +12,7 @@ class Calls(NamedTuple):
     default: bool = False  # as users run a model: as written, and with fallback to the CPU provider
     fresh: bool = False  # no session that a runner has kept will do
     earlier: Mapping[str, Array] | None = None  # the inputs of a call that comes first
-    repeats: int = 0  # the most further calls, which the points share
+    repeats: int = 0  # at most this many further calls, divided among the points
     retry: bool = True  # a death is believed only if it recurs in a fresh process
 
     def changed(self, **settings: object) -> "Calls":

@@ -1,4 +1,4 @@
-"""A known-good model: a broken provider raises the same error as a declined op, and this tells them apart."""
+"""A known-good model that tells a broken provider from a declined operator: both raise the same error."""
 
 import contextlib
 
@@ -31,7 +31,7 @@ def can_pack(runner: Runner) -> bool:
     if runner.packs is None and runner.target.runtime.packs and not runner.target.options:
         runner.packs = False
         with contextlib.suppress(Declined):
-            request = Request(MODEL, _FEEDS, 1, calls=Calls(fresh=True))
+            request = Request(MODEL, _FEEDS, count=1, calls=Calls(fresh=True))
             runner.packs = runner.uptake(MODEL) is Uptake.WHOLE and runner.run(request).opened
         if not runner.packs:
             runner.discard()  # the question may have left a setting behind
@@ -44,7 +44,7 @@ def run_canary(runner: Runner) -> None:
     usual_timeout = runner.timeout
     runner.timeout = STARTUP_SECONDS
     try:
-        reply = runner.run(Request(MODEL, _FEEDS, 1))
+        reply = runner.run(Request(MODEL, _FEEDS, count=1))
     except Declined as error:
         cause = first_logged_error(runner.log_tail()) or str(error) or "the provider does not take it"
         options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())

@@ -40,7 +40,7 @@ class ResultSlice(NamedTuple):
 
 
 def stacked(slices: Sequence[ResultSlice]) -> list[Array] | None:
-    """Each output of all the points, in their order. None if one failed, or if their shapes differ."""
+    """Each output of all the points, in their order. None if a point failed, or if their shapes differ."""
     results = [part.result for part in slices if not isinstance(part.result, Failure)]
     layouts = {tuple((stack.shape[1:], stack.dtype) for stack in result) for result in results}
     if len(results) < len(slices) or len(layouts) != 1:
@@ -106,7 +106,7 @@ class Runner:
         return self._versions
 
     def _load_runtime(self) -> wire.Header:
-        process = self._spawn()
+        process = self._running_process()
         try:
             answer, _ = process.ask(self.target.load_request, (), STARTUP_SECONDS)
         except ProcessDied as death:
@@ -132,7 +132,7 @@ class Runner:
         reply = Reply()
         done = 0
         streak = 0  # deaths in a row
-        stepwise = False  # each point is answered by itself, so that a death is on a known one
+        stepwise = False  # each point is answered by itself, so that the point that kills is known
         while True:
             try:
                 for count, result in self._exchange(request, reply, done, stepwise):
@@ -150,6 +150,7 @@ class Runner:
                     stepwise = True
                     continue
                 raise_if_exhausted(self.target.label, last_words, self._headroom, killed=killed)
+                # A death in a call costs that point, and a death in loading the model costs all the rest.
                 lost = 1 if reply.opened else request.count - done
                 failure = Failure(death.kind, str(death))
                 reply.slices.append(ResultSlice(np.arange(done, done + lost), failure))
@@ -169,7 +170,7 @@ class Runner:
             self.start()
         except (Absent, Broken) as error:
             raise MeasurementError(f"{self.target.label} stopped working: {error}") from error
-        process = self._spawn()
+        process = self._running_process()
         header, tensors = _run_message(request, start, stepwise)
         reply.opened = False
         answer, _ = process.ask(header, tensors, self.timeout)
@@ -194,8 +195,8 @@ class Runner:
         """The process's answer to one question. It is empty if the question kills the process."""
         try:
             self.start()
-            return self._spawn().ask(header, tensors, self.timeout)
-        except (Absent, Broken, ProcessDied):  # the session itself will meet it, and report it
+            return self._running_process().ask(header, tensors, self.timeout)
+        except (Absent, Broken, ProcessDied):  # a later `run` meets the same failure, and reports it
             self.discard()
             return {}, []
 
@@ -204,7 +205,7 @@ class Runner:
         return answer
 
     def run_each(self, requests: Sequence[Request], settings: SessionSettings) -> list[list[Array]]:
-        """The outputs of many small models' first points, in one request. Empty where one fails."""
+        """The outputs of many small models' first points, in one request. Empty for a failed model."""
         header = {"each": [list(request.feeds) for request in requests], "settings": settings}
         sent: list[Array] = []
         for request in requests:
@@ -235,7 +236,9 @@ class Runner:
     def passes(self, model: bytes) -> list[str]:
         """The names of the optimizer's passes, found by loading `model`."""
         self.start()
-        answer, _ = self._spawn().ask({"passes": True}, [np.frombuffer(model, np.uint8)], STARTUP_SECONDS)
+        answer, _ = self._running_process().ask(
+            {"passes": True}, [np.frombuffer(model, np.uint8)], STARTUP_SECONDS
+        )
         return list(answer["passes"])
 
     def _failure(self, answer: dict[str, Any]) -> Failure:
@@ -247,7 +250,7 @@ class Runner:
     def log_tail(self) -> str:
         return self._process.log_tail() if self._process else ""
 
-    def _spawn(self) -> Process:
+    def _running_process(self) -> Process:
         """The process, which is started if there is none."""
         with self._lock:
             self._raise_if_stopped()

@@ -147,7 +147,7 @@ def _is_usable(folder: Path, requirements: Sequence[str]) -> bool:
 
 
 def _key(requirements: Sequence[str]) -> str:
-    """The name of the environment's folder. A wheel that was built again gives another."""
+    """The name of the environment's folder. A wheel that was built again gives a new name."""
     import hashlib  # these are loaded late, so that runners start sooner
     import json
 
@@ -158,7 +158,7 @@ def _key(requirements: Sequence[str]) -> str:
 
 
 def _install(requirements: Sequence[str], folder: Path) -> None:
-    """Installs into a scratch folder, and then renames that to `folder`."""
+    """Installs into a scratch folder, and then renames it to `folder`."""
     from ovcheck.runtimes.index import check_fit, uv
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -166,7 +166,7 @@ def _install(requirements: Sequence[str], folder: Path) -> None:
     doing = without_passwords(f"install '{' '.join(requirements)}'")
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "env")
-        uv(["venv", "--no-project", "--python", sys.executable, str(fresh)], "", doing)
+        uv(["venv", "--no-project", "--python", sys.executable, str(fresh)], stdin="", doing=doing)
         install = ["pip", "install", "--python", str(python_in(fresh)), "--overrides", "-", *requirements]
         uv([*install, "numpy"], _NO_TELEMETRY, doing)
         if _needs_older_numpy(fresh, requirements):  # only now is the release known

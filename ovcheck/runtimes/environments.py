@@ -55,7 +55,7 @@ def choose_environments(
     except InputError as error:
         raise InputError(without_passwords(str(error))) from None
     environments = []
-    with contextlib.ExitStack() as held:  # a later one may take minutes to install
+    with contextlib.ExitStack() as held:  # so that no prune removes one while the next is being installed
         for item in wanted:
             python = item.python or str(_installed(item, announce))
             held.enter_context(in_use(python))
@@ -99,7 +99,7 @@ def _label_and_spec(text: str) -> tuple[str, str]:
 
 
 def _python_label(python: Path, spec: str) -> str:
-    """The name of the Python's virtual environment, or else its own."""
+    """The name of the Python's virtual environment, or else of the Python's file."""
     root = python.parent.parent
     is_venv = (root / "pyvenv.cfg").exists() or not Path(spec).expanduser().is_file()
     name = root.name if is_venv else python.name
@@ -135,7 +135,7 @@ def _requirements(spec: str, asked: Sequence[Runtime] = ()) -> tuple[str, ...]:
 
 
 def _completed(requirements: Sequence[str], asked: Sequence[Runtime]) -> tuple[str, ...]:
-    """The requirements, with a package for each runtime's name, and with what those need and do not say."""
+    """The requirements, with a package for each runtime's name, plus packages that they need undeclared."""
     items = [_with_package_name(requirement) for requirement in requirements]
     names = {_name(item) for item in items}
     plugins = {name for name in names if name.startswith(PLUGIN_PREFIX)}
@@ -161,7 +161,7 @@ def _is_runtime(package: str) -> bool:
 
 
 def _is_build(package: str) -> bool:
-    """Whether it gives a runtime that comes in many packages, all named after it."""
+    """Whether the package is one of a runtime's many builds, whose names all start alike."""
     names = (name for item in RUNTIMES if not item.installs for name in item.packages)
     return package.lower().startswith(tuple(names))
 

@@ -73,7 +73,7 @@ def misfits(requirements: Sequence[str], versions: Mapping[str, str]) -> list[st
 
 
 def check_fit(requirements: Sequence[str], versions: Mapping[str, str], doing: str) -> None:
-    """Raises InputError if a version misfits, as an override in uv's settings brings about without a word."""
+    """Raises InputError if a version misfits, which an override in uv's settings causes silently."""
     if wrong := misfits(requirements, versions):
         fix = "Remove the override of that package from UV_OVERRIDE or uv.toml."
         raise InputError(f"cannot {doing}: uv chose {', '.join(wrong)}. {fix}")
@@ -121,7 +121,7 @@ def _uv_error(stderr: str, doing: str) -> Exception:
 def newest(requirements: Sequence[str], doing: str, *, refresh: bool = True) -> list[str]:
     """Each as NAME==VERSION: the newest final release that fits it and has a wheel for this Python.
 
-    With `refresh`, it is never from uv's memory of an index.
+    With `refresh`, uv asks the index and ignores its cached answers.
     """
     options = ["--no-deps", "--no-header", "--no-annotate", "--only-binary", ":all:"]
     options += ["--prerelease", "disallow", "--resolution", "highest", "--python", sys.executable]
@@ -136,7 +136,7 @@ def newest(requirements: Sequence[str], doing: str, *, refresh: bool = True) -> 
 def releases(package: str, first: str | None = None, last: str | None = None) -> list[str]:
     """The package's versions from `first` to `last`, oldest first.
 
-    uv has no command that lists them, so it is asked for the one before each.
+    uv has no command that lists them, so it is asked again and again for the next older version.
     """
     doing = f"list the releases of {package}"
     found: list[str] = []

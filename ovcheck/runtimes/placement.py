@@ -10,7 +10,7 @@ Placement = list[tuple[str, str, bool]]
 def placement_from_trace(model: bytes, kernels: Sequence[tuple[str, str, bool]]) -> Placement:
     """Each node's name and operator, and whether the provider took it, from the kernels that ran.
 
-    A provider's nodes run as nameless fused kernels, so they are those that the CPU provider left.
+    A provider's nodes run as nameless fused kernels, so they are the nodes that the CPU provider did not run.
     In doubt a node counts as the CPU provider's.
     """
     nodes = [node for node in onnx.load_from_string(model).graph.node if node.op_type != "Constant"]
@@ -21,14 +21,14 @@ def placement_from_trace(model: bytes, kernels: Sequence[tuple[str, str, bool]])
     provider_ran = any(taken for _, _, taken in kernels)
 
     def taken(name: str, op: str) -> bool:
-        in_doubt = op in unmatched_ops or (unmatched_ops and _inlined(op))
+        in_doubt = op in unmatched_ops or (unmatched_ops and _may_be_inlined(op))
         return provider_ran and name not in on_cpu and not in_doubt
 
     named = zip(names, nodes, strict=True)
     return [(node.name, node.op_type, taken(name, node.op_type)) for name, node in named]
 
 
-def _inlined(op: str) -> bool:
+def _may_be_inlined(op: str) -> bool:
     """Whether the runtime may have put the operator's function body in its place."""
     if not onnx.defs.has(op):
         return True

@@ -45,7 +45,7 @@ class Pool:
 
     @property
     def unasked(self) -> list[Target]:
-        """Default providers that an --env lacks, where it was plainly made for another one."""
+        """Default providers that an --env lacks, where it was plainly made for another provider."""
         return [target for target in self.absent if not self._is_asked_for(target)]
 
     def _is_asked_for(self, target: Target) -> bool:
@@ -53,7 +53,7 @@ class Pool:
         others = [other for other in self.targets if other.env == target.env and other not in self.absent]
         if target.named or target.options or target.env == DEFAULT_ENV or not others:
             return True
-        # Such as a plugin that offers no device: whoever installed it wants to know.
+        # A package that only this target needs, such as a plugin, shows that the user meant it to run.
         shared = {package for other in others for package in other.runtime.packages}
         installed = packages_in(Path(target.python).parent.parent)
         return any(package in installed and package not in shared for package in target.runtime.packages)
@@ -90,7 +90,8 @@ class Pool:
         versions.update(found)
         self.requirements[target.label] = runner.requirements
         pinned = target.runtime in RUNTIMES and not target.options  # then it is known to be float32
-        if pinned or target.runtime.is_fallback:
+        is_cpu_provider = target.runtime.is_fallback  # no option can change its precision
+        if pinned or is_cpu_provider:
             return
         if measured := measure_precision(runner):
             self.precision[target.label] = measured

@@ -38,7 +38,7 @@ def measure_precision(runner: Runner) -> str:
 
 
 def cannot_be_pinned(runner: Runner) -> bool:
-    """Whether it quantizes activations whatever we ask, as OpenVINO behind ONNX Runtime 1.19 does."""
+    """Whether it quantizes activations whatever we ask, like OpenVINO behind ONNX Runtime 1.19."""
     if runner.quantizes is None:
         runtime = runner.target.runtime
         is_bridge = runtime.in_onnxruntime and runtime.vendor is OPENVINO
@@ -56,7 +56,7 @@ def _surviving_bits(runner: Runner, *, compressed: bool) -> int | None:
     x[0, :, 0] = 1 + 2.0 ** -np.arange(1, _MANTISSA_BITS + 1)
     x[0, :, 1] = _LARGER_NEIGHBOUR
     try:
-        reply = runner.run(Request(_product(compressed=compressed), {"x": x}, 1))
+        reply = runner.run(Request(_product_model(compressed=compressed), {"x": x}, count=1))
     except Declined:
         return None
     result = reply.slices[0].result
@@ -65,8 +65,8 @@ def _surviving_bits(runner: Runner, *, compressed: bool) -> int | None:
     return int(np.count_nonzero(result[0][0, :, 0] == x[0, :, 0]))
 
 
-def _product(*, compressed: bool) -> bytes:
-    """A model whose first column of results is that of its input."""
+def _product_model(*, compressed: bool) -> bytes:
+    """A model of matrix products whose result has the same first column as its input."""
     import onnx.parser
 
     # Weights that no compiler can drop, and enough nodes for any provider to take.

@@ -52,28 +52,29 @@ class Process:
         )
         self._requests = cast(IO[bytes], self._child.stdin)
         self._replies = cast(IO[bytes], self._child.stdout)
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._kill_when_late, daemon=True).start()
 
     def ask(self, header: Header, tensors: Sequence[Array], seconds: float) -> tuple[Header, list[Array]]:
-        """Sends a request, and returns its first reply, as `answer` does."""
+        """Sends a request, and returns its first reply. Raises ProcessDied like `answer`."""
         from ovcheck.runtimes.worker import wire  # it imports numpy, and processes start before that
 
-        with self._within(max(seconds, STARTUP_SECONDS)):
+        with self._killed_after(max(seconds, STARTUP_SECONDS)):
             wire.send(self._requests, header, tensors)
         return self.answer(seconds)
 
     def answer(self, seconds: float) -> tuple[Header, list[Array]]:
-        """The next reply. Raises ProcessDied if the process ends, or is silent for so many seconds."""
+        """The next reply. Raises ProcessDied if the process ends, or is silent for `seconds`."""
         from ovcheck.runtimes.worker import wire
 
         while True:
-            with self._within(seconds):
+            with self._killed_after(seconds):
                 header, tensors = wire.receive(self._replies)
-            if "alive" not in header:
+            is_heartbeat = "alive" in header
+            if not is_heartbeat:
                 return header, tensors
 
     @contextlib.contextmanager
-    def _within(self, seconds: float) -> Iterator[None]:
+    def _killed_after(self, seconds: float) -> Iterator[None]:
         """Kills the process if the block takes longer. A pipe that breaks in the block raises ProcessDied."""
         self._deadline = time.monotonic() + seconds
         try:
@@ -85,7 +86,7 @@ class Process:
         finally:
             self._deadline = math.inf
 
-    def _watch(self) -> None:
+    def _kill_when_late(self) -> None:
         while not self._ended.wait(_WATCH_SECONDS):
             if time.monotonic() > self._deadline:
                 self._timed_out = True

@@ -44,19 +44,21 @@ class Runtime:
     any_package: bool = False  # we cannot know what gives it, so an --env for it may name anything
     needs: tuple[str, ...] = ()  # packages that its adapter imports, and that an --env for it gets too
     pip_options: tuple[str, ...] = ()
-    short_repro: Path | None = None  # the same for a bug report: from `model`, a `run(feeds)` or a `session`
+    short_repro: Path | None = None  # a bug report's template: makes `run(feeds)` or `session` from `model`
     vendor: Vendor | None = None
     full_name: str = ""  # what its adapter calls it
     module: str = ""  # it runs by default in each --env that has this package, whose version it reports
-    kernels: str = ""  # runtimes that share these cannot confirm each other
+    kernels: str = ""  # whose kernels it runs; runtimes with the same kernels cannot confirm each other
     tidy: Callable[[str], str] = last_line  # cuts an error down to its cause
     default: bool = False
-    in_onnxruntime: bool = False  # so it has that graph optimizer, and lets a call override a default value
-    is_fallback: bool = False  # others hand nodes to it; it has no options, and runs with the optimizer on
-    falls_back: bool = False  # it can leave nodes to that one
+    in_onnxruntime: bool = False  # so it has ONNX Runtime's optimizer, and a call can override an initializer
+    # It is ONNX Runtime's CPU provider, to which the other providers leave the nodes that they do not take.
+    # It has no options, and even its isolated sessions run with the optimizer on.
+    is_fallback: bool = False
+    falls_back: bool = False  # it can leave nodes to the CPU provider
     needs_padding: bool = False  # it declines some small graphs, and takes them behind Identity nodes
     packs: bool = False  # its sessions cost so much that a scan screens many nodes in one
-    may_refuse: bool = False  # its adapter declines only what the runtime says it lacks, so that is no fault
+    may_refuse: bool = False  # a refusal is no fault: its adapter declines only what the runtime lacks
     needs_scratch: bool = False  # its adapter writes files, which a crash would leave behind
     adapter_file: Path | None = None  # the file whose `load` runs its models
     fixed_options: tuple[tuple[str, str], ...] = ()  # for that file, over the user's
@@ -81,7 +83,7 @@ def _repro_values(
 ) -> dict[str, Any]:
     """What the templates of ONNX Runtime and OpenVINO need.
 
-    A script for OpenVINO takes either route to it, and the options belong to the one that was checked.
+    A script can reach OpenVINO directly or through ONNX Runtime. Only the checked route gets the options.
     """
     from ovcheck.runtimes.worker import openvino_config, openvino_native, ort
 
@@ -246,7 +248,7 @@ def _entry_points() -> dict[str, str]:
 def _from_entry_point(name: str, module: str) -> Runtime:
     """The record of a runtime whose adapter file is this module.
 
-    It imports nothing, as the runtime belongs in a runner, and may be only in an --env.
+    It imports nothing, because the runtime belongs in a runner, and may be only in an --env.
     """
     from importlib.machinery import PathFinder
     from importlib.util import find_spec

@@ -40,7 +40,8 @@ class Target:
     def isolated_session(self) -> SessionSettings:
         """The settings that prove who ran a node.
 
-        For any provider but the CPU's, the optimizer would fold or rewrite nodes on that one's behalf.
+        Only the CPU provider (`is_fallback`) keeps the optimizer on. For any other provider, the optimizer
+        would fold or rewrite nodes, so that the provider never ran them.
         """
         return SessionSettings(self.default_session.optimizer) if self.runtime.is_fallback else PLAIN_SESSION
 
@@ -69,8 +70,9 @@ class Target:
         return {"adapter": item.adapter, "provider": provider, "options": options, "packages": item.packages}
 
     def spawn(self, *, timed: bool = False) -> Process:
-        """Starts a runner's process, or a timed one, under the environment's Python."""
-        # Without -E, PYTHONPATH could put some other runtime under this label. A function may import from it.
+        """Starts a runner's process, or a timed process, under the environment's Python."""
+        # Without -E, PYTHONPATH could put some other runtime under this label. A timing case's Python
+        # function gets no -E, because it may import from PYTHONPATH.
         flags = [] if self.env == DEFAULT_ENV or self.runtime is PYTHON else ["-E"]
         launch = [self.python, *flags, str(Path(__file__).with_name("launch.py"))]
         if timed:

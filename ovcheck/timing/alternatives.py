@@ -62,11 +62,11 @@ def read_alternative(name: str, item: YamlNode, promise: GrowthBound | None, fol
     if "growth" in fields:
         promise = read_bound(fields["growth"])
     if kind == "python":
-        return Alternative(name, promise, function=_function(fields[kind], folder))
+        return Alternative(name, promise, function=_read_function(fields[kind], folder))
     return Alternative(name, promise, subject={kind: fields[kind]})
 
 
-def _function(item: YamlNode, folder: Path) -> Function:
+def _read_function(item: YamlNode, folder: Path) -> Function:
     file, _, name = (part.strip() for part in item.text().rpartition(":"))
     if not file or not name.isidentifier():
         raise item.error("name the file and the function, as in 'python: ways.py:by_index'.")

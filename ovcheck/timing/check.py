@@ -99,7 +99,7 @@ class TimingCheck:
         return conclude(all_series)
 
     def _all_series(self, plan: TimingPlan) -> list[TimingSeries]:
-        """An empty series for each alternative on each target. A function gets one in each environment."""
+        """An empty series for each alternative on each target. A function gets one series per environment."""
         pythons = {item.env: Target(PYTHON, item.env, item.python) for item in self.pool.targets}
         all_series = []
         for alternative in plan.alternatives:

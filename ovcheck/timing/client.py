@@ -47,7 +47,7 @@ class TimedProcesses:
         if subject not in loaded:
             self._exchange(series, {"task": "load", **subject}, (), max(self._timeout, STARTUP_SECONDS))
             loaded.append(subject)
-        is_our_workload = request["task"] in ("calibrate", "copy")  # --timeout is not meant for those
+        is_our_workload = request["task"] in ("calibrate", "copy")  # --timeout is for the user's calls only
         timeout = STARTUP_SECONDS if is_our_workload else self._timeout
         return self._exchange(series, {**request, **subject}, tensors, timeout)
 

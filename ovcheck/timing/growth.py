@@ -20,11 +20,12 @@ _LEAST_STEP = 1.4
 # Two steep steps must also cost this many times what was promised.
 _LEAST_EXCESS = 1.7
 _AGREEING_PROCESSES = 0.8  # one of five may be disturbed
-# A call that costs fewer copies of its tensors than this may be waiting on memory alone.
+# A call that takes less time than copying its tensors this many times may be waiting on memory alone.
 _MEMORY_BOUND_COPIES = 25
 # A fixed cost is taken off only above this share of the smallest call. Less may be noise, and bends little.
 _LEAST_OVERHEAD_SHARE = 2 / 3
-# A size is used when its time is above the fixed cost by so many times the noise, within these shares of it.
+# A size is used when its time is above the fixed cost by a clearance, which is a share of that cost: this
+# multiple of the noise, kept between the least and the most below.
 # Asking for more drops sizes, and asking for less lets noise into the slope.
 _NOISE_MULTIPLE = 10
 _LEAST_CLEARANCE = 0.15
@@ -127,10 +128,10 @@ def memory_bound(sizes: Sequence[int], volumes: Sequence[int], copies: float, pr
     return bool(copies < _MEMORY_BOUND_COPIES and beyond < _MARGIN)
 
 
-def _breaks(sizes: Array, times: Array, promise: GrowthBound) -> bool:
+def _breaks_promise(sizes: Array, times: Array, promise: GrowthBound) -> bool:
     """Whether the last two steps are both too steep, in nearly every process.
 
-    One steep step is a cache or an allocator.
+    A single steep step may come from a cache or an allocator.
     """
     steps = _last_steps(sizes)
     if len(steps) < FEWEST_SIZES:
@@ -163,7 +164,7 @@ def _interval(exponent: float, slopes: Array) -> tuple[float, float] | None:
     return exponent - half, exponent + half
 
 
-def _rises(sizes: Array, curve: Array, promise: GrowthBound) -> bool:
+def _rises_too_fast(sizes: Array, curve: Array, promise: GrowthBound) -> bool:
     """Whether the curve is steeper than promised over all the sizes, or over the last two."""
     beyond = curve - promise.log_cost(sizes)
     last_two = _last_steps(sizes)[-2:]
@@ -196,11 +197,11 @@ def fit_growth(
     tail = float(_slope(kept[steps], curve[steps])) if len(steps) > 1 else exponent
     if promise is None:
         verdict = GrowthVerdict.NONE
-    elif _breaks(kept, net, promise):
+    elif _breaks_promise(kept, net, promise):
         verdict = GrowthVerdict.CACHES if caches else GrowthVerdict.EXCEEDED
     elif (drowned and promise.power > 0) or _too_small(n, typical, promise):
         verdict = GrowthVerdict.TOO_SMALL
-    elif _rises(kept, curve, promise):
+    elif _rises_too_fast(kept, curve, promise):
         verdict = GrowthVerdict.CACHES if caches else GrowthVerdict.UNCLEAR
     else:
         verdict = GrowthVerdict.KEPT

@@ -29,7 +29,7 @@ from ovcheck.timing.growth import FEWEST_SIZES
 _SUBJECTS = {"op", "graph", "model"}
 _SIZED_KEYS = ("inputs", "shape", "attributes")
 _MOST_SIZES = 64  # far more than a fit needs, and the tensors of all are held at once
-_STAND_IN_SIZE = 64  # any would do: the case is read at it only to find more mistakes
+_STAND_IN_SIZE = 64  # any size would do: the case is read at this size only to find more mistakes
 _EXAMPLE = "such as 'timing: {n: [1000, 2000, 4000], growth: linear}'"
 
 
@@ -66,7 +66,7 @@ def plan_timing(case: Case) -> list[TimingPlan]:
     sizes: list[int] = []
     if "n" in timing:
         with mistakes:
-            sizes = _sizes(timing["n"])
+            sizes = _read_sizes(timing["n"])
     alternatives = _all_alternatives(case, timing, mistakes)
     if not mistakes.found:
         with mistakes:
@@ -75,9 +75,9 @@ def plan_timing(case: Case) -> list[TimingPlan]:
     with mistakes:
         if not mistakes.found:
             plans = _plans(case, alternatives, sizes)
-        elif case.fields.keys() & _SUBJECTS:  # its own mistakes show at any size
+        elif case.fields.keys() & _SUBJECTS:  # the mistakes of its op or graph show at any size
             flawed = replace(case, mistakes=tuple(mistakes.found))
-            plan(_ordinary(flawed, alternatives, min(sizes, default=_STAND_IN_SIZE)))
+            plan(_ordinary_case(flawed, alternatives, min(sizes, default=_STAND_IN_SIZE)))
     mistakes.add(*case.mistakes)
     mistakes.check()
     return plans
@@ -123,9 +123,9 @@ def _plans(case: Case, alternatives: list[Alternative], sizes: list[int]) -> lis
     mistakes = Mistakes()
 
     def at_size(n: int | None) -> list[Variant]:
-        return plan(replace(_ordinary(case, alternatives, n), larger=n in sizes[1:]))
+        return plan(replace(_ordinary_case(case, alternatives, n), larger=n in sizes[1:]))
 
-    by_size = mistakes.each_reading(at_size, _or_none(sizes))
+    by_size = mistakes.each_reading(at_size, _sizes_or_none(sizes))
     mistakes.check()
     return [_timing_plan(case, alternatives, sizes, variants) for variants in zip(*by_size, strict=True)]
 
@@ -140,14 +140,14 @@ def _timing_fields(case: Case, mistakes: Mistakes) -> dict[str, YamlNode]:
     return item.fields(("n", "growth", "alternatives"), mistakes)
 
 
-def _sizes(item: YamlNode) -> list[int]:
-    sizes = sorted(set(read_each(lambda entry: literals.whole(entry, 1), item.items())))
+def _read_sizes(item: YamlNode) -> list[int]:
+    sizes = sorted(set(read_each(lambda entry: literals.whole(entry, least=1), item.items())))
     if not 0 < len(sizes) <= _MOST_SIZES:
         raise item.error(f"list from 1 to {_MOST_SIZES} sizes, not {len(sizes)}.")
     return sizes
 
 
-def _or_none(sizes: list[int]) -> list[int | None]:
+def _sizes_or_none(sizes: list[int]) -> list[int | None]:
     """The sizes, or one None for a case that names none."""
     return [*sizes] or [None]
 
@@ -193,7 +193,7 @@ def _leader(alternatives: list[Alternative]) -> Alternative:
     return next(alternative for alternative in alternatives if not alternative.function)
 
 
-def _ordinary(case: Case, alternatives: list[Alternative], n: int | None) -> Case:
+def _ordinary_case(case: Case, alternatives: list[Alternative], n: int | None) -> Case:
     """The case at one size, as an ordinary case of its leading alternative."""
     fields = _sized_fields(case, n)
     plain = read_case(YamlNode({**fields, **_leader(alternatives).subject}, case.place), case.name or "_")
@@ -226,7 +226,7 @@ def _one_point(case: Case, variant: Variant) -> Experiment:
 def _timing_plan(
     case: Case, alternatives: list[Alternative], sizes: list[int], variants: tuple[Variant, ...]
 ) -> TimingPlan:
-    """`variants` holds one variant at each size. If any is skipped, so is the plan."""
+    """The plan for one variant, which `variants` holds at each size. A skip at any size skips the plan."""
     skipped = next((variant.skipped for variant in variants if variant.skipped), None)
     named = replace(variants[0], experiments=tuple, skipped=skipped)
     steps = []
@@ -255,9 +255,9 @@ def _python_plan(case: Case, alternatives: list[Alternative], sizes: list[int]) 
     if written := case.fields.get("dtype"):
         with mistakes:
             dtype = dtypes.parse_dtype(written.text(), written.place)
-    variant = Variant(case.name, "python", 0, dtype.name)
+    variant = Variant(case.name, op="python", opset=0, dtype=dtype.name)
     try:
-        steps = mistakes.each_reading(lambda n: _python_step(case, dtype, n), _or_none(sizes))
+        steps = mistakes.each_reading(lambda n: _python_step(case, dtype, n), _sizes_or_none(sizes))
     except Overflow as overflow:
         variant = replace(variant, skipped=quoted(overflow))
         steps = []
@@ -275,9 +275,9 @@ def _python_step(case: Case, dtype: DType, n: int | None) -> SizePlan:
             continue
         with mistakes:
             port = InputPort(str(name), position, spec.dtype or dtype)
-            source = read_source(spec, port, case.folder, [], zipped=False)
+            source = read_source(spec, port, case.folder, notes=[], zipped=False)
             if source.count > 1 or isinstance(name, int):
                 raise spec.place.error("a Python function takes one tensor for each input, by name.")
             inputs[name] = source.take(np.zeros(1, int))[0, ...]
     mistakes.check()
-    return SizePlan(n or 1, {}, inputs)
+    return SizePlan(n or 1, experiments={}, inputs=inputs)

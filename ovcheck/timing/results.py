@@ -19,7 +19,7 @@ _LEAST_RESOLVED_SECONDS = 5 * 1e-6  # the profiler counts microseconds, so a qui
 
 def conclude(all_series: Sequence[TimingSeries]) -> list[Run]:
     """The run of each series, compared with those of the same alternative on the other targets."""
-    runs = {series: _run(series) for series in all_series}
+    runs = {series: _timed_run(series) for series in all_series}
     concluded = []
     for series, run in runs.items():
         alike = [other for other in all_series if other.alternative is series.alternative]
@@ -47,18 +47,18 @@ def _node_series(sizes: Sequence[SizeTiming]) -> tuple[list[int], dict[str, list
     return [size.n for size in profiled], by_node
 
 
-def _provider(name: str, target: Target) -> str:
+def _provider_name(name: str, target: Target) -> str:
     return "cpu" if name == "CPUExecutionProvider" else target.provider
 
 
-def _nodes(series: TimingSeries, sizes: Sequence[SizeTiming]) -> list[TimedNode]:
+def _timed_nodes(series: TimingSeries, sizes: Sequence[SizeTiming]) -> list[TimedNode]:
     counts, by_node = _node_series(sizes)
     nodes = []
     for name, times in by_node.items():
         op, provider = series.nodes[name]
         resolved = len(counts) > 1 and min(times) >= _LEAST_RESOLVED_SECONDS
         exponent = round(growth.exponent_of(counts, times), 2) if resolved else None
-        nodes.append(TimedNode(name, op, _provider(provider, series.target), exponent))
+        nodes.append(TimedNode(name, op, _provider_name(provider, series.target), exponent))
     return nodes
 
 
@@ -82,7 +82,7 @@ def _growth_finding(
     return series.finding(FindingKind.GROWTH, message, nodes)
 
 
-def _run(series: TimingSeries) -> Run:
+def _timed_run(series: TimingSeries) -> Run:
     """The series' run with its times, its growth, and any `growth` finding."""
     run = series.run
     promise = series.alternative.promise
@@ -95,7 +95,7 @@ def _run(series: TimingSeries) -> Run:
         timing,
         processes=len(series.sizes[0].times),
         calibration=_rounded(median(series.calibrations)),
-        nodes=_nodes(series, sizes),
+        nodes=_timed_nodes(series, sizes),
         ended_before=series.ended_before,
     )
     run = replace(run, points=len(sizes), sizes=sizes)

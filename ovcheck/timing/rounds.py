@@ -13,7 +13,8 @@ from ovcheck.timing.series import Size, TimingSeries
 _ROUNDS = 5  # the fewest in which four fifths can agree though one is disturbed
 _FEWEST_ROUNDS = 3  # enough for long calls, which vary less
 _LONG_ROUND_SECONDS = 3.0  # in CPU time or in timed calls, so that load does not cut rounds
-# Growth in doubt is judged again after each set of rounds. After each round, chance would get more tries.
+# Growth in doubt is judged again after each set of rounds. Judging after every round would give chance
+# more tries.
 _MOST_SETS = 3
 _MOST_ADDED_SECONDS = 120.0  # beyond this, an unjudged run costs the user less than more waiting
 _PROFILED_ROUNDS = 3  # the fewest whose median drops a disturbed one
@@ -24,8 +25,8 @@ _MOST_REPEATED_EVENTS = 5_000  # a longer trace is an average already
 
 def time_series(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:
     """Times every size of every series, with more rounds for those whose growth is in doubt."""
-    _first_rounds(all_series, timeout, progress)
-    _added_rounds(all_series, timeout)
+    _run_first_rounds(all_series, timeout, progress)
+    _run_added_rounds(all_series, timeout)
 
 
 def time_again(all_series: Sequence[TimingSeries], timeout: float) -> None:
@@ -55,11 +56,11 @@ def _faster_nodes(first: Size, second: Size) -> list[dict[str, float]]:
     return [faster] if faster else []
 
 
-def _first_rounds(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:
+def _run_first_rounds(all_series: Sequence[TimingSeries], timeout: float, progress: Progress) -> None:
     for number in range(_ROUNDS):
         timed = [series for series in all_series if series.sizes]
         with contextlib.closing(TimedProcesses(timeout)) as processes:
-            _round(timed[::-1] if number % 2 else timed, processes)  # so that none always goes first
+            _run_round(timed[::-1] if number % 2 else timed, processes)  # so that none always goes first
             spent = _calibrate(timed, processes)
             for series in timed:
                 if number < _PROFILED_ROUNDS and not series.alternative.function:
@@ -69,7 +70,7 @@ def _first_rounds(all_series: Sequence[TimingSeries], timeout: float, progress: 
             return
 
 
-def _added_rounds(all_series: Sequence[TimingSeries], timeout: float) -> None:
+def _run_added_rounds(all_series: Sequence[TimingSeries], timeout: float) -> None:
     """Times the series that are in doubt in further sets of rounds, while they stay so and there is time."""
     seconds = 0.0
     for sets in range(1, _MOST_SETS + 1):
@@ -79,7 +80,7 @@ def _added_rounds(all_series: Sequence[TimingSeries], timeout: float) -> None:
             if seconds > _MOST_ADDED_SECONDS:
                 return
             with contextlib.closing(TimedProcesses(timeout)) as processes:
-                _round(timed, processes)
+                _run_round(timed, processes)
                 seconds += max(_calibrate(timed, processes), _timed_seconds(timed))
 
 
@@ -100,12 +101,12 @@ def _timed_seconds(all_series: Sequence[TimingSeries]) -> float:
     return sum(min(size.times) for series in all_series for size in series.sizes)
 
 
-def _round(all_series: Sequence[TimingSeries], processes: TimedProcesses) -> None:
+def _run_round(all_series: Sequence[TimingSeries], processes: TimedProcesses) -> None:
     for n in sorted({size.n for series in all_series for size in series.sizes}):
         for series in all_series:
             by_n = {size.n: size for size in series.sizes}
             if n in by_n:
-                _time(series, by_n[n], processes)
+                _time_size(series, by_n[n], processes)
 
 
 def _calibrate(all_series: Sequence[TimingSeries], processes: TimedProcesses) -> float:
@@ -119,7 +120,7 @@ def _calibrate(all_series: Sequence[TimingSeries], processes: TimedProcesses) ->
     return spent
 
 
-def _time(series: TimingSeries, size: Size, processes: TimedProcesses) -> None:
+def _time_size(series: TimingSeries, size: Size, processes: TimedProcesses) -> None:
     """Adds one time to the size and, where growth is promised, the time to copy as many bytes."""
     try:
         answer, _ = processes.ask(series, {"task": "time", **size.request}, size.tensors)
@@ -133,7 +134,7 @@ def _time(series: TimingSeries, size: Size, processes: TimedProcesses) -> None:
 
 
 def _profile(series: TimingSeries, processes: TimedProcesses) -> None:
-    """Adds the nodes' times to each size, until a trace would be too long. A failure costs only these.
+    """Adds the nodes' times to each size, until a trace would be too long. A failure loses only those.
 
     It is done apart from the timed calls, which the profiler would slow.
     """
@@ -141,7 +142,8 @@ def _profile(series: TimingSeries, processes: TimedProcesses) -> None:
     previous = None
     with contextlib.suppress(NoAnswer):
         for size in series.sizes:
-            if previous and events > 2 * len(series.nodes) + _EVENTS_OUTSIDE_NODES:  # it loops
+            has_loop = events > 2 * len(series.nodes) + _EVENTS_OUTSIDE_NODES
+            if previous and has_loop:
                 events *= size.n / previous.n
             if events > (_MOST_REPEATED_EVENTS if size.node_times else _MOST_EVENTS):
                 return

@@ -17,7 +17,7 @@ from ovcheck.timing.alternatives import Alternative
 from ovcheck.timing.growth import Growth, fit_growth, memory_bound
 from ovcheck.timing.plan import TimingPlan
 
-_LARGEST_GUESS = 2**28  # bytes; so many are really copied, and n need not be a count of elements at all
+_LARGEST_GUESS = 2**28  # bytes; the guess is really copied, and n need not be a count of elements at all
 
 
 @dataclass
@@ -52,7 +52,9 @@ class TimingSeries:
 
     def finding(self, kind: FindingKind, message: Remark, nodes: list[str] | None = None) -> Finding:
         id_ = finding_id(self.plan.variant, self.target, ["timing", self.alternative.name, kind])
-        return Finding(id_, kind, None, 1, message=message, nodes=nodes or [], severity=Severity.SERIOUS)
+        return Finding(
+            id_, kind, cause=None, count=1, message=message, nodes=nodes or [], severity=Severity.SERIOUS
+        )
 
     def footprint(self, size: Size) -> int:
         """The bytes that a call touches. A function's set-up is hidden, so it is taken to make n doubles."""

@@ -62,7 +62,7 @@ def _resolved_nodes(size: SizeTiming) -> dict[str, float]:
 
 
 def _largest_common(run: Run, other: Run) -> _Pair | None:
-    """The largest size that both timed. One whose tensors differ is of an edited case, and does not count."""
+    """The largest size that both timed. A size whose bytes differ is of an edited case, and is skipped."""
     theirs = {(size.n, size.bytes): size for size in other.sizes if size.median > 0}
     common = [size for size in run.sizes if (size.n, size.bytes) in theirs and size.median > 0]
     return _Pair(common[-1], theirs[common[-1].n, common[-1].bytes]) if common else None
@@ -95,7 +95,7 @@ def _slowdown(
     """The slowdown, if a call or a node takes `limit` times as long as in `other`, and `loss` seconds more.
 
     `where` is the other's target or host, or None for this host. This machine is `machine` times slower
-    than that one, or None if that is not known.
+    than the other's machine; `machine` is None if the ratio is not known.
     """
     pair = _largest_common(run, other)
     if pair is None or not (_outputs_judged(run) and _outputs_judged(other)):
@@ -128,7 +128,8 @@ def _slow_nodes(pair: _Pair, limit: float, machine: float | None, loss: float) -
             slow.append(change)
     # The profiler has costs of its own, so the plain calls of every process must bear a slow node out.
     lost = sum(change.seconds - change.elsewhere for change in slow)
-    usual = pair.there.median * min(machine or 1, 1)
+    speed_up = min(machine or 1, 1)  # a faster machine lowers the usual time, and a slower one leaves it
+    usual = pair.there.median * speed_up
     borne_out = (
         pair.here.median - usual >= lost * _LEAST_CONFIRMED_SHARE
         and pair.here.low > usual
@@ -138,7 +139,10 @@ def _slow_nodes(pair: _Pair, limit: float, machine: float | None, loss: float) -
 
 
 def _whole_call_is_slow(pair: _Pair, limit: float, machine: float, loss: float) -> bool:
-    """Whether the median passes the limit, and the fastest process here half of it over the slowest there."""
+    """Whether the median is `limit` times the expected time, and `loss` seconds more.
+
+    Even the fastest process here must also take `limit / 2` times as long as the slowest process there.
+    """
     expected = pair.there.median * machine
     apart = pair.here.low >= limit / 2 * pair.there.high * machine
     return apart and pair.here.median >= max(limit * expected, expected + loss)
@@ -197,8 +201,8 @@ def _slower_than_stored(run: Run, slowdown: Slowdown) -> Finding:
     return Finding(
         id_,
         FindingKind.SLOW,
-        None,
-        1,
+        cause=None,
+        count=1,
         message=slowdown.message,
         nodes=slowdown.nodes,
         severity=Severity.SERIOUS,

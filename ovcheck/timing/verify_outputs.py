@@ -102,7 +102,7 @@ class OutputVerification:
             return
         name = self.plan.variant.case
         alternative = all_series[0].alternative
-        # Its own case gives each alternative's findings their own ids.
+        # A separate case name for each alternative keeps the ids of their findings apart.
         variant = dataclasses.replace(
             self.plan.variant,
             case=f"{name}/{alternative.name}" if alternative.name else name,
@@ -140,7 +140,10 @@ class OutputVerification:
         return outputs
 
     def _compare(self, results: Mapping[TimingSeries, list[Array]], step: SizePlan) -> None:
-        """Holds each alternative to the first with a reference, if any, on one target if it can."""
+        """Compares each alternative's outputs with the standard's, on the same target where possible.
+
+        The standard is the first ONNX alternative, which has a reference, or else the first function.
+        """
         ranked = sorted(results, key=lambda series: series.alternative.function is not None)
         standards = [series for series in ranked if series.alternative is ranked[0].alternative]
         confirmed = set()
@@ -165,7 +168,7 @@ class OutputVerification:
     def _settle_function(self, series: TimingSeries, step: SizePlan, *, confirmed: bool) -> None:
         """Passes a function at this size if another alternative agrees, and else ends its series.
 
-        A function has no reference, so that is its only check.
+        A function has no reference, so such agreement is its only check.
         """
         why = Remark(Reason.UNCONFIRMED)
         if confirmed:
@@ -176,7 +179,7 @@ class OutputVerification:
             series.withdraw(replace(series.run, status=Status.UNJUDGED, reason=why))
 
 
-def _wrong(got: Array, truth: Truth) -> Array:
+def _wrong_mask(got: Array, truth: Truth) -> Array:
     return np.asarray(judge(got.reshape(-1), truth.map(np.ravel)) >= FIRST_FAULT)
 
 
@@ -209,13 +212,13 @@ def difference(
         return Remark(Detail.OTHER_COUNT, len(got), len(standard))
     for position, pair in enumerate(zip(got, standard, strict=True)):
         ours, theirs = _in_one_dtype(*pair)
-        output = position + 1 if len(got) > 1 else 0
+        output = position + 1 if len(got) > 1 else 0  # in a remark, 0 stands for the only output
         if ours.shape != theirs.shape and not ours.size == theirs.size == 1:
             return Remark(Detail.OTHER_SHAPE, number=output, got=ours.shape, other=theirs.shape)
-        wrong = _wrong(ours, tolerance.apply(exactly(theirs)) if tolerance else loosely(exactly(theirs)))
+        wrong = _wrong_mask(ours, tolerance.apply(exactly(theirs)) if tolerance else loosely(exactly(theirs)))
         truth = _truth(experiment, position) if wrong.any() else None
         if truth and truth.dtype == ours.dtype and truth.value.size == ours.size:
-            wrong &= _wrong(ours, truth)
+            wrong &= _wrong_mask(ours, truth)
         if wrong.any():
             first = int(np.argmax(wrong))
             index = [int(part) for part in np.unravel_index(first, ours.shape)]

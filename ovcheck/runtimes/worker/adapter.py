@@ -101,7 +101,7 @@ class Adapter(Protocol):
     def try_calls(
         self, model: bytes | str, settings: SessionSettings, points: list[dict[str, Array]]
     ) -> None:
-        """Raises Declined if it refuses all of these calls, as some runtimes look at a model only then."""
+        """Raises Declined if it refuses all of these calls, as some runtimes check a model only in a call."""
 
     def uptake(self, model: bytes, settings: SessionSettings) -> Uptake:
         """What the provider would take of the model, with nothing compiled. Raises Declined as `open` would.
@@ -111,11 +111,11 @@ class Adapter(Protocol):
         return Uptake.UNKNOWN
 
     def passes(self, model: bytes) -> list[str]:
-        """The optimizer's passes, the likeliest to be at fault first. Only a runtime with one is asked."""
+        """The optimizer's passes, the likeliest to be at fault first. Asked only if it has an optimizer."""
         return []
 
     def rewrites(self, model: bytes, settings: SessionSettings) -> bool:
-        """Whether that optimizer changes the model."""
+        """Whether the runtime's optimizer changes the model."""
         return False
 
 

@@ -116,7 +116,7 @@ class FileAdapter(Adapter):
     ) -> None:
         if hash(model) in self._taken:  # then a call that fails is a finding, in a fresh session too
             return
-        # In a session of its own, so that the judged one begins with its first call.
+        # These calls get a separate session, so that the judged session begins with its first call.
         session = self.open(model, mixed=False, settings=settings)
         refusal = ""
         for feeds in points:

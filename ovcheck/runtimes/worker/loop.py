@@ -31,7 +31,7 @@ class Replies:
         self._spoke = time.monotonic()
 
     def alive(self) -> None:
-        """Sends a sign of life, if one is due."""
+        """Sends a heartbeat, which tells ovcheck that no call is stuck, if a message is due."""
         if self.due:
             self.send({"alive": True})
 

@@ -37,7 +37,7 @@ def marked_memory(wanted: bool) -> Iterator[None]:
 def with_margins(rows: Array) -> Array:
     """The same stack of points, each followed by filler, so that a read past its end is repeatable too.
 
-    Where the stack repeats one point, every second has another filler, so that such a read shows.
+    Where the stack repeats one point, every second copy gets a different filler, so such a read shows.
     """
     size = rows[:1].nbytes
     if not size or len(rows) * size > MOST_BYTES_WITH_MARGINS:

@@ -11,7 +11,7 @@ def _properties(device: str, threads: int) -> dict[str, str]:
     """The properties that pin full precision and the threads.
 
     Left alone, OpenVINO computes in bfloat16 on a CPU that has it, and in float16 on a GPU. With VNNI it also
-    quantizes the activations of a product with compressed weights. The execution mode stops that, and unlike
+    quantizes the activations of a product with compressed weights. The execution mode stops this, and unlike
     DYNAMIC_QUANTIZATION_GROUP_SIZE, releases before 2024 know it too.
     """
     full = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}

@@ -30,8 +30,8 @@ _UNASSIGNED = re.compile(r"Provider type for \w+ node with name .* is not set")
 _FULL_PRECISION = {"CUDAExecutionProvider": {"use_tf32": "0"}}
 # A built-in provider throws as it compiles the nodes that it took, and a plugin returns EP_FAIL.
 _COMPILE_FAILURES = ("Exception during initialization", "-EP]", " : EP_FAIL : ")
-# OpenVINO makes its cache folder before it reads a model. One inside a file cannot be made, so a session
-# ends right after the provider has chosen its nodes.
+# OpenVINO makes its cache folder before it reads a model. A folder inside a file cannot be made, so a
+# session ends right after the provider has chosen its nodes.
 _STOP = "ovcheck-stop"
 _STOPPING_OPTIONS = {"load_config": json.dumps({"CPU": {"CACHE_DIR": str(Path(__file__, _STOP))}})}
 # ONNX Runtime's numbers for the severities in its log.

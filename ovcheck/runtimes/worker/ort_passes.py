@@ -43,7 +43,7 @@ def is_rewritten(ort: Any, model: bytes, level: str) -> bool:
 def optimizer_passes(ort: Any, model: bytes) -> list[str]:
     """The names of all passes, read from a session's log, so that a new release's passes are found too.
 
-    Later passes come first, as an earlier one may only have made the pattern that they get wrong.
+    Later passes come first, as an earlier pass may only have made the pattern that a later one gets wrong.
     """
     logged = [name for name, _ in _logged_passes(ort, model, "all")]
     names = dict.fromkeys([*reversed(logged), *_RULES])

@@ -17,7 +17,7 @@ _COMPARED_ELEMENTS = 2**18  # at a time, so that the copies in float64 stay smal
 def least_alike(
     call: Callable[[], list[Array]], first: list[Array], most: int, seconds: float
 ) -> list[Array]:
-    """The outputs that differ most from `first`, of up to `most` calls in so many seconds."""
+    """The outputs that differ most from `first`, of up to `most` calls within `seconds`."""
     deadline = time.monotonic() + seconds
     worst = first
     furthest = 0.0

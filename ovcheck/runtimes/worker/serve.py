@@ -21,11 +21,11 @@ from .repeats import least_alike
 from .session_settings import PLAIN_SESSION, SessionSettings
 from .wire import Array, Header
 
-_KEPT_SESSIONS = 6  # more would save reopening one, and cost memory
-_KEPT_SESSIONS_IN_SCAN = 64  # probes are small, and each finding goes back to its own
+_KEPT_SESSIONS = 6  # more would save reopening a session, and cost memory
+_KEPT_SESSIONS_IN_SCAN = 64  # probes are small, and each finding reuses the session of its probe
 _KEPT_MODEL_BYTES = 32 * 2**20  # a session takes several times its model's size
 _KEPT_POINT_BYTES = 16 * 2**20  # a session holds on to the memory of its largest call
-_TRACED_POINTS = 16  # the most that are tried for one call that finishes; more would seldom find one
+_TRACED_POINTS = 16  # the most points tried in search of a call that finishes; more would seldom help
 _TRIED_POINTS = 8  # the most that a runtime must refuse to have declined a model; each is one more call
 _MARKED_BYTES = 2**16  # marking costs too much on larger points
 _SECONDS_A_REPEAT = 0.004  # slower calls are repeated less often
@@ -33,11 +33,12 @@ _CPU = "CPUExecutionProvider"
 
 
 def _point(feeds: dict[str, Array], point: int) -> dict[str, Array]:
-    """The feeds of one point. An input with one row has that at every point."""
+    """The feeds of one point. An input with a single row has that row at every point."""
     return {name: rows[point % len(rows), ...] for name, rows in feeds.items()}
 
 
-def _succeeds(session: Session, feeds: dict[str, Array]) -> bool:
+def _try_call(session: Session, feeds: dict[str, Array]) -> bool:
+    """Makes one call, drops its outputs, and returns whether it succeeded."""
     try:
         session.run(feeds)
     except Exception:
@@ -89,7 +90,7 @@ class RunnerServer:
 
     def __call__(self, request: Header, tensors: list[Array]) -> None:
         if "adapter" in request:
-            self._replies.send(self._load(request))
+            self._replies.send(self._load_runtime(request))
             return
         if "each" in request:
             self._run_each(request, iter(tensors))
@@ -128,12 +129,12 @@ class RunnerServer:
         point_bytes = sum(rows[:1].nbytes for rows in feeds.values())
         with marked_memory(request["packed"] or point_bytes <= _MARKED_BYTES):
             if request["earlier"]:
-                _succeeds(session, {name: next(tensors) for name in request["feeds"]})
+                _try_call(session, {name: next(tensors) for name in request["feeds"]})
             output_bytes = self._run_points(session, feeds, request)
         if request["packed"] or max(point_bytes, output_bytes) > _KEPT_POINT_BYTES:
             self._sessions.popitem()  # the one just used
 
-    def _load(self, request: Header) -> Header:
+    def _load_runtime(self, request: Header) -> Header:
         try:
             self._adapter = load_adapter(request)
         except Absent as error:
@@ -145,7 +146,7 @@ class RunnerServer:
         return {"versions": versions, "packages": without_plugins(installed(request["packages"])) | found}
 
     def _run_each(self, request: Header, tensors: Iterator[Array]) -> None:
-        """Makes one call of each model, in a session of its own. One that fails gets no outputs."""
+        """Makes one call of each model, each in a new session. A model that fails gets no outputs."""
         counts = []
         all_outputs: list[Array] = []
         for names in request["each"]:
@@ -202,7 +203,7 @@ class RunnerServer:
             session = self._adapter.open(model, mixed=True, settings=PLAIN_SESSION, profile=True)
             try:
                 finished = any(
-                    _succeeds(session, _point(feeds, at)) for at in range(min(count, _TRACED_POINTS))
+                    _try_call(session, _point(feeds, at)) for at in range(min(count, _TRACED_POINTS))
                 )
             finally:
                 events = session.end_profile()
@@ -220,7 +221,7 @@ class RunnerServer:
     def _call(
         self, session: Session, feeds: dict[str, Array], default: bool, repeated: bool = False
     ) -> list[Array]:
-        """The outputs of one call. A `default` session runs a model as its user does."""
+        """The outputs of one call. A `default` session runs a model the way its user does."""
         if repeated:
             self._replies.alive()
         outputs = session.run(feeds)
@@ -251,33 +252,33 @@ class RunnerServer:
                 if layout != last_layout and any(output.dtype.hasobject for output in outputs):
                     raise TypeError("the output is not a numeric tensor")
             except Exception as error:
-                self._report(pending)
+                self._send_outputs(pending)
                 message = _message(error)
                 if errors and errors[0] != message:
-                    self._report_errors(errors)
+                    self._send_errors(errors)
                 errors.append(message)
                 if stepwise or self._replies.due:
-                    self._report_errors(errors)
+                    self._send_errors(errors)
                 continue
-            self._report_errors(errors)
+            self._send_errors(errors)
             if layout != last_layout:
-                self._report(pending)
+                self._send_outputs(pending)
                 last_layout = layout
                 largest = max(largest, _distinct_bytes(outputs))
             pending.append(outputs)
             if stepwise or self._replies.due:
-                self._report(pending)
-        self._report(pending)
-        self._report_errors(errors)
+                self._send_outputs(pending)
+        self._send_outputs(pending)
+        self._send_errors(errors)
         return largest
 
-    def _report_errors(self, errors: list[str]) -> None:
+    def _send_errors(self, errors: list[str]) -> None:
         """Sends the points that failed alike, if there are any, and empties the list."""
         if errors:
             self._replies.send({"count": len(errors), "error": errors[0]})
             errors.clear()
 
-    def _report(self, pending: list[list[Array]]) -> None:
+    def _send_outputs(self, pending: list[list[Array]]) -> None:
         """Sends the outputs of the pending points as stacks, if there are any, and empties the list."""
         if not pending:
             return

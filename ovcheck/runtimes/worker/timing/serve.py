@@ -22,7 +22,7 @@ Answer = tuple[Header, list[Array]]
 
 
 class TimingServer:
-    """Answers the requests of `timing.client.TimedProcesses`. One with a `file` is about a function."""
+    """Answers the requests of `timing.client.TimedProcesses`. A `file` names a Python function's file."""
 
     _adapter: Adapter
 
@@ -81,7 +81,7 @@ class TimingServer:
         cold_calls = 1 if call_seconds < _LONG_CALL_SECONDS and call_events < _MOST_EVENTS else 0
         try:
             rounds = cold_calls + measured_calls
-            laps = [self._stopwatch.batch(lambda: session.run(feeds)) for _ in range(rounds)]
+            laps = [self._stopwatch.time_calls(lambda: session.run(feeds)) for _ in range(rounds)]
         finally:
             events = session.end_profile()
         calls, nodes = ort_profile.node_durations(events)

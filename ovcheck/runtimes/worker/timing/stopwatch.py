@@ -8,15 +8,15 @@ import os
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 _WARM_UP_SECONDS = 0.01  # for caches to fill; it is spent again at each size in each round
 _WARM_UP_CALLS = 5  # the first four can still be touching fresh memory, at several times the cost
-_LONGEST_WARM_UP = 0.2  # seconds; long calls get fewer of those, or they would double a round
+_LONGEST_WARM_UP = 0.2  # seconds; long calls get fewer warm-up calls, or they would double a round
 _BATCH_SECONDS = 0.0005  # far above the cost of reading the clocks
-_BATCH_GROWTH = 10  # the most from one batch to the next, as one quick call may be a fluke
+_BATCH_GROWTH = 10  # the most that a batch grows over the last, because one quick call may be a fluke
 _SAMPLING_SECONDS = 0.03  # longer is steadier, but processes differ more than the samples of one
 _SHORT_SAMPLING_SECONDS = 0.005  # for our own workloads, which only give a scale
 _LONG_CALL_SECONDS = 0.05  # one such call averages over the noise by itself
@@ -26,6 +26,13 @@ _LEAST_SECONDS = 1e-9  # times are divided by, so none may be 0
 Call = Callable[[], Any]
 
 
+class CallSeconds(NamedTuple):
+    """The time of one call."""
+
+    undisturbed: float  # without the time that the thread waited for a core
+    elapsed: float  # by the wall clock
+
+
 class Stopwatch:
     """Elapsed time, less the time that this thread stood ready while others had the cores.
 
@@ -33,32 +40,35 @@ class Stopwatch:
     time spent standing ready; elsewhere this is plain elapsed time.
     """
 
-    def __init__(self, alive: Callable[[], None]) -> None:
-        self._alive = alive  # called between batches, so that silence means one call is stuck
+    def __init__(self, send_heartbeat: Callable[[], None]) -> None:
+        self._send_heartbeat = send_heartbeat  # called between batches, so silence means that a call is stuck
         self._statistics: int | None = None
         with contextlib.suppress(OSError):
             self._statistics = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
 
-    def _queued(self) -> float:
+    def _queued_seconds(self) -> float:
         """The seconds for which this thread has stood ready so far."""
         if self._statistics is None:
             return 0
         _, nanoseconds, *_ = os.pread(self._statistics, 99, 0).split()
         return int(nanoseconds) / 1e9
 
-    def batch(self, call: Call, count: int = 1) -> tuple[float, float]:
-        """Makes `count` calls, and returns the seconds for one: undisturbed, and as they elapsed."""
-        queued_before = self._queued()
+    def time_calls(self, call: Call, count: int = 1) -> CallSeconds:
+        """Makes a batch of `count` calls, sends a heartbeat, and returns the mean time of a call."""
+        queued_before = self._queued_seconds()
         worked_before = time.thread_time()
         started = time.perf_counter()
         for _ in range(count):
             call()
         elapsed = time.perf_counter() - started
         worked = time.thread_time() - worked_before
-        queued = self._queued() - queued_before
-        self._alive()
-        undisturbed = max(min(worked, elapsed), elapsed - queued, _LEAST_SECONDS)
-        return undisturbed / count, max(elapsed, _LEAST_SECONDS) / count
+        queued = self._queued_seconds() - queued_before
+        self._send_heartbeat()
+        # The three clocks are read at different moments, so `queued` may hold a wait from outside the batch.
+        # The calls took at least their CPU time, which in turn cannot be more than the elapsed time.
+        cpu_seconds = min(worked, elapsed)
+        undisturbed = max(elapsed - queued, cpu_seconds, _LEAST_SECONDS)
+        return CallSeconds(undisturbed / count, max(elapsed, _LEAST_SECONDS) / count)
 
     def typical(self, call: Call, seconds: float = _SAMPLING_SECONDS) -> float:
         """The median time of a call, after warm-up."""
@@ -69,18 +79,18 @@ class Stopwatch:
             while sum(samples) * count < seconds or (
                 len(samples) < _FEWEST_SAMPLES and sum(samples) < _LONG_CALL_SECONDS
             ):
-                samples.append(self.batch(call, count)[0])
+                samples.append(self.time_calls(call, count).undisturbed)
             return statistics.median(samples)
         finally:
             gc.enable()
 
     def _warm_up(self, call: Call, seconds: float) -> int:
-        """Calls for so many seconds, or longer to make the first few calls. Returns the calls for a batch."""
+        """Calls for `seconds`, or longer to make the first few calls. Returns the size of a timed batch."""
         count = 1
         calls = 0
         spent = 0.0
         while spent < seconds or (calls < _WARM_UP_CALLS and spent < _LONGEST_WARM_UP):
-            each, _ = self.batch(call, count)
+            each = self.time_calls(call, count).undisturbed
             spent += each * count
             calls += count
             count = min(int(_BATCH_SECONDS / each) + 1, _BATCH_GROWTH * count)

@@ -50,7 +50,7 @@ def describe(error: BaseException, file: str) -> str:
 
 
 def prepare(function: Callable[..., Any], offered: dict[str, Any]) -> tuple[Callable[[], Any], Any]:
-    """The call to time, and its result. A function that returns a function has only done the set-up."""
+    """The call to time, and its result. If the function returns a callable, only that is timed."""
     positional, named = _arguments(function, offered)
     result = function(*positional, **named)
     if callable(result):
