@@ -40,10 +40,10 @@ def build_model(
 ) -> onnx.ModelProto:
     """A model of the subject that stores the tensors named in `constants`, and takes the others as inputs.
 
-    A graph or a dynamic node has open dimensions unless `static`, as they take other code.
+    Unless `static`, a graph or a dynamic node keeps its open dimensions: providers run other code for those.
     `as_written` also keeps a graph's functions, its nodes' names and order, and its inputs' default values.
     """
-    model = copy.copy(subject.model) if isinstance(subject, Graph) else _around(subject, tensors)
+    model = copy.copy(subject.model) if isinstance(subject, Graph) else _one_node_model(subject, tensors)
     graph = model.graph
     declared = {port.name: copy.copy(port) for port in graph.input}
     fed = {
@@ -51,7 +51,7 @@ def build_model(
         for name, tensor in tensors.items()
         if name not in constants
     }
-    replaced = set(tensors)  # the initializers that go
+    replaced = set(tensors)  # the names of the initializers to remove
     if as_written and isinstance(subject, Graph):
         if subject.written:
             set_structure(model, subject.written)
@@ -78,7 +78,7 @@ def build_model(
         if subject.dynamic:
             _open_dimensions(graph, subject.dynamic_axes)
     if padding != NO_PADDING:
-        _pad(graph, padding)
+        _add_padding(graph, padding)
     return model
 
 
@@ -90,7 +90,7 @@ def _open_dimensions(graph: onnx.GraphProto, axes: Mapping[str, Sequence[int]]) 
                 dimension.dim_param = f"{port.name}_{axis}"
 
 
-def _around(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
+def _one_node_model(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
     """A model of the one node, with its outputs declared and no inputs yet."""
     types = node.output_dtypes(tuple(tensors[name].dtype if name else None for name in node.inputs))
     outputs = [
@@ -125,7 +125,7 @@ def _declare_ranks(model: onnx.ModelProto) -> None:
             port.type.tensor_type.shape.dim.add()
 
 
-def _pad(graph: onnx.GraphProto, padding: Padding) -> None:
+def _add_padding(graph: onnx.GraphProto, padding: Padding) -> None:
     """Adds the Identity nodes. The graph's inputs and outputs keep their names, so the same feeds serve."""
 
     def identities(names: list[str]) -> list[onnx.NodeProto]:

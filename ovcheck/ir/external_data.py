@@ -13,7 +13,7 @@ from ovcheck import limits
 from ovcheck.ir.graph import all_nodes, subgraphs
 from ovcheck.ir.weights import Folder, entries, is_external, stored_bytes
 
-LARGE_MODEL_BYTES = 2**24  # a model with less is quick to copy
+LARGE_MODEL_BYTES = 2**24  # a smaller model is quick to copy
 LARGE_TENSOR_BYTES = 2**14  # a smaller tensor may be a shape, which runtimes must find in the model
 _DATA_FILE = "weights"
 
@@ -60,7 +60,10 @@ def external_bytes(tensors: Iterable[TensorProto], folder: Path) -> int:
 
 
 def large_weights(model: onnx.ModelProto) -> list[TensorProto]:
-    """The weights that are worth mapping. A model has only one folder, so all are external or none is."""
+    """The weights that are worth mapping from files.
+
+    A model has only one folder for its weights, so either all of these are external or none is.
+    """
     numeric = set(TensorProto.DataType.values()) - {TensorProto.UNDEFINED, TensorProto.STRING}
     weights = [tensor for tensor in model.graph.initializer if tensor.data_type in numeric]
     weights = [tensor for tensor in weights if stored_bytes(tensor) >= LARGE_TENSOR_BYTES]
@@ -68,7 +71,7 @@ def large_weights(model: onnx.ModelProto) -> list[TensorProto]:
     return weights if sum(map(stored_bytes, weights)) >= LARGE_MODEL_BYTES else []
 
 
-def _refer(tensor: TensorProto, location: str, offset: int) -> None:
+def _replace_by_reference(tensor: TensorProto, location: str, offset: int) -> None:
     """Replaces the tensor's values with a reference to a place in a file."""
     tensor.CopyFrom(TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims))
     tensor.data_location = TensorProto.EXTERNAL
@@ -77,7 +80,7 @@ def _refer(tensor: TensorProto, location: str, offset: int) -> None:
 
 
 def read_external(model: onnx.ModelProto, folder: Path, left: Collection[TensorProto]) -> None:
-    """Reads all external tensors but those that are `left` in their files. Raises what onnx raises."""
+    """Reads the external tensors into the model, except those in `left`. Raises what onnx raises."""
     unread = set(map(id, left))  # names are unique only within one graph
     for tensor in external_tensors(model):
         if id(tensor) in unread:
@@ -93,7 +96,7 @@ def _leave_in_file(tensor: TensorProto, folder: Path) -> None:
     offset = int(where.get("offset", 0))
     if int(where.get("length", size)) != size:
         raise ValueError(f"'{tensor.name}' needs {size:,} bytes, and has {int(where['length']):,}")
-    _refer(tensor, where["location"], offset)
+    _replace_by_reference(tensor, where["location"], offset)
     # Reading its last byte lets onnx refuse a location outside the folder, and a file that is too short.
     last = copy.copy(tensor)
     _, offset_entry, length_entry = last.external_data
@@ -116,6 +119,6 @@ def move_to_file(tensors: Iterable[TensorProto]) -> Folder:
                 )
             to_next_page = -file.tell() % mmap.PAGESIZE
             offset = file.seek(file.tell() + to_next_page)
-            _refer(tensor, _DATA_FILE, offset)
+            _replace_by_reference(tensor, _DATA_FILE, offset)
             file.write(data)
     return folder

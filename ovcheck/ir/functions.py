@@ -18,7 +18,8 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
                 model.opset_import.append(opset)
     if not any(function.attribute_proto for function in model.functions):
         return inliner.inline_local_functions(model)
-    # The inliner drops default attributes. With callers expanded first, every call can be given them in time.
+    # The inliner drops default attributes, so each call gets them written out before it is expanded.
+    # Callers are expanded first, which brings the calls in their bodies into the main graph in time.
     defaults = {(item.domain, item.name, item.overload): item.attribute_proto for item in model.functions}
     for name in _callers_first(model):
         for node in all_nodes(model.graph):

@@ -72,7 +72,10 @@ class Graph:
     op = "graph"
 
     def mistake(self, node: onnx.NodeProto | None, place: SourceLocation, message: str) -> InputError:
-        """An error at the node's line in ONNX text, or else one that names the node. None is the outputs."""
+        """An error at the node's line in ONNX text, or else an error that names the node.
+
+        A `node` of None stands for the declaration of the graph's outputs.
+        """
         if node is None:
             return self.places.get("", place).error(message)
         first_result = next(filter(None, node.output), "")
@@ -105,7 +108,7 @@ class Graph:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        """The names of the inputs that need a value, as they have no default."""
+        """The names of the inputs that have no default, and so need a value."""
         stored = {tensor.name for tensor in self.model.graph.initializer}
         return tuple(port.name for port in self.model.graph.input if port.name not in stored)
 

@@ -38,7 +38,7 @@ def from_graph(
     draft = Graph(model_of(graph, {"": opset, **dict.fromkeys(other_domains, 1)}), places=places)
     mistakes = Mistakes()
     for proto in all_nodes(graph):
-        for message in _beyond_the_checker(Node(proto, draft.opsets)):
+        for message in _mistakes_beyond_the_checker(Node(proto, draft.opsets)):
             mistakes.add(draft.mistake(proto, place, message))
     _name_nodes(draft.model.graph)
     with mistakes:
@@ -47,7 +47,7 @@ def from_graph(
     return draft
 
 
-def _beyond_the_checker(node: Node) -> Iterator[str]:
+def _mistakes_beyond_the_checker(node: Node) -> Iterator[str]:
     """The mistakes of a node whose operator onnx's checker does not know."""
     op_type = node.proto.op_type
     if not node.proto.domain and not schemas.schema_history(node.op):
@@ -61,8 +61,8 @@ def _beyond_the_checker(node: Node) -> Iterator[str]:
         yield from against_schema(node)
 
 
-def _parse(path: Path, place: SourceLocation, named: str) -> onnx.ModelProto:
-    """The model in the file, without its external data. `named` is what an error calls the file."""
+def _parse(path: Path, place: SourceLocation, file_label: str) -> onnx.ModelProto:
+    """The model in the file, without its external data. `file_label` is what an error calls the file."""
     input_files.record(path)
     try:
         if path.stat().st_size > limits.MODEL_FILE_BYTES:
@@ -72,10 +72,12 @@ def _parse(path: Path, place: SourceLocation, named: str) -> onnx.ModelProto:
         if not model.graph.output:
             raise ValueError("it has no outputs")
     except OSError as error:
-        raise place.error(f"cannot read {named}: {error.strerror}.") from error
+        raise place.error(f"cannot read {file_label}: {error.strerror}.") from error
     except Exception as error:
         cause = one_line(error)
-        raise place.error(f"{named} is not a usable ONNX model ({cause}). Name an .onnx file.") from error
+        raise place.error(
+            f"{file_label} is not a usable ONNX model ({cause}). Name an .onnx file."
+        ) from error
     return model
 
 
@@ -84,39 +86,40 @@ def read_model(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx
 
     External data is read only from the model's own folder; onnx refuses any other location.
     """
-    named = "it" if place.file == str(path) else str(path)
+    file_label = "it" if place.file == str(path) else str(path)
     model_folder = path.absolute().parent
-    model = _parse(path, place, named)
+    model = _parse(path, place, file_label)
     large = large_weights(model) if mapped else []
-    left = [tensor for tensor in large if is_external(tensor)]  # in the files where they are
+    left_in_files = [tensor for tensor in large if is_external(tensor)]
     size = path.stat().st_size + external_bytes(external_tensors(model), model_folder)
-    over = f"with its external data, {named} is over the limit of"
+    over = f"with its external data, {file_label} is over the limit of"
     if mapped and size > limits.MODEL_BYTES:
         raise place.error(f"{over} {limits.MODEL_BYTES // 2**30} GiB. Check it in parts.")
-    if size - external_bytes(left, model_folder) > limits.MODEL_FILE_BYTES:
+    if size - external_bytes(left_in_files, model_folder) > limits.MODEL_FILE_BYTES:
         fix = "Move the large tensors to the main graph's initializers" if mapped else "Use 'ovcheck model'"
         raise place.error(f"{over} 2 GiB. {fix}.")
     try:
-        read_external(model, model_folder, left)
+        read_external(model, model_folder, left_in_files)
     except Exception as error:
         raise place.error(
             f"cannot read the external data of {path.name}: {one_line(error).rstrip('.')}. "
             "It must be an ordinary file in the model's own folder."
         ) from error
-    if left:
+    if left_in_files:
         return model, Folder(model_folder)
     if not large:
         return model, None
     try:
         folder = move_to_file(large)
     except ValueError as error:
-        raise _damaged(place, error) from error
+        raise _damaged_tensor_error(place, error) from error
     except OSError as error:
         raise no_room(error) from error
-    return onnx.ModelProto.FromString(model.SerializeToString()), folder  # only a new one frees the memory
+    # Protobuf keeps the moved tensors' memory as long as the model lives, so the model is built again.
+    return onnx.ModelProto.FromString(model.SerializeToString()), folder
 
 
-def _damaged(place: SourceLocation, error: ValueError) -> InputError:
+def _damaged_tensor_error(place: SourceLocation, error: ValueError) -> InputError:
     return place.error(f"a stored tensor is damaged: {one_line(error)}. Export the model again.")
 
 
@@ -150,15 +153,23 @@ def as_graph(
 
 
 def _put_in_order(graph: onnx.GraphProto) -> None:
-    """Puts each node after those that it reads, as runtimes take any order. A cycle is left as it is."""
-    maker = {name: position for position, node in enumerate(graph.node) for name in node.output if name}
-    needs = {
-        position: {maker[name] for name in reads(Node(node, {})) if name in maker} - {position}
-        for position, node in enumerate(graph.node)
+    """Sorts the nodes in place, so that each comes after the nodes whose results it reads.
+
+    Runtimes take the nodes in any order, but onnx's checker does not. A graph with a cycle is not changed.
+    """
+    maker_position = {
+        name: position for position, node in enumerate(graph.node) for name in node.output if name
     }
-    if any(other > position for position, others in needs.items() for other in others):
+    # For each node's position, the positions of the other nodes whose results it reads.
+    read_from: dict[int, set[int]] = {}
+    for position, node in enumerate(graph.node):
+        names_read = reads(Node(node, opsets={}))  # what a node reads depends on no opset
+        read_positions = {maker_position[name] for name in names_read if name in maker_position}
+        read_from[position] = read_positions - {position}
+    out_of_order = any(maker > reader for reader, makers in read_from.items() for maker in makers)
+    if out_of_order:
         with contextlib.suppress(CycleError):
-            order = list(TopologicalSorter(needs).static_order())
+            order = list(TopologicalSorter(read_from).static_order())
             nodes = [copy.copy(graph.node[position]) for position in order]
             del graph.node[:]
             graph.node.extend(nodes)
@@ -167,7 +178,7 @@ def _put_in_order(graph: onnx.GraphProto) -> None:
 def _unknown_nodes(graph: Graph) -> list[onnx.NodeProto]:
     """The nodes of the default domain that onnx has no schema for.
 
-    ONNX Runtime puts some operators of its own there, a few under later standard names.
+    ONNX Runtime defines some operators in that domain, a few under names that later opsets made standard.
     """
 
     def is_unknown(op: str) -> bool:
@@ -178,7 +189,7 @@ def _unknown_nodes(graph: Graph) -> list[onnx.NodeProto]:
 
 
 def _name_nodes(graph: onnx.GraphProto) -> None:
-    """Gives each node a name that no other has."""
+    """Gives each node a unique name."""
     taken: set[str] = set()
     for position, node in enumerate(graph.node):
         while not node.name or node.name in taken:
@@ -192,17 +203,18 @@ def _check(graph: Graph, place: SourceLocation) -> None:
         try:
             onnx.checker.check_model(graph.model)
         except Exception as error:
-            raise _invalid(graph, place, error) from error
+            raise _invalid_graph_error(graph, place, error) from error
     try:
         check_packing(graph.model.graph)
         _ = graph.weights  # the checker lets a tensor hold too many bytes
     except ValueError as error:
-        raise _damaged(place, error) from error
+        raise _damaged_tensor_error(place, error) from error
 
 
-def _invalid(graph: Graph, place: SourceLocation, error: Exception) -> InputError:
-    """What the checker refused, in our words if we have any, and else in its own."""
-    draft = replace(graph)  # it caches what it reads, and the model is changed for the checker
+def _invalid_graph_error(graph: Graph, place: SourceLocation, error: Exception) -> InputError:
+    """The error for a graph that onnx's checker refused: in our words if we have any, or else in onnx's."""
+    # A Graph caches what it reads. This copy keeps the changes made for the checker out of `graph`'s cache.
+    draft = replace(graph)
     errors = [draft.mistake(node, place, message) for node, message in structure_mistakes(draft)]
     if not errors:
         errors = [place.error(f"not a valid graph at opset {draft.opset}: {onnx_message(error)}")]
@@ -211,7 +223,10 @@ def _invalid(graph: Graph, place: SourceLocation, error: Exception) -> InputErro
 
 @contextlib.contextmanager
 def _as_runtimes_see_it(graph: Graph) -> Iterator[None]:
-    """For the block, hides what runtimes accept and onnx's checker refuses. A copy would cost memory."""
+    """Changes the model until the `with` ends, to hide what runtimes accept and onnx's checker refuses.
+
+    The model is changed in place, because a copy would cost memory.
+    """
     model = graph.model
     ports = (*model.graph.input, *model.graph.output)
     shapeless = [port.type.tensor_type for port in ports if _lacks_shape(port)]

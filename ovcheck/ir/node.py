@@ -90,7 +90,7 @@ class Node:
     def attributes(self) -> Mapping[str, Any]:
         return {attribute.name: _decode(attribute) for attribute in self.proto.attribute}
 
-    @property  # not cached here, as a schema cannot be pickled for a bulk worker
+    @property  # not cached here, because a schema cannot be pickled for a bulk worker
     def schema(self) -> defs.OpSchema | None:
         return None if self.beyond_schema else loadable_schema(self.op, self.opset)
 
@@ -102,7 +102,7 @@ class Node:
 
     @cached_property
     def beyond_schema(self) -> tuple[str, ...]:
-        """In words, what it has that its schema lacks. ONNX Runtime adds such things with no new version."""
+        """A phrase for each attribute or port that the schema lacks. ONNX Runtime adds these unversioned."""
         schema = loadable_schema(self.op, self.opset) if self.is_onnxruntimes else None
         if schema is None:
             return ()
@@ -130,7 +130,7 @@ class Node:
 
     @property
     def nodes(self) -> tuple["Node"]:
-        """Itself alone, so that a node can stand where a graph does."""
+        """This node alone, so that a node can stand where a graph does."""
         return (self,)
 
     def with_attributes(self, **changes: Any) -> "Node":
@@ -143,7 +143,7 @@ class Node:
 
     @property
     def dynamic_axes(self) -> Mapping[str, Sequence[int]]:
-        """By input, the axes that its model leaves open. Providers compile other code for them."""
+        """By input, the axes that the node's model leaves open. Providers compile different code for them."""
         text = self.proto.doc_string
         return json.loads(text.removeprefix(_DYNAMIC)) if text.startswith(_DYNAMIC) else {}
 
@@ -153,7 +153,7 @@ class Node:
         return Node(proto, self.opsets)
 
     def output_dtypes(self, inputs: DTypes) -> DTypes:
-        """The outputs' dtypes for inputs of these. None stands for one that is skipped, or not inferred."""
+        """The outputs' dtypes, given those of the inputs. None marks a skipped port or an unknown dtype."""
         if inputs not in self._output_dtypes:
             codes = self._output_types([0 if dtype is None else onnx_type(dtype) for dtype in inputs])
             pairs = zip(self.outputs, codes, strict=False)
@@ -163,7 +163,7 @@ class Node:
         return self._output_dtypes[inputs]
 
     def _output_types(self, inputs: Sequence[int]) -> list[int]:
-        """The same in ONNX's numbers for types, with 0 for None."""
+        """Infers `output_dtypes` in ONNX's numbers for types, with 0 for None."""
         if self.op in onnxruntime_schemas.OPERATORS:
             return onnxruntime_schemas.output_types(self.op, inputs)
         pairs = zip(self.inputs, inputs, strict=True)

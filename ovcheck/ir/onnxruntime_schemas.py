@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from onnx import TensorProto, defs, helper
 
 DOMAIN = "com.microsoft"
-# The runtime keeps it in the default domain, where it loads no opset before 7.
+# The runtime keeps this operator in the default domain, of which it loads no opset before 7.
 _IN_DEFAULT_DOMAIN = ("SimplifiedLayerNormalization",)
 _FIRST_OPSET = 7
 # Standard operators that the runtime also takes, with the same meaning, before their first opset.
@@ -37,7 +37,7 @@ class _Declared(NamedTuple):
     inputs: str
     outputs: str
     types: Mapping[str, str]  # an output that no input binds has the first of its types
-    attributes: Mapping[str, Any] = {}  # each one's default, or else its kind; `!` marks a required one
+    attributes: Mapping[str, Any] = {}  # by name, the default or else the kind; `!` marks a required name
 
 
 _HALVES = "float float16 bfloat16"

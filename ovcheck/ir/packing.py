@@ -16,7 +16,7 @@ PACKED = frozenset(
 
 
 def stored_tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, TensorProto]]:
-    """Each tensor in the graph and its subgraphs, by name. An attribute's has that of its node's result."""
+    """Each tensor in the graph and its subgraphs, with its name. An attribute's goes by its node's result."""
     for tensor in graph.initializer:
         yield tensor.name, tensor
     for node in graph.node:
@@ -34,7 +34,7 @@ def first_result(node: onnx.NodeProto) -> str:
 
 
 def check_packing(graph: onnx.GraphProto) -> None:
-    """Raises ValueError if a packed tensor has the wrong size. onnx reads past that, and runtimes do not."""
+    """Raises ValueError if a packed tensor has the wrong size, which onnx overlooks and runtimes refuse."""
     for name, tensor in stored_tensors(graph):
         if tensor.data_type in PACKED and not is_external(tensor):
             found = len(tensor.raw_data) or len(tensor.int32_data)

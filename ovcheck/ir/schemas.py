@@ -14,7 +14,7 @@ from ovcheck.numerics import DType, dtypes
 DEFAULT_OPSET_CEILING = 23
 
 
-# ONNX gives this meaning to an integer attribute of one of these names, in any operator.
+# In any operator, an integer attribute of one of these names holds ONNX's number for a type.
 OUTPUT_TYPE_VALUED = "to", "dtype", "output_dtype", "output_datatype"
 TYPE_VALUED = *OUTPUT_TYPE_VALUED, "stash_type", "precision", "softmax_precision"
 _schema = cache(defs.get_schema)

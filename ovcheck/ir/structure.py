@@ -33,7 +33,7 @@ def onnx_message(error: Exception) -> str:
 
 
 def structure_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, str]]:
-    """Each mistake in the graph's nodes and their wiring, after its node if it has one."""
+    """Each mistake in the graph's nodes and their wiring, as the node (or None) and a message."""
     for proto in all_nodes(graph.model.graph):
         node = Node(proto, graph.opsets)
         if node.op not in onnxruntime_schemas.OPERATORS:
@@ -98,7 +98,8 @@ def _attribute_mistakes(node: Node, schema: defs.OpSchema, title: str) -> Iterat
             yield f"'{name}' is an input of {title}, and no attribute. Pass it as a tensor."
         else:
             yield f"{title} has no attribute '{name}'. {suggest(name, schema.attributes)}"
-    if written.keys() <= schema.attributes.keys():  # or else a wrong name may stand for a missing one
+    all_names_known = written.keys() <= schema.attributes.keys()
+    if all_names_known:  # otherwise, an attribute that seems missing may only be misspelled
         for name, attribute in schema.attributes.items():
             if attribute.required and name not in written:
                 yield f"{title} needs the attribute '{name}'. Add it."

@@ -19,7 +19,7 @@ _MOST_BYTES_AN_ELEMENT = 16  # in a .pb file, with room to spare: a negative int
 def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
     """The tensors in a file, by the name stored with each, which is empty for .npy. Raises InputError."""
     input_files.record(path)
-    readers = {".npy": _npy, ".npz": _npz, ".pb": _pb}
+    readers = {".npy": _read_npy, ".npz": _read_npz, ".pb": _read_pb}
     if path.suffix.lower() not in readers:
         raise place.error(f"{path.name} is not a tensor file. Use .npy, .npz or .pb.")
     try:
@@ -36,7 +36,7 @@ def read_tensors(path: Path, place: SourceLocation) -> dict[str, Array]:
     return tensors
 
 
-def _array(file: IO[bytes], place: SourceLocation) -> Array:
+def _read_array(file: IO[bytes], place: SourceLocation) -> Array:
     """The array in an open .npy file. Its shape is checked before any memory is taken."""
     formats = np.lib.format
     first_version = formats.read_magic(file) == (1, 0)
@@ -50,21 +50,21 @@ def _array(file: IO[bytes], place: SourceLocation) -> Array:
     return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
 
 
-def _npy(path: Path, place: SourceLocation) -> dict[str, Array]:
+def _read_npy(path: Path, place: SourceLocation) -> dict[str, Array]:
     with path.open("rb") as file:
-        return {"": _array(file, place)}
+        return {"": _read_array(file, place)}
 
 
-def _npz(path: Path, place: SourceLocation) -> dict[str, Array]:
+def _read_npz(path: Path, place: SourceLocation) -> dict[str, Array]:
     tensors = {}
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as file:
-                tensors[name.removesuffix(".npy")] = _array(file, place)
+                tensors[name.removesuffix(".npy")] = _read_array(file, place)
     return tensors
 
 
-def _pb(path: Path, place: SourceLocation) -> dict[str, Array]:
+def _read_pb(path: Path, place: SourceLocation) -> dict[str, Array]:
     if path.stat().st_size > _MOST_BYTES_AN_ELEMENT * limits.TENSOR_ELEMENTS:
         raise place.error(f"{path} is over the limit of {limits.TENSOR_ELEMENTS:,} elements.")
     proto = onnx.load_tensor(path, format="protobuf")

@@ -20,16 +20,19 @@ from ovcheck.errors import MeasurementError
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array
 
-MAPPED_BYTES = 4 * 2**20  # less is read, as each map takes a file descriptor
+MAPPED_BYTES = 4 * 2**20  # a smaller tensor is read instead, because each map takes a file descriptor
 
 
 class Folder:
-    """Where the external tensors of a model are. With no path, it is a temporary one."""
+    """Where the external tensors of a model are. With no path, a temporary folder is made."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or Path(tempfile.mkdtemp(prefix="ovcheck-"))
         self.temporary = path is None
-        self._remove = weakref.finalize(self, shutil.rmtree, self.path, True) if self.temporary else None
+        ignore_errors = True
+        self._remove = (
+            weakref.finalize(self, shutil.rmtree, self.path, ignore_errors) if self.temporary else None
+        )
 
     def close(self) -> None:
         if self._remove:
@@ -44,7 +47,7 @@ def no_room(error: OSError) -> MeasurementError:
 
 
 class _Stored:
-    """Bytes that know which tensor of which folder they hold, so that `origin` can tell."""
+    """Bytes that know which tensor of which folder they hold, for `origin` to read."""
 
     folder: Folder
     tensor: TensorProto
@@ -68,16 +71,16 @@ def is_external(tensor: TensorProto) -> bool:
 
 
 @cache
-def _bits(code: int) -> int:
+def _element_bits(code: int) -> int:
     """The bits of one element in a file, where it may be packed. In numpy it takes a whole byte."""
     eight_elements = numpy_helper.from_array(np.zeros(8, numpy_type(code)))
-    return len(eight_elements.raw_data)
+    return len(eight_elements.raw_data)  # eight elements take as many bytes as one takes bits
 
 
 def stored_bytes(tensor: TensorProto) -> int:
     if tensor.data_type == TensorProto.STRING:
         return sum(map(len, tensor.string_data))
-    bits = math.prod(tensor.dims) * _bits(tensor.data_type)
+    bits = math.prod(tensor.dims) * _element_bits(tensor.data_type)
     return (bits + 7) // 8
 
 
@@ -89,7 +92,7 @@ def _read(tensor: TensorProto, folder: Folder) -> TensorProto:
 
 def _mapped(tensor: TensorProto, folder: Folder) -> Array:
     """An external tensor's values: mapped from its file if it is large and not packed, or else read."""
-    if _bits(tensor.data_type) < 8:
+    if _element_bits(tensor.data_type) < 8:
         return numpy_helper.to_array(_read(tensor, folder))
     where = entries(tensor)
     offset = int(where["offset"])
@@ -97,7 +100,7 @@ def _mapped(tensor: TensorProto, folder: Folder) -> Array:
     pages: _Map | _Copy
     with (folder.path / where["location"]).open("rb") as file:
         if size >= MAPPED_BYTES:
-            lead = offset % mmap.ALLOCATIONGRANULARITY  # a map must start at a multiple of that
+            lead = offset % mmap.ALLOCATIONGRANULARITY  # a map must start at a multiple of the granularity
             pages = _Map(file.fileno(), lead + size, access=mmap.ACCESS_READ, offset=offset - lead)
         else:
             lead = 0
@@ -143,7 +146,7 @@ def origin(array: Array) -> tuple[Folder, TensorProto] | None:
 
 
 def as_initializer(array: Array, name: str) -> TensorProto:
-    """The array as a tensor of that name. One that is stored in a file is only referred to."""
+    """The array as a tensor of that name. If the array is from a file, the tensor only refers to it."""
     stored = origin(array)
     if stored is None:
         return numpy_helper.from_array(np.asarray(array), name)

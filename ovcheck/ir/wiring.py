@@ -12,7 +12,7 @@ class Wiring:
     """The connections among some nodes, which must be in order. They need not be a whole graph."""
 
     def __init__(self, nodes: Iterable[Node], sparse: Container[str] = ()) -> None:
-        """`sparse` weights have no value here, so one that only a subgraph may read is no operand."""
+        """`sparse` names weights with no value here. They are operands only as a node's direct inputs."""
         self.nodes = tuple(nodes)
         self._sparse = sparse
 
@@ -72,7 +72,7 @@ _WIRINGS: WeakKeyDictionary[Graph, Wiring] = WeakKeyDictionary()
 
 
 def wiring_of(graph: Graph) -> Wiring:
-    """A graph's wiring. It is kept, as each noise trial and each turn of a loop needs it again."""
+    """A graph's wiring. It is cached, because each noise trial and each turn of a loop needs it again."""
     if graph not in _WIRINGS:
         sparse = {weight.values.name for weight in graph.model.graph.sparse_initializer}
         _WIRINGS[graph] = Wiring(graph.nodes, sparse)

@@ -1,4 +1,4 @@
-"""The error that adding a long sum in order explains. It is simulated, so only when a result needs it."""
+"""The error that adding a long sum in order explains. It is simulated only when a result needs it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from ovcheck.numerics import Array
 
 
 class Simulation(Protocol):
-    """Simulates one call's sums at flat positions in its output, and perhaps only those of top priority."""
+    """Simulates one call's sums at flat positions in its output, or only at those of top priority."""
 
     def excess(self, positions: Array, priority: Array) -> Array:
         """How far beyond its budget an element is only imprecise."""
@@ -24,9 +24,9 @@ class Simulation(Protocol):
 class Drift:
     """Leads from each element of a truth to the simulation of its sum."""
 
-    simulations: Sequence[Simulation]  # one a call
+    simulations: Sequence[Simulation]  # one for each call
     size: int  # of one call's output
-    numbers: Callable[[], Array]  # of the truth's elements, counted through all the calls
+    numbers: Callable[[], Array]  # gives each element's flat position, counted through all the calls
 
     @classmethod
     def of(cls, simulation: Simulation, value: Array) -> "Drift":
@@ -34,7 +34,10 @@ class Drift:
         return cls([simulation], size, lambda: np.arange(size, dtype=np.min_scalar_type(size)).reshape(shape))
 
     def map(self, change: Callable[[Array], Array], shape: tuple[int, ...]) -> "Drift":
-        """Follows a change to a truth of this shape. Few results need the numbers, so they are made late."""
+        """The drift after `change` is applied to a truth of this shape.
+
+        The change is put off until `numbers` is called, because few results need the numbers.
+        """
         return replace(self, numbers=lambda: change(np.broadcast_to(self.numbers(), shape)))
 
     def excess(self, chosen: Array, priority: Array) -> Array:

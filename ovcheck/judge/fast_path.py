@@ -1,7 +1,7 @@
 """Judges a whole block of float32 results from their extremes.
 
 Neighbouring inputs nearly always fall under the same few rules of `verdict.judge_fully`. Where the
-extremes prove that, the verdicts come at once. Anywhere else there are none.
+extremes prove that they do, the verdicts come at once. For any other block, this gives no verdicts.
 """
 
 import math
@@ -21,7 +21,7 @@ from ovcheck.numerics.ulp import ulp
 
 _INFO = dtypes.float_info(FLOAT32)
 _ROUNDS_TO_INFINITY = 2.0**128  # the first power of two beyond float32
-# In ULP. The least error takes a pass of its own, which saves later passes only where errors are large.
+# In ULP. Finding the least error takes an extra pass, which saves later passes only where errors are large.
 _FIND_LEAST_ABOVE = 4
 
 
@@ -61,7 +61,7 @@ def _same_error(error: float, shape: tuple[int, ...]) -> Errors:
     return Errors(error, error, 0, lambda: np.full(shape, error))
 
 
-def _step(magnitude: float) -> float:
+def _float32_ulp(magnitude: float) -> float:
     """The ULP of float32 at a magnitude: `ulp` for one plain number, without numpy's cost."""
     return math.ldexp(_INFO.eps, math.frexp(min(max(magnitude, _INFO.tiny), _INFO.max))[1] - 1)
 
@@ -73,18 +73,19 @@ def _binade_allowance(step: float, ulps: float, scale: float, slack: float) -> f
 
 
 class FastPath:
-    """Judges results against one truth. It holds what depends on that alone, so every provider shares it."""
+    """Judges results against one truth. It keeps only facts about the truth, so all providers share it."""
 
     def __init__(self, truth: Truth) -> None:
         self._truth = truth
         value = truth.value
         typed = truth.dtype == FLOAT32 and value.dtype == dtypes.FLOAT64
-        # It keeps numbers for each element, which a large tensor has no room for.
-        small = value.size <= len(value) or not is_large(value.size)
+        # This class keeps numbers for each element, which would take too much memory for a large tensor.
+        one_element_a_point = value.size <= len(value)
+        small = one_element_a_point or not is_large(value.size)
         self._usable = typed and small and value.size > 0 and not anywhere(truth.undefined)
         if not self._usable:
             return
-        # Both give the first NaN, if there is one.
+        # argmin and argmax both give the first NaN, if there is one.
         self._lowest_at = int(value.argmin())
         self._highest_at = int(value.argmax())
         self._low = value.item(self._lowest_at)
@@ -172,7 +173,8 @@ class FastPath:
         wrong = imprecise & errors.over(self._budget_at_floor)
         if self._truth.drift and anywhere(wrong):
             return None
-        verdicts = np.asarray(np.uint8(Verdict.IMPRECISE) * imprecise + wrong)  # VALUE follows IMPRECISE
+        # OK is 0. A wrong element is also imprecise, and VALUE is IMPRECISE + 1.
+        verdicts = np.asarray(np.uint8(Verdict.IMPRECISE) * imprecise + wrong)
         return FastVerdicts(verdicts, errors)
 
     def _errors(self, got: Array, only_result: float | None) -> Errors:
@@ -198,12 +200,12 @@ class FastPath:
     def _per_step(self) -> Array | float:
         """1 / ULP of each truth, or one number if all share it. Scaling by this power of two is exact."""
         if not self._has_nan:
-            step = _step(self._largest)
-            if step == _step(self._smallest):
+            step = _float32_ulp(self._largest)
+            if step == _float32_ulp(self._smallest):
                 return 1 / step
         return 1 / ulp(self._truth.value, FLOAT32)
 
-    def _budget(self, scale: Array | float) -> Array | float:
+    def _budget_at_scale(self, scale: Array | float) -> Array | float:
         """The allowance at this scale, in ULP of the truth. It is one number where all elements share it."""
         truth = self._truth
         ulps, slack = truth.ulps, truth.slack
@@ -219,16 +221,16 @@ class FastPath:
 
     @cached_property
     def budget(self) -> Array | float:
-        """The allowance in ULP of the truth, for a block that this has judged."""
-        return self._budget(self._truth.scale)
+        """The allowance in ULP of the truth, for a block that the fast path has judged."""
+        return self._budget_at_scale(self._truth.scale)
 
     @cached_property
     def _budget_at_floor(self) -> Array | float:
-        return self._budget(np.fmax(self._truth.scale, self._truth.floor))
+        return self._budget_at_scale(np.fmax(self._truth.scale, self._truth.floor))
 
     @cached_property
     def _budget_covers_rounding(self) -> bool:
-        """Whether every budget is half a ULP or more. One that is NaN is not."""
+        """Whether every budget is half a ULP or more. A budget of NaN makes it false."""
         least = self.budget if isinstance(self.budget, float) else self.budget.min()
         return bool(least >= 0.5)
 
@@ -236,5 +238,5 @@ class FastPath:
     def _most_allowance(self) -> float:
         """The largest absolute error that any element may have."""
         if isinstance(self.budget, float):
-            return self.budget * _step(self._largest)
+            return self.budget * _float32_ulp(self._largest)
         return float(np.max(self.budget / self._per_step))

@@ -48,10 +48,10 @@ class Truth:
     slack: Array | float = 0.0  # an absolute allowance on top
     undefined: Array | bool = False  # the spec, or rounding, leaves the result open
     excused: Array | bool = False  # Inf and NaN are acceptable results
-    nan_excused: Array | bool = False  # NaN alone is
+    nan_excused: Array | bool = False  # NaN is an acceptable result, but Inf is not
     may_flush: Array | bool = True  # zero may stand for a subnormal
     bounds: tuple[float, float] | None = None  # the operator's range
-    step: Array | float = 0.0  # between two quantized values; reports count errors in it, if it is not 0
+    step: Array | float = 0.0  # between two quantized values; if not 0, the unit of errors in reports
     drift: Drift | None = None  # of a long sum: what it explains beyond the budget is imprecise, not wrong
     why_undefined: tuple[str, ...] = ()  # each reason that holds for some element
 
@@ -90,7 +90,8 @@ class Truth:
             return np.asarray(self.ulps * step + self.slack)
         # Narrow types are computed in float32 and rounded once more.
         in_float32 = self.ulps * ulp(magnitude, dtypes.FLOAT32)
-        return np.asarray(in_float32 + step * (np.asarray(self.ulps) > 0) + self.slack)
+        has_budget = np.asarray(self.ulps) > 0
+        return np.asarray(in_float32 + step * has_budget + self.slack)
 
     def map(self, change: Callable[[Array], Array]) -> "Truth":
         """Applies one indexing or reshaping step to the value and to all that goes with it."""
@@ -110,7 +111,7 @@ class Truth:
         return self.map(lambda array: np.asarray(array[index]))
 
     def part(self, at: Index) -> "Truth":
-        """One slice. It has no drift, as that depends on all the elements that need it."""
+        """The truth of one slice. It has no drift, because a drift must see all slices' elements at once."""
         if at is WHOLE:
             return self
         fields: dict[str, Any] = {name: part(getattr(self, name), at) for name in ("value", *_PER_ELEMENT)}
@@ -152,7 +153,7 @@ class TruthJoiner:
             self._fields[name] = joined
 
     def _with_room_for(self, piece: Array, joined: Any) -> Array:
-        """The field as joined so far, if at all, in an array whose shape and dtype can take the piece."""
+        """`joined`, the field so far or None, as an array whose shape and dtype can take the piece."""
         padded = (1,) * (len(self._leading) - piece.ndim) + piece.shape
         lengths = zip(self._leading, padded, strict=True)
         needed = tuple(full if full > 1 else length for full, length in lengths)
@@ -178,7 +179,7 @@ def undefined_reasons(truths: Iterable[Truth]) -> tuple[str, ...]:
 
 
 def stack_truths(truths: Sequence[Truth]) -> Truth:
-    """Joins one truth a point into one with a leading axis of points."""
+    """Joins the truths of single points into a truth with a leading axis of points."""
     first = truths[0]
     if len(truths) == 1:
         return replace(first.map(lambda array: array[None]), why_undefined=undefined_reasons(truths))

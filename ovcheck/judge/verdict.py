@@ -31,7 +31,7 @@ FIRST_FAULT = Verdict.VALUE
 
 
 def fault_threshold(strict: bool) -> int:
-    """The least verdict that is a finding, as an int: numpy would widen every element to match an enum."""
+    """The least verdict that is a finding. It is an int, because numpy widens an array to match an enum."""
     return int(Verdict.IMPRECISE if strict else FIRST_FAULT)
 
 
@@ -76,7 +76,9 @@ def _allow_drift(verdicts: Array, got: Array, truth: Truth, drift: Drift) -> Non
     over = in_slices(got.shape, is_over_budget)
     if not over.any():
         return
-    excess = drift.excess(over, in_slices(got.shape, lambda at: error(at) / truth.part(at).allowance()))
+    excess = drift.excess(
+        over, priority=in_slices(got.shape, lambda at: error(at) / truth.part(at).allowance())
+    )
     explained = in_slices(got.shape, lambda at: error(at) <= truth.part(at).allowance() + excess[at])
     verdicts[over & explained] = Verdict.IMPRECISE
 

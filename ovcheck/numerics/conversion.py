@@ -17,7 +17,7 @@ class Overflow(Exception):
 
 
 def checked_shape(dimensions: tuple[int, ...], place: SourceLocation) -> tuple[int, ...]:
-    """The same dimensions. Raises InputError if they pass a limit, with any axis of length 0 left out."""
+    """The same dimensions. Raises InputError if they exceed a limit. The size ignores axes of length 0."""
     if len(dimensions) > limits.RANK:
         raise place.error(f"more than the limit of {limits.RANK} dimensions.")
     size = math.prod(filter(None, dimensions))

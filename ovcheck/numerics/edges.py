@@ -31,7 +31,7 @@ def edges(dtype: DType) -> Array:
 
 def _float_thresholds(dtype: DType) -> list[float]:
     thresholds = [0.0, 0.5, 1.0, 2.0, math.inf, *(2.0**bits for bits in _INTEGER_WIDTHS)]
-    # A provider may compute in any of these. They are fixed, so that a new dtype changes no other's sweep.
+    # A provider may compute in any of these. The list is fixed, so that adding a dtype changes no sweep.
     floats = dtype, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64
     for info in map(dtypes.float_info, floats):
         thresholds += [info.max, info.max / 2, info.tiny, info.subnormal, info.eps, 1 / info.eps]

@@ -31,7 +31,7 @@ def _join(first: Interval, second: Interval) -> Interval:
 
 
 def _touch(lower: Interval, upper: Interval) -> bool:
-    """Whether they overlap or are neighbours in rank, or are neighbours among the points."""
+    """Whether the intervals overlap or are neighbours in rank, or are neighbours among the points."""
     return (
         upper.low <= lower.high + 1
         or upper.first_point == lower.last_point + 1
@@ -40,7 +40,7 @@ def _touch(lower: Interval, upper: Interval) -> bool:
 
 
 def merged(intervals: list[Interval], most: int) -> list[Interval]:
-    """Joins those that touch, and then across the smallest gaps until `most` are left."""
+    """Joins the intervals that touch, and then those with the smallest gaps, until `most` are left."""
     apart: list[Interval] = []
     for interval in sorted(intervals):
         if apart and _touch(apart[-1], interval):
@@ -65,7 +65,7 @@ def merged(intervals: list[Interval], most: int) -> list[Interval]:
 def intervals_of(ranks: Array, numbers: Array) -> list[Interval]:
     """One interval for each unbroken run of failing points, which come in their order in a block.
 
-    Where that would be more than MOST_SPANS, only the widest gaps part them.
+    With more runs than MOST_SPANS, intervals are split only at the widest gaps.
     """
     steps = np.diff(numbers)
     breaks = np.flatnonzero(steps != 1)

@@ -10,7 +10,7 @@ import numpy as np
 from ovcheck.numerics import Array
 from ovcheck.time_limit import stop_if_given_up
 
-# No less than a block of a sweep, which is then judged whole.
+# At least the size of a sweep's block, so that such a block is judged whole.
 SLICE_ELEMENTS = 2**18
 
 Shape = tuple[int, ...]
@@ -83,7 +83,7 @@ def each_element(change: Callable[[Array], Any], values: Array) -> Array:
 
 
 def highest(shape: Shape, score: Callable[[Index], Array], most: int = 1) -> Array:
-    """A row for each point of a stack: the flat positions of its top scores. Of equals, the first wins."""
+    """A row for each point of a stack: the flat positions of its top scores. The first wins a tie."""
     size = math.prod(shape[1:])
     if not is_large(shape[0] * size):
         return _highest_by_row(score(WHOLE).reshape(shape[0], size), most)

@@ -21,7 +21,7 @@ _IN_USE: WeakValueDictionary[tuple[str, int], Array] = WeakValueDictionary()  # 
 
 @dataclass(frozen=True)
 class Listed:
-    """One tensor a point; a single tensor serves every point."""
+    """A tensor for each point, or a single tensor that serves every point."""
 
     tensors: Array | Sequence[Array]  # a stack, or a list when the shapes differ
 
@@ -104,22 +104,22 @@ class Seeded:
 
     def take(self, indices: Array) -> Array:
         if len(indices) == 1 and is_large(self.size):
-            return self._point(int(indices[0]))
+            return self._shared_large_point(int(indices[0]))
         wanted, order = np.unique(indices, return_inverse=True)
         runs = np.split(wanted, np.flatnonzero(np.diff(wanted) != 1) + 1)
-        flat = np.concatenate([self._points(int(run[0]), len(run)) for run in runs])
+        flat = np.concatenate([self._draw_points(int(run[0]), len(run)) for run in runs])
         return np.asarray(flat.reshape(len(wanted), *self.shape)[order])
 
-    def _point(self, index: int) -> Array:
+    def _shared_large_point(self, index: int) -> Array:
         """The stack of one large point. It is not drawn again while it is still in use."""
         key = (repr(self), index)
         stack = _IN_USE.get(key)
         if stack is None:
-            stack = self._points(index, 1).reshape(1, *self.shape)
+            stack = self._draw_points(index, 1).reshape(1, *self.shape)
             _IN_USE[key] = stack
         return stack
 
-    def _points(self, first: int, count: int) -> Array:
+    def _draw_points(self, first: int, count: int) -> Array:
         """The elements of `count` consecutive points, flat."""
         raw_per_element = seeded.RAW_PER_NORMAL if self.normal else 1
         stream = seeded.stream(self.seed, self.position, skip=first * self.size * raw_per_element)

@@ -38,7 +38,7 @@ def flatten_points(stack: Array) -> Array:
 
 
 def spread(by_point: Array | bool, stack: Array) -> Array:
-    """One entry a point, reshaped so that it broadcasts against the stack."""
+    """An entry for each point, reshaped so that it broadcasts against the stack."""
     return np.reshape(by_point, (-1, *[1] * (stack.ndim - 1)))
 
 

@@ -50,13 +50,13 @@ class Ordinals:
     dtype: DType
 
     def take(self, indices: Array) -> Array:
-        gaps = max(self.count - 1, 1)
-        stride, remainder = divmod(abs(self.last - self.first), gaps)
+        last_index = max(self.count - 1, 1)
+        stride, remainder = divmod(abs(self.last - self.first), last_index)
         # Unsigned arithmetic wraps, so this is exact for every 64-bit range.
         steps = indices.astype(np.uint64)
         distance = steps * np.uint64(stride)
         if remainder:
-            distance += (steps * np.uint64(remainder) + np.uint64(gaps // 2)) // np.uint64(gaps)
+            distance += (steps * np.uint64(remainder) + np.uint64(last_index // 2)) // np.uint64(last_index)
         start = np.uint64(self.first % 2**64)
         ranks = start + distance if self.last >= self.first else start - distance
         return ulp.from_ordinals(ranks.view(np.int64), self.dtype)
@@ -81,18 +81,18 @@ class Spaced:
     logarithmic: bool = False
 
     def take(self, indices: Array) -> Array:
-        gaps = max(self.count - 1, 1)
+        last_index = max(self.count - 1, 1)
         with np.errstate(all="ignore"):
             if self.logarithmic:
                 start, stop = np.log10(abs(self.first)), np.log10(abs(self.last))
-                values = np.copysign(10.0 ** (start + (stop - start) * indices / gaps), self.first)
-            elif np.isfinite((self.last - self.first) * gaps):
-                values = self.first + (self.last - self.first) * indices / gaps
+                values = np.copysign(10.0 ** (start + (stop - start) * indices / last_index), self.first)
+            elif np.isfinite((self.last - self.first) * last_index):
+                values = self.first + (self.last - self.first) * indices / last_index
             else:  # the distance between the ends overflows
-                share = indices / gaps
+                share = indices / last_index
                 values = self.first * (1 - share) + self.last * share
         values = np.clip(values, min(self.first, self.last), max(self.first, self.last))
-        values[indices == gaps] = self.last
+        values[indices == last_index] = self.last
         values[indices == 0] = self.first
         if dtypes.is_float(self.dtype):
             return ulp.round_to(values, self.dtype)
@@ -117,7 +117,10 @@ def _value_at(segment: Segment, index: int) -> Any:
 
 
 def _rising_ranks(segment: Segment) -> tuple[Callable[[int], int], int]:
-    """A rising function of the index for bisection, and the sign that made it rise."""
+    """For bisection: a function from an index to its value's rank times a sign, and that sign.
+
+    The sign is -1 for a falling segment, so the function always rises.
+    """
 
     def rank(index: int) -> int:
         value = _value_at(segment, index)
@@ -136,7 +139,7 @@ def _without_nan(segment: Spaced) -> Window:
         """-1 for an overflow at the start, 1 for one at the end, and 0 for a number."""
         if not np.isnan(_value_at(segment, index)):
             return 0
-        # NaN does not tell at which end a value overflowed, so the unrounded value is asked.
+        # NaN does not tell at which end a value overflowed, but the sign of the unrounded value does.
         return int(direction * np.sign(_value_at(unrounded, index)))
 
     start = bisect_left(range(segment.count), 0, key=side)

@@ -27,20 +27,21 @@ def on_threads(count: int) -> Iterator[None]:
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """As `map`, with only a few results ahead of their reader."""
-    chosen = _POOL.get()
-    if chosen is None:
+    """Like `map`, on the threads of `on_threads`. It computes only a few results ahead of the caller."""
+    pool_and_count = _POOL.get()
+    if pool_and_count is None:
         yield from map(function, items)
         return
 
-    def alone(item: T) -> R:
-        _POOL.set(None)  # a thread that waited for the others could wait for ever
+    def without_pool(item: T) -> R:
+        _POOL.set(None)  # a pool thread that waited for the same pool could deadlock
         return function(item)
 
-    pool, count = chosen
+    pool, count = pool_and_count
     pending: deque[Future[R]] = deque()
     for item in items:
-        pending.append(pool.submit(copy_context().run, alone, item))  # numpy's error state is in the context
+        # The context is copied because it holds numpy's error state.
+        pending.append(pool.submit(copy_context().run, without_pool, item))
         if len(pending) > count:
             yield pending.popleft().result()
     while pending:

@@ -54,7 +54,7 @@ def is_subnormal(values: Array, dtype: DType) -> Array:
 
 
 def flush_subnormals(values: Array, dtype: DType) -> Array:
-    """The values with zero for each subnormal, as a processor may give. None does so to float8."""
+    """The values with zero for each subnormal, as a processor may give. No processor flushes float8."""
     if not float_info(dtype).flushed_below:
         return values
     return np.where(is_subnormal(values, dtype), values * values.dtype.type(0), values)
@@ -84,7 +84,7 @@ def from_ordinals(ordinals: Array | list[int], dtype: DType) -> Array:
     if not is_float(dtype):
         return np.asarray(ordinals, dtype)
     ranks = np.asarray(ordinals, f"i{dtype.itemsize}")
-    if not float_info(dtype).has_negative_zero:  # its NaN comes first
+    if not float_info(dtype).has_negative_zero:  # such a dtype's one NaN has the lowest rank
         return np.where(ranks < 0, -ranks.astype(np.int16) | -128, ranks).astype(np.int8).view(dtype)
     magnitude_bits = ranks.dtype.type(ordinal_range(dtype)[1])
     # The shift gives all ones for a negative rank and 0 for any other, so only negative ranks are flipped.
