@@ -8,7 +8,7 @@ from ovcheck.operators import Call
 
 
 def broadcasting(call: Call) -> Call:
-    """For operators that broadcast all inputs against each other."""
+    """One call for all points, for an operator that broadcasts all inputs against each other."""
     rank = max(tensor.ndim for tensor in call.given)
     aligned = [
         None if rows is None else rows.reshape(len(rows), *[1] * (rank - rows.ndim), *rows.shape[1:])
@@ -18,7 +18,8 @@ def broadcasting(call: Call) -> Call:
         return replace(call, inputs=tuple(aligned))
     # Before opset 7, a smaller second input lines up from this axis of the first.
     second = call.raw(1)
-    if second.ndim < rank and second.size > len(second):
+    several_elements_a_point = second.size > len(second)
+    if second.ndim < rank and several_elements_a_point:
         leading = call.get("axis") % (rank - 1)
         trailing = rank - second.ndim - leading
         aligned[1] = second.reshape(len(second), *[1] * leading, *second.shape[1:], *[1] * trailing)
@@ -26,7 +27,10 @@ def broadcasting(call: Call) -> Call:
 
 
 def first_input(call: Call) -> Call | None:
-    """For calls in which only the first input varies, and the rest align with its last axes."""
+    """One call for all points, or None unless only the first input varies.
+
+    The other inputs must align with the last axes of the first.
+    """
     others = call.inputs[1:]
     if any(rows is not None and len(rows) > 1 for rows in others):
         return None
@@ -34,7 +38,7 @@ def first_input(call: Call) -> Call | None:
 
 
 def along_axis(call: Call) -> Call | None:
-    """As `first_input`, for an operator with an `axis`, which moves past the axis of points."""
+    """Like `first_input`, for an operator with an `axis`, which moves past the axis of points."""
     stacked = first_input(call)
     if stacked is None:
         return None
@@ -45,7 +49,7 @@ def along_axis(call: Call) -> Call | None:
 
 
 def along_axes(call: Call) -> Call | None:
-    """As `along_axis`, for a reduction over `axes`, where none means all."""
+    """Like `along_axis`, for a reduction over `axes`, where an empty list means all axes."""
     stacked = first_input(call)
     rank = call.raw(0).ndim - 1
     if stacked is None or rank == 0:

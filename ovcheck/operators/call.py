@@ -12,13 +12,13 @@ from ovcheck.numerics import Array, DType, dtypes
 
 @dataclass(frozen=True)
 class Call:
-    """A node with its inputs, by position and in their own dtypes."""
+    """A node with its inputs, by position and not widened."""
 
     node: Node
     inputs: tuple[Array | None, ...]
 
     def raw(self, position: int) -> Array:
-        """The input at that position, in its own dtype."""
+        """The input at that position, not widened."""
         tensor = self.inputs[position]
         if tensor is None:
             raise ValueError(f"{self.node.op} needs input {position + 1}")

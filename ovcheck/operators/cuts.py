@@ -13,11 +13,11 @@ from ovcheck.operators.constraints.check import fits
 from ovcheck.operators.operator import Cut
 
 _ALL = slice(None)
-# Each slice of a convolution's output channels reads its whole image again, so an image has only a few.
+# Each slice of a convolution's output channels reads the whole image again, so an image gets few slices.
 _MOST_SLICES_OF_AN_IMAGE = 8
 
 
-def _broadcast(call: Call, shape: Shape, whole_axes: Sequence[int] = ()) -> Cut:
+def _cut_all_inputs(call: Call, shape: Shape, whole_axes: Sequence[int] = ()) -> Cut:
     """Cuts all inputs alike. They must broadcast to `shape`."""
     free = tuple(1 if axis in whole_axes else length for axis, length in enumerate(shape))
     steps = slice_shape(free, math.prod(shape[axis] for axis in whole_axes))
@@ -25,49 +25,49 @@ def _broadcast(call: Call, shape: Shape, whole_axes: Sequence[int] = ()) -> Cut:
 
 
 def _all_fit(tensors: Sequence[Array], shape: Shape) -> bool:
-    """Whether they all broadcast to the shape."""
+    """Whether all the tensors broadcast to the shape."""
     return all(fits(item.shape, shape) for item in tensors)
 
 
 def elements_of_first(call: Call) -> Cut | None:
-    """For an elementwise operator whose result has the shape of its first input."""
+    """Cuts along any axis, for an elementwise operator whose result has the shape of its first input."""
     shape = call.raw(0).shape
-    return _broadcast(call, shape) if _all_fit(call.given, shape) else None
+    return _cut_all_inputs(call, shape) if _all_fit(call.given, shape) else None
 
 
 def elements(call: Call) -> Cut | None:
-    """For an elementwise operator that broadcasts all inputs against each other."""
+    """Cuts along any axis, for an elementwise operator that broadcasts all inputs against each other."""
     if cut := elements_of_first(call):
         return cut
     if len({item.ndim for item in call.given}) > 1:
         return None
-    return _broadcast(call, np.broadcast_shapes(*(item.shape for item in call.given)))
+    return _cut_all_inputs(call, np.broadcast_shapes(*(item.shape for item in call.given)))
 
 
 def per_tensor(call: Call) -> Cut | None:
-    """For quantizing and dequantizing, where one scale and zero point serve all elements."""
+    """Cuts a quantizer or dequantizer along any axis, if one scale and zero point serve all elements."""
     if call.get("block_size") or any(item.size != 1 for item in call.given[1:]):
         return None
     return elements_of_first(call)
 
 
-def _rows(call: Call, *, with_later_axes: bool) -> Cut | None:
+def _cut_between_rows(call: Call, *, with_later_axes: bool) -> Cut | None:
     shape = call.raw(0).shape
     axis = call.get("axis")
     if not -len(shape) <= axis < len(shape) or not _all_fit(call.given, shape):
         return None
     axis %= len(shape)
-    return _broadcast(call, shape, range(axis, len(shape)) if with_later_axes else [axis])
+    return _cut_all_inputs(call, shape, range(axis, len(shape)) if with_later_axes else [axis])
 
 
 def along_axis(call: Call) -> Cut | None:
     """Keeps `axis` whole."""
-    return _rows(call, with_later_axes=False)
+    return _cut_between_rows(call, with_later_axes=False)
 
 
 def from_axis_on(call: Call) -> Cut | None:
     """Keeps `axis` and all later axes whole."""
-    return _rows(call, with_later_axes=True)
+    return _cut_between_rows(call, with_later_axes=True)
 
 
 def leading(call: Call, rank: int = 1) -> Cut:
@@ -91,7 +91,8 @@ def channels(call: Call) -> Cut | None:
     """Cuts along images and channels, where the other inputs have one value a channel."""
     data, *others = call.given
     # Further outputs, and the statistics of training, would count through all the images.
-    if data.ndim < 2 or len(call.node.outputs) > 1 or call.get("training_mode"):
+    has_further_outputs = len(call.node.outputs) > 1
+    if data.ndim < 2 or has_further_outputs or call.get("training_mode"):
         return None
     if any(item.shape != data.shape[1:2] for item in others):
         return None
@@ -111,7 +112,7 @@ def matmul(call: Call) -> Cut | None:
     rows, terms = a.shape[-2:]
     columns = b.shape[-1]
     largest = max(rows * columns, terms * max(rows, columns))
-    # Each slice widens its operands again, and a square one has the fewest.
+    # Each slice widens its operands again, and a square slice reads the fewest of their elements.
     side = slice_side() if is_large(largest) else largest
 
     def at_slice(at: Index) -> Call:
@@ -123,7 +124,7 @@ def matmul(call: Call) -> Cut | None:
 def gemm(call: Call) -> Cut | None:
     """Cuts a large result into squares."""
     a, b, *bias = call.given
-    # Other coefficients make the allowance depend on the largest factor of all.
+    # With an alpha or beta other than 1, the allowance depends on the largest factor in the whole call.
     if not (a.ndim == b.ndim == 2 and call.get("alpha") == call.get("beta") == 1):
         return None
     transposes_a = call.get("transA")

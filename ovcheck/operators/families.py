@@ -3,7 +3,7 @@
 `tests/unit/operators/test_registry.py` holds this table to the modules' OPERATORS.
 """
 
-# By module, the operators' names. Those of another domain have it before them.
+# By module, the operators' names. A name outside the default domain starts with its domain.
 FAMILIES = {
     "standard.activation": """
         Relu Clip ThresholdedRelu PRelu Shrink LeakyRelu Elu Selu Celu Gelu Softplus Mish Softsign

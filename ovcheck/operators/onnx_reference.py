@@ -49,7 +49,8 @@ def onnx_reference(
 ) -> list[Array]:
     """Each output in float64 if `widen`, from the call's inputs or from stand-ins for them."""
     node = call.node
-    if len(set(filter(None, node.inputs))) < len(call.given):
+    repeats_an_input = len(set(filter(None, node.inputs))) < len(call.given)
+    if repeats_an_input:
         node = _with_distinct_inputs(node)
     feeds = {
         name: tensor.astype(np.float64) if widen and dtypes.is_float(tensor.dtype) else tensor
@@ -76,7 +77,7 @@ def unspecified(call: Call, why: str) -> list[Truth]:
 
 
 def _moved_unwidened(call: Call) -> list[Truth]:
-    """As `borrowed_exactly`, without a wider copy of a large tensor, which would cost more than the rest."""
+    """Like `borrowed_exactly`, but a large tensor is not widened: that copy would be most of the cost."""
     truths = []
     for value, dtype in zip(onnx_reference(call, widen=False), call.output_dtypes, strict=True):
         stays = value.dtype == dtype and is_large(value.size)

@@ -34,7 +34,7 @@ class Convention(NamedTuple):
     why: str  # for reports, and free to be reworded
 
 
-# One Truth an output, in the schema's order. Outputs that the node does not ask for are ignored.
+# Gives a Truth for each output, in the schema's order. Outputs that the node does not ask for are ignored.
 Reference = Callable[[Call], Truth | Sequence[Truth]]
 # The textbook formula for the first output, with each intermediate passed through the Precision.
 Naive = Callable[[Call, Precision], Array]
@@ -46,7 +46,8 @@ Cutting = Callable[[Call], Cut | None]
 # Takes a node's inputs without noise and with it, by position and lined up with the result.
 # Returns where some value between the two gives an infinity.
 Pole = Callable[[Sequence[Array], Sequence[Array]], Array]
-# For a call that the spec does not settle: why not, and the truths by another reading. None forbids the call.
+# For a call that the spec does not settle, gives each open question with the truths by another reading.
+# None in place of the truths means that this reading forbids the call.
 Readings = Callable[[Call], Iterable[tuple[Convention, Sequence[Truth] | None]]]
 # The optional outputs that must go with the inputs of these names, and these attributes.
 NeededOutputs = Callable[[Collection[str], Mapping[str, Any]], Sequence[str]]
@@ -89,10 +90,10 @@ class Spec:
     schemas: Sequence[defs.OpSchema] = ()  # where onnx does not have them
     constraints: Constraints | None = None  # on ranks, shapes and attributes; the reference may rely on them
     constant_inputs: tuple[str, ...] = ()  # they fix an output's shape, so they are initializers by default
-    scalar_inputs: tuple[str, ...] = ()  # those of them that the schema does not call a scalar
+    scalar_inputs: tuple[str, ...] = ()  # constant inputs that are scalars, where the schema omits to say so
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of enumerated attributes
     renamed: tuple[str, ...] = ()  # the names of a setting that moved from attribute to input
-    needed_outputs: NeededOutputs | None = None  # a case that names no outputs gets them
+    needed_outputs: NeededOutputs | None = None  # the outputs of a case that names none
     readings: Readings | None = None  # the other ways in which the spec can be read
     silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
     random: bool = False  # its results are random, so nothing can judge them
@@ -146,7 +147,7 @@ class InGraphs:
     # The inputs whose values a comparison follows through it, beyond what `keeps_values` says.
     moves: Literal["none", "first", "all"] = "none"
     looks_up: bool = False  # its second input indexes its first, along `axis`
-    tables: Mapping[int, int] = field(default_factory=dict)  # other inputs of ids, and whose rows they pick
+    tables: Mapping[int, int] = field(default_factory=dict)  # by an input of ids, the table that they index
     measures: bool = False  # its result follows from its input's shape, and not from the values
     carries_sizes: bool = False  # exporters use it to take a shape apart, or to put one together
     makes_constant: bool = False  # it reads no data, and gives the values of an attribute
@@ -160,11 +161,11 @@ class ForFuzzing:
     """How `ovcheck fuzz` calls it, and shrinks a graph that has it."""
 
     # Writes a call on a given tensor. Without one, the schema or else the probes tell how to call it.
-    # One of `draws/` is named as "module.function", so that no other command imports it.
+    # A function in `draws/` is given as the text "module.function", so that only `fuzz` imports it.
     draw: "Draw | str | None" = None
     ranks: tuple[int, ...] = ()  # of its data, the commonest most often; empty if any rank will do
-    plainer: tuple[str, ...] = ()  # operators to try in its place, as a fault may not care which it has
-    basic_arithmetic: bool = False  # exporters spell one pattern with it in many ways, so ids leave it out
+    plainer: tuple[str, ...] = ()  # operators that shrinking tries in its place, in case the fault stays
+    basic_arithmetic: bool = False  # exporters vary such nodes within a pattern, so ids leave them out
 
 
 @dataclass(frozen=True, eq=False)

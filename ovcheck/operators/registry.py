@@ -34,7 +34,7 @@ def _load(family: str) -> tuple[Operator, ...]:
 
 
 def operators_by_family() -> dict[str, tuple[Operator, ...]]:
-    """The built-in records. A family outside the standard has its package's name before its own."""
+    """The built-in records. The name of a family outside the standard starts with its package's name."""
     return {family.removeprefix("standard.").replace(".", "_"): _load(family) for family in FAMILIES}
 
 
@@ -46,7 +46,7 @@ def recorded_operators() -> dict[str, Operator]:
 
 
 def operator(op: str) -> Operator:
-    """The operator's record. One that has none gets an unverified reference."""
+    """The operator's record. An operator with no record gets an unverified reference."""
     if op not in _records and op in FAMILY_OF:
         _load(FAMILY_OF[op])
     return _records.get(op) or unverified(op)

@@ -88,10 +88,10 @@ class Signature:
                     return place
         if kind == "input" and (position := self._position_in_other_opsets(key)) < len(self.formals):
             return position
-        raise NotInSchema(f"{self._title} has no {kind} '{key}'. {self._hint(key, choices)}")
+        raise NotInSchema(f"{self._title} has no {kind} '{key}'. {self._hint_for_unknown_name(key, choices)}")
 
     def _position_in_other_opsets(self, key: str) -> int:
-        """That of an input which was renamed in its place. Past the last input if there is none."""
+        """The position of the input that another opset calls `key`, or the number of inputs if none does."""
         for other in schemas.schema_history(self.op):
             if len(other.inputs) == len(self.formals):
                 for position, formal in enumerate(other.inputs):
@@ -99,7 +99,7 @@ class Signature:
                         return position
         return len(self.formals)
 
-    def _hint(self, key: str, choices: Mapping[str, Any]) -> str:
+    def _hint_for_unknown_name(self, key: str, choices: Mapping[str, Any]) -> str:
         namesake = f"{onnxruntime_schemas.DOMAIN}.{self.op}"
         for other in (*schemas.schema_history(self.op), *schemas.schema_history(namesake)):
             names = (*other.attributes, *(item.name for item in other.inputs))
@@ -122,7 +122,11 @@ class Signature:
                 raise NotInSchema(f"{self._title} needs the attribute '{name}'. Add it under 'attributes'.")
 
     def input_dtype(self, position: int, variant: DType, chosen: Mapping[int, DType]) -> DType:
-        """An input's dtype: its own in `chosen`, that of one of its type variable, or the variant's."""
+        """The dtype of the input at that position.
+
+        It is the input's entry in `chosen`, or else that of an input with the same type variable. Failing
+        both, it is `variant` if the schema allows that.
+        """
         formal = self.formal(position)
         allowed = schemas.allowed_dtypes(formal)
         if not allowed:
@@ -150,7 +154,7 @@ class Signature:
         return self.formal(position).name in operator(self.op).spec.constant_inputs
 
     def choice(self, name: str, value: Any) -> Any:
-        """An attribute's value in the spec's letter case. Raises NotInSchema for a value that it lacks.
+        """An attribute's value in the spec's letter case. Raises NotInSchema for an unknown value.
 
         ONNX's checker lets a typo through, to be blamed on a provider.
         """
@@ -163,7 +167,7 @@ class Signature:
         return value
 
     def attribute_as_input(self, position: int, tensor: Array) -> Array:
-        """A setting as this input. One number stays a scalar, unless it stands for a list."""
+        """An attribute's value as the input at that position. For a list input, a number becomes a vector."""
         listed = self.constant_by_default(position) and not self.takes_scalar(position)
         return np.atleast_1d(tensor) if listed else tensor
 

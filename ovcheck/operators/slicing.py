@@ -34,7 +34,7 @@ def truths_in_slices(shape: Shape, steps: Shape, compute: Callable[[Index], Sequ
 
     def joined(output: int, joiner: TruthJoiner) -> Truth:
         def simulation(slice_number: int) -> InOrder:
-            """Computes the slice again, as keeping every slice's terms would take too much memory."""
+            """One slice's simulation. It is computed again, because keeping all would cost memory."""
             with np.errstate(all="ignore"):
                 drift = compute(indices[slice_number])[output].drift
             assert drift and isinstance(drift.simulations[0], InOrder)

@@ -49,16 +49,16 @@ def validate(call: Call, *, types: bool = False) -> Check:
     if call.node.schema is None:
         return check
     with contextlib.suppress(Stop):
-        _required_inputs(check)
+        _check_required_inputs(check)
         if types:
-            _input_types(check)
-            _named_types(check)
+            _check_input_types(check)
+            _check_named_types(check)
             check.stop_if_broken()
-        _enumerations(check)
+        _check_enumerations(check)
         check.stop_if_broken()
         check.shapes = record.spec.constraints(check) if record.spec.constraints else []
         check.stop_if_broken()
-        _bounded(check, check.shapes)
+        _check_output_sizes(check, check.shapes)
     if check.violations:
         raise Invalid(call.node, check.violations)
     return check
@@ -67,14 +67,14 @@ def validate(call: Call, *, types: bool = False) -> Check:
 def validate_types(call: Call) -> None:
     """The part of `validate` that a reference does not repeat. Raises Invalid."""
     check = Check(call)
-    _input_types(check)
-    _named_types(check)
+    _check_input_types(check)
+    _check_named_types(check)
     if check.violations:
         raise Invalid(call.node, check.violations)
 
 
-def _required_inputs(check: Check) -> None:
-    """Refuses an empty name among any number of inputs. ONNX's checker does not, and runtimes crash."""
+def _check_required_inputs(check: Check) -> None:
+    """Refuses a required input that is left out. ONNX's checker misses a variadic one, and runtimes crash."""
     schema = check.call.node.schema
     assert schema is not None
     for position, tensor in enumerate(check.call.inputs):
@@ -84,17 +84,17 @@ def _required_inputs(check: Check) -> None:
     check.stop_if_broken()
 
 
-def _bounded(check: Check, shapes: Shapes) -> None:
+def _check_output_sizes(check: Check, shapes: Shapes) -> None:
     """Refuses outputs over the size limit, and blames the input that fixes their shape."""
     key: str | int = 0
-    if check.read:
+    if check.read:  # some input's values, and not only its shape, went into the constraints
         key = next((name for name in operator(check.op).spec.constant_inputs if check.has(name)), 0)
     for name, shape in zip(check.call.node.outputs, shapes, strict=False):
         if name:
             check.bounded(key, "output", shape)
 
 
-def _enumerations(check: Check) -> None:
+def _check_enumerations(check: Check) -> None:
     """Refuses a flag that is not 0 or 1, and a choice that this opset lacks."""
     attributes = check.call.node.attributes
     for name in sorted(FLAGS & attributes.keys()):
@@ -122,8 +122,8 @@ def _type_text(code: int) -> str:
     return f"tensor({TensorProto.DataType.Name(code).lower()})"
 
 
-def _input_types(check: Check) -> None:
-    """Refuses an input's dtype that the schema does not allow, or that differs from its like's."""
+def _check_input_types(check: Check) -> None:
+    """Refuses an input's dtype that the schema does not allow, or that differs within one type variable."""
     schema = check.call.node.schema
     assert schema is not None
     first_of: dict[str, int] = {}
@@ -146,7 +146,7 @@ def _input_types(check: Check) -> None:
                 )
 
 
-def _named_types(check: Check) -> None:
+def _check_named_types(check: Check) -> None:
     """Refuses an attribute that names a type which is not allowed there."""
     node = check.call.node
     assert node.schema is not None

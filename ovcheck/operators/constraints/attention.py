@@ -28,25 +28,25 @@ def attention(c: Check) -> Shapes:
     rank = len(c.shape(0))
     for position in (1, 2):
         c.rank(position, rank, why="that of Q")
-    _, shared, keys, _ = _by_head(c, 1, "kv_num_heads")
+    _, kv_heads, keys, _ = _by_head(c, 1, "kv_num_heads")
     _, _, _, value_size = _by_head(c, 2, "kv_num_heads")
 
     def laid_out(heads: int, length: int, size: int) -> Shape:
         return (batch, heads, length, size) if rank == 4 else (batch, length, heads * size)
 
-    for key, count in (("q_num_heads", heads), ("kv_num_heads", shared)):
+    for key, count in (("q_num_heads", heads), ("kv_num_heads", kv_heads)):
         c.must(c.get(key, count) == count, key, f"be {count}, as in the input's shape")
-    c.needs(shared and heads % shared == 0, 1, f"a number of heads that divides Q's {heads}", shared)
-    c.shaped(1, laid_out(shared, keys, size), "with the batch and head size of Q")
-    c.shaped(2, laid_out(shared, keys, value_size), "with the batch, heads and sequence of K")
-    total = keys + _past_length(c, (batch, shared), size, value_size)
+    c.needs(kv_heads and heads % kv_heads == 0, 1, f"a number of heads that divides Q's {heads}", kv_heads)
+    c.shaped(1, laid_out(kv_heads, keys, size), "with the batch and head size of Q")
+    c.shaped(2, laid_out(kv_heads, keys, value_size), "with the batch, heads and sequence of K")
+    total = keys + _past_length(c, (batch, kv_heads), size, value_size)
     scores = (batch, heads, queries, total)
     if not _is_short_mask(c, scores):
         c.broadcasts_to("attn_mask", scores, "the scores' [batch, heads, queries, keys]")
     c.shaped("nonpad_kv_seqlen", [batch], "one for each item of the batch")
     c.stop_if_broken()
     c.bounded(0, "scores", scores)
-    present = [(batch, shared, total, size), (batch, shared, total, value_size)]
+    present = [(batch, kv_heads, total, size), (batch, kv_heads, total, value_size)]
     return [laid_out(heads, queries, value_size), *present, scores]
 
 
@@ -63,6 +63,7 @@ def both_presents_or_neither(c: Check) -> None:
 
 
 def _past_length(c: Check, leading: Shape, size: int, value_size: int) -> int:
+    """Checks past_key and past_value, and returns the length of their sequence, or 0 without them."""
     c.both_or_neither("past_key", "past_value")
     both_presents_or_neither(c)
     if not c.has("past_key"):
@@ -77,12 +78,16 @@ def _past_length(c: Check, leading: Shape, size: int, value_size: int) -> int:
 
 def rotary(c: Check) -> Shapes:
     batch, _, length, size = _by_head(c, 0, "num_heads")
-    turned = c.get("rotary_embedding_dim")
+    rotated_size = c.get("rotary_embedding_dim")
     c.needs(size % 2 == 0, 0, "an even head size", size)
-    c.must(0 <= turned <= size and turned % 2 == 0, "rotary_embedding_dim", f"be even, from 0 to {size}")
+    c.must(
+        0 <= rotated_size <= size and rotated_size % 2 == 0,
+        "rotary_embedding_dim",
+        f"be even, from 0 to {size}",
+    )
     c.stop_if_broken()
     c.shaped("position_ids", [batch, length], "as [batch, sequence]")
-    half = (turned or size) // 2
+    half = (rotated_size or size) // 2
     wanted: Sequence[int | None]
     if c.has("position_ids"):
         wanted = [None, half]

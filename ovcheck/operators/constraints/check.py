@@ -31,9 +31,9 @@ class Stop(Exception):
 class Check:
     """Holds one call to constraints, and collects the violations.
 
-    An input or attribute that is left out meets every constraint. A method that gives a shape, an axis or
-    numbers raises Stop where it cannot. One that gives a bool says whether its constraint holds. A `why`
-    follows what is wanted in the message.
+    An input or attribute that is left out meets every constraint. A method that returns a shape, an axis or
+    numbers raises Stop if its constraint is broken. A method that returns a bool says whether its constraint
+    holds. In a message, the text of a `why` comes after what is wanted.
     """
 
     def __init__(self, call: Call) -> None:
@@ -127,7 +127,7 @@ class Check:
             wanted += " or more"
         elif most > least:
             wanted += f" or {most}"
-        self.needs(False, key, _with(wanted, why), f"the shape {list(shape)}")
+        self.needs(False, key, _with_reason(wanted, why), f"the shape {list(shape)}")
         raise Stop
 
     def shaped(self, key: Key, wanted: Sequence[int | None], why: str = "") -> bool:
@@ -140,23 +140,23 @@ class Check:
         if list(shape) == list(wanted):
             return True
         if len(shape) == len(wanted) == 1:
-            return self.needs(False, key, _with(counted(wanted[0] or 0, "value"), why), shape[0])
+            return self.needs(False, key, _with_reason(counted(wanted[0] or 0, "value"), why), shape[0])
         sizes = ", ".join("any" if size is None else str(size) for size in wanted)
-        return self.needs(False, key, _with(f"the shape [{sizes}]", why), shape)
+        return self.needs(False, key, _with_reason(f"the shape [{sizes}]", why), shape)
 
     def is_single(self, key: Key) -> bool:
-        """Whether it is absent, a scalar or a vector of one, which ONNX's tests and runtimes take for one."""
+        """Whether it is absent, a scalar, or of shape [1], which ONNX's tests and runtimes also take."""
         return not self.has(key) or self.shape(key) in ((), (1,))
 
     def single(self, *keys: Key) -> bool:
-        """Demands a single value of each."""
+        """Demands a single value of each key."""
         wrong = [key for key in keys if not self.is_single(key)]
         for key in wrong:
             self.needs(False, key, "a single value", f"the shape {list(self.shape(key))}")
         return not wrong
 
     def scalar(self, *keys: Key) -> None:
-        """Demands rank 0 of each, where ONNX refuses even a vector of one value."""
+        """Demands rank 0 of each key, for inputs of which ONNX refuses even a vector of one value."""
         for key in keys:
             if self.has(key):
                 shape = self.shape(key)
@@ -188,27 +188,35 @@ class Check:
         return self.must(self.get(key, choices[0]) in choices, key, wanted)
 
     def axis(self, rank: int, key: Key = "axis", default: int | None = None) -> int:
-        """The axis that the key names, counted from the front."""
+        """The axis that the key names, from 0 to `rank` - 1. Raises Stop if it is out of range."""
         axis = int(self.number(key, default))
         if not -rank <= axis < rank:
-            self._no_such_axis(key, rank, "be")
+            self._raise_axis_out_of_range(key, rank, verb="be")
         return axis % rank
 
     def axes(self, rank: int, default: Sequence[int] = (), key: Key = "axes") -> list[int]:
-        """The axes that the key names, counted from the front. The default also stands for an empty list."""
+        """The axes that the key lists, each from 0 to `rank` - 1, or `default` if it is absent or empty.
+
+        Raises Stop if an axis is out of range or is listed twice.
+        """
         axes = self.numbers(key)
         if not all(-rank <= axis < rank for axis in axes):
-            self._no_such_axis(key, rank, "hold values")
+            self._raise_axis_out_of_range(key, rank, verb="hold values")
         axes = [axis % rank for axis in axes]
-        if not self.must(len(set(axes)) == len(axes), key, "name each axis at most once"):
+        all_distinct = len(set(axes)) == len(axes)
+        if not self.must(all_distinct, key, "name each axis at most once"):
             raise Stop
         return axes or list(default)
 
-    def _no_such_axis(self, key: Key, rank: int, verb: str) -> None:
-        if rank:
-            self.must(False, key, f"{verb} from {-rank} to {rank - 1} for rank {rank}")
-        else:
-            self.needs(False, 0, f"rank 1 or more, for {self.name(key)}", "a scalar")
+    def _raise_axis_out_of_range(self, key: Key, rank: int, verb: str) -> None:
+        """Notes that the key names an axis which a tensor of this rank lacks, and raises Stop.
+
+        `verb` follows "must" in the message.
+        """
+        if rank > 0:
+            self.must(holds=False, key=key, wanted=f"{verb} from {-rank} to {rank - 1} for rank {rank}")
+        else:  # a scalar has no valid axis, so the first input is to blame
+            self.needs(holds=False, key=0, wanted=f"rank 1 or more, for {self.name(key)}", found="a scalar")
         raise Stop
 
     def broadcast(self, key: Key, shape: Shape, other: Shape, what: str) -> Shape:
@@ -227,9 +235,9 @@ class Check:
         return self.needs(fits(shape, target), key, wanted, shape)
 
     def bounded(self, key: Key, what: str, shape: Sequence[int]) -> None:
-        """Stops if a tensor of this shape would pass ovcheck's limits.
+        """Raises Stop if a tensor of this shape would exceed ovcheck's limits.
 
-        A model's weights may pass the limit, so a tensor that is no larger than an input may too.
+        A model's weights may exceed the limit, so a tensor that is no larger than an input may too.
         """
         size = math.prod(filter(None, shape))
         if size > limits.TENSOR_ELEMENTS and all(size > tensor.size for tensor in self.call.given):
@@ -266,7 +274,7 @@ def _aligned(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
 
 
-def _with(wanted: str, why: str) -> str:
+def _with_reason(wanted: str, why: str) -> str:
     return f"{wanted}, {why}" if why else wanted
 
 

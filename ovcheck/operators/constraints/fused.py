@@ -72,7 +72,7 @@ def embedding_normalization(c: Check) -> Shapes:
 
 
 def factor_axes(rank: int, batch: bool, last_two: bool) -> list[int]:
-    """The order in which FusedMatMul takes a factor's axes. A vector has no other."""
+    """The order in which FusedMatMul takes a factor's axes. Transposing does not change a vector."""
     axes = [*range(1, rank - 1), 0, rank - 1] if batch else list(range(rank))
     if last_two:
         axes[-2:] = reversed(axes[-2:])
@@ -98,7 +98,7 @@ def fused_matmul(c: Check) -> Shapes:
     return [(*batch, *a[-2:-1], *columns)]
 
 
-def _activation(c: Check, known: Collection[str], *, required: bool) -> str:
+def _checked_activation(c: Check, known: Collection[str], *, required: bool) -> str:
     """The name of the fused activation, or "" for none.
 
     A later release may fuse other operators too, so only a name that is no operator's is a mistake.
@@ -112,14 +112,14 @@ def _activation(c: Check, known: Collection[str], *, required: bool) -> str:
 
 
 def fused_gemm(c: Check) -> Shapes:
-    activation = _activation(c, GEMM_ACTIVATIONS, required=True)
+    activation = _checked_activation(c, GEMM_ACTIVATIONS, required=True)
     for name in GEMM_ACTIVATIONS.get(activation, ()):
         c.that(c.has(f"activation_{name}"), "activation", f"{activation} needs activation_{name}. Add it")
     return products.gemm(c)
 
 
 def fused_conv(c: Check) -> Shapes:
-    activation = _activation(c, CONV_ACTIVATIONS, required=False)
+    activation = _checked_activation(c, CONV_ACTIVATIONS, required=False)
     if names := CONV_ACTIVATIONS.get(activation):
         wanted = f"[{', '.join(names)}]"
         if given := c.get("activation_params"):

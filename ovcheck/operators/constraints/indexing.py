@@ -154,7 +154,7 @@ def unique(c: Check) -> Shapes:
 
 
 def suppress(c: Check) -> Shapes:
-    """For NonMaxSuppression, whose inputs after boxes and scores are a count and two thresholds."""
+    """Checks NonMaxSuppression, whose inputs after boxes and scores are a count and two thresholds."""
     c.single(2, 4)
     batch, count, _ = c.rank(0, 3, why="as [batch, boxes, 4]")
     c.shaped(0, [batch, count, 4], "four numbers for each box")

@@ -34,7 +34,7 @@ def sized(c: Check, name: str, wanted: int, why: str) -> None:
     c.needs(found == wanted, spelled(c, name), f"{counted(wanted, 'value')}, {why}", found)
 
 
-def _the_one(c: Check, *names: str) -> str:
+def _only_given_list(c: Check, *names: str) -> str:
     """The name of the list that is given, among lists that differ in their type. There must be one."""
     schema = c.call.node.schema
     assert schema is not None
@@ -49,7 +49,7 @@ def _the_one(c: Check, *names: str) -> str:
 
 def classes(c: Check) -> int:
     """The number of class labels."""
-    return count(c, _the_one(c, "classlabels_ints", "classlabels_int64s", "classlabels_strings"))
+    return count(c, _only_given_list(c, "classlabels_ints", "classlabels_int64s", "classlabels_strings"))
 
 
 def table(c: Check) -> tuple[int, int]:
@@ -58,7 +58,7 @@ def table(c: Check) -> tuple[int, int]:
     return math.prod(shape[:-1]), shape[-1]
 
 
-def _by_feature(c: Check, name: str) -> None:
+def _check_per_feature(c: Check, name: str) -> None:
     """Demands a single value, or one for each feature."""
     x = c.rank(0, 1, ANY)
     features = x[1] if len(x) > 1 else x[0]
@@ -70,22 +70,22 @@ def _by_feature(c: Check, name: str) -> None:
     sized(c, name, features, why)
 
 
-def _suits_x(c: Check, name: str, suits: bool, advice: str) -> None:
+def _check_suits_x(c: Check, name: str, suits: bool, advice: str) -> None:
     dtype = c.call.raw(0).dtype
     kind = "text" if dtype.kind == "O" else dtype.name
     c.that(suits, name, f"does not suit an X of {kind}. {advice}")
 
 
 def _typed_list(c: Check, wanted: str, other: str) -> str:
-    """The name of the one of two lists that is given. Only the `wanted` one suits X's type."""
-    name = _the_one(c, wanted, other)
-    _suits_x(c, name, name == wanted, f"Use {wanted}")
+    """The name of whichever of the two lists is given. Demands `wanted`, which suits X's type."""
+    name = _only_given_list(c, wanted, other)
+    _check_suits_x(c, name, name == wanted, f"Use {wanted}")
     return name
 
 
 def scaler(c: Check) -> Shapes:
     required(c, "offset", "scale")
-    _by_feature(c, "offset")
+    _check_per_feature(c, "offset")
     c.stop_if_broken()
     sized(c, "scale", count(c, "offset"), "as offset has")
     return [c.shape(0)]
@@ -101,7 +101,7 @@ def imputer(c: Check) -> Shapes:
         name = _typed_list(c, "imputed_value_floats", "imputed_value_int64s")
     else:
         name = _typed_list(c, "imputed_value_int64s", "imputed_value_floats")
-    _by_feature(c, name)
+    _check_per_feature(c, name)
     return [c.shape(0)]
 
 
@@ -118,7 +118,8 @@ def feature_vectorizer(c: Check) -> Shapes:
 
 
 def one_hot_encoder(c: Check) -> Shapes:
-    if c.call.raw(0).dtype in dtypes.TYPES:
+    is_numeric = c.call.raw(0).dtype in dtypes.TYPES
+    if is_numeric:
         name = _typed_list(c, "cats_int64s", "cats_strings")
     else:
         name = _typed_list(c, "cats_strings", "cats_int64s")
@@ -128,13 +129,13 @@ def one_hot_encoder(c: Check) -> Shapes:
 def label_encoder(c: Check) -> Shapes:
     if c.opset < 2:
         return [c.shape(0)]
-    keys = _the_one(c, "keys_int64s", "keys_floats", "keys_strings", "keys_tensor")
-    values = _the_one(c, "values_int64s", "values_floats", "values_strings", "values_tensor")
+    keys = _only_given_list(c, "keys_int64s", "keys_floats", "keys_strings", "keys_tensor")
+    values = _only_given_list(c, "values_int64s", "values_floats", "values_strings", "values_tensor")
     sized(c, values, count(c, keys), "one for each key")
     key_type = c.get(keys).dtype if keys == "keys_tensor" else _KEY_TYPES[keys]
     x_type = c.call.raw(0).dtype
     both_text = key_type not in dtypes.TYPES and x_type not in dtypes.TYPES
-    _suits_x(c, keys, key_type == x_type or both_text, "Give both one type")
+    _check_suits_x(c, keys, key_type == x_type or both_text, "Give both one type")
     return [c.shape(0)]
 
 
@@ -150,8 +151,8 @@ def zip_map(c: Check) -> Shapes:
     return []
 
 
-def _intercepts(c: Check, scores: int, noun: str) -> None:
-    """Demands one intercept a score, unless there are none, for which skl2onnx writes a single zero."""
+def _check_intercepts(c: Check, scores: int, noun: str) -> None:
+    """Demands an intercept for each score, or no intercepts. skl2onnx writes "none" as a single zero."""
     if c.get("intercepts", []) not in ([], [0]):
         sized(c, "intercepts", scores, f"one for each {noun}")
 
@@ -162,7 +163,7 @@ def linear_regressor(c: Check) -> Shapes:
     c.at_least("targets", 1)
     required(c, "coefficients")
     sized(c, "coefficients", targets * features, f"one for each feature of X in {counted(targets, 'target')}")
-    _intercepts(c, targets, "target")
+    _check_intercepts(c, targets, "target")
     return [(rows, targets)]
 
 
@@ -173,12 +174,12 @@ def linear_classifier(c: Check) -> Shapes:
     scores = 1 if labels == 2 and count(c, "coefficients") == features else labels
     sized(c, "coefficients", scores * features, "one for each feature of X in each class")
     c.stop_if_broken()
-    _intercepts(c, scores, "row of coefficients")
+    _check_intercepts(c, scores, "row of coefficients")
     return [(rows,), (rows, labels)]
 
 
-def _machine(c: Check, vectors: int, features: int) -> None:
-    """What the regressor and the classifier share, with so many support vectors."""
+def _check_svm(c: Check, vectors: int, features: int) -> None:
+    """Checks the attributes that the SVM regressor and classifier share. `vectors` counts support vectors."""
     required(c, "coefficients", "rho")
     if count(c, "kernel_params"):
         sized(c, "kernel_params", 3, "for gamma, coef0 and degree")
@@ -192,7 +193,7 @@ def svm_regressor(c: Check) -> Shapes:
     vectors = c.get("n_supports")
     if not c.at_least("n_supports", 0):
         raise Stop
-    _machine(c, vectors, features)
+    _check_svm(c, vectors, features)
     each = "support vector" if vectors else "feature of X, as n_supports is 0"
     sized(c, "coefficients", vectors or features, f"one for each {each}")
     sized(c, "rho", 1, "for the one score")
@@ -208,7 +209,7 @@ def svm_classifier(c: Check) -> Shapes:
         raise Stop
     vectors = sum(c.get("vectors_per_class", ()))
     pairs = math.comb(labels, 2)
-    _machine(c, vectors, features)
+    _check_svm(c, vectors, features)
     if vectors:
         sized(c, "vectors_per_class", labels, "one for each class")
         sized(c, "coefficients", (labels - 1) * vectors, "one for each support vector and each other class")

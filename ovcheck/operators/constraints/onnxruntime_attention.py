@@ -7,7 +7,7 @@ _TOKENS = "as [batch, sequence, hidden]"
 _STATE = "as [batch, heads, past sequence, size]"
 
 
-def _settings(c: Check, counts: tuple[str, ...], flags: tuple[str, ...]) -> None:
+def _check_settings(c: Check, counts: tuple[str, ...], flags: tuple[str, ...]) -> None:
     """Demands 1 or more of each count, and 0 or 1 of each flag."""
     for key in counts:
         c.at_least(key, 1)
@@ -16,7 +16,7 @@ def _settings(c: Check, counts: tuple[str, ...], flags: tuple[str, ...]) -> None
     c.stop_if_broken()
 
 
-def _filled(c: Check, key: Key, rank: int, most: int | None = None, why: str = "") -> Shape:
+def _nonempty_shape(c: Check, key: Key, rank: int, most: int | None = None, why: str = "") -> Shape:
     """The shape, as from `Check.rank`, which must also have no dimension of 0."""
     shape = c.rank(key, rank, most, why)
     c.needs(all(shape), key, "no dimension of 0", shape)
@@ -30,7 +30,7 @@ def _head_size(c: Check, key: Key, hidden: int, heads: int) -> int:
     return hidden // heads
 
 
-def _together(c: Check, first: str, second: str) -> bool:
+def _both_given(c: Check, first: str, second: str) -> bool:
     """Whether both inputs are given. Stops if only one is."""
     c.both_or_neither(first, second)
     c.stop_if_broken()
@@ -38,7 +38,7 @@ def _together(c: Check, first: str, second: str) -> bool:
 
 
 def _past_length(c: Check, batch: int, heads: int, size: int) -> int:
-    if not _together(c, "past_key", "past_value"):
+    if not _both_given(c, "past_key", "past_value"):
         return 0
     length = c.rank("past_key", 4, why=_STATE)[2]
     for key in ("past_key", "past_value"):
@@ -46,7 +46,7 @@ def _past_length(c: Check, batch: int, heads: int, size: int) -> int:
     return length
 
 
-def _attention_bias(c: Check, scores: Shape) -> None:
+def _check_attention_bias(c: Check, scores: Shape) -> None:
     if c.has("attention_bias"):
         why = "as [batch or 1, heads or 1, queries, keys]"
         shape = c.rank("attention_bias", 4, why=why)
@@ -54,7 +54,7 @@ def _attention_bias(c: Check, scores: Shape) -> None:
         c.shaped("attention_bias", [*leading, *scores[2:]], why)
 
 
-def _mask(c: Check, key: str, scores: Shape, *further: Shape) -> None:
+def _check_mask(c: Check, key: str, scores: Shape, *further: Shape) -> None:
     """Demands one of the shapes that every mask may have, or one of the `further` ones."""
     batch, _, queries, keys = scores
     shapes = dict.fromkeys([(batch,), (3 * batch + 2,), (batch, keys), (batch, queries, keys), *further])
@@ -97,20 +97,22 @@ def _stacked_past_length(c: Check, batch: int, heads: int, size: int) -> int:
     return length
 
 
-def _mask_index(c: Check, scores: Shape) -> None:
+def _check_mask_index(c: Check, scores: Shape) -> None:
     if not c.has("mask_index"):
         return
     batch, _, _, keys = scores
     mask = c.shape("mask_index")
     side = max(keys, *mask[-1:], 0)  # a square mask may be larger than the keys need
-    _mask(c, "mask_index", scores, (2 * batch,), (batch, 1), (1, 1), (batch, 1, side, side))
+    _check_mask(c, "mask_index", scores, (2 * batch,), (batch, 1), (1, 1), (batch, 1, side, side))
     if len(mask) == 4:
         c.must(not c.get("unidirectional"), "unidirectional", "be 0 with a mask_index of rank 4")
 
 
 def attention(c: Check) -> Shapes:
-    _settings(c, ("num_heads",), ("unidirectional", "do_rotary", "past_present_share_buffer"))
-    batch, queries, hidden = _filled(c, 0, 3, why=_TOKENS)
+    _check_settings(
+        c, counts=("num_heads",), flags=("unidirectional", "do_rotary", "past_present_share_buffer")
+    )
+    batch, queries, hidden = _nonempty_shape(c, 0, 3, why=_TOKENS)
     heads = c.get("num_heads")
     size, value_size = _projected_sizes(c, hidden, heads)
     if c.has_output(1):
@@ -124,29 +126,29 @@ def attention(c: Check) -> Shapes:
         stored = past
         keys = _used_past(c) + queries
     scores = batch, heads, queries, keys
-    _mask_index(c, scores)
-    _attention_bias(c, scores)
+    _check_mask_index(c, scores)
+    _check_attention_bias(c, scores)
     c.stop_if_broken()
     c.bounded(0, "scores", scores)
     return [(batch, queries, heads * value_size), (2, batch, heads, stored, size)]
 
 
-def _operands(c: Check, heads: int) -> tuple[int, int, int, int, int]:
+def _operand_sizes(c: Check, heads: int) -> tuple[int, int, int, int, int]:
     """The batch, the numbers of queries and of new keys, and the head sizes of K and V."""
     packed = "as [batch, sequence, heads, {}, size]"
     if not c.has("key"):
         c.that(not c.has("value"), "value", "needs key too. Add it")
-        batch, queries, *_, size = _filled(c, 0, 5, why=f"{packed.format(3)} where there is no key")
+        batch, queries, *_, size = _nonempty_shape(c, 0, 5, why=f"{packed.format(3)} where there is no key")
         c.shaped(0, [batch, queries, heads, 3, size], packed.format(3))
         return batch, queries, queries, size, size
-    batch, queries, hidden = _filled(c, 0, 3, why=_TOKENS)
+    batch, queries, hidden = _nonempty_shape(c, 0, 3, why=_TOKENS)
     size = _head_size(c, 0, hidden, heads)
     if not c.has("value"):
-        keys = _filled(c, "key", 5, why=f"{packed.format(2)} where there is no value")[1]
+        keys = _nonempty_shape(c, "key", 5, why=f"{packed.format(2)} where there is no value")[1]
         c.shaped("key", [batch, keys, heads, 2, size], packed.format(2))
         return batch, queries, keys, size, size
-    key = _filled(c, "key", 3, 4, f"{_TOKENS} or [batch, heads, sequence, size]")
-    value = _filled(c, "value", len(key), why="that of key")
+    key = _nonempty_shape(c, "key", 3, 4, f"{_TOKENS} or [batch, heads, sequence, size]")
+    value = _nonempty_shape(c, "value", len(key), why="that of key")
     keys = key[-2]
     leading = [batch, keys] if len(key) == 3 else [batch, heads, keys]
     c.shaped("key", [*leading, hidden if len(key) == 3 else size], "with the batch and heads of query")
@@ -158,9 +160,9 @@ def _operands(c: Check, heads: int) -> tuple[int, int, int, int, int]:
 
 
 def multi_head_attention(c: Check) -> Shapes:
-    _settings(c, ("num_heads",), ("unidirectional",))
+    _check_settings(c, counts=("num_heads",), flags=("unidirectional",))
     heads = c.get("num_heads")
-    batch, queries, new, size, value_size = _operands(c, heads)
+    batch, queries, new, size, value_size = _operand_sizes(c, heads)
     c.shaped("bias", [heads * (2 * size + value_size)], "one for each hidden value of Q, K and V")
     past = _past_length(c, batch, heads, size)
     stored = keys = past + new
@@ -179,28 +181,28 @@ def multi_head_attention(c: Check) -> Shapes:
             c.that(c.has("past_sequence_length"), "cache_indirection", "needs past_sequence_length. Add it")
             c.shaped("cache_indirection", [items, beams, past], why)
     scores = batch, heads, queries, keys
-    _mask(c, "key_padding_mask", scores)
-    _attention_bias(c, scores)
+    _check_mask(c, "key_padding_mask", scores)
+    _check_attention_bias(c, scores)
     c.stop_if_broken()
     c.bounded(0, "scores", scores)
     states = [(batch, heads, stored, size), (batch, heads, stored, value_size)]
     return [(batch, queries, heads * value_size), *states, scores]
 
 
-def _caches(c: Check) -> Shape:
+def _cache_shape(c: Check) -> Shape:
     """The shape of the rotary caches."""
     why = "as [positions, half the rotated size]"
-    shape = _filled(c, "cos_cache", 2, why=why)
+    shape = _nonempty_shape(c, "cos_cache", 2, why=why)
     c.shaped("sin_cache", shape, "that of cos_cache")
     return shape
 
 
-def _group_settings(c: Check) -> tuple[int, int]:
-    """The numbers of query heads, and of the key and value heads that they share."""
-    _settings(c, ("num_heads", "kv_num_heads"), ("do_rotary", "rotary_interleaved"))
+def _head_counts(c: Check) -> tuple[int, int]:
+    """Checks GroupQueryAttention's attributes. Returns the numbers of query heads and of key-value heads."""
+    _check_settings(c, counts=("num_heads", "kv_num_heads"), flags=("do_rotary", "rotary_interleaved"))
     heads = c.get("num_heads")
-    shared = c.get("kv_num_heads")
-    c.must(heads % shared == 0, "kv_num_heads", f"divide num_heads, {heads}")
+    kv_heads = c.get("kv_num_heads")
+    c.must(heads % kv_heads == 0, "kv_num_heads", f"divide num_heads, {heads}")
     c.one_of("smooth_softmax", -1, 0, 1)
     c.one_of("qk_output", 0, 1, 2)
     c.at_least("local_window_size", -1)
@@ -208,14 +210,14 @@ def _group_settings(c: Check) -> tuple[int, int]:
         c.must(c.get("qk_output"), "qk_output", "be 1 or 2 for output_qk")
     else:
         c.must(not c.get("qk_output"), "qk_output", "be 0 without output_qk")
-    return heads, shared
+    return heads, kv_heads
 
 
-def _group_rotary(c: Check, batch: int, queries: int, total: int, size: int) -> None:
+def _check_group_rotary(c: Check, batch: int, queries: int, total: int, size: int) -> None:
     if c.get("do_rotary"):
         c.that(c.has("cos_cache"), "cos_cache", "is missing, which do_rotary needs. Add it")
     if c.has("cos_cache"):
-        positions, half = _caches(c)
+        positions, half = _cache_shape(c)
         wanted = f"{total} rows or more, as total_sequence_length says"
         c.needs(positions >= total, "cos_cache", wanted, positions)
         wanted = f"a multiple of 8 columns, up to {size // 2}"
@@ -227,49 +229,50 @@ def _group_rotary(c: Check, batch: int, queries: int, total: int, size: int) -> 
 
 
 def group_query_attention(c: Check) -> Shapes:
-    heads, shared = _group_settings(c)
-    batch, queries, hidden = _filled(c, 0, 3, why=_TOKENS)
-    apart = _together(c, "key", "value")  # if not, they are packed into the query
-    size = _head_size(c, 0, hidden, heads if apart else heads + 2 * shared)
+    heads, kv_heads = _head_counts(c)
+    batch, queries, hidden = _nonempty_shape(c, 0, 3, why=_TOKENS)
+    apart = _both_given(c, "key", "value")  # if not, they are packed into the query
+    size = _head_size(c, 0, hidden, heads if apart else heads + 2 * kv_heads)
     # The documentation sets no limit on head sizes, but the check that all the kernels share does.
-    step = 16 if _together(c, "cos_cache", "sin_cache") else 8
+    step = 16 if _both_given(c, "cos_cache", "sin_cache") else 8
     c.needs(size % step == 0, 0, f"a head size that is a multiple of {step}", size)
     if apart:
         new = queries if c.rank("key", 3, why=_TOKENS)[1] else 0
         for key in ("key", "value"):
-            c.shaped(key, [batch, new, shared * size], "with the batch, sequence and head size of query")
-    past = _past_length(c, batch, shared, size)
+            c.shaped(key, [batch, new, kv_heads * size], "with the batch, sequence and head size of query")
+    past = _past_length(c, batch, kv_heads, size)
     lengths = c.shape("seqlens_k")
     wanted = f"the shape [{batch}], one for each item"
     c.needs(lengths in ((batch,), (batch, 1)), "seqlens_k", wanted, lengths)
     total = int(c.number("total_sequence_length"))
     c.must(total >= queries, "total_sequence_length", f"be at least the query's length, {queries}")
-    _group_rotary(c, batch, queries, total, size)
+    _check_group_rotary(c, batch, queries, total, size)
     c.shaped("head_sink", [heads], "one for each head")
     c.stop_if_broken()
     scores = (batch, heads, queries, total)
-    _attention_bias(c, scores)
+    _check_attention_bias(c, scores)
     c.bounded("total_sequence_length", "scores", scores)
-    state = (batch, shared, max(past, total), size)
+    state = (batch, kv_heads, max(past, total), size)
     return [(batch, queries, heads * size), state, state, scores]
 
 
 def rotary_embedding(c: Check) -> Shapes:
-    shape = _filled(c, 0, 3, 4, f"{_TOKENS} or [batch, heads, sequence, size]")
+    shape = _nonempty_shape(c, 0, 3, 4, f"{_TOKENS} or [batch, heads, sequence, size]")
     c.at_least("num_heads", 0)
-    _settings(c, (), ("is_packed_batching",))
+    _check_settings(c, counts=(), flags=("is_packed_batching",))
     heads = c.get("num_heads")
-    turned = c.get("rotary_embedding_dim")
-    _, half = _caches(c)
-    c.must(heads or not turned, "num_heads", "be given with rotary_embedding_dim")
+    rotated_size = c.get("rotary_embedding_dim")
+    _, half = _cache_shape(c)
+    c.must(heads or not rotated_size, "num_heads", "be given with rotary_embedding_dim")
     c.stop_if_broken()
-    if turned:  # the runtime takes any other sizes that do not fit, so the reference leaves those open
+    # The runtime checks only these sizes. Where others do not fit, the reference leaves the result open.
+    if rotated_size:
         hidden = shape[1] * shape[3] if len(shape) == 4 else shape[2]
         size = hidden // heads
-        c.must(0 < turned <= size, "rotary_embedding_dim", f"be from 0 to {size}")
+        c.must(0 < rotated_size <= size, "rotary_embedding_dim", f"be from 0 to {size}")
         c.stop_if_broken()
         if half != size // 2:
-            c.shaped("cos_cache", [None, turned // 2], "as [positions, half the rotated size]")
+            c.shaped("cos_cache", [None, rotated_size // 2], "as [positions, half the rotated size]")
     if not c.is_single("position_ids"):
         c.shaped("position_ids", [shape[0], shape[-2]], "as [batch, sequence], or else a single offset")
     return [shape]

@@ -10,7 +10,7 @@ _BATCHED_GEMM_OPSET = 29  # from here, A may have any rank
 
 
 def matmul(c: Check, left: int = 0, right: int = 1) -> Shapes:
-    """For a product of the inputs at these positions."""
+    """Checks a matrix product of the inputs at these positions."""
     a = c.rank(left, 1, ANY)
     b = c.rank(right, 1, ANY)
     rows = a[-2:-1]
@@ -20,7 +20,7 @@ def matmul(c: Check, left: int = 0, right: int = 1) -> Shapes:
 
 
 def gemm(c: Check, right: int = 1, bias: int = 2) -> Shapes:
-    """For a Gemm whose B and C are at these positions."""
+    """Checks a Gemm whose B and C are at these positions."""
     a = c.rank(0, 1, ANY) if c.opset >= _BATCHED_GEMM_OPSET else c.rank(0, 2)
     b = c.rank(right, 2)
     if c.get("transA"):

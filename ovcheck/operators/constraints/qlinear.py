@@ -25,7 +25,10 @@ def softmax(c: Check) -> Shapes:
 
 
 def concat(c: Check) -> Shapes:
-    """The inputs are the output's scale and zero point, and then each tensor with its own two."""
+    """Checks QLinearConcat.
+
+    Its inputs are the output's scale and zero point, and then each tensor with its scale and zero point.
+    """
     count = len(c.call.inputs)
     complaint = "ends the inputs too early. Each tensor needs its scale and its zero point after it"
     c.that(count % 3 == 2, count - 1, complaint)
@@ -35,9 +38,9 @@ def concat(c: Check) -> Shapes:
     for at in tensors:
         c.single(at + 1, at + 2)
     for at in tensors:
-        _same_dtype(c, at, like=1)
-        _same_dtype(c, at + 1, like=0)
-        _same_dtype(c, at + 2, like=1)
+        _check_same_dtype(c, at, like=1)
+        _check_same_dtype(c, at + 1, like=0)
+        _check_same_dtype(c, at + 2, like=1)
     first = c.rank(2, 1, ANY)
     axis = c.axis(len(first))
     for at in tensors:
@@ -46,7 +49,7 @@ def concat(c: Check) -> Shapes:
     return [resized(first, {axis: sum(c.shape(at)[axis] for at in tensors)})]
 
 
-def _same_dtype(c: Check, position: int, like: int) -> None:
+def _check_same_dtype(c: Check, position: int, like: int) -> None:
     found = c.call.raw(position).dtype
     wanted = c.call.raw(like).dtype
     c.that(found == wanted, position, f"must be {wanted.name}, as {c.name(like)} is, and is {found.name}")

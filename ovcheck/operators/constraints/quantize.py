@@ -9,7 +9,7 @@ from ovcheck.operators.constraints.products import matmul
 from ovcheck.operators.constraints.windows import convolution
 
 
-def _like_scale(c: Check, zero_point: int) -> None:
+def _check_shaped_like_scale(c: Check, zero_point: int) -> None:
     """Demands that a zero point has the shape of the scale before it."""
     scale = zero_point - 1
     if not (c.is_single(scale) and c.is_single(zero_point)):
@@ -35,7 +35,7 @@ def dequantize(c: Check) -> Shapes:
         axis = c.axis(len(x), default=1)
         c.shaped(1, [x[axis]], f"one for each element along axis {axis}, or else a single value")
     c.stop_if_broken()
-    _like_scale(c, 2)
+    _check_shaped_like_scale(c, 2)
     return [x]
 
 
@@ -48,7 +48,7 @@ def quantize(c: Check) -> Shapes:
 
 
 def gather_block_quantized(c: Check) -> Shapes:
-    """For GatherBlockQuantized. A uint8 holds 8 / `bits` values of the last axis, also in zero points."""
+    """Checks GatherBlockQuantized. A uint8 holds 8 / `bits` values of the last axis, also in zero points."""
     stored = c.rank(0, 1, ANY)
     block = c.get("block_size")
     in_bytes = c.call.raw(0).dtype == dtypes.UINT8
@@ -78,10 +78,10 @@ def quantize_dynamically(c: Check) -> Shapes:
     return [c.shape(0), (), ()]
 
 
-def _per_line(c: Check, key: int, matrix: int) -> bool:
+def _check_per_row_or_column(c: Check, key: int, matrix: int) -> bool:
     """Demands a single value, or one for each row of the left matrix or each column of the right one.
 
-    `matrix` is its position, which is 0 for the left one.
+    `matrix` is the position of the matrix among the inputs, which is 0 for the left matrix.
     """
     if c.is_single(key):
         return True
@@ -103,20 +103,20 @@ def _per_line(c: Check, key: int, matrix: int) -> bool:
 
 
 def integer_matmul(c: Check) -> Shapes:
-    _per_line(c, 2, 0)
-    _per_line(c, 3, 1)
+    _check_per_row_or_column(c, key=2, matrix=0)
+    _check_per_row_or_column(c, key=3, matrix=1)
     return matmul(c)
 
 
 def linear_matmul(c: Check) -> Shapes:
     for matrix in (0, 3):  # each has its scale and its zero point after it
-        if _per_line(c, matrix + 1, matrix):
-            _like_scale(c, matrix + 2)
-    c.single(6, 7)  # the output's
-    return matmul(c, 0, 3)
+        if _check_per_row_or_column(c, matrix + 1, matrix):
+            _check_shaped_like_scale(c, matrix + 2)
+    c.single(6, 7)  # the output's scale and zero point
+    return matmul(c, left=0, right=3)
 
 
-def _per_filter(c: Check, key: int, weights: int) -> None:
+def _check_per_filter(c: Check, key: int, weights: int) -> None:
     """Demands a single value, or one for each filter of the input at `weights`."""
     if not c.is_single(key):
         c.shaped(key, c.shape(weights)[:1], "one for each output channel, or else a single value")
@@ -124,12 +124,12 @@ def _per_filter(c: Check, key: int, weights: int) -> None:
 
 def integer_convolution(c: Check) -> Shapes:
     c.single(2)
-    _per_filter(c, 3, 1)
+    _check_per_filter(c, key=3, weights=1)
     return convolution(c)
 
 
 def linear_convolution(c: Check) -> Shapes:
     c.single(1, 2, 6, 7)  # the scales and zero points of x and y
-    _per_filter(c, 4, 3)
-    _per_filter(c, 5, 3)
-    return convolution(c, 3)
+    _check_per_filter(c, key=4, weights=3)
+    _check_per_filter(c, key=5, weights=3)
+    return convolution(c, weights=3)

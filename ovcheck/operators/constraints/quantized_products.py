@@ -7,7 +7,7 @@ from ovcheck.operators.constraints.products import gemm, matmul
 _PER_COLUMN = "one for each column of B"
 
 
-def _by_column(c: Check, key: str, length: int, what: str) -> None:
+def _check_per_column(c: Check, key: str, length: int, what: str) -> None:
     """Demands `length` values for each of the N columns: as a matrix, or flat as older exporters write."""
     columns = c.get("N")
     if c.has(key) and c.shape(key) != (columns * length,):
@@ -31,14 +31,14 @@ def matmul_nbits(c: Check) -> Shapes:
     c.shaped(0, [*a[:-1], terms], "with K values in each row")
     if c.shape(1) != (columns, blocks * block_bytes):
         c.shaped(1, [columns, blocks, block_bytes], "as [N, blocks, bytes in a block]")
-    _by_column(c, "scales", blocks, "blocks")
+    _check_per_column(c, "scales", blocks, "blocks")
     if c.has(3) and dtypes.is_float(c.call.raw(3).dtype):
         dtype = c.call.raw(3).dtype
         wanted = c.call.raw(2).dtype
         c.that(dtype == wanted, 3, f"must be uint8, or {wanted.name} as scales is, and is {dtype.name}")
-        _by_column(c, "zero_points", blocks, "blocks")
+        _check_per_column(c, "zero_points", blocks, "blocks")
     else:
-        _by_column(c, "zero_points", -(-blocks * bits // 8), "bytes that hold a value for each block")
+        _check_per_column(c, "zero_points", -(-blocks * bits // 8), "bytes that hold a value for each block")
     if c.has(4) and c.shape(4) != (blocks * block,):
         c.shaped(4, [terms], "one for each of the K rows of weights")
     c.shaped("bias", [columns], "one for each of the N columns")
@@ -75,7 +75,7 @@ def dynamic_matmul(c: Check) -> Shapes:
 def matmul_to_float(c: Check) -> Shapes:
     a = c.rank(0, 1, ANY)
     scales = ["b_scale"]
-    if c.shape("a_scale") != a[-1:]:  # one for each column of A need not broadcast to the product
+    if c.shape("a_scale") != a[-1:]:  # a scale for each column of A need not broadcast to the product
         scales.append("a_scale")
     y = _weights_product(c, *scales)
     if not (c.is_single("a_zero_point") or fits(c.shape("a_zero_point"), a)):
@@ -85,7 +85,7 @@ def matmul_to_float(c: Check) -> Shapes:
 
 def quantized_gemm(c: Check) -> Shapes:
     c.single("a_scale", "a_zero_point", "y_scale", "y_zero_point")
-    (y,) = gemm(c, 3, 6)
+    (y,) = gemm(c, right=3, bias=6)
     for key in ("b_scale", "b_zero_point"):
         if not c.is_single(key):
             c.shaped(key, y[1:], f"{_PER_COLUMN}, or else a single value")

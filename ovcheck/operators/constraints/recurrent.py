@@ -7,7 +7,7 @@ from ovcheck.operators.constraints.check import Check, Shapes
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
-def _activations(c: Check, known: Collection[str], each: int, directions: int) -> None:
+def _check_activations(c: Check, known: Collection[str], each: int, directions: int) -> None:
     names = c.get("activations", [])
     in_lower_case = {name.lower() for name in known}
     for name in names:
@@ -19,11 +19,11 @@ def _activations(c: Check, known: Collection[str], each: int, directions: int) -
 
 
 def recurrent(c: Check, activations: Collection[str], each: int) -> Shapes:
-    """For an operator that knows these activations, and takes `each` of them in one direction."""
+    """Checks an RNN, GRU or LSTM that knows these activations, and takes `each` of them per direction."""
     batch_first = c.get("layout")
     gates = GATES[c.op]
     directions = 2 if c.get("direction") == "bidirectional" else 1
-    _activations(c, activations, each, directions)
+    _check_activations(c, activations, each, directions)
     c.must(c.get("clip", 1) > 0, "clip", "be above 0")
     if batch_first:
         batch, steps, inputs = c.rank(0, 3, why="as [batch, steps, inputs]")

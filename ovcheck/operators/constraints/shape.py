@@ -222,7 +222,7 @@ def multinomial(c: Check) -> Shapes:
 
 
 def condition(c: Check) -> Shapes:
-    """For If."""
+    """Checks the condition of an If."""
     c.needs(math.prod(c.shape(0)) == 1, 0, "a single value", f"the shape {list(c.shape(0))}")
     c.read.add(0)  # it chooses which nodes run
     return []

@@ -3,7 +3,7 @@
 from ovcheck.operators.constraints.check import ANY, Check, Shapes, resized
 
 
-def _parts(c: Check) -> None:
+def _check_real_or_complex(c: Check) -> None:
     """Checks the last axis, which holds each value's real part and any imaginary part."""
     x = c.shape(0)
     if not c.needs(x[-1] in (1, 2), 0, "a last size of 1 for real values, or 2 for complex ones", x):
@@ -16,7 +16,7 @@ def _parts(c: Check) -> None:
 
 def dft(c: Check) -> Shapes:
     x = c.rank(0, 2, ANY)
-    _parts(c)
+    _check_real_or_complex(c)
     axis = c.axis(len(x), default=-2)
     onesided = c.get("onesided")
     c.must(axis < len(x) - 1, "axis", "not be the last axis, which holds the real and imaginary parts")
@@ -31,7 +31,7 @@ def dft(c: Check) -> Shapes:
 def stft(c: Check) -> Shapes:
     c.scalar("frame_length")
     batch, samples, _ = c.rank(0, 3, why="as [batch, samples, 1 or 2]")
-    _parts(c)
+    _check_real_or_complex(c)
     if c.has("window"):
         key = "window"
         (default,) = c.rank("window", 1)

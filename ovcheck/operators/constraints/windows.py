@@ -11,21 +11,21 @@ _PER_AXIS = "one for each spatial axis"
 _PER_OUTPUT = "one for each output channel"
 
 
-def _window_settings(c: Check, rank: int) -> None:
+def _check_window_settings(c: Check, rank: int) -> None:
     for key in ("kernel_shape", "strides", "dilations"):
         c.shaped(key, [rank], _PER_AXIS)
         c.at_least(key, 1)
     c.shaped("pads", [2 * rank], "the starts of the spatial axes and then their ends")
     c.at_least("pads", 0)
     if c.has("pads") and (auto_pad := c.get("auto_pad", "NOTSET")) != "NOTSET":
-        # Exporters write this for pooling, and both mean the same.
+        # Exporters give pooling both auto_pad VALID and pads of zero, which mean the same.
         harmless = c.op.endswith("Pool") and auto_pad == "VALID" and not any(c.get("pads"))
         c.that(harmless, "pads", f"cannot be used together with auto_pad {auto_pad}. Remove one")
 
 
-def _slid(c: Check, x: Shape, kernel: Sequence[int], key: Key) -> Shape:
-    """The number of windows along each spatial axis. `key` sets the kernel."""
-    _window_settings(c, len(x) - 2)
+def _window_counts(c: Check, x: Shape, kernel: Sequence[int], key: Key) -> Shape:
+    """The number of windows along each spatial axis. `key` is blamed for a kernel that is too large."""
+    _check_window_settings(c, len(x) - 2)
     c.stop_if_broken()
     axes = windows.sliding_axes(c.call, x[2:], kernel)
     if min(windows.counts(axes)) < 1:
@@ -38,7 +38,7 @@ def _slid(c: Check, x: Shape, kernel: Sequence[int], key: Key) -> Shape:
     return windows.counts(axes)
 
 
-def _weights(c: Check, x: Shape, weights: int) -> tuple[Shape, int]:
+def _weight_shape_and_groups(c: Check, x: Shape, weights: int) -> tuple[Shape, int]:
     """The weights' shape, and the number of groups, which is 0 if it is wrong."""
     w = c.rank(weights, len(x), why=f"that of {c.name(0)}")
     groups = c.get("group")
@@ -52,12 +52,12 @@ def _weights(c: Check, x: Shape, weights: int) -> tuple[Shape, int]:
 
 def convolution(c: Check, weights: int = 1) -> Shapes:
     x = c.rank(0, 3, ANY, _IMAGE)
-    w, groups = _weights(c, x, weights)
+    w, groups = _weight_shape_and_groups(c, x, weights)
     if groups:
         c.shaped(weights, [w[0], x[1] // groups, *w[2:]], "as [output channels, input channels / group, ...]")
         c.must(w[0] % groups == 0, "group", f"divide the {w[0]} output channels")
     c.shaped("B", w[:1], _PER_OUTPUT)
-    return [(x[0], w[0], *_slid(c, x, w[2:], weights))]
+    return [(x[0], w[0], *_window_counts(c, x, w[2:], weights))]
 
 
 def deformable_convolution(c: Check) -> Shapes:
@@ -75,14 +75,14 @@ def deformable_convolution(c: Check) -> Shapes:
 
 def transposed_convolution(c: Check) -> Shapes:
     x = c.rank(0, 3, ANY, _IMAGE)
-    w, groups = _weights(c, x, 1)
+    w, groups = _weight_shape_and_groups(c, x, weights=1)
     rank = len(x) - 2
     if c.shaped(1, [x[1], *w[1:]], "as [input channels, output channels / group, ...]") and groups:
         c.shaped("B", [w[1] * groups], _PER_OUTPUT)
     for key, least in (("output_padding", 0), ("output_shape", 1)):
         c.shaped(key, [rank], _PER_AXIS)
         c.at_least(key, least)
-    _window_settings(c, rank)
+    _check_window_settings(c, rank)
     c.stop_if_broken()
     strides = windows.per_axis(c.call, "strides", rank, 1)
     dilations = windows.per_axis(c.call, "dilations", rank, 1)
@@ -91,13 +91,13 @@ def transposed_convolution(c: Check) -> Shapes:
     below = all(extra < step for extra, step in zip(extras, steps, strict=True))
     c.must(below, "output_padding", f"be less than the strides or dilations, {steps}")
     spans = map(windows.span, w[2:], dilations)
-    full = _spread(c, x, [span + extra for span, extra in zip(spans, extras, strict=True)])
+    full = _sizes_before_sliding(c, x, [span + extra for span, extra in zip(spans, extras, strict=True)])
     if c.get("auto_pad").startswith("SAME"):
         full = [length * stride for length, stride in zip(x[2:], strides, strict=True)]
     return [(x[0], w[1] * groups, *c.get("output_shape", full))]
 
 
-def _spread(c: Check, x: Shape, spans: Sequence[int]) -> list[int]:
+def _sizes_before_sliding(c: Check, x: Shape, spans: Sequence[int]) -> list[int]:
     """The spatial sizes that these windows came from."""
     rank = len(spans)
     strides = windows.per_axis(c.call, "strides", rank, 1)
@@ -122,7 +122,7 @@ def columns_to_image(c: Check) -> Shapes:
     c.stop_if_broken()
     size = math.prod(block)
     shape = (batch, max(rows // size, 1), *image)
-    blocks = math.prod(_slid(c, shape, block, 2))
+    blocks = math.prod(_window_counts(c, shape, block, key=2))
     c.shaped(0, [batch, shape[1] * size, blocks], "as [batch, channels * block size, blocks]")
     return [shape]
 
@@ -138,7 +138,7 @@ def global_pool(c: Check) -> Shapes:
 def pool(c: Check) -> Shapes:
     global_pool(c)
     x = c.shape(0)
-    return [(*x[:2], *_slid(c, x, c.get("kernel_shape", x[2:]), "kernel_shape"))] * 2
+    return [(*x[:2], *_window_counts(c, x, c.get("kernel_shape", x[2:]), "kernel_shape"))] * 2
 
 
 def unpool(c: Check) -> Shapes:
@@ -149,7 +149,7 @@ def unpool(c: Check) -> Shapes:
         c.must(
             c.get("output_shape")[:2] == list(x[:2]), "output_shape", f"start with {list(x[:2])}, as X does"
         )
-    _window_settings(c, len(x) - 2)
+    _check_window_settings(c, len(x) - 2)
     c.stop_if_broken()
-    spatial = _spread(c, x, c.get("kernel_shape"))
+    spatial = _sizes_before_sliding(c, x, c.get("kernel_shape"))
     return [tuple(c.get("output_shape", [*x[:2], *spatial]))]

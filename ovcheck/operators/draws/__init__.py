@@ -37,7 +37,7 @@ class GrowingGraph(Protocol):
         """True in that share of the draws."""
 
     def pick(self, *choices: T) -> T:
-        """One of them. A choice that stands twice is picked twice as often."""
+        """One of the choices. A choice that stands twice is picked twice as often."""
 
     def size(self) -> int:
         """The length of a new axis."""
@@ -70,7 +70,7 @@ class GrowingGraph(Protocol):
     def write_all(
         self, op: str, inputs: Sequence[NodeInput], settings: dict[str, Any], results: int
     ) -> list[str]:
-        """As `write`, for a node with so many results."""
+        """Like `write`, for a node with `results` outputs, and returns all their names."""
 
 
 # Takes a graph, an operator and a tensor. Writes a call of the operator on the tensor, and names its result.

@@ -139,7 +139,7 @@ def instance_normalization(b: GrowingGraph, op: str, x: str) -> str:
 
 
 def row_normalization(b: GrowingGraph, op: str, x: str) -> str:
-    """With a scale, and half of the time with a bias if the operator takes one."""
+    """Writes the normalization with a scale, and half of the time with a bias if the operator takes one."""
     settings = drawn_settings(b, op, b.shape(x))
     if b.chance(0.5):
         settings["axis"] = None

@@ -64,7 +64,7 @@ def unsqueeze(b: GrowingGraph, op: str, x: str) -> str:
 
 
 def expand(b: GrowingGraph, op: str, x: str) -> str:
-    """To a shape with one axis more than the tensor, with as many, or with one fewer."""
+    """Writes an Expand to a shape with one axis more than the tensor, with as many, or with one fewer."""
     sizes = [b.pick(1, b.size()) if size == 1 else b.pick(1, size, size) for size in (1, *b.shape(x))]
     left_out = b.pick(0, 1, 1, 2)
     return b.write(op, x, shape=sizes[left_out:])
@@ -122,7 +122,7 @@ def _slice_range(b: GrowingGraph, length: int) -> tuple[int, int, int]:
 
 
 def slices(b: GrowingGraph, op: str, x: str) -> str:
-    """A Slice, which often leaves out the axes and steps that go without saying."""
+    """Writes a Slice, which often leaves out the axes and steps that go without saying."""
     shape = b.shape(x)
     axes = b.axes(len(shape))
     b.require(axes)
@@ -162,7 +162,7 @@ def gather_elements(b: GrowingGraph, op: str, x: str) -> str:
 
 
 def pad(b: GrowingGraph, op: str, x: str) -> str:
-    """Mostly leaves an image's batch and channels as they are."""
+    """Writes a Pad, which mostly leaves an image's batch and channels as they are."""
     rank = len(b.shape(x))
     first_padded = 2 if rank > 2 and b.chance(0.8) else 0
     crops = min(b.shape(x)[first_padded:], default=0) > 2 and b.chance(0.4)
@@ -181,11 +181,11 @@ def pad(b: GrowingGraph, op: str, x: str) -> str:
 def top_k(b: GrowingGraph, op: str, x: str) -> str:
     axis = b.axis(len(b.shape(x)))
     settings = {"K": b.rng.randint(1, b.shape(x)[axis] or 1), "axis": axis, "largest": b.pick(None, 0)}
-    return b.pick(*b.write_all(op, [x], settings, 2))
+    return b.pick(*b.write_all(op, [x], settings, results=2))
 
 
 def resize(b: GrowingGraph, op: str, x: str) -> str:
-    """Scales the last two axes, but never the batch or the channels."""
+    """Writes a Resize of the last two axes, but never of the batch or the channels."""
     shape = b.shape(x)
     first_scaled = max(len(shape) - 2, 2)
     scales = [b.pick(1, 2, 2, 0.5, 3) if axis >= first_scaled else 1 for axis in range(len(shape))]
@@ -199,17 +199,17 @@ def resize(b: GrowingGraph, op: str, x: str) -> str:
     return b.write(op, x, None, None, np.array(sizes, INT64), **settings)
 
 
-def _combined(b: GrowingGraph, x: str, made: str) -> str:
-    """Writes arithmetic on both, so that a node that reads no data is part of the graph."""
+def _write_arithmetic(b: GrowingGraph, x: str, made: str) -> str:
+    """Writes arithmetic on `x` and `made`, to connect a node that reads no data to the graph."""
     return b.write(b.pick("Add", "Mul", "Sub", "Max"), *b.rng.sample([x, made], 2))
 
 
 def constant(b: GrowingGraph, op: str, x: str) -> str:
     shape = broadcastable(b, b.shape(x))
-    return _combined(b, x, b.write(op, value=b.data(shape, b.dtype)))
+    return _write_arithmetic(b, x, b.write(op, value=b.data(shape, b.dtype)))
 
 
 def constant_of_shape(b: GrowingGraph, op: str, x: str) -> str:
     shape = broadcastable(b, b.shape(x))
     sizes = b.write("Shape", x) if b.chance(0.6) else np.array(shape, INT64)
-    return _combined(b, x, b.write(op, sizes, value=np.array([b.pick(0, 1, 2)], b.dtype)))
+    return _write_arithmetic(b, x, b.write(op, sizes, value=np.array([b.pick(0, 1, 2)], b.dtype)))

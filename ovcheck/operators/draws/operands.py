@@ -10,7 +10,8 @@ from ovcheck.numerics.slices import Shape
 from ovcheck.operators.draws import GrowingGraph
 
 INT8: DType = np.dtype(np.int8)
-# No simple fractions of each other, or many values would lie on a tie, which either neighbour satisfies.
+# These are not simple fractions of each other. Otherwise many values would lie on a tie, where both
+# neighbours pass.
 _WEIGHT_SCALES = (0.0191, 0.0523, 0.0617)
 # Without VNNI, integer kernels saturate on larger weights, as the runtimes document.
 _WEIGHT_STEPS = 6
@@ -57,7 +58,7 @@ def maybe_dequantized(
 
 
 def bias(b: GrowingGraph, shape: Sequence[int], x: str, weights: str) -> str:
-    """A product's bias. That of two quantized tensors is in int32, mostly at the scale of its sums."""
+    """A product's bias. If both factors are quantized, it is int32, mostly at the scale of their sums."""
     if x not in b.scales or weights not in b.scales or b.chance(0.15):
         return b.operand(shape, b.dtype)
     scale = np.float32(b.scales[x]) * np.float32(b.scales[weights]) * b.pick(1, 1, 1, 1, 1, 4)

@@ -19,7 +19,7 @@ DrawValue = Callable[[GrowingGraph, Shape], Any]
 
 _CAST_TYPES = ("float32", "float32", "float16", "float64", "int32", "int64", "int8", "uint8", "bool")
 _USUAL = ("axis", "axes", "keepdims", "perm")  # models mostly give these, and mostly leave the others out
-_NO_EFFECT = ("saturate", "training_mode")  # or none that can be judged
+_NO_EFFECT = ("saturate", "training_mode")  # these have no effect, or none that can be judged
 
 
 class Setting(NamedTuple):

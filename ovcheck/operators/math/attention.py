@@ -115,9 +115,9 @@ def attended(
     raw = _with_operand_errors(product, q, k, how)
     if how.as_released:
         halfway = _masked(raw, bias, how)
-        biased = _capped(halfway, how)
+        biased = _softcapped(halfway, how)
     else:
-        halfway = _capped(raw, how)
+        halfway = _softcapped(raw, how)
         biased = _masked(halfway, bias, how)
     scores = biased.value
     spoiled = _spoiled_rows(raw, scores, how)
@@ -135,7 +135,7 @@ def attended(
         y = _over_many_keys(y, weights, doubt, v.value)
     from_v = 0.0 if v.error is None else (weights + doubt) @ v.error
     y = replace(y, slack=y.slack + from_v)
-    if not how.stepwise:  # both bounds hold, and this one is mostly far less
+    if not how.stepwise:  # `reach` is a second valid bound, and mostly far below `y.slack`
         if how.in_stages:
             reach = _slack_in_stages(q, k, v, product, scores, weights, doubt, how)
         else:
@@ -162,17 +162,17 @@ def _scaled_product(q: Operand, k: Operand, how: Scoring) -> Truth:
 
 def _with_operand_errors(raw: Truth, q: Operand, k: Operand, how: Scoring) -> Truth:
     """The raw scores, with slack for the errors that Q and K have or get."""
-    if how.in_stages:  # it may store the scaled Q, and the scores
+    if how.in_stages:  # the kernel may round the scaled Q and the scores to 16 bits
         raw = replace(raw, dtype=dtypes.FLOAT32, slack=raw.slack + how.eps * np.abs(raw.value))
         q = Operand(q.value, 2 * how.eps * np.abs(q.value) + (0 if q.error is None else q.error))
     if q.error is not None:
-        raw = replace(raw, slack=raw.slack + abs(how.scale) * _carried(q.error, k.value))
+        raw = replace(raw, slack=raw.slack + abs(how.scale) * _error_of_products(q.error, k.value))
     if k.error is not None:
-        raw = replace(raw, slack=raw.slack + abs(how.scale) * _carried(k.error, q.value).mT)
+        raw = replace(raw, slack=raw.slack + abs(how.scale) * _error_of_products(k.error, q.value).mT)
     return raw
 
 
-def _capped(scores: Truth, how: Scoring) -> Truth:
+def _softcapped(scores: Truth, how: Scoring) -> Truth:
     if how.cap <= 0:
         return scores
     slack = scores.slack + 16 * how.inner_eps * how.cap  # Tanh's budget is 16 ULP
@@ -186,7 +186,7 @@ def _masked(scores: Truth, bias: Array, how: Scoring) -> Truth:
 
 
 def _spoiled_rows(raw: Truth, scores: Array, how: Scoring) -> Array:
-    """A mask of the rows whose softmax is open, as a score is NaN or infinite, or they all overflow."""
+    """A mask of the rows whose softmax is undefined: a score is NaN or infinite, or all scores overflow."""
     too_large = np.isfinite(scores) & (np.abs(scores) > dtypes.float_info(how.dtype).max)
     lost = too_large.all(axis=-1, where=np.isfinite(scores), keepdims=True) & too_large
     if how.as_released:
@@ -216,11 +216,11 @@ def _softmax_over_many_keys(softmax: Truth) -> Truth:
     )
 
 
-def _carried(error: Array, other: Array) -> Array:
-    """What one operand's errors do to its products with the other.
+def _error_of_products(error: Array, other: Array) -> Array:
+    """How far the `error` of Q or K moves its products with the `other` of the two.
 
-    The errors of a head's elements are independent, or else all alike, as on constant data. Each bound
-    is many times an error's usual size, which is the margin of a root of squares.
+    The errors of a head's elements are either independent, or all alike as on constant data. The root of
+    their squares needs no further margin, because each bound is many times the error's usual size.
     """
     return np.asarray(np.maximum(np.sqrt(error**2 @ other.mT**2), np.abs(error @ other.mT)))
 

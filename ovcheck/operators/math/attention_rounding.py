@@ -1,7 +1,8 @@
 """What independent rounding errors do to the output of a fused attention kernel.
 
-A softmax's weights add up to 1, so a score's error moves the output only by the distance from it to that
-key's value. Errors add in quadrature, but those of equal numbers are alike, and add up as one.
+A softmax's weights add up to 1, so a score's error moves the output only in proportion to the distance
+between the output and that key's value. Errors add in quadrature, except that equal numbers round alike,
+so their errors add linearly.
 """
 
 import numpy as np
@@ -22,7 +23,7 @@ def softmax_weights(scores: Array, error: Array) -> tuple[Array, Array]:
     shifted = scores - special.row_peak(scores, (-1,))
 
     def share(exponents: Array, others: Array) -> Array:
-        return np.where(np.isneginf(exponents), 0, np.fmin(np.exp(exponents) / _total(np.exp(others)), 1))
+        return np.where(np.isneginf(exponents), 0, np.fmin(np.exp(exponents) / _row_sum(np.exp(others)), 1))
 
     weights = share(shifted, shifted)
     most = share(shifted + error, shifted - error)
@@ -30,7 +31,7 @@ def softmax_weights(scores: Array, error: Array) -> tuple[Array, Array]:
     return weights, np.maximum(most - weights, weights - least)
 
 
-def _total(values: Array) -> Array:
+def _row_sum(values: Array) -> Array:
     return np.asarray(values.sum(axis=-1, keepdims=True))
 
 
@@ -46,7 +47,7 @@ def _repeats(values: Array) -> Array:
     return counts
 
 
-def _variance(values: Array, dtype: DType) -> Array:
+def _rounding_variance(values: Array, dtype: DType) -> Array:
     """The variance of rounding each value once, times the square of DEVIATIONS."""
     return np.where(np.isfinite(values), _ONE_ROUNDING * ulp(values, dtype), 0) ** 2
 
@@ -61,29 +62,29 @@ def stored_error(value: Array, error: Array | None, dtype: DType, *, scaled: boo
     roundings = np.where(error > 0, 1.0, 0.0)
     if scaled:
         roundings += 1
-    variance = error**2 + roundings * _variance(value, dtype)
+    variance = error**2 + roundings * _rounding_variance(value, dtype)
     alike = _repeats(np.abs(round_to(value, dtype)).astype(np.float32))
     return np.asarray(np.sqrt(variance * alike))
 
 
-def _around(shares: Array, v: Array, y: Array) -> Array:
+def _weighted_square_distance(shares: Array, v: Array, y: Array) -> Array:
     """The sum over the keys of their share times the square of their value's distance from `y`."""
-    return np.asarray(np.maximum(shares @ v**2 - 2 * y * (shares @ v) + y**2 * _total(shares), 0))
+    return np.asarray(np.maximum(shares @ v**2 - 2 * y * (shares @ v) + y**2 * _row_sum(shares), 0))
 
 
 def _in_one_direction(shares: Array, v: Array, y: Array) -> Array:
-    """No less than the sum of the shares times the distances, by Cauchy and Schwarz."""
-    return np.asarray(np.sqrt(_total(shares) * _around(shares, v, y)))
+    """An upper bound, by Cauchy and Schwarz, on the sum of each share times its value's distance from `y`."""
+    return np.asarray(np.sqrt(_row_sum(shares) * _weighted_square_distance(shares, v, y)))
 
 
 def _pulls(scores: Array, error: Array) -> Array:
     """The most that each key's error moves the output, as a share of the distance to its value."""
     shifted = scores - special.row_peak(scores, (-1,))
-    pulls = -np.expm1(-error) * np.exp(shifted + error) / _total(np.exp(shifted - error))
-    if (_total(pulls) < _SMALL_PULLS).all():
+    pulls = -np.expm1(-error) * np.exp(shifted + error) / _row_sum(np.exp(shifted - error))
+    if (_row_sum(pulls) < _SMALL_PULLS).all():
         return np.asarray(pulls)
     doubt = softmax_weights(scores, error)[1]  # twice as much for small errors, but never over 1
-    return np.where(_total(pulls) <= _total(doubt), pulls, doubt)
+    return np.where(_row_sum(pulls) <= _row_sum(doubt), pulls, doubt)
 
 
 def worst_reach(scores: Array, error: Array, v: Array, y: Array) -> Array:
@@ -105,19 +106,23 @@ def reach_in_stages(
     biased = shown & (scores != capped)
     shared, by_key = errors
     # The product before and after its scale, the sum with the bias, the distance from the peak, and its exp.
-    variance = by_key**2 + 2 * _variance(raw, dtype) + biased * _variance(scores, dtype)
-    variance += _variance(scores - special.row_peak(scores, (-1,)), dtype) + (_ONE_ROUNDING * eps) ** 2
+    variance = by_key**2 + 2 * _rounding_variance(raw, dtype) + biased * _rounding_variance(scores, dtype)
+    variance += (
+        _rounding_variance(scores - special.row_peak(scores, (-1,)), dtype) + (_ONE_ROUNDING * eps) ** 2
+    )
     if cap > 0:
-        variance += 3 * _variance(capped, dtype)
+        variance += 3 * _rounding_variance(capped, dtype)
     by_key = np.sqrt(variance)
     error = np.sqrt(variance + shared**2)
     pulls = _pulls(scores, np.where(shown, error, 0)) / error
-    near = _total(weights * by_key)  # scores so near to each other may err alike
+    near = _row_sum(weights * by_key)  # scores so near to each other may err alike
     alike = _repeats(np.rint(raw / near))
     if biased.any():
         alike = np.maximum(alike, _repeats(np.rint(scores / near)))
-    y_variance = _in_one_direction(pulls * shared, v, y) ** 2 + _around(alike * (pulls * by_key) ** 2, v, y)
-    y_variance += (alike * shown * _variance(weights, dtype)) @ v**2
+    y_variance = _in_one_direction(pulls * shared, v, y) ** 2 + _weighted_square_distance(
+        alike * (pulls * by_key) ** 2, v, y
+    )
+    y_variance += (alike * shown * _rounding_variance(weights, dtype)) @ v**2
     # A rounded scale stretches all scores alike, and the rounded sum and its reciprocal all weights.
     stretch = weights * (raw * (1 - (capped / cap) ** 2) if cap > 0 else raw)
-    return np.asarray(np.sqrt(y_variance) + eps * (np.abs(stretch @ v - _total(stretch) * y) + np.abs(y)))
+    return np.asarray(np.sqrt(y_variance) + eps * (np.abs(stretch @ v - _row_sum(stretch) * y) + np.abs(y)))

@@ -13,16 +13,16 @@ from ovcheck.numerics.slices import Shape, each_element
 from ovcheck.operators.math.terms import Terms
 from ovcheck.time_limit import stop_if_given_up
 
-# Of the sum of the terms' magnitudes. An error beyond it is a finding, even if the order explains it.
+# A share of the sum of the terms' magnitudes. A larger error is a finding, even if the order explains it.
 MOST_DRIFT = 1e-3
-# Equal terms round alike, and which way hangs on their last bits. A kernel's terms may differ from ours by
-# a factor (1 / n, another peak under exp), so several are tried, and the worst counts a few times.
+# Equal terms all round the same way, and their last bits decide which way. A kernel's terms may differ from
+# ours by a factor (1 / n, another peak under exp), so several factors are tried.
 _FACTORS_BY_LANES = {1: (1, 1.137, 1.319, 1.523, 1.759), 4: (1, 1.231, 1.627), 8: (1,), 16: (1,)}
-_MARGIN = 4  # the times that the worst counts
+_MARGIN = 4  # multiplies the worst error that those factors give
 _TERMS_AT_ONCE = 2**18  # it bounds the memory of one simulation
-# Where each element has a sum of its own, one question costs no more than this.
+# The most terms that one call of `excess` or `results` simulates, where each element has a separate sum.
 _MOST_TERMS = 2**22
-_LEAST_SUMS = 8  # however long they are, as the others' drift is estimated from theirs
+_LEAST_SUMS = 8  # are simulated however long they are, because the other sums' drift is estimated from them
 
 # From an error for each sum, in the shape of its Terms, to the output that they give.
 Finish = Callable[..., Array]
@@ -47,9 +47,9 @@ def _worst_error(terms: Array, dtype: DType) -> Array:
     return np.asarray(np.minimum(_MARGIN * np.max(errors, axis=0), MOST_DRIFT * np.abs(rows).sum(axis=1)))
 
 
-def _error(terms: Array, dtype: DType, lanes: int | None) -> Array:
+def _sum_errors(terms: Array, dtype: DType, lanes: int | None) -> Array:
     """Each sum's error if so many lanes add it, or with no `lanes`, its worst error."""
-    # Scaled by a power of two, as overflow and underflow are not a matter of order.
+    # The terms are scaled by a power of two, to keep overflow and underflow out of the order's error.
     exponents = np.frexp(np.abs(_flat(terms)).max(axis=1))[1]
     scaled = np.ldexp(terms, -exponents.reshape(-1, *[1] * (terms.ndim - 1)))
     if lanes:
@@ -60,8 +60,8 @@ def _error(terms: Array, dtype: DType, lanes: int | None) -> Array:
     return np.asarray(np.nan_to_num(np.ldexp(error, exponents), posinf=0))
 
 
-def _simulated(priority: Array, per_element_terms: int) -> Array:
-    """A mask of the positions that there is time for."""
+def _positions_to_simulate(priority: Array, per_element_terms: int) -> Array:
+    """A mask of the positions of top priority, as many as _MOST_TERMS allows."""
     room = max(_LEAST_SUMS, _MOST_TERMS // max(per_element_terms, 1))
     simulated = np.ones(len(priority), bool)
     if per_element_terms and len(priority) > room:
@@ -71,7 +71,7 @@ def _simulated(priority: Array, per_element_terms: int) -> Array:
 
 def _excess(simulated: Array, drift: Array, scale: Array, budgeted: Array) -> Array:
     """How far each element's drift goes beyond what is budgeted."""
-    if not simulated.all():  # the rest drift no more than the worst of these
+    if not simulated.all():  # the other elements get the worst simulated drift, relative to their scale
         drift = np.where(simulated, drift, np.fmax.reduce(drift[simulated] / scale[simulated]) * scale)
     return np.asarray(np.fmax(drift - budgeted, 0))
 
@@ -89,14 +89,14 @@ class InOrder:
     known: Known = field(default_factory=dict)
 
     def excess(self, positions: Array, priority: Array) -> Array:
-        simulated = _simulated(priority, self.per_element_terms)
+        simulated = _positions_to_simulate(priority, self.per_element_terms)
         return _excess(simulated, *self.drifts(positions, simulated))
 
     def results(self, positions: Array, priority: Array, lanes: int) -> Array:
-        return self.results_of(positions, _simulated(priority, self.per_element_terms), lanes)
+        return self.results_of(positions, _positions_to_simulate(priority, self.per_element_terms), lanes)
 
     def drifts(self, positions: Array, simulated: Array) -> Array:
-        """A row each of the drifts, the scales and what is budgeted. Only the `simulated` drifts hold."""
+        """Three rows for these positions: drift, scale and `budgeted`. Only `simulated` drifts are valid."""
         drift = self._drift(positions[simulated]) if self.per_element_terms else self._whole_drift
         scale = np.fmax(np.abs(self.value), self.scale)
         budgeted = np.broadcast_to(self.budgeted, self.value.shape)
@@ -123,7 +123,7 @@ class InOrder:
 
     @cached_property
     def per_element_terms(self) -> int:
-        """The terms that each element adds for itself. 0 if all its sums are shared with others."""
+        """The number of terms in the sums that serve one element alone. 0 if elements share every sum."""
         return sum(terms.count for terms in self._terms if self._is_per_element(terms))
 
     @cached_property
@@ -132,7 +132,7 @@ class InOrder:
 
     def _drift(self, positions: Array) -> Array:
         """How far each element of the output drifts, with only these positions' own sums simulated."""
-        errors = [self._errors(number, None, positions) for number in range(len(self._terms))]
+        errors = [self._errors(number, lanes=None, positions=positions) for number in range(len(self._terms))]
         value = self.value.ravel()
         drift = np.zeros(self.value.size)
         # One sum at a time, in either direction: the margin covers the others, and limits must not add up.
@@ -152,13 +152,13 @@ class InOrder:
         for start in range(0, len(missing), step):
             stop_if_given_up()
             part = missing[start : start + step]
-            known[part] = _error(terms.at(part), self.computed_in, lanes)
+            known[part] = _sum_errors(terms.at(part), self.computed_in, lanes)
         return np.where(np.isnan(known), 0, known).reshape(terms.shape)
 
 
 @dataclass
 class InSlices:
-    """The same answers for a call whose truth was computed in slices. A slice is computed again if needed."""
+    """The `Simulation` of a call whose truth was computed in slices. A slice is computed again if needed."""
 
     shape: Shape
     slice_shape: Shape
@@ -166,7 +166,7 @@ class InSlices:
     _known: dict[int, Known] = field(default_factory=dict)
 
     def excess(self, positions: Array, priority: Array) -> Array:
-        simulated = _simulated(priority, self._per_element_terms)
+        simulated = _positions_to_simulate(priority, self._per_element_terms)
         drifts = None
         for simulation, members, in_slice in self._parts(positions):
             rows = simulation.drifts(in_slice, simulated[members])
@@ -177,7 +177,7 @@ class InSlices:
         return _excess(simulated, *drifts)
 
     def results(self, positions: Array, priority: Array, lanes: int) -> Array:
-        chosen = np.flatnonzero(_simulated(priority, self._per_element_terms))
+        chosen = np.flatnonzero(_positions_to_simulate(priority, self._per_element_terms))
         results = np.full(len(positions), np.nan, priority.dtype)
         for simulation, members, in_slice in self._parts(positions[chosen]):
             results[chosen[members]] = simulation.results_of(in_slice, np.ones(len(in_slice), bool), lanes)
@@ -188,7 +188,7 @@ class InSlices:
         return self.simulation(0).per_element_terms
 
     def _parts(self, positions: Array) -> Iterator[tuple[InOrder, Array, Array]]:
-        """Each slice that is asked about, with its entries in `positions` and their positions in it."""
+        """For each slice with some `positions`: its simulation, their indices, and their places in it."""
         shape = np.array(self.shape)
         steps = np.array(self.slice_shape)
         grid = tuple(-(-shape // steps))  # the number of slices along each axis

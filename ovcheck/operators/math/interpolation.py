@@ -35,7 +35,7 @@ def near_non_finite(x: Array, radius: int) -> Array:
 
 
 def _folded(indices: Array, length: int, padding: str) -> Array:
-    """Brings indices inside. The two mirrors turn on the edge element's centre, and on its outer side."""
+    """The indices moved into the axis. A mirror lies on the edge element's centre, or on its outer side."""
     if padding == "mirror-centre" and length > 1:
         return np.asarray(length - 1 - np.abs(indices % (2 * length - 2) - (length - 1)))
     if padding == "mirror-side":

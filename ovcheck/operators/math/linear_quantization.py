@@ -18,7 +18,7 @@ from ovcheck.operators.slicing import truths_in_slices
 DEQUANTIZE_BUDGET = Budget("3 ULP of (|x| + |zero point|) |scale|")
 
 
-def _spread(call: Call, position: int, at: Index) -> Array:
+def _lined_up(call: Call, position: int, at: Index) -> Array:
     """A scale or zero point in float64, lined up with a slice of the first input."""
     values = call.inputs[position] if position < len(call.inputs) else None
     shape = call.raw(0).shape
@@ -39,7 +39,7 @@ def _each_element(call: Call, formula: Callable[[Array, Array, Array], Truth]) -
     x = call.raw(0)
 
     def compute(at: Index) -> list[Truth]:
-        return [formula(x[(*at, ...)].astype(np.float64), _spread(call, 1, at), _spread(call, 2, at))]
+        return [formula(x[(*at, ...)].astype(np.float64), _lined_up(call, 1, at), _lined_up(call, 2, at))]
 
     if is_large(x.size):
         return truths_in_slices(x.shape, slice_shape(x.shape), compute)[0]
@@ -49,7 +49,7 @@ def _each_element(call: Call, formula: Callable[[Array, Array, Array], Truth]) -
 def _to_float8(
     steps: Array, doubt: Array, zero: Array, dtype: DType, rules: float8.Rules, top: float
 ) -> Truth:
-    """The truth of `steps + zero` in a float8. `top` is the most that the type of the division holds."""
+    """The truth of `steps + zero` in a float8. `top` is the largest value of the division's type."""
     # The spec does not say whether the quotient is rounded before a zero point is added.
     doubt = np.where(np.isfinite(steps), doubt + (zero != 0) * ulp(steps, dtype) / 2, 0)
     truth = float8.converted(steps + zero, dtype, rules, doubt)
@@ -63,7 +63,7 @@ def _type_or_that_of_scale(call: Call, attribute: str) -> DType:
 
 
 def quantize(call: Call, rules: float8.Rules | None = None) -> Truth:
-    """The truth of QuantizeLinear. `rules` replace the opset's own for a float8 result."""
+    """The truth of QuantizeLinear. For a float8 result, `rules` replace those of the opset."""
     precision = _type_or_that_of_scale(call, "precision")
     if not dtypes.is_float(precision):
         precision = dtypes.FLOAT32

@@ -49,7 +49,7 @@ def accumulated(
     """The sums, the sums of the terms' magnitudes, and where 32 bits may overflow."""
     total = np.asarray(formula(left, right))
     magnitude = np.asarray(formula(np.abs(left), np.abs(right)))
-    # The terms of one sign add up to half of this, and an int32 holds less than 2^31.
+    # The terms of one sign add up to (magnitude + |total|) / 2, and an int32 holds less than 2^31.
     return total, magnitude, np.asarray(magnitude + np.abs(total) >= 2.0**32)
 
 

@@ -11,7 +11,7 @@ from ovcheck.operators.math.sums import summed
 def rotated(x: Array, cos: Array, sin: Array, dtype: DType, *, interleaved: bool) -> Truth:
     """The truth of turning pairs of `x`'s values, each by its angle.
 
-    `x` is (batch, heads, sequence, size). The others are (batch, sequence, half the rotated size).
+    `x` is (batch, heads, sequence, size). `cos` and `sin` are (batch, sequence, half the rotated size).
     """
     half = cos.shape[-1]
     if interleaved:

@@ -12,10 +12,10 @@ from ovcheck.operators import Array, Budget, Truth, dtypes
 from ovcheck.operators.math.in_order import MOST_DRIFT, Finish, InOrder
 from ovcheck.operators.math.terms import Terms, starting_from
 
-# A sum of up to so many terms gets the worst case, which would let errors of percents pass in a long one.
+# A sum of up to this many terms gets the worst-case budget, which for a long sum would reach percents.
 SHORT = 160
 _MOST_LONG_ULPS = 4096  # 0.05% in float32
-# A sum of independent uniform errors passes so many standard deviations less than once in 500 million.
+# A sum of independent uniform errors exceeds this many standard deviations less than once in 500 million.
 DEVIATIONS = 6
 
 
@@ -28,7 +28,7 @@ SUM_BUDGET = long_budget("2n ULP of the sum of the terms' magnitudes")
 
 
 def short(count: int) -> float:
-    """The n of a budget. `lengthened` adds what the further terms get."""
+    """The n of a budget: `count`, capped at SHORT. `lengthened` adds the allowance of the other terms."""
     return float(min(count, SHORT))
 
 
@@ -53,7 +53,7 @@ def long_slack(count: Array | int, scale: Array | float, dtype: DType) -> Array:
 
 def worst_case_floor(truth: Truth, ulps: float, scale: Array) -> Array | float:
     """The floor scale at which `ulps` of `scale`, but no more than 0.1% of it, is imprecise."""
-    if dtypes.is_narrow(truth.dtype):  # their own ULP is as much
+    if dtypes.is_narrow(truth.dtype):  # one ULP of a narrow type is already about 0.1% or more
         return 0.0
     return np.asarray(scale * min(ulps, MOST_DRIFT / dtypes.float_info(truth.dtype).eps) / truth.ulps)
 
@@ -69,9 +69,9 @@ def lengthened(
     finish: Finish,
     scale: Array | float | None = None,
 ) -> Truth:
-    """Adds what sums of `count` terms get beyond a `short` budget, at `scale` if not at the truth's own.
+    """The truth with the allowance and the drift that sums of `count` terms get beyond a `short` budget.
 
-    `terms` and `finish` are called only for a result that is over this budget.
+    `scale` defaults to the truth's magnitude. `terms` and `finish` are called only for a result over budget.
     """
     if _most_terms(count) <= SHORT:
         return truth

@@ -9,7 +9,7 @@ import numpy as np
 
 from ovcheck.numerics import Array, dtypes
 
-Index = tuple[Array, ...]  # one array an axis, with one entry a sum
+Index = tuple[Array, ...]  # an array for each axis, with an entry for each sum
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,8 @@ class Terms:
 
     shape: tuple[int, ...]  # of the sums
     count: int  # of the terms in each
-    # Widened, with a leading axis of sums and then the axes that are summed. An axis of 1 leads the index.
+    # Gives the widened terms of the indexed sums: one axis of sums, and then the axes that are summed.
+    # The index has an extra first axis of length 1, so that it can also pick a scalar's sum.
     select: Callable[[Index], Array]
     in_spec: bool = True  # if not, only some kernels add these, so a cause leaves them out
 

@@ -48,7 +48,7 @@ def per_axis(call: Call, name: str, rank: int, default: int) -> list[int]:
 
 
 def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
-    """The padding before and after. An odd one goes after for SAME_UPPER, and otherwise before."""
+    """The padding before and after. An odd total's extra element goes after for SAME_UPPER, else before."""
     smaller = total // 2
     return (smaller, total - smaller) if auto_pad == "SAME_UPPER" else (total - smaller, smaller)
 

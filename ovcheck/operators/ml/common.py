@@ -32,7 +32,7 @@ def rows(call: Call) -> Array:
 
 
 def transformed(scores: Truth, transform: str) -> Truth:
-    """The scores after a post_transform. Their error becomes an allowance on top of its own budget."""
+    """The scores after a post_transform, with their error carried through and added to its budget."""
     if transform == "NONE":
         return scores
     raw = scores.value
@@ -44,12 +44,13 @@ def transformed(scores: Truth, transform: str) -> Truth:
     elif transform == "SOFTMAX":
         powers = np.exp(raw - raw.max(axis=1, keepdims=True))
         value = powers / powers.sum(axis=1, keepdims=True)
-        # Its own score may rise while all the others fall.
+        # A class's score may rise while all others fall. The cap of 700 keeps expm1 finite in float64.
         moved = value * (1 - value) * np.expm1(np.fmin(2 * error.max(axis=1, keepdims=True), 700))
         floor = value.max(axis=1, keepdims=True)
         result = replace(scores, value=value, ulps=3.0 * raw.shape[1] + 3, floor=floor)
     else:
         raise NoReference(f"the spec does not define the transform {transform}")
+    # Both transforms give probabilities, which cannot move by more than 1.
     return replace(result, scale=0.0, slack=np.nan_to_num(np.fmin(moved, 1)))
 
 
@@ -66,7 +67,10 @@ def class_labels(call: Call) -> Array:
 
 
 def top_label(labels: Array, value: Array, low: Array, high: Array) -> Truth:
-    """The class of the highest value. Any other whose range, from `low` to `high`, reaches it may win too."""
+    """The label of the class with the highest value.
+
+    Each value may lie from `low` to `high`, and any class whose range reaches the winner's may win too.
+    """
     chosen = labels[value.argmax(axis=1)]
     if labels.dtype != dtypes.INT64:
         return Truth(chosen, labels.dtype)

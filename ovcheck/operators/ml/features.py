@@ -21,8 +21,8 @@ from ovcheck.operators.operator import NoReference
 _SCALER_ULPS = 8  # as for BatchNormalization, which also shifts and scales
 
 
-def _by_feature(call: Call, values: Array) -> Array:
-    """The same values. Raises NoReference unless they are one, or one for each entry of the last axis."""
+def _checked_per_feature(call: Call, values: Array) -> Array:
+    """The same values. Raises NoReference unless there is one, or one for each entry of the last axis."""
     shape = call.raw(0).shape
     if values.size > 1 and values.size != shape[-1]:
         raise NoReference("the spec does not say which axis holds the features of a tensor above rank 2")
@@ -32,10 +32,10 @@ def _by_feature(call: Call, values: Array) -> Array:
 def scaler(call: Call) -> Truth:
     """(x - offset) * scale. The budget lets a runtime multiply first, as in BatchNormalization.
 
-    The truth rounds the spec's first step too, as a tree's threshold often lies within a ULP of the result.
+    The truth rounds x - offset too, because a tree's threshold often lies within a ULP of the result.
     """
     x = call.raw(0).astype(np.float64)
-    offset = _by_feature(call, numbers(call, "offset"))
+    offset = _checked_per_feature(call, numbers(call, "offset"))
     scale = numbers(call, "scale")
     terms = (np.abs(x) + np.abs(offset)) * np.abs(scale)
     centred = x - offset
@@ -64,7 +64,7 @@ def imputer(call: Call) -> Truth:
     old = call.get(f"replaced_value_{kind}")
     new = np.array(call.get(f"imputed_value_{kind}s"), x.dtype)
     missing = np.isnan(x) if np.isnan(old) else x == old
-    return exactly(np.where(missing, _by_feature(call, new), x))
+    return exactly(np.where(missing, _checked_per_feature(call, new), x))
 
 
 def binarizer(call: Call) -> Truth:
@@ -105,7 +105,7 @@ def one_hot_encoder(call: Call) -> Truth:
 
 
 def _column(call: Call, name: str) -> Array:
-    """The attribute NAME_ of whichever type is given."""
+    """Whichever is given of the attributes `<name>_tensor`, `_floats`, `_int64s` and `_strings`."""
     for kind, dtype in (("tensor", None), ("floats", np.float32), ("int64s", np.int64), ("strings", object)):
         if (values := call.get(f"{name}_{kind}")) is not None:
             return np.asarray(values, dtype)

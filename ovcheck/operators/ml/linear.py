@@ -36,7 +36,7 @@ _KERNEL_ULPS = 32  # as for Exp and Pow
 _LEAST_PROBABILITY = 1e-7
 _COUPLING_STEPS = 100
 _COUPLING_STOP = 0.005
-_MOST_COUPLED_CLASSES = 32  # the allowance couples them again for each pair, which soon takes too long
+_MOST_COUPLED_CLASSES = 32  # the allowance repeats the coupling for each pair of classes, which is slow
 SVM_BUDGET = Budget("2n ULP of each sum's terms and 32 ULP of the kernel, carried through to the score")
 
 
@@ -68,9 +68,9 @@ def _kernels(call: Call, x: Array, vectors: Array) -> tuple[Array, Array]:
     if kind == "RBF":
         inner, terms = np.empty((2, len(x), len(vectors)))
         for number, row in enumerate(x):
-            gaps = np.abs(row - vectors)
-            inner[number] = -gamma * np.square(gaps).sum(axis=1)
-            terms[number] = abs(gamma) * (gaps * (np.abs(row) + np.abs(vectors))).sum(axis=1)
+            distances = np.abs(row - vectors)
+            inner[number] = -gamma * np.square(distances).sum(axis=1)
+            terms[number] = abs(gamma) * (distances * (np.abs(row) + np.abs(vectors))).sum(axis=1)
     else:
         if kind == "LINEAR":
             gamma, offset = 1, 0

@@ -48,7 +48,7 @@ class Forest(NamedTuple):
     if_missing: Array  # whether NaN takes the true branch
     children: Array  # [node, 2]: for false and for true
     members: dict[int, Array]  # of each node that tests for membership
-    # One entry a vote, in the order of their leaves.
+    # These have an entry for each vote, sorted by leaf.
     leaves: Array
     targets: Array
     weights: Array
@@ -58,7 +58,7 @@ _FORESTS: WeakKeyDictionary[Node, Forest] = WeakKeyDictionary()
 
 
 def _listed_forest(call: Call, votes: str) -> Forest:
-    """The forest of a classifier or a regressor, whose nodes have a tree's id and an id of their own.
+    """The forest of a classifier or a regressor, whose nodes go by a tree id and a node id.
 
     `votes` starts the names of the leaves' attributes.
     """
@@ -75,16 +75,16 @@ def _listed_forest(call: Call, votes: str) -> Forest:
     leaves = np.array([place[key] for key in keys])
     order = np.argsort(leaves, kind="stable")
     return Forest(
-        np.unique(trees, return_index=True)[1],
-        modes,
-        np.array(call.get("nodes_featureids")),
-        numbers(call, "nodes_values"),
-        np.array(call.get("nodes_missing_value_tracks_true") or [0] * len(modes), bool),
-        np.array(children),
-        {},
-        leaves[order],
-        np.array(call.get(f"{votes}_ids"))[order],
-        numbers(call, f"{votes}_weights")[order],
+        roots=np.unique(trees, return_index=True)[1],
+        modes=modes,
+        features=np.array(call.get("nodes_featureids")),
+        thresholds=numbers(call, "nodes_values"),
+        if_missing=np.array(call.get("nodes_missing_value_tracks_true") or [0] * len(modes), bool),
+        children=np.array(children),
+        members={},
+        leaves=leaves[order],
+        targets=np.array(call.get(f"{votes}_ids"))[order],
+        weights=numbers(call, f"{votes}_weights")[order],
     )
 
 
@@ -99,16 +99,16 @@ def _indexed_forest(call: Call) -> Forest:
     values = numbers(call, "membership_values")
     sets = np.split(values, np.flatnonzero(np.isnan(values)))
     return Forest(
-        np.array(call.get("tree_roots")),
-        np.append(modes, np.full(len(weights), _LEAF)),
-        np.array(call.get("nodes_featureids")),
-        numbers(call, "nodes_splits"),
-        np.array(call.get("nodes_missing_value_tracks_true") or [0] * len(modes), bool),
-        np.stack(children, axis=1),
-        dict(zip(np.flatnonzero(modes == _MEMBER).tolist(), sets, strict=False)),
-        len(modes) + np.arange(len(weights)),
-        np.array(call.get("leaf_targetids")),
-        weights,
+        roots=np.array(call.get("tree_roots")),
+        modes=np.append(modes, np.full(len(weights), _LEAF)),
+        features=np.array(call.get("nodes_featureids")),
+        thresholds=numbers(call, "nodes_splits"),
+        if_missing=np.array(call.get("nodes_missing_value_tracks_true") or [0] * len(modes), bool),
+        children=np.stack(children, axis=1),
+        members=dict(zip(np.flatnonzero(modes == _MEMBER).tolist(), sets, strict=False)),
+        leaves=len(modes) + np.arange(len(weights)),
+        targets=np.array(call.get("leaf_targetids")),
+        weights=weights,
     )
 
 
@@ -161,7 +161,7 @@ def _scores(call: Call, forest: Forest, count: int, aggregate: str, dtype: DType
         return Truth(np.nan_to_num(value), dtype, ulps=2.0).undefined_where(terms == 0, "no leaf has a vote")
     divisor = len(forest.roots) if aggregate == "AVERAGE" else 1
     value, scale = (gathered(np.add, item) / divisor for item in (weights, np.abs(weights)))
-    if dtype == dtypes.FLOAT64:  # to be more accurate than what is judged
+    if dtype == dtypes.FLOAT64:  # the sum is taken again in long double, to be more accurate than a result
         value = np.zeros(value.shape, np.longdouble)
         np.add.at(value, cells, weights.astype(np.longdouble) / divisor)
     return Truth(value, dtype, ulps=2.0 * (float(terms.max(initial=0)) + 1), scale=scale)

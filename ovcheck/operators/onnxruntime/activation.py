@@ -24,14 +24,14 @@ from ovcheck.operators.onnxruntime.steps import Activation, Step, activated, nod
 from ovcheck.operators.pointwise import pointwise, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import Attributes, in_rows, operand_pairs, unary, value_sweep
-from ovcheck.operators.probes.layouts import thorough
+from ovcheck.operators.probes.layouts import is_main_variant
 from ovcheck.operators.probes.real_sizes import HIDDEN, long_rows
 from ovcheck.operators.probes.values import LENGTHS
 from ovcheck.operators.standard.activation import ACTIVATION_ULPS
 
 _GELU, _TANH_GELU = Step("Gelu"), Step("Gelu", {"approximate": "tanh"})
 _LAST_DIGIT = 5e-7  # FastGelu's documentation rounds both constants to six places, and its kernels do not
-_BUDGET = ulp_budget(ACTIVATION_ULPS, 1)
+_BUDGET = ulp_budget(ACTIVATION_ULPS, floor=1)
 _CHUNK = 4096  # the elements that a kernel gives to one thread
 
 
@@ -43,24 +43,33 @@ def _fast_gelu(x: Array, dtype: DType) -> Truth:
     return replace(truth, slack=np.nan_to_num(slack, posinf=0))
 
 
-def _with_bias(name: str, step: Step, activation: Activation, budget: str) -> Operator:
-    """The record of a Gelu that may first add a bias. `budget` names what that adds to the budget."""
+def _has_bias(call: Call) -> bool:
+    return len(call.given) > 1
+
+
+def _with_bias(name: str, step: Step, activation: Activation, further_budget: str) -> Operator:
+    """The record of a Gelu that may first add a bias.
+
+    `activation` gives the Gelu's truth, and `step` its naive form. `further_budget` is the text for what this
+    operator is allowed on top of an activation's budget.
+    """
 
     def reference(call: Call) -> Truth:
-        if len(call.given) == 1:
+        """The activation of x, or of x + bias with the rounding error of that sum carried through."""
+        if not _has_bias(call):
             return activation(call.x, call.dtype)
         (total,) = Step("Add").truths(*call.given)
-        overflows = np.isinf(total.rounded()) & np.isfinite(total.value)
-        return activated(replace(total, excused=overflows), activation)
+        sum_overflows = np.isinf(total.rounded()) & np.isfinite(total.value)
+        return activated(replace(total, excused=sum_overflows), activation)
 
     def naive(call: Call, p: Precision) -> Array:
-        total = call.x if len(call.given) == 1 else p(call.x + call.wide(1))
+        total = p(call.x + call.wide(1)) if _has_bias(call) else call.x
         return step.naive(step.call_after(total, call.dtype), p)
 
     return pointwise(
         name,
         reference,
-        Budget(f"{_BUDGET.text}, plus {budget}"),
+        Budget(f"{_BUDGET.text}, plus {further_budget}"),
         _bias_probes,
         naive=naive,
         batching=batching.first_input,
@@ -74,7 +83,10 @@ def _swish(call: Call) -> Step:
 
 
 def _quick_gelu(call: Call) -> Truth:
-    """Swish(alpha x) / alpha, so a small alpha stretches the floor scale too."""
+    """The truth of x * sigmoid(alpha x).
+
+    It equals Swish(alpha x) / alpha, so an alpha below 1 stretches the floor scale too.
+    """
     (truth,) = _swish(call).truths(call.raw(0))
     alpha = abs(call.get("alpha"))
     return replace(truth, floor=np.clip(np.abs(call.x), 1, 1 / alpha)) if 0 < alpha < 1 else truth
@@ -85,7 +97,7 @@ def _unary_probes(*settings: Attributes) -> ProbeSource:
 
 
 def _chunk_probes(context: ProbeContext) -> Iterator[Probe]:
-    if thorough(context):
+    if is_main_variant(context):
         yield Probe("several-chunks", [context.normal(2 * _CHUNK + LENGTHS[-1])])
 
 
@@ -102,7 +114,7 @@ def _bias_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe(hazard, [in_rows(x, LENGTHS[-1]), in_rows(bias, LENGTHS[-1])])
     if context.main_dtype:
         yield Probe("ordinary", [context.normal(3, 3, 3, 3), context.normal(3)])
-    if thorough(context):
+    if is_main_variant(context):
         for shape in ((0, 3), (3, 0)):
             yield Probe("empty", [context.normal(*shape), context.normal(shape[-1])])
     yield from long_rows(context, {}, context.normal(HIDDEN))

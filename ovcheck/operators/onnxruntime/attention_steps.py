@@ -59,7 +59,7 @@ def attend(
     sinks: Array | None = None,
     stage: int | None = None,
 ) -> list[Truth]:
-    """The output, and the scores at a `stage` of `attended`. `bias_at` gives what a slice of them gets.
+    """The output, and the scores at a `stage` of `attended`. `bias_at` gives a slice of the scores' bias.
 
     A head's sink is the score of one more key, whose value is zero.
     """

@@ -24,7 +24,7 @@ from ovcheck.operators.operator import Convention, NoReference
 _PADDING = "the documentation gives no result for the padding after a short prompt"
 
 
-def _turned(call: Call, x: Array, positions: Array, interleaved: int) -> Truth:
+def _rotated_by_position(call: Call, x: Array, positions: Array, interleaved: int) -> Truth:
     """`x` rotated by its positions. The caches are long, so only the rows that count are widened."""
     caches = [call.raw(call.node.formal_inputs.index(name)) for name in ("cos_cache", "sin_cache")]
     if which := outside(positions, 0, len(caches[0]) - 1, "position"):
@@ -37,11 +37,11 @@ def rotary_embedding(call: Call) -> list[Truth]:
     if call.get("scale") != 1:
         raise NoReference("there is no reference for RotaryEmbedding's scale, whose use is not documented")
     size = 2 * call.raw(2).shape[1]
-    turned = call.get("rotary_embedding_dim")
+    rotated_size = call.get("rotary_embedding_dim")
     shape = call.x.shape
-    if turned % 2:
+    if rotated_size % 2:
         raise Unspecified("the documentation does not say how an odd number of values is rotated")
-    if turned not in (0, size):
+    if rotated_size not in (0, size):
         raise Unspecified(
             "the documentation does not say which part of a wider cache a partial rotation reads"
         )
@@ -57,31 +57,32 @@ def rotary_embedding(call: Call) -> list[Truth]:
         )
     x = by_head(call.x, heads)
     positions = call.raw(1)
-    if not turned and x.shape[3] != size:
+    if not rotated_size and x.shape[3] != size:
         raise Unspecified("the documentation gives no result for a cache that is not half as wide as a head")
     if positions.ndim < 2:
         positions = positions.reshape(1, 1) + np.arange(x.shape[2])
-    truth = _turned(call, x, positions, call.get("interleaved"))
+    truth = _rotated_by_position(call, x, positions, call.get("interleaved"))
     return [truth.map(joined_heads) if call.x.ndim == 3 else truth]
 
 
 def _operands(call: Call) -> list[Array]:
     """Q, K and V by head, which may come packed in the first input."""
     heads = call.get("num_heads")
-    shared = call.get("kv_num_heads")
+    kv_heads = call.get("kv_num_heads")
     if call.get("key") is None:
-        return np.split(by_head(call.x, heads + 2 * shared), [heads, heads + shared], axis=1)
+        return np.split(by_head(call.x, heads + 2 * kv_heads), [heads, heads + kv_heads], axis=1)
     if not call.raw(1).shape[1]:
         raise NoReference("there is no reference for GroupQueryAttention with no new keys")
-    return [by_head(call.x, heads), by_head(call.wide(1), shared), by_head(call.wide(2), shared)]
+    return [by_head(call.x, heads), by_head(call.wide(1), kv_heads), by_head(call.wide(2), kv_heads)]
 
 
 def _lengths(call: Call, queries: int, total: int, buffer: int) -> tuple[Array, Array]:
-    """The length of each item's past, and of that with its new tokens.
+    """For each item of the batch, the length of its past, and its length with the new tokens.
 
     A first prompt has no past, and may be padded.
     """
-    least, most = (1, total) if queries == total else (queries, min(total, buffer + queries))
+    is_first_prompt = queries == total
+    least, most = (1, total) if is_first_prompt else (queries, min(total, buffer + queries))
     lasts = call.get("seqlens_k").reshape(-1, 1, 1, 1).astype(np.int64)
     if which := outside(lasts, least - 1, most - 1, "value"):
         raise Unspecified(f"the documentation gives no result for a seqlens_k that fits no tokens: {which}")
@@ -89,7 +90,7 @@ def _lengths(call: Call, queries: int, total: int, buffer: int) -> tuple[Array, 
 
 
 def _state(past: Array | None, new: Operand, before: Array, lengths: Array, total: int) -> Operand:
-    """Each item's own past, then its new tokens, and then zeros."""
+    """The present keys or values: for each item its past, then its new tokens, and then zeros."""
 
     def join(parts: list[Array]) -> Array:
         *old, added = parts
@@ -121,9 +122,13 @@ def group_query_attention(call: Call, *, wider: bool = False, all_positions: boo
     places = before + np.arange(queries)[:, None]  # of the queries among the keys
     if call.get("do_rotary"):
         positions = call.get("position_ids", places[:, 0, :, 0])[:, :queries]
-        if queries == total and not all_positions:
+        is_first_prompt = queries == total
+        if is_first_prompt and not all_positions:
             positions = positions[:1, :1] + np.arange(queries)
-        q, k = (computed(_turned(call, x.value, positions, call.get("rotary_interleaved"))) for x in (q, k))
+        q, k = (
+            computed(_rotated_by_position(call, x.value, positions, call.get("rotary_interleaved")))
+            for x in (q, k)
+        )
     k, v = (_state(old, new, before, lengths, total) for old, new in ((past_key, k), (past_value, v)))
     key = np.arange(total)
     reach = window + 1 if wider else window

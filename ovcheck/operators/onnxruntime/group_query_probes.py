@@ -10,7 +10,7 @@ import numpy as np
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.onnxruntime.multi_head_probes import BATCH, LENGTH, biases, int32s, probe_of
 from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes.layouts import thorough
+from ovcheck.operators.probes.layouts import is_main_variant
 from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 
 # The last tokens of six, after a past that holds the others.
@@ -42,16 +42,16 @@ def _group_probe(
     `lengths` has each item's number of tokens, and `past` is the length of the past's tensors.
     """
     batch = len(lengths)
-    query_heads, shared = heads
+    query_heads, kv_heads = heads
     q = context.gaussian(batch, queries, query_heads * size)
-    k = context.gaussian(batch, queries, shared * size)
-    v = context.gaussian(batch, queries, shared * size)
+    k = context.gaussian(batch, queries, kv_heads * size)
+    v = context.gaussian(batch, queries, kv_heads * size)
     tensors = {"query": np.dstack([q, k, v])} if packed else {"query": gain * q, "key": gain * k, "value": v}
-    tensors |= {name: context.gaussian(batch, shared, past, size) for name in ("past_key", "past_value")}
+    tensors |= {name: context.gaussian(batch, kv_heads, past, size) for name in ("past_key", "past_value")}
     inputs: dict[str, Any] = {name: context.cast(tensor) for name, tensor in tensors.items()}
     inputs |= {"seqlens_k": int32s(lengths) - 1, "total_sequence_length": int32s(max(lengths))}
-    inputs |= {"num_heads": query_heads, "kv_num_heads": shared}
-    return probe_of(hazard, inputs, 4 if "qk_output" in settings else 3, settings)
+    inputs |= {"num_heads": query_heads, "kv_num_heads": kv_heads}
+    return probe_of(hazard, inputs, outputs=4 if "qk_output" in settings else 3, settings=settings)
 
 
 def _rotary(context: ProbeContext) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def group_query_attention(context: ProbeContext) -> Iterator[Probe]:
     probe = partial(_group_probe, context)
     yield probe("ordinary", **_THREE_TOKENS)
     yield probe("overflow", gain=12, **_THREE_TOKENS)
-    if not (context.main_dtype or context.dtype == dtypes.FLOAT16):  # which has kernels of its own
+    if not (context.main_dtype or context.dtype == dtypes.FLOAT16):  # float16 has separate kernels
         return
     yield probe("prompt")
     yield probe("one-query", **_ONE_TOKEN)
@@ -74,7 +74,7 @@ def group_query_attention(context: ProbeContext) -> Iterator[Probe]:
     yield probe("head_sink", head_sink=context.normal(4), **_THREE_TOKENS)
     yield probe("attention_bias", attention_bias=context.normal(1, 4, 3, 6), **_THREE_TOKENS)
     yield probe("shared-buffer", lengths=[6], queries=1, past=8)
-    if thorough(context):
+    if is_main_variant(context):
         yield from _further_group_probes(context)
         yield from _large_group_probes(context)
 
@@ -150,13 +150,13 @@ def rotary_embedding(context: ProbeContext) -> Iterator[Probe]:
     def probe(hazard: str, shape: Sequence[int] = (3, 3, 48), turned: int = 16, **settings: Any) -> Probe:
         positions = context.uniform(0, 8, shape[0], shape[-2]).astype(np.int64)
         inputs = {"input": context.normal(*shape), "position_ids": positions, **_caches(context, 8, turned)}
-        return probe_of(hazard, inputs, 1, settings)
+        return probe_of(hazard, inputs, outputs=1, settings=settings)
 
     by_head = (3, 3, 3, 16)
     yield probe("ordinary")
     yield probe("interleaved=1", interleaved=1)
     if context.main_opset and context.dtype != dtypes.BFLOAT16:
-        # Vector kernels take 8 or 16 values at a time, and each length of the rest has its own mask.
+        # Vector kernels take 8 or 16 values at a time, and each length of the tail has a different mask.
         for hazard, interleaved in (("tails", 0), ("tails,interleaved=1", 1)):
             for size in (2, 6, 12, 26, 46):
                 yield probe(hazard, (2, 3, 2 * size), size, interleaved=interleaved)

@@ -68,26 +68,27 @@ def _scaled_product(
     return in_column_slices(left, stored.shape[1], truth_of)
 
 
-def _given(call: Call, name: str) -> Array:
+def _input_or_zero(call: Call, name: str) -> Array:
     """The input of that name in float64, or zero if it is left out."""
     return single(real(call, call.node.formal_inputs.index(name)))
 
 
 def _weights(call: Call) -> tuple[Array, Array]:
     """B as it is stored, and its zero point."""
-    return call.raw(call.node.formal_inputs.index("B")), _given(call, "b_zero_point")
+    return call.raw(call.node.formal_inputs.index("B")), _input_or_zero(call, "b_zero_point")
 
 
 def _dynamic(call: Call) -> Truth:
     y, scale, zero = Step("DynamicQuantizeLinear").truths(call.raw(0))
-    # The other zero point of a tie moves each value with it, unless that is at an end of the range.
+    # If the zero point is a tie, its other neighbour shifts every value alike, so the difference stays the
+    # same. That does not hold for a value at an end of the range, which saturates.
     doubt = y.slack - zero.slack * ((y.value > 0) & (y.value < 255))
     truth = _scaled_product(
         call,
         y.value.astype(np.float64) - zero.value,
         _weights(call),
-        scale.value * _given(call, "b_scale"),
-        bias=_given(call, "bias"),
+        scale.value * _input_or_zero(call, "b_scale"),
+        bias=_input_or_zero(call, "bias"),
         doubt=np.asarray(doubt),
     )
     return truth.undefined_where(True, scale.why_undefined[0]) if scale.why_undefined else truth
@@ -111,7 +112,7 @@ _UNQUANTIZED_FACTOR = Convention(
 
 
 def _dynamic_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
-    scale, bias = _given(call, "b_scale"), _given(call, "bias")
+    scale, bias = _input_or_zero(call, "b_scale"), _input_or_zero(call, "bias")
     yield _UNQUANTIZED_FACTOR, [_scaled_product(call, real(call, 0), _weights(call), scale, bias=bias)]
     yield from _undocumented_scales(call)
 
@@ -121,14 +122,14 @@ def _scales_columns_of_a(call: Call) -> bool:
 
 
 def _to_float(call: Call, *, as_documented: bool = False) -> Truth:
-    left = real(call, 0) - _given(call, "a_zero_point")
-    scale = _given(call, "b_scale")
-    # The optimizer writes the two scales in either order, so a vector that fits the output is for that.
+    left = real(call, 0) - _input_or_zero(call, "a_zero_point")
+    scale = _input_or_zero(call, "b_scale")
+    # The optimizer writes the two scales in either order, so an a_scale that fits B's columns scales those.
     if _scales_columns_of_a(call) and (as_documented or call.raw(2).shape != call.raw(1).shape[1:][-1:]):
-        left = left * _given(call, "a_scale")
+        left = left * _input_or_zero(call, "a_scale")
     else:
-        scale = scale * _given(call, "a_scale")
-    return _scaled_product(call, left, _weights(call), scale, bias=_given(call, "bias"))
+        scale = scale * _input_or_zero(call, "a_scale")
+    return _scaled_product(call, left, _weights(call), scale, bias=_input_or_zero(call, "bias"))
 
 
 _COLUMNS_OF_A_SCALE = Convention(
@@ -148,18 +149,18 @@ def _gemm(call: Call) -> Truth | list[Truth]:
     if (call.get("y_scale") is None) != (call.get("y_zero_point") is None):
         why = "the documentation does not say what the output is with only one of y_scale and y_zero_point"
         return unspecified(call, why)
-    left = real(call, 0) - _given(call, "a_zero_point")
+    left = real(call, 0) - _input_or_zero(call, "a_zero_point")
     right, zero = _weights(call)
     truth = _scaled_product(
         call,
         left.T if call.get("transA") else left,
         (right.T if call.get("transB") else right, zero),
-        call.get("alpha") * _given(call, "a_scale") * _given(call, "b_scale"),
-        start=_given(call, "C"),
+        call.get("alpha") * _input_or_zero(call, "a_scale") * _input_or_zero(call, "b_scale"),
+        start=_input_or_zero(call, "C"),
     )
     if dtypes.is_float(call.dtype):
         return truth
-    scale, zero = _given(call, "y_scale"), _given(call, "y_zero_point")
+    scale, zero = _input_or_zero(call, "y_scale"), _input_or_zero(call, "y_zero_point")
     return requantized(truth, truth.allowance(), scale, zero, call.dtype)
 
 

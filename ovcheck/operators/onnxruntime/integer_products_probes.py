@@ -10,7 +10,7 @@ from ovcheck.numerics import DType
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, input_names, thorough
+from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, input_names, is_main_variant
 from ovcheck.operators.probes.quantized import (
     above_lowest,
     any_bytes,
@@ -91,7 +91,7 @@ def _full_range(context: ProbeContext, weights: DType) -> Iterator[Probe]:
 def _of_matmul(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, "no-zero-points", a_zero_point=None, b_zero_point=None)
     yield _probe(context, "batches", ((2, 3, 17), _RIGHT), **_bias(context, 5))
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     yield _probe(context, "broadcast", ((3, 1, 3, 3), (3, 3, 3)))
     yield _probe(context, "broadcast,per-channel", ((2, 3, 4), (2, 4, 5)), **_per_column(context, 2, 1, 5))

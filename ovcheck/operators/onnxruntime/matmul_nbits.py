@@ -56,9 +56,10 @@ class _Rounding:
     overflows: Array | bool = False
 
     def reach(self, weights: Array) -> Array:
-        """How far that may move each product with these weights.
+        """How far this rounding of A may move each product with these weights.
 
-        Equal values round alike, so that error is computed. Another grid gives independent errors.
+        Equal values round alike, so the error of rounding to nearest is computed exactly. A kernel that
+        rounds to another grid gives independent errors, which are bounded by their variance.
         """
         blocks = _in_blocks(weights, self.block)
         variance = self.step**2 / 12 @ np.einsum("nbk,nbk->bn", blocks, blocks)
@@ -74,7 +75,14 @@ def _to_narrow_float(a: Array, dtype: DType) -> _Rounding:
     doubted = np.flatnonzero(flushed.any(axis=0))
     step = np.where(lost | (a == 0), 0, ulp(a, dtype))
     overflows = np.asarray((lost & np.isfinite(a)).any(axis=1, keepdims=True))
-    return _Rounding(np.where(lost, 0, error), step, 1, flushed[:, doubted], doubted, overflows)
+    return _Rounding(
+        np.where(lost, 0, error),
+        step,
+        block=1,
+        doubt=flushed[:, doubted],
+        doubted=doubted,
+        overflows=overflows,
+    )
 
 
 def _to_int8(a: Array, block: int) -> _Rounding:
@@ -117,7 +125,7 @@ class _Product:
             return _to_int8(self.a, self.block)
         return _to_narrow_float(self.a, _NARROW_LEVELS[level]) if level in _NARROW_LEVELS else None
 
-    def _of(self, tensor: Array | None, columns: slice) -> Array:
+    def _column_rows(self, tensor: Array | None, columns: slice) -> Array:
         """The part of a tensor that belongs to these columns, with a row for each."""
         assert tensor is not None
         return tensor.reshape(self.columns, -1)[columns]
@@ -125,13 +133,13 @@ class _Product:
     def _zero_points(self, columns: slice) -> Array:
         if self.zeros is None:
             return np.full((1, self.blocks), 2.0 ** (self.bits - 1))
-        zeros = self._of(self.zeros, columns)
+        zeros = self._column_rows(self.zeros, columns)
         if not dtypes.is_float(zeros.dtype):
             zeros = unpacked(zeros, self.bits)[:, : self.blocks]
         return zeros.astype(np.float64)
 
     def _weights(self, columns: slice, scales: Array, zeros: Array) -> Array:
-        values = unpacked(self._of(self.packed, columns), self.bits).astype(np.float64)
+        values = unpacked(self._column_rows(self.packed, columns), self.bits).astype(np.float64)
         if self.reordered:
             return np.asarray((values[:, : self.terms] - zeros[:, self.groups]) * scales[:, self.groups])
         blocks = _in_blocks(values, self.block)
@@ -141,7 +149,7 @@ class _Product:
 
     def truth(self, columns: slice) -> Truth:
         dtype = self.call.dtype
-        scales = self._of(self.scales, columns).astype(np.float64)
+        scales = self._column_rows(self.scales, columns).astype(np.float64)
         zeros = self._zero_points(columns)
         weights = self._weights(columns, scales, zeros)
         bias = np.zeros(()) if self.bias is None else some_columns(self.bias, columns)
@@ -151,7 +159,7 @@ class _Product:
         apart = self._block_sums @ (unscaled * np.nan_to_num(np.abs(scales), posinf=0)).T
         slack = truth.slack + 3 * EPS * apart
         excused = truth.excused | (np.maximum(apart, self._block_sums @ unscaled.T) > _SINGLE.max)
-        if dtypes.is_narrow(dtype):  # the weights may be rounded to it, and equal ones round alike
+        if dtypes.is_narrow(dtype):  # the weights may be rounded to the dtype, and equal ones round alike
             slack = slack + dtypes.float_info(dtype).eps * np.nan_to_num(np.abs(truth.value), posinf=0)
         if rounding := self.rounding:
             slack = slack + rounding.reach(weights)

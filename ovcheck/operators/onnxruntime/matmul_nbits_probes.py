@@ -9,7 +9,7 @@ import numpy as np
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import hazard_of, thorough
+from ovcheck.operators.probes.layouts import hazard_of, is_main_variant
 from ovcheck.operators.probes.quantized import any_bytes, as_deployed
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import hazard_rows
@@ -60,12 +60,12 @@ def _probe(
     return as_deployed(",".join(names) or "ordinary", inputs, attributes, all_fed="fed" in features)
 
 
-def _kernels(context: ProbeContext) -> Iterator[Probe]:
+def _kernel_probes(context: ProbeContext) -> Iterator[Probe]:
     """Probes for each kernel: by bits, by whether it computes in int8, and by block size."""
     for settings in _KERNELS:
         in_int8 = "accuracy_level" in settings
         if not in_int8:
-            yield _probe(context, (2, 1024), **settings, block_size=512)  # larger than any kernel's own
+            yield _probe(context, (2, 1024), **settings, block_size=512)  # larger than any kernel's block
         for block in (16, 32, 64, 128, 256):
             sized = settings if block == 32 else {**settings, "block_size": block}
             yield _probe(context, (_ROWS, 2 * block + 9), "partial-block", "zero-points", "bias", **sized)
@@ -79,7 +79,7 @@ def _kernels(context: ProbeContext) -> Iterator[Probe]:
             yield _probe(context, (_ROWS, 96), *features.split(","), **settings)
 
 
-def _values(context: ProbeContext, **settings: Any) -> Iterator[Probe]:
+def _value_probes(context: ProbeContext, **settings: Any) -> Iterator[Probe]:
     """Probes with each hazard in A. They share their weights, and so a session."""
     base = _probe(context, (2, 32), columns=3, **settings)
     _, *weights = base.inputs
@@ -100,14 +100,14 @@ def probes(context: ProbeContext) -> Iterator[Probe]:
     if not context.main_opset:
         return
     for settings in ({}, _INT8):
-        yield from _values(context, **settings)
+        yield from _value_probes(context, **settings)
         for rows, features in ((TOKENS, []), (1, ["one-row", "zero-points", "bias"])):
             yield _probe(context, (1, rows, HIDDEN), REAL_SIZE, *features, columns=2 * HEAD, **settings)
     for level in (1, 2, 3):
         yield _probe(context, (_ROWS, 64), accuracy_level=level)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
-    yield from _kernels(context)
+    yield from _kernel_probes(context)
     yield _probe(context, (41,), "vector")
     yield _probe(context, (0, 32), "empty")
     yield _probe(context, (3, 5), "partial-block", columns=1)

@@ -71,7 +71,8 @@ def _attend(call: Call, operands: Sequence[Operand], new_keys: int, reading: Rea
     mask = _mask(call)
     added = optional_input(call, "attention_bias")
     shown = np.ones((), bool) if mask is None else _shown(mask, batch, queries, keys)
-    filtered = mask is not None and (mask.ndim > 1) != reading.other_filter  # or it hides wholly
+    # Whether the mask adds mask_filter_value to a key's score. If not, it hides the key wholly.
+    filtered = mask is not None and (mask.ndim > 1) != reading.other_filter
     last = np.arange(queries)[:, None] + keys - (new_keys if reading.top_left else queries)
 
     def bias_at(at: Index) -> Array:
@@ -84,7 +85,8 @@ def _attend(call: Call, operands: Sequence[Operand], new_keys: int, reading: Rea
         bias = np.where(unmasked, 0, call.get("mask_filter_value") if filtered else -np.inf)
         return np.where(causal, bias if added is None else bias + dtypes.widen(part(added, at)), -np.inf)
 
-    y, *scores = attend(call, operands, bias_at, stage=0 if len(call.node.outputs) > 3 else None)
+    wants_scores = len(call.node.outputs) > 3
+    y, *scores = attend(call, operands, bias_at, stage=0 if wants_scores else None)
     if scores:
         plain = (
             shown
@@ -105,8 +107,8 @@ def _past_length(call: Call, buffer: Array, new: int) -> int:
 
 
 def _without_margin(sums: Truth, bias: Array) -> Truth:
-    """The sums with only half a ULP for each addition, as the softmax magnifies the errors of Q and K."""
-    size = np.fmax(np.abs(sums.value), np.abs(sums.value - bias))  # it may be stored before the bias too
+    """The sums with only half a ULP for each addition, because the softmax magnifies errors of Q and K."""
+    size = np.fmax(np.abs(sums.value), np.abs(sums.value - bias))  # a sum may be stored before its bias too
     stored = 2 * ulp(size, sums.dtype) if dtypes.is_narrow(sums.dtype) else 0
     ulps = np.minimum(sums.ulps, sums.ulps / 4 + 8)
     return replace(sums, dtype=dtypes.FLOAT32, ulps=ulps, slack=sums.slack + stored)
@@ -134,13 +136,15 @@ def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
         past, buffer = past[..., : _past_length(call, past, x.shape[1]), :], past.shape[3]
 
     def operand(whole: Operand, number: int) -> Operand:
+        """Q, K or V, for a `number` of 0, 1 or 2. K and V come after their past."""
         projection = whole.map(lambda array: by_head(array[..., ends[number] : ends[number + 1]], heads))
         return appended(Operand(past[number - 1]), projection) if number and past is not None else projection
 
     tight, full = computed(_without_margin(projected, bias)), computed(projected)
     v = operand(tight if dtypes.is_narrow(call.dtype) else full, 2)
     (y,) = _attend(call, (operand(tight, 0), operand(tight, 1), v), x.shape[1], reading)
-    if not any(call.node.outputs[1:]):
+    wants_present = any(call.node.outputs[1:])
+    if not wants_present:
         return [y]
     return [y, present(combined(np.stack, operand(full, 1), operand(full, 2)), call.dtype, buffer)]
 
@@ -157,7 +161,7 @@ def _operands(call: Call) -> list[Operand]:
         parts = list(np.moveaxis(tensor, (3, 1), (0, 3))) if is_packed else [by_head(tensor, heads)]
         for item in parts:
             end = start + heads * item.shape[3]
-            if bias is None or tensor.ndim == 4:  # that is an earlier call's present, which has its bias
+            if bias is None or tensor.ndim == 4:  # rank 4 is an earlier present, which includes the bias
                 operands.append(Operand(item))
             else:
                 head_bias = bias[start:end].reshape(heads, 1, -1)

@@ -17,7 +17,7 @@ _HEADS = 2
 LENGTH = 4
 _SIZE = 4
 _HIDDEN = _HEADS * _SIZE
-_BUFFERS = (6, 4)  # the second gets full, so that all is defined and a failed call is a finding
+_BUFFERS = (6, 4)  # lengths; the second fills up, so its whole result is defined and a failed call counts
 
 
 def int32s(values: Any) -> Array:
@@ -178,8 +178,8 @@ def multi_head_attention(context: ProbeContext) -> Iterator[Probe]:
     for hazard, settings in _masks(context, "key_padding_mask", 3, 6):
         yield probe(f"{hazard},not-square", queries=3, keys=6, **settings)
     yield probe("other-value-size", value=context.normal(BATCH, LENGTH, 6), bias=bias[:22])
-    yield probe("keys-by-head", **states(6, ""))
-    yield probe("keys-by-head,bias,one-query", queries=1, bias=bias, **states(6, ""))
+    yield probe("keys-by-head", **states(6, prefix=""))
+    yield probe("keys-by-head,bias,one-query", queries=1, bias=bias, **states(6, prefix=""))
     yield probe("packed-kv", key=context.normal(BATCH, 6, _HEADS, 2, _SIZE), value=None)
     yield probe("packed-qkv", query=context.normal(BATCH, LENGTH, _HEADS, 3, _SIZE), key=None, value=None)
     yield probe("present,bias", outputs=3, bias=bias)
@@ -191,7 +191,7 @@ def multi_head_attention(context: ProbeContext) -> Iterator[Probe]:
     step: dict[str, Any] = {"queries": 1, "keys": 1, "outputs": 3, "unidirectional": 1}
     yield probe("past,one-query,bias,key-mask", bias=bias, key_padding_mask=padded, **step, **states(5))
     step["past_sequence_length"] = int32s([3])
-    # One small head, as a kernel that takes the buffer for the past writes beyond the present's end.
+    # One small head, because a kernel that mistakes the buffer for the past writes beyond the present's end.
     token: dict[str, Any] = {name: context.normal(1, 1, _SIZE) for name in ("query", "key", "value")}
     for buffer in _BUFFERS:
         buffers: dict[str, Any] = {

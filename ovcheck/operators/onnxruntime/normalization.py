@@ -41,7 +41,10 @@ _CENTRED = "LayerNormalization"
 
 
 def _simplified_step(call: Call) -> Step:
-    """The standard form. Its stash_type is only that of inv_std_var, so asks for no 16-bit arithmetic."""
+    """The RMSNormalization that the call stands for.
+
+    The call's stash_type only gives the type of inv_std_var, so a 16-bit one is not passed on.
+    """
     settings = node_settings(call, "axis", "epsilon")
     if call.get("stash_type") == onnx_type(dtypes.FLOAT64):
         settings |= node_settings(call, "stash_type")
@@ -163,8 +166,9 @@ def _embedding(call: Call) -> list[Truth]:
 
     def rows(at: Index) -> list[Truth]:
         result, _, _, total = _normalized_sum(call, _CENTRED, [table[ids[at]] for table, ids in lookups])
-        # The documentation leaves the segments out of embedding_sum. The graph that it replaces does not.
-        return [result, total] if len(call.node.outputs) > 2 else [result]
+        # The documentation leaves the segments out of embedding_sum. The unfused graph includes them.
+        wants_sum = len(call.node.outputs) > 2
+        return [result, total] if wants_sum else [result]
 
     result, *total = _by_rows((*words.shape, call.raw(2).shape[1]), rows)
     return [result, _mask_index(call), *total]
@@ -185,7 +189,9 @@ _MASK_INDEX_WITHOUT_MASK = Convention(
 
 
 def _embedding_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
-    if _embedding_outputs((), call.node.attributes) and not any(call.node.outputs[1:2]):
+    needs_mask_index = bool(_embedding_outputs((), call.node.attributes))
+    has_mask_index = any(call.node.outputs[1:2])
+    if needs_mask_index and not has_mask_index:
         yield _OPTIONAL_MASK_INDEX, None
     if optional_input(call, "mask") is None:
         truths = list(_embedding(call))

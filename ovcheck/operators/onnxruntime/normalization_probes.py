@@ -9,7 +9,7 @@ import numpy as np
 from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import Shape, input_names, thorough
+from ovcheck.operators.probes.layouts import Shape, input_names, is_main_variant
 from ovcheck.operators.probes.real_sizes import HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LENGTHS, hazard_rows
 from ovcheck.operators.standard import normalization_probes
@@ -22,7 +22,7 @@ _TABLES = ("word_embedding", "position_embedding", "segment_embedding")
 def simplified(context: ProbeContext) -> Iterator[Probe]:
     yield from (probe for probe in normalization_probes.layer(context) if not probe.outputs)
     yield Probe("statistics", [context.normal(3, 3, 3), context.normal(3)], outputs=2)
-    if thorough(context):
+    if is_main_variant(context):
         inputs = [context.normal(3, 3, 3), context.normal(3, 3)]
         yield Probe("statistics,axis=1", inputs, {"axis": 1}, outputs=2)
 

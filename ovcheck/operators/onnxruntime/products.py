@@ -47,8 +47,8 @@ def _activated(truth: Truth, name: str, parameters: Mapping[str, float]) -> Trut
     if name not in _SCALED:
         return activated(truth, Step(name, parameters))
     alpha = parameters["alpha"]
-    inner = activated(times(truth, parameters["beta"], 1), Step(_SCALED[name]))
-    return times(replace(inner, floor=inner.floor * abs(alpha), bounds=None), alpha, 1)
+    inner = activated(times(truth, parameters["beta"], count=1), Step(_SCALED[name]))
+    return times(replace(inner, floor=inner.floor * abs(alpha), bounds=None), alpha, count=1)
 
 
 def _parameter_names(name: str, known: Mapping[str, Sequence[str]]) -> Sequence[str]:

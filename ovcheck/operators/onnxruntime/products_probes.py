@@ -12,7 +12,13 @@ from ovcheck.operators.constraints.fused import CONV_ACTIVATIONS, GEMM_ACTIVATIO
 from ovcheck.operators.onnxruntime.steps import Step
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import in_rows
-from ovcheck.operators.probes.layouts import Shape, chosen, hazard_of, joined_hazards, thorough
+from ovcheck.operators.probes.layouts import (
+    Shape,
+    hazard_of,
+    is_main_variant,
+    joined_hazards,
+    settings_to_probe,
+)
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LENGTHS, hazard_rows, landmarks
 from ovcheck.operators.standard.convolution import REAL_LAYERS, conv_operands
@@ -30,7 +36,7 @@ _FACTORS: dict[str, list[tuple[Shape, Shape]]] = {
 }
 
 
-def _matmul(
+def _matmul_probe(
     context: ProbeContext, hazard: str, shapes: Sequence[Shape], flags: Sequence[str], *, stored: bool = False
 ) -> Probe:
     """A probe with these flags set, whose factors have `shapes` once they are transposed."""
@@ -59,20 +65,20 @@ def _flag_sets() -> list[list[str]]:
 
 def matmul(context: ProbeContext) -> Iterator[Probe]:
     yield Probe("ordinary", [context.normal(2, 17), context.normal(17, 3)])
-    yield _matmul(context, "alpha", ((2, 3, 4), (4, 5)), (), stored=True)
-    for flags in chosen(context, _flag_sets(), everywhere=5):
-        yield _matmul(context, "", ((2, 3, 4, 5), (2, 3, 5, 6)), flags)
-    if not thorough(context):
+    yield _matmul_probe(context, "alpha", ((2, 3, 4), (4, 5)), flags=(), stored=True)
+    for flags in settings_to_probe(context, _flag_sets(), everywhere=5):
+        yield _matmul_probe(context, "", ((2, 3, 4, 5), (2, 3, 5, 6)), flags)
+    if not is_main_variant(context):
         return
     for hazard, pairs in _FACTORS.items():
         for shapes, flags in product(pairs, (["transA"], ["transB"])):
-            yield _matmul(context, hazard, shapes, flags)
+            yield _matmul_probe(context, hazard, shapes, flags)
     for flags in (["transBatchA"], ["transBatchB"]):
-        yield _matmul(context, "broadcast", _FACTORS["broadcast"][-1], flags)
+        yield _matmul_probe(context, "broadcast", _FACTORS["broadcast"][-1], flags)
     for flags in (["transA"], ["transB"], ["transA", "transB"]):
-        yield _matmul(context, "", ((2, 19, 17), (17, 35)), flags, stored=True)
-    yield _matmul(context, REAL_SIZE, ((1, 12, TOKENS, HEAD), (1, 12, HEAD, 35)), ["transB"])
-    yield _matmul(context, REAL_SIZE, ((1, TOKENS, HIDDEN), (HIDDEN, HEAD)), (), stored=True)
+        yield _matmul_probe(context, "", ((2, 19, 17), (17, 35)), flags, stored=True)
+    yield _matmul_probe(context, REAL_SIZE, ((1, 12, TOKENS, HEAD), (1, 12, HEAD, 35)), ["transB"])
+    yield _matmul_probe(context, REAL_SIZE, ((1, TOKENS, HIDDEN), (HIDDEN, HEAD)), flags=(), stored=True)
     weights = context.cast(np.sign(context.gaussian(17, 3)))
     for hazard, rows in hazard_rows(context, 2, 17):
         yield Probe(hazard, [Listed(rows), weights], {"alpha": 0.375})
@@ -140,7 +146,7 @@ _CONV_FORMS: list[tuple[Shape, Shape, Shape, dict[str, Any]]] = [
 ]
 
 
-def _conv(
+def _conv_probe(
     context: ProbeContext, hazard: str, tensors: list[Array], settings: dict[str, Any], *, adding: bool
 ) -> Probe:
     """A probe of FusedConv. With `adding`, it also gets a Z in the output's shape."""
@@ -162,15 +168,15 @@ def conv(context: ProbeContext) -> Iterator[Probe]:
     for name in activations:
         tensors = conv_operands(context, image, kernel, channels)
         hazard = "ordinary" if name == "Relu" else f"activation={name}"
-        yield _conv(context, hazard, tensors, padded | _conv_activation(name), adding=False)
-    for image, kernel, channels, settings in chosen(context, _CONV_FORMS, 3):
+        yield _conv_probe(context, hazard, tensors, padded | _conv_activation(name), adding=False)
+    for image, kernel, channels, settings in settings_to_probe(context, _CONV_FORMS, everywhere=3):
         tensors = conv_operands(context, image, kernel, channels)
         hazard = _with_group(f"rank-{2 + len(image)}", channels[2])
         settings = {**settings, "group": channels[2], **_conv_activation("LeakyRelu")}
-        yield _conv(context, hazard, tensors, settings, adding=True)
-        if thorough(context):
-            yield _conv(context, hazard, tensors, settings, adding=False)
-    if not thorough(context):
+        yield _conv_probe(context, hazard, tensors, settings, adding=True)
+        if is_main_variant(context):
+            yield _conv_probe(context, hazard, tensors, settings, adding=False)
+    if not is_main_variant(context):
         return
     x, w, _ = conv_operands(context, (3, 3), (1, 1), (3, 3, 1))
     yield Probe("no-activation,no-bias,Z", [x, w, None, context.normal(*x.shape)])
@@ -181,4 +187,4 @@ def conv(context: ProbeContext) -> Iterator[Probe]:
     for (channels, side, settings), name in zip(REAL_LAYERS, cycle(("Relu", "Clip", "HardSigmoid"))):
         tensors = conv_operands(context, (side, side), settings["kernel_shape"], channels, batch=1)
         settings = {**settings, "group": channels[2], **_conv_activation(name)}
-        yield _conv(context, _with_group(REAL_SIZE, channels[2]), tensors, settings, adding=True)
+        yield _conv_probe(context, _with_group(REAL_SIZE, channels[2]), tensors, settings, adding=True)

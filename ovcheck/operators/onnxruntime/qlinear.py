@@ -27,7 +27,7 @@ from ovcheck.operators.slicing import truths_in_slices
 
 
 def _dequantized(call: Call, position: int) -> tuple[Array, Array]:
-    """The input there in float32, and how far a kernel's may be from that."""
+    """The input at that position dequantized to float32, and the error that a kernel may have in it."""
     scale = single(real(call, position + 1)).astype(np.float32)
     zero = single(real(call, position + 2)).astype(call.raw(position).dtype)
     (truth,) = Step("DequantizeLinear").truths(call.raw(position), scale, zero)

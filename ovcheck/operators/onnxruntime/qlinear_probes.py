@@ -22,7 +22,7 @@ _Y = (0.043, 133)  # of the output
 _PROBABILITIES = (1 / 256, 0)  # of an output from 0 to 1
 
 
-def _grid(context: ProbeContext, grid: _Grid) -> list[Array | None]:
+def _grid_inputs(context: ProbeContext, grid: _Grid) -> list[Array | None]:
     """The scale and the zero point, as inputs."""
     size, zero = grid
     return [scale(size), None if zero is None else above_lowest(context.dtype, zero)]
@@ -37,21 +37,21 @@ def _every_byte(context: ProbeContext) -> Array:
     return above_lowest(context.dtype, np.arange(259) % 256)
 
 
-def _outputs(usual: _Grid) -> Iterator[tuple[str, _Grid]]:
+def _saturating_grids(usual: _Grid) -> Iterator[tuple[str, _Grid]]:
     """Grids on which most results lie outside the range, the last of them outside that of int32."""
     yield "saturation", (usual[0] / 8, 100)
     yield "saturation,tiny-scale", (usual[0] / 2**26, 100)
 
 
-def _unary(
+def _unary_probe(
     context: ProbeContext, hazard: str, x: Array | Listed, grids: tuple[_Grid, _Grid], **attributes: Any
 ) -> Probe:
-    inputs = [x, *_grid(context, grids[0]), *_grid(context, grids[1])]
+    inputs = [x, *_grid_inputs(context, grids[0]), *_grid_inputs(context, grids[1])]
     return as_deployed(hazard, inputs, attributes, all_fed=hazard == "fed")
 
 
-def _grids(context: ProbeContext, x: Array | Listed, y: _Grid, **attributes: Any) -> Iterator[Probe]:
-    """One tensor, with each kind of scale and zero point."""
+def _grid_probes(context: ProbeContext, x: Array | Listed, y: _Grid, **attributes: Any) -> Iterator[Probe]:
+    """Probes of one tensor, with each kind of scale and zero point."""
     if not context.main_opset:
         return
     kinds: list[tuple[str, tuple[_Grid, _Grid]]] = [("fed", (_X, y)), ("large-scale", ((3.0, 250), y))]
@@ -59,21 +59,21 @@ def _grids(context: ProbeContext, x: Array | Listed, y: _Grid, **attributes: Any
         kinds.append(("no-input-zero-point", ((_X[0], None), y)))
     if not context.op.endswith(("GlobalAveragePool", "Softmax")):
         kinds.append(("no-zero-points", ((_X[0], None), (y[0], None))))
-    kinds += [(hazard, (_X, grid)) for hazard, grid in _outputs(y)]
+    kinds += [(hazard, (_X, grid)) for hazard, grid in _saturating_grids(y)]
     for hazard, grids in kinds:
-        yield _unary(context, hazard, x, grids, **attributes)
+        yield _unary_probe(context, hazard, x, grids, **attributes)
 
 
 def activation(context: ProbeContext) -> Iterator[Probe]:
     y = _PROBABILITIES if context.op.endswith("Sigmoid") else _Y
-    yield _unary(context, "ordinary", _bytes(context, 3, 17), (_X, y))
+    yield _unary_probe(context, "ordinary", _bytes(context, 3, 17), (_X, y))
     if context.op.endswith("Relu"):
         for alpha in (0.2, 2.5, -0.5):
-            yield _unary(context, "alpha", _every_byte(context), (_X, y), alpha=alpha)
+            yield _unary_probe(context, "alpha", _every_byte(context), (_X, y), alpha=alpha)
     if context.main_opset:
-        yield _unary(context, "ordinary", _every_byte(context), (_X, y))
-        yield _unary(context, "empty", _bytes(context, 0, 3), (_X, y))
-    yield from _grids(context, _every_byte(context), y)
+        yield _unary_probe(context, "ordinary", _every_byte(context), (_X, y))
+        yield _unary_probe(context, "empty", _bytes(context, 0, 3), (_X, y))
+    yield from _grid_probes(context, _every_byte(context), y)
 
 
 _BROADCASTS: list[tuple[Shape, Shape]] = [
@@ -90,7 +90,7 @@ def binary(context: ProbeContext) -> Iterator[Probe]:
     y = (0.11, 128) if context.op.endswith("Mul") else (0.07, 110)
 
     def probe(hazard: str, a: Array, b: Array, grids: tuple[_Grid, ...] = (_X, _OTHER, y)) -> Probe:
-        first, second, result = (_grid(context, grid) for grid in grids)
+        first, second, result = (_grid_inputs(context, grid) for grid in grids)
         inputs = [a, *first, b, *second, *result]
         return as_deployed(hazard, inputs, {}, fed=[0, 3], all_fed=hazard == "fed")
 
@@ -105,7 +105,7 @@ def binary(context: ProbeContext) -> Iterator[Probe]:
     pair = _every_byte(context), _bytes(context, 259)
     yield probe("fed", *pair)
     yield probe("no-zero-points", *pair, ((0.05, None), (0.031, None), (y[0] * 4, None)))
-    for hazard, grid in _outputs(y):
+    for hazard, grid in _saturating_grids(y):
         yield probe(hazard, *pair, (_X, _OTHER, grid))
 
 
@@ -113,13 +113,13 @@ def softmax(context: ProbeContext) -> Iterator[Probe]:
     grids = (_X, _PROBABILITIES)
     rows = Listed(_bytes(context, 8, 3, 17))
     flat = (0.01, 120), _PROBABILITIES
-    yield _unary(context, "ordinary", rows, grids, opset=13)
+    yield _unary_probe(context, "ordinary", rows, grids, opset=13)
     for opset, axis in ((13, 0), (13, 1), (11, 1), (11, -1)):
         attributes = {"opset": opset, "axis": axis}
-        yield _unary(context, hazard_of(attributes), _bytes(context, 3, 4, 5), flat, **attributes)
+        yield _unary_probe(context, hazard_of(attributes), _bytes(context, 3, 4, 5), flat, **attributes)
     if not context.main_opset:
         return
-    for probe in _grids(context, rows, _PROBABILITIES, opset=13):
+    for probe in _grid_probes(context, rows, _PROBABILITIES, opset=13):
         if probe.hazard.startswith(("large-scale", "saturation")):
             yield replace(probe, hazard=f"peak,{probe.hazard}")
         else:
@@ -127,18 +127,20 @@ def softmax(context: ProbeContext) -> Iterator[Probe]:
     # One value takes nearly all, which is where the output's range ends.
     peaks = Listed(above_lowest(context.dtype, [np.eye(3, 17, dtype=int) * top for top in (255, 120, 60)]))
     for hazard, y in (("peak", _PROBABILITIES), ("y_scale", (1 / 255, 0)), ("y_scale", (0.0061, 0))):
-        yield _unary(context, hazard, peaks, (_X, y), opset=13)
+        yield _unary_probe(context, hazard, peaks, (_X, y), opset=13)
     for length in (1, 2):
-        yield _unary(context, "short-rows", _bytes(context, 17, length), grids, opset=13)
-    yield _unary(context, "empty", _bytes(context, 0, 3), grids, opset=13)
-    yield _unary(context, REAL_SIZE, _bytes(context, TOKENS, 1000), ((0.2, 120), _PROBABILITIES), opset=13)
+        yield _unary_probe(context, "short-rows", _bytes(context, 17, length), grids, opset=13)
+    yield _unary_probe(context, "empty", _bytes(context, 0, 3), grids, opset=13)
+    yield _unary_probe(
+        context, REAL_SIZE, _bytes(context, TOKENS, 1000), ((0.2, 120), _PROBABILITIES), opset=13
+    )
 
 
 def concat(context: ProbeContext) -> Iterator[Probe]:
     def probe(hazard: str, axis: int, *parts: tuple[Array, _Grid], y: _Grid = _Y) -> Probe:
-        inputs = _grid(context, y)
+        inputs = _grid_inputs(context, y)
         for x, grid in parts:
-            inputs += [x, *_grid(context, grid)]
+            inputs += [x, *_grid_inputs(context, grid)]
         tensors = range(2, len(inputs), 3)
         return as_deployed(hazard, inputs, {"axis": axis}, fed=tensors, all_fed=hazard == "fed")
 
@@ -147,51 +149,53 @@ def concat(context: ProbeContext) -> Iterator[Probe]:
         yield probe(f"axis={axis}", axis, *((_bytes(context, 2, 3, 4), grid) for grid in (_X, _Y, _OTHER)))
     if not context.main_opset:
         return
-    # A kernel may copy an input whose grid is the output's, and these share only half of it.
+    # A kernel may just copy an input on the output's grid. The last two share only its scale or zero point.
     every = [(_every_byte(context), grid) for grid in (_X, _Y, (_Y[0], _X[1]), (_X[0], _Y[1]))]
-    for hazard, y in (("every-value", _Y), ("fed", _Y), *_outputs(_Y)):
+    for hazard, y in (("every-value", _Y), ("fed", _Y), *_saturating_grids(_Y)):
         yield probe(hazard, 0, *every, y=y)
     yield probe("one-input", 0, every[0])
     yield probe("empty", 1, (_bytes(context, 3, 0), _X), (_bytes(context, 3, 5), _OTHER))
 
 
-def _layouts(context: ProbeContext, hazard: str, x: Array, attributes: Attributes) -> Iterator[Probe]:
+def _in_both_layouts(context: ProbeContext, hazard: str, x: Array, attributes: Attributes) -> Iterator[Probe]:
     """The same probe with the channels first, and with them last."""
     grids = _X, (0.023, 133)
-    yield _unary(context, hazard, x, grids, **attributes)
+    yield _unary_probe(context, hazard, x, grids, **attributes)
     name = f"{hazard},channels_last=1".removeprefix("ordinary,")
     last = np.moveaxis(x, 1, -1).copy()
-    yield _unary(context, name, last, grids, **attributes, channels_last=1)
+    yield _unary_probe(context, name, last, grids, **attributes, channels_last=1)
 
 
 def pool(context: ProbeContext) -> Iterator[Probe]:
     padded = {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]}
-    yield from _layouts(context, "ordinary", _bytes(context, 1, 2, 4, 5), padded)
+    yield from _in_both_layouts(context, "ordinary", _bytes(context, 1, 2, 4, 5), padded)
     for spatial, attributes in window_layouts(context, ceil_mode=True):
         if "dilations" not in attributes:
             x = _bytes(context, 2, 3, *spatial)
             hazard = hazard_of(attributes, "kernel_shape", "strides")
-            yield from _layouts(context, hazard, x, attributes)
+            yield from _in_both_layouts(context, hazard, x, attributes)
             if attributes.keys() & {"pads", "auto_pad"}:
                 counted = {**attributes, "count_include_pad": 1}
-                yield from _layouts(context, f"{hazard},count_include_pad=1", x, counted)
-    yield from _grids(context, _bytes(context, 1, 2, 4, 5), _Y, **padded)
+                yield from _in_both_layouts(context, f"{hazard},count_include_pad=1", x, counted)
+    yield from _grid_probes(context, _bytes(context, 1, 2, 4, 5), _Y, **padded)
     if context.main_opset:
-        yield from _layouts(context, REAL_SIZE, _bytes(context, 1, 48, 14, 14), {"kernel_shape": [3, 3]})
+        yield from _in_both_layouts(
+            context, REAL_SIZE, _bytes(context, 1, 48, 14, 14), {"kernel_shape": [3, 3]}
+        )
 
 
 def global_pool(context: ProbeContext) -> Iterator[Probe]:
-    yield from _layouts(context, "ordinary", _bytes(context, 2, 3, 3, 4), {})
+    yield from _in_both_layouts(context, "ordinary", _bytes(context, 2, 3, 3, 4), {})
     for shape in ((2, 19, 17), (1, 3, 2, 3, 2), (3, 3, 1, 1)):
-        yield from _layouts(context, "shapes", _bytes(context, *shape), {})
-    yield from _grids(context, _bytes(context, 1, 67, 2, 3), _Y)
+        yield from _in_both_layouts(context, "shapes", _bytes(context, *shape), {})
+    yield from _grid_probes(context, _bytes(context, 1, 67, 2, 3), _Y)
     if context.main_opset:
-        yield from _layouts(context, REAL_SIZE, _bytes(context, 1, 176, 7, 7), {})
+        yield from _in_both_layouts(context, REAL_SIZE, _bytes(context, 1, 176, 7, 7), {})
         # Such sums overflow 16 bits.
         ends = np.array(dtypes.integer_range(context.dtype), context.dtype).repeat(35 * 35)
         x = ends.reshape(1, 2, 35, 35)
         grids = (_X, (0.06, 128))
-        yield _unary(context, "full-range", x, grids)
-        yield _unary(
+        yield _unary_probe(context, "full-range", x, grids)
+        yield _unary_probe(
             context, "full-range,channels_last=1", np.moveaxis(x, 1, -1).copy(), grids, channels_last=1
         )

@@ -49,7 +49,8 @@ def _gather_block_quantized(call: Call) -> Truth | list[Truth]:
         return np.asarray(np.take(entries(tensor, places), np.arange(x.shape[blocked]) // block, blocked))
 
     default_zero = 2.0 ** (bits - 1) if bits else 0.0
-    zero = of_blocks(call.raw(3)) if len(call.given) > 3 else np.array(default_zero)
+    has_zero_points = len(call.given) > 3
+    zero = of_blocks(call.raw(3)) if has_zero_points else np.array(default_zero)
     shape = (*x.shape[:gathered], *indices.shape, *x.shape[gathered + 1 :])
     truth = linear.dequantized(x, of_blocks(call.raw(2)), zero, call.raw(2).dtype)
     return truth.map(lambda values: values.reshape(shape))

@@ -14,7 +14,7 @@ from ovcheck.operators.standard import quantize_probes as standard
 
 
 def _that_fit(probes: Iterable[Probe]) -> Iterator[Probe]:
-    """The standard operator's probes that these take: they have no float8, and no attribute but `axis`."""
+    """The standard probes that ONNX Runtime's operator takes: no float8, and no attribute but `axis`."""
     for probe in probes:
         arrays = (item for item in probe.inputs if isinstance(item, np.ndarray))
         if probe.attributes.keys() <= {"axis"} and not any(dtypes.is_float8(item.dtype) for item in arrays):

@@ -24,7 +24,7 @@ Finish = Callable[[Array, Array], Array]  # of some results of the earlier step,
 
 @dataclass(frozen=True)
 class _UnroundedCall(Call):
-    """Its first input is an earlier step's result, for a reference that reads it as `x`."""
+    """A call whose `x` is an earlier step's unrounded result."""
 
     unrounded: Array
 
@@ -34,7 +34,7 @@ class _UnroundedCall(Call):
 
     @property
     def dtype(self) -> DType:
-        """Even one that the standard operator does not take."""
+        """The first input's dtype, even if the standard operator does not take it."""
         return self.raw(0).dtype
 
 
@@ -51,13 +51,13 @@ class Step:
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
     def call(self, *inputs: Array | None) -> Call:
-        """Its call on these inputs, of which only the last may be left out."""
+        """The operator's call on these inputs, of which only the last may be left out."""
         given = tuple(item for item in inputs if item is not None)
         pairs = ((name, tuple(v) if isinstance(v, list) else v) for name, v in self.attributes.items())
         return Call(_node(self.op, len(given), tuple(pairs)), given)
 
     def call_after(self, first: Array, dtype: DType, *others: Array | None) -> Call:
-        """Its call on an earlier step's unrounded result, which stands for a tensor of `dtype`."""
+        """The operator's call on an earlier step's unrounded result, which stands for a tensor of `dtype`."""
         call = self.call(round_to(np.asarray(first), dtype), *others)
         return _UnroundedCall(call.node, call.inputs, first)
 
@@ -66,7 +66,7 @@ class Step:
         return [result] if isinstance(result, Truth) else result
 
     def truths(self, *inputs: Array | None) -> Sequence[Truth]:
-        """Its truths on these inputs, in slices if they are large."""
+        """The operator's truths on these inputs, in slices if they are large."""
         return sliced(operator(self.op), self.whole_truths)(self.call(*inputs))
 
     def naive(self, call: Call, p: Precision) -> Array:
@@ -78,7 +78,7 @@ class Step:
 
 
 def optional_input(call: Call, name: str) -> Array | None:
-    """The input of that name in its own dtype. None if it is left out, or the operator has none such."""
+    """The input of that name, not widened. None if it is left out, or the operator has no such input."""
     return dict(zip(call.node.formal_inputs, call.inputs, strict=False)).get(name)
 
 
@@ -111,7 +111,10 @@ class _SumThenStep:
 
 
 def _moved(function: Callable[[Array], Array], x: Array, reach: Array, y: Array | None = None) -> Array:
-    """How far `y` moves if `x` moves so far. The reach is too short to span a turn that matters."""
+    """How far `y`, which is `function(x)`, moves if `x` moves by `reach` either way.
+
+    Only the two ends are tried: the reach is too short to span a turning point that matters.
+    """
     y = function(x) if y is None else y
     return np.asarray(np.fmax(np.abs(function(x + reach) - y), np.abs(function(x - reach) - y)))
 
@@ -128,12 +131,12 @@ def _then(first: Truth, step: Callable[[Truth, Index], Truth], finish: Finish) -
 
 
 def _size(truth: Truth) -> Array:
-    """The magnitude at which its ULPs are taken. A result that is not finite needs none."""
+    """The magnitude at which the truth's ULPs are taken. A result that is not finite needs none."""
     return np.asarray(np.fmax(np.where(np.isfinite(truth.value), np.abs(truth.value), 0), truth.scale))
 
 
 def plus(first: Truth, addend: Array) -> Truth:
-    """A sum with one more term."""
+    """The truth of the sum `first` with one more term."""
 
     def step(before: Truth, at: Index) -> Truth:
         term = dtypes.widen(part(addend, at))
@@ -145,7 +148,7 @@ def plus(first: Truth, addend: Array) -> Truth:
 
 
 def times(first: Truth, factor: float, count: int) -> Truth:
-    """A sum of `count` terms, with a factor that may go onto each term or onto the whole."""
+    """The truth of a sum of `count` terms times a factor, which a kernel may apply to each term instead."""
     flushed = count * dtypes.float_info(computed_in(first.dtype)).tiny
 
     def step(before: Truth, _: Index) -> Truth:
@@ -165,7 +168,7 @@ def times(first: Truth, factor: float, count: int) -> Truth:
 
 
 def activated(first: Truth, activation: Activation) -> Truth:
-    """The truth after an activation: with its budget, and the earlier one as far as it passes that on."""
+    """The truth after an activation: its budget, plus the error of `first` that it passes on."""
     dtype = first.dtype
     carrier = computed_in(first.dtype)
 
@@ -178,15 +181,15 @@ def activated(first: Truth, activation: Activation) -> Truth:
         size = _size(before)
         slope = np.nan_to_num(_moved(function, before.value, reach, after.value) / reach, posinf=0)
         scale = np.fmax(np.minimum(slope, np.fmax(1, np.abs(after.value / size))) * size, after.scale)
-        # In ULPs where it can be, as a graph's rounding is drawn from those.
+        # As much as possible goes into `ulps` and not `slack`, because noise trials draw from the ULPs.
         in_ulps = before.ulps * ulp(size, carrier)
         ulps = after.ulps + slope * in_ulps / ulp(np.fmax(np.abs(after.value), scale), carrier)
         truth = replace(
             after,
             ulps=ulps,
             scale=scale,
-            floor=after.floor
-            and after.floor * np.fmin(2 * after.ulps / ulps, 1),  # it is the activation's alone
+            # The floor scale is meant for the activation's ULPs alone, so it shrinks as others are added.
+            floor=after.floor and after.floor * np.fmin(2 * after.ulps / ulps, 1),
             slack=after.slack + slope * (reach - in_ulps),
             undefined=after.undefined | before.undefined,
             why_undefined=(*after.why_undefined, *before.why_undefined),

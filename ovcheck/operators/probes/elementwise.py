@@ -15,12 +15,12 @@ from ovcheck.operators.probes.layouts import joined_hazards
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks, spread
 
 Attributes = Mapping[str, Any]
-# Spots operand pairs that can kill a provider; they are undefined, so nothing is lost by avoiding them.
+# Masks the operand pairs that can kill a provider. Their results are undefined, so probes avoid them.
 Traps = Callable[[Array, Array], Array]
 
 # The shapes of the two operands.
 _BROADCASTS = (((3, 3), (3,)), ((3, 1), (1, 3)), ((3,), (3, 3, 3)), ((2, 3, 3, 3), (3, 1, 1)))
-# The size of a spread of values. Other opsets mostly run the main one's kernel, so they get a smaller one.
+# The number of values in a spread. Other opsets mostly run the main opset's kernel, so they get fewer.
 _MAIN_SPREAD = 20_000
 _OTHER_SPREAD = 2_000
 
@@ -57,10 +57,10 @@ def unary(*settings: Attributes, saturates_near: Sequence[float] = ()) -> ProbeS
                 yield Probe(setting_name(attributes), [values], attributes, batched=True)
         if context.main_opset and (context.main_dtype or context.dtype.itemsize == 8):
             filled = np.repeat(edges(context.dtype)[:, None], LENGTHS[-1], axis=1)
-            numbers = filled[:, 0] == filled[:, 0]  # all but NaN
-            yield Probe("tails", [Listed(filled[numbers])])
-            if not numbers.all():
-                yield Probe("nan,tails", [Listed(filled[~numbers])])
+            not_nan = filled[:, 0] == filled[:, 0]
+            yield Probe("tails", [Listed(filled[not_nan])])
+            if not not_nan.all():
+                yield Probe("nan,tails", [Listed(filled[~not_nan])])
 
     return probes
 
@@ -89,7 +89,7 @@ def operand_pairs(context: ProbeContext) -> Iterator[tuple[str, Array, Array]]:
 
 
 def in_rows(values: Array, length: int) -> Listed:
-    """The values as points of `length` elements each. The last is filled up from the start."""
+    """The values as points of `length` elements each. The last point is filled with the first values."""
     return Listed(np.resize(values, (-(-len(values) // length), length)))
 
 
@@ -129,15 +129,15 @@ def _binary_probes(context: ProbeContext, traps: Traps | None) -> Iterator[Probe
 
 
 def _scalar_probes(context: ProbeContext, safe: Callable[[Array, Array], Array]) -> Iterator[Probe]:
-    """Probes with a single operand, which takes other code than a tensor, or is rewritten if constant."""
+    """Probes with a one-element operand. Runtimes have separate code for it, and rewrite it if constant."""
     marks = landmarks(context.dtype)
     if context.floating:
         marks = np.concatenate([marks, context.cast([np.inf, -np.inf, np.nan])])
     singles = safe(marks, marks[:, None])
     yield Probe("scalar-operand", [marks, Listed(singles)])
     yield Probe("scalar-operand", [Listed(marks[:, None]), singles[:, 0]])
-    chosen = [0, 0.5, 1, -1, 2, 3, dtypes.float_info(context.dtype).max] if context.floating else [1, 3]
-    for constant in np.unique(context.cast(chosen)):
+    constants = [0, 0.5, 1, -1, 2, 3, dtypes.float_info(context.dtype).max] if context.floating else [1, 3]
+    for constant in np.unique(context.cast(constants)):
         yield Probe("constant-operand", [marks, np.array([constant])], constant={1: True})
 
 

@@ -13,12 +13,12 @@ _OPERAND_COUNTS = (1, 2, 2, 2, 3)  # one is drawn, so most equations have two op
 _EQUAL_SIZE = 3  # of every axis, unless the sizes are drawn
 
 
-def _below(context: ProbeContext, limit: int) -> int:
+def _draw_below(context: ProbeContext, limit: int) -> int:
     return int(context.uniform(0, limit))
 
 
 def _one_in(context: ProbeContext, count: int) -> bool:
-    return _below(context, count) == 0
+    return _draw_below(context, count) == 0
 
 
 def _shuffled(context: ProbeContext, letters: Sequence[str]) -> list[str]:
@@ -27,7 +27,7 @@ def _shuffled(context: ProbeContext, letters: Sequence[str]) -> list[str]:
 
 def _term(context: ProbeContext, letters: list[str], *, dots: bool) -> str:
     """The letters as one word, with any dots at a random place."""
-    at = _below(context, len(letters) + 1)  # drawn in either case, as the later equations depend on it
+    at = _draw_below(context, len(letters) + 1)  # drawn even without dots, to keep the later draws the same
     if dots:
         return "".join([*letters[:at], "...", *letters[at:]])
     return "".join(letters)
@@ -36,13 +36,13 @@ def _term(context: ProbeContext, letters: list[str], *, dots: bool) -> str:
 def _operand_letters(context: ProbeContext) -> list[list[str]]:
     """The letters of each operand. Sometimes one operand repeats a letter, to take a diagonal."""
     operands = []
-    for _ in range(_OPERAND_COUNTS[_below(context, len(_OPERAND_COUNTS))]):
+    for _ in range(_OPERAND_COUNTS[_draw_below(context, len(_OPERAND_COUNTS))]):
         letters = _shuffled(context, _LETTERS)
-        rank = 1 + _below(context, _MOST_RANK)
+        rank = 1 + _draw_below(context, _MOST_RANK)
         operands.append(letters[:rank])
     if _one_in(context, 4):
-        repeating = operands[_below(context, len(operands))]
-        repeating.insert(_below(context, len(repeating) + 1), repeating[0])
+        repeating = operands[_draw_below(context, len(operands))]
+        repeating.insert(_draw_below(context, len(repeating) + 1), repeating[0])
     return operands
 
 
@@ -53,7 +53,7 @@ def _random_equation(context: ProbeContext) -> Probe:
     implicit_output = _one_in(context, 4)
     sizes = dict.fromkeys([*_LETTERS, "."], _EQUAL_SIZE)  # the dots stand for one axis
     if not equal_sizes:
-        sizes |= {letter: 2 + _below(context, 4) for letter in _LETTERS}
+        sizes |= {letter: 2 + _draw_below(context, 4) for letter in _LETTERS}
     operands = _operand_letters(context)
     used = _shuffled(context, sorted({letter for letters in operands for letter in letters}))
     terms = []
@@ -62,7 +62,7 @@ def _random_equation(context: ProbeContext) -> Probe:
         terms.append(_term(context, letters, dots=has_dots))
     equation = ",".join(terms)
     if not implicit_output:
-        rank = _below(context, min(len(used), _MOST_RANK) + 1)
+        rank = _draw_below(context, min(len(used), _MOST_RANK) + 1)
         equation += "->" + _term(context, used[:rank], dots=dots)
     shapes = [[sizes[letter] for letter in term.replace("...", ".")] for term in terms]
     inputs = [context.normal(*shape) for shape in shapes]

@@ -22,8 +22,8 @@ OLDEST_OPSET = 7  # that the runtimes load
 _MOST_EXTREME_TENSORS = 16  # each costs a call, so a small shape gets only some of the edges
 
 
-def thorough(context: ProbeContext) -> bool:
-    """Whether this is the one variant that gets every probe."""
+def is_main_variant(context: ProbeContext) -> bool:
+    """Whether the variant has both the main dtype and the main opset. Only it gets every probe."""
     return context.main_dtype and context.main_opset
 
 
@@ -33,7 +33,10 @@ def joined_hazards(*names: str) -> str:
 
 
 def hazard_of(attributes: Attributes, *ignored: str) -> str:
-    """A hazard's name for attributes: a choice with its value, and a list or a real number without."""
+    """A hazard's name, made of the attributes that are not `ignored`.
+
+    A text or an integer appears as "name=value". A list or a float appears by its name alone.
+    """
     named = {name: value for name, value in attributes.items() if name not in ignored}
     parts = [f"{name}={value}" if isinstance(value, str | int) else name for name, value in named.items()]
     return ",".join(parts) or "defaults"
@@ -63,7 +66,10 @@ def input_names(context: ProbeContext) -> list[str]:
 
 
 def fed(context: ProbeContext, hazard: str, data: Array | Listed, attributes: Attributes) -> Iterator[Probe]:
-    """The same call with its constant inputs fed, which leaves the output's shape open until it runs."""
+    """A probe that feeds the `attributes` which this opset takes as inputs. Nothing if there are none.
+
+    Feeding them leaves the output's shape open until the node runs.
+    """
     first, *others = input_names(context)
     inputs = {}
     for name, value in attributes.items():
@@ -78,8 +84,8 @@ def fed(context: ProbeContext, hazard: str, data: Array | Listed, attributes: At
 def moving(*layouts: Layout, everywhere: int = 1, feeding: int = 1) -> ProbeSource:
     """The probes of an operator that only moves values, in these layouts.
 
-    Every dtype takes the first layout, every opset the first `everywhere`, and the main variant all.
-    The first `feeding` also run with their constant inputs fed.
+    `settings_to_probe` says which layouts a variant gets, by `everywhere`. For the main variant, the first
+    `feeding` layouts also run with their constant inputs fed.
     """
 
     def probes(context: ProbeContext) -> Iterator[Probe]:
@@ -87,27 +93,31 @@ def moving(*layouts: Layout, everywhere: int = 1, feeding: int = 1) -> ProbeSour
         yield Probe("ordinary", [distinct(context, *shape)], attributes)
         hazard, tensors = extreme_values(context, *shape)
         yield Probe(hazard, [tensors], attributes)
-        for shape, attributes in chosen(context, layouts, everywhere)[1:]:
+        for shape, attributes in settings_to_probe(context, layouts, everywhere)[1:]:
             hazard = hazard_of(attributes)
             if 0 in shape:
                 hazard += ",empty"
             yield Probe(hazard, [distinct(context, *shape)], attributes)
-        if thorough(context):
+        if is_main_variant(context):
             for shape, attributes in layouts[:feeding]:
                 yield from fed(context, hazard_of(attributes), distinct(context, *shape), attributes)
 
     return probes
 
 
-def chosen(context: ProbeContext, settings: Sequence[Any], everywhere: int = 1) -> Sequence[Any]:
-    """All for the main variant, the first `everywhere` for its other opsets, and the first for the rest."""
-    if thorough(context):
+def settings_to_probe(context: ProbeContext, settings: Sequence[Any], everywhere: int = 1) -> Sequence[Any]:
+    """The settings that this variant is probed with.
+
+    The main variant gets them all. The main dtype at other opsets gets the first `everywhere` of them, and
+    any other dtype only the first one.
+    """
+    if is_main_variant(context):
         return settings
     return settings[:everywhere] if context.main_dtype else settings[:1]
 
 
-def new_version(context: ProbeContext) -> bool:
-    """Whether this is the main opset, or one at which the operator changed and has other code."""
+def is_main_or_new_opset(context: ProbeContext) -> bool:
+    """Whether this is the main opset, or one where a version of the operator, and so a kernel, begins."""
     schema = schema_at(context.op, context.opset)
     is_new = schema is not None and max(schema.since_version, OLDEST_OPSET) == context.opset
     return context.main_opset or is_new

@@ -11,7 +11,7 @@ _SHARES = (0, 0.25, 0.5, 0.75)  # of the way from one of the target's values to 
 
 
 def hazard_name(target: DType, hazard: str) -> str:
-    """The hazard's name with its target. The 4-bit types share one, as they share their code in runtimes."""
+    """The hazard's name with its target dtype. The 4-bit types share a name, because they share kernels."""
     name = f"to={target.name}" if dtypes.is_float(target) else "to=4-bit"
     return name if hazard == "ordinary" else f"{name},{hazard}"
 

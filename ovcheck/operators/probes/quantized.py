@@ -33,13 +33,13 @@ def above_lowest(dtype: DType, steps: Any) -> Array:
 def as_deployed(
     hazard: str, inputs: Inputs, attributes: Attributes, fed: Sequence[int] = (0,), *, all_fed: bool = False
 ) -> Probe:
-    """A probe whose inputs are constants, but for those at the `fed` positions or unless `all_fed` is set."""
+    """A probe that feeds the inputs at the `fed` positions and stores the rest. `all_fed` feeds them all."""
     constant = {at: not all_fed and at not in fed for at in range(len(inputs))}
     return Probe(hazard, inputs, attributes, constant=constant)
 
 
 def spans_with_halves(length: int) -> list[list[float]]:
-    """Rows that span 255, so that quantizing them dynamically has the scale 1. All the rest are ties."""
+    """Rows whose first two values span 255, for a dynamic scale of 1. The other values are then ties."""
     halves = np.arange(length - 2) + 0.5
     return [[-low, 255 - low, *halves] for low in (0, 3, 4, 2.5)]
 

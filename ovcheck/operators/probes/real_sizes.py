@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from ovcheck.ir.schemas import schema_at
 from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import Attributes, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import Attributes, hazard_of, is_main_or_new_opset, is_main_variant
 
 REAL_SIZE = "real-size"
 HIDDEN, HEAD = 768, 64  # as in BERT and GPT-2
@@ -25,19 +25,20 @@ def long_rows(
     context: ProbeContext, attributes: Attributes, *others: Array, length: int = HIDDEN
 ) -> Iterator[Probe]:
     """For the main variant, a probe on a matrix with a row for each token. Other inputs are constants."""
-    if thorough(context):
+    if is_main_variant(context):
         stored: dict[Any, bool] = dict.fromkeys(range(1, 1 + len(others)), True)
         yield Probe(REAL_SIZE, [context.normal(TOKENS, length), *others], attributes, constant=stored)
 
 
 def feature_map_settings(context: ProbeContext, settings: list[T]) -> list[T]:
-    """All for the version of the operator that most exported models hold, and two for the main variant.
+    """The settings that this variant is probed with at a real size.
 
-    ONNX Runtime 1.24 has blocked kernels for convolution and pooling only before their default opset.
+    The version of the operator that most exported models hold gets them all, because ONNX Runtime 1.24 has
+    blocked kernels for convolution and pooling only before their default opset. The main variant gets two.
     """
     schema = schema_at(context.op, context.opset)
     exported = schema_at(context.op, _EXPORTED_OPSET)
     common = schema is not None and exported is not None and schema.since_version == exported.since_version
-    if common and context.main_dtype and new_version(context):
+    if common and context.main_dtype and is_main_or_new_opset(context):
         return settings
-    return settings[:2] if thorough(context) else []
+    return settings[:2] if is_main_variant(context) else []

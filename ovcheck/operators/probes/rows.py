@@ -57,7 +57,7 @@ def each_setting(context: ProbeContext, settings: Sequence[Attributes], *others:
 
 
 def exact_sums(context: ProbeContext, last_axis: Attributes) -> Iterator[Probe]:
-    """Long sums that must be exact, as no budget shows one lost term."""
+    """Long sums that must come out exact, because any budget would hide a single lost term."""
     if context.dtype == dtypes.FLOAT32 and context.main_opset:
         terms = Listed(exact_terms(context, 4, 1, 4096))
         yield Probe("exact-sum", [terms], last_axis, tolerance=Tolerance(ulp=0))

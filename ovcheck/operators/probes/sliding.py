@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from ovcheck.operators.probe import ProbeContext
-from ovcheck.operators.probes.layouts import Layout, new_version, thorough
+from ovcheck.operators.probes.layouts import Layout, is_main_or_new_opset, is_main_variant
 
 
 def window_layouts(context: ProbeContext, *, ceil_mode: bool = False) -> Iterator[Layout]:
     """Spatial shapes with their attributes. Each has a kernel_shape, and pads smaller than it."""
-    if not (context.main_dtype and new_version(context)):
+    if not (context.main_dtype and is_main_or_new_opset(context)):
         return
     yield (7, 7), {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [2, 0, 1, 1]}
     yield (7, 7), {"kernel_shape": [2, 3], "dilations": [2, 1], "pads": [1, 0, 0, 2]}
@@ -19,7 +19,7 @@ def window_layouts(context: ProbeContext, *, ceil_mode: bool = False) -> Iterato
         yield (6, 7), {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1}
         yield (6, 6), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1], "ceil_mode": 1}
         yield (5, 5), {"kernel_shape": [2, 2], "strides": [2, 2], "pads": [1, 1, 1, 1], "ceil_mode": 1}
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     yield (9,), {"kernel_shape": [3], "strides": [2], "pads": [0, 2]}
     yield (4, 4, 4), {"kernel_shape": [2, 3, 1], "strides": [1, 2, 3], "pads": [1, 0, 0, 0, 2, 0]}

@@ -72,7 +72,7 @@ def _float_rows(context: ProbeContext, shape: tuple[int, ...]) -> Iterator[tuple
     size = math.prod(shape)
 
     def scaled(*scales: float) -> Array:
-        """At each scale, tensors of mixed signs and positive ones. At the last, negative ones too."""
+        """Tensors of mixed sign and positive tensors at each scale, and negative ones at the last."""
         parts = [scale * context.uniform(low, 1, 2, *shape) for scale in scales for low in (-1, 0.5)]
         return context.cast(np.concatenate([*parts, -parts[-1]]))
 

@@ -29,7 +29,7 @@ from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
 from ovcheck.operators.probes.values import LARGE_INTEGERS, LENGTHS, landmarks
 
-ACTIVATION_ULPS = 18  # after the published budgets, as all those of elementwise operators
+ACTIVATION_ULPS = 18  # from the published budgets, like every elementwise operator's
 _SIGMOID_ULPS = 34  # likewise
 _GELU_CUBIC = np.longdouble("0.044715")
 _GELU_GAIN = np.sqrt(2 / (4 * np.arctan(np.longdouble(1))))
@@ -181,7 +181,7 @@ def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
     if context.floating:
         by_hazard += [("nan", context.cast([np.nan])), ("infinity", context.cast([np.inf, -np.inf]))]
     low, high = context.cast(0), context.cast(100)
-    constant_or_not = (True, False) if context.opset >= 11 else (True,)  # bounds are attributes before
+    constant_or_not = (True, False) if context.opset >= 11 else (True,)  # earlier bounds are attributes
     lengths = (LENGTHS[0], LENGTHS[-1]) if context.main_opset else LENGTHS[:1]
     for constant in constant_or_not:
         for length in lengths:
@@ -195,7 +195,7 @@ def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
         minus_half = context.cast(-0.5)
         for bounds in ({}, {"min": half}, {"max": half}):
             yield Probe("bounds", {"input": data, **bounds})
-        if context.opset >= 13:  # the first to say what crossed bounds give
+        if context.opset >= 13:  # the first opset to say what crossed bounds give
             crossed = {"input": data, "min": half, "max": minus_half}
             yield Probe("crossed-bounds", crossed)
             yield Probe("crossed-bounds", crossed, constant={"min": True, "max": True})
@@ -225,14 +225,14 @@ OPERATORS = (
     pointwise(
         "PRelu",
         _prelu,
-        ulp_budget(ACTIVATION_ULPS, 1),
+        ulp_budget(ACTIVATION_ULPS, floor=1),
         _prelu_probes,
         batching=batching.first_input,
         cut=_prelu_cut,
         spec=Spec(constraints=constraints.prelu),
         fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC),
     ),
-    pointwise("Shrink", _shrink, ulp_budget(ACTIVATION_ULPS, 1), unary({"lambd": 3.0, "bias": 2.0})),
+    pointwise("Shrink", _shrink, ulp_budget(ACTIVATION_ULPS, floor=1), unary({"lambd": 3.0, "bias": 2.0})),
     _activation(
         "LeakyRelu",
         lambda call: np.where(call.x < 0, call.get("alpha") * call.x, call.x),

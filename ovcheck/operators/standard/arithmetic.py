@@ -28,7 +28,7 @@ from ovcheck.operators.pointwise import exact, integer_result, pointwise, ulp_bu
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import binary, unary, variadic
 
-_DIV_ULPS = 3  # as published, like the next
+_DIV_ULPS = 3  # from the published budgets, like Pow's
 _POW_ULPS = 32  # and one more for each unit of the exponent, which magnifies the logarithm's error
 _MOST_EXPONENT_ULPS = 2**20  # past this, the allowance would be as large as the result
 
@@ -50,7 +50,8 @@ def _wrapping(
 def _division_traps(left: Array, right: Array) -> Array:
     """Where an integer division has no result: by zero, and of the lowest signed value by -1."""
     lowest = dtypes.integer_range(left.dtype)[0]
-    overflows = (left == lowest) & (right == -1) if lowest else False
+    is_signed = lowest < 0
+    overflows = (left == lowest) & (right == -1) if is_signed else False
     return np.asarray((right == 0) | overflows)
 
 
@@ -148,14 +149,14 @@ def _total(call: Call, divisor: int) -> Truth:
 
 _div_probes = binary(traps=_division_traps)
 OPERATORS = (
-    _wrapping("Abs", np.abs, 0, unary()),
-    _wrapping("Neg", np.negative, 0, unary(), fuzzing=ForFuzzing(basic_arithmetic=True)),
+    _wrapping("Abs", np.abs, ulps=0, probes=unary()),
+    _wrapping("Neg", np.negative, ulps=0, probes=unary(), fuzzing=ForFuzzing(basic_arithmetic=True)),
     exact("Sign", np.sign, unary(), spec=Spec(silent_on_nan=True)),
     _wrapping(
         "Add",
         np.add,
-        1,
-        binary(),
+        ulps=1,
+        probes=binary(),
         numerics=Numerics(exact_if_possible=True, regrouped=True),
         in_graphs=InGraphs(adds_bias=True),
         fuzzing=ForFuzzing(basic_arithmetic=True),
@@ -163,16 +164,16 @@ OPERATORS = (
     _wrapping(
         "Sub",
         np.subtract,
-        1,
-        binary(),
+        ulps=1,
+        probes=binary(),
         numerics=Numerics(exact_if_possible=True, regrouped=True),
         fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
     ),
     _wrapping(
         "Mul",
         np.multiply,
-        1,
-        binary(),
+        ulps=1,
+        probes=binary(),
         numerics=Numerics(exact_if_possible=True),
         fuzzing=ForFuzzing(plainer=("Add",), basic_arithmetic=True),
     ),
@@ -206,7 +207,7 @@ OPERATORS = (
     _extreme("Min", np.minimum, fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC)),
     pointwise(
         "Sum",
-        lambda call: _total(call, 1),
+        lambda call: _total(call, divisor=1),
         SUM_BUDGET,
         variadic,
         spec=Spec(constraints=constraints.variadic),
@@ -215,7 +216,7 @@ OPERATORS = (
     ),
     pointwise(
         "Mean",
-        lambda call: _total(call, len(call.given)),
+        lambda call: _total(call, divisor=len(call.given)),
         SUM_BUDGET,
         variadic,
         spec=Spec(constraints=constraints.variadic),

@@ -35,7 +35,12 @@ from ovcheck.operators.math.sums import SUM_BUDGET
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import (
+    hazard_of,
+    is_main_or_new_opset,
+    is_main_variant,
+    settings_to_probe,
+)
 from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 
 _CHANGED_TEXT = Convention(
@@ -89,7 +94,8 @@ def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
         eps = max(eps, dtypes.float_info(numpy_type(precision)).eps)
     scale = call.get("scale", 1 / np.sqrt(q.dtype.type(q.shape[-1])))
     how = Scoring(call.dtype, scale, eps, call.get("softcap"), stepwise=True, as_released=as_released)
-    stage = call.get("qk_matmul_output_mode") if len(call.node.outputs) > 3 else None
+    wants_scores = len(call.node.outputs) > 3
+    stage = call.get("qk_matmul_output_mode") if wants_scores else None
 
     def of_slice(at: Index, rows: Operand, k: Operand, v: Operand) -> list[Truth]:
         return attended(rows, k, v, _bias(call, q.shape[2], keys.shape[2], at), how, stage)
@@ -121,7 +127,7 @@ def _rotary(call: Call) -> Truth | list[Truth]:
 
 def _attention_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from _small_attention_probes(context)
-    if context.main_opset or (context.main_dtype and new_version(context)):
+    if context.main_opset or (context.main_dtype and is_main_or_new_opset(context)):
         yield from _decoding_probes(context)
 
 
@@ -129,11 +135,11 @@ def _decoding_probes(context: ProbeContext) -> Iterator[Probe]:
     """A prompt at a real model's size, and then the steps that have one query each."""
 
     def probe(
-        hazard: str, queries: int, keys: int, past: int, shared: int, size: int, **attributes: Any
+        hazard: str, queries: int, keys: int, past: int, kv_heads: int, size: int, **attributes: Any
     ) -> Probe:
-        shapes = {"Q": (8, queries), "K": (shared, keys), "V": (shared, keys)}
+        shapes = {"Q": (8, queries), "K": (kv_heads, keys), "V": (kv_heads, keys)}
         if past:
-            shapes["past_key"] = shapes["past_value"] = (shared, past)
+            shapes["past_key"] = shapes["past_value"] = (kv_heads, past)
         batch = 1 if size == HEAD else 2
         inputs = {name: context.normal(batch, *shape, size) for name, shape in shapes.items()}
         if "q_num_heads" in attributes:
@@ -141,28 +147,30 @@ def _decoding_probes(context: ProbeContext) -> Iterator[Probe]:
         features = {
             "past": past,
             "is_causal=1": attributes["is_causal"],
-            "grouped-heads": shared < 8,
+            "grouped-heads": kv_heads < 8,
             "packed-heads": "q_num_heads" in attributes,
             "not-square": attributes["is_causal"] and queries != keys,
         }
         present = [name for name, has in features.items() if has]
-        return Probe(",".join([hazard, *present]), inputs, attributes, 3 if past else 1)
+        return Probe(",".join([hazard, *present]), inputs, attributes, outputs=3 if past else 1)
 
-    if thorough(context):
-        yield probe(REAL_SIZE, 19, 19, 0, 8, HEAD, is_causal=1)
+    if is_main_variant(context):
+        yield probe(REAL_SIZE, queries=19, keys=19, past=0, kv_heads=8, size=HEAD, is_causal=1)
     if context.main_opset and context.dtype in (dtypes.FLOAT32, dtypes.FLOAT16):
-        yield probe(f"one-query,{REAL_SIZE}", 1, 1, 35, 2, HEAD, is_causal=1)
+        yield probe(f"one-query,{REAL_SIZE}", queries=1, keys=1, past=35, kv_heads=2, size=HEAD, is_causal=1)
     if not context.main_dtype:
         return
     key_heads = (8, 2) if context.main_opset else (2,)
-    for causal, shared in product((0, 1), key_heads):
-        yield probe("one-query", 1, 1, 5, shared, 4, is_causal=causal)
+    for causal, kv_heads in product((0, 1), key_heads):
+        yield probe("one-query", queries=1, keys=1, past=5, kv_heads=kv_heads, size=4, is_causal=causal)
     for causal in (0, 1):
-        yield probe("one-query", 1, 5, 0, 8, 4, is_causal=causal)
+        yield probe("one-query", queries=1, keys=5, past=0, kv_heads=8, size=4, is_causal=causal)
     if not context.main_opset:
         return
-    yield probe("one-query", 1, 1, 5, 2, 4, is_causal=1, q_num_heads=8, kv_num_heads=2)
-    step = probe("one-query,boolean-mask", 1, 1, 5, 8, 4, is_causal=0)
+    yield probe(
+        "one-query", queries=1, keys=1, past=5, kv_heads=2, size=4, is_causal=1, q_num_heads=8, kv_num_heads=2
+    )
+    step = probe("one-query,boolean-mask", queries=1, keys=1, past=5, kv_heads=8, size=4, is_causal=0)
     assert isinstance(step.inputs, dict)
     padded = np.arange(6) >= ints(0, 2).reshape(2, 1, 1, 1)
     yield replace(step, inputs=step.inputs | {"attn_mask": padded})
@@ -195,7 +203,7 @@ def _small_attention_probes(context: ProbeContext) -> Iterator[Probe]:
     yield probe("overflow", gain=12)
     # The spec scales Q and K before it multiplies them, so these scores do not overflow.
     yield probe("overflow,scale", gain=dtypes.float_info(context.dtype).max ** 0.5, scale=2.0**-16)
-    if not (context.main_dtype and new_version(context)):
+    if not (context.main_dtype and is_main_or_new_opset(context)):
         return
     shown = (context.uniform(0, 1, 4, 4) < 0.5) | np.eye(4, dtype=bool)
     past = {"past_key": context.normal(4, 4, 2, 4), "past_value": context.normal(4, 4, 2, 3)}
@@ -236,7 +244,7 @@ def _small_attention_probes(context: ProbeContext) -> Iterator[Probe]:
 def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
     settings: list[dict[str, Any]] = [{}, {"interleaved": 1}, {"rotary_embedding_dim": 4}, {"num_heads": 3}]
     settings += [{"rotary_embedding_dim": 4, "interleaved": 1, "num_heads": 3}]
-    for attributes in chosen(context, settings):
+    for attributes in settings_to_probe(context, settings):
         x = context.normal(3, 3, 54) if "num_heads" in attributes else context.normal(3, 3, 3, 18)
         angles = context.uniform(-3, 3, 5, attributes.get("rotary_embedding_dim", 18) // 2)
         positions = context.uniform(0, 5, 3, 3).astype(np.int64)
@@ -245,7 +253,7 @@ def _rotary_probes(context: ProbeContext) -> Iterator[Probe]:
         if context.main_dtype:
             by_position = [x, cos[positions], sin[positions]]
             yield Probe(f"{hazard_of(attributes)},no-positions", by_position, attributes)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for length, hazard in ((TOKENS, REAL_SIZE), (1, f"one-query,{REAL_SIZE}")):
         angles = np.arange(128)[:, None] * 1e4 ** -np.linspace(0, 1, HEAD // 2)

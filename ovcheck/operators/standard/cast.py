@@ -26,12 +26,12 @@ from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import low_bit
 from ovcheck.operators.probes.elementwise import unary, value_sweep
-from ovcheck.operators.probes.layouts import Attributes, thorough
+from ovcheck.operators.probes.layouts import Attributes, is_main_variant
 
 _FOUR_BITS_SINCE = 21  # the opset that brought int4 and uint4
 # The opsets that changed casts to low-bit types. The first brought float8, and the last a rule for infinity.
 _LOW_BIT_CHANGES = (19, _FOUR_BITS_SINCE, 24)
-# By source. Runtimes cast between two low-bit types with code of their own.
+# The low-bit dtypes to cast each source dtype to. Runtimes have separate code between two low-bit types.
 _LOW_BIT_TARGETS = {
     **dict.fromkeys((dtypes.FLOAT32, dtypes.FLOAT16), dtypes.LOW_BIT_TYPES),
     dtypes.INT32: (dtypes.INT4, dtypes.UINT4, dtypes.E4M3FN),
@@ -61,7 +61,7 @@ def _cast(call: Call) -> Truth:
     )
 
 
-def _targets(context: ProbeContext, *, every: bool) -> list[DType]:
+def _target_dtypes(context: ProbeContext, *, every: bool) -> list[DType]:
     """The types to cast to: the commonest, or with `every` all common ones from float32 and int64."""
     common = [dtypes.FLOAT32, dtypes.FLOAT16, dtypes.INT64, dtypes.BOOL]
     wide_source = context.dtype in (dtypes.FLOAT32, dtypes.INT64)
@@ -84,7 +84,7 @@ def _to_low_bits(context: ProbeContext) -> Iterator[tuple[DType, str, Swept, Att
 
 def _cast_probes(context: ProbeContext) -> Iterator[Probe]:
     values = Swept.of(value_sweep(context))
-    for target in _targets(context, every=context.main_opset):
+    for target in _target_dtypes(context, every=context.main_opset):
         yield Probe(f"to={target.name}", [values], {"to": onnx_type(target)}, batched=True)
     if context.main_opset or (context.main_dtype and context.opset in _LOW_BIT_CHANGES):
         for target, hazard, source, attributes in _to_low_bits(context):
@@ -93,12 +93,12 @@ def _cast_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:
     values = Swept.of(value_sweep(context))
-    swept = _targets(context, every=False)
+    swept = _target_dtypes(context, every=False)
     if not context.main_opset:
         swept = swept[:1]
     for target in swept:
         yield Probe(f"to={target.name}", [values, np.zeros(1, target)], batched=True)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for target in dtypes.COMMON_TYPES:
         if target not in swept:

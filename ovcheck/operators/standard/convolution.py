@@ -28,14 +28,20 @@ from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import WINDOW_RANKS
 from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes.layouts import Layout, chosen, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import (
+    Layout,
+    hazard_of,
+    is_main_or_new_opset,
+    is_main_variant,
+    settings_to_probe,
+)
 from ovcheck.operators.probes.real_sizes import feature_map_settings, real_hazard
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
 
 def per_channel(values: Array, rank: int) -> Array:
-    """Lines one value a channel up with a tensor of this rank."""
+    """Reshapes a value for each channel, so that it broadcasts against a tensor of this rank."""
     return values.reshape(-1, *[1] * (rank - 2))
 
 
@@ -185,7 +191,7 @@ _CHANNELS = ((4, 6, 2), (4, 4, 4), (3, 6, 3), (16, 16, 16), (17, 19, 1), (32, 16
 
 
 # The channels as above, the image's side and the attributes of a first layer, a residual block, a pointwise,
-# a depthwise and a grouped layer. Each has its own blocked kernel.
+# a depthwise and a grouped layer. Each runs a different blocked kernel.
 REAL_LAYERS: list[tuple[tuple[int, int, int], int, dict[str, Any]]] = [
     ((3, 32, 1), 26, {"kernel_shape": [7, 7], "strides": [2, 2], "pads": [3, 3, 3, 3]}),
     ((64, 64, 1), 7, {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}),
@@ -215,7 +221,7 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     if context.op == "Conv":
         layers = feature_map_settings(context, REAL_LAYERS)
     else:
-        layers = [_REAL_UPSAMPLING] if thorough(context) else []
+        layers = [_REAL_UPSAMPLING] if is_main_variant(context) else []
     for channels, side, attributes in layers:
         tensors = conv_operands(context, (side, side), attributes["kernel_shape"], channels, batch=1)
         hazard = real_hazard(attributes, "kernel_shape")
@@ -231,14 +237,14 @@ def _small_probes(context: ProbeContext) -> Iterator[Probe]:
     stored: dict[int | str, bool] = {1: True, 2: True}
     yield Probe("ordinary", operands((5, 5), (3, 3), (3, 3, 1)), {"pads": [1, 1, 1, 1]}, constant=stored)
     layouts = list(window_layouts(context))
-    if transposed and context.main_dtype and new_version(context):
-        layouts += chosen(context, _TRANSPOSED_LAYOUTS, 2)
-    if thorough(context):  # pads as wide as the kernel
+    if transposed and context.main_dtype and is_main_or_new_opset(context):
+        layouts += settings_to_probe(context, _TRANSPOSED_LAYOUTS, everywhere=2)
+    if is_main_variant(context):  # pads as wide as the kernel
         layouts.append(((7, 7), {"kernel_shape": [2, 1], "pads": [3, 1, 2, 2]}))
     for spatial, attributes in layouts:
         tensors = operands(spatial, attributes["kernel_shape"], (2, 2, 1))
         yield Probe(hazard_of(attributes, "kernel_shape"), tensors, attributes, constant=stored)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for channels in _CHANNELS:
         hazard = "group" if channels[2] > 1 else "channels"
@@ -267,7 +273,7 @@ def _col2im_probes(context: ProbeContext) -> Iterator[Probe]:
         ([3, 3, 3], [1, 2, 3], 6, {}),
         ([7], [3], 4, {"strides": [2], "pads": [2, 0]}),
     ]
-    for image, block, count, attributes in chosen(context, settings):
+    for image, block, count, attributes in settings_to_probe(context, settings):
         columns = context.normal(2, 2 * math.prod(block), count)
         yield Probe(hazard_of(attributes), [columns, ints(*image), ints(*block)], attributes)
 

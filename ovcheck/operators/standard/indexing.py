@@ -208,12 +208,12 @@ def _one_hot(call: Call) -> Truth | list[Truth]:
     return truth.map(lambda array: np.moveaxis(array, -1, call.get("axis")))
 
 
-def _bad_lengths(call: Call) -> str:
+def _why_lengths_are_invalid(call: Call) -> str:
     which = outside(call.raw(1), 0, call.raw(0).shape[call.get("time_axis")], "length")
     return f"a sequence length is negative, or longer than the time axis: {which}" if which else ""
 
 
-def _bad_write(call: Call) -> str:
+def _why_write_is_outside(call: Call) -> str:
     starts = np.asarray(call.get("write_indices", 0))
     axis = call.get("axis")
     room = call.raw(0).shape[axis] - call.raw(1).shape[axis]
@@ -300,13 +300,13 @@ OPERATORS = (
     data_movement(
         "ReverseSequence",
         probes.reverse_sequence,
-        _bad_lengths,
+        _why_lengths_are_invalid,
         spec=Spec(constraints=constraints.reverse_sequence),
     ),
     data_movement(
         "TensorScatter",
         probes.tensor_scatter,
-        _bad_write,
+        _why_write_is_outside,
         spec=Spec(constraints=constraints.tensor_scatter, choices=_WRITE_MODES),
     ),
 )

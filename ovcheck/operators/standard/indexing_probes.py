@@ -1,4 +1,7 @@
-"""Probes for operators that read or write by index. All indices are in range: others can kill a provider."""
+"""Probes for operators that read or write by index.
+
+All indices are in range, because an index out of range can kill a provider.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,13 +15,13 @@ from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import (
     Attributes,
     Shape,
-    chosen,
     distinct,
     extreme_values,
     hazard_of,
+    is_main_or_new_opset,
+    is_main_variant,
     moving,
-    new_version,
-    thorough,
+    settings_to_probe,
 )
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LARGE_INTEGERS, in_each_position
@@ -43,7 +46,7 @@ def _random_indices(context: ProbeContext, *shape: int) -> Array:
 def _signed(
     context: ProbeContext, hazard: str, inputs: Sequence[Array], attributes: Attributes
 ) -> Iterator[Probe]:
-    """The indices as they are, and counted from the end of an axis of length 3; fed, then constant."""
+    """Probes with the indices as given and as negative ones into an axis of length 3, fed and constant."""
     data, indices, *rest = inputs
     from_end = [data, np.asarray(indices - 3), *rest]
     takes_negative = context.opset >= 11
@@ -62,10 +65,10 @@ def gather(context: ProbeContext) -> Iterator[Probe]:
         return
     settings: list[tuple[Shape, Attributes]] = [((2, 3), {"axis": 1}), ((), {}), ((35,), {"axis": -1})]
     settings += [((), {"axis": 2}), ((1,), {"axis": -3}), ((3,), {})]
-    for shape, attributes in chosen(context, settings):
+    for shape, attributes in settings_to_probe(context, settings):
         inputs = [distinct(context, *_CUBE), _random_indices(context, *shape)]
         yield from _signed(context, hazard_of(attributes), inputs, attributes)
-    if thorough(context):
+    if is_main_variant(context):
         yield from _signed(context, "int32-indices", [distinct(context, 3), np.array([2, 0], np.int32)], {})
         rows = Listed(ints([2, 0], [-1, -3]))
         yield Probe("constant-data", [distinct(context, 3, 4), rows], constant={0: True})
@@ -80,11 +83,11 @@ def gather_elements(context: ProbeContext) -> Iterator[Probe]:
     if not context.main_dtype:
         return
     settings = [(_CUBE, 1), ((3, 3, 5), -1), ((1, 3, 3), 0), ((2, 3, 2), 1), ((2, 2, 3), 2)]
-    for shape, axis in chosen(context, settings):
+    for shape, axis in settings_to_probe(context, settings):
         smaller = any(length < 3 for position, length in enumerate(shape) if position != axis % 3)
         inputs = [distinct(context, *_CUBE), _random_indices(context, *shape)]
         yield from _signed(context, "smaller-indices" if smaller else f"axis={axis}", inputs, {"axis": axis})
-    if thorough(context):
+    if is_main_variant(context):
         yield from _signed(context, "int32-indices", [distinct(context, 3), np.array([2, 0], np.int32)], {})
 
 
@@ -94,14 +97,14 @@ def gather_tuples(context: ProbeContext) -> Iterator[Probe]:
         return
     settings: list[tuple[Shape, Attributes]] = [((2, 2), {}), ((3, 1), {"batch_dims": 1}), ((3,), {})]
     settings += [((2, 2, 3), {}), ((3, 2, 2), {"batch_dims": 1}), ((3, 3, 1), {"batch_dims": 2})]
-    for shape, attributes in chosen(context, settings, everywhere=2):
+    for shape, attributes in settings_to_probe(context, settings, everywhere=2):
         inputs = [distinct(context, *_CUBE), _random_indices(context, *shape)]
         yield from _signed(context, hazard_of(attributes), inputs, attributes)
 
 
 def _reductions(context: ProbeContext, repeated: Array) -> Iterator[Probe]:
-    """Five updates to a vector of three, so that some meet in one element."""
-    if context.opset < 16 or not new_version(context):
+    """Probes of each reduction: five updates to a vector of three, so that some meet in one element."""
+    if context.opset < 16 or not is_main_or_new_opset(context):
         return
     if not (context.main_dtype or (context.main_opset and context.dtype in (dtypes.FLOAT16, dtypes.INT32))):
         return
@@ -130,12 +133,12 @@ def scatter_elements(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 3), [ints([2, 0, 1]), context.normal(1, 3)], {})
     if context.main_dtype:
         settings = [(_CUBE, 1), ((3, 3, 2), -1), ((1, 3, 3), 0), ((2, 2, 2), 1)]
-        for shape, axis in chosen(context, settings):
+        for shape, axis in settings_to_probe(context, settings):
             permutations = np.argsort(context.uniform(0, 1, *_CUBE), axis)  # so no element is written twice
             indices = permutations[tuple(slice(length) for length in shape)]
             inputs = [distinct(context, *_CUBE), indices, context.normal(*shape)]
             yield from _signed(context, f"axis={axis}", inputs, {"axis": axis})
-    if thorough(context):
+    if is_main_variant(context):
         inputs = [distinct(context, 3), np.array([2, 0], np.int32), context.normal(2)]
         yield from _signed(context, "int32-indices", inputs, {})
     yield from _reductions(context, ints(0, 2, 0, -1, 0))
@@ -145,11 +148,11 @@ def scatter_tuples(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 3), [ints([2]), context.normal(1, 3)], {})
     if context.main_dtype:
         choices = [ints([2, 0], [0, 2]), ints([[2, 0, 1]], [[0, 1, 2]]), ints(1, 2), ints([2], [0])]
-        for indices in chosen(context, choices):
+        for indices in settings_to_probe(context, choices):
             updates = context.normal(*indices.shape[:-1], *_CUBE[indices.shape[-1] :])
             yield from _signed(context, "defaults", [distinct(context, *_CUBE), indices, updates], {})
     yield from _reductions(context, ints(0, 2, 0, -1, 0)[:, None])
-    if thorough(context):
+    if is_main_variant(context):
         inputs = [context.normal(3, 17), ints([1], [1], [2]), context.normal(3, 17)]
         yield Probe("reduction=add", inputs, {"reduction": "add"})
 
@@ -163,7 +166,7 @@ def slices(context: ProbeContext) -> Iterator[Probe]:
         everywhere=3,
         feeding=3,
     )(context)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     # Start, end and step.
     bounds = {
@@ -209,7 +212,7 @@ def compress(context: ProbeContext) -> Iterator[Probe]:
     if not context.main_dtype:
         return
     settings: list[dict[str, Any]] = [{}, {"axis": 1}, {"axis": -1}]
-    for attributes in chosen(context, settings):
+    for attributes in settings_to_probe(context, settings):
         conditions = Listed(np.array([[0, 1, 1], [1, 1, 1], [0, 0, 0]], bool))
         yield Probe(hazard_of(attributes), [distinct(context, *_CUBE), conditions], attributes)
         if context.main_opset:
@@ -218,7 +221,7 @@ def compress(context: ProbeContext) -> Iterator[Probe]:
 
 def triangles(context: ProbeContext) -> Iterator[Probe]:
     yield from moving(((4, 4), {}), ((2, 3, 5), {"upper": 0}), ((1, 5), {"k": 2}), ((0, 3), {}))(context)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for upper in (0, 1):
         data = distinct(context, 2, 4, 3)
@@ -229,7 +232,7 @@ def triangles(context: ProbeContext) -> Iterator[Probe]:
 
 def reverse_sequence(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (3, 3), [ints(3, 1, 2)], {})
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for attributes in ({}, {"batch_axis": 0, "time_axis": 1}):
         data = distinct(context, *_CUBE)
@@ -239,7 +242,7 @@ def reverse_sequence(context: ProbeContext) -> Iterator[Probe]:
 
 def tensor_scatter(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_values(context, (2, 4, 3), [context.normal(2, 2, 3), ints(2, 1)], {})
-    if thorough(context):
+    if is_main_variant(context):
         cache = distinct(context, 3, 3, 3, 3)
         yield Probe("defaults", [cache, context.normal(3, 3, 2, 3)])
         yield Probe("mode=circular", [cache, context.normal(3, 3, 2, 3), ints(2, 0, 7)], {"mode": "circular"})

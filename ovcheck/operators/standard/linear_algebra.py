@@ -31,7 +31,7 @@ from ovcheck.operators.math.terms import of_einsum, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.equations import generated_equations
-from ovcheck.operators.probes.layouts import Shape, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import Shape, hazard_of, is_main_or_new_opset, is_main_variant
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
 
@@ -96,7 +96,8 @@ def _einsum(call: Call) -> Truth:
     truth = summed(
         formula, operands, terms + len(operands) - 1, call.dtype, partial(of_einsum, equation, operands)
     )
-    if terms == 1 and len(operands) == 1:
+    only_moves_values = terms == 1 and len(operands) == 1
+    if only_moves_values:
         return replace(truth, ulps=0.0, slack=0.0, excused=False)
     if len(operands) > 1 and any(np.isinf(operand).any() for operand in operands):
         # inf * (a + b) is not inf * a + inf * b, and the spec does not say which is computed.
@@ -137,7 +138,7 @@ def _dot_hazards(context: ProbeContext, attributes: dict[str, Any]) -> Iterator[
         for hazard, rows in hazard_rows(context, 2, 17):
             yield Probe(hazard, [Listed(rows), weights], attributes)
     yield Probe("ordinary", [context.normal(2, 17), context.normal(17, 3)], attributes)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for hazard, rows in hazard_rows(context, 2, 17):
         yield Probe(f"constant-operand,{hazard}", [Listed(rows), weights], attributes, constant={1: True})
@@ -166,7 +167,7 @@ _MATMUL_SHAPES: dict[str, list[tuple[Shape, Shape]]] = {
 
 def _matmul_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from _dot_hazards(context, {})
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for hazard, pairs in _MATMUL_SHAPES.items():
         for (left, right), constant in product(pairs, (False, True)):
@@ -191,10 +192,10 @@ def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
 
     if context.opset >= 11:  # before that, C is required
         yield from _dot_hazards(context, {})
-    yield probe("alpha,beta", (3,), False, alpha=2.0, beta=3.0)
-    if context.main_dtype and new_version(context):
-        yield probe("transA=1,transB=1", (3, 1), False, transA=1, transB=1)
-    if not thorough(context):
+    yield probe("alpha,beta", (3,), constant=False, alpha=2.0, beta=3.0)
+    if context.main_dtype and is_main_or_new_opset(context):
+        yield probe("transA=1,transB=1", (3, 1), constant=False, transA=1, transB=1)
+    if not is_main_variant(context):
         return
     for constant in (False, True):
         for flags in ({"transA": 1}, {"transB": 1}):
@@ -203,7 +204,7 @@ def _gemm_probes(context: ProbeContext) -> Iterator[Probe]:
             yield probe("broadcast", shape, constant)
         for alpha, beta in ((-0.5, 0.25), (0.0, 1.0), (1.0, 0.0)):
             yield probe("alpha,beta", (3, 3), constant, alpha=alpha, beta=beta)
-        yield probe("alpha,no-bias", None, constant, alpha=0.5, beta=2.0)
+        yield probe("alpha,no-bias", bias=None, constant=constant, alpha=0.5, beta=2.0)
     yield Probe("empty", [context.normal(2, 0), context.normal(0, 3), context.normal(3)], {"beta": 2.0})
     operands = [context.normal(TOKENS, HIDDEN), context.normal(100, HIDDEN), context.normal(100)]
     hazard = f"constant-operand,{REAL_SIZE},transB=1"
@@ -223,7 +224,7 @@ _EQUATIONS = {
 
 def _einsum_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from _dot_hazards(context, {"equation": "ij,jk->ik"})
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for hazard, equations in _EQUATIONS.items():
         for equation in equations:
@@ -241,7 +242,7 @@ def _det_probes(context: ProbeContext) -> Iterator[Probe]:
     # A zero on the diagonal needs a row swap, which changes the sign.
     matrices = [np.eye(3)[[1, 0, 2]], np.eye(3)[[1, 2, 0]], np.ones((3, 3))]
     yield Probe("pivoting", [Listed(context.cast(matrices))])
-    if thorough(context):
+    if is_main_variant(context):
         for shape in ((1, 1), (2, 2), (7, 7), (3, 3, 3), (2, 1, 4, 4)):
             yield Probe("shapes", [Listed(context.normal(4, *shape))])
         for hazard, rows in hazard_rows(context, 3, 3):

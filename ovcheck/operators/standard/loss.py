@@ -22,7 +22,7 @@ from ovcheck.operators.math.sums import lengthened, long_budget, partial_sums, s
 from ovcheck.operators.math.terms import Terms, along
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.elementwise import setting_name
-from ovcheck.operators.probes.layouts import thorough
+from ovcheck.operators.probes.layouts import is_main_variant
 from ovcheck.operators.probes.real_sizes import REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import hazard_rows
 from ovcheck.operators.standard.softmax import INFINITE_ROW, with_log_softmax_budget
@@ -37,7 +37,7 @@ class _Sums:
 
     losses: Array
     weights: Array
-    softmax: Array | None  # its logarithms
+    softmax: Array | None  # the softmax's logarithms
 
     @property
     def classes(self) -> int:
@@ -83,8 +83,8 @@ def _loss(
 ) -> Truth:
     """The weighted negative log-likelihood.
 
-    Each logarithm is good to `ulps` at `error_scale`, unless it is `unknown`. With `softmax`, it took a sum
-    over the classes.
+    Each logarithm is good to `ulps` at `error_scale`, unless it is `unknown`. `softmax` says that each
+    logarithm came from a sum over the classes.
     """
     labels = call.raw(1)
     classes = logarithms.shape[1]
@@ -94,18 +94,18 @@ def _loss(
     class_weights = call.get("weight", call.get("weights", np.ones(classes)))
     weights = np.where(kept, class_weights[index], 0)
 
-    def chosen(values: Array | bool) -> Array:
+    def at_label(values: Array | bool) -> Array:
         return np.take_along_axis(np.broadcast_to(values, logarithms.shape), index[:, None], 1)[:, 0]
 
     def weighted(values: Array) -> Array:
-        return np.where(kept, chosen(values) * weights, 0)
+        return np.where(kept, at_label(values) * weights, 0)
 
     value = -weighted(logarithms)
     scale = np.abs(weighted(np.fmax(error_scale, np.abs(logarithms))))
     which = outside(labels[kept], 0, classes - 1, "label")
-    infinite = chosen(unknown)
+    infinite = at_label(unknown)
     stray = f"{_STRAY_LABEL}: {which}"
-    overflows = kept & chosen(np.isfinite(logarithms) & np.isinf(round_to(logarithms, call.dtype)))
+    overflows = kept & at_label(np.isfinite(logarithms) & np.isinf(round_to(logarithms, call.dtype)))
     # The spec's function body rounds each logarithm to the input's type before it weighs it.
     rounding = np.abs(weighted(ulp(logarithms, call.dtype))) / 2
     is_rounded = softmax and dtypes.is_narrow(call.dtype)
@@ -160,7 +160,7 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield Probe("defaults", [scores, Listed(np.asarray(labels.tensors, np.int32))])
     yield Probe("log_prob", [scores, labels], outputs=2)
     yield Probe("ignore_index=-100", [context.normal(3, 3), ints(0, -100, 2)], {"ignore_index": -100})
-    if thorough(context):
+    if is_main_variant(context):
         classes = context.pick(np.arange(1000), TOKENS)
         yield Probe(REAL_SIZE, [context.normal(TOKENS, 1000), classes], {"reduction": "none"})
 
@@ -168,7 +168,7 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
 OPERATORS = (
     Operator(
         "NegativeLogLikelihoodLoss",
-        lambda call: _loss(call, call.x, np.zeros(()), 0),
+        lambda call: _loss(call, call.x, error_scale=np.zeros(()), ulps=0),
         long_budget("4n ULP of the sum of the terms' magnitudes"),
         _probes,
         spec=Spec(constraints=constraints.loss, choices={"reduction": ("none", "sum", "mean")}),

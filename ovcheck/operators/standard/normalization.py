@@ -42,7 +42,7 @@ from ovcheck.operators.standard.convolution import per_channel
 STANDARDIZING = long_budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
 _BATCH_ULPS = 8.0  # for a root, a division, a product and two sums, in whichever order a kernel folds them
 _STASH_ULPS = 8.0  # of a 16-bit stash_type, in which each step of the statistics rounds
-_MVN_EPSILON = 1e-9  # that of MeanVarianceNormalization's function body
+_MVN_EPSILON = 1e-9  # the epsilon in MeanVarianceNormalization's function body
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class _Layout:
         def from_sums(total: Array, squares: Array, one_pass: Array) -> Array:
             shift = total / self.length * self.centred
             variance = self.variance
-            most = 2 * MOST_DRIFT * variance  # which moves the result half as far
+            most = 2 * MOST_DRIFT * variance  # a relative error in the variance moves the result half as far
             one_pass = np.clip(one_pass / self.length, -most, most)
             return finish(shift, variance + shift**2 + squares / self.length + one_pass)
 
@@ -182,24 +182,24 @@ def _standardizing(
     return Operator(name, reference, STANDARDIZING, source, evaluation=evaluation, **groups)
 
 
-def _layer(call: Call) -> _Layout:
+def _layer_layout(call: Call) -> _Layout:
     first = call.get("axis") % call.x.ndim
     axes = tuple(range(first, call.x.ndim))
     centred = call.node.op == "LayerNormalization"
     return _Layout(call.x, axes, call.get("epsilon"), call.wide(1), call.get("B", 0.0), centred)
 
 
-def _instance(call: Call) -> _Layout:
+def _instance_layout(call: Call) -> _Layout:
     rank = call.x.ndim
     scale, bias = (per_channel(call.wide(position), rank) for position in (1, 2))
     return _Layout(call.x, tuple(range(2, rank)), call.get("epsilon"), scale, bias)
 
 
-def _group(call: Call) -> _Layout:
+def _group_layout(call: Call) -> _Layout:
     groups = call.get("num_groups")
     batch, channels = call.x.shape[:2]
     x = call.x.reshape(batch, groups, channels // groups, math.prod(call.x.shape[2:]))
-    # One scale a group before opset 21, and one a channel since.
+    # There is a scale for each group before opset 21, and for each channel since.
     scale, bias = (call.wide(position).reshape(groups, -1, 1) for position in (1, 2))
     return _Layout(x, (2, 3), call.get("epsilon"), scale, bias)
 
@@ -227,7 +227,7 @@ def _mean_variance(call: Call) -> Truth:
     )
 
 
-def _batch(call: Call) -> list[Truth]:
+def _batch_normalization(call: Call) -> list[Truth]:
     x = call.x
     epsilon = call.get("epsilon")
     spatial = call.get("spatial", 1)
@@ -235,7 +235,8 @@ def _batch(call: Call) -> list[Truth]:
     scale, bias, mean, variance = (per_channel(item, x.ndim) if spatial else item for item in given)
     if call.get("training_mode"):
         return _batch_in_training(call, _Layout(x, (0, *range(2, x.ndim)), epsilon, scale, bias))
-    if len(call.node.outputs) > 1:
+    wants_training_outputs = len(call.node.outputs) > 1
+    if wants_training_outputs:
         raise NoReference("the spec does not define this opset's training outputs")
     gain = scale / np.sqrt(variance + epsilon)
     terms = (np.abs(x) + np.abs(mean)) * np.abs(gain) + np.abs(bias)
@@ -326,7 +327,7 @@ _BATCH_BUDGET = Budget(f"{_BATCH_ULPS:g} ULP of (|x| + |mean|) |scale| / sqrt(va
 OPERATORS = (
     _standardizing(
         "LayerNormalization",
-        _layer,
+        _layer_layout,
         probes.layer,
         spec=Spec(constraints=constraints.layer_normalization),
         evaluation=Evaluation(batching=batching.along_axis, cut=cuts.from_axis_on),
@@ -334,7 +335,7 @@ OPERATORS = (
     ),
     _standardizing(
         "RMSNormalization",
-        _layer,
+        _layer_layout,
         probes.layer,
         spec=Spec(constraints=constraints.layer_normalization),
         evaluation=Evaluation(batching=batching.along_axis, cut=cuts.from_axis_on),
@@ -342,7 +343,7 @@ OPERATORS = (
     ),
     _standardizing(
         "InstanceNormalization",
-        _instance,
+        _instance_layout,
         probes.instance,
         spec=Spec(constraints=constraints.instance_normalization),
         evaluation=Evaluation(batch_first=True, cut=cuts.channels),
@@ -350,7 +351,7 @@ OPERATORS = (
     ),
     _standardizing(
         "GroupNormalization",
-        _group,
+        _group_layout,
         probes.group,
         spec=Spec(constraints=constraints.group_normalization),
         evaluation=Evaluation(batch_first=True, cut=cuts.leading),
@@ -365,7 +366,7 @@ OPERATORS = (
     ),
     Operator(
         "BatchNormalization",
-        _batch,
+        _batch_normalization,
         _BATCH_BUDGET,
         probes.batch,
         spec=Spec(constraints=constraints.batch_normalization),

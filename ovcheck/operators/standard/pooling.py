@@ -33,7 +33,13 @@ from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import IMAGE_RANKS, WINDOW_RANKS, Reference
 from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import (
+    distinct,
+    hazard_of,
+    is_main_or_new_opset,
+    is_main_variant,
+    settings_to_probe,
+)
 from ovcheck.operators.probes.real_sizes import REAL_SIZE, feature_map_settings, real_hazard
 from ovcheck.operators.probes.sliding import window_layouts
 from ovcheck.operators.probes.values import hazard_rows
@@ -43,7 +49,7 @@ _EMPTY_WINDOW = "the spec gives no result for a window that holds no element of 
 
 @dataclass(frozen=True)
 class _Pool:
-    """A call's windows. A global pool has one, which is the whole channel."""
+    """A call's windows. A global pool has one window, which is the whole channel."""
 
     call: Call
 
@@ -133,7 +139,8 @@ def _max(pool: _Pool) -> list[Truth]:
     lowest = -np.inf if dtypes.is_float(call.dtype) else dtypes.integer_range(call.dtype)[0]
     peak = pool.fold(np.maximum, call.x, lowest)
     values = Truth(peak, call.dtype).undefined_where(pool.members() == 0, _EMPTY_WINDOW)
-    return [values, _peak_indices(pool, peak)] if len(call.node.outputs) > 1 else [values]
+    wants_indices = len(call.node.outputs) > 1
+    return [values, _peak_indices(pool, peak)] if wants_indices else [values]
 
 
 def _peak_indices(pool: _Pool, peak: Array) -> Truth:
@@ -141,14 +148,14 @@ def _peak_indices(pool: _Pool, peak: Array) -> Truth:
     x = pool.call.x
     by_columns = bool(pool.call.get("storage_order"))
     numbers = np.arange(x.size).reshape(x.shape, order="F" if by_columns else "C")
-    index, peaks = np.zeros(peak.shape, np.int64), np.zeros(peak.shape, int)
+    index, peak_count = np.zeros(peak.shape, np.int64), np.zeros(peak.shape, int)
     taps = zip(windows.taps(x, pool.axes), windows.taps(numbers, pool.axes, -1), strict=True)
     for (_, met), (_, number) in taps:
         found = (met == peak) & (number >= 0)
         index = np.where(found, number, index)
-        peaks = peaks + found
+        peak_count = peak_count + found
     truth = Truth(index, dtypes.INT64).undefined_where(
-        peaks != 1, "the spec gives no index for a window without a single largest element"
+        peak_count != 1, "the spec gives no index for a window without a single largest element"
     )
     return truth.undefined_where(
         by_columns and math.prod(x.shape[:2]) > 1,
@@ -230,10 +237,10 @@ def _window_probes(context: ProbeContext) -> Iterator[Probe]:
             yield Probe(f"{hazard},count_include_pad=1", [data], {**attributes, "count_include_pad": 1})
         if context.op == "MaxPool" and context.main_opset:
             yield Probe(f"{hazard},indices", [data], attributes, outputs=2)
-    if context.main_dtype and new_version(context):
+    if context.main_dtype and is_main_or_new_opset(context):
         for option in options.get(context.op, ()):
             yield Probe(hazard_of(option), [context.normal(1, 2, 3, 3)], {**padded, **option})
-    if thorough(context):
+    if is_main_variant(context):
         yield Probe("channels", [context.normal(1, 19, 4, 4)], padded)
         if context.op == "LpPool":
             yield Probe("p=1", [context.normal(1, 2, 3, 3)], {**padded, "p": 1})
@@ -255,10 +262,10 @@ def _real_window_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 def _global_probes(context: ProbeContext) -> Iterator[Probe]:
-    for shape in chosen(context, [(1, 2, 3, 3), (1, 1, 17), (2, 1, 2, 2, 2)]):
+    for shape in settings_to_probe(context, [(1, 2, 3, 3), (1, 1, 17), (2, 1, 2, 2, 2)]):
         for hazard, rows in hazard_rows(context, *shape):
             yield Probe(hazard, [Listed(rows)])
-    if context.main_dtype and new_version(context):
+    if context.main_dtype and is_main_or_new_opset(context):
         for shape in ((2, 19, 7, 7), (3, 3, 1, 1), (1, 2, 67, 67)):
             yield Probe("shapes", [context.normal(*shape)])
         if context.op == "GlobalLpPool":
@@ -277,12 +284,12 @@ def _unpool_probes(context: ProbeContext) -> Iterator[Probe]:
         ((3,), (4,), {"kernel_shape": [2]}),
         ((2, 1, 2), (4, 2, 4), {"kernel_shape": [2, 2, 2], "strides": [2, 2, 2]}),
     ]
-    for pooled, spatial, attributes in chosen(context, settings):
+    for pooled, spatial, attributes in settings_to_probe(context, settings):
         x = context.normal(2, 2, *pooled)
         places = np.argsort(context.uniform(0, 1, 4, math.prod(spatial)))[:, : math.prod(pooled)]
         indices = (places + np.arange(4)[:, None] * math.prod(spatial)).reshape(x.shape)
         yield Probe(hazard_of(attributes, "kernel_shape"), [x, indices], attributes)
-        if thorough(context):
+        if is_main_variant(context):
             yield Probe("output_shape", [x, indices, ints(2, 2, *spatial)], attributes)
 
 

@@ -43,7 +43,7 @@ def _quantize_dynamically(call: Call) -> list[Truth]:
     low = np.min(x, initial=0)
     high = np.max(x, initial=0)
     scale = np.asarray((high - low) / 255 if high != low else 1.0)
-    is_power_of_two = np.frexp(scale)[0] == 0.5  # dividing by one is exact
+    is_power_of_two = np.frexp(scale)[0] == 0.5  # dividing by a power of two is exact
     inexact = np.float64(0 if is_power_of_two else 4 * EPS)
     zero = quantized(np.asarray(-low / scale), inexact * np.abs(low / scale), np.zeros(()), dtypes.UINT8)
     y = quantized(x / scale, inexact * np.abs(x / scale), zero.value, dtypes.UINT8)
@@ -113,12 +113,14 @@ def _qlinear_matmul(call: Call) -> Truth:
     if any(dtypes.is_float8(tensor.dtype) for tensor in call.given):
         raise NoReference("there is no reference for a quantized product of float8 tensors")
     scales = [per_row(real(call, 1)), single(real(call, 4)), single(real(call, 6))]
-    return _requantized(call, *accumulated(np.matmul, *_matrices(call, 0, 3, 2, 5)), scales)
+    return _requantized(call, *accumulated(np.matmul, *_matrices(call, a=0, b=3, a_zero=2, b_zero=5)), scales)
 
 
 def _qlinear_conv(call: Call, zero_first: bool = False) -> Truth:
     rank = call.raw(0).ndim
-    total, magnitude, overflows = accumulated(partial(convolve, call), *_image_and_filters(call, 0, 3, 2, 5))
+    total, magnitude, overflows = accumulated(
+        partial(convolve, call), *_image_and_filters(call, x=0, w=3, x_zero=2, w_zero=5)
+    )
     bias = per_channel(real(call, 8), rank)
     scales = [single(real(call, 1)), per_channel(real(call, 4), rank), single(real(call, 6))]
     return _requantized(call, total + bias, magnitude + np.abs(bias), overflows, scales, zero_first)
@@ -164,7 +166,7 @@ OPERATORS = (
     ),
     Operator(
         "MatMulInteger",
-        lambda call: _integer_product(np.matmul, *_matrices(call, 0, 1, 2, 3)),
+        lambda call: _integer_product(np.matmul, *_matrices(call, a=0, b=1, a_zero=2, b_zero=3)),
         EXACT,
         probes.products,
         spec=Spec(constraints=constraints.integer_matmul),
@@ -172,7 +174,9 @@ OPERATORS = (
     ),
     Operator(
         "ConvInteger",
-        lambda call: _integer_product(partial(convolve, call), *_image_and_filters(call, 0, 1, 2, 3)),
+        lambda call: _integer_product(
+            partial(convolve, call), *_image_and_filters(call, x=0, w=1, x_zero=2, w_zero=3)
+        ),
         EXACT,
         probes.products,
         spec=Spec(constraints=constraints.integer_convolution, choices=AUTO_PAD),

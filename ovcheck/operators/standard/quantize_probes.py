@@ -15,7 +15,13 @@ from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes import low_bit
 from ovcheck.operators.probes.elementwise import in_rows
-from ovcheck.operators.probes.layouts import Attributes, Shape, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import (
+    Attributes,
+    Shape,
+    hazard_of,
+    is_main_or_new_opset,
+    is_main_variant,
+)
 from ovcheck.operators.probes.quantized import finite_hazard_rows, spans_with_halves
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.sliding import window_layouts
@@ -42,7 +48,7 @@ _PACKED_LAYOUTS: list[tuple[Shape, Shape, Attributes]] = [
 
 
 def _stored(*positions: int) -> dict[int | str, bool]:
-    """Makes the inputs at these positions constants."""
+    """A probe's `constant` mapping that makes the inputs at these positions constants."""
     return dict.fromkeys(positions, True)
 
 
@@ -56,7 +62,7 @@ def _gaussian(context: ProbeContext, *shape: int) -> Array:
 
 def _granular(context: ProbeContext, data: Array, zero_type: DType) -> Iterator[Probe]:
     """Probes with a scale for each entry of an axis, or for each block."""
-    if not (context.main_dtype and new_version(context)):
+    if not (context.main_dtype and is_main_or_new_opset(context)):
         return
     granularities = _GRANULARITIES if context.main_opset else _GRANULARITIES[:1]
     for shape, attributes in granularities:
@@ -92,12 +98,12 @@ def _with_one_scale(
 
 def quantize(context: ProbeContext) -> Iterator[Probe]:
     yield from _with_one_scale(context, 2, np.array(127, _UINT8))
-    if context.main_dtype and new_version(context):
+    if context.main_dtype and is_main_or_new_opset(context):
         yield from _with_one_scale(context, 0.1, np.array(-3, _INT8))
-    if thorough(context):
-        yield from _with_one_scale(context, 0.5, None)
+    if is_main_variant(context):
+        yield from _with_one_scale(context, 0.5, zero=None)
         yield from _with_one_scale(context, 0.25, np.array(0, _INT8))
-        yield from _with_one_scale(context, 0.25, None, output_dtype=onnx_type(_INT8))
+        yield from _with_one_scale(context, 0.25, zero=None, output_dtype=onnx_type(_INT8))
         yield from _with_one_scale(context, 2, np.array(127, _UINT8), fed=True)
         for dtype in (_UINT16, _INT16):
             yield from _with_one_scale(context, 0.5, np.array(1001, dtype))
@@ -106,7 +112,7 @@ def quantize(context: ProbeContext) -> Iterator[Probe]:
         targets = dtypes.LOW_BIT_TYPES if context.main_dtype else (dtypes.INT4, dtypes.E4M3FN)
         for dtype in targets:
             yield from _to_low_bits(context, dtype)
-    if thorough(context):
+    if is_main_variant(context):
         yield from _packed_layouts(context, dtypes.INT4, partial(_gaussian, context))
 
 
@@ -165,7 +171,7 @@ def dequantize(context: ProbeContext) -> Iterator[Probe]:
     scale = np.array(0.1, np.float32)
     hazard = "ordinary" if context.dtype.itemsize == 1 else LARGE_INTEGERS
     zeros: list[Array] = []
-    if context.dtype != dtypes.INT32:  # which has no zero point
+    if context.dtype != dtypes.INT32:  # int32 has no zero point
         lowest, highest = dtypes.integer_range(context.dtype)
         zeros = [np.array(highest, context.dtype), np.array(lowest, context.dtype)]
     choices = [*zeros, None]
@@ -192,7 +198,7 @@ def dynamic(context: ProbeContext) -> Iterator[Probe]:
     yield Probe("halves", [Listed(context.cast(spans_with_halves(17)))], outputs=3)
 
 
-def _product(
+def _product_probe(
     context: ProbeContext,
     hazard: str,
     tensors: tuple[Array | Listed, Array],
@@ -204,7 +210,7 @@ def _product(
 ) -> Probe:
     """A probe of two tensors and their zero points. A QLinear operator also gets `scales`.
 
-    Those are the two tensors' and the result's. All but the first input are constants, unless `fed` is set.
+    The scales are those of the two tensors and the result. Only the first input is fed, unless `fed` is set.
     """
     left, right = tensors
     left_zero = context.cast(zeros[0])
@@ -230,29 +236,31 @@ def _small_pair(context: ProbeContext, left: Shape, right: Shape) -> tuple[Array
 
 
 def _by_weights_type(context: ProbeContext, left: Shape, right: Shape, padded: Attributes) -> Iterator[Probe]:
-    weight_types = [_UINT8, _INT8] if new_version(context) else [context.dtype]
+    weight_types = [_UINT8, _INT8] if is_main_or_new_opset(context) else [context.dtype]
     for dtype in weight_types:
         name = f"{dtype.name}-weights"
         weights = _small(context, dtype, *right)
         lefts = Listed(_small(context, context.dtype, 4, *left))
-        yield _product(context, name, (lefts, weights), (5, 30), padded)
+        yield _product_probe(context, name, (lefts, weights), (5, 30), padded)
         if context.main_opset:
             filled = [np.full(left, end) for end in dtypes.integer_range(context.dtype)]
             ends = Listed(np.array(filled, context.dtype))
             tensors = ends, np.full(right, dtypes.integer_range(dtype)[1], dtype)
-            yield _product(context, f"{name},full-range", tensors, (0, 0), padded, scales=(0.02, 0.01, 3))
+            yield _product_probe(
+                context, f"{name},full-range", tensors, (0, 0), padded, scales=(0.02, 0.01, 3)
+            )
 
 
 def _by_quantization(context: ProbeContext, left: Shape, right: Shape, padded: Attributes) -> Iterator[Probe]:
     """Probes with other kinds of scales and zero points."""
-    yield _product(context, "fed", _small_pair(context, left, right), (5, 30), padded, fed=True)
+    yield _product_probe(context, "fed", _small_pair(context, left, right), (5, 30), padded, fed=True)
     scales = (0.02, [0.01, 0.02, 0.005], 0.11)
     operands = _small_pair(context, left, right)
-    yield _product(context, "per-channel", operands, (5, [3, 40, 17]), padded, scales=scales)
+    yield _product_probe(context, "per-channel", operands, (5, [3, 40, 17]), padded, scales=scales)
     if context.op.startswith("QLinear"):
         lefts = Listed(context.cast(context.uniform(0, 3, 4, *left)))
         few = lefts, context.cast(context.uniform(0, 3, *right))
-        yield _product(context, "ties", few, (0, 0), padded, scales=(0.5, 0.5, 0.5))
+        yield _product_probe(context, "ties", few, (0, 0), padded, scales=(0.5, 0.5, 0.5))
     else:
         yield Probe("no-zero-points", _small_pair(context, left, right), padded)
 
@@ -262,7 +270,7 @@ def _real_size_product(context: ProbeContext, left: Shape, right: Shape, padded:
     operands = _small(context, context.dtype, *left), _small(context, _INT8, *right)
     middle = 0 if context.main_dtype else 64
     hazard = f"int8-weights,{REAL_SIZE}"
-    return _product(context, hazard, operands, (middle, 0), padded, scales=(0.02, 0.01, 0.25))
+    return _product_probe(context, hazard, operands, (middle, 0), padded, scales=(0.02, 0.01, 0.25))
 
 
 def _matrix_products(context: ProbeContext) -> Iterator[Probe]:
@@ -272,8 +280,8 @@ def _matrix_products(context: ProbeContext) -> Iterator[Probe]:
     if not context.main_opset:
         return
     yield from _by_quantization(context, left, right, {})
-    yield _product(context, "broadcast", _small_pair(context, (3, 1, 3, 3), (3, 3, 3)), (5, 30), {})
-    yield _product(context, "tails", _small_pair(context, (19, 67), (67, 35)), (30, 30), {})
+    yield _product_probe(context, "broadcast", _small_pair(context, (3, 1, 3, 3), (3, 3, 3)), (5, 30), {})
+    yield _product_probe(context, "tails", _small_pair(context, (19, 67), (67, 35)), (30, 30), {})
     yield _real_size_product(context, (TOKENS, HIDDEN), (HIDDEN, HEAD), {})
 
 
@@ -287,10 +295,10 @@ def _convolutions(context: ProbeContext) -> Iterator[Probe]:
     yield from _by_quantization(context, image, weights, padded)
     for spatial, attributes in window_layouts(context):
         operands = _small_pair(context, (2, 2, *spatial), (2, 2, *attributes["kernel_shape"]))
-        yield _product(context, hazard_of(attributes, "kernel_shape"), operands, (5, 30), attributes)
+        yield _product_probe(context, hazard_of(attributes, "kernel_shape"), operands, (5, 30), attributes)
     for channels, groups in ((4, 2), (16, 16)):
         grouped = _small_pair(context, (1, channels, 5, 5), (channels, channels // groups, 3, 3))
-        yield _product(context, "group", grouped, (5, 30), {"group": groups, **padded})
+        yield _product_probe(context, "group", grouped, (5, 30), {"group": groups, **padded})
     yield _real_size_product(context, (1, 64, 7, 7), (32, 64, 3, 3), padded)
 
 

@@ -31,9 +31,9 @@ from ovcheck.time_limit import stop_if_given_up
 
 Activation = Callable[[Array], Array]
 
-_NOISY_RUNS = 3  # few, as each repeats the whole recurrence
+_NOISY_RUNS = 3  # few, because each repeats the whole recurrence
 _NOISE_ULPS = 16  # in each gate: the budget of Tanh
-_MARGIN = 4  # times the largest deviation, as so few runs can miss the worst one
+_MARGIN = 4  # times the largest deviation, because so few runs can miss the worst one
 # Each function of x, alpha and beta, with the defaults of the parameters that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float | None, ...]]] = {
     "Relu": (lambda x: np.maximum(x, 0), ()),
@@ -182,7 +182,7 @@ def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
     if ((lengths < 0) | (lengths > steps)).any():
         return unspecified(call, "a sequence length is negative, or longer than the time axis")
     info = dtypes.float_info(call.dtype)
-    stream = seeded.stream(0, 0)
+    stream = seeded.stream(seed=0, position=0)
     noise = info.eps * (1 if dtypes.is_narrow(call.dtype) else _NOISE_ULPS)
 
     def jitter(magnitude: Array) -> Array:
@@ -190,11 +190,11 @@ def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
         return np.asarray(noise * magnitude * signs)
 
     run = partial(_run, call, lengths, activations, forget_leads=forget_leads)
-    exact = run(np.zeros_like)
+    exact = run(jitter=np.zeros_like)
     noisy = [run(jitter) for _ in range(_NOISY_RUNS)]
-    # The text clips "the input of activations"; whether the cell state is one is read both ways.
+    # The text clips "the input of activations"; that may or may not include the cell state.
     clips = call.get("clip")
-    unclipped = run(np.zeros_like, clips_state=False) if clips else exact
+    unclipped = run(jitter=np.zeros_like, clips_state=False) if clips else exact
     gain = max(np.abs(call.wide(i)).sum(axis=-1).max() for i in (1, 2))
     reach = max(largest_finite(call.x), largest_finite(exact[0])) * gain
     spoiled = not (reach < info.max / 2 and all(np.isfinite(tensor).all() for tensor in call.given))

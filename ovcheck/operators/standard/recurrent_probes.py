@@ -1,4 +1,7 @@
-"""Probes for RNN, GRU and LSTM. Steps, batch, inputs and hidden size are equal, so they can be confused."""
+"""Probes for RNN, GRU and LSTM.
+
+Steps, batch, inputs and hidden size are equal, so a runtime that mixes them up gives wrong values.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,7 +12,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array
 from ovcheck.operators.constraints.recurrent import GATES
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import Attributes, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import Attributes, hazard_of, is_main_or_new_opset, is_main_variant
 from ovcheck.operators.probes.real_sizes import real_hazard
 
 _SIZE = 3  # of the steps, the batch, the inputs and the hidden state
@@ -79,12 +82,12 @@ def _probe(
 
 def recurrent_probes(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, ("B", *_STATES), "ordinary")
-    if context.main_dtype and new_version(context):
+    if context.main_dtype and is_main_or_new_opset(context):
         yield _probe(context, ("B", *_STATES), direction="bidirectional")
         yield _probe(context, ("B", *_STATES), layout=1)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
-    yield _probe(context, (), "no-bias")
+    yield _probe(context, optional=(), hazard="no-bias")
     yield _probe(context, hazard="fed-weights")
     yield _probe(context, hazard="tails", hidden=19)
     for gain in (30, 1e4):
@@ -98,7 +101,7 @@ def recurrent_probes(context: ProbeContext) -> Iterator[Probe]:
     for name in _OUTPUTS[context.op]:
         yield _probe(context, hazard="outputs", outputs=[name])
     if context.op == "GRU":
-        yield _probe(context, (), linear_before_reset=1)
+        yield _probe(context, optional=(), linear_before_reset=1)
         for direction in ("forward", "bidirectional"):
             yield _probe(context, ("B", *_STATES), linear_before_reset=1, direction=direction)
     if context.op == "LSTM":
@@ -111,7 +114,7 @@ def recurrent_probes(context: ProbeContext) -> Iterator[Probe]:
 def _activation_probes(context: ProbeContext) -> Iterator[Probe]:
     count = _ACTIVATIONS_PER_DIRECTION[context.op]
     for name, parameters in _ACTIVATIONS:
-        # Only the first takes parameters, so it does not matter how a runtime hands them out.
+        # Only the first activation takes parameters, so it does not matter how a runtime hands them out.
         attributes: dict[str, Any] = {"activations": [name, *["Tanh"] * (count - 1)]}
         named = zip(("alpha", "beta"), parameters, strict=False)
         attributes |= {f"activation_{key}": [value] for key, value in named}

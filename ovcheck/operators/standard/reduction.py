@@ -81,8 +81,8 @@ class _Reduction:
 
     def summed(self, terms: Array, divisor: float = 1) -> Truth:
         """The truth of the sum of `terms` over the axes, divided by `divisor`."""
-        chosen = partial(along, terms, self.axes)
-        return summed(self.sum, [terms], self.length, self.call.dtype, chosen, divisor=divisor)
+        find_terms = partial(along, terms, self.axes)
+        return summed(self.sum, [terms], self.length, self.call.dtype, find_terms, divisor=divisor)
 
     def unspecified(self) -> Truth:
         """The truth of an integer result whose rounding the spec does not give."""
@@ -109,8 +109,9 @@ def _mean(r: _Reduction) -> Truth:
 
 def _l1(r: _Reduction) -> Truth:
     truth = r.summed(np.abs(r.x))
-    lowest = False if r.floating else r.fold(np.logical_or, np.abs(r.x) < 0)
-    return truth.undefined_where(lowest, "the absolute value of the lowest integer overflows")
+    # Only the lowest integer has a negative absolute value, because that wraps.
+    has_lowest = False if r.floating else r.fold(np.logical_or, np.abs(r.x) < 0)
+    return truth.undefined_where(has_lowest, "the absolute value of the lowest integer overflows")
 
 
 def _sum_square(r: _Reduction) -> Truth:

@@ -125,12 +125,12 @@ def _axes(call: Call) -> list[_Axis] | str:
             indices, lengths, sizes, scales, starts, ends, strict=True
         )
     ]
-    # That transform's formula shifts even an axis of scale 1 by half an element, batch and channels too.
+    # tf_half_pixel_for_nn shifts even an axis of scale 1 by half an element, batch and channels too.
     shift_shows = call.get("mode") != "nearest" or "ceil" in call.get("nearest_mode", "")
     keeps_an_axis = any(a.unchanged and a.length > 1 for a in axes)
     if transform == "tf_half_pixel_for_nn" and shift_shows and keeps_an_axis:
         return "the spec is not clear on whether tf_half_pixel_for_nn shifts an axis of scale 1"
-    # Those that shrink go first, so that no step is larger than both the input and the output.
+    # Axes that shrink go first, so that no step is larger than both the input and the output.
     return sorted((axis for axis in axes if not axis.unchanged), key=lambda axis: axis.size > axis.length)
 
 

@@ -13,8 +13,8 @@ from ovcheck.operators.probes.layouts import (
     extreme_values,
     fed,
     hazard_of,
+    is_main_or_new_opset,
     joined_hazards,
-    new_version,
 )
 from ovcheck.operators.probes.values import hazard_rows
 
@@ -61,10 +61,10 @@ def upsample_probes(context: ProbeContext) -> Iterator[Probe]:
 def resize_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from upsample_probes(context)
     if context.main_opset and context.dtype.name in ("int8", "uint8", "int32"):
-        # Integer images have kernels of their own.
+        # Runtimes have separate kernels for integer images.
         yield _probe(context, (1, 4, 6, 3), "channels-last", mode="linear", scales=[1, 2, 1.5, 1])
         yield _probe(context, (1, 2, 8, 12), mode="linear", sizes=[1, 2, 3, 5], antialias=1)
-    if not context.main_dtype or context.opset < 11 or not new_version(context):
+    if not context.main_dtype or context.opset < 11 or not is_main_or_new_opset(context):
         return
     for transform in _transforms(context.opset):
         # Opsets other than the main one take the default transform, and the one that only they have.
@@ -102,9 +102,9 @@ def _fragile_ties(transform: str, nearest_mode: str) -> list[tuple[int, int]]:
 
 
 def _transform_probes(context: ProbeContext, transform: str) -> Iterator[Probe]:
-    chosen: dict[str, Any] = {_TRANSFORM: transform}
+    transform_setting: dict[str, Any] = {_TRANSFORM: transform}
     for nearest_mode in _NEAREST_MODES:
-        settings = {"mode": "nearest", "nearest_mode": nearest_mode, **chosen}
+        settings = {"mode": "nearest", "nearest_mode": nearest_mode, **transform_setting}
         # Coordinates that are exactly whole or half: with ratios that float32 holds, and with others.
         yield _probe(context, (1, 1, 8, 3), sizes=[1, 1, 4, 12], **settings)
         if context.main_opset:
@@ -113,11 +113,13 @@ def _transform_probes(context: ProbeContext, transform: str) -> Iterator[Probe]:
                 yield replace(probe, hazard="mode=nearest,ties")
     modes = _MODES if context.main_opset else ("linear", "cubic")
     for mode in modes:
-        yield _probe(context, (1, 1, 7, 5), sizes=[1, 1, 4, 9], mode=mode, **chosen)
+        yield _probe(context, (1, 1, 7, 5), sizes=[1, 1, 4, 9], mode=mode, **transform_setting)
         if context.main_opset:
             fractional = [1, 1, 0.625, 1.75]
-            yield _probe(context, (1, 2, 7, 5), "fractional-scale", scales=fractional, mode=mode, **chosen)
-            yield _probe(context, (1, 2, 5, 4), "to-one", sizes=[1, 2, 1, 3], mode=mode, **chosen)
+            yield _probe(
+                context, (1, 2, 7, 5), "fractional-scale", scales=fractional, mode=mode, **transform_setting
+            )
+            yield _probe(context, (1, 2, 5, 4), "to-one", sizes=[1, 2, 1, 3], mode=mode, **transform_setting)
 
 
 def _mode_probes(context: ProbeContext, mode: str) -> Iterator[Probe]:

@@ -24,7 +24,13 @@ from ovcheck.operators import (
 from ovcheck.operators.constraints import indexing as constraints
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import chosen, distinct, extreme_values, hazard_of, thorough
+from ovcheck.operators.probes.layouts import (
+    distinct,
+    extreme_values,
+    hazard_of,
+    is_main_variant,
+    settings_to_probe,
+)
 from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
 
 
@@ -34,7 +40,7 @@ def _top_k(call: Call) -> list[Truth]:
     k = int(np.ravel(call.get("K", call.get("k")))[0])
     if not k:
         return unspecified(call, "the spec requires k to be positive, and the axis is empty")
-    # Both reverse the order without overflow, and a stable sort keeps the lower index first.
+    # -x and ~x reverse the order without overflow, and a stable sort keeps the lower index first.
     reversed_order = -x if dtypes.is_float(call.dtype) else ~x
     # As in numpy, NaN ranks above every number.
     keys = (reversed_order, ~np.isnan(x)) if call.get("largest", 1) else (x,)
@@ -68,7 +74,7 @@ def _non_zero(call: Call) -> Truth | list[Truth]:
 
 
 def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
-    """The boxes kept for one batch and class. None if that hangs on a tie, or on rounding."""
+    """The boxes kept for one batch and class. None if a tie or rounding decides which they are."""
     limit = np.ravel(call.get("max_output_boxes_per_class", 0))[0]
     most_overlap = np.ravel(call.get("iou_threshold", 0))[0]
     lowest_score = np.ravel(call.get("score_threshold", -np.inf))[0]
@@ -128,12 +134,12 @@ def _top_k_probes(context: ProbeContext) -> Iterator[Probe]:
         ((5, 5), {"k": 2, "axis": 0}),
         ((3, 3, 3), {"k": 1, "axis": -2, "largest": 0}),
     ]
-    for shape, attributes in chosen(context, settings, 2):
+    for shape, attributes in settings_to_probe(context, settings, everywhere=2):
         options = {name: value for name, value in attributes.items() if name != "k"}
         for hazard, rows in hazard_rows(context, *shape):
             name = {"ordinary": hazard_of(options), "cancellation": "ties"}.get(hazard, hazard)
             yield Probe(name, [Listed(rows)], attributes, outputs=2)
-    if thorough(context):
+    if is_main_variant(context):
         for k in (1, 5, 300):
             yield Probe("long-rows", [distinct(context, 2, 1000)], {"k": k}, outputs=2)
             yield Probe("ties", [context.cast(np.rint(context.gaussian(2, 1000)))], {"k": k}, outputs=2)
@@ -143,20 +149,22 @@ def _top_k_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _unique_probes(context: ProbeContext) -> Iterator[Probe]:
     settings: list[dict[str, Any]] = [{}, {"sorted": 0}, {"axis": 0}, {"axis": -1, "sorted": 0}, {"axis": 1}]
-    for attributes in chosen(context, settings):
+    for attributes in settings_to_probe(context, settings):
         blocks = context.cast(np.rint(context.uniform(-1.5, 1.5, 4, 2, 2, 2)))
         repeats = blocks[:, [1, 0, 1]][:, :, [1, 1, 0]][..., [0, 1, 0]]
         yield Probe(hazard_of(attributes), [Listed(repeats)], attributes, outputs=4)
     values = edges(context.dtype)
     values = context.pick(values[values == values], 2, 3, 3, 3)
     yield Probe("special-values" if context.floating else LARGE_INTEGERS, [Listed(values)], outputs=4)
-    if thorough(context):
+    if is_main_variant(context):
         yield Probe("signed-zeros", [context.cast([0.0, 1, -0.0])], outputs=4)
         yield Probe("outputs", [context.cast([2, 1, 2])], outputs=["Y", "counts"])
 
 
 def _non_zero_probes(context: ProbeContext) -> Iterator[Probe]:
-    for shape in chosen(context, [(3, 17), (67,), (2, 2, 2), (2, 3, 1, 2), (2, 1, 2, 2, 2, 2), (2, 0)]):
+    for shape in settings_to_probe(
+        context, [(3, 17), (67,), (2, 2, 2), (2, 3, 1, 2), (2, 1, 2, 2, 2, 2), (2, 0)]
+    ):
         shares = np.reshape([0, 0.3, 0.8, 1], (-1, *[1] * len(shape)))
         sparse = context.uniform(0, 1, 4, *shape) < shares
         yield Probe("ordinary" if math.prod(shape) else "empty", [Listed(sparse.astype(context.dtype))])
@@ -176,7 +184,7 @@ def _suppress_probes(context: ProbeContext) -> Iterator[Probe]:
     scores = context.uniform(0, 1, 6, 2, 2, 12)
     ordinary = probe("ordinary", boxes, scores, 5, 0.3, 0.2)
     yield ordinary
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     yield replace(ordinary, hazard="fed-limits", constant={})
     yield probe("flipped-corners", boxes[..., [2, 1, 0, 3]], scores, 5, 0.3, 0.2)

@@ -30,14 +30,14 @@ from ovcheck.operators.onnx_reference import data_movement, unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import (
     Layout,
-    chosen,
     distinct,
     extreme_values,
     fed,
     hazard_of,
+    is_main_or_new_opset,
+    is_main_variant,
     moving,
-    new_version,
-    thorough,
+    settings_to_probe,
 )
 from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LARGE_INTEGERS
@@ -83,7 +83,7 @@ def _pad_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from moving(((3, 3), {"pads": [1, 0, 2, 1]}))(context)
     if context.main_opset and not context.floating and context.dtype != dtypes.BOOL:
         yield Probe(LARGE_INTEGERS, [distinct(context, 3), ints(1, 2), Listed(edges(context.dtype))])
-    if not (context.main_dtype and new_version(context)):
+    if not (context.main_dtype and is_main_or_new_opset(context)):
         return
     modes = ["constant", "reflect", "edge"]
     if context.opset >= 19:
@@ -97,9 +97,9 @@ def _pad_probes(context: ProbeContext) -> Iterator[Probe]:
             ((4, 4), {"pads": [-1, 1, -1, 2]}),
             ((6,), {"pads": [-1, 2]}),
         ]
-        if mode != "reflect":  # which cannot pad by more than an axis holds
+        if mode != "reflect":  # reflect cannot pad by more than an axis holds
             layouts.append(((2, 2), {"pads": [5, 0, 3, 4]}))
-        for shape, attributes in chosen(context, layouts):
+        for shape, attributes in settings_to_probe(context, layouts):
             hazard = f"mode={mode}"
             if min(attributes["pads"]) < 0:
                 hazard += ",negative-pads"
@@ -118,7 +118,7 @@ def _pad_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _transpose_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from moving(*_TRANSPOSES)(context)
-    if thorough(context):
+    if is_main_variant(context):
         for perm in ([0, 2, 1, 3], [0, 2, 3, 1]):
             yield Probe(f"perm,{REAL_SIZE}", [context.normal(1, TOKENS, 12, HEAD)], {"perm": perm})
 
@@ -127,7 +127,7 @@ def _concat_probes(context: ProbeContext) -> Iterator[Probe]:
     hazard, tensors = extreme_values(context, 3, 17)
     yield Probe("ordinary", [distinct(context, 3, 17), distinct(context, 3, 2)], {"axis": 1})
     yield Probe(hazard, [tensors, distinct(context, 3, 2)], {"axis": 1})
-    if thorough(context):
+    if is_main_variant(context):
         for axis in (0, 1, -1, -3):
             yield Probe(f"axis={axis}", [context.normal(*_CUBE) for _ in range(3)], {"axis": axis})
         yield Probe("channels", [context.normal(2, count, 2, 2) for count in (8, 3, 16)], {"axis": 1})
@@ -155,7 +155,7 @@ def _split_probes(context: ProbeContext) -> Iterator[Probe]:
 
 def _created_types(context: ProbeContext) -> list[ProbeContext]:
     """A context for each type to probe, where an attribute sets the output's type."""
-    types = dtypes.COMMON_TYPES if thorough(context) else [dtypes.FLOAT32]
+    types = dtypes.COMMON_TYPES if is_main_variant(context) else [dtypes.FLOAT32]
     return [replace(context, dtype=dtype) for dtype in types]
 
 
@@ -227,7 +227,7 @@ def _block_layouts(shape: tuple[int, ...], other: tuple[int, ...]) -> list[Layou
 def _eye_probes(context: ProbeContext) -> Iterator[Probe]:
     settings: list[dict[str, Any]] = [{}, {"k": 1}, {"k": -2}, {"k": 5}, {"k": -3}]
     settings += [{"dtype": onnx_type(dtype)} for dtype in (dtypes.INT64, dtypes.FLOAT16)]
-    for attributes in chosen(context, settings, 2):
+    for attributes in settings_to_probe(context, settings, everywhere=2):
         yield Probe(hazard_of(attributes), [distinct(context, 3, 4)], attributes)
 
 
@@ -306,8 +306,8 @@ def _flatten(call: Call) -> Truth:
     return exactly(x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
-def _parts_do_not_fit(call: Call) -> str:
-    """Why a Split into equal parts has no result, if so. The last may be smaller, but the others must fit."""
+def _why_parts_do_not_fit(call: Call) -> str:
+    """Why a Split into equal parts has no result, or "" if it has one. Only the last part may be smaller."""
     length = call.raw(0).shape[call.get("axis", 0)]
     parts = len(call.node.outputs)
     bad = call.get("split") is None and -(-length // parts) * (parts - 1) > length
@@ -368,7 +368,7 @@ OPERATORS = (
     data_movement(
         "Split",
         _split_probes,
-        _parts_do_not_fit,
+        _why_parts_do_not_fit,
         spec=Spec(constraints=constraints.split, constant_inputs=("split",)),
         in_graphs=InGraphs(picks=True, moves="first", carries_sizes=True),
         fuzzing=ForFuzzing(draw="layouts.split"),

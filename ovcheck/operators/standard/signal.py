@@ -24,7 +24,12 @@ from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import chosen, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import (
+    hazard_of,
+    is_main_or_new_opset,
+    is_main_variant,
+    settings_to_probe,
+)
 
 _WINDOW_ULPS = 32.0  # of 1 in float32, in which the function bodies take the angles and their cosines
 # The weights of cos(0), cos(t) and cos(2t), as the operators' function bodies give them.
@@ -56,7 +61,7 @@ def _terms(call: Call, signal: Array, axis: int, length: int, shape: tuple[int, 
     inverse = call.get("inverse")
     steps = np.arange(rows.shape[-1])
     weights = np.full(len(steps), 1 / length if inverse else 1)
-    if inverse and call.get("onesided"):  # each stands for its mirror image too, where it has one
+    if inverse and call.get("onesided"):  # a bin also stands for its mirror image, if it has one
         weights *= np.where(2 * steps < length, 1 + (steps > 0), 2 * steps == length)
 
     def select(index: Index) -> Array:
@@ -96,7 +101,8 @@ def _transformed(call: Call, signal: Array, axis: int, length: int) -> Truth:
         slack=length * info.tiny,
         excused=(magnitude > info.max) | (magnitude * length > computed_in.max),
     ).undefined_where(~np.isfinite(magnitude), "each algorithm spreads a NaN or infinity in its own way")
-    if length > SHORT and length.bit_count() > 1:
+    is_power_of_two = length.bit_count() == 1
+    if length > SHORT and not is_power_of_two:
         # Bluestein's algorithm takes angles of up to pi * n, whose rounding moves the whole spectrum.
         typical = np.sqrt(np.mean(np.abs(result) ** 2, axis, keepdims=True))
         truth = replace(
@@ -117,7 +123,7 @@ def _dft(call: Call) -> Truth:
 def _stft(call: Call) -> Truth:
     window = call.get("window", np.ones(np.ravel(call.get("frame_length", call.x.shape[1]))[0]))
     frames = np.lib.stride_tricks.sliding_window_view(_complex(call.x), len(window), axis=1)
-    return _transformed(call, frames[:, :: call.raw(1).item()] * window, 2, len(window))
+    return _transformed(call, frames[:, :: call.raw(1).item()] * window, axis=2, length=len(window))
 
 
 def _window(call: Call) -> Truth | list[Truth]:
@@ -150,11 +156,11 @@ def _dft_probes(context: ProbeContext) -> Iterator[Probe]:
         ((2, 6, 2), {"dft_length": 8, "inverse": 1}),
         ((2, 8, 1), {"inverse": 1}),
     ]
-    if not (context.main_dtype and new_version(context)):
+    if not (context.main_dtype and is_main_or_new_opset(context)):
         settings = settings[:1]
     for shape, attributes in settings:
         yield Probe(hazard_of(attributes), [Listed(context.normal(2, *shape))], attributes)
-    if not thorough(context):
+    if not is_main_variant(context):
         return
     for length, attributes in ((8, {}), (7, {"dft_length": 7})):
         spectrum = np.fft.rfft(context.gaussian(2, length))
@@ -166,7 +172,7 @@ def _stft_probes(context: ProbeContext) -> Iterator[Probe]:
     # The signal's last dimension, whether there is a window, the frame's length, and onesided.
     settings = [(1, True, 8, 1), (1, False, 8, 1), (1, True, 7, 1), (1, True, 6, 0)]
     settings += [(2, True, 8, 0), (2, False, 5, 0)]
-    for parts, windowed, length, onesided in chosen(context, settings):
+    for parts, windowed, length, onesided in settings_to_probe(context, settings):
         window = context.cast(context.uniform(0, 1, length)) if windowed else None
         inputs = (Listed(context.normal(2, 2, 21, parts)), np.array(3), window, np.array(length))
         hazard = f"onesided={onesided}"
@@ -175,17 +181,17 @@ def _stft_probes(context: ProbeContext) -> Iterator[Probe]:
         if windowed:
             hazard += ",window"
         yield Probe(hazard, inputs, {"onesided": onesided}, constant={2: True})
-    if thorough(context):
+    if is_main_variant(context):
         yield Probe("no-frame-length", [context.normal(1, 21, 1), np.array(9), context.normal(4)])
 
 
 def _window_probes(context: ProbeContext) -> Iterator[Probe]:
     settings: list[dict[str, Any]] = [{}, {"periodic": 0}]
     settings += [{"output_datatype": onnx_type(dtype)} for dtype in (dtypes.FLOAT64, dtypes.FLOAT16)]
-    for attributes in chosen(context, settings):
+    for attributes in settings_to_probe(context, settings):
         sizes = Listed(context.cast([2, 3, 16, 17, 400]))
         yield Probe(hazard_of(attributes), [sizes], attributes, constant={0: False})
-    if thorough(context):
+    if is_main_variant(context):
         yield Probe("constant-operand", [context.cast(10)])
 
 

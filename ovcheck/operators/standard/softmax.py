@@ -71,9 +71,9 @@ def _softmax(call: Call) -> Truth:
 
 
 def _may_flush(call: Call, value: Array) -> Array | bool:
-    """Where zero may stand for a subnormal.
+    """A mask of where zero may stand for a subnormal.
 
-    Not where most of a row is subnormal, as in a long one of float16: zeros would lose the row.
+    It leaves out a row whose subnormals add up to over half of it, as in a long row of float16.
     """
     tiny = dtypes.float_info(call.dtype).flushed_below
     if tiny * _length(call) <= 0.5:

@@ -28,7 +28,7 @@ def _library(
     name: str, function: np.ufunc, bounds: Bounds | None = None, naive: Naive | None = None, **groups: Any
 ) -> Operator:
     """A function of the C library, with the budget that they all share."""
-    return rounded(name, lambda call: function(call.x), 5, floor=1, bounds=bounds, naive=naive, **groups)
+    return rounded(name, lambda call: function(call.x), ulps=5, floor=1, bounds=bounds, naive=naive, **groups)
 
 
 def _naive_sinh(call: Call, p: Precision) -> Array:
@@ -66,16 +66,20 @@ OPERATORS = (
     rounded(
         "Reciprocal",
         lambda call: 1 / call.x,
-        3,
+        ulps=3,
         numerics=Numerics(exact_if_possible=True, pole=poles.divisor),
     ),
     rounded(
-        "Sqrt", lambda call: np.sqrt(call.x), 3, bounds=_POSITIVE, numerics=Numerics(exact_if_possible=True)
+        "Sqrt",
+        lambda call: np.sqrt(call.x),
+        ulps=3,
+        bounds=_POSITIVE,
+        numerics=Numerics(exact_if_possible=True),
     ),
     rounded(
         "Exp",
         lambda call: np.exp(call.x),
-        32,
+        ulps=32,
         bounds=_POSITIVE,
         naive=lambda call, p: p.exp(p(call.x)),
         numerics=Numerics(monotonic=True),

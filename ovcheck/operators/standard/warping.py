@@ -29,7 +29,13 @@ from ovcheck.operators.math.terms import Terms, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING
 from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes.layouts import chosen, distinct, hazard_of, new_version, thorough
+from ovcheck.operators.probes.layouts import (
+    distinct,
+    hazard_of,
+    is_main_or_new_opset,
+    is_main_variant,
+    settings_to_probe,
+)
 from ovcheck.operators.standard.convolution import per_channel
 
 _FAR = 2.0**20  # float32 keeps almost no fraction of a coordinate beyond this
@@ -41,7 +47,10 @@ def _finite(x: Array) -> Array:
 
 
 def _spoiled_channels(x: Array) -> Array:
-    """The channels with a NaN or infinity. A neighbour of weight zero may be read, so they are open."""
+    """A mask of the channels that hold a NaN or infinity.
+
+    Their results are undefined, because a kernel may read a neighbour even if its weight is zero.
+    """
     return np.asarray(~np.isfinite(x).all(axis=tuple(range(2, x.ndim)), keepdims=True))
 
 
@@ -196,7 +205,7 @@ def _grid_probes(context: ProbeContext) -> Iterator[Probe]:
     prefix = "bi" if context.opset < 20 else ""
     modes = (f"{prefix}linear", "nearest", f"{prefix}cubic")
     settings = list(product(modes, ("zeros", "border", "reflection"), (0, 1)))
-    every_setting = context.main_dtype and new_version(context)
+    every_setting = context.main_dtype and is_main_or_new_opset(context)
     if not every_setting:
         settings = settings[:1]
     for mode, padding, aligned in settings:
@@ -204,7 +213,7 @@ def _grid_probes(context: ProbeContext) -> Iterator[Probe]:
         for hazard, places in grids(2, 3, 7, 2):
             name = f"padding_mode={padding}" if hazard == "outside" else f"mode={mode},{hazard}"
             yield Probe(name, [distinct(context, 2, 2, 4, 5), places], attributes)
-    if not every_setting or context.opset < 20:  # which brought the other ranks
+    if not every_setting or context.opset < 20:  # opset 20 brought the other ranks
         return
     for spatial, mode in product([(3, 4, 5), (1, 4)], modes[:2]):
         for _, places in grids(1, *[3] * len(spatial), len(spatial)):
@@ -214,7 +223,9 @@ def _grid_probes(context: ProbeContext) -> Iterator[Probe]:
 
 
 def _affine_probes(context: ProbeContext) -> Iterator[Probe]:
-    for spatial, aligned in chosen(context, list(product([(3, 4), (2, 3, 4), (2, 17)], (0, 1))), 2):
+    for spatial, aligned in settings_to_probe(
+        context, list(product([(3, 4), (2, 3, 4), (2, 17)], (0, 1))), everywhere=2
+    ):
         theta = Listed(context.normal(3, 2, len(spatial), len(spatial) + 1))
         yield Probe(f"align_corners={aligned}", [theta, ints(2, 3, *spatial)], {"align_corners": aligned})
 
@@ -229,7 +240,7 @@ def _roi_probes(context: ProbeContext) -> Iterator[Probe]:
         "at-the-edge": [[0, 0, 8, 7], [0, 0, 3, 2], [5, 4, 8.5, 7.25]],
         "small": [[2.25, 3.25, 2.75, 3.5], [1, 1, 4, 1.5], [4, 2, 4.5, 6]],
     }
-    if not (context.main_dtype and new_version(context)):
+    if not (context.main_dtype and is_main_or_new_opset(context)):
         settings = settings[:1]
     for attributes in settings:
         for hazard, boxes in regions.items():
@@ -247,12 +258,12 @@ def _deform_probes(context: ProbeContext) -> Iterator[Probe]:
         ({"group": 2}, (4, 3)),
         ({"offset_group": 2}, (4, 3)),
     ]
-    for attributes, places in chosen(context, settings):
+    for attributes, places in settings_to_probe(context, settings):
         taps = 6 * attributes.get("offset_group", 1)
         weights = context.normal(4, 4 // attributes.get("group", 1), 2, 3)
         inputs = [context.normal(2, 4, 5, 5), weights, context.normal(2, 2 * taps, *places)]
         yield Probe(hazard_of(attributes), inputs, attributes)
-        if thorough(context):
+        if is_main_variant(context):
             bias, mask = context.normal(4), context.normal(2, taps, *places)
             yield Probe("bias,mask", [*inputs, bias, mask], attributes)
 
