@@ -60,7 +60,7 @@ class Server:
     def __call__(self, request: Header, tensors: list[Array]) -> None:
         message = unpickled(tensors)
         if self._run_task is None:
-            self._run_task = message(self._replies.alive)
+            self._run_task = message(self._replies.send_heartbeat)
             self._replies.send({})
         else:
             self._replies.send({}, pickled(self._run_task(message)))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import structs
+
 from ovcheck.errors import InputError
 from ovcheck.ir.graph import Graph, all_nodes
 from ovcheck.ir.node import Node
@@ -52,7 +54,10 @@ def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
     """
     faults = with_faults(report).faults or []
     if not faults:
-        raise InputError(f"--fault {wanted}: this run has no fault.")
+        raise InputError(
+            f"--fault {wanted}: this run has no fault. Run the command that showed it. "
+            "Beside another --env, that takes --env default."
+        )
     start = wanted.strip().lower()
     found = [(fault, fault.findings[0]) for fault in faults if fault.id.startswith(start)]
     if not found:
@@ -144,7 +149,9 @@ class _Bug:
 
     def description(self) -> list[str]:
         """The blocks that say what is wrong: a sentence, a list of facts and links, and any times."""
-        text = FindingText(self.finding)
+        # The outputs of the user's whole model are not in the report, so they tell a vendor nothing.
+        message = self.finding.message and self.finding.message.without(Detail.AFFECTS)
+        text = FindingText(structs.replace(self.finding, message=message))
         facts = dict(text.facts([self.run]))
         opening = (
             f"{self.subject} {text.what}{text.swept_range}, in {variants_text([self.run])}, "

@@ -188,6 +188,12 @@ class Remark:
             return str(self.details[0].first_quote)
         return str(self.details[0]) if self.code is Text.QUOTED else ""
 
+    def without(self, code: Enum) -> "Remark | None":
+        """The remark less its parts with that code, or None if nothing is left."""
+        if self.code is Text.JOINED:
+            return joined(*(part.without(code) for part in self.details))
+        return None if self.code is code else self
+
     def has(self, code: Enum) -> bool:
         """Whether it has this code, or joins a remark that does."""
         if self.code is code:

@@ -172,6 +172,15 @@ def test_one_fault_and_the_changes_from_a_baseline_are_private_too(ovcheck, plan
     assert_private()
 
 
+def test_a_bug_report_names_no_output_that_it_does_not_show(ovcheck, plant_in_graphs):
+    plant_in_graphs("cpu", softsign_for_tanh)
+    command = ["model", *save(MODELS["node"]), "--provider", "cpu"]
+    result = ovcheck(*command)
+    assert "affects the output" in result.prose
+    page = ovcheck(*command, "--fault", result.report["faults"][0]["id"]).out
+    assert "Expected" in page and "affects the output" not in page
+
+
 def test_the_markdown_of_a_diff_is_private_too(ovcheck, plant_in_graphs):
     model = save(MODELS["node"])
     ovcheck("model", *model, "--provider", "cpu", "--json", "old.json")

@@ -30,7 +30,7 @@ class Replies:
         wire.send(self._stream, header, tensors)
         self._spoke = time.monotonic()
 
-    def alive(self) -> None:
+    def send_heartbeat(self) -> None:
         """Sends a heartbeat, which tells ovcheck that no call is stuck, if a message is due."""
         if self.due:
             self.send({"alive": True})

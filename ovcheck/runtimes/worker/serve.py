@@ -159,7 +159,7 @@ class RunnerServer:
                 outputs = [item.copy() for item in self._call(session, _point(feeds, 0), default=True)]
             counts.append(len(outputs))
             all_outputs += outputs
-            self._replies.alive()
+            self._replies.send_heartbeat()
         self._replies.send({"counts": counts}, all_outputs)
 
     def _uptake(self, model: bytes, settings: SessionSettings) -> Header:
@@ -223,7 +223,7 @@ class RunnerServer:
     ) -> list[Array]:
         """The outputs of one call. A `default` session runs a model the way its user does."""
         if repeated:
-            self._replies.alive()
+            self._replies.send_heartbeat()
         outputs = session.run(feeds)
         return _without_unjudged(outputs) if default else outputs
 

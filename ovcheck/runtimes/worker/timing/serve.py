@@ -28,7 +28,7 @@ class TimingServer:
 
     def __init__(self, replies: Replies) -> None:
         self._replies = replies
-        self._stopwatch = Stopwatch(replies.alive)
+        self._stopwatch = Stopwatch(replies.send_heartbeat)
 
     def __call__(self, request: Header, tensors: list[Array]) -> None:
         feeds = {name: tensors[position] for position, name in enumerate(request.get("feeds", ()))}
@@ -56,7 +56,7 @@ class TimingServer:
         settings = SessionSettings(request["optimizer"])
         profile = task == "profile"
         session = self._adapter.open(model, mixed=request["mixed"], settings=settings, profile=profile)
-        self._replies.alive()
+        self._replies.send_heartbeat()
         if profile:
             return self._profile(session, feeds, request["seconds"], request["events"]), []
         return {"seconds": self._stopwatch.typical(lambda: session.run(feeds))}, []
@@ -68,7 +68,7 @@ class TimingServer:
         call, result = user_code.prepare(function, {"n": request["n"], **feeds})
         if request["task"] == "result":
             return {}, user_code.as_tensors(result)
-        self._replies.alive()
+        self._replies.send_heartbeat()
         return {"seconds": self._stopwatch.typical(call)}, []
 
     def _profile(
