@@ -39,7 +39,7 @@ Models = Callable[[Padding, bool], bytes]
 _REBUILT = False  # asks `Models` for a model that is rebuilt around its nodes, and not as written
 
 
-class _SessionKey(NamedTuple):
+class _DeclinedKey(NamedTuple):
     """What decides whether a provider declines a block."""
 
     model: bytes
@@ -205,7 +205,7 @@ class Executor:
         self.screened = Screened()
         self._previews: dict[bytes, Preview] = {}
         self._last_padding = NO_PADDING
-        self._declined: dict[_SessionKey, tuple[Refusal, str]] = {}
+        self._declined: dict[_DeclinedKey, tuple[Refusal, str]] = {}
         self._last_model: tuple[list[object], Models] | None = None
 
     def execute(self, block: Block, risky: Array | None = None, calls: Calls | None = None) -> Execution:
@@ -261,7 +261,7 @@ class Executor:
             # If the node has no function body, a partial uptake can only be of our Identity padding.
             if uptake is Uptake.UNKNOWN or any(_has_function(node) for node in block.subject.nodes):
                 return Preview()
-        key = _SessionKey(models(NO_PADDING, _REBUILT), self.isolated.settings, default=False)
+        key = _DeclinedKey(models(NO_PADDING, _REBUILT), self.isolated.settings, default=False)
         self._declined[key] = refusal, ""
         return Preview(declined=Remark(refusal, ""))
 
@@ -295,7 +295,7 @@ class Executor:
         self._decline_if_result_proves_nothing(block)
         models = self._models(block)
         attempts = placement_attempts(block, self.target, calls, self._last_padding)
-        key = _SessionKey(models(NO_PADDING, attempts[0].as_written), calls.settings, calls.default)
+        key = _DeclinedKey(models(NO_PADDING, attempts[0].as_written), calls.settings, calls.default)
         if key in self._declined:
             raise Declined(*self._declined[key])
         for attempt in attempts:

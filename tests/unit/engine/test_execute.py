@@ -103,7 +103,9 @@ def test_a_sweep_that_fails_at_every_point_is_one_mismatch_of_each_block(run_cas
     """A mismatch for each point, each with a mask of all points, would be quadratic."""
     plant_in_cpu("raise RuntimeError(f'cannot take {x}')")
     made, real = [], mismatches.Mismatch
-    monkeypatch.setattr(mismatches, "Mismatch", lambda *arguments: made.append(1) or real(*arguments))
+    monkeypatch.setattr(
+        mismatches, "Mismatch", lambda *given, **named: made.append(1) or real(*given, **named)
+    )
     result = run_case("op: Exp\nopset: 13\nsweep: {from: 0, to: 1, count: 2000}", "--jobs", 1)
     (finding,) = result.findings()
     assert (finding["kind"], finding["count"]) == ("error", 2000)
