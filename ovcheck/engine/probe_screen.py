@@ -9,6 +9,7 @@ import numpy as np
 
 from ovcheck.engine.batched_block import BatchedBlock, batch_of
 from ovcheck.engine.execute import Execution, Executor, Preview
+from ovcheck.engine.judge_block import identical
 from ovcheck.engine.placement import PlacementAttempt
 from ovcheck.engine.screen import PackedModel, PackedResults, screen_models
 from ovcheck.engine.ways import Way, declared_sample, way_of
@@ -22,7 +23,6 @@ from ovcheck.runtimes.canary import can_pack
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Uptake
-from ovcheck.runtimes.worker.wire import same_bits
 
 # Elements in an experiment's inputs. With more, its calls cost as much as the session that packing saves.
 _MOST_ELEMENTS = 2**18
@@ -172,8 +172,4 @@ def _may_be_removed(block: Block, outputs: Sequence[Array]) -> bool:
     A provider may remove such a node. Alone, that leaves it an empty model, which a pack would not show.
     """
     fed = [rows for name, rows in block.stacks.items() if name not in block.constants]
-    return any(
-        output.dtype == rows.dtype and same_bits(output[: len(rows)], rows)
-        for output in outputs
-        for rows in fed
-    )
+    return any(identical(output[: len(rows)], rows) for output in outputs for rows in fed)

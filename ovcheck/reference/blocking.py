@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.ir.graph import Graph, reads
+from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import wiring_of
 from ovcheck.judge.truth import Truth, anywhere, undefined_reasons
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.stacks import Stacks
@@ -69,7 +70,7 @@ def blocking_node(graph: Graph, stacks: Stacks, output: str) -> Blocking | None:
 
     `stacks` holds one point.
     """
-    nodes = _leading_to(graph, output)
+    nodes = wiring_of(graph).upstream([output])
     clean = _Clean()
     clean.watch(graph, stacks)
     for node in nodes:
@@ -84,13 +85,3 @@ def blocking_node(graph: Graph, stacks: Stacks, output: str) -> Blocking | None:
             if noisy.outlines.get(node) != clean.outlines.get(node):
                 return Blocking(node.proto.name, node.op)
     return None
-
-
-def _leading_to(graph: Graph, output: str) -> list[Node]:
-    needed = {output}
-    nodes = []
-    for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(reads(node))
-            nodes.append(node)
-    return nodes[::-1]
