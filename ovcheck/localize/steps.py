@@ -60,6 +60,7 @@ class Localizer:
     settings: Settings
     progress: Progress  # told the share that is done
     limit: TimeLimit = field(default_factory=TimeLimit)
+    tell: Callable[[Target, Remark], None] = lambda target, answer: None  # hears each answer once it is known
     _counterexamples: dict[str, Counterexample] = field(default_factory=dict)
     _checked: set[Node] = field(default_factory=set)  # the nodes that need no further check alone
     _errors: list[str] = field(default_factory=list)  # what could not be measured
