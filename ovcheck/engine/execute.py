@@ -31,7 +31,7 @@ from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.precision import cannot_be_pinned
 from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.session_settings import SessionSettings
-from ovcheck.runtimes.worker.wire import same_bits
+from ovcheck.runtimes.worker.wire import content, same_bits
 from ovcheck.time_limit import stop_if_given_up
 
 # Gives a block's serialized model, for a padding and for whether it stays as written.
@@ -136,7 +136,7 @@ def _model_key(block: Block) -> list[object]:
     for name, rows in block.stacks.items():
         values = None
         if name in block.constants:
-            values = origin(rows[0, ...]) or rows.tobytes()  # weights in a file are known by their place
+            values = origin(rows[0, ...]) or content(rows)  # weights in a file are known by their place
         key.append((name, rows.shape[1:], rows.dtype, values))
     return key
 

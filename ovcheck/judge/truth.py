@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovcheck.judge.drift import Drift, stack_drifts
-from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics import Array, DType, containers, dtypes
 from ovcheck.numerics.slices import WHOLE, Index, Shape, each_element, in_slices, part
 from ovcheck.numerics.stacks import picks_the_only_row
 from ovcheck.numerics.ulp import round_to, ulp
@@ -54,6 +54,7 @@ class Truth:
     step: Array | float = 0.0  # between two quantized values; if not 0, the unit of errors in reports
     drift: Drift | None = None  # of a long sum: what it explains beyond the budget is imprecise, not wrong
     why_undefined: tuple[str, ...] = ()  # each reason that holds for some element
+    outline: containers.Outline | None = None  # of a container, whose elements are then in `value`, flat
 
     def undefined_where(self, mask: Array | bool, why: str) -> "Truth":
         """This truth, left open wherever the mask holds.
@@ -203,6 +204,8 @@ class Tolerance(NamedTuple):
 
     def apply(self, truth: Truth) -> Truth:
         """The truth with this allowance in place of its budget."""
+        if truth.dtype == dtypes.STRING:
+            return truth
         floating = dtypes.is_float(truth.dtype)
 
         def slack(value: Array) -> Array:
@@ -220,9 +223,14 @@ class Tolerance(NamedTuple):
 
 
 def exactly(value: Array, dtype: DType | None = None) -> Truth:
-    """A truth that allows only the correctly rounded value, in `dtype` or else in the value's."""
+    """A truth that allows only the correctly rounded value, in `dtype` or else in the value's.
+
+    A container must be that of one point.
+    """
+    if containers.is_container(value):
+        return replace(exactly(containers.elements(value)), outline=containers.outline_of(value))
     if dtype is None:
-        dtype = value.dtype
+        dtype = dtypes.STRING if dtypes.is_string(value.dtype) else value.dtype
     if not dtypes.is_float(dtype):
         return Truth(value.astype(dtype, copy=False), dtype)
     if value.dtype not in (np.float64, np.longdouble):

@@ -150,7 +150,7 @@ def absolute_error(got: Array, truth: Truth) -> Array:
         return in_slices(got.shape, lambda at: absolute_error(got[at], truth.part(at)))
     if dtypes.is_float(truth.dtype):
         return np.asarray(np.abs(got.astype(truth.value.dtype) - truth.value))
-    if got.dtype == dtypes.BOOL:
+    if got.dtype == dtypes.BOOL or truth.dtype == dtypes.STRING:
         return np.asarray(got != truth.value).astype(np.float64)
     # The larger minus the smaller, as unsigned, cannot overflow.
     difference = np.asarray(np.maximum(got, truth.value) - np.minimum(got, truth.value))

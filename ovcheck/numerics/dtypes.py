@@ -23,7 +23,8 @@ E4M3FN: DType = np.dtype(ml_dtypes.float8_e4m3fn)
 E4M3FNUZ: DType = np.dtype(ml_dtypes.float8_e4m3fnuz)
 E5M2: DType = np.dtype(ml_dtypes.float8_e5m2)
 E5M2FNUZ: DType = np.dtype(ml_dtypes.float8_e5m2fnuz)
-
+STRING: DType = np.dtype(object)  # each element is a str, as onnx and ONNX Runtime hold them
+CONTAINER: DType = np.dtype([("container", object)])  # a sequence, an optional or a map; see containers.py
 
 # Whether long double is more precise than float64. It is not on Windows and Arm Macs.
 WIDE_LONG_DOUBLE = np.finfo(np.longdouble).eps < np.finfo(np.float64).eps
@@ -65,7 +66,7 @@ def _float8(dtype: DType, onnx_type: int, special: str) -> ElementType:
 
 
 _BFLOAT16_BITS = Bits(16, "np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)")
-# In the order in which they are preferred.
+# The numeric types, in the order in which they are preferred. Sweeps, probes and budgets need one of these.
 TYPES = {
     record.dtype: record
     for record in (
@@ -86,6 +87,7 @@ TYPES = {
         _float8(E5M2FNUZ, 20, "np.where(bits == 128, np.nan, {})"),
     )
 }
+_STRING_RECORD = ElementType(STRING, ("string", "str"))
 LOW_BIT_TYPES = tuple(dtype for dtype, record in TYPES.items() if record.low_bit)
 COMMON_TYPES = tuple(dtype for dtype in TYPES if dtype not in LOW_BIT_TYPES)
 _FOUR_BITS = frozenset((INT4, UINT4))
@@ -94,10 +96,29 @@ _FLOAT8 = frozenset(LOW_BIT_TYPES) - _FOUR_BITS
 
 def parse_dtype(text: str, place: SourceLocation) -> DType:
     name = text.strip().lower().removeprefix("tensor(").removesuffix(")")
-    for dtype, record in TYPES.items():
-        if name in (dtype.name, *record.aliases):
-            return dtype
-    raise place.error(f"'{text}' is not a dtype that ovcheck supports. {suggest(name, map(str, TYPES))}")
+    records = (*TYPES.values(), _STRING_RECORD)
+    for record in records:
+        if name in (name_of(record.dtype), *record.aliases):
+            return record.dtype
+    names = (name_of(record.dtype) for record in records)
+    raise place.error(f"'{text}' is not a dtype that ovcheck supports. {suggest(name, names)}")
+
+
+def name_of(dtype: DType) -> str:
+    """The name that users read and write. It is numpy's for a numeric type."""
+    if dtype == CONTAINER:
+        return "container"
+    return "string" if is_string(dtype) else str(dtype.name)
+
+
+def is_string(dtype: DType) -> bool:
+    """Whether it is STRING, or one of numpy's own types for text, which some of its functions give."""
+    return dtype.kind in "OUT"
+
+
+def is_supported(dtype: DType) -> bool:
+    """Whether a runner can be given it, and the judge can judge it."""
+    return dtype in TYPES or dtype in (STRING, CONTAINER)
 
 
 def is_narrow(dtype: DType) -> bool:

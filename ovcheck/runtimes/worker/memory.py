@@ -40,7 +40,7 @@ def with_margins(rows: Array) -> Array:
     Where the stack repeats one point, every second copy gets a different filler, so such a read shows.
     """
     size = rows[:1].nbytes
-    if not size or len(rows) * size > MOST_BYTES_WITH_MARGINS:
+    if not size or rows.dtype.hasobject or len(rows) * size > MOST_BYTES_WITH_MARGINS:
         return rows
     stride = math.ceil(3 * size / _ALIGNMENT) * _ALIGNMENT  # the point, and at least twice as much filler
     slab = np.full((len(rows), stride), UNWRITTEN_BYTE, np.uint8)
