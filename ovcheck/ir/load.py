@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -107,6 +107,13 @@ def read_model(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx
         ) from error
     if left_in_files:
         return model, Folder(model_folder)
+    return _with_weights_moved(model, large, place)
+
+
+def _with_weights_moved(
+    model: onnx.ModelProto, large: Sequence[onnx.TensorProto], place: SourceLocation
+) -> tuple[onnx.ModelProto, Folder | None]:
+    """The model with those of its weights in a temporary folder, and that folder if there are any."""
     if not large:
         return model, None
     try:
@@ -127,6 +134,25 @@ def load_model(path: Path, place: SourceLocation, *, mapped: bool = True) -> Gra
     """The checked Graph in a file. If `mapped`, a large model's weights are in files, and not in memory."""
     model, folder = read_model(path, place, mapped=mapped)
     return as_graph(model, path, place, folder)
+
+
+def read_proto(given: onnx.ModelProto, place: SourceLocation) -> tuple[onnx.ModelProto, Folder | None]:
+    """Like `read_model`, for a model in memory. It returns a copy, and leaves `given` as it is."""
+    if not given.graph.output:
+        raise place.error("the model has no outputs. Add one.")
+    if external := external_tensors(given):
+        raise place.error(
+            f"the tensor '{external[0].name}' is in an external file, and a ModelProto has no folder. "
+            "Pass the model's path, or load the model with its external data."
+        )
+    model = copy.deepcopy(given)
+    return _with_weights_moved(model, large_weights(model), place)
+
+
+def load_proto(given: onnx.ModelProto, place: SourceLocation) -> Graph:
+    """Like `load_model`, for a model in memory, which it leaves as it is."""
+    model, folder = read_proto(given, place)
+    return replace(as_graph(model, Path(place.file), place, folder), path=None)
 
 
 def as_graph(
