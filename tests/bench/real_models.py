@@ -1,4 +1,4 @@
-"""Real models with ordinary inputs. Each is built once, by `recipes.py`, into the bench's cache folder."""
+"""Real models with ordinary inputs. Each is built once, by `recipes.py` or `exports.py`, into a cache."""
 
 import os
 import tempfile
@@ -8,15 +8,32 @@ from typing import NamedTuple
 from tests.bench import harness
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ovcheck-bench")
-PACKAGES = (
-    "huggingface_hub",
-    "onnx_ir",
-    "pillow",
-    "safetensors",
-    "scikit-learn",
-    "skl2onnx",
-    "tokenizers>=1",
+
+
+class Maker(NamedTuple):
+    """A module of recipes, with the name and the packages of the environment that it runs in."""
+
+    module: str
+    environment: str
+    packages: tuple
+
+
+RECIPES = Maker(
+    "tests.bench.recipes",
+    "models",
+    (
+        "huggingface_hub",
+        "lightgbm",
+        "onnx_ir",
+        "onnxmltools",
+        "pillow",
+        "safetensors",
+        "scikit-learn",
+        "skl2onnx",
+        "tokenizers>=1",
+    ),
 )
+EXPORTS = Maker("tests.bench.exports", "exports", ("optimum-onnx", "pillow", "scikit-learn", "torch==2.13.0"))
 
 
 class Files(NamedTuple):
@@ -24,16 +41,17 @@ class Files(NamedTuple):
     inputs: Path
 
 
-def built(recipe, model, inputs):
+def built(recipe, model, inputs, maker=RECIPES):
     files = Files(CACHE / model, CACHE / inputs)
     if not all(path.exists() for path in files):
-        python = harness.environment("models", *PACKAGES) / "python"
+        python = harness.environment(maker.environment, *maker.packages) / "python"
         CACHE.mkdir(parents=True, exist_ok=True)
         # An interrupted build must leave no half of a file in the cache.
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            harness.run([python, "-m", "tests.bench.recipes", recipe, folder], codes=(0,), cwd=harness.ROOT)
+            harness.run([python, "-m", maker.module, recipe, folder], codes=(0,), cwd=harness.ROOT)
+            made = [path for path in Path(folder).iterdir() if path.is_file()]
             # The models go last, so that one which is there has its external data.
-            for path in sorted(Path(folder).iterdir(), key=lambda path: path.suffix == ".onnx"):
+            for path in sorted(made, key=lambda path: path.suffix == ".onnx"):
                 path.replace(CACHE / path.name)
     return files
 
@@ -55,6 +73,11 @@ def flan_t5_encoder():
 
 def minilm():
     return built("minilm", "minilm.onnx", "minilm.npz")
+
+
+def minilm_128():
+    """On 128 random tokens."""
+    return built("minilm_tokens", minilm().model.name, "minilm-128.npz")
 
 
 def minilm_qdq():
@@ -113,3 +136,38 @@ def resnet18_qoperator():
 def pipeline():
     """A scikit-learn pipeline, whose main nodes are of the domain `ai.onnx.ml`."""
     return built("pipeline", "pipeline.onnx", "pipeline.npz")
+
+
+def text_pipeline():
+    """A scikit-learn pipeline from strings to labels that are strings."""
+    return built("text_pipeline", "text-pipeline.onnx", "text-pipeline.npz")
+
+
+def lightgbm():
+    """A classifier, with its ZipMap."""
+    return built("boosted_trees", "lightgbm.onnx", "lightgbm.npz")
+
+
+def kokoro():
+    """Text to speech, as shipped, with an STFT whose signal has rank 2."""
+    return built("kokoro", "kokoro.onnx", "kokoro.npz")
+
+
+def distilbert_128():
+    """On 128 random tokens."""
+    return built("distilbert", "distilbert.onnx", "distilbert-128.npz", EXPORTS)
+
+
+def dinov2():
+    """It computes the size of its position embeddings from the size of the photo."""
+    return built("dinov2", "dinov2.onnx", "dinov2.npz", EXPORTS)
+
+
+def t5_first_step():
+    """Optimum's merged decoder, which is one If, on the branch with no past state."""
+    return built("t5_decoder", "t5-decoder-merged.onnx", "t5-first-step.npz", EXPORTS)
+
+
+def t5_second_step():
+    """The same decoder, on the branch with past state."""
+    return built("t5_decoder", "t5-decoder-merged.onnx", "t5-second-step.npz", EXPORTS)

@@ -6,12 +6,15 @@ import shutil
 import sys
 from pathlib import Path
 
+import lightgbm
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxmltools
 import onnxruntime
 import safetensors
 from huggingface_hub import hf_hub_download
+from onnxmltools.convert.common.data_types import FloatTensorType
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -20,7 +23,9 @@ from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 from scipy import signal
 from skl2onnx import to_onnx
-from sklearn import datasets, ensemble, preprocessing
+from skl2onnx.common.data_types import StringTensorType
+from sklearn import datasets, ensemble, linear_model, preprocessing
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from tokenizers import Tokenizer
 
@@ -115,6 +120,25 @@ def minilm(folder):
     options.optimized_model_filepath = str(folder / "minilm-saved.onnx")
     session(model, options)
     np.savez(folder / "minilm.npz", **feeds[0])
+
+
+def minilm_tokens(folder):
+    """128 random tokens of MiniLM's vocabulary."""
+    config = json.loads(download("Xenova/all-MiniLM-L6-v2", "config.json").read_bytes())
+    ids = np.random.default_rng(0).integers(config["vocab_size"], size=(1, 128))
+    feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    np.savez(folder / "minilm-128.npz", **feeds)
+
+
+def kokoro(folder):
+    """By hexgrad (Apache-2.0), converted by the ONNX Community. A seeded style stands in for a voice."""
+    repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
+    sha256 = "8fbea51ea711f2af382e88c833d9e288c6dc82ce5e98421ea61c058ce21a34cb"
+    shutil.copyfile(download(repository, "onnx/model.onnx", sha256), folder / "kokoro.onnx")
+    id_of = json.loads(download(repository, "tokenizer.json").read_bytes())["model"]["vocab"]
+    ids = [id_of[symbol] for symbol in f"${PHONEMES}$"]
+    style = np.random.default_rng(0).standard_normal((1, 256), np.float32) / 10
+    np.savez(folder / "kokoro.npz", input_ids=np.int64([ids]), style=style, speed=np.float32([1]))
 
 
 def log_mel(samples):
@@ -237,6 +261,27 @@ def pipeline(folder):
     fitted = make_pipeline(preprocessing.StandardScaler(), forest).fit(rows, labels)
     onnx.save(to_onnx(fitted, rows[:1]), folder / "pipeline.onnx")
     np.savez(folder / "pipeline.npz", X=rows[::10])
+
+
+def text_pipeline(folder):
+    topics = ["travel", "garden", "account", "weather"]
+    steps = TfidfVectorizer(ngram_range=(1, 2)), linear_model.LogisticRegression()
+    fitted = make_pipeline(*steps).fit(SENTENCES, topics)
+    # The converter's default locale, en_US.UTF-8, is not installed everywhere.
+    options = {TfidfVectorizer: {"locale": "C.UTF-8"}}
+    model = to_onnx(fitted, initial_types=[("text", StringTensorType([None, 1]))], options=options)
+    onnx.save(model, folder / "text-pipeline.onnx")
+    texts = ["Are the TICKETS for the train cheaper on Sunday?", "Beans need rain.", *SENTENCES[2:]]
+    np.savez(folder / "text-pipeline.npz", text=np.array(texts)[:, None])
+
+
+def boosted_trees(folder):
+    rows, labels = datasets.load_wine(return_X_y=True)
+    rows = rows.astype(np.float32)
+    fitted = lightgbm.LGBMClassifier(n_estimators=50, random_state=0, verbose=-1).fit(rows, labels)
+    ports = [("X", FloatTensorType([None, rows.shape[1]]))]
+    onnx.save(onnxmltools.convert_lightgbm(fitted, initial_types=ports), folder / "lightgbm.onnx")
+    np.savez(folder / "lightgbm.npz", X=rows[::10])
 
 
 if __name__ == "__main__":
