@@ -31,6 +31,7 @@ class Counterexample(NamedTuple):
     default_session: bool = False
     optimizer: str = "all"
     threads: int = 1
+    session_options: tuple[tuple[str, str], ...] = ()  # each a key and a value
     earlier: Mapping[str, Array] | None = None  # the inputs of a call that comes first
     repeats: int = 0
 

@@ -4,10 +4,12 @@ import contextlib
 
 import numpy as np
 
+from ovcheck.errors import InputError
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Request, Runner
 from ovcheck.runtimes.messages import first_logged_error
 from ovcheck.runtimes.process import STARTUP_SECONDS
+from ovcheck.runtimes.session_options import spelled
 from ovcheck.runtimes.worker.adapter import Broken, Declined, Uptake
 
 # Four nodes, as some versions decline smaller graphs.
@@ -39,7 +41,10 @@ def can_pack(runner: Runner) -> bool:
 
 
 def run_canary(runner: Runner) -> None:
-    """Starts the runner, and checks its result for the known-good model. Raises Absent or Broken."""
+    """Starts the runner, and checks its result for the known-good model.
+
+    Raises Absent or Broken, or InputError if the user's library or session options are at fault.
+    """
     runner.start()
     usual_timeout = runner.timeout
     runner.timeout = STARTUP_SECONDS
@@ -56,3 +61,23 @@ def run_canary(runner: Runner) -> None:
         raise Broken(f"it fails on a trivial model: {result.message}. {_FIX}")
     if result[0].tolist() != [[2, 0]]:
         raise Broken(f"it gets a trivial model wrong. {_FIX}")
+    if runner.target.default_session.options:
+        _try_session_options(runner)
+
+
+def _try_session_options(runner: Runner) -> None:
+    """Raises InputError if no session opens with them. Each model would else seem to show a fault."""
+    settings = runner.target.isolated_session
+    try:
+        failure = runner.run(Request(MODEL, _FEEDS, count=1, calls=Calls(settings))).slices[0].result
+    except Declined as declined:
+        cause = str(declined) or "the provider does not take it"
+    else:
+        if not isinstance(failure, Failure):
+            return
+        cause = failure.message
+    options = " ".join(spelled(dict(settings.options)))
+    raise InputError(
+        f"{runner.target.label} cannot run a trivial model with {options}: {cause.rstrip('.')}. "
+        "Check each --session-option."
+    )

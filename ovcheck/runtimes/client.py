@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovcheck.errors import MeasurementError, last_line
+from ovcheck.errors import InputError, MeasurementError, last_line
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import TYPES, bits_of
 from ovcheck.results.kinds import FindingKind
@@ -19,7 +19,7 @@ from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker import wire
 from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
-from ovcheck.runtimes.worker.session_settings import SessionSettings
+from ovcheck.runtimes.worker.session_settings import PLAIN_SESSION, SessionSettings
 
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
@@ -96,6 +96,7 @@ class Runner:
         self._lock = threading.Lock()
         self._stopped = False
         self._headroom: int | None = None  # as the process last told it
+        self._flushes: bool | None = None  # whether the process's first session flushed subnormals to zero
 
     def start(self) -> dict[str, str]:
         """Loads the runtime if it is not loaded, and returns its versions. Raises Absent or Broken."""
@@ -114,6 +115,8 @@ class Runner:
             raise Broken(f"it cannot start: {death}: {last_line(process.log_tail())}") from death
         if "absent" in answer:
             raise Absent(answer["absent"])
+        if "bad_library" in answer:
+            raise InputError(answer["bad_library"])
         if "broken" not in answer:
             return answer
         if any(sign in process.log_tail() for sign in _BUILT_FOR_NUMPY_1):
@@ -123,6 +126,12 @@ class Runner:
                 "Install 'numpy<2' there, or name no numpy in --env."
             )
         raise Broken(answer["broken"])
+
+    def _suit_process_to(self, settings: SessionSettings) -> None:
+        """Ends a process that flushes subnormals to zero unless these settings do, and the reverse."""
+        if self._flushes not in (None, settings.flushes_to_zero):
+            self.discard()
+        self._flushes = settings.flushes_to_zero
 
     def run(self, request: Request) -> Reply:
         """Runs the request's points. A crash or a hang becomes the failure of the point that caused it.
@@ -166,6 +175,7 @@ class Runner:
 
         It also sets `reply.opened` and `reply.placement`. Raises Declined or ProcessDied.
         """
+        self._suit_process_to(request.calls.settings)
         try:
             self.start()
         except (Absent, Broken) as error:
@@ -193,6 +203,7 @@ class Runner:
 
     def _ask(self, header: wire.Header, tensors: Sequence[Array]) -> tuple[wire.Header, list[Array]]:
         """The process's answer to one question. It is empty if the question kills the process."""
+        self._suit_process_to(header["settings"])
         try:
             self.start()
             return self._running_process().ask(header, tensors, self.timeout)
@@ -235,6 +246,7 @@ class Runner:
 
     def passes(self, model: bytes) -> list[str]:
         """The names of the optimizer's passes, found by loading `model`."""
+        self._suit_process_to(PLAIN_SESSION)
         self.start()
         answer, _ = self._running_process().ask(
             {"passes": True}, [np.frombuffer(model, np.uint8)], STARTUP_SECONDS
@@ -267,7 +279,7 @@ class Runner:
         with self._lock:
             if self._process:
                 self._process.close()
-            self._process = self._versions = None
+            self._process = self._versions = self._flushes = None
             self._raise_if_stopped()
 
     def stop(self) -> None:

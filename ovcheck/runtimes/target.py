@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,12 @@ from ovcheck.results.kinds import DEFAULT_ENV, target_label
 from ovcheck.runtimes.environments import Environment, choose_environments
 from ovcheck.runtimes.process import Process
 from ovcheck.runtimes.registry import PYTHON, RUNTIMES, Runtime, parse_provider, runtime
+from ovcheck.runtimes.session_options import in_order
 from ovcheck.runtimes.worker.session_settings import (
     DEFAULT_SESSION,
     OPTIMIZER_LEVELS,
     PLAIN_SESSION,
+    SessionOptions,
     SessionSettings,
 )
 
@@ -35,6 +37,7 @@ class Target:
     named: bool = False  # the user asked for it, so it must run something
     default_session: SessionSettings = DEFAULT_SESSION  # how the user deploys it
     scratch: str = ""  # a folder that ends with ovcheck's first process
+    custom_ops: tuple[str, ...] = ()  # the paths of libraries of custom operators
 
     @property
     def isolated_session(self) -> SessionSettings:
@@ -43,7 +46,15 @@ class Target:
         Only the CPU provider (`is_fallback`) keeps the optimizer on. For any other provider, the optimizer
         would fold or rewrite nodes, so that the provider never ran them.
         """
-        return SessionSettings(self.default_session.optimizer) if self.runtime.is_fallback else PLAIN_SESSION
+        optimizer = self.default_session.optimizer if self.runtime.is_fallback else PLAIN_SESSION.optimizer
+        return SessionSettings(optimizer, options=self.default_session.options)
+
+    def with_session_options(self, options: SessionOptions) -> "Target":
+        """The target as a case with these options runs on it. Those of the command line prevail."""
+        if not options or not self.runtime.in_onnxruntime:
+            return self
+        merged = in_order(dict(options) | dict(self.default_session.options))
+        return replace(self, default_session=self.default_session._replace(options=merged))
 
     @property
     def provider(self) -> str:
@@ -66,8 +77,13 @@ class Target:
             options["file"] = str(item.adapter_file)
         if item.needs_scratch:
             options["scratch"] = self.scratch
-        provider = item.full_name or item.name
-        return {"adapter": item.adapter, "provider": provider, "options": options, "packages": item.packages}
+        return {
+            "adapter": item.adapter,
+            "provider": item.full_name or item.name,
+            "options": options,
+            "packages": item.packages,
+            "custom_ops": self.custom_ops,
+        }
 
     def spawn(self, *, timed: bool = False) -> Process:
         """Starts a runner's process, or a timed process, under the environment's Python."""
@@ -139,6 +155,7 @@ def choose_targets(
     envs: Sequence[str],
     session: SessionSettings = DEFAULT_SESSION,
     announce: Callable[[str], None] = lambda requirements: None,
+    custom_ops: Sequence[str] = (),
 ) -> list[Target]:
     """Each provider in each environment, which is installed if need be. Raises InputError.
 
@@ -150,6 +167,10 @@ def choose_targets(
     else:
         names = [item.name for item in RUNTIMES if item.default]
     by_provider = _options_by_provider(names, options)
+    if not any(runtime(name).in_onnxruntime for name in names):
+        for option, given in (("--session-option", session.options), ("--custom-ops", custom_ops)):
+            if given:
+                raise InputError(f"{option} is for ONNX Runtime, and not {', '.join(names)}. Leave it out.")
     if session != DEFAULT_SESSION and all(runtime(name).has_adapter_file for name in names):
         raise InputError(f"--threads and --optimizer do not apply to {', '.join(names)}. Leave them out.")
     targets = []
@@ -158,6 +179,10 @@ def choose_targets(
         for name in [*by_provider, *implied]:
             item = runtime(name)
             scratch = _scratch() if item.needs_scratch else ""
-            given = by_provider.get(name, {})
-            targets.append(Target(item, env.label, env.python, given, named, session, scratch))
+            options_given = by_provider.get(name, {})
+            target = Target(item, env.label, env.python, options_given, named, session, scratch)
+            if item.in_onnxruntime:
+                targets.append(replace(target, custom_ops=tuple(custom_ops)))
+            else:
+                targets.append(replace(target, default_session=session._replace(options=())))
     return targets

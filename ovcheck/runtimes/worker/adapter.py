@@ -18,6 +18,10 @@ class Broken(Exception):
     """The provider is installed but unusable. The message gives the cause and the fix."""
 
 
+class BadLibrary(Exception):
+    """The user's library of custom operators does not load. The message names it, and gives the fix."""
+
+
 class Refusal(Enum):
     NOT_TAKEN = auto()
     NO_KERNEL = auto()
@@ -94,6 +98,12 @@ class Adapter(Protocol):
         A large model may be an ExternalModel, or the path of a file.
         """
 
+    def use_custom_ops(self, libraries: list[str]) -> None:
+        """Gives each later session these libraries' operators. Raises BadLibrary.
+
+        Only a provider of ONNX Runtime is asked.
+        """
+
     def packages(self) -> dict[str, str]:
         """The versions of the packages that it needs and that its record cannot name."""
         return {}
@@ -130,4 +140,6 @@ def load_adapter(request: Header) -> Adapter:
     module = module_from_spec(spec)
     spec.loader.exec_module(module)
     adapter: Adapter = getattr(module, name)(request["provider"], request["options"])
+    if request["custom_ops"]:
+        adapter.use_custom_ops(request["custom_ops"])
     return adapter

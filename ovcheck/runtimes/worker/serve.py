@@ -12,7 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .adapter import Absent, Adapter, Broken, Declined, ExternalModel, Refusal, Session, load_adapter
+from .adapter import (
+    Absent,
+    Adapter,
+    BadLibrary,
+    Broken,
+    Declined,
+    ExternalModel,
+    Refusal,
+    Session,
+    load_adapter,
+)
 from .headroom import headroom
 from .loop import Replies
 from .memory import marked_memory, with_margins
@@ -65,8 +75,7 @@ def _message(error: Exception) -> str:
 
 
 def _settings(request: Header) -> SessionSettings:
-    optimizer, threads, disabled_passes = request["settings"]
-    return SessionSettings(optimizer, threads, tuple(disabled_passes))
+    return SessionSettings.from_wire(request["settings"])
 
 
 class _SessionKey(NamedTuple):
@@ -141,6 +150,8 @@ class RunnerServer:
             return {"absent": str(error)}
         except Broken as error:
             return {"broken": str(error)}
+        except BadLibrary as error:
+            return {"bad_library": str(error)}
         versions = {"python": platform.python_version(), **self._adapter.versions()}
         found = self._adapter.packages() if hasattr(self._adapter, "packages") else {}
         return {"versions": versions, "packages": without_plugins(installed(request["packages"])) | found}
