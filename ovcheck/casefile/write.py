@@ -17,6 +17,7 @@ from ovcheck.ir.weights import self_contained
 from ovcheck.numerics import Array, dtypes
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.values import plain_attribute, plain_tensor
+from ovcheck.runtimes.session_options import is_known, spelled
 
 _INLINE_ELEMENTS = 512  # a larger tensor goes into a .npy file, so that the case stays readable
 
@@ -78,6 +79,11 @@ def case_files(
     if limit := call.tolerance:
         relative = {"rtol": limit.rtol, "atol": limit.atol}
         case["tolerance"] = relative if limit.ulp is None else {"ulp": limit.ulp}
+    case["session_options"] = {key: value for key, value in call.session_options if is_known(key)}
+    if unknown := {key: value for key, value in call.session_options if not is_known(key)}:
+        case["description"] += (
+            f" It was run with --session-option {' --session-option '.join(spelled(unknown))}."
+        )
     if call.stated:
         stated = {name: np.asarray(truth.rounded()) for name, truth in call.truths.items()}
         case["expect"] = {name: one if one.size else {"shape": one.shape} for name, one in stated.items()}
