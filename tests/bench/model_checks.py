@@ -1,9 +1,14 @@
 """One `ovcheck model` on a real model, and what the suites ask of its report."""
 
 import json
+import sys
 from dataclasses import dataclass
 
 from tests.bench.harness import OVCHECK, ROOT, Measured, Result, run
+
+# The command sets this before it loads numpy, and other programs load numpy first.
+ONE_BLAS_THREAD = ("env", "OPENBLAS_NUM_THREADS=1")
+PLANTED = (*ONE_BLAS_THREAD, sys.executable, "-m", "tests.bench.planted")
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,12 @@ class Check:
         return f"[{self.measured.seconds:.0f} s; {'; '.join(seen)}]"
 
 
-def check(files, folder, *arguments, program=OVCHECK):
+def check(files, folder, *arguments, program=OVCHECK, weigh=True):
     """Raises RuntimeError unless the check finishes."""
     path = folder.resolve() / "report.json"
     path.unlink(missing_ok=True)
     command = [*program, "model", files.model, "--input", files.inputs, "--json", path, *arguments]
-    measured = run(command, codes=(0, 1, 3), weigh=True, cwd=ROOT)
+    measured = run(command, codes=(0, 1, 3), weigh=weigh, cwd=ROOT)
     if not path.exists() or not (report := json.loads(path.read_text()))["complete"]:
         raise RuntimeError(f"{command} did not finish:\n{measured.output[-3000:]}")
     return Check(files.model.stem, measured, report)
@@ -43,6 +48,10 @@ def check(files, folder, *arguments, program=OVCHECK):
 def verdict(checked, wanted, is_right):
     wrong = not is_right(checked.runs)
     return Result(f"{checked.name}, {wanted}", wrong, "wrong verdicts", at_most=0, detail=str(checked))
+
+
+def judged_on_cpu(checked):
+    return verdict(checked, "judged on cpu", lambda runs: runs["cpu"]["status"] in ("ok", "diverged"))
 
 
 def not_judged(checked):

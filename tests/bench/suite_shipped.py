@@ -3,14 +3,22 @@
 One model alone: python -c "from tests.bench.suite_shipped import show; show('pipeline')"
 """
 
-import sys
 from functools import partial
 from typing import NamedTuple
 
 import onnx
 
 from tests.bench import harness, real_models
-from tests.bench.model_checks import check, each_model, false_alarms, misnamed, not_judged, verdict
+from tests.bench.model_checks import (
+    PLANTED,
+    check,
+    each_model,
+    false_alarms,
+    judged_on_cpu,
+    misnamed,
+    not_judged,
+    verdict,
+)
 
 
 class Planted(NamedTuple):
@@ -32,9 +40,7 @@ MODELS = {
 
 
 def planted_fault(files, folder, planted, already_blamed=frozenset()):
-    # The command sets this before it loads numpy, and this program loads numpy first.
-    program = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable, "-m", "tests.bench.planted", *planted]
-    checked = check(files, folder, program=program)
+    checked = check(files, folder, program=[*PLANTED, "operator", *planted])
     nodes = onnx.load(files.model, load_external_data=False).graph.node
     faulty = {node.name for node in nodes if node.op_type == planted.op}
     if not faulty:
@@ -55,7 +61,7 @@ def measure_one(name, folder):
     if name == "minilm_qdq":
         yield verdict(checked, "too wide an allowance for a pass", none_is_ok)
     else:
-        yield verdict(checked, "judged on cpu", lambda runs: runs["cpu"]["status"] in ("ok", "diverged"))
+        yield judged_on_cpu(checked)
     yield planted_fault(files, folder, MODELS[name], checked.blamed("cpu"))
 
 

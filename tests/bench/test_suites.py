@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import sys
 from pathlib import Path
 
 import onnx
@@ -11,6 +10,7 @@ import pytest
 
 from tests.bench import suite_reports
 from tests.bench.harness import ROOT, run
+from tests.bench.model_checks import PLANTED
 
 HERE = Path(__file__).parent
 SUITES = sorted(path.stem for path in HERE.glob("suite_*.py"))
@@ -27,14 +27,19 @@ def test_a_page_imports(name):
     assert importlib.import_module(f"tests.bench.pages.{name}").__doc__
 
 
-def test_the_planted_fault_is_named(tmp_path):
-    graph = "g (float[8] a) => (float[8] y) { [faulty] b = Exp(a) [sound] y = Neg(b) }"
+@pytest.mark.parametrize("fault", [("operator", "Exp", 0, "float32"), ("whole", "faulty", 0.03)])
+def test_the_planted_fault_is_named(tmp_path, fault):
+    graph = "g (float[8] a) => (float[8] c) { [faulty] power = Exp(a) [sound] c = Neg(power) }"
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> {graph}')
     onnx.save(model, tmp_path / "net.onnx")
-    planted = [sys.executable, "-m", "tests.bench.planted", "Exp", 0, "float32"]
-    run([*planted, "model", tmp_path / "net.onnx", "--json", tmp_path / "report.json"], codes=(1,), cwd=ROOT)
+    arguments = ["model", tmp_path / "net.onnx", "--json", tmp_path / "report.json"]
+    run([*PLANTED, *fault, *arguments], codes=(1,), cwd=ROOT)
     runs = json.loads((tmp_path / "report.json").read_text())["runs"]
-    assert [finding["nodes"] for item in runs for finding in item["findings"]] == [["faulty"]]
+    (blamed,) = [finding["nodes"] for item in runs for finding in item["findings"]]
+    if fault[0] == "operator":
+        assert blamed == ["faulty"]
+    else:
+        assert "faulty" in blamed
 
 
 def test_the_writing_of_reports_is_timed(tmp_path, plant_in_cpu):
