@@ -30,7 +30,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.precision import cannot_be_pinned
 from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
-from ovcheck.runtimes.worker.session_settings import SessionSettings
+from ovcheck.runtimes.worker.session_settings import SessionOptions, SessionSettings
 from ovcheck.runtimes.worker.wire import content, same_bits
 from ovcheck.time_limit import stop_if_given_up
 
@@ -198,9 +198,9 @@ class Screened:
 class Executor:
     """Runs blocks on one target. It serves one variant, so what it learns cannot depend on what else ran."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, session_options: SessionOptions = ()) -> None:
         self.runner = runner
-        self.target = runner.target
+        self.target = runner.target.with_session_options(session_options)
         self.isolated = Calls(self.target.isolated_session)
         self.screened = Screened()
         self._previews: dict[bytes, Preview] = {}

@@ -9,6 +9,7 @@ from typing import Any
 
 from .adapter import Absent, Broken, Declined, ExternalModel, Refusal, Uptake
 from .openvino_config import bridge_options, lacks_load_config, old_bridge_options
+from .ort_custom_ops import CustomOps
 from .ort_session import OrtSession
 from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed, without_plugins
 from .refusal_words import says_unsupported
@@ -56,6 +57,7 @@ class OrtAdapter:
         self._device = provider_options(provider, options).get("device_type")
         self._plugin_devices: list[Any] = []
         self._plugin = ""
+        self._custom_ops: CustomOps | None = None
         self._libraries = Path(self._ort.__file__).parent / "capi"
         if provider not in self._ort.get_available_providers():
             self._load_plugin()
@@ -128,6 +130,9 @@ class OrtAdapter:
     def packages(self) -> dict[str, str]:
         return installed([self._plugin]) if self._plugin else {}
 
+    def use_custom_ops(self, libraries: list[str]) -> None:
+        self._custom_ops = CustomOps(self._ort, libraries)
+
     def passes(self, model: bytes) -> list[str]:
         from .ort_passes import optimizer_passes
 
@@ -152,6 +157,10 @@ class OrtAdapter:
         options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, level)
         # Threads spin during a call, as they do by default, but leave the cores to others after it.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        for key, value in settings.options:  # before the entries that make a session a proof, which prevail
+            options.add_session_config_entry(key, value)
+        if self._custom_ops:
+            self._custom_ops.register(options)
         if profile:
             import tempfile
             import uuid
