@@ -99,6 +99,14 @@ class Detail(Enum):
     """About a finding."""
 
     OTHER_LAYOUT = auto()
+    OTHER_KIND = auto()
+    OTHER_LENGTH = auto()
+    EMPTY_OPTIONAL = auto()
+    FILLED_OPTIONAL = auto()
+    MISSING_KEY = auto()
+    EXTRA_KEY = auto()
+    IN_ITEM = auto()
+    IN_CONTAINER = auto()
     DIFFERS_FROM = auto()
     NOT_REPEATABLE = auto()
     ONLY_IN_BATCH = auto()
