@@ -19,6 +19,7 @@ _FAULTS = {
     FindingKind.VALUE: "wrong values",
     FindingKind.SHAPE: "a wrong kind of tensor",
 }
+_MOST_BREACHES = 3  # in one note, as an exporter repeats its mistake in each layer
 _TOO_FAST = "the time rises faster than promised, but"
 _GROWTH = {
     GrowthVerdict.TOO_SMALL: "the sizes are too small or too close to tell how the time grows; "
@@ -202,6 +203,13 @@ def _agrees(other: str, output: str = "", index: Any = None, here: Any = None, t
     return f"{text}: they differ most at {output}{index or ''}, with {show(here)} and {show(there)}"
 
 
+def _breaks_spec(breaches: list[str]) -> str:
+    shown = breaches[:_MOST_BREACHES]
+    if len(breaches) > len(shown):
+        shown.append(f"and {len(breaches) - len(shown):,} more")
+    return f"the model breaks the ONNX spec, so a runtime may refuse it: {'; '.join(shown)}"
+
+
 def _nodes_agree(first_node: str, compared: int, nodes: int, note: Remark) -> str:
     if nodes <= 1:
         return sentence(note)
@@ -351,6 +359,7 @@ SENTENCES: Forms = {
     Note.TEXT_OUTPUTS: "the text in {} was not judged",
     Note.UNSTABLE: "it gives NaN or infinity in {} where the reference is finite; "
     "the model is so unstable there that rounding alone can do that",
+    Note.BREAKS_SPEC: _breaks_spec,
     Note.NODES_AGREE: _nodes_agree,
     Note.NODES_ALONE: lambda judged, nodes, wrong: (
         f"{judged:,} of {counted(nodes, 'node')} judged alone: {wrong or 'none'} wrong"

@@ -83,6 +83,7 @@ class Note(Enum):
     COVERAGE = auto()
     TEXT_OUTPUTS = auto()
     UNSTABLE = auto()
+    BREAKS_SPEC = auto()
     NODES_AGREE = auto()
     NODES_ALONE = auto()
     CPU_IS_WRONG = auto()
