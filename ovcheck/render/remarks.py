@@ -217,6 +217,26 @@ def _nodes_agree(first_node: str, compared: int, nodes: int, note: Remark) -> st
     return f"{count} compared, with no disagreement; at {first_node}, {sentence(note)}"
 
 
+def _body(node: str, attribute: str, turn: int | None = None) -> str:
+    """A body of an If, Loop or Scan in words. Turns count from 0, as a Loop counts them."""
+    text = f"the {attribute} of {node}"
+    return text if turn is None else f"{text} (turn {turn:,})"
+
+
+def _body_not_reached(
+    body: tuple[str, str], nodes: int, values: list[str], sizes: list[str], wanted: bool | None
+) -> str:
+    """Says how to reach a body: by the `values` or `sizes` of some inputs, or by one flag as `wanted`."""
+    text = f"the inputs do not reach {_body(*body)}, which has {counted(nodes, 'node')}"
+    if wanted is not None:
+        return f"{text}; to reach it, give {values[0]} as {str(wanted).lower()} with --input"
+    if values:
+        return f"{text}; to reach it, give other values of {some_of(values)} with --input"
+    if sizes:
+        return f"{text}; to reach it, give {some_of(sizes)} other sizes with --shape or --input"
+    return f"{text}; no input decides that"
+
+
 def _affects(outputs: list[str] | None) -> str:
     if outputs is None:
         return "whether it affects the model's outputs is not known"
@@ -304,6 +324,10 @@ SENTENCES: Forms = {
     Reason.NO_NODE_JUDGED: "no node was judged",
     Reason.NO_NODE_TO_BLAME: "the whole model is wrong, but no node that it ran can be blamed",
     Reason.LEFT_TO_CPU: "it leaves {} to the CPU provider",
+    Reason.BODY_NOT_REACHED: _body_not_reached,
+    Reason.BODY_NOT_FOLLOWED: lambda body, nodes: (
+        f"the reference cannot enter {_body(*body)}, which has {counted(nodes, 'node')}"
+    ),
     Reason.NOT_TAKEN_ALONE: "the provider does not take it alone",
     Reason.FAILS_ALONE: lambda r: f"it runs within the model, but fails alone ({sentence(r).rstrip('.')})",
     Reason.NOT_NUMERIC: "its result is no numeric tensor",
@@ -365,6 +389,9 @@ SENTENCES: Forms = {
         f"{judged:,} of {counted(nodes, 'node')} judged alone: {wrong or 'none'} wrong"
     ),
     Note.CPU_IS_WRONG: "it leaves {} to the CPU provider, which is wrong there",
+    Note.SOME_TURNS: lambda node, judged, turns: (
+        f"the nodes inside {node} were judged alone in {judged:,} of its {turns:,} turns"
+    ),
     Note.SEARCH_STOPPED: "the search stopped after {} subgraphs, and there may be more",
     Note.OVERSHOOT: "it leaves the operator's range at {}, but within budget and with no effect on the "
     "outputs (a finding under --strict)",
@@ -400,6 +427,7 @@ SENTENCES: Forms = {
     Detail.TOGETHER_COMPILED: f"{_TOGETHER}, as the provider compiles them; "
     "ONNX Runtime's optimizer is off, so it is not the cause",
     Detail.CPU_RAN: "the CPU provider ran {}",
+    Detail.INSIDE: lambda bodies: "it lies in " + ", in ".join(_body(*body) for body in bodies),
     Detail.AFFECTS: _affects,
     Detail.NEEDS_REAL_DATA: "no made-up values were found that show this, so it has no example here; "
     "ovcheck writes the model's real weights and inputs only with --real-data",
