@@ -122,3 +122,23 @@ def filled(outline: Outline | None, flat: Array) -> Array:
         return items if part.kind == "sequence" else tuple(items)
 
     return wrap(build(outline))
+
+
+def path_to(outline: Outline, position: int) -> list[int | str]:
+    """The subscripts that lead to a flat element: positions in sequences, and then a key or an index."""
+    if outline.kind == "tensor":
+        return [int(index) for index in np.unravel_index(position, outline.shape)]
+    if outline.kind == "map":
+        return [outline.keys[position]]
+    for number, item in enumerate(outline.items):
+        if position < _size(item):
+            inner = path_to(item, position)
+            return [number, *inner] if outline.kind == "sequence" else inner
+        position -= _size(item)
+    raise IndexError(position)
+
+
+def _size(outline: Outline) -> int:
+    if outline.kind == "tensor":
+        return math.prod(outline.shape)
+    return len(outline.keys) + sum(map(_size, outline.items))

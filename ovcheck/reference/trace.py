@@ -71,6 +71,9 @@ class Trace:
     def is_float(self, name: str) -> bool:
         return name in self.values and dtypes.is_float(self.values.layouts[name][0])
 
+    def is_numeric(self, name: str) -> bool:
+        return name in self.values and self.values.layouts[name][0] in dtypes.TYPES
+
     def is_text(self, name: str) -> bool:
         return name in self.values and self.values.layouts[name][0].kind in "OU"
 

@@ -12,6 +12,13 @@ Array = NDArray[Any]
 CONTAINER = np.dtype([("container", object)])
 
 
+def can_be_sent(output: object) -> bool:
+    """Whether it is an array of numbers, strings or containers."""
+    if not isinstance(output, np.ndarray):
+        return False
+    return output.dtype != object or all(isinstance(item, str) for item in output.flat)
+
+
 def as_json(array: Array, tensors: list[Array]) -> list[Any]:
     """An array of strings or containers as a flat list for JSON. It adds the numbers to `tensors`."""
     if array.dtype != CONTAINER:

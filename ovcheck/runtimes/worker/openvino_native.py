@@ -12,6 +12,7 @@ import numpy as np
 from .adapter import Absent, Broken, Declined, ExternalModel, Refusal, Session
 from .openvino_config import native_settings
 from .packages import OPENVINO_TELEMETRY, installed
+from .ports import read_ports
 from .session_settings import SessionSettings
 from .wire import PACKED_TYPES, Array, bits_type, onnx_type_of, packed, unpacked
 
@@ -40,6 +41,9 @@ class NativeAdapter:
     def open(
         self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
     ) -> NativeSession:
+        inputs, outputs = read_ports(model)
+        if not all(port.holds_numbers for port in (*inputs, *outputs)):
+            raise Declined(Refusal.NO_SUCH_VALUES)
         try:
             converted = self._read(model)
         except Exception as error:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 # Protobuf's wire types. The only other one that ONNX has is 32 bits wide.
@@ -17,6 +19,7 @@ _VALUE_NAME = 1
 _VALUE_TYPE = 2
 _TYPE_TENSOR = 1
 _TENSOR_ELEMENT_TYPE = 1
+_STRING = 8
 _NUMPY_TYPES = {
     1: "float32",
     2: "uint8",
@@ -36,15 +39,22 @@ _NUMPY_TYPES = {
 class Port(NamedTuple):
     name: str
     dtype: str | None  # None unless it is a tensor of a dtype that numpy has; empty if it is not declared
+    holds_numbers: bool = True  # False for strings and containers
 
 
-def read_ports(model: bytes) -> tuple[list[Port], list[Port]]:
-    """The inputs, and the outputs."""
-    graph = dict(_fields(memoryview(model)))[_MODEL_GRAPH]
+def read_ports(model: bytes | str) -> tuple[list[Port], list[Port]]:
+    """The inputs, and the outputs, of a model or of the file at a path."""
+    graph = dict(_fields(_mapped(model) if isinstance(model, str) else memoryview(model)))[_MODEL_GRAPH]
     fields = list(_fields(graph))
     inputs = [_port(value) for number, value in fields if number == _GRAPH_INPUT]
     outputs = [_port(value) for number, value in fields if number == _GRAPH_OUTPUT]
     return inputs, outputs
+
+
+def _mapped(path: str) -> memoryview:
+    """The file's bytes. The weights among them are never read."""
+    with Path(path).open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def _port(value_info: memoryview) -> Port:
@@ -54,10 +64,10 @@ def _port(value_info: memoryview) -> Port:
     if not type_fields:
         return Port(name, "")
     if _TYPE_TENSOR not in type_fields:
-        return Port(name, None)
+        return Port(name, None, holds_numbers=False)
     tensor_fields = dict(_fields(type_fields[_TYPE_TENSOR]))
     code, _ = _varint(tensor_fields.get(_TENSOR_ELEMENT_TYPE, memoryview(b"\0")), 0)
-    return Port(name, _NUMPY_TYPES.get(code) if code else "")
+    return Port(name, _NUMPY_TYPES.get(code) if code else "", holds_numbers=code != _STRING)
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
