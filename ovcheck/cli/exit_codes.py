@@ -19,9 +19,16 @@ class ExitCode(IntEnum):
 
 
 def complain(message: str, label: str = "error") -> None:
-    """Prints a message to standard error, without passwords or control characters."""
+    print_to_stderr(f"{label}: {message}")
+
+
+def print_to_stderr(line: str) -> None:
+    """Prints a line at once, without passwords or control characters.
+
+    While the progress bar shows, it holds `sys.stderr`, and puts each line above itself.
+    """
     try:
-        print(f"{label}: {printable(without_passwords(message))}", file=sys.stderr, flush=True)
+        print(printable(without_passwords(line)), file=sys.stderr, flush=True)
     except OSError:  # a full log must not change the exit code
         discard(sys.stderr)
 
