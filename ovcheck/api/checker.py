@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ovcheck.ir.graph import Graph
     from ovcheck.plan.model_inputs import ModelInputs
     from ovcheck.results.counterexample import Counterexample
-    from ovcheck.results.report import Report, Run
+    from ovcheck.results.report import CaseInfo, Report, Run
     from ovcheck.runtimes.pool import Pool
 
 # Given the amount of work, it yields a function that is told how much is done.
@@ -80,17 +80,14 @@ class Checker:
     inputs_read: Callable[[], None] = lambda: None  # called before any work, which it may refuse
     accepted: Sequence[Entry] | None = None
     found: Found | None = None  # told of the findings of a scan or a fuzz run as they are made
+    on_answer: Callable[[str], object] | None = None  # told of each answer about a model, as a line of text
 
     def run(self, suite: Suite, *, allow_code: bool) -> CheckResult:
         """Runs the suite. Its errors, and those that only running a case's code shows, join the result."""
         from ovcheck.engine.scheduler import check
-        from ovcheck.results.report import CaseInfo
 
         self.inputs_read()
-        cases = {
-            name: CaseInfo(quoted(case.description) if case.description else None, case.link)
-            for name, case in suite.cases.items()
-        }
+        cases = {name: self._case_info(case) for name, case in suite.cases.items()}
         with self.progress_bar(len(suite.variants)) as progress:
             result = check(
                 suite.variants, self.pool, self.settings, command="run", cases=cases, progress=progress
@@ -105,6 +102,13 @@ class Checker:
                 result = timing.extend(result, suite.timed, progress)
         input_errors = [*suite.errors, *result.input_errors]
         return self._completed(replace(result, input_errors=input_errors, models=_model_files(suite)))
+
+    def _case_info(self, case: Case) -> CaseInfo:
+        from ovcheck.results.report import CaseInfo
+
+        replaced = {key for target in self.pool.targets for key, _ in target.default_session.options}
+        options = {key: value for key, value in case.session_options if key not in replaced}
+        return CaseInfo(quoted(case.description) if case.description else None, case.link, options)
 
     def _is_slower(self, report: Report, runs: list[Run]) -> bool:
         """Whether any of those timing runs is much slower than the baseline has it."""
@@ -159,13 +163,15 @@ class Checker:
         from ovcheck.time_limit import TimeLimit
 
         limit = TimeLimit(request.seconds)  # first, so that the imports count too
+        from ovcheck.api.answers import Answers
         from ovcheck.localize.steps import Localizer
 
         inputs = _read_model(request)
         self.inputs_read()
         settings = replace(self.settings, tables=False, min_coverage=request.min_coverage)
-        with self.progress_bar(1) as progress:
-            result = Localizer(request.path.stem, inputs, self.pool, settings, progress, limit).run()
+        with self.progress_bar(1) as progress, contextlib.closing(Answers(self.on_answer)) as answers:
+            name = request.path.stem
+            result = Localizer(name, inputs, self.pool, settings, progress, limit, answers.tell).run()
         unmet = _unmet_limits(result.report, request.min_coverage)
         return self._completed(result, _model_arguments(request), unmet)
 
@@ -194,7 +200,7 @@ class Checker:
         errors = list(result.input_errors)
         if not result.interrupted:
             errors += self._measurement_errors(result.report, more_errors)
-        session = self.pool.targets[0].default_session
+        session = self.pool.targets[0].default_session._replace(options=())
         used = session != DEFAULT_SESSION or any(run.default_session for run in result.report.runs)
         unasked = {target.label for target in self.pool.unasked}
         report = structs.replace(

@@ -31,6 +31,8 @@ class BisectOptions(TypedDict, total=False):
 
     providers: str | Iterable[str] | None
     provider_options: Mapping[str, Mapping[str, object]] | None
+    session_options: Mapping[str, object] | None
+    custom_ops: PathLike | Iterable[PathLike] | None
     threads: int
     optimizer: str
     strict: bool

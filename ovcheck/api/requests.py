@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,8 +25,9 @@ from ovcheck.engine.settings import (
 from ovcheck.errors import InputError, SourceLocation, suggest
 from ovcheck.results.kinds import SEVERITIES, Severity, parse_severity
 from ovcheck.runtimes.registry import parse_provider
+from ovcheck.runtimes.session_options import checked_value, in_order, unknown_key_warnings
 from ovcheck.runtimes.target import Target, choose_targets, parse_optimizer
-from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, SessionSettings
+from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, SessionOptions, SessionSettings
 
 if TYPE_CHECKING:
     from ovcheck.numerics import DType
@@ -49,6 +51,7 @@ class CheckRequest(NamedTuple):
     provider_options: Sequence[ProviderOption]
     envs: Sequence[str]
     session: SessionSettings
+    custom_ops: Sequence[str]  # absolute paths
     settings: Settings
     timeout: float
     baseline: str | None
@@ -56,7 +59,11 @@ class CheckRequest(NamedTuple):
 
     def targets(self, announce: Callable[[str], None] = lambda requirements: None) -> list[Target]:
         """Installs the environments that are missing, and tells `announce` of each before it starts."""
-        return choose_targets(self.providers, self.provider_options, self.envs, self.session, announce)
+        for warning in unknown_key_warnings(self.session.options):
+            warnings.warn(warning, stacklevel=4)  # past `_check_on_runners` and the API's function
+        return choose_targets(
+            self.providers, self.provider_options, self.envs, self.session, announce, self.custom_ops
+        )
 
 
 class RunRequest(NamedTuple):
@@ -200,6 +207,7 @@ def _check_request(arguments: Arguments, default_timeout: float = DEFAULT_TIMEOU
     session = SessionSettings(
         optimizer=parse_optimizer(level, arguments.spelled("optimizer")),
         threads=arguments.whole_number("threads", DEFAULT_SESSION.threads, least=1, most=limits.THREADS),
+        options=_session_options(arguments),
     )
     settings = Settings(
         jobs=_jobs(arguments),
@@ -212,6 +220,7 @@ def _check_request(arguments: Arguments, default_timeout: float = DEFAULT_TIMEOU
         provider_options=_provider_options(arguments),
         envs=arguments.texts("envs"),
         session=session,
+        custom_ops=_custom_ops(arguments),
         settings=settings,
         timeout=arguments.seconds("timeout", default_timeout),
         baseline=arguments.text("baseline", None),
@@ -248,6 +257,34 @@ def _provider_options(arguments: Arguments) -> list[ProviderOption]:
             raise arguments.refusal(name, "the form PROVIDER:KEY=VALUE", text)
         options.append((match[1], match[2], match[3]))
     return options
+
+
+def _session_options(arguments: Arguments) -> SessionOptions:
+    """Reads the session options: a dict in Python, and KEY=VALUE on the command line."""
+    name = "session_options"
+    given = {}
+    if arguments.from_python:
+        for key, value in arguments.as_pairs(name, arguments.unchecked(name)):
+            given[key] = str(int(value) if isinstance(value, bool) else value)
+    else:
+        for text in arguments.texts(name):
+            key, equals, value = text.partition("=")
+            if not equals:
+                raise arguments.refusal(name, "the form KEY=VALUE", text)
+            given[key] = value
+    place = SourceLocation(arguments.spelled(name))
+    return in_order({key: checked_value(key, value, place.error) for key, value in given.items()})
+
+
+def _custom_ops(arguments: Arguments) -> list[str]:
+    """The libraries, each once. Paths are absolute, as a loader would look for a bare name elsewhere."""
+    paths = []
+    for text in arguments.texts("custom_ops"):
+        if not os.path.isfile(text):  # noqa: PTH113 - never raises
+            option = arguments.spelled("custom_ops")
+            raise InputError(f"{option} names '{text}', which is no file. Give the library's path.")
+        paths.append(str(Path(text).resolve()))
+    return list(dict.fromkeys(paths))
 
 
 def _cases(arguments: Arguments) -> list[GivenCase]:

@@ -12,6 +12,8 @@ from ovcheck.results.kinds import UNDECIDED_GROWTH
 from ovcheck.results.remarks import Note
 from ovcheck.results.report import Fault, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
+from ovcheck.runtimes.registry import runtime
+from ovcheck.runtimes.session_options import spelled
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
 
 _NARROWING = re.compile(r" --(?:dtype|opset) \S+$")
@@ -111,6 +113,9 @@ class Coverage:
             words.append(f"--threads {session.threads}")
         for key, value in sorted(report.provider_options.get(run.provider, {}).items()):
             words.append(f"--provider-option {run.provider}:{key}={value}")
+        if runtime(run.provider).in_onnxruntime:
+            words += [f"--session-option {option}" for option in spelled(report.session_options)]
+            words += [f"--custom-ops {library}" for library in report.custom_ops]
         for env in sorted({item.against for item in timing_of(run).comparisons}):
             words.append(f"--env {env}")
         words += report.arguments

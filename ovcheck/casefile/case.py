@@ -42,6 +42,7 @@ class Case:
     inputs: Mapping[str | int, InputSpec] = field(default_factory=dict)  # by name or position
     zipped: bool = False
     tolerance: Tolerance | None = None
+    session_options: tuple[tuple[str, str], ...] = ()  # each a key and a value
     description: str = ""
     link: str = ""
     timed: bool = False  # its op or graph is then read later, once for each size

@@ -45,7 +45,7 @@ def plan(case: Case) -> list[Variant]:
     if case.op and all(variant.skipped == Remark(Reason.NO_PROBE) for variant in variants):
         place = case.place_of("attributes", "op")
         raise place.error("no built-in probe fits this variant as given. Add 'inputs'.")
-    return variants
+    return [replace(variant, session_options=case.session_options) for variant in variants]
 
 
 def _graph_variant(case: Case, graph: Graph) -> Variant:

@@ -17,6 +17,8 @@ from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import DType, dtypes
 from ovcheck.operators import registry
+from ovcheck.runtimes.session_options import checked_value_of_case, in_order
+from ovcheck.runtimes.worker.session_settings import SessionOptions
 
 _SUBJECTS = ("op", "graph", "model")
 _SHORTHAND = ("shape", "sweep", "pattern")
@@ -34,6 +36,7 @@ _KEYS = (
     "combine",
     "expect",
     "tolerance",
+    "session_options",
     "timing",
     "alternatives",
 )
@@ -137,6 +140,9 @@ def _with_shared_keys(case: Case, default_name: str | None, reading: _Reading) -
     if "tolerance" in fields:
         with reading:
             case = replace(case, tolerance=_read_tolerance(fields["tolerance"]))
+    if "session_options" in fields:
+        with reading:
+            case = replace(case, session_options=_read_session_options(fields["session_options"]))
     if "combine" in fields:
         with reading.key("combine"):
             case = replace(case, zipped=_read_zipped(fields["combine"]))
@@ -301,6 +307,15 @@ def _read_zipped(item: YamlNode) -> bool:
     if word not in ("zip", "product", "cross"):
         raise item.error(f"expected zip or product, not '{item.text()}'.")
     return word == "zip"
+
+
+def _read_session_options(item: YamlNode) -> SessionOptions:
+    entries = item.mapping()
+
+    def read(key: str) -> tuple[str, str]:
+        return key, checked_value_of_case(key, entries[key].text(), entries[key].error)
+
+    return in_order(dict(read_each(read, entries)))
 
 
 def _read_tolerance(item: YamlNode) -> Tolerance:

@@ -165,6 +165,19 @@ session_options = all_of(
         metavar="LEVEL",
         help=f"The graph optimizer: {listed(OPTIMIZER_LEVELS)}. [default: {DEFAULT_SESSION.optimizer}]",
     ),
+    click.option(
+        "--session-option",
+        "session_options",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Add a config entry to ONNX Runtime's sessions. Repeatable.",
+    ),
+    click.option(
+        "--custom-ops",
+        multiple=True,
+        metavar="LIBRARY",
+        help="Load a library of custom operators into ONNX Runtime. Repeatable.",
+    ),
 )
 
 

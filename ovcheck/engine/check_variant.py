@@ -56,10 +56,10 @@ class VariantCheck:
         self._settings = settings
         self._advance = advance
         self._cores = cores or Cores(1)
-        self._trials = {
-            runner.target: Trial(screened.get(runner.target) or Executor(runner), settings.strict)
-            for runner in runners
-        }
+        self._trials: dict[Target, Trial] = {}
+        for runner in runners:
+            executor = screened.get(runner.target) or Executor(runner, variant.session_options)
+            self._trials[runner.target] = Trial(executor, settings.strict)
         self._isolated = {target: Evidence() for target in self._trials}
         self._default = {target: Evidence() for target in self._trials}
         self._accuracy: dict[Target, Accuracy | None] = {}

@@ -103,11 +103,12 @@ class DefaultSessions:
     def _check_in_session(self, target: Target, expected: ExpectedBlock) -> JudgedBlock:
         block = expected.block
         last = self._last.get(target)
-        calls = default_calls(target)
+        trial = self.trials[target]
+        calls = default_calls(trial.target)
         if last and isinstance(block.subject, Graph):
-            calls = later_calls(target, last)
+            calls = later_calls(trial.target, last)
         self._last[target] = block.point(block.count - 1)
-        return self.trials[target].with_calls(calls).check(expected)
+        return trial.with_calls(calls).check(expected)
 
     def _keep(self, target: Target, outcome: JudgedBlock) -> None:
         evidence = self.evidence[target]

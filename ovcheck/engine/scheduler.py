@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from msgspec import structs
@@ -237,6 +238,8 @@ def empty_report(pool: Pool, settings: Settings, command: str) -> Report:
         command=command,
         strict=settings.strict,
         provider_options={target.provider: dict(target.options) for target in pool.targets if target.options},
+        session_options=dict(option for target in pool.targets for option in target.default_session.options),
+        custom_ops=sorted({Path(library).name for target in pool.targets for library in target.custom_ops}),
         errors=[f"{target.label} is broken: {why}" for target, why in list(pool.broken.items())],
     )
 

@@ -37,3 +37,4 @@ class Variant:
     skipped: Remark | None = None  # why it cannot run
     notes: tuple[Remark, ...] = ()
     at_default_opset: Sequence[Run] = ()  # in a scan, the same operator and dtype's runs at that opset
+    session_options: tuple[tuple[str, str], ...] = ()  # the case's own, each a key and a value

@@ -1,7 +1,7 @@
 """What each cause means."""
 
 from ovcheck.results import comparison
-from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, STRAY_MEMORY, THREADS, UNWRITTEN
+from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, SESSION_OPTION, STRAY_MEMORY, THREADS, UNWRITTEN
 
 _CAUSES = {
     UNWRITTEN: "it never writes the output, so the result is whatever the memory held",
@@ -27,6 +27,7 @@ _CAUSES = {
     comparison.OTHER_RESULT: "it computes another result altogether",
     THREADS: "its threads, as the fault is gone on one thread",
     LATER_CALL: "an earlier call of the same session, as a fresh session's first call is right",
+    SESSION_OPTION: "a session option, as the fault is gone without it",
     OPTIMIZER: "the graph optimizer, as the fault is gone when that is off",
 }
 

@@ -17,6 +17,7 @@ from ovcheck.results.kinds import FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Remark, Text
 from ovcheck.results.report import Example, Finding, Number, Run, Span
 from ovcheck.results.values import leading_values, plain
+from ovcheck.runtimes.session_options import spelled
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 from ovcheck.text import clipped, counted, listed, show, some_of, ulp_text
 
@@ -262,6 +263,9 @@ class FindingText:
     def cause(self) -> str:
         if passes := self.finding.optimizer_pass:
             return f"the graph optimizer's {passes}, as the fault is gone without that"
+        if options := spelled(self.finding.session_options):
+            noun = "options" if len(options) > 1 else "option"
+            return f"the session {noun} {' and '.join(options)}, as the fault is gone without that"
         return explain_cause(self.finding.cause or "")
 
     @property

@@ -20,7 +20,19 @@ _NO_PASS = "The later report is no pass, whatever changed. The terminal shows wh
 # A runtime's message may quote the model's real values. A lone digit is kept, being an axis or a rank.
 _NUMBER = re.compile(r"(?<![\w.])(?:\d+\.\d*|\d{2,})(?:[eE][-+]?\d+)?")
 # These fields of a record never hold a model's names, whatever its nodes are called.
-_OURS = ("id", "case", "provider", "env", "dtype", "cause", "budget", "probe", "finding", "optimizer_pass")
+_OURS = (
+    "id",
+    "case",
+    "provider",
+    "env",
+    "dtype",
+    "cause",
+    "budget",
+    "probe",
+    "finding",
+    "optimizer_pass",
+    "session_options",
+)
 # These notes quote a model's values.
 _WITH_VALUES = (Note.AGREES, Note.NODES_AGREE)
 # These details are about a finding's place in the model, which a call with made-up values cannot tell.
@@ -43,6 +55,7 @@ def published(
         tables=[table for table in report.tables if table.case not in disguise.cases],
         errors=hider.hide(report.errors),
         arguments=[],
+        custom_ops=[f"library {number}" for number, _ in enumerate(report.custom_ops, 1)],
         changes=changes,
         accepted=hider.hide(report.accepted),
     )

@@ -12,6 +12,7 @@ from ovcheck.results.remarks import Note
 from ovcheck.results.report import GRAPH, Fuzzing, Host, Report, Run, any_judged
 from ovcheck.runtimes.precision import asked_precision
 from ovcheck.runtimes.registry import runtime
+from ovcheck.runtimes.session_options import spelled
 from ovcheck.text import clipped, counted, grouped, listed, percent, some_of
 
 _NODE_CHARACTERS = 200  # for the nodes that the CPU provider ran, which may be most of a model
@@ -57,6 +58,15 @@ def options_text(report: Report) -> str:
     return " ".join(parts)
 
 
+def session_options_text(report: Report) -> str:
+    """The command line's session options, and then those of each case."""
+    parts = [" ".join(spelled(report.session_options))]
+    for name, case in report.cases.items():
+        if case.session_options:
+            parts.append(f"{' '.join(spelled(case.session_options))} in {name}")
+    return "; ".join(filter(None, parts))
+
+
 def precision_text(report: Report) -> str:
     def part(target: str, measured: str) -> str:
         asked = asked_precision(report.provider_options.get(target.partition("@")[0], {}))
@@ -87,6 +97,10 @@ def header_lines(report: Report) -> list[str]:
         lines = [f"ovcheck {report.ovcheck}", *(f"{label}: {text}" for label, text in versions.items())]
     if report.provider_options:
         lines.append(f"Provider options: {options_text(report)}")
+    if options := session_options_text(report):
+        lines.append(f"Session options: {options}")
+    if report.custom_ops:
+        lines.append(f"Custom operators: {listed(report.custom_ops)}")
     if report.precision:
         lines.append(f"Measured precision: {precision_text(report)}")
     if report.default_session:
@@ -213,6 +227,8 @@ def environment_facts(report: Report) -> list[tuple[str, str]]:
     ]
     facts += [
         ("Provider options", options_text(report)),
+        ("Session options", session_options_text(report)),
+        ("Custom operators", listed(report.custom_ops)),
         ("Measured precision", precision_text(report)),
         ("Default session", session_text(report)),
         ("OS", report.host.os),

@@ -84,6 +84,7 @@ class Disguise:
             points = _made_up_points(neutral.call, maker)
             experiment = Experiment(points, AS_PROBE if is_lone_node else "", call.tolerance)
             variant = Variant(run.case, call.subject.op, run.opset, run.dtype, [experiment].copy)
+            variant = replace(variant, session_options=call.session_options)
             with np.errstate(all="ignore"):
                 result = VariantCheck(variant, runners, settings).run()
             for found in result.runs[faulty_runner.target].findings:

@@ -113,6 +113,7 @@ def session_values(finding: Finding, call: Counterexample) -> dict[str, Any]:
         "default_session": call.default_session,
         "threads": call.threads,
         "optimizer": None if is_default_level else OPTIMIZER_LEVELS[call.optimizer],
+        "session_options": call.session_options,
         "unwritten": finding.cause in (UNWRITTEN, STRAY_MEMORY) or _may_be_unwritten(call),
     }
 

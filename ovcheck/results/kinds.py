@@ -111,6 +111,7 @@ LATEST_ENV = "latest"
 OPTIMIZER = "optimizer"
 THREADS = "threads"
 LATER_CALL = "later-call"
+SESSION_OPTION = "session-option"
 UNWRITTEN = "unwritten-output"
 STRAY_MEMORY = "stray-memory"
 

@@ -221,6 +221,7 @@ class Finding(Record, frozen=True):
     only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
     safe_optimizer: str = ""  # where no pass cures the fault, an optimizer level that does
+    session_options: dict[str, str] = {}  # for the cause `session-option`: leaving these out cures it
     severity: Severity = Severity.UNKNOWN
     convention: str = ""  # for the severity `convention`: why the spec does not settle it
     graph: str = ""  # for `ovcheck fuzz`: as ONNX text
@@ -373,6 +374,7 @@ class Table(Record, frozen=True):
 class CaseInfo(Record, frozen=True):
     description: Remark | None = None
     link: str = ""
+    session_options: dict[str, str] = {}  # the case's own, less those that the report's replace
 
 
 class Host(Record, frozen=True):
@@ -441,6 +443,8 @@ class Report(Record, frozen=True, dict=True):
     cases: dict[str, CaseInfo] = {}  # those that were asked for by name, so each must be judged
     tables: list[Table] = []
     provider_options: dict[str, dict[str, str]] = {}
+    session_options: dict[str, str] = {}
+    custom_ops: list[str] = []  # the libraries' file names
     errors: list[str] = []  # why something could not be loaded or measured
     requirements: dict[str, list[str]] = {}  # by target: what to install to get it
     changes: Changes | None = None  # against --baseline

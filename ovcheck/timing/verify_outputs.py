@@ -76,7 +76,8 @@ class OutputVerification:
         It comes before the reference, which no timeout could stop on a size that is far too large.
         """
         block = step.experiments[series.alternative.name].points.first_block()
-        execution = Executor(self.runners[series.target]).execute(block)
+        executor = Executor(self.runners[series.target], self.plan.variant.session_options)
+        execution = executor.execute(block)
         result = execution.slices[0].result if execution.slices else None
         if series.sizes and execution.declined:
             series.end_before(step.n, execution.declined)
@@ -90,7 +91,7 @@ class OutputVerification:
             request = {
                 "feeds": list(feeds),
                 "mixed": execution.attempt.mixed,
-                "optimizer": execution.calls.settings.optimizer,
+                "settings": execution.calls.settings,
             }
             tensors = [*feeds.values(), np.frombuffer(model.SerializeToString(), np.uint8)]
             series.sizes.append(Size(step.n, request, tensors, _volume(*block.tensors.values(), *outputs)))

@@ -49,7 +49,8 @@ def count_in_workers(totals: SweepTotals, shards: Iterator[Shard], counted: Coun
 
     for runner in runners:
         runner.discard()  # it would idle meanwhile, and it holds as much memory as a worker
-    setup = WorkerSetup(partial(_ShardCounter, totals.job, targets, timeout), timeout)
+    with_case_options = [trial.target for trial in totals.trials.values()]
+    setup = WorkerSetup(partial(_ShardCounter, totals.job, with_case_options, timeout), timeout)
     workers = Workers(count_here, setup, jobs=jobs, jobs_here=0)
     with totals.cores.taken_by(workers):
         for task, by_position in workers.in_order(tasks(), ahead=_SHARDS_AHEAD * jobs):
@@ -93,9 +94,11 @@ def _flushes_subnormals() -> bool:
 def runs_in_process(target: Target) -> bool:
     """Whether a worker may load the target's runtime itself.
 
-    Provider options rule that out: some switch on flush-to-zero for the thread, which the reference shares.
+    Options and libraries rule that out: some switch on flush-to-zero for the thread, which the reference
+    shares.
     """
-    return target.env == DEFAULT_ENV and target.runtime.in_process and not target.options
+    is_plain = not (target.options or target.default_session.options or target.custom_ops)
+    return target.env == DEFAULT_ENV and target.runtime.in_process and is_plain
 
 
 def _new_runner(target: Target, timeout: float) -> Runner:

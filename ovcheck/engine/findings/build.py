@@ -73,7 +73,7 @@ class FindingBuilder:
             return None
         rerun = confirmed.rerun
         if session.name:
-            rerun = rerun.with_calls(session.calls._replace(fresh=session.name != OPTIMIZER))
+            rerun = rerun.with_calls(session.calls._replace(fresh=session.name in (THREADS, LATER_CALL)))
         ranges = SweptRanges()
         if self.key.region:
             ranges = swept_ranges(rerun, self.failures, refine=session.name != THREADS)  # a race has no onset
@@ -130,7 +130,7 @@ class FindingBuilder:
             return found if found.name or seen.default else no_cause
         if self.key.kind is FindingKind.TIMEOUT:
             return no_cause
-        return switches.find_in_optimizer(no_cause.calls)
+        return switches.find_in_setup(no_cause.calls)
 
     def _is_due_to_something_else(self, example: JudgedBlock, cause: str | None) -> bool:
         """Whether a default session's mismatch lies in a size that ovcheck chose, or in the CPU provider."""
@@ -207,6 +207,7 @@ class FindingBuilder:
             message=joined(self._message(example), *remarks, *self._reference_remarks(call)),
             optimizer_pass=", ".join(session.passes),
             safe_optimizer=session.safe_level,
+            session_options=dict(session.options),
             severity=graded.grade.severity,
             convention=convention.why if convention else "",
         )

@@ -80,6 +80,7 @@ def make_counterexample(
         default_session=calls.default,
         optimizer=calls.settings.optimizer,
         threads=calls.settings.threads,
+        session_options=calls.settings.options,
         earlier=calls.earlier,
         repeats=calls.repeats,
     )

@@ -8,11 +8,11 @@ from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.shrink import shrink_list
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.graph import Graph
-from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind
+from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, SESSION_OPTION, THREADS, FindingKind
 from ovcheck.runtimes import canary
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
-from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
+from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS, SessionOptions
 
 
 class SessionCause(NamedTuple):
@@ -20,6 +20,7 @@ class SessionCause(NamedTuple):
     calls: Calls  # the plainest calls that show the finding
     passes: tuple[str, ...] = ()  # the fewest whose removal cures it
     safe_level: str = ""  # an optimizer level that is right, where no pass is named
+    options: SessionOptions = ()  # the fewest session options whose removal cures it
 
 
 @dataclass
@@ -42,7 +43,7 @@ class SessionSwitches:
         return output in outcome.got and all(item.output != output for item in outcome.mismatches)
 
     def find(self, seen: Calls) -> SessionCause:
-        """Which of threads, the optimizer and an earlier call the finding needs, if any.
+        """Which of threads, a session option, the optimizer and an earlier call the finding needs, if any.
 
         Threads come first, because a race could pass for any other cause by chance.
         """
@@ -52,7 +53,7 @@ class SessionSwitches:
         calls = calls.changed(threads=1)
         first = calls._replace(earlier=None, repeats=0)
         if not self.cured(first):
-            return self.find_in_optimizer(first)
+            return self.find_in_setup(first)
         repeated = first._replace(repeats=max(calls.repeats, FEWEST_REPEATS))
         if not self.cured(repeated):
             return SessionCause(LATER_CALL, repeated)
@@ -62,10 +63,15 @@ class SessionSwitches:
                 return SessionCause(LATER_CALL, after_earlier)
         return SessionCause(None, seen)
 
-    def find_in_optimizer(self, calls: Calls) -> SessionCause:
-        """The optimizer as the cause, with the passes to blame, if a lower level cures the finding."""
+    def find_in_setup(self, calls: Calls) -> SessionCause:
+        """The session options or the optimizer's passes without which the finding is gone, if any.
+
+        Options come first, because one may switch on a pass.
+        """
         # The calls are repeated. Otherwise any new session would seem to cure a mismatch of later calls.
         repeated = calls._replace(repeats=FEWEST_REPEATS)
+        if options := self._options_to_blame(repeated):
+            return SessionCause(SESSION_OPTION, calls, options=options)
         for level in self._levels_to_try(calls.settings.optimizer):
             if not self.cured(repeated.changed(optimizer=level)):
                 continue
@@ -73,6 +79,17 @@ class SessionSwitches:
                 return SessionCause(OPTIMIZER, calls, passes)
             return SessionCause(OPTIMIZER, calls, safe_level=level)
         return SessionCause(None, calls)
+
+    def _options_to_blame(self, calls: Calls) -> SessionOptions:
+        """The fewest session options without which the finding is gone. Empty if it stays with none."""
+        given = calls.settings.options
+
+        def cures(left_out: list[tuple[str, str]]) -> bool:
+            return self.cured(calls.changed(options=tuple(item for item in given if item not in left_out)))
+
+        if not given or not cures(list(given)):
+            return ()
+        return given if self._is_slow else tuple(shrink_list(list(given), cures))
 
     @property
     def _is_slow(self) -> bool:

@@ -53,7 +53,7 @@ class TimingServer:
             self._adapter = load_adapter(request)
             return {}, []
         model = tensors[-1].tobytes()
-        settings = SessionSettings(request["optimizer"])
+        settings = SessionSettings.from_wire(request["settings"])
         profile = task == "profile"
         session = self._adapter.open(model, mixed=request["mixed"], settings=settings, profile=profile)
         self._replies.send_heartbeat()
