@@ -37,8 +37,10 @@ def _distance(one: Array, other: Array) -> float:
     """The largest difference, as a share of the largest magnitude."""
     if one.shape != other.shape or one.dtype != other.dtype:
         return math.inf
-    if one.dtype.hasobject or same_bits(one, other):
+    if same_bits(one, other):
         return 0.0
+    if one.dtype.hasobject:  # strings or a container
+        return math.inf
     if one.dtype.names:  # the bits of a type that numpy lacks, which rise with its magnitude
         field = one.dtype.names[0]
         one, other = one[field], other[field]

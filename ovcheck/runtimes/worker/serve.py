@@ -23,6 +23,7 @@ from .adapter import (
     Session,
     load_adapter,
 )
+from .containers import can_be_sent
 from .headroom import headroom
 from .loop import Replies
 from .memory import marked_memory, with_margins
@@ -56,13 +57,14 @@ def _try_call(session: Session, feeds: dict[str, Array]) -> bool:
     return True
 
 
-def _is_numeric(output: object) -> bool:
-    return isinstance(output, np.ndarray) and not output.dtype.hasobject
-
-
 def _without_unjudged(outputs: list[Array]) -> list[Array]:
-    """Puts an empty tensor for each text, sequence or map, which a user's model may give."""
-    return [item if _is_numeric(item) else np.empty(0) for item in outputs]
+    """Puts an empty tensor for each output that cannot be sent, such as a sparse tensor."""
+    return [item if can_be_sent(item) else np.empty(0) for item in outputs]
+
+
+def _stack(rows: list[Array]) -> Array:
+    """np.array is quicker than np.stack, but would keep a string with no axes inside its own array."""
+    return np.stack(rows) if rows[0].dtype.hasobject else np.array(rows)
 
 
 def _distinct_bytes(outputs: list[Array]) -> int:
@@ -260,8 +262,8 @@ class RunnerServer:
                     seconds = repeats * _SECONDS_A_REPEAT
                     outputs = [*outputs, *least_alike(again, outputs, repeats, seconds)]
                 layout = [(output.shape, output.dtype) for output in outputs]
-                if layout != last_layout and any(output.dtype.hasobject for output in outputs):
-                    raise TypeError("the output is not a numeric tensor")
+                if layout != last_layout and not all(map(can_be_sent, outputs)):
+                    raise TypeError("the output is of no type that ovcheck can judge")
             except Exception as error:
                 self._send_outputs(pending)
                 message = _message(error)
@@ -297,6 +299,6 @@ class RunnerServer:
             views = {id(output): output[None] for output in pending[0]}
             stacked = [views[id(output)] for output in pending[0]]
         else:
-            stacked = [np.array([outputs[index] for outputs in pending]) for index in range(len(pending[0]))]
+            stacked = [_stack([outputs[index] for outputs in pending]) for index in range(len(pending[0]))]
         self._replies.send({"count": len(pending)}, stacked)
         pending.clear()
