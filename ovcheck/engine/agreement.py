@@ -8,7 +8,7 @@ from ovcheck.ir.graph import Graph
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth, exactly, largest_finite, loosely
 from ovcheck.judge.verdict import FIRST_FAULT, absolute_error, judge
-from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics import Array, DType, containers, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Block
 
@@ -21,6 +21,9 @@ _STEP_SHARE = 1 / 127  # of the largest value, where a kernel quantizes its floa
 
 def agree(block: Block, first: Array, second: Array) -> bool:
     """Whether two providers' results for the block are as near as rounding lets them be."""
+    if containers.outline_of(first) != containers.outline_of(second):
+        return False
+    first, second = containers.elements(first), containers.elements(second)
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
     if first.dtype not in dtypes.TYPES:
@@ -33,14 +36,14 @@ def around(block: Block, result: Array) -> Truth:
     truth = loosely(exactly(result))
     held = _dtypes_in(block)
     has_floats = any(dtypes.is_float(dtype) for dtype in held)
-    if not dtypes.is_float(result.dtype):
-        if not (has_floats and _is_quantized(result.dtype)):
+    if not dtypes.is_float(truth.dtype):
+        if not (has_floats and _is_quantized(truth.dtype)):
             return replace(truth, slack=0.0)
         lone = sum(node.op != "Constant" for node in block.subject.nodes) == 1
         return replace(truth, slack=float(_NODE_STEPS if lone else _GRAPH_STEPS))
     largest = largest_finite(truth.value)
     float16_types = [
-        dtype for dtype in (*held, result.dtype) if dtypes.is_narrow(dtype) and dtype.itemsize == 2
+        dtype for dtype in (*held, truth.dtype) if dtypes.is_narrow(dtype) and dtype.itemsize == 2
     ]
     slack = largest * max((_NARROW_ULPS * dtypes.float_info(dtype).eps for dtype in float16_types), default=0)
     if has_floats and any(_is_quantized(dtype) for dtype in held):
@@ -71,7 +74,7 @@ def _is_quantized(dtype: DType) -> bool:
 def _dtypes_in(block: Block) -> set[DType]:
     """The dtypes of the inputs, the weights, and what casts and quantizing nodes make."""
     subject = block.subject
-    found = {stack.dtype for stack in block.stacks.values()}
+    found = {containers.elements(tensor).dtype for tensor in block.tensors.values()}
     codes = []
     if isinstance(subject, Graph):
         codes += [item.data_type for item in subject.model.graph.initializer]

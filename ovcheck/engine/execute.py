@@ -21,7 +21,7 @@ from ovcheck.ir.build import NO_PADDING, Padding
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import origin
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, containers
 from ovcheck.numerics.ulp import counting
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import FindingKind
@@ -161,6 +161,12 @@ def _has_function(node: Node) -> bool:
     """Whether a provider might take the node as the nodes of a function body."""
     schema: Any = node.schema
     return schema is None or schema.has_function or schema.has_context_dependent_function
+
+
+def _feeds_an_empty_map(block: Block) -> bool:
+    stacks = filter(containers.is_container, block.stacks.values())
+    given = (containers.unwrap(stack[row, ...]) for stack in stacks for row in range(len(stack)))
+    return any(isinstance(container, dict) and not container for container in given)
 
 
 class Preview(NamedTuple):
@@ -316,6 +322,8 @@ class Executor:
             raise Declined(Refusal.ONLY_CONSTANTS)
         if cannot_be_pinned(self.runner) and has_compressed_weights(block):
             raise Declined(Refusal.QUANTIZES_ACTIVATIONS)
+        if self.target.runtime.in_onnxruntime and _feeds_an_empty_map(block):
+            raise Declined(Refusal.NO_SUCH_VALUES)  # its Python API cannot tell the map's type
 
     def _try(self, subject: Subject, request: Request, attempt: PlacementAttempt, *, is_last: bool) -> Reply:
         """Makes one attempt. Raises Declined unless the provider ran, or failed on, a node under test."""

@@ -1,6 +1,6 @@
 """Judges what one target gave for a block of points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -19,7 +19,7 @@ from ovcheck.engine.mismatches import (
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import Errors
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, fault_threshold, judge
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, containers
 from ovcheck.numerics.stacks import any_per_point, take_rows
 from ovcheck.reference.alternatives import settle_borderline
 from ovcheck.reference.graph_tolerance import FIRST_TRIALS
@@ -239,7 +239,7 @@ def _gather_output(outcome: JudgedBlock, position: int, name: str) -> None:
     slices = outcome.execution.slices
     if len(slices) == 1 and not isinstance(result := slices[0].result, Failure):
         stack = result[position]
-        if truth.fits(stack):
+        if truth.fits(stack) and truth.outline is None:
             outcome.got[name] = stack
             outcome.compared[name] = np.ones(len(stack), bool)
             outcome.judged.fill(True)
@@ -249,15 +249,15 @@ def _gather_output(outcome: JudgedBlock, position: int, name: str) -> None:
     undefined = _points_with_open_shape(outcome.expected, name)
     misshapen = np.zeros(len(got), bool)
     message = None
-    for part in slices:
-        if isinstance(part.result, Failure):
-            continue
-        stack = part.result[position]
-        if stack.dtype == truth.dtype and stack.shape[1:] == got.shape[1:]:
-            got[part.positions] = stack
-            compared[part.positions] = True
-        elif not undefined[part.positions].all():
-            misshapen[part.positions] = ~undefined[part.positions]
+    for positions, stack in _stacks_of_output(slices, position):
+        rows, outline = stack, None
+        if containers.is_container(stack):
+            rows, outline = containers.elements(stack)[None], containers.outline_of(stack)
+        if outline == truth.outline and rows.dtype == truth.dtype and rows.shape[1:] == got.shape[1:]:
+            got[positions] = rows
+            compared[positions] = True
+        elif not undefined[positions].all():
+            misshapen[positions] = ~undefined[positions]
             message = message or other_layout(stack, truth)
     if message:
         outcome.mismatches.append(Mismatch(name, FindingKind.SHAPE, misshapen, message))
@@ -265,6 +265,18 @@ def _gather_output(outcome: JudgedBlock, position: int, name: str) -> None:
     outcome.got[name] = got
     outcome.compared[name] = compared
     outcome.judged |= compared
+
+
+def _stacks_of_output(slices: Sequence[ResultSlice], output: int) -> Iterator[tuple[Array, Array]]:
+    """Yields points and their stack of one output. Containers come singly, as each has its own outline."""
+    for positions, result in slices:
+        if isinstance(result, Failure):
+            continue
+        if containers.is_container(result[output]):
+            for row in range(len(positions)):
+                yield positions[row : row + 1], result[output][row : row + 1]
+        else:
+            yield positions, result[output]
 
 
 def _points_with_open_shape(expected: ExpectedBlock, name: str) -> Array:

@@ -10,7 +10,8 @@ from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, containers, dtypes
+from ovcheck.numerics.containers import Outline
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Detail, Note, Remark, joined, quoted
@@ -43,14 +44,35 @@ def wrong_values(output: str, verdicts: Array) -> list[Mismatch]:
 
 
 def other_layout(stack: Array, truth: Truth) -> Remark:
-    """The message for an output whose shape or dtype is not the truth's."""
-    return Remark(
-        Detail.OTHER_LAYOUT,
-        dtype=stack.dtype,
-        shape=stack.shape[1:],
-        true_dtype=truth.dtype,
-        true_shape=truth.value.shape[1:],
-    )
+    """The message for an output whose shape or dtype is not the truth's. A container's stack has one row."""
+    got = containers.elements(stack[0, ...])
+    outline = containers.outline_of(stack[0, ...]) or Outline("tensor", shape=got.shape)
+    true_outline = truth.outline or Outline("tensor", shape=truth.value.shape[1:])
+    names = dtypes.name_of(got.dtype), dtypes.name_of(truth.dtype)
+    if outline == true_outline:  # so only the dtype differs
+        outline = true_outline = Outline("tensor", shape=got.shape)
+    return _first_difference(outline, true_outline, *names)
+
+
+def _first_difference(got: Outline, true: Outline, dtype: str, true_dtype: str) -> Remark:
+    """The message for the first place where two outlines differ."""
+    if got.kind != true.kind:
+        return Remark(Detail.OTHER_KIND, got.kind, true.kind)
+    if got.kind == "tensor":
+        return Remark(
+            Detail.OTHER_LAYOUT, dtype=dtype, shape=got.shape, true_dtype=true_dtype, true_shape=true.shape
+        )
+    if got.kind == "map":
+        if missing := sorted(set(true.keys) - set(got.keys)):
+            return Remark(Detail.MISSING_KEY, missing[0])
+        return Remark(Detail.EXTRA_KEY, next(key for key in got.keys if key not in true.keys))
+    if len(got.items) != len(true.items):
+        if got.kind == "sequence":
+            return Remark(Detail.OTHER_LENGTH, len(got.items), len(true.items))
+        return Remark(Detail.FILLED_OPTIONAL if got.items else Detail.EMPTY_OPTIONAL)
+    position = next(at for at, item in enumerate(got.items) if item != true.items[at])
+    inner = _first_difference(got.items[position], true.items[position], dtype, true_dtype)
+    return Remark(Detail.IN_ITEM, position, inner) if got.kind == "sequence" else inner
 
 
 def failure_message(failure: Failure) -> Remark | None:

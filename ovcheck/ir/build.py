@@ -8,11 +8,12 @@ from typing import NamedTuple
 import onnx
 from onnx import helper
 
+from ovcheck.ir.container_types import is_container_port, port_for
 from ovcheck.ir.graph import Graph, Subject, all_nodes, set_structure
-from ovcheck.ir.node import Node, model_of
+from ovcheck.ir.node import DTypes, Node, model_of
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.ir.weights import as_initializer
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, containers
 
 INVALID_MODEL = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 
@@ -46,11 +47,9 @@ def build_model(
     model = copy.copy(subject.model) if isinstance(subject, Graph) else _one_node_model(subject, tensors)
     graph = model.graph
     declared = {port.name: copy.copy(port) for port in graph.input}
-    fed = {
-        name: helper.make_tensor_value_info(name, onnx_type(tensor.dtype), tensor.shape)
-        for name, tensor in tensors.items()
-        if name not in constants
-    }
+    fed = {name: port_for(name, tensor) for name, tensor in tensors.items() if name not in constants}
+    # Only its declaration tells the type of an empty container.
+    fed |= {name: port for name, port in declared.items() if name in fed and is_container_port(port)}
     replaced = set(tensors)  # the names of the initializers to remove
     if as_written and isinstance(subject, Graph):
         if subject.written:
@@ -92,7 +91,9 @@ def _open_dimensions(graph: onnx.GraphProto, axes: Mapping[str, Sequence[int]]) 
 
 def _one_node_model(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
     """A model of the one node, with its outputs declared and no inputs yet."""
-    types = node.output_dtypes(tuple(tensors[name].dtype if name else None for name in node.inputs))
+    types: DTypes = (None,) * len(node.outputs)  # `_declare_ranks` infers what follows from a container
+    if not any(map(containers.is_container, tensors.values())):
+        types = node.output_dtypes(tuple(tensors[name].dtype if name else None for name in node.inputs))
     outputs = [
         helper.make_empty_tensor_value_info(name)
         if dtype is None
@@ -119,6 +120,10 @@ def _declare_ranks(model: onnx.ModelProto) -> None:
     """Gives each output its rank. Without one, the checker refuses the model, and some providers fail."""
     inferred = onnx.shape_inference.infer_shapes(_with_defaults(copy.copy(model))).graph.output
     for port, known in zip(model.graph.output, inferred, strict=True):
+        if is_container_port(known):
+            port.type.CopyFrom(known.type)
+        elif known.type.tensor_type.elem_type and not port.type.tensor_type.elem_type:
+            port.type.tensor_type.elem_type = known.type.tensor_type.elem_type
         if known.type.tensor_type.HasField("shape"):
             port.type.tensor_type.shape.SetInParent()  # a scalar has an empty shape
         for _ in known.type.tensor_type.shape.dim:

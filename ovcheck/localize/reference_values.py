@@ -18,12 +18,13 @@ from ovcheck.engine.scheduler import Progress
 from ovcheck.engine.trial import Trial
 from ovcheck.errors import InputError
 from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.container_types import innermost_type, is_container_port
 from ovcheck.ir.graph import Graph, Subject, bodies, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.wiring import outputs_of
 from ovcheck.judge.truth import Truth, largest_finite, undefined_reasons
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.model_inputs import ModelInputs, seeded_floats
@@ -132,7 +133,8 @@ class ReferenceValues:
             if truth.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) and overflows(truth, results[name][0]):
                 magnitude = largest_finite(truth.value)
                 self.overflows.append((node.proto.name, node.op, truth.dtype.name, magnitude))
-        if len(truths) == len(results) and all(is_plain(truths[name], results[name][0]) for name in truths):
+        are_tensors = len(truths) == len(results) and all(value.is_tensor for value in values.values())
+        if are_tensors and all(is_plain(truths[name], results[name][0]) for name in truths):
             self.cutter.plain.update(truths)
         return truths
 
@@ -148,7 +150,7 @@ class ReferenceValues:
         """Marks the node as unjudged, and stores a provider's results for it, or else seeded values."""
         self.unjudged[node] = quoted(reason)
         self.cutter.irregular.add(node)
-        ports = [port for port in self._ports(node) if _may_be_numeric(port)]
+        ports = [port for port in self._ports(node) if _may_be_supported(port)]
         if node in self.without_inputs or not self._store_provider_results(
             node, [port.name for port in ports], runners
         ):
@@ -198,7 +200,7 @@ class ReferenceValues:
         )
         if is_plain_operator and self._invented.isdisjoint(names):
             layouts = (self.cutter.values.layouts[name] for name in names)
-            operands = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in layouts)
+            operands = ", ".join(f"{dtypes.name_of(dtype)}{list(shape)}" for dtype, shape in layouts)
             raise InputError(
                 f"the model cannot run on these inputs: its node '{node.proto.name}' ({node.op}) refuses "
                 f"{operands} ({message}). {self._advice}"
@@ -217,9 +219,12 @@ class ReferenceValues:
             self.unjudged[node] = Remark(why, self.unjudged[node])
 
     def _made_up(self, node: Node, port: onnx.ValueInfoProto) -> Array | None:
-        """Seeded floats or else zeros, in the declared type and shape, or those of the node's first input."""
+        """Seeded floats, zeros or empty strings, as declared or else like the node's first input."""
+        if is_container_port(port):
+            return None
         dtype = shape = None
-        if inputs := [name for name in node.inputs if self.cutter.can_feed(name)]:
+        fed = filter(self.cutter.can_feed, node.inputs)
+        if inputs := [name for name in fed if not self.cutter.is_container(name)]:
             dtype, shape = self.cutter.values.layouts[inputs[0]]
         if declared_type := port.type.tensor_type.elem_type:
             dtype = numpy_type(declared_type)
@@ -230,7 +235,7 @@ class ReferenceValues:
             return None
         if dtypes.is_float(dtype):
             return seeded_floats(shape, dtype, 0, self.cutter.wiring.position[node])
-        return np.zeros(shape, dtype)
+        return np.full(shape, "", dtype) if dtypes.is_string(dtype) else np.zeros(shape, dtype)
 
     def nonfinite_output(self) -> tuple[str, str, str] | None:
         """An output of the reference with NaN or infinity, and where that starts.
@@ -253,7 +258,7 @@ class ReferenceValues:
         """The first of those tensors that has a NaN or an infinity, and was not made up."""
         for name in names:
             is_real = self.cutter.can_feed(name) and name not in self._invented
-            if is_real and not _is_finite(self.cutter.values[name]):
+            if is_real and not _is_finite(containers.elements(self.cutter.values[name])):
                 return name
         return None
 
@@ -289,8 +294,8 @@ def _is_finite(tensor: Array) -> bool:
     return not dtypes.is_float(tensor.dtype) or bool(np.isfinite(tensor).all())
 
 
-def _may_be_numeric(port: onnx.ValueInfoProto) -> bool:
-    code = port.type.tensor_type.elem_type
+def _may_be_supported(port: onnx.ValueInfoProto) -> bool:
+    code = innermost_type(port.type)
     if code:
-        return numpy_type(code) in dtypes.TYPES
+        return dtypes.is_supported(numpy_type(code))
     return port.type.WhichOneof("value") in (None, "tensor_type")

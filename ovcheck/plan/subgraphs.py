@@ -8,6 +8,7 @@ from functools import cached_property
 import onnx
 from onnx import helper, numpy_helper
 
+from ovcheck.ir.container_types import is_container_port, port_for
 from ovcheck.ir.graph import Graph, all_nodes, subgraphs
 from ovcheck.ir.node import Node, ir_version, model_of
 from ovcheck.ir.schemas import onnx_type, schema_at
@@ -109,7 +110,8 @@ class SubgraphCutter(Trace):
             return False
         if any(subgraphs(node.proto)) or node.op.startswith(CONTAINER_OPS):
             return False
-        return all(self.can_feed(name) for name in (*node.inputs, *node.outputs) if name)
+        names = filter(None, (*node.inputs, *node.outputs))
+        return all(self.can_feed(name) and not self.is_container(name) for name in names)
 
     def _constant_positions(self, node: Node, given: Mapping[int, str]) -> list[int]:
         """Those of a lone node's inputs that are stored in its model, and not fed."""
@@ -146,7 +148,7 @@ class SubgraphCutter(Trace):
         """Which of the tensors that the nodes need become inputs. The others are stored."""
         shapes = {name for node in nodes for name in shape_inputs(node)} - self.inputs.keys()
         free = [name for name in needed if name not in shapes]
-        fed = [name for name in free if name not in self.constants]
+        fed = [name for name in free if name not in self.constants or self.is_container(name)]
         if not fed:  # with no input fed, a runtime would fold the nodes away
             fed = [name for name in free if self.can_feed(name)][:1]
         return fed
@@ -183,8 +185,12 @@ class SubgraphCutter(Trace):
 
     def _port(self, name: str, *, sized: bool = True) -> onnx.ValueInfoProto:
         """Declares a tensor with its dtype and shape, or only its rank unless `sized`."""
+        if name in self.declared and is_container_port(self.declared[name]):
+            return self.declared[name]
         if name not in self.values:
             return helper.make_empty_tensor_value_info(name)
+        if self.is_container(name):
+            return port_for(name, self.values[name])
         dtype, shape = self.values.layouts[name]
         return helper.make_tensor_value_info(name, onnx_type(dtype), shape if sized else [None] * len(shape))
 

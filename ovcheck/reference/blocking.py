@@ -61,6 +61,8 @@ def _outline(value: Value) -> Hashable:
         return None
     if anywhere(value.step != 0):
         return tuple(value.data.shape)
+    if dtypes.is_string(value.data.dtype):
+        return value.data.shape, tuple(value.data.flat)
     kept = np.isfinite(value.data) if dtypes.is_float(value.data.dtype) else value.data
     return value.data.shape, hash(kept.tobytes())
 

@@ -14,8 +14,8 @@ from ovcheck.errors import last_line
 from ovcheck.ir.graph import Graph, bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import wiring_of
-from ovcheck.judge.truth import Truth, anywhere, exactly
-from ovcheck.numerics import Array
+from ovcheck.judge.truth import Truth, anywhere, exactly, stack_truths
+from ovcheck.numerics import Array, containers
 from ovcheck.numerics.dtypes import FLOAT64
 from ovcheck.numerics.stacks import Stacks, flatten_points, point_count, spread
 from ovcheck.operators.constraints.check import Violation
@@ -27,7 +27,7 @@ from ovcheck.reference.quantized import with_steps
 from ovcheck.reference.sequences import container_results
 from ovcheck.reference.walk import Walk
 
-CONTROL_OPS = ("If", "Loop", "Scan")
+CONTROL_OPS = ("If", "Loop", "Scan", "SequenceMap")
 MOST_ITERATIONS = 10_000  # of a Loop, which may never end; each turn is a pass through its body
 CONTAINER_OPS = ("Sequence", "Optional", "SplitToSequence", "ConcatFromSequence")
 
@@ -36,14 +36,14 @@ CONTAINER_OPS = ("Sequence", "Optional", "SplitToSequence", "ConcatFromSequence"
 class Value:
     """What a name holds. The masks have one entry a point, or one for all."""
 
-    data: Any  # a stack of tensors; or, for one point, a sequence or an optional
+    data: Array  # a stack of tensors; or, with one row, of a container
     undefined: Array | bool = False  # it rests on a result that the spec leaves open
     unrounded: Array | bool = True  # no rounding has touched it
     step: Array | float = 0.0  # as in a Truth
 
     @property
     def is_tensor(self) -> bool:
-        return isinstance(self.data, np.ndarray)
+        return not containers.is_container(self.data)
 
 
 Scope = MutableMapping[str, Value]
@@ -88,8 +88,8 @@ class Interpreter:
 
     def outputs(self, graph: Graph, stacks: Stacks) -> dict[str, Truth]:
         """The truths of a graph's outputs, with a row for every point. Raises NoReference or NotBatchable."""
-        inputs = {name: self.admit(rows, stored=False) for name, rows in stacks.items()}
-        results: dict[str, Truth | None] = {}
+        inputs = {name: self._input(rows) for name, rows in stacks.items()}
+        results: dict[str, Truth] = {}
         for name in graph.outputs:
             passed_through = inputs.get(name) or self.weight(graph, name)
             if passed_through:
@@ -110,9 +110,20 @@ class Interpreter:
         truths = {}
         for name in graph.outputs:
             if (result := results.get(name)) is None:
-                raise NoReference(f"output {name} is not a tensor")
+                raise NoReference(f"no node makes the output {name}")
             truths[name] = result.map(lambda stack: np.broadcast_to(stack, (points, *stack.shape[1:])))
         return truths
+
+    def _input(self, stack: Array) -> Value:
+        """Admits a graph's input, or each tensor in it if it is a container. Raises NotBatchable."""
+        if not containers.is_container(stack):
+            return self.admit(stack, stored=False)
+        if len(stack) > 1:
+            raise NotBatchable
+        admitted = containers.with_tensors(
+            containers.unwrap(stack), lambda tensor: self.admit(tensor[None], stored=False).data[0, ...]
+        )
+        return Value(containers.wrap(admitted)[None], unrounded=False)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         """Evaluates one node. `scope` holds its operands, and may hold more."""
@@ -120,9 +131,10 @@ class Interpreter:
             (constant,) = evaluate_node(node, {}).values()
             return {node.outputs[0]: (self.admit(np.asarray(constant)[None], stored=True), None)}
         operands = {name: scope[name] for name in reads(node) if name in scope}
-        tensors = {name: value.data for name, value in operands.items() if value.is_tensor}
-        on_tensors = len(tensors) == len(operands) and not node.op.startswith(CONTAINER_OPS)
-        if on_tensors and node.op not in CONTROL_OPS:
+        tensors = {name: value.data for name, value in operands.items()}
+        passes_container_on = node.op == "Identity" and not all(item.is_tensor for item in operands.values())
+        only_holds = passes_container_on or node.op.startswith(CONTAINER_OPS)
+        if not only_holds and node.op not in CONTROL_OPS:
             results: Mapping[str, Any] = self.truths(node, tensors)
         elif point_count(tensors) > 1:
             raise NotBatchable
@@ -136,12 +148,12 @@ class Interpreter:
         for name, result in results.items():
             if isinstance(result, Truth):
                 truth = with_steps(node, result, tensors, steps)
-                value = self.hand_over(node, name, truth, operands)
+                value = _in_container(self.hand_over(node, name, truth, operands), truth)
                 undefined = inherited | _undefined_points(truth)
                 made[name] = replace(value, undefined=undefined, step=truth.step), truth
             else:
                 unrounded = all(np.all(value.unrounded) for value in operands.values())
-                made[name] = Value(result, inherited, unrounded), None
+                made[name] = Value(containers.wrap(result)[None], inherited, unrounded), None
         return made
 
     def weight(self, graph: Graph, name: str) -> Value | None:
@@ -151,7 +163,7 @@ class Interpreter:
         return self.admit(graph.weights[name][None], stored=True)
 
     def _control_step(self, node: Node, operands: Scope) -> Made:
-        """Evaluates an If, Loop or Scan on one point."""
+        """Evaluates a node of CONTROL_OPS on one point."""
         inherited = any_undefined(operands.values())
         made: Made = {}
         for name, value in zip(node.outputs, self._control_results(node, operands), strict=False):
@@ -164,6 +176,8 @@ class Interpreter:
             if node.op == "If":
                 branch = "then_branch" if operands[node.inputs[0]].data.item() else "else_branch"
                 return self.enter(bodies(node)[branch], [], operands)
+            if node.op == "SequenceMap":
+                return self._sequence_map(node, operands)
             return self._loop(node, operands) if node.op == "Loop" else self._scan(node, operands)
         except (ValueError, IndexError, AttributeError) as error:
             cause = last_line(error)
@@ -228,6 +242,32 @@ class Interpreter:
         scanned = _joined(rows, len(node.outputs) - states)
         return carried + [_scan_output(node, position, value) for position, value in enumerate(scanned)]
 
+    def _sequence_map(self, node: Node, operands: Scope) -> list[Value]:
+        """For each output of the body, the sequence of what it gives for each item."""
+        values = [operands[name] for name in node.inputs]
+        length = len(containers.unwrap(values[0].data))
+        columns = [[value] * length if value.is_tensor else _items(value) for value in values]
+        rows = [self.enter(bodies(node)["body"], items, operands) for items in zip(*columns, strict=True)]
+        return [_as_sequence([row[position] for row in rows]) for position in range(len(node.outputs))]
+
+
+def _items(sequence: Value) -> list[Value]:
+    return [replace(sequence, data=tensor[None]) for tensor in containers.unwrap(sequence.data)]
+
+
+def _as_sequence(items: Sequence[Value]) -> Value:
+    sequence = containers.wrap([item.data[0, ...] for item in items])
+    return Value(sequence[None], any_undefined(items), unrounded=False)
+
+
+def _in_container(flat: Value, truth: Truth) -> Value:
+    """Puts the elements of a result into their container, if the truth is of one. Raises NotBatchable."""
+    if truth.outline is None:
+        return flat
+    if len(flat.data) > 1:
+        raise NotBatchable
+    return replace(flat, data=containers.filled(truth.outline, flat.data[0])[None])
+
 
 def _scan_setting(node: Node, name: str, position: int) -> int:
     return int(node.attributes[name][position]) if name in node.attributes else 0
@@ -262,9 +302,7 @@ def _joined(rows: Sequence[Sequence[Value]], columns: int) -> list[Value]:
 
 def _on_containers(node: Node, operands: Mapping[str, Value]) -> dict[str, Any]:
     """The results of a node with a sequence or an optional, on one point. A tensor comes as a Truth."""
-    feeds = {name: value.data[0, ...] if value.is_tensor else value.data for name, value in operands.items()}
-    if bodies(node):
-        raise NoReference(f"there is no reference for the arithmetic inside {node.op}")
+    feeds = {name: containers.unwrap(value.data[0, ...]) for name, value in operands.items()}
     results = container_results(node, feeds)
     return {
         name: exactly(np.asarray(result)[None]) if isinstance(result, np.ndarray | np.generic) else result
@@ -297,5 +335,6 @@ def _marked_undefined(truth: Truth, undefined: Array | bool) -> Truth:
     return replace(truth.map(lambda stack: np.broadcast_to(stack, shape)), undefined=mask)
 
 
-def _as_truth(value: Value) -> Truth | None:
-    return _marked_undefined(exactly(value.data), value.undefined) if value.is_tensor else None
+def _as_truth(value: Value) -> Truth:
+    truth = exactly(value.data) if value.is_tensor else stack_truths([exactly(value.data[0, ...])])
+    return _marked_undefined(truth, value.undefined)

@@ -57,16 +57,16 @@ class Trace:
         return wiring_of(self.graph)
 
     def keep(self, node: Node, results: Results) -> None:
-        """Stores those of a node's results that are tensors."""
+        """Stores those of a node's results that are tensors, or outputs of the model."""
         for name, value in results.items():
-            if value.is_tensor:
+            if value.is_tensor or name in self.graph.outputs:
                 self.values.put(name, value.data[0, ...])
         if self.constants.issuperset(self.wiring.operands[node]):
             self.constants.update(node.outputs)
 
     def can_feed(self, name: str) -> bool:
         """Whether the tensor has a value, of a type that a runner can be given."""
-        return name in self.values and self.values.layouts[name][0] in dtypes.TYPES
+        return name in self.values and dtypes.is_supported(self.values.layouts[name][0])
 
     def is_float(self, name: str) -> bool:
         return name in self.values and dtypes.is_float(self.values.layouts[name][0])
@@ -74,15 +74,18 @@ class Trace:
     def is_numeric(self, name: str) -> bool:
         return name in self.values and self.values.layouts[name][0] in dtypes.TYPES
 
+    def is_container(self, name: str) -> bool:
+        return name in self.values and self.values.layouts[name][0] == dtypes.CONTAINER
+
     def is_text(self, name: str) -> bool:
-        return name in self.values and self.values.layouts[name][0].kind in "OU"
+        return name in self.values and dtypes.is_string(self.values.layouts[name][0])
 
     def elements(self, names: Iterable[str]) -> int:
         """How many elements those tensors have together."""
         return sum(math.prod(self.values.layouts[name][1]) for name in names)
 
     def with_makers(self, nodes: Iterable[Node]) -> list[Node]:
-        """The nodes in order, with those that make what cannot be fed to them, such as a sequence."""
+        """The nodes in order, with those that make what cannot be fed to them, such as an inner sequence."""
         members = set(nodes)
         waiting = list(members)
         while waiting:
@@ -123,6 +126,6 @@ class Trace:
         """
         reached = self.wiring.downstream(changed, within) - changed.keys()
         later = {self.wiring.maker[name] for name in reached}
-        # A sequence is not stored, so its makers run again.
+        # An inner sequence is not stored, so its makers run again.
         nodes = [node for node in self.with_makers(later) if changed.keys().isdisjoint(node.outputs)]
         return self.evaluate(interpreter, nodes, changed)

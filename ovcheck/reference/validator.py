@@ -13,7 +13,15 @@ from ovcheck.numerics import Array
 from ovcheck.operators.call import Call
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid, validate
-from ovcheck.reference.interpreter import Interpreter, Made, Value, any_undefined, values_of
+from ovcheck.reference.interpreter import (
+    CONTAINER_OPS,
+    CONTROL_OPS,
+    Interpreter,
+    Made,
+    Value,
+    any_undefined,
+    values_of,
+)
 from ovcheck.reference.node import NotBatchable
 from ovcheck.reference.walk import Walk
 
@@ -41,7 +49,8 @@ class Validator(Interpreter):
             except Invalid as invalid:  # an undefined result has a made-up shape
                 raise NoReference("one of its inputs is undefined") from invalid
         operands = {name: scope[name] for name in node.inputs if name}
-        if all(value.is_tensor for value in operands.values()):
+        holds_tensors = node.op.startswith(CONTAINER_OPS) or node.op in (*CONTROL_OPS, "Identity")
+        if not holds_tensors or all(value.is_tensor for value in operands.values()):
             self.call(node, {name: value.data[0, ...] for name, value in operands.items()})
         return super().step(node, scope)
 
@@ -60,7 +69,7 @@ class Validator(Interpreter):
         return {
             name: value.data[0, ...]
             for name, value in outputs.items()
-            if value and value.is_tensor and not np.any(value.undefined)
+            if value and not np.any(value.undefined)
         }
 
     def _results(self, node: Node, operands: Mapping[str, Value]) -> dict[str, Value]:

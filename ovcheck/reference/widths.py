@@ -7,7 +7,7 @@ import numpy as np
 
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth, anywhere
-from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics import Array, DType, containers, dtypes
 from ovcheck.numerics.dtypes import FLOAT64
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.numerics.ulp import round_to
@@ -100,7 +100,10 @@ class PartlyWideInterpreter(WideInterpreter):
 
 def overflows(truth: Truth, value: Value) -> bool:
     """Whether rounding turned a finite truth into an infinity."""
-    if value.data is truth.value or not (infinite := np.isinf(value.data)).any():
+    if value.data is truth.value:
+        return False
+    rounded = value.data if value.is_tensor else containers.elements(value.data)
+    if not (infinite := np.isinf(rounded)).any():
         return False
     return bool((infinite & np.isfinite(truth.value)).any())
 

@@ -9,5 +9,5 @@ def test_ports_are_read_without_onnx():
       y = Cast <to = 7> (x)  z = Identity(b)
     }""")
     inputs, outputs = read_ports(model.SerializeToString())
-    assert inputs == [Port("x", "float32"), Port("b", None), Port("s", None)]
+    assert inputs == [Port("x", "float32"), Port("b", None), Port("s", None, holds_numbers=False)]
     assert outputs == [Port("y", "int64"), Port("z", "")]
