@@ -1,7 +1,7 @@
 """The sentence of each remark: a format string for its details, or a function of them."""
 
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from itertools import groupby
 from typing import Any
@@ -116,6 +116,16 @@ def _model_inputs(inputs: list[Any]) -> str:
         source = " (seeded)" if seeded else ""
         texts += [f"{name} {dtype}{list(shape)}{source}" for name in names]
     return listed(texts) or "no input"
+
+
+def input_sets_text(numbers: Sequence[int]) -> str:
+    """Such as "input sets 1, 3"."""
+    noun = "input set" if len(numbers) == 1 else "input sets"
+    return f"{noun} {some_of([str(number) for number in numbers])}"
+
+
+def _in_input_sets(numbers: Sequence[int], remark: Remark) -> str:
+    return f"{input_sets_text(numbers)}: {sentence(remark)}"
 
 
 def _model_description(
@@ -309,6 +319,7 @@ SENTENCES: Forms = {
     Reason.ALL_UNDEFINED: _all_undefined,
     Reason.TOO_WIDE: "the allowance for rounding is at least {share:%} of the output {output}, "
     "and above {widest:%} a pass says too little",
+    Reason.IN_INPUT_SETS: _in_input_sets,
     Reason.IN_DEFAULT_SESSION: "in a default session, {}",
     Reason.LOW_COVERAGE: "{:%} of the nodes were judged, and --min-coverage asks for {:%}",
     Reason.MAIN_NODES_UNJUDGED: "its main nodes were not judged, and {:%} of all nodes were; "
@@ -365,6 +376,11 @@ SENTENCES: Forms = {
     Note.NO_ELEMENTS: "the outputs have zero elements, so only their shape and dtype were checked",
     Note.NO_DEFAULT_SESSION: "it was not checked in a default session: {}",
     Note.MODEL: _model_description,
+    Note.INPUT_SETS: lambda *descriptions: " ".join(
+        as_sentence(sentence(item).rstrip(".")) for item in descriptions
+    ),
+    Note.IN_INPUT_SETS: _in_input_sets,
+    Note.SET_LEFT_OUT: "the seeded input set {} was left out: {}",
     Note.WHOLE_MODEL: _whole_model_sentence,
     Note.DEFAULT_SESSION: _default_session_sentence,
     Note.STEP_BY_STEP: "rounding takes the outputs far from the reference, so each node was also judged "
