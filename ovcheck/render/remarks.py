@@ -153,7 +153,9 @@ def _model_description(
 def _whole_model_sentence(
     left_out: int, failure: Any, wrong: Mapping[str, FindingKind], unaided: bool = False
 ) -> str:
-    text = f"the model, less {counted(left_out, 'unjudged node')}," if left_out else "the whole model"
+    text = (
+        f"the model, less {counted(left_out, 'unjudged or random node')}," if left_out else "the whole model"
+    )
     if failure:
         text += f" fails ({failure.message})"
     elif wrong:
