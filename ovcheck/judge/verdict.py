@@ -101,6 +101,7 @@ def surely_ok(got: Array, truth: Truth) -> Array:
 
 def judge_fully(got: Array, truth: Truth) -> Array:
     """A Verdict for each element, by every rule and with no short cut."""
+    truth = truth.nearest(got)
     if dtypes.is_float(truth.dtype):
         verdicts = _judge_floats(got, truth)
     else:
@@ -148,6 +149,7 @@ def rounded_bounds(bounds: tuple[float, float] | None, dtype: DType) -> tuple[fl
 def absolute_error(got: Array, truth: Truth) -> Array:
     if is_large(got.size) and got.shape == truth.value.shape:
         return in_slices(got.shape, lambda at: absolute_error(got[at], truth.part(at)))
+    truth = truth.nearest(got)
     if dtypes.is_float(truth.dtype):
         return np.asarray(np.abs(got.astype(truth.value.dtype) - truth.value))
     if got.dtype == dtypes.BOOL or truth.dtype == dtypes.STRING:
@@ -161,6 +163,7 @@ def ulp_error(got: Array, truth: Truth) -> Array:
     """The error in ULP of the truth (for integers, in units); infinite where only one side is finite."""
     if is_large(got.size):
         return in_slices(got.shape, lambda at: ulp_error(got[at], truth.part(at)))
+    truth = truth.nearest(got)
     with np.errstate(all="ignore"):
         error = absolute_error(got, truth)
         if not dtypes.is_float(truth.dtype):

@@ -50,6 +50,8 @@ class ReferenceValues:
     inputs: ModelInputs
     unjudged: dict[Node, Remark] = field(default_factory=dict)  # the nodes with no reference, and why
     without_inputs: set[Node] = field(default_factory=set)  # unjudged, and with no inputs to run on
+    # The nodes whose random results other nodes read. Those are fed the values that the reference drew.
+    random_sources: set[Node] = field(default_factory=set)
     reached: set[Node] = field(default_factory=set)  # all, unless Ctrl-C came first
     overflows: list[tuple[str, str, str, float]] = field(default_factory=list)  # node, op, dtype, magnitude
     _invented: set[str] = field(default_factory=set)  # seeded stand-ins, and all that follows from them
@@ -130,6 +132,10 @@ class ReferenceValues:
         walk.hand_on({name: value for name, value in values.items() if not value.is_tensor})
         truths = {name: truth for name, (_, truth) in results.items() if truth}
         for name, truth in truths.items():
+            if truth.is_random:
+                self.cutter.constants.discard(name)
+                if name in self.cutter.wiring.readers:
+                    self.random_sources.add(node)
             if truth.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) and overflows(truth, results[name][0]):
                 magnitude = largest_finite(truth.value)
                 self.overflows.append((node.proto.name, node.op, truth.dtype.name, magnitude))

@@ -37,7 +37,7 @@ class Value:
     """What a name holds. The masks have one entry a point, or one for all."""
 
     data: Array  # a stack of tensors; or, with one row, of a container
-    undefined: Array | bool = False  # it rests on a result that the spec leaves open
+    undefined: Array | bool = False  # it rests on a result that is random, or that the spec leaves open
     unrounded: Array | bool = True  # no rounding has touched it
     step: Array | float = 0.0  # as in a Truth
 
@@ -149,7 +149,7 @@ class Interpreter:
             if isinstance(result, Truth):
                 truth = with_steps(node, result, tensors, steps)
                 value = _in_container(self.hand_over(node, name, truth, operands), truth)
-                undefined = inherited | _undefined_points(truth)
+                undefined = inherited | _undefined_points(truth) | truth.is_random
                 made[name] = replace(value, undefined=undefined, step=truth.step), truth
             else:
                 unrounded = all(np.all(value.unrounded) for value in operands.values())
