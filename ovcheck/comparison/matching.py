@@ -82,7 +82,7 @@ class Matching:
 
     def is_like(self, name: str, counterpart: str) -> bool:
         """Whether the two tensors can be compared number by number. Quantized integers and floats cannot."""
-        if not (self.other.can_feed(name) and self.original.can_feed(counterpart)):
+        if not (self.other.is_numeric(name) and self.original.is_numeric(counterpart)):
             return False
         dtype, shape = self.other.values.layouts[name]
         original_dtype, original_shape = self.original.values.layouts[counterpart]

@@ -158,7 +158,7 @@ def narrowed_pass(trace: ComparedTrace, narrowing: Narrowing) -> tuple[dict[str,
     try:
         for _, results in trace.evaluate(Narrowed(trace, narrowing)):
             outputs |= trace.outputs_in(results)
-            for name in filter(trace.can_feed, results):
+            for name in filter(trace.is_numeric, results):
                 errors[name] = difference(trace.values[name], results[name].data[0, ...]).error
     except StoppedAtNode:
         pass

@@ -117,7 +117,7 @@ class ComparedTrace(Trace):
         for name in self.graph.outputs:
             if name in made:
                 self.outputs[name] = made[name]
-            elif self.can_feed(name):
+            elif self.is_numeric(name):
                 self.outputs[name] = self.values[name]
 
     def _keep_steps(self, results: Results) -> None:
