@@ -68,6 +68,7 @@ class Graph:
     places: Mapping[str, SourceLocation] = field(default_factory=dict)
     folder: Folder | None = None  # of the weights that are not in the model itself
     path: Path | None = None  # of the user's file, if this is the whole of a large model
+    breaches: tuple[str, ...] = ()  # a sentence on each way in which the file breaks the spec, and yet loads
 
     op = "graph"
 

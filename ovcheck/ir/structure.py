@@ -10,6 +10,7 @@ from ovcheck.errors import one_line, suggest
 from ovcheck.ir import onnxruntime_schemas, schemas
 from ovcheck.ir.graph import Graph, all_nodes
 from ovcheck.ir.node import Node
+from ovcheck.ir.packing import first_result
 from ovcheck.text import counted
 
 _Attribute = onnx.AttributeProto
@@ -30,6 +31,11 @@ def onnx_message(error: Exception) -> str:
     text = re.sub(r"\[\w+Error\]|Inference error\(s\):|==> Context:.*", "", one_line(error))
     text = re.sub(r"\(op_type:(\w+)[^)]*\)", r"\1", text)
     return " ".join(text.split()).rstrip(".") + "."
+
+
+def in_node(node: onnx.NodeProto, message: str) -> str:
+    """The message after the name of its node, with no full stop."""
+    return f"in the node '{node.name or first_result(node)}', {message.rstrip('.')}"
 
 
 def structure_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, str]]:

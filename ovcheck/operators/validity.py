@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable
 from functools import cache
+from weakref import WeakKeyDictionary
 
 from onnx import TensorProto, defs
 
@@ -25,12 +26,16 @@ FLAGS = frozenset((
     "select_last_index", "sorted", "spatial", "storage_order", "training_mode", "upper",
 ))  # fmt: skip
 
+_TOLERATED: WeakKeyDictionary[Node, Violation] = WeakKeyDictionary()
+
 
 class Invalid(NoReference):
     """The call breaks the spec, or would pass the limit on a tensor's size."""
 
-    def __init__(self, node: Node, violations: Iterable[Violation]) -> None:
+    def __init__(self, node: Node, violations: Iterable[Violation], read: Iterable[int] = ()) -> None:
+        """`read` has the positions of the inputs whose values mattered, and not only their shapes."""
         self.node = node
+        self.read = frozenset(read)
         self.violations = list(violations)
         super().__init__(self.violations[0].message.rstrip("."))
 
@@ -39,10 +44,11 @@ class Invalid(NoReference):
         return any(violation.too_large for violation in self.violations)
 
 
-def validate(call: Call, *, types: bool = False) -> Check:
+def validate(call: Call, *, types: bool = False, strict: bool = False) -> Check:
     """Checks the call, and gives the outputs' shapes in the result. Raises Invalid.
 
-    It computes nothing, so it is safe on any sizes. `types` also checks the dtypes.
+    It computes nothing, so it is safe on any sizes. `types` also checks the dtypes. `strict` also refuses
+    what the spec forbids although its meaning is plain, which is otherwise kept for `tolerated`.
     """
     check = Check(call)
     record = operator(call.node.op)
@@ -59,9 +65,17 @@ def validate(call: Call, *, types: bool = False) -> Check:
         check.shapes = record.spec.constraints(check) if record.spec.constraints else []
         check.stop_if_broken()
         _check_output_sizes(check, check.shapes)
-    if check.violations:
-        raise Invalid(call.node, check.violations)
+    violations = [*check.tolerated, *check.violations] if strict else check.violations
+    if violations:
+        raise Invalid(call.node, violations, check.read)
+    if check.tolerated:
+        _TOLERATED[call.node] = check.tolerated[0]
     return check
+
+
+def tolerated(node: Node) -> Violation | None:
+    """How the node broke the spec in a call that `validate` let pass, if it did."""
+    return _TOLERATED.get(node)
 
 
 def validate_types(call: Call) -> None:

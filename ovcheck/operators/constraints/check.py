@@ -1,7 +1,8 @@
 """The words in which an operator's constraints are written."""
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class Check:
         self.op = call.node.op
         self.opset = call.node.opset
         self.violations: list[Violation] = []
+        self.tolerated: list[Violation] = []  # the spec forbids them, but their meaning is plain
         self.read: set[int] = set()  # the inputs whose values mattered
         self.shapes: Shapes = []  # what the constraints gave
 
@@ -110,6 +112,15 @@ class Check:
         for key, other in ((first, second), (second, first)):
             if self.has(key):
                 self.that(self.has(other), key, f"needs {other} too. {advice}")
+
+    @contextlib.contextmanager
+    def tolerating(self) -> Iterator[None]:
+        """Sets aside what the constraints in this block refuse, as runtimes and the reference run it."""
+        before = len(self.violations)
+        with contextlib.suppress(Stop):
+            yield
+        self.tolerated += self.violations[before:]
+        del self.violations[before:]
 
     def stop_if_broken(self) -> None:
         if self.violations:

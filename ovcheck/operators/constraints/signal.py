@@ -28,10 +28,21 @@ def dft(c: Check) -> Shapes:
     return [resized(x, {axis: bins, len(x) - 1: 1 if to_real else 2})]
 
 
+def _check_stft_signal(c: Check) -> tuple[int, ...]:
+    """Checks the signal, and returns its batch size and its number of samples."""
+    why = "as [batch, samples, 1 or 2]"
+    if len(c.shape(0)) == 2:  # a real signal, as torch.stft exports it
+        with c.tolerating():
+            c.rank(0, 3, why=why)
+    else:
+        c.rank(0, 3, why=why)
+        _check_real_or_complex(c)
+    return c.shape(0)[:2]
+
+
 def stft(c: Check) -> Shapes:
     c.scalar("frame_length")
-    batch, samples, _ = c.rank(0, 3, why="as [batch, samples, 1 or 2]")
-    _check_real_or_complex(c)
+    batch, samples = _check_stft_signal(c)
     if c.has("window"):
         key = "window"
         (default,) = c.rank("window", 1)

@@ -122,7 +122,8 @@ def _dft(call: Call) -> Truth:
 
 def _stft(call: Call) -> Truth:
     window = call.get("window", np.ones(np.ravel(call.get("frame_length", call.x.shape[1]))[0]))
-    frames = np.lib.stride_tricks.sliding_window_view(_complex(call.x), len(window), axis=1)
+    signal = call.x if call.x.ndim == 2 else _complex(call.x)
+    frames = np.lib.stride_tricks.sliding_window_view(signal, len(window), axis=1)
     return _transformed(call, frames[:, :: call.raw(1).item()] * window, axis=2, length=len(window))
 
 
