@@ -9,7 +9,7 @@ from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.judge.truth import Truth, anywhere, undefined_reasons
-from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics import Array, DType, containers, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.constraints.check import Violation
 from ovcheck.operators.operator import NoReference
@@ -77,14 +77,10 @@ def _is_made_up(truth: Truth) -> bool:
 
 
 def _numbers(value: Value) -> Array | None:
-    """The value as one numeric tensor, if it is numeric. A sequence's elements are joined."""
-    if value.is_tensor:
-        tensor = value.data[0, ...]
-    elif isinstance(value.data, list) and value.data:
-        tensor = np.concatenate([np.ravel(item) for item in value.data])
-    else:
-        return None
-    return None if tensor.dtype.kind in "OU" else tensor
+    """The value as one numeric tensor, if it is numeric. A container's elements are joined."""
+    tensor = containers.elements(value.data[0, ...])
+    holds_nothing = not value.is_tensor and not tensor.size
+    return None if holds_nothing or dtypes.is_string(tensor.dtype) else tensor
 
 
 @dataclass
