@@ -24,6 +24,7 @@ from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.wiring import outputs_of
 from ovcheck.judge.truth import Truth, largest_finite, undefined_reasons
+from ovcheck.localize.beyond_spec import BeyondSpec
 from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
@@ -71,7 +72,7 @@ class ReferenceValues:
                 truths = self._evaluate(node, operands, walk)
             except NoReference as reason:
                 if isinstance(reason, Invalid):
-                    if has_real_inputs and not self._runs_anyway(node, reason, runners):
+                    if has_real_inputs and not self.beyond_spec.runs_anyway(node, reason, runners):
                         mistakes += self._input_errors(reason)
                     elif reason.too_large:
                         self.without_inputs.add(node)
@@ -86,20 +87,13 @@ class ReferenceValues:
         if mistakes:
             raise InputError.of(mistakes)
 
-    def _runs_anyway(self, node: Node, invalid: Invalid, runners: Sequence[Runner]) -> bool:
-        """Whether ONNX Runtime runs a node of its own domain that the reference calls invalid.
+    @cached_property
+    def beyond_spec(self) -> BeyondSpec:
+        return BeyondSpec(self.cutter, self.inputs)
 
-        The runtime's documentation lags behind its code, so the runtime has the last word.
-        """
-        if invalid.too_large or not invalid.node.is_onnxruntimes:
-            return False
-        keys = {item.key for item in invalid.violations}
-        at_fault = {name for position, name in enumerate(invalid.node.inputs) if position in keys}
-        if self.inputs.seeded and not at_fault <= self.cutter.constants:
-            return False  # what we made up may well hang a kernel
-        block = self.cutter.cut([node], outputs_of([node])).first_block()
-        on_cpu = [runner for runner in runners if runner.target.runtime.is_fallback]
-        return not any(Trial.on(runner).run(block).failure for runner in on_cpu)
+    def notes(self) -> list[Remark]:
+        """What the reference has to say of the model on every target."""
+        return self.beyond_spec.notes(made_up=self._invented)
 
     def _input_errors(self, invalid: Invalid) -> list[InputError]:
         """One error for the user for each constraint that the node breaks."""
@@ -204,7 +198,7 @@ class ReferenceValues:
         is_plain_operator = (
             names and node.schema and not bodies(node) and all(map(self.cutter.can_feed, names))
         )
-        if is_plain_operator and self._invented.isdisjoint(names):
+        if is_plain_operator and self._invented.isdisjoint(names) and node not in self.beyond_spec.nodes:
             layouts = (self.cutter.values.layouts[name] for name in names)
             operands = ", ".join(f"{dtypes.name_of(dtype)}{list(shape)}" for dtype, shape in layouts)
             raise InputError(

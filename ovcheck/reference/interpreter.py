@@ -11,7 +11,7 @@ import numpy as np
 
 from ovcheck import limits
 from ovcheck.errors import last_line
-from ovcheck.ir.graph import Graph, bodies, reads
+from ovcheck.ir.graph import Graph, bodies, declared_shape, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import wiring_of
 from ovcheck.judge.truth import Truth, anywhere, exactly, stack_truths
@@ -210,7 +210,8 @@ class Interpreter:
                 break
             if turn == MOST_ITERATIONS:
                 raise NoReference(f"the loop takes more than {MOST_ITERATIONS:,} turns")
-            arguments = [Value(np.full(1, turn, np.int64)), going, *carried]
+            counter = Value(np.full(1, turn, np.int64))
+            arguments = [*_as_declared(bodies(node)["body"], [counter, going]), *carried]
             going, *results = self.enter(bodies(node)["body"], arguments, operands)
             if condition is None and not going.data.item():
                 # The spec says to ignore the body's condition then, but runtimes obey it.
@@ -267,6 +268,13 @@ def _in_container(flat: Value, truth: Truth) -> Value:
     if len(flat.data) > 1:
         raise NotBatchable
     return replace(flat, data=containers.filled(truth.outline, flat.data[0])[None])
+
+
+def _as_declared(body: Graph, singles: Sequence[Value]) -> Iterator[Value]:
+    """A Loop's counter and condition as vectors, where its body declares them so. Runtimes follow that."""
+    for port, value in zip(body.model.graph.input, singles, strict=False):
+        shape = declared_shape(port)
+        yield value if shape is None else replace(value, data=value.data.reshape((1, 1) if shape else (1,)))
 
 
 def _scan_setting(node: Node, name: str, position: int) -> int:

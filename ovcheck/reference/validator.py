@@ -29,7 +29,9 @@ from ovcheck.reference.walk import Walk
 class Validator(Interpreter):
     """Validates each node on one point. `step` raises Invalid only where the inputs are beyond doubt."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, strict: bool = False) -> None:
+        """`strict` also refuses what the spec forbids although its meaning is plain."""
+        self._strict = strict
         self.invalid: list[Invalid] = []
         self.valid: set[Node] = set()  # at some point
         self.read: set[str] = set()  # the tensors whose values mattered
@@ -37,7 +39,8 @@ class Validator(Interpreter):
 
     def call(self, node: Node, tensors: Mapping[str, Array]) -> None:
         """Validates one node on its inputs, without computing it. Raises Invalid."""
-        check = validate(Call(node, tuple(tensors.get(name) for name in node.inputs)), types=True)
+        call = Call(node, tuple(tensors.get(name) for name in node.inputs))
+        check = validate(call, types=True, strict=self._strict)
         self.read.update(node.inputs[position] for position in check.read)
         self.valid.add(node)
         self.largest = max([self.largest, *map(math.prod, check.shapes)])
