@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ovcheck.comparison.difference import difference
 from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.trace import ComparedTrace, Plain
 from ovcheck.ir.graph import Graph, bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import allowed_dtypes
 from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.distance import difference
 from ovcheck.numerics.slices import each_element
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator

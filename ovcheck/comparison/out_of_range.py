@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ovcheck.comparison.difference import difference
 from ovcheck.comparison.narrowing import Narrowed, Narrowing, is_float32
 from ovcheck.comparison.trace import ComparedTrace, Plain
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.distance import difference
 from ovcheck.reference.interpreter import Made, Value
 from ovcheck.results.comparison import OVERFLOW, UNDERFLOW, OutOfRange
 from ovcheck.results.values import plain

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from ovcheck.comparison.difference import FAR, Distance, difference
 from ovcheck.comparison.noise import Noise
 from ovcheck.comparison.original_output import MAJORITY, OriginalOutput, Split
 from ovcheck.comparison.parts import FEWEST_VALUES, Parts
 from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.distance import FAR, Distance, difference
 from ovcheck.results.comparison import OutputPart
 
 _STANDS_OUT = 10  # times the usual error; even noise reaches half of that somewhere in a large output

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ovcheck.comparison.difference import Loss, difference
+from ovcheck.comparison.difference import Loss
 from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array
+from ovcheck.numerics.distance import difference
 from ovcheck.numerics.threads import ordered_map
 from ovcheck.numerics.ulp import round_to
 from ovcheck.reference.tensor_store import TensorStore

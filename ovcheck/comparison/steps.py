@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ovcheck.comparison.converter import blocked_operators, converted
-from ovcheck.comparison.difference import difference
 from ovcheck.comparison.keep_search import KeepSearch, Kept
 from ovcheck.comparison.matching import Matching
 from ovcheck.comparison.narrowed_nodes import own_results
@@ -24,6 +23,7 @@ from ovcheck.errors import InputError, MeasurementError
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.numerics import DType, dtypes
+from ovcheck.numerics.distance import difference
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.model_inputs import ModelInputs
 from ovcheck.reference.trace import StoppedAtNode

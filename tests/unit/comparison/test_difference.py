@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from ovcheck.comparison.difference import FAR, Distance, difference, loss
+from ovcheck.comparison.difference import loss
 from ovcheck.numerics import dtypes, slices
+from ovcheck.numerics.distance import FAR, Distance, difference
 from tests.tiny_graphs import f32
 
 INT8 = np.dtype(np.int8)
