@@ -34,7 +34,7 @@ _OURS = (
     "session_options",
 )
 # These notes quote a model's values.
-_WITH_VALUES = (Note.AGREES, Note.NODES_AGREE)
+_WITH_VALUES = (Note.AGREES, Note.NODES_AGREE, Note.BREAKS_SPEC)
 # These details are about a finding's place in the model, which a call with made-up values cannot tell.
 _OF_THE_WHOLE = (Detail.TOGETHER, Detail.TOGETHER_ANYWAY, Detail.TOGETHER_COMPILED, Detail.AFFECTS)
 
