@@ -36,6 +36,11 @@ class FaultyNodes:
         return any(finding.output for finding in self.run.findings)
 
     @property
+    def only_overshoots(self) -> bool:
+        """Whether their results are within budget, and only just leave the operator's range."""
+        return all(_is_overshoot(finding) for finding in self.run.findings)
+
+    @property
     def only_disagrees(self) -> bool:
         """Whether they only differ from another provider, so that nothing says which is wrong."""
         return all(finding.kind is FindingKind.DISAGREE for finding in self.run.findings)
@@ -95,7 +100,7 @@ class TargetFindings:
             return True
         if not faulty.has_wrong_result:
             return self.whole is not None
-        return not all(_is_overshoot(finding) for finding in faulty.run.findings)
+        return not faulty.only_overshoots
 
     def set_whole(self, members: Sequence[Node], result: SubgraphResult) -> None:
         self.members = members
