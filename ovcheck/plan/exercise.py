@@ -54,7 +54,7 @@ def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
 
 def _why_blank(trace: Trace, name: str, *, seeded: bool) -> _Blank | None:
     """Why the tensor's own values are blank, or None. Zeros count only if the inputs are `seeded`."""
-    if not trace.can_feed(name):
+    if not trace.is_numeric(name):
         return None
     tensor = trace.values[name]
     if not tensor.size:
