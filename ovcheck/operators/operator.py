@@ -95,6 +95,7 @@ class Spec:
     renamed: tuple[str, ...] = ()  # the names of a setting that moved from attribute to input
     needed_outputs: NeededOutputs | None = None  # the outputs of a case that names none
     readings: Readings | None = None  # the other ways in which the spec can be read
+    from_source: str = ""  # what the documentation leaves out, so that only a kernel's source defines it
     silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
     random: bool = False  # its results are random, so nothing can judge them
 
