@@ -13,12 +13,13 @@ from ovcheck.judge.fast_path import FastPath
 from ovcheck.judge.truth import Truth, anywhere, exactly, largest_finite
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import any_per_point
-from ovcheck.operators.operator import NoReference, Unpredictable
+from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import Block, Points
 from ovcheck.plan.variant import AS_PROBE, Experiment
 from ovcheck.reference.graph_tolerance import GraphTolerance
 from ovcheck.reference.node import NotBatchable
+from ovcheck.reference.randomness import may_be_random
 from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, allowance_share
 from ovcheck.reference.widths import Known
 from ovcheck.results.remarks import Remark, quoted
@@ -126,9 +127,9 @@ def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBl
         truths = reference.truths(block.subject, block.stacks)
     except (NotBatchable, NoReference) as error:
         reason = quoted(error)
-        comparable = not isinstance(error, Unpredictable | Invalid)
+        comparable = not isinstance(error, Invalid) and not may_be_random(block.subject)
         too_large = isinstance(error, Invalid) and error.too_large
-        if block.count > 1 and not isinstance(error, Unpredictable):
+        if block.count > 1:
             for position in range(block.count):
                 yield from expected_blocks(experiment, block.point(position))
             return

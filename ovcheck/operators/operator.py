@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from onnx import defs
 
+from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import qualified
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array
@@ -66,10 +67,6 @@ class NoReference(Exception):
     """There is no result to trust. The message says why."""
 
 
-class Unpredictable(NoReference):
-    """The result is random, so providers cannot even be compared with each other."""
-
-
 class Budget(NamedTuple):
     """How reports name a budget. The numbers themselves travel in each Truth."""
 
@@ -97,7 +94,7 @@ class Spec:
     readings: Readings | None = None  # the other ways in which the spec can be read
     from_source: str = ""  # what the documentation leaves out, so that only a kernel's source defines it
     silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
-    random: bool = False  # its results are random, so nothing can judge them
+    random: Callable[[Node], bool] = lambda node: False  # whether the node may give random results
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

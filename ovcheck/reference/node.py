@@ -16,7 +16,7 @@ from ovcheck.numerics.slices import is_large
 from ovcheck.numerics.stacks import Stacks, point_count
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.call import Call
-from ovcheck.operators.operator import NoReference, Unpredictable
+from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.operators.slicing import sliced
 from ovcheck.operators.validity import validate
@@ -98,8 +98,6 @@ def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
     """Each output's truth on all points. Raises NoReference, which may be Invalid, or NotBatchable."""
     _validate(node, stacks)
     record = operator(node.op)
-    if record.spec.random:
-        raise Unpredictable(f"{node.op} gives random results")
     if node.schema is None or ("." in node.op and not record.domain):
         beyond = f" with {' and '.join(node.beyond_schema)}" if node.beyond_schema else ""
         raise NoReference(f"there is no reference for {node.op}{beyond}")

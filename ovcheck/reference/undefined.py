@@ -19,6 +19,7 @@ from ovcheck.reference.interpreter import Interpreter
 from ovcheck.reference.node import NotBatchable, node_truths
 
 _SHOWN_ELEMENTS = 8  # an input with no more fits into a sentence
+_RANDOM = "the result is random, and only 'ovcheck model' judges the nodes that read such a result"
 
 
 class ShownInput(NamedTuple):
@@ -48,8 +49,9 @@ class _Witness(Interpreter):
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         truths = super().truths(node, tensors)
-        if undefined_reasons(truths.values()):
-            self.undefined.setdefault(node, (tensors, list(truths.values())))
+        handed_on = [truth.undefined_where(truth.is_random, _RANDOM) for truth in truths.values()]
+        if undefined_reasons(handed_on):
+            self.undefined.setdefault(node, (tensors, handed_on))
         return truths
 
 
@@ -97,6 +99,8 @@ def _text(values: Array) -> str:
 
 def _settled_in(node: Node, tensors: Stacks) -> int:
     """The first later opset that defines the same call, or 0."""
+    if operator(node.op).spec.random(node):
+        return 0
     for schema in schema_history(node.op):
         if schema.since_version > node.opset:
             later = Node(copy.copy(node.proto), {**node.opsets, schema.domain: schema.since_version})

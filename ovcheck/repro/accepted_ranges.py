@@ -39,7 +39,9 @@ def checks(call: Counterexample, output: str, *, strict: bool) -> list[CheckedEl
         ranges = _passing_ranges(element, threshold, np.asarray(got[index]))
         for alternative in alternatives:
             ranges += _passing_ranges(alternative.take(index), threshold)
-        elements.append(CheckedElement(index, element.rounded(), _distinct(ranges)))
+        elements.append(
+            CheckedElement(index, element.nearest(np.asarray(got[index])).rounded(), _distinct(ranges))
+        )
     return elements
 
 
@@ -72,9 +74,7 @@ def _passing_ranges(truth: Truth, threshold: int, seen: Array | None = None) -> 
     The judge itself is asked about each end and each special value, so the two cannot drift apart.
     """
     if not dtypes.is_float(truth.dtype):
-        value = truth.value.item()
-        slack = int(truth.slack)
-        return [(value - slack, value + slack)] if slack else [(value, value)]
+        return _whole_ranges(truth)
     near = _values_near(truth, threshold)
     special = np.array([0, np.inf, -np.inf, np.nan], truth.dtype)
     candidates = np.concatenate([near, special])
@@ -90,6 +90,16 @@ def _passing_ranges(truth: Truth, threshold: int, seen: Array | None = None) -> 
     return ranges + [(value, value) for value in values[~is_near & passing].tolist()]
 
 
+def _whole_ranges(truth: Truth) -> list[Range]:
+    """The ranges that pass for one element that is no float."""
+    if truth.any_in_range and truth.bounds:
+        return [truth.bounds]
+    value = truth.value.item()
+    slack = int(truth.slack)
+    ranges = [(value - slack, value + slack)] if slack else [(value, value)]
+    return [*ranges, (0, 0)] if truth.may_be_zero else ranges
+
+
 def _values_near(truth: Truth, threshold: int) -> Array:
     """Both ends of the allowance in the output's dtype, the next value inside each, and the truth."""
     largest = dtypes.float_info(truth.dtype).max
@@ -97,6 +107,8 @@ def _values_near(truth: Truth, threshold: int) -> Array:
     allowance = truth.allowance(at_floor=imprecise_passes)
     if truth.drift and imprecise_passes:
         allowance = np.fmax(allowance, truth.allowance() + truth.drift.excess(np.array(True), allowance))
+    if truth.any_in_range:
+        allowance = np.array(np.inf)
     low, high = truth.bounds or (-largest, largest)
     least = max(truth.value - allowance, low, -largest)
     most = min(truth.value + allowance, high, largest)

@@ -83,7 +83,7 @@ def test_a_provider_that_gives_no_results_gets_no_pass(ovcheck, plant_in, change
 # A model's body, the options that go with it, and words of the reason.
 BY_THE_MODEL = {
     "an unknown node": ("a = Relu(x)  b = Exp(a)  c = my.Op(b)  y = Neg(c)", [], "my.Op"),
-    "only a random node": ("y = RandomUniformLike(x)", [], "random"),
+    "a random node with no range": ("y = RandomUniformLike<low=2.0>(x)", [], "RandomUniformLike"),
     "no elements": ("y = Tanh(x)", ["--shape", "n=0"], "no elements"),
     "inputs of NaN": ("y = Tanh(x)", ["--input", "nan.npz"], "nearly all NaN"),
     "results of NaN": ("a = Exp(x)  b = Neg(a)  y = Sqrt(b)", [], "nearly all NaN"),
@@ -115,7 +115,7 @@ def test_a_model_that_was_not_exercised_gets_no_pass(ovcheck, way, command):
     "case",
     [
         "{name: c, op: Div, dtype: int32, inputs: [[1], [0]]}",
-        "{name: c, op: RandomUniformLike, inputs: [[1]]}",
+        "{name: c, op: RandomUniformLike, attributes: {low: 2}, inputs: [[1]]}",
         "{name: c, op: Erf, dtype: bfloat16, inputs: [[1]]}",
     ],
 )

@@ -18,7 +18,7 @@ UNJUDGED = {
     "op: BitShift, dtype: uint8, attributes: {direction: LEFT}, inputs: [[1, 2], 9]": "X holds 1, Y is 9",
     "op: Cast, attributes: {to: int32}, inputs: [[nan]]": "Here input is nan",
     "op: Softmax, inputs: [[1, 2, 3, 4, 5, 6, 7, 8, inf]]": "Here input holds inf",
-    "op: RandomUniformLike, opset: 14, inputs: [[1]]": "gives random results",
+    "op: RandomUniformLike, opset: 14, attributes: {low: 2}, inputs: [[1]]": "give no range",
     "op: Erf, dtype: bfloat16, inputs: [[1]]": "(declined)",
 }
 CASES = [f"{{name: case{number}, {text}}}" for number, text in enumerate(UNJUDGED)]

@@ -44,7 +44,7 @@ _MOST_STARTS = 200  # for one graph; it only ends the search for named operators
 def can_fuzz(op: str) -> bool:
     """Whether its reference outvotes the runtimes, and its probes show how to call it."""
     record = operator(op)
-    return record.probes is not None and record.evaluation.verified and not record.spec.random
+    return record.probes is not None and record.evaluation.verified
 
 
 def _exists(op: str, opset: int) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import DType
 from ovcheck.numerics.ulp import round_to, ulp
@@ -30,11 +31,7 @@ from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math.in_order import MOST_DRIFT
 from ovcheck.operators.math.sums import lengthened, long_budget, short, summed
 from ovcheck.operators.math.terms import Terms, along
-from ovcheck.operators.operator import (
-    IMAGE_RANKS,
-    NoReference,
-    Unpredictable,
-)
+from ovcheck.operators.operator import IMAGE_RANKS, NoReference
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.standard import normalization_probes as probes
 from ovcheck.operators.standard.convolution import per_channel
@@ -42,6 +39,7 @@ from ovcheck.operators.standard.convolution import per_channel
 STANDARDIZING = long_budget("2n + 18 ULP of |truth| + mean |x| / sqrt(var + epsilon)")
 _BATCH_ULPS = 8.0  # for a root, a division, a product and two sums, in whichever order a kernel folds them
 _STASH_ULPS = 8.0  # of a 16-bit stash_type, in which each step of the statistics rounds
+_DROPOUT_ULPS = 4.0  # for a difference, a reciprocal and a product
 _MVN_EPSILON = 1e-9  # the epsilon in MeanVarianceNormalization's function body
 
 
@@ -313,12 +311,19 @@ def _local_response_truth(call: Call) -> Truth:
     return Truth(_local_response(call), call.dtype, ulps)
 
 
+def _may_train(node: Node) -> bool:
+    return len(node.inputs) > 2 or node.settings.get("is_test") == 0
+
+
 def _dropout(call: Call) -> list[Truth]:
     training = call.get("training_mode") or call.get("is_test") == 0
-    if training and call.get("ratio", 0.5) != 0:
-        raise Unpredictable("Dropout in training mode gives random results")
+    ratio = float(np.ravel(call.get("ratio", 0.5))[0])
     mask_type = call.output_dtypes[-1] or dtypes.BOOL
     ones = np.ones(call.x.shape, np.float64 if dtypes.is_float(mask_type) else mask_type)
+    if training and ratio != 0:
+        # A runtime may drop an infinity by multiplying it with 0.
+        kept = Truth(call.x / (1 - ratio), call.dtype, _DROPOUT_ULPS, nan_excused=np.isinf(call.x))
+        return [replace(kept, may_be_zero=True), Truth(ones, mask_type, may_be_zero=True)]
     why = "the spec does not say what the mask holds outside training"
     return [Truth(call.x, call.dtype), Truth(ones, mask_type).undefined_where(call.node.opset < 12, why)]
 
@@ -394,6 +399,8 @@ OPERATORS = (
         _dropout,
         EXACT,
         probes.dropout,
-        spec=Spec(constraints=constraints.dropout, scalar_inputs=("ratio", "training_mode")),
+        spec=Spec(
+            constraints=constraints.dropout, scalar_inputs=("ratio", "training_mode"), random=_may_train
+        ),
     ),
 )

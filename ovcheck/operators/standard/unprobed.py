@@ -13,7 +13,6 @@ def _unprobed(why: str, *names: str, **groups: Any) -> list[Operator]:
 
 _CONTAINERS = "It takes or gives a sequence or an optional value, not a tensor."
 _CONTROL = "It runs a subgraph, and computes nothing itself."
-_RANDOM = "Its results are random."
 _BINS = "The spec does not say how its bins are rounded, so no result can be called wrong."
 _LATE = "It came after opset 25, the last that the default runtime loads."
 _TEXT = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer")
@@ -21,17 +20,6 @@ _MEL_INPUTS = ("num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", 
 
 
 OPERATORS = (
-    *_unprobed(
-        _RANDOM,
-        "Bernoulli",
-        "RandomNormalLike",
-        "RandomUniformLike",
-        spec=Spec(constraints=elementwise.same_shape, random=True),
-    ),
-    *_unprobed(
-        _RANDOM, "RandomNormal", "RandomUniform", spec=Spec(constraints=shape.random_values, random=True)
-    ),
-    *_unprobed(_RANDOM, "Multinomial", spec=Spec(constraints=shape.multinomial, random=True)),
     *_unprobed(_CONTROL, "If", spec=Spec(constraints=shape.condition)),
     *_unprobed(_CONTROL, "Loop", spec=Spec(constraints=shape.loop)),
     *_unprobed(_CONTROL, "Scan"),
