@@ -13,7 +13,7 @@ PACKAGE = ROOT / "ovcheck"
 PAGE = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
 ORDER = [
     *("errors", "limits", "files", "input_files", "text", "templating", "time_limit"),
-    *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "casefile", "runtimes"),
+    *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "runtimes", "casefile"),
     *("engine", "triage"),
     *("localize", "comparison", "fuzzing", "timing", "baseline", "repro", "render", "api", "cli"),
 ]
