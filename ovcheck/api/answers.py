@@ -14,12 +14,13 @@ class Answers:
         self._listener = listener
         self._lock = threading.Lock()
 
-    def tell(self, target: Target, answer: Remark) -> None:
+    def tell(self, target: Target, answer: Remark, input_set: int | None = None) -> None:
         with self._lock:
             if self._listener:
                 from ovcheck.render.remarks import sentence
 
-                self._listener(" ".join(f"{target.label}: {sentence(answer)}".split()))
+                who = target.label if input_set is None else f"{target.label}, input set {input_set}"
+                self._listener(" ".join(f"{who}: {sentence(answer)}".split()))
 
     def close(self) -> None:
         """Work that the time limit gave up may still be running, and must not speak after the report."""

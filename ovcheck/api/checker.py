@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ovcheck.engine.settings import FUZZ_SECONDS, Settings
-from ovcheck.errors import InputError, MeasurementError, SourceLocation
+from ovcheck.errors import InputError, MeasurementError
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.env_cache import in_use
 from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors, quotes_lack_of_descriptors
@@ -80,7 +80,6 @@ class Checker:
     inputs_read: Callable[[], None] = lambda: None  # called before any work, which it may refuse
     accepted: Sequence[Entry] | None = None
     found: Found | None = None  # told of the findings of a scan or a fuzz run as they are made
-    on_answer: Callable[[str], object] | None = None  # told of each answer about a model, as a line of text
 
     def run(self, suite: Suite, *, allow_code: bool) -> CheckResult:
         """Runs the suite. Its errors, and those that only running a case's code shows, join the result."""
@@ -159,19 +158,39 @@ class Checker:
         arguments = [*work.named, f"--seed {request.seed}", f"--graphs {result.report.fuzzing.graphs}"]
         return self._completed(result, arguments)
 
-    def check_model(self, request: ModelRequest) -> CheckResult:
+    def check_model(
+        self, request: ModelRequest, on_answer: Callable[[str], object] | None = None
+    ) -> CheckResult:
+        """Checks the model on each input set. `on_answer` is told each answer at once, as a line of text."""
         from ovcheck.time_limit import TimeLimit
 
         limit = TimeLimit(request.seconds)  # first, so that the imports count too
         from ovcheck.api.answers import Answers
+        from ovcheck.localize.input_sets import check_input_sets
         from ovcheck.localize.steps import Localizer
 
-        inputs = _read_model(request)
-        self.inputs_read()
+        sets = _read_model(request)
         settings = replace(self.settings, tables=False, min_coverage=request.min_coverage)
-        with self.progress_bar(1) as progress, contextlib.closing(Answers(self.on_answer)) as answers:
-            name = request.path.stem
-            result = Localizer(name, inputs, self.pool, settings, progress, limit, answers.tell).run()
+        with contextlib.ExitStack() as stack:
+            if folder := sets[0].graph.folder:
+                stack.callback(folder.close)
+            self.inputs_read()
+            progress = stack.enter_context(self.progress_bar(len(sets)))
+            answers = stack.enter_context(contextlib.closing(Answers(on_answer)))
+
+            def check_set(number: int) -> CheckResult:
+                return Localizer(
+                    request.model.path.stem,
+                    sets[number - 1],
+                    self.pool,
+                    settings,
+                    lambda share: progress(number - 1 + share),
+                    limit,
+                    partial(answers.tell, input_set=number if len(sets) > 1 else None),
+                ).run()
+
+            seeded = not request.inputs.files and not request.inputs.arrays
+            result = check_input_sets(check_set, len(sets), seeded=seeded)
         unmet = _unmet_limits(result.report, request.min_coverage)
         return self._completed(result, _model_arguments(request), unmet)
 
@@ -278,20 +297,19 @@ def _model_files(suite: Suite) -> dict[str, Sequence[Graph]]:
     return models
 
 
-def _read_model(request: ModelRequest) -> ModelInputs:
-    """Reads the model and its inputs, within the request's time."""
-    from ovcheck.ir.load import load_model
-    from ovcheck.plan.model_inputs import one_input_set
+def _read_model(request: ModelRequest) -> list[ModelInputs]:
+    """Reads the model and its input sets, within the request's time."""
+    from ovcheck.plan.model_inputs import input_sets
     from ovcheck.time_limit import OutOfTime, TimeLimit
 
-    def read() -> ModelInputs:
-        return one_input_set(load_model(request.path, SourceLocation(str(request.path))), request.inputs)
+    def read() -> list[ModelInputs]:
+        return input_sets(request.model.load(), request.inputs)
 
     seconds = None if request.seconds is None else max(request.seconds, _LEAST_SECONDS_TO_READ)
     try:
         return TimeLimit(seconds).run(read)
     except OutOfTime:
-        message = f"the time ran out while {request.path} was being read. Raise --time."
+        message = f"the time ran out while {request.model.path} was being read. Raise --time."
         raise MeasurementError(message) from None
 
 
@@ -299,7 +317,7 @@ def _model_arguments(request: ModelRequest) -> list[str]:
     """The options that chose the model's inputs, as the command line spells them."""
     inputs = request.inputs
     names = [Path(file).name for file in inputs.files]
-    names += [name for arrays in inputs.arrays for name in arrays]
+    names += {name for arrays in inputs.arrays for name in arrays}
     arguments = sorted(f"--input {name}" for name in names)
     arguments += sorted(f"--shape {shape.text}" for shape in inputs.shapes)
     if inputs.seed:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -12,9 +13,7 @@ from ovcheck.comparison.results import Measurements, comparison_report
 from ovcheck.comparison.second_model import BrokenModel, second_graph
 from ovcheck.comparison.steps import Comparer
 from ovcheck.engine.shards import keep_freed_memory
-from ovcheck.errors import SourceLocation
 from ovcheck.ir.graph import Graph, graph_dtype
-from ovcheck.ir.load import load_model, read_model
 from ovcheck.numerics.threads import on_threads
 from ovcheck.plan.model_inputs import input_sets
 from ovcheck.render.fault import with_faults
@@ -37,19 +36,19 @@ def compare_models(
         keep_freed_memory()
         stack.enter_context(on_threads(request.jobs))
         progress = stack.enter_context(progress_bar(1))
-        comparer = Comparer(request.original, sets, request.tolerance, progress)
+        comparer = Comparer(request.original.path, sets, request.tolerance, progress)
         if request.dtype is not None:
             found = comparer.as_dtype(request.dtype)
         elif other and request.other:
-            found = comparer.with_model(other, request.other)
+            found = comparer.with_model(other, request.other.path)
         else:
             found = Measurements(broken=broken)
     if request.other:
-        other_name = request.other.name
+        other_name = request.other.path.name
         dtype = graph_dtype(other or original)
     else:
         other_name = dtype = str(request.dtype)
-    names = request.original.name, other_name
+    names = request.original.path.name, other_name
     report = comparison_report(found, original, names, dtype, request.tolerance, len(sets))
     return with_faults(structs.replace(report, arguments=[f"--tolerance {request.tolerance:g}"]))
 
@@ -61,17 +60,19 @@ def _load_models(
 
     A second model that can be read but is not valid is a finding, and no wrong input.
     """
-    original = load_model(request.original, SourceLocation(str(request.original)))
+    original = request.original.load()
     if original.folder:
         stack.callback(original.folder.close)
     if request.other is None:
         return original, None, None
-    model, folder = read_model(request.other, SourceLocation(str(request.other)), mapped=True)
+    model, folder = request.other.read()
     if folder:
         stack.callback(folder.close)
     try:
-        other = second_graph(model, request.other, folder)
+        other = second_graph(model, request.other.path, folder)
+        if request.other.proto is not None:
+            other = replace(other, path=None)
     except BrokenModel as broken:
         return original, None, broken
-    check_ports(original, other, (request.original, request.other))
+    check_ports(original, other, (request.original.path, request.other.path))
     return original, other, None

@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import onnx
 
 from ovcheck import limits
 from ovcheck.casefile.case import Case
-from ovcheck.casefile.load import read_case
+from ovcheck.casefile.load import ModelInMemory, read_case
 from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir import schemas
@@ -104,6 +105,8 @@ def _tree(value: Any, place: SourceLocation, depth: int = 0) -> YamlNode:
         return YamlNode({str(key): _tree(value[key], at, depth + 1) for key, at in places.items()}, place)
     if isinstance(value, list | tuple | range):
         return YamlNode([_tree(item, place, depth + 1) for item in value], place)
+    if isinstance(value, onnx.ModelProto) and place.key == "model":
+        return YamlNode(ModelInMemory(value), place)
     if isinstance(value, type | np.dtype):
         return YamlNode(value.__name__ if isinstance(value, type) else value.name, place)
     if isinstance(value, os.PathLike | str | int | float | None):

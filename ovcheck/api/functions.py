@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
 
 from ovcheck.api import requests
 from ovcheck.api.arguments import Arguments
@@ -17,12 +17,15 @@ from ovcheck.engine.settings import DEFAULT_TOLERANCE
 from ovcheck.errors import InputError, suggest
 
 if TYPE_CHECKING:
+    import onnx
+
     from ovcheck.engine.scheduler import CheckResult
     from ovcheck.results import report as internal
 
 PathLike = str | os.PathLike[str]
 InputSet = PathLike | Mapping[str, Any]
 Case = PathLike | Mapping[str, Any]
+Model = Union[PathLike, "onnx.ModelProto"]  # onnx is imported late
 Share = float | str  # 0.05 or "5%"
 
 
@@ -96,16 +99,21 @@ def fuzz(
 
 
 def check_model(
-    path: PathLike,
-    inputs: Mapping[str, Any] | PathLike | None = None,
+    path: Model,
+    inputs: InputSet | Iterable[InputSet] | None = None,
     *,
     shapes: Mapping[str, int | Iterable[int]] | None = None,
     seed: int = 0,
     min_coverage: Share | None = None,
     time: float | None = None,
+    on_answer: Callable[[str], object] | None = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Names the nodes that a provider gets wrong. `inputs` are arrays by name, or a file of them."""
+    """Names the nodes that a provider gets wrong.
+
+    `inputs` are arrays by name, a file of them, or a list of such sets. `on_answer` is called with a line
+    of text as soon as each answer is known.
+    """
     arguments = _arguments(
         Options,
         options,
@@ -117,12 +125,14 @@ def check_model(
         time=time,
     )
     request = requests.model_request(arguments)
-    return _check_on_runners(request.check, lambda checker: checker.check_model(request))
+    if on_answer is not None and not callable(on_answer):
+        raise arguments.refusal("on_answer", "a function", on_answer)
+    return _check_on_runners(request.check, lambda checker: checker.check_model(request, on_answer))
 
 
 def compare(
-    original: PathLike,
-    other: PathLike | None = None,
+    original: Model,
+    other: Model | None = None,
     inputs: InputSet | Iterable[InputSet] | None = None,
     *,
     as_dtype: str | None = None,

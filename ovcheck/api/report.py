@@ -40,6 +40,8 @@ class Finding:
     severity: str = ""
     ops: list[str] = field(default_factory=list, hash=False)
     graph: str = field(default="", repr=False)
+    session_options: dict[str, str] = field(default_factory=dict, hash=False)
+    input_sets: list[int] = field(default_factory=list, hash=False)
 
     def __str__(self) -> str:
         return self.summary
@@ -278,6 +280,8 @@ def _finding(run: internal.Run, shown: internal.Run, item: internal.Finding) -> 
         severity=str(item.severity),
         ops=list(item.ops),
         graph=item.graph,
+        session_options=dict(item.session_options),
+        input_sets=list(item.input_sets),
     )
 
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ovcheck import limits
 from ovcheck.api.arguments import Arguments, as_list
+from ovcheck.api.given_model import GivenModel, given_model
 from ovcheck.engine.settings import (
     DEFAULT_TIMEOUT,
     DEFAULT_TOLERANCE,
@@ -92,7 +93,7 @@ class FuzzRequest(NamedTuple):
 
 
 class ModelRequest(NamedTuple):
-    path: Path
+    model: GivenModel
     inputs: GivenInputs
     min_coverage: float | None
     seconds: float | None
@@ -102,8 +103,8 @@ class ModelRequest(NamedTuple):
 class CompareRequest(NamedTuple):
     """Exactly one of `other` and `dtype` is set."""
 
-    original: Path
-    other: Path | None
+    original: GivenModel
+    other: GivenModel | None
     dtype: DType | None
     inputs: GivenInputs
     tolerance: float
@@ -147,14 +148,9 @@ def fuzz_request(arguments: Arguments) -> FuzzRequest:
 
 
 def model_request(arguments: Arguments) -> ModelRequest:
-    inputs = _inputs(arguments)
-    if len(inputs.arrays) > 1:
-        raise InputError(
-            f"{arguments.spelled('inputs')} takes one dict. Check each set in a call of its own."
-        )
     return ModelRequest(
-        path=arguments.path("path"),
-        inputs=inputs,
+        model=given_model(arguments, "path", label="model"),
+        inputs=_inputs(arguments),
         min_coverage=_min_coverage(arguments),
         seconds=arguments.seconds("time", None),
         check=_check_request(arguments),
@@ -169,8 +165,8 @@ def compare_request(arguments: Arguments) -> CompareRequest:
     if tolerance == 0:
         raise arguments.refusal("tolerance", "a share above 0", arguments.unchecked("tolerance"))
     return CompareRequest(
-        original=arguments.path("original"),
-        other=arguments.path("other") if arguments.is_given("other") else None,
+        original=given_model(arguments, "original", label="original"),
+        other=given_model(arguments, "other", label="other") if arguments.is_given("other") else None,
         dtype=_narrow_dtype(arguments),
         inputs=_inputs(arguments),
         tolerance=tolerance,

@@ -236,6 +236,8 @@ def _context_remarks(old: Report, new: Report) -> Iterator[Remark]:
         yield Remark(Difference.STRICT, old.strict)
     if old.default_session and new.default_session and old.default_session != new.default_session:
         yield Remark(Difference.SESSION, old.default_session.optimizer, old.default_session.threads)
+    if (old.session_options, old.custom_ops) != (new.session_options, new.custom_ops):
+        yield Remark(Difference.SESSION_OPTIONS)
     if old.provider_options != new.provider_options:
         yield Remark(Difference.OPTIONS)
     if any(runtime(name).is_fallback for name in new.provider_options):  # the CPU provider takes no options

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import onnx
 from onnx import defs
 
 from ovcheck import input_files
@@ -41,6 +42,17 @@ _KEYS = (
     "alternatives",
 )
 _INPUT_KEYS = (*SOURCES, "shape", "dtype", "constant", "pattern", "at")
+
+
+class ModelInMemory(str):
+    """Stands for a model's path in a case that is a dict, and holds the model itself."""
+
+    proto: onnx.ModelProto
+
+    def __new__(cls, proto: onnx.ModelProto) -> "ModelInMemory":
+        self = super().__new__(cls, "model")
+        self.proto = proto
+        return self
 
 
 class _Reading(Mistakes):
@@ -229,10 +241,14 @@ def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
 
 
 def _read_model(case: Case, reading: _Reading) -> Graph:
-    from ovcheck.ir.load import load_model
+    from ovcheck.ir.load import load_model, load_proto
 
     fields = case.fields
-    model = load_model(case.folder / fields["model"].text(), fields["model"].place, mapped=False)
+    path = fields["model"].text()
+    if isinstance(path, ModelInMemory):
+        model = load_proto(path.proto, fields["model"].place)
+    else:
+        model = load_model(case.folder / path, fields["model"].place, mapped=False)
     if "opset" in fields and _read_opsets(fields["opset"], every=[], mistakes=reading) not in (
         [],
         [model.opset],

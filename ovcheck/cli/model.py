@@ -4,6 +4,7 @@ import click
 
 from ovcheck.api.requests import model_request
 from ovcheck.cli import options
+from ovcheck.cli.exit_codes import print_to_stderr
 from ovcheck.cli.output import run_check
 
 
@@ -21,4 +22,5 @@ def command(**values: Any) -> int:
     """Name the nodes of a model that a provider gets wrong."""
     request = model_request(options.arguments_of(values))
     output = options.output_options_of(values)
-    return run_check(request.check, output, lambda checker: checker.check_model(request))
+    on_answer = None if output.quiet else print_to_stderr
+    return run_check(request.check, output, lambda checker: checker.check_model(request, on_answer))

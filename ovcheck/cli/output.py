@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ovcheck import input_files
 from ovcheck.api.checker import Checker, start_runners
 from ovcheck.api.requests import CheckRequest
-from ovcheck.cli.exit_codes import ExitCode, complain, print_to_stderr, warnings_as_notes
+from ovcheck.cli.exit_codes import ExitCode, complain, warnings_as_notes
 from ovcheck.cli.options import OutputOptions
 from ovcheck.cli.progress import progress_bar
 from ovcheck.cli.standard_output import tolerating_closed_pipe
@@ -46,7 +46,6 @@ def run_check(
             envs_named=bool(request.envs),
             progress_bar=partial(progress_bar, quiet=output.quiet),
             inputs_read=destinations.prepare,
-            on_answer=None if output.quiet else print_to_stderr,
             # What cannot be written early is tried again, and told, at the end.
             found=destinations.save_findings if destinations.saves_findings else None,
         )

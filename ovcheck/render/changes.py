@@ -71,6 +71,7 @@ SENTENCES: Forms = {
         f"Only the {'earlier' if in_old else 'later'} report was made with --strict."
     ),
     Difference.SESSION: "The earlier report's default session had optimizer level {} and {:s thread}.",
+    Difference.SESSION_OPTIONS: "The session options or the custom operators differ.",
     Difference.OPTIONS: "The provider options differ.",
     Difference.OPTIONS_IGNORED: sentence(Remark(Note.OPTIONS_IGNORED)) + ".",
     Difference.INCOMPLETE: lambda is_old: f"The {'earlier' if is_old else 'later'} report is incomplete.",

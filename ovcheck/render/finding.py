@@ -11,7 +11,7 @@ import numpy as np
 from ovcheck.numerics.dtypes import TYPES, float_info, is_float
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.error_size import counts_in_ulp
-from ovcheck.render.remarks import as_sentence, sentence
+from ovcheck.render.remarks import as_sentence, input_sets_text, sentence
 from ovcheck.render.run import ran_on, variants_text
 from ovcheck.results.kinds import FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Remark, Text
@@ -249,6 +249,8 @@ class FindingText:
             sentences.append(as_sentence(finding.convention))
         if self.session:
             sentences.append(as_sentence(self.session))
+        if finding.input_sets:
+            sentences.append(f"It shows on {input_sets_text(finding.input_sets)}.")
         if finding.also_at:
             sentences.append(f"The same happens at {self.elsewhere}.")
         if finding.cause and with_cause:
@@ -300,6 +302,8 @@ class FindingText:
             facts |= self._example_facts(example, runs[0])
         for word, value in edges(finding):
             facts[word.title()] = f"{show(value)} (exact, by bisection)"
+        if finding.input_sets:
+            facts["Shows on"] = input_sets_text(finding.input_sets)
         if finding.kind is FindingKind.VALUE:
             facts["Budget"] = self.budget
         if example:

@@ -31,7 +31,8 @@ def _all_but_nodes(member: Member) -> tuple[object, ...]:
     _, finding = member
     affects = None if finding.affects is None else tuple(finding.affects)
     output = finding.output if len(finding.nodes) == 1 else ""  # a subgraph's output is named for its place
-    return finding.kind, finding.cause, finding.severity, finding.only_in, affects, output, tuple(finding.ops)
+    where = finding.only_in, tuple(finding.input_sets)
+    return finding.kind, finding.cause, finding.severity, where, affects, output, tuple(finding.ops)
 
 
 def _merged(alike: Sequence[Member]) -> Member:

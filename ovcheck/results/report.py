@@ -218,6 +218,7 @@ class Finding(Record, frozen=True):
     ops: list[str] = []  # the operator of each of the nodes
     also_at: list[list[str]] = []  # for `ovcheck model`: other such nodes, which give the same error
     affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
+    input_sets: list[int] = []  # of several, those that show it, from 1; the first gives the example
     only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
     safe_optimizer: str = ""  # where no pass cures the fault, an optimizer level that does
