@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 
+from ovcheck.ir.graph import reads
 from ovcheck.ir.node import Node
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.operators.operator import EXACT
@@ -46,7 +47,7 @@ def shortfall(
         return sum(map(weigh, judged)) / total if total >= fewest else 1.0
 
     def stored_bytes(node: Node) -> int:
-        weights = (cutter.graph.weights.get(name) for name in cutter.wiring.operands[node])
+        weights = (cutter.graph.weights.get(name) for name in reads(node))
         return int(node.proto.ByteSize()) + sum(item.nbytes for item in weights if item is not None)
 
     share_of_all = share(lambda node: 1)

@@ -8,11 +8,13 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+import onnx
 
 from ovcheck import limits
 from ovcheck.errors import last_line
-from ovcheck.ir.graph import Graph, bodies, declared_shape, reads
+from ovcheck.ir.graph import Graph, bodies, declared_shape, known_shape, reads
 from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.wiring import wiring_of
 from ovcheck.judge.truth import Truth, anywhere, exactly, stack_truths
 from ovcheck.numerics import Array, containers
@@ -44,6 +46,10 @@ class Value:
     @property
     def is_tensor(self) -> bool:
         return not containers.is_container(self.data)
+
+
+class NoTurn(NoReference):
+    """A Loop or Scan takes no turn, and nothing gives the shapes of its scan outputs."""
 
 
 Scope = MutableMapping[str, Value]
@@ -223,24 +229,37 @@ class Interpreter:
             if elements > limits.TENSOR_ELEMENTS:
                 message = f"Loop's outputs would pass the limit of {limits.TENSOR_ELEMENTS:,} elements."
                 raise Invalid(node, [Violation(0, f"{message} Use fewer turns.", too_large=True)])
-        scanned = _joined(rows, len(node.outputs) - len(carried))
+        scanned = _joined(node, rows, len(node.outputs) - len(carried))
         # An undefined condition leaves the number of turns open.
         return [replace(value, undefined=any_undefined([value, *conditions])) for value in carried + scanned]
 
     def _scan(self, node: Node, operands: Scope) -> list[Value]:
         """The last states of a Scan, and then its scan outputs."""
         if node.opset < 9:
-            raise NoReference("there is no reference for Scan before opset 9")
-        values = [operands[name] for name in node.inputs]
+            return self._batched_scan(node, operands)
+        return self._scan_turns(node, [operands[name] for name in node.inputs], operands)
+
+    def _batched_scan(self, node: Node, operands: Scope) -> list[Value]:
+        """A Scan of opset 8, whose first axis is a batch. Its first input may give each item's length."""
+        values = [operands[name] for name in node.inputs[1:]]
+        batch, length = values[-1].data.shape[1:3]
+        if node.inputs[0] and np.any(operands[node.inputs[0]].data != length):
+            raise NoReference("the spec leaves open what follows the end of a shorter sequence")
+        items = []
+        for at in range(batch):
+            items.append(self._scan_turns(node, [replace(v, data=v.data[:, at]) for v in values], operands))
+        return _joined(node, items, len(node.outputs))
+
+    def _scan_turns(self, node: Node, values: Sequence[Value], operands: Scope) -> list[Value]:
         states = len(values) - node.attributes["num_scan_inputs"]
-        carried = values[:states]
+        carried = list(values[:states])
         sources = [_scan_input(node, position, value) for position, value in enumerate(values[states:])]
         rows = []
         for items in zip(*sources, strict=True):
             results = self.enter(bodies(node)["body"], [*carried, *items], operands)
             carried = results[:states]
             rows.append(results[states:])
-        scanned = _joined(rows, len(node.outputs) - states)
+        scanned = _joined(node, rows, len(node.outputs) - states)
         return carried + [_scan_output(node, position, value) for position, value in enumerate(scanned)]
 
     def _sequence_map(self, node: Node, operands: Scope) -> list[Value]:
@@ -284,7 +303,7 @@ def _scan_setting(node: Node, name: str, position: int) -> int:
 def _scan_input(node: Node, position: int, value: Value) -> list[Value]:
     """What each turn of a Scan reads of one scan input."""
     slices = np.moveaxis(value.data[0], _scan_setting(node, "scan_input_axes", position), 0)
-    if _scan_setting(node, "scan_input_directions", position):
+    if _scan_setting(node, "directions" if node.opset < 9 else "scan_input_directions", position):
         slices = slices[::-1]
     return [replace(value, data=slices[turn : turn + 1]) for turn in range(len(slices))]
 
@@ -298,14 +317,23 @@ def _scan_output(node: Node, position: int, joined: Value) -> Value:
     return replace(joined, data=moved[None])
 
 
-def _joined(rows: Sequence[Sequence[Value]], columns: int) -> list[Value]:
+def _joined(node: Node, rows: Sequence[Sequence[Value]], columns: int) -> list[Value]:
     """A loop's scan outputs, from what each turn gave."""
     if columns and not rows:
-        raise NoReference("the loop takes no turn, so the shapes of its scan outputs are open")
+        return [_no_rows(port) for port in bodies(node)["body"].model.graph.output[-columns:]]
     return [
         Value(np.stack([value.data for value in column], axis=1), any_undefined(column), unrounded=False)
         for column in zip(*rows, strict=True)
     ]
+
+
+def _no_rows(port: onnx.ValueInfoProto) -> Value:
+    """A scan output after no turn, in the type and shape that the body declares. Raises NoTurn."""
+    shape = known_shape(port, sizes={})
+    code = port.type.tensor_type.elem_type
+    if shape is None or not code:
+        raise NoTurn("the loop takes no turn, so the shapes of its scan outputs are open")
+    return Value(np.empty((1, 0, *shape), numpy_type(code)))
 
 
 def _on_containers(node: Node, operands: Mapping[str, Value]) -> dict[str, Any]:
