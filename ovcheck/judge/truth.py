@@ -129,7 +129,7 @@ class Truth:
         """The truth of `value[index]`."""
         if picks_the_only_row(self.value, index):
             return self
-        return self.map(lambda array: np.asarray(array[index]))
+        return self.map(lambda array: np.asarray(array[index], array.dtype))
 
     def part(self, at: Index) -> "Truth":
         """The truth of one slice. It has no drift, because a drift must see all slices' elements at once."""
