@@ -55,26 +55,34 @@ class Truth:
     drift: Drift | None = None  # of a long sum: what it explains beyond the budget is imprecise, not wrong
     why_undefined: tuple[str, ...] = ()  # each reason that holds for some element
     outline: containers.Outline | None = None  # of a container, whose elements are then in `value`, flat
-    # With either of these, the result is random and `value` is only one that it could be.
+    # With any of these, `value` is only one of several right results, such as the draws of a random one.
     any_in_range: bool = False  # every value within `bounds` is right
     may_be_zero: bool = False  # 0 is as right as the value
+    also_right: Callable[[str, str], bool] | None = None  # whether a string may stand for one of the value's
 
     @property
     def is_random(self) -> bool:
         return self.any_in_range or self.may_be_zero
 
+    @property
+    def is_one_of_several(self) -> bool:
+        """Whether other results are right too, so that later nodes may be given something else."""
+        return self.is_random or self.also_right is not None
+
     def nearest(self, got: Array) -> "Truth":
-        """Of all that a random result could be, the truth that is nearest to what a provider gave."""
-        if not self.is_random:
+        """Of all the right results, the truth of the one that is nearest to what a provider gave."""
+        if not self.is_one_of_several:
             return self
         result = got.astype(self.value.dtype)
-        if self.any_in_range:
+        if self.also_right:
+            value = np.where(np.vectorize(self.also_right, [bool])(result, self.value), result, self.value)
+        elif self.any_in_range:
             assert self.bounds is not None
             low, high = round_to(np.array(self.bounds), self.dtype).astype(result.dtype)
             value = np.where(np.isfinite(result), np.clip(result, low, high), self.value)
         else:
             value = np.where(result == 0, result, self.value)
-        return replace(self, value=value, any_in_range=False, may_be_zero=False)
+        return replace(self, value=value, any_in_range=False, may_be_zero=False, also_right=None)
 
     def undefined_where(self, mask: Array | bool, why: str) -> "Truth":
         """This truth, left open wherever the mask holds.

@@ -126,7 +126,7 @@ class ReferenceValues:
         walk.hand_on({name: value for name, value in values.items() if not value.is_tensor})
         truths = {name: truth for name, (_, truth) in results.items() if truth}
         for name, truth in truths.items():
-            if truth.is_random:
+            if truth.is_one_of_several:
                 self.cutter.constants.discard(name)
                 if name in self.cutter.wiring.readers:
                     self.random_sources.add(node)

@@ -155,7 +155,7 @@ class Interpreter:
             if isinstance(result, Truth):
                 truth = with_steps(node, result, tensors, steps)
                 value = _in_container(self.hand_over(node, name, truth, operands), truth)
-                undefined = inherited | _undefined_points(truth) | truth.is_random
+                undefined = inherited | _undefined_points(truth) | truth.is_one_of_several
                 made[name] = replace(value, undefined=undefined, step=truth.step), truth
             else:
                 unrounded = all(np.all(value.unrounded) for value in operands.values())

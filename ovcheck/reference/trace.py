@@ -13,6 +13,7 @@ from ovcheck.ir.wiring import Wiring, wiring_of
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.reference.interpreter import Interpreter, Value, values_of
+from ovcheck.reference.randomness import may_be_random
 from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.reference.walk import Walk
 
@@ -29,12 +30,15 @@ class StoppedAtNode(Exception):
 
 
 def results_of(interpreter: Interpreter, node: Node, operands: Mapping[str, Value]) -> Results:
-    """Evaluates one node. Raises StoppedAtNode."""
+    """Evaluates one node. Raises StoppedAtNode, also if its results are random."""
     try:
         with np.errstate(all="ignore"):
-            return values_of(interpreter.step(node, operands))
+            results = values_of(interpreter.step(node, operands))
     except NoReference as reason:
         raise StoppedAtNode(node, reason) from reason
+    if any(np.any(value.undefined) for value in results.values()) and may_be_random(node):
+        raise StoppedAtNode(node, NoReference(f"{node.op} gives random results"))
+    return results
 
 
 @dataclass
