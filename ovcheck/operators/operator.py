@@ -146,6 +146,8 @@ class InGraphs:
     moves: Literal["none", "first", "all"] = "none"
     looks_up: bool = False  # its second input indexes its first, along `axis`
     tables: Mapping[int, int] = field(default_factory=dict)  # by an input of ids, the table that they index
+    vocabulary: tuple[str, ...] = ()  # the attributes that list the words or keys which it looks up
+    splits_text: bool = False  # it splits each string into words
     measures: bool = False  # its result follows from its input's shape, and not from the values
     carries_sizes: bool = False  # exporters use it to take a shape apart, or to put one together
     makes_constant: bool = False  # it reads no data, and gives the values of an attribute
