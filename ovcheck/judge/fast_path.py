@@ -82,7 +82,8 @@ class FastPath:
         # This class keeps numbers for each element, which would take too much memory for a large tensor.
         one_element_a_point = value.size <= len(value)
         small = one_element_a_point or not is_large(value.size)
-        self._usable = typed and small and value.size > 0 and not anywhere(truth.undefined)
+        settled = not anywhere(truth.undefined) and not truth.is_random
+        self._usable = typed and small and value.size > 0 and settled
         if not self._usable:
             return
         # argmin and argmax both give the first NaN, if there is one.

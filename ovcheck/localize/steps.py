@@ -258,9 +258,9 @@ class Localizer:
 
 
 def _judged_together(values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> list[Node]:
-    """The nodes that make up the whole: all but those that could not be judged alone."""
+    """The nodes that make up the whole: all but the unjudged, and those that hand on random results."""
     cutter = values.cutter
-    left_out = set(values.unjudged)
+    left_out = values.random_sources.union(values.unjudged)
     for found in by_target.values():
         left_out.update(node for node, run in found.alone.items() if run.status == Status.UNJUDGED)
     for node in reversed(cutter.nodes):  # what goes into a sequence that nothing reads is judged instead
