@@ -72,8 +72,6 @@ class Localizer:
         """
         with contextlib.ExitStack() as files, np.errstate(all="ignore"):
             store = files.enter_context(contextlib.closing(TensorStore()))
-            if folder := self.inputs.graph.folder:
-                files.callback(folder.close)
             cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, store)
             whole = self._variant(cutter, nodes=[])
             by_target = {target: TargetFindings(whole, target) for target in self.pool.targets}
