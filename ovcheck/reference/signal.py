@@ -98,6 +98,8 @@ def _norms(shape: tuple[int, ...], values: Callable[[Index], Array]) -> Array:
 
 def _share_of_signal(error: Callable[[Index], Array], truth: Truth, stacks: Stacks) -> Array:
     """For each point, the norm of `error`, which gives one slice at a time, over that of the truth."""
+    if dtypes.is_string(truth.dtype):  # rounding allows a string nothing
+        return np.zeros(len(truth.value))
 
     def value(at: Index) -> Array:
         return part(truth.value, at).astype(np.float64, copy=False)

@@ -133,6 +133,8 @@ def element_plot(finding: Finding) -> Plot | None:
     window = _window(finding.example, finding.output)
     if not (window.expected and window.seen):
         return None
+    if any(isinstance(value, str) and value.startswith('"') for value in (*window.expected, *window.seen)):
+        return None  # strings, which an example holds in quotes
     expected = _exact(window.expected)
     seen = _exact(window.seen)
     standard = "other provider" if finding.kind is FindingKind.DISAGREE else "expected"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck import limits
-from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics import Array, DType, containers, dtypes
 from ovcheck.numerics.ulp import round_to
 
 _SAMPLED = 2**16  # elements; two digits of a tensor's middle and spread need no more
@@ -73,6 +73,8 @@ class Maker:
 
     def tensor(self, real: Array, *, stored: bool) -> Array:
         """A made-up tensor like the real one. A `stored` setting, unlike a weight, is kept unchanged."""
+        if containers.is_container(real):
+            return containers.wrap(self._container(containers.unwrap(real)))
         if not real.size or real.dtype not in dtypes.TYPES:
             return real
         random = np.random.default_rng([self.seed, zlib.crc32(real.tobytes()) % _DIGESTS])
@@ -89,6 +91,13 @@ class Maker:
             return round_to(np.full(real.shape, _rough(values.flat[0])), real.dtype)
         with np.errstate(all="ignore"):
             return self._floats(values, real, random)
+
+    def _container(self, real: containers.Item) -> containers.Item:
+        """Made-up numbers in the same outline, and new numbers for the large keys of a map."""
+        made = containers.with_tensors(real, lambda tensor: self.tensor(tensor, stored=False))
+        if isinstance(made, dict) and not any(isinstance(key, str) for key in made):
+            return dict(zip(made_up_ids(list(made)), made.values(), strict=True))
+        return made
 
     def _floats(self, values: Array, real: Array, random: np.random.Generator) -> Array:
         """Made-up floats, among which zeros, infinities and NaN are about as frequent as they were."""

@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+import numpy as np
 import onnx
 
 from ovcheck.ir.graph import Graph, all_nodes, subgraphs
 from ovcheck.ir.schemas import qualified
+from ovcheck.numerics import Array, containers, dtypes
 
 # These fields of any part hold stack traces, paths, authors and the like. No runtime computes with them.
 _METADATA = (
@@ -20,6 +22,10 @@ _METADATA = (
 _WORDS = re.compile(
     r"(?:classlabels|keys|values?|cats|pool|default|string)_(?:strings?|vocabulary)|stopwords"
 )
+# These are regular expressions or separators. Those with several letters or digits in a row may hold words.
+_PATTERNS = ("pattern", "tokenexp", "separators", "delimiter", "pad_value")
+_HAS_A_WORD = re.compile(rb"[A-Za-z0-9\x80-\xff]{3}")
+_CLASS_OF_CHARACTERS = re.compile(rb"a-z|A-Z|0-9|\\.")
 _PUBLIC_DOMAIN = re.compile(r"|(?:ai\.onnx|com\.microsoft|com\.ms|org\.openvinotoolkit)\b.*")
 # In a sentence, these are more likely to be plain words than a model's names, and they give nothing away.
 _PLAIN_WORDS = re.compile(r".{0,2}|[\W\d]+|(?:in|out)puts?|data|shape|size|axes|axis|value|model|graph|node")
@@ -30,7 +36,9 @@ Proto = TypeVar("Proto", onnx.ModelProto, onnx.NodeProto)
 class NeutralNames:
     """A node is called by its operator and position, and a tensor by its role and a number."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keep_words: bool = False) -> None:
+        """With `keep_words`, the strings that a model computes with stay as they are."""
+        self._keep_words = keep_words
         self._names = {"": "", "?": "?"}
         self._counts = Counter[str]()
 
@@ -82,6 +90,25 @@ class NeutralNames:
                 self._rename(part, functions=set())
         return node
 
+    def strings(self, value: Array) -> Array:
+        """A tensor or a container with neutral words in place of its strings, a map's keys included."""
+        item = containers.with_tensors(containers.unwrap(value), self._in_tensor)
+        if isinstance(item, dict):
+            item = {self._text(key) if isinstance(key, str) else key: entry for key, entry in item.items()}
+        return containers.wrap(item)
+
+    def _in_tensor(self, tensor: Array) -> Array:
+        if not dtypes.is_string(tensor.dtype):
+            return tensor
+        return np.array([self._text(text) for text in tensor.flat], object).reshape(tensor.shape)
+
+    def _text(self, text: str) -> str:
+        """The neutral word for a string. A sentence gets one for each word, so that they still match."""
+        words = re.findall(r"\w+", text)
+        if text in self._names or len(words) < 2:
+            return self.of(text, "word")
+        return " ".join(self.of(word if word in self._names else word.lower(), "word") for word in words)
+
     def _name_node(self, node: onnx.NodeProto, position: int) -> None:
         op = node.op_type
         if not _PUBLIC_DOMAIN.fullmatch(node.domain):
@@ -108,7 +135,11 @@ class NeutralNames:
         return domain if _PUBLIC_DOMAIN.fullmatch(domain) else self.of(domain, "local")
 
     def _word(self, word: bytes) -> bytes:
-        return self.of(word.decode(errors="replace"), "word").encode()
+        return word if self._keep_words else self.of(word.decode(errors="replace"), "word").encode()
+
+    def _pattern(self, pattern: bytes) -> bytes:
+        may_hold_words = _HAS_A_WORD.search(_CLASS_OF_CHARACTERS.sub(b" ", pattern))
+        return self._word(pattern) if may_hold_words else pattern
 
     def _rename(self, part: object, functions: set[str]) -> None:
         """Renames one message in place, and not those inside it. `functions` are the model's own."""
@@ -158,10 +189,11 @@ class NeutralNames:
     def _rename_attribute(self, attribute: onnx.AttributeProto) -> None:
         if attribute.ref_attr_name:
             attribute.ref_attr_name = self.of(attribute.ref_attr_name, "a")
-        if _WORDS.fullmatch(attribute.name):
-            attribute.strings[:] = map(self._word, list(attribute.strings))
+        if _WORDS.fullmatch(attribute.name) or attribute.name in _PATTERNS:
+            neutral = self._pattern if attribute.name in _PATTERNS else self._word
+            attribute.strings[:] = map(neutral, list(attribute.strings))
             if attribute.s:
-                attribute.s = self._word(attribute.s)
+                attribute.s = neutral(attribute.s)
 
 
 def without_metadata(message: Proto) -> Proto:

@@ -5,14 +5,14 @@ import json
 import keyword
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.results.values import plain, plain_tensor
 
 # For lines of about 110 columns, each width leaves room for what stands around its text.
@@ -46,7 +46,9 @@ def numbers_source(value: Any) -> str:
 
 def tensor_source(tensor: Array) -> str:
     """An expression that builds the tensor. Values that repeat are written once."""
-    if tensor.dtype.kind in "OSUc":  # objects, text and complex numbers
+    if dtypes.is_string(tensor.dtype):
+        return _strings_source(tensor)
+    if tensor.dtype.kind in "Sc":  # bytes and complex numbers
         raise Unwritable
     flat = tensor.ravel()
     shape = list(tensor.shape)
@@ -65,6 +67,25 @@ def tensor_source(tensor: Array) -> str:
     if period < flat.size:
         return f"np.resize({array}, {shape})"
     return array if tensor.ndim == 1 else f"{array}.reshape({shape})"
+
+
+def _strings_source(tensor: Array) -> str:
+    if tensor.size > _MOST_ELEMENTS:
+        raise Unwritable
+    array = f"np.array({bracketed(map(text_source, tensor.flat))}, object)"
+    return array if tensor.ndim == 1 else f"{array}.reshape({list(tensor.shape)})"
+
+
+def value_source(item: containers.Item, of_tensor: Callable[[Array], str] = tensor_source) -> str:
+    """An expression that builds a tensor or a container, in the form that ONNX Runtime takes and gives."""
+    if isinstance(item, tuple):
+        return value_source(item[0], of_tensor) if item else "None"
+    if isinstance(item, list):
+        return bracketed(value_source(inner, of_tensor) for inner in item)
+    if isinstance(item, dict):
+        keys, values = map(of_tensor, containers.map_columns(item))
+        return f"dict(zip({keys}.tolist(), {values}.tolist()))"
+    return of_tensor(item)
 
 
 def _values(tensor: Array) -> Any:

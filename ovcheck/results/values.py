@@ -1,5 +1,6 @@
 """Numbers as reports hold and print them: exact, and as short as that allows."""
 
+import json
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck.numerics import Array
-from ovcheck.numerics.dtypes import FLOAT32, is_float
+from ovcheck.numerics.dtypes import FLOAT32, is_float, is_string
 from ovcheck.results.report import Number
 from ovcheck.text import show
 
@@ -32,6 +33,15 @@ def plain(value: Any) -> Number:
 def plain_tensor(tensor: Array) -> Any:
     """A tensor as nested lists of plain numbers."""
     return plain(tensor) if tensor.ndim == 0 else [plain_tensor(np.asarray(row)) for row in tensor]
+
+
+def example_values(tensor: Array) -> Any:
+    """`plain_tensor` for an Example. A string is put in quotes, so it is not taken for "inf" or "nan"."""
+    if not is_string(tensor.dtype):
+        return plain_tensor(tensor)
+    if tensor.ndim:
+        return [example_values(np.asarray(row, object)) for row in tensor]
+    return json.dumps(tensor.item(), ensure_ascii=False)
 
 
 def leading_values(values: Iterable[Number], characters: int) -> str:

@@ -15,6 +15,7 @@ from ovcheck.casefile.load import load_cases
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
+from ovcheck.numerics import dtypes
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import OPTIMIZER, FindingKind
 from ovcheck.results.report import Example, Finding, Report, Run
@@ -205,7 +206,8 @@ def upstream_link(report: Report, vendor: Vendor, run: Run, finding: Finding, ca
     runs_cpu_kernels = is_cpu_provider or (vendor is OPENVINO and device == "CPU")
     # Each known case is a fault of a CPU kernel, or of the optimizer, which is the same for every device.
     may_be_known = runs_cpu_kernels or finding.cause == OPTIMIZER
-    if finding.example is None or not may_be_known:
+    has_strings = any(dtypes.is_string(item.dtype) for item in (*call.inputs.values(), *call.got.values()))
+    if finding.example is None or not may_be_known or has_strings:
         return ""
     seen = FindingInCall(run, finding, finding.example, call)
     for name, signs in SIGNS.items():

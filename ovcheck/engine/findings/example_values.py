@@ -7,10 +7,11 @@ from ovcheck.engine.agreement import around, furthest_apart
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.ir.node import Node
+from ovcheck.numerics.containers import elements
 from ovcheck.operators.registry import operator
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
-from ovcheck.results.values import plain, plain_tensor
+from ovcheck.results.values import example_values
 
 _LEADING = 8  # values of a large input, which fit on one line
 _FEW = 4  # elements, among which a reader finds the operand unaided
@@ -32,9 +33,8 @@ def against_other_provider(
 def with_values(example: Example, call: Counterexample) -> Example:
     """Adds the start of each input that is too large to store, and the operands of an elementwise node."""
     large = (name for name, values in example.inputs.items() if values is None)
-    example = replace(
-        example, leading={name: plain_tensor(call.inputs[name].flat[:_LEADING]) for name in large}
-    )
+    leading = {name: example_values(elements(call.inputs[name]).flat[:_LEADING]) for name in large}
+    example = replace(example, leading=leading)
     node = call.subject
     if example.index is None or not isinstance(node, Node) or not operator(node.op).numerics.elementwise:
         return example
@@ -44,5 +44,7 @@ def with_values(example: Example, call: Counterexample) -> Example:
     if shape != np.broadcast_shapes(*(tensor.shape for tensor in call.inputs.values())):
         return example
     at = tuple(example.index)
-    operands = {name: plain(np.broadcast_to(tensor, shape)[at]) for name, tensor in call.inputs.items()}
+    operands = {
+        name: example_values(np.broadcast_to(tensor, shape)[at]) for name, tensor in call.inputs.items()
+    }
     return replace(example, operands=operands)

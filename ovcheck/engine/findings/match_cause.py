@@ -51,6 +51,9 @@ def find_cause(
     kind = ELEMENT_KINDS[key.kind]
     block = example.expected.block
     truth = example.expected.truths[key.output]
+    only_numbers = dtypes.TYPES.keys() >= {truth.dtype, *(rows.dtype for rows in block.stacks.values())}
+    if truth.outline or not only_numbers:  # every cause is a flaw in arithmetic on tensors
+        return None
     seen = CauseInput(block.subject, block.stacks, key.output, truth, example.got[key.output])
     failing = Observed(seen, example.verdicts[key.output] == kind)
     run = partial(_outputs_by_point, check, seen)

@@ -86,6 +86,10 @@ def _grade_by_inputs(outcome: JudgedBlock, key: FindingKey) -> Grade:
     wrong = wrong_elements(outcome, key) if key.output in outcome.verdicts else None
     if wrong is not None and wrong.any():
         return _grade_by_element(outcome, key, wrong)
+    return _grade_by_whole_inputs(outcome)
+
+
+def _grade_by_whole_inputs(outcome: JudgedBlock) -> Grade:
     if all(is_ordinary(tensor) for tensor in outcome.expected.block.tensors.values()):
         return Grade(Severity.SERIOUS)
     return Grade(Severity.EXTREME)
@@ -178,6 +182,8 @@ def _excusing_convention(outcome: JudgedBlock, key: FindingKey, found: Grade) ->
 
 def _grade_by_element(outcome: JudgedBlock, key: FindingKey, wrong: Array) -> Grade:
     """The worst grade among the wrong elements."""
+    if dtypes.is_string(outcome.got[key.output].dtype):  # a string is never nearly right, or extreme
+        return _grade_by_whole_inputs(outcome)._replace(element=worst_element(outcome, key))
     flat = _some_wrong_positions(wrong, worst_element(outcome, key) or ())
     elements = np.unravel_index(flat, wrong.shape) if wrong.ndim else ()
     in_stack = (np.zeros(len(flat), int), *elements)
@@ -226,7 +232,7 @@ def _operand_traits(
     aligned = isinstance(subject, Node) and "axis" not in subject.attributes
     elementwise = aligned and reference.records(subject)[0].numerics.elementwise
     for tensor in outcome.expected.block.tensors.values():
-        if elementwise and fits(tensor.shape, shape):
+        if elementwise and tensor.dtype in dtypes.TYPES and fits(tensor.shape, shape):
             operands = dtypes.widen(np.asarray(np.broadcast_to(tensor, shape)[index]))
             yield ordinary_values(operands, tensor.dtype), np.isnan(operands)
         else:
