@@ -6,14 +6,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ovcheck.engine.run_status import skipped_run
-from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
+from ovcheck.localize.body_checks import BodyChecks
 from ovcheck.localize.coverage import counted_nodes, shortfall
+from ovcheck.localize.reach import Reach
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.target_findings import FaultyNodes, TargetFindings, handed_over
 from ovcheck.operators.registry import operator
 from ovcheck.plan.exercise import unexercised_outputs
-from ovcheck.plan.subgraphs import SubgraphCutter
+from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, SessionKind, Status
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined
 from ovcheck.results.report import CaseInfo, Finding, Report, Run
@@ -26,21 +27,33 @@ from ovcheck.text import grouped
 
 def model_report(
     report: Report,
-    values: ReferenceValues,
+    checks: BodyChecks | ReferenceValues,
     by_target: Sequence[TargetFindings],
     pool: Pool,
     errors: list[str],
     interrupted: bool,
     min_coverage: float | None,
+    reach: Reach | None = None,
 ) -> Report:
-    """Fills an empty report with what is known of each target."""
+    """Fills an empty report with what is known of each target, of the nodes that these inputs reach.
+
+    It tells `reach` which those are.
+    """
+    if isinstance(checks, ReferenceValues):
+        values = checks
+        checks = BodyChecks(values.inputs, TensorStore(), lambda values: {}, strict=False)
+        checks.model.values = values
+    reach = reach or Reach()
+    reach.add(checks)
     runs: list[Run] = []
     stopped = False
     for found in by_target:
         if reason := pool.unavailable(found.target):
             runs.append(skipped_run(found.variant, found.target, reason))
             continue
-        runs += _target_runs(found, values, min_coverage)
+        nodes = _node_verdicts(found, checks)
+        reach.count(found.target.label, nodes.reached, nodes.counted, nodes.covered)
+        runs += [_model_run(found, checks, nodes, min_coverage), *_unchecked_runs(found, nodes.unjudged)]
         if found.stopped:
             stopped = True
     name = by_target[0].variant.case
@@ -48,22 +61,24 @@ def model_report(
     return replace(
         report,
         runs=sorted(runs, key=lambda run: run.case != name),  # the model's own runs come first
-        cases={name: CaseInfo(_about_the_model(values))},
+        cases={name: CaseInfo(_about_the_model(checks))},
         errors=errors,
         complete=not errors and not interrupted and not stopped,
     )
 
 
-def _about_the_model(values: ReferenceValues) -> Remark:
+def _about_the_model(checks: BodyChecks) -> Remark:
+    values = checks.model.values
+    overflows = [item for checked in (checks.model, *checks.inner) for item in checked.values.overflows]
     inputs = values.inputs
     layouts = [(name, item.dtype, item.shape, name in inputs.seeded) for name, item in inputs.tensors.items()]
     return Remark(
         Note.MODEL,
-        nodes=len(inputs.graph.nodes),
+        nodes=len(checks.around),
         opset=inputs.graph.opset,
         inputs=layouts,
         overflow=values.nonfinite_output(),
-        narrow=list(values.overflows),
+        narrow=overflows,
     )
 
 
@@ -74,42 +89,66 @@ class _NoVerdict(NamedTuple):
     reason: Remark | None
 
 
-def _target_runs(found: TargetFindings, values: ReferenceValues, min_coverage: float | None) -> list[Run]:
-    """The model's run on one target, and then one for each thing that was not checked."""
-    unjudged_nodes = {
-        node: why for node in values.cutter.nodes if (why := _why_not_judged(node, found, values))
-    }
-    return [_model_run(found, values, unjudged_nodes, min_coverage), *_unchecked_runs(found, unjudged_nodes)]
+class _NodeVerdicts(NamedTuple):
+    """What one target made of the nodes that the inputs reach, at every depth."""
+
+    reached: list[Node]
+    unjudged: dict[Node, _NoVerdict]  # those that were not judged alone
+    counted: list[Node]  # towards coverage
+    covered: set[Node]  # those of `counted` that were judged, alone or in the whole
+
+
+def _node_verdicts(found: TargetFindings, checks: BodyChecks) -> _NodeVerdicts:
+    """Goes through the model's nodes and those of its turns. A node is judged if it was in any turn."""
+    graphs = [(checks.model.values, found)]
+    graphs += [(inner.values, inner.by_target[found.target]) for inner in list(checks.inner)]
+    first: dict[str, Node] = {}  # by name, as each turn has its own copy of a node
+    unjudged = {}
+    counted: set[str] = set()
+    for values, known in graphs:
+        for node in values.cutter.nodes:
+            if node.proto.name in checks.links:
+                continue
+            why = _why_not_judged(node, known, values)
+            if first.setdefault(node.proto.name, node) is node and why:
+                unjudged[node] = why
+            elif not why:
+                unjudged.pop(first[node.proto.name], None)
+        counted.update(node.proto.name for node in counted_nodes(values))
+    in_whole = {node.proto.name for node in found.members} if found.judged_whole else set()
+    covered = set()
+    for name in counted.intersection(first):
+        with_holders = [name, *(body.node for body in checks.around[name])]
+        if first[name] not in unjudged or not in_whole.isdisjoint(with_holders):
+            covered.add(first[name])
+    in_order = [node for name, node in first.items() if name in counted]
+    return _NodeVerdicts(list(first.values()), unjudged, in_order, covered)
 
 
 def _model_run(
-    found: TargetFindings,
-    values: ReferenceValues,
-    unjudged_nodes: Mapping[Node, _NoVerdict],
-    min_coverage: float | None,
+    found: TargetFindings, checks: BodyChecks, nodes: _NodeVerdicts, min_coverage: float | None
 ) -> Run:
     """The run that holds the verdict on the model, and all its findings."""
+    values = checks.model.values
     cutter = values.cutter
-    findings = _findings(found, cutter)
-    counted = counted_nodes(values)
-    in_whole = set(found.members) if found.judged_whole else set()
-    covered = {node for node in counted if node not in unjudged_nodes or node in in_whole}
+    findings = _findings(found, checks)
+    reached, unjudged_nodes, counted, covered = nodes
     if found.stopped:
         status = Status.UNJUDGED
         reason: Remark | None = found.stopped
-    elif not findings and (unjudged := _why_model_has_no_verdict(found, values, unjudged_nodes)):
+    elif not findings and (unjudged := _why_model_has_no_verdict(found, checks, nodes)):
         status, reason = unjudged
     else:
         # A run with findings needs its reason too, because the user may have accepted those findings.
         reason = _reason_for_doubt(found, values) or shortfall(cutter, counted, covered, min_coverage)
         status = Status.UNJUDGED if reason else Status.OK
-    notes = list(_notes_on_checks(found, len(cutter.nodes), len(cutter.nodes) - len(unjudged_nodes)))
+    notes = list(_notes_on_checks(found, len(cutter.nodes) - len(found.members), nodes))
     if not unjudged_nodes.keys().isdisjoint(counted):
         notes.append(Remark(Note.COVERAGE, len(covered), len(counted)))
     if texts := [name for name in cutter.graph.outputs if cutter.is_text(name)]:
         notes.append(Remark(Note.TEXT_OUTPUTS, texts))
     # In a model's run, each node alone counts as one point, and the whole model as one more.
-    checks = len(cutter.nodes) + 1
+    points = len(reached) + 1
     unjudged_checks = len(unjudged_nodes)
     if not found.judged_whole:
         unjudged_checks += 1
@@ -118,7 +157,7 @@ def _model_run(
         skipped_run(found.variant, found.target, reason=None),
         status=Status.DIVERGED if findings else status,
         reason=reason,
-        points=checks,
+        points=points,
         findings=findings,
         notes=[*notes, *found.notes],
         unchecked=unjudged_checks,
@@ -127,29 +166,35 @@ def _model_run(
         default_session=bool(found.deployed and not found.deployed.declined),
         allowance=plain_share(found.whole.allowance) if found.whole else 0.0,
         coverage=len(covered) / len(counted) if counted else 1.0,
-        nodes_on_provider=_placed_nodes(found, taken=True),
-        nodes_on_cpu=_placed_nodes(found, taken=False),
+        nodes_on_provider=[name for name in _placed_nodes(found, taken=True) if name not in checks.links],
+        nodes_on_cpu=[name for name in _placed_nodes(found, taken=False) if name not in checks.links],
     )
 
 
-def _findings(found: TargetFindings, cutter: SubgraphCutter) -> list[Finding]:
+def _findings(found: TargetFindings, checks: BodyChecks) -> list[Finding]:
     """The findings of the model as a whole, and then those of nodes in the graph's order."""
+    positions = {name: position for position, name in enumerate(checks.around)}
 
     def position(faulty: FaultyNodes) -> int:
-        return cutter.wiring.position[faulty.nodes[0]] if faulty.nodes else -1
+        return positions[faulty.nodes[0].proto.name] if faulty.nodes else -1
 
-    in_order = sorted(found.faulty_nodes, key=position)
-    return [_as_model_finding(item, faulty, found) for faulty in in_order for item in faulty.run.findings]
+    return [
+        _as_model_finding(finding, faulty, found, checks)
+        for faulty in sorted(found.faulty_nodes, key=position)
+        for finding in faulty.run.findings
+    ]
 
 
 def _why_model_has_no_verdict(
-    found: TargetFindings, values: ReferenceValues, unjudged_nodes: Mapping[Node, _NoVerdict]
+    found: TargetFindings, checks: BodyChecks, verdicts: _NodeVerdicts
 ) -> _NoVerdict | None:
     """Why a model with no finding has no verdict: nothing was judged, or no node can be blamed."""
-    nodes = values.cutter.nodes
+    values = checks.model.values
+    nodes = verdicts.reached
+    unjudged_nodes = verdicts.unjudged
     # What a provider took of a subgraph may lie in a branch that never ran.
     took_a_node = not {node.proto.name for node in nodes}.isdisjoint(_placed_nodes(found, taken=True))
-    only_inside = not took_a_node and any(map(bodies, found.members))
+    only_inside = not took_a_node and any(checks.around.values())
     no_node_judged = len(unjudged_nodes) == len(nodes)
     if no_node_judged and (only_inside or not found.judged_whole):
         if any(why.status == Status.DECLINED for why in unjudged_nodes.values()):
@@ -326,7 +371,7 @@ def _placed_nodes(found: TargetFindings, *, taken: bool) -> list[str]:
     return [node.proto.name for node in found.members]
 
 
-def _notes_on_checks(found: TargetFindings, total: int, judged: int) -> Iterator[Remark]:
+def _notes_on_checks(found: TargetFindings, left_out: int, nodes: _NodeVerdicts) -> Iterator[Remark]:
     """Yields the notes that tell how each check went: the whole, a default session, and each node."""
     whole = found.whole
     if whole and not whole.unjudged:
@@ -335,7 +380,7 @@ def _notes_on_checks(found: TargetFindings, total: int, judged: int) -> Iterator
         unaided = took_all and not found.target.runtime.any_package
         yield Remark(
             Note.WHOLE_MODEL,
-            left_out=total - len(found.members),
+            left_out=left_out,
             failure=whole.failure,
             wrong=whole.wrong,
             unaided=unaided,
@@ -348,7 +393,7 @@ def _notes_on_checks(found: TargetFindings, total: int, judged: int) -> Iterator
         again = bool(whole and whole.failure and whole.failure == deployed.failure)
         yield Remark(
             Note.DEFAULT_SESSION,
-            left_out=total - len(found.members),
+            left_out=left_out,
             failure=deployed.failure,
             wrong=wrong,
             again=again,
@@ -357,11 +402,11 @@ def _notes_on_checks(found: TargetFindings, total: int, judged: int) -> Iterator
         yield Remark(Note.STEP_BY_STEP)
     if whole and whole.unstable:
         yield Remark(Note.UNSTABLE, whole.unstable)
-    if judged:
+    if judged := len(nodes.reached) - len(nodes.unjudged):
         yield Remark(
             Note.NODES_ALONE,
             judged=judged,
-            nodes=total,
+            nodes=len(nodes.reached),
             wrong=sum(not item.together for item in found.faulty_nodes if not item.only_disagrees),
         )
 
@@ -393,17 +438,20 @@ def _why_together(finding: Finding, faulty: FaultyNodes, target: Target) -> Rema
     return Remark(Detail.TOGETHER_ANYWAY if target.runtime.is_fallback else Detail.TOGETHER_COMPILED)
 
 
-def _as_model_finding(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> Finding:
+def _as_model_finding(
+    finding: Finding, faulty: FaultyNodes, found: TargetFindings, checks: BodyChecks
+) -> Finding:
     """A finding of some nodes alone, made into one of the model: with their names, and their effect."""
     together = _why_together(finding, faulty, found.target)
     on_cpu = Remark(Detail.CPU_RAN, faulty.run.nodes_on_cpu) if faulty.run.nodes_on_cpu else None
+    place = checks.place(faulty.nodes)
     return replace(
         finding,
         probe="",
-        message=joined(finding.message, together, on_cpu, Remark(Detail.AFFECTS, faulty.affects)),
-        nodes=[node.proto.name for node in faulty.nodes],
+        message=joined(finding.message, place, together, on_cpu, Remark(Detail.AFFECTS, faulty.affects)),
+        nodes=checks.names_in_file(faulty.nodes),
         ops=[node.op for node in faulty.nodes],
-        also_at=[[node.proto.name for node in nodes] for nodes in faulty.also_at],
+        also_at=[checks.names_in_file(nodes) for nodes in faulty.also_at],
         affects=faulty.affects,
         only_in=_only_in(finding, faulty, found),
     )
