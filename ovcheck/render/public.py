@@ -35,6 +35,8 @@ _OURS = (
 )
 # These notes quote a model's values.
 _WITH_VALUES = (Note.AGREES, Note.NODES_AGREE, Note.BREAKS_SPEC)
+# These details quote a key of a map, which is one of the model's labels.
+_WITH_KEYS = (Detail.MISSING_KEY, Detail.EXTRA_KEY, Detail.IN_CONTAINER)
 # These details are about a finding's place in the model, which a call with made-up values cannot tell.
 _OF_THE_WHOLE = (Detail.TOGETHER, Detail.TOGETHER_ANYWAY, Detail.TOGETHER_COMPILED, Detail.AFFECTS)
 
@@ -228,6 +230,8 @@ def _without_values(remark: Remark) -> Remark:
         return Remark(Note.MODEL, **(remark.named | {"narrow": []}))
     if remark.code is Reason.ALL_UNDEFINED and remark.details and remark.details[0]:
         return Remark(Reason.ALL_UNDEFINED, remark.details[0]._replace(inputs=()))
+    if remark.code in _WITH_KEYS:
+        return Remark(remark.code, "#")
     return remark
 
 

@@ -23,6 +23,7 @@ from ovcheck.ir.load import as_graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import external_size
 from ovcheck.numerics import Array
+from ovcheck.numerics.containers import is_container
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import AS_PROBE, Experiment, Variant
@@ -74,6 +75,8 @@ class Disguise:
         neutral = _renamed(FindingWithCall(finding, call), self.names)
         if external_size(neutral.call.model):  # weights of over 2 GiB
             return
+        inputs = {name: self.names.strings(value) for name, value in neutral.call.inputs.items()}
+        neutral = neutral._replace(call=neutral.call._replace(inputs=inputs))
         faulty_runner = next(runner for runner in runners if runner.target.label == run.target)
         if finding.kind is not FindingKind.DISAGREE:
             runners = [faulty_runner]
@@ -99,7 +102,7 @@ def disguised(result: CheckResult, pool: Pool, settings: Settings, *, real_data:
 
     After Ctrl-C it looks for no more values.
     """
-    disguise = Disguise(list(result.models), real_data)
+    disguise = Disguise(list(result.models), real_data, NeutralNames(keep_words=real_data))
     for graph in chain.from_iterable(result.models.values()):
         disguise.names.learn(graph)
     # The pool's own runners are stopped if the time ran out.
@@ -188,7 +191,7 @@ class _Replacer:
     size_names: Container[str]
 
     def tensor(self, name: str, real: Array, *, stored: bool = True) -> Array:
-        if name in self.size_names and is_size(real):
+        if name in self.size_names and is_size(real) and not is_container(real):
             return real
         return self.maker.tensor(real, stored=stored)
 

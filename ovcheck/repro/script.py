@@ -14,9 +14,10 @@ import onnx
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import Array, DType
-from ovcheck.numerics.dtypes import bits_of
+from ovcheck.numerics import Array, DType, containers
+from ovcheck.numerics.dtypes import bits_of, is_string
 from ovcheck.repro.accepted_ranges import checks
+from ovcheck.repro.python_source import value_source
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, STRAY_MEMORY, THREADS, UNWRITTEN
 from ovcheck.results.report import Finding, Report, Run
@@ -35,6 +36,20 @@ class Feed(NamedTuple):
     name: str  # of the model's input
     key: str  # in inputs.npz, so safe as a file name
     tensor: Array  # as bits, for a dtype that numpy cannot save
+
+    def saved(self) -> tuple[str, dict[str, Array]]:
+        """The expression that reads it from inputs.npz, and the arrays that it needs there, by key."""
+        arrays: dict[str, Array] = {}
+
+        def save(tensor: Array) -> str:
+            key = f"{self.key}.{len(arrays)}" if containers.is_container(self.tensor) else self.key
+            if is_string(tensor.dtype):
+                arrays[key] = tensor.astype(str)  # or it would take pickle
+                return f"saved[{key!a}].astype(object)"
+            arrays[key] = tensor
+            return f"saved[{key!a}]"
+
+        return value_source(containers.unwrap(self.tensor), save), arrays
 
 
 def fed_inputs(call: Counterexample, inputs: Mapping[str, Array], prefix: str = "") -> list[Feed]:
@@ -63,19 +78,36 @@ def shown_output(finding: Finding, call: Counterexample) -> tuple[int, DType]:
     return position, numpy_type(element_type or onnx.TensorProto.FLOAT)
 
 
+def outline_of_output(finding: Finding, call: Counterexample) -> containers.Outline | None:
+    """The right outline of the finding's output, if that is a container."""
+    truth = call.truths.get(finding.output)
+    return truth.outline if truth else None
+
+
+def _plain_outline(outline: containers.Outline) -> Any:
+    """The outline as the script's function `outline` gives it."""
+    items = [_plain_outline(item) for item in outline.items]
+    if outline.kind == "optional":
+        return items[0] if items else None
+    if outline.kind == "map":
+        return {"keys": list(outline.keys)}
+    return items if outline.kind == "sequence" else outline.shape
+
+
 def _earlier_feeds(call: Counterexample) -> list[Feed]:
     return fed_inputs(call, call.earlier, "earlier.") if call.earlier else []
 
 
 def _has_limits(finding: Finding, call: Counterexample) -> bool:
     """Whether the script needs limits for every element, because a race hits different elements each time."""
-    return finding.cause == THREADS and call.wrong is not None
+    has_numbers = call.wrong is not None and not is_string(call.truths[finding.output].dtype)
+    return finding.cause == THREADS and has_numbers
 
 
 def input_archive(finding: Finding, call: Counterexample) -> bytes:
     """The content of inputs.npz."""
     feeds = fed_inputs(call, call.inputs) + _earlier_feeds(call)
-    tensors = {feed.key: feed.tensor for feed in feeds}
+    tensors = {key: array for feed in feeds for key, array in feed.saved()[1].items()}
     if _has_limits(finding, call):
         tensors["accepted.low"], tensors["accepted.high"] = _limits(call, finding.output)
     buffer = io.BytesIO()
@@ -100,7 +132,9 @@ def _limits(call: Counterexample, output: str) -> tuple[Array, Array]:
 
 
 def _number_source(value: Array) -> str:
-    """One number as Python source, given the names `inf` and `nan`."""
+    """One element as Python source, given the names `inf` and `nan`."""
+    if is_string(value.dtype):
+        return ascii(value.item())
     text = show(plain(value))
     return {"true": "True", "false": "False", "-0": "-0.0"}.get(text, text)
 
@@ -152,6 +186,7 @@ def repro_script(
         "bit_inputs": {name: bits_of(dtype) for name, dtype in dtypes.items() if bits_of(dtype)},
         "bit_output": bits_of(output_dtype),
         "output_size": output_dtype.itemsize,
+        "container_output": outline_of_output(finding, call) is not None,
     }
     runtime_values = record.repro_values(options, call.threads)
     ascii_comment = comment.encode("unicode_escape").decode()
@@ -178,7 +213,7 @@ def repro_script(
 
 def _feed_sources(feeds: list[Feed]) -> list[tuple[str, str]]:
     """Each input's name, and the expression that reads it from inputs.npz."""
-    return [(feed.name, f"saved[{feed.key!a}]") for feed in feeds]
+    return [(feed.name, feed.saved()[0]) for feed in feeds]
 
 
 def _expectation_values(finding: Finding, call: Counterexample, *, strict: bool) -> dict[str, Any]:
@@ -194,6 +229,7 @@ def _expectation_values(finding: Finding, call: Counterexample, *, strict: bool)
     dtype = "float32" if bits_of(truth.dtype) else truth.dtype.name  # the script decodes bits to float32
     return {
         "layout": (dtype, truth.value.shape),
+        "outline": _plain_outline(truth.outline) if truth.outline else None,
         "checks": [(item.index, _number_source(item.expected), item.accepted) for item in elements],
         "has_limits": bool(elements) and _has_limits(finding, call),
     }

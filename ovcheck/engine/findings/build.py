@@ -22,7 +22,7 @@ from ovcheck.engine.findings.swept_ranges import SweptRanges, swept_ranges
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.engine.trial import Trial
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import containers, dtypes
 from ovcheck.numerics.intervals import MOST_SPANS, merged
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import EXACT, Convention
@@ -194,6 +194,9 @@ class FindingBuilder:
         element = graded.grade.element
         if self.key.kind is FindingKind.DISAGREE:
             call, element = against_other_provider(call, example, self.key)
+        truth = call.truths.get(self.key.output)
+        if element and truth and truth.outline:
+            remarks = [*remarks, Remark(Detail.IN_CONTAINER, containers.path_to(truth.outline, element[0]))]
         finding = Finding(
             id=finding_id(self.variant, self.trial.target, self.key),
             kind=self.key.kind,

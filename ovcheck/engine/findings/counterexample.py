@@ -13,13 +13,13 @@ from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import self_contained
-from ovcheck.judge.truth import exactly, loosely
+from ovcheck.judge.truth import Truth, exactly, loosely
 from ovcheck.judge.verdict import absolute_error, ulp_error
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.slices import highest, is_large
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
-from ovcheck.results.values import plain, plain_attribute, plain_tensor, plain_ulp
+from ovcheck.results.values import example_values, plain_attribute, plain_ulp
 from ovcheck.runtimes.calls import Calls
 
 _PRINTED_ELEMENTS = 4096  # of a tensor in a report; a larger one would swell the JSON, and nobody reads it
@@ -52,6 +52,13 @@ def _without_temporary_files(subject: Subject) -> Subject:
     return replace(subject, model=model, folder=None, path=None)
 
 
+def _as_judged(output: Array, truth: Truth | None) -> Array:
+    """A container's flat elements if it has the truth's outline, and else the output as it is."""
+    if truth and containers.outline_of(output) == truth.outline:
+        return containers.elements(output)
+    return output
+
+
 def make_counterexample(
     outcome: JudgedBlock, key: FindingKey, calls: Calls, timeout: float
 ) -> Counterexample:
@@ -62,6 +69,7 @@ def make_counterexample(
     truths = {name: truth.take(0) for name, truth in expected.truths.items()}
     for mismatch in outcome.mismatches:
         truths |= {name: loosely(exactly(values)) for name, values in mismatch.others.items()}
+    outputs = zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)
     return Counterexample(
         subject=_without_temporary_files(block.subject),
         inputs={
@@ -70,7 +78,7 @@ def make_counterexample(
         constants=block.constants,
         model=self_contained(block.model(attempt.padding, attempt.as_written), block.folder),
         mixed=attempt.mixed,
-        got=dict(zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)),
+        got={name: _as_judged(output, truths.get(name)) for name, output in outputs},
         truths=truths,
         wrong=wrong_elements(outcome, key),
         timeout=timeout,
@@ -87,27 +95,35 @@ def make_counterexample(
 
 
 def _printable(tensors: Mapping[str, Array]) -> dict[str, Any]:
-    return {name: plain_tensor(t) if t.size <= _PRINTED_ELEMENTS else None for name, t in tensors.items()}
+    return {name: example_values(t) if t.size <= _PRINTED_ELEMENTS else None for name, t in tensors.items()}
+
+
+def _flat(values: Mapping[str, Array]) -> dict[str, Array]:
+    """The tensors, and the elements of the containers."""
+    return {name: containers.elements(value) for name, value in values.items()}
 
 
 def make_example(call: Counterexample, output: str, element: tuple[int, ...] | None) -> Example:
     expected = {name: truth.rounded() for name, truth in call.truths.items()}
-    tensors = {**expected, **call.inputs}
+    inputs = _flat(call.inputs)
+    tensors = {**expected, **inputs}
     attributes = call.subject.attributes if isinstance(call.subject, Node) else {}
     details: dict[str, Any] = {}
     if element is not None:
         got = np.asarray(call.got[output][element])
         truth = call.truths[output].take(element)
-        details = {"index": list(element), "ulp": plain_ulp(ulp_error(got, truth))}
+        details = {"index": list(element)}
+        if not dtypes.is_string(truth.dtype):
+            details["ulp"] = plain_ulp(ulp_error(got, truth))
         if truth.step and np.isfinite(steps := absolute_error(got, truth) / truth.step):
             details["steps"] = plain_ulp(steps)
-        details |= {"got_value": plain(got), "expected_value": plain(truth.rounded())}
+        details |= {"got_value": example_values(got), "expected_value": example_values(truth.rounded())}
     return Example(
-        _printable(call.inputs),
-        _printable(call.got),
+        _printable(inputs),
+        _printable(_flat(call.got)),
         _printable(expected),
         shapes={name: list(tensor.shape) for name, tensor in tensors.items()},
-        dtypes={name: tensor.dtype.name for name, tensor in tensors.items()},
+        dtypes={name: dtypes.name_of(tensor.dtype) for name, tensor in tensors.items()},
         attributes={name: plain_attribute(value) for name, value in attributes.items()},
         constants=sorted(call.constants),
         **details,
