@@ -32,6 +32,7 @@ FAMILIES = {
         QuantizeLinear DequantizeLinear DynamicQuantizeLinear MatMulInteger ConvInteger QLinearMatMul
         QLinearConv
     """,
+    "standard.random": "Bernoulli RandomNormalLike RandomUniformLike RandomNormal RandomUniform Multinomial",
     "standard.recurrent": "RNN GRU LSTM",
     "standard.reduction": """
         ReduceSum ReduceMean ReduceL1 ReduceSumSquare ReduceL2 ReduceProd ReduceLogSum ReduceLogSumExp
@@ -50,7 +51,7 @@ FAMILIES = {
         Erf
     """,
     "standard.unprobed": """
-        Bernoulli RandomNormalLike RandomUniformLike RandomNormal RandomUniform Multinomial If Loop Scan
+        If Loop Scan
         ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt SequenceConstruct
         SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence RegexFullMatch
         StringConcat StringNormalizer StringSplit TfIdfVectorizer ImageDecoder MaxRoiPool MelWeightMatrix
