@@ -6,10 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovcheck.numerics import Array
-from ovcheck.numerics.dtypes import bits_of
+from ovcheck.numerics import Array, containers
+from ovcheck.numerics.dtypes import bits_of, is_string
 from ovcheck.repro import python_source as source
-from ovcheck.repro.script import fed_dtypes, fed_inputs, packing_values, session_values, shown_output
+from ovcheck.repro.script import (
+    fed_dtypes,
+    fed_inputs,
+    outline_of_output,
+    packing_values,
+    session_values,
+    shown_output,
+)
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, THREADS
 from ovcheck.results.report import Finding, Run
@@ -20,6 +27,7 @@ from ovcheck.runtimes.worker.openvino_config import lacks_load_config
 from ovcheck.templating import render_template
 
 _PRINTED_ELEMENTS = 8  # in a longer line, the wrong one is hard to spot
+_CONTAINER_CHARACTERS = 2000  # of a container's source; nobody compares a longer one by eye
 _RACE_CALLS = 1000  # more would catch a rarer race, but this script has no time limit
 
 
@@ -87,6 +95,7 @@ def _call_values(record: Runtime, finding: Finding, call: Counterexample) -> dic
         "bit_inputs": any(map(bits_of, input_dtypes)),
         "bit_output": output_dtype.name if bits_of(output_dtype) else None,
         "output_size": output_dtype.itemsize,
+        "has_objects": is_string(output_dtype) or outline_of_output(finding, call) is not None,
     }
 
 
@@ -121,9 +130,11 @@ def _feeds_source(call: Counterexample, *, written: bool) -> str:
         for feed in fed_inputs(call, inputs, prefix):
             tensor = inputs[feed.name]
             if written:
-                value = source.tensor_source(tensor)
+                value = source.value_source(containers.unwrap(tensor))
             elif bits_of(tensor.dtype):
                 value = f'saved["{feed.key}"].view("{tensor.dtype.name}")'
+            elif tensor.dtype.hasobject:
+                value, _ = feed.saved()
             else:
                 value = f'saved["{feed.key}"]'
             items.append(f"{source.text_source(feed.name)}: {value}")
@@ -141,13 +152,34 @@ def _print_arguments(finding: Finding, call: Counterexample) -> dict[str, str]:
         return {"expected": '"a result"', "seen": "seen"}
     with np.errstate(all="ignore"):
         expected = truth.rounded()
+    index = tuple(finding.example.index or ()) if finding.example else ()
+    if truth.outline:
+        return _container_prints(truth.outline, expected, index)
     if not truth.fits(got):
         return {"expected": f'"{expected.dtype.name}", {expected.shape}', "seen": "seen.dtype, seen.shape"}
-    index = tuple(finding.example.index or ()) if finding.example else ()
     # numpy prints a whole array with too few digits to show a small error.
     if expected.size <= _PRINTED_ELEMENTS and not np.any(truth.undefined):
         return {"expected": f"{source.tensor_source(expected)}.tolist()", "seen": "seen.tolist()"}
     place = f'"at {list(index)}:"'
-    value = f'np.array({source.numbers_source(plain(expected[index]))}, "{expected.dtype.name}")'
     subscript = ", ".join(map(str, index)) or "()"
-    return {"expected": f"{place}, {value}.tolist()", "seen": f"{place}, seen[{subscript}].tolist()"}
+    seen = f"repr(seen[{subscript}])" if is_string(truth.dtype) else f"seen[{subscript}].tolist()"
+    return {"expected": f"{place}, {_element_source(expected, index)}", "seen": f"{place}, {seen}"}
+
+
+def _element_source(tensor: Array, index: tuple[int, ...]) -> str:
+    """An expression that prints as the element does, with all its digits or in quotes."""
+    if is_string(tensor.dtype):
+        return f"repr({source.text_source(tensor.item(index))})"
+    return f'np.array({source.numbers_source(plain(tensor[index]))}, "{tensor.dtype.name}").tolist()'
+
+
+def _container_prints(outline: containers.Outline, expected: Array, index: tuple[int, ...]) -> dict[str, str]:
+    """The arguments of the two prints for a container: its wrong element, or else all of it."""
+    if not index:
+        whole = containers.unwrap(containers.filled(outline, expected))
+        written = _source_if_it_fits(_CONTAINER_CHARACTERS, lambda: source.value_source(whole))
+        return {"expected": written or '"other lengths, shapes or keys"', "seen": "seen"}
+    subscripts = "".join(f"[{step!a}]" for step in containers.path_to(outline, index[0]))
+    place = source.text_source(f"at {subscripts}:")
+    seen = f"repr(np.asarray(seen{subscripts}).item())"
+    return {"expected": f"{place}, {_element_source(expected, index)}", "seen": f"{place}, {seen}"}
