@@ -22,7 +22,6 @@ class _Tally:
     """Names of nodes, on one target."""
 
     reached: set[str] = field(default_factory=set)
-    counted: set[str] = field(default_factory=set)  # towards coverage
     covered: set[str] = field(default_factory=set)
 
 
@@ -36,13 +35,10 @@ class Reach:
     def add(self, checks: BodyChecks) -> None:
         self._checks.append(checks)
 
-    def count(
-        self, label: str, reached: Collection[Node], counted: Collection[Node], covered: Collection[Node]
-    ) -> None:
+    def count(self, label: str, reached: Collection[Node], covered: Collection[Node]) -> None:
         """Adds the nodes of one set of inputs on one target."""
         tally = self._tallies[label]
         tally.reached.update(node.proto.name for node in reached)
-        tally.counted.update(node.proto.name for node in counted)
         tally.covered.update(node.proto.name for node in covered)
 
     def completed(self, report: Report) -> Report:
@@ -97,7 +93,7 @@ def _node_count(graph: Graph) -> int:
 
 def _with_all_nodes(run: Run, tally: _Tally, missed_nodes: int) -> Run:
     """The model's run, with the nodes of every set and of the bodies that were not entered in its counts."""
-    total = len(tally.counted) + missed_nodes
+    total = len(tally.reached) + missed_nodes
     covered = len(tally.covered)
     notes = [note for note in run.notes if note.code is not Note.COVERAGE]
     if covered < total or len(notes) < len(run.notes):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.ir.node import Node
 from ovcheck.localize.body_checks import BodyChecks
-from ovcheck.localize.coverage import counted_nodes, shortfall
+from ovcheck.localize.coverage import shortfall
 from ovcheck.localize.reach import Reach
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.target_findings import FaultyNodes, TargetFindings, handed_over
@@ -52,7 +52,7 @@ def model_report(
             runs.append(skipped_run(found.variant, found.target, reason))
             continue
         nodes = _node_verdicts(found, checks)
-        reach.count(found.target.label, nodes.reached, nodes.counted, nodes.covered)
+        reach.count(found.target.label, nodes.reached, nodes.covered)
         runs += [_model_run(found, checks, nodes, min_coverage), *_unchecked_runs(found, nodes.unjudged)]
         if found.stopped:
             stopped = True
@@ -94,8 +94,7 @@ class _NodeVerdicts(NamedTuple):
 
     reached: list[Node]
     unjudged: dict[Node, _NoVerdict]  # those that were not judged alone
-    counted: list[Node]  # towards coverage
-    covered: set[Node]  # those of `counted` that were judged, alone or in the whole
+    covered: set[Node]  # those that were judged, alone or in the whole
 
 
 def _node_verdicts(found: TargetFindings, checks: BodyChecks) -> _NodeVerdicts:
@@ -104,7 +103,6 @@ def _node_verdicts(found: TargetFindings, checks: BodyChecks) -> _NodeVerdicts:
     graphs += [(inner.values, inner.by_target[found.target]) for inner in list(checks.inner)]
     first: dict[str, Node] = {}  # by name, as each turn has its own copy of a node
     unjudged = {}
-    counted: set[str] = set()
     for values, known in graphs:
         for node in values.cutter.nodes:
             if node.proto.name in checks.links:
@@ -114,15 +112,13 @@ def _node_verdicts(found: TargetFindings, checks: BodyChecks) -> _NodeVerdicts:
                 unjudged[node] = why
             elif not why:
                 unjudged.pop(first[node.proto.name], None)
-        counted.update(node.proto.name for node in counted_nodes(values))
     in_whole = {node.proto.name for node in found.members} if found.judged_whole else set()
     covered = set()
-    for name in counted.intersection(first):
+    for name, node in first.items():
         with_holders = [name, *(body.node for body in checks.around[name])]
-        if first[name] not in unjudged or not in_whole.isdisjoint(with_holders):
-            covered.add(first[name])
-    in_order = [node for name, node in first.items() if name in counted]
-    return _NodeVerdicts(list(first.values()), unjudged, in_order, covered)
+        if node not in unjudged or not in_whole.isdisjoint(with_holders):
+            covered.add(node)
+    return _NodeVerdicts(list(first.values()), unjudged, covered)
 
 
 def _model_run(
@@ -132,7 +128,7 @@ def _model_run(
     values = checks.model.values
     cutter = values.cutter
     findings = _findings(found, checks)
-    reached, unjudged_nodes, counted, covered = nodes
+    reached, unjudged_nodes, covered = nodes
     if found.stopped:
         status = Status.UNJUDGED
         reason: Remark | None = found.stopped
@@ -140,13 +136,11 @@ def _model_run(
         status, reason = unjudged
     else:
         # A run with findings needs its reason too, because the user may have accepted those findings.
-        reason = _reason_for_doubt(found, values) or shortfall(cutter, counted, covered, min_coverage)
+        reason = _reason_for_doubt(found, values) or shortfall(cutter, reached, covered, min_coverage)
         status = Status.UNJUDGED if reason else Status.OK
     notes = list(_notes_on_checks(found, len(cutter.nodes) - len(found.members), nodes))
-    if not unjudged_nodes.keys().isdisjoint(counted):
-        notes.append(Remark(Note.COVERAGE, len(covered), len(counted)))
-    if texts := [name for name in cutter.graph.outputs if cutter.is_text(name)]:
-        notes.append(Remark(Note.TEXT_OUTPUTS, texts))
+    if unjudged_nodes:
+        notes.append(Remark(Note.COVERAGE, len(covered), len(reached)))
     # In a model's run, each node alone counts as one point, and the whole model as one more.
     points = len(reached) + 1
     unjudged_checks = len(unjudged_nodes)
@@ -165,7 +159,7 @@ def _model_run(
         flushed=sum(run.flushed for run in lone_runs),
         default_session=bool(found.deployed and not found.deployed.declined),
         allowance=plain_share(found.whole.allowance) if found.whole else 0.0,
-        coverage=len(covered) / len(counted) if counted else 1.0,
+        coverage=len(covered) / len(reached) if reached else 1.0,
         nodes_on_provider=[name for name in _placed_nodes(found, taken=True) if name not in checks.links],
         nodes_on_cpu=[name for name in _placed_nodes(found, taken=False) if name not in checks.links],
     )

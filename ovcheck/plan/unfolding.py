@@ -60,24 +60,18 @@ def unfolded(graph: Graph, inputs: Mapping[str, Array], *, at_any_cost: bool = F
         result.taken[Body(node.proto.name, attribute)] = node
         result.links.update(link.name for link in links)
         model.graph.value_info.extend(port for port in branch.value_info if port.name not in node.outputs)
-        protos = [*_weights_as_nodes(branch), *branch.node, *links]
-        waiting += [Node(proto, graph.opsets) for proto in reversed(protos)]
+        model.graph.initializer.extend(branch.initializer)
+        model.graph.sparse_initializer.extend(branch.sparse_initializer)
+        conditions.weights.append(bodies(node)[attribute].weights)
+        waiting += [Node(proto, graph.opsets) for proto in reversed([*branch.node, *links])]
     return result if result.taken else Unfolded(graph)
-
-
-def _weights_as_nodes(body: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """A Constant for each of the body's initializers. A subgraph that is cut out stores it as one again."""
-    return [
-        helper.make_node("Constant", [], [tensor.name], f"{tensor.name} as a constant", value=tensor)
-        for tensor in body.initializer
-    ]
 
 
 def _can_replace(node: Node, branch: Graph) -> bool:
     """Whether the branch fits its If, and has a node to judge. If not, the If is judged as one node."""
     fits = len(branch.outputs) == len(node.outputs) and not branch.inputs
     computes = any(inner.op != "Constant" for inner in branch.nodes)
-    return fits and computes and not branch.model.graph.sparse_initializer
+    return fits and computes
 
 
 def _in_place_of(node: Node, branch: Graph) -> tuple[onnx.GraphProto, list[onnx.NodeProto]]:
@@ -102,7 +96,7 @@ class _Conditions:
     """Evaluates conditions, and only the nodes that they need."""
 
     def __init__(self, graph: Graph, inputs: Mapping[str, Array], at_any_cost: bool) -> None:
-        self._weights = graph.weights
+        self.weights = [graph.weights]  # and those of each branch that is taken
         self._at_any_cost = at_any_cost
         self._values = {name: Value(tensor[None]) for name, tensor in inputs.items()}
         self._makers: dict[str, tuple[int, Node]] = {}  # each with its place in the order
@@ -144,8 +138,9 @@ class _Conditions:
     def _value(self, name: str) -> Value:
         if name in self._values:
             return self._values[name]
-        if name in self._weights:
-            return Value(self._weights[name][None])
+        for weights in self.weights:
+            if name in weights:
+                return Value(weights[name][None])
         raise NoReference(f"there is no value for {name}")
 
     def _evaluate(self, node: Node) -> None:
