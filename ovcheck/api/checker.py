@@ -151,7 +151,8 @@ class Checker:
         seconds = math.inf if request.graphs else request.seconds or FUZZ_SECONDS
         work = FuzzPlan(request.seed, parse_operators(request.ops), request.graphs, seconds)
         self.inputs_read()
-        settings = replace(self.settings, min_coverage=request.min_coverage)
+        # Shrinking may leave an input as an output, which must not pass for the fault that it set out from.
+        settings = replace(self.settings, min_coverage=request.min_coverage, kept_outputs=False)
         with self.progress_bar(request.graphs or seconds) as progress:
             result = fuzz(work, self.pool, settings, progress, self._report_found)
         assert result.report.fuzzing is not None
@@ -167,6 +168,7 @@ class Checker:
         limit = TimeLimit(request.seconds)  # first, so that the imports count too
         from ovcheck.api.answers import Answers
         from ovcheck.localize.input_sets import check_input_sets
+        from ovcheck.localize.kept_outputs import with_changed_outputs
         from ovcheck.localize.steps import Localizer
 
         sets = _read_model(request)
@@ -179,7 +181,7 @@ class Checker:
             answers = stack.enter_context(contextlib.closing(Answers(on_answer)))
 
             def check_set(number: int) -> CheckResult:
-                return Localizer(
+                result = Localizer(
                     request.model.path.stem,
                     sets[number - 1],
                     self.pool,
@@ -188,6 +190,7 @@ class Checker:
                     limit,
                     partial(answers.tell, input_set=number if len(sets) > 1 else None),
                 ).run()
+                return with_changed_outputs(result, sets[number - 1], self.pool)
 
             seeded = not request.inputs.files and not request.inputs.arrays
             result = check_input_sets(check_set, len(sets), seeded=seeded)

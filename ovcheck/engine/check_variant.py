@@ -13,6 +13,7 @@ from ovcheck.engine.evidence import Evidence
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.expected import expected_blocks
 from ovcheck.engine.findings.build import FindingBuilder
+from ovcheck.engine.findings.changed_outputs import changed_outputs
 from ovcheck.engine.run_status import make_run, with_default_session
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.shards import SweepJob, check_all, count_all
@@ -21,6 +22,7 @@ from ovcheck.engine.trial import Trial
 from ovcheck.engine.ways import Way, declared_sample, way_of
 from ovcheck.engine.workers import Cores
 from ovcheck.numerics import Array
+from ovcheck.plan.points import Block
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Note, Remark
@@ -64,6 +66,7 @@ class VariantCheck:
         self._default = {target: Evidence() for target in self._trials}
         self._accuracy: dict[Target, Accuracy | None] = {}
         self._table = TableBuilder(variant, settings.show_all) if settings.tables else None
+        self._sharing_memory: dict[Target, Block] = {}  # a point whose outputs may change after the call
         self._offset = 0
 
     def run(self) -> VariantResult:
@@ -80,6 +83,10 @@ class VariantCheck:
             for builder in self._builders(target):
                 if concluded := builder.conclude({finding.cause for finding in findings if finding.cause}):
                     finding, counterexample = concluded
+                    findings.append(finding)
+                    result.counterexamples[finding.id] = counterexample
+            if point := self._sharing_memory.get(target):
+                for finding, counterexample in changed_outputs(self._variant, self._trials[target], point):
                     findings.append(finding)
                     result.counterexamples[finding.id] = counterexample
             counts = self._isolated[target].counts
@@ -152,6 +159,10 @@ class VariantCheck:
                     self._table.add(expected, outcomes)
             if not experiment.probe and len(indices) == experiment.points.count:
                 self._advance(block.count / len(indices))
+        for target, trial in self._trials.items():
+            point = sessions.point_run_on(target)
+            if point and trial.runner.shares_memory and self._settings.kept_outputs:
+                self._sharing_memory.setdefault(target, point)
         sessions.check_other_size(self._isolated)
 
     def _count_streamed(self, job: SweepJob) -> dict[Target, RunCounts]:

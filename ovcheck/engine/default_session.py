@@ -86,6 +86,10 @@ class DefaultSessions:
             del default  # its outputs may be large
         return shown
 
+    def point_run_on(self, target: Target) -> Block | None:
+        """The last point that the target's default session ran, if it ran any."""
+        return self._last.get(target)
+
     def check_other_size(self, isolated: Mapping[Target, Evidence]) -> None:
         """Runs another size, then the first size again: what a session keeps from one may spoil the other."""
         if self._first is None or (other := _at_other_size(self._first)) is None:

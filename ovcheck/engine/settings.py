@@ -30,5 +30,6 @@ class Settings:
     exhaustive: bool = False  # the probes that sweep every value were asked for
     packed: bool = False  # probes are screened in packed sessions
     default_session: bool = True  # graphs and large operators also run in a default session
+    kept_outputs: bool = True  # a default session's outputs must not change after the call
     min_coverage: float | None = None  # the share of a model's nodes, or of the graphs, to be judged
     fail_on: Severity = Severity.UNSUPPORTED

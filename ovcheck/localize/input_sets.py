@@ -15,8 +15,8 @@ from ovcheck.text import grouped
 
 # These end the whole check, so they are about no one set.
 _STOPS = (Reason.OUT_OF_TIME, Reason.INTERRUPTED)
-# Other code looks for these notes among a run's, so no other remark may hold them.
-_BARE_NOTES = (Note.NO_DEFAULT_SESSION, Note.AGREES, Note.NODES_AGREE)
+# The accepted list looks for this note among a run's, so no other remark may hold it.
+_BARE_NOTE = Note.NO_DEFAULT_SESSION
 
 
 def check_input_sets(check: Callable[[int], CheckResult], count: int, *, seeded: bool) -> CheckResult:
@@ -153,7 +153,7 @@ def _findings(by_set: Mapping[int, Run]) -> list[Finding]:
 def _labelled(by_set: Mapping[int, Sequence[Remark | None]], label: Enum) -> Iterator[Remark]:
     """Yields each remark once. One that only some sets have is put in a `label` that names them."""
     for remark, numbers in _with_sets(by_set):
-        if len(numbers) == len(by_set) or remark.code in _BARE_NOTES:
+        if len(numbers) == len(by_set) or remark.code is _BARE_NOTE:
             yield remark
         else:
             yield Remark(label, numbers, remark)

@@ -1,7 +1,16 @@
 """What each cause means."""
 
 from ovcheck.results import comparison
-from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, SESSION_OPTION, STRAY_MEMORY, THREADS, UNWRITTEN
+from ovcheck.results.kinds import (
+    LATER_CALL,
+    OPTIMIZER,
+    OVERWRITTEN,
+    SESSION_OPTION,
+    SHARED_INPUT,
+    STRAY_MEMORY,
+    THREADS,
+    UNWRITTEN,
+)
 
 _CAUSES = {
     UNWRITTEN: "it never writes the output, so the result is whatever the memory held",
@@ -28,6 +37,8 @@ _CAUSES = {
     THREADS: "its threads, as the fault is gone on one thread",
     LATER_CALL: "an earlier call of the same session, as a fresh session's first call is right",
     SESSION_OPTION: "a session option, as the fault is gone without it",
+    SHARED_INPUT: "the output shares the fed array's memory, so it changes when the caller reuses that array",
+    OVERWRITTEN: "the session's next call writes over an output that it has already returned",
     OPTIMIZER: "the graph optimizer, as the fault is gone when that is off",
 }
 

@@ -176,7 +176,7 @@ class _Hider:
         if not self._is_one_model and record.case not in self._disguise.cases:
             return record
         if isinstance(record, Run):
-            notes = [note for note in record.notes if note.code not in _WITH_VALUES]
+            notes = [note for note in record.notes if not _quotes_values(note)]
             record = structs.replace(record, notes=notes)
         return structs.replace(self.hide(record), case=self.case(record.case))
 
@@ -222,6 +222,12 @@ class _Hider:
             return hidden
         about_model = [part for part in _parts(hidden.message) if part.code in _OF_THE_WHOLE]
         return structs.replace(hidden, message=joined(shown.message, *about_model))
+
+
+def _quotes_values(note: Remark) -> bool:
+    if note.code is Note.IN_INPUT_SETS:
+        _, note = note.details
+    return note.code in _WITH_VALUES or note.code is Note.SET_LEFT_OUT  # which may quote an error
 
 
 def _without_values(remark: Remark) -> Remark:

@@ -12,14 +12,14 @@ import numpy as np
 import onnx
 
 from ovcheck.engine.findings.ordinary import is_ordinary
-from ovcheck.ir.graph import Graph
+from ovcheck.ir.graph import Graph, all_nodes
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array, DType, containers
 from ovcheck.numerics.dtypes import bits_of, is_string
 from ovcheck.repro.accepted_ranges import checks
 from ovcheck.repro.python_source import value_source
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import DEADLY, STRAY_MEMORY, THREADS, UNWRITTEN
+from ovcheck.results.kinds import DEADLY, OVERWRITTEN, SHARED_INPUT, STRAY_MEMORY, THREADS, UNWRITTEN
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.results.values import plain
 from ovcheck.runtimes.registry import runtime
@@ -29,6 +29,7 @@ from ovcheck.templating import render_template
 from ovcheck.text import show
 
 _RACE_REPEATS = 5000  # far more than ovcheck makes, as a race may be rarer on another machine
+_BUILT_IN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
 _COMMENT_WIDTH = 98  # 100 columns with the "# "
 
 
@@ -148,8 +149,18 @@ def session_values(finding: Finding, call: Counterexample) -> dict[str, Any]:
         "threads": call.threads,
         "optimizer": None if is_default_level else OPTIMIZER_LEVELS[call.optimizer],
         "session_options": call.session_options,
+        "custom_ops": _has_custom_nodes(call.model),
+        "shared_input": finding.cause == SHARED_INPUT,
+        "overwritten": finding.cause == OVERWRITTEN,
         "unwritten": finding.cause in (UNWRITTEN, STRAY_MEMORY) or _may_be_unwritten(call),
     }
+
+
+def _has_custom_nodes(model: onnx.ModelProto) -> bool:
+    """Whether some node is neither the runtime's nor a call of one of the model's functions."""
+    known = {*_BUILT_IN_DOMAINS, *(function.domain for function in model.functions)}
+    nodes = (node for graph in (model.graph, *model.functions) for node in all_nodes(graph))
+    return any(node.domain not in known for node in nodes)
 
 
 def packing_values(inputs: Iterable[DType], output: DType) -> dict[str, bool]:

@@ -112,8 +112,11 @@ OPTIMIZER = "optimizer"
 THREADS = "threads"
 LATER_CALL = "later-call"
 SESSION_OPTION = "session-option"
+SHARED_INPUT = "shared-input"
+OVERWRITTEN = "overwritten-output"
 UNWRITTEN = "unwritten-output"
 STRAY_MEMORY = "stray-memory"
+SESSION_CAUSES = (OPTIMIZER, THREADS, LATER_CALL, SESSION_OPTION)
 
 DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
 NO_RESULT = (FindingKind.ERROR, *DEADLY)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ovcheck.numerics import Array
+from ovcheck.runtimes.worker.reuse import Reuse
 from ovcheck.runtimes.worker.session_settings import PLAIN_SESSION, SessionSettings
 
 
@@ -13,6 +14,7 @@ class Calls(NamedTuple):
     fresh: bool = False  # no session that a runner has kept will do
     earlier: Mapping[str, Array] | None = None  # the inputs of a call that comes first
     repeats: int = 0  # at most this many further calls, divided among the points
+    reuse: Reuse = Reuse.NONE  # in place of the repeats: the first call's outputs, as they are after this
     retry: bool = True  # a death is believed only if it recurs in a fresh process
 
     def changed(self, **settings: object) -> "Calls":

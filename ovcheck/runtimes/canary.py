@@ -1,6 +1,7 @@
 """A known-good model that tells a broken provider from a declined operator: both raise the same error."""
 
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ovcheck.runtimes.messages import first_logged_error
 from ovcheck.runtimes.process import STARTUP_SECONDS
 from ovcheck.runtimes.session_options import spelled
 from ovcheck.runtimes.worker.adapter import Broken, Declined, Uptake
+from ovcheck.text import listed
 
 # Four nodes, as some versions decline smaller graphs.
 TEXT = """<ir_version: 7, opset_import: ["" : 13]>
@@ -45,24 +47,46 @@ def run_canary(runner: Runner) -> None:
 
     Raises Absent or Broken, or InputError if the user's library or session options are at fault.
     """
-    runner.start()
+    try:
+        runner.start()
+    except Broken as error:
+        _blame_libraries(runner, str(error))
+        raise
     usual_timeout = runner.timeout
     runner.timeout = STARTUP_SECONDS
     try:
         reply = runner.run(Request(MODEL, _FEEDS, count=1))
     except Declined as error:
         cause = first_logged_error(runner.log_tail()) or str(error) or "the provider does not take it"
+        _blame_libraries(runner, cause)
         options = "".join(f" with {key}={value}" for key, value in runner.target.options.items())
         raise Broken(f"it cannot run a trivial model{options}: {cause.rstrip('.')}. {_FIX}") from error
     finally:
         runner.timeout = usual_timeout
     result = reply.slices[0].result
     if isinstance(result, Failure):
+        _blame_libraries(runner, result.message)
         raise Broken(f"it fails on a trivial model: {result.message}. {_FIX}")
     if result[0].tolist() != [[2, 0]]:
         raise Broken(f"it gets a trivial model wrong. {_FIX}")
     if runner.target.default_session.options:
         _try_session_options(runner)
+
+
+def _blame_libraries(runner: Runner, cause: str) -> None:
+    """Raises InputError if the target that has just failed works without its custom operators."""
+    target = runner.target
+    if not target.custom_ops:
+        return
+    plain = Runner(replace(target, custom_ops=()), runner.timeout)
+    try:
+        run_canary(plain)
+    finally:
+        plain.stop()
+    raise InputError(
+        f"{target.label} fails with the custom operators of {listed(target.custom_ops)}: "
+        f"{cause.rstrip('.')}. Give --custom-ops a library that was built for this release of ONNX Runtime."
+    )
 
 
 def _try_session_options(runner: Runner) -> None:

@@ -91,6 +91,7 @@ class Runner:
         self.packs: bool | None = None  # known once `can_pack` has asked
         self.quantizes: bool | None = None  # known once `cannot_be_pinned` has asked
         self.own_failures: set[str] = set()  # messages that it also gives with the weights inside the model
+        self.shares_memory = False  # some call's output lay in an input, or in another call's output
         self._process = process
         self._versions: dict[str, str] | None = None
         self._lock = threading.Lock()
@@ -198,6 +199,7 @@ class Runner:
             if "error" in answer:
                 yield answer["count"], self._failure(answer)
             else:
+                self.shares_memory |= answer["shares_memory"]
                 yield answer["count"], [from_wire(output) for output in outputs]
             start += answer["count"]
 
@@ -303,6 +305,7 @@ def _run_message(request: Request, start: int, stepwise: bool) -> tuple[wire.Hea
         "fresh": calls.fresh,
         "earlier": bool(calls.earlier),
         "repeats": repeats_a_point,
+        "reuse": calls.reuse,
         "stepwise": stepwise,
         "packed": request.packed,
         "files": request.files,

@@ -58,6 +58,10 @@ class Pool:
         installed = packages_in(Path(target.python).parent.parent)
         return any(package in installed and package not in shared for package in target.runtime.packages)
 
+    def sharing_memory(self) -> set[Target]:
+        """The targets that were seen to give an output in memory that something else uses too."""
+        return {runner.target for runner in self._runners if runner.shares_memory}
+
     def unavailable(self, target: Target) -> Remark | None:
         """Why the target cannot run, or None if it can."""
         if target in self.broken:

@@ -6,9 +6,10 @@ that is not caught here would give a pass for a setting that was never tried.
 
 import re
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from typing import NamedTuple
 
-from ovcheck.errors import InputError, suggest
+from ovcheck.errors import InputError
 from ovcheck.runtimes.worker.session_settings import FLUSH_TO_ZERO, SessionOptions
 
 
@@ -73,6 +74,7 @@ _REFUSED = {
 # ONNX Runtime's limits. That of a value is its oldest release's.
 _LONGEST_KEY = 128
 _LONGEST_VALUE = 1024
+_LEAST_LIKENESS = 0.75  # of a misspelt key; with less, a shared prefix would do
 
 Refuse = Callable[[str], InputError]  # makes an error that says where the option stands
 
@@ -84,7 +86,7 @@ def is_known(key: str) -> bool:
 def checked_value(key: str, value: str, refuse: Refuse) -> str:
     """The value as ONNX Runtime takes it. Raises InputError if the option cannot be set so."""
     if not re.fullmatch(rf"[\w.-]{{1,{_LONGEST_KEY}}}", key, re.ASCII):
-        raise refuse(f"'{key}' is no key of a session option. {suggest(key, _KNOWN)}")
+        raise refuse(f"'{key}' is no key of a session option.{_hint(key)} Write it like mlas.use_lut_gemm.")
     for pattern, why in _REFUSED.items():
         if re.fullmatch(pattern, key, re.IGNORECASE):
             raise refuse(f"{key} cannot be set: {why}")
@@ -105,18 +107,21 @@ def checked_value_of_case(key: str, value: str, refuse: Refuse) -> str:
     value = checked_value(key, value, refuse)
     if not is_known(key):
         fix = "If the key is right, give it with --session-option."
-        raise refuse(f"a case cannot set '{key}', which ovcheck does not know. {suggest(key, _KNOWN)} {fix}")
+        raise refuse(f"a case cannot set '{key}', which ovcheck does not know.{_hint(key)} {fix}")
     return value
 
 
 def unknown_key_warnings(options: SessionOptions) -> list[str]:
     """A warning for each key that may be misspelt."""
-    return [
-        f"ovcheck does not know the session option '{key}', and ONNX Runtime ignores a misspelt one. "
-        f"{suggest(key, _KNOWN)}"
-        for key, _ in options
-        if not is_known(key)
-    ]
+    ignored = "and ONNX Runtime ignores a misspelt one."
+    unknown = [key for key, _ in options if not is_known(key)]
+    return [f"ovcheck does not know the session option '{key}', {ignored}{_hint(key)}" for key in unknown]
+
+
+def _hint(key: str) -> str:
+    """A sentence that offers the known key that was likely meant, after a space. Empty if none is near."""
+    near = get_close_matches(key.lower(), _KNOWN, n=1, cutoff=_LEAST_LIKENESS)
+    return f" Did you mean {near[0]}?" if near else ""
 
 
 def in_order(options: Mapping[str, str]) -> SessionOptions:

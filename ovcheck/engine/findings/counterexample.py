@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck.engine.counts import FindingKey
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.ir.graph import Graph, Subject
@@ -17,6 +18,7 @@ from ovcheck.judge.truth import Truth, exactly, loosely
 from ovcheck.judge.verdict import absolute_error, ulp_error
 from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.slices import highest, is_large
+from ovcheck.plan.points import Block
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Example
 from ovcheck.results.values import example_values, plain_attribute, plain_ulp
@@ -63,13 +65,23 @@ def make_counterexample(
     outcome: JudgedBlock, key: FindingKey, calls: Calls, timeout: float
 ) -> Counterexample:
     expected = outcome.expected
-    attempt = outcome.execution.attempt
-    failure = outcome.execution.failure
-    block = expected.block
     truths = {name: truth.take(0) for name, truth in expected.truths.items()}
     for mismatch in outcome.mismatches:
         truths |= {name: loosely(exactly(values)) for name, values in mismatch.others.items()}
-    outputs = zip(block.output_names, outcome.execution.outputs_at(0) or (), strict=False)
+    call = counterexample_of(expected.block, outcome.execution, calls, timeout)
+    return call._replace(
+        got={name: _as_judged(output, truths.get(name)) for name, output in call.got.items()},
+        truths=truths,
+        wrong=wrong_elements(outcome, key),
+        tolerance=expected.experiment.tolerance,
+        stated=bool(expected.experiment.expect),
+    )
+
+
+def counterexample_of(block: Block, execution: Execution, calls: Calls, timeout: float) -> Counterexample:
+    """The call of the block's first point, with no word yet on what is right."""
+    attempt = execution.attempt
+    failure = execution.failure
     return Counterexample(
         subject=_without_temporary_files(block.subject),
         inputs={
@@ -78,12 +90,10 @@ def make_counterexample(
         constants=block.constants,
         model=self_contained(block.model(attempt.padding, attempt.as_written), block.folder),
         mixed=attempt.mixed,
-        got={name: _as_judged(output, truths.get(name)) for name, output in outputs},
-        truths=truths,
-        wrong=wrong_elements(outcome, key),
+        got=dict(zip(block.output_names, execution.outputs_at(0) or (), strict=False)),
+        truths={},
+        wrong=None,
         timeout=timeout,
-        tolerance=expected.experiment.tolerance,
-        stated=bool(expected.experiment.expect),
         error=failure.message if failure else "",
         default_session=calls.default,
         optimizer=calls.settings.optimizer,
@@ -111,7 +121,7 @@ def make_example(call: Counterexample, output: str, element: tuple[int, ...] | N
     details: dict[str, Any] = {}
     if element is not None:
         got = np.asarray(call.got[output][element])
-        truth = call.truths[output].take(element)
+        truth = call.truths[output].take(element).nearest(got)
         details = {"index": list(element)}
         if not dtypes.is_string(truth.dtype):
             details["ulp"] = plain_ulp(ulp_error(got, truth))

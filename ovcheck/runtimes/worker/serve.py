@@ -29,6 +29,7 @@ from .loop import Replies
 from .memory import marked_memory, with_margins
 from .packages import installed, without_plugins
 from .repeats import least_alike
+from .reuse import Reuse, before_and_after, share_memory
 from .session_settings import PLAIN_SESSION, SessionSettings
 from .wire import Array, Header
 
@@ -97,6 +98,7 @@ class RunnerServer:
         self._replies = replies
         self._sessions: OrderedDict[_SessionKey, Session] = OrderedDict()
         self._most_kept = _KEPT_SESSIONS
+        self._shares_memory = False  # as `client.Runner` has it
         self._traced: tuple[bytes | str, list[tuple[str, str, bool]]] = (b"", [])
 
     def __call__(self, request: Header, tensors: list[Array]) -> None:
@@ -240,13 +242,28 @@ class RunnerServer:
         outputs = session.run(feeds)
         return _without_unjudged(outputs) if default else outputs
 
+    def _first_and_later(self, session: Session, feeds: dict[str, Array], request: Header) -> list[Array]:
+        """A point's outputs, and then those of its least alike later call, or its own after a reuse."""
+        call_again = partial(self._call, session, default=request["default"], repeated=True)
+        if request["reuse"]:
+            return before_and_after(call_again, feeds, Reuse(request["reuse"]))
+        first = self._call(session, feeds, request["default"])
+        self._shares_memory |= share_memory(first, feeds.values())
+
+        def again() -> list[Array]:
+            later = call_again(feeds)
+            self._shares_memory |= any(map(np.may_share_memory, first, later))
+            return later
+
+        repeats = request["repeats"]
+        return [*first, *least_alike(again, first, repeats, repeats * _SECONDS_A_REPEAT)]
+
     def _run_points(self, session: Session, feeds: dict[str, Array], request: Header) -> int:
         """Runs each point, sends the results, and returns the bytes of the largest outputs.
 
         Points in a row share a reply while they have one error, or outputs of one shape and dtype.
         With repeats, a point's outputs are followed by those of its least alike later call.
         """
-        repeats = request["repeats"]
         stepwise = request["stepwise"]
         pending: list[list[Array]] = []
         errors: list[str] = []  # all alike; a message for each would cost more than the calls
@@ -254,13 +271,10 @@ class RunnerServer:
         largest = 0
         for point in range(request["count"]):
             try:
-                outputs = self._call(session, _point(feeds, point), request["default"])
-                if repeats:
-                    again = partial(
-                        self._call, session, _point(feeds, point), request["default"], repeated=True
-                    )
-                    seconds = repeats * _SECONDS_A_REPEAT
-                    outputs = [*outputs, *least_alike(again, outputs, repeats, seconds)]
+                if request["repeats"]:
+                    outputs = self._first_and_later(session, _point(feeds, point), request)
+                else:
+                    outputs = self._call(session, _point(feeds, point), request["default"])
                 layout = [(output.shape, output.dtype) for output in outputs]
                 if layout != last_layout and not all(map(can_be_sent, outputs)):
                     raise TypeError("the output is of no type that ovcheck can judge")
@@ -300,5 +314,5 @@ class RunnerServer:
             stacked = [views[id(output)] for output in pending[0]]
         else:
             stacked = [_stack([outputs[index] for outputs in pending]) for index in range(len(pending[0]))]
-        self._replies.send({"count": len(pending)}, stacked)
+        self._replies.send({"count": len(pending), "shares_memory": self._shares_memory}, stacked)
         pending.clear()
