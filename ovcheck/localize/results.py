@@ -153,7 +153,7 @@ def _model_run(
         reason=reason,
         points=points,
         findings=findings,
-        notes=[*notes, *found.notes],
+        notes=[*notes, *found.notes, *values.notes()],
         unchecked=unjudged_checks,
         imprecise=sum(run.imprecise for run in lone_runs),
         flushed=sum(run.flushed for run in lone_runs),
