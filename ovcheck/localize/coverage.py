@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 
 from ovcheck.ir.graph import reads
 from ovcheck.ir.node import Node
-from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.operators.operator import EXACT
 from ovcheck.operators.registry import operator
 from ovcheck.plan.subgraphs import SubgraphCutter
@@ -19,17 +18,6 @@ def _moves_data(node: Node) -> bool:
     """Whether the node only passes values on or rearranges them, and computes nothing."""
     record = operator(node.op)
     return record.in_graphs.keeps_values or (record.evaluation.borrowed and record.budget == EXACT)
-
-
-def counted_nodes(values: ReferenceValues) -> list[Node]:
-    """The nodes that count towards coverage: all but those that only pass values on as text or maps."""
-    return [node for node in values.cutter.nodes if not _has_nothing_to_judge(node, values)]
-
-
-def _has_nothing_to_judge(node: Node, values: ReferenceValues) -> bool:
-    if node not in values.reached or node in values.without_inputs or not _moves_data(node):
-        return False
-    return node.op == "ai.onnx.ml.ZipMap" or all(values.cutter.is_text(name) for name in node.outputs)
 
 
 def shortfall(

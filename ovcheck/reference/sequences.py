@@ -7,8 +7,10 @@ import numpy as np
 
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array
+from ovcheck.operators.constraints.check import Violation
 from ovcheck.operators.onnx_reference import evaluate_node
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.validity import Invalid
 
 
 def container_results(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,7 +24,14 @@ def container_results(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
     if node.op.startswith("Optional"):
         return {node.outputs[0]: _optional(node.op, given)}
     if node.op == "SequenceInsert":
-        return {node.outputs[0]: _inserted(*given)}
+        sequence, tensor = given[:2]
+        at = _position(node, given[2:], len(sequence), last=len(sequence))
+        return {node.outputs[0]: [*sequence[:at], tensor, *sequence[at:]]}
+    if node.op in ("SequenceAt", "SequenceErase"):
+        sequence = given[0]
+        at = _position(node, given[1:], len(sequence), last=len(sequence) - 1)
+        rest = [*sequence[:at], *sequence[at + 1 :]]
+        return {node.outputs[0]: sequence[at] if node.op == "SequenceAt" else rest}
     return evaluate_node(node, feeds)
 
 
@@ -39,9 +48,16 @@ def _optional(op: str, given: list[Any]) -> Any:
     return held[0]
 
 
-def _inserted(sequence: list[Array], tensor: Array, position: Array | None = None) -> list[Array]:
-    """The result of SequenceInsert."""
-    if position is not None and (position.size != 1 or abs(position.item()) > len(sequence)):
-        raise NoReference("the position is not one within the sequence")
-    at = len(sequence) if position is None else position.item()
-    return [*sequence[:at], tensor, *sequence[at:]]
+def _position(node: Node, given: list[Array], length: int, last: int) -> int:
+    """The position in the node's last input, counted from the front, or else `last`. Raises Invalid."""
+    if last < 0:
+        raise Invalid(node, [Violation(0, f"{node.op}'s sequence is empty.")])
+    if not given:
+        return last
+    (position,) = given
+    if position.size != 1 or not -length <= position.item() <= last:
+        message = f"{node.op}'s position must be one number from {-length} to {last}."
+        key = len(node.inputs) - 1
+        raise Invalid(node, [Violation(key, message)], read=[key])
+    at: int = position.item()
+    return at + length if at < 0 else at

@@ -81,9 +81,6 @@ class Trace:
     def is_container(self, name: str) -> bool:
         return name in self.values and self.values.layouts[name][0] == dtypes.CONTAINER
 
-    def is_text(self, name: str) -> bool:
-        return name in self.values and dtypes.is_string(self.values.layouts[name][0])
-
     def elements(self, names: Iterable[str]) -> int:
         """How many elements those tensors have together."""
         return sum(math.prod(self.values.layouts[name][1]) for name in names)
