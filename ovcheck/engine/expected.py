@@ -10,7 +10,7 @@ from ovcheck import reference
 from ovcheck.engine.batched_block import BatchedBlock, batch_of
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import FastPath
-from ovcheck.judge.truth import Truth, anywhere, exactly, largest_finite
+from ovcheck.judge.truth import Truth, anywhere, exactly, largest_finite, stack_truths
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import any_per_point
 from ovcheck.operators.operator import NoReference
@@ -134,7 +134,7 @@ def expected_blocks(experiment: Experiment, block: Block) -> Iterator[ExpectedBl
                 yield from expected_blocks(experiment, block.point(position))
             return
     for name, values in experiment.expect.items():
-        truths[name] = _as_stated(values[None], truths.get(name))
+        truths[name] = _as_stated(values, truths.get(name))
     yield ExpectedBlock(
         experiment, block, adjusted(experiment, truths, block.count), reason, comparable, too_large
     )
@@ -153,13 +153,14 @@ def expected_on_demand(points: Points, known: Known = lambda node: None) -> Expe
 
 def _as_stated(values: Array, computed: Truth | None) -> Truth:
     """The case's own values, under the operator's budget. They settle any tie that rounding leaves open."""
-    stated = exactly(values)
+    stated = stack_truths([exactly(values)])
+    values = stated.value
     if computed is None:
         return stated
     if computed.value.size == values.size and (values.ndim == 1 or computed.value.shape == values.shape):
         most = WIDEST_ALLOWANCE * (largest_finite(stated.value) or 1) if dtypes.is_float(values.dtype) else 0
         slack = np.where(computed.slack > most, 0, computed.slack)
-        return replace(
-            computed, value=stated.value.reshape(computed.value.shape), slack=slack, undefined=False
-        )
+        settled = computed.nearest(computed.rounded())  # of several right results, only the stated one counts
+        value = stated.value.reshape(computed.value.shape)
+        return replace(settled, value=value, slack=slack, undefined=False, outline=stated.outline)
     return replace(stated, ulps=float(np.max(computed.ulps, initial=0)), bounds=computed.bounds)

@@ -33,7 +33,7 @@ class Listed:
     def size(self) -> int:
         """The elements in the largest tensor."""
         if isinstance(self.tensors, np.ndarray):
-            return int(self.tensors[0].size)
+            return int(self.tensors[0, ...].size)
         return max(tensor.size for tensor in self.tensors)
 
     def take(self, indices: Array) -> Array:

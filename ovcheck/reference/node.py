@@ -50,7 +50,15 @@ def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Tru
         raise
     except Exception as error:
         raise NoReference(f"the reference for {node.op} rejects these inputs: {last_line(error)}") from error
-    if len({tuple((truth.value.shape, truth.dtype) for truth in truths) for truths in per_point}) > 1:
+    if (
+        len(
+            {
+                tuple((truth.value.shape, truth.dtype, truth.outline) for truth in truths)
+                for truths in per_point
+            }
+        )
+        > 1
+    ):
         raise NotBatchable
     return [stack_truths(truths) for truths in zip(*per_point, strict=True)]
 

@@ -34,7 +34,7 @@ def sized(c: Check, name: str, wanted: int, why: str) -> None:
     c.needs(found == wanted, spelled(c, name), f"{counted(wanted, 'value')}, {why}", found)
 
 
-def _only_given_list(c: Check, *names: str) -> str:
+def only_given_list(c: Check, *names: str) -> str:
     """The name of the list that is given, among lists that differ in their type. There must be one."""
     schema = c.call.node.schema
     assert schema is not None
@@ -49,7 +49,7 @@ def _only_given_list(c: Check, *names: str) -> str:
 
 def classes(c: Check) -> int:
     """The number of class labels."""
-    return count(c, _only_given_list(c, "classlabels_ints", "classlabels_int64s", "classlabels_strings"))
+    return count(c, only_given_list(c, "classlabels_ints", "classlabels_int64s", "classlabels_strings"))
 
 
 def table(c: Check) -> tuple[int, int]:
@@ -76,9 +76,9 @@ def _check_suits_x(c: Check, name: str, suits: bool, advice: str) -> None:
     c.that(suits, name, f"does not suit an X of {kind}. {advice}")
 
 
-def _typed_list(c: Check, wanted: str, other: str) -> str:
+def typed_list(c: Check, wanted: str, other: str) -> str:
     """The name of whichever of the two lists is given. Demands `wanted`, which suits X's type."""
-    name = _only_given_list(c, wanted, other)
+    name = only_given_list(c, wanted, other)
     _check_suits_x(c, name, name == wanted, f"Use {wanted}")
     return name
 
@@ -98,9 +98,9 @@ def normalizer(c: Check) -> Shapes:
 
 def imputer(c: Check) -> Shapes:
     if dtypes.is_float(c.call.raw(0).dtype):
-        name = _typed_list(c, "imputed_value_floats", "imputed_value_int64s")
+        name = typed_list(c, "imputed_value_floats", "imputed_value_int64s")
     else:
-        name = _typed_list(c, "imputed_value_int64s", "imputed_value_floats")
+        name = typed_list(c, "imputed_value_int64s", "imputed_value_floats")
     _check_per_feature(c, name)
     return [c.shape(0)]
 
@@ -120,17 +120,18 @@ def feature_vectorizer(c: Check) -> Shapes:
 def one_hot_encoder(c: Check) -> Shapes:
     is_numeric = c.call.raw(0).dtype in dtypes.TYPES
     if is_numeric:
-        name = _typed_list(c, "cats_int64s", "cats_strings")
+        name = typed_list(c, "cats_int64s", "cats_strings")
     else:
-        name = _typed_list(c, "cats_strings", "cats_int64s")
+        name = typed_list(c, "cats_strings", "cats_int64s")
     return [(*c.shape(0), count(c, name))]
 
 
 def label_encoder(c: Check) -> Shapes:
     if c.opset < 2:
+        required(c, "classes_strings")
         return [c.shape(0)]
-    keys = _only_given_list(c, "keys_int64s", "keys_floats", "keys_strings", "keys_tensor")
-    values = _only_given_list(c, "values_int64s", "values_floats", "values_strings", "values_tensor")
+    keys = only_given_list(c, "keys_int64s", "keys_floats", "keys_strings", "keys_tensor")
+    values = only_given_list(c, "values_int64s", "values_floats", "values_strings", "values_tensor")
     sized(c, values, count(c, keys), "one for each key")
     key_type = c.get(keys).dtype if keys == "keys_tensor" else _KEY_TYPES[keys]
     x_type = c.call.raw(0).dtype
@@ -146,9 +147,21 @@ def category_mapper(c: Check) -> Shapes:
 
 
 def zip_map(c: Check) -> Shapes:
-    table(c)
-    classes(c)
+    _, columns = table(c)
+    labels = classes(c)
+    c.needs(columns == labels, 0, f"{counted(labels, 'column')}, one for each label", columns)
     return []
+
+
+def dict_vectorizer(c: Check) -> Shapes:
+    return [(1, count(c, only_given_list(c, "string_vocabulary", "int64_vocabulary")))]
+
+
+def cast_map(c: Check) -> Shapes:
+    if c.get("map_form") == "DENSE":
+        return []
+    c.at_least("max_map", 1)
+    return [(1, c.get("max_map"))]
 
 
 def _check_intercepts(c: Check, scores: int, noun: str) -> None:

@@ -1,6 +1,7 @@
 """What the models share: rows of features in, and scores and labels out."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,14 +73,18 @@ def top_label(labels: Array, value: Array, low: Array, high: Array) -> Truth:
     Each value may lie from `low` to `high`, and any class whose range reaches the winner's may win too.
     """
     chosen = labels[value.argmax(axis=1)]
-    if labels.dtype != dtypes.INT64:
-        return Truth(chosen, labels.dtype)
     rivals = ~(high < low.max(axis=1, keepdims=True))  # NaN leaves it open
     if not (tied := rivals.sum(axis=1) > 1).all():
         return Truth(chosen, labels.dtype).undefined_where(tied, "two classes are within rounding of a tie")
     # A wholly undefined label would leave the node unjudged, with its scores.
+    if dtypes.is_string(labels.dtype):
+        return Truth(chosen, labels.dtype, also_right=partial(_is_among, set(labels[rivals.any(axis=0)])))
     distance = np.abs(labels.astype(np.float64) - chosen[:, None])
     return Truth(chosen, labels.dtype, slack=np.where(rivals, distance, 0).max(axis=1, initial=0))
+
+
+def _is_among(rivals: set[str], got: str, expected: str) -> bool:
+    return got in rivals
 
 
 def classified(call: Call, scores: Truth) -> list[Truth]:

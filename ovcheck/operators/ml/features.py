@@ -9,16 +9,20 @@ from ovcheck.operators import (
     Budget,
     Call,
     InGraphs,
+    Operator,
     Spec,
     Truth,
     dtypes,
     exactly,
 )
 from ovcheck.operators.constraints import ml
+from ovcheck.operators.constraints.check import Constraints
 from ovcheck.operators.ml.common import numbers, record, rows
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import NoReference, Reference
 
 _SCALER_ULPS = 8  # as for BatchNormalization, which also shifts and scales
+_CATEGORIES = ("cats_strings", "cats_int64s")
+_KEYS = ("keys_strings", "keys_int64s", "keys_tensor", "classes_strings")
 
 
 def _checked_per_feature(call: Call, values: Array) -> Array:
@@ -106,10 +110,10 @@ def one_hot_encoder(call: Call) -> Truth:
 
 def _column(call: Call, name: str) -> Array:
     """Whichever is given of the attributes `<name>_tensor`, `_floats`, `_int64s` and `_strings`."""
-    for kind, dtype in (("tensor", None), ("floats", np.float32), ("int64s", np.int64), ("strings", object)):
-        if (values := call.get(f"{name}_{kind}")) is not None:
+    for kind, dtype in (("floats", np.float32), ("int64s", np.int64), ("strings", object)):
+        if values := call.get(f"{name}_{kind}"):
             return np.asarray(values, dtype)
-    raise NoReference("there is no reference for LabelEncoder before opset 2 of ai.onnx.ml")
+    return np.asarray(call.get(f"{name}_tensor"))
 
 
 def _mapped(x: Array, keys: Array, values: Array, default: object) -> Truth:
@@ -122,7 +126,20 @@ def _mapped(x: Array, keys: Array, values: Array, default: object) -> Truth:
     return exactly(np.array([table.get(key, default) for key in plain(x)], values.dtype).reshape(x.shape))
 
 
+def _both_ways(call: Call, whole: Array, strings: Array) -> Truth:
+    """The string for each integer, or the integer for each string."""
+    x = call.raw(0)
+    if x.dtype == dtypes.INT64:
+        return _mapped(x, whole, strings, call.get("default_string"))
+    return _mapped(x, strings, whole, call.get("default_int64"))
+
+
 def label_encoder(call: Call) -> Truth:
+    if call.node.opset < 2:
+        classes = call.get("classes_strings")
+        if len(set(classes)) < len(classes):
+            raise NoReference("the spec does not say which index a repeated class has")
+        return _both_ways(call, np.arange(len(classes), dtype=np.int64), np.array(classes, object))
     keys, values = _column(call, "keys"), _column(call, "values")
     if call.node.opset < 4 and (len(set(keys.tolist())) < len(keys) or (keys != keys).any()):
         raise NoReference("the spec settles repeated keys and NaN keys only from opset 4 of ai.onnx.ml")
@@ -132,16 +149,14 @@ def label_encoder(call: Call) -> Truth:
 
 
 def category_mapper(call: Call) -> Truth:
-    x = call.raw(0)
     whole = np.array(call.get("cats_int64s"), np.int64)
-    strings = np.array(call.get("cats_strings"), object)
-    if x.dtype == dtypes.INT64:
-        return _mapped(x, whole, strings, call.get("default_string"))
-    return _mapped(x, strings, whole, call.get("default_int64"))
+    return _both_ways(call, whole, np.array(call.get("cats_strings"), object))
 
 
-def zip_map(call: Call) -> Truth:
-    raise NoReference("it computes nothing, and only pairs the scores with their labels")
+def _encoder(name: str, reference: Reference, constraints: Constraints, lists: tuple[str, ...]) -> Operator:
+    """The record of an operator that looks each value up in one of these attributes."""
+    spec = Spec(constraints=constraints)
+    return record(name, reference, EXACT, spec=spec, in_graphs=InGraphs(vocabulary=lists))
 
 
 OPERATORS = (
@@ -167,10 +182,7 @@ OPERATORS = (
         in_graphs=InGraphs(keeps_values=True),
     ),
     record("FeatureVectorizer", feature_vectorizer, EXACT, spec=Spec(constraints=ml.feature_vectorizer)),
-    record("OneHotEncoder", one_hot_encoder, EXACT, spec=Spec(constraints=ml.one_hot_encoder)),
-    record("LabelEncoder", label_encoder, EXACT, spec=Spec(constraints=ml.label_encoder)),
-    record("CategoryMapper", category_mapper, EXACT, spec=Spec(constraints=ml.category_mapper)),
-    record(
-        "ZipMap", zip_map, EXACT, spec=Spec(constraints=ml.zip_map), in_graphs=InGraphs(keeps_values=True)
-    ),
+    _encoder("OneHotEncoder", one_hot_encoder, ml.one_hot_encoder, _CATEGORIES),
+    _encoder("LabelEncoder", label_encoder, ml.label_encoder, _KEYS),
+    _encoder("CategoryMapper", category_mapper, ml.category_mapper, _CATEGORIES),
 )

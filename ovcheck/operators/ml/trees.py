@@ -194,14 +194,27 @@ def classifier(call: Call) -> list[Truth]:
         raise NoReference("the spec does not say which classes a single base value is for")
     if classes > 2 or (classes == 2 and len(np.unique(forest.targets)) == 2):
         return classified(call, _with_base(_scores(call, forest, classes, "SUM", dtypes.FLOAT32), base))
-    # Converters give a binary model one score. Runtimes and onnx.reference agree on it in these two forms.
+    # Converters give a binary model one score. Runtimes and onnx.reference agree on it in these forms.
     positive = bool((forest.weights >= 0).all())
     transform = call.get("post_transform")
-    agreed_transform = "NONE" if positive else "LOGISTIC"
-    if classes < 2 or forest.targets.any() or base.size > 1 or transform != agreed_transform:
+    is_probability = positive and transform == "NONE"
+    if (
+        classes < 2
+        or forest.targets.any()
+        or base.size > 1
+        or not (is_probability or transform == "LOGISTIC")
+    ):
         raise NoReference("the spec does not say what this classifier with one score gives the other class")
     pair = both_classes(_with_base(_scores(call, forest, 1, "SUM", dtypes.FLOAT32), base))
-    return classified(call, _with_base(pair, np.array([1.0, 0.0])) if positive else pair)
+    if is_probability:
+        return classified(call, _with_base(pair, np.array([1.0, 0.0])))
+    label, scores = classified(call, pair)
+    if positive:
+        # A runtime may take a sum of positive weights for a probability, and choose the label at 0.5.
+        score = pair.value[:, 1]
+        is_open = (score >= 0) & (score <= 0.5 + pair.allowance()[:, 1])
+        label = label.undefined_where(is_open, "the spec does not say from which score the second class wins")
+    return [label, scores]
 
 
 OPERATORS = (

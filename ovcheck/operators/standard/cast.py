@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.numerics import DType
+from ovcheck.numerics import Array, DType
 from ovcheck.numerics.sources import Swept
 from ovcheck.numerics.sweeps import Sweep, Values
 from ovcheck.operators import (
@@ -21,6 +21,7 @@ from ovcheck.operators import (
 )
 from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.math import float8
+from ovcheck.operators.math.number_text import cast_text
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
@@ -41,15 +42,22 @@ _LOW_BIT_TARGETS = {
 
 
 def _cast(call: Call) -> Truth:
-    x = call.x
-    target = call.dtype
-    for dtype in (call.raw(0).dtype, target):
-        if dtype not in dtypes.TYPES:
+    source = call.raw(0)
+    for dtype in (source.dtype, call.dtype):
+        if not dtypes.is_supported(dtype):
             raise NoReference(f"there is no reference for casts of {dtype.name}")
-    if dtypes.is_float8(target):
-        return float8.converted(x.astype(np.float64), target, float8.rules_of(call))
+    if dtypes.is_float8(call.dtype) and not dtypes.is_string(source.dtype):
+        return float8.converted(call.x.astype(np.float64), call.dtype, float8.rules_of(call))
+    return converted(source, call.dtype)
+
+
+def converted(source: Array, target: DType) -> Truth:
+    """The truth of a cast. A cast from a number to a float8 has rules of its own."""
+    if dtypes.STRING in (source.dtype, target):
+        return cast_text(source, target)
+    x = dtypes.widen(source)
     if dtypes.is_float(target):
-        return Truth(x.astype(np.longdouble if call.raw(0).itemsize == 8 else np.float64), target)
+        return Truth(x.astype(np.longdouble if source.itemsize == 8 else np.float64), target)
     if target == dtypes.BOOL or not dtypes.is_float(x.dtype):
         return Truth(x.astype(target), target)
     low, high = dtypes.integer_range(target)

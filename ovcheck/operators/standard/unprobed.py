@@ -15,7 +15,6 @@ _CONTAINERS = "It takes or gives a sequence or an optional value, not a tensor."
 _CONTROL = "It runs a subgraph, and computes nothing itself."
 _BINS = "The spec does not say how its bins are rounded, so no result can be called wrong."
 _LATE = "It came after opset 25, the last that the default runtime loads."
-_TEXT = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer")
 _MEL_INPUTS = ("num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz")
 
 
@@ -31,7 +30,6 @@ OPERATORS = (
         "SplitToSequence",
         spec=Spec(constraints=shape.split_to_sequence, constant_inputs=("split",)),
     ),
-    *_unprobed("It works on text.", *_TEXT),
     *_unprobed("It decodes image files, and decoders may differ.", "ImageDecoder"),
     *_unprobed(_BINS, "MaxRoiPool", spec=Spec(constraints=sampling.roi_pool)),
     *_unprobed(

@@ -1,0 +1,183 @@
+"""Operators on strings."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ovcheck.operators import EXACT, Array, Budget, Call, InGraphs, Operator, Spec, Truth, dtypes, exactly
+from ovcheck.operators.constraints import elementwise
+from ovcheck.operators.constraints import text as constraints
+from ovcheck.operators.math.regex import regex
+from ovcheck.operators.math.strings import each_string, padded
+from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Convention, NoReference, Reference
+
+_CASE_CHANGES: dict[str, Callable[[str], str]] = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}
+_DOTLESS_LOCALES = ("tr", "az")  # there, I is not the capital of i
+_WEIGHTS_BY_OUTPUT = Convention(
+    "tf_idf_weights_by_output",
+    "The spec lists the weights in the order of the pool, and onnx.reference in the order of the output.",
+)
+
+
+def _in_case(text: str, change: Callable[[str], str]) -> str:
+    """The text with each character changed alone, as C does it. One that would become several stays."""
+    return "".join(change(character) if len(change(character)) == 1 else character for character in text)
+
+
+def _depends_on_locale(call: Call, text: str, change: Callable[[str], str]) -> bool:
+    """Whether the change of case meets a letter on which locales, or platforms, differ."""
+    dotless = call.get("locale", "").lower().startswith(_DOTLESS_LOCALES)
+    changed = (character for character in text if change(character) != character)
+    return any(not character.isascii() or (dotless and character in "iI") for character in changed)
+
+
+def _is_stop_word(call: Call, text: str) -> bool | None:
+    """Whether the string is dropped. None if that depends on the locale."""
+    words = call.get("stopwords", [])
+    if text in words or call.get("is_case_sensitive"):
+        return text in words
+    alike = [word for word in words if _may_differ_only_in_case(word, text)]
+    for word in alike:
+        differing = "".join(one for one, other in zip(text, word, strict=True) if one != other)
+        if word.lower() == text.lower() and not _depends_on_locale(call, differing, str.swapcase):
+            return True
+    return None if alike else False
+
+
+def _may_differ_only_in_case(word: str, text: str) -> bool:
+    def folded(letters: str) -> list[str]:
+        return [letter.upper().lower()[0] for letter in letters]
+
+    return len(word) == len(text) and folded(word) == folded(text)
+
+
+def _normalizer(call: Call) -> list[Truth]:
+    x = call.raw(0)
+    dropped = [_is_stop_word(call, text) for text in x.flat]
+    if not x.size:
+        return unspecified(call, "the spec does not say what an input with no strings gives")
+    if None in dropped:
+        return unspecified(call, "the locale decides whether a string is a stop word")
+    kept = [text for text, is_dropped in zip(x.flat, dropped, strict=True) if not is_dropped]
+    strings = np.array(kept or [""], dtypes.STRING).reshape(*x.shape[:-1], -1)
+    change = _CASE_CHANGES[call.get("case_change_action")]
+    value = each_string(lambda text: _in_case(text, change), strings, dtypes.STRING)
+    is_open = each_string(lambda text: _depends_on_locale(call, text, change), strings, dtypes.BOOL)
+    return [exactly(value).undefined_where(is_open, "the locale decides the case of a letter")]
+
+
+def _concat(call: Call) -> Truth:
+    return exactly(np.asarray(call.raw(0) + call.raw(1), dtypes.STRING))
+
+
+def _full_match(call: Call) -> Truth:
+    return exactly(each_string(regex(call.get("pattern")).matches_all_of, call.raw(0), dtypes.BOOL))
+
+
+def _split(call: Call) -> list[Truth]:
+    x = call.raw(0)
+    delimiter = call.get("delimiter") or None
+    most = call.get("maxsplit")
+    if most is not None and most < 0:
+        return unspecified(call, "the spec does not say what a negative maxsplit means")
+    if not delimiter and any(character.isspace() and character != " " for character in "".join(x.flat)):
+        return unspecified(call, "the spec does not say which characters are whitespace")
+    why_empty = "the spec does not say whether an empty string has one substring or none"
+    if delimiter and x.size and not any(x.flat):
+        return unspecified(call, why_empty)
+    rows = [text.split(delimiter, -1 if most is None else most) for text in x.flat]
+    parts = padded(rows, x.shape, "")
+    counts = np.array([len(row) for row in rows], np.int64).reshape(x.shape)
+    if delimiter:
+        return [exactly(parts), exactly(counts).undefined_where(np.asarray(x == ""), why_empty)]
+    ends_in_space = each_string(lambda text: text.endswith(" "), parts, dtypes.BOOL)
+    why_space = "the spec does not say whether the rest after maxsplit keeps its trailing whitespace"
+    return [exactly(parts).undefined_where(ends_in_space, why_space), exactly(counts)]
+
+
+def _pool(call: Call) -> list[tuple[Any, ...]]:
+    """The n-grams that are counted, in order."""
+    items = call.get("pool_strings") or call.get("pool_int64s")
+    sections = pairwise([*call.get("ngram_counts"), len(items)])
+    return [
+        tuple(items[at : at + length])
+        for length, (start, end) in enumerate(sections, 1)
+        for at in range(start, end, length)
+    ]
+
+
+def _ngrams(call: Call, tokens: list[Any]) -> Iterator[tuple[Any, ...]]:
+    """Yields a row's n-grams. The tokens of one n-gram are evenly spaced."""
+    for length in range(call.get("min_gram_length"), call.get("max_gram_length") + 1):
+        widest = 1 if length == 1 else min(call.get("max_skip_count") + 1, len(tokens))
+        for step in range(1, widest + 1):
+            yield from zip(*(tokens[at * step :] for at in range(length)), strict=False)
+
+
+def _weighted_counts(call: Call, weights: Array) -> Truth:
+    """TfIdfVectorizer's result, with these weights in the order of the pool."""
+    x = call.raw(0)
+    pool = _pool(call)
+    columns = call.get("ngram_indexes")
+    if len(set(pool)) < len(pool) or len(set(columns)) < len(columns):
+        raise NoReference("the spec does not say what a repeated n-gram or a repeated index gives")
+    place = {ngram: at for at, ngram in enumerate(pool)}
+    rows = np.atleast_2d(x).tolist()
+    value = np.zeros((len(rows), max(columns) + 1))
+    most = 0
+    for row, tokens in enumerate(rows):
+        found = Counter(place[ngram] for ngram in _ngrams(call, tokens) if ngram in place)
+        for at, count in found.items():
+            value[row, columns[at]] = weights[at] * (1 if call.get("mode") == "IDF" else count)
+            most = max(most, count)
+    # A runtime may add the weight once for each occurrence.
+    ulps = float(most) if call.get("mode") == "TFIDF" else 0.0
+    return Truth(value.reshape(*x.shape[:-1], value.shape[1]), dtypes.FLOAT32, ulps)
+
+
+def _weights(call: Call) -> Array:
+    if call.get("mode") == "TF" or not call.get("weights"):
+        return np.ones(len(call.get("ngram_indexes")))
+    return np.array(call.get("weights"))
+
+
+def _tf_idf(call: Call) -> Truth:
+    return _weighted_counts(call, _weights(call))
+
+
+def _tf_idf_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    weights = _weights(call)
+    columns = call.get("ngram_indexes")
+    if max(columns) < len(weights) and not np.array_equal(weights[columns], weights):
+        yield _WEIGHTS_BY_OUTPUT, [_weighted_counts(call, weights[columns])]
+
+
+def _record(name: str, reference: Reference, spec: Spec, budget: Budget = EXACT, **groups: Any) -> Operator:
+    return Operator(name, reference, budget, unprobed="It works on text.", spec=spec, **groups)
+
+
+OPERATORS = (
+    _record("RegexFullMatch", _full_match, Spec(constraints=constraints.regex_full_match)),
+    _record("StringConcat", _concat, Spec(constraints=elementwise.broadcasting)),
+    _record(
+        "StringNormalizer",
+        _normalizer,
+        Spec(constraints=constraints.string_normalizer, choices={"case_change_action": tuple(_CASE_CHANGES)}),
+    ),
+    _record("StringSplit", _split, Spec(), in_graphs=InGraphs(splits_text=True)),
+    _record(
+        "TfIdfVectorizer",
+        _tf_idf,
+        Spec(
+            constraints=constraints.tf_idf,
+            choices={"mode": ("TF", "IDF", "TFIDF")},
+            readings=_tf_idf_readings,
+        ),
+        Budget("1 ULP for each occurrence in the mode TFIDF, and else 0"),
+        in_graphs=InGraphs(vocabulary=("pool_strings", "pool_int64s")),
+    ),
+)
