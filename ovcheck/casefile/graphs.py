@@ -7,42 +7,48 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 import onnx
+import onnx.parser
 
-from ovcheck import limits
 from ovcheck.casefile import pasted
-from ovcheck.casefile.graph_constants import settle
 from ovcheck.casefile.graph_lines import constant_places, graph_places
 from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
 from ovcheck.errors import InputError, Mistakes, SourceLocation, one_line, read_each, suggest
 from ovcheck.ir import onnxruntime_schemas
+from ovcheck.ir.external_data import external_tensors
 from ovcheck.ir.graph import Graph, all_nodes
-from ovcheck.ir.packing import first_result, stored_tensors
+from ovcheck.ir.onnx_text import nests_too_deep
+from ovcheck.ir.packing import first_result
 from ovcheck.ir.schemas import qualified
+from ovcheck.ir.text_constants import settle, text_constants
 
 _NEAR_MISS = 0.8  # two swapped letters of five
-_HEADER = re.compile(r"\A\s*<[^>]*>")
 
 
 def header_opset(item: YamlNode) -> int | None:
-    """The opset in a model header, such as `onnx.printer` puts before the graph."""
-    header = _HEADER.match(item.text())
-    opset = re.search(r'"(?:ai\.onnx)?"\s*:\s*(\d{1,3})', header[0]) if header else None
-    return int(opset[1]) if opset else None
+    return Graph(_parsed(item)).opset
 
 
 def parse_text(item: YamlNode) -> onnx.GraphProto:
-    """The graph in a case's ONNX text, with its constants packed. Raises InputError."""
-    graph = _parsed(item)
+    return read_text(item).graph
+
+
+def read_text(item: YamlNode) -> onnx.ModelProto:
+    """The header, graph and functions in a case's ONNX text, with its constants packed. Raises InputError."""
+    model = _parsed(item)
     mistakes = Mistakes()
     places = constant_places(item) | graph_places(item)
-    for name, tensor in stored_tensors(graph):
+    for name, tensor in text_constants(model):
         with mistakes:
             settle(name, tensor, places.get(name, item.place))
-    for node in all_nodes(graph):
-        place = places.get(first_result(node), item.place)
-        mistakes.add(*map(place.error, _misspelled(node)))
+    for tensor in external_tensors(model):
+        message = "a graph's tensor cannot be in a file. Write its values, or use the key 'model'."
+        mistakes.add(places.get(tensor.name, item.place).error(message))
+    for owner in (model.graph, *model.functions):
+        for node in all_nodes(owner):
+            place = places.get(first_result(node), item.place)
+            mistakes.add(*map(place.error, _misspelled(node)))
     mistakes.check()
-    return graph
+    return model
 
 
 def _misspelled(node: onnx.NodeProto) -> Iterator[str]:
@@ -63,17 +69,12 @@ def _misspelled(node: onnx.NodeProto) -> Iterator[str]:
                 yield f"{op} has no attribute '{name}'. Did you mean {unused[near[0]]}?"
 
 
-def _parsed(item: YamlNode) -> onnx.GraphProto:
-    import onnx.parser
-
-    text = _HEADER.sub(lambda header: "\n" * header[0].count("\n"), item.text())
-    depth = 0
-    for bracket in re.findall(r"[(){}]", text):  # the parser recurses on the C stack
-        depth += 1 if bracket in "({" else -1
-        if depth > limits.NESTING:
-            raise item.error(TOO_DEEP)
+def _parsed(item: YamlNode) -> onnx.ModelProto:
+    text = item.text()
+    if nests_too_deep(text):
+        raise item.error(TOO_DEEP)
     try:
-        return onnx.parser.parse_graph(text)
+        return onnx.parser.parse_model(text)
     except Exception as error:
         raise _syntax_error(item.place, text, one_line(error)) from error
 

@@ -39,7 +39,7 @@ def validated(case: Case, points: Points) -> tuple[Points, dict[str, DType]]:
 
     Raises InputError.
     """
-    validator = Validator()
+    validator = Validator(strict=True)
     check = _check_for(case, points.subject, validator)
     (first,) = points.blocks(np.zeros(1, int))
     check.point(first)

@@ -32,6 +32,13 @@ def all_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.Node
             yield from all_nodes(body)
 
 
+def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """The graph, and its subgraphs at every depth."""
+    yield graph
+    for node in all_nodes(graph):
+        yield from subgraphs(node)
+
+
 def set_structure(model: onnx.ModelProto, source: onnx.ModelProto) -> None:
     """Takes over the source's nodes, functions and opsets, and keeps the model's own ports and weights."""
     model.ir_version = source.ir_version
@@ -54,6 +61,8 @@ def structure_of(model: onnx.ModelProto) -> onnx.ModelProto:
     structure.graph.input.extend(model.graph.input)
     structure.graph.output.extend(model.graph.output)
     structure.graph.initializer.extend(onnx.TensorProto(name=item.name) for item in model.graph.initializer)
+    for sparse in model.graph.sparse_initializer:
+        structure.graph.initializer.add(name=sparse.values.name)
     return structure
 
 
@@ -105,12 +114,13 @@ class Graph:
 
     @cached_property
     def weights(self) -> Weights:
-        return Weights(self.model.graph.initializer, self.folder)
+        return Weights(self.model.graph.initializer, self.folder, self.model.graph.sparse_initializer)
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The names of the inputs that have no default, and so need a value."""
         stored = {tensor.name for tensor in self.model.graph.initializer}
+        stored.update(sparse.values.name for sparse in self.model.graph.sparse_initializer)
         return tuple(port.name for port in self.model.graph.input if port.name not in stored)
 
     @cached_property

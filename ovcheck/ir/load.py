@@ -4,7 +4,6 @@ import contextlib
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import onnx
@@ -13,29 +12,51 @@ from onnx import helper
 from ovcheck import input_files, limits
 from ovcheck.errors import InputError, Mistakes, SourceLocation, one_line, suggest
 from ovcheck.ir import onnxruntime_schemas, schemas
+from ovcheck.ir.data_files import DataFiles
 from ovcheck.ir.external_data import (
-    external_bytes,
     external_files,
     external_tensors,
     large_weights,
+    left_in_files,
+    locate,
     move_to_file,
-    read_external,
 )
-from ovcheck.ir.graph import Graph, all_nodes, reads, set_structure, structure_of
+from ovcheck.ir.file_formats import parse_file
+from ovcheck.ir.graph import Graph, all_nodes, structure_of
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.packing import check_packing
+from ovcheck.ir.repairs import lacks_type, repair_graph, repair_imports
 from ovcheck.ir.structure import against_schema, onnx_message, structure_mistakes
-from ovcheck.ir.weights import Folder, is_external, no_room
+from ovcheck.ir.weights import Folder, is_external, no_room, read_into, stored_bytes
 
+_IR_WITH_FUNCTIONS = 8
 _UNKNOWN_DOMAIN = "ovcheck.unknown"
 
 
 def from_graph(
-    graph: onnx.GraphProto, opset: int, place: SourceLocation, places: Mapping[str, SourceLocation] = {}
+    graph: onnx.GraphProto,
+    opset: int,
+    place: SourceLocation,
+    places: Mapping[str, SourceLocation] = {},
+    header: onnx.ModelProto | None = None,
 ) -> Graph:
-    """A checked Graph at this opset, with any other domain at version 1. Raises InputError."""
-    other_domains = sorted({node.domain for node in all_nodes(graph)} - {""})
-    draft = Graph(model_of(graph, {"": opset, **dict.fromkeys(other_domains, 1)}), places=places)
+    """A checked Graph at this opset. Raises InputError.
+
+    `header` has the functions that the graph calls, and the opsets of other domains, which are else 1.
+    """
+    header = header or onnx.ModelProto()
+    nodes = [node for owner in (graph, *header.functions) for node in all_nodes(owner)]
+    imported = Graph(header).opsets
+    others = {domain: imported.get(domain, 1) for domain in sorted({node.domain for node in nodes} - {""})}
+    model = model_of(graph, {"": opset, **others})
+    written = None
+    if header.functions:
+        _add_functions(model, header)
+        written = structure_of(model)
+        Mistakes(
+            place.error(f"{breach}. Use one opset.") for breach in _expand_functions(model, place)
+        ).check()
+    draft = Graph(model, written, places=places)
     mistakes = Mistakes()
     for proto in all_nodes(graph):
         for message in _mistakes_beyond_the_checker(Node(proto, draft.opsets)):
@@ -45,6 +66,19 @@ def from_graph(
         _check(draft, place)
     mistakes.check()
     return draft
+
+
+def _add_functions(model: onnx.ModelProto, header: onnx.ModelProto) -> None:
+    """Gives the model the header's functions. One at the header's opset goes along when a case sweeps it."""
+    model.ir_version = max(model.ir_version, _IR_WITH_FUNCTIONS)
+    model.functions.extend(header.functions)
+    in_header = Graph(header).opsets
+    for function in model.functions:
+        stated = {item.domain: item.version for item in function.opset_import}
+        apart = {domain: version for domain, version in stated.items() if version != in_header.get(domain)}
+        del function.opset_import[:]
+        for domain, version in Graph(model).opsets.items():
+            function.opset_import.add(domain=domain, version=apart.get(domain, version))
 
 
 def _mistakes_beyond_the_checker(node: Node) -> Iterator[str]:
@@ -61,53 +95,46 @@ def _mistakes_beyond_the_checker(node: Node) -> Iterator[str]:
         yield from against_schema(node)
 
 
-def _parse(path: Path, place: SourceLocation, file_label: str) -> onnx.ModelProto:
-    """The model in the file, without its external data. `file_label` is what an error calls the file."""
-    input_files.record(path)
-    try:
-        if path.stat().st_size > limits.MODEL_FILE_BYTES:
-            raise ValueError("it is over the limit of 2 GiB for one file")
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-        input_files.record(*external_files(model, path.parent))
-        if not model.graph.output:
-            raise ValueError("it has no outputs")
-    except OSError as error:
-        raise place.error(f"cannot read {file_label}: {error.strerror}.") from error
-    except Exception as error:
-        cause = one_line(error)
-        raise place.error(
-            f"{file_label} is not a usable ONNX model ({cause}). Name an .onnx file."
-        ) from error
-    return model
-
-
 def read_model(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.ModelProto, Folder | None]:
-    """The unchecked model in a file. If `mapped`, its large weights are in the folder that comes with it.
-
-    External data is read only from the model's own folder; onnx refuses any other location.
-    """
+    """The unchecked model in a file. If `mapped`, its large weights are in the folder that comes with it."""
     file_label = "it" if place.file == str(path) else str(path)
-    model_folder = path.absolute().parent
-    model = _parse(path, place, file_label)
-    large = large_weights(model) if mapped else []
-    left_in_files = [tensor for tensor in large if is_external(tensor)]
-    size = path.stat().st_size + external_bytes(external_tensors(model), model_folder)
+    input_files.record(path)
+    model = parse_file(path, place, file_label)
+    external = external_tensors(model)
+    input_files.record(*external_files(external, path.parent))
+    files = DataFiles(path)
+    try:
+        located = locate(external, files)
+        large = large_weights(model) if mapped else []
+        folder, to_read = left_in_files(located, large)
+        _check_size(path, external, [tensor for tensor, _ in to_read], place, file_label, mapped)
+        for tensor, its_folder in to_read:
+            read_into(tensor, its_folder)
+    except (OSError, ValueError) as error:
+        raise place.error(f"cannot read the external data of {path.name}: {one_line(error)}") from error
+    if folder is None:
+        model, folder = _with_weights_moved(model, large, place)
+    if folder:
+        folder.linked = files.linked
+    return model, folder
+
+
+def _check_size(
+    path: Path,
+    external: Sequence[onnx.TensorProto],
+    to_read: Sequence[onnx.TensorProto],
+    place: SourceLocation,
+    file_label: str,
+    mapped: bool,
+) -> None:
+    """Raises InputError if the model is too large, with all its external tensors or with those to be read."""
+    size = path.stat().st_size
     over = f"with its external data, {file_label} is over the limit of"
-    if mapped and size > limits.MODEL_BYTES:
+    if mapped and size + sum(map(stored_bytes, external)) > limits.MODEL_BYTES:
         raise place.error(f"{over} {limits.MODEL_BYTES // 2**30} GiB. Check it in parts.")
-    if size - external_bytes(left_in_files, model_folder) > limits.MODEL_FILE_BYTES:
+    if size + sum(map(stored_bytes, to_read)) > limits.MODEL_FILE_BYTES:
         fix = "Move the large tensors to the main graph's initializers" if mapped else "Use 'ovcheck model'"
         raise place.error(f"{over} 2 GiB. {fix}.")
-    try:
-        read_external(model, model_folder, left_in_files)
-    except Exception as error:
-        raise place.error(
-            f"cannot read the external data of {path.name}: {one_line(error).rstrip('.')}. "
-            "It must be an ordinary file in the model's own folder."
-        ) from error
-    if left_in_files:
-        return model, Folder(model_folder)
-    return _with_weights_moved(model, large, place)
 
 
 def _with_weights_moved(
@@ -158,60 +185,60 @@ def load_proto(given: onnx.ModelProto, place: SourceLocation) -> Graph:
 def as_graph(
     model: onnx.ModelProto, path: Path, place: SourceLocation, folder: Folder | None = None
 ) -> Graph:
-    """A checked Graph of a model as a file holds it. It changes `model`. Raises InputError."""
-    written = structure_of(model)
-    for item in (*model.opset_import, *all_nodes(model.graph)):
-        if item.domain == "ai.onnx":
-            item.domain = ""
-    if model.functions:
-        from ovcheck.ir.functions import inlined
+    """A checked Graph of a model as a file holds it. It changes `model`. Raises InputError.
 
-        try:
-            set_structure(model, inlined(structure_of(model)))
-        except Exception as error:
-            raise place.error(f"cannot expand the functions of {path.name}: {one_line(error)}") from error
+    It takes what ONNX Runtime loads, and notes in the graph where that breaks the spec.
+    """
+    written = structure_of(model)
+    breaches = list(repair_imports(model))
+    if model.functions:
+        breaches += _expand_functions(model, place)
     model.graph.name = model.graph.name or "graph"
-    _put_in_order(model.graph)
+    try:
+        breaches += repair_graph(model, Graph(model).opset)
+    except ValueError as error:
+        raise _damaged_tensor_error(place, error) from error
     _name_nodes(model.graph)
-    graph = Graph(model, written, must_load=True, folder=folder, path=path.absolute() if folder else None)
+    loads_by_path = folder is not None and not folder.linked
+    graph = Graph(
+        model,
+        written,
+        must_load=True,
+        folder=folder,
+        path=path.absolute() if loads_by_path else None,
+        breaches=tuple(breaches),
+    )
     _check(graph, place)
     return graph
 
 
-def _put_in_order(graph: onnx.GraphProto) -> None:
-    """Sorts the nodes in place, so that each comes after the nodes whose results it reads.
+def _expand_functions(model: onnx.ModelProto, place: SourceLocation) -> list[str]:
+    """Expands the model's functions in place, and returns a sentence on each breach. Raises InputError."""
+    from ovcheck.ir.functions import expand_functions
 
-    Runtimes take the nodes in any order, but onnx's checker does not. A graph with a cycle is not changed.
-    """
-    maker_position = {
-        name: position for position, node in enumerate(graph.node) for name in node.output if name
-    }
-    # For each node's position, the positions of the other nodes whose results it reads.
-    read_from: dict[int, set[int]] = {}
-    for position, node in enumerate(graph.node):
-        names_read = reads(Node(node, opsets={}))  # what a node reads depends on no opset
-        read_positions = {maker_position[name] for name in names_read if name in maker_position}
-        read_from[position] = read_positions - {position}
-    out_of_order = any(maker > reader for reader, makers in read_from.items() for maker in makers)
-    if out_of_order:
-        with contextlib.suppress(CycleError):
-            order = list(TopologicalSorter(read_from).static_order())
-            nodes = [copy.copy(graph.node[position]) for position in order]
-            del graph.node[:]
-            graph.node.extend(nodes)
+    try:
+        return expand_functions(model)
+    except Exception as error:
+        raise place.error(f"cannot expand the model's functions: {one_line(error)}") from error
 
 
 def _unknown_nodes(graph: Graph) -> list[onnx.NodeProto]:
-    """The nodes of the default domain that onnx has no schema for.
+    """The nodes of the default domain that onnx has no schema in force for.
 
     ONNX Runtime defines some operators in that domain, a few under names that later opsets made standard.
+    It also runs a withdrawn operator that has a function body.
     """
 
     def is_unknown(op: str) -> bool:
+        schema = schemas.schema_at(op, graph.opset) if graph.must_load else None
+        if schema and schema.deprecated:
+            return bool(schema.has_context_dependent_function)  # type: ignore[attr-defined]
         early = graph.must_load and op in (*onnxruntime_schemas.EARLY, *onnxruntime_schemas.FORERUNNERS)
         return not (onnx.defs.has(op, graph.opset) if early else onnx.defs.has(op))
 
-    return [node for node in all_nodes(graph.model.graph) if not node.domain and is_unknown(node.op_type)]
+    nodes = [node for node in all_nodes(graph.model.graph) if not node.domain]
+    unknown = set(filter(is_unknown, {node.op_type for node in nodes}))
+    return [node for node in nodes if node.op_type in unknown]
 
 
 def _name_nodes(graph: onnx.GraphProto) -> None:
@@ -256,13 +283,16 @@ def _as_runtimes_see_it(graph: Graph) -> Iterator[None]:
     model = graph.model
     ports = (*model.graph.input, *model.graph.output)
     shapeless = [port.type.tensor_type for port in ports if _lacks_shape(port)]
+    untyped = list(filter(lacks_type, model.graph.output)) if graph.must_load else []
     unknown = _unknown_nodes(graph)
     locations = [tensor.external_data[0] for tensor in model.graph.initializer if is_external(tensor)]
     stated_version = model.ir_version
 
-    # The checker demands shapes on the ports.
+    # The checker demands types and shapes on the ports.
     for tensor_type in shapeless:
         tensor_type.shape.SetInParent()
+    for port in untyped:
+        port.type.CopyFrom(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, []))
     # It lets an unknown operator pass only in a domain that it does not know.
     model.opset_import.append(helper.make_opsetid(_UNKNOWN_DOMAIN, 1))
     for node in unknown:
@@ -277,6 +307,8 @@ def _as_runtimes_see_it(graph: Graph) -> Iterator[None]:
     finally:
         for tensor_type in shapeless:
             tensor_type.ClearField("shape")
+        for port in untyped:
+            port.ClearField("type")
         del model.opset_import[-1]
         for node in unknown:
             node.domain = ""

@@ -15,10 +15,11 @@ PACKED = frozenset(
 )
 
 
-def stored_tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, TensorProto]]:
+def stored_tensors(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[tuple[str, TensorProto]]:
     """Each tensor in the graph and its subgraphs, with its name. An attribute's goes by its node's result."""
-    for tensor in graph.initializer:
-        yield tensor.name, tensor
+    if isinstance(graph, onnx.GraphProto):
+        for tensor in graph.initializer:
+            yield tensor.name, tensor
     for node in graph.node:
         for attribute in node.attribute:
             tensors = [attribute.t] if attribute.HasField("t") else attribute.tensors

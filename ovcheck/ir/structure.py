@@ -51,6 +51,7 @@ def structure_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, st
 def _wiring_mistakes(graph: Graph) -> Iterator[tuple[onnx.NodeProto | None, str]]:
     proto = graph.model.graph
     known = dict.fromkeys([*(port.name for port in proto.input), *(item.name for item in proto.initializer)])
+    known |= dict.fromkeys(item.values.name for item in proto.sparse_initializer)
     results = {name for node in graph.nodes for name in node.outputs}
     for node in graph.nodes:
         for name in node.inputs:

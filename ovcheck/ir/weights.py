@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, external_data_helper, numpy_helper
+from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from ovcheck import limits
 from ovcheck.errors import MeasurementError
 from ovcheck.ir.schemas import numpy_type
+from ovcheck.ir.sparse import dense
 from ovcheck.numerics import Array
 
 MAPPED_BYTES = 4 * 2**20  # a smaller tensor is read instead, because each map takes a file descriptor
@@ -29,6 +30,7 @@ class Folder:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or Path(tempfile.mkdtemp(prefix="ovcheck-"))
         self.temporary = path is None
+        self.linked = False  # the model's own file reaches some of its data through a link
         ignore_errors = True
         self._remove = (
             weakref.finalize(self, shutil.rmtree, self.path, ignore_errors) if self.temporary else None
@@ -84,9 +86,19 @@ def stored_bytes(tensor: TensorProto) -> int:
     return (bits + 7) // 8
 
 
+def read_into(tensor: TensorProto, folder: Path) -> None:
+    """Puts an external tensor's values into it. Its location, offset and length must have been checked."""
+    where = entries(tensor)
+    with (folder / where["location"]).open("rb") as file:
+        file.seek(int(where["offset"]))
+        tensor.raw_data = file.read(int(where["length"]))
+    tensor.data_location = TensorProto.DEFAULT
+    del tensor.external_data[:]
+
+
 def _read(tensor: TensorProto, folder: Folder) -> TensorProto:
     whole = copy.copy(tensor)
-    external_data_helper.load_external_data_for_tensor(whole, str(folder.path))
+    read_into(whole, folder.path)
     return whole
 
 
@@ -112,12 +124,20 @@ def _mapped(tensor: TensorProto, folder: Folder) -> Array:
 
 
 class Weights(Mapping[str, Array]):
-    def __init__(self, tensors: Iterable[TensorProto], folder: Folder | None) -> None:
+    """The values of a graph's initializers. A sparse one is given as the dense tensor that it stands for."""
+
+    def __init__(
+        self, tensors: Iterable[TensorProto], folder: Folder | None, sparse: Iterable[SparseTensorProto] = ()
+    ) -> None:
         """Raises ValueError if a tensor in memory is damaged."""
         self.protos = {tensor.name: tensor for tensor in tensors}
         self._folder = folder
         inline = (tensor for tensor in self.protos.values() if not (folder and is_external(tensor)))
         self._held = {tensor.name: numpy_helper.to_array(tensor) for tensor in inline}
+        for item in sparse:
+            name = item.values.name
+            self._held[name] = dense(item)
+            self.protos[name] = TensorProto(name=name, data_type=item.values.data_type, dims=item.dims)
 
     def __getitem__(self, name: str) -> Array:
         if name in self._held or self._folder is None:
@@ -164,5 +184,5 @@ def self_contained(model: onnx.ModelProto, folder: Folder | None) -> onnx.ModelP
     """Reads the mapped tensors into the model itself, unless it would then be too large for one file."""
     if folder and model.ByteSize() + external_size(model) <= limits.MODEL_FILE_BYTES:
         for tensor in filter(is_external, model.graph.initializer):
-            external_data_helper.load_external_data_for_tensor(tensor, str(folder.path))
+            read_into(tensor, folder.path)
     return model

@@ -11,10 +11,8 @@ from ovcheck.ir.node import Node
 class Wiring:
     """The connections among some nodes, which must be in order. They need not be a whole graph."""
 
-    def __init__(self, nodes: Iterable[Node], sparse: Container[str] = ()) -> None:
-        """`sparse` names weights with no value here. They are operands only as a node's direct inputs."""
+    def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = tuple(nodes)
-        self._sparse = sparse
 
     @cached_property
     def position(self) -> dict[Node, int]:
@@ -28,10 +26,7 @@ class Wiring:
     @cached_property
     def operands(self) -> dict[Node, list[str]]:
         """The names that each node reads, in its subgraphs too."""
-        return {
-            node: [name for name in reads(node) if name in node.inputs or name not in self._sparse]
-            for node in self.nodes
-        }
+        return {node: reads(node) for node in self.nodes}
 
     @cached_property
     def readers(self) -> dict[str, list[Node]]:
@@ -74,8 +69,7 @@ _WIRINGS: WeakKeyDictionary[Graph, Wiring] = WeakKeyDictionary()
 def wiring_of(graph: Graph) -> Wiring:
     """A graph's wiring. It is cached, because each noise trial and each turn of a loop needs it again."""
     if graph not in _WIRINGS:
-        sparse = {weight.values.name for weight in graph.model.graph.sparse_initializer}
-        _WIRINGS[graph] = Wiring(graph.nodes, sparse)
+        _WIRINGS[graph] = Wiring(graph.nodes)
     return _WIRINGS[graph]
 
 

@@ -157,11 +157,12 @@ def test_a_model_is_sized_before_its_external_data_is_read(tmp_path, monkeypatch
     nested = model.graph.node[0].attribute[0].g.initializer[0]
     for tensor in (model.graph.initializer[0], nested, model.functions[0].node[0].attribute[0].t):
         tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.dims[:] = [3 * 2**26]
         for key, value in {"location": "data", **entries}.items():
             tensor.external_data.add(key=key, value=str(value))
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     with (tmp_path / "data").open("wb") as file:
         file.truncate(3 * 2**28)
-    monkeypatch.delattr(onnx.external_data_helper, "load_external_data_for_tensor")
+    monkeypatch.delattr("ovcheck.ir.load.read_into")
     with pytest.raises(InputError, match=r"with its external data, .* is over the limit of 2 GiB"):
         load_model(tmp_path / "m.onnx", SourceLocation("case"))

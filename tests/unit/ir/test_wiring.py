@@ -1,4 +1,3 @@
-import onnx.parser
 import pytest
 
 from ovcheck.ir.graph import Graph, reads
@@ -95,13 +94,3 @@ def test_a_name_that_one_branch_shadows_is_still_read_by_the_other():
     reading = "h () => (float[] u) { u = Neg(w) }"
     (node,) = Graph(model(f"y = If<then_branch = {shadowing}, else_branch = {reading}>(c)")).nodes
     assert reads(node) == ["c", "x", "w"]
-
-
-def test_a_sparse_weight_that_only_a_branch_reads_does_not_hold_up_its_node():
-    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 18]>
-        g (bool c, float[2] x) => (float[2] y, float[2] z) {
-            y = If (c) <then_branch = a () => (float[2] t) { t = Neg(x) },
-                        else_branch = b () => (float[2] e) { e = Neg(w) }>
-            z = Neg(w) }""")
-    model.graph.sparse_initializer.add().values.name = "w"
-    assert list(wiring_of(Graph(model)).operands.values()) == [["c", "x"], ["w"]]

@@ -1,17 +1,24 @@
 """The constants of ONNX text, whose parser stores each number as written, whatever the type."""
 
 import math
+from collections.abc import Iterator
 
 import ml_dtypes
 import numpy as np
-from onnx import TensorProto
+from onnx import ModelProto, TensorProto
 
 from ovcheck.errors import SourceLocation
-from ovcheck.ir.packing import PACKED
+from ovcheck.ir.packing import PACKED, stored_tensors
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.weights import stored_bytes
 from ovcheck.numerics import Array
 from ovcheck.text import counted
+
+
+def text_constants(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
+    """Each tensor in the model's graph and functions, with its name."""
+    for owner in (model.graph, *model.functions):
+        yield from stored_tensors(owner)
 
 
 def settle(name: str, tensor: TensorProto, place: SourceLocation) -> None:
