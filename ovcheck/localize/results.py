@@ -15,7 +15,7 @@ from ovcheck.localize.target_findings import FaultyNodes, TargetFindings, handed
 from ovcheck.operators.registry import operator
 from ovcheck.plan.exercise import unexercised_outputs
 from ovcheck.reference.tensor_store import TensorStore
-from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, SessionKind, Status
+from ovcheck.results.kinds import SESSION_CAUSES, SessionKind, Status
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined
 from ovcheck.results.report import CaseInfo, Finding, Report, Run
 from ovcheck.results.values import plain_share
@@ -424,7 +424,7 @@ def _why_together(finding: Finding, faulty: FaultyNodes, target: Target) -> Rema
     """The remark that these nodes fail only together, with the likely reason. None if they do not."""
     if not faulty.together or not faulty.nodes:
         return None
-    of_session = finding.cause in (OPTIMIZER, THREADS, LATER_CALL) or finding.only_in is SessionKind.DEFAULT
+    of_session = finding.cause in SESSION_CAUSES or finding.only_in is SessionKind.DEFAULT
     if len(faulty.nodes) == 1 and (of_session or not finding.output):
         return None
     if of_session:
