@@ -5,22 +5,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from ovcheck.errors import InputError, SourceLocation, suggest
-from ovcheck.ir.graph import Graph, check_fit, declared_shape, known_shape
+from ovcheck.ir.container_types import innermost_type
+from ovcheck.ir.graph import Graph, check_fit, declared_shape
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.tensor_files import read_tensors
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.conversion import Overflow, as_tensor, checked_shape, convert
-from ovcheck.numerics.sources import Seeded
-from ovcheck.operators.registry import operator
 from ovcheck.plan.given_inputs import GivenInputs
-
-# What an error suggests for an open shape.
-_EXAMPLE_BATCH = 1  # of the first axis
-_EXAMPLE_SIZE = 16  # of each other one; small, so that a first try is quick
+from ovcheck.plan.input_choice import SeededInputs, tensor_port
+from ovcheck.plan.input_search import InputSearch
+from ovcheck.plan.seeded_values import seeded_floats as seeded_floats
 
 NamedTensor = tuple[str, Array, SourceLocation]  # an input's name, its value, and where that came from
 
@@ -42,7 +39,7 @@ class ModelInputs:
     def needs(self) -> str:
         """The sentence that lists the model's inputs, with which errors end."""
         needed = {name: port for name, port in self.ports.items() if name in self.graph.inputs}
-        described = (f"{name} {_dtype(port).name}{_shape_text(port)}" for name, port in needed.items())
+        described = (f"{name} {_type_text(port.type)}" for name, port in needed.items())
         return f"The model needs: {'; '.join(described) or 'no input'}."
 
     def add(self, name: str, tensor: Array, place: SourceLocation) -> None:
@@ -59,8 +56,9 @@ class ModelInputs:
 
     def fit(self, name: str, shape: tuple[int, ...], place: SourceLocation) -> None:
         """Raises InputError unless the shape fits the input, and binds the dimensions that have names."""
-        check_fit(self.ports[name], shape, place)
-        for wanted, size in zip(declared_shape(self.ports[name]) or (), shape, strict=False):
+        port = tensor_port(self.ports[name])
+        check_fit(port, shape, place)
+        for wanted, size in zip(declared_shape(port) or (), shape, strict=False):
             if isinstance(wanted, str) and wanted != "?":
                 self.bind(wanted, size, f"'{name}'", place)
 
@@ -82,18 +80,32 @@ class ModelInputs:
 
 
 def _dtype(port: onnx.ValueInfoProto) -> DType:
-    code = port.type.tensor_type.elem_type
-    if not code or numpy_type(code) not in dtypes.TYPES:
+    """The dtype of a tensor, or of the tensors in a container. Raises InputError if it cannot be fed."""
+    code = innermost_type(port.type)
+    if not code or not dtypes.is_supported(numpy_type(code)):
         raise InputError(
-            f"the model's input '{port.name}' is not a numeric tensor, and ovcheck feeds no other kind. "
+            f"the model's input '{port.name}' is {_type_text(port.type)}, which ovcheck cannot feed. "
             "Cut the model after that input with onnx.utils.extract_model."
         )
     return numpy_type(code)
 
 
-def _shape_text(port: onnx.ValueInfoProto) -> str:
-    shape = declared_shape(port)
-    return " of any shape" if shape is None else f"[{', '.join(map(str, shape))}]"
+def _type_text(kind: onnx.TypeProto) -> str:
+    match kind.WhichOneof("value"):
+        case "sequence_type":
+            return f"a sequence of {_type_text(kind.sequence_type.elem_type)}"
+        case "optional_type":
+            return f"an optional {_type_text(kind.optional_type.elem_type)}"
+        case "map_type":
+            keys, values = (numpy_type(code) for code in (kind.map_type.key_type, innermost_type(kind)))
+            return f"a map from {dtypes.name_of(keys)} to {dtypes.name_of(values)}"
+        case "sparse_tensor_type":
+            return "a sparse tensor"
+    if not kind.tensor_type.elem_type:
+        return "of no known type"
+    dtype = dtypes.name_of(numpy_type(kind.tensor_type.elem_type))
+    shape = declared_shape(onnx.ValueInfoProto(type=kind))
+    return f"{dtype} of any shape" if shape is None else f"{dtype}[{', '.join(map(str, shape))}]"
 
 
 def one_input_set(graph: Graph, given: GivenInputs) -> ModelInputs:
@@ -208,21 +220,25 @@ def _read_data_set(inputs: ModelInputs, folder: Path, place: SourceLocation) -> 
 
 
 def _seed_the_rest(inputs: ModelInputs, given: GivenInputs) -> None:
-    """Gives a seeded tensor to each input that has none."""
-    graph = inputs.graph
+    """Gives a seeded value to each input that has none."""
     shapes = _apply_shapes(inputs, given)
-    for position, name in enumerate(graph.inputs):
-        if name in inputs.tensors:
-            continue
-        if name in shapes:
-            shape = shapes[name]
-        elif given.files or any(given.arrays):
+    names = [name for name in inputs.graph.inputs if name not in inputs.tensors]
+    if not names:
+        return
+    for name in names:
+        if name not in shapes and (given.files or any(given.arrays)):
             raise _missing_input(inputs, name, given.from_python)
-        else:
-            shape = _bound_shape(inputs, name, given.from_python)
-        shape = checked_shape(shape, SourceLocation("shapes" if given.from_python else "--shape"))
-        inputs.tensors[name] = _seeded(graph, inputs.ports[name], shape, given.seed, position)
-        inputs.seeded.append(name)
+        _dtype(inputs.ports[name])
+    seeded = SeededInputs(inputs.graph, names, given.seed, shapes, dict(inputs.sizes))
+    choice = seeded.first_choice()
+    for name in names:
+        checked_shape(
+            seeded.shape(name, choice), SourceLocation("shapes" if given.from_python else "--shape")
+        )
+    choice = InputSearch(seeded, inputs.tensors).run(choice)
+    inputs.tensors |= {name: seeded.value(name, choice) for name in names}
+    inputs.sizes |= {name: size for name, size in choice.sizes.items() if isinstance(name, str)}
+    inputs.seeded = names
 
 
 def _missing_input(inputs: ModelInputs, name: str, from_python: bool) -> InputError:
@@ -233,7 +249,8 @@ def _missing_input(inputs: ModelInputs, name: str, from_python: bool) -> InputEr
 
 def _apply_shapes(inputs: ModelInputs, given: GivenInputs) -> dict[str, tuple[int, ...]]:
     """Binds the named dimensions that the given shapes set, and returns those of whole inputs, by input."""
-    dimensions = {size for port in inputs.ports.values() for size in declared_shape(port) or ()} - {"?"}
+    declared = (declared_shape(tensor_port(port)) or () for port in inputs.ports.values())
+    dimensions = {size for shape in declared for size in shape} - {"?"}
     shapes = {}
     for name, sizes, place, _ in given.shapes:
         if name in inputs.tensors:
@@ -248,82 +265,3 @@ def _apply_shapes(inputs: ModelInputs, given: GivenInputs) -> dict[str, tuple[in
             hint = suggest(name, inputs.graph.inputs)
             raise place.error(f"the model has no input '{name}'. {hint} {inputs.needs()}")
     return shapes
-
-
-def _bound_shape(inputs: ModelInputs, name: str, from_python: bool) -> tuple[int, ...]:
-    """An input's declared shape, with the sizes that its named dimensions have by now."""
-    shape = known_shape(inputs.ports[name], inputs.sizes)
-    if shape is not None:
-        return shape
-    example = _example_shape(inputs, name)
-    if from_python:
-        fix = f"Add shapes={{{name!r}: {example}}} with the sizes that you use, or give inputs=."
-    else:
-        fix = (
-            f"Add --shape {name}={'x'.join(map(str, example))} with the sizes that you use, or give --input."
-        )
-    raise InputError(f"the shape of '{name}' is open. {fix} {inputs.needs()}")
-
-
-def _example_shape(inputs: ModelInputs, name: str) -> list[int]:
-    """A shape that would fit the input."""
-    sizes = dict(inputs.sizes)
-    example = []
-    for axis, size in enumerate(declared_shape(inputs.ports[name]) or [_EXAMPLE_BATCH, _EXAMPLE_SIZE]):
-        usual = _EXAMPLE_BATCH if axis == 0 else _EXAMPLE_SIZE
-        if isinstance(size, int):
-            example.append(size)
-        elif size == "?":
-            example.append(usual)
-        else:
-            example.append(sizes.setdefault(size, usual))
-    return example
-
-
-def _seeded(
-    graph: Graph, port: onnx.ValueInfoProto, shape: tuple[int, ...], seed: int, position: int
-) -> Array:
-    """A tensor that the model is likely to take: ones for a mask, and indices inside their table."""
-    dtype = _dtype(port)
-    if "mask" in port.name.lower():
-        return np.ones(shape, dtype)
-    if dtypes.is_float(dtype):
-        return seeded_floats(shape, dtype, seed, position)
-    rows = _table_rows(graph, port.name)
-    if rows is None and dtype.itemsize > 1:
-        return np.ones(shape, dtype)  # it may be a size, a count or a divisor
-    low, high = dtypes.integer_range(dtype)
-    ends = (low, high) if rows is None else (0, min(rows - 1, high))
-    source = Seeded(
-        normal=False, parameters=ends, count=1, seed=seed, position=position, shape=shape, dtype=dtypes.INT64
-    )
-    return source.take(np.zeros(1, int))[0, ...].astype(dtype)
-
-
-def seeded_floats(shape: tuple[int, ...], dtype: DType, seed: int, position: int) -> Array:
-    """Values from the standard normal distribution. Each `position` has a stream of its own."""
-    source = Seeded(
-        normal=True, parameters=(0, 1), count=1, seed=seed, position=position, shape=shape, dtype=dtype
-    )
-    return source.take(np.zeros(1, int))[0, ...]
-
-
-def _table_rows(graph: Graph, name: str) -> int | None:
-    """The rows of the smallest stored table that the input is an index into."""
-    tables = {tensor.name: tensor.dims for tensor in graph.model.graph.initializer}
-    indices = {name}  # the input, and the tensors that hold its values
-    rows = []
-    for node in graph.nodes:
-        record = operator(node.op)
-        if record.in_graphs.keeps_values and node.inputs[0] in indices:
-            indices.add(node.outputs[0])
-        elif record.in_graphs.looks_up and node.inputs[1] in indices and node.inputs[0] in tables:
-            sizes = tables[node.inputs[0]]
-            axis = node.settings.get("axis", node.settings.get("gather_axis", 0))
-            if -len(sizes) <= axis < len(sizes):
-                rows.append(sizes[axis])
-        by_position = dict(enumerate(node.inputs))
-        for ids, table in record.in_graphs.tables.items():
-            if by_position.get(ids) in indices and by_position.get(table) in tables:
-                rows += tables[by_position[table]][:1]
-    return min((count for count in rows if count), default=None)

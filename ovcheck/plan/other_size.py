@@ -27,11 +27,16 @@ def other_sizes(block: Block) -> Iterator[Block]:
     dimensions = _dynamic_axes(graph, block)
     if not dimensions:
         return
+    tried = []
     attempts = product(_dimensions_to_change(dimensions), _changes(graph))
     for chosen, change in islice(attempts, _MOST_ATTEMPTS):
         resized = _resized(block, dimensions, chosen, change)
         if resized is None:
             continue
+        shapes = [tensor.shape for tensor in resized.tensors.values()]
+        if shapes in tried:  # one more than 1 is also twice 1
+            continue
+        tried.append(shapes)
         try:
             resized.infer_shapes()
         except INVALID_MODEL:

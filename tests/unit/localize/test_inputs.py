@@ -60,8 +60,7 @@ def test_seeded_inputs_share_named_sizes_and_stay_inside_tables(shapes):
 @pytest.mark.parametrize(
     ("files", "shapes", "message"),
     [
-        ([], [], r"Add --shape ids=1x16.*needs: ids int64\[batch, length\]; mask float32"),
-        (["ids=ids.npy"], [], "no --input gives 'mask'"),
+        (["ids=ids.npy"], [], r"no --input gives 'mask'.*needs: ids int64\[batch, length\]; mask float32"),
         (["ids.npy"], [], "say which input it is"),
         (["ids=mask.npy"], [], r"needs the shape \[batch, length\], but this has \[1, 2, 1\]"),
         (["idz=ids.npy"], [], "no input 'idz'"),
@@ -136,9 +135,9 @@ def test_the_ids_of_a_fused_embedding_are_seeded_over_their_own_tables():
     assert [np.unique(item).tolist() for item in tensors.values()] == [[0, 1, 2, 3, 4], [0, 1]]
 
 
-def test_a_seeded_length_that_breaks_a_fused_node_is_no_fault_of_a_provider(ovcheck):
+def test_the_lengths_of_a_fused_node_are_seeded_within_its_constraints(ovcheck):
     path = save_fused("""g (float[1, 8, 8] q, int32[1] lengths, int32 total) => (float[1, 8, 8] y) {
         y, k, v = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1>
         (q, q, q, , , lengths, total) }""")
     result = ovcheck("model", path, "--provider", "cpu")
-    assert (result.code, "total_sequence_length" in result.err, "--input" in result.err) == (2, True, True)
+    assert result.code == 0, result.out + result.err

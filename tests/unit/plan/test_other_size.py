@@ -14,7 +14,7 @@ from ovcheck.plan.points import single_block
     [
         ("4, 3", (4, 3), []),
         ("n, 3", (4, 3), [(5, 3), (2, 3), (8, 3)]),
-        ("n, 3", (1, 3), [(2, 3), (2, 3)]),  # halving would change nothing
+        ("n, 3", (1, 3), [(2, 3)]),  # halving would change nothing, and doubling is one more
         ("n, 3", (0, 3), []),
         ("n, m", (4, 6), [(5, 7), (2, 3), (8, 12), (5, 6), (2, 6), (8, 6), (4, 7), (4, 3), (4, 12)]),
     ],

@@ -1,0 +1,113 @@
+"""Searches for seeded inputs that a model takes, and that exercise it.
+
+No provider is asked, so inputs on which only a provider fails are kept.
+"""
+
+import math
+from collections import deque
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+from ovcheck.ir.node import Node
+from ovcheck.numerics import Array, dtypes
+from ovcheck.plan.input_changes import InputChanges
+from ovcheck.plan.input_choice import FEW_VALUES, InputChoice, SeededInputs
+from ovcheck.plan.obstacles import PASSED_ONCE, Obstacle, ObstacleFinder, ObstacleKind, shape_only
+from ovcheck.reference.interpreter import Value
+
+# The search is bounded by counts and not by time, so that its result is the same on every machine.
+_MOST_STEPS = 40_000  # nodes evaluated in all, which takes some seconds
+_TRIES_TO_RUN = 800  # for a node that does not run; most tries end at once
+_TRIES_TO_IMPROVE = 60  # for any other obstacle, as the model runs already
+_MOST_OBSTACLES_LEFT = 4  # a model with more that no change cures is not worth more tries
+_MOST_ELEMENTS = 2**22  # of an input whose size is chosen; an image of 1024 by 1024 fits
+_MANY_NODES = 200  # a try on a model with more takes a time that can be noticed
+
+
+@dataclass
+class InputSearch:
+    seeded: SeededInputs
+    given: Mapping[str, Array]  # the other inputs
+    _left: set[tuple[ObstacleKind, Node]] = field(default_factory=set)  # the obstacles that no change cures
+    _values: dict[Hashable, Value] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._finder = ObstacleFinder(self.seeded.readers)
+        self._given = {name: Value(tensor[None]) for name, tensor in self.given.items()}
+
+    def run(self, choice: InputChoice) -> InputChoice:
+        """The choice that gets furthest. It is the given one wherever that meets no obstacle."""
+        if not self._is_worth_a_try(choice):
+            return choice
+        obstacle = self._try(choice)
+        while obstacle and len(self._left) < _MOST_OBSTACLES_LEFT:
+            if better := self._get_past(choice, obstacle):
+                choice, obstacle = better
+            else:
+                self._left.add((obstacle.kind, obstacle.node))
+                obstacle = self._try(choice)
+        return choice
+
+    def _is_worth_a_try(self, choice: InputChoice, to_beat: Obstacle | None = None) -> bool:
+        """Whether a try is cheap, or has more to decide than the values of a large model's data."""
+        seeded = self.seeded
+        counts = [math.prod(seeded.shape(name, choice)) for name in seeded.names]
+        if choice.sizes or not (seeded.is_large or len(seeded.readers.nodes) > _MANY_NODES):
+            return True
+        has_strings = any(dtypes.is_string(seeded.dtype(name)) for name in seeded.names)
+        return has_strings or any(count <= FEW_VALUES for count in counts)
+
+    def _get_past(
+        self, choice: InputChoice, obstacle: Obstacle
+    ) -> tuple[InputChoice, Obstacle | None] | None:
+        """A choice that gets further, with the next obstacle. None if none is found.
+
+        A node may need several changes. So one that only alters what is wrong with it is built on later.
+        """
+        progress = self._finder.progress
+        most_tries = _TRIES_TO_RUN if obstacle.stops_the_model else _TRIES_TO_IMPROVE
+        tried = {self._key(choice)}
+        complaints = {tuple(obstacle.violations)}
+        waiting = deque([(choice, obstacle)])
+        while waiting:
+            start, at_start = waiting.popleft()
+            for change in InputChanges(self.seeded, start, at_start):
+                if len(tried) > most_tries or self._finder.steps > _MOST_STEPS:
+                    return None
+                changed = start.changed(change)
+                key = self._key(changed)
+                if key in tried or not self._is_small_enough(changed, choice):
+                    continue
+                tried.add(key)
+                found = self._try(changed, obstacle)
+                if progress(found) > progress(obstacle):
+                    return changed, found
+                if found and found.node is obstacle.node and tuple(found.violations) not in complaints:
+                    complaints.add(tuple(found.violations))
+                    waiting.append((changed, found))
+        return None
+
+    def _is_small_enough(self, changed: InputChoice, before: InputChoice) -> bool:
+        for name in self.seeded.names:
+            elements = math.prod(self.seeded.shape(name, changed))
+            if elements > max(_MOST_ELEMENTS, math.prod(self.seeded.shape(name, before))):
+                return False
+        return True
+
+    def _key(self, choice: InputChoice) -> Hashable:
+        return tuple((self.seeded.shape(name, choice), choice.values[name]) for name in self.seeded.names)
+
+    def _try(self, choice: InputChoice, to_beat: Obstacle | None = None) -> Obstacle | None:
+        seeded = {name: self._value(name, choice) for name in self.seeded.names}
+        return self._finder.first(self._given | seeded, self._left, to_beat)
+
+    def _value(self, name: str, choice: InputChoice) -> Value:
+        """The input's value. It is the same object each time, so the finder sees that it is unchanged."""
+        shape = self.seeded.shape(name, choice)
+        key = name, shape, choice.values[name]
+        if key not in self._values:
+            if math.prod(shape) > PASSED_ONCE and self.seeded.is_tensor(name):
+                self._values[key] = shape_only(shape, self.seeded.dtype(name))
+            else:
+                self._values[key] = Value(self.seeded.value(name, choice)[None])
+        return self._values[key]
