@@ -224,19 +224,20 @@ def _with_graph(case: Case, reading: _Reading) -> Case:
 def _text_graphs(case: Case, reading: _Reading) -> list[Graph]:
     """The case's ONNX text as a Graph at each of its opsets."""
     from ovcheck.casefile.graph_lines import graph_places
-    from ovcheck.casefile.graphs import header_opset, parse_text
+    from ovcheck.casefile.graphs import read_text
     from ovcheck.ir.load import from_graph
 
     text = case.fields["graph"]
-    graph = parse_text(text)
+    model = read_text(text)
+    graph = model.graph
     ops = {node.op_type for node in graph.node if not node.domain and defs.has(node.op_type)}
-    opsets = [header_opset(text) or max([schemas.DEFAULT_OPSET_CEILING, *map(schemas.default_opset, ops)])]
+    opsets = [Graph(model).opset or max([schemas.DEFAULT_OPSET_CEILING, *map(schemas.default_opset, ops)])]
     if "opset" in case.fields:
         first = max((schemas.since_versions(op)[0] for op in ops), default=1)
         every = sorted({opset for op in ops for opset in schemas.all_opsets(op) if opset >= first}) or opsets
         opsets = _read_opsets(case.fields["opset"], every, reading)
     return reading.each_reading(
-        lambda opset: from_graph(graph, opset, text.place, graph_places(text)), opsets
+        lambda opset: from_graph(graph, opset, text.place, graph_places(text), model), opsets
     )
 
 
