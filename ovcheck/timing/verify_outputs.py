@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.execute import Executor
 from ovcheck.engine.expected import expected_blocks
+from ovcheck.engine.mismatches import other_layout
 from ovcheck.engine.settings import Settings
 from ovcheck.ir.graph import subgraphs
-from ovcheck.judge.truth import Tolerance, Truth, exactly, loosely
+from ovcheck.judge.truth import Tolerance, Truth, exactly, loosely, stack_truths
 from ovcheck.judge.verdict import FIRST_FAULT, judge
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import FindingKind, Status
@@ -212,7 +213,9 @@ def difference(
     if len(got) != len(standard):
         return Remark(Detail.OTHER_COUNT, len(got), len(standard))
     for position, pair in enumerate(zip(got, standard, strict=True)):
-        ours, theirs = _in_one_dtype(*pair)
+        if len(set(map(containers.outline_of, pair))) > 1:
+            return other_layout(pair[0][None], stack_truths([exactly(pair[1])]))
+        ours, theirs = _in_one_dtype(*map(containers.elements, pair))
         output = position + 1 if len(got) > 1 else 0  # in a remark, 0 stands for the only output
         if ours.shape != theirs.shape and not ours.size == theirs.size == 1:
             return Remark(Detail.OTHER_SHAPE, number=output, got=ours.shape, other=theirs.shape)
