@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ovcheck import limits
 from ovcheck.api.arguments import Arguments, as_list
-from ovcheck.api.given_model import GivenModel, given_model
 from ovcheck.engine.settings import (
     DEFAULT_TIMEOUT,
     DEFAULT_TOLERANCE,
@@ -31,6 +30,7 @@ from ovcheck.runtimes.target import Target, choose_targets, parse_optimizer
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, SessionOptions, SessionSettings
 
 if TYPE_CHECKING:
+    from ovcheck.api.given_model import GivenModel
     from ovcheck.numerics import DType
     from ovcheck.plan.given_inputs import GivenInputs, GivenShape
 
@@ -148,6 +148,8 @@ def fuzz_request(arguments: Arguments) -> FuzzRequest:
 
 
 def model_request(arguments: Arguments) -> ModelRequest:
+    from ovcheck.api.given_model import given_model
+
     return ModelRequest(
         model=given_model(arguments, "path", label="model"),
         inputs=_inputs(arguments),
@@ -158,6 +160,8 @@ def model_request(arguments: Arguments) -> ModelRequest:
 
 
 def compare_request(arguments: Arguments) -> CompareRequest:
+    from ovcheck.api.given_model import given_model
+
     if arguments.is_given("other") == arguments.is_given("as_dtype"):
         option = arguments.spelled("as_dtype")
         raise InputError(f"give either a second model, or {option} with float16 or bfloat16.")
