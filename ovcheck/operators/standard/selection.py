@@ -54,13 +54,16 @@ def _top_k(call: Call) -> list[Truth]:
 def _unique(call: Call) -> list[Truth]:
     x = call.x
     axis = call.get("axis")
-    if np.isnan(x).any():
+    if (x != x).any():
         return unspecified(call, "the spec does not say whether NaN equals NaN")
     if axis is None:
         x = x.ravel()
         axis = 0
+    keys = x
+    if dtypes.is_string(x.dtype):  # numpy compares no rows of strings, so their ranks stand in
+        keys = np.unique(x, return_inverse=True)[1].reshape(x.shape)
     _, first, inverse, counts = np.unique(
-        x, return_index=True, return_inverse=True, return_counts=True, axis=axis
+        keys, return_index=True, return_inverse=True, return_counts=True, axis=axis
     )
     order = np.arange(len(first)) if call.get("sorted") else np.argsort(first)
     numbers = (first[order], np.argsort(order)[inverse.ravel()], counts[order])
