@@ -23,7 +23,7 @@ from ovcheck.operators import (
 )
 from ovcheck.operators.constraints import elementwise as constraints
 from ovcheck.operators.math import special
-from ovcheck.operators.operator import PLAIN_ARITHMETIC, Cut, Naive
+from ovcheck.operators.operator import PLAIN_ARITHMETIC, Convention, Cut, Naive
 from ovcheck.operators.pointwise import exact, integer_result, pointwise, rounded, ulp_budget
 from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.elementwise import in_rows, operand_pairs, unary
@@ -59,6 +59,19 @@ def _naive_selu(call: Call, p: Precision) -> Array:
 def _celu(call: Call) -> Array:
     alpha = call.get("alpha")
     return np.asarray(np.maximum(call.x, 0) + np.minimum(0, alpha * np.expm1(call.x / alpha)))
+
+
+_NEGATIVE_ALPHA = Convention(
+    "celu-negative-alpha", "for a negative alpha, the spec's formula and its function body differ"
+)
+
+
+def _celu_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    """The function body, alpha * Elu(x / alpha), bends the other half of the axis if alpha is negative."""
+    alpha = call.get("alpha")
+    if alpha < 0:
+        value = np.where(call.x > 0, alpha * np.expm1(call.x / alpha), call.x)
+        yield _NEGATIVE_ALPHA, [Truth(value, call.dtype, ACTIVATION_ULPS, floor=1)]
 
 
 def _naive_celu(call: Call, p: Precision) -> Array:
@@ -240,7 +253,7 @@ OPERATORS = (
     ),
     _activation("Elu", _selu, _naive_selu, unary({"alpha": 2.5})),
     _activation("Selu", _selu, _naive_selu, unary({"alpha": 2.5, "gamma": 0.5})),
-    _activation("Celu", _celu, _naive_celu, unary({"alpha": 0.25})),
+    _activation("Celu", _celu, _naive_celu, unary({"alpha": 0.25}), spec=Spec(readings=_celu_readings)),
     _activation(
         "Gelu",
         _gelu,

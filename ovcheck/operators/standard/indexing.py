@@ -1,6 +1,6 @@
 """Operators that read or write elements by index. An index out of range is undefined."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -23,7 +23,7 @@ from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.sums import SHORT, long_budget, summed
 from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import data_movement, unspecified
-from ovcheck.operators.operator import Reference
+from ovcheck.operators.operator import Convention, Reference
 from ovcheck.operators.pointwise import integer_result
 from ovcheck.operators.standard import indexing_probes as probes
 
@@ -31,10 +31,19 @@ from ovcheck.operators.standard import indexing_probes as probes
 Places = Callable[[Call], Array | str]
 
 
-def _out_of_range(call: Call, indices: Array, lengths: int | tuple[int, ...]) -> str:
-    """Why the indices give no result. Empty if every one is in range."""
+_NEGATIVE_INDICES_OPSET = 11
+_EARLY_NEGATIVE_INDEX = Convention(
+    "early-negative-index", "the spec is silent on a negative index before opset 11, and exporters write one"
+)
+
+
+def _out_of_range(call: Call, indices: Array, lengths: int | tuple[int, ...], *, wraps: bool = False) -> str:
+    """Why the indices give no result. Empty if every one is in range.
+
+    With `wraps`, a negative index counts from the end at every opset.
+    """
     limit = np.asarray(lengths)
-    if call.node.opset < 11:  # negative indices came with opset 11
+    if call.node.opset < _NEGATIVE_INDICES_OPSET and not wraps:
         which = outside(indices, 0, limit - 1)
         why = "the spec gives no result for an index that is negative or out of range"
     else:
@@ -73,9 +82,18 @@ def _gather(call: Call) -> Truth | list[Truth]:
     data = call.raw(0)
     indices = call.raw(1)
     axis = call.get("axis")
-    if why := _out_of_range(call, indices, data.shape[axis]):
+    if why := _out_of_range(call, indices, data.shape[axis], wraps=True):
         return unspecified(call, why)
     return exactly(np.asarray(np.take(data, indices, axis)))
+
+
+def _gather_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
+    """Before opset 11, a negative index may also give any result, or be refused."""
+    if call.node.opset < _NEGATIVE_INDICES_OPSET and (call.raw(1) < 0).any():
+        truth = _gather(call)
+        if isinstance(truth, Truth):
+            yield _EARLY_NEGATIVE_INDEX, [truth.undefined_where(True, _EARLY_NEGATIVE_INDEX.why)]
+        yield _EARLY_NEGATIVE_INDEX, None
 
 
 def _reading(find: Places) -> Reference:
@@ -233,7 +251,7 @@ OPERATORS = (
         _gather,
         EXACT,
         probes.gather,
-        spec=Spec(constraints=constraints.gather),
+        spec=Spec(constraints=constraints.gather, readings=_gather_readings),
         in_graphs=InGraphs(moves="first", looks_up=True, carries_sizes=True),
         fuzzing=ForFuzzing(draw="layouts.gather"),
     ),
