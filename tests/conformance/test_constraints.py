@@ -126,7 +126,7 @@ def test_what_onnx_or_the_reference_cannot_take_breaks_a_constraint():
     for op in PROBED:
         for mutant in broken(op):
             with pytest.raises(Invalid, match=f"^{op}'s "):
-                validate(call_of(mutant))
+                validate(call_of(mutant), strict=True)
 
 
 def case_text(op):

@@ -54,7 +54,12 @@ def upsample(c: Check) -> Shapes:
 def grid_sample(c: Check) -> Shapes:
     modes = ("linear", "nearest", "cubic") if c.opset >= 20 else ("bilinear", "nearest", "bicubic")
     c.one_of("mode", *modes)
-    x = c.rank(0, 3, ANY, "as [batch, channels, ...]") if c.opset >= 20 else c.rank(0, 4, why=_IMAGE)
+    if c.opset < 20 and len(c.shape(0)) == 5:
+        with c.tolerating():  # ONNX Runtime samples a volume as later opsets define it
+            c.rank(0, 4, why=_IMAGE)
+    elif c.opset < 20:
+        c.rank(0, 4, why=_IMAGE)
+    x = c.rank(0, 3, ANY, "as [batch, channels, ...]")
     rank = len(x) - 2
     c.shaped(1, [x[0], *[None] * rank, rank], "as [batch, the output's spatial sizes, one for each axis]")
     return [(*x[:2], *c.shape(1)[1:-1])]

@@ -110,7 +110,12 @@ def split_to_sequence(c: Check) -> Shapes:
 
 def expand(c: Check) -> Shapes:
     x = c.shape(0)
-    sizes = c.numbers("shape")
+    if c.shape("shape"):
+        sizes = c.numbers("shape")
+    else:
+        with c.tolerating():  # ONNX Runtime reads a scalar as a list of one size
+            c.numbers("shape")
+        sizes = [c.get("shape")]
     c.at_least("shape", 0)
     c.stop_if_broken()
     pairs = zip(reversed(x), reversed(sizes), strict=False)

@@ -18,9 +18,13 @@ def _check_window_settings(c: Check, rank: int) -> None:
     c.shaped("pads", [2 * rank], "the starts of the spatial axes and then their ends")
     c.at_least("pads", 0)
     if c.has("pads") and (auto_pad := c.get("auto_pad", "NOTSET")) != "NOTSET":
-        # Exporters give pooling both auto_pad VALID and pads of zero, which mean the same.
-        harmless = c.op.endswith("Pool") and auto_pad == "VALID" and not any(c.get("pads"))
-        c.that(harmless, "pads", f"cannot be used together with auto_pad {auto_pad}. Remove one")
+        complaint = f"cannot be used together with auto_pad {auto_pad}. Remove one"
+        # Exporters give pooling pads of zero beside auto_pad. With VALID, both even mean the same.
+        if not c.op.endswith("Pool") or any(c.get("pads")):
+            c.that(False, "pads", complaint)
+        elif auto_pad != "VALID":
+            with c.tolerating():
+                c.that(False, "pads", complaint)
 
 
 def _window_counts(c: Check, x: Shape, kernel: Sequence[int], key: Key) -> Shape:
