@@ -19,7 +19,6 @@ def stretched(c: Check) -> Shapes:
 
 def crop(c: Check) -> Shapes:
     x = c.rank(0, 4, why=_IMAGE)
-    c.that(c.has("border"), "border", "has no default. Add it")
     c.shaped("border", [4], "left, top, right and bottom")
     c.shaped("scale", [2], "the height and the width")
     c.at_least("border", 0)
