@@ -30,8 +30,8 @@ class SubgraphCutter(Trace):
 
     @cached_property
     def nodes(self) -> list[Node]:
-        """The nodes that compute, which are all but the Constants."""
-        return [node for node in self.graph.nodes if node.op != "Constant"]
+        """The nodes to judge: all but the Constants, unless the model has nothing else."""
+        return [node for node in self.graph.nodes if node.op != "Constant"] or list(self.graph.nodes)
 
     @cached_property
     def _stored(self) -> dict[str, onnx.TensorProto]:
