@@ -9,7 +9,7 @@ from msgspec import structs
 from ovcheck.api.checker import ProgressBar, no_progress_bar
 from ovcheck.api.requests import CompareRequest
 from ovcheck.comparison.ports import check_ports
-from ovcheck.comparison.results import Measurements, comparison_report
+from ovcheck.comparison.results import comparison_report
 from ovcheck.comparison.second_model import BrokenModel, second_graph
 from ovcheck.comparison.steps import Comparer
 from ovcheck.engine.shards import keep_freed_memory
@@ -42,7 +42,8 @@ def compare_models(
         elif other and request.other:
             found = comparer.with_model(other, request.other.path)
         else:
-            found = Measurements(broken=broken)
+            found = comparer.found
+            found.broken = broken
     if request.other:
         other_name = request.other.path.name
         dtype = graph_dtype(other or original)
