@@ -18,10 +18,11 @@ from ovcheck.render.latest import in_latest
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import options_text, variants_text, versions_text
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import DEFAULT_ENV, OPTIMIZER, FindingKind, Severity
+from ovcheck.results.kinds import DEFAULT_ENV, ONNXRUNTIME_CAUSES, FindingKind, Severity
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, CaseInfo, Fault, Finding, Report, Run
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, Vendor, runtime
+from ovcheck.runtimes.session_options import spelled
 from ovcheck.text import clipped, listed, some_of
 from ovcheck.triage.known_cases import upstream_link
 
@@ -73,7 +74,7 @@ def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
 def vendor_of(run: Run, finding: Finding) -> Vendor | None:
     """Who can fix the finding. The graph optimizer is ONNX Runtime's, whichever provider gets its result."""
     record = runtime(run.provider)
-    return ONNXRUNTIME if record.in_onnxruntime and finding.cause == OPTIMIZER else record.vendor
+    return ONNXRUNTIME if record.in_onnxruntime and finding.cause in ONNXRUNTIME_CAUSES else record.vendor
 
 
 def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexample], wanted: str) -> str:
@@ -164,6 +165,8 @@ class _Bug:
             labelled.append(("Affected", self._affected()))
         if options := options_text(self.report):
             labelled.append(("Provider options", options))
+        if (call := self.calls.get(self.finding.id)) and call.session_options:
+            labelled.append(("Session options", " ".join(spelled(dict(call.session_options)))))
         blocks = [md.text(opening), "\n".join(filter(None, [md.labelled(labelled), *self._links()]))]
         if text.is_timing:
             blocks += [md.table(section.grid) for section in extra_sections([self.run]) if section.grid]

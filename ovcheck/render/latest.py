@@ -1,7 +1,7 @@
 """What a bug report says about the newest release."""
 
 from ovcheck.baseline.presence import presence
-from ovcheck.results.kinds import LATEST_ENV, OPTIMIZER, Presence
+from ovcheck.results.kinds import LATEST_ENV, ONNXRUNTIME_CAUSES, OVERWRITTEN, Presence
 from ovcheck.results.report import Fault, Report, Run
 from ovcheck.runtimes.registry import runtime
 from ovcheck.text import grouped, listed
@@ -43,7 +43,7 @@ def _can_stand_in(provider: str, report: Report, fault: Fault) -> bool:
 
     A stand-in is needed because `latest` has OpenVINO itself, but not ONNX Runtime's provider for it.
     """
-    if fault.cause == OPTIMIZER:
+    if fault.cause in (*ONNXRUNTIME_CAUSES, OVERWRITTEN):
         return False
     # Options go to one provider, and may be what causes the fault or hides it.
     if report.provider_options.get(provider) or report.provider_options.get(fault.provider):

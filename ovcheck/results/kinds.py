@@ -117,6 +117,8 @@ OVERWRITTEN = "overwritten-output"
 UNWRITTEN = "unwritten-output"
 STRAY_MEMORY = "stray-memory"
 SESSION_CAUSES = (OPTIMIZER, THREADS, LATER_CALL, SESSION_OPTION)
+# ONNX Runtime itself has these, whichever provider ran the nodes.
+ONNXRUNTIME_CAUSES = (OPTIMIZER, SESSION_OPTION, SHARED_INPUT)
 
 DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
 NO_RESULT = (FindingKind.ERROR, *DEADLY)

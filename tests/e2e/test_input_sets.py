@@ -5,6 +5,8 @@ import onnx
 import pytest
 
 import ovcheck as api
+from ovcheck.localize.steps import Localizer
+from ovcheck.results.remarks import quoted
 
 CPU = ("--provider", "cpu")
 MODEL = onnx.parser.parse_model(
@@ -19,13 +21,13 @@ LARGE = np.array([0.25, 50], np.float32)
 def check(ovcheck):
     """Runs `ovcheck model` with one --input for each tensor."""
 
-    def call(*tensors):
+    def call(*tensors, options=()):
         onnx.save(MODEL, "net.onnx")
         inputs = []
         for number, tensor in enumerate(tensors):
             np.savez(f"{number}.npz", data=tensor)
             inputs += ["--input", f"{number}.npz"]
-        return ovcheck("model", "net.onnx", *CPU, *inputs)
+        return ovcheck("model", "net.onnx", *CPU, *inputs, *options)
 
     return call
 
@@ -43,6 +45,26 @@ def test_a_pass_needs_a_verdict_on_every_set(check):
     result = check(SMALL, SMALL * np.nan)
     assert result.code == 3
     assert result.run(case="net")["reason"].startswith("input set 2: ")
+
+
+def test_an_answer_is_one_line_that_comes_before_the_check_ends(check, monkeypatch, capfd):
+    real = Localizer.run
+    early = []
+
+    def run(self):
+        self.tell(self.pool.targets[0], quoted("an\nanswer"))
+        early.append(capfd.readouterr().err.splitlines()[-1:])
+        return real(self)
+
+    monkeypatch.setattr(Localizer, "run", run)
+    check(SMALL, LARGE)
+    assert early == [["cpu, input set 1: an answer"], ["cpu, input set 2: an answer"]]
+    assert check(SMALL, options=["--quiet"]).err == ""
+    assert early[-1] == []
+    heard = []
+    api.check_model(MODEL, providers="cpu", on_answer=heard.append)
+    assert heard[0] == "cpu: an answer"
+    assert early[-1] == []
 
 
 def test_weights_in_a_temporary_folder_last_for_every_set(forked_runners):
