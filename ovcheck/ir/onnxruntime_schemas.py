@@ -65,6 +65,18 @@ _DECLARED = {
             "qkv_hidden_sizes": _INTS,
         },
     ),
+    "Tokenizer": _Declared(
+        "X",
+        "Y",
+        {"T": "string"},
+        {
+            "mark!": _INT,
+            "mincharnum!": _INT,
+            "pad_value!": _STRING,
+            "separators": _Kind.STRINGS,
+            "tokenexp": _STRING,
+        },
+    ),
     "MultiHeadAttention": _Declared(
         "query key? value? bias? key_padding_mask:int32? attention_bias? past_key? past_value? "
         "past_sequence_length:int32[]? cache_indirection:int32?",

@@ -46,17 +46,16 @@ FAMILIES = {
     """,
     "standard.signal": "DFT STFT HannWindow HammingWindow BlackmanWindow",
     "standard.softmax": "Softmax LogSoftmax Hardmax",
+    "standard.text": "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer",
     "standard.unary_math": """
         Ceil Floor Round Reciprocal Sqrt Exp Log Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Tanh
         Erf
     """,
     "standard.unprobed": """
-        If Loop Scan
-        ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt SequenceConstruct
-        SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence RegexFullMatch
-        StringConcat StringNormalizer StringSplit TfIdfVectorizer ImageDecoder MaxRoiPool MelWeightMatrix
-        BitCast Expm1 Log1p CumProd LogCumSumExp CausalConvWithState DequantizePacked GeGLU GroupedMatMul
-        LinearAttention Pack SwiGLU Unpack
+        If Loop Scan ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt
+        SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap
+        SplitToSequence ImageDecoder MaxRoiPool MelWeightMatrix BitCast Expm1 Log1p CumProd LogCumSumExp
+        CausalConvWithState DequantizePacked GeGLU GroupedMatMul LinearAttention Pack SwiGLU Unpack
     """,
     "standard.warping": "GridSample AffineGrid RoiAlign DeformConv",
     "onnxruntime.activation": """
@@ -83,15 +82,17 @@ FAMILIES = {
     "onnxruntime.quantize": """
         com.microsoft.QuantizeLinear com.microsoft.DequantizeLinear com.microsoft.GatherBlockQuantized
     """,
+    "onnxruntime.tokenizer": "com.microsoft.Tokenizer",
     "ml.features": """
         ai.onnx.ml.Scaler ai.onnx.ml.Normalizer ai.onnx.ml.Imputer ai.onnx.ml.Binarizer
         ai.onnx.ml.ArrayFeatureExtractor ai.onnx.ml.FeatureVectorizer ai.onnx.ml.OneHotEncoder
-        ai.onnx.ml.LabelEncoder ai.onnx.ml.CategoryMapper ai.onnx.ml.ZipMap
+        ai.onnx.ml.LabelEncoder ai.onnx.ml.CategoryMapper
     """,
     "ml.linear": """
         ai.onnx.ml.LinearRegressor ai.onnx.ml.LinearClassifier ai.onnx.ml.SVMRegressor
         ai.onnx.ml.SVMClassifier
     """,
+    "ml.maps": "ai.onnx.ml.ZipMap ai.onnx.ml.DictVectorizer ai.onnx.ml.CastMap",
     "ml.trees": "ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier ai.onnx.ml.TreeEnsembleRegressor",
 }
 FAMILY_OF = {op: family for family, ops in FAMILIES.items() for op in ops.split()}
