@@ -199,8 +199,8 @@ class ReferenceValues:
             names and node.schema and not bodies(node) and all(map(self.cutter.can_feed, names))
         )
         if is_plain_operator and self._invented.isdisjoint(names) and node not in self.beyond_spec.nodes:
-            layouts = (self.cutter.values.layouts[name] for name in names)
-            operands = ", ".join(f"{dtypes.name_of(dtype)}{list(shape)}" for dtype, shape in layouts)
+            layouts = (containers.layout_of(self.cutter.values[name]) for name in names)
+            operands = ", ".join(f"{kind}{list(shape)}" for kind, shape in layouts)
             raise InputError(
                 f"the model cannot run on these inputs: its node '{node.proto.name}' ({node.op}) refuses "
                 f"{operands} ({message}). {self._advice}"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovcheck.numerics import Array
-from ovcheck.numerics.dtypes import CONTAINER, FLOAT32, STRING
+from ovcheck.numerics.dtypes import CONTAINER, FLOAT32, STRING, name_of
 
 Container = list[Any] | tuple[Any, ...] | dict[Any, Any]
 Item = Array | Container
@@ -92,6 +92,14 @@ def elements(array: Array) -> Array:
 def outline_of(array: Array) -> Outline | None:
     """The outline of a wrapped container. A tensor has none."""
     return _outline(unwrap(array)) if is_container(array) else None
+
+
+def layout_of(array: Array) -> tuple[str, tuple[int, ...]]:
+    """For a reader: a tensor's dtype and shape, or a container's kind and length."""
+    outline = outline_of(array)
+    if outline is None:
+        return name_of(array.dtype), array.shape
+    return outline.kind, (len(outline.items or outline.keys),)
 
 
 def _outline(item: Item) -> Outline:

@@ -171,12 +171,30 @@ def _port_source(port: onnx.ValueInfoProto) -> str:
     if port.type.WhichOneof("value") is None:
         return f"helper.make_empty_tensor_value_info({name})"
     if not port.type.HasField("tensor_type"):
-        raise Unwritable
-    tensor = port.type.tensor_type
+        return f"helper.make_value_info({name}, {_type_source(port.type)})"
+    return f"helper.make_tensor_value_info({name}, {_tensor_type_arguments(port.type.tensor_type)})"
+
+
+def _type_source(declared: onnx.TypeProto) -> str:
+    match declared.WhichOneof("value"):
+        case "tensor_type":
+            return f"helper.make_tensor_type_proto({_tensor_type_arguments(declared.tensor_type)})"
+        case "sequence_type":
+            return f"helper.make_sequence_type_proto({_type_source(declared.sequence_type.elem_type)})"
+        case "optional_type":
+            return f"helper.make_optional_type_proto({_type_source(declared.optional_type.elem_type)})"
+        case "map_type":
+            key = onnx.TensorProto.DataType.Name(declared.map_type.key_type)
+            values = _type_source(declared.map_type.value_type)
+            return f"helper.make_map_type_proto(TensorProto.{key}, {values})"
+    raise Unwritable
+
+
+def _tensor_type_arguments(tensor: onnx.TypeProto.Tensor) -> str:
     sizes = ", ".join(map(_dimension_source, tensor.shape.dim))
     shape = f"[{sizes}]" if tensor.HasField("shape") else "None"
     kind = onnx.TensorProto.DataType.Name(tensor.elem_type)
-    return f"helper.make_tensor_value_info({name}, TensorProto.{kind}, {shape})"
+    return f"TensorProto.{kind}, {shape}"
 
 
 def _dimension_source(dimension: onnx.TensorShapeProto.Dimension) -> str:

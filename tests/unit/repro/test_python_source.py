@@ -56,9 +56,10 @@ def test_a_model_with_bodies_domains_and_open_dimensions():
     assert onnx.printer.to_text(built(model)) == onnx.printer.to_text(model)
 
 
-def test_a_sequence_is_not_written():
+def test_containers_and_strings_are_written():
     model = onnx.parser.parse_model(
-        HEADER + "g (float[1] x) => (seq(float[1]) y) { y = SequenceConstruct(x) }"
+        HEADER
+        + """g (optional(seq(float[N])) x, map(string, float) m) => (seq(string[2]) y)
+             <string[2] w = {"a", "it's"}> { y = SequenceConstruct(w) }"""
     )
-    with pytest.raises(Unwritable):
-        model_source(model)
+    assert onnx.printer.to_text(built(model)) == onnx.printer.to_text(model)
