@@ -1,7 +1,7 @@
 """Finds few nodes that, kept in float32, bring a converted model's outputs within the tolerance."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ovcheck.comparison.narrowing import Narrowing, narrowed_error
@@ -9,6 +9,7 @@ from ovcheck.comparison.output_error import OutputMeasure
 from ovcheck.comparison.own_error import OwnError, model_elements
 from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.engine.shrink import shrink_list
+from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.results.comparison import OVERFLOW, UNDERFLOW, OutOfRange
 
@@ -30,12 +31,21 @@ class KeepSearch:
     measures: Sequence[OutputMeasure]  # of one model, one for each set of inputs
     narrowing: Narrowing
     tolerance: float
+    model: Graph  # only its own nodes are kept: the converter breaks a body in which one is
     _errors: dict[frozenset[Node], float] = field(default_factory=dict)  # by the nodes that were kept
 
     def run(self, ranges: Sequence[OutOfRange], errors: Sequence[OwnError]) -> Kept | None:
         """Grows a set of nodes until it suffices, and then shrinks it. None if no set suffices."""
         trace = self.measures[0].trace
-        for nodes in _growing_sets(trace, ranges, errors):
+        outermost = {node.proto.name for node in self.model.nodes}
+        keepable = {node.proto.name: node for node in trace.graph.nodes if node.proto.name in outermost}
+        errors = [
+            replace(found, node=keepable[found.node.proto.name])
+            for found in errors
+            if found.node.proto.name in keepable
+        ]
+        for candidates in _growing_sets(trace, ranges, errors):
+            nodes = [node for node in candidates if node.proto.name in keepable]
             if self._suffices(nodes):
                 fewest = shrink_list(nodes, self._suffices, self._affordable_attempts())
                 return Kept(trace.wiring.in_order(fewest), self._errors[frozenset(fewest)])
@@ -50,9 +60,12 @@ class KeepSearch:
         kept = frozenset(nodes)
         allowed = _MARGIN * self.tolerance
         if kept not in self._errors:
+            names = {node.proto.name for node in kept}
             worst = 0.0
             for measure in self.measures:
-                worst = max(worst, narrowed_error(measure, self.narrowing, kept))
+                # Each set of inputs may have a flat graph of its own.
+                its_nodes = [node for node in measure.trace.graph.nodes if node.proto.name in names]
+                worst = max(worst, narrowed_error(measure, self.narrowing, its_nodes))
                 if worst > allowed:
                     break
             self._errors[kept] = worst

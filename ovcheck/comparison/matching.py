@@ -15,6 +15,7 @@ from ovcheck.comparison.trace import ComparedTrace
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.numerics import dtypes
+from ovcheck.numerics.distance import difference
 from ovcheck.operators.registry import operator
 
 
@@ -37,7 +38,7 @@ def new_nodes(original: Graph, other: Graph) -> list[Node]:
 
 @dataclass
 class Matching:
-    """Pairs the tensors of two filled traces. It reads only types and shapes, so it outlasts the values."""
+    """Pairs the tensors of two filled traces. Only `inherited_errors` needs their values."""
 
     original: ComparedTrace
     other: ComparedTrace
@@ -137,6 +138,15 @@ class Matching:
         for name, counterpart in zip(node.inputs, original_node.inputs, strict=False):
             if name in self.other.constants and counterpart in self.original.constants:
                 yield name, counterpart
+
+    def inherited_errors(self) -> dict[str, float]:
+        """The error of each matched tensor in a whole run of the other model, by the original's names."""
+        errors = {}
+        for root, counterpart in self.counterparts.items():
+            if root not in self.other.constants:
+                last_form = self.other.values[self.comparable(root)[-1]]
+                errors[counterpart] = difference(self.original.values[counterpart], last_form).error
+        return errors
 
     def round_trips(self) -> list[str]:
         """The float32 results that are cast to 16 bits and straight back, by the original's names."""

@@ -41,6 +41,7 @@ class Narrowing:
 
     dtype: DType
     blocked: Collection[str] = ()  # the operators that the converter leaves in float32
+    read_inside: Collection[str] = ()  # the tensors that a body reads; no node in it can be kept
     _weights: dict[str, Array] = field(default_factory=dict)
 
     def rounded(self, tensor: Array) -> Array:
@@ -91,7 +92,8 @@ class Narrowed(Plain):
         if _must_be_float32(node, name):
             return True
         if self._is_stored(name):
-            return self._with_wide_weights.issuperset(self._trace.wiring.readers.get(name, ()))
+            readers = self._trace.wiring.readers.get(name, ())
+            return name not in self._narrowing.read_inside and self._with_wide_weights.issuperset(readers)
         return node in self._kept
 
     def _is_stored(self, name: str) -> bool:

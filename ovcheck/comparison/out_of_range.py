@@ -68,13 +68,13 @@ class _Magnitudes(Plain):
     """Notes the largest value of each float32 result, at every depth."""
 
     def __init__(self) -> None:
-        self.largest: dict[tuple[str, str], float] = {}  # by tensor and operator
+        self.largest: dict[tuple[str, Node], float] = {}  # by tensor and maker
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         made = super().step(node, scope)
         for name, (value, _) in made.items():
             if is_float32(value) and node.op != "Constant" and not bodies(node):
-                key = name, node.op
+                key = name, node
                 self.largest[key] = max(self.largest.get(key, 0), largest_finite(value.data))
         return made
 
@@ -86,7 +86,7 @@ def inner_overflows(trace: ComparedTrace, narrowing: Narrowing, node: Node) -> I
     magnitudes = _Magnitudes()
     for _ in trace.evaluate(magnitudes, trace.with_makers([node])):
         pass
-    for (name, op), magnitude in magnitudes.largest.items():
+    for (name, maker), magnitude in magnitudes.largest.items():
         largest = np.float32(magnitude)
         if _overflows(narrowing, largest):
-            yield OutOfRange(name, OVERFLOW, plain(largest), weight=False, node=node.proto.name, op=op)
+            yield OutOfRange(name, OVERFLOW, plain(largest), weight=False, node=maker.proto.name, op=maker.op)

@@ -1,7 +1,7 @@
 """Keeps the worst that any set of inputs showed, and makes the Report of a comparison."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,12 +9,13 @@ import numpy as np
 from msgspec import structs
 
 from ovcheck import __version__
+from ovcheck.comparison.flat_model import FlatModel
 from ovcheck.comparison.keep_search import Kept
 from ovcheck.comparison.output_error import Measured, OutputMeasure
 from ovcheck.comparison.own_error import MOST_FOLLOWED, NEGLIGIBLE, OwnError
 from ovcheck.comparison.second_model import BrokenModel
 from ovcheck.ir.graph import Graph
-from ovcheck.ir.wiring import wiring_of
+from ovcheck.ir.scopes import node_count
 from ovcheck.numerics import Array, dtypes
 from ovcheck.plan.exercise import unexercised_outputs
 from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError, OutOfRange, OutputError
@@ -83,8 +84,9 @@ def _worst_element(original: Array, other: Array, where: Array | None) -> tuple[
 class Measurements:
     """The worst that any set of inputs has shown so far."""
 
+    original: FlatModel
     outputs: dict[str, Output] = field(default_factory=dict)
-    nodes: dict[str, OwnError] = field(default_factory=dict)  # by tensor
+    nodes: dict[tuple[str, str], OwnError] = field(default_factory=dict)  # by node and tensor
     ranges: dict[str, OutOfRange] = field(default_factory=dict)
     kept: Kept | None = None
     notes: list[Remark] = field(default_factory=list)
@@ -116,14 +118,14 @@ class Measurements:
 
     def add_nodes(self, errors: Iterable[OwnError]) -> None:
         for found in errors:
-            known = self.nodes.get(found.tensor, found)
+            key = found.node.proto.name, found.tensor
+            known = self.nodes.get(key, found)
             worse = found if found.rank > known.rank else known
             worse.inherited = max(known.inherited, found.inherited)
-            self.nodes[found.tensor] = worse
+            self.nodes[key] = worse
 
-    def nodes_in_order(self, graph: Graph) -> list[OwnError]:
-        position = wiring_of(graph).position
-        return sorted(self.nodes.values(), key=lambda found: position[found.node])
+    def nodes_in_order(self) -> list[OwnError]:
+        return sorted(self.nodes.values(), key=lambda found: self.original.position(found.node.proto.name))
 
     def add_ranges(self, ranges: Iterable[OutOfRange]) -> None:
         for item in ranges:
@@ -136,9 +138,9 @@ def _rounded_number(value: float, digits: int = 3) -> Number:
     return plain(float(f"{value:.{digits}g}"))
 
 
-def _node_error(found: OwnError) -> NodeError:
+def _node_error(found: OwnError, original: FlatModel) -> NodeError:
     return NodeError(
-        node=found.node.proto.name,
+        node=original.name_in_file(found.node.proto.name),
         op=found.node.op,
         tensor=found.tensor,
         error=_rounded_number(found.inherited),
@@ -170,7 +172,12 @@ def _blamed_nodes(worst: list[OwnError], tolerance: float) -> list[OwnError]:
 
 
 def _output_finding(
-    case: tuple[str, str], name: str, output: Output, blamed: list[OwnError], tolerance: float
+    case: tuple[str, str],
+    name: str,
+    output: Output,
+    blamed: list[OwnError],
+    tolerance: float,
+    original: FlatModel,
 ) -> Finding:
     if output.shapes:
         message = Remark(Detail.OUTPUT_SHAPE, output=name, original=output.shapes[0], other=output.shapes[1])
@@ -190,10 +197,18 @@ def _output_finding(
         example=output.example,
         output=name,
         message=message,
-        nodes=[found.node.proto.name for found in blamed],
+        nodes=original.names_in_file([found.node for found in blamed]),
         ops=[found.node.op for found in blamed],
         severity=Severity.SERIOUS,
     )
+
+
+def _places(blamed: Iterable[OwnError], original: FlatModel) -> Iterator[Remark]:
+    """Yields a remark that says where it lies for each blamed node that is inside a body."""
+    for node in {found.node.proto.name: found.node for found in blamed}.values():
+        if around := original.around.get(node.proto.name):
+            names = original.names_in_file([node])
+            yield Remark(Reason.IN_NODES, op=node.op, names=names, why=Remark(Detail.INSIDE, list(around)))
 
 
 def _broken_finding(case: tuple[str, str], broken: BrokenModel, *, converted: bool) -> Finding:
@@ -224,21 +239,22 @@ def _output_error(name: str, found: Measured) -> OutputError:
 def _comparison(
     found: Measurements, graph: Graph, names: tuple[str, str], tolerance: float, sets: int
 ) -> ModelComparison:
-    nodes = found.nodes_in_order(graph)
-    position = {node.proto.name: at for at, node in enumerate(graph.nodes)}
+    nodes = found.nodes_in_order()
     overflows_first = sorted(
-        found.ranges.values(), key=lambda item: (item.cause != OVERFLOW, position[item.node])
+        found.ranges.values(), key=lambda item: (item.cause != OVERFLOW, found.original.position(item.node))
     )
     return ModelComparison(
         original=names[0],
         other=names[1],
         tolerance=tolerance,
-        nodes=sum(node.op != "Constant" for node in graph.nodes),
+        nodes=node_count(graph) - sum(missed.nodes for missed in found.original.untaken()),
         input_sets=sets,
         outputs=[_output_error(name, output.measured) for name, output in found.outputs.items()],
-        tensors=[structs.replace(_node_error(node), other_nodes=[]) for node in nodes],
-        worst_nodes=[_node_error(node) for node in _worst_nodes(nodes)],
-        out_of_range=overflows_first,
+        tensors=[structs.replace(_node_error(node, found.original), other_nodes=[]) for node in nodes],
+        worst_nodes=[_node_error(node, found.original) for node in _worst_nodes(nodes)],
+        out_of_range=[
+            structs.replace(item, node=found.original.name_in_file(item.node)) for item in overflows_first
+        ],
         kept_error=_rounded_number(found.kept.error) if found.kept else None,
     )
 
@@ -247,21 +263,20 @@ def _comparison_run(
     found: Measurements, graph: Graph, names: tuple[str, str], dtype: str, tolerance: float, sets: int
 ) -> Run:
     original, other = names
-    blamed = _blamed_nodes(_worst_nodes(found.nodes_in_order(graph)), tolerance)
+    blamed = _blamed_nodes(_worst_nodes(found.nodes_in_order()), tolerance)
     findings = [
-        _output_finding(names, name, output, blamed, tolerance)
+        _output_finding(names, name, output, blamed, tolerance, found.original)
         for name, output in found.outputs.items()
         if output.error > tolerance
     ]
     if found.broken:
         findings.append(_broken_finding(names, found.broken, converted=other == dtype))
+    notes = [*_places(blamed, found.original), *found.notes] if findings else found.notes
     # The other model stands where a check has a provider, because that model gives the wrong values.
-    run = Run(
-        original, GRAPH, graph.opset, dtype, other, DEFAULT_ENV, Status.OK, sets, findings, notes=found.notes
-    )
+    run = Run(original, GRAPH, graph.opset, dtype, other, DEFAULT_ENV, Status.OK, sets, findings, notes=notes)
     reason = found.reason(graph)
     if findings:
-        notes = [*found.notes, reason] if reason else found.notes
+        notes = [*notes, reason] if reason else notes
         return structs.replace(run, status=Status.DIVERGED, notes=notes)
     if reason:
         return structs.replace(run, status=Status.UNJUDGED, reason=reason)

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ovcheck.comparison.converter import blocked_operators, converted
+from ovcheck.comparison.flat_model import FlatModel
+from ovcheck.comparison.inner_errors import OwnErrors
 from ovcheck.comparison.keep_search import KeepSearch, Kept
 from ovcheck.comparison.matching import Matching
-from ovcheck.comparison.narrowed_nodes import own_results
 from ovcheck.comparison.narrowing import Narrowing, has_work, narrowed_pass
 from ovcheck.comparison.out_of_range import out_of_range
 from ovcheck.comparison.output_error import OutputMeasure
-from ovcheck.comparison.own_error import OwnResult, own_errors
 from ovcheck.comparison.ports import inputs_for
 from ovcheck.comparison.qoperator import with_float_forms
-from ovcheck.comparison.regions import Regions
 from ovcheck.comparison.results import Measurements
 from ovcheck.comparison.second_model import BrokenModel, fill_second
 from ovcheck.comparison.trace import ComparedTrace, Typed
@@ -23,8 +22,8 @@ from ovcheck.errors import InputError, MeasurementError
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.numerics import DType, dtypes
-from ovcheck.numerics.distance import difference
 from ovcheck.operators.validity import Invalid
+from ovcheck.plan.branches import why_not_reached
 from ovcheck.plan.model_inputs import ModelInputs
 from ovcheck.reference.trace import StoppedAtNode
 from ovcheck.results.remarks import Note, Remark
@@ -38,28 +37,40 @@ class Comparer:
     sets: Sequence[ModelInputs]
     tolerance: float
     progress: Callable[[float], None]  # told the share that is done
-    found: Measurements = field(default_factory=Measurements)
+    found: Measurements = field(init=False)
     _mistyped: set[str] = field(default_factory=set)  # the operators whose types the original has wrong
+
+    def __post_init__(self) -> None:
+        self._original = FlatModel(self.sets[0].graph)
+        self._own_errors = OwnErrors(self._original, share=1 / len(self.sets))
+        self.found = Measurements(self._original)
 
     def with_model(self, other: Graph, path: Path) -> Measurements:
         """Compares the original with the model at `path`. Raises InputError or MeasurementError."""
-        other = with_float_forms(self.sets[0].graph, other)
+        second = FlatModel(other)
         matching = None
         for number, inputs in enumerate(self.sets):
-            trace = ComparedTrace(other, inputs_for(other, inputs.tensors, path))
-            with (
-                self._evaluated_original(inputs) as measure,
-                contextlib.closing(trace.values),
-                _stops_as_user_errors(path),
-            ):
-                if self._try_to_fill(trace, Typed(other)):
+            tensors = inputs_for(other, inputs.tensors, path)
+            with contextlib.ExitStack() as stack:
+                measure = stack.enter_context(self._evaluated_original(inputs))
+                trace = ComparedTrace(with_float_forms(measure.trace.graph, second.on(tensors)), tensors)
+                stack.callback(trace.values.close)
+                stack.enter_context(_stops_as_user_errors(path))
+                if self._try_to_fill(trace, Typed(trace.graph)):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
                     matching = Matching(measure.trace, trace)
-                    self._add_own_errors(measure, Regions(matching).results(), _inherited_errors(matching))
+                    self.found.add_nodes(self._own_errors.against(measure, matching, second))
             self.progress((number + 1) / len(self.sets))
         if matching and self.found.error > self.tolerance:
             self._note_round_trips(matching)
+        self._note_untaken_branches()
         return self.found
+
+    def _note_untaken_branches(self) -> None:
+        graph = self._original.graph
+        tried = [inputs.tensors for inputs in self.sets]
+        for missed in self._original.untaken():
+            self.found.notes.append(why_not_reached(graph, missed, tried))
 
     def _note_round_trips(self, matching: Matching) -> None:
         if round_trips := matching.round_trips():
@@ -74,21 +85,16 @@ class Comparer:
             return False
         return True
 
-    def _add_own_errors(
-        self, measure: OutputMeasure, results: Iterable[OwnResult], inherited: dict[str, float]
-    ) -> None:
-        self.found.add_nodes(own_errors(measure, results, inherited, share=1 / len(self.sets)))
-
     def as_dtype(self, dtype: DType) -> Measurements:
         """Compares the original with its float16 or bfloat16 form. Raises InputError or MeasurementError.
 
         The converter's own result is judged. A simulation explains it, and stands in for bfloat16.
         """
         has_converter = dtype == dtypes.FLOAT16
-        narrowing = Narrowing(dtype, blocked_operators() if has_converter else ())
+        narrowing = Narrowing(dtype, blocked_operators() if has_converter else (), self._original.read_inside)
         with contextlib.ExitStack() as stack:
             measures = [stack.enter_context(self._evaluated_original(inputs)) for inputs in self.sets]
-            if not has_work(measures[0].trace):
+            if not any(has_work(measure.trace) for measure in measures):
                 raise InputError(
                     f"{self.path} has no float32 node to convert. Give the model as it was before."
                 )
@@ -100,10 +106,11 @@ class Comparer:
                 if not has_converter:
                     self.found.add_outputs(measure, outputs, seeded=bool(inputs.seeded))
                 self.found.add_ranges(out_of_range(trace, narrowing))
-                self._add_own_errors(measure, own_results(trace, narrowing), inherited)
+                self.found.add_nodes(self._own_errors.narrowed(measure, narrowing, inherited))
                 self.progress((number + 1) / len(measures) / 2)  # the other half is for the nodes to keep
             if self.found.outputs and not self.found.broken:
                 self._add_kept(measures, narrowing)
+        self._note_untaken_branches()
         return self.found
 
     def _add_kept(self, measures: Sequence[OutputMeasure], narrowing: Narrowing) -> None:
@@ -112,7 +119,7 @@ class Comparer:
         if found.error <= self.tolerance:
             found.kept = Kept([], found.error)
             return
-        search = KeepSearch(measures, narrowing, self.tolerance)
+        search = KeepSearch(measures, narrowing, self.tolerance, self._original.graph)
         found.kept = search.run(list(found.ranges.values()), list(found.nodes.values()))
         if found.kept is None:
             found.notes.append(Remark(Note.NO_KEEP_SET))
@@ -143,8 +150,8 @@ class Comparer:
     @contextlib.contextmanager
     def _evaluated_original(self, inputs: ModelInputs) -> Iterator[OutputMeasure]:
         """Evaluates the original on one set of inputs, and holds its tensors until the block ends."""
-        trace = ComparedTrace(inputs.graph, inputs.tensors)
-        typed = Typed(inputs.graph)
+        trace = ComparedTrace(self._original.on(inputs.tensors), inputs.tensors)
+        typed = Typed(trace.graph)
         with contextlib.closing(trace.values):
             with _stops_as_user_errors(self.path):
                 trace.fill(typed)
@@ -152,16 +159,6 @@ class Comparer:
             if inputs is self.sets[0] and inputs.seeded:
                 self.found.notes.append(Remark(Note.SEEDED_INPUTS, inputs.seeded))
             yield OutputMeasure(trace, self.tolerance)
-
-
-def _inherited_errors(matching: Matching) -> dict[str, float]:
-    """The error of each matched tensor in a whole run of the other model, by the original's names."""
-    errors = {}
-    for root, counterpart in matching.counterparts.items():
-        if root not in matching.other.constants:
-            last_form = matching.other.values[matching.comparable(root)[-1]]
-            errors[counterpart] = difference(matching.original.values[counterpart], last_form).error
-    return errors
 
 
 @contextlib.contextmanager

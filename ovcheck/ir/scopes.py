@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -20,10 +20,6 @@ class Body(NamedTuple):
     attribute: str
 
 
-def has_bodies(graph: Graph) -> bool:
-    return any(any(subgraphs(node)) for node in graph.model.graph.node)
-
-
 def nested_nodes(graph: Graph, around: tuple[Body, ...] = ()) -> Iterator[tuple[Node, tuple[Body, ...]]]:
     """Yields the nodes at every depth, each with the bodies around it. The innermost body comes first."""
     for node in graph.nodes:
@@ -32,33 +28,66 @@ def nested_nodes(graph: Graph, around: tuple[Body, ...] = ()) -> Iterator[tuple[
             yield from nested_nodes(body, (Body(node.proto.name, attribute), *around))
 
 
-class UniqueNames(NamedTuple):
+def node_count(graph: Graph) -> int:
+    """The number of nodes at every depth, without the Constants."""
+    return sum(node.op != "Constant" for node, _ in nested_nodes(graph))
+
+
+class NamedModel:
     """A model in which no two nodes, and no two tensors, share a name at any depth."""
 
-    graph: Graph
-    in_file: Mapping[str, str]  # for an inner node, the name that tells it from the others of its body
+    def __init__(self, graph: Graph) -> None:
+        """Copies the graph, with new names for the inner nodes and tensors that need them."""
+        self.graph = graph
+        self.in_file: Mapping[str, str] = {}  # for an inner node, its name in the file if that is of use
+        self.has_bodies = any(any(subgraphs(node)) for node in graph.model.graph.node)
+        if self.has_bodies:
+            model = copy.copy(graph.model)
+            namer = _Namer(model.graph)
+            for node in model.graph.node:
+                namer.name_inside(node)
+            self.graph = replace(graph, model=model)
+            self.in_file = namer.in_file
+        self.around = {node.proto.name: around for node, around in nested_nodes(self.graph)}
+        self._positions = {name: position for position, name in enumerate(self.around)}
+
+    def position(self, name: str) -> int:
+        """A node's place in the order of all nodes. One that the model lacks comes last."""
+        return self._positions.get(name, len(self._positions))
+
+    def name_in_file(self, name: str) -> str:
+        """The name by which the user knows a node. Nodes of different bodies may share one."""
+        return self.in_file.get(name, name)
+
+    def names_in_file(self, nodes: Iterable[Node]) -> list[str]:
+        return [self.name_in_file(node.proto.name) for node in nodes]
 
 
-def with_unique_names(graph: Graph) -> UniqueNames:
-    """The graph with new names for the inner nodes and tensors that need them. Its `written` stays."""
-    model = copy.copy(graph.model)
-    namer = _Namer(model.graph)
-    for node in model.graph.node:
-        namer.name_inside(node)
-    return UniqueNames(replace(graph, model=model), namer.in_file)
+def rename_tensors(
+    graph: onnx.GraphProto, new_names: Mapping[str, str], outer: Mapping[str, str] | None = None
+) -> None:
+    """Renames some of a graph's own tensors in place, also in the bodies that read them.
 
+    `outer` has the new names of tensors from outside. An own tensor hides one only once it is made.
+    """
+    visible = dict(outer or {})
 
-def rename_tensors(graph: onnx.GraphProto, new_names: Mapping[str, str]) -> None:
-    """Renames tensors in place, also in the bodies that read them."""
+    def defined(name: str) -> str:
+        visible.pop(name, None)
+        if name in new_names:
+            visible[name] = new_names[name]
+        return new_names.get(name, name)
+
     sparse = (item.values for item in graph.sparse_initializer)
-    for item in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *sparse):
-        item.name = new_names.get(item.name, item.name)
+    for item in (*graph.input, *graph.initializer, *sparse):
+        item.name = defined(item.name)
     for node in graph.node:
-        node.input[:] = [new_names.get(name, name) for name in node.input]
-        node.output[:] = [new_names.get(name, name) for name in node.output]
+        node.input[:] = [visible.get(name, name) for name in node.input]
         for body in subgraphs(node):
-            shadowed = set(_defined_in(body))
-            rename_tensors(body, {old: new for old, new in new_names.items() if old not in shadowed})
+            rename_tensors(body, {}, visible)
+        node.output[:] = [defined(name) for name in node.output]
+    for port in (*graph.output, *graph.value_info):
+        port.name = visible.get(port.name, port.name)
 
 
 def _defined_in(graph: onnx.GraphProto) -> list[str]:

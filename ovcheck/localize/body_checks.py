@@ -12,7 +12,7 @@ from itertools import zip_longest
 from ovcheck.errors import InputError
 from ovcheck.ir.graph import Graph, bodies
 from ovcheck.ir.node import Node
-from ovcheck.ir.scopes import Body, has_bodies, nested_nodes, with_unique_names
+from ovcheck.ir.scopes import Body, NamedModel
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.target_findings import FaultyNodes, TargetFindings
 from ovcheck.plan.model_inputs import ModelInputs
@@ -38,7 +38,7 @@ class CheckedGraph:
     turns: Mapping[str, int] = field(default_factory=dict)  # by each Loop or Scan around it, the turn
 
 
-class BodyChecks:
+class BodyChecks(NamedModel):
     """What is known of the bodies of one model, on one set of inputs. All nodes are known by name."""
 
     def __init__(
@@ -51,24 +51,16 @@ class BodyChecks:
         """`check` takes the steps of a model's check on another graph."""
         self._check = check
         self._strict = strict
-        self.graph = inputs.graph
-        self._in_file: Mapping[str, str] = {}
-        if has_bodies(self.graph):
-            self.graph, self._in_file = with_unique_names(self.graph)
+        super().__init__(inputs.graph)
         self._inputs = inputs
-        self.around = {node.proto.name: around for node, around in nested_nodes(self.graph)}
         self.entered: set[Body] = set()  # the bodies whose nodes were checked
         self.settled: set[str] = set()  # the nodes of which it is known which bodies the inputs reach
         self.links: set[str] = set()  # nodes that unfolding has added
         self.inner: list[CheckedGraph] = []
-        self.finished = not any(self.around.values())
+        self.finished = not self.has_bodies
         self._turns_of: dict[Node, Mapping[str, int]] = {}  # where each faulty inner node was found
         self.model = self._prepared(Excerpt(self.graph, inputs.tensors), store)
         self._note_unfolded(self.model.cutter.unfolding)
-
-    def names_in_file(self, nodes: Sequence[Node]) -> list[str]:
-        """The names that the user knows. Nodes of different bodies may share one."""
-        return [self._in_file.get(node.proto.name, node.proto.name) for node in nodes]
 
     def place(self, nodes: Sequence[Node]) -> Remark | None:
         """The remark that says in which bodies the deepest of some faulty nodes lies, if in any."""

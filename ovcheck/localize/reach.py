@@ -1,17 +1,14 @@
 """Which bodies of a model some set of inputs reached, and what a report says of the others."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ovcheck.ir.graph import Graph, bodies
 from ovcheck.ir.node import Node
-from ovcheck.ir.scopes import Body, nested_nodes
 from ovcheck.localize.body_checks import BodyChecks
-from ovcheck.numerics import dtypes
-from ovcheck.plan.branches import deciders
+from ovcheck.plan.branches import MissedBody, bodies_missed, why_not_reached
 from ovcheck.results.kinds import Status
 from ovcheck.results.remarks import Note, Reason, Remark
 from ovcheck.results.report import Report, Run
@@ -43,10 +40,13 @@ class Reach:
 
     def completed(self, report: Report) -> Report:
         """The report of all sets, with a run for each body that none entered, and all nodes counted."""
-        if not self._checks or not any(self._checks[0].around.values()):
+        if not self._checks or not self._checks[0].has_bodies:
             return report
-        missed = list(self._bodies_not_entered())
-        missed_nodes = sum(nodes for _, _, nodes, _ in missed)
+        entered = {body for checks in self._checks for body in checks.entered}
+        reasons = {
+            item: self._why_not_entered(item) for item in bodies_missed(self._checks[0].graph, entered)
+        }
+        missed_nodes = sum(missed.nodes for missed in reasons)
         runs = []
         more = []
         for run in report.runs:
@@ -54,41 +54,17 @@ class Reach:
                 runs.append(run)
                 continue
             runs.append(_with_all_nodes(run, self._tallies[run.label], missed_nodes))
-            for holder, body, nodes, reason in missed:
-                more.append(_unjudged_run(run, holder, body, nodes, reason))
+            more += [_unjudged_run(run, missed, reason) for missed, reason in reasons.items()]
         return replace(report, runs=[*runs, *more])
 
-    def _bodies_not_entered(self) -> Iterator[tuple[Node, Body, int, Remark]]:
-        """Yields each outermost such body, after its holder, with the number of its nodes and the reason."""
-        entered = {body for checks in self._checks for body in checks.entered}
-        for holder, around in nested_nodes(self._checks[0].graph):
-            if not entered.issuperset(around):
-                continue
-            for attribute, graph in bodies(holder).items():
-                body = Body(holder.proto.name, attribute)
-                if body not in entered and (nodes := _node_count(graph)):
-                    yield holder, body, nodes, self._why_not_entered(holder, body, nodes)
-
-    def _why_not_entered(self, holder: Node, body: Body, nodes: int) -> Remark:
-        first = self._checks[0]
-        if not all(checks.finished for checks in self._checks) and body.node not in first.settled:
-            return Remark(Reason.IN_NODES, op=holder.op, names=[body.node], why=Remark(Reason.NOT_RUN))
-        if not any(body.node in checks.settled for checks in self._checks):
+    def _why_not_entered(self, missed: MissedBody) -> Remark:
+        holder, body, nodes = missed
+        if any(body.node in checks.settled for checks in self._checks):
+            tried = [checks.model.cutter.inputs for checks in self._checks]
+            return why_not_reached(self._checks[0].graph, missed, tried)
+        if all(checks.finished for checks in self._checks):
             return Remark(Reason.BODY_NOT_FOLLOWED, body=body, nodes=nodes)
-        by_value, by_size = deciders(first.graph, holder)
-        wanted = None
-        if len(by_value) == 1 and not by_size:
-            flags = [checks.model.cutter.inputs[by_value[0]] for checks in self._checks]
-            tried = {bool(flag.item()) for flag in flags if flag.dtype == dtypes.BOOL and flag.size == 1}
-            if len(tried) == 1:
-                wanted = not tried.pop()
-        return Remark(
-            Reason.BODY_NOT_REACHED, body=body, nodes=nodes, values=by_value, sizes=by_size, wanted=wanted
-        )
-
-
-def _node_count(graph: Graph) -> int:
-    return sum(node.op != "Constant" for node, _ in nested_nodes(graph))
+        return Remark(Reason.IN_NODES, op=holder.op, names=[body.node], why=Remark(Reason.NOT_RUN))
 
 
 def _with_all_nodes(run: Run, tally: _Tally, missed_nodes: int) -> Run:
@@ -107,7 +83,8 @@ def _with_all_nodes(run: Run, tally: _Tally, missed_nodes: int) -> Run:
     )
 
 
-def _unjudged_run(model: Run, holder: Node, body: Body, nodes: int, reason: Remark) -> Run:
+def _unjudged_run(model: Run, missed: MissedBody, reason: Remark) -> Run:
+    holder, body, nodes = missed
     return Run(
         case="/".join([model.case, holder.op, *body]),
         op=holder.op,

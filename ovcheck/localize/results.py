@@ -167,10 +167,9 @@ def _model_run(
 
 def _findings(found: TargetFindings, checks: BodyChecks) -> list[Finding]:
     """The findings of the model as a whole, and then those of nodes in the graph's order."""
-    positions = {name: position for position, name in enumerate(checks.around)}
 
     def position(faulty: FaultyNodes) -> int:
-        return positions[faulty.nodes[0].proto.name] if faulty.nodes else -1
+        return checks.position(faulty.nodes[0].proto.name) if faulty.nodes else -1
 
     return [
         _as_model_finding(finding, faulty, found, checks)
@@ -188,7 +187,7 @@ def _why_model_has_no_verdict(
     unjudged_nodes = verdicts.unjudged
     # What a provider took of a subgraph may lie in a branch that never ran.
     took_a_node = not {node.proto.name for node in nodes}.isdisjoint(_placed_nodes(found, taken=True))
-    only_inside = not took_a_node and any(checks.around.values())
+    only_inside = not took_a_node and checks.has_bodies
     no_node_judged = len(unjudged_nodes) == len(nodes)
     if no_node_judged and (only_inside or not found.judged_whole):
         if any(why.status == Status.DECLINED for why in unjudged_nodes.values()):

@@ -20,7 +20,7 @@ def search(subject, *sets, tolerance=0.01):
     for original in measures:
         ranges += out_of_range(original.trace, narrowing)
         errors += own_errors(original, own_results(original.trace, narrowing), {}, share=1)
-    return KeepSearch(measures, narrowing, tolerance).run(ranges, errors)
+    return KeepSearch(measures, narrowing, tolerance, subject).run(ranges, errors)
 
 
 def test_an_overflow_needs_its_maker_and_its_reader():

@@ -90,10 +90,10 @@ def test_tiny_values_are_not_listed_unless_their_tensor_loses_much(x):
     assert listed(graph("y = Neg(x)"), x) == []
 
 
-def test_an_overflow_in_a_branch_is_listed_at_its_if():
-    branch = "g () => (float[] r) { p = Mul(x, x)  r = Sqrt(p) }"
+def test_an_overflow_in_a_branch_is_listed_at_its_node():
+    branch = "g () => (float[] r) { [square] p = Mul(x, x)  r = Sqrt(p) }"
     subject = graph(f"y = If<then_branch = {branch}, else_branch = {branch}>(yes)", yes=True)
-    assert listed(subject, [300]) == [("p", "overflow", False, "Y")]
+    assert listed(subject, [300]) == [("p", "overflow", False, "square")]
 
 
 def test_a_loops_own_input_is_not_the_outer_weight_of_that_name():
