@@ -165,4 +165,4 @@ def test_a_model_is_sized_before_its_external_data_is_read(tmp_path, monkeypatch
         file.truncate(3 * 2**28 + 8)
     monkeypatch.delattr("ovcheck.ir.load.read_into")
     with pytest.raises(InputError, match=r"with its external data, .* is over the limit of 2 GiB"):
-        load_model(tmp_path / "m.onnx", SourceLocation("case"))
+        load_model(tmp_path / "m.onnx", SourceLocation("case"), mapped=False)
