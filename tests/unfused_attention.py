@@ -64,6 +64,13 @@ def attention(g):
     size = g.get("qkv_hidden_sizes", [projected.shape[2] // 3])[0]
     spans = (0, size), (size, 2 * size), (2 * size, projected.shape[2])
     q, k, v = (split_heads(cut(projected, 2, *span), g["num_heads"]) for span in spans)
+    if g["do_rotary"]:
+        start = g["past"].shape[3] if "past" in g else 0
+        positions = start + np.arange(q.shape[2])
+        turned = g["rotary_embedding_dim"] or q.shape[3]
+        angles = np.outer(np.arange(positions[-1] + 1), 1 / 10000 ** (np.arange(0, turned, 2) / turned))
+        caches = {"cos_cache": np.cos(angles), "sin_cache": np.sin(angles)}
+        q, k = (rotate(x, positions[None], False, caches) for x in (q, k))
     if "past" in g:
         k, v = (after(op("Gather", g["past"], at), new, g) for at, new in enumerate((k, v)))
     y, _ = attend(q, k, v, g.get("mask_index"), g)

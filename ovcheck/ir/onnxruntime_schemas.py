@@ -43,6 +43,7 @@ class _Declared(NamedTuple):
 _HALVES = "float float16 bfloat16"
 _REAL = "float float16 double bfloat16"
 _BYTES = "uint8 int8"
+_ANY = f"{_BYTES} float float16 double uint16 uint32 uint64 int16 int32 int64 bool"
 _HEADS = {"num_heads!": _INT, "scale": _FLOAT}
 _MASKED = {**_HEADS, "unidirectional": 0, "mask_filter_value": -10000.0}
 _TRANSPOSED = {"alpha": 1.0, "transA": 0, "transB": 0}
@@ -52,6 +53,16 @@ _QUANTIZED_X = "X X_scale:float[] X_zero_point[]? Y_scale:float[] Y_zero_point[]
 _QUANTIZED_PAIR = (
     "A A_scale:float[] A_zero_point[]? B B_scale:float[] B_zero_point[]? C_scale:float[] C_zero_point[]?"
 )
+_EXPERTS = {
+    "k": 1,
+    "normalize_routing_weights": 0,
+    "use_sparse_mixer": 0,
+    "activation_type": "relu",
+    "activation_alpha": 1.0,
+    "activation_beta": 0.0,
+    "swiglu_fusion": 0,
+    "swiglu_limit": _FLOAT,
+}
 _DECLARED = {
     "Attention": _Declared(
         "input weights bias? mask_index:int32? past? attention_bias? past_sequence_length:int32[]?",
@@ -76,6 +87,13 @@ _DECLARED = {
             "separators": _Kind.STRINGS,
             "tokenexp": _STRING,
         },
+    ),
+    "QAttention": _Declared(
+        "input weight:W bias:S input_scale:S[] weight_scale:S mask_index:int32? input_zero_point[]? "
+        "weight_zero_point:W? past:S?",
+        "output:S present:S?",
+        {"T": _BYTES, "W": _BYTES, "S": "float float16"},
+        {**_MASKED, "do_rotary": 0, "past_present_share_buffer": 0},
     ),
     "MultiHeadAttention": _Declared(
         "query key? value? bias? key_padding_mask:int32? attention_bias? past_key? past_value? "
@@ -125,6 +143,16 @@ _DECLARED = {
         {"T": "float float16"},
         {"epsilon": 1e-12, "mask_index_type": _INT},
     ),
+    "QEmbedLayerNormalization": _Declared(
+        "input_ids:int32 segment_ids:int32? word_embedding_quant position_embedding_quant segment_embedding? "
+        "gamma_quant beta_quant mask:int32? word_embedding_scale:float[] position_embedding_scale:float[] "
+        "segment_embedding_scale:float[]? gamma_scale:float[] beta_scale:float[] word_embedding_zero_point[] "
+        "position_embedding_zero_point[] segment_embedding_zero_point[]? "
+        "gamma_zero_point[] beta_zero_point[]",
+        "layernorm_out:float mask_index_out:int32",
+        {"T": _BYTES},
+        {"epsilon": 1e-12},
+    ),
     "Gelu": _Declared("X", "Y", {"T": _REAL}),
     "BiasGelu": _Declared("A B", "C", {"T": _REAL}),
     "FastGelu": _Declared("X bias?", "Y", {"T": _REAL}),
@@ -159,6 +187,43 @@ _DECLARED = {
         "Y",
         {"T": _HALVES, "Z": f"uint8 {_HALVES}"},
         {"K!": _INT, "N!": _INT, "block_size!": _INT, "bits": 4, "accuracy_level": 0},
+    ),
+    "MatMulBnb4": _Declared(
+        "A B:uint8 absmax",
+        "Y",
+        {"T": _HALVES},
+        {"K!": _INT, "N!": _INT, "block_size!": _INT, "quant_type!": _INT, "transB": 1, "training_mode": 0},
+    ),
+    "MoE": _Declared(
+        "input router_probs fc1_experts_weights fc1_experts_bias? fc2_experts_weights fc2_experts_bias? "
+        "fc3_experts_weights? fc3_experts_bias?",
+        "output",
+        {"T": _HALVES},
+        _EXPERTS,
+    ),
+    "QMoE": _Declared(
+        "input router_probs fc1_experts_weights:uint8 fc1_scales:S fc1_experts_bias? "
+        "fc2_experts_weights:uint8 fc2_scales:S fc2_experts_bias? "
+        "fc3_experts_weights:uint8? fc3_scales:S? fc3_experts_bias? "
+        "fc1_zero_points:uint8? fc2_zero_points:uint8? fc3_zero_points:uint8?",
+        "output",
+        {"T": _HALVES, "S": _HALVES},
+        {**_EXPERTS, "expert_weight_bits": 4, "block_size": _INT},
+    ),
+    "DynamicQuantizeLSTM": _Declared(
+        "X W:W R:W B? sequence_lens:int32? initial_h? initial_c? P? "
+        "W_scale W_zero_point:W R_scale R_zero_point:W",
+        "Y? Y_h? Y_c?",
+        {"T": "float", "W": _BYTES},
+        {
+            "hidden_size": _INT,
+            "direction": "forward",
+            "activations": _Kind.STRINGS,
+            "activation_alpha": _FLOATS,
+            "activation_beta": _FLOATS,
+            "clip": _FLOAT,
+            "input_forget": 0,
+        },
     ),
     "GatherBlockQuantized": _Declared(
         "data indices:I scales:S zero_points?",
@@ -221,6 +286,51 @@ _DECLARED = {
         {"T": _BYTES},
         {"channels_last": 0},
     ),
+    "QLinearConv": _Declared(
+        "x x_scale:float[] x_zero_point[] w:W w_scale:float w_zero_point:W y_scale:float[] y_zero_point:Z[] "
+        "B:int32?",
+        "y:Z",
+        {"T": _BYTES, "W": _BYTES, "Z": _BYTES},
+        {**_WINDOWS, "kernel_shape": _INTS, "dilations": _INTS, "group": 1, "channels_last": 0},
+    ),
+    "QLinearWhere": _Declared(
+        "condition:bool X x_scale:float[] x_zero_point[] Y y_scale:float[] y_zero_point[] "
+        "z_scale:float[] z_zero_point[]",
+        "Z",
+        {"T": _BYTES},
+    ),
+    "QLinearReduceMean": _Declared(
+        "data data_scale:float[] data_zero_point[]? reduced_scale:float[] reduced_zero_point[]?",
+        "reduced",
+        {"T": _BYTES},
+        {"axes!": _INTS, "keepdims!": _INT},
+    ),
+    "NhwcMaxPool": _Declared(
+        "x", "y", {"T": _BYTES}, {**_WINDOWS, "kernel_shape!": _INTS, "dilations": _INTS, "ceil_mode": 0}
+    ),
+    "Range": _Declared("start[] limit[] delta[]?", "Y", {"T": "float double int16 int32 int64"}),
+    "ExpandDims": _Declared("X axis:int32[]", "Y", {"T": _ANY}),
+    "GatherND": _Declared("data indices:I", "output", {"T": _ANY, "I": "int64 int32"}),
+    "Pad": _Declared(
+        "data pads:int64 value[]?", "output", {"T": "float float16 double"}, {"mode": "constant"}
+    ),
+    "GridSample": _Declared(
+        "X Grid",
+        "Y",
+        {"T": "float float16 double"},
+        {"mode": "bilinear", "padding_mode": "zeros", "align_corners": 0},
+    ),
+    "ConvTransposeWithDynamicPads": _Declared(
+        "X W Pads:int64? B?",
+        "Y",
+        {"T": "float float16 double"},
+        {
+            "auto_pad": "NOTSET",
+            "group": 1,
+            **dict.fromkeys(("kernel_shape", "strides", "dilations", "output_padding"), _INTS),
+        },
+    ),
+    "CDist": _Declared("A B", "C", {"T": "float double"}, {"metric": "sqeuclidean"}),
 }
 # An output of the first type variable has the type of the inputs of the second, where those are given.
 _FOLLOWS = {"Y": "Z"}

@@ -63,26 +63,36 @@ FAMILIES = {
     """,
     "onnxruntime.attention": """
         com.microsoft.Attention com.microsoft.MultiHeadAttention com.microsoft.GroupQueryAttention
-        com.microsoft.RotaryEmbedding
+        com.microsoft.RotaryEmbedding com.microsoft.QAttention
     """,
+    "onnxruntime.distances": "com.microsoft.CDist",
+    "onnxruntime.experts": "com.microsoft.MoE com.microsoft.QMoE",
     "onnxruntime.integer_products": """
         com.microsoft.DynamicQuantizeMatMul com.microsoft.MatMulIntegerToFloat com.microsoft.QGemm
     """,
+    "onnxruntime.matmul_bnb4": "com.microsoft.MatMulBnb4",
     "onnxruntime.matmul_nbits": "com.microsoft.MatMulNBits",
     "onnxruntime.normalization": """
         com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization
         SimplifiedLayerNormalization com.microsoft.EmbedLayerNormalization
+        com.microsoft.QEmbedLayerNormalization
     """,
     "onnxruntime.products": "com.microsoft.FusedMatMul com.microsoft.FusedGemm com.microsoft.FusedConv",
     "onnxruntime.qlinear": """
         com.microsoft.QLinearAdd com.microsoft.QLinearMul com.microsoft.QLinearSigmoid
         com.microsoft.QLinearLeakyRelu com.microsoft.QLinearSoftmax com.microsoft.QLinearConcat
-        com.microsoft.QLinearAveragePool com.microsoft.QLinearGlobalAveragePool
+        com.microsoft.QLinearAveragePool com.microsoft.QLinearGlobalAveragePool com.microsoft.QLinearConv
+        com.microsoft.QLinearWhere com.microsoft.QLinearReduceMean com.microsoft.NhwcMaxPool
     """,
     "onnxruntime.quantize": """
         com.microsoft.QuantizeLinear com.microsoft.DequantizeLinear com.microsoft.GatherBlockQuantized
     """,
     "onnxruntime.tokenizer": "com.microsoft.Tokenizer",
+    "onnxruntime.recurrent": "com.microsoft.DynamicQuantizeLSTM",
+    "onnxruntime.standard_forms": """
+        com.microsoft.Range com.microsoft.ExpandDims com.microsoft.GatherND
+        com.microsoft.Pad com.microsoft.GridSample com.microsoft.ConvTransposeWithDynamicPads
+    """,
     "ml.features": """
         ai.onnx.ml.Scaler ai.onnx.ml.Normalizer ai.onnx.ml.Imputer ai.onnx.ml.Binarizer
         ai.onnx.ml.ArrayFeatureExtractor ai.onnx.ml.FeatureVectorizer ai.onnx.ml.OneHotEncoder

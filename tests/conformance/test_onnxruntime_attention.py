@@ -224,7 +224,6 @@ def test_a_call_with_no_documented_result_says_why(op, changes, words):
 @pytest.mark.parametrize(
     ("op", "changes"),
     [
-        (ATTENTION, {"do_rotary": 1}),
         (MULTI_HEAD, {"key_padding_mask": np.int32([2, 2, 0, 3, 6, 0, 2, 4])}),
         (GROUP_QUERY, {"query": normal(2, 1, 32), "key": normal(2, 0, 16), "value": normal(2, 0, 16)}),
         (ROTARY, {"scale": 2.0}),
@@ -250,6 +249,7 @@ def test_a_feature_with_no_reference_is_never_ignored(op, changes):
             {"query": normal(2, 1, 16)},
             "query needs a head size that is a multiple of 8, and has 4",
         ),
+        (ATTENTION, {"do_rotary": 1, "rotary_embedding_dim": 3}, "rotary_embedding_dim must be even"),
         (GROUP_QUERY, {"do_rotary": 1}, "cos_cache is missing, which do_rotary needs"),
         (GROUP_QUERY, {"qk_output": 1}, "qk_output must be 0 without output_qk"),
         (ROTARY, {"position_ids": np.int64([[0, 1, 2]])}, r"position_ids needs the shape \[2, 3\]"),

@@ -35,3 +35,14 @@ def test_scan_finds_the_faults_of_softmax(ovcheck):
     result = ovcheck("scan", "QLinearSoftmax", "--provider", "cpu", "--dtype", "int8")
     assert {"peak", "short-rows", "y_scale"} <= wrong_probes(result, "QLinearSoftmax")
     assert "ordinary" not in wrong_probes(result, "QLinearSoftmax")
+
+
+def test_scan_finds_the_settings_that_the_kernels_ignore(ovcheck):
+    result = ovcheck(
+        "scan", "QAttention", "MatMulBnb4", "QMoE", "--provider", "cpu", "--dtype", "float32,uint8"
+    )
+    assert wrong_probes(result, "QAttention") == {"do_rotary=1"}
+    assert wrong_probes(result, "MatMulBnb4") == {"transB=0"}
+    # Only the kernel for AVX-512 is wrong with 4 bits.
+    with_8_bits = {probe for probe in wrong_probes(result, "QMoE") if "expert_weight_bits=4" not in probe}
+    assert with_8_bits == {"swiglu_fusion=2"}

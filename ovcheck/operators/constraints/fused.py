@@ -49,19 +49,20 @@ def skip_normalization(c: Check) -> Shapes:
 
 
 def embedding_normalization(c: Check) -> Shapes:
+    words, positions, segments, gamma, beta = range(2, 7)  # the quantized operator has other names for them
     ids = c.rank(0, 2, why="as [batch, tokens]")
-    hidden = c.rank("word_embedding", 2, why="as [words, hidden]")[1]
+    hidden = c.rank(words, 2, why="as [words, hidden]")[1]
     for key in ("segment_ids", "mask"):
         c.shaped(key, ids, "that of input_ids")
-    for key in ("position_embedding", "segment_embedding"):
-        c.shaped(key, [None, hidden], "as wide as word_embedding")
-    for key in ("gamma", "beta"):
-        c.shaped(key, [hidden], _HIDDEN)
+    for position in (positions, segments):
+        c.shaped(position, [None, hidden], f"as wide as {c.name(words)}")
+    for position in (gamma, beta):
+        c.shaped(position, [hidden], _HIDDEN)
     c.both_or_neither("segment_ids", "segment_embedding", "Give both or neither")
     c.stop_if_broken()
     if not c.has("position_ids"):
-        length = c.shape("position_embedding")[0]
-        c.needs(length >= ids[1], "position_embedding", f"a row for each of the {ids[1]} tokens", length)
+        length = c.shape(positions)[0]
+        c.needs(length >= ids[1], positions, f"a row for each of the {ids[1]} tokens", length)
     elif c.shape("position_ids") != (1, ids[1]):
         c.shaped("position_ids", ids, "that of input_ids, or that with a batch of 1")
     c.at_least("epsilon", 0)
@@ -69,6 +70,14 @@ def embedding_normalization(c: Check) -> Shapes:
     if c.get("mask_index_type") == 0:
         c.that(not c.has_output(1), OUTPUTS, "cannot hold mask_index with mask_index_type: 0")
     return [(*ids, hidden), ids[:1], (*ids, hidden)]
+
+
+def quantized_embedding_normalization(c: Check) -> Shapes:
+    c.single(*range(8, 18))  # the scales and zero points
+    if c.has("segment_embedding"):
+        for key in ("segment_embedding_scale", "segment_embedding_zero_point"):
+            c.that(c.has(key), key, "is missing, which segment_embedding needs. Add it")
+    return embedding_normalization(c)[:2]
 
 
 def factor_axes(rank: int, batch: bool, last_two: bool) -> list[int]:

@@ -72,17 +72,18 @@ def _used_past(c: Check) -> int:
 
 def _projected_sizes(c: Check, hidden: int, heads: int) -> tuple[int, int]:
     """The head sizes of K and V, as Attention's weights give them."""
-    columns = c.rank("weights", 2, why="as [hidden, the hidden sizes of Q, K and V together]")[1]
-    c.shaped("weights", [hidden, columns], "with a row for each of the input's hidden values")
+    weights = 1  # by position, as QAttention has another name for them
+    columns = c.rank(weights, 2, why="as [hidden, the hidden sizes of Q, K and V together]")[1]
+    c.shaped(weights, [hidden, columns], "with a row for each of the input's hidden values")
     c.shaped("bias", [columns], "one for each column of weights")
     sizes = c.get("qkv_hidden_sizes", [columns // 3] * 3)
     if c.has("qkv_hidden_sizes"):
         holds = len(sizes) == 3 and sizes[0] == sizes[1] and sum(sizes) == columns
         c.must(holds, "qkv_hidden_sizes", f"hold three sizes that add up to {columns}, the first two equal")
     else:
-        c.needs(columns % 3 == 0, "weights", "a number of columns that 3 divides", columns)
+        c.needs(columns % 3 == 0, weights, "a number of columns that 3 divides", columns)
     c.stop_if_broken()
-    return _head_size(c, "weights", sizes[1], heads), _head_size(c, "weights", sizes[2], heads)
+    return _head_size(c, weights, sizes[1], heads), _head_size(c, weights, sizes[2], heads)
 
 
 def _stacked_past_length(c: Check, batch: int, heads: int, size: int) -> int:
@@ -108,6 +109,14 @@ def _check_mask_index(c: Check, scores: Shape) -> None:
         c.must(not c.get("unidirectional"), "unidirectional", "be 0 with a mask_index of rank 4")
 
 
+def _check_rotated_size(c: Check, size: int) -> None:
+    """Demands that do_rotary has pairs of a head's values to turn."""
+    if rotated := c.get("rotary_embedding_dim"):
+        c.must(0 < rotated <= size and rotated % 2 == 0, "rotary_embedding_dim", f"be even, up to {size}")
+    else:
+        c.needs(size % 2 == 0, 1, "an even head size, for do_rotary", size)
+
+
 def attention(c: Check) -> Shapes:
     _check_settings(
         c, counts=("num_heads",), flags=("unidirectional", "do_rotary", "past_present_share_buffer")
@@ -117,6 +126,8 @@ def attention(c: Check) -> Shapes:
     size, value_size = _projected_sizes(c, hidden, heads)
     if c.has_output(1):
         c.must(size == value_size, "qkv_hidden_sizes", "hold equal sizes if there is a present")
+    if c.get("do_rotary"):
+        _check_rotated_size(c, size)
     past = _stacked_past_length(c, batch, heads, size)
     stored = keys = past + queries
     if c.get("past_present_share_buffer"):
@@ -131,6 +142,17 @@ def attention(c: Check) -> Shapes:
     c.stop_if_broken()
     c.bounded(0, "scores", scores)
     return [(batch, queries, heads * value_size), (2, batch, heads, stored, size)]
+
+
+def quantized_attention(c: Check) -> Shapes:
+    why = "be 0, as no input says how full a shared buffer is"
+    c.must(not c.get("past_present_share_buffer"), "past_present_share_buffer", why)
+    c.single("input_scale", "input_zero_point")
+    shapes = attention(c)
+    for key in ("weight_scale", "weight_zero_point"):
+        if not c.is_single(key):
+            c.shaped(key, c.shape(1)[1:], "one for each column of weight, or else a single value")
+    return shapes
 
 
 def _operand_sizes(c: Check, heads: int) -> tuple[int, int, int, int, int]:

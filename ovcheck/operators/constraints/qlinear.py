@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ovcheck.operators.constraints import rows, windows
+from ovcheck.operators.call import Call
+from ovcheck.operators.constraints import quantize, rows, windows
 from ovcheck.operators.constraints.check import ANY, Check, Constraints, Shapes, any_size_along, resized
 
 
@@ -55,13 +56,31 @@ def _check_same_dtype(c: Check, position: int, like: int) -> None:
     c.that(found == wanted, position, f"must be {wanted.name}, as {c.name(like)} is, and is {found.name}")
 
 
+def where(c: Check) -> Shapes:
+    c.single(2, 3, 5, 6, 7, 8)  # the scales and zero points of X, Y and Z
+    shape = c.broadcast("X", c.shape("X"), c.shape("condition"), "that of condition")
+    return [c.broadcast("Y", c.shape("Y"), shape, "those of condition and X")]
+
+
+def mean(c: Check) -> Shapes:
+    (x,) = unary(c)
+    axes = c.axes(len(x), default=range(len(x)))
+    if c.get("keepdims"):
+        return [resized(x, dict.fromkeys(axes, 1))]
+    return [tuple(size for axis, size in enumerate(x) if axis not in axes)]
+
+
+def has_channels_last(call: Call) -> bool:
+    """Whether the call's image has its channels last. It always has where no attribute can say so."""
+    return bool(call.get("channels_last", 1))
+
+
 def _in_either_layout(standard: Constraints) -> Constraints:
-    """A standard pooling's constraints, for an operator that may also have its channels last."""
+    """A standard operator's constraints, for one that may also have its channels last."""
 
     def constraints(c: Check) -> Shapes:
-        unary(c)
         c.one_of("channels_last", 0, 1)
-        if not c.get("channels_last"):
+        if not has_channels_last(c.call):
             return standard(c)[:1]
         x = c.rank(0, 3, ANY, "as [batch, ..., channels]")
         c.needs(min(x[1:-1]), 0, "an element along each spatial axis", f"the shape {list(x)}")
@@ -73,5 +92,15 @@ def _in_either_layout(standard: Constraints) -> Constraints:
     return constraints
 
 
-pool = _in_either_layout(windows.pool)
-global_pool = _in_either_layout(windows.global_pool)
+convolution = _in_either_layout(quantize.linear_convolution)
+max_pool = _in_either_layout(windows.pool)
+
+
+def pool(c: Check) -> Shapes:
+    unary(c)
+    return _in_either_layout(windows.pool)(c)
+
+
+def global_pool(c: Check) -> Shapes:
+    unary(c)
+    return _in_either_layout(windows.global_pool)(c)

@@ -90,3 +90,20 @@ def quantized_gemm(c: Check) -> Shapes:
         if not c.is_single(key):
             c.shaped(key, y[1:], f"{_PER_COLUMN}, or else a single value")
     return [y]
+
+
+def matmul_bnb4(c: Check) -> Shapes:
+    block = c.get("block_size")
+    c.at_least("K", 1)
+    c.at_least("N", 1)
+    c.must(block >= 16 and block.bit_count() == 1, "block_size", "be a power of two from 16 up")
+    c.one_of("quant_type", 0, 1)
+    c.one_of("transB", 0, 1)
+    c.stop_if_broken()
+    terms, columns = ("K", "N") if c.get("transB") else ("N", "K")
+    count = c.get("K") * c.get("N")
+    a = c.rank(0, 1, ANY)
+    c.shaped(0, [*a[:-1], c.get(terms)], f"with {terms} values in each row")
+    c.shaped(1, [-(-count // 2)], "one for every two of the N * K weights")
+    c.shaped("absmax", [-(-count // block)], "one for each block of the N * K weights")
+    return [(*a[:-1], c.get(columns))]

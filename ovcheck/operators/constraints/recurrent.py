@@ -21,7 +21,7 @@ def _check_activations(c: Check, known: Collection[str], each: int, directions: 
 def recurrent(c: Check, activations: Collection[str], each: int) -> Shapes:
     """Checks an RNN, GRU or LSTM that knows these activations, and takes `each` of them per direction."""
     batch_first = c.get("layout")
-    gates = GATES[c.op]
+    gates = GATES[c.call.node.op]
     directions = 2 if c.get("direction") == "bidirectional" else 1
     _check_activations(c, activations, each, directions)
     c.must(c.get("clip", 1) > 0, "clip", "be above 0")

@@ -166,9 +166,9 @@ def _with_operand_errors(raw: Truth, q: Operand, k: Operand, how: Scoring) -> Tr
         raw = replace(raw, dtype=dtypes.FLOAT32, slack=raw.slack + how.eps * np.abs(raw.value))
         q = Operand(q.value, 2 * how.eps * np.abs(q.value) + (0 if q.error is None else q.error))
     if q.error is not None:
-        raw = replace(raw, slack=raw.slack + abs(how.scale) * _error_of_products(q.error, k.value))
+        raw = replace(raw, slack=raw.slack + abs(how.scale) * error_of_products(q.error, k.value))
     if k.error is not None:
-        raw = replace(raw, slack=raw.slack + abs(how.scale) * _error_of_products(k.error, q.value).mT)
+        raw = replace(raw, slack=raw.slack + abs(how.scale) * error_of_products(k.error, q.value).mT)
     return raw
 
 
@@ -216,7 +216,7 @@ def _softmax_over_many_keys(softmax: Truth) -> Truth:
     )
 
 
-def _error_of_products(error: Array, other: Array) -> Array:
+def error_of_products(error: Array, other: Array) -> Array:
     """How far the `error` of Q or K moves its products with the `other` of the two.
 
     The errors of a head's elements are either independent, or all alike as on constant data. The root of

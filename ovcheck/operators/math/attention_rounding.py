@@ -13,7 +13,7 @@ from ovcheck.operators import Array, dtypes
 from ovcheck.operators.math import special
 from ovcheck.operators.math.sums import DEVIATIONS
 
-_ONE_ROUNDING = DEVIATIONS / np.sqrt(12)  # in ULP; an error that is uniform over 1 has the variance 1 / 12
+ONE_ROUNDING = DEVIATIONS / np.sqrt(12)  # in ULP; an error that is uniform over 1 has the variance 1 / 12
 # Where a row's pulls add up to less, the errors are small, and a second bound is not worth computing.
 _SMALL_PULLS = 0.1
 
@@ -49,7 +49,7 @@ def _repeats(values: Array) -> Array:
 
 def _rounding_variance(values: Array, dtype: DType) -> Array:
     """The variance of rounding each value once, times the square of DEVIATIONS."""
-    return np.where(np.isfinite(values), _ONE_ROUNDING * ulp(values, dtype), 0) ** 2
+    return np.where(np.isfinite(values), ONE_ROUNDING * ulp(values, dtype), 0) ** 2
 
 
 def stored_error(value: Array, error: Array | None, dtype: DType, *, scaled: bool) -> Array:
@@ -108,7 +108,7 @@ def reach_in_stages(
     # The product before and after its scale, the sum with the bias, the distance from the peak, and its exp.
     variance = by_key**2 + 2 * _rounding_variance(raw, dtype) + biased * _rounding_variance(scores, dtype)
     variance += (
-        _rounding_variance(scores - special.row_peak(scores, (-1,)), dtype) + (_ONE_ROUNDING * eps) ** 2
+        _rounding_variance(scores - special.row_peak(scores, (-1,)), dtype) + (ONE_ROUNDING * eps) ** 2
     )
     if cap > 0:
         variance += 3 * _rounding_variance(capped, dtype)

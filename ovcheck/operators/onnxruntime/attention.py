@@ -20,6 +20,8 @@ from ovcheck.operators.onnxruntime.attention_steps import Unspecified
 from ovcheck.operators.operator import Convention, NoReference, Readings
 from ovcheck.operators.probe import ProbeSource
 
+_ANGLES = "the angles and pairs of do_rotary"
+
 
 def _record(
     name: str, compute: Callable[[Call], list[Truth]], budget: Budget, source: ProbeSource, spec: Spec
@@ -55,6 +57,19 @@ OPERATORS = (
             constraints=constraints.attention,
             needed_outputs=multi_head.needed_outputs,
             readings=_where_specified(multi_head.readings),
+            from_source=_ANGLES,
+        ),
+    ),
+    _record(
+        "QAttention",
+        multi_head.attention,
+        FUSED_BUDGET,
+        multi_head_probes.quantized_attention,
+        spec=Spec(
+            constraints=constraints.quantized_attention,
+            needed_outputs=multi_head.needed_outputs,
+            readings=_where_specified(multi_head.readings),
+            from_source=f"masks other than lengths, and {_ANGLES}",
         ),
     ),
     _record(

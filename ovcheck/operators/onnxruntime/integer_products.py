@@ -21,7 +21,7 @@ from ovcheck.operators.math.sums import SUM_BUDGET, long_budget
 from ovcheck.operators.math.weights import dequantized_product, in_column_slices, some_columns
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime.integer_products_probes import probes
-from ovcheck.operators.onnxruntime.steps import Step
+from ovcheck.operators.onnxruntime.steps import dynamic_steps
 from ovcheck.operators.operator import Convention
 
 _LARGEST_TERM = 255 * 255  # of two bytes, each less its zero point
@@ -79,17 +79,14 @@ def _weights(call: Call) -> tuple[Array, Array]:
 
 
 def _dynamic(call: Call) -> Truth:
-    y, scale, zero = Step("DynamicQuantizeLinear").truths(call.raw(0))
-    # If the zero point is a tie, its other neighbour shifts every value alike, so the difference stays the
-    # same. That does not hold for a value at an end of the range, which saturates.
-    doubt = y.slack - zero.slack * ((y.value > 0) & (y.value < 255))
+    steps, scale, doubt = dynamic_steps(call.raw(0))
     truth = _scaled_product(
         call,
-        y.value.astype(np.float64) - zero.value,
+        steps,
         _weights(call),
         scale.value * _input_or_zero(call, "b_scale"),
         bias=_input_or_zero(call, "bias"),
-        doubt=np.asarray(doubt),
+        doubt=doubt,
     )
     return truth.undefined_where(True, scale.why_undefined[0]) if scale.why_undefined else truth
 

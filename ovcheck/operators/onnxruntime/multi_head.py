@@ -1,4 +1,4 @@
-"""The references of ONNX Runtime's Attention and MultiHeadAttention."""
+"""The references of ONNX Runtime's Attention, QAttention and MultiHeadAttention."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,8 +11,11 @@ from ovcheck.numerics.ulp import ulp
 from ovcheck.operators import Array, Call, Truth, dtypes
 from ovcheck.operators.math.attention import Operand, by_head
 from ovcheck.operators.math.index_range import outside
+from ovcheck.operators.math.quantizing import EPS, real, single
+from ovcheck.operators.math.rotary import rotated
 from ovcheck.operators.math.sums import summed
 from ovcheck.operators.math.terms import of_matmul
+from ovcheck.operators.math.weights import dequantized_product
 from ovcheck.operators.onnxruntime.attention_steps import (
     HIDING,
     Unspecified,
@@ -35,6 +38,8 @@ class Reading(NamedTuple):
 
 
 _PLAIN = Reading()
+_ROTARY_BASE = 10000.0  # as the CUDA kernel has it
+_ANGLE_ULPS = 8  # of float32: a power with a rounded exponent, a division, and a sine or cosine
 
 
 def _mask(call: Call) -> Array | None:
@@ -114,14 +119,16 @@ def _without_margin(sums: Truth, bias: Array) -> Truth:
     return replace(sums, dtype=dtypes.FLOAT32, ulps=ulps, slack=sums.slack + stored)
 
 
-def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
-    if call.get("do_rotary"):
-        raise NoReference("there is no reference for Attention's do_rotary, whose angles are not documented")
+def _projected(call: Call, bias: Array) -> Truth:
+    """Q, K and V side by side, from an input and weights that may be quantized."""
+    if call.get("input_scale") is not None:
+        steps = real(call, 0) - single(call.get("input_zero_point", np.zeros(())))
+        weight_steps = real(call, 1) - call.get("weight_zero_point", 0)
+        scale = single(call.get("input_scale") * call.get("weight_scale"))
+        return dequantized_product(steps, weight_steps, scale, bias, call.dtype)
     x = call.x
     weights = call.wide(1)
-    heads = call.get("num_heads")
-    bias = call.get("bias", np.zeros(weights.shape[1]))
-    projected = summed(
+    return summed(
         lambda x, weights, bias: x @ weights + bias,
         [x, weights, bias],
         len(weights) + 1,
@@ -129,20 +136,51 @@ def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
         lambda: of_matmul(x, weights),
         bias=bias,
     )
-    ends = np.cumsum([0, *call.get("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)])
+
+
+def _turned(call: Call, operand: Operand, start: int) -> Operand:
+    """Q or K after do_rotary, for tokens from the position `start` on.
+
+    As in GPT-NeoX, each value of the rotated part's first half makes a pair with one of its second half.
+    """
+    assert operand.error is not None
+    *_, tokens, size = operand.value.shape
+    half = (call.get("rotary_embedding_dim") or size) // 2
+    angles = np.outer(start + np.arange(tokens), _ROTARY_BASE ** -(np.arange(half) / half))[None]
+    turned = computed(rotated(operand.value, np.cos(angles), np.sin(angles), call.dtype, interleaved=False))
+
+    def pair_lengths(array: Array) -> Array:
+        return np.asarray(np.hypot(array[..., :half], array[..., half : 2 * half]))
+
+    # Turning a pair keeps its length, and that of its error.
+    moved = pair_lengths(operand.error) + pair_lengths(operand.value) * _ANGLE_ULPS * EPS * (1 + angles)
+    passed_on = np.concatenate([moved, moved, operand.error[..., 2 * half :]], axis=-1)
+    return Operand(turned.value, turned.error + passed_on)
+
+
+def attention(call: Call, reading: Reading = _PLAIN) -> list[Truth]:
+    """The truths of Attention or QAttention."""
+    tokens = call.raw(0).shape[1]
+    columns = call.raw(1).shape[1]
+    heads = call.get("num_heads")
+    bias = call.get("bias", np.zeros(columns))
+    projected = _projected(call, bias)
+    ends = np.cumsum([0, *call.get("qkv_hidden_sizes", [columns // 3] * 3)])
     past = call.get("past")
     buffer = 0
     if past is not None and call.get("past_present_share_buffer"):
-        past, buffer = past[..., : _past_length(call, past, x.shape[1]), :], past.shape[3]
+        past, buffer = past[..., : _past_length(call, past, tokens), :], past.shape[3]
 
     def operand(whole: Operand, number: int) -> Operand:
         """Q, K or V, for a `number` of 0, 1 or 2. K and V come after their past."""
         projection = whole.map(lambda array: by_head(array[..., ends[number] : ends[number + 1]], heads))
+        if call.get("do_rotary") and number < 2:
+            projection = _turned(call, projection, start=0 if past is None else past.shape[3])
         return appended(Operand(past[number - 1]), projection) if number and past is not None else projection
 
     tight, full = computed(_without_margin(projected, bias)), computed(projected)
     v = operand(tight if dtypes.is_narrow(call.dtype) else full, 2)
-    (y,) = _attend(call, (operand(tight, 0), operand(tight, 1), v), x.shape[1], reading)
+    (y,) = _attend(call, (operand(tight, 0), operand(tight, 1), v), tokens, reading)
     wants_present = any(call.node.outputs[1:])
     if not wants_present:
         return [y]
@@ -233,7 +271,7 @@ _SHARED_BUFFER = Convention(
 
 
 def readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
-    reference = attention if "weights" in call.node.formal_inputs else multi_head_attention
+    reference = attention if "mask_index" in call.node.formal_inputs else multi_head_attention
     if (mask := _mask(call)) is not None and (mask.ndim == 1 or call.get("mask_filter_value") <= HIDING):
         yield _MASK_FILTER_VALUE, reference(call, Reading(other_filter=True))
     if call.get("unidirectional") and call.get("key") is not None:

@@ -1,4 +1,4 @@
-"""Probes of ONNX Runtime's Attention and MultiHeadAttention."""
+"""Probes of ONNX Runtime's Attention, QAttention and MultiHeadAttention."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probes.quantized import above_lowest, any_bytes, scale
 from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 
 # The usual shape of Q, K and V.
@@ -17,6 +18,7 @@ _HEADS = 2
 LENGTH = 4
 _SIZE = 4
 _HIDDEN = _HEADS * _SIZE
+_ROTATED = 32  # the smallest head size for which the documentation has do_rotary
 _BUFFERS = (6, 4)  # lengths; the second fills up, so its whole result is defined and a failed call counts
 
 
@@ -125,12 +127,69 @@ def attention(context: ProbeContext) -> Iterator[Probe]:
     for buffer in _BUFFERS:
         yield probe("past,shared-buffer", length=1, unidirectional=1, **sharing, **past(buffer))
     yield probe("key-mask,unidirectional=1,overflow", gain=12, unidirectional=1, mask_index=padded[:, 1:5])
+    rotary: dict[str, Any] = {"columns": 3 * _HEADS * _ROTATED, "do_rotary": 1}
+    yield probe("do_rotary=1", **rotary)
+    yield probe("do_rotary=1,rotary_embedding_dim", num_heads=1, rotary_embedding_dim=_ROTATED, **rotary)
+    earlier = context.normal(2, BATCH, _HEADS, 3, _ROTATED)
+    yield probe("do_rotary=1,past,one-query", length=1, past=earlier, outputs=2, **rotary)
     yield probe("tails", length=35)
     yield _with_constant_weights(
         probe(
             REAL_SIZE, length=19, hidden=3 * HEAD, columns=9 * HEAD, num_heads=3, mask_index=int32s([19, 11])
         )
     )
+
+
+def _quantized_probe(
+    context: ProbeContext,
+    hazard: str,
+    *,
+    length: int = LENGTH,
+    hidden: int = _HIDDEN,
+    columns: int = 3 * _HIDDEN,
+    outputs: int = 1,
+    **settings: Any,
+) -> Probe:
+    """A probe whose weights have seven bits, as the quantizer leaves them, so no 16-bit sum saturates."""
+    inputs = {
+        "input": any_bytes(context, context.dtype, BATCH, length, hidden),
+        "weight": any_bytes(context, np.dtype("int8"), hidden, columns) // 2,
+        "bias": scale(context.gaussian(columns)),
+        "input_scale": scale(0.014),
+        "weight_scale": scale(0.027 / np.sqrt(hidden)),
+        "input_zero_point": above_lowest(context.dtype, 120),
+        "weight_zero_point": np.array(3, np.int8),
+        "num_heads": _HEADS,
+    }
+    probe = probe_of(hazard, inputs, outputs, settings)
+    if hazard == "fed":
+        return probe
+    stored = [name for name in probe.inputs if str(name).startswith(("weight", "bias"))]
+    return replace(probe, constant=dict.fromkeys(stored, True))
+
+
+def quantized_attention(context: ProbeContext) -> Iterator[Probe]:
+    probe = partial(_quantized_probe, context)
+    columns = 3 * _HIDDEN
+    yield probe("ordinary")
+    yield probe("lengths-mask", mask_index=int32s([3, 2]))
+    yield probe("key-mask", mask_index=int32s([[1, 1, 1, 0], [0, 1, 1, 1]]))
+    past = scale(context.gaussian(2, BATCH, _HEADS, 3, _SIZE))
+    yield probe("past,unidirectional=1", unidirectional=1, past=past, outputs=2)
+    yield probe(
+        "per-channel",
+        weight_scale=scale(context.uniform(0.005, 0.015, columns)),
+        weight_zero_point=context.cast(context.uniform(-9, 9, columns), np.dtype("int8")),
+    )
+    if not context.main_opset or context.dtype != dtypes.UINT8:  # the quantizer writes unsigned inputs
+        return
+    yield probe("fed")
+    yield probe("scale", scale=0.125)
+    yield probe("no-zero-points", input_zero_point=None, weight_zero_point=None)
+    unsigned = any_bytes(context, dtypes.UINT8, _HIDDEN, columns) // 2
+    yield probe("uint8-weights", weight=unsigned, weight_zero_point=np.array(61, np.uint8))
+    yield probe("do_rotary=1", columns=3 * _HEADS * _ROTATED, do_rotary=1)
+    yield probe(REAL_SIZE, length=19, hidden=3 * HEAD, columns=9 * HEAD, num_heads=3)
 
 
 def _multi_head_probe(

@@ -28,6 +28,8 @@ from ovcheck.operators import (
 )
 from ovcheck.operators.constraints import fused as constraints
 from ovcheck.operators.math.index_range import outside
+from ovcheck.operators.math.linear_quantization import dequantized
+from ovcheck.operators.math.quantizing import real, single
 from ovcheck.operators.math.sums import summed
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.onnxruntime import normalization_probes as probes
@@ -38,6 +40,8 @@ from ovcheck.operators.standard.normalization import STANDARDIZING
 
 _AFTER_A_SUM = Budget(f"{STANDARDIZING.text}; plus the rounding of the inputs' sum")
 _CENTRED = "LayerNormalization"
+# How many inputs after a quantized table or weight its scale and its zero point come.
+_TO_SCALE, _TO_ZERO_POINT = 6, 11
 
 
 def _simplified_step(call: Call) -> Step:
@@ -72,8 +76,14 @@ def _sum_error(terms: Sequence[Array], total: Array, dtype: DType) -> Array:
     return np.where(np.isfinite(total), error, 0)
 
 
-def _normalized_sum(call: Call, op: str, addends: Sequence[Array]) -> list[Truth]:
-    """The result, the mean, the inverse deviation and the sum.
+def _normalized_sum(
+    call: Call,
+    op: str,
+    addends: Sequence[Array],
+    weights: tuple[Array, Array | None],
+    doubt: Array | float = 0.0,
+) -> list[Truth]:
+    """The result, the mean, the inverse deviation and the sum, which the addends' errors move by `doubt`.
 
     A kernel may keep a 16-bit sum in float32, or round it as the unfused graph does. Both are allowed.
     """
@@ -81,19 +91,18 @@ def _normalized_sum(call: Call, op: str, addends: Sequence[Array]) -> list[Truth
     dtype = call.dtype
     terms = [dtypes.widen(item) for item in addends]
     total = summed(lambda *items: reduce(np.add, items), terms, len(terms) - 1, dtype)
-    weights = optional_input(call, "gamma"), optional_input(call, "beta")
     result, mean, inverse = step.whole_truths(step.call_after(total.value, dtype, *weights))
 
     def average(values: Array) -> Array:
         return np.asarray(np.sum(values, -1, keepdims=True) / values.shape[-1])
 
-    error = _sum_error(terms, total.value, dtype)
+    error = _sum_error(terms, total.value, dtype) + doubt
     shift, centre = (average(error), mean.value) if op == _CENTRED else (0, 0)
     # The deviation moves by no more than the errors' root mean square, and stays above sqrt(epsilon).
     spread = np.sqrt(average(error * error))
     least = np.fmax(1 / inverse.value - spread, np.sqrt(call.get("epsilon")))
     moved = (error + shift + np.abs(total.value - centre) * (inverse.value * spread)) / least
-    slack = np.nan_to_num(moved * np.abs(call.get("gamma")), posinf=0)
+    slack = np.nan_to_num(moved * np.abs(dtypes.widen(weights[0])), posinf=0)
     result = replace(result, slack=result.slack + slack).undefined_where(
         ~np.isfinite(shift + spread), "the sum overflows its dtype, unless a kernel keeps it in a wider one"
     )
@@ -115,9 +124,11 @@ def _skipping(name: str, op: str) -> Operator:
     """The record of an operator that adds its inputs up, and applies the normalization `op`."""
 
     def reference(call: Call) -> list[Truth]:
+        weights = call.raw(2), optional_input(call, "beta")
+
         def rows(at: Index) -> list[Truth]:
             addends = [part(item, (*at, slice(None))) for item in _skip_addends(call)]
-            result, mean, _, total = _normalized_sum(call, op, addends)
+            result, mean, _, total = _normalized_sum(call, op, addends, weights)
             statistic = Truth(np.zeros_like(mean.value), dtypes.FLOAT32).undefined_where(
                 True, "mean and inv_std_var are for training, and have no documented shape or formula"
             )
@@ -153,22 +164,49 @@ def _mask_index(call: Call) -> Truth:
     )
 
 
+def _embedded(call: Call, lookups: Mapping[int, Array]) -> list[Truth]:
+    """The result, and the sum if it is asked for. `lookups` has the ids, by their table's position."""
+    addends = [call.raw(table)[ids] for table, ids in lookups.items()]
+    result, _, _, total = _normalized_sum(call, _CENTRED, addends, (call.raw(5), call.raw(6)))
+    # The documentation leaves the segments out of embedding_sum. The unfused graph includes them.
+    wants_sum = len(call.node.outputs) > 2
+    return [result, total] if wants_sum else [result]
+
+
+def _embedded_from_bytes(call: Call, lookups: Mapping[int, Array]) -> list[Truth]:
+    """Like `_embedded`, with each table and weight dequantized first."""
+
+    def in_floats(position: int, at: Any = ...) -> Truth:
+        scale, zero = (single(real(call, position + offset)) for offset in (_TO_SCALE, _TO_ZERO_POINT))
+        return dequantized(call.raw(position)[at].astype(np.float64), scale, zero, dtypes.FLOAT32)
+
+    addends = [in_floats(table, ids) for table, ids in lookups.items()]
+    gamma, beta = in_floats(5), in_floats(6)
+    result, mean, inverse, total = _normalized_sum(
+        call,
+        _CENTRED,
+        [item.rounded() for item in addends],
+        (gamma.rounded(), beta.rounded()),
+        doubt=sum(item.allowance() for item in addends),
+    )
+    from_weights = np.abs(total.value - mean.value) * inverse.value * gamma.allowance() + beta.allowance()
+    return [replace(result, slack=result.slack + np.nan_to_num(from_weights, posinf=0))]
+
+
 def _embedding(call: Call) -> list[Truth]:
     words = call.raw(0)
     positions = optional_input(call, "position_ids")
     positions = np.arange(words.shape[1]) if positions is None else positions
-    lookups = [(call.raw(2), words), (call.raw(3), np.broadcast_to(positions, words.shape))]
+    lookups = {2: words, 3: np.broadcast_to(positions, words.shape)}
     if optional_input(call, "segment_ids") is not None:
-        lookups.append((call.raw(4), call.raw(1)))
-    for table, ids in lookups:
-        if which := outside(ids, 0, len(table) - 1, "id"):
+        lookups[4] = call.raw(1)
+    for table, ids in lookups.items():
+        if which := outside(ids, 0, len(call.raw(table)) - 1, "id"):
             return unspecified(call, f"the documentation gives no result for an id out of range: {which}")
+    embedded = _embedded if dtypes.is_float(call.raw(2).dtype) else _embedded_from_bytes
 
     def rows(at: Index) -> list[Truth]:
-        result, _, _, total = _normalized_sum(call, _CENTRED, [table[ids[at]] for table, ids in lookups])
-        # The documentation leaves the segments out of embedding_sum. The unfused graph includes them.
-        wants_sum = len(call.node.outputs) > 2
-        return [result, total] if wants_sum else [result]
+        return embedded(call, {table: ids[at] for table, ids in lookups.items()})
 
     result, *total = _by_rows((*words.shape, call.raw(2).shape[1]), rows)
     return [result, _mask_index(call), *total]
@@ -223,5 +261,14 @@ OPERATORS = (
             readings=_embedding_readings,
         ),
         in_graphs=InGraphs(tables={0: 2, 1: 4, 8: 3}),
+    ),
+    Operator(
+        "QEmbedLayerNormalization",
+        _embedding,
+        Budget(f"{_AFTER_A_SUM.text}, and that of dequantizing"),
+        probes.quantized_embedding,
+        domain=DOMAIN,
+        spec=Spec(constraints=constraints.quantized_embedding_normalization, readings=_embedding_readings),
+        in_graphs=InGraphs(tables={0: 2, 1: 4}),
     ),
 )

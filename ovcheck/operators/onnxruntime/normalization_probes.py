@@ -10,6 +10,7 @@ from ovcheck.numerics.sources import Listed
 from ovcheck.operators import Array
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import Shape, input_names, is_main_variant
+from ovcheck.operators.probes.quantized import above_lowest, any_bytes, scale
 from ovcheck.operators.probes.real_sizes import HIDDEN, REAL_SIZE, TOKENS
 from ovcheck.operators.probes.values import LENGTHS, hazard_rows
 from ovcheck.operators.standard import normalization_probes
@@ -110,3 +111,35 @@ def embedding(context: ProbeContext) -> Iterator[Probe]:
         yield Probe(
             f"fed-weights,{hazard}", plain | {"word_embedding": Listed(rows)}, {"epsilon": 1e-5}, _WITH_MASK
         )
+
+
+def quantized_embedding(context: ProbeContext) -> Iterator[Probe]:
+    def probe(hazard: str, tokens: int = 3, hidden: int = LENGTHS[1]) -> Probe:
+        def ids(count: int) -> Array:
+            return context.pick(np.arange(count, dtype=np.int32), 3, tokens)
+
+        fed = {"input_ids": ids(7)}
+        shapes = {
+            "word_embedding_quant": (7, hidden),
+            "position_embedding_quant": (tokens + 2, hidden),
+            "gamma_quant": (hidden,),
+            "beta_quant": (hidden,),
+        }
+        if hazard != "no-segments":
+            fed["segment_ids"] = ids(2)
+            shapes["segment_embedding"] = (2, hidden)
+        if hazard != "no-mask":
+            fed["mask"] = np.tri(3, tokens, tokens - 3, np.int32)
+        stored = {}
+        for number, (name, shape) in enumerate(shapes.items()):  # each has its own scale and zero point
+            stored[name] = any_bytes(context, context.dtype, *shape)
+            stored[f"{name.removesuffix('_quant')}_scale"] = scale(0.011 + 0.003 * number)
+            stored[f"{name.removesuffix('_quant')}_zero_point"] = above_lowest(
+                context.dtype, 99 + 13 * number
+            )
+        attributes = {"epsilon": 0.25} if hazard == "epsilon" else {}
+        return Probe(hazard, fed | stored, attributes, constant=dict.fromkeys(stored, True))
+
+    yield from map(probe, ("ordinary", "no-segments", "no-mask", "epsilon"))
+    if context.main_opset:
+        yield probe(REAL_SIZE, TOKENS, HIDDEN)

@@ -1,7 +1,7 @@
 """The QLinear operators: each dequantizes, applies a standard operator, and quantizes the result."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +9,11 @@ import numpy as np
 from ovcheck.ir.onnxruntime_schemas import DOMAIN
 from ovcheck.numerics.slices import Index, is_large, part, slice_shape
 from ovcheck.operators import (
+    EXACT,
     Array,
+    Budget,
     Call,
+    Numerics,
     Operator,
     Spec,
     Truth,
@@ -21,9 +24,11 @@ from ovcheck.operators.math.in_order import MOST_DRIFT
 from ovcheck.operators.math.quantizing import EPS, ROUNDED, real, requantized, single
 from ovcheck.operators.math.windows import AUTO_PAD
 from ovcheck.operators.onnxruntime import qlinear_probes as probes
-from ovcheck.operators.onnxruntime.steps import Step
+from ovcheck.operators.onnxruntime.steps import Step, node_settings
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.slicing import truths_in_slices
+from ovcheck.operators.standard.quantize import conv_readings, qlinear_conv
 
 
 def _dequantized(call: Call, position: int) -> tuple[Array, Array]:
@@ -80,15 +85,55 @@ def _concat(call: Call) -> Truth:
     return _quantized(call, 0, joined, np.concatenate(errors, call.get("axis")))
 
 
-def _pool(call: Call) -> Truth:
+def _where(call: Call) -> Truth:
+    (x, x_error), (y, y_error) = _dequantized(call, 1), _dequantized(call, 4)
+    condition = call.raw(0)
+    chosen = Truth(np.where(condition, x, y).astype(np.float64), dtypes.FLOAT32)
+    return _quantized(call, 7, chosen, np.where(condition, x_error, y_error))
+
+
+def _mean(call: Call) -> Truth:
     x, error = _dequantized(call, 0)
-    last = call.get("channels_last")
+    axes = np.array(call.get("axes"), np.int64)
+    (truth,) = Step("ReduceMean", node_settings(call, "keepdims")).truths(x, axes)
+    return _quantized(call, 3, truth, error.max(initial=0))
+
+
+def _channels_first(call: Call) -> Call:
+    """The call with its first input as a standard operator takes it."""
+    if not constraints.has_channels_last(call):
+        return call
+    return replace(call, inputs=(np.moveaxis(call.raw(0), -1, 1), *call.inputs[1:]))
+
+
+def _in_layout(call: Call, truth: Truth) -> Truth:
+    """A standard operator's truth, with the channels where the call has them."""
+    if not truth.value.ndim or not constraints.has_channels_last(call):  # an open shape has no axes
+        return truth
+    return truth.map(lambda values: np.moveaxis(values, 1, -1))
+
+
+def _max_pool(call: Call) -> Truth:
+    (truth,) = Step("MaxPool").whole_truths(_channels_first(call))
+    return _in_layout(call, truth)
+
+
+def _conv(call: Call) -> Truth:
+    return _in_layout(call, qlinear_conv(_channels_first(call)))
+
+
+def _conv_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    for convention, (truth,) in conv_readings(_channels_first(call)):
+        yield convention, [_in_layout(call, truth)]
+
+
+def _pool(call: Call) -> Truth:
+    x, error = _dequantized(_channels_first(call), 0)
     # The node has the standard attributes, and its documentation is that of their first versions.
-    (truth,) = Step("AveragePool").whole_truths(Call(call.node, (np.moveaxis(x, -1, 1) if last else x,)))
+    (truth,) = Step("AveragePool").whole_truths(Call(call.node, (x,)))
     if not truth.value.ndim:  # even the shape is open
         return truth
-    result = _quantized(call, 3, truth, error.max(initial=0))
-    return result.map(lambda values: np.moveaxis(values, 1, -1)) if last else result
+    return _in_layout(call, _quantized(call, 3, truth, error.max(initial=0)))
 
 
 def _by_table(reference: Callable[[Call], Truth]) -> Callable[[Call], Truth]:
@@ -142,5 +187,40 @@ OPERATORS = (
     ),
     _qlinear(
         "QLinearGlobalAveragePool", _pool, probes.global_pool, spec=Spec(constraints=constraints.global_pool)
+    ),
+    _qlinear("QLinearWhere", _where, probes.where, spec=Spec(constraints=constraints.where)),
+    Operator(
+        "QLinearConv",
+        _conv,
+        ROUNDED,
+        probes.conv,
+        domain=DOMAIN,
+        spec=Spec(
+            constraints=constraints.convolution,
+            choices=AUTO_PAD,
+            readings=_conv_readings,
+            from_source="that it is the standard QLinearConv, whose x and y may have their channels last",
+        ),
+        numerics=Numerics(quantized_product=True),
+    ),
+    Operator(
+        "QLinearReduceMean",
+        _mean,
+        ROUNDED,
+        domain=DOMAIN,
+        unprobed="The CPU provider has no kernel for it, and no tool writes it.",
+        spec=Spec(constraints=constraints.mean),
+    ),
+    Operator(
+        "NhwcMaxPool",
+        _max_pool,
+        Budget(EXACT.text),
+        probes.max_pool,
+        domain=DOMAIN,
+        spec=Spec(
+            constraints=constraints.max_pool,
+            choices=AUTO_PAD,
+            from_source="that it is the standard MaxPool, with its channels last",
+        ),
     ),
 )

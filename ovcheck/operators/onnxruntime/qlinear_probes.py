@@ -199,3 +199,62 @@ def global_pool(context: ProbeContext) -> Iterator[Probe]:
         yield _unary_probe(
             context, "full-range,channels_last=1", np.moveaxis(x, 1, -1).copy(), grids, channels_last=1
         )
+
+
+def where(context: ProbeContext) -> Iterator[Probe]:
+    def probe(hazard: str, shapes: tuple[Shape, ...], grids: tuple[_Grid, ...] = (_X, _OTHER, _Y)) -> Probe:
+        condition = np.asarray(context.gaussian(*shapes[0]) > 0)
+        x, y = (_bytes(context, *shape) for shape in shapes[1:])
+        first, second, result = (_grid_inputs(context, grid) for grid in grids)
+        inputs = [condition, x, *first, y, *second, *result]
+        return as_deployed(hazard, inputs, {}, fed=[0, 1, 4], all_fed=hazard == "fed")
+
+    alike = ((3, 35),) * 3
+    yield probe("ordinary", alike)
+    for shapes in (((3, 1), (1, 19), (3, 19)), ((3, 17), (), (17,)), ((), (3, 17), ())):
+        yield probe("broadcast", shapes)
+    if not context.main_opset:
+        return
+    yield probe("fed", alike)
+    # A kernel may just copy an input that is on the output's grid.
+    for grids in ((_Y, _Y, _Y), (_Y, _X, _Y), ((_Y[0], _X[1]), (_X[0], _Y[1]), _Y)):
+        yield probe("shared-grid", alike, grids)
+    for hazard, grid in _saturating_grids(_Y):
+        yield probe(hazard, alike, (_X, _OTHER, grid))
+
+
+def conv(context: ProbeContext) -> Iterator[Probe]:
+    def probe(hazard: str, x: Shape, w: Shape, channels_last: int = 1, **attributes: Any) -> Probe:
+        """A probe whose weights have seven bits, which cannot saturate a 16-bit sum of two products."""
+        signed = np.dtype("int8")
+        per_filter = w[:1] if "per-channel" in hazard else ()
+        scales = context.uniform(0.01, 0.02, *per_filter) / np.sqrt(np.prod(w[1:]))
+        weights = [any_bytes(context, signed, *w) // 2, scale(scales), np.zeros(per_filter, signed)]
+        bias = context.cast(context.uniform(-3000, 3000, w[0]), dtypes.INT32)
+        inputs = [_bytes(context, *x), *_grid_inputs(context, _X), *weights, *_grid_inputs(context, _Y), bias]
+        settings = {"channels_last": channels_last, **attributes}
+        return as_deployed(hazard, inputs, settings, all_fed=hazard == "fed")
+
+    padded: dict[str, Any] = {"pads": [1, 0, 0, 1]}
+    image, filters = (2, 4, 4, 4), (3, 4, 2, 2)
+    yield probe("ordinary", image, filters, **padded)
+    yield probe("channels_last=0", image, filters, channels_last=0, **padded)
+    yield probe("per-channel", image, filters, **padded)
+    if not context.main_opset:
+        return
+    yield probe("fed", image, filters, **padded)
+    yield probe("dilations,strides", (1, 7, 6, 4), filters, dilations=[2, 1], strides=[1, 2])
+    yield probe("ranks", (2, 9, 4), (3, 4, 3))
+    yield probe("group", (1, 5, 5, 4), (4, 2, 3, 3), group=2, **padded)
+    yield probe("group,per-channel", (1, 5, 5, 16), (16, 1, 3, 3), group=16, **padded)
+    yield probe(REAL_SIZE, (1, 7, 7, 64), (32, 64, 3, 3), **padded)
+
+
+def max_pool(context: ProbeContext) -> Iterator[Probe]:
+    yield Probe("ordinary", [_bytes(context, 2, 4, 5, 3)], {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]})
+    for attributes in ({"strides": [2, 2], "ceil_mode": 1}, {"dilations": [2, 1]}):
+        yield Probe(
+            hazard_of(attributes), [_bytes(context, 1, 5, 7, 3)], {"kernel_shape": [2, 2], **attributes}
+        )
+    if context.main_opset:
+        yield Probe(REAL_SIZE, [_bytes(context, 1, 14, 14, 67)], {"kernel_shape": [3, 3], "strides": [2, 2]})

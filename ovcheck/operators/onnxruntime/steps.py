@@ -14,6 +14,7 @@ from ovcheck.numerics import DType
 from ovcheck.numerics.slices import Index, part, slice_shape
 from ovcheck.numerics.ulp import round_to, ulp
 from ovcheck.operators import Array, Call, Precision, Truth, dtypes
+from ovcheck.operators.constraints.check import Check, Shapes
 from ovcheck.operators.math.sums import SHORT, computed_in
 from ovcheck.operators.registry import operator
 from ovcheck.operators.slicing import sliced, truths_in_slices
@@ -41,6 +42,24 @@ class _UnroundedCall(Call):
 @lru_cache(maxsize=256)
 def _node(op: str, inputs: int, attributes: tuple[tuple[str, Any], ...]) -> Node:
     return Node.make(op, default_opset(op), [f"x{i}" for i in range(inputs)], ["y"], dict(attributes))
+
+
+def standard_call(
+    op: str, inputs: Sequence[Array | None], attributes: Mapping[str, Any], opset: int | None = None
+) -> Call:
+    """A standard operator's call, by default at its default opset. Any input may be left out."""
+    names = ["" if tensor is None else f"x{position}" for position, tensor in enumerate(inputs)]
+    return Call(Node.make(op, opset or default_opset(op), names, ["y"], attributes), tuple(inputs))
+
+
+def standard_shapes(c: Check, call: Call) -> Shapes:
+    """Holds the standard call that `c`'s own call stands for to its constraints, and gives the shapes."""
+    constraints = operator(call.node.op).spec.constraints
+    assert constraints is not None
+    standard = Check(call)
+    standard.op = c.op  # for the messages
+    standard.violations = c.violations
+    return constraints(standard)
 
 
 @dataclass(frozen=True)
@@ -75,6 +94,15 @@ class Step:
 
     def __call__(self, values: Array, dtype: DType) -> Truth:
         return self.whole_truths(self.call_after(values, dtype))[0]
+
+
+def dynamic_steps(x: Array) -> tuple[Array, Truth, Array]:
+    """`x` quantized dynamically: its steps from the zero point, their size, and how many each may be off."""
+    y, scale, zero = Step("DynamicQuantizeLinear").truths(x)
+    # If the zero point is a tie, its other neighbour shifts every value alike, so the difference stays the
+    # same. That does not hold for a value at an end of the range, which saturates.
+    doubt = y.slack - zero.slack * ((y.value > 0) & (y.value < 255))
+    return y.value.astype(np.float64) - zero.value, scale, np.asarray(doubt)
 
 
 def optional_input(call: Call, name: str) -> Array | None:

@@ -116,7 +116,7 @@ def _qlinear_matmul(call: Call) -> Truth:
     return _requantized(call, *accumulated(np.matmul, *_matrices(call, a=0, b=3, a_zero=2, b_zero=5)), scales)
 
 
-def _qlinear_conv(call: Call, zero_first: bool = False) -> Truth:
+def qlinear_conv(call: Call, zero_first: bool = False) -> Truth:
     rank = call.raw(0).ndim
     total, magnitude, overflows = accumulated(
         partial(convolve, call), *_image_and_filters(call, x=0, w=3, x_zero=2, w_zero=5)
@@ -132,8 +132,8 @@ _ZERO_POINT_BEFORE_ROUNDING = Convention(
 )
 
 
-def _conv_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
-    yield _ZERO_POINT_BEFORE_ROUNDING, [_qlinear_conv(call, zero_first=True)]
+def conv_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    yield _ZERO_POINT_BEFORE_ROUNDING, [qlinear_conv(call, zero_first=True)]
 
 
 OPERATORS = (
@@ -192,10 +192,10 @@ OPERATORS = (
     ),
     Operator(
         "QLinearConv",
-        _qlinear_conv,
+        qlinear_conv,
         ROUNDED,
         probes.products,
-        spec=Spec(constraints=constraints.linear_convolution, choices=AUTO_PAD, readings=_conv_readings),
+        spec=Spec(constraints=constraints.linear_convolution, choices=AUTO_PAD, readings=conv_readings),
         numerics=Numerics(quantized_product=True),
     ),
 )

@@ -4,7 +4,7 @@ A worst-case bound on their error grows with every step until it accepts anythin
 measured: the recurrence runs again with rounding-sized noise, and may be off by a few times as much.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -30,6 +30,8 @@ from ovcheck.operators.standard.recurrent_probes import recurrent_probes
 from ovcheck.time_limit import stop_if_given_up
 
 Activation = Callable[[Array], Array]
+# Takes a step's time, input and hidden state. Returns the input and the state that the gates read instead.
+Disturbance = Callable[[int, Array, Array], tuple[Array, Array]]
 
 _NOISY_RUNS = 3  # few, because each repeats the whole recurrence
 _NOISE_ULPS = 16  # in each gate: the budget of Tanh
@@ -128,11 +130,16 @@ def _time_major(call: Call, name: str, default: Array) -> Array:
     return default if tensor is None else np.asarray(tensor.swapaxes(0, 1) if call.get("layout") else tensor)
 
 
+def _undisturbed(_: int, x: Array, h: Array) -> tuple[Array, Array]:
+    return x, h
+
+
 def _run(
     call: Call,
     lengths: Array,
     activations: list[Activation],
     jitter: Callable[[Array], Array],
+    disturb: Disturbance = _undisturbed,
     *,
     clips_state: bool = True,
     forget_leads: bool,
@@ -167,13 +174,19 @@ def _run(
         for t in times:
             stop_if_given_up()
             live = t < lengths
-            h[d, live], c[d, live] = cell.step(x[t, live], h[d, live], c[d, live])
+            step_input, state = disturb(t, x[t], h[d])
+            h[d, live], c[d, live] = cell.step(step_input[live], state[live], c[d, live])
             y[t, d, live] = h[d, live]
     return [y, h, c]
 
 
-def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
-    """The truths of Y, Y_h and Y_c."""
+def recurrent(
+    call: Call,
+    disturbances: Sequence[Disturbance] = (_undisturbed,) * _NOISY_RUNS,
+    *,
+    forget_leads: bool = False,
+) -> list[Truth]:
+    """The truths of Y, Y_h and Y_c. There is a noisy run for each of the `disturbances`."""
     steps, batch = _time_major(call, "X", call.x).shape[:2]
     lengths = call.get("sequence_lens", np.full(batch, steps))
     activations = _activations(call, len(call.raw(1)))
@@ -191,7 +204,7 @@ def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
 
     run = partial(_run, call, lengths, activations, forget_leads=forget_leads)
     exact = run(jitter=np.zeros_like)
-    noisy = [run(jitter) for _ in range(_NOISY_RUNS)]
+    noisy = [run(jitter, disturb) for disturb in disturbances]
     # The text clips "the input of activations"; that may or may not include the cell state.
     clips = call.get("clip")
     unclipped = run(jitter=np.zeros_like, clips_state=False) if clips else exact
@@ -219,7 +232,7 @@ def _recurrent(call: Call, *, forget_leads: bool = False) -> list[Truth]:
     return truths
 
 
-_COUPLED_GATES = Convention(
+COUPLED_GATES = Convention(
     "coupled-gates",
     "the spec is silent on how input_forget couples the gates, so forget = 1 - input is the truth",
 )
@@ -227,17 +240,17 @@ _COUPLED_GATES = Convention(
 
 def _readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
     if call.get("input_forget"):
-        yield _COUPLED_GATES, _recurrent(call, forget_leads=True)
+        yield COUPLED_GATES, recurrent(call, forget_leads=True)
 
 
-_BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")
+NOISE_BUDGET = Budget(f"{_MARGIN} times what {_NOISE_ULPS} ULP of noise in each gate changes")
 
 _CHOICES = {"direction": ("forward", "reverse", "bidirectional")}
 OPERATORS = [
     Operator(
         name,
-        _recurrent,
-        _BUDGET,
+        recurrent,
+        NOISE_BUDGET,
         recurrent_probes,
         spec=Spec(
             constraints=partial(constraints.recurrent, activations=_ACTIVATIONS, each=len(_DEFAULTS[name])),

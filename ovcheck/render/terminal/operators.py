@@ -74,6 +74,7 @@ def detail(op: str) -> Iterator[Line]:
         "attributes": ", ".join(sorted(schema.attributes)),
         "choices": "; ".join(f"{name}: {', '.join(values)}" for name, values in record.spec.choices.items()),
         "defined by": "ONNX Runtime's documentation" if op in onnxruntime_schemas.OPERATORS else "",
+        "from source": record.spec.from_source,
     }
     yield Line(op, heading=True)
     yield from (Line(text, f"  {label:<12}") for label, text in facts.items() if text)
