@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from onnx import TensorProto, defs, helper
 
 DOMAIN = "com.microsoft"
-# The runtime keeps this operator in the default domain, of which it loads no opset before 7.
-_IN_DEFAULT_DOMAIN = ("SimplifiedLayerNormalization",)
+_WITHDRAWN = ("Affine", "Crop", "DynamicSlice", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh")
+# The runtime keeps these operators in the default domain, of which it loads no opset before 7.
+_IN_DEFAULT_DOMAIN = ("SimplifiedLayerNormalization", *_WITHDRAWN)
 _FIRST_OPSET = 7
 # Standard operators that the runtime also takes, with the same meaning, before their first opset.
 EARLY = ("LayerNormalization", "ThresholdedRelu")
@@ -63,7 +64,15 @@ _EXPERTS = {
     "swiglu_fusion": 0,
     "swiglu_limit": _FLOAT,
 }
+_IEEE_TYPES = {"T": "float float16 double"}
 _DECLARED = {
+    "Affine": _Declared("X", "Y", _IEEE_TYPES, {"alpha": 1.0, "beta": 0.0}),
+    "Crop": _Declared("input", "output", _IEEE_TYPES, {"border": _INTS, "scale": _INTS}),
+    "DynamicSlice": _Declared("data starts:I ends:I axes:I?", "output", {"T": _ANY, "I": "int64 int32"}),
+    "ImageScaler": _Declared("input", "output", _IEEE_TYPES, {"scale": 1.0, "bias": _FLOATS}),
+    "ParametricSoftplus": _Declared("X", "Y", _IEEE_TYPES, {"alpha": _FLOAT, "beta": _FLOAT}),
+    "Scale": _Declared("input", "output", _IEEE_TYPES, {"scale": 1.0}),
+    "ScaledTanh": _Declared("input", "output", _IEEE_TYPES, {"alpha": _FLOAT, "beta": _FLOAT}),
     "Attention": _Declared(
         "input weights bias? mask_index:int32? past? attention_bias? past_sequence_length:int32[]?",
         "output present?",
@@ -161,7 +170,7 @@ _DECLARED = {
     "FusedGemm": _Declared(
         "A B C?",
         "Y",
-        {"T": "float float16 double"},
+        _IEEE_TYPES,
         {
             **_TRANSPOSED,
             "beta": 1.0,
@@ -172,7 +181,7 @@ _DECLARED = {
     "FusedConv": _Declared(
         "X W B? Z?",
         "Y",
-        {"T": "float float16 double"},
+        _IEEE_TYPES,
         {
             **_WINDOWS,
             "kernel_shape": _INTS,
@@ -311,19 +320,17 @@ _DECLARED = {
     "Range": _Declared("start[] limit[] delta[]?", "Y", {"T": "float double int16 int32 int64"}),
     "ExpandDims": _Declared("X axis:int32[]", "Y", {"T": _ANY}),
     "GatherND": _Declared("data indices:I", "output", {"T": _ANY, "I": "int64 int32"}),
-    "Pad": _Declared(
-        "data pads:int64 value[]?", "output", {"T": "float float16 double"}, {"mode": "constant"}
-    ),
+    "Pad": _Declared("data pads:int64 value[]?", "output", _IEEE_TYPES, {"mode": "constant"}),
     "GridSample": _Declared(
         "X Grid",
         "Y",
-        {"T": "float float16 double"},
+        _IEEE_TYPES,
         {"mode": "bilinear", "padding_mode": "zeros", "align_corners": 0},
     ),
     "ConvTransposeWithDynamicPads": _Declared(
         "X W Pads:int64? B?",
         "Y",
-        {"T": "float float16 double"},
+        _IEEE_TYPES,
         {
             "auto_pad": "NOTSET",
             "group": 1,

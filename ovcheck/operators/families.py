@@ -93,6 +93,7 @@ FAMILIES = {
         com.microsoft.Range com.microsoft.ExpandDims com.microsoft.GatherND
         com.microsoft.Pad com.microsoft.GridSample com.microsoft.ConvTransposeWithDynamicPads
     """,
+    "onnxruntime.withdrawn": "Affine Crop DynamicSlice ImageScaler ParametricSoftplus Scale ScaledTanh",
     "ml.features": """
         ai.onnx.ml.Scaler ai.onnx.ml.Normalizer ai.onnx.ml.Imputer ai.onnx.ml.Binarizer
         ai.onnx.ml.ArrayFeatureExtractor ai.onnx.ml.FeatureVectorizer ai.onnx.ml.OneHotEncoder
