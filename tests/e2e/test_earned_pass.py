@@ -225,11 +225,9 @@ def test_a_baseline_does_not_cover_a_worse_severity(run_case, plant_in_cpu):
     assert (result.code, "was accuracy, and is now serious" in result.prose) == (1, True), result.out
 
 
-def test_the_hint_for_a_shape_is_one_that_works(ovcheck):
-    hint = ovcheck("model", save(SQUARES, 13), *CPU).err
-    options = hint[hint.index("--shape") :].split("\n")[0].rstrip(".").split()
-    shapes = [word for at, word in enumerate(options) if "--shape" in (word, options[at - 1])]
-    assert ovcheck("model", "m.onnx", *CPU, *(word.rstrip(",.") for word in shapes)).code == 0, hint
+def test_a_dimension_that_comes_twice_is_given_one_size(ovcheck):
+    result = ovcheck("model", save(SQUARES, 13), *CPU)
+    assert (result.code, "[16, 16] (seeded)" in result.prose) == (0, True), result.out
 
 
 def test_a_dimension_that_is_named_by_a_number_is_not_tried_at_another_size(ovcheck):
