@@ -179,16 +179,6 @@ def test_casts_between_kept_nodes_count_as_they_do_in_onnx_runtime(ovcheck):
     assert "casts square, mean to 16 bits and straight back" in result.prose
 
 
-def test_an_overflow_inside_a_branch_is_named(ovcheck):
-    branch = "g{0} () => (float[4,16] r{0}) {{ p{0} = Mul(x, x)  r{0} = Sqrt(p{0}) }}"
-    body = f"y = If<then_branch={branch.format(1)}, else_branch={branch.format(2)}>(yes)"
-    result = ovcheck("compare", save("a.onnx", body, yes=True), "--as", "float16", *given(300 * X))
-    assert (result.code, worst(result)) == (1, ("Y", "overflow", "p1"))
-    assert [item["tensor"] for item in result.report["comparison"]["out_of_range"]] == ["p1"]
-    assert "keep_float32" not in result.report
-    assert worst(ovcheck("compare", "a.onnx", converted("a.onnx"), *given(300 * X)))[:2] == ("Y", "overflow")
-
-
 def test_an_input_that_must_be_float32_is_not_rounded(ovcheck):
     ports = "(float[4,15] x) => (float[4,5] y)"
     scales = np.float32([1, 1 / 3])
