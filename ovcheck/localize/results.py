@@ -12,6 +12,7 @@ from ovcheck.localize.coverage import shortfall
 from ovcheck.localize.reach import Reach
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.target_findings import FaultyNodes, TargetFindings, handed_over
+from ovcheck.numerics.containers import layout_of
 from ovcheck.operators.registry import operator
 from ovcheck.plan.exercise import unexercised_outputs
 from ovcheck.reference.tensor_store import TensorStore
@@ -71,7 +72,7 @@ def _about_the_model(checks: BodyChecks) -> Remark:
     values = checks.model.values
     overflows = [item for checked in (checks.model, *checks.inner) for item in checked.values.overflows]
     inputs = values.inputs
-    layouts = [(name, item.dtype, item.shape, name in inputs.seeded) for name, item in inputs.tensors.items()]
+    layouts = [(name, *layout_of(item), name in inputs.seeded) for name, item in inputs.tensors.items()]
     return Remark(
         Note.MODEL,
         nodes=len(checks.around),
