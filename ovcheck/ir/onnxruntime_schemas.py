@@ -67,7 +67,7 @@ _EXPERTS = {
 _IEEE_TYPES = {"T": "float float16 double"}
 _DECLARED = {
     "Affine": _Declared("X", "Y", _IEEE_TYPES, {"alpha": 1.0, "beta": 0.0}),
-    "Crop": _Declared("input", "output", _IEEE_TYPES, {"border": _INTS, "scale": _INTS}),
+    "Crop": _Declared("input", "output", _IEEE_TYPES, {"border!": _INTS, "scale": _INTS}),
     "DynamicSlice": _Declared("data starts:I ends:I axes:I?", "output", {"T": _ANY, "I": "int64 int32"}),
     "ImageScaler": _Declared("input", "output", _IEEE_TYPES, {"scale": 1.0, "bias": _FLOATS}),
     "ParametricSoftplus": _Declared("X", "Y", _IEEE_TYPES, {"alpha": _FLOAT, "beta": _FLOAT}),
