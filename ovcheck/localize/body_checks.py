@@ -5,7 +5,7 @@ chosen turns of them make a model of their own, which takes the same steps.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
@@ -13,10 +13,19 @@ from ovcheck.errors import InputError
 from ovcheck.ir.graph import Graph, bodies
 from ovcheck.ir.node import Node
 from ovcheck.ir.scopes import Body, NamedModel
+from ovcheck.localize.inner_blame import (
+    blame_inside,
+    blame_instead_of_whole,
+    drop_nodes,
+    faults_of,
+    is_unexplained,
+)
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.target_findings import FaultyNodes, TargetFindings
+from ovcheck.plan.as_branch import BranchCutter
 from ovcheck.plan.model_inputs import ModelInputs
-from ovcheck.plan.turns import Excerpt, Turn, Turns, nodes_as_model, turns_as_model, turns_of
+from ovcheck.plan.subgraphs import SubgraphCutter
+from ovcheck.plan.turns import Excerpt, Turn, Turns, nodes_as_model, passing_on, turns_as_model, turns_of
 from ovcheck.plan.unfolding import Unfolded, UnfoldedCutter, unfolded
 from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.results.remarks import Detail, Note, Remark
@@ -49,13 +58,13 @@ class BodyChecks(NamedModel):
         strict: bool,
     ) -> None:
         """`check` takes the steps of a model's check on another graph."""
+        super().__init__(inputs.graph)
         self._check = check
         self._strict = strict
-        super().__init__(inputs.graph)
         self._inputs = inputs
         self.entered: set[Body] = set()  # the bodies whose nodes were checked
         self.settled: set[str] = set()  # the nodes of which it is known which bodies the inputs reach
-        self.links: set[str] = set()  # nodes that unfolding has added
+        self.links: set[str] = set()  # nodes that unfolding has added, and no finding may name
         self.inner: list[CheckedGraph] = []
         self.finished = not self.has_bodies
         self._turns_of: dict[Node, Mapping[str, int]] = {}  # where each faulty inner node was found
@@ -78,7 +87,7 @@ class BodyChecks(NamedModel):
     def so_far(self, found: TargetFindings, stop: Remark) -> TargetFindings:
         """What can be reported of stopped work. No target is finished before the bodies are."""
         found = replace(found, finished=found.finished and self.finished).so_far(stop)
-        self._drop_links(found)
+        drop_nodes(found, self.links)
         return found
 
     def run(self, by_target: ByTarget) -> None:
@@ -89,9 +98,9 @@ class BodyChecks(NamedModel):
         self._look_inside(self.model)
         self.finished = True
 
-    def _prepared(self, excerpt: Excerpt, store: TensorStore, *, unfold: bool = True) -> CheckedGraph:
+    def _prepared(self, excerpt: Excerpt, store: TensorStore) -> CheckedGraph:
         graph, tensors = excerpt
-        unfolding = unfolded(graph, tensors) if unfold else Unfolded(graph)
+        unfolding = unfolded(graph, tensors)
         cutter = UnfoldedCutter(unfolding.graph, tensors, store, folded=graph, unfolding=unfolding)
         return CheckedGraph(cutter, ReferenceValues(cutter, self._inputs))
 
@@ -100,18 +109,10 @@ class BodyChecks(NamedModel):
         self.settled.update(body.node for body in unfolding.taken)
         self.links.update(unfolding.links)
 
-    def _drop_links(self, found: TargetFindings) -> None:
-        """Takes the added nodes out of the findings, as the user's model has no such node."""
-        for faulty in list(found.faulty_nodes):
-            real = [node for node in faulty.nodes if node.proto.name not in self.links]
-            if faulty.nodes and not real:
-                found.faulty_nodes.remove(faulty)
-            faulty.nodes = real
-
     def _look_inside(self, outer: CheckedGraph) -> None:
         """Checks the bodies of a graph that has been checked, and moves the blame to where it belongs."""
         for found in outer.by_target.values():
-            self._drop_links(found)
+            drop_nodes(found, self.links)
         holders = [node for node in outer.cutter.nodes if bodies(node)]
         turns = {node: turns_of(outer.cutter, node) for node in holders}
         for node, seen in turns.items():
@@ -120,8 +121,12 @@ class BodyChecks(NamedModel):
         for side_by_side in zip_longest(*(seen.chosen for seen in turns.values())):
             self._check_turns(outer, [turn for turn in side_by_side if turn])
         for node, seen in turns.items():
+            usual = list(seen.chosen)
             self._check_further_turns(outer, node, seen)
-            if outer is self.model and 0 < len(seen.chosen) < seen.count:
+            for turn in usual:
+                if _blamed_by(outer, node.proto.name):
+                    self._check_as_branch(outer, turn.body, turns_as_model(outer.cutter, [turn]))
+            if outer is self.model and seen.complete and 0 < len(seen.chosen) < seen.count:
                 note = Remark(
                     Note.SOME_TURNS, node=node.proto.name, judged=len(seen.chosen), turns=seen.count
                 )
@@ -134,7 +139,7 @@ class BodyChecks(NamedModel):
 
         def is_blamed() -> bool:
             faults = (
-                item for found in outer.by_target.values() for item in _faults_of(found, node.proto.name)
+                item for found in outer.by_target.values() for item in faults_of(found, node.proto.name)
             )
             return any(faulty.has_wrong_result for faulty in faults)
 
@@ -170,98 +175,61 @@ class BodyChecks(NamedModel):
                 inside = [item for item in found.faulty_nodes if self._lies_in(item, turn.body)]
                 for faulty in inside:
                     self._turns_of.setdefault(faulty.nodes[0], inner.turns)
-                self._take_over(outer.by_target[target], turn.body.node, inside)
+                blame_inside(outer.by_target[target], turn.body.node, inside, strict=self._strict)
 
     def _lies_in(self, faulty: FaultyNodes, body: Body) -> bool:
-        return bool(faulty.nodes) and body in self.around[faulty.nodes[0].proto.name]
-
-    def _take_over(self, found: TargetFindings, holder: str, inside: Sequence[FaultyNodes]) -> None:
-        """Adds the faults of one turn. Those that spoil it take the place of the node around them."""
-        around = _faults_of(found, holder)
-        for faulty in inside:
-            alike = [item for item in around if item.has_wrong_result == faulty.has_wrong_result]
-            if alike and faulty.affects != []:
-                earlier = [item for item in found.faulty_nodes if _names(item) == _names(faulty)]
-                found.faulty_nodes[:] = [item for item in found.faulty_nodes if item not in alike + earlier]
-                found.faulty_nodes.append(replace(next(iter(earlier), faulty), affects=alike[0].affects))
-            elif not faulty.together and faulty.has_wrong_result:
-                self._add_lone_fault(found, holder, faulty)
-            # Anything else shows only when it is cut out of its body, and so says nothing of the model.
-
-    def _add_lone_fault(self, found: TargetFindings, holder: str, faulty: FaultyNodes) -> None:
-        """Adds a node that is wrong alone, though no fault of the node around it is left to explain."""
-        if any(_names(item) == _names(faulty) for item in found.faulty_nodes):
-            return
-        in_whole = found.judged_whole and any(node.proto.name == holder for node in found.members)
-        is_harmless = in_whole and not any(result and result.fails for result in (found.whole, found.default))
-        if is_harmless and faulty.only_overshoots and not self._strict:
-            note = Remark(Note.OVERSHOOT, _names(faulty))
-            if note not in found.notes:
-                found.notes.append(note)
-            return
-        found.faulty_nodes.append(replace(faulty, affects=[] if is_harmless else None))
+        return bool(faulty.nodes) and body in self.around.get(faulty.nodes[0].proto.name, ())
 
     def _check_unfolded_ifs(self, outer: CheckedGraph) -> None:
         """Checks each unfolded If as one node, where the whole is wrong and no node can be blamed."""
-        for nodes in self._unfolded_ifs_by_depth(outer):
-            unexplained = [found for found in outer.by_target.values() if _is_unexplained(found)]
+
+        def depth(body: Body) -> int:
+            return len(self.around[body.node])
+
+        taken = outer.cutter.unfolding.taken
+        # The innermost come first, because a fault in an If shows in those around it too.
+        for branches in grouped(sorted(taken, key=depth, reverse=True), depth):
+            unexplained = [found for found in outer.by_target.values() if is_unexplained(found)]
             if not unexplained:
                 return
-            with contextlib.closing(TensorStore()) as store, contextlib.suppress(InputError):
-                alone = self._prepared(nodes_as_model(outer.cutter, nodes), store, unfold=False)
-                by_target = self._check(alone.values)
-                for found in unexplained:
-                    _blame_instead_of_whole(outer, found, by_target[found.target].faulty_nodes)
+            faults = self._faults_in(nodes_as_model(outer.cutter, [taken[body] for body in branches]))
+            for found in unexplained:
+                blame_instead_of_whole(outer.cutter, found, faults.get(found.target, ()))
+            for body in branches:
+                if _blamed_by(outer, body.node):
+                    inside = [
+                        node for node in outer.cutter.nodes if body in self.around.get(node.proto.name, ())
+                    ]
+                    block = outer.cutter.cut(inside).first_block()
+                    assert isinstance(block.subject, Graph)
+                    self._check_as_branch(outer, body, Excerpt(block.subject, block.tensors))
 
-    def _unfolded_ifs_by_depth(self, outer: CheckedGraph) -> Iterator[list[Node]]:
-        """Yields the innermost first, because a fault in an If shows in those around it too."""
+    def _check_as_branch(self, outer: CheckedGraph, body: Body, excerpt: Excerpt) -> None:
+        """Looks for nodes of a wrong body that fail only where they are not in the main graph."""
+        if not excerpt.graph.outputs:
+            return
+        faults = self._faults_in(excerpt, BranchCutter)
+        if not any(faults.values()):
+            return
+        # Where a branch that only passes values on is wrong too, any node would seem so.
+        idle_faults = self._faults_in(passing_on(excerpt), BranchCutter)
+        for found in _blamed_by(outer, body.node):
+            if not idle_faults.get(found.target):
+                inside = [
+                    item for item in faults[found.target] if item.together and self._lies_in(item, body)
+                ]
+                blame_inside(found, body.node, inside, strict=self._strict)
 
-        def depth(node: Node) -> int:
-            return len(self.around[node.proto.name])
-
-        yield from grouped(sorted(outer.cutter.unfolding.taken.values(), key=depth, reverse=True), depth)
-
-
-def _names(faulty: FaultyNodes) -> list[str]:
-    return [node.proto.name for node in faulty.nodes]
-
-
-def _faults_of(found: TargetFindings, name: str) -> list[FaultyNodes]:
-    """The faults that are laid on the node of that name, alone or with the makers of its sequences."""
-    return [
-        faulty
-        for faulty in found.faulty_nodes
-        if _names(faulty) == [name] or (not faulty.together and _names(faulty)[-1:] == [name])
-    ]
-
-
-def _failed_outputs(outer: CheckedGraph, found: TargetFindings) -> list[str]:
-    """The outputs that are wrong in either kind of session, or all if a call failed."""
-    results = [result for result in (found.whole, found.default) if result]
-    if any(result.failure for result in results) or (found.deployed and found.deployed.failure):
-        return list(outer.cutter.graph.outputs)
-    return list(dict.fromkeys(name for result in results for name in result.wrong))
-
-
-def _is_unexplained(found: TargetFindings) -> bool:
-    """Whether the whole is blamed, or has an output wrong that no faulty node accounts for."""
-    if any(not faulty.nodes for faulty in found.faulty_nodes):
-        return True
-    explained = {name for faulty in found.faulty_nodes for name in faulty.affects or ()}
-    results = [result for result in (found.whole, found.default) if result and result.fails]
-    return any(not explained or not explained.issuperset(result.wrong) for result in results)
+    def _faults_in(
+        self, excerpt: Excerpt, cutter_type: type[SubgraphCutter] = SubgraphCutter
+    ) -> dict[Target, list[FaultyNodes]]:
+        """What each target gets wrong in an excerpt. No If is unfolded, and no node counts as judged."""
+        with contextlib.closing(TensorStore()) as store, contextlib.suppress(InputError):
+            values = ReferenceValues(cutter_type(excerpt.graph, excerpt.inputs, store), self._inputs)
+            return {target: found.faulty_nodes for target, found in self._check(values).items()}
+        return {}
 
 
-def _blame_instead_of_whole(
-    outer: CheckedGraph, found: TargetFindings, faults: Sequence[FaultyNodes]
-) -> None:
-    """Adds the faults of Ifs that lead to a failed output, in place of the findings of the whole."""
-    failed = _failed_outputs(outer, found)
-    for faulty in faults:
-        reached = outer.cutter.reached_by(faulty.nodes, set(outer.cutter.nodes))
-        if affects := [name for name in failed if name in reached]:
-            found.faulty_nodes.append(replace(faulty, affects=affects))
-    explained = {name for faulty in found.faulty_nodes if faulty.nodes for name in faulty.affects or ()}
-    for faulty in list(found.faulty_nodes):
-        if not faulty.nodes and faulty.affects and explained.issuperset(faulty.affects):
-            found.faulty_nodes.remove(faulty)
+def _blamed_by(outer: CheckedGraph, name: str) -> list[TargetFindings]:
+    """The targets on which a fault is laid on the node of that name."""
+    return [found for found in outer.by_target.values() if faults_of(found, name)]

@@ -15,8 +15,7 @@ from onnx import helper
 
 from ovcheck.ir.container_types import port_for
 from ovcheck.ir.graph import Graph, bodies, reads
-from ovcheck.ir.node import Node, ir_version
-from ovcheck.ir.schemas import onnx_type
+from ovcheck.ir.node import Node, ir_version, model_of
 from ovcheck.ir.scopes import Body
 from ovcheck.ir.weights import as_initializer
 from ovcheck.ir.wiring import outputs_of, wiring_of
@@ -138,8 +137,19 @@ def nodes_as_model(trace: Trace, nodes: Sequence[Node]) -> Excerpt:
     operands = {name: trace.values[name] for name in names if name in trace.values}
     for name in made:
         if name in trace.values:
-            graph.output.append(_without_shape(_port(name, trace.values[name])))
+            graph.output.append(_without_shape(port_for(name, trace.values[name])))
     return _excerpt(trace, graph, operands, trace.graph.model.graph.input)
+
+
+def passing_on(excerpt: Excerpt) -> Excerpt:
+    """A model with the excerpt's inputs that only passes each on."""
+    graph = onnx.GraphProto(name="idle")
+    for name, tensor in excerpt.inputs.items():
+        result = f"{name} passed on"
+        graph.node.append(helper.make_node("Identity", [name], [result], result))
+        graph.input.append(port_for(name, tensor))
+        graph.output.append(port_for(result, tensor))
+    return Excerpt(Graph(model_of(graph, {"": excerpt.graph.opset})), excerpt.inputs)
 
 
 def _excerpt(
@@ -156,19 +166,13 @@ def _excerpt(
         if name in trace.constants and not is_container:
             graph.initializer.append(as_initializer(tensor, name))
         else:
-            graph.input.append(ports[name] if is_container and name in ports else _port(name, tensor))
+            graph.input.append(ports[name] if is_container and name in ports else port_for(name, tensor))
             inputs[name] = tensor
     whole = trace.graph.model
     model = helper.make_model(
         graph, opset_imports=whole.opset_import, ir_version=ir_version(trace.graph.opset)
     )
     return Excerpt(Graph(model, must_load=True, folder=trace.graph.folder), inputs)
-
-
-def _port(name: str, value: Array) -> onnx.ValueInfoProto:
-    if containers.is_container(value):
-        return port_for(name, value)
-    return helper.make_tensor_value_info(name, onnx_type(value.dtype), value.shape)
 
 
 def _without_shape(port: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
