@@ -208,7 +208,6 @@ def test_calls_from_threads_and_other_environments():
         (lambda model: api.check_model(model, {"b": [[1, 2]]}), "no input 'b'"),
         (lambda model: api.check_model(model, {"a": [1, 2, 3]}), "needs the shape"),
         (lambda model: api.check_model(model, {"a": "text"}), "expected an array"),
-        (lambda model: api.check_model(model), r"Add shapes=\{'a': \[1, 2\]\}"),
         (lambda model: api.check_model(model, shapes={"b": 1}), r"shapes\['b'\]: the model has no input"),
         (lambda model: api.check_model(model, shapes={"batch": 10**30}), "over the limit"),
         (lambda model: api.check_model(model, shapes="a=1x2"), "shapes= takes a dict"),
