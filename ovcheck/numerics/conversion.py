@@ -39,6 +39,11 @@ def refuse_overflow(original: Array, converted: Array, place: SourceLocation) ->
 
 def convert(tensor: Array, dtype: DType, place: SourceLocation) -> Array:
     """The tensor in `dtype`. Floats are rounded (or raise Overflow); an integer must be held exactly."""
+    if dtypes.is_string(tensor.dtype) or dtypes.is_string(dtype):
+        if tensor.size and tensor.dtype != dtype:
+            wanted, found = dtypes.name_of(dtype), dtypes.name_of(tensor.dtype)
+            raise place.error(f"expected an array of {wanted}, and this is of {found}.")
+        return tensor.astype(dtype)
     if dtypes.is_float(dtype):
         return refuse_overflow(tensor, round_to(tensor, dtype), place)
     with np.errstate(all="ignore"):
@@ -57,4 +62,19 @@ def as_tensor(values: Any, place: SourceLocation) -> Array:
         if tensor.dtype in dtypes.TYPES:
             checked_shape(tensor.shape, place)
             return tensor
-    raise place.error("expected an array of floats, integers or booleans.")
+        if tensor.dtype.kind in "OSTU":
+            checked_shape(tensor.shape, place)
+            # Among strings, numpy would turn a number into one too.
+            texts = [_as_text(item) for item in np.asarray(values, object).flat]
+            return np.array(texts, dtypes.STRING).reshape(tensor.shape)
+    raise place.error("expected an array of floats, integers, booleans or strings.")
+
+
+def _as_text(item: object) -> str:
+    """A string, or bytes in UTF-8, as a plain string. Raises TypeError or ValueError for anything else."""
+    if isinstance(item, bytes):
+        return item.decode()
+    if not isinstance(item, str):
+        raise TypeError
+    item.encode()  # a runtime cannot be given half of a surrogate pair
+    return str(item)

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.registry import operator
+from ovcheck.plan.always_zero import is_always_zero
 from ovcheck.reference.trace import Trace
 from ovcheck.results.remarks import Reason, Remark
 
@@ -48,8 +50,18 @@ def _blanks(trace: Trace, *, seeded: bool) -> dict[str, _Blank | None]:
                 # A harmful blank goes before a harmless one.
                 found[name] = min(filter(None, operands), key=lambda blank: blank.harmless)
             else:
-                found[name] = _why_blank(trace, name, seeded=seeded)
+                found[name] = _why_result_is_blank(trace, node, name, seeded=seeded)
     return found
+
+
+def _why_result_is_blank(trace: Trace, node: Node, name: str, *, seeded: bool) -> _Blank | None:
+    """Like `_why_blank`, but other inputs are not asked for where none could change the result."""
+    blank = _why_blank(trace, name, seeded=seeded)
+    if blank is None or not is_always_zero(trace, node, name):
+        return blank
+    if trace.values[name].size:
+        return None
+    return blank._replace(harmless=True)  # there is still no value to judge
 
 
 def _why_blank(trace: Trace, name: str, *, seeded: bool) -> _Blank | None:

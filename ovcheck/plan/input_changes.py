@@ -90,10 +90,10 @@ class InputChanges:
     def _inputs_behind(self, *, by_value: bool) -> list[str]:
         """The seeded inputs that go into the node."""
         names = set(self.obstacle.operands)
-        if holder := self.obstacle.holder:
-            # Another branch is a way around a node only if that cannot run.
-            if holder.op != "If" or self.obstacle.stops_the_model:
-                names.update(holder.inputs)
+        holder = self.obstacle.holder
+        # Another branch is a way around a node only if that cannot run.
+        if holder and (holder.op != "If" or self.obstacle.stops_the_model):
+            names.update(holder.inputs)
         sources = self.seeded.readers.sources(names, by_value=by_value)
         return [name for name in self.seeded.names if name in sources]
 
@@ -245,6 +245,8 @@ class InputChanges:
             yield from _FLOAT_VALUES
         elif keys := self.seeded.known_integers(name):
             yield Words(keys)
+        elif is_setting and self.obstacle.kind is ObstacleKind.OUT_OF_DOMAIN:  # it may be a length
+            yield from (RepeatedValues((size,)) for size in self._operand_shapes[0])
         yield from self._indices(name)
         yield from (RepeatedValues((number,)) for number in _USUAL_NUMBERS)
         if dtypes.is_float(dtype) and self._only_tests(name):

@@ -52,6 +52,10 @@ class InputChoice:
     ranks: Mapping[str, int] = field(default_factory=dict)
     values: Mapping[str, SeededValues] = field(default_factory=dict)
 
+    @property
+    def named_sizes(self) -> dict[str, int]:
+        return {name: size for name, size in self.sizes.items() if isinstance(name, str)}
+
     def changed(self, change: "InputChoice") -> "InputChoice":
         return InputChoice(
             {**self.sizes, **change.sizes}, {**self.ranks, **change.ranks}, {**self.values, **change.values}

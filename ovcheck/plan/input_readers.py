@@ -42,6 +42,10 @@ class InputReaders:
         graphs = _with_bodies(self.graph)
         return {tensor.name: tensor for graph in graphs for tensor in graph.model.graph.initializer}
 
+    @cached_property
+    def names_read(self) -> set[str]:
+        return {name for node in self.nodes for name in node.inputs}
+
     def sources(self, names: set[str], *, by_value: bool) -> set[str]:
         """Those tensors, and all that go into them. With `by_value`, a shape alone does not count."""
         found = set(names)
@@ -58,6 +62,11 @@ class InputReaders:
     def deciding_shapes(self) -> set[str]:
         """The tensors whose values go into a shape."""
         return self.sources({name for node in self.nodes for name in shape_inputs(node)}, by_value=True)
+
+    @cached_property
+    def deciding_branches(self) -> set[str]:
+        """The tensors whose values go into the condition of an If."""
+        return self.sources({node.inputs[0] for node in self.nodes if node.op == "If"}, by_value=True)
 
     def table_rows(self, name: str) -> int | None:
         """The rows of the smallest stored table that the input is an index into."""

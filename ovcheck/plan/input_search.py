@@ -13,6 +13,7 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.plan.input_changes import InputChanges
 from ovcheck.plan.input_choice import FEW_VALUES, InputChoice, SeededInputs
 from ovcheck.plan.obstacles import PASSED_ONCE, Obstacle, ObstacleFinder, ObstacleKind, shape_only
+from ovcheck.plan.seeded_values import RepeatedValues
 from ovcheck.reference.interpreter import Value
 
 # The search is bounded by counts and not by time, so that its result is the same on every machine.
@@ -29,6 +30,7 @@ class InputSearch:
     seeded: SeededInputs
     given: Mapping[str, Array]  # the other inputs
     _left: set[tuple[ObstacleKind, Node]] = field(default_factory=set)  # the obstacles that no change cures
+    _fixed: set[str] = field(default_factory=set)  # the inputs whose values must stay
     _values: dict[Hashable, Value] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -47,6 +49,27 @@ class InputSearch:
                 self._left.add((obstacle.kind, obstacle.node))
                 obstacle = self._try(choice)
         return choice
+
+    def other_branch(self, choice: InputChoice) -> InputChoice | None:
+        """A choice with the opposite of each flag that decides an If. None if there is none that runs."""
+        seeded = self.seeded
+        flags = [
+            name
+            for name in seeded.names
+            if seeded.is_tensor(name)
+            and seeded.dtype(name) == dtypes.BOOL
+            and math.prod(seeded.shape(name, choice)) == 1
+            and name in seeded.readers.deciding_branches
+        ]
+        if not flags:
+            return None
+        self._fixed = set(flags)
+        self._finder.steps = 0
+        broken_already = set(self._left)
+        flipped = {name: RepeatedValues((int(not seeded.value(name, choice).item()),)) for name in flags}
+        other = self.run(choice.changed(InputChoice(values=flipped)))
+        obstacle = self._finder.first(self._inputs(other), broken_already, to_beat=None)
+        return None if obstacle and obstacle.kind is ObstacleKind.INVALID else other
 
     def _is_worth_a_try(self, choice: InputChoice, to_beat: Obstacle | None = None) -> bool:
         """Whether a try is cheap, or has more to decide than the values of a large model's data."""
@@ -76,7 +99,8 @@ class InputSearch:
                     return None
                 changed = start.changed(change)
                 key = self._key(changed)
-                if key in tried or not self._is_small_enough(changed, choice):
+                is_allowed = self._fixed.isdisjoint(change.values) and self._is_small_enough(changed, choice)
+                if key in tried or not is_allowed:
                     continue
                 tried.add(key)
                 found = self._try(changed, obstacle)
@@ -98,8 +122,10 @@ class InputSearch:
         return tuple((self.seeded.shape(name, choice), choice.values[name]) for name in self.seeded.names)
 
     def _try(self, choice: InputChoice, to_beat: Obstacle | None = None) -> Obstacle | None:
-        seeded = {name: self._value(name, choice) for name in self.seeded.names}
-        return self._finder.first(self._given | seeded, self._left, to_beat)
+        return self._finder.first(self._inputs(choice), self._left, to_beat)
+
+    def _inputs(self, choice: InputChoice) -> dict[str, Value]:
+        return self._given | {name: self._value(name, choice) for name in self.seeded.names}
 
     def _value(self, name: str, choice: InputChoice) -> Value:
         """The input's value. It is the same object each time, so the finder sees that it is unchanged."""

@@ -225,13 +225,14 @@ class ObstacleFinder(Interpreter):
             if is_telling:
                 self._noted.append(Obstacle(ObstacleKind.NO_RESULT, node, operands))
             raise
-        truths = [truth for _, truth in made.values() if truth]
-        if any(truth.wholly_undefined and not truth.is_random for truth in truths):
+        is_random = any(truth.is_random for _, truth in made.values() if truth)
+        left_open = {name for name, (_, truth) in made.items() if truth and truth.wholly_undefined}
+        results = {name: value for name, value in values_of(made).items() if name not in left_open}
+        if not results or not left_open.isdisjoint(self.readers.names_read):
             if is_telling:
                 self._noted.append(Obstacle(ObstacleKind.NO_RESULT, node, operands))
             raise NoReference("its result is undefined")
-        results = values_of(made)
-        if any(truth.is_random for truth in truths):
+        if is_random:
             all_known = False
         elif is_telling and _leaves_domain(operands.values(), results.values()):
             self._noted.append(Obstacle(ObstacleKind.OUT_OF_DOMAIN, node, operands))

@@ -64,7 +64,7 @@ def test_seeded_inputs_share_named_sizes_and_stay_inside_tables(shapes):
         (["ids.npy"], [], "say which input it is"),
         (["ids=mask.npy"], [], r"needs the shape \[batch, length\], but this has \[1, 2, 1\]"),
         (["idz=ids.npy"], [], "no input 'idz'"),
-        (["named.npz", "ids=ids.npy"], [], "given twice"),
+        (["named.npz", "ids=ids.npy"], [], "no --input gives 'mask' for input set 2"),
         (["absent.npz"], [], "cannot read absent.npz"),
         (["."], [], "no input_0.pb"),
         ([], ["ids=two"], "write it as NAME=1x128"),
