@@ -29,6 +29,7 @@ class ModelInputs:
     tensors: dict[str, Array] = field(default_factory=dict)
     seeded: list[str] = field(default_factory=list)
     sizes: dict[str, int] = field(default_factory=dict)  # of the named dimensions
+    chosen: dict[str, int] = field(default_factory=dict)  # those of `sizes` that the user did not give
     _sources: dict[str, str] = field(default_factory=dict)  # what gave each named dimension its size
 
     @property
@@ -57,11 +58,12 @@ class ModelInputs:
         except Overflow as overflow:
             raise place.error(f"'{name}' does not fit its dtype: {overflow}. {self.needs()}") from overflow
 
-    def completed(self, seeded: Mapping[str, Array], sizes: Mapping[str, int]) -> "ModelInputs":
+    def completed(self, seeded: Mapping[str, Array], chosen: dict[str, int]) -> "ModelInputs":
         """A copy that also has these seeded values and chosen sizes, with the inputs in the model's order."""
         tensors = {**self.tensors, **seeded}
         in_order = {name: tensors[name] for name in self.ports if name in tensors}
-        return replace(self, tensors=in_order, seeded=list(seeded), sizes={**self.sizes, **sizes})
+        sizes = {**self.sizes, **chosen}
+        return replace(self, tensors=in_order, seeded=list(seeded), sizes=sizes, chosen=chosen)
 
     def fit(self, name: str, shape: tuple[int, ...], place: SourceLocation) -> None:
         """Raises InputError unless the shape fits the input, and binds the dimensions that have names."""
