@@ -28,7 +28,8 @@ from ovcheck.localize.beyond_spec import BeyondSpec
 from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
-from ovcheck.plan.model_inputs import ModelInputs, seeded_floats
+from ovcheck.plan.model_inputs import ModelInputs
+from ovcheck.plan.seeded_values import seeded_floats
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.reference.interpreter import Value, values_of
 from ovcheck.reference.trace import NO_VALUE
@@ -109,8 +110,9 @@ class ReferenceValues:
 
     @property
     def _advice(self) -> str:
-        seeded = self.inputs.seeded
-        fix = "Give real inputs with --input" if seeded else "Check the inputs' sizes and values"
+        fix = "Check the inputs' sizes and values"
+        if self.inputs.seeded:
+            fix = "Give real inputs with --input, or their sizes with --shape"
         return f"{fix}. {self.inputs.needs()}"
 
     def _evaluate(self, node: Node, operands: Mapping[str, Value], walk: Walk[Value]) -> Truths:
