@@ -39,6 +39,8 @@ class YamlNode:
     place: SourceLocation
     size: int = 1  # the values in it, with aliases expanded
     depth: int = 0
+    uncleaned: str | None = None  # the text with any smart quotes and invisible characters that were removed
+    key: str | None = None  # likewise, the key under which it stands
 
     def error(self, message: str) -> InputError:
         return self.place.error(message)
@@ -47,6 +49,11 @@ class YamlNode:
         if not isinstance(self.value, str):
             raise self.error(f"expected a single value, not {self._kind()}.")
         return self.value
+
+    def string(self) -> str:
+        """The text as it was written, for where it is data and every character counts."""
+        text = self.text()
+        return text if self.uncleaned is None else self.uncleaned
 
     def flag(self) -> bool:
         if self.text().lower() not in _FLAGS:
@@ -297,6 +304,8 @@ class _Composer:
         if isinstance(event, yaml.ScalarEvent):
             text = event.value if key.lower() in _FREE_TEXT else pasted.cleaned(event.value)
             item = YamlNode(None if not event.style and text.lower() in _NULLS else text, place)
+            if text != event.value:
+                item = replace(item, uncleaned=event.value)
         else:
             value: list[YamlNode] | dict[str, YamlNode]
             if isinstance(event, yaml.SequenceStartEvent):
@@ -350,7 +359,7 @@ class _Composer:
             name = _key_name(event, key, parent)
             place = replace(key.place, key=f"{parent}.{name}" if parent else name)
             value = next(self._events)
-            item = replace(self._read_item(value, place.key, depth + 1), place=place)
+            item = replace(self._read_item(value, place.key, depth + 1), place=place, key=key.uncleaned)
             piece = _piece(before, event)
             has_no_value = flow and item.value is None and not _unquoted(value)
             if (
