@@ -10,6 +10,9 @@ from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.ir.schemas import TYPE_VALUED, onnx_type
 from ovcheck.numerics import Array, DType, dtypes
 
+# In these attributes every character counts. The others hold a word of the spec, or an equation.
+_FREE_TEXT = ("default_string", "delimiter", "pad_value", "pattern", "tokenexp")
+
 
 def read_attribute(name: str, kind: int, item: YamlNode, dtype: DType) -> Any:
     """The value of an attribute of this kind. `dtype` is the variant's, which says what `max` is."""
@@ -20,13 +23,13 @@ def read_attribute(name: str, kind: int, item: YamlNode, dtype: DType) -> Any:
     if kind == AttributeProto.FLOAT:
         return _read_float(item, dtype)
     if kind == AttributeProto.STRING:
-        return pasted.plain_signs(item.text())
+        return item.string() if name in _FREE_TEXT else pasted.plain_signs(item.text())
     if kind == AttributeProto.INTS:
         return [literals.whole(entry) for entry in item.items()]
     if kind == AttributeProto.FLOATS:
         return [_read_float(entry, dtype) for entry in literals.numbers(item).items()]
     if kind == AttributeProto.STRINGS:
-        return [entry.text() for entry in item.items()]
+        return [entry.string() for entry in item.items()]
     if kind == AttributeProto.TENSOR:
         return _read_tensor(item)
     raise item.error("this kind of attribute cannot be written here. Use 'graph' instead of 'op'.")

@@ -10,11 +10,12 @@ from ovcheck.casefile.bind_op import with_shorthand
 from ovcheck.casefile.case import SHORTHAND_KEY, Case, InputSpec, name_or_position
 from ovcheck.casefile.inputs import InputPort, mistakes_alone, read_source
 from ovcheck.errors import Mistakes, SourceLocation, suggest
+from ovcheck.ir.container_types import is_container_port
 from ovcheck.ir.graph import Graph, check_fit, declared_shape
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import dtypes
+from ovcheck.numerics import containers, dtypes
 from ovcheck.numerics.conversion import Overflow, checked_shape
-from ovcheck.numerics.sources import Listed, Seeded, Source
+from ovcheck.numerics.sources import Listed, Seeded, Source, fixed
 from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Remark
 
@@ -24,9 +25,11 @@ _DEFAULT_DRAWS = 8
 
 def input_port(port: onnx.ValueInfoProto, position: int, place: SourceLocation) -> InputPort:
     """What the graph declares of an input, with a shape only if every size is known. Raises InputError."""
+    if is_container_port(port):
+        return InputPort(port.name, position, dtypes.CONTAINER, container=port.type)
     code = port.type.tensor_type.elem_type
-    if not code or numpy_type(code) not in dtypes.TYPES:
-        raise place.error(f"the input '{port.name}' is not a numeric tensor. Make it inside the graph.")
+    if not code or not dtypes.is_supported(numpy_type(code)):
+        raise place.error(f"ovcheck does not support the type of the input '{port.name}'. Declare another.")
     shape = declared_shape(port)
     sizes = tuple(size for size in shape or () if isinstance(size, int))
     fully_known = shape is not None and len(sizes) == len(shape)
@@ -53,8 +56,11 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
             if declared is not None:
                 shape = tuple(size if isinstance(size, int) else sizes.get(size, 1) for size in declared)
                 wanted = replace(wanted, shape=checked_shape(shape, case.place_of("graph", "model")))
+            if spec is None and port.type.HasField("optional_type"):
+                sources[port.name] = fixed(containers.wrap(()))
+                continue
             if spec is None:
-                if specs or wanted.shape is None:
+                if specs or wanted.shape is None or dtypes.is_string(wanted.dtype):
                     raise place.error(f"the graph needs the input '{port.name}'. Add it under 'inputs'.")
                 normal = dtypes.is_float(wanted.dtype)
                 sources[port.name] = Seeded(
@@ -67,8 +73,9 @@ def bind_graph(case: Case, graph: Graph, notes: list[Remark]) -> Points:
                     dtype=wanted.dtype,
                 )
                 continue
-            if spec.dtype is not None and spec.dtype != wanted.dtype:
-                raise spec.place.error(f"the graph declares '{port.name}' as {wanted.dtype}. Remove 'dtype'.")
+            if spec.dtype is not None and spec.dtype != wanted.dtype and not wanted.container:
+                kind = dtypes.name_of(wanted.dtype)
+                raise spec.place.error(f"the graph declares '{port.name}' as {kind}. Remove 'dtype'.")
             sources[port.name] = read_source(spec, wanted, case.folder, notes, zipped=case.zipped)
             for given in _shapes_of(sources[port.name]):
                 check_fit(port, given, spec.place)

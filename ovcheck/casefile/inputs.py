@@ -4,22 +4,26 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from ovcheck import limits
 from ovcheck.casefile import literals
 from ovcheck.casefile.case import SOURCES, InputSpec
+from ovcheck.casefile.container_literals import TensorReader, read_item
 from ovcheck.casefile.sweeps import read_sweep
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import InputError, Mistakes, read_each
-from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics import Array, DType, containers, dtypes
 from ovcheck.numerics.conversion import Overflow, convert, refuse_overflow
 from ovcheck.numerics.sources import Listed, Seeded, Source, Swept, fixed
 from ovcheck.results.remarks import Remark
 
 _SCALAR_SHAPE: tuple[int, ...] = ()
+OutputType = DType | onnx.TypeProto  # of a tensor, or of a container
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class InputPort:
     position: int
     dtype: DType
     shape: tuple[int, ...] | None = None  # used where the case gives no shape
+    container: onnx.TypeProto | None = None  # the type of a sequence, an optional or a map
 
 
 def read_source(
@@ -39,6 +44,10 @@ def read_source(
     if spec.mistakes:
         raise InputError.of([*spec.mistakes, *mistakes_alone(spec, folder)])
     fields = spec.fields
+    if port.container:
+        return _read_containers(spec, port.container, port.name, folder)
+    if dtypes.is_string(port.dtype) and spec.source in ("sweep", "random"):
+        raise fields[spec.source].error("this makes numbers, and the input holds strings. Use 'points'.")
     if not spec.source:
         raise spec.place.error(f"the input needs a source. Add one of: {', '.join(SOURCES)}.")
     mistakes = Mistakes(defer=(Overflow,))
@@ -77,22 +86,60 @@ def mistakes_alone(spec: InputSpec, folder: Path) -> list[InputError]:
                 read_sweep(item, spec.dtype or dtypes.FLOAT32, notes=[], keep_order=False)
             elif spec.source == "file":
                 _read_file(item, folder)
-            else:
+            elif spec.dtype is not None or not literals.holds_only_words(item):
                 any_port = InputPort(name="", position=0, dtype=spec.dtype or dtypes.FLOAT64)
                 _read_unswept(spec.source, item, any_port, shape=None, folder=folder)
     return mistakes.found
 
 
-def read_stated(item: YamlNode, dtype: DType) -> Array:
-    """A tensor under `expect`. A value beyond the dtype is rounded to infinity, like a real result."""
+def _read_containers(spec: InputSpec, declared: onnx.TypeProto, name: str, folder: Path) -> Source:
+    """The values of an input that is a sequence, an optional or a map."""
+    for key, item in spec.fields.items():
+        if key not in ("value", "points") and (key != "constant" or spec.constant):
+            raise item.error(f"'{name}' is no tensor, so it takes only 'value' or 'points'. Remove this key.")
+    if spec.source == "points":
+        written = spec.fields["points"].items()
+        if not written:
+            raise spec.fields["points"].error("the list is empty. Add a point.")
+    else:
+        written = [spec.fields.get("value") or YamlNode(None, spec.place)]
+    read_tensor = partial(_tensor_in_container, name=name, folder=folder)
+    items = read_each(lambda item: read_item(item, declared, name, read_tensor), written)
+    return Listed(np.stack([containers.wrap(item) for item in items]))
+
+
+def _tensor_in_container(item: YamlNode, dtype: DType, name: str, folder: Path) -> Array:
+    if isinstance(item.value, dict) and "file" in item.value:
+        return _from_file(item.fields(("file",))["file"], InputPort(name, 0, dtype), folder)
+    return _written_tensor(item, dtype, literals.tensor)
+
+
+def read_stated(item: YamlNode, declared: OutputType) -> Array:
+    """An output under `expect`."""
+    read_tensor = partial(_written_tensor, read_values=_rounded_tensor)
+    if isinstance(declared, onnx.TypeProto):
+        name = item.place.key.partition(".")[2]
+        return containers.wrap(read_item(item, declared, name, read_tensor))
+    return read_tensor(item, declared)
+
+
+def _rounded_tensor(item: YamlNode, dtype: DType) -> Array:
+    """Like `literals.tensor`, but a value beyond the dtype is rounded to infinity, like a real result."""
+    if dtypes.is_string(dtype):
+        return literals.strings(item)
+    values, written = literals.nested(item, lambda leaf: literals.number(leaf, dtype))
+    return literals.as_array(values, dtype).reshape(written)
+
+
+def _written_tensor(item: YamlNode, dtype: DType, read_values: TensorReader) -> Array:
+    """A literal tensor, or one that is given by `value` and `shape`."""
     fields = item.fields(("value", "shape")) if isinstance(item.value, dict) else {"value": item}
     shape = literals.shape(fields["shape"]) if "shape" in fields else None
     if "value" not in fields:
         if shape is None or 0 not in shape:
             raise item.error("the values are missing. Add 'value'; only an empty tensor needs none.")
         return np.zeros(shape, dtype)
-    values, written = literals.nested(fields["value"], lambda leaf: literals.number(leaf, dtype))
-    tensor = literals.as_array(values, dtype).reshape(written)
+    tensor = read_values(fields["value"], dtype)
     shapeless_port = InputPort(name="", position=0, dtype=dtype)
     return _reshaped_or_filled(tensor, shape, shapeless_port, fields["value"]).copy()
 
@@ -105,7 +152,11 @@ def _read_unswept(
         return _read_random(item, port, _first_shape(shape, port.shape))
     if key == "file":
         return fixed(_reshaped_or_filled(_from_file(item, port, folder), shape, port, item))
-    points = literals.numbers(item).items() if key == "points" else [item]
+    points = [item]
+    if key == "points" and dtypes.is_string(port.dtype):
+        points = item.value if isinstance(item.value, list) else points
+    elif key == "points":
+        points = literals.numbers(item).items()
     if not points:
         raise item.error("the list is empty. Add a tensor.")
     mistakes = Mistakes(defer=(Overflow,))

@@ -122,12 +122,14 @@ def shape(item: YamlNode) -> tuple[int, ...]:
     return checked_shape(tuple(whole(size, least=0) for size in item.items()), item.place)
 
 
-def nested(item: YamlNode, convert: Callable[[YamlNode], Any]) -> tuple[list[Any], tuple[int, ...]]:
-    """The converted leaves of nested lists, and the shape that they form."""
-    item = numbers(item)
+def nested(
+    item: YamlNode, convert: Callable[[YamlNode], Any], as_list: Callable[[YamlNode], YamlNode] = numbers
+) -> tuple[list[Any], tuple[int, ...]]:
+    """The converted leaves of nested lists, and their shape. `as_list` reads text that stands for a list."""
+    item = as_list(item)
     if not isinstance(item.value, list):
         return [convert(item)], ()
-    parts = [nested(child, convert) for child in item.value]
+    parts = [nested(child, convert, as_list) for child in item.value]
     row_shape = parts[0][1] if parts else ()
     for child, (_, child_shape) in zip(item.value, parts, strict=True):
         if child_shape != row_shape:
@@ -136,12 +138,39 @@ def nested(item: YamlNode, convert: Callable[[YamlNode], Any]) -> tuple[list[Any
     return [leaf for leaves, _ in parts for leaf in leaves], dimensions
 
 
+def strings(item: YamlNode) -> Array:
+    """A string or nested lists of them as a tensor. A comma or a bracket in a string is just a character."""
+
+    def read(leaf: YamlNode) -> str:
+        if leaf.value is None:
+            raise leaf.error("a string is missing. Put it in quotes, as in '' or 'null'.")
+        return leaf.string()
+
+    values, dimensions = nested(item, read, as_list=lambda node: node)
+    return np.array(values, dtypes.STRING).reshape(dimensions)
+
+
+def holds_only_words(item: YamlNode) -> bool:
+    """Whether several texts are written, and none is a number, so that they are likely meant as strings."""
+
+    def leaves(node: YamlNode) -> list[str]:
+        if isinstance(node.value, list | dict):
+            children = node.value.values() if isinstance(node.value, dict) else node.value
+            return [text for child in children for text in leaves(child)]
+        return [node.value or ""]
+
+    texts = leaves(item)
+    return len(texts) > 1 and all(_decimal(text.strip().lower()) is None for text in texts)
+
+
 def as_array(values: list[int | float], dtype: DType) -> Array:
     return round_to(np.array(values, np.float64 if dtypes.is_float(dtype) else dtype), dtype)
 
 
 def tensor(item: YamlNode, dtype: DType) -> Array:
     """A number or nested lists as a tensor. Raises Overflow if a finite value is beyond the dtype."""
+    if dtypes.is_string(dtype):
+        return strings(item)
     values, dimensions = nested(item, lambda leaf: number(leaf, dtype))
     flat = refuse_overflow(np.array(values, np.float64), as_array(values, dtype), item.place)
     return flat.reshape(dimensions)

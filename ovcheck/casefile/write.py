@@ -2,24 +2,31 @@
 
 import copy
 import io
+import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
 import yaml
 
+from ovcheck.casefile.container_literals import written_item
 from ovcheck.ir.build import build_model
 from ovcheck.ir.graph import Graph, set_structure
 from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import numpy_type, variant_dtypes
+from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.weights import self_contained
-from ovcheck.numerics import Array, dtypes
+from ovcheck.judge.truth import Truth
+from ovcheck.numerics import Array, containers, dtypes
+from ovcheck.operators.signature import case_dtypes
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.values import plain_attribute, plain_tensor
 from ovcheck.runtimes.session_options import is_known, spelled
 
 _INLINE_ELEMENTS = 512  # a larger tensor goes into a .npy file, so that the case stays readable
+# Unquoted in a list, such text may be read as one with its neighbour, as in `(2, 3)` or `1,000`.
+_JOINS_NEIGHBOUR = re.compile(r"[()]|^\d")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -29,6 +36,15 @@ class _Dumper(yaml.SafeDumper):
         inline = not all(isinstance(item, dict | None) for item in data)
         return self.represent_sequence("tag:yaml.org,2002:seq", data, inline)
 
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = "'" if _JOINS_NEIGHBOUR.search(text) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+    def represent_tensor(self, tensor: Array) -> yaml.Node:
+        return self.represent_data(
+            tensor.tolist() if dtypes.is_string(tensor.dtype) else plain_tensor(tensor)
+        )
+
 
 class _Lines(str):
     """Text that is written as a block."""
@@ -37,7 +53,8 @@ class _Lines(str):
 _Dumper.add_representer(
     _Lines, lambda dumper, data: dumper.represent_scalar("tag:yaml.org,2002:str", data, "|")
 )
-_Dumper.add_representer(np.ndarray, lambda dumper, data: dumper.represent_data(plain_tensor(data)))
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(np.ndarray, _Dumper.represent_tensor)
 for _list in (list, tuple):
     _Dumper.add_representer(_list, _Dumper.represent_list)
 
@@ -55,11 +72,18 @@ def case_files(
     case: dict[str, Any] = {"description": description}
 
     def entry(position: int, name: str) -> dict[str, Any]:
-        source = _source_keys(call.inputs[name], f"{stem}-{position}.npy", files)
-        return {**source, "constant": name in call.constants}
+        value = call.inputs[name]
+        if containers.is_container(value):
+            inner = partial(_tensor_in_container, stem=f"{stem}-{position}", files=files)
+            return {"value": written_item(containers.unwrap(value), inner)}
+        source = _source_keys(value, f"{stem}-{position}.npy", files)
+        return {**source, "dtype": dtypes.name_of(value.dtype), "constant": name in call.constants}
 
     names = list(call.inputs)
-    if isinstance(subject, Node) and subject.dynamic:  # only a model can declare open dimensions
+    # Only a model can declare open dimensions, or the type of a container.
+    if isinstance(subject, Node) and (
+        subject.dynamic or any(map(containers.is_container, call.inputs.values()))
+    ):
         subject = Graph(build_model(subject, call.inputs, call.constants))
         names = [name for name in names if name not in call.constants]
     if isinstance(subject, Graph):
@@ -71,7 +95,7 @@ def case_files(
         case["inputs"] = {name: entry(i, name) for i, name in enumerate(names)}
     else:
         # A node from a model need not have the dtype of the model's run.
-        types = [tensor.dtype.name for tensor in call.inputs.values()]
+        types = [dtypes.name_of(tensor.dtype) for tensor in call.inputs.values()]
         if types and dtype not in types:
             dtype = types[0]
         case |= node_keys(subject, dtype)
@@ -85,8 +109,7 @@ def case_files(
             f" It was run with --session-option {' --session-option '.join(spelled(unknown))}."
         )
     if call.stated:
-        stated = {name: np.asarray(truth.rounded()) for name, truth in call.truths.items()}
-        case["expect"] = {name: one if one.size else {"shape": one.shape} for name, one in stated.items()}
+        case["expect"] = {name: _stated(truth) for name, truth in call.truths.items()}
     filled = {key: value for key, value in case.items() if value}
     return {f"{stem}.yaml": to_yaml(filled).encode(), **files}
 
@@ -103,7 +126,7 @@ def node_keys(node: Node, dtype: str) -> dict[str, Any]:
     """The keys of an `op` case for this node, all but its inputs."""
     assert node.schema is not None
     keys: dict[str, Any] = {"op": node.op, "opset": node.opset}
-    if dtype in (item.name for item in variant_dtypes(node.schema)):
+    if dtype in map(dtypes.name_of, case_dtypes(node.schema)):
         keys["dtype"] = dtype
     if node.attributes:
         keys["attributes"] = {name: _attribute(name, value) for name, value in node.attributes.items()}
@@ -116,16 +139,36 @@ def node_keys(node: Node, dtype: str) -> dict[str, Any]:
 
 def _attribute(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return {"value": value, "dtype": value.dtype.name}
-    return numpy_type(value).name if name == "to" else plain_attribute(value)
+        return {"value": value, "dtype": dtypes.name_of(value.dtype)}
+    return dtypes.name_of(numpy_type(value)) if name == "to" else plain_attribute(value)
+
+
+def _stated(truth: Truth) -> Any:
+    """What stands under `expect` for this truth."""
+    output = containers.filled(truth.outline, np.asarray(truth.rounded()))
+    return written_item(containers.unwrap(output), _literal)
+
+
+def _literal(tensor: Array) -> Any:
+    """A tensor as its values alone, or as `value` and `shape` where the values would not tell it."""
+    if not tensor.size:
+        return {"shape": tensor.shape}
+    if dtypes.is_string(tensor.dtype) and not tensor.ndim:  # a lone "none" would be read as no value
+        return {"value": tensor[None], "shape": ()}
+    return tensor
+
+
+def _tensor_in_container(tensor: Array, stem: str, files: dict[str, bytes]) -> Any:
+    keys = _source_keys(tensor, f"{stem}-{len(files)}.npy", files)
+    return keys if "file" in keys else _literal(tensor)
 
 
 def _source_keys(tensor: Array, name: str, files: dict[str, bytes]) -> dict[str, Any]:
-    """An input's keys for this tensor. A large one is put into `files`, under `name`."""
-    if tensor.size <= _INLINE_ELEMENTS:
-        shape = {} if tensor.size else {"shape": tensor.shape}
-        return {"value": np.asarray(tensor), **shape, "dtype": tensor.dtype.name}
+    """The keys that give this tensor's values. A large one of numbers is put into `files`, under `name`."""
+    if tensor.size <= _INLINE_ELEMENTS or dtypes.is_string(tensor.dtype):
+        literal = _literal(np.asarray(tensor))
+        return {"value": tensor, **literal} if isinstance(literal, dict) else {"value": literal}
     buffer = io.BytesIO()
     np.save(buffer, tensor.astype(np.float32) if dtypes.bits_of(tensor.dtype) else tensor, allow_pickle=False)
     files[name] = buffer.getvalue()
-    return {"file": name, "dtype": tensor.dtype.name}
+    return {"file": name}

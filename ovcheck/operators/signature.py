@@ -19,6 +19,7 @@ from ovcheck.operators.registry import operator
 
 _Option = defs.OpSchema.FormalParameterOption
 _MOST_OUTPUTS = 1024  # of one node, so that a mistyped number does not build a huge model
+_STRINGS = "tensor(string)"
 _SCALAR = re.compile(r"^(\(optional\) )?(a )?(scalar|0-D)|must be a scalar", re.IGNORECASE)
 
 
@@ -129,15 +130,17 @@ class Signature:
         """
         formal = self.formal(position)
         allowed = schemas.allowed_dtypes(formal)
+        if _STRINGS in formal.types:
+            allowed.append(dtypes.STRING)
         if not allowed:
-            raise NotInSchema(f"the input '{formal.name}' is not a numeric tensor. Use a 'graph' to make it.")
+            raise NotInSchema(f"the input '{formal.name}' is not a tensor. Use 'graph' instead of 'op'.")
         shared = [dtype for other, dtype in chosen.items() if self.formal(other).type_str == formal.type_str]
         if position in chosen or shared:
             dtype = chosen[position] if position in chosen else shared[0]
             if dtype not in allowed:
-                names = ", ".join(item.name for item in allowed)
-                choose = f"Choose from: {names}."
-                raise NotInSchema(f"'{formal.name}' of {self._title} cannot be {dtype.name}. {choose}")
+                names = ", ".join(map(dtypes.name_of, allowed))
+                fault = f"'{formal.name}' of {self._title} cannot be {dtypes.name_of(dtype)}"
+                raise NotInSchema(f"{fault}. Choose from: {names}.")
             return dtype
         preferred = (variant, dtypes.FLOAT32, dtypes.INT64, dtypes.UINT8, allowed[0])
         return next(dtype for dtype in preferred if dtype in allowed)
@@ -217,6 +220,14 @@ class Signature:
         if isinstance(wanted, Sequence):
             return list(wanted)
         return [f"output_{index}" for index in range(count)]
+
+
+def case_dtypes(schema: defs.OpSchema) -> list[DType]:
+    """What a case's `dtype` may be: the types that a scan tries, and strings if an input takes them."""
+    if not any(_STRINGS in formal.types for formal in schema.inputs):
+        return schemas.variant_dtypes(schema)
+    takes_numbers = any(map(schemas.allowed_dtypes, schema.inputs))
+    return [*schemas.variant_dtypes(schema), dtypes.STRING] if takes_numbers else [dtypes.STRING]
 
 
 def fixes_shape(node: Node, position: int) -> bool:

@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     @property
     def size(self) -> int:
         """The number of elements in one point's inputs."""
-        return sum(rows[0].size for rows in self.expected.block.stacks.values())
+        return sum(rows[0, ...].size for rows in self.expected.block.stacks.values())
 
     def cause_input_of_failures(self, output: str) -> CauseInput:
         """The sample's failing points alone, in the form that a cause's simulation takes.
@@ -68,7 +68,7 @@ def sample_of(outcome: JudgedBlock, output: str, failing: Array) -> Sample:
     """Some of the block's points that are in the mask `failing`, and some that pass."""
     block = outcome.expected.block
     mismatched = np.any([failing, *(mismatch.points for mismatch in outcome.mismatches)], axis=0)
-    size = max((rows[0].size for rows in block.stacks.values()), default=1)
+    size = max((rows[0, ...].size for rows in block.stacks.values()), default=1)
     most_points = max(2, _ELEMENTS // max(size, 1))
     bad = np.flatnonzero(failing)
     if block.swept is not None:

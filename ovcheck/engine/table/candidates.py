@@ -12,14 +12,14 @@ from ovcheck.engine.judge_block import JudgedBlock, Outcomes
 from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, ulp_error
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.simulated import Precision
 from ovcheck.numerics.slices import Index, highest
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Detail, Remark
-from ovcheck.results.report import Cell, Row
-from ovcheck.results.values import leading_values, plain, plain_tensor, plain_ulp
+from ovcheck.results.report import Cell, Number, Row
+from ovcheck.results.values import example_values, leading_values, plain, plain_ulp
 from ovcheck.text import show
 
 _ELEMENT_ROWS = 64  # a case of one point gets a row an element, up to this many
@@ -75,7 +75,7 @@ class RowCandidates:
         is_undefined = "undefined" in verdicts or (truth and truth.wholly_undefined)
         references = {}
         if not is_undefined:
-            references = {name: plain(column[at]) for name, column in self.references.items()}
+            references = {name: _shown(column[at]) for name, column in self.references.items()}
         stable = references.pop("stable", None)
         finding = any(verdict in (*ELEMENT_KINDS, *_CALL_KINDS) for verdict in verdicts)
         return Row(self.label(at), stable, references, cells, finding, self._element_name(at))
@@ -89,7 +89,7 @@ class RowCandidates:
             return Cell(None, _CELL_WORDS[code])
         values, errors = columns
         has_error = code != Verdict.UNDEFINED and np.isfinite(errors[at])
-        return Cell(plain(values[at]), _CELL_WORDS[code], plain_ulp(errors[at]) if has_error else None)
+        return Cell(_shown(values[at]), _CELL_WORDS[code], plain_ulp(errors[at]) if has_error else None)
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -117,6 +117,12 @@ class RowCandidates:
         return f"{experiment.probe}: {text}" if experiment.probe else text
 
 
+def _shown(value: object) -> Number:
+    """One element as a row holds it. A string is in quotes."""
+    shown: Number = example_values(np.asarray(value))
+    return shown
+
+
 def _operand(tensor: Array, shape: tuple[int, ...], element: int) -> Array | None:
     """The value that broadcasts to an element of an output of this shape.
 
@@ -132,16 +138,17 @@ def _operand(tensor: Array, shape: tuple[int, ...], element: int) -> Array | Non
 
 def _describe(block: Block, shape: tuple[int, ...], element: int, *, numbered: bool) -> str:
     """A block of one point in short: the operands of that element, or its inputs, or how they begin."""
-    tensors = [tensor for name, tensor in block.tensors.items() if name not in block.constants]
+    every = {name: containers.elements(tensor) for name, tensor in block.tensors.items()}
+    tensors = [tensor for name, tensor in every.items() if name not in block.constants]
     if all(record.numerics.elementwise for record in reference.records(block.subject)):
-        tensors = list(block.tensors.values())
+        tensors = list(every.values())
         operands = [_operand(tensor, shape, element) for tensor in tensors]
-        texts = [show(plain(operand[()])) for operand in operands if operand is not None]
+        texts = [show(example_values(operand)) for operand in operands if operand is not None]
         if len(texts) == len(tensors):
             return ", ".join(texts)
     if tensors and sum(tensor.size for tensor in tensors) <= INLINE_ELEMENTS:
-        return ", ".join(show(plain_tensor(tensor)) for tensor in tensors)
-    start = _start_of(tensors or list(block.tensors.values()))
+        return ", ".join(show(example_values(tensor)) for tensor in tensors)
+    start = _start_of(tensors or list(every.values()))
     # Points may differ only in what is left out, so each keeps its number.
     return f"{start} #{block.indices[0]}" if numbered else start
 
@@ -152,9 +159,9 @@ def _start_of(tensors: Sequence[Array]) -> str:
     texts = []
     for tensor in shown:
         if tensor.ndim:
-            texts.append(leading_values(map(plain, tensor.flat), _LABEL_CHARACTERS // len(shown)))
+            texts.append(leading_values(map(_shown, tensor.flat), _LABEL_CHARACTERS // len(shown)))
         else:
-            texts.append(show(plain(tensor)))
+            texts.append(show(example_values(tensor)))
     if len(tensors) > len(shown):
         texts.append("...")
     return ", ".join(texts) or "no input"
@@ -255,9 +262,10 @@ def _choose_elements(
 
     def interest(at: Index) -> Array:
         part = truth.part(at)
-        is_special = ~np.isfinite(part.rounded())
-        for values in [*naive, *(got for got, _ in results)]:
-            is_special = is_special | ~np.isfinite(values[at])
+        is_special = np.zeros(part.value.shape, bool)
+        if dtypes.is_float(truth.dtype):
+            for values in [part.rounded(), *(one[at] for one in naive), *(got[at] for got, _ in results)]:
+                is_special |= ~np.isfinite(values)
         most = _SPECIAL_VALUE_INTEREST * is_special
         for got, verdicts in results:
             is_fault = verdicts[at] >= int(FIRST_FAULT)

@@ -18,8 +18,8 @@ from ovcheck.operators.operator import Convention, NoReference, Reference
 _CASE_CHANGES: dict[str, Callable[[str], str]] = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}
 _DOTLESS_LOCALES = ("tr", "az")  # there, I is not the capital of i
 _WEIGHTS_BY_OUTPUT = Convention(
-    "tf_idf_weights_by_output",
-    "The spec lists the weights in the order of the pool, and onnx.reference in the order of the output.",
+    "tf-idf-weights-by-output",
+    "the spec lists the weights in the order of the pool, and onnx.reference in the order of the output",
 )
 
 

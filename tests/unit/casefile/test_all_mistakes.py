@@ -145,6 +145,7 @@ def test_a_saved_case_keeps_the_shape_of_an_empty_expected_tensor(load):
         inputs={"X": empty},
         constants=(),
         tolerance=None,
+        session_options=(),
         stated=True,
         truths={"Y": exactly(empty)},
     )

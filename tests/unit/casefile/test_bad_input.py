@@ -59,7 +59,11 @@ BOMB = "op: Relu\nsweep:\n - &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("op: Abs\nsweep: 1\ntolerance: {ulp: -1}", "3: tolerance", "from 0 up"),
         ("op: Sum\ninputs: [[1], null, [2]]", "2: inputs", "cannot skip 'data_1'"),
         ("op: Split\ninputs: [[1, 2]]\noutputs: [a, '']", "3: outputs", "to name from 1"),
-        ("op: Cast\nattributes: {to: 8}", "2: attributes", "not a numeric tensor"),
+        (
+            "op: Cast\nattributes: {to: 24}\nopset: 24",
+            "2: attributes",
+            "a type that ovcheck does not support",
+        ),
         ("op: Abs\n---\nname: b\nop: Neg\ntiming: {}\ninputs: [[1]]", "1", "needs a name"),
         (
             "graph: |\n  g (float[1] x) => (float[1] y) {\n    y = Relu(x\n  }",
