@@ -75,6 +75,8 @@ def _seen_and_true_layout(message: Remark | None) -> tuple[Any, ...]:
         return ()
     if message.code is Detail.OTHER_LAYOUT:
         return tuple(message.named[key] for key in ("dtype", "shape", "true_dtype", "true_shape"))
+    if message.code is Detail.IN_ITEM:
+        return _seen_and_true_layout(message.details[1])
     if message.code is Text.JOINED:
         for part in message.details:
             if layout := _seen_and_true_layout(part):

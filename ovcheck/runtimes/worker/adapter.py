@@ -32,6 +32,7 @@ class Refusal(Enum):
     CANNOT_CONVERT = auto()
     NOT_LOADED = auto()
     NO_BITS = auto()
+    NO_LOCALE = auto()
     NO_SUCH_VALUES = auto()
     UNTRACEABLE = auto()
     ONLY_CONSTANTS = auto()
