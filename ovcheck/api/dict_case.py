@@ -14,6 +14,7 @@ from ovcheck.casefile.load import ModelInMemory, read_case
 from ovcheck.casefile.yaml_tree import TOO_DEEP, YamlNode
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir import schemas
+from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import parse_op
 from ovcheck.operators.signature import NotInSchema, Signature
 
@@ -78,7 +79,7 @@ def _main_dtype(case: Case) -> str | None:
         return None
     for key, spec in case.inputs.items():
         if spec.dtype is not None and _has_the_variants_type(signature, key):
-            return str(spec.dtype.name)
+            return dtypes.name_of(spec.dtype)
     return None
 
 
@@ -108,7 +109,7 @@ def _tree(value: Any, place: SourceLocation, depth: int = 0) -> YamlNode:
     if isinstance(value, onnx.ModelProto) and place.key == "model":
         return YamlNode(ModelInMemory(value), place)
     if isinstance(value, type | np.dtype):
-        return YamlNode(value.__name__ if isinstance(value, type) else value.name, place)
+        return YamlNode(value.__name__ if isinstance(value, type) else dtypes.name_of(value), place)
     if isinstance(value, os.PathLike | str | int | float | None):
         return YamlNode(None if value is None else str(value), place)
     raise place.error(f"expected text, a number, an array, a list or a dict, not {type(value).__name__}.")

@@ -7,20 +7,23 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+from onnx import TensorProto
 
 from ovcheck import limits
+from ovcheck.casefile import literals
 from ovcheck.casefile.bind_op import bind_op, read_overrides
 from ovcheck.casefile.case import Case
-from ovcheck.casefile.inputs import mistakes_alone, read_stated
+from ovcheck.casefile.inputs import OutputType, mistakes_alone, read_stated
 from ovcheck.casefile.sweeps import without_skipped_points
 from ovcheck.casefile.validity import blamed, output_shapes, output_types, validated
 from ovcheck.errors import InputError, Mistakes, read_each, suggest
 from ovcheck.ir import schemas
+from ovcheck.ir.container_types import is_container_port
 from ovcheck.ir.graph import Graph, graph_dtype
 from ovcheck.ir.schemas import TYPE_VALUED, schema_at
-from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics import Array, DType, containers, dtypes
 from ovcheck.numerics.conversion import Overflow
-from ovcheck.operators.signature import Signature
+from ovcheck.operators.signature import Signature, case_dtypes
 from ovcheck.plan.points import Points, can_batch
 from ovcheck.plan.probes import broken_by_every_probe, probe_context, probe_experiments
 from ovcheck.plan.variant import Experiment, Variant
@@ -70,11 +73,11 @@ def _op_variants(case: Case, mistakes: Mistakes) -> list[Variant]:
 
 def _variants_at(case: Case, signatures: list[Signature], mistakes: Mistakes) -> list[Variant]:
     """A variant for each of these opsets and each of the case's dtypes. Wrong ones go to `mistakes`."""
-    taken = (dtype for item in signatures for dtype in schemas.variant_dtypes(item.schema))
+    taken = (dtype for item in signatures for dtype in case_dtypes(item.schema))
     allowed = list(dict.fromkeys(taken))
     chosen = [dtype for dtype in case.dtypes if dtype in allowed]
-    if refused := " or ".join(dtype.name for dtype in case.dtypes if dtype not in allowed):
-        names = ", ".join(item.name for item in allowed)
+    if refused := " or ".join(dtypes.name_of(dtype) for dtype in case.dtypes if dtype not in allowed):
+        names = ", ".join(map(dtypes.name_of, allowed))
         error = case.place_of("dtype").error(f"{case.op} does not take {refused} here. Choose from: {names}.")
         mistakes.add(error)
         case = replace(case, unread={**case.unread, "dtype": error})
@@ -86,7 +89,7 @@ def _variants_at(case: Case, signatures: list[Signature], mistakes: Mistakes) ->
 
     def planned(pair: tuple[Signature, DType]) -> Variant:
         signature, dtype = pair
-        variant = Variant(case.name, case.op, signature.opset, dtype.name)
+        variant = Variant(case.name, case.op, signature.opset, dtypes.name_of(dtype))
         try:
             return _op_variant(case, variant, signature, dtype)
         except InputError as error:
@@ -100,10 +103,12 @@ def _variants_at(case: Case, signatures: list[Signature], mistakes: Mistakes) ->
 
 
 def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType) -> Variant:
-    if dtype not in schemas.variant_dtypes(signature.schema):
-        return replace(variant, skipped=Remark(Reason.NO_SUCH_DTYPE, case.op, dtype.name))
+    if dtype not in case_dtypes(signature.schema):
+        return replace(variant, skipped=Remark(Reason.NO_SUCH_DTYPE, case.op, dtypes.name_of(dtype)))
     if case.inputs or not signature.formals:
         return _with_case_inputs(case, variant, partial(bind_op, signature=signature, dtype=dtype))
+    if dtypes.is_string(dtype):
+        return replace(variant, skipped=Remark(Reason.NO_PROBE))
     return _with_probes(case, variant, signature, dtype)
 
 
@@ -173,7 +178,7 @@ def _check_counts(case: Case, points: Points) -> None:
     place.check_limit(sessions, "different constants", limits.SESSIONS, "Say 'constant: false'.")
 
 
-def _expected_outputs(case: Case, points: Points, types: Mapping[str, DType]) -> dict[str, Array]:
+def _expected_outputs(case: Case, points: Points, types: Mapping[str, OutputType]) -> dict[str, Array]:
     """The outputs that the case states for its one point, if it states any."""
     if "expect" not in case.fields:
         return {}
@@ -183,7 +188,7 @@ def _expected_outputs(case: Case, points: Points, types: Mapping[str, DType]) ->
 
 
 def _read_expect(
-    case: Case, types: Mapping[str, DType], shapes: Mapping[str, tuple[int, ...]] = {}
+    case: Case, types: Mapping[str, OutputType], shapes: Mapping[str, tuple[int, ...]] = {}
 ) -> dict[str, Array]:
     """The tensors under `expect`, by output. They must have the `shapes` that are known."""
     by_lower = {name.lower(): name for name in types}
@@ -194,6 +199,8 @@ def _read_expect(
         if name is None:
             raise item.error(f"there is no output '{key}'. {suggest(key, types)}")
         stated = read_stated(item, types[name])
+        if containers.is_container(stated):
+            return name, stated
         shape = shapes.get(name, stated.shape)
         if stated.shape != shape and (stated.ndim or math.prod(shape) != 1):
             fix = f" Write {{shape: {list(shape)}}}." if 0 in shape else ""
@@ -203,8 +210,25 @@ def _read_expect(
     return dict(read_each(read, case.section("expect")))
 
 
+def _may_give_other_than_numbers(case: Case) -> bool:
+    """Whether an output may be a string or a container, as far as a case with a mistake tells."""
+    ports = [port for graph in case.graphs for port in graph.model.graph.output]
+    if any(
+        is_container_port(port) or port.type.tensor_type.elem_type == TensorProto.STRING for port in ports
+    ):
+        return True
+    if not case.op:
+        return False
+    outputs = Signature(case.op, schemas.default_opset(case.op)).schema.outputs
+    if not all(map(schemas.allowed_dtypes, outputs)):
+        return True
+    return any(map(literals.holds_only_words, case.section("expect").values()))
+
+
 def _check_expect_alone(case: Case, mistakes: Mistakes) -> None:
     """Checks the names and numbers under `expect`, when another mistake leaves the outputs' types unknown."""
+    if _may_give_other_than_numbers(case):
+        return
     names = [port.name for graph in case.graphs for port in graph.model.graph.output]
     if case.op and "outputs" not in case.fields:
         schema = Signature(case.op, schemas.default_opset(case.op)).schema
