@@ -49,7 +49,7 @@ ROW, IMAGE = np.ones(4, np.float32), np.ones((1, 1, 4, 4), np.float32)
     [
         (("Div", 14, [1], [0]), {}, "divisor of zero", 0),
         (("Div", 14, [-(2**63)], [-1]), {}, "divided by -1", 0),
-        (("Gather", 9, ROW, [-1]), {}, "negative", 11),
+        (("OneHot", 9, [-1], [3], ROW[:2]), {}, "negative", 11),
         (("Gather", 9, ROW, [4]), {}, "out of range", 0),
         # The later opset deprecates the operator, reads scales as roi, or has another default.
         (("Scatter", 9, ROW, [-1], ROW[:1]), {}, "negative", 0),
