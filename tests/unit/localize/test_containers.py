@@ -1,0 +1,154 @@
+"""`ovcheck model` judges strings, sequences, optionals and maps."""
+
+import contextlib
+import io
+import runpy
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+from tests.bug_reports import script_in
+
+ML = "ai.onnx.ml"
+MODELS = {
+    "strings": f"""g (int64[3] x0) => (string[3] y) {{
+        y = {ML}.LabelEncoder <keys_int64s = [0, 1], values_strings = ["secret-a", "secret-b"],
+                               default_string = "secret-c"> (x0) }}""",
+    "sequence": "g (float[2, 3] x0) => (seq(float[]) y) { a = Exp(x0) y = SplitToSequence <axis = 1> (a) }",
+    "optional": "g (float[2] x0) => (optional(float[2]) y) { a = Exp(x0) y = Optional(a) }",
+    "map": f"""g (float[2, 2] x0) => (seq(map(string, float)) y) {{
+        a = Softmax(x0) y = {ML}.ZipMap <classlabels_strings = ["secret-b", "secret-a"]> (a) }}""",
+}
+MAP_INPUT = """g (map(string, {values}) x0) => ({values}[1, 2] y) {{
+    y = ai.onnx.ml.DictVectorizer <string_vocabulary = ["a", "b"]> (x0) }}"""
+# The model, what a fault makes of the Python value `y` of its output, and the finding's kind and words.
+FAULTS = {
+    "string": ("strings", "np.where([False, True, False], y + ' ', y)", "value", 'not "secret-'),
+    "element": ("sequence", "[y[0], y[1], y[2] * np.float32([[1], [1.01]])]", "value", "at [2, 1, 0] in"),
+    "length": ("sequence", "y[:2]", "shape", "a sequence of 2 items instead of 3"),
+    "item's shape": (
+        "sequence",
+        "[y[0], y[1].T, y[2]]",
+        "shape",
+        "item 1 of the sequence, it gives float32[1, 2]",
+    ),
+    "item's dtype": (
+        "sequence",
+        "[item.astype(float) for item in y]",
+        "shape",
+        "float64[6] instead of float32[6]",
+    ),
+    "missing optional": ("optional", "None", "shape", "an empty optional instead of"),
+    "key": (
+        "map",
+        "[{key + 'z': row[key] for key in row} for row in y]",
+        "shape",
+        "without the key 'secret-a'",
+    ),
+    "map's value": ("map", "[y[0], dict.fromkeys(y[1], 7.0)]", "value", "at [1, 'secret-"),
+}
+# Changes ONNX Runtime itself, so that a repro script meets the same fault as a runner.
+FAULTY_RUN = """
+import numpy as np, onnxruntime
+real = onnxruntime.InferenceSession.__mro__[1].run
+def run(self, *arguments):
+    results = real(self, *arguments)
+    types = [port.type for port in self.get_outputs()]
+    return [y if kind == "tensor(float)" else {fault} for y, kind in zip(results, types)]
+"""
+
+
+def save(text):
+    header = f'<ir_version: 9, opset_import: ["": 18, "{ML}": 3]>'
+    onnx.save(onnx.parser.parse_model(f"{header} {text}"), "m.onnx")
+    return "m.onnx"
+
+
+def printed_by(bug_report):
+    """What its script prints as expected and as seen, each on one line."""
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        exec(script_in(bug_report), {})
+    return " ".join(out.getvalue().split()).removeprefix("expected ").split(" seen ")
+
+
+def exit_code(script):
+    with pytest.raises(SystemExit) as stop:
+        runpy.run_path(str(script))
+    return stop.value.code
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *MODELS.values(),
+        """g (seq(float[2]) x0, float[2] b) => (seq(float[2]) y, seq(int64[]) none) {
+            y = SequenceMap <body = f (float[2] i, float[2] j) => (float[2] o) {
+                e = Exp(i) o = Mul(e, j) }> (x0, b)
+            none = SequenceEmpty <dtype = 7> () }""",
+        "g (optional(float[2]) x0) => (float[2] y) { t = OptionalGetElement(x0) y = Exp(t) }",
+        MAP_INPUT.format(values="float"),
+    ],
+    ids=[*MODELS, "fed sequence", "fed optional", "fed map"],
+)
+def test_right_values_count_as_judged(ovcheck, text):
+    result = ovcheck("model", save(text), "--provider", "cpu")
+    assert (result.code, result.run(case="m").get("unchecked", 0)) == (0, 0), result.out
+    assert "The whole model is right" in result.prose
+
+
+@pytest.mark.parametrize(("model", "fault", "kind", "words"), FAULTS.values(), ids=FAULTS)
+def test_a_wrong_value_is_a_finding_with_a_repro(ovcheck, plant_in, monkeypatch, model, fault, kind, words):
+    source = FAULTY_RUN.format(fault=fault)
+    plant_in("cpu", opening=f"exec({source!r} + 'onnxruntime.InferenceSession.run = run', {{}})")
+    published = "--repro", "repro", "--markdown", "r.md", "--html", "r.html", "--junit", "r.xml"
+    result = ovcheck("model", save(MODELS[model]), "--provider", "cpu", *published)
+    (finding,) = result.findings()
+    assert (result.code, finding["kind"], len(finding["nodes"]), finding["affects"]) == (1, kind, 1, ["y"])
+    assert words in result.prose
+
+    (folder,) = Path("repro").iterdir()
+    for file in (*folder.iterdir(), Path("r.md")):
+        assert b"secret" not in file.read_bytes(), file
+    ovcheck("model", "m.onnx", "--provider", "cpu", "--markdown", "bug.md", "--fault", finding["id"])
+    bug_report = Path("bug.md").read_text()
+    assert "secret" not in bug_report
+    expected, seen = printed_by(bug_report)
+    assert exit_code(folder / "repro.py") == 0
+    faulty = {}
+    exec(source, faulty)
+    monkeypatch.setattr("onnxruntime.InferenceSession.run", faulty["run"])
+    assert exit_code(folder / "repro.py") == 1
+    assert printed_by(bug_report)[1] != seen == expected
+
+
+def test_a_repro_holds_none_of_the_strings_that_were_fed(ovcheck, plant_in):
+    plant_in("cpu", "y = y + 1 if y.dtype == np.int64 else y")
+    text = f"""g (string[2] x0) => (int64[2] y) {{
+        y = {ML}.LabelEncoder <keys_strings = ["secret"], values_int64s = [5]> (x0) }}"""
+    np.savez("in.npz", x0=["secret", "a secret sentence"])
+    command = "model", save(text), "--input", "in.npz", "--provider", "cpu"
+    result = ovcheck(*command, "--repro", "repro", "--markdown", "r.md", "--html", "r.html")
+    assert '["secret", "a secret sentence"] gives' in result.prose
+    (folder,) = Path("repro").iterdir()
+    assert np.load(folder / "inputs.npz")["X"].tolist() == ["word1", "word2 word1 word3"]
+    for file in (*folder.iterdir(), Path("r.md"), Path("r.html")):
+        assert b"secret" not in file.read_bytes(), file
+    assert exit_code(folder / "repro.py") == 0
+
+
+@pytest.mark.parametrize(
+    ("provider", "text"),
+    [
+        ("reference", MODELS["sequence"]),
+        ("reference", MODELS["strings"]),
+        ("cpu", MAP_INPUT.format(values="double")),
+    ],
+    ids=["sequence", "strings", "map of doubles"],
+)
+def test_a_runtime_that_cannot_pass_the_values_is_not_blamed(ovcheck, provider, text):
+    result = ovcheck("model", save(text), "--provider", provider)
+    assert (result.code, result.findings()) == (3, []), result.out
+    assert "ovcheck failed" not in result.err
