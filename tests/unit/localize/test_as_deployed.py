@@ -69,8 +69,10 @@ def test_an_unjudged_node_does_not_hide_an_ignored_override(ovcheck, plant_in):
     assert (result.code, [item["nodes"] for item in result.findings()]) == (1, [["m"]])
 
 
-def test_what_goes_into_a_sequence_output_is_judged(ovcheck, plant_in):
-    plant_in("cpu", f"y = y + ({SETTINGS}.intra_op_num_threads > 1) if isinstance(y, np.ndarray) else y")
+def test_a_sequence_output_is_judged(ovcheck, plant_in):
+    plant_in(
+        "cpu", f"y.dtype.names and y['container'].item()[0].__iadd__({SETTINGS}.intra_op_num_threads > 1)"
+    )
     text = "g (float[2] x0) => (seq(float[2]) y) { a = Exp(x0) b = Sin(a) y = SequenceConstruct(b) }"
     assert {item["cause"] for item in ovcheck("model", save(text), "--provider", "cpu").findings()} == {
         "threads"
