@@ -343,7 +343,7 @@ SENTENCES: Forms = {
     ),
     Reason.NOT_TAKEN_ALONE: "the provider does not take it alone",
     Reason.FAILS_ALONE: lambda r: f"it runs within the model, but fails alone ({sentence(r).rstrip('.')})",
-    Reason.NOT_NUMERIC: "its result is no numeric tensor",
+    Reason.NOT_NUMERIC: "its result has an unsupported type, or is a container that no judged node reads",
     Reason.OUTPUT_OPEN: _output_open,
     Reason.TENSOR_EMPTY: "the tensor {} has no elements; give other inputs with --input or --shape",
     Reason.TENSOR_NAN: "the tensor {} is nearly all NaN; give other inputs with --input",
@@ -398,7 +398,6 @@ SENTENCES: Forms = {
     Note.COVERAGE: lambda n, of: (
         f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"
     ),
-    Note.TEXT_OUTPUTS: "the text in {} was not judged",
     Note.UNSTABLE: "it gives NaN or infinity in {} where the reference is finite; "
     "the model is so unstable there that rounding alone can do that",
     Note.BREAKS_SPEC: _breaks_spec,

@@ -87,7 +87,6 @@ class Note(Enum):
     NO_KEEP_SET = auto()
     WITHOUT_PASSES = auto()
     COVERAGE = auto()
-    TEXT_OUTPUTS = auto()
     UNSTABLE = auto()
     BREAKS_SPEC = auto()
     NODES_AGREE = auto()
