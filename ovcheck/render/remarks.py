@@ -295,7 +295,8 @@ SENTENCES: Forms = {
     Text.JOINED: lambda *remarks: "; ".join(filter(None, map(sentence, remarks))),
     Refusal.NOT_TAKEN: "the provider does not take it",
     Refusal.NO_KERNEL: "the runtime has no kernel for it",
-    Refusal.UNKNOWN_OPERATOR: "the runtime does not know one of its operators",
+    Refusal.UNKNOWN_OPERATOR: "the runtime does not know one of its operators "
+    "(a custom one needs --custom-ops)",
     Refusal.OPSET: "the runtime cannot load this opset",
     Refusal.IR_VERSION: "the runtime cannot load this opset",  # a model of our own has its opset's IR version
     Refusal.CANNOT_LOAD: lambda said: f"the runtime cannot load it: {said.rstrip('.')}",
