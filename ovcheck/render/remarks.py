@@ -129,13 +129,22 @@ def _in_input_sets(numbers: Sequence[int], remark: Remark) -> str:
 
 
 def _model_description(
-    nodes: int, opset: int, inputs: list[Any], overflow: tuple[str, str, str] | None, narrow: list[Any]
+    nodes: int,
+    opset: int,
+    inputs: list[Any],
+    overflow: tuple[str, str, str] | None,
+    narrow: list[Any],
+    chosen: Sequence[tuple[str, int]] = (),
 ) -> str:
     """Describes a model and its inputs.
 
     `overflow` is where the reference stops being finite, and `narrow` the results too large for their dtype.
+    `chosen` has the sizes that ovcheck gave to named dimensions.
     """
     text = f"{counted(nodes, 'node')} at opset {opset}, on {_model_inputs(inputs)}."
+    if chosen:
+        sizes = listed(f"{name}={size}" for name, size in chosen)
+        text += f" ovcheck chose {sizes}; --shape sets other sizes."
     if overflow:
         output, name, op = overflow
         text += f" The reference itself has NaN or infinity in {output}, starting at the "
