@@ -127,7 +127,7 @@ def _packs(models: Sequence[PackedModel]) -> Iterator[list[PackedModel]]:
     idle = 0.0
     for item in sorted(models, key=lambda item: -item.count):
         if pack:
-            elements = sum(rows[0].size for rows in item.feeds.values())
+            elements = sum(rows[0, ...].size for rows in item.feeds.values())
             idle += (pack[0].count - item.count) * (1 + elements / _ELEMENTS_A_CALL)
         if len(pack) == MOST_MODELS or idle > _MOST_IDLE_CALLS:
             yield pack
