@@ -177,11 +177,28 @@ class GraphTolerance:
             if quantized and dtypes.is_integer(truth.dtype):
                 # The trials of a quantized integer include the last node's own ties.
                 return np.asarray(np.maximum(clean.slack, slack))
-            return np.asarray(clean.slack + slack)
+            return _with_other_roundings(clean, np.asarray(clean.slack + slack))
 
         with np.errstate(all="ignore"):
             slack = in_slices(deviation.shape, slack_of)
         return replace(truth, slack=slack, undefined=truth.undefined | self._unstable[name])
+
+
+def _with_other_roundings(truth: Truth, slack: Array) -> Array:
+    """The slack, widened to each float that a value within it rounds to.
+
+    An exact operator that rounds, such as a narrowing cast, has no budget for a tie that goes the other way.
+    """
+    if not dtypes.is_float(truth.dtype) or np.any(truth.ulps):
+        return slack
+    rounded = truth.rounded()
+    if np.array_equal(rounded, truth.value):
+        return slack
+    ends = [round_to(truth.value + sign * slack, truth.dtype) for sign in (-1, 1)]
+    for end in ends:
+        tips = (end != rounded) & np.isfinite(end)
+        slack = np.where(tips, np.fmax(slack, np.abs(end.astype(truth.value.dtype) - truth.value)), slack)
+    return slack
 
 
 def _hands_on_rounding(graph: Graph) -> bool:
