@@ -1,7 +1,7 @@
 """The user's model as it is, in a default session."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from msgspec import structs
@@ -13,16 +13,18 @@ from ovcheck.errors import InputError
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
 from ovcheck.ir.structure import onnx_message
+from ovcheck.localize.confirmer import Confirmer
 from ovcheck.localize.other_size_check import OtherSizeCheck
 from ovcheck.localize.search import Search
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.localize.target_findings import FaultyNodes, TargetFindings
+from ovcheck.localize.whole_first import WholeFirst
 from ovcheck.plan.points import Points
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Reason, Remark, quoted
-from ovcheck.results.report import Finding, Run
+from ovcheck.results.report import Finding
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
@@ -34,14 +36,16 @@ class DeployedCheck:
     cutter: SubgraphCutter
     judged: SubgraphCheck | None  # the model less its unjudged nodes, if any output is left
     members: Sequence[Node]  # the nodes of `judged`
-    confirm: Callable[[Runner, Sequence[Node], Experiment], Run]  # the engine's full check
+    confirmer: Confirmer
+    first: WholeFirst  # has the model's own calls
+    rounding: dict[str, float] = field(default_factory=dict)  # for each target's Search
 
     def run(self, runner: Runner, found: TargetFindings, search: Search | None) -> None:
         """Runs and judges the model, and adds to `found` what is wrong and whom to blame.
 
         Raises InputError when the model does not load because it is not valid.
         """
-        found.deployed, found.default = self._run_and_judge(runner, default_calls(runner.target))
+        found.deployed, found.default = self._run_and_judge(runner, search)
         if found.deployed.hangs:
             return
         result = found.default
@@ -57,15 +61,17 @@ class DeployedCheck:
         elif self.judged and not result.unjudged and self._other_size.fails(runner):
             self._blame_whole(runner, found, self.judged.points)
 
-    def _run_and_judge(self, runner: Runner, calls: Calls) -> tuple[Execution, SubgraphResult | None]:
+    def _run_and_judge(
+        self, runner: Runner, search: Search | None
+    ) -> tuple[Execution, SubgraphResult | None]:
         """The model's own call, and the verdict on as much of it as has a reference."""
-        if self.judged and self.judged.points is self.cutter.whole:
-            result = self.judged.run(runner, calls)
-            return result.execution, result
-        execution = Trial.on(runner, calls).run(self.cutter.whole.first_block())
-        if not self.judged or execution.failure:
+        calls = default_calls(runner.target)
+        execution = self.first.check.execute(runner, calls)
+        if search and self.judged is self.first.check:
+            return execution, search.judge_default_session(execution)
+        if not search or execution.failure:
             return execution, None
-        part = self.judged.run(runner, calls)
+        part = search.judge_default_session(search.whole.execute(runner, calls))
         if part.failure:  # the whole model runs, so the part fails only for having been cut out
             part = SubgraphResult(
                 part.execution, unjudged=Remark(Reason.FAILS_ALONE, quoted(part.failure.message))
@@ -79,9 +85,7 @@ class DeployedCheck:
         assert self.judged is not None
         outputs = dict(zip(self.cutter.graph.outputs, execution.outputs_at(0) or (), strict=False))
         independent = {name: outputs[name] for name in self._independent_outputs if name in outputs}
-        if not independent or not self.judged.has_reference:
-            return {}
-        return self.judged.wrong(independent)
+        return self.judged.wrong(independent) if independent else {}
 
     @cached_property
     def _independent_outputs(self) -> list[str]:
@@ -133,7 +137,7 @@ class DeployedCheck:
     def _blame_whole(self, runner: Runner, found: TargetFindings, points: Points) -> None:
         """Checks the model in full, and adds the findings that are new. They name no node."""
         no_nodes: list[Node] = []  # stands for the whole model
-        run = self.confirm(runner, no_nodes, Experiment(points))
+        run = self.confirmer.cut_out(runner, no_nodes, Experiment(points))
         known = {item.kind for faulty in found.faulty_nodes if faulty.affects for item in faulty.run.findings}
 
         def is_new(finding: Finding) -> bool:
@@ -150,6 +154,8 @@ class DeployedCheck:
     @cached_property
     def _other_size(self) -> OtherSizeCheck:
         assert self.judged is not None
+        if self.judged is self.first.check:
+            return self.first.other_size
         return OtherSizeCheck(self.cutter, self.judged)
 
 

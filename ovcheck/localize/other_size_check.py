@@ -5,9 +5,8 @@ from functools import cached_property
 from itertools import islice
 
 from ovcheck.engine.default_session import SIZES_TRIED, default_calls, later_calls
-from ovcheck.engine.trial import Trial
+from ovcheck.engine.execute import Execution
 from ovcheck.localize.subgraph_check import SubgraphCheck
-from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
@@ -40,33 +39,36 @@ class OtherSizeCheck:
     def _is_costly(self) -> bool:
         return self.cutter.elements(self.cutter.values.layouts) > COSTLY_ELEMENTS
 
-    def fails(self, runner: Runner) -> bool:
-        """Whether the model fails at another size, or back at its own.
+    def run_ahead(self, runner: Runner) -> None:
+        """Makes the calls at the first other size and back, while the default session is still open."""
+        for other in self._at_other_sizes[:1]:
+            other.run_ahead(runner, self._calls_after(runner, self.judged))
+            self.judged.run_ahead(runner, self._calls_after(runner, other))
 
-        The runner's last session must be the default one, at the model's own size.
-        """
+    def fails(self, runner: Runner) -> bool:
+        """Whether the model fails at another size, or back at its own, in the default session."""
         for other in self._at_other_sizes:
-            if self._is_costly and self._session_keeps_nothing(runner, other):
+            if not self._is_costly and not other.has_reference:
+                continue
+            there = other.execute(runner, self._calls_after(runner, self.judged))
+            back = self.judged.run(runner, self._calls_after(runner, other))
+            if self._is_costly and not back.fails and self._is_as_in_a_fresh_session(runner, other, there):
                 return False
             if other.has_reference:
-                there = other.run(runner, later_calls(runner.target, self.judged.block))
-                return there.fails or self.judged.run(runner, later_calls(runner.target, other.block)).fails
+                return back.fails or other.judge(runner, there).fails
         return False
 
-    def _session_keeps_nothing(self, runner: Runner, other: SubgraphCheck) -> bool:
-        """Whether the other size gives what a fresh session does, and the model's own size is still right."""
-        target = runner.target
+    def _calls_after(self, runner: Runner, earlier: SubgraphCheck) -> Calls:
+        calls = later_calls(runner.target, earlier.block)
+        # A large model's calls are slow, and its session has already been called many times.
+        return calls._replace(repeats=0) if self.cutter.graph.folder else calls
 
-        def outputs(calls: Calls) -> list[Array] | None:
-            return Trial.on(runner, calls._replace(repeats=0)).run(other.block).outputs_at(0)
-
-        in_used_session = outputs(later_calls(target, self.judged.block))
-        if in_used_session is None:
+    def _is_as_in_a_fresh_session(self, runner: Runner, other: SubgraphCheck, there: Execution) -> bool:
+        """Whether the other size gave the very outputs that a new session gives."""
+        in_used_session = there.outputs_at(0)
+        if in_used_session is None or there.later:
             return False
-        if self.judged.run(runner, later_calls(target, other.block)._replace(repeats=0)).fails:
-            return False
-        in_fresh_session = outputs(default_calls(target))
-        if in_fresh_session is not None and all(map(same_bits, in_used_session, in_fresh_session)):
-            return True
-        self.judged.run(runner, default_calls(target))  # so that the last session is as it was
-        return False
+        in_fresh_session = other.execute(runner, default_calls(runner.target)._replace(repeats=0)).outputs_at(
+            0
+        )
+        return in_fresh_session is not None and all(map(same_bits, in_used_session, in_fresh_session))

@@ -1,30 +1,34 @@
 """Follows one target's wrong outputs back to faulty nodes, and to nodes that fail only together."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import islice
 
 from msgspec import structs
 
 from ovcheck import reference
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.judge_block import Effort
 from ovcheck.engine.shrink import shrink_list
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
+from ovcheck.localize.affected_outputs import AffectedOutputs
+from ovcheck.localize.confirmer import Confirmer
+from ovcheck.localize.jump_faults import JumpFaults
+from ovcheck.localize.jumps import results_by_name
 from ovcheck.localize.lookalikes import lookalikes
+from ovcheck.localize.nearness import CLOSE, distances, furthest, rounds_coarsely
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.localize.target_findings import FaultyNodes
 from ovcheck.plan.points import Points
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
-from ovcheck.reference.interpreter import Interpreter
-from ovcheck.reference.trace import StoppedAtNode
 from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Remark
-from ovcheck.results.report import Run
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
 
@@ -32,9 +36,10 @@ from ovcheck.runtimes.client import Failure, Runner
 _MOST_SUBGRAPHS = 16  # each takes a reduction, which is up to hundreds of sessions
 _MOST_LOOKALIKES = 256  # each takes one session
 _MOST_NAMED = 16  # nodes; a larger model that cannot be reduced at all is blamed as a whole
-# Following a fault to the outputs costs a pass through the reference. With more faults than this, each is
-# taken to affect every wrong output that it feeds.
-_MOST_FOLLOWED = 16
+# Outputs that were looked into in vain show what rounding does. Others up to this many times as far off
+# are not looked into.
+_LIKE_ROUNDING = 3
+_FAULTS_SHARE = 8  # an output is wrong if taking the faulty nodes out brings all this many times nearer
 
 
 @dataclass
@@ -45,12 +50,15 @@ class Search:
     whole: SubgraphCheck
     nodes: Sequence[Node]  # the whole's
     runner: Runner
-    confirm: Callable[[Sequence[Node], Experiment], Run]  # the engine's full check on this target
+    confirmer: Confirmer
     faulty_nodes: list[FaultyNodes]  # at first, the nodes that are wrong alone
-    notes: list[Remark] = field(default_factory=list)
+    notes: list[Remark]
+    rounding: dict[str, float]  # by output, the distance that rounding explains; all targets share it
+    tell: Callable[[FaultyNodes], None]  # hears of each fault that the search finds
     _failure_kind: FindingKind | None = None  # how the whole model's call failed, if it did
     _must_load: bool = False  # the whole model did not load, so a part that does not load counts as failing
     _calls: Calls | None = None  # the kind of session that is being searched
+    _right_rest: Sequence[Node] = ()  # all but the faulty nodes, if those passed in that kind of session
     left_to_cpu: Sequence[Node] = ()  # nodes that the target hands to a CPU provider that gets them wrong
 
     def run(self, wrong_on_cpu: Collection[Node], early: Callable[[SubgraphResult], None]) -> SubgraphResult:
@@ -58,27 +66,39 @@ class Search:
 
         If the search cannot change that verdict, `early` is told it beforehand.
         """
-        result = self.whole.run(self.runner)
-        if result.failure and result.execution.hangs:
-            return result
-        self._set_sought_failure(result)
-        if not result.failure and not result.execution.declined:
+        execution = self.whole.execute(self.runner)
+        if execution.hangs:
+            return SubgraphResult(execution, failure=execution.failure)
+        if not execution.failure and not execution.declined:
             self.faulty_nodes[:] = [
                 item for item in self.faulty_nodes if not self._fails_only_when_cut_out(item)
             ]
+        handed_over = {name for name, _, taken in execution.placement if not taken}
+        self.left_to_cpu = [node for node in wrong_on_cpu if node.proto.name in handed_over]
+        result = self._judge_whole(execution)
         if self.faulty_nodes or not result.wrong:
             early(result)
-        handed_over = {name for name, _, taken in result.execution.placement if not taken}
-        self.left_to_cpu = [node for node in wrong_on_cpu if node.proto.name in handed_over]
         if result.fails:
+            self._set_sought_failure(result)
             self._reduce_all()
             if self.left_to_cpu:
                 self.notes.append(Remark(Note.CPU_IS_WRONG, [node.proto.name for node in self.left_to_cpu]))
             elif not self.faulty_nodes:
                 result = self.whole.run(self.runner, effort=Effort.FULL)
         if not result.unjudged:
-            self._set_affected_outputs(result)
+            self._affected.set_by_wiring(self.faulty_nodes, result)
+            self._affected.narrow(self.faulty_nodes, result, all_known=not self.left_to_cpu)
         self._drop_harmless_overshoots()
+        return result
+
+    def judge_default_session(self, execution: Execution) -> SubgraphResult:
+        """The verdict on the whole's call in a default session. It adds the faults that jumps there show."""
+        known = len(self.faulty_nodes)
+        self._failure_kind = None
+        self._must_load = False
+        self._calls = execution.calls
+        result = self._judge_whole(execution)
+        self._affected.set_by_wiring(self.faulty_nodes[known:], result)
         return result
 
     def run_in_default_session(self, result: SubgraphResult, calls: Calls) -> None:
@@ -86,13 +106,94 @@ class Search:
         known = len(self.faulty_nodes)
         self._set_sought_failure(result, calls)
         self._reduce_all()
-        for faulty in self.faulty_nodes[known:]:
-            reached = self.cutter.reached_by(faulty.nodes, set(self.nodes))
-            faulty.affects = [name for name in self._spoiled_outputs(result) if name in reached]
+        self._affected.set_by_wiring(self.faulty_nodes[known:], result)
 
-    def _spoiled_outputs(self, result: SubgraphResult) -> list[str]:
-        """The outputs that are wrong, or all of them if the call failed."""
-        return list(self.whole.block.subject.outputs if result.failure else result.wrong)
+    @cached_property
+    def _affected(self) -> AffectedOutputs:
+        return AffectedOutputs(self.cutter, self.whole, self.nodes, self.runner)
+
+    def _judge_whole(self, execution: Execution) -> SubgraphResult:
+        """The verdict on the whole's call. Outputs that are far off are first followed back to their faults.
+
+        That finds errors far inside the whole's allowance, and spares a wrong model its noise trials.
+        """
+        self._right_rest = ()
+        got = results_by_name(execution, self.whole.block.subject.outputs)
+        if got is None or rounds_coarsely(self.cutter):
+            return self.whole.judge(self.runner, execution)
+        far = {
+            name: distance
+            for name, distance in distances(self.cutter, got).items()
+            if distance > max(CLOSE, _LIKE_ROUNDING * self.rounding.get(name, 0))
+        }
+        if not far:
+            return self.whole.judge(self.runner, execution)
+        without_faults = self._take_out_faults(max(far.values()))
+        wrong_nodes = [node for item in self.faulty_nodes if item.has_wrong_result for node in item.nodes]
+        reached = self.cutter.reached_by([*wrong_nodes, *self.left_to_cpu], self.nodes)
+        spoiled = [name for name in far if name in reached and far[name] > _FAULTS_SHARE * without_faults]
+        if spoiled and not all(item.only_overshoots for item in self.faulty_nodes):
+            others = {name: tensor for name, tensor in got.items() if name not in spoiled}
+            wrong = self.whole.differences({name: got[name] for name in spoiled})
+            if others:
+                wrong |= self.whole.wrong(others)
+            return SubgraphResult(execution, {name: wrong[name] for name in got if name in wrong})
+        result = self.whole.judge(self.runner, execution)
+        if not result.fails:
+            self.rounding |= {name: far[name] for name in far if name not in reached and far[name] < math.inf}
+        return result
+
+    def _take_out_faults(self, distance: float) -> float:
+        """Finds faults by their jumps until the other nodes are close, and returns how far off those are.
+
+        `distance` is that of the whole's furthest output.
+        """
+        trial = Trial.on(
+            self.runner, self._calls and self._calls._replace(repeats=0), strict=self.whole.strict
+        )
+        level = max([CLOSE, *(_LIKE_ROUNDING * usual for usual in self.rounding.values())])
+        for _ in range(_MOST_SUBGRAPHS):
+            rest = self._rest()
+            if len(rest) < len(self.nodes):
+                check = SubgraphCheck(self.cutter.cut(rest), self.whole.strict)
+                if not check.block.subject.outputs:
+                    return 0.0
+                execution = trial.run(check.block)
+                got = results_by_name(execution, check.block.subject.outputs)
+                if got is None:
+                    return math.inf
+                distance = furthest(self.cutter, got)
+                if distance <= level:
+                    if not check.judge(self.runner, execution).fails:
+                        self._right_rest = rest
+                    return distance
+            in_whole = partial(self.confirmer.in_whole, trial)
+            faulty = JumpFaults(self.cutter, rest, trial, self._confirmed_if_wrong, in_whole).first(distance)
+            if faulty is None:
+                return distance
+            self._add(faulty)
+            self._add_wrong_lookalikes(faulty)
+        return distance
+
+    def _add(self, faulty: FaultyNodes) -> None:
+        self.faulty_nodes.append(faulty)
+        self.tell(faulty)
+
+    def _add_wrong_lookalikes(self, faulty: FaultyNodes) -> None:
+        """Adds the other places that look like the faulty nodes and are wrong too, as each layer may be."""
+        if faulty.only_in_whole:
+            return
+        for nodes in islice(lookalikes(self.cutter, faulty.nodes, self._rest()), _MOST_LOOKALIKES):
+            is_free = set(self._rest()).issuperset(nodes)
+            if is_free and (other := self._confirmed_if_wrong(self.cutter.with_makers(nodes))):
+                self._add(other)
+
+    def _rest(self) -> list[Node]:
+        """The whole's nodes, less those that are known to be wrong."""
+        known = set(self.left_to_cpu)
+        for faulty in self.faulty_nodes:
+            known.update(faulty.every_node)
+        return [node for node in self.nodes if node not in known]
 
     def _set_sought_failure(self, result: SubgraphResult, calls: Calls | None = None) -> None:
         """Sets what the search is after: the whole model's kind of failure, in that kind of session."""
@@ -111,19 +212,19 @@ class Search:
     def _reduce_all(self) -> None:
         """Takes out what is known to be wrong, and looks again for as long as the rest fails."""
         for _ in range(_MOST_SUBGRAPHS):
-            known = set(self.left_to_cpu)
-            for earlier in self.faulty_nodes:
-                known.update(earlier.every_node)
-            rest = [node for node in self.nodes if node not in known]
+            rest = self._rest()
+            if rest == self._right_rest and not self._failure_kind:
+                return
             # Each extra output changes how a provider compiles the rest, so a first look asks for few.
-            if known and not self._fails(rest, self.cutter.ends(rest), effort=Effort.UNLESS_FAR_OFF):
+            is_part = len(rest) < len(self.nodes)
+            if is_part and not self._fails(rest, self.cutter.ends(rest), effort=Effort.UNLESS_FAR_OFF):
                 return
             faulty = self._reduce(rest, effort=Effort.UNLESS_FAR_OFF)
             if faulty is None and self._fails(rest, effort=Effort.FULL):
                 faulty = self._reduce(rest, effort=Effort.FULL)
-            if faulty is None or known.issuperset(faulty.nodes):
+            if faulty is None or set(rest).isdisjoint(faulty.nodes):
                 return
-            self.faulty_nodes.append(faulty)
+            self._add(faulty)
             faulty.also_at = self._places_with_same_error(
                 faulty, [node for node in rest if node not in faulty.nodes]
             )
@@ -184,7 +285,19 @@ class Search:
         kept = self.cutter.with_makers(shrink_list(nodes, partial(self._fails, effort=effort)))
         if len(kept) == len(self.cutter.nodes) and (len(kept) > _MOST_NAMED or self._file_is_at_fault()):
             return None
-        run = self.confirm(kept, Experiment(self.cutter.cut(kept, must_load=self._must_load)))
+        return self._confirmed(kept)
+
+    def _confirmed_if_wrong(self, nodes: Sequence[Node]) -> FaultyNodes | None:
+        """The nodes with their findings, if they are wrong once they are cut out."""
+        if not self._fails(nodes, effort=Effort.UNLESS_FAR_OFF):
+            return None
+        return self._confirmed(self.cutter.with_makers(nodes))
+
+    def _confirmed(self, kept: list[Node]) -> FaultyNodes | None:
+        """The nodes with the findings of the engine's full check, or None if that finds nothing."""
+        run = self.confirmer.cut_out(
+            self.runner, kept, Experiment(self.cutter.cut(kept, must_load=self._must_load))
+        )
         if not self._calls:  # what else a part does in a default session says nothing of the model
             findings = [item for item in run.findings if item.only_in is not SessionKind.DEFAULT]
             run = structs.replace(run, findings=findings)
@@ -221,59 +334,3 @@ class Search:
         expected = ExpectedBlock(Experiment(points), block, unbounded)
         outcome = Trial.on(self.runner).check(expected, effort=Effort.FIRST_TRIALS)
         return outcome.execution.outputs_at(0) is not None and not outcome.mismatches
-
-    def _set_affected_outputs(self, result: SubgraphResult) -> None:
-        """Works out which of the whole model's wrong outputs each fault affects."""
-        spoiled = self._spoiled_outputs(result)
-        within = set(self.nodes)
-        for faulty in self.faulty_nodes:
-            if not within.issuperset(faulty.nodes):
-                continue  # the whole ran without it, and so shows nothing of its effect
-            if not spoiled and not result.unstable:
-                faulty.affects = []
-                continue
-            reached = self.cutter.reached_by(faulty.nodes, within)
-            faulty.affects = [name for name in spoiled if name in reached]
-            if not faulty.affects and not reached.isdisjoint(result.unstable):
-                faulty.affects = None
-        if 1 < len(self.faulty_nodes) <= _MOST_FOLLOWED:
-            self._narrow_affected_outputs(spoiled)
-
-    def _narrow_affected_outputs(self, spoiled: Sequence[str]) -> None:
-        """Leaves each fault only the outputs that it spoils alone.
-
-        An output that no fault spoils alone stays with all faults that feed it, because their errors add up.
-        """
-        spoils_alone: dict[FaultyNodes, Collection[str]] = {}
-        for faulty in self.faulty_nodes:
-            if faulty.affects:
-                outputs = self._spoiled_by(faulty)
-                spoils_alone[faulty] = faulty.affects if outputs is None else outputs
-        joint: set[str] = set()
-        if not self.left_to_cpu:  # otherwise the CPU provider's fault may be what spoils those outputs
-            joint = set(spoiled).difference(*spoils_alone.values())
-        for faulty, names in spoils_alone.items():
-            faulty.affects = [name for name in faulty.affects or () if name in names or name in joint]
-
-    def _spoiled_by(self, faulty: FaultyNodes) -> Collection[str] | None:
-        """The outputs that go wrong when the reference carries on from the faulty nodes' results.
-
-        None if that cannot be told.
-        """
-        if faulty.together:
-            points = self.cutter.cut(faulty.nodes)
-            names = list(points.subject.outputs)
-        else:
-            points, names = self.cutter.alone(faulty.nodes[-1])
-        outputs = Trial.on(self.runner).run(points.first_block()).outputs_at(0)
-        if outputs is None:
-            return None
-        got = dict(zip(names, outputs, strict=True))
-        others = set(self.nodes).difference(faulty.nodes)
-        wanted = faulty.affects or []
-        try:
-            for _, results in self.cutter.results_after(Interpreter(), dict(got), others):
-                got |= {name: results[name].data[0, ...] for name in wanted if name in results}
-        except StoppedAtNode:
-            return None
-        return self.whole.wrong({name: got[name] for name in wanted if name in got})

@@ -7,16 +7,12 @@ outputs, however far from the reference they are.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ovcheck.engine.expected import expected_blocks
-from ovcheck.engine.judge_block import judge_outputs
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import outputs_of
+from ovcheck.localize.own_inputs import judge_on_own_inputs
 from ovcheck.numerics import Array
-from ovcheck.numerics.sources import fixed
-from ovcheck.plan.points import Points
 from ovcheck.plan.subgraphs import SubgraphCutter
-from ovcheck.plan.variant import AS_PROBE, Experiment
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.wire import same_bits
@@ -57,12 +53,7 @@ class StepByStep:
 
     def _is_right(self, node: Node, got: Mapping[str, Array]) -> bool:
         """Whether the node's results in `got` are right for its inputs there."""
-        points, names = self.cutter.alone(node)
-        if not isinstance(points.subject, Node):
+        judged = judge_on_own_inputs(self.cutter, [node], got, strict=self.strict)
+        if judged is None or not isinstance(judged.outcome.expected.block.subject, Node):
             return False
-        pairs = zip(points.subject.inputs, node.inputs, strict=True)
-        from_provider = {formal: fixed(got[name]) for formal, name in pairs if name in got}
-        points = Points(points.subject, {**points.sources, **from_provider}, points.constants)
-        (expected,) = expected_blocks(Experiment(points, AS_PROBE), points.first_block())
-        outputs = dict(zip(expected.block.output_names, [got[name] for name in names], strict=True))
-        return judge_outputs(expected, outputs, strict=self.strict).passes
+        return judged.outcome.passes

@@ -7,34 +7,34 @@ from functools import partial
 
 import numpy as np
 
-from ovcheck.engine.check_variant import VariantCheck, VariantResult
+from ovcheck.engine.check_variant import VariantResult
 from ovcheck.engine.run_status import make_run
 from ovcheck.engine.scheduler import CheckResult, Progress, check, empty_report
 from ovcheck.engine.settings import Settings
 from ovcheck.engine.shards import keep_freed_memory
 from ovcheck.engine.trial import Trial
 from ovcheck.errors import InputError, own_failure
-from ovcheck.ir.graph import graph_dtype
 from ovcheck.ir.node import Node
 from ovcheck.localize.as_deployed import DeployedCheck
 from ovcheck.localize.batch_nodes import cleared
+from ovcheck.localize.confirmer import Confirmer
 from ovcheck.localize.duplicates import Duplicates
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.results import model_report
 from ovcheck.localize.search import Search
 from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.localize.subgraph_check import SubgraphCheck
-from ovcheck.localize.target_findings import TargetFindings
+from ovcheck.localize.target_findings import FaultyNodes, TargetFindings, handed_over
+from ovcheck.localize.whole_first import WholeFirst
 from ovcheck.numerics.threads import on_threads
 from ovcheck.plan.model_inputs import ModelInputs
-from ovcheck.plan.points import single_block
+from ovcheck.plan.points import Points, single_block
 from ovcheck.plan.subgraphs import SubgraphCutter
-from ovcheck.plan.variant import AS_PROBE, Experiment, Variant
+from ovcheck.plan.variant import AS_PROBE, Experiment
 from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import Status
-from ovcheck.results.remarks import Reason, Remark
-from ovcheck.results.report import GRAPH, Run
+from ovcheck.results.remarks import Note, Reason, Remark
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
 from ovcheck.runtimes.target import Target
@@ -73,7 +73,7 @@ class Localizer:
         with contextlib.ExitStack() as files, np.errstate(all="ignore"):
             store = files.enter_context(contextlib.closing(TensorStore()))
             cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, store)
-            whole = self._variant(cutter, nodes=[])
+            whole = self._confirmer(cutter).variant(nodes=[])
             by_target = {target: TargetFindings(whole, target) for target in self.pool.targets}
             values = ReferenceValues(cutter, self.inputs)
             stop = None
@@ -106,32 +106,26 @@ class Localizer:
             self.pool.verify()
             with self.pool.runner_set() as runners:
                 _require_opset(values.cutter.graph.opset, runners)
+                as_written = self._check_of(values.cutter.whole, values.cutter, values.cutter.nodes)
+                first = WholeFirst(values.cutter, as_written, by_target, self.tell)
+                first.run(runners)
                 originals = self._clear_nodes_in_packs(values, runners, by_target)
+                if not values.unjudged and not values.random_sources:
+                    first.tell_outputs(runners)
             self._check_each_node(values, by_target, later=originals)
             self._copy_verdicts(originals, by_target)
             self._check_each_node(values, by_target)  # the duplicates of faulty nodes
             if self._errors:  # a node that could not be checked would have its fault laid on its neighbours
                 return
             try:
-                self._check_whole_model(values, by_target)
+                self._check_whole_model(values, by_target, first)
             except InputError:
                 raise
             except Exception as error:
                 self._errors.append(own_failure(" on the whole model", error))
 
-    def _variant(
-        self,
-        cutter: SubgraphCutter,
-        nodes: Sequence[Node],
-        experiments: Callable[[], list[Experiment]] = list,
-    ) -> Variant:
-        """The variant of some nodes, or of the whole model if `nodes` is empty.
-
-        Its case name lists the nodes, because finding ids are made from the case name.
-        """
-        case = "/".join([self.name, *(node.proto.name for node in nodes)])
-        op = nodes[0].op if len(nodes) == 1 else GRAPH
-        return Variant(case, op, cutter.graph.opset, graph_dtype(cutter.graph), experiments)
+    def _confirmer(self, cutter: SubgraphCutter) -> Confirmer:
+        return Confirmer(self.name, cutter, self.settings, self._counterexamples)
 
     def _clear_nodes_in_packs(
         self, values: ReferenceValues, runners: Sequence[Runner], by_target: dict[Target, TargetFindings]
@@ -144,7 +138,7 @@ class Localizer:
         evaluated = duplicates.skipping(values.walk(runners, lambda share: self.progress(_TRACED * share)))
         for node, totals in cleared(values.cutter, evaluated, runners, self.settings.strict):
             self._checked.add(node)
-            variant = self._variant(values.cutter, [node])
+            variant = self._confirmer(values.cutter).variant([node])
             for target, counts in totals.items():
                 by_target[target].add([node], make_run(variant, target, counts, findings=[], swept=""))
         return duplicates.originals
@@ -164,7 +158,7 @@ class Localizer:
         for node in cutter.nodes:
             can_run = node not in values.without_inputs and any(map(cutter.can_feed, node.outputs))
             if can_run and node not in done:
-                variants[node] = self._variant(cutter, [node], partial(alone, node))
+                variants[node] = self._confirmer(cutter).variant([node], partial(alone, node))
         self._checked.update(variants)
         if not variants:
             return
@@ -181,7 +175,9 @@ class Localizer:
             if result.error:
                 self._errors.append(result.error)
             for target, run in result.runs.items():
-                by_target[target].pending.append((cutter.with_makers([by_case[run.case]]), run))
+                nodes = cutter.with_makers([by_case[run.case]])
+                by_target[target].pending.append((nodes, run))
+                self._tell_fault(target, FaultyNodes(nodes, run))
 
         rest = list(variants.values())
         checked = check(rest, self.pool, settings, command="model", progress=show, finished=keep)
@@ -192,6 +188,13 @@ class Localizer:
             by_label[run.target].add(cutter.with_makers([by_case[run.case]]), run)
         _drop_cpu_faults(by_target)
 
+    def _tell_fault(self, target: Target, faulty: FaultyNodes) -> None:
+        """Tells of nodes with a wrong result, unless a later step may still withdraw that."""
+        is_settled = faulty.has_wrong_result and not faulty.only_overshoots and not faulty.only_disagrees
+        if faulty.together or (is_settled and not handed_over(faulty.nodes[-1], faulty.run)):
+            names = [node.proto.name for node in faulty.nodes]
+            self.tell(target, Remark(Note.FAULTY_NODES, names, faulty.run.findings[-1].kind))
+
     def _copy_verdicts(self, originals: Mapping[Node, Node], by_target: dict[Target, TargetFindings]) -> None:
         """Gives each duplicate its original's runs, unless they have a finding, which names the original."""
         for node, original in originals.items():
@@ -201,12 +204,17 @@ class Localizer:
                 for found, run in runs:
                     found.add([node], run)
 
-    def _check_whole_model(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
-        """Checks the whole model on each target: isolated, with a search, and then as it is deployed."""
+    def _check_whole_model(
+        self, values: ReferenceValues, by_target: dict[Target, TargetFindings], first: WholeFirst
+    ) -> None:
+        """Judges the whole model on each target: isolated, with a search, and then as it is deployed."""
         cutter = values.cutter
         nodes = _judged_together(values, by_target)
-        whole = self._whole_check(cutter, nodes)
-        deployed = DeployedCheck(cutter, whole, nodes, partial(self._confirm, cutter))
+        points = cutter.cut(nodes, must_load=len(nodes) == len(cutter.nodes))
+        whole = None
+        if nodes and points.subject.outputs:
+            whole = first.check if points is cutter.whole else self._check_of(points, cutter, nodes)
+        deployed = DeployedCheck(cutter, whole, nodes, self._confirmer(cutter), first)
         with self.pool.runner_set() as runners:
             for done, runner in enumerate(runners, 1):
                 found = by_target[runner.target]
@@ -221,11 +229,8 @@ class Localizer:
                     label = runner.target.label
                     self._errors.append(f"{label} did not finish the whole model in time. Raise --timeout.")
 
-    def _whole_check(self, cutter: SubgraphCutter, nodes: Sequence[Node]) -> SubgraphCheck | None:
-        """The check of those nodes as one graph, or None if that has no output."""
-        points = cutter.cut(nodes, must_load=len(nodes) == len(cutter.nodes))
-        if not nodes or not points.subject.outputs:
-            return None
+    def _check_of(self, points: Points, cutter: SubgraphCutter, nodes: Sequence[Node]) -> SubgraphCheck:
+        """The check of those nodes as the whole."""
         strict = self.settings.strict
         return SubgraphCheck(points, strict, StepByStep(cutter, nodes, strict, points.subject.outputs))
 
@@ -236,23 +241,23 @@ class Localizer:
         search = None
         if whole := deployed.judged:
             nodes = deployed.members
-            confirm = partial(self._confirm, deployed.cutter, runner)
-            search = Search(deployed.cutter, whole, nodes, runner, confirm, found.faulty_nodes, found.notes)
+            search = Search(
+                deployed.cutter,
+                whole,
+                nodes,
+                runner,
+                deployed.confirmer,
+                found.faulty_nodes,
+                found.notes,
+                deployed.rounding,
+                tell=partial(self._tell_fault, runner.target),
+            )
             result = search.run(wrong_on_cpu, early=partial(found.set_whole, nodes))
             if result.execution.hangs:
                 return False
             found.set_whole(nodes, result)
         deployed.run(runner, found, search)
         return not (found.deployed and found.deployed.hangs)
-
-    def _confirm(
-        self, cutter: SubgraphCutter, runner: Runner, nodes: Sequence[Node], experiment: Experiment
-    ) -> Run:
-        """Gives some nodes the engine's full check on one target, and keeps its counterexamples."""
-        variant = self._variant(cutter, nodes, lambda: [experiment])
-        result = VariantCheck(variant, [runner], self.settings).run()
-        self._counterexamples |= result.counterexamples
-        return result.runs[runner.target]
 
 
 def _judged_together(values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> list[Node]:

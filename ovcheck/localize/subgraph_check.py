@@ -1,7 +1,6 @@
 """Runs many of a model's nodes together, and says which of their outputs are wrong."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,21 +11,27 @@ from ovcheck.engine.expected import ExpectedBlock, expected_on_demand
 from ovcheck.engine.judge_block import Effort, JudgedBlock, identical, judge_outputs
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.graph import Graph
-from ovcheck.judge.truth import Truth
+from ovcheck.ir.wiring import outputs_of
+from ovcheck.judge.truth import Truth, exactly, stack_truths
+from ovcheck.localize.last_nodes import LastNodes
+from ovcheck.localize.nearness import rounds_coarsely
 from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block, Points
 from ovcheck.plan.subgraphs import Part
+from ovcheck.plan.variant import Experiment
 from ovcheck.reference.blocking import Blocking, blocking_node
 from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE, error_share
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
+from ovcheck.runtimes.target import Target
 
 _MOST_OPEN = 0.5  # of an output's elements; ties leave a few open, and a blocking node nearly all
+_MOST_REMEMBERED = 4  # results that passed: both kinds of session, on two targets
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,9 @@ class SubgraphCheck:
     points: Points
     strict: bool
     step_by_step: StepByStep | None = None  # for the whole model, where the allowance says too little
-    _passed: SubgraphResult | None = None  # the latest result that passed
+    _passed: list[SubgraphResult] = field(default_factory=list)  # the latest results that passed
     _blocking: dict[str, Blocking | None] = field(default_factory=dict)  # by output
+    _ran_ahead: dict[tuple[Target, Calls | None], Execution] = field(default_factory=dict)
 
     @cached_property
     def block(self) -> Block:
@@ -75,57 +81,100 @@ class SubgraphCheck:
         except NoReference:
             return False
 
+    @cached_property
+    def _last_nodes(self) -> LastNodes | None:
+        """The quick way to a pass, where there is a trace and rounding may stay small."""
+        if not isinstance(self.points, Part) or rounds_coarsely(self.points.cutter):
+            return None
+        cutter = self.points.cutter
+        made = set(outputs_of(self.block.subject.nodes))
+        nodes = [node for node in cutter.nodes if not made.isdisjoint(node.outputs)]
+        if self.points is cutter.whole:
+            nodes = cutter.nodes
+        return LastNodes(cutter, nodes, self.block.subject.outputs, self.strict)
+
+    def run_ahead(self, runner: Runner, calls: Calls | None = None) -> Execution:
+        """Runs the subgraph now, and keeps the execution for the next `execute` with such calls."""
+        execution = Trial.on(runner, calls).run(self.block)
+        self._ran_ahead[_key(runner, calls)] = execution
+        return execution
+
+    def execute(self, runner: Runner, calls: Calls | None = None) -> Execution:
+        """Runs the subgraph, unless that was done ahead, and judges nothing."""
+        return self._ran_ahead.pop(_key(runner, calls), None) or Trial.on(runner, calls).run(self.block)
+
     def run(
         self, runner: Runner, calls: Calls | None = None, effort: Effort = Effort.UNLESS_FAR_OFF
     ) -> SubgraphResult:
-        """Runs the subgraph and judges it by its first call, or by a later call if only that one is bad."""
-        thread = ThreadPoolExecutor(1)  # the provider works while the reference does
-        pending = thread.submit(Trial.on(runner, calls).run, self.block)
-        thread.shutdown(wait=False)
-        try:
-            expected = self._expected
-        except NoReference as reason:
-            return SubgraphResult(pending.result(), unjudged=quoted(reason))
-        execution = pending.result()
+        """Runs the subgraph, and judges it."""
+        return self.judge(runner, self.execute(runner, calls), effort)
+
+    def judge(
+        self, runner: Runner, execution: Execution, effort: Effort = Effort.UNLESS_FAR_OFF
+    ) -> SubgraphResult:
+        """Judges the subgraph by its first call, or by a later call if only that one is bad."""
         if execution.declined:
             return SubgraphResult(execution, unjudged=execution.declined)
         first_call, *later_calls = execution.each_call()
-        first = self._judge(runner, expected, first_call, effort)
-        if first.fails or not later_calls:
-            return first
-        later = self._judge(runner, expected, later_calls[0], effort)
+        try:
+            first = self._judge(runner, first_call, effort)
+            if first.fails or not later_calls:
+                return first
+            later = self._judge(runner, later_calls[0], effort)
+        except NoReference as reason:
+            return SubgraphResult(execution, unjudged=quoted(reason))
         if later.fails or (first.step_by_step and later.unjudged):
             return later
         return first
 
     def wrong(self, outputs: Mapping[str, Array]) -> dict[str, FindingKind]:
         """Which of those outputs are wrong, and how. They need not come from a run of this subgraph."""
+        if self._quick_allowance(outputs) is not None or not self.has_reference:
+            return {}
         outcome = judge_outputs(self._expected, outputs, strict=self.strict, effort=Effort.UNLESS_FAR_OFF)
         return _worst_kinds(outcome)
 
-    def _judge(
-        self, runner: Runner, expected: ExpectedBlock, execution: Execution, effort: Effort
-    ) -> SubgraphResult:
-        """The verdict on one call."""
+    def differences(self, outputs: Mapping[str, Array]) -> dict[str, FindingKind]:
+        """How each of those outputs differs from the trace, with nothing allowed."""
+        assert isinstance(self.points, Part)
+        truths = {name: stack_truths([exactly(self.points.cutter.values[name])]) for name in outputs}
+        expected = ExpectedBlock(Experiment(self.points), self.block, truths)
+        return _worst_kinds(judge_outputs(expected, outputs, strict=False, effort=Effort.FIRST_TRIALS))
+
+    def _quick_allowance(self, outputs: Mapping[str, Array]) -> float | None:
+        """The allowance of the last nodes, if the outputs are within it."""
+        return self._last_nodes.allowance_that_passes(outputs) if self._last_nodes else None
+
+    def _judge(self, runner: Runner, execution: Execution, effort: Effort) -> SubgraphResult:
+        """The verdict on one call. Raises NoReference."""
         outputs = execution.outputs_at(0)
         if outputs is None:
             return SubgraphResult(execution, failure=execution.failure)
         # Most calls give the very outputs that have passed before.
-        if self._passed and all(map(identical, outputs, self._passed.execution.outputs_at(0) or ())):
-            return replace(self._passed, execution=execution)
+        for passed in self._passed:
+            if all(map(identical, outputs, passed.execution.outputs_at(0) or ())):
+                return replace(passed, execution=execution)
         got = dict(zip(self.block.subject.outputs, outputs, strict=True))
-        outcome = judge_outputs(expected, got, strict=self.strict, effort=effort)
+        allowance = self._quick_allowance(got)
+        if allowance is None:
+            result = self._judge_with_noise(runner, execution, got, effort)
+        else:
+            result = SubgraphResult(execution, allowance=allowance)
+        if not result.fails and not result.unjudged:
+            self._passed = [result, *self._passed][:_MOST_REMEMBERED]
+        return result
+
+    def _judge_with_noise(
+        self, runner: Runner, execution: Execution, got: Mapping[str, Array], effort: Effort
+    ) -> SubgraphResult:
+        """The verdict by the allowance of all the nodes. Raises NoReference."""
+        outcome = judge_outputs(self._expected, got, strict=self.strict, effort=effort)
         wrong = _worst_kinds(outcome)
         truths = outcome.expected.truths
         unstable = [name for name in got if name not in wrong and _is_unstable(got[name][None], truths[name])]
         allowance = max(outcome.expected.allowances.values())
         result = SubgraphResult(execution, wrong, unstable=unstable, allowance=allowance)
-        if wrong:
-            return result
-        result = self._with_doubts(result, runner, outcome, got)
-        if not result.unjudged:
-            self._passed = result
-        return result
+        return result if wrong else self._with_doubts(result, runner, outcome, got)
 
     def _with_doubts(
         self, result: SubgraphResult, runner: Runner, outcome: JudgedBlock, got: Mapping[str, Array]
@@ -166,6 +215,11 @@ class SubgraphCheck:
             if not truth.fits(rows) or not error_share(rows, truth, self.block.stacks)[0] <= WIDEST_ALLOWANCE:
                 return False
         return True
+
+
+def _key(runner: Runner, calls: Calls | None) -> tuple[Target, Calls | None]:
+    """What tells one execution that ran ahead from another. An earlier call's inputs cannot be hashed."""
+    return runner.target, calls._replace(earlier=None) if calls else None
 
 
 def _worst_kinds(outcome: JudgedBlock) -> dict[str, FindingKind]:

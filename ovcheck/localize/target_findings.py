@@ -23,6 +23,7 @@ class FaultyNodes:
     nodes: list[Node]  # empty if the model is blamed as a whole
     run: Run  # of these nodes alone, with their findings
     together: bool = False  # found by reducing the model
+    only_in_whole: bool = False  # they are right once they are cut out
     affects: list[str] | None = None  # the model's outputs that they spoil; None if that is not known
     also_at: list[list[Node]] = field(default_factory=list)  # other such nodes, which give the same error
 
@@ -58,6 +59,7 @@ class TargetFindings:
     members: Sequence[Node] = ()  # those nodes
     deployed: Execution | None = None  # of the model as it is, in a default session
     default: SubgraphResult | None = None  # of the whole, in a default session
+    first_answer: Remark | None = None  # what is known of the model before it is judged
     notes: list[Remark] = field(default_factory=list)
     pending: list[tuple[list[Node], Run]] = field(default_factory=list)  # for `add`, once all are in
     finished: bool = False

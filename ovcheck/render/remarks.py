@@ -395,6 +395,8 @@ SENTENCES: Forms = {
     Note.SET_LEFT_OUT: "the seeded input set {} was left out: {}",
     Note.WHOLE_MODEL: _whole_model_sentence,
     Note.DEFAULT_SESSION: _default_session_sentence,
+    Note.DISTANCE: lambda distance: f"in a default session, the outputs are off by {relative(distance)}",
+    Note.FAULTY_NODES: lambda names, kind: f"{some_of(names)}: {_FAULTS.get(kind, 'the call fails')}",
     Note.STEP_BY_STEP: "rounding takes the outputs far from the reference, so each node was also judged "
     "on the inputs that the provider itself gave it",
     Note.SEEDED_INPUTS: "the inputs {} are seeded, and real data may reach other magnitudes: "
@@ -453,6 +455,7 @@ SENTENCES: Forms = {
     Detail.TOGETHER_ANYWAY: f"{_TOGETHER}, with the optimizer on or off",
     Detail.TOGETHER_COMPILED: f"{_TOGETHER}, as the provider compiles them; "
     "ONNX Runtime's optimizer is off, so it is not the cause",
+    Detail.ONLY_IN_WHOLE: "the fault shows only inside the model, and not once the nodes are cut out",
     Detail.CPU_RAN: "the CPU provider ran {}",
     Detail.INSIDE: lambda bodies: "it lies in " + ", in ".join(_body(*body) for body in bodies),
     Detail.AFFECTS: _affects,
