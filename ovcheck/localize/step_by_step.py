@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ovcheck.engine.trial import Trial
+from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import outputs_of
 from ovcheck.localize.own_inputs import judge_on_own_inputs
@@ -54,6 +55,4 @@ class StepByStep:
     def _is_right(self, node: Node, got: Mapping[str, Array]) -> bool:
         """Whether the node's results in `got` are right for its inputs there."""
         judged = judge_on_own_inputs(self.cutter, [node], got, strict=self.strict)
-        if judged is None or not isinstance(judged.outcome.expected.block.subject, Node):
-            return False
-        return judged.outcome.passes
+        return judged is not None and not bodies(node) and judged.outcome.passes

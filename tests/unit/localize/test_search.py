@@ -7,6 +7,7 @@ import onnx
 import onnx.parser
 import pytest
 
+from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.localize import steps
 from ovcheck.operators.operator import NoReference
 from tests.networks import Network, overflowing, pad_then_pool
@@ -172,7 +173,7 @@ def test_a_failure_of_the_check_itself_blames_nothing(ovcheck, monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr(steps, "cleared", lambda cutter, evaluated, *others: list(evaluated)[:0])
-    monkeypatch.setattr(steps.VariantCheck, "run", fail)
+    monkeypatch.setattr(VariantCheck, "run", fail)
     result = ovcheck("model", network.save("net.onnx"), "--provider", "cpu")
     assert (result.code, blamed(result)) == (3, [])
     assert "ovcheck failed" in result.err
