@@ -14,7 +14,7 @@ from ovcheck.ir.node import Node
 from ovcheck.ir.scopes import rename_tensors
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
-from ovcheck.plan.subgraphs import SubgraphCutter
+from ovcheck.plan.subgraphs import Part, SubgraphCutter
 
 _CONDITION = "ovcheck.condition"
 
@@ -25,7 +25,8 @@ class BranchCutter(SubgraphCutter):
 
     @cached_property
     def whole(self) -> Points:
-        return _in_branches(Points(self.graph, {name: fixed(tensor) for name, tensor in self.inputs.items()}))
+        sources = {name: fixed(tensor) for name, tensor in self.inputs.items()}
+        return _in_branches(Part(self.graph, sources, cutter=self))
 
     def cut(
         self, nodes: Collection[Node], outputs: list[str] | None = None, *, must_load: bool = False
@@ -48,4 +49,4 @@ def _in_branches(points: Points) -> Points:
     )
     graph.input.append(helper.make_tensor_value_info(_CONDITION, onnx.TensorProto.BOOL, []))
     subject = replace(points.subject, model=model, written=None, path=None)
-    return Points(subject, {**points.sources, _CONDITION: fixed(np.array(True))})
+    return replace(points, subject=subject, sources={**points.sources, _CONDITION: fixed(np.array(True))})

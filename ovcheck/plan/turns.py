@@ -142,14 +142,15 @@ def nodes_as_model(trace: Trace, nodes: Sequence[Node]) -> Excerpt:
 
 
 def passing_on(excerpt: Excerpt) -> Excerpt:
-    """A model with the excerpt's inputs that only passes each on."""
+    """A model with the excerpt's inputs, and some floats, that only passes each on."""
     graph = onnx.GraphProto(name="idle")
-    for name, tensor in excerpt.inputs.items():
+    inputs = {**excerpt.inputs, "some floats": np.linspace(-1, 2, 8, dtype=np.float32)}
+    for name, tensor in inputs.items():
         result = f"{name} passed on"
         graph.node.append(helper.make_node("Identity", [name], [result], result))
         graph.input.append(port_for(name, tensor))
         graph.output.append(port_for(result, tensor))
-    return Excerpt(Graph(model_of(graph, {"": excerpt.graph.opset})), excerpt.inputs)
+    return Excerpt(Graph(model_of(graph, {"": excerpt.graph.opset})), inputs)
 
 
 def _excerpt(
