@@ -311,6 +311,8 @@ SENTENCES: Forms = {
     Refusal.CANNOT_LOAD: lambda said: f"the runtime cannot load it: {said.rstrip('.')}",
     Refusal.CANNOT_CONVERT: "OpenVINO cannot convert it",
     Refusal.NOT_LOADED: "the provider did not load",
+    Refusal.NO_LOCALE: "this host lacks the locale that a StringNormalizer needs, by default en_US.UTF-8. "
+    "Install it, or set the node's locale to C.UTF-8",
     Refusal.NO_BITS: "this version of the runtime takes no bfloat16 from Python",
     Refusal.NO_SUCH_VALUES: "ovcheck cannot pass such strings, sequences, optionals or maps to or from it",
     Refusal.UNTRACEABLE: "it fails, and this runtime cannot tell which provider ran the failing node",
