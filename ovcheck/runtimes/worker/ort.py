@@ -25,6 +25,7 @@ REFUSALS = {
     "No Op registered for": Refusal.UNKNOWN_OPERATOR,
     "is under development": Refusal.OPSET,
     "Unsupported model IR version": Refusal.IR_VERSION,
+    "Failed to construct locale": Refusal.NO_LOCALE,
 }
 # What a provider with memory of its own says when neither it nor the CPU provider has a kernel.
 _UNASSIGNED = re.compile(r"Provider type for \w+ node with name .* is not set")
