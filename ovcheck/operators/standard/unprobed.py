@@ -3,7 +3,7 @@
 from typing import Any
 
 from ovcheck.operators import Operator, Spec
-from ovcheck.operators.constraints import elementwise, rows, sampling, shape, signal
+from ovcheck.operators.constraints import elementwise, rows, shape, signal
 from ovcheck.operators.onnx_reference import unverified
 
 
@@ -31,7 +31,6 @@ OPERATORS = (
         spec=Spec(constraints=shape.split_to_sequence, constant_inputs=("split",)),
     ),
     *_unprobed("It decodes image files, and decoders may differ.", "ImageDecoder"),
-    *_unprobed(_BINS, "MaxRoiPool", spec=Spec(constraints=sampling.roi_pool)),
     *_unprobed(
         _BINS,
         "MelWeightMatrix",
