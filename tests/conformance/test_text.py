@@ -72,6 +72,7 @@ CALLS = [
     call("StringConcat", GRID, text("-", "é", "")),
     call("StringConcat", text("a").reshape(()), text("b").reshape(())),
     call("StringNormalizer", LINES[[0, 1, 3]], case_change_action="UPPER", **LOCALE),
+    call("StringNormalizer", text("Éa", "straße", "ΟΔΟΣ"), case_change_action="LOWER", **LOCALE),
     call("StringNormalizer", text(["The", "cat", "THE"]), stopwords=["the"], **LOCALE),
     call("StringNormalizer", text("The", "the"), stopwords=["the"], is_case_sensitive=1, **LOCALE),
     call("StringNormalizer", text(["a", "A"]), stopwords=["a"], case_change_action="LOWER", **LOCALE),
@@ -200,8 +201,6 @@ def test_nested_repeats_do_not_take_exponential_time():
 @pytest.mark.parametrize(
     ("made", "is_open"),
     [
-        (call("StringNormalizer", text("É", "Aé"), case_change_action="LOWER"), [True, False]),
-        (call("StringNormalizer", text("i", "a"), case_change_action="UPPER", locale="tr_TR"), [True, False]),
         (call("StringNormalizer", text("É", "a"), stopwords=["é"]), True),
         (call("StringSplit", text("a\tb"), outputs=2), True),
         (call("Cast", text("1e99", "one", "1"), to=FLOAT), [True, True, False]),
@@ -209,6 +208,17 @@ def test_nested_repeats_do_not_take_exponential_time():
 )
 def test_what_the_spec_leaves_open_is_undefined(made, is_open):
     assert np.squeeze(truths(*made)[0].undefined).tolist() == is_open
+
+
+@pytest.mark.parametrize(
+    ("locale", "right", "wrong"),
+    [("C.UTF-8", ["éia", "Éia"], ["éIa", "éiA", "eia", "éi"]), ("tr_TR", ["é\u0131a", "éIa"], ["éiA"])],
+)
+def test_only_letters_on_which_locales_differ_may_keep_their_case(locale, right, wrong):
+    x = text(*["ÉIA"] * len(right + wrong))
+    (truth,) = truths(*call("StringNormalizer", x, case_change_action="LOWER", locale=locale))
+    expected = [Verdict.OK] * len(right) + [Verdict.VALUE] * len(wrong)
+    assert judge(text(right + wrong), truth).tolist() == [expected]
 
 
 def test_a_float_may_be_written_with_any_digits_but_not_as_another_number():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +18,7 @@ from ovcheck.operators.operator import Convention, NoReference, Reference
 
 _CASE_CHANGES: dict[str, Callable[[str], str]] = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}
 _DOTLESS_LOCALES = ("tr", "az")  # there, I is not the capital of i
+_DOTTED_AND_DOTLESS = str.maketrans("\u0130\u0131", "ii")  # the letters that go with i and I there
 _WEIGHTS_BY_OUTPUT = Convention(
     "tf-idf-weights-by-output",
     "the spec lists the weights in the order of the pool, and onnx.reference in the order of the output",
@@ -28,11 +30,19 @@ def _in_case(text: str, change: Callable[[str], str]) -> str:
     return "".join(change(character) if len(change(character)) == 1 else character for character in text)
 
 
+def _is_dotless(call: Call) -> bool:
+    return bool(call.get("locale", "").lower().startswith(_DOTLESS_LOCALES))
+
+
+def _varies_by_locale(letter: str, dotless: bool) -> bool:
+    """Whether locales, or platforms, differ on the letter's other case."""
+    return not letter.isascii() or (dotless and letter in "iI")
+
+
 def _depends_on_locale(call: Call, text: str, change: Callable[[str], str]) -> bool:
-    """Whether the change of case meets a letter on which locales, or platforms, differ."""
-    dotless = call.get("locale", "").lower().startswith(_DOTLESS_LOCALES)
-    changed = (character for character in text if change(character) != character)
-    return any(not character.isascii() or (dotless and character in "iI") for character in changed)
+    """Whether the change of case meets a letter that varies by locale."""
+    dotless = _is_dotless(call)
+    return any(change(letter) != letter and _varies_by_locale(letter, dotless) for letter in text)
 
 
 def _is_stop_word(call: Call, text: str) -> bool | None:
@@ -66,8 +76,21 @@ def _normalizer(call: Call) -> list[Truth]:
     strings = np.array(kept or [""], dtypes.STRING).reshape(*x.shape[:-1], -1)
     change = _CASE_CHANGES[call.get("case_change_action")]
     value = each_string(lambda text: _in_case(text, change), strings, dtypes.STRING)
-    is_open = each_string(lambda text: _depends_on_locale(call, text, change), strings, dtypes.BOOL)
-    return [exactly(value).undefined_where(is_open, "the locale decides the case of a letter")]
+    if not any(_depends_on_locale(call, text, change) for text in kept):
+        return [exactly(value)]
+    return [
+        Truth(value, dtypes.STRING, also_right=partial(_is_right_in_some_locale, _is_dotless(call), change))
+    ]
+
+
+def _is_right_in_some_locale(dotless: bool, change: Callable[[str], str], got: str, expected: str) -> bool:
+    """Whether the strings differ at most in the case of letters on which locales differ."""
+
+    def folded(text: str) -> str:
+        return text.translate(_DOTTED_AND_DOTLESS).casefold()
+
+    is_changed = all(change(letter) == letter or _varies_by_locale(letter, dotless) for letter in got)
+    return is_changed and folded(got) == folded(expected)
 
 
 def _concat(call: Call) -> Truth:
