@@ -60,6 +60,8 @@ def is_unexplained(found: TargetFindings) -> bool:
     """Whether the whole is blamed, or has an output wrong that no faulty node accounts for."""
     if any(not faulty.nodes for faulty in found.faulty_nodes):
         return True
+    if any(note.code is Note.CPU_IS_WRONG for note in found.notes):
+        return False
     explained = {name for faulty in found.faulty_nodes for name in faulty.affects or ()}
     results = [result for result in (found.whole, found.default) if result and result.fails]
     return any(not explained or not explained.issuperset(result.wrong) for result in results)

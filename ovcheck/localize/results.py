@@ -422,7 +422,7 @@ def _only_in(finding: Finding, faulty: FaultyNodes, found: TargetFindings) -> Se
 
 def _why_together(finding: Finding, faulty: FaultyNodes, target: Target) -> Remark | None:
     """The remark that these nodes fail only together, with the likely reason. None if they do not."""
-    if not faulty.together or not faulty.nodes:
+    if not faulty.together or not faulty.nodes or faulty.only_in_whole:
         return None
     of_session = finding.cause in SESSION_CAUSES or finding.only_in is SessionKind.DEFAULT
     if len(faulty.nodes) == 1 and (of_session or not finding.output):
