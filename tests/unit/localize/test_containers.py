@@ -152,3 +152,19 @@ def test_a_runtime_that_cannot_pass_the_values_is_not_blamed(ovcheck, provider, 
     result = ovcheck("model", save(text), "--provider", provider)
     assert (result.code, result.findings()) == (3, []), result.out
     assert "ovcheck failed" not in result.err
+
+
+@pytest.mark.parametrize("model", ["sequence", "map"])
+def test_a_small_error_of_the_whole_alone_shows_in_a_container(ovcheck, plant_in_graphs, model):
+    """The planted provider makes `a` 0.1% too large, but only where another node reads it."""
+
+    def scale(graph, request):
+        first = graph.node[0]
+        if len(graph.node) > 1 and (first.input[:], first.output[:]) == (["x0"], ["a"]):
+            first.output[0] = "planted"
+            graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1.001), "factor"))
+            graph.node.insert(1, onnx.helper.make_node("Mul", ["planted", "factor"], ["a"], "planted"))
+
+    plant_in_graphs("cpu", scale)
+    result = ovcheck("model", save(MODELS[model]), "--provider", "cpu")
+    assert (result.code, [item["affects"] for item in result.findings()]) == (1, [["y"]]), result.out
