@@ -216,7 +216,8 @@ class Search:
             if rest == self._right_rest and not self._failure_kind:
                 return
             # Each extra output changes how a provider compiles the rest, so a first look asks for few.
-            is_part = len(rest) < len(self.nodes)
+            # An unfolded graph is not the whole either: the fault may lie in the If that it lacks.
+            is_part = len(rest) < len(self.nodes) or self.cutter.whole.subject is not self.cutter.graph
             if is_part and not self._fails(rest, self.cutter.ends(rest), effort=Effort.UNLESS_FAR_OFF):
                 return
             faulty = self._reduce(rest, effort=Effort.UNLESS_FAR_OFF)

@@ -17,8 +17,10 @@ from ovcheck.errors import InputError, own_failure
 from ovcheck.ir.node import Node
 from ovcheck.localize.as_deployed import DeployedCheck
 from ovcheck.localize.batch_nodes import cleared
+from ovcheck.localize.body_checks import BodyChecks
 from ovcheck.localize.confirmer import Confirmer
 from ovcheck.localize.duplicates import Duplicates
+from ovcheck.localize.reach import Reach
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.localize.results import model_report
 from ovcheck.localize.search import Search
@@ -61,6 +63,7 @@ class Localizer:
     progress: Progress  # told the share that is done
     limit: TimeLimit = field(default_factory=TimeLimit)
     tell: Callable[[Target, Remark], None] = lambda target, answer: None  # hears each answer once it is known
+    reach: Reach = field(default_factory=Reach)  # learns which bodies the inputs reach
     _counterexamples: dict[str, Counterexample] = field(default_factory=dict)
     _checked: set[Node] = field(default_factory=set)  # the nodes that need no further check alone
     _errors: list[str] = field(default_factory=list)  # what could not be measured
@@ -72,14 +75,12 @@ class Localizer:
         """
         with contextlib.ExitStack() as files, np.errstate(all="ignore"):
             store = files.enter_context(contextlib.closing(TensorStore()))
-            cutter = SubgraphCutter(self.inputs.graph, self.inputs.tensors, store)
-            whole = self._confirmer(cutter).variant(nodes=[])
-            by_target = {target: TargetFindings(whole, target) for target in self.pool.targets}
-            values = ReferenceValues(cutter, self.inputs)
+            checks = BodyChecks(self.inputs, store, self._check_excerpt, self.settings.strict)
+            by_target = self._nothing_known(checks.model.cutter)
             stop = None
             interrupted = False
             try:
-                self.limit.run(partial(self._run_steps, values, by_target))
+                self.limit.run(partial(self._run_with_bodies, checks, by_target))
             except OutOfTime:
                 stop = Remark(Reason.OUT_OF_TIME, self.limit.seconds)
             except KeyboardInterrupt:
@@ -90,14 +91,34 @@ class Localizer:
             counterexamples = dict(self._counterexamples)
             empty = empty_report(self.pool, self.settings, "model")
             if stop:
-                by_target = {target: found.so_far(stop) for target, found in by_target.items()}
+                by_target = {target: checks.so_far(found, stop) for target, found in by_target.items()}
                 _drop_cpu_faults(by_target)
                 self.pool.close()  # after the copies, so that no failure of a killed runner is reported
             found = list(by_target.values())
             report = model_report(
-                empty, values, found, self.pool, errors, interrupted, self.settings.min_coverage
+                empty, checks, found, self.pool, errors, interrupted, self.settings.min_coverage, self.reach
             )
-            return CheckResult(report, counterexamples, interrupted, models={self.name: [cutter.graph]})
+            return CheckResult(report, counterexamples, interrupted, models={self.name: checks.graphs})
+
+    def _nothing_known(self, cutter: SubgraphCutter) -> dict[Target, TargetFindings]:
+        whole = self._confirmer(cutter).variant(nodes=[])
+        return {target: TargetFindings(whole, target) for target in self.pool.targets}
+
+    def _run_with_bodies(self, checks: BodyChecks, by_target: dict[Target, TargetFindings]) -> None:
+        self._run_steps(checks.model.values, by_target)
+        if not self._errors:
+            with np.errstate(all="ignore"):
+                checks.run(by_target)
+
+    def _check_excerpt(self, values: ReferenceValues) -> dict[Target, TargetFindings]:
+        """Takes the steps on some nodes from the model's bodies, and tells the user nothing meanwhile."""
+        quiet = replace(
+            self, progress=lambda share: None, tell=lambda target, answer: None, _counterexamples={}
+        )
+        by_target = self._nothing_known(values.cutter)
+        quiet._run_steps(values, by_target)
+        self._counterexamples = quiet._counterexamples | self._counterexamples  # the first turn's stay
+        return by_target
 
     def _run_steps(self, values: ReferenceValues, by_target: dict[Target, TargetFindings]) -> None:
         """Does the work. It may be stopped anywhere, so each result goes into `by_target` at once."""

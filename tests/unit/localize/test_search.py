@@ -138,7 +138,7 @@ def test_control_flow_and_sequences_are_judged(ovcheck):
     result = ovcheck("model", model, "--provider", "cpu")
     assert result.code == 0, result.out + result.err
     run = result.run(provider="cpu")
-    assert (run["status"], run.get("unchecked", 0)) == ("ok", 0)
+    assert (run["status"], run["unchecked"]) == ("ok", 1)  # the Neg, in the branch that is not taken
 
 
 def test_a_nan_of_the_models_own_blames_no_provider(ovcheck):
@@ -236,18 +236,18 @@ def test_a_node_left_to_the_cpu_provider_is_blamed_only_there(ovcheck):
 
 BRANCHES = """g (double[3] d, float[8] x) => (float[8] y, double[1] top) <bool c = {1}> {
     [branch] y, top = If (c) <
-        then_branch = a () => (float[8] p, double[1] most) { p = Exp(x) most = ReduceMax(d) },
+        then_branch = a () => (float[8] p, double[1] most) { p = Exp(x) [max] most = ReduceMax(d) },
         else_branch = b () => (float[8] q, double[1] least) { q = Neg(x) least = ReduceMin(d) }> }"""
 
 
-@pytest.mark.parametrize(("middle", "faulty"), [(np.nan, [("cpu", ["branch"])]), (5, [])])
+@pytest.mark.parametrize(("middle", "faulty"), [(np.nan, [("cpu", ["max"])]), (5, [])])
 @pytest.mark.usefixtures("dropped_nan")
 def test_what_the_cpu_provider_runs_in_a_branch_is_neither_blame_nor_credit(ovcheck, middle, faulty):
     np.savez("in.npz", x=np.ones(8), d=[1, middle, 2])
     result = ovcheck("model", save_text(BRANCHES), "--input", "in.npz")
     assert blamed(result) == faulty, result.out
-    assert {run["status"] for run in result.runs(provider="openvino")} == {"declined"}
-    assert "leaves ReduceMax, ReduceMin to the CPU provider" in result.prose
+    assert result.run(provider="openvino", op="ReduceMax")["status"] == "declined"
+    assert "max" in result.run(provider="openvino", case="m")["nodes_on_cpu"]
 
 
 def test_an_undefined_result_in_a_branch_leaves_the_rest_checked(ovcheck):
@@ -260,7 +260,7 @@ def test_an_undefined_result_in_a_branch_leaves_the_rest_checked(ovcheck):
     result = ovcheck("model", model, "--provider", "cpu")
     assert result.code == 0, result.err
     assert "1 of 2 nodes judged alone" in result.prose
-    assert "later nodes are fed what cpu gives" in result.run(op="If")["reason"]
+    assert "later nodes are fed what cpu gives" in result.run(op="Resize")["reason"]
 
 
 @pytest.mark.parametrize(("step", "judged"), [("_evaluate", 0), ("cleared", 2)])
