@@ -80,6 +80,7 @@ def _about_the_model(checks: BodyChecks) -> Remark:
         inputs=layouts,
         overflow=values.nonfinite_output(),
         narrow=overflows,
+        chosen=list(inputs.chosen.items()),
     )
 
 
