@@ -15,7 +15,6 @@ from ovcheck.localize.target_findings import FaultyNodes, TargetFindings, handed
 from ovcheck.numerics.containers import layout_of
 from ovcheck.operators.registry import operator
 from ovcheck.plan.exercise import unexercised_outputs
-from ovcheck.reference.tensor_store import TensorStore
 from ovcheck.results.kinds import SESSION_CAUSES, SessionKind, Status
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, joined
 from ovcheck.results.report import CaseInfo, Finding, Report, Run
@@ -28,23 +27,18 @@ from ovcheck.text import grouped
 
 def model_report(
     report: Report,
-    checks: BodyChecks | ReferenceValues,
+    checks: BodyChecks,
     by_target: Sequence[TargetFindings],
     pool: Pool,
     errors: list[str],
     interrupted: bool,
     min_coverage: float | None,
-    reach: Reach | None = None,
+    reach: Reach,
 ) -> Report:
     """Fills an empty report with what is known of each target, of the nodes that these inputs reach.
 
     It tells `reach` which those are.
     """
-    if isinstance(checks, ReferenceValues):
-        values = checks
-        checks = BodyChecks(values.inputs, TensorStore(), lambda values: {}, strict=False)
-        checks.model.values = values
-    reach = reach or Reach()
     reach.add(checks)
     runs: list[Run] = []
     stopped = False
