@@ -169,6 +169,7 @@ class Checker:
         from ovcheck.api.answers import Answers
         from ovcheck.localize.input_sets import check_input_sets
         from ovcheck.localize.kept_outputs import with_changed_outputs
+        from ovcheck.localize.reach import Reach
         from ovcheck.localize.steps import Localizer
 
         sets = _read_model(request)
@@ -180,6 +181,8 @@ class Checker:
             progress = stack.enter_context(self.progress_bar(len(sets)))
             answers = stack.enter_context(contextlib.closing(Answers(on_answer)))
 
+            reach = Reach()
+
             def check_set(number: int) -> CheckResult:
                 result = Localizer(
                     request.model.path.stem,
@@ -189,11 +192,13 @@ class Checker:
                     lambda share: progress(number - 1 + share),
                     limit,
                     partial(answers.tell, input_set=number if len(sets) > 1 else None),
+                    reach,
                 ).run()
                 return with_changed_outputs(result, sets[number - 1], self.pool)
 
             seeded = not request.inputs.files and not request.inputs.arrays
             result = check_input_sets(check_set, len(sets), seeded=seeded)
+        result = replace(result, report=reach.completed(result.report))
         unmet = _unmet_limits(result.report, request.min_coverage)
         return self._completed(result, _model_arguments(request), unmet)
 

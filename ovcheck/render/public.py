@@ -38,7 +38,13 @@ _WITH_VALUES = (Note.AGREES, Note.NODES_AGREE, Note.BREAKS_SPEC)
 # These details quote a key of a map, which is one of the model's labels.
 _WITH_KEYS = (Detail.MISSING_KEY, Detail.EXTRA_KEY, Detail.IN_CONTAINER)
 # These details are about a finding's place in the model, which a call with made-up values cannot tell.
-_OF_THE_WHOLE = (Detail.TOGETHER, Detail.TOGETHER_ANYWAY, Detail.TOGETHER_COMPILED, Detail.AFFECTS)
+_OF_THE_WHOLE = (
+    Detail.TOGETHER,
+    Detail.TOGETHER_ANYWAY,
+    Detail.TOGETHER_COMPILED,
+    Detail.INSIDE,
+    Detail.AFFECTS,
+)
 
 
 def published(

@@ -134,8 +134,15 @@ def _target_summary(run: Run, unjudged_runs: Sequence[Run]) -> str:
         # In the runs of a model, each node is one point, and the model as a whole is one more.
         unjudged_nodes = sum(unjudged.points for unjudged in unjudged_runs)
         whole_is_unjudged = run.unchecked > unjudged_nodes
-        if unjudged_nodes:
-            parts.append(f"{counted(unjudged_nodes, 'node')} not judged alone")
+        not_reached = sum(
+            unjudged.points
+            for unjudged in unjudged_runs
+            if unjudged.reason and unjudged.reason.code is Reason.BODY_NOT_REACHED
+        )
+        if unjudged_nodes > not_reached:
+            parts.append(f"{counted(unjudged_nodes - not_reached, 'node')} not judged alone")
+        if not_reached:
+            parts.append(f"{counted(not_reached, 'node')} not reached")
         if whole_is_unjudged:
             parts.append("the whole model not judged")
         if run.reason and run.reason.code in (Reason.OUT_OF_TIME, Reason.INTERRUPTED):
