@@ -38,6 +38,7 @@ FAMILIES = {
         ReduceSum ReduceMean ReduceL1 ReduceSumSquare ReduceL2 ReduceProd ReduceLogSum ReduceLogSumExp
         ReduceMax ReduceMin ArgMax ArgMin CumSum
     """,
+    "standard.regions": "MaxRoiPool",
     "standard.resize": "Resize Upsample",
     "standard.selection": "TopK Unique NonZero NonMaxSuppression",
     "standard.shape": """
@@ -54,7 +55,7 @@ FAMILIES = {
     "standard.unprobed": """
         If Loop Scan ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt
         SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap
-        SplitToSequence ImageDecoder MaxRoiPool MelWeightMatrix BitCast Expm1 Log1p CumProd LogCumSumExp
+        SplitToSequence ImageDecoder MelWeightMatrix BitCast Expm1 Log1p CumProd LogCumSumExp
         CausalConvWithState DequantizePacked GeGLU GroupedMatMul LinearAttention Pack SwiGLU Unpack
     """,
     "standard.warping": "GridSample AffineGrid RoiAlign DeformConv",
