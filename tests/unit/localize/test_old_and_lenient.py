@@ -99,3 +99,20 @@ def test_a_wrong_constant_is_named(check, plant_in_graphs):
 
     plant_in_graphs("cpu", reverse)
     assert [finding["ops"] for finding in check(*CONSTANT).findings()] == [["Constant"]]
+
+
+def test_max_roi_pool_is_judged_on_regions_of_any_kind(run_case):
+    """They lie partly outside the image, are reversed, and have corners halfway between two pixels."""
+    corners = np.random.default_rng(0).integers(-6, 40, (200, 4))
+    regions = np.column_stack([np.arange(200) % 2, corners]).tolist()
+    image = "{shape: [2, 2, 17, 19], random: {mean: 0, std: 1}}"
+    attributes = "{pooled_shape: [3, 7], spatial_scale: 0.5}"
+    case = f"op: MaxRoiPool\nopset: 13\nattributes: {attributes}\ninputs: [{image}, {regions}]"
+    assert run_case(case, "--provider", "cpu").run()["status"] == "ok"
+
+
+def test_other_bins_are_only_a_convention(check, plant_in):
+    plant_in("cpu", "y = y[..., ::-1].copy()")
+    body = "<float[1,5] r = {0, 0, 0, 4, 5}> { y = MaxRoiPool <pooled_shape = [2, 2]> (image, r) }"
+    result = check(13, "float[1,3,6,5] image", body)
+    assert [finding["severity"] for finding in result.findings()] == ["convention"]
