@@ -238,6 +238,11 @@ def _nodes_agree(first_node: str, compared: int, nodes: int, note: Remark) -> st
     return f"{count} compared, with no disagreement; at {first_node}, {sentence(note)}"
 
 
+def _out_of_time(seconds: float, failure: Remark | None = None) -> str:
+    text = f"the check was not finished when the time ran out (--time {seconds:g})"
+    return f"{text}, but {sentence(failure)}" if failure else text
+
+
 def _body(node: str, attribute: str, turn: int | None = None) -> str:
     """A body of an If, Loop or Scan in words. Turns count from 0, as a Loop counts them."""
     text = f"the {attribute} of {node}"
@@ -373,7 +378,7 @@ SENTENCES: Forms = {
     Reason.MISSING_PACKAGE: "a package is missing ({}); install it, or name an --env that has it",
     Reason.UNCONFIRMED: "no other way confirms its result",
     Reason.TIMED_OUT: "{} (--timeout)",
-    Reason.OUT_OF_TIME: "the check was not finished when the time ran out (--time {:g})",
+    Reason.OUT_OF_TIME: _out_of_time,
     Reason.NOT_PUBLISHED: "the reason may name parts of a model, so only the terminal shows it",
     Reason.INTERRUPTED: "the check was interrupted",
     Reason.UNSETTLED: "it fails or leaves its range alone, and the check ended before the whole model "

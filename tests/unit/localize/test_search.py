@@ -137,8 +137,8 @@ def test_control_flow_and_sequences_are_judged(ovcheck):
     )
     result = ovcheck("model", model, "--provider", "cpu")
     assert result.code == 0, result.out + result.err
-    run = result.run(provider="cpu")
-    assert (run["status"], run["unchecked"]) == ("ok", 1)  # the Neg, in the branch that is not taken
+    assert result.run(case="m")["status"] == "ok"
+    assert "7 of 7 nodes judged alone" in result.prose
 
 
 def test_a_nan_of_the_models_own_blames_no_provider(ovcheck):
