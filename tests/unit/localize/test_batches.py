@@ -9,7 +9,7 @@ from ovcheck.ir.load import load_model
 from ovcheck.localize.reference_values import ReferenceValues
 from ovcheck.numerics import slices
 from ovcheck.numerics.threads import on_threads, ordered_map
-from ovcheck.plan.model_inputs import GivenInputs, one_input_set
+from ovcheck.plan.model_inputs import GivenInputs, input_sets
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.reference.graph_tolerance import GraphTolerance
 from ovcheck.reference.tensor_store import TensorStore
@@ -72,7 +72,7 @@ def test_known_results_and_threads_give_the_same_allowance(monkeypatch, tmp_path
     monkeypatch.setattr(slices, "SLICE_ELEMENTS", 64)
     for seed in range(4):
         onnx.save(random_graph(seed, form)[0], tmp_path / "m.onnx")
-        inputs = one_input_set(load_model(tmp_path / "m.onnx", SourceLocation("")), GivenInputs(seed=seed))
+        (inputs,) = input_sets(load_model(tmp_path / "m.onnx", SourceLocation("")), GivenInputs(seed=seed))
         cutter = SubgraphCutter(inputs.graph, inputs.tensors, TensorStore())
         list(ReferenceValues(cutter, inputs).walk([], lambda share: None))
         part = cutter.cut(cutter.nodes[1:])
