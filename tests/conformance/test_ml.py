@@ -202,7 +202,7 @@ def test_the_cpu_provider_raises_no_false_alarm(ovcheck, version):
 def test_a_pipeline_is_judged_in_full_and_a_planted_fault_is_named(ovcheck, plant_in_graphs, labels):
     result = ovcheck(*pipeline(labels), "--min-coverage", 1)
     assert (result.code, result.run(case="m")["status"]) == (0, "ok"), result.out
-    assert ("The text in output_label was not judged" in result.prose) == (labels is not THREE)
+    assert "not judged" not in result.prose
 
     def raise_a_leaf(graph, request):
         for attribute in (item for node in graph.node for item in node.attribute):
@@ -252,6 +252,18 @@ def test_features_are_picked_from_the_last_axis(ovcheck):
 def test_what_the_spec_leaves_open_has_no_reference(proto):
     with pytest.raises(NoReference, match="the spec does not"):
         truths(proto)
+
+
+def test_logistic_applies_to_a_sum_of_positive_weights_too():
+    forest = trees("class", 1, lambda count: [2.0] * count, count=1)
+    label, scores = truths(
+        make("TreeEnsembleClassifier", post_transform="LOGISTIC", **forest, **TWO)
+    ).values()
+    assert np.allclose(scores.value, [0.11920292, 0.8807971])
+    assert (np.unique(label.value).tolist(), np.any(label.undefined)) == (
+        TWO["classlabels_int64s"][1:],
+        False,
+    )
 
 
 def changed(proto, **changes):

@@ -3,6 +3,8 @@
 import random
 
 import numpy as np
+import onnx
+import onnx.parser
 import pytest
 
 from ovcheck.engine.expected import expected_blocks
@@ -234,3 +236,21 @@ def test_either_of_two_tied_string_labels_may_win(rows):
     for winner in "ab":
         assert judge(text([winner, "a"][: len(rows)]), label).max() < Verdict.VALUE
     assert judge(text(["c"] * len(rows)), label).max() == Verdict.VALUE
+
+
+def test_a_text_pipeline_is_judged_in_full_on_seeded_and_on_accented_text(ovcheck):
+    """As skl2onnx writes a CountVectorizer of word pairs and a classifier."""
+    model = """<ir_version: 9, opset_import: ["": 18, "com.microsoft": 1, "ai.onnx.ml": 1]>
+    g (string[n] lines) => (string[n] label, seq(map(string, float)) shares) {
+        lower = StringNormalizer<case_change_action="LOWER", locale="C">(lines)
+        words = com.microsoft.Tokenizer<mark=0, mincharnum=1, pad_value="#", tokenexp="[a-z]+">(lower)
+        counts = TfIdfVectorizer<mode="TF", min_gram_length=2, max_gram_length=2, max_skip_count=0,
+            ngram_counts=[0,0], ngram_indexes=[1,0], pool_strings=["red","rose","night","train"]>(words)
+        label, scores = ai.onnx.ml.LinearClassifier<classlabels_strings=["travel","garden"],
+            coefficients=[1.0,-0.5,-1.0,0.75], intercepts=[0.1,0.0], post_transform="SOFTMAX">(counts)
+        shares = ai.onnx.ml.ZipMap<classlabels_strings=["travel","garden"]>(scores) }"""
+    onnx.save(onnx.parser.parse_model(model), "m.onnx")
+    np.savez("in.npz", lines=["A RED rose", "Élise takes the night train", ""])
+    for options in ([], ["--input", "in.npz"]):
+        result = ovcheck("model", "m.onnx", "--provider", "cpu", *options)
+        assert (result.code, [run["coverage"] for run in result.runs()]) == (0, [1]), result.out

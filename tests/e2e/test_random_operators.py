@@ -13,7 +13,7 @@ MODELS = {
     "RandomNormalLike": ("(float[4,16] y) { y = RandomNormalLike<mean=50.0, scale=2.0>(x0) }", "0"),
     "RandomNormal": ("(float[2,3] y) { y = RandomNormal<shape=[2,3]>() }", "np.nan"),
     "Multinomial": ("(int32[4,5] y) { y = Multinomial<sample_size=5>(x0) }", "16"),
-    "Bernoulli": ("(float[4,16] y) { p = Sigmoid(x0)  y = Bernoulli(p) }", "0.5"),
+    "Bernoulli": ("(float[4,16] y) { y = Bernoulli(x0) }", "0.5"),
     "Dropout": (f"(float[4,16] y, bool[4,16] m) {TRAINING} {{ y, m = Dropout(x0, ratio, training) }}", "77"),
 }
 NOISY = """(float[4,16] y) {
@@ -39,7 +39,7 @@ def test_a_value_outside_the_range_is_a_finding(ovcheck, plant_in, op):
     plant_in("cpu", f"y = np.where(np.arange(y.size).reshape(y.shape) == 3, {value}, y).astype(y.dtype)")
     result = ovcheck("model", save(text), *CPU)
     assert result.code == 1, result.out + result.err
-    assert [op] in [finding["ops"] for finding in result.findings()]
+    assert [finding["ops"] for finding in result.findings()] == [[op]]
 
 
 @pytest.mark.parametrize("fault", ["y = y[1:]", "y = y.astype(np.float64)"])

@@ -52,14 +52,13 @@ def _normal(call: Call) -> Truth:
 
 
 def _bernoulli(call: Call) -> Truth:
-    """0 or 1, whatever the probability.
+    """0 or 1, whatever the input.
 
-    The spec's prose gives 1 with that probability, and its function body gives 0, so both readings pass.
+    The spec's prose gives 1 with the input's probability, and its function body gives 0 with it. That body
+    takes any number.
     """
-    chance = call.x
-    ones = np.ones(chance.shape, np.float64 if dtypes.is_float(call.dtype) else call.dtype)
-    truth = Truth(ones, call.dtype, may_be_zero=True)
-    return truth.undefined_where(~((chance >= 0) & (chance <= 1)), "a probability is outside [0, 1]")
+    ones = np.ones(call.raw(0).shape, np.float64 if dtypes.is_float(call.dtype) else call.dtype)
+    return Truth(ones, call.dtype, may_be_zero=True)
 
 
 def _multinomial(call: Call) -> Truth:
