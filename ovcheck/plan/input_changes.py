@@ -6,13 +6,14 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ovcheck.ir.wiring import wiring_of
 from ovcheck.numerics import dtypes
 from ovcheck.operators.call import Call
 from ovcheck.operators.constraints.check import Check, Key, Stop
 from ovcheck.operators.registry import operator
-from ovcheck.plan.input_choice import FEW_VALUES, Dimension, InputChoice, SeededInputs, Shape
+from ovcheck.plan.input_choice import FEW_VALUES, IMAGE_RANK, Dimension, InputChoice, SeededInputs, Shape
 from ovcheck.plan.obstacles import Obstacle, ObstacleKind, call_of, is_known
 from ovcheck.plan.seeded_values import (
     ONES,
@@ -42,27 +43,45 @@ _NOT_ALL_FINITE = RepeatedValues((1, math.nan, -2, math.inf, 0.5, -math.inf, 0))
 _DIGITS = WholeNumbers(1, 9)  # for arithmetic on integers, with no divisor of 0
 _NUMERALS = Words(("1", "2", "3", "10", "42"))  # for strings that are cast to numbers
 
-WantedShape = list[int | None]
+
+class _Demand(NamedTuple):
+    """A tensor whose shape is wrong, and the shape that is asked for. None stands for any size."""
+
+    name: str
+    found: Shape
+    wanted: Sequence[int | None]
 
 
-class _ShapeDemands(Check):
-    """Notes the shape that each broken constraint on a rank or a shape asks for."""
+class _DemandingCheck(Check):
+    """Notes what each broken constraint on an input's rank or shape asks for."""
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.demands: list[tuple[Shape, WantedShape]] = []  # as it is, and as it should be
+        self.demands: list[_Demand] = []
+
+    def _note(self, key: Key, wanted: Sequence[int | None]) -> None:
+        position = self._located(key)
+        name = self.call.node.inputs[position] if isinstance(position, int) else ""
+        self.demands.append(_Demand(name, self.shape(key), wanted))
 
     def shaped(self, key: Key, wanted: Sequence[int | None], why: str = "") -> bool:
         holds = super().shaped(key, wanted, why)
         if not holds:
-            self.demands.append((self.shape(key), list(wanted)))
+            self._note(key, wanted)
         return holds
+
+    def single(self, *keys: Key) -> bool:
+        for key in itertools.filterfalse(self.is_single, keys):
+            self._note(key, [1])
+        return super().single(*keys)
 
     def rank(self, key: Key, least: int, most: int | None = None, why: str = "") -> Shape:
         try:
             return super().rank(key, least, most, why)
         except Stop:
-            self.demands.append((self.shape(key), [None] * least))
+            # Of the ranks from 3 up, that of an image is the one that every runtime takes.
+            takes_image = least == IMAGE_RANK - 1 and (most or least) >= IMAGE_RANK
+            self._note(key, [None] * (IMAGE_RANK if takes_image else least))
             raise
 
 
@@ -75,7 +94,6 @@ class InputChanges:
     def __iter__(self) -> Iterator[InputChoice]:
         values = _in_turn(map(self._value_changes, self._groups_to_refill))
         if self._is_about_sizes:
-            yield from self._demanded_shapes()
             yield from self._single_batch()
             yield from _in_turn([values, self._size_changes()])
         else:
@@ -84,7 +102,7 @@ class InputChanges:
     @cached_property
     def _is_about_sizes(self) -> bool:
         if self.obstacle.kind is ObstacleKind.BLANK:
-            return 0 in self.obstacle.shapes[0]
+            return 0 in self.obstacle.shape
         return self.obstacle.kind is not ObstacleKind.OUT_OF_DOMAIN
 
     def _inputs_behind(self, *, by_value: bool) -> list[str]:
@@ -102,40 +120,77 @@ class InputChanges:
         return [value.data.shape[1:] for value in self.obstacle.operands.values() if value.is_tensor]
 
     @cached_property
-    def _demands(self) -> list[tuple[Sequence[int | str], WantedShape]]:
-        """Each shape that is wrong, with the one that is asked for."""
+    def _demands(self) -> list[_Demand]:
         if self.obstacle.kind is ObstacleKind.NOT_AS_DECLARED:
-            declared, found = self.obstacle.shapes
-            return [(found, [size if isinstance(size, int) else None for size in declared])]
+            wanted = [size if isinstance(size, int) else None for size in self.obstacle.declared]
+            return [_Demand("", self.obstacle.shape, wanted)]
         constraints = operator(self.obstacle.node.op).spec.constraints
         if self.obstacle.kind is not ObstacleKind.INVALID or constraints is None:
             return []
-        check = _ShapeDemands(call_of(self.obstacle.node, self.obstacle.operands))
+        check = _DemandingCheck(call_of(self.obstacle.node, self.obstacle.operands))
         # An attribute that is out of range is refused before the constraints, which rely on that.
         with contextlib.suppress(Stop, LookupError, ValueError, TypeError, ArithmeticError):
             constraints(check)
-        return list(check.demands)
+        return check.demands
 
     @cached_property
     def _numbers(self) -> list[int]:
         """The sizes that the node deals with: of its operands, in its attributes, and as small tensors."""
-        numbers: list[object] = [size for _, wanted in self._demands for size in wanted]
-        numbers += itertools.chain(*self._operand_shapes, *self.obstacle.shapes)
+        numbers: list[object] = [size for demand in self._demands for size in demand.wanted]
+        numbers += itertools.chain(*self._operand_shapes, self.obstacle.shape)
         for value in self.obstacle.operands.values():
             if value.is_tensor and is_known(value) and value.data.dtype.kind == "i" and value.data.size:
                 listed = value.data.ravel().tolist() if value.data.size <= FEW_VALUES else []
                 numbers += [*listed, abs(math.prod(listed)), sum(listed), int(value.data.max()) + 1]
         for setting in self.obstacle.node.attributes.values():
             numbers += setting[:FEW_VALUES] if isinstance(setting, list) else [setting]
-        numbers += map(math.prod, self._operand_shapes)
+        numbers += [*map(math.prod, self._operand_shapes), *(len(demand.wanted) for demand in self._demands)]
         sizes = (number for number in numbers if isinstance(number, int) and 0 < number <= _LARGEST_NUMBER)
         return list(dict.fromkeys(sizes))
 
-    def _demanded_shapes(self) -> Iterator[InputChoice]:
-        """Gives an input that has a wrong shape the one that is asked for."""
-        for (found, wanted), name in itertools.product(self._demands, self._inputs_behind(by_value=False)):
-            if self.seeded.shape(name, self.choice) == tuple(found):
-                yield self._with_shape(name, wanted)
+    def demanded(self) -> Iterator[InputChoice]:
+        """The changes that do just what a constraint or a declaration asks for."""
+        behind = self._inputs_behind(by_value=False)
+        for demand in self._demands:
+            sources = self.seeded.readers.sources({demand.name}, by_value=False) if demand.name else behind
+            for name in behind:
+                if name in sources and self.seeded.shape(name, self.choice) == demand.found:
+                    yield self._with_shape(name, demand.wanted)
+        if self.obstacle.kind is ObstacleKind.NOT_AS_DECLARED:
+            for name in dict.fromkeys(itertools.chain(*self._groups_to_refill)):
+                for numbers in self._corrected(name, self._demands[0]):
+                    yield InputChoice(values={name: RepeatedValues(numbers)})
+
+    def _corrected(self, name: str, demand: _Demand) -> Iterator[tuple[float, ...]]:
+        """The input's values, changed by as much as the result's sizes are off: by a factor, or by a sum.
+
+        The values may stand for the last axes, the first ones, or just those that are wrong.
+        """
+        if len(demand.found) != len(demand.wanted) or 0 in demand.found:
+            return
+        numbers = self._current_numbers(name)
+        sizes = [(found, wanted or found) for found, wanted in zip(demand.found, demand.wanted, strict=True)]
+        wrong = [pair for pair in sizes if pair[0] != pair[1]]
+        unchanged = [(1, 1)] * len(numbers)
+        for pairs in (unchanged + sizes)[-len(numbers) :], sizes + unchanged, wrong + unchanged:
+            aligned = list(zip(numbers, pairs, strict=False))
+            if aligned:
+                yield tuple(number * wanted / found for number, (found, wanted) in aligned)
+                yield tuple(number + wanted - found for number, (found, wanted) in aligned)
+        if len(numbers) > 1:  # the lengths of parts, whose sum must stay
+            excess = wrong[0][1] - wrong[0][0]
+            for index in range(len(numbers) - 1):
+                yield (
+                    *numbers[:index],
+                    numbers[index] + excess,
+                    *numbers[index + 1 : -1],
+                    numbers[-1] - excess,
+                )
+
+    def _current_numbers(self, name: str) -> list[float]:
+        if not self.seeded.is_tensor(name) or self.seeded.dtype(name) not in dtypes.TYPES:
+            return []
+        return list(self.seeded.value(name, self.choice).astype(float).ravel().tolist())
 
     def _with_shape(self, name: str, wanted: Sequence[int | None]) -> InputChoice:
         """The change that gives the input that shape, as far as it is open."""
@@ -191,7 +246,7 @@ class InputChanges:
         size = self.choice.sizes[group[0]]
         pairs = list(itertools.permutations(self._numbers, 2))
         # The numbers that differ between two operands, or from what is asked for, are the likeliest.
-        shapes = [*self._demands, *itertools.permutations(self._operand_shapes, 2)]
+        shapes = [*(demand[1:] for demand in self._demands), *itertools.permutations(self._operand_shapes, 2)]
         differing = {
             pair for first, second in shapes for pair in zip(first[::-1], second[::-1], strict=False)
         }
@@ -291,7 +346,7 @@ class InputChanges:
             # Runtimes scale only the axes after the batch and the channels.
             kept = min(2, count - 1) if count > 2 else 0
             yield (1,) * kept + (2,) * (count - kept)
-        for _, wanted in self._demands:
+        for _, _, wanted in self._demands:
             if len(wanted) == count:
                 yield tuple(size or 1 for size in wanted)
                 yield tuple(size or -1 for size in wanted)
@@ -305,9 +360,7 @@ class InputChanges:
             yield (part,) * (count - 1) + (part + rest,)
 
     def _with_one_number_changed(self, name: str) -> Iterator[SeededValues]:
-        if not self.seeded.is_tensor(name):
-            return
-        numbers = self.seeded.value(name, self.choice).astype(float).ravel().tolist()
+        numbers = self._current_numbers(name)
         for number, index in itertools.product((*self._numbers, *_USUAL_NUMBERS), range(len(numbers))):
             yield RepeatedValues((*numbers[:index], number, *numbers[index + 1 :]))
 

@@ -32,7 +32,7 @@ _LARGE_WEIGHTS = 2**20  # elements; a model with more is slow to check, so it ge
 _BATCH = 4  # more than 1, which would broadcast and hide a wrong stride
 _SIZE = 16  # the same for all, as dimensions of different names must often be equal
 _IMAGE_SIDE = 64  # networks halve an image five or six times
-_IMAGE_RANK = 4
+IMAGE_RANK = 4
 _RANK = 2  # where even that is open; most operators take a matrix
 _SHAPE_LENGTH = 2  # of an input that is a shape, as of a matrix
 _BATCH_ELEMENTS = 2**13  # a larger input has enough values without a batch
@@ -227,7 +227,7 @@ class SeededInputs:
         if len(axes) == 1 and not dtypes.is_float(self.dtype(name)) and name in self.readers.deciding_shapes:
             return _SHAPE_LENGTH
         open_sides = [axis for axis in axes[1:] if not isinstance(axis, int)]
-        if self.is_large and len(axes) == _IMAGE_RANK and len(open_sides) > 1 and dimension in open_sides:
+        if self.is_large and len(axes) == IMAGE_RANK and len(open_sides) > 1 and dimension in open_sides:
             return _IMAGE_SIDE
         return _SIZE
 

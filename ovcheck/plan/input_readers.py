@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, ValueInfoProto, numpy_helper
 
 from ovcheck.ir.graph import Graph, bodies
 from ovcheck.ir.node import Node
@@ -45,6 +45,15 @@ class InputReaders:
     @cached_property
     def names_read(self) -> set[str]:
         return {name for node in self.nodes for name in node.inputs}
+
+    @cached_property
+    def declared(self) -> dict[Node, Mapping[str, ValueInfoProto]]:
+        """For each node, the types and shapes that its own graph declares."""
+        declared: dict[Node, Mapping[str, ValueInfoProto]] = {}
+        for graph in _with_bodies(self.graph):
+            ports = {port.name: port for port in (*graph.model.graph.value_info, *graph.model.graph.output)}
+            declared |= dict.fromkeys(graph.nodes, ports)
+        return declared
 
     def sources(self, names: set[str], *, by_value: bool) -> set[str]:
         """Those tensors, and all that go into them. With `by_value`, a shape alone does not count."""

@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
@@ -20,6 +21,7 @@ from ovcheck.reference.interpreter import Value
 _MOST_STEPS = 40_000  # nodes evaluated in all, which takes some seconds
 _TRIES_TO_RUN = 800  # for a node that does not run; most tries end at once
 _TRIES_TO_IMPROVE = 60  # for any other obstacle, as the model runs already
+_TRIES_TO_BUILD_ON = 40  # a change that did not cure the node; few, as there may be many such
 _MOST_OBSTACLES_LEFT = 4  # a model with more that no change cures is not worth more tries
 _MOST_ELEMENTS = 2**22  # of an input whose size is chosen; an image of 1024 by 1024 fits
 _MANY_NODES = 200  # a try on a model with more takes a time that can be noticed
@@ -85,30 +87,39 @@ class InputSearch:
     ) -> tuple[InputChoice, Obstacle | None] | None:
         """A choice that gets further, with the next obstacle. None if none is found.
 
-        A node may need several changes. So one that only alters what is wrong with it is built on later.
+        A node may need several changes, so one that only alters what is wrong with the node is built on. That
+        is done at once if the node asked for the change, and else after the other changes.
         """
         progress = self._finder.progress
         most_tries = _TRIES_TO_RUN if obstacle.stops_the_model else _TRIES_TO_IMPROVE
         tried = {self._key(choice)}
-        complaints = {tuple(obstacle.violations)}
-        waiting = deque([(choice, obstacle)])
-        while waiting:
-            start, at_start = waiting.popleft()
-            for change in InputChanges(self.seeded, start, at_start):
-                if len(tried) > most_tries or self._finder.steps > _MOST_STEPS:
-                    return None
-                changed = start.changed(change)
-                key = self._key(changed)
-                is_allowed = self._fixed.isdisjoint(change.values) and self._is_small_enough(changed, choice)
-                if key in tried or not is_allowed:
-                    continue
-                tried.add(key)
-                found = self._try(changed, obstacle)
-                if progress(found) > progress(obstacle):
-                    return changed, found
-                if found and found.node is obstacle.node and tuple(found.violations) not in complaints:
-                    complaints.add(tuple(found.violations))
-                    waiting.append((changed, found))
+        complaints = {obstacle.complaint}
+        first = InputChanges(self.seeded, choice, obstacle)
+        # Each entry is a choice, the changes that are left to try on it, and whether the node asked for them.
+        waiting = deque([(choice, first.demanded(), True), (choice, iter(first), False)])
+        while waiting and len(tried) <= most_tries and self._finder.steps <= _MOST_STEPS:
+            start, changes, is_demanded = waiting[0]
+            change = next(changes, None)
+            if change is None:
+                waiting.popleft()
+                continue
+            changed = start.changed(change)
+            is_allowed = self._fixed.isdisjoint(change.values) and self._is_small_enough(changed, choice)
+            if not is_allowed or self._key(changed) in tried:
+                continue
+            tried.add(self._key(changed))
+            found = self._try(changed, obstacle)
+            if progress(found) > progress(obstacle):
+                return changed, found
+            if found and found.node is obstacle.node and found.complaint not in complaints:
+                complaints.add(found.complaint)
+                further = InputChanges(self.seeded, changed, found)
+                guesses = changed, islice(further, _TRIES_TO_BUILD_ON), False
+                if is_demanded:
+                    waiting.appendleft(guesses)
+                else:
+                    waiting.append(guesses)
+                waiting.appendleft((changed, further.demanded(), is_demanded))
         return None
 
     def _is_small_enough(self, changed: InputChoice, before: InputChoice) -> bool:

@@ -5,7 +5,7 @@ not grow with the model's weights. Such a tensor is a Value that is marked as un
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
@@ -52,8 +52,14 @@ class Obstacle:
     node: Node
     operands: Mapping[str, Value]
     violations: Sequence[Violation] = ()
-    shapes: Sequence[Sequence[int | str]] = ()  # of its results, as they are and as they are declared
+    shape: tuple[int, ...] = ()  # of the result that is blank, or is not as declared
+    declared: Sequence[int | str] = ()
     holder: Node | None = None  # the node of the main graph within which it is
+
+    @property
+    def complaint(self) -> Hashable:
+        """Tells apart the ways in which one node can be in the way."""
+        return self.kind, tuple(self.violations), self.shape
 
     @property
     def stops_the_model(self) -> bool:
@@ -93,8 +99,6 @@ class ObstacleFinder(Interpreter):
     _noted: list[Obstacle] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        graph = self.readers.graph.model.graph
-        self._declared = {port.name: port for port in (*graph.value_info, *graph.output)}
         self._order = {node: order for order, node in enumerate(self.readers.nodes)}
 
     def progress(self, obstacle: Obstacle | None) -> tuple[int, ...]:
@@ -155,7 +159,6 @@ class ObstacleFinder(Interpreter):
         try:
             with np.errstate(all="ignore"):
                 results = values_of(self.step(node, operands))
-            self._compare_with_declared(node, operands, results)
         except (NoReference, NotBatchable):
             results = self._as_declared(node)
         obstacles = [replace(obstacle, holder=node) for obstacle in self._noted]
@@ -166,6 +169,11 @@ class ObstacleFinder(Interpreter):
         """Evaluates a node at any depth, and notes its obstacles. Raises NoReference if it gives nothing."""
         self.steps += 1
         operands = {name: scope[name] for name in reads(node) if name in scope}
+        made = self._results(node, operands)
+        self._compare_with_declared(node, operands, values_of(made))
+        return made
+
+    def _results(self, node: Node, operands: Mapping[str, Value]) -> Made:
         deciding = [operands[name] for name in _deciding_inputs(node) if name in operands]
         if self.steps > self._last_step or not all(map(is_known, deciding)):
             raise NoReference("its results' shapes are not known")
@@ -242,16 +250,16 @@ class ObstacleFinder(Interpreter):
         self, node: Node, operands: Mapping[str, Value], results: Mapping[str, Value]
     ) -> None:
         for name, value in results.items():
-            port = self._declared.get(name)
+            port = self.readers.declared[node].get(name)
             if port and value.is_tensor and not has_shape(port, value.data.shape[1:]):
-                shapes = [declared_shape(port) or [], value.data.shape[1:]]
-                self._noted.append(Obstacle(ObstacleKind.NOT_AS_DECLARED, node, operands, shapes=shapes))
+                obstacle = Obstacle(ObstacleKind.NOT_AS_DECLARED, node, operands, shape=value.data.shape[1:])
+                self._noted.append(replace(obstacle, declared=declared_shape(port) or ()))
 
     def _as_declared(self, node: Node) -> dict[str, Value]:
         """Stand-ins for those of the node's results whose types and shapes the model declares."""
         results = {}
         for name in outputs_of([node]):
-            port = self._declared.get(name, onnx.ValueInfoProto())
+            port = self.readers.declared[node].get(name, onnx.ValueInfoProto())
             shape = known_shape(port, {})
             if shape is not None and port.type.tensor_type.elem_type:
                 results[name] = shape_only(shape, numpy_type(port.type.tensor_type.elem_type))
@@ -268,8 +276,8 @@ class ObstacleFinder(Interpreter):
         for reason in unexercised_outputs(trace, seeded=True).values():
             if maker := trace.wiring.maker.get(reason.details[0]):
                 operands = self._outcomes[maker].operands
-                shapes = [results[reason.details[0]].data.shape[1:]]
-                obstacles.append(Obstacle(ObstacleKind.BLANK, maker, operands, shapes=shapes, holder=maker))
+                shape = results[reason.details[0]].data.shape[1:]
+                obstacles.append(Obstacle(ObstacleKind.BLANK, maker, operands, shape=shape, holder=maker))
         return obstacles
 
 
