@@ -13,7 +13,15 @@ from ovcheck.numerics import dtypes
 from ovcheck.operators.call import Call
 from ovcheck.operators.constraints.check import Check, Key, Stop
 from ovcheck.operators.registry import operator
-from ovcheck.plan.input_choice import FEW_VALUES, IMAGE_RANK, Dimension, InputChoice, SeededInputs, Shape
+from ovcheck.plan.input_choice import (
+    FEW_VALUES,
+    IMAGE_RANK,
+    ITEMS_AXIS,
+    Dimension,
+    InputChoice,
+    SeededInputs,
+    Shape,
+)
 from ovcheck.plan.obstacles import Obstacle, ObstacleKind, call_of, is_known
 from ovcheck.plan.seeded_values import (
     ONES,
@@ -177,7 +185,7 @@ class InputChanges:
             if aligned:
                 yield tuple(number * wanted / found for number, (found, wanted) in aligned)
                 yield tuple(number + wanted - found for number, (found, wanted) in aligned)
-        if len(numbers) > 1:  # the lengths of parts, whose sum must stay
+        if wrong and len(numbers) > 1:  # the lengths of parts, whose sum must stay
             excess = wrong[0][1] - wrong[0][0]
             for index in range(len(numbers) - 1):
                 yield (
@@ -206,7 +214,8 @@ class InputChanges:
         """The open dimensions that may go into the node. The last axes come first."""
         names = self._inputs_behind(by_value=False)
         by_input = (self.seeded.dimensions(name, self.choice)[::-1] for name in names[::-1])
-        return list(dict.fromkeys(itertools.chain(*by_input)))
+        lengths = [(name, ITEMS_AXIS) for name in names if (name, ITEMS_AXIS) in self.choice.sizes]
+        return list(dict.fromkeys(itertools.chain(lengths, *by_input)))
 
     @cached_property
     def _batches(self) -> list[Dimension]:

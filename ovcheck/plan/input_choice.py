@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -27,6 +27,7 @@ from ovcheck.plan.seeded_values import (
 Shape = tuple[int, ...]
 Dimension = str | tuple[str, int]  # its name, or else its input and axis
 
+ITEMS_AXIS = -1  # stands for the length of a sequence
 FEW_VALUES = 16  # an input with no more may be a shape, a count or a threshold, and is not only data
 _LARGE_WEIGHTS = 2**20  # elements; a model with more is slow to check, so it gets a batch of 1
 _BATCH = 4  # more than 1, which would broadcast and hide a wrong stride
@@ -142,6 +143,14 @@ class SeededInputs:
             axis if isinstance(axis, int) else choice.sizes[axis] for axis in self.axes(name, choice)
         )
 
+    def elements(self, name: str, choice: InputChoice) -> int:
+        """The number of elements of the input's tensor, or of those in its sequence."""
+        return math.prod(self.shape(name, choice)) * choice.sizes.get((name, ITEMS_AXIS), 1)
+
+    def identity(self, name: str, choice: InputChoice) -> Hashable:
+        """Equal for choices that give the input the same value."""
+        return self.shape(name, choice), choice.sizes.get((name, ITEMS_AXIS)), choice.values[name]
+
     def value(self, name: str, choice: InputChoice) -> Array:
         """The input's tensor, or its wrapped container."""
         # The tensors of a container take the streams after those of all the inputs.
@@ -154,7 +163,9 @@ class SeededInputs:
         match kind.WhichOneof("value"):
             case "sequence_type":
                 inner = kind.sequence_type.elem_type
-                return [self._item(name, inner, choice, positions) for _ in range(_ITEMS)]
+                return [
+                    self._item(name, inner, choice, positions) for _ in range(choice.sizes[name, ITEMS_AXIS])
+                ]
             case "optional_type":
                 return (self._item(name, kind.optional_type.elem_type, choice, positions),)
             case "map_type":
@@ -211,6 +222,7 @@ class SeededInputs:
                 if isinstance(dimension, str) and dimension.isdecimal():  # it is meant as that size
                     sizes[dimension] = int(dimension)
                 sizes.setdefault(dimension, self._usual_size(name, dimension, choice))
+        sizes |= {(name, ITEMS_AXIS): _ITEMS for name in self.names if not self.is_tensor(name)}
         choice = replace(choice, sizes=sizes)
         for name in self.names:
             dimensions = self.dimensions(name, choice)

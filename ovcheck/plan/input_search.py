@@ -3,7 +3,6 @@
 No provider is asked, so inputs on which only a provider fails are kept.
 """
 
-import math
 from collections import deque
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from itertools import islice
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.plan.input_changes import InputChanges
-from ovcheck.plan.input_choice import FEW_VALUES, InputChoice, SeededInputs
+from ovcheck.plan.input_choice import FEW_VALUES, ITEMS_AXIS, InputChoice, SeededInputs
 from ovcheck.plan.obstacles import PASSED_ONCE, Obstacle, ObstacleFinder, ObstacleKind, shape_only
 from ovcheck.plan.seeded_values import RepeatedValues
 from ovcheck.reference.interpreter import Value
@@ -24,6 +23,7 @@ _TRIES_TO_IMPROVE = 60  # for any other obstacle, as the model runs already
 _TRIES_TO_BUILD_ON = 40  # a change that did not cure the node; few, as there may be many such
 _MOST_OBSTACLES_LEFT = 4  # a model with more that no change cures is not worth more tries
 _MOST_ELEMENTS = 2**22  # of an input whose size is chosen; an image of 1024 by 1024 fits
+_MOST_ITEMS = 256  # of a sequence, each of which is seeded on its own
 _MANY_NODES = 200  # a try on a model with more takes a time that can be noticed
 
 
@@ -33,7 +33,7 @@ class InputSearch:
     given: Mapping[str, Array]  # the other inputs
     _left: set[tuple[ObstacleKind, Node]] = field(default_factory=set)  # the obstacles that no change cures
     _fixed: set[str] = field(default_factory=set)  # the inputs whose values must stay
-    _values: dict[Hashable, Value] = field(default_factory=dict)
+    _values: dict[str, tuple[Hashable, Value]] = field(default_factory=dict)  # of the last try
 
     def __post_init__(self) -> None:
         self._finder = ObstacleFinder(self.seeded.readers)
@@ -60,7 +60,7 @@ class InputSearch:
             for name in seeded.names
             if seeded.is_tensor(name)
             and seeded.dtype(name) == dtypes.BOOL
-            and math.prod(seeded.shape(name, choice)) == 1
+            and seeded.elements(name, choice) == 1
             and name in seeded.readers.deciding_branches
         ]
         if not flags:
@@ -76,7 +76,7 @@ class InputSearch:
     def _is_worth_a_try(self, choice: InputChoice, to_beat: Obstacle | None = None) -> bool:
         """Whether a try is cheap, or has more to decide than the values of a large model's data."""
         seeded = self.seeded
-        counts = [math.prod(seeded.shape(name, choice)) for name in seeded.names]
+        counts = [seeded.elements(name, choice) for name in seeded.names]
         if choice.sizes or not (seeded.is_large or len(seeded.readers.nodes) > _MANY_NODES):
             return True
         has_strings = any(dtypes.is_string(seeded.dtype(name)) for name in seeded.names)
@@ -124,13 +124,15 @@ class InputSearch:
 
     def _is_small_enough(self, changed: InputChoice, before: InputChoice) -> bool:
         for name in self.seeded.names:
-            elements = math.prod(self.seeded.shape(name, changed))
-            if elements > max(_MOST_ELEMENTS, math.prod(self.seeded.shape(name, before))):
+            if changed.sizes.get((name, ITEMS_AXIS), 0) > _MOST_ITEMS:
+                return False
+            elements = self.seeded.elements(name, changed)
+            if elements > max(_MOST_ELEMENTS, self.seeded.elements(name, before)):
                 return False
         return True
 
     def _key(self, choice: InputChoice) -> Hashable:
-        return tuple((self.seeded.shape(name, choice), choice.values[name]) for name in self.seeded.names)
+        return tuple(self.seeded.identity(name, choice) for name in self.seeded.names)
 
     def _try(self, choice: InputChoice, to_beat: Obstacle | None = None) -> Obstacle | None:
         return self._finder.first(self._inputs(choice), self._left, to_beat)
@@ -139,12 +141,12 @@ class InputSearch:
         return self._given | {name: self._value(name, choice) for name in self.seeded.names}
 
     def _value(self, name: str, choice: InputChoice) -> Value:
-        """The input's value. It is the same object each time, so the finder sees that it is unchanged."""
-        shape = self.seeded.shape(name, choice)
-        key = name, shape, choice.values[name]
-        if key not in self._values:
-            if math.prod(shape) > PASSED_ONCE and self.seeded.is_tensor(name):
-                self._values[key] = shape_only(shape, self.seeded.dtype(name))
+        """The input's value. It stays the same object while it is unchanged, which the finder sees."""
+        identity = self.seeded.identity(name, choice)
+        if name not in self._values or self._values[name][0] != identity:
+            if self.seeded.elements(name, choice) > PASSED_ONCE and self.seeded.is_tensor(name):
+                value = shape_only(self.seeded.shape(name, choice), self.seeded.dtype(name))
             else:
-                self._values[key] = Value(self.seeded.value(name, choice)[None])
-        return self._values[key]
+                value = Value(self.seeded.value(name, choice)[None])
+            self._values[name] = identity, value
+        return self._values[name][1]

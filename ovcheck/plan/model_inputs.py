@@ -17,7 +17,6 @@ from ovcheck.plan.given_inputs import GivenInputs
 from ovcheck.plan.given_values import as_declared, type_text
 from ovcheck.plan.input_choice import SeededInputs, tensor_port
 from ovcheck.plan.input_search import InputSearch
-from ovcheck.plan.seeded_values import seeded_floats as seeded_floats
 from ovcheck.plan.stored_inputs import GivenValue, StoredInputs
 
 
@@ -126,11 +125,6 @@ def input_sets(graph: Graph, given: GivenInputs) -> list[ModelInputs]:
             raise _missing_input(inputs, missing[0], which, given.from_python)
         sets += _with_the_rest_seeded(inputs, shapes, given)
     return sets
-
-
-def one_input_set(graph: Graph, given: GivenInputs) -> ModelInputs:
-    """The first set of inputs."""
-    return input_sets(graph, given)[0]
 
 
 def _with_the_rest_seeded(

@@ -66,6 +66,10 @@ class Obstacle:
         return self.kind <= ObstacleKind.NO_RESULT
 
 
+class _NoValues(NoReference):
+    """A node gives nothing to go on with. Any obstacle that this amounts to has been noted."""
+
+
 @dataclass(frozen=True)
 class _Outcome:
     operands: Mapping[str, Value]
@@ -176,12 +180,12 @@ class ObstacleFinder(Interpreter):
     def _results(self, node: Node, operands: Mapping[str, Value]) -> Made:
         deciding = [operands[name] for name in _deciding_inputs(node) if name in operands]
         if self.steps > self._last_step or not all(map(is_known, deciding)):
-            raise NoReference("its results' shapes are not known")
+            raise _NoValues("its results' shapes are not known")
         if node.schema is None or not operands.keys() >= set(filter(None, node.inputs)):
-            raise NoReference("nothing is known of it")
+            raise _NoValues("nothing is known of it")
         shapes = self._validated(node, operands)
         if bodies(node):
-            return super().step(node, operands)
+            return self._through_bodies(node, operands)
         self._check_indices(node, operands)
         if len(shapes) < len(node.outputs) or not all(value.is_tensor for value in operands.values()):
             return self._computed(node, operands)
@@ -195,6 +199,15 @@ class ObstacleFinder(Interpreter):
                 made[name] = shape_only(shape, dtype), None
         return made
 
+    def _through_bodies(self, node: Node, operands: Mapping[str, Value]) -> Made:
+        try:
+            return super().step(node, operands)
+        except _NoValues:
+            raise
+        except NoReference as reason:  # such as a loop that takes no turn
+            self._noted.append(Obstacle(ObstacleKind.NO_RESULT, node, operands))
+            raise _NoValues from reason
+
     def _validated(self, node: Node, operands: Mapping[str, Value]) -> Shapes:
         """The results' shapes, as far as the constraints give them. Raises Invalid."""
         holds_tensors = node.op.startswith(CONTAINER_OPS) or node.op in (*CONTROL_OPS, "Identity")
@@ -204,7 +217,7 @@ class ObstacleFinder(Interpreter):
             return validate(call_of(node, operands)).shapes
         except Invalid as invalid:
             self._noted.append(Obstacle(ObstacleKind.INVALID, node, operands, invalid.violations))
-            raise
+            raise _NoValues from invalid
 
     def _check_indices(self, node: Node, operands: Mapping[str, Value]) -> None:
         """Raises NoReference if the node looks up a row that its table lacks, however large that is."""
@@ -214,7 +227,7 @@ class ObstacleFinder(Interpreter):
         rows = table.shape[table_axis(node)]
         if indices.size and not -rows <= int(indices.min()) <= int(indices.max()) < rows:
             self._noted.append(Obstacle(ObstacleKind.NO_RESULT, node, operands))
-            raise NoReference("an index is out of range")
+            raise _NoValues("an index is out of range")
 
     def _computed(self, node: Node, operands: Mapping[str, Value]) -> Made:
         """The node's results by its reference. Values that rest on unknown ones stay unknown."""
@@ -222,24 +235,24 @@ class ObstacleFinder(Interpreter):
         if not record.in_graphs.measures and any(
             np.size(item.data) > PASSED_ONCE for item in operands.values()
         ):
-            raise NoReference("it is too large to compute")
+            raise _NoValues("it is too large to compute")
         all_known = record.in_graphs.measures or all(map(is_known, operands.values()))
         indices = [operands[name] for name in index_inputs(node) if name]
         # What goes wrong on made-up values says nothing, unless the indices are to blame.
         is_telling = all_known or (bool(indices) and all(map(is_known, indices)))
         try:
             made = super().step(node, {name: Value(value.data) for name, value in operands.items()})
-        except NoReference:
+        except NoReference as reason:
             if is_telling:
                 self._noted.append(Obstacle(ObstacleKind.NO_RESULT, node, operands))
-            raise
+            raise _NoValues from reason
         is_random = any(truth.is_random for _, truth in made.values() if truth)
         left_open = {name for name, (_, truth) in made.items() if truth and truth.wholly_undefined}
         results = {name: value for name, value in values_of(made).items() if name not in left_open}
         if not results or not left_open.isdisjoint(self.readers.names_read):
             if is_telling:
                 self._noted.append(Obstacle(ObstacleKind.NO_RESULT, node, operands))
-            raise NoReference("its result is undefined")
+            raise _NoValues("its result is undefined")
         if is_random:
             all_known = False
         elif is_telling and _leaves_domain(operands.values(), results.values()):

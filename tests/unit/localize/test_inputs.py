@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.load import load_model
 from ovcheck.plan.given_inputs import shape_from_text
-from ovcheck.plan.model_inputs import GivenInputs, one_input_set
+from ovcheck.plan.model_inputs import GivenInputs, input_sets
 from tests.networks import overflowing
 
 TEXT = """<ir_version: 9, opset_import: ["": 18]>
@@ -34,7 +34,7 @@ def folder(tmp_path, monkeypatch):
 
 def read(files=(), shapes=(), seed=0):
     given = GivenInputs(files=files, shapes=[shape_from_text(text) for text in shapes], seed=seed)
-    return one_input_set(load_model(Path("m.onnx"), SourceLocation("m.onnx")), given).tensors
+    return input_sets(load_model(Path("m.onnx"), SourceLocation("m.onnx")), given)[0].tensors
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_the_ids_of_a_fused_embedding_are_seeded_over_their_own_tables():
         <float[5, 1] words = {1, 2, 3, 4, 5}, float[1, 1] places = {0}, float[2, 1] kinds = {0, 1},
         float[1] one = {1}> {
         y, n = com.microsoft.EmbedLayerNormalization(ids, segments, words, places, kinds, one, one) }""")
-    tensors = one_input_set(load_model(path, SourceLocation("")), GivenInputs()).tensors
+    tensors = input_sets(load_model(path, SourceLocation("")), GivenInputs())[0].tensors
     assert [np.unique(item).tolist() for item in tensors.values()] == [[0, 1, 2, 3, 4], [0, 1]]
 
 
