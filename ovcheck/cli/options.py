@@ -142,14 +142,16 @@ input_options = all_of(
         "inputs",
         multiple=True,
         metavar="[NAME=]FILE",
-        help="An .npz file, NAME=FILE.npy, or a test_data_set folder. Repeatable. [default: seeded inputs]",
+        help="An .npz or Polygraphy .json file, NAME=FILE.npy, or a test_data_set folder. Repeatable. "
+        "[default: seeded inputs]",
     ),
     click.option(
         "--shape",
         "shapes",
         multiple=True,
         metavar="NAME=1x128",
-        help="The shape of a seeded input, or the size of a named dimension. Repeatable.",
+        help="The shape of a seeded input, or the size of a named dimension. Repeatable. "
+        "[default: small sizes that the model takes]",
     ),
     seed_option("For seeded inputs."),
 )
