@@ -101,7 +101,9 @@ class Words:
         order = (
             tensor._replace(shape=(len(self.known),)).drawn((0, 1), dtypes.FLOAT64, normal=False).argsort()
         )
-        picked = [self.known[index] for index in np.resize(order, count)]
+        # A string's words are neighbours among the known ones, so that a model of n-grams finds some.
+        runs = np.resize(order, math.prod(tensor.shape))[:, None] + np.arange(self.length)
+        picked = [self.known[index % len(self.known)] for index in runs.flat]
         if not dtypes.is_string(tensor.dtype):
             return tensor.holding(np.array(picked).reshape(tensor.shape))
         if self.unknown is not None and count > 1:
