@@ -182,8 +182,8 @@ def test_a_model_that_refuses_unknown_words_gets_none():
 def test_text_that_is_split_is_made_of_sentences():
     model = model_of("""(string[n] x) => (float[] y) {
         words = com.microsoft.Tokenizer<mark=0, mincharnum=1, pad_value="#", separators=[" "]>(x)
-        y = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=1, max_skip_count=0, ngram_counts=[0],
-            ngram_indexes=[0, 1, 2], pool_strings=["cat", "dog", "eel"]>(words) }""")
+        y = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=1, max_skip_count=0,
+            ngram_counts=[0], ngram_indexes=[0, 1, 2], pool_strings=["cat", "dog", "eel"]>(words) }""")
     assert (run(model, tensors_for(model)) > 0).all()
 
 
