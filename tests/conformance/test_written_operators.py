@@ -67,6 +67,7 @@ UNSOUND_IN_QMOE = ("bits=4", "block_size", "activation_type", "normalize_routing
 @pytest.mark.parametrize(
     ("op", "dtype", "error"),
     [
+        ("QAttention", i8, 2e-3),
         ("QAttention", u8, 2e-3),
         ("QEmbedLayerNormalization", i8, 1e-3),
         ("QEmbedLayerNormalization", u8, 1e-3),

@@ -46,3 +46,8 @@ def test_scan_finds_the_settings_that_the_kernels_ignore(ovcheck):
     # Only the kernel for AVX-512 is wrong with 4 bits.
     with_8_bits = {probe for probe in wrong_probes(result, "QMoE") if "expert_weight_bits=4" not in probe}
     assert with_8_bits == {"swiglu_fusion=2"}
+
+
+def test_scan_finds_that_experts_in_float16_are_wrong_unless_their_weights_are_normalized(ovcheck):
+    result = ovcheck("scan", "MoE", "--provider", "cpu", "--dtype", "float16")
+    assert wrong_probes(result, "MoE") == {"normalize_routing_weights=0"}

@@ -80,13 +80,13 @@ def probes(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, "swiglu_limit,bias", swiglu_limit=0.75, activation_alpha=1.702, activation_beta=1.0)
     if not context.main_opset:
         return
+    yield _probe(context, "normalize_routing_weights=0", normalize_routing_weights=0)
+    yield _probe(context, "fed,bias")
     yield _probe(context, f"{REAL_SIZE},bias", (67, 192), inner=256)
     if _is_quantized(context):
         yield from _quantized_probes(context)
     if not context.main_dtype:
         return
-    yield _probe(context, "normalize_routing_weights=0", normalize_routing_weights=0)
-    yield _probe(context, "fed,bias")
     for name in ("relu", "gelu", "silu", "identity"):
         yield _probe(context, f"activation_type={name},bias", activation_type=name, swiglu_fusion=0)
     yield _probe(context, "swiglu_fusion=2", swiglu_fusion=2)

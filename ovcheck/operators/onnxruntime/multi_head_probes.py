@@ -150,15 +150,18 @@ def _quantized_probe(
     outputs: int = 1,
     **settings: Any,
 ) -> Probe:
-    """A probe whose weights have seven bits, as the quantizer leaves them, so no 16-bit sum saturates."""
+    """A probe as the quantizer writes a node: the input is unsigned, and the variant's dtype is the weights'.
+
+    The weights have seven bits, so no 16-bit sum of two products saturates.
+    """
     inputs = {
-        "input": any_bytes(context, context.dtype, BATCH, length, hidden),
-        "weight": any_bytes(context, np.dtype("int8"), hidden, columns) // 2,
+        "input": any_bytes(context, dtypes.UINT8, BATCH, length, hidden),
+        "weight": any_bytes(context, context.dtype, hidden, columns) // 2,
         "bias": scale(context.gaussian(columns)),
         "input_scale": scale(0.014),
         "weight_scale": scale(0.027 / np.sqrt(hidden)),
-        "input_zero_point": above_lowest(context.dtype, 120),
-        "weight_zero_point": np.array(3, np.int8),
+        "input_zero_point": np.array(120, np.uint8),
+        "weight_zero_point": above_lowest(context.dtype, 134) // 2,
         "num_heads": _HEADS,
     }
     probe = probe_of(hazard, inputs, outputs, settings)
@@ -179,15 +182,13 @@ def quantized_attention(context: ProbeContext) -> Iterator[Probe]:
     yield probe(
         "per-channel",
         weight_scale=scale(context.uniform(0.005, 0.015, columns)),
-        weight_zero_point=context.cast(context.uniform(-9, 9, columns), np.dtype("int8")),
+        weight_zero_point=above_lowest(context.dtype, context.uniform(110, 146, columns)) // 2,
     )
-    if not context.main_opset or context.dtype != dtypes.UINT8:  # the quantizer writes unsigned inputs
+    if not context.main_opset:
         return
     yield probe("fed")
     yield probe("scale", scale=0.125)
     yield probe("no-zero-points", input_zero_point=None, weight_zero_point=None)
-    unsigned = any_bytes(context, dtypes.UINT8, _HIDDEN, columns) // 2
-    yield probe("uint8-weights", weight=unsigned, weight_zero_point=np.array(61, np.uint8))
     yield probe("do_rotary=1", columns=3 * _HEADS * _ROTATED, do_rotary=1)
     yield probe(REAL_SIZE, length=19, hidden=3 * HEAD, columns=9 * HEAD, num_heads=3)
 

@@ -25,7 +25,9 @@ from ovcheck.operators.standard.recurrent import COUPLED_GATES, NOISE_BUDGET, Di
 
 _GATES = 4
 _STEPS = 255  # that a byte has, from a tensor's lowest value to its highest
-_DITHERED_RUNS = 4  # with independent errors in the states, beside one that really quantizes them
+# Runs with independent errors in the states, beside one that really quantizes them. Where most gates are
+# saturated, one unit has all the error, and fewer runs would too often all miss it.
+_DITHERED_RUNS = 10
 
 
 def _as_lstm(call: Call, x: Array, w: Array, r: Array) -> Call:
@@ -56,21 +58,29 @@ def _weights(call: Call, position: int, scale_position: int) -> Array:
     return np.asarray((real(call, position) - zero) * size, np.float32).mT
 
 
-def _disturbances(ties: Array) -> list[Disturbance]:
-    """Runs that differ from the truth as a kernel may. `ties` is how far each input value may be off."""
+def _disturbances(ties: Array, uneven: bool) -> list[Disturbance]:
+    """Runs that differ from the truth as a kernel may. `ties` is how far each input value may be off.
+
+    Going backwards, a kernel starts sequences of `uneven` lengths together, so states of different times
+    share a range. The first run notes the widest range, for the others.
+    """
     stream = seeded.stream(seed=0, position=1)
+    lowest = highest = 0.0
 
     def signs(like: Array) -> Array:
         return np.sign(seeded.uniform(stream, like.size) - 0.5).reshape(like.shape)
 
     def really_quantized(t: int, x: Array, h: Array) -> tuple[Array, Array]:
+        nonlocal lowest, highest
+        if uneven:
+            lowest, highest = h.min(initial=lowest), h.max(initial=highest)
         steps, size, _ = dynamic_steps(h.astype(np.float32))
         return x + ties[t] * signs(x), steps * size.value
 
     def dithered(t: int, x: Array, h: Array) -> tuple[Array, Array]:
-        step = (h.max(initial=0) - h.min(initial=0)) / _STEPS
-        # An error that is uniform over one step has the variance 1 / 12.
-        return x + ties[t] * signs(x), h + step / np.sqrt(12) * signs(h)
+        step = (h.max(initial=highest) - h.min(initial=lowest)) / _STEPS
+        # Every grid holds 0, so a state of zeros stays exact.
+        return x + ties[t] * signs(x), h + np.fmin(step / 2, np.abs(h)) * signs(h)
 
     return [really_quantized, *[dithered] * _DITHERED_RUNS]
 
@@ -79,12 +89,13 @@ def _lstm(call: Call, *, forget_leads: bool = False) -> list[Truth]:
     x = call.raw(0).copy()
     ties = np.zeros(x.shape)
     # The kernel's range spans the longest sequence, with the padding of the shorter ones.
-    longest = max(int(np.max(call.get("sequence_lens", len(x)), initial=0)), 0)
+    lengths = call.get("sequence_lens", len(x))
+    longest = int(np.max(lengths, initial=0))
     steps, size, doubt = dynamic_steps(x[:longest])
     x[:longest] = steps * size.value
     ties[:longest] = doubt * size.value
     standard = _as_lstm(call, x, _weights(call, 1, 8), _weights(call, 2, 10))
-    truths = recurrent(standard, _disturbances(ties), forget_leads=forget_leads)
+    truths = recurrent(standard, _disturbances(ties, bool(np.any(lengths != longest))), forget_leads=forget_leads)
     if size.why_undefined:
         return [truth.undefined_where(True, size.why_undefined[0]) for truth in truths]
     return truths
