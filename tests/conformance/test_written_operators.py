@@ -13,6 +13,7 @@ from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import single_block
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
 from ovcheck.reference.node import node_truths
+from ovcheck.render.terminal.operators import detail
 
 f32, u8, i8 = np.float32, np.uint8, np.int8
 
@@ -236,3 +237,11 @@ def test_a_wrong_shape_is_named(op, dtype, changes, message):
     tensors, attributes = probed(op, dtype, "ordinary")
     with pytest.raises(Invalid, match=message):
         truth_of(op, tensors | changes, **attributes)
+
+
+def test_an_operators_description_says_what_only_the_source_defines():
+    def labels(op):
+        return [line.label.strip() for line in detail(f"com.microsoft.{op}")]
+
+    assert "from source" in labels("MatMulBnb4")
+    assert "from source" not in labels("QLinearWhere")

@@ -95,7 +95,9 @@ def _lstm(call: Call, *, forget_leads: bool = False) -> list[Truth]:
     x[:longest] = steps * size.value
     ties[:longest] = doubt * size.value
     standard = _as_lstm(call, x, _weights(call, 1, 8), _weights(call, 2, 10))
-    truths = recurrent(standard, _disturbances(ties, bool(np.any(lengths != longest))), forget_leads=forget_leads)
+    truths = recurrent(
+        standard, _disturbances(ties, bool(np.any(lengths != longest))), forget_leads=forget_leads
+    )
     if size.why_undefined:
         return [truth.undefined_where(True, size.why_undefined[0]) for truth in truths]
     return truths
