@@ -5,9 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from ovcheck.ir import onnxruntime_schemas, schemas
+from ovcheck.numerics import dtypes
 from ovcheck.operators import registry
 from ovcheck.operators.operator import Operator
-from ovcheck.operators.signature import Signature
+from ovcheck.operators.signature import Signature, case_dtypes
 from ovcheck.plan.scan import scan_opsets
 
 
@@ -68,7 +69,7 @@ def detail(op: str) -> Iterator[Line]:
         "left out": record.unprobed,
         "versions": f"{', '.join(map(str, schemas.since_versions(op)))} (default {opset})",
         "scanned at": ", ".join(map(str, scan_opsets(op))) if record.probes else "",
-        "dtypes": ", ".join(dtype.name for dtype in schemas.variant_dtypes(schema)),
+        "dtypes": ", ".join(map(dtypes.name_of, case_dtypes(schema))),
         "inputs": ", ".join(formal.name for formal in schema.inputs),
         "outputs": ", ".join(formal.name for formal in schema.outputs),
         "attributes": ", ".join(sorted(schema.attributes)),
