@@ -127,7 +127,7 @@ def _model_run(
     reached, unjudged_nodes, covered = nodes
     if found.stopped:
         status = Status.UNJUDGED
-        reason: Remark | None = found.stopped
+        reason: Remark | None = _why_stopped(found)
     elif not findings and (unjudged := _why_model_has_no_verdict(found, checks, nodes)):
         status, reason = unjudged
     else:
@@ -159,6 +159,14 @@ def _model_run(
         nodes_on_provider=[name for name in _placed_nodes(found, taken=True) if name not in checks.links],
         nodes_on_cpu=[name for name in _placed_nodes(found, taken=False) if name not in checks.links],
     )
+
+
+def _why_stopped(found: TargetFindings) -> Remark | None:
+    """Why the work stopped. When the time ran out, it also tells a failure of the model that is known."""
+    stop = found.stopped
+    if stop and stop.code is Reason.OUT_OF_TIME and found.deployed and found.deployed.failure:
+        return Remark(stop.code, *stop.details, found.first_answer)
+    return stop
 
 
 def _findings(found: TargetFindings, checks: BodyChecks) -> list[Finding]:

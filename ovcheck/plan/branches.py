@@ -39,6 +39,8 @@ def why_not_reached(graph: Graph, missed: MissedBody, tried: Sequence[Mapping[st
         values = {bool(flag.item()) for flag in flags if flag.dtype == dtypes.BOOL and flag.size == 1}
         if len(values) == 1:
             wanted = not values.pop()
+        elif values:  # the flag has had both values
+            by_value = []
     return Remark(
         Reason.BODY_NOT_REACHED,
         body=missed.body,
@@ -65,8 +67,9 @@ def _deciders(graph: Graph, node: Node) -> _Deciders:
     for inner, _ in nested_nodes(graph):
         arguments = [name for body in bodies(inner).values() for name in body.inputs]
         sources |= dict.fromkeys([*inner.outputs, *arguments], inner)
+    steering = node.inputs[:2] if node.op == "Loop" else node.inputs
     # Each entry is a tensor, and whether only its size matters.
-    waiting = [(name, node.op == "Scan") for name in (node.inputs[:2] if node.op == "Loop" else node.inputs)]
+    waiting = [(name, node.op == "Scan") for name in steering]
     seen = set()
     while waiting:
         name, only_size = entry = waiting.pop()
