@@ -1,5 +1,9 @@
 """A random operator is held to its shape, type and range, and the nodes after it are judged too."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import onnx
 import onnx.parser
 import pytest
@@ -82,3 +86,14 @@ def test_what_follows_from_a_random_result_in_a_case_is_no_finding_and_no_pass(r
     result = run_case(f"{{graph: '{graph}', opset: 18}}", *CPU)
     assert (result.code, result.findings()) == (3, [])
     assert "random" in result.prose
+
+
+@pytest.mark.parametrize("op", ["RandomUniformLike", "Multinomial", "Dropout"])
+def test_a_repro_accepts_any_right_draw(ovcheck, plant_in, op):
+    """The script runs the real provider, which does not have the planted fault."""
+    text, value = MODELS[op]
+    plant_in("cpu", f"y = np.full_like(y, {value})")
+    assert ovcheck("model", save(text), *CPU, "--repro", "repros").code == 1
+    (script,) = Path("repros").glob("*/repro.py")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
