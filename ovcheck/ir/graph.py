@@ -165,7 +165,7 @@ def graph_dtype(graph: Graph) -> str:
     ]
     types = [numpy_type(code) for code in codes if code]
     preferred = [*filter(dtypes.is_float, types), *types, dtypes.FLOAT32]
-    return str(preferred[0].name)
+    return dtypes.name_of(preferred[0])
 
 
 def declared_shape(port: onnx.ValueInfoProto) -> list[int | str] | None:
