@@ -7,21 +7,25 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import onnx
 
 from ovcheck import reference
 from ovcheck.casefile.case import Case, name_or_position
+from ovcheck.casefile.inputs import OutputType
 from ovcheck.errors import InputError, Mistakes, SourceLocation
 from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.container_types import is_container_port
 from ovcheck.ir.graph import Graph, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.conversion import checked_shape
 from ovcheck.operators.constraints.check import OUTPUTS, Key, Violation
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import Block, Points
+from ovcheck.reference.interpreter import CONTAINER_OPS
 from ovcheck.reference.validator import Validator
 
 if TYPE_CHECKING:
@@ -34,7 +38,7 @@ _MOST_MODELS = 1000  # that go through ONNX's inference; more would hold up the 
 _SECOND_LOOKS = 16  # at other points, in case only the data made a node invalid
 
 
-def validated(case: Case, points: Points) -> tuple[Points, dict[str, DType]]:
+def validated(case: Case, points: Points) -> tuple[Points, dict[str, OutputType]]:
     """Checks the points, and returns them with their largest result noted, and the outputs' dtypes.
 
     Raises InputError.
@@ -122,7 +126,7 @@ def blamed(case: Case, invalid: Invalid) -> InputError:
     return InputError.of(errors)
 
 
-def output_types(case: Case, block: Block) -> dict[str, DType]:
+def output_types(case: Case, block: Block) -> dict[str, OutputType]:
     """The outputs' dtypes, by ONNX's inference, which also checks nodes that the reference cannot reach.
 
     Raises InputError.
@@ -143,13 +147,20 @@ def output_types(case: Case, block: Block) -> dict[str, DType]:
         shape = tuple(max(size.dim_value, 0) for size in port.type.tensor_type.shape.dim)
         if math.prod(shape) > largest:
             checked_shape(shape, place)
-    codes = {port.name: port.type.tensor_type.elem_type for port in graph.output}
-    types = {name: numpy_type(code) for name, code in codes.items() if code}
-    for name in codes:
-        if name not in types or types[name] not in dtypes.TYPES:
-            fix = "Use a graph that turns it into one."
-            raise place.error(f"the output '{name}' is not a numeric tensor. {fix}")
-    return types
+    return {port.name: _output_type(port, block.subject, place) for port in graph.output}
+
+
+def _output_type(port: onnx.ValueInfoProto, subject: Node | Graph, place: SourceLocation) -> OutputType:
+    """Raises InputError if an output of that type cannot be judged."""
+    if is_container_port(port):
+        if isinstance(subject, Node) and subject.op.startswith(CONTAINER_OPS):
+            raise place.error(f"the output '{port.name}' is not a tensor. Use 'graph' instead of 'op'.")
+        return port.type
+    code = port.type.tensor_type.elem_type
+    if not code or not dtypes.is_supported(numpy_type(code)):
+        fix = "Use a graph that casts it to another."
+        raise place.error(f"the output '{port.name}' has a type that ovcheck does not support. {fix}")
+    return numpy_type(code)
 
 
 def _vectors_for_scalars(node: Node, block: Block) -> list[Violation]:
