@@ -12,7 +12,15 @@ from onnx import defs, helper, numpy_helper
 from onnx.shape_inference import infer_node_outputs
 
 from ovcheck.ir import onnxruntime_schemas
-from ovcheck.ir.schemas import attribute_type, loadable_schema, numpy_type, onnx_type, qualified, schema_at
+from ovcheck.ir.schemas import (
+    attribute_type,
+    loadable_schema,
+    numpy_type,
+    onnx_type,
+    qualified,
+    schema_at,
+    schema_history,
+)
 from ovcheck.numerics import DType
 
 _PADDING_OPSET = 13  # for the Identity nodes around an operator of another domain
@@ -169,5 +177,8 @@ class Node:
         pairs = zip(self.inputs, inputs, strict=True)
         types = {name: helper.make_tensor_type_proto(code, None) for name, code in pairs if code}
         assert self.schema is not None
-        inferred = infer_node_outputs(self.schema, self.proto, types, opset_imports=_imports(self.opsets))
+        schema = self.schema
+        if schema.deprecated:  # onnx infers nothing by such a schema, and a later one has the same types
+            schema = schema_history(self.op)[-1]
+        inferred = infer_node_outputs(schema, self.proto, types, opset_imports=_imports(self.opsets))
         return [inferred[name].tensor_type.elem_type if name in inferred else 0 for name in self.outputs]

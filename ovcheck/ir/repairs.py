@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, checker, helper, numpy_helper
 
-from ovcheck.ir import schemas
+from ovcheck.ir import onnxruntime_schemas, schemas
 from ovcheck.ir.graph import all_graphs, all_nodes, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.sparse import dense, values_and_positions
@@ -71,11 +71,15 @@ def repair_graph(model: onnx.ModelProto, opset: int) -> Iterator[str]:
     yield from _keep_last_metadata(model)
     for part in all_graphs(graph):
         yield from _repair_constants(part, opset)
+        yield from _drop_ignored_attributes(part, opset)
         yield from _repair_sparse_weights(part)
     yield from _keep_last_definitions(graph)
     yield from _repair_weights(graph)
     yield from _type_the_ports(graph)
     yield from _put_in_order(graph)
+    for name, count in Counter(node.name for node in graph.node).items():
+        if name and count > 1:  # loading names the nodes anew
+            yield f"the name '{name}' is given to more than one node"
 
 
 def _keep_last_metadata(model: onnx.ModelProto) -> Iterator[str]:
@@ -122,6 +126,19 @@ def _constant_tensor(attribute: AttributeProto) -> onnx.TensorProto | None:
         value = helper.get_attribute_value(attribute)
         return numpy_helper.from_array(np.array(value, _CONSTANT_DTYPES[attribute.type]))
     return None
+
+
+def _drop_ignored_attributes(graph: onnx.GraphProto, opset: int) -> Iterator[str]:
+    """Drops the unknown attributes of a standard operator before its first opset. The kernel ignores them."""
+    for node in graph.node:
+        op = node.op_type
+        if node.domain or op not in onnxruntime_schemas.EARLY or schemas.schema_at(op, opset):
+            continue
+        known = schemas.schema_history(op)[0].attributes
+        for position, attribute in reversed(list(enumerate(node.attribute))):
+            if attribute.name not in known:
+                yield in_node(node, f"{op} has no attribute '{attribute.name}'")
+                del node.attribute[position]
 
 
 def _repair_sparse_weights(graph: onnx.GraphProto) -> Iterator[str]:

@@ -1,22 +1,34 @@
-"""Asks ONNX Runtime about the nodes that the reference refuses. In a model, it decides what is valid."""
+"""Asks ONNX Runtime about a model that breaks the spec. Its CPU provider decides what is valid."""
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+import contextlib
+import copy
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from ovcheck.engine.execute import Execution
+from ovcheck.engine.settings import DEFAULT_TIMEOUT
 from ovcheck.engine.trial import Trial
+from ovcheck.errors import InputError
+from ovcheck.ir.build import INVALID_MODEL
+from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
+from ovcheck.ir.structure import onnx_message
 from ovcheck.ir.wiring import outputs_of
-from ovcheck.operators.registry import operator
+from ovcheck.numerics.distance import difference
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.model_inputs import ModelInputs
-from ovcheck.plan.points import Points
+from ovcheck.plan.points import Block
 from ovcheck.plan.subgraphs import SubgraphCutter
-from ovcheck.reference.breaches import breaches
+from ovcheck.reference.breaches import breaches, rests_on_seeded_values, wrong_declarations
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.registry import runtime
+from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.worker.session_settings import PLAIN_SESSION
+
+# A relative error. Declared shapes decide which nodes are fused, and that moves even float16 by less.
+_BEYOND_ROUNDING = 0.05
 
 
 @dataclass
@@ -26,51 +38,113 @@ class BeyondSpec:
     cutter: SubgraphCutter
     inputs: ModelInputs
     nodes: dict[Node, str] = field(default_factory=dict)  # with what is wrong in each
-    _whole: list[Execution] | None = None  # None until it is tried
+    _whole: Execution | None = None  # None until it is tried
 
     def runs_anyway(self, node: Node, invalid: Invalid, runners: Sequence[Runner]) -> bool:
         """Whether the runtime runs a node that the reference calls invalid. If so, the node is noted."""
-        if invalid.too_large or self._rests_on_seeded_values(node, invalid):
+        if invalid.too_large or rests_on_seeded_values(invalid, self.cutter.graph, self.inputs.seeded):
             return False
-        on_cpu = [runner for runner in runners if runner.target.runtime.is_fallback]
-        alone = _executions(self.cutter.cut([node], outputs_of([node])), on_cpu or runners)
-        if invalid.node.is_onnxruntimes:  # its documentation lags behind its code, so no spec is broken
-            return not any(execution.failure for execution in alone)
-        # Alone, a node has fixed shapes, so the loader may refuse what it cannot see in the whole model.
-        if not any(map(_has_results, alone)) and not self._whole_runs(on_cpu or runners):
-            return False
+        with _cpu_provider(runners) as cpu:
+            alone = _plain_run(cpu, self.cutter.cut([node], outputs_of([node])).first_block())
+            if invalid.node.is_onnxruntimes:  # its documentation lags behind its code, so no spec is broken
+                return not alone.failure
+            # Alone, a node has fixed shapes, so the loader may refuse what it cannot see in the whole model.
+            if not _has_results(alone) and not self._whole_runs(cpu):
+                return False
         self.nodes[node] = str(invalid)
         return True
+
+    def _whole_runs(self, cpu: Runner) -> bool:
+        self._whole = self._whole or _plain_run(cpu, self.cutter.whole.first_block())
+        return _has_results(self._whole)
+
+    def require_harmless_declarations(self, made_up: Container[str], runners: Sequence[Runner]) -> None:
+        """Raises InputError if a wrongly declared shape changes the results. An optimizer may rely on it."""
+        wrong = wrong_declarations(self.cutter, made_up)
+        if not wrong:
+            return
+        block = self.cutter.whole.first_block()
+        with _cpu_provider(runners) as cpu:
+            trial = Trial.on(cpu, Calls(cpu.target.default_session, default=True))
+            declared = trial.run(block)
+            undeclared = trial.run(replace(block, subject=_without_shapes(self.cutter.graph, wrong)))
+        if _has_results(undeclared) and not _alike(undeclared, declared):
+            first = next(iter(wrong.values()))
+            raise InputError(
+                "the model does not work on these inputs, as the runtime relies on its declared shapes: "
+                f"{first}. Correct or remove the declaration, or give inputs of other sizes."
+            )
 
     def notes(self, made_up: Container[str]) -> list[Remark]:
         """The note on where the model breaks the spec, if it does. `made_up` names the stand-ins."""
         found = breaches(self.cutter, dict(self.nodes), made_up)
         return [Remark(Note.BREAKS_SPEC, found)] if found else []
 
-    def _whole_runs(self, runners: Sequence[Runner]) -> bool:
-        if self._whole is None:
-            self._whole = _executions(self.cutter.whole, runners)
-        return any(map(_has_results, self._whole))
 
-    def _rests_on_seeded_values(self, node: Node, invalid: Invalid) -> bool:
-        """Whether made-up values may be all that is wrong. They prove nothing, and may hang a kernel."""
-        if invalid.node is node:
-            names = [node.inputs[position] for position in invalid.read]
-        else:  # it is in a subgraph, whose values may come from any operand
-            names = self.cutter.wiring.operands[node] if invalid.read else []
-        return not self._seeded_values.isdisjoint(names)
-
-    @cached_property
-    def _seeded_values(self) -> set[str]:
-        """The seeded inputs, and what follows from their values, and not only from their shapes."""
-        wiring = self.cutter.wiring
-        reading_values = {node for node in wiring.nodes if not operator(node.op).in_graphs.measures}
-        return wiring.downstream(self.inputs.seeded, reading_values)
+def require_validity(cutter: SubgraphCutter, runner: Runner) -> None:
+    """Raises InputError if the model breaks the spec, and the CPU provider does not load it for that."""
+    block = cutter.whole.first_block()
+    refusal = _refusal_by_onnx(block)
+    if not refusal and not cutter.graph.breaches:
+        return
+    with _cpu_provider([runner]) as cpu:
+        failure = _plain_run(cpu, block).failure
+        if failure is None or not failure.any_input:
+            return
+        repaired = replace(block, subject=replace(cutter.graph, written=None, path=None))
+        if cutter.graph.breaches and _has_results(_plain_run(cpu, repaired)):
+            refusal = f"{'; '.join(cutter.graph.breaches)}."
+    if refusal:
+        raise InputError(f"the model is not valid: {refusal} Export it again.")
 
 
-def _executions(points: Points, runners: Sequence[Runner]) -> list[Execution]:
-    """What each runner gives for the first point, with fallback to the CPU provider."""
-    return [Trial.on(runner, Calls(default=True)).run(points.first_block()) for runner in runners]
+def _refusal_by_onnx(block: Block) -> str:
+    """What ONNX's inference says against the model. Empty if it takes it."""
+    try:
+        block.infer_shapes()
+    except INVALID_MODEL as error:
+        return onnx_message(error)
+    return ""
+
+
+def _without_shapes(graph: Graph, names: Container[str]) -> Graph:
+    """The graph with no declared shape for those results."""
+    model = copy.copy(graph.model)
+    for port in (*model.graph.value_info, *model.graph.output):
+        if port.name in names:
+            port.type.tensor_type.ClearField("shape")
+    return replace(graph, model=model, written=None, path=None)
+
+
+def _alike(first: Execution, second: Execution) -> bool:
+    """Whether the second has results too, with numbers that differ from the first's only by rounding."""
+    outputs = second.outputs_at(0)
+    if outputs is None:
+        return False
+    pairs = zip(first.outputs_at(0) or (), outputs, strict=False)
+    return all(a.dtype.hasobject or difference(a, b).error <= _BEYOND_ROUNDING for a, b in pairs)
+
+
+@contextlib.contextmanager
+def _cpu_provider(runners: Sequence[Runner]) -> Iterator[Runner]:
+    """The runner of the CPU provider. If the user did not ask for that, one is started for the block."""
+    for runner in runners:
+        if runner.target.runtime.is_fallback:
+            yield runner
+            return
+    beside = [runner.target for runner in runners if runner.target.runtime.in_onnxruntime]
+    target = replace(beside[0], runtime=runtime("cpu"), options={}) if beside else Target(runtime("cpu"))
+    cpu = Runner(target, max((runner.timeout for runner in runners), default=DEFAULT_TIMEOUT))
+    try:
+        yield cpu
+    finally:
+        cpu.stop()
+
+
+def _plain_run(cpu: Runner, block: Block) -> Execution:
+    """Runs the model as it is written, with the optimizer off."""
+    settings = cpu.target.default_session._replace(optimizer=PLAIN_SESSION.optimizer)
+    return Trial.on(cpu, Calls(settings, default=True)).run(block)
 
 
 def _has_results(execution: Execution) -> bool:
