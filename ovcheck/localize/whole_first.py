@@ -14,6 +14,7 @@ from ovcheck.localize.other_size_check import OtherSizeCheck
 from ovcheck.localize.subgraph_check import SubgraphCheck
 from ovcheck.localize.target_findings import TargetFindings
 from ovcheck.plan.subgraphs import SubgraphCutter
+from ovcheck.reference.randomness import may_be_random
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.target import Target
@@ -67,6 +68,8 @@ class WholeFirst:
 
     def tell_outputs(self, runners: Sequence[Runner]) -> None:
         """Tells how each default session's outputs compare. Every node must have its reference by now."""
+        if may_be_random(self.cutter.graph):  # the reference's draw says nothing of a provider's
+            return
         for runner in runners:
             found = self.by_target[runner.target]
             execution = found.deployed
