@@ -6,9 +6,10 @@ from pathlib import Path
 import onnx
 
 from ovcheck.errors import InputError, SourceLocation
+from ovcheck.ir.container_types import innermost_type
 from ovcheck.ir.graph import Graph, check_fit, declared_shape
 from ovcheck.ir.schemas import numpy_type
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.text import listed
 
@@ -49,7 +50,7 @@ def _differences(
         if name not in second:
             continue
         ports = first[name], second[name]
-        if not _is_same_kind(*ports) or (kind == "input" and not _is_same_shape(*ports)):
+        if not _is_same_kind(*ports) or (kind == "input" and not _take_the_same(*ports)):
             one, other = _type_text(first[name]), _type_text(second[name])
             yield f"the {kind} '{name}' is {one} in {paths[0]}, and {other} in {paths[1]}"
 
@@ -58,6 +59,15 @@ def _is_same_kind(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bo
     """Whether both are floats or neither is. A port that is no tensor fits any."""
     codes = [port.type.tensor_type.elem_type for port in (first, second)]
     return not all(codes) or len({dtypes.is_float(numpy_type(code)) for code in codes}) == 1
+
+
+def _take_the_same(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
+    """Whether one value fits both inputs: the same kind of container or none, strings or not, and a shape."""
+    kinds = {
+        (port.type.WhichOneof("value"), innermost_type(port.type) == onnx.TensorProto.STRING)
+        for port in (first, second)
+    }
+    return len(kinds) == 1 and _is_same_shape(first, second)
 
 
 def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
@@ -74,7 +84,7 @@ def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> b
 def _type_text(port: onnx.ValueInfoProto) -> str:
     """A port's type and shape for a message, such as float32[n, 3]."""
     code = port.type.tensor_type.elem_type
-    kind = numpy_type(code).name if code else "no tensor"
+    kind = dtypes.name_of(numpy_type(code)) if code else "no tensor"
     shape = declared_shape(port)
     return kind if shape is None else f"{kind}[{', '.join(map(str, shape))}]"
 
@@ -87,7 +97,12 @@ def inputs_for(other: Graph, tensors: Mapping[str, Array], path: Path) -> dict[s
         if name not in ports:
             raise place.error(f"it has no input '{name}'. Give only the inputs that both models take.")
         check_fit(ports[name], tensor.shape, place)
-    return {
-        name: round_to(tensor, numpy_type(ports[name].type.tensor_type.elem_type))
-        for name, tensor in tensors.items()
-    }
+    return {name: _cast_for(ports[name], tensor) for name, tensor in tensors.items()}
+
+
+def _cast_for(port: onnx.ValueInfoProto, value: Array) -> Array:
+    """The tensor, or each tensor in the container, in the port's dtype."""
+    dtype = numpy_type(innermost_type(port.type))
+    return containers.wrap(
+        containers.with_tensors(containers.unwrap(value), lambda item: round_to(item, dtype))
+    )

@@ -142,7 +142,8 @@ class Comparer:
             self._note_unnamed(node for node in original.nodes if node.proto.op_type in narrowing.blocked)
             return
         for measure, inputs in zip(measures, self.sets, strict=True):
-            trace = ComparedTrace(graph, inputs.tensors)
+            # The converter keeps the dtypes of tensor inputs, but not those of sequences.
+            trace = ComparedTrace(graph, inputs_for(graph, inputs.tensors, self.path))
             with contextlib.closing(trace.values), _stops_as_user_errors(self.path):
                 if self._try_to_fill(trace, typed, only_outputs=True):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
