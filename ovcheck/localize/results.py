@@ -99,11 +99,21 @@ def _node_verdicts(found: TargetFindings, checks: BodyChecks) -> _NodeVerdicts:
     graphs += [(inner.values, inner.by_target[found.target]) for inner in list(checks.inner)]
     first: dict[str, Node] = {}  # by name, as each turn has its own copy of a node
     unjudged = {}
+    # A node that failed alone has its verdict, also where the blame has gone to a node inside.
+    faulty = {node.proto.name for item in found.faulty_nodes for node in item.nodes}
+    around_faults = {body.node for name in faulty for body in checks.around[name]}
     for values, known in graphs:
         for node in values.cutter.nodes:
             if node.proto.name in checks.links:
                 continue
             why = _why_not_judged(node, known, values)
+            if (
+                why
+                and why.reason
+                and why.reason.code is Reason.FAILS_ALONE
+                and node.proto.name in around_faults
+            ):
+                why = None
             if first.setdefault(node.proto.name, node) is node and why:
                 unjudged[node] = why
             elif not why:

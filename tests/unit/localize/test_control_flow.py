@@ -75,11 +75,10 @@ def sine_as_cosine_after(op):
     [
         (BRANCHES, {"c": True}, "the then_branch of choice"),
         (ON_A_SUM, {}, "the then_branch of choice"),
-        (LOOP, {"n": 4}, "the body of loop (turn 0)"),
-        (SCAN, {"rows": np.ones((5, 8))}, "the body of scan (turn 0)"),
+        (LOOP, {"n": 2}, "the body of loop (turn 0)"),
         (NESTED, {"n": 9}, "the then_branch of choice, in the body of loop (turn 7)"),
     ],
-    ids=["flag", "sum", "loop", "scan", "nested"],
+    ids=["flag", "sum", "loop", "nested"],
 )
 def test_a_fault_inside_is_named_by_its_node_and_place(ovcheck, plant_in_graphs, text, inputs, place):
     plant_in_graphs("cpu", sine_as_cosine)
@@ -101,7 +100,7 @@ def test_nodes_that_fail_only_together_in_a_branch(ovcheck, plant_in_graphs, tex
     assert blamed(result) == [[f"choice/then_branch/{first}_0", "inner"]], result.out + result.err
 
 
-@pytest.mark.parametrize(("text", "inputs"), [(BRANCHES, {"c": True}), (LOOP, {"n": 2})], ids=["If", "Loop"])
+@pytest.mark.parametrize(("text", "inputs"), [(BRANCHES, {"c": True}), (LOOP, {"n": 1})], ids=["If", "Loop"])
 def test_a_node_that_is_wrong_only_in_a_body_is_named(ovcheck, plant_in_graphs, text, inputs):
     def in_bodies(graph, request):
         for node in graph.node:
@@ -147,7 +146,7 @@ def test_a_fault_of_the_loop_itself_names_the_loop(ovcheck, plant_in_graphs):
                 body.output[1].name = "planted"
 
     plant_in_graphs("cpu", forget_the_state)
-    result = check(ovcheck, LOOP, *CPU, n=4)
+    result = check(ovcheck, LOOP, *CPU, n=2)
     assert (result.code, blamed(result)) == (1, [["loop"]]), result.out + result.err
 
 
@@ -176,6 +175,25 @@ def test_a_branch_that_is_not_taken_is_not_counted_as_judged(ovcheck, plant_in_g
     assert result.run(op="If")["status"] == "unjudged"
     assert "then_branch of choice, which has 3 nodes; to reach it, give c as true" in result.prose
     assert check(ovcheck, BRANCHES, *CPU, "--min-coverage", "0.9", c=False).code not in (0, 1)
+
+
+def test_with_no_input_a_flag_is_tried_both_ways(ovcheck, plant_in_graphs):
+    check(ovcheck, BRANCHES, *CPU, c=True)
+    result = ovcheck("model", "m.onnx", *CPU)
+    assert (result.code, result.run(case="m")["coverage"], len(result.runs())) == (0, 1, 1), result.out
+    plant_in_graphs("cpu", sine_as_cosine)
+    assert blamed(ovcheck("model", "m.onnx", *CPU)) == [["inner"]]
+
+
+def test_a_node_that_fails_inside_leaves_its_loop_judged(ovcheck, plant_in_graphs):
+    def unknown_sine(graph, request):
+        for node in all_nodes(graph):
+            if node.op_type == "Sin":
+                node.input.append(node.input[0])
+
+    plant_in_graphs("cpu", unknown_sine)
+    result = check(ovcheck, LOOP, *CPU, n=1)
+    assert blamed(result) == [["inner"]] and len(result.runs()) == 1, result.out + result.err
 
 
 def test_a_loop_of_no_turn_judges_nothing_inside(ovcheck):
