@@ -17,6 +17,10 @@ from ovcheck.text import grouped
 _STOPS = (Reason.OUT_OF_TIME, Reason.INTERRUPTED)
 # The accepted list looks for this note among a run's, so no other remark may hold it.
 _BARE_NOTE = Note.NO_DEFAULT_SESSION
+# A seeded set with such a reason is never left out.
+_KEPT = (*_STOPS, Reason.NO_NODE_TO_BLAME)
+# Nothing went wrong, but the inputs gave the provider nothing to show.
+_IDLE = (Reason.RUNS_NO_NODE, Reason.TENSOR_EMPTY, Reason.TENSOR_ZERO)
 
 
 def check_input_sets(check: Callable[[int], CheckResult], count: int, *, seeded: bool) -> CheckResult:
@@ -82,9 +86,13 @@ def _target_runs(by_set: Mapping[int, Sequence[Run]], seeded: bool) -> list[Run]
     """One target's runs. As in each set, the model's comes first, and then those of its unjudged parts."""
     runs: dict[int, Run] = {}
     notes = []
+    # The branch that one seeded set takes may give the provider nothing to do, where the other's does.
+    main = 1
+    if seeded and by_set[1][0].reason and by_set[1][0].reason.code in _IDLE:
+        main = next((number for number, (run, *_) in by_set.items() if run.judged and not run.reason), 1)
     for number, (run, *_) in by_set.items():
-        if seeded and number > 1 and run.reason and not run.findings and run.reason.code not in _STOPS:
-            if run.reason != runs[1].reason:
+        if seeded and number != main and run.reason and not run.findings and run.reason.code not in _KEPT:
+            if run.reason != by_set[main][0].reason:
                 notes.append(Remark(Note.SET_LEFT_OUT, number, run.reason))
         else:
             runs[number] = run
