@@ -5,7 +5,7 @@ it reads them with RE2, and takes the longest match.
 """
 
 from ovcheck.ir.onnxruntime_schemas import DOMAIN
-from ovcheck.operators import EXACT, Call, InGraphs, Operator, Spec, Truth, exactly
+from ovcheck.operators import EXACT, Budget, Call, InGraphs, Operator, Spec, Truth, exactly
 from ovcheck.operators.constraints import text as constraints
 from ovcheck.operators.math.regex import regex
 from ovcheck.operators.math.strings import padded
@@ -58,7 +58,7 @@ OPERATORS = (
     Operator(
         "Tokenizer",
         _tokenizer,
-        EXACT,
+        Budget(EXACT.text),
         domain=DOMAIN,
         unprobed="It works on text.",
         spec=Spec(
