@@ -26,7 +26,7 @@ _IDLE = (Reason.RUNS_NO_NODE, Reason.TENSOR_EMPTY, Reason.TENSOR_ZERO)
 def check_input_sets(check: Callable[[int], CheckResult], count: int, *, seeded: bool) -> CheckResult:
     """One result for the sets from 1 to `count`, each of which `check` takes by its number.
 
-    A pass needs a verdict on each set. But if ovcheck has `seeded` them, only the first was asked for. The
+    A pass needs a verdict on each set. But if ovcheck has `seeded` them, a verdict on one will do. The
     others may then add findings, and are left out if they have no verdict. Raises InputError.
     """
     if count == 1:
@@ -91,7 +91,7 @@ def _target_runs(by_set: Mapping[int, Sequence[Run]], seeded: bool) -> list[Run]
     if seeded and by_set[1][0].reason and by_set[1][0].reason.code in _IDLE:
         main = next((number for number, (run, *_) in by_set.items() if run.judged and not run.reason), 1)
     for number, (run, *_) in by_set.items():
-        if seeded and number != main and run.reason and not run.findings and run.reason.code not in _KEPT:
+        if seeded and number != main and run.reason and not run.findings and not _must_be_kept(run.reason):
             if run.reason != by_set[main][0].reason:
                 notes.append(Remark(Note.SET_LEFT_OUT, number, run.reason))
         else:
@@ -106,6 +106,13 @@ def _target_runs(by_set: Mapping[int, Sequence[Run]], seeded: bool) -> list[Run]
     merged = _model_run(runs)
     merged = structs.replace(merged, notes=[*merged.notes, *notes], unchecked=min(unchecked, merged.points))
     return [merged, *parts]
+
+
+def _must_be_kept(reason: Remark) -> bool:
+    """Whether the check was stopped, or saw a wrong result in either kind of session."""
+    if reason.code is Reason.IN_DEFAULT_SESSION:
+        return _must_be_kept(reason.details[0])
+    return reason.code in _KEPT
 
 
 def _model_run(by_set: Mapping[int, Run]) -> Run:
