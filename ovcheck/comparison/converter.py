@@ -91,7 +91,10 @@ def _for_converter(graph: Graph, in_files: Collection[str]) -> onnx.ModelProto:
     # The converter names its casts after the nodes, so nodes without names may make it fail. Take
     # away the names that ovcheck gave, so that it fails here if it would on the user's file.
     if graph.written and not graph.written.functions:
+        constants = {tuple(node.output): node for node in graph.written.graph.node if not node.input}
         for node in model.graph.node:
+            if written := constants.get(tuple(node.output)):  # loading may have rewritten a Constant
+                node.CopyFrom(written)
             if node.name not in graph.given_names:
                 node.name = ""
     return model

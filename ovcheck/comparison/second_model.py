@@ -25,10 +25,6 @@ class BrokenModel(Exception):
 
 def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> Graph:
     """The second model as a checked graph. Raises BrokenModel."""
-    # Converters add casts to a model of ai.onnx.ml alone, and ONNX Runtime then takes its newest opset.
-    domains = {item.domain for item in model.opset_import}
-    if "ai.onnx.ml" in domains and domains.isdisjoint(("", "ai.onnx")):
-        model.opset_import.add(domain="", version=onnx.defs.onnx_opset_version())
     try:
         return as_graph(model, path, SourceLocation(str(path)), folder)
     except InputError as error:

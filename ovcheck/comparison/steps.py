@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ovcheck.comparison.by_runtime import ByRuntime
 from ovcheck.comparison.converter import blocked_operators, converted
 from ovcheck.comparison.flat_model import FlatModel
 from ovcheck.comparison.inner_errors import OwnErrors
@@ -25,6 +26,7 @@ from ovcheck.numerics import DType, dtypes
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.branches import why_not_reached
 from ovcheck.plan.model_inputs import ModelInputs
+from ovcheck.reference.breaches import breaches
 from ovcheck.reference.trace import StoppedAtNode
 from ovcheck.results.remarks import Note, Remark
 
@@ -39,11 +41,13 @@ class Comparer:
     progress: Callable[[float], None]  # told the share that is done
     found: Measurements = field(init=False)
     _mistyped: set[str] = field(default_factory=set)  # the operators whose types the original has wrong
+    _breaches: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._original = FlatModel(self.sets[0].graph)
         self._own_errors = OwnErrors(self._original, share=1 / len(self.sets))
         self.found = Measurements(self._original)
+        self._runtime = ByRuntime({name for inputs in self.sets for name in inputs.seeded})
 
     def with_model(self, other: Graph, path: Path) -> Measurements:
         """Compares the original with the model at `path`. Raises InputError or MeasurementError."""
@@ -58,6 +62,7 @@ class Comparer:
                 stack.enter_context(_stops_as_user_errors(path))
                 if self._try_to_fill(trace, Typed(trace.graph)):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
+                    self._note_breaches(trace, other)
                     matching = Matching(measure.trace, trace)
                     self.found.add_nodes(self._own_errors.against(measure, matching, second))
             self.progress((number + 1) / len(self.sets))
@@ -72,12 +77,20 @@ class Comparer:
         for missed in self._original.untaken():
             self.found.notes.append(why_not_reached(graph, missed, tried))
 
+    def _note_breaches(self, trace: ComparedTrace, loaded: Graph) -> None:
+        """Adds to the one note on where the models break the spec."""
+        found = [*breaches(trace, self._runtime.nodes), *loaded.breaches]
+        if found and not self._breaches:
+            self.found.notes.append(Remark(Note.BREAKS_SPEC, self._breaches))
+        self._breaches += [breach for breach in dict.fromkeys(found) if breach not in self._breaches]
+
     def _note_round_trips(self, matching: Matching) -> None:
         if round_trips := matching.round_trips():
             self.found.notes.append(Remark(Note.ROUND_TRIPS, round_trips))
 
     def _try_to_fill(self, second: ComparedTrace, typed: Typed, *, only_outputs: bool = False) -> bool:
         """Fills the second model's trace, or notes a broken model and returns False. Raises StoppedAtNode."""
+        typed.runtime = self._runtime
         try:
             fill_second(second, typed, self._mistyped, only_outputs=only_outputs)
         except BrokenModel as broken:
@@ -153,9 +166,11 @@ class Comparer:
         """Evaluates the original on one set of inputs, and holds its tensors until the block ends."""
         trace = ComparedTrace(self._original.on(inputs.tensors), inputs.tensors)
         typed = Typed(trace.graph)
-        with contextlib.closing(trace.values):
+        typed.runtime = self._runtime
+        with contextlib.closing(trace.values), contextlib.closing(self._runtime):
             with _stops_as_user_errors(self.path):
                 trace.fill(typed)
+            self._note_breaches(trace, self.sets[0].graph)
             self._mistyped.update(node.op for node in typed.mistakes)
             if inputs is self.sets[0] and inputs.seeded:
                 self.found.notes.append(Remark(Note.SEEDED_INPUTS, inputs.seeded))

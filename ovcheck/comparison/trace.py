@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ovcheck.comparison.by_runtime import ByRuntime, truths_by_runtime
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
@@ -27,7 +28,10 @@ class Plain(Interpreter):
     """Gives only values, with no headroom for a budget. Raises NoResult where the spec gives none."""
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
-        truths = node_truths(node, tensors)
+        try:
+            truths = node_truths(node, tensors)
+        except Invalid as invalid:
+            return truths_by_runtime(invalid, tensors)
         if any(_is_made_up(truth) for truth in truths.values()):
             reasons = undefined_reasons(truths.values())
             raise NoResult(f"its result is undefined: {reasons[0]}" if reasons else "its result is undefined")
@@ -42,6 +46,8 @@ class Typed(Plain):
         self._declared = {port.name: port.type.tensor_type.elem_type for port in ports}
         self._top_level = set(graph.nodes)  # a subgraph has names of its own
         self.mistakes: dict[Node, Invalid] = {}
+        self.runtime: ByRuntime | None = None  # has the last word on a node that the reference refuses
+        self._graph = graph
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
         try:
@@ -49,7 +55,12 @@ class Typed(Plain):
                 validate_types(point_call(node, tensors))
         except Invalid as mistake:
             self.mistakes.setdefault(node, mistake)
-        return super().truths(node, tensors)
+        try:
+            return super().truths(node, tensors)
+        except Invalid as invalid:
+            if self.runtime and self.runtime.admit(self._graph, invalid, tensors):
+                return truths_by_runtime(invalid, tensors)
+            raise
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         made = super().step(node, scope)
