@@ -9,10 +9,8 @@ from msgspec import structs
 from ovcheck.engine.default_session import default_calls
 from ovcheck.engine.execute import Execution
 from ovcheck.engine.trial import Trial
-from ovcheck.errors import InputError
-from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.node import Node
-from ovcheck.ir.structure import onnx_message
+from ovcheck.localize.beyond_spec import require_validity
 from ovcheck.localize.confirmer import Confirmer
 from ovcheck.localize.other_size_check import OtherSizeCheck
 from ovcheck.localize.search import Search
@@ -25,7 +23,6 @@ from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.results.remarks import Note, Reason, Remark, quoted
 from ovcheck.results.report import Finding
-from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
 
@@ -51,7 +48,7 @@ class DeployedCheck:
         result = found.default
         if failure := found.deployed.failure:
             if failure.any_input:
-                self._require_validity(runner, found.deployed)
+                require_validity(self.cutter, runner)
             result = SubgraphResult(found.deployed, failure=failure)
         if result is None:
             return
@@ -124,15 +121,6 @@ class DeployedCheck:
             if not result.unjudged:
                 right = not result.fails
         found.notes.append(Remark(Note.WITHOUT_PASSES, passes=passes, runs=runs, right=right))
-
-    def _require_validity(self, runner: Runner, execution: Execution) -> None:
-        """Raises InputError if ONNX finds the model invalid, and it fails alike in a plain session."""
-        block = self.cutter.whole.first_block()
-        try:
-            block.infer_shapes()
-        except INVALID_MODEL as error:
-            if Trial.on(runner, Calls(default=True)).run(block).failure == execution.failure:
-                raise InputError(f"the model is not valid: {onnx_message(error)} Export it again.") from error
 
     def _blame_whole(self, runner: Runner, found: TargetFindings, points: Points) -> None:
         """Checks the model in full, and adds the findings that are new. They name no node."""
