@@ -168,3 +168,12 @@ def test_a_small_error_of_the_whole_alone_shows_in_a_container(ovcheck, plant_in
     plant_in_graphs("cpu", scale)
     result = ovcheck("model", save(MODELS[model]), "--provider", "cpu")
     assert (result.code, [item["affects"] for item in result.findings()]) == (1, [["y"]]), result.out
+
+
+@pytest.mark.parametrize(("factor", "code"), [(2, 0), (3, 1)])
+def test_models_that_take_a_sequence_are_compared(ovcheck, factor, code):
+    text = """g (seq(float[2]) x0) => (float[N] y) <float k = {%d}> {
+        a = ConcatFromSequence <axis = 0> (x0) y = Mul(a, k) }"""
+    original = Path(save(text % 2)).rename("original.onnx")
+    assert ovcheck("compare", original, save(text % factor)).code == code
+    assert ovcheck("compare", original, "--as", "float16").code == 0
