@@ -87,6 +87,7 @@ class ReferenceValues:
                 yield node, truths
         if mistakes:
             raise InputError.of(mistakes)
+        self.beyond_spec.require_harmless_declarations(self._invented, runners)
 
     @cached_property
     def beyond_spec(self) -> BeyondSpec:
