@@ -24,14 +24,6 @@ from ovcheck.ir.text_constants import settle, text_constants
 _NEAR_MISS = 0.8  # two swapped letters of five
 
 
-def header_opset(item: YamlNode) -> int | None:
-    return Graph(_parsed(item)).opset
-
-
-def parse_text(item: YamlNode) -> onnx.GraphProto:
-    return read_text(item).graph
-
-
 def read_text(item: YamlNode) -> onnx.ModelProto:
     """The header, graph and functions in a case's ONNX text, with its constants packed. Raises InputError."""
     model = _parsed(item)
