@@ -7,6 +7,7 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.counts import FindingKey
+from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock, adjusted
 from ovcheck.engine.findings.build import finding_id
 from ovcheck.engine.findings.counterexample import make_counterexample, make_example, worst_element
@@ -33,8 +34,9 @@ _TOLERATED = 0.5
 def finding_in_whole(
     cutter: SubgraphCutter, among: Sequence[Node], jump: Jump, judged: Judged, variant: Variant, trial: Trial
 ) -> tuple[Finding, Counterexample] | None:
-    """The finding of the jump's nodes, which `judged` found wrong. None if a new session does not repeat it.
+    """The finding of the jump's nodes, which `judged` found wrong.
 
+    None if a new session does not repeat it, or if the provider did not run the nodes itself.
     Its counterexample is all of `among`, with the right value of the nodes' result stated.
     """
     mismatch = judged.outcome.mismatches[-1]  # they come in rising order of concern
@@ -52,7 +54,7 @@ def finding_in_whole(
     expected = ExpectedBlock(experiment, points.first_block(), adjusted(experiment, {key.output: truth}, 1))
     calls = (trial.calls or trial.executor.isolated)._replace(fresh=True)
     outcome = trial.with_calls(calls).check(expected)
-    if (key.output, key.kind) not in outcome.mismatch_keys:
+    if (key.output, key.kind) not in outcome.mismatch_keys or _left_to_cpu(jump.nodes, outcome.execution):
         return None
     of_optimizer = calls.settings.optimizer != "off" and trial.target.runtime.in_onnxruntime
     if of_optimizer:
@@ -74,3 +76,11 @@ def finding_in_whole(
         convention=graded.convention.why if graded.convention else "",
     )
     return finding, call
+
+
+def _left_to_cpu(nodes: Sequence[Node], execution: Execution) -> bool:
+    """Whether the CPU provider may have run one of the nodes, or what the optimizer made of them."""
+    if all(is_taken for _, _, is_taken in execution.placement):
+        return False
+    taken = {name for name, _, is_taken in execution.placement if is_taken}
+    return not taken.issuperset(node.proto.name for node in nodes)

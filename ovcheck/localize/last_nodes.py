@@ -1,19 +1,26 @@
 """Passes a deep model's outputs by the allowance of its last nodes, which is small and quick to measure."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ovcheck.engine.expected import ExpectedBlock, expected_on_demand
-from ovcheck.engine.judge_block import Effort, judge_outputs
+from ovcheck.engine.judge_block import Effort, JudgedBlock, judge_outputs
 from ovcheck.ir.node import Node
+from ovcheck.judge.truth import largest_finite
+from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import EXACT, NoReference
+from ovcheck.operators.registry import operator
 from ovcheck.plan.subgraphs import Part, SubgraphCutter
 from ovcheck.reference.signal import NEAR
+from ovcheck.results.kinds import FindingKind
 
-# How many nodes back from an output the noise starts. The first mostly reaches the last product.
-_DEPTHS = (8, 16, 32)
-_LARGEST_SHARE = 0.3  # of the nodes; with more, a failed try costs about as much as noise in all of them
+# The shares of the whole's work that the last nodes may take, in the order in which they are tried. With
+# more, a failed try would cost about as much as noise in all the nodes.
+_SHARES = (1 / 32, 1 / 8, 1 / 3)
+_REACH = 4  # times the largest allowance; further nodes seldom add more, unless a few elements are sensitive
+_FEWEST_NODES = 32  # noise in all the nodes of a smaller model is quick enough
 
 
 @dataclass
@@ -24,28 +31,32 @@ class LastNodes:
     nodes: Sequence[Node]
     outputs: Sequence[str]
     strict: bool
-    _by_depth: dict[int, ExpectedBlock | None] = field(default_factory=dict)
+    _by_share: dict[float, ExpectedBlock | None] = field(default_factory=dict)
 
     def allowance_that_passes(self, got: Mapping[str, Array]) -> float | None:
         """The allowance, as a share of its output, within which all of `got` lies. None if there is none."""
-        for depth in _DEPTHS:
-            if depth not in self._by_depth:
-                self._by_depth[depth] = self._expected(depth)
-            expected = self._by_depth[depth]
+        if len(self.nodes) < _FEWEST_NODES:
+            return None
+        for share in _SHARES:
+            if share not in self._by_share:
+                self._by_share[share] = self._expected(share)
+            expected = self._by_share[share]
             if expected is None:
-                return None
+                continue
             outcome = judge_outputs(expected, got, strict=self.strict, effort=Effort.FIRST_TRIALS)
             allowance = max(outcome.expected.allowances.values(), default=0.0)
             if outcome.expected.has_undefined or allowance > NEAR:
                 return None
             if outcome.passes:
                 return allowance
+            if _is_beyond_reach(outcome):
+                return None
         return None
 
-    def _expected(self, depth: int) -> ExpectedBlock | None:
-        """The outputs' truths with noise in the last nodes, or None if those are not few."""
-        last = self._last(depth)
-        if not last or len(last) > _LARGEST_SHARE * len(self.nodes):
+    def _expected(self, share: float) -> ExpectedBlock | None:
+        """The outputs' truths with noise in the last nodes, or None if no nodes take so little work."""
+        last = self._last(share * sum(map(self._work, self.nodes)))
+        if not last:
             return None
         points = self.cutter.cut(last, list(self.outputs))
         assert isinstance(points, Part)
@@ -54,16 +65,38 @@ class LastNodes:
         except NoReference:
             return None
 
-    def _last(self, depth: int) -> set[Node]:
-        """The nodes within so many steps of an output. Empty if some output is not made by a node."""
+    def _work(self, node: Node) -> int:
+        """The elements that the node reads and gives."""
+        names = [*self.cutter.wiring.operands[node], *node.outputs]
+        if operator(node.op).budget == EXACT:  # it may read only a few rows of a large table
+            names = list(node.outputs)
+        return self.cutter.elements(name for name in names if name in self.cutter.values)
+
+    def _last(self, room: float) -> set[Node]:
+        """The nodes nearest to the outputs whose work fits in `room`. Empty unless they make each output."""
         wiring = self.cutter.wiring
         members = set(self.nodes)
-        makers = {wiring.maker.get(name) for name in self.outputs}
-        if not makers <= members:
-            return set()
+        makers = [wiring.maker.get(name) for name in self.outputs]
+        waiting = deque(makers)
         last: set[Node] = set()
-        for _ in range(depth):
-            reached = members.intersection(makers) - last
-            last |= reached
-            makers = {wiring.maker.get(name) for node in reached for name in wiring.operands[node]}
-        return last
+        while waiting:
+            node = waiting.popleft()
+            if node is None or node in last or node not in members or self._work(node) > room:
+                continue
+            last.add(node)
+            room -= self._work(node)
+            waiting.extend(
+                wiring.maker.get(name) for name in wiring.operands[node] if self.cutter.is_float(name)
+            )
+        return last if last.issuperset(makers) else set()
+
+
+def _is_beyond_reach(outcome: JudgedBlock) -> bool:
+    """Whether some output is so far off that noise in a few more nodes will not explain it."""
+    if any(mismatch.kind is not FindingKind.VALUE for mismatch in outcome.mismatches):
+        return True
+    for name, got in outcome.got.items():
+        truth = outcome.expected.truths[name]
+        if largest_finite(absolute_error(got, truth)) > _REACH * largest_finite(truth.allowance()):
+            return True
+    return False

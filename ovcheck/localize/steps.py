@@ -285,8 +285,13 @@ def _judged_together(values: ReferenceValues, by_target: dict[Target, TargetFind
     """The nodes that make up the whole: all but the unjudged, and those that hand on random results."""
     cutter = values.cutter
     left_out = values.random_sources.union(values.unjudged)
-    for found in by_target.values():
-        left_out.update(node for node, run in found.alone.items() if run.status == Status.UNJUDGED)
+    for node in cutter.nodes:
+        runs = [found.alone[node] for found in by_target.values() if node in found.alone]
+        unjudged = [run for run in runs if run.status == Status.UNJUDGED]
+        too_wide = any(run.reason and run.reason.code is Reason.TOO_WIDE for run in unjudged)
+        # One provider's failure on a node does not keep the node out of another provider's whole.
+        if too_wide or (unjudged and not any(run.judged for run in runs)):
+            left_out.add(node)
     for node in reversed(cutter.nodes):  # what goes into a sequence that nothing reads is judged instead
         readers = (reader for name in node.outputs for reader in cutter.wiring.readers.get(name, ()))
         if not any(map(cutter.can_feed, node.outputs)) and left_out.issuperset(readers):

@@ -1,5 +1,6 @@
 """Runs the user's model on every provider before any single node, and tells the first answers."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -76,7 +77,10 @@ class WholeFirst:
             got = execution and results_by_name(execution, self.cutter.graph.outputs)
             if not execution or not got or not all(map(self.cutter.can_feed, got)):
                 continue
-            self._tell(found, Remark(Note.DISTANCE, furthest(self.cutter, got)))
+            distance = furthest(self.cutter, got)
+            # Where the spec leaves a part of an output open, the provider may put anything there.
+            if distance < math.inf or self.cutter.plain.issuperset(got):
+                self._tell(found, Remark(Note.DISTANCE, distance))
 
     def _tell(self, found: TargetFindings, answer: Remark) -> None:
         found.first_answer = answer

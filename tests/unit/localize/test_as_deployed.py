@@ -189,7 +189,7 @@ CHAOTIC = """g (float[64] x0) => (float[64] y) <float k = {1000}> {
 
 def test_an_allowance_as_large_as_the_signal_is_no_pass(ovcheck, run_case, plant_in):
     """The planted result is nonsense, and so is any honest one."""
-    plant_in("cpu", "y = y * 0.8 if 'x0' in feeds and len(self.get_outputs()) == 1 else y")
+    plant_in("cpu", "y = y * 0.8 if 'x0' in feeds and not others else y")
     save(CHAOTIC)
     for result in (
         ovcheck("model", "m.onnx", "--provider", "cpu"),

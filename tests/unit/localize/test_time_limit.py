@@ -77,7 +77,7 @@ def test_the_time_runs_out_in_the_reference(stall):
 def test_a_hanging_provider_leaves_the_nodes_found_before_it(ovcheck, plant_in):
     model = overflowing(8, 15, faults=("first", "second")).save("net.onnx")
     is_whole = "b'0:' not in model and b'Tanh' in model and b'MatMul' in model"
-    plant_in("cpu", opening=f"if {is_whole} and options.intra_op_num_threads == 1: {HANG}")
+    plant_in("cpu", opening=f"if {is_whole} and options['settings'].threads == 1: {HANG}")
     result = ovcheck("model", model, "--time", 60, "--repro", "out")
     assert (result.code, result.report["complete"]) == (3, False)
     assert [finding["nodes"] for finding in result.findings()] == [["first"], ["second"]]
