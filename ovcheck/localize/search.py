@@ -1,7 +1,7 @@
 """Follows one target's wrong outputs back to faulty nodes, and to nodes that fail only together."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -23,6 +23,7 @@ from ovcheck.localize.lookalikes import lookalikes
 from ovcheck.localize.nearness import CLOSE, distances, furthest, rounds_coarsely
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.localize.target_findings import FaultyNodes
+from ovcheck.numerics import Array
 from ovcheck.plan.points import Points
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
@@ -155,16 +156,15 @@ class Search:
         for _ in range(_MOST_SUBGRAPHS):
             rest = self._rest()
             if len(rest) < len(self.nodes):
-                check = SubgraphCheck(self.cutter.cut(rest), self.whole.strict)
-                if not check.block.subject.outputs:
+                block = self.cutter.cut(rest).first_block()
+                if not block.subject.outputs:
                     return 0.0
-                execution = trial.run(check.block)
-                got = results_by_name(execution, check.block.subject.outputs)
+                got = results_by_name(trial.run(block), block.subject.outputs)
                 if got is None:
                     return math.inf
                 distance = furthest(self.cutter, got)
                 if distance <= level:
-                    if not check.judge(self.runner, execution).fails:
+                    if not self._has_wrong_output(rest, got):
                         self._right_rest = rest
                     return distance
             in_whole = partial(self.confirmer.in_whole, trial)
@@ -174,6 +174,13 @@ class Search:
             self._add(faulty)
             self._add_wrong_lookalikes(faulty)
         return distance
+
+    def _has_wrong_output(self, rest: Sequence[Node], got: Mapping[str, Array]) -> bool:
+        """Whether some element is wrong in those of the model's outputs that these nodes gave."""
+        outputs = {name: got[name] for name in self.whole.block.subject.outputs if name in got}
+        if not outputs:
+            return False
+        return bool(SubgraphCheck(self.cutter.cut(rest, list(outputs)), self.whole.strict).wrong(outputs))
 
     def _add(self, faulty: FaultyNodes) -> None:
         self.faulty_nodes.append(faulty)

@@ -33,6 +33,7 @@ from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import DEADLY, FindingKind
+from ovcheck.results.remarks import Detail
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.results.values import plain_attribute
 from ovcheck.runtimes.client import Runner
@@ -72,6 +73,8 @@ class Disguise:
         self, run: Run, finding: Finding, call: Counterexample, runners: Sequence[Runner], settings: Settings
     ) -> None:
         """Adds the first call with made-up values that shows the finding, if there is one."""
+        if finding.message and finding.message.has(Detail.ONLY_IN_WHOLE):
+            return  # its call states a right value, which holds only for the real weights and inputs
         neutral = _renamed(FindingWithCall(finding, call), self.names)
         if external_size(neutral.call.model):  # weights of over 2 GiB
             return
